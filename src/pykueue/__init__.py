@@ -1,0 +1,1 @@
+"""pykueue queues Kubernetes workloads against shared quota."""
