@@ -1,0 +1,1 @@
+"""The objects that pykueue reads and writes, and the rules that they obey."""

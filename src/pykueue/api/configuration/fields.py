@@ -1,0 +1,145 @@
+"""What the sections of the Configuration are made of."""
+
+import re
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticUseDefault
+
+from pykueue.api.faults import Fault
+from pykueue.api.objects import Obj
+from pykueue.api.quantity import parse_quantity
+from pykueue.api.validation import syntax
+from pykueue.api.validation.syntax import quoted
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_TERM = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)"
+_LONGEST_SECONDS = 2**63 / 1e9
+
+
+class FieldErrors(ValueError):
+    """Faults whose paths start at the section that raises them."""
+
+    def __init__(self, faults: list[Fault]) -> None:
+        super().__init__("; ".join(map(str, faults)))
+        self.faults = faults
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, given: Any) -> Any:
+        """A null, or empty text in place of a default one, is the same as leaving it out."""
+        if not isinstance(given, dict):
+            return given
+        defaults = {field.alias: field.default for field in cls.model_fields.values()}
+        return {
+            name: value
+            for name, value in given.items()
+            if name not in defaults
+            or not (value is None or (value == "" and isinstance(defaults[name], str)))
+        }
+
+    @model_validator(mode="after")
+    def _refuse_faults(self) -> Self:
+        self._fill_in()
+        if faults := list(self._faults()):
+            raise FieldErrors(faults)
+        return self
+
+    def _fill_in(self) -> None:
+        """Set the defaults that depend on other fields."""
+
+    def _faults(self) -> Iterable[Fault]:
+        """What is wrong between fields that are each valid."""
+        return ()
+
+
+def parse_duration(text: object) -> float:
+    """Go's syntax, in seconds."""
+    if text == "0":
+        return 0
+    if not (isinstance(text, str) and re.fullmatch(f"[-+]?({_TERM})+", text)):
+        raise ValueError(
+            f"{quoted(text)} is not a duration. Write one like 90s or 1h30m; the largest unit is h."
+        )
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
+    if seconds > _LONGEST_SECONDS:
+        raise ValueError(f"{quoted(text)} is longer than the limit of 292 years")
+    if seconds and text.startswith("-"):
+        raise ValueError(f"{quoted(text)} must not be negative")
+    return seconds
+
+
+def _or_default(seconds: float) -> float:
+    if not seconds:
+        raise PydanticUseDefault
+    return seconds
+
+
+def checked(fault_of: Callable[[str], str | None]) -> AfterValidator:
+    def check(text: str) -> str:
+        if fault := fault_of(text):
+            raise ValueError(fault)
+        return text
+
+    return AfterValidator(check)
+
+
+def repeats(field: str, values: Iterable[object]) -> Iterable[Fault]:
+    """`field` has {} where the index goes."""
+    seen = set()
+    for index, value in enumerate(values):
+        if value in seen:
+            yield Fault(field.format(index), f"{quoted(value)} is listed twice. Keep one.")
+        seen.add(value)
+
+
+def _kind_fault(text: str) -> str | None:
+    if re.fullmatch(r"[^.\s]+\.[^.\s]+\.\S+", text):
+        return None
+    return f"{quoted(text)} must have the form Kind.version.group, such as Foo.v1.example.com"
+
+
+class _Requirement(Section):
+    key: str
+    operator: str
+    values: list[str] = Field(default_factory=list)
+
+
+class LabelSelector(Section):
+    match_labels: dict[str, str] = Field(default_factory=dict)
+    match_expressions: list[_Requirement] = Field(default_factory=list)
+
+    def as_object(self) -> Obj:
+        return self.model_dump(by_alias=True, exclude_defaults=True)
+
+    def _faults(self) -> Iterable[Fault]:
+        return syntax.selector_faults("", self.as_object())
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+PositiveDuration = Annotated[Duration, AfterValidator(_or_default)]  # 0s asks for the default
+ExactQuantity = Annotated[Fraction, BeforeValidator(parse_quantity)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+NonEmpty = Annotated[str, Field(min_length=1)]
+DnsLabel = Annotated[str, checked(syntax.dns_label_fault)]
+DnsSubdomain = Annotated[str, checked(syntax.dns_subdomain_fault)]
+LabelKey = Annotated[str, checked(syntax.label_key_fault)]
+LabelValue = Annotated[str, checked(syntax.label_value_fault)]
+QualifiedKind = Annotated[str, checked(_kind_fault)]

@@ -1,0 +1,106 @@
+"""Sections for MultiKueue and DRA. They are checked, so that typos show, and have no effect."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import Field
+
+from pykueue.api.configuration.fields import (
+    Duration,
+    LabelKey,
+    LabelValue,
+    NonEmpty,
+    QualifiedKind,
+    Section,
+    repeats,
+)
+from pykueue.api.faults import Fault
+
+_INCREMENTAL = "kueue.x-k8s.io/multikueue-dispatcher-incremental"
+
+
+class _Expression(Section):
+    expression: NonEmpty
+
+
+class _DeviceSelector(Section):
+    cel: _Expression
+
+
+class _DeviceMeasure(Section):
+    name: NonEmpty
+    driver: NonEmpty
+    device_selector: _DeviceSelector
+
+
+class _DeviceSource(Section):
+    counter: _DeviceMeasure | None = None
+    capacity: _DeviceMeasure | None = None
+
+    def _faults(self) -> Iterable[Fault]:
+        if (self.counter is None) == (self.capacity is None):
+            yield Fault("", "set exactly one of counter and capacity")
+
+
+class DeviceClassMapping(Section):
+    name: LabelKey
+    device_class_names: list[LabelKey] = Field(min_length=1, max_length=8)
+    sources: list[_DeviceSource] = Field(default_factory=list)
+
+    def _faults(self) -> Iterable[Fault]:
+        return repeats("deviceClassNames[{}]", self.device_class_names)
+
+
+class _Variable(Section):
+    name: NonEmpty
+    value: str = ""
+
+
+class _ExecConfig(Section):
+    api_version: NonEmpty
+    command: NonEmpty
+    interactive_mode: Literal["Never", "IfAvailable", "Always"]
+    args: list[str] = Field(default_factory=list)
+    env: list[_Variable] = Field(default_factory=list)
+    install_hint: str = ""
+    provide_cluster_info: bool = False
+    config: Any = None
+
+
+class _Provider(Section):
+    name: NonEmpty
+    exec_config: _ExecConfig
+
+
+class _ClusterProfile(Section):
+    access_providers: list[_Provider] = Field(default_factory=list)
+    credentials_providers: list[_Provider] = Field(default_factory=list)
+
+    def _faults(self) -> Iterable[Fault]:
+        if self.access_providers and self.credentials_providers:
+            yield Fault("credentialsProviders", "is the older name of accessProviders. Keep one.")
+
+
+class _ExternalFramework(Section):
+    name: QualifiedKind
+
+
+class _IncrementalDispatcher(Section):
+    step_size: int = Field(3, ge=1)
+
+
+class MultiKueue(Section):
+    gc_interval: Duration = 60
+    origin: LabelValue = "multikueue"
+    worker_lost_timeout: Duration = 900
+    dispatcher_name: str = "kueue.x-k8s.io/multikueue-dispatcher-all-at-once"
+    incremental_dispatcher_config: _IncrementalDispatcher | None = None
+    external_frameworks: list[_ExternalFramework] = Field(default_factory=list)
+    cluster_profile: _ClusterProfile | None = None
+
+    def _faults(self) -> Iterable[Fault]:
+        yield from repeats(
+            "externalFrameworks[{}].name", (f.name for f in self.external_frameworks)
+        )
+        if self.incremental_dispatcher_config and self.dispatcher_name != _INCREMENTAL:
+            yield Fault("incrementalDispatcherConfig", f"needs dispatcherName: {_INCREMENTAL}")

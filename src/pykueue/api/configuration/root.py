@@ -1,0 +1,145 @@
+"""The Configuration in its v1beta2 form. Durations are in seconds."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import Field
+
+from pykueue.api.configuration import gates, policy, process
+from pykueue.api.configuration.fields import DnsLabel, LabelSelector, Section
+from pykueue.api.configuration.left_out import MultiKueue
+from pykueue.api.faults import Fault
+from pykueue.api.objects import Obj
+from pykueue.api.selectors import selects
+from pykueue.api.settings import Settings, namespaces_except
+
+
+class Configuration(Section):
+    api_version: Literal["config.kueue.x-k8s.io/v1beta2"] = "config.kueue.x-k8s.io/v1beta2"
+    kind: Literal["Configuration"] = "Configuration"
+    namespace: DnsLabel = "kueue-system"
+    feature_gates: dict[str, bool] = Field(default_factory=dict)
+
+    manage_jobs_without_queue_name: bool = False
+    managed_jobs_namespace_selector: LabelSelector | None = None
+    integrations: policy.Integrations = Field(default_factory=policy.Integrations)
+    wait_for_pods_ready: policy.WaitForPodsReady = Field(default_factory=policy.WaitForPodsReady)
+    fair_sharing: policy.FairSharing | None = None
+    admission_fair_sharing: policy.AdmissionFairSharing | None = None
+    resources: policy.Resources = Field(default_factory=policy.Resources)
+    object_retention_policies: policy.ObjectRetentionPolicies = Field(
+        default_factory=policy.ObjectRetentionPolicies
+    )
+
+    leader_election: process.LeaderElection = Field(default_factory=process.LeaderElection)
+    client_connection: process.ClientConnection = Field(default_factory=process.ClientConnection)
+    controller: process.Controller = Field(default_factory=process.Controller)
+    webhook: process.Webhook = Field(default_factory=process.Webhook)
+    health: process.Health = Field(default_factory=process.Health)
+    metrics: process.Metrics = Field(default_factory=process.Metrics)
+    visibility_server: process.VisibilityServer = Field(default_factory=process.VisibilityServer)
+    tls: process.Tls = Field(default_factory=process.Tls)
+    internal_cert_management: process.InternalCertManagement = Field(
+        default_factory=process.InternalCertManagement
+    )
+
+    pprof_bind_address: str = ""
+    multi_kueue: MultiKueue | None = None
+
+    _notes: list[str] = []  # noqa: RUF012 (pydantic copies it)
+
+    def enabled(self, gate: str) -> bool:
+        return self.feature_gates.get(gate, gates.DEFAULTS[gate])
+
+    def note(self, warning: str) -> None:
+        """Add to `warnings` something that only the original file shows."""
+        self._notes.append(warning)
+
+    def settings(self) -> Settings:
+        resources, retention = self.resources, self.object_retention_policies.workloads
+        usage = self.admission_fair_sharing if self.enabled("AdmissionFairSharing") else None
+        waits = not self.enabled("DisableWaitForPodsReady")
+        return Settings(
+            namespace=self.namespace,
+            manage_jobs_without_queue_name=self.manage_jobs_without_queue_name,
+            managed_namespaces=self._managed_namespaces(),
+            frameworks=self.integrations.with_implied(),
+            external_frameworks=tuple(self.integrations.external_frameworks),
+            label_keys_to_copy=tuple(self.integrations.label_keys_to_copy),
+            pods_ready=self.wait_for_pods_ready.settings() if waits else None,
+            fair_sharing=tuple(
+                self.fair_sharing.preemption_strategies if self.fair_sharing else ()
+            ),
+            admission_fair_sharing=usage.settings() if usage else None,
+            excluded_resource_prefixes=tuple(resources.exclude_resource_prefixes),
+            ignore_undeclared_resources=self._ignores_undeclared(),
+            transformations=tuple(each.settings() for each in resources.transformations),
+            retain_finished=retention.after_finished,
+            retain_deactivated=retention.after_deactivated_by_kueue,
+            disabled_gates=frozenset(g for g in gates.SWITCHABLE if not self.enabled(g)),
+        )
+
+    def warnings(self) -> list[str]:
+        """A line for each setting that is accepted and has no effect."""
+        ignored = {
+            "multiKueue": (self.multi_kueue, "pykueue does not dispatch to other clusters"),
+            "resources.deviceClassMappings": (
+                self.resources.device_class_mappings,
+                "pykueue has no quota for DRA, and admits no Workload with resource claims",
+            ),
+            "metrics.customLabels": (self.metrics.custom_labels, "metrics have fixed labels"),
+            "pprofBindAddress": (self.pprof_bind_address not in ("", "0"), "it is Go's profiler"),
+            "controller.groupKindConcurrency": (
+                self.controller.group_kind_concurrency,
+                "one engine serves every kind, at the pace of clientConnection",
+            ),
+        }
+        for field, gate, given in (
+            ("admissionFairSharing", "AdmissionFairSharing", self.admission_fair_sharing),
+            ("tls", "TLSOptions", "tls" in self.model_fields_set),
+            (
+                "resources.quotaCheckStrategy",
+                "QuotaCheckStrategy",
+                self.resources.quota_check_strategy != "BlockUndeclared",
+            ),
+        ):
+            ignored[field] = (bool(given) and not self.enabled(gate), f"the gate {gate} is off")
+        ignored["waitForPodsReady"] = (
+            "wait_for_pods_ready" in self.model_fields_set
+            and self.enabled("DisableWaitForPodsReady"),
+            "the gate DisableWaitForPodsReady is on",
+        )
+        return [
+            *(f"{field} has no effect: {why}" for field, (given, why) in ignored.items() if given),
+            *gates.gate_warnings(self.feature_gates),
+            *self._notes,
+        ]
+
+    def _managed_namespaces(self) -> Obj:
+        selector = self.managed_jobs_namespace_selector
+        return (
+            selector.as_object() if selector else namespaces_except("kube-system", self.namespace)
+        )
+
+    def _ignores_undeclared(self) -> bool:
+        asked = self.resources.quota_check_strategy == "IgnoreUndeclared"
+        return asked and self.enabled("QuotaCheckStrategy")
+
+    def _fill_in(self) -> None:
+        if not self.enabled("TLSOptions") and "tls" in self.model_fields_set:
+            self.tls = process.Tls()
+
+    def _faults(self) -> Iterable[Fault]:
+        yield from gates.gate_faults("featureGates", self.feature_gates)
+        for name in dict.fromkeys(("kube-system", self.namespace)):
+            if selects(self._managed_namespaces(), {"kubernetes.io/metadata.name": name}):
+                yield Fault(
+                    "managedJobsNamespaceSelector",
+                    f"must not match the namespace {name}, whose pods have to start without the "
+                    "manager. Add a NotIn rule on kubernetes.io/metadata.name.",
+                )
+        if self._ignores_undeclared() and self.resources.exclude_resource_prefixes:
+            yield Fault(
+                "resources.quotaCheckStrategy",
+                "IgnoreUndeclared cannot go with excludeResourcePrefixes. Keep one.",
+            )

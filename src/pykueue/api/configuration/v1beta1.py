@@ -1,0 +1,106 @@
+"""Rewrites a v1beta1 Configuration as a v1beta2 one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from pykueue.api.configuration.fields import Count, LabelSelector, Section
+from pykueue.api.configuration.policy import BOTH_STRATEGIES, RequeuingStrategy
+from pykueue.api.faults import Fault
+from pykueue.api.objects import Obj, merged
+
+_NEWER_FIELDS = (
+    "visibilityServer",
+    "resources.quotaCheckStrategy",
+    "resources.deviceClassMappings.sources",
+    "metrics.customLabels.sourceKind",
+    "metrics.customLabels.trackedValues",
+    "multiKueue.clusterProfile",
+    "multiKueue.incrementalDispatcherConfig",
+)
+
+
+class _WaitForPodsReady(Section):
+    enable: bool = False
+    timeout: Any = None
+    recovery_timeout: Any = None
+    block_admission: bool = True
+    requeuing_strategy: RequeuingStrategy | None = None
+
+
+class _FairSharing(Section):
+    enable: bool = False
+    preemption_strategies: list[str] = Field(default_factory=list)
+
+
+class _ClusterQueueVisibility(Section):
+    max_count: Count = 0
+
+
+class _QueueVisibility(Section):
+    cluster_queues: _ClusterQueueVisibility | None = None
+    update_interval_seconds: Count = 0
+
+
+class _PodOptions(Section):
+    namespace_selector: LabelSelector | None = None
+    pod_selector: LabelSelector | None = None
+
+
+class _Integrations(Section, extra="ignore"):
+    pod_options: _PodOptions | None = None
+
+
+class Differences(Section, extra="ignore"):
+    """The parts of a v1beta1 file that v1beta2 does not have in the same form."""
+
+    wait_for_pods_ready: _WaitForPodsReady | None = None
+    fair_sharing: _FairSharing | None = None
+    queue_visibility: _QueueVisibility | None = None
+    integrations: _Integrations | None = None
+
+    def upgrade(self, document: Obj) -> Obj:
+        patch: Obj = dict.fromkeys(("waitForPodsReady", "fairSharing", "queueVisibility"))
+        patch["apiVersion"] = "config.kueue.x-k8s.io/v1beta2"
+        if self.integrations:
+            patch["integrations"] = {"podOptions": None}
+        if (waiting := self.wait_for_pods_ready) and waiting.enable:
+            patch["waitForPodsReady"] = {
+                "enable": None,
+                "timeout": "5m" if waiting.timeout is None else waiting.timeout,
+                "blockAdmission": waiting.block_admission,
+            }
+        if (sharing := self.fair_sharing) and sharing.enable:
+            strategies = sharing.preemption_strategies or list(BOTH_STRATEGIES)
+            patch["fairSharing"] = {"enable": None, "preemptionStrategies": strategies}
+        return merged(document, patch)
+
+    def warnings(self) -> Iterator[str]:
+        if self.queue_visibility:
+            yield "queueVisibility has no effect: the visibility API lists pending Workloads"
+        if self.integrations and self.integrations.pod_options:
+            yield "integrations.podOptions has no effect: use managedJobsNamespaceSelector"
+        if self.wait_for_pods_ready and not self.wait_for_pods_ready.enable:
+            yield (
+                "waitForPodsReady has no effect without enable: true, and the default timeout of "
+                "30m applies. Only the gate DisableWaitForPodsReady turns that off."
+            )
+        if (sharing := self.fair_sharing) and sharing.preemption_strategies and not sharing.enable:
+            yield "fairSharing has no effect without enable: true"
+
+
+def newer_field_faults(document: Obj) -> Iterator[Fault]:
+    for field in _NEWER_FIELDS:
+        if _has(document, field.split(".")):
+            yield Fault(
+                field, "unknown in v1beta1. Move the file to config.kueue.x-k8s.io/v1beta2."
+            )
+
+
+def _has(value: Any, path: list[str]) -> bool:
+    if not path:
+        return value is not None
+    if isinstance(value, list):
+        return any(_has(item, path) for item in value)
+    return isinstance(value, dict) and _has(value.get(path[0]), path[1:])

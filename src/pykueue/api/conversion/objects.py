@@ -1,0 +1,58 @@
+"""The entry point.
+
+A v1beta2 object comes back from v1beta1 with the same meaning: fields that v1beta1 lacks travel in
+an annotation. A v1beta1 object comes back in its v1beta2 spelling, and without the status fields
+that no controller fills in any more.
+"""
+
+from collections.abc import Callable
+
+from pykueue.api.conversion import queues, workloads
+from pykueue.api.names import GROUP
+from pykueue.api.objects import Obj, clone
+from pykueue.api.validation.syntax import quoted
+
+V1BETA1, V1BETA2 = f"{GROUP}/v1beta1", f"{GROUP}/v1beta2"
+
+_STEPS: dict[tuple[str, str], Callable[[Obj], None]] = {
+    ("Workload", V1BETA2): workloads.upgrade,
+    ("Workload", V1BETA1): workloads.downgrade,
+    ("ClusterQueue", V1BETA2): queues.upgrade_cluster_queue,
+    ("ClusterQueue", V1BETA1): queues.downgrade_cluster_queue,
+    ("LocalQueue", V1BETA2): queues.upgrade_local_queue,
+    ("LocalQueue", V1BETA1): queues.downgrade_local_queue,
+    ("Cohort", V1BETA2): queues.drop_past_usage,
+    ("MultiKueueCluster", V1BETA2): queues.upgrade_worker_cluster,
+    ("MultiKueueCluster", V1BETA1): queues.downgrade_worker_cluster,
+}
+
+
+class ConversionError(ValueError):
+    pass
+
+
+def convert(obj: Obj, api_version: str) -> Obj:
+    """A copy of the object in that version."""
+    for version in (obj.get("apiVersion"), api_version):
+        if version not in (V1BETA1, V1BETA2):
+            raise ConversionError(
+                f"cannot convert {_name(obj)}: {quoted(version)} is not {V1BETA1} or {V1BETA2}"
+            )
+    result = clone(obj) | {"apiVersion": api_version}
+    step = _STEPS.get((str(obj.get("kind")), api_version))
+    if step and obj["apiVersion"] != api_version:
+        try:
+            step(result)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            # The API server asks for conversions before it checks an object against its schema.
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise ConversionError(
+                f"cannot convert {_name(obj)} to {api_version}, as it is malformed: {cause}. "
+                "Compare it with `kubectl explain`."
+            ) from error
+    return result
+
+
+def _name(obj: Obj) -> str:
+    metadata = obj.get("metadata")
+    return f"{obj.get('kind')} {quoted(metadata.get('name') if isinstance(metadata, dict) else '')}"

@@ -1,0 +1,101 @@
+"""Workloads. Each function works in place.
+
+Server-side apply also converts objects from which it has taken one manager's fields, so even a
+required field can be absent.
+"""
+
+from collections.abc import Iterator
+
+from pykueue.api.conversion.fields import (
+    V1BETA1_FIELDS,
+    V1BETA2_FIELDS,
+    part,
+    rename,
+    require_v1beta2,
+    stow,
+    take,
+    unstow,
+)
+from pykueue.api.names import DEFAULT_POD_SET
+from pykueue.api.objects import Obj, ensure, without_blanks
+from pykueue.api.topology_assignment import Placement, decode, encode
+from pykueue.api.validation.syntax import dns_subdomain_fault
+
+_OLD_TIME, _NEW_TIME = "accumulatedPastExexcutionTimeSeconds", "accumulatedPastExecutionTimeSeconds"
+_NAME, _SOURCE, _GATES = "priorityClassName", "priorityClassSource", "preemptionGates"
+_LAYERS = "podsetSliceRequiredTopologyConstraints"
+_CLASSES = {
+    "kueue.x-k8s.io/workloadpriorityclass": {
+        "group": "kueue.x-k8s.io",
+        "kind": "WorkloadPriorityClass",
+    },
+    "scheduling.k8s.io/priorityclass": {"group": "scheduling.k8s.io", "kind": "PriorityClass"},
+}
+
+
+def upgrade(obj: Obj) -> None:
+    spec = part(obj, "spec")
+    priority = {field: value for field, value in take(spec, _NAME, _SOURCE).items() if value}
+    if _NAME in priority and priority.get(_SOURCE) in _CLASSES:
+        spec["priorityClassRef"] = _CLASSES[priority.pop(_SOURCE)] | {"name": priority.pop(_NAME)}
+    stow(obj, V1BETA1_FIELDS, priority)  # half of a reference has no place in v1beta2
+    rename(part(obj, "status"), _OLD_TIME, _NEW_TIME)
+    for assignment in _topology_assignments(obj, "domains"):
+        domains = tuple((tuple(d["values"]), d["count"]) for d in assignment.pop("domains"))
+        levels = assignment.get("levels")
+        if levels and any(len(values) != len(levels) for values, _ in domains):
+            raise ValueError("each domain of a topologyAssignment needs a value for each level")
+        assignment["slices"] = encode(Placement((), domains))["slices"]
+    _restore_newer_fields(obj, unstow(obj, V1BETA2_FIELDS))
+
+
+def downgrade(obj: Obj) -> None:
+    spec = part(obj, "spec")
+    half = unstow(obj, V1BETA1_FIELDS)
+    if reference := spec.pop("priorityClassRef", None):
+        sources = (s for s, each in _CLASSES.items() if each["group"] == reference.get("group"))
+        spec |= without_blanks({_NAME: reference.get("name"), _SOURCE: next(sources, None)})
+    elif isinstance(half.get(_NAME), str) and not dns_subdomain_fault(half[_NAME]):
+        spec[_NAME] = half[_NAME]
+    elif str(half.get(_SOURCE)) in _CLASSES:
+        spec[_SOURCE] = half[_SOURCE]
+    rename(part(obj, "status"), _NEW_TIME, _OLD_TIME)
+    for assignment in _topology_assignments(obj, "slices"):
+        domains = decode({"levels": (), "slices": assignment.pop("slices")}).domains
+        assignment["domains"] = [{"values": list(values), "count": n} for values, n in domains]
+    stow(obj, V1BETA2_FIELDS, _take_newer_fields(obj))
+
+
+def _topology_assignments(obj: Obj, having: str) -> Iterator[Obj]:
+    for each in part(obj, "status", "admission").get("podSetAssignments") or ():
+        if part(each, "topologyAssignment").get(having) is not None:
+            yield each["topologyAssignment"]
+
+
+def _pod_sets(obj: Obj) -> dict[str, Obj]:
+    pod_sets = part(obj, "spec").get("podSets") or ()
+    return {pod_set.get("name", DEFAULT_POD_SET): pod_set for pod_set in pod_sets}
+
+
+def _take_newer_fields(obj: Obj) -> Obj:
+    layers = {
+        name: take(part(each, "topologyRequest"), _LAYERS) for name, each in _pod_sets(obj).items()
+    }
+    taken = {
+        "spec": take(part(obj, "spec"), _GATES),
+        "status": take(part(obj, "status"), _GATES),
+        "topologyRequests": {name: fields for name, fields in layers.items() if fields},
+    }
+    return {place: fields for place, fields in taken.items() if fields}
+
+
+def _restore_newer_fields(obj: Obj, stowed: Obj) -> None:
+    for place in ("spec", "status"):
+        if gates := take(part(stowed, place), _GATES):
+            require_v1beta2("Workload", {place: gates})
+            ensure(obj, place).update(gates)
+    for name, fields in part(stowed, "topologyRequests").items():
+        if (pod_set := _pod_sets(obj).get(name)) and (layers := take(fields, _LAYERS)):
+            example = {"template": {}, "topologyRequest": layers}
+            require_v1beta2("Workload", {"spec": {"podSets": [example]}})
+            ensure(pod_set, "topologyRequest").update(layers)

@@ -1,0 +1,147 @@
+"""Declarations: where a kind of job keeps its suspend flag, its pods and its status."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from pykueue.api.configuration.fields import Section
+from pykueue.api.configuration.loading import ConfigurationError, parse_section, read_documents
+from pykueue.api.faults import Fault
+from pykueue.api.objects import Obj
+from pykueue.api.records.workload import MOST_POD_SETS
+from pykueue.api.validation import syntax
+
+_STEP = r"[A-Za-z_][\w-]*"
+
+
+def _matching(pattern: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"must look like {example}, but is {syntax.quoted(text)}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
+
+
+FieldPath = Annotated[str, _matching(rf"{_STEP}(\.{_STEP})*", "spec.template")]
+SpecPath = Annotated[str, _matching(rf"spec(\.{_STEP})+", "spec.suspend")]
+StatusPath = Annotated[str, _matching(rf"status(\.({_STEP}|\*))+", "status.replicas.*.active")]
+
+
+class StatusTest(Section):
+    """A condition that is true, or a field that has one of some values, or else any but 0."""
+
+    condition: str | None = None
+    field: StatusPath | None = None
+    one_of: Annotated[list[str], Field(min_length=1)] | None = None
+
+    def _faults(self) -> Iterator[Fault]:
+        if bool(self.condition) == bool(self.field):
+            yield Fault("", "needs either a condition or a field, and not both")
+        elif self.one_of and not self.field:
+            yield Fault("oneOf", "goes with a field, not with a condition")
+
+
+AnyOf = Annotated[list[StatusTest], BeforeValidator(_listed)]
+
+
+class StatusRules(Section):
+    active: AnyOf = Field(default_factory=list)
+    suspended: AnyOf = Field(default_factory=list)
+    ready: Annotated[AnyOf, Field(min_length=1)]
+    succeeded: AnyOf = Field(default_factory=list)
+    failed: AnyOf = Field(default_factory=list)
+    reset_suspended: bool = False
+
+    def _faults(self) -> Iterator[Fault]:
+        if not (self.active or self.suspended):
+            yield Fault("active", "is required without suspended: one must show that it stopped")
+        if self.reset_suspended and [test.condition for test in self.suspended] != ["Suspended"]:
+            yield Fault("resetSuspended", "needs suspended to be the condition Suspended")
+
+
+class PodSetRule(Section):
+    name: str | None = None
+    for_each: SpecPath | None = None  # a list; the other paths then start at each of its entries
+    name_from: FieldPath | None = None
+    template: FieldPath
+    count: Annotated[list[FieldPath], BeforeValidator(_listed)] = Field(default_factory=list)
+
+    def _faults(self) -> Iterator[Fault]:
+        if self.for_each and (self.name or not self.name_from):
+            yield Fault("nameFrom", "is required with forEach, in place of name")
+        elif not self.for_each and (self.name_from or not self.name):
+            yield Fault("name", "is required, unless forEach and nameFrom are given")
+        elif self.name:
+            yield from syntax.at("name", syntax.dns_label_fault(self.name))
+            for field, paths in (("template", [self.template]), ("count", self.count)):
+                if not all(path.startswith("spec.") for path in paths):
+                    yield Fault(field, "must start with spec.")
+
+
+class JobApi(Section):
+    group: str
+    version: str
+    kind: Annotated[str, _matching(r"[A-Z][A-Za-z0-9]{0,62}", "TrainingRun")]
+    plural: str
+
+    def _faults(self) -> Iterator[Fault]:
+        yield from syntax.at("group", syntax.dns_subdomain_fault(self.group))
+        yield from syntax.at("version", syntax.dns_label_fault(self.version))
+        yield from syntax.at("plural", syntax.dns_label_fault(self.plural))
+
+
+class Declaration(Section):
+    api_version: Literal["pykueue/v1"]
+    kind: Literal["JobKind"]
+    job: JobApi
+    suspend: SpecPath
+    pod_sets: Annotated[list[PodSetRule], Field(min_length=1, max_length=MOST_POD_SETS)]
+    status: StatusRules
+    priority_class: SpecPath | None = None
+    job_name_label: str | None = None
+    pod_index_label: str | None = None
+
+    @property
+    def framework(self) -> str:
+        return f"{self.job.group}/{self.job.kind.lower()}"
+
+    def _faults(self) -> Iterator[Fault]:
+        for field, key in (
+            ("jobNameLabel", self.job_name_label),
+            ("podIndexLabel", self.pod_index_label),
+        ):
+            yield from syntax.at(field, syntax.label_key_fault(key) if key else None)
+        named = [rule.name for rule in self.pod_sets if rule.name]
+        if len(set(named)) < len(named):
+            yield Fault("podSets", "has two of one name: rename one")
+
+
+def load_declarations(path: Path, taken: Iterable[str] = ()) -> tuple[Declaration, ...]:
+    """Raises ConfigurationError. `taken` are the frameworks that are built in."""
+    return parse_declarations(read_documents(path, "--job-kinds"), str(path), taken)
+
+
+def parse_declarations(
+    documents: Iterable[Obj], source: str, taken: Iterable[str] = ()
+) -> tuple[Declaration, ...]:
+    declarations: dict[str, Declaration] = {}
+    built_in = set(taken)
+    for number, document in enumerate(documents, 1):
+        where = f"{source}, declaration {number},"
+        declaration = parse_section(Declaration, document, where)
+        if (name := declaration.framework) in built_in:
+            raise ConfigurationError(
+                f"{where} is not valid:\n  job.kind: {name} is built in. Remove the declaration, "
+                "and list it in the Configuration's integrations.frameworks."
+            )
+        if declarations.setdefault(name, declaration) is not declaration:
+            raise ConfigurationError(f"{where} is not valid:\n  job.kind: {name} is declared twice")
+    return tuple(declarations.values())

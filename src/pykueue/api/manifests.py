@@ -1,0 +1,160 @@
+"""Reads YAML or JSON manifests into the plain objects that kubectl would send."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from pykueue.api.objects import Obj
+from pykueue.api.validation.syntax import quoted
+
+MAX_BYTES = 256 * 2**20
+MAX_DEPTH = 200
+MAX_ALIASED_VALUES = 1_000_000
+
+_TAG = "tag:yaml.org,2002:"
+_JSON_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "str", "seq", "map")}
+
+
+class ManifestError(ValueError):
+    pass
+
+
+def read_manifests(data: bytes, source: str) -> list[Obj]:
+    """Every object in the file, with Lists flattened. `source` names the file in errors."""
+    if len(data) > MAX_BYTES:
+        raise ManifestError(f"{source} is larger than {MAX_BYTES >> 20} MiB. Split it.")
+    try:
+        documents = _documents(data)
+    except yaml.MarkedYAMLError as error:
+        raise ManifestError(_syntax_message(error, data, source)) from None
+    except yaml.reader.ReaderError as error:
+        raise ManifestError(
+            f"{source}, byte {error.position}: {error.reason}. Save the file as UTF-8 text."
+        ) from None
+    except RecursionError:
+        raise ManifestError(f"{source}: values are nested more than {MAX_DEPTH} deep") from None
+    except ValueError as error:
+        raise ManifestError(f"{source}: {error}") from None
+    return [
+        obj
+        for number, document in enumerate(documents, 1)
+        if document is not None
+        for obj in _objects(document, f"{source}, document {number}")
+    ]
+
+
+def _syntax_message(error: yaml.MarkedYAMLError, data: bytes, source: str) -> str:
+    """It quotes the line, so that a tab or a no-break space shows."""
+    index = error.problem_mark.line if error.problem_mark else 0
+    line = b"".join(data.splitlines()[index : index + 1]).decode(errors="replace")
+    cause = ", ".join(filter(None, [error.context, error.problem]))
+    return f"{source}, line {index + 1}: {quoted(line)} is not valid YAML or JSON: {cause}"
+
+
+def _objects(document: Any, where: str) -> Iterator[Obj]:
+    if not isinstance(document, dict):
+        raise ManifestError(f"{where}: expected an object with apiVersion and kind")
+    kind = document.get("kind")
+    if isinstance(kind, str) and kind.endswith("List") and "items" in document:
+        if not isinstance(items := document["items"] or [], list):
+            raise ManifestError(f"{where}: the items of a {kind} must be a list")
+        # The API server names the kind once, on the list.
+        implied = {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")}
+        for index, item in enumerate(items):
+            typed = implied | item if isinstance(item, dict) and kind != "List" else item
+            yield from _objects(typed, f"{where}, items[{index}]")
+        return
+    for field in ("apiVersion", "kind"):
+        if not (document.get(field) and isinstance(document[field], str)):
+            raise ManifestError(f"{where}: {field} is missing. Every Kubernetes object needs it.")
+    yield document
+
+
+def _documents(data: bytes) -> list[Any]:
+    try:
+        return [json.loads(data, object_pairs_hook=_without_repeats, parse_float=_number)]
+    except (json.JSONDecodeError, UnicodeDecodeError):
+        _require_modest_shape(data)
+        return list(yaml.load_all(data, _Loader))
+
+
+def _number(written: str | float) -> int | float:
+    """kubectl sends 3.0 as 3."""
+    value = float(written)
+    return int(value) if value.is_integer() and abs(value) < 2**63 else value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Obj:
+    obj: Obj = {}
+    for key, value in pairs:
+        if key in obj:
+            raise ValueError(f"the key {key!r} is given twice in one object. Keep one.")
+        obj[key] = value
+    return obj
+
+
+def _require_modest_shape(data: bytes) -> None:
+    """libyaml builds values recursively in C, and aliases can multiply a small file."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    values = aliased = 0
+    for event in yaml.parse(data, _Loader):
+        if isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _ in opened):
+                raise ValueError(f"the anchor {event.anchor!r} contains itself")
+            values += sizes.get(event.anchor, 1)
+            aliased += sizes.get(event.anchor, 1)
+            if aliased > MAX_ALIASED_VALUES:
+                raise ValueError(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            if len(opened) > MAX_DEPTH:
+                raise RecursionError
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            values += 1
+            sizes[anchor] = values - before
+        else:
+            values += 1
+
+
+class _Loader(yaml.CSafeLoader):
+    """YAML as Kubernetes reads it: only JSON's types, keys as text, and no key twice."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        if tag in (_TAG + "timestamp", _TAG + "value") or (value and ":" in value):
+            return _TAG + "str"  # PyYAML would read 1:30 as 90
+        return tag
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if node.tag not in _JSON_TAGS:
+            raise _refusal(node, f"the tag {node.tag} has no meaning in a manifest")
+        self.constructed_objects.pop(node, None)  # each alias gets a copy of its own
+        value = super().construct_object(node, deep=True)
+        return _number(value) if isinstance(value, float) else value
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _refusal(key, "a key must be text. Is this a template that was not rendered?")
+            if key.tag != _TAG + "merge":
+                if key.value in seen:
+                    raise _refusal(key, f"the key {key.value!r} is given twice. Is a --- missing?")
+                seen.add(key.value)
+                key.tag = _TAG + "str"
+        super().flatten_mapping(node)
+        node.value = list({key.value: (key, value) for key, value in node.value}.values())
+
+
+_Loader.add_implicit_resolver(
+    _TAG + "float", re.compile(r"^[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def _refusal(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)

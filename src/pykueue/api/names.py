@@ -1,0 +1,32 @@
+"""The labels, annotations, finalizers and gates that pykueue shares with Kueue."""
+
+GROUP = "kueue.x-k8s.io"
+VISIBILITY_GROUP = f"visibility.{GROUP}"
+_PREFIX = GROUP + "/"
+
+QUEUE_LABEL = _PREFIX + "queue-name"
+PRIORITY_CLASS_LABEL = _PREFIX + "priority-class"
+MAX_EXECUTION_TIME_LABEL = _PREFIX + "max-exec-time-seconds"
+PREBUILT_WORKLOAD = _PREFIX + "prebuilt-workload-name"  # a label or an annotation
+JOB_UID_LABEL = _PREFIX + "job-uid"
+MANAGED = _PREFIX + "managed"  # a label and a finalizer
+POD_SET_LABEL = _PREFIX + "podset"
+LOCAL_QUEUE_LABEL = _PREFIX + "local-queue-name"
+CLUSTER_QUEUE_LABEL = _PREFIX + "cluster-queue-name"
+
+WORKLOAD_ANNOTATION = _PREFIX + "workload"
+ADMISSION_GATED_BY_ANNOTATION = _PREFIX + "admission-gated-by"
+SUSPENDING_PARENT_ANNOTATION = _PREFIX + "pod-suspending-parent"
+ELASTIC_JOB_ANNOTATION = _PREFIX + "elastic-job"
+PAUSED_ANNOTATION = "pykueue/paused"  # ours alone
+
+IN_USE_FINALIZER = _PREFIX + "resource-in-use"
+ADMISSION_GATE = _PREFIX + "admission"
+TOPOLOGY_GATE = _PREFIX + "topology"
+
+DEFAULT_LOCAL_QUEUE = "default"
+DEFAULT_POD_SET = "main"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+
+PROVISIONING_REQUEST_CONTROLLER = _PREFIX + "provisioning-request"
+MULTIKUEUE_CONTROLLER = _PREFIX + "multikueue"

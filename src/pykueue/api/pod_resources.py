@@ -1,0 +1,153 @@
+"""What a pod requests, worked out in the order in which the API server fills in defaults.
+
+First a container's limits stand in for its missing requests, then pod-level requests are derived,
+and only then do LimitRanges and the RuntimeClass have their say.
+"""
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from math import ceil
+from typing import NamedTuple, TypeAlias
+
+from pykueue.api.objects import Obj, dig
+from pykueue.api.quantity import amounts_per_unit, format_quantity, parse_quantity
+
+Values: TypeAlias = dict[str, Fraction]
+
+
+class _Container(NamedTuple):
+    name: str
+    requests: Values
+    limits: Values
+    is_init: bool
+    is_sidecar: bool
+
+
+def pod_requests(
+    spec: Obj, limit_items: Sequence[Obj] = (), class_overhead: Obj | None = None
+) -> dict[str, int]:
+    """The amounts that the scheduler will count for one pod.
+
+    `limit_items` are the `spec.limits` entries of the namespace's LimitRanges.
+    """
+    total = _pod_total(spec, limit_items, "requests")
+    _add(total, _values(spec.get("overhead") or class_overhead))
+    return {name: ceil(value * amounts_per_unit(name)) for name, value in total.items()}
+
+
+def resource_faults(spec: Obj, limit_items: Sequence[Obj] = ()) -> list[str]:
+    """Why the API server would refuse such a pod for its resources.
+
+    A limit that a LimitRange requires and the pod lacks is let through, as Kueue does: a mutating
+    webhook may still add it.
+    """
+    faults = []
+    containers = _containers(spec, limit_items)
+    for container in containers:
+        for name, limit in container.limits.items():
+            if container.requests.get(name, 0) > limit:
+                faults.append(f"container {container.name} requests more {name} than its limit")
+    if spec.get("resources"):
+        faults += _pod_level_faults(spec, containers, _pod_total(spec, limit_items, "requests"))
+    for item in limit_items:
+        if item.get("type") == "Container":
+            for each in containers:
+                faults += _out_of_range(f"container {each.name}", item, each.requests, each.limits)
+        elif item.get("type") == "Pod":
+            requests, limits = (_pod_total(spec, limit_items, s) for s in ("requests", "limits"))
+            faults += _out_of_range("the pod", item, requests, limits)
+    return faults
+
+
+def _pod_level_faults(spec: Obj, containers: list[_Container], requests: Values) -> Iterable[str]:
+    for name, needed in _combine(containers, "requests").items():
+        if needed > requests[name]:
+            yield f"the containers request more {name} than the pod does"
+    for name, limit in _values(dig(spec, "resources", "limits")).items():
+        if requests.get(name, 0) > limit:
+            yield f"the pod requests more {name} than its limit"
+        for container in containers:
+            if not container.is_init and container.limits.get(name, 0) > limit:
+                yield f"container {container.name} has a higher {name} limit than the pod"
+
+
+def _out_of_range(who: str, item: Obj, requests: Values, limits: Values) -> Iterable[str]:
+    for name, least in _values(item.get("min")).items():
+        if requests.get(name, 0) < least:
+            yield f"{who} asks for less {name} than the LimitRange minimum {_show(name, least)}"
+    for name, most in _values(item.get("max")).items():
+        if max(requests.get(name, 0), limits.get(name, 0)) > most:
+            yield f"{who} asks for more {name} than the LimitRange maximum {_show(name, most)}"
+    for name, ratio in _values(item.get("maxLimitRequestRatio")).items():
+        if limits.get(name, 0) > requests.get(name, 0) * ratio:
+            yield (
+                f"the {name} limit of {who} is more than {format_quantity(ratio)} times "
+                "its request, which a LimitRange forbids"
+            )
+
+
+def _show(name: str, value: Fraction) -> str:
+    return format_quantity(value, binary=name != "cpu")
+
+
+def _pod_total(spec: Obj, limit_items: Sequence[Obj], side: str) -> Values:
+    total = _combine(_containers(spec, limit_items), side)
+    own = _values(dig(spec, "resources", side))
+    limits = _values(dig(spec, "resources", "limits"))
+    if limits and side == "requests":
+        # A pod-level limit makes the server pin the request, before any LimitRange applies.
+        declared = _combine(_containers(spec, ()), side)
+        own = limits | {n: v for n, v in declared.items() if n in ("cpu", "memory")} | own
+    return total | {name: value for name, value in own.items() if _is_pod_level(name)}
+
+
+def _is_pod_level(name: str) -> bool:
+    return name in ("cpu", "memory") or name.startswith("hugepages-")
+
+
+def _containers(spec: Obj, limit_items: Sequence[Obj]) -> list[_Container]:
+    default_requests: Values = {}
+    default_limits: Values = {}
+    for item in limit_items:
+        if item.get("type") == "Container":
+            # A stored LimitRange has these gaps filled in, but one read from a file does not.
+            limits = _values(item.get("max")) | _values(item.get("default"))
+            requests = _values(item.get("min")) | limits | _values(item.get("defaultRequest"))
+            default_requests, default_limits = requests | default_requests, limits | default_limits
+    containers = []
+    for field in ("initContainers", "containers"):
+        for container in spec.get(field) or ():
+            limits = _values(dig(container, "resources", "limits"))
+            requests = default_requests | limits | _values(dig(container, "resources", "requests"))
+            is_init = field == "initContainers"
+            is_sidecar = is_init and container.get("restartPolicy") == "Always"
+            name = container.get("name", "")
+            containers.append(
+                _Container(name, requests, default_limits | limits, is_init, is_sidecar)
+            )
+    return containers
+
+
+def _combine(containers: Iterable[_Container], side: str) -> Values:
+    """The peak over a pod's life: each init container runs beside the sidecars before it."""
+    lasting: Values = {}
+    peak: Values = {}
+    for container in containers:
+        values = container.requests if side == "requests" else container.limits
+        if container.is_init and not container.is_sidecar:
+            for name, value in values.items():
+                peak[name] = max(peak.get(name, value), lasting.get(name, 0) + value)
+        else:
+            _add(lasting, values)
+    return peak | {name: max(value, peak.get(name, value)) for name, value in lasting.items()}
+
+
+def _add(total: Values, more: Values) -> None:
+    for name, value in more.items():
+        total[name] = total[name] + value if name in total else value
+
+
+def _values(quantities: Obj | None) -> Values:
+    return {
+        n: parse_quantity(value) for n, value in (quantities or {}).items() if value is not None
+    }

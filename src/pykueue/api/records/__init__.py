@@ -1,0 +1,1 @@
+"""Small immutable records, parsed once from API objects. Nobody changes one or its parts."""

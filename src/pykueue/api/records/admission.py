@@ -1,0 +1,110 @@
+"""The quota that a Workload holds, and the checks that stand between that and running."""
+
+from collections.abc import Mapping
+from sys import intern
+from typing import NamedTuple
+
+from pykueue.api.objects import Obj, without_blanks
+from pykueue.api.quantity import Amounts, format_amounts, to_amounts
+from pykueue.api.times import format_time, parse_optional_time
+
+
+class Assignment(NamedTuple):
+    """What one pod set was given."""
+
+    name: str
+    count: int  # type: ignore[assignment]
+    flavors: Mapping[str, str]  # by resource
+    usage: Amounts  # of all `count` pods
+    topology: Obj | None = None  # the v1beta2 `topologyAssignment`, as stored
+    delayed_topology: str | None = None  # Pending or Ready
+
+    @classmethod
+    def parse(cls, obj: Obj, default_count: int) -> "Assignment":
+        return cls(
+            intern(obj["name"]),
+            obj.get("count", default_count),
+            obj.get("flavors") or {},
+            to_amounts(obj.get("resourceUsage")),
+            obj.get("topologyAssignment"),
+            obj.get("delayedTopologyRequest"),
+        )
+
+    def to_obj(self) -> Obj:
+        return without_blanks(
+            {
+                "name": self.name,
+                "count": self.count,
+                "flavors": dict(self.flavors),
+                "resourceUsage": format_amounts(self.usage),
+                "topologyAssignment": self.topology,
+                "delayedTopologyRequest": self.delayed_topology,
+            }
+        )
+
+
+class Admission(NamedTuple):
+    cluster_queue: str
+    assignments: tuple[Assignment, ...]
+
+    @property
+    def flavors(self) -> set[str]:
+        return {flavor for each in self.assignments for flavor in each.flavors.values()}
+
+    @property
+    def awaits_topology(self) -> bool:
+        return any(each.delayed_topology == "Pending" for each in self.assignments)
+
+    def assignment(self, pod_set: str) -> Assignment | None:
+        return next((each for each in self.assignments if each.name == pod_set), None)
+
+    @classmethod
+    def parse(cls, obj: Obj, counts: Mapping[str, int]) -> "Admission":
+        entries = obj.get("podSetAssignments") or ()
+        return cls(
+            intern(obj["clusterQueue"]),
+            tuple(Assignment.parse(entry, counts.get(entry["name"], 0)) for entry in entries),
+        )
+
+    def to_obj(self) -> Obj:
+        assignments = [each.to_obj() for each in self.assignments]
+        return {"clusterQueue": self.cluster_queue, "podSetAssignments": assignments}
+
+
+class CheckState(NamedTuple):
+    name: str
+    state: str  # Pending, Ready, Retry or Rejected
+    changed_at: float
+    message: str = ""
+    requeue_after: int | None = None
+    retries: int | None = None
+    pod_set_updates: tuple[Obj, ...] = ()
+
+    def reset(self, now: float) -> "CheckState":
+        message = f"Reset to Pending after eviction. Previously: {self.state}"
+        return CheckState(self.name, "Pending", int(now), message, None, None, self.pod_set_updates)
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "CheckState":
+        return cls(
+            obj["name"],
+            obj["state"],
+            parse_optional_time(obj.get("lastTransitionTime")) or 0,
+            obj.get("message") or "",
+            obj.get("requeueAfterSeconds"),
+            obj.get("retryCount"),
+            tuple(obj.get("podSetUpdates") or ()),
+        )
+
+    def to_obj(self) -> Obj:
+        optional = {
+            "requeueAfterSeconds": self.requeue_after,
+            "retryCount": self.retries,
+            "podSetUpdates": list(self.pod_set_updates),
+        }
+        return without_blanks(optional) | {
+            "name": self.name,
+            "state": self.state,
+            "message": self.message,
+            "lastTransitionTime": format_time(self.changed_at),
+        }

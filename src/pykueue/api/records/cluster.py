@@ -1,0 +1,103 @@
+"""Records of pods and nodes. There are many of both, so they keep as little as they can."""
+
+from functools import lru_cache
+from sys import intern
+from typing import NamedTuple
+
+import orjson
+
+from pykueue.api import names
+from pykueue.api.objects import EMPTY, Key, Obj, dig
+from pykueue.api.pod_resources import pod_requests
+from pykueue.api.quantity import Amounts, to_amounts
+from pykueue.api.records.meta import Meta, parse_conditions, trimmed
+
+_MARKS = (names.MANAGED, names.POD_SET_LABEL)
+
+
+class Pod(NamedTuple):
+    """Only a pod that bears one of our marks keeps its body, labels and annotations."""
+
+    meta: Meta
+    node: str | None
+    phase: str
+    requests: Amounts
+    # One grace period past its deletion time it counts as stopped, so a lost node holds nothing.
+    lost_at: float | None = None
+    ready: bool = False
+    gates: tuple[str, ...] = ()
+    body: Obj | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def workload(self) -> Key | None:
+        """The Workload that it was started under."""
+        name = self.meta.annotations.get(names.WORKLOAD_ANNOTATION)
+        return (self.meta.namespace, name) if name else None
+
+    def is_live(self, now: float) -> bool:
+        """It runs, or may yet without a write of ours."""
+        if self.has_ended or names.ADMISSION_GATE in self.gates:
+            return False
+        return self.lost_at is None or (self.node is not None and now < self.lost_at)
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "Pod":
+        meta, spec = Meta.parse(obj), obj.get("spec") or {}
+        node, phase = spec.get("nodeName"), intern(dig(obj, "status", "phase") or "Pending")
+        grace = obj["metadata"].get("deletionGracePeriodSeconds") or 0
+        lost_at = None if meta.deleted_at is None else meta.deleted_at + grace
+        pod = cls(meta, intern(node) if node else None, phase, _requests(spec), lost_at)
+        gates = tuple(intern(gate["name"]) for gate in spec.get("schedulingGates") or ())
+        marked = (
+            any(mark in meta.labels for mark in _MARKS)
+            or names.WORKLOAD_ANNOTATION in meta.annotations
+            or names.SUSPENDING_PARENT_ANNOTATION in meta.annotations
+            or names.MANAGED in meta.finalizers
+            or names.ADMISSION_GATE in gates
+            or names.TOPOLOGY_GATE in gates
+        )
+        if not marked:
+            return pod._replace(meta=meta._replace(labels=EMPTY, annotations=EMPTY, finalizers=()))
+        ready = parse_conditions(obj).get("Ready")
+        return pod._replace(ready=ready is not None and ready.holds, gates=gates, body=trimmed(obj))
+
+
+def _requests(spec: Obj) -> Amounts:
+    """Pods of one shape share the work and the result."""
+    shape = {field: spec.get(field) for field in ("resources", "overhead")}
+    for field in ("initContainers", "containers"):
+        shape[field] = [
+            {"resources": each.get("resources"), "restartPolicy": each.get("restartPolicy")}
+            for each in spec.get(field) or ()
+        ]
+    return _requests_of_shape(orjson.dumps(shape))
+
+
+@lru_cache(maxsize=4096)
+def _requests_of_shape(shape: bytes) -> Amounts:
+    return pod_requests(orjson.loads(shape))
+
+
+class Node(NamedTuple):
+    """A heartbeat changes nothing here but `meta.version`."""
+
+    meta: Meta
+    allocatable: Amounts
+    taints: tuple[Obj, ...] = ()
+    ready: bool = True
+    cordoned: bool = False
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "Node":
+        conditions = dig(obj, "status", "conditions") or ()
+        return cls(
+            Meta.parse(obj)._replace(annotations=EMPTY),
+            to_amounts(dig(obj, "status", "allocatable")),
+            tuple(dig(obj, "spec", "taints") or ()),
+            any(each["type"] == "Ready" and each["status"] == "True" for each in conditions),
+            bool(dig(obj, "spec", "unschedulable")),
+        )

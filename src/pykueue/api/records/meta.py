@@ -1,0 +1,159 @@
+"""Metadata and conditions, which all records share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from sys import intern
+from typing import NamedTuple, Protocol, Self
+
+from pykueue.api.objects import EMPTY, Key, Obj, dig
+from pykueue.api.selectors import Labels
+from pykueue.api.times import format_time, parse_optional_time
+
+
+class Owner(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    controller: bool = False
+    blocks_deletion: bool = False
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def to_obj(self) -> Obj:
+        obj: Obj = {"apiVersion": self.api_version, "kind": self.kind}
+        flags = {"controller": self.controller, "blockOwnerDeletion": self.blocks_deletion}
+        return obj | {"name": self.name, "uid": self.uid} | {f: True for f in flags if flags[f]}
+
+
+@lru_cache(maxsize=1024)
+def _shared(owners: tuple[Owner, ...]) -> tuple[Owner, ...]:
+    """Sibling pods hold one copy of their owners."""
+    return owners
+
+
+class Meta(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    version: int
+    generation: int = 1
+    created_at: float = 0
+    deleted_at: float | None = None
+    labels: Labels = EMPTY
+    annotations: Labels = EMPTY
+    finalizers: tuple[str, ...] = ()
+    owners: tuple[Owner, ...] = ()
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+    @property
+    def deleting(self) -> bool:
+        return self.deleted_at is not None
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((owner for owner in self.owners if owner.controller), None)
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "Meta":
+        meta = obj["metadata"]
+        owners = tuple(
+            Owner(
+                intern(ref["apiVersion"]),
+                intern(ref["kind"]),
+                ref["name"],
+                ref["uid"],
+                bool(ref.get("controller")),
+                bool(ref.get("blockOwnerDeletion")),
+            )
+            for ref in meta.get("ownerReferences") or ()
+        )
+        return cls(
+            intern(meta.get("namespace") or ""),
+            meta.get("name") or "",
+            meta.get("uid") or "",
+            int(meta.get("resourceVersion") or 0),
+            meta.get("generation") or 1,
+            parse_optional_time(meta.get("creationTimestamp")) or 0,
+            parse_optional_time(meta.get("deletionTimestamp")),
+            meta.get("labels") or EMPTY,
+            meta.get("annotations") or EMPTY,
+            tuple(map(intern, meta.get("finalizers") or ())),
+            _shared(owners) if owners else (),
+        )
+
+
+class Record(Protocol):
+    @property
+    def meta(self) -> Meta: ...
+
+
+class Condition(NamedTuple):
+    type: str
+    status: str
+    reason: str
+    message: str
+    changed_at: float
+    generation: int | None = None
+
+    @property
+    def holds(self) -> bool:
+        return self.status == "True"
+
+    def to_obj(self) -> Obj:
+        obj: Obj = {"type": self.type, "status": self.status, "reason": self.reason}
+        obj |= {"message": self.message, "lastTransitionTime": format_time(self.changed_at)}
+        return obj | ({"observedGeneration": self.generation} if self.generation else {})
+
+
+def parse_conditions(obj: Obj) -> Mapping[str, Condition]:
+    """An object's `status.conditions`, by type."""
+    conditions = (
+        Condition(
+            intern(entry["type"]),
+            intern(entry["status"]),
+            intern(entry.get("reason") or ""),
+            intern(entry.get("message") or ""),
+            parse_optional_time(entry.get("lastTransitionTime")) or 0,
+            entry.get("observedGeneration"),
+        )
+        for entry in dig(obj, "status", "conditions") or ()
+    )
+    return {condition.type: condition for condition in conditions} or EMPTY
+
+
+def next_condition(
+    old: Condition | None,
+    kind: str,
+    status: bool,
+    reason: str,
+    message: str,
+    meta: Meta,
+    now: float,
+) -> Condition:
+    """The transition time moves only when the status does."""
+    changed_at = old.changed_at if old and old.status == str(status) else int(now)
+    return Condition(kind, str(status), reason, message, changed_at, meta.generation)
+
+
+def trimmed(obj: Obj) -> Obj:
+    """The object without its `managedFields`, which can outweigh the rest."""
+    return obj | {"metadata": {k: v for k, v in obj["metadata"].items() if k != "managedFields"}}
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """An object that is kept whole, such as a job, because we patch fields that we do not know."""
+
+    meta: Meta
+    body: Obj
+
+    @classmethod
+    def parse(cls, obj: Obj) -> Self:
+        return cls(Meta.parse(obj), trimmed(obj))

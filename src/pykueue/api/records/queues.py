@@ -1,0 +1,169 @@
+"""Records of the objects that an admin writes: queues, cohorts, flavors, topologies, checks."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+from pykueue.api.objects import EMPTY, Obj, dig
+from pykueue.api.quantity import parse_quantity, to_amount
+from pykueue.api.records.meta import Meta, parse_conditions
+from pykueue.api.selectors import Labels
+
+
+class Quota(NamedTuple):
+    nominal: int
+    borrowing_limit: int | None = None
+    lending_limit: int | None = None
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "Quota":
+        borrowing, lending = (
+            None if obj.get(field) is None else to_amount(obj["name"], obj[field])
+            for field in ("borrowingLimit", "lendingLimit")
+        )
+        return cls(to_amount(obj["name"], obj.get("nominalQuota", 0)), borrowing, lending)
+
+
+class ResourceGroup(NamedTuple):
+    resources: tuple[str, ...]
+    flavors: Mapping[str, Mapping[str, Quota]]  # in the order to try them, then by resource
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "ResourceGroup":
+        flavors = {
+            flavor["name"]: {each["name"]: Quota.parse(each) for each in flavor["resources"]}
+            for flavor in obj["flavors"]
+        }
+        return cls(tuple(obj["coveredResources"]), flavors)
+
+
+def _groups(spec: Obj) -> tuple[ResourceGroup, ...]:
+    return tuple(map(ResourceGroup.parse, spec.get("resourceGroups") or ()))
+
+
+def _weight(spec: Obj) -> Fraction:
+    weight = dig(spec, "fairSharing", "weight")
+    return Fraction(1) if weight is None else parse_quantity(weight)
+
+
+class ClusterQueueSpec(NamedTuple):
+    resource_groups: tuple[ResourceGroup, ...] = ()
+    cohort: str | None = None
+    strict_fifo: bool = False
+    namespace_selector: Obj | None = None
+    when_can_borrow: str = "MayStopSearch"
+    when_can_preempt: str = "TryNextFlavor"
+    flavor_preference: str | None = None
+    within_cluster_queue: str = "Never"
+    reclaim_within_cohort: str = "Never"
+    borrow_within_cohort: str = "Never"
+    borrow_priority_threshold: int | None = None
+    checks: Mapping[str, tuple[str, ...]] = EMPTY  # to the flavors it is on; none means all
+    stop_policy: str = "None"
+    weight: Fraction = Fraction(1)
+    orders_by_usage: bool = False
+
+    @property
+    def flavors(self) -> list[str]:
+        return [flavor for group in self.resource_groups for flavor in group.flavors]
+
+    @classmethod
+    def parse(cls, spec: Obj) -> "ClusterQueueSpec":
+        rules = dig(spec, "admissionChecksStrategy", "admissionChecks") or ()
+        return cls(
+            _groups(spec),
+            spec.get("cohortName") or None,
+            spec.get("queueingStrategy") == "StrictFIFO",
+            spec.get("namespaceSelector"),
+            dig(spec, "flavorFungibility", "whenCanBorrow") or "MayStopSearch",
+            dig(spec, "flavorFungibility", "whenCanPreempt") or "TryNextFlavor",
+            dig(spec, "flavorFungibility", "preference"),
+            dig(spec, "preemption", "withinClusterQueue") or "Never",
+            dig(spec, "preemption", "reclaimWithinCohort") or "Never",
+            dig(spec, "preemption", "borrowWithinCohort", "policy") or "Never",
+            dig(spec, "preemption", "borrowWithinCohort", "maxPriorityThreshold"),
+            {rule["name"]: tuple(rule.get("onFlavors") or ()) for rule in rules},
+            spec.get("stopPolicy") or "None",
+            _weight(spec),
+            dig(spec, "admissionScope", "admissionMode") == "UsageBasedAdmissionFairSharing",
+        )
+
+
+class ClusterQueue(NamedTuple):
+    meta: Meta
+    spec: ClusterQueueSpec
+    status: Obj
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "ClusterQueue":
+        spec = ClusterQueueSpec.parse(obj.get("spec") or {})
+        return cls(Meta.parse(obj), spec, obj.get("status") or {})
+
+
+class LocalQueue(NamedTuple):
+    meta: Meta
+    cluster_queue: str
+    stop_policy: str
+    weight: Fraction
+    status: Obj
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "LocalQueue":
+        spec = obj.get("spec") or {}
+        target, policy = spec.get("clusterQueue") or "", spec.get("stopPolicy") or "None"
+        return cls(Meta.parse(obj), target, policy, _weight(spec), obj.get("status") or {})
+
+
+class Cohort(NamedTuple):
+    meta: Meta
+    parent: str | None
+    resource_groups: tuple[ResourceGroup, ...]
+    weight: Fraction
+    status: Obj
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "Cohort":
+        spec = obj.get("spec") or {}
+        parent = spec.get("parentName") or None
+        return cls(Meta.parse(obj), parent, _groups(spec), _weight(spec), obj.get("status") or {})
+
+
+class ResourceFlavor(NamedTuple):
+    meta: Meta
+    node_labels: Labels = EMPTY
+    taints: tuple[Obj, ...] = ()
+    tolerations: tuple[Obj, ...] = ()
+    topology: str | None = None
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "ResourceFlavor":
+        spec = obj.get("spec") or {}
+        return cls(
+            Meta.parse(obj),
+            spec.get("nodeLabels") or EMPTY,
+            tuple(spec.get("nodeTaints") or ()),
+            tuple(spec.get("tolerations") or ()),
+            spec.get("topologyName"),
+        )
+
+
+class Topology(NamedTuple):
+    meta: Meta
+    levels: tuple[str, ...]  # node labels, from the widest to the narrowest
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "Topology":
+        levels = tuple(level["nodeLabel"] for level in dig(obj, "spec", "levels") or ())
+        return cls(Meta.parse(obj), levels)
+
+
+class AdmissionCheck(NamedTuple):
+    meta: Meta
+    controller: str
+    active: bool
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "AdmissionCheck":
+        active = parse_conditions(obj).get("Active")
+        controller = dig(obj, "spec", "controllerName") or ""
+        return cls(Meta.parse(obj), controller, active is not None and active.holds)

@@ -1,0 +1,246 @@
+"""The Workload record, and the predicates that say whether it is queued or charged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from sys import intern
+from typing import NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
+
+import orjson
+
+from pykueue.api import names
+from pykueue.api.objects import EMPTY, Key, Obj, dig, without_blanks
+from pykueue.api.quantity import Amounts, to_amounts
+from pykueue.api.records.admission import Admission, Assignment, CheckState
+from pykueue.api.records.meta import Condition, Meta, parse_conditions
+from pykueue.api.times import parse_optional_time
+
+QUOTA_RESERVED = "QuotaReserved"
+ADMITTED = "Admitted"
+PODS_READY = "PodsReady"
+EVICTED = "Evicted"
+PREEMPTED = "Preempted"
+REQUEUED = "Requeued"
+DEACTIVATION_TARGET = "DeactivationTarget"
+WAITING_FOR_REPLACEMENT = "WaitingForReplacementPods"
+FINISHED = "Finished"
+ON_HOLD = "OnHold"  # the one reason that Kueue's API defines as a state
+
+ADMISSION_MANAGER = "kueue-admission"
+MOST_POD_SETS = 18
+
+Usage: TypeAlias = Mapping[tuple[str, str], int]
+"""A flavor and a resource, to an amount."""
+
+
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
+class PodSet:
+    """Made by `parse` only, which returns one object for equal content: compare by identity."""
+
+    name: str
+    count: int
+    min_count: int | None
+    template: Obj
+    topology_request: Obj | None
+
+    @property
+    def spec(self) -> Obj:
+        return self.template.get("spec") or {}
+
+    @staticmethod
+    def parse(obj: Obj) -> "PodSet":
+        content = orjson.dumps(obj, option=orjson.OPT_SORT_KEYS)
+        pod_set = _pod_sets.get(content)
+        if pod_set is None:
+            pod_set = _pod_sets[content] = PodSet(
+                intern(obj.get("name") or names.DEFAULT_POD_SET),
+                obj.get("count", 1),
+                obj.get("minCount"),
+                obj.get("template") or {},
+                obj.get("topologyRequest"),
+            )
+        return pod_set
+
+    def to_obj(self) -> Obj:
+        optional = {"minCount": self.min_count, "topologyRequest": self.topology_request}
+        required = {"name": self.name, "count": self.count, "template": self.template}
+        return required | without_blanks(optional)
+
+
+_pod_sets: WeakValueDictionary[bytes, PodSet] = WeakValueDictionary()
+
+
+class PriorityClassRef(NamedTuple):
+    group: str
+    kind: str
+    name: str
+
+
+class Workload(NamedTuple):
+    meta: Meta
+    queue_name: str
+    pod_sets: tuple[PodSet, ...]
+    priority: int = 0
+    priority_class: PriorityClassRef | None = None
+    active: bool = True
+    max_execution_seconds: int | None = None
+
+    conditions: Mapping[str, Condition] = EMPTY
+    admission: Admission | None = None
+    checks: tuple[CheckState, ...] = ()
+    reclaimable: Mapping[str, int] = EMPTY  # by pod set
+    requeue_count: int | None = None
+    requeue_at: float | None = None
+    past_execution_seconds: int | None = None
+    evictions: Mapping[tuple[str, str], int] = EMPTY  # by reason and underlying cause
+    shown_requests: Mapping[str, Amounts] = EMPTY  # `status.resourceRequests`, by pod set
+    unhealthy_nodes: tuple[str, ...] = ()
+    # Status fields in which another field manager has a share, so that our apply cannot clear them.
+    shared_fields: tuple[str, ...] = ()
+
+    def has(self, condition: str) -> bool:
+        found = self.conditions.get(condition)
+        return found is not None and found.status == "True"
+
+    def lacks(self, condition: str) -> bool:
+        """The condition is there, and false."""
+        found = self.conditions.get(condition)
+        return found is not None and found.status == "False"
+
+    @property
+    def local_queue(self) -> Key:
+        return self.meta.namespace, self.queue_name
+
+    @property
+    def is_finished(self) -> bool:
+        return self.has(FINISHED)
+
+    @property
+    def holds_quota(self) -> bool:
+        """It is charged. Neither eviction, deactivation nor a deletion timestamp ends that."""
+        return self.admission is not None and not self.has(FINISHED)
+
+    @property
+    def is_admitted(self) -> bool:
+        return self.holds_quota and self.has(ADMITTED)
+
+    @property
+    def is_leaving(self) -> bool:
+        """If it holds quota, it will give that back without being preempted."""
+        return (
+            not self.active
+            or self.meta.deleting
+            or self.has(EVICTED)
+            or self.has(DEACTIVATION_TARGET)
+            or any(check.state in ("Retry", "Rejected") for check in self.checks)
+        )
+
+    @property
+    def may_run(self) -> bool:
+        """Its pods may be started, and left running."""
+        return self.is_admitted and not self.is_leaving
+
+    @property
+    def is_on_hold(self) -> bool:
+        reserved = self.conditions.get(QUOTA_RESERVED)
+        return reserved is not None and reserved.status == "False" and reserved.reason == ON_HOLD
+
+    @property
+    def is_pending(self) -> bool:
+        """It wants quota, and counts as pending in its queues, though it may be in a backoff."""
+        return (
+            self.admission is None
+            and self.active
+            and not self.meta.deleting
+            and not self.has(FINISHED)
+            and not self.has(DEACTIVATION_TARGET)
+            and not self.is_on_hold
+            and not self.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION)
+        )
+
+    @property
+    def is_queued(self) -> bool:
+        """It may be given quota now. Nothing else decides whether a Workload is in a queue."""
+        return (
+            self.is_pending
+            and not self.lacks(REQUEUED)
+            and self.requeue_at is None
+            and not any(check.state in ("Retry", "Rejected") for check in self.checks)
+        )
+
+    @property
+    def growth(self) -> Mapping[str, int]:
+        """The pods that a running StatefulSet wants beyond those that it holds, by pod set."""
+        if self.admission is None or not any(o.kind == "StatefulSet" for o in self.meta.owners):
+            return EMPTY
+        held = {each.name: each.count for each in self.admission.assignments}
+        more = {each.name: each.count - held.get(each.name, 0) for each in self.pod_sets}
+        return {name: count for name, count in more.items() if count > 0} if self.may_run else EMPTY
+
+    def pod_set(self, name: str) -> PodSet | None:
+        return next((each for each in self.pod_sets if each.name == name), None)
+
+    def needed(self, pod_set: PodSet) -> int:
+        """The pods of a set that have not given their place back."""
+        return max(0, pod_set.count - self.reclaimable.get(pod_set.name, 0))
+
+    def slots(self, assignment: Assignment) -> int:
+        """How many pods of an assignment are still charged, and so may be live at once."""
+        pod_set = self.pod_set(assignment.name) if assignment.name in self.reclaimable else None
+        return min(assignment.count, self.needed(pod_set)) if pod_set else assignment.count
+
+    def charge(self) -> Usage:
+        """What it takes from its ClusterQueue while it holds quota."""
+        usage: dict[tuple[str, str], int] = {}
+        for each in self.admission.assignments if self.admission else ():
+            slots = self.slots(each)
+            for resource, flavor in each.flavors.items():
+                amount = each.usage.get(resource, 0)
+                if slots != each.count:
+                    amount = -(-amount * slots // each.count)
+                usage[flavor, resource] = usage.get((flavor, resource), 0) + amount
+        return usage
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "Workload":
+        spec, status = obj.get("spec") or {}, obj.get("status") or {}
+        pod_sets = tuple(map(PodSet.parse, spec.get("podSets") or ()))
+        ref, admission = spec.get("priorityClassRef"), status.get("admission")
+        return cls(
+            Meta.parse(obj),
+            intern(spec.get("queueName") or ""),
+            pod_sets,
+            spec.get("priority") or 0,
+            PriorityClassRef(ref["group"], ref["kind"], ref["name"]) if ref else None,
+            spec.get("active") is not False,
+            spec.get("maximumExecutionTimeSeconds"),
+            parse_conditions(obj),
+            Admission.parse(admission, {p.name: p.count for p in pod_sets}) if admission else None,
+            tuple(map(CheckState.parse, status.get("admissionChecks") or ())),
+            {each["name"]: each["count"] for each in status.get("reclaimablePods") or ()} or EMPTY,
+            dig(status, "requeueState", "count"),
+            parse_optional_time(dig(status, "requeueState", "requeueAt")),
+            status.get("accumulatedPastExecutionTimeSeconds"),
+            {
+                (each["reason"], each.get("underlyingCause") or ""): each["count"]
+                for each in dig(status, "schedulingStats", "evictions") or ()
+            }
+            or EMPTY,
+            {
+                intern(each["name"]): to_amounts(each.get("resources"))
+                for each in status.get("resourceRequests") or ()
+            }
+            or EMPTY,
+            tuple(each["name"] for each in status.get("unhealthyNodes") or ()),
+            _shared_fields(obj),
+        )
+
+
+def _shared_fields(obj: Obj) -> tuple[str, ...]:
+    return tuple(
+        intern(field[2:])
+        for entry in obj["metadata"].get("managedFields") or ()
+        if (entry.get("manager"), entry.get("operation")) != (ADMISSION_MANAGER, "Apply")
+        for field in dig(entry, "fieldsV1", "f:status") or ()
+        if field != "."
+    )

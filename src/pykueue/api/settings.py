@@ -1,0 +1,70 @@
+"""The part of the Configuration that decisions depend on. Durations are in seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import TYPE_CHECKING, Literal
+
+from pykueue.api.objects import Obj
+
+if TYPE_CHECKING:
+    from pykueue.api.job_kinds import Declaration
+
+
+@dataclass(frozen=True, slots=True)
+class PodsReadySettings:
+    timeout: float = 1800
+    recovery_timeout: float | None = 1800  # None for no limit
+    block_admission: bool = False
+    requeue_by: Literal["Eviction", "Creation"] = "Eviction"
+    backoff_limit: int | None = None
+    backoff_base: float = 60
+    backoff_max: float = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class UsageSettings:
+    """Admission fair sharing."""
+
+    half_life: float
+    sampling_interval: float = 300
+    weights: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Transformation:
+    input: str
+    outputs: Mapping[str, Fraction]
+    replaces: bool = False
+    multiply_by: str | None = None
+
+
+def namespaces_except(*names: str) -> Obj:
+    rule = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": list(names)}
+    return {"matchExpressions": [rule]}
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    namespace: str = "kueue-system"
+    manage_jobs_without_queue_name: bool = False
+    managed_namespaces: Obj = field(
+        default_factory=lambda: namespaces_except("kube-system", "kueue-system")
+    )
+    frameworks: tuple[str, ...] = ("batch/job",)
+    external_frameworks: tuple[str, ...] = ()  # each Kind.version.group
+    job_kinds: "tuple[Declaration, ...]" = ()
+    label_keys_to_copy: tuple[str, ...] = ()
+    pods_ready: PodsReadySettings | None = PodsReadySettings()
+    fair_sharing: tuple[str, ...] = ()  # the preemption strategies; none means off
+    admission_fair_sharing: UsageSettings | None = None
+    excluded_resource_prefixes: tuple[str, ...] = ()
+    ignore_undeclared_resources: bool = False
+    transformations: tuple[Transformation, ...] = ()
+    retain_finished: float | None = None
+    retain_deactivated: float | None = None
+    disabled_gates: frozenset[str] = frozenset()
+
+    def enabled(self, gate: str) -> bool:
+        """Ask only about gates that are on by default."""
+        return gate not in self.disabled_gates

@@ -1,0 +1,22 @@
+"""Moments are seconds since the epoch. The API stores whole seconds."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+
+
+@lru_cache(maxsize=4096)
+def parse_time(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def parse_optional_time(text: str | None) -> float | None:
+    return parse_time(text) if text else None
+
+
+def format_time(moment: float) -> str:
+    return _format_second(int(moment))
+
+
+@lru_cache(maxsize=4096)
+def _format_second(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

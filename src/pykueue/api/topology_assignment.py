@@ -1,0 +1,113 @@
+"""Where the pods of a pod set go, and the compact form that v1beta2 stores this in.
+
+The order of the domains matters: pods fill them by rank.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from os.path import commonprefix
+from typing import NamedTuple, TypeAlias
+
+import orjson
+
+from pykueue.api import names
+from pykueue.api.objects import Obj, dig, without_blanks
+from pykueue.api.records.cluster import Pod
+
+Values: TypeAlias = tuple[str, ...]
+"""A domain, named by one label value for each level."""
+Share: TypeAlias = tuple[Values, int]
+"""A domain, and how many pods it gets."""
+
+# The CRD's limits.
+MAX_SLICES = 1_000
+MAX_SLICE_DOMAINS = 100_000
+
+_WORTH_SPLITTING = 16  # with fewer domains, a second slice costs more than it saves
+
+
+class Placement(NamedTuple):
+    levels: tuple[str, ...]
+    domains: tuple[Share, ...]
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return sum(count for _, count in self.domains)
+
+    @property
+    def names_nodes(self) -> bool:
+        return self.levels[-1:] == (names.HOSTNAME_LABEL,)
+
+    def first(self, count: int) -> "Placement":
+        """The part that the pods of the lowest ranks take."""
+        kept = []
+        for values, share in self.domains:
+            if count > 0:
+                kept.append((values, min(share, count)))
+            count -= share
+        return Placement(self.levels, tuple(kept))
+
+
+def pinned_values(pod: Pod, levels: Sequence[str]) -> Values:
+    """The domain that a pod's node selector names. A level that it leaves open is empty."""
+    selector = dig(pod.body, "spec", "nodeSelector") or {}
+    return tuple([selector.get(level, "") for level in levels])
+
+
+def decode(assignment: Obj) -> Placement:
+    domains: list[Share] = []
+    for piece in assignment.get("slices") or ():
+        size, counts = piece["domainCount"], piece["podCounts"]
+        columns = [_decode_column(column, size) for column in piece["valuesPerLevel"]]
+        shares = counts.get("individual") or [counts["universal"]] * size
+        domains += zip(zip(*columns, strict=True), shares, strict=True)
+    return Placement(tuple(assignment["levels"]), tuple(domains))
+
+
+def _decode_column(column: Obj, size: int) -> list[str]:
+    parts = column.get("individual")
+    if parts is None:
+        return [column["universal"]] * size
+    prefix, suffix = parts.get("prefix") or "", parts.get("suffix") or ""
+    return [prefix + root + suffix for root in parts["roots"]]
+
+
+def encode(placement: Placement) -> Obj:
+    """The shortest of the forms tried, since a Workload must fit in one etcd value."""
+    forms = ([_encode_slice(run) for run in runs] for runs in _splits(placement.domains))
+    slices = min(forms, key=lambda form: len(orjson.dumps(form)))
+    return {"levels": list(placement.levels), "slices": slices}
+
+
+def _splits(domains: Sequence[Share]) -> Iterator[list[Sequence[Share]]]:
+    """All in one run; or a run for each node pool, whose names differ only after the last dash."""
+    yield _chunks(domains)
+    if len(domains) >= _WORTH_SPLITTING:
+        pools = groupby(domains, lambda share: share[0][-1].rpartition("-")[0])
+        runs = [run for _, pool in pools for run in _chunks(list(pool))]
+        if 1 < len(runs) <= min(MAX_SLICES, len(domains) // 2):
+            yield runs
+
+
+def _chunks(domains: Sequence[Share]) -> list[Sequence[Share]]:
+    return [domains[i : i + MAX_SLICE_DOMAINS] for i in range(0, len(domains), MAX_SLICE_DOMAINS)]
+
+
+def _encode_slice(domains: Sequence[Share]) -> Obj:
+    counts = [count for _, count in domains]
+    columns = zip(*(values for values, _ in domains), strict=True)
+    return {
+        "domainCount": len(domains),
+        "valuesPerLevel": [_encode_column(column) for column in columns],
+        "podCounts": {"universal": counts[0]} if len(set(counts)) == 1 else {"individual": counts},
+    }
+
+
+def _encode_column(values: Sequence[str]) -> Obj:
+    if len(set(values)) == 1:
+        return {"universal": values[0]}
+    suffix = commonprefix([value[::-1] for value in values])[::-1]
+    stems = [value.removesuffix(suffix) for value in values]
+    prefix = commonprefix(stems)
+    roots = [stem.removeprefix(prefix) for stem in stems]
+    return {"individual": without_blanks({"prefix": prefix, "suffix": suffix, "roots": roots})}

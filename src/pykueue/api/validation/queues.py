@@ -1,0 +1,139 @@
+"""What the CRDs cannot check of ClusterQueues, Cohorts and ResourceFlavors."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from pykueue.api.faults import Fault
+from pykueue.api.objects import Obj, dig
+from pykueue.api.quantity import parse_quantity
+from pykueue.api.validation.scalars import amount_fault
+from pykueue.api.validation.syntax import (
+    at,
+    label_key_fault,
+    label_value_fault,
+    labels_faults,
+    quoted,
+    selector_faults,
+    toleration_faults,
+)
+
+_GROUPS = "spec.resourceGroups"
+_MOST_IN_A_QUEUE = 256  # flavors, and covered resources
+_MOST_QUOTAS_IN_A_GROUP = 512
+
+
+def cluster_queue_faults(spec: Obj) -> Iterator[Fault]:
+    groups = spec.get("resourceGroups") or []
+    yield from _group_faults(groups)
+    yield from _size_faults(groups)
+    for path, quota in _quotas(groups):
+        yield from _quota_faults(path, quota, None if spec.get("cohortName") else "cohort")
+        lent, owned = quota.get("lendingLimit", 0), quota["nominalQuota"]
+        valid = not (amount_fault(lent) or amount_fault(owned))
+        if valid and parse_quantity(lent) > parse_quantity(owned):
+            message = f"{lent} must be less than or equal to the nominalQuota, {owned}"
+            yield Fault(f"{path}.lendingLimit", message)
+    yield from selector_faults("spec.namespaceSelector", spec.get("namespaceSelector"))
+    yield from _weight_faults(spec)
+    flavors = {flavor["name"] for group in groups for flavor in group["flavors"]}
+    for index, check in enumerate(dig(spec, "admissionChecksStrategy", "admissionChecks") or ()):
+        for place, name in enumerate(check.get("onFlavors") or ()):
+            if name not in flavors:
+                yield Fault(
+                    f"spec.admissionChecksStrategy.admissionChecks[{index}].onFlavors[{place}]",
+                    f"Unsupported value: {quoted(name)} is not a flavor in {_GROUPS}",
+                )
+
+
+def cluster_queue_change_faults(spec: Obj, before: Obj) -> Iterator[Fault]:
+    if spec.get("concurrentAdmissionPolicy") != before.get("concurrentAdmissionPolicy"):
+        yield Fault("spec.concurrentAdmissionPolicy", "field is immutable")
+
+
+def cohort_faults(spec: Obj) -> Iterator[Fault]:
+    groups = spec.get("resourceGroups") or []
+    yield from _group_faults(groups)
+    for path, quota in _quotas(groups):
+        yield from _quota_faults(path, quota, None if spec.get("parentName") else "parent")
+    yield from _weight_faults(spec)
+
+
+def flavor_faults(spec: Obj) -> Iterator[Fault]:
+    yield from labels_faults("spec.nodeLabels", spec.get("nodeLabels"))
+    yield from toleration_faults("spec.tolerations", spec.get("tolerations"))
+    seen = set()
+    for index, taint in enumerate(spec.get("nodeTaints") or ()):
+        path = f"spec.nodeTaints[{index}]"
+        yield from at(f"{path}.key", label_key_fault(taint["key"]))
+        yield from at(f"{path}.value", label_value_fault(taint.get("value", "")))
+        if (taint["key"], taint["effect"]) in seen:
+            yield Fault(path, "Duplicate value: taints must be unique by key and effect pair")
+        seen.add((taint["key"], taint["effect"]))
+
+
+def _group_faults(groups: list[Obj]) -> Iterator[Fault]:
+    resources: set[str] = set()
+    flavors: set[str] = set()
+    for index, group in enumerate(groups):
+        covered = group["coveredResources"]
+        for place, name in enumerate(covered):
+            path = f"{_GROUPS}[{index}].coveredResources[{place}]"
+            yield from at(path, label_key_fault(name), _repeat_fault(name, resources))
+        for place, flavor in enumerate(group["flavors"]):
+            path = f"{_GROUPS}[{index}].flavors[{place}]"
+            yield from at(f"{path}.name", _repeat_fault(flavor["name"], flavors))
+            for position, (quota, name) in enumerate(
+                zip(flavor["resources"], covered, strict=False)
+            ):
+                if quota["name"] != name:
+                    yield Fault(
+                        f"{path}.resources[{position}].name",
+                        f"{quoted(quota['name'])} must match the name in coveredResources, "
+                        f"{quoted(name)}: list them in the same order",
+                    )
+
+
+def _repeat_fault(name: str, seen: set[str]) -> str | None:
+    if name in seen:
+        return f"Duplicate value: {quoted(name)} may be listed once, in one resource group"
+    seen.add(name)
+    return None
+
+
+def _size_faults(groups: list[Obj]) -> Iterator[Fault]:
+    for field in ("flavors", "coveredResources"):
+        if (total := sum(len(group[field]) for group in groups)) > _MOST_IN_A_QUEUE:
+            yield Fault(_GROUPS, f"has {total} {field} in all, and may have {_MOST_IN_A_QUEUE}")
+    for index, group in enumerate(groups):
+        total = sum(len(flavor["resources"]) for flavor in group["flavors"])
+        if total > _MOST_QUOTAS_IN_A_GROUP:
+            yield Fault(
+                f"{_GROUPS}[{index}]",
+                f"has {total} flavor-resource combinations, and may have {_MOST_QUOTAS_IN_A_GROUP}",
+            )
+
+
+def _quotas(groups: list[Obj]) -> Iterator[tuple[str, Obj]]:
+    for index, group in enumerate(groups):
+        for place, flavor in enumerate(group["flavors"]):
+            for position, quota in enumerate(flavor["resources"]):
+                yield f"{_GROUPS}[{index}].flavors[{place}].resources[{position}]", quota
+
+
+def _quota_faults(path: str, quota: Obj, lacking: str | None) -> Iterator[Fault]:
+    """`lacking` names what it would share with, if it has none."""
+    yield from at(f"{path}.nominalQuota", amount_fault(quota["nominalQuota"]))
+    for limit in ("borrowingLimit", "lendingLimit"):
+        if limit in quota:
+            alone = lacking and f"must be nil when {lacking} is empty"
+            yield from at(f"{path}.{limit}", amount_fault(quota[limit]), alone)
+
+
+def _weight_faults(spec: Obj) -> Iterator[Fault]:
+    weight = dig(spec, "fairSharing", "weight")
+    if weight is None:
+        return
+    if fault := amount_fault(weight):
+        yield Fault("spec.fairSharing.weight", fault)
+    elif parse_quantity(weight) == Fraction(1, 10**9):  # all that is smaller rounds up to this
+        yield Fault("spec.fairSharing.weight", "must be 0, or greater than 1n")

@@ -1,0 +1,111 @@
+"""The entry points. They take v1beta2 objects as plain JSON."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import orjson
+
+from pykueue.api import names
+from pykueue.api.faults import Fault
+from pykueue.api.objects import Obj, dig, ensure
+from pykueue.api.settings import Settings
+from pykueue.api.validation import queues
+from pykueue.api.validation.admission_gates import admission_gate_faults
+from pykueue.api.validation.pod_template import unknown_fields, without_nulls
+from pykueue.api.validation.workload_changes import change_faults
+from pykueue.api.validation.workload_spec import pod_sets_faults
+from pykueue.api.validation.workload_status import status_faults
+
+DEFAULTED_KINDS = ("ClusterQueue", "ResourceFlavor", "Workload")
+VALIDATED_KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Workload")
+MAX_REPORTED = 50
+
+_SPEC_FAULTS = {
+    "ClusterQueue": queues.cluster_queue_faults,
+    "Cohort": queues.cohort_faults,
+    "ResourceFlavor": queues.flavor_faults,
+}
+
+
+def default_object(obj: Obj, old: Obj | None, settings: Settings) -> None:
+    """In place. The API server has not checked the object's types yet."""
+    if old is not None:
+        return
+    if obj["kind"] == "Workload":
+        spec = obj.get("spec")
+        pod_sets = spec.get("podSets") if isinstance(spec, dict) else None
+        for pod_set in pod_sets if isinstance(pod_sets, list) else ():
+            if isinstance(pod_set, dict) and "template" in pod_set:
+                pod_set["template"] = without_nulls(pod_set["template"])
+                if not settings.enabled("PartialAdmission"):
+                    pod_set.pop("minCount", None)
+    elif obj["kind"] in DEFAULTED_KINDS:
+        finalizers = dig(obj, "metadata", "finalizers") or []
+        if names.IN_USE_FINALIZER not in finalizers:
+            ensure(obj, "metadata")["finalizers"] = [*finalizers, names.IN_USE_FINALIZER]
+
+
+def validate_object(obj: Obj, old: Obj | None, settings: Settings) -> list[Fault]:
+    """For an object that has passed its CRD's schema.
+
+    An update is not refused for a fault that the object had already. One that got in while the
+    webhook was off can then still be deactivated, mended bit by bit, and rid of its finalizers.
+    """
+    faults = list(_own_faults(obj, old, settings))
+    if old is not None and faults:
+        had = set(_own_faults(old, None, settings))
+        faults = [fault for fault in faults if fault not in had]
+    if obj["kind"] == "Workload":
+        if old is not None:
+            faults += change_faults(obj, old)
+        if settings.enabled("AdmissionGatedBy"):
+            before = None if old is None else _annotations(old)
+            faults += admission_gate_faults(_annotations(obj), before)
+    elif obj["kind"] == "ClusterQueue" and old is not None:
+        faults += queues.cluster_queue_change_faults(_spec(obj), _spec(old))
+    return faults[:MAX_REPORTED]
+
+
+def object_warnings(obj: Obj, old: Obj | None) -> list[str]:
+    """What is accepted and has no effect. Said once, when the spec is written."""
+    if old is not None and _spec(old) == _spec(obj):
+        return []
+    return list(islice(_warnings(obj), MAX_REPORTED))
+
+
+def _own_faults(obj: Obj, old: Obj | None, settings: Settings) -> Iterable[Fault]:
+    spec = _spec(obj)
+    if obj["kind"] in _SPEC_FAULTS:
+        yield from _SPEC_FAULTS[obj["kind"]](spec)
+    elif obj["kind"] == "Workload":
+        pod_sets = spec.get("podSets") or []
+        # Python takes True for 1, so only a match of the JSON shows that no type has changed.
+        if old is None or orjson.dumps(pod_sets) != orjson.dumps(_spec(old).get("podSets")):
+            yield from pod_sets_faults(pod_sets, _is_elastic(obj), settings)
+        yield from status_faults(obj.get("status") or {}, pod_sets)
+
+
+def _warnings(obj: Obj) -> Iterator[str]:
+    spec = _spec(obj)
+    for field in ("concurrentAdmissionPolicy", "preemptionGates"):
+        if spec.get(field):
+            yield f"spec.{field} has no effect: pykueue does not have that feature"
+    if obj["kind"] == "Workload" and _is_elastic(obj):
+        yield f"{names.ELASTIC_JOB_ANNOTATION} has no effect: pykueue has no Workload slices"
+    for index, pod_set in enumerate(spec.get("podSets") or ()):
+        path = f"spec.podSets[{index}]"
+        yield from unknown_fields(f"{path}.template", pod_set["template"])
+        if (dig(pod_set, "topologyRequest", "subGroupCount") or 0) < 0:
+            yield f"{path}.topologyRequest.subGroupCount should not be negative"
+
+
+def _spec(obj: Obj) -> Obj:
+    return obj.get("spec") or {}
+
+
+def _annotations(obj: Obj) -> Obj:
+    return dig(obj, "metadata", "annotations") or {}
+
+
+def _is_elastic(obj: Obj) -> bool:
+    return _annotations(obj).get(names.ELASTIC_JOB_ANNOTATION) == "true"

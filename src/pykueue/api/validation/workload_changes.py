@@ -1,0 +1,93 @@
+"""Which updates of a Workload are allowed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pykueue.api.faults import Fault
+from pykueue.api.objects import Obj, dig
+from pykueue.api.quantity import parse_quantity
+from pykueue.api.validation.pod_template import same_template
+from pykueue.api.validation.scalars import scalar_fault
+from pykueue.api.validation.workload_status import reserves_quota
+
+_WHILE_RESERVED = "field is immutable while the Workload holds quota: deactivate it first"
+
+
+def change_faults(obj: Obj, old: Obj) -> Iterator[Fault]:
+    status, before = obj.get("status") or {}, old.get("status") or {}
+    if reserves_quota(before):
+        yield from _pod_set_faults(*(dig(each, "spec", "podSets") or [] for each in (obj, old)))
+        if reserves_quota(status):
+            yield from _reclaimable_faults(status, before)
+    given, had = status.get("admission"), before.get("admission")
+    if given is not None and had is not None and given != had and _grant(given) != _grant(had):
+        yield Fault("status.admission", "field is immutable: it can only be set and removed")
+    ready = _updates_of_ready_checks(before)
+    for name, updates in _updates_of_ready_checks(status).items():
+        if ready.get(name, updates) != updates:
+            path = f"status.admissionChecks[{name}].podSetUpdates"
+            yield Fault(path, "field is immutable while the check is Ready")
+    cluster = status.get("clusterName")
+    nominated = before.get("nominatedClusterNames") or ()
+    if cluster is not None and "clusterName" not in before and cluster not in nominated:
+        message = "when setting clusterName it must be one of the nominatedClusterNames"
+        yield Fault("status.clusterName", message)
+
+
+def _pod_set_faults(pod_sets: list[Obj], before: list[Obj]) -> Iterator[Fault]:
+    """Only a count may change, and only downwards: the admission still covers that."""
+    if len(pod_sets) != len(before):
+        yield Fault("spec.podSets", _WHILE_RESERVED)
+        return
+    for index, (new, old) in enumerate(zip(pod_sets, before, strict=True)):
+        changed = {
+            "name": new.get("name") != old.get("name"),
+            "count": new.get("count", 1) > old.get("count", 1),
+            "minCount": new.get("minCount") != old.get("minCount"),
+            "topologyRequest": _topology_request(new) != _topology_request(old),
+            "template": not same_template(new["template"], old["template"]),
+        }
+        for field in filter(changed.get, changed):
+            yield Fault(f"spec.podSets[{index}].{field}", _WHILE_RESERVED)
+
+
+def _topology_request(pod_set: Obj) -> Obj | None:
+    request = pod_set.get("topologyRequest")
+    return request and {name: value for name, value in request.items() if value != []}
+
+
+def _reclaimable_faults(status: Obj, before: Obj) -> Iterator[Fault]:
+    counts = {entry["name"]: entry["count"] for entry in status.get("reclaimablePods") or ()}
+    for entry in before.get("reclaimablePods") or ():
+        name, path = entry["name"], f"status.reclaimablePods[{entry['name']}]"
+        if name not in counts:
+            yield Fault(path, "cannot be removed while the Workload holds quota")
+        elif counts[name] < entry["count"]:
+            yield Fault(f"{path}.count", f"cannot be less than {entry['count']}")
+
+
+def _grant(admission: Obj) -> Any:
+    """An admission less its placement, which moves when a node fails."""
+    return admission.get("clusterQueue"), [
+        (
+            each.get("name"),
+            each.get("count"),
+            each.get("flavors") or {},
+            {
+                name: value if scalar_fault("quantity", value) else parse_quantity(value)
+                for name, value in (each.get("resourceUsage") or {}).items()
+            },
+        )
+        for each in admission.get("podSetAssignments") or ()
+    ]
+
+
+def _updates_of_ready_checks(status: Obj) -> dict[str, list[Obj]]:
+    return {
+        check["name"]: [
+            {field: value for field, value in update.items() if value}
+            for update in check.get("podSetUpdates") or ()
+        ]
+        for check in status.get("admissionChecks") or ()
+        if check["state"] == "Ready"
+    }
