@@ -1,0 +1,64 @@
+"""Whether a queue can admit, and if not, why."""
+
+from collections.abc import Iterator
+
+from pykueue.api.decisions import Activity
+from pykueue.api.records.queues import ClusterQueue
+from pykueue.scheduling.catalog import Catalog
+from pykueue.scheduling.reasons import Cause, Obstacle
+from pykueue.scheduling.state import MISSING, Local, Queue
+
+_LOCAL_REASONS = {
+    Cause.NO_LOCAL_QUEUE: "LocalQueueDoesNotExist",
+    Cause.LOCAL_QUEUE_STOPPED: "Stopped",
+    Cause.NO_CLUSTER_QUEUE: "ClusterQueueDoesNotExist",
+    Cause.CLUSTER_QUEUE_INACTIVE: "ClusterQueueIsInactive",
+}
+
+
+def queue_activity(
+    record: ClusterQueue | None, catalog: Catalog, flaw: Activity | None
+) -> Activity:
+    """`flaw` is what is wrong with the cohorts above it."""
+    if record is None:
+        return MISSING
+    faults = list(_faults(record, catalog)) + ([(flaw.reason, flaw.message)] if flaw else [])
+    if not faults:
+        return Activity(True, "Ready", "Can admit new workloads")
+    return Activity(False, faults[0][0], "; ".join(message for _, message in faults))
+
+
+def _faults(record: ClusterQueue, catalog: Catalog) -> Iterator[tuple[str, str]]:
+    spec, checks = record.spec, catalog.checks
+    if record.meta.deleting:
+        yield "Terminating", "it is being deleted"
+    if spec.stop_policy != "None":
+        yield "Stopped", f"it is stopped by the stopPolicy {spec.stop_policy}"
+    if missing := [name for name in spec.flavors if name not in catalog.flavors]:
+        yield "FlavorNotFound", f"there is no ResourceFlavor {', '.join(missing)}"
+    if missing := [name for name in sorted(spec.checks) if name not in checks]:
+        yield "AdmissionCheckNotFound", f"there is no AdmissionCheck {', '.join(missing)}"
+    if idle := [name for name in sorted(spec.checks) if name in checks and not checks[name].active]:
+        yield "AdmissionCheckInactive", f"AdmissionCheck {', '.join(idle)} is not active"
+    for flavor in spec.flavors:
+        topology = catalog.topology_of(flavor)
+        if topology and topology not in catalog.topologies:
+            yield "TopologyNotFound", f"there is no Topology {topology} for flavor {flavor}"
+
+
+def local_obstacle(local: Local, queue: Queue | None) -> Obstacle | None:
+    if local.record is None or queue is None:
+        return Obstacle(Cause.NO_LOCAL_QUEUE, local.key[1])
+    if local.record.stop_policy != "None":
+        return Obstacle(Cause.LOCAL_QUEUE_STOPPED, local.key[1])
+    if queue.record is None:
+        return Obstacle(Cause.NO_CLUSTER_QUEUE, queue.name)
+    if not queue.activity.active:
+        return Obstacle(Cause.CLUSTER_QUEUE_INACTIVE, queue.name, queue.activity.message)
+    return None
+
+
+def local_activity(obstacle: Obstacle | None) -> Activity:
+    if obstacle is None:
+        return Activity(True, "Ready", "Can submit new workloads")
+    return Activity(False, _LOCAL_REASONS[obstacle.cause], str(obstacle))

@@ -1,0 +1,71 @@
+"""The objects that queues refer to by name, and whether a flavor suits a pod set."""
+
+from pykueue.api import names
+from pykueue.api.objects import Obj, dig
+from pykueue.api.records.meta import Resource
+from pykueue.api.records.queues import AdmissionCheck, ClusterQueueSpec, ResourceFlavor, Topology
+from pykueue.api.selectors import Labels, meets, selects, untolerated_taint
+from pykueue.api.settings import Settings
+from pykueue.scheduling.reasons import Cause, Obstacle
+from pykueue.scheduling.topology.cache import TopologyCache
+
+
+class Catalog:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.flavors: dict[str, ResourceFlavor] = {}
+        self.topologies: dict[str, Topology] = {}
+        self.checks: dict[str, AdmissionCheck] = {}
+        self.namespaces: dict[str, Resource] = {}
+        self.nodes = TopologyCache(settings)
+
+    def topology_of(self, flavor: str) -> str | None:
+        found = self.flavors.get(flavor)
+        return (
+            found.topology if found and self.settings.enabled("TopologyAwareScheduling") else None
+        )
+
+    def provisioned_flavors(self, spec: ClusterQueueSpec) -> frozenset[str]:
+        return frozenset(
+            flavor
+            for name, flavors in spec.checks.items()
+            if name in self.checks
+            and self.checks[name].controller == names.PROVISIONING_REQUEST_CONTROLLER
+            for flavor in flavors or spec.flavors
+        )
+
+    def admits_from(self, spec: ClusterQueueSpec, namespace: str) -> bool:
+        selector, found = spec.namespace_selector, self.namespaces.get(namespace)
+        if found is None:
+            # Not seen yet, so only a selector that asks nothing is sure to select it.
+            return selector is not None and not any(selector.values())
+        return selects(selector, found.meta.labels)
+
+
+def flavor_objection(flavor: ResourceFlavor, pod: Obj) -> Obstacle | None:
+    """Why pods of this spec may not run on the flavor's nodes."""
+    try:
+        if flavor.taints:
+            tolerations = [*(pod.get("tolerations") or ()), *flavor.tolerations]
+            if taint := untolerated_taint(flavor.taints, tolerations):
+                return Obstacle(Cause.TAINT, taint["key"])
+        if flavor.node_labels and not _accepts(pod, flavor.node_labels):
+            labels = ", ".join(f"{k}={v}" for k, v in sorted(flavor.node_labels.items()))
+            return Obstacle(Cause.SELECTOR, detail=labels)
+    except (AttributeError, KeyError, TypeError):
+        # The CRD does not check the template, so one that skipped the webhook can hold anything.
+        return Obstacle(Cause.INVALID, detail="its tolerations or choice of nodes are malformed")
+    return None
+
+
+def _accepts(pod: Obj, labels: Labels) -> bool:
+    """Rules about labels that the flavor does not set are left to the pods' own scheduler."""
+    selector = pod.get("nodeSelector") or {}
+    if any(labels.get(key, value) != value for key, value in selector.items()):
+        return False
+    required = "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"
+    terms = dig(pod, *required, "nodeSelectorTerms")
+    return not terms or any(
+        all(meets(r, labels) for r in term.get("matchExpressions") or () if r["key"] in labels)
+        for term in terms
+    )

@@ -1,0 +1,72 @@
+"""The order in which the heads of one cycle are served."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from heapq import merge
+from operator import itemgetter
+
+from pykueue.api.settings import Settings
+from pykueue.scheduling.backlog import Lane, Rank
+from pykueue.scheduling.judge import Judge, Verdict
+from pykueue.scheduling.quota import QuotaNode, Share
+from pykueue.scheduling.state import Entry, Queue
+
+
+@dataclass(slots=True, eq=False)
+class Contender:
+    entry: Entry
+    lane: Lane
+    rank: Rank
+    queue: Queue
+    judge: Judge
+    verdict: Verdict
+    after: list["Contender"] = field(default_factory=list)  # go first, whatever the order says
+    defers: bool = False  # to Workloads of its own queue that outrank it and are yet to be judged
+
+
+def in_order(contenders: Iterable[Contender], settings: Settings) -> Iterator[Contender]:
+    """Under fair sharing, each is chosen only once those before it have been served."""
+    if not settings.fair_sharing:
+        return iter(
+            sorted(contenders, key=lambda c: (c.verdict.choice.level, _seniority(c, settings)))
+        )
+    of_queue: dict[QuotaNode, list[Contender]] = {}
+    below: dict[QuotaNode | None, dict[QuotaNode, None]] = {}
+    for contender in contenders:
+        of_queue.setdefault(contender.queue, []).append(contender)
+        for node in contender.queue.path():
+            below.setdefault(node.parent, {})[node] = None
+    return _Tournament(of_queue, below, settings).winners(None)
+
+
+def _seniority(contender: Contender, settings: Settings) -> tuple[int, float, str]:
+    urgency, since, uid, _ = contender.rank
+    return urgency if settings.enabled("PrioritySortingWithinCohort") else 0, since, uid
+
+
+@dataclass(slots=True)
+class _Tournament:
+    """Each cohort sends up the head of whichever child would have the lowest share with it."""
+
+    of_queue: Mapping[QuotaNode, list[Contender]]
+    below: Mapping[QuotaNode | None, Iterable[QuotaNode]]
+    settings: Settings
+
+    def winners(self, node: QuotaNode | None) -> Iterator[Contender]:
+        if node and node in self.of_queue:
+            return iter(self.of_queue[node])
+        # A child's share moves only when one of its own is served, and that is when merge asks.
+        streams = map(self._scored, self.below.get(node, ()))
+        return map(itemgetter(1), merge(*streams, key=itemgetter(0)))
+
+    def _scored(
+        self, child: QuotaNode
+    ) -> Iterator[tuple[tuple[bool, Share, tuple[int, float, str]], Contender]]:
+        favours_owners = self.settings.enabled("FairSharingPrioritizeNonBorrowing")
+        for contender in self.winners(child):
+            usage = contender.verdict.choice.usage
+            contender.queue.charge(usage)
+            borrows = favours_owners and child.parent is not None and child.borrows_any(usage)
+            share = child.share()
+            contender.queue.charge(usage, -1)
+            yield (borrows, share, _seniority(contender, self.settings)), contender

@@ -1,0 +1,1 @@
+"""Finding whom to evict so that a Workload fits."""

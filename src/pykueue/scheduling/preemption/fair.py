@@ -1,0 +1,185 @@
+"""Victims under fair sharing: from the branch with the highest share, if that evens things out."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from pykueue.api.settings import Settings
+from pykueue.scheduling.preemption.search import (
+    FAIR_SHARING,
+    IN_QUEUE,
+    RECLAMATION,
+    Search,
+    Victim,
+    lift,
+)
+from pykueue.scheduling.quota import QuotaNode, Share
+from pykueue.scheduling.state import Holding, Queue
+
+BY_FINAL_SHARE = "LessThanOrEqualToFinalShare"
+
+
+class Pool:
+    """The candidates that are left, in the part of the tree that leads to them."""
+
+    def __init__(self, home: Queue, candidates: Mapping[Queue, Iterator[Holding]]) -> None:
+        self._home, self._rest = home, candidates
+        self._home_path = list(home.path())
+        self.next_of: dict[Queue, Holding] = {}
+        self._below: dict[QuotaNode, dict[QuotaNode, None]] = {}
+        for queue, stream in candidates.items():
+            if first := next(stream, None):
+                self.next_of[queue] = first
+                for node in queue.path():
+                    if node.parent:
+                        self._below.setdefault(node.parent, {})[node] = None
+
+    def pop(self, queue: Queue) -> Holding:
+        holding = self.next_of.pop(queue)
+        if following := next(self._rest[queue], None):
+            self.next_of[queue] = following
+        return holding
+
+    def richest(self, node: QuotaNode | None = None) -> Queue | None:
+        """Go down by the highest share to a queue that borrows, or to the preemptor's."""
+        node = node or self._home_path[-1]
+        if isinstance(node, Queue):
+            return node if node in self.next_of else None
+        children = self._below.get(node, {})
+        for child in [child for child in children if not self._is_open(child)]:
+            del children[child]
+        while children:
+            shares = {child: child.share() for child in children}
+            highest = max(shares.values())
+            best = min((c for c in children if shares[c] == highest), key=self._tie_break)
+            if found := self.richest(best):
+                return found
+            del children[best]
+        return None
+
+    def _is_open(self, node: QuotaNode) -> bool:
+        if isinstance(node, Queue) and node not in self.next_of:
+            return False
+        return node in self._home_path or node.borrows_any(node.total)
+
+    def _tie_break(self, node: QuotaNode) -> tuple[object, ...]:
+        if not isinstance(node, Queue):
+            return 0, node.name
+        staying, *rest = self.next_of[node].exposure
+        return 1, staying, node is self._home, *rest
+
+
+class FairSearch:
+    def __init__(self, search: Search, settings: Settings) -> None:
+        self._search, self._settings = search, settings
+        self._home = search.preemptor.queue
+        self._home_path = list(self._home.path())
+        self._passed_over: dict[Queue, list[Holding]] = {}
+
+    def victims(self) -> tuple[Victim, ...]:
+        search = self._search
+        found = self._first_pass() or (len(self._settings.fair_sharing) > 1 and self._second_pass())
+        if found:
+            search.spare(needed=self._is_unjust)
+        victims = search.restore()
+        return victims if found else ()
+
+    @contextmanager
+    def _admitted(self) -> Iterator[None]:
+        """Shares are compared as they would be with the preemptor running."""
+        self._home.charge(self._search.usage)
+        try:
+            yield
+        finally:
+            self._home.charge(self._search.usage, -1)
+
+    def _first_pass(self) -> bool:
+        search, home = self._search, self._home
+        queues = [home]
+        if home.spec.reclaim_within_cohort != "Never":
+            nodes = self._home_path[-1].subtree()
+            others = (node for node in nodes if isinstance(node, Queue) and node is not home)
+            queues += [queue for queue in others if queue.borrows_any(search.contested)]
+        pool = Pool(home, {queue: search.candidates(queue) for queue in queues})
+        entitled = self._settings.enabled("FairSharingPreemptWithinNominal") and not any(
+            home.borrows(slot, search.usage.get(slot, 0)) for slot in search.contested
+        )
+        while pool.next_of:
+            with self._admitted():
+                queue = pool.richest()
+                if queue is None:
+                    break
+                if queue is home or entitled:
+                    search.take(pool.pop(queue), IN_QUEUE if queue is home else RECLAMATION)
+                elif not self._take_fairly(pool, queue):
+                    continue
+            if search.fits():
+                return True
+        return False
+
+    def _take_fairly(self, pool: Pool, queue: Queue) -> bool:
+        ours, theirs = self._branches(queue)
+        our_share, their_share = ours.share(), theirs.share()
+        while queue in pool.next_of:
+            holding = pool.pop(queue)
+            if self._settings.fair_sharing[0] == BY_FINAL_SHARE:
+                is_fair = our_share <= their_share and our_share <= _share_without(theirs, holding)
+            else:
+                is_fair = our_share < their_share
+            if is_fair:
+                self._search.take(holding, FAIR_SHARING)
+                return True
+            self._passed_over.setdefault(queue, []).append(holding)
+        return False
+
+    def _second_pass(self) -> bool:
+        """One more victim from each queue whose branch is still the richer."""
+        firsts = {queue: iter(holdings[:1]) for queue, holdings in self._passed_over.items()}
+        pool = Pool(self._home, firsts)
+        while pool.next_of:
+            with self._admitted():
+                queue = pool.richest()
+                if queue is None:
+                    break
+                ours, theirs = self._branches(queue)
+                holding = pool.pop(queue)
+                if ours.share() >= theirs.share():
+                    continue
+            self._search.take(holding, FAIR_SHARING)
+            if self._search.fits():
+                return True
+        return False
+
+    def _is_unjust(self) -> bool:
+        """Whether some victim's branch was poorer with it than ours would be with the preemptor.
+
+        The search may lower our share by taking our own Workloads. Were those then spared, the
+        victim would have the better claim, and would take its place back.
+        """
+        with self._admitted():
+            for holding, reason in self._search.victims:
+                if reason == FAIR_SHARING:
+                    ours, theirs = self._branches(holding.queue)
+                    if ours.share() > self._share_before(theirs):
+                        return True
+        return False
+
+    def _share_before(self, branch: QuotaNode) -> Share:
+        taken = [each for each, _ in self._search.victims if branch in each.queue.path()]
+        for holding in taken:
+            lift(holding, False)
+        share = branch.share()
+        for holding in taken:
+            lift(holding)
+        return share
+
+    def _branches(self, queue: Queue) -> tuple[QuotaNode, QuotaNode]:
+        """The preemptor's side and the queue's, just below where they meet."""
+        theirs = next(node for node in queue.path() if node.parent in self._home_path)
+        return next(node for node in self._home_path if node.parent is theirs.parent), theirs
+
+
+def _share_without(branch: QuotaNode, holding: Holding) -> Share:
+    lift(holding)
+    share = branch.share()
+    lift(holding, False)
+    return share

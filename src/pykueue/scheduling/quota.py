@@ -1,0 +1,199 @@
+"""The arithmetic of quota in a tree of cohorts and ClusterQueues.
+
+A node keeps what its lending limit withholds, and pools the rest of its quota in its parent.
+Usage fills the kept part first, and only what spills over counts against the parent.
+"""
+
+from collections.abc import Iterable, Iterator
+from math import ceil
+from typing import Literal, NamedTuple, TypeAlias
+
+from pykueue.api.records.queues import Quota, ResourceGroup
+from pykueue.api.records.workload import Usage
+
+Slot: TypeAlias = tuple[str, str]
+"""A flavor and a resource."""
+
+INFINITE_SHARE = 2**63 - 1
+
+
+class Share(NamedTuple):
+    """How much a node borrows. A lower one is served sooner, and a higher one preempted sooner."""
+
+    weightless: bool = False  # it borrows with a weight of zero, which outdoes any number
+    value: float = 0
+
+    @property
+    def rounded(self) -> int:
+        return INFINITE_SHARE if self.weightless else min(ceil(self.value), INFINITE_SHARE)
+
+
+class Limit(NamedTuple):
+    """The setting that keeps a request from fitting."""
+
+    field: Literal["nominalQuota", "borrowingLimit", "lendingLimit"]
+    kind: str  # ClusterQueue or Cohort, whose nominal quota takes in all that is pooled below it
+    name: str
+    amount: int
+
+
+class QuotaNode:
+    kind = "Cohort"
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.weight = 1.0
+        self.quotas: dict[Slot, Quota] = {}
+        self.usage: dict[Slot, int] = {}
+        # The parent that it names, and those that name it. These links may form a cycle.
+        self.named_parent: QuotaNode | None = None
+        self.children: dict[QuotaNode, None] = {}
+        # The rest is derived by `total_up`.
+        self.parent: QuotaNode | None = None
+        self.height = 0
+        self.total: dict[Slot, int] = {}  # its own quota, and what its children pool
+        self.kept: dict[Slot, int] = {}
+        self._borrowing_cap: dict[Slot, int] = {}
+        self._lendable: dict[str, int] | None = None
+
+    def set_quotas(self, groups: Iterable[ResourceGroup]) -> None:
+        self.quotas = {
+            (flavor, resource): quota
+            for group in groups
+            for flavor, resources in group.flavors.items()
+            for resource, quota in resources.items()
+        }
+
+    def total_up(self, parent: "QuotaNode | None", children: Iterable["QuotaNode"]) -> None:
+        """Derive the totals afresh. The children's must be up to date."""
+        self.parent, self.height, self._lendable = parent, 0, None
+        self.total = {slot: quota.nominal for slot, quota in self.quotas.items()}
+        if self.kind == "Cohort":
+            self.usage = {}
+        for child in children:
+            self.height = max(self.height, child.height + 1)
+            for slot, amount in child.total.items():
+                self.total[slot] = self.total.get(slot, 0) + amount - child.kept.get(slot, 0)
+            for slot, amount in child.usage.items():
+                spilled = max(0, amount - child.kept.get(slot, 0))
+                self.usage[slot] = self.usage.get(slot, 0) + spilled
+        self.kept, self._borrowing_cap = {}, {}
+        for slot, quota in self.quotas.items() if parent else ():
+            if quota.lending_limit is not None:
+                self.kept[slot] = max(0, self.total[slot] - quota.lending_limit)
+            if quota.borrowing_limit is not None:
+                self._borrowing_cap[slot] = self.total[slot] + quota.borrowing_limit
+
+    def path(self) -> Iterator["QuotaNode"]:
+        """Itself, then each ancestor."""
+        node: QuotaNode | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    def subtree(self) -> list["QuotaNode"]:
+        """Itself and all below it, each parent before its children."""
+        nodes, seen = [self], {self}
+        for node in nodes:
+            nodes += [child for child in node.children if child not in seen]
+            seen.update(node.children)
+        return nodes
+
+    def charge(self, usage: Usage, sign: int = 1) -> None:
+        for slot, amount in usage.items():
+            node: QuotaNode | None = self
+            amount *= sign
+            while node and amount:
+                before = node.usage.get(slot, 0)
+                node.usage[slot] = before + amount
+                if kept := node.kept.get(slot):
+                    amount = max(0, before + amount - kept) - max(0, before - kept)
+                node = node.parent
+
+    def kept_unused(self, slot: Slot) -> int:
+        return max(0, self.kept.get(slot, 0) - self.usage.get(slot, 0))
+
+    def available(self, slot: Slot) -> int:
+        """What it could take now, borrowing included."""
+        return max(0, self._headroom(slot))
+
+    def _headroom(self, slot: Slot) -> int:
+        used = self.usage.get(slot, 0)
+        if self.parent is None:
+            return self.total.get(slot, 0) - used
+        room = self.parent._headroom(slot)
+        if self.kept:
+            room += self.kept_unused(slot)
+        cap = self._borrowing_cap.get(slot)
+        return room if cap is None else min(room, cap - used)
+
+    def ceiling(self, slot: Slot) -> int:
+        """What it could take if nothing ran anywhere."""
+        if self.parent is None:
+            return self.total.get(slot, 0)
+        room = self.kept.get(slot, 0) + self.parent.ceiling(slot)
+        return min(room, self._borrowing_cap.get(slot, room))
+
+    def has_room(self, usage: Usage) -> bool:
+        return all(amount <= self.available(slot) for slot, amount in usage.items())
+
+    def borrows(self, slot: Slot, more: int = 0) -> bool:
+        return self.usage.get(slot, 0) + more > self.total.get(slot, 0)
+
+    def borrows_any(self, slots: Iterable[Slot]) -> bool:
+        return any(self.usage.get(slot, 0) > self.total.get(slot, 0) for slot in slots)
+
+    def reach(self, slot: Slot, amount: int) -> "QuotaNode":
+        """The nearest node whose own total would cover the request, or else the root."""
+        node = self
+        while node.parent and node.borrows(slot, amount):
+            amount -= node.kept_unused(slot)
+            node = node.parent
+        return node
+
+    def share(self) -> Share:
+        """Its largest borrowing, in thousandths of what its parent could lend, by its weight."""
+        if self.parent is None:
+            return Share()
+        borrowed: dict[str, int] = {}
+        for slot, total in self.total.items():
+            if (excess := self.usage.get(slot, 0) - total) > 0:
+                borrowed[slot[1]] = borrowed.get(slot[1], 0) + excess
+        if not borrowed:
+            return Share()
+        lendable = self.parent.lendable()
+        ratio = max(
+            (amount * 1000 / lendable[name] for name, amount in borrowed.items() if lendable[name]),
+            default=0,
+        )
+        return Share(False, ratio / self.weight) if self.weight else Share(ratio > 0, ratio)
+
+    def lendable(self) -> dict[str, int]:
+        if self._lendable is None:
+            *_, root = self.path()
+            self._lendable = {}
+            for slot in root.total:
+                self._lendable[slot[1]] = self._lendable.get(slot[1], 0) + self.ceiling(slot)
+        return self._lendable
+
+    def binding_limit(self, slot: Slot, amount: int, when_empty: bool) -> Limit:
+        """Why a request does not fit now, or would not even if nothing ran."""
+
+        def used(node: QuotaNode) -> int:
+            return 0 if when_empty else node.usage.get(slot, 0)
+
+        def withheld(node: QuotaNode) -> int:
+            return max(0, node.kept.get(slot, 0) - used(node))
+
+        path = list(self.path())
+        for node in path:
+            cap = node._borrowing_cap.get(slot)
+            if cap is not None and used(node) + amount > cap:
+                return Limit("borrowingLimit", node.kind, node.name, cap - node.total[slot])
+            amount -= withheld(node)
+        root = path[-1]
+        others = [node for node in root.subtree() if node not in path and withheld(node)]
+        if others and used(root) + amount <= root.total[slot] + sum(map(withheld, others)):
+            most = max(others, key=lambda node: (withheld(node), node.name))
+            return Limit("lendingLimit", most.kind, most.name, most.total[slot] - most.kept[slot])
+        return Limit("nominalQuota", root.kind, root.name, root.total.get(slot, 0))

@@ -1,0 +1,8 @@
+"""Topology-aware scheduling: which nodes the pods of a Workload get.
+
+The `ledger` has what is taken on each node, whatever flavors and Topologies exist, and `tenants`
+posts Workloads and pods to it. All else is derived from it on demand and kept up to date leaf by
+leaf: a `tree` of domains for each flavor, and on that a `tally` of room for each shape of pod.
+`search` picks domains from a tally, `placer` does so for a whole Workload, and `repairs` for one
+that already holds quota. The scheduler sees only `cache`, and `misfit` when something has no room.
+"""

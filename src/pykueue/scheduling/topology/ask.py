@@ -1,0 +1,150 @@
+"""What a pod set asks of a topology, and of each node."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import orjson
+
+from pykueue.api.node_health import obstacle
+from pykueue.api.objects import Obj, dig
+from pykueue.api.quantity import Amounts
+from pykueue.api.records.cluster import Node
+from pykueue.api.records.queues import ResourceFlavor
+from pykueue.api.records.workload import PodSet, Workload
+from pykueue.api.selectors import has_labels, matches_node_terms
+from pykueue.scheduling.topology.ledger import PODS
+
+_MALFORMED = AttributeError, KeyError, TypeError  # the CRD does not check pod templates
+
+
+class Unplaceable(ValueError):
+    """No amount of free room would help. The text says why."""
+
+
+class Layer(NamedTuple):
+    """Every `size` pods stay within one domain of a level."""
+
+    level: int
+    size: int
+
+
+class Ask(NamedTuple):
+    """A topology request, with its levels as positions in one Topology."""
+
+    level: int
+    required: bool
+    unconstrained: bool
+    layers: tuple[Layer, ...]  # from the outermost
+
+
+def wants_topology(pod_set: PodSet) -> bool:
+    request = pod_set.topology_request
+    if not request:
+        return False
+    return any(map(request.get, ("required", "preferred", "unconstrained"))) or bool(
+        _named_layers(request)
+    )
+
+
+def group_of(pod_set: PodSet) -> str | None:
+    return dig(pod_set.topology_request, "podSetGroupName") or None
+
+
+def read_ask(pod_set: PodSet, levels: Sequence[str]) -> Ask:
+    request = pod_set.topology_request or {}
+    layers = tuple(Layer(_position(name, levels), size) for name, size in _named_layers(request))
+    named = request.get("required") or request.get("preferred")
+    widest = 0 if layers else len(levels) - 1
+    level = _position(named, levels) if named else widest
+    if any(layer.size < 1 for layer in layers):
+        raise Unplaceable("its slices have no size")
+    if layers and layers[0].level < level:
+        raise Unplaceable(f"its slice level {levels[layers[0].level]} is wider than {named}")
+    for outer, inner in pairwise(layers):
+        if inner.level <= outer.level or outer.size % inner.size:
+            raise Unplaceable(
+                f"slices of {inner.size} in a {levels[inner.level]} do not divide "
+                f"slices of {outer.size} in a {levels[outer.level]}"
+            )
+    unconstrained = not named or bool(request.get("unconstrained"))
+    return Ask(level, bool(request.get("required")), unconstrained, layers)
+
+
+def _named_layers(request: Obj) -> list[tuple[str, int]]:
+    if layers := request.get("podsetSliceRequiredTopologyConstraints"):
+        return [(layer["topology"], layer["size"]) for layer in layers]
+    level = request.get("podSetSliceRequiredTopology")
+    return [(level, request.get("podSetSliceSize") or 0)] if level else []
+
+
+def _position(name: str, levels: Sequence[str]) -> int:
+    if name not in levels:
+        raise Unplaceable(f"the topology has no level {name}, only {', '.join(levels)}")
+    return levels.index(name)
+
+
+@dataclass(frozen=True, slots=True)
+class NodeFilter:
+    """The nodes that a pod may run on. Filters of equal content are equal."""
+
+    selectors: Sequence[Obj] = field(compare=False)
+    affinity: Obj | None = field(compare=False)
+    tolerations: Sequence[Obj] = field(compare=False)
+    content: bytes
+
+    @classmethod
+    def of(
+        cls,
+        workload: Workload,
+        pod_set: PodSet,
+        flavors: Iterable[ResourceFlavor],
+        lasting: bool = False,
+    ) -> "NodeFilter":
+        """With what flavors and checks will add. `lasting` drops tolerations that run out."""
+        parts = [pod_set.spec]
+        for flavor in flavors:
+            # A tree holds only the nodes that have its own flavor's labels.
+            labels = {} if flavor.topology else dict(flavor.node_labels)
+            parts.append({"nodeSelector": labels, "tolerations": flavor.tolerations})
+        updates = (u for c in workload.checks if c.state == "Ready" for u in c.pod_set_updates)
+        parts += (update for update in updates if update["name"] == pod_set.name)
+        try:
+            selectors = [part["nodeSelector"] for part in parts if part.get("nodeSelector")]
+            tolerations = [each for part in parts for each in part.get("tolerations") or ()]
+            temporary = [each for each in tolerations if each.get("tolerationSeconds") is not None]
+            required = "requiredDuringSchedulingIgnoredDuringExecution"
+            affinity = dig(pod_set.spec, "affinity", "nodeAffinity", required)
+        except _MALFORMED as error:
+            raise Unplaceable(f"its tolerations or affinity are malformed: {error}") from error
+        if lasting:
+            tolerations = [each for each in tolerations if each not in temporary]
+        content = orjson.dumps([selectors, affinity, tolerations], option=orjson.OPT_SORT_KEYS)
+        return cls(selectors, affinity, tolerations, content)
+
+    def objection(self, node: Node) -> str | None:
+        labels = node.meta.labels
+        try:
+            for selector in self.selectors:
+                if not has_labels(labels, selector):
+                    return "outside the nodeSelector"
+            if self.affinity is not None and not matches_node_terms(
+                self.affinity.get("nodeSelectorTerms") or (), labels, node.meta.name
+            ):
+                return "outside the node affinity"
+        except _MALFORMED:
+            return "not matched by a malformed nodeSelector or affinity"
+        return obstacle(node, self.tolerations)
+
+
+class PodShape(NamedTuple):
+    """All that decides how many of a pod fit on a node."""
+
+    needs: tuple[tuple[str, int], ...]  # positive amounts, `pods` among them
+    nodes: NodeFilter
+
+    @classmethod
+    def of(cls, requests: Amounts, nodes: NodeFilter) -> "PodShape":
+        needs = {name: amount for name, amount in requests.items() if amount > 0} | {PODS: 1}
+        return cls(tuple(sorted(needs.items())), nodes)

@@ -1,0 +1,211 @@
+"""All that the scheduler needs of topology."""
+
+from collections.abc import Collection, Container, Hashable, Sequence
+from typing import Any
+
+from pykueue.api.decisions import Decision
+from pykueue.api.demand import PodDemand
+from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY, AnyKind
+from pykueue.api.records.admission import Admission, Assignment
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.queues import ResourceFlavor
+from pykueue.api.records.workload import PodSet, Workload
+from pykueue.api.settings import Settings
+from pykueue.api.volumes import stateful_set_key, volume_kinds
+from pykueue.scheduling.topology.ask import Unplaceable, read_ask, wants_topology
+from pykueue.scheduling.topology.forest import Forest
+from pykueue.scheduling.topology.ledger import Entry
+from pykueue.scheduling.topology.misfit import Misfit
+from pykueue.scheduling.topology.placer import Order, Placer
+from pykueue.scheduling.topology.repairs import Repairs
+from pykueue.scheduling.topology.survey import Survey
+from pykueue.scheduling.topology.tenants import Holding, Tenants, places_of
+from pykueue.scheduling.topology.tied import Volumes
+
+
+class TopologyCache:
+    """Changes may come in any order, and refer to things that do not exist yet."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.kinds: tuple[AnyKind, ...] = (
+            NODE,
+            POD,
+            RESOURCE_FLAVOR,
+            TOPOLOGY,
+            *volume_kinds(settings),
+        )
+        self._enabled = settings.enabled("TopologyAwareScheduling")
+        self._forest, self._volumes = Forest(), Volumes()
+        self._tenants = Tenants(self._forest)
+        self.survey = Survey(self._forest, self._tenants)
+        self._placer = Placer(self._forest, self._volumes, settings)
+        self._repairs = Repairs(
+            self._forest.ledger, self._volumes, self._tenants, self._placer, settings
+        )
+        self._earmarks: list[Entry] = []
+        self._freed: set[str] = (
+            set()
+        )  # the part of the forest's that repairs have had their turn at
+
+    def observe(self, kind: AnyKind, old: Any, new: Any) -> None:
+        meta = (new or old).meta
+        if not self._enabled:
+            return
+        if kind is POD:
+            self._observe_pod(old, new)
+        elif kind is NODE:
+            if self._forest.set_node(meta.name, new):
+                self._repairs.node_changed(old, new)
+        elif kind is RESOURCE_FLAVOR:
+            self._forest.set_flavor(meta.name, new)
+            if (old and old[1:]) != (new and new[1:]):
+                # Their Areas and their tolerations depend on it.
+                for holding in self._tenants.holdings_in(meta.name):
+                    self.hold(*holding)
+        elif kind is TOPOLOGY:
+            self._forest.set_topology(meta.name, new)
+        elif kind in self.kinds and self._volumes.put(kind, meta.key, new):
+            self._forest.freed |= self._volumes.take_concerned()
+            self._repairs.volumes_changed()
+
+    def _observe_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if old and (new is None or new.meta.uid != old.meta.uid):
+            self._tenants.set_pod(old.meta.uid, None)
+        if new:
+            self._tenants.set_pod(new.meta.uid, new)
+        for key in {pod.workload for pod in (old, new) if pod}:
+            if key and (tenant := self._tenants.by_key.get(key)):
+                self._repairs.pod_changed(tenant, is_gone=new is None)
+
+    # Charging
+
+    def hold(self, workload: Workload, demand: Sequence[PodDemand], admission: Admission) -> None:
+        """Count a Workload's places. Call it for each new record and each settled decision."""
+        placed = any(each.topology or each.delayed_topology for each in admission.assignments)
+        if placed and self._enabled:
+            self._tenants.hold(Holding(workload, demand, admission))
+            self._repairs.consider(workload)
+        else:
+            self.release(workload.meta.uid)
+
+    def release(self, uid: str) -> None:
+        """Its pods go on counting until they stop."""
+        self._tenants.release(uid)
+        self._repairs.forget(uid)
+
+    def lift(self, uid: str) -> None:
+        """Pretend that a Workload and its pods are gone. Observe nothing until it is restored."""
+        if tenant := self._tenants.by_uid.get(uid):
+            self._forest.post(tenant.entries(), -1)
+
+    def restore(self, uid: str) -> None:
+        if tenant := self._tenants.by_uid.get(uid):
+            self._forest.post(tenant.entries(), +1)
+
+    def earmark(
+        self, workload: Workload, demand: Sequence[PodDemand], assignments: Sequence[Assignment]
+    ) -> None:
+        """Keep places from others until `drop_earmarks`, which wakes nobody."""
+        holding = Holding(workload, demand, Admission("", tuple(assignments)))
+        entries = places_of(holding, self._forest.flavors).values()
+        self._forest.post(entries, +1)
+        self._earmarks += entries
+
+    def drop_earmarks(self) -> None:
+        self._forest.post(self._earmarks, -1)
+        self._earmarks.clear()
+
+    # Judging
+
+    def unsuitable(
+        self,
+        pod_set: PodSet,
+        demand: PodDemand,
+        flavor: ResourceFlavor,
+        covered: Collection[str],
+        implied: bool,
+    ) -> str | None:
+        """`covered` is the flavor's resources, and `implied` that its queue has no flat flavor."""
+        name = flavor.meta.name
+        if not self._enabled:
+            return None
+        if not wants_topology(pod_set):
+            wanted = implied or not flavor.topology
+            return None if wanted else f"flavor {name} is only for pods that ask for a topology"
+        if not flavor.topology:
+            # It may still supply quota that no node has, such as the output of a transformation.
+            on_nodes = any(resource in covered for resource in demand.node)
+            return f"flavor {name} has no topology" if on_nodes else None
+        try:
+            read_ask(pod_set, self._forest.levels(flavor))
+        except Unplaceable as problem:
+            return Misfit(pod_set.name, name, str(problem)).message
+        return None
+
+    def place(
+        self,
+        workload: Workload,
+        demand: Sequence[PodDemand],
+        assignments: Sequence[Assignment],
+        delayed: Container[str] = (),
+        empty: bool = False,
+    ) -> tuple[Assignment, ...] | Misfit:
+        """The assignments with all the places that they lack, or none. Nothing is charged.
+
+        Pod sets in `delayed` flavors are left for a second pass. With `empty`, the nodes are taken
+        to hold no Workload.
+        """
+        if not self._concerns(workload, assignments):
+            return tuple(assignments)
+        return self._placer.place(Order(workload, demand, assignments, delayed, empty))
+
+    def fits(
+        self,
+        workload: Workload,
+        demand: Sequence[PodDemand],
+        assignments: Sequence[Assignment],
+        delayed: Container[str] = (),
+        empty: bool = False,
+    ) -> bool:
+        """Whether `place` would succeed, at less cost."""
+        order = Order(workload, demand, assignments, delayed, empty)
+        return not self._concerns(workload, assignments) or self._placer.fits(order)
+
+    def shape(self, workload: Workload) -> Hashable:
+        """What tells apart Workloads with equal pod sets: each StatefulSet has its own volumes."""
+        return stateful_set_key(workload)
+
+    def _concerns(self, workload: Workload, assignments: Sequence[Assignment]) -> bool:
+        known = self._forest.flavors
+        flavors = (known.get(name) for each in assignments for name in each.flavors.values())
+        offered = any(flavor and flavor.topology for flavor in flavors)
+        return self._enabled and (offered or any(map(wants_topology, workload.pod_sets)))
+
+    # Waking
+
+    def repairs(self, now: float, busy: Container[str]) -> list[Decision]:
+        """Run this first in a cycle: work that holds quota goes before work that waits for it."""
+        self._tenants.advance(now)
+        self._collect_freed()
+        return self._repairs.decide(now, busy)
+
+    def take_freed(self) -> set[str]:
+        """The flavors in which something that did not fit may fit now."""
+        self._collect_freed()
+        freed, self._freed = self._freed, set()
+        return freed
+
+    def _collect_freed(self) -> None:
+        if self._forest.freed:
+            self._repairs.consider_watched()
+            self._freed |= self._forest.freed
+            self._forest.freed.clear()
+
+    def has_work(self, now: float) -> bool:
+        deadline = self._tenants.next_deadline()
+        expired = deadline is not None and deadline <= now
+        return expired or bool(self._forest.freed or self._freed) or self._repairs.has_work(now)
+
+    def next_wake(self) -> float | None:
+        moments = self._tenants.next_deadline(), self._repairs.next_wake()
+        return min((moment for moment in moments if moment is not None), default=None)

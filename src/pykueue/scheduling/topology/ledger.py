@@ -1,0 +1,87 @@
+"""The nodes, and what is taken on them. Nothing here depends on a flavor or a Topology."""
+
+from collections.abc import Hashable, Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+from pykueue.api import names
+from pykueue.api.objects import EMPTY
+from pykueue.api.quantity import Amounts
+from pykueue.api.records.cluster import Node
+from pykueue.api.topology_assignment import Values
+
+PODS = "pods"
+
+
+class Account(IntEnum):
+    STRANGERS = 0  # by node name: pods that no placement covers, so no preemption removes
+    BOUND = 1  # by node name: placed pods that have reached their node
+    HOST = 2  # by hostname label: places that await their pods
+    AREA = 3  # by Area: the same, where the lowest level is wider than a node
+    TRIAL = 4  # by node name: earlier pod sets of the Workload that is being placed
+
+
+class Area(NamedTuple):
+    """A flavor's nodes that have these values for these labels."""
+
+    flavor: str
+    levels: tuple[str, ...]
+    values: Values
+
+
+class Entry(NamedTuple):
+    account: Account
+    where: Hashable
+    each: Amounts  # what one pod takes, beside its one of the node's `pods`
+    pods: int
+
+
+def hostname(node: Node) -> str:
+    return node.meta.labels.get(names.HOSTNAME_LABEL, "")
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.hosts: dict[Hashable, tuple[str, ...]] = {}  # a hostname label need not be a name
+        self.books: list[dict[Hashable, dict[str, int]]] = [{} for _ in Account]
+
+    def set_node(self, name: str, node: Node | None) -> None:
+        old = self.nodes.pop(name, None)
+        if old and (host := hostname(old)):
+            self.hosts[host] = tuple(each for each in self.hosts[host] if each != name)
+            if not self.hosts[host]:
+                del self.hosts[host]
+        if node:
+            self.nodes[name] = node
+            if host := hostname(node):
+                self.hosts[host] = (*self.hosts.get(host, ()), name)
+
+    def nodes_of(self, host: str) -> list[Node]:
+        return [self.nodes[name] for name in self.hosts.get(host, ())]
+
+    def post(self, entry: Entry, sign: int) -> None:
+        book, pods = self.books[entry.account], sign * entry.pods
+        totals = book.setdefault(entry.where, {})
+        for resource, amount in (*entry.each.items(), (PODS, 1)):
+            if total := totals.pop(resource, 0) + amount * pods:
+                totals[resource] = total
+        if not totals:
+            del book[entry.where]
+
+    def taken(self, account: Account, where: Hashable) -> Mapping[str, int]:
+        return self.books[account].get(where, EMPTY)
+
+    def free(self, name: str, resource: str, empty: bool) -> int:
+        """What is left on a node, before Areas. With `empty`, as if no Workload held any of it."""
+        node = self.nodes[name]
+        if not node.ready or node.cordoned:
+            return 0
+        strangers, bound, hosts, _, trial = self.books
+        left: int = node.allocatable.get(resource, 0)
+        left -= strangers.get(name, EMPTY).get(resource, 0)
+        left -= trial.get(name, EMPTY).get(resource, 0)
+        if not empty:
+            left -= bound.get(name, EMPTY).get(resource, 0)
+            left -= hosts.get(hostname(node), EMPTY).get(resource, 0)
+        return left

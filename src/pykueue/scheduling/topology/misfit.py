@@ -1,0 +1,123 @@
+"""Why a pod set has no place, as data and as the sentence that is written from it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import compress, repeat
+from operator import lt
+from typing import NamedTuple
+
+from pykueue.api.objects import EMPTY
+from pykueue.api.quantity import Amounts
+from pykueue.api.topology_assignment import Values
+from pykueue.scheduling.topology.search import Domain
+from pykueue.scheduling.topology.tally import Tally
+
+SHOWN_DOMAINS = 5
+SHOWN_CAUSES = 5
+
+
+class DomainRoom(NamedTuple):
+    values: Values  # from the widest level down to the domain's own
+    pods: int  # how many of the pod set's it has room for
+    free: Amounts  # of what they request, on the nodes that they may use
+
+
+class Misfit(NamedTuple):
+    pod_set: str
+    flavor: str
+    problem: str | None = None  # a cause other than too little room
+    topology: str = ""
+    level: str | None = None  # one domain of this level must hold them all
+    wanted: int = 0  # pods, beside the leader if there is one
+    room: int = 0  # the most that one such domain holds, or all together if none is required
+    slices: tuple[tuple[str, int], ...] = ()  # a level and a size for each layer
+    has_leader: bool = False
+    nodes: int = 0
+    excluded: Mapping[str, int] = EMPTY  # nodes, by why these pods may not use them
+    lacking: Mapping[str, int] = EMPTY  # other lowest domains without room for one pod, by resource
+    domains: tuple[DomainRoom, ...] = ()  # the roomiest, or the one that it is bound to
+    if_empty: bool = False  # the figures are those of nodes that hold no Workload
+
+    @property
+    def message(self) -> str:
+        start = f"pod set {self.pod_set} cannot be placed"
+        start += f" in flavor {self.flavor}" if self.flavor else ""
+        if self.problem:
+            return f"{start}: {self.problem}"
+        if not self.nodes:
+            return f"{start}: no node has its labels and one for each level of {self.topology}"
+        terms = [f" in one {self.level}"] if self.level else []
+        terms += (f" in slices of {size} to a {level}" for level, size in self.slices)
+        terms += [" beside their leader"] * self.has_leader
+        terms += [" even with no other Workload there"] * self.if_empty
+        room = f"topology {self.topology} has room for {self.room} of {self.wanted} pods"
+        causes = Counter({f"short of {name}": count for name, count in self.lacking.items()})
+        causes.update(self.excluded)
+        worst = sorted(causes.items(), key=lambda cause: (-cause[1], cause[0]))[:SHOWN_CAUSES]
+        listed = ", ".join(f"{count} {cause}" for cause, count in worst)
+        return f"{start}: {room}{','.join(terms)}" + (f" ({listed})" if listed else "")
+
+
+def explain(
+    pod_set: str, tally: Tally, wanted: int, level: int, required: bool, only: Domain | None
+) -> Misfit:
+    """`only` is the domain that the pods must join, if there is one."""
+    tree, shape = tally.tree, tally.shape
+    rooms = tally.led if shape.leader else tally.slices
+    if only:
+        level, roomiest = only.level, [only.position]
+    else:
+        ranked = tally.ranked(level, led=shape.leader is not None)
+        roomiest = [domain for _, _, domain in sorted(ranked[-SHOWN_DOMAINS:], key=lambda r: -r[0])]
+    in_one = required or only is not None
+    best = max((rooms[level][domain] for domain in roomiest), default=0)
+    room = max(0, best) * tally.units[0] if in_one else _room_in_all(tally)
+    return Misfit(
+        pod_set,
+        tree.flavor.meta.name,
+        topology=tree.flavor.topology or "",
+        level=tree.levels[level] if in_one else None,
+        wanted=wanted,
+        room=room,
+        slices=tuple((tree.levels[at], size) for at, size in shape.layers),
+        has_leader=shape.leader is not None,
+        nodes=len(tree.names),
+        excluded=Counter(tree.sieve(shape.pod.nodes).objections.values()),
+        lacking=_lacking(tally),
+        domains=tuple(domain_room(tally, Domain(level, domain)) for domain in roomiest),
+        if_empty=shape.empty,
+    )
+
+
+def domain_room(tally: Tally, domain: Domain) -> DomainRoom:
+    tree, pod = tally.tree, tally.shape.pod
+    leaves, sieve = tree.leaves(*domain), tree.sieve(pod.nodes)
+    free = {
+        name: sum(map(max, tree.free(name, tally.shape.empty, sieve, leaves), repeat(0)))
+        for name, _ in pod.needs
+    }
+    values = tree.values(leaves.start, tree.levels[: domain.level + 1])
+    return DomainRoom(values, tally.pods[domain.level][domain.position], free)
+
+
+def _room_in_all(tally: Tally) -> int:
+    total = sum(tally.slices[0]) * tally.units[0]
+    if not tally.shape.leader:
+        return total
+    pairs = zip(tally.pods[0], tally.led[0], strict=True)
+    return max((total - alone + led for alone, led in pairs if led >= 0), default=0)
+
+
+def _lacking(tally: Tally) -> dict[str, int]:
+    tree, pod = tally.tree, tally.shape.pod
+    leaves, sieve = range(tree.width(tree.lowest)), tree.sieve(pod.nodes)
+    allowed: bytearray | list[bool] = sieve.allowed
+    if len(leaves) < len(allowed):
+        spans = (tree.children(tree.lowest, leaf) for leaf in leaves)
+        allowed = [any(sieve.allowed[span.start : span.stop]) for span in spans]
+    lacking = {}
+    for name, need in pod.needs:
+        free = compress(tree.free(name, tally.shape.empty, sieve, leaves), allowed)
+        if count := sum(map(lt, free, repeat(need))):
+            lacking[name] = count
+    return lacking

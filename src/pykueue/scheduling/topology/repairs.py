@@ -1,0 +1,257 @@
+"""Places for Workloads that already hold quota: after a provisioning check, or a failed node."""
+
+from collections.abc import Container, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from pykueue.api import names
+from pykueue.api.decisions import Amend, Decision, Evict
+from pykueue.api.kinds import POD
+from pykueue.api.node_health import obstacle
+from pykueue.api.objects import Obj
+from pykueue.api.records.cluster import Node
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.api.topology_assignment import Placement, decode, encode
+from pykueue.api.volumes import stateful_set_key
+from pykueue.scheduling.topology.ask import NodeFilter, Unplaceable
+from pykueue.scheduling.topology.ledger import Account, Ledger, hostname
+from pykueue.scheduling.topology.misfit import Misfit
+from pykueue.scheduling.topology.placer import Order, Placer
+from pykueue.scheduling.topology.realign import Realigner
+from pykueue.scheduling.topology.tenants import Holding, Tenant, Tenants
+from pykueue.scheduling.topology.tied import Volumes
+
+NODE_FAILURES = "NodeFailures"
+NOT_READY_SECONDS = 30  # how long a node is given, if its pods' end is not what is waited for
+
+_POD_GROUP_ANNOTATION = f"{names.GROUP}/is-group-workload"
+
+
+class _Failure(NamedTuple):
+    """A node that some of a Workload's pod sets must leave."""
+
+    cause: str
+    pod_sets: list[str]
+    # The pods tolerate it for a while, so eviction could put them straight back, for ever.
+    tolerated: bool
+
+
+class _Tolerations(NamedTuple):
+    present: Sequence[Obj]
+    lasting: Sequence[Obj]
+
+
+class Repairs:
+    def __init__(
+        self, ledger: Ledger, volumes: Volumes, tenants: Tenants, placer: Placer, settings: Settings
+    ) -> None:
+        self._ledger, self._tenants, self._placer = ledger, tenants, placer
+        self._realigner = Realigner(ledger, volumes, placer)
+        self._replaces = settings.enabled("TASFailedNodeReplacement")
+        self._fails_fast = settings.enabled("TASFailedNodeReplacementFailFast")
+        self._waits_for_pods = settings.enabled("TASReplaceNodeOnPodTermination")
+        self._minds_taints = settings.enabled("TASReplaceNodeOnNodeTaints")
+        self._skips_lone_pods = settings.enabled("SkipReassignmentForPodOwnedWorkloads")
+        self._due: set[str] = set()
+        self._watched: set[str] = set()  # those on a troubled node, or that found no room
+        self._stateful: set[str] = set()
+        self._suspects: set[str] = set()  # hostnames
+        self._not_ready_since: dict[str, float] = {}
+        self._wake_at: float | None = None
+
+    def consider(self, workload: Workload) -> None:
+        self._due.add(workload.meta.uid)
+        if stateful_set_key(workload):
+            self._stateful.add(workload.meta.uid)
+
+    def forget(self, uid: str) -> None:
+        for uids in (self._due, self._watched, self._stateful):
+            uids.discard(uid)
+
+    def consider_watched(self) -> None:
+        self._due |= self._watched
+
+    def pod_changed(self, tenant: Tenant, is_gone: bool) -> None:
+        meta = tenant.holding and tenant.holding.workload.meta
+        if meta and (meta.uid in self._watched or (is_gone and meta.uid in self._stateful)):
+            self._due.add(meta.uid)
+
+    def volumes_changed(self) -> None:
+        self._due |= self._stateful
+
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        self.consider_watched()
+        if old and (new is None or hostname(old) != hostname(new)):
+            self._suspects.add(hostname(old))
+        if new and obstacle(new, ()):
+            self._suspects.add(hostname(new))
+        if old and (new is None or new.ready):
+            self._not_ready_since.pop(old.meta.name, None)
+
+    def has_work(self, now: float) -> bool:
+        return bool(self._due or self._suspects) or (self._wake_at or float("inf")) <= now
+
+    def next_wake(self) -> float | None:
+        return self._wake_at
+
+    def decide(self, now: float, busy: Container[str]) -> list[Decision]:
+        """A busy Workload is held anew when its write settles, which makes it due again."""
+        self._gather(now)
+        due, self._due = self._due, set()
+        self._watched -= due
+        tenants = (self._tenants.by_uid.get(uid) for uid in due if uid not in busy)
+        held = [(each, each.holding) for each in tenants if each and each.holding]
+        decisions = []
+        for tenant, holding in sorted(held, key=lambda pair: _urgency(pair[1].workload)):
+            if decision := self._decide(tenant, holding, now):
+                decisions.append(decision)
+                if isinstance(decision, Amend):
+                    self._tenants.hold(holding._replace(admission=decision.admission))
+        return decisions
+
+    def _gather(self, now: float) -> None:
+        if self._wake_at is not None and self._wake_at <= now:
+            self._wake_at = None
+            self.consider_watched()
+        if self._suspects:
+            for uid, tenant in self._tenants.by_uid.items():
+                if any(place.where in self._suspects for place in tenant.places.values()):
+                    self._due.add(uid)
+            self._suspects.clear()
+
+    def _decide(self, tenant: Tenant, holding: Holding, now: float) -> Decision | None:
+        workload, _, admission = holding
+        if workload.is_leaving or workload.admission is None:
+            return None
+        if admission.awaits_topology:
+            passed = all(check.state == "Ready" for check in workload.checks)
+            amended = self._amend(holding, {}) if passed else None
+            return amended if isinstance(amended, Amend) else None
+        if not workload.is_admitted:
+            return None
+        # A lone pod cannot move once it has been released, and its Workload ends with it.
+        is_pinned = self._skips_lone_pods and tenant.pods and _is_lone_pod(workload)
+        failures = self._failures(tenant, holding, now) if self._replaces and not is_pinned else {}
+        return self._replace(holding, failures) or self._realign(tenant, holding)
+
+    def _realign(self, tenant: Tenant, holding: Holding) -> Amend | None:
+        workload, _, admission = holding
+        moved = self._realigner.realigned(tenant, holding) if stateful_set_key(workload) else None
+        if isinstance(moved, Misfit):
+            self._watched.add(workload.meta.uid)
+        elif moved:
+            return Amend(workload, admission._replace(assignments=moved), workload.unhealthy_nodes)
+        return None
+
+    def _replace(self, holding: Holding, failures: Mapping[str, _Failure]) -> Decision | None:
+        workload, _, admission = holding
+        failed = sorted(host for host, failure in failures.items() if not failure.tolerated)
+        if len(failed) > 1:
+            listed = ", ".join(f"{host} is {failures[host].cause}" for host in failed[:10])
+            return Evict(
+                workload, NODE_FAILURES, f"{len(failed)} of its nodes have failed: {listed}"
+            )
+        for host in failed or sorted(failures):
+            amended = self._amend(holding, dict.fromkeys(failures[host].pod_sets, host))
+            if isinstance(amended, Amend):
+                return amended
+            if failed and (smaller := _without(holding, host, failures[host].pod_sets)):
+                return smaller
+            if failed and self._fails_fast:
+                message = f"Its node {host} is {failures[host].cause}, and nothing can replace it"
+                return Evict(workload, NODE_FAILURES, f"{message}: {amended.message}")
+        is_recorded = tuple(failed) == workload.unhealthy_nodes
+        return None if is_recorded else Amend(workload, admission, tuple(failed))
+
+    def _amend(self, holding: Holding, lost: Mapping[str, str]) -> Amend | Misfit:
+        workload, demand, admission = holding
+        placed = self._placer.place(Order(workload, demand, admission.assignments, lost=lost))
+        if not isinstance(placed, Misfit) and placed == admission.assignments:
+            placed = Misfit(placed[0].name, "", "its flavor is missing, or has no topology")
+        if isinstance(placed, Misfit):
+            self._watched.add(workload.meta.uid)
+            return placed
+        return Amend(workload, admission._replace(assignments=placed))
+
+    def _failures(self, tenant: Tenant, holding: Holding, now: float) -> dict[str, _Failure]:
+        failures: dict[str, _Failure] = {}
+        tolerations: dict[str, _Tolerations | None] = {}
+        running = None
+        for (pod_set, values), place in tenant.places.items():
+            nodes = self._ledger.nodes_of(values[-1])
+            if place.account is not Account.HOST or any(not obstacle(node, ()) for node in nodes):
+                continue
+            if pod_set not in tolerations:
+                tolerations[pod_set] = self._tolerations(holding, pod_set)
+            failure = _failure(nodes, tolerations[pod_set])
+            if failure is None:
+                continue
+            self._watched.add(holding.workload.meta.uid)
+            if running is None:
+                running = {pod.node for pod in tenant.pods.values() if not pod.meta.deleting}
+            if all(self._is_given_up(node, failure, running, now) for node in nodes):
+                failures.setdefault(values[-1], failure).pod_sets.append(pod_set)
+        return failures
+
+    def _tolerations(self, holding: Holding, name: str) -> _Tolerations | None:
+        """None if taints are not to count, or a missing flavor may have tolerated them."""
+        pod_set, assignment = holding.workload.pod_set(name), holding.admission.assignment(name)
+        if not pod_set or not assignment or not self._minds_taints:
+            return None
+        flavors = self._placer.flavors_of(assignment)
+        if len(flavors) < len(set(assignment.flavors.values())):
+            return None
+        filter_of = partial(NodeFilter.of, holding.workload, pod_set, flavors)
+        try:
+            return _Tolerations(filter_of().tolerations, filter_of(lasting=True).tolerations)
+        except Unplaceable:
+            return None  # no pod can have come of such a template
+
+    def _is_given_up(
+        self, node: Node, failure: _Failure, running: Container[str | None], now: float
+    ) -> bool:
+        if self._waits_for_pods or failure.tolerated:
+            return node.meta.name not in running
+        if node.ready:
+            return True
+        deadline = self._not_ready_since.setdefault(node.meta.name, now) + NOT_READY_SECONDS
+        if now < deadline:
+            self._wake_at = min(deadline, self._wake_at or deadline)
+        return now >= deadline
+
+
+def _failure(nodes: Sequence[Node], tolerations: _Tolerations | None) -> _Failure | None:
+    """`nodes` are those with one hostname label, so nearly always one or none."""
+    if not any(node.ready for node in nodes):
+        return _Failure("not ready" if nodes else "gone", [], tolerated=False)
+    if tolerations is None:
+        return None
+    for given, tolerated in ((tolerations.present, False), (tolerations.lasting, True)):
+        causes = [obstacle(node, given) for node in nodes]
+        if all(causes):
+            return _Failure(str(causes[0]), [], tolerated)
+    return None
+
+
+def _without(holding: Holding, host: str, pod_sets: Container[str]) -> Amend | None:
+    """Do without a node, if so many pods are done that the other places will serve the rest."""
+    workload, _, admission = holding
+    assignments = list(admission.assignments)
+    for index, each in enumerate(assignments):
+        if each.topology and each.name in pod_sets:
+            levels, domains = decode(each.topology)
+            rest = Placement(levels, tuple(share for share in domains if share[0] != (host,)))
+            if rest.count < workload.slots(each):
+                return None
+            assignments[index] = each._replace(topology=encode(rest))
+    return Amend(workload, admission._replace(assignments=tuple(assignments)))
+
+
+def _urgency(workload: Workload) -> tuple[object, ...]:
+    return -workload.priority, workload.meta.created_at, workload.meta.key
+
+
+def _is_lone_pod(workload: Workload) -> bool:
+    owners, is_group = workload.meta.owners, _POD_GROUP_ANNOTATION in workload.meta.annotations
+    return len(owners) == 1 and POD.names(owners[0]) and not is_group

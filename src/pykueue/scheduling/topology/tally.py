@@ -1,0 +1,134 @@
+"""How many pods of one shape each domain of a tree has room for.
+
+A tally is counted once, with array operations. After that only the leaves that changed and their
+ancestors are counted again, and domains are kept in order of room, so that the cost of a placement
+follows the size of the Workload and not that of the cluster.
+"""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from operator import floordiv, sub
+from typing import NamedTuple, TypeAlias
+
+from pykueue.scheduling.topology.ask import Layer, PodShape
+from pykueue.scheduling.topology.tree import Tree
+
+NO_LEADER = -1
+_WORTH_KEEPING = 32  # fewer domains than this are ranked afresh each time
+
+Room: TypeAlias = tuple[int, int, int]
+"""Whole slices, pods, and the domain that has room for them. The tightest sorts first."""
+
+
+class Shape(NamedTuple):
+    pod: PodShape
+    layers: tuple[Layer, ...] = ()
+    leader: PodShape | None = None  # never together with layers
+    empty: bool = False
+
+
+class Tally:
+    def __init__(self, tree: Tree, shape: Shape) -> None:
+        self.tree, self.shape = tree, shape
+        self.stale: set[int] = set()
+        self.slice_level = shape.layers[0].level if shape.layers else tree.lowest
+        levels = range(len(tree.levels))
+        # The pods in a slice, as each level counts them.
+        self.units = [next((s for at, s in shape.layers if at >= level), 1) for level in levels]
+        self.pods = [[0] * tree.width(level) for level in levels]
+        self.slices = [list(row) for row in self.pods] if shape.layers else self.pods
+        # The pods that fit beside the leader, wherever in the domain it costs the fewest.
+        self.led = [list(row) for row in self.pods] if shape.leader else self.pods
+        self._rankings: dict[tuple[int, int | None, bool], list[Room]] = {}
+        for level in reversed(levels):
+            self._count(level, range(tree.width(level)))
+
+    @property
+    def is_outdated(self) -> bool:
+        """So much has changed that a new tally would cost less than catching up."""
+        return len(self.stale) > max(_WORTH_KEEPING, len(self.pods[-1]) // 8)
+
+    def refresh(self) -> None:
+        domains, self.stale = self.stale, set()
+        for level in range(self.tree.lowest, -1, -1):
+            parents = {d: self.tree.parent(level, d) if level else None for d in domains}
+            for domain, parent in parents.items():
+                self._recount(level, domain, parent)
+            domains = {parent for parent in parents.values() if parent is not None}
+
+    def ranked(self, level: int, parent: int | None = None, led: bool = False) -> Sequence[Room]:
+        """A parent's children, or else a whole level, from the tightest to the roomiest."""
+        ranking = self._rankings.get((level, parent, led))
+        if ranking is None:
+            whole = range(self.tree.width(level))
+            span = whole if parent is None else self.tree.children(level - 1, parent)
+            slices, pods = (self.led, self.led) if led else (self.slices, self.pods)
+            part = slice(span.start, span.stop)
+            ranking = sorted(zip(slices[level][part], pods[level][part], span, strict=True))
+            if len(span) >= _WORTH_KEEPING:
+                self._rankings[level, parent, led] = ranking
+        return ranking
+
+    def _recount(self, level: int, domain: int, parent: int | None) -> None:
+        before = self._rooms(level, domain)
+        self._count(level, range(domain, domain + 1))
+        for led, old, new in zip((False, True), before, self._rooms(level, domain), strict=True):
+            for scope in {None, parent} if old != new else ():
+                if ranking := self._rankings.get((level, scope, led)):
+                    del ranking[bisect_left(ranking, old)]
+                    insort(ranking, new)
+
+    def _rooms(self, level: int, domain: int) -> tuple[Room, Room]:
+        led = self.led[level][domain]
+        return (self.slices[level][domain], self.pods[level][domain], domain), (led, led, domain)
+
+    def _count(self, level: int, domains: range) -> None:
+        part = slice(domains.start, domains.stop)
+        if level == self.tree.lowest:
+            self._count_leaves(domains, part)
+        else:
+            for domain in domains:
+                self._count_parent(level, domain)
+        if self.shape.layers and level >= self.slice_level:
+            units = repeat(self.units[level])
+            self.slices[level][part] = map(floordiv, self.pods[level][part], units)
+
+    def _count_leaves(self, leaves: range, part: slice) -> None:
+        pod, leader = self.shape.pod, self.shape.leader
+        free = self._free(pod, leaves)
+        self.pods[-1][part] = _fitting(pod, free)
+        if leader:
+            its = dict(leader.needs)
+            left = (
+                map(sub, f, repeat(its.get(r, 0)))
+                for (r, _), f in zip(pod.needs, free, strict=True)
+            )
+            fits = _fitting(leader, self._free(leader, leaves))
+            pairs = zip(fits, _fitting(pod, left), strict=True)
+            self.led[-1][part] = [beside if fit else NO_LEADER for fit, beside in pairs]
+
+    def _free(self, pod: PodShape, leaves: range) -> list[Sequence[int]]:
+        sieve = self.tree.sieve(pod.nodes)
+        return [self.tree.free(name, self.shape.empty, sieve, leaves) for name, _ in pod.needs]
+
+    def _count_parent(self, level: int, domain: int) -> None:
+        below, starts = level + 1, self.tree.starts[level]
+        children = slice(starts[domain], starts[domain + 1])
+        pods = self.pods[below][children]
+        total = sum(pods)
+        if below > self.slice_level:
+            total = sum(self.slices[below][children]) * self.units[below]
+        elif self.shape.layers:
+            self.slices[level][domain] = sum(self.slices[below][children])
+        self.pods[level][domain] = total
+        if self.shape.leader:
+            pairs = zip(pods, self.led[below][children], strict=True)
+            beside = (total - alone + led for alone, led in pairs if led != NO_LEADER)
+            self.led[level][domain] = max(beside, default=NO_LEADER)
+
+
+def _fitting(pod: PodShape, free: Iterable[Iterable[int]]) -> Iterable[int]:
+    """How many such pods fit in each leaf, given a column for each of their needs."""
+    each = [map(floordiv, f, repeat(n)) for (_, n), f in zip(pod.needs, free, strict=True)]
+    return map(max, map(min, *each) if len(each) > 1 else each[0], repeat(0))

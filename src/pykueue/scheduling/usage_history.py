@@ -1,0 +1,74 @@
+"""Admission fair sharing: the decaying average of what a LocalQueue has used."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from math import inf
+
+from pykueue.api.objects import Obj, dig
+from pykueue.api.quantity import amounts_per_unit, format_quantity, parse_quantity
+from pykueue.api.records.queues import LocalQueue
+from pykueue.api.records.workload import Usage
+from pykueue.api.settings import UsageSettings
+from pykueue.api.times import format_time, parse_optional_time
+
+_DECIMALS = 6
+
+
+class UsageHistory:
+    def __init__(self, settings: UsageSettings) -> None:
+        self._settings = settings
+        self._consumed: dict[str, float] = {}  # in whole units: cores, bytes
+        self._sampled_at = 0.0
+        self._is_ours = False
+        self.total = 0.0  # weighted by resource
+
+    def restore(self, queue: LocalQueue) -> None:
+        """Follow the stored figures until this process has added to them itself."""
+        if not self._is_ours:
+            stored = dig(queue.status, "fairSharing", "admissionFairSharingStatus") or {}
+            consumed = stored.get("consumedResources") or {}
+            self._sampled_at = (
+                parse_optional_time(stored.get("lastUpdate")) or queue.meta.created_at
+            )
+            self._set({name: float(parse_quantity(each)) for name, each in consumed.items()})
+
+    def sample(self, admitted: Usage, now: float) -> bool:
+        """Blend in the usage since the last sample, and say whether there is news to store."""
+        before = self._shown()
+        self._blend(admitted, self._pull(max(0, now - self._sampled_at)), decay=True)
+        self._sampled_at = now
+        return self._shown() != before
+
+    def count_admission(self, usage: Usage, sign: int) -> None:
+        """Charge one interval in advance, or a burst would take everything before a sample."""
+        self._blend(usage, sign * self._pull(self._settings.sampling_interval), decay=False)
+
+    def score(self, weight: Fraction) -> float:
+        return self.total / float(weight) if weight else inf
+
+    def status(self) -> Obj:
+        stored = {"consumedResources": self._shown(), "lastUpdate": format_time(self._sampled_at)}
+        return {"weightedShare": 0, "admissionFairSharingStatus": stored}
+
+    def _pull(self, seconds: float) -> float:
+        half_life = self._settings.half_life
+        return 1 - 0.5 ** (seconds / half_life) if half_life else 0
+
+    def _blend(self, usage: Usage, pull: float, decay: bool) -> None:
+        self._is_ours = True
+        left = (1 - pull if decay else 1) if self._settings.half_life else 0
+        consumed = {name: units * left for name, units in self._consumed.items()}
+        for (_, name), amount in usage.items():
+            consumed[name] = max(0, consumed.get(name, 0) + pull * amount / amounts_per_unit(name))
+        self._set(consumed)
+
+    def _set(self, consumed: Mapping[str, float]) -> None:
+        weights = self._settings.weights
+        self._consumed = dict(sorted(consumed.items()))
+        self.total = sum(units * weights.get(name, 1) for name, units in self._consumed.items())
+
+    def _shown(self) -> dict[str, str]:
+        return {
+            name: format_quantity(round(Fraction(units), _DECIMALS if units < 1000 else 0))
+            for name, units in self._consumed.items()
+        }

@@ -1,0 +1,86 @@
+"""Small random cohort trees and Workloads, from a seed."""
+
+from random import Random
+
+from pykueue.api import kinds
+from pykueue.api.settings import Settings
+from tests.scheduling.rig import FINAL, INITIAL, Rig, group, pods
+
+STRATEGIES = [(), (), (FINAL, INITIAL), (FINAL, INITIAL), (FINAL,), (INITIAL,)]
+COHORTS = {"root": None, "left": "root", "right": "root", "deep": "left"}
+
+
+class RandomTree(Rig):
+    def __init__(self, seed):
+        self.random = random = Random(seed)
+        super().__init__(Settings(fair_sharing=random.choice(STRATEGIES)))
+        self.resources = random.choice([["cpu"], ["cpu", "memory"]])
+        self.flavor_names = random.choice([["f1"], ["f1", "f2"]])
+        self.homes = random.choice([["root"], list(COHORTS)])
+        self.queues = list("abcd")[: random.randint(2, 4)]
+        self.count = 0
+        for name in self.homes:
+            self.shape_cohort(name)
+        for name in self.queues:
+            self.shape_queue(name)
+
+    def shape_cohort(self, name):
+        parent = COHORTS[name]
+        spec = {"parentName": parent, "fairSharing": self._weight()}
+        if self.random.random() < 0.4:
+            spec["resourceGroups"] = [self._group(limits=parent is not None)]
+        self.put(kinds.COHORT, name, spec)
+
+    def shape_queue(self, name):
+        pick = self.random.choice
+        preemption = {
+            "withinClusterQueue": pick(["Never", "LowerPriority", "LowerOrNewerEqualPriority"]),
+            "reclaimWithinCohort": pick(["Never", "LowerPriority", "Any", "Any"]),
+        }
+        if preemption["reclaimWithinCohort"] != "Never" and pick([True, False]):
+            threshold = pick([None, 2])
+            policy = {"policy": "LowerPriority", "maxPriorityThreshold": threshold}
+            preemption["borrowWithinCohort"] = policy
+        self.queue(
+            name,
+            cohort=pick(self.homes),
+            resourceGroups=[self._group(limits=True)],
+            preemption=pick([preemption] * 4 + [{}]),
+            flavorFungibility={
+                "whenCanBorrow": pick(["MayStopSearch", "TryNextFlavor"]),
+                "whenCanPreempt": pick(["MayStopSearch", "TryNextFlavor"]),
+            },
+            queueingStrategy=pick(["StrictFIFO", "BestEffortFIFO", "BestEffortFIFO"]),
+            fairSharing=self._weight(),
+        )
+
+    def arrive(self):
+        random = self.random
+        sets = [
+            pods(
+                random.choice([1, 1, 2]),
+                {name: random.randint(1, 3) for name in self.resources},
+                f"set{index}",
+                minCount=random.choice([None] * 7 + [1]),
+            )
+            for index in range(random.choice([1, 1, 1, 2]))
+        ]
+        self.count += 1
+        queue = random.choice(self.queues)
+        self.add(f"w{self.count:02}", queue, priority=random.randint(0, 4), sets=sets)
+
+    def _weight(self):
+        return {"weight": self.random.choice([1, 1, 1, 2, "0.5", 0])}
+
+    def _group(self, limits):
+        random = self.random
+
+        def quota():
+            nominal = random.randint(0, 5)
+            bounds = {"borrowingLimit": random.randint(0, 4)}
+            bounds["lendingLimit"] = random.randint(0, nominal)
+            kept = {name: n for name, n in bounds.items() if limits and random.random() < 0.2}
+            return {"nominalQuota": nominal} | kept
+
+        flavors = random.sample(self.flavor_names, random.randint(1, len(self.flavor_names)))
+        return group(**{flavor: {name: quota() for name in self.resources} for flavor in flavors})

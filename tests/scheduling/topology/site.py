@@ -1,0 +1,190 @@
+"""Nodes in racks and blocks, with a cache over them, built from objects as the API serves them."""
+
+from itertools import count
+
+from pykueue.api import names
+from pykueue.api.demand import pod_demand
+from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY, WORKLOAD
+from pykueue.api.records.admission import Admission, Assignment
+from pykueue.api.records.meta import Condition
+from pykueue.api.settings import Settings
+from pykueue.api.times import format_time
+from pykueue.api.topology_assignment import decode
+from pykueue.api.volumes import CLAIM, STATEFUL_SET, VOLUME
+from pykueue.scheduling.topology.cache import TopologyCache
+from pykueue.scheduling.topology.misfit import Misfit
+
+HOST = names.HOSTNAME_LABEL
+LEVELS = ("block", "rack", HOST)
+_versions = count(1)
+
+
+def obj(name, namespace="", labels=None, **fields):
+    meta = {"name": name, "namespace": namespace, "uid": f"uid-{name}", "labels": labels or {}}
+    meta |= {"resourceVersion": str(next(_versions))} | fields.pop("meta", {})
+    return {"metadata": meta} | fields
+
+
+def node(path, has, labels=None, ready=True, **spec):
+    """`path` is block/rack/name, and `has` its cpus or all that is allocatable."""
+    block, rack, name = path.split("/")
+    labels = {"pool": "main", "block": block, "rack": rack, HOST: name} | (labels or {})
+    status = {
+        "allocatable": {"pods": 110} | (has if isinstance(has, dict) else {"cpu": has}),
+        "conditions": [{"type": "Ready", "status": str(ready)}],
+    }
+    return obj(name, labels={k: v for k, v in labels.items() if v}, spec=spec, status=status)
+
+
+def taint(key="repair", effect="NoSchedule"):
+    return [{"key": key, "effect": effect}]
+
+
+def pod_spec(requests, **spec):
+    requests = requests if isinstance(requests, dict) else {"cpu": requests}
+    return {"containers": [{"name": "c", "resources": {"requests": requests}}]} | spec
+
+
+def pod_set(pods, requests=1, name="main", spec=None, **request):
+    template = {"spec": pod_spec(requests, **spec or {})}
+    return {"name": name, "count": pods, "template": template, "topologyRequest": request or None}
+
+
+def slices(size, level):
+    return {"podSetSliceRequiredTopology": level, "podSetSliceSize": size}
+
+
+def layers(*pairs):
+    entries = [{"topology": level, "size": size} for level, size in pairs]
+    return {"podsetSliceRequiredTopologyConstraints": entries}
+
+
+def pod(name, on, requests=1, of=None, selector=None, phase="Running", deleted_at=None, **more):
+    """One of a Workload's pods is pinned to its node, unless `selector` says otherwise."""
+    meta, spec = more.pop("meta", {}), pod_spec(requests, nodeName=on)
+    labels = more.pop("labels", {})
+    if of:
+        meta["annotations"] = {names.WORKLOAD_ANNOTATION: of} | meta.get("annotations", {})
+        labels = {names.POD_SET_LABEL: "main"} | labels
+        spec["nodeSelector"] = {HOST: on} if selector is None else selector
+    if deleted_at is not None:
+        meta |= {"deletionTimestamp": format_time(deleted_at), "deletionGracePeriodSeconds": 30}
+    return obj(name, "ns", labels, meta=meta, spec=spec | more, status={"phase": phase})
+
+
+def owned_by(kind, name):
+    api_version = "v1" if kind == "Pod" else "apps/v1"
+    owner = {"apiVersion": api_version, "kind": kind, "name": name, "uid": f"uid-{name}"}
+    return {"ownerReferences": [owner | {"controller": True}]}
+
+
+def workload(name, *pod_sets, owner=None, **status):
+    meta = owned_by(owner, name) if owner else {}
+    return WORKLOAD.parse(obj(name, "ns", meta=meta, spec={"podSets": pod_sets}, status=status))
+
+
+def admitted(record, assignments):
+    conditions = {"Admitted": Condition("Admitted", "True", "Admitted", "", 0)}
+    return record._replace(admission=Admission("queue", tuple(assignments)), conditions=conditions)
+
+
+def demand_of(record):
+    return tuple(pod_demand(each, (), lambda _: None, Settings()) for each in record.pod_sets)
+
+
+def assignments_of(record, flavor="racked"):
+    pairs = zip(record.pod_sets, demand_of(record), strict=True)
+    return [Assignment(p.name, p.count, dict.fromkeys(d.node, flavor), {}) for p, d in pairs]
+
+
+def shares(assignment):
+    return {"/".join(values): pods for values, pods in decode(assignment.topology).domains}
+
+
+def stateful_set_objects(name, volumes, **spec):
+    """`volumes` maps an ordinal to the label and the values that its volume requires."""
+    claims = {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}
+    yield STATEFUL_SET, obj(name, "ns", spec=claims | spec)
+    for ordinal, (label, *values) in volumes.items():
+        terms = [{"matchExpressions": [{"key": label, "operator": "In", "values": values}]}]
+        affinity = {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}
+        yield VOLUME, obj(f"disk-{name}-{ordinal}", spec=affinity)
+        bound = {"volumeName": f"disk-{name}-{ordinal}"}
+        yield CLAIM, obj(f"data-{name}-{ordinal}", "ns", spec=bound)
+
+
+class Site:
+    """`nodes` maps a path to what the node has, or to that and the other arguments of `node`."""
+
+    def __init__(self, nodes=None, levels=LEVELS, gates_off=(), **flavor):
+        self.settings = Settings(frameworks=("statefulset",), disabled_gates=frozenset(gates_off))
+        self.cache, self.records, self.held = TopologyCache(self.settings), {}, {}
+        self.topology(levels)
+        self.flavor(**flavor)
+        for path, has in (nodes or {}).items():
+            has, more = has if isinstance(has, tuple) else (has, {})
+            self.node(path, has, **more)
+
+    def put(self, kind, body):
+        record = kind.parse(body)
+        self.cache.observe(kind, self.records.get((kind, record.meta.name)), record)
+        self.records[kind, record.meta.name] = record
+
+    def delete(self, kind, name):
+        if old := self.records.pop((kind, name), None):
+            self.cache.observe(kind, old, None)
+
+    def topology(self, levels, name="tree"):
+        self.put(TOPOLOGY, obj(name, spec={"levels": [{"nodeLabel": each} for each in levels]}))
+
+    def flavor(self, name="racked", **spec):
+        spec = {"nodeLabels": {"pool": "main"}, "topologyName": "tree"} | spec
+        self.put(RESOURCE_FLAVOR, obj(name, spec=spec))
+
+    def node(self, *args, **fields):
+        self.put(NODE, node(*args, **fields))
+
+    def pod(self, *args, **fields):
+        self.put(POD, pod(*args, **fields))
+
+    def stateful_set(self, name, volumes, **spec):
+        for kind, body in stateful_set_objects(name, volumes, **spec):
+            self.put(kind, body)
+
+    def place(self, record, flavor="racked", **options):
+        return self.cache.place(
+            record, demand_of(record), assignments_of(record, flavor), **options
+        )
+
+    def where(self, *pod_sets, **options):
+        """Where a single pod set would go, or a list of that for several. None if nowhere."""
+        return _outcome(self.place(workload("probe", *pod_sets), **options))
+
+    def admit(self, name, *pod_sets, flavor="racked", **fields):
+        record = workload(name, *pod_sets, **fields)
+        placed = self.place(record, flavor)
+        if not isinstance(placed, Misfit):
+            self.hold(admitted(record, placed))
+        return _outcome(placed)
+
+    def grow(self, name, pods):
+        record = self.held[name]
+        grown = [record.admission.assignments[0]._replace(count=pods)]
+        placed = self.cache.place(record, demand_of(record), grown)
+        if not isinstance(placed, Misfit):
+            self.hold(admitted(record, placed))
+        return _outcome(placed)
+
+    def hold(self, record):
+        self.held[record.meta.name] = record
+        self.cache.hold(record, demand_of(record), record.admission)
+
+    def release(self, name):
+        self.held.pop(name, None)
+        self.cache.release(f"uid-{name}")
+
+
+def _outcome(placed):
+    if isinstance(placed, Misfit):
+        return None
+    return shares(placed[0]) if len(placed) == 1 else [shares(each) for each in placed]
