@@ -1,0 +1,1 @@
+"""From the state of a Workload or a queue to its next write."""

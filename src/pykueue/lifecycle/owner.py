@@ -1,0 +1,50 @@
+"""What a job, a pod or a serving object has to say about its Workload."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pykueue.api.kinds import AnyKind
+from pykueue.api.records.meta import Meta
+from pykueue.api.requests import Read
+
+
+class Because(NamedTuple):
+    reason: str
+    message: str
+
+
+class OwnerReport(NamedTuple):
+    """Facts only. The lifecycle alone turns them into a Workload's status and finalizer."""
+
+    # The owner itself. Events about the Workload's end go there, and retention deletes it.
+    owner: tuple[AnyKind, Meta] | None = None
+    # The work is over: finish the Workload.
+    ended: Because | None = None
+    # No pod is live, the owner's controller will start none, and no write of ours might.
+    stopped: bool = False
+    # All the pods that it holds slots for are ready.
+    ready: bool = False
+    # The Workload no longer describes its owner. It gives its quota back once stopped, and is not
+    # queued until the integration has brought its spec up to date.
+    outdated: bool = False
+    # Why the owner wants no quota for now. It gives its quota back once stopped.
+    hold: str | None = None
+    # Pods that have finished and will not be replaced, by pod set. None leaves the counts alone.
+    reclaimable: Mapping[str, int] | None = None
+    # The slots to shrink the admission to, by pod set: no more pods than these are live.
+    shrink_to: Mapping[str, int] | None = None
+    # Set while a pod group waits for pods to replace the ones that it lost.
+    awaits_replacement: Because | None = None
+    # The owner is gone or going, so once stopped the Workload needs its finalizer no longer.
+    departing: bool = False
+    # Reads that must bear this report out before quota is freed on its word.
+    evidence: tuple[Read, ...] = ()
+    # When the report changes through time alone.
+    valid_until: float | None = None
+
+
+def is_held(owner: OwnerReport | None) -> bool:
+    """The owner could not use quota if its Workload were given some."""
+    return owner is not None and bool(
+        owner.ended or owner.outdated or owner.hold or owner.departing or owner.awaits_replacement
+    )

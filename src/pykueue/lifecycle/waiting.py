@@ -1,0 +1,78 @@
+"""A Workload without quota: its way back into the queue, and saying why it waits."""
+
+from collections.abc import Mapping
+
+from pykueue.api import names
+from pykueue.api.quantity import Amounts
+from pykueue.api.records.workload import (
+    ADMITTED,
+    DEACTIVATION_TARGET,
+    ON_HOLD,
+    QUOTA_RESERVED,
+    REQUEUED,
+    Workload,
+)
+from pykueue.lifecycle.draft import Draft
+from pykueue.lifecycle.eviction import DEACTIVATED
+
+_GATED = "AdmissionGated"
+
+
+def requeue(draft: Draft) -> None:
+    """Whatever the eviction was for, only a backoff or a queue still stopped keeps it out."""
+    workload = draft.workload
+    if draft.stored.admission or not workload.active or workload.has(DEACTIVATION_TARGET):
+        return
+    if workload.requeue_at is not None and not draft.is_due(workload.requeue_at):
+        return
+    draft.change(requeue_at=None)
+    if not workload.lacks(REQUEUED):
+        return
+    local, cluster = draft.situation.local_queue, draft.situation.cluster_queue
+    match draft.reason(REQUEUED) or "":
+        case "LocalQueueStopped":
+            if local is None or local.stop_policy == "None":
+                draft.set(REQUEUED, True, "LocalQueueRestarted", "The LocalQueue was restarted")
+        case "ClusterQueueStopped":
+            if cluster is None or cluster.spec.stop_policy == "None":
+                draft.set(REQUEUED, True, "ClusterQueueRestarted", "The ClusterQueue was restarted")
+        case reason if reason.startswith((DEACTIVATED, "Preempted", "NodeFailures")):
+            draft.set(REQUEUED, True, "Reactivated", "The workload was reactivated")
+        case _:
+            draft.set(REQUEUED, True, "BackoffFinished", "The workload backoff was finished")
+
+
+def explain_wait(draft: Draft) -> None:
+    workload, owner, wait = draft.workload, draft.situation.owner, draft.situation.wait
+    was_gated = (reserved := draft.stored.conditions.get(QUOTA_RESERVED)) and (
+        reserved.reason == _GATED
+    )
+    gates = workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION)
+    if was_gated and not gates:
+        draft.announce("AdmissionGateCleared", "Admission is no longer gated")
+    if workload.admission:
+        return
+    if workload.has(ADMITTED):
+        draft.set(ADMITTED, False, "NoReservation", "The workload has no reservation")
+    if owner and owner.hold:
+        draft.set(QUOTA_RESERVED, False, ON_HOLD, owner.hold)
+    elif workload.is_on_hold:
+        if owner and not owner.outdated:
+            draft.set(QUOTA_RESERVED, False, "Pending", "The workload is no longer on hold")
+    elif gates:
+        if draft.set(QUOTA_RESERVED, False, _GATED, f"Admission is gated by: {gates}"):
+            draft.announce(_GATED, f"Admission is gated by: {gates}")
+    elif wait and workload.is_queued and draft.stored.is_queued:
+        if draft.set(QUOTA_RESERVED, False, *wait):
+            draft.announce("Pending", wait.message, warning=True)
+        if wait.was_judged:
+            draft.change(shown_requests=_total_requests(workload, draft.situation.pod_requests))
+    elif was_gated or workload.has(QUOTA_RESERVED):
+        draft.set(QUOTA_RESERVED, False, "Pending", "The workload waits for quota")
+
+
+def _total_requests(workload: Workload, each_pod: tuple[Amounts, ...]) -> Mapping[str, Amounts]:
+    return {
+        pod_set.name: {name: amount * workload.needed(pod_set) for name, amount in amounts.items()}
+        for pod_set, amounts in zip(workload.pod_sets, each_pod, strict=False)
+    }
