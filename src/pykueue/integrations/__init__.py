@@ -1,0 +1,1 @@
+"""What ties each kind of job to its Workloads."""

@@ -1,0 +1,44 @@
+"""What the engine needs from an integration."""
+
+from collections.abc import Collection, Hashable, Iterable
+from typing import NamedTuple, Protocol
+
+from pykueue.api.faults import Fault
+from pykueue.api.kinds import AnyKind, Kind
+from pykueue.api.objects import Key, Obj
+from pykueue.api.records.workload import Workload
+from pykueue.api.view import R, Reconciler, View
+from pykueue.lifecycle.owner import OwnerReport
+
+
+class Lookup(Protocol):
+    def __call__(self, kind: Kind[R], key: Key, /) -> R | None:
+        """Like `View.get`, but None is confirmed by a read. The webhook may be run again for it."""
+
+
+class Review(NamedTuple):
+    """One object on its way through a webhook. Its `metadata.namespace` is always set."""
+
+    kind: AnyKind
+    obj: Obj
+    old: Obj | None  # None on creation
+    view: View
+    lookup: Lookup
+
+
+class Integration(Reconciler, Protocol):
+    """It writes jobs, pods and the metadata and spec of Workloads, but never their status."""
+
+    @property
+    def reviewed_kinds(self) -> Collection[AnyKind]: ...
+
+    def default(self, review: Review) -> None:
+        """The mutating webhook. Changes `review.obj` in place."""
+
+    def validate(self, review: Review) -> Iterable[Fault]: ...
+
+    def workloads(self, key: Hashable, view: View) -> Iterable[Key]:
+        """The Workloads whose report may have changed when this key is affected."""
+
+    def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
+        """None for a Workload that is not this integration's."""

@@ -1,0 +1,1 @@
+"""Jobs that wait by being suspended: one reconciler, and an adapter for each kind."""

@@ -1,0 +1,130 @@
+"""AppWrapper. What it wraps is never edited: its operator adds `podSetInfos` to the pods."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pykueue.api.kinds import Kind
+from pykueue.api.objects import Obj, clone, dig, ensure, without_blanks
+from pykueue.api.records.meta import Resource
+from pykueue.api.records.workload import Workload
+from pykueue.integrations.jobs.declared import count_at
+from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role, true_condition
+from pykueue.integrations.steering import Steering, steer
+from pykueue.integrations.templates import same_pods
+from pykueue.lifecycle.owner import Because
+
+_RANK_PREFIX = "workload.codeflare.dev.appwrapper/tas-"
+# Kueue keeps no more of a wrapped container than this, with defaults that do not matter.
+_COMPARED = ("name", "image", "command", "args", "resources")
+
+
+class AppWrapper(JobKind):
+    framework = "workload.codeflare.dev/appwrapper"
+    api = Kind(
+        "workload.codeflare.dev", "v1beta2", "AppWrapper", "appwrappers", True, Resource.parse
+    )
+
+    def is_suspended(self, job: Obj) -> bool:
+        return bool(dig(job, "spec", "suspend"))
+
+    def set_suspended(self, job: Obj, suspended: bool) -> None:
+        ensure(job, "spec")["suspend"] = suspended
+
+    def roles(self, job: Obj) -> list[Role]:
+        return [role for _, role in _component_roles(job)]
+
+    def templates(self, job: Obj) -> Mapping[str, Obj]:
+        return {}
+
+    def same_pods(self, one: Obj, other: Obj) -> bool:
+        return same_pods(_essentials(one), _essentials(other))
+
+    def ending(self, job: Obj) -> Because | None:
+        phase = dig(job, "status", "phase")
+        if phase == "Succeeded":
+            return Because("Succeeded", "The AppWrapper succeeded")
+        if phase == "Failed" and not true_condition(job, "ResourcesDeployed"):
+            return Because("Failed", "The AppWrapper failed")
+        return None
+
+    def has_stopped(self, job: Obj) -> bool:
+        return not true_condition(job, "QuotaReserved")
+
+    def is_ready(self, job: Obj) -> bool:
+        return true_condition(job, "PodsReady") is not None
+
+    def is_steered(self, job: Obj) -> bool:
+        return any(each.get("podSetInfos") for each in _components(job))
+
+    def steer(self, job: Obj, steerings: Mapping[str, Steering]) -> None:
+        for component, role in list(_component_roles(job)):
+            steering = steerings[role.name]
+            steer(clone(role.template), steering)  # only to find a conflict
+            info = {
+                "labels": dict(steering.labels),
+                "annotations": dict(steering.annotations),
+                "nodeSelector": dict(steering.node_selector),
+                "tolerations": list(steering.tolerations),
+                "schedulingGates": [{"name": gate} for gate in steering.gates],
+            }
+            component["podSetInfos"] = [*(component.get("podSetInfos") or ()), without_blanks(info)]
+
+    def restore(self, job: Obj, workload: Workload | None) -> None:
+        for component in _components(job):
+            component.pop("podSetInfos", None)
+
+
+def _components(job: Obj) -> list[Obj]:
+    return dig(job, "spec", "components") or []
+
+
+def _component_roles(job: Obj) -> Iterator[tuple[Obj, Role]]:
+    """Nothing until the operator has found the pod sets of the components that declare none."""
+    components, found = _components(job), dig(job, "status", "componentStatus") or []
+    if len(found) != len(components) and not all(each.get("podSets") for each in components):
+        return
+    number = 0
+    for index, component in enumerate(components):
+        prefix = f"spec.components[{index}]."
+        for pod_set in component.get("podSets") or found[index].get("podSets") or ():
+            name = f"{job['metadata'].get('name') or 'generated'}-{number}"
+            yield component, _role(name, component, pod_set, prefix)
+            number += 1
+
+
+def _role(name: str, component: Obj, pod_set: Obj, prefix: str) -> Role:
+    path = str(pod_set.get("path"))
+    template = _follow(component, path)
+    if not isinstance(template, dict):
+        raise MalformedJob(prefix + "podSets", f"the path {path!r} leads to no pod template")
+    ranks = pod_set.get("annotations") or {}
+    subgroups = ranks.get(_RANK_PREFIX + "sub-group-count", "")
+    return Role(
+        name,
+        count_at(pod_set, "replicas", prefix + "podSets."),
+        template,
+        prefix + path,
+        index_label=ranks.get(_RANK_PREFIX + "pod-index-label"),
+        subgroup_label=ranks.get(_RANK_PREFIX + "sub-group-index-label"),
+        subgroup_count=int(subgroups) if subgroups.isdecimal() else None,
+    )
+
+
+def _follow(value: Any, path: str) -> Any:
+    """A path such as template.spec.replicatedJobs[0].template."""
+    for field, index in re.findall(r"([^.\[\]]+)|\[(\d{1,9})\]", path):
+        if field:
+            value = value.get(field) if isinstance(value, dict) else None
+        else:
+            value = (
+                value[int(index)] if isinstance(value, list) and int(index) < len(value) else None
+            )
+    return value
+
+
+def _essentials(spec: Obj) -> Obj:
+    return {
+        field: [{name: each.get(name) for name in _COMPARED} for each in spec.get(field) or ()]
+        for field in ("initContainers", "containers")
+    }

@@ -1,0 +1,154 @@
+"""batch/v1 Job."""
+
+from collections.abc import Iterator, Mapping
+
+from pykueue.api import names
+from pykueue.api.faults import Fault
+from pykueue.api.kinds import Kind
+from pykueue.api.objects import Obj, dig, ensure
+from pykueue.api.records.meta import Resource
+from pykueue.api.records.workload import Workload
+from pykueue.api.selectors import Labels
+from pykueue.integrations.jobs.kind import JobKind, Role, true_condition
+from pykueue.integrations.steering import Steering
+from pykueue.integrations.validation import annotation_field
+from pykueue.lifecycle.owner import Because
+
+JOB = Kind("batch", "v1", "Job", "jobs", True, Resource.parse)
+
+_MIN_PARALLELISM = names.GROUP + "/job-min-parallelism"
+_TIED_COMPLETIONS = names.GROUP + "/job-completions-equal-parallelism"
+_KUEUE_STOPPING = names.GROUP + "/stopping"
+_ABOUT_TO_END = "SuccessCriteriaMet", "FailureTarget"
+_TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")
+
+
+class BatchJob(JobKind):
+    framework = "batch/job"
+    api = JOB
+    resets_suspended_condition = True
+    own_labels = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
+
+    def is_suspended(self, job: Obj) -> bool:
+        return bool(dig(job, "spec", "suspend"))
+
+    def set_suspended(self, job: Obj, suspended: bool) -> None:
+        ensure(job, "spec")["suspend"] = suspended
+
+    def roles(self, job: Obj) -> list[Role]:
+        role = Role(names.DEFAULT_POD_SET, _count(job), job["spec"]["template"], "spec.template")
+        index = "batch.kubernetes.io/job-completion-index"
+        return [role._replace(min_count=_min_count(job), index_label=index)]
+
+    def ending(self, job: Obj) -> Because | None:
+        end = true_condition(job, "Complete", "Failed")
+        if end is None:
+            return None
+        return Because("Failed" if end["type"] == "Failed" else "Succeeded", end.get("message", ""))
+
+    def has_stopped(self, job: Obj) -> bool:
+        return true_condition(job, "Suspended") is not None and not dig(job, "status", "active")
+
+    def is_ready(self, job: Obj) -> bool:
+        status = job.get("status") or {}
+        uncounted = len(dig(status, "uncountedTerminatedPods", "succeeded") or ())
+        good: int = status.get("ready", 0) + status.get("succeeded", 0) + uncounted
+        return good >= _count(job)
+
+    def pod_selector(self, job: Obj) -> Labels:
+        return dig(job, "spec", "selector", "matchLabels") or {}
+
+    def reclaimable(self, job: Obj, workload: Workload) -> Mapping[str, int]:
+        spec, status = job["spec"], job.get("status") or {}
+        completions = spec.get("completions", spec.get("parallelism", 1))
+        done = status.get("succeeded", 0)
+        if spec.get("completionMode") == "Indexed":
+            lists = status.get("completedIndexes"), status.get("failedIndexes")
+            done = sum(_indexes_below(text or "", completions) for text in lists)
+        left, pod_set = completions - done, workload.pod_sets[0]
+        # With nothing left the job is about to finish, which frees it all in one write.
+        return {pod_set.name: max(0, pod_set.count - left)} if done and left > 0 else {}
+
+    def steer(self, job: Obj, steerings: Mapping[str, Steering]) -> None:
+        super().steer(job, steerings)
+        if _min_count(job) is not None:
+            _resize(job, steerings[names.DEFAULT_POD_SET].count)
+
+    def restore(self, job: Obj, workload: Workload | None) -> None:
+        super().restore(job, workload)
+        (job["metadata"].get("annotations") or {}).pop(_KUEUE_STOPPING, None)
+        if workload and workload.admission and workload.pod_sets[0].min_count is not None:
+            granted = workload.admission.assignments[0].count
+            if job["spec"].get("parallelism") == granted:  # or else the user has resized it
+                _resize(job, workload.pod_sets[0].count)
+
+    def is_editable(self, job: Obj) -> bool:
+        return self.is_suspended(job) and not dig(job, "status", "startTime")
+
+    def status_to_make_editable(self, job: Obj) -> Obj | None:
+        return None if true_condition(job, *_ABOUT_TO_END) else {"startTime": None}
+
+    def status_to_let_it_end(self, job: Obj) -> Obj | None:
+        """Its last pod can end as it is stopped, and the API server finishes no unstarted Job."""
+        verdict = true_condition(job, *_ABOUT_TO_END)
+        if verdict is None or dig(job, "status", "startTime"):
+            return None
+        moment = verdict.get("lastTransitionTime") or job["metadata"]["creationTimestamp"]
+        return {"startTime": moment}
+
+    def faults(self, job: Obj, old: Obj | None) -> Iterator[Fault]:
+        minimum, tied = _annotation(job, _MIN_PARALLELISM), _annotation(job, _TIED_COMPLETIONS)
+        new_minimum = minimum is not None and minimum != (
+            old and _annotation(old, _MIN_PARALLELISM)
+        )
+        if new_minimum and not 0 < (_min_count(job) or 0) < _count(job):
+            message = f"must be a whole number above 0 and below the job's {_count(job)} pods"
+            yield Fault(annotation_field(_MIN_PARALLELISM), message)
+        if tied is not None and tied.lower() not in (*_TRUE, *_FALSE):
+            yield Fault(annotation_field(_TIED_COMPLETIONS), 'must be "true" or "false"')
+        spec = job["spec"]
+        if _ties_completions(job) and spec.get("completionMode") != "Indexed":
+            yield Fault(annotation_field(_TIED_COMPLETIONS), "needs completionMode: Indexed")
+        if _ties_completions(job) and spec.get("completions", 1) != spec.get("parallelism", 1):
+            yield Fault("spec.completions", f"must equal parallelism under {_TIED_COMPLETIONS}")
+        if old is None or self.is_suspended(old):
+            return
+        if _min_count(old) is not None and spec.get("parallelism") != old["spec"].get(
+            "parallelism"
+        ):
+            yield Fault(
+                "spec.parallelism", f"cannot change while a job with {_MIN_PARALLELISM} runs"
+            )
+        if not self.is_suspended(job) and _ties_completions(job) != _ties_completions(old):
+            yield Fault(annotation_field(_TIED_COMPLETIONS), "field is immutable while it runs")
+
+
+def _annotation(job: Obj, key: str) -> str | None:
+    value: str | None = dig(job, "metadata", "annotations", key)
+    return value
+
+
+def _count(job: Obj) -> int:
+    parallelism: int = job["spec"].get("parallelism", 1)
+    return min(parallelism, int(job["spec"].get("completions", parallelism)))
+
+
+def _min_count(job: Obj) -> int | None:
+    text = _annotation(job, _MIN_PARALLELISM) or ""
+    return int(text) if text.isdecimal() and len(text) < 10 and int(text) else None
+
+
+def _ties_completions(job: Obj) -> bool:
+    return (_annotation(job, _TIED_COMPLETIONS) or "").lower() in _TRUE
+
+
+def _resize(job: Obj, count: int) -> None:
+    job["spec"]["parallelism"] = count
+    if _ties_completions(job):
+        job["spec"]["completions"] = count
+
+
+def _indexes_below(text: str, limit: int) -> int:
+    """How many indexes of a list such as "1,3-5" lie below the limit."""
+    ranges = (part.split("-") for part in text.split(",") if part)
+    return sum(max(0, min(int(ends[-1]) + 1, limit) - int(ends[0])) for ends in ranges)

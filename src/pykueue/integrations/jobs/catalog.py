@@ -1,0 +1,56 @@
+"""Every kind of suspended job: built in, declared by an admin, or installed as an adapter."""
+
+from functools import cache
+from importlib import metadata, resources
+
+from pykueue.api.configuration import ConfigurationError
+from pykueue.api.job_kinds import parse_declarations
+from pykueue.api.manifests import read_manifests
+from pykueue.api.settings import Settings
+from pykueue.integrations.jobs.appwrapper import AppWrapper
+from pykueue.integrations.jobs.batch import BatchJob
+from pykueue.integrations.jobs.declared import DeclaredKind
+from pykueue.integrations.jobs.jobset import JobSet
+from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.jobs.mpi import MPIJob
+from pykueue.integrations.jobs.ray import RayCluster, RayJob
+
+ENTRY_POINT_GROUP = "pykueue.job_kinds"
+
+_REFINED = {kind.__name__: kind for kind in (JobSet, MPIJob, RayCluster, RayJob)}
+
+
+@cache
+def built_in_kinds() -> tuple[JobKind, ...]:
+    file = resources.files(__package__) / "built_in.yaml"
+    declarations = parse_declarations(read_manifests(file.read_bytes(), file.name), file.name)
+    declared = (_REFINED.get(each.job.kind, DeclaredKind)(each) for each in declarations)
+    return BatchJob(), *declared, AppWrapper()
+
+
+@cache
+def installed_kinds() -> tuple[JobKind, ...]:
+    """Raises ConfigurationError for an adapter that cannot be loaded."""
+    kinds = []
+    for entry in sorted(metadata.entry_points(group=ENTRY_POINT_GROUP), key=lambda e: e.name):
+        problem = f"The job adapter {entry.name} ({entry.value})"
+        try:
+            kind = entry.load()()
+        except Exception as error:
+            raise ConfigurationError(f"{problem} fails: {error}. Fix or uninstall it.") from error
+        if not (isinstance(kind, JobKind) and hasattr(kind, "api") and hasattr(kind, "framework")):
+            raise ConfigurationError(f"{problem} must be a JobKind class with api and framework.")
+        kinds.append(kind)
+    return tuple(kinds)
+
+
+def enabled_kinds(settings: Settings) -> list[JobKind]:
+    """A built-in kind must be listed. To declare or install one is to enable it."""
+    kinds = [kind for kind in built_in_kinds() if kind.framework in settings.frameworks]
+    kinds += [*map(DeclaredKind, settings.job_kinds), *installed_kinds()]
+    seen: set[tuple[str, str]] = set()
+    for kind in kinds:
+        if (identity := (kind.api.group, kind.api.name)) in seen:
+            raise ConfigurationError(f"{kind.framework} has two adapters. Remove one of them.")
+        seen.add(identity)
+    return kinds

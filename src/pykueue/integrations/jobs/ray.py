@@ -1,0 +1,120 @@
+"""RayCluster and RayJob, whose operator runs more than their templates show."""
+
+from collections.abc import Iterator, Mapping
+
+from pykueue.api.faults import Fault
+from pykueue.api.objects import Obj, clone, dig, ensure
+from pykueue.api.quantity import parse_quantity
+from pykueue.api.records.workload import Workload
+from pykueue.integrations.jobs.declared import DeclaredKind, value_at
+from pykueue.integrations.jobs.kind import Role
+from pykueue.integrations.steering import Steering
+from pykueue.integrations.templates import normalised
+from pykueue.lifecycle.owner import Because
+
+_SUBMITTER = "submitter"
+_SUBMITTER_FIELD = "submitterPodTemplate"
+# What KubeRay gives the containers that it adds.
+_SUBMITTER_CONTAINER = {
+    "name": "ray-job-submitter",
+    "resources": {
+        "limits": {"cpu": "1", "memory": "1Gi"},
+        "requests": {"cpu": "500m", "memory": "200Mi"},
+    },
+}
+_REDIS_CLEANUP = {"cpu": "200m", "memory": "256Mi"}
+
+
+class RayCluster(DeclaredKind):
+    _cluster_field = "spec"
+
+    def roles(self, job: Obj) -> list[Role]:
+        return [
+            role._replace(template=self._head_pod(job, role.template)) if index == 0 else role
+            for index, role in enumerate(super().roles(job))
+        ]
+
+    def templates(self, job: Obj) -> Mapping[str, Obj]:
+        return {role.name: role.template for role in super().roles(job)}
+
+    def _head_pod(self, job: Obj, template: Obj) -> Obj:
+        """With fault tolerance a Job cleans up Redis in the head's place, and may need more."""
+        annotated = dig(job, "metadata", "annotations", "ray.io/ft-enabled") == "true"
+        options = value_at(job, f"{self._cluster_field}.gcsFaultToleranceOptions")
+        if not (annotated or options is not None) or not dig(template, "spec", "containers"):
+            return template
+        template = clone(template)
+        resources = ensure(template["spec"]["containers"][0], "resources")
+        asked = (resources.get("limits") or {}) | (resources.get("requests") or {})
+        for name, least in _REDIS_CLEANUP.items():
+            if parse_quantity(asked.get(name, 0)) < parse_quantity(least):
+                ensure(resources, "requests")[name] = least
+        return template
+
+    def faults(self, job: Obj, old: Obj | None) -> Iterator[Fault]:
+        yield from super().faults(job, old)
+        field = f"{self._cluster_field}.enableInTreeAutoscaling"
+        if value_at(job, field) and not value_at(old, field):
+            yield Fault(field, "must be off: a queued cluster is admitted at one size")
+
+
+class RayJob(RayCluster):
+    _cluster_field = "spec.rayClusterSpec"
+
+    def has_own_pods(self, job: Obj) -> bool:
+        return not dig(job, "spec", "clusterSelector") or bool(value_at(job, self._cluster_field))
+
+    def roles(self, job: Obj) -> list[Role]:
+        roles = super().roles(job)
+        if roles and _mode(job) == "K8sJobMode":
+            template = job["spec"].get(_SUBMITTER_FIELD) or self._default_submitter(job)
+            roles.append(Role(_SUBMITTER, 1, template, f"spec.{_SUBMITTER_FIELD}"))
+        return roles
+
+    def templates(self, job: Obj) -> Mapping[str, Obj]:
+        own = _mode(job) == "K8sJobMode" and job["spec"].get(_SUBMITTER_FIELD)
+        return {**super().templates(job), **({_SUBMITTER: own} if own else {})}
+
+    def _head_pod(self, job: Obj, template: Obj) -> Obj:
+        template = super()._head_pod(job, template)
+        if _mode(job) != "SidecarMode":
+            return template
+        spec = template.get("spec") or {}
+        containers = [*(spec.get("containers") or ()), _SUBMITTER_CONTAINER]
+        return template | {"spec": spec | {"containers": containers}}
+
+    def _default_submitter(self, job: Obj) -> Obj:
+        head = value_at(job, f"{self._cluster_field}.headGroupSpec.template.spec.containers")
+        container = _SUBMITTER_CONTAINER | {"image": head[0].get("image", "") if head else ""}
+        return clone({"spec": {"containers": [container], "restartPolicy": "Never"}})
+
+    def steer(self, job: Obj, steerings: Mapping[str, Steering]) -> None:
+        if _SUBMITTER in steerings and not job["spec"].get(_SUBMITTER_FIELD):
+            job["spec"][_SUBMITTER_FIELD] = self._default_submitter(job)
+        super().steer(job, steerings)
+
+    def restore(self, job: Obj, workload: Workload | None) -> None:
+        super().restore(job, workload)
+        submitter = job["spec"].get(_SUBMITTER_FIELD)
+        if submitter and normalised(submitter) == normalised(self._default_submitter(job)):
+            del job["spec"][_SUBMITTER_FIELD]  # so that it follows the head's image again
+
+    def ending(self, job: Obj) -> Because | None:
+        ended = super().ending(job)
+        succeeded = dig(job, "status", "jobStatus") == "SUCCEEDED"
+        return ended._replace(reason="Succeeded" if succeeded else "Failed") if ended else None
+
+    def has_stopped(self, job: Obj) -> bool:
+        return super().has_stopped(job) or not dig(job, "status", "jobDeploymentStatus")
+
+    def faults(self, job: Obj, old: Obj | None) -> Iterator[Fault]:
+        yield from super().faults(job, old)
+        if dig(job, "spec", "clusterSelector"):
+            yield Fault("spec.clusterSelector", "cannot go with rayClusterSpec in a queued job")
+        if not dig(job, "spec", "shutdownAfterJobFinishes"):
+            message = "must be true, or the cluster would outlive its quota"
+            yield Fault("spec.shutdownAfterJobFinishes", message)
+
+
+def _mode(job: Obj) -> str:
+    return dig(job, "spec", "submissionMode") or "K8sJobMode"

@@ -1,0 +1,182 @@
+"""The integration for any kind of job that waits by being suspended."""
+
+from collections.abc import Hashable, Iterable
+from typing import cast
+
+from pykueue.api import requests
+from pykueue.api.faults import Fault
+from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.meta import Owner, Record, Resource
+from pykueue.api.records.workload import Workload
+from pykueue.api.requests import Event, Read
+from pykueue.api.settings import Settings
+from pykueue.api.view import PODS_BY_WORKLOAD, Index, Plan, View
+from pykueue.integrations import priority
+from pykueue.integrations.contract import Review
+from pykueue.integrations.jobs import steps, webhooks
+from pykueue.integrations.jobs.kind import JobKind, MalformedJob
+from pykueue.integrations.jobs.pair import Pair
+from pykueue.integrations.jobs.reports import report_on, report_on_extra, report_on_malformed
+from pykueue.integrations.jobs.waking import Waking
+from pykueue.integrations.managed import in_managed_namespace, is_managed
+from pykueue.integrations.orphans import orphan_report
+from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.validation import prebuilt_workload
+from pykueue.lifecycle.owner import OwnerReport
+
+_BY_CONTROLLER = Index(WORKLOAD, lambda wl: [o.uid for o in wl.meta.owners if o.controller])
+_BY_CONTROLLER_NAME = Index(
+    WORKLOAD,
+    lambda wl: [(o.kind, wl.meta.namespace, o.name) for o in wl.meta.owners if o.controller],
+)
+
+
+class SuspendedJobs:
+    """A key is a job's namespace and name."""
+
+    def __init__(self, kind: JobKind, settings: Settings, ownership: Ownership) -> None:
+        self._kind, self._settings, self._ownership = kind, settings, ownership
+        self._api = kind.api
+        shared: tuple[AnyKind, ...] = (WORKLOAD, POD, NAMESPACE, RESOURCE_FLAVOR, *priority.KINDS)
+        self.kinds = tuple(dict.fromkeys((kind.api, *shared, *ownership.kinds)))
+        self.reviewed_kinds = (kind.api,)
+        self._waking = Waking(kind.api)
+
+    def default(self, review: Review) -> None:
+        webhooks.default(self._kind, review, self._settings, self._ownership)
+
+    def validate(self, review: Review) -> Iterable[Fault]:
+        return webhooks.validate(self._kind, review, self._settings, self._ownership)
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        return self._waking.affected(kind, old, new, view)
+
+    def workloads(self, key: Hashable, view: View) -> Iterable[Key]:
+        found = view.find(_BY_CONTROLLER_NAME, (self._api.name, *cast(Key, key)))
+        return [workload.meta.key for workload in found]
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        job = view.get(self._api, cast(Key, key))
+        if job is None or self._kind.ending(job.body) or not self._kind.has_own_pods(job.body):
+            return Plan()
+        try:
+            return self._reconcile(job, view, now)
+        except MalformedJob as error:
+            write = steps.stop(self._kind, job, None, str(error), restore=False)
+            event = Event(self._api, job.meta, "ErrWorkloadCompose", str(error), warning=True)
+            return Plan((write,) if write else (), events=(event,))
+
+    def _reconcile(self, job: Resource, view: View, now: float) -> Plan:
+        owned = self._owned(job, view)
+        if not owned:
+            if ancestor := self._ownership.queued_ancestor(job.meta, view, view.get):
+                return self._follow_ancestor(job, ancestor, view)
+            managed = is_managed(job.meta, view.get, self._settings)
+            if not managed or self._ownership.awaits_parent(job.meta, view):
+                return Plan()
+        elif write := steps.let_end(self._kind, job):
+            return Plan((write,))
+        workload = self._current(job, owned)
+        for extra in owned:
+            if extra is not workload and not (extra.is_finished or extra.meta.deleting):
+                return self._delete(job, extra, "is one too many for the job")
+        if workload is None:
+            return self._get_workload(job, view)
+        return self._follow(Pair(self._kind, job, workload, view, self._settings, now), view)
+
+    def _owned(self, job: Resource, view: View) -> list[Workload]:
+        return view.find(_BY_CONTROLLER, job.meta.uid)
+
+    def _current(self, job: Resource, owned: list[Workload]) -> Workload | None:
+        """Of several, a deactivated one wins, so that no duplicate can restart a stopped job."""
+        if prebuilt := prebuilt_workload(job.meta):
+            stopped = [each for each in owned if not each.active and not each.meta.deleting]
+            owned = stopped or [each for each in owned if each.meta.name == prebuilt]
+        return min(owned, key=_precedence, default=None)
+
+    def _follow_ancestor(self, job: Resource, ancestor: Owner, view: View) -> Plan:
+        """A child has no Workload of its own, and runs only under its ancestor's admission."""
+        covered = any(each.is_admitted for each in view.find(_BY_CONTROLLER, ancestor.uid))
+        if covered or not in_managed_namespace(job.meta, view.get, self._settings):
+            return Plan()
+        why = f"Its owner {ancestor.kind} {ancestor.name} is not admitted"
+        write = steps.stop(self._kind, job, None, why, restore=False)
+        return Plan((write,) if write else ())
+
+    def _delete(self, job: Resource, workload: Workload, why: str) -> Plan:
+        event = Event(self._api, job.meta, "DeletedWorkload", f"{workload.meta.name} {why}")
+        return Plan((requests.delete(WORKLOAD, workload.meta, [event]),))
+
+    def _get_workload(self, job: Resource, view: View) -> Plan:
+        name = prebuilt_workload(job.meta)
+        prebuilt = view.get(WORKLOAD, (job.meta.namespace, name)) if name else None
+        if prebuilt and prebuilt.meta.controller is None and not job.meta.deleting:
+            return Plan((steps.adopt(self._kind, job, prebuilt),))
+        if write := steps.stop(self._kind, job, None, "It has no Workload"):
+            return Plan((write,))
+        if name:
+            state = "belongs to another owner" if prebuilt else "does not exist"
+            message = f"Its prebuilt Workload {name} {state}: create one, or name another"
+            return Plan(events=(Event(self._api, job.meta, "WorkloadNotFound", message, True),))
+        if job.meta.deleting:
+            return Plan()
+        return steps.create_workload(self._kind, job, view, self._settings)
+
+    def _follow(self, pair: Pair, view: View) -> Plan:
+        job, workload = pair.job, pair.workload
+        idle = workload.active and workload.admission is None and not workload.is_finished
+        if idle and not workload.meta.deleting and self._is_withdrawn(job, view):
+            return self._delete(job, workload, "is not needed: the job is no longer queued")
+        why = steps.reason_to_stop(pair)
+        if why and (write := steps.stop(self._kind, job, pair, why)):
+            return Plan((write,))
+        settled = workload.is_finished or workload.meta.deleting or prebuilt_workload(job.meta)
+        if not settled and (write := steps.update_workload(pair, view, self._settings)):
+            return Plan((write,))
+        if why:
+            return Plan(events=steps.pending_check_events(pair))
+        # A write in flight may be the eviction that ends this admission.
+        return Plan() if view.is_busy(WORKLOAD, workload.meta.key) else steps.start(pair)
+
+    def _is_withdrawn(self, job: Resource, view: View) -> bool:
+        seen = view.get(NAMESPACE, ("", job.meta.namespace)) is not None
+        adopted = prebuilt_workload(job.meta) is not None
+        return seen and not adopted and not is_managed(job.meta, view.get, self._settings)
+
+    def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
+        owner = workload.meta.controller
+        if owner is None or not self._api.names(owner):
+            return None
+        job = view.get(self._api, (workload.meta.namespace, owner.name))
+        if job is None or job.meta.uid != owner.uid:
+            gone = Read(self._api, workload.meta.namespace, owner.name, basis=owner.uid)
+            return orphan_report(workload, view, self._settings, now, gone)
+        about = self._api, job.meta
+        if ended := self._kind.ending(job.body):
+            # A write in flight may be letting a pod through its gate, on this Workload's quota.
+            gated = (pod for pod in view.find(PODS_BY_WORKLOAD, workload.meta.key) if pod.gates)
+            starting = any(view.is_busy(POD, pod.meta.key) for pod in gated)
+            return OwnerReport(about) if starting else OwnerReport(about, ended)
+        if workload.is_finished:
+            return OwnerReport(about)
+        is_current = self._current(job, self._owned(job, view)) is workload
+        try:
+            pair = Pair(self._kind, job, workload, view, self._settings, now)
+            return report_on(pair) if is_current else report_on_extra(pair)
+        except MalformedJob:
+            return report_on_malformed(self._kind, job, workload, view, now)
+
+
+def _precedence(workload: Workload) -> tuple[object, ...]:
+    meta = workload.meta
+    return (
+        workload.is_finished,
+        meta.deleting,
+        workload.active,
+        not workload.holds_quota,
+        meta.created_at,
+        meta.name,
+    )

@@ -1,0 +1,67 @@
+"""What a job that is not over says about its Workload."""
+
+from pykueue.api import names
+from pykueue.api.records.meta import Resource
+from pykueue.api.records.workload import Workload
+from pykueue.api.view import PODS_BY_WORKLOAD, View
+from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.jobs.pair import Pair
+from pykueue.integrations.liveness import liveness, read_started_pods
+from pykueue.integrations.managed import is_paused
+from pykueue.integrations.validation import prebuilt_workload
+from pykueue.lifecycle.owner import Because, OwnerReport
+
+_OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload does not match its job")
+_PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
+
+
+def report_on(pair: Pair) -> OwnerReport:
+    kind, job, workload = pair.kind, pair.job, pair.workload
+    hold = _PAUSED if is_paused(job.meta) else None
+    outdated = not pair.matches or pair.is_relabelled
+    stopping = workload.holds_quota and bool(workload.is_leaving or hold or outdated)
+    stopped = pair.stopped if stopping else not workload.holds_quota
+    ended = None
+    if prebuilt_workload(job.meta) and outdated and stopped and not pair.steered:
+        ended = _OUT_OF_SYNC
+    elif not hold and (conflict := pair.start_conflict()):
+        ended = Because("FailedToStart", conflict)
+    return OwnerReport(
+        (kind.api, job.meta),
+        ended,
+        stopped,
+        ready=not pair.suspended and kind.is_ready(job.body),
+        outdated=outdated,
+        hold=hold,
+        reclaimable=kind.reclaimable(job.body, workload) if pair.matches else {},
+        evidence=pair.evidence() if stopping and stopped else (),
+        valid_until=pair.pods.changes_at if stopping else None,
+    )
+
+
+def report_on_extra(pair: Pair) -> OwnerReport:
+    """For a second Workload of one job, which is being deleted."""
+    pods = pair.pods_of_workload
+    # The job may have been started under this one, and its controller may still be making pods.
+    done_with = not pair.workload.holds_quota or pair.is_steered_by_another or pair.stopped
+    return OwnerReport(
+        stopped=done_with and not pods.any_live,
+        outdated=True,
+        evidence=pair.evidence(),
+        valid_until=pods.changes_at,
+    )
+
+
+def report_on_malformed(
+    kind: JobKind, job: Resource, workload: Workload, view: View, now: float
+) -> OwnerReport:
+    """Its templates cannot be read, so its quota comes back without their being restored."""
+    pods = liveness(view.find(PODS_BY_WORKLOAD, workload.meta.key), now)
+    idle = kind.is_suspended(job.body) and not view.is_busy(kind.api, job.meta.key)
+    stopped = not workload.holds_quota or (
+        idle and kind.has_stopped(job.body) and not pods.any_live
+    )
+    evidence = (read_started_pods(workload, job.meta.version),)
+    return OwnerReport(
+        stopped=stopped, outdated=True, evidence=evidence, valid_until=pods.changes_at
+    )

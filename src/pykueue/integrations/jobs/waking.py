@@ -1,0 +1,69 @@
+"""Which jobs of one kind a change to some object concerns."""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind, Kind
+from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Record, Resource
+from pykueue.api.view import Index, View
+from pykueue.integrations import priority
+from pykueue.integrations.validation import prebuilt_workload
+
+
+def _dependencies(job: Resource) -> Iterator[Hashable]:
+    meta = job.meta
+    yield NAMESPACE, meta.namespace
+    if owner := meta.controller:
+        yield owner.uid
+    if name := prebuilt_workload(meta):
+        yield meta.namespace, name
+
+
+class Waking:
+    def __init__(self, api: Kind[Resource]) -> None:
+        self._api = api
+        self._by_dependency = Index(api, _dependencies)
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Key]:
+        records = [record for record in (old, new) if record]
+        if kind is self._api:
+            return [records[0].meta.key, *self._dependants(records[0].meta.uid, view)]
+        if not view.all(self._api):
+            return ()
+        if kind is WORKLOAD:
+            return dict.fromkeys(key for each in records for key in self._of_workload(each, view))
+        if kind is POD:
+            return self._of_pod(old, new, view)
+        if kind is RESOURCE_FLAVOR or kind in priority.KINDS:
+            # A job may lack a Workload, or a start, for want of it.
+            return [job.meta.key for job in view.all(self._api)] if old is None else ()
+        if old and new and old.meta.labels == new.meta.labels:
+            return ()
+        meta = records[0].meta
+        return self._dependants((NAMESPACE, meta.name) if kind is NAMESPACE else meta.uid, view)
+
+    def _dependants(self, dependency: Hashable, view: View) -> list[Key]:
+        return [job.meta.key for job in view.find(self._by_dependency, dependency)]
+
+    def _controller(self, record: Record) -> list[Key]:
+        owner = record.meta.controller
+        return [(record.meta.namespace, owner.name)] if owner and self._api.names(owner) else []
+
+    def _of_workload(self, workload: Record, view: View) -> Iterator[Key]:
+        yield from self._controller(workload)
+        yield from self._dependants(workload.meta.key, view)
+        if owner := workload.meta.controller:
+            yield from self._dependants(owner.uid, view)
+
+    def _of_pod(self, old: Record | None, new: Record | None, view: View) -> list[Key]:
+        """Only a pod that stops matters: a job's own status says when its pods are ready."""
+        if isinstance(new, Pod) and not (new.has_ended or new.meta.deleting):
+            return []
+        pod = new or old
+        if not isinstance(pod, Pod):
+            return []
+        workload = view.get(WORKLOAD, pod.workload) if pod.workload else None
+        return self._controller(pod) + (self._controller(workload) if workload else [])

@@ -1,0 +1,73 @@
+"""Defaulting and validation for jobs that wait by being suspended."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pykueue.api import names
+from pykueue.api.faults import Fault
+from pykueue.api.objects import Obj
+from pykueue.api.records.meta import Meta
+from pykueue.api.records.workload import MOST_POD_SETS
+from pykueue.api.settings import Settings
+from pykueue.integrations.contract import Review
+from pykueue.integrations.jobs.kind import JobKind, MalformedJob
+from pykueue.integrations.managed import asks_to_be_queued, default_queue, is_managed
+from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.topology.requests import topology_faults
+from pykueue.integrations.validation import annotation_field, label_faults
+
+
+def default(kind: JobKind, review: Review, settings: Settings, ownership: Ownership) -> None:
+    if review.old is not None or not kind.has_own_pods(review.obj):
+        return
+    if not ownership.is_child(Meta.parse(review.obj)):
+        default_queue(review, settings)
+    if _is_queued_itself(review, settings, ownership):
+        kind.set_suspended(review.obj, True)
+        with suppress(MalformedJob):  # the validating webhook says so
+            kind.default(review.obj)
+
+
+def validate(
+    kind: JobKind, review: Review, settings: Settings, ownership: Ownership
+) -> Iterator[Fault]:
+    job, old = review.obj, review.old
+    if not any(asks_to_be_queued(Meta.parse(each), settings) for each in (job, old) if each):
+        return
+    yield from label_faults(review, running=not kind.is_suspended(job))
+    if not kind.has_own_pods(job) or not _is_queued_itself(review, settings, ownership):
+        return
+    faults = _spec_faults(kind, job, old, settings)
+    if faults and old and asks_to_be_queued(Meta.parse(old), settings):
+        # What was already wrong blocks no update, or not even a finalizer could come off.
+        known = _spec_faults(kind, old, None, settings)
+        faults = [fault for fault in faults if fault not in known]
+    yield from faults
+
+
+def _is_queued_itself(review: Review, settings: Settings, ownership: Ownership) -> bool:
+    meta = Meta.parse(review.obj)
+    managed = is_managed(meta, review.lookup, settings)
+    return managed and not ownership.queued_ancestor(meta, review.view, review.lookup)
+
+
+def _spec_faults(kind: JobKind, job: Obj, old: Obj | None, settings: Settings) -> list[Fault]:
+    try:
+        roles, faults = kind.roles(job), list(kind.faults(job, old))
+    except MalformedJob as error:
+        return [error.fault]
+    if Meta.parse(job).annotations.get(names.ELASTIC_JOB_ANNOTATION) == "true":
+        message = "pykueue does not support elastic jobs. Remove it: a resize then requeues the job"
+        faults.append(Fault(annotation_field(names.ELASTIC_JOB_ANNOTATION), message))
+    if len(roles) > MOST_POD_SETS:
+        faults.append(Fault("spec", f"has {len(roles)} pod sets, and the most is {MOST_POD_SETS}"))
+    uses = Counter(role.name for role in roles)
+    faults += [
+        Fault(role.field, f"another pod set is also called {role.name!r}: rename one")
+        for role in roles
+        if uses[role.name] > 1
+    ]
+    if settings.enabled("TopologyAwareScheduling"):
+        faults += topology_faults([(role.field, role.template, role.count) for role in roles])
+    return faults

@@ -1,0 +1,96 @@
+"""Workloads whose owner is gone end when their pods have stopped."""
+
+from collections.abc import Hashable, Iterable
+from typing import cast
+
+from pykueue.api import names, requests
+from pykueue.api.faults import Fault
+from pykueue.api.kinds import POD, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Record
+from pykueue.api.records.workload import EVICTED, Workload
+from pykueue.api.requests import Event, Read
+from pykueue.api.settings import Settings
+from pykueue.api.view import PODS_BY_WORKLOAD, Plan, View
+from pykueue.integrations.contract import Review
+from pykueue.integrations.liveness import liveness, read_started_pods
+from pykueue.lifecycle.owner import Because, OwnerReport
+
+_OWNER_NOT_FOUND = Because("OwnerNotFound", "The workload's owner no longer exists")
+
+
+def orphan_report(
+    workload: Workload, view: View, settings: Settings, now: float, *proof: Read
+) -> OwnerReport:
+    """`proof` are the reads that show that the owner is really gone."""
+    pods = liveness(view.find(PODS_BY_WORKLOAD, workload.meta.key), now)
+    stopped = not (pods.any_live and workload.holds_quota)
+    if workload.holds_quota:
+        proof += (read_started_pods(workload),)
+    finish = stopped and settings.enabled("FinishOrphanedWorkloads")
+    return OwnerReport(
+        ended=_OWNER_NOT_FOUND if finish else None,
+        stopped=stopped,
+        departing=True,
+        evidence=proof,
+        valid_until=pods.changes_at,
+    )
+
+
+def _is_orphan(workload: Workload) -> bool:
+    return not workload.meta.owners and names.JOB_UID_LABEL in workload.meta.labels
+
+
+def _must_stop(workload: Workload) -> bool:
+    return _is_orphan(workload) and workload.holds_quota and workload.has(EVICTED)
+
+
+def _is_stray(pod: Pod) -> bool:
+    """A job made it and then let go of it."""
+    return pod.meta.controller is None and names.MANAGED not in pod.meta.labels
+
+
+class Orphans:
+    """The last integration asked: for a job's Workload that has lost its owner references."""
+
+    kinds = (POD, WORKLOAD)
+    reviewed_kinds = ()
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        if kind is WORKLOAD:
+            return [new.meta.key] if isinstance(new, Workload) and _must_stop(new) else ()
+        matters = isinstance(new, Pod) and (new.has_ended or new.meta.deleting or _is_stray(new))
+        pod = new if matters else old if new is None else None
+        return [pod.workload] if isinstance(pod, Pod) and pod.workload else ()
+
+    def workloads(self, key: Hashable, view: View) -> Iterable[Key]:
+        return [cast(Key, key)]
+
+    def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
+        return orphan_report(workload, view, self._settings, now) if _is_orphan(workload) else None
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        """No job is left to suspend, and a preemptor would wait for these pods for ever."""
+        workload = view.get(WORKLOAD, cast(Key, key))
+        if workload is None or not _must_stop(workload):
+            return Plan()
+        why = workload.conditions[EVICTED].message
+        return Plan(
+            tuple(
+                requests.delete(POD, pod.meta, [Event(POD, pod.meta, "Stopped", why)])
+                for pod in view.find(PODS_BY_WORKLOAD, key)
+                if _is_stray(pod) and pod.is_live(now) and not pod.meta.deleting
+            )
+        )
+
+    def default(self, review: Review) -> None:
+        """It reviews no kind."""
+
+    def validate(self, review: Review) -> Iterable[Fault]:
+        return ()

@@ -1,0 +1,23 @@
+"""Work whose pods wait behind a scheduling gate: Pods, pod groups and the serving kinds.
+
+An adapter looks at one Workload and its pods, and describes them as a `Crew`. From that alone
+`steps` decides the writes and the report, so starting and stopping is the same for every kind.
+"""
+
+from pykueue.api.kinds import AnyKind
+from pykueue.api.settings import Settings
+from pykueue.integrations.contract import Integration
+from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.pods.integration import GatedPods
+from pykueue.integrations.pods.marks import POD_FRAMEWORK
+from pykueue.integrations.pods.owners import OWNER_KINDS
+
+
+def queued_kinds(settings: Settings) -> list[AnyKind]:
+    """The enabled kinds whose queue covers the objects that they own."""
+    return [kind for name, kind in OWNER_KINDS.items() if name in settings.frameworks]
+
+
+def build(settings: Settings, ownership: Ownership) -> list[Integration]:
+    enabled = POD_FRAMEWORK in settings.frameworks or queued_kinds(settings)
+    return [GatedPods(settings, ownership)] if enabled else []

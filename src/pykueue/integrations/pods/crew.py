@@ -1,0 +1,99 @@
+"""One Workload and its pods, as an adapter sees them."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pykueue.api import names
+from pykueue.api.kinds import POD
+from pykueue.api.objects import Key, Obj
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Owner
+from pykueue.api.records.workload import DEACTIVATION_TARGET, Workload
+from pykueue.api.requests import Event, Write
+from pykueue.api.settings import Settings
+from pykueue.api.view import Index, View
+from pykueue.integrations import workloads
+from pykueue.integrations.pods import marks
+from pykueue.integrations.pods.shapes import spec_of
+from pykueue.integrations.topology.requests import topology_request
+from pykueue.integrations.validation import prebuilt_workload
+from pykueue.lifecycle.owner import OwnerReport
+
+PAUSED = f"Paused by the annotation {names.PAUSED_ANNOTATION}"
+
+
+@dataclass(slots=True)
+class Crew:
+    # Every pod that names the Workload, whether or not it has a right to it.
+    pods: Sequence[Pod]
+    # None if it does not exist, or is somebody else's.
+    workload: Workload | None = None
+    # The pods that may use the admission, by pod set, best claim first. Others are stopped.
+    seats: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
+    # The adapter's part of the report. `steps` adds what follows from the pods alone.
+    facts: OwnerReport = field(default_factory=OwnerReport)
+    # Stop the pods, whatever the admission says.
+    paused: bool = False
+    # Pods that are surplus, and those that go because their Workload is deleted.
+    excess: Sequence[Pod] = ()
+    doomed: Sequence[Pod] = ()
+    # The UIDs of pods that are over, but must keep their finalizer.
+    pinned: Collection[str] = ()
+    # What is to become of the Workload: who else is to own it, and a merge patch.
+    creation: Write | None = None
+    owners: Sequence[Owner] = ()
+    change: Obj = field(default_factory=dict)
+    discard: bool = False
+    events: Sequence[Event] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    view: View
+    settings: Settings
+    now: float
+
+    def topology_request(self, template: Obj, index_label: str | None) -> Obj | None:
+        enabled = self.settings.enabled("TopologyAwareScheduling")
+        return topology_request(template, index_label) if enabled else None
+
+    def pod_set_like(self, pod: Pod, name: str, count: int) -> Obj:
+        request = self.topology_request(pod.body or {}, marks.INDEX_LABEL)
+        return workloads.pod_set(name, count, {"spec": spec_of(pod)}, topology_request=request)
+
+
+def workload_key(pod: Pod) -> Key | None:
+    """The Workload that a pod of ours names, or that is to be made for it."""
+    meta = pod.meta
+    if marks.ROLE in meta.annotations and pod.workload:
+        ours = True  # we started it, whatever has become of its label
+    elif names.MANAGED in meta.finalizers:
+        ours = True
+    else:  # a pod that names a Workload but has no role is a job's
+        ours = meta.labels.get(names.MANAGED) == "true" and pod.workload is None
+    name = marks.group_name(meta)
+    if not ours or (name is None and marks.is_of_service(pod)):
+        return None
+    return meta.namespace, name or prebuilt_workload(meta) or workloads.workload_name(POD, meta)
+
+
+PODS_BY_CREW = Index(POD, lambda pod: [key] if (key := workload_key(pod)) else [])
+
+
+def is_switched_off(workload: Workload) -> bool:
+    """Deleting it would lose a deactivation."""
+    return not workload.active or workload.has(DEACTIVATION_TARGET)
+
+
+def by_claim(pods: Iterable[Pod]) -> list[Pod]:
+    """Pods that were started, then the oldest. Every leader thus picks the same ones."""
+    return sorted(pods, key=lambda p: (marks.is_gated(p), p.meta.created_at, p.meta.name))
+
+
+def warning(pod: Pod, reason: str, message: str) -> Event:
+    return Event(POD, pod.meta, reason, message, warning=True)
+
+
+def name_conflicts(pods: Iterable[Pod], name: str) -> list[Event]:
+    message = f"The Workload {name} belongs to other work, so this pod cannot start under it"
+    return [warning(pod, "WorkloadNameConflict", message) for pod in pods if marks.is_waiting(pod)]

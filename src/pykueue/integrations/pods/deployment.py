@@ -1,0 +1,27 @@
+"""Each pod of a Deployment is queued as a plain Pod is. The Deployment only pauses them."""
+
+from pykueue.api.kinds import POD
+from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
+from pykueue.api.view import Index
+from pykueue.integrations.managed import is_paused
+from pykueue.integrations.pods import marks
+from pykueue.integrations.pods.crew import Context
+from pykueue.integrations.pods.owners import DEPLOYMENT
+
+
+def deployment_key(pod: Pod) -> Key | None:
+    """Read from its ReplicaSet's name, which spares us a watch on every ReplicaSet."""
+    replica_set = pod.meta.controller
+    if replica_set is None or marks.parent_framework(pod.meta) != marks.DEPLOYMENT_FRAMEWORK:
+        return None
+    return pod.meta.namespace, replica_set.name.rpartition("-")[0]
+
+
+PODS_BY_DEPLOYMENT = Index(POD, lambda pod: [key] if (key := deployment_key(pod)) else [])
+
+
+def is_of_paused_deployment(pod: Pod, context: Context) -> bool:
+    key = deployment_key(pod) if marks.DEPLOYMENT_FRAMEWORK in context.settings.frameworks else None
+    deployment = context.view.get(DEPLOYMENT, key) if key else None
+    return deployment is not None and is_paused(deployment.meta)

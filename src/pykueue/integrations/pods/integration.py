@@ -1,0 +1,207 @@
+"""The one reconciler for gated pods. A key is a Workload's, or that of a service."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from typing import cast
+
+from pykueue.api import names
+from pykueue.api.faults import Fault
+from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Record, Resource
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.api.view import PODS_BY_CONTROLLER, Index, Plan, View
+from pykueue.api.volumes import STATEFUL_SET
+from pykueue.integrations import priority
+from pykueue.integrations.contract import Review
+from pykueue.integrations.managed import in_managed_namespace, is_paused
+from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.pods import group, marks, serving, single, steps
+from pykueue.integrations.pods.crew import (
+    PODS_BY_CREW,
+    Context,
+    Crew,
+    name_conflicts,
+    workload_key,
+)
+from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
+from pykueue.integrations.pods.leaderworkerset import LeaderWorkerSets
+from pykueue.integrations.pods.owners import (
+    DEPLOYMENT,
+    LEADER_WORKER_SET,
+    OWNER_KINDS,
+    framework_of,
+)
+from pykueue.integrations.pods.pod_webhook import default_pod, pod_faults
+from pykueue.integrations.pods.provisioning import provision
+from pykueue.integrations.pods.service_webhook import default_service, late_defaults, service_faults
+from pykueue.integrations.pods.services import (
+    LWS_NAME,
+    WORKLOADS_BY_SERVICE,
+    ServiceKey,
+    ServingKind,
+    is_unsettled,
+    service_of_pod,
+    service_of_workload,
+)
+from pykueue.integrations.pods.statefulset import StatefulSets, latest_revision
+from pykueue.lifecycle.owner import OwnerReport
+
+_WAITING_PODS = Index(POD, lambda pod: [True] if marks.is_waiting(pod) else [])
+
+
+class GatedPods:
+    def __init__(self, settings: Settings, ownership: Ownership) -> None:
+        self._settings, self._ownership = settings, ownership
+        self._services = [kind for name, kind in OWNER_KINDS.items() if name in settings.frameworks]
+        self._adapters: dict[AnyKind, ServingKind] = {
+            each.kind: each
+            for each in (StatefulSets(), LeaderWorkerSets())
+            if each.kind in self._services
+        }
+
+    @property
+    def kinds(self) -> Collection[AnyKind]:
+        parts = [STATEFUL_SET] if LEADER_WORKER_SET in self._services else []
+        basics: list[AnyKind] = [POD, WORKLOAD, NAMESPACE, RESOURCE_FLAVOR, *priority.KINDS]
+        return list(dict.fromkeys([*basics, *self._services, *parts]))
+
+    @property
+    def reviewed_kinds(self) -> Collection[AnyKind]:
+        return [POD, *self._services]
+
+    def default(self, review: Review) -> None:
+        apply = default_pod if review.kind is POD else default_service
+        apply(review, self._settings, self._ownership)
+
+    def validate(self, review: Review) -> Iterable[Fault]:
+        return pod_faults(review) if review.kind is POD else service_faults(review, self._settings)
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        context = Context(view, self._settings, now)
+        if not isinstance(key, ServiceKey):
+            name = cast(Key, key)
+            return steps.plan(name, self._crew(name, view.get(WORKLOAD, name), context), context)
+        service = view.get(key.kind, (key.namespace, key.name))
+        if service and (write := late_defaults(key.kind, service, context)):
+            return Plan((write,))
+        adapter = self._adapters.get(key.kind)
+        return provision(adapter, key, context) if adapter else Plan()
+
+    def workloads(self, key: Hashable, view: View) -> Iterable[Key]:
+        return () if isinstance(key, ServiceKey) else [cast(Key, key)]
+
+    def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
+        if not _may_be_ours(workload):
+            return None
+        context = Context(view, self._settings, now)
+        crew = self._crew(workload.meta.key, workload, context)
+        return steps.report(crew, context) if crew.workload else None
+
+    def _crew(self, key: Key, workload: Workload | None, context: Context) -> Crew:
+        pods = context.view.find(PODS_BY_CREW, key)
+        if workload is None:
+            pods = [pod for pod in pods if not _runs_out_of_reach(pod, context)]
+            if pods and not any(marks.group_name(pod.meta) for pod in pods):
+                return single.without_workload(key, pods, context)
+            return group.without_workload(key, pods, context)
+        if (service := service_of_workload(workload)) and service.kind in self._adapters:
+            return serving.with_workload(
+                self._adapters[service.kind], service, workload, pods, context
+            )
+        if single.is_workload_of_a_pod(workload):
+            return single.with_workload(workload, pods, context)
+        if not service and group.is_workload_of_a_group(workload, pods):
+            return group.with_workload(workload, pods, context)
+        unclaimed = workload.meta.controller is None and not service
+        if unclaimed and any(marks.group_name(pod.meta) is None for pod in pods):
+            return single.with_workload(workload, pods, context)
+        return Crew(pods, events=name_conflicts(pods, key[1]))
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        records = [each for each in (old, new) if each is not None]
+        if kind is POD:
+            pods = cast(list[Pod], records)
+            return [key for pod in pods for key in self._keys_of_pod(pod, is_new=old is None)]
+        if kind is WORKLOAD:
+            return self._keys_of_workload(cast(Workload, records[-1]), old, new, view)
+        if kind in OWNER_KINDS.values():
+            return self._keys_of_service(kind, cast(list[Resource], records), view)
+        if kind is NAMESPACE:
+            relabelled = old is None or new is None or old.meta.labels != new.meta.labels
+            return self._all_waiting(view, records[0].meta.name) if relabelled else ()
+        return self._all_waiting(view) if old is None or kind is RESOURCE_FLAVOR else ()
+
+    def _keys_of_pod(self, pod: Pod, is_new: bool = False) -> Iterator[Hashable]:
+        if pod.body is None:
+            return
+        if key := workload_key(pod):
+            yield key
+        service = service_of_pod(pod)
+        if service and service.kind in self._adapters and (is_new or is_unsettled(pod)):
+            yield service
+
+    def _keys_of_workload(
+        self, workload: Workload, old: Record | None, new: Record | None, view: View
+    ) -> Iterator[Hashable]:
+        meta = workload.meta
+        pods = view.find(PODS_BY_CREW, meta.key)
+        if pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers)):
+            yield meta.key
+        if old is None or new is None or old.meta.labels != new.meta.labels:
+            # Its pods' service may have waited for the name to be free.
+            services = {service_of_workload(workload), *map(service_of_pod, pods)}
+            yield from sorted((s for s in services if s and s.kind in self._adapters), key=str)
+
+    def _keys_of_service(
+        self, kind: AnyKind, records: list[Resource], view: View
+    ) -> Iterator[Hashable]:
+        meta = records[-1].meta
+        if len(records) == 2 and records[0].meta.version != meta.version and _same(*records):
+            return
+        if kind in self._services:
+            yield from _with_workloads(ServiceKey(kind, *meta.key), view)
+        if kind is DEPLOYMENT and any(is_paused(each.meta) for each in records):
+            yield from filter(None, map(workload_key, view.find(PODS_BY_DEPLOYMENT, meta.key)))
+        if kind is STATEFUL_SET and LEADER_WORKER_SET in self._services and LWS_NAME in meta.labels:
+            whole = ServiceKey(LEADER_WORKER_SET, meta.namespace, meta.labels[LWS_NAME])
+            is_of_leaders = whole.name == meta.name
+            yield from _with_workloads(whole, view) if is_of_leaders else [whole]
+            yield from filter(None, map(workload_key, view.find(PODS_BY_CONTROLLER, meta.uid)))
+
+    def _all_waiting(self, view: View, namespace: str | None = None) -> Iterator[Hashable]:
+        """Whatever may have waited for a namespace, a flavor or a priority class."""
+        for pod in view.find(_WAITING_PODS, True):
+            if namespace in (None, pod.meta.namespace):
+                yield from self._keys_of_pod(pod)
+        for kind in self._services:
+            for service in view.all(kind):
+                asks = framework_of(service.body) or names.QUEUE_LABEL in service.meta.labels
+                if asks and namespace in (None, service.meta.namespace):
+                    yield from _with_workloads(ServiceKey(kind, *service.meta.key), view)
+
+
+def _may_be_ours(workload: Workload) -> bool:
+    controller = workload.meta.controller
+    return controller is None or POD.names(controller)
+
+
+def _runs_out_of_reach(pod: Pod, context: Context) -> bool:
+    """Our marks, copied onto a pod in a namespace that we do not manage, do not make it ours."""
+    if marks.is_gated(pod) or marks.is_over(pod):
+        return False
+    return not in_managed_namespace(pod.meta, context.view.get, context.settings)
+
+
+def _same(old: Resource, new: Resource) -> bool:
+    """Nothing changed but how many pods it reports."""
+    same_meta = old.meta._replace(version=0) == new.meta._replace(version=0)
+    same_spec = old.body.get("spec") == new.body.get("spec")
+    return same_meta and same_spec and latest_revision(old) == latest_revision(new)
+
+
+def _with_workloads(key: ServiceKey, view: View) -> list[Hashable]:
+    return [key, *(workload.meta.key for workload in view.find(WORKLOADS_BY_SERVICE, key))]

@@ -1,0 +1,113 @@
+"""A LeaderWorkerSet has a group for each leader.
+
+It owns a StatefulSet of the leaders, and each leader pod owns a StatefulSet of its workers.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pykueue.api import names
+from pykueue.api.kinds import POD
+from pykueue.api.objects import Obj
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Meta, Record, Resource
+from pykueue.api.view import View
+from pykueue.api.volumes import STATEFUL_SET
+from pykueue.integrations import workloads
+from pykueue.integrations.pods import marks
+from pykueue.integrations.pods.crew import Context
+from pykueue.integrations.pods.owners import LEADER_WORKER_SET, replicas
+from pykueue.integrations.pods.services import BROKEN, LWS_NAME, LWS_PREFIX, ServingKind
+
+_GROUP_INDEX = LWS_PREFIX + "group-index"
+_WORKER_INDEX = LWS_PREFIX + "worker-index"
+_LEADER_NAME = LWS_PREFIX + "leader-name"
+_LEADER, _WORKER = "leader", "worker"
+_LONGEST_CHAIN = 4  # from a worker: its StatefulSet, its leader, the leaders' StatefulSet, the set
+
+
+def group_size(spec: Mapping[str, Any]) -> int:
+    size: int = spec["leaderWorkerTemplate"].get("size") or 1
+    return size
+
+
+def roles(spec: Mapping[str, Any]) -> list[tuple[str, Obj, int]]:
+    """The name, template and count of each pod set of a group."""
+    group, size = spec["leaderWorkerTemplate"], group_size(spec)
+    if group.get("leaderTemplate") is None:
+        return [(names.DEFAULT_POD_SET, group["workerTemplate"], size)]
+    return [(_LEADER, group["leaderTemplate"], 1), (_WORKER, group["workerTemplate"], size - 1)]
+
+
+class LeaderWorkerSets(ServingKind):
+    kind = LEADER_WORKER_SET
+    resizes = False
+
+    def groups(self, service: Resource, view: View) -> range:
+        # The leaders' StatefulSet shows the surge of a rollout, however maxSurge is written.
+        leaders = view.get(STATEFUL_SET, service.meta.key)
+        owner = leaders and leaders.meta.controller
+        surging = replicas(leaders) if leaders and owner and owner.uid == service.meta.uid else 0
+        return range(max(replicas(service), surging))
+
+    def workload_name(self, meta: Meta, group: int) -> str:
+        return workloads.workload_name(self.kind, meta._replace(name=f"{meta.name}-{group}"))
+
+    def pod_sets(self, service: Resource, context: Context) -> list[Obj]:
+        pod_sets = []
+        for name, template, count in roles(service.body["spec"]):
+            request = context.topology_request(template, None if name == _LEADER else _WORKER_INDEX)
+            pod_sets.append(workloads.pod_set(name, count, _plain(template), None, request))
+        return pod_sets
+
+    def group_of_workload(self, meta: Meta) -> int | None:
+        in_name = meta.name.rpartition("-")[0].rpartition("-")[2]
+        return marks.whole_number(meta.annotations.get(marks.GROUP_INDEX, in_name))
+
+    def group_of_pod(self, pod: Pod) -> int | None:
+        return marks.whole_number(pod.meta.labels.get(_GROUP_INDEX))
+
+    def rank(self, pod: Pod, service: Resource | None) -> int:
+        return marks.whole_number(pod.meta.labels.get(_WORKER_INDEX)) or 0
+
+    def root(self, pod: Pod, view: View) -> str | None:
+        meta = pod.meta
+        for _ in range(_LONGEST_CHAIN):
+            owner = meta.controller
+            if owner is None:
+                return None
+            if self.kind.names(owner):
+                return owner.uid
+            key = meta.namespace, owner.name
+            parent: Record | None = (
+                view.get(POD, key) if POD.names(owner) else view.get(STATEFUL_SET, key)
+            )
+            if parent is None or parent.meta.uid != owner.uid:
+                break
+            meta = parent.meta
+        return BROKEN
+
+    def pod_annotations(self, pod: Pod, service: Resource) -> Mapping[str, str]:
+        pod_sets = roles(service.body["spec"])
+        role = pod_sets[-1 if _LEADER_NAME in pod.meta.annotations else 0][0]
+        return {marks.ROLE: role, marks.GROUP_SIZE: str(group_size(service.body["spec"]))}
+
+    def workload_annotations(self, group: int) -> Mapping[str, str]:
+        return {marks.GROUP_INDEX: str(group)}
+
+    def pod_labels(self, name: str, group: int, service: Resource | None) -> Mapping[str, str]:
+        return {LWS_NAME: name, _GROUP_INDEX: str(group)}
+
+
+def _plain(template: Obj) -> Obj:
+    """The template without the keys that the LeaderWorkerSet controller sets for each pod."""
+    metadata = template.get("metadata") or {}
+    kept = {
+        field: {
+            key: value
+            for key, value in (metadata.get(field) or {}).items()
+            if key == LWS_NAME or not key.startswith(LWS_PREFIX)
+        }
+        for field in ("labels", "annotations")
+    }
+    return template | {"metadata": kept}

@@ -1,0 +1,76 @@
+"""The labels and annotations of gated pods and their Workloads, and what they say."""
+
+from pykueue.api import names
+from pykueue.api.objects import dig
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Meta
+
+POD_FRAMEWORK = "pod"
+DEPLOYMENT_FRAMEWORK = "deployment"
+STATEFUL_SET_FRAMEWORK = "statefulset"
+LEADER_WORKER_SET_FRAMEWORK = "leaderworkerset.x-k8s.io/leaderworkerset"
+
+_PREFIX = names.GROUP + "/"
+GROUP_NAME = _PREFIX + "pod-group-name"  # a label or an annotation
+GROUP_SIZE = _PREFIX + "pod-group-total-count"
+FAST_ADMISSION = _PREFIX + "pod-group-fast-admission"
+SERVING = _PREFIX + "pod-group-serving"
+RETRIABLE = _PREFIX + "retriable-in-group"
+ROLE = _PREFIX + "role-hash"
+INDEX_LABEL = _PREFIX + "pod-group-pod-index"
+INDEX_SOURCE = _PREFIX + "pod-group-pod-index-label"
+
+IS_GROUP_WORKLOAD = _PREFIX + "is-group-workload"
+OWNER_KIND = _PREFIX + "job-owner-gvk"
+OWNER_NAME = _PREFIX + "job-owner-name"
+GROUP_INDEX = _PREFIX + "component-workload-index"
+
+TERMINATION_TARGET = "TerminationTarget"
+ALL_MANAGED_PODS = f"{names.MANAGED}=true"
+
+LARGEST_COUNT = 2**31 - 1
+
+
+def whole_number(text: str | None) -> int | None:
+    """A count or an index, or None if the text is not one."""
+    if text and text.isascii() and text.isdecimal() and len(text) <= len(str(LARGEST_COUNT)):
+        return int(text) if int(text) <= LARGEST_COUNT else None
+    return None
+
+
+def group_name(meta: Meta) -> str | None:
+    return meta.annotations.get(GROUP_NAME) or meta.labels.get(GROUP_NAME) or None
+
+
+def group_size(meta: Meta) -> int | None:
+    return whole_number(meta.annotations.get(GROUP_SIZE)) or None
+
+
+def parent_framework(meta: Meta) -> str | None:
+    return meta.annotations.get(names.SUSPENDING_PARENT_ANNOTATION)
+
+
+def is_of_service(pod: Pod) -> bool:
+    """Its StatefulSet or LeaderWorkerSet makes its Workload."""
+    return parent_framework(pod.meta) in (STATEFUL_SET_FRAMEWORK, LEADER_WORKER_SET_FRAMEWORK)
+
+
+def is_unretriable(meta: Meta) -> bool:
+    return meta.annotations.get(RETRIABLE) == "false"
+
+
+def is_gated(pod: Pod) -> bool:
+    return names.ADMISSION_GATE in pod.gates
+
+
+def is_over(pod: Pod) -> bool:
+    return pod.has_ended or pod.meta.deleting
+
+
+def is_waiting(pod: Pod) -> bool:
+    return is_gated(pod) and not is_over(pod)
+
+
+def was_told_to_stop(pod: Pod) -> bool:
+    conditions = dig(pod.body, "status", "conditions") or ()
+    return any(c["type"] == TERMINATION_TARGET and c["status"] == "True" for c in conditions)

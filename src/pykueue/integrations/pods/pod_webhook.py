@@ -1,0 +1,139 @@
+"""The webhooks for Pods."""
+
+from collections.abc import Iterator
+
+from pykueue.api import names
+from pykueue.api.faults import Fault
+from pykueue.api.objects import ensure
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Meta
+from pykueue.api.settings import Settings
+from pykueue.api.validation.syntax import dns_subdomain_fault
+from pykueue.integrations import managed
+from pykueue.integrations.contract import Review
+from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.pods import marks
+from pykueue.integrations.pods.crew import PODS_BY_CREW, workload_key
+from pykueue.integrations.pods.shapes import role_hash
+from pykueue.integrations.topology.requests import topology_faults
+from pykueue.integrations.validation import (
+    annotation_field,
+    label_faults,
+    label_field,
+    prebuilt_workload,
+)
+
+
+def default_pod(review: Review, settings: Settings, ownership: Ownership) -> None:
+    obj, meta = review.obj, Meta.parse(review.obj)
+    if review.old is not None or not managed.in_managed_namespace(meta, review.lookup, settings):
+        return
+    # A pod that its parent has gated needs no finalizer: however it ends, it is replaced.
+    if marks.parent_framework(meta) is None:
+        if not _is_queued_itself(review, meta, settings, ownership):
+            return
+        ensure(obj, "metadata", "labels")[names.MANAGED] = "true"
+        if names.MANAGED not in meta.finalizers:
+            obj["metadata"]["finalizers"] = [*meta.finalizers, names.MANAGED]
+    gates = [names.ADMISSION_GATE]
+    if settings.enabled("TopologyAwareScheduling"):
+        gates.append(names.TOPOLOGY_GATE)  # no gate can be added later
+        if source := meta.annotations.get(marks.INDEX_SOURCE):
+            ensure(obj, "metadata", "labels")[marks.INDEX_LABEL] = meta.labels.get(source, "")
+    spec = ensure(obj, "spec")
+    present = spec.get("schedulingGates") or []
+    spec["schedulingGates"] = present + [{"name": g} for g in gates if {"name": g} not in present]
+    ensure(obj, "metadata", "annotations").setdefault(marks.ROLE, role_hash(spec))
+
+
+def _is_queued_itself(review: Review, meta: Meta, settings: Settings, ownership: Ownership) -> bool:
+    if not managed.asks_to_be_queued(meta, settings) and not managed.has_default_queue(review):
+        return False
+    # A mirror pod only shows what a kubelet runs of its own accord.
+    if "kubernetes.io/config.mirror" in meta.annotations:
+        return False
+    if ownership.queued_ancestor(meta, review.view, review.lookup):
+        return False
+    managed.default_queue(review, settings)
+    return True
+
+
+def pod_faults(review: Review) -> list[Fault]:
+    """What was already wrong does not block an update, or no finalizer could come off the pod."""
+    faults = list(_faults(review))
+    if faults and review.old is not None:
+        known = set(_faults(review._replace(obj=review.old, old=None)))
+        return [fault for fault in faults if fault not in known]
+    return faults
+
+
+def _faults(review: Review) -> Iterator[Fault]:
+    pod = Pod.parse(review.obj)
+    meta = Meta.parse(review.obj)
+    old = Pod.parse(review.old) if review.old else None
+    ours = old is not None and workload_key(old) is not None
+    running = old is not None and not marks.is_gated(old) and not old.has_ended
+    yield from label_faults(review, running)
+    if meta.labels.get(names.MANAGED, "true") != "true":
+        yield Fault(label_field(names.MANAGED), "managed label value can only be 'true'")
+    yield from _group_faults(meta)
+    yield from topology_faults([("", review.obj, None)])
+    if old and ours:
+        yield from _change_faults(old, pod, running)
+    if managed.is_paused(meta) and not (old and managed.is_paused(old.meta)):
+        yield from _pause_faults(review, pod, ours and running)
+
+
+def _group_field(meta: Meta) -> str:
+    annotated = meta.annotations.get(marks.GROUP_NAME)
+    return (annotation_field if annotated else label_field)(marks.GROUP_NAME)
+
+
+def _group_faults(meta: Meta) -> Iterator[Fault]:
+    name, sized = marks.group_name(meta), marks.GROUP_SIZE in meta.annotations
+    both = (
+        f"both the '{marks.GROUP_SIZE}' annotation and the '{marks.GROUP_NAME}' label should be set"
+    )
+    if name is None:
+        if sized:
+            yield Fault(_group_field(meta), both)
+        return
+    if fault := dns_subdomain_fault(name):
+        yield Fault(_group_field(meta), fault)
+    if marks.group_size(meta) is None:
+        problem = f"must be a whole number of pods from 1 to {marks.LARGEST_COUNT}"
+        yield Fault(annotation_field(marks.GROUP_SIZE), problem if sized else both)
+    if prebuilt_workload(meta) not in (None, name):
+        field = label_field(names.PREBUILT_WORKLOAD)
+        yield Fault(field, "prebuilt workload and pod group should be equal")
+
+
+def _change_faults(old: Pod, new: Pod, running: bool) -> Iterator[Fault]:
+    """These say which admission a pod is charged to."""
+    group = marks.group_name(old.meta)
+    if marks.group_name(new.meta) != group:
+        yield Fault(_group_field(old.meta), "field is immutable: make a new pod instead")
+    elif running and workload_key(new) != workload_key(old):
+        yield Fault(label_field(names.MANAGED), "a running pod cannot leave its Workload")
+    if running and new.meta.annotations.get(marks.ROLE) != old.meta.annotations.get(marks.ROLE):
+        yield Fault(annotation_field(marks.ROLE), "field is immutable once the pod has started")
+    if group and marks.is_unretriable(old.meta) and not marks.is_unretriable(new.meta):
+        field = annotation_field(marks.RETRIABLE)
+        yield Fault(field, "unretriable pod group can't be converted to retriable")
+
+
+def _pause_faults(review: Review, pod: Pod, running: bool) -> Iterator[Fault]:
+    field, key = annotation_field(names.PAUSED_ANNOTATION), workload_key(pod)
+    if marks.parent_framework(pod.meta):
+        if review.old is not None:
+            yield Fault(field, "a pod would be replaced at once: pause the object that made it")
+        return
+    grouped = marks.group_name(pod.meta) is not None
+    peers = review.view.find(PODS_BY_CREW, key) if key and grouped else []
+    if running or any(not marks.is_gated(peer) and not marks.is_over(peer) for peer in peers):
+        what = "pod group" if grouped else "Pod"
+        yield Fault(
+            field,
+            f"a running {what} cannot be paused, because stopping deletes pods and nothing would "
+            "make them again: delete it, or run it under a Job, a Deployment or a StatefulSet",
+        )

@@ -1,0 +1,123 @@
+"""The webhooks for Deployments, StatefulSets and LeaderWorkerSets."""
+
+from collections.abc import Iterator
+
+from pykueue.api import names, requests
+from pykueue.api.faults import Fault
+from pykueue.api.kinds import AnyKind
+from pykueue.api.objects import Obj, dig, ensure
+from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.requests import Event, Write
+from pykueue.api.settings import Settings
+from pykueue.api.volumes import STATEFUL_SET
+from pykueue.integrations import managed
+from pykueue.integrations.contract import Review
+from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.pods import leaderworkerset, marks, owners
+from pykueue.integrations.pods.crew import Context
+from pykueue.integrations.pods.owners import DEPLOYMENT, LEADER_WORKER_SET
+from pykueue.integrations.pods.shapes import reshaped_fields
+from pykueue.integrations.topology.requests import GROUP, INDEX_OFFSET, topology_faults
+from pykueue.integrations.validation import label_faults, label_field
+
+MOST_GROUPS = 1_000_000
+_FIXED = "field is immutable while it is queued, because its quota depends on it: create it anew"
+
+
+def default_service(review: Review, settings: Settings, ownership: Ownership) -> None:
+    obj = review.obj
+    if _is_of_another_framework(review):
+        return
+    if not ownership.is_child(Meta.parse(obj)):
+        managed.default_queue(review, settings)
+    meta = Meta.parse(obj)
+    if not managed.is_managed(meta, review.lookup, settings):
+        return
+    if ownership.queued_ancestor(meta, review.view, review.lookup):
+        return
+    paths = owners.template_paths(obj)
+    _mark_templates(obj, review.kind, meta, paths)
+    if owners.LEADER_TEMPLATE in paths and settings.enabled("TopologyAwareScheduling"):
+        notes = ensure(obj, *owners.WORKER_TEMPLATE, "metadata", "annotations")
+        if GROUP not in notes:
+            notes[INDEX_OFFSET] = "1"  # the leader has index 0, in a pod set of its own
+
+
+def late_defaults(kind: AnyKind, service: Resource, context: Context) -> Write | None:
+    """Gate the pods of a service that names a queue, but got past the webhook."""
+    meta = service.meta
+    if (
+        owners.framework_of(service.body)
+        or meta.controller
+        or meta.deleting
+        or not owners.template_paths(service.body)
+    ):
+        return None
+    named = meta.labels.get(names.QUEUE_LABEL)
+    if not named or not managed.in_managed_namespace(meta, context.view.get, context.settings):
+        return None
+    change: Obj = {}
+    _mark_templates(change, kind, meta, owners.template_paths(service.body))
+    message = "Its pods were not queued: they are replaced by pods that wait for quota"
+    return requests.patch(kind, meta, change, events=[Event(kind, meta, "Suspended", message)])
+
+
+def _mark_templates(
+    obj: Obj, kind: AnyKind, meta: Meta, paths: tuple[tuple[str, ...], ...]
+) -> None:
+    annotations = {names.SUSPENDING_PARENT_ANNOTATION: owners.FRAMEWORKS[kind]}
+    if kind is LEADER_WORKER_SET:
+        annotations[marks.SERVING] = "true"
+    keys = () if kind is STATEFUL_SET else (names.QUEUE_LABEL, names.PRIORITY_CLASS_LABEL)
+    labels = {key: meta.labels[key] for key in keys if meta.labels.get(key)}
+    if kind is DEPLOYMENT:
+        labels[names.MANAGED] = "true"
+    for path in paths:
+        ensure(obj, *path, "metadata", "annotations").update(annotations)
+        if labels:
+            ensure(obj, *path, "metadata", "labels").update(labels)
+
+
+def _is_of_another_framework(review: Review) -> bool:
+    """Such as the StatefulSets that a LeaderWorkerSet is made of."""
+    named = owners.framework_of(review.obj)
+    return review.kind is STATEFUL_SET and named not in (None, marks.STATEFUL_SET_FRAMEWORK)
+
+
+def service_faults(review: Review, settings: Settings) -> Iterator[Fault]:
+    if _is_of_another_framework(review):
+        return
+    obj, old = review.obj, review.old
+    yield from label_faults(review, running=bool(dig(old, "status", "readyReplicas")))
+    queue = ("metadata", "labels", names.QUEUE_LABEL)
+    if dig(old, *queue) and not dig(obj, *queue):
+        yield Fault(label_field(names.QUEUE_LABEL), "cannot be removed: name another queue instead")
+    if owners.framework_of(obj) is None:
+        return
+    if review.kind is LEADER_WORKER_SET and (obj["spec"].get("replicas") or 0) > MOST_GROUPS:
+        yield Fault("spec.replicas", f"must be at most {MOST_GROUPS}: each group has a Workload")
+    if old is None or _templates(old) != _templates(obj):
+        yield from topology_faults(_templates(obj))
+    if old and owners.framework_of(old) and review.kind is not DEPLOYMENT:
+        yield from _reshaping_faults(review.kind, old, obj, settings)
+
+
+def _templates(obj: Obj) -> list[tuple[str, Obj, int | None]]:
+    paths = owners.template_paths(obj)
+    grouped = owners.WORKER_TEMPLATE in paths
+    counts = [count for _, _, count in leaderworkerset.roles(obj["spec"])] if grouped else [None]
+    return [(".".join(p), dig(obj, *p), count) for p, count in zip(paths, counts, strict=False)]
+
+
+def _reshaping_faults(kind: AnyKind, old: Obj, new: Obj, settings: Settings) -> Iterator[Fault]:
+    before, after = owners.template_paths(old), owners.template_paths(new)
+    for path in dict.fromkeys(before + after):
+        if path not in before or path not in after:
+            yield Fault(".".join(path), _FIXED)
+            continue
+        specs = [dig(obj, *path, "spec") or {} for obj in (old, new)]
+        for field in reshaped_fields(*specs):
+            yield Fault(".".join((*path, "spec", field)), _FIXED)
+    fixed_size = kind is LEADER_WORKER_SET and settings.enabled("LWSImmutableGroupSize")
+    if fixed_size and len({leaderworkerset.group_size(obj["spec"]) for obj in (old, new)}) > 1:
+        yield Fault("spec.leaderWorkerTemplate.size", _FIXED)

@@ -1,0 +1,121 @@
+"""What the serving kinds have in common: an object makes the Workloads, and pods come and go."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pykueue.api import names
+from pykueue.api.kinds import POD, WORKLOAD, Kind
+from pykueue.api.objects import Obj
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.records.workload import Workload
+from pykueue.api.view import Index, View
+from pykueue.api.volumes import STATEFUL_SET
+from pykueue.integrations.managed import is_managed
+from pykueue.integrations.pods import marks
+from pykueue.integrations.pods.crew import Context, workload_key
+from pykueue.integrations.pods.owners import FRAMEWORKS, LEADER_WORKER_SET, framework_of
+
+LWS_PREFIX = "leaderworkerset.sigs.k8s.io/"
+LWS_NAME = LWS_PREFIX + "name"
+BROKEN = "?"  # stands for the UID at the top of a chain of owners that cannot be followed
+
+
+class ServiceKey(NamedTuple):
+    kind: Kind[Resource]
+    namespace: str
+    name: str
+
+
+class ServingKind(ABC):
+    """A service has numbered groups of pods, each with a Workload."""
+
+    kind: Kind[Resource]
+    resizes: bool  # a group's size can change under its admission
+
+    @abstractmethod
+    def groups(self, service: Resource, view: View) -> range:
+        """The groups that it is to have now."""
+
+    @abstractmethod
+    def workload_name(self, meta: Meta, group: int) -> str: ...
+
+    @abstractmethod
+    def pod_sets(self, service: Resource, context: Context) -> list[Obj]: ...
+
+    @abstractmethod
+    def group_of_workload(self, meta: Meta) -> int | None: ...
+
+    @abstractmethod
+    def group_of_pod(self, pod: Pod) -> int | None: ...
+
+    @abstractmethod
+    def rank(self, pod: Pod, service: Resource | None) -> int:
+        """Its place in its group, from 0. It is wanted if that is within the group's size."""
+
+    @abstractmethod
+    def root(self, pod: Pod, view: View) -> str | None:
+        """The UID of the service that controls a pod. None for an orphan."""
+
+    @abstractmethod
+    def pod_annotations(self, pod: Pod, service: Resource) -> Mapping[str, str]:
+        """Its role, and whatever else Kueue expects on such a pod."""
+
+    @abstractmethod
+    def workload_annotations(self, group: int) -> Mapping[str, str]: ...
+
+    @abstractmethod
+    def pod_labels(self, name: str, group: int, service: Resource | None) -> Mapping[str, str]:
+        """Labels that narrow a search for a group's pods."""
+
+    def is_queued(self, service: Resource, context: Context) -> bool:
+        return (
+            framework_of(service.body) == FRAMEWORKS[self.kind]
+            and not service.meta.deleting
+            and is_managed(service.meta, context.view.get, context.settings)
+        )
+
+
+def kind_annotation(kind: Kind[Resource]) -> str:
+    return f"{kind.api_version}, Kind={kind.name}"
+
+
+def service_of_workload(workload: Workload) -> ServiceKey | None:
+    """The annotations outlast the owner reference. Older releases of Kueue did not write them."""
+    meta, notes = workload.meta, workload.meta.annotations
+    if notes.get(marks.IS_GROUP_WORKLOAD) != "true":
+        return None
+    for kind in (STATEFUL_SET, LEADER_WORKER_SET):
+        if notes.get(marks.OWNER_KIND) == kind_annotation(kind) and notes.get(marks.OWNER_NAME):
+            return ServiceKey(kind, meta.namespace, notes[marks.OWNER_NAME])
+        for owner in filter(kind.names, meta.owners):
+            if meta.name.startswith(f"{kind.name.lower()}-{owner.name}-"):
+                return ServiceKey(kind, meta.namespace, owner.name)
+    return None
+
+
+def service_of_pod(pod: Pod) -> ServiceKey | None:
+    meta, framework = pod.meta, marks.parent_framework(pod.meta)
+    if framework == marks.LEADER_WORKER_SET_FRAMEWORK and LWS_NAME in meta.labels:
+        return ServiceKey(LEADER_WORKER_SET, meta.namespace, meta.labels[LWS_NAME])
+    owner = meta.controller if framework == marks.STATEFUL_SET_FRAMEWORK else None
+    if owner and STATEFUL_SET.names(owner):
+        return ServiceKey(STATEFUL_SET, meta.namespace, owner.name)
+    return None
+
+
+def is_unsettled(pod: Pod) -> bool:
+    """Once started, a pod stays with the Workload that it is charged to."""
+    return not marks.is_over(pod) and (marks.is_gated(pod) or workload_key(pod) is None)
+
+
+def belongs_to(workload: Workload, service: Resource) -> bool:
+    uid, meta = service.meta.uid, workload.meta
+    return meta.labels.get(names.JOB_UID_LABEL) == uid or any(o.uid == uid for o in meta.owners)
+
+
+WORKLOADS_BY_SERVICE = Index(WORKLOAD, lambda w: [key] if (key := service_of_workload(w)) else [])
+UNSETTLED_PODS_BY_SERVICE = Index(
+    POD, lambda pod: [key] if (key := service_of_pod(pod)) and is_unsettled(pod) else []
+)

@@ -1,0 +1,210 @@
+"""The crew of one group of a StatefulSet or a LeaderWorkerSet.
+
+No pod event ends its Workload. It is deleted only when the group itself has gone.
+"""
+
+from collections.abc import Sequence
+
+from pykueue.api import names
+from pykueue.api.kinds import POD
+from pykueue.api.objects import Obj
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Resource
+from pykueue.api.records.workload import PodSet, Workload
+from pykueue.api.requests import Read
+from pykueue.api.volumes import STATEFUL_SET
+from pykueue.integrations import priority, workloads
+from pykueue.integrations.managed import is_paused
+from pykueue.integrations.pods import marks
+from pykueue.integrations.pods.crew import PAUSED, Context, Crew, is_switched_off, warning
+from pykueue.integrations.pods.owners import replicas
+from pykueue.integrations.pods.services import ServiceKey, ServingKind, belongs_to
+from pykueue.integrations.pods.shapes import (
+    describes,
+    exceeds,
+    outgrows,
+    requests_of,
+    role_of,
+    spec_of,
+)
+from pykueue.integrations.pods.statefulset import latest_template
+from pykueue.integrations.pods.steps import occupies
+from pykueue.lifecycle.owner import OwnerReport
+
+_TOO_LARGE = (
+    "The pod was made from another template, and requests more than its Workload: "
+    "delete it, so that it is made anew"
+)
+
+
+def with_workload(
+    adapter: ServingKind, key: ServiceKey, workload: Workload, pods: Sequence[Pod], context: Context
+) -> Crew:
+    service = context.view.get(key.kind, (key.namespace, key.name))
+    if service and not belongs_to(workload, service):
+        service = None
+    group = adapter.group_of_workload(workload.meta) or 0
+    crew = Crew(pods, workload)
+    crew.facts = OwnerReport(
+        owner=(key.kind, service.meta) if service else None,
+        evidence=_evidence(adapter, key, group, service, workload),
+    )
+    queued = service is not None and adapter.is_queued(service, context)
+    if service and queued and group in adapter.groups(service, context.view):
+        _serve(crew, adapter, service, workload, context)
+    else:
+        _wind_down(crew, adapter, service, workload, context)
+    return crew
+
+
+def _is_ready(crew: Crew, workload: Workload) -> bool:
+    """Pods that wait for slots are not counted, so they never get the running ones evicted."""
+    held = workload.admission.assignments if workload.admission else ()
+    asked = {each.name: each.count for each in workload.pod_sets}
+    return bool(held) and all(
+        sum(pod.ready and not marks.is_over(pod) for pod in crew.seats.get(each.name, ()))
+        >= min(each.count, asked.get(each.name, 0))
+        for each in held
+    )
+
+
+def _serve(
+    crew: Crew, adapter: ServingKind, service: Resource, workload: Workload, context: Context
+) -> None:
+    wanted = adapter.pod_sets(service, context)
+    size = sum(each["count"] for each in wanted)
+    # While it waits to grow, the slots that it holds are those of its lowest ranks.
+    held = (
+        sum(each.count for each in workload.admission.assignments) if workload.admission else size
+    )
+    _seat(crew, adapter, service, workload, service.meta.uid, min(size, held), context)
+    crew.owners = [adapter.kind.owner(service.meta)]
+    crew.paused = is_paused(service.meta)
+    # Somebody else finished it, and that is final: it makes way for a new one.
+    crew.discard = workload.is_finished and not is_switched_off(workload) and _idle(crew, context)
+    if size == 0:
+        crew.facts = crew.facts._replace(hold="StatefulSet scaled to zero; workload on hold")
+        return
+    specs = [each["template"]["spec"] for each in wanted]
+    resolved = priority.resolve(service.meta, specs, context.view)
+    crew.change = workloads.follow_labels(workload, service.meta, resolved)
+    queue = service.meta.labels.get(names.QUEUE_LABEL) or workload.queue_name
+    pod_sets, outdated = _next_pod_sets(workload, wanted, adapter.resizes)
+    if pod_sets:
+        crew.change["spec"] = crew.change.get("spec", {}) | {"podSets": pod_sets}
+    crew.facts = crew.facts._replace(
+        ready=_is_ready(crew, workload),
+        outdated=outdated or queue != workload.queue_name,
+        hold=PAUSED if crew.paused else None,
+        shrink_to=_shrunk(crew, adapter, service, workload, context) if adapter.resizes else None,
+    )
+
+
+def _wind_down(
+    crew: Crew, adapter: ServingKind, service: Resource | None, workload: Workload, context: Context
+) -> None:
+    """The group is no longer wanted. Whoever made its pods stops them, and they count till then."""
+    gone = service is None or service.meta.deleting
+    size = sum(each.count for each in workload.pod_sets) if service is None else 0
+    _seat(crew, adapter, None, workload, None, size, context)
+    orphans = [pod for pods in crew.seats.values() for pod in pods if not marks.is_over(pod)]
+    if gone and orphans:
+        crew.facts = crew.facts._replace(ready=all(pod.ready for pod in orphans))
+        return
+    # The pods of a service that is being deleted may yet be orphaned. Those that a new service
+    # has taken over bring their deactivation along, once it has adopted the Workload too.
+    may_pass_on = service is not None or is_switched_off(workload)
+    undecided = may_pass_on and gone and not all(map(marks.is_over, crew.pods))
+    crew.discard = (
+        _idle(crew, context) and not undecided and (gone or not is_switched_off(workload))
+    )
+    why = "is deleted" if gone else "no longer has this group of pods"
+    crew.facts = crew.facts._replace(hold=f"The {adapter.kind.name} {why}", departing=gone)
+
+
+def _idle(crew: Crew, context: Context) -> bool:
+    return not any(occupies(pod, context) for pod in crew.pods)
+
+
+def _seat(
+    crew: Crew,
+    adapter: ServingKind,
+    service: Resource | None,
+    workload: Workload,
+    root: str | None,
+    size: int,
+    context: Context,
+) -> None:
+    """A pod that has started keeps its seat. One that waits needs the right owner and rank."""
+    owners = {owner.uid for owner in workload.meta.owners}
+    seats: dict[str, list[Pod]] = {each.name: [] for each in workload.pod_sets}
+    for pod in sorted(crew.pods, key=lambda p: (p.workload is None, adapter.rank(p, service))):
+        if not marks.is_of_service(pod) or role_of(pod) not in seats:
+            continue
+        if marks.is_gated(pod) and not occupies(pod, context):
+            wanted = 0 <= adapter.rank(pod, service) < size if service else size > 0
+            seated = wanted and adapter.root(pod, context.view) == root
+            if seated and _is_too_large(pod, workload, context):
+                crew.events = [*crew.events, warning(pod, "FailedToStart", _TOO_LARGE)]
+                continue
+        else:
+            seated = pod.meta.uid in owners or adapter.root(pod, context.view) == root
+        if seated:
+            seats[role_of(pod)].append(pod)
+    crew.seats = seats
+
+
+def _is_too_large(pod: Pod, workload: Workload, context: Context) -> bool:
+    """It is of a costlier template. What a webhook adds to a current pod cannot be helped."""
+    pod_set = workload.pod_set(role_of(pod))
+    return (
+        pod_set is not None
+        and exceeds(pod.requests, requests_of(pod_set))
+        and outgrows(latest_template(pod, context.view) or spec_of(pod), pod_set.spec)
+    )
+
+
+def _next_pod_sets(
+    workload: Workload, wanted: list[Obj], resizes: bool
+) -> tuple[list[Obj] | None, bool]:
+    """The pod sets to write now, if any, and whether an admission of the present ones is wrong."""
+    old, new = workload.pod_sets, [PodSet.parse(each) for each in wanted]
+    alike = len(old) == len(new) and all(
+        a.name == b.name and (a is b or describes(a, b.spec, requests_of(b)))
+        for a, b in zip(old, new, strict=True)
+    )
+    same_size = [each.count for each in old] == [each.count for each in new]
+    if workload.admission is None:
+        same_topology = [p.topology_request for p in old] == [p.topology_request for p in new]
+        current = alike and same_size and same_topology
+        return (None, False) if current else (wanted, True)
+    if alike and resizes and not same_size:
+        return [a.to_obj() | {"count": b.count} for a, b in zip(old, new, strict=True)], False
+    return None, not (alike and same_size)
+
+
+def _shrunk(
+    crew: Crew, adapter: ServingKind, service: Resource, workload: Workload, context: Context
+) -> dict[str, int] | None:
+    """The spec is lowered first, so that an admission on its way down never looks like growth."""
+    pod_set = workload.pod_sets[0]
+    assignment = workload.admission.assignment(pod_set.name) if workload.admission else None
+    if assignment is None or assignment.count <= max(pod_set.count, replicas(service)):
+        return None
+    ranks = [adapter.rank(pod, service) for pod in crew.pods if occupies(pod, context)]
+    # Places in a topology go by rank, so they are given up from the top.
+    needed = max(pod_set.count, replicas(service), len(ranks), max(ranks, default=0) + 1)
+    return {pod_set.name: needed} if needed < assignment.count else None
+
+
+def _evidence(
+    adapter: ServingKind, key: ServiceKey, group: int, service: Resource | None, workload: Workload
+) -> tuple[Read, ...]:
+    labels = {names.MANAGED: "true", **adapter.pod_labels(key.name, group, service)}
+    selector = ",".join(f"{label}={value}" for label, value in sorted(labels.items()))
+    basis = workload.meta.version, service and service.meta.generation
+    owners = (
+        Read(kind, key.namespace, key.name, basis=basis)
+        for kind in dict.fromkeys([key.kind, STATEFUL_SET])
+    )
+    return (*owners, Read(POD, key.namespace, selector=selector, basis=basis))

@@ -1,0 +1,100 @@
+"""What makes two pods alike for admission."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import lru_cache
+
+import orjson
+
+from pykueue.api.objects import Obj, dig
+from pykueue.api.pod_resources import pod_requests
+from pykueue.api.quantity import Amounts
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.workload import PodSet
+from pykueue.integrations.pods.marks import ROLE
+from pykueue.integrations.templates import normalised, same_fields
+
+_PLACEMENT = (
+    "affinity",
+    "nodeSelector",
+    "overhead",
+    "priority",
+    "resourceClaims",
+    "runtimeClassName",
+    "tolerations",
+    "topologySpreadConstraints",
+)
+_CONTAINERS = ("containers", "initContainers")
+_GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
+
+
+def role_hash(spec: Obj) -> str:
+    """The hash that Kueue computes, which is over Go's JSON for the spec's shape.
+
+    The API server encodes pods with Go too, so nested fields arrive in the order that is needed.
+    """
+    shape = dict(sorted(_shape(spec).items()))
+    text = orjson.dumps({"spec": shape}).decode().translate(_GO_ESCAPES)
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def _shape(spec: Obj) -> Obj:
+    shape = {field: spec.get(field) for field in _PLACEMENT}
+    for field in _CONTAINERS:
+        shape[field] = [
+            {
+                "ports": each.get("ports"),
+                "resources": {"requests": dig(each, "resources", "requests")},
+            }
+            for each in spec.get(field) or ()
+        ] or None
+    if spec.get("resources") is not None:
+        shape["resources"] = spec["resources"].get("requests")
+    return shape
+
+
+def spec_of(pod: Pod) -> Obj:
+    return dig(pod.body, "spec") or {}
+
+
+def role_of(pod: Pod) -> str:
+    return (pod.meta.annotations.get(ROLE) or role_hash(spec_of(pod))).lower()
+
+
+def reshaped_fields(old: Obj, new: Obj) -> Iterator[str]:
+    """The fields in which a new pod spec is not covered by an admission of the old one."""
+    before, after = _shape(old), _shape(new)
+    fields = sorted(before.keys() | after.keys())
+    changed = [f for f in fields if normalised({f: before.get(f)}) != normalised({f: after.get(f)})]
+    yield from changed
+    if not changed and pod_requests(old) != pod_requests(new):
+        yield "containers"  # a limit stands in for a missing request
+
+
+def describes(pod_set: PodSet, spec: Obj, requests: Amounts) -> bool:
+    """An admission of this pod set is the one that such pods need. Images do not matter."""
+    return requests == requests_of(pod_set) and same_fields(pod_set.spec, spec, _PLACEMENT)
+
+
+def exceeds(requests: Amounts, allowed: Amounts) -> bool:
+    return any(amount > allowed.get(resource, 0) for resource, amount in requests.items())
+
+
+def outgrows(spec: Obj, template: Obj) -> bool:
+    """A container asks for more than its template says. Injected ones and defaults do not count."""
+    stated = {
+        each.get("name"): pod_requests({"containers": [each]})
+        for field in _CONTAINERS
+        for each in template.get(field) or ()
+    }
+    return any(
+        amount > stated.get(each.get("name"), {}).get(resource, amount)
+        for field in _CONTAINERS
+        for each in spec.get(field) or ()
+        for resource, amount in pod_requests({"containers": [each]}).items()
+    )
+
+
+@lru_cache(maxsize=256)
+def requests_of(pod_set: PodSet) -> Amounts:
+    return pod_requests(pod_set.spec)

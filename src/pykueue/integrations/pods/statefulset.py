@@ -1,0 +1,81 @@
+"""A StatefulSet is one group, whose size follows `spec.replicas`."""
+
+from collections.abc import Mapping
+
+from pykueue.api import names
+from pykueue.api.objects import Obj, dig
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.view import View
+from pykueue.api.volumes import STATEFUL_SET, first_ordinal
+from pykueue.integrations import workloads
+from pykueue.integrations.pods import marks
+from pykueue.integrations.pods.crew import Context
+from pykueue.integrations.pods.owners import replicas
+from pykueue.integrations.pods.services import ServingKind
+
+_REVISION = "controller-revision-hash"
+_POD_INDEX = "apps.kubernetes.io/pod-index"
+
+
+def ordinal(pod: Pod) -> int:
+    return marks.whole_number(pod.meta.name.rpartition("-")[2]) or 0
+
+
+def latest_revision(stateful_set: Resource) -> str | None:
+    """None until its controller has seen its latest template."""
+    status, generation = stateful_set.body.get("status") or {}, stateful_set.meta.generation
+    is_current = status.get("observedGeneration", generation) >= generation
+    return status.get("updateRevision") if is_current else None
+
+
+def latest_template(pod: Pod, view: View) -> Obj | None:
+    """Its StatefulSet's pod spec, if the pod was made from that."""
+    maker = pod.meta.controller
+    found = view.get(STATEFUL_SET, (pod.meta.namespace, maker.name)) if maker else None
+    is_latest = found is not None and pod.meta.labels.get(_REVISION, "") == latest_revision(found)
+    return dig(found.body, "spec", "template", "spec") if found and is_latest else None
+
+
+class StatefulSets(ServingKind):
+    kind = STATEFUL_SET
+    resizes = True
+
+    def groups(self, service: Resource, view: View) -> range:
+        return range(1)
+
+    def workload_name(self, meta: Meta, group: int) -> str:
+        return workloads.workload_name(self.kind, meta)
+
+    def pod_sets(self, service: Resource, context: Context) -> list[Obj]:
+        template = service.body["spec"]["template"]
+        request = context.topology_request(template, _POD_INDEX)
+        bare = {"spec": template.get("spec")}
+        return [workloads.pod_set(names.DEFAULT_POD_SET, replicas(service), bare, None, request)]
+
+    def group_of_workload(self, meta: Meta) -> int:
+        return 0
+
+    def group_of_pod(self, pod: Pod) -> int:
+        return 0
+
+    def rank(self, pod: Pod, service: Resource | None) -> int:
+        return ordinal(pod) - (first_ordinal(service) if service else 0)
+
+    def root(self, pod: Pod, view: View) -> str | None:
+        return pod.meta.controller.uid if pod.meta.controller else None
+
+    def pod_annotations(self, pod: Pod, service: Resource) -> Mapping[str, str]:
+        return {
+            marks.ROLE: names.DEFAULT_POD_SET,
+            marks.GROUP_SIZE: str(max(1, replicas(service))),
+            marks.FAST_ADMISSION: "true",
+            marks.SERVING: "true",
+            marks.INDEX_SOURCE: _POD_INDEX,
+        }
+
+    def workload_annotations(self, group: int) -> Mapping[str, str]:
+        return {}
+
+    def pod_labels(self, name: str, group: int, service: Resource | None) -> Mapping[str, str]:
+        return (service and dig(service.body["spec"], "selector", "matchLabels")) or {}

@@ -1,0 +1,209 @@
+"""From a crew to its next writes, and to its report."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from pykueue.api import names, requests
+from pykueue.api.kinds import POD, WORKLOAD
+from pykueue.api.objects import Key, Obj, clone, dig, ensure, merge_patch
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.workload import EVICTED, Workload
+from pykueue.api.requests import Event, Read, Write
+from pykueue.api.times import format_time
+from pykueue.api.view import Plan
+from pykueue.integrations.gates import Opening, may_have_passed, remove_gate
+from pykueue.integrations.pods import marks
+from pykueue.integrations.pods.crew import PAUSED, Context, Crew, warning
+from pykueue.integrations.steering import Steering, SteeringConflict, steer, steering_for
+from pykueue.lifecycle.owner import Because, OwnerReport
+
+_STARTS_AT_ONCE = 128  # the rest follow when these have settled
+_NOT_ADMITTED = Because("NotAdmitted", "Not admitted by cluster queue")
+_DELETED = Because("WorkloadDeleted", "Workload is deleted")
+
+
+def occupies(pod: Pod, context: Context) -> bool:
+    return may_have_passed(names.ADMISSION_GATE, pod, context.view, context.now)
+
+
+def report(crew: Crew, context: Context) -> OwnerReport:
+    stopped = not crew.doomed and not any(occupies(pod, context) for pod in crew.pods)
+    return crew.facts._replace(stopped=stopped, valid_until=_next_loss(crew, context.now))
+
+
+def plan(key: Key, crew: Crew, context: Context) -> Plan:
+    events = list(crew.events)
+    halt = _reason_to_stop(crew)
+    running = [pod for pod in crew.pods if pod.is_live(context.now) and not pod.meta.deleting]
+    stops = dict.fromkeys(_uids(running), halt) if halt else _trespassers(crew, running)
+    # These rest on something being absent from the store, which proves nothing.
+    doubtful = [] if halt and crew.workload else list(stops)
+    stops |= dict.fromkeys(_uids(crew.doomed), _DELETED)
+    excess = set(_uids(crew.excess))
+    retired = (
+        _delete_excess(pod) if pod.meta.uid in excess else _retire(pod, stops, crew, context)
+        for pod in crew.pods
+    )
+    writes = [write for write in retired if write]
+    if crew.workload is None:
+        writes += [crew.creation] if crew.creation else []
+    else:
+        writes += _workload_writes(crew, crew.workload)
+        if halt is None and _may_start(crew.facts):
+            writes += _starts(crew, crew.workload, context, events)
+    doubtful += excess
+    confirm = _confirmation(key, crew, doubtful) if doubtful or crew.discard else ()
+    return Plan(tuple(writes), confirm, tuple(events), _next_loss(crew, context.now))
+
+
+def _uids(pods: Sequence[Pod]) -> list[str]:
+    return [pod.meta.uid for pod in pods]
+
+
+def _next_loss(crew: Crew, now: float) -> float | None:
+    return min((p.lost_at for p in crew.pods if p.lost_at and p.is_live(now)), default=None)
+
+
+def _confirmation(key: Key, crew: Crew, uids: list[str]) -> tuple[Read, ...]:
+    if crew.workload is None:
+        return (Read(WORKLOAD, *key, basis=frozenset(uids)),)
+    basis = crew.workload.meta.version, frozenset(uids)
+    return tuple(read._replace(basis=basis) for read in crew.facts.evidence)
+
+
+# Stopping
+
+
+def _reason_to_stop(crew: Crew) -> Because | None:
+    workload = crew.workload
+    if workload is None:
+        return _NOT_ADMITTED
+    if workload.meta.deleting:
+        return _DELETED
+    if workload.has(EVICTED):
+        eviction = workload.conditions[EVICTED]
+        return Because(f"WorkloadEvictedDueTo{eviction.reason}", eviction.message)
+    if not workload.active:
+        return Because("WorkloadEvictedDueToDeactivated", "The workload is deactivated")
+    if not workload.may_run:
+        return _NOT_ADMITTED
+    if crew.paused:
+        return Because("Paused", PAUSED)
+    if crew.facts.outdated:
+        return Because("NoMatchingWorkload", "The pods no longer match their admission")
+    return None
+
+
+def _trespassers(crew: Crew, running: list[Pod]) -> dict[str, Because]:
+    """Pods that somebody else started, without a seat or beyond the slots."""
+    left = set(_uids(running))
+    if (workload := crew.workload) and workload.admission:
+        for assignment in workload.admission.assignments:
+            seated = [uid for uid in _uids(crew.seats.get(assignment.name, ())) if uid in left]
+            left -= set(seated[: workload.slots(assignment)])
+    return dict.fromkeys(left, _NOT_ADMITTED)
+
+
+def _delete_excess(pod: Pod) -> Write:
+    event = Event(POD, pod.meta, "ExcessPodDeleted", "Excess pod deleted")
+    return requests.delete(POD, pod.meta, [event])
+
+
+def _retire(pod: Pod, stops: dict[str, Because], crew: Crew, context: Context) -> Write | None:
+    """A pod's next step towards being gone, if it is on that way."""
+    meta = pod.meta
+    if not meta.deleting:
+        why = stops.get(meta.uid)
+        if why and not marks.was_told_to_stop(pod):
+            return _announce_stop(pod, why, context.now)
+        # A stop that was announced is carried through, even if its reason has passed.
+        if why or (pod.is_live(context.now) and marks.was_told_to_stop(pod)):
+            message = why.message if why else "The pod was marked for termination"
+            return requests.delete(POD, meta, [Event(POD, meta, "Stopped", message)])
+    if marks.is_over(pod) and names.MANAGED in meta.finalizers and meta.uid not in crew.pinned:
+        return requests.set_finalizer(POD, meta, names.MANAGED, False)
+    return None
+
+
+def _announce_stop(pod: Pod, why: Because, now: float) -> Write:
+    conditions = dig(pod.body, "status", "conditions") or ()
+    others = [each for each in conditions if each["type"] != marks.TERMINATION_TARGET]
+    target = {"type": marks.TERMINATION_TARGET, "status": "True"} | why._asdict()
+    status = {"conditions": [*others, target | {"lastTransitionTime": format_time(now)}]}
+    return requests.patch(POD, pod.meta, {"status": status}, "status")
+
+
+# The Workload
+
+
+def _workload_writes(crew: Crew, workload: Workload) -> list[Write]:
+    meta = workload.meta
+    if meta.deleting:
+        return []
+    if crew.discard:
+        return [requests.delete(WORKLOAD, meta)]
+    if workload.is_finished:
+        return []
+    change = clone(crew.change)
+    known = {owner.uid for owner in meta.owners}
+    seated = [pod for pods in crew.seats.values() for pod in pods if not marks.is_over(pod)]
+    wanted = [*(POD.owner(pod.meta) for pod in seated), *crew.owners]
+    if added := {owner.uid: owner for owner in wanted if owner.uid not in known}:
+        owners = [owner.to_obj() for owner in (*meta.owners, *added.values())]
+        ensure(change, "metadata")["ownerReferences"] = owners
+    # Without it, deleting the Workload would free the quota while the pods still run.
+    in_use = workload.may_run and not crew.facts.departing and not crew.facts.ended
+    if in_use and names.IN_USE_FINALIZER not in meta.finalizers:
+        ensure(change, "metadata")["finalizers"] = [*meta.finalizers, names.IN_USE_FINALIZER]
+    return [requests.patch(WORKLOAD, meta, change)] if change else []
+
+
+# Starting
+
+
+def _may_start(facts: OwnerReport) -> bool:
+    return facts.hold is None and facts.ended is None
+
+
+def _starts(crew: Crew, workload: Workload, context: Context, events: list[Event]) -> list[Write]:
+    writes = []
+    for name, pods in crew.seats.items():
+        openings = islice(_openings(workload, name, pods, context, events), _STARTS_AT_ONCE)
+        gate = names.ADMISSION_GATE
+        writes += remove_gate(gate, workload, name, openings, context.view, context.now, pods)
+    return writes
+
+
+def _openings(
+    workload: Workload, name: str, pods: Sequence[Pod], context: Context, events: list[Event]
+) -> Iterator[Opening]:
+    for pod in filter(marks.is_waiting, pods):
+        try:
+            steering = steering_for(workload, name, context.view, context.settings)
+            if steering is None or workload.admission is None:
+                return
+            change = _steered(pod, steering, workload)
+        except SteeringConflict as conflict:
+            events.append(warning(pod, "FailedToStart", f"The pod cannot start: {conflict}"))
+        else:
+            message = f"Admitted by clusterQueue {workload.admission.cluster_queue}"
+            yield Opening(pod, change, (Event(POD, pod.meta, "Started", message),))
+
+
+def _steered(pod: Pod, steering: Steering, workload: Workload) -> Obj:
+    before = pod.body or {}
+    after = clone(before)
+    steer(after, steering)
+    if marks.is_of_service(pod) and workload.queue_name:
+        after["metadata"]["labels"][names.QUEUE_LABEL] = workload.queue_name
+    return merge_patch(before, after)
+
+
+def failure_to_start(crew: Crew, workload: Workload, context: Context) -> Because | None:
+    """Nothing runs yet, and a pod contradicts its admission. Its spec cannot be put right."""
+    if not workload.may_run or any(occupies(pod, context) for pod in crew.pods):
+        return None
+    events: list[Event] = []
+    for name, pods in crew.seats.items():
+        next(_openings(workload, name, pods, context, events), None)
+    return Because(events[0].reason, events[0].message) if events else None

@@ -1,0 +1,49 @@
+"""The priority that a job's Workload gets."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pykueue.api import names
+from pykueue.api.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Kind
+from pykueue.api.objects import Obj
+from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.records.workload import PriorityClassRef
+from pykueue.api.view import View
+
+KINDS = (WORKLOAD_PRIORITY_CLASS, PRIORITY_CLASS)
+
+
+class Priority(NamedTuple):
+    value: int = 0
+    ref: PriorityClassRef | None = None
+
+    def to_spec(self) -> Obj:
+        ref = {"priorityClassRef": self.ref._asdict()} if self.ref else {}
+        return {"priority": self.value} | ref
+
+
+class Unresolved(NamedTuple):
+    message: str
+
+
+def resolve(meta: Meta, pod_specs: Iterable[Obj], view: View) -> Priority | Unresolved:
+    """The label decides, then the first pod spec that names a class, then the cluster's default."""
+    if name := meta.labels.get(names.PRIORITY_CLASS_LABEL):
+        return _named(WORKLOAD_PRIORITY_CLASS, name, view)
+    for spec in pod_specs:
+        if name := spec.get("priorityClassName"):
+            return _named(PRIORITY_CLASS, name, view)
+    defaults = [each for each in view.all(PRIORITY_CLASS) if each.body.get("globalDefault")]
+    return min((_of(PRIORITY_CLASS, each) for each in defaults), default=Priority())
+
+
+def _named(kind: Kind[Resource], name: str, view: View) -> Priority | Unresolved:
+    found = view.get(kind, ("", name))
+    if found is None:
+        return Unresolved(f"{kind.name} {name} does not exist: create it, or name another")
+    return _of(kind, found)
+
+
+def _of(kind: Kind[Resource], found: Resource) -> Priority:
+    ref = PriorityClassRef(kind.group, kind.name, found.meta.name)
+    return Priority(found.body.get("value", 0), ref)

@@ -1,0 +1,89 @@
+"""Which of a pod set's places each waiting pod gets.
+
+Bound volumes come first, then each pod's rank, and whoever is left takes what is left.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+from pykueue.api.objects import Obj
+from pykueue.api.records.cluster import Node, Pod
+from pykueue.api.topology_assignment import Placement, Values, pinned_values
+from pykueue.api.volumes import Terms, reaches, seat
+from pykueue.integrations.topology.requests import INDEX_OFFSET
+
+NodesIn: TypeAlias = Callable[[Values], Sequence[Node]]
+
+
+def rank_of(pod: Pod, request: Obj, count: int, first_index: int) -> int | None:
+    """Its position in its pod set of `count`, if its labels give one."""
+    labels = pod.meta.labels
+    index = _number(labels.get(request.get("podIndexLabel", "")))
+    if index is None:
+        return None
+    if label := request.get("subGroupIndexLabel"):
+        subgroup, subgroups = _number(labels.get(label)), request.get("subGroupCount") or 0
+        if subgroup is None or subgroups < 1:
+            return None
+        index += subgroup * (count // subgroups)
+    offset = _number(pod.meta.annotations.get(INDEX_OFFSET))
+    rank = index - (first_index if offset is None else offset)
+    return rank if rank >= 0 else None
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch("[0-9]{1,10}", text) else None
+
+
+class Seating:
+    def __init__(self, placement: Placement, released: Sequence[Pod]) -> None:
+        self._levels = placement.levels
+        self._by_rank = [values for values, pods in placement.domains for _ in range(pods)]
+        self._room = Counter(self._by_rank)
+        self._room.subtract(pinned_values(pod, self._levels) for pod in released)
+        self._reserved: dict[int, Values | None] = {}
+
+    def reserve(self, ties: Mapping[int, Sequence[Terms]], nodes_in: NodesIn) -> None:
+        """Keep places for the ranks with bound volumes, whether or not their pods exist yet."""
+
+        def reachable(rank: int, domains: Sequence[Values]) -> list[Values]:
+            return [d for d in domains if any(reaches(node, ties[rank]) for node in nodes_in(d))]
+
+        own = {rank: reachable(rank, self._by_rank[rank : rank + 1]) for rank in ties}
+        if len(seat(own, self._room.copy())) < len(ties):
+            vacant = list(+self._room)
+            own = {rank: own[rank] + reachable(rank, vacant) for rank in ties}
+        self._reserved = dict.fromkeys(ties) | seat(own, self._room)
+
+    def assign(self, waiting: Sequence[tuple[int | None, Pod]]) -> Iterator[tuple[Pod, Values]]:
+        """Takes pods with their ranks, in the order of their turn."""
+        unseated = []
+        for rank, pod in waiting:
+            if rank in self._reserved:
+                values, self._reserved[rank] = self._reserved[rank], None
+                if values:
+                    yield pod, values
+            elif (
+                rank is not None
+                and rank < len(self._by_rank)
+                and self._take(pod, self._by_rank[rank])
+            ):
+                yield pod, self._by_rank[rank]
+            else:
+                unseated.append(pod)
+        vacant = list(+self._room)
+        for pod in unseated:
+            if values := next((each for each in vacant if self._take(pod, each)), None):
+                if not self._room[values]:
+                    vacant.remove(values)
+                yield pod, values
+
+    def _take(self, pod: Pod, values: Values) -> bool:
+        """The API server lets a gated pod's node selector grow, but not change."""
+        pairs = zip(pinned_values(pod, self._levels), values, strict=True)
+        if self._room[values] < 1 or any(own and own != value for own, value in pairs):
+            return False
+        self._room[values] -= 1
+        return True

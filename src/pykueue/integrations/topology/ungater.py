@@ -1,0 +1,211 @@
+"""Releases the pods of admitted Workloads to their domains, whatever kind of job made them."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cache, partial
+from typing import cast
+
+from pykueue.api import names
+from pykueue.api.kinds import NODE, POD, WORKLOAD, AnyKind
+from pykueue.api.node_health import obstacle
+from pykueue.api.objects import Key, Obj, dig
+from pykueue.api.records.admission import Assignment
+from pykueue.api.records.cluster import Node, Pod
+from pykueue.api.records.meta import Condition, Record
+from pykueue.api.records.workload import Workload
+from pykueue.api.requests import Event, Read, Write, patch
+from pykueue.api.selectors import has_labels
+from pykueue.api.settings import Settings
+from pykueue.api.topology_assignment import Placement, Values, decode, pinned_values
+from pykueue.api.view import PODS_BY_WORKLOAD, Index, Plan, View
+from pykueue.api.volumes import (
+    STATEFUL_SET,
+    first_ordinal,
+    stateful_set_key,
+    volume_kinds,
+    volume_ties,
+)
+from pykueue.integrations.gates import Opening, remove_gate
+from pykueue.integrations.topology.seating import Seating, rank_of
+
+_ANY = "any"
+_BY_HOST = (names.HOSTNAME_LABEL,)
+
+
+def _is_gated(pod: Pod) -> bool:
+    return names.TOPOLOGY_GATE in pod.gates and names.ADMISSION_GATE not in pod.gates
+
+
+def _is_on_its_way(pod: Pod) -> bool:
+    """It is at the topology gate, or pinned to a node that it has not reached."""
+    if pod.node or pod.has_ended or pod.meta.deleting or not pod.workload:
+        return False
+    return _is_gated(pod) or (not pod.gates and all(pinned_values(pod, _BY_HOST)))
+
+
+_ON_THEIR_WAY = Index(POD, lambda pod: [pod.workload, _ANY] if _is_on_its_way(pod) else [])
+_NODES_BY_HOST = Index(NODE, lambda node: [node.meta.labels.get(names.HOSTNAME_LABEL)])
+
+
+class Ungater:
+    def __init__(self, settings: Settings) -> None:
+        self.kinds: tuple[AnyKind, ...] = (WORKLOAD, POD, NODE, *volume_kinds(settings))
+        self._knows_volumes = STATEFUL_SET in self.kinds
+        self._replaces_nodes = settings.enabled("TASFailedNodeReplacement")
+        self._minds_taints = settings.enabled("TASReplaceNodeOnNodeTaints")
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        if kind is WORKLOAD:
+            placed = isinstance(new, Workload) and _placed(new)
+            return [new.meta.key] if new and placed else []
+        if kind is POD:
+            keys = {pod.workload for pod in (old, new) if isinstance(pod, Pod)}
+            return [key for key in keys if key and _placed(view.get(WORKLOAD, key))]
+        if old and new and _essence(old) == _essence(new):
+            return []
+        return sorted({pod.workload for pod in view.find(_ON_THEIR_WAY, _ANY) if pod.workload})
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        workload = view.get(WORKLOAD, cast(Key, key))
+        coming = view.find(_ON_THEIR_WAY, key)
+        if workload is None or not workload.may_run or not coming:
+            return Plan()
+        # A write in flight may be changing the places, or giving one to a pod.
+        busy = (view.is_busy(POD, pod.meta.key) for pod in coming if _is_gated(pod))
+        if view.is_busy(WORKLOAD, workload.meta.key) or any(busy):
+            return Plan()
+        plans = [self._plan(workload, each, coming, view, now) for each in _placed(workload)]
+        return Plan(
+            tuple(write for plan in plans for write in plan.writes),
+            tuple(dict.fromkeys(read for plan in plans for read in plan.confirm)),
+            wake_at=min((plan.wake_at for plan in plans if plan.wake_at), default=None),
+        )
+
+    def _plan(
+        self, workload: Workload, assignment: Assignment, coming: list[Pod], view: View, now: float
+    ) -> Plan:
+        assert assignment.topology
+        name, placement = assignment.name, decode(assignment.topology)
+        pods = [pod for pod in coming if _pod_set(pod) == name]
+        stranded = list(self._stranded(pods, placement, view))
+        writes = [_fail(pod, host, now) for pod, host in stranded]
+        gone = sorted({host for _, host in stranded if not view.find(_NODES_BY_HOST, host)})
+        selectors = (f"{names.HOSTNAME_LABEL}={host}" for host in gone)
+        reads = tuple(Read(NODE, "", selector=s, basis=workload.meta.version) for s in selectors)
+        lost_at = None
+        if waiting := [pod for pod in pods if _is_gated(pod)]:
+            released = _released(workload, name, view, now)
+            openings = self._openings(workload, assignment, placement, waiting, released, view)
+            writes += remove_gate(names.TOPOLOGY_GATE, workload, name, openings, view, now)
+            lost_at = min((pod.lost_at for pod in released if pod.lost_at), default=None)
+        return Plan(tuple(writes), reads, wake_at=lost_at)
+
+    def _openings(
+        self,
+        workload: Workload,
+        assignment: Assignment,
+        placement: Placement,
+        waiting: Sequence[Pod],
+        released: Sequence[Pod],
+        view: View,
+    ) -> list[Opening]:
+        request = _request(workload, assignment.name)
+        key = stateful_set_key(workload) if self._knows_volumes else None
+        stateful_set = view.get(STATEFUL_SET, key) if key else None
+        first = first_ordinal(stateful_set) if stateful_set else _leaders(workload, assignment)
+        rank = partial(rank_of, request=request, count=assignment.count, first_index=first)
+        seating = Seating(placement, released)
+        if stateful_set:
+            ranks = sorted(set(range(assignment.count)) - set(map(rank, released)))
+            nodes_in = cache(partial(_nodes_in, view, placement))
+            seating.reserve(volume_ties(stateful_set, ranks, view.get), nodes_in)
+        ranked = sorted(((rank(pod), pod) for pod in waiting), key=_turn)
+        if stateful_set:  # the pods beyond these wait for the assignment to grow
+            ranked = [(n, pod) for n, pod in ranked if n is None or n < assignment.count]
+        return [
+            Opening(
+                pod, {"spec": {"nodeSelector": dict(zip(placement.levels, values, strict=True))}}
+            )
+            for pod, values in seating.assign(ranked)
+            if not placement.names_nodes
+            or (values[-1] not in workload.unhealthy_nodes and self._takes(values[-1], pod, view))
+        ]
+
+    def _stranded(
+        self, pods: Sequence[Pod], placement: Placement, view: View
+    ) -> Iterable[tuple[Pod, str]]:
+        """Released pods that must not, or cannot, reach the node that they are pinned to."""
+        if not self._replaces_nodes or not placement.names_nodes:
+            return
+        hosts = {values[-1] for values, _ in placement.domains}
+        for pod in pods:
+            [host] = pinned_values(pod, _BY_HOST)
+            if not pod.gates and (host not in hosts or not self._takes(host, pod, view)):
+                yield pod, host
+
+    def _takes(self, host: str, pod: Pod, view: View) -> bool:
+        tolerations = dig(pod.body, "spec", "tolerations") or ()
+        return any(
+            not obstacle(node, tolerations) or (node.ready and not self._minds_taints)
+            for node in view.find(_NODES_BY_HOST, host)
+        )
+
+
+def _essence(record: Record) -> object:
+    """What matters here of a node, a claim, a volume or a StatefulSet."""
+    fields = record[1:] if isinstance(record, tuple) else record.meta.generation
+    return fields, record.meta.labels
+
+
+def _placed(workload: Workload | None) -> list[Assignment]:
+    admission = workload.admission if workload else None
+    return [each for each in admission.assignments if each.topology] if admission else []
+
+
+def _pod_set(pod: Pod) -> str | None:
+    return pod.meta.labels.get(names.POD_SET_LABEL)
+
+
+def _released(workload: Workload, pod_set: str, view: View, now: float) -> list[Pod]:
+    pods = (pod for pod in view.find(PODS_BY_WORKLOAD, workload.meta.key) if pod.is_live(now))
+    return [
+        pod for pod in pods if _pod_set(pod) == pod_set and names.TOPOLOGY_GATE not in pod.gates
+    ]
+
+
+def _request(workload: Workload, name: str) -> Obj:
+    pod_set = workload.pod_set(name)
+    return (pod_set and pod_set.topology_request) or {}
+
+
+def _leaders(workload: Workload, assignment: Assignment) -> int:
+    """A leader and its workers are numbered together, the leader first."""
+    group = _request(workload, assignment.name).get("podSetGroupName")
+    members = [
+        a for a in _placed(workload) if _request(workload, a.name).get("podSetGroupName") == group
+    ]
+    leader = min(members, key=lambda member: member.count)
+    return leader.count if group and leader.name != assignment.name else 0
+
+
+def _turn(ranked: tuple[int | None, Pod]) -> tuple[bool, int, float, str]:
+    rank, pod = ranked
+    return rank is None, rank or 0, pod.meta.created_at, pod.meta.name
+
+
+def _nodes_in(view: View, placement: Placement, values: Values) -> list[Node]:
+    if placement.names_nodes:
+        return view.find(_NODES_BY_HOST, values[-1])
+    labels = dict(zip(placement.levels, values, strict=True))
+    return [node for node in view.all(NODE) if has_labels(node.meta.labels, labels)]
+
+
+def _fail(pod: Pod, host: str, now: float) -> Write:
+    """A node selector cannot be changed, so the pod's controller must make another."""
+    message = f"The pod is pinned to node {host}, which can no longer take it"
+    condition = Condition("TerminatedByKueue", "True", "UnschedulableOnAssignedNode", message, now)
+    conditions = [*(dig(pod.body, "status", "conditions") or ()), condition.to_obj()]
+    event = Event(POD, pod.meta, "PodTerminatedByKueue", message)
+    status = {"phase": "Failed", "conditions": conditions}
+    return patch(POD, pod.meta, {"status": status}, "status", [event])

@@ -1,0 +1,67 @@
+"""The rules for the labels and annotations that every queued kind shares."""
+
+from collections.abc import Iterator
+
+from pykueue.api import names
+from pykueue.api.faults import Fault
+from pykueue.api.records.meta import Meta
+from pykueue.api.validation.admission_gates import admission_gate_faults
+from pykueue.api.validation.syntax import dns_subdomain_fault
+from pykueue.integrations.contract import Review
+from pykueue.integrations.managed import has_default_queue
+from pykueue.integrations.workloads import max_execution_seconds
+
+_FIXED_WHILE_RUNNING = (names.QUEUE_LABEL, names.MAX_EXECUTION_TIME_LABEL, names.PREBUILT_WORKLOAD)
+
+
+def label_field(key: str) -> str:
+    return f"metadata.labels[{key}]"
+
+
+def annotation_field(key: str) -> str:
+    return f"metadata.annotations[{key}]"
+
+
+def prebuilt_workload(meta: Meta) -> str | None:
+    key = names.PREBUILT_WORKLOAD
+    return meta.annotations.get(key) or meta.labels.get(key) or None
+
+
+def label_faults(review: Review, running: bool) -> Iterator[Fault]:
+    meta = Meta.parse(review.obj)
+    yield from _value_faults(meta)
+    old = Meta.parse(review.old) if review.old else None
+    yield from admission_gate_faults(meta.annotations, old.annotations if old else None)
+    if old:
+        yield from _change_faults(review, old, meta, running)
+
+
+def _value_faults(meta: Meta) -> Iterator[Fault]:
+    for key in (names.QUEUE_LABEL, names.PREBUILT_WORKLOAD):
+        if key in meta.labels and (fault := dns_subdomain_fault(meta.labels[key])):
+            yield Fault(label_field(key), fault)
+    prebuilt = meta.annotations.get(names.PREBUILT_WORKLOAD)
+    if prebuilt and (fault := dns_subdomain_fault(prebuilt)):
+        yield Fault(annotation_field(names.PREBUILT_WORKLOAD), fault)
+    key = names.MAX_EXECUTION_TIME_LABEL
+    if key in meta.labels and max_execution_seconds(meta.labels) is None:
+        yield Fault(label_field(key), "must be a whole number of seconds greater than 0")
+    if meta.annotations.get(names.PAUSED_ANNOTATION, "true") not in ("true", "false"):
+        yield Fault(annotation_field(names.PAUSED_ANNOTATION), 'must be "true" or "false"')
+
+
+def _change_faults(review: Review, old: Meta, new: Meta, running: bool) -> Iterator[Fault]:
+    for key in _FIXED_WHILE_RUNNING if running else ():
+        if old.labels.get(key) != new.labels.get(key):
+            yield Fault(label_field(key), "field is immutable while it runs: stop it first")
+    key = names.PREBUILT_WORKLOAD
+    if running and old.annotations.get(key) != new.annotations.get(key):
+        yield Fault(annotation_field(key), "field is immutable while it runs: stop it first")
+    key = names.QUEUE_LABEL
+    if old.labels.get(key) and not new.labels.get(key) and has_default_queue(review):
+        yield Fault(label_field(key), "must not be removed in a namespace with a default queue")
+    key = names.PRIORITY_CLASS_LABEL
+    if old.labels.get(key) and not new.labels.get(key):
+        yield Fault(label_field(key), "cannot be removed: name another class instead")
+    elif running and new.labels.get(key) and not old.labels.get(key):
+        yield Fault(label_field(key), "cannot be added while it runs: stop it first")

@@ -1,0 +1,104 @@
+import pytest
+
+from pykueue.api.records.workload import Workload
+from pykueue.integrations.jobs.batch import BatchJob
+from tests import builders
+from tests.builders import PREFIX
+from tests.engine.harness import Cluster, Refused
+from tests.integrations.jobs.operators import run, stop
+
+MINIMUM, TIED = PREFIX + "job-min-parallelism", PREFIX + "job-completions-equal-parallelism"
+INDEXED = {"completionMode": "Indexed"}
+
+RECLAIMABLE = {
+    "nothing has succeeded": ({"completions": 4}, {}, 0),
+    "more remain than run at once": ({"completions": 9}, {"succeeded": 2}, 0),
+    "fewer remain": ({"completions": 5}, {"succeeded": 3}, 2),
+    "a work queue starts no more": ({"completions": None}, {"succeeded": 1}, 1),
+    "failed indexes are over too": (
+        INDEXED | {"completions": 5},
+        {"completedIndexes": "0,2-3", "failedIndexes": "1"},
+        3,
+    ),
+    "indexes that were scaled away are not": (
+        INDEXED | {"completions": 4},
+        {"succeeded": 5, "completedIndexes": "3-7"},
+        1,
+    ),
+}
+
+
+@pytest.mark.parametrize(("spec", "status", "expected"), RECLAIMABLE.values(), ids=RECLAIMABLE)
+def test_reclaimable_pods_of_four(spec, status, expected):
+    job = builders.job(pods=4, **spec) | {"status": status}
+    job["spec"] = {field: value for field, value in job["spec"].items() if value is not None}
+    workload = Workload.parse(builders.workload(count=4))
+    assert BatchJob().reclaimable(job, workload).get("main", 0) == expected
+
+
+def test_a_partly_admitted_job_shrinks_and_gets_its_size_back():
+    cluster = Cluster()
+    cluster.queue(cpu=3)
+    notes = {MINIMUM: "2", TIED: "true"}
+    job = cluster.create(builders.job(pods=5, completions=5, annotations=notes, **INDEXED))
+    assert (job["spec"]["parallelism"], job["spec"]["completions"]) == (3, 3)
+    run(cluster, job)
+    cluster.patch(cluster.workload_of(job), {"spec": {"active": False}})
+    job = stop(cluster, job)
+    assert (job["spec"]["parallelism"], job["spec"]["completions"]) == (5, 5)
+
+
+REFUSALS = {
+    "a minimum that is the whole": ({"annotations": {MINIMUM: "3"}}, MINIMUM),
+    "a minimum in words": ({"annotations": {MINIMUM: "few"}}, MINIMUM),
+    "tied completions without indexes": ({"annotations": {TIED: "true"}}, "Indexed"),
+    "a queue that is no name": ({"queue": "Not_A_Name"}, "queue-name"),
+    "no time to run": ({"labels": {PREFIX + "max-exec-time-seconds": "0"}}, "greater than 0"),
+    "an elastic job": ({"annotations": {PREFIX + "elastic-job": "true"}}, "elastic"),
+    "a gate without a domain": ({"annotations": {PREFIX + "admission-gated-by": "x"}}, "gated-by"),
+    "a pause that is no boolean": ({"annotations": {"pykueue/paused": "yes"}}, "paused"),
+}
+
+
+@pytest.mark.parametrize(("fields", "word"), REFUSALS.values(), ids=REFUSALS)
+def test_refusals(fields, word):
+    with pytest.raises(Refused, match=word):
+        Cluster().create(builders.job(pods=3, **fields))
+
+
+def test_gates_hold_a_job_until_the_last_is_removed_and_none_can_be_added():
+    cluster, key = Cluster(), PREFIX + "admission-gated-by"
+    cluster.queue()
+    job = cluster.create(builders.job(annotations={key: "a.io/x, b.io/y"}))
+    with pytest.raises(Refused, match="only removed"):
+        cluster.patch(job, {"metadata": {"annotations": {key: "c.io/z"}}})
+    assert cluster.patch(job, {"metadata": {"annotations": {key: "a.io/x"}}})["spec"]["suspend"]
+    assert not cluster.patch(job, {"metadata": {"annotations": None}})["spec"]["suspend"]
+    reasons = cluster.event_reasons(cluster.workload_of(job))
+    assert {"AdmissionGated", "AdmissionGateCleared"} <= set(reasons)
+
+
+@pytest.mark.parametrize("verdict", ["SuccessCriteriaMet", "FailureTarget"])
+def test_a_job_that_ends_as_it_is_stopped_gets_back_the_start_time_that_it_needs(verdict):
+    cluster = Cluster()
+    cluster.queue()
+    job = cluster.create(builders.job())
+    run(cluster, job)
+    cluster.patch(cluster.workload_of(job), {"spec": {"active": False}})
+    assert "startTime" not in cluster.get(job)["status"]
+    moment = "2027-01-15T08:00:00Z"
+    condition = {"type": verdict, "status": "True", "lastTransitionTime": moment}
+    job = cluster.patch(job, {"status": {"conditions": [condition]}})
+    assert job["status"]["startTime"] == moment and job["spec"]["suspend"]
+
+
+def test_a_job_that_is_about_to_end_keeps_its_start_time_when_it_is_stopped():
+    cluster = Cluster()
+    cluster.queue()
+    job = cluster.create(builders.job())
+    run(cluster, job)
+    ending = {"conditions": [{"type": "FailureTarget", "status": "True"}]}
+    started = cluster.patch(job, {"status": ending})["status"]["startTime"]
+    cluster.patch(cluster.workload_of(job), {"spec": {"active": False}})
+    job = cluster.get(job)
+    assert job["status"]["startTime"] == started and job["spec"]["suspend"]

@@ -1,0 +1,63 @@
+"""takeover.json is a dump of a cluster that Kueue v0.19.2 filled with work of every kind."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from pykueue.api.kinds import POD, WORKLOAD
+from pykueue.api.times import parse_time
+from tests.builders import PREFIX
+from tests.integrations.pods.stage import Stage, name_of
+
+OBJECTS = json.loads(Path(__file__).with_name("takeover.json").read_text())["items"]
+
+
+def taken_over(objects):
+    stage = Stage()
+    stage.now = max(parse_time(each["metadata"]["creationTimestamp"]) for each in objects) + 60
+    for each in filter(stage.kind_of, objects):
+        stage.api.put(stage.kind_of(each), each, stage.now)
+    stage.restart()
+    stage.wait(60)
+    return stage
+
+
+def essence(workload):
+    status = workload["status"]
+    conditions = {each["type"]: each["status"] for each in status["conditions"]}
+    return workload["metadata"]["uid"], workload["spec"], status.get("admission"), conditions
+
+
+def test_nothing_is_stopped_replaced_or_queued_again():
+    stage = taken_over(OBJECTS)
+    of_work = [w for w in stage.writes() if w.kind.namespaced and w.kind.name != "LocalQueue"]
+    assert {(write.kind, write.verb) for write in of_work} <= {
+        (WORKLOAD, "patch"),
+        (WORKLOAD, "apply"),
+    }
+    before = [each for each in OBJECTS if each["kind"] == "Workload"]
+    assert list(map(essence, stage.workloads())) == list(map(essence, before))
+
+
+def test_the_pods_that_kueue_started_are_ours_to_stop():
+    stage = taken_over(OBJECTS)
+    for workload in stage.workloads():
+        stage.patch(workload, {"spec": {"active": False}}, webhooks=False)
+    stopped = {
+        write.key[1] for write in stage.writes() if (write.kind, write.verb) == (POD, "delete")
+    }
+    pods = [each for each in OBJECTS if each["kind"] == "Pod"]
+    managed = [each for each in pods if PREFIX + "managed" in each["metadata"].get("labels", ())]
+    assert stopped == set(map(name_of, managed))
+
+
+@pytest.mark.parametrize("prefix", ["statefulset-", "leaderworkerset-"])
+def test_a_service_gets_the_workload_that_kueue_made(prefix):
+    [theirs] = [each for each in OBJECTS if name_of(each).startswith(prefix)]
+    stage = taken_over([each for each in OBJECTS if each is not theirs and each["kind"] != "Pod"])
+    ours = stage.get(theirs)
+    for field in ("labels", "annotations"):
+        assert ours["metadata"][field] == theirs["metadata"][field]
+    assert ours["metadata"]["ownerReferences"] == theirs["metadata"]["ownerReferences"][:1]
+    assert ours["spec"]["podSets"] == theirs["spec"]["podSets"]

@@ -1,0 +1,142 @@
+import pytest
+
+from pykueue.api.objects import dig
+from tests import builders
+from tests.builders import PREFIX, QUEUE, template
+from tests.engine.harness import Refused
+from tests.integrations.pods.stage import (
+    GROUP,
+    MANAGED,
+    PAUSED,
+    TOTAL,
+    Stage,
+    deployment,
+    is_gated,
+    leaderworkerset,
+    member,
+    owned,
+    pod,
+    statefulset,
+)
+
+PARENT = PREFIX + "pod-suspending-parent"
+TWO_MODES = {PREFIX + f"podset-{mode}-topology": "rack" for mode in ("required", "preferred")}
+
+
+def labels(**entries):
+    return {"metadata": {"labels": entries}}
+
+
+def notes(**entries):
+    return {"metadata": {"annotations": entries}}
+
+
+def pod_spec(spec):
+    return {"spec": {"template": {"spec": spec}}}
+
+
+def container(**fields):
+    return pod_spec({"containers": [template()["spec"]["containers"][0] | fields]})
+
+
+def test_a_queued_pod_gets_both_gates_after_its_own_and_its_rank():
+    source = {PREFIX + "pod-group-pod-index-label": "rank"}
+    theirs = [{"name": "example.com/approval"}]
+    made = Stage().create(pod(labels={"rank": "3"}, annotations=source, schedulingGates=theirs))
+    ours = [{"name": PREFIX + "admission"}, {"name": PREFIX + "topology"}]
+    assert made["spec"]["schedulingGates"] == theirs + ours
+    assert made["metadata"]["labels"][PREFIX + "pod-group-pod-index"] == "3"
+    assert made["metadata"]["finalizers"] == [MANAGED]
+
+
+def test_the_default_queue_takes_pods_but_not_those_of_a_queued_job():
+    stage = Stage()
+    stage.queue("default", cpu=0)
+    job = stage.create(builders.job())
+    mirror = pod("mirror", queue=None, annotations={"kubernetes.io/config.mirror": "x"})
+    stage.create(pod("plain", queue=None), owned(pod("child", queue=None), job), mirror)
+    assert stage.gated() == ["plain"]
+    assert stage.pod("plain")["metadata"]["labels"][QUEUE] == "default"
+
+
+def test_without_the_need_for_a_queue_name_every_pod_is_gated():
+    assert is_gated(Stage(manage_jobs_without_queue_name=True).create(pod(queue=None)))
+
+
+def test_the_templates_of_services_are_marked():
+    stage = Stage()
+    metadata = stage.create(deployment())["spec"]["template"]["metadata"]
+    assert metadata["labels"] == {QUEUE: "main", MANAGED: "true"}
+    assert metadata["annotations"] == {PARENT: "deployment"}
+    group = stage.create(leaderworkerset(leader=template()))["spec"]["leaderWorkerTemplate"]
+    offset = ("metadata", "annotations", PREFIX + "pod-index-offset")
+    assert [dig(group, t, *offset) for t in ("leaderTemplate", "workerTemplate")] == [None, "1"]
+    assert stage.create(statefulset(queue=None))["spec"]["template"] == template()
+
+
+BAD_OBJECTS = {
+    "a group without a size": (pod(labels={GROUP: "team"}), "total-count"),
+    "a size without a group": (pod(annotations={TOTAL: "2"}), "pod-group-name"),
+    "size 0": (member("a", 0), "whole number"),
+    "size in words": (member("a", "two"), "whole number"),
+    "size in other digits": (member("a", "٢"), "whole number"),
+    "a vast size": (member("a", "9" * 5000), "whole number"),
+    "a bad group name": (member("a", annotations={GROUP: "A_b"}), "pod-group-name"),
+    "another prebuilt Workload": (
+        member("a", annotations={PREFIX + "prebuilt-workload-name": "w"}),
+        "should be equal",
+    ),
+    "managed is not true": (pod(queue=None, labels={MANAGED: "no"}), "can only be"),
+    "a pod with two topologies": (pod(annotations=TWO_MODES), "contradicts"),
+    "a set with two topologies": (statefulset(pod=template(annotations=TWO_MODES)), "contradicts"),
+    "a bad queue name": (deployment(queue="A_b"), "queue-name"),
+    "too many groups": (leaderworkerset(replicas=1_000_001), "at most 1000000"),
+}
+
+
+@pytest.mark.parametrize(("obj", "cause"), BAD_OBJECTS.values(), ids=BAD_OBJECTS)
+def test_a_bad_object_is_refused(obj, cause):
+    with pytest.raises(Refused, match=cause):
+        Stage().create(obj)
+
+
+GROUP_SIZE = {"spec": {"leaderWorkerTemplate": {"size": 3}}}
+NEW_LEADER = {"spec": {"leaderWorkerTemplate": {"leaderTemplate": template()}}}
+LIMITED = container(resources={"requests": {"cpu": "1"}, "limits": {"memory": "1Gi"}})
+EDITS = {
+    "a pod's queue": (pod(), labels(**{QUEUE: "other"}), "immutable"),
+    "a pod's group": (member("a", 1), labels(**{GROUP: "other"}), "immutable"),
+    "a pod's role": (pod(), notes(**{PREFIX + "role-hash": None}), "immutable"),
+    "a pod's own label": (pod(), labels(team="x"), None),
+    "pausing a pod": (pod(), notes(**{PAUSED: "true"}), "running Pod cannot be paused"),
+    "pausing a group": (member("a", 1), notes(**{PAUSED: "true"}), "group cannot be paused"),
+    "pausing a set": (statefulset(), notes(**{PAUSED: "true"}), None),
+    "removing the queue": (deployment(), labels(**{QUEUE: None}), "cannot be removed"),
+    "a Deployment's requests": (deployment(), pod_spec(template(2)["spec"]), None),
+    "a set's requests": (statefulset(), pod_spec(template(2)["spec"]), "containers"),
+    "a limit that becomes a request": (statefulset(), LIMITED, "containers"),
+    "a request spelled anew": (statefulset(), pod_spec(template("1000m")["spec"]), None),
+    "a set's nodes": (statefulset(), pod_spec({"nodeSelector": {"a": "b"}}), "nodeSelector"),
+    "a set's image": (statefulset(), container(image="new"), None),
+    "a set's size": (statefulset(), {"spec": {"replicas": 3}}, None),
+    "a set that is not queued": (statefulset(queue=None), pod_spec(template(2)["spec"]), None),
+    "a group's size": (leaderworkerset(), GROUP_SIZE, "size"),
+    "a new leader": (leaderworkerset(), NEW_LEADER, "leaderTemplate"),
+}
+
+
+@pytest.mark.parametrize(("obj", "edit", "cause"), EDITS.values(), ids=EDITS)
+def test_only_edits_that_the_admission_covers_are_allowed(stage, obj, edit, cause):
+    before = stage.create(obj)
+    if cause is None:
+        assert stage.patch(obj, edit) != before
+    else:
+        with pytest.raises(Refused, match=cause):
+            stage.patch(obj, edit)
+
+
+def test_a_pod_that_was_stored_with_a_fault_can_still_lose_a_finalizer(stage):
+    faulty = member("a", "two")
+    faulty["metadata"]["finalizers"] = ["example.com/audit"]
+    stage.create(faulty, webhooks=False)
+    assert "finalizers" not in stage.patch(faulty, {"metadata": {"finalizers": None}})["metadata"]

@@ -1,0 +1,196 @@
+import pytest
+
+from pykueue.api import names
+from pykueue.api.kinds import NODE, POD, WORKLOAD
+from pykueue.api.records.admission import Assignment
+from pykueue.api.settings import Settings
+from pykueue.api.topology_assignment import Placement, encode
+from pykueue.engine.store import Store
+from pykueue.integrations.topology.requests import INDEX_OFFSET
+from pykueue.integrations.topology.ungater import Ungater
+from tests.scheduling.topology.site import (
+    HOST,
+    admitted,
+    node,
+    owned_by,
+    pod,
+    pod_set,
+    stateful_set_objects,
+    taint,
+    workload,
+)
+
+KEY = ("ns", "job")
+GATED = {"schedulingGates": [{"name": names.TOPOLOGY_GATE}], "selector": {}, "phase": "Pending"}
+
+
+def assignment(name, hosts):
+    """`hosts` has a letter for each rank."""
+    domains = tuple(((host,), hosts.count(host)) for host in dict.fromkeys(hosts))
+    return Assignment(name, len(hosts), {}, {}, encode(Placement((HOST,), domains)))
+
+
+class Scene:
+    def __init__(self, hosts="zzyx", owner=None, **request):
+        self.ungater, self.busy, self.woken = (
+            Ungater(Settings(frameworks=("statefulset",))),
+            set(),
+            [],
+        )
+        self.store = Store(self.ungater.kinds, self._changed, lambda _, key: key[1] in self.busy)
+        self.owner = owner
+        for host in "xyz":
+            self.put(NODE, node(f"b1/r1/{host}", 9))
+        self.admit({"main": hosts}, **request)
+
+    def _changed(self, kind, old, new):
+        self.woken += self.ungater.affected(kind, old, new, self.store)
+
+    def put(self, kind, body):
+        self.store.put(kind, kind.parse(body))
+
+    def admit(self, hosts_by_set, fields=None, **request):
+        request = {"podIndexLabel": "index"} | request
+        sets = [pod_set(len(hosts), name=name, **request) for name, hosts in hosts_by_set.items()]
+        record = workload("job", *sets, owner=self.owner)
+        placed = [assignment(name, hosts) for name, hosts in hosts_by_set.items()]
+        self.store.put(WORKLOAD, admitted(record, placed)._replace(**fields or {}))
+
+    def pod(self, name, index=None, on=None, labels=None, notes=None, **fields):
+        labels = ({} if index is None else {"index": str(index)}) | (labels or {})
+        meta = {"annotations": notes or {}} | (owned_by(self.owner, "job") if self.owner else {})
+        fields = fields if on else GATED | fields
+        self.put(POD, pod(name, on, of="job", labels=labels, meta=meta, **fields))
+
+    def plan(self, now=0):
+        return self.ungater.reconcile(KEY, self.store, now)
+
+    def released(self, now=0):
+        return {w.key[1]: w.body["spec"]["nodeSelector"][HOST] for w in self.plan(now).writes}
+
+
+RANKS = {
+    "by rank": ({"p": 3, "q": 2, "r": 1, "s": 0}, {"p": "x", "q": "y", "r": "z", "s": "z"}),
+    "before the lower ranks exist": ({"p": 3}, {"p": "x"}),
+    "without ranks": (dict.fromkeys("pqr"), {"p": "z", "q": "z", "r": "y"}),
+    "odd ranks take what is left": (
+        {"p": 7, "q": 0, "r": "-1", "s": 1},
+        {"q": "z", "s": "z", "p": "y", "r": "x"},
+    ),
+    "a rank twice": ({"p": 3, "q": 3}, {"p": "x", "q": "z"}),
+    "no more than the places": (dict.fromkeys("pqrst"), dict(zip("pqrs", "zzyx", strict=True))),
+}
+
+
+@pytest.mark.parametrize(("ranks", "expected"), RANKS.values(), ids=RANKS)
+def test_pods_are_released_by_rank(ranks, expected):
+    scene = Scene()
+    for name, index in ranks.items():
+        scene.pod(name, index)
+    assert scene.released() == expected
+
+
+def test_an_offset_or_a_leader_shifts_the_ranks():
+    scene = Scene("zy")
+    scene.pod("p", 1, notes={INDEX_OFFSET: "1"})
+    assert scene.released() == {"p": "z"}
+    scene.admit({"leader": "x", "main": "zy"}, podSetGroupName="team")
+    scene.pod("p", 1)
+    scene.pod("leader", 0, labels={names.POD_SET_LABEL: "leader"})
+    assert scene.released() == {"leader": "x", "p": "z"}
+
+
+def test_subgroups_follow_one_another():
+    scene = Scene(subGroupIndexLabel="job", subGroupCount=2)
+    scene.pod("p", 0, labels={"job": "1"})
+    assert scene.released() == {"p": "y"}
+
+
+def test_a_place_is_taken_until_its_pod_has_ended_or_is_lost():
+    scene = Scene("zy")
+    scene.pod("running", 0, "z")
+    scene.pod("stopping", 1, "y", deleted_at=100)
+    scene.pod("next", 0)
+    assert (scene.released(), scene.plan().wake_at) == ({}, 130)
+    assert scene.released(130) == {"next": "y"}
+    scene.pod("running", 0, "z", phase="Failed")
+    assert scene.released() == {"next": "z"}
+
+
+def test_a_pod_keeps_the_node_that_its_own_selector_names():
+    scene = Scene()
+    scene.pod("p", 0, selector={HOST: "x"})
+    assert scene.released() == {"p": "x"}
+
+
+HOLDS = {
+    "a write to a sibling": lambda scene: scene.busy.add("q"),
+    "a write to the Workload": lambda scene: scene.busy.add("job"),
+    "deactivation": lambda scene: scene.admit({"main": "zz"}, {"active": False}),
+    "an unhealthy node": lambda scene: scene.admit({"main": "zz"}, {"unhealthy_nodes": ("z",)}),
+    "a node that is not ready": lambda scene: scene.put(NODE, node("b1/r1/z", 9, ready=False)),
+    "a taint": lambda scene: scene.put(NODE, node("b1/r1/z", 9, taints=taint())),
+}
+
+
+@pytest.mark.parametrize("hold", HOLDS.values(), ids=HOLDS)
+def test_pods_stay_gated(hold):
+    scene = Scene("zz")
+    scene.pod("p", 0)
+    scene.pod("q", 1)
+    assert len(scene.released()) == 2
+    hold(scene)
+    assert scene.released() == {}
+
+
+def test_a_node_that_recovers_wakes_waiting_pods_and_a_heartbeat_does_not():
+    scene = Scene()
+    scene.pod("p", 0)
+    scene.put(NODE, node("b1/r1/z", 9, ready=False))
+    scene.woken.clear()
+    scene.put(NODE, node("b1/r1/z", 9, ready=False))
+    assert scene.woken == []
+    scene.put(NODE, node("b1/r1/z", 9))
+    assert scene.woken == [KEY]
+
+
+VOLUMES = {
+    "a volume overrides the rank": ({0: (HOST, "x")}, {0: "x", 1: "y", 2: "z"}),
+    "its place is kept for a pod still to come": ({1: (HOST, "z")}, {0: "y"}),
+    "ranks hold where volumes allow": (dict.fromkeys((0, 2), ("rack", "r1")), {2: "x"}),
+    "no place reaches the volume": ({0: (HOST, "gone")}, {0: None, 1: "y"}),
+    "a pod beyond the assignment waits": ({}, {3: None}),
+}
+
+
+@pytest.mark.parametrize(("volumes", "expected"), VOLUMES.values(), ids=VOLUMES)
+def test_a_stateful_sets_pod_goes_only_where_it_reaches_its_volume(volumes, expected):
+    scene = Scene("zyx", "StatefulSet")
+    for kind, body in stateful_set_objects("job", volumes):
+        scene.put(kind, body)
+    for index in expected:
+        scene.pod(str(index), index)
+    assert scene.released() == {str(index): host for index, host in expected.items() if host}
+
+
+STRANDED = {
+    "its node is fine": ("z", lambda scene: None, False, False),
+    "its node was replaced": ("x", lambda scene: None, True, False),
+    "its node is tainted": ("z", HOLDS["a taint"], True, False),
+    "its node is gone": (
+        "z",
+        lambda scene: scene.store.remove(NODE, ("", "z"), "uid-z"),
+        True,
+        True,
+    ),
+}
+
+
+@pytest.mark.parametrize(("host", "event", "fails", "reads"), STRANDED.values(), ids=STRANDED)
+def test_a_released_pod_that_cannot_reach_its_node_is_failed(host, event, fails, reads):
+    scene = Scene("z")
+    scene.pod("p", 0, schedulingGates=[], selector={HOST: host})
+    event(scene)
+    plan = scene.plan()
+    assert [write.body["status"]["phase"] for write in plan.writes] == ["Failed"] * fails
+    assert [read.selector for read in plan.confirm] == [f"{HOST}=z"] * reads
