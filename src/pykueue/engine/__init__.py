@@ -1,0 +1,1 @@
+"""The whole controller without I/O or a clock: events go in, requests come out."""

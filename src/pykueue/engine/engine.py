@@ -1,0 +1,218 @@
+"""The controller as a state machine: objects and results go in, requests come out."""
+
+from collections import deque
+from collections.abc import Collection
+
+from pykueue.api import names
+from pykueue.api.decisions import Evict, Reserve
+from pykueue.api.kinds import (
+    CLUSTER_QUEUE,
+    COHORT,
+    LOCAL_QUEUE,
+    WORKLOAD_PRIORITY_CLASS,
+    AnyKind,
+)
+from pykueue.api.objects import Key, Obj
+from pykueue.api.records.meta import Record
+from pykueue.api.records.workload import Workload
+from pykueue.api.requests import Request, Result
+from pykueue.api.settings import Settings
+from pykueue.api.view import Reconciler
+from pykueue.engine.agenda import Lane
+from pykueue.engine.explaining.announcer import Announcer
+from pykueue.engine.feed import Feed
+from pykueue.engine.observer import Observer
+from pykueue.engine.queues import QueueReconciler
+from pykueue.engine.review import Reviewer
+from pykueue.engine.runner import Runner
+from pykueue.engine.store import Store
+from pykueue.engine.workloads import BY_UID, WorkloadReconciler
+from pykueue.integrations.registry import build_registry
+from pykueue.lifecycle.in_use import InUseFinalizers
+from pykueue.lifecycle.priority_values import PriorityValues
+from pykueue.lifecycle.unserved_checks import UnservedChecks
+from pykueue.scheduling.scheduler import Scheduler
+
+_STEPS_AT_A_TIME = 64  # a few milliseconds' work
+_FIRST_LOOKS_AT_A_TIME = 250
+_BUILT_IN_GROUPS = ("", "apps", "batch", "node.k8s.io", "scheduling.k8s.io", names.GROUP)
+
+
+class Engine:
+    """Not thread-safe. It reads no clock and does no I/O, so a test or a plan can drive it too."""
+
+    def __init__(self, settings: Settings, observer: Observer | None = None) -> None:
+        self.settings = settings
+        self._observer = observer = observer or Observer()
+        registry = build_registry(settings)
+        self._integrations = registry.integrations
+        self.unsupported_frameworks = registry.unsupported
+        self.scheduler = Scheduler(settings)
+        self._feed = Feed(self.scheduler, settings)
+        self.workloads = WorkloadReconciler(
+            self.scheduler, self._feed, registry.integrations, settings, observer
+        )
+        self._queues = QueueReconciler(self.scheduler)
+        reconcilers: list[Reconciler] = [self.workloads, self._queues, *registry.integrations]
+        reconcilers += [
+            InUseFinalizers(),
+            PriorityValues(),
+            UnservedChecks(),
+            Announcer(self),
+            *registry.reconcilers,
+        ]
+        self._listeners: dict[AnyKind, list[Reconciler]] = {
+            kind: [] for kind in (*self._feed.kinds, WORKLOAD_PRIORITY_CLASS)
+        }
+        for reconciler in reconcilers:
+            for kind in reconciler.kinds:
+                self._listeners.setdefault(kind, []).append(reconciler)
+        self.kinds: Collection[AnyKind] = list(self._listeners)
+        self.optional_kinds = [kind for kind in self.kinds if kind.group not in _BUILT_IN_GROUPS]
+        self.store = Store(self.kinds, self._changed, self._is_busy)
+        reviewer = Reviewer(registry.integrations, settings, self.store)
+        self.review, self.reviewed_kinds = reviewer.review, reviewer.kinds
+        self._runner = Runner(self.store, self.observe, self.workloads, reviewer, observer)
+        self._leading = self._acting = False
+        self._unswept: deque[tuple[AnyKind, Key]] = deque()
+
+    @property
+    def loaded(self) -> bool:
+        return self.store.loaded
+
+    def observe(self, kind: AnyKind, obj: Obj, deleted: bool = False) -> None:
+        metadata = obj["metadata"]
+        key = metadata.get("namespace") or "", metadata["name"]
+        if deleted:
+            self.store.remove(kind, key, metadata["uid"])
+        elif not self.store.holds(kind, key, int(metadata["resourceVersion"])):
+            try:
+                record = kind.parse(obj)
+            except (AttributeError, KeyError, TypeError, ValueError) as error:
+                self._observer.failed((kind.name, *key), error)
+            else:
+                self.store.put(kind, record)
+
+    def listed(self, kind: AnyKind, uids: Collection[str], version: int) -> None:
+        self.store.listed(kind, uids, version)
+
+    def lead(self) -> None:
+        """From now on it may write, as soon as every kind is loaded."""
+        self._leading = True
+
+    def has_work(self, now: float) -> bool:
+        """Whether `advance` has something to do at once, given room."""
+        if not self._acting or self._unswept:
+            return self._leading and self.loaded
+        self._take_scheduler_changes()
+        return self.scheduler.has_work(now) or self._runner.has_work(now)
+
+    def next_wake(self) -> float | None:
+        moments = (self._runner.next_wake(), self.scheduler.next_wake()) if self._acting else ()
+        return min((moment for moment in moments if moment is not None), default=None)
+
+    def advance(self, now: float, room: int) -> list[Request]:
+        if not self._acting and self._leading and self.loaded:
+            self._begin()
+        self._sweep(now)
+        if not self._acting or self._unswept:
+            return []
+        runner = self._runner
+        requests = runner.begin_round(now, room)
+        for _ in range(_STEPS_AT_A_TIME):
+            if len(requests) >= room:
+                break
+            if not runner.agenda.has(Lane.DECISIONS) and self.scheduler.has_work(now):
+                self._cycle(now)
+                continue
+            self._take_scheduler_changes()
+            made = runner.step(now)
+            if made is None:
+                break
+            requests += made
+        return requests
+
+    def settle(self, request: Request, result: Result, now: float) -> None:
+        self._runner.settle(request, result, now)
+
+    def _is_busy(self, kind: AnyKind, key: Key) -> bool:
+        return self._runner.is_busy((kind, key))
+
+    def _begin(self) -> None:
+        """Until now changes only filled the caches, so everything is owed one look."""
+        self._acting = True
+        self.scheduler.take_changes()
+        for kind in self.kinds:
+            self._unswept.extend((kind, record.meta.key) for record in self.store.all(kind))
+
+    def _sweep(self, now: float) -> None:
+        """In slices, as webhooks and the Lease share the thread. Nothing is decided meanwhile."""
+        for _ in range(min(len(self._unswept), _FIRST_LOOKS_AT_A_TIME)):
+            kind, key = self._unswept.popleft()
+            record = self.store.get(kind, key)
+            if isinstance(record, Workload):
+                self._wake(kind, None, record)
+                self._is_unwanted(record, now)
+            elif record is not None:
+                self._wake(kind, None, record, but=self.workloads)  # each has a turn of its own
+
+    def _changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
+        self._feed.changed(kind, old, new, self.store)
+        self._observer.changed(kind, old, new)
+        if self._acting:
+            self._wake(kind, old, new)
+            if _holds_quota(old) and not _holds_quota(new):
+                self._runner.note_returned_quota()
+
+    def _wake(
+        self, kind: AnyKind, old: Record | None, new: Record | None, but: Reconciler | None = None
+    ) -> None:
+        runner = self._runner
+        for reconciler in self._listeners[kind]:
+            if reconciler is but:
+                continue
+            owned_workloads = getattr(reconciler, "workloads", None)
+            try:
+                for key in reconciler.affected(kind, old, new, self.store):
+                    runner.add((reconciler, key))
+                    for workload in owned_workloads(key, self.store) if owned_workloads else ():
+                        runner.add((self.workloads, workload))
+            except Exception as error:
+                self._observer.failed((kind.name, (new or old).meta.key), error)  # type: ignore[union-attr]
+
+    def _cycle(self, now: float) -> None:
+        self._observer.cycle_started()
+        decisions = self.scheduler.cycle(now)
+        self._observer.cycle_ended(any(isinstance(each, Reserve) for each in decisions))
+        for decision in decisions:
+            preemption = decision.preemption if isinstance(decision, Evict) else None
+            if preemption and self._is_unwanted(preemption.preemptor, now):
+                self.scheduler.settled(decision.workload.meta.uid)
+                continue
+            self.workloads.decide(decision)
+            self._runner.add((self.workloads, decision.workload.meta.key))
+
+    def _is_unwanted(self, workload: Workload, now: float) -> bool:
+        """The scheduler runs ahead of the reconcilers, and must not evict for such a Workload."""
+        try:
+            return self.workloads.hold_if_unwanted(workload, self.store, now)
+        except Exception as error:
+            self._observer.failed(workload.meta.key, error)
+            return False
+
+    def _take_scheduler_changes(self) -> None:
+        changes, add = self.scheduler.take_changes(), self._runner.add
+        for uid in sorted(changes.workloads):
+            for workload in self.store.find(BY_UID, uid):
+                add((self.workloads, workload.meta.key))
+        for kind, keys in (
+            (CLUSTER_QUEUE, [("", name) for name in changes.cluster_queues]),
+            (LOCAL_QUEUE, changes.local_queues),
+            (COHORT, [("", name) for name in changes.cohorts]),
+        ):
+            for key in sorted(keys):
+                add((self._queues, (kind, key)))
+
+
+def _holds_quota(record: Record | None) -> bool:
+    return isinstance(record, Workload) and record.holds_quota

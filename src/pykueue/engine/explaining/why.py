@@ -1,0 +1,102 @@
+"""The answer, and what it takes to give one."""
+
+from collections.abc import Callable, Collection, Iterable
+from difflib import get_close_matches
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+from pykueue.api.kinds import AnyKind
+from pykueue.api.objects import Obj, without_blanks
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.api.times import format_time
+from pykueue.engine.store import Store
+from pykueue.engine.workloads import WorkloadReconciler
+from pykueue.scheduling.scheduler import Scheduler
+
+MOST_NAMED = 3
+
+
+class Verdict(StrEnum):
+    """From the most in need of attention to the least."""
+
+    NEVER = "NEVER"  # as things are configured
+    BLOCKED = "BLOCKED"  # behind another
+    WAITING = "WAITING"
+    PAUSED = "PAUSED"
+    RUNNING = "RUNNING"
+    FINISHED = "FINISHED"
+
+
+class Why(NamedTuple):
+    verdict: Verdict
+    headline: str
+    since: float | None = None
+    details: tuple[str, ...] = ()
+    workload: str | None = None
+    cluster_queue: str | None = None
+    position: int | None = None
+    starts_by: float | None = None  # only where time limits give one
+
+    def adding(self, *details: str | None) -> "Why":
+        return self._replace(details=(*self.details, *filter(None, details)))
+
+    def to_obj(self) -> Obj:
+        return without_blanks(
+            {
+                "verdict": self.verdict.value,
+                "headline": self.headline,
+                "since": format_time(self.since) if self.since else None,
+                "workload": self.workload,
+                "clusterQueue": self.cluster_queue,
+                "position": self.position,
+                "startsBy": format_time(self.starts_by) if self.starts_by else None,
+            }
+        ) | {"details": list(self.details)}
+
+
+class Source(Protocol):
+    """The part of the engine that is read."""
+
+    settings: Settings
+    kinds: Collection[AnyKind]
+    store: Store
+    scheduler: Scheduler
+    workloads: WorkloadReconciler
+
+
+class Asker(NamedTuple):
+    """Who wants to know, and when."""
+
+    engine: Source
+    now: float
+    namespace: str  # that of the job in question
+    may_name: Callable[[str], bool]  # the jobs of another namespace
+
+    def name(self, workload: Workload) -> str:
+        """As kubectl would name its job."""
+        meta = workload.meta
+        owner = meta.controller or next((o for o in meta.owners if o.kind != "Pod"), None)
+        name = f"{owner.kind.lower()}/{owner.name}" if owner else f"workload/{meta.name}"
+        if meta.namespace == self.namespace:
+            return name
+        if self.may_name(meta.namespace):
+            return f"{name} in namespace {meta.namespace}"
+        return "a job in another namespace"
+
+    def names(self, workloads: Collection[Workload]) -> str:
+        return some_of(map(self.name, workloads), len(workloads), ", ")
+
+
+def some_of(parts: Iterable[str], count: int, separator: str = "; ") -> str:
+    shown = [part for _, part in zip(range(MOST_NAMED), parts, strict=False)]
+    more = f"{separator}and {count - len(shown)} more" if count > len(shown) else ""
+    return separator.join(shown) + more
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a sentence about a name that does not exist."""
+    known = sorted(known)
+    if close := get_close_matches(name, known, n=1):
+        return f". Did you mean {close[0]}?"
+    return f". It could name {some_of(known, len(known), ', ')}." if known else "."

@@ -1,0 +1,94 @@
+"""The webhooks of every kind, and the same checks for our own writes, which skip the webhooks."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pykueue.api import names
+from pykueue.api.faults import Fault
+from pykueue.api.kinds import LOCAL_QUEUE, WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind, Kind
+from pykueue.api.objects import Key, Obj, clone, dig, merged
+from pykueue.api.requests import Read, Write
+from pykueue.api.settings import Settings
+from pykueue.api.validation import default_object, object_warnings, validate_object
+from pykueue.api.view import R, View
+from pykueue.integrations.contract import Integration, Review
+
+
+class Verdict(NamedTuple):
+    obj: Obj
+    faults: tuple[Fault, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class _Unseen(Exception):
+    def __init__(self, read: Read) -> None:
+        self.read = read
+
+
+class Reviewer:
+    def __init__(self, integrations: Iterable[Integration], settings: Settings, view: View) -> None:
+        self._settings, self._view = settings, view
+        self._integrations: dict[tuple[str, str], list[tuple[AnyKind, Integration]]] = {}
+        for each in integrations:
+            for kind in each.reviewed_kinds:
+                self._integrations.setdefault((kind.group, kind.name), []).append((kind, each))
+        self.kinds = [entries[0][0] for entries in self._integrations.values()]
+
+    def review(
+        self,
+        kind_name: str,
+        group: str,
+        obj: Obj,
+        old: Obj | None,
+        mutating: bool,
+        absent: frozenset[Read],
+    ) -> Verdict | Read:
+        """`obj` is left as it is. A kind that is not enabled passes untouched."""
+
+        def lookup(kind: Kind[R], key: Key) -> R | None:
+            record, read = self._view.get(kind, key), Read(kind, *key)
+            if record is None and read not in absent:
+                raise _Unseen(read)
+            return record
+
+        obj = clone(obj) if mutating else obj
+        if group == names.GROUP and mutating:
+            default_object(obj, old, self._settings)
+            return Verdict(obj)
+        if group == names.GROUP:
+            found = validate_object(obj, old, self._settings)
+            return Verdict(obj, tuple(found), tuple(object_warnings(obj, old)))
+        faults: list[Fault] = []
+        entries = self._integrations.get((group, kind_name), ())
+        try:
+            for kind, integration in entries:
+                review = Review(kind, obj, old, self._view, lookup)
+                if mutating:
+                    integration.default(review)
+                else:
+                    faults += integration.validate(review)
+        except _Unseen as unseen:
+            return unseen.read
+        warnings = self._warnings(obj, old) if entries and not mutating else ()
+        return Verdict(obj, tuple(faults), tuple(warnings))
+
+    def _warnings(self, obj: Obj, old: Obj | None) -> Iterator[str]:
+        """Naming what does not exist is allowed, since it may come later, but is mostly a typo."""
+        namespace = dig(obj, "metadata", "namespace") or ""
+        for label, kind, key in (
+            (names.QUEUE_LABEL, LOCAL_QUEUE, namespace),
+            (names.PRIORITY_CLASS_LABEL, WORKLOAD_PRIORITY_CLASS, ""),
+        ):
+            name = dig(obj, "metadata", "labels", label)
+            is_new = name and name != dig(old, "metadata", "labels", label)
+            if is_new and self._view.is_loaded(kind) and not self._view.get(kind, (key, name)):
+                yield f"{kind.name} {name!r} does not exist: this will wait until it is created"
+
+    def own_faults(self, write: Write) -> list[Fault]:
+        """What the Workload webhook would say to pod sets that we write. Defaults them in place."""
+        if write.kind is not WORKLOAD or not dig(write.body, "spec", "podSets"):
+            return []
+        identity = {"kind": WORKLOAD.name, "metadata": {"name": write.key[1]}}
+        obj = write.body if write.verb == "create" else merged(identity, write.body)
+        default_object(obj, None, self._settings)
+        return validate_object(obj, None, self._settings)

@@ -1,0 +1,122 @@
+"""The latest known version of every watched object, with the indexes that reconcilers ask for."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable
+from typing import Any
+
+from pykueue.api.kinds import AnyKind, Kind
+from pykueue.api.objects import Key
+from pykueue.api.records.meta import Record
+from pykueue.api.view import Index, R
+
+# Far more than can be deleted between a write and its answer, or while a watch lags.
+_REMEMBERED_DELETIONS = 20_000
+
+Listener = Callable[[AnyKind, Any, Any], None]
+
+
+class Store:
+    """Events and responses come in any order. Neither can roll an object back or revive it."""
+
+    def __init__(
+        self, kinds: Iterable[AnyKind], changed: Listener, is_busy: Callable[[AnyKind, Key], bool]
+    ) -> None:
+        self._records: dict[AnyKind, dict[Key, Any]] = {kind: {} for kind in kinds}
+        self._indexes: dict[AnyKind, dict[Index[Any], _Lookup]] = {k: {} for k in self._records}
+        self._listed_at: dict[AnyKind, int] = {}
+        self._deleted: dict[str, None] = {}
+        self._changed, self._is_busy = changed, is_busy
+
+    def get(self, kind: Kind[R], key: Key) -> R | None:
+        record: R | None = self._records[kind].get(key)
+        return record
+
+    def all(self, kind: Kind[R]) -> Collection[R]:
+        return self._records[kind].values()
+
+    def find(self, index: Index[R], value: Hashable) -> list[R]:
+        records, indexes = self._records[index.kind], self._indexes[index.kind]
+        if index not in indexes:
+            lookup = _Lookup(index)
+            for key, record in records.items():
+                lookup.move(key, None, record)
+            indexes[index] = lookup
+        return [records[key] for key in indexes[index].keys(value)]
+
+    def is_loaded(self, kind: AnyKind) -> bool:
+        return kind in self._listed_at
+
+    def is_busy(self, kind: AnyKind, key: Key) -> bool:
+        return self._is_busy(kind, key)
+
+    @property
+    def loaded(self) -> bool:
+        return len(self._listed_at) == len(self._records)
+
+    def holds(self, kind: AnyKind, key: Key, version: int) -> bool:
+        """It already has this version or a later one, so there is no need to parse it."""
+        record = self._records[kind].get(key)
+        return record is not None and record.meta.version >= version
+
+    def put(self, kind: AnyKind, record: Record) -> None:
+        meta = record.meta
+        key = meta.key
+        if meta.uid in self._deleted or self.holds(kind, key, meta.version):
+            return
+        old = self._records[kind].get(key)
+        if old is not None and old.meta.uid != meta.uid:
+            self.remove(kind, key, old.meta.uid)
+            old = None
+        self._records[kind][key] = record
+        self._announce(kind, key, old, record)
+
+    def remove(self, kind: AnyKind, key: Key, uid: str) -> None:
+        self._deleted[uid] = None
+        if len(self._deleted) > 2 * _REMEMBERED_DELETIONS:
+            self._deleted = dict.fromkeys(list(self._deleted)[_REMEMBERED_DELETIONS:])
+        old = self._records[kind].get(key)
+        if old is not None and old.meta.uid == uid:
+            del self._records[kind][key]
+            self._announce(kind, key, old, None)
+
+    def listed(self, kind: AnyKind, uids: Collection[str], version: int) -> None:
+        """What a list lacks has vanished, unless it is newer. Version 0 means no CRD."""
+        listed = set(uids)
+        for meta in [record.meta for record in self.all(kind)]:
+            if meta.uid not in listed and (meta.version <= version or not version):
+                self.remove(kind, meta.key, meta.uid)
+        self._listed_at[kind] = version
+
+    def _announce(self, kind: AnyKind, key: Key, old: Record | None, new: Record | None) -> None:
+        for lookup in self._indexes[kind].values():
+            lookup.move(key, old, new)
+        self._changed(kind, old, new)
+
+
+class _Lookup:
+    """One index. Most values belong to one object, whose key then stands without a container."""
+
+    def __init__(self, index: Index[Any]) -> None:
+        self._values = index.values
+        self._keys: dict[Hashable, Key | dict[Key, None]] = {}
+
+    def keys(self, value: Hashable) -> Iterable[Key]:
+        found = self._keys.get(value, {})
+        return found if isinstance(found, dict) else (found,)
+
+    def move(self, key: Key, old: Record | None, new: Record | None) -> None:
+        before = tuple(self._values(old)) if old else ()
+        after = tuple(self._values(new)) if new else ()
+        if before == after:
+            return
+        for value in set(before).difference(after):
+            found = self._keys[value]
+            if isinstance(found, dict) and len(found) > 1:
+                del found[key]
+            else:
+                del self._keys[value]
+        for value in after:
+            found = self._keys.setdefault(value, key)
+            if isinstance(found, dict):
+                found[key] = None
+            elif found != key:
+                self._keys[value] = {found: None, key: None}

@@ -1,0 +1,153 @@
+"""Runs the lifecycle for each Workload, with its owner's report and the scheduler's decision."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import cast
+
+from pykueue.api.decisions import Decision, Reserve
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.meta import Record
+from pykueue.api.records.queues import ClusterQueue, LocalQueue
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.api.view import Index, Plan, View
+from pykueue.engine.feed import Feed
+from pykueue.engine.observer import Observer
+from pykueue.engine.queues import LOCAL_QUEUES_BY_TARGET
+from pykueue.integrations.contract import Integration
+from pykueue.lifecycle.draft import Situation
+from pykueue.lifecycle.in_use import WORKLOADS_BY_RESERVATION
+from pykueue.lifecycle.owner import OwnerReport, is_held
+from pykueue.lifecycle.step import next_step
+from pykueue.scheduling.scheduler import Scheduler
+
+_BY_LOCAL_QUEUE = Index(WORKLOAD, lambda wl: [] if wl.is_finished else [wl.local_queue])
+BY_UID = Index(WORKLOAD, lambda wl: [wl.meta.uid])
+
+
+class WorkloadReconciler:
+    """The only writer of Workload status. It holds each decision until that has been written."""
+
+    kinds = (WORKLOAD, LOCAL_QUEUE, CLUSTER_QUEUE)
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        feed: Feed,
+        integrations: Sequence[Integration],
+        settings: Settings,
+        observer: Observer,
+    ) -> None:
+        self._scheduler, self._feed, self._integrations = scheduler, feed, integrations
+        self._settings, self._observer = settings, observer
+        self._decisions: dict[Key, Decision] = {}
+        self._carried: dict[Key, Decision] = {}
+        self._benched_until: dict[Key, float] = {}
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        meta = (new or old).meta  # type: ignore[union-attr]
+        if kind is WORKLOAD:
+            return (meta.key,)
+        if old and new and _intent(old) == _intent(new):
+            return ()
+        if kind is LOCAL_QUEUE:
+            return [each.meta.key for each in view.find(_BY_LOCAL_QUEUE, meta.key)]
+        found = view.find(WORKLOADS_BY_RESERVATION, meta.name)
+        for local in view.find(LOCAL_QUEUES_BY_TARGET, meta.name):
+            found += view.find(_BY_LOCAL_QUEUE, local.meta.key)
+        return [each.meta.key for each in found]
+
+    def decide(self, decision: Decision) -> None:
+        key = decision.workload.meta.key
+        self._drop_decision(key)  # that of an earlier Workload of this name
+        self._decisions[key] = decision
+
+    def hold_if_unwanted(self, workload: Workload, view: View, now: float) -> bool:
+        """Take it out of its queue now, rather than at its turn, if its owner cannot use quota."""
+        unwanted = workload.is_queued and is_held(self._report(workload, view, now))
+        if unwanted:
+            self._feed.hold(workload, True, view)
+        return unwanted
+
+    def has_decision(self, key: Hashable) -> bool:
+        return key in self._decisions
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        key = cast(Key, key)
+        workload, decision = view.get(WORKLOAD, key), self._decisions.get(key)
+        self._carried.pop(key, None)
+        if workload is None or (decision and decision.workload.meta.uid != workload.meta.uid):
+            self._drop_decision(key)
+        benched_until = self._benched_until.get(key, now)
+        if workload is None or benched_until <= now:
+            self._benched_until.pop(key, None)
+        if workload is None:
+            return Plan()
+        situation = self.situation(workload, view, now)
+        held = benched_until > now or (workload.admission is None and is_held(situation.owner))
+        self._feed.hold(workload, held, view)
+        step = next_step(workload, situation, now)
+        if step.carries_decision:
+            self._carried[key] = self._decisions[key]
+        else:
+            self._drop_decision(key)
+        if benched_until > now:
+            return step.plan._replace(
+                wake_at=min(benched_until, step.plan.wake_at or benched_until)
+            )
+        return step.plan
+
+    def situation(self, workload: Workload, view: View, now: float) -> Situation:
+        local = view.get(LOCAL_QUEUE, workload.local_queue)
+        admission, queued = workload.admission, workload.is_queued
+        name = admission.cluster_queue if admission else local.cluster_queue if local else ""
+        decision = self._decisions.get(workload.meta.key)
+        if isinstance(decision, Reserve):
+            name = decision.admission.cluster_queue
+        return Situation(
+            self._settings,
+            local,
+            view.get(CLUSTER_QUEUE, ("", name)),
+            self._report(workload, view, now),
+            decision,
+            self._scheduler.wait(workload.meta.uid) if queued else None,
+            tuple(each.quota for each in self._feed.demand(workload, view)) if queued else (),
+        )
+
+    def _report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
+        meta = workload.meta
+        is_bare = not (meta.owners or meta.labels or meta.annotations)
+        for integration in () if is_bare else self._integrations:
+            if (report := integration.report(workload, view, now)) is not None:
+                return report
+        return None
+
+    def written(self, key: Key, succeeded: bool) -> None:
+        """The store now shows what became of the write, so the decision need count no longer."""
+        decision = self._carried.pop(key, None)
+        if decision and self._decisions.get(key) is decision:
+            self._drop_decision(key)
+        if decision and succeeded:
+            self._observer.carried_out(decision)
+
+    def failed(self, key: Key, view: View, retry_at: float) -> None:
+        """A Workload that cannot be written must not keep quota from others meanwhile."""
+        self._carried.pop(key, None)
+        if isinstance(self._decisions.get(key), Reserve):
+            if workload := view.get(WORKLOAD, key):
+                self._benched_until[key] = retry_at
+                self._feed.hold(workload, True, view)
+            self._drop_decision(key)
+
+    def _drop_decision(self, key: Key) -> None:
+        if decision := self._decisions.pop(key, None):
+            self._scheduler.settled(decision.workload.meta.uid)
+
+
+def _intent(queue: Record) -> object:
+    """What a Workload's step can depend on."""
+    if isinstance(queue, ClusterQueue):
+        return queue.spec.stop_policy, queue.spec.checks, queue.spec.flavors, queue.meta.deleting
+    return cast(LocalQueue, queue).stop_policy, queue.meta.deleting

@@ -1,0 +1,57 @@
+import pytest
+
+from pykueue.api.kinds import NAMESPACE
+from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.view import Index
+from pykueue.engine.store import Store
+
+KEY = ("", "a")
+BY_TEAM = Index(NAMESPACE, lambda record: record.meta.labels.values())
+
+
+def record(uid, version, name="a", **labels):
+    return Resource(Meta("", name, uid, version, labels=labels), {})
+
+
+def store_after(*events):
+    store = Store([NAMESPACE], lambda *_: None, lambda *_: False)
+    for verb, uid, version in events:
+        if verb == "put":
+            store.put(NAMESPACE, record(uid, version))
+        elif verb == "delete":
+            store.remove(NAMESPACE, KEY, uid)
+        else:
+            store.listed(NAMESPACE, [uid], version)
+    return store
+
+
+ORDERS = {
+    "a late event does not roll back": ([("put", "x", 5), ("put", "x", 4)], ("x", 5)),
+    "a late response does not revive": ([("delete", "x", 6), ("put", "x", 5)], None),
+    "a namesake replaces it": ([("put", "x", 5), ("put", "y", 7)], ("y", 7)),
+    "and outlives its late deletion": ([("put", "y", 7), ("delete", "x", 6)], ("y", 7)),
+    "what a list lacks has vanished": ([("put", "x", 5), ("list", "other", 9)], None),
+    "unless it is newer than the list": ([("put", "x", 10), ("list", "other", 9)], ("x", 10)),
+    "without its CRD nothing is left": ([("put", "x", 10), ("list", "other", 0)], None),
+}
+
+
+@pytest.mark.parametrize(("events", "expected"), ORDERS.values(), ids=ORDERS)
+def test_events_in_any_order(events, expected):
+    found = store_after(*events).get(NAMESPACE, KEY)
+    assert (found and (found.meta.uid, found.meta.version)) == expected
+
+
+def test_an_index_is_built_on_first_use_and_then_follows_changes():
+    store = store_after()
+
+    def names(team):
+        return [each.meta.name for each in store.find(BY_TEAM, team)]
+
+    store.put(NAMESPACE, record("x", 1, "a", team="red"))
+    assert names("red") == ["a"]
+    store.put(NAMESPACE, record("y", 2, "b", team="red"))
+    assert names("red") == ["a", "b"]
+    store.put(NAMESPACE, record("x", 3, "a", team="blue"))
+    store.remove(NAMESPACE, ("", "b"), "y")
+    assert (names("red"), names("blue")) == ([], ["a"])
