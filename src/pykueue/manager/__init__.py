@@ -1,0 +1,1 @@
+"""The shell that connects the engine to an API server."""

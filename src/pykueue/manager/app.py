@@ -1,0 +1,242 @@
+"""One replica, from its first socket to the Lease given up."""
+
+import asyncio
+import gc
+import signal
+import time
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+import structlog
+import uvloop
+
+from pykueue.api.configuration import Configuration
+from pykueue.api.configuration.process import split_address
+from pykueue.api.kinds import WORKLOAD
+from pykueue.api.requests import Request, Result
+from pykueue.api.settings import Settings
+from pykueue.engine.engine import Engine
+from pykueue.integrations.jobs.catalog import enabled_kinds
+from pykueue.manager.access import Access
+from pykueue.manager.certificates.serving import ServingCertificates
+from pykueue.manager.client import USER_AGENT, ApiClient
+from pykueue.manager.credentials import Credentials
+from pykueue.manager.driver import drive
+from pykueue.manager.errors import ApiError
+from pykueue.manager.fail_closed import keep_fail_closed
+from pykueue.manager.front_proxy import FrontProxy
+from pykueue.manager.installation import Installation, Upkeep
+from pykueue.manager.lease import Election, LeaseTerms, Mandate
+from pykueue.manager.metrics import Metrics, metrics_application
+from pykueue.manager.mirror import Mirror
+from pykueue.manager.rights import report_lacking_rights
+from pykueue.manager.servers import Servers, probes
+from pykueue.manager.turns import cancel_all, wait_for_event
+from pykueue.manager.visibility import visibility_application
+from pykueue.manager.watching import RETRY_SECONDS, Watches
+from pykueue.manager.webhooks import Webhooks
+from pykueue.manager.writer import TokenBucket, Writer
+
+# The store is most of the heap and holds no cycles, so looking through it often finds nothing.
+GC_THRESHOLDS = 20_000, 20, 50
+# Where Kueue looks for these servers' certificates.
+METRICS_CERTIFICATES = Path("/etc/kueue/metrics/certs")
+VISIBILITY_CERTIFICATES = Path("/visibility")
+
+log = structlog.get_logger()
+
+
+def run(config: Configuration, settings: Settings, kubeconfig: Path | None) -> None:
+    """Returns after SIGTERM or SIGINT. Raises ManagerError."""
+    log.info("Starting", version=USER_AGENT, frameworks=config.integrations.frameworks)
+    for warning in config.warnings():
+        log.warning("A setting has no effect", detail=warning)
+    credentials = Credentials(kubeconfig)
+    gc.freeze()
+    gc.set_threshold(*GC_THRESHOLDS)
+    gc.enable()
+
+    async def main() -> None:
+        await Manager(config, settings, credentials).run()
+
+    uvloop.run(main())
+
+
+class Manager:
+    def __init__(self, config: Configuration, settings: Settings, credentials: Credentials) -> None:
+        self._config, self._credentials = config, credentials
+        self._settings = settings
+        self._installation = Installation(
+            config.namespace, config.internal_cert_management.webhook_service_name
+        )
+        self._api = ApiClient(credentials)
+        self._metrics = Metrics(config)
+        self._engine = Engine(self._settings, self._metrics)
+        self._metrics.attach(self._engine)
+        self._changed = asyncio.Event()
+        self._mirror = Mirror(self._engine, self._api, self._changed.set)
+        self._election = _election(config, self._api)
+        self._mandate = self._election.mandate if self._election else Mandate()
+        limit = config.client_connection
+        bucket = TokenBucket(limit.qps, limit.burst, time.monotonic())
+        self._writer = Writer(credentials, self._mandate, bucket, self._settle, self._end)
+        self._servers = Servers()
+        self._ready = False
+        self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._deciding: list[asyncio.Task[None]] = []  # these stop first
+
+    async def run(self) -> None:
+        self._claim_signals()
+        if unsupported := self._engine.unsupported_frameworks:
+            log.warning("These frameworks are not supported, and not queued", names=unsupported)
+        self._tasks += [self._spawn(self._credentials.keep_fresh()), self._spawn(self._start())]
+        try:
+            await self._ended
+        finally:
+            await self._stop()
+
+    async def _start(self) -> None:
+        await self._serve()
+        # If we lead before the first lists are taken, they are the ones that a new leader needs.
+        led_first = not self._election or await self._election.attempt()
+        watches = Watches(self._credentials, self._api, self._mirror, self._claim_signals)
+        watching = watches.run(self._engine.kinds, self._engine.optional_kinds)
+        self._tasks += [self._spawn(watching), self._spawn(self._report_loading())]
+        self._deciding.append(self._spawn(self._lead(led_first)))
+
+    async def _serve(self) -> None:
+        config = self._config
+        await self._servers.serve(
+            "health.healthProbeBindAddress",
+            probes(config.health, lambda: self._ready),
+            split_address(config.health.health_probe_bind_address),
+        )
+        certificates = self._certificates()
+        await certificates.prepare()
+        await self._servers.serve(
+            "webhook.port",
+            Webhooks(self._engine, self._api, self._changed).application(),
+            (config.webhook.host, config.webhook.port),
+            certificates.context(),
+        )
+        await self._serve_readers(certificates)
+        self._tasks.append(self._spawn(certificates.keep_fresh()))
+        self._ready = True
+        log.info("Serving webhooks", port=config.webhook.port)
+
+    async def _serve_readers(self, certificates: ServingCertificates) -> None:
+        access, visibility = Access(self._api), self._config.visibility_server
+        await self._servers.serve(
+            "metrics.bindAddress",
+            metrics_application(self._metrics, access),
+            split_address(self._config.metrics.bind_address),
+            certificates.context(METRICS_CERTIFICATES),
+        )
+        if not self._config.enabled("VisibilityOnDemand"):
+            return
+        proxy = FrontProxy(self._api, lambda: certificates.context(VISIBILITY_CERTIFICATES))
+        await proxy.refresh()
+        self._tasks.append(self._spawn(proxy.keep_fresh()))
+        await self._servers.serve(
+            "visibilityServer.bindPort",
+            visibility_application(self._engine, access, proxy),
+            (visibility.bind_address, visibility.bind_port),
+            proxy.tls,
+        )
+
+    def _certificates(self) -> ServingCertificates:
+        own_pair, management = None, self._config.internal_cert_management
+        if management.enable:
+            from pykueue.manager.certificates.secret import CertificateSecret  # loads cryptography
+
+            name = management.webhook_secret_name
+            own_pair = CertificateSecret(self._api, self._installation, name).current_pair
+        return ServingCertificates(self._config.tls, Path(self._config.webhook.cert_dir), own_pair)
+
+    async def _report_loading(self) -> None:
+        started, loaded = time.monotonic(), self._mirror.loaded
+        while not loaded.is_set():
+            await wait_for_event(loaded, self._config.controller.cache_sync_timeout)
+            if unlisted := self._mirror.unlisted:
+                log.error("Nothing is admitted until these are listed", kinds=str(unlisted))
+        log.info("Loaded the cluster", seconds=round(time.monotonic() - started, 2))
+        await report_lacking_rights(self._api, enabled_kinds(self._settings))
+
+    async def _lead(self, led_first: bool) -> None:
+        if not self._election:
+            self._mandate.extend()
+        else:
+            if not led_first:
+                log.info("Waiting for the Lease", identity=self._election.identity)
+                await self._election.win()
+            self._tasks.append(self._spawn(self._election.keep()))
+        await self._mirror.loaded.wait()
+        if not led_first:
+            await self._catch_up()
+        self._metrics.lead()
+        self._engine.lead()
+        log.info("Leading")
+        upkeep = Upkeep(self._api, self._installation.webhook_configuration("mutating"))
+        keeping = keep_fail_closed(upkeep, self._engine.store, self._settings, self._mandate)
+        self._deciding.append(self._spawn(keeping))
+        await drive(self._engine, self._writer, self._mandate, self._changed)
+
+    async def _catch_up(self) -> None:
+        """Our watch may not yet have shown the last leader's last admissions."""
+        while True:
+            try:
+                await self._mirror.load(WORKLOAD)
+                return
+            except ApiError as error:
+                log.warning("Cannot list Workloads", error=str(error))
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _stop(self) -> None:
+        self._ready = False
+        await cancel_all(self._deciding)
+        settled = await self._writer.drain()
+        await cancel_all(self._tasks + self._deciding)
+        await self._writer.close()
+        if self._election and settled:
+            await self._election.release()
+        elif self._election:
+            log.warning("A write may yet commit, so the Lease is left to run out")
+        await self._servers.close()
+        await self._api.close()
+        log.info("Stopped")
+
+    def _settle(self, request: Request, result: Result) -> None:
+        self._engine.settle(request, result, time.time())
+        self._changed.set()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """A task that fails ends the process, which a restart puts right."""
+
+        def check(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                self._end(error)
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(check)
+        return task
+
+    def _end(self, error: BaseException | None = None) -> None:
+        if self._ended.done():
+            return
+        if error:
+            self._ended.set_exception(error)
+        else:
+            self._ended.set_result(None)
+
+    def _claim_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._end)
+
+
+def _election(config: Configuration, api: ApiClient) -> Election | None:
+    lease = config.leader_election
+    timing = lease.lease_duration, lease.renew_deadline, lease.retry_period
+    terms = LeaseTerms(lease.resource_namespace, lease.resource_name, *timing)
+    return Election(api, terms) if lease.leader_elect else None

@@ -1,0 +1,83 @@
+"""Keeps the certificate Secret current, and its authority in every object that calls us.
+
+Every replica does this, since each needs a certificate before any can lead. They write under
+version checks, and all serve what the Secret then holds.
+"""
+
+import base64
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+
+import structlog
+
+from pykueue.api.objects import Obj, dig
+from pykueue.manager.certificates.issuing import renewed
+from pykueue.manager.client import MERGE_PATCH, ApiClient
+from pykueue.manager.errors import ApiError
+from pykueue.manager.installation import Installation, Upkeep
+
+log = structlog.get_logger()
+
+
+class CertificateSecret:
+    def __init__(self, api: ApiClient, installation: Installation, name: str) -> None:
+        self._api, self._hosts = api, installation.hosts
+        self._path = f"/api/v1/namespaces/{installation.namespace}/secrets/{name}"
+        self._callers: list[tuple[Upkeep, Callable[[str, Obj], Obj | None]]] = [
+            (Upkeep(api, path), trust)
+            for paths, trust in (
+                (installation.webhook_configurations, _trust_in_webhooks),
+                (installation.converted_crds, _trust_in_conversion),
+                (installation.api_services, _trust_in_api_service),
+            )
+            for path in paths
+        ]
+
+    async def current_pair(self) -> bytes:
+        """The serving certificate and its key, in PEM. Raises ApiError."""
+        data = await self._current_data()
+        bundle = base64.b64encode(data["ca.crt"]).decode()
+        for upkeep, trust in self._callers:
+            await upkeep.ensure(bundle, partial(trust, bundle))
+        return data["tls.crt"] + b"\n" + data["tls.key"]
+
+    async def _current_data(self) -> dict[str, bytes]:
+        while True:
+            secret = await self._api.call("GET", self._path)
+            data = {key: base64.b64decode(text) for key, text in (secret.get("data") or {}).items()}
+            fresh = renewed(data, self._hosts, datetime.now(UTC))
+            if fresh == data:
+                return data
+            change = {
+                "metadata": {"resourceVersion": secret["metadata"]["resourceVersion"]},
+                "data": {key: base64.b64encode(value).decode() for key, value in fresh.items()},
+            }
+            try:
+                await self._api.call("PATCH", self._path, change, content_type=MERGE_PATCH)
+            except ApiError as error:
+                if error.status != 409:  # or another replica was first
+                    raise
+            else:
+                log.info("Issued certificates", secret=secret["metadata"]["name"])
+                return fresh
+
+
+def _trust_in_webhooks(bundle: str, configuration: Obj) -> Obj | None:
+    hooks = configuration.get("webhooks") or []
+    trusting = [h | {"clientConfig": h["clientConfig"] | {"caBundle": bundle}} for h in hooks]
+    return None if trusting == hooks else {"webhooks": trusting}
+
+
+def _trust_in_conversion(bundle: str, crd: Obj) -> Obj | None:
+    client = dig(crd, "spec", "conversion", "webhook", "clientConfig")
+    if client is None or client.get("caBundle") == bundle:
+        return None
+    return {"spec": {"conversion": {"webhook": {"clientConfig": {"caBundle": bundle}}}}}
+
+
+def _trust_in_api_service(bundle: str, service: Obj) -> Obj | None:
+    spec = service["spec"]
+    if spec.get("insecureSkipTLSVerify") or spec.get("caBundle") == bundle:
+        return None
+    return {"spec": {"caBundle": bundle}}

@@ -1,0 +1,13 @@
+"""What stops the manager, and what it merely tries again."""
+
+
+class ManagerError(Exception):
+    """The manager cannot go on. The message names the cause and the remedy."""
+
+
+class ApiError(Exception):
+    """A request failed. Its status is 0 if no answer came."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status

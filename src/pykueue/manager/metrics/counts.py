@@ -1,0 +1,56 @@
+"""Counters and histograms as plain numbers, filed under the queue or cohort that they are about.
+
+The children of prometheus-client's own classes have an object and a lock for each bucket, which
+thousands of queues cannot afford. The library still writes the exposition.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection
+
+from pykueue.manager.metrics.families import Family, Scope, Values
+
+
+class Series:
+    """A counter's total, or a histogram's sum and the observations in each bucket."""
+
+    __slots__ = ("buckets", "total")
+
+    def __init__(self, family: Family) -> None:
+        self.total = 0.0
+        self.buckets = [0] * (len(family.buckets) + 1) if family.buckets else []
+
+
+class Counts:
+    def __init__(self) -> None:
+        self._series: defaultdict[Family, dict[Values, dict[Values, Series]]] = defaultdict(dict)
+
+    def add(self, family: Family, subject: Values, labels: Values, amount: float = 1) -> None:
+        """Raise a counter, or add an observation to a histogram."""
+        of_subject = self._series[family].setdefault(subject, {})
+        series = of_subject.get(labels)
+        if series is None:
+            series = of_subject[labels] = Series(family)
+        amount = max(0, amount)  # the API server's clock may be ahead of ours
+        series.total += amount
+        if series.buckets:
+            series.buckets[bisect_left(family.buckets, amount)] += 1
+
+    def forget(self, scope: Scope, subject: Values) -> None:
+        for family, subjects in self._series.items():
+            if family.scope is scope:
+                subjects.pop(subject, None)
+
+    def keep_only(self, family: Family, subjects: Collection[Values]) -> None:
+        for subject in self._series[family].keys() - subjects:
+            del self._series[family][subject]
+
+    def families(self) -> list[Family]:
+        return list(self._series)
+
+    def series(self, family: Family) -> list[tuple[Values, Series]]:
+        return [
+            (subject + labels, series)
+            for subject, of_subject in self._series[family].items()
+            for labels, series in of_subject.items()
+        ]

@@ -1,0 +1,138 @@
+"""Gauges, read from the store and the scheduler's reports, so that none can go stale."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeAlias
+
+from pykueue.api.decisions import QueueReport
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
+from pykueue.api.objects import Key
+from pykueue.api.quantity import amounts_per_unit
+from pykueue.api.records.queues import ClusterQueue, LocalQueue, Quota
+from pykueue.api.records.workload import Usage
+from pykueue.engine.engine import Engine
+from pykueue.manager.metrics import families
+from pykueue.manager.metrics.families import Family, Values
+from pykueue.manager.metrics.switches import Switches
+from pykueue.manager.metrics.transitions import cluster_queue_of
+
+Reading: TypeAlias = tuple[Family, Values, float]
+
+_WORKLOADS_AT_A_TIME = 1000
+
+
+class Gauges:
+    """For one scrape."""
+
+    def __init__(self, engine: Engine, switches: Switches) -> None:
+        self._store, self._scheduler, self._switches = engine.store, engine.scheduler, switches
+        self._finished: Counter[str | Key] = Counter()  # by ClusterQueue and by LocalQueue
+        self._roots: dict[str, str] = {}
+
+    def read(self) -> Iterator[Iterable[Reading]]:
+        """A short step at a time. The store may change between two steps."""
+        workloads = list(self._store.all(WORKLOAD))
+        for start in range(0, len(workloads), _WORKLOADS_AT_A_TIME):
+            for workload in workloads[start : start + _WORKLOADS_AT_A_TIME]:
+                if workload.is_finished:
+                    self._finished[cluster_queue_of(workload, self._store)] += 1
+                    self._finished[workload.local_queue] += 1
+            yield ()
+        for name in self._scheduler.cohort_names():
+            yield self._cohort(name)
+        for queue in list(self._store.all(CLUSTER_QUEUE)):
+            yield self._cluster_queue(queue)
+        for local in list(self._store.all(LOCAL_QUEUE)):
+            yield self._local_queue(local) if self._switches.shows(local) else ()
+
+    def _cohort(self, name: str) -> Iterator[Reading]:
+        if self._switches.fair_sharing:
+            yield families.COHORT_SHARE, (name,), self._scheduler.exact_share(name, cohort=True)
+        if not self._switches.cohorts:
+            return
+        report = self._scheduler.cohort_report(name)
+        root = self._roots[name] = report.root or ""
+        quota = {slot: amount for slot, amount in report.subtree_quota.items() if amount}
+        yield families.COHORT_INFO, (name, report.parent or "", root), 1
+        yield families.COHORT_ADMITTED, (name,), report.admitted
+        yield from _amounts(families.COHORT_QUOTA, (name,), quota, ())
+        yield from _amounts(families.COHORT_RESERVED, (name,), report.reserved_usage, quota)
+
+    def _cluster_queue(self, queue: ClusterQueue) -> Iterator[Reading]:
+        name, cohort = queue.meta.name, queue.spec.cohort or ""
+        report = self._scheduler.cluster_queue_report(name)
+        for twins, labels, count in _headcount(report, self._finished[name]):
+            yield twins.cluster, (name, *labels), count
+        status = "active" if report.activity.active else "pending"
+        status = "terminating" if queue.meta.deleting else status
+        for each in ("pending", "active", "terminating"):
+            yield families.CLUSTER_STATUS, (name, each), each == status
+        yield families.PREEMPTION_SKIPS, (name,), self._scheduler.skipped_preemptions(name)
+        if self._switches.cohorts:
+            yield families.CLUSTER_INFO, (name, cohort, self._roots.get(cohort, "")), 1
+        if self._switches.resources:
+            yield from _resources(queue, report)
+        if self._switches.resources and self._switches.fair_sharing:
+            share = self._scheduler.exact_share(name)
+            yield families.CLUSTER_SHARE, (name, cohort), math.nan if share == math.inf else share
+
+    def _local_queue(self, queue: LocalQueue) -> Iterator[Reading]:
+        key, subject = queue.meta.key, (queue.meta.name, queue.meta.namespace)
+        report = self._scheduler.local_queue_report(key)
+        for twins, labels, count in _headcount(report, self._finished[key]):
+            yield twins.local, subject + labels, count
+        for each in ("True", "False", "Unknown"):
+            yield families.LOCAL_STATUS, (*subject, each), each == str(report.activity.active)
+        target = self._store.get(CLUSTER_QUEUE, ("", queue.cluster_queue))
+        slots = _quotas(target) if target else {}
+        yield from _amounts(families.LOCAL_RESERVED, subject, report.reserved_usage, slots)
+        yield from _amounts(families.LOCAL_USED, subject, report.admitted_usage, slots)
+        if self._switches.admission_fair_sharing:
+            usage = self._scheduler.past_usage(key)
+            yield families.LOCAL_PAST_USAGE, (*subject, queue.cluster_queue), usage
+
+
+def _headcount(report: QueueReport, finished: int) -> list[tuple[families.Twins, Values, int]]:
+    return [
+        (families.PENDING, ("active",), report.pending - report.inadmissible),
+        (families.PENDING, ("inadmissible",), report.inadmissible),
+        (families.RESERVING, (), report.reserving),
+        (families.ADMITTED, (), report.admitted),
+        (families.FINISHED, (), finished),
+    ]
+
+
+def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
+    subject, quotas = (queue.meta.name, queue.spec.cohort or ""), _quotas(queue)
+    for (flavor, resource), quota in quotas.items():
+        labels = (*subject, flavor, resource)
+        yield families.NOMINAL_QUOTA, labels, _units(resource, quota.nominal)
+        yield families.BORROWING_LIMIT, labels, _units(resource, quota.borrowing_limit)
+        yield families.LENDING_LIMIT, labels, _units(resource, quota.lending_limit)
+    yield from _amounts(families.CLUSTER_RESERVED, subject, report.reserved_usage, quotas)
+    yield from _amounts(families.CLUSTER_USED, subject, report.admitted_usage, quotas)
+    requested = {resource: 0 for _, resource in quotas} | dict(report.pending_requests)
+    for resource, amount in requested.items():
+        yield families.CLUSTER_REQUESTED, (queue.meta.name, resource), _units(resource, amount)
+
+
+def _quotas(queue: ClusterQueue) -> Mapping[tuple[str, str], Quota]:
+    return {
+        (flavor, resource): quota
+        for group in queue.spec.resource_groups
+        for flavor, resources in group.flavors.items()
+        for resource, quota in resources.items()
+    }
+
+
+def _amounts(
+    family: Family, subject: Values, usage: Usage, slots: Iterable[tuple[str, str]]
+) -> Iterator[Reading]:
+    """Each of `slots` has a series even at zero, so that ratios with its quota have no gaps."""
+    for (flavor, resource), amount in (dict.fromkeys(slots, 0) | dict(usage)).items():
+        yield family, (*subject, flavor, resource), _units(resource, amount)
+
+
+def _units(resource: str, amount: int | None) -> float:
+    return math.inf if amount is None else amount / amounts_per_unit(resource)

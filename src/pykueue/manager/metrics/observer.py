@@ -1,0 +1,94 @@
+"""The engine's observer, which counts while this replica leads and says what a scrape shows."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from pykueue.api.configuration import Configuration
+from pykueue.api.decisions import Decision, Evict
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, POD, WORKLOAD, AnyKind
+from pykueue.api.requests import Request
+from pykueue.engine.engine import Engine
+from pykueue.engine.observer import Observer
+from pykueue.manager.metrics import families
+from pykueue.manager.metrics.counts import Counts
+from pykueue.manager.metrics.families import Family, Scope, Values
+from pykueue.manager.metrics.gauges import Gauges
+from pykueue.manager.metrics.switches import Switches
+from pykueue.manager.metrics.transitions import Transitions
+
+
+class Metrics(Observer):
+    def __init__(self, config: Configuration, clock: Callable[[], float] = time.time) -> None:
+        self._election, self._clock = config.leader_election, clock
+        self._switches, self._counts = Switches.of(config), Counts()
+        self._leading = False
+        self._cycle_started_at = 0.0
+        for error in ("refused", "failed"):  # from zero, so that `increase` sees the first
+            self._counts.add(families.ERRORS, (), (error,), 0)
+
+    def attach(self, engine: Engine) -> None:
+        """The engine is made with its observer, so the two meet in a second step."""
+        self._engine = engine
+        self._transitions = Transitions(
+            self._counts, self._switches, engine.store, engine.kinds, self._clock
+        )
+
+    def lead(self) -> None:
+        """What was seen until now was loaded, or was counted by the leader of that time."""
+        self._leading = True
+
+    def changed(self, kind: AnyKind, old: Any, new: Any) -> None:
+        if not self._leading:
+            return
+        if kind is WORKLOAD and new:
+            self._transitions.workload_changed(old, new)
+        elif kind is POD and old and new:
+            self._transitions.pod_changed(old, new)
+        elif kind is CLUSTER_QUEUE and not new:
+            self._counts.forget(Scope.CLUSTER_QUEUE, (old.meta.name,))
+        elif kind is LOCAL_QUEUE and old and not (new and self._switches.shows(new)):
+            self._counts.forget(Scope.LOCAL_QUEUE, (old.meta.name, old.meta.namespace))
+
+    def carried_out(self, decision: Decision) -> None:
+        if isinstance(decision, Evict) and (preemption := decision.preemption):
+            self._transitions.preempted(preemption.cluster_queue, preemption.reason)
+
+    def cycle_started(self) -> None:
+        self._cycle_started_at = time.perf_counter()
+
+    def cycle_ended(self, admitted: bool) -> None:
+        seconds = time.perf_counter() - self._cycle_started_at
+        result = ("success" if admitted else "inadmissible",)
+        self._counts.add(families.ATTEMPTS, (), result)
+        self._counts.add(families.ATTEMPT_DURATION, (), result, seconds)
+
+    def refused(self, request: Request, message: str) -> None:
+        self._counts.add(families.ERRORS, (), ("refused",))
+        super().refused(request, message)
+
+    def failed(self, key: Hashable, error: Exception) -> None:
+        self._counts.add(families.ERRORS, (), ("failed",))
+        super().failed(key, error)
+
+    def expose(self) -> Iterator[bytes]:
+        """The text format in pieces, some of them empty. None takes long to make."""
+        from pykueue.manager.metrics import exposition  # a manager that is not scraped saves this
+
+        role = "leader" if self._leading else "follower"
+        role = role if self._election.leader_elect else "standalone"
+        yield exposition.of_process(self._election.resource_name, self._leading)
+        readings: defaultdict[Family, list[tuple[Values, float]]] = defaultdict(list)
+        # No series is better than one that counts half of the cluster.
+        for step in Gauges(self._engine, self._switches).read() if self._engine.loaded else ():
+            for family, labels, value in step:
+                readings[family].append((labels, value))
+            yield b""
+        for family, rows in readings.items():
+            yield from exposition.of_gauge(family, rows, role)
+        # A cohort need not be an object, so no event says that it is gone.
+        cohorts = {(name,) for name in self._engine.scheduler.cohort_names()}
+        self._counts.keep_only(families.COHORT_ADMISSIONS, cohorts)
+        for family in self._counts.families():
+            yield from exposition.of_counted(family, self._counts.series(family), role)

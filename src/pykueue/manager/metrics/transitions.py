@@ -1,0 +1,161 @@
+"""Counts what two successive versions of a Workload or a pod show to have happened."""
+
+from collections.abc import Callable, Iterable
+
+from pykueue.api import names
+from pykueue.api.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, WORKLOAD, AnyKind
+from pykueue.api.objects import EMPTY
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.workload import (
+    ADMITTED,
+    EVICTED,
+    PODS_READY,
+    QUOTA_RESERVED,
+    REQUEUED,
+    Workload,
+)
+from pykueue.api.view import View
+from pykueue.integrations.pods.marks import group_name
+from pykueue.lifecycle.eviction import DEACTIVATED, DEACTIVATED_BY_US
+from pykueue.manager.metrics import families
+from pykueue.manager.metrics.counts import Counts
+from pykueue.manager.metrics.families import Family, Twins, Values
+from pykueue.manager.metrics.switches import Switches
+
+
+def cluster_queue_of(workload: Workload, view: View) -> str:
+    """The one that gave it quota, or else the one that its LocalQueue feeds."""
+    if workload.admission:
+        return workload.admission.cluster_queue
+    local = view.get(LOCAL_QUEUE, workload.local_queue)
+    return local.cluster_queue if local else ""
+
+
+class Transitions:
+    """Nothing is counted for a queue that is gone, since nothing would remove that series."""
+
+    def __init__(
+        self,
+        counts: Counts,
+        switches: Switches,
+        view: View,
+        kinds: Iterable[AnyKind],
+        clock: Callable[[], float],
+    ) -> None:
+        self._counts, self._switches, self._view, self._clock = counts, switches, view, clock
+        self._kinds = {(kind.api_version, kind.name): kind for kind in kinds}
+
+    def workload_changed(self, old: Workload | None, new: Workload) -> None:
+        if old is None:
+            self._created(new)
+            old = new._replace(conditions=EMPTY, admission=None, evictions=EMPTY)
+        if new.admission:
+            if not old.admission:
+                self._reserved(new)
+            if new.has(ADMITTED) and not (old.admission and old.has(ADMITTED)):
+                self._admitted(new)
+            if new.has(PODS_READY) and not old.has(PODS_READY):
+                self._became_ready(new)
+        if old.admission:
+            if new.evictions != old.evictions:
+                self._evicted(old, new)
+            if not new.admission:
+                self._released(old, new)
+        if new.is_finished and not old.is_finished:
+            self._add_both(families.FINISHES, new, (_priority_class(new),))
+
+    def pod_changed(self, old: Pod, new: Pod) -> None:
+        if old.gates == new.gates or new.workload is None:
+            return
+        workload = self._view.get(WORKLOAD, new.workload)
+        if workload is None or workload.admission is None or not workload.has(ADMITTED):
+            return
+        is_group = "true" if group_name(new.meta) else "false"
+        for gate in (names.ADMISSION_GATE, names.TOPOLOGY_GATE):
+            if gate in old.gates and gate not in new.gates:
+                waited = self._since(workload, ADMITTED)
+                self._add(families.GATE_REMOVAL, workload, (gate, is_group), waited)
+
+    def preempted(self, gaining_queue: str, reason: str) -> None:
+        if self._view.get(CLUSTER_QUEUE, ("", gaining_queue)):
+            self._counts.add(families.PREEMPTIONS, (gaining_queue,), (reason,))
+
+    def _created(self, workload: Workload) -> None:
+        if not (self._switches.creation_latency and workload.meta.owners):
+            return
+        owner = workload.meta.controller or workload.meta.owners[0]
+        kind = self._kinds.get((owner.api_version, owner.kind))
+        job = self._view.get(kind, (workload.meta.namespace, owner.name)) if kind else None
+        # The Workload of an edited job may be due to the edit, long after the job was made.
+        if job and job.meta.uid == owner.uid and job.meta.generation == 1:
+            latency = workload.meta.created_at - job.meta.created_at
+            self._counts.add(families.CREATION_LATENCY, (), (owner.kind,), latency)
+
+    def _reserved(self, workload: Workload) -> None:
+        labels = (_priority_class(workload),)
+        self._add_both(families.RESERVATIONS, workload, labels)
+        self._add_both(families.RESERVATION_WAIT, workload, labels, self._since(workload, REQUEUED))
+
+    def _admitted(self, workload: Workload) -> None:
+        labels = (_priority_class(workload),)
+        self._add_both(families.ADMISSIONS, workload, labels)
+        self._add_both(families.ADMISSION_WAIT, workload, labels, self._since(workload, REQUEUED))
+        if workload.checks:
+            waited = self._since(workload, QUOTA_RESERVED)
+            self._add_both(families.CHECKS_WAIT, workload, labels, waited)
+        for cohort in self._cohorts_above(workload) if self._switches.cohorts else ():
+            self._counts.add(families.COHORT_ADMISSIONS, (cohort,), labels)
+
+    def _became_ready(self, workload: Workload) -> None:
+        if self._switches.pods_ready and workload.conditions[PODS_READY].reason != "Recovered":
+            labels = (_priority_class(workload),)
+            self._add_both(families.READY_WAIT, workload, labels, self._since(workload, REQUEUED))
+            self._add_both(families.START_WAIT, workload, labels, self._since(workload, ADMITTED))
+
+    def _evicted(self, old: Workload, new: Workload) -> None:
+        for why, count in new.evictions.items():
+            earlier, labels = old.evictions.get(why, 0), (*why, _priority_class(new))
+            if count <= earlier:
+                continue
+            self._add_both(families.EVICTIONS, old, labels, count - earlier)
+            if not earlier:
+                self._add(families.FIRST_EVICTIONS, old, labels)
+            if self._switches.pods_ready and old.has(PODS_READY):
+                self._add(families.READY_UNTIL_EVICTED, old, why, self._since(old, PODS_READY))
+
+    def _released(self, old: Workload, new: Workload) -> None:
+        evicted = new if new.has(EVICTED) else old
+        if evicted.has(EVICTED):
+            reason = evicted.conditions[EVICTED].reason
+            reason = DEACTIVATED if reason.startswith(DEACTIVATED_BY_US) else reason
+            self._add(families.EVICTION_LATENCY, old, (reason,), self._since(evicted, EVICTED))
+
+    def _cohorts_above(self, workload: Workload) -> list[str]:
+        queue = self._view.get(CLUSTER_QUEUE, ("", cluster_queue_of(workload, self._view)))
+        found: list[str] = []
+        name = queue.spec.cohort if queue else None
+        while name and name not in found:
+            found.append(name)
+            cohort = self._view.get(COHORT, ("", name))
+            name = cohort.parent if cohort else None
+        return found
+
+    def _since(self, workload: Workload, condition: str) -> float:
+        """Seconds since the condition last changed or, without it, since the creation."""
+        found = workload.conditions.get(condition)
+        return self._clock() - (found.changed_at if found else workload.meta.created_at)
+
+    def _add(self, family: Family, workload: Workload, labels: Values, amount: float = 1) -> None:
+        queue = cluster_queue_of(workload, self._view)
+        if self._view.get(CLUSTER_QUEUE, ("", queue)):
+            self._counts.add(family, (queue,), labels, amount)
+
+    def _add_both(self, pair: Twins, workload: Workload, labels: Values, amount: float = 1) -> None:
+        self._add(pair.cluster, workload, labels, amount)
+        local = self._view.get(LOCAL_QUEUE, workload.local_queue)
+        if local and self._switches.shows(local):
+            self._counts.add(pair.local, (local.meta.name, local.meta.namespace), labels, amount)
+
+
+def _priority_class(workload: Workload) -> str:
+    return workload.priority_class.name if workload.priority_class else ""

@@ -1,0 +1,100 @@
+"""The one way by which listed and watched objects reach the engine."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import structlog
+
+from pykueue.api.kinds import AnyKind
+from pykueue.api.objects import Obj
+from pykueue.engine.engine import Engine
+from pykueue.manager.client import ApiClient, Reply, path_of
+from pykueue.manager.turns import give_way
+
+PAGE_SIZE = 250
+# Each page costs the API server a pass over all the rest, so those of a long list grow.
+LARGEST_PAGE_SIZE = 1000
+PAGE_TIMEOUT_SECONDS = 70  # the API server gives up after 60
+SLICE_SECONDS = 0.005
+
+log = structlog.get_logger()
+
+
+class Mirror:
+    def __init__(self, engine: Engine, api: ApiClient, wake: Callable[[], None]) -> None:
+        self._engine, self._api, self._wake = engine, api, wake
+        self._listed_at: dict[AnyKind, int] = {}
+        self.loaded = asyncio.Event()
+
+    @property
+    def unlisted(self) -> list[AnyKind]:
+        return [kind for kind in self._engine.kinds if kind not in self._listed_at]
+
+    def watched(self, kind: AnyKind, obj: Obj, deleted: bool) -> None:
+        # An event that a list has overtaken could bring back an object that is gone.
+        if int(obj["metadata"]["resourceVersion"]) > self._listed_at.get(kind, 0):
+            self._engine.observe(kind, obj, deleted)
+            self._wake()
+
+    def absent(self, kind: AnyKind) -> None:
+        """The API server does not serve this kind."""
+        if self._listed_at.pop(kind, 0):
+            self._engine.listed(kind, set(), 0)
+            self._wake()
+        self._listed_at[kind] = 0
+
+    def unreadable(self, kind: AnyKind) -> None:
+        """Carry on without a list of this kind. No object is this old, so none has vanished."""
+        if kind not in self._listed_at:
+            self._complete(kind, set(), 1)
+
+    async def load(self, kind: AnyKind, first_page: Reply | None = None) -> int:
+        """Observe a consistent list, page by page, and return its version. Raises ApiError."""
+        uids: set[str] = set()
+        page = (first_page or await self._fetch(kind, PAGE_SIZE)).json()
+        while token := page["metadata"].get("continue"):
+            # The API server prepares the next page while we work through this one.
+            size = min(max(PAGE_SIZE, len(uids) // 10), LARGEST_PAGE_SIZE)
+            following = asyncio.create_task(self._fetch(kind, size, token))
+            try:
+                await self._observe(kind, page, uids)
+                page = (await following).json()
+            finally:
+                following.cancel()
+        await self._observe(kind, page, uids)
+        version = int(page["metadata"]["resourceVersion"])
+        self._complete(kind, uids, version)
+        log.debug("Listed", kind=kind.name, objects=len(uids), version=version)
+        return version
+
+    async def _fetch(self, kind: AnyKind, size: int, token: str = "") -> Reply:
+        params = {"limit": str(size)} | ({"continue": token} if token else {})
+        return await self._api.send_when_allowed(
+            "GET", path_of(kind), params=params, timeout=PAGE_TIMEOUT_SECONDS
+        )
+
+    async def _observe(self, kind: AnyKind, page: Obj, uids: set[str]) -> None:
+        pause_at = 0.0
+        for obj in list_items(kind, page):
+            if time.monotonic() > pause_at:
+                await give_way()
+                pause_at = time.monotonic() + SLICE_SECONDS
+            uids.add(obj["metadata"]["uid"])
+            self._engine.observe(kind, obj)
+        page["items"] = None  # or two parsed pages would be held at once
+
+    def _complete(self, kind: AnyKind, uids: set[str], version: int) -> None:
+        self._listed_at[kind] = max(version, self._listed_at.get(kind, 0))
+        self._engine.listed(kind, uids, version)
+        if self._engine.loaded:
+            self.loaded.set()
+        self._wake()
+
+
+def list_items(kind: AnyKind, page: Obj) -> list[Obj]:
+    """A list's objects with their type, which the API server leaves out for built-in kinds."""
+    items: list[Obj] = page.get("items") or []
+    for obj in items:
+        obj["apiVersion"], obj["kind"] = kind.api_version, kind.name
+    return items

@@ -1,0 +1,61 @@
+"""The manager's listening sockets, and the probes."""
+
+import asyncio
+import ssl
+from collections.abc import Callable
+
+from aiohttp import web
+
+from pykueue.api.configuration.process import Health
+from pykueue.manager.errors import ManagerError
+
+CLOSING_SECONDS = 2
+IDLE_SECONDS = 120  # longer than the API server keeps a connection, so it is never we who hang up
+
+
+class Servers:
+    def __init__(self) -> None:
+        self._runners: list[web.AppRunner] = []
+
+    async def serve(
+        self,
+        setting: str,
+        app: web.Application,
+        address: tuple[str, int] | None,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        """`setting` is the Configuration field that gave the address. None serves nothing."""
+        if address is None:
+            return
+        runner = web.AppRunner(
+            app, access_log=None, shutdown_timeout=CLOSING_SECONDS, keepalive_timeout=IDLE_SECONDS
+        )
+        await runner.setup()
+        self._runners.append(runner)
+        host, port = address
+        try:
+            await web.TCPSite(runner, host or None, port, ssl_context=tls, backlog=1024).start()
+        except OSError as error:
+            raise ManagerError(
+                f"Cannot listen on {host}:{port}: {error.strerror}. Free it, or change {setting}."
+            ) from error
+
+    async def close(self) -> None:
+        await asyncio.gather(*(runner.cleanup() for runner in self._runners))
+
+
+def probes(health: Health, ready: Callable[[], bool]) -> web.Application:
+    """Ready means that webhooks are served. The first lists may need the conversion webhook."""
+
+    async def liveness(_: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def readiness(_: web.Request) -> web.Response:
+        if not ready():
+            raise web.HTTPServiceUnavailable(text="webhooks are not served")
+        return web.Response(text="ok")
+
+    app = web.Application()
+    app.router.add_get(health.liveness_endpoint_name, liveness)
+    app.router.add_get(health.readiness_endpoint_name, readiness)
+    return app

@@ -1,0 +1,27 @@
+"""Sharing one event loop between the engine, the watches, the webhooks and the Lease."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+
+# A watch event or an HTTPS request takes several turns of the loop. If long work got every
+# other turn, each of them would wait for as many of its slices.
+TURNS_FOR_OTHERS = 8
+
+
+async def give_way() -> None:
+    for _ in range(TURNS_FOR_OTHERS):
+        await asyncio.sleep(0)
+
+
+async def wait_for_event(event: asyncio.Event, seconds: float | None) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
+async def cancel_all(tasks: Iterable[asyncio.Task[None]]) -> None:
+    ending = list(tasks)
+    for task in ending:
+        task.cancel()
+    await asyncio.gather(*ending, return_exceptions=True)

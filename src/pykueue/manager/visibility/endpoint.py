@@ -1,0 +1,64 @@
+"""What the visibility server needs to know of an endpoint to route, guard and describe it."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import orjson
+
+from pykueue.api import names
+from pykueue.api.objects import Key, Obj
+from pykueue.manager.access import User
+from pykueue.manager.turns import give_way
+
+GROUP = names.VISIBILITY_GROUP
+VERSIONS = ("v1beta2", "v1beta1")  # the preferred one first
+
+
+class Call(NamedTuple):
+    """A request that has been authorised."""
+
+    user: User
+    key: Key
+    query: Mapping[str, str]
+
+
+class Endpoint(NamedTuple):
+    """GET on one name of a resource, or on its subresource. It needs the right to get just that."""
+
+    resource: str
+    subresource: str
+    namespaced: bool
+    kind: str  # of the answer
+    description: str
+    parameters: Mapping[str, Obj]  # of the query, each with its OpenAPI type and description
+    schema: Obj  # OpenAPI for the fields that `answer` gives
+    answer: Callable[[Call], Awaitable[Obj]]
+    versions: tuple[str, ...] = VERSIONS[:1]
+
+    def path(self, version: str) -> str:
+        scope = "/namespaces/{namespace}" if self.namespaced else ""
+        path = f"/apis/{GROUP}/{version}{scope}/{self.resource}/{{name}}/{self.subresource}"
+        return path.rstrip("/")
+
+
+class Failure(Exception):
+    """Becomes a Status with this code."""
+
+    def __init__(self, status: int, message: str, details: Obj | None = None) -> None:
+        super().__init__(message)
+        self.status, self.details = status, details
+
+
+def not_found(resource: str, name: str) -> Failure:
+    details = {"name": name, "group": GROUP, "kind": resource}
+    return Failure(404, f'{resource}.{GROUP} "{name}" not found', details)
+
+
+async def collect(items: Iterable[Obj], at_a_time: int) -> list[orjson.Fragment]:
+    """As JSON text, which takes a fraction of the memory, and with pauses for other work."""
+    collected: list[orjson.Fragment] = []
+    for item in items:
+        collected.append(orjson.Fragment(orjson.dumps(item).decode()))
+        if len(collected) % at_a_time == 0:
+            await give_way()
+    return collected

@@ -1,0 +1,23 @@
+"""The figures of `top`: for the whole cluster, or for the queues that one namespace feeds."""
+
+from pykueue.api.objects import Obj
+from pykueue.engine.engine import Engine
+from pykueue.engine.overview import OVERVIEWS
+from pykueue.manager.visibility.endpoint import Call, Endpoint, collect, not_found
+
+ROWS_AT_A_TIME = 50
+
+
+def overviews(engine: Engine) -> list[Endpoint]:
+    async def answer(call: Call) -> Obj:
+        namespace, name = call.key
+        if name not in OVERVIEWS:
+            raise not_found("overview", name)
+        return {"items": await collect(OVERVIEWS[name](engine, namespace), ROWS_AT_A_TIME)}
+
+    text = "Use against `quota` in the tree of queues, or free capacity by `topology` domain."
+    schema = {"items": {"type": "array", "items": {"type": "object"}}}
+    return [
+        Endpoint("clusteroverviews", "", False, "ClusterOverview", text, {}, schema, answer),
+        Endpoint("overviews", "", True, "Overview", text, {}, schema, answer),
+    ]

@@ -1,0 +1,112 @@
+"""The `pendingworkloads` of a ClusterQueue or a LocalQueue, in queue order."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice, starmap
+
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE
+from pykueue.api.objects import Key, Obj
+from pykueue.api.records.workload import Workload
+from pykueue.api.times import format_time
+from pykueue.engine.engine import Engine
+from pykueue.manager.visibility.endpoint import (
+    VERSIONS,
+    Call,
+    Endpoint,
+    Failure,
+    collect,
+    not_found,
+)
+
+DEFAULT_LIMIT = 1000
+LARGEST_LIMIT = 100_000
+ITEMS_AT_A_TIME = 1000
+
+_PARAMETERS = {
+    "limit": {"type": "integer", "description": f"The most items; {DEFAULT_LIMIT} by default."},
+    "offset": {"type": "integer", "description": "The position of the first item, from 0."},
+}
+_NUMBER = {"type": "integer", "format": "int32"}
+_ITEM = {
+    "metadata": {"type": "object", "description": "The Workload's name, age and owners."},
+    "priority": _NUMBER,
+    "localQueueName": {"type": "string"},
+    "positionInClusterQueue": _NUMBER | {"description": "How many wait before it."},
+    "positionInLocalQueue": _NUMBER | {"description": "How many of those share its LocalQueue."},
+}
+_SCHEMA = {"items": {"type": "array", "items": {"type": "object", "properties": _ITEM}}}
+
+_Place = tuple[Workload, int, int]
+
+
+def pending_workloads(engine: Engine) -> list[Endpoint]:
+    async def of_cluster_queue(call: Call) -> Obj:
+        name = call.key[1]
+        if engine.store.get(CLUSTER_QUEUE, call.key) is None:
+            raise not_found("clusterqueue", name)
+        return await _page(_places(engine.scheduler.pending(name)), call)
+
+    async def of_local_queue(call: Call) -> Obj:
+        queue = engine.store.get(LOCAL_QUEUE, call.key)
+        if queue is None:
+            raise not_found("localqueue", call.key[1])
+        waiting = enumerate(engine.scheduler.pending(queue.cluster_queue))
+        own = ((each, overall) for overall, each in waiting if each.local_queue == call.key)
+        return await _page(((*entry, local) for local, entry in enumerate(own)), call)
+
+    return [
+        Endpoint(
+            parent.plural,
+            "pendingworkloads",
+            parent.namespaced,
+            "PendingWorkloadsSummary",
+            "The Workloads that wait in a queue, in the order in which they are tried.",
+            _PARAMETERS,
+            _SCHEMA,
+            answer,
+            VERSIONS,
+        )
+        for parent, answer in ((CLUSTER_QUEUE, of_cluster_queue), (LOCAL_QUEUE, of_local_queue))
+    ]
+
+
+def _places(waiting: Iterable[Workload]) -> Iterator[_Place]:
+    ahead: Counter[Key] = Counter()
+    for position, workload in enumerate(waiting):
+        queue = workload.local_queue
+        yield workload, position, ahead[queue]
+        ahead[queue] += 1
+
+
+async def _page(places: Iterator[_Place], call: Call) -> Obj:
+    """Numbers out of range are taken as the nearest that is in it, as Kueue does."""
+    offset = max(0, _whole_number(call, "offset"))
+    limit = max(0, min(_whole_number(call, "limit") or DEFAULT_LIMIT, LARGEST_LIMIT))
+    page = islice(islice(places, offset, None), limit)
+    return {"items": await collect(starmap(_item, page), ITEMS_AT_A_TIME)}
+
+
+def _whole_number(call: Call, parameter: str) -> int:
+    text = call.query.get(parameter) or "0"
+    if not re.fullmatch(r"[+-]?[0-9]{1,19}", text) or abs(int(text)) >= 2**63:
+        raise Failure(400, f"{parameter} must be a whole number, such as 100, not {text[:40]!r}")
+    return int(text)
+
+
+def _item(workload: Workload, in_cluster_queue: int, in_local_queue: int) -> Obj:
+    meta = workload.meta
+    metadata: Obj = {"name": meta.name, "namespace": meta.namespace}
+    metadata["creationTimestamp"] = format_time(meta.created_at)
+    if meta.owners:
+        metadata["ownerReferences"] = [
+            {"apiVersion": each.api_version, "kind": each.kind, "name": each.name, "uid": each.uid}
+            for each in meta.owners
+        ]
+    return {
+        "metadata": metadata,
+        "priority": workload.priority,
+        "localQueueName": workload.queue_name,
+        "positionInClusterQueue": in_cluster_queue,
+        "positionInLocalQueue": in_local_queue,
+    }

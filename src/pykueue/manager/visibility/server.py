@@ -1,0 +1,79 @@
+"""Routes, guards and failures, in the manner of a Kubernetes API server."""
+
+from functools import partial
+
+import orjson
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from pykueue.api.objects import Obj
+from pykueue.engine.engine import Engine
+from pykueue.manager.access import Access, Action, Denied, User
+from pykueue.manager.front_proxy import FrontProxy
+from pykueue.manager.visibility.discovery import documents
+from pykueue.manager.visibility.endpoint import GROUP, Call, Endpoint, Failure
+from pykueue.manager.visibility.explanations import explanations
+from pykueue.manager.visibility.overviews import overviews
+from pykueue.manager.visibility.pending import pending_workloads
+
+_REASONS = {
+    400: "BadRequest",
+    401: "Unauthorized",
+    403: "Forbidden",
+    404: "NotFound",
+    405: "MethodNotAllowed",
+    503: "ServiceUnavailable",
+}
+
+
+def visibility_application(engine: Engine, access: Access, proxy: FrontProxy) -> web.Application:
+    async def caller(request: web.Request) -> User:
+        return proxy.user(request) or await access.bearer(request)
+
+    # Discovery needs no cache, so a replica that is still loading stalls no namespace's deletion.
+    async def describe(path: str, document: Obj, request: web.Request) -> web.Response:
+        await access.require_path(await caller(request), path)
+        return _json(document)
+
+    async def answer(target: Endpoint, version: str, request: web.Request) -> web.Response:
+        user = await caller(request)
+        key = request.match_info.get("namespace", ""), request.match_info["name"]
+        await access.require(user, Action("get", GROUP, target.resource, target.subresource, *key))
+        if not engine.loaded:
+            raise Failure(503, "The manager is still loading the cluster. Try again shortly.")
+        header = {"apiVersion": f"{GROUP}/{version}", "kind": target.kind, "metadata": {}}
+        return _json(header | await target.answer(Call(user, key, request.query)))
+
+    endpoints = [*pending_workloads(engine), explanations(engine, access), *overviews(engine)]
+    app = web.Application(middlewares=[_failures_as_status])
+    for path, document in documents(endpoints).items():
+        for spelling in (path, f"{path}/"):
+            app.router.add_get(spelling, partial(describe, path, document))
+    for each in endpoints:
+        for version in each.versions:
+            app.router.add_get(each.path(version), partial(answer, each, version))
+    return app
+
+
+@web.middleware
+async def _failures_as_status(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Failure as failure:
+        return _status(failure.status, str(failure), failure.details)
+    except Denied as denial:
+        return _status(denial.status, str(denial))
+    except web.HTTPNotFound:
+        return _status(404, "the server could not find the requested resource")
+    except web.HTTPMethodNotAllowed:
+        return _status(405, "the visibility API can only be read: use GET")
+
+
+def _status(code: int, message: str, details: Obj | None = None) -> web.Response:
+    status = {"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure"}
+    outcome = {"code": code, "reason": _REASONS[code], "message": message, "details": details or {}}
+    return _json(status | outcome, code)
+
+
+def _json(obj: Obj, status: int = 200) -> web.Response:
+    return web.Response(body=orjson.dumps(obj), status=status, content_type="application/json")

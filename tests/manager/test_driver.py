@@ -1,0 +1,66 @@
+import asyncio
+import time
+
+from pykueue.manager.driver import drive
+from pykueue.manager.lease import Mandate
+from tests.manager.fake_api import running, until
+
+
+class Parts:
+    """An engine with a backlog, and a writer with room for two."""
+
+    def __init__(self, backlog, due=None):
+        self.backlog, self.due, self.sent, self.free = list(backlog), due, [], 2
+        self.mandate, self.changed = Mandate(), asyncio.Event()
+        self.mandate.extend()
+
+    def driven(self):
+        return running(drive(self, self, self.mandate, self.changed))
+
+    def has_work(self, now):
+        return bool(self.backlog) and now >= (self.due or 0)
+
+    def next_wake(self):
+        return self.due if self.backlog else None
+
+    def advance(self, now, room):
+        return [self.backlog.pop(0)] if self.has_work(now) else []
+
+    def room(self):
+        return self.free
+
+    def seconds_to_room(self):
+        return None
+
+    def send(self, request):
+        self.free -= 1
+        self.sent.append(request)
+
+
+async def test_the_engine_is_asked_only_while_there_is_room_and_a_mandate():
+    parts = Parts("abcd")
+    async with parts.driven():
+        await until(lambda: parts.sent == ["a", "b"])
+        parts.mandate.revoke()
+        parts.free = 2
+        parts.changed.set()
+        await asyncio.sleep(0.02)
+        assert parts.sent == ["a", "b"]
+        parts.mandate.extend()
+        await until(lambda: not parts.backlog)
+
+
+async def test_the_engine_is_woken_when_it_asked_to_be():
+    parts = Parts("a", due=time.time() + 0.02)
+    async with parts.driven():
+        await until(lambda: parts.sent)
+        assert time.time() >= parts.due
+
+
+async def test_others_get_turns_during_a_long_backlog():
+    parts = Parts(range(100))
+    parts.free = 100
+    async with parts.driven():
+        for _ in range(5):
+            await asyncio.sleep(0)
+        assert parts.sent == [0]

@@ -1,0 +1,144 @@
+"""Real Kopf, on an API server that misbehaves."""
+
+import contextlib
+
+import pytest
+
+from pykueue.api.kinds import NAMESPACE, NODE, TOPOLOGY
+from pykueue.manager import mirror, watching
+from pykueue.manager.client import path_of
+from tests.manager.fake_api import FakeApi, running, status, until
+
+EXPIRED = {"type": "ERROR", "object": {"code": 410}}
+BROKEN = {"type": "ERROR", "object": {"code": 500}}
+
+
+class Recorder:
+    """In the engine's place."""
+
+    kinds = (NODE, TOPOLOGY)
+
+    def __init__(self):
+        self.observed, self.lists = [], {}
+
+    @property
+    def loaded(self):
+        return len(self.lists) == len(self.kinds)
+
+    def observe(self, kind, obj, deleted=False):
+        self.observed.append((obj["metadata"]["name"], deleted))
+
+    def listed(self, kind, uids, version):
+        assert {name for name, _ in self.observed} >= uids
+        self.lists[kind] = (uids, version)
+
+
+@pytest.fixture(autouse=True)
+def _quickly(monkeypatch):
+    monkeypatch.setattr(watching, "DISCOVERY_SECONDS", 0.02)
+    monkeypatch.setattr(watching, "RETRY_SECONDS", 0.01)
+    for module in (mirror, watching):
+        monkeypatch.setattr(module, "PAGE_SIZE", 2)
+
+
+@contextlib.asynccontextmanager
+async def watched(nodes="abc", spoil=lambda request: None):
+    async with FakeApi() as api:
+        api.kinds, api.spoil, engine = [NAMESPACE, NODE], spoil, Recorder()
+        for name in nodes:
+            api.add(NODE, name)
+        copy = mirror.Mirror(engine, api.client, lambda: None)
+        watches = watching.Watches(api.credentials, api.client, copy, lambda: None)
+        async with running(watches.run(engine.kinds, [TOPOLOGY])):
+            await copy.loaded.wait()
+            yield api, engine
+
+
+def tell(api, event, kind=NODE):
+    api.watches[path_of(kind)].put_nowait(event)
+
+
+async def test_a_list_is_read_once_in_pages_and_the_watch_starts_from_its_version():
+    async with watched("abcde") as (api, engine):
+        assert engine.lists[NODE] == (set("abcde"), 5)
+        tell(api, {"type": "DELETED", "object": api.add(NODE, "a")})
+        await until(lambda: ("a", True) in engine.observed)
+        assert len(engine.observed) == 6
+        *pages, watch = (seen.query for seen in api.seen if seen.path == path_of(NODE))
+        assert [page.get("continue") for page in pages] == [None, "2", "4"]
+        assert watch["resourceVersion"] == "5"
+        assert not api.writes()
+
+
+async def test_the_pages_of_a_long_list_grow_to_a_bound(monkeypatch):
+    monkeypatch.setattr(mirror, "LARGEST_PAGE_SIZE", 5)
+    async with watched([f"n{i}" for i in range(80)]) as (api, engine):
+        assert len(engine.observed) == len(engine.lists[NODE][0]) == 80
+        sizes = [int(seen.query["limit"]) for seen in api.seen if "continue" in seen.query]
+        assert sizes == sorted(sizes) and (sizes[0], sizes[-1]) == (2, 5)
+
+
+@pytest.mark.parametrize("error", [EXPIRED, BROKEN], ids=["410", "an error that ends Kopf"])
+async def test_a_broken_watch_leads_to_a_list_that_shows_what_vanished(error):
+    async with watched() as (api, engine):
+        del api.objects[path_of(NODE, "", "b")]
+        tell(api, error)
+        await until(lambda: engine.lists[NODE][0] == {"a", "c"})
+
+
+async def test_an_event_that_a_list_has_overtaken_is_dropped():
+    async with watched() as (api, engine):
+        ghost = {"metadata": {"name": "ghost", "uid": "ghost", "resourceVersion": "2"}}
+        tell(api, {"type": "ADDED", "object": ghost})
+        tell(api, {"type": "ADDED", "object": api.add(NODE, "new")})
+        await until(lambda: ("new", False) in engine.observed)
+        assert ("ghost", False) not in engine.observed
+
+
+@pytest.mark.parametrize("code", [403, 410, 500])
+async def test_a_list_that_breaks_off_is_never_taken_for_complete(code):
+    failures = [status(code) for _ in range(3)]
+
+    def spoil(request):
+        return failures.pop() if "continue" in request.query and failures else None
+
+    async with watched(spoil=spoil) as (_, engine):
+        assert engine.lists[NODE] == (set("abc"), 3)
+        assert not failures
+
+
+async def test_a_start_outlasts_any_number_of_errors():
+    failures = [status(503) for _ in range(20)]
+    async with watched(spoil=lambda _: failures.pop() if failures else None) as (_, engine):
+        assert engine.lists[NODE][0] == set("abc")
+
+
+async def test_a_kind_is_watched_once_its_crd_comes_and_the_others_are_not_listed_again():
+    async with watched() as (api, engine):
+        api.add(TOPOLOGY, "racks")
+        api.kinds.append(TOPOLOGY)
+        await until(lambda: engine.lists[TOPOLOGY][0] == {"racks"})
+        tell(api, {"type": "ADDED", "object": api.add(TOPOLOGY, "hosts")}, TOPOLOGY)
+        await until(lambda: ("hosts", False) in engine.observed)
+        assert engine.observed.count(("a", False)) == 1
+
+
+async def test_a_watch_resumes_with_a_rotated_token():
+    async with watched() as (api, engine):
+        await until(lambda: any("watch" in seen.query for seen in api.seen))
+        api.rotate_token("second")
+        tell(api, None)
+        tell(api, {"type": "ADDED", "object": api.add(NODE, "new")})
+        await until(lambda: ("new", False) in engine.observed)
+
+
+async def test_a_kind_that_we_may_not_list_holds_up_no_other_and_joins_once_we_may():
+    async with watched() as (api, engine):
+        await until(lambda: engine.lists[TOPOLOGY] == (set(), 0))
+        api.forbidden.add("watch topologies")
+        api.kinds.append(TOPOLOGY)
+        api.add(TOPOLOGY, "racks")
+        await until(lambda: len(api.writes()) > 4)
+        assert not any(seen.path == path_of(TOPOLOGY) for seen in api.seen)
+        api.forbidden.clear()
+        await until(lambda: engine.lists[TOPOLOGY][0] == {"racks"})

@@ -1,0 +1,27 @@
+"""The visibility server on loopback, around an engine and a fake API server."""
+
+import contextlib
+import ssl
+
+from aiohttp.test_utils import TestClient, TestServer
+
+from pykueue.manager.access import Access
+from pykueue.manager.front_proxy import FrontProxy
+from pykueue.manager.visibility import visibility_application
+from tests.manager.reviews import ReviewingApi, bearer
+
+GROUP = "/apis/visibility.kueue.x-k8s.io"
+
+
+@contextlib.asynccontextmanager
+async def serving(engine, rights):
+    async def ask(path, user="admin", method="GET"):
+        async with client.request(method, path, headers=bearer(user) if user else {}) as answer:
+            return answer.status, await answer.json()
+
+    async with ReviewingApi(**rights) as api:
+        proxy = FrontProxy(api.client, lambda: ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+        app = visibility_application(engine, Access(api.client), proxy)
+        async with TestClient(TestServer(app)) as client:
+            ask.api = api
+            yield ask
