@@ -1,0 +1,19 @@
+apiVersion: config.kueue.x-k8s.io/v1beta2
+kind: Configuration
+integrations:
+  frameworks:
+    - batch/job
+    - kubeflow.org/pytorchjob
+    - kubeflow.org/tfjob
+    - kubeflow.org/xgboostjob
+    - kubeflow.org/paddlejob
+    - kubeflow.org/jaxjob
+    - kubeflow.org/mpijob
+    - jobset.x-k8s.io/jobset
+    - ray.io/raycluster
+    - ray.io/rayjob
+    - workload.codeflare.dev/appwrapper
+    - pod
+    - deployment
+    - statefulset
+    - leaderworkerset.x-k8s.io/leaderworkerset

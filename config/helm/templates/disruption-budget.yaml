@@ -1,0 +1,11 @@
+{{- if gt (int .Values.replicas) 1 -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "pykueue.metadata" (list . "kueue-controller-manager" "namespaced") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "pykueue.selector" . | nindent 6 }}
+{{- end }}

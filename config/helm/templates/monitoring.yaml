@@ -1,0 +1,18 @@
+{{- if .Values.monitoring.alerts }}
+{{- $rule := .Files.Get "monitoring/alerts.yaml" | fromYaml }}
+{{- $_ := set $rule.metadata "namespace" .Release.Namespace }}
+{{- $_ := merge $rule.metadata.labels .Values.monitoring.labels }}
+---
+{{ toYaml $rule }}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "pykueue.metadata" (list . "kueue-dashboard" "namespaced") | nindent 2 }}
+    grafana_dashboard: "1"
+data:
+  pykueue.json: |
+    {{- .Files.Get "monitoring/dashboard.json" | trim | nindent 4 }}
+{{- end }}

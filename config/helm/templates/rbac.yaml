@@ -1,0 +1,75 @@
+{{- $jobs := include "pykueue.kinds" . | fromYaml -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "pykueue.metadata" (list . "kueue-controller-manager" "namespaced") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "pykueue.metadata" (list . "kueue-manager-role") | nindent 2 }}
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [get, list, watch, create, patch, delete]
+  # Patched only for their finalizers.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [admissionchecks, clusterqueues, resourceflavors, topologies]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [cohorts, localqueues, workloadpriorityclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes]
+    verbs: [get, list, watch]
+  # Placement by topology ungates and replaces the pods of every kind.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
+  {{- range $kind := $jobs }}
+  {{- range $subresource, $verbs := .rights }}
+  - apiGroups: [{{ quote $kind.group }}]
+    resources: [{{ $kind.plural }}{{ with $subresource }}/{{ . }}{{ end }}]
+    verbs: [{{ if not $subresource }}get, list, watch, {{ end }}{{ join ", " $verbs }}]
+  {{- end }}
+  {{- end }}
+  # Callers of the metrics and visibility servers are checked with the API server.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # The leader keeps a webhook for the namespaces where policy queues unlabelled work.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [kueue-mutating-webhook-configuration]
+    verbs: [get, patch]
+---
+{{ include "pykueue.binding" (list . "kueue-manager-role") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "pykueue.metadata" (list . "kueue-manager-role" "namespaced") | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+{{ include "pykueue.binding" (list . "kueue-manager-role" "namespaced") }}

@@ -1,0 +1,62 @@
+{{- $jobs := include "pykueue.kinds" . | fromYaml }}
+{{- $ours := dict
+  "mutate" (list "ClusterQueue" "ResourceFlavor" "Workload")
+  "validate" (list "ClusterQueue" "Cohort" "ResourceFlavor" "Workload") }}
+{{- range $verb, $phase := dict "mutate" "mutating" "validate" "validating" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ title $phase }}WebhookConfiguration
+metadata:
+  {{- include "pykueue.metadata" (list $ (printf "kueue-%s-webhook-configuration" $phase)) | nindent 2 }}
+  {{- with include "pykueue.injectCA" $ }}{{ nindent 2 . }}{{ end }}
+webhooks:
+  {{- range get $ours $verb }}
+  {{- $kind := dict "group" "kueue.x-k8s.io" "version" "v1beta2" "plural" (printf "%ss" (lower .)) "status" (and (eq . "Workload") (eq $verb "validate")) }}
+  - name: {{ trunc 1 $verb }}{{ lower . }}.kb.io
+    {{- include "pykueue.hook" (list $ (printf "/%s-kueue-x-k8s-io-v1beta2-%s" $verb (lower .))) | nindent 4 }}
+    failurePolicy: Fail
+    rules:
+      {{- include "pykueue.rule" (list $kind $verb) | nindent 6 }}
+    matchConditions:
+      {{- include "pykueue.notOurs" $ | nindent 6 }}
+  {{- end }}
+  {{- range $jobs }}
+  - name: {{ trunc 1 $verb }}{{ .hook | default .kind | lower }}.kb.io
+    {{- include "pykueue.hook" (list $ (printf "/%s-%s-%s-%s" $verb (replace "." "-" .group) .version (lower .kind))) | nindent 4 }}
+    failurePolicy: Fail
+    rules:
+      {{- include "pykueue.rule" (list . $verb) | nindent 6 }}
+    {{- include "pykueue.managedNamespaces" $ | nindent 4 }}
+    matchConditions:
+      {{- include "pykueue.notOurs" $ | nindent 6 }}
+      - name: queued
+        expression: >-
+          {{- include "pykueue.isOrWasQueued" $ | nindent 10 }}
+  {{- end }}
+  {{- /* A pod that is not ours has nothing to validate. */}}
+  {{- with ternary $jobs (omit $jobs "pod") (eq $verb "mutate") }}
+  # Fails open, so that an outage of the manager stops nobody else's work.
+  - name: unlabelled.kueue.x-k8s.io
+    {{- include "pykueue.hook" (list $ (printf "/%s" $verb)) | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+      {{- range . }}
+      {{- include "pykueue.rule" (list . $verb) | nindent 6 }}
+      {{- end }}
+    {{- include "pykueue.managedNamespaces" $ | nindent 4 }}
+    matchConditions:
+      {{- include "pykueue.notOurs" $ | nindent 6 }}
+      - name: not-queued
+        expression: >-
+          !({{ include "pykueue.isOrWasQueued" $ | nindent 10 | trim }})
+      {{- if and (hasKey . "pod") (hasKey . "batch/job") }}
+      - name: not-a-pod-of-an-admitted-job
+        expression: >-
+          !(request.kind.kind == "Pod" &&
+          object.metadata.?annotations["kueue.x-k8s.io/workload"].hasValue() &&
+          object.metadata.?ownerReferences.orValue([]).exists(owner,
+          owner.apiVersion == "batch/v1" && owner.kind == "Job" && owner.?controller.orValue(false)))
+      {{- end }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,72 @@
+"""config/default gives the manager what the code needs."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from pykueue.api.configuration import load_configuration
+from pykueue.engine.engine import Engine
+from pykueue.integrations.jobs.catalog import built_in_kinds
+from pykueue.integrations.registry import built_in_frameworks
+from pykueue.manager.installation import CONVERTED
+from pykueue.manager.job_kind_manifests import needed_rights
+
+ROOT = Path(__file__).parents[2]
+CONFIG = load_configuration(ROOT / "config/default/controller_manager_config.yaml")
+ENGINE = Engine(CONFIG.settings())
+
+
+def documents(name):
+    return list(yaml.load_all((ROOT / name).read_text(), yaml.CSafeLoader))
+
+
+def covered(rules, field):
+    return {
+        (group, resource, each)
+        for rule in rules
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for each in rule[field]
+    }
+
+
+(ROLE,) = (doc for doc in documents("config/default/rbac.yaml") if doc["kind"] == "ClusterRole")
+RIGHTS = covered(ROLE["rules"], "verbs")
+
+
+def test_every_built_in_kind_is_on_and_nothing_warns():
+    assert set(CONFIG.integrations.frameworks) == built_in_frameworks()
+    assert CONFIG.warnings() == []
+
+
+def test_every_watched_kind_may_be_read():
+    assert {
+        (k.group, k.plural, v) for k in ENGINE.kinds for v in ("get", "list", "watch")
+    } <= RIGHTS
+
+
+@pytest.mark.parametrize("kind", built_in_kinds(), ids=lambda kind: kind.framework)
+def test_a_job_kind_has_its_rights(kind):
+    for subresource, verbs in needed_rights(kind.resets_suspended_condition).items():
+        resource = f"{kind.api.plural}/{subresource}".rstrip("/")
+        assert {(kind.api.group, resource, verb) for verb in verbs} <= RIGHTS
+
+
+def test_no_right_is_a_wildcard_or_reaches_secrets_or_rbac():
+    for group, resource, verb in RIGHTS:
+        assert "*" not in group + resource + verb
+        assert resource != "secrets"
+        assert not group.startswith("rbac.")
+
+
+def test_every_reviewed_kind_has_webhooks_that_fail_closed():
+    for configuration in documents("config/default/webhooks.yaml"):
+        hooks = [hook for hook in configuration["webhooks"] if hook["failurePolicy"] == "Fail"]
+        reviewed = covered([rule for hook in hooks for rule in hook["rules"]], "apiVersions")
+        assert {(k.group, k.plural, k.version) for k in ENGINE.reviewed_kinds} <= reviewed
+
+
+def test_the_authority_goes_into_every_crd_that_converts():
+    converting = {f.stem for f in (ROOT / "crds").iterdir() if "path: /convert" in f.read_text()}
+    assert converting == set(CONVERTED)
