@@ -1,0 +1,21 @@
+"""The manifests that the sandbox applies."""
+
+from pathlib import Path
+
+import yaml
+
+from pykueue.api.objects import Obj
+from pykueue.sandbox.cluster import Cluster
+
+_HERE = Path(__file__).parent
+# A wheel carries config/ and crds/ in here. An editable install finds them in its checkout.
+ROOT = _HERE / "files" if (_HERE / "files").is_dir() else _HERE.parents[2]
+DEFAULT_MANIFESTS = ROOT / "config" / "default"
+SAMPLES = ROOT / "config" / "samples"
+SIMULATED_CRDS = _HERE / "simulated" / "crds.yaml"
+
+
+def render(cluster: Cluster, source: Path) -> list[Obj]:
+    """The objects of a kustomize folder or a YAML file."""
+    text = cluster.kubectl("kustomize", str(source)) if source.is_dir() else source.read_bytes()
+    return [doc for doc in yaml.load_all(text, yaml.CSafeLoader) if doc]

@@ -1,0 +1,185 @@
+"""etcd, kube-apiserver, kube-controller-manager and kube-scheduler, all bound to loopback."""
+
+import json
+import os
+import re
+import secrets
+import subprocess
+import sysconfig
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from pykueue.api.objects import Obj
+from pykueue.sandbox import tools
+from pykueue.sandbox.certs import LIFETIME, Authority
+from pykueue.sandbox.client import Client, answers, ref
+from pykueue.sandbox.errors import SandboxError
+from pykueue.sandbox.process import LOOPBACK, Process, Workspace, free_port, python_module
+from pykueue.sandbox.simulated.lws_webhook import POD_WEBHOOK
+from pykueue.sandbox.waiting import wait_until
+
+# The node controllers are left out: they would evict from nodes that send no heartbeat.
+CONTROLLERS = (
+    "clusterrole-aggregation,cronjob,deployment,garbagecollector,job,namespace,"
+    "persistentvolume-binder,podgc,pv-protection,pvc-protection,replicaset,statefulset,"
+    "ttl-after-finished"
+)
+CONTEXT = "pykueue-sandbox"
+_AGGREGATED_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+
+
+class Cluster:
+    """A control plane that lasts for a `with` block. Logs are kept only if given a folder."""
+
+    def __init__(self, logs: Path | None = None) -> None:
+        self.programs = tools.control_plane()
+        self.workspace = Workspace(logs)
+        self.folder = self.workspace.folder
+        self.authority = Authority(self.folder)
+        self.processes: dict[str, Process] = {}
+        self.token = secrets.token_hex(16)
+        self._port = free_port()
+        self.url = f"https://{LOOPBACK}:{self._port}"
+        self.kube = Client(self.url, self.token, self.authority.file)
+        self.kubeconfig = self.write_kubeconfig("admin", self.token)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.workspace.close()
+
+    def start_api(self) -> None:
+        etcd, peer = (f"http://{LOOPBACK}:{free_port()}" for _ in range(2))
+        self._run("etcd", {
+            "data-dir": self.folder / "etcd", "quota-backend-bytes": 8 << 30,
+            "unsafe-no-fsync": "true",  # the data never outlives the process
+            "listen-client-urls": etcd, "advertise-client-urls": etcd,
+            "listen-peer-urls": peer, "initial-advertise-peer-urls": peer,
+            "initial-cluster": f"default={peer}",
+        })  # fmt: skip
+        serving, proxy = self.authority.issue("apiserver"), self.authority.issue("front-proxy")
+        tokens = self.folder / "tokens.csv"
+        tokens.write_text(f"{self.token},admin,admin,system:masters\n")
+        self._run("kube-apiserver", {
+            "etcd-servers": etcd, "secure-port": self._port,
+            "bind-address": LOOPBACK, "advertise-address": LOOPBACK,
+            "endpoint-reconciler-type": "none", "service-cluster-ip-range": "10.96.0.0/16",
+            "tls-cert-file": serving / "tls.crt", "tls-private-key-file": serving / "tls.key",
+            "token-auth-file": tokens, "client-ca-file": self.authority.file,
+            "authorization-mode": "RBAC",
+            "service-account-issuer": self.url,
+            "service-account-key-file": serving / "tls.key",
+            "service-account-signing-key-file": serving / "tls.key",
+            "enable-admission-plugins": "OwnerReferencesPermissionEnforcement",
+            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+            "requestheader-client-ca-file": self.authority.file,
+            "requestheader-allowed-names": "front-proxy",
+            "requestheader-username-headers": "X-Remote-User",
+            "requestheader-group-headers": "X-Remote-Group",
+            "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+            "proxy-client-cert-file": proxy / "tls.crt", "proxy-client-key-file": proxy / "tls.key",
+        })  # fmt: skip
+        self._wait_for_api()
+
+    def start_controllers(self) -> None:
+        """Call once the CRDs exist: the garbage collector looks for new kinds only every 30 s."""
+        common = {"kubeconfig": self.kubeconfig, "secure-port": 0, "leader-elect": "false"}
+        common |= {"kube-api-qps": 2000, "kube-api-burst": 4000}
+        self._run("kube-controller-manager", common | {"controllers": CONTROLLERS})
+        self._run("kube-scheduler", common)
+        certs = self.authority.issue("simulators")
+        argv = [*python_module("pykueue.sandbox.simulated"), self.url, str(certs), str(free_port())]
+        self.processes["simulators"] = self.workspace.run(
+            "simulators", argv, {"SANDBOX_TOKEN": self.token}
+        )
+        wait_until(
+            self._controllers_act, "the controllers", self.processes["kube-controller-manager"]
+        )
+
+    def restart_api(self) -> None:
+        """Every watch breaks, and one that resumes from an old version gets 410 Gone."""
+        self.processes["kube-apiserver"].stop()
+        self.processes["kube-apiserver"].start()
+        self._wait_for_api()
+
+    def require_running(self) -> None:
+        for process in self.processes.values():
+            process.require_running()
+
+    def create_all(self, objects: list[Obj]) -> None:
+        """Create these, namespaces first, and wait until the CRDs among them are served."""
+        for obj in sorted(objects, key=lambda obj: obj["kind"] != "Namespace"):
+            self.kube.create(obj)
+        crds = {o["metadata"]["name"] for o in objects if o["kind"] == "CustomResourceDefinition"}
+        wait_until(lambda: crds <= self._served_resources(), "the CRDs to be served")
+
+    def version(self) -> tuple[int, ...]:
+        """Such as (1, 34, 3)."""
+        text = self.kube.request("GET", "/version")["gitVersion"]
+        return tuple(int(number) for number in re.findall(r"\d+", text)[:3])
+
+    def environment(self) -> dict[str, str]:
+        """The environment in which `kubectl` and `pykueue` are found, and talk to this cluster."""
+        folders = [str(self.programs["kubectl"].parent), *os.get_exec_path()]
+        folders.append(sysconfig.get_path("scripts"))
+        return os.environ | {
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(self.folder / "kubectl"),
+            "PATH": os.pathsep.join(folders),
+        }
+
+    def kubectl(self, *args: str, stdin: str | None = None) -> str:
+        done = subprocess.run(
+            [self.programs["kubectl"], *args],
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            env=self.environment(),
+        )
+        if done.returncode:
+            raise SandboxError(f"kubectl {' '.join(args)}: {done.stderr.strip()}")
+        return done.stdout
+
+    def token_for(self, account: Obj) -> str:
+        request = {"spec": {"expirationSeconds": int(LIFETIME.total_seconds())}}
+        granted = self.kube.request("POST", self.kube.path(account, "token"), json=request)
+        return str(granted["status"]["token"])
+
+    def write_kubeconfig(self, name: str, token: str) -> Path:
+        server = {"server": self.url, "certificate-authority": str(self.authority.file)}
+        path = self.folder / f"{name}.kubeconfig"
+        path.touch(0o600)
+        path.write_text(json.dumps({
+            "apiVersion": "v1", "kind": "Config", "current-context": CONTEXT,
+            "clusters": [{"name": CONTEXT, "cluster": server}],
+            "users": [{"name": name, "user": {"token": token}}],
+            "contexts": [{"name": CONTEXT, "context": {"cluster": CONTEXT, "user": name}}],
+        }))  # fmt: skip
+        return path
+
+    def _run(self, program: str, flags: Mapping[str, object]) -> None:
+        argv = [str(self.programs[program]), *(f"--{f}={value}" for f, value in flags.items())]
+        self.processes[program] = self.workspace.run(program, argv)
+
+    def _wait_for_api(self) -> None:
+        def ready() -> bool:
+            self.require_running()
+            return answers(self.kube.http, "/readyz")
+
+        wait_until(ready, "kube-apiserver", self.processes["kube-apiserver"])
+
+    def _controllers_act(self) -> bool:
+        self.require_running()
+        aggregated = self.kube.get(ref("ClusterRole", "admin")).get("rules")
+        return bool(aggregated and self.kube.find(POD_WEBHOOK))
+
+    def _served_resources(self) -> set[str]:
+        groups = self.kube.request("GET", "/apis", headers={"Accept": _AGGREGATED_DISCOVERY})
+        return {
+            f"{resource['resource']}.{group['metadata']['name']}"
+            for group in groups["items"]
+            for version in group["versions"]
+            for resource in version.get("resources", [])
+        }

@@ -1,0 +1,5 @@
+"""The one error that the sandbox's users see."""
+
+
+class SandboxError(Exception):
+    """Something could not be installed, started or asked. The message says what to do."""

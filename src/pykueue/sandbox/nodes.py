@@ -1,0 +1,40 @@
+"""Simulated nodes: API objects with no machine behind them."""
+
+from typing import Any
+
+from pykueue.api.objects import Obj
+from pykueue.sandbox.client import ref
+
+HOSTNAME = "kubernetes.io/hostname"
+# The labels that Kueue's documentation uses, so that its examples run as they are.
+GROUP = "cloud.provider.com/node-group"
+BLOCK = "cloud.provider.com/topology-block"
+RACK = "cloud.provider.com/topology-rack"
+
+BLOCKS, RACKS_IN_BLOCK, NODES_IN_RACK, GPUS_IN_NODE, CPU_NODES = 2, 2, 4, 8, 2
+_GPU_NODE = {"cpu": "96", "memory": "768Gi", "nvidia.com/gpu": str(GPUS_IN_NODE)}
+_CPU_NODE = {"cpu": "32", "memory": "128Gi"}
+_DISK = {"ephemeral-storage": "1Ti"}
+_PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+
+
+def node(name: str, labels: Obj, capacity: Obj, **spec: Any) -> Obj:
+    """A Ready node."""
+    obj = ref("Node", name) | {"spec": spec}
+    obj["metadata"]["labels"] = labels | {HOSTNAME: name}
+    capacity = {"pods": "110"} | capacity
+    ready = [{"type": "Ready", "status": "True"}]
+    return obj | {"status": {"capacity": capacity, "allocatable": capacity, "conditions": ready}}
+
+
+def datacenter() -> list[Obj]:
+    """GPU nodes in blocks and racks, and a few nodes without GPUs."""
+    nodes = []
+    for index in range(BLOCKS * RACKS_IN_BLOCK):
+        block, rack = f"b{index // RACKS_IN_BLOCK + 1}", f"r{index + 1}"
+        labels = _PLATFORM | {GROUP: "tas-group", BLOCK: block, RACK: rack}
+        for slot in range(1, NODES_IN_RACK + 1):
+            nodes.append(node(f"gpu-{block}-{rack}-n{slot}", labels, _GPU_NODE | _DISK))
+    for number in range(1, CPU_NODES + 1):
+        nodes.append(node(f"cpu-{number}", _PLATFORM | {GROUP: "cpu"}, _CPU_NODE | _DISK))
+    return nodes

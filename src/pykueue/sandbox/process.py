@@ -1,0 +1,122 @@
+"""Child processes that cannot outlive this one, and loopback ports for them."""
+
+import errno
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pykueue.sandbox import janitor
+from pykueue.sandbox.errors import SandboxError
+
+LOOPBACK = "127.0.0.1"
+_claims: list[socket.socket] = []
+
+
+def free_port() -> int:
+    """A TCP port below the ephemeral range, where no outgoing connection can take it.
+
+    Holding the UDP port of that number keeps other sandboxes off it while its server is down.
+    """
+    while True:
+        address = LOOPBACK, random.SystemRandom().randrange(12000, 32000)
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(address)
+            socket.create_server(address).close()
+        except OSError as error:
+            claim.close()
+            if error.errno != errno.EADDRINUSE:
+                raise
+        else:
+            _claims.append(claim)
+            return address[1]
+
+
+def python_module(name: str) -> list[str]:
+    """The command that runs a module of this installation, whatever the working directory holds."""
+    return [sys.executable, "-P", "-m", name]
+
+
+class Process:
+    """A server with a log file, which can be stopped and started again."""
+
+    def __init__(
+        self, name: str, argv: Sequence[str], log: Path, env: Mapping[str, str], group: int
+    ) -> None:
+        self.name, self.argv, self.log = name, argv, log
+        self._env, self._group = env, group
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("ab") as log:
+            self._child = subprocess.Popen(
+                self.argv,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self._env,
+                process_group=self._group,
+            )
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    def send(self, number: int) -> None:
+        self._child.send_signal(number)
+
+    def stop(self, number: int = signal.SIGKILL, timeout: float = 20) -> int:
+        self.send(number)
+        return self._child.wait(timeout)
+
+    def require_running(self) -> None:
+        if not self.running:
+            code = self._child.returncode
+            raise SandboxError(f"{self.name} exited with {code}. Its log ends:\n{self.tail()}")
+
+    def tail(self, characters: int = 4000) -> str:
+        return self.log.read_text(errors="replace")[-characters:]
+
+
+class Workspace:
+    """A private folder and a process group. Both go when it is closed or this process ends."""
+
+    def __init__(self, logs: Path | None = None) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="pykueue-sandbox-"))
+        self._janitor = subprocess.Popen(
+            [sys.executable, "-I", "-S", janitor.__file__, self.folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            process_group=0,
+        )
+        self.logs = logs or self.folder / "logs"
+        self.logs.mkdir(exist_ok=True)
+        self._processes: list[Process] = []
+
+    def run(self, name: str, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
+        # A proxy is no way to loopback, and an enclosing cluster is not this one.
+        inherited = {
+            variable: value
+            for variable, value in os.environ.items()
+            if not variable.lower().endswith("_proxy")
+            and not variable.startswith(("KUBERNETES_", "ETCD_"))
+        }
+        log = self.logs / f"{name}.log"
+        process = Process(name, argv, log, {**inherited, **(env or {})}, self._janitor.pid)
+        self._processes.append(process)
+        return process
+
+    def close(self) -> None:
+        for process in reversed(self._processes):
+            process.stop()
+        self._janitor.communicate()

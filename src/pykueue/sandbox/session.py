@@ -1,0 +1,67 @@
+"""A whole sandbox: the control plane, nodes, simulators and the manager."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pykueue.api.configuration import ConfigurationError, load_configuration
+from pykueue.api.manifests import read_manifests
+from pykueue.api.objects import Obj, dig
+from pykueue.sandbox import bundle
+from pykueue.sandbox.cluster import Cluster
+from pykueue.sandbox.errors import SandboxError
+from pykueue.sandbox.manager import CONFIGURATION_VERSION, Manager
+from pykueue.sandbox.nodes import datacenter
+from pykueue.sandbox.waiting import wait_until
+
+
+@contextlib.contextmanager
+def running_sandbox(config: Obj, report: Callable[[str], None]) -> Iterator[Manager]:
+    """The manager of a sandbox that is ready for use. `report` is told each step on the way."""
+    with Cluster() as cluster:
+        report("Starting etcd and kube-apiserver")
+        cluster.start_api()
+        report("Starting pykueue, the controllers and the simulators")
+        manifests = bundle.render(cluster, bundle.DEFAULT_MANIFESTS)
+        if dig(config, "featureGates", "VisibilityOnDemand") is False:
+            # An APIService that nobody serves stalls every namespace's deletion.
+            manifests = [doc for doc in manifests if doc["kind"] != "APIService"]
+        manager = Manager(cluster, base_config=config)
+        bring_up(manager, manifests, datacenter())
+        wait_until(lambda: _aggregated_apis_answer(manager), "the visibility API", manager.process)
+        yield manager
+
+
+def bring_up(manager: Manager, manifests: list[Obj], nodes: list[Obj]) -> None:
+    """Start all that runs on the manager's cluster, whose API server is up."""
+    cluster = manager.cluster
+    cluster.create_all(bundle.render(cluster, bundle.SIMULATED_CRDS) + nodes)
+    manager.install(manifests)
+    manager.start()
+    cluster.start_controllers()
+
+
+def read_config(path: Path) -> Obj:
+    """A user's Configuration, checked before anything is started."""
+    if not path.is_file():
+        raise SandboxError(f"{path} is not a regular file. Check --config.")
+    try:
+        load_configuration(path)
+    except ConfigurationError as error:
+        raise SandboxError(str(error)) from None
+    [document] = read_manifests(path.read_bytes(), str(path))
+    if document["apiVersion"] != CONFIGURATION_VERSION:
+        raise SandboxError(
+            f"{path} is {document['apiVersion']}, which cannot keep the visibility server on "
+            f"loopback. The sandbox needs {CONFIGURATION_VERSION}."
+        )
+    return document
+
+
+def _aggregated_apis_answer(manager: Manager) -> bool:
+    """Until they do, kubectl prints discovery errors."""
+    manager.require_running()
+    return all(
+        any(c["status"] == "True" for c in dig(service, "status", "conditions") or [])
+        for service in manager.cluster.kube.list("APIService")
+    )

@@ -1,0 +1,1 @@
+"""Simulators of what cannot run without containers: the kubelet and two third-party operators."""

@@ -1,0 +1,19 @@
+"""Waiting for a server to come up."""
+
+import time
+from collections.abc import Callable
+
+from pykueue.sandbox.errors import SandboxError
+from pykueue.sandbox.process import Process
+
+
+def wait_until(
+    ready: Callable[[], object], what: str, process: Process | None = None, timeout: float = 120
+) -> None:
+    """`process` is the one whose log would explain a failure."""
+    deadline = time.monotonic() + timeout
+    while not ready():
+        if time.monotonic() > deadline:
+            log = f" The log of {process.name} ends:\n{process.tail()}" if process else ""
+            raise SandboxError(f"Gave up waiting for {what} after {timeout:g} seconds.{log}")
+        time.sleep(0.1)
