@@ -1,0 +1,71 @@
+"""Set-ups that are valid and probably not meant."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pykueue.api.kinds import CLUSTER_QUEUE, NODE, RESOURCE_FLAVOR
+from pykueue.api.quantity import format_amount
+from pykueue.api.selectors import has_labels
+from pykueue.engine.engine import Engine
+
+
+class Advice(NamedTuple):
+    text: str
+    about: frozenset[tuple[str, str]]  # kinds and names
+
+
+def advice(engine: Engine) -> Iterator[Advice]:
+    yield from _quota_above_nodes(engine)
+    for node in engine.scheduler.quota_nodes():
+        about = frozenset((each.kind, each.name) for each in (node, *node.children))
+        if node.kind == "Cohort" and len(node.children) == 1 and not (node.quotas or node.parent):
+            [only] = node.children
+            text = f"cohort {node.name} has only {only.kind} {only.name}, so nothing can be lent"
+            yield Advice(f"{text}. Is its name spelt the same everywhere?", about)
+    for queue in engine.store.all(CLUSTER_QUEUE):
+        name, about = queue.meta.name, frozenset({("ClusterQueue", queue.meta.name)})
+        report = engine.scheduler.cluster_queue_report(name)
+        if not report.activity.active:
+            yield Advice(f"ClusterQueue {name} is inactive. {report.activity.message}", about)
+        if queue.spec.namespace_selector is None:
+            text = f"ClusterQueue {name} admits nothing: give it a namespaceSelector, {{}} for all"
+            yield Advice(text, about)
+    yield from _above_quota(engine)
+
+
+def _above_quota(engine: Engine) -> Iterator[Advice]:
+    for node in engine.scheduler.quota_nodes():
+        for (flavor, resource), used in sorted(node.usage.items()) if node.parent is None else ():
+            if used > (total := node.total.get((flavor, resource), 0)):
+                yield Advice(
+                    f"{node.kind} {node.name} has {format_amount(resource, used)} {resource} of "
+                    f"flavor {flavor} in use, above its {format_amount(resource, total)}. What "
+                    "runs goes on, and nothing that needs it starts until enough has finished",
+                    frozenset((each.kind, each.name) for each in node.subtree()),
+                )
+
+
+def _quota_above_nodes(engine: Engine) -> Iterator[Advice]:
+    nodes = list(engine.store.all(NODE))
+    invented = {name for rule in engine.settings.transformations for name in rule.outputs}
+    promised: Counter[tuple[str, str]] = Counter()
+    owners = defaultdict(set)
+    for each in engine.scheduler.quota_nodes() if nodes else ():
+        for slot, quota in each.quotas.items():
+            promised[slot] += quota.nominal
+            owners[slot].add((each.kind, each.name))
+    for (name, resource), amount in sorted(promised.items()):
+        flavor = engine.store.get(RESOURCE_FLAVOR, ("", name))
+        if flavor is None or resource in invented:
+            continue
+        its = [node for node in nodes if has_labels(node.meta.labels, flavor.node_labels)]
+        there = sum(node.allocatable.get(resource, 0) for node in its)
+        if amount > there:
+            yield Advice(
+                f"quota for {resource} in flavor {name} adds up to "
+                f"{format_amount(resource, amount)}, but its nodes have "
+                f"{format_amount(resource, there)}. Unless more are added, pods will be admitted "
+                "that cannot run",
+                frozenset({("ResourceFlavor", name), *owners[name, resource]}),
+            )

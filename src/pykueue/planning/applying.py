@@ -1,0 +1,147 @@
+"""What `kubectl apply` and the API server would make of a manifest, before the webhooks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from pykueue.api import names
+from pykueue.api.conversion import convert
+from pykueue.api.faults import Fault
+from pykueue.api.models import model_for
+from pykueue.api.objects import Obj, dig, merged
+from pykueue.api.validation.pod_template import type_faults, unknown_fields, without_nulls
+from pykueue.api.validation.syntax import at, dns_subdomain_fault, labels_faults, quoted
+from pykueue.planning.redaction import LAST_APPLIED
+
+STORED_VERSION = f"{names.GROUP}/v1beta2"
+
+_TEMPLATE = "PodTemplateSpec"
+_SCALARS = {"suspend": "boolean"} | dict.fromkeys(
+    ("completions", "parallelism", "replicas"), "int32"
+)
+_GIVEN_METADATA = ("name", "namespace", "labels", "annotations", "finalizers")
+
+
+class Refusal(ValueError):
+    def __init__(self, *faults: Fault) -> None:
+        super().__init__("; ".join(map(str, faults)))
+
+
+def is_ours(obj: Obj) -> bool:
+    return bool(obj["apiVersion"].partition("/")[0] == names.GROUP)
+
+
+def require_types(manifest: Obj) -> None:
+    """Of its metadata, its counts, and whatever in it looks like a pod template."""
+    faults = list(
+        type_faults("metadata", without_nulls(manifest["metadata"], "ObjectMeta"), "ObjectMeta")
+    )
+    if not faults:
+        faults += labels_faults("metadata.labels", manifest["metadata"].get("labels"))
+        faults += at("metadata.name", dns_subdomain_fault(manifest["metadata"]["name"]))
+    for path, value, type_ in _typed_parts("", manifest):
+        faults += type_faults(path, without_nulls(value, type_), type_)
+    if faults:
+        raise Refusal(*(Fault(field.lstrip("."), message) for field, message in faults))
+
+
+def typos(manifest: Obj) -> Iterator[str]:
+    for path, value, type_ in _typed_parts("", manifest):
+        if type_ == _TEMPLATE:
+            yield from unknown_fields(f"{path}.spec"[1:], value["spec"], "PodSpec")
+
+
+def _typed_parts(path: str, value: Any) -> Iterator[tuple[str, Any, str]]:
+    if isinstance(value, list):
+        for index, each in enumerate(value):
+            yield from _typed_parts(f"{path}[{index}]", each)
+    elif isinstance(value, dict):
+        if isinstance(value.get("spec"), dict) and "containers" in value["spec"]:
+            yield path, value, _TEMPLATE
+        else:
+            for name, each in value.items():
+                if name in _SCALARS and each is not None:
+                    yield f"{path}.{name}", each, _SCALARS[name]
+                elif name not in ("metadata", "status") and not name.endswith(
+                    ("Labels", "Selector")
+                ):
+                    yield from _typed_parts(f"{path}.{name}", each)
+
+
+def applied(manifest: Obj, old: Obj | None) -> Obj:
+    """A field that the last apply set and this one lacks is removed. Other fields stay."""
+    given = {field: manifest["metadata"].get(field) for field in _GIVEN_METADATA}
+    manifest = manifest | {"metadata": {field: v for field, v in given.items() if v is not None}}
+    if manifest["kind"] != "Node":  # files that describe a cluster have no kubelet to fill it in
+        manifest.pop("status", None)
+    text = dig(old, "metadata", "annotations", LAST_APPLIED)
+    patch = _with_removals(manifest, orjson.loads(text) if text else {})
+    if old and is_ours(manifest):
+        old = convert(old, manifest["apiVersion"])
+    new = merged(old or {}, patch)
+    new = merged(
+        new, {"metadata": {"annotations": {LAST_APPLIED: orjson.dumps(manifest).decode()}}}
+    )
+    return _defaulted(new, old) if is_ours(new) else new
+
+
+def _with_removals(new: Obj, earlier: Obj) -> Obj:
+    patch = dict.fromkeys(earlier.keys() - new.keys() - {"namespace", "status"}) | new
+    for name, value in earlier.items():
+        if isinstance(value, dict) and name in ("annotations", "labels", *new):
+            inner = new.get(name, {})
+            patch[name] = _with_removals(inner, value) if isinstance(inner, dict) else inner
+    return patch
+
+
+def _defaulted(obj: Obj, old: Obj | None) -> Obj:
+    version = obj["apiVersion"].partition("/")[2]
+    if version not in ("v1beta1", "v1beta2"):
+        raise Refusal(Fault("apiVersion", f"{quoted(version)} is not served. Use v1beta2."))
+    given = {field: value for field, value in obj.items() if field != "status"}
+    try:
+        model = model_for(obj["kind"], version).model_validate(given)
+    except ValidationError as error:
+        raise Refusal(*(_fault(e["loc"], e["type"], e["msg"]) for e in error.errors())) from None
+    new = convert(obj | model.model_dump(by_alias=True, exclude_none=True), STORED_VERSION)
+    before = dig(convert(old, STORED_VERSION), "spec") if old else None
+    if faults := list(_rule_faults(obj["kind"], new.get("spec") or {}, before)):
+        raise Refusal(*faults)
+    return new
+
+
+def _fault(steps: tuple[int | str, ...], kind: str, message: str) -> Fault:
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+    return Fault(
+        path[1:], "unknown field in this version" if kind == "extra_forbidden" else message
+    )
+
+
+def _rule_faults(kind: str, spec: Obj, before: Obj | None) -> Iterator[Fault]:
+    """The CEL rules of the kinds that an admin writes. Only an API server can run the originals."""
+    fixed = {"LocalQueue": ["clusterQueue"], "AdmissionCheck": ["controllerName"]}.get(kind, [])
+    if before and before.get("topologyName"):
+        fixed = ["topologyName", "nodeLabels", "tolerations"]
+    if kind == "Topology":
+        levels, earlier = (
+            [e["nodeLabel"] for e in s.get("levels", ())] for s in (spec, before or {})
+        )
+        fixed = [] if levels[-1:] == earlier[-1:] == [names.HOSTNAME_LABEL] else ["levels"]
+        if len(set(levels)) < len(levels) or names.HOSTNAME_LABEL in levels[:-1]:
+            yield Fault("spec.levels", f"must be unique, with any {names.HOSTNAME_LABEL} last")
+    for field in fixed if before else ():
+        if spec.get(field) != dig(before, field):
+            yield Fault(f"spec.{field}", "field is immutable")
+    if spec.get("topologyName") and not spec.get("nodeLabels"):
+        yield Fault("spec.nodeLabels", "at least one is required when topologyName is set")
+    for index, group in enumerate(spec.get("resourceGroups") or ()):
+        if any(len(f["resources"]) != len(group["coveredResources"]) for f in group["flavors"]):
+            yield Fault(f"spec.resourceGroups[{index}]", "each flavor must list every resource")
+    borrows = dig(spec, "preemption", "borrowWithinCohort", "policy") == "LowerPriority"
+    if borrows and spec["preemption"]["reclaimWithinCohort"] == "Never":
+        yield Fault("spec.preemption", "borrowWithinCohort needs reclaimWithinCohort")
+    search = spec.get("flavorFungibility") or {}
+    if "preference" in search and "MayStopSearch" in search.values():
+        yield Fault("spec.flavorFungibility.preference", "needs TryNextFlavor in both other fields")

@@ -1,0 +1,215 @@
+"""A cluster rebuilt in memory, to which manifests can be applied."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from itertools import count
+
+from pykueue.api import names
+from pykueue.api.conversion import convert
+from pykueue.api.kinds import ADMISSION_CHECK, NAMESPACE, POD, WORKLOAD, AnyKind
+from pykueue.api.models import KINDS
+from pykueue.api.objects import Key, Obj, dig, merged
+from pykueue.api.records.workload import EVICTED, Workload
+from pykueue.api.requests import Read
+from pykueue.api.view import WORKLOADS_BY_OWNER
+from pykueue.integrations.pods.owners import DEPLOYMENT
+from pykueue.integrations.templates import same_fields
+from pykueue.planning import stand_ins
+from pykueue.planning.applying import (
+    STORED_VERSION,
+    Refusal,
+    applied,
+    is_ours,
+    require_types,
+    typos,
+)
+from pykueue.planning.memory_api import key_of
+from pykueue.planning.redaction import redacted
+from pykueue.planning.rehearsal import Rehearsal, Unsettled
+from pykueue.planning.state import Item, PlanningError, State
+from pykueue.planning.witness import Witness
+
+_MOST_ROUNDS = 1000
+_UNSERVED = (names.PROVISIONING_REQUEST_CONTROLLER, names.MULTIKUEUE_CONTROLLER)
+_NAME_LABEL = "kubernetes.io/metadata.name"
+_PLACING = ("containers", "initContainers", "resources", "nodeSelector", "tolerations", "affinity")
+
+
+class ClusterCopy(Rehearsal):
+    def __init__(self, state: State, now: float, namespace: str = "default") -> None:
+        """Stored objects are taken as they are. The others are applied, in order."""
+        self.witness = Witness()
+        super().__init__(state.settings(), state.moment(now), self.witness)
+        self.left_out: Counter[str] = Counter()
+        self._namespace, self._needed, self._serial = namespace, state.declared_fields(), count(1)
+        stored = [item for item in state.items if item.is_stored]
+        uids = {str(item.obj["metadata"]["uid"]) for item in stored if self.kind_of(item.obj)}
+        for item in stored:
+            self._load(item, uids)
+        self._deployments = stand_ins.Deployments(self, self._create_pod)
+        self.restart()
+        self.run()
+        for item in state.items:
+            if not item.is_stored:
+                self.apply(item)
+
+    def apply(self, item: Item) -> tuple[AnyKind, Key] | None:
+        """Raises PlanningError if it would be refused. None if its kind plays no part."""
+        kind = self._kind(item)
+        if kind is None:
+            return None
+        with _blaming(item):
+            manifest = self._placed(kind, item.obj)
+            require_types(manifest)
+            self._warn(manifest, typos(manifest))
+            key = key_of(manifest)
+            old = self.api.get(kind, key)
+            # Redacted like the stored object, or each would look like a change of the other.
+            new = self._reviewed(kind, applied(redacted(manifest, self._needed), old), old)
+            self._store(kind, self._as_its_controller_leaves_it(kind, new, old))
+        for workload in self.engine.store.find(WORKLOADS_BY_OWNER, dig(old, "metadata", "uid")):
+            self.witness.workloads[workload.meta.key] = None
+        if kind is DEPLOYMENT:
+            before, after = (dig(each, "spec", "template", "spec") for each in (old, new))
+            if before and after and not same_fields(before, after, _PLACING):
+                self._deployments.roll_out(key)
+            self.witness.deployments[key] = None
+        self.run()
+        return kind, key
+
+    def run(self) -> None:
+        """Until the engine and the stand-ins have nothing more to do."""
+        try:
+            for _ in range(_MOST_ROUNDS):
+                self.settle()
+                self.requests.clear()
+                version = self.api.version
+                self._play_controllers()
+                if self.api.version == version:
+                    return
+        except Unsettled:
+            pass
+        raise PlanningError("The cluster would not come to rest: Workloads keep being evicted.")
+
+    def _play_controllers(self) -> None:
+        store, witness = self.engine.store, self.witness
+        for key in _drain(witness.ending_pods):
+            if pod := store.get(POD, key):
+                stand_ins.remove_pod(self, pod)
+        stopping = [key for key in _drain(witness.workloads) if self._is_stopping(key)]
+        for key in stopping:
+            stand_ins.stop_pods(self, Workload.parse(self.api.objects[WORKLOAD][key]))
+        if stopping:
+            self.settle()
+        for key in stopping:
+            workload = store.get(WORKLOAD, key)
+            if workload and workload.holds_quota and workload.has(EVICTED):
+                stand_ins.give_quota_back(self, workload)
+        for key in _drain(witness.deployments):
+            self._deployments.sync(key)
+
+    def _is_stopping(self, key: Key) -> bool:
+        workload = self.engine.store.get(WORKLOAD, key)
+        if workload is None or not workload.holds_quota:
+            return False
+        owner = self.engine.workloads.situation(workload, self.engine.store, self.now).owner
+        return workload.has(EVICTED) or bool(owner and (owner.outdated or owner.hold))
+
+    def _kind(self, item: Item) -> AnyKind | None:
+        obj = item.obj
+        if is_ours(obj) and obj["kind"] not in KINDS:
+            hint = "".join(f" Did you mean {m}?" for m in get_close_matches(obj["kind"], KINDS, 1))
+            raise item.fault(f"is of no kind that {names.GROUP} has.{hint}")
+        kind = self.kind_of(obj)
+        if kind is None:
+            self.left_out[obj["kind"]] += 1
+        return kind
+
+    def _load(self, item: Item, uids: set[str]) -> None:
+        if kind := self._kind(item):
+            with _blaming(item):
+                obj = self._placed(kind, redacted(item.obj, self._needed))
+                obj = convert(obj, STORED_VERSION) if is_ours(obj) else obj
+                obj["metadata"].setdefault("generation", 1)
+                self._store(kind, _detached(obj, uids) if kind is WORKLOAD else obj)
+        if kind is WORKLOAD:
+            self.witness.workloads[key_of(obj)] = None
+
+    def _placed(self, kind: AnyKind, obj: Obj) -> Obj:
+        """With a name, and in a namespace that exists."""
+        metadata = obj["metadata"]
+        name = metadata.get("name") or f"{metadata['generateName']}{next(self._serial):05}"
+        namespace = (metadata.get("namespace") or self._namespace) if kind.namespaced else None
+        if isinstance(namespace, str) and not self.api.get(NAMESPACE, ("", namespace)):
+            bare = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
+            self._store(NAMESPACE, bare)
+        return merged(obj, {"metadata": {"name": name, "namespace": namespace}})
+
+    def _store(self, kind: AnyKind, obj: Obj) -> None:
+        if kind is NAMESPACE:
+            obj = merged(obj, {"metadata": {"labels": {_NAME_LABEL: obj["metadata"]["name"]}}})
+        identity = {"uid": "", "resourceVersion": "0", "creationTimestamp": None}
+        kind.parse(obj | {"metadata": identity | obj["metadata"]})  # the engine would only skip it
+        self.api.put(kind, obj, self.now)
+
+    def _as_its_controller_leaves_it(self, kind: AnyKind, new: Obj, old: Obj | None) -> Obj:
+        is_new_check = kind is ADMISSION_CHECK and old is None
+        if is_new_check and dig(new, "spec", "controllerName") not in _UNSERVED:
+            self._warn(new, ["its controller is taken to make it active"])
+            return new | {"status": {"conditions": [{"type": "Active", "status": "True"}]}}
+        return new
+
+    def _reviewed(self, kind: AnyKind, obj: Obj, old: Obj | None) -> Obj:
+        for mutating in (True, False):
+            absent: frozenset[Read] = frozenset()
+            while isinstance(
+                verdict := self.engine.review(kind.name, kind.group, obj, old, mutating, absent),
+                Read,
+            ):
+                absent |= {verdict}
+            if verdict.faults:
+                raise Refusal(*verdict.faults)
+            obj = verdict.obj
+            self._warn(obj, verdict.warnings if kind is not POD else ())
+        return obj
+
+    def _warn(self, obj: Obj, warnings: Iterable[str]) -> None:
+        subject = f"{obj['kind']} {obj['metadata']['name']}"
+        self.witness.warnings |= dict.fromkeys(f"{subject}: {each}" for each in warnings)
+
+    def _create_pod(self, pod: Obj) -> None:
+        with _blaming(Item(pod, "a Deployment's pod")):
+            self._store(POD, self._reviewed(POD, pod, None))
+
+
+@contextmanager
+def _blaming(item: Item) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise item.fault(f"would be refused: {refusal}") from None
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise item.fault(f"is malformed: {cause}. Check it with `kubectl explain`.") from error
+
+
+def _drain(keys: dict[Key, None]) -> list[Key]:
+    drained = list(keys)
+    keys.clear()
+    return drained
+
+
+def _detached(workload: Obj, uids: set[str]) -> Obj:
+    """A Workload whose job is not in the files would be finished as an orphan.
+
+    So its owners move to a group that no integration serves. They keep their kinds and names.
+    """
+    owners = workload["metadata"].get("ownerReferences") or []
+    main = [owner for owner in owners if owner["kind"] != "Pod"] or owners
+    if not main or any(owner["uid"] in uids for owner in main):
+        return workload
+    absent = [owner | {"apiVersion": "absent/v1"} for owner in owners]
+    marks = {"annotations": {f"{names.GROUP}/is-group-workload": None}, "ownerReferences": absent}
+    return merged(workload, {"metadata": marks})

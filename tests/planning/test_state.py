@@ -1,0 +1,91 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from pykueue.api.conversion import convert
+from pykueue.api.kinds import WORKLOAD
+from pykueue.api.objects import merged
+from pykueue.planning.cluster_copy import ClusterCopy
+from pykueue.planning.redaction import LAST_APPLIED
+from pykueue.planning.state import PlanningError
+from tests import builders as b
+from tests.engine.harness import START, Cluster
+from tests.planning.stage import dump, plan, snapshot, state_of, summary
+
+HERE = Path(__file__).parent
+TAKEOVER = HERE.parent / "integrations" / "pods" / "takeover.json"
+CONFIGURATION = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
+
+
+def standing(workloads):
+    return {w.meta.key: (w.admission, w.active, w.is_finished, w.is_leaving) for w in workloads}
+
+
+@pytest.mark.parametrize("form", ["dump", "v1beta1", "snapshot"])
+def test_a_cluster_that_kueue_filled_is_copied_as_it_stands(form):
+    objects = json.loads(TAKEOVER.read_bytes())["items"]
+    expected = standing(WORKLOAD.parse(obj) for obj in objects if obj["kind"] == "Workload")
+    if form == "v1beta1":
+        old = "kueue.x-k8s.io/v1beta1"
+        objects = [convert(o, old) if "kueue" in o["apiVersion"] else o for o in objects]
+    state = state_of(*objects)
+    if form == "snapshot":
+        state = state_of(state.to_snapshot(state.moment(0)))
+    copy = ClusterCopy(state, START)
+    assert standing(copy.engine.store.all(WORKLOAD)) == expected
+    assert not copy.witness.warnings
+
+
+def test_a_snapshot_of_the_first_format_is_read():
+    before = json.loads((HERE / "snapshot-v1.json").read_bytes())
+    assert summary(plan([before], b.cluster_queue(cpu=6))) == {"starts": ["job/b"]}
+
+
+def test_a_snapshot_holds_no_environment_commands_or_secrets():
+    secret = "hunter2"
+    pod = b.template(annotations={"note": secret}, volumes=[{"name": "v", "secret": {"a": secret}}])
+    pod["spec"]["containers"][0] |= {
+        "command": [secret],
+        "args": [secret],
+        "env": [{"name": "A", "value": secret}],
+        "livenessProbe": {"httpGet": {"port": 1, "httpHeaders": [{"name": "a", "value": secret}]}},
+    }
+    job = b.job(pod=pod)
+    cluster = Cluster()
+    cluster.create(merged(job, {"metadata": {"annotations": {LAST_APPLIED: json.dumps(job)}}}))
+    others = [
+        b.obj("v1", "Secret", "s", data={"name": secret}, stringData={"name": secret}),
+        b.obj("ray.io/v1", "RayJob", "r", spec={"entrypoint": secret, "runtimeEnvYAML": secret}),
+        b.obj(
+            "v1", "Pod", "p", status={"containerStatuses": [{"state": secret}]}, spec=pod["spec"]
+        ),
+        CONFIGURATION | {"multiKueue": {"origin": secret}},
+    ]
+    assert json.dumps(dump(cluster)).count(secret) > 10
+    assert secret not in json.dumps(state_of(*dump(cluster), *others).to_snapshot(START))
+
+
+def test_a_snapshot_keeps_the_configuration_and_the_gates():
+    text = json.dumps(CONFIGURATION | {"manageJobsWithoutQueueName": True})
+    state = state_of(b.obj("v1", "ConfigMap", "c", data={"controller_manager_config.yaml": text}))
+    state.feature_gates = "PartialAdmission=false"
+    settings = state_of(state.to_snapshot(START)).settings()
+    assert settings.manage_jobs_without_queue_name and not settings.enabled("PartialAdmission")
+
+
+def test_an_old_dump_is_judged_as_of_its_own_time():
+    cluster = Cluster()
+    cluster.queue()
+    cluster.create(b.job())
+    copy = ClusterCopy(state_of(*dump(cluster)), START + 10**7)
+    assert [each.may_run for each in copy.engine.store.all(WORKLOAD)] == [True]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"apiVersion": "pykueue/v2"}, "Upgrade pykueue"), ({"takenAt": 1}, "Take another")],
+)
+def test_a_snapshot_that_cannot_be_read_says_why(change, message):
+    with pytest.raises(PlanningError, match=message):
+        state_of(snapshot(Cluster())[0] | change)
