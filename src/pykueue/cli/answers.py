@@ -1,0 +1,119 @@
+"""Where `why` and `top` get their answers: from the manager, or from an engine fed with files."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from pykueue.api import names
+from pykueue.api.kinds import WORKLOAD
+from pykueue.api.objects import EMPTY, Obj
+from pykueue.api.records.workload import Workload
+from pykueue.cli.connection import ClusterError, Connection
+from pykueue.cli.targets import ResourceType, Target, served_types
+
+if TYPE_CHECKING:
+    from pykueue.planning.rehearsal import Rehearsal
+
+_OFFLINE = "Or take a `pykueue snapshot` and pass it with --from."
+
+
+class FromManager:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def namespace(self) -> str:
+        return self._connection.namespace
+
+    def now(self) -> float:
+        return time.time()
+
+    def types(self) -> Sequence[ResourceType]:
+        return served_types(self._connection)
+
+    def workloads(self, namespace: str) -> Iterator[Workload]:
+        return map(Workload.parse, self._connection.list(ResourceType.of(WORKLOAD).path(namespace)))
+
+    def explanation(self, target: Target, namespace: str) -> Obj | None:
+        kind = f"{target.type.kind}.{target.type.group}".rstrip(".")
+        try:
+            return self._ask("explanations", namespace, target.name, {"kind": kind})
+        except ClusterError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def overview(self, name: str, namespace: str) -> list[Obj]:
+        resource = "overviews" if namespace else "clusteroverviews"
+        return list(self._ask(resource, namespace, name)["items"])
+
+    def _ask(
+        self, resource: str, namespace: str, name: str, params: Mapping[str, str] = EMPTY
+    ) -> Obj:
+        path = ResourceType(names.VISIBILITY_GROUP, "v1beta2", "", resource).path(namespace, name)
+        try:
+            answer = self._connection.get(path, params)
+        except ClusterError as error:
+            raise _with_remedy(error, namespace) from None
+        return {k: v for k, v in answer.items() if k not in ("apiVersion", "kind", "metadata")}
+
+
+class FromFiles:
+    """Whoever holds the files may see all that is in them."""
+
+    def __init__(self, rehearsal: "Rehearsal", namespace: str | None) -> None:
+        self._rehearsal, self._engine, self._namespace = rehearsal, rehearsal.engine, namespace
+        kinds = WORKLOAD, *self._engine.reviewed_kinds
+        self._kinds = {ResourceType.of(kind): kind for kind in kinds}
+
+    def namespace(self) -> str:
+        """That of -n, or else the only one that has Workloads."""
+        used = {workload.meta.namespace for workload in self.workloads("")}
+        return self._namespace or (used.pop() if len(used) == 1 else "default")
+
+    def now(self) -> float:
+        return self._rehearsal.now
+
+    def types(self) -> Sequence[ResourceType]:
+        return list(self._kinds)
+
+    def workloads(self, namespace: str) -> Iterator[Workload]:
+        found = self._engine.store.all(WORKLOAD)
+        return (each for each in found if namespace in ("", each.meta.namespace))
+
+    def explanation(self, target: Target, namespace: str) -> Obj | None:
+        from pykueue.engine.explaining import explain
+
+        kind, key = self._kinds[target.type], (namespace, target.name)
+        why = explain(self._engine, kind, key, self.now(), lambda _: True)
+        return why.to_obj() if why else None
+
+    def overview(self, name: str, namespace: str) -> list[Obj]:
+        from pykueue.engine.overview import OVERVIEWS
+
+        return list(OVERVIEWS[name](self._engine, namespace))
+
+
+Answers = FromManager | FromFiles
+
+
+def answers_from(connection: Connection, files: Sequence[str]) -> Answers:
+    if not files:
+        return FromManager(connection)
+    from pykueue.cli.offline import rehearse
+
+    return FromFiles(rehearse(files, connection.chosen_namespace), connection.chosen_namespace)
+
+
+def _with_remedy(error: ClusterError, namespace: str) -> ClusterError:
+    if error.status == 403:
+        role = "kueue-batch-user-role" if namespace else "kueue-batch-admin-role"
+        return ClusterError(f"{error.message}\nThe ClusterRole {role} allows it.", 403)
+    if error.status == 404 and not error.details:
+        return ClusterError(
+            "No pykueue manager serves this cluster's visibility API. Install pykueue with its "
+            f"APIServices. {_OFFLINE}"
+        )
+    if error.status >= 500:
+        message = f"The pykueue manager does not answer: {error.message}\nTry again. {_OFFLINE}"
+        return ClusterError(message, error.status)
+    return error

@@ -1,0 +1,125 @@
+"""A copy of a cluster, made from files or from what its API server lists."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from pykueue.api import names
+from pykueue.api.configuration import ConfigurationError
+from pykueue.api.kinds import WORKLOAD, AnyKind
+from pykueue.api.manifests import MAX_BYTES
+from pykueue.api.objects import Obj, dig
+from pykueue.cli.connection import ClusterError, Connection
+from pykueue.cli.output import printable
+from pykueue.cli.targets import ResourceType
+from pykueue.engine.engine import Engine
+from pykueue.planning.cluster_copy import ClusterCopy
+from pykueue.planning.state import PlanningError, State, documents_in
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_CLUSTER = "the cluster"
+_GATES_FLAG = "--feature-gates="
+
+
+@contextmanager
+def user_errors() -> Iterator[None]:
+    try:
+        yield
+    except (PlanningError, ConfigurationError) as error:
+        raise click.ClickException(printable(str(error))) from None
+
+
+def rehearse(files: Sequence[str], namespace: str | None = None) -> ClusterCopy:
+    """The engine, at rest on what the files hold. `namespace` is for objects that name none."""
+    with user_errors():
+        return ClusterCopy(read_state(files), time.time(), namespace or "default")
+
+
+def read_state(files: Sequence[str], state: State | None = None) -> State:
+    """As with kubectl, a folder stands for the manifests in it, and - for standard input."""
+    state = state or State()
+    for name in files:
+        folder = Path(name)
+        inside = sorted(p for p in folder.glob("*") if p.suffix in _SUFFIXES and p.is_file())
+        found = [(str(p), _read(str(p))) for p in (inside if folder.is_dir() else [name])]
+        if not any(documents for _, documents in found):
+            raise PlanningError(f"{name} holds no objects. Is it the right path?")
+        for source, documents in found:
+            state.add(documents, "standard input" if source == "-" else source)
+    return state
+
+
+def _read(name: str) -> list[Obj]:
+    if name == "-":
+        return documents_in(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
+    try:
+        with open(name, "rb") as file:
+            return documents_in(file.read(MAX_BYTES + 1), name)
+    except OSError as error:
+        raise PlanningError(f"cannot read {name}: {error.strerror}") from None
+
+
+def capture(connection: Connection, configuration: str | None) -> State:
+    """Every object that the manager would watch. It needs no manager, and no write."""
+    state = State()
+    _add_installation(connection, state)
+    if configuration:
+        state.configuration = None
+        read_state([configuration], state)
+        if state.configuration is None:
+            raise PlanningError(f"{configuration} holds no Configuration. Check --config.")
+    elif state.configuration is None:
+        note = "the manager's ConfigMap cannot be read, so defaults are assumed"
+        click.echo(f"Warning: {note}. Pass the manager's file with --config.", err=True)
+    # Workloads come last, so that none is older than its job or its pods.
+    for kind in sorted(Engine(state.settings()).kinds, key=lambda each: each is WORKLOAD):
+        state.add(_listed(connection, kind), _CLUSTER)
+    state.taken_at = time.time()
+    return state
+
+
+def _add_installation(connection: Connection, state: State) -> None:
+    """The Configuration, the declared job kinds and the gates that the manager runs with."""
+    selector = {"fieldSelector": "metadata.name=kueue-controller-manager"}
+    manager = next(iter(_if_allowed(connection, "/apis/apps/v1/deployments", selector)), None)
+    namespace = dig(manager, "metadata", "namespace") or "kueue-system"
+    pod = dig(manager, "spec", "template", "spec") or {}
+    # Kustomize adds a hash to their names, and leaves earlier ones behind.
+    mounted = {dig(volume, "configMap", "name") for volume in pod.get("volumes", ())}
+    config_maps = _if_allowed(connection, f"/api/v1/namespaces/{namespace}/configmaps", {})
+    for each in sorted(config_maps, key=lambda each: each["metadata"]["creationTimestamp"]):
+        if manager is None or each["metadata"]["name"] in mounted:
+            state.add([each], _CLUSTER)
+    state.items.clear()  # the ConfigMaps that held neither
+    if state.configuration:
+        state.configuration.obj.setdefault("namespace", namespace)
+    flags = [flag for each in pod.get("containers", ()) for flag in each.get("args", ())]
+    gates = (flag.removeprefix(_GATES_FLAG) for flag in flags if flag.startswith(_GATES_FLAG))
+    state.feature_gates = ",".join(gates)
+
+
+def _if_allowed(connection: Connection, path: str, params: dict[str, str]) -> list[Obj]:
+    try:
+        return list(connection.list(path, params))
+    except ClusterError as error:
+        if error.status != 403:
+            raise
+        return []
+
+
+def _listed(connection: Connection, kind: AnyKind) -> list[Obj]:
+    """Nothing for a kind whose CRD is missing. An older Kueue serves only v1beta1."""
+    for version in (kind.version, "v1beta1") if kind.group == names.GROUP else (kind.version,):
+        try:
+            return list(connection.list(ResourceType.of(kind)._replace(version=version).path("")))
+        except ClusterError as error:
+            if error.status == 403:
+                remedy = "It takes the right to list that in all namespaces. Or use a snapshot."
+                raise ClusterError(f"{error.message}\n{remedy}", 403) from None
+            if error.status != 404:
+                raise
+    return []

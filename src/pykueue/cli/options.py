@@ -1,0 +1,78 @@
+"""kubectl's flags, and the completion of what follows them."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from pykueue.cli.connection import Connection
+from pykueue.cli.targets import find_type, served_types
+
+Command = Callable[..., None]
+
+_USUAL_TYPES = ("job", "deployment", "statefulset", "pod", "pytorchjob", "jobset", "workload")
+
+output_option = click.option(
+    "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data in place of text."
+)
+
+from_option = click.option(
+    "--from",
+    "files",
+    multiple=True,
+    type=click.Path(allow_dash=True),
+    metavar="FILE",
+    help="Use a snapshot or manifests in place of a cluster. May be repeated; - is standard input.",
+)
+
+
+def cluster_options(command: Command) -> Command:
+    """Adds --kubeconfig, --context and -n, and passes them on as `connection`."""
+
+    @click.option(
+        "-n", "--namespace", shell_complete=_complete_namespace, help="By default, the context's."
+    )
+    @click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+    @click.option(
+        "--kubeconfig", type=click.Path(), help="By default, $KUBECONFIG or ~/.kube/config."
+    )
+    @functools.wraps(command)
+    def connected(
+        kubeconfig: str | None, context: str | None, namespace: str | None, **others: Any
+    ) -> None:
+        command(connection=Connection(kubeconfig, context, namespace), **others)
+
+    return connected
+
+
+def targets_argument(required: bool) -> Callable[[Command], Command]:
+    metavar = "TYPE/NAME..." if required else "[TYPE/NAME]..."
+    return click.argument(
+        "targets", nargs=-1, required=required, metavar=metavar, shell_complete=_complete_target
+    )
+
+
+def _complete_target(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
+    word, slash, name = begun.partition("/")
+    if not slash:
+        return [f"{each}/" for each in _USUAL_TYPES if each.startswith(word)]
+
+    def path(connection: Connection) -> str:
+        return find_type(word, served_types(connection)).path(connection.namespace)
+
+    return [f"{word}/{each}" for each in _names(context, path) if each.startswith(name)]
+
+
+def _complete_namespace(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
+    found = _names(context, lambda _: "/api/v1/namespaces")
+    return [each for each in found if each.startswith(begun)]
+
+
+def _names(context: click.Context, path: Callable[[Connection], str]) -> list[str]:
+    """Completion has nowhere to show an error."""
+    connection = Connection(*map(context.params.get, ("kubeconfig", "context", "namespace")))
+    try:
+        return [each["metadata"]["name"] for each in connection.list(path(connection))]
+    except click.ClickException:
+        return []

@@ -1,0 +1,21 @@
+"""`pykueue pause`."""
+
+from collections.abc import Sequence
+
+import click
+
+from pykueue.cli.connection import Connection
+from pykueue.cli.options import cluster_options, output_option, targets_argument
+from pykueue.cli.pausing import set_paused
+
+
+@click.command()
+@targets_argument(required=True)
+@output_option
+@cluster_options
+def pause(connection: Connection, targets: Sequence[str], output: str | None) -> None:
+    """Stop the pods of jobs and free their quota, until they are resumed.
+
+    It sets the annotation pykueue/paused on each job, and needs only the right to patch that.
+    """
+    set_paused(connection, targets, True, output)

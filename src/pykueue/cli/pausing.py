@@ -1,0 +1,74 @@
+"""Setting and clearing the pause annotation, with no right but `patch` on the job."""
+
+from collections.abc import Sequence
+
+import click
+
+from pykueue.api import names
+from pykueue.api.kinds import WORKLOAD
+from pykueue.api.objects import Obj, dig
+from pykueue.cli.answers import FromManager
+from pykueue.cli.connection import ClusterError, Connection
+from pykueue.cli.output import print_data
+from pykueue.cli.targets import Target, resolve, served_types, split_targets
+
+_MANAGER = {"fieldManager": "pykueue-pause"}
+
+
+def set_paused(
+    connection: Connection, words: Sequence[str], paused: bool, output: str | None
+) -> None:
+    """One job that fails does not stop the others."""
+    targets, changed = resolve(split_targets(words), served_types(connection)), []
+    for target in targets:
+        try:
+            job, outcome = _set_paused(connection, target, paused)
+        except ClusterError as error:
+            error.show()
+            continue
+        changed.append(job)
+        if not output:
+            click.echo(f"{target} {outcome}")
+    if output and changed:
+        listed = {"apiVersion": "v1", "kind": "List", "items": changed}
+        print_data(changed[0] if len(targets) == 1 else listed, output)
+    if len(changed) < len(targets):
+        raise SystemExit(1)
+
+
+def _set_paused(connection: Connection, target: Target, paused: bool) -> tuple[Obj, str]:
+    path = target.type.path(connection.namespace, target.name)
+    job = connection.patch(path, {}, {"dryRun": "All"})  # a read that needs no `get`
+    was_paused = dig(job, "metadata", "annotations", names.PAUSED_ANNOTATION) == "true"
+    if paused or not was_paused:
+        _require_queued(target, job)
+    if paused:
+        _require_queued_kind(connection, target)
+    if was_paused == paused:
+        return job, "is already paused" if paused else "is not paused"
+    annotations = {names.PAUSED_ANNOTATION: "true" if paused else None}
+    change = {"metadata": {"uid": job["metadata"]["uid"], "annotations": annotations}}
+    return connection.patch(path, change, _MANAGER), "paused" if paused else "resumed"
+
+
+def _require_queued_kind(connection: Connection, target: Target) -> None:
+    """Only the manager knows its kinds. Pausing needs neither it nor the right to ask it."""
+    try:
+        FromManager(connection).explanation(target, connection.namespace)
+    except ClusterError as error:
+        if error.status == 400:
+            raise ClusterError(f"{target} cannot be paused: {error.message}") from None
+
+
+def _require_queued(target: Target, job: Obj) -> None:
+    metadata = job["metadata"]
+    owners = [f"{o['kind'].lower()}/{o['name']}" for o in metadata.get("ownerReferences") or ()]
+    instead = f"Name its owner, {owners[0]}." if owners else ""
+    if (target.type.group, target.type.kind) == (WORKLOAD.group, WORKLOAD.name):
+        instead = instead or "It has no job, so set its spec.active."
+        raise ClusterError(f"{target} is a Workload, and only jobs are paused. {instead}")
+    if not dig(metadata, "labels", names.QUEUE_LABEL):
+        raise ClusterError(
+            f"{target} has no label {names.QUEUE_LABEL}, so pykueue does not start or stop it. "
+            + (instead or "Put it in a queue first.")
+        )

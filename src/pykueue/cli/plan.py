@@ -1,0 +1,95 @@
+"""`pykueue plan`."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from pykueue.cli.connection import Connection
+from pykueue.cli.options import cluster_options, from_option, output_option
+from pykueue.cli.output import print_data, printable
+from pykueue.cli.snapshot import config_option
+
+if TYPE_CHECKING:
+    from pykueue.planning.forecast import Forecast
+
+MOST_SHOWN = 50
+
+_HEADINGS = {
+    "starts": ("Would start", "green"),
+    "evicts": ("Would be evicted", "red"),
+    "borrows": ("Would run on borrowed quota", "yellow"),
+    "strands": ("Could never start", "red"),
+    "waits": ("Would wait", "cyan"),
+}
+
+
+@click.command()
+@click.option(
+    "-f",
+    "--filename",
+    "manifests",
+    multiple=True,
+    required=True,
+    metavar="FILE",
+    type=click.Path(allow_dash=True),
+    help="Queues or jobs, as for kubectl apply: a file, a folder or -. Can be repeated.",
+)
+@from_option
+@config_option
+@output_option
+@cluster_options
+def plan(
+    connection: Connection,
+    manifests: Sequence[str],
+    files: Sequence[str],
+    config: str | None,
+    output: str | None,
+) -> None:
+    """Say what applying queues or jobs would start, evict, turn into a borrower or strand.
+
+    It changes nothing: the manager's own engine runs on a copy of the cluster.
+    """
+    from pykueue.cli.offline import capture, read_state, user_errors
+    from pykueue.planning.cluster_copy import ClusterCopy
+    from pykueue.planning.forecast import forecast
+
+    with user_errors():
+        changes = read_state(manifests)
+        if changes.configuration or changes.job_kinds:
+            raise click.UsageError(
+                "-f takes queues and jobs. Pass a Configuration with --config, and a snapshot or "
+                "job kinds with --from."
+            )
+        if files:
+            state = read_state([*files, *filter(None, [config])])
+            namespace = connection.chosen_namespace or "default"
+        else:
+            state, namespace = capture(connection, config), connection.namespace
+        found = forecast(ClusterCopy(state, time.time(), namespace), changes.items)
+    if output:
+        print_data(found.to_obj(), output)
+    else:
+        _print(found)
+
+
+def _print(found: "Forecast") -> None:
+    for name, effects in found.effects().items():
+        if not effects:
+            continue
+        heading, colour = _HEADINGS[name]
+        click.secho(f"{heading} ({len(effects)}):", fg=colour, bold=True)
+        lines = Counter(effect._replace(workload=None) for effect in effects)
+        for effect, number in list(lines.items())[:MOST_SHOWN]:
+            times = f" x{number}" if number > 1 else ""
+            queue = f" in {effect.cluster_queue}" if effect.cluster_queue else ""
+            line = f"{effect.job}{times} -n {effect.namespace}{queue}: {effect.reason}"
+            click.echo(f"  {printable(line)}")
+        if len(lines) > MOST_SHOWN:
+            click.echo(f"  and {len(lines) - MOST_SHOWN} more: -o json lists them all")
+    if not any(found.effects().values()):
+        click.echo("Nothing would start, be evicted, borrow or be stranded.")
+    for warning in found.warnings:
+        click.echo(f"{click.style('Warning:', 'yellow')} {printable(warning)}")

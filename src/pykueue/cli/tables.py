@@ -1,0 +1,111 @@
+"""The tables of `top`."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+
+import click
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from pykueue.api import names
+from pykueue.api.objects import Obj
+from pykueue.api.quantity import parse_quantity
+from pykueue.cli.output import age
+
+BAR_WIDTH = 12
+MOST_TERMS = 4
+_ANY_WIDTH = 10_000
+_NUMBERS = {"QUOTA", "USED", "BORROWED", "LIMIT", "WAITING", "OLDEST", "NODES", "FREE", "CAPACITY"}
+
+
+def quota_table(rows: Iterable[Obj], now: float, plain: bool) -> Table:
+    amounts = "quota", "used", "borrowed", "limit"
+    table = _table("QUEUE", "FLAVOR", "RESOURCE", *map(str.upper, amounts), "", "WAITING", "OLDEST")
+    depths: dict[str | None, int] = {None: -1}
+    for row in rows:
+        depth, is_cohort = depths[row.get("parent")] + 1, row["kind"] == "Cohort"
+        name = Text("  " * depth + row["name"] + "/" * is_cohort, "bold" if is_cohort else "")
+        if is_cohort:
+            depths[row["name"]] = depth
+        if "inactive" in row:
+            name.append(f" ({row['inactive']})", "red")
+        oldest = age(row["waitingSince"], now) if "waitingSince" in row else "-"
+        lines: list[list[str | Text]] = [
+            [
+                *(each[field] for field in ("flavor", "resource", *amounts)),
+                _bar(parse_quantity(each["used"]), parse_quantity(each["quota"]), plain),
+            ]
+            for each in row["resources"]
+        ]
+        table.add_row(name, *(lines[0] if lines else [""] * 7), str(row["waiting"]), oldest)
+        for line in lines[1:]:
+            table.add_row("", *line)
+    return table
+
+
+def topology_table(rows: Sequence[Obj], plain: bool) -> Table:
+    """Nodes get no row of their own: the domain above them says how its room is spread."""
+    table = _table("DOMAIN", "NODES", "RESOURCE", "CAPACITY", "FREE", "", "FREE BY NODE")
+    spread: dict[tuple[str, ...], Counter[str]] = {}
+    for row in filter(_is_node, rows):
+        for each in row["resources"]:
+            where = row["flavor"], *row["path"][:-1], each["resource"]
+            spread.setdefault(where, Counter())[each["free"]] += 1
+    for row in (row for row in rows if not _is_node(row)):
+        path = row["path"]
+        name = f"{row['level'].rpartition('/')[2]} {path[-1]}" if path else row["flavor"]
+        label = Text("  " * len(path) + name, "" if path else "bold")
+        first: list[str | Text] = [label, str(row["nodes"])]
+        for each in row["resources"]:
+            capacity, free = parse_quantity(each["capacity"]), parse_quantity(each["free"])
+            by_node = _terms(spread.get((row["flavor"], *path, each["resource"]), Counter()))
+            bar = _bar(capacity - free, capacity, plain)
+            table.add_row(*first, each["resource"], each["capacity"], each["free"], bar, by_node)
+            first = ["", ""]
+        if not row["resources"]:
+            table.add_row(*first)
+    return table
+
+
+def print_table(table: Table, screen: Console) -> None:
+    """Columns move closer on a narrow terminal, but as with kubectl no cell is cut or folded."""
+    room, screen.width = screen.width, _ANY_WIDTH
+    if screen.measure(table).maximum > room:
+        table.padding = 0, 1, 0, 0
+    with screen.capture() as captured:
+        screen.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), color=True)
+
+
+def _is_node(row: Obj) -> bool:
+    return row.get("level") == names.HOSTNAME_LABEL
+
+
+def _terms(nodes: Counter[str]) -> str:
+    """Such as `3 x 8, 6`, the roomiest first."""
+    ordered = sorted(nodes, key=parse_quantity, reverse=True)
+    terms = [free if nodes[free] == 1 else f"{nodes[free]} x {free}" for free in ordered]
+    return ", ".join([*terms[:MOST_TERMS], *["..."] * (len(terms) > MOST_TERMS)])
+
+
+def _table(*headers: str) -> Table:
+    columns = (
+        Column(header, justify="right" if header in _NUMBERS else "left") for header in headers
+    )
+    return Table(*columns, box=None, pad_edge=False)
+
+
+def _bar(used: Fraction, total: Fraction, plain: bool) -> Text:
+    """Any use shows, and so does any room. What is over the total takes the end of the bar."""
+    whole = max(used, total) or 1
+    over, free = (
+        max(1, round(BAR_WIDTH * amount / whole)) if amount > 0 else 0
+        for amount in (used - total, total - used)
+    )
+    least = int(min(used, total) > 0)
+    over, free = min(over, BAR_WIDTH - least), min(free, BAR_WIDTH - least)
+    within = BAR_WIDTH - over - free if least else 0
+    full, extra, empty = "#+." if plain else "█▓░"
+    return Text.assemble((full * within, "green"), (extra * over, "yellow"), (empty * free, "dim"))

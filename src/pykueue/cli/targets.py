@@ -1,0 +1,102 @@
+"""From `job/NAME`, `deploy NAME` and the like to objects of a cluster or a file."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+from urllib.parse import quote
+
+import click
+
+from pykueue.api.kinds import AnyKind
+from pykueue.api.objects import Obj
+from pykueue.cli.connection import ClusterError, Connection
+
+_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+# For files, where no API server says what they are.
+_SHORT_NAMES = {
+    "Deployment": ("deploy",),
+    "LeaderWorkerSet": ("lws",),
+    "Pod": ("po",),
+    "StatefulSet": ("sts",),
+    "Workload": ("kwl", "kueueworkload", "kueueworkloads"),
+}
+
+
+class ResourceType(NamedTuple):
+    group: str
+    version: str
+    kind: str
+    plural: str
+    short_names: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, kind: AnyKind) -> "ResourceType":
+        short_names = _SHORT_NAMES.get(kind.name, ())
+        return cls(kind.group, kind.version, kind.name, kind.plural, short_names)
+
+    def spellings(self) -> list[str]:
+        words = (self.kind.lower(), self.plural, *self.short_names)
+        suffixes = ("", self.group, f"{self.version}.{self.group}") if self.group else ("",)
+        return [f"{word}.{suffix}".rstrip(".") for suffix in suffixes for word in words]
+
+    def path(self, namespace: str, name: str = "") -> str:
+        """No namespace means all of them."""
+        steps = ["apis", self.group] if self.group else ["api"]
+        steps += [
+            self.version,
+            *(("namespaces", namespace) if namespace else ()),
+            self.plural,
+            name,
+        ]
+        return "".join(f"/{quote(step, safe='')}" for step in steps if step)
+
+
+class Target(NamedTuple):
+    type: ResourceType
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.type.kind.lower()}/{self.name}"
+
+
+def split_targets(words: Sequence[str]) -> list[tuple[str, str]]:
+    """Each type and name, from `TYPE/NAME ...` or `TYPE NAME ...`."""
+    if not any("/" in word for word in words):
+        pairs = [(words[0], name) for name in words[1:] or [""]] if words else []
+    else:
+        pairs = [word.partition("/")[::2] for word in words]
+    if any(not kind or "/" in name or name in ("", ".", "..") for kind, name in pairs):
+        given = " ".join(words)
+        raise click.UsageError(f"{given!r} names no object. Write TYPE/NAME, as in job/train.")
+    return pairs
+
+
+def resolve(pairs: Iterable[tuple[str, str]], types: Sequence[ResourceType]) -> list[Target]:
+    return [Target(find_type(word, types), name) for word, name in pairs]
+
+
+def find_type(word: str, types: Sequence[ResourceType]) -> ResourceType:
+    """The first that is spelt so, as with kubectl."""
+    for each in types:
+        if word.lower() in each.spellings():
+            return each
+    nearest = difflib.get_close_matches(word.lower(), [each.kind.lower() for each in types], 1)
+    hint = f"Did you mean {nearest[0]}?" if nearest else "Write TYPE/NAME, as in job/train."
+    raise ClusterError(f"There is no namespaced resource type {word!r}. {hint}")
+
+
+def served_types(connection: Connection) -> list[ResourceType]:
+    """The namespaced types that hold objects, in the API server's order of preference."""
+    return [
+        _served_type(group["metadata"].get("name", ""), version["version"], resource)
+        for root in ("/api", "/apis")
+        for group in connection.get(root, accept=_DISCOVERY).get("items") or ()
+        for version in group.get("versions") or ()
+        for resource in version.get("resources") or ()
+        if resource["scope"] == "Namespaced" and "patch" in (resource.get("verbs") or ())
+    ]
+
+
+def _served_type(group: str, version: str, resource: Obj) -> ResourceType:
+    kind, short_names = resource["responseKind"]["kind"], resource.get("shortNames") or ()
+    return ResourceType(group, version, kind, resource["resource"], short_names)

@@ -1,0 +1,99 @@
+"""`pykueue top`."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+
+import click
+
+from pykueue.api.objects import Obj
+from pykueue.cli.answers import Answers, answers_from
+from pykueue.cli.connection import ClusterError, Connection
+from pykueue.cli.options import cluster_options, from_option, output_option
+from pykueue.cli.output import console, print_data
+
+WATCH_SECONDS = 2
+_EMPTY = {
+    "quota": "No ClusterQueue serves {}.",
+    "topology": "No ClusterQueue that serves {} has a flavor with a topology.",
+}
+
+
+@click.command()
+@click.option("--topology", is_flag=True, help="Free capacity by topology domain.")
+@click.option("-w", "--watch", is_flag=True, help="Keep it up to date, until Ctrl-C.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="All queues, or else an error.")
+@from_option
+@output_option
+@cluster_options
+def top(
+    connection: Connection,
+    topology: bool,
+    watch: bool,
+    all_namespaces: bool,
+    files: Sequence[str],
+    output: str | None,
+) -> None:
+    """Show the tree of cohorts and ClusterQueues, with use against quota and what waits.
+
+    It shows every queue if you may see them all. With -n, or without that right, it shows those
+    that the namespace's LocalQueues feed.
+    """
+    if watch and files:
+        raise click.UsageError("--watch follows a cluster, so it cannot go with --from.")
+    answers, name = answers_from(connection, files), "topology" if topology else "quota"
+    namespace = "" if all_namespaces else connection.chosen_namespace or ""
+    try:
+        rows = answers.overview(name, namespace)
+    except ClusterError as error:
+        if error.status != 403 or all_namespaces or namespace:
+            raise
+        namespace = answers.namespace()
+        rows = answers.overview(name, namespace)
+    if not rows:
+        scope = f"the namespace {namespace}" if namespace else "this cluster"
+        click.echo(_EMPTY[name].format(scope), err=True)
+    if not watch:
+        _show(rows, name, answers, output)
+        return
+    with contextlib.suppress(KeyboardInterrupt):
+        _watch(rows, name, answers, namespace, output)
+
+
+def _watch(
+    rows: list[Obj], name: str, answers: Answers, namespace: str, output: str | None
+) -> None:
+    """A terminal is redrawn. Anything else gets each change, and nothing in between."""
+    redraws = not output and console().is_terminal
+    shown, complaint = None, ""
+    while True:
+        if redraws:
+            click.clear()
+        elif shown is not None and rows != shown and output != "json":
+            click.echo("---" if output else "")
+        if redraws or rows != shown:
+            _show(rows, name, answers, output)
+        if redraws and complaint:
+            click.echo(complaint, err=True)
+        shown = rows
+        time.sleep(WATCH_SECONDS)
+        try:
+            rows, complaint = answers.overview(name, namespace), ""
+        except ClusterError as error:  # a failover should not end the watch
+            before, complaint = complaint, f"Out of date. {error.message}"
+            if not (redraws or before):
+                click.echo(complaint, err=True)
+
+
+def _show(rows: list[Obj], name: str, answers: Answers, output: str | None) -> None:
+    if output:
+        print_data({"items": rows}, output)
+    elif rows:
+        from pykueue.cli import tables
+
+        screen = console()
+        plain = not screen.is_terminal or screen.options.ascii_only
+        if name == "quota":
+            tables.print_table(tables.quota_table(rows, answers.now(), plain), screen)
+        else:
+            tables.print_table(tables.topology_table(rows, plain), screen)

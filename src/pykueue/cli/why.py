@@ -1,0 +1,115 @@
+"""`pykueue why`."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import click
+
+from pykueue.api.kinds import WORKLOAD
+from pykueue.api.objects import Obj
+from pykueue.cli.answers import Answers, answers_from
+from pykueue.cli.connection import ClusterError, Connection
+from pykueue.cli.options import cluster_options, from_option, output_option, targets_argument
+from pykueue.cli.output import age, print_data, printable
+from pykueue.cli.targets import ResourceType, Target, resolve, split_targets
+
+
+class Verdict(NamedTuple):
+    exit_code: int  # 1 and 2 are for errors and wrong usage
+    colour: str
+
+
+VERDICTS = {
+    "RUNNING": Verdict(0, "green"),
+    "FINISHED": Verdict(3, "blue"),
+    "WAITING": Verdict(4, "yellow"),
+    "BLOCKED": Verdict(5, "yellow"),
+    "PAUSED": Verdict(6, "cyan"),
+    "NEVER": Verdict(7, "red"),
+}
+MOST_LISTED = 200
+
+
+@click.command()
+@targets_argument(required=False)
+@click.option("-A", "--all-namespaces", is_flag=True, help="What waits in any namespace.")
+@from_option
+@output_option
+@cluster_options
+def why(
+    connection: Connection,
+    targets: Sequence[str],
+    all_namespaces: bool,
+    files: Sequence[str],
+    output: str | None,
+) -> None:
+    """Say why a job waits or runs, what is in its way, and what would help.
+
+    Name jobs of any queued kind, or Workloads. Without a name, it gives a line for everything that
+    waits in the namespace.
+
+    \b
+    The first word is the verdict, and gives the exit code:
+      0 RUNNING    3 FINISHED   4 WAITING
+      5 BLOCKED    6 PAUSED     7 NEVER (as things are configured)
+    """
+    pairs = split_targets(targets)
+    if pairs and all_namespaces:
+        raise click.UsageError("A name stands in one namespace: use -n in place of -A.")
+    answers = answers_from(connection, files)
+    if not pairs:
+        _list_waiting(answers, "" if all_namespaces else answers.namespace(), output)
+        return
+    found = [_explained(answers, target) for target in resolve(pairs, answers.types())]
+    if output:
+        print_data(found[0] if len(found) == 1 else {"items": found}, output)
+    for each in () if output else found:
+        click.echo(_first_line(each, answers.now(), each["object"] if len(found) > 1 else ""))
+        for detail in each.get("details", ()):
+            click.echo(f"  {printable(detail)}")
+    raise SystemExit(max(VERDICTS[each["verdict"]].exit_code for each in found))
+
+
+def _explained(answers: Answers, target: Target) -> Obj:
+    namespace = answers.namespace()
+    explanation = answers.explanation(target, namespace)
+    if explanation is None:
+        raise ClusterError(f"There is no {target} in the namespace {namespace}. Check it, and -n.")
+    return {"object": str(target), "namespace": namespace} | explanation
+
+
+def _list_waiting(answers: Answers, namespace: str, output: str | None) -> None:
+    found = list(_waiting(answers, namespace))
+    if output:
+        print_data({"items": found}, output)
+        return
+    for each in found:
+        where = "" if namespace else f" -n {each['namespace']}"
+        click.echo(_first_line(each, answers.now(), each["object"] + where))
+    if not found:
+        where = f"the namespace {namespace}" if namespace else "any namespace"
+        click.echo(f"Nothing waits in {where}.", err=True)
+
+
+def _waiting(answers: Answers, namespace: str) -> Iterator[Obj]:
+    waiting = [wl.meta for wl in answers.workloads(namespace) if not (wl.is_finished or wl.may_run)]
+    waiting.sort(key=lambda meta: (meta.created_at, meta.key))
+    if len(waiting) > MOST_LISTED:
+        note = f"Showing the oldest {MOST_LISTED} of {len(waiting)}. Name any other to see it."
+        click.echo(note, err=True)
+    for meta in waiting[:MOST_LISTED]:
+        target = Target(ResourceType.of(WORKLOAD), meta.name)
+        owner = meta.controller or next((o for o in meta.owners if o.kind != "Pod"), None)
+        shown = f"{owner.kind.lower()}/{owner.name}" if owner else str(target)
+        if explanation := answers.explanation(target, meta.namespace):  # it may be gone by now
+            yield {"object": shown, "namespace": meta.namespace} | explanation
+
+
+def _first_line(explanation: Obj, now: float, subject: str) -> str:
+    verdict, since = explanation["verdict"], explanation.get("since")
+    words = [
+        click.style(verdict, VERDICTS[verdict].colour, bold=True),
+        age(since, now) if since else "",
+        printable(subject),
+    ]
+    return f"{' '.join(filter(None, words))}: {printable(explanation['headline'])}"

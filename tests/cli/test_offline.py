@@ -1,0 +1,58 @@
+import json
+
+import pytest
+
+from pykueue.cli.connection import ClusterError
+from pykueue.cli.offline import capture
+from tests import builders as b
+
+
+class Listings:
+    def __init__(self, paths):
+        self._paths = paths
+
+    def list(self, path, params=None):
+        found = self._paths.get(path, [])
+        if isinstance(found, int):
+            raise ClusterError(f"no {path}", found)
+        return found
+
+
+def config_map(name, year, framework):
+    header = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
+    text = json.dumps(header | {"integrations": {"frameworks": [framework]}})
+    obj = b.obj("v1", "ConfigMap", name, data={"controller_manager_config.yaml": text})
+    obj["metadata"]["creationTimestamp"] = f"{year}-01-01T00:00:00Z"
+    return obj
+
+
+MAPS = [config_map("config-new", 2031, "pod"), config_map("config-used", 2030, "batch/job")]
+POD = {
+    "containers": [{"args": ["--feature-gates=PartialAdmission=false"]}],
+    "volumes": [{"configMap": {"name": "config-used"}}, {"emptyDir": {}}],
+}
+MANAGER = b.obj("apps/v1", "Deployment", "manager", "ops", spec={"template": {"spec": POD}})
+
+
+def test_the_settings_are_those_that_the_manager_runs_with():
+    paths = {"/apis/apps/v1/deployments": [MANAGER], "/api/v1/namespaces/ops/configmaps": MAPS}
+    settings = capture(Listings(paths), None).settings()
+    assert (settings.namespace, settings.frameworks) == ("ops", ("batch/job",))
+    assert not settings.enabled("PartialAdmission")
+
+
+def test_without_its_deployment_the_newest_configuration_counts():
+    paths = {"/api/v1/namespaces/kueue-system/configmaps": MAPS}
+    assert capture(Listings(paths), None).settings().frameworks == ("pod",)
+
+
+def test_an_older_kueue_is_read_as_v1beta1(capsys):
+    flavors = "/apis/kueue.x-k8s.io/{}/resourceflavors".format
+    state = capture(Listings({flavors("v1beta2"): 404, flavors("v1beta1"): [b.flavor()]}), None)
+    assert [item.obj for item in state.items] == [b.flavor()]
+    assert "defaults are assumed" in capsys.readouterr().err
+
+
+def test_a_partial_view_is_refused():
+    with pytest.raises(ClusterError, match="in all namespaces"):
+        capture(Listings({"/api/v1/pods": 403}), None)
