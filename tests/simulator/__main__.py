@@ -1,0 +1,65 @@
+"""Run many histories, or replay one."""
+
+import gc
+import multiprocessing
+import sys
+from pathlib import Path
+
+import click
+
+from tests.simulator import history, steps
+
+
+@click.group()
+def main():
+    """The fault simulator. See docs/promises.md."""
+
+
+def _passes(seed):
+    try:
+        return seed, history.from_seed(seed).violation is None
+    except Exception as error:
+        error.add_note(f"in the history of seed {seed}")
+        raise
+
+
+@main.command()
+@click.option("--first-seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--histories", type=click.IntRange(1), default=10_000, show_default=True)
+@click.option("--workers", type=click.IntRange(1), help="One for each core by default.")
+def soak(first_seed, histories, workers):
+    """Run histories until one fails."""
+    with multiprocessing.Pool(workers, gc.set_threshold, [50_000]) as pool:
+        results = pool.imap(_passes, range(first_seed, first_seed + histories), chunksize=10)
+        failed = None
+        for count, (seed, passed) in enumerate(results, 1):
+            if not passed:
+                failed = seed
+                break
+            if count % 1000 == 0 and count < histories:
+                click.echo(f"{count} of {histories}", err=True)
+    if failed is not None:
+        click.echo(history.report(failed))
+        sys.exit(1)
+    click.echo(f"{histories} histories from seed {first_seed} passed")
+
+
+@main.command()
+@click.argument("source")
+def replay(source):
+    """Show a history, given as a seed or as the file of a trace. A seed that fails is shrunk."""
+    if source.isdecimal():
+        played = history.from_seed(int(source))
+        trace = history.shrink(played) if played.violation else played.steps
+    else:
+        try:
+            trace = steps.parse(Path(source).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise click.ClickException(f"{source}: {error}") from None
+        played = history.from_trace(trace)
+    click.echo(history.narrated(trace))
+    sys.exit(played.violation is not None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""A model of an admission check's controller."""
+
+from tests.simulator import raw
+from tests.simulator.cluster.controller import Controller, status_calls
+from tests.simulator.cluster.server import Call, patch
+
+
+class CheckController(Controller):
+    """It approves whatever has quota. Other verdicts are steps of a history."""
+
+    name = "check-controller"
+    kinds = ("Workload", "AdmissionCheck")
+
+    def calls(self):
+        for check in self.server.all("AdmissionCheck"):
+            conditions = self.with_conditions(check, {"Active": True})
+            yield from status_calls(check, {"conditions": conditions})
+        for workload in self.server.all("Workload"):
+            pending = "Pending" in raw.check_states(workload)
+            if pending and raw.holds_quota(workload) and not raw.has(workload, "Evicted"):
+                yield self.verdict(workload, "Ready")
+
+    def verdict(self, workload, state, **fields):
+        """Controllers differ in how they write, and so in the fields that they come to own."""
+        [check] = workload["status"]["admissionChecks"]
+        fields |= {"name": check["name"], "state": state, "message": state.lower()}
+        fields["lastTransitionTime"] = self.server.timestamp()
+        if state == "Ready":
+            updates = [{"name": role, "labels": {"ok": "yes"}} for role in raw.pod_sets(workload)]
+            fields["podSetUpdates"] = updates
+        if check["name"] == "patching":
+            status = {"admissionChecks": [check | fields]}
+            return patch(workload, {"status": status}, "status", self.name)
+        meta = {field: workload["metadata"][field] for field in ("name", "resourceVersion")}
+        body = {"apiVersion": workload["apiVersion"], "kind": "Workload", "metadata": meta}
+        body["status"] = {"admissionChecks": [fields]}
+        return Call("apply", "Workload", raw.name(workload), body, "status", self.name)

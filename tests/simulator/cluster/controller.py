@@ -1,0 +1,82 @@
+"""What the models of other controllers share."""
+
+import zlib
+from collections import deque
+from contextlib import suppress
+
+import orjson
+
+from tests.simulator import raw
+from tests.simulator.cluster.server import Rejection, create, patch
+
+
+class Controller:
+    """It looks, and acts later. So it can act on what is no longer true, as a real one can."""
+
+    name = ""
+    kinds = ()  # a change to one of these makes it look again
+
+    def __init__(self, server):
+        self.server = server
+        self.dirty = False
+        self.intended = deque()
+
+    def calls(self):
+        raise NotImplementedError
+
+    def look(self):
+        if self.dirty and not self.intended:
+            self.dirty = False
+            self.intended.extend(self.calls())
+
+    def act_once(self):
+        self.look()
+        if self.intended:
+            with suppress(Rejection):  # what made it fail also makes it look again
+                self.server.send(self.intended.popleft(), self.name)
+
+    def act(self):
+        self.look()
+        while self.intended:
+            self.act_once()
+
+    def owned(self, kind, owner):
+        uid = raw.uid(owner)
+        return [each for each in self.server.all(kind) if raw.controller_uid(each) == uid]
+
+    def with_conditions(self, obj, states):
+        """Its conditions, with these set. One that is false is not added."""
+        found = {each["type"]: each for each in raw.conditions(obj)}
+        for kind, holds in states.items():
+            if holds != raw.has(obj, kind):
+                found[kind] = {"type": kind, "status": str(holds), "reason": kind, "message": ""}
+                found[kind]["lastTransitionTime"] = self.server.timestamp()
+        return list(found.values())
+
+
+def status_calls(obj, status):
+    stored = obj.get("status") or {}
+    if raw.patched(stored, status) != stored:
+        yield patch(obj, {"status": status}, "status")
+
+
+def reference(owner):
+    identity = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": raw.name(owner)}
+    return identity | {"uid": raw.uid(owner), "controller": True, "blockOwnerDeletion": True}
+
+
+def child(owner, api, kind, name, spec, labels=None, annotations=None):
+    meta = {"name": name, "namespace": raw.NAMESPACE, "ownerReferences": [reference(owner)]}
+    meta |= {"labels": labels} if labels else {}
+    meta |= {"annotations": annotations} if annotations else {}
+    return create({"apiVersion": api, "kind": kind, "metadata": meta, "spec": spec})
+
+
+def pod_from(template, owner, name, labels):
+    meta = template["metadata"]
+    labels = (meta.get("labels") or {}) | labels
+    return child(owner, "v1", "Pod", name, template["spec"], labels, meta.get("annotations"))
+
+
+def revision(template):
+    return f"r{zlib.crc32(orjson.dumps(template, option=orjson.OPT_SORT_KEYS)):x}"

@@ -1,0 +1,50 @@
+"""A model of all that stands between a pod and its node."""
+
+from tests.simulator import raw
+from tests.simulator.cluster.controller import Controller
+from tests.simulator.cluster.server import Call, delete, patch
+
+
+def takes_pods(node):
+    return raw.has(node, "Ready") and not raw.at(node, "spec", "unschedulable")
+
+
+class Kubelet(Controller):
+    """With the scheduler, which here ignores capacity, and the controllers of lost nodes."""
+
+    name = "kubelet"
+    kinds = ("Pod", "Node")
+
+    def calls(self):
+        for pod in self.server.all("Pod"):
+            if call := self._next(pod):
+                yield call
+
+    def _next(self, pod):
+        if "nodeName" not in pod["spec"]:
+            return self._bind(pod)
+        node = self.server.get("Node", pod["spec"]["nodeName"])
+        lingers = pod["metadata"].get("deletionGracePeriodSeconds")
+        if node and not raw.has(node, "Ready"):
+            return delete(pod) if raw.is_active(pod) else None  # and nobody confirms its end
+        if raw.has_ended(pod):
+            ends = lingers or (node is None and not raw.deleting(pod))
+            return delete(pod, gracePeriodSeconds=0) if ends else None
+        if node is None or raw.deleting(pod):
+            return self._report(pod, "Failed")
+        return None if raw.has(pod, "Ready") else self._report(pod, "Running")
+
+    def _bind(self, pod):
+        if not raw.is_active(pod) or raw.gates(pod):
+            return None
+        selector = pod["spec"].get("nodeSelector", {}).items()
+        for node in self.server.all("Node"):
+            if selector <= node["metadata"]["labels"].items() and takes_pods(node):
+                meta = {"name": raw.name(pod), "uid": raw.uid(pod)}
+                binding = {"metadata": meta, "target": {"name": raw.name(node)}}
+                return Call("bind", "Pod", raw.name(pod), binding)
+        return None
+
+    def _report(self, pod, phase):
+        conditions = self.with_conditions(pod, {"Ready": phase == "Running"})
+        return patch(pod, {"status": {"phase": phase, "conditions": conditions or None}}, "status")

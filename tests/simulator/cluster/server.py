@@ -1,0 +1,195 @@
+"""A model of the API server, with one namespace. e2e/simulator compares it with a real one."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from tests.simulator import raw
+from tests.simulator.cluster.field_owners import FieldOwners
+from tests.simulator.cluster.rules import as_created, broken_rule, normalised
+
+START = 1_800_000_000.0
+_POLICY_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
+_WITHOUT_GENERATION = ("Node", "Namespace")
+
+
+class Call(NamedTuple):
+    verb: str  # create, patch (a JSON merge patch), apply (forced), bind or delete
+    kind: str
+    name: str
+    body: dict
+    subresource: str = ""
+    field_manager: str = "kubectl"
+
+
+class Change(NamedTuple):
+    kind: str
+    old: dict | None
+    new: dict | None
+    by: str
+
+
+class Rejection(Exception):
+    def __init__(self, code, message):
+        super().__init__(message)
+        self.code = code
+
+
+def create(obj):
+    return Call("create", obj["kind"], raw.name(obj), obj)
+
+
+def patch(obj, change, subresource="", field_manager="kubectl"):
+    """Only if the object is still at this version."""
+    guard = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+    body = change | {"metadata": change.get("metadata", {}) | guard}
+    return Call("patch", obj["kind"], raw.name(obj), body, subresource, field_manager)
+
+
+def delete(obj, policy="Background", **options):
+    options |= {"preconditions": {"uid": raw.uid(obj)}, "propagationPolicy": policy}
+    return Call("delete", obj["kind"], raw.name(obj), options)
+
+
+class Server:
+    def __init__(self):
+        self.now = START
+        self.version = 0
+        self.tables = defaultdict(dict)  # by kind and name
+        self.events = defaultdict(list)  # by kind: each version, and whether it was the last
+        self.listeners = []
+        self.webhooks = lambda obj, old: obj
+        self._incarnations = Counter()
+        self._field_owners = defaultdict(FieldOwners)
+
+    def get(self, kind, name):
+        return self.tables[kind].get(name)
+
+    def all(self, kind):
+        return self.tables[kind].values()
+
+    def follow(self, reference):
+        """The object that an owner reference names, if it still exists."""
+        found = self.tables[reference["kind"]].get(reference["name"])
+        return found if found and found["metadata"]["uid"] == reference["uid"] else None
+
+    def timestamp(self, later=0):
+        return raw.stamp(int(self.now + later))
+
+    def send(self, call, by):
+        """The answer's body. Raises Rejection."""
+        old = self.tables[call.kind].get(call.name)
+        if call.verb == "create":
+            return self._create(call.body, old, by)
+        if old is None:
+            raise Rejection(404, "not found")
+        expected = call.body.get("preconditions") or call.body.get("metadata") or {}
+        for field in ("uid", "resourceVersion"):
+            if field in expected and expected[field] != old["metadata"][field]:
+                raise Rejection(409, "the object has been modified")
+        if call.verb == "delete":
+            return self._delete(old, call.body, by)
+        if call.verb == "bind":
+            return self._bind(old, call.body["target"]["name"], by)
+        if call.subresource:
+            return self._write_status(old, call, by)
+        change = {field: value for field, value in call.body.items() if field != "status"}
+        new = normalised(raw.patched(old, change))
+        return self._update(old, self._reviewed(new, old, by), by)
+
+    def _reviewed(self, obj, old, by):
+        return obj if by == raw.MANAGER else self.webhooks(obj, old)
+
+    def _create(self, obj, old, by):
+        obj = self._reviewed(obj, None, by)
+        kind, name = obj["kind"], raw.name(obj)
+        # UIDs do not depend on other objects, so a trace keeps its meaning when it is shrunk.
+        meta = {"uid": f"uid-{name}-{self._incarnations[name]}-x"}
+        meta["creationTimestamp"] = self.timestamp()
+        if kind not in _WITHOUT_GENERATION:
+            meta["generation"] = 1
+        obj = as_created(obj | {"metadata": obj["metadata"] | meta})
+        if rule := broken_rule(obj, None):
+            raise Rejection(422, rule)
+        if old is not None:
+            raise Rejection(409, "already exists")
+        self._incarnations[name] += 1
+        return self._store(None, obj, by)
+
+    def _bind(self, pod, node, by):
+        if "nodeName" in pod["spec"] or raw.deleting(pod) or raw.gates(pod):
+            raise Rejection(409, "the pod cannot be assigned to a node")
+        return self._store(pod, raw.patched(pod, {"spec": {"nodeName": node}}), by)
+
+    def _write_status(self, old, call, by):
+        before, change = old.get("status") or {}, call.body["status"]
+        if call.kind != "Workload":
+            return self._update(old, old | {"status": raw.patched(before, change)}, by)
+        owners = self._field_owners[raw.uid(old)]
+        write = owners.apply if call.verb == "apply" else owners.patch
+        status, successors = write(before, change, call.field_manager)
+        metadata = old["metadata"] | {"managedFields": successors.managed_fields()}
+        new = old | {"metadata": metadata, "status": status}
+        stored = self._update(old, new, by, even_if_equal=not successors.same(owners, new == old))
+        self._field_owners[raw.uid(old)] = successors
+        return stored
+
+    def _update(self, old, new, by, even_if_equal=False):
+        if new == old and not even_if_equal:
+            return old
+        if rule := broken_rule(new, old):
+            raise Rejection(422, rule)
+        meta = new["metadata"]
+        if raw.deleting(new) and not (raw.finalizers(new) or meta["deletionGracePeriodSeconds"]):
+            self._remove(old, by)
+            return new
+        if "generation" in meta and _intent(new) != _intent(old):
+            new = new | {"metadata": meta | {"generation": meta["generation"] + 1}}
+        return self._store(old, new, by)
+
+    def _delete(self, old, options, by):
+        meta, is_pod = old["metadata"], old["kind"] == "Pod"
+        finalizers = [
+            each for each in raw.finalizers(old) if each not in _POLICY_FINALIZERS.values()
+        ]
+        if added := _POLICY_FINALIZERS.get(options["propagationPolicy"]):
+            finalizers = (
+                raw.finalizers(old) if added in raw.finalizers(old) else [*finalizers, added]
+            )
+        runs = is_pod and "nodeName" in old["spec"] and not raw.has_ended(old)
+        grace = options.get("gracePeriodSeconds", 30) if runs else 0
+        change = {"finalizers": finalizers or None, "deletionGracePeriodSeconds": grace}
+        if not raw.deleting(old):
+            change |= {"deletionTimestamp": self.timestamp(grace)}
+            change |= {"generation": meta["generation"] + 1} if "generation" in meta else {}
+        elif meta["deletionGracePeriodSeconds"]:
+            if options.get("gracePeriodSeconds") != 0:
+                return old  # only an explicit, shorter grace period changes anything
+            change |= {"deletionTimestamp": self.timestamp()}
+        new = raw.patched(old, {"metadata": change})
+        if finalizers or grace:
+            return old if new == old else self._store(old, new, by)
+        self._remove(new if is_pod else old, by)
+        return new if is_pod else {"kind": "Status", "metadata": {}, "status": "Success"}
+
+    def _next_version(self, obj):
+        self.version += 1
+        return obj | {"metadata": obj["metadata"] | {"resourceVersion": str(self.version)}}
+
+    def _store(self, old, new, by):
+        new = self._next_version(new)
+        self.tables[new["kind"]][raw.name(new)] = new
+        self._announce(new, Change(new["kind"], old, new, by))
+        return new
+
+    def _remove(self, last, by):
+        old = self.tables[last["kind"]].pop(raw.name(last))
+        self._announce(self._next_version(last), Change(old["kind"], old, None, by))
+
+    def _announce(self, obj, change):
+        self.events[change.kind].append((obj, change.new is None))
+        for listener in self.listeners:
+            listener(change)
+
+
+def _intent(obj):
+    return obj.get("spec"), obj.get("value")

@@ -1,0 +1,114 @@
+"""Playing a history, from a seed or from a trace, and shrinking one that fails."""
+
+import traceback
+from typing import NamedTuple
+
+from tests.simulator.chance import Chance
+from tests.simulator.narration import describe
+from tests.simulator.promises.violation import Violation
+from tests.simulator.steps import VERBS, Step, step
+from tests.simulator.verbs import admins, faults, users  # noqa: F401 - they fill VERBS
+from tests.simulator.world import World
+
+STEPS = 200  # after the set-up, and before faults stop
+
+
+class History(NamedTuple):
+    steps: list[Step]  # the first is `settings`
+    world: World
+    violation: Violation | None
+
+
+def from_seed(seed, prepare=None):
+    chance = Chance(seed)
+
+    def draw(world):
+        yield from chance.set_up()
+        drawn = 0
+        while drawn < STEPS:
+            steps = chance.next_steps(world)
+            drawn += len(steps)
+            yield from steps
+
+    return _play(chance.settings(), draw, prepare)
+
+
+def from_trace(steps, prepare=None):
+    return _play(steps[0], lambda world: steps[1:], prepare)
+
+
+def _play(settings, draw, prepare):
+    world, steps = World(settings.options), [settings]
+    if prepare:
+        prepare(world)
+    try:
+        for each in draw(world):
+            steps.append(each)
+            world.announce(each)
+            VERBS[each.verb](world, *each.arguments, **each.options)
+        world.finish()
+    except Violation as violation:
+        return History(steps, world, violation)
+    return History(steps, world, None)
+
+
+def shrink(history):
+    """Steps that fail the same check, of which no step and no option can be left out."""
+    steps, origin = history.steps, _origin(history.violation)
+
+    def attempt(candidate):
+        nonlocal steps
+        result = from_trace(candidate)
+        if fails := result.violation is not None and _origin(result.violation) == origin:
+            steps = result.steps
+        return fails
+
+    shortest = None
+    while steps != shortest:
+        shortest, size = steps, max(1, len(steps) // 4)
+        while size:
+            for end in range(len(steps), 1, -size):
+                if end <= len(steps):
+                    attempt(steps[: max(1, end - size)] + steps[end:])
+            size //= 2
+        for index, option in [(i, name) for i, each in enumerate(steps) for name in each.options]:
+            if index < len(steps):
+                attempt([*steps[:index], _without(steps[index], option), *steps[index + 1 :]])
+    return _with_runs_joined(steps)
+
+
+def _origin(violation):
+    return traceback.extract_tb(violation.__traceback__)[-1]
+
+
+def _without(original, option):
+    return original._replace(options={k: v for k, v in original.options.items() if k != option})
+
+
+def _with_runs_joined(steps):
+    joined = []
+    for each in steps:
+        if each.verb == "run" and joined[-1].verb == "run":
+            each = step("run", sum((run.arguments or [1])[0] for run in (joined.pop(), each)))
+        joined.append(each)
+    return joined
+
+
+def narrated(steps):
+    """A trace, with what happens at each step in comments."""
+    lines = [str(steps[0])]
+
+    def listen(world):
+        world.announce = lambda each: lines.append(str(each))
+        world.narrate = world.manager.narrate = lambda text: lines.append(f"  # {text}")
+        world.server.listeners.insert(0, lambda c: (text := describe(c)) and world.narrate(text))
+
+    violation = from_trace(steps, listen).violation
+    return "\n".join([*lines, f"# {violation or 'every promise holds'}"])
+
+
+def report(seed):
+    """For a seed that fails."""
+    trace = narrated(shrink(from_seed(seed)))
+    command = f"uv run python -m tests.simulator replay {seed}"
+    return f"{trace}\n# Seed {seed} failed. Replay it with: {command}"

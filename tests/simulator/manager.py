@@ -1,0 +1,257 @@
+"""The real engine, with its watches and its requests on their way. The only door to the product."""
+
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
+
+import orjson
+
+from pykueue.api.requests import Outcome, Read, Result
+from pykueue.api.settings import PodsReadySettings, Settings, UsageSettings
+from pykueue.engine.engine import Engine
+from pykueue.engine.explaining import explain
+from pykueue.engine.observer import Observer
+from pykueue.engine.overview import quota_rows, topology_rows
+from tests.simulator import raw
+from tests.simulator.cluster.server import Call, Rejection, patch
+from tests.simulator.promises.violation import Violation
+
+_FRAMEWORKS = (
+    "batch/job",
+    "kubeflow.org/pytorchjob",
+    "pod",
+    "deployment",
+    "statefulset",
+    "leaderworkerset.x-k8s.io/leaderworkerset",
+)
+_OUTCOMES = {404: Outcome.NOT_FOUND, 409: Outcome.CONFLICT}
+_UNKNOWN = Result(Outcome.UNKNOWN, message="timed out")
+_SERVER_TIMEOUT = 4  # after this long, a write that got no answer can no longer commit
+_MUTATED_ON_UPDATE = ("Deployment", "StatefulSet", "LeaderWorkerSet")
+
+
+def settings_for(options):
+    pods_ready = PodsReadySettings(
+        timeout=60,
+        recovery_timeout=60,
+        block_admission=options.get("ready") == "block",
+        backoff_limit=1,
+        backoff_base=10,
+    )
+    return Settings(
+        frameworks=_FRAMEWORKS,
+        pods_ready=pods_ready if "ready" in options else None,
+        fair_sharing=("LessThanOrEqualToFinalShare", "LessThanInitialShare") * ("fair" in options),
+        admission_fair_sharing=UsageSettings(600, 300) if "usage" in options else None,
+        retain_finished=options.get("retain"),
+        retain_deactivated=options.get("retain"),
+        disabled_gates=frozenset(options.get("without", "").split(",")),
+    )
+
+
+class _Strict(Observer):
+    def failed(self, key, error):
+        if isinstance(error, Violation):
+            raise error
+        raise Violation(7, f"the engine raised {error!r} over {key}") from error
+
+    def refused(self, request, message):
+        """Refusals are injected. One that is the engine's fault is caught at the server."""
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """One request, from being sent to being answered."""
+
+    request: object
+    kind: str
+    call: Call | None  # None for a read
+    sent_at: float
+    known_uid: str | None = None  # of the object of that name, as the manager had seen it
+    result: Result | None = None
+    evidence: object = None  # what the checkers noted when it was sent
+
+
+class Manager:
+    def __init__(self, server, promises, options):
+        self._server, self._promises = server, promises
+        self._settings, self._room = settings_for(options), options.get("room", 16)
+        self.sabotage = defaultdict(deque)  # by kind: what becomes of the next requests
+        self.narrate = lambda text: None
+        self.cursors = Counter()  # by kind: the events delivered
+        self.start()
+
+    def start(self, standby=False):
+        """A standby has only what the watches have shown, and lists the Workloads when it wins."""
+        self.engine = engine = Engine(self._settings, _Strict())
+        self._kinds = {kind.name: kind for kind in engine.kinds}
+        self.exchanges, self.stragglers, self._writes = [], [], {}
+        self._promises.manager_started()
+        decide = engine.workloads.decide
+
+        def note_decision(decision):
+            self._promises.deciding(decision.workload.meta.uid)
+            decide(decision)
+
+        engine.workloads.decide = note_decision
+        for kind in self._kinds:
+            self.relist(kind, self.cursors[kind] if standby and kind != "Workload" else None)
+        engine.lead()
+
+    def answers(self, now):
+        """What `why` says of each Workload, and the rows of `top` and of `top --topology`."""
+        engine, kind = self.engine, self._kinds["Workload"]
+        verdicts = {
+            each.meta.name: explain(engine, kind, each.meta.key, now, lambda _: True).verdict
+            for each in engine.store.all(kind)
+        }
+        return verdicts, list(quota_rows(engine)), list(topology_rows(engine))
+
+    # Watches
+
+    def relist(self, kind, position=None):
+        """The events in between are lost."""
+        events = self._server.events[kind]
+        if position is None:
+            objects, version = list(self._server.all(kind)), self._server.version
+        else:
+            last = {raw.name(obj): (obj, gone) for obj, gone in events[:position]}
+            objects = [obj for obj, gone in last.values() if not gone]
+            version = raw.version(events[position - 1][0]) if position else 0
+        self.cursors[kind] = len(events) if position is None else position
+        if kind in self._kinds:
+            for obj in objects:
+                self._show(obj)
+            self._promises.seen.listed(kind, objects, version)
+            self.engine.listed(self._kinds[kind], list(map(raw.uid, objects)), version or 1)
+
+    def deliver(self, kind, most=None):
+        start = self.cursors[kind]
+        events = self._server.events[kind][start : most and start + most]
+        self.cursors[kind] += len(events)
+        for obj, gone in events if kind in self._kinds else ():
+            self._show(obj, gone)
+
+    def _show(self, obj, gone=False):
+        self._promises.seen.show(obj, gone)
+        self.engine.observe(self._kinds[obj["kind"]], obj, gone)
+
+    # Requests
+
+    def think(self, room=None):
+        now = self._server.now
+        room = (room or self._room) - len(self.exchanges)
+        if room <= 0 or not self.engine.has_work(now):
+            return False
+        for request in self.engine.advance(now, room):
+            kind = request.kind.name
+            if kind == "Event":
+                lost = self.sabotage[kind] and self.sabotage[kind].popleft()
+                self.engine.settle(request, _UNKNOWN if lost else Result(Outcome.DONE), now)
+                continue
+            exchange = Exchange(request, kind, None, now)
+            known = self._promises.seen.get(kind, _name(request))
+            exchange.known_uid = known and raw.uid(known)
+            if not isinstance(request, Read):
+                exchange.call, exchange.evidence = self._sending(request)
+                self._writes[id(request.body)] = exchange
+            self.exchanges.append(exchange)
+        return True
+
+    def _sending(self, write):
+        """A write that is sent again is judged as it was the first time."""
+        if (earlier := self._writes.get(id(write.body))) is not None:
+            return earlier.call, earlier.evidence
+        body = orjson.loads(orjson.dumps(write.body))
+        call = Call(write.verb, write.kind.name, write.key[1], body, *write[4:6])
+        return call, self._promises.sending(call, self._unsettled_calls)
+
+    def _unsettled_calls(self):
+        waiting = (*self.exchanges, *filter(self._may_land, self.stragglers))
+        return [each.call for each in waiting if each.call and each.result is None]
+
+    def serve(self, exchange):
+        """The request reaches the API server, unless it is sabotaged."""
+        plans = self.sabotage.get(exchange.kind)
+        fate = plans.popleft() if plans else None
+        if fate:
+            self.narrate(f"{fate}: a request about {exchange.kind} {_name(exchange.request)}")
+        if fate == "conflict" and (obj := self._server.get(exchange.kind, _name(exchange.request))):
+            touch = {"metadata": {"annotations": {"touched": str(self._server.version)}}}
+            self._server.send(patch(obj, touch), raw.USER)
+        if fate == "late" and exchange.call:
+            late = Exchange(exchange.request, exchange.kind, exchange.call, self._server.now)
+            late.evidence = exchange.evidence
+            self.stragglers.append(late)
+        if fate in ("lost", "late"):
+            exchange.result = _UNKNOWN
+        elif fate == "refused":
+            exchange.result = Result(Outcome.REFUSED, message="forbidden")
+        else:
+            result = self._commit(exchange) if exchange.call else self._read(exchange.request)
+            exchange.result = _UNKNOWN if fate == "timeout" else result
+        if fate == "crash":
+            self.start()
+
+    def land_stragglers(self):
+        """Writes that timed out reach the store after all."""
+        stragglers, self.stragglers = self.stragglers, []
+        for each in filter(self._may_land, stragglers):
+            self._commit(each)
+
+    def _may_land(self, straggler):
+        return self._server.now < straggler.sent_at + _SERVER_TIMEOUT
+
+    def answer(self, exchange):
+        self.exchanges.remove(exchange)
+        self._promises.seen.answered(exchange, _name(exchange.request))
+        self.engine.settle(exchange.request, exchange.result, self._server.now)
+
+    def _commit(self, exchange):
+        self._promises.evidence = exchange.evidence
+        try:
+            return Result(Outcome.DONE, self._server.send(exchange.call, raw.MANAGER))
+        except Rejection as rejection:
+            if rejection.code not in _OUTCOMES:
+                call = exchange.call
+                problem = f"the API server refuses to {call.verb} {call.kind} {call.name}"
+                raise Violation(7, f"{problem}: {rejection}") from None
+            return Result(_OUTCOMES[rejection.code], message=str(rejection))
+
+    def _read(self, read):
+        if read.name:
+            obj = self._server.get(read.kind.name, read.name)
+            return Result(Outcome.DONE, obj) if obj else Result(Outcome.NOT_FOUND)
+        found = [obj for obj in self._server.all(read.kind.name) if _selects(read.selector, obj)]
+        meta = {"resourceVersion": str(self._server.version)}
+        return Result(Outcome.DONE, {"metadata": meta, "items": found})
+
+    # Webhooks
+
+    def review(self, obj, old):
+        kind, group = obj["kind"], obj["apiVersion"].rpartition("/")[0]
+        if kind == "Pod" and raw.label(obj, raw.QUEUE) is None and old is not None:
+            return obj
+        for mutating in (True, False) if old is None or kind in _MUTATED_ON_UPDATE else (False,):
+            absent = frozenset()
+            while (
+                type(verdict := self.engine.review(kind, group, obj, old, mutating, absent)) is Read
+            ):
+                if found := self._server.get(verdict.kind.name, verdict.name):
+                    self._show(found)
+                absent |= {verdict}
+            if verdict.faults:
+                raise Rejection(403, "; ".join(map(str, verdict.faults)))
+            obj = verdict.obj
+        return obj
+
+
+def _name(request):
+    return request.name if isinstance(request, Read) else request.key[1]
+
+
+def _selects(selector, obj):
+    if " in (" in selector:
+        key, values = selector.removesuffix(")").split(" in (")
+        return raw.label(obj, key) in values.split(",")
+    terms = (term.split("=") for term in selector.split(",") if term)
+    return all(raw.label(obj, key) == value for key, value in terms)

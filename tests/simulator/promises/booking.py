@@ -1,0 +1,141 @@
+"""Promise 5: nothing is overbooked.
+
+The limits are those that the manager had seen when it decided. The use is the real one: all that
+is stored, and all that is on its way and can still be stored.
+"""
+
+from collections import Counter, defaultdict
+from itertools import count
+from typing import NamedTuple
+
+from tests.simulator import raw
+from tests.simulator.promises.quotas import Forest, usage_of
+from tests.simulator.promises.violation import Violation
+
+_LIMITING_KINDS = ("ClusterQueue", "Cohort", "Node", "Pod")
+
+
+class _Decision(NamedTuple):
+    turn: int
+    seen: dict
+
+
+class _Claim(NamedTuple):
+    decision: _Decision
+    before: dict
+    after: dict
+
+
+class Bookings:
+    def __init__(self, server, seen):
+        self._server, self._seen = server, seen
+        self._turns = count(1)
+        self._decisions, self._claims = {}, {}
+
+    def deciding(self, uid):
+        seen = {kind: dict(self._seen.tables[kind]) for kind in _LIMITING_KINDS}
+        self._decisions[uid] = _Decision(next(self._turns), seen)
+
+    def sending(self, call, unsettled_calls):
+        stored = self._server.get("Workload", call.name)
+        if not _would_change_admission(call, stored):
+            return
+        after = _after(call, stored)
+        if not _takes_more(stored, after):
+            return
+        if raw.has(stored, "Finished"):
+            raise Violation(2, f"{raw.title(stored)} is given quota after it has finished")
+        decision = self._decisions[raw.uid(stored)]
+        self._claims[raw.uid(stored)] = _Claim(decision, stored, after)
+        _check_stated_usage(after)
+        holders = self._holders([*unsettled_calls(), call])
+        # A write that is sent late may be what a later decision has overlooked.
+        for uid, claim in self._claims.items():
+            if claim.decision.turn >= decision.turn and uid in holders:
+                earlier = [w for u, w in holders.items() if self._turn(u) < claim.decision.turn]
+                _check_quota(claim, earlier)
+                _check_nodes(claim, earlier, self._server)
+
+    def _turn(self, uid):
+        return self._claims[uid].decision.turn if uid in self._claims else 0
+
+    def _holders(self, calls):
+        workloads = dict(self._server.tables["Workload"])
+        for call in calls:
+            stored = self._server.get(call.kind, call.name)
+            if call.kind == "Workload" and _would_change_admission(call, stored):
+                workloads[call.name] = _after(call, stored)
+        return {raw.uid(each): each for each in workloads.values() if raw.holds_quota(each)}
+
+
+def _would_change_admission(call, stored):
+    if stored is None or raw.admission(call.body) in (None, raw.admission(stored)):
+        return False
+    return call.body["metadata"]["resourceVersion"] == stored["metadata"]["resourceVersion"]
+
+
+def _after(call, stored):
+    return raw.patched(stored, {"status": {"admission": raw.admission(call.body)}})
+
+
+def _takes_more(before, after):
+    if raw.admission(before) is None:
+        return True
+    return bool(raw.charge(after) - raw.charge(before) or _places(after) - _places(before))
+
+
+def _check_stated_usage(workload):
+    for role, given in raw.assignments(workload).items():
+        asked = given["count"] * raw.cpu(raw.pod_sets(workload)[role]["template"])
+        if raw.millis(raw.at(given, "resourceUsage", "cpu") or 0) != asked:
+            raise Violation(5, f"{raw.title(workload)} is not charged what its pods request")
+
+
+def _check_quota(claim, others):
+    seen, queue = claim.decision.seen, raw.admission(claim.after)["clusterQueue"]
+    forest = Forest(seen["ClusterQueue"].values(), seen["Cohort"].values())
+    usage = usage_of([*others, claim.before])
+    for flavor, more in (raw.charge(claim.after) - raw.charge(claim.before)).items():
+        if passed := forest.limit_passed(queue, flavor, usage, more):
+            raise Violation(5, f"{raw.title(claim.after)} takes {passed} CPU of flavor {flavor}")
+
+
+def _places(workload):
+    """The CPU that its admission keeps on each node."""
+    places, slots = Counter(), raw.slots(workload)
+    for role, given in raw.assignments(workload).items():
+        if slots.get(role):
+            each = raw.cpu(raw.pod_sets(workload)[role]["template"])
+            places.update({host: pods * each for host, pods in raw.hosts(given).items()})
+    return places
+
+
+def node_loads(workloads, pods):
+    """By node and Workload. A pod that is in one of its Workload's places counts once."""
+    loads = defaultdict(Counter)
+    for pod in pods:
+        host = pod["spec"].get("nodeName") or raw.at(pod, "spec", "nodeSelector", raw.HOST)
+        loads[host][raw.note(pod, raw.WORKLOAD)] += raw.cpu(pod)
+    for workload in workloads:
+        for host, amount in _places(workload).items():
+            loads[host][raw.name(workload)] = max(loads[host][raw.name(workload)], amount)
+    return loads
+
+
+def _check_nodes(claim, others, server):
+    gained = _places(claim.after) - _places(claim.before)
+    if not gained:
+        return
+    seen, now = claim.decision.seen, server.now
+    pods = [
+        pod
+        for name, pod in seen["Pod"].items()
+        if (real := server.get("Pod", name)) and raw.uid(real) == raw.uid(pod)
+        if "nodeName" in pod["spec"] and raw.is_live(real, now)
+    ]
+    before, after = (node_loads([*others, each], pods) for each in (claim.before, claim.after))
+    for host in gained:
+        load, node = after[host].total(), seen["Node"].get(host)
+        room = raw.millis(node["status"]["allocatable"]["cpu"]) if node else 0
+        if load > max(room, before[host].total()):
+            raise Violation(5, f"{raw.title(claim.after)} takes node {host} to {load}m of {room}m")

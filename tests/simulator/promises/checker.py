@@ -1,0 +1,69 @@
+"""Holds every write, as it is sent and as it is stored, against the promises.
+
+All of this package reads raw objects only, and imports nothing of the product.
+"""
+
+from tests.simulator import raw
+from tests.simulator.promises import identity, rest
+from tests.simulator.promises.booking import Bookings
+from tests.simulator.promises.fitting import has_given_up_preempting
+from tests.simulator.promises.running import Runs
+from tests.simulator.promises.seen import Seen
+from tests.simulator.promises.violation import Violation
+
+
+class Promises:
+    def __init__(self, server, options):
+        self._server, self._options = server, options
+        self._runs = Runs(server)
+        self._silent = False
+        self.evidence = None  # what `sending` returned for the write that is being stored
+        self.writes = 0  # but for the samples of a LocalQueue's usage, which never end
+        self.manager_started()
+
+    def manager_started(self):
+        self.seen = Seen()
+        self._bookings = Bookings(self._server, self.seen)
+
+    def deciding(self, uid):
+        self._bookings.deciding(uid)
+
+    def sending(self, call, unsettled_calls):
+        if self._silent and not (_is_sample(call) or self._only_rewords_a_wait(call)):
+            problem = f"a fresh manager would {call.verb} {call.kind} {call.name}: {call.body}"
+            raise Violation(8, problem)
+        if call.kind == "Workload" and raw.admission(call.body):
+            self._bookings.sending(call, unsettled_calls)
+        return self._runs.sending(call, self.seen)
+
+    def changed(self, change):
+        if change.kind == "Workload":
+            identity.check(change, self._server)
+        self._runs.changed(change, self.evidence if change.by == raw.MANAGER else None)
+        self.writes += not (change.kind == "LocalQueue" and "usage" in self._options)
+
+    def at_rest(self):
+        rest.check(self._server, self._options)
+
+    def expect_silence(self):
+        """A restart gives a Workload in a circle of evictions new tries."""
+        self._silent = not any(map(has_given_up_preempting, self._server.all("Workload")))
+
+    def _only_rewords_a_wait(self, call):
+        """A Workload that cannot fit is not judged again each time that others take more."""
+        stored = self._server.get(call.kind, call.name)
+        if call.kind != "Workload" or not stored or raw.admission(stored):
+            return False
+        after = raw.patched(stored, {"status": call.body.get("status", {})})
+        return call.subresource and _without_wording(after) == _without_wording(stored)
+
+
+def _is_sample(call):
+    return call.kind == "LocalQueue" and call.body.get("status", {}).keys() == {"fairSharing"}
+
+
+def _without_wording(workload):
+    conditions = {each["type"]: each for each in raw.conditions(workload)}
+    wait = conditions.pop("QuotaReserved", {})
+    gist = wait.get("status"), wait.get("reason")
+    return workload.get("status", {}) | {"conditions": (conditions, gist)}

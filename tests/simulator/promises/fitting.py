@@ -1,0 +1,125 @@
+"""Promise 7: what fits is admitted, and so is what has a clear right to preempt."""
+
+from collections import Counter
+
+from tests.simulator import raw
+from tests.simulator.promises.booking import node_loads
+from tests.simulator.promises.quotas import Forest, flavors_of, quota_of, usage_of
+from tests.simulator.promises.violation import Violation
+
+
+class Fitting:
+    def __init__(self, server, options):
+        self._server, self._options = server, options
+        self._holders = list(filter(raw.holds_quota, server.all("Workload")))
+        self._usage = usage_of(self._holders)
+        self._forest = Forest(server.all("ClusterQueue"), server.all("Cohort"))
+
+    def check(self, workload):
+        """It is active, and its owner has work for it."""
+        queue, wanted = self._open_queue(workload), _wanted(workload)
+        if queue is None or not wanted or self._is_blocked(workload, queue):
+            return
+        flavors = {given["flavors"]["cpu"] for given in raw.assignments(workload).values()}
+        amount = sum(count * each for count, each in wanted)
+        for flavor in flavors or flavors_of(queue):
+            overdrawn = self._forest.is_overdrawn(raw.name(queue), flavor, self._usage)
+            if overdrawn or not self._has_nodes(workload, queue, flavor, wanted):
+                continue
+            if not self._forest.limit_passed(raw.name(queue), flavor, self._usage, amount):
+                raise Violation(7, f"{raw.title(workload)} fits flavor {flavor}, but waits")
+            if not flavors and self._may_preempt(workload, queue, flavor, amount):
+                raise Violation(7, f"{raw.title(workload)} may preempt in {flavor}, but waits")
+
+    def _open_queue(self, workload):
+        get = self._server.get
+        local = get("LocalQueue", workload["spec"]["queueName"])
+        queue = local and get("ClusterQueue", local["spec"]["clusterQueue"])
+        if not queue or raw.deleting(queue):
+            return None
+        if any(each["spec"]["stopPolicy"] != "None" for each in (local, queue)):
+            return None
+        checks = raw.at(queue, "spec", "admissionChecksStrategy", "admissionChecks") or ()
+        needs = [get("AdmissionCheck", check["name"]) for check in checks]
+        for name in flavors_of(queue):
+            needs.append(flavor := get("ResourceFlavor", name))
+            if topology := raw.at(flavor, "spec", "topologyName"):
+                needs.append(get("Topology", topology))
+        return queue if all(needs) else None
+
+    def _is_blocked(self, workload, queue):
+        """By the order of a strict queue, whose head may also keep others from borrowing."""
+        if raw.holds_quota(workload) and not raw.may_run(workload):
+            return True
+        unready = (each for each in self._holders if not raw.has(each, "PodsReady"))
+        if self._options.get("ready") == "block" and any(unready):
+            return True
+        root = self._forest.root(raw.name(queue))
+        for other in self._server.all("Workload"):
+            waits = raw.is_switched_on(other) and not raw.has(other, "Finished") and _wanted(other)
+            theirs = self._open_queue(other) if waits and other is not workload else None
+            strict = theirs and theirs["spec"]["queueingStrategy"] == "StrictFIFO"
+            if strict and self._forest.root(raw.name(theirs)) == root:
+                return True
+        return False
+
+    def _has_nodes(self, workload, queue, flavor, wanted):
+        requests = [each.get("topologyRequest") or {} for each in workload["spec"]["podSets"]]
+        asks = any(each.keys() & {"required", "preferred", "unconstrained"} for each in requests)
+        if not self._server.get("ResourceFlavor", flavor)["spec"].get("topologyName"):
+            return not asks
+        sizes = {each for _, each in wanted}
+        if len(sizes) > 1 or not (asks or flavors_of(queue) == [flavor]):
+            return False  # not sure to fit
+        live = [pod for pod in self._server.all("Pod") if raw.is_live(pod, self._server.now)]
+        loads, racks = node_loads(self._holders, live), Counter()
+        for node in self._server.all("Node"):
+            if raw.label(node, raw.RACK) and raw.has(node, "Ready") and not node.get("spec"):
+                free = raw.millis(node["status"]["allocatable"]["cpu"])
+                free -= loads[raw.name(node)].total()
+                racks[raw.label(node, raw.RACK)] += max(0, free) // max(sizes)
+        if not any("required" in each for each in requests):
+            return racks.total() >= sum(count for count, _ in wanted)
+        held = (host for given in raw.assignments(workload).values() for host in raw.hosts(given))
+        choice = {host.split("-")[1] for host in held} or racks
+        return any(racks[rack] >= sum(count for count, _ in wanted) for rack in choice)
+
+    def _may_preempt(self, workload, queue, flavor, amount):
+        """It would fit, within its queue's own quota, once all whom it may evict were gone."""
+        if not all(map(raw.may_run, self._holders)) or "fair" in self._options:
+            return False
+        if has_given_up_preempting(workload):
+            return False
+        policy, name = queue["spec"]["preemption"], raw.name(queue)
+
+        def is_victim(other):
+            own = raw.admission(other)["clusterQueue"] == name
+            lower = other["spec"].get("priority", 0) < workload["spec"].get("priority", 0)
+            return own and lower and policy["withinClusterQueue"] != "Never"
+
+        usage = usage_of(each for each in self._holders if not is_victim(each))
+        if usage[name, flavor] + amount > quota_of(queue, flavor)[0]:
+            return False
+        if policy["reclaimWithinCohort"] == "Any":
+            for other, _ in list(usage):
+                theirs = self._server.get("ClusterQueue", other)
+                if theirs and theirs["spec"].get("cohortName") == queue["spec"].get("cohortName"):
+                    usage[other, flavor] = min(usage[other, flavor], quota_of(theirs, flavor)[0])
+        return not self._forest.limit_passed(name, flavor, usage, amount)
+
+
+def has_given_up_preempting(workload):
+    return any("going round in circles" in each["message"] for each in raw.conditions(workload))
+
+
+def _wanted(workload):
+    """The count and the CPU of the pods that it waits for: all, or those that it has grown by."""
+    given, needed, wanted = raw.assignments(workload), raw.needed(workload), []
+    for role, pod_set in raw.pod_sets(workload).items():
+        if not given:
+            count = min(needed[role], pod_set.get("minCount", needed[role]))
+        else:
+            count = 0 if "minCount" in pod_set else needed[role] - given[role]["count"]
+        if count > 0:
+            wanted.append((count, raw.cpu(pod_set["template"])))
+    return wanted

@@ -1,0 +1,99 @@
+"""Promises 1 to 3: what no write may do to a Workload."""
+
+from tests.simulator import raw
+from tests.simulator.promises.violation import Violation
+
+_GROUP_INDEX = raw.PREFIX + "component-workload-index"
+
+
+def check(change, server):
+    _, old, new, by = change
+    if old and new and raw.has(old, "Finished"):
+        if not raw.has(new, "Finished"):
+            raise Violation(2, f"{raw.title(old)} is no longer finished")
+        if raw.admission(new) not in (None, raw.admission(old)) or _gains(old, new, "Admitted"):
+            raise Violation(2, f"{raw.title(old)} is admitted after it has finished")
+    if by == raw.USER:
+        return
+    if old is None:
+        _check_creation(new, server)
+    elif not raw.deleting(old) and (new is None or raw.deleting(new)):
+        _check_deletion(old, server)
+    elif new and by == raw.MANAGER:
+        _check_update(old, new, server)
+
+
+def _gains(old, new, condition):
+    return raw.has(new, condition) and not raw.has(old, condition)
+
+
+def service_reference(workload):
+    return next((o for o in raw.owners(workload) if o["kind"] in raw.SERVING_KINDS), None)
+
+
+def group_index(workload):
+    return int(raw.note(workload, _GROUP_INDEX) or 0)
+
+
+def _work(workload):
+    """The same for two Workloads only if they are for the same work."""
+    owner = service_reference(workload) or raw.controller(workload)
+    return (owner["uid"], group_index(workload)) if owner else raw.uid(workload)
+
+
+def _staying_service(workload, server):
+    reference = service_reference(workload)
+    service = reference and server.follow(reference)
+    return service if service and not raw.deleting(service) else None
+
+
+def _check_creation(workload, server):
+    is_serving = raw.name(workload).startswith(("statefulset-", "leaderworkerset-"))
+    if is_serving and not service_reference(workload):
+        raise Violation(3, f"{raw.title(workload)} is made without a reference to its owner")
+    for other in server.all("Workload"):
+        if other is workload or raw.deleting(other) or _work(other) != _work(workload):
+            continue
+        if not raw.is_switched_on(other):
+            raise Violation(1, f"{raw.title(workload)} replaces the deactivated {raw.name(other)}")
+        if is_serving and not raw.has(other, "Finished"):
+            raise Violation(3, f"{raw.title(workload)} is made beside {raw.name(other)}")
+
+
+def _check_update(old, new, server):
+    if not raw.is_switched_on(old) and raw.is_switched_on(new):
+        raise Violation(1, f"the manager reactivates {raw.title(old)}")
+    if service := _staying_service(old, server):
+        if _gains(old, new, "Finished"):
+            raise Violation(3, f"{raw.title(old)} is finished, but {raw.title(service)} exists")
+        if _work(new) != _work(old):
+            raise Violation(3, f"{raw.title(old)} loses its reference to {raw.title(service)}")
+
+
+def _check_deletion(workload, server):
+    if raw.has(workload, "Finished"):
+        return
+    twins = (
+        w for w in server.all("Workload") if _work(w) == _work(workload) and not raw.deleting(w)
+    )
+    if not raw.is_switched_on(workload) and all(map(raw.is_switched_on, twins)):
+        for owner in filter(None, map(server.follow, raw.owners(workload))):
+            if not raw.deleting(owner) and not (owner["kind"] == "Pod" and raw.has_ended(owner)):
+                problem = f"the deactivated {raw.title(workload)} is deleted"
+                raise Violation(1, f"{problem}, though {raw.title(owner)} exists")
+    service = _staying_service(workload, server)
+    if service and _was_always_wanted(workload, service, server):
+        raise Violation(3, f"{raw.title(workload)} is deleted, though its group is wanted")
+
+
+def _was_always_wanted(workload, service, server):
+    """Since the Workload last changed. A group may come back while its deletion is on its way."""
+    if service["kind"] == "StatefulSet":
+        return True
+    for earlier, _ in reversed(server.events[service["kind"]]):
+        if raw.uid(earlier) == raw.uid(service):
+            if earlier["spec"]["replicas"] <= group_index(workload):
+                return False
+            if raw.version(earlier) < raw.version(workload):
+                break
+    return True

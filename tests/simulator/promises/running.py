@@ -1,0 +1,168 @@
+"""Promises 4 and 6: pods start only under an admission, which lasts until they have stopped.
+
+What the manager itself has started counts against it whether or not it has seen the pods. What
+others have started counts only once it has.
+"""
+
+from typing import NamedTuple
+
+from tests.simulator import raw
+from tests.simulator.promises.identity import service_reference
+from tests.simulator.promises.violation import Violation
+
+
+class _Start(NamedTuple):
+    workload: dict  # as the manager had seen it
+
+
+class _Sighting(NamedTuple):
+    pods: list  # of a Workload's job, that the manager had seen live
+
+
+class Runs:
+    def __init__(self, server):
+        self._server = server
+        self._under = {}  # the UID of a job or a pod, to that of the Workload it was started under
+        self._given_back_at = {}  # a Workload's UID, to the version that gave its quota back
+
+    def sending(self, call, seen):
+        before = seen.get(call.kind, call.name)
+        if before is None or call.verb == "create":
+            return None
+        if call.kind == "Workload":
+            job, now = raw.controller_uid(before), self._server.now
+            pods = (pod for pod in seen.all("Pod") if raw.controller_uid(pod) == job)
+            pods = (pod for pod in pods if raw.note(pod, raw.WORKLOAD) in (None, call.name))
+            return _Sighting([pod for pod in pods if raw.is_live(pod, now)] if job else [])
+        if call.verb != "patch" or "spec" not in call.body:
+            return None
+        after = raw.patched(before, call.body)
+        if call.kind in raw.JOB_KINDS and raw.is_suspended(before) and not raw.is_suspended(after):
+            return _Start(_admission_of_job(after, seen))
+        if call.kind == "Pod" and raw.gates(after) != raw.gates(before):
+            return _Start(_admission_of_pod(after, seen))
+        return None
+
+    def changed(self, change, evidence):
+        kind, old, new, by = change
+        if kind == "Workload":
+            if by == raw.MANAGER and old and raw.holds_quota(old):
+                self._check_release(old, new, evidence)
+        elif new and type(evidence) is _Start:
+            self._check_start(new, evidence.workload)
+        elif kind == "Pod" and old is None and (owner := raw.controller(new)):
+            # A controller that lags may make a pod for a job that is gone. Nobody can foresee it.
+            job = self._server.follow(owner) if owner["kind"] in raw.JOB_KINDS else None
+            if job and not raw.deleting(job):
+                self._under[raw.uid(new)] = self._under.get(owner["uid"])
+        elif kind in raw.JOB_KINDS and by == raw.USER and old and new:
+            edited = new["spec"] != old["spec"]
+            if edited and not raw.is_suspended(new):
+                self._under.pop(raw.uid(new), None)  # its further pods are the user's doing
+
+    def _live_pods(self, workload):
+        uid, now = raw.uid(workload), self._server.now
+        pods = (pod for pod in self._server.all("Pod") if self._under.get(raw.uid(pod)) == uid)
+        return [pod for pod in pods if raw.is_live(pod, now)]
+
+    def _check_start(self, started, seen):
+        if self._given_back_at.get(raw.uid(seen), 0) > raw.version(seen):
+            problem = f"{raw.title(started)} starts after {raw.title(seen)} gave its quota back"
+            raise Violation(4, problem)
+        self._under[raw.uid(started)] = raw.uid(seen)
+        workload = self._server.get("Workload", raw.name(seen))
+        stands = workload and raw.uid(workload) == raw.uid(seen) and raw.holds_quota(workload)
+        if started["kind"] != "Pod" or not stands:
+            return
+        role = raw.label(started, raw.POD_SET)
+        peers = [pod for pod in self._live_pods(seen) if raw.label(pod, raw.POD_SET) == role]
+        # Places that pods have finished with count for as long as the manager has not seen that.
+        slots = raw.slots(workload | {"status": _with_reclaimable(workload, seen)})[role]
+        if len(peers) > slots and not raw.gates(started):
+            problem = f"{raw.title(started)} makes {len(peers)} live pods in {slots} slots"
+            raise Violation(4, f"{problem} of {raw.title(seen)}")
+
+    def _check_release(self, old, new, evidence):
+        unguarded = new is None or raw.IN_USE in set(raw.finalizers(old)) - set(raw.finalizers(new))
+        if not unguarded and raw.holds_quota(new):
+            if raw.slots(new) != raw.slots(old):
+                self._check_shrinking(old, new)
+            return
+        self._given_back_at[raw.uid(old)] = self._server.version
+        owner = raw.controller(old)
+        job = self._server.follow(owner) if owner and owner["kind"] in raw.JOB_KINDS else None
+        if job and raw.is_over(job):
+            return
+        live = self._live_pods(old)
+        if raw.has(old, "Admitted") and evidence:
+            still = (self._server.follow(_reference(pod)) for pod in evidence.pods)
+            live += [pod for pod in still if pod and raw.is_live(pod, self._server.now)]
+        if live:
+            problem = f"{raw.title(old)} gives its quota back while {raw.title(live[0])} is live"
+            raise Violation(6, problem)
+        if job and not raw.deleting(job) and self._under.get(raw.uid(job)) == raw.uid(old):
+            if not (raw.is_suspended(job) and raw.has(job, "Suspended")):
+                problem = f"{raw.title(old)} gives its quota back before the controller"
+                raise Violation(6, f"{problem} of {raw.title(job)} has acknowledged the stop")
+            del self._under[raw.uid(job)]
+
+    def _check_shrinking(self, old, new):
+        live = self._live_pods(old)
+        if raw.admission(new) == raw.admission(old):
+            # A Job's controller does not wait for a pod that terminates before it replaces it.
+            live = [pod for pod in live if not raw.deleting(pod)]
+        for role, slots in raw.slots(new).items():
+            count = sum(raw.label(pod, raw.POD_SET) == role for pod in live)
+            if count > slots and slots < raw.slots(old)[role]:
+                raise Violation(6, f"{raw.title(old)} keeps {slots} slots for {count} live pods")
+
+
+def _reference(obj):
+    return {"kind": obj["kind"], "name": raw.name(obj), "uid": raw.uid(obj)}
+
+
+def _with_reclaimable(workload, seen):
+    return workload["status"] | {"reclaimablePods": seen["status"].get("reclaimablePods")}
+
+
+def _admitted(subject, template, seen):
+    workload = seen.get("Workload", raw.note(template, raw.WORKLOAD))
+    if workload is None or not raw.may_run(workload):
+        raise Violation(4, f"the manager starts {raw.title(subject)} without an admission")
+    if set(raw.check_states(workload)) & {"Retry", "Rejected"}:
+        raise Violation(4, f"the manager starts {raw.title(subject)} against an admission check")
+    role = raw.label(template, raw.POD_SET)
+    pod_set = raw.pod_sets(workload).get(role)
+    if pod_set is None or raw.cpu(template) > raw.cpu(pod_set["template"]):
+        raise Violation(4, f"{raw.title(subject)} asks for more than {raw.title(workload)} holds")
+    flavor = raw.assignments(workload)[role]["flavors"]["cpu"]
+    if flavor not in template["spec"].get("nodeSelector", {}).values():
+        raise Violation(4, f"{raw.title(subject)} is not held to the nodes of flavor {flavor}")
+    return workload
+
+
+def _admission_of_job(job, seen):
+    if raw.is_paused(job):
+        raise Violation(4, f"the manager starts the paused {raw.title(job)}")
+    for role, (count, template) in raw.roles(job).items():
+        workload = _admitted(job, template, seen)
+        if raw.controller_uid(workload) != raw.uid(job):
+            raise Violation(4, f"{raw.title(job)} starts under another job's {raw.title(workload)}")
+        done = raw.pod_sets(workload)[role]["count"] - raw.needed(workload)[role]
+        if count - done > raw.slots(workload)[role]:
+            raise Violation(4, f"{raw.title(job)} starts more pods than it has slots")
+    return workload
+
+
+def _admission_of_pod(pod, seen):
+    workload = _admitted(pod, pod, seen)
+    owners = {owner["uid"] for owner in raw.owners(workload)}
+    reference = service_reference(workload)
+    if reference and raw.uid(pod) not in owners:
+        raise Violation(3, f"{raw.title(pod)} starts without owning {raw.title(workload)}")
+    if owners and not owners & {raw.uid(pod), raw.controller_uid(pod)}:
+        raise Violation(4, f"{raw.title(pod)} starts under the foreign {raw.title(workload)}")
+    places = raw.hosts(raw.assignments(workload)[raw.label(pod, raw.POD_SET)])
+    if places and not raw.gates(pod) and pod["spec"]["nodeSelector"].get(raw.HOST) not in places:
+        raise Violation(4, f"{raw.title(pod)} starts outside the places of its admission")
+    return workload

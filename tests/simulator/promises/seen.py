@@ -1,0 +1,50 @@
+"""What the manager has been told, by its watches and by the answers to its requests."""
+
+from collections import defaultdict
+
+from tests.simulator import raw
+
+
+class Seen:
+    def __init__(self):
+        self.tables = defaultdict(dict)
+        self._gone = set()
+
+    def get(self, kind, name):
+        return self.tables[kind].get(name)
+
+    def all(self, kind):
+        return self.tables[kind].values()
+
+    def show(self, obj, gone=False):
+        kind, name, uid = obj["kind"], raw.name(obj), raw.uid(obj)
+        known = self.tables[kind].get(name)
+        if gone:
+            self._forget(kind, name, uid)
+        elif uid not in self._gone and not (known and raw.version(known) >= raw.version(obj)):
+            if known and raw.uid(known) != uid:
+                self._gone.add(raw.uid(known))
+            self.tables[kind][name] = obj
+
+    def listed(self, kind, objects, version):
+        uids = set(map(raw.uid, objects))
+        for known in list(self.all(kind)):
+            if raw.uid(known) not in uids and raw.version(known) <= version:
+                self.show(known, gone=True)
+
+    def answered(self, exchange, name):
+        body, outcome = exchange.result.body, exchange.result.outcome.value
+        if body and "items" in body:
+            for obj in body["items"]:
+                self.show(obj)
+        elif body and body["kind"] != "Status":
+            lingers = raw.finalizers(body) or body["metadata"].get("deletionGracePeriodSeconds")
+            self.show(body, gone=raw.deleting(body) and not lingers)
+        elif body or (outcome == "not found" and exchange.call is None):
+            self._forget(exchange.kind, name, exchange.known_uid)
+
+    def _forget(self, kind, name, uid):
+        self._gone.add(uid)
+        known = self.tables[kind].get(name)
+        if known and raw.uid(known) == uid:
+            del self.tables[kind][name]

@@ -1,0 +1,286 @@
+"""Reading raw API objects. Neither the models nor the checkers use the product's own readers."""
+
+import calendar
+import time
+from collections import Counter
+from functools import lru_cache
+
+PREFIX = "kueue.x-k8s.io/"
+QUEUE = PREFIX + "queue-name"
+POD_SET = PREFIX + "podset"
+WORKLOAD = PREFIX + "workload"
+GROUP = PREFIX + "pod-group-name"
+PREBUILT = PREFIX + "prebuilt-workload-name"
+MANAGED = PREFIX + "managed"
+IN_USE = PREFIX + "resource-in-use"
+ADMISSION_GATE = PREFIX + "admission"
+TOPOLOGY_GATE = PREFIX + "topology"
+PAUSED = "pykueue/paused"
+HOST = "kubernetes.io/hostname"
+RACK = "example.com/rack"
+LWS = "leaderworkerset.sigs.k8s.io/"
+NAMESPACE = "team"
+JOB_KINDS = ("Job", "PyTorchJob")
+SERVING_KINDS = ("StatefulSet", "LeaderWorkerSet")
+
+MANAGER = "manager"
+USER = "user"
+
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
+
+
+def at(obj, *path):
+    for step in path:
+        if obj is None:
+            return None
+        obj = obj.get(step)
+    return obj
+
+
+def nested(path, value):
+    for step in reversed(path):
+        value = {step: value}
+    return value
+
+
+def patched(obj, patch):
+    """After a JSON merge patch. Objects are never changed in place, so versions share parts."""
+    result = dict(obj) if type(obj) is dict else {}
+    for field, value in patch.items():
+        if value is None:
+            result.pop(field, None)
+        else:
+            result[field] = patched(result.get(field), value) if type(value) is dict else value
+    return result
+
+
+@lru_cache(maxsize=4096)
+def stamp(second):
+    return time.strftime(_TIME, time.gmtime(second))
+
+
+@lru_cache(maxsize=4096)
+def moment(text):
+    return calendar.timegm(time.strptime(text, _TIME))
+
+
+def millis(quantity):
+    text = str(quantity)
+    return int(text[:-1]) if text.endswith("m") else int(text) * 1000
+
+
+# Any object
+
+
+def name(obj):
+    return obj["metadata"]["name"]
+
+
+def uid(obj):
+    return obj["metadata"]["uid"]
+
+
+def version(obj):
+    return int(obj["metadata"]["resourceVersion"])
+
+
+def title(obj):
+    return f"{obj['kind']} {name(obj)}"
+
+
+def deleting(obj):
+    return "deletionTimestamp" in obj["metadata"]
+
+
+def label(obj, key):
+    labels = obj["metadata"].get("labels")
+    return labels.get(key) if labels else None
+
+
+def note(obj, key):
+    annotations = obj["metadata"].get("annotations")
+    return annotations.get(key) if annotations else None
+
+
+def finalizers(obj):
+    return obj["metadata"].get("finalizers") or []
+
+
+def owners(obj):
+    return obj["metadata"].get("ownerReferences") or []
+
+
+def controller(obj):
+    for owner in obj["metadata"].get("ownerReferences") or ():
+        if owner.get("controller"):
+            return owner
+    return None
+
+
+def controller_uid(obj):
+    owner = controller(obj)
+    return owner and owner["uid"]
+
+
+def conditions(obj):
+    status = obj.get("status")
+    return (status and status.get("conditions")) or []
+
+
+def has(obj, kind):
+    for condition in conditions(obj):
+        if condition["type"] == kind:
+            return condition["status"] == "True"
+    return False
+
+
+def is_paused(obj):
+    return note(obj, PAUSED) == "true"
+
+
+# Pods
+
+
+def cpu(pod):
+    """Of a pod or a pod template, in thousandths."""
+    return sum(millis(each["resources"]["requests"]["cpu"]) for each in pod["spec"]["containers"])
+
+
+def gates(pod):
+    return [gate["name"] for gate in pod["spec"].get("schedulingGates") or ()]
+
+
+def has_ended(pod):
+    return pod["status"]["phase"] in ("Succeeded", "Failed")
+
+
+def is_active(pod):
+    return not has_ended(pod) and not deleting(pod)
+
+
+def is_live(pod, now):
+    """It runs, or will without the manager's help. A lost node holds it for one more grace."""
+    if has_ended(pod) or pod["spec"].get("schedulingGates"):
+        return False
+    if not deleting(pod):
+        return True
+    meta = pod["metadata"]
+    given_up = moment(meta["deletionTimestamp"]) + meta["deletionGracePeriodSeconds"]
+    return "nodeName" in pod["spec"] and now < given_up
+
+
+def group_name(pod):
+    return note(pod, GROUP) or label(pod, GROUP)
+
+
+# Jobs
+
+
+def suspend_path(kind):
+    return ("spec", "suspend") if kind == "Job" else ("spec", "runPolicy", "suspend")
+
+
+def is_suspended(job):
+    return bool(at(job, *suspend_path(job["kind"])))
+
+
+def is_over(job):
+    return has(job, "Complete") or has(job, "Succeeded") or has(job, "Failed")
+
+
+def roles(job):
+    """The count and the template of each pod set."""
+    spec = job["spec"]
+    if job["kind"] == "Job":
+        return {"main": (min(spec["parallelism"], spec["completions"]), spec["template"])}
+    replicas = spec["pytorchReplicaSpecs"]
+    return {role.lower(): (each["replicas"], each["template"]) for role, each in replicas.items()}
+
+
+# Workloads
+
+
+def admission(workload):
+    status = workload.get("status")
+    return status.get("admission") if status else None
+
+
+def assignments(workload):
+    return {each["name"]: each for each in at(admission(workload), "podSetAssignments") or ()}
+
+
+def pod_sets(workload):
+    return {each["name"]: each for each in workload["spec"]["podSets"]}
+
+
+def is_bare(workload):
+    """Someone else runs it, if anyone does."""
+    return (
+        not owners(workload)
+        and label(workload, PREFIX + "job-uid") is None
+        and not name(workload).startswith("group")
+    )
+
+
+def is_switched_on(workload):
+    return workload["spec"].get("active") is not False
+
+
+def holds_quota(workload):
+    return admission(workload) is not None and not has(workload, "Finished")
+
+
+def check_states(workload):
+    return [check["state"] for check in at(workload, "status", "admissionChecks") or ()]
+
+
+def may_run(workload):
+    return (
+        holds_quota(workload)
+        and has(workload, "Admitted")
+        and is_switched_on(workload)
+        and not has(workload, "Evicted")
+        and not deleting(workload)
+    )
+
+
+def needed(workload):
+    """The pods of each set that have not given their place back."""
+    done = {each["name"]: each["count"] for each in at(workload, "status", "reclaimablePods") or ()}
+    return {role: each["count"] - done.get(role, 0) for role, each in pod_sets(workload).items()}
+
+
+def slots(workload):
+    """The pods of each set that are charged."""
+    if not holds_quota(workload):
+        return {}
+    given, left = assignments(workload), needed(workload)
+    reclaimed = {each["name"] for each in workload["status"].get("reclaimablePods") or ()}
+    return {
+        role: min(each["count"], left[role]) if role in reclaimed else each["count"]
+        for role, each in given.items()
+    }
+
+
+def charge(workload):
+    """The CPU that its pods will request, by flavor. What the manager says it is does not count."""
+    charged, given, asked = Counter(), assignments(workload), pod_sets(workload)
+    for role, count in slots(workload).items():
+        if count:
+            charged[given[role]["flavors"]["cpu"]] += count * cpu(asked[role]["template"])
+    return charged
+
+
+def hosts(assignment):
+    """How many pods a topology assignment puts on each node."""
+    placed = Counter()
+    for piece in at(assignment, "topologyAssignment", "slices") or ():
+        size, column, counts = piece["domainCount"], piece["valuesPerLevel"][-1], piece["podCounts"]
+        if parts := column.get("individual"):
+            values = [parts.get("prefix", "") + r + parts.get("suffix", "") for r in parts["roots"]]
+        else:
+            values = [column["universal"]] * size
+        shares = counts.get("individual") or [counts["universal"]] * size
+        for host, share in zip(values, shares, strict=True):
+            placed[host] += share
+    return placed

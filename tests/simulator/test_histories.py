@@ -1,0 +1,103 @@
+import ast
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from tests.simulator import history, steps
+from tests.simulator.__main__ import main
+from tests.simulator.mutations import MUTATIONS, mutated
+
+HERE = Path(__file__).parent
+BATCH = 20
+
+
+def trace_at(path):
+    return steps.parse(path.read_text())
+
+
+@pytest.mark.parametrize("first", range(0, 400, BATCH))
+def test_fixed_seeds(first):
+    for seed in range(first, first + BATCH):
+        if history.from_seed(seed).violation:
+            pytest.fail(history.report(seed), pytrace=False)
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("traces/*.trace")), ids=lambda path: path.stem)
+def test_a_history_that_once_failed(path):
+    assert history.from_trace(trace_at(path)).violation is None, history.narrated(trace_at(path))
+
+
+@pytest.mark.parametrize("name", MUTATIONS)
+def test_a_broken_engine_is_caught(name):
+    trace = trace_at(HERE / "caught" / f"{name}.trace")
+    assert history.from_trace(trace).violation is None
+    with mutated(MUTATIONS[name]):
+        violation = history.from_trace(trace).violation
+    assert violation and violation.promise == MUTATIONS[name].promise
+
+
+def test_each_promise_has_a_mutation():
+    assert {mutation.promise for mutation in MUTATIONS.values()} == set(range(1, 9))
+
+
+def test_a_failure_is_reported_as_a_short_trace_that_replays():
+    with mutated(MUTATIONS["pods-alone-own-a-serving-workload"]):
+        seed = next(seed for seed in range(100) if history.from_seed(seed).violation)
+        report = history.report(seed)
+        trace = steps.parse(report)
+        assert history.from_trace(trace).violation.promise == 3
+    assert [each.verb for each in trace] == ["settings", "submit"]
+    assert report.endswith(f"python -m tests.simulator replay {seed}")
+
+
+def test_a_history_is_the_same_in_any_process():
+    program = (
+        "from tests.simulator import history\n"
+        "for seed in range(6): print(history.narrated(history.from_seed(seed).steps))"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", program],
+            cwd=HERE.parents[1],
+            env=os.environ | {"PYTHONHASHSEED": hash_seed},
+        )
+        for hash_seed in "12"
+    )
+    assert first == second
+
+
+def test_a_soak_ends_with_its_verdict():
+    result = CliRunner().invoke(main, "soak --first-seed 7 --histories 2 --workers 1")
+    assert (result.exit_code, result.output) == (0, "2 histories from seed 7 passed\n")
+
+
+BAD_TRACES = {
+    "": "starts with a `settings` line",
+    "settings\nexplode now": "`explode now`: no such step",
+    "settings\nscale job0": "`scale job0`: missing a required argument",
+}
+
+
+@pytest.mark.parametrize(("text", "message"), BAD_TRACES.items())
+def test_a_malformed_trace_is_refused_with_its_cause(tmp_path, text, message):
+    (path := tmp_path / "bad.trace").write_text(text)
+    result = CliRunner().invoke(main, ["replay", str(path)])
+    assert result.exit_code == 1
+    assert message in result.output
+
+
+def test_the_models_and_the_checkers_import_nothing_of_the_product():
+    def imports(path):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                yield node.module
+            elif isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+
+    files = HERE.rglob("*.py")
+    touching = {path.name for path in files if any(m.startswith("pykueue") for m in imports(path))}
+    assert touching == {"manager.py"}

@@ -1,0 +1,138 @@
+"""Steps that set a cluster up and change it."""
+
+from tests import builders
+from tests.simulator import raw
+from tests.simulator.cluster import server
+from tests.simulator.cluster.server import create, patch
+from tests.simulator.steps import verb
+
+POOL = "example.com/pool"
+TOPOLOGY_FLAVOR = "racks"
+
+
+def _kueue(kind, name, **spec):
+    return builders.obj(builders.KUEUE, kind, name, spec=raw.patched({}, spec))
+
+
+def _declare(world, obj):
+    """Create it, or give it this spec."""
+    old = world.server.get(obj["kind"], raw.name(obj))
+    if old is None:
+        world.do(create(obj))
+    elif "spec" in obj:
+        world.do(patch(old, {"spec": dict.fromkeys(old["spec"]) | obj["spec"]}))
+    else:
+        world.do(patch(old, {"value": obj["value"]}))
+
+
+def _groups(flavors, cpu, borrow=None, lend=None):
+    quota = {"nominalQuota": cpu, "borrowingLimit": borrow, "lendingLimit": lend}
+    quota = {field: str(amount) for field, amount in quota.items() if amount is not None}
+    return [builders.resource_group({name: {"cpu": quota} for name in flavors.split(",")})]
+
+
+@verb
+def flavor(world, name):
+    topology = "site" if name == TOPOLOGY_FLAVOR else None
+    tolerations = [{"key": "spot", "operator": "Exists"}] if name == "spot" else None
+    spec = {"nodeLabels": {POOL: name}, "topologyName": topology, "tolerations": tolerations}
+    _declare(world, _kueue("ResourceFlavor", name, **spec))
+
+
+@verb
+def topology(world):
+    levels = [{"nodeLabel": raw.RACK}, {"nodeLabel": raw.HOST}]
+    _declare(world, _kueue("Topology", "site", levels=levels))
+
+
+@verb
+def node(world, name, cpu=100):
+    """Its name is that of its flavor, or `racks-RACK-NUMBER`."""
+    pool, *place = name.split("-")
+    labels = {POOL: pool, raw.HOST: name} | ({raw.RACK: place[0]} if place else {})
+    status = {"allocatable": {"cpu": str(cpu), "pods": "100"}}
+    status["conditions"] = [{"type": "Ready", "status": "True"}]
+    world.do(create(builders.obj("v1", "Node", name, labels=labels, status=status)))
+
+
+@verb
+def node_ready(world, name, status):
+    if found := world.server.get("Node", name):
+        conditions = [{"type": "Ready", "status": status}]
+        world.do(patch(found, {"status": {"conditions": conditions}}, "status"))
+
+
+@verb
+def cordon(world, name, state="on"):
+    if found := world.server.get("Node", name):
+        world.do(patch(found, {"spec": {"unschedulable": state == "on" or None}}))
+
+
+@verb
+def squat(world, name, cpu):
+    """A pod that is none of the manager's business takes part of a node."""
+    spec = builders.template(cpu, nodeName=name)["spec"]
+    world.do(create(builders.obj("v1", "Pod", f"squatter-{name}", raw.NAMESPACE, spec=spec)))
+
+
+@verb
+def cohort(world, name, flavors, cpu=0, parent=None, borrow=None, lend=None):
+    groups = _groups(flavors, cpu, borrow, lend)
+    _declare(world, _kueue("Cohort", name, parentName=parent, resourceGroups=groups))
+
+
+@verb
+def cluster_queue(world, name, flavors, cpu, cohort=None, borrow=None, lend=None, **policy):
+    preemption = {
+        "withinClusterQueue": policy.get("within", "Never"),
+        "reclaimWithinCohort": policy.get("reclaim", "Never"),
+        "borrowWithinCohort": {"policy": policy.get("displace", "Never")},
+    }
+    check, usage = policy.get("check"), {"admissionMode": "UsageBasedAdmissionFairSharing"}
+    spec = {
+        "cohortName": cohort,
+        "namespaceSelector": {},
+        "resourceGroups": _groups(flavors, cpu, borrow, lend),
+        "preemption": preemption,
+        "queueingStrategy": policy.get("order", "BestEffortFIFO"),
+        "admissionChecksStrategy": check and {"admissionChecks": [{"name": check}]},
+        "admissionScope": usage if "usage" in world.options else None,
+    }
+    _declare(world, _kueue("ClusterQueue", name, **spec))
+
+
+@verb
+def local_queue(world, name):
+    _declare(world, builders.local_queue(name))
+
+
+@verb
+def admission_check(world, name):
+    _declare(world, _kueue("AdmissionCheck", name, controllerName="example.com/check"))
+
+
+@verb
+def priority_class(world, name, value):
+    _declare(world, builders.priority_class(name, value))
+
+
+@verb
+def stop_policy(world, kind, name, policy):
+    if queue := world.server.get(kind, name):
+        world.do(patch(queue, {"spec": {"stopPolicy": policy}}))
+
+
+@verb
+def remove(world, kind, name, how="Background"):
+    if obj := world.server.get(kind, name):
+        delete(world, obj, how)
+
+
+def delete(world, obj, how):
+    """`how` is a propagation policy, or `Force`, which waits for no grace period or finalizer."""
+    if how != "Force":
+        world.do(server.delete(obj, how))
+        return
+    world.do(server.delete(obj, gracePeriodSeconds=0))
+    if left := world.server.get(obj["kind"], raw.name(obj)):
+        world.do(patch(left, {"metadata": {"finalizers": None}}))

@@ -1,0 +1,74 @@
+"""Steps that let time pass, and steps that make things go wrong."""
+
+from tests.simulator.steps import verb
+
+FATES = ("conflict", "refused", "lost", "timeout", "late", "crash")
+
+
+@verb
+def run(world, rounds=1):
+    for _ in range(rounds):
+        world.run_round()
+
+
+@verb
+def wait(world, seconds):
+    world.server.now += seconds
+
+
+@verb
+def stall(world, actor):
+    """A controller first looks, so that what it does afterwards is out of date."""
+    world.stalled.add(actor)
+    if actor in world.controllers:
+        world.controllers[actor].look()
+
+
+@verb
+def resume(world, actor):
+    world.stalled.discard(actor)
+
+
+@verb
+def nudge(world, actor):
+    world.nudge(actor)
+
+
+@verb
+def sabotage(world, kind, *fates):
+    """The next requests about a kind meet these fates. `ok` lets one through.
+
+    conflict  someone else writes to the object just before
+    refused   the API server turns it down
+    lost      it times out, and never arrives
+    timeout   it times out, but has succeeded
+    late      it times out, and arrives at the next `land`
+    crash     it succeeds, and the manager dies before its next request arrives
+    """
+    world.manager.sabotage[kind].extend(None if fate == "ok" else fate for fate in fates)
+
+
+@verb
+def land(world):
+    world.manager.land_stragglers()
+
+
+@verb
+def relist(world, kind):
+    world.manager.relist(kind)
+
+
+@verb
+def crash(world):
+    """The Lease outlasts every write in flight, so those that have not arrived never will."""
+    world.manager.start()
+
+
+@verb
+def failover(world):
+    world.manager.start(standby=True)
+
+
+@verb
+def webhooks(world, state):
+    world.outage = state == "off"

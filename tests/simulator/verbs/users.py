@@ -1,0 +1,250 @@
+"""Steps of the people who run work. The name of a piece of work gives its kind: job1, lws2."""
+
+from tests import builders
+from tests.simulator import raw
+from tests.simulator.cluster.server import create, patch
+from tests.simulator.raw import PREFIX, at, nested
+from tests.simulator.steps import verb
+from tests.simulator.verbs import admins
+
+KINDS = {
+    "job": "Job",
+    "torch": "PyTorchJob",
+    "set": "StatefulSet",
+    "lws": "LeaderWorkerSet",
+    "deploy": "Deployment",
+    "pod": "Pod",
+    "group": "Pod",
+    "bare": "Workload",
+}
+_TEMPLATES = {
+    "PyTorchJob": ("spec", "pytorchReplicaSpecs", "Worker", "template"),
+    "LeaderWorkerSet": ("spec", "leaderWorkerTemplate", "workerTemplate"),
+}
+_COUNTS = {
+    "Job": ("spec", "parallelism"),
+    "PyTorchJob": ("spec", "pytorchReplicaSpecs", "Worker", "replicas"),
+}
+
+
+def sort_of(work):
+    return work[:-1]
+
+
+def pods_of(world, work):
+    return [pod for pod in world.server.all("Pod") if raw.name(pod).startswith(work)]
+
+
+def workloads_of(world, work):
+    return [each for each in world.server.all("Workload") if work in raw.name(each)]
+
+
+def objects_of(world, work):
+    if sort_of(work) == "group":
+        return pods_of(world, work)
+    found = world.server.get(KINDS[sort_of(work)], work)
+    return [found] if found else []
+
+
+def _nth(objects, index):
+    return [objects[index % len(objects)]] if objects else []
+
+
+def _edit(world, work, path, value):
+    for obj in objects_of(world, work):
+        world.do(patch(obj, nested(path, value)))
+
+
+# Making work
+
+
+@verb
+def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=None, **more):
+    labels = {raw.QUEUE: queue, PREFIX + "priority-class": priority}
+    labels[PREFIX + "max-exec-time-seconds"] = limit and str(limit)
+    request = {f"{PREFIX}podset-{place}-topology": raw.RACK} if place else {}
+    template = builders.template(cpu, {"app": work}, request)
+    for obj in _BUILDERS[sort_of(work)](work, pods, template, **more):
+        if obj["kind"] == "Workload":
+            obj["spec"] |= {"queueName": queue, "priority": 10 * (priority == "high")}
+        else:
+            obj = raw.patched(obj, {"metadata": {"labels": labels}})
+        world.do(create(obj))
+
+
+def _job(work, pods, template, completions=4, least=None, prebuilt=None):
+    template["spec"]["restartPolicy"] = "Never"
+    notes = least and {PREFIX + "job-min-parallelism": str(least)}
+    fields = {"annotations": notes, "completions": completions, "backoffLimit": 1}
+    if prebuilt:
+        pod_set = {"name": "main", "count": min(pods, completions), "template": template}
+        yield builders.workload(f"prebuilt-{work}", podSets=[pod_set])
+        fields["labels"] = {raw.PREBUILT: f"prebuilt-{work}"}
+    yield builders.job(work, pods=pods, pod=template, **fields)
+
+
+def _torch(work, pods, template):
+    job = builders.pytorchjob(work, pods=pods, pod=template)
+    roles = job["spec"]["pytorchReplicaSpecs"]
+    job["spec"]["pytorchReplicaSpecs"] = {"Master": {"replicas": 1, "template": template}} | roles
+    yield job
+
+
+def _replicated(kind, work, pods, template, **spec):
+    spec |= {"replicas": pods, "selector": {"matchLabels": {"app": work}}, "template": template}
+    yield builders.queued("apps/v1", kind, work, None, **spec)
+
+
+def _set(work, pods, template, start="Parallel"):
+    return _replicated("StatefulSet", work, pods, template, podManagementPolicy=start)
+
+
+def _deploy(work, pods, template):
+    return _replicated("Deployment", work, pods, template)
+
+
+def _lws(work, pods, template, leader=None, restart="None"):
+    group = {"size": 2, "workerTemplate": template, "restartPolicy": restart}
+    group |= {"leaderTemplate": template} if leader else {}
+    spec = {"replicas": min(pods, 2), "leaderWorkerTemplate": group}
+    yield builders.queued("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", work, None, **spec)
+
+
+def _pod(work, pods, template):
+    yield raw.patched(builders.obj("v1", "Pod", work, raw.NAMESPACE), template)
+
+
+def _group(work, pods, template, first=0, only=None):
+    """With `first` and `only`, late members or replacements."""
+    marks = {
+        "labels": {raw.GROUP: work},
+        "annotations": {PREFIX + "pod-group-total-count": str(pods)},
+    }
+    for index in range(first, first + (only or pods)):
+        yield from _pod(f"{work}-{index}", 1, raw.patched(template, {"metadata": marks}))
+
+
+def _bare(work, pods, template):
+    yield builders.workload(work, cpu=raw.cpu(template) // 1000, count=pods)
+
+
+_BUILDERS = {
+    "job": _job,
+    "torch": _torch,
+    "set": _set,
+    "lws": _lws,
+    "deploy": _deploy,
+    "pod": _pod,
+    "group": _group,
+    "bare": _bare,
+}
+
+
+# Changing it
+
+
+@verb
+def scale(world, work, count):
+    _edit(world, work, _COUNTS.get(KINDS[sort_of(work)], ("spec", "replicas")), count)
+
+
+@verb
+def edit(world, work, cpu=None, image=None, tolerate=None):
+    path = (*_TEMPLATES.get(KINDS[sort_of(work)], ("spec", "template")), "spec")
+    for obj in objects_of(world, work):
+        resources = cpu and {"requests": {"cpu": str(cpu)}}
+        change = {"resources": resources} if cpu else {"image": f"sleep:{image}"} if image else {}
+        spec = {"containers": [at(obj, *path)["containers"][0] | change]}
+        if tolerate:
+            others = [t for t in at(obj, *path, "tolerations") or () if t["key"] != tolerate]
+            spec = {"tolerations": [*others, {"key": tolerate, "operator": "Exists"}]}
+        world.do(patch(obj, nested(path, spec)))
+
+
+@verb
+def relabel(world, work, label, value):
+    _edit(world, work, ("metadata", "labels", PREFIX + label), str(value))
+
+
+@verb
+def suspend(world, work, state="on"):
+    _edit(world, work, raw.suspend_path(KINDS[sort_of(work)]), state == "on")
+
+
+@verb
+def pause(world, work, state="on"):
+    _edit(world, work, ("metadata", "annotations", raw.PAUSED), "true" if state == "on" else None)
+
+
+@verb
+def delete(world, work, how="Background"):
+    for obj in objects_of(world, work):
+        admins.delete(world, obj, how)
+
+
+# Its Workloads
+
+
+@verb
+def deactivate(world, work, index=0):
+    for workload in _nth(workloads_of(world, work), index):
+        world.do(patch(workload, {"spec": {"active": False}}))
+
+
+@verb
+def reactivate(world, work):
+    for workload in workloads_of(world, work):
+        world.do(patch(workload, {"spec": {"active": True}}))
+
+
+@verb
+def delete_workload(world, work, index=0, how="Background"):
+    for workload in _nth(workloads_of(world, work), index):
+        admins.delete(world, workload, how)
+
+
+@verb
+def finish_workload(world, work, index=0):
+    for workload in _nth(workloads_of(world, work), index):
+        conditions = world.controllers["kubelet"].with_conditions(workload, {"Finished": True})
+        world.do(patch(workload, {"status": {"conditions": conditions}}, "status"))
+
+
+@verb
+def copy_workload(world, work, index=0):
+    for workload in _nth(workloads_of(world, work), index):
+        copy = builders.workload(f"copy-{work}", **workload["spec"])
+        copy["metadata"] |= {"ownerReferences": raw.owners(workload)}
+        if raw.owners(workload):
+            world.do(create(copy))
+
+
+@verb
+def verdict(world, work, state, index=0, delay=None):
+    for workload in _nth(workloads_of(world, work), index):
+        if raw.check_states(workload):
+            fields = {"requeueAfterSeconds": delay} if delay else {}
+            world.do(world.controllers["check-controller"].verdict(workload, state, **fields))
+
+
+# Its pods
+
+
+@verb
+def delete_pod(world, work, index=0, how="Background"):
+    for pod in _nth(pods_of(world, work), index):
+        admins.delete(world, pod, how)
+
+
+@verb
+def end_pod(world, work, phase, index=0):
+    running = [pod for pod in pods_of(world, work) if pod["status"]["phase"] == "Running"]
+    for pod in _nth(running, index):
+        conditions = world.controllers["kubelet"].with_conditions(pod, {"Ready": False})
+        world.do(patch(pod, {"status": {"phase": phase, "conditions": conditions}}, "status"))
+
+
+@verb
+def ungate_pod(world, work, index=0):
+    for pod in _nth([pod for pod in pods_of(world, work) if raw.gates(pod)], index):
+        world.do(patch(pod, {"spec": {"schedulingGates": None}}))

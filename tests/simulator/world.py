@@ -1,0 +1,142 @@
+"""A cluster with a manager in it. Nothing happens but by a step, and no step draws by lot."""
+
+from collections import defaultdict
+
+from tests.simulator import raw
+from tests.simulator.cluster.checks import CheckController
+from tests.simulator.cluster.garbage import GarbageCollector
+from tests.simulator.cluster.jobs import JobController, PyTorchOperator, WorkloadOwner
+from tests.simulator.cluster.nodes import Kubelet
+from tests.simulator.cluster.server import Rejection, Server, create, patch
+from tests.simulator.cluster.services import (
+    DeploymentController,
+    LeaderWorkerSetController,
+    StatefulSetController,
+)
+from tests.simulator.manager import Manager
+from tests.simulator.promises.answers import check_answers
+from tests.simulator.promises.checker import Promises
+from tests.simulator.promises.violation import Violation
+
+_CONTROLLERS = (
+    JobController,
+    PyTorchOperator,
+    WorkloadOwner,
+    DeploymentController,
+    LeaderWorkerSetController,
+    StatefulSetController,
+    CheckController,
+    Kubelet,
+    GarbageCollector,
+)
+_ROUND_SECONDS = 0.01
+_CALM_SECONDS = 280  # longer than any timeout, time limit or backoff in a history
+_MOST_ROUNDS = 1500
+
+
+class World:
+    """An actor is `manager`, a controller, `watch:KIND`, `requests:KIND` or `answers:KIND`."""
+
+    def __init__(self, options):
+        self.options = options
+        self.server = server = Server()
+        self.stalled = set()
+        self.outage = False  # the webhooks are skipped
+        self.announce = self.narrate = lambda news: None
+        self.promises = Promises(server, options)
+        self.controllers = {each.name: each(server) for each in _CONTROLLERS}
+        self._watchers = defaultdict(list)
+        for controller in self.controllers.values():
+            for kind in controller.kinds:
+                self._watchers[kind].append(controller)
+        self._behind = {}  # the kinds with events still to deliver
+        server.listeners += [self._notice, self.promises.changed]
+        meta = {"name": raw.NAMESPACE, "labels": {"kubernetes.io/metadata.name": raw.NAMESPACE}}
+        self.do(create({"apiVersion": "v1", "kind": "Namespace", "metadata": meta}))
+        self.manager = Manager(server, self.promises, options)
+        server.webhooks = lambda obj, old: obj if self.outage else self.manager.review(obj, old)
+
+    def _notice(self, change):
+        self._behind[change.kind] = "watch:" + change.kind
+        for controller in self._watchers[change.kind]:
+            controller.dirty = True
+
+    def do(self, call):
+        """A user's request, which may well be refused."""
+        try:
+            self.server.send(call, raw.USER)
+        except Rejection as rejection:
+            self.narrate(f"refused: {rejection}")
+
+    def run_round(self):
+        """Every actor that is not stalled has one turn. False if none had anything to do."""
+        manager, stalled, version = self.manager, self.stalled, self.server.version
+        self.server.now += _ROUND_SECONDS
+        for kind, actor in list(self._behind.items()):
+            if actor not in stalled:
+                del self._behind[kind]
+                manager.deliver(kind)
+        busy = "manager" not in stalled and manager.think()
+        for exchange in list(manager.exchanges):
+            if exchange.result is None and "requests:" + exchange.kind not in stalled:
+                manager.serve(exchange)
+            if exchange not in manager.exchanges:
+                break  # it has crashed
+            if exchange.result is not None and "answers:" + exchange.kind not in stalled:
+                manager.answer(exchange)
+                busy = True
+        for name, controller in self.controllers.items():
+            if (controller.dirty or controller.intended) and name not in stalled:
+                controller.act()
+        return busy or self.server.version != version
+
+    def nudge(self, actor):
+        """The actor does one small thing, stalled or not."""
+        manager, (role, _, kind) = self.manager, actor.partition(":")
+        if role == "watch":
+            manager.deliver(kind, 1)
+        elif role == "manager":
+            manager.think(len(manager.exchanges) + 1)
+        elif kind:
+            served = role == "answers"
+            waiting = [e for e in manager.exchanges if e.kind == kind and served == bool(e.result)]
+            for exchange in waiting[-1:]:  # the latest, so that it overtakes the others
+                manager.answer(exchange) if served else manager.serve(exchange)
+        else:
+            self.controllers[actor].act_once()
+
+    def end_faults(self):
+        self.stalled.clear()
+        self.outage = False
+        self.manager.sabotage.clear()
+        self.manager.land_stragglers()
+        # Without nodes, pods that never get ready would rightly be evicted again and again.
+        for node in list(self.server.all("Node")) if "ready" in self.options else ():
+            ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+            self.do(patch(node, {"status": ready}, "status"))
+
+    def come_to_rest(self):
+        """Run until nothing has been written for a long time."""
+        server, quiet_since, written = self.server, self.server.now, self.promises.writes
+        for _ in range(_MOST_ROUNDS):
+            if self.run_round():
+                continue
+            if self.promises.writes != written:
+                quiet_since, written = server.now, self.promises.writes
+            wake = self.manager.engine.next_wake()
+            if wake is None or wake > quiet_since + _CALM_SECONDS:
+                server.now = max(server.now, quiet_since + _CALM_SECONDS)
+                return
+            server.now = max(server.now, wake)
+        raise Violation(7, "the cluster never comes to rest")
+
+    def finish(self):
+        self.narrate("faults stop")
+        self.end_faults()
+        self.come_to_rest()
+        self.promises.at_rest()
+        check_answers(self.server, *self.manager.answers(self.server.now))
+        self.narrate("the manager restarts")
+        self.promises.expect_silence()
+        self.manager.start()
+        self.come_to_rest()
