@@ -1,0 +1,1 @@
+"""Benchmarks of the engine alone, with no API server: `python -m tests.benchmarks`."""

@@ -1,0 +1,135 @@
+"""Each case returns its figures, and checks that the engine's answer was right.
+
+Times are CPU time in the engine: parsing, deciding and building writes, but not the stand-in API.
+"""
+
+import statistics
+import time
+
+from pykueue.api.kinds import WORKLOAD
+from pykueue.api.objects import merged
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.api.topology_assignment import decode
+from pykueue.planning.rehearsal import Rehearsal
+from tests import builders
+from tests.engine.harness import START, Strict
+
+FINISHED = {"type": "Finished", "status": "True", "reason": "Succeeded", "message": ""}
+GPU = "example.com/gpu"
+
+
+class Bench(Rehearsal):
+    def __init__(self, *objects):
+        self.outside = 0.0
+        super().__init__(Settings(pods_ready=None), START, Strict())
+        answer, notify = self.api.answer, self.api._notify
+        self.api.answer = lambda request, now: self._timed(+1, answer, request, now)
+        self.api._notify = lambda *change: self._timed(-1, notify, *change)
+        for obj in (builders.namespace(), *objects):
+            self.put(obj)
+        self.settle(10**7)
+
+    def _timed(self, sign, function, *arguments):
+        began = time.process_time()
+        result = function(*arguments)
+        self.outside += sign * (time.process_time() - began)
+        return result
+
+    def put(self, obj):
+        return self._timed(+1, self.api.put, self.kind_of(obj), obj, self.now)
+
+    def seconds(self, *objects):
+        """What it costs to take in these objects and do all that follows."""
+        self.requests.clear()
+        self.api.events.clear()
+        began = time.process_time() - self.outside
+        for obj in objects:
+            self.put(obj)
+        self.settle(10**7)
+        return time.process_time() - self.outside - began
+
+    def workload(self, name):
+        return Workload.parse(self.api.get(WORKLOAD, (builders.NAMESPACE, name)))
+
+    def count(self, test):
+        return sum(map(test, self.engine.store.all(WORKLOAD)))
+
+    def changed(self, obj, patch):
+        kind, meta = self.kind_of(obj), obj["metadata"]
+        return merged(self.api.get(kind, (meta.get("namespace", ""), meta["name"])), patch)
+
+
+def admissions(scale):
+    """2,000 held ClusterQueues in cohorts of ten, with 100,000 waiting that all fit, are let go."""
+    count, queues = int(100_000 * scale), max(1, int(2000 * scale))
+    held = [
+        builders.cluster_queue(f"q{i}", count, cohortName=f"c{i // 10}", stopPolicy="Hold")
+        for i in range(queues)
+    ]
+    local = (builders.local_queue(f"q{i}") for i in range(queues))
+    waiting = (builders.workload(f"w{i}", f"q{i % queues}") for i in range(count))
+    bench = Bench(builders.flavor(), *held, *local, *waiting)
+    seconds = bench.seconds(*(bench.changed(q, {"spec": {"stopPolicy": "None"}}) for q in held))
+    assert bench.count(lambda workload: workload.is_admitted) == count
+    return {"admissions a second": count / seconds}
+
+
+def preemption(scale):
+    """A Workload needs the room of 10 among 10,000 that run at 100 priorities."""
+    count = max(20, int(10_000 * scale))
+    queue = builders.cluster_queue(cpu=count, preemption={"withinClusterQueue": "LowerPriority"})
+    running = (builders.workload(f"w{i}", priority=i % 100) for i in range(count))
+    bench = Bench(builders.flavor(), queue, builders.local_queue(), *running)
+    seconds = bench.seconds(builders.workload("urgent", cpu=10, priority=1000))
+    assert bench.count(lambda workload: workload.has("Preempted")) == 10
+    return {"ms for the search and its evictions": seconds * 1e3}
+
+
+def gang(scale):
+    """1,024 one-GPU pods within a block, on 5,000 nodes of 8 GPUs in racks of 16, blocks of 256."""
+    nodes, pods = max(256, int(5000 * scale)), 1024
+    levels = [{"nodeLabel": label} for label in ("block", "rack", "kubernetes.io/hostname")]
+    bench = Bench(
+        builders.obj(builders.KUEUE, "Topology", "dc", spec={"levels": levels}),
+        builders.flavor(nodeLabels={"pool": "gpu"}, topologyName="dc"),
+        builders.cluster_queue(quotas={"default": {GPU: 8 * nodes}}),
+        builders.local_queue(),
+        *map(_node, range(nodes)),
+    )
+    pod_set = {"name": "main", "count": pods, "template": builders.template(requests={GPU: "1"})}
+    pod_sets = [pod_set | {"topologyRequest": {"required": "block"}}]
+    times = []
+    for name in (f"gang{i}" for i in range(min(6, nodes // 128))):
+        times.append(bench.seconds(builders.workload(name, podSets=pod_sets)) * 1e3)
+        placed = decode(bench.workload(name).admission.assignments[0].topology).domains
+        assert sum(count for _, count in placed) == pods
+    return {"ms for the first": times[0], "ms for each later one": statistics.median(times[1:])}
+
+
+def _node(index):
+    labels = {"pool": "gpu", "block": f"b{index // 256}", "rack": f"r{index // 16}"}
+    labels["kubernetes.io/hostname"] = f"n{index}"
+    ready = [{"type": "Ready", "status": "True"}]
+    status = {"allocatable": {GPU: "8", "pods": "110"}, "conditions": ready}
+    return builders.obj("v1", "Node", f"n{index}", labels=labels, status=status)
+
+
+def finish(scale):
+    """One Workload finishes beside 1,000 and beside 100,000 that still do not fit."""
+    backlogs = (max(1, int(size * scale)) for size in (1000, 100_000))
+    return {f"ms beside {size:,}": _finish_beside(size) * 1e3 for size in backlogs}
+
+
+def _finish_beside(backlog):
+    running = [builders.workload(f"running{i}", priority=1) for i in range(100)]
+    waiting = (builders.workload(f"w{i}", cpu=50 + i % 10) for i in range(backlog))
+    queues = builders.flavor(), builders.cluster_queue(cpu=100), builders.local_queue()
+    bench = Bench(*queues, *running, *waiting)
+    ends = (bench.changed(each, {"status": {"conditions": [FINISHED]}}) for each in running[:30])
+    times = [bench.seconds(ended) for ended in ends]
+    assert bench.count(lambda workload: workload.holds_quota) == 70
+    return statistics.mean(times)
+
+
+CASES = {case.__name__: case for case in (admissions, preemption, gang, finish)}
