@@ -1,0 +1,88 @@
+"""What `plan` predicts is what then happens."""
+
+import json
+
+import pytest
+
+from e2e.support.basics import PRIORITY, usage, waits
+from e2e.support.waiting import eventually
+from e2e.support.world import QUEUE, template
+
+pytestmark = pytest.mark.beyond
+
+PREEMPTS = {"withinClusterQueue": "LowerPriority"}
+
+
+@pytest.fixture
+def planner(person):
+    return person("planner", "cluster-admin", everywhere=True)
+
+
+def saved(path, *objects):
+    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    return str(path)
+
+
+def predicted(world, done):
+    assert done.returncode == 0, done.stderr
+    found = json.loads(done.stdout)
+    return {
+        name: [each["object"] for each in found[name] if each["namespace"] == world.namespace]
+        for name in ("starts", "evicts", "borrows", "strands")
+    }
+
+
+@pytest.mark.smoke
+def test_a_quota_cut_and_an_urgent_job(world, planner, tmp_path):
+    queue = world.queue(cpu=6, cohort="all", preemption=PREEMPTS)
+    world.queue("lender", cpu=1, cohort="all")
+    world.priority_class("high", 9)
+    low = world.admitted(world.workload_of(world.job("low", pods=4)))
+    world.runs(4)
+    big = waits(world, world.workload_of(world.job("big", pods=6)), seconds=0)
+    cut = world.build("ClusterQueue", "main")
+    cut["spec"] = {"resourceGroups": [world.resource_group({"default": {"cpu": 3}})]}
+    pod = template(restartPolicy="Never")
+    urgent = world.build("Job", "urgent", api="batch/v1", parallelism=3, template=pod)
+    urgent["metadata"]["labels"] = {QUEUE: "main", PRIORITY: world.name("high")}
+
+    def plan_and_apply(obj):
+        file = saved(tmp_path / "change.json", obj)
+        before = world.kube.get(queue)["spec"], len(world.workloads())
+        found = predicted(world, planner.run("plan", "-f", file, "-o", "json"))
+        assert (world.kube.get(queue)["spec"], len(world.workloads())) == before
+        world.cluster.kubectl("apply", "-f", file)
+        return found
+
+    nothing = {"starts": [], "evicts": [], "borrows": [], "strands": []}
+    assert plan_and_apply(cut) == nothing | {"borrows": ["job/low"], "strands": ["job/big"]}
+    planner.sees("why job/big", 7, "NEVER")
+    eventually(lambda: world.status(queue)["flavorsUsage"][0]["resources"][0]["borrowed"] == "1")
+
+    assert plan_and_apply(urgent) == nothing | {"starts": ["job/urgent"], "evicts": ["job/low"]}
+    world.admitted(world.workload_of(world.kube.get(urgent)))
+    eventually(lambda: usage(world, queue) == {"cpu": 3})
+    world.stays_pending(low, big, seconds=1)
+
+
+def test_a_snapshot_and_a_dump_answer_without_the_cluster(world, planner, tmp_path):
+    world.queue(cpu=2)
+    pod = template(restartPolicy="Never")
+    pod["spec"]["containers"][0]["env"] = [{"name": "TOKEN", "value": "hunter2"}]
+    world.admitted(world.workload_of(world.job("first", pods=2, pod=pod)))
+    world.runs(2)
+    waits(world, world.workload_of(world.job("second", pods=2, pod=pod)), seconds=0)
+    snapshot, dump = tmp_path / "snapshot.json", tmp_path / "dump.yaml"
+    assert planner.run("snapshot", str(snapshot)).returncode == 0
+    assert "hunter2" not in snapshot.read_text()
+    kinds = "resourceflavors,cohorts,clusterqueues,admissionchecks,localqueues,workloads,namespaces"
+    dump.write_text(world.cluster.kubectl("get", kinds, "-A", "-o", "yaml"))
+    more = world.build("ClusterQueue", "main")
+    more["spec"] = {"resourceGroups": [world.resource_group({"default": {"cpu": 4}})]}
+    change = saved(tmp_path / "more.json", more)
+
+    planner.kubeconfig.unlink()
+    planner.sees(f"why job/second -n {world.namespace} --from {snapshot}", 4, "WAITING")
+    for source in (snapshot, dump):
+        done = planner.run("plan", "-f", change, "--from", str(source), "-o", "json")
+        assert predicted(world, done)["starts"] == ["job/second"]

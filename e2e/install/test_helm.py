@@ -1,0 +1,74 @@
+"""Real Helm on a real API server, with the manager's own certificates."""
+
+import pytest
+
+from e2e.install.site import NAMESPACE, WEBHOOKS, LiveWork, manual
+from e2e.support.operations import pending, pending_path
+from e2e.support.waiting import eventually
+from pykueue.sandbox.client import ref
+
+INSTALL = manual("install.md", "With Helm").strip()
+SECRET = ref("Secret", "kueue-webhook-server-cert", NAMESPACE)
+RESTRICTED = {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}, "name": NAMESPACE}
+
+
+def every_caller_trusts_the_manager(work):
+    world = work.world
+    return (
+        world.manager.ready()
+        and world.kube.get(work.waiting, api="kueue.x-k8s.io/v1beta1")
+        and pending(world, pending_path(world, "main"))
+    )
+
+
+@pytest.mark.timeout(600)
+def test_install_upgrade_and_uninstall_under_live_work(site):
+    site.kube.create(ref("Namespace", NAMESPACE) | {"metadata": RESTRICTED})
+    site.shell(INSTALL)
+    site.start_manager()
+    work = LiveWork(site)
+    eventually(lambda: site.kube.list("Pod", NAMESPACE))  # Pod Security lets them be made
+    eventually(lambda: every_caller_trusts_the_manager(work), 60)
+    certificates, hooks = site.kube.get(SECRET)["data"], site.hook_names()
+    assert "queued-by-policy.kueue.x-k8s.io" in hooks
+
+    site.stop_manager()
+    site.shell(f"{INSTALL} --set replicas=2,config.clientConnection.qps=100")
+    assert (site.kube.get(SECRET)["data"], site.hook_names()) == (certificates, hooks)
+    site.start_manager()
+    work.is_undisturbed()
+
+    site.stop_manager()
+    site.shell(f"helm uninstall pykueue --namespace {NAMESPACE}")
+    work.is_undisturbed()
+    site.shell(INSTALL)
+    site.start_manager()
+    work.is_undisturbed()
+    work.moves_on()
+
+    site.stop_manager()
+    site.shell(manual("install.md", "Uninstall"))
+    left = site.shell("kubectl get crd,clusterrole,apiservice,mutatingwebhookconfiguration -o name")
+    assert "kueue" not in left
+    assert not [
+        pod for pod in work.world.pods() if "kueue" in str(pod["metadata"].get("finalizers"))
+    ]
+    assert len(work.world.running()) == 4
+
+
+def test_keys_are_replaced_without_a_restart(site):
+    site.shell(INSTALL)
+    site.start_manager()
+    work = LiveWork(site)
+    before = site.kube.get(SECRET)["data"]
+    site.shell(manual("operations.md", "Certificates"))
+    after = eventually(lambda: site.kube.get(SECRET).get("data"))
+    assert not set(before.values()) & set(after.values())
+
+    def bundles():
+        return {hook["clientConfig"]["caBundle"] for hook in site.kube.get(WEBHOOKS)["webhooks"]}
+
+    eventually(lambda: bundles() == {after["ca.crt"]})
+    site.cluster.restart_api()  # no connection of before is left
+    eventually(lambda: every_caller_trusts_the_manager(work), 60)
+    work.moves_on()

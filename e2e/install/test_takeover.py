@@ -1,0 +1,130 @@
+"""The manual's steps from Kueue to pykueue and back.
+
+With PEER_COMMAND and PEER_MANIFESTS set they run on Kueue itself. Otherwise pykueue plays its
+part, under Kueue's label and with a webhook for a kind that only Kueue has.
+"""
+
+import base64
+import json
+from datetime import UTC, datetime
+
+import pytest
+import yaml
+
+from e2e.install.loopback.rewire import hooks_of, rewired
+from e2e.install.site import NAMESPACE, WEBHOOKS, LiveWork, manual
+from e2e.support.contenders import contender
+from e2e.support.operations import client, down
+from e2e.support.waiting import eventually
+from e2e.support.world import World
+from pykueue.manager.certificates.issuing import renewed
+from pykueue.sandbox.bundle import render
+from pykueue.sandbox.client import now, ref
+
+# Outside a pod Kueue must be told where its Lease is, and cannot mount a Secret.
+OUTSIDE_A_POD = {
+    "leaderElection": {"leaderElect": True, "resourceNamespace": NAMESPACE},
+    "internalCertManagement": {"enable": False},
+    "metrics": {"bindAddress": "0"},
+    "featureGates": {"VisibilityOnDemand": False},
+}
+
+
+def kueue_manifests(site):
+    docs = render(site.cluster, contender("PEER")[1])
+    docs = json.loads(json.dumps(docs).replace('name": "pykueue"', 'name": "kueue"'))
+    files = renewed({}, [f"kueue-webhook-service.{NAMESPACE}.svc"], datetime.now(UTC))
+    for name, content in files.items():
+        (site.folder / name).write_bytes(content)
+    for doc in docs:
+        for hook in hooks_of(doc):
+            hook["clientConfig"]["caBundle"] = base64.b64encode(files["ca.crt"]).decode()
+        doc["metadata"].setdefault("labels", {})["app.kubernetes.io/name"] = "kueue"
+        if doc["kind"] == WEBHOOKS["kind"]:
+            rule = doc["webhooks"][0]["rules"][0] | {"resources": ["others"]}
+            doc["webhooks"].append(doc["webhooks"][0] | {"name": "mother.kb.io", "rules": [rule]})
+    return rewired([doc for doc in docs if doc["kind"] != "APIService"], site.manager.ports)
+
+
+def start_kueue(site):
+    eventually(lambda: site.kube.list("Workload") is not None)  # Kueue exits without its CRDs
+    files = {"webhook": {"certDir": str(site.folder)}}
+    site.start_manager(contender("PEER")[0], **OUTSIDE_A_POD, **files)
+
+
+@pytest.mark.timeout(600)
+def test_a_busy_cluster_is_taken_over_and_given_back(site):
+    manifests = kueue_manifests(site)
+    (site.folder / "manifests.yaml").write_text(yaml.dump_all(manifests, Dumper=yaml.CSafeDumper))
+    (site.folder / "values.yaml").write_text("config: {clientConnection: {qps: 200}}")
+    site.shell("kubectl apply --server-side -f manifests.yaml")
+    start_kueue(site)
+    work = LiveWork(site)
+
+    site.stop_manager()
+    site.shell(manual("install.md", "Take over from Kueue"))
+    site.start_manager()
+    work.is_undisturbed()
+    assert "mother.kb.io" not in site.hook_names()
+    work.moves_on()
+
+    site.stop_manager()
+    site.shell(manual("install.md", "Go back to Kueue"))
+    (wanted,) = (doc["webhooks"] for doc in manifests if doc["kind"] == WEBHOOKS["kind"])
+    assert site.hook_names() == {hook["name"] for hook in wanted}
+    start_kueue(site)
+    work.is_undisturbed()
+    work.moves_on()
+
+
+def test_kueue_can_clear_our_admission_by_leaving_it_out_of_an_apply(world):
+    world.queue()
+    workload = world.workload_of(world.job())
+    world.admitted(workload)
+    world.runs(1)
+    eventually(lambda: world.has(workload, "PodsReady"))
+    account = ref("ServiceAccount", "kueue-controller-manager", NAMESPACE)
+    kueue = client(world, world.cluster.token_for(account))
+    with down(world.manager):
+        body = ref("Workload", workload["metadata"]["name"], world.namespace)
+        waiting = {
+            "status": "False",
+            "reason": "Pending",
+            "message": "",
+            "lastTransitionTime": now(),
+        }
+        body["status"] = {"conditions": [waiting | {"type": "QuotaReserved"}]}
+        status = kueue.request(
+            "PATCH",
+            kueue.path(workload, "status"),
+            params={"fieldManager": "kueue-admission", "force": "true"},
+            headers={"Content-Type": "application/apply-patch+yaml"},
+            content=json.dumps(body),
+        )["status"]
+    assert "admission" not in status
+    assert "Admitted" not in {condition["type"] for condition in status["conditions"]}
+
+
+def test_objects_still_stored_as_v1beta1_are_loaded_through_our_own_conversion(site):
+    def store_as(version):
+        def choose(crd):
+            for each in crd["spec"]["versions"]:
+                each["storage"] = each["name"] == version
+
+        for plural in ("clusterqueues", "localqueues", "workloads"):
+            site.kube.update(ref("CustomResourceDefinition", f"{plural}.kueue.x-k8s.io"), choose)
+
+    site.shell(manual("install.md", "With Helm"))
+    store_as("v1beta1")
+    site.start_manager()
+    world = World(site.cluster, site.manager)
+    world.queue(cpu=1)
+    first, second = world.admitted(world.workload("first")), world.workload("second")
+    site.stop_manager()
+    store_as("v1beta2")
+    site.cluster.restart_api()  # its caches too must now be filled through the webhook
+    site.start_manager()
+    eventually(lambda: world.has(first, "Admitted"))
+    world.stays_pending(second)
+    world.finish(first)
+    eventually(lambda: world.has(second, "Admitted"), 90)

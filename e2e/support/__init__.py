@@ -1,0 +1,1 @@
+"""Builders, questions and expectations that the end-to-end scenarios share."""
