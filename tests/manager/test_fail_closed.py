@@ -1,13 +1,13 @@
 import pytest
 
 from pykueue.api.kinds import LOCAL_QUEUE, NAMESPACE
+from pykueue.api.names import NAMESPACE_NAME_LABEL
 from pykueue.api.selectors import selects
 from pykueue.api.settings import Settings
 from pykueue.engine.engine import Engine
 from pykueue.manager.fail_closed import (
     FAIL_CLOSED_HOOK,
     FAIL_OPEN_HOOK,
-    NAME_LABEL,
     queued_by_policy,
     with_fail_closed_hook,
 )
@@ -25,14 +25,21 @@ CASES = {
 def test_where_unlabelled_work_fails_closed(options, queues, expected):
     engine = Engine(Settings(**options))
     for name in NAMESPACES:
-        metadata = {"name": name, "uid": name, "labels": {NAME_LABEL: name}, "resourceVersion": "1"}
+        metadata = {
+            "name": name,
+            "uid": name,
+            "labels": {NAMESPACE_NAME_LABEL: name},
+            "resourceVersion": "1",
+        }
         engine.observe(NAMESPACE, {"metadata": metadata})
     for namespace, name in queues:
         metadata = {"namespace": namespace, "name": name, "uid": f"in {namespace}"}
         queue = {"metadata": metadata | {"resourceVersion": "1"}, "spec": {"clusterQueue": "q"}}
         engine.observe(LOCAL_QUEUE, queue)
     selector = queued_by_policy(engine.store, engine.settings)
-    assert [name for name in NAMESPACES if selects(selector, {NAME_LABEL: name})] == expected
+    assert [
+        name for name in NAMESPACES if selects(selector, {NAMESPACE_NAME_LABEL: name})
+    ] == expected
 
 
 def test_the_closed_hook_follows_the_open_ones_and_is_written_only_when_it_differs():

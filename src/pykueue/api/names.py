@@ -18,6 +18,7 @@ WORKLOAD_ANNOTATION = _PREFIX + "workload"
 ADMISSION_GATED_BY_ANNOTATION = _PREFIX + "admission-gated-by"
 SUSPENDING_PARENT_ANNOTATION = _PREFIX + "pod-suspending-parent"
 ELASTIC_JOB_ANNOTATION = _PREFIX + "elastic-job"
+GROUP_WORKLOAD_ANNOTATION = _PREFIX + "is-group-workload"
 PAUSED_ANNOTATION = "pykueue/paused"  # ours alone
 
 IN_USE_FINALIZER = _PREFIX + "resource-in-use"
@@ -27,6 +28,8 @@ TOPOLOGY_GATE = _PREFIX + "topology"
 DEFAULT_LOCAL_QUEUE = "default"
 DEFAULT_POD_SET = "main"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 PROVISIONING_REQUEST_CONTROLLER = _PREFIX + "provisioning-request"
 MULTIKUEUE_CONTROLLER = _PREFIX + "multikueue"
+UNSERVED_CONTROLLERS = (PROVISIONING_REQUEST_CONTROLLER, MULTIKUEUE_CONTROLLER)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING, Literal
 
+from pykueue.api.names import NAMESPACE_NAME_LABEL
 from pykueue.api.objects import Obj
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Transformation:
 
 
 def namespaces_except(*names: str) -> Obj:
-    rule = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": list(names)}
+    rule = {"key": NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": list(names)}
     return {"matchExpressions": [rule]}
 
 

@@ -10,8 +10,8 @@ from pykueue.api.selectors import Labels
 from pykueue.api.settings import Settings
 from pykueue.api.view import View
 from pykueue.integrations.templates import normalised
+from pykueue.integrations.topology.requests import UNCONSTRAINED
 
-_UNCONSTRAINED = names.GROUP + "/podset-unconstrained-topology"
 _OUR_LABELS = (names.POD_SET_LABEL, names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL)
 _LONGEST_LABEL_VALUE = 63
 
@@ -48,7 +48,7 @@ def steering_for(
         labels |= {key: name for key, name in queues.items() if len(name) <= _LONGEST_LABEL_VALUE}
     annotations = {names.WORKLOAD_ANNOTATION: workload.meta.name}
     if assignment.topology and not _asks_for_topology(workload, pod_set):
-        annotations[_UNCONSTRAINED] = "true"
+        annotations[UNCONSTRAINED] = "true"
     selector: dict[str, str] = {}
     tolerations: list[Obj] = []
     for name in sorted(set(assignment.flavors.values())):

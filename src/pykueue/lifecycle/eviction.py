@@ -6,6 +6,7 @@ from pykueue.lifecycle.draft import Draft
 
 DEACTIVATED = "Deactivated"
 DEACTIVATED_BY_US = DEACTIVATED + "DueTo"
+REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
 
 
 def evict(draft: Draft, reason: str, message: str, cause: str = "") -> None:

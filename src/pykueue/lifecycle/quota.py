@@ -15,11 +15,9 @@ from pykueue.api.records.workload import (
 )
 from pykueue.api.topology_assignment import decode, encode
 from pykueue.lifecycle.draft import Draft
-from pykueue.lifecycle.eviction import carry_out_eviction, withdraw_approvals
+from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE, carry_out_eviction, withdraw_approvals
 from pykueue.lifecycle.owner import is_held
 from pykueue.lifecycle.readiness import await_start
-
-_REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
 
 
 def carry_out_decision(draft: Draft) -> None:
@@ -119,7 +117,7 @@ def _release(draft: Draft, reason: str, message: str) -> None:
         draft.set(ADMITTED, False, "NoReservation", "The workload has no reservation")
     if workload.has(EVICTED):
         eviction = workload.conditions[EVICTED]
-        at_once = workload.active and eviction.reason in _REQUEUED_AT_ONCE
+        at_once = workload.active and eviction.reason in REQUEUED_AT_ONCE
         draft.unset(REQUEUED)  # waiting times count from this release
         draft.set(REQUEUED, at_once, eviction.reason, eviction.message)
 

@@ -8,8 +8,6 @@ from pykueue.api.records.meta import Record
 from pykueue.api.requests import Event
 from pykueue.api.view import Plan, View
 
-_MISSING = (names.PROVISIONING_REQUEST_CONTROLLER, names.MULTIKUEUE_CONTROLLER)
-
 
 class UnservedChecks:
     kinds = (ADMISSION_CHECK,)
@@ -21,7 +19,7 @@ class UnservedChecks:
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         check = view.get(ADMISSION_CHECK, ("", str(key)))
-        if check is None or check.controller not in _MISSING:
+        if check is None or check.controller not in names.UNSERVED_CONTROLLERS:
             return Plan()
         message = (
             f"pykueue does not include the controller {check.controller}. Run one that answers "

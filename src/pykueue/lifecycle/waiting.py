@@ -13,7 +13,7 @@ from pykueue.api.records.workload import (
     Workload,
 )
 from pykueue.lifecycle.draft import Draft
-from pykueue.lifecycle.eviction import DEACTIVATED
+from pykueue.lifecycle.eviction import DEACTIVATED, REQUEUED_AT_ONCE
 
 _GATED = "AdmissionGated"
 
@@ -36,7 +36,7 @@ def requeue(draft: Draft) -> None:
         case "ClusterQueueStopped":
             if cluster is None or cluster.spec.stop_policy == "None":
                 draft.set(REQUEUED, True, "ClusterQueueRestarted", "The ClusterQueue was restarted")
-        case reason if reason.startswith((DEACTIVATED, "Preempted", "NodeFailures")):
+        case reason if reason.startswith((DEACTIVATED, *REQUEUED_AT_ONCE)):
             draft.set(REQUEUED, True, "Reactivated", "The workload was reactivated")
         case _:
             draft.set(REQUEUED, True, "BackoffFinished", "The workload backoff was finished")

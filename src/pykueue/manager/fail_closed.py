@@ -10,7 +10,7 @@ import time
 from functools import partial
 
 from pykueue.api.kinds import LOCAL_QUEUE, NAMESPACE
-from pykueue.api.names import DEFAULT_LOCAL_QUEUE
+from pykueue.api.names import DEFAULT_LOCAL_QUEUE, NAMESPACE_NAME_LABEL
 from pykueue.api.objects import Obj
 from pykueue.api.selectors import selects
 from pykueue.api.settings import Settings
@@ -20,7 +20,6 @@ from pykueue.manager.lease import Mandate
 
 FAIL_OPEN_HOOK = "unlabelled.kueue.x-k8s.io"
 FAIL_CLOSED_HOOK = "queued-by-policy.kueue.x-k8s.io"
-NAME_LABEL = "kubernetes.io/metadata.name"
 LOOK_SECONDS = 0.25
 RECHECK_SECONDS = 10  # for what others did to the configuration
 
@@ -39,7 +38,7 @@ def queued_by_policy(view: View, settings: Settings) -> Obj:
     )
     # `In` cannot be empty, and every namespace has this label.
     rule = {"operator": "In", "values": names} if names else {"operator": "DoesNotExist"}
-    return {"matchExpressions": [{"key": NAME_LABEL} | rule]}
+    return {"matchExpressions": [{"key": NAMESPACE_NAME_LABEL} | rule]}
 
 
 def with_fail_closed_hook(selector: Obj, configuration: Obj) -> Obj | None:

@@ -32,8 +32,6 @@ from pykueue.planning.state import Item, PlanningError, State
 from pykueue.planning.witness import Witness
 
 _MOST_ROUNDS = 1000
-_UNSERVED = (names.PROVISIONING_REQUEST_CONTROLLER, names.MULTIKUEUE_CONTROLLER)
-_NAME_LABEL = "kubernetes.io/metadata.name"
 _PLACING = ("containers", "initContainers", "resources", "nodeSelector", "tolerations", "affinity")
 
 
@@ -149,14 +147,16 @@ class ClusterCopy(Rehearsal):
 
     def _store(self, kind: AnyKind, obj: Obj) -> None:
         if kind is NAMESPACE:
-            obj = merged(obj, {"metadata": {"labels": {_NAME_LABEL: obj["metadata"]["name"]}}})
+            obj = merged(
+                obj, {"metadata": {"labels": {names.NAMESPACE_NAME_LABEL: obj["metadata"]["name"]}}}
+            )
         identity = {"uid": "", "resourceVersion": "0", "creationTimestamp": None}
         kind.parse(obj | {"metadata": identity | obj["metadata"]})  # the engine would only skip it
         self.api.put(kind, obj, self.now)
 
     def _as_its_controller_leaves_it(self, kind: AnyKind, new: Obj, old: Obj | None) -> Obj:
         is_new_check = kind is ADMISSION_CHECK and old is None
-        if is_new_check and dig(new, "spec", "controllerName") not in _UNSERVED:
+        if is_new_check and dig(new, "spec", "controllerName") not in names.UNSERVED_CONTROLLERS:
             self._warn(new, ["its controller is taken to make it active"])
             return new | {"status": {"conditions": [{"type": "Active", "status": "True"}]}}
         return new
@@ -211,5 +211,5 @@ def _detached(workload: Obj, uids: set[str]) -> Obj:
     if not main or any(owner["uid"] in uids for owner in main):
         return workload
     absent = [owner | {"apiVersion": "absent/v1"} for owner in owners]
-    marks = {"annotations": {f"{names.GROUP}/is-group-workload": None}, "ownerReferences": absent}
+    marks = {"annotations": {names.GROUP_WORKLOAD_ANNOTATION: None}, "ownerReferences": absent}
     return merged(workload, {"metadata": marks})

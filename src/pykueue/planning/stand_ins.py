@@ -12,11 +12,10 @@ from pykueue.api.view import PODS_BY_WORKLOAD
 from pykueue.integrations.pods import marks
 from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
 from pykueue.integrations.pods.owners import DEPLOYMENT, framework_of
+from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE
 from pykueue.planning.rehearsal import Rehearsal
 
 MOST_REPLICAS = 10_000
-
-_REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
 
 
 def stop_pods(rehearsal: Rehearsal, workload: Workload) -> None:
@@ -46,7 +45,7 @@ def give_quota_back(rehearsal: Rehearsal, workload: Workload) -> None:
     changed = {
         QUOTA_RESERVED: (False, "Pending"),
         ADMITTED: (False, "NoReservation"),
-        REQUEUED: (evicted.reason in _REQUEUED_AT_ONCE, evicted.reason),
+        REQUEUED: (evicted.reason in REQUEUED_AT_ONCE, evicted.reason),
     }
     common = {"message": evicted.message, "lastTransitionTime": format_time(rehearsal.now)}
     conditions = [each for each in stored["status"]["conditions"] if each["type"] not in changed]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
 from pykueue.api.faults import Fault
-from pykueue.api.validation.syntax import quoted
+from pykueue.api.validation.syntax import GO_BOOLEANS, quoted
 
 
 def _names(text: str) -> frozenset[str]:
@@ -84,10 +84,6 @@ _DEPENDANTS = {
     "ElasticJobsViaWorkloadSlices": _names("ElasticJobsViaWorkloadSlicesWithTAS"),
     "UnadmittedWorkloadsObservability": _names("UnadmittedWorkloadsExplicitStatus"),
 }
-_TRUTH = {
-    **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
-    **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
-}
 
 
 def parse_gates(flag: str) -> dict[str, bool]:
@@ -95,9 +91,9 @@ def parse_gates(flag: str) -> dict[str, bool]:
     gates = {}
     for entry in filter(str.strip, flag.split(",")):
         name, _, value = (part.strip() for part in entry.partition("="))
-        if value not in _TRUTH:
+        if value not in GO_BOOLEANS:
             raise ValueError(f"{quoted(entry)} must be NAME=true or NAME=false")
-        gates[name] = _TRUTH[value]
+        gates[name] = GO_BOOLEANS[value]
     return gates
 
 

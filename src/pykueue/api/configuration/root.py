@@ -9,6 +9,7 @@ from pykueue.api.configuration import gates, policy, process
 from pykueue.api.configuration.fields import DnsLabel, LabelSelector, Section
 from pykueue.api.configuration.left_out import MultiKueue
 from pykueue.api.faults import Fault
+from pykueue.api.names import NAMESPACE_NAME_LABEL
 from pykueue.api.objects import Obj
 from pykueue.api.selectors import selects
 from pykueue.api.settings import Settings, namespaces_except
@@ -132,7 +133,7 @@ class Configuration(Section):
     def _faults(self) -> Iterable[Fault]:
         yield from gates.gate_faults("featureGates", self.feature_gates)
         for name in dict.fromkeys(("kube-system", self.namespace)):
-            if selects(self._managed_namespaces(), {"kubernetes.io/metadata.name": name}):
+            if selects(self._managed_namespaces(), {NAMESPACE_NAME_LABEL: name}):
                 yield Fault(
                     "managedJobsNamespaceSelector",
                     f"must not match the namespace {name}, whose pods have to start without the "

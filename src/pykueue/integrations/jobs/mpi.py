@@ -1,11 +1,8 @@
 """MPIJob."""
 
-from pykueue.api import names
 from pykueue.api.objects import Obj, dig, ensure
 from pykueue.integrations.jobs.declared import DeclaredKind
-
-_POD_SET_GROUP = names.GROUP + "/podset-group-name"
-_INDEX_OFFSET = names.GROUP + "/pod-index-offset"
+from pykueue.integrations.topology.requests import GROUP, INDEX_OFFSET
 
 
 class MPIJob(DeclaredKind):
@@ -15,5 +12,5 @@ class MPIJob(DeclaredKind):
         if not dig(job, "spec", "runLauncherAsWorker") or len(templates) < 2:
             return
         # In a pod set group the launcher is placed as the leader, which accounts for it already.
-        if not dig(templates["launcher"], "metadata", "annotations", _POD_SET_GROUP):
-            ensure(templates["worker"], "metadata", "annotations")[_INDEX_OFFSET] = "1"
+        if not dig(templates["launcher"], "metadata", "annotations", GROUP):
+            ensure(templates["worker"], "metadata", "annotations")[INDEX_OFFSET] = "1"

@@ -6,14 +6,13 @@ from pykueue.api import names
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
+from pykueue.api.records.workload import MOST_POD_SETS
 from pykueue.api.requests import Write
 from pykueue.api.validation.syntax import dns_label_fault
 from pykueue.integrations import priority, workloads
 from pykueue.integrations.pods import marks
 from pykueue.integrations.pods.crew import Context
 from pykueue.integrations.pods.shapes import exceeds, role_of, spec_of
-
-MOST_ROLES = 18  # the pod sets that a Workload can have
 
 
 class CompositionError(ValueError):
@@ -38,8 +37,8 @@ def group_pod_sets(waiting: Sequence[Pod], context: Context) -> list[Obj]:
     roles: dict[str, list[Pod]] = {}
     for pod in waiting[: 1 if is_fast(first) else size]:
         roles.setdefault(role_of(pod), []).append(pod)
-    if len(roles) > MOST_ROLES:
-        raise CompositionError(f"pod group can't include more than {MOST_ROLES} roles")
+    if len(roles) > MOST_POD_SETS:
+        raise CompositionError(f"pod group can't include more than {MOST_POD_SETS} roles")
     return [
         context.pod_set_like(_model(role, pods), role, size if is_fast(first) else len(pods))
         for role, pods in sorted(roles.items())
@@ -62,7 +61,7 @@ def create_group_workload(name: str, waiting: Sequence[Pod], context: Context) -
         context.settings,
         owners=[POD.owner(pod.meta) for pod in members],
         labels={k: pod.meta.labels[k] for pod in members for k in keys if k in pod.meta.labels},
-        annotations={marks.IS_GROUP_WORKLOAD: "true"},
+        annotations={names.GROUP_WORKLOAD_ANNOTATION: "true"},
     )
     del creation.body["metadata"]["labels"][names.JOB_UID_LABEL]  # no one pod is the job
     return creation

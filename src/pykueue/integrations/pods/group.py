@@ -68,7 +68,7 @@ def is_workload_of_a_group(workload: Workload, pods: Sequence[Pod]) -> bool:
         return False
     if any(map(POD.names, meta.owners)):
         return True
-    if meta.annotations.get(marks.IS_GROUP_WORKLOAD) == "true":
+    if meta.annotations.get(names.GROUP_WORKLOAD_ANNOTATION) == "true":
         return names.IN_USE_FINALIZER in meta.finalizers or any(map(is_member, pods))
     return any(is_member(pod) and prebuilt_workload(pod.meta) for pod in pods)
 

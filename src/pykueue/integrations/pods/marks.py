@@ -20,7 +20,6 @@ ROLE = _PREFIX + "role-hash"
 INDEX_LABEL = _PREFIX + "pod-group-pod-index"
 INDEX_SOURCE = _PREFIX + "pod-group-pod-index-label"
 
-IS_GROUP_WORKLOAD = _PREFIX + "is-group-workload"
 OWNER_KIND = _PREFIX + "job-owner-gvk"
 OWNER_NAME = _PREFIX + "job-owner-name"
 GROUP_INDEX = _PREFIX + "component-workload-index"

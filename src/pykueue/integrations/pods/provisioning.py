@@ -78,7 +78,7 @@ def _supply(
             events.append(Event(kind, meta, "WorkloadNameConflict", message, True))
             continue
         annotations = {
-            marks.IS_GROUP_WORKLOAD: "true",
+            names.GROUP_WORKLOAD_ANNOTATION: "true",
             marks.OWNER_KIND: kind_annotation(kind),
             marks.OWNER_NAME: meta.name,
             **adapter.workload_annotations(group),

@@ -84,7 +84,7 @@ def kind_annotation(kind: Kind[Resource]) -> str:
 def service_of_workload(workload: Workload) -> ServiceKey | None:
     """The annotations outlast the owner reference. Older releases of Kueue did not write them."""
     meta, notes = workload.meta, workload.meta.annotations
-    if notes.get(marks.IS_GROUP_WORKLOAD) != "true":
+    if notes.get(names.GROUP_WORKLOAD_ANNOTATION) != "true":
         return None
     for kind in (STATEFUL_SET, LEADER_WORKER_SET):
         if notes.get(marks.OWNER_KIND) == kind_annotation(kind) and notes.get(marks.OWNER_NAME):

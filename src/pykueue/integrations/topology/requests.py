@@ -10,7 +10,7 @@ import orjson
 from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig
-from pykueue.api.validation.syntax import label_key_fault
+from pykueue.api.validation.syntax import GO_BOOLEANS, label_key_fault
 
 REQUIRED = f"{names.GROUP}/podset-required-topology"
 PREFERRED = f"{names.GROUP}/podset-preferred-topology"
@@ -27,9 +27,6 @@ MAX_LEVEL_LENGTH = 63
 MAX_GROUP_LENGTH = 256
 MAX_SIZE = 2**31 - 1
 
-_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True) | dict.fromkeys(
-    ("0", "f", "F", "false", "False", "FALSE"), False
-)
 
 Notes: TypeAlias = Mapping[str, str]
 Problems: TypeAlias = Iterator[tuple[str, str]]
@@ -54,7 +51,7 @@ def topology_request(
     elif PREFERRED in notes:
         request |= {"preferred": notes[PREFERRED], "podSetGroupName": notes.get(GROUP)}
     elif UNCONSTRAINED in notes:
-        request["unconstrained"] = _BOOLEANS.get(notes[UNCONSTRAINED])
+        request["unconstrained"] = GO_BOOLEANS.get(notes[UNCONSTRAINED])
     if SLICE_LAYERS in notes:
         request["podsetSliceRequiredTopologyConstraints"] = _layers(notes[SLICE_LAYERS])
     elif SLICE_LEVEL in notes and (size := _size(notes.get(SLICE_SIZE, ""))):
@@ -117,7 +114,7 @@ def _mode_problems(notes: Notes) -> Problems:
     for name in (REQUIRED, PREFERRED, SLICE_LEVEL):
         if name in notes:
             yield from _level_problems(name, notes[name])
-    if notes.get(UNCONSTRAINED, "true") not in _BOOLEANS:
+    if notes.get(UNCONSTRAINED, "true") not in GO_BOOLEANS:
         yield UNCONSTRAINED, 'must be "true" or "false"'
 
 

@@ -25,8 +25,6 @@ from pykueue.scheduling.topology.tied import Volumes
 NODE_FAILURES = "NodeFailures"
 NOT_READY_SECONDS = 30  # how long a node is given, if its pods' end is not what is waited for
 
-_POD_GROUP_ANNOTATION = f"{names.GROUP}/is-group-workload"
-
 
 class _Failure(NamedTuple):
     """A node that some of a Workload's pod sets must leave."""
@@ -253,5 +251,8 @@ def _urgency(workload: Workload) -> tuple[object, ...]:
 
 
 def _is_lone_pod(workload: Workload) -> bool:
-    owners, is_group = workload.meta.owners, _POD_GROUP_ANNOTATION in workload.meta.annotations
+    owners, is_group = (
+        workload.meta.owners,
+        names.GROUP_WORKLOAD_ANNOTATION in workload.meta.annotations,
+    )
     return len(owners) == 1 and POD.names(owners[0]) and not is_group
