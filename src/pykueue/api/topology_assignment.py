@@ -54,6 +54,11 @@ def pinned_values(pod: Pod, levels: Sequence[str]) -> Values:
     return tuple([selector.get(level, "") for level in levels])
 
 
+def pinned_host(pod: Pod) -> str:
+    """Empty if its node selector names none."""
+    return pinned_values(pod, (names.HOSTNAME_LABEL,))[0]
+
+
 def decode(assignment: Obj) -> Placement:
     domains: list[Share] = []
     for piece in assignment.get("slices") or ():

@@ -95,20 +95,14 @@ class Connection:
     @cached_property
     def _loaded(self) -> tuple[Any, str]:
         import kubernetes  # slow, and not needed for --help
-        import yaml
+
+        from pykueue.manager.kubeconfig import LOADING_ERRORS
 
         source = kubernetes.client.Configuration()
         source.retries = 1
         try:
             namespace = self._load(source)
-        except (
-            kubernetes.config.ConfigException,
-            yaml.YAMLError,
-            OSError,
-            ValueError,
-            TypeError,  # a file that is YAML but no kubeconfig
-            AttributeError,
-        ) as error:
+        except LOADING_ERRORS as error:
             raise ClusterError(
                 f"No usable cluster in {self._kubeconfig or '~/.kube/config'}: {error}\n"
                 "Name one with --kubeconfig, $KUBECONFIG or --context."

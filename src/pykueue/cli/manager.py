@@ -11,12 +11,12 @@ import structlog
 from pykueue.api.configuration import Configuration, ConfigurationError, load_configuration
 from pykueue.api.job_kinds import load_declarations
 from pykueue.api.settings import Settings
+from pykueue.cli.connection import POD_NAMESPACE
 from pykueue.integrations.registry import built_in_frameworks
 from pykueue.manager import logs
 from pykueue.manager.errors import ManagerError
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 def _own_namespace() -> str | None:

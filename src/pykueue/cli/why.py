@@ -92,17 +92,16 @@ def _list_waiting(answers: Answers, namespace: str, output: str | None) -> None:
 
 
 def _waiting(answers: Answers, namespace: str) -> Iterator[Obj]:
-    waiting = [wl.meta for wl in answers.workloads(namespace) if not (wl.is_finished or wl.may_run)]
-    waiting.sort(key=lambda meta: (meta.created_at, meta.key))
+    waiting = [wl for wl in answers.workloads(namespace) if not (wl.is_finished or wl.may_run)]
+    waiting.sort(key=lambda wl: (wl.meta.created_at, wl.meta.key))
     if len(waiting) > MOST_LISTED:
         note = f"Showing the oldest {MOST_LISTED} of {len(waiting)}. Name any other to see it."
         click.echo(note, err=True)
-    for meta in waiting[:MOST_LISTED]:
+    for workload in waiting[:MOST_LISTED]:
+        meta = workload.meta
         target = Target(ResourceType.of(WORKLOAD), meta.name)
-        owner = meta.controller or next((o for o in meta.owners if o.kind != "Pod"), None)
-        shown = f"{owner.kind.lower()}/{owner.name}" if owner else str(target)
         if explanation := answers.explanation(target, meta.namespace):  # it may be gone by now
-            yield {"object": shown, "namespace": meta.namespace} | explanation
+            yield {"object": workload.job_name, "namespace": meta.namespace} | explanation
 
 
 def _first_line(explanation: Obj, now: float, subject: str) -> str:

@@ -17,6 +17,7 @@ from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Request, Result
 from pykueue.api.settings import Settings
+from pykueue.api.times import earliest
 from pykueue.api.view import Reconciler
 from pykueue.engine.agenda import Lane
 from pykueue.engine.explaining.announcer import Announcer
@@ -108,8 +109,9 @@ class Engine:
         return self.scheduler.has_work(now) or self._runner.has_work(now)
 
     def next_wake(self) -> float | None:
-        moments = (self._runner.next_wake(), self.scheduler.next_wake()) if self._acting else ()
-        return min((moment for moment in moments if moment is not None), default=None)
+        if not self._acting:
+            return None
+        return earliest(self._runner.next_wake(), self.scheduler.next_wake())
 
     def advance(self, now: float, room: int) -> list[Request]:
         if not self._acting and self._leading and self.loaded:

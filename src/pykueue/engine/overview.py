@@ -8,7 +8,7 @@ from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE
 from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import REQUEUED, Workload
-from pykueue.api.times import format_time
+from pykueue.api.times import earliest, format_time
 from pykueue.engine.engine import Engine
 from pykueue.engine.explaining import free_capacity
 from pykueue.scheduling.quota import QuotaNode, Slot
@@ -29,8 +29,7 @@ class _Totals:
         self.used.update(other.used)
         self.admitted += other.admitted
         self.waiting += other.waiting
-        moments = (self.waiting_since, other.waiting_since)
-        self.waiting_since = min((each for each in moments if each is not None), default=None)
+        self.waiting_since = earliest(self.waiting_since, other.waiting_since)
 
 
 def quota_rows(engine: Engine, namespace: str = "") -> Iterator[Obj]:

@@ -6,6 +6,7 @@ from typing import cast
 from pykueue.api.kinds import EVENT, WORKLOAD, AnyKind
 from pykueue.api.objects import Key, Obj
 from pykueue.api.requests import Event, Outcome, Read, Request, Result, Write
+from pykueue.api.times import earliest
 from pykueue.api.view import Plan
 from pykueue.engine.agenda import Agenda, Lane, Task
 from pykueue.engine.backoff import Backoff
@@ -75,8 +76,7 @@ class Runner:
         return any(map(self.agenda.has, _URGENT_LANES)) or (moment is not None and moment <= now)
 
     def next_wake(self) -> float | None:
-        moments = self.agenda.next_wake(), self._flights.next_resend(), *self._lazy_moments()
-        return min((moment for moment in moments if moment is not None), default=None)
+        return earliest(self.agenda.next_wake(), self._flights.next_resend(), *self._lazy_moments())
 
     def _lazy_moments(self) -> tuple[float | None, float | None]:
         due_at, urgent = self._pacing.due_at, self._flights.urgent

@@ -9,9 +9,9 @@ from typing import Any
 
 import kubernetes
 import structlog
-import yaml
 
 from pykueue.manager.errors import ManagerError
+from pykueue.manager.kubeconfig import LOADING_ERRORS
 
 RELOAD_PAUSE_SECONDS = 1
 REFRESH_SECONDS = 30
@@ -67,14 +67,7 @@ class Credentials:
                 self.tls.load_default_certs()
             if source.cert_file:
                 self.tls.load_cert_chain(source.cert_file, source.key_file)
-        except (
-            kubernetes.config.ConfigException,
-            yaml.YAMLError,
-            OSError,
-            ValueError,
-            TypeError,  # a file that is YAML but no kubeconfig
-            AttributeError,
-        ) as error:
+        except LOADING_ERRORS as error:
             raise ManagerError(
                 f"No usable credentials for the API server in {self._kubeconfig or 'the defaults'}:"
                 f" {error}\nName a kubeconfig with --kubeconfig or $KUBECONFIG, or run in a pod."

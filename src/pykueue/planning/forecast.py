@@ -180,12 +180,9 @@ class _Comparison:
         return Effect(meta.namespace, self._name(workload), queue, reason, name)
 
     def _name(self, workload: Workload) -> str:
-        meta = workload.meta
-        owner = meta.controller or next((o for o in meta.owners if o.kind != "Pod"), None)
-        if owner and owner.kind == "Pod":
-            deployment = self._copy.witness.deployment_of.get(owner.uid)
-            return f"deployment/{deployment}" if deployment else f"pod/{owner.name}"
-        return f"{owner.kind.lower()}/{owner.name}" if owner else f"workload/{meta.name}"
+        owner = workload.job
+        deployment = owner and self._copy.witness.deployment_of.get(owner.uid)
+        return f"deployment/{deployment}" if deployment else workload.job_name
 
 
 def _pods(workload: Workload) -> int:

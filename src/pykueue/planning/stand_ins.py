@@ -13,6 +13,7 @@ from pykueue.integrations.pods import marks
 from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
 from pykueue.integrations.pods.owners import DEPLOYMENT, framework_of
 from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE
+from pykueue.planning.memory_api import key_of
 from pykueue.planning.rehearsal import Rehearsal
 
 MOST_REPLICAS = 10_000
@@ -65,7 +66,7 @@ class Deployments:
         # Replicas whose pods a dump leaves out. Their Workloads are there, so none is made anew.
         self._unseen: dict[Key, int] = {}
         for obj in rehearsal.api.all(DEPLOYMENT):
-            key = obj["metadata"]["namespace"], obj["metadata"]["name"]
+            key = key_of(obj)
             self._unseen[key] = max(0, _replicas(obj) - len(self._pods(key)))
 
     def roll_out(self, key: Key) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from math import ceil
 from typing import Literal, NamedTuple, TypeAlias
 
-from pykueue.api.records.queues import Quota, ResourceGroup
+from pykueue.api.records.queues import Quota, ResourceGroup, quotas_by_slot
 from pykueue.api.records.workload import Usage
 
 Slot: TypeAlias = tuple[str, str]
@@ -57,12 +57,7 @@ class QuotaNode:
         self._lendable: dict[str, int] | None = None
 
     def set_quotas(self, groups: Iterable[ResourceGroup]) -> None:
-        self.quotas = {
-            (flavor, resource): quota
-            for group in groups
-            for flavor, resources in group.flavors.items()
-            for resource, quota in resources.items()
-        }
+        self.quotas = quotas_by_slot(groups)
 
     def total_up(self, parent: "QuotaNode | None", children: Iterable["QuotaNode"]) -> None:
         """Derive the totals afresh. The children's must be up to date."""

@@ -16,6 +16,7 @@ from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
+from pykueue.api.times import earliest
 from pykueue.scheduling import reports
 from pykueue.scheduling.agenda import Agenda
 from pykueue.scheduling.backlog import Aim
@@ -83,8 +84,7 @@ class Scheduler:
         )
 
     def next_wake(self) -> float | None:
-        moments = self._next_sample, self._catalog.nodes.next_wake()
-        return min((moment for moment in moments if moment is not None), default=None)
+        return earliest(self._next_sample, self._catalog.nodes.next_wake())
 
     def cycle(self, now: float) -> list[Decision]:
         self._forest.refresh()

@@ -1,6 +1,6 @@
 """Records of the objects that an admin writes: queues, cohorts, flavors, topologies, checks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -35,6 +35,16 @@ class ResourceGroup(NamedTuple):
             for flavor in obj["flavors"]
         }
         return cls(tuple(obj["coveredResources"]), flavors)
+
+
+def quotas_by_slot(groups: Iterable[ResourceGroup]) -> dict[tuple[str, str], Quota]:
+    """By flavor and resource."""
+    return {
+        (flavor, resource): quota
+        for group in groups
+        for flavor, resources in group.flavors.items()
+        for resource, quota in resources.items()
+    }
 
 
 def _groups(spec: Obj) -> tuple[ResourceGroup, ...]:

@@ -12,7 +12,7 @@ from pykueue.api import names
 from pykueue.api.objects import EMPTY, Key, Obj, dig, without_blanks
 from pykueue.api.quantity import Amounts, to_amounts
 from pykueue.api.records.admission import Admission, Assignment, CheckState
-from pykueue.api.records.meta import Condition, Meta, parse_conditions
+from pykueue.api.records.meta import Condition, Meta, Owner, parse_conditions
 from pykueue.api.times import parse_optional_time
 
 QUOTA_RESERVED = "QuotaReserved"
@@ -110,6 +110,18 @@ class Workload(NamedTuple):
     @property
     def local_queue(self) -> Key:
         return self.meta.namespace, self.queue_name
+
+    @property
+    def job(self) -> Owner | None:
+        """The owner by which users know it. A pod group has none."""
+        others = (owner for owner in self.meta.owners if owner.kind != "Pod")
+        return self.meta.controller or next(others, None)
+
+    @property
+    def job_name(self) -> str:
+        """As kubectl would name its job, or else the Workload itself."""
+        job = self.job
+        return f"{job.kind.lower()}/{job.name}" if job else f"workload/{self.meta.name}"
 
     @property
     def is_finished(self) -> bool:

@@ -75,9 +75,7 @@ class Asker(NamedTuple):
 
     def name(self, workload: Workload) -> str:
         """As kubectl would name its job."""
-        meta = workload.meta
-        owner = meta.controller or next((o for o in meta.owners if o.kind != "Pod"), None)
-        name = f"{owner.kind.lower()}/{owner.name}" if owner else f"workload/{meta.name}"
+        meta, name = workload.meta, workload.job_name
         if meta.namespace == self.namespace:
             return name
         if self.may_name(meta.namespace):

@@ -15,7 +15,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event, Read, Write, patch
 from pykueue.api.selectors import has_labels
 from pykueue.api.settings import Settings
-from pykueue.api.topology_assignment import Placement, Values, decode, pinned_values
+from pykueue.api.topology_assignment import Placement, Values, decode, pinned_host
 from pykueue.api.view import PODS_BY_WORKLOAD, Index, Plan, View
 from pykueue.api.volumes import (
     STATEFUL_SET,
@@ -28,7 +28,6 @@ from pykueue.integrations.gates import Opening, remove_gate
 from pykueue.integrations.topology.seating import Seating, rank_of
 
 _ANY = "any"
-_BY_HOST = (names.HOSTNAME_LABEL,)
 
 
 def _is_gated(pod: Pod) -> bool:
@@ -39,7 +38,7 @@ def _is_on_its_way(pod: Pod) -> bool:
     """It is at the topology gate, or pinned to a node that it has not reached."""
     if pod.node or pod.has_ended or pod.meta.deleting or not pod.workload:
         return False
-    return _is_gated(pod) or (not pod.gates and all(pinned_values(pod, _BY_HOST)))
+    return _is_gated(pod) or (not pod.gates and bool(pinned_host(pod)))
 
 
 _ON_THEIR_WAY = Index(POD, lambda pod: [pod.workload, _ANY] if _is_on_its_way(pod) else [])
@@ -140,7 +139,7 @@ class Ungater:
             return
         hosts = {values[-1] for values, _ in placement.domains}
         for pod in pods:
-            [host] = pinned_values(pod, _BY_HOST)
+            host = pinned_host(pod)
             if not pod.gates and (host not in hosts or not self._takes(host, pod, view)):
                 yield pod, host
 

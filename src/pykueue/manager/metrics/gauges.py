@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from pykueue.api.decisions import QueueReport
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
 from pykueue.api.objects import Key
 from pykueue.api.quantity import amounts_per_unit
-from pykueue.api.records.queues import ClusterQueue, LocalQueue, Quota
+from pykueue.api.records.queues import ClusterQueue, LocalQueue, quotas_by_slot
 from pykueue.api.records.workload import Usage
 from pykueue.engine.engine import Engine
 from pykueue.manager.metrics import families
@@ -85,7 +85,7 @@ class Gauges:
         for each in ("True", "False", "Unknown"):
             yield families.LOCAL_STATUS, (*subject, each), each == str(report.activity.active)
         target = self._store.get(CLUSTER_QUEUE, ("", queue.cluster_queue))
-        slots = _quotas(target) if target else {}
+        slots = quotas_by_slot(target.spec.resource_groups) if target else {}
         yield from _amounts(families.LOCAL_RESERVED, subject, report.reserved_usage, slots)
         yield from _amounts(families.LOCAL_USED, subject, report.admitted_usage, slots)
         if self._switches.admission_fair_sharing:
@@ -104,7 +104,10 @@ def _headcount(report: QueueReport, finished: int) -> list[tuple[families.Twins,
 
 
 def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
-    subject, quotas = (queue.meta.name, queue.spec.cohort or ""), _quotas(queue)
+    subject, quotas = (
+        (queue.meta.name, queue.spec.cohort or ""),
+        quotas_by_slot(queue.spec.resource_groups),
+    )
     for (flavor, resource), quota in quotas.items():
         labels = (*subject, flavor, resource)
         yield families.NOMINAL_QUOTA, labels, _units(resource, quota.nominal)
@@ -115,15 +118,6 @@ def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
     requested = {resource: 0 for _, resource in quotas} | dict(report.pending_requests)
     for resource, amount in requested.items():
         yield families.CLUSTER_REQUESTED, (queue.meta.name, resource), _units(resource, amount)
-
-
-def _quotas(queue: ClusterQueue) -> Mapping[tuple[str, str], Quota]:
-    return {
-        (flavor, resource): quota
-        for group in queue.spec.resource_groups
-        for flavor, resources in group.flavors.items()
-        for resource, quota in resources.items()
-    }
 
 
 def _amounts(

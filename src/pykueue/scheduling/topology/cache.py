@@ -11,6 +11,7 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
+from pykueue.api.times import earliest
 from pykueue.api.volumes import stateful_set_key, volume_kinds
 from pykueue.scheduling.topology.ask import Unplaceable, read_ask, wants_topology
 from pykueue.scheduling.topology.forest import Forest
@@ -207,5 +208,4 @@ class TopologyCache:
         return expired or bool(self._forest.freed or self._freed) or self._repairs.has_work(now)
 
     def next_wake(self) -> float | None:
-        moments = self._tenants.next_deadline(), self._repairs.next_wake()
-        return min((moment for moment in moments if moment is not None), default=None)
+        return earliest(self._tenants.next_deadline(), self._repairs.next_wake())

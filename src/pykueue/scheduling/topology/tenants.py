@@ -16,7 +16,7 @@ from pykueue.api.records.admission import Admission, Assignment
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import Workload
-from pykueue.api.topology_assignment import Values, decode, pinned_values
+from pykueue.api.topology_assignment import Values, decode, pinned_host, pinned_values
 from pykueue.scheduling.topology.forest import Forest
 from pykueue.scheduling.topology.ledger import Account, Area, Entry
 
@@ -105,7 +105,7 @@ class Tenant:
             return [Entry(Account.BOUND, pod.node, {**place.each, **more}, 1)]
         if pod.node:
             return [_stranger(pod)]
-        [host] = pinned_values(pod, _BY_HOST)
+        host = pinned_host(pod)
         return [Entry(Account.HOST, host, pod.requests, 1)] if host and not place else []
 
     def count(self, pod: Pod, sign: int) -> list[Entry]:
