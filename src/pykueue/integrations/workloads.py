@@ -12,25 +12,16 @@ from pykueue.api.requests import Event, Write
 from pykueue.api.selectors import Labels
 from pykueue.api.settings import Settings
 from pykueue.integrations.priority import Priority, Unresolved
-from pykueue.integrations.templates import same_pods, unique_env
-
-__all__ = [
-    "create_workload",
-    "follow_labels",
-    "max_execution_seconds",
-    "pod_set",
-    "same_pods",
-    "workload_name",
-]
+from pykueue.integrations.templates import unique_env
 
 _LONGEST_NAME = 253
 _LONGEST_TIME = 2**31 - 1
 _PROVISIONING_PREFIX = "provreq.kueue.x-k8s.io/"
 
 
-def workload_name(kind: AnyKind, meta: Meta, extra: str = "") -> str:
+def workload_name(kind: AnyKind, meta: Meta) -> str:
     """The name that Kueue would choose, so that either finds what the other made."""
-    identity = [kind.name, kind.group, meta.name, meta.uid, *([extra] if extra else [])]
+    identity = [kind.name, kind.group, meta.name, meta.uid]
     suffix = "-" + hashlib.sha1("\n".join(identity).encode(), usedforsecurity=False).hexdigest()[:5]
     return f"{kind.name.lower()}-{meta.name}"[: _LONGEST_NAME - len(suffix)].rstrip(".") + suffix
 

@@ -44,9 +44,8 @@ class TopologyCache:
             self._forest.ledger, self._volumes, self._tenants, self._placer, settings
         )
         self._earmarks: list[Entry] = []
-        self._freed: set[str] = (
-            set()
-        )  # the part of the forest's that repairs have had their turn at
+        # The part of the forest's that repairs have had their turn at.
+        self._freed: set[str] = set()
 
     def observe(self, kind: AnyKind, old: Any, new: Any) -> None:
         meta = (new or old).meta
@@ -166,10 +165,9 @@ class TopologyCache:
         demand: Sequence[PodDemand],
         assignments: Sequence[Assignment],
         delayed: Container[str] = (),
-        empty: bool = False,
     ) -> bool:
         """Whether `place` would succeed, at less cost."""
-        order = Order(workload, demand, assignments, delayed, empty)
+        order = Order(workload, demand, assignments, delayed)
         return not self._concerns(workload, assignments) or self._placer.fits(order)
 
     def shape(self, workload: Workload) -> Hashable:
