@@ -8,6 +8,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import format_time
 from pykueue.scheduling.scheduler import Scheduler
+from tests.builders import resource_group
 
 FINAL, INITIAL = "LessThanOrEqualToFinalShare", "LessThanInitialShare"
 FAIR = Settings(fair_sharing=(FINAL, INITIAL))
@@ -18,17 +19,7 @@ NAMESPACE = "team"
 
 def group(**flavors):
     """group(spot={"cpu": 2}) or, with limits, {"cpu": {"nominalQuota": 2, "lendingLimit": 1}}."""
-    entries = [
-        {
-            "name": flavor,
-            "resources": [
-                {"name": name} | (quota if isinstance(quota, dict) else {"nominalQuota": quota})
-                for name, quota in quotas.items()
-            ],
-        }
-        for flavor, quotas in flavors.items()
-    ]
-    return {"coveredResources": list(next(iter(flavors.values()))), "flavors": entries}
+    return resource_group(flavors)
 
 
 def pods(count=1, requests=None, name="main", pod=None, **fields):
