@@ -10,15 +10,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
-from e2e.bench.rig import (
-    DEFAULT_LIMIT,
-    Figures,
-    in_parallel,
-    measured,
-    peak_mib,
-    settle,
-    without_manager,
-)
+from e2e.bench.rig import DEFAULT_LIMIT, Figures, measured, peak_mib, settle, without_manager
+from e2e.support.parallel import in_parallel
 from e2e.support.recording import Recording
 from e2e.support.waiting import eventually
 from e2e.support.world import World, is_true, release_quota, template

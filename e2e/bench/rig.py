@@ -5,10 +5,8 @@ import re
 import signal
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -60,11 +58,6 @@ def without_manager(world: World) -> Iterator[None]:
     for each in hooks:
         world.kube.create(each | {"metadata": {"name": each["metadata"]["name"]}})
     world.manager.start()
-
-
-def in_parallel(action: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(action, items))
 
 
 def manager_processes(world: World) -> list[psutil.Process]:

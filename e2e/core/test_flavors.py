@@ -6,6 +6,7 @@ from e2e.support.basics import (
     GPU,
     KINDS,
     assignment,
+    flavor_of,
     pod_template,
     stays_stopped,
     submit,
@@ -17,11 +18,6 @@ from e2e.support.world import PREFIX, template
 
 SPOT = {"key": "example.com/spot", "value": "yes", "effect": "NoSchedule"}
 TOLERATES_SPOT = SPOT | {"operator": "Equal"}
-
-
-def flavor_of(world, workload, resource="cpu", pod_set=0):
-    flavors = assignment(world.admitted(workload), pod_set)["flavors"]
-    return flavors[resource].removesuffix(world.name(""))
 
 
 def with_pod(world, name, **spec):

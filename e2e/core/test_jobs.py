@@ -11,6 +11,7 @@ from e2e.support.basics import (
     container,
     counts,
     edit_pods,
+    pod_sets,
     reaches,
     relabel,
     scale,
@@ -25,10 +26,6 @@ from e2e.support.waiting import consistently, eventually
 from e2e.support.world import PREFIX, QUEUE, is_true, template
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
-
-
-def pod_sets(workload):
-    return [(pod_set["name"], pod_set["count"]) for pod_set in workload["spec"]["podSets"]]
 
 
 def once(world, kind, name="job", **fields):

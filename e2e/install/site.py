@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from e2e.support.operations import uids
+from e2e.support.basics import uids
 from e2e.support.waiting import consistently, eventually
 from e2e.support.world import World
 from pykueue.sandbox import bundle, tools

@@ -10,6 +10,7 @@ from e2e.support.basics import (
     counts,
     is_active,
     manager_acts,
+    pod_sets,
     reaches,
     usage,
     waits,
@@ -21,7 +22,6 @@ from e2e.support.kinds import (
     create_child,
     kind_crds,  # noqa: F401
     pod,
-    pod_sets,
     ray_cluster,
     ray_job,
     report,

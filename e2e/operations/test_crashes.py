@@ -2,6 +2,7 @@
 
 import signal
 
+from e2e.support.basics import uids
 from e2e.support.operations import (
     counts,
     down,
@@ -9,7 +10,6 @@ from e2e.support.operations import (
     holding,
     most_at_once,
     replica,
-    uids,
     with_standby,
 )
 from e2e.support.waiting import consistently, eventually

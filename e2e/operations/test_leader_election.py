@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from e2e.support.basics import uids
 from e2e.support.operations import (
     counts,
     election,
@@ -14,7 +15,6 @@ from e2e.support.operations import (
     most_at_once,
     replica,
     take_lease,
-    uids,
     with_standby,
 )
 from e2e.support.waiting import consistently, eventually

@@ -1,21 +1,17 @@
 """Each pod of a Deployment is queued on its own, as a plain Pod is."""
 
+from e2e.support.basics import PRIORITY, refused, relabel, set_cpu, uids
 from e2e.support.serving import (
     MANAGED,
-    PRIORITY,
     drain,
     edit_container,
     gated,
     pod_sets,
-    refused,
-    relabel,
     resume,
     runs_anew,
     runs_image,
     scale,
-    set_quota,
     stays_gated,
-    uids,
     uses,
 )
 from e2e.support.waiting import consistently, eventually
@@ -34,7 +30,7 @@ def test_a_deployment_runs_as_many_of_its_pods_as_fit(world):
         assert (labels[QUEUE], labels[MANAGED]) == ("main", "true")
         assert MANAGED not in pod["metadata"].get("finalizers", [])
         assert (pod_sets(workload), workload["spec"]["priority"]) == ({"main": 1}, 900)
-    set_quota(world, queue, 3)
+    set_cpu(world, queue, 3)
     world.runs(3)
 
 
@@ -59,7 +55,7 @@ def test_a_rollout_waits_for_quota_for_its_extra_pod(world):
     edit_container(world, deployment, "image", "sleep:2")
     eventually(lambda: any(map(gated, world.pods())))
     consistently(lambda: uids(world.running()) == old)
-    set_quota(world, queue, 3)
+    set_cpu(world, queue, 3)
     runs_image(world, 2, "sleep:2")
     uses(world, queue, 2)
 
@@ -81,9 +77,9 @@ def test_a_deployment_can_change_queue_only_while_no_pod_is_ready(world):
     deployment = world.deployment(queue="nowhere", replicas=1)
     stays_gated(world, seconds=1)
     with refused():
-        relabel(world, deployment, QUEUE, None)
-    relabel(world, deployment, QUEUE, "main")
+        relabel(world, deployment, {QUEUE: None})
+    relabel(world, deployment, {QUEUE: "main"})
     eventually(lambda: world.status(deployment).get("readyReplicas"))
     uses(world, queue, 1)
     with refused():
-        relabel(world, deployment, QUEUE, "nowhere")
+        relabel(world, deployment, {QUEUE: "nowhere"})

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from e2e.support.basics import PRIORITY, refused, relabel, set_cpu, uids
 from e2e.support.serving import (
     GROUP_INDEX,
-    PRIORITY,
     SLOW,
     assert_kept,
     delete_all_pods,
@@ -17,16 +17,12 @@ from e2e.support.serving import (
     lws_workloads,
     never_reactivated,
     pod_sets,
-    refused,
-    relabel,
     resume,
     runs_anew,
     runs_image,
     scale,
-    set_quota,
     stays_gated,
     stopping,
-    uids,
     usage,
     uses,
 )
@@ -45,7 +41,7 @@ def test_each_group_has_a_workload_and_starts_when_the_whole_group_fits(world):
     assert len({pod["metadata"]["labels"][GROUP_INDEX] for pod in world.runs(3)}) == 1
     consistently(lambda: len(world.running()) == 3)
     uses(world, queue, 4)
-    set_quota(world, queue, 8)
+    set_cpu(world, queue, 8)
     world.runs(6)
 
 
@@ -155,7 +151,7 @@ def test_a_surge_group_is_queued_like_any_other(world):
     lws = roll_out_with_surge(world, replicas=2)
     lws_workloads(world, lws, 3)
     stays_gated(world, f"{GROUP_INDEX}=2")
-    set_quota(world, queue, 3)
+    set_cpu(world, queue, 3)
     world.runs(3)
     uses(world, queue, 3)
 
@@ -182,9 +178,9 @@ def test_a_waiting_leaderworkerset_follows_a_change_of_priority_and_of_queue(wor
     lws = world.leaderworkerset(labels={PRIORITY: world.name("low")})
     workload = world.workload_of(lws)
     assert workload["spec"]["priority"] == 10
-    relabel(world, lws, PRIORITY, world.name("high"))
+    relabel(world, lws, {PRIORITY: world.name("high")})
     eventually(lambda: world.kube.get(workload)["spec"]["priority"] == 900)
-    relabel(world, lws, QUEUE, "large")
+    relabel(world, lws, {QUEUE: "large"})
     eventually(
         lambda: [pod["metadata"]["labels"][QUEUE] for pod in world.running()] == ["large"] * 2
     )
@@ -197,7 +193,7 @@ def test_a_running_leaderworkerset_refuses_edits_that_its_admission_does_not_cov
     eventually(lambda: world.status(lws).get("readyReplicas"))
     for queue in ("other", None):
         with refused():
-            relabel(world, lws, QUEUE, queue)
+            relabel(world, lws, {QUEUE: queue})
     for change in ({"size": 10}, {"leaderTemplate": template()}):
         with refused():
             world.kube.patch(lws, {"spec": {"leaderWorkerTemplate": change}})

@@ -2,6 +2,7 @@
 
 import pytest
 
+from e2e.support.basics import refused, relabel, set_cpu, uids
 from e2e.support.serving import (
     GROUP,
     SERVING,
@@ -15,13 +16,9 @@ from e2e.support.serving import (
     let_stop,
     member,
     pod_sets,
-    refused,
-    relabel,
     resume,
-    set_quota,
     stays_gated,
     stopping,
-    uids,
     usage,
     uses,
 )
@@ -41,7 +38,7 @@ def test_a_group_is_queued_once_it_is_complete_and_starts_all_at_once(world):
     assert {owner["uid"] for owner in workload["metadata"]["ownerReferences"]} == uids(pods)
     assert workload["metadata"]["annotations"][PREFIX + "is-group-workload"] == "true"
     stays_gated(world)
-    set_quota(world, queue, 3)
+    set_cpu(world, queue, 3)
     world.runs(3)
 
 
@@ -189,7 +186,7 @@ def test_a_group_needs_a_valid_name_and_a_positive_size_and_keeps_its_name(world
             )
     pod = member(world, "a", 2)
     with refused():
-        relabel(world, pod, GROUP, "other")
+        relabel(world, pod, {GROUP: "other"})
 
 
 def test_a_group_cannot_take_over_the_workload_of_a_job_by_its_name(world):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from e2e.support.basics import refused, relabel, set_cpu
 from e2e.support.serving import (
     MANAGED,
     SLOW,
@@ -12,9 +13,6 @@ from e2e.support.serving import (
     gated,
     let_stop,
     pod_sets,
-    refused,
-    relabel,
-    set_quota,
     stays_gated,
     stopping,
     uses,
@@ -41,7 +39,7 @@ def test_a_pod_is_gated_until_its_workload_is_admitted(world):
     assert workload["metadata"]["ownerReferences"][0]["controller"]
     assert pod_sets(workload) == {"main": 1}
     stays_gated(world)
-    set_quota(world, queue, 2)
+    set_cpu(world, queue, 2)
     world.runs(1)
     uses(world, queue, 2)
     eventually(lambda: {"CreatedWorkload", "Started"} <= world.event_reasons(pod))
@@ -143,11 +141,11 @@ def test_a_pod_can_change_queue_only_while_it_waits(world):
     queue = world.queue()
     pod = world.pod(queue="nowhere")
     world.workload_of(pod)
-    relabel(world, pod, QUEUE, "main")
+    relabel(world, pod, {QUEUE: "main"})
     world.runs(1)
     uses(world, queue, 1)
     with refused():
-        relabel(world, pod, QUEUE, "nowhere")
+        relabel(world, pod, {QUEUE: "nowhere"})
 
 
 def test_pods_with_no_queue_and_pods_of_a_queued_job_are_left_alone(world):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from e2e.support.basics import state, uids
 from e2e.support.serving import (
     IMPATIENT,
     SERVING,
@@ -10,17 +11,15 @@ from e2e.support.serving import (
     exits,
     group_workload,
     member,
-    uids,
 )
 from e2e.support.waiting import consistently, eventually
-from e2e.support.world import condition, is_true, template
+from e2e.support.world import is_true, template
 
 pytestmark = pytest.mark.config(waitForPodsReady=IMPATIENT)
 
 
 def timed_out(workload):
-    evicted = condition(workload, "Evicted")
-    return (evicted.get("status"), evicted.get("reason")) == ("True", "PodsReadyTimeout")
+    return state(workload, "Evicted") == ("True", "PodsReadyTimeout")
 
 
 @pytest.mark.beyond

@@ -2,14 +2,13 @@
 
 import pytest
 
+from e2e.support.basics import refused, uids
 from e2e.support.serving import (
     edit_container,
     lws_workloads,
-    refused,
     runs_anew,
     runs_image,
     stays_gated,
-    uids,
     usage,
     uses,
 )

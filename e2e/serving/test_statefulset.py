@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from e2e.support.basics import PRIORITY, refused, relabel, set_cpu, uids
 from e2e.support.serving import (
     MANAGED,
-    PRIORITY,
     SLOW,
     UNREADY,
     assert_kept,
@@ -18,14 +18,10 @@ from e2e.support.serving import (
     images,
     let_stop,
     pod_sets,
-    refused,
-    relabel,
     resume,
     runs_image,
-    set_quota,
     stays_gated,
     stopping,
-    uids,
     usage,
     uses,
 )
@@ -43,7 +39,7 @@ def test_a_statefulset_waits_until_all_of_its_replicas_fit(world):
     assert (workload["spec"]["queueName"], workload["spec"]["priority"]) == ("main", 900)
     assert pod_sets(workload) == {"main": 3}
     stays_gated(world)
-    set_quota(world, queue, 3)
+    set_cpu(world, queue, 3)
     for pod in world.runs(3):
         assert pod["metadata"]["labels"][MANAGED] == "true"
         assert pod["metadata"]["labels"][QUEUE] == "main"
@@ -75,7 +71,7 @@ def test_a_new_image_does_not_let_a_waiting_statefulset_start(world):
     edit_container(world, statefulset, "image", "sleep:2")
     eventually(lambda: "sleep:2" in images(world.pods()))
     consistently(lambda: all(map(gated, history.objects())), 4)
-    set_quota(world, queue, 2)
+    set_cpu(world, queue, 2)
     runs_image(world, 2, "sleep:2")
 
 
@@ -84,7 +80,7 @@ def test_a_waiting_statefulset_can_move_to_another_queue(world):
     statefulset = world.statefulset()
     workload = world.workload_of(statefulset)
     stays_gated(world, seconds=1)
-    relabel(world, statefulset, QUEUE, "large")
+    relabel(world, statefulset, {QUEUE: "large"})
     assert {pod["metadata"]["labels"][QUEUE] for pod in world.runs(2)} == {"large"}
     assert world.kube.get(workload)["spec"]["queueName"] == "large"
     uses(world, large, 2)
@@ -96,7 +92,7 @@ def test_a_rollout_completes_after_a_queue_change_while_no_pod_was_ready(world):
     pod = template(annotations=UNREADY)
     statefulset = world.statefulset(pod=pod, podManagementPolicy="Parallel")
     world.runs(2)
-    relabel(world, statefulset, QUEUE, "other")
+    relabel(world, statefulset, {QUEUE: "other"})
     cure = {"op": "remove", "path": "/spec/template/metadata/annotations/sim~1ready"}
     image = {"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "sleep:2"}
     world.kube.patch(statefulset, [cure, image])
@@ -111,14 +107,14 @@ def test_a_running_statefulset_refuses_edits_that_its_admission_does_not_cover(w
     eventually(lambda: world.status(statefulset).get("readyReplicas"))
     for label, value in [(QUEUE, "other"), (QUEUE, None), (PRIORITY, world.name("high"))]:
         with refused():
-            relabel(world, statefulset, label, value)
+            relabel(world, statefulset, {label: value})
     with refused():
         edit_container(world, statefulset, "resources", {"requests": {"cpu": "2"}})
     with refused():
         world.kube.patch(
             statefulset, {"spec": {"template": {"spec": {"nodeSelector": {"a": "b"}}}}}
         )
-    relabel(world, statefulset, "team", "search")
+    relabel(world, statefulset, {"team": "search"})
     edit_container(world, statefulset, "env", [{"name": "MODE", "value": "fast"}])
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from e2e.support.basics import uids
 from e2e.support.serving import (
     SLOW,
     assert_kept,
@@ -15,7 +16,6 @@ from e2e.support.serving import (
     runs_anew,
     stays_gated,
     stopping,
-    uids,
     usage,
     uses,
 )

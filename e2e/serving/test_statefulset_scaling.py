@@ -5,6 +5,7 @@ How many Workloads stand for a resized StatefulSet is left open.
 
 import pytest
 
+from e2e.support.basics import set_cpu, state, uids
 from e2e.support.serving import (
     SLOW,
     assert_kept,
@@ -12,15 +13,13 @@ from e2e.support.serving import (
     let_stop,
     never_reactivated,
     scale,
-    set_quota,
     stays_gated,
     stopping,
-    uids,
     usage,
     uses,
 )
 from e2e.support.waiting import consistently, eventually
-from e2e.support.world import condition, template
+from e2e.support.world import template
 
 
 def scale_to_zero(world, statefulset):
@@ -29,8 +28,7 @@ def scale_to_zero(world, statefulset):
 
 
 def on_hold(world, workload):
-    reserved = condition(world.kube.get(workload), "QuotaReserved")
-    return (reserved.get("status"), reserved.get("reason")) == ("False", "OnHold")
+    return state(world.kube.get(workload), "QuotaReserved") == ("False", "OnHold")
 
 
 def test_scaling_to_zero_puts_the_workload_on_hold_and_scaling_back_queues_it_again(world):
@@ -70,7 +68,7 @@ def test_scaling_from_zero_to_a_larger_size_is_charged_in_full(world):
     eventually(lambda: on_hold(world, workload))
     scale(world, statefulset, 5)
     consistently(lambda: not world.running(), 5)
-    set_quota(world, queue, 5)
+    set_cpu(world, queue, 5)
     world.runs(5)
     uses(world, queue, 5)
 
@@ -97,7 +95,7 @@ def test_a_waiting_statefulset_scaled_to_zero_stops_asking_for_quota(world):
     stays_gated(world, seconds=1)
     scale_to_zero(world, statefulset)
     world.stays_pending(workload)
-    set_quota(world, queue, 2)
+    set_cpu(world, queue, 2)
     world.stays_pending(workload, seconds=3)
     scale(world, statefulset, 2)
     world.runs(2)

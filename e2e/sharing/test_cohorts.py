@@ -2,7 +2,8 @@
 
 import pytest
 
-from e2e.support.sharing import cohort, flavor_of, quota, start, usage, wait_in_line
+from e2e.support.basics import flavor_of
+from e2e.support.sharing import cohort, quota, start, usage, wait_in_line
 from e2e.support.waiting import eventually
 from e2e.support.world import condition
 from pykueue.sandbox.client import ApiError

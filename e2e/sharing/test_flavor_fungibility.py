@@ -2,7 +2,8 @@
 
 import pytest
 
-from e2e.support.sharing import OWN_LOWER, evicted, flavor_of, preempts, start
+from e2e.support.basics import flavor_of
+from e2e.support.sharing import OWN_LOWER, evicted, preempts, start
 
 STOP, NEXT = "MayStopSearch", "TryNextFlavor"
 

@@ -2,16 +2,8 @@
 
 import pytest
 
-from e2e.support.sharing import (
-    cohort,
-    quota,
-    set_cpu,
-    set_quotas,
-    start,
-    usage,
-    wait_in_line,
-    waits_and_evicts_nobody,
-)
+from e2e.support.basics import set_cpu, set_quota
+from e2e.support.sharing import cohort, quota, start, usage, wait_in_line, waits_and_evicts_nobody
 from e2e.support.waiting import eventually
 
 
@@ -86,7 +78,7 @@ def test_usage_still_counts_after_its_resource_is_removed_from_the_queue(world):
     world.queue("b", quotas={"default": {"cpu": 2, "memory": "1Gi"}}, cohort="all")
     holder = start(world, "holder", "a", requests={"cpu": 2, "memory": "2Gi"})
     waiter = wait_in_line(world, "waiter", "b", requests={"cpu": 1, "memory": "1Gi"})
-    set_quotas(world, first, {"default": {"cpu": 1}})
+    set_quota(world, first, {"default": {"cpu": 1}})
     has_seen_edit(world, first)
     waits_and_evicts_nobody(world, waiter)
     world.finish(holder)

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from pykueue.api.manifests import read_manifests
+from pykueue.api.objects import merge_patch
 from pykueue.sandbox.client import API_VERSION, ApiError, ref
 from pykueue.sandbox.cluster import Cluster
 from tests.simulator import history, raw
@@ -99,7 +100,7 @@ class Twin:
         if self._reviewed and call.verb == "create":
             body = self._reviewed
         elif self._reviewed and "spec" in before and self._reviewed["spec"] != before["spec"]:
-            body = body | {"spec": _difference(before["spec"], self._reviewed["spec"])}
+            body = body | {"spec": merge_patch(before["spec"], self._reviewed["spec"])}
         method, path, form = "POST", kube.path(address, call.subresource), "application/json"
         params = {"fieldManager": call.field_manager}
         if call.verb == "create":
@@ -128,13 +129,6 @@ class Twin:
             if self._kube.find(address):
                 self._kube.patch(address, {"metadata": {"finalizers": None}})
                 self._kube.delete(address, grace=0)
-
-
-def _difference(old, new):
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return new
-    changed = (field for field in {*old, *new} if old.get(field) != new.get(field))
-    return {field: _difference(old.get(field), new.get(field)) for field in changed}
 
 
 def _deletion_signs(answer):

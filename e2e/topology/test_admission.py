@@ -1,15 +1,12 @@
 """Topology together with flavors, preemption and admission checks."""
 
-from e2e.support.topology import AMPLE, BLOCK, RACK, REQUIRED, Site, assignment, pod_set, server
+from e2e.support.basics import assignment, flavor_of
+from e2e.support.topology import AMPLE, BLOCK, RACK, REQUIRED, Site, pod_set, server
 from e2e.support.waiting import consistently, eventually
 from e2e.support.world import PREFIX, condition, template
 from pykueue.sandbox.nodes import HOSTNAME
 
 LOWER = {"withinClusterQueue": "LowerPriority"}
-
-
-def flavor_of(site, workload):
-    return site.short(assignment(site.world.admitted(workload))["flavors"]["cpu"])
 
 
 def on_rack(rack):
@@ -42,18 +39,18 @@ def test_a_workload_falls_to_the_next_flavor_when_no_domain_of_the_first_holds_i
     Site(world, {"b1/r1/c": 4}, name="second", queue=None)
     world.queue(quotas={"first": AMPLE, "second": AMPLE})
     three = site.submit("three", pod_set(3, required=RACK))
-    assert (flavor_of(site, three), site.assigned(three)) == ("second", {"c": 3})
-    assert flavor_of(site, site.submit("two", pod_set(2, required=RACK))) == "first"
+    assert (flavor_of(world, three), site.assigned(three)) == ("second", {"c": 3})
+    assert flavor_of(world, site.submit("two", pod_set(2, required=RACK))) == "first"
 
 
 def test_a_request_skips_flavors_that_lack_its_level_and_no_request_skips_those_with_one(world):
     site = Site(world, {"b1/r1/a": 4}, levels=(HOSTNAME,), name="hosts", queue=None)
     Site(world, {"b1/r1/b": 4}, name="racks", queue=None)
     world.queue(quotas={"hosts": AMPLE, "flat": AMPLE, "racks": AMPLE})
-    assert flavor_of(site, site.submit("by-rack", pod_set(1, required=RACK))) == "racks"
-    assert flavor_of(site, site.submit("by-host", pod_set(1, required=HOSTNAME))) == "hosts"
+    assert flavor_of(world, site.submit("by-rack", pod_set(1, required=RACK))) == "racks"
+    assert flavor_of(world, site.submit("by-host", pod_set(1, required=HOSTNAME))) == "hosts"
     silent = site.submit("silent", pod_set(1))
-    assert flavor_of(site, silent) == "flat"
+    assert flavor_of(world, silent) == "flat"
     assert "topologyAssignment" not in assignment(world.kube.get(silent))
     site.waits(site.submit("by-row", pod_set(1, preferred="example.com/row")))
 

@@ -2,17 +2,8 @@
 
 import pytest
 
-from e2e.support.topology import (
-    AMPLE,
-    GPU,
-    POOL,
-    RACK,
-    REQUIRED,
-    UNCONSTRAINED,
-    Site,
-    pod_set,
-    server,
-)
+from e2e.support.basics import GPU
+from e2e.support.topology import AMPLE, POOL, RACK, REQUIRED, UNCONSTRAINED, Site, pod_set, server
 from e2e.support.waiting import consistently, eventually
 from e2e.support.world import template
 from pykueue.sandbox.client import ref

@@ -2,10 +2,10 @@
 
 import pytest
 
+from e2e.support.basics import GPU
 from e2e.support.topology import (
     BLOCK,
     GATE,
-    GPU,
     GROUP,
     PREFERRED,
     RACK,

@@ -2,7 +2,8 @@
 
 import pytest
 
-from e2e.support.topology import BLOCK, RACK, Site, assignment, pod_set, server
+from e2e.support.basics import assignment
+from e2e.support.topology import BLOCK, RACK, Site, pod_set, server
 from e2e.support.world import KUEUE_V1BETA1, template
 from pykueue.sandbox.nodes import HOSTNAME
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from e2e.support.serving import scale
 from e2e.support.topology import BLOCK, RACK, REQUIRED, Site, pod_set
 from e2e.support.waiting import consistently, eventually
 from e2e.support.world import template
@@ -13,10 +14,6 @@ pytestmark = pytest.mark.beyond
 IN_A_RACK = template(annotations={REQUIRED: RACK})
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 WITH_A_CLAIM = {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": CLAIM}]}
-
-
-def scale(world, statefulset, replicas):
-    world.kube.patch(statefulset, {"spec": {"replicas": replicas}})
 
 
 def bind(world, pod, node):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from e2e.support.topology import AMPLE, BLOCK, IN_USE, RACK, REQUIRED, Site, levels_of, pod_set
+from e2e.support.basics import IN_USE, state
+from e2e.support.topology import AMPLE, BLOCK, RACK, REQUIRED, Site, levels_of, pod_set
 from e2e.support.waiting import consistently, eventually
 from e2e.support.world import condition, template
 from pykueue.sandbox.client import ApiError
@@ -12,8 +13,7 @@ IN_A_RACK = template(annotations={REQUIRED: RACK})
 
 
 def lacks_its_topology(world, queue):
-    active = condition(world.kube.get(queue), "Active")
-    return (active.get("status"), active.get("reason")) == ("False", "TopologyNotFound")
+    return state(world.kube.get(queue), "Active") == ("False", "TopologyNotFound")
 
 
 def set_levels(world, topology, *labels):
