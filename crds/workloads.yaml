@@ -57,28 +57,28 @@ spec:
         type: object
         x-kubernetes-validations:
         - message: podSetAssignments must have the same number of podSets as the spec
-          rule: 'has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.type == ''QuotaReserved''
-            && c.status == ''True'') && has(self.status.admission) ? size(self.spec.podSets) == size(self.status.admission.podSetAssignments)
-            : true'
+          rule: '!has(self.status) || !has(self.status.admission) || size(self.spec.podSets) == size(self.status.admission.podSetAssignments)
+            || !(has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.type == ''QuotaReserved''
+            && c.status == ''True''))'
         - message: priorityClassSource is immutable while workload quota reserved
-          rule: '(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == ''QuotaReserved''
-            && c.status == ''True'') && has(oldSelf.spec.priorityClassSource) && has(self.spec.priorityClassSource)) ? (oldSelf.spec.priorityClassSource
-            == self.spec.priorityClassSource) : true'
+          rule: '!has(self.spec.priorityClassSource) || !has(oldSelf.spec.priorityClassSource) || oldSelf.spec.priorityClassSource
+            == self.spec.priorityClassSource || !(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
+            c.type == ''QuotaReserved'' && c.status == ''True''))'
         - message: priorityClassName is immutable while workload quota reserved and priorityClassSource is not equal to kueue.x-k8s.io/workloadpriorityclass
-          rule: '(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == ''QuotaReserved''
-            && c.status == ''True'') && has(oldSelf.spec.priorityClassSource) && has(self.spec.priorityClassSource) && (self.spec.priorityClassSource
-            != ''kueue.x-k8s.io/workloadpriorityclass'') && has(oldSelf.spec.priorityClassName) && has(self.spec.priorityClassName))
-            ? (oldSelf.spec.priorityClassName == self.spec.priorityClassName) : true'
+          rule: '!has(self.spec.priorityClassSource) || !has(oldSelf.spec.priorityClassSource) || !has(self.spec.priorityClassName)
+            || !has(oldSelf.spec.priorityClassName) || oldSelf.spec.priorityClassName == self.spec.priorityClassName || !(self.spec.priorityClassSource
+            != ''kueue.x-k8s.io/workloadpriorityclass'' && has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
+            c.type == ''QuotaReserved'' && c.status == ''True''))'
         - message: queueName is immutable while workload quota reserved
-          rule: '((has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type ==
-            ''QuotaReserved'' && c.status == ''True'')) && (has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c,
-            c.type == ''QuotaReserved'' && c.status == ''True''))) ? ((has(oldSelf.spec.queueName) == has(self.spec.queueName))
-            && (!has(oldSelf.spec.queueName) || oldSelf.spec.queueName == self.spec.queueName)) : true'
+          rule: '(has(self.spec.queueName) ? has(oldSelf.spec.queueName) && oldSelf.spec.queueName == self.spec.queueName
+            : !has(oldSelf.spec.queueName)) || !(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
+            c.type == ''QuotaReserved'' && c.status == ''True'') && has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c,
+            c.type == ''QuotaReserved'' && c.status == ''True''))'
         - message: maximumExecutionTimeSeconds is immutable while workload quota reserved
-          rule: '((has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type ==
-            ''Admitted'' && c.status == ''True'')) && (has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c,
-            c.type == ''Admitted'' && c.status == ''True''))) ? ((has(oldSelf.spec.maximumExecutionTimeSeconds) ? oldSelf.spec.maximumExecutionTimeSeconds
-            : 0) == (has(self.spec.maximumExecutionTimeSeconds) ? self.spec.maximumExecutionTimeSeconds : 0)) : true'
+          rule: '(has(oldSelf.spec.maximumExecutionTimeSeconds) ? oldSelf.spec.maximumExecutionTimeSeconds : 0) == (has(self.spec.maximumExecutionTimeSeconds)
+            ? self.spec.maximumExecutionTimeSeconds : 0) || !(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
+            c.type == ''Admitted'' && c.status == ''True'') && has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c,
+            c.type == ''Admitted'' && c.status == ''True''))'
         properties:
           apiVersion:
             description: The API group and version.
@@ -605,36 +605,35 @@ spec:
         type: object
         x-kubernetes-validations:
         - message: podSetAssignments must have the same number of podSets as the spec
-          rule: 'has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.type == ''QuotaReserved''
-            && c.status == ''True'') && has(self.status.admission) ? size(self.spec.podSets) == size(self.status.admission.podSetAssignments)
-            : true'
+          rule: '!has(self.status) || !has(self.status.admission) || size(self.spec.podSets) == size(self.status.admission.podSetAssignments)
+            || !(has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.type == ''QuotaReserved''
+            && c.status == ''True''))'
         - message: priorityClassRef is immutable while workload quota reserved
-          rule: '(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == ''QuotaReserved''
-            && c.status == ''True'')) ? (!has(oldSelf.spec.priorityClassRef) && !has(self.spec.priorityClassRef)) || (has(oldSelf.spec.priorityClassRef)
-            && has(self.spec.priorityClassRef)) : true'
+          rule: has(self.spec.priorityClassRef) == has(oldSelf.spec.priorityClassRef) || !(has(oldSelf.status) && has(oldSelf.status.conditions)
+            && oldSelf.status.conditions.exists(c, c.type == 'QuotaReserved' && c.status == 'True'))
         - message: priorityClassRef.group is immutable while workload quota reserved
-          rule: '(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == ''QuotaReserved''
-            && c.status == ''True'') && has(oldSelf.spec.priorityClassRef) && has(self.spec.priorityClassRef)) ? oldSelf.spec.priorityClassRef.group
-            == self.spec.priorityClassRef.group : true'
+          rule: '!has(self.spec.priorityClassRef) || !has(oldSelf.spec.priorityClassRef) || oldSelf.spec.priorityClassRef.group
+            == self.spec.priorityClassRef.group || !(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
+            c.type == ''QuotaReserved'' && c.status == ''True''))'
         - message: priorityClassRef.kind is immutable while workload quota reserved
-          rule: '(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == ''QuotaReserved''
-            && c.status == ''True'') && has(oldSelf.spec.priorityClassRef) && has(self.spec.priorityClassRef)) ? oldSelf.spec.priorityClassRef.kind
-            == self.spec.priorityClassRef.kind : true'
+          rule: '!has(self.spec.priorityClassRef) || !has(oldSelf.spec.priorityClassRef) || oldSelf.spec.priorityClassRef.kind
+            == self.spec.priorityClassRef.kind || !(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
+            c.type == ''QuotaReserved'' && c.status == ''True''))'
         - message: priorityClassRef.name is immutable for scheduling.k8s.io/priorityclass while workload quota reserved
-          rule: '(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == ''QuotaReserved''
-            && c.status == ''True'') && has(oldSelf.spec.priorityClassRef) && has(self.spec.priorityClassRef) && self.spec.priorityClassRef.group
-            == ''scheduling.k8s.io'' && self.spec.priorityClassRef.kind == ''PriorityClass'') ? oldSelf.spec.priorityClassRef.name
-            == self.spec.priorityClassRef.name : true'
+          rule: '!has(self.spec.priorityClassRef) || !has(oldSelf.spec.priorityClassRef) || oldSelf.spec.priorityClassRef.name
+            == self.spec.priorityClassRef.name || !(self.spec.priorityClassRef.group == ''scheduling.k8s.io'' && self.spec.priorityClassRef.kind
+            == ''PriorityClass'' && has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
+            c.type == ''QuotaReserved'' && c.status == ''True''))'
         - message: queueName is immutable while workload quota reserved
-          rule: '((has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type ==
-            ''QuotaReserved'' && c.status == ''True'')) && (has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c,
-            c.type == ''QuotaReserved'' && c.status == ''True''))) ? ((has(oldSelf.spec.queueName) == has(self.spec.queueName))
-            && (!has(oldSelf.spec.queueName) || oldSelf.spec.queueName == self.spec.queueName)) : true'
+          rule: '(has(self.spec.queueName) ? has(oldSelf.spec.queueName) && oldSelf.spec.queueName == self.spec.queueName
+            : !has(oldSelf.spec.queueName)) || !(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
+            c.type == ''QuotaReserved'' && c.status == ''True'') && has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c,
+            c.type == ''QuotaReserved'' && c.status == ''True''))'
         - message: maximumExecutionTimeSeconds is immutable while workload quota reserved
-          rule: '((has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type ==
-            ''Admitted'' && c.status == ''True'')) && (has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c,
-            c.type == ''Admitted'' && c.status == ''True''))) ? ((has(oldSelf.spec.maximumExecutionTimeSeconds) ? oldSelf.spec.maximumExecutionTimeSeconds
-            : 0) == (has(self.spec.maximumExecutionTimeSeconds) ? self.spec.maximumExecutionTimeSeconds : 0)) : true'
+          rule: '(has(oldSelf.spec.maximumExecutionTimeSeconds) ? oldSelf.spec.maximumExecutionTimeSeconds : 0) == (has(self.spec.maximumExecutionTimeSeconds)
+            ? self.spec.maximumExecutionTimeSeconds : 0) || !(has(oldSelf.status) && has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
+            c.type == ''Admitted'' && c.status == ''True'') && has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c,
+            c.type == ''Admitted'' && c.status == ''True''))'
         properties:
           apiVersion:
             description: The API group and version.

@@ -52,6 +52,10 @@ def facts(crd):
 
 def without_allowed_differences(plural, found):
     if plural == "workloads":
+        # What these rules refuse is compared on an API server, by test_api_workload_rules.py.
+        for version in ("v1beta1", "v1beta2"):
+            for rule in found[f"{version}:"][RULES]:
+                del rule["rule"]
         return {path: each for path, each in found.items() if "podSets[].template" not in path}
     if plural == "topologies":
         for version in ("v1beta1", "v1beta2"):

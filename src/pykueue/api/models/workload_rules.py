@@ -1,4 +1,8 @@
-"""The CEL rules that span a Workload's spec and status."""
+"""The CEL rules that span a Workload's spec and status.
+
+The API server runs them on every status write, and each field that a rule reads is costly. So a
+rule first asks whether its field has changed, and only then searches the conditions.
+"""
 
 from pykueue.api.models.base import Rule, new, old
 
@@ -11,11 +15,11 @@ def _is(condition: str, side: str) -> str:
 
 
 def _stays(condition: str) -> str:
-    return f"(({_is(condition, 'oldSelf')}) && ({_is(condition, 'self')}))"
+    return f"{_is(condition, 'oldSelf')} && {_is(condition, 'self')}"
 
 
-def _both_have(field: str) -> str:
-    return f"has(oldSelf.spec.{field}) && has(self.spec.{field})"
+def _one_lacks(field: str) -> str:
+    return f"!has(self.spec.{field}) || !has(oldSelf.spec.{field})"
 
 
 def _same(field: str) -> str:
@@ -27,57 +31,55 @@ def _time_limit(side: str) -> str:
     return f"(has({field}) ? {field} : 0)"
 
 
-def _fixed(field: str, when: str, rule: str, scope: str = "", unless: str = "") -> Rule:
+def _fixed(field: str, *allowed: str, when: str, scope: str = "", unless: str = "") -> Rule:
     message = f"{field} is immutable {scope}while workload quota reserved{unless}"
-    return Rule(f"{when} ? {rule} : true", message)
+    return Rule(" || ".join([*allowed, f"!({when})"]), message)
 
 
 _RESERVED = _is("QuotaReserved", "oldSelf")
 _REF, _SOURCE, _NAME = "priorityClassRef", "priorityClassSource", "priorityClassName"
-_WITH_REF = f"{_RESERVED} && {_both_have(_REF)}"
-_WITH_SOURCE = f"{_RESERVED} && {_both_have(_SOURCE)}"
 _OWN_CLASS = "kueue.x-k8s.io/workloadpriorityclass"
 
 RULES = (
     Rule(
-        f"{_is('QuotaReserved', 'self')} && has(self.status.admission) ? "
-        "size(self.spec.podSets) == size(self.status.admission.podSetAssignments) : true",
+        "!has(self.status) || !has(self.status.admission) || "
+        "size(self.spec.podSets) == size(self.status.admission.podSetAssignments) || "
+        f"!({_is('QuotaReserved', 'self')})",
         "podSetAssignments must have the same number of podSets as the spec",
     ),
     old(
-        _fixed(_SOURCE, f"({_WITH_SOURCE})", f"({_same(_SOURCE)})"),
+        _fixed(_SOURCE, _one_lacks(_SOURCE), _same(_SOURCE), when=_RESERVED),
         _fixed(
             _NAME,
-            f"({_WITH_SOURCE} && (self.spec.{_SOURCE} != '{_OWN_CLASS}') && {_both_have(_NAME)})",
-            f"({_same(_NAME)})",
+            _one_lacks(_SOURCE),
+            _one_lacks(_NAME),
+            _same(_NAME),
+            when=f"self.spec.{_SOURCE} != '{_OWN_CLASS}' && {_RESERVED}",
             unless=f" and {_SOURCE} is not equal to {_OWN_CLASS}",
         ),
     ),
     new(
-        _fixed(
-            _REF,
-            f"({_RESERVED})",
-            f"(!has(oldSelf.spec.{_REF}) && !has(self.spec.{_REF})) || ({_both_have(_REF)})",
-        ),
-        _fixed(f"{_REF}.group", f"({_WITH_REF})", _same(f"{_REF}.group")),
-        _fixed(f"{_REF}.kind", f"({_WITH_REF})", _same(f"{_REF}.kind")),
+        _fixed(_REF, f"has(self.spec.{_REF}) == has(oldSelf.spec.{_REF})", when=_RESERVED),
+        _fixed(f"{_REF}.group", _one_lacks(_REF), _same(f"{_REF}.group"), when=_RESERVED),
+        _fixed(f"{_REF}.kind", _one_lacks(_REF), _same(f"{_REF}.kind"), when=_RESERVED),
         _fixed(
             f"{_REF}.name",
-            f"({_WITH_REF} && self.spec.{_REF}.group == 'scheduling.k8s.io' && "
-            f"self.spec.{_REF}.kind == 'PriorityClass')",
+            _one_lacks(_REF),
             _same(f"{_REF}.name"),
+            when=f"self.spec.{_REF}.group == 'scheduling.k8s.io' && "
+            f"self.spec.{_REF}.kind == 'PriorityClass' && {_RESERVED}",
             scope="for scheduling.k8s.io/priorityclass ",
         ),
     ),
     _fixed(
         "queueName",
-        _stays("QuotaReserved"),
-        "((has(oldSelf.spec.queueName) == has(self.spec.queueName)) && "
-        f"(!has(oldSelf.spec.queueName) || {_same('queueName')}))",
+        "(has(self.spec.queueName) ? has(oldSelf.spec.queueName) && "
+        f"{_same('queueName')} : !has(oldSelf.spec.queueName))",
+        when=_stays("QuotaReserved"),
     ),
     _fixed(
         "maximumExecutionTimeSeconds",
-        _stays("Admitted"),
-        f"({_time_limit('oldSelf')} == {_time_limit('self')})",
+        f"{_time_limit('oldSelf')} == {_time_limit('self')}",
+        when=_stays("Admitted"),
     ),
 )
