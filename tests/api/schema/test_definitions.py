@@ -64,7 +64,7 @@ def without_allowed_differences(plural, found):
 
 
 @needs_kueues_crds
-def test_the_definitions_are_kueues_but_for_the_pod_template_and_edits_to_levels():
+def test_the_definitions_are_kueues_but_for_the_allowed_differences():
     assert {path.stem for path in KUEUES_CRDS.iterdir()} == OURS.keys()
     for plural, crd in OURS.items():
         kueues = yaml.load((KUEUES_CRDS / f"{plural}.yaml").read_bytes(), yaml.CSafeLoader)
