@@ -40,6 +40,9 @@ class View(Protocol):
 
 
 WORKLOADS_BY_OWNER = Index(WORKLOAD, lambda workload: [o.uid for o in workload.meta.owners])
+WORKLOADS_BY_CONTROLLER = Index(
+    WORKLOAD, lambda wl: [o.uid for o in wl.meta.owners if o.controller]
+)
 PODS_BY_CONTROLLER = Index(POD, lambda pod: [o.uid for o in pod.meta.owners if o.controller])
 PODS_BY_WORKLOAD = Index(POD, lambda pod: [key] if (key := pod.workload) else [])
 

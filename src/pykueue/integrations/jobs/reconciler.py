@@ -7,14 +7,14 @@ from pykueue.api import requests
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
-from pykueue.api.records.meta import Owner, Record, Resource
+from pykueue.api.records.meta import Record, Resource
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event, Read
 from pykueue.api.settings import Settings
-from pykueue.api.view import Index, Plan, View
+from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Index, Plan, View
 from pykueue.integrations import deactivation, priority
 from pykueue.integrations.contract import Review
-from pykueue.integrations.jobs import leftovers, steps, webhooks
+from pykueue.integrations.jobs import children, leftovers, steps, webhooks
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
 from pykueue.integrations.jobs.pair import Pair
 from pykueue.integrations.jobs.reports import (
@@ -24,13 +24,12 @@ from pykueue.integrations.jobs.reports import (
     report_on_malformed,
 )
 from pykueue.integrations.jobs.waking import Waking
-from pykueue.integrations.managed import in_managed_namespace, is_managed
+from pykueue.integrations.managed import is_managed
 from pykueue.integrations.orphans import orphan_report
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.validation import prebuilt_workload
 from pykueue.lifecycle.owner import OwnerReport
 
-_BY_CONTROLLER = Index(WORKLOAD, lambda wl: [o.uid for o in wl.meta.owners if o.controller])
 _BY_CONTROLLER_NAME = Index(
     WORKLOAD,
     lambda wl: [(o.kind, wl.meta.namespace, o.name) for o in wl.meta.owners if o.controller],
@@ -82,7 +81,7 @@ class SuspendedJobs:
         owned = self._owned(job, view)
         if not owned:
             if ancestor := self._ownership.queued_ancestor(job.meta, view, view.get):
-                return self._follow_ancestor(job, ancestor, view)
+                return children.follow(self._kind, job, ancestor, view, self._settings, now)
             managed = is_managed(job.meta, view.get, self._settings)
             if not managed or self._ownership.awaits_parent(job.meta, view):
                 return Plan()
@@ -97,7 +96,7 @@ class SuspendedJobs:
         return self._follow(Pair(self._kind, job, workload, view, self._settings, now), view)
 
     def _owned(self, job: Resource, view: View) -> list[Workload]:
-        return view.find(_BY_CONTROLLER, job.meta.uid)
+        return view.find(WORKLOADS_BY_CONTROLLER, job.meta.uid)
 
     def _current(self, job: Resource, owned: list[Workload]) -> Workload | None:
         """Of several, a deactivated one wins, so that no duplicate can restart a stopped job."""
@@ -105,15 +104,6 @@ class SuspendedJobs:
             stopped = [each for each in owned if not each.active and not each.meta.deleting]
             owned = stopped or [each for each in owned if each.meta.name == prebuilt]
         return min(owned, key=_precedence, default=None)
-
-    def _follow_ancestor(self, job: Resource, ancestor: Owner, view: View) -> Plan:
-        """A child has no Workload of its own, and runs only under its ancestor's admission."""
-        covered = any(each.is_admitted for each in view.find(_BY_CONTROLLER, ancestor.uid))
-        if covered or not in_managed_namespace(job.meta, view.get, self._settings):
-            return Plan()
-        why = f"Its owner {ancestor.kind} {ancestor.name} is not admitted"
-        write = steps.stop(self._kind, job, None, why, restore=False)
-        return Plan((write,) if write else ())
 
     def _delete(self, job: Resource, workload: Workload, why: str) -> Plan:
         event = Event(self._api, job.meta, "DeletedWorkload", f"{workload.meta.name} {why}")
