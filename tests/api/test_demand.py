@@ -44,8 +44,20 @@ def test_transformations(requests, rules, quota):
     assert demand(requests, *rules).quota == quota
 
 
-def test_an_excluded_resource_is_not_transformed_and_still_needs_a_node():
-    found = demand({"cpu": 1, "a.io/x": 1}, rule("a.io/x", y=1), excluded=("a.io/",))
+EXCLUSIONS = {
+    "an input": ({"no/a": 2}, rule("no/a", False, x=3), {"x": 6}),
+    "a multiplier": ({"a": 3, "no/n": 2}, rule("a", by="no/n", x=1), {"x": 6}),
+    "an output": ({"a": 1}, rule("a", x=1, **{"no/y": 1}), {"x": 1}),
+}
+
+
+@pytest.mark.parametrize(("requests", "rule", "quota"), EXCLUSIONS.values(), ids=EXCLUSIONS)
+def test_resources_are_transformed_before_any_is_excluded(requests, rule, quota):
+    assert demand(requests, rule, excluded=("no/",)).quota == quota
+
+
+def test_an_excluded_resource_still_needs_a_node():
+    found = demand({"cpu": 1, "a.io/x": 1}, excluded=("a.io/",))
     assert found == ({"cpu": 1000}, {"cpu": 1000, "a.io/x": 1}, None)
 
 

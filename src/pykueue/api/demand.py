@@ -9,13 +9,13 @@ from pykueue.api.objects import Obj
 from pykueue.api.pod_resources import pod_requests, resource_faults
 from pykueue.api.quantity import Amounts, amounts_per_unit
 from pykueue.api.records.workload import PodSet
-from pykueue.api.settings import Settings
+from pykueue.api.settings import Settings, Transformation
 
 
 class PodDemand(NamedTuple):
     """For one pod of a pod set. Neither mapping counts the resource `pods`."""
 
-    quota: Amounts  # after the Configuration's exclusions and transformations
+    quota: Amounts  # after the Configuration's transformations and exclusions
     node: Amounts
     fault: str | None = None  # why such a pod cannot be admitted anywhere
 
@@ -41,16 +41,21 @@ def pod_demand(
         # The CRD does not check the template, so one that skipped the webhook can hold anything.
         return PodDemand({}, {}, f"pod set {pod_set.name} has a malformed template: {error}")
     fault = f"pod set {pod_set.name}: {'; '.join(faults)}" if faults else None
-    return PodDemand(_charged(node, settings), node, fault)
+    return PodDemand(charged(node, settings), node, fault)
 
 
-def _charged(requests: Amounts, settings: Settings) -> Amounts:
+def charged(requests: Amounts, settings: Settings) -> Amounts:
+    """The quota that one pod takes. An excluded resource still feeds the transformations."""
     prefixes = settings.excluded_resource_prefixes
-    kept = {name: amount for name, amount in requests.items() if not name.startswith(prefixes)}
-    rules = {rule.input: rule for rule in settings.transformations}
-    if not rules.keys() & kept.keys():
-        return kept
-    values = {name: Fraction(amount, amounts_per_unit(name)) for name, amount in kept.items()}
+    transformed = _transformed(requests, settings.transformations)
+    return {name: amount for name, amount in transformed.items() if not name.startswith(prefixes)}
+
+
+def _transformed(requests: Amounts, transformations: Sequence[Transformation]) -> Amounts:
+    rules = {rule.input: rule for rule in transformations}
+    if not rules.keys() & requests.keys():
+        return requests
+    values = {name: Fraction(amount, amounts_per_unit(name)) for name, amount in requests.items()}
     result = {
         name: v for name, v in values.items() if name not in rules or not rules[name].replaces
     }
