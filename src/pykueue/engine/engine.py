@@ -20,6 +20,7 @@ from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.api.view import Reconciler
 from pykueue.engine.agenda import Lane
+from pykueue.engine.disabled import without_disabled
 from pykueue.engine.explaining.announcer import Announcer
 from pykueue.engine.feed import Feed, fed_kinds
 from pykueue.engine.observer import Observer
@@ -89,7 +90,7 @@ class Engine:
             self.store.remove(kind, key, metadata["uid"])
         elif not self.store.holds(kind, key, int(metadata["resourceVersion"])):
             try:
-                record = kind.parse(obj)
+                record = kind.parse(without_disabled(obj, self.settings))
             except Exception as error:
                 self._observer.failed((kind.name, *key), error)
             else:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import LOCAL_QUEUE, WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind, Kind
-from pykueue.api.objects import Key, Obj, clone, dig, merged
+from pykueue.api.objects import Key, Obj, clone, dig, ensure, merged
 from pykueue.api.requests import Read, Write
 from pykueue.api.settings import Settings
 from pykueue.api.validation import default_object, object_warnings, validate_object
 from pykueue.api.view import R, View
+from pykueue.engine.disabled import disabled_annotations, without_disabled
 from pykueue.integrations.contract import Integration, Review
 
 
@@ -60,6 +61,9 @@ class Reviewer:
             return Verdict(obj, tuple(found), tuple(object_warnings(obj, old)))
         faults: list[Fault] = []
         entries = self._integrations.get((group, kind_name), ())
+        hidden = disabled_annotations(obj, self._settings)
+        obj = without_disabled(obj, self._settings)
+        old = old and without_disabled(old, self._settings)
         try:
             for kind, integration in entries:
                 review = Review(kind, obj, old, self._view, lookup)
@@ -69,6 +73,8 @@ class Reviewer:
                     faults += integration.validate(review)
         except _Unseen as unseen:
             return unseen.read
+        if hidden:
+            ensure(obj, "metadata", "annotations").update(hidden)
         warnings = self._warnings(obj, old) if entries and not mutating else ()
         return Verdict(obj, tuple(faults), tuple(warnings))
 
