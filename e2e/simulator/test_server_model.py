@@ -33,7 +33,8 @@ def kube(tmp_path_factory, pytestconfig):
         cluster.start_api()
         for path in (path for each in DEFINITIONS for path in pytestconfig.rootpath.glob(each)):
             cluster.create_all(read_manifests(path.read_bytes(), str(path)))
-        cluster.kube.create(ref("Namespace", raw.NAMESPACE))
+        for name in raw.NAMESPACES:
+            cluster.kube.create(ref("Namespace", name))
         yield cluster.kube
 
 
@@ -67,7 +68,7 @@ class Twin:
         model.send, model.webhooks = self._send_to_both, note_review
 
     def _send_to_both(self, call, by):
-        self._reviewed, before = None, self._model.get(call.kind, call.name)
+        self._reviewed, before = None, self._model.get(call.kind, call.key)
         try:
             answer = self._send(call, by)
         except Rejection as rejection:
@@ -78,15 +79,16 @@ class Twin:
         return answer
 
     def _compare(self, call, before, code, answer):
-        address = ref(call.kind, call.name, None if call.kind in CLUSTER_KINDS else raw.NAMESPACE)
+        namespace, name = raw.split(call.key)
+        address = ref(call.kind, name, None if call.kind in CLUSTER_KINDS else namespace)
         real_code, real_answer = self._ask(call, before, address)
         assert real_code == code, f"{call}: {real_answer}"
-        model, real = self._model.get(call.kind, call.name), self._kube.find(address)
+        model, real = self._model.get(call.kind, call.key), self._kube.find(address)
         assert (model is None) == (real is None), call
         if answer:
             assert _deletion_signs(answer) == _deletion_signs(real_answer), call
         if model:
-            self._made[call.kind, call.name] = address
+            self._made[call.kind, call.key] = address
             assert self._uids.setdefault(raw.uid(model), raw.uid(real)) == raw.uid(real)
             version, real_version = (each["metadata"]["resourceVersion"] for each in (model, real))
             is_new = version not in self._versions

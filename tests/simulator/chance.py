@@ -5,6 +5,7 @@ Each history has only a few kinds of work, of edit and of fault, so that those m
 
 import random
 
+from tests.simulator import raw
 from tests.simulator.steps import step
 from tests.simulator.verbs.faults import BUGS, FATES
 from tests.simulator.verbs.users import KINDS, objects_of, sort_of
@@ -24,6 +25,7 @@ _GATES = (
     "WorkloadIdentifierAnnotations",
     "ReclaimablePods",
 )
+_FLAVORS = ("fixed", "spot", "spot,fixed", "arm,fixed", "racks", "racks", "racks,fixed")
 _HOSTS = ("racks-a-0", "racks-a-1", "racks-b-0")
 _SCALED = ("job", "torch", "set", "lws", "deploy")
 _POLICIES = ("Background", "Background", "Foreground", "Orphan")
@@ -39,8 +41,14 @@ class Chance:
         if self._is_crowded:
             self._sorts = [self._sorts[0], "bare"]
             self._works = [f"{self._sorts[0]}0", *(f"bare{number}" for number in range(1, 7))]
-        self._flavors = pick(["fixed", "spot", "spot,fixed", "racks", "racks", "racks,fixed"])
+        self._has_two_namespaces = self._random.random() < 0.35
+        if self._has_two_namespaces:  # in which the same names are used
+            self._works[-1] = raw.qualified(raw.OTHER_NAMESPACE, pick(self._works[:-1]))
+        self._flavors = pick(_FLAVORS)
         self._has_racks = "racks" in self._flavors
+        self._has_gpus = self._random.random() < 0.35
+        if self._has_gpus and not self._has_racks:
+            self._flavors += pick(["", "+gpus"])
         self._queues = ["q0", "q1"][: pick([1, 2])]
         self._cohorts = pick([[], ["c"], ["c"], ["c", "d"]]) if len(self._queues) > 1 else []
         if self._is_crowded:
@@ -74,17 +82,20 @@ class Chance:
 
     def set_up(self):
         steps = self._set_up
-        for flavor in self._flavors.split(","):
+        for flavor in self._flavors.replace("+", ",").split(","):
             steps.append(step("flavor", flavor))
             if flavor == "racks":
                 steps += [step("topology"), *(self._node(host) for host in _HOSTS)]
-            else:
+            elif not flavor.endswith("gpus"):
                 steps.append(step("node", flavor))
         steps += [step("priority-class", "low", 0), step("priority-class", "high", 10)]
         steps += [step("admission-check", self._check)] if self._check else []
         steps += [self._cohort()] if len(self._cohorts) > 1 else []
         for queue in self._queues:
             steps += [self._queue(queue), step("local-queue", queue)]
+            if self._has_two_namespaces:
+                twin = raw.qualified(raw.OTHER_NAMESPACE, queue)
+                steps.append(step("local-queue", twin, self._pick(self._queues)))
         return steps
 
     def next_steps(self, world):
@@ -124,7 +135,8 @@ class Chance:
     def _cohort(self):
         pick = self._pick
         limits = {"borrow": pick([None, 0, 2]), "lend": pick([None, None, 1])}
-        return step("cohort", "d", self._flavors, cpu=pick([1, 2]), parent="c", **limits)
+        gpus = self._maybe(self._has_gpus, 1)
+        return step("cohort", "d", self._flavors, cpu=pick([1, 2]), parent="c", gpus=gpus, **limits)
 
     def _queue(self, name):
         pick, cpu = self._pick, self._pick([1, 2, 3] if self._is_crowded else [2, 3, 4, 4, 6])
@@ -135,6 +147,7 @@ class Chance:
             policy |= {"borrow": self._maybe(0.3, 1), "lend": self._maybe(0.3, pick([0, 1, 2]))}
             policy["displace"] = reclaim and self._maybe(0.3, "LowerPriority")
         policy |= {"order": self._maybe(0.15, "StrictFIFO"), "check": self._check}
+        policy["gpus"] = self._maybe(0.95 * self._has_gpus, pick([2, 2, 3, 4]))
         return step("cluster-queue", name, self._flavors, cpu, **policy)
 
     def _submit(self, work):
@@ -142,6 +155,7 @@ class Chance:
         pods = 2 if sort == "group" else pick([1, 2] if sort in ("torch", "lws") else [1, 2, 2, 3])
         options = {
             "priority": pick([None, "low", "high"]),
+            "gpus": self._maybe(0.7 * self._has_gpus, 1),
             "limit": self._maybe(0.15, 40),
             "place": self._maybe(0.7 * self._has_racks, pick(["required", "preferred"])),
         }
@@ -235,8 +249,10 @@ class Chance:
         choices += [step("priority-class", "low", self._pick([0, 20]))]
         return [self._pick(choices + [self._cohort()] * (len(self._cohorts) > 1))]
 
-    def _stop_queue(self, _):
-        queue = self._pick(["ClusterQueue", "LocalQueue"]), self._pick(self._queues)
+    def _stop_queue(self, work):
+        name = self._pick(self._queues)
+        local = raw.qualified(raw.split(work)[0], name)
+        queue = self._pick([("ClusterQueue", name), ("LocalQueue", local)])
         stop = step("stop-policy", *queue, self._pick(["Hold", "HoldAndDrain"]))
         return self._for_a_while(stop, step("stop-policy", *queue, "None"))
 

@@ -144,8 +144,8 @@ class Manager:
         """What `why` says of each Workload, and the rows of `top` and of `top --topology`."""
         engine, kind = self.engine, self._kinds["Workload"]
         verdicts = {
-            each.meta.name: explain(engine, kind, each.meta.key, now, lambda _: True).verdict
-            for each in engine.store.all(kind)
+            raw.qualified(*key): explain(engine, kind, key, now, lambda _: True).verdict
+            for key in [each.meta.key for each in engine.store.all(kind)]
         }
         return verdicts, list(quota_rows(engine)), list(topology_rows(engine))
 
@@ -157,7 +157,7 @@ class Manager:
         if position is None:
             objects, version = list(self._server.all(kind)), self._server.version
         else:
-            last = {raw.name(obj): (obj, gone) for obj, gone in events[:position]}
+            last = {raw.key(obj): (obj, gone) for obj, gone in events[:position]}
             objects = [obj for obj, gone in last.values() if not gone]
             version = raw.version(events[position - 1][0]) if position else 0
         self.cursors[kind] = len(events) if position is None else position
@@ -192,7 +192,7 @@ class Manager:
                 self.engine.settle(request, _UNKNOWN if lost else Result(Outcome.DONE), now)
                 continue
             exchange = Exchange(request, kind, None, now)
-            known = self._promises.seen.get(kind, _name(request))
+            known = self._promises.seen.get(kind, _key(request))
             exchange.known_uid = known and raw.uid(known)
             if not isinstance(request, Read):
                 exchange.call, exchange.evidence = self._sending(request)
@@ -205,7 +205,7 @@ class Manager:
         if (earlier := self._writes.get(id(write.body))) is not None:
             return earlier.call, earlier.evidence
         body = orjson.loads(orjson.dumps(write.body))
-        call = Call(write.verb, write.kind.name, write.key[1], body, *write[4:6])
+        call = Call(write.verb, write.kind.name, _key(write), body, *write[4:6])
         return call, self._promises.sending(call, self._unsettled_calls)
 
     def _unsettled_calls(self):
@@ -217,8 +217,8 @@ class Manager:
         plans = self.sabotage.get(exchange.kind)
         fate = plans.popleft() if plans else None
         if fate:
-            self.narrate(f"{fate}: a request about {exchange.kind} {_name(exchange.request)}")
-        if fate == "conflict" and (obj := self._server.get(exchange.kind, _name(exchange.request))):
+            self.narrate(f"{fate}: a request about {exchange.kind} {_key(exchange.request)}")
+        if fate == "conflict" and (obj := self._server.get(exchange.kind, _key(exchange.request))):
             touch = {"metadata": {"annotations": {"touched": str(self._server.version)}}}
             self._server.send(patch(obj, touch), raw.USER)
         if fate == "expired":  # the API server has worked on it for all the time that it may
@@ -251,7 +251,7 @@ class Manager:
 
     def answer(self, exchange):
         self.exchanges.remove(exchange)
-        self._promises.seen.answered(exchange, _name(exchange.request))
+        self._promises.seen.answered(exchange, _key(exchange.request))
         self.engine.settle(exchange.request, exchange.result, self._server.now)
 
     def _commit(self, exchange):
@@ -261,15 +261,15 @@ class Manager:
         except Rejection as rejection:
             if rejection.code not in _OUTCOMES:
                 call = exchange.call
-                problem = f"the API server refuses to {call.verb} {call.kind} {call.name}"
+                problem = f"the API server refuses to {call.verb} {call.kind} {call.key}"
                 raise Violation(7, f"{problem}: {rejection}") from None
             return Result(_OUTCOMES[rejection.code], message=str(rejection))
 
     def _read(self, read):
         if read.name:
-            obj = self._server.get(read.kind.name, read.name)
+            obj = self._server.get(read.kind.name, _key(read))
             return Result(Outcome.DONE, obj) if obj else Result(Outcome.NOT_FOUND)
-        found = [obj for obj in self._server.all(read.kind.name) if _selects(read.selector, obj)]
+        found = [obj for obj in self._server.all(read.kind.name) if _selects(read, obj)]
         meta = {"resourceVersion": str(self._server.version)}
         return Result(Outcome.DONE, {"metadata": meta, "items": found})
 
@@ -284,7 +284,7 @@ class Manager:
             while (
                 type(verdict := self.engine.review(kind, group, obj, old, mutating, absent)) is Read
             ):
-                if found := self._server.get(verdict.kind.name, verdict.name):
+                if found := self._server.get(verdict.kind.name, _key(verdict)):
                     self._show(found)
                 absent |= {verdict}
             if verdict.faults:
@@ -293,11 +293,15 @@ class Manager:
         return obj
 
 
-def _name(request):
-    return request.name if isinstance(request, Read) else request.key[1]
+def _key(request):
+    is_read = isinstance(request, Read)
+    return raw.qualified(*((request.namespace, request.name) if is_read else request.key))
 
 
-def _selects(selector, obj):
+def _selects(read, obj):
+    if read.namespace and read.namespace != raw.namespace(obj):
+        return False
+    selector = read.selector
     if " in (" in selector:
         key, values = selector.removesuffix(")").split(" in (")
         return raw.label(obj, key) in values.split(",")

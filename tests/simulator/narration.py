@@ -49,4 +49,5 @@ def _pairs(counts):
 
 def _assignment(given):
     hosts = _pairs(raw.hosts(given))
-    return f"{given['count']}x{raw.at(given, 'flavors', 'cpu')}" + (f"[{hosts}]" if hosts else "")
+    flavors = "+".join(dict.fromkeys(given.get("flavors", {}).values()))
+    return f"{given['count']}x{flavors}" + (f"[{hosts}]" if hosts else "")

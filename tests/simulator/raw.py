@@ -19,8 +19,10 @@ DEADLINE = "activeDeadlineSeconds"
 HOST = "kubernetes.io/hostname"
 RACK = "example.com/rack"
 POOL = "example.com/pool"
+ARCH = "example.com/arch"
 LWS = "leaderworkerset.sigs.k8s.io/"
-NAMESPACE = "team"
+GPU = "example.com/gpu"
+NAMESPACES = NAMESPACE, OTHER_NAMESPACE = "team", "lab"
 JOB_KINDS = ("Job", "PyTorchJob")
 SERVING_KINDS = ("StatefulSet", "LeaderWorkerSet")
 
@@ -70,11 +72,42 @@ def millis(quantity):
     return int(text[:-1]) if text.endswith("m") else int(text) * 1000
 
 
+def node_labels(flavor):
+    """`arm` has a key of its own. `gpus` are on any node, and `spot-gpus` on those of `spot`."""
+    if flavor == "gpus":
+        return {}
+    return {ARCH if flavor == "arm" else POOL: flavor.removesuffix("-gpus")}
+
+
 # Any object
 
 
 def name(obj):
     return obj["metadata"]["name"]
+
+
+def namespace(obj):
+    return obj["metadata"].get("namespace")
+
+
+def qualified(namespace, name):
+    """What tables and traces call an object: `lab/job0`, but just `job0` in the first namespace."""
+    return f"{namespace}/{name}" if name and namespace and namespace != NAMESPACE else name
+
+
+def split(key):
+    namespace, _, name = key.rpartition("/")
+    return namespace or NAMESPACE, name
+
+
+def key(obj):
+    meta = obj["metadata"]
+    return qualified(meta.get("namespace"), meta["name"])
+
+
+def beside(obj, name):
+    """The key of what has this name in the object's namespace."""
+    return qualified(obj["metadata"].get("namespace"), name)
 
 
 def uid(obj):
@@ -86,7 +119,7 @@ def version(obj):
 
 
 def title(obj):
-    return f"{obj['kind']} {name(obj)}"
+    return f"{obj['kind']} {key(obj)}"
 
 
 def deleting(obj):
@@ -147,6 +180,20 @@ def cpu(pod):
     return sum(millis(each["resources"]["requests"]["cpu"]) for each in pod["spec"]["containers"])
 
 
+def requests(pod, count=1):
+    """By resource, in thousandths."""
+    total = Counter()
+    for container in pod["spec"]["containers"]:
+        for resource, quantity in container["resources"]["requests"].items():
+            total[resource] += count * millis(quantity)
+    return total
+
+
+def named_workload(pod):
+    """The key of the Workload that its annotation names."""
+    return beside(pod, note(pod, WORKLOAD))
+
+
 def gates(pod):
     return [gate["name"] for gate in pod["spec"].get("schedulingGates") or ()]
 
@@ -170,8 +217,8 @@ def is_live(pod, now):
     return "nodeName" in pod["spec"] and now < given_up
 
 
-def group_name(pod):
-    return note(pod, GROUP) or label(pod, GROUP)
+def group_key(pod):
+    return beside(pod, note(pod, GROUP) or label(pod, GROUP))
 
 
 # Jobs
@@ -264,12 +311,16 @@ def slots(workload):
 
 
 def charge(workload):
-    """The CPU that its pods will request, by flavor. What the manager says it is does not count."""
+    """What its pods will request, by flavor and resource, whatever the manager says it is."""
     charged, given, asked = Counter(), assignments(workload), pod_sets(workload)
     for role, count in slots(workload).items():
-        if count:
-            charged[given[role]["flavors"]["cpu"]] += count * cpu(asked[role]["template"])
+        for resource, amount in requests(asked[role]["template"], count).items() if count else ():
+            charged[given[role]["flavors"][resource], resource] += amount
     return charged
+
+
+def flavors(workload):
+    return {each for given in assignments(workload).values() for each in given["flavors"].values()}
 
 
 def hosts(assignment):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from tests import builders
 from tests.simulator import raw
 from tests.simulator.cluster.checks import CheckController
 from tests.simulator.cluster.garbage import GarbageCollector
@@ -51,8 +52,8 @@ class World:
                 self._watchers[kind].append(controller)
         self._behind = {}  # the kinds with events still to deliver
         server.listeners += [self._notice, self.promises.changed]
-        meta = {"name": raw.NAMESPACE, "labels": {"kubernetes.io/metadata.name": raw.NAMESPACE}}
-        self.do(create({"apiVersion": "v1", "kind": "Namespace", "metadata": meta}))
+        for name in raw.NAMESPACES:
+            self.do(create(builders.namespace(name)))
         self.manager = Manager(server, self.promises, options)
         server.webhooks = lambda obj, old: obj if self.outage else self.manager.review(obj, old)
 

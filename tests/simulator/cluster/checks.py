@@ -34,4 +34,4 @@ class CheckController(Controller):
         meta = {field: workload["metadata"][field] for field in ("name", "resourceVersion")}
         body = {"apiVersion": workload["apiVersion"], "kind": "Workload", "metadata": meta}
         body["status"] = {"admissionChecks": [fields]}
-        return Call("apply", "Workload", raw.name(workload), body, "status", self.name)
+        return Call("apply", "Workload", raw.key(workload), body, "status", self.name)

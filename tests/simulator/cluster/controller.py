@@ -66,7 +66,7 @@ def reference(owner):
 
 
 def child(owner, api, kind, name, spec, labels=None, annotations=None):
-    meta = {"name": name, "namespace": raw.NAMESPACE, "ownerReferences": [reference(owner)]}
+    meta = {"name": name, "namespace": raw.namespace(owner), "ownerReferences": [reference(owner)]}
     meta |= {"labels": labels} if labels else {}
     meta |= {"annotations": annotations} if annotations else {}
     return create({"apiVersion": api, "kind": kind, "metadata": meta, "spec": spec})

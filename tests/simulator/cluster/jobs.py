@@ -40,8 +40,8 @@ class JobController(Controller):
             yield from map(delete, active[wanted:])
             active = active[:wanted]
             for _ in range(wanted - len(active)):
-                self._serials[raw.name(job)] += 1
-                name = f"{raw.name(job)}-{self._serials[raw.name(job)]}"
+                self._serials[raw.key(job)] += 1
+                name = f"{raw.name(job)}-{self._serials[raw.key(job)]}"
                 yield pod_from(spec["template"], job, name, {})
             states["Suspended"] = suspended
         if not suspended and not raw.at(job, "status", "startTime"):
@@ -76,7 +76,7 @@ class PyTorchOperator(Controller):
                 pod = have.pop(pod_name := f"{name}-{role.lower()}-{index}", None)
                 phases.append(pod["status"]["phase"] if pod and not raw.deleting(pod) else None)
                 counts[role] = counts.get(role, 0) + (phases[-1] == "Running")
-                if not self.server.get("Pod", pod_name):
+                if not self.server.get("Pod", raw.beside(job, pod_name)):
                     labels = {_TRAINING + "job-name": name, _TRAINING + "replica-index": str(index)}
                     yield pod_from(spec["template"], job, pod_name, labels)
         yield from (delete(pod) for pod in have.values() if not raw.deleting(pod))

@@ -49,7 +49,7 @@ class Kubelet(Controller):
             if selector <= node["metadata"]["labels"].items() and takes_pods(node):
                 meta = {"name": raw.name(pod), "uid": raw.uid(pod)}
                 binding = {"metadata": meta, "target": {"name": raw.name(node)}}
-                return Call("bind", "Pod", raw.name(pod), binding)
+                return Call("bind", "Pod", raw.key(pod), binding)
         return None
 
     def _report(self, pod, phase, ready=False):

@@ -1,4 +1,4 @@
-"""A model of the API server, with one namespace. e2e/simulator compares it with a real one."""
+"""A model of the API server. e2e/simulator compares it with a real one."""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _WITHOUT_GENERATION = ("Node", "Namespace")
 class Call(NamedTuple):
     verb: str  # create, patch (a JSON merge patch), apply (forced), bind or delete
     kind: str
-    name: str
+    key: str
     body: dict
     subresource: str = ""
     field_manager: str = "kubectl"
@@ -35,49 +35,49 @@ class Rejection(Exception):
 
 
 def create(obj):
-    return Call("create", obj["kind"], raw.name(obj), obj)
+    return Call("create", obj["kind"], raw.key(obj), obj)
 
 
 def patch(obj, change, subresource="", field_manager="kubectl"):
     """Only if the object is still at this version."""
     guard = {"resourceVersion": obj["metadata"]["resourceVersion"]}
     body = change | {"metadata": change.get("metadata", {}) | guard}
-    return Call("patch", obj["kind"], raw.name(obj), body, subresource, field_manager)
+    return Call("patch", obj["kind"], raw.key(obj), body, subresource, field_manager)
 
 
 def delete(obj, policy="Background", **options):
     options |= {"preconditions": {"uid": raw.uid(obj)}, "propagationPolicy": policy}
-    return Call("delete", obj["kind"], raw.name(obj), options)
+    return Call("delete", obj["kind"], raw.key(obj), options)
 
 
 class Server:
     def __init__(self):
         self.now = START
         self.version = 0
-        self.tables = defaultdict(dict)  # by kind and name
+        self.tables = defaultdict(dict)  # by kind and key
         self.events = defaultdict(list)  # by kind: each version, and whether it was the last
+        self.by_uid = {}
         self.listeners = []
         self.webhooks = lambda obj, old: obj
         self._incarnations = Counter()
         self._field_owners = defaultdict(FieldOwners)
 
-    def get(self, kind, name):
-        return self.tables[kind].get(name)
+    def get(self, kind, key):
+        return self.tables[kind].get(key)
 
     def all(self, kind):
         return self.tables[kind].values()
 
     def follow(self, reference):
         """The object that an owner reference names, if it still exists."""
-        found = self.tables[reference["kind"]].get(reference["name"])
-        return found if found and found["metadata"]["uid"] == reference["uid"] else None
+        return self.by_uid.get(reference["uid"])
 
     def timestamp(self, later=0):
         return raw.stamp(int(self.now + later))
 
     def send(self, call, by):
         """The answer's body. Raises Rejection."""
-        old = self.tables[call.kind].get(call.name)
+        old = self.tables[call.kind].get(call.key)
         if call.verb == "create":
             return self._create(call.body, old, by)
         if old is None:
@@ -101,7 +101,7 @@ class Server:
 
     def _create(self, obj, old, by):
         obj = self._reviewed(obj, None, by)
-        kind, name = obj["kind"], raw.name(obj)
+        kind, name = obj["kind"], raw.key(obj).replace("/", "-")
         # UIDs do not depend on other objects, so a trace keeps its meaning when it is shrunk.
         meta = {"uid": f"uid-{name}-{self._incarnations[name]}-x"}
         meta["creationTimestamp"] = self.timestamp()
@@ -177,12 +177,13 @@ class Server:
 
     def _store(self, old, new, by):
         new = self._next_version(new)
-        self.tables[new["kind"]][raw.name(new)] = new
+        self.tables[new["kind"]][raw.key(new)] = self.by_uid[raw.uid(new)] = new
         self._announce(new, Change(new["kind"], old, new, by))
         return new
 
     def _remove(self, last, by):
-        old = self.tables[last["kind"]].pop(raw.name(last))
+        old = self.tables[last["kind"]].pop(raw.key(last))
+        del self.by_uid[raw.uid(old)]
         self._announce(self._next_version(last), Change(old["kind"], old, None, by))
 
     def _announce(self, obj, change):

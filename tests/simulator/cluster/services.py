@@ -37,7 +37,8 @@ class StatefulSetController(Controller):
         first = raw.at(spec, "ordinals", "start") or 0
         in_order, blocked = spec["podManagementPolicy"] == "OrderedReady", False
         for ordinal in range(first, first + spec["replicas"]):
-            pod = self.server.get("Pod", pod_name := f"{name}-{ordinal}")
+            pod_name = f"{name}-{ordinal}"
+            pod = self.server.get("Pod", raw.beside(stateful_set, pod_name))
             ours = surplus.pop(pod_name, None)
             if pod is None and not blocked:
                 labels = {"apps.kubernetes.io/pod-index": str(ordinal), _REVISION: current}
@@ -47,7 +48,8 @@ class StatefulSetController(Controller):
                 yield delete(pod)
             blocked = blocked or (in_order and not (ours and _ready([pod])))
         for pod in self.server.all("Pod"):
-            if not raw.owners(pod) and raw.name(pod)[:-2] == name and not raw.deleting(pod):
+            is_free = not raw.owners(pod) and not raw.deleting(pod)
+            if is_free and raw.key(pod)[:-2] == raw.key(stateful_set):
                 yield patch(pod, {"metadata": {"ownerReferences": [reference(stateful_set)]}})
         if not blocked:
             yield from (delete(pod) for pod in surplus.values() if not raw.deleting(pod))
@@ -86,7 +88,7 @@ class LeaderWorkerSetController(Controller):
 
     def _sync(self, lws):
         name, group = raw.name(lws), lws["spec"]["leaderWorkerTemplate"]
-        leaders = self.server.get("StatefulSet", name)
+        leaders = self.server.get("StatefulSet", raw.key(lws))
         template = group.get("leaderTemplate") or group["workerTemplate"]
         selector = {LWS + "name": name, LWS + "worker-index": "0"}
         wanted = _stateful_set(lws, name, template, selector, replicas=lws["spec"]["replicas"])
@@ -106,7 +108,7 @@ class LeaderWorkerSetController(Controller):
         yield from status_calls(lws, {"readyReplicas": _ready(pods)})
 
     def _sync_group(self, name, group, leader):
-        workers = self.server.get("StatefulSet", raw.name(leader))
+        workers = self.server.get("StatefulSet", raw.key(leader))
         if workers is None:
             index = raw.label(leader, LWS + "group-index")
             selector = {LWS + "name": name, LWS + "group-index": index}
@@ -145,11 +147,11 @@ class DeploymentController(Controller):
     def _sync(self, deployment):
         spec, name = deployment["spec"], raw.name(deployment)
         current = f"{name}-{revision(spec['template'])}"
-        if not self.server.get("ReplicaSet", current):
+        if not self.server.get("ReplicaSet", raw.beside(deployment, current)):
             copied = {field: spec[field] for field in ("selector", "template")}
             yield child(deployment, "apps/v1", "ReplicaSet", current, copied)
         for orphan in self.server.all("ReplicaSet"):
-            ours = orphan["spec"]["selector"] == spec["selector"]
+            ours = raw.key(orphan).startswith(raw.key(deployment))
             if ours and not raw.owners(orphan) and not raw.deleting(orphan):
                 yield patch(orphan, {"metadata": {"ownerReferences": [reference(deployment)]}})
         for replica_set in self.owned("ReplicaSet", deployment):

@@ -9,7 +9,7 @@ from tests.simulator.promises.violation import Violation
 def check_answers(server, verdicts, queue_rows, domain_rows):
     admitted = Counter()
     for workload in server.all("Workload"):
-        verdict = verdicts[raw.name(workload)]
+        verdict = verdicts[raw.key(workload)]
         runs = raw.holds_quota(workload) and raw.has(workload, "Admitted")
         if runs:
             admitted[raw.admission(workload)["clusterQueue"]] += 1

@@ -37,7 +37,7 @@ class Bookings:
         self._decisions[uid] = _Decision(next(self._turns), seen)
 
     def sending(self, call, unsettled_calls):
-        stored = self._server.get("Workload", call.name)
+        stored = self._server.get("Workload", call.key)
         if not _would_change_admission(call, stored):
             return
         after = _after(call, stored)
@@ -62,9 +62,9 @@ class Bookings:
     def _holders(self, calls):
         workloads = dict(self._server.tables["Workload"])
         for call in calls:
-            stored = self._server.get(call.kind, call.name)
+            stored = self._server.get(call.kind, call.key)
             if call.kind == "Workload" and _would_change_admission(call, stored):
-                workloads[call.name] = _after(call, stored)
+                workloads[call.key] = _after(call, stored)
         return {raw.uid(each): each for each in workloads.values() if raw.holds_quota(each)}
 
 
@@ -86,8 +86,9 @@ def _takes_more(before, after):
 
 def _check_stated_usage(workload):
     for role, given in raw.assignments(workload).items():
-        asked = given["count"] * raw.cpu(raw.pod_sets(workload)[role]["template"])
-        if raw.millis(raw.at(given, "resourceUsage", "cpu") or 0) != asked:
+        asked = raw.requests(raw.pod_sets(workload)[role]["template"], given["count"])
+        stated = given.get("resourceUsage") or {}
+        if Counter({resource: raw.millis(each) for resource, each in stated.items()}) != asked:
             raise Violation(5, f"{raw.title(workload)} is not charged what its pods request")
 
 
@@ -95,9 +96,9 @@ def _check_quota(claim, others):
     seen, queue = claim.decision.seen, raw.admission(claim.after)["clusterQueue"]
     forest = Forest(seen["ClusterQueue"].values(), seen["Cohort"].values())
     usage = usage_of([*others, claim.before])
-    for flavor, more in (raw.charge(claim.after) - raw.charge(claim.before)).items():
-        if passed := forest.limit_passed(queue, flavor, usage, more):
-            raise Violation(5, f"{raw.title(claim.after)} takes {passed} CPU of flavor {flavor}")
+    for offer, more in (raw.charge(claim.after) - raw.charge(claim.before)).items():
+        if passed := forest.limit_passed(queue, offer, usage, more):
+            raise Violation(5, f"{raw.title(claim.after)} takes {passed} of {' '.join(offer)}")
 
 
 def _places(workload):
@@ -115,10 +116,10 @@ def node_loads(workloads, pods):
     loads = defaultdict(Counter)
     for pod in pods:
         host = pod["spec"].get("nodeName") or raw.at(pod, "spec", "nodeSelector", raw.HOST)
-        loads[host][raw.note(pod, raw.WORKLOAD)] += raw.cpu(pod)
+        loads[host][raw.named_workload(pod)] += raw.cpu(pod)
     for workload in workloads:
         for host, amount in _places(workload).items():
-            loads[host][raw.name(workload)] = max(loads[host][raw.name(workload)], amount)
+            loads[host][raw.key(workload)] = max(loads[host][raw.key(workload)], amount)
     return loads
 
 
@@ -129,8 +130,8 @@ def _check_nodes(claim, others, server):
     seen, now = claim.decision.seen, server.now
     pods = [
         pod
-        for name, pod in seen["Pod"].items()
-        if (real := server.get("Pod", name)) and raw.uid(real) == raw.uid(pod)
+        for pod in seen["Pod"].values()
+        if (real := server.by_uid.get(raw.uid(pod)))
         if "nodeName" in pod["spec"] and raw.is_live(real, now)
     ]
     before, after = (node_loads([*others, each], pods) for each in (claim.before, claim.after))

@@ -30,7 +30,7 @@ class Promises:
 
     def sending(self, call, unsettled_calls):
         if self._silent and not (_is_sample(call) or self._only_rewords_a_wait(call)):
-            problem = f"a fresh manager would {call.verb} {call.kind} {call.name}: {call.body}"
+            problem = f"a fresh manager would {call.verb} {call.kind} {call.key}: {call.body}"
             raise Violation(8, problem)
         if call.kind == "Workload" and raw.admission(call.body):
             self._bookings.sending(call, unsettled_calls)
@@ -55,7 +55,7 @@ class Promises:
 
     def _only_rewords_a_wait(self, call):
         """A Workload that cannot fit is not judged again each time that others take more."""
-        stored = self._server.get(call.kind, call.name)
+        stored = self._server.get(call.kind, call.key)
         if call.kind != "Workload" or not stored or raw.admission(stored):
             return False
         after = raw.patched(stored, {"status": call.body.get("status", {})})

@@ -1,6 +1,8 @@
 """Promise 7: what fits is admitted, and so is what has a clear right to preempt."""
 
 from collections import Counter
+from functools import partial
+from itertools import chain, product
 
 from tests.simulator import raw
 from tests.simulator.promises.booking import node_loads
@@ -20,20 +22,38 @@ class Fitting:
         queue, wanted = self._open_queue(workload), _wanted(workload)
         if queue is None or not wanted or self._is_blocked(workload, queue):
             return
-        flavors = {given["flavors"]["cpu"] for given in raw.assignments(workload).values()}
-        amount = sum(count * each for count, each in wanted)
-        for flavor in flavors or flavors_of(queue):
-            overdrawn = self._forest.is_overdrawn(raw.name(queue), flavor, self._usage)
-            if overdrawn or not self._has_nodes(workload, queue, flavor, wanted):
+        amounts = sum((raw.requests(template, count) for count, template in wanted), Counter())
+        for offers in _combinations(workload, queue, amounts):
+            if not self._is_usable(workload, queue, offers, wanted):
                 continue
-            if not self._forest.limit_passed(raw.name(queue), flavor, self._usage, amount):
-                raise Violation(7, f"{raw.title(workload)} fits flavor {flavor}, but waits")
-            if not flavors and self._may_preempt(workload, queue, flavor, amount):
-                raise Violation(7, f"{raw.title(workload)} may preempt in {flavor}, but waits")
+            asked = [(offer, amounts[offer[1]]) for offer in offers]
+            where = "+".join(dict.fromkeys(flavor for flavor, _ in offers))
+            passed = partial(self._forest.limit_passed, raw.name(queue), usage=self._usage)
+            if not any(passed(offer, more=amount) for offer, amount in asked):
+                raise Violation(7, f"{raw.title(workload)} fits flavor {where}, but waits")
+            if raw.admission(workload):
+                continue
+            if all(self._may_preempt(workload, queue, *each) for each in asked):
+                raise Violation(7, f"{raw.title(workload)} may preempt in {where}, but waits")
+
+    def _is_usable(self, workload, queue, offers, wanted):
+        if any(self._forest.is_overdrawn(raw.name(queue), each, self._usage) for each in offers):
+            return False
+        flavors = {resource: flavor for flavor, resource in offers}
+        selectors = [raw.node_labels(flavor) for flavor in flavors.values()]
+        # If its last Workload was removed by force, it is bound to that one's flavor.
+        selectors += [
+            each["template"]["spec"].get("nodeSelector", {})
+            for each in raw.pod_sets(workload).values()
+        ]
+        if len({pair for each in selectors for pair in each.items()}) > 1:
+            return False
+        sizes = [(count, raw.cpu(template)) for count, template in wanted]
+        return self._has_nodes(workload, queue, flavors["cpu"], sizes)
 
     def _open_queue(self, workload):
         get = self._server.get
-        local = get("LocalQueue", workload["spec"]["queueName"])
+        local = get("LocalQueue", raw.beside(workload, workload["spec"]["queueName"]))
         is_open = local and local["spec"]["stopPolicy"] == "None"
         return self._active_queue(local["spec"]["clusterQueue"]) if is_open else None
 
@@ -69,9 +89,6 @@ class Fitting:
     def _has_nodes(self, workload, queue, flavor, wanted):
         requests = [each.get("topologyRequest") or {} for each in workload["spec"]["podSets"]]
         asks = any(each.keys() & {"required", "preferred", "unconstrained"} for each in requests)
-        templates = (each["template"] for each in workload["spec"]["podSets"])
-        if {raw.at(each, "spec", "nodeSelector", raw.POOL) for each in templates} - {None, flavor}:
-            return False  # its last Workload was removed by force, so it is bound to that flavor
         if not self._server.get("ResourceFlavor", flavor)["spec"].get("topologyName"):
             return not asks
         sizes = {each for _, each in wanted}
@@ -90,7 +107,7 @@ class Fitting:
         choice = {host.split("-")[1] for host in held} or racks
         return any(racks[rack] >= sum(count for count, _ in wanted) for rack in choice)
 
-    def _may_preempt(self, workload, queue, flavor, amount):
+    def _may_preempt(self, workload, queue, offer, amount):
         """It would fit, within its queue's own quota, once all whom it may evict were gone."""
         if not all(map(raw.may_run, self._holders)) or "fair" in self._options:
             return False
@@ -104,22 +121,34 @@ class Fitting:
             return own and lower and policy["withinClusterQueue"] != "Never"
 
         usage = usage_of(each for each in self._holders if not is_victim(each))
-        if usage[name, flavor] + amount > quota_of(queue, flavor)[0]:
+        if usage[name, offer] + amount > quota_of(queue, offer)[0]:
             return False
         if policy["reclaimWithinCohort"] == "Any":
             for other, _ in list(usage):
                 theirs = self._active_queue(other)
                 if theirs and theirs["spec"].get("cohortName") == queue["spec"].get("cohortName"):
-                    usage[other, flavor] = min(usage[other, flavor], quota_of(theirs, flavor)[0])
-        return not self._forest.limit_passed(name, flavor, usage, amount)
+                    usage[other, offer] = min(usage[other, offer], quota_of(theirs, offer)[0])
+        return not self._forest.limit_passed(name, offer, usage, amount)
 
 
 def has_given_up_preempting(workload):
     return any("going round in circles" in each["message"] for each in raw.conditions(workload))
 
 
+def _combinations(workload, queue, amounts):
+    """The offers of each way to take one flavor from every resource group that it needs."""
+    if held := raw.assignments(workload):
+        return [[pair[::-1] for pair in each["flavors"].items()] for each in held.values()]
+    groups = []
+    for group in queue["spec"]["resourceGroups"]:
+        if needed := [each for each in group["coveredResources"] if each in amounts]:
+            groups.append([[(f["name"], each) for each in needed] for f in group["flavors"]])
+    combined = (list(chain(*parts)) for parts in product(*groups))
+    return [offers for offers in combined if len(offers) == len(amounts)]
+
+
 def _wanted(workload):
-    """The count and the CPU of the pods that it waits for: all, or those that it has grown by."""
+    """The count and the template of the pods that it waits for: all, or those it has grown by."""
     given, needed, wanted = raw.assignments(workload), raw.needed(workload), []
     for role, pod_set in raw.pod_sets(workload).items():
         if not given:
@@ -127,5 +156,5 @@ def _wanted(workload):
         else:
             count = 0 if "minCount" in pod_set else needed[role] - given[role]["count"]
         if count > 0:
-            wanted.append((count, raw.cpu(pod_set["template"])))
+            wanted.append((count, pod_set["template"]))
     return wanted

@@ -1,4 +1,4 @@
-"""The arithmetic of quotas, borrowing and lending, for CPU alone."""
+"""The arithmetic of quotas, borrowing and lending. An offer is a flavor and a resource."""
 
 from collections import Counter, defaultdict
 
@@ -6,11 +6,11 @@ from tests.simulator import raw
 
 
 def usage_of(workloads):
-    """By ClusterQueue and flavor."""
+    """By ClusterQueue and offer."""
     usage = Counter()
     for workload in workloads:
-        for flavor, amount in raw.charge(workload).items():
-            usage[raw.admission(workload)["clusterQueue"], flavor] += amount
+        for offer, amount in raw.charge(workload).items():
+            usage[raw.admission(workload)["clusterQueue"], offer] += amount
     return usage
 
 
@@ -18,14 +18,16 @@ def flavors_of(queue):
     return [each["name"] for group in queue["spec"]["resourceGroups"] for each in group["flavors"]]
 
 
-def quota_of(obj, flavor):
+def quota_of(obj, offer):
     """The nominal quota, the borrowing limit and the lending limit."""
     for group in raw.at(obj, "spec", "resourceGroups") or ():
-        for offer in group["flavors"]:
-            if offer["name"] == flavor:
-                [quota] = offer["resources"]
-                fields = ("nominalQuota", "borrowingLimit", "lendingLimit")
-                return [raw.millis(quota[field]) if field in quota else None for field in fields]
+        for flavor in group["flavors"]:
+            for quota in flavor["resources"]:
+                if (flavor["name"], quota["name"]) == offer:
+                    fields = ("nominalQuota", "borrowingLimit", "lendingLimit")
+                    return [
+                        raw.millis(quota[field]) if field in quota else None for field in fields
+                    ]
     return 0, None, None
 
 
@@ -46,12 +48,12 @@ class Forest:
             member = self._parents[member]
         return member
 
-    def limit_passed(self, queue, flavor, usage, more):
+    def limit_passed(self, queue, offer, usage, more):
         """The queue or cohort that this much more would take past its limit, if any."""
         member = "ClusterQueue", queue
         while more > 0:
-            quota, kept, used = self._totals(member, flavor, usage)
-            parent, borrowing = self._parents.get(member), self._quota(member, flavor)[1]
+            quota, kept, used = self._totals(member, offer, usage)
+            parent, borrowing = self._parents.get(member), self._quota(member, offer)[1]
             may_borrow = borrowing if parent else 0
             if may_borrow is not None and used + more > quota + may_borrow:
                 return f"{' '.join(member)} to {used + more}m of {quota + may_borrow}m"
@@ -60,24 +62,24 @@ class Forest:
             member, more = parent, more - max(0, kept - used)
         return None
 
-    def is_overdrawn(self, queue, flavor, usage):
+    def is_overdrawn(self, queue, offer, usage):
         """A cohort above it is past its limit already, as it may be after a quota was cut."""
         member = "ClusterQueue", queue
         while member := self._parents.get(member):
-            quota, _, used = self._totals(member, flavor, usage)
-            may_borrow = self._quota(member, flavor)[1] if member in self._parents else 0
+            quota, _, used = self._totals(member, offer, usage)
+            may_borrow = self._quota(member, offer)[1] if member in self._parents else 0
             if may_borrow is not None and used > quota + may_borrow:
                 return True
         return False
 
-    def _quota(self, member, flavor):
-        return quota_of(self._objects.get(member), flavor)
+    def _quota(self, member, offer):
+        return quota_of(self._objects.get(member), offer)
 
-    def _totals(self, member, flavor, usage):
+    def _totals(self, member, offer, usage):
         """Its quota with what its children lend, the part that it does not lend, and its use."""
-        quota, _, lending = self._quota(member, flavor)
-        used = usage[member[1], flavor] if member[0] == "ClusterQueue" else 0
+        quota, _, lending = self._quota(member, offer)
+        used = usage[member[1], offer] if member[0] == "ClusterQueue" else 0
         for child in self._children.get(member, ()):
-            theirs, kept, taken = self._totals(child, flavor, usage)
+            theirs, kept, taken = self._totals(child, offer, usage)
             quota, used = quota + theirs - kept, used + max(0, taken - kept)
         return quota, 0 if lending is None else max(0, quota - lending), used

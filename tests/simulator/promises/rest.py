@@ -45,8 +45,7 @@ class _Cluster:
         return [each for each in workloads if any(o["uid"] == uid for o in raw.owners(each))]
 
     def _can_start(self, workload):
-        flavors = (given["flavors"]["cpu"] for given in raw.assignments(workload).values())
-        known = all(self._server.get("ResourceFlavor", flavor) for flavor in flavors)
+        known = all(self._server.get("ResourceFlavor", flavor) for flavor in raw.flavors(workload))
         return raw.may_run(workload) and known
 
     def check_job(self, job):
@@ -127,7 +126,7 @@ class _Cluster:
             job = self._server.follow(owner)
             workloads = self._owned_by(job) if job else ()
             return min(workloads, key=lambda each: raw.has(each, "Finished"), default=None)
-        if name := raw.group_name(pod) or raw.note(pod, raw.WORKLOAD):
+        if name := raw.group_key(pod) or raw.named_workload(pod):
             return self._server.get("Workload", name)
         return next(iter(self._owned_by(pod)), None)
 
@@ -135,7 +134,7 @@ class _Cluster:
         return [pod for pod in self._live if self._workload_of(pod) is workload]
 
     def _members(self, group):
-        pods = (pod for pod in self._server.all("Pod") if raw.group_name(pod) == group)
+        pods = (pod for pod in self._server.all("Pod") if raw.group_key(pod) == group)
         return [pod for pod in pods if raw.label(pod, raw.MANAGED)]
 
     def check_pod(self, pod):
@@ -176,12 +175,12 @@ class _Cluster:
         return owner is not None and raw.is_paused(owner)
 
     def _check_finalizer(self, pod, workload):
-        holds_a_place = workload and raw.group_name(pod) and not raw.has(workload, "Finished")
+        holds_a_place = workload and raw.group_key(pod) and not raw.has(workload, "Finished")
         if raw.MANAGED in raw.finalizers(pod) and not holds_a_place:
             raise _dead_end(pod, "keeps its finalizer")
 
     def _check_gated(self, pod, workload):
-        is_member = raw.note(pod, _PARENT) is None and raw.group_name(pod)
+        is_member = raw.note(pod, _PARENT) is None and raw.group_key(pod)
         if raw.owners(pod) or raw.note(pod, _PARENT):
             owner = self._top_owner(pod)
             if owner is None and "deploy" not in raw.name(pod):
@@ -202,7 +201,7 @@ class _Cluster:
 
     def _has_oversized_pod(self, workload):
         asked = {role: raw.cpu(each["template"]) for role, each in raw.pod_sets(workload).items()}
-        pods = self._members(raw.name(workload))
+        pods = self._members(raw.key(workload))
         return any(raw.cpu(pod) > asked.get(raw.note(pod, _ROLE), raw.cpu(pod)) for pod in pods)
 
     def _is_placed_on_bad_node(self, workload):
@@ -236,14 +235,14 @@ class _Cluster:
         if raw.is_bare(workload):  # on hold if it was made for a paused job that let go of it
             return all(each["reason"] != "OnHold" for each in raw.conditions(workload))
         if raw.name(workload).startswith("group"):
-            members = self._members(raw.name(workload))
+            members = self._members(raw.key(workload))
             roles = Counter(raw.note(pod, _ROLE) for pod in members if raw.is_active(pod))
             whole = roles >= Counter(raw.needed(workload))
             return bool(members) if keeping else whole and not any(map(raw.is_paused, members))
         reference = service_reference(workload) or raw.controller(workload)
         owner = reference and self._server.follow(reference)
         if not owner:  # orphaned pods keep what they have
-            return keeping and any(map(raw.is_active, self._members(raw.name(workload))))
+            return keeping and any(map(raw.is_active, self._members(raw.key(workload))))
         if raw.deleting(owner) or raw.is_paused(owner) or self._is_paused(owner):
             return False
         return owner["spec"].get("replicas", 1) > group_index(workload)
@@ -279,9 +278,10 @@ def _check_queues(server):
     usage, queues = usage_of(holders), server.all("ClusterQueue")
     for queue in queues:
         for shown in raw.at(queue, "status", "flavorsReservation") or ():
-            total, real = shown["resources"][0]["total"], usage[raw.name(queue), shown["name"]]
-            if raw.millis(total) != real:
-                raise _dead_end(queue, f"shows {total} CPU reserved, not {real}m")
+            for each in shown["resources"]:
+                real = usage[raw.name(queue), (shown["name"], each["name"])]
+                if raw.millis(each["total"]) != real:
+                    raise _dead_end(queue, f"shows {each['total']} {each['name']}, not {real}m")
     in_use = {
         "ClusterQueue": {raw.admission(each)["clusterQueue"] for each in holders},
         "ResourceFlavor": {flavor for queue in queues for flavor in flavors_of(queue)},

@@ -26,13 +26,13 @@ class Runs:
         self._given_back_at = {}  # a Workload's UID, to the version that gave its quota back
 
     def sending(self, call, seen):
-        before = seen.get(call.kind, call.name)
+        before = seen.get(call.kind, call.key)
         if before is None or call.verb == "create":
             return None
         if call.kind == "Workload":
             job, now = raw.controller_uid(before), self._server.now
             pods = (pod for pod in seen.all("Pod") if raw.controller_uid(pod) == job)
-            pods = (pod for pod in pods if raw.note(pod, raw.WORKLOAD) in (None, call.name))
+            pods = (pod for pod in pods if raw.named_workload(pod) in (None, call.key))
             return _Sighting([pod for pod in pods if raw.is_live(pod, now)] if job else [])
         if call.verb != "patch" or "spec" not in call.body:
             return None
@@ -70,7 +70,7 @@ class Runs:
             problem = f"{raw.title(started)} starts after {raw.title(seen)} gave its quota back"
             raise Violation(4, problem)
         self._under[raw.uid(started)] = raw.uid(seen)
-        workload = self._server.get("Workload", raw.name(seen))
+        workload = self._server.get("Workload", raw.key(seen))
         stands = workload and raw.uid(workload) == raw.uid(seen) and raw.holds_quota(workload)
         if started["kind"] != "Pod" or not stands:
             return
@@ -93,7 +93,7 @@ class Runs:
         job = self._server.follow(owner) if owner and owner["kind"] in raw.JOB_KINDS else None
         live = self._live_pods(old)
         if raw.has(old, "Admitted") and evidence:
-            still = (self._server.follow(_reference(pod)) for pod in evidence.pods)
+            still = (self._server.by_uid.get(raw.uid(pod)) for pod in evidence.pods)
             live += [pod for pod in still if pod and raw.is_live(pod, self._server.now)]
         if live:
             problem = f"{raw.title(old)} gives its quota back while {raw.title(live[0])} is live"
@@ -116,27 +116,23 @@ class Runs:
                 raise Violation(6, f"{raw.title(old)} keeps {slots} slots for {count} live pods")
 
 
-def _reference(obj):
-    return {"kind": obj["kind"], "name": raw.name(obj), "uid": raw.uid(obj)}
-
-
 def _with_reclaimable(workload, seen):
     return workload["status"] | {"reclaimablePods": seen["status"].get("reclaimablePods")}
 
 
 def _admitted(subject, template, seen):
-    workload = seen.get("Workload", raw.note(template, raw.WORKLOAD))
+    workload = seen.get("Workload", raw.beside(subject, raw.note(template, raw.WORKLOAD)))
     if workload is None or not raw.may_run(workload):
         raise Violation(4, f"the manager starts {raw.title(subject)} without an admission")
     if set(raw.check_states(workload)) & {"Retry", "Rejected"}:
         raise Violation(4, f"the manager starts {raw.title(subject)} against an admission check")
     role = raw.label(template, raw.POD_SET)
     pod_set = raw.pod_sets(workload).get(role)
-    if pod_set is None or raw.cpu(template) > raw.cpu(pod_set["template"]):
+    if pod_set is None or raw.requests(template) - raw.requests(pod_set["template"]):
         raise Violation(4, f"{raw.title(subject)} asks for more than {raw.title(workload)} holds")
-    flavor = raw.assignments(workload)[role]["flavors"]["cpu"]
-    if flavor not in template["spec"].get("nodeSelector", {}).values():
-        raise Violation(4, f"{raw.title(subject)} is not held to the nodes of flavor {flavor}")
+    for flavor in raw.assignments(workload)[role]["flavors"].values():
+        if not raw.node_labels(flavor).items() <= template["spec"].get("nodeSelector", {}).items():
+            raise Violation(4, f"{raw.title(subject)} is not held to the nodes of flavor {flavor}")
     return workload
 
 

@@ -10,21 +10,21 @@ class Seen:
         self.tables = defaultdict(dict)
         self._gone = set()
 
-    def get(self, kind, name):
-        return self.tables[kind].get(name)
+    def get(self, kind, key):
+        return self.tables[kind].get(key)
 
     def all(self, kind):
         return self.tables[kind].values()
 
     def show(self, obj, gone=False):
-        kind, name, uid = obj["kind"], raw.name(obj), raw.uid(obj)
-        known = self.tables[kind].get(name)
+        kind, key, uid = obj["kind"], raw.key(obj), raw.uid(obj)
+        known = self.tables[kind].get(key)
         if gone:
-            self._forget(kind, name, uid)
+            self._forget(kind, key, uid)
         elif uid not in self._gone and not (known and raw.version(known) >= raw.version(obj)):
             if known and raw.uid(known) != uid:
                 self._gone.add(raw.uid(known))
-            self.tables[kind][name] = obj
+            self.tables[kind][key] = obj
 
     def listed(self, kind, objects, version):
         uids = set(map(raw.uid, objects))
@@ -32,7 +32,7 @@ class Seen:
             if raw.uid(known) not in uids and raw.version(known) <= version:
                 self.show(known, gone=True)
 
-    def answered(self, exchange, name):
+    def answered(self, exchange, key):
         body, outcome = exchange.result.body, exchange.result.outcome.value
         if body and "items" in body:
             for obj in body["items"]:
@@ -41,10 +41,10 @@ class Seen:
             lingers = raw.finalizers(body) or body["metadata"].get("deletionGracePeriodSeconds")
             self.show(body, gone=raw.deleting(body) and not lingers)
         elif body or (outcome == "not found" and exchange.call is None):
-            self._forget(exchange.kind, name, exchange.known_uid)
+            self._forget(exchange.kind, key, exchange.known_uid)
 
-    def _forget(self, kind, name, uid):
+    def _forget(self, kind, key, uid):
         self._gone.add(uid)
-        known = self.tables[kind].get(name)
+        known = self.tables[kind].get(key)
         if known and raw.uid(known) == uid:
-            del self.tables[kind][name]
+            del self.tables[kind][key]

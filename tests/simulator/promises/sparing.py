@@ -7,13 +7,13 @@ from tests.simulator.promises.violation import Violation
 
 def check(call, seen, now):
     """A write to a Workload, against its pods as the manager had seen them."""
-    workload = seen.get("Workload", call.name)
+    workload = seen.get("Workload", call.key)
     if not (workload and raw.may_run(workload) and _times_out(call.body)):
         return
     if (raw.controller(workload) or {}).get("kind") in raw.JOB_KINDS:
         return
     for pod in seen.all("Pod"):
-        if raw.note(pod, raw.WORKLOAD) != call.name or not raw.is_live(pod, now):
+        if raw.named_workload(pod) != call.key or not raw.is_live(pod, now):
             continue
         if raw.controller(pod) is None:
             raise Violation(7, f"a default timeout deletes {raw.title(pod)} for good")

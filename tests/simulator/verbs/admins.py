@@ -15,7 +15,7 @@ def _kueue(kind, name, **spec):
 
 def _declare(world, obj):
     """Create it, or give it this spec."""
-    old = world.server.get(obj["kind"], raw.name(obj))
+    old = world.server.get(obj["kind"], raw.key(obj))
     if old is None:
         world.do(create(obj))
     elif "spec" in obj:
@@ -24,18 +24,28 @@ def _declare(world, obj):
         world.do(patch(old, {"value": obj["value"]}))
 
 
-def _groups(flavors, cpu, borrow=None, lend=None):
-    quota = {"nominalQuota": cpu, "borrowingLimit": borrow, "lendingLimit": lend}
-    quota = {field: str(amount) for field, amount in quota.items() if amount is not None}
-    return [builders.resource_group({name: {"cpu": quota} for name in flavors.split(",")})]
+def _groups(flavors, cpu, borrow, lend, gpus):
+    """`spot,fixed` is one resource group. In `spot,fixed+gpus` the GPUs have a second one."""
+    limits = {"borrowingLimit": borrow, "lendingLimit": lend}
+    limits = {field: str(amount) for field, amount in limits.items() if amount is not None}
+    quotas = [{"cpu": {"nominalQuota": str(cpu)} | limits}]
+    quotas += [{raw.GPU: {"nominalQuota": str(gpus)} | limits}] if gpus else []
+    if "+" not in flavors:
+        quotas = [quotas[0] | quotas[-1]]
+    return [
+        builders.resource_group(dict.fromkeys(names.split(","), quota))
+        for names, quota in zip(flavors.split("+"), quotas, strict=False)
+    ]
 
 
 @verb
 def flavor(world, name):
     topology = "site" if name == TOPOLOGY_FLAVOR else None
     tolerations = [{"key": "spot", "operator": "Exists"}] if name == "spot" else None
-    spec = {"nodeLabels": {raw.POOL: name}, "topologyName": topology, "tolerations": tolerations}
-    _declare(world, _kueue("ResourceFlavor", name, **spec))
+    spec = {"topologyName": topology, "tolerations": tolerations}
+    _declare(
+        world, _kueue("ResourceFlavor", name, nodeLabels=raw.node_labels(name) or None, **spec)
+    )
 
 
 @verb
@@ -48,8 +58,8 @@ def topology(world):
 def node(world, name, cpu=100):
     """Its name is that of its flavor, or `racks-RACK-NUMBER`."""
     pool, *place = name.split("-")
-    labels = {raw.POOL: pool, raw.HOST: name} | ({raw.RACK: place[0]} if place else {})
-    status = {"allocatable": {"cpu": str(cpu), "pods": "100"}}
+    labels = raw.node_labels(pool) | {raw.HOST: name} | ({raw.RACK: place[0]} if place else {})
+    status = {"allocatable": {"cpu": str(cpu), raw.GPU: "100", "pods": "100"}}
     status["conditions"] = [{"type": "Ready", "status": "True"}]
     world.do(create(builders.obj("v1", "Node", name, labels=labels, status=status)))
 
@@ -75,8 +85,8 @@ def squat(world, name, cpu):
 
 
 @verb
-def cohort(world, name, flavors, cpu=0, parent=None, borrow=None, lend=None):
-    groups = _groups(flavors, cpu, borrow, lend)
+def cohort(world, name, flavors, cpu=0, parent=None, borrow=None, lend=None, gpus=None):
+    groups = _groups(flavors, cpu, borrow, lend, gpus)
     _declare(world, _kueue("Cohort", name, parentName=parent, resourceGroups=groups))
 
 
@@ -91,7 +101,7 @@ def cluster_queue(world, name, flavors, cpu, cohort=None, borrow=None, lend=None
     spec = {
         "cohortName": cohort,
         "namespaceSelector": {},
-        "resourceGroups": _groups(flavors, cpu, borrow, lend),
+        "resourceGroups": _groups(flavors, cpu, borrow, lend, policy.get("gpus")),
         "preemption": preemption,
         "queueingStrategy": policy.get("order", "BestEffortFIFO"),
         "admissionChecksStrategy": check and {"admissionChecks": [{"name": check}]},
@@ -101,8 +111,10 @@ def cluster_queue(world, name, flavors, cpu, cohort=None, borrow=None, lend=None
 
 
 @verb
-def local_queue(world, name):
-    _declare(world, builders.local_queue(name))
+def local_queue(world, key, target=None):
+    namespace, name = raw.split(key)
+    queue = builders.local_queue(name, target)
+    _declare(world, raw.patched(queue, {"metadata": {"namespace": namespace}}))
 
 
 @verb
@@ -133,5 +145,5 @@ def delete(world, obj, how):
         world.do(server.delete(obj, how))
         return
     world.do(server.delete(obj, gracePeriodSeconds=0))
-    if left := world.server.get(obj["kind"], raw.name(obj)):
+    if left := world.server.get(obj["kind"], raw.key(obj)):
         world.do(patch(left, {"metadata": {"finalizers": None}}))

@@ -1,4 +1,4 @@
-"""Steps of the people who run work. The name of a piece of work gives its kind: job1, lws2."""
+"""Steps of the people who run work. The name of a piece of work gives its kind: lab/job1."""
 
 from tests import builders
 from tests.simulator import raw
@@ -28,15 +28,16 @@ _COUNTS = {
 
 
 def sort_of(work):
-    return work[:-1]
+    return raw.split(work)[1][:-1]
 
 
 def pods_of(world, work):
-    return [pod for pod in world.server.all("Pod") if raw.name(pod).startswith(work)]
+    return [pod for pod in world.server.all("Pod") if raw.key(pod).startswith(work)]
 
 
 def workloads_of(world, work):
-    return [each for each in world.server.all("Workload") if work in raw.name(each)]
+    (namespace, name), workloads = raw.split(work), world.server.all("Workload")
+    return [w for w in workloads if name in raw.name(w) and raw.namespace(w) == namespace]
 
 
 def objects_of(world, work):
@@ -63,8 +64,14 @@ def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=N
     labels = {raw.QUEUE: queue, PREFIX + "priority-class": priority}
     labels[PREFIX + "max-exec-time-seconds"] = limit and str(limit)
     request = {f"{PREFIX}podset-{place}-topology": raw.RACK} if place else {}
-    template = builders.template(cpu, {"app": work}, request)
-    for obj in _BUILDERS[sort_of(work)](work, pods, template, **more):
+    namespace, name = raw.split(work)
+    template = builders.template(cpu, {"app": name}, request)
+    if gpus := more.pop("gpus", None):
+        resources = template["spec"]["containers"][0]["resources"]
+        resources["requests"][raw.GPU] = str(gpus)
+        resources["limits"] = {raw.GPU: str(gpus)}
+    for obj in _BUILDERS[sort_of(work)](name, pods, template, **more):
+        obj["metadata"]["namespace"] = namespace
         if obj["kind"] == "Workload":
             obj["spec"] |= {"queueName": queue, "priority": 10 * (priority == "high")}
         else:
@@ -125,7 +132,8 @@ def _group(work, pods, template, first=0, only=None):
 
 
 def _bare(work, pods, template):
-    yield builders.workload(work, cpu=raw.cpu(template) // 1000, count=pods)
+    pod_set = {"name": "main", "count": pods, "template": template | {"metadata": {}}}
+    yield builders.workload(work, podSets=[pod_set])
 
 
 _BUILDERS = {
@@ -152,9 +160,9 @@ def scale(world, work, count):
 def edit(world, work, cpu=None, image=None, tolerate=None):
     path = (*_TEMPLATES.get(KINDS[sort_of(work)], ("spec", "template")), "spec")
     for obj in objects_of(world, work):
-        resources = cpu and {"requests": {"cpu": str(cpu)}}
+        resources = {"requests": {"cpu": str(cpu)}}
         change = {"resources": resources} if cpu else {"image": f"sleep:{image}"} if image else {}
-        spec = {"containers": [at(obj, *path)["containers"][0] | change]}
+        spec = {"containers": [raw.patched(at(obj, *path)["containers"][0], change)]}
         if tolerate:
             others = [t for t in at(obj, *path, "tolerations") or () if t["key"] != tolerate]
             spec = {"tolerations": [*others, {"key": tolerate, "operator": "Exists"}]}
@@ -213,7 +221,8 @@ def finish_workload(world, work, index=0):
 @verb
 def copy_workload(world, work, index=0):
     for workload in _nth(workloads_of(world, work), index):
-        copy = builders.workload(f"copy-{work}", **workload["spec"])
+        copy = builders.workload(f"copy-{raw.split(work)[1]}", **workload["spec"])
+        copy["metadata"]["namespace"] = raw.namespace(workload)
         copy["metadata"] |= {"ownerReferences": raw.owners(workload)}
         if raw.owners(workload):
             world.do(create(copy))
