@@ -84,6 +84,7 @@ _JOB = Fields(
         parallelism=COUNT,
         completions=COUNT,
         completionMode=TEXT,
+        managedBy=TEXT,
     ),
     status=Fields(
         **dict.fromkeys(("active", "ready", "terminating", "succeeded", "failed"), COUNT),

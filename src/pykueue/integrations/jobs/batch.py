@@ -19,6 +19,7 @@ JOB = Kind("batch", "v1", "Job", "jobs", True, Resource.parse)
 _MIN_PARALLELISM = names.GROUP + "/job-min-parallelism"
 _TIED_COMPLETIONS = names.GROUP + "/job-completions-equal-parallelism"
 _KUEUE_STOPPING = names.GROUP + "/stopping"
+_CONTROLLER = "kubernetes.io/job-controller"
 _ABOUT_TO_END = "SuccessCriteriaMet", "FailureTarget"
 _TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")
 
@@ -47,7 +48,10 @@ class BatchJob(JobKind):
         return Because("Failed" if end["type"] == "Failed" else "Succeeded", end.get("message", ""))
 
     def has_stopped(self, job: Obj) -> bool:
-        return true_condition(job, "Suspended") is not None and not dig(job, "status", "active")
+        # Kubernetes' own controller ignores a Job that another manages, and that one need not say.
+        foreign = (dig(job, "spec", "managedBy") or _CONTROLLER) != _CONTROLLER
+        answered = foreign or true_condition(job, "Suspended") is not None
+        return answered and not dig(job, "status", "active")
 
     def reports_no_pods(self, job: Obj) -> bool:
         return dig(job, "status", "terminating") == 0 and not dig(job, "status", "active")
@@ -90,8 +94,10 @@ class BatchJob(JobKind):
 
     def is_editable(self, job: Obj) -> bool:
         """Up to Kubernetes 1.35 it must have no startTime, and from 1.36 it must have stopped."""
-        started = dig(job, "status", "startTime")
-        return self.is_suspended(job) and not started and not self._is_stopping(job)
+        return self.may_be_editable(job) and not self._is_stopping(job)
+
+    def may_be_editable(self, job: Obj) -> bool:
+        return self.is_suspended(job) and not dig(job, "status", "startTime")
 
     def status_to_make_editable(self, job: Obj) -> Obj | None:
         clears = dig(job, "status", "startTime") and not true_condition(job, *_ABOUT_TO_END)

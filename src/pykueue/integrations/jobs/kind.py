@@ -127,6 +127,10 @@ class JobKind(ABC):
         """The API server accepts a change to the templates of this job in a write that stops it."""
         return True
 
+    def may_be_editable(self, job: Obj) -> bool:
+        """It lacks nothing for `is_editable` but its controller's word, which may never come."""
+        return self.is_editable(job)
+
     def status_to_make_editable(self, job: Obj) -> Obj | None:
         """The status patch that a suspended job needs first, if it is not editable."""
         return None

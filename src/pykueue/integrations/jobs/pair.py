@@ -10,8 +10,10 @@ from pykueue.api.records.meta import Resource
 from pykueue.api.records.workload import QUOTA_RESERVED, PodSet, Workload
 from pykueue.api.requests import Read
 from pykueue.api.settings import Settings
+from pykueue.api.times import earliest
 from pykueue.api.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, View
 from pykueue.integrations import workloads
+from pykueue.integrations.jobs import silence
 from pykueue.integrations.jobs.kind import JobKind, Role
 from pykueue.integrations.liveness import Liveness, liveness, read_started_pods, served_at
 from pykueue.integrations.steering import SteeringConflict, is_bound_by, steering_for
@@ -213,12 +215,20 @@ class Pair:
 
     @property
     def stopped(self) -> bool:
-        meta = self.job.meta
-        if not self.suspended or self.steered or self._view.is_busy(self.kind.api, meta.key):
+        if not self.suspended or self._view.is_busy(self.kind.api, self.job.meta.key):
             return False
-        # No controller answers for a job that never ran, or for one that is being deleted.
-        answered = meta.generation == 1 or meta.deleting or self.kind.has_stopped(self.job.body)
-        return answered and not self.pods.any_live
+        # Without its controller a job may not be editable, and the quota does not wait for that.
+        settled = self.silent or (not self.steered and silence.has_answered(self.kind, self.job))
+        return settled and not self.pods.any_live
+
+    @property
+    def silent(self) -> bool:
+        return silence.is_over(self.job.meta, self._now) and not self.pods.any_live
+
+    @property
+    def may_stop_at(self) -> float | None:
+        """When `stopped` may change through time alone."""
+        return earliest(self.pods.changes_at, silence.ends_at(self.job.meta, self._now))
 
     def evidence(self) -> tuple[Read, ...]:
         meta = self.job.meta

@@ -7,16 +7,18 @@ from pykueue.api import requests
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record, Resource
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event, Read
 from pykueue.api.settings import Settings
-from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Index, Plan, View
+from pykueue.api.times import earliest
+from pykueue.api.view import PODS_BY_CONTROLLER, WORKLOADS_BY_CONTROLLER, Index, Plan, View
 from pykueue.integrations import deactivation, priority
 from pykueue.integrations.contract import Review
-from pykueue.integrations.jobs import children, leftovers, steps, webhooks
+from pykueue.integrations.jobs import children, leftovers, silence, steps, webhooks
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
-from pykueue.integrations.jobs.pair import Pair
+from pykueue.integrations.jobs.pair import Pair, pods_of
 from pykueue.integrations.jobs.reports import (
     report_on,
     report_on_ended,
@@ -24,6 +26,7 @@ from pykueue.integrations.jobs.reports import (
     report_on_malformed,
 )
 from pykueue.integrations.jobs.waking import Waking
+from pykueue.integrations.liveness import liveness
 from pykueue.integrations.managed import is_managed
 from pykueue.integrations.orphans import orphan_report
 from pykueue.integrations.ownership import Ownership
@@ -75,7 +78,8 @@ class SuspendedJobs:
         except MalformedJob as error:
             write = steps.stop(self._kind, job, None, str(error), restore=False)
             event = Event(self._api, job.meta, "ErrWorkloadCompose", str(error), warning=True)
-            return Plan((write,) if write else (), events=(event,))
+            plan = Plan((write,) if write else (), events=(event,))
+            return self._with_clock(plan, job, view, now, restoring=False)
 
     def _reconcile(self, job: Resource, view: View, now: float) -> Plan:
         owned = self._owned(job, view)
@@ -87,12 +91,37 @@ class SuspendedJobs:
                 return Plan()
         elif write := steps.let_end(self._kind, job):
             return Plan((write,))
+        plan = self._next_step(job, owned, view, now)
+        return self._with_clock(plan, job, view, now, self._kind.is_steered(job.body))
+
+    def _with_clock(
+        self, plan: Plan, job: Resource, view: View, now: float, restoring: bool
+    ) -> Plan:
+        """With nothing else to do, time the wait for the controller of a suspended job."""
+        kind, body = self._kind, job.body
+        if plan.writes:
+            return plan
+        holders = [each for each in self._owned(job, view) if each.holds_quota]
+        if not kind.is_suspended(body) or (silence.has_answered(kind, job) and not restoring):
+            clock = silence.stop_clock(kind, job)
+        elif restoring or holders:
+            pods = liveness(self._pods(job, holders, view), now)
+            clock = silence.start_clock(kind, job, pods, now)
+        else:
+            return plan
+        return plan._replace(writes=clock.writes, wake_at=earliest(plan.wake_at, clock.wake_at))
+
+    def _pods(self, job: Resource, workloads: list[Workload], view: View) -> list[Pod]:
+        started = [pod for each in workloads for pod in pods_of(job, each, view)]
+        return started or view.find(PODS_BY_CONTROLLER, job.meta.uid)
+
+    def _next_step(self, job: Resource, owned: list[Workload], view: View, now: float) -> Plan:
         workload = self._current(job, owned)
         for extra in owned:
             if extra is not workload and not (extra.is_finished or extra.meta.deleting):
                 return self._delete(job, extra, "is one too many for the job")
         if workload is None:
-            return self._get_workload(job, view)
+            return self._get_workload(job, view, now)
         return self._follow(Pair(self._kind, job, workload, view, self._settings, now), view)
 
     def _owned(self, job: Resource, view: View) -> list[Workload]:
@@ -109,12 +138,13 @@ class SuspendedJobs:
         event = Event(self._api, job.meta, "DeletedWorkload", f"{workload.meta.name} {why}")
         return Plan((requests.delete(WORKLOAD, workload.meta, [event]),))
 
-    def _get_workload(self, job: Resource, view: View) -> Plan:
+    def _get_workload(self, job: Resource, view: View, now: float) -> Plan:
         name = prebuilt_workload(job.meta)
         prebuilt = view.get(WORKLOAD, (job.meta.namespace, name)) if name else None
         if prebuilt and prebuilt.meta.controller is None and not job.meta.deleting:
             return Plan((steps.adopt(self._kind, job, prebuilt),))
-        if write := steps.stop(self._kind, job, None, "It has no Workload"):
+        silent = silence.is_over(job.meta, now)
+        if write := steps.stop(self._kind, job, None, "It has no Workload", silent=silent):
             return Plan((write,))
         if name:
             state = "belongs to another owner" if prebuilt else "does not exist"
@@ -131,7 +161,7 @@ class SuspendedJobs:
         if idle and not workload.meta.deleting and self._is_withdrawn(job, view):
             return self._delete(job, workload, "is not needed: the job is no longer queued")
         why = steps.reason_to_stop(pair)
-        if why and (write := steps.stop(self._kind, job, pair, why)):
+        if why and (write := steps.stop(self._kind, job, pair, why, silent=pair.silent)):
             return Plan((write,))
         settled = workload.is_finished or workload.meta.deleting or prebuilt_workload(job.meta)
         if not settled and (write := steps.update_workload(pair, view, self._settings)):

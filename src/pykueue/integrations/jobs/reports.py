@@ -4,10 +4,11 @@ from pykueue.api import names
 from pykueue.api.kinds import POD
 from pykueue.api.records.meta import Resource
 from pykueue.api.records.workload import Workload
-from pykueue.api.view import PODS_BY_WORKLOAD, View
-from pykueue.integrations.jobs import leftovers
+from pykueue.api.times import earliest
+from pykueue.api.view import View
+from pykueue.integrations.jobs import leftovers, silence
 from pykueue.integrations.jobs.kind import JobKind
-from pykueue.integrations.jobs.pair import Pair, read_pods_of
+from pykueue.integrations.jobs.pair import Pair, pods_of, read_pods_of
 from pykueue.integrations.liveness import liveness, read_started_pods
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.validation import prebuilt_workload
@@ -21,6 +22,8 @@ def report_on(pair: Pair) -> OwnerReport:
     kind, job, workload = pair.kind, pair.job, pair.workload
     hold = _PAUSED if is_paused(job.meta) else None
     outdated = not pair.matches or pair.is_relabelled
+    # Until it is restored, the job could only run on the flavors of its last admission.
+    unrestored = pair.steered and workload.admission is None
     stopping = workload.holds_quota and bool(workload.is_leaving or hold or outdated)
     stopped = pair.stopped if stopping else not workload.holds_quota
     ended = None
@@ -34,11 +37,11 @@ def report_on(pair: Pair) -> OwnerReport:
         stopped,
         ready=not pair.suspended and kind.is_ready(job.body),
         served_at=pair.served_at,
-        outdated=outdated,
+        outdated=outdated or unrestored,
         hold=hold,
         reclaimable=kind.reclaimable(job.body, workload) if pair.matches else {},
         evidence=pair.evidence() if stopping and stopped else (),
-        valid_until=pair.pods.changes_at if stopping else None,
+        valid_until=pair.may_stop_at if stopping else None,
     )
 
 
@@ -68,7 +71,7 @@ def report_on_extra(pair: Pair) -> OwnerReport:
         stopped=done_with and not pods.any_live,
         outdated=True,
         evidence=pair.evidence(),
-        valid_until=pods.changes_at,
+        valid_until=earliest(pods.changes_at, pair.may_stop_at),
     )
 
 
@@ -76,12 +79,12 @@ def report_on_malformed(
     kind: JobKind, job: Resource, workload: Workload, view: View, now: float
 ) -> OwnerReport:
     """Its templates cannot be read, so its quota comes back without their being restored."""
-    pods = liveness(view.find(PODS_BY_WORKLOAD, workload.meta.key), now)
+    pods = liveness(pods_of(job, workload, view), now)
     idle = kind.is_suspended(job.body) and not view.is_busy(kind.api, job.meta.key)
-    stopped = not workload.holds_quota or (
-        idle and kind.has_stopped(job.body) and not pods.any_live
-    )
-    evidence = (read_started_pods(workload, job.meta.version),)
+    settled = silence.has_answered(kind, job) or silence.is_over(job.meta, now)
     return OwnerReport(
-        stopped=stopped, outdated=True, evidence=evidence, valid_until=pods.changes_at
+        stopped=not workload.holds_quota or (idle and settled and not pods.any_live),
+        outdated=True,
+        evidence=(read_started_pods(workload, job.meta.version),),
+        valid_until=earliest(pods.changes_at, silence.ends_at(job.meta, now)),
     )

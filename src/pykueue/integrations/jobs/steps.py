@@ -9,6 +9,7 @@ from pykueue.api.requests import Event, Write
 from pykueue.api.settings import Settings
 from pykueue.api.view import Plan, View
 from pykueue.integrations import deactivation, priority, workloads
+from pykueue.integrations.jobs import silence
 from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.jobs.pair import Pair, pod_sets_of
 from pykueue.integrations.managed import is_paused
@@ -23,12 +24,22 @@ def _edit_status(kind: JobKind, job: Resource, status: Obj) -> Write:
     return requests.patch(kind.api, job.meta, {"status": status}, "status")
 
 
+def _is_editable(kind: JobKind, job: Resource, silent: bool) -> bool:
+    return kind.may_be_editable(job.body) if silent else kind.is_editable(job.body)
+
+
 def stop(
-    kind: JobKind, job: Resource, pair: Pair | None, why: str, restore: bool = True
+    kind: JobKind,
+    job: Resource,
+    pair: Pair | None,
+    why: str,
+    restore: bool = True,
+    silent: bool = False,
 ) -> Write | None:
     """The next of the writes that suspend a job and take our additions out.
 
     None when done, and while its controller has to act before the templates can be edited.
+    `silent` says that it has had its time for that.
     """
     suspended = kind.is_suspended(job.body)
     steered = restore and kind.is_steered(job.body)
@@ -36,7 +47,7 @@ def stop(
         return None
     if not suspended and (status := kind.status_without_old_stop(job.body)):
         return _edit_status(kind, job, status)
-    editable = kind.is_editable(job.body)
+    editable = _is_editable(kind, job, silent)
     if suspended and not editable:
         status = kind.status_to_make_editable(job.body)
         return _edit_status(kind, job, status) if status else None
@@ -44,8 +55,10 @@ def stop(
     if steered and editable and pair is None:
         kind.restore(body, None)
     kind.set_suspended(body, True)
-    events = () if suspended else (Event(kind.api, job.meta, "Stopped", why),)
-    return _edit(kind, job, body, *events)
+    if suspended:
+        return _edit(kind, job, body)
+    silence.forget(body)
+    return _edit(kind, job, body, Event(kind.api, job.meta, "Stopped", why))
 
 
 def let_end(kind: JobKind, job: Resource) -> Write | None:
@@ -78,7 +91,7 @@ def start(pair: Pair) -> Plan:
         return Plan()
     if not pair.steered and pair.pods.any_live:
         return Plan(wake_at=pair.pods.changes_at)  # they hold the slots that new pods would take
-    if not pair.steered and not kind.is_editable(job.body):
+    if not pair.steered and not _is_editable(kind, job, pair.silent):
         status = kind.status_to_make_editable(job.body)
         return Plan((_edit_status(kind, job, status),) if status else ())
     try:
@@ -88,6 +101,7 @@ def start(pair: Pair) -> Plan:
     if body is None:
         message = "A ResourceFlavor of its admission no longer exists: create it again"
         return Plan(events=(Event(kind.api, job.meta, "FlavorNotFound", message, warning=True),))
+    silence.forget(body)
     message = f"Admitted by clusterQueue {admission.cluster_queue}"
     return Plan((_edit(kind, job, body, Event(kind.api, job.meta, "Started", message)),))
 

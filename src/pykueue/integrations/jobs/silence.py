@@ -1,0 +1,66 @@
+"""How long a suspended job's controller is waited for.
+
+Quota comes back on the controller's word that it will make no more pods. That word never comes if
+the controller has rejected the job or is down. So once such a job has no live pod, it gets an
+annotation with the time, which a restart does not lose. Ten seconds later the silence counts as
+the answer. Most jobs never get the annotation, since a controller answers before its pods are gone.
+"""
+
+from pykueue.api import names, requests
+from pykueue.api.objects import Obj
+from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.times import format_time, parse_optional_time
+from pykueue.api.view import Plan
+from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.liveness import Liveness
+
+SECONDS_TO_ANSWER = 10
+
+
+def has_answered(kind: JobKind, job: Resource) -> bool:
+    """No controller answers for a job that never ran, or for one that is being deleted."""
+    return job.meta.generation == 1 or job.meta.deleting or kind.has_stopped(job.body)
+
+
+def is_over(meta: Meta, now: float) -> bool:
+    """The controller has had its time to answer."""
+    deadline = _deadline(meta, now)
+    return deadline is not None and deadline <= now
+
+
+def ends_at(meta: Meta, now: float) -> float | None:
+    deadline = _deadline(meta, now)
+    return deadline if deadline is not None and now < deadline else None
+
+
+def _deadline(meta: Meta, now: float) -> float | None:
+    try:
+        since = parse_optional_time(meta.annotations.get(names.UNANSWERED_ANNOTATION))
+    except ValueError:
+        return None
+    # Anyone who edits the job can write a time, and one far ahead would keep the quota until then.
+    return None if since is None or since > now + SECONDS_TO_ANSWER else since + SECONDS_TO_ANSWER
+
+
+def start_clock(kind: JobKind, job: Resource, pods: Liveness, now: float) -> Plan:
+    """For a suspended job whose controller is waited for."""
+    if _deadline(job.meta, now) is not None:
+        return Plan(wake_at=ends_at(job.meta, now) or pods.changes_at)
+    if pods.any_live:
+        return Plan(wake_at=pods.changes_at)
+    return _annotate(kind, job, format_time(now))
+
+
+def stop_clock(kind: JobKind, job: Resource) -> Plan:
+    running = names.UNANSWERED_ANNOTATION in job.meta.annotations
+    return _annotate(kind, job, None) if running else Plan()
+
+
+def forget(job: Obj) -> None:
+    """The time is that of one suspension, so it goes in the write that suspends or resumes."""
+    (job["metadata"].get("annotations") or {}).pop(names.UNANSWERED_ANNOTATION, None)
+
+
+def _annotate(kind: JobKind, job: Resource, value: str | None) -> Plan:
+    change = {"metadata": {"annotations": {names.UNANSWERED_ANNOTATION: value}}}
+    return Plan((requests.patch(kind.api, job.meta, change),))
