@@ -4,6 +4,7 @@ What the manager itself has started counts against it whether or not it has seen
 others have started counts only once it has.
 """
 
+from math import inf
 from typing import NamedTuple
 
 from tests.simulator import raw
@@ -24,6 +25,7 @@ class Runs:
         self._server = server
         self._under = {}  # the UID of a job or a pod, to that of the Workload it was started under
         self._given_back_at = {}  # a Workload's UID, to the version that gave its quota back
+        self._suspended_at = {}  # a job's UID, to when it was last suspended
 
     def sending(self, call, seen):
         before = seen.get(call.kind, call.key)
@@ -45,6 +47,8 @@ class Runs:
 
     def changed(self, change, evidence):
         kind, old, new, by = change
+        if kind in raw.JOB_KINDS and old and new and not raw.is_suspended(old):
+            self._suspended_at[raw.uid(new)] = self._server.now
         if kind == "Workload":
             if by == raw.MANAGER and old and raw.holds_quota(old):
                 self._check_release(old, new, evidence)
@@ -100,7 +104,9 @@ class Runs:
             raise Violation(6, problem)
         goes_on = job and not raw.deleting(job) and not raw.is_over(job)
         if goes_on and self._under.get(raw.uid(job)) == raw.uid(old):
-            if not (raw.is_suspended(job) and raw.has(job, "Suspended")):
+            # The controller has ten seconds, counted from a time that is stored in whole seconds.
+            silent = self._server.now - self._suspended_at.get(raw.uid(job), inf) >= 9
+            if not (raw.is_suspended(job) and (raw.has(job, "Suspended") or silent)):
                 problem = f"{raw.title(old)} gives its quota back before the controller"
                 raise Violation(6, f"{problem} of {raw.title(job)} has acknowledged the stop")
             del self._under[raw.uid(job)]
