@@ -196,7 +196,7 @@ class World:
         self, name: str = "train", queue: str | None = "main", workers: int = 1,
         master: bool = False, pod: Obj | None = None, **fields: Any,
     ) -> Obj:  # fmt: skip
-        role = {"restartPolicy": "OnFailure", "template": pod or template()}
+        role = {"restartPolicy": "Never", "template": pod or template()}
         roles = {"Worker": role | {"replicas": workers}}
         roles |= {"Master": role | {"replicas": 1}} if master else {}
         return self._queued("PyTorchJob", name, queue, {"pytorchReplicaSpecs": roles} | fields)

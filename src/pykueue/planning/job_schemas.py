@@ -11,13 +11,15 @@ from typing import Any
 from pykueue.api.job_kinds import Declaration, PodSetRule, load_declarations
 from pykueue.api.objects import Obj
 from pykueue.integrations.jobs.declared import value_at
-from pykueue.planning.core_schemas import LABELS, POD_TEMPLATE
+from pykueue.planning.core_schemas import BY_GROUP_AND_KIND, LABELS, POD_TEMPLATE
 from pykueue.planning.pruning import (
+    BLANK,
     COUNT,
     FLAG,
     TEXT,
     Fields,
     ListOf,
+    MapOf,
     Schema,
     at_path,
     pod_type,
@@ -25,18 +27,35 @@ from pykueue.planning.pruning import (
 )
 
 _CONDITIONS = at_path("status.conditions", ListOf(Fields(type=TEXT, status=TEXT)))
-_RAY_CLUSTER = Fields(enableInTreeAutoscaling=FLAG, gcsFaultToleranceOptions=Fields())
+_RAY_CLUSTER = Fields(
+    enableInTreeAutoscaling=FLAG,
+    gcsFaultToleranceOptions=Fields(),
+    workerGroupSpecs=ListOf(Fields(minReplicas="int32", maxReplicas="int32", suspend=FLAG)),
+)
+_STAGE = Fields(
+    template=Fields(spec=Fields(parallelism=COUNT, completions=COUNT)),
+    dependsOn=ListOf(Fields(name=TEXT, status=TEXT)),
+)
+_FAILURE_RULE = Fields(
+    action=TEXT,
+    onJobFailureReasons=ListOf(TEXT),
+    onJobFailureMessagePatterns=ListOf(BLANK),
+    targetReplicatedJobs=ListOf(TEXT),
+)
 # What the Python of a built-in kind reads beyond its declaration.
 _REFINEMENTS = {
     "jobset.x-k8s.io/jobset": Fields(
-        spec=at_path(
-            "replicatedJobs",
-            ListOf(at_path("template.spec", Fields(parallelism=COUNT, completions=COUNT))),
+        spec=Fields(
+            replicatedJobs=ListOf(_STAGE),
+            startupPolicy=Fields(startupPolicyOrder=TEXT),
+            failurePolicy=Fields(maxRestarts=COUNT, rules=ListOf(_FAILURE_RULE)),
         ),
         status=Fields(
+            restarts=COUNT,
+            restartsCountTowardsMax=COUNT,
             replicatedJobsStatus=ListOf(
-                Fields("name", name=TEXT, active=COUNT, ready=COUNT, succeeded=COUNT)
-            )
+                Fields("name", name=TEXT, active=COUNT, ready=COUNT, succeeded=COUNT, failed=COUNT)
+            ),
         ),
     ),
     "kubeflow.org/mpijob": at_path("spec.runLauncherAsWorker", FLAG),
@@ -64,6 +83,10 @@ def declared_schema(declaration: Declaration) -> Schema:
     """Without the fields that its status rules test: see `tested_status`."""
     parts = [Fields("spec"), _CONDITIONS, at_path(declaration.suspend, FLAG)]
     parts += map(_pod_set_schema, declaration.pod_sets)
+    if declaration.job.group == "kubeflow.org" and declaration in built_in_declarations():
+        # A role counts in any letter case, and one of another name makes the job malformed.
+        roles = declaration.pod_sets[0].template.rsplit(".", 2)[0]
+        parts.append(at_path(roles, MapOf(Fields(replicas="int32", template=POD_TEMPLATE))))
     if declaration.priority_class:
         parts.append(at_path(declaration.priority_class, TEXT))
     return reduce(union, parts, _REFINEMENTS.get(declaration.framework, Fields()))
@@ -123,9 +146,13 @@ _POD_SET_INFO = union(
     ),
 )
 _COMPONENT = Fields(
-    template=Fields(kind=TEXT), podSets=_WRAPPED_POD_SETS, podSetInfos=ListOf(_POD_SET_INFO)
+    template=Fields(apiVersion=TEXT, kind=TEXT),
+    podSets=_WRAPPED_POD_SETS,
+    podSetInfos=ListOf(_POD_SET_INFO),
 )
-_WRAPPER_STATUS = Fields(phase=TEXT, componentStatus=ListOf(Fields(podSets=_WRAPPED_POD_SETS)))
+_WRAPPER_STATUS = Fields(
+    phase=TEXT, componentStatus=ListOf(Fields(name=TEXT, podSets=_WRAPPED_POD_SETS))
+)
 _MOST_STEPS = 100
 
 
@@ -136,11 +163,22 @@ def app_wrapper_schema(job: Obj) -> Schema:
     for component, status in zip_longest(components, found[: len(components)]):
         pod_sets = _listed(component, "podSets") or _listed(status, "podSets")
         paths = (re.findall(r"[^.\[\]]+", str(value_at(each, "path"))) for each in pod_sets)
-        schemas.append(
-            union(_to_templates(component, [p[:_MOST_STEPS] for p in paths]), _COMPONENT)
-        )
+        templates = _to_templates(component, [p[:_MOST_STEPS] for p in paths])
+        schemas.append(reduce(union, (templates, _wrapped_schema(component), _COMPONENT)))
     spec = Fields(suspend=FLAG, components=tuple(schemas))
     return union(_CONDITIONS, Fields(spec=spec, status=_WRAPPER_STATUS))
+
+
+def _wrapped_schema(component: Any) -> Schema:
+    """The name and the spec of a job whose pods we count ourselves."""
+    api, kind = value_at(component, "template.apiVersion"), value_at(component, "template.kind")
+    known: Schema | None = BY_GROUP_AND_KIND["batch", "Job"] if kind == "Job" else None
+    for each in built_in_declarations():
+        if (api, kind) == (f"{each.job.group}/{each.job.version}", each.job.kind):
+            known = declared_schema(each)
+    if not isinstance(known, Fields):
+        return Fields()
+    return Fields(template=Fields(metadata=Fields(name=TEXT), spec=known.known["spec"]))
 
 
 def _to_templates(value: Any, paths: Sequence[Sequence[str]]) -> Schema:

@@ -4,8 +4,9 @@ from pykueue.sandbox.client import ref
 from pykueue.sandbox.simulated.pytorch import job_status, wanted_pods
 
 
-def job(suspend=False, **replicas):
-    roles = {role: {"replicas": n, "template": {"spec": {}}} for role, n in replicas.items()}
+def job(suspend=False, restart="OnFailure", **replicas):
+    spec = {"restartPolicy": restart, "template": {"spec": {}}}
+    roles = {role: spec | {"replicas": n} for role, n in replicas.items()}
     obj = ref("PyTorchJob", "train", "team")
     obj["metadata"]["uid"] = "1"
     return obj | {"spec": {"pytorchReplicaSpecs": roles, "runPolicy": {"suspend": suspend}}}
@@ -23,7 +24,8 @@ STATES = {
     "one worker is left": (job(Worker=2), ["Succeeded", "Running"], "Running"),
     "all workers are done": (job(Worker=2), ["Succeeded", "Succeeded"], "Succeeded"),
     "the master decides": (job(Master=1, Worker=1), ["Succeeded", "Running"], "Succeeded"),
-    "any failure fails it": (job(Master=1, Worker=1), ["Running", "Failed"], "Failed"),
+    "a failed pod is replaced": (job(Master=1, Worker=1), ["Running", "Failed"], "Running"),
+    "or fails the job": (job(restart="Never", Master=1, Worker=1), ["Running", "Failed"], "Failed"),
 }
 
 

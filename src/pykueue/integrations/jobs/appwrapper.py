@@ -1,7 +1,7 @@
 """AppWrapper. What it wraps is never edited: its operator adds `podSetInfos` to the pods."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pykueue.api.kinds import Kind
@@ -26,6 +26,10 @@ class AppWrapper(JobKind):
         "workload.codeflare.dev", "v1beta2", "AppWrapper", "appwrappers", True, Resource.parse
     )
 
+    def __init__(self, known: Iterable[JobKind] = ()) -> None:
+        """`known` are the kinds whose pods we can count ourselves."""
+        self._known = {(kind.api.api_version, kind.api.name): kind for kind in known}
+
     def is_suspended(self, job: Obj) -> bool:
         return bool(dig(job, "spec", "suspend"))
 
@@ -33,7 +37,22 @@ class AppWrapper(JobKind):
         ensure(job, "spec")["suspend"] = suspended
 
     def roles(self, job: Obj) -> list[Role]:
-        return [role for _, role in _component_roles(job)]
+        """A pod set can declare fewer pods than its operator runs, as under Ray's minReplicas."""
+        return [
+            role._replace(count=max(role.count, self._pods_made_from(role.template, component)))
+            for component, role in _component_roles(job)
+        ]
+
+    def _pods_made_from(self, template: Obj, component: Obj) -> int:
+        wrapped = component.get("template") or {}
+        kind = self._known.get((str(wrapped.get("apiVersion")), str(wrapped.get("kind"))))
+        try:
+            roles = kind.roles(wrapped) if kind else []
+        except MalformedJob as error:
+            raise MalformedJob("spec.components", f"its {wrapped['kind']} has {error}") from error
+        except (AttributeError, KeyError, TypeError, ValueError):
+            return 0  # no schema has checked it yet, and the API server will refuse to create it
+        return sum(role.count for role in roles if role.template is template)
 
     def templates(self, job: Obj) -> Mapping[str, Obj]:
         return {}

@@ -75,7 +75,7 @@ items:
     suspend: spec.suspend
     podSets:
       - {name: head, template: spec.headGroupSpec.template}
-      - {forEach: spec.workerGroupSpecs, nameFrom: groupName, template: template, count: [replicas, numOfHosts]}
+      - {forEach: spec.workerGroupSpecs, nameFrom: groupName, template: template, count: [replicas, numOfHosts]}  # within bounds: see ray.py
     jobNameLabel: ray.io/cluster
     status:
       suspended: [{condition: RayClusterSuspended}, {field: status.state, oneOf: [suspended]}]
@@ -87,7 +87,7 @@ items:
     suspend: spec.suspend
     podSets:
       - {name: head, template: spec.rayClusterSpec.headGroupSpec.template}
-      - {forEach: spec.rayClusterSpec.workerGroupSpecs, nameFrom: groupName, template: template, count: [replicas, numOfHosts]}
+      - {forEach: spec.rayClusterSpec.workerGroupSpecs, nameFrom: groupName, template: template, count: [replicas, numOfHosts]}  # within bounds: see ray.py
     status:
       suspended: {field: status.jobDeploymentStatus, oneOf: [Suspended]}
       ready: {field: status.rayClusterStatus.state, oneOf: [ready]}

@@ -12,6 +12,7 @@ from pykueue.integrations.jobs.batch import BatchJob
 from pykueue.integrations.jobs.declared import DeclaredKind
 from pykueue.integrations.jobs.jobset import JobSet
 from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.jobs.kubeflow import KubeflowJob
 from pykueue.integrations.jobs.mpi import MPIJob
 from pykueue.integrations.jobs.ray import RayCluster, RayJob
 
@@ -24,8 +25,9 @@ _REFINED = {kind.__name__: kind for kind in (JobSet, MPIJob, RayCluster, RayJob)
 def built_in_kinds() -> tuple[JobKind, ...]:
     file = resources.files(__package__) / "built_in.yaml"
     declarations = parse_declarations(read_manifests(file.read_bytes(), file.name), file.name)
-    declared = (_REFINED.get(each.job.kind, DeclaredKind)(each) for each in declarations)
-    return BatchJob(), *declared, AppWrapper()
+    declared = (_REFINED.get(each.job.kind, KubeflowJob)(each) for each in declarations)
+    kinds = BatchJob(), *declared
+    return *kinds, AppWrapper(kinds)
 
 
 @cache

@@ -42,9 +42,12 @@ class DeclaredKind(JobKind):
                 raise MalformedJob(f"{prefix}{rule.name_from}", "must be the pod set's name")
             if not isinstance(template, dict):
                 raise MalformedJob(prefix + rule.template, "must be a pod template")
-            count = prod(count_at(entry, path, prefix) for path in rule.count)
+            count = self._count(rule, entry, prefix)
             role = Role(name.lower(), count, template, prefix + rule.template)
             yield role._replace(index_label=self._declared.pod_index_label)
+
+    def _count(self, rule: PodSetRule, entry: Obj, prefix: str) -> int:
+        return prod(count_at(entry, path, prefix) for path in rule.count)
 
     def ending(self, job: Obj) -> Because | None:
         for reason, tests in (

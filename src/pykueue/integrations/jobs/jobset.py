@@ -1,11 +1,19 @@
 """JobSet. Its spec and its status count Jobs, each of which runs several pods."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.workload import Workload
+from pykueue.integrations.jobs.batch import BatchJob
 from pykueue.integrations.jobs.declared import DeclaredKind, count_at
 from pykueue.integrations.jobs.kind import Role
+
+_REPLICATED_JOB = "jobset.sigs.k8s.io/replicatedjob-name"
+_ATTEMPT = "jobset.sigs.k8s.io/restart-attempt"
+# The states in which a Job lets the stages that depend on it start.
+_REACHED = {"Ready": ("ready", "succeeded", "failed"), "Complete": ("succeeded",)}
+_FILTERS = "onJobFailureReasons", "onJobFailureMessagePatterns", "targetReplicatedJobs"
+_JOB = BatchJob()
 
 
 class JobSet(DeclaredKind):
@@ -20,25 +28,85 @@ class JobSet(DeclaredKind):
             for role in roles
         ]
 
-    def is_ready(self, job: Obj) -> bool:
-        good = sum(each.get("ready", 0) + each.get("succeeded", 0) for each in _statuses(job))
-        return super().is_ready(job) and bool(good >= sum(r.count for r in super().roles(job)))
+    def is_ready(self, job: Obj, children: Sequence[Obj] = ()) -> bool:
+        """Every stage whose turn has come is ready.
+
+        The status calls a Job unready even for want of pods that will never be made again. So
+        `children`, the Jobs themselves, have the last word.
+        """
+        statuses, replicas = _statuses(job), {r.name: r.count for r in super().roles(job)}
+
+        def has_reached(name: str, state: str) -> bool:
+            status = statuses.get(name, {})
+            jobs: int = sum(status.get(each, 0) for each in _REACHED.get(state, ()))
+            return jobs >= replicas.get(name, 0)
+
+        for stage in _stages(job):
+            name, needs = _name(stage), stage.get("dependsOn") or ()
+            is_due = all(has_reached(_name(each), each.get("status")) for each in needs)
+            if not is_due or has_reached(name, "Ready"):
+                continue
+            if _good_jobs(job, name, children) < replicas[name]:
+                return False
+            if dig(job, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder":
+                break  # the operator holds the later stages back until this one has succeeded
+        return super().is_ready(job)
 
     def reclaimable(self, job: Obj, workload: Workload) -> Mapping[str, int]:
-        pods = _pods_of_one_job(job)
-        done = {each["name"].lower(): each.get("succeeded", 0) for each in _statuses(job)}
-        return {name: pods[name] * done[name] for name in pods.keys() & done.keys()}
+        pods, statuses = _pods_of_one_job(job), _statuses(job)
+        done = {n: pods[n] * statuses[n].get("succeeded", 0) for n in pods if n in statuses}
+        if _may_restart(job):  # what Kueue or an earlier release gave back cannot be taken again
+            return {name: min(n, workload.reclaimable.get(name, 0)) for name, n in done.items()}
+        return done
 
 
-def _statuses(job: Obj) -> list[Obj]:
-    return dig(job, "status", "replicatedJobsStatus") or []
+def _name(entry: Obj) -> str:
+    return str(entry.get("name")).lower()
+
+
+def _stages(job: Obj) -> list[Obj]:
+    return dig(job, "spec", "replicatedJobs") or []
+
+
+def _statuses(job: Obj) -> dict[str, Obj]:
+    return {_name(each): each for each in dig(job, "status", "replicatedJobsStatus") or ()}
+
+
+def _good_jobs(job: Obj, stage: str, children: Sequence[Obj]) -> int:
+    """How many Jobs of the stage's present attempt wait for no pod."""
+    attempt = str(dig(job, "status", "restarts") or 0)
+    return sum(
+        bool(_JOB.ending(child)) or (not _JOB.is_suspended(child) and _JOB.is_ready(child))
+        for child in children
+        if (labels := child["metadata"].get("labels") or {}).get(_REPLICATED_JOB) == stage
+        and labels.get(_ATTEMPT, attempt) == attempt
+    )
+
+
+def _may_restart(job: Obj) -> bool:
+    """A failure could still make every Job again, those that have succeeded too."""
+    policy = dig(job, "spec", "failurePolicy") or {}
+    actions = set()
+    for rule in policy.get("rules") or ():
+        actions.add(rule.get("action"))
+        if not any(map(rule.get, _FILTERS)):
+            break  # it matches every failure
+    else:
+        actions.add("RestartJobSet")
+    if "RestartJobSetAndIgnoreMaxRestarts" in actions:
+        return True
+    most = count_at(policy, "maxRestarts", "spec.failurePolicy.", default=0)
+    # The status that counts the last restart still shows the Jobs of the attempt that failed.
+    is_stale = any(each.get("failed") for each in _statuses(job).values())
+    spent = (dig(job, "status", "restartsCountTowardsMax") or 0) >= most and not is_stale
+    return "RestartJobSet" in actions and most > 0 and not spent
 
 
 def _pods_of_one_job(job: Obj) -> dict[str, int]:
     pods = {}
-    for index, entry in enumerate(dig(job, "spec", "replicatedJobs") or ()):
+    for index, entry in enumerate(_stages(job)):
         prefix = f"spec.replicatedJobs[{index}]."
         parallelism = count_at(entry, "template.spec.parallelism", prefix)
         completions = count_at(entry, "template.spec.completions", prefix, parallelism)
-        pods[str(entry.get("name")).lower()] = min(parallelism, completions)
+        pods[_name(entry)] = min(parallelism, completions)
     return pods

@@ -1,11 +1,23 @@
 """MPIJob."""
 
+from collections.abc import Iterator
+
+from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig, ensure
-from pykueue.integrations.jobs.declared import DeclaredKind
+from pykueue.integrations.jobs.kubeflow import KubeflowJob
 from pykueue.integrations.topology.requests import GROUP, INDEX_OFFSET
 
 
-class MPIJob(DeclaredKind):
+class MPIJob(KubeflowJob):
+    def _spellings(self, job: Obj) -> dict[str, str]:
+        """Its operator ignores any other name or letter case, so that makes no pods."""
+        return {}
+
+    def faults(self, job: Obj, old: Obj | None) -> Iterator[Fault]:
+        yield from super().faults(job, old)
+        unknown = (name for name in self._named_roles(job) if name not in self._known)
+        yield from (self._unknown(name).fault for name in unknown)
+
     def default(self, job: Obj) -> None:
         """A launcher that is a worker too takes rank 0, so the workers' indexes start at 1."""
         templates = {role.name: role.template for role in self.roles(job)}

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from pykueue.api.faults import Fault
+from pykueue.api.job_kinds import PodSetRule
 from pykueue.api.objects import Obj, clone, dig, ensure
 from pykueue.api.quantity import parse_quantity
 from pykueue.api.records.workload import Workload
-from pykueue.integrations.jobs.declared import DeclaredKind, value_at
+from pykueue.integrations.jobs.declared import DeclaredKind, count_at, value_at
 from pykueue.integrations.jobs.kind import Role
 from pykueue.integrations.steering import Steering
 from pykueue.integrations.templates import normalised
@@ -34,14 +35,25 @@ class RayCluster(DeclaredKind):
             for index, role in enumerate(super().roles(job))
         ]
 
+    def _count(self, rule: PodSetRule, entry: Obj, prefix: str) -> int:
+        """KubeRay holds a worker group's `replicas` within its bounds."""
+        if not rule.for_each:
+            return super()._count(rule, entry, prefix)
+        replicas = count_at(entry, "replicas", prefix, default=0)
+        least = count_at(entry, "minReplicas", prefix, default=0)
+        most = count_at(entry, "maxReplicas", prefix, default=replicas)
+        hosts = count_at(entry, "numOfHosts", prefix) or 1
+        return 0 if entry.get("suspend") is True else max(least, min(replicas, most)) * hosts
+
     def templates(self, job: Obj) -> Mapping[str, Obj]:
         return {role.name: role.template for role in super().roles(job)}
 
     def _head_pod(self, job: Obj, template: Obj) -> Obj:
         """With fault tolerance a Job cleans up Redis in the head's place, and may need more."""
-        annotated = dig(job, "metadata", "annotations", "ray.io/ft-enabled") == "true"
+        annotated = dig(job, "metadata", "annotations", "ray.io/ft-enabled") or ""
         options = value_at(job, f"{self._cluster_field}.gcsFaultToleranceOptions")
-        if not (annotated or options is not None) or not dig(template, "spec", "containers"):
+        is_tolerant = annotated.lower() == "true" or options is not None
+        if not is_tolerant or not dig(template, "spec", "containers"):
             return template
         template = clone(template)
         resources = ensure(template["spec"]["containers"][0], "resources")
@@ -104,6 +116,9 @@ class RayJob(RayCluster):
         succeeded = dig(job, "status", "jobStatus") == "SUCCEEDED"
         return ended._replace(reason="Succeeded" if succeeded else "Failed") if ended else None
 
+    def is_ready(self, job: Obj) -> bool:
+        return super().is_ready(job) or _awaits_submission(job)
+
     def has_stopped(self, job: Obj) -> bool:
         return super().has_stopped(job) or not dig(job, "status", "jobDeploymentStatus")
 
@@ -114,6 +129,11 @@ class RayJob(RayCluster):
         if not dig(job, "spec", "shutdownAfterJobFinishes"):
             message = "must be true, or the cluster would outlive its quota"
             yield Fault("spec.shutdownAfterJobFinishes", message)
+
+
+def _awaits_submission(job: Obj) -> bool:
+    """An interactive job's cluster is ready. KubeRay no longer copies its state to the job."""
+    return bool(dig(job, "status", "jobDeploymentStatus") == "Waiting")
 
 
 def _mode(job: Obj) -> str:

@@ -33,9 +33,9 @@ class PyTorchOperator:
         owned = self._pods.labelled(item[0], LABEL + "job-name", item[1])
         have = {key(pod): pod for pod in owned}
         want = {key(pod): pod for pod in wanted_pods(job)}
-        for name in have.keys() - want.keys():
-            if not is_deleted(have[name]):
-                self._kube.delete(have[name])
+        for name, pod in have.items():
+            if (name not in want or is_replaced(pod)) and not is_deleted(pod):
+                self._kube.delete(pod)
         for name in sorted(want.keys() - have.keys()):
             create_for(self._kube, job, want[name])
         status = job_status(job, owned)
@@ -50,6 +50,12 @@ def _suspended(job: Obj) -> bool:
 def _ended(job: Obj) -> bool:
     conditions = job.get("status", {}).get("conditions", [])
     return any(c["type"] in ("Succeeded", "Failed") and c["status"] == "True" for c in conditions)
+
+
+def is_replaced(pod: Obj) -> bool:
+    """It has failed, and its role's restartPolicy asks for another in its place."""
+    failed = pod["status"].get("phase") == "Failed"
+    return bool(failed and pod["spec"]["restartPolicy"] != "Never")
 
 
 def wanted_pods(job: Obj) -> list[Obj]:
@@ -79,7 +85,7 @@ def job_status(job: Obj, pods: list[Obj]) -> Obj:
     for pod in pods:
         field = _COUNTED_AS.get(pod["status"].get("phase"))
         count = counts.get(pod["metadata"]["labels"][LABEL + "replica-type"].capitalize())
-        if field and count is not None and not is_deleted(pod):
+        if field and count is not None and not is_deleted(pod) and not is_replaced(pod):
             count[field] = count.get(field, 0) + 1
     chief = "Master" if "Master" in roles else "Worker"
     state = {

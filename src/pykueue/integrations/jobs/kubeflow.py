@@ -1,0 +1,52 @@
+"""The training operator's kinds. It makes pods for every role, whatever the role is called."""
+
+from collections.abc import Iterator
+
+from pykueue.api.job_kinds import Declaration, PodSetRule
+from pykueue.api.objects import Obj
+from pykueue.integrations.jobs.declared import DeclaredKind, value_at
+from pykueue.integrations.jobs.kind import MalformedJob, Role
+
+
+class KubeflowJob(DeclaredKind):
+    def __init__(self, declaration: Declaration) -> None:
+        super().__init__(declaration)
+        # A template's path is spec.FIELD.ROLE.template.
+        paths = [rule.template.rsplit(".", 2) for rule in declaration.pod_sets]
+        self.roles_field, self._known = paths[0][0], [path[1] for path in paths]
+
+    def roles(self, job: Obj) -> list[Role]:
+        spellings = self._spellings(job)
+        return [
+            role
+            for known, rule in zip(self._known, self._declared.pod_sets, strict=True)
+            for role in self._roles(_respelt(rule, known, spellings.get(known, known)), job)
+        ]
+
+    def _spellings(self, job: Obj) -> dict[str, str]:
+        """What the job calls each role. The operator takes `worker` for `Worker`."""
+        spellings: dict[str, str] = {}
+        for name in self._named_roles(job):
+            known = next((each for each in self._known if each.casefold() == name.casefold()), None)
+            if known is None:
+                raise self._unknown(name)
+            if (other := spellings.setdefault(known, name)) != name:
+                message = f"is the same role as {other}: keep one of them"
+                raise MalformedJob(f"{self.roles_field}.{name}", message)
+        return spellings
+
+    def _named_roles(self, job: Obj) -> Iterator[str]:
+        specs = value_at(job, self.roles_field)
+        if isinstance(specs, dict):
+            yield from (name for name in sorted(specs) if specs[name] is not None)
+
+    def _unknown(self, name: str) -> MalformedJob:
+        message = f"is not a role of a queued {self.api.name}: use {', '.join(self._known)}"
+        return MalformedJob(f"{self.roles_field}.{name}", message)
+
+
+def _respelt(rule: PodSetRule, known: str, name: str) -> PodSetRule:
+    if name == known:
+        return rule
+    template, *count = (p.replace(f".{known}.", f".{name}.") for p in (rule.template, *rule.count))
+    return rule.model_copy(update={"template": template, "count": count})
