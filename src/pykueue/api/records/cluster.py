@@ -7,10 +7,12 @@ from typing import NamedTuple
 import orjson
 
 from pykueue.api import names
+from pykueue.api.host_ports import host_ports
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import Amounts, to_amounts
 from pykueue.api.records.meta import Meta, parse_conditions, trimmed
+from pykueue.api.times import parse_optional_time
 
 _MARKS = (names.MANAGED, names.POD_SET_LABEL)
 
@@ -27,6 +29,8 @@ class Pod(NamedTuple):
     ready: bool = False
     gates: tuple[str, ...] = ()
     body: Obj | None = None
+    ports: Amounts = EMPTY  # of its node
+    claims: tuple[str, ...] = ()
 
     @property
     def has_ended(self) -> bool:
@@ -51,6 +55,9 @@ class Pod(NamedTuple):
         grace = obj["metadata"].get("deletionGracePeriodSeconds") or 0
         lost_at = None if meta.deleted_at is None else meta.deleted_at + grace
         pod = cls(meta, intern(node) if node else None, phase, _requests(spec), lost_at)
+        ports, claims = host_ports(spec), claim_names(spec)
+        if ports or claims:
+            pod = pod._replace(ports=ports, claims=claims)
         gates = tuple(intern(gate["name"]) for gate in spec.get("schedulingGates") or ())
         marked = (
             any(mark in meta.labels for mark in _MARKS)
@@ -64,6 +71,12 @@ class Pod(NamedTuple):
             return pod._replace(meta=meta._replace(labels=EMPTY, annotations=EMPTY, finalizers=()))
         ready = parse_conditions(obj).get("Ready")
         return pod._replace(ready=ready is not None and ready.holds, gates=gates, body=trimmed(obj))
+
+
+def claim_names(spec: Obj) -> tuple[str, ...]:
+    """The PersistentVolumeClaims that a pod mounts."""
+    sources = (volume.get("persistentVolumeClaim") for volume in spec.get("volumes") or ())
+    return tuple([intern(source.get("claimName") or "") for source in sources if source])
 
 
 def _requests(spec: Obj) -> Amounts:
@@ -90,14 +103,18 @@ class Node(NamedTuple):
     taints: tuple[Obj, ...] = ()
     ready: bool = True
     cordoned: bool = False
+    not_ready_since: float | None = None
 
     @classmethod
     def parse(cls, obj: Obj) -> "Node":
         conditions = dig(obj, "status", "conditions") or ()
+        state: Obj = next((each for each in conditions if each["type"] == "Ready"), {})
+        ready = state.get("status") == "True"
         return cls(
             Meta.parse(obj)._replace(annotations=EMPTY),
             to_amounts(dig(obj, "status", "allocatable")),
             tuple(dig(obj, "spec", "taints") or ()),
-            any(each["type"] == "Ready" and each["status"] == "True" for each in conditions),
+            ready,
             bool(dig(obj, "spec", "unschedulable")),
+            None if ready else parse_optional_time(state.get("lastTransitionTime")),
         )
