@@ -3,6 +3,7 @@
 Each history has only a few kinds of work, of edit and of fault, so that those meet often.
 """
 
+import os
 import random
 
 from tests.simulator import raw
@@ -10,10 +11,18 @@ from tests.simulator.steps import step
 from tests.simulator.verbs.faults import BUGS, FATES
 from tests.simulator.verbs.users import KINDS, objects_of, sort_of
 
-_SORTS = {"job": 4, "torch": 2, "set": 4, "lws": 2, "deploy": 1, "pod": 1, "group": 3, "bare": 1}
+
+def on(name):
+    """Steps that the product does not survive yet are drawn only if SIMULATE names them."""
+    return name in os.environ.get("SIMULATE", "").split(",")
+
+
+_JOBS = {"job": 4, "torch": 2, "jobs": 3 * on("jobs")}
+_SORTS = _JOBS | {"set": 4, "lws": 2, "deploy": 1, "pod": 1, "group": 3, "bare": 1}
 _CONTROLLERS = {
     "job": ["job-controller"],
     "torch": ["pytorch-operator"],
+    "jobs": ["job-controller", "jobset-controller"],
     "set": ["statefulset-controller"],
     "lws": ["statefulset-controller", "lws-controller"],
     "deploy": ["deployment-controller"],
@@ -57,7 +66,7 @@ class Chance:
         self._edits = self._some(self._possible_edits(), 0.45)
         self._faults = self._some(self._possible_faults(), 0.6)
         self._kinds = sorted({"Workload", "Pod", *(KINDS[sort] for sort in self._sorts)})
-        self._kinds += ["StatefulSet"] * ("lws" in self._sorts)
+        self._kinds += ["StatefulSet"] * ("lws" in self._sorts) + ["Job"] * ("jobs" in self._sorts)
         self._weak_spots = [self._actor(), pick(["watch:Pod", "requests:Pod", "requests:Workload"])]
         self._edited = self._works[0]  # edits tend to pile up on one piece of work
         self._set_up = []
@@ -159,7 +168,11 @@ class Chance:
             "limit": self._maybe(0.15, 40),
             "place": self._maybe(0.7 * self._has_racks, pick(["required", "preferred"])),
         }
-        if sort == "job":
+        if sort in _JOBS and on("silent"):
+            options["operator"] = self._maybe(0.06, pick(["rejects", "foreign"][: 1 + (sort != "torch")]))
+        if sort == "jobs":
+            options["restarts"] = pick([None, 1, 2])
+        elif sort == "job":
             options["completions"] = pick([pods, pods, 4])
             options["prebuilt"] = self._maybe(0.1, "on")
             options["least"] = self._maybe(0.3 * (pods > 1), 1)
@@ -176,7 +189,7 @@ class Chance:
         edits = [self._deactivate, self._deactivate, self._delete, self._delete_pod, self._end_pod]
         edits += [self._scale, self._scale, self._edit, self._relabel, self._pause, self._override]
         edits += [self._drop_workload, self._reconfigure, self._stop_queue, self._recreate]
-        edits += [self._fail_probe]
+        edits += [self._fail_probe, self._restore]
         edits += [self._trouble_node] * 3 * self._has_racks + [self._lose_node]
         return edits + [self._verdict] * 3 * bool(self._check)
 
@@ -228,16 +241,28 @@ class Chance:
         return pausable and self._for_a_while(step("pause", work), step("pause", work, "off"))
 
     def _override(self, work):
-        if sort_of(work) in ("job", "torch"):
+        if sort_of(work) in _JOBS:
             return [step("suspend", work, self._pick(["on", "off"]))]
         return [step("ungate-pod", work, self._index())]
 
     def _drop_workload(self, work):
         how = self._pick(["Background", "Force", None])
         if how is None:
-            copies = sort_of(work) in ("job", "torch") and self._maybe(0.6, True)
+            copies = sort_of(work) in _JOBS and self._maybe(0.6, True)
             return [step("copy-workload" if copies else "finish-workload", work, self._index())]
         return [step("delete-workload", work, self._index(), how)]
+
+    def _restore(self, work):
+        """Often of work that has just been deactivated."""
+        before = [step("deactivate", work), step("run", 8)] if self._pick([False, True]) else []
+        kinds = dict.fromkeys([KINDS[sort_of(work)], "Workload", "Pod"])
+        restores = [step("restore", work, kind) for kind in kinds]
+        self._random.shuffle(restores)
+        at_once = self._random.randint(0, len(restores))
+        self._ending += restores[at_once:]
+        loss = self._pick([step("lose", work), step("delete", work)])
+        pause = step("run", self._pick([0, 2, 8]))
+        return [*before, step("back-up", work), loss, pause, *restores[:at_once]]
 
     def _verdict(self, work):
         state = self._pick(["Retry", "Retry", "Rejected"])
@@ -283,6 +308,7 @@ class Chance:
 
     def _possible_faults(self):
         faults = [self._stall, self._stall, self._stall, self._sabotage, self._sabotage]
+        faults += [self._silence] * (on("silent") and not _JOBS.keys().isdisjoint(self._sorts))
         return [*faults, self._relist, self._restart, self._outage, self._bug]
 
     def _watched_kind(self):
@@ -301,6 +327,11 @@ class Chance:
         actor = self._pick([*self._weak_spots, self._actor()])
         self._ending.append(step("resume", actor))
         return [step("stall", actor)]
+
+    def _silence(self):
+        operators = [name for sort in self._sorts if sort in _JOBS for name in _CONTROLLERS[sort]]
+        operator = self._pick(operators)
+        return self._for_a_while(step("silence", operator), step("silence", operator, "off"))
 
     def _sabotage(self):
         fates = ["ok"] * self._pick([0, 0, 1, 2]) + self._random.choices(

@@ -7,7 +7,7 @@ from tests.simulator.chance import Chance
 from tests.simulator.narration import describe
 from tests.simulator.promises.violation import Violation
 from tests.simulator.steps import VERBS, Step, step
-from tests.simulator.verbs import admins, faults, users  # noqa: F401 - they fill VERBS
+from tests.simulator.verbs import admins, backups, faults, users  # noqa: F401 - they fill VERBS
 from tests.simulator.world import World
 
 STEPS = 200  # after the set-up, and before faults stop

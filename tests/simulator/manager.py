@@ -19,6 +19,7 @@ from tests.simulator.promises.violation import Violation
 _FRAMEWORKS = (
     "batch/job",
     "kubeflow.org/pytorchjob",
+    "jobset.x-k8s.io/jobset",
     "pod",
     "deployment",
     "statefulset",

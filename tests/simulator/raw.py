@@ -14,6 +14,8 @@ PREBUILT = PREFIX + "prebuilt-workload-name"
 MANAGED = PREFIX + "managed"
 IN_USE = PREFIX + "resource-in-use"
 PAUSED = "pykueue/paused"
+DEACTIVATED = "pykueue/deactivated"
+INVALID = "example.com/invalid"
 PROBE = "example.com/probe"
 DEADLINE = "activeDeadlineSeconds"
 HOST = "kubernetes.io/hostname"
@@ -23,12 +25,13 @@ ARCH = "example.com/arch"
 LWS = "leaderworkerset.sigs.k8s.io/"
 GPU = "example.com/gpu"
 NAMESPACES = NAMESPACE, OTHER_NAMESPACE = "team", "lab"
-JOB_KINDS = ("Job", "PyTorchJob")
+JOB_KINDS = ("Job", "PyTorchJob", "JobSet")
 SERVING_KINDS = ("StatefulSet", "LeaderWorkerSet")
 
 MANAGER = "manager"
 USER = "user"
 
+_ENDS = ("Complete", "Completed", "Succeeded", "Failed")
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
@@ -172,6 +175,11 @@ def is_paused(obj):
     return note(obj, PAUSED) == "true"
 
 
+def deactivation_record(group):
+    """The annotation for this group of a LeaderWorkerSet. Anything else has only group 0."""
+    return DEACTIVATED + (f"-{group}" if group else "")
+
+
 # Pods
 
 
@@ -225,7 +233,7 @@ def group_key(pod):
 
 
 def suspend_path(kind):
-    return ("spec", "suspend") if kind == "Job" else ("spec", "runPolicy", "suspend")
+    return ("spec", "runPolicy", "suspend") if kind == "PyTorchJob" else ("spec", "suspend")
 
 
 def is_suspended(job):
@@ -233,7 +241,12 @@ def is_suspended(job):
 
 
 def is_over(job):
-    return has(job, "Complete") or has(job, "Succeeded") or has(job, "Failed")
+    return any(each["type"] in _ENDS and each["status"] == "True" for each in conditions(job))
+
+
+def is_ignored(job):
+    """Its operator finds it invalid, or leaves it to another that does not exist."""
+    return note(job, INVALID) is not None or "managedBy" in job["spec"]
 
 
 def roles(job):
@@ -241,6 +254,9 @@ def roles(job):
     spec = job["spec"]
     if job["kind"] == "Job":
         return {"main": (min(spec["parallelism"], spec["completions"]), spec["template"])}
+    if job["kind"] == "JobSet":  # each of its Jobs runs one pod
+        jobs = spec["replicatedJobs"]
+        return {j["name"]: (j["replicas"], j["template"]["spec"]["template"]) for j in jobs}
     replicas = spec["pytorchReplicaSpecs"]
     return {role.lower(): (each["replicas"], each["template"]) for role, each in replicas.items()}
 

@@ -7,6 +7,7 @@ from tests.simulator import raw
 from tests.simulator.cluster.checks import CheckController
 from tests.simulator.cluster.garbage import GarbageCollector
 from tests.simulator.cluster.jobs import JobController, PyTorchOperator, WorkloadOwner
+from tests.simulator.cluster.jobsets import JobSetController
 from tests.simulator.cluster.nodes import Kubelet
 from tests.simulator.cluster.server import Rejection, Server, create, patch
 from tests.simulator.cluster.services import (
@@ -20,6 +21,7 @@ from tests.simulator.promises.checker import Promises
 from tests.simulator.promises.violation import Violation
 
 _CONTROLLERS = (
+    JobSetController,
     JobController,
     PyTorchOperator,
     WorkloadOwner,
@@ -42,6 +44,7 @@ class World:
         self.options = options
         self.server = server = Server()
         self.stalled = set()
+        self.backups = {}  # by piece of work
         self.outage = False  # the webhooks are skipped
         self.announce = self.narrate = lambda news: None
         self.promises = Promises(server, options)

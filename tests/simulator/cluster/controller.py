@@ -20,6 +20,7 @@ class Controller:
         self.server = server
         self.dirty = False
         self.intended = deque()
+        self.is_silent = False
 
     def calls(self):
         raise NotImplementedError
@@ -27,7 +28,7 @@ class Controller:
     def look(self):
         if self.dirty and not self.intended:
             self.dirty = False
-            self.intended.extend(self.calls())
+            self.intended.extend(() if self.is_silent else self.calls())
 
     def act_once(self):
         self.look()

@@ -10,7 +10,7 @@ _FOREGROUND, _ORPHAN = "foregroundDeletion", "orphan"
 
 class GarbageCollector(Controller):
     name = "garbage-collector"
-    kinds = (*_DEPENDANTS, "PyTorchJob", "LeaderWorkerSet", "Deployment")
+    kinds = (*_DEPENDANTS, "PyTorchJob", "JobSet", "LeaderWorkerSet", "Deployment")
 
     def calls(self):
         objects = {raw.uid(obj): obj for kind in self.kinds for obj in self.server.all(kind)}

@@ -20,7 +20,7 @@ class JobController(Controller):
 
     def calls(self):
         for job in self.server.all("Job"):
-            if not raw.is_over(job):
+            if not raw.is_over(job) and not raw.is_ignored(job):
                 yield from self._sync(job)
 
     def _sync(self, job):
@@ -64,7 +64,7 @@ class PyTorchOperator(Controller):
 
     def calls(self):
         for job in self.server.all("PyTorchJob"):
-            if not raw.is_over(job) and not raw.deleting(job):
+            if not (raw.is_over(job) or raw.deleting(job) or raw.is_ignored(job)):
                 yield from self._sync(job)
 
     def _sync(self, job):

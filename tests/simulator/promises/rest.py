@@ -13,8 +13,8 @@ _ROLE = raw.PREFIX + "role-hash"
 _PARENT = raw.PREFIX + "pod-suspending-parent"
 
 
-def check(server, options):
-    cluster = _Cluster(server)
+def check(server, lineage, options):
+    cluster = _Cluster(server, lineage)
     for kind in raw.JOB_KINDS:
         for job in server.all(kind):
             cluster.check_job(job)
@@ -36,8 +36,8 @@ def _dead_end(obj, problem):
 
 
 class _Cluster:
-    def __init__(self, server):
-        self._server = server
+    def __init__(self, server, lineage):
+        self._server, self._lineage = server, lineage
         self._live = [pod for pod in server.all("Pod") if raw.is_live(pod, server.now)]
 
     def _owned_by(self, owner):
@@ -50,12 +50,12 @@ class _Cluster:
 
     def check_job(self, job):
         workloads = self._owned_by(job)
-        if raw.deleting(job):
+        if raw.deleting(job) or self._lineage.job_uid(job):
             return
         if raw.is_over(job):
             if not all(raw.has(each, "Finished") for each in workloads):
                 raise Violation(6, f"{raw.title(job)} is over, but its Workload is not finished")
-            left = [pod for pod in self._live if raw.controller_uid(pod) == raw.uid(job)]
+            left = [pod for pod in self._live if self._lineage.job_uid(pod) == raw.uid(job)]
             if workloads and left:
                 raise Violation(4, f"{raw.title(left[0])} is left running after its job has ended")
             return
@@ -120,11 +120,12 @@ class _Cluster:
         pods = self._pods_under(workload)
         return any(int(raw.name(pod).rpartition("-")[2]) >= replicas for pod in pods)
 
+    def _job_of(self, pod):
+        return self._server.by_uid.get(self._lineage.job_uid(pod))
+
     def _workload_of(self, pod):
-        owner = raw.controller(pod)
-        if owner and owner["kind"] in raw.JOB_KINDS:
-            job = self._server.follow(owner)
-            workloads = self._owned_by(job) if job else ()
+        if job := self._job_of(pod):
+            workloads = self._owned_by(job)
             return min(workloads, key=lambda each: raw.has(each, "Finished"), default=None)
         if name := raw.group_key(pod) or raw.named_workload(pod):
             return self._server.get("Workload", name)
@@ -157,9 +158,8 @@ class _Cluster:
 
     def _is_queued(self, pod):
         """A bare Pod that passed no webhook is not, and nor is one whose job has let go of it."""
-        owner = raw.controller(pod)
-        if owner and owner["kind"] in raw.JOB_KINDS:
-            return not raw.is_over(self._server.follow(owner))
+        if job := self._job_of(pod):
+            return not raw.is_over(job)
         if raw.note(pod, _PARENT):
             return bool(raw.label(pod, raw.MANAGED)) or self._top_owner(pod) is not None
         return bool(raw.label(pod, raw.MANAGED))
@@ -267,8 +267,7 @@ def _check_queue_name(owner, workload):
 
 def _check_record(owner, workload):
     """All that a restore from a backup has to go by."""
-    group = group_index(workload)
-    recorded = raw.note(owner, "pykueue/deactivated" + (f"-{group}" if group else ""))
+    recorded = raw.note(owner, raw.deactivation_record(group_index(workload)))
     if bool(recorded) == raw.is_switched_on(workload):
         raise Violation(1, f"a backup of {raw.title(owner)} would not say if it is deactivated")
 

@@ -21,8 +21,8 @@ class _Sighting(NamedTuple):
 
 
 class Runs:
-    def __init__(self, server):
-        self._server = server
+    def __init__(self, server, lineage):
+        self._server, self._lineage = server, lineage
         self._under = {}  # the UID of a job or a pod, to that of the Workload it was started under
         self._given_back_at = {}  # a Workload's UID, to the version that gave its quota back
         self._suspended_at = {}  # a job's UID, to when it was last suspended
@@ -33,7 +33,7 @@ class Runs:
             return None
         if call.kind == "Workload":
             job, now = raw.controller_uid(before), self._server.now
-            pods = (pod for pod in seen.all("Pod") if raw.controller_uid(pod) == job)
+            pods = (pod for pod in seen.all("Pod") if self._lineage.job_uid(pod) == job)
             pods = (pod for pod in pods if raw.named_workload(pod) in (None, call.key))
             return _Sighting([pod for pod in pods if raw.is_live(pod, now)] if job else [])
         if call.verb != "patch" or "spec" not in call.body:
@@ -42,7 +42,7 @@ class Runs:
         if call.kind in raw.JOB_KINDS and raw.is_suspended(before) and not raw.is_suspended(after):
             return _Start(_admission_of_job(after, seen))
         if call.kind == "Pod" and raw.gates(after) != raw.gates(before):
-            return _Start(_admission_of_pod(after, seen))
+            return _Start(_admission_of_pod(after, self._lineage.job_uid(after), seen))
         return None
 
     def changed(self, change, evidence):
@@ -54,11 +54,11 @@ class Runs:
                 self._check_release(old, new, evidence)
         elif new and type(evidence) is _Start:
             self._check_start(new, evidence.workload)
-        elif kind == "Pod" and old is None and (owner := raw.controller(new)):
+        elif kind == "Pod" and old is None and (owner := self._lineage.job_uid(new)):
             # A controller that lags may make a pod for a job that is gone. Nobody can foresee it.
-            job = self._server.follow(owner) if owner["kind"] in raw.JOB_KINDS else None
+            job = self._server.by_uid.get(owner)
             if job and not raw.deleting(job):
-                self._under[raw.uid(new)] = self._under.get(owner["uid"])
+                self._under[raw.uid(new)] = self._under.get(owner)
         elif kind in raw.JOB_KINDS and by == raw.USER and old and new:
             edited = new["spec"] != old["spec"]
             if edited and not raw.is_suspended(new):
@@ -106,6 +106,7 @@ class Runs:
         if goes_on and self._under.get(raw.uid(job)) == raw.uid(old):
             # The controller has ten seconds, counted from a time that is stored in whole seconds.
             silent = self._server.now - self._suspended_at.get(raw.uid(job), inf) >= 9
+            silent = silent or "managedBy" in job["spec"]  # its own controller never acts on it
             if not (raw.is_suspended(job) and (raw.has(job, "Suspended") or silent)):
                 problem = f"{raw.title(old)} gives its quota back before the controller"
                 raise Violation(6, f"{problem} of {raw.title(job)} has acknowledged the stop")
@@ -155,13 +156,13 @@ def _admission_of_job(job, seen):
     return workload
 
 
-def _admission_of_pod(pod, seen):
+def _admission_of_pod(pod, job, seen):
     workload = _admitted(pod, pod, seen)
     owners = {owner["uid"] for owner in raw.owners(workload)}
     reference = service_reference(workload)
     if reference and raw.uid(pod) not in owners:
         raise Violation(3, f"{raw.title(pod)} starts without owning {raw.title(workload)}")
-    if owners and not owners & {raw.uid(pod), raw.controller_uid(pod)}:
+    if owners and not owners & {raw.uid(pod), raw.controller_uid(pod), job}:
         raise Violation(4, f"{raw.title(pod)} starts under the foreign {raw.title(workload)}")
     places = raw.hosts(raw.assignments(workload)[raw.label(pod, raw.POD_SET)])
     if places and not raw.gates(pod) and pod["spec"]["nodeSelector"].get(raw.HOST) not in places:

@@ -31,6 +31,14 @@ def resume(world, actor):
 
 
 @verb
+def silence(world, operator, state="on"):
+    """It is down. Unlike a stall, this outlasts the end of the faults."""
+    controller = world.controllers[operator]
+    controller.is_silent, controller.dirty = state == "on", True
+    controller.intended.clear()
+
+
+@verb
 def nudge(world, actor):
     world.nudge(actor)
 

@@ -10,6 +10,7 @@ from tests.simulator.verbs import admins
 KINDS = {
     "job": "Job",
     "torch": "PyTorchJob",
+    "jobs": "JobSet",
     "set": "StatefulSet",
     "lws": "LeaderWorkerSet",
     "deploy": "Deployment",
@@ -24,6 +25,10 @@ _TEMPLATES = {
 _COUNTS = {
     "Job": ("spec", "parallelism"),
     "PyTorchJob": ("spec", "pytorchReplicaSpecs", "Worker", "replicas"),
+}
+_SILENCES = {
+    "rejects": {"metadata": {"annotations": {raw.INVALID: "true"}}},
+    "foreign": {"spec": {"managedBy": "example.com/elsewhere"}},
 }
 
 
@@ -70,12 +75,13 @@ def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=N
         resources = template["spec"]["containers"][0]["resources"]
         resources["requests"][raw.GPU] = str(gpus)
         resources["limits"] = {raw.GPU: str(gpus)}
+    silence = _SILENCES.get(more.pop("operator", None), {})
     for obj in _BUILDERS[sort_of(work)](name, pods, template, **more):
         obj["metadata"]["namespace"] = namespace
         if obj["kind"] == "Workload":
             obj["spec"] |= {"queueName": queue, "priority": 10 * (priority == "high")}
         else:
-            obj = raw.patched(obj, {"metadata": {"labels": labels}})
+            obj = raw.patched(raw.patched(obj, silence), {"metadata": {"labels": labels}})
         world.do(create(obj))
 
 
@@ -95,6 +101,14 @@ def _torch(work, pods, template):
     roles = job["spec"]["pytorchReplicaSpecs"]
     job["spec"]["pytorchReplicaSpecs"] = {"Master": {"replicas": 1, "template": template}} | roles
     yield job
+
+
+def _jobs(work, pods, template, restarts=None):
+    template["spec"]["restartPolicy"] = "Never"
+    job = {"parallelism": 1, "completions": 1, "backoffLimit": 0, "template": template}
+    spec = {"replicatedJobs": [{"name": "w", "replicas": pods, "template": {"spec": job}}]}
+    spec |= {"failurePolicy": {"maxRestarts": restarts}} if restarts else {}
+    yield builders.queued("jobset.x-k8s.io/v1alpha2", "JobSet", work, None, **spec)
 
 
 def _replicated(kind, work, pods, template, **spec):
@@ -139,6 +153,7 @@ def _bare(work, pods, template):
 _BUILDERS = {
     "job": _job,
     "torch": _torch,
+    "jobs": _jobs,
     "set": _set,
     "lws": _lws,
     "deploy": _deploy,
