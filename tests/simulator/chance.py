@@ -169,7 +169,9 @@ class Chance:
             "place": self._maybe(0.7 * self._has_racks, pick(["required", "preferred"])),
         }
         if sort in _JOBS and on("silent"):
-            options["operator"] = self._maybe(0.06, pick(["rejects", "foreign"][: 1 + (sort != "torch")]))
+            options["operator"] = self._maybe(
+                0.06, pick(["rejects", "foreign"][: 1 + (sort != "torch")])
+            )
         if sort == "jobs":
             options["restarts"] = pick([None, 1, 2])
         elif sort == "job":
