@@ -71,7 +71,7 @@ ray.io/rayjob:
   version: v1
   kind: RayJob
   plural: rayjobs
-  rights: {"": [patch, delete], finalizers: [update]}
+  rights: {"": [patch, delete], status: [patch], finalizers: [update]}
   roles: true
 workload.codeflare.dev/appwrapper:
   group: workload.codeflare.dev

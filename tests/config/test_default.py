@@ -48,7 +48,7 @@ def test_every_watched_kind_may_be_read():
 
 @pytest.mark.parametrize("kind", built_in_kinds(), ids=lambda kind: kind.framework)
 def test_a_job_kind_has_its_rights(kind):
-    for subresource, verbs in needed_rights(kind.resets_suspended_condition).items():
+    for subresource, verbs in needed_rights(kind.writes_status).items():
         resource = f"{kind.api.plural}/{subresource}".rstrip("/")
         assert {(kind.api.group, resource, verb) for verb in verbs} <= RIGHTS
 

@@ -21,6 +21,7 @@ ELASTIC_JOB_ANNOTATION = _PREFIX + "elastic-job"
 GROUP_WORKLOAD_ANNOTATION = _PREFIX + "is-group-workload"
 PAUSED_ANNOTATION = "pykueue/paused"  # ours alone
 DEACTIVATED_ANNOTATION = "pykueue/deactivated"  # likewise
+SUSPENDED_WITH_OWNER_ANNOTATION = "pykueue/suspended-with-owner"  # likewise
 UNANSWERED_ANNOTATION = "pykueue/unanswered-since"  # likewise
 
 IN_USE_FINALIZER = _PREFIX + "resource-in-use"

@@ -37,7 +37,7 @@ def has_default_queue(review: Review) -> bool:
 def default_queue(review: Review, settings: Settings) -> None:
     """Label an object that names no queue for its namespace's `default` LocalQueue, if any.
 
-    Not for an object whose controller is of a queued kind: see `Ownership.is_child`.
+    Not for an object that a job has made: see `Ownership.has_parent`.
     """
     meta = Meta.parse(review.obj)
     if (

@@ -1,23 +1,64 @@
-"""Chains of owners, in which only the topmost queued object gets a Workload."""
+"""Chains of owners, in which only the topmost queued object gets a Workload.
 
-from collections.abc import Iterable
+Anyone can write an owner reference, so a link counts only if the owner exists and its kind makes
+such children. We can read only the kinds that we queue. A chain is followed across any other kind
+by what lies on both sides of it: an AppWrapper names the objects that it wraps, and the pod
+templates of a started job name its Workload, as do all that are copied from them.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
 
 from pykueue.api import names
-from pykueue.api.kinds import WORKLOAD, AnyKind
-from pykueue.api.records.meta import Meta, Owner
+from pykueue.api.kinds import POD, WORKLOAD, AnyKind
+from pykueue.api.objects import Obj
+from pykueue.api.records.meta import Meta, Owner, Resource
+from pykueue.api.requests import Read
 from pykueue.api.settings import Settings
-from pykueue.api.view import WORKLOADS_BY_OWNER, View
-from pykueue.integrations.contract import Lookup
+from pykueue.api.view import WORKLOADS_BY_CONTROLLER, WORKLOADS_BY_OWNER, Index, View
+from pykueue.integrations.contract import Lookup, Review
+from pykueue.integrations.jobs.appwrapper import WRAPPERS_BY_COMPONENT, AppWrapper
+from pykueue.integrations.jobs.catalog import enabled_kinds
+from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.managed import asks_to_be_queued
 
-_LONGEST_CHAIN = 10  # also ends a cycle of owners
+_GroupKind: TypeAlias = tuple[str, str]
+
+_POD, _JOB, _RAY_CLUSTER = ("", "Pod"), ("batch", "Job"), ("ray.io", "RayCluster")
+_REPLICA_SET, _STATEFUL_SET = ("apps", "ReplicaSet"), ("apps", "StatefulSet")
+_TRAINING = "PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob"
+# What each kind's controller makes. A kind that is not listed may make any kind but its own.
+# Every job may have pods, since those are compared with its admission one by one.
+_MAKES: dict[_GroupKind, set[_GroupKind]] = {
+    **{("kubeflow.org", kind): {_POD} for kind in _TRAINING},
+    ("kubeflow.org", "MPIJob"): {_POD, _JOB},
+    ("jobset.x-k8s.io", "JobSet"): {_POD, _JOB},
+    ("ray.io", "RayJob"): {_POD, _JOB, _RAY_CLUSTER},
+    _RAY_CLUSTER: {_POD, _JOB},
+    _JOB: {_POD},
+    ("apps", "Deployment"): {_REPLICA_SET},
+    _REPLICA_SET: {_POD},
+    ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): {_STATEFUL_SET},
+    _STATEFUL_SET: {_POD},
+    _POD: {_STATEFUL_SET},  # a LeaderWorkerSet's leader owns the StatefulSet of its workers
+}
+_LONGEST_CHAIN = 10
+_DEEPEST_TEMPLATE = 8
+
+
+class Job(NamedTuple):
+    kind: JobKind
+    record: Resource
 
 
 class Ownership:
     def __init__(self, kinds: Iterable[AnyKind], settings: Settings) -> None:
         """`kinds` are the ones that our integrations queue."""
         self._settings = settings
-        self._kinds = {(kind.group, kind.name): kind for kind in kinds}
+        self._kinds = {_of_kind(kind): kind for kind in kinds}
+        adapters = {_of_kind(kind.api): kind for kind in enabled_kinds(settings)}
+        self._jobs = {name: kind for name, kind in adapters.items() if name in self._kinds}
         parts = (name.split(".", 2) for name in settings.external_frameworks)
         self._external = {(group, kind) for kind, _, group in parts}
 
@@ -28,43 +69,141 @@ class Ownership:
     def is_child(self, meta: Meta) -> bool:
         """Its controller is of a kind that we, or an external framework, can queue."""
         owner = meta.controller
-        identity = owner and (owner.group, owner.kind)
-        return identity in self._kinds or identity in self._external
+        return owner is not None and (self.watches(owner) or _of(owner) in self._external)
 
-    def queued_ancestor(self, meta: Meta, view: View, lookup: Lookup) -> Owner | None:
-        """The topmost owner whose Workload covers this object."""
-        found = self._through_replica_set(meta, view)
-        for _ in range(_LONGEST_CHAIN):
-            owner = meta.controller
-            if owner is None:
-                break
-            if (owner.group, owner.kind) in self._external:
+    def watches(self, owner: Owner) -> bool:
+        return _of(owner) in self._kinds
+
+    def has_parent(self, review: Review) -> bool:
+        """Whether it is queued is its owner's choice, so it gets no default queue."""
+        meta = Meta.parse(review.obj)
+        if (owner := meta.controller) is None:
+            return False
+        if _of(owner) in self._external:
+            return True
+        parent = self._parent(meta, _of_kind(review.kind), review.lookup)
+        if parent and self._runs_pods(owner, parent):
+            return True
+        return self.reviewed_ancestor(review) is not None
+
+    def reviewed_ancestor(self, review: Review) -> Owner | None:
+        meta = Meta.parse(review.obj)
+        return self.queued_ancestor(meta, review.view, review.lookup, review.kind, review.obj)
+
+    def queued_ancestor(
+        self, meta: Meta, view: View, lookup: Lookup, kind: AnyKind = POD, body: Obj | None = None
+    ) -> Owner | None:
+        """The topmost owner whose Workload covers this object. A pod needs no `body`."""
+        found, child, chain = None, _of_kind(kind), {meta.uid}
+        named = meta.annotations.get(names.WORKLOAD_ANNOTATION)
+        while (owner := meta.controller) and len(chain) <= _LONGEST_CHAIN:
+            if _of(owner) in self._external:
                 # Its Workload shows that it is queued, so we need no right to read its kind.
                 queued = view.find(WORKLOADS_BY_OWNER, owner.uid)
                 return owner if queued or self._settings.manage_jobs_without_queue_name else found
-            parent = self._parent(meta, lookup)
+            if not self.watches(owner) and _makes(_of(owner), child):
+                named = named_workload(body) or named
+                above = self._above(owner, meta.namespace, named, view)
+                return above if above and above.uid not in chain else found
+            parent = self._parent(meta, child, lookup)
             if parent is None:
                 break
-            meta = parent
-            found = owner if asks_to_be_queued(meta, self._settings) else found
+            if owner.uid in chain:
+                return None  # a cycle has no top, so each of its members is queued itself
+            if view.find(WORKLOADS_BY_CONTROLLER, owner.uid):
+                return owner  # whatever that one has since been made to name as its own owner
+            meta, body, child = parent.meta, parent.body, _of(owner)
+            chain.add(meta.uid)
+            if asks_to_be_queued(meta, self._settings) and self._runs_pods(owner, parent):
+                found = owner
         return found
 
-    def _through_replica_set(self, meta: Meta, view: View) -> Owner | None:
-        """We watch no ReplicaSets. The pod of a wrapped Deployment names its Workload itself."""
-        owner, name = meta.controller, meta.annotations.get(names.WORKLOAD_ANNOTATION)
-        if not (name and owner and (owner.group, owner.kind) == ("apps", "ReplicaSet")):
+    def missing_parent(self, kind: AnyKind, meta: Meta, view: View) -> Read | None:
+        """The read of a controller that could have made it, but has not been seen, or is gone."""
+        owner, child = meta.controller, _of_kind(kind)
+        if owner is None or not self.watches(owner) or not _makes(_of(owner), child):
             return None
-        workload = view.get(WORKLOAD, (meta.namespace, name))
-        return workload.meta.controller if workload and self.is_child(workload.meta) else None
+        read = Read(self._kinds[_of(owner)], meta.namespace, owner.name, basis=owner.uid)
+        return None if self._parent(meta, child, view.get) else read
 
-    def awaits_parent(self, meta: Meta, view: View) -> bool:
-        """Its controller is of a kind that we queue, but has not been seen, or is gone."""
-        owner = meta.controller
-        ours = owner is not None and (owner.group, owner.kind) in self._kinds
-        return ours and self._parent(meta, view.get) is None
+    def job(self, owner: Owner | None, namespace: str, view: View) -> Job | None:
+        """The owner, if it exists and waits by being suspended."""
+        kind = owner and self._jobs.get(_of(owner))
+        record = self._get(owner, namespace, view.get) if owner and kind else None
+        return Job(kind, record) if kind and record else None
 
-    def _parent(self, meta: Meta, lookup: Lookup) -> Meta | None:
+    def children(self, kind: AnyKind, meta: Meta, view: View) -> Iterator[Job]:
+        """The jobs that it has made, and that run on its quota."""
+        for name in _made_by(_of_kind(kind), tuple(self._jobs)):
+            for record in view.find(_by_controller(self._kinds[name]), meta.uid):
+                if not view.find(WORKLOADS_BY_CONTROLLER, record.meta.uid):
+                    yield Job(self._jobs[name], record)
+
+    def _above(self, owner: Owner, namespace: str, named: str | None, view: View) -> Owner | None:
+        """The queued job beyond an owner that we cannot read."""
+        if _of_kind(AppWrapper.api) in self._kinds:
+            for wrapper in view.find(WRAPPERS_BY_COMPONENT, (namespace, owner.kind, owner.name)):
+                if asks_to_be_queued(wrapper.meta, self._settings):
+                    return AppWrapper.api.owner(wrapper.meta, True)
+        workload = view.get(WORKLOAD, (namespace, named)) if named else None
+        if workload is None or not self.is_child(workload.meta):
+            return None
+        job = workload.meta.controller
+        return job if job and _makes(_of(job), _of(owner)) else None
+
+    def _parent(self, meta: Meta, child: _GroupKind, lookup: Lookup) -> Resource | None:
         owner = meta.controller
-        kind = owner and self._kinds.get((owner.group, owner.kind))
-        parent = lookup(kind, (meta.namespace, owner.name)) if owner and kind else None
-        return parent.meta if owner and parent and parent.meta.uid == owner.uid else None
+        if owner is None or not _makes(_of(owner), child):
+            return None
+        return self._get(owner, meta.namespace, lookup)
+
+    def _get(self, owner: Owner, namespace: str, lookup: Lookup) -> Resource | None:
+        kind = self._kinds.get(_of(owner))
+        record: Resource | None = lookup(kind, (namespace, owner.name)) if kind else None
+        return record if record and record.meta.uid == owner.uid else None
+
+    def _runs_pods(self, owner: Owner, record: Resource) -> bool:
+        """A RayJob on an existing cluster has no Workload that could cover its submitter."""
+        kind = self._jobs.get(_of(owner))
+        return kind is None or kind.has_own_pods(record.body)
+
+
+def named_workload(body: Obj | None) -> str | None:
+    """The Workload that a pod template anywhere in the object's spec was started under."""
+    return next(_named_workloads(body.get("spec"), _DEEPEST_TEMPLATE), None) if body else None
+
+
+def _named_workloads(value: Any, depth: int) -> Iterator[str]:
+    if isinstance(value, dict) and isinstance(value.get("metadata"), dict):
+        annotations = value["metadata"].get("annotations")
+        name = isinstance(annotations, dict) and annotations.get(names.WORKLOAD_ANNOTATION)
+        if isinstance(name, str):
+            yield name
+    if depth and isinstance(value, dict | list) and "containers" not in value:
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _named_workloads(inner, depth - 1)
+
+
+def _makes(owner: _GroupKind, child: _GroupKind) -> bool:
+    return child in _MAKES[owner] if owner in _MAKES else child != owner
+
+
+@cache
+def _made_by(owner: _GroupKind, kinds: tuple[_GroupKind, ...]) -> list[_GroupKind]:
+    return [kind for kind in kinds if _makes(owner, kind)]
+
+
+@cache
+def _by_controller(kind: AnyKind) -> Index[Resource]:
+    def controllers(job: Resource) -> list[Hashable]:
+        return [owner.uid for owner in job.meta.owners if owner.controller]
+
+    return Index(kind, controllers)
+
+
+def _of(owner: Owner) -> _GroupKind:
+    return owner.group, owner.kind
+
+
+def _of_kind(kind: AnyKind) -> _GroupKind:
+    return kind.group, kind.name

@@ -39,6 +39,6 @@ async def report_lacking_rights(api: ApiClient, kinds: Iterable[JobKind]) -> Non
 
 
 def _each_right(kind: JobKind) -> Iterator[tuple[str, str]]:
-    for subresource, verbs in needed_rights(kind.resets_suspended_condition).items():
+    for subresource, verbs in needed_rights(kind.writes_status).items():
         for verb in verbs:
             yield subresource, verb

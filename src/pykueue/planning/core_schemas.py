@@ -84,6 +84,7 @@ _JOB = Fields(
         parallelism=COUNT,
         completions=COUNT,
         completionMode=TEXT,
+        activeDeadlineSeconds=NUMBER,
         managedBy=TEXT,
     ),
     status=Fields(

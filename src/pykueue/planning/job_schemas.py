@@ -65,6 +65,7 @@ _REFINEMENTS = {
             rayClusterSpec=_RAY_CLUSTER,
             clusterSelector=LABELS,
             shutdownAfterJobFinishes=FLAG,
+            ttlSecondsAfterFinished="int32",
             submissionMode=TEXT,
             submitterPodTemplate=POD_TEMPLATE,
         ),

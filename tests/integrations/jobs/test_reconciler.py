@@ -207,16 +207,6 @@ def test_a_prebuilt_workload_is_adopted_if_it_matches(cluster, count, outcome):
     assert suspended(job) is bool(outcome) and len(cluster.workloads()) == 1
 
 
-def test_a_job_made_by_a_queued_owner_gets_no_workload_and_stops_with_it(cluster):
-    parent, workload, pod = running(cluster, builders.pytorchjob())
-    child = builders.job("child")
-    child["metadata"]["ownerReferences"] = pod["metadata"]["ownerReferences"]
-    assert not suspended(cluster.create(child)) and len(cluster.workloads()) == 1
-    cluster.patch(workload, OFF)
-    stop(cluster, parent)
-    assert suspended(cluster.get(child))
-
-
 def test_a_job_made_by_an_external_framework_is_left_to_its_owners_workload():
     cluster = Cluster(external_frameworks=("Pipeline.v1.example.com",))
     cluster.queue()

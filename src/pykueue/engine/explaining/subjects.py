@@ -50,7 +50,8 @@ def _workloads_of(kind: AnyKind, record: Record, asker: Asker) -> list[Workload]
     if not found:
         queued = [each.api for each in enabled_kinds(asker.engine.settings)]
         queued += [each for each in FRAMEWORKS if each in asker.engine.kinds]
-        ancestor = Ownership(queued, asker.engine.settings).queued_ancestor(meta, view, view.get)
+        ownership, body = Ownership(queued, asker.engine.settings), getattr(record, "body", None)
+        ancestor = ownership.queued_ancestor(meta, view, view.get, kind, body)
         found = view.find(WORKLOADS_BY_OWNER, ancestor.uid) if ancestor else []
     current = [each for each in found if not (each.is_finished or each.meta.deleting)]
     return current or ([] if kind in FRAMEWORKS else found)

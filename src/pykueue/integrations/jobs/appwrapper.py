@@ -1,14 +1,16 @@
 """AppWrapper. What it wraps is never edited: its operator adds `podSetInfos` to the pods."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import zip_longest
 from typing import Any
 
 from pykueue.api.kinds import Kind
 from pykueue.api.objects import Obj, clone, dig, ensure, without_blanks
 from pykueue.api.records.meta import Resource
 from pykueue.api.records.workload import Workload
-from pykueue.integrations.jobs.declared import count_at
+from pykueue.api.view import Index
+from pykueue.integrations.jobs.declared import count_at, value_at
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role, true_condition
 from pykueue.integrations.steering import Steering, steer
 from pykueue.integrations.templates import same_pods
@@ -100,6 +102,17 @@ class AppWrapper(JobKind):
 
 def _components(job: Obj) -> list[Obj]:
     return dig(job, "spec", "components") or []
+
+
+def _component_names(job: Resource) -> Iterator[Hashable]:
+    """A name that is generated is in the status only."""
+    found = dig(job.body, "status", "componentStatus") or []
+    for component, status in zip_longest(_components(job.body), found):
+        name = value_at(component, "template.metadata.name") or value_at(status, "name")
+        yield job.meta.namespace, str(value_at(component, "template.kind")), str(name)
+
+
+WRAPPERS_BY_COMPONENT = Index(AppWrapper.api, _component_names)
 
 
 def _component_roles(job: Obj) -> Iterator[tuple[Obj, Role]]:

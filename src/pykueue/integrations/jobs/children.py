@@ -1,19 +1,184 @@
-"""A job that another queued job has made. It runs only under its ancestor's admission."""
+"""A job that another queued job has made. It runs only under its ancestor's admission.
 
+It is suspended whenever its ancestor is, in case the operator is down or ignores that, as KubeRay
+does for an interactive RayJob. A child that survives the stop still has the old admission in its
+templates, and JobSet's operator would merge the next one into that. So the old one is taken out,
+and the parent is not started until it has been. We resume only a child that we suspended, and
+only if its operator does not. Once the ancestor is over, `aftermath` decides instead.
+"""
+
+from collections.abc import Iterator
+
+from pykueue.api import names, requests
+from pykueue.api.kinds import RESOURCE_FLAVOR, WORKLOAD
+from pykueue.api.objects import Obj, clone, dig, merge_patch, merged
 from pykueue.api.records.meta import Owner, Resource
+from pykueue.api.records.workload import Workload
+from pykueue.api.requests import Event
 from pykueue.api.settings import Settings
 from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Plan, View
-from pykueue.integrations.jobs import steps
+from pykueue.integrations.jobs import aftermath, steps
+from pykueue.integrations.jobs.batch import JOB
+from pykueue.integrations.jobs.jobset import JobSet
 from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.jobs.mpi import MPIJob
 from pykueue.integrations.managed import in_managed_namespace
+from pykueue.integrations.ownership import Job, Ownership, named_workload
+from pykueue.integrations.steering import SteeringConflict, steer, steering_for
+from pykueue.integrations.templates import normalised
+from pykueue.integrations.topology.requests import UNCONSTRAINED
+
+_MARK = names.SUSPENDED_WITH_OWNER_ANNOTATION
+_JOBSETS_OWN = "jobset.sigs.k8s.io/"  # it gives each Job a selector for exclusive placement
 
 
-def follow(
-    kind: JobKind, job: Resource, ancestor: Owner, view: View, settings: Settings, now: float
-) -> Plan:
-    covered = any(each.is_admitted for each in view.find(WORKLOADS_BY_CONTROLLER, ancestor.uid))
-    if covered or not in_managed_namespace(job.meta, view.get, settings):
+class Children:
+    """For one kind of job, as a child and as a parent."""
+
+    def __init__(self, kind: JobKind, settings: Settings, ownership: Ownership) -> None:
+        self._kind, self._settings, self._ownership = kind, settings, ownership
+
+    def follow(self, job: Resource, ancestor: Owner, view: View, now: float) -> Plan:
+        kind, meta = self._kind, job.meta
+        if meta.deleting or not in_managed_namespace(meta, view.get, self._settings):
+            return Plan()
+        workloads = view.find(WORKLOADS_BY_CONTROLLER, ancestor.uid)
+        top = self._ownership.job(ancestor, meta.namespace, view)
+        parent = self._ownership.job(meta.controller, meta.namespace, view)
+        if aftermath.has_begun(meta, parent, top):
+            return aftermath.limit(Job(kind, job), parent, top, workloads, now)
+        held = top is not None and top.kind.is_suspended(top.record.body)
+        if held or not any(each.is_admitted for each in workloads):
+            if not kind.is_suspended(job.body):
+                return self._suspend(job, ancestor, parent)
+            is_restored = top and parent and held and not top.kind.is_steered(top.record.body)
+            return self._restore(job, top, workloads, view) if top and is_restored else Plan()
+        running = [w for w in workloads if w.may_run and not view.is_busy(WORKLOAD, w.meta.key)]
+        if running and _MARK in meta.annotations:
+            return self._resume(job, running[0], view)
         return Plan()
-    why = f"Its owner {ancestor.kind} {ancestor.name} is not admitted"
-    write = steps.stop(kind, job, None, why, restore=False)
-    return Plan((write,) if write else ())
+
+    def is_left_to_the_collector(self, job: Resource) -> bool:
+        """For a job whose parent is missing, and which is not just trying to dodge its queue.
+
+        The webhook lets no job begin unsuspended unless its parent exists.
+        """
+        if self._kind.is_suspended(job.body):
+            return not job.meta.labels.get(names.QUEUE_LABEL)
+        return job.meta.generation == 1
+
+    def bear_old_admission(self, job: Resource, view: View) -> bool:
+        """Its children would take that with them if it were started now."""
+        stale = any(named_workload(child.record.body) for child in self._unfinished(job, view))
+        return stale and in_managed_namespace(job.meta, view.get, self._settings)
+
+    def may_make_pods(self, job: Resource, workload: Workload, view: View) -> bool:
+        """One of its Jobs is between two pods, or has some, under this Workload."""
+        return workload.holds_quota and any(
+            kind.api is JOB
+            and not kind.is_suspended(child.body)
+            and named_workload(child.body) == workload.meta.name
+            and any(role.count for role in kind.roles(child.body))
+            for kind, child in self._unfinished(job, view)
+        )
+
+    def are_ready(self, job: Resource, view: View) -> bool:
+        """A JobSet's Jobs can show that it is ready when its own status does not."""
+        kind = self._kind
+        if not isinstance(kind, JobSet) or kind.is_suspended(job.body):
+            return False
+        jobs = [each.record.body for each in self._ownership.children(kind.api, job.meta, view)]
+        return kind.is_ready(job.body, jobs)
+
+    def _unfinished(self, job: Resource, view: View) -> Iterator[Job]:
+        for child in self._ownership.children(self._kind.api, job.meta, view):
+            kind, record = child
+            if kind.has_own_pods(record.body) and not aftermath.is_over(child):
+                yield child
+
+    def _suspend(self, job: Resource, ancestor: Owner, parent: Job | None) -> Plan:
+        why = f"Its owner {ancestor.kind} {ancestor.name} is not admitted"
+        write = steps.stop(self._kind, job, None, why, restore=False)
+        # These operators resume their Jobs themselves, and JobSet's does so in the order of stages.
+        is_ours_to_resume = not (parent and isinstance(parent.kind, JobSet | MPIJob))
+        if write and not write.subresource and is_ours_to_resume:
+            metadata = merged(write.body["metadata"], {"annotations": {_MARK: "true"}})
+            write = write._replace(body=write.body | {"metadata": metadata})
+        return Plan((write,) if write else ())
+
+    def _restore(self, job: Resource, top: Job, workloads: list[Workload], view: View) -> Plan:
+        if not named_workload(job.body):
+            return Plan()
+        body = clone(job.body)
+        originals = {role.name: role.template for role in top.kind.roles(top.record.body)}
+        updates = [u for w in workloads for check in w.checks for u in check.pod_set_updates]
+        known = [each for flavor in view.all(RESOURCE_FLAVOR) for each in flavor.tolerations]
+        known += (each for update in updates for each in update.get("tolerations") or ())
+        for template in self._kind.templates(body).values():
+            original = originals.get(_pod_set(template) or "", {})
+            _unmark(template, original, updates)
+            _unbind(template.get("spec") or {}, original.get("spec") or {}, known)
+        return self._edit(job, body)
+
+    def _resume(self, job: Resource, workload: Workload, view: View) -> Plan:
+        kind, body = self._kind, clone(job.body)
+        del body["metadata"]["annotations"][_MARK]
+        if not kind.is_suspended(body):
+            return self._edit(job, body)
+        for template in () if named_workload(body) else kind.templates(body).values():
+            try:
+                steering = steering_for(workload, _pod_set(template) or "", view, self._settings)
+                if steering:
+                    steer(template, steering)
+            except SteeringConflict as conflict:
+                message = f"It cannot be resumed with its owner: {conflict}"
+                return Plan(events=(Event(kind.api, job.meta, "FailedToStart", message, True),))
+        kind.set_suspended(body, False)
+        return self._edit(job, body, Event(kind.api, job.meta, "Started", "Its owner is admitted"))
+
+    def _edit(self, job: Resource, body: Obj, *events: Event) -> Plan:
+        kind = self._kind
+        if kind.templates(body) != kind.templates(job.body) and not kind.is_editable(job.body):
+            status = kind.status_to_make_editable(job.body)
+            write = status and requests.patch(kind.api, job.meta, {"status": status}, "status")
+            return Plan((write,) if write else ())
+        change = merge_patch(job.body, body)
+        return Plan((requests.patch(kind.api, job.meta, change, events=events),) if change else ())
+
+
+def _pod_set(template: Obj) -> str | None:
+    name: str | None = dig(template, "metadata", "labels", names.POD_SET_LABEL)
+    return name
+
+
+def _unmark(template: Obj, original: Obj, updates: list[Obj]) -> None:
+    """The pod set's label stays, since it says which part of the next admission is this one's."""
+    ours = {
+        "labels": (names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL),
+        "annotations": (UNCONSTRAINED,),
+    }
+    for field, keys in ours.items():
+        entries = dig(template, "metadata", field) or {}
+        added = {*keys, *(key for update in updates for key in update.get(field) or ())}
+        for key in added.difference(dig(original, "metadata", field) or ()):
+            entries.pop(key, None)
+    (dig(template, "metadata", "annotations") or {}).pop(names.WORKLOAD_ANNOTATION, None)
+
+
+def _unbind(spec: Obj, original: Obj, flavors_tolerations: list[Obj]) -> None:
+    """The old flavor may have been edited since. In doubt, keep what lets the pods schedule."""
+    selector = {k: v for k, v in (spec.get("nodeSelector") or {}).items() if _JOBSETS_OWN in k}
+    own = [normalised(each) for each in original.get("tolerations") or ()]
+    added = [form for form in map(normalised, flavors_tolerations) if form not in own]
+    tolerations = [each for each in spec.get("tolerations") or () if normalised(each) not in added]
+    gates = [g for g in spec.get("schedulingGates") or () if g["name"] != names.TOPOLOGY_GATE]
+    kept = {
+        "nodeSelector": selector | (original.get("nodeSelector") or {}),
+        "tolerations": tolerations,
+        "schedulingGates": gates,
+    }
+    for field, value in kept.items():
+        if value:
+            spec[field] = value
+        else:
+            spec.pop(field, None)

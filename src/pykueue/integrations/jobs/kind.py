@@ -54,6 +54,10 @@ class JobKind(ABC):
     # Its controller sets the condition Suspended again if we remove it from a suspended job.
     resets_suspended_condition = False
 
+    @property
+    def writes_status(self) -> bool:
+        return self.resets_suspended_condition
+
     @abstractmethod
     def is_suspended(self, job: Obj) -> bool: ...
 
@@ -136,7 +140,11 @@ class JobKind(ABC):
         return None
 
     def status_to_let_it_end(self, job: Obj) -> Obj | None:
-        """The status patch that undoes the one above, if the job cannot finish without that."""
+        """The status patch without which its controller cannot finish the job, or stop it."""
+        return None
+
+    def spec_to_clean_up_now(self, job: Obj) -> Obj | None:
+        """The spec patch after which its controller no longer keeps an ended job's children."""
         return None
 
     def status_without_old_stop(self, job: Obj) -> Obj | None:

@@ -3,7 +3,8 @@
 They count: the Workload is finished only once they have stopped. So that they do stop, each pod
 that the job itself controls gets an `activeDeadlineSeconds`. Its kubelet then ends it and keeps its
 logs, which a deletion would lose. A pod of one of the job's children is left to the operator,
-which would only make it again. If the Workload is evicted meanwhile, all are deleted.
+which would only make it again. If the Workload is evicted meanwhile, all are deleted, and
+`aftermath` ends the children.
 """
 
 from pykueue.api import requests
@@ -15,6 +16,7 @@ from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.requests import Event, Write
 from pykueue.api.times import parse_optional_time
 from pykueue.api.view import PODS_BY_CONTROLLER, Plan, View
+from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.jobs.pair import pods_of
 
 _SECONDS_TO_END = 60  # workers often end by themselves just after their master
@@ -26,15 +28,16 @@ def counted(job: Resource, workload: Workload, view: View) -> list[Pod]:
     pods, evicted_at = pods_of(job, workload, view), _evicted_at(workload)
     if evicted_at is None:
         return pods
-    # A child that replaces what we delete would hold the quota for ever. It is suspended instead,
-    # once the Workload has finished.
+    # A child that replaces what we delete would hold the quota for ever, if we cannot end it.
     own = {pod.meta.uid for pod in view.find(PODS_BY_CONTROLLER, job.meta.uid)}
     return [pod for pod in pods if pod.meta.uid in own or pod.meta.created_at <= evicted_at]
 
 
-def stop(job: Resource, workloads: list[Workload], view: View, now: float) -> Plan:
+def stop(kind: JobKind, job: Resource, workloads: list[Workload], view: View, now: float) -> Plan:
     for workload in workloads:
         if workload.holds_quota and _evicted_at(workload) is not None:
+            if spec := kind.spec_to_clean_up_now(job.body):
+                return Plan((requests.patch(kind.api, job.meta, {"spec": spec}),))
             pods = filter(_runs, counted(job, workload, view))
             return Plan(tuple(_delete(pod, "its quota is wanted back") for pod in pods))
     writes, moments = [], []

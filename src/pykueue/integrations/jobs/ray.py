@@ -73,6 +73,10 @@ class RayCluster(DeclaredKind):
 class RayJob(RayCluster):
     _cluster_field = "spec.rayClusterSpec"
 
+    @property
+    def writes_status(self) -> bool:
+        return True
+
     def has_own_pods(self, job: Obj) -> bool:
         return not dig(job, "spec", "clusterSelector") or bool(value_at(job, self._cluster_field))
 
@@ -118,6 +122,15 @@ class RayJob(RayCluster):
 
     def is_ready(self, job: Obj) -> bool:
         return super().is_ready(job) or _awaits_submission(job)
+
+    def status_to_let_it_end(self, job: Obj) -> Obj | None:
+        """KubeRay ignores `suspend` while it awaits a submission, so we take its next step."""
+        ignored = self.is_suspended(job) and _awaits_submission(job)
+        return {"jobDeploymentStatus": "Suspending"} if ignored else None
+
+    def spec_to_clean_up_now(self, job: Obj) -> Obj | None:
+        waits = dig(job, "spec", "ttlSecondsAfterFinished")
+        return {"ttlSecondsAfterFinished": 0} if waits else None
 
     def has_stopped(self, job: Obj) -> bool:
         return super().has_stopped(job) or not dig(job, "status", "jobDeploymentStatus")

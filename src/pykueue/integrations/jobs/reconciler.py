@@ -8,7 +8,7 @@ from pykueue.api.faults import Fault
 from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Record, Resource
+from pykueue.api.records.meta import Owner, Record, Resource
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event, Read
 from pykueue.api.settings import Settings
@@ -16,7 +16,8 @@ from pykueue.api.times import earliest
 from pykueue.api.view import PODS_BY_CONTROLLER, WORKLOADS_BY_CONTROLLER, Index, Plan, View
 from pykueue.integrations import deactivation, priority
 from pykueue.integrations.contract import Review
-from pykueue.integrations.jobs import children, leftovers, silence, steps, webhooks
+from pykueue.integrations.jobs import leftovers, silence, steps, webhooks
+from pykueue.integrations.jobs.children import Children
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
 from pykueue.integrations.jobs.pair import Pair, pods_of
 from pykueue.integrations.jobs.reports import (
@@ -48,7 +49,7 @@ class SuspendedJobs:
         shared: tuple[AnyKind, ...] = (WORKLOAD, POD, NAMESPACE, RESOURCE_FLAVOR, *priority.KINDS)
         self.kinds = tuple(dict.fromkeys((kind.api, *shared, *ownership.kinds)))
         self.reviewed_kinds = (kind.api,)
-        self._waking = Waking(kind)
+        self._waking, self._children = Waking(kind), Children(kind, settings, ownership)
 
     def default(self, review: Review) -> None:
         webhooks.default(self._kind, review, self._settings, self._ownership)
@@ -71,8 +72,8 @@ class SuspendedJobs:
             return Plan()
         if self._kind.ending(job.body):
             owned = self._owned(job, view)
-            queued = owned or self._ownership.queued_ancestor(job.meta, view, view.get)
-            return leftovers.stop(job, owned, view, now) if queued else Plan()
+            queued = owned or self._ancestor(job, view)
+            return leftovers.stop(self._kind, job, owned, view, now) if queued else Plan()
         try:
             return self._reconcile(job, view, now)
         except MalformedJob as error:
@@ -84,11 +85,14 @@ class SuspendedJobs:
     def _reconcile(self, job: Resource, view: View, now: float) -> Plan:
         owned = self._owned(job, view)
         if not owned:
-            if ancestor := self._ownership.queued_ancestor(job.meta, view, view.get):
-                return children.follow(self._kind, job, ancestor, view, self._settings, now)
-            managed = is_managed(job.meta, view.get, self._settings)
-            if not managed or self._ownership.awaits_parent(job.meta, view):
+            if ancestor := self._ancestor(job, view):
+                return self._children.follow(job, ancestor, view, now)
+            if not is_managed(job.meta, view.get, self._settings):
                 return Plan()
+            if parent := self._ownership.missing_parent(self._api, job.meta, view):
+                if self._children.is_left_to_the_collector(job):
+                    return Plan()
+                return self._get_workload(job, view, now)._replace(confirm=(parent,))
         elif write := steps.let_end(self._kind, job):
             return Plan((write,))
         plan = self._next_step(job, owned, view, now)
@@ -123,6 +127,9 @@ class SuspendedJobs:
         if workload is None:
             return self._get_workload(job, view, now)
         return self._follow(Pair(self._kind, job, workload, view, self._settings, now), view)
+
+    def _ancestor(self, job: Resource, view: View) -> Owner | None:
+        return self._ownership.queued_ancestor(job.meta, view, view.get, self._api, job.body)
 
     def _owned(self, job: Resource, view: View) -> list[Workload]:
         return view.find(WORKLOADS_BY_CONTROLLER, job.meta.uid)
@@ -170,6 +177,8 @@ class SuspendedJobs:
             return Plan((write,))
         if why:
             return Plan(events=steps.pending_check_events(pair))
+        if pair.suspended and not pair.steered and self._children.bear_old_admission(job, view):
+            return Plan()
         # A write in flight may be the eviction that ends this admission.
         return Plan() if view.is_busy(WORKLOAD, workload.meta.key) else steps.start(pair)
 
@@ -189,11 +198,16 @@ class SuspendedJobs:
         if workload.is_finished:
             return OwnerReport((self._api, job.meta))
         if ended := self._kind.ending(job.body):
+            if self._children.may_make_pods(job, workload, view):
+                return OwnerReport((self._api, job.meta), departing=True)
             return report_on_ended(self._kind, job, workload, ended, view, now)
         is_current = self._current(job, self._owned(job, view)) is workload
         try:
             pair = Pair(self._kind, job, workload, view, self._settings, now)
-            return report_on(pair) if is_current else report_on_extra(pair)
+            if not is_current:
+                return report_on_extra(pair)
+            report = report_on(pair)
+            return report._replace(ready=report.ready or self._children.are_ready(job, view))
         except MalformedJob:
             return report_on_malformed(self._kind, job, workload, view, now)
 

@@ -6,9 +6,10 @@ from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record, Resource
-from pykueue.api.view import Index, View
+from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Index, View
 from pykueue.integrations import priority
 from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.ownership import named_workload
 from pykueue.integrations.validation import prebuilt_workload
 
 
@@ -17,8 +18,14 @@ def _dependencies(job: Resource) -> Iterator[Hashable]:
     yield NAMESPACE, meta.namespace
     if owner := meta.controller:
         yield owner.uid
+        if name := named_workload(job.body):  # its queued ancestor may be further up
+            yield meta.namespace, name
     if name := prebuilt_workload(meta):
         yield meta.namespace, name
+
+
+def _seen_by_dependants(record: Record) -> tuple[object, ...]:
+    return record.meta.labels, record.meta.generation, record.meta.deleting
 
 
 class Waking:
@@ -41,10 +48,15 @@ class Waking:
         if kind is RESOURCE_FLAVOR or kind in priority.KINDS:
             # A job may lack a Workload, or a start, for want of it.
             return [job.meta.key for job in view.all(self._api)] if old is None else ()
-        if old and new and old.meta.labels == new.meta.labels:
-            return ()
+        parents = [key for record in records for key in self._controller(record)]
+        if old and new and _seen_by_dependants(old) == _seen_by_dependants(new):
+            return parents
         meta = records[0].meta
-        return self._dependants((NAMESPACE, meta.name) if kind is NAMESPACE else meta.uid, view)
+        if kind is NAMESPACE:
+            return self._dependants((NAMESPACE, meta.name), view)
+        workloads = (each.meta.key for each in view.find(WORKLOADS_BY_CONTROLLER, meta.uid))
+        below = (key for each in (meta.uid, *workloads) for key in self._dependants(each, view))
+        return dict.fromkeys((*parents, *below))
 
     def _dependants(self, dependency: Hashable, view: View) -> list[Key]:
         return [job.meta.key for job in view.find(self._by_dependency, dependency)]

@@ -21,7 +21,7 @@ from pykueue.integrations.validation import annotation_field, label_faults
 def default(kind: JobKind, review: Review, settings: Settings, ownership: Ownership) -> None:
     if review.old is not None or not kind.has_own_pods(review.obj):
         return
-    if not ownership.is_child(Meta.parse(review.obj)):
+    if not ownership.has_parent(review):
         default_queue(review, settings)
     if _is_queued_itself(review, settings, ownership):
         kind.set_suspended(review.obj, True)
@@ -49,7 +49,7 @@ def validate(
 def _is_queued_itself(review: Review, settings: Settings, ownership: Ownership) -> bool:
     meta = Meta.parse(review.obj)
     managed = is_managed(meta, review.lookup, settings)
-    return managed and not ownership.queued_ancestor(meta, review.view, review.lookup)
+    return managed and not ownership.reviewed_ancestor(review)
 
 
 def _spec_faults(kind: JobKind, job: Obj, old: Obj | None, settings: Settings) -> list[Fault]:

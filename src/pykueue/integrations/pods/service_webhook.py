@@ -28,12 +28,12 @@ def default_service(review: Review, settings: Settings, ownership: Ownership) ->
     obj = review.obj
     if _is_of_another_framework(review):
         return
-    if not ownership.is_child(Meta.parse(obj)):
+    if not ownership.has_parent(review):
         managed.default_queue(review, settings)
     meta = Meta.parse(obj)
     if not managed.is_managed(meta, review.lookup, settings):
         return
-    if ownership.queued_ancestor(meta, review.view, review.lookup):
+    if ownership.reviewed_ancestor(review):
         return
     paths = owners.template_paths(obj)
     _mark_templates(obj, review.kind, meta, paths)

@@ -1,0 +1,81 @@
+"""The children of a job that has ended or is being deleted.
+
+They are their operator's, which may still need them: MPI's keeps its launcher running, and KubeRay
+makes a Job that cleans up Redis. To suspend such a Job would only have it resumed again, or would
+keep its owner's finalizer on. So we step in only when quota is at stake, and then once and for
+good: a Job gets a deadline that has passed, and fails.
+"""
+
+from collections import Counter
+
+from pykueue.api import requests
+from pykueue.api.objects import dig
+from pykueue.api.pod_resources import pod_requests
+from pykueue.api.quantity import to_amounts
+from pykueue.api.records.meta import Meta
+from pykueue.api.records.workload import EVICTED, FINISHED, Workload
+from pykueue.api.requests import Event
+from pykueue.api.view import Plan
+from pykueue.integrations.jobs import steps
+from pykueue.integrations.jobs.batch import JOB
+from pykueue.integrations.ownership import Job
+
+_SECONDS_TO_CLEAN_UP = 600  # twice what KubeRay allows
+_CLEAN_UP_POD = to_amounts({"cpu": "1", "memory": "1Gi"})
+
+
+def is_over(job: Job) -> bool:
+    return job.record.meta.deleting or job.kind.ending(job.record.body) is not None
+
+
+def has_begun(child: Meta, parent: Job | None, top: Job | None) -> bool:
+    """`parent` and `top` are its controller and its queued ancestor, where we can read them."""
+    return any(is_over(each) for each in (parent, top) if each) or _cleans_up(child, parent)
+
+
+def limit(
+    child: Job, parent: Job | None, top: Job | None, workloads: list[Workload], now: float
+) -> Plan:
+    meta = child.record.meta
+    if child.kind.is_suspended(child.record.body) or any(each.may_run for each in workloads):
+        return Plan()
+    evictions = [each.conditions[EVICTED].changed_at for each in workloads if each.has(EVICTED)]
+    if not (top is None or top.record.meta.deleting):  # or else the collector has deleted them
+        evictions += (each.meta.deleted_at for each in workloads if each.meta.deleted_at)
+    if meta.created_at <= max(evictions, default=-1) and not _cleans_up(meta, parent):
+        return _end(child, "its quota is wanted back")
+    if top and not _requests(child) <= _requests(top) + Counter(_CLEAN_UP_POD):
+        return _end(child, "it asks for more than its owner did")
+    finishes = (each.conditions[FINISHED].changed_at for each in workloads if each.is_finished)
+    deadline = max((meta.created_at, *finishes)) + _SECONDS_TO_CLEAN_UP
+    if now < deadline:
+        return Plan(wake_at=deadline)
+    return _end(child, f"it has run for {_SECONDS_TO_CLEAN_UP}s without quota")
+
+
+def _cleans_up(child: Meta, parent: Job | None) -> bool:
+    """It was made because its controller is being deleted."""
+    if parent is None:  # a RayCluster makes no other Job, so we need not read it to know
+        return child.controller is not None and child.controller.kind == "RayCluster"
+    deleted_at = parent.record.meta.deleted_at
+    return deleted_at is not None and child.created_at >= deleted_at
+
+
+def _requests(job: Job) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for role in job.kind.roles(job.record.body):
+        for resource, amount in pod_requests(role.template.get("spec") or {}).items():
+            total[resource] += amount * role.count
+    return total
+
+
+def _end(child: Job, why: str) -> Plan:
+    kind, job = child
+    message = f"Its owner has ended or is being deleted, and {why}"
+    if kind.api is not JOB:
+        write = steps.stop(kind, job, None, message, restore=False)
+        return Plan((write,) if write else ())
+    if dig(job.body, "spec", "activeDeadlineSeconds") in (0, 1):
+        return Plan()
+    change, event = {"spec": {"activeDeadlineSeconds": 1}}, Event(JOB, job.meta, "Stopped", message)
+    return Plan((requests.patch(JOB, job.meta, change, events=[event]),))
