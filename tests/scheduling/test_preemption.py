@@ -4,6 +4,7 @@ from math import inf
 
 import pytest
 
+from pykueue.api import kinds
 from pykueue.scheduling.feuds import MOST_TRIES, SHORT_RUN_SECONDS
 from pykueue.scheduling.quota import INFINITE_SHARE
 from pykueue.scheduling.reasons import Cause
@@ -172,3 +173,30 @@ def test_shares_are_reported_exactly_and_rounded_up():
     assert rig.scheduler.exact_share("a") == pytest.approx(3 / 9 / 2 * 1000)
     assert rig.scheduler.cohort_report("team").weighted_share == INFINITE_SHARE
     assert rig.scheduler.exact_share("team", cohort=True) == inf
+
+
+def _close(rig, how):
+    spec = {"cpu": 0, "cohort": "all"}
+    if how == "stopped":
+        rig.queue("borrower", stopPolicy="Hold", **spec)
+    elif how == "inactive":
+        checks = {"admissionChecks": [{"name": "missing"}]}
+        rig.queue("borrower", admissionChecksStrategy=checks, **spec)
+    else:
+        spec = {"cohortName": "all", "resourceGroups": [group(default={"cpu": 0})]}
+        rig.put(kinds.CLUSTER_QUEUE, "borrower", spec, deletionTimestamp="2027-01-01T00:00:00Z")
+
+
+@pytest.mark.parametrize("settings", [None, FAIR], ids=["classic", "fair"])
+@pytest.mark.parametrize("how", ["stopped", "inactive", "deleting"])
+def test_a_lender_takes_back_what_a_queue_borrowed_before_it_closed(how, settings):
+    rig = Rig(settings)
+    rig.queue(cpu=2, cohort="all", preemption=RECLAIM_ANY)
+    rig.queue("borrower", cpu=0, cohort="all")
+    rig.submit("older", "borrower")
+    rig.submit("newer", "borrower")
+    _close(rig, how)
+    assert not rig.scheduler.cluster_queue_report("borrower").activity.active
+    rig.submit("own")
+    rig.settle()
+    assert rig.holding() == {"older", "own"}

@@ -125,7 +125,7 @@ class Fitting:
             return False
         if policy["reclaimWithinCohort"] == "Any":
             for other, _ in list(usage):
-                theirs = self._active_queue(other)
+                theirs = self._server.get("ClusterQueue", other)
                 if theirs and theirs["spec"].get("cohortName") == queue["spec"].get("cohortName"):
                     usage[other, offer] = min(usage[other, offer], quota_of(theirs, offer)[0])
         return not self._forest.limit_passed(name, offer, usage, amount)

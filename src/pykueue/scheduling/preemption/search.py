@@ -50,10 +50,13 @@ class Search:
     victims: list[Victim] = field(default_factory=list)
 
     def candidates(self, queue: Queue) -> Iterator[Holding]:
-        """Those of a queue that the preemptor's policy lets it evict, the most exposed first."""
+        """Those of a queue that the preemptor's policy lets it evict, the most exposed first.
+
+        The queue may be stopped or inactive: what it has borrowed still counts, so it is owed.
+        """
         own, spec = queue is self.preemptor.queue, self.preemptor.queue.spec
         policy = spec.within_cluster_queue if own else spec.reclaim_within_cohort
-        if policy == "Never" or not queue.activity.active:
+        if policy == "Never":
             return iter(())
         found = self._allowed(queue, policy)
         if queue.backlog.by_usage:
