@@ -66,10 +66,10 @@ FAULTS = {
     "above the pod's limit": (pod(cpu(2), cpu(2), **cpu(limit=3)), [], "the pod requests more"),
     "above the pod's request": (pod(cpu(2), cpu(2), **cpu(3)), [], "containers request more cpu"),
     "a limit above the pod's": (pod(cpu(1, 4), **cpu(limit=3)), [], "higher cpu limit"),
-    "below a minimum": (pod(cpu("500m")), [bounds(min=1)], "minimum 1"),
-    "a limit above a maximum": (pod(cpu(1, 3)), [bounds(max=2)], "maximum 2"),
+    "below a minimum": (pod(cpu("500m")), [bounds(min=1)], "min of 1"),
+    "a limit above a maximum": (pod(cpu(1, 3)), [bounds(max=2)], "max of 2"),
     "a ratio": (pod(cpu(1, 3)), [bounds(maxLimitRequestRatio=2)], "more than 2 times"),
-    "a pod's sum": (pod(cpu(2, 2), cpu(2, 2)), [bounds("Pod", max=3)], "the pod asks for more"),
+    "a pod's sum": (pod(cpu(2, 2), cpu(2, 2)), [bounds("Pod", max=3)], "for the pod, cpu limits"),
     "claims are not pods": (pod(cpu(2)), [bounds("PersistentVolumeClaim", max=1)], None),
 }
 

@@ -34,7 +34,10 @@ def test_a_shortage_has_its_figures_and_the_limit_that_binds(
     assert (found.cause, found.flavor, found.resource) == (cause, "default", "cpu")
     assert (found.asked, found.available, found.limit) == (cpu * 1000, available, limit)
     assert explanation.could_ever_fit == (cause is Cause.QUOTA)
-    assert rig.scheduler.wait("w") == ("Pending", str(found))
+    assert rig.scheduler.wait("w") == (
+        "Pending",
+        f"couldn't assign flavors to pod set main: {found}",
+    )
 
 
 def test_a_resource_that_is_not_covered_can_never_fit():

@@ -9,6 +9,7 @@ from fractions import Fraction
 from math import ceil
 from typing import NamedTuple, TypeAlias
 
+from pykueue.api import fragments
 from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import amounts_per_unit, format_quantity, parse_quantity
 
@@ -41,22 +42,29 @@ def resource_faults(spec: Obj, limit_items: Sequence[Obj] = ()) -> list[str]:
     A limit that a LimitRange requires and the pod lacks is let through, as Kueue does: a mutating
     webhook may still add it.
     """
-    faults = []
+    invalid, out_of_range = [], list[str]()
     containers = _containers(spec, limit_items)
     for container in containers:
         for name, limit in container.limits.items():
             if container.requests.get(name, 0) > limit:
-                faults.append(f"container {container.name} requests more {name} than its limit")
+                invalid.append(_above_own_limit(f"container {container.name}", name))
     if spec.get("resources"):
-        faults += _pod_level_faults(spec, containers, _pod_total(spec, limit_items, "requests"))
+        invalid += _pod_level_faults(spec, containers, _pod_total(spec, limit_items, "requests"))
     for item in limit_items:
         if item.get("type") == "Container":
             for each in containers:
-                faults += _out_of_range(f"container {each.name}", item, each.requests, each.limits)
+                who = f"container {each.name}"
+                out_of_range += _out_of_range(who, item, each.requests, each.limits)
         elif item.get("type") == "Pod":
             requests, limits = (_pod_total(spec, limit_items, s) for s in ("requests", "limits"))
-            faults += _out_of_range("the pod", item, requests, limits)
-    return faults
+            out_of_range += _out_of_range("the pod", item, requests, limits)
+    return [f"{fragments.INVALID_RESOURCES} {fault}" for fault in invalid] + [
+        f"{fragments.OUT_OF_LIMIT_RANGE} {fault}" for fault in out_of_range
+    ]
+
+
+def _above_own_limit(who: str, name: str) -> str:
+    return f"{who} requests more {name} than its limit ({fragments.ABOVE_OWN_LIMIT})"
 
 
 def _pod_level_faults(spec: Obj, containers: list[_Container], requests: Values) -> Iterable[str]:
@@ -65,7 +73,7 @@ def _pod_level_faults(spec: Obj, containers: list[_Container], requests: Values)
             yield f"the containers request more {name} than the pod does"
     for name, limit in _values(dig(spec, "resources", "limits")).items():
         if requests.get(name, 0) > limit:
-            yield f"the pod requests more {name} than its limit"
+            yield _above_own_limit("the pod", name)
         for container in containers:
             if not container.is_init and container.limits.get(name, 0) > limit:
                 yield f"container {container.name} has a higher {name} limit than the pod"
@@ -74,10 +82,11 @@ def _pod_level_faults(spec: Obj, containers: list[_Container], requests: Values)
 def _out_of_range(who: str, item: Obj, requests: Values, limits: Values) -> Iterable[str]:
     for name, least in _values(item.get("min")).items():
         if requests.get(name, 0) < least:
-            yield f"{who} asks for less {name} than the LimitRange minimum {_show(name, least)}"
+            yield f"for {who}, {name} {fragments.BELOW_LIMIT_RANGE} of {_show(name, least)}"
     for name, most in _values(item.get("max")).items():
         if max(requests.get(name, 0), limits.get(name, 0)) > most:
-            yield f"{who} asks for more {name} than the LimitRange maximum {_show(name, most)}"
+            rule = f"{fragments.ABOVE_LIMIT_RANGE} of {_show(name, most)}"
+            yield f"for {who}, {name} limits and {rule}"
     for name, ratio in _values(item.get("maxLimitRequestRatio")).items():
         if limits.get(name, 0) > requests.get(name, 0) * ratio:
             yield (

@@ -62,5 +62,6 @@ def _start_over(draft: Draft, retries: list[CheckState]) -> None:
 
 
 def _describe(checks: list[CheckState]) -> str:
+    checks = sorted(checks, key=lambda each: each.name)
     parts = (f'"{each.name}"' + (f" ({each.message})" if each.message else "") for each in checks)
-    return f"AdmissionCheck in {checks[0].state} state: {'; '.join(parts)}"
+    return f"AdmissionCheck{'s' * (len(checks) > 1)} in {checks[0].state} state: {'; '.join(parts)}"

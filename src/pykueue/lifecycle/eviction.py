@@ -1,7 +1,10 @@
 """Telling a Workload to stop: eviction, deactivation and stop policies."""
 
+from pykueue.api import fragments
 from pykueue.api.decisions import Evict
-from pykueue.api.records.workload import DEACTIVATION_TARGET, EVICTED, PREEMPTED, REQUEUED
+from pykueue.api.kinds import WORKLOAD
+from pykueue.api.records.workload import DEACTIVATION_TARGET, EVICTED, PREEMPTED, REQUEUED, Workload
+from pykueue.api.requests import Event
 from pykueue.lifecycle.draft import Draft
 
 DEACTIVATED = "Deactivated"
@@ -34,7 +37,24 @@ def carry_out_eviction(draft: Draft, decision: Evict) -> None:
     evict(draft, decision.reason, decision.message)
     if decision.preemption:
         draft.set(PREEMPTED, True, decision.preemption.reason, decision.message)
-        draft.announce("Preempted", decision.message)
+        _announce_preemption(draft, decision.preemption.preemptor, decision.message)
+
+
+def _announce_preemption(draft: Draft, preemptor: Workload, message: str) -> None:
+    """Both events go with the victim's write, so the preemptor's never tells of one that failed."""
+    victim, meta = draft.stored, draft.stored.meta
+    priorities = "; ".join(
+        fragments.EFFECTIVE_PRIORITY.format(role=role, priority=workload.priority)
+        for role, workload in (("preemptor", preemptor), ("preemptee", victim))
+    )
+    draft.announce("Preempted", f"{message}; {priorities}")
+    queue = victim.admission.cluster_queue if victim.admission else ""
+    note = fragments.PREEMPTED_WORKLOAD.format(
+        namespace=meta.namespace, name=meta.name, uid=meta.uid, queue=queue
+    )
+    draft.events.append(
+        Event(WORKLOAD, preemptor.meta, "PreemptedWorkload", f"{note}; {priorities}")
+    )
 
 
 def mark_for_deactivation(draft: Draft, cause: str, message: str) -> bool:

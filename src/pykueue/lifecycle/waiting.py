@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pykueue.api import names
+from pykueue.api import fragments, names
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.workload import (
     ADMITTED,
@@ -16,6 +16,7 @@ from pykueue.lifecycle.draft import Draft
 from pykueue.lifecycle.eviction import DEACTIVATED, REQUEUED_AT_ONCE
 
 _GATED = "AdmissionGated"
+_RESTARTED = "The {} was restarted after being stopped"
 
 
 def requeue(draft: Draft) -> None:
@@ -32,10 +33,12 @@ def requeue(draft: Draft) -> None:
     match draft.reason(REQUEUED) or "":
         case "LocalQueueStopped":
             if local is None or local.stop_policy == "None":
-                draft.set(REQUEUED, True, "LocalQueueRestarted", "The LocalQueue was restarted")
+                draft.set(REQUEUED, True, "LocalQueueRestarted", _RESTARTED.format("LocalQueue"))
         case "ClusterQueueStopped":
             if cluster is None or cluster.spec.stop_policy == "None":
-                draft.set(REQUEUED, True, "ClusterQueueRestarted", "The ClusterQueue was restarted")
+                draft.set(
+                    REQUEUED, True, "ClusterQueueRestarted", _RESTARTED.format("ClusterQueue")
+                )
         case reason if reason.startswith((DEACTIVATED, *REQUEUED_AT_ONCE)):
             draft.set(REQUEUED, True, "Reactivated", "The workload was reactivated")
         case _:
@@ -49,7 +52,7 @@ def explain_wait(draft: Draft) -> None:
     )
     gates = workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION)
     if was_gated and not gates:
-        draft.announce("AdmissionGateCleared", "Admission is no longer gated")
+        draft.announce("AdmissionGateCleared", "Admission gate cleared, workload is now admissible")
     if workload.admission:
         return
     if workload.has(ADMITTED):
@@ -61,9 +64,11 @@ def explain_wait(draft: Draft) -> None:
             draft.set(QUOTA_RESERVED, False, "Pending", "The workload is no longer on hold")
     elif gates:
         if draft.set(QUOTA_RESERVED, False, _GATED, f"Admission is gated by: {gates}"):
-            draft.announce(_GATED, f"Admission is gated by: {gates}")
+            draft.announce(_GATED, f"Workload admission is gated by: {gates}")
     elif wait and workload.is_queued and draft.stored.is_queued:
-        if draft.set(QUOTA_RESERVED, False, *wait):
+        shown = reserved.message if reserved and not reserved.holds else ""
+        message = shown if fragments.say_the_same(shown, wait.message) else wait.message
+        if draft.set(QUOTA_RESERVED, False, wait.reason, message):
             draft.announce("Pending", wait.message, warning=True)
         if wait.was_judged:
             draft.change(shown_requests=_total_requests(workload, draft.situation.pod_requests))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pykueue.api import fragments
 from pykueue.api.decisions import Activity
 from pykueue.api.records.queues import ClusterQueue
 from pykueue.scheduling.catalog import Catalog
@@ -24,26 +25,31 @@ def queue_activity(
         return MISSING
     faults = list(_faults(record, catalog)) + ([(flaw.reason, flaw.message)] if flaw else [])
     if not faults:
-        return Activity(True, "Ready", "Can admit new workloads")
+        return Activity(True, "Ready", fragments.CAN_ADMIT)
     return Activity(False, faults[0][0], "; ".join(message for _, message in faults))
 
 
 def _faults(record: ClusterQueue, catalog: Catalog) -> Iterator[tuple[str, str]]:
     spec, checks = record.spec, catalog.checks
     if record.meta.deleting:
-        yield "Terminating", "it is being deleted"
+        yield "Terminating", f"the {fragments.TERMINATING}"
     if spec.stop_policy != "None":
-        yield "Stopped", f"it is stopped by the stopPolicy {spec.stop_policy}"
+        yield "Stopped", f"it {fragments.STOPPED} by the stopPolicy {spec.stop_policy}"
     if missing := [name for name in spec.flavors if name not in catalog.flavors]:
-        yield "FlavorNotFound", f"there is no ResourceFlavor {', '.join(missing)}"
+        yield "FlavorNotFound", _it(fragments.MISSING_FLAVORS, missing)
     if missing := [name for name in sorted(spec.checks) if name not in checks]:
-        yield "AdmissionCheckNotFound", f"there is no AdmissionCheck {', '.join(missing)}"
+        yield "AdmissionCheckNotFound", _it(fragments.MISSING_CHECKS, missing)
     if idle := [name for name in sorted(spec.checks) if name in checks and not checks[name].active]:
-        yield "AdmissionCheckInactive", f"AdmissionCheck {', '.join(idle)} is not active"
+        yield "AdmissionCheckInactive", _it(fragments.INACTIVE_CHECKS, idle)
     for flavor in spec.flavors:
         topology = catalog.topology_of(flavor)
         if topology and topology not in catalog.topologies:
-            yield "TopologyNotFound", f"there is no Topology {topology} for flavor {flavor}"
+            message = fragments.MISSING_TOPOLOGY.format(topology=topology, flavor=flavor)
+            yield "TopologyNotFound", message
+
+
+def _it(fragment: str, names: list[str]) -> str:
+    return f"it {fragment.format(names=','.join(names))}"
 
 
 def local_obstacle(local: Local, queue: Queue | None) -> Obstacle | None:
@@ -60,5 +66,8 @@ def local_obstacle(local: Local, queue: Queue | None) -> Obstacle | None:
 
 def local_activity(obstacle: Obstacle | None) -> Activity:
     if obstacle is None:
-        return Activity(True, "Ready", "Can submit new workloads")
-    return Activity(False, _LOCAL_REASONS[obstacle.cause], str(obstacle))
+        return Activity(True, "Ready", fragments.CAN_SUBMIT)
+    reason = _LOCAL_REASONS[obstacle.cause]
+    if obstacle.cause is Cause.LOCAL_QUEUE_STOPPED:
+        return Activity(False, reason, fragments.LOCAL_QUEUE_STOPPED)
+    return Activity(False, reason, f"{fragments.CANNOT_SUBMIT}: {obstacle}")

@@ -1,5 +1,8 @@
 """The objects that queues refer to by name, and whether a flavor suits a pod set."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
 from pykueue.api import names
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.meta import Resource
@@ -56,6 +59,26 @@ def flavor_objection(flavor: ResourceFlavor, pod: Obj) -> Obstacle | None:
         # The CRD does not check the template, so one that skipped the webhook can hold anything.
         return Obstacle(Cause.INVALID, detail="its tolerations or choice of nodes are malformed")
     return None
+
+
+def contradiction(flavor: ResourceFlavor, other: ResourceFlavor) -> Obstacle | None:
+    """Why no node can be of both flavors."""
+    for key, value in sorted(flavor.node_labels.items()):
+        if (theirs := other.node_labels.get(key, value)) != value:
+            detail = f"their node labels contradict each other ({key}={theirs} and {key}={value})"
+            return Obstacle(Cause.CONTRADICTION, other.meta.name, detail, flavor=flavor.meta.name)
+    return None
+
+
+def disputed_labels(groups: Mapping[int, Iterable[ResourceFlavor]]) -> dict[str, set[int]]:
+    """The node labels to which resource groups give different values, each with those groups."""
+    setters: defaultdict[str, set[int]] = defaultdict(set)
+    values: defaultdict[str, set[str]] = defaultdict(set)
+    for group, flavors in groups.items():
+        for key, value in (pair for flavor in flavors for pair in flavor.node_labels.items()):
+            setters[key].add(group)
+            values[key].add(value)
+    return {key: found for key, found in setters.items() if len(found) > 1 and len(values[key]) > 1}
 
 
 def _accepts(pod: Obj, labels: Labels) -> bool:

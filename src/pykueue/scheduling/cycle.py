@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from pykueue.api import names
+from pykueue.api import fragments, names
 from pykueue.api.decisions import Amend, Decision, Evict, Preemption, Reserve
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.records.admission import Admission, Assignment
@@ -23,13 +23,6 @@ from pykueue.scheduling.topology.misfit import Misfit
 
 # A longer lane keeps its message while only usage moves, since a change is a write for each member.
 LONGEST_LANE_RETOLD = 16
-
-_PURPOSES = {
-    "InClusterQueue": "it comes first in the ClusterQueue",
-    "InCohortReclamation": "its ClusterQueue takes back quota that was lent",
-    "InCohortReclaimWhileBorrowing": "its priority lets it take over borrowed quota",
-    "InCohortFairSharing": "its side of the cohort has the lower share",
-}
 
 
 class Cycle:
@@ -215,7 +208,8 @@ class Cycle:
         for holding, (_, reason) in zip(victims, verdict.victims, strict=True):
             if not holding.leaving:
                 self._evictions.append(_eviction(holding, reason, contender))
-        self._stall(contender, Obstacle(Cause.PREEMPTING))
+        pending = Obstacle(Cause.PREEMPTING, str(len(victims)))
+        self._stall(contender, *verdict.choice.obstacles, pending)
         return True
 
     def _reconsider(self, contender: Contender) -> None:
@@ -246,7 +240,7 @@ class Cycle:
         self._agenda.tell(entry, None)
         if lane.wait is None or len(lane.ranks) <= LONGEST_LANE_RETOLD:
             before, lane.wait = lane.wait, wait_for(obstacles)
-            if lane.wait != before:
+            if before is None or not fragments.say_the_same(before.message, lane.wait.message):
                 self._agenda.announce([lane])
 
     def _drop_claim(self, entry: Entry, queue: Queue) -> None:
@@ -296,8 +290,17 @@ def _keeps_its_place(contender: Contender) -> bool:
 
 def _eviction(victim: Holding, reason: str, preemptor: Contender) -> Evict:
     workload, queue = preemptor.entry.workload, preemptor.queue
-    meta, job = workload.meta, workload.meta.labels.get(names.JOB_UID_LABEL)
-    uids = f"UID: {meta.uid}" + (f", JobUID: {job}" if job else "")
-    message = f"Preempted for a Workload ({uids}) of ClusterQueue {queue.name}: {_PURPOSES[reason]}"
+    message = fragments.PREEMPTED.format(
+        uid=workload.meta.uid,
+        job_uid=workload.meta.labels.get(names.JOB_UID_LABEL) or "UNKNOWN",
+        cause=fragments.PREEMPTION_CAUSES[reason],
+        preemptor_path=_path(queue),
+        preemptee_path=_path(victim.queue),
+    )
     preemption = Preemption(reason, workload, queue.name)
     return Evict(victim.entry.workload, "Preempted", message, preemption)
+
+
+def _path(queue: Queue) -> str:
+    """From the root cohort down."""
+    return "".join(f"/{node.name}" for node in reversed(list(queue.path())))

@@ -28,7 +28,7 @@ def explain(catalog: Catalog, entry: Entry, lane: Lane, unready: list[Entry]) ->
     if ahead:
         obstacles.insert(0, Obstacle(Cause.BEHIND, queue.name))
     elif entry.claim and victims:
-        obstacles.insert(0, Obstacle(Cause.PREEMPTING))
+        obstacles.insert(0, Obstacle(Cause.PREEMPTING, str(len(victims))))
     elif verdict.outcome is Outcome.FITS and unready and not lane.grows:
         ahead = unready
         obstacles.append(Obstacle(Cause.PODS_NOT_READY))

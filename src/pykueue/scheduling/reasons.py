@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from itertools import groupby
 from typing import NamedTuple
 
+from pykueue.api import fragments
 from pykueue.api.decisions import Wait
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Workload
@@ -15,36 +17,28 @@ MOST_OBSTACLES_SHOWN = 8
 
 
 class Cause(StrEnum):
-    # Each value is its message. None holds a figure that moves with usage, since every change of
-    # a message is a write for each Workload that shows it.
-    NO_LOCAL_QUEUE = "LocalQueue {subject} does not exist"
-    LOCAL_QUEUE_STOPPED = "LocalQueue {subject} is stopped"
-    NO_CLUSTER_QUEUE = "ClusterQueue {subject} does not exist"
-    CLUSTER_QUEUE_INACTIVE = "ClusterQueue {subject} is inactive: {detail}"
-    NAMESPACE = "the namespaceSelector of ClusterQueue {subject} does not select this namespace"
+    """Each value is its message. See `fragments.say_the_same` for figures that move with usage."""
+
+    NO_LOCAL_QUEUE = fragments.NO_LOCAL_QUEUE
+    LOCAL_QUEUE_STOPPED = fragments.INACTIVE_LOCAL_QUEUE + ": it is stopped by its stopPolicy"
+    NO_CLUSTER_QUEUE = fragments.NO_CLUSTER_QUEUE
+    CLUSTER_QUEUE_INACTIVE = fragments.INACTIVE_CLUSTER_QUEUE + ": {detail}"
+    NAMESPACE = fragments.OTHER_NAMESPACE + ": see the namespaceSelector of ClusterQueue {subject}"
     INVALID = "{detail}"
-    NOT_COVERED = "pod set {pod_set} asks for {resource}, which the ClusterQueue has no quota for"
-    TAINT = "pod set {pod_set} does not tolerate the taint {subject} of flavor {flavor}"
-    SELECTOR = (
-        "the node selector or affinity of pod set {pod_set} rules out flavor {flavor}, whose nodes "
-        "have {detail}"
-    )
-    TOPOLOGY_MISMATCH = "pod set {pod_set} cannot use flavor {flavor}: {detail}"
-    TOO_BIG = (
-        "insufficient quota for {resource} in flavor {flavor}: pod set {pod_set} brings the "
-        "request to {asked}, and the ClusterQueue can never have more than {available}"
-    )
-    QUOTA = (
-        "insufficient unused quota for {resource} in flavor {flavor}: pod set {pod_set} brings "
-        "the request to {asked}"
-    )
-    NODES_BUSY = "pod set {pod_set} does not fit on what is free of the nodes of flavor {flavor}"
+    NOT_COVERED = fragments.UNAVAILABLE_RESOURCE
+    TAINT = fragments.UNTOLERATED_TAINT
+    SELECTOR = fragments.NODE_AFFINITY + " or selector, as its nodes have {detail}"
+    CONTRADICTION = "flavor {flavor} cannot be combined with flavor {subject}, as {detail}"
+    TOPOLOGY_MISMATCH = "it cannot use flavor {flavor}: {detail}"
+    TOO_BIG = fragments.INSUFFICIENT_QUOTA
+    QUOTA = fragments.INSUFFICIENT_UNUSED_QUOTA + " when checked, for a request of {asked}"
+    NODES_BUSY = "too little is free on the nodes of flavor {flavor} [when checked: {detail}]"
     NODES_LACKING = "insufficient nodes: {detail}"
-    PREEMPTING = "waiting for preempted Workloads to stop"
+    PREEMPTING = fragments.PENDING_PREEMPTION
     FEUD = "it preempts no more for now, because those evictions were going round in circles"
-    PROMISED = "the room that it needs is held for a Workload that goes first"
+    PROMISED = fragments.NO_LONGER_FITS + ": the room that it needs is held for that one"
     BEHIND = "waiting behind the head of ClusterQueue {subject}"
-    PODS_NOT_READY = "waiting for the pods of all admitted Workloads to be ready"
+    PODS_NOT_READY = fragments.PODS_NOT_READY
 
 
 _INADMISSIBLE = (
@@ -57,7 +51,7 @@ _INADMISSIBLE = (
 
 class Obstacle(NamedTuple):
     cause: Cause
-    subject: str = ""  # the queue or taint that it is about
+    subject: str = ""  # the queue, taint or other flavor that it is about, or how many victims
     detail: str = ""
     pod_set: str = ""
     flavor: str = ""
@@ -66,13 +60,18 @@ class Obstacle(NamedTuple):
     available: int = 0
     limit: Limit | None = None  # only in an Explanation
     misfit: Misfit | None = None
+    earlier: int = 0  # the part of `asked` that earlier pod sets take
 
     def __str__(self) -> str:
         amounts = {
-            "asked": format_amount(self.resource, self.asked),
-            "available": format_amount(self.resource, self.available),
+            "asked": self.asked,
+            "available": self.available,
+            "missing": self.asked - self.available,
+            "earlier": self.earlier,
+            "own": self.asked - self.earlier,
         }
-        return self.cause.value.format_map(self._asdict() | amounts)
+        shown = {name: format_amount(self.resource, amount) for name, amount in amounts.items()}
+        return self.cause.value.format_map(self._asdict() | shown)
 
 
 class Explanation(NamedTuple):
@@ -87,10 +86,17 @@ class Explanation(NamedTuple):
 
 
 def wait_for(obstacles: Sequence[Obstacle]) -> Wait:
-    parts = [str(obstacle) for obstacle in obstacles[:MOST_OBSTACLES_SHOWN]]
-    if len(obstacles) > MOST_OBSTACLES_SHOWN:
-        parts.append(f"and {len(obstacles) - MOST_OBSTACLES_SHOWN} more")
+    """The obstacles of each pod set come first, and then those of the whole Workload."""
+    of_pod_sets = [each for each in obstacles if each.pod_set]
+    shown, parts = of_pod_sets[:MOST_OBSTACLES_SHOWN], []
+    for pod_set, own in groupby(shown, key=lambda each: each.pod_set):
+        parts.append(f"{fragments.NO_FLAVORS.format(pod_set=pod_set)} {'; '.join(map(str, own))}")
+    if len(shown) < len(of_pod_sets):
+        parts.append(f"and {len(of_pod_sets) - len(shown)} more")
+    general = [str(each) for each in obstacles if not each.pod_set]
+    joint = ". " if obstacles[-1].cause is Cause.PREEMPTING else "; "
+    message = joint.join(filter(None, ("; ".join(parts), *general)))
     cause = obstacles[0].cause
     if cause in _INADMISSIBLE:
-        return Wait("Inadmissible", "; ".join(parts))
-    return Wait("Waiting" if cause is Cause.PODS_NOT_READY else "Pending", "; ".join(parts))
+        return Wait("Inadmissible", message)
+    return Wait("Waiting" if cause is Cause.PODS_NOT_READY else "Pending", message)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from pykueue.api import fragments
 from pykueue.api.decisions import Activity, QueueReport
 from pykueue.api.records.workload import Usage
 from pykueue.scheduling.activity import local_activity
@@ -21,7 +22,8 @@ class CohortReport(NamedTuple):
 def cluster_queue_report(queue: Queue, fair_sharing: bool) -> QueueReport:
     activity = queue.activity
     if not activity.active:
-        activity = activity._replace(message=f"Can't admit new workloads: {activity.message}")
+        cause = activity.message.removeprefix("it ")
+        activity = activity._replace(message=f"{fragments.CANNOT_ADMIT}: {cause}.")
     share = queue.share().rounded if fair_sharing else None
     return _report(activity, queue.tally)._replace(weighted_share=share)
 

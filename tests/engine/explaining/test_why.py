@@ -217,7 +217,7 @@ CAUSES = {
     unknown_priority_class: ["NEVER: WorkloadPriorityClass hihg", "Did you mean high?"],
     unknown_level: ["NEVER:", "no level example.com/rak. Did you mean example.com/rack?"],
     stopped_queue: ["PAUSED: ClusterQueue main is inactive: it is stopped by the stopPolicy Hold."],
-    inactive_queue: ["NEVER:", "there is no ResourceFlavor default"],
+    inactive_queue: ["NEVER:", "missing ResourceFlavor(s): default"],
     uncovered_resource: ["NEVER: needs 1Gi memory, and ClusterQueue main has no quota for that"],
     too_big: [
         "NEVER: needs 3 x 2 cpu of flavor default, and its queue can never have more than 4",

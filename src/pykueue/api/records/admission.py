@@ -81,8 +81,9 @@ class CheckState(NamedTuple):
     pod_set_updates: tuple[Obj, ...] = ()
 
     def reset(self, now: float) -> "CheckState":
+        """The delay stays for the check's controller to read. It counts only in the Retry state."""
         message = f"Reset to Pending after eviction. Previously: {self.state}"
-        return CheckState(self.name, "Pending", int(now), message, None, None, self.pod_set_updates)
+        return self._replace(state="Pending", changed_at=int(now), message=message, retries=None)
 
     @classmethod
     def parse(cls, obj: Obj) -> "CheckState":

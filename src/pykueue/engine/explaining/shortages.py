@@ -13,6 +13,20 @@ MOST_OTHER_OBSTACLES = 6
 # Of the obstacles in different flavors, the one that is nearest to giving way makes the headline.
 _NEAREST = (Cause.NODES_BUSY, Cause.QUOTA, Cause.NODES_LACKING, Cause.TOO_BIG)
 _TURNS = (Cause.BEHIND, Cause.PROMISED, Cause.PODS_NOT_READY, Cause.PREEMPTING)
+# A condition's words are fixed by the programs that match on them. A person gets plainer ones.
+_PLAIN_WORDS = {
+    Cause.LOCAL_QUEUE_STOPPED: "LocalQueue {subject} is stopped",
+    Cause.NAMESPACE: (
+        "the namespaceSelector of ClusterQueue {subject} does not select this namespace"
+    ),
+    Cause.TAINT: "pod set {pod_set} does not tolerate the taint {subject} of flavor {flavor}",
+    Cause.SELECTOR: (
+        "the node selector or affinity of pod set {pod_set} rules out flavor {flavor}, whose nodes "
+        "have {detail}"
+    ),
+    Cause.CONTRADICTION: "pod set {pod_set} cannot use flavors {subject} and {flavor}: {detail}",
+    Cause.TOPOLOGY_MISMATCH: "pod set {pod_set} cannot use flavor {flavor}: {detail}",
+}
 _COMMON_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 
 
@@ -59,9 +73,9 @@ def queue_fault(obstacle: Obstacle, asker: Asker) -> Why:
         )
     report = asker.engine.scheduler.cluster_queue_report
     if obstacle.cause is Cause.LOCAL_QUEUE_STOPPED or report(name).activity.reason == "Stopped":
-        why = Why(Verdict.PAUSED, f"{obstacle}.")
+        why = Why(Verdict.PAUSED, _plainly(obstacle))
         return why.adding("It keeps its place until an admin sets that stopPolicy to None.")
-    why = Why(Verdict.NEVER, f"{obstacle}.")
+    why = Why(Verdict.NEVER, _plainly(obstacle))
     return why.adding("It keeps its place, and is considered once an admin has put that right.")
 
 
@@ -88,7 +102,7 @@ def _describe(obstacle: Obstacle, explanation: Explanation, asker: Asker) -> str
     ask = next((a for a in explanation.asks if a.pod_set.name == obstacle.pod_set), None)
     queue, resource = explanation.cluster_queue or "", obstacle.resource
     if ask is None:
-        return f"{obstacle}."
+        return _plainly(obstacle)
     if obstacle.limit:
         return _shortage(obstacle, obstacle.limit, ask)
     if obstacle.cause is Cause.NOT_COVERED:
@@ -106,7 +120,12 @@ def _describe(obstacle: Obstacle, explanation: Explanation, asker: Asker) -> str
         for level in (each for each in _levels_named(ask) if each not in levels):
             lack = f"the topology of flavor {obstacle.flavor} has no level {level}"
             return lack + suggestion(level, levels)
-    return f"{obstacle}."
+    return _plainly(obstacle)
+
+
+def _plainly(obstacle: Obstacle) -> str:
+    words = _PLAIN_WORDS.get(obstacle.cause)
+    return f"{words.format_map(obstacle._asdict()) if words else obstacle}."
 
 
 def _shortage(obstacle: Obstacle, limit: Limit, ask: Ask) -> str:

@@ -21,6 +21,7 @@ from pykueue.engine.explaining.shortages import queue_fault, why_queued
 from pykueue.engine.explaining.why import Asker, Verdict, Why
 from pykueue.engine.workloads import BY_UID
 from pykueue.lifecycle.draft import Situation
+from pykueue.lifecycle.eviction import DEACTIVATED_BY_US
 from pykueue.lifecycle.time_limit import deadline
 
 _PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")  # Kueue's message has it too
@@ -92,7 +93,8 @@ def _pausable(workload: Workload, asker: Asker) -> str:
 
 def _deactivated(workload: Workload) -> Why:
     evicted, name = workload.conditions.get(EVICTED), workload.meta.name
-    _, _, cause = evicted.message.partition(" due to ") if evicted else ("", "", "")
+    by_us = evicted and evicted.reason.startswith(DEACTIVATED_BY_US)
+    cause = evicted.message.partition(" due to ")[2] if evicted and by_us else ""
     headline = f"its Workload is deactivated{f' due to {cause}' if cause else ''}"
     patch = """--type=merge -p '{"spec":{"active":true}}'"""
     command = f"kubectl -n {workload.meta.namespace} patch workload {name} {patch}"

@@ -1,0 +1,71 @@
+"""The fragments of Kueue's messages that programs match on. They are interface, like a field name.
+
+Every wait has the reason `Pending`, so clients tell one from another by its message. A fragment
+may be followed by words of our own, but must stay whole. docs/api.md lists them.
+"""
+
+import re
+
+# Why a Workload waits.
+NO_LOCAL_QUEUE = "LocalQueue {subject} doesn't exist"
+INACTIVE_LOCAL_QUEUE = "LocalQueue {subject} is inactive"
+NO_CLUSTER_QUEUE = "ClusterQueue {subject} doesn't exist"
+INACTIVE_CLUSTER_QUEUE = "ClusterQueue {subject} is inactive"
+OTHER_NAMESPACE = "workload namespace doesn't match ClusterQueue selector"
+INVALID_RESOURCES = "resources validation failed:"
+ABOVE_OWN_LIMIT = "requests must not exceed its limits"
+OUT_OF_LIMIT_RANGE = "resources didn't satisfy LimitRange constraints:"
+ABOVE_LIMIT_RANGE = "requests must not be above the limitRange max"
+BELOW_LIMIT_RANGE = "requests must not be below the limitRange min"
+NO_FLAVORS = "couldn't assign flavors to pod set {pod_set}:"
+UNAVAILABLE_RESOURCE = "resource {resource} unavailable in ClusterQueue"
+UNTOLERATED_TAINT = "untolerated taint {subject} in flavor {flavor}"
+NODE_AFFINITY = "flavor {flavor} doesn't match node affinity"
+INSUFFICIENT_QUOTA = (
+    "insufficient quota for {resource} in flavor {flavor}, previously considered podsets requests "
+    "({earlier}) + current podset request ({own}) > maximum capacity ({available})"
+)
+INSUFFICIENT_UNUSED_QUOTA = (
+    "insufficient unused quota for {resource} in flavor {flavor}, {missing} more needed"
+)
+PENDING_PREEMPTION = "Pending the preemption of {subject} workload(s)"
+NO_LONGER_FITS = "Workload no longer fits after processing another workload"
+PODS_NOT_READY = "waiting for all admitted workloads to be in PodsReady condition"
+
+# Who took whose place.
+PREEMPTED = (
+    "Preempted to accommodate a workload (UID: {uid}, JobUID: {job_uid}) due to {cause}; "
+    "preemptor path: {preemptor_path}; preemptee path: {preemptee_path}"
+)
+PREEMPTION_CAUSES = {
+    "InClusterQueue": "prioritization in the ClusterQueue",
+    "InCohortReclamation": "reclamation within the cohort",
+    "InCohortReclaimWhileBorrowing": "reclamation within the cohort while borrowing",
+    "InCohortFairSharing": "Fair Sharing within the cohort",
+}
+PREEMPTED_WORKLOAD = "Preempted workload {namespace}/{name} (UID: {uid}) in ClusterQueue {queue}"
+EFFECTIVE_PRIORITY = "{role} effective priority: {priority} (base: {priority}, boost: 0)"
+
+# The Active condition of a queue.
+CAN_ADMIT = "Can admit new workloads"
+CANNOT_ADMIT = "Can't admit new workloads"
+TERMINATING = "clusterQueue is terminating"
+STOPPED = "is stopped"
+MISSING_FLAVORS = "references missing ResourceFlavor(s): {names}"
+MISSING_CHECKS = "references missing AdmissionCheck(s): {names}"
+INACTIVE_CHECKS = "references inactive AdmissionCheck(s): {names}"
+MISSING_TOPOLOGY = 'there is no Topology "{topology}" for TAS flavor "{flavor}"'
+CAN_SUBMIT = "Can submit new workloads to localQueue"
+CANNOT_SUBMIT = "Can't submit new workloads to clusterQueue"
+LOCAL_QUEUE_STOPPED = "LocalQueue is stopped"
+
+_MOVING_FIGURES = re.compile(r"\S+(?= more needed)|(?<=\[when checked: )[^]]*")
+
+
+def say_the_same(message: str, other: str) -> bool:
+    """Two waits differ at most in figures that move with usage.
+
+    A change of message is a write for each Workload that shows it, so those figures stay as they
+    were first written, and the message says that they are from "when checked".
+    """
+    return message == other or _MOVING_FIGURES.sub("", message) == _MOVING_FIGURES.sub("", other)
