@@ -73,7 +73,7 @@ webhooks:
       - apiGroups: ["batch"]
         apiVersions: [v1]
         resources: [jobs]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -139,7 +139,7 @@ webhooks:
       - apiGroups: ["jobset.x-k8s.io"]
         apiVersions: [v1alpha2]
         resources: [jobsets]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -172,7 +172,7 @@ webhooks:
       - apiGroups: ["kubeflow.org"]
         apiVersions: [v1]
         resources: [jaxjobs]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -205,7 +205,7 @@ webhooks:
       - apiGroups: ["kubeflow.org"]
         apiVersions: [v2beta1]
         resources: [mpijobs]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -238,7 +238,7 @@ webhooks:
       - apiGroups: ["kubeflow.org"]
         apiVersions: [v1]
         resources: [paddlejobs]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -271,7 +271,7 @@ webhooks:
       - apiGroups: ["kubeflow.org"]
         apiVersions: [v1]
         resources: [pytorchjobs]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -304,7 +304,7 @@ webhooks:
       - apiGroups: ["kubeflow.org"]
         apiVersions: [v1]
         resources: [tfjobs]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -337,7 +337,7 @@ webhooks:
       - apiGroups: ["kubeflow.org"]
         apiVersions: [v1]
         resources: [xgboostjobs]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -436,7 +436,7 @@ webhooks:
       - apiGroups: ["ray.io"]
         apiVersions: [v1]
         resources: [rayclusters]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -469,7 +469,7 @@ webhooks:
       - apiGroups: ["ray.io"]
         apiVersions: [v1]
         resources: [rayjobs]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name
@@ -535,7 +535,7 @@ webhooks:
       - apiGroups: ["workload.codeflare.dev"]
         apiVersions: [v1beta2]
         resources: [appwrappers]
-        operations: [CREATE]
+        operations: [CREATE, UPDATE]
     namespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from pykueue.api.objects import clone, dig, merged
+from pykueue.api.objects import clone, merged
 from tests import builders
 from tests.builders import PREFIX
 from tests.integrations.jobs.operators import acknowledge_stop, suspended
@@ -141,7 +141,7 @@ def test_a_copy_under_another_name_starts_fresh():
     stage = deactivated("Job")
     [copy] = backup(stage, "Job")["owner"]
     copy = stage.create(merged(copy, {"metadata": {"name": "copy"}}))
-    assert not suspended(copy) and not dig(copy, "metadata", "annotations")
+    assert not suspended(copy) and "pykueue/deactivated" not in copy["metadata"]["annotations"]
 
 
 @pytest.mark.parametrize("work", JOBS + SERVICES)

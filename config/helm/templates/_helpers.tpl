@@ -140,11 +140,11 @@ oldObject != null && (
 {{- include "pykueue.isQueued" "oldObject" | nindent 0 }})
 {{- end }}
 
-{{/* Takes a row of kinds.yaml, and "mutate" or "validate". */}}
+{{/* Takes a row of kinds.yaml, whether its updates are mutated too, and "mutate" or "validate". */}}
 {{- define "pykueue.rule" -}}
 {{- $kind := first . -}}
 - apiGroups: [{{ quote $kind.group }}]
   apiVersions: [{{ $kind.version }}]
   resources: [{{ $kind.plural }}{{ if $kind.status }}, {{ $kind.plural }}/status{{ end }}]
-  operations: [CREATE{{ if or $kind.serving (eq (last .) "validate") }}, UPDATE{{ end }}]
+  operations: [CREATE{{ if or $kind.serving (index . 1) (eq (last .) "validate") }}, UPDATE{{ end }}]
 {{- end }}

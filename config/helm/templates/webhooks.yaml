@@ -18,7 +18,7 @@ webhooks:
     {{- include "pykueue.hook" (list $ (printf "/%s-kueue-x-k8s-io-v1beta2-%s" $verb (lower .))) | nindent 4 }}
     failurePolicy: Fail
     rules:
-      {{- include "pykueue.rule" (list $kind $verb) | nindent 6 }}
+      {{- include "pykueue.rule" (list $kind false $verb) | nindent 6 }}
     matchConditions:
       {{- include "pykueue.notOurs" $ | nindent 6 }}
   {{- end }}
@@ -27,7 +27,7 @@ webhooks:
     {{- include "pykueue.hook" (list $ (printf "/%s-%s-%s-%s" $verb (replace "." "-" .group) .version (lower .kind))) | nindent 4 }}
     failurePolicy: Fail
     rules:
-      {{- include "pykueue.rule" (list . $verb) | nindent 6 }}
+      {{- include "pykueue.rule" (list . (ne .kind "Pod") $verb) | nindent 6 }}
     {{- include "pykueue.managedNamespaces" $ | nindent 4 }}
     matchConditions:
       {{- include "pykueue.notOurs" $ | nindent 6 }}
@@ -44,7 +44,7 @@ webhooks:
     timeoutSeconds: 3
     rules:
       {{- range . }}
-      {{- include "pykueue.rule" (list . $verb) | nindent 6 }}
+      {{- include "pykueue.rule" (list . false $verb) | nindent 6 }}
       {{- end }}
     {{- include "pykueue.managedNamespaces" $ | nindent 4 }}
     matchConditions:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pykueue.api import names
 from pykueue.api.kinds import RESOURCE_FLAVOR
 from pykueue.api.objects import Obj, dig, ensure
-from pykueue.api.records.workload import Workload
+from pykueue.api.records.workload import QUOTA_RESERVED, Workload
 from pykueue.api.selectors import Labels
 from pykueue.api.settings import Settings
 from pykueue.api.view import View
@@ -27,6 +27,36 @@ class Steering(NamedTuple):
     node_selector: Labels
     tolerations: tuple[Obj, ...]
     gates: tuple[str, ...]
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(self[1:])
+
+    def plus(self, other: "Steering") -> "Steering":
+        return Steering(
+            self.count,
+            {**self.labels, **other.labels},
+            {**self.annotations, **other.annotations},
+            {**self.node_selector, **other.node_selector},
+            self.tolerations + other.tolerations,
+            self.gates + other.gates,
+        )
+
+    def minus(self, other: "Steering") -> "Steering":
+        """The entries that the other lacks, or has with another value."""
+        tolerated = [normalised(each) for each in other.tolerations]
+        return Steering(
+            self.count,
+            _other_entries(self.labels, other.labels),
+            _other_entries(self.annotations, other.annotations),
+            _other_entries(self.node_selector, other.node_selector),
+            tuple(each for each in self.tolerations if normalised(each) not in tolerated),
+            tuple(gate for gate in self.gates if gate not in other.gates),
+        )
+
+
+def _other_entries(entries: Labels, others: Labels) -> Labels:
+    return {key: value for key, value in entries.items() if others.get(key) != value}
 
 
 def steering_for(
@@ -55,7 +85,7 @@ def steering_for(
         flavor = view.get(RESOURCE_FLAVOR, ("", name))
         if flavor is None:
             return None
-        selector |= flavor.node_labels
+        _merge(selector, flavor.node_labels, "nodeSelector")
         tolerations += flavor.tolerations
     for check in workload.checks:
         for update in (each for each in check.pod_set_updates if each["name"] == pod_set):
@@ -65,6 +95,23 @@ def steering_for(
             tolerations += update.get("tolerations") or ()
     gates = (names.TOPOLOGY_GATE,) if assignment.topology else ()
     return Steering(assignment.count, labels, annotations, selector, tuple(tolerations), gates)
+
+
+def lasting_steering(workload: Workload, pod_set: str, view: View) -> Steering | None:
+    """The node labels and the gate that a running pod set is sure to have got at its start."""
+    assignment = workload.admission and workload.admission.assignment(pod_set)
+    reserved = workload.conditions.get(QUOTA_RESERVED)
+    if not assignment or not reserved:
+        return None
+    selector: dict[str, str] = {}
+    for name in sorted(set(assignment.flavors.values())):
+        flavor = view.get(RESOURCE_FLAVOR, ("", name))
+        if not flavor or flavor.meta.generation > 1 or flavor.meta.created_at > reserved.changed_at:
+            selector = {}  # it may have had other labels then
+            break
+        selector |= flavor.node_labels
+    gates = (names.TOPOLOGY_GATE,) if assignment.topology else ()
+    return Steering(assignment.count, {}, {}, selector, (), gates)
 
 
 def _asks_for_topology(workload: Workload, name: str) -> bool:
@@ -89,27 +136,57 @@ def is_steered(template: Obj) -> bool:
     return names.POD_SET_LABEL in (dig(template, "metadata", "labels") or ())
 
 
+def carried_by(template: Obj) -> Steering:
+    """All that a template has in the fields that steering adds to."""
+    metadata, spec = template.get("metadata") or {}, template.get("spec") or {}
+    return Steering(
+        0,
+        metadata.get("labels") or {},
+        metadata.get("annotations") or {},
+        spec.get("nodeSelector") or {},
+        tuple(spec.get("tolerations") or ()),
+        tuple(gate.get("name", "") for gate in spec.get("schedulingGates") or ()),
+    )
+
+
 def is_bound_by(template: Obj, steering: Steering) -> bool:
     """Its pods can only go where the steering would send them."""
-    selector = dig(template, "spec", "nodeSelector") or {}
-    gates = {gate["name"] for gate in dig(template, "spec", "schedulingGates") or ()}
-    return steering.node_selector.items() <= selector.items() and gates.issuperset(steering.gates)
+    missing = steering.minus(carried_by(template))
+    return not missing.node_selector and not missing.gates
 
 
-def unsteer(template: Obj, original: Obj | None, keep_labels: tuple[str, ...] = ()) -> None:
-    """Put back the fields that steering touches. Without the original, only our marks come off."""
-    if original is not None:
-        labels = dig(template, "metadata", "labels") or {}
-        kept = {key: labels[key] for key in keep_labels if key in labels}
-        metadata, spec = ensure(template, "metadata"), ensure(template, "spec")
-        _put(metadata, "labels", (dig(original, "metadata", "labels") or {}) | kept)
-        _put(metadata, "annotations", dict(dig(original, "metadata", "annotations") or {}))
-        for field in ("nodeSelector", "tolerations", "schedulingGates"):
-            _put(spec, field, dig(original, "spec", field))
+def take_out(template: Obj, added: Steering) -> None:
+    """An entry whose value has been edited since is the user's, and stays."""
+    left = carried_by(template).minus(added)
+    metadata, spec = template.get("metadata") or {}, template.get("spec") or {}
+    _put(metadata, "labels", left.labels)
+    _put(metadata, "annotations", left.annotations)
+    _put(spec, "nodeSelector", left.node_selector)
+    _put(spec, "tolerations", list(left.tolerations))
+    _put(spec, "schedulingGates", [{"name": gate} for gate in left.gates])
+
+
+def unsteer(template: Obj, name: str, workload: Workload | None) -> None:
+    """Take out our marks and, given the Workload, what else its admission must have added."""
+    pod_set = workload.pod_set(name) if workload else None
+    if workload and pod_set:
+        extra = carried_by(template).minus(carried_by(pod_set.template))
+        # A Workload does not follow its job's labels and annotations, so the others are the user's.
+        updates = [each for check in workload.checks for each in check.pod_set_updates]
+        labels = _set_by_admission(extra.labels, "labels", updates)
+        annotations = _set_by_admission(extra.annotations, "annotations", updates)
+        take_out(template, extra._replace(labels=labels, annotations=annotations, gates=()))
     _unmark(template)
-    if gates := dig(template, "spec", "schedulingGates"):
-        others = [gate for gate in gates if gate["name"] != names.TOPOLOGY_GATE]
-        _put(template["spec"], "schedulingGates", others)
+    take_out(template, Steering(0, {}, {}, {}, (), (names.TOPOLOGY_GATE,)))
+
+
+def _set_by_admission(entries: Labels, field: str, updates: list[Obj]) -> Labels:
+    from_checks = {key for update in updates for key in update.get(field) or ()}
+    return {
+        key: value
+        for key, value in entries.items()
+        if key in from_checks or key.startswith(f"{names.GROUP}/")
+    }
 
 
 def _unmark(template: Obj) -> None:

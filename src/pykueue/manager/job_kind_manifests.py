@@ -42,8 +42,8 @@ def job_kind_manifests(declarations: Sequence[Declaration]) -> list[Obj]:
         _object(RBAC, "ClusterRoleBinding", MANAGER_ROLE) | binding,
         _object(RBAC, "ClusterRole", "kueue-declared-kinds-editor-role", people)
         | {"rules": editing},
-        _webhooks(jobs, "mutate", "mutating", ["CREATE"]),
-        _webhooks(jobs, "validate", "validating", ["CREATE", "UPDATE"]),
+        _webhooks(jobs, "mutate", "mutating"),
+        _webhooks(jobs, "validate", "validating"),
     ]
 
 
@@ -57,11 +57,11 @@ def _rule(job: JobApi, subresource: str, verbs: list[str]) -> Obj:
     return {"apiGroups": [job.group], "resources": [resource], "verbs": verbs}
 
 
-def _webhooks(jobs: Sequence[JobApi], verb: str, phase: str, operations: list[str]) -> Obj:
+def _webhooks(jobs: Sequence[JobApi], verb: str, phase: str) -> Obj:
     """Only the new webhooks. A server-side apply merges them into the configuration by name."""
     rules = [
         {"apiGroups": [job.group], "apiVersions": [job.version], "resources": [job.plural]}
-        | {"operations": operations}
+        | {"operations": ["CREATE", "UPDATE"]}
         for job in jobs
     ]
     queued = f"{_is_queued('object')} || oldObject != null && ( {_is_queued('oldObject')})"
@@ -75,6 +75,8 @@ def _webhooks(jobs: Sequence[JobApi], verb: str, phase: str, operations: list[st
         for job, rule in zip(jobs, rules, strict=True)
     ]
     others = {"name": "not-queued", "expression": f"!({queued})"}
+    if verb == "mutate":  # an update of a job that is not queued has nothing to keep
+        rules = [rule | {"operations": ["CREATE"]} for rule in rules]
     open_hook = _hook(f"declared.unlabelled.{names.GROUP}", f"/{verb}", rules, others)
     hooks.append(open_hook | {"failurePolicy": "Ignore", "timeoutSeconds": 3})
     kind, name = f"{phase.title()}WebhookConfiguration", f"kueue-{phase}-webhook-configuration"

@@ -60,7 +60,7 @@ def test_a_partly_admitted_job_cannot_take_its_full_size_by_being_suspended_and_
     job = cluster.create(builders.job(pods=5, annotations={MINIMUM: "2"}))
     run(cluster, job)
     cluster.patch(job, {"spec": {"suspend": True}}, settle=False)
-    cluster.patch(job, {"spec": {"suspend": False, "parallelism": 5}})
+    cluster.patch(job, {"spec": {"suspend": False, "parallelism": 5}}, webhooks=False)
     assert cluster.get(job)["spec"]["suspend"]
     assert stop(cluster, job)["spec"]["parallelism"] == 3
 
@@ -152,3 +152,51 @@ def test_a_job_that_is_about_to_end_keeps_its_start_time_when_it_is_stopped():
     cluster.patch(cluster.workload_of(job), {"spec": {"active": False}})
     job = cluster.get(job)
     assert job["status"]["startTime"] == started and job["spec"]["suspend"]
+
+
+def condition(kind):
+    return {"conditions": [{"type": kind, "status": "True"}]}
+
+
+READY = {
+    "a pod is missing": (9, {"active": 3, "ready": 2}, False),
+    "the last completions": (9, {"succeeded": 8, "active": 1, "ready": 1}, True),
+    "a work queue before its first success": (None, {"failed": 1, "active": 2, "ready": 2}, False),
+    "a work queue that winds down": (None, {"succeeded": 1, "active": 1, "ready": 1}, True),
+    "a work queue with an unready pod": (None, {"succeeded": 1, "active": 2, "ready": 1}, False),
+    "a success policy is met": (9, {"succeeded": 1} | condition("SuccessCriteriaMet"), True),
+    "a failure policy is met": (9, condition("FailureTarget"), True),
+}
+
+
+@pytest.mark.parametrize(("completions", "status", "ready"), READY.values(), ids=READY)
+def test_readiness_of_three_pods(completions, status, ready):
+    job = builders.job(pods=3, completions=completions)
+    job["spec"] = {field: value for field, value in job["spec"].items() if value is not None}
+    assert BatchJob().is_ready(job | {"status": status}) is ready
+
+
+def half_done():
+    cluster = Cluster()
+    cluster.queue()
+    job = cluster.create(builders.job(pods=4, completions=4))
+    run(cluster, job)
+    show(cluster, job, None, succeeded=2)
+    assert cluster.record(cluster.workload_of(job)).reclaimable == {"main": 2}
+    return cluster, job
+
+
+def test_a_job_that_needs_pods_again_that_it_gave_back_is_queued_again_for_all():
+    cluster, job = half_done()
+    other = cluster.create(builders.workload(cpu=2))
+    assert show(cluster, job, None, succeeded=0)["spec"]["suspend"]
+    assert stop(cluster, job)["spec"]["suspend"]
+    cluster.delete(other)
+    workload = cluster.record(cluster.workload_of(job))
+    assert workload.charge() == {("default", "cpu"): 4000}
+    assert not cluster.get(job)["spec"]["suspend"]
+
+
+def test_a_job_whose_last_pods_succeed_is_not_stopped():
+    cluster, job = half_done()
+    assert not show(cluster, job, None, succeeded=4)["spec"]["suspend"]

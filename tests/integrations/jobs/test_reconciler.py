@@ -140,7 +140,7 @@ def test_an_edit_to_its_flavor_does_not_disturb_a_running_job(cluster, make):
 @each_kind
 def test_a_job_that_was_started_by_hand_is_stopped_and_its_pods_end_before_it_runs(cluster, make):
     job = cluster.create(make(queue="late"))
-    cluster.patch(job, unsuspended(job), settle=False)
+    cluster.patch(job, unsuspended(job), webhooks=False, settle=False)
     pod = run(cluster, job)
     cluster.create(builders.local_queue("late", "main"))
     acknowledge_stop(cluster, job)
@@ -216,3 +216,59 @@ def test_a_job_made_by_an_external_framework_is_left_to_its_owners_workload():
         obj["metadata"]["ownerReferences"] = [owner | {"controller": True}]
         cluster.create(obj)
     assert not suspended(cluster.get(child)) and len(cluster.workloads()) == 1
+
+
+RACK = {PREFIX + "podset-required-topology": "example.com/rack"}
+PREBUILT = {PREFIX + "prebuilt-workload-name": "made"}
+
+
+def test_an_admitted_prebuilt_workload_without_its_jobs_topology_request_is_out_of_sync(cluster):
+    workload = cluster.create(builders.workload("made"))
+    assert cluster.record(workload).is_admitted
+    job = cluster.create(builders.job(labels=PREBUILT, pod=template(annotations=RACK)))
+    assert cluster.condition(workload, "Finished") == ("True", "OutOfSync") and suspended(job)
+
+
+def test_a_job_cannot_take_over_the_workload_of_a_pod_group(cluster):
+    member = builders.queued("v1", "Pod", "a", "main", **template()["spec"])
+    member["metadata"]["labels"][PREFIX + "pod-group-name"] = "made"
+    member["metadata"]["annotations"] = {PREFIX + "pod-group-total-count": "1"}
+    workload = cluster.workload_of(cluster.create(member))
+    assert suspended(cluster.create(builders.job(labels=PREBUILT)))
+    assert cluster.get(workload) == workload and cluster.record(workload).is_admitted
+
+
+def test_a_job_cannot_take_over_a_workload_under_which_orphans_still_run(cluster):
+    cluster.create(builders.workload("made"))
+    job, workload, pod = running(cluster, builders.job(labels=PREBUILT))
+    for each in (pod, workload):
+        cluster.patch(each, {"metadata": {"ownerReferences": None}}, webhooks=False, settle=False)
+    cluster.delete(job)
+    cluster.create(builders.job("second", labels=PREBUILT))
+    assert not cluster.record(workload).meta.owners
+
+
+def hand_made(cluster, job):
+    workload = builders.workload("hand-made")
+    workload["metadata"]["ownerReferences"] = [
+        {field: job[field] for field in ("apiVersion", "kind")}
+        | {"name": "job", "uid": job["metadata"]["uid"], "controller": True}
+    ]
+    return cluster.create(workload)
+
+
+def test_a_hand_made_workload_is_labelled_before_its_job_starts(cluster):
+    job = cluster.create(builders.job(), settle=False)
+    workload = hand_made(cluster, job)
+    assert workload["metadata"]["labels"] == {PREFIX + "job-uid": job["metadata"]["uid"]}
+    patched = [w.kind.name for w in cluster.writes() if w.verb == "patch" and w.key[0] == "team"]
+    assert [each for each in patched if each != "LocalQueue"] == ["Workload", "Job"]
+
+
+def test_a_hand_made_workload_does_not_stay_on_hold_for_a_job_that_is_gone(cluster):
+    job = cluster.create(builders.job(annotations={"pykueue/paused": "true"}), settle=False)
+    workload = hand_made(cluster, job)
+    cluster.patch(workload, {"metadata": {"ownerReferences": None}}, settle=False)
+    cluster.delete(job)
+    cluster.wait(600)
+    assert cluster.condition(workload, "Finished") == ("True", "OwnerNotFound")

@@ -59,6 +59,13 @@ class AppWrapper(JobKind):
     def templates(self, job: Obj) -> Mapping[str, Obj]:
         return {}
 
+    def steered_templates(self, job: Obj) -> Mapping[str, Obj]:
+        infos = {id(each): iter(each.get("podSetInfos") or ()) for each in _components(job)}
+        return {
+            role.name: dict.fromkeys(("metadata", "spec"), next(infos[id(component)], {}))
+            for component, role in _component_roles(job)
+        }
+
     def same_pods(self, one: Obj, other: Obj) -> bool:
         return same_pods(_essentials(one), _essentials(other))
 

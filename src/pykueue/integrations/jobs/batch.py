@@ -28,6 +28,7 @@ class BatchJob(JobKind):
     framework = "batch/job"
     api = JOB
     resets_suspended_condition = True
+    size_fields = ("parallelism", "completions")
     own_labels = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
 
     def is_suspended(self, job: Obj) -> bool:
@@ -57,13 +58,19 @@ class BatchJob(JobKind):
         return dig(job, "status", "terminating") == 0 and not dig(job, "status", "active")
 
     def is_ready(self, job: Obj) -> bool:
-        status = job.get("status") or {}
+        """It lacks no pod that its controller is going to make, or to keep."""
+        if true_condition(job, *_ABOUT_TO_END):
+            return True
+        status, completions = job.get("status") or {}, job["spec"].get("completions")
         uncounted = len(dig(status, "uncountedTerminatedPods", "succeeded") or ())
-        good: int = status.get("ready", 0) + status.get("succeeded", 0) + uncounted
-        # An index that has failed for good gets no new pod, so there is nothing to wait for.
-        failed, completions = status.get("failedIndexes"), job["spec"].get("completions")
+        ready, succeeded = status.get("ready", 0), status.get("succeeded", 0) + uncounted
+        if completions is None and succeeded:
+            # A work queue makes no pod after its first success, not even in a failed one's place.
+            return bool(ready + succeeded >= _count(job) or ready >= status.get("active", 0))
+        # An index that has failed for good gets no new pod.
+        failed = status.get("failedIndexes")
         left = completions - _indexes_below(failed, completions) if failed else _count(job)
-        return good >= min(_count(job), left)
+        return bool(ready + succeeded >= min(_count(job), left))
 
     def pod_selector(self, job: Obj) -> Labels:
         return dig(job, "spec", "selector", "matchLabels") or {}
@@ -76,8 +83,9 @@ class BatchJob(JobKind):
             lists = status.get("completedIndexes"), status.get("failedIndexes")
             done = sum(_indexes_below(text or "", completions) for text in lists)
         left, pod_set = completions - done, workload.pod_sets[0]
-        # With nothing left the job is about to finish, which frees it all in one write.
-        return {pod_set.name: max(0, pod_set.count - left)} if done and left > 0 else {}
+        if done and left <= 0:
+            return workload.reclaimable  # it is about to finish, which frees it all in one write
+        return {pod_set.name: max(0, pod_set.count - left)} if done else {}
 
     def steer(self, job: Obj, steerings: Mapping[str, Steering]) -> None:
         super().steer(job, steerings)
@@ -87,10 +95,13 @@ class BatchJob(JobKind):
     def restore(self, job: Obj, workload: Workload | None) -> None:
         super().restore(job, workload)
         (job["metadata"].get("annotations") or {}).pop(_KUEUE_STOPPING, None)
-        if workload and workload.admission and workload.pod_sets[0].min_count is not None:
-            granted = workload.admission.assignments[0].count
-            if job["spec"].get("parallelism") == granted:  # or else the user has resized it
-                _resize(job, workload.pod_sets[0].count)
+        if workload is None or workload.pod_sets[0].min_count is None:
+            return
+        size, admission = job["spec"].get("parallelism", 1), workload.admission
+        # Any other size than the one that was granted is the user's.
+        granted = admission.assignments[0].count if admission else size
+        if size == granted < workload.pod_sets[0].count:
+            _resize(job, workload.pod_sets[0].count)
 
     def is_editable(self, job: Obj) -> bool:
         """Up to Kubernetes 1.35 it must have no startTime, and from 1.36 it must have stopped."""

@@ -53,6 +53,8 @@ class JobKind(ABC):
     own_labels: tuple[str, ...] = ()
     # Its controller sets the condition Suspended again if we remove it from a suspended job.
     resets_suspended_condition = False
+    # The fields of its spec that a partial admission lowers.
+    size_fields: tuple[str, ...] = ()
 
     @property
     def writes_status(self) -> bool:
@@ -97,6 +99,10 @@ class JobKind(ABC):
         """The parts of the job that a start adds to and a stop restores, by pod set."""
         return {role.name: role.template for role in self.roles(job)}
 
+    def steered_templates(self, job: Obj) -> Mapping[str, Obj]:
+        """Where to read what a start has added, in the shape of pod templates."""
+        return self.templates(job)
+
     def same_pods(self, one: Obj, other: Obj) -> bool:
         return same_pods(one, other)
 
@@ -123,9 +129,9 @@ class JobKind(ABC):
             steer(template, steerings[name])
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
+        """Undo `steer`. The Workload is given only if the job has no record of what was added."""
         for name, template in self.templates(job).items():
-            pod_set = workload.pod_set(name) if workload else None
-            unsteer(template, pod_set.template if pod_set else None, self.own_labels)
+            unsteer(template, name, workload)
 
     def is_editable(self, job: Obj) -> bool:
         """The API server accepts a change to the templates of this job in a write that stops it."""

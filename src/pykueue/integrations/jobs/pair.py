@@ -1,28 +1,36 @@
 """A job beside its Workload: whether they agree, and whether the job has stopped."""
 
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from pykueue.api import names
-from pykueue.api.kinds import RESOURCE_FLAVOR
-from pykueue.api.objects import Obj, clone, dig
+from pykueue.api.objects import Obj, clone
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Resource
-from pykueue.api.records.workload import QUOTA_RESERVED, PodSet, Workload
+from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.requests import Read
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.api.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, View
 from pykueue.integrations import workloads
-from pykueue.integrations.jobs import silence
+from pykueue.integrations.jobs import additions, silence
 from pykueue.integrations.jobs.kind import JobKind, Role
 from pykueue.integrations.liveness import Liveness, liveness, read_started_pods, served_at
-from pykueue.integrations.steering import SteeringConflict, is_bound_by, steering_for
-from pykueue.integrations.templates import normalised, same_fields
+from pykueue.integrations.managed import asks_to_be_queued
+from pykueue.integrations.steering import (
+    Steering,
+    SteeringConflict,
+    is_bound_by,
+    is_steered,
+    lasting_steering,
+    steering_for,
+)
+from pykueue.integrations.templates import same_fields
 from pykueue.integrations.topology.requests import topology_request
 from pykueue.integrations.validation import prebuilt_workload
 
-# Until it holds quota, a Workload also follows what decides its flavors and nodes.
-_PLACEMENT_FIELDS = ("tolerations", "nodeSelector", "affinity")
+# Until its job starts, a Workload also follows what decides its flavors and nodes.
+_PLACEMENT_FIELDS = ("nodeSelector", "affinity")
 
 
 def pod_sets_of(kind: JobKind, job: Obj, settings: Settings) -> list[Obj]:
@@ -78,115 +86,126 @@ class Pair:
         self.kind, self.job, self.workload = kind, job, workload
         self._view, self._settings, self._now = view, settings, now
         self.suspended = kind.is_suspended(job.body)
-        self.steered = kind.is_steered(job.body)
+        self.steered = additions.is_steered(kind, job.body)
+
+    @cached_property
+    def original(self) -> Obj:
+        """The job as its user has written it."""
+        body = self.job.body
+        return additions.restored(self.kind, body, self.workload) if self.steered else body
 
     @cached_property
     def matches(self) -> bool:
-        roles, pod_sets = self.kind.roles(self.job.body), self.workload.pod_sets
+        roles, pod_sets = self.kind.roles(self.original), self.workload.pod_sets
         return len(roles) == len(pod_sets) and all(map(self._role_matches, roles, pod_sets))
+
+    @cached_property
+    def reclaimable(self) -> Mapping[str, int] | None:
+        return self.kind.reclaimable(self.job.body, self.workload) if self.matches else {}
+
+    @property
+    def needs_pods_back(self) -> bool:
+        """It has given up the quota of pods that it is now going to run after all."""
+        given_up = self.workload.reclaimable
+        if not given_up or self.job.meta.deleting or not self._settings.enabled("ReclaimablePods"):
+            return False
+        counts = self.reclaimable
+        return counts is not None and any(counts.get(name, 0) < n for name, n in given_up.items())
 
     @property
     def is_relabelled(self) -> bool:
-        """It has not been started, and now names another queue or time limit than its Workload."""
+        """It does not run, and now names no queue, another queue or another time limit."""
         labels, workload = self.job.meta.labels, self.workload
-        if self.steered or not self.suspended or prebuilt_workload(self.job.meta):
+        if not self.suspended or prebuilt_workload(self.job.meta):
             return False
+        if not asks_to_be_queued(self.job.meta, self._settings):
+            return True
         queue = labels.get(names.QUEUE_LABEL) or workload.queue_name
         limit = workloads.max_execution_seconds(labels)
         return (queue, limit) != (workload.queue_name, workload.max_execution_seconds)
 
     def _role_matches(self, role: Role, pod_set: PodSet) -> bool:
-        admission, spec = self.workload.admission, role.template.get("spec") or {}
-        given = admission and admission.assignment(role.name)
-        if role.name != pod_set.name or not self.kind.same_pods(spec, pod_set.spec):
+        spec = role.template.get("spec") or {}
+        if (role.name, role.count) != (pod_set.name, pod_set.count):
             return False
-        if given and self.steered and pod_set.min_count:
-            same_size = role.count == given.count  # it may have got fewer than it asked for
-        else:
-            minimum = _min_count(role, self._settings)
-            same_size = (role.count, minimum) == (pod_set.count, pod_set.min_count)
-        if not same_size:
+        if not self.kind.same_pods(spec, pod_set.spec):
+            return False
+        if not same_fields(spec, pod_set.spec, ["tolerations"]):
             return False
         if self.steered:
-            return not _lacks_tolerations(
-                role.template, pod_set.template
-            ) and not self.added_tolerations(role)
-        if admission:
-            return same_fields(spec, pod_set.spec, ["tolerations"])
-        request = _topology_request(role, self._settings)
-        return same_fields(spec, pod_set.spec, _PLACEMENT_FIELDS) and (
-            _asked(request) == _asked(pod_set.topology_request)
-        )
+            return True  # what only decided its admission no longer matters
+        if _min_count(role, self._settings) != pod_set.min_count:
+            return False
+        admitted, prebuilt = self.workload.admission, prebuilt_workload(self.job.meta)
+        if admitted and not self.suspended and not prebuilt:
+            return True  # older releases of Kueue left no mark on the jobs that they started
+        if self._settings.enabled("TopologyAwareScheduling"):
+            request = _topology_request(role, self._settings)
+            if _asked(request) != _asked(pod_set.topology_request):
+                return False
+        # Whoever got a prebuilt Workload admitted may have chosen its nodes on purpose.
+        return bool(admitted and prebuilt) or same_fields(spec, pod_set.spec, _PLACEMENT_FIELDS)
 
     @property
     def is_steered_by_another(self) -> bool:
         """It was started under a Workload that has since made way for this one."""
-        where = "metadata", "annotations", names.WORKLOAD_ANNOTATION
-        named = {dig(role.template, *where) for role in self.kind.roles(self.job.body)}
-        return self.steered and bool(named - {None, self.workload.meta.name})
+        body = self.job.body
+        return self.steered and additions.is_steered_by_another(self.kind, body, self.workload)
 
     @property
-    def runs_astray(self) -> bool:
-        """Someone resumed it just as it was admitted, and its pods are not held to that."""
-        if self.suspended or self.steered:
-            return False
-        for role in self.kind.roles(self.job.body):
+    def is_astray(self) -> bool:
+        """It runs, or would if it were resumed, and its pods are not held to its admission."""
+        if not self.steered:
+            return not self.suspended and not self._is_bound(self._present_steering)
+        record = additions.stored(self.job.body)
+        current = record is not None and record.is_of(self.workload)
+        if record and current:
+            if self._is_as_started(record):
+                return False
+            if not record.is_carried_by(self.kind, self.job.body):
+                return True
+        # An edit to a flavor or a check disturbs no job that was started before it.
+        undisturbed = not self.suspended and (current or record is None)
+        return not self._is_bound(self._lasting_steering if undisturbed else self._present_steering)
+
+    def _is_as_started(self, record: additions.Record) -> bool:
+        """What its CRD or a policy dropped from our own write, a fresh start would lose again."""
+        guarded = asks_to_be_queued(self.job.meta, self._settings)  # the webhook keeps its record
+        return guarded and not self.suspended and record.generation == self.job.meta.generation
+
+    def _is_bound(self, steering_of: Callable[[str], Steering | None]) -> bool:
+        body = self.job.body
+        steered = self.kind.steered_templates(body) if self.steered else {}
+        for role, pod_set in zip(self.kind.roles(body), self.workload.pod_sets, strict=True):
             try:
-                steering = steering_for(self.workload, role.name, self._view, self._settings)
+                steering = steering_of(role.name)
             except SteeringConflict:
-                return True
-            # Older releases of Kueue left no mark on the jobs that they started.
-            if steering and (
-                role.count > steering.count or not is_bound_by(role.template, steering)
-            ):
-                return True
-        return False
+                return False
+            if steering is None or (self.steered and role.name not in steered):
+                continue
+            too_many = pod_set.min_count and role.count > steering.count
+            if too_many or not is_bound_by(steered.get(role.name, role.template), steering):
+                return False
+        # A job whose marks are gone from some templates only would have pods that nobody counts.
+        return len(set(map(is_steered, steered.values()))) <= 1
 
-    def added_tolerations(self, role: Role) -> list[Obj]:
-        """Those that the user gave a steered job. After an edit to its flavor we cannot tell."""
-        workload, pod_set = self.workload, self.workload.pod_set(role.name)
-        if pod_set is None or workload.admission is None or not _tolerations(role.template):
-            return []
-        known = list(_tolerations(pod_set.template))
-        for name in workload.admission.flavors:
-            flavor = self._view.get(RESOURCE_FLAVOR, ("", name))
-            reserved = workload.conditions.get(QUOTA_RESERVED)
-            recreated = flavor and reserved and flavor.meta.created_at > reserved.changed_at
-            if flavor is None or flavor.meta.generation > 1 or recreated:
-                return []
-            known += flavor.tolerations
-        for check in workload.checks:
-            known += (
-                t for update in check.pod_set_updates for t in update.get("tolerations") or ()
-            )
-        forms = [normalised(each) for each in known]
-        return [each for each in _tolerations(role.template) if normalised(each) not in forms]
+    def _present_steering(self, pod_set: str) -> Steering | None:
+        return steering_for(self.workload, pod_set, self._view, self._settings)
 
-    def restored(self) -> Obj:
-        """The job without what we added at its start, but with the user's edits since."""
-        body = clone(self.job.body)
-        self.kind.restore(body, self.workload)
-        templates = self.kind.templates(body)
-        for role in self.kind.roles(self.job.body):
-            present = [normalised(each) for each in _tolerations(role.template)]
-            original = _tolerations(templates.get(role.name, {}))
-            wanted = [each for each in original if normalised(each) in present]
-            wanted += self.added_tolerations(role)
-            if wanted != original and role.name in templates:
-                templates[role.name]["spec"]["tolerations"] = wanted
-        return body
+    def _lasting_steering(self, pod_set: str) -> Steering | None:
+        return lasting_steering(self.workload, pod_set, self._view)
 
     def started(self) -> Obj | None:
         """The job as it is to run, or None while a flavor is missing. Raises SteeringConflict."""
-        body = clone(self.job.body)
-        if not self.steered:  # or else someone suspended it by hand, and it only needs resuming
+        if self.steered:  # someone suspended it by hand, and it only needs resuming
+            body = clone(self.job.body)
+        else:
             steerings = {}
             for pod_set in self.workload.pod_sets:
-                steering = steering_for(self.workload, pod_set.name, self._view, self._settings)
-                if steering is None:
+                if (steering := self._present_steering(pod_set.name)) is None:
                     return None
                 steerings[pod_set.name] = steering
-            self.kind.steer(body, steerings)
+            body = additions.steered(self.kind, self.job.body, self.workload, steerings)
         self.kind.set_suspended(body, False)
         return body
 
@@ -234,15 +253,6 @@ class Pair:
         meta = self.job.meta
         job = Read(self.kind.api, meta.namespace, meta.name, basis=self.workload.meta.version)
         return job, read_pods_of(self.kind, self.job, self.workload)
-
-
-def _tolerations(template: Obj) -> list[Obj]:
-    return (template.get("spec") or {}).get("tolerations") or []
-
-
-def _lacks_tolerations(template: Obj, original: Obj) -> bool:
-    present = [normalised(each) for each in _tolerations(template)]
-    return any(normalised(each) not in present for each in _tolerations(original))
 
 
 def _asked(request: Obj | None) -> Obj:

@@ -13,10 +13,17 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event, Read
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
-from pykueue.api.view import PODS_BY_CONTROLLER, WORKLOADS_BY_CONTROLLER, Index, Plan, View
+from pykueue.api.view import (
+    PODS_BY_CONTROLLER,
+    PODS_BY_WORKLOAD,
+    WORKLOADS_BY_CONTROLLER,
+    Index,
+    Plan,
+    View,
+)
 from pykueue.integrations import deactivation, priority
 from pykueue.integrations.contract import Review
-from pykueue.integrations.jobs import leftovers, silence, steps, webhooks
+from pykueue.integrations.jobs import additions, leftovers, silence, steps, webhooks
 from pykueue.integrations.jobs.children import Children
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
 from pykueue.integrations.jobs.pair import Pair, pods_of
@@ -96,7 +103,7 @@ class SuspendedJobs:
         elif write := steps.let_end(self._kind, job):
             return Plan((write,))
         plan = self._next_step(job, owned, view, now)
-        return self._with_clock(plan, job, view, now, self._kind.is_steered(job.body))
+        return self._with_clock(plan, job, view, now, additions.is_steered(self._kind, job.body))
 
     def _with_clock(
         self, plan: Plan, job: Resource, view: View, now: float, restoring: bool
@@ -148,7 +155,7 @@ class SuspendedJobs:
     def _get_workload(self, job: Resource, view: View, now: float) -> Plan:
         name = prebuilt_workload(job.meta)
         prebuilt = view.get(WORKLOAD, (job.meta.namespace, name)) if name else None
-        if prebuilt and prebuilt.meta.controller is None and not job.meta.deleting:
+        if prebuilt and self._is_free(prebuilt, view, now) and not job.meta.deleting:
             return Plan((steps.adopt(self._kind, job, prebuilt),))
         silent = silence.is_over(job.meta, now)
         if write := steps.stop(self._kind, job, None, "It has no Workload", silent=silent):
@@ -158,9 +165,18 @@ class SuspendedJobs:
             message = f"Its prebuilt Workload {name} {state}: create one, or name another"
             return Plan(events=(Event(self._api, job.meta, "WorkloadNotFound", message, True),))
         # A Workload made from a template that is yet to be restored would keep the old flavor.
-        if job.meta.deleting or self._kind.is_steered(job.body):
+        if job.meta.deleting or additions.is_steered(self._kind, job.body):
             return Plan()
         return steps.create_workload(self._kind, job, view, self._settings)
+
+    def _is_free(self, workload: Workload, view: View, now: float) -> bool:
+        """A pod group, a service and the pods of a deleted job use a Workload without control."""
+        meta = workload.meta
+        others = (kind for kind in (POD, *self._ownership.kinds) if kind is not self._api)
+        if meta.controller or any(kind.names(owner) for kind in others for owner in meta.owners):
+            return False
+        pods = view.find(PODS_BY_WORKLOAD, meta.key) if workload.holds_quota else ()
+        return not liveness(pods, now).any_live
 
     def _follow(self, pair: Pair, view: View) -> Plan:
         job, workload = pair.job, pair.workload
@@ -170,7 +186,10 @@ class SuspendedJobs:
         why = steps.reason_to_stop(pair)
         if why and (write := steps.stop(self._kind, job, pair, why, silent=pair.silent)):
             return Plan((write,))
-        settled = workload.is_finished or workload.meta.deleting or prebuilt_workload(job.meta)
+        over = workload.is_finished or workload.meta.deleting
+        if not over and (write := steps.label(job, workload)):
+            return Plan((write,))
+        settled = over or prebuilt_workload(job.meta)
         if not settled and (write := steps.update_workload(pair, view, self._settings)):
             return Plan((write,))
         if write := deactivation.record(self._api, job.meta, {0: workload}):

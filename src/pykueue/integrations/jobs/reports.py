@@ -6,7 +6,7 @@ from pykueue.api.records.meta import Resource
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import earliest
 from pykueue.api.view import View
-from pykueue.integrations.jobs import leftovers, silence
+from pykueue.integrations.jobs import leftovers, silence, steps
 from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.jobs.pair import Pair, pods_of, read_pods_of
 from pykueue.integrations.liveness import liveness, read_started_pods
@@ -20,16 +20,19 @@ _PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
 
 def report_on(pair: Pair) -> OwnerReport:
     kind, job, workload = pair.kind, pair.job, pair.workload
-    hold = _PAUSED if is_paused(job.meta) else None
-    outdated = not pair.matches or pair.is_relabelled
+    paused = is_paused(job.meta)
+    # Nobody would end the hold of a Workload that lost its job before it was labelled.
+    hold = _PAUSED if paused and steps.is_labelled(job, workload) else None
+    changed = not pair.matches or pair.is_relabelled
+    outdated = changed or pair.needs_pods_back or (paused and not hold)
     # Until it is restored, the job could only run on the flavors of its last admission.
     unrestored = pair.steered and workload.admission is None
     stopping = workload.holds_quota and bool(workload.is_leaving or hold or outdated)
     stopped = pair.stopped if stopping else not workload.holds_quota
     ended = None
-    if prebuilt_workload(job.meta) and outdated and stopped and not pair.steered:
+    if prebuilt_workload(job.meta) and changed and stopped and not pair.steered:
         ended = _OUT_OF_SYNC
-    elif not hold and (conflict := pair.start_conflict()):
+    elif not paused and (conflict := pair.start_conflict()):
         ended = Because("FailedToStart", conflict)
     return OwnerReport(
         (kind.api, job.meta),
@@ -39,7 +42,7 @@ def report_on(pair: Pair) -> OwnerReport:
         served_at=pair.served_at,
         outdated=outdated or unrestored,
         hold=hold,
-        reclaimable=kind.reclaimable(job.body, workload) if pair.matches else {},
+        reclaimable=pair.reclaimable,
         evidence=pair.evidence() if stopping and stopped else (),
         valid_until=pair.may_stop_at if stopping else None,
     )

@@ -9,7 +9,7 @@ from pykueue.api.requests import Event, Write
 from pykueue.api.settings import Settings
 from pykueue.api.view import Plan, View
 from pykueue.integrations import deactivation, priority, workloads
-from pykueue.integrations.jobs import silence
+from pykueue.integrations.jobs import additions, silence
 from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.jobs.pair import Pair, pod_sets_of
 from pykueue.integrations.managed import is_paused
@@ -42,7 +42,7 @@ def stop(
     `silent` says that it has had its time for that.
     """
     suspended = kind.is_suspended(job.body)
-    steered = restore and kind.is_steered(job.body)
+    steered = restore and additions.is_steered(kind, job.body)
     if suspended and not steered:
         return None
     if not suspended and (status := kind.status_without_old_stop(job.body)):
@@ -51,9 +51,13 @@ def stop(
     if suspended and not editable:
         status = kind.status_to_make_editable(job.body)
         return _edit_status(kind, job, status) if status else None
-    body = pair.restored() if pair and steered and editable else clone(job.body)
-    if steered and editable and pair is None:
-        kind.restore(body, None)
+    workload = pair.workload if pair else None
+    if steered and editable:
+        body = additions.restored(kind, job.body, workload)
+    else:
+        body = clone(job.body)
+        if steered:  # the Workload may have let go of its admission by the time that it is editable
+            additions.store(body, additions.known(kind, job.body, workload))
     kind.set_suspended(body, True)
     if suspended:
         return _edit(kind, job, body)
@@ -78,10 +82,12 @@ def reason_to_stop(pair: Pair) -> str | None:
         return "The job is paused"
     if pair.is_relabelled or not pair.matches:
         return "The job has changed, and must be admitted again"
+    if pair.needs_pods_back:
+        return "The job needs pods again whose quota it gave back, and must be admitted again"
     if pair.is_steered_by_another:
         return "The job has a new Workload, and must start where that one's quota is"
-    if pair.runs_astray:
-        return "The job was resumed by hand, and must start where its quota is"
+    if pair.is_astray:
+        return "The job was resumed or edited by hand, and must start where its quota is"
     return None
 
 
@@ -147,6 +153,18 @@ def adopt(kind: JobKind, job: Resource, workload: Workload) -> Write:
         "labels": {names.JOB_UID_LABEL: job.meta.uid},
     }
     return requests.patch(WORKLOAD, workload.meta, {"metadata": metadata})
+
+
+def label(job: Resource, workload: Workload) -> Write | None:
+    """Only this label ties a hand-made Workload to the pods if the job is deleted without them."""
+    if is_labelled(job, workload):
+        return None
+    change = {"metadata": {"labels": {names.JOB_UID_LABEL: job.meta.uid}}}
+    return requests.patch(WORKLOAD, workload.meta, change)
+
+
+def is_labelled(job: Resource, workload: Workload) -> bool:
+    return workload.meta.labels.get(names.JOB_UID_LABEL) == job.meta.uid
 
 
 def pending_check_events(pair: Pair) -> tuple[Event, ...]:

@@ -10,7 +10,9 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import MOST_POD_SETS
 from pykueue.api.settings import Settings
+from pykueue.api.view import WORKLOADS_BY_CONTROLLER
 from pykueue.integrations.contract import Review
+from pykueue.integrations.jobs import additions, updates
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
 from pykueue.integrations.managed import asks_to_be_queued, default_queue, is_managed
 from pykueue.integrations.ownership import Ownership
@@ -19,14 +21,31 @@ from pykueue.integrations.validation import annotation_field, label_faults
 
 
 def default(kind: JobKind, review: Review, settings: Settings, ownership: Ownership) -> None:
-    if review.old is not None or not kind.has_own_pods(review.obj):
+    if not kind.has_own_pods(review.obj):
+        return
+    if review.old is not None:
+        _default_update(kind, review, review.old, settings)
         return
     if not ownership.has_parent(review):
         default_queue(review, settings)
     if _is_queued_itself(review, settings, ownership):
         kind.set_suspended(review.obj, True)
         with suppress(MalformedJob):  # the validating webhook says so
+            if additions.stored(review.obj):  # it is a copy of a job that was running
+                review.obj.update(additions.restored(kind, review.obj, None))
             kind.default(review.obj)
+
+
+def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings) -> None:
+    meta, view = Meta.parse(old), review.view
+    # Our own writes come here too if the manager does not run under its ServiceAccount.
+    if not is_managed(meta, review.lookup, settings) or view.is_busy(kind.api, meta.key):
+        return
+    owned = view.find(WORKLOADS_BY_CONTROLLER, meta.uid)
+    if owned or meta.controller is None:  # or else it may be a child, which its parent resumes
+        workload = min(owned, key=lambda each: not each.holds_quota, default=None)
+        with suppress(MalformedJob):
+            review.obj.update(updates.keep_admission(kind, review.obj, old, workload))
 
 
 def validate(

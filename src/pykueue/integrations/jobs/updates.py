@@ -1,0 +1,118 @@
+"""What the mutating webhook keeps of a queued job when an update would change it.
+
+A manifest knows nothing of the admission. Applying it again replaces whole lists, such as a
+RayCluster's worker groups, and `kubectl replace` replaces everything. The reconciler would stop
+such a job and start it again. With the admission put back, the update changes nothing, and no pod
+is ever made from a template that lacks its flavor.
+
+Nor does an update resume a job. Its pods would run uncharged until the reconciler had stopped it,
+and then for as long a grace period as they ask for.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+from pykueue.api import json_text, names
+from pykueue.api.objects import Obj, clone, dig, ensure, merge_patch
+from pykueue.api.records.meta import Meta
+from pykueue.api.records.workload import Workload
+from pykueue.integrations.jobs import additions
+from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.steering import SteeringConflict
+from pykueue.integrations.validation import prebuilt_workload
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None) -> Obj:
+    """The job to store in place of the one that was sent. Raises MalformedJob."""
+    # The API server ignores the status of an update, and some kinds find their pod sets in it.
+    job = clone(sent | {"status": old.get("status")})
+    record = additions.known(kind, old, workload) if additions.is_steered(kind, old) else None
+    replaced = kind.is_steered(old) and not kind.is_steered(job) and not additions.stored(job)
+    if replaced:
+        _default_again(kind, job, old)
+    additions.store(job, record)
+    if record:
+        _put_back(kind, job, old, record)
+        for field in record.resized.keys() & kind.size_fields:
+            asked = {"spec": {field: record.resized[field].asked}}
+            if _says(sent, asked) and (replaced or _is_applied(sent, asked)):
+                job["spec"][field] = old["spec"].get(field)
+    # With other labels for its queue it is left as it is, for the validating webhook to judge.
+    if kind.is_suspended(job) != kind.is_suspended(old) and _queueing(job) == _queueing(old):
+        job = _with_old_suspension(kind, job, old, replaced)
+    del job["status"]
+    return job | {field: sent[field] for field in sent.keys() & {"status"}}
+
+
+def _default_again(kind: JobKind, job: Obj, old: Obj) -> None:
+    """What the job got on its creation is not in its manifest either."""
+    kind.default(job)
+    kind.set_suspended(job, kind.is_suspended(job))
+    if dig(old, "metadata", "labels", names.QUEUE_LABEL) == names.DEFAULT_LOCAL_QUEUE:
+        ensure(job, "metadata", "labels").setdefault(names.QUEUE_LABEL, names.DEFAULT_LOCAL_QUEUE)
+
+
+def _with_old_suspension(kind: JobKind, job: Obj, old: Obj, replaced: bool) -> Obj:
+    """A job is suspended on purpose by a patch, or by a manifest that changes its pods."""
+    as_before = clone(job)
+    kind.set_suspended(as_before, kind.is_suspended(old))
+    if kind.is_suspended(old):
+        return as_before
+    from_manifest = replaced or _is_applied(job, merge_patch(as_before, job))
+    return as_before if from_manifest and _has_same_pods(kind, job, old) else job
+
+
+def _put_back(kind: JobKind, job: Obj, old: Obj, record: additions.Record) -> None:
+    """An update that renames a pod set or contradicts the admission gets the job stopped anyway."""
+    same_sets = {role.name for role in kind.roles(job)} == {role.name for role in kind.roles(old)}
+    recorded = kind.steered_templates(job).keys() <= record.pod_sets.keys()
+    if not (same_sets and recorded) or record.is_carried_by(kind, job):
+        return
+    again = clone(job)
+    kind.restore(again, None)
+    with suppress(SteeringConflict):
+        kind.steer(again, record.steerings())
+        for field in job.get("spec", {}).keys() & kind.size_fields:
+            again["spec"][field] = job["spec"][field]
+        job.update(again)
+
+
+def _has_same_pods(kind: JobKind, job: Obj, old: Obj) -> bool:
+    roles, earlier = kind.roles(job), kind.roles(old)
+    return len(roles) == len(earlier) and all(
+        (role.name, role.count) == (was.name, was.count)
+        and kind.same_pods(role.template.get("spec") or {}, was.template.get("spec") or {})
+        for role, was in zip(roles, earlier, strict=True)
+    )
+
+
+def _queueing(job: Obj) -> tuple[object, ...]:
+    """What cannot change while a job runs."""
+    meta = Meta.parse(job)
+    fixed = map(meta.labels.get, (names.QUEUE_LABEL, names.MAX_EXECUTION_TIME_LABEL))
+    return prebuilt_workload(meta), bool(meta.labels.get(names.PRIORITY_CLASS_LABEL)), *fixed
+
+
+def _is_applied(job: Obj, change: Obj) -> bool:
+    """The merge patch came from a manifest, and is no edit that someone made on purpose."""
+    with suppress(ValueError):
+        text = dig(job, "metadata", "annotations", _LAST_APPLIED) or ""
+        if _says(json_text.decode(text.encode()), change):
+            return True
+    entries = job["metadata"].get("managedFields") or ()
+    return any(e.get("operation") == "Apply" and _owns(e.get("fieldsV1"), change) for e in entries)
+
+
+def _says(obj: Any, change: Any) -> bool:
+    if not isinstance(change, dict):
+        return bool(obj == change)
+    inner = obj if isinstance(obj, dict) else {}
+    return all(_says(inner.get(field), value) for field, value in change.items())
+
+
+def _owns(fields: Any, change: Any) -> bool:
+    if fields is None or not isinstance(change, dict):
+        return fields is not None
+    return all(_owns(fields.get(f"f:{field}"), value) for field, value in change.items())
