@@ -106,3 +106,12 @@ def test_the_annotation_goes_when_the_controller_answers(cluster, make):
     cluster.patch(cluster.workload_of(job), OFF)
     assert UNANSWERED_ANNOTATION in cluster.get(job)["metadata"]["annotations"]
     assert UNANSWERED_ANNOTATION not in acknowledge_stop(cluster, job)["metadata"]["annotations"]
+
+
+def test_a_stale_count_of_active_pods_is_cleared_since_it_makes_the_template_immutable(cluster):
+    job = cluster.create(builders.job())
+    cluster.delete(run(cluster, job))
+    cluster.patch(cluster.workload_of(job), OFF)
+    assert cluster.get(job)["status"]["active"] == 1
+    cluster.wait(10)
+    assert "active" not in cluster.get(job)["status"]

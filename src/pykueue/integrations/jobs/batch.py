@@ -108,7 +108,11 @@ class BatchJob(JobKind):
         return self.may_be_editable(job) and not self._is_stopping(job)
 
     def may_be_editable(self, job: Obj) -> bool:
-        return self.is_suspended(job) and not dig(job, "status", "startTime")
+        status = job.get("status") or {}
+        return self.is_suspended(job) and not status.get("startTime") and not status.get("active")
+
+    def status_without_pods(self, job: Obj) -> Obj | None:
+        return {"active": None, "ready": None} if dig(job, "status", "active") else None
 
     def status_to_make_editable(self, job: Obj) -> Obj | None:
         clears = dig(job, "status", "startTime") and not true_condition(job, *_ABOUT_TO_END)
@@ -119,9 +123,7 @@ class BatchJob(JobKind):
         metadata = job["metadata"]
         # A Job that never ran has nothing to report, and none comes for one that is being deleted.
         ran = self.is_steered(job) and metadata.get("generation", 1) > 1
-        if ran and "deletionTimestamp" not in metadata:
-            return not self.has_stopped(job)
-        return bool(dig(job, "status", "active"))
+        return ran and "deletionTimestamp" not in metadata and not self.has_stopped(job)
 
     def status_to_let_it_end(self, job: Obj) -> Obj | None:
         """Its last pod can end as it is stopped, and the API server finishes no unstarted Job."""

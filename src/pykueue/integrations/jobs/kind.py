@@ -145,6 +145,10 @@ class JobKind(ABC):
         """The status patch that a suspended job needs first, if it is not editable."""
         return None
 
+    def status_without_pods(self, job: Obj) -> Obj | None:
+        """The status patch that a job without pods needs too, if its controller is silent."""
+        return None
+
     def status_to_let_it_end(self, job: Obj) -> Obj | None:
         """The status patch without which its controller cannot finish the job, or stop it."""
         return None

@@ -157,7 +157,8 @@ class SuspendedJobs:
         prebuilt = view.get(WORKLOAD, (job.meta.namespace, name)) if name else None
         if prebuilt and self._is_free(prebuilt, view, now) and not job.meta.deleting:
             return Plan((steps.adopt(self._kind, job, prebuilt),))
-        silent = silence.is_over(job.meta, now)
+        pods = liveness(self._pods(job, [], view), now)
+        silent = silence.is_over(job.meta, now) and not pods.any_live
         if write := steps.stop(self._kind, job, None, "It has no Workload", silent=silent):
             return Plan((write,))
         if name:

@@ -28,6 +28,12 @@ def _is_editable(kind: JobKind, job: Resource, silent: bool) -> bool:
     return kind.may_be_editable(job.body) if silent else kind.is_editable(job.body)
 
 
+def _make_editable(kind: JobKind, job: Resource, silent: bool) -> Write | None:
+    status = kind.status_to_make_editable(job.body)
+    status = status or (kind.status_without_pods(job.body) if silent else None)
+    return _edit_status(kind, job, status) if status else None
+
+
 def stop(
     kind: JobKind,
     job: Resource,
@@ -49,8 +55,7 @@ def stop(
         return _edit_status(kind, job, status)
     editable = _is_editable(kind, job, silent)
     if suspended and not editable:
-        status = kind.status_to_make_editable(job.body)
-        return _edit_status(kind, job, status) if status else None
+        return _make_editable(kind, job, silent)
     workload = pair.workload if pair else None
     if steered and editable:
         body = additions.restored(kind, job.body, workload)
@@ -98,8 +103,8 @@ def start(pair: Pair) -> Plan:
     if not pair.steered and pair.pods.any_live:
         return Plan(wake_at=pair.pods.changes_at)  # they hold the slots that new pods would take
     if not pair.steered and not _is_editable(kind, job, pair.silent):
-        status = kind.status_to_make_editable(job.body)
-        return Plan((_edit_status(kind, job, status),) if status else ())
+        write = _make_editable(kind, job, pair.silent)
+        return Plan((write,) if write else ())
     try:
         body = pair.started()
     except SteeringConflict:
