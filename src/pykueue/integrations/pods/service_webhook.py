@@ -28,7 +28,7 @@ def default_service(review: Review, settings: Settings, ownership: Ownership) ->
     obj = review.obj
     if _is_of_another_framework(review):
         return
-    if not ownership.has_parent(review):
+    if _takes_default_queue(review, settings) and not ownership.has_parent(review):
         managed.default_queue(review, settings)
     meta = Meta.parse(obj)
     if not managed.is_managed(meta, review.lookup, settings):
@@ -41,6 +41,11 @@ def default_service(review: Review, settings: Settings, ownership: Ownership) ->
         notes = ensure(obj, *owners.WORKER_TEMPLATE, "metadata", "annotations")
         if GROUP not in notes:
             notes[INDEX_OFFSET] = "1"  # the leader has index 0, in a pod set of its own
+
+
+def _takes_default_queue(review: Review, settings: Settings) -> bool:
+    """An edit queues no service that is older than the default queue: that would restart it."""
+    return review.old is None or managed.asks_to_be_queued(Meta.parse(review.old), settings)
 
 
 def late_defaults(kind: AnyKind, service: Resource, context: Context) -> Write | None:
@@ -88,8 +93,11 @@ def service_faults(review: Review, settings: Settings) -> Iterator[Fault]:
     if _is_of_another_framework(review):
         return
     obj, old = review.obj, review.old
-    yield from label_faults(review, running=bool(dig(old, "status", "readyReplicas")))
     queue = ("metadata", "labels", names.QUEUE_LABEL)
+    # One that must be queued and names no queue was never admitted, whatever pods it still has.
+    needs_a_queue = settings.manage_jobs_without_queue_name and not dig(old, *queue)
+    running = bool(dig(old, "status", "readyReplicas")) and not needs_a_queue
+    yield from label_faults(review, running)
     if dig(old, *queue) and not dig(obj, *queue):
         yield Fault(label_field(names.QUEUE_LABEL), "cannot be removed: name another queue instead")
     if owners.framework_of(obj) is None:
