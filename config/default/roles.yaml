@@ -132,16 +132,45 @@ metadata:
     rbac.kueue.x-k8s.io/batch-admin: "true"
 rules:
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloads]
+    resources:
+      - admissionchecks
+      - clusterqueues
+      - cohorts
+      - localqueues
+      - multikueueclusters
+      - multikueueconfigs
+      - provisioningrequestconfigs
+      - resourceflavors
+      - topologies
+      - workloadpriorityclasses
+      - workloads
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues/status, cohorts/status]
+    resources: [admissionchecks/status, clusterqueues/status, cohorts/status, multikueueclusters/status]
     verbs: [get]
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [clusterqueues/pendingworkloads]
     verbs: [get, list, watch]
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [clusteroverviews]
+    verbs: [get]
+  - apiGroups: ["apps"]
+    resources: [deployments]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: ["apps"]
+    resources: [deployments/status]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [get]
+  - apiGroups: ["apps"]
+    resources: [statefulsets]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: ["apps"]
+    resources: [statefulsets/status]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

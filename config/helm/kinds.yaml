@@ -2,7 +2,7 @@
 #
 #   rights:  what the manager needs besides get, list and watch, by subresource ("" for the kind)
 #   serving: its pods are queued, so the webhooks also see its updates
-#   roles:   batch users and admins may edit it
+#   roles:   batch users may edit it, as batch admins may every kind
 batch/job:
   group: batch
   version: v1

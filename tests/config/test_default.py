@@ -40,6 +40,29 @@ def test_every_built_in_kind_is_on_and_nothing_warns():
     assert CONFIG.warnings() == []
 
 
+def role_of(person):
+    label = f"rbac.kueue.x-k8s.io/batch-{person}"
+    parts = (r for r in documents("config/default/roles.yaml") if label in r["metadata"]["labels"])
+    return covered([rule for part in parts for rule in part["rules"]], "verbs")
+
+
+def test_an_admin_edits_every_kind_of_ours_and_every_queued_kind_but_no_status():
+    crds = [doc for path in (ROOT / "crds").glob("*s.yaml") for doc in documents(path)]
+    kinds = [(crd["spec"]["group"], crd["spec"]["names"]["plural"]) for crd in crds]
+    kinds += [(kind.group, kind.plural) for kind in ENGINE.reviewed_kinds]
+    verbs = "get", "list", "watch", "create", "update", "patch", "delete"
+    assert len(crds) == 11
+    assert {(*kind, verb) for kind in kinds for verb in verbs} <= role_of("admin")
+    assert {verb for _, name, verb in role_of("admin") if name.endswith("/status")} == {"get"}
+
+
+def test_a_user_changes_nothing_but_jobs_and_has_no_right_that_an_admin_lacks():
+    changed = {(group, name) for group, name, verb in role_of("user") if verb == "patch"}
+    jobs = {(kind.api.group, kind.api.plural) for kind in built_in_kinds()}
+    assert changed == jobs | {("leaderworkerset.x-k8s.io", "leaderworkersets")}
+    assert role_of("user") <= role_of("admin")
+
+
 def test_every_watched_kind_may_be_read():
     assert {
         (k.group, k.plural, v) for k in ENGINE.kinds for v in ("get", "list", "watch")

@@ -52,10 +52,21 @@ metadata:
     rbac.kueue.x-k8s.io/batch-admin: "true"
 rules:
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloads]
+    resources:
+      - admissionchecks
+      - clusterqueues
+      - cohorts
+      - localqueues
+      - multikueueclusters
+      - multikueueconfigs
+      - provisioningrequestconfigs
+      - resourceflavors
+      - topologies
+      - workloadpriorityclasses
+      - workloads
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues/status, cohorts/status]
+    resources: [admissionchecks/status, clusterqueues/status, cohorts/status, multikueueclusters/status]
     verbs: [get]
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [clusterqueues/pendingworkloads]
@@ -63,6 +74,17 @@ rules:
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [clusteroverviews]
     verbs: [get]
+  {{- /* The kinds of Kubernetes' own that are queued. Users have their rights from their namespace. */}}
+  {{- range include "pykueue.kinds" . | fromYaml }}
+  {{- if not .roles }}
+  - apiGroups: [{{ quote .group }}]
+    resources: [{{ .plural }}]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [{{ quote .group }}]
+    resources: [{{ .plural }}/status]
+    verbs: [get]
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
