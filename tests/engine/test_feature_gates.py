@@ -2,8 +2,10 @@
 
 import pytest
 
-from tests.builders import NAMESPACE, PREFIX, QUEUE, job, obj, template, workload
-from tests.engine.harness import Cluster, Refused
+from pykueue.api.objects import dig, merged
+from tests.builders import PREFIX, job, workload
+from tests.engine.harness import Refused
+from tests.integrations.pods.stage import Stage, leaderworkerset, pod, statefulset
 
 PREBUILT = PREFIX + "prebuilt-workload-name"
 GROUP = PREFIX + "pod-group-name"
@@ -12,14 +14,9 @@ GATED_BY = PREFIX + "admission-gated-by"
 
 
 def without(gate, **settings):
-    cluster = Cluster(disabled_gates=frozenset({gate}), **settings)
+    cluster = Stage(disabled_gates=frozenset({gate}), **settings)
     cluster.queue()
     return cluster
-
-
-def pod(name="pod", labels=None, annotations=None):
-    labels = {QUEUE: "main"} | (labels or {})
-    return obj("v1", "Pod", name, NAMESPACE, labels, annotations, spec=template()["spec"])
 
 
 def test_reclaimable_pods_free_no_quota_whoever_reports_them():
@@ -75,3 +72,57 @@ def test_an_admission_gate_holds_nothing_back_and_is_not_validated(make):
     (only,) = cluster.workloads()
     assert cluster.record(only).is_admitted
     cluster.patch(made, {"metadata": {"annotations": {GATED_BY: "example.com/new"}}})
+
+
+def test_the_pods_of_a_service_name_their_workload_in_labels():
+    cluster = without("WorkloadIdentifierAnnotations")
+    made = cluster.create(statefulset())
+    assert cluster.sync(made) == ["web-0", "web-1"]
+    metadata, name = cluster.pod("web-0")["metadata"], cluster.workload_of(made)["metadata"]["name"]
+    assert (metadata["labels"][GROUP], metadata["labels"][PREBUILT]) == (name, name)
+    assert not {GROUP, PREBUILT} & metadata["annotations"].keys()
+
+
+@pytest.mark.parametrize(("make", "path"), [(job, ("spec", "template")), (pod, ())])
+def test_pods_get_no_labels_for_their_queues(make, path):
+    labels = dig(without("AssignQueueLabelsForPods").create(make()), *path, "metadata", "labels")
+    assert labels[PREFIX + "podset"] == "main"
+    assert not {PREFIX + "local-queue-name", PREFIX + "cluster-queue-name"} & labels.keys()
+
+
+def test_an_orphan_loses_its_finalizer_and_is_not_finished():
+    cluster = without("FinishOrphanedWorkloads")
+    made = cluster.create(job())
+    orphan = cluster.workload_of(made)
+    cluster.delete(made)
+    cluster.patch(orphan, {"metadata": {"ownerReferences": None}})
+    record = cluster.record(orphan)
+    assert (record.is_finished, record.meta.finalizers) == (False, ())
+
+
+def test_a_workload_that_names_a_job_and_has_no_owner_is_queued_like_any_other():
+    cluster = without("FinishOrphanedWorkloads")
+    labelled = merged(workload(), {"metadata": {"labels": {PREFIX + "job-uid": "gone"}}})
+    assert cluster.record(cluster.create(labelled)).is_admitted
+
+
+def test_a_leaderworkerset_may_change_its_size_and_is_charged_for_it():
+    cluster = without("LWSImmutableGroupSize")
+    made = cluster.create(leaderworkerset())
+    cluster.sync(made)
+    cluster.patch(made, {"spec": {"leaderWorkerTemplate": {"size": 3}}})
+    cluster.let_stop()
+    assert (len(cluster.sync(made)), cluster.charged()) == (3, 3)
+
+
+def test_a_job_gets_no_min_count_and_waits_whole():
+    cluster = without("PartialAdmission")
+    made = cluster.create(job(pods=5, annotations={PREFIX + "job-min-parallelism": "2"}))
+    record = cluster.record(cluster.workload_of(made))
+    assert (record.pod_sets[0].min_count, record.holds_quota) == (None, False)
+
+
+def test_a_negative_request_is_let_in_and_counts_as_nothing():
+    cluster = without("WorkloadValidateResourcesAreNonNegative")
+    record = cluster.record(cluster.create(workload(cpu=-1)))
+    assert (record.is_admitted, sum(record.charge().values())) == (True, 0)

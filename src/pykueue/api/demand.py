@@ -34,6 +34,8 @@ def pod_demand(
         )
         node.pop("pods", None)
         faults = resource_faults(spec, limit_items)
+        if not settings.enabled("WorkloadValidateResourcesAreNonNegative"):
+            node = {name: max(0, amount) for name, amount in node.items()}
         faults += [f"its request for {name} is negative" for name in node if node[name] < 0]
         if spec.get("resourceClaims"):
             faults.append("it has resource claims, and pykueue does not support quota for DRA")

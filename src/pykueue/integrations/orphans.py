@@ -80,6 +80,9 @@ class Orphans:
             return None
         # Those that we make have our finalizer, and a restored job gets a new one of them.
         prebuilt = names.IN_USE_FINALIZER not in workload.meta.finalizers
+        ends_orphans = self._settings.enabled("FinishOrphanedWorkloads")
+        if prebuilt and workload.admission is None and not ends_orphans:
+            return None  # it is queued like any Workload that nobody owns
         deadline = workload.meta.created_at + _RESTORE_SECONDS
         if prebuilt and workload.admission is None and now < deadline:
             return OwnerReport(stopped=True, hold=_AWAITS_JOB, valid_until=deadline)

@@ -113,6 +113,13 @@ SETTINGS = {
         nested("resources.quotaCheckStrategy", "IgnoreUndeclared"),
         {"ignore_undeclared_resources": True},
     ),
+    "undeclared behind its gate": (
+        {
+            "resources": {"quotaCheckStrategy": "IgnoreUndeclared"},
+            "featureGates": {"QuotaCheckStrategy": False},
+        },
+        {"disabled_gates": {"QuotaCheckStrategy"}},
+    ),
     "no retention is not forever": (
         nested("objectRetentionPolicies.workloads.afterFinished", "0s"),
         {"retain_finished": 0},
