@@ -22,6 +22,7 @@ from pykueue.api.view import Reconciler
 from pykueue.engine.agenda import Lane
 from pykueue.engine.disabled import without_disabled
 from pykueue.engine.explaining.announcer import Announcer
+from pykueue.engine.explaining.notices import Notices
 from pykueue.engine.feed import Feed, fed_kinds
 from pykueue.engine.observer import Observer
 from pykueue.engine.queues import QueueReconciler
@@ -57,6 +58,7 @@ class Engine:
             PriorityValues(),
             UnservedChecks(),
             Announcer(self),
+            Notices(self),
             *registry.reconcilers,
         ]
         read = (kind for each in others for kind in each.kinds)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from pykueue.api import names, requests
 from pykueue.api.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
-from pykueue.api.objects import EMPTY, Obj, without_blanks
+from pykueue.api.objects import EMPTY, Obj, dig, without_blanks
 from pykueue.api.records.meta import Meta, Owner
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event, Write
@@ -111,6 +111,18 @@ def follow_labels(workload: Workload, meta: Meta, priority: Priority | Unresolve
     if key in workload.meta.annotations and gates != workload.meta.annotations[key]:
         patch["metadata"] = {"annotations": {key: gates}}  # gates only ever come off
     return patch
+
+
+def update_event(kind: AnyKind, owner: Meta, workload: Workload, patch: Obj) -> Event:
+    """For a patch that makes a Workload follow its owner."""
+    name = f"{workload.meta.namespace}/{workload.meta.name}"
+    spec, annotations = patch.get("spec") or {}, dig(patch, "metadata", "annotations") or {}
+    message = f"Updated Workload {name} to match the job"
+    if (key := names.ADMISSION_GATED_BY_ANNOTATION) in annotations:
+        message = f'Updated workload AdmissionGatedBy to "{annotations[key] or ""}"'
+    elif "priority" in spec and "podSets" not in spec:
+        message = f"Updated workload priority class: {name}"
+    return Event(kind, owner, "UpdatedWorkload", message)
 
 
 def _takes_class(workload: Workload, priority: Priority) -> bool:

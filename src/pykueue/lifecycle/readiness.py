@@ -12,6 +12,8 @@ from pykueue.lifecycle.eviction import evict, mark_for_deactivation
 
 _WAIT_FOR_START = "WaitForStart"
 _WAIT_FOR_RECOVERY = "WaitForRecovery"
+_READY = "All pods reached readiness and the workload is running"
+_RECOVERING = "At least one pod has failed, waiting for recovery"
 _MOST_DOUBLINGS = 64
 
 
@@ -36,9 +38,9 @@ def follow_pods(draft: Draft) -> None:
         return
     elif owner.ready and not workload.has(PODS_READY):
         reason = "Recovered" if draft.reason(PODS_READY) == _WAIT_FOR_RECOVERY else "Started"
-        draft.set(PODS_READY, True, reason, "All pods are ready or have succeeded")
+        draft.set(PODS_READY, True, reason, _READY)
     elif not owner.ready and workload.has(PODS_READY):
-        draft.set(PODS_READY, False, _WAIT_FOR_RECOVERY, "At least one pod is no longer ready")
+        draft.set(PODS_READY, False, _WAIT_FOR_RECOVERY, _RECOVERING)
     elif PODS_READY not in workload.conditions:
         await_start(draft)
 
@@ -88,7 +90,7 @@ def _recovery_deadline(draft: Draft, settings: PodsReadySettings) -> float | Non
 def _time_out(draft: Draft, settings: PodsReadySettings, cause: str) -> None:
     earlier = draft.workload.requeue_count or 0
     if settings.backoff_limit is not None and earlier >= settings.backoff_limit:
-        why = f"using up its {settings.backoff_limit} retries for pods that are not ready"
+        why = "exceeding the maximum number of re-queuing retries"
         mark_for_deactivation(draft, "RequeuingLimitExceeded", why)
         return
     delay = min(settings.backoff_base * 2 ** min(earlier, _MOST_DOUBLINGS), settings.backoff_max)

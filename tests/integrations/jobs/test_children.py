@@ -91,7 +91,7 @@ def test_an_interactive_rayjob_stops_and_runs_again_on_another_flavor(cluster, s
     workload, child = cluster.workload_of(job), cluster.create(cluster_of(job))
     cluster.patch(job, {"status": {"jobDeploymentStatus": "Waiting"}})
     cluster.patch(workload if stop is OFF else job, stop)
-    assert cluster.get(child)["spec"]["suspend"]
+    assert cluster.get(child)["spec"]["suspend"] and "Suspended" in cluster.event_reasons(child)
     assert cluster.get(job)["status"]["jobDeploymentStatus"] == "Suspending"
     cluster.wait(30)
     assert not cluster.record(workload).holds_quota

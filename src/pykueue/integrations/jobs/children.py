@@ -29,6 +29,7 @@ from pykueue.integrations.templates import normalised
 from pykueue.integrations.topology.requests import UNCONSTRAINED
 
 _MARK = names.SUSPENDED_WITH_OWNER_ANNOTATION
+_CHILD_SUSPENDED = "Kueue managed child job suspended"
 _JOBSETS_OWN = "jobset.sigs.k8s.io/"  # it gives each Job a selector for exclusive placement
 
 
@@ -99,6 +100,9 @@ class Children:
     def _suspend(self, job: Resource, ancestor: Owner, parent: Job | None) -> Plan:
         why = f"Its owner {ancestor.kind} {ancestor.name} is not admitted"
         write = steps.stop(self._kind, job, None, why, restore=False)
+        if write and write.events:
+            event = Event(self._kind.api, job.meta, "Suspended", f"{_CHILD_SUSPENDED}: {why}")
+            write = write._replace(events=(*write.events, event))
         # These operators resume their Jobs themselves, and JobSet's does so in the order of stages.
         is_ours_to_resume = not (parent and isinstance(parent.kind, JobSet | MPIJob))
         if write and not write.subresource and is_ours_to_resume:

@@ -14,7 +14,7 @@ from pykueue.integrations.managed import is_paused
 from pykueue.integrations.validation import prebuilt_workload
 from pykueue.lifecycle.owner import Because, OwnerReport
 
-_OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload does not match its job")
+_OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with its user job")
 _PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
 
 

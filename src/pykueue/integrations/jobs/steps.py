@@ -14,6 +14,7 @@ from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.jobs.pair import Pair, pod_sets_of
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.steering import SteeringConflict
+from pykueue.lifecycle.checks import pending_messages
 
 
 def _edit(kind: JobKind, job: Resource, body: Obj, *events: Event) -> Write:
@@ -146,8 +147,7 @@ def update_workload(pair: Pair, view: View, settings: Settings) -> Write | None:
         patch["spec"] = patch.get("spec", {}) | spec
     if not patch:
         return None
-    message = f"Updated Workload {workload.meta.namespace}/{workload.meta.name} to match the job"
-    event = Event(kind.api, job.meta, "UpdatedWorkload", message)
+    event = workloads.update_event(kind.api, job.meta, workload, patch)
     return requests.patch(WORKLOAD, workload.meta, patch, events=[event])
 
 
@@ -174,7 +174,6 @@ def is_labelled(job: Resource, workload: Workload) -> bool:
 
 def pending_check_events(pair: Pair) -> tuple[Event, ...]:
     """What a job waits for once it has quota, where its owner will look."""
-    checks = pair.workload.checks if pair.workload.holds_quota else ()
-    notes = [f"{c.name}: {c.message}" for c in checks if c.state == "Pending" and c.message]
-    event = Event(pair.kind.api, pair.job.meta, "UpdatedAdmissionCheck", "; ".join(notes))
+    notes = pending_messages(pair.workload)
+    event = Event(pair.kind.api, pair.job.meta, "UpdatedAdmissionCheck", notes)
     return (event,) if notes else ()

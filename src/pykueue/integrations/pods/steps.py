@@ -11,7 +11,7 @@ from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.requests import Event, Read, Write
 from pykueue.api.times import format_time
 from pykueue.api.view import Plan
-from pykueue.integrations import deactivation
+from pykueue.integrations import deactivation, workloads
 from pykueue.integrations.gates import Opening, may_have_passed, remove_gate
 from pykueue.integrations.liveness import served_at
 from pykueue.integrations.pods import marks
@@ -153,18 +153,22 @@ def _workload_writes(crew: Crew, workload: Workload) -> list[Write]:
         return [requests.delete(WORKLOAD, meta)]
     if workload.is_finished:
         return []
-    change = clone(crew.change)
+    change, events = clone(crew.change), []
+    if change and crew.facts.owner:
+        events.append(workloads.update_event(*crew.facts.owner, workload, change))
     known = {owner.uid for owner in meta.owners}
     seated = [pod for pods in crew.seats.values() for pod in pods if not marks.is_over(pod)]
     wanted = [*(POD.owner(pod.meta) for pod in seated), *crew.owners]
     if added := {owner.uid: owner for owner in wanted if owner.uid not in known}:
         owners = [owner.to_obj() for owner in (*meta.owners, *added.values())]
         ensure(change, "metadata")["ownerReferences"] = owners
+        message = f"Added {len(added)} owner reference(s)"
+        events.append(Event(WORKLOAD, meta, "OwnerReferencesAdded", message))
     # Without it, deleting the Workload would free the quota while the pods still run.
     in_use = workload.may_run and not crew.facts.departing and not crew.facts.ended
     if in_use and names.IN_USE_FINALIZER not in meta.finalizers:
         ensure(change, "metadata")["finalizers"] = [*meta.finalizers, names.IN_USE_FINALIZER]
-    return [requests.patch(WORKLOAD, meta, change)] if change else []
+    return [requests.patch(WORKLOAD, meta, change, events=events)] if change else []
 
 
 def _record_deactivation(crew: Crew, workload: Workload) -> Iterator[Write]:
