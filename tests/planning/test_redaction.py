@@ -29,7 +29,7 @@ LABELS = """affinity clusterSelector flavors labels matchLabels nodeAffinity nod
 NAMES = """claimName claims clusterQueue cohortName controllerName coveredResources finalizers
     generateName groupName image namespace nodeLabel nodeName ownerReferences ports
     priorityClassName priorityClassRef queueName resourceClaims runtimeClassName topologyName uid
-    updateRevision volumeName"""
+    storageClassName updateRevision volumeName"""
 NAMED = """admissionChecks containers flavorsReservation flavorsUsage initContainers metadata
     podSetAssignments podSets podSetUpdates replicatedJobs resourceRequests resources
     schedulingGates trials volumes"""
@@ -98,7 +98,10 @@ def test_of_volumes_only_claims_and_the_nodes_that_reach_them_are_kept():
     pod = b.obj("v1", "Pod", "p", spec={"volumes": volumes})
     pod, volume, claim = state_of(pod, *specimens.volume_objects()).to_snapshot(0)["items"]
     assert pod["spec"] == {"volumes": [{"name": "x", "persistentVolumeClaim": {"claimName": "x"}}]}
-    assert (list(volume["spec"]), claim["spec"]) == (["nodeAffinity"], {"volumeName": "disk"})
+    assert (list(volume["spec"]), claim["spec"]) == (
+        ["nodeAffinity"],
+        {"volumeName": "disk", "storageClassName": "x"},
+    )
 
 
 class Adapter(SweepAdapter):

@@ -55,7 +55,7 @@ MUTATIONS = {
         "False",
     ),
     "other-pods-take-no-room": Mutation(
-        5, "scheduling.topology.tenants:_stranger", "pod.requests", "{}"
+        5, "scheduling.topology.tenants:_stranger", "_taken(pod)", "{}"
     ),
     "quota-goes-back-before-the-pods-stop": Mutation(
         6, "lifecycle.quota:release_when_stopped", "owner.stopped and ", ""

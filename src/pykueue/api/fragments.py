@@ -32,6 +32,21 @@ PENDING_PREEMPTION = "Pending the preemption of {subject} workload(s)"
 NO_LONGER_FITS = "Workload no longer fits after processing another workload"
 PODS_NOT_READY = "waiting for all admitted workloads to be in PodsReady condition"
 
+# Why pods have no nodes. The unit is "pod" or "slice".
+FITS_SOME = 'topology "{topology}" allows to fit only {room} out of {wanted} {unit}(s)'
+FITS_NONE = 'topology "{topology}" doesn\'t allow to fit any of {wanted} {unit}(s)'
+DOES_NOT_FIT = 'topology "{topology}" doesn\'t allow to fit'
+SLICES_FIT = "{room}/{wanted} slice(s) fit on level {level}"
+EXCLUDED_NODES = "Total nodes: {nodes}; excluded: {causes}"
+NO_DOMAINS = "no topology domains at level: {level}"
+FLAT_FLAVOR = 'Flavor "{flavor}" does not support TopologyAwareScheduling'
+TOPOLOGY_FLAVOR = 'Flavor "{flavor}" supports only TopologyAwareScheduling'
+NO_SUCH_LEVEL = 'Flavor "{flavor}" does not contain the requested level'
+NO_REPLACEMENT = "Workload was evicted as there was no replacement for unhealthy node(s): {names}"
+FAILED_NODES = (
+    "Workload eviction triggered due to multiple TAS assigned node failures, including: {names}"
+)
+
 # Who took whose place.
 PREEMPTED = (
     "Preempted to accommodate a workload (UID: {uid}, JobUID: {job_uid}) due to {cause}; "

@@ -8,6 +8,7 @@ QUEUE_LABEL = _PREFIX + "queue-name"
 PRIORITY_CLASS_LABEL = _PREFIX + "priority-class"
 MAX_EXECUTION_TIME_LABEL = _PREFIX + "max-exec-time-seconds"
 PREBUILT_WORKLOAD = _PREFIX + "prebuilt-workload-name"  # a label or an annotation
+POD_GROUP_NAME = _PREFIX + "pod-group-name"  # likewise
 JOB_UID_LABEL = _PREFIX + "job-uid"
 MANAGED = _PREFIX + "managed"  # a label and a finalizer
 POD_SET_LABEL = _PREFIX + "podset"
@@ -15,6 +16,7 @@ LOCAL_QUEUE_LABEL = _PREFIX + "local-queue-name"
 CLUSTER_QUEUE_LABEL = _PREFIX + "cluster-queue-name"
 
 WORKLOAD_ANNOTATION = _PREFIX + "workload"
+ROLE_ANNOTATION = _PREFIX + "role-hash"
 ADMISSION_GATED_BY_ANNOTATION = _PREFIX + "admission-gated-by"
 SUSPENDING_PARENT_ANNOTATION = _PREFIX + "pod-suspending-parent"
 ELASTIC_JOB_ANNOTATION = _PREFIX + "elastic-job"

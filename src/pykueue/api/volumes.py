@@ -1,4 +1,4 @@
-"""Bound volumes, which tie the pods of a StatefulSet to the nodes that can reach them."""
+"""Volumes, which tie the pods that claim them to the nodes that can reach them."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import EMPTY, Key, Obj, dig
-from pykueue.api.records.cluster import Node
+from pykueue.api.records.cluster import Node, claim_names
 from pykueue.api.records.meta import Meta, Resource
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import matches_node_terms
@@ -14,7 +14,17 @@ from pykueue.api.settings import Settings
 
 Terms: TypeAlias = Sequence[Obj]
 """The `nodeSelectorTerms` of one volume. A node must meet one of them."""
+Lookup: TypeAlias = Callable[[AnyKind, Key], Any]
 D = TypeVar("D", bound=Hashable)
+
+# The labels by which older volumes name their place. A node may have the newer one instead.
+_ZONE_LABELS = {
+    "topology.kubernetes.io/zone": None,
+    "topology.kubernetes.io/region": None,
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
 def _bare_meta(obj: Obj) -> Meta:
@@ -24,31 +34,72 @@ def _bare_meta(obj: Obj) -> Meta:
 class Claim(NamedTuple):
     meta: Meta
     volume: str | None
+    storage_class: str | None
+    is_for_one_pod: bool
 
     @classmethod
     def parse(cls, obj: Obj) -> "Claim":
-        return cls(_bare_meta(obj), dig(obj, "spec", "volumeName") or None)
+        spec = obj.get("spec") or {}
+        named = dig(obj, "metadata", "annotations", CLASS_ANNOTATION)
+        return cls(
+            _bare_meta(obj),
+            spec.get("volumeName") or None,
+            named or spec.get("storageClassName") or None,
+            "ReadWriteOncePod" in (spec.get("accessModes") or ()),
+        )
 
 
 class Volume(NamedTuple):
     meta: Meta
-    terms: Terms  # none if every node can reach it
+    ties: tuple[Terms, ...]  # a node must meet each
 
     @classmethod
     def parse(cls, obj: Obj) -> "Volume":
         terms = dig(obj, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
-        return cls(_bare_meta(obj), terms or ())
+        labels = dig(obj, "metadata", "labels") or {}
+        zones = (_zone_terms(key, labels[key]) for key in _ZONE_LABELS if labels.get(key))
+        return cls(_bare_meta(obj), (*([terms] if terms else ()), *zones))
+
+
+def _zone_terms(key: str, text: str) -> Terms:
+    """A zone label as node affinity. A node with no zone or region at all reaches every zone."""
+    listed = {"operator": "In", "values": text.split("__")}
+    absent = {label: {"key": label, "operator": "DoesNotExist"} for label in _ZONE_LABELS}
+    choices: list[list[Obj]] = [[{"key": key, **listed}], list(absent.values())]
+    if newer := _ZONE_LABELS[key]:
+        choices.append([absent[key], {"key": newer, **listed}])
+    return [{"matchExpressions": rules} for rules in choices]
+
+
+class StorageClass(NamedTuple):
+    meta: Meta
+    waits_for_pod: bool  # its volumes are made where the first pod goes
+    terms: Terms  # where they can be made; none for anywhere
+
+    @classmethod
+    def parse(cls, obj: Obj) -> "StorageClass":
+        allowed = (each.get("matchLabelExpressions") for each in obj.get("allowedTopologies") or ())
+        terms = [
+            {"matchExpressions": [rule | {"operator": "In"} for rule in rules]}
+            for rules in filter(None, allowed)
+        ]
+        return cls(_bare_meta(obj), obj.get("volumeBindingMode") == "WaitForFirstConsumer", terms)
 
 
 CLAIM = Kind("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True, Claim.parse)
 VOLUME = Kind("", "v1", "PersistentVolume", "persistentvolumes", False, Volume.parse)
+STORAGE_CLASS = Kind(
+    "storage.k8s.io", "v1", "StorageClass", "storageclasses", False, StorageClass.parse
+)
 STATEFUL_SET = Kind("apps", "v1", "StatefulSet", "statefulsets", True, Resource.parse)
 
 
 def volume_kinds(settings: Settings) -> tuple[AnyKind, ...]:
     """Volumes are watched only where they can matter."""
-    needed = "statefulset" in settings.frameworks and settings.enabled("TopologyAwareScheduling")
-    return (STATEFUL_SET, CLAIM, VOLUME) if needed else ()
+    if not settings.enabled("TopologyAwareScheduling"):
+        return ()
+    templates = (STATEFUL_SET,) if "statefulset" in settings.frameworks else ()
+    return *templates, CLAIM, VOLUME, STORAGE_CLASS
 
 
 def stateful_set_key(workload: Workload) -> Key | None:
@@ -60,26 +111,44 @@ def first_ordinal(stateful_set: Resource) -> int:
     return dig(stateful_set.body, "spec", "ordinals", "start") or 0
 
 
-def volume_ties(
-    stateful_set: Resource, ranks: Iterable[int], get: Callable[[AnyKind, Key], Any]
-) -> dict[int, list[Terms]]:
-    """By rank, the node affinity of each volume that a pod has, or will have once it is made."""
-    meta, spec = stateful_set.meta, stateful_set.body["spec"]
-    own = [each["metadata"]["name"] for each in spec.get("volumeClaimTemplates") or ()]
-    shared = [
-        volume["persistentVolumeClaim"]["claimName"]
-        for volume in dig(spec, "template", "spec", "volumes") or ()
-        if volume.get("persistentVolumeClaim") and volume["name"] not in own
-    ]
-    ties: dict[int, list[Terms]] = {}
-    for rank in ranks if own or shared else ():
-        ordinal = first_ordinal(stateful_set) + rank
-        for name in (*shared, *(f"{each}-{meta.name}-{ordinal}" for each in own)):
-            claim = get(CLAIM, (meta.namespace, name))
-            volume = get(VOLUME, ("", claim.volume)) if claim and claim.volume else None
-            if volume and volume.terms:
-                ties.setdefault(rank, []).append(volume.terms)
+def shared_claims(stateful_set: Resource) -> tuple[str, ...]:
+    """Those that all its pods mount. A claim template replaces a volume of the same name."""
+    replaced = _claim_templates(stateful_set)
+    volumes = dig(stateful_set.body, "spec", "template", "spec", "volumes") or ()
+    return claim_names({"volumes": [each for each in volumes if each["name"] not in replaced]})
+
+
+def own_claims(stateful_set: Resource, rank: int) -> tuple[str, ...]:
+    """Those that one pod has to itself, or will have once it is made."""
+    pod = f"{stateful_set.meta.name}-{first_ordinal(stateful_set) + rank}"
+    return tuple([f"{name}-{pod}" for name in _claim_templates(stateful_set)])
+
+
+def _claim_templates(stateful_set: Resource) -> list[str]:
+    templates = dig(stateful_set.body, "spec", "volumeClaimTemplates") or ()
+    return [each["metadata"]["name"] for each in templates]
+
+
+def volume_ties(namespace: str, claims: Iterable[str], get: Lookup) -> list[Terms]:
+    """What a node must meet for a pod with these claims. A missing claim asks for nothing."""
+    ties: list[Terms] = []
+    for claim in filter(None, (get(CLAIM, (namespace, name)) for name in claims)):
+        if claim.volume:
+            volume = get(VOLUME, ("", claim.volume))
+            ties += volume.ties if volume else ()
+        elif (found := get(STORAGE_CLASS, ("", claim.storage_class or ""))) and found.terms:
+            ties.append(found.terms)
     return ties
+
+
+def awaits_volume(claim: Claim, get: Lookup) -> bool:
+    """kube-scheduler places no pod of this claim yet, and its volume could turn up anywhere."""
+    if claim.volume:
+        return get(VOLUME, ("", claim.volume)) is None
+    if claim.storage_class is None:
+        return True
+    found = get(STORAGE_CLASS, ("", claim.storage_class))
+    return found is not None and not found.waits_for_pod
 
 
 def reaches(node: Node, volumes: Iterable[Terms]) -> bool:

@@ -14,6 +14,7 @@ from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.requests import Read
 from pykueue.api.validation.syntax import at, dns_label_fault
 from pykueue.api.view import WORKLOADS_BY_OWNER
+from pykueue.api.volumes import CLAIM
 from pykueue.integrations.jobs.kind import MalformedJob
 from pykueue.integrations.pods.owners import DEPLOYMENT
 from pykueue.integrations.templates import same_fields
@@ -177,6 +178,9 @@ class ClusterCopy(Rehearsal):
         if is_new_check and dig(new, "spec", "controllerName") not in names.UNSERVED_CONTROLLERS:
             self._warn(new, ["its controller is taken to make it active"])
             return new | {"status": {"conditions": [{"type": "Active", "status": "True"}]}}
+        if kind is CLAIM and old is None and not dig(new, "spec", "volumeName"):
+            # No provisioner runs here. A claim of an unknown class keeps no pod waiting.
+            return new | {"spec": (new.get("spec") or {}) | {"storageClassName": "(provisioned)"}}
         return new
 
     def _reviewed(self, kind: AnyKind, obj: Obj, old: Obj | None) -> Obj:

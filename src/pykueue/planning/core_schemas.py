@@ -7,6 +7,7 @@ from pykueue.api import names
 from pykueue.api.conversion import fields as conversion
 from pykueue.api.models import model_for
 from pykueue.api.objects import Obj
+from pykueue.api.volumes import CLASS_ANNOTATION
 from pykueue.integrations.jobs import batch
 from pykueue.integrations.pods import leaderworkerset, marks
 from pykueue.integrations.topology import requests as topology
@@ -33,6 +34,7 @@ _PREFIXES = f"{names.GROUP}/", "pykueue/", "leaderworkerset.sigs.k8s.io/"
 _ANNOTATION_KEYS = [
     "kubernetes.io/config.mirror",
     "ray.io/ft-enabled",
+    CLASS_ANNOTATION,
     *(
         constant
         for module in (names, marks, topology, batch, leaderworkerset, conversion)
@@ -59,7 +61,7 @@ _POD_SPEC = union(
     some_of(
         "PodSpec",
         """affinity nodeName nodeSelector overhead priority priorityClassName resourceClaims
-        resources restartPolicy runtimeClassName schedulingGates tolerations
+        hostNetwork resources restartPolicy runtimeClassName schedulingGates tolerations
         topologySpreadConstraints activeDeadlineSeconds terminationGracePeriodSeconds""",
     ),
     Fields(
@@ -116,6 +118,7 @@ _LEADER_WORKER_SET = Fields(
     status=_SERVICE_STATUS,
 )
 _TAINT = Fields("key", "effect", key=TEXT, value=TEXT, effect=TEXT, timeAdded=TIME)
+_ALLOWED = ListOf(Fields("key", key=TEXT, values=ListOf(TEXT)))
 _BOUNDS = "min", "max", "default", "defaultRequest", "maxLimitRequestRatio"
 
 BY_GROUP_AND_KIND: dict[tuple[str, str], Schema] = {
@@ -129,7 +132,12 @@ BY_GROUP_AND_KIND: dict[tuple[str, str], Schema] = {
     ("", "LimitRange"): at_path(
         "spec.limits", ListOf(Fields(type=TEXT, **dict.fromkeys(_BOUNDS, _AMOUNTS)))
     ),
-    ("", "PersistentVolumeClaim"): at_path("spec.volumeName", TEXT),
+    ("", "PersistentVolumeClaim"): Fields(
+        spec=Fields(volumeName=TEXT, storageClassName=TEXT, accessModes=ListOf(TEXT))
+    ),
+    ("storage.k8s.io", "StorageClass"): Fields(
+        volumeBindingMode=TEXT, allowedTopologies=ListOf(Fields(matchLabelExpressions=_ALLOWED))
+    ),
     ("", "PersistentVolume"): at_path("spec.nodeAffinity.required", pod_type("NodeSelector")),
     ("node.k8s.io", "RuntimeClass"): at_path("overhead.podFixed", _AMOUNTS),
     ("scheduling.k8s.io", "PriorityClass"): Fields(value="int32", globalDefault=FLAG),

@@ -232,8 +232,9 @@ class Cycle:
         if _keeps_its_place(contender):
             self._stall(contender, *obstacles)
             return
-        if not (may_preempt(entry) or entry.apart):
-            self._ledger.set_apart(entry)  # the rest of its lane may still preempt
+        is_its_own = any(each.misfit and each.misfit.is_its_own for each in obstacles)
+        if not entry.apart and (is_its_own or not may_preempt(entry)):
+            self._ledger.set_apart(entry)  # the rest of its lane may still fit, or preempt
             return
         if entry is lane.first:
             self._agenda.park(lane, contender.judge.triggers(contender.verdict))

@@ -125,6 +125,7 @@ class Ledger:
             self._nodes.shape(workload),
             aim,
             (grows or entry.apart) and entry.uid,
+            entry.apart and workload.pod_sets,  # so that an edit of its claims wakes it
         )
         rank = -workload.priority, queued_at(workload, self._settings), entry.uid, entry
         if old:

@@ -249,7 +249,7 @@ CAUSES = {
         "It would start now with podset-preferred-topology.",
     ],
     admission_check: ["WAITING: admission check budget is Pending", "example.com/check"],
-    second_pass: ["WAITING: it waits for its nodes: ", "has room for 1 of 2 pods"],
+    second_pass: ["WAITING: it waits for its nodes: ", "allows to fit only 1 out of 2"],
     backoff: ["WAITING: it is in a backoff until", "retry 1", "evicted (PodsReadyTimeout)"],
     preempted: ["WAITING: needs 4 cpu", "preempted by job/urgent, which comes first"],
 }

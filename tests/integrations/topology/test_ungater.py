@@ -11,6 +11,8 @@ from pykueue.integrations.topology.ungater import Ungater
 from tests.scheduling.topology.site import (
     HOST,
     admitted,
+    claim_objects,
+    mounting,
     node,
     owned_by,
     pod,
@@ -194,3 +196,52 @@ def test_a_released_pod_that_cannot_reach_its_node_is_failed(host, event, fails,
     plan = scene.plan()
     assert [write.body["status"]["phase"] for write in plan.writes] == ["Failed"] * fails
     assert [read.selector for read in plan.confirm] == [f"{HOST}=z"] * reads
+
+
+def with_claims(hosts, **nodes):
+    scene = Scene(hosts)
+    for name, host in nodes.items():
+        for kind, body in claim_objects(name, HOST, host):
+            scene.put(kind, body)
+    return scene
+
+
+@pytest.mark.parametrize("ranks", [(0, 1, 2), (None, None, None), (0, 0, 0)])
+def test_each_pod_is_released_to_the_node_of_its_own_volume(ranks):
+    scene = with_claims("xyz", first="z", second="x")
+    for name, rank, claims in zip("pqr", ranks, ([], ["first"], ["second"]), strict=True):
+        scene.pod(name, rank, **mounting(*claims))
+    assert scene.released() == {"p": "y", "q": "z", "r": "x"}
+
+
+def test_a_place_is_kept_for_a_member_that_has_not_passed_its_first_gate():
+    scene = with_claims("xy", data="x")
+    scene.pod("p", 0)
+    gates = [{"name": names.ADMISSION_GATE}, {"name": names.TOPOLOGY_GATE}]
+    labels = {names.POD_GROUP_NAME: "job"}
+    scene.put(POD, pod("q", None, labels=labels, schedulingGates=gates, **mounting("data")))
+    assert scene.released() == {"p": "y"}
+
+
+def test_a_pod_stays_gated_while_no_place_can_reach_its_volume():
+    scene = with_claims("x", data="z")
+    scene.pod("p", 0, **mounting("data"))
+    assert scene.released() == {}
+
+
+def test_a_pod_is_not_failed_while_its_node_is_given_time_to_recover():
+    scene = Scene("x")
+    scene.pod("p", 0, schedulingGates=None, selector={HOST: "x"})
+    scene.put(NODE, node("b1/r1/x", 9, ready=False))
+    assert len(scene.plan().writes) == 1
+    scene.ungater = Ungater(Settings(disabled_gates=frozenset(["TASReplaceNodeOnPodTermination"])))
+    assert not scene.plan().writes
+
+
+@pytest.mark.parametrize(("rack", "failed"), [("r1", 0), ("r2", 1)])
+def test_a_pod_is_failed_if_the_place_in_its_rack_has_followed_a_volume(rack, failed):
+    scene = Scene("x")
+    placed = Assignment("main", 1, {}, {}, encode(Placement(("rack",), ((("r1",), 1),))))
+    scene.store.put(WORKLOAD, admitted(workload("job", pod_set(1)), [placed]))
+    scene.pod("p", 0, schedulingGates=None, selector={"rack": rack}, **mounting("data"))
+    assert len(scene.plan().writes) == failed

@@ -17,6 +17,14 @@ from pykueue.scheduling.topology.misfit import Misfit
 HOST = names.HOSTNAME_LABEL
 LEVELS = ("block", "rack", HOST)
 _versions = count(1)
+_API_VERSIONS = {
+    "Pod": "v1",
+    "Job": "batch/v1",
+    "JobSet": "jobset.x-k8s.io/v1alpha2",
+    "PyTorchJob": "kubeflow.org/v1",
+    "RayCluster": "ray.io/v1",
+    "LeaderWorkerSet": "leaderworkerset.x-k8s.io/v1",
+}
 
 
 def obj(name, namespace="", labels=None, **fields):
@@ -45,8 +53,8 @@ def pod_spec(requests, **spec):
     return {"containers": [{"name": "c", "resources": {"requests": requests}}]} | spec
 
 
-def pod_set(pods, requests=1, name="main", spec=None, **request):
-    template = {"spec": pod_spec(requests, **spec or {})}
+def pod_set(pods, requests=1, name="main", spec=None, labels=None, **request):
+    template = {"metadata": {"labels": labels}, "spec": pod_spec(requests, **spec or {})}
     return {"name": name, "count": pods, "template": template, "topologyRequest": request or None}
 
 
@@ -73,7 +81,7 @@ def pod(name, on, requests=1, of=None, selector=None, phase="Running", deleted_a
 
 
 def owned_by(kind, name):
-    api_version = "v1" if kind == "Pod" else "apps/v1"
+    api_version = _API_VERSIONS.get(kind, "apps/v1")
     owner = {"apiVersion": api_version, "kind": kind, "name": name, "uid": f"uid-{name}"}
     return {"ownerReferences": [owner | {"controller": True}]}
 
@@ -101,16 +109,37 @@ def shares(assignment):
     return {"/".join(values): pods for values, pods in decode(assignment.topology).domains}
 
 
+def mounting(*claims):
+    return {"volumes": [{"name": c, "persistentVolumeClaim": {"claimName": c}} for c in claims]}
+
+
+def listening(number=80, **port):
+    [container] = pod_spec(1)["containers"]
+    return {"containers": [container | {"ports": [{"hostPort": number} | port]}]}
+
+
+def term(key=HOST, labels=None, **more):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": labels or {"app": "x"}}} | more
+
+
+def avoiding(*terms, kind="podAntiAffinity"):
+    return {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": list(terms)}}}
+
+
+def claim_objects(name, label=None, *values, mode="ReadWriteOnce", labels=None):
+    """A bound claim, whose volume requires one of some values for a label."""
+    terms = [{"matchExpressions": [{"key": label, "operator": "In", "values": values}]}]
+    affinity = {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}} if label else {}
+    yield VOLUME, obj(f"disk-{name}", labels=labels, spec=affinity)
+    yield CLAIM, obj(name, "ns", spec={"volumeName": f"disk-{name}", "accessModes": [mode]})
+
+
 def stateful_set_objects(name, volumes, **spec):
     """`volumes` maps an ordinal to the label and the values that its volume requires."""
     claims = {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}
     yield STATEFUL_SET, obj(name, "ns", spec=claims | spec)
-    for ordinal, (label, *values) in volumes.items():
-        terms = [{"matchExpressions": [{"key": label, "operator": "In", "values": values}]}]
-        affinity = {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}
-        yield VOLUME, obj(f"disk-{name}-{ordinal}", spec=affinity)
-        bound = {"volumeName": f"disk-{name}-{ordinal}"}
-        yield CLAIM, obj(f"data-{name}-{ordinal}", "ns", spec=bound)
+    for ordinal, place in volumes.items():
+        yield from claim_objects(f"data-{name}-{ordinal}", *place)
 
 
 class Site:
@@ -146,6 +175,16 @@ class Site:
 
     def pod(self, *args, **fields):
         self.put(POD, pod(*args, **fields))
+
+    def claim(self, *args, **fields):
+        for kind, body in claim_objects(*args, **fields):
+            self.put(kind, body)
+
+    def member(self, name, group, labels=None, **spec):
+        """A pod of a group that waits for its admission."""
+        labels = {names.MANAGED: "true", names.POD_GROUP_NAME: group} | (labels or {})
+        gates = [{"name": names.ADMISSION_GATE}, {"name": names.TOPOLOGY_GATE}]
+        self.pod(name, None, labels=labels, phase="Pending", schedulingGates=gates, **spec)
 
     def stateful_set(self, name, volumes, **spec):
         for kind, body in stateful_set_objects(name, volumes, **spec):

@@ -172,10 +172,10 @@ def test_a_placement_reads_only_the_nodes_that_have_changed(asked, monkeypatch):
 
 SUITS = {
     "a request and its level": ({"required": "rack"}, "racked", False, None),
-    "a request and no such level": ({"preferred": "row"}, "racked", False, "no level row"),
-    "a request and a flat flavor": ({"required": "rack"}, "flat", False, "has no topology"),
+    "a request and no such level": ({"preferred": "row"}, "racked", False, "not contain the"),
+    "a request and a flat flavor": ({"required": "rack"}, "flat", False, "does not support"),
     "no request and a flat flavor": ({}, "flat", False, None),
-    "no request and a topology": ({"podIndexLabel": "i"}, "racked", False, "only for pods"),
+    "no request and a topology": ({"podIndexLabel": "i"}, "racked", False, "supports only"),
     "no request, and only topologies": ({}, "racked", True, None),
 }
 

@@ -15,10 +15,13 @@ from tests.scheduling.topology.site import (
     LEVELS,
     Site,
     assignments_of,
+    avoiding,
     demand_of,
+    listening,
     pod_set,
     slices,
     taint,
+    term,
     workload,
 )
 
@@ -29,6 +32,9 @@ SHAPES = [
     [pod_set(3, required="rack")],
     [pod_set(2, 2, spec={"nodeSelector": {"disk": "ssd"}})],
     [pod_set(4, **slices(2, "rack"))],
+    [pod_set(2, spec=listening())],
+    [pod_set(2, spec=avoiding(term()), labels={"app": "x"})],
+    [pod_set(2, spec=avoiding(term("rack", {"app": "y"})), labels={"app": "y"})],
     [pod_set(1, 2, "leader", **TEAM), pod_set(4, **TEAM)],
 ]
 PROBES = [workload("probe", *sets) for sets in [*SHAPES, [pod_set(999, preferred="rack")]]]

@@ -130,21 +130,28 @@ def test_too_little_room_is_explained_with_the_free_capacity_of_the_best_domains
         (("b1", "r2"), 0, 7_000),
     ]
     assert misfit.message == (
-        "pod set main cannot be placed in flavor racked: topology tree has room for 1 of 2 pods "
-        "in one rack (2 short of cpu, 1 tainted repair:NoSchedule)"
+        "pod set main cannot be placed in flavor racked: "
+        'topology "tree" allows to fit only 1 out of 2 pod(s) in one rack. '
+        'Total nodes: 4; excluded: resource "cpu": 2, taint "repair:NoSchedule": 1'
     )
 
 
 MESSAGES = {
-    "no nodes": ({}, [pod_set(1)], "no node has its labels"),
-    "anywhere": ({"b1/r1/a": 1, "b2/r2/b": 1}, [pod_set(3, preferred="rack")], "2 of 3 pods"),
-    "slices": ({"b1/r1/a": 3}, [pod_set(4, **slices(2, HOST))], "2 of 4 pods in slices of 2"),
+    "no nodes": ({}, [pod_set(1)], "no topology domains at level: "),
+    "no room at all": ({"b1/r1/a": 1}, [pod_set(2, 2)], "doesn't allow to fit any of 2 pod(s)"),
+    "layers": (
+        {"b1/r1/a": 6},
+        [pod_set(8, **layers(("rack", 4), (HOST, 2)))],
+        "doesn't allow to fit; 1/2 slice(s) fit on level rack",
+    ),
+    "anywhere": ({"b1/r1/a": 1, "b2/r2/b": 1}, [pod_set(3, preferred="rack")], "only 2 out of 3"),
+    "slices": ({"b1/r1/a": 3}, [pod_set(4, **slices(2, HOST))], "only 1 out of 2 slice(s)"),
     "a group": (
         {"b1/r1/a": 2},
         [pod_set(1, name="leader", **TEAM), pod_set(2, **TEAM)],
-        "1 of 2 pods in one rack, beside their leader",
+        "1 out of 2 pod(s) in one rack, beside their leader",
     ),
-    "after another pod set": ({"b1/r1/a": 3}, [pod_set(2, name="x"), pod_set(2)], "1 of 2 pods"),
+    "after another pod set": ({"b1/r1/a": 3}, [pod_set(2, name="x"), pod_set(2)], "1 out of 2"),
 }
 
 

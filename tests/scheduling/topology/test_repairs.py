@@ -3,12 +3,14 @@ import pytest
 from pykueue.api.decisions import Amend, Evict
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR
 from pykueue.api.records.admission import CheckState
+from pykueue.api.times import format_time
 from pykueue.api.topology_assignment import decode, encode
 from tests.scheduling.topology.site import (
     HOST,
     Site,
     admitted,
     layers,
+    node,
     pod_set,
     shares,
     slices,
@@ -40,8 +42,8 @@ def running(nodes=SPARE, spec=None, owner=None, **options):
     site = Site(nodes, **options)
     pods = pod_set(2, spec=spec, required="rack")
     assert site.admit("job", pods, owner=owner) == {"a": 1, "b": 1}
-    for rank, node in enumerate("ab"):
-        site.pod(f"job-{rank}", node, of="job")
+    for rank, host in enumerate("ab"):
+        site.pod(f"job-{rank}", host, of="job")
     assert repaired(site) is None
     return site
 
@@ -94,8 +96,8 @@ def test_without_a_replacement_in_its_rack_it_is_evicted():
     site = running(PAIR)
     site.delete(NODE, "b")
     outcome = repaired(site)
-    assert outcome.startswith("evicted: Its node b is gone")
-    assert "room for 0 of 1 pods in one rack" in outcome
+    assert "there was no replacement for unhealthy node(s): b (b is gone)" in outcome
+    assert "doesn't allow to fit any of 1 pod(s) in one rack" in outcome
 
 
 def test_a_node_is_simply_dropped_if_the_pods_that_are_left_do_not_need_it():
@@ -107,9 +109,9 @@ def test_a_node_is_simply_dropped_if_the_pods_that_are_left_do_not_need_it():
 
 def test_two_failed_nodes_evict():
     site = running(gates_off=PATIENT)
-    for node in "ab":
-        site.delete(NODE, node)
-    assert repaired(site) == "evicted: 2 of its nodes have failed: a is gone, b is gone"
+    for host in "ab":
+        site.delete(NODE, host)
+    assert repaired(site).endswith("node failures, including: a, b (a is gone, b is gone)")
 
 
 @pytest.mark.parametrize(("arrival", "outcome"), [("b1/r1/c", "ac"), ("b1/r1/b", "ab")])
@@ -126,6 +128,14 @@ def test_if_pods_are_not_waited_for_a_node_has_thirty_seconds_to_recover():
     site.node("b1/r1/b", 1, ready=False)
     assert (repaired(site, 100), site.cache.next_wake()) == (None, 130)
     assert [repaired(site, 129), repaired(site, 130)] == [None, "ac"]
+
+
+def test_the_thirty_seconds_count_from_when_the_node_stopped_being_ready():
+    site = running(gates_off=["TASReplaceNodeOnPodTermination"])
+    down = node("b1/r1/b", 1, ready=False)
+    down["status"]["conditions"][0]["lastTransitionTime"] = format_time(80)
+    site.put(NODE, down)
+    assert [repaired(site, 109), repaired(site, 110)] == [None, "ac"]
 
 
 @pytest.mark.parametrize("gate", ["TASFailedNodeReplacement", "TASReplaceNodeOnNodeTaints"])

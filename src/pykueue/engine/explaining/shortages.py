@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pykueue.api.host_ports import is_host_port
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE
 from pykueue.api.quantity import format_amount
 from pykueue.engine.explaining.why import Asker, Verdict, Why, suggestion
@@ -157,9 +158,12 @@ def _misfit(obstacle: Obstacle, ask: Ask, queue: str, asker: Asker) -> str:
     level = short(misfit.level) if misfit.level else None
     where = f" in one {level}" if level else ""
     where += "".join(f", {size} to a {short(name)}" for name, size in misfit.slices)
+    where += "".join(f", {rule}" for rule in misfit.rules)
     holder = f"the roomiest {level} has" if level else f"the nodes of flavor {misfit.flavor} have"
     even = ", even with no job there" if misfit.if_empty else ""
     room = f"{holder} room for {misfit.room} of those pods{even}."
+    for port in filter(is_host_port, sorted(misfit.lacking)):
+        room += f" Of those nodes, {misfit.lacking[port]} already have {port} in use."
     return f"needs {_needs(ask, resource)}{where}, and {room}" + _quota_note(
         obstacle, resource, queue, asker
     )

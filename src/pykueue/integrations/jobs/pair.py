@@ -26,6 +26,7 @@ from pykueue.integrations.steering import (
     steering_for,
 )
 from pykueue.integrations.templates import same_fields
+from pykueue.integrations.topology.needs import same_needs
 from pykueue.integrations.topology.requests import topology_request
 from pykueue.integrations.validation import prebuilt_workload
 
@@ -142,6 +143,8 @@ class Pair:
         if self._settings.enabled("TopologyAwareScheduling"):
             request = _topology_request(role, self._settings)
             if _asked(request) != _asked(pod_set.topology_request):
+                return False
+            if not (admitted or prebuilt or same_needs(spec, pod_set.spec)):
                 return False
         # Whoever got a prebuilt Workload admitted may have chosen its nodes on purpose.
         return bool(admitted and prebuilt) or same_fields(spec, pod_set.spec, _PLACEMENT_FIELDS)

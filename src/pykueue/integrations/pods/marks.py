@@ -11,12 +11,12 @@ STATEFUL_SET_FRAMEWORK = "statefulset"
 LEADER_WORKER_SET_FRAMEWORK = "leaderworkerset.x-k8s.io/leaderworkerset"
 
 _PREFIX = names.GROUP + "/"
-GROUP_NAME = _PREFIX + "pod-group-name"  # a label or an annotation
+GROUP_NAME = names.POD_GROUP_NAME
 GROUP_SIZE = _PREFIX + "pod-group-total-count"
 FAST_ADMISSION = _PREFIX + "pod-group-fast-admission"
 SERVING = _PREFIX + "pod-group-serving"
 RETRIABLE = _PREFIX + "retriable-in-group"
-ROLE = _PREFIX + "role-hash"
+ROLE = names.ROLE_ANNOTATION
 INDEX_LABEL = _PREFIX + "pod-group-pod-index"
 INDEX_SOURCE = _PREFIX + "pod-group-pod-index-label"
 

@@ -35,6 +35,7 @@ from pykueue.integrations.pods.shapes import (
 )
 from pykueue.integrations.pods.statefulset import latest_template
 from pykueue.integrations.pods.steps import occupies
+from pykueue.integrations.topology.needs import same_needs
 from pykueue.lifecycle.owner import OwnerReport
 
 _TOO_LARGE = (
@@ -201,7 +202,9 @@ def _next_pod_sets(
     same_size = [each.count for each in old] == [each.count for each in new]
     if workload.admission is None:
         same_topology = [p.topology_request for p in old] == [p.topology_request for p in new]
+        pairs = zip(old, new, strict=False)
         current = alike and same_size and same_topology
+        current = current and all(same_needs(a.spec, b.spec) for a, b in pairs)
         return (None, False) if current else (wanted, True)
     if alike and resizes and not same_size:
         return [a.to_obj() | {"count": b.count} for a, b in zip(old, new, strict=True)], False

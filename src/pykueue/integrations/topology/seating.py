@@ -6,6 +6,7 @@ Bound volumes come first, then each pod's rank, and whoever is left takes what i
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import TypeAlias
 
 from pykueue.api.objects import Obj
@@ -15,6 +16,7 @@ from pykueue.api.volumes import Terms, reaches, seat
 from pykueue.integrations.topology.requests import INDEX_OFFSET
 
 NodesIn: TypeAlias = Callable[[Values], Sequence[Node]]
+Ranked: TypeAlias = tuple[int | None, Pod]
 
 
 def rank_of(pod: Pod, request: Obj, count: int, first_index: int) -> int | None:
@@ -57,7 +59,23 @@ class Seating:
             own = {rank: own[rank] + reachable(rank, vacant) for rank in ties}
         self._reserved = dict.fromkeys(ties) | seat(own, self._room)
 
-    def assign(self, waiting: Sequence[tuple[int | None, Pod]]) -> Iterator[tuple[Pod, Values]]:
+    def reserve_for_pods(
+        self, pods: Sequence[Ranked], ties: Mapping[str, Sequence[Terms]], nodes_in: NodesIn
+    ) -> list[Ranked]:
+        """The same by UID. Returns the pods, of which each tied one now has a rank to itself."""
+        holders = Counter(rank for rank, _ in pods)
+        spare = count(max([len(self._by_rank), *filter(None, holders)]) + 1)
+        ranked: list[Ranked] = []
+        by_rank = {}
+        for rank, pod in pods:
+            if pod.meta.uid in ties:
+                rank = rank if rank is not None and holders[rank] == 1 else next(spare)
+                by_rank[rank] = ties[pod.meta.uid]
+            ranked.append((rank, pod))
+        self.reserve(by_rank, nodes_in)
+        return ranked
+
+    def assign(self, waiting: Sequence[Ranked]) -> Iterator[tuple[Pod, Values]]:
         """Takes pods with their ranks, in the order of their turn."""
         unseated = []
         for rank, pod in waiting:

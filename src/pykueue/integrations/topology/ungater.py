@@ -8,24 +8,30 @@ from pykueue.api import names
 from pykueue.api.kinds import NODE, POD, WORKLOAD, AnyKind
 from pykueue.api.node_health import obstacle
 from pykueue.api.objects import Key, Obj, dig
+from pykueue.api.pod_groups import group_key, is_of_pod_set
 from pykueue.api.records.admission import Assignment
 from pykueue.api.records.cluster import Node, Pod
-from pykueue.api.records.meta import Condition, Record
+from pykueue.api.records.meta import Condition, Record, Resource
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event, Read, Write, patch
 from pykueue.api.selectors import has_labels
 from pykueue.api.settings import Settings
-from pykueue.api.topology_assignment import Placement, Values, decode, pinned_host
+from pykueue.api.topology_assignment import Placement, Values, decode, pinned_host, pinned_values
 from pykueue.api.view import PODS_BY_WORKLOAD, Index, Plan, View
 from pykueue.api.volumes import (
     STATEFUL_SET,
+    VOLUME,
+    Terms,
     first_ordinal,
+    own_claims,
+    reaches,
+    shared_claims,
     stateful_set_key,
     volume_kinds,
     volume_ties,
 )
 from pykueue.integrations.gates import Opening, remove_gate
-from pykueue.integrations.topology.seating import Seating, rank_of
+from pykueue.integrations.topology.seating import NodesIn, Seating, rank_of
 
 _ANY = "any"
 
@@ -35,21 +41,25 @@ def _is_gated(pod: Pod) -> bool:
 
 
 def _is_on_its_way(pod: Pod) -> bool:
-    """It is at the topology gate, or pinned to a node that it has not reached."""
+    """It is at the topology gate, or released to a place that may yet be moved."""
     if pod.node or pod.has_ended or pod.meta.deleting or not pod.workload:
         return False
-    return _is_gated(pod) or (not pod.gates and bool(pinned_host(pod)))
+    return _is_gated(pod) or (not pod.gates and bool(pinned_host(pod) or pod.claims))
 
 
 _ON_THEIR_WAY = Index(POD, lambda pod: [pod.workload, _ANY] if _is_on_its_way(pod) else [])
+_GATED_MEMBERS_WITH_CLAIMS = Index(
+    POD, lambda pod: [key] if pod.claims and pod.gates and (key := group_key(pod)) else []
+)
 _NODES_BY_HOST = Index(NODE, lambda node: [node.meta.labels.get(names.HOSTNAME_LABEL)])
 
 
 class Ungater:
     def __init__(self, settings: Settings) -> None:
         self.kinds: tuple[AnyKind, ...] = (WORKLOAD, POD, NODE, *volume_kinds(settings))
-        self._knows_volumes = STATEFUL_SET in self.kinds
+        self._knows_volumes = VOLUME in self.kinds
         self._replaces_nodes = settings.enabled("TASFailedNodeReplacement")
+        self._waits_for_pods = settings.enabled("TASReplaceNodeOnPodTermination")
         self._minds_taints = settings.enabled("TASReplaceNodeOnNodeTaints")
 
     def affected(
@@ -87,9 +97,10 @@ class Ungater:
         assert assignment.topology
         name, placement = assignment.name, decode(assignment.topology)
         pods = [pod for pod in coming if _pod_set(pod) == name]
-        stranded = list(self._stranded(pods, placement, view))
+        stranded = list(self._stranded(pods, placement, workload.unhealthy_nodes, view))
         writes = [_fail(pod, host, now) for pod, host in stranded]
-        gone = sorted({host for _, host in stranded if not view.find(_NODES_BY_HOST, host)})
+        hosts = {host for _, host in stranded if placement.names_nodes}
+        gone = sorted(host for host in hosts if not view.find(_NODES_BY_HOST, host))
         selectors = (f"{names.HOSTNAME_LABEL}={host}" for host in gone)
         reads = tuple(Read(NODE, "", selector=s, basis=workload.meta.version) for s in selectors)
         lost_at = None
@@ -110,18 +121,28 @@ class Ungater:
         view: View,
     ) -> list[Opening]:
         request = _request(workload, assignment.name)
-        key = stateful_set_key(workload) if self._knows_volumes else None
+        key = stateful_set_key(workload) if STATEFUL_SET in self.kinds else None
         stateful_set = view.get(STATEFUL_SET, key) if key else None
         first = first_ordinal(stateful_set) if stateful_set else _leaders(workload, assignment)
         rank = partial(rank_of, request=request, count=assignment.count, first_index=first)
         seating = Seating(placement, released)
+        nodes_in = cache(partial(_nodes_in, view, placement))
+        ranked = sorted(((rank(pod), pod) for pod in waiting), key=_turn)
         if stateful_set:
             ranks = sorted(set(range(assignment.count)) - set(map(rank, released)))
-            nodes_in = cache(partial(_nodes_in, view, placement))
-            seating.reserve(volume_ties(stateful_set, ranks, view.get), nodes_in)
-        ranked = sorted(((rank(pod), pod) for pod in waiting), key=_turn)
-        if stateful_set:  # the pods beyond these wait for the assignment to grow
+            seating.reserve(_ties_by_ordinal(stateful_set, ranks, view), nodes_in)
+            # The pods beyond these wait for the assignment to grow.
             ranked = [(n, pod) for n, pod in ranked if n is None or n < assignment.count]
+        elif self._knows_volumes:
+            members = view.find(_GATED_MEMBERS_WITH_CLAIMS, workload.meta.key)
+            later = [
+                (None, pod)
+                for pod in members
+                if names.ADMISSION_GATE in pod.gates
+                and is_of_pod_set(pod, workload, assignment.name)
+            ]
+            ties = _ties_by_pod([pod for _, pod in (*ranked, *later)], placement, nodes_in, view)
+            ranked = seating.reserve_for_pods([*ranked, *later], ties, nodes_in)[: len(ranked)]
         return [
             Opening(
                 pod, {"spec": {"nodeSelector": dict(zip(placement.levels, values, strict=True))}}
@@ -132,15 +153,25 @@ class Ungater:
         ]
 
     def _stranded(
-        self, pods: Sequence[Pod], placement: Placement, view: View
+        self, pods: Sequence[Pod], placement: Placement, unhealthy: Sequence[str], view: View
     ) -> Iterable[tuple[Pod, str]]:
-        """Released pods that must not, or cannot, reach the node that they are pinned to."""
-        if not self._replaces_nodes or not placement.names_nodes:
+        """Released pods that must not, or cannot, reach the domain that they are pinned to."""
+        if not self._replaces_nodes:
+            return
+        pods = [pod for pod in pods if all(pinned_values(pod, placement.levels))]
+        if not placement.names_nodes:
+            domains = {values for values, _ in placement.domains}
+            pinned = ((pod, pinned_values(pod, placement.levels)) for pod in pods if not pod.gates)
+            yield from ((pod, values[-1]) for pod, values in pinned if values not in domains)
             return
         hosts = {values[-1] for values, _ in placement.domains}
         for pod in pods:
             host = pinned_host(pod)
-            if not pod.gates and (host not in hosts or not self._takes(host, pod, view)):
+            # Otherwise the node has a while to recover, and then its place is moved.
+            is_hopeless = self._waits_for_pods or host in unhealthy
+            if not pod.gates and (
+                host not in hosts or (is_hopeless and not self._takes(host, pod, view))
+            ):
                 yield pod, host
 
     def _takes(self, host: str, pod: Pod, view: View) -> bool:
@@ -193,6 +224,26 @@ def _turn(ranked: tuple[int | None, Pod]) -> tuple[bool, int, float, str]:
     return rank is None, rank or 0, pod.meta.created_at, pod.meta.name
 
 
+def _ties_by_ordinal(service: Resource, ranks: Sequence[int], view: View) -> dict[int, list[Terms]]:
+    namespace, shared = service.meta.namespace, shared_claims(service)
+    ties = {n: volume_ties(namespace, shared + own_claims(service, n), view.get) for n in ranks}
+    return {rank: volumes for rank, volumes in ties.items() if volumes}
+
+
+def _ties_by_pod(
+    pods: Sequence[Pod], placement: Placement, nodes_in: NodesIn, view: View
+) -> dict[str, list[Terms]]:
+    """By UID, for the pods that cannot take just any of the places."""
+
+    @cache
+    def ties_of(namespace: str, claims: tuple[str, ...]) -> list[Terms]:
+        ties = volume_ties(namespace, claims, view.get)
+        places = (nodes_in(values) for values, _ in placement.domains) if ties else ()
+        return [] if all(any(reaches(node, ties) for node in each) for each in places) else ties
+
+    return {pod.meta.uid: ties for pod in pods if (ties := ties_of(pod.meta.namespace, pod.claims))}
+
+
 def _nodes_in(view: View, placement: Placement, values: Values) -> list[Node]:
     if placement.names_nodes:
         return view.find(_NODES_BY_HOST, values[-1])
@@ -202,7 +253,7 @@ def _nodes_in(view: View, placement: Placement, values: Values) -> list[Node]:
 
 def _fail(pod: Pod, host: str, now: float) -> Write:
     """A node selector cannot be changed, so the pod's controller must make another."""
-    message = f"The pod is pinned to node {host}, which can no longer take it"
+    message = f"The pod is pinned to {host}, which can no longer take it"
     condition = Condition("TerminatedByKueue", "True", "UnschedulableOnAssignedNode", message, now)
     conditions = [*(dig(pod.body, "status", "conditions") or ()), condition.to_obj()]
     event = Event(POD, pod.meta, "PodTerminatedByKueue", message)

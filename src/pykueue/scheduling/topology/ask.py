@@ -1,7 +1,7 @@
 """What a pod set asks of a topology, and of each node."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,13 +14,22 @@ from pykueue.api.records.cluster import Node
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.selectors import has_labels, matches_node_terms
-from pykueue.scheduling.topology.ledger import PODS
+from pykueue.api.volumes import Terms, reaches
 
-_MALFORMED = AttributeError, KeyError, TypeError  # the CRD does not check pod templates
+PODS = "pods"
+MALFORMED = AttributeError, KeyError, TypeError  # the CRD does not check pod templates
 
 
 class Unplaceable(ValueError):
-    """No amount of free room would help. The text says why."""
+    """A cause that no count of pods can show. The text says what it is."""
+
+    def __init__(self, text: str, for_want_of_room: bool = False) -> None:
+        super().__init__(text)
+        self.for_want_of_room = for_want_of_room
+
+
+class NoSuchLevel(Unplaceable):
+    pass
 
 
 class Layer(NamedTuple):
@@ -81,7 +90,7 @@ def _named_layers(request: Obj) -> list[tuple[str, int]]:
 
 def _position(name: str, levels: Sequence[str]) -> int:
     if name not in levels:
-        raise Unplaceable(f"the topology has no level {name}, only {', '.join(levels)}")
+        raise NoSuchLevel(f"the topology has no level {name}, only {', '.join(levels)}")
     return levels.index(name)
 
 
@@ -93,6 +102,8 @@ class NodeFilter:
     affinity: Obj | None = field(compare=False)
     tolerations: Sequence[Obj] = field(compare=False)
     content: bytes
+    volumes: Sequence[Terms] = field(compare=False, default=())
+    keys: Sequence[str] = field(compare=False, default=())  # labels that a node must have
 
     @classmethod
     def of(
@@ -116,12 +127,18 @@ class NodeFilter:
             temporary = [each for each in tolerations if each.get("tolerationSeconds") is not None]
             required = "requiredDuringSchedulingIgnoredDuringExecution"
             affinity = dig(pod_set.spec, "affinity", "nodeAffinity", required)
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise Unplaceable(f"its tolerations or affinity are malformed: {error}") from error
         if lasting:
             tolerations = [each for each in tolerations if each not in temporary]
         content = orjson.dumps([selectors, affinity, tolerations], option=orjson.OPT_SORT_KEYS)
         return cls(selectors, affinity, tolerations, content)
+
+    def narrowed(self, volumes: Sequence[Terms], keys: Sequence[str]) -> "NodeFilter":
+        if not volumes and not keys:
+            return self
+        content = self.content + orjson.dumps([volumes, keys])
+        return replace(self, content=content, volumes=volumes, keys=keys)
 
     def objection(self, node: Node) -> str | None:
         labels = node.meta.labels
@@ -133,9 +150,17 @@ class NodeFilter:
                 self.affinity.get("nodeSelectorTerms") or (), labels, node.meta.name
             ):
                 return "outside the node affinity"
-        except _MALFORMED:
+        except MALFORMED:
             return "not matched by a malformed nodeSelector or affinity"
+        if self.volumes and not reaches(node, self.volumes):
+            return "out of reach of its volumes"
+        for key in self.keys:
+            if key not in labels:
+                return f"without the label {key}"
         return obstacle(node, self.tolerations)
+
+
+ANY_NODE = NodeFilter((), None, ({"operator": "Exists"},), b"any")
 
 
 class PodShape(NamedTuple):
@@ -143,8 +168,9 @@ class PodShape(NamedTuple):
 
     needs: tuple[tuple[str, int], ...]  # positive amounts, `pods` among them
     nodes: NodeFilter
+    most: int = 0  # on one node, if there is a limit
 
     @classmethod
-    def of(cls, requests: Amounts, nodes: NodeFilter) -> "PodShape":
+    def of(cls, requests: Amounts, nodes: NodeFilter, most: int = 0) -> "PodShape":
         needs = {name: amount for name, amount in requests.items() if amount > 0} | {PODS: 1}
-        return cls(tuple(sorted(needs.items())), nodes)
+        return cls(tuple(sorted(needs.items())), nodes, most)

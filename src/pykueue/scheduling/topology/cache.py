@@ -3,25 +3,28 @@
 from collections.abc import Collection, Container, Hashable, Sequence
 from typing import Any
 
+from pykueue.api import fragments
 from pykueue.api.decisions import Decision
 from pykueue.api.demand import PodDemand
-from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY, AnyKind
+from pykueue.api.kinds import NAMESPACE, NODE, POD, RESOURCE_FLAVOR, TOPOLOGY, AnyKind
+from pykueue.api.objects import Key, dig
+from pykueue.api.pod_groups import group_key
 from pykueue.api.records.admission import Admission, Assignment
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
-from pykueue.api.volumes import stateful_set_key, volume_kinds
-from pykueue.scheduling.topology.ask import Unplaceable, read_ask, wants_topology
+from pykueue.api.volumes import STATEFUL_SET, stateful_set_key, volume_kinds
+from pykueue.scheduling.topology.ask import NoSuchLevel, Unplaceable, read_ask, wants_topology
 from pykueue.scheduling.topology.forest import Forest
 from pykueue.scheduling.topology.ledger import Entry
 from pykueue.scheduling.topology.misfit import Misfit
 from pykueue.scheduling.topology.placer import Order, Placer
+from pykueue.scheduling.topology.profiles import Profiles, has_rules
 from pykueue.scheduling.topology.repairs import Repairs
 from pykueue.scheduling.topology.survey import Survey
-from pykueue.scheduling.topology.tenants import Holding, Tenants, places_of
-from pykueue.scheduling.topology.tied import Volumes
+from pykueue.scheduling.topology.tenants import Holding, Tenants
 
 
 class TopologyCache:
@@ -29,6 +32,7 @@ class TopologyCache:
 
     def __init__(self, settings: Settings) -> None:
         self.kinds: tuple[AnyKind, ...] = (
+            NAMESPACE,
             NODE,
             POD,
             RESOURCE_FLAVOR,
@@ -36,14 +40,18 @@ class TopologyCache:
             *volume_kinds(settings),
         )
         self._enabled = settings.enabled("TopologyAwareScheduling")
-        self._forest, self._volumes = Forest(), Volumes()
-        self._tenants = Tenants(self._forest)
+        self._forest, self._profiles = Forest(), Profiles(settings)
+        self._tenants = Tenants(self._forest, self._profiles)
         self.survey = Survey(self._forest, self._tenants)
-        self._placer = Placer(self._forest, self._volumes, settings)
+        self._placer = Placer(self._forest, self._profiles, settings)
         self._repairs = Repairs(
-            self._forest.ledger, self._volumes, self._tenants, self._placer, settings
+            self._forest.ledger, self._profiles, self._tenants, self._placer, settings
         )
         self._earmarks: list[Entry] = []
+        # What has changed since the last cycle that the profiles of held Workloads are made from.
+        self._changed_workloads: set[Key] = set()
+        self._changed_services: set[Key | None] = set()
+        self._storage_changed = False
         # The part of the forest's that repairs have had their turn at.
         self._freed: set[str] = set()
 
@@ -64,9 +72,11 @@ class TopologyCache:
                     self.hold(*holding)
         elif kind is TOPOLOGY:
             self._forest.set_topology(meta.name, new)
-        elif kind in self.kinds and self._volumes.put(kind, meta.key, new):
-            self._forest.freed |= self._volumes.take_concerned()
-            self._repairs.volumes_changed()
+        elif kind in self.kinds and self._profiles.put(kind, meta.key, new):
+            self._forest.free_hindered()
+            if kind is not NAMESPACE and self._repairs.stateful:
+                self._storage_changed = True
+                self._changed_services.update([meta.key] if kind is STATEFUL_SET else ())
 
     def hide(self, hosts: Container[str]) -> None:
         """The nodes with these hostnames exist, but will not be observed."""
@@ -80,7 +90,13 @@ class TopologyCache:
             self._tenants.set_pod(old.meta.uid, None)
         if new:
             self._tenants.set_pod(new.meta.uid, new)
-        for key in {pod.workload for pod in (old, new) if pod}:
+        pods = [pod for pod in (old, new) if pod]
+        if self._profiles.put_pod(pods[0].meta.key, new):
+            if any(pod.claims or dig(pod.body, "spec", "affinity") for pod in pods):
+                self._forest.free_hindered()
+            keys = (key for pod in pods for key in (pod.workload, group_key(pod)) if key)
+            self._changed_workloads.update(key for key in keys if key in self._tenants.by_key)
+        for key in {pod.workload for pod in pods}:
             if key and (tenant := self._tenants.by_key.get(key)):
                 self._repairs.pod_changed(tenant, is_gone=new is None)
 
@@ -114,7 +130,8 @@ class TopologyCache:
     ) -> None:
         """Keep places from others until `drop_earmarks`, which wakes nobody."""
         holding = Holding(workload, demand, Admission("", tuple(assignments)))
-        entries = places_of(holding, self._forest.flavors).values()
+        places, mounts = self._tenants.held(holding)
+        entries = [*places.values(), *mounts]
         self._forest.post(entries, +1)
         self._earmarks += entries
 
@@ -138,13 +155,15 @@ class TopologyCache:
             return None
         if not wants_topology(pod_set):
             wanted = implied or not flavor.topology
-            return None if wanted else f"flavor {name} is only for pods that ask for a topology"
+            return None if wanted else fragments.TOPOLOGY_FLAVOR.format(flavor=name)
         if not flavor.topology:
             # It may still supply quota that no node has, such as the output of a transformation.
             on_nodes = any(resource in covered for resource in demand.node)
-            return f"flavor {name} has no topology" if on_nodes else None
+            return fragments.FLAT_FLAVOR.format(flavor=name) if on_nodes else None
         try:
             read_ask(pod_set, self._forest.levels(flavor))
+        except NoSuchLevel as problem:
+            return f"{fragments.NO_SUCH_LEVEL.format(flavor=name)}: {problem}"
         except Unplaceable as problem:
             return Misfit(pod_set.name, name, str(problem)).message
         return None
@@ -178,8 +197,20 @@ class TopologyCache:
         return not self._concerns(workload, assignments) or self._placer.fits(order)
 
     def shape(self, workload: Workload) -> Hashable:
-        """What tells apart Workloads with equal pod sets: each StatefulSet has its own volumes."""
-        return stateful_set_key(workload)
+        """What tells apart Workloads that ask for the same. See also `Misfit.is_its_own`."""
+        if not self._enabled or not any(map(has_rules, workload.pod_sets)):
+            return None
+        profiles = [self._profiles.of(workload, each) for each in workload.pod_sets]
+        labels_of = self._profiles.namespace_labels
+        return tuple(
+            (
+                (frozenset(one.ports.items()), frozenset(one.limits.items()), one.keys, one.fault),
+                frozenset(one.traits.keys_between(other.traits, labels_of)),
+                frozenset(term.key for term in one.seeks if term.selects(other.traits, labels_of)),
+            )
+            for one in profiles
+            for other in profiles
+        )
 
     def _concerns(self, workload: Workload, assignments: Sequence[Assignment]) -> bool:
         known = self._forest.flavors
@@ -192,8 +223,22 @@ class TopologyCache:
     def repairs(self, now: float, busy: Container[str]) -> list[Decision]:
         """Run this first in a cycle: work that holds quota goes before work that waits for it."""
         self._tenants.advance(now)
+        self._hold_again()
         self._collect_freed()
         return self._repairs.decide(now, busy)
+
+    def _hold_again(self) -> None:
+        """Once for each cycle, since the pods of a large group change in bursts."""
+        tenants = [self._tenants.by_key.get(key) for key in sorted(self._changed_workloads)]
+        for uid in sorted(self._repairs.stateful) if self._storage_changed else ():
+            tenant = self._tenants.by_uid.get(uid)
+            service = tenant and tenant.holding and stateful_set_key(tenant.holding.workload)
+            if tenant and (service in self._changed_services or tenant.has_vacancies):
+                tenants.append(tenant)
+        self._changed_workloads, self._changed_services, self._storage_changed = set(), set(), False
+        for tenant in tenants:
+            if tenant and tenant.holding:
+                self.hold(*tenant.holding)
 
     def take_freed(self) -> set[str]:
         """The flavors in which something that did not fit may fit now."""
@@ -210,7 +255,8 @@ class TopologyCache:
     def has_work(self, now: float) -> bool:
         deadline = self._tenants.next_deadline()
         expired = deadline is not None and deadline <= now
-        return expired or bool(self._forest.freed or self._freed) or self._repairs.has_work(now)
+        changed = self._forest.freed or self._freed or self._changed_workloads
+        return expired or bool(changed or self._storage_changed) or self._repairs.has_work(now)
 
     def next_wake(self) -> float | None:
         return earliest(self._tenants.next_deadline(), self._repairs.next_wake())

@@ -6,7 +6,7 @@ from pykueue.api.records.cluster import Node
 from pykueue.api.records.queues import ResourceFlavor, Topology
 from pykueue.api.topology_assignment import Values
 from pykueue.scheduling.topology.ask import Unplaceable
-from pykueue.scheduling.topology.ledger import Entry, Ledger
+from pykueue.scheduling.topology.ledger import Account, Entry, Ledger
 from pykueue.scheduling.topology.tally import Shape, Tally
 from pykueue.scheduling.topology.tree import Tree, path_of
 
@@ -19,6 +19,8 @@ class Forest:
         self.flavors: dict[str, ResourceFlavor] = {}
         # Flavors in which something that did not fit may fit now.
         self.freed: set[str] = set()
+        # Flavors in which pods, perhaps on the nodes of other flavors, have kept others out.
+        self.hindered: set[str] = set()
         self._topologies: dict[str, Values] = {}
         self._trees: dict[str, Tree] = {}
         self._tallies: dict[str, dict[Shape, Tally]] = {}
@@ -54,9 +56,15 @@ class Forest:
     def post(self, entries: Iterable[Entry], sign: int, frees: bool = False) -> None:
         for entry in entries:
             self.ledger.post(entry, sign)
+            if frees and self.hindered and (entry.traits or entry.account is Account.CLAIM):
+                self.free_hindered()
             for flavor, tree in self._trees.items():
                 if tree.touch(entry.account, entry.where) and frees:
                     self.freed.add(flavor)
+
+    def free_hindered(self) -> None:
+        self.freed |= self.hindered
+        self.hindered.clear()
 
     def set_node(self, name: str, new: Node | None) -> bool:
         """Returns whether anything that matters here has changed, which a heartbeat has not."""
@@ -65,6 +73,7 @@ class Forest:
             self.ledger.nodes[name] = new  # so that the older record can be freed
             return False
         self.ledger.set_node(name, new)
+        self.free_hindered()
         for flavor, tree in list(self._trees.items()):
             before, after = (path_of(node, tree.flavor, tree.levels) for node in (old, new))
             if before or after:

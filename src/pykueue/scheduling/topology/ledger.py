@@ -1,16 +1,21 @@
 """The nodes, and what is taken on them. Nothing here depends on a flavor or a Topology."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pykueue.api import names
-from pykueue.api.objects import EMPTY
+from pykueue.api.host_ports import WHOLE_PORT, is_host_port
+from pykueue.api.objects import EMPTY, Key
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Node
 from pykueue.api.topology_assignment import Values
+from pykueue.scheduling.topology.affinity import Traits
+from pykueue.scheduling.topology.ask import PODS, PodShape
 
-PODS = "pods"
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Account(IntEnum):
@@ -19,6 +24,7 @@ class Account(IntEnum):
     HOST = 2  # by hostname label: places that await their pods
     AREA = 3  # by Area: the same, where the lowest level is wider than a node
     TRIAL = 4  # by node name: earlier pod sets of the Workload that is being placed
+    CLAIM = 5  # by Mount: the claims that pods mount, or will
 
 
 class Area(NamedTuple):
@@ -29,11 +35,18 @@ class Area(NamedTuple):
     values: Values
 
 
+class Mount(NamedTuple):
+    claim: Key
+    workload: str  # empty for a pod that no placement covers
+
+
 class Entry(NamedTuple):
     account: Account
     where: Hashable
     each: Amounts  # what one pod takes, beside its one of the node's `pods`
     pods: int
+    traits: Traits | None = None
+    shape: PodShape | None = None  # in an Area, to tell which of its nodes the pods can take
 
 
 def hostname(node: Node) -> str:
@@ -45,6 +58,10 @@ class Ledger:
         self.nodes: dict[str, Node] = {}
         self.hosts: dict[Hashable, tuple[str, ...]] = {}  # a hostname label need not be a name
         self.books: list[dict[Hashable, dict[str, int]]] = [{} for _ in Account]
+        self.coming: dict[Hashable, Counter[tuple[PodShape, Traits | None]]] = {}  # by Area
+        self.mounts: dict[Key, Counter[str]] = {}  # by claim, the Workloads
+        self.company: dict[Traits, Counter[tuple[Account, Hashable]]] = {}  # where such pods are
+        self.averse: dict[Traits, None] = {}  # those of the company that have anti-affinity
 
     def set_node(self, name: str, node: Node | None) -> None:
         old = self.nodes.pop(name, None)
@@ -61,7 +78,18 @@ class Ledger:
         return [self.nodes[name] for name in self.hosts.get(host, ())]
 
     def post(self, entry: Entry, sign: int) -> None:
-        book, pods = self.books[entry.account], sign * entry.pods
+        book, pods, traits = self.books[entry.account], sign * entry.pods, entry.traits
+        if isinstance(entry.where, Mount):
+            _add(self.mounts, entry.where.claim, entry.where.workload, pods)
+            return
+        if entry.shape:
+            _add(self.coming, entry.where, (entry.shape, traits), pods)
+        if traits:
+            _add(self.company, traits, (entry.account, entry.where), pods)
+            if traits.avoids and traits in self.company:
+                self.averse[traits] = None
+            elif traits.avoids:
+                del self.averse[traits]
         totals = book.setdefault(entry.where, {})
         for resource, amount in (*entry.each.items(), (PODS, 1)):
             if total := totals.pop(resource, 0) + amount * pods:
@@ -77,11 +105,19 @@ class Ledger:
         node = self.nodes[name]
         if not node.ready or node.cordoned:
             return 0
-        strangers, bound, hosts, _, trial = self.books
-        left: int = node.allocatable.get(resource, 0)
+        strangers, bound, hosts, _, trial, _ = self.books
+        left: int = node.allocatable.get(resource) or WHOLE_PORT * is_host_port(resource)
         left -= strangers.get(name, EMPTY).get(resource, 0)
         left -= trial.get(name, EMPTY).get(resource, 0)
         if not empty:
             left -= bound.get(name, EMPTY).get(resource, 0)
             left -= hosts.get(hostname(node), EMPTY).get(resource, 0)
         return left
+
+
+def _add(counts: dict[K, Counter[V]], key: K, item: V, amount: int) -> None:
+    inner = counts.get(key) or counts.setdefault(key, Counter())
+    if total := inner.pop(item, 0) + amount:
+        inner[item] = total
+    elif not inner:
+        del counts[key]

@@ -1,19 +1,29 @@
-"""Why a pod set has no place, as data and as the sentence that is written from it."""
+"""Why a pod set has no place, as data and as the sentence that is written from it.
+
+Programs match on Kueue's words for a lack of room, so the sentence contains them.
+"""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress, repeat
 from operator import lt
 from typing import NamedTuple
 
+from pykueue.api import fragments
+from pykueue.api.host_ports import WHOLE_PORT, is_host_port
 from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
 from pykueue.api.topology_assignment import Values
+from pykueue.scheduling.topology.profiles import Profile
 from pykueue.scheduling.topology.search import Domain
 from pykueue.scheduling.topology.tally import Tally
 
 SHOWN_DOMAINS = 5
 SHOWN_CAUSES = 5
+_KUEUE_CAUSES = {
+    "outside the nodeSelector": "nodeSelector",
+    "outside the node affinity": "affinity",
+}
 
 
 class DomainRoom(NamedTuple):
@@ -34,28 +44,70 @@ class Misfit(NamedTuple):
     has_leader: bool = False
     nodes: int = 0
     excluded: Mapping[str, int] = EMPTY  # nodes, by why these pods may not use them
-    lacking: Mapping[str, int] = EMPTY  # other lowest domains without room for one pod, by resource
+    lacking: Mapping[str, int] = EMPTY  # other nodes without room for one pod, by resource
     domains: tuple[DomainRoom, ...] = ()  # the roomiest, or the one that it is bound to
     if_empty: bool = False  # the figures are those of nodes that hold no Workload
+    rules: tuple[str, ...] = ()  # what limits the pods beside their requests
+    is_its_own: bool = False  # another Workload of the same shape might fit
+
+    def under(self, profile: Profile, barred: Sequence[str]) -> "Misfit":
+        """`barred` are the node labels in some of whose domains other pods keep these out."""
+        ports = sorted(name for name, taken in profile.ports.items() if taken == WHOLE_PORT)
+        rules = [f"one to a node for {name}" for name in ports[:1]]
+        avoided = {term.key for term in profile.traits.avoids}
+        for key, most in profile.limits.items():
+            cause = "podAntiAffinity" if key in avoided else "topologySpreadConstraints"
+            rules.append(f"at most {most} to a {key} for its {cause}")
+        rules += (f"not in a {key} with pods that podAntiAffinity keeps apart" for key in barred)
+        return self._replace(rules=tuple(rules))
 
     @property
     def message(self) -> str:
         start = f"pod set {self.pod_set} cannot be placed"
         start += f" in flavor {self.flavor}" if self.flavor else ""
+        if self.problem and self.topology:
+            lack = fragments.DOES_NOT_FIT.format(topology=self.topology)
+            return f"{start}: {lack} its pods: {self.problem}"
         if self.problem:
             return f"{start}: {self.problem}"
         if not self.nodes:
-            return f"{start}: no node has its labels and one for each level of {self.topology}"
+            lack = fragments.NO_DOMAINS.format(level=self.level)
+            return f"{start}: {lack}, since no node has its labels and one for each level"
         terms = [f" in one {self.level}"] if self.level else []
-        terms += (f" in slices of {size} to a {level}" for level, size in self.slices)
+        terms += (f" with {size} pods to a {level}" for level, size in self.slices)
         terms += [" beside their leader"] * self.has_leader
+        terms += (f" {rule}" for rule in self.rules)
         terms += [" even with no other Workload there"] * self.if_empty
-        room = f"topology {self.topology} has room for {self.room} of {self.wanted} pods"
-        causes = Counter({f"short of {name}": count for name, count in self.lacking.items()})
-        causes.update(self.excluded)
+        return f"{start}: {self._room}{','.join(terms)}{self._exclusions}"
+
+    @property
+    def _room(self) -> str:
+        size = self.slices[0][1] if self.slices else 1
+        figures = {
+            "topology": self.topology,
+            "room": self.room // size,
+            "wanted": -(-self.wanted // size),
+            "unit": "slice" if size > 1 else "pod",
+        }
+        if len(self.slices) > 1:
+            layered = f"{fragments.DOES_NOT_FIT}; {fragments.SLICES_FIT}"
+            return layered.format(level=self.slices[0][0], **figures)
+        return (fragments.FITS_SOME if self.room >= size else fragments.FITS_NONE).format(**figures)
+
+    @property
+    def _exclusions(self) -> str:
+        causes = {
+            name if is_host_port(name) else f'resource "{name}"': count
+            for name, count in self.lacking.items()
+        }
+        for cause, count in self.excluded.items():
+            taint = cause.removeprefix("tainted ")
+            causes[f'taint "{taint}"' if taint != cause else _KUEUE_CAUSES.get(cause, cause)] = (
+                count
+            )
         worst = sorted(causes.items(), key=lambda cause: (-cause[1], cause[0]))[:SHOWN_CAUSES]
-        listed = ", ".join(f"{count} {cause}" for cause, count in worst)
-        return f"{start}: {room}{','.join(terms)}" + (f" ({listed})" if listed else "")
+        listed = ", ".join(f"{cause}: {count}" for cause, count in sorted(worst))
+        return listed and f". {fragments.EXCLUDED_NODES.format(nodes=self.nodes, causes=listed)}"
 
 
 def explain(
@@ -76,7 +128,7 @@ def explain(
         pod_set,
         tree.flavor.meta.name,
         topology=tree.flavor.topology or "",
-        level=tree.levels[level] if in_one else None,
+        level=tree.levels[level] if in_one or not tree.names else None,
         wanted=wanted,
         room=room,
         slices=tuple((tree.levels[at], size) for at, size in shape.layers),
@@ -92,8 +144,9 @@ def explain(
 def domain_room(tally: Tally, domain: Domain) -> DomainRoom:
     tree, pod = tally.tree, tally.shape.pod
     leaves, sieve = tree.leaves(*domain), tree.sieve(pod.nodes)
+    nodes = tree.nodes(leaves)
     free = {
-        name: sum(map(max, tree.free(name, tally.shape.empty, sieve, leaves), repeat(0)))
+        name: sum(map(max, tree.free(name, tally.shape.empty, sieve, nodes), repeat(0)))
         for name, _ in pod.needs
     }
     values = tree.values(leaves.start, tree.levels[: domain.level + 1])
@@ -110,14 +163,10 @@ def _room_in_all(tally: Tally) -> int:
 
 def _lacking(tally: Tally) -> dict[str, int]:
     tree, pod = tally.tree, tally.shape.pod
-    leaves, sieve = range(tree.width(tree.lowest)), tree.sieve(pod.nodes)
-    allowed: bytearray | list[bool] = sieve.allowed
-    if len(leaves) < len(allowed):
-        spans = (tree.children(tree.lowest, leaf) for leaf in leaves)
-        allowed = [any(sieve.allowed[span.start : span.stop]) for span in spans]
+    nodes, sieve = range(len(tree.names)), tree.sieve(pod.nodes)
     lacking = {}
     for name, need in pod.needs:
-        free = compress(tree.free(name, tally.shape.empty, sieve, leaves), allowed)
+        free = compress(tree.free(name, tally.shape.empty, sieve, nodes), sieve.allowed)
         if count := sum(map(lt, free, repeat(need))):
             lacking[name] = count
     return lacking

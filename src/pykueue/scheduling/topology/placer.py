@@ -1,6 +1,6 @@
 """From the flavors that a Workload's pod sets were given to the placements that they lack."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pykueue.api.demand import PodDemand
@@ -12,16 +12,17 @@ from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import Placement, decode, encode
 from pykueue.scheduling.topology.ask import (
     NodeFilter,
-    PodShape,
     Unplaceable,
     group_of,
     read_ask,
     wants_topology,
 )
-from pykueue.scheduling.topology.draft import Draft, NoRoom, Part
+from pykueue.scheduling.topology.company import Company, claim_users
+from pykueue.scheduling.topology.draft import Confinement, Draft, NoRoom, Part
 from pykueue.scheduling.topology.forest import Forest
 from pykueue.scheduling.topology.misfit import Misfit
-from pykueue.scheduling.topology.tied import Volumes
+from pykueue.scheduling.topology.profiles import Profiles, has_rules
+from pykueue.scheduling.topology.together import Together
 
 
 class Order(NamedTuple):
@@ -33,7 +34,9 @@ class Order(NamedTuple):
     delayed: Container[str] = ()  # flavors whose nodes do not exist until a check has passed
     empty: bool = False
     lost: Mapping[str, str] = EMPTY  # by pod set, the hostname of a failed node to replace
-    ranks: tuple[int, ...] = ()  # those that lack a place, if not the last
+    ranks: Mapping[str, Sequence[int]] = (
+        EMPTY  # by pod set, those that lack a place, if not the last
+    )
 
 
 class _Member(NamedTuple):
@@ -43,8 +46,8 @@ class _Member(NamedTuple):
 
 
 class Placer:
-    def __init__(self, forest: Forest, volumes: Volumes, settings: Settings) -> None:
-        self._forest, self._volumes = forest, volumes
+    def __init__(self, forest: Forest, profiles: Profiles, settings: Settings) -> None:
+        self._forest, self._profiles = forest, profiles
         self._fills_gaps = settings.enabled("TASProfileMixed")
 
     def place(self, order: Order) -> tuple[Assignment, ...] | Misfit:
@@ -57,15 +60,6 @@ class Placer:
 
     def fits(self, order: Order) -> bool:
         return not isinstance(self._plan(order, self._members(order), explained=False), Misfit)
-
-    def only_part(self, order: Order) -> Part | None:
-        """The single pod set of a Workload, unless no room would let it be placed."""
-        members = self._members(order)
-        try:
-            flavors = self._topology_flavors(order.assignments[0])
-            return next(iter(self._parts(order, flavors, members)), None)
-        except Unplaceable:
-            return None
 
     def flavors_of(self, assignment: Assignment) -> list[ResourceFlavor]:
         known = self._forest.flavors
@@ -109,20 +103,52 @@ class Placer:
     def _plan(
         self, order: Order, members: Sequence[_Member], explained: bool
     ) -> dict[str, Placement] | Misfit:
-        draft = Draft(self._forest, self._volumes, order.workload, order.empty, self._fills_gaps)
-        placements: dict[str, Placement] = {}
-        try:
-            for flavors, group in self._groups(order, members):
-                name = group[0].pod_set.name
-                try:
-                    placements |= draft.place(self._parts(order, flavors, group))
-                except Unplaceable as problem:
-                    return Misfit(name, ", ".join(flavors), str(problem))
-                except NoRoom as failure:
-                    return failure.misfit() if explained else Misfit(name, flavors[0])
-        finally:
-            draft.discard()
-        return placements
+        groups = []
+        for flavors, group in self._groups(order, members):
+            try:
+                groups.append(self._parts(order, flavors, group))
+            except Unplaceable as problem:
+                return Misfit(group[0].pod_set.name, ", ".join(flavors), str(problem))
+        company = Company(self._forest, self._profiles, order.empty, _hosts_left(order))
+        parts = [part for group in groups for part in group]
+        outcome = _claim_misfit(order, parts, company) or self._arrange(
+            order, groups, company, explained
+        )
+        if not isinstance(outcome, Misfit):
+            return outcome
+        if company.has_had_a_say or any(_depends_on_others(part) for part in parts):
+            self._forest.hindered.update(part.tree.flavor.meta.name for part in parts)
+            return outcome._replace(is_its_own=True)
+        return outcome
+
+    def _arrange(
+        self, order: Order, groups: list[list[Part]], company: Company, explained: bool
+    ) -> dict[str, Placement] | Misfit:
+        def draft(fills_gaps: bool, confinement: Confinement = EMPTY) -> Draft:
+            forest, profiles = self._forest, self._profiles
+            return Draft(forest, profiles, company, order.empty, fills_gaps, confinement)
+
+        def attempt(confinement: Confinement) -> dict[str, Placement] | Misfit:
+            misfits: list[Misfit] = []
+            for turns, fills_gaps in _orders(groups, self._fills_gaps, misfits):
+                outcome = _run(draft(fills_gaps, confinement), turns, company, explained)
+                if not isinstance(outcome, Misfit):
+                    return outcome
+                misfits.append(outcome)
+            return misfits[0]
+
+        parts = [part for group in groups for part in group]
+        together, unconfined = Together(parts, company), attempt(EMPTY)
+        if not together.keys or isinstance(unconfined, Misfit):
+            return unconfined
+        for confinement in together.confinements(draft(self._fills_gaps)):
+            if not isinstance(outcome := attempt(confinement), Misfit):
+                return outcome
+        problem = (
+            f"its podAffinity keeps its pods in one {' and one '.join(together.keys)}, "
+            "and none has room for them all"
+        )
+        return _misfit(next(p for p in parts if p.profile.seeks), problem, for_want_of_room=True)
 
     def _groups(
         self, order: Order, members: Sequence[_Member]
@@ -162,8 +188,11 @@ class Placer:
         nodes = NodeFilter.of(
             order.workload, pod_set, self.flavors_of(assignment), lost is not None
         )
-        ask, pod = read_ask(pod_set, tree.levels), PodShape.of(demand.node, nodes)
-        part = Part(pod_set.name, tree, ask, pod, demand.node, assignment.count)
+        ask, profile = read_ask(pod_set, tree.levels), self._profiles.of(order.workload, pod_set)
+        if profile.fault:
+            raise Unplaceable(profile.fault)
+        pod = self._profiles.shape(profile, demand.node, nodes)
+        part = Part(pod_set.name, tree, ask, profile, pod, demand.node, assignment.count)
         if not assignment.topology:
             return part
         levels, domains = decode(assignment.topology)
@@ -174,7 +203,83 @@ class Placer:
         gap = next((i for i, (values, _) in enumerate(domains) if values == (lost,)), None)
         kept = tuple(share for share in domains if share[0] != (lost,))
         pods = sum(pods for _, pods in domains) if order.lost else part.pods
-        return part._replace(pods=pods, kept=kept, gap=gap, ranks=order.ranks)
+        return part._replace(pods=pods, kept=kept, gap=gap, ranks=order.ranks.get(part.name, ()))
+
+
+def _run(
+    draft: Draft, groups: Sequence[Sequence[Part]], company: Company, explained: bool
+) -> dict[str, Placement] | Misfit:
+    placements: dict[str, Placement] = {}
+    try:
+        for group in groups:
+            try:
+                placements |= draft.place(group)
+            except Unplaceable as problem:
+                return _misfit(group[0], str(problem), problem.for_want_of_room)
+            except NoRoom as failure:
+                return failure.misfit(company) if explained else _misfit(failure.part)
+    finally:
+        draft.discard()
+    return placements
+
+
+def _orders(
+    groups: list[list[Part]], fills_gaps: bool, misfits: Sequence[Misfit]
+) -> Iterator[tuple[list[list[Part]], bool]]:
+    """The pod sets in their own order, and then in others while `misfits` grows.
+
+    An earlier set can take the only node that a later one's volume, port or anti-affinity allows.
+    Then the one that failed goes first, and at last the sets are packed on few nodes.
+    """
+    yield groups, fills_gaps
+    profiles = [part.profile for group in groups for part in group]
+    if len(groups) < 2 or not any(p.claims or has_rules(p.pod_set) for p in profiles):
+        return
+    for _ in groups[1:]:
+        failed = misfits[-1].pod_set
+        groups = sorted(groups, key=lambda group: all(part.name != failed for part in group))
+        yield groups, fills_gaps
+    if fills_gaps:
+        yield groups, False
+        yield groups[::-1], False
+
+
+def _misfit(part: Part, problem: str | None = None, for_want_of_room: bool = False) -> Misfit:
+    flavor = part.tree.flavor
+    topology = (flavor.topology or "") if for_want_of_room else ""
+    return Misfit(part.name, flavor.meta.name, problem, topology)
+
+
+def _claim_misfit(order: Order, parts: Sequence[Part], company: Company) -> Misfit | None:
+    """A failed node is replaced whatever the claims, or the Workload would be evicted for them."""
+    if order.lost or not any(part.profile.claims for part in parts):
+        return None
+    users = claim_users(order.workload, [(part.profile, part.pods) for part in parts])
+    problems = ((part, company.claim_problem(part.profile, users)) for part in parts)
+    return next((_misfit(part, problem) for part, problem in problems if problem), None)
+
+
+def _depends_on_others(part: Part) -> bool:
+    """Objects beside the Workload and the nodes decide where it can go."""
+    profile = part.profile
+    labels_matter = profile.traits.avoids or profile.seeks or profile.keys
+    has_own_labels = profile.members or profile.stateful_set
+    return bool(profile.claims or profile.has_own_claims or (labels_matter and has_own_labels))
+
+
+def _hosts_left(order: Order) -> set[str]:
+    """The nodes on which a Workload that is placed again keeps no place."""
+
+    def hosts(assignments: Sequence[Assignment]) -> set[str]:
+        placements = (decode(each.topology) for each in assignments if each.topology)
+        return {values[-1] for p in placements if p.names_nodes for values, _ in p.domains}
+
+    left, held = set(order.lost.values()), order.workload.admission
+    return (
+        left | (hosts(held.assignments) - hosts(order.assignments))
+        if order.ranks and held
+        else left
+    )
 
 
 def _lacks_places(order: Order, assignment: Assignment) -> bool:

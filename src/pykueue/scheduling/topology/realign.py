@@ -1,33 +1,37 @@
-"""Moving the vacant places of a running StatefulSet to where its pods are, or have to be."""
+"""Moving the vacant places of an admitted Workload to where its pods are, or have to be."""
 
 from collections import Counter
+from functools import cache
 
+from pykueue.api import names
 from pykueue.api.node_health import obstacle
 from pykueue.api.objects import dig
 from pykueue.api.records.admission import Assignment
-from pykueue.api.records.cluster import Pod
+from pykueue.api.records.cluster import Node, Pod
+from pykueue.api.selectors import has_labels
 from pykueue.api.topology_assignment import Placement, Values, decode, encode, pinned_values
-from pykueue.api.volumes import seat
+from pykueue.api.volumes import reaches, seat, stateful_set_key
 from pykueue.scheduling.topology.ledger import Ledger
 from pykueue.scheduling.topology.misfit import Misfit
 from pykueue.scheduling.topology.placer import Order, Placer
+from pykueue.scheduling.topology.profiles import Profile, Profiles
 from pykueue.scheduling.topology.tenants import Holding, Tenant
-from pykueue.scheduling.topology.tied import Volumes, narrowed
 
 
 class Realigner:
-    def __init__(self, ledger: Ledger, volumes: Volumes, placer: Placer) -> None:
-        self._ledger, self._volumes, self._placer = ledger, volumes, placer
+    def __init__(self, ledger: Ledger, profiles: Profiles, placer: Placer) -> None:
+        self._ledger, self._profiles, self._placer = ledger, profiles, placer
 
     def realigned(self, tenant: Tenant, holding: Holding) -> tuple[Assignment, ...] | Misfit | None:
         """None if all is where it should be."""
-        assignment, *others = holding.admission.assignments
-        if others or not assignment.topology or not tenant.has_vacancies:
+        if not tenant.has_vacancies:
             return None
-        placement = decode(assignment.topology)
-        if followed := self._following_pods(tenant, placement):
-            return (assignment._replace(topology=encode(followed)),)
-        return self._following_volumes(tenant, holding, placement)
+        first, *others = holding.admission.assignments
+        if stateful_set_key(holding.workload) and first.topology and not others:
+            followed = self._following_pods(tenant, decode(first.topology))
+            if followed:
+                return (first._replace(topology=encode(followed)),)
+        return self._following_volumes(tenant, holding)
 
     def _following_pods(self, tenant: Tenant, placement: Placement) -> Placement | None:
         """Scaling down drops the last places, which need not be those of the pods that left."""
@@ -55,26 +59,56 @@ class Realigner:
         return all(values) and node is not None and not obstacle(node, tolerations)
 
     def _following_volumes(
-        self, tenant: Tenant, holding: Holding, placement: Placement
+        self, tenant: Tenant, holding: Holding
     ) -> tuple[Assignment, ...] | Misfit | None:
         """A volume may be bound after the admission, where no place can reach it."""
         workload, demand, admission = holding
-        order = Order(workload, demand, admission.assignments)
-        part = self._placer.only_part(order)
-        if part is None:
+        assignments, ranks = list(admission.assignments), {}
+        for index, each in enumerate(assignments):
+            pod_set = workload.pod_set(each.name)
+            if not pod_set or not each.topology or not workload.slots(each):
+                continue
+            placement = decode(each.topology)
+            if moves := self._moves(tenant, self._profiles.of(workload, pod_set), placement):
+                places = Counter(dict(placement.domains)) - Counter(moves.values())
+                kept = Placement(placement.levels, tuple(places.items()))
+                assignments[index] = each._replace(topology=encode(kept))
+                ranks[each.name] = tuple(moves)
+        if not ranks:
             return None
-        bound = [pod for pod in tenant.pods.values() if pod.node]
-        absent = self._volumes.ranks_without(workload, placement.count, bound)
-        reach = self._volumes.reach(workload, absent, part.tree, part.tree.sieve(part.pod.nodes))
-        places = Counter(dict(placement.domains))
-        vacant = places - Counter(pinned_values(pod, placement.levels) for pod in bound)
-        named = {part.tree.find(values): values for values in vacant}
-        choices = narrowed(reach, lambda leaves: [named[x] for x in leaves if x in named])
+        return self._placer.place(Order(workload, demand, assignments, ranks=ranks))
+
+    def _moves(self, tenant: Tenant, profile: Profile, placement: Placement) -> dict[int, Values]:
+        """The ranks that no vacant place can serve, each with a place to give up."""
+        bound = [
+            pod
+            for pod in tenant.pods.values()
+            if pod.node and pod.meta.labels.get(names.POD_SET_LABEL) == profile.pod_set.name
+        ]
+        vacant = Counter(dict(placement.domains))
+        vacant -= Counter(pinned_values(pod, placement.levels) for pod in bound)
+        nodes = {values: self._nodes_in(placement, values) for values in vacant}
+
+        @cache
+        def reachable(claims: tuple[str, ...]) -> list[Values] | None:
+            """A place whose node is gone is for node replacement to move."""
+            ties = self._profiles.ties(profile, claims)
+            if not ties:
+                return None
+            return [v for v in nodes if not nodes[v] or any(reaches(n, ties) for n in nodes[v])]
+
+        choices = {
+            rank: places
+            for rank in profile.ranks_without(placement.count, bound)
+            if (places := reachable((*profile.shared_claims, *profile.own_claims(rank))))
+            is not None
+        }
         seated = seat(choices, vacant)
-        unseated = (rank for rank in reach if rank not in seated)
-        moves = dict(zip(unseated, reversed(list(vacant.elements())), strict=False))
-        if not moves:
-            return None
-        kept = Placement(placement.levels, tuple((places - Counter(moves.values())).items()))
-        smaller = admission.assignments[0]._replace(topology=encode(kept))
-        return self._placer.place(order._replace(assignments=[smaller], ranks=tuple(moves)))
+        unseated = (rank for rank in choices if rank not in seated)
+        return dict(zip(unseated, reversed(list(vacant.elements())), strict=False))
+
+    def _nodes_in(self, placement: Placement, values: Values) -> list[Node]:
+        if placement.names_nodes:
+            return self._ledger.nodes_of(values[-1])
+        labels = dict(zip(placement.levels, values, strict=True))
+        return [n for n in self._ledger.nodes.values() if has_labels(n.meta.labels, labels)]

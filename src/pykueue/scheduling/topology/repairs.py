@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from pykueue.api import names
+from pykueue.api import fragments, names
 from pykueue.api.decisions import Amend, Decision, Evict
 from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.node_health import obstacle
@@ -19,9 +19,9 @@ from pykueue.scheduling.topology.ask import NodeFilter, Unplaceable
 from pykueue.scheduling.topology.ledger import Account, Ledger, hostname
 from pykueue.scheduling.topology.misfit import Misfit
 from pykueue.scheduling.topology.placer import Order, Placer
+from pykueue.scheduling.topology.profiles import Profiles
 from pykueue.scheduling.topology.realign import Realigner
 from pykueue.scheduling.topology.tenants import Holding, Tenant, Tenants
-from pykueue.scheduling.topology.tied import Volumes
 
 NODE_FAILURES = "NodeFailures"
 NOT_READY_SECONDS = 30  # how long a node is given, if its pods' end is not what is waited for
@@ -43,10 +43,15 @@ class _Tolerations(NamedTuple):
 
 class Repairs:
     def __init__(
-        self, ledger: Ledger, volumes: Volumes, tenants: Tenants, placer: Placer, settings: Settings
+        self,
+        ledger: Ledger,
+        profiles: Profiles,
+        tenants: Tenants,
+        placer: Placer,
+        settings: Settings,
     ) -> None:
         self._ledger, self._tenants, self._placer = ledger, tenants, placer
-        self._realigner = Realigner(ledger, volumes, placer)
+        self._realigner = Realigner(ledger, profiles, placer)
         self._replaces = settings.enabled("TASFailedNodeReplacement")
         self._fails_fast = settings.enabled("TASFailedNodeReplacementFailFast")
         self._waits_for_pods = settings.enabled("TASReplaceNodeOnPodTermination")
@@ -54,7 +59,7 @@ class Repairs:
         self._skips_lone_pods = settings.enabled("SkipReassignmentForPodOwnedWorkloads")
         self._due: set[str] = set()
         self._watched: set[str] = set()  # those on a troubled node, or that found no room
-        self._stateful: set[str] = set()
+        self.stateful: set[str] = set()  # StatefulSets, and others whose pods mount claims
         self._suspects: set[str] = set()  # hostnames
         self._not_ready_since: dict[str, float] = {}
         self._wake_at: float | None = None
@@ -63,11 +68,11 @@ class Repairs:
 
     def consider(self, workload: Workload) -> None:
         self._due.add(workload.meta.uid)
-        if stateful_set_key(workload):
-            self._stateful.add(workload.meta.uid)
+        if stateful_set_key(workload) or self._tenants.by_uid[workload.meta.uid].mounts:
+            self.stateful.add(workload.meta.uid)
 
     def forget(self, uid: str) -> None:
-        for uids in (self._due, self._watched, self._stateful):
+        for uids in (self._due, self._watched, self.stateful):
             uids.discard(uid)
 
     def consider_watched(self) -> None:
@@ -75,11 +80,8 @@ class Repairs:
 
     def pod_changed(self, tenant: Tenant, is_gone: bool) -> None:
         meta = tenant.holding and tenant.holding.workload.meta
-        if meta and (meta.uid in self._watched or (is_gone and meta.uid in self._stateful)):
+        if meta and (meta.uid in self._watched or (is_gone and meta.uid in self.stateful)):
             self._due.add(meta.uid)
-
-    def volumes_changed(self) -> None:
-        self._due |= self._stateful
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         self.consider_watched()
@@ -140,11 +142,14 @@ class Repairs:
         # A lone pod cannot move once it has been released, and its Workload ends with it.
         is_pinned = self._skips_lone_pods and tenant.pods and _is_lone_pod(workload)
         failures = self._failures(tenant, holding, now) if self._replaces and not is_pinned else {}
-        return self._replace(holding, failures) or self._realign(tenant, holding)
+        replaced = self._replace(holding, failures)
+        return replaced if replaced or is_pinned else self._realign(tenant, holding)
 
     def _realign(self, tenant: Tenant, holding: Holding) -> Amend | None:
         workload, _, admission = holding
-        moved = self._realigner.realigned(tenant, holding) if stateful_set_key(workload) else None
+        if workload.meta.uid not in self.stateful:
+            return None
+        moved = self._realigner.realigned(tenant, holding)
         if isinstance(moved, Misfit):
             self._watched.add(workload.meta.uid)
         elif moved:
@@ -156,9 +161,8 @@ class Repairs:
         failed = sorted(host for host, failure in failures.items() if not failure.tolerated)
         if len(failed) > 1:
             listed = ", ".join(f"{host} is {failures[host].cause}" for host in failed[:10])
-            return Evict(
-                workload, NODE_FAILURES, f"{len(failed)} of its nodes have failed: {listed}"
-            )
+            message = fragments.FAILED_NODES.format(names=", ".join(failed[:10]))
+            return Evict(workload, NODE_FAILURES, f"{message} ({listed})")
         for host in failed or sorted(failures):
             amended = self._amend(holding, dict.fromkeys(failures[host].pod_sets, host))
             if isinstance(amended, Amend):
@@ -166,8 +170,9 @@ class Repairs:
             if failed and (smaller := _without(holding, host, failures[host].pod_sets)):
                 return smaller
             if failed and self._fails_fast:
-                message = f"Its node {host} is {failures[host].cause}, and nothing can replace it"
-                return Evict(workload, NODE_FAILURES, f"{message}: {amended.message}")
+                lack = fragments.NO_REPLACEMENT.format(names=host)
+                message = f"{lack} ({host} is {failures[host].cause}): {amended.message}"
+                return Evict(workload, NODE_FAILURES, message)
         is_recorded = tuple(failed) == workload.unhealthy_nodes
         return None if is_recorded else Amend(workload, admission, tuple(failed))
 
@@ -224,7 +229,8 @@ class Repairs:
             return node.meta.name not in running
         if node.ready:
             return True
-        deadline = self._not_ready_since.setdefault(node.meta.name, now) + NOT_READY_SECONDS
+        since = node.not_ready_since or self._not_ready_since.setdefault(node.meta.name, now)
+        deadline = since + NOT_READY_SECONDS
         if now < deadline:
             self._wake_at = min(deadline, self._wake_at or deadline)
         return now >= deadline

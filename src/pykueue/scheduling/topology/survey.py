@@ -8,9 +8,9 @@ from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.workload import Workload
 from pykueue.api.topology_assignment import Values
-from pykueue.scheduling.topology.ask import Unplaceable
+from pykueue.scheduling.topology.ask import PODS, Unplaceable
 from pykueue.scheduling.topology.forest import Forest
-from pykueue.scheduling.topology.ledger import PODS, Account, Area
+from pykueue.scheduling.topology.ledger import Account, Area
 from pykueue.scheduling.topology.tenants import Tenants
 from pykueue.scheduling.topology.tree import path_of
 
@@ -65,12 +65,12 @@ class Survey:
         ]
         for tenant in self._tenants.by_key.values():
             taken: Counter[str] = Counter()
-            for account, where, each, pods in tenant.entries():
+            for account, where, each, pods, *_ in tenant.entries():
                 amount = pods * (1 if resource == PODS else each.get(resource, 0))
                 if isinstance(where, Area):
                     if where.flavor == flavor and where.values[: len(domain)] == domain:
                         taken[where.values[-1]] += amount
-                elif account is not Account.STRANGERS:
+                elif account in (Account.BOUND, Account.HOST):
                     hosts = self._ledger.hosts.get(where, ()) if account is Account.HOST else ()
                     node = hosts[0] if hosts else str(where)
                     taken[node] += amount if node in names else 0

@@ -7,7 +7,7 @@ follows the size of the Workload and not that of the cluster.
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from itertools import pairwise, repeat
 from operator import floordiv, sub
 from typing import NamedTuple, TypeAlias
 
@@ -29,8 +29,10 @@ class Shape(NamedTuple):
 
 
 class Tally:
-    def __init__(self, tree: Tree, shape: Shape) -> None:
-        self.tree, self.shape = tree, shape
+    """One with `caps`, which limit the pods node by node, serves one search and is not kept."""
+
+    def __init__(self, tree: Tree, shape: Shape, caps: Sequence[int] | None = None) -> None:
+        self.tree, self.shape, self.caps = tree, shape, caps
         self.stale: set[int] = set()
         self.slice_level = shape.layers[0].level if shape.layers else tree.lowest
         levels = range(len(tree.levels))
@@ -70,6 +72,11 @@ class Tally:
                 self._rankings[level, parent, led] = ranking
         return ranking
 
+    def on_nodes(self, nodes: range) -> list[int]:
+        """How many of the pods each of these nodes can take, with no leader beside them."""
+        fits = _fitting(self.shape.pod, self._free(self.shape.pod, nodes))
+        return list(map(min, fits, self.caps[nodes.start : nodes.stop]) if self.caps else fits)
+
     def _recount(self, level: int, domain: int, parent: int | None) -> None:
         before = self._rooms(level, domain)
         self._count(level, range(domain, domain + 1))
@@ -95,22 +102,28 @@ class Tally:
             self.slices[level][part] = map(floordiv, self.pods[level][part], units)
 
     def _count_leaves(self, leaves: range, part: slice) -> None:
-        pod, leader = self.shape.pod, self.shape.leader
-        free = self._free(pod, leaves)
-        self.pods[-1][part] = _fitting(pod, free)
-        if leader:
-            its = dict(leader.needs)
-            left = (
-                map(sub, f, repeat(its.get(r, 0)))
-                for (r, _), f in zip(pod.needs, free, strict=True)
-            )
-            fits = _fitting(leader, self._free(leader, leaves))
-            pairs = zip(fits, _fitting(pod, left), strict=True)
-            self.led[-1][part] = [beside if fit else NO_LEADER for fit, beside in pairs]
+        nodes = self.tree.nodes(leaves)
+        alone = self.on_nodes(nodes)
+        led = self._beside_leader(self.shape.leader, nodes) if self.shape.leader else alone
+        if len(nodes) == len(leaves):
+            self.pods[-1][part], self.led[-1][part] = alone, led
+            return
+        bounds = (at - nodes.start for at in self.tree.starts[-1][leaves.start : leaves.stop + 1])
+        for leaf, (start, stop) in zip(leaves, pairwise(bounds), strict=True):
+            self.pods[-1][leaf] = sum(alone[start:stop])
+            if self.shape.leader:
+                self.led[-1][leaf] = _best_led(alone[start:stop], led[start:stop])
 
-    def _free(self, pod: PodShape, leaves: range) -> list[Sequence[int]]:
+    def _beside_leader(self, leader: PodShape, nodes: range) -> list[int]:
+        pod, its = self.shape.pod, dict(leader.needs)
+        columns = zip(pod.needs, self._free(pod, nodes), strict=True)
+        left = (map(sub, free, repeat(its.get(name, 0))) for (name, _), free in columns)
+        pairs = zip(_fitting(leader, self._free(leader, nodes)), _fitting(pod, left), strict=True)
+        return [beside if fit else NO_LEADER for fit, beside in pairs]
+
+    def _free(self, pod: PodShape, nodes: range) -> list[Sequence[int]]:
         sieve = self.tree.sieve(pod.nodes)
-        return [self.tree.free(name, self.shape.empty, sieve, leaves) for name, _ in pod.needs]
+        return [self.tree.free(name, self.shape.empty, sieve, nodes) for name, _ in pod.needs]
 
     def _count_parent(self, level: int, domain: int) -> None:
         below, starts = level + 1, self.tree.starts[level]
@@ -123,12 +136,20 @@ class Tally:
             self.slices[level][domain] = sum(self.slices[below][children])
         self.pods[level][domain] = total
         if self.shape.leader:
-            pairs = zip(pods, self.led[below][children], strict=True)
-            beside = (total - alone + led for alone, led in pairs if led != NO_LEADER)
-            self.led[level][domain] = max(beside, default=NO_LEADER)
+            self.led[level][domain] = _best_led(pods, self.led[below][children])
+
+
+def _best_led(alone: Sequence[int], led: Sequence[int]) -> int:
+    """The pods that some siblings hold together, with the leader where it costs the fewest."""
+    total, pairs = sum(alone), zip(alone, led, strict=True)
+    beside = (total - pods + fewer for pods, fewer in pairs if fewer != NO_LEADER)
+    return max(beside, default=NO_LEADER)
 
 
 def _fitting(pod: PodShape, free: Iterable[Iterable[int]]) -> Iterable[int]:
-    """How many such pods fit in each leaf, given a column for each of their needs."""
-    each = [map(floordiv, f, repeat(n)) for (_, n), f in zip(pod.needs, free, strict=True)]
+    """How many such pods fit on each node, given a column for each of their needs."""
+    each: list[Iterable[int]] = [
+        map(floordiv, f, repeat(n)) for (_, n), f in zip(pod.needs, free, strict=True)
+    ]
+    each += [repeat(pod.most)] if pod.most else []
     return map(max, map(min, *each) if len(each) > 1 else each[0], repeat(0))

@@ -6,19 +6,23 @@ So nothing counts twice, and a pod that outlives its admission keeps its node un
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from pykueue.api import names
 from pykueue.api.demand import PodDemand
-from pykueue.api.objects import Key, dig
+from pykueue.api.objects import EMPTY, Key, dig
+from pykueue.api.quantity import Amounts
 from pykueue.api.records.admission import Admission, Assignment
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import Workload
 from pykueue.api.topology_assignment import Values, decode, pinned_host, pinned_values
+from pykueue.scheduling.topology.affinity import traits_of_pod
+from pykueue.scheduling.topology.ask import ANY_NODE, NodeFilter, Unplaceable
 from pykueue.scheduling.topology.forest import Forest
-from pykueue.scheduling.topology.ledger import Account, Area, Entry
+from pykueue.scheduling.topology.ledger import Account, Area, Entry, Mount
+from pykueue.scheduling.topology.profiles import Profile, Profiles
 
 _BY_HOST = (names.HOSTNAME_LABEL,)
 
@@ -32,26 +36,49 @@ class Holding(NamedTuple):
     admission: Admission
 
 
-def places_of(holding: Holding, flavors: Mapping[str, ResourceFlavor]) -> dict[Spot, Entry]:
+class Held(NamedTuple):
+    """What an admission holds."""
+
+    places: dict[Spot, Entry]
+    mounts: list[Entry]
+
+
+def held_by(holding: Holding, flavors: Mapping[str, ResourceFlavor], profiles: Profiles) -> Held:
     """A pod set keeps all its places until all its pods are done: the next may take any of them."""
     workload, demand, admission = holding
-    requests = {pod_set.name: d.node for pod_set, d in zip(workload.pod_sets, demand, strict=True)}
-    places: dict[Spot, Entry] = {}
-    for assignment in admission.assignments:
-        if not assignment.topology or not workload.slots(assignment):
+    held = Held({}, [])
+    for pod_set, asked in zip(workload.pod_sets, demand, strict=True):
+        assignment = admission.assignment(pod_set.name)
+        if not assignment or not assignment.topology or not workload.slots(assignment):
             continue
-        placement, each = decode(assignment.topology), requests.get(assignment.name, {})
+        profile, placement = profiles.of(workload, pod_set), decode(assignment.topology)
+        each, shape = {**asked.node, **profile.ports}, None
+        if not placement.names_nodes:
+            given = [flavors[name] for name in assignment.flavors.values() if name in flavors]
+            shape = profiles.shape(profile, asked.node, _filter(workload, profile, given))
         for values, pods in placement.domains:
-            if placement.names_nodes:
-                place = Entry(Account.HOST, values[-1], each, pods)
-            else:
+            if shape:
                 area = Area(_topology_flavor(assignment, flavors), placement.levels, values)
-                place = Entry(Account.AREA, area, each, pods)
-            same = places.get((assignment.name, values))
-            places[assignment.name, values] = (
+                place = Entry(Account.AREA, area, each, pods, profile.traits, shape)
+            else:
+                place = Entry(Account.HOST, values[-1], each, pods, profile.traits)
+            same = held.places.get((assignment.name, values))
+            held.places[assignment.name, values] = (
                 place._replace(pods=pods + same.pods) if same else place
             )
-    return places
+        held.mounts.extend(_mounts(workload.meta.namespace, profile.claims, workload.meta.name))
+    return held
+
+
+def _filter(workload: Workload, profile: Profile, flavors: list[ResourceFlavor]) -> NodeFilter:
+    try:
+        return NodeFilter.of(workload, profile.pod_set, flavors)
+    except Unplaceable:
+        return ANY_NODE
+
+
+def _mounts(namespace: str, claims: Iterable[str], workload: str = "") -> list[Entry]:
+    return [Entry(Account.CLAIM, Mount((namespace, name), workload), EMPTY, 1) for name in claims]
 
 
 def _topology_flavor(assignment: Assignment, flavors: Mapping[str, ResourceFlavor]) -> str:
@@ -62,17 +89,18 @@ def _topology_flavor(assignment: Assignment, flavors: Mapping[str, ResourceFlavo
 class Tenant:
     """The places and the live pods that go by one Workload's name. Either may be there alone."""
 
-    __slots__ = "_bound", "_levels", "holding", "places", "pods"
+    __slots__ = "_bound", "_levels", "holding", "mounts", "places", "pods"
 
     def __init__(self) -> None:
         self.holding: Holding | None = None
         self.places: dict[Spot, Entry] = {}
+        self.mounts: list[Entry] = []
         self.pods: dict[str, Pod] = {}
         self._levels: dict[str, Values] = {}
         self._bound: Counter[Spot] = Counter()
 
-    def move(self, places: dict[Spot, Entry]) -> None:
-        self.places = places
+    def move(self, held: Held) -> None:
+        self.places, self.mounts = held
         assignments = self.holding.admission.assignments if self.holding else ()
         self._levels = {a.name: tuple(a.topology["levels"]) for a in assignments if a.topology}
         self._bound = Counter(self.spot(pod) for pod in self.pods.values() if pod.node)
@@ -96,17 +124,20 @@ class Tenant:
                 yield place._replace(pods=vacant)
         for pod in self.pods.values():
             yield from self.pod_entries(pod)
+        yield from self.mounts
 
     def pod_entries(self, pod: Pod) -> list[Entry]:
         place = self.places.get(self.spot(pod))
         if place and pod.node:
             # A webhook may have added to the pod. If it took away, the next pod may need it all.
-            more = {name: n for name, n in pod.requests.items() if n > place.each.get(name, 0)}
-            return [Entry(Account.BOUND, pod.node, {**place.each, **more}, 1)]
+            more = {name: n for name, n in _taken(pod).items() if n > place.each.get(name, 0)}
+            bound = Entry(Account.BOUND, pod.node, {**place.each, **more}, 1, place.traits)
+            name = pod.meta.annotations[names.WORKLOAD_ANNOTATION]
+            return [bound, *_mounts(pod.meta.namespace, pod.claims, name)]
         if pod.node:
-            return [_stranger(pod)]
+            return _stranger(pod)
         host = pinned_host(pod)
-        return [Entry(Account.HOST, host, pod.requests, 1)] if host and not place else []
+        return [Entry(Account.HOST, host, _taken(pod), 1)] if host and not place else []
 
     def count(self, pod: Pod, sign: int) -> list[Entry]:
         """Add a pod or remove it. Returns the place that it thereby takes or gives back, if any."""
@@ -125,15 +156,20 @@ class Tenant:
         return [self.places[spot]._replace(pods=1)] if has_place else []
 
 
-def _stranger(pod: Pod) -> Entry:
-    return Entry(Account.STRANGERS, pod.node, pod.requests, 1)
+def _taken(pod: Pod) -> Amounts:
+    return {**pod.requests, **pod.ports} if pod.ports else pod.requests
+
+
+def _stranger(pod: Pod) -> list[Entry]:
+    entry = Entry(Account.STRANGERS, pod.node, _taken(pod), 1, traits_of_pod(pod))
+    return [entry, *_mounts(pod.meta.namespace, pod.claims)] if pod.claims else [entry]
 
 
 class Tenants:
-    def __init__(self, forest: Forest) -> None:
+    def __init__(self, forest: Forest, profiles: Profiles) -> None:
         self.by_key: dict[Key, Tenant] = {}
         self.by_uid: dict[str, Tenant] = {}  # those with a holding
-        self._forest = forest
+        self._forest, self._profiles = forest, profiles
         self._pods: dict[str, Pod] = {}  # all that count
         self._deadlines: list[tuple[float, str]] = []
         self._now = 0.0
@@ -144,15 +180,18 @@ class Tenants:
         if tenant.holding:  # perhaps that of a deleted Workload of the same name
             del self.by_uid[tenant.holding.workload.meta.uid]
         tenant.holding, self.by_uid[meta.uid] = holding, tenant
-        self._move(tenant, self._places_kept(holding))
+        self._move(tenant, self._kept(holding))
 
     def release(self, uid: str) -> None:
         tenant = self.by_uid.pop(uid, None)
         if tenant and tenant.holding:
             key, tenant.holding = tenant.holding.workload.meta.key, None
-            self._move(tenant, {})
+            self._move(tenant, Held({}, []))
             if not tenant.pods:
                 del self.by_key[key]
+
+    def held(self, holding: Holding) -> Held:
+        return held_by(holding, self._forest.flavors, self._profiles)
 
     def holdings_in(self, flavor: str) -> list[Holding]:
         holdings = (tenant.holding for tenant in self.by_uid.values())
@@ -186,15 +225,14 @@ class Tenants:
             _, uid = heapq.heappop(self._deadlines)
             self.set_pod(uid, self._pods.get(uid))
 
-    def _places_kept(self, holding: Holding) -> dict[Spot, Entry]:
+    def _kept(self, holding: Holding) -> Held:
         """Until a move is stored it may yet fail, so the places that it leaves are not free."""
-        places, stored = places_of(holding, self._forest.flavors), holding.workload.admission
+        held, stored = self.held(holding), holding.workload.admission
         if stored and stored != holding.admission:
-            left = places_of(holding._replace(admission=stored), self._forest.flavors)
-            for spot, place in left.items():
-                if spot not in places or places[spot].pods < place.pods:
-                    places[spot] = place
-        return places
+            for spot, place in self.held(holding._replace(admission=stored)).places.items():
+                if spot not in held.places or held.places[spot].pods < place.pods:
+                    held.places[spot] = place
+        return held
 
     def _counts(self, pod: Pod) -> bool:
         is_bound_or_released = pod.node or (pod.workload and names.TOPOLOGY_GATE not in pod.gates)
@@ -203,7 +241,7 @@ class Tenants:
     def _count(self, pod: Pod, sign: int) -> None:
         key = pod.workload
         if key is None:
-            self._forest.post([_stranger(pod)], sign, frees=sign < 0)
+            self._forest.post(_stranger(pod), sign, frees=sign < 0)
             return
         tenant = self.by_key.get(key) or self.by_key.setdefault(key, Tenant())
         entries, place = tenant.pod_entries(pod), tenant.count(pod, sign)
@@ -215,11 +253,13 @@ class Tenants:
         if not tenant.pods and not tenant.holding:
             del self.by_key[key]
 
-    def _move(self, tenant: Tenant, places: dict[Spot, Entry]) -> None:
-        if places != tenant.places:
-            only_grows = not tenant.pods and tenant.places.items() <= places.items()
+    def _move(self, tenant: Tenant, held: Held) -> None:
+        if held != (tenant.places, tenant.mounts):
+            only_grows = not (tenant.pods or tenant.mounts) and (
+                tenant.places.items() <= held.places.items()
+            )
             self._forest.post(tenant.entries(), -1, frees=not only_grows)
-            tenant.move(places)
+            tenant.move(held)
             self._forest.post(tenant.entries(), +1)
 
 
@@ -229,4 +269,4 @@ def _footing(pod: Pod) -> tuple[object, ...]:
         pod.meta.labels.get(names.POD_SET_LABEL),
         dig(pod.body, "spec", "nodeSelector"),
     )
-    return pod.node, pod.requests, pod.workload, pod_set, selector
+    return pod.node, pod.requests, pod.workload, pod_set, selector, traits_of_pod(pod)

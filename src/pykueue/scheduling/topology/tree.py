@@ -6,17 +6,18 @@ tree with no room: only a node that comes, goes or moves calls for a new tree.
 """
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from itertools import compress, pairwise
 from operator import mul
 from typing import NamedTuple
 
 from pykueue.api import names
+from pykueue.api.objects import EMPTY
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.topology_assignment import Values
 from pykueue.scheduling.topology.ask import NodeFilter
+from pykueue.scheduling.topology.landing import land
 from pykueue.scheduling.topology.ledger import Account, Area, Ledger
 
 # Users choose resource names and selectors, so what is kept for them needs a bound.
@@ -67,6 +68,7 @@ class Tree:
         self._labelled: dict[str, dict[str, list[int]]] = {}
         self._overlaps: dict[tuple[str, Values], dict[Values, set[int]]] = {}
         self._areas: dict[int, set[Hashable]] = {}  # by leaf
+        self._landed: dict[int, Counter[str]] = {}  # by node: what the pods of Areas will take
         self._stale_nodes: set[int] = set()
         self._stale_leaves: set[int] = set()
         for area in ledger.books[Account.AREA]:
@@ -87,6 +89,9 @@ class Tree:
             start, stop = starts[start], starts[stop]
         return range(start, stop)
 
+    def nodes(self, leaves: range) -> range:
+        return range(self.starts[-1][leaves.start], self.starts[-1][leaves.stop])
+
     def parent(self, level: int, domain: int) -> int:
         return bisect_right(self.starts[level - 1], domain) - 1
 
@@ -100,6 +105,9 @@ class Tree:
 
     def node(self, position: int) -> Node:
         return self._ledger.nodes[self.names[position]]
+
+    def label(self, position: int, key: str) -> str | None:
+        return self.node(position).meta.labels.get(key)
 
     def values(self, leaf: int, levels: Iterable[str]) -> Values:
         labels = self.node(self.starts[-1][leaf]).meta.labels
@@ -117,7 +125,7 @@ class Tree:
         if label not in self._labelled:
             index = self._labelled[label] = defaultdict(list)
             for position in range(len(self.names)):
-                if (value := self.node(position).meta.labels.get(label)) is not None:
+                if (value := self.label(position, label)) is not None:
                     index[value].append(position)
         return [position for value in values for position in self._labelled[label].get(value, ())]
 
@@ -150,12 +158,24 @@ class Tree:
 
     def refresh(self) -> set[int]:
         """Bring the arrays up to date. Returns the leaves that have changed since the last time."""
+        leaves = self._stale_leaves | set(map(self.leaf_of, self._stale_nodes))
+        for leaf in leaves & self._areas.keys():
+            self._land(leaf)
         for (resource, empty), column in self._columns.items():
             for position in self._stale_nodes:
-                column[position] = self._ledger.free(self.names[position], resource, empty)
-        leaves = self._stale_leaves | set(map(self.leaf_of, self._stale_nodes))
+                column[position] = self._left(position, resource, empty)
         self._stale_nodes, self._stale_leaves = set(), set()
         return leaves
+
+    def _land(self, leaf: int) -> None:
+        """The pods of an Area that overlaps several leaves count in each, as they may go to any."""
+        positions, coming = self.children(self.lowest, leaf), self._ledger.coming
+        pods = [(pod, n) for a in self._areas[leaf] for (pod, _), n in coming.get(a, {}).items()]
+        taken = land(pods, list(map(self.node, positions)), self._ledger)
+        self._landed.update(zip(positions, taken, strict=True))
+        self._stale_nodes.update(positions)
+        if not pods:
+            del self._areas[leaf]
 
     # Capacity
 
@@ -170,28 +190,21 @@ class Tree:
         self._sieves[nodes] = sieve
         return sieve
 
-    def free(self, resource: str, empty: bool, sieve: Sieve, leaves: range) -> Sequence[int]:
-        """For each of some leaves, what pods that pass the sieve can have. It may be negative."""
-        column, allowed = self._column(resource, empty), sieve.allowed
-        bounds = self.starts[-1][leaves.start : leaves.stop + 1]
-        first, last = bounds[0], bounds[-1]
-        if last - first == len(leaves) and not self._areas:
-            return list(map(mul, column[first:last], allowed[first:last]))
-        free = []
-        for leaf, (start, stop) in zip(leaves, pairwise(bounds), strict=True):
-            amounts = column[start:stop]
-            # Pods on their way to an Area could land on any of its nodes, barred to us or not.
-            areas = () if empty else self._areas.get(leaf, ())
-            coming = sum(self._ledger.taken(Account.AREA, a).get(resource, 0) for a in areas)
-            free.append(min(sum(amounts) - coming, sum(compress(amounts, allowed[start:stop]))))
-        return free
+    def free(self, resource: str, empty: bool, sieve: Sieve, nodes: range) -> Sequence[int]:
+        """For each of some nodes, what pods that pass the sieve can have. It may be negative."""
+        part = slice(nodes.start, nodes.stop)
+        return list(map(mul, self._column(resource, empty)[part], sieve.allowed[part]))
+
+    def _left(self, position: int, resource: str, empty: bool) -> int:
+        free = self._ledger.free(self.names[position], resource, empty)
+        return free if empty else free - self._landed.get(position, EMPTY).get(resource, 0)
 
     def _column(self, resource: str, empty: bool) -> list[int]:
         column = self._columns.get((resource, empty))
         if column is None:
             if len(self._columns) >= MAX_COLUMNS:
                 self._columns.clear()
-            column = [self._ledger.free(name, resource, empty) for name in self.names]
+            column = [self._left(position, resource, empty) for position in range(len(self.names))]
             self._columns[resource, empty] = column
         return column
 

@@ -1,0 +1,193 @@
+"""What the pods of a pod set will really be like, as far as kube-scheduler cares.
+
+A Workload has only a template for each set. The labels come from the job's controller, from the
+StatefulSet or from the gated pods, and each member of a pod group may name claims of its own.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pykueue.api import names
+from pykueue.api.host_ports import host_ports
+from pykueue.api.kinds import NAMESPACE, POD, AnyKind
+from pykueue.api.objects import EMPTY, Key, dig
+from pykueue.api.pod_groups import group_key, is_of_pod_set
+from pykueue.api.quantity import Amounts
+from pykueue.api.records.cluster import Pod, claim_names
+from pykueue.api.records.meta import Resource
+from pykueue.api.records.workload import PodSet, Workload
+from pykueue.api.selectors import Labels
+from pykueue.api.settings import Settings
+from pykueue.api.volumes import (
+    STATEFUL_SET,
+    Terms,
+    first_ordinal,
+    own_claims,
+    shared_claims,
+    stateful_set_key,
+    volume_ties,
+)
+from pykueue.scheduling.topology import affinity
+from pykueue.scheduling.topology.affinity import LabelValues, Term, Traits, values_of
+from pykueue.scheduling.topology.ask import MALFORMED, NodeFilter, PodShape
+from pykueue.scheduling.topology.labels import added_labels
+
+
+class Profile(NamedTuple):
+    pod_set: PodSet
+    traits: Traits
+    ports: Amounts = EMPTY
+    seeks: tuple[Term, ...] = ()
+    limits: Mapping[str, int] = EMPTY  # by node label, the most of its pods in one domain
+    keys: tuple[str, ...] = ()  # the labels that its nodes must have
+    shared_claims: tuple[str, ...] = ()  # those that each of its pods mounts
+    members: Sequence[Pod] = ()  # by rank, in a group
+    stateful_set: Resource | None = None
+    fault: str | None = None
+
+    def own_claims(self, rank: int) -> Sequence[str]:
+        if self.stateful_set:
+            return own_claims(self.stateful_set, rank)
+        claims = self.members[rank].claims if rank < len(self.members) else ()
+        return [name for name in claims if name not in self.shared_claims]
+
+    @property
+    def has_own_claims(self) -> bool:
+        ranks = range(1 if self.stateful_set else len(self.members))
+        return any(map(self.own_claims, ranks))
+
+    @property
+    def claims(self) -> list[str]:
+        """All but those that a StatefulSet makes for each pod."""
+        of_members = (name for pod in self.members for name in pod.claims)
+        return sorted({*self.shared_claims, *of_members})
+
+    def ranks_without(self, count: int, pods: Sequence[Pod]) -> list[int]:
+        """The ranks that are none of these pods."""
+        taken = {pod.meta.name for pod in pods}
+        if service := self.stateful_set:
+            first = first_ordinal(service)
+            return [n for n in range(count) if f"{service.meta.name}-{first + n}" not in taken]
+        if self.members:
+            return [n for n, pod in enumerate(self.members) if pod.meta.name not in taken]
+        return list(range(len(pods), count))
+
+
+class Profiles:
+    """Keeps the objects that profiles are made from: pods of ours, namespaces and storage."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._records: dict[tuple[AnyKind, Key], Any] = {}
+        self._groups: dict[Key, dict[str, Pod]] = {}
+
+    def get(self, kind: AnyKind, key: Key) -> Any:
+        return self._records.get((kind, key))
+
+    def put(self, kind: AnyKind, key: Key, record: Any) -> bool:
+        """Returns whether some pod set may now be placed otherwise."""
+        old = self._records.pop((kind, key), None)
+        if record is not None:
+            self._records[kind, key] = record
+        if old is None or record is None:
+            return True
+        if kind is STATEFUL_SET:
+            return bool(old.meta.generation != record.meta.generation)
+        return bool(
+            old.meta.labels != record.meta.labels if kind is NAMESPACE else old[1:] != record[1:]
+        )
+
+    def put_pod(self, key: Key, pod: Pod | None) -> bool:
+        """Likewise. A job's pods are not kept, since they come after the placement."""
+        old = self._records.pop((POD, key), None)
+        new = pod if pod and names.MANAGED in pod.meta.labels else None
+        if old and (group := group_key(old)):
+            del self._groups[group][old.meta.name]
+            if not self._groups[group]:
+                del self._groups[group]
+        if new:
+            self._records[POD, key] = new
+            if group := group_key(new):
+                self._groups.setdefault(group, {})[new.meta.name] = new
+        before, after = (p and (p.meta.uid, p.meta.labels, group_key(p)) for p in (old, new))
+        return before != after
+
+    def namespace_labels(self, name: str) -> Labels:
+        found: Resource | None = self.get(NAMESPACE, ("", name))
+        return found.meta.labels if found else {names.NAMESPACE_NAME_LABEL: name}
+
+    def ties(self, profile: Profile, claims: Iterable[str]) -> list[Terms]:
+        return volume_ties(profile.traits.namespace, claims, self.get)
+
+    def shape(self, profile: Profile, requests: Amounts, nodes: NodeFilter) -> PodShape:
+        nodes = nodes.narrowed(self.ties(profile, profile.shared_claims), profile.keys)
+        most = profile.limits.get(names.HOSTNAME_LABEL, 0)
+        return PodShape.of({**requests, **profile.ports}, nodes, most)
+
+    def of(self, workload: Workload, pod_set: PodSet) -> Profile:
+        key = stateful_set_key(workload)
+        service: Resource | None = self.get(STATEFUL_SET, key) if key else None
+        members = () if key else self._members(workload, pod_set)
+        try:
+            labels = self._labels(workload, pod_set, service, members)
+            profile = self._read(workload, pod_set, labels)
+            shared = shared_claims(service) if service else _shared(workload, pod_set, members)
+        except MALFORMED as error:
+            traits = Traits(*workload.meta.key, pod_set.name, frozenset(), ())
+            return Profile(pod_set, traits, fault=f"its template is malformed: {error!r}")
+        return profile._replace(shared_claims=shared, members=members, stateful_set=service)
+
+    def _read(self, workload: Workload, pod_set: PodSet, labels: LabelValues) -> Profile:
+        spec, namespace = pod_set.spec, workload.meta.namespace
+        avoids = affinity.avoided(spec, namespace, labels)
+        traits = Traits(*workload.meta.key, pod_set.name, frozenset(labels.items()), avoids)
+        if not has_rules(pod_set):
+            return Profile(pod_set, traits)
+        limits = affinity.spread_limits(spec, namespace, labels)
+        limits |= dict.fromkeys(sorted(traits.keys_between(traits, self.namespace_labels)), 1)
+        seeks, keys = affinity.sought(spec, namespace, labels), affinity.needed_keys(spec)
+        return Profile(pod_set, traits, host_ports(spec), seeks, limits, keys)
+
+    def _members(self, workload: Workload, pod_set: PodSet) -> list[Pod]:
+        """Those that were started come first, and then the oldest, as they get the slots."""
+        meta, owner = workload.meta, workload.meta.controller
+        if owner and POD.names(owner) and (pod := self.get(POD, (meta.namespace, owner.name))):
+            return [pod]
+        group = self._groups.get(meta.key, EMPTY).values()
+        pods = [pod for pod in group if is_of_pod_set(pod, workload, pod_set.name)]
+        pods.sort(key=lambda p: (names.ADMISSION_GATE in p.gates, p.meta.created_at, p.meta.name))
+        return pods[: pod_set.count]
+
+    def _labels(
+        self, workload: Workload, pod_set: PodSet, service: Resource | None, members: Sequence[Pod]
+    ) -> LabelValues:
+        template = dig(service.body, "spec", "template") if service else pod_set.template
+        stated = [dig(template, "metadata", "labels") or {}]
+        if members and not is_of_service(workload):
+            stated = [pod.meta.labels for pod in members]
+        return {**added_labels(workload, pod_set, self._settings), **values_of(stated)}
+
+
+def is_of_service(workload: Workload) -> bool:
+    return any(owner.kind in ("StatefulSet", "LeaderWorkerSet") for owner in workload.meta.owners)
+
+
+def _shared(workload: Workload, pod_set: PodSet, members: Sequence[Pod]) -> tuple[str, ...]:
+    """A group's template is only one of its pods, whose claims the others need not have."""
+    if not members or is_of_service(workload):
+        return claim_names(pod_set.spec)
+    if len(members) < workload.needed(pod_set):
+        return ()
+    return tuple([name for name in members[0].claims if all(name in p.claims for p in members)])
+
+
+@lru_cache(maxsize=1024)
+def has_rules(pod_set: PodSet) -> bool:
+    """Its pods use host ports, or care where other pods are."""
+    try:
+        spec = pod_set.spec
+        among_pods = (dig(spec, "affinity", each) for each in ("podAffinity", "podAntiAffinity"))
+        return bool(host_ports(spec) or spec.get("topologySpreadConstraints") or any(among_pods))
+    except MALFORMED:
+        return True
