@@ -566,6 +566,8 @@ webhooks:
         path: /mutate
     failurePolicy: Ignore
     timeoutSeconds: 3
+    # A later webhook may add the queue label. Only a webhook that has been called is called again.
+    reinvocationPolicy: IfNeeded
     rules:
       - apiGroups: ["batch"]
         apiVersions: [v1]
@@ -645,7 +647,10 @@ webhooks:
           oldObject != null && (
           oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
           oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
-          oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue()))
+          oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())) || oldObject == null && !(
+          object.?spec.?suspend.orValue(false) == true ||
+          object.?spec.?runPolicy.?suspend.orValue(false) == true ||
+          object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == "kueue.x-k8s.io/admission"))
       - name: not-a-pod-of-an-admitted-job
         expression: >-
           !(request.kind.kind == "Pod" &&
@@ -1225,6 +1230,38 @@ webhooks:
           oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
           oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
           oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
+  # For every kind's pods, but only for the edits that change what a pod is charged.
+  - name: live-pods.kueue.x-k8s.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /validate
+    failurePolicy: Fail
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods, pods/resize]
+        operations: [UPDATE]
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - kueue-system
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: changes-its-charge
+        expression: >-
+          oldObject.metadata.?annotations["kueue.x-k8s.io/workload"].hasValue() &&
+          (request.?subResource.orValue("") == "resize" ||
+          object.metadata.?labels["kueue.x-k8s.io/podset"] != oldObject.metadata.?labels["kueue.x-k8s.io/podset"] ||
+          ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
+          object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
   # Fails open, so that an outage of the manager stops nobody else's work.
   - name: unlabelled.kueue.x-k8s.io
     admissionReviewVersions: [v1]

@@ -51,7 +51,7 @@ def policy(
                 loaded.set()
                 code, answer = 200, {"allowed": True}
             else:
-                calls.append(request["name"])
+                calls.append(request.get("name", ""))
                 over.wait(seconds)
             body = json.dumps(review | {"response": answer | {"uid": request["uid"]}}).encode()
             with contextlib.suppress(OSError):

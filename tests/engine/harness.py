@@ -6,6 +6,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Read, Write
 from pykueue.api.settings import Settings
 from pykueue.engine.observer import Observer
+from pykueue.integrations.contract import ANYONE
 from pykueue.planning.memory_api import key_of
 from pykueue.planning.rehearsal import Rehearsal
 from tests import builders
@@ -41,10 +42,10 @@ class Cluster(Rehearsal):
         super().__init__(settings, START, observer or Strict())
         self.create(builders.namespace())
 
-    def create(self, *objects, webhooks=True, settle=True):
+    def create(self, *objects, webhooks=True, settle=True, user=ANYONE):
         """Returns the last object as it is afterwards."""
         for obj in objects:
-            obj = self._reviewed(obj, None) if webhooks else obj
+            obj = self._reviewed(obj, None, user) if webhooks else obj
             self.api.put(self.kind_of(obj), obj, self.now)
         if settle:
             self.settle()
@@ -57,11 +58,11 @@ class Cluster(Rehearsal):
         queue = builders.cluster_queue(name, cpu, **spec)
         return self.create(*missing, builders.local_queue(name), queue)
 
-    def patch(self, obj, patch, webhooks=True, settle=True):
+    def patch(self, obj, patch, webhooks=True, settle=True, user=ANYONE):
         old = self.get(obj)
         new = merged(old, patch)
         if webhooks and set(patch) != {"status"}:
-            new = self._reviewed(new, old)
+            new = self._reviewed(new, old, user)
         self.api.put(self.kind_of(obj), new, self.now)
         if settle:
             self.settle()
@@ -114,13 +115,13 @@ class Cluster(Rehearsal):
         """All writes so far, events apart."""
         return [r for r in self.requests if isinstance(r, Write) and r.kind.name != "Event"]
 
-    def _reviewed(self, obj, old):
+    def _reviewed(self, obj, old, user=ANYONE):
         kind = self.kind_of(obj)
         for mutating in (True, False):
             absent = frozenset()
             review = self.engine.review
             while isinstance(
-                verdict := review(kind.name, kind.group, obj, old, mutating, absent), Read
+                verdict := review(kind.name, kind.group, obj, old, mutating, absent, user), Read
             ):
                 absent |= {verdict}
             if verdict.faults:

@@ -35,6 +35,27 @@ webhooks:
         expression: >-
           {{- include "pykueue.isOrWasQueued" $ | nindent 10 }}
   {{- end }}
+  {{- if eq $verb "validate" }}
+  # For every kind's pods, but only for the edits that change what a pod is charged.
+  - name: live-pods.kueue.x-k8s.io
+    {{- include "pykueue.hook" (list $ "/validate") | nindent 4 }}
+    failurePolicy: Fail
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods, pods/resize]
+        operations: [UPDATE]
+    {{- include "pykueue.managedNamespaces" $ | nindent 4 }}
+    matchConditions:
+      {{- include "pykueue.notOurs" $ | nindent 6 }}
+      - name: changes-its-charge
+        expression: >-
+          oldObject.metadata.?annotations["kueue.x-k8s.io/workload"].hasValue() &&
+          (request.?subResource.orValue("") == "resize" ||
+          object.metadata.?labels["kueue.x-k8s.io/podset"] != oldObject.metadata.?labels["kueue.x-k8s.io/podset"] ||
+          ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
+          object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
+  {{- end }}
   {{- /* A pod that is not ours has nothing to validate. */}}
   {{- with ternary $jobs (omit $jobs "pod") (eq $verb "mutate") }}
   # Fails open, so that an outage of the manager stops nobody else's work.
@@ -42,6 +63,10 @@ webhooks:
     {{- include "pykueue.hook" (list $ (printf "/%s" $verb)) | nindent 4 }}
     failurePolicy: Ignore
     timeoutSeconds: 3
+    {{- if eq $verb "mutate" }}
+    # A later webhook may add the queue label. Only a webhook that has been called is called again.
+    reinvocationPolicy: IfNeeded
+    {{- end }}
     rules:
       {{- range . }}
       {{- include "pykueue.rule" (list . false $verb) | nindent 6 }}
@@ -52,6 +77,11 @@ webhooks:
       - name: not-queued
         expression: >-
           !({{ include "pykueue.isOrWasQueued" $ | nindent 10 | trim }})
+          {{- if eq $verb "mutate" }} || oldObject == null && !(
+          object.?spec.?suspend.orValue(false) == true ||
+          object.?spec.?runPolicy.?suspend.orValue(false) == true ||
+          object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == "kueue.x-k8s.io/admission"))
+          {{- end }}
       {{- if and (hasKey . "pod") (hasKey . "batch/job") }}
       - name: not-a-pod-of-an-admitted-job
         expression: >-

@@ -24,6 +24,8 @@ from pykueue.engine.disabled import without_disabled
 from pykueue.engine.explaining.announcer import Announcer
 from pykueue.engine.explaining.notices import Notices
 from pykueue.engine.feed import Feed, fed_kinds
+from pykueue.engine.live_pods.enforcement import Enforcement
+from pykueue.engine.live_pods.offences import Offences
 from pykueue.engine.observer import Observer
 from pykueue.engine.queues import QueueReconciler
 from pykueue.engine.refusals import Refusals
@@ -66,12 +68,16 @@ class Engine:
         self.kinds: Collection[AnyKind] = list(kinds)
         self.optional_kinds = [kind for kind in self.kinds if kind.group not in _BUILT_IN_GROUPS]
         self.store = Store(self.kinds, self._changed, self._is_busy, observer.failed)
-        self.feed = Feed(self.scheduler, settings, self.store, observer)
-        self.workloads = WorkloadReconciler(self.feed, registry.integrations, settings, observer)
+        self.feed = Feed(self.scheduler, settings, registry.ownership, self.store, observer)
+        offences = Offences(registry.ownership, self.feed, settings, self.store)
+        self._enforcement = Enforcement(registry.ownership, self.feed.census, offences)
+        self.workloads = WorkloadReconciler(
+            self.feed, registry.integrations, offences, settings, observer
+        )
         self._queues = QueueReconciler(self.scheduler, self.feed)
-        reconcilers: list[Reconciler] = [self.workloads, self._queues, *others]
+        reconcilers: list[Reconciler] = [self.workloads, self._queues, *others, self._enforcement]
         self._listeners = {k: [each for each in reconcilers if k in each.kinds] for k in kinds}
-        reviewer = Reviewer(registry.integrations, settings, self.store)
+        reviewer = Reviewer(registry.integrations, self.feed, settings, self.store)
         self.review, self.reviewed_kinds = reviewer.review, reviewer.kinds
         refusals = Refusals(self.store, {(kind.group, kind.name): kind for kind in self.kinds})
         self._runner = Runner(
@@ -108,6 +114,7 @@ class Engine:
     def has_work(self, now: float) -> bool:
         """Whether `advance` has something to do at once, given room."""
         if not self._acting or self._unswept:
+            self.feed.census.pass_time(now)  # a standby answers questions too
             return self._leading and self.loaded
         can_decide = self.feed.has_work(now)  # this may rebuild the scheduler, so it goes first
         self._take_scheduler_changes()
@@ -158,6 +165,8 @@ class Engine:
         """Until now changes only filled the caches, so everything is owed one look."""
         self._acting = True
         self.feed.take_changes()
+        for key in self.feed.census.all_keys():
+            self._runner.add((self._enforcement, key))
         for kind in self.kinds:
             self._unswept.extend((kind, record.meta.key) for record in self.store.all(kind))
 
@@ -182,6 +191,8 @@ class Engine:
             self._wake(kind, old, new)
             if _holds_quota(old) and not _holds_quota(new):
                 self._runner.note_returned_quota()
+        else:
+            self.feed.census.take_changes()
 
     def _wake(
         self, kind: AnyKind, old: Record | None, new: Record | None, but: Reconciler | None = None
@@ -221,6 +232,13 @@ class Engine:
 
     def _take_scheduler_changes(self) -> None:
         changes, add = self.feed.take_changes(), self._runner.add
+        census = self.feed.census
+        # Any change of a queue's figures may take a surplus past its limits.
+        moved = census.with_surplus if changes.cluster_queues or changes.cohorts else ()
+        for key in (*census.take_changes(), *moved):
+            add((self._enforcement, key))
+            if key in census.with_surplus:
+                add((self.workloads, key))
         for uid in sorted(changes.workloads):
             for workload in self.store.find(BY_UID, uid):
                 add((self.workloads, workload.meta.key))

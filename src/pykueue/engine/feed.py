@@ -21,9 +21,12 @@ from pykueue.api.times import earliest
 from pykueue.api.view import View
 from pykueue.engine.demands import Demands
 from pykueue.engine.flights import Place
+from pykueue.engine.live_pods.census import Census
 from pykueue.engine.observer import Observer
 from pykueue.engine.quarantine import Failure, Quarantine
+from pykueue.integrations.ownership import Ownership
 from pykueue.scheduling.failure import SchedulerFailure
+from pykueue.scheduling.quota import QuotaNode
 from pykueue.scheduling.scheduler import Scheduler
 from pykueue.scheduling.state import Changes
 
@@ -39,11 +42,17 @@ def fed_kinds(scheduler: Scheduler) -> tuple[AnyKind, ...]:
 
 class Feed:
     def __init__(
-        self, scheduler: Scheduler, settings: Settings, view: View, observer: Observer
+        self,
+        scheduler: Scheduler,
+        settings: Settings,
+        ownership: Ownership,
+        view: View,
+        observer: Observer,
     ) -> None:
         self._scheduler, self._view, self._observer = scheduler, view, observer
         self._scheduler_kinds = dict.fromkeys(k for k in scheduler.kinds if k is not WORKLOAD)
         self.demands = Demands(settings, view)
+        self.census = Census(ownership, settings, view, self._recharge)
         self._held: set[str] = set()
         self._unsettled: dict[str, tuple[Decision, float]] = {}
         self._quarantine = Quarantine(view)
@@ -57,6 +66,10 @@ class Feed:
         assert record
         if isinstance(old, Workload) and not new:
             self._held.discard(old.meta.uid)
+        try:
+            self.census.changed(kind, old, new)
+        except Exception as error:
+            self._observer.failed((kind.name, record.meta.key), error)
         stale = self.demands.forget(record.meta.namespace) if kind in Demands.kinds else ()
         place = kind, record.meta.key
         if self._quarantine.objects and _is_edited(old, new):
@@ -75,13 +88,19 @@ class Feed:
             self._held ^= {workload.meta.uid}
             self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))
 
+    def quota_of(self, workload: Workload) -> QuotaNode | None:
+        """That of the ClusterQueue that has admitted it."""
+        name = workload.admission.cluster_queue if workload.admission else ""
+        return self._try(self._scheduler.quota_of, name)
+
     def has_work(self, now: float) -> bool:
+        self.census.pass_time(now)
         self.retry_if_due(now)
         return not self.general_failure and bool(self._try(self._scheduler.has_work, now))
 
     def next_wake(self) -> float | None:
         own = None if self.general_failure else self._try(self._scheduler.next_wake)
-        return earliest(own, self._retry_at if self._has_failed else None)
+        return earliest(own, self.census.next_loss(), self._retry_at if self._has_failed else None)
 
     def cycle(self, now: float) -> list[Decision]:
         decisions = self._try(self._scheduler.cycle, now) or []
@@ -139,7 +158,12 @@ class Feed:
         elif kind in self._scheduler_kinds and not self._quarantine.leaves_out(place):
             self._scheduler.observe(kind, old, new)
 
+    def _recharge(self, workload: Workload) -> None:
+        self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))
+
     def _put(self, workload: Workload) -> None:
+        if excess := self.census.excess(workload.meta.key).usage:
+            workload = workload._replace(excess=excess)
         failure = self._quarantine.of_workload(workload)
         if failure and failure.left_out:
             self._scheduler.remove_workload(workload.meta.uid)

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 from pykueue.api import names
 from pykueue.api.faults import Fault
-from pykueue.api.kinds import LOCAL_QUEUE, WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind, Kind
+from pykueue.api.kinds import LOCAL_QUEUE, POD, WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind, Kind
 from pykueue.api.objects import Key, Obj, clone, dig, ensure, merged
 from pykueue.api.requests import Read, Write
 from pykueue.api.settings import Settings
 from pykueue.api.validation import default_object, object_warnings, validate_object
 from pykueue.api.view import R, View
 from pykueue.engine.disabled import disabled_annotations, without_disabled
-from pykueue.integrations.contract import Integration, Review
+from pykueue.engine.feed import Feed
+from pykueue.engine.live_pods.edits import edit_faults
+from pykueue.integrations.contract import ANYONE, Integration, Review, User
 
 
 class Verdict(NamedTuple):
@@ -27,8 +29,10 @@ class _Unseen(Exception):
 
 
 class Reviewer:
-    def __init__(self, integrations: Iterable[Integration], settings: Settings, view: View) -> None:
-        self._settings, self._view = settings, view
+    def __init__(
+        self, integrations: Iterable[Integration], feed: Feed, settings: Settings, view: View
+    ) -> None:
+        self._feed, self._settings, self._view = feed, settings, view
         self._integrations: dict[tuple[str, str], list[tuple[AnyKind, Integration]]] = {}
         for each in integrations:
             for kind in each.reviewed_kinds:
@@ -43,6 +47,7 @@ class Reviewer:
         old: Obj | None,
         mutating: bool,
         absent: frozenset[Read],
+        user: User = ANYONE,
     ) -> Verdict | Read:
         """`obj` is left as it is. A kind that is not enabled passes untouched."""
 
@@ -66,11 +71,14 @@ class Reviewer:
         old = old and without_disabled(old, self._settings)
         try:
             for kind, integration in entries:
-                review = Review(kind, obj, old, self._view, lookup)
+                review = Review(kind, obj, old, self._view, lookup, user)
                 if mutating:
                     integration.default(review)
                 else:
                     faults += integration.validate(review)
+            if (group, kind_name) == (POD.group, POD.name) and not mutating:
+                review = Review(POD, obj, old, self._view, lookup, user)
+                faults += edit_faults(review, self._feed, self._settings)
         except _Unseen as unseen:
             return unseen.read
         if hidden:

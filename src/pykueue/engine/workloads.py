@@ -12,6 +12,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.view import Index, Plan, View
 from pykueue.engine.feed import Feed
+from pykueue.engine.live_pods.offences import Offences
 from pykueue.engine.observer import Observer
 from pykueue.engine.queues import LOCAL_QUEUES_BY_TARGET
 from pykueue.integrations.contract import Integration
@@ -33,10 +34,11 @@ class WorkloadReconciler:
         self,
         feed: Feed,
         integrations: Sequence[Integration],
+        offences: Offences,
         settings: Settings,
         observer: Observer,
     ) -> None:
-        self._feed, self._integrations = feed, integrations
+        self._feed, self._integrations, self._offences = feed, integrations, offences
         self._settings, self._observer = settings, observer
         self._decisions: dict[Key, Decision] = {}
         self._carried: dict[Key, Decision] = {}
@@ -114,6 +116,7 @@ class WorkloadReconciler:
             decision,
             wait,
             tuple(each.quota for each in self._feed.demands.of(workload)) if judged else (),
+            self._offences.overrun(workload) if admission else None,
         )
 
     def _report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:

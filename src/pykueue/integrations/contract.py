@@ -16,6 +16,14 @@ class Lookup(Protocol):
         """Like `View.get`, but None is confirmed by a read. The webhook may be run again for it."""
 
 
+class User(NamedTuple):
+    name: str = ""
+    groups: tuple[str, ...] = ()
+
+
+ANYONE = User()
+
+
 class Review(NamedTuple):
     """One object on its way through a webhook. Its `metadata.namespace` is always set."""
 
@@ -24,6 +32,7 @@ class Review(NamedTuple):
     old: Obj | None  # None on creation
     view: View
     lookup: Lookup
+    user: User = ANYONE  # who sent it
 
 
 class Integration(Reconciler, Protocol):

@@ -66,6 +66,14 @@ class Ownership:
     def kinds(self) -> list[AnyKind]:
         return list(self._kinds.values())
 
+    @property
+    def job_kinds(self) -> list[AnyKind]:
+        """Those that wait by being suspended."""
+        return [kind.api for kind in self._jobs.values()]
+
+    def is_job(self, owner: Owner) -> bool:
+        return _of(owner) in self._jobs
+
     def is_child(self, meta: Meta) -> bool:
         """Its controller is of a kind that we, or an external framework, can queue."""
         owner = meta.controller

@@ -19,6 +19,7 @@ class Registry(NamedTuple):
     integrations: list[Integration]  # in the order in which to ask them about a Workload
     reconcilers: list[Reconciler]
     unsupported: list[str]  # frameworks that are asked for but not built
+    ownership: Ownership
 
 
 def built_in_frameworks() -> set[str]:
@@ -34,4 +35,4 @@ def build_registry(settings: Settings) -> Registry:
     built = built_in_frameworks() | {kind.framework for kind in job_kinds}
     reconcilers: list[Reconciler] = [Ungater(settings)]
     unsupported = [name for name in settings.frameworks if name not in built]
-    return Registry(integrations, reconcilers, unsupported)
+    return Registry(integrations, reconcilers, unsupported, ownership)

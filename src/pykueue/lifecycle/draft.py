@@ -15,6 +15,14 @@ from pykueue.lifecycle.owner import OwnerReport
 _LONGEST_MESSAGE = 32768  # the API server's limit for a condition
 
 
+class Overrun(NamedTuple):
+    """Its job runs far more pods than were admitted."""
+
+    cause: str
+    since: float
+    evidence: tuple[Read, ...]
+
+
 class Situation(NamedTuple):
     """All that the next step depends on, beside the Workload and the time."""
 
@@ -25,6 +33,7 @@ class Situation(NamedTuple):
     decision: Decision | None = None
     wait: Wait | None = None
     pod_requests: tuple[Amounts, ...] = ()  # what one pod of each pod set would be charged
+    overrun: Overrun | None = None
 
 
 class Draft:

@@ -10,6 +10,7 @@ from pykueue.lifecycle.draft import Draft
 DEACTIVATED = "Deactivated"
 DEACTIVATED_BY_US = DEACTIVATED + "DueTo"
 REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
+_SECONDS_TO_SCALE_DOWN = 5
 
 
 def evict(draft: Draft, reason: str, message: str, cause: str = "") -> None:
@@ -61,6 +62,14 @@ def mark_for_deactivation(draft: Draft, cause: str, message: str) -> bool:
     """Status and spec cannot change in one write, so the cause is stored first."""
     marked = draft.workload.has(DEACTIVATION_TARGET)
     return not marked and draft.set(DEACTIVATION_TARGET, True, cause, message)
+
+
+def follow_overrun(draft: Draft) -> None:
+    """Only the job's owner can mend that, so it is not queued again by itself."""
+    overrun = draft.situation.overrun
+    if overrun and draft.workload.may_run and draft.is_due(overrun.since + _SECONDS_TO_SCALE_DOWN):
+        draft.evidence = overrun.evidence
+        mark_for_deactivation(draft, "TooManyPods", overrun.cause)
 
 
 def follow_deactivation(draft: Draft) -> None:

@@ -18,6 +18,7 @@ _RULES = (
     checks.obey_verdicts,
     eviction.follow_deactivation,
     eviction.follow_drain,
+    eviction.follow_overrun,
     quota.cancel_reservation_of_closed_queue,
     quota.admit_when_cleared,
     readiness.follow_replacements,

@@ -22,6 +22,13 @@ def needed_rights(writes_status: bool) -> dict[str, list[str]]:
     return rights | ({"status": ["patch"]} if writes_status else {})
 
 
+_IS_HELD = (
+    "object.?spec.?suspend.orValue(false) == true || "
+    "object.?spec.?runPolicy.?suspend.orValue(false) == true || "
+    f'object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == "{names.ADMISSION_GATE}")'
+)
+
+
 def job_kind_manifests(declarations: Sequence[Declaration]) -> list[Obj]:
     jobs = [declaration.job for declaration in declarations]
     managing = [
@@ -75,10 +82,14 @@ def _webhooks(jobs: Sequence[JobApi], verb: str, phase: str) -> Obj:
         for job, rule in zip(jobs, rules, strict=True)
     ]
     others = {"name": "not-queued", "expression": f"!({queued})"}
-    if verb == "mutate":  # an update of a job that is not queued has nothing to keep
+    failing_open = {"failurePolicy": "Ignore", "timeoutSeconds": 3}
+    if verb == "mutate":
+        # It is called again for a job that a later webhook has queued, and sees no updates.
+        others["expression"] += f" || oldObject == null && !( {_IS_HELD})"
+        failing_open["reinvocationPolicy"] = "IfNeeded"
         rules = [rule | {"operations": ["CREATE"]} for rule in rules]
     open_hook = _hook(f"declared.unlabelled.{names.GROUP}", f"/{verb}", rules, others)
-    hooks.append(open_hook | {"failurePolicy": "Ignore", "timeoutSeconds": 3})
+    hooks.append(open_hook | failing_open)
     kind, name = f"{phase.title()}WebhookConfiguration", f"kueue-{phase}-webhook-configuration"
     return _object("admissionregistration.k8s.io", kind, name) | {"webhooks": hooks}
 

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import orjson
@@ -14,6 +15,7 @@ from pykueue.api.json_text import decode, encode
 from pykueue.api.objects import Obj
 from pykueue.api.requests import Outcome, Read
 from pykueue.engine.engine import Engine
+from pykueue.integrations.contract import User
 from pykueue.manager.client import JSON, ApiClient
 from pykueue.manager.errors import ApiError
 from pykueue.manager.turns import give_way
@@ -68,9 +70,12 @@ class Webhooks:
         if namespace := request.get("namespace"):
             sent.setdefault("metadata", {})["namespace"] = namespace
         kind, old = request["kind"], request.get("oldObject")
+        sender = request.get("userInfo") or {}
+        user = User(sender.get("username") or "", tuple(sender.get("groups") or ()))
+        review = partial(self._engine.review, kind["kind"], kind["group"], sent, old, mutating)
         absent: frozenset[Read] = frozenset()
         for _ in range(MOST_READS):
-            verdict = self._engine.review(kind["kind"], kind["group"], sent, old, mutating, absent)
+            verdict = review(absent, user)
             if not isinstance(verdict, Read):
                 break
             if not await self._look_up(verdict):

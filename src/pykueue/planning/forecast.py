@@ -146,8 +146,10 @@ class _Comparison:
         used: Counter[tuple[str, str, str]] = Counter()
         for workload in sorted(filter(is_running, self._store.all(WORKLOAD)), key=self._seniority):
             queue = workload.admission.cluster_queue if workload.admission else ""
-            parts = []
-            for (flavor, resource), amount in sorted(workload.charge().items()):
+            parts, excess = [], self._copy.engine.feed.census.excess(workload.meta.key).usage
+            for (flavor, resource), amount in sorted(
+                workload._replace(excess=excess).charge().items()
+            ):
                 used[queue, flavor, resource] += amount
                 quota = quotas.get(queue, {}).get((flavor, resource))
                 over = min(amount, used[queue, flavor, resource] - (quota.nominal if quota else 0))

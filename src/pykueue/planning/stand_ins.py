@@ -22,7 +22,8 @@ MOST_REPLICAS = 10_000
 def stop_pods(rehearsal: Rehearsal, workload: Workload) -> None:
     """And have its job acknowledge the suspension, as most kinds do."""
     api, namespace = rehearsal.api, workload.meta.namespace
-    for pod in rehearsal.engine.store.find(PODS_BY_WORKLOAD, workload.meta.key):
+    engine, key = rehearsal.engine, workload.meta.key
+    for pod in [*engine.store.find(PODS_BY_WORKLOAD, key), *engine.feed.census.pods(key)]:
         remove_pod(rehearsal, pod)
     owner = workload.meta.controller
     kind = owner and rehearsal.kind_of({"apiVersion": owner.api_version, "kind": owner.kind})

@@ -102,7 +102,7 @@ class Ledger:
             self.remove(entry.uid)
             return
         if isinstance(decision, Reserve | Amend):
-            self._hold(entry, _as_decided(decision))
+            self._hold(entry, _as_decided(decision)._replace(excess=workload.excess))
         elif workload.holds_quota:
             self._hold(entry, workload)
         else:

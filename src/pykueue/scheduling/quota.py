@@ -112,6 +112,9 @@ class QuotaNode:
         """What it could take now, borrowing included."""
         return max(0, self._headroom(slot))
 
+    def is_overdrawn(self, slot: Slot) -> bool:
+        return self._headroom(slot) < 0
+
     def _headroom(self, slot: Slot) -> int:
         used = self.usage.get(slot, 0)
         if self.parent is None:

@@ -184,6 +184,11 @@ class Scheduler:
         queues = (queue for queue in self._forest.queues.values() if queue.record)
         return [*self._forest.cohorts.values(), *queues]
 
+    def quota_of(self, cluster_queue: str) -> QuotaNode | None:
+        """To be read only."""
+        queue = self._queue(cluster_queue)
+        return queue if queue.record else None
+
     def cohort_names(self) -> list[str]:
         self._forest.refresh()
         return sorted(self._forest.cohorts)

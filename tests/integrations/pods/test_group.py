@@ -187,3 +187,37 @@ def test_a_group_starts_under_a_bare_workload_only_if_it_names_it_as_prebuilt(st
     notes = {ROLE: "main", PREFIX + "prebuilt-workload-name": "team"}
     stage.create(member("b", 1, annotations=notes))
     assert stage.run() == stage.names() == ["b"]
+
+
+PREBUILT = {PREFIX + "prebuilt-workload-name": "team"}
+
+
+def test_a_larger_replacement_does_not_start_by_calling_the_groups_workload_prebuilt(stage):
+    stage.create(member("a"), member("b"))
+    stage.run()
+    stage.end(stage.pod("b"), "Failed")
+    role = {PREFIX + "role-hash": stage.pod("a")["metadata"]["annotations"][PREFIX + "role-hash"]}
+    stage.create(member("c", cpu=3, annotations=PREBUILT | role))
+    assert stage.gated() == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("containers", "starts"),
+    [
+        ({"main": {"cpu": "1", "memory": "1Gi"}}, True),
+        ({"main": {"cpu": "1"}, "proxy": {"cpu": "100m"}}, True),
+        ({"main": {"cpu": "3"}}, False),
+        ({"renamed": {"cpu": "3"}}, False),
+        ({"main": {"cpu": "1", "example.com/gpu": "1"}}, False),
+    ],
+)
+def test_a_prebuilt_workload_covers_defaults_and_sidecars_but_no_other_pod(
+    stage, containers, starts
+):
+    stage.create(builders.workload("team"))
+    made = member("a", 1, annotations=PREBUILT | {PREFIX + "role-hash": "main"})
+    made["spec"]["containers"] = [
+        {"name": name, "resources": {"requests": requests}} for name, requests in containers.items()
+    ]
+    stage.create(made)
+    assert stage.gated() == ([] if starts else ["a"])

@@ -89,11 +89,30 @@ def test_the_workload_of_a_waiting_pod_follows_it_in_place(stage):
     assert record.pod_sets[0].spec["nodeSelector"] == {"zone": "a"}
 
 
-@pytest.mark.parametrize(("cpu", "stopping"), [(1, []), (3, ["pod"])])
-def test_a_pod_may_be_resized_only_within_its_admission(stage, cpu, stopping):
-    made, _ = running(stage, cpu=2)
-    stage.patch(made, {"spec": builders.template(cpu)["spec"]}, webhooks=False)
-    assert stage.stopping() == stopping
+@pytest.mark.parametrize("cpu", [1, 3])
+def test_a_pod_that_is_resized_runs_on(stage, cpu):
+    made, workload = running(stage, cpu=2)
+    stage.patch(made, {"spec": builders.template(cpu)["spec"]})
+    assert stage.stopping() == [] and stage.record(workload).may_run
+
+
+def test_a_running_pod_follows_its_priority_label(stage):
+    stage.create(builders.priority_class("low", 1), builders.priority_class("high", 9))
+    made, workload = running(stage, labels={PREFIX + "priority-class": "low"})
+    stage.patch(made, {"metadata": {"labels": {PREFIX + "priority-class": "high"}}})
+    assert stage.record(workload).priority == 9 and stage.stopping() == []
+
+
+@pytest.mark.parametrize("level", ["rack", "block"])
+def test_a_pod_does_not_start_on_a_prebuilt_workload_that_asks_for_another_topology(stage, level):
+    prebuilt = builders.workload(active=False)
+    prebuilt["spec"]["podSets"][0]["topologyRequest"] = {"required": level}
+    stage.create(prebuilt)
+    labels = {PREFIX + "prebuilt-workload-name": "w"}
+    stage.create(pod(labels=labels, annotations={PREFIX + "podset-required-topology": "rack"}))
+    assert stage.condition(prebuilt, "Finished") == (
+        None if level == "rack" else ("True", "OutOfSync")
+    )
 
 
 def test_a_pod_waits_for_its_priority_class(stage):

@@ -1,6 +1,7 @@
 import pytest
 
 from pykueue.api.objects import dig
+from pykueue.integrations.contract import User
 from tests import builders
 from tests.builders import PREFIX, QUEUE, template
 from tests.engine.harness import Refused
@@ -54,9 +55,53 @@ def test_the_default_queue_takes_pods_but_not_those_of_a_queued_job():
     stage.queue("default", cpu=0)
     job = stage.create(builders.job())
     mirror = pod("mirror", queue=None, annotations={"kubernetes.io/config.mirror": "x"})
-    stage.create(pod("plain", queue=None), owned(pod("child", queue=None), job), mirror)
+    stage.create(pod("plain", queue=None), owned(pod("child", queue=None), job))
+    stage.create(mirror, user=User("system:node:a", ("system:nodes",)))
     assert stage.gated() == ["plain"]
     assert stage.pod("plain")["metadata"]["labels"][QUEUE] == "default"
+
+
+def test_only_a_node_can_call_a_pod_a_mirror_pod():
+    stage = Stage()
+    stage.queue("default", cpu=0)
+    assert is_gated(stage.create(pod(queue=None, annotations={"kubernetes.io/config.mirror": "x"})))
+
+
+def test_a_pod_that_names_a_service_as_its_owner_but_is_not_of_its_template_is_queued_itself():
+    stage = Stage()
+    stage.queue("default", cpu=0)
+    forged = stage.create(owned(pod(queue=None), stage.create(statefulset())))
+    assert is_gated(forged) and stage.workload_of(forged)
+
+
+@pytest.mark.parametrize("made", [pod(), pod(queue=None, annotations={PARENT: "statefulset"})])
+def test_a_pod_that_comes_without_its_gate_from_a_later_webhook_is_refused(made):
+    verdict = Stage().engine.review("Pod", "", made, None, False, frozenset())
+    assert [fault.field for fault in verdict.faults] == ["spec.schedulingGates"]
+
+
+UNGATED = {"spec": {"schedulingGates": None}}
+UNMARKED = {"metadata": {"finalizers": None, "labels": {MANAGED: None}}}
+AS_A_JOBS = {"metadata": {"finalizers": None, "annotations": {PREFIX + "role-hash": None}}}
+AS_A_JOBS["metadata"]["annotations"][PREFIX + "workload"] = "other"
+
+
+@pytest.mark.parametrize(
+    ("made", "edit"),
+    [
+        (pod(), UNMARKED),
+        (pod(), UNMARKED | UNGATED),
+        (pod(), AS_A_JOBS | UNGATED),
+        (pod(), notes(**{PARENT: "statefulset"}) | UNGATED),
+        (pod(annotations={PARENT: "statefulset"}), UNGATED),
+        (pod(annotations={PARENT: "something"}), UNGATED),
+    ],
+)
+def test_a_waiting_pod_cannot_slip_out_of_its_queue(made, edit):
+    stage = Stage()
+    stage.create(made)
+    with pytest.raises(Refused, match="cannot leave its queue"):
+        stage.patch(made, edit)
 
 
 def test_without_the_need_for_a_queue_name_every_pod_is_gated():

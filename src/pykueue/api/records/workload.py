@@ -97,6 +97,8 @@ class Workload(NamedTuple):
     unhealthy_nodes: tuple[str, ...] = ()
     # Status fields in which another field manager has a share, so that our apply cannot clear them.
     shared_fields: tuple[str, ...] = ()
+    # What its live pods request beyond the admission. Only the scheduler's copy has it.
+    excess: Usage = EMPTY
 
     def has(self, condition: str) -> bool:
         found = self.conditions.get(condition)
@@ -203,7 +205,7 @@ class Workload(NamedTuple):
 
     def charge(self) -> Usage:
         """What it takes from its ClusterQueue while it holds quota."""
-        usage: dict[tuple[str, str], int] = {}
+        usage = dict(self.excess)
         for each in self.admission.assignments if self.admission else ():
             slots = self.slots(each)
             for resource, flavor in each.flavors.items():

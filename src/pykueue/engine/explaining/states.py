@@ -4,6 +4,7 @@ import re
 
 from pykueue.api import names
 from pykueue.api.kinds import ADMISSION_CHECK
+from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import (
     ADMITTED,
     DEACTIVATION_TARGET,
@@ -134,6 +135,7 @@ def _running(workload: Workload, asker: Asker, in_full: bool) -> Why:
     flavors = f" on flavor {', '.join(sorted(admission.flavors))}" if admission.flavors else ""
     headline = f"ClusterQueue {admission.cluster_queue} admitted {pods} pod{'s' * (pods != 1)}"
     why = Why(Verdict.RUNNING, f"{headline}{flavors}.", _since(workload, ADMITTED)).adding(
+        _excess(workload, asker),
         "Not all its pods are ready yet." if workload.lacks(PODS_READY) else None,
         f"Its time limit ends it at {format_time(limit)}." if limit else None,
         f"It waits for a node in place of {', '.join(workload.unhealthy_nodes)}."
@@ -144,6 +146,14 @@ def _running(workload: Workload, asker: Asker, in_full: bool) -> Why:
         more, growth = sum(workload.growth.values()), _queued(workload, asker, in_full)
         return why.adding(f"{more} more: {growth.verdict}: {growth.headline}", *growth.details)
     return why
+
+
+def _excess(workload: Workload, asker: Asker) -> str | None:
+    usage = sorted(asker.engine.feed.census.excess(workload.meta.key).usage.items())
+    amounts = ", ".join(f"{format_amount(name, amount)} {name}" for (_, name), amount in usage)
+    return (
+        f"Its live pods request {amounts} more than that, which is charged too." if usage else None
+    )
 
 
 def _held_back(workload: Workload, situation: Situation, asker: Asker) -> Why | None:

@@ -8,13 +8,13 @@ from pykueue.api.kinds import POD
 from pykueue.api.objects import Key, Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Owner
-from pykueue.api.records.workload import DEACTIVATION_TARGET, Workload
+from pykueue.api.records.workload import DEACTIVATION_TARGET, PodSet, Workload
 from pykueue.api.requests import Event, Write
 from pykueue.api.settings import Settings
 from pykueue.api.view import Index, View
 from pykueue.integrations import workloads
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.shapes import spec_of
+from pykueue.integrations.pods.shapes import exceeds, is_made_from, requests_of, spec_of
 from pykueue.integrations.topology.requests import topology_request
 from pykueue.integrations.validation import prebuilt_workload
 from pykueue.lifecycle.owner import OwnerReport
@@ -62,6 +62,15 @@ class Context:
     def pod_set_like(self, pod: Pod, name: str, count: int) -> Obj:
         request = self.topology_request(pod.body or {}, marks.INDEX_LABEL)
         return workloads.pod_set(name, count, {"spec": spec_of(pod)}, topology_request=request)
+
+    def fits_prebuilt(self, pod: Pod, pod_set: PodSet) -> bool:
+        """A prebuilt template lacks the pod's defaults and sidecars, which are charged on top."""
+        asked, granted = self.topology_request(pod.body or {}, None), pod_set.topology_request
+        if asked and not all((granted or {}).get(field) == asked[field] for field in asked):
+            return False
+        return not exceeds(pod.requests, requests_of(pod_set)) or is_made_from(
+            spec_of(pod), pod_set.spec
+        )
 
 
 def workload_key(pod: Pod) -> Key | None:

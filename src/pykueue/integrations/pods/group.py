@@ -112,7 +112,7 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: Context) -> 
 def _describe(crew: Crew, workload: Workload, members: list[Pod], context: Context) -> None:
     serving = any(pod.meta.annotations.get(marks.SERVING) == "true" for pod in members)
     crew.serves = any(map(marks.is_replica, members))
-    roles, strays = _cast(workload, members, serving)
+    roles, strays = _cast(workload, members, serving, context)
     current = [pod for role in roles for pod in role.current]
     crew.seats = {
         role.pod_set.name: role.current[: role.places] + [p for p in role.lost if p.node]
@@ -146,13 +146,18 @@ def _describe(crew: Crew, workload: Workload, members: list[Pod], context: Conte
     )
 
 
-def _cast(workload: Workload, members: list[Pod], serving: bool) -> tuple[list[_Role], list[Pod]]:
+def _cast(
+    workload: Workload, members: list[Pod], serving: bool, context: Context
+) -> tuple[list[_Role], list[Pod]]:
     """Sort the members by pod set. Those that are left over wait, and fit none."""
     roles = {each.name: _Role(each, [], [], [], 0) for each in workload.pod_sets}
     strays = []
+    prebuilt = all(prebuilt_workload(pod.meta) for pod in members)
     for pod in members:
         role = roles.get(role_of(pod))
-        if role is None or _is_oversized(pod, role.pod_set):
+        if role is None or (
+            marks.is_waiting(pod) and not _fits(pod, role.pod_set, prebuilt, context)
+        ):
             strays += [pod] if marks.is_waiting(pod) else []
         elif pod.phase == "Succeeded" and not serving:
             role.succeeded.append(pod)
@@ -165,10 +170,10 @@ def _cast(workload: Workload, members: list[Pod], serving: bool) -> tuple[list[_
     return counted, strays
 
 
-def _is_oversized(pod: Pod, pod_set: PodSet) -> bool:
-    # A prebuilt template lacks the defaults that the pod has been given, so it cannot be compared.
-    comparable = marks.is_waiting(pod) and not prebuilt_workload(pod.meta)
-    return comparable and exceeds(pod.requests, requests_of(pod_set))
+def _fits(pod: Pod, pod_set: PodSet, prebuilt: bool, context: Context) -> bool:
+    if prebuilt:
+        return context.fits_prebuilt(pod, pod_set)
+    return not exceeds(pod.requests, requests_of(pod_set))
 
 
 def _recomposed(workload: Workload, members: list[Pod], context: Context) -> list[Obj] | None:

@@ -76,7 +76,9 @@ class GatedPods:
         apply(review, self._settings, self._ownership)
 
     def validate(self, review: Review) -> Iterable[Fault]:
-        return pod_faults(review) if review.kind is POD else service_faults(review, self._settings)
+        if review.kind is POD:
+            return pod_faults(review, self._settings, self._ownership)
+        return service_faults(review, self._settings)
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         context = Context(view, self._settings, now)

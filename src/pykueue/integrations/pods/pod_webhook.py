@@ -9,6 +9,7 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta
 from pykueue.api.settings import Settings
 from pykueue.api.validation.syntax import dns_subdomain_fault
+from pykueue.api.view import WORKLOADS_BY_CONTROLLER
 from pykueue.integrations import managed
 from pykueue.integrations.contract import Review
 from pykueue.integrations.ownership import Ownership
@@ -23,6 +24,9 @@ from pykueue.integrations.validation import (
     prebuilt_workload,
 )
 
+_MIRROR = "kubernetes.io/config.mirror"
+_STAYS = "a waiting pod cannot leave its queue: delete it, and make one without the queue label"
+
 
 def default_pod(review: Review, settings: Settings, ownership: Ownership) -> None:
     obj, meta = review.obj, Meta.parse(review.obj)
@@ -31,7 +35,9 @@ def default_pod(review: Review, settings: Settings, ownership: Ownership) -> Non
     # A pod that its parent has gated needs no finalizer: however it ends, it is replaced.
     if marks.parent_framework(meta) is None:
         if not _is_queued_itself(review, meta, settings, ownership):
+            _name_workload(review, meta, ownership)
             return
+        managed.default_queue(review, settings)
         ensure(obj, "metadata", "labels")[names.MANAGED] = "true"
         if names.MANAGED not in meta.finalizers:
             obj["metadata"]["finalizers"] = [*meta.finalizers, names.MANAGED]
@@ -49,19 +55,51 @@ def default_pod(review: Review, settings: Settings, ownership: Ownership) -> Non
 def _is_queued_itself(review: Review, meta: Meta, settings: Settings, ownership: Ownership) -> bool:
     if not managed.asks_to_be_queued(meta, settings) and not managed.has_default_queue(review):
         return False
-    # A mirror pod only shows what a kubelet runs of its own accord.
-    if "kubernetes.io/config.mirror" in meta.annotations:
+    # A mirror pod only shows what a kubelet runs of its own accord, but anyone can call a pod one.
+    if _MIRROR in meta.annotations and "system:nodes" in review.user.groups:
         return False
-    if ownership.queued_ancestor(meta, review.view, review.lookup):
+    ancestor = ownership.queued_ancestor(meta, review.view, review.lookup)
+    if ancestor is None:
+        return True
+    if names.WORKLOAD_ANNOTATION in meta.annotations or not ownership.watches(ancestor):
         return False
-    managed.default_queue(review, settings)
-    return True
+    # Anyone can name an owner too. Without a Workload of that owner, nothing would count the pod.
+    return not review.view.find(WORKLOADS_BY_CONTROLLER, ancestor.uid)
 
 
-def pod_faults(review: Review) -> list[Fault]:
+def _name_workload(review: Review, meta: Meta, ownership: Ownership) -> None:
+    """A pod that passes as a job's goes on counting for that job, even if it loses its owner."""
+    if names.WORKLOAD_ANNOTATION in meta.annotations:
+        return
+    ancestor = ownership.queued_ancestor(meta, review.view, review.lookup)
+    if ancestor and ownership.watches(ancestor):
+        for workload in review.view.find(WORKLOADS_BY_CONTROLLER, ancestor.uid)[:1]:
+            notes = ensure(review.obj, "metadata", "annotations")
+            notes[names.WORKLOAD_ANNOTATION] = workload.meta.name
+
+
+def _creation_faults(review: Review, settings: Settings, ownership: Ownership) -> Iterator[Fault]:
+    """Other webhooks may have changed the pod since ours gave it its gate, or gave it none."""
+    pod, meta = Pod.parse(review.obj), Meta.parse(review.obj)
+    if not managed.in_managed_namespace(meta, review.lookup, settings):
+        return
+    named = meta.labels.get(names.QUEUE_LABEL) and _is_queued_itself(
+        review, meta, settings, ownership
+    )
+    if (named or marks.parent_framework(meta)) and not marks.is_gated(pod):
+        message = (
+            f"lacks {names.ADMISSION_GATE}, since another webhook has queued the pod or removed "
+            f"the gate: give the pod the label {names.QUEUE_LABEL} yourself, or try again"
+        )
+        yield Fault("spec.schedulingGates", message)
+
+
+def pod_faults(review: Review, settings: Settings, ownership: Ownership) -> list[Fault]:
     """What was already wrong does not block an update, or no finalizer could come off the pod."""
     faults = list(_faults(review))
-    if faults and review.old is not None:
+    if review.old is None:
+        return [*faults, *_creation_faults(review, settings, ownership)]
+    if faults:
         known = set(_faults(review._replace(obj=review.old, old=None)))
         return [fault for fault in faults if fault not in known]
     return faults
@@ -80,6 +118,11 @@ def _faults(review: Review) -> Iterator[Fault]:
     yield from topology_faults([("", review.obj, None)])
     if old and ours:
         yield from _change_faults(old, pod, running)
+    if old and marks.is_waiting(old) and workload_key(pod) is None:
+        if ours:
+            yield Fault(label_field(names.MANAGED), _STAYS)
+        elif not marks.is_gated(pod):
+            yield Fault("spec.schedulingGates", _STAYS)
     if managed.is_paused(meta) and not (old and managed.is_paused(old.meta)):
         yield from _pause_faults(review, pod, ours and running)
 

@@ -95,6 +95,19 @@ def outgrows(spec: Obj, template: Obj) -> bool:
     )
 
 
+def is_made_from(spec: Obj, template: Obj) -> bool:
+    """It has the template's containers as they are there, and asks for no other devices."""
+    stated, own = (
+        {each.get("name") for each in s.get("containers") or ()} for s in (template, spec)
+    )
+    allowed = pod_requests(template)
+    devices = {name: amount for name, amount in pod_requests(spec).items() if "/" in name}
+    same_size = normalised(spec.get("resources")) == normalised(template.get("resources"))
+    return (
+        stated <= own and same_size and not (outgrows(spec, template) or exceeds(devices, allowed))
+    )
+
+
 @lru_cache(maxsize=256)
 def requests_of(pod_set: PodSet) -> Amounts:
     return pod_requests(pod_set.spec)

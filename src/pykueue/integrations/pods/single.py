@@ -65,8 +65,8 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: Context) -> 
     if not workload.is_finished:
         crew.pinned = [meta.uid] if pod.has_ended and not workload.meta.deleting else []
         crew.doomed = [pod] if workload.meta.deleting and not meta.deleting else []
-    outdated = not marks.is_over(pod) and _is_outdated(workload, pod)
-    if marks.is_waiting(pod) and not prebuilt_workload(meta):
+    outdated = not marks.is_over(pod) and _is_outdated(workload, pod, context)
+    if not marks.is_over(pod) and not prebuilt_workload(meta):
         _follow(crew, workload, pod, outdated, context)
     crew.facts = OwnerReport(
         (POD, meta),
@@ -94,12 +94,16 @@ def _search(workload: Workload) -> Read:
     return Read(POD, meta.namespace, selector=marks.ALL_MANAGED_PODS, basis=meta.version)
 
 
-def _is_outdated(workload: Workload, pod: Pod) -> bool:
+def _is_outdated(workload: Workload, pod: Pod, context: Context) -> bool:
     if [each.count for each in workload.pod_sets] != [1]:
         return True
     [pod_set] = workload.pod_sets
-    if not marks.is_gated(pod) or prebuilt_workload(pod.meta):
-        return exceeds(pod.requests, requests_of(pod_set))  # it can be resized in place
+    if not marks.is_gated(pod) and pod.workload:
+        return False  # it was started as it should be, and a resize since then is charged
+    if prebuilt_workload(pod.meta):
+        return not context.fits_prebuilt(pod, pod_set)
+    if not marks.is_gated(pod):
+        return exceeds(pod.requests, requests_of(pod_set))
     queue = pod.meta.labels.get(names.QUEUE_LABEL) or workload.queue_name
     return queue != workload.queue_name or not describes(pod_set, spec_of(pod), pod.requests)
 
@@ -107,7 +111,7 @@ def _is_outdated(workload: Workload, pod: Pod) -> bool:
 def _follow(crew: Crew, workload: Workload, pod: Pod, outdated: bool, context: Context) -> None:
     resolved = priority.resolve(pod.meta, [spec_of(pod)], context.view)
     crew.change = workloads.follow_labels(workload, pod.meta, resolved)
-    if outdated and workload.admission is None:
+    if outdated and marks.is_gated(pod) and workload.admission is None:
         pod_sets = [context.pod_set_like(pod, names.DEFAULT_POD_SET, 1)]
         crew.change["spec"] = {"podSets": pod_sets} | crew.change.get("spec", {})
 

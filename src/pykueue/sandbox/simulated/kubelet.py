@@ -71,7 +71,8 @@ def pod_status(pod: Obj, ready: bool = False, exit_code: int | None = None) -> O
     ]
     containers = [
         {"name": c["name"], "image": c["image"], "imageID": "", "restartCount": 0}
-        | {"ready": ready, "state": state}
+        # The API server lets a pod be resized only if its node reports the resources.
+        | {"ready": ready, "state": state, "resources": c.get("resources") or {}}
         for c in pod["spec"]["containers"]
     ]
     status = {"phase": phase, "startTime": started, "conditions": conditions}

@@ -1,0 +1,70 @@
+"""The webhook for edits of a pod that counts for a Workload, whatever kind of job made it."""
+
+from collections.abc import Iterator
+
+from pykueue.api import names
+from pykueue.api.faults import Fault
+from pykueue.api.kinds import NAMESPACE, WORKLOAD
+from pykueue.api.quantity import format_amount
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.workload import Workload
+from pykueue.api.selectors import selects
+from pykueue.api.settings import Settings
+from pykueue.engine.feed import Feed
+from pykueue.engine.live_pods.excess import Shape
+from pykueue.engine.live_pods.limits import beyond_any_quota
+from pykueue.integrations.contract import Review
+from pykueue.integrations.pods.crew import workload_key
+from pykueue.integrations.pods.shapes import exceeds
+from pykueue.integrations.validation import annotation_field, label_field
+
+_FIXED = "cannot change, because it says which quota the pod uses: delete the pod instead"
+_RESOURCES = "spec.containers[*].resources"
+
+
+def edit_faults(review: Review, feed: Feed, settings: Settings) -> Iterator[Fault]:
+    if review.old is None:
+        return
+    old, new = Pod.parse(review.old), Pod.parse(review.obj)
+    if old.has_ended or old.workload is None or names.ADMISSION_GATE in old.gates:
+        return
+    if new.workload != old.workload:
+        yield Fault(annotation_field(names.WORKLOAD_ANNOTATION), _FIXED)
+    elif Shape.of(new).pod_set != Shape.of(old).pod_set:
+        yield Fault(label_field(names.POD_SET_LABEL), _FIXED)
+    elif workload_key(old) is None and workload_key(new) is not None:
+        yield Fault("metadata", "a job's pod cannot take the marks of a pod that is queued itself")
+    elif exceeds(new.requests, old.requests):
+        workload = review.lookup(WORKLOAD, feed.census.filed_under(old) or old.workload)
+        if workload and workload.holds_quota:
+            yield from _resize_faults(new, workload, feed, _is_the_cluster(review, settings))
+
+
+def _resize_faults(pod: Pod, workload: Workload, feed: Feed, trusted: bool) -> Iterator[Fault]:
+    queue = feed.quota_of(workload)
+    if queue is None:
+        return
+    before, after = feed.census.excess(workload.meta.key), feed.census.excess_with(workload, pod)
+    if amount := beyond_any_quota(queue, after.added.get(Shape.of(pod), {}), workload):
+        yield Fault(_RESOURCES, f"the pod would request {amount}: submit it anew, and smaller")
+        return
+    for slot, amount_after in () if trusted else after.usage.items():
+        (flavor, resource), more = slot, amount_after - before.usage.get(slot, 0)
+        if more > (free := queue.available(slot)):
+            yield Fault(
+                _RESOURCES,
+                f"the resize needs {format_amount(resource, more)} {resource} more of flavor "
+                f"{flavor}, and ClusterQueue {queue.name} has {format_amount(resource, free)} "
+                "unused: ask for less, or try again when quota is free",
+            )
+
+
+def _is_the_cluster(review: Review, settings: Settings) -> bool:
+    """An autoscaler, which runs where nothing is queued, or a cluster admin."""
+    if "system:masters" in review.user.groups:
+        return True
+    prefix, *account = review.user.name.rsplit(":", 2)
+    if prefix != "system:serviceaccount" or len(account) != 2:
+        return False
+    namespace = review.lookup(NAMESPACE, ("", account[0]))
+    return namespace is not None and not selects(settings.managed_namespaces, namespace.meta.labels)

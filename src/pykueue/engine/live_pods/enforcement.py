@@ -1,0 +1,84 @@
+"""Stops each offending pod once its controller has had its turn.
+
+The waits are timed in memory, so a restart makes them longer and never shorter.
+"""
+
+from collections.abc import Hashable, Iterable
+from typing import cast
+
+from pykueue.api import requests
+from pykueue.api.kinds import POD, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.meta import Record
+from pykueue.api.records.workload import Workload
+from pykueue.api.requests import Event, Read, Write
+from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Plan, View
+from pykueue.engine.live_pods.census import Census
+from pykueue.engine.live_pods.offences import Offence, Offences, is_running
+from pykueue.integrations.jobs import steps
+from pykueue.integrations.ownership import Ownership
+
+_MOST_AT_ONCE = 32
+_CHARGED = "Its pods request more than was admitted, and the excess is charged too"
+
+
+class Enforcement:
+    """A key is a Workload's, which need not exist."""
+
+    def __init__(self, ownership: Ownership, census: Census, offences: Offences) -> None:
+        self._ownership, self._census, self._offences = ownership, census, offences
+        self.kinds: tuple[AnyKind, ...] = (WORKLOAD, *ownership.job_kinds)
+        self._noticed: dict[Key, dict[str, float]] = {}
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        """The census reports the changes of pods, and of the children that make them."""
+        meta = (new or old).meta  # type: ignore[union-attr]
+        if kind is WORKLOAD:
+            keys = [meta.key]
+        else:
+            keys = [each.meta.key for each in view.find(WORKLOADS_BY_CONTROLLER, meta.uid)]
+        return [key for key in keys if self._census.pods(key)]
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        key = cast(Key, key)
+        workload, noticed = view.get(WORKLOAD, key), self._noticed.pop(key, {})
+        events: tuple[Event, ...] = ()
+        if workload and self._census.excess(key).added:
+            events = (Event(WORKLOAD, workload.meta, "ExcessCharged", _CHARGED),)
+        offences = {each.pod.meta.uid: each for each in self._offences.of(key, workload)}
+        if not offences:
+            return Plan(events=events)
+        noticed = self._noticed[key] = {uid: noticed.get(uid, now) for uid in offences}
+        due_at = {uid: noticed[uid] + each.patience for uid, each in offences.items()}
+        later = min((moment for moment in due_at.values() if moment > now), default=None)
+        due = [each for uid, each in offences.items() if due_at[uid] <= now][:_MOST_AT_ONCE]
+        writes = {(w.kind, w.key): w for w in (self._stop(each, view) for each in due)}
+        confirm = self._evidence(key, workload, due) if due else ()
+        return Plan(tuple(writes.values()), confirm, events, later)
+
+    def _stop(self, offence: Offence, view: View) -> Write:
+        """A child job would make the pod again, so that is suspended instead."""
+        pod, why = offence.pod, offence.why
+        job = next(self._census.makers(pod.meta), None)
+        is_child = job and not view.find(WORKLOADS_BY_CONTROLLER, job.record.meta.uid)
+        if job and is_child and is_running(job) and (write := steps.stop(*job, None, why, False)):
+            return write
+        return requests.delete(POD, pod.meta, [Event(POD, pod.meta, "Stopped", why, True)])
+
+    def _evidence(
+        self, key: Key, workload: Workload | None, due: list[Offence]
+    ) -> tuple[Read, ...]:
+        """Each verdict rests on other objects, whose watches may lag."""
+        metas = [each.pod.meta for each in due]
+        basis = workload and workload.meta.version, tuple(meta.uid for meta in metas)
+        metas += [job.record.meta for meta in metas for job in self._census.makers(meta)]
+        metas += [workload.meta] if workload else []
+        reads = [Read(WORKLOAD, *key, basis=basis)]
+        for owner in filter(None, (meta.controller for meta in metas)):
+            kinds = (kind for kind in self._ownership.job_kinds if kind.names(owner))
+            reads += (Read(kind, key[0], owner.name, basis=basis) for kind in kinds)
+        if workload and self._census.excess(key).pods:
+            reads += self._offences.oldest_pods(workload)
+        return tuple(dict.fromkeys(reads))

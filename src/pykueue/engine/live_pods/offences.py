@@ -1,0 +1,186 @@
+"""Finds the live pods that no charge can put right.
+
+A pod that is larger than its slot, or one more than the slots, is charged and left alone. These
+are not:
+
+- a pod that has grown by more than its ClusterQueue could ever grant;
+- a pod beyond the slots that is none of its job's, once the queue is past its limits;
+- a pod whose Workload has no quota, or whose job is stopped, when nobody else stops it.
+
+A job whose own pods are more than twice the admitted number, in a queue that is past its limits,
+is deactivated. A surge needs no more than that, and to delete the pods would only bring others.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pykueue.api import names
+from pykueue.api.kinds import LOCAL_QUEUE, POD
+from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.workload import EVICTED, Workload
+from pykueue.api.requests import Read
+from pykueue.api.settings import Settings
+from pykueue.api.view import WORKLOADS_BY_CONTROLLER, View
+from pykueue.engine.feed import Feed
+from pykueue.engine.live_pods.excess import Shape
+from pykueue.engine.live_pods.limits import beyond_any_quota, is_overdrawn
+from pykueue.integrations.jobs.aftermath import is_over
+from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace
+from pykueue.integrations.ownership import Job, Ownership
+from pykueue.integrations.pods.crew import workload_key
+from pykueue.lifecycle.draft import Overrun
+
+# Controllers get their turn first, since a pod that we delete may count as a failure of its job.
+SOON = 5  # seconds, for a pod that no controller will stop
+LATE = 120  # for one that its controller should have stopped
+
+_PODS_TO_READ = 16
+_NO_QUOTA = "The pod has no admission: its Workload {} holds no quota"
+_LEFT_RUNNING = "The job of its Workload {} is stopped or gone, and nobody has stopped the pod"
+_SURPLUS = "The pod is beyond the number that {} was admitted for, and its queue has no quota left"
+
+
+class Offence(NamedTuple):
+    pod: Pod
+    why: str
+    patience: int = SOON
+
+
+class Offences:
+    def __init__(self, ownership: Ownership, feed: Feed, settings: Settings, view: View) -> None:
+        self._ownership, self._settings, self._view = ownership, settings, view
+        self._feed, self._census = feed, feed.census
+
+    def of(self, key: Key, workload: Workload | None) -> Iterator[Offence]:
+        """If someone else runs a Workload's pods, it is for them to stop those."""
+        ours = workload is None or self._is_ours(workload)
+        if workload is None or not workload.holds_quota:
+            yield from self._without_quota(key, workload) if ours else ()
+            return
+        if ours:
+            yield from self._left_running(workload)
+            yield from self._strays(workload)
+        yield from self._outgrown(workload)
+
+    def overrun(self, workload: Workload) -> Overrun | None:
+        key, admission = workload.meta.key, workload.admission
+        if not (admission and self._census.excess(key).pods and workload.may_run):
+            return None
+        most = 2 * (admitted := sum(each.count for each in admission.assignments))
+        if len(self._census.pods(key)) <= most or not self._is_overdrawn(workload):
+            return None
+        job = self._job(workload)
+        own = [pod for pod in self._running(key) if job and self._is_of(pod, job)]
+        if len(own) <= most or not (job and is_running(job)):
+            return None
+        why = f"running {len(own)} pods where {admitted} were admitted, past its queue's quota"
+        return Overrun(why, own[most].meta.created_at, self.oldest_pods(workload))
+
+    def oldest_pods(self, workload: Workload) -> tuple[Read, ...]:
+        """Reads that show whether a count includes pods that have since been replaced."""
+        pods = self._running(workload.meta.key)[:_PODS_TO_READ]
+        return tuple(Read(POD, *pod.meta.key, basis=workload.meta.version) for pod in pods)
+
+    def _without_quota(self, key: Key, workload: Workload | None) -> Iterator[Offence]:
+        for pod in self._unsupervised(key):
+            owner, makers = pod.meta.controller, list(self._census.makers(pod.meta))
+            of_another_framework = workload is None and owner and not self._ownership.watches(owner)
+            if of_another_framework or (makers and self._may_run(makers[-1])):
+                continue
+            if in_managed_namespace(pod.meta, self._view.get, self._settings):
+                late = _is_stopping(makers[0]) if makers else self._has_unknown_controller(pod)
+                yield Offence(pod, _NO_QUOTA.format(key[1]), LATE if late else SOON)
+
+    def _may_run(self, job: Job) -> bool:
+        """A queued job is about to be suspended. Another needs no quota, unless all work does."""
+        meta = job.record.meta
+        if not is_running(job):
+            return False
+        if asks_to_be_queued(meta, self._settings) or self._view.find(
+            WORKLOADS_BY_CONTROLLER, meta.uid
+        ):
+            return True
+        return self._view.get(LOCAL_QUEUE, (meta.namespace, names.DEFAULT_LOCAL_QUEUE)) is None
+
+    def _left_running(self, workload: Workload) -> Iterator[Offence]:
+        """They would keep the quota from whoever waits for it."""
+        job, key = self._job(workload), workload.meta.key
+        if job is None:
+            stopping = workload.has(EVICTED) or (workload.is_leaving and bool(workload.meta.owners))
+        else:
+            suspended = job.kind.is_suspended(job.record.body)
+            stopping = suspended or (workload.is_leaving and not is_running(job))
+        for pod in self._unsupervised(key) if stopping else ():
+            has_maker = next(self._census.makers(pod.meta), None) is not None
+            late = (has_maker and job is not None) or self._has_unknown_controller(pod)
+            yield Offence(pod, _LEFT_RUNNING.format(key[1]), LATE if late else SOON)
+
+    def _strays(self, workload: Workload) -> Iterator[Offence]:
+        key, job = workload.meta.key, self._job(workload)
+        if not (self._census.excess(key).pods and self._is_overdrawn(workload)):
+            return
+        terminating = sum(pod.meta.deleting for pod in self._census.pods(key))
+        surplus = max(0, self._census.excess(key).pods - terminating)
+        strays = [pod for pod in self._unsupervised(key) if not (job and self._is_of(pod, job))]
+        for pod in strays[::-1][:surplus]:
+            yield Offence(pod, _SURPLUS.format(workload.job_name))
+
+    def _outgrown(self, workload: Workload) -> Iterator[Offence]:
+        key = workload.meta.key
+        added = self._census.excess(key).added
+        if added and (queue := self._feed.quota_of(workload)):
+            amounts = {shape: beyond_any_quota(queue, added[shape], workload) for shape in added}
+            for pod in self._running(key) if any(amounts.values()) else ():
+                if amount := amounts.get(Shape.of(pod)):
+                    yield Offence(pod, f"The pod requests {amount}")
+
+    def _running(self, key: Key) -> list[Pod]:
+        """Oldest first."""
+        pods = (pod for pod in self._census.pods(key) if not pod.meta.deleting)
+        return sorted(pods, key=lambda pod: (pod.meta.created_at, pod.meta.name))
+
+    def _unsupervised(self, key: Key) -> list[Pod]:
+        """The integrations see to the pods that they gate, and to those of a clean-up Job."""
+        pods = (pod for pod in self._running(key) if workload_key(pod) is None)
+        return [pod for pod in pods if not self._cleans_up(pod)]
+
+    def _cleans_up(self, pod: Pod) -> bool:
+        """Its job runs on after one above it has ended, or is going or gone."""
+        makers = list(self._census.makers(pod.meta))
+        if not (makers and is_running(makers[0])):
+            return False
+        top = makers[-1].record.meta.controller
+        return bool(top and self._ownership.watches(top)) or any(map(is_over, makers[1:]))
+
+    def _has_unknown_controller(self, pod: Pod) -> bool:
+        owner = pod.meta.controller
+        return owner is not None and not self._ownership.is_job(owner)
+
+    def _is_of(self, pod: Pod, job: Job) -> bool:
+        ancestor = self._ownership.queued_ancestor(pod.meta, self._view, self._view.get)
+        return ancestor is not None and ancestor.uid == job.record.meta.uid
+
+    def _is_ours(self, workload: Workload) -> bool:
+        owners = workload.meta.owners
+        if not owners:
+            return names.JOB_UID_LABEL in workload.meta.labels
+        return any(POD.names(owner) or self._ownership.watches(owner) for owner in owners)
+
+    def _job(self, workload: Workload) -> Job | None:
+        return self._ownership.job(workload.meta.controller, workload.meta.namespace, self._view)
+
+    def _is_overdrawn(self, workload: Workload) -> bool:
+        queue, excess = self._feed.quota_of(workload), self._census.excess(workload.meta.key)
+        return queue is not None and is_overdrawn(queue, excess.usage)
+
+
+def is_running(job: Job) -> bool:
+    return not (job.kind.is_suspended(job.record.body) or is_over(job))
+
+
+def _is_stopping(job: Job) -> bool:
+    """Its controller has yet to answer its suspension."""
+    kind, record = job
+    suspended = kind.is_suspended(record.body) and record.meta.generation > 1
+    return suspended and not kind.has_stopped(record.body)
