@@ -10,6 +10,7 @@ from pykueue.api.objects import dig
 from pykueue.api.settings import PodsReadySettings
 from tests import builders as b
 from tests.engine.harness import Cluster
+from tests.engine.test_neighbours import DOWN, Neighbourhood
 
 NO_FLAVORS = "couldn't assign flavors to pod set main: "
 OWN_LOWER = {"withinClusterQueue": "LowerPriority"}
@@ -141,6 +142,20 @@ def test_a_preemptor_counts_its_victims_and_has_an_event_for_each():
     evicted = message(cluster, victims[0], "Evicted")
     assert "JobUID: UNKNOWN) due to prioritization in the ClusterQueue;" in evicted
     assert notes(cluster, victims[0], "Preempted") == [f"{evicted}; {priorities}"]
+
+
+def test_a_preemptor_says_so_for_as_long_as_an_eviction_is_refused():
+    cluster = Neighbourhood()
+    cluster.create(*queues(preemption=OWN_LOWER), b.workload("victim", cpu=4))
+    cluster.webhook = lambda write: DOWN if write.key[1] == "victim" else write
+    urgent = cluster.create(b.workload(priority=1))
+    cluster.wait(5)
+    assert message(cluster, urgent).endswith(". Preempting 1 workload(s) failed, will retry.")
+    assert notes(cluster, urgent, "PreemptedWorkload") == []
+    cluster.webhook = lambda write: write
+    cluster.wait(60)
+    assert message(cluster, urgent).endswith(". Pending the preemption of 1 workload(s)")
+    assert len(notes(cluster, urgent, "PreemptedWorkload")) == 1
 
 
 def test_a_victim_is_told_the_preemptors_job_and_both_paths():

@@ -29,6 +29,7 @@ INSUFFICIENT_UNUSED_QUOTA = (
     "insufficient unused quota for {resource} in flavor {flavor}, {missing} more needed"
 )
 PENDING_PREEMPTION = "Pending the preemption of {subject} workload(s)"
+FAILED_PREEMPTION = "Preempting {count} workload(s) failed, will retry."
 NO_LONGER_FITS = "Workload no longer fits after processing another workload"
 PODS_NOT_READY = "waiting for all admitted workloads to be in PodsReady condition"
 

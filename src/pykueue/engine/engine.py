@@ -239,7 +239,7 @@ class Engine:
             add((self._enforcement, key))
             if key in census.with_surplus:
                 add((self.workloads, key))
-        for uid in sorted(changes.workloads):
+        for uid in sorted(changes.workloads | self.workloads.failed_evictions.take_changed()):
             for workload in self.store.find(BY_UID, uid):
                 add((self.workloads, workload.meta.key))
         for kind, keys in (

@@ -11,6 +11,7 @@ from pykueue.api.records.queues import ClusterQueue, LocalQueue
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.view import Index, Plan, View
+from pykueue.engine.failed_evictions import FailedEvictions
 from pykueue.engine.feed import Feed
 from pykueue.engine.live_pods.offences import Offences
 from pykueue.engine.observer import Observer
@@ -43,6 +44,7 @@ class WorkloadReconciler:
         self._decisions: dict[Key, Decision] = {}
         self._carried: dict[Key, Decision] = {}
         self._benched_until: dict[Key, float] = {}
+        self.failed_evictions = FailedEvictions()
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -107,6 +109,7 @@ class WorkloadReconciler:
         if isinstance(decision, Reserve):
             name = decision.admission.cluster_queue
         wait = self._feed.wait(workload) if queued else None
+        wait = self.failed_evictions.noted_in(wait, workload.meta.uid)
         judged = wait is not None and wait.was_judged
         return Situation(
             self._settings,
@@ -141,6 +144,7 @@ class WorkloadReconciler:
     def failed(self, key: Key, view: View, retry_at: float) -> None:
         """A Workload that cannot be written must not keep quota from others meanwhile."""
         self._carried.pop(key, None)
+        self.failed_evictions.add(self._decisions.get(key))
         if isinstance(self._decisions.get(key), Reserve):
             if workload := view.get(WORKLOAD, key):
                 self._benched_until[key] = retry_at
@@ -149,6 +153,7 @@ class WorkloadReconciler:
 
     def _drop_decision(self, key: Key) -> None:
         if decision := self._decisions.pop(key, None):
+            self.failed_evictions.discard(decision)
             self._feed.settled(decision.workload.meta.uid)
 
 
