@@ -10,6 +10,7 @@ from pykueue.api.settings import Settings
 from pykueue.scheduling.reasons import Cause
 from tests.scheduling.rig import OWN_LOWER, Rig, group, pods
 
+HOST = "kubernetes.io/hostname"
 BOTH = {"cpu": 1, "gpu": 1}
 
 
@@ -115,6 +116,21 @@ def test_it_preempts_only_for_flavors_that_agree(policy, running, victims, flavo
     rig.submit("w", priority=5, sets=[pods(requests=BOTH)])
     rig.settle()
     assert ([name for name, _ in rig.evictions], chosen(rig)) == (victims, flavors)
+
+
+@pytest.mark.parametrize("zone", "abc")
+def test_it_goes_on_through_the_combinations_until_one_has_the_nodes(zone):
+    rig = Rig()
+    rig.put(kinds.TOPOLOGY, "flat", {"levels": [{"nodeLabel": HOST}]})
+    zoned(rig, "cpu-a cpu-b cpu-c", "pods-b pods-a pods-c")
+    for each in "abc":
+        on_nodes = {"nodeLabels": {"zone": each}, "topologyName": "flat"}
+        rig.put(kinds.RESOURCE_FLAVOR, f"cpu-{each}", on_nodes)
+    ready = [{"type": "Ready", "status": "True"}]
+    status = {"allocatable": {"cpu": 1, "pods": 9}, "conditions": ready}
+    rig.put(kinds.NODE, "n", status=status, labels={"zone": zone, HOST: "n"})
+    rig.submit("w", sets=[pods(topologyRequest={"required": HOST})])
+    assert chosen(rig) == f"cpu-{zone} pods-{zone}"
 
 
 def test_the_choice_is_that_of_trying_every_combination_in_order():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from pykueue.api import fragments, names
+from pykueue.api.decisions import Wait
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.workload import (
     ADMITTED,
@@ -66,14 +67,20 @@ def explain_wait(draft: Draft) -> None:
         if draft.set(QUOTA_RESERVED, False, _GATED, f"Admission is gated by: {gates}"):
             draft.announce(_GATED, f"Workload admission is gated by: {gates}")
     elif wait and workload.is_queued and draft.stored.is_queued:
-        shown = reserved.message if reserved and not reserved.holds else ""
-        message = shown if fragments.say_the_same(shown, wait.message) else wait.message
-        if draft.set(QUOTA_RESERVED, False, wait.reason, message):
+        if draft.set(QUOTA_RESERVED, False, wait.reason, _as_first_shown(draft.stored, wait)):
             draft.announce("Pending", wait.message, warning=True)
         if wait.was_judged:
             draft.change(shown_requests=_total_requests(workload, draft.situation.pod_requests))
     elif was_gated or workload.has(QUOTA_RESERVED):
         draft.set(QUOTA_RESERVED, False, "Pending", "The workload waits for quota")
+
+
+def _as_first_shown(workload: Workload, wait: Wait) -> str:
+    """Figures that move with usage are renewed only by an edit of the Workload."""
+    shown = workload.conditions.get(QUOTA_RESERVED)
+    if shown is None or shown.generation != workload.meta.generation:
+        return wait.message
+    return shown.message if fragments.say_the_same(shown.message, wait.message) else wait.message
 
 
 def _total_requests(workload: Workload, each_pod: tuple[Amounts, ...]) -> Mapping[str, Amounts]:

@@ -176,6 +176,13 @@ def admission_check(cluster):
     return cluster.create(job())
 
 
+def contradicting_flavors(cluster):
+    cluster.create(*(b.flavor(zone, nodeLabels={"zone": zone}) for zone in ("east", "west")))
+    groups = [b.resource_group(each) for each in ({"east": {"cpu": 1}}, {"west": {"memory": 1}})]
+    cluster.queue(resourceGroups=groups)
+    return cluster.create(b.job(pod=b.template(requests={"cpu": "1", "memory": "1"})))
+
+
 def second_pass(cluster):
     racks(cluster, n0="r0")
     cluster.create(b.admission_check("nodes", b.PREFIX + "provisioning-request"))
@@ -249,6 +256,11 @@ CAUSES = {
         "It would start now with podset-preferred-topology.",
     ],
     admission_check: ["WAITING: admission check budget is Pending", "example.com/check"],
+    contradicting_flavors: [
+        "NEVER: pod set main cannot use flavors east and west: their node labels contradict each "
+        "other (zone=east and zone=west).",
+        "a flavor of the same nodes",
+    ],
     second_pass: ["WAITING: it waits for its nodes: ", "allows to fit only 1 out of 2"],
     backoff: ["WAITING: it is in a backoff until", "retry 1", "evicted (PodsReadyTimeout)"],
     preempted: ["WAITING: needs 4 cpu", "preempted by job/urgent, which comes first"],

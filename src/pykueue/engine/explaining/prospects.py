@@ -149,6 +149,8 @@ def _other_queue(workload: Workload, inquiry: Inquiry, asker: Asker) -> str | No
 def _plain_remedy(obstacle: Obstacle) -> str | None:
     if obstacle.cause is Cause.TAINT:
         return f"It needs a toleration for {obstacle.subject}."
+    if obstacle.cause is Cause.CONTRADICTION:
+        return "An admin could list, for each of those resources, a flavor of the same nodes."
     if obstacle.limit is None:
         return None
     more = format_amount(obstacle.resource, obstacle.asked - obstacle.available)
