@@ -26,6 +26,11 @@ def is_inherited(meta: Meta, key: str = names.DEACTIVATED_ANNOTATION) -> bool:
     return name == meta.name and uid != meta.uid
 
 
+def is_recorded(meta: Meta) -> bool:
+    """This very object's Workload was deactivated when it was last seen."""
+    return meta.annotations.get(names.DEACTIVATED_ANNOTATION) == f"{meta.name}/{meta.uid}"
+
+
 def record(kind: AnyKind, meta: Meta, workloads: dict[int, Workload]) -> Write | None:
     """The write that brings the annotations up to date with the object's Workloads, by group."""
     # One that is inherited stays until its group has a Workload. A service may have no replicas.

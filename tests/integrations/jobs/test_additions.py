@@ -326,3 +326,11 @@ def test_a_running_job_that_is_suspended_and_taken_out_of_its_queue_is_not_resum
     job = cluster.create(make())
     cluster.patch(job, suspension(job) | {"metadata": {"labels": {QUEUE: None}}})
     assert suspended(stop(cluster, job)) and not cluster.workloads()
+
+
+def test_a_running_rayjob_that_turns_to_an_existing_cluster_gives_its_quota_back(cluster):
+    job = cluster.create(rayjob())
+    change = {"rayClusterSpec": None, "clusterSelector": {"ray.io/cluster": "other"}}
+    assert cluster.patch(job, {"spec": change})["spec"]["suspend"]
+    without_operator(cluster)
+    assert not cluster.workloads()

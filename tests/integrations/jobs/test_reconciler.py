@@ -1,6 +1,6 @@
 import pytest
 
-from pykueue.api.kinds import POD
+from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.times import format_time
 from tests import builders
 from tests.builders import PREFIX, QUEUE, template
@@ -272,3 +272,12 @@ def test_a_hand_made_workload_does_not_stay_on_hold_for_a_job_that_is_gone(clust
     cluster.delete(job)
     cluster.wait(600)
     assert cluster.condition(workload, "Finished") == ("True", "OwnerNotFound")
+
+
+def test_a_deactivated_copy_that_the_watch_has_not_shown_is_not_replaced(cluster):
+    job = cluster.create(builders.job(queue="late"))
+    workload = cluster.patch(cluster.workload_of(job), OFF)
+    copy = workload | {"metadata": workload["metadata"] | {"name": "copy", "uid": "copy"}}
+    cluster.api.objects[WORKLOAD]["team", "copy"] = copy
+    cluster.delete(workload)
+    assert cluster.workload_of(job)["metadata"]["name"] == "copy"

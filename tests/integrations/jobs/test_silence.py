@@ -115,3 +115,12 @@ def test_a_stale_count_of_active_pods_is_cleared_since_it_makes_the_template_imm
     assert cluster.get(job)["status"]["active"] == 1
     cluster.wait(10)
     assert "active" not in cluster.get(job)["status"]
+
+
+def test_removing_the_annotation_does_not_begin_the_wait_anew(cluster):
+    job = cluster.create(builders.job())
+    workload = cluster.patch(cluster.workload_of(job), OFF)
+    cluster.wait(9)
+    cluster.patch(job, annotated(UNANSWERED_ANNOTATION, None))
+    cluster.wait(1)
+    assert not holds(cluster, workload)

@@ -75,7 +75,7 @@ class SuspendedJobs:
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         job = view.get(self._api, cast(Key, key))
-        if job is None or not self._kind.has_own_pods(job.body):
+        if job is None or not (self._kind.has_own_pods(job.body) or self._owned(job, view)):
             return Plan()
         if self._kind.ending(job.body):
             owned = self._owned(job, view)
@@ -168,7 +168,12 @@ class SuspendedJobs:
         # A Workload made from a template that is yet to be restored would keep the old flavor.
         if job.meta.deleting or additions.is_steered(self._kind, job.body):
             return Plan()
-        return steps.create_workload(self._kind, job, view, self._settings)
+        plan = steps.create_workload(self._kind, job, view, self._settings)
+        if deactivation.is_recorded(job.meta):  # a copy may have taken the last one's place
+            return plan._replace(
+                confirm=(Read(WORKLOAD, job.meta.namespace, basis=job.meta.version),)
+            )
+        return plan
 
     def _is_free(self, workload: Workload, view: View, now: float) -> bool:
         """A pod group, a service and the pods of a deleted job use a Workload without control."""
@@ -203,6 +208,8 @@ class SuspendedJobs:
         return Plan() if view.is_busy(WORKLOAD, workload.meta.key) else steps.start(pair)
 
     def _is_withdrawn(self, job: Resource, view: View) -> bool:
+        if not self._kind.has_own_pods(job.body):
+            return True
         seen = view.get(NAMESPACE, ("", job.meta.namespace)) is not None
         adopted = prebuilt_workload(job.meta) is not None
         return seen and not adopted and not is_managed(job.meta, view.get, self._settings)

@@ -7,7 +7,7 @@ the answer. Most jobs never get the annotation, since a controller answers befor
 """
 
 from pykueue.api import names, requests
-from pykueue.api.objects import Obj
+from pykueue.api.objects import Obj, dig, ensure
 from pykueue.api.records.meta import Meta, Resource
 from pykueue.api.times import format_time, parse_optional_time
 from pykueue.api.view import Plan
@@ -38,7 +38,7 @@ def _deadline(meta: Meta, now: float) -> float | None:
         since = parse_optional_time(meta.annotations.get(names.UNANSWERED_ANNOTATION))
     except ValueError:
         return None
-    # Anyone who edits the job can write a time, and one far ahead would keep the quota until then.
+    # A time far ahead, written past the webhook, would keep the quota until then.
     return None if since is None or since > now + SECONDS_TO_ANSWER else since + SECONDS_TO_ANSWER
 
 
@@ -59,6 +59,13 @@ def stop_clock(kind: JobKind, job: Resource) -> Plan:
 def forget(job: Obj) -> None:
     """The time is that of one suspension, so it goes in the write that suspends or resumes."""
     (job["metadata"].get("annotations") or {}).pop(names.UNANSWERED_ANNOTATION, None)
+
+
+def keep(job: Obj, old: Obj) -> None:
+    """No update by a user shortens the wait, or begins it anew."""
+    forget(job)
+    if since := dig(old, "metadata", "annotations", names.UNANSWERED_ANNOTATION):
+        ensure(job, "metadata", "annotations")[names.UNANSWERED_ANNOTATION] = since
 
 
 def _annotate(kind: JobKind, job: Resource, value: str | None) -> Plan:

@@ -141,7 +141,7 @@ def update_workload(pair: Pair, view: View, settings: Settings) -> Write | None:
     patch = workloads.follow_labels(workload, job.meta, resolved)
     # The lifecycle clears an outdated Workload's reclaimable pods first: they may not fit the new.
     is_free = workload.admission is None and not workload.reclaimable
-    if is_free and not pair.steered and not pair.matches:
+    if is_free and not pair.steered and not pair.matches and kind.roles(job.body):
         spec = resolved.to_spec() if isinstance(resolved, priority.Priority) else {}
         spec["podSets"] = pod_sets_of(kind, job.body, settings)
         patch["spec"] = patch.get("spec", {}) | spec

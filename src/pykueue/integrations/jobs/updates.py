@@ -16,7 +16,7 @@ from pykueue.api import json_text, names
 from pykueue.api.objects import Obj, clone, dig, ensure, merge_patch
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import Workload
-from pykueue.integrations.jobs import additions
+from pykueue.integrations.jobs import additions, silence
 from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.steering import SteeringConflict
 from pykueue.integrations.validation import prebuilt_workload
@@ -33,6 +33,7 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
     if replaced:
         _default_again(kind, job, old)
     additions.store(job, record)
+    silence.keep(job, old)
     if record:
         _put_back(kind, job, old, record)
         for field in record.resized.keys() & kind.size_fields:
