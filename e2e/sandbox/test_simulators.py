@@ -17,6 +17,16 @@ def test_a_pytorchjob_whose_pods_are_refused_gets_a_warning(world):
     world.runs(1)
 
 
+def test_a_pytorchjobs_failed_pod_is_replaced_under_on_failure(world):
+    roles = {"Worker": {"replicas": 1, "restartPolicy": "OnFailure", "template": template()}}
+    job = world.pytorchjob(queue=None, pytorchReplicaSpecs=roles)
+    (first,) = world.runs(1)
+    evicted = {"status": {"phase": "Failed", "reason": "Evicted"}}
+    world.kube.patch(first, evicted, "status")
+    eventually(lambda: world.runs(1)[0]["metadata"]["uid"] != first["metadata"]["uid"])
+    assert not world.has(job, "Failed")
+
+
 def test_a_leaderworkerset_gets_defaults_scales_and_is_told_what_is_ignored(world):
     group = {"size": 2, "workerTemplate": template(), "subGroupPolicy": {"subGroupSize": 2}}
     lws = world.make("LeaderWorkerSet", "llm", leaderWorkerTemplate=group)
