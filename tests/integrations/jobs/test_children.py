@@ -55,10 +55,10 @@ def close_spot(cluster):
     cluster.patch(queue, {"spec": {"resourceGroups": queue["spec"]["resourceGroups"]}})
 
 
-@pytest.mark.parametrize(("make", "pod_of"), [(jobset, first_stage), (mpijob, launcher)])
-def test_a_parent_starts_on_another_flavor_once_its_job_has_lost_the_old_one(cluster, make, pod_of):
+@pytest.mark.parametrize(("make", "part"), [(jobset, first_stage), (mpijob, launcher)])
+def test_a_parent_starts_on_another_flavor_once_its_job_has_lost_the_old_one(cluster, make, part):
     parent = cluster.create(make())
-    workload, pod = cluster.workload_of(parent), clone(pod_of(parent))
+    workload, pod = cluster.workload_of(parent), clone(part(parent))
     own = {"alpha.jobset.sigs.k8s.io/namespaced-job": "x"}
     pod["spec"]["nodeSelector"] |= own
     pod["spec"]["tolerations"].append({"key": "gpu"})
@@ -73,13 +73,14 @@ def test_a_parent_starts_on_another_flavor_once_its_job_has_lost_the_old_one(clu
     close_spot(cluster)
     cluster.patch(workload, ON)
     assert cluster.record(workload).is_admitted and "zone" not in str(cluster.get(parent)["spec"])
+    assert "WaitingForChildren" in cluster.event_reasons(parent)
 
     left = acknowledge_stop(cluster, child)["spec"]["template"]
     assert left["spec"]["nodeSelector"] == own and left["spec"]["tolerations"] == [{"key": "gpu"}]
     assert left["spec"]["schedulingGates"] == [{"name": "other"}]
     assert list(left["metadata"]["labels"]) == [PREFIX + "podset"]
     assert not left["metadata"].get("annotations")
-    assert pod_of(cluster.get(parent))["spec"]["nodeSelector"] == {"zone": "b"}
+    assert part(cluster.get(parent))["spec"]["nodeSelector"] == {"zone": "b"}
     assert suspended(cluster.get(child))  # its operator resumes it, when its turn has come
 
 
@@ -126,6 +127,14 @@ def test_a_failed_jobs_launcher_is_left_alone_and_is_charged_between_its_pods_to
     assert cluster.get(child) == child and cluster.record(cluster.workload_of(job)).holds_quota
     show(cluster, child, "Failed")
     assert cluster.condition(cluster.workload_of(job), "Finished") == ("True", "Failed")
+
+
+def test_a_worker_that_the_operator_would_make_again_is_not_deleted(cluster):
+    job, child = failed_mpijob(cluster)
+    worker = job["spec"]["mpiReplicaSpecs"]["Worker"]["template"]
+    assert cluster.create(pod_of(job, worker), webhooks=False)
+    show(cluster, child, "Failed")
+    assert not cluster.pods()
 
 
 def test_at_an_eviction_it_is_failed_since_its_operator_would_resume_it(cluster):

@@ -113,8 +113,8 @@ def _components(job: Obj) -> list[Obj]:
 
 def _component_names(job: Resource) -> Iterator[Hashable]:
     """A name that is generated is in the status only."""
-    found = dig(job.body, "status", "componentStatus") or []
-    for component, status in zip_longest(_components(job.body), found):
+    lists = (value_at(job.body, path) for path in ("spec.components", "status.componentStatus"))
+    for component, status in zip_longest(*(x if isinstance(x, list) else () for x in lists)):
         name = value_at(component, "template.metadata.name") or value_at(status, "name")
         yield job.meta.namespace, str(value_at(component, "template.kind")), str(name)
 

@@ -68,10 +68,13 @@ class Children:
             return not job.meta.labels.get(names.QUEUE_LABEL)
         return job.meta.generation == 1
 
-    def bear_old_admission(self, job: Resource, view: View) -> bool:
-        """Its children would take that with them if it were started now."""
+    def delay_start(self, job: Resource, view: View) -> Plan | None:
+        """Until no child would take the old admission with it into the new one."""
         stale = any(named_workload(child.record.body) for child in self._unfinished(job, view))
-        return stale and in_managed_namespace(job.meta, view.get, self._settings)
+        if not stale or not in_managed_namespace(job.meta, view.get, self._settings):
+            return None
+        message = "It starts once its children have stopped and have lost their last flavor"
+        return Plan(events=(Event(self._kind.api, job.meta, "WaitingForChildren", message),))
 
     def may_make_pods(self, job: Resource, workload: Workload, view: View) -> bool:
         """One of its Jobs is between two pods, or has some, under this Workload."""

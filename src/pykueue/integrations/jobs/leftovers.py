@@ -33,7 +33,10 @@ def counted(job: Resource, workload: Workload, view: View) -> list[Pod]:
     return [pod for pod in pods if pod.meta.uid in own or pod.meta.created_at <= evicted_at]
 
 
-def stop(kind: JobKind, job: Resource, workloads: list[Workload], view: View, now: float) -> Plan:
+def stop(
+    kind: JobKind, job: Resource, workloads: list[Workload], view: View, now: float, replaces: bool
+) -> Plan:
+    """`replaces`: the operator still makes pods, as MPI's does until its launcher has ended."""
     for workload in workloads:
         if workload.holds_quota and _evicted_at(workload) is not None:
             if spec := kind.spec_to_clean_up_now(job.body):
@@ -44,7 +47,8 @@ def stop(kind: JobKind, job: Resource, workloads: list[Workload], view: View, no
     for pod in filter(_runs, view.find(PODS_BY_CONTROLLER, job.meta.uid)):
         started = parse_optional_time(dig(pod.body, "status", "startTime"))
         if started is None:
-            writes.append(_delete(pod, "the pod has no start time to set a deadline by"))
+            if not replaces:
+                writes.append(_delete(pod, "the pod has no start time to set a deadline by"))
             continue
         seconds = max(0, int(now - started)) + _SECONDS_TO_END
         limit = dig(pod.body, "spec", "activeDeadlineSeconds")

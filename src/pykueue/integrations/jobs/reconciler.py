@@ -80,7 +80,8 @@ class SuspendedJobs:
         if self._kind.ending(job.body):
             owned = self._owned(job, view)
             queued = owned or self._ancestor(job, view)
-            return leftovers.stop(self._kind, job, owned, view, now) if queued else Plan()
+            replaces = any(self._children.may_make_pods(job, each, view) for each in owned)
+            return leftovers.stop(self._kind, job, owned, view, now, replaces) if queued else Plan()
         try:
             return self._reconcile(job, view, now)
         except MalformedJob as error:
@@ -202,8 +203,8 @@ class SuspendedJobs:
             return Plan((write,))
         if why:
             return Plan(events=steps.pending_check_events(pair))
-        if pair.suspended and not pair.steered and self._children.bear_old_admission(job, view):
-            return Plan()
+        if pair.suspended and not pair.steered and (wait := self._children.delay_start(job, view)):
+            return wait
         # A write in flight may be the eviction that ends this admission.
         return Plan() if view.is_busy(WORKLOAD, workload.meta.key) else steps.start(pair)
 
