@@ -17,19 +17,27 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event
 from pykueue.api.settings import Settings
 from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Plan, View
-from pykueue.integrations.jobs import aftermath, steps
+from pykueue.integrations.jobs import additions, aftermath, steps
 from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.jobs.jobset import JobSet
 from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.jobs.mpi import MPIJob
 from pykueue.integrations.managed import in_managed_namespace
 from pykueue.integrations.ownership import Job, Ownership, named_workload
-from pykueue.integrations.steering import SteeringConflict, steer, steering_for
+from pykueue.integrations.steering import (
+    Steering,
+    SteeringConflict,
+    carried_by,
+    steer,
+    steering_for,
+    take_out,
+)
 from pykueue.integrations.templates import normalised
 from pykueue.integrations.topology.requests import UNCONSTRAINED
 
 _MARK = names.SUSPENDED_WITH_OWNER_ANNOTATION
 _CHILD_SUSPENDED = "Kueue managed child job suspended"
+_OUR_KEYS = names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL, UNCONSTRAINED
 _JOBSETS_OWN = "jobset.sigs.k8s.io/"  # it gives each Job a selector for exclusive placement
 
 
@@ -52,8 +60,9 @@ class Children:
         if held or not any(each.is_admitted for each in workloads):
             if not kind.is_suspended(job.body):
                 return self._suspend(job, ancestor, parent)
-            is_restored = top and parent and held and not top.kind.is_steered(top.record.body)
-            return self._restore(job, top, workloads, view) if top and is_restored else Plan()
+            if top and parent and held and not additions.is_steered(top.kind, top.record.body):
+                return self._restore(job, top, workloads, view)
+            return Plan()
         running = [w for w in workloads if w.may_run and not view.is_busy(WORKLOAD, w.meta.key)]
         if running and _MARK in meta.annotations:
             return self._resume(job, running[0], view)
@@ -118,13 +127,9 @@ class Children:
             return Plan()
         body = clone(job.body)
         originals = {role.name: role.template for role in top.kind.roles(top.record.body)}
-        updates = [u for w in workloads for check in w.checks for u in check.pod_set_updates]
-        known = [each for flavor in view.all(RESOURCE_FLAVOR) for each in flavor.tolerations]
-        known += (each for update in updates for each in update.get("tolerations") or ())
         for template in self._kind.templates(body).values():
             original = originals.get(_pod_set(template) or "", {})
-            _unmark(template, original, updates)
-            _unbind(template.get("spec") or {}, original.get("spec") or {}, known)
+            take_out(template, _old_admission(template, original, workloads, view))
         return self._edit(job, body)
 
     def _resume(self, job: Resource, workload: Workload, view: View) -> Plan:
@@ -158,34 +163,27 @@ def _pod_set(template: Obj) -> str | None:
     return name
 
 
-def _unmark(template: Obj, original: Obj, updates: list[Obj]) -> None:
-    """The pod set's label stays, since it says which part of the next admission is this one's."""
-    ours = {
-        "labels": (names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL),
-        "annotations": (UNCONSTRAINED,),
-    }
-    for field, keys in ours.items():
-        entries = dig(template, "metadata", field) or {}
-        added = {*keys, *(key for update in updates for key in update.get(field) or ())}
-        for key in added.difference(dig(original, "metadata", field) or ()):
-            entries.pop(key, None)
-    (dig(template, "metadata", "annotations") or {}).pop(names.WORKLOAD_ANNOTATION, None)
+def _old_admission(template: Obj, original: Obj, workloads: list[Workload], view: View) -> Steering:
+    """What a child has beyond its parent's template, but for what its operator has given it.
 
-
-def _unbind(spec: Obj, original: Obj, flavors_tolerations: list[Obj]) -> None:
-    """The old flavor may have been edited since. In doubt, keep what lets the pods schedule."""
-    selector = {k: v for k, v in (spec.get("nodeSelector") or {}).items() if _JOBSETS_OWN in k}
-    own = [normalised(each) for each in original.get("tolerations") or ()]
-    added = [form for form in map(normalised, flavors_tolerations) if form not in own]
-    tolerations = [each for each in spec.get("tolerations") or () if normalised(each) not in added]
-    gates = [g for g in spec.get("schedulingGates") or () if g["name"] != names.TOPOLOGY_GATE]
-    kept = {
-        "nodeSelector": selector | (original.get("nodeSelector") or {}),
-        "tolerations": tolerations,
-        "schedulingGates": gates,
-    }
-    for field, value in kept.items():
-        if value:
-            spec[field] = value
-        else:
-            spec.pop(field, None)
+    The old flavor may have been edited since, so in doubt we choose what lets the pods schedule:
+    an unknown selector goes, and an unknown toleration stays. The pod set's label stays too, since
+    it says which part of the next admission is this one's.
+    """
+    extra = carried_by(template).minus(carried_by(original))
+    updates = [each for w in workloads for check in w.checks for each in check.pod_set_updates]
+    keys = {key for each in updates for f in ("labels", "annotations") for key in each.get(f) or ()}
+    keys.update(_OUR_KEYS)
+    known = [each for flavor in view.all(RESOURCE_FLAVOR) for each in flavor.tolerations]
+    known += (each for update in updates for each in update.get("tolerations") or ())
+    forms = [normalised(each) for each in known]
+    name = dig(template, "metadata", "annotations", names.WORKLOAD_ANNOTATION)
+    annotations = {key: value for key, value in extra.annotations.items() if key in keys}
+    return Steering(
+        0,
+        {key: value for key, value in extra.labels.items() if key in keys},
+        annotations | {names.WORKLOAD_ANNOTATION: name},
+        {key: value for key, value in extra.node_selector.items() if _JOBSETS_OWN not in key},
+        tuple(each for each in extra.tolerations if normalised(each) in forms),
+        (names.TOPOLOGY_GATE,),
+    )
