@@ -14,6 +14,7 @@ from pykueue.api.requests import Event, Read
 from pykueue.api.settings import Settings
 from pykueue.api.view import PODS_BY_WORKLOAD, Plan, View
 from pykueue.integrations.contract import Review
+from pykueue.integrations.jobs.catalog import disabled_kinds
 from pykueue.integrations.liveness import liveness, read_started_pods
 from pykueue.lifecycle.owner import Because, OwnerReport
 
@@ -61,7 +62,7 @@ class Orphans:
     reviewed_kinds = ()
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self._disabled = settings, disabled_kinds(settings)
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -76,6 +77,10 @@ class Orphans:
         return [cast(Key, key)]
 
     def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
+        owner = workload.meta.controller
+        if owner and workload.meta.deleting and any(k.api.names(owner) for k in self._disabled):
+            # Its kind has left the Configuration, so nobody else would take the finalizer off.
+            return orphan_report(workload, view, self._settings, now)
         if not _is_orphan(workload):
             return None
         # Those that we make have our finalizer, and a restored job gets a new one of them.

@@ -218,3 +218,17 @@ def test_the_pod_of_a_wrapped_deployment_is_not_queued_again(cluster):
 
 def test_a_framework_that_is_not_built_is_named(cluster):
     assert cluster.engine.unsupported_frameworks == ["ray.io/rayservice"]
+
+
+@pytest.mark.parametrize("external", [(), ("RayCluster.v1.ray.io",)])
+def test_a_deleted_workload_of_a_kind_that_nobody_queues_goes_with_its_pods(external):
+    cluster, workload = Cluster(external_frameworks=external), builders.workload()
+    cluster.queue()
+    owner = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "demo", "uid": "demo"}
+    workload["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+    workload["metadata"]["finalizers"] = [PREFIX + "resource-in-use"]
+    pod = cluster.create(workload, pod_under(workload), webhooks=False)
+    cluster.delete(workload)
+    assert cluster.record(workload).holds_quota
+    cluster.delete(pod)
+    assert bool(cluster.get(workload)) is bool(external)

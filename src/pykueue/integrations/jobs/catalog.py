@@ -56,3 +56,10 @@ def enabled_kinds(settings: Settings) -> list[JobKind]:
             raise ConfigurationError(f"{kind.framework} has two adapters. Remove one of them.")
         seen.add(identity)
     return kinds
+
+
+def disabled_kinds(settings: Settings) -> list[JobKind]:
+    """The built-in kinds that neither we nor an external framework queue."""
+    parts = (name.split(".", 2) for name in settings.external_frameworks)
+    queued = {f"{group}/{kind.lower()}" for kind, _, group in parts}.union(settings.frameworks)
+    return [kind for kind in built_in_kinds() if kind.framework not in queued]
