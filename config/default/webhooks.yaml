@@ -1230,7 +1230,7 @@ webhooks:
           oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
           oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
           oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
-  # For every kind's pods, but only for the edits that change what a pod is charged.
+  # For every kind's pods, but only for the edits that change what a pod is charged, or where it runs.
   - name: live-pods.kueue.x-k8s.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -1259,6 +1259,7 @@ webhooks:
         expression: >-
           oldObject.metadata.?annotations["kueue.x-k8s.io/workload"].hasValue() &&
           (request.?subResource.orValue("") == "resize" ||
+          object.spec.?schedulingGates != oldObject.spec.?schedulingGates ||
           object.metadata.?labels["kueue.x-k8s.io/podset"] != oldObject.metadata.?labels["kueue.x-k8s.io/podset"] ||
           ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))

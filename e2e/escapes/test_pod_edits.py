@@ -48,12 +48,23 @@ def test_a_waiting_pod_cannot_drop_its_gate_together_with_its_marks(world):
         world.kube.patch(pod, {"metadata": marks} | UNGATED)
 
 
-def test_a_waiting_pod_that_drops_only_its_gate_is_stopped(world):
+def test_a_waiting_pod_keeps_its_gate_and_is_stopped_if_an_outage_lets_it_go(world):
     world.queue("default", cpu=1)
     pod = world.pod(queue=None, pod=LARGE)
     world.workload_of(pod)
-    world.kube.patch(pod, UNGATED)
+    with refused("comes off by itself"):
+        world.kube.patch(pod, UNGATED)
+    with manager_down(world):
+        world.kube.patch(pod, UNGATED)
     only_these_run(world, [])
+
+
+def test_a_jobs_pod_cannot_drop_its_topology_gate(world):
+    notes, gates = {PREFIX + "workload": "bare"}, [{"name": PREFIX + "topology"}]
+    world.workload("bare")
+    pod = world.pod(queue=None, pod=template(annotations=notes, schedulingGates=gates))
+    with refused("comes off by itself"):
+        world.kube.patch(pod, UNGATED)
 
 
 def test_a_pod_that_calls_itself_a_mirror_pod_is_refused(world):

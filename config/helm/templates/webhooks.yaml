@@ -36,7 +36,7 @@ webhooks:
           {{- include "pykueue.isOrWasQueued" $ | nindent 10 }}
   {{- end }}
   {{- if eq $verb "validate" }}
-  # For every kind's pods, but only for the edits that change what a pod is charged.
+  # For every kind's pods, but only for the edits that change what a pod is charged, or where it runs.
   - name: live-pods.kueue.x-k8s.io
     {{- include "pykueue.hook" (list $ "/validate") | nindent 4 }}
     failurePolicy: Fail
@@ -52,6 +52,7 @@ webhooks:
         expression: >-
           oldObject.metadata.?annotations["kueue.x-k8s.io/workload"].hasValue() &&
           (request.?subResource.orValue("") == "resize" ||
+          object.spec.?schedulingGates != oldObject.spec.?schedulingGates ||
           object.metadata.?labels["kueue.x-k8s.io/podset"] != oldObject.metadata.?labels["kueue.x-k8s.io/podset"] ||
           ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))

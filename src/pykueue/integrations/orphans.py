@@ -3,14 +3,14 @@
 from collections.abc import Hashable, Iterable
 from typing import cast
 
-from pykueue.api import names, requests
+from pykueue.api import names
 from pykueue.api.faults import Fault
-from pykueue.api.kinds import POD, WORKLOAD, AnyKind
+from pykueue.api.kinds import POD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record
-from pykueue.api.records.workload import EVICTED, Workload
-from pykueue.api.requests import Event, Read
+from pykueue.api.records.workload import Workload
+from pykueue.api.requests import Read
 from pykueue.api.settings import Settings
 from pykueue.api.view import PODS_BY_WORKLOAD, Plan, View
 from pykueue.integrations.contract import Review
@@ -45,20 +45,10 @@ def _is_orphan(workload: Workload) -> bool:
     return not workload.meta.owners and names.JOB_UID_LABEL in workload.meta.labels
 
 
-def _must_stop(workload: Workload) -> bool:
-    leaves = workload.has(EVICTED) or workload.meta.deleting
-    return _is_orphan(workload) and workload.holds_quota and leaves
-
-
-def _is_stray(pod: Pod) -> bool:
-    """A job made it and then let go of it."""
-    return pod.meta.controller is None and names.MANAGED not in pod.meta.labels
-
-
 class Orphans:
     """The last integration asked: for a job's Workload that has lost its owner references."""
 
-    kinds = (POD, WORKLOAD)
+    kinds = (POD,)
     reviewed_kinds = ()
 
     def __init__(self, settings: Settings) -> None:
@@ -67,9 +57,7 @@ class Orphans:
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
-        if kind is WORKLOAD:
-            return [new.meta.key] if isinstance(new, Workload) and _must_stop(new) else ()
-        matters = isinstance(new, Pod) and (new.has_ended or new.meta.deleting or _is_stray(new))
+        matters = isinstance(new, Pod) and (new.has_ended or new.meta.deleting)
         pod = new if matters else old if new is None else None
         return [pod.workload] if isinstance(pod, Pod) and pod.workload else ()
 
@@ -94,23 +82,8 @@ class Orphans:
         return orphan_report(workload, view, self._settings, now)
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
-        """No job is left to suspend, and a preemptor would wait for these pods for ever."""
-        workload = view.get(WORKLOAD, cast(Key, key))
-        if workload is None or not _must_stop(workload):
-            return Plan()
-        pods = view.find(PODS_BY_WORKLOAD, key)
-        if workload.has(EVICTED):
-            why = workload.conditions[EVICTED].message
-        else:
-            # Those that run may finish. The others would keep the quota, and never be released.
-            why, pods = "Workload is deleted", [p for p in pods if names.TOPOLOGY_GATE in p.gates]
-        return Plan(
-            tuple(
-                requests.delete(POD, pod.meta, [Event(POD, pod.meta, "Stopped", why)])
-                for pod in pods
-                if _is_stray(pod) and pod.is_live(now) and not pod.meta.deleting
-            )
-        )
+        """It only reports. Pods that outstay an eviction are stopped as any others are."""
+        return Plan()
 
     def default(self, review: Review) -> None:
         """It reviews no kind."""

@@ -223,3 +223,27 @@ def test_pods_that_someone_else_runs_are_not_stopped(scene):
     scene.add_pod(scene.create(builders.job(queue=None)), "c", gone)
     scene.wait(HOUR)
     assert scene.run() == ["a", "b", "c"] and scene.stopping() == []
+
+
+def test_where_all_pods_are_queued_the_name_of_a_bare_workload_covers_none(scene):
+    scene.queue("default", cpu=0)
+    scene.create(builders.workload("bare", "default"))
+    scene.create(pod("a", None, annotations={PREFIX + "workload": "bare"}), webhooks=False)
+    scene.run()
+    scene.wait(SOON)
+    assert scene.stopping() == ["a"]
+
+
+@pytest.mark.parametrize("gates", [[], [{"name": PREFIX + "topology"}]])
+@pytest.mark.parametrize("end", ["evicted", "deleted"])
+def test_the_pods_of_an_orphaned_workload_go_when_that_does(scene, gates, end):
+    scene.queue()
+    job = scene.create(builders.job())
+    workload = scene.workload_of(job)
+    made = scene.add_pod(job, "a", merged(template_of(job), {"spec": {"schedulingGates": gates}}))
+    scene.patch(workload, STRAY, False, False), scene.patch(made, STRAY, False, False)
+    scene.delete(job)
+    assert scene.usage() == 1
+    scene.delete(workload) if end == "deleted" else scene.set_active(workload, False)
+    scene.let_stop()
+    assert scene.usage() == 0 and not scene.pods()

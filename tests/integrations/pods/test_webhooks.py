@@ -1,6 +1,6 @@
 import pytest
 
-from pykueue.api.objects import dig
+from pykueue.api.objects import dig, merged
 from pykueue.integrations.contract import User
 from tests import builders
 from tests.builders import PREFIX, QUEUE, template
@@ -80,28 +80,27 @@ def test_a_pod_that_comes_without_its_gate_from_a_later_webhook_is_refused(made)
     assert [fault.field for fault in verdict.faults] == ["spec.schedulingGates"]
 
 
-UNGATED = {"spec": {"schedulingGates": None}}
 UNMARKED = {"metadata": {"finalizers": None, "labels": {MANAGED: None}}}
 AS_A_JOBS = {"metadata": {"finalizers": None, "annotations": {PREFIX + "role-hash": None}}}
 AS_A_JOBS["metadata"]["annotations"][PREFIX + "workload"] = "other"
 
 
-@pytest.mark.parametrize(
-    ("made", "edit"),
-    [
-        (pod(), UNMARKED),
-        (pod(), UNMARKED | UNGATED),
-        (pod(), AS_A_JOBS | UNGATED),
-        (pod(), notes(**{PARENT: "statefulset"}) | UNGATED),
-        (pod(annotations={PARENT: "statefulset"}), UNGATED),
-        (pod(annotations={PARENT: "something"}), UNGATED),
-    ],
-)
-def test_a_waiting_pod_cannot_slip_out_of_its_queue(made, edit):
+@pytest.mark.parametrize("edit", [UNMARKED, AS_A_JOBS, notes(**{PARENT: "statefulset"})])
+def test_a_waiting_pod_cannot_slip_out_of_its_queue(edit):
     stage = Stage()
-    stage.create(made)
     with pytest.raises(Refused, match="cannot leave its queue"):
-        stage.patch(made, edit)
+        stage.patch(stage.create(pod()), edit)
+
+
+@pytest.mark.parametrize("made", [pod(), pod(annotations={PARENT: "statefulset"})])
+@pytest.mark.parametrize("gate", ["admission", "topology"])
+def test_only_its_own_gates_can_be_taken_off_a_pod(made, gate):
+    stage = Stage()
+    gates = stage.create(merged(made, {"spec": {"schedulingGates": [{"name": "own"}]}}))
+    ours = gates["spec"]["schedulingGates"][1:]
+    stage.patch(made, {"spec": {"schedulingGates": ours}})
+    with pytest.raises(Refused, match=f"{gate} comes off by itself"):
+        stage.patch(made, {"spec": {"schedulingGates": [g for g in ours if gate not in g["name"]]}})
 
 
 def test_without_the_need_for_a_queue_name_every_pod_is_gated():

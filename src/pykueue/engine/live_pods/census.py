@@ -25,6 +25,11 @@ from pykueue.lifecycle.in_use import WORKLOADS_BY_RESERVATION
 _LONGEST_CHAIN = 10  # also ends a cycle of owners
 
 
+def is_charged(pod: Pod) -> bool:
+    """One that waits for its node is let through only to a free slot."""
+    return names.TOPOLOGY_GATE not in pod.gates
+
+
 class _Tally:
     __slots__ = "excess", "pods", "shapes"
 
@@ -32,6 +37,19 @@ class _Tally:
         self.pods: dict[str, Pod] = {}
         self.shapes: Counter[Shape] = Counter()
         self.excess = NO_EXCESS
+
+    def add(self, pod: Pod) -> None:
+        self.pods[pod.meta.uid] = pod
+        if is_charged(pod):
+            self.shapes[Shape.of(pod)] += 1
+
+    def remove(self, pod: Pod) -> None:
+        del self.pods[pod.meta.uid]
+        if is_charged(pod):
+            shape = Shape.of(pod)
+            self.shapes[shape] -= 1
+            if not self.shapes[shape]:
+                del self.shapes[shape]
 
 
 class Census:
@@ -69,7 +87,7 @@ class Census:
         """The excess that there would be with this version of one of its pods."""
         tally = self._tallies.get(workload.meta.key) or _Tally()
         shapes = tally.shapes + Counter([Shape.of(pod)])
-        if old := tally.pods.get(pod.meta.uid):
+        if (old := tally.pods.get(pod.meta.uid)) and is_charged(old):
             shapes -= Counter([Shape.of(old)])
         return self._compare(workload, shapes)
 
@@ -131,8 +149,7 @@ class Census:
 
     def _file(self, uid: str, pod: Pod | None) -> None:
         before = self._filed.get(uid)
-        counts = pod is not None and pod.is_live(self._now) and names.TOPOLOGY_GATE not in pod.gates
-        key = self._workload_of(pod) if pod and counts else None
+        key = self._workload_of(pod) if pod and pod.is_live(self._now) else None
         old = self._tallies[before].pods[uid] if before else None
         if pod and key and pod.lost_at is not None and not (old and old.lost_at == pod.lost_at):
             heapq.heappush(self._losses, (pod.lost_at, pod.meta.key))
@@ -140,15 +157,12 @@ class Census:
             self._tallies[key].pods[uid] = pod
             return
         if before and old:
-            tally, shape = self._tallies[before], Shape.of(old)
-            del self._filed[uid], tally.pods[uid]
-            tally.shapes[shape] -= 1
-            if not tally.shapes[shape]:
-                del tally.shapes[shape]
+            del self._filed[uid]
+            self._tallies[before].remove(old)
         if key and pod:
             tally = self._tallies.get(key) or self._tallies.setdefault(key, _Tally())
-            self._filed[uid], tally.pods[uid] = key, pod
-            tally.shapes[Shape.of(pod)] += 1
+            self._filed[uid] = key
+            tally.add(pod)
         for each in dict.fromkeys(filter(None, (before, key))):
             self._changes[each] = None
             self._update(each)
@@ -195,4 +209,4 @@ def _claim(workload: Record | None) -> object:
 
 
 def _footing(pod: Pod) -> tuple[object, ...]:
-    return Shape.of(pod), pod.meta.owners, pod.lost_at
+    return Shape.of(pod), is_charged(pod), pod.meta.owners, pod.lost_at

@@ -19,6 +19,7 @@ from pykueue.integrations.pods.shapes import exceeds
 from pykueue.integrations.validation import annotation_field, label_field
 
 _FIXED = "cannot change, because it says which quota the pod uses: delete the pod instead"
+_OUR_GATES = {names.ADMISSION_GATE, names.TOPOLOGY_GATE}
 _RESOURCES = "spec.containers[*].resources"
 
 
@@ -26,6 +27,9 @@ def edit_faults(review: Review, feed: Feed, settings: Settings) -> Iterator[Faul
     if review.old is None:
         return
     old, new = Pod.parse(review.old), Pod.parse(review.obj)
+    if removed := sorted({*old.gates} - {*new.gates} & _OUR_GATES):
+        message = f"{removed[0]} comes off by itself once the pod has its quota and its place"
+        yield Fault("spec.schedulingGates", message)
     if old.has_ended or old.workload is None or names.ADMISSION_GATE in old.gates:
         return
     if new.workload != old.workload:

@@ -11,18 +11,20 @@ A job whose own pods are more than twice the admitted number, in a queue that is
 is deactivated. A surge needs no more than that, and to delete the pods would only bring others.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pykueue.api import names
 from pykueue.api.kinds import LOCAL_QUEUE, POD
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.workload import EVICTED, Workload
+from pykueue.api.records.meta import Owner
+from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Read
 from pykueue.api.settings import Settings
 from pykueue.api.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.engine.feed import Feed
+from pykueue.engine.live_pods.census import is_charged
 from pykueue.engine.live_pods.excess import Shape
 from pykueue.engine.live_pods.limits import beyond_any_quota, is_overdrawn
 from pykueue.integrations.jobs.aftermath import is_over
@@ -53,12 +55,10 @@ class Offences:
         self._feed, self._census = feed, feed.census
 
     def of(self, key: Key, workload: Workload | None) -> Iterator[Offence]:
-        """If someone else runs a Workload's pods, it is for them to stop those."""
-        ours = workload is None or self._is_ours(workload)
         if workload is None or not workload.holds_quota:
-            yield from self._without_quota(key, workload) if ours else ()
+            yield from self._without_quota(key, workload)
             return
-        if ours:
+        if self._is_ours(workload):
             yield from self._left_running(workload)
             yield from self._strays(workload)
         yield from self._outgrown(workload)
@@ -71,7 +71,7 @@ class Offences:
         if len(self._census.pods(key)) <= most or not self._is_overdrawn(workload):
             return None
         job = self._job(workload)
-        own = [pod for pod in self._running(key) if job and self._is_of(pod, job)]
+        own = [pod for pod in self._running(key) if self._is_of(pod, job)]
         if len(own) <= most or not (job and is_running(job)):
             return None
         why = f"running {len(own)} pods where {admitted} were admitted, past its queue's quota"
@@ -83,47 +83,54 @@ class Offences:
         return tuple(Read(POD, *pod.meta.key, basis=workload.meta.version) for pod in pods)
 
     def _without_quota(self, key: Key, workload: Workload | None) -> Iterator[Offence]:
-        for pod in self._unsupervised(key):
-            owner, makers = pod.meta.controller, list(self._census.makers(pod.meta))
-            of_another_framework = workload is None and owner and not self._ownership.watches(owner)
-            if of_another_framework or (makers and self._may_run(makers[-1])):
-                continue
-            if in_managed_namespace(pod.meta, self._view.get, self._settings):
-                late = _is_stopping(makers[0]) if makers else self._has_unknown_controller(pod)
-                yield Offence(pod, _NO_QUOTA.format(key[1]), LATE if late else SOON)
+        view = self._view
+        for pods, makers in self._unsupervised(key):
+            meta, owner = pods[0].meta, pods[0].meta.controller
+            if not in_managed_namespace(meta, view.get, self._settings):
+                return
+            if workload is None:
+                ours = owner is None or self._ownership.watches(owner)
+            else:  # where all pods are queued, one with no owner has dodged that
+                ours = self._is_ours(workload) or (owner is None and self._queues_all(key[0]))
+            if ours and not (makers and self._may_run(makers[-1])):
+                late = _is_stopping(makers[0]) if makers else self._is_unknown(owner)
+                why = _NO_QUOTA.format(key[1])
+                yield from (Offence(pod, why, LATE if late else SOON) for pod in pods)
 
     def _may_run(self, job: Job) -> bool:
         """A queued job is about to be suspended. Another needs no quota, unless all work does."""
         meta = job.record.meta
-        if not is_running(job):
-            return False
-        if asks_to_be_queued(meta, self._settings) or self._view.find(
-            WORKLOADS_BY_CONTROLLER, meta.uid
-        ):
-            return True
-        return self._view.get(LOCAL_QUEUE, (meta.namespace, names.DEFAULT_LOCAL_QUEUE)) is None
+        has_workload = bool(self._view.find(WORKLOADS_BY_CONTROLLER, meta.uid))
+        queued = has_workload or asks_to_be_queued(meta, self._settings)
+        return is_running(job) and (queued or not self._queues_all(meta.namespace))
+
+    def _queues_all(self, namespace: str) -> bool:
+        default = self._view.get(LOCAL_QUEUE, (namespace, names.DEFAULT_LOCAL_QUEUE))
+        return default is not None or self._settings.manage_jobs_without_queue_name
 
     def _left_running(self, workload: Workload) -> Iterator[Offence]:
         """They would keep the quota from whoever waits for it."""
         job, key = self._job(workload), workload.meta.key
-        if job is None:
-            stopping = workload.has(EVICTED) or (workload.is_leaving and bool(workload.meta.owners))
-        else:
-            suspended = job.kind.is_suspended(job.record.body)
-            stopping = suspended or (workload.is_leaving and not is_running(job))
-        for pod in self._unsupervised(key) if stopping else ():
-            has_maker = next(self._census.makers(pod.meta), None) is not None
-            late = (has_maker and job is not None) or self._has_unknown_controller(pod)
-            yield Offence(pod, _LEFT_RUNNING.format(key[1]), LATE if late else SOON)
+        suspended = job is not None and job.kind.is_suspended(job.record.body)
+        if not (suspended or (workload.is_leaving and not (job and is_running(job)))):
+            return
+        for pods, makers in self._unsupervised(key):
+            owner = pods[0].meta.controller
+            patience = LATE if (makers and job) or self._is_unknown(owner) else SOON
+            if owner is None and workload.is_leaving:
+                patience = 0
+            yield from (Offence(pod, _LEFT_RUNNING.format(key[1]), patience) for pod in pods)
 
     def _strays(self, workload: Workload) -> Iterator[Offence]:
         key, job = workload.meta.key, self._job(workload)
         if not (self._census.excess(key).pods and self._is_overdrawn(workload)):
             return
         terminating = sum(pod.meta.deleting for pod in self._census.pods(key))
-        surplus = max(0, self._census.excess(key).pods - terminating)
-        strays = [pod for pod in self._unsupervised(key) if not (job and self._is_of(pod, job))]
-        for pod in strays[::-1][:surplus]:
+        if (surplus := self._census.excess(key).pods - terminating) <= 0:
+            return
+        groups = (pods for pods, _ in self._unsupervised(key))
+        strays = (pod for pods in groups if not self._is_of(pods[0], job) for pod in pods)
+        for pod in _by_age(filter(is_charged, strays))[-surplus:]:
             yield Offence(pod, _SURPLUS.format(workload.job_name))
 
     def _outgrown(self, workload: Workload) -> Iterator[Offence]:
@@ -136,32 +143,38 @@ class Offences:
                     yield Offence(pod, f"The pod requests {amount}")
 
     def _running(self, key: Key) -> list[Pod]:
-        """Oldest first."""
-        pods = (pod for pod in self._census.pods(key) if not pod.meta.deleting)
-        return sorted(pods, key=lambda pod: (pod.meta.created_at, pod.meta.name))
+        return _by_age(p for p in self._census.pods(key) if is_charged(p) and not p.meta.deleting)
 
-    def _unsupervised(self, key: Key) -> list[Pod]:
-        """The integrations see to the pods that they gate, and to those of a clean-up Job."""
-        pods = (pod for pod in self._running(key) if workload_key(pod) is None)
-        return [pod for pod in pods if not self._cleans_up(pod)]
+    def _unsupervised(self, key: Key) -> Iterator[tuple[list[Pod], list[Job]]]:
+        """The pods of each controller, with the jobs that they descend from.
 
-    def _cleans_up(self, pod: Pod) -> bool:
-        """Its job runs on after one above it has ended, or is going or gone."""
-        makers = list(self._census.makers(pod.meta))
-        if not (makers and is_running(makers[0])):
-            return False
+        The integrations see to the pods that they gate, and to those of a clean-up Job.
+        """
+        by_controller: dict[Owner | None, list[Pod]] = {}
+        for pod in self._census.pods(key):
+            if not pod.meta.deleting and workload_key(pod) is None:
+                by_controller.setdefault(pod.meta.controller, []).append(pod)
+        for pods in by_controller.values():
+            makers = list(self._census.makers(pods[0].meta))
+            if not (makers and self._cleans_up(makers)):
+                yield pods, makers
+
+    def _cleans_up(self, makers: list[Job]) -> bool:
+        """The nearest runs on after one above it has ended, or is going or gone."""
         top = makers[-1].record.meta.controller
-        return bool(top and self._ownership.watches(top)) or any(map(is_over, makers[1:]))
+        lost = top is not None and self._ownership.is_job(top)
+        return is_running(makers[0]) and (lost or any(map(is_over, makers[1:])))
 
-    def _has_unknown_controller(self, pod: Pod) -> bool:
-        owner = pod.meta.controller
+    def _is_unknown(self, owner: Owner | None) -> bool:
+        """We cannot read it, so it may be about to stop its pods."""
         return owner is not None and not self._ownership.is_job(owner)
 
-    def _is_of(self, pod: Pod, job: Job) -> bool:
+    def _is_of(self, pod: Pod, job: Job | None) -> bool:
         ancestor = self._ownership.queued_ancestor(pod.meta, self._view, self._view.get)
-        return ancestor is not None and ancestor.uid == job.record.meta.uid
+        return job is not None and ancestor is not None and ancestor.uid == job.record.meta.uid
 
     def _is_ours(self, workload: Workload) -> bool:
+        """If someone else runs a Workload's pods, it is for them to stop those."""
         owners = workload.meta.owners
         if not owners:
             return names.JOB_UID_LABEL in workload.meta.labels
@@ -177,6 +190,10 @@ class Offences:
 
 def is_running(job: Job) -> bool:
     return not (job.kind.is_suspended(job.record.body) or is_over(job))
+
+
+def _by_age(pods: Iterable[Pod]) -> list[Pod]:
+    return sorted(pods, key=lambda pod: (pod.meta.created_at, pod.meta.name))
 
 
 def _is_stopping(job: Job) -> bool:

@@ -118,11 +118,8 @@ def _faults(review: Review) -> Iterator[Fault]:
     yield from topology_faults([("", review.obj, None)])
     if old and ours:
         yield from _change_faults(old, pod, running)
-    if old and marks.is_waiting(old) and workload_key(pod) is None:
-        if ours:
-            yield Fault(label_field(names.MANAGED), _STAYS)
-        elif not marks.is_gated(pod):
-            yield Fault("spec.schedulingGates", _STAYS)
+    if old and ours and marks.is_waiting(old) and workload_key(pod) is None:
+        yield Fault(label_field(names.MANAGED), _STAYS)
     if managed.is_paused(meta) and not (old and managed.is_paused(old.meta)):
         yield from _pause_faults(review, pod, ours and running)
 
