@@ -65,3 +65,17 @@ def test_where_all_must_be_queued_an_edit_puts_an_older_service_in_the_default_q
     older = stage.patch(stage.create(make(queue=None), webhooks=False), READY)
     stage.queue("default")
     assert queue_of(stage.patch(older, {"spec": {"replicas": 3}})) == "default"
+
+
+@pytest.mark.parametrize("make", [statefulset, leaderworkerset])
+def test_the_pods_that_ran_before_it_are_never_stopped(make):
+    stage = Stage()
+    older = stage.create(make(queue=None))
+    stage.sync(older)
+    stage.create(pod(queue=None))
+    running = stage.run()
+    stage.queue("default", cpu=0)
+    for name in running:
+        stage.patch(stage.pod(name), {"metadata": {"labels": {"team": "a"}}})
+    stage.wait(3600)
+    assert (stage.run(), stage.stopping(), stage.workloads()) == (running, [], [])
