@@ -10,7 +10,7 @@ from tests import builders
 from tests.builders import PREFIX
 from tests.engine.live_pods.scene import STRAY, unmarked, with_sidecar
 from tests.integrations.jobs.operators import acknowledge_stop, show, suspended, template_of
-from tests.integrations.jobs.test_kinds import jobset
+from tests.integrations.jobs.test_kinds import jobset, raycluster
 from tests.integrations.pods.stage import member, owned, pod, statefulset
 
 HOUR = 3600
@@ -247,3 +247,25 @@ def test_the_pods_of_an_orphaned_workload_go_when_that_does(scene, gates, end):
     scene.delete(workload) if end == "deleted" else scene.set_active(workload, False)
     scene.let_stop()
     assert scene.usage() == 0 and not scene.pods()
+
+
+def test_a_child_that_another_owner_keeps_alive_does_not_outlive_its_parents_quota(scene):
+    scene.queue(cpu=20)
+    parent = scene.create(jobset())
+    child, workload = child_job(scene, parent, stage_of(parent)), scene.workload_of(parent)
+    scene.add_pod(child, "a")
+    scene.delete(parent), scene.delete(workload)
+    scene.wait(SOON)
+    assert suspended(scene.get(child))
+
+
+def test_rays_clean_up_job_runs_after_its_clusters_quota_is_gone(scene):
+    scene.queue("default", quotas={"default": {"cpu": 20, "memory": "9Gi"}})
+    cluster = merged(raycluster(), {"metadata": {"finalizers": ["ray.io/redis"]}})
+    cluster = scene.create(merged(cluster, {"metadata": {"labels": {builders.QUEUE: "default"}}}))
+    workload = scene.workload_of(cluster)
+    scene.delete(cluster), scene.delete(workload)
+    child = child_job(scene, cluster, cluster["spec"]["headGroupSpec"]["template"])
+    scene.add_pod(child, "clean-up")
+    scene.wait(300)
+    assert not scene.workloads() and not suspended(scene.get(child)) and scene.stopping() == []

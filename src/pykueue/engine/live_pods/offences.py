@@ -27,7 +27,7 @@ from pykueue.engine.feed import Feed
 from pykueue.engine.live_pods.census import is_charged
 from pykueue.engine.live_pods.excess import Shape
 from pykueue.engine.live_pods.limits import beyond_any_quota, is_overdrawn
-from pykueue.integrations.jobs.aftermath import is_over
+from pykueue.integrations.jobs.aftermath import has_begun, is_over
 from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace
 from pykueue.integrations.ownership import Job, Ownership
 from pykueue.integrations.pods.crew import workload_key
@@ -156,14 +156,8 @@ class Offences:
                 by_controller.setdefault(pod.meta.controller, []).append(pod)
         for pods in by_controller.values():
             makers = list(self._census.makers(pods[0].meta))
-            if not (makers and self._cleans_up(makers)):
+            if not (makers and _cleans_up(*makers)):
                 yield pods, makers
-
-    def _cleans_up(self, makers: list[Job]) -> bool:
-        """The nearest runs on after one above it has ended, or is going or gone."""
-        top = makers[-1].record.meta.controller
-        lost = top is not None and self._ownership.is_job(top)
-        return is_running(makers[0]) and (lost or any(map(is_over, makers[1:])))
 
     def _is_unknown(self, owner: Owner | None) -> bool:
         """We cannot read it, so it may be about to stop its pods."""
@@ -190,6 +184,11 @@ class Offences:
 
 def is_running(job: Job) -> bool:
     return not (job.kind.is_suspended(job.record.body) or is_over(job))
+
+
+def _cleans_up(job: Job, *above: Job) -> bool:
+    parent, top = (above[0], above[-1]) if above else (None, None)
+    return is_running(job) and has_begun(job.record.meta, parent, top)
 
 
 def _by_age(pods: Iterable[Pod]) -> list[Pod]:
