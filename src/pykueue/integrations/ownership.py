@@ -142,8 +142,16 @@ class Ownership:
 
     def children(self, kind: AnyKind, meta: Meta, view: View) -> Iterator[Job]:
         """The jobs that it has made, and that run on its quota."""
-        for name in _made_by(_of_kind(kind), tuple(self._jobs)):
-            for record in view.find(_by_controller(self._kinds[name]), meta.uid):
+        return self._children(_of_kind(kind), meta.uid, view)
+
+    def siblings(self, meta: Meta, view: View) -> Iterator[Job]:
+        """The children of its controller, which we need not be able to read."""
+        owner = meta.controller
+        return self._children(_of(owner), owner.uid, view) if owner else iter(())
+
+    def _children(self, kind: _GroupKind, uid: str, view: View) -> Iterator[Job]:
+        for name in _made_by(kind, tuple(self._jobs)):
+            for record in view.find(_by_controller(self._kinds[name]), uid):
                 if not view.find(WORKLOADS_BY_CONTROLLER, record.meta.uid):
                     yield Job(self._jobs[name], record)
 

@@ -189,6 +189,19 @@ def test_a_job_that_names_an_ended_owner_is_limited_in_size_and_time(cluster, cp
     assert cluster.get(child)["spec"]["activeDeadlineSeconds"] == 1
 
 
+def test_the_jobs_that_name_an_ended_owner_share_one_allowance(cluster):
+    parent = show(cluster, cluster.create(jobset()), "Completed")
+    cluster.wait(1)
+    jobs = [cluster.create(job_of(parent, template(), name)) for name in "abc"]
+    assert ["activeDeadlineSeconds" in job["spec"] for job in jobs] == [False, False, True]
+
+
+def test_an_owner_that_was_never_admitted_lends_its_size_to_no_child(cluster):
+    parent = cluster.create(raycluster(headGroupSpec={"template": template("500")}))
+    child = cluster.create(job_of(being_deleted(cluster, parent), template("500")))
+    assert child["spec"]["activeDeadlineSeconds"] == 1
+
+
 def test_a_jobset_does_not_wait_for_an_index_that_has_failed_for_good(cluster):
     job = cluster.create(jobset())
     statuses = [{"name": "a", "ready": 1}, {"name": "b", "ready": 1}]

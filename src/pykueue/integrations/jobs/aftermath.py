@@ -7,13 +7,14 @@ good: a Job gets a deadline that has passed, and fails.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 
 from pykueue.api import requests
 from pykueue.api.objects import dig
 from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import to_amounts
 from pykueue.api.records.meta import Meta
-from pykueue.api.records.workload import EVICTED, FINISHED, Workload
+from pykueue.api.records.workload import ADMITTED, EVICTED, FINISHED, Workload
 from pykueue.api.requests import Event
 from pykueue.api.view import Plan
 from pykueue.integrations.jobs import steps
@@ -21,7 +22,7 @@ from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.ownership import Job
 
 _SECONDS_TO_CLEAN_UP = 600  # twice what KubeRay allows
-_CLEAN_UP_POD = to_amounts({"cpu": "1", "memory": "1Gi"})
+_CLEAN_UP = to_amounts({"cpu": "2", "memory": "2Gi"})
 
 
 def is_over(job: Job) -> bool:
@@ -34,8 +35,14 @@ def has_begun(child: Meta, parent: Job | None, top: Job | None) -> bool:
 
 
 def limit(
-    child: Job, parent: Job | None, top: Job | None, workloads: list[Workload], now: float
+    child: Job,
+    siblings: Iterable[Job],
+    parent: Job | None,
+    top: Job | None,
+    workloads: list[Workload],
+    now: float,
 ) -> Plan:
+    """`siblings` are all the children of its controller, itself too."""
     meta = child.record.meta
     if child.kind.is_suspended(child.record.body) or any(each.may_run for each in workloads):
         return Plan()
@@ -44,8 +51,10 @@ def limit(
         evictions += (each.meta.deleted_at for each in workloads if each.meta.deleted_at)
     if meta.created_at <= max(evictions, default=-1) and not _cleans_up(meta, parent):
         return _end(child, "its quota is wanted back")
-    if top and not _requests(child) <= _requests(top) + Counter(_CLEAN_UP_POD):
-        return _end(child, "it asks for more than its owner did")
+    if any(each.is_admitted for each in workloads):
+        return Plan()
+    if not _fits(child, siblings, top, workloads):
+        return _end(child, "its children ask for more than a clean-up needs")
     finishes = (each.conditions[FINISHED].changed_at for each in workloads if each.is_finished)
     deadline = max((meta.created_at, *finishes)) + _SECONDS_TO_CLEAN_UP
     if now < deadline:
@@ -59,6 +68,27 @@ def _cleans_up(child: Meta, parent: Job | None) -> bool:
         return child.controller is not None and child.controller.kind == "RayCluster"
     deleted_at = parent.record.meta.deleted_at
     return deleted_at is not None and child.created_at >= deleted_at
+
+
+def _fits(child: Job, siblings: Iterable[Job], top: Job | None, workloads: list[Workload]) -> bool:
+    """Anyone can name an owner, so what runs without quota has a budget, and the oldest come first.
+
+    Those that ran under the admission share its size. Later ones share what a clean-up needs.
+    """
+    admitted = (each for each in workloads if each.is_finished and each.has(ADMITTED))
+    finished_at = max((each.conditions[FINISHED].changed_at for each in admitted), default=-1)
+    is_early = child.record.meta.created_at <= finished_at
+    left = Counter(_CLEAN_UP) + (_requests(top) if top and is_early else Counter())
+    for job in sorted(siblings, key=lambda job: (job.record.meta.created_at, job.record.meta.name)):
+        meta, body = job.record.meta, job.record.body
+        if (meta.created_at <= finished_at) != is_early or is_over(job):
+            continue
+        fits = (asked := _requests(job)) <= left
+        if meta.uid == child.record.meta.uid:
+            return fits
+        if fits and not job.kind.is_suspended(body):
+            left -= asked
+    return True
 
 
 def _requests(job: Job) -> Counter[str]:

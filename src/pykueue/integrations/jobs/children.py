@@ -55,7 +55,8 @@ class Children:
         top = self._ownership.job(ancestor, meta.namespace, view)
         parent = self._ownership.job(meta.controller, meta.namespace, view)
         if aftermath.has_begun(meta, parent, top):
-            return aftermath.limit(Job(kind, job), parent, top, workloads, now)
+            siblings = self._ownership.siblings(meta, view)
+            return aftermath.limit(Job(kind, job), siblings, parent, top, workloads, now)
         held = top is not None and top.kind.is_suspended(top.record.body)
         if held or not any(each.is_admitted for each in workloads):
             if not kind.is_suspended(job.body):
