@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import pairwise, repeat
+from operator import floordiv
 from typing import NamedTuple
 
 import orjson
@@ -174,3 +175,11 @@ class PodShape(NamedTuple):
     def of(cls, requests: Amounts, nodes: NodeFilter, most: int = 0) -> "PodShape":
         needs = {name: amount for name, amount in requests.items() if amount > 0} | {PODS: 1}
         return cls(tuple(sorted(needs.items())), nodes, most)
+
+    def fitting(self, free: Iterable[Iterable[int]]) -> Iterable[int]:
+        """How many such pods fit on each node, given a column for each of their needs."""
+        each: list[Iterable[int]] = [
+            map(floordiv, f, repeat(n)) for (_, n), f in zip(self.needs, free, strict=True)
+        ]
+        each += [repeat(self.most)] if self.most else []
+        return map(max, map(min, *each) if len(each) > 1 else each[0], repeat(0))

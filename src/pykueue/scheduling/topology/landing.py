@@ -4,53 +4,57 @@ kube-scheduler picks the node, and by default the emptiest. That also leaves the
 it is the careful guess. A guess lasts only until the pod is bound.
 """
 
-import heapq
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
+from operator import mul
+from typing import TypeAlias
 
-from pykueue.api.records.cluster import Node
-from pykueue.scheduling.topology.ask import PodShape
-from pykueue.scheduling.topology.ledger import Ledger
+from pykueue.scheduling.topology.ask import NodeFilter, PodShape
+
+Columns: TypeAlias = dict[str, list[int]]
+"""By resource, an amount for each node of the domain."""
 
 
 def land(
-    coming: Iterable[tuple[PodShape, int]], nodes: Sequence[Node], ledger: Ledger
-) -> list[Counter[str]]:
-    """What so many pods of each shape take of each node. Those with the least choice go first."""
-    taken: list[Counter[str]] = [Counter() for _ in nodes]
+    coming: Sequence[tuple[PodShape, int]],
+    free: Mapping[str, list[int]],
+    allowed: Callable[[NodeFilter], Sequence[int]],
+) -> Columns:
+    """What is left after so many pods of each shape. Those with the least choice go first."""
+    left = dict(free)
 
-    def left(at: int, resource: str) -> int:
-        return max(0, ledger.free(nodes[at].meta.name, resource, False) - taken[at][resource])
-
-    def room(pod: PodShape) -> dict[int, int]:
-        usable = (at for at, node in enumerate(nodes) if not pod.nodes.objection(node))
-        fits = {at: min(left(at, name) // need for name, need in pod.needs) for at in usable}
-        return {at: min(fit, pod.most or fit) for at, fit in fits.items()}
+    def room(pod: PodShape) -> list[int]:
+        return list(map(mul, pod.fitting(left[name] for name, _ in pod.needs), allowed(pod.nodes)))
 
     def turn(pods: tuple[PodShape, int]) -> tuple[object, ...]:
         pod, count = pods
-        return sum(room(pod).values()), pod.needs, pod.nodes.content, pod.most, count
+        return sum(room(pod)), pod.needs, pod.nodes.content, pod.most, count
 
-    for pod, count in sorted(coming, key=turn):
-        fits = room(pod)
-        shares = _spread(fits, count)
+    for pod, count in sorted(coming, key=turn) if len(coming) > 1 else coming:
+        shares = _spread(room(pod), count)
         for resource, need in pod.needs:
-            for at, pods in shares.items():
-                taken[at][resource] += need * pods
+            column = [has - need * pods for has, pods in zip(left[resource], shares, strict=True)]
             # The guess may be wrong about pods that fit nowhere, so they take what there is.
-            rest = need * (count - shares.total())
-            for at in fits if rest else ():
-                part = min(rest, left(at, resource))
-                taken[at][resource] += part
+            rest = need * (count - sum(shares))
+            for at in compress(range(len(column)), allowed(pod.nodes)) if rest else ():
+                part = min(rest, max(0, column[at]))
+                column[at] -= part
                 rest -= part
-    return taken
+            left[resource] = column
+    return left
 
 
-def _spread(fits: dict[int, int], count: int) -> Counter[int]:
-    shares: Counter[int] = Counter()
-    roomiest = sorted((-fit, at) for at, fit in fits.items())
-    for _ in range(min(count, sum(fits.values()))):
-        room, at = roomiest[0]
-        heapq.heapreplace(roomiest, (room + 1, at))
+def _spread(fits: list[int], count: int) -> list[int]:
+    """Pods for each node, as if each in turn took the one with the most room."""
+    if sum(fits) <= count:
+        return fits
+
+    def above(level: int) -> list[int]:
+        return [fit - level if fit > level else 0 for fit in fits]
+
+    level = bisect_left(range(max(fits) + 1), True, key=lambda level: sum(above(level)) <= count)
+    shares = above(level)
+    for at in [at for at, fit in enumerate(fits) if fit >= level][: count - sum(shares)]:
         shares[at] += 1
     return shares

@@ -83,7 +83,9 @@ class Ledger:
             _add(self.mounts, entry.where.claim, entry.where.workload, pods)
             return
         if entry.shape:
-            _add(self.coming, entry.where, (entry.shape, traits), pods)
+            # Equal pods land together, unless each Workload's have a limit of their own.
+            whose = traits if entry.shape.most else None
+            _add(self.coming, entry.where, (entry.shape, whose), pods)
         if traits:
             _add(self.company, traits, (entry.account, entry.where), pods)
             if traits.avoids and traits in self.company:

@@ -6,7 +6,7 @@ follows the size of the Workload and not that of the cluster.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise, repeat
 from operator import floordiv, sub
 from typing import NamedTuple, TypeAlias
@@ -74,7 +74,7 @@ class Tally:
 
     def on_nodes(self, nodes: range) -> list[int]:
         """How many of the pods each of these nodes can take, with no leader beside them."""
-        fits = _fitting(self.shape.pod, self._free(self.shape.pod, nodes))
+        fits = self.shape.pod.fitting(self._free(self.shape.pod, nodes))
         return list(map(min, fits, self.caps[nodes.start : nodes.stop]) if self.caps else fits)
 
     def _recount(self, level: int, domain: int, parent: int | None) -> None:
@@ -118,7 +118,7 @@ class Tally:
         pod, its = self.shape.pod, dict(leader.needs)
         columns = zip(pod.needs, self._free(pod, nodes), strict=True)
         left = (map(sub, free, repeat(its.get(name, 0))) for (name, _), free in columns)
-        pairs = zip(_fitting(leader, self._free(leader, nodes)), _fitting(pod, left), strict=True)
+        pairs = zip(leader.fitting(self._free(leader, nodes)), pod.fitting(left), strict=True)
         return [beside if fit else NO_LEADER for fit, beside in pairs]
 
     def _free(self, pod: PodShape, nodes: range) -> list[Sequence[int]]:
@@ -144,12 +144,3 @@ def _best_led(alone: Sequence[int], led: Sequence[int]) -> int:
     total, pairs = sum(alone), zip(alone, led, strict=True)
     beside = (total - pods + fewer for pods, fewer in pairs if fewer != NO_LEADER)
     return max(beside, default=NO_LEADER)
-
-
-def _fitting(pod: PodShape, free: Iterable[Iterable[int]]) -> Iterable[int]:
-    """How many such pods fit on each node, given a column for each of their needs."""
-    each: list[Iterable[int]] = [
-        map(floordiv, f, repeat(n)) for (_, n), f in zip(pod.needs, free, strict=True)
-    ]
-    each += [repeat(pod.most)] if pod.most else []
-    return map(max, map(min, *each) if len(each) > 1 else each[0], repeat(0))

@@ -6,18 +6,17 @@ tree with no room: only a node that comes, goes or moves calls for a new tree.
 """
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from operator import mul
+from operator import mul, sub
 from typing import NamedTuple
 
 from pykueue.api import names
-from pykueue.api.objects import EMPTY
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.topology_assignment import Values
 from pykueue.scheduling.topology.ask import NodeFilter
-from pykueue.scheduling.topology.landing import land
+from pykueue.scheduling.topology.landing import Columns, land
 from pykueue.scheduling.topology.ledger import Account, Area, Ledger
 
 # Users choose resource names and selectors, so what is kept for them needs a bound.
@@ -68,7 +67,7 @@ class Tree:
         self._labelled: dict[str, dict[str, list[int]]] = {}
         self._overlaps: dict[tuple[str, Values], dict[Values, set[int]]] = {}
         self._areas: dict[int, set[Hashable]] = {}  # by leaf
-        self._landed: dict[int, Counter[str]] = {}  # by node: what the pods of Areas will take
+        self._landed: dict[int, Columns] = {}  # by leaf: what the pods of Areas will take
         self._stale_nodes: set[int] = set()
         self._stale_leaves: set[int] = set()
         for area in ledger.books[Account.AREA]:
@@ -158,24 +157,25 @@ class Tree:
 
     def refresh(self) -> set[int]:
         """Bring the arrays up to date. Returns the leaves that have changed since the last time."""
-        leaves = self._stale_leaves | set(map(self.leaf_of, self._stale_nodes))
-        for leaf in leaves & self._areas.keys():
-            self._land(leaf)
         for (resource, empty), column in self._columns.items():
             for position in self._stale_nodes:
-                column[position] = self._left(position, resource, empty)
+                column[position] = self._ledger.free(self.names[position], resource, empty)
+        leaves = self._stale_leaves | set(map(self.leaf_of, self._stale_nodes))
         self._stale_nodes, self._stale_leaves = set(), set()
+        for leaf in leaves & self._areas.keys():
+            self._land(leaf)
         return leaves
 
     def _land(self, leaf: int) -> None:
         """The pods of an Area that overlaps several leaves count in each, as they may go to any."""
-        positions, coming = self.children(self.lowest, leaf), self._ledger.coming
+        nodes, coming = self.children(self.lowest, leaf), self._ledger.coming
         pods = [(pod, n) for a in self._areas[leaf] for (pod, _), n in coming.get(a, {}).items()]
-        taken = land(pods, list(map(self.node, positions)), self._ledger)
-        self._landed.update(zip(positions, taken, strict=True))
-        self._stale_nodes.update(positions)
+        part, needed = slice(nodes.start, nodes.stop), {r for pod, _ in pods for r, _ in pod.needs}
+        free = {resource: self._column(resource, False)[part] for resource in needed}
+        left = land(pods, free, lambda each: self.sieve(each).allowed[part])
+        self._landed[leaf] = {name: list(map(sub, free[name], left[name])) for name in free}
         if not pods:
-            del self._areas[leaf]
+            del self._areas[leaf], self._landed[leaf]
 
     # Capacity
 
@@ -191,20 +191,23 @@ class Tree:
         return sieve
 
     def free(self, resource: str, empty: bool, sieve: Sieve, nodes: range) -> Sequence[int]:
-        """For each of some nodes, what pods that pass the sieve can have. It may be negative."""
+        """For each node of some leaves, what pods that pass the sieve can have, or less than 0."""
         part = slice(nodes.start, nodes.stop)
-        return list(map(mul, self._column(resource, empty)[part], sieve.allowed[part]))
-
-    def _left(self, position: int, resource: str, empty: bool) -> int:
-        free = self._ledger.free(self.names[position], resource, empty)
-        return free if empty else free - self._landed.get(position, EMPTY).get(resource, 0)
+        free = self._column(resource, empty)[part]
+        if self._landed and nodes and not empty:
+            for leaf in range(self.leaf_of(nodes[0]), self.leaf_of(nodes[-1]) + 1):
+                if leaf in self._landed and (taken := self._landed[leaf].get(resource)):
+                    start = self.starts[-1][leaf] - nodes.start
+                    its = slice(start, start + len(taken))
+                    free[its] = map(sub, free[its], taken)
+        return list(map(mul, free, sieve.allowed[part]))
 
     def _column(self, resource: str, empty: bool) -> list[int]:
         column = self._columns.get((resource, empty))
         if column is None:
             if len(self._columns) >= MAX_COLUMNS:
                 self._columns.clear()
-            column = [self._left(position, resource, empty) for position in range(len(self.names))]
+            column = [self._ledger.free(name, resource, empty) for name in self.names]
             self._columns[resource, empty] = column
         return column
 
