@@ -2,53 +2,34 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from pykueue.api import names
 from pykueue.api.objects import EMPTY
-from pykueue.api.quantity import Amounts
-from pykueue.api.topology_assignment import Placement, Share
+from pykueue.api.topology_assignment import Placement
 from pykueue.api.volumes import seat
 from pykueue.scheduling.topology.ask import Ask, Layer, PodShape, Unplaceable
 from pykueue.scheduling.topology.company import Company
 from pykueue.scheduling.topology.forest import Forest
 from pykueue.scheduling.topology.ledger import Account, Entry
 from pykueue.scheduling.topology.misfit import Misfit, explain
-from pykueue.scheduling.topology.profiles import Profile, Profiles
+from pykueue.scheduling.topology.part import (
+    Part,
+    anchor_of,
+    broken_slice,
+    joined,
+    kept_by_leaf,
+    scopes_beside,
+)
+from pykueue.scheduling.topology.profiles import Profiles
 from pykueue.scheduling.topology.room import Room, thinned
 from pykueue.scheduling.topology.search import Choice, Domain, Search, Shares
 from pykueue.scheduling.topology.tally import Shape, Tally
 from pykueue.scheduling.topology.tied import Reach, reach_of, seat_tied
-from pykueue.scheduling.topology.tree import Tree
 
 Confinement: TypeAlias = Mapping[str, Mapping[str, str]]
 """By pod set, node labels that its affinity holds it to."""
 
 _NO_CAP = 1 << 62
-
-
-class Part(NamedTuple):
-    """A pod set that needs places."""
-
-    name: str
-    tree: Tree
-    ask: Ask
-    profile: Profile
-    pod: PodShape
-    requests: Amounts
-    pods: int  # in all
-    kept: tuple[Share, ...] = ()  # the places that it has already
-    gap: int | None = None  # where in `kept` a failed node was
-    ranks: Sequence[int] = ()  # those that lack a place, if not the last
-
-    @property
-    def kept_pods(self) -> int:
-        return sum(pods for _, pods in self.kept)
-
-    @property
-    def wide_limits(self) -> dict[str, int]:
-        """A limit for each node is part of the pod's shape. These span several nodes."""
-        return {key: n for key, n in self.profile.limits.items() if key != names.HOSTNAME_LABEL}
 
 
 class NoRoom(Exception):
@@ -70,7 +51,7 @@ class Draft:
         company: Company,
         empty: bool,
         fills_gaps: bool,
-        confinement: Confinement = EMPTY,
+        confinement: Confinement,
     ) -> None:
         self._forest, self._profiles, self._company = forest, profiles, company
         self._empty, self._fills_gaps, self._confinement = empty, fills_gaps, confinement
@@ -87,10 +68,10 @@ class Draft:
     def place(self, group: Sequence[Part]) -> dict[str, Placement]:
         """One pod set, or workers and then their leader."""
         if any(part.kept for part in group):
-            anchor = _anchor(group)
-            return {part.name: _joined(part, self._extend(part, anchor)) for part in group}
+            anchor = anchor_of(group)
+            return {part.name: joined(part, self._extend(part, anchor)) for part in group}
         if len(group) == 1:
-            return {group[0].name: _joined(group[0], self._start(group[0]))}
+            return {group[0].name: joined(group[0], self._start(group[0]))}
         workers, leader = group
         if self._are_particular(workers, leader):
             return self._place_in_turn(workers, leader)
@@ -98,7 +79,7 @@ class Draft:
         assert choice.leader is not None
         beside = {choice.leader: 1}
         self._chosen.insert(0, (leader, beside, None))
-        return {workers.name: _joined(workers, choice.shares), leader.name: _joined(leader, beside)}
+        return {workers.name: joined(workers, choice.shares), leader.name: joined(leader, beside)}
 
     def _start(self, part: Part, scopes: Sequence[Domain | None] | None = None) -> Shares:
         if reach := self._reach(part, range(part.pods)):
@@ -116,15 +97,14 @@ class Draft:
 
     def _place_in_turn(self, workers: Part, leader: Part) -> dict[str, Placement]:
         """In the first domain that holds both, whichever of the two chooses first."""
-        # This shows the lack of room, where there is no domain to try.
         self._post()
         mark = len(self._posted)
-        self._start(workers)
+        self._start(workers)  # if they do not fit by themselves, this raises with the figures
         self._undo(mark)
         for scope in self._scopes(workers, workers.pods):
             for parts in ((leader, workers), (workers, leader)):
                 try:
-                    return {part.name: _joined(part, self._start(part, [scope])) for part in parts}
+                    return {part.name: joined(part, self._start(part, [scope])) for part in parts}
                 except (NoRoom, Unplaceable):
                     self._undo(mark)
         level = workers.tree.levels[workers.ask.level]
@@ -139,12 +119,12 @@ class Draft:
         ranks = part.ranks or range(part.kept_pods, part.pods)
         if not ranks:
             return {}
-        scopes = _scopes_beside(part, anchor)
+        scopes = scopes_beside(part, anchor)
         if reach := self._reach_of_missing(part, ranks):
             return self._place_tied(part, ranks, reach, scopes)
         shares: Counter[int] = Counter()
         while missing := len(ranks) - shares.total():
-            broken = _broken_slice(part, shares, missing)
+            broken = broken_slice(part, shares, missing)
             if broken is None:
                 shares.update(self._search(part, missing, scopes).shares)
             else:
@@ -214,7 +194,9 @@ class Draft:
         reach = self._reach(part, range(part.pods))
         distinct = {id(nodes): nodes for nodes in reach.values()}
         leaves = {key: list(map(part.tree.leaf_of, nodes)) for key, nodes in distinct.items()}
-        seated = seat({rank: leaves[id(nodes)] for rank, nodes in reach.items()}, _by_leaf(part))
+        seated = seat(
+            {rank: leaves[id(nodes)] for rank, nodes in reach.items()}, kept_by_leaf(part)
+        )
         return dict(zip(ranks, (reach[r] for r in reach if r not in seated), strict=False))
 
     def _scopes(self, part: Part, pods: int, reach: Reach = EMPTY) -> Iterator[Domain | None]:
@@ -301,52 +283,3 @@ def _packed(tally: Tally, shares: Shares, caps: Sequence[int] | None) -> Counter
             pods -= by_node[position]
         by_node[position] += pods  # if a leader was packed where it takes more than it had to
     return +by_node
-
-
-def _by_leaf(part: Part) -> Counter[int]:
-    found = ((part.tree.find(values), pods) for values, pods in part.kept)
-    return Counter({leaf: pods for leaf, pods in found if leaf is not None})
-
-
-def _anchor(group: Sequence[Part]) -> int | None:
-    """A leaf that the group has pods in."""
-    found = (part.tree.find(values) for part in group for values, _ in part.kept)
-    return next((leaf for leaf in found if leaf is not None), None)
-
-
-def _scopes_beside(part: Part, anchor: int | None) -> Sequence[Domain | None]:
-    ask = part.ask
-    if anchor is None:
-        if ask.required:
-            raise Unplaceable("the nodes of its other pods have left the topology")
-        return [None]
-    near = [Domain(at, part.tree.ancestor(anchor, at)) for at in range(ask.level, -1, -1)]
-    if ask.required:
-        return near[:1]
-    return [None] if ask.unconstrained or part.gap is not None else [*near, None]
-
-
-def _broken_slice(part: Part, added: Counter[int], missing: int) -> tuple[Domain, int] | None:
-    """The narrowest domain with part of a slice, and how many of the missing pods must join it."""
-    for level, size in reversed(part.ask.layers):
-        held: Counter[int] = Counter()
-        for leaf, pods in (_by_leaf(part) + added).items():
-            held[part.tree.ancestor(leaf, level)] += pods
-        partial = [domain for domain in sorted(held) if held[domain] % size]
-        for domain in partial:
-            if (held[domain] + missing) % size == 0 and part.gap is not None:
-                return Domain(level, domain), missing
-        if partial:
-            return Domain(level, partial[0]), min(missing, -held[partial[0]] % size)
-    return None
-
-
-def _joined(part: Part, shares: Shares) -> Placement:
-    """New places go last, or where the failed node was, so that the other ranks keep theirs."""
-    levels = part.tree.named_levels
-    new = [(part.tree.values(leaf, levels), pods) for leaf, pods in shares.items()]
-    gap = len(part.kept) if part.gap is None else part.gap
-    merged: dict[tuple[str, ...], int] = {}
-    for values, pods in (*part.kept[:gap], *new, *part.kept[gap:]):
-        merged[values] = merged.get(values, 0) + pods
-    return Placement(levels, tuple(merged.items()))

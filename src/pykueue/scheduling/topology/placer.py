@@ -1,6 +1,7 @@
 """From the flavors that a Workload's pod sets were given to the placements that they lack."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pykueue.api.demand import PodDemand
@@ -10,6 +11,7 @@ from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import Placement, decode, encode
+from pykueue.scheduling.topology.arranger import Arranger, misfit_of
 from pykueue.scheduling.topology.ask import (
     NodeFilter,
     Unplaceable,
@@ -18,11 +20,11 @@ from pykueue.scheduling.topology.ask import (
     wants_topology,
 )
 from pykueue.scheduling.topology.company import Company, claim_users
-from pykueue.scheduling.topology.draft import Confinement, Draft, NoRoom, Part
+from pykueue.scheduling.topology.draft import Draft
 from pykueue.scheduling.topology.forest import Forest
 from pykueue.scheduling.topology.misfit import Misfit
-from pykueue.scheduling.topology.profiles import Profiles, has_rules
-from pykueue.scheduling.topology.together import Together
+from pykueue.scheduling.topology.part import Part
+from pykueue.scheduling.topology.profiles import Profiles
 
 
 class Order(NamedTuple):
@@ -111,44 +113,15 @@ class Placer:
                 return Misfit(group[0].pod_set.name, ", ".join(flavors), str(problem))
         company = Company(self._forest, self._profiles, order.empty, _hosts_left(order))
         parts = [part for group in groups for part in group]
-        outcome = _claim_misfit(order, parts, company) or self._arrange(
-            order, groups, company, explained
-        )
+        new_draft = partial(Draft, self._forest, self._profiles, company, order.empty)
+        arranger = Arranger(groups, company, new_draft, self._fills_gaps, explained)
+        outcome = _claim_misfit(order, parts, company) or arranger.arrange()
         if not isinstance(outcome, Misfit):
             return outcome
         if company.has_had_a_say or any(_depends_on_others(part) for part in parts):
             self._forest.hindered.update(part.tree.flavor.meta.name for part in parts)
             return outcome._replace(is_its_own=True)
         return outcome
-
-    def _arrange(
-        self, order: Order, groups: list[list[Part]], company: Company, explained: bool
-    ) -> dict[str, Placement] | Misfit:
-        def draft(fills_gaps: bool, confinement: Confinement = EMPTY) -> Draft:
-            forest, profiles = self._forest, self._profiles
-            return Draft(forest, profiles, company, order.empty, fills_gaps, confinement)
-
-        def attempt(confinement: Confinement) -> dict[str, Placement] | Misfit:
-            misfits: list[Misfit] = []
-            for turns, fills_gaps in _orders(groups, self._fills_gaps, misfits):
-                outcome = _run(draft(fills_gaps, confinement), turns, company, explained)
-                if not isinstance(outcome, Misfit):
-                    return outcome
-                misfits.append(outcome)
-            return misfits[0]
-
-        parts = [part for group in groups for part in group]
-        together, unconfined = Together(parts, company), attempt(EMPTY)
-        if not together.keys or isinstance(unconfined, Misfit):
-            return unconfined
-        for confinement in together.confinements(draft(self._fills_gaps)):
-            if not isinstance(outcome := attempt(confinement), Misfit):
-                return outcome
-        problem = (
-            f"its podAffinity keeps its pods in one {' and one '.join(together.keys)}, "
-            "and none has room for them all"
-        )
-        return _misfit(next(p for p in parts if p.profile.seeks), problem, for_want_of_room=True)
 
     def _groups(
         self, order: Order, members: Sequence[_Member]
@@ -206,57 +179,13 @@ class Placer:
         return part._replace(pods=pods, kept=kept, gap=gap, ranks=order.ranks.get(part.name, ()))
 
 
-def _run(
-    draft: Draft, groups: Sequence[Sequence[Part]], company: Company, explained: bool
-) -> dict[str, Placement] | Misfit:
-    placements: dict[str, Placement] = {}
-    try:
-        for group in groups:
-            try:
-                placements |= draft.place(group)
-            except Unplaceable as problem:
-                return _misfit(group[0], str(problem), problem.for_want_of_room)
-            except NoRoom as failure:
-                return failure.misfit(company) if explained else _misfit(failure.part)
-    finally:
-        draft.discard()
-    return placements
-
-
-def _orders(
-    groups: list[list[Part]], fills_gaps: bool, misfits: Sequence[Misfit]
-) -> Iterator[tuple[list[list[Part]], bool]]:
-    """The pod sets in their own order, and then in others while `misfits` grows.
-
-    An earlier set can take the only node that a later one's volume, port or anti-affinity allows.
-    Then the one that failed goes first, and at last the sets are packed on few nodes.
-    """
-    yield groups, fills_gaps
-    profiles = [part.profile for group in groups for part in group]
-    if len(groups) < 2 or not any(p.claims or has_rules(p.pod_set) for p in profiles):
-        return
-    for _ in groups[1:]:
-        failed = misfits[-1].pod_set
-        groups = sorted(groups, key=lambda group: all(part.name != failed for part in group))
-        yield groups, fills_gaps
-    if fills_gaps:
-        yield groups, False
-        yield groups[::-1], False
-
-
-def _misfit(part: Part, problem: str | None = None, for_want_of_room: bool = False) -> Misfit:
-    flavor = part.tree.flavor
-    topology = (flavor.topology or "") if for_want_of_room else ""
-    return Misfit(part.name, flavor.meta.name, problem, topology)
-
-
 def _claim_misfit(order: Order, parts: Sequence[Part], company: Company) -> Misfit | None:
     """A failed node is replaced whatever the claims, or the Workload would be evicted for them."""
     if order.lost or not any(part.profile.claims for part in parts):
         return None
     users = claim_users(order.workload, [(part.profile, part.pods) for part in parts])
     problems = ((part, company.claim_problem(part.profile, users)) for part in parts)
-    return next((_misfit(part, problem) for part, problem in problems if problem), None)
+    return next((misfit_of(part, problem) for part, problem in problems if problem), None)
 
 
 def _depends_on_others(part: Part) -> bool:

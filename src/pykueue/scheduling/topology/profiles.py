@@ -4,7 +4,7 @@ A Workload has only a template for each set. The labels come from the job's cont
 StatefulSet or from the gated pods, and each member of a pod group may name claims of its own.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -32,6 +32,8 @@ from pykueue.scheduling.topology import affinity
 from pykueue.scheduling.topology.affinity import LabelValues, Term, Traits, values_of
 from pykueue.scheduling.topology.ask import MALFORMED, NodeFilter, PodShape
 from pykueue.scheduling.topology.labels import added_labels
+
+_MOST_KEPT = 1024
 
 
 class Profile(NamedTuple):
@@ -81,6 +83,7 @@ class Profiles:
         self._settings = settings
         self._records: dict[tuple[AnyKind, Key], Any] = {}
         self._groups: dict[Key, dict[str, Pod]] = {}
+        self._plain: dict[Hashable, Profile] = {}
 
     def get(self, kind: AnyKind, key: Key) -> Any:
         return self._records.get((kind, key))
@@ -129,6 +132,19 @@ class Profiles:
         key = stateful_set_key(workload)
         service: Resource | None = self.get(STATEFUL_SET, key) if key else None
         members = () if key else self._members(workload, pod_set)
+        if service or members or has_rules(pod_set):
+            return self._work_out(workload, pod_set, service, members)
+        # This depends on the Workload alone, and is asked for at each step of its admission.
+        basis = workload.meta.uid, workload.meta.owners, workload.queue_name, pod_set
+        if basis not in self._plain:
+            if len(self._plain) >= _MOST_KEPT:
+                self._plain.clear()
+            self._plain[basis] = self._work_out(workload, pod_set, None, ())
+        return self._plain[basis]
+
+    def _work_out(
+        self, workload: Workload, pod_set: PodSet, service: Resource | None, members: Sequence[Pod]
+    ) -> Profile:
         try:
             labels = self._labels(workload, pod_set, service, members)
             profile = self._read(workload, pod_set, labels)
@@ -154,7 +170,9 @@ class Profiles:
         meta, owner = workload.meta, workload.meta.controller
         if owner and POD.names(owner) and (pod := self.get(POD, (meta.namespace, owner.name))):
             return [pod]
-        group = self._groups.get(meta.key, EMPTY).values()
+        if meta.key not in self._groups:
+            return []
+        group = self._groups[meta.key].values()
         pods = [pod for pod in group if is_of_pod_set(pod, workload, pod_set.name)]
         pods.sort(key=lambda p: (names.ADMISSION_GATE in p.gates, p.meta.created_at, p.meta.name))
         return pods[: pod_set.count]
@@ -164,18 +182,18 @@ class Profiles:
     ) -> LabelValues:
         template = dig(service.body, "spec", "template") if service else pod_set.template
         stated = [dig(template, "metadata", "labels") or {}]
-        if members and not is_of_service(workload):
+        if members and not _is_of_service(workload):
             stated = [pod.meta.labels for pod in members]
         return {**added_labels(workload, pod_set, self._settings), **values_of(stated)}
 
 
-def is_of_service(workload: Workload) -> bool:
+def _is_of_service(workload: Workload) -> bool:
     return any(owner.kind in ("StatefulSet", "LeaderWorkerSet") for owner in workload.meta.owners)
 
 
 def _shared(workload: Workload, pod_set: PodSet, members: Sequence[Pod]) -> tuple[str, ...]:
     """A group's template is only one of its pods, whose claims the others need not have."""
-    if not members or is_of_service(workload):
+    if not members or _is_of_service(workload):
         return claim_names(pod_set.spec)
     if len(members) < workload.needed(pod_set):
         return ()

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from pykueue.scheduling.topology.company import Company
-from pykueue.scheduling.topology.draft import Confinement, Draft, Part
+from pykueue.scheduling.topology.draft import Confinement, Draft
+from pykueue.scheduling.topology.part import Part
 
 _MOST_TRIED = 8  # of the tightest domains, and as many of the roomiest
 
