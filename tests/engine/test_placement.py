@@ -12,7 +12,7 @@ from tests.planning.stage import plan, snapshot, state_of, summary
 from tests.scheduling.topology.site import HOST, avoiding, mounting, term
 
 
-def racked():
+def racked(**queue):
     cluster = Cluster()
     status = {
         "allocatable": {"cpu": "4", "pods": "9"},
@@ -21,7 +21,7 @@ def racked():
     cluster.create(
         b.obj(b.KUEUE, "Topology", "dc", spec={"levels": [{"nodeLabel": HOST}]}),
         b.flavor(nodeLabels={"pool": "main"}, topologyName="dc"),
-        b.cluster_queue(cpu=99),
+        b.cluster_queue(cpu=99, **queue),
         b.local_queue(),
         *(b.obj("v1", "Node", n, labels={"pool": "main", HOST: n}, status=status) for n in "ab"),
     )
@@ -104,3 +104,17 @@ def test_a_job_that_waits_follows_an_edit_of_its_claims(make):
     edited = make(pod=b.template(**mounting("other")))
     cluster.patch(job, {"spec": edited["spec"]})
     assert hosts(cluster, job)
+
+
+@pytest.mark.parametrize("pod", [ON_HOST, b.template(labels={"app": "x"}, **avoiding(term()))])
+def test_only_the_workload_whose_pods_are_in_the_way_is_preempted(pod):
+    cluster = racked(preemption={"withinClusterQueue": "LowerPriority"})
+
+    def workload(name, pod, count, priority):
+        pod_sets = [{"name": "main", "count": count, "template": pod}]
+        return b.workload(name, podSets=pod_sets, priority=priority)
+
+    low = workload("bystander", b.template(), 1, 0), workload("rival", pod, 2, 1)
+    cluster.create(*low)
+    cluster.create(workload("urgent", pod, 1, 9))
+    assert [cluster.record(each).has("Evicted") for each in low] == [False, True]

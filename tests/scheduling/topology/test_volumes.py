@@ -106,6 +106,13 @@ def test_an_unbound_claim_is_waited_for_if_kube_scheduler_would(claim, storage_c
     assert site.where(pod_set(1, spec=DATA)) == placed
 
 
+def test_a_missing_claim_holds_back_pods_that_exist_but_no_job():
+    site = Site(NODES)
+    site.member("one", "team", **DATA)
+    assert "claim data does not exist" in site.place(workload("team", pod_set(1))).message
+    assert site.admit("job", pod_set(1, spec=DATA), owner="Job")
+
+
 def test_binding_a_claim_wakes_the_workload_that_waits_for_it():
     site = Site(NODES)
     site.put(CLAIM, obj("data", "ns", spec={}))

@@ -50,6 +50,9 @@ class Company:
         namespace, workload = profile.traits[:2]
         for name in profile.claims:
             claim = self._profiles.get(CLAIM, (namespace, name))
+            # A job may make its claims once it starts. Pods that exist already will not.
+            if claim is None and profile.members:
+                return f"its claim {name} does not exist"
             if claim and awaits_volume(claim, self._profiles.get):
                 return f"its claim {name} is not bound to a volume yet"
             if not claim or not claim.is_for_one_pod:
