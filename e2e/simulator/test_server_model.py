@@ -14,6 +14,7 @@ from tests.simulator.cluster.server import Rejection
 
 SEEDS = range(12)
 DEFINITIONS = ("crds/*s.yaml", "src/pykueue/sandbox/simulated/crds.yaml")
+API_VERSIONS = API_VERSION | {"JobSet": "jobset.x-k8s.io/v1alpha2"}
 FORMS = {"patch": "application/merge-patch+json", "apply": "application/apply-patch+yaml"}
 METADATA = ("finalizers", "ownerReferences", "annotations", "deletionGracePeriodSeconds")
 CLUSTER_KINDS = [
@@ -33,9 +34,19 @@ def kube(tmp_path_factory, pytestconfig):
         cluster.start_api()
         for path in (path for each in DEFINITIONS for path in pytestconfig.rootpath.glob(each)):
             cluster.create_all(read_manifests(path.read_bytes(), str(path)))
+        cluster.create_all([_jobset_definition()])
         for name in raw.NAMESPACES:
             cluster.kube.create(ref("Namespace", name))
         yield cluster.kube
+
+
+def _jobset_definition():
+    group, version = API_VERSIONS["JobSet"].split("/")
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}}
+    spec = {"group": group, "scope": "Namespaced", "versions": [served | {"schema": schema}]}
+    spec["names"] = {"kind": "JobSet", "plural": "jobsets"}
+    return ref("CustomResourceDefinition", f"jobsets.{group}") | {"spec": spec}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -61,8 +72,8 @@ class Twin:
         self._model = model = world.server
         self._send, webhooks = model.send, model.webhooks
 
-        def note_review(obj, old):
-            self._reviewed = webhooks(obj, old)
+        def note_review(*review):
+            self._reviewed = webhooks(*review)
             return self._reviewed
 
         model.send, model.webhooks = self._send_to_both, note_review
@@ -80,7 +91,8 @@ class Twin:
 
     def _compare(self, call, before, code, answer):
         namespace, name = raw.split(call.key)
-        address = ref(call.kind, name, None if call.kind in CLUSTER_KINDS else namespace)
+        namespace = None if call.kind in CLUSTER_KINDS else namespace
+        address = ref(call.kind, name, namespace, API_VERSIONS[call.kind])
         real_code, real_answer = self._ask(call, before, address)
         assert real_code == code, f"{call}: {real_answer}"
         model, real = self._model.get(call.kind, call.key), self._kube.find(address)
@@ -142,7 +154,7 @@ def _deletion_signs(answer):
 
 
 def _assert_alike(model, real, call):
-    assert model["apiVersion"] == API_VERSION[model["kind"]]
+    assert model["apiVersion"] == API_VERSIONS[model["kind"]]
     for field in METADATA:
         assert (model["metadata"].get(field) or None) == (real["metadata"].get(field) or None), call
     assert raw.deleting(model) == raw.deleting(real), call

@@ -7,7 +7,7 @@ from tests.simulator.chance import Chance
 from tests.simulator.narration import describe
 from tests.simulator.promises.violation import Violation
 from tests.simulator.steps import VERBS, Step, step
-from tests.simulator.verbs import admins, backups, faults, users  # noqa: F401 - they fill VERBS
+from tests.simulator.verbs import admins, backups, faults, growth, users  # noqa: F401 - for VERBS
 from tests.simulator.world import World
 
 STEPS = 200  # after the set-up, and before faults stop
@@ -23,14 +23,14 @@ def from_seed(seed, prepare=None):
     chance = Chance(seed)
 
     def draw(world):
-        yield from chance.set_up()
+        yield from chance.scene.set_up
         drawn = 0
         while drawn < STEPS:
             steps = chance.next_steps(world)
             drawn += len(steps)
             yield from steps
 
-    return _play(chance.settings(), draw, prepare)
+    return _play(chance.scene.settings(), draw, prepare)
 
 
 def from_trace(steps, prepare=None):

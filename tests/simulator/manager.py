@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
+from functools import partial
 
 import orjson
 
@@ -11,9 +12,11 @@ from pykueue.engine.engine import Engine
 from pykueue.engine.explaining import explain
 from pykueue.engine.observer import Observer
 from pykueue.engine.overview import quota_rows, topology_rows
+from pykueue.integrations.contract import User
 from pykueue.scheduling.failure import SchedulerFailure
 from tests.simulator import raw
 from tests.simulator.cluster.server import Call, Rejection, patch
+from tests.simulator.cluster.webhooks import is_reviewed
 from tests.simulator.promises.violation import Violation
 
 _FRAMEWORKS = (
@@ -29,7 +32,7 @@ _OUTCOMES = {404: Outcome.NOT_FOUND, 409: Outcome.CONFLICT}
 _UNKNOWN = Result(Outcome.UNKNOWN, message="timed out")
 _EXPIRED = Result(Outcome.UNKNOWN, message="did not complete in time", storable_for=2)
 _SERVER_TIMEOUT = 35  # after this long, a write that got no answer can no longer commit
-_MUTATED_ON_UPDATE = ("Deployment", "StatefulSet", "LeaderWorkerSet")
+_CLUSTER_ADMIN = User("admin", ("system:masters",))
 
 
 def settings_for(options):
@@ -276,15 +279,14 @@ class Manager:
 
     # Webhooks
 
-    def review(self, obj, old):
+    def review(self, obj, old, by, subresource):
         kind, group = obj["kind"], obj["apiVersion"].rpartition("/")[0]
-        if kind == "Pod" and raw.label(obj, raw.QUEUE) is None and old is not None:
-            return obj
-        for mutating in (True, False) if old is None or kind in _MUTATED_ON_UPDATE else (False,):
-            absent = frozenset()
-            while (
-                type(verdict := self.engine.review(kind, group, obj, old, mutating, absent)) is Read
-            ):
+        user = _CLUSTER_ADMIN if by == raw.AUTOSCALER else User(by)
+        for mutating in (True, False):
+            if not is_reviewed(obj, old, subresource, mutating):
+                continue
+            ask, absent = partial(self.engine.review, kind, group, obj, old, mutating), frozenset()
+            while type(verdict := ask(absent, user)) is Read:
                 if found := self._server.get(verdict.kind.name, _key(verdict)):
                     self._show(found)
                 absent |= {verdict}

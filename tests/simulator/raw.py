@@ -1,6 +1,7 @@
 """Reading raw API objects. Neither the models nor the checkers use the product's own readers."""
 
 import calendar
+import re
 import time
 from collections import Counter
 from functools import lru_cache
@@ -11,6 +12,8 @@ POD_SET = PREFIX + "podset"
 WORKLOAD = PREFIX + "workload"
 GROUP = PREFIX + "pod-group-name"
 PREBUILT = PREFIX + "prebuilt-workload-name"
+PARENT = PREFIX + "pod-suspending-parent"
+ROLE = PREFIX + "role-hash"
 MANAGED = PREFIX + "managed"
 IN_USE = PREFIX + "resource-in-use"
 PAUSED = "pykueue/paused"
@@ -30,6 +33,7 @@ SERVING_KINDS = ("StatefulSet", "LeaderWorkerSet")
 
 MANAGER = "manager"
 USER = "user"
+AUTOSCALER = "autoscaler"
 
 _ENDS = ("Complete", "Completed", "Succeeded", "Failed")
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
@@ -58,6 +62,16 @@ def patched(obj, patch):
         else:
             result[field] = patched(result.get(field), value) if type(value) is dict else value
     return result
+
+
+def difference(old, new):
+    """The JSON merge patch that leads from one to the other."""
+    patch = dict.fromkeys(field for field in old if field not in new)
+    for field, value in new.items():
+        if value != (before := old.get(field)):
+            both_maps = type(value) is type(before) is dict
+            patch[field] = difference(before, value) if both_maps else value
+    return patch
 
 
 @lru_cache(maxsize=4096)
@@ -108,6 +122,12 @@ def key(obj):
     return qualified(meta.get("namespace"), meta["name"])
 
 
+def work(obj):
+    """The piece of work that it is part of, by its name, which nobody can edit."""
+    found = re.search(r"[a-z]+\d", name(obj))
+    return found and beside(obj, found[0])
+
+
 def beside(obj, name):
     """The key of what has this name in the object's namespace."""
     return qualified(obj["metadata"].get("namespace"), name)
@@ -132,6 +152,10 @@ def deleting(obj):
 def label(obj, key):
     labels = obj["metadata"].get("labels")
     return labels.get(key) if labels else None
+
+
+def matches(obj, selector):
+    return selector.items() <= (obj["metadata"].get("labels") or {}).items()
 
 
 def note(obj, key):
@@ -195,6 +219,19 @@ def requests(pod, count=1):
         for resource, quantity in container["resources"]["requests"].items():
             total[resource] += count * millis(quantity)
     return total
+
+
+def own_requests(pod):
+    """Without what the cluster has added. Users ask for whole CPUs, and it adds less than one."""
+    return requests(pod) - Counter(cpu=cpu(pod) % 1000)
+
+
+def node_selector(pod):
+    return pod["spec"].get("nodeSelector", {}).items()
+
+
+def ordinal(pod):
+    return int(name(pod).rpartition("-")[2])
 
 
 def named_workload(pod):

@@ -32,6 +32,7 @@ _CONTROLLERS = (
     Kubelet,
     GarbageCollector,
 )
+_SIDECAR = {"name": "sidecar", "image": "proxy:1", "resources": {"requests": {"cpu": "250m"}}}
 _ROUND_SECONDS = 0.01
 _CALM_SECONDS = 620  # longer than any timeout, time limit or backoff in a history
 _MOST_ROUNDS = 1500
@@ -44,6 +45,8 @@ class World:
         self.options = options
         self.server = server = Server()
         self.stalled = set()
+        self.injects_sidecars = False
+        self.manifests = {}  # by kind and key
         self.backups = {}  # by piece of work
         self.outage = False  # the webhooks are skipped
         self.announce = self.narrate = lambda news: None
@@ -58,19 +61,29 @@ class World:
         for name in raw.NAMESPACES:
             self.do(create(builders.namespace(name)))
         self.manager = Manager(server, self.promises, options)
-        server.webhooks = lambda obj, old: obj if self.outage else self.manager.review(obj, old)
+        server.webhooks = self._review
 
     def _notice(self, change):
         self._behind[change.kind] = "watch:" + change.kind
         for controller in self._watchers[change.kind]:
             controller.dirty = True
 
-    def do(self, call):
-        """A user's request, which may well be refused."""
+    def _review(self, obj, old, by, subresource):
+        if not self.outage:
+            obj = self.manager.review(obj, old, by, subresource)
+        if self.injects_sidecars and old is None and obj["kind"] == "Pod":
+            containers = [obj["spec"]["containers"][0], _SIDECAR]
+            return raw.patched(obj, {"spec": {"containers": containers}})
+        return obj
+
+    def do(self, call, by=raw.USER):
+        """A user's request. False if it is refused."""
         try:
-            self.server.send(call, raw.USER)
+            self.server.send(call, by)
         except Rejection as rejection:
             self.narrate(f"refused: {rejection}")
+            return False
+        return True
 
     def run_round(self):
         """Every actor that is not stalled has one turn. False if none had anything to do."""

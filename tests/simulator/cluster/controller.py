@@ -45,6 +45,29 @@ class Controller:
         uid = raw.uid(owner)
         return [each for each in self.server.all(kind) if raw.controller_uid(each) == uid]
 
+    def claim(self, owner, selector):
+        """Lets go of the pods that its selector no longer matches, and adopts orphans that it does.
+
+        Yields those calls, and returns the pods that are its own.
+        """
+        uid, own = raw.uid(owner), []
+        for pod in self.server.all("Pod"):
+            controller = raw.controller_uid(pod)
+            if controller not in (uid, None) or raw.namespace(pod) != raw.namespace(owner):
+                continue
+            selected = self.selects(owner, selector, pod)
+            if selected and controller:
+                own.append(pod)
+            elif (selected or controller) and not (raw.deleting(owner) or raw.deleting(pod)):
+                owners = [each for each in raw.owners(pod) if each["uid"] != uid]
+                owners += [reference(owner)] * selected
+                yield patch(pod, {"metadata": {"ownerReferences": owners or None}})
+                own += [pod] * selected
+        return own
+
+    def selects(self, owner, selector, pod):
+        return raw.matches(pod, selector)
+
     def with_conditions(self, obj, states):
         """Its conditions, with these set. One that is false is not added."""
         found = {each["type"]: each for each in raw.conditions(obj)}

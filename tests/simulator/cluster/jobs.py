@@ -24,7 +24,8 @@ class JobController(Controller):
                 yield from self._sync(job)
 
     def _sync(self, job):
-        spec, pods = job["spec"], self.owned("Pod", job)
+        spec = job["spec"]
+        pods = yield from self.claim(job, spec["selector"]["matchLabels"])
         outcomes = self._outcomes[raw.uid(job)]
         for pod in pods:
             if raw.has_ended(pod) and not raw.deleting(pod):
@@ -69,7 +70,8 @@ class PyTorchOperator(Controller):
 
     def _sync(self, job):
         suspended, name = raw.is_suspended(job), raw.name(job)
-        have = {raw.name(pod): pod for pod in self.owned("Pod", job)}
+        pods = yield from self.claim(job, {_TRAINING + "job-name": name})
+        have = {raw.name(pod): pod for pod in pods}
         counts, phases = {}, []
         for role, spec in job["spec"]["pytorchReplicaSpecs"].items():
             for index in range(0 if suspended else spec["replicas"]):

@@ -44,7 +44,7 @@ class Kubelet(Controller):
     def _bind(self, pod):
         if not raw.is_active(pod) or raw.gates(pod):
             return None
-        selector = pod["spec"].get("nodeSelector", {}).items()
+        selector = raw.node_selector(pod)
         for node in self.server.all("Node"):
             if selector <= node["metadata"]["labels"].items() and takes_pods(node):
                 meta = {"name": raw.name(pod), "uid": raw.uid(pod)}

@@ -32,11 +32,15 @@ def as_created(obj):
         return obj | {"spec": {"active": True} | obj["spec"]}
     if kind == "Job":
         selector = {"batch.kubernetes.io/controller-uid": raw.uid(obj)}
-        labels = selector | {"controller-uid": raw.uid(obj), "job-name": raw.name(obj)}
-        labels["batch.kubernetes.io/job-name"] = raw.name(obj)
+        labels = _job_labels(obj)
         spec = {"selector": {"matchLabels": selector}, "template": {"metadata": {"labels": labels}}}
         return raw.patched(obj, {"spec": spec})
     return obj
+
+
+def _job_labels(job):
+    labels = {"controller-uid": raw.uid(job), "job-name": raw.name(job)}
+    return labels | {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
 
 
 def broken_rule(new, old):
@@ -84,7 +88,14 @@ def _job(new, old):
         return "the template is immutable unless the job is suspended and has no startTime"
     if _without(template["spec"], _STEERABLE) != _without(before["spec"], _STEERABLE):
         return "only the scheduling directives of the template can change"
-    if not new["spec"]["selector"]["matchLabels"].items() <= template["metadata"]["labels"].items():
+    labels = template["metadata"]["labels"]
+    if any(labels.get(key) != value for key, value in _job_labels(new).items()):
+        return "the template must keep the labels that were generated for it"
+    return None
+
+
+def _replicated(new, old):
+    if not raw.matches(new["spec"]["template"], new["spec"]["selector"]["matchLabels"]):
         return "the selector does not match the template's labels"
     return None
 
@@ -113,3 +124,4 @@ def _workload(new, old):
 
 
 _RULES = {"Pod": _pod, "Job": _job, "Workload": _workload}
+_RULES |= dict.fromkeys(("StatefulSet", "Deployment"), _replicated)

@@ -58,7 +58,7 @@ class Server:
         self.events = defaultdict(list)  # by kind: each version, and whether it was the last
         self.by_uid = {}
         self.listeners = []
-        self.webhooks = lambda obj, old: obj
+        self.webhooks = lambda obj, old, by, subresource: obj
         self._incarnations = Counter()
         self._field_owners = defaultdict(FieldOwners)
 
@@ -90,14 +90,16 @@ class Server:
             return self._delete(old, call.body, by)
         if call.verb == "bind":
             return self._bind(old, call.body["target"]["name"], by)
-        if call.subresource:
+        if call.subresource == "status":
             return self._write_status(old, call, by)
         change = {field: value for field, value in call.body.items() if field != "status"}
         new = normalised(raw.patched(old, change))
-        return self._update(old, self._reviewed(new, old, by), by)
+        return self._update(
+            old, self._reviewed(new, old, by, call.subresource), by, call.subresource
+        )
 
-    def _reviewed(self, obj, old, by):
-        return obj if by == raw.MANAGER else self.webhooks(obj, old)
+    def _reviewed(self, obj, old, by, subresource=""):
+        return obj if by == raw.MANAGER else self.webhooks(obj, old, by, subresource)
 
     def _create(self, obj, old, by):
         obj = self._reviewed(obj, None, by)
@@ -133,10 +135,10 @@ class Server:
         self._field_owners[raw.uid(old)] = successors
         return stored
 
-    def _update(self, old, new, by, even_if_equal=False):
+    def _update(self, old, new, by, subresource="", even_if_equal=False):
         if new == old and not even_if_equal:
             return old
-        if rule := broken_rule(new, old):
+        if subresource != "resize" and (rule := broken_rule(new, old)):
             raise Rejection(422, rule)
         meta = new["metadata"]
         if raw.deleting(new) and not (raw.finalizers(new) or meta["deletionGracePeriodSeconds"]):

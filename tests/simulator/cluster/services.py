@@ -14,6 +14,7 @@ from tests.simulator.cluster.controller import (
 from tests.simulator.cluster.server import delete, patch
 from tests.simulator.raw import LWS
 
+_HASH = "pod-template-hash"
 _REVISION = "controller-revision-hash"
 
 
@@ -30,9 +31,13 @@ class StatefulSetController(Controller):
             if not raw.deleting(stateful_set):
                 yield from self._sync(stateful_set)
 
+    def selects(self, owner, selector, pod):
+        return raw.matches(pod, selector) and raw.name(pod).rpartition("-")[0] == raw.name(owner)
+
     def _sync(self, stateful_set):
         spec, name = stateful_set["spec"], raw.name(stateful_set)
-        pods, current = self.owned("Pod", stateful_set), revision(spec["template"])
+        pods = yield from self.claim(stateful_set, spec["selector"]["matchLabels"])
+        current = revision(spec["template"])
         surplus = {raw.name(pod): pod for pod in pods}
         first = raw.at(spec, "ordinals", "start") or 0
         in_order, blocked = spec["podManagementPolicy"] == "OrderedReady", False
@@ -47,10 +52,6 @@ class StatefulSetController(Controller):
             elif ours and raw.has_ended(pod) and not raw.deleting(pod):
                 yield delete(pod)
             blocked = blocked or (in_order and not (ours and _ready([pod])))
-        for pod in self.server.all("Pod"):
-            is_free = not raw.owners(pod) and not raw.deleting(pod)
-            if is_free and raw.key(pod)[:-2] == raw.key(stateful_set):
-                yield patch(pod, {"metadata": {"ownerReferences": [reference(stateful_set)]}})
         if not blocked:
             yield from (delete(pod) for pod in surplus.values() if not raw.deleting(pod))
         old = [pod for pod in pods if raw.label(pod, _REVISION) != current]
@@ -156,8 +157,11 @@ class DeploymentController(Controller):
                 yield patch(orphan, {"metadata": {"ownerReferences": [reference(deployment)]}})
         for replica_set in self.owned("ReplicaSet", deployment):
             wanted = spec["replicas"] if raw.name(replica_set) == current else 0
-            active = [pod for pod in self.owned("Pod", replica_set) if raw.is_active(pod)]
+            labels = spec["selector"]["matchLabels"] | {_HASH: raw.name(replica_set)}
+            active = list(filter(raw.is_active, (yield from self.claim(replica_set, labels))))
             yield from map(delete, active[wanted:])
             for _ in range(wanted - len(active)):
                 self._serials[name] += 1
-                yield pod_from(spec["template"], replica_set, f"{name}-{self._serials[name]}", {})
+                yield pod_from(
+                    spec["template"], replica_set, f"{name}-{self._serials[name]}", labels
+                )

@@ -9,10 +9,11 @@ from itertools import count
 from typing import NamedTuple
 
 from tests.simulator import raw
+from tests.simulator.promises.excess import least_excess
 from tests.simulator.promises.quotas import Forest, usage_of
 from tests.simulator.promises.violation import Violation
 
-_LIMITING_KINDS = ("ClusterQueue", "Cohort", "Node", "Pod")
+_LIMITING_KINDS = ("ClusterQueue", "Cohort", "Node", "Pod", "Workload")
 
 
 class _Decision(NamedTuple):
@@ -53,7 +54,7 @@ class Bookings:
         for uid, claim in self._claims.items():
             if claim.decision.turn >= decision.turn and uid in holders:
                 earlier = [w for u, w in holders.items() if self._turn(u) < claim.decision.turn]
-                _check_quota(claim, earlier)
+                _check_quota(claim, earlier, self._server)
                 _check_nodes(claim, earlier, self._server)
 
     def _turn(self, uid):
@@ -92,13 +93,32 @@ def _check_stated_usage(workload):
             raise Violation(5, f"{raw.title(workload)} is not charged what its pods request")
 
 
-def _check_quota(claim, others):
+def _check_quota(claim, others, server):
     seen, queue = claim.decision.seen, raw.admission(claim.after)["clusterQueue"]
     forest = Forest(seen["ClusterQueue"].values(), seen["Cohort"].values())
-    usage = usage_of([*others, claim.before])
+    usage = usage_of([*others, claim.before]) + _seen_excess(seen, others, server)
     for offer, more in (raw.charge(claim.after) - raw.charge(claim.before)).items():
         if passed := forest.limit_passed(queue, offer, usage, more):
             raise Violation(5, f"{raw.title(claim.after)} takes {passed} of {' '.join(offer)}")
+
+
+def _seen_excess(seen, workloads, server):
+    """What the pods that it had seen request beyond their admissions, as far as they still do."""
+    pods, excess = defaultdict(list), Counter()
+    for pod, real in _still_live(seen, server):
+        requests = raw.requests(pod) & raw.requests(real)
+        pods[raw.named_workload(pod)].append((raw.label(pod, raw.POD_SET), requests))
+    for workload in workloads:
+        known = seen["Workload"].get(raw.key(workload))
+        if known and raw.admission(known) == raw.admission(workload):
+            excess += least_excess(workload, pods[raw.key(workload)])
+    return excess
+
+
+def _still_live(seen, server):
+    """Each pod as it was seen, and as it is."""
+    pairs = ((pod, server.by_uid.get(raw.uid(pod))) for pod in seen["Pod"].values())
+    return [pair for pair in pairs if all(each and raw.is_live(each, server.now) for each in pair)]
 
 
 def _places(workload):
@@ -127,13 +147,8 @@ def _check_nodes(claim, others, server):
     gained = _places(claim.after) - _places(claim.before)
     if not gained:
         return
-    seen, now = claim.decision.seen, server.now
-    pods = [
-        pod
-        for pod in seen["Pod"].values()
-        if (real := server.by_uid.get(raw.uid(pod)))
-        if "nodeName" in pod["spec"] and raw.is_live(real, now)
-    ]
+    seen = claim.decision.seen
+    pods = [pod for pod, _ in _still_live(seen, server) if "nodeName" in pod["spec"]]
     before, after = (node_loads([*others, each], pods) for each in (claim.before, claim.after))
     for host in gained:
         load, node = after[host].total(), seen["Node"].get(host)

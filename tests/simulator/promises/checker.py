@@ -6,8 +6,8 @@ All of this package reads raw objects only, and imports nothing of the product.
 from tests.simulator import raw
 from tests.simulator.promises import identity, rest, sparing
 from tests.simulator.promises.booking import Bookings
-from tests.simulator.promises.fitting import has_given_up_preempting
 from tests.simulator.promises.lineage import Lineage
+from tests.simulator.promises.rest.fitting import has_given_up_preempting
 from tests.simulator.promises.restores import Restores
 from tests.simulator.promises.running import Runs
 from tests.simulator.promises.seen import Seen
@@ -17,8 +17,8 @@ from tests.simulator.promises.violation import Violation
 class Promises:
     def __init__(self, server, options):
         self._server, self._options = server, options
-        self._lineage, self._restores = Lineage(), Restores()
-        self._runs = Runs(server, self._lineage)
+        self.lineage, self._restores = Lineage(), Restores()
+        self._runs = Runs(server, self.lineage)
         self._silent = False
         self.evidence = None  # what `sending` returned for the write that is being stored
         self.writes = 0  # but for the samples of a LocalQueue's usage, which never end
@@ -38,11 +38,13 @@ class Promises:
         if call.kind == "Workload" and raw.admission(call.body):
             self._bookings.sending(call, unsettled_calls)
         if call.kind == "Workload" and self._options.get("ready") == "default":
-            sparing.check(call, self.seen, self._server.now)
+            sparing.check_timeout(call, self.seen, self._server.now)
+        if call.kind == "Pod" and call.verb == "delete":
+            sparing.check_deletion(call, self.seen, self.lineage)
         return self._runs.sending(call, self.seen)
 
     def changed(self, change):
-        self._lineage.changed(change)
+        self.lineage.changed(change)
         self._restores.changed(change)
         if change.kind == "Workload":
             identity.check(change, self._server)
@@ -52,7 +54,7 @@ class Promises:
         self.writes += not (change.kind == "LocalQueue" and "usage" in self._options)
 
     def at_rest(self):
-        rest.check(self._server, self._lineage, self._options)
+        rest.check(self._server, self.lineage, self._options)
 
     def expect_silence(self):
         """A restart gives a Workload in a circle of evictions new tries."""

@@ -78,12 +78,19 @@ def _check_deletion(workload, server):
     )
     if not raw.is_switched_on(workload) and all(map(raw.is_switched_on, twins)):
         for owner in filter(None, map(server.follow, raw.owners(workload))):
-            if not raw.deleting(owner) and not (owner["kind"] == "Pod" and raw.has_ended(owner)):
+            if not raw.deleting(owner) and not (
+                owner["kind"] == "Pod" and _has_left(owner, workload)
+            ):
                 problem = f"the deactivated {raw.title(workload)} is deleted"
                 raise Violation(1, f"{problem}, though {raw.title(owner)} exists")
     service = _staying_service(workload, server)
     if service and _was_always_wanted(workload, service, server):
         raise Violation(3, f"{raw.title(workload)} is deleted, though its group is wanted")
+
+
+def _has_left(pod, workload):
+    """A restored pod moves on from its restored Workload to that of its restored service."""
+    return raw.has_ended(pod) or raw.group_key(pod) not in (None, raw.key(workload))
 
 
 def _was_always_wanted(workload, service, server):

@@ -72,6 +72,13 @@ class Forest:
                 return True
         return False
 
+    def is_past_its_limits(self, queue, offer, usage):
+        """It uses more than its own quota, and more than it can borrow."""
+        used = usage[queue, offer]
+        others = usage - Counter({(queue, offer): used})
+        is_borrowing = used > quota_of(self._objects["ClusterQueue", queue], offer)[0]
+        return is_borrowing and self.limit_passed(queue, offer, others, used)
+
     def _quota(self, member, offer):
         return quota_of(self._objects.get(member), offer)
 

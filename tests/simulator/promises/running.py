@@ -135,10 +135,10 @@ def _admitted(subject, template, seen):
         raise Violation(4, f"the manager starts {raw.title(subject)} against an admission check")
     role = raw.label(template, raw.POD_SET)
     pod_set = raw.pod_sets(workload).get(role)
-    if pod_set is None or raw.requests(template) - raw.requests(pod_set["template"]):
+    if pod_set is None or raw.own_requests(template) - raw.requests(pod_set["template"]):
         raise Violation(4, f"{raw.title(subject)} asks for more than {raw.title(workload)} holds")
     for flavor in raw.assignments(workload)[role]["flavors"].values():
-        if not raw.node_labels(flavor).items() <= template["spec"].get("nodeSelector", {}).items():
+        if not raw.node_labels(flavor).items() <= raw.node_selector(template):
             raise Violation(4, f"{raw.title(subject)} is not held to the nodes of flavor {flavor}")
     return workload
 

@@ -1,11 +1,11 @@
-"""Part of promise 7: a timeout that no admin asked for destroys no work, and downs no service."""
+"""Part of promise 7: honest work is never stopped, nor is any by a timeout that nobody set."""
 
 from tests.simulator import raw
 from tests.simulator.promises.identity import service_reference
 from tests.simulator.promises.violation import Violation
 
 
-def check(call, seen, now):
+def check_timeout(call, seen, now):
     """A write to a Workload, against its pods as the manager had seen them."""
     workload = seen.get("Workload", call.key)
     if not (workload and raw.may_run(workload) and _times_out(call.body)):
@@ -19,6 +19,29 @@ def check(call, seen, now):
             raise Violation(7, f"a default timeout deletes {raw.title(pod)} for good")
         if service_reference(workload) and raw.has(pod, "Ready"):
             raise Violation(7, f"a default timeout stops the ready {raw.title(pod)}")
+
+
+def check_deletion(call, seen, lineage):
+    """The manager deletes a pod, which it has seen running under an admission that stands."""
+    pod = seen.get("Pod", call.key)
+    if not pod or not raw.is_active(pod) or raw.gates(pod) or lineage.is_tampered_with(pod):
+        return
+    workload = seen.get("Workload", raw.named_workload(pod))
+    if not workload or not raw.may_run(workload) or raw.has(workload, "DeactivationTarget"):
+        return
+    if owner := lineage.job_uid(pod):
+        job = next((j for k in raw.JOB_KINDS for j in seen.all(k) if raw.uid(j) == owner), None)
+        runs = job and not (raw.is_suspended(job) or raw.is_over(job) or raw.deleting(job))
+        is_wanted = runs and raw.controller_uid(workload) == owner
+    else:
+        is_wanted = not lineage.is_edited(pod) and not _has_places(workload)
+    if is_wanted:
+        raise Violation(7, f"the manager stops {raw.title(pod)}, which is honest work")
+
+
+def _has_places(workload):
+    """A pod is then deleted when its node fails."""
+    return any(map(raw.hosts, raw.assignments(workload).values()))
 
 
 def _times_out(body):

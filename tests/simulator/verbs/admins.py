@@ -81,7 +81,9 @@ def cordon(world, name, state="on"):
 def squat(world, name, cpu):
     """A pod that is none of the manager's business takes part of a node."""
     spec = builders.template(cpu, nodeName=name)["spec"]
+    outage, world.outage = world.outage, True  # or a default queue would take it on
     world.do(create(builders.obj("v1", "Pod", f"squatter-{name}", raw.NAMESPACE, spec=spec)))
+    world.outage = outage
 
 
 @verb

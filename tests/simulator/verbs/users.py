@@ -19,6 +19,7 @@ KINDS = {
     "bare": "Workload",
 }
 _TEMPLATES = {
+    **dict.fromkeys(("Job", "StatefulSet", "Deployment"), ("spec", "template")),
     "PyTorchJob": ("spec", "pytorchReplicaSpecs", "Worker", "template"),
     "LeaderWorkerSet": ("spec", "leaderWorkerTemplate", "workerTemplate"),
 }
@@ -52,7 +53,11 @@ def objects_of(world, work):
     return [found] if found else []
 
 
-def _nth(objects, index):
+def template_path(obj):
+    return _TEMPLATES.get(obj["kind"])
+
+
+def nth(objects, index):
     return [objects[index % len(objects)]] if objects else []
 
 
@@ -82,7 +87,8 @@ def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=N
             obj["spec"] |= {"queueName": queue, "priority": 10 * (priority == "high")}
         else:
             obj = raw.patched(raw.patched(obj, silence), {"metadata": {"labels": labels}})
-        world.do(create(obj))
+        if world.do(create(obj)):
+            world.manifests[obj["kind"], raw.key(obj)] = obj
 
 
 def _job(work, pods, template, completions=4, least=None, prebuilt=None):
@@ -173,8 +179,8 @@ def scale(world, work, count):
 
 @verb
 def edit(world, work, cpu=None, image=None, tolerate=None):
-    path = (*_TEMPLATES.get(KINDS[sort_of(work)], ("spec", "template")), "spec")
     for obj in objects_of(world, work):
+        path = (*template_path(obj), "spec")
         resources = {"requests": {"cpu": str(cpu)}}
         change = {"resources": resources} if cpu else {"image": f"sleep:{image}"} if image else {}
         spec = {"containers": [raw.patched(at(obj, *path)["containers"][0], change)]}
@@ -182,6 +188,14 @@ def edit(world, work, cpu=None, image=None, tolerate=None):
             others = [t for t in at(obj, *path, "tolerations") or () if t["key"] != tolerate]
             spec = {"tolerations": [*others, {"key": tolerate, "operator": "Exists"}]}
         world.do(patch(obj, nested(path, spec)))
+
+
+@verb
+def reapply(world, work):
+    """Its manifest as a merge patch, which replaces every list that the manifest has."""
+    for obj in objects_of(world, work):
+        if manifest := world.manifests.get((obj["kind"], raw.key(obj))):
+            world.do(patch(obj, manifest))
 
 
 @verb
@@ -210,7 +224,7 @@ def delete(world, work, how="Background"):
 
 @verb
 def deactivate(world, work, index=0):
-    for workload in _nth(workloads_of(world, work), index):
+    for workload in nth(workloads_of(world, work), index):
         world.do(patch(workload, {"spec": {"active": False}}))
 
 
@@ -222,20 +236,20 @@ def reactivate(world, work):
 
 @verb
 def delete_workload(world, work, index=0, how="Background"):
-    for workload in _nth(workloads_of(world, work), index):
+    for workload in nth(workloads_of(world, work), index):
         admins.delete(world, workload, how)
 
 
 @verb
 def finish_workload(world, work, index=0):
-    for workload in _nth(workloads_of(world, work), index):
+    for workload in nth(workloads_of(world, work), index):
         conditions = world.controllers["kubelet"].with_conditions(workload, {"Finished": True})
         world.do(patch(workload, {"status": {"conditions": conditions}}, "status"))
 
 
 @verb
 def copy_workload(world, work, index=0):
-    for workload in _nth(workloads_of(world, work), index):
+    for workload in nth(workloads_of(world, work), index):
         copy = builders.workload(f"copy-{raw.split(work)[1]}", **workload["spec"])
         copy["metadata"]["namespace"] = raw.namespace(workload)
         copy["metadata"] |= {"ownerReferences": raw.owners(workload)}
@@ -245,7 +259,7 @@ def copy_workload(world, work, index=0):
 
 @verb
 def verdict(world, work, state, index=0, delay=None):
-    for workload in _nth(workloads_of(world, work), index):
+    for workload in nth(workloads_of(world, work), index):
         if raw.check_states(workload):
             fields = {"requeueAfterSeconds": delay} if delay else {}
             world.do(world.controllers["check-controller"].verdict(workload, state, **fields))
@@ -256,14 +270,14 @@ def verdict(world, work, state, index=0, delay=None):
 
 @verb
 def delete_pod(world, work, index=0, how="Background"):
-    for pod in _nth(pods_of(world, work), index):
+    for pod in nth(pods_of(world, work), index):
         admins.delete(world, pod, how)
 
 
 @verb
 def end_pod(world, work, phase, index=0):
     running = [pod for pod in pods_of(world, work) if pod["status"]["phase"] == "Running"]
-    for pod in _nth(running, index):
+    for pod in nth(running, index):
         conditions = world.controllers["kubelet"].with_conditions(pod, {"Ready": False})
         world.do(patch(pod, {"status": {"phase": phase, "conditions": conditions}}, "status"))
 
@@ -271,11 +285,11 @@ def end_pod(world, work, phase, index=0):
 @verb
 def probe_pod(world, work, state, index=0):
     """Its readiness probe fails from now on, or passes again."""
-    for pod in _nth(pods_of(world, work), index):
+    for pod in nth(pods_of(world, work), index):
         world.do(patch(pod, {"metadata": {"annotations": {raw.PROBE: state}}}))
 
 
 @verb
 def ungate_pod(world, work, index=0):
-    for pod in _nth([pod for pod in pods_of(world, work) if raw.gates(pod)], index):
+    for pod in nth([pod for pod in pods_of(world, work) if raw.gates(pod)], index):
         world.do(patch(pod, {"spec": {"schedulingGates": None}}))

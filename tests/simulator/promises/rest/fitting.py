@@ -11,10 +11,10 @@ from tests.simulator.promises.violation import Violation
 
 
 class Fitting:
-    def __init__(self, server, options):
+    def __init__(self, server, options, usage):
         self._server, self._options = server, options
         self._holders = list(filter(raw.holds_quota, server.all("Workload")))
-        self._usage = usage_of(self._holders)
+        self._usage, self._excess = usage, usage - usage_of(self._holders)
         self._forest = Forest(server.all("ClusterQueue"), server.all("Cohort"))
 
     def check(self, workload):
@@ -40,13 +40,12 @@ class Fitting:
         if any(self._forest.is_overdrawn(raw.name(queue), each, self._usage) for each in offers):
             return False
         flavors = {resource: flavor for flavor, resource in offers}
-        selectors = [raw.node_labels(flavor) for flavor in flavors.values()]
-        # If its last Workload was removed by force, it is bound to that one's flavor.
-        selectors += [
-            each["template"]["spec"].get("nodeSelector", {})
-            for each in raw.pod_sets(workload).values()
-        ]
-        if len({pair for each in selectors for pair in each.items()}) > 1:
+        labels = {pair for flavor in flavors.values() for pair in raw.node_labels(flavor).items()}
+        if raw.at(raw.controller(workload), "kind") not in raw.JOB_KINDS:
+            # A pod that is restored from a backup keeps the nodes that it had.
+            templates = (each["template"] for each in workload["spec"]["podSets"])
+            labels.update(*map(raw.node_selector, templates))
+        if len(dict(labels)) < len(labels) or raw.HOST in dict(labels):
             return False
         sizes = [(count, raw.cpu(template)) for count, template in wanted]
         return self._has_nodes(workload, queue, flavors["cpu"], sizes)
@@ -120,7 +119,7 @@ class Fitting:
             lower = other["spec"].get("priority", 0) < workload["spec"].get("priority", 0)
             return own and lower and policy["withinClusterQueue"] != "Never"
 
-        usage = usage_of(each for each in self._holders if not is_victim(each))
+        usage = usage_of(each for each in self._holders if not is_victim(each)) + self._excess
         if usage[name, offer] + amount > quota_of(queue, offer)[0]:
             return False
         if policy["reclaimWithinCohort"] == "Any":

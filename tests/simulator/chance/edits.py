@@ -1,0 +1,148 @@
+"""What users, admins and the cluster do to a piece of work, or around it."""
+
+from tests.simulator import raw
+from tests.simulator.chance.scene import HOSTS, JOBS
+from tests.simulator.steps import step
+from tests.simulator.verbs.users import KINDS, sort_of
+
+_SCALED = ("job", "torch", "set", "lws", "deploy")
+_POLICIES = ("Background", "Background", "Foreground", "Orphan")
+
+
+class Edits:
+    def __init__(self, scene):
+        self._scene, self._pick, self._maybe = scene, scene.pick, scene.maybe
+        self._for_a_while = scene.for_a_while
+
+    def possible(self):
+        edits = [self._deactivate, self._deactivate, self._delete, self._delete_pod, self._end_pod]
+        edits += [self._scale, self._scale, self._edit, self._relabel, self._pause, self._override]
+        edits += [self._drop_workload, self._reconfigure, self._stop_queue, self._recreate]
+        edits += [self._fail_probe, self._restore]
+        edits += [self._trouble_node] * 3 * self._scene.has_racks + [self._lose_node]
+        edits += [self._reapply, self._autoscale]
+        return edits + [self._verdict] * 3 * bool(self._scene.check)
+
+    def _index(self):
+        return self._scene.random.randrange(4)
+
+    def _deactivate(self, work):
+        return self._for_a_while(step("deactivate", work, self._index()), step("reactivate", work))
+
+    def _delete(self, work):
+        return [step("delete", work, self._pick(_POLICIES))]
+
+    def _delete_pod(self, work):
+        how = self._pick(["Background", "Background", "Force"])
+        return self._replaced(work, step("delete-pod", work, self._index(), how))
+
+    def _end_pod(self, work):
+        phase = self._pick(["Succeeded", "Succeeded", "Failed"])
+        return self._replaced(work, step("end-pod", work, phase, self._index()))
+
+    def _fail_probe(self, work):
+        index = self._index()
+        failing, passing = (step("probe-pod", work, state, index) for state in ("fails", "passes"))
+        return self._for_a_while(failing, passing)
+
+    def _replaced(self, work, loss):
+        if sort_of(work) != "group":
+            return [loss]
+        options = self._scene.submit(work).options | {
+            "first": self._scene.random.randrange(2, 9),
+            "only": 1,
+        }
+        return self._for_a_while(
+            loss, step("submit", work, self._pick(self._scene.queues), **options)
+        )
+
+    def _scale(self, work):
+        most = {"lws": 2, "torch": 2}.get(sort_of(work), 4)
+        least = sort_of(work) in ("job", "torch")
+        count = self._scene.random.randint(least, most)
+        return sort_of(work) in _SCALED and [step("scale", work, count)]
+
+    def _edit(self, work):
+        change = self._pick([{"cpu": 1}, {"cpu": 2}, {"image": 2}, {"tolerate": "gpu"}])
+        return sort_of(work) in _SCALED and [step("edit", work, **change)]
+
+    def _relabel(self, work):
+        choices = [("queue-name", queue) for queue in self._scene.queues]
+        choices += [("priority-class", "high"), ("max-exec-time-seconds", 30)]
+        return [step("relabel", work, *self._pick(choices))]
+
+    def _pause(self, work):
+        pausable = sort_of(work) != "bare"
+        return pausable and self._for_a_while(step("pause", work), step("pause", work, "off"))
+
+    def _override(self, work):
+        """The webhooks would not let the user start it."""
+        start = step("ungate-pod", work, self._index())
+        if sort_of(work) in JOBS:
+            start = step("suspend", work, self._pick(["on", "off"]))
+        return self._pick([[start], [step("webhooks", "off"), start, step("webhooks", "on")]])
+
+    def _drop_workload(self, work):
+        how = self._pick(["Background", "Force", None])
+        if how is None:
+            copies = sort_of(work) in JOBS and self._maybe(0.6, True)
+            return [step("copy-workload" if copies else "finish-workload", work, self._index())]
+        return [step("delete-workload", work, self._index(), how)]
+
+    def _reapply(self, work):
+        return [step("reapply", work)]
+
+    def _autoscale(self, work):
+        return [step("autoscale", work, self._index())]
+
+    def _restore(self, work):
+        """Often of work that has just been deactivated."""
+        before = [step("deactivate", work), step("run", 8)] if self._pick([False, True]) else []
+        kinds = dict.fromkeys([KINDS[sort_of(work)], "Workload", "Pod"])
+        restores = [step("restore", work, kind) for kind in kinds]
+        self._scene.random.shuffle(restores)
+        at_once = self._scene.random.randint(0, len(restores))
+        self._scene.ending += restores[at_once:]
+        loss = self._pick([step("lose", work), step("delete", work)])
+        pause = step("run", self._pick([0, 2, 8]))
+        return [*before, step("back-up", work), loss, pause, *restores[:at_once]]
+
+    def _verdict(self, work):
+        state = self._pick(["Retry", "Retry", "Rejected"])
+        verdict = step("verdict", work, state, self._index(), delay=self._maybe(0.3, 10))
+        return self._for_a_while(verdict, step("reactivate", work))
+
+    def _reconfigure(self, _):
+        choices = [self._scene.queue(queue) for queue in self._scene.queues * 2]
+        choices += [step("priority-class", "low", self._pick([0, 20]))]
+        return [self._pick(choices + [self._scene.cohort()] * (len(self._scene.cohorts) > 1))]
+
+    def _stop_queue(self, work):
+        name = self._pick(self._scene.queues)
+        local = raw.qualified(raw.split(work)[0], name)
+        queue = self._pick([("ClusterQueue", name), ("LocalQueue", local)])
+        stop = step("stop-policy", *queue, self._pick(["Hold", "HoldAndDrain"]))
+        return self._for_a_while(stop, step("stop-policy", *queue, "None"))
+
+    def _recreate(self, _):
+        kinds = {"flavor": "ResourceFlavor", "topology": "Topology", "cohort": "Cohort"}
+        kinds |= {"cluster-queue": "ClusterQueue", "local-queue": "LocalQueue"}
+        kinds |= {"admission-check": "AdmissionCheck"}
+        making = self._pick([each for each in self._scene.set_up if each.verb in kinds])
+        name, how = (making.arguments or ["site"])[0], self._pick(["Background", "Force"])
+        return self._for_a_while(step("remove", kinds[making.verb], name, how), making)
+
+    def _lose_node(self, _):
+        host = self._pick([each.arguments[0] for each in self._scene.set_up if each.verb == "node"])
+        return self._for_a_while(
+            step("node-ready", host, "False"), step("node-ready", host, "True")
+        )
+
+    def _trouble_node(self, _):
+        host = self._pick(HOSTS)
+        troubles = [
+            (step("remove", "Node", host), self._scene.node(host)),
+            (step("cordon", host), step("cordon", host, "off")),
+            (step("squat", host, 1), step("remove", "Pod", f"squatter-{host}")),
+        ]
+        return self._for_a_while(*self._pick(troubles))

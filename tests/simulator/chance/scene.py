@@ -1,0 +1,141 @@
+"""The cluster of one history, and the work that is submitted to it."""
+
+import os
+import random
+
+from tests.simulator import raw
+from tests.simulator.steps import step
+from tests.simulator.verbs.users import KINDS, sort_of
+
+
+def on(name):
+    """Steps that the product does not survive yet are drawn only if SIMULATE names them."""
+    return name in os.environ.get("SIMULATE", "").split(",")
+
+
+JOBS = {"job": 4, "torch": 2, "jobs": 3}
+_SORTS = JOBS | {"set": 4, "lws": 2, "deploy": 1, "pod": 1, "group": 3, "bare": 1}
+_GATES = (
+    "TASFailedNodeReplacementFailFast",
+    "TASReplaceNodeOnPodTermination",
+    "WorkloadIdentifierAnnotations",
+    "ReclaimablePods",
+)
+_FLAVORS = ("fixed", "spot", "spot,fixed", "arm,fixed", "racks", "racks", "racks,fixed")
+HOSTS = ("racks-a-0", "racks-a-1", "racks-b-0")
+
+
+class Scene:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.pick = pick = self.random.choice
+        self.sorts = self.random.choices(list(_SORTS), list(_SORTS.values()), k=pick([1, 2]))
+        self.works = [f"{pick(self.sorts)}{number}" for number in range(pick([2, 2, 3]))]
+        self.is_crowded = self.random.random() < 0.25  # for quota, with work that is cheap to run
+        if self.is_crowded:
+            self.sorts = [self.sorts[0], "bare"]
+            self.works = [f"{self.sorts[0]}0", *(f"bare{number}" for number in range(1, 7))]
+        self._has_two_namespaces = self.random.random() < 0.35
+        if self._has_two_namespaces:  # in which the same names are used
+            self.works[-1] = raw.qualified(raw.OTHER_NAMESPACE, pick(self.works[:-1]))
+        self._flavors = pick(_FLAVORS)
+        self.has_racks = "racks" in self._flavors
+        self.has_gpus = self.random.random() < 0.35
+        if self.has_gpus and not self.has_racks:
+            self._flavors += pick(
+                ["", "+gpus", "+spot-gpus,gpus"][: 2 if "arm" in self._flavors else 3]
+            )
+        self.queues = ["q0", "q1"][: pick([1, 2])]
+        self.cohorts = pick([[], ["c"], ["c"], ["c", "d"]]) if len(self.queues) > 1 else []
+        if self.is_crowded:
+            self.queues, self.cohorts = ["q0", "q1", "q2"], pick([["c"], ["c", "d"]])
+        self.check = self.maybe(0.25, pick(["patching", "applying"]))
+        self.kinds = sorted({"Workload", "Pod", *(KINDS[sort] for sort in self.sorts)})
+        self.kinds += ["StatefulSet"] * ("lws" in self.sorts) + ["Job"] * ("jobs" in self.sorts)
+        self.set_up = self._first_steps()
+        self.ending = []  # steps that end a fault, or undo an edit
+
+    def maybe(self, chance, value):
+        return value if self.random.random() < chance else None
+
+    def for_a_while(self, first, undoing):
+        if self.random.random() < 0.9:
+            self.ending.append(undoing)
+        return [first]
+
+    def settings(self):
+        return step(
+            "settings",
+            ready=self.maybe(0.45, self.pick(["default", "default", "wait", "wait", "block"])),
+            fair=self.maybe(0.3 * bool(self.cohorts), "on"),
+            usage=self.maybe(0.04, "on"),
+            retain=self.maybe(0.15, 20),
+            room=self.maybe(0.2, self.pick([1, 2, 3])),
+            without=self.maybe(0.2, self.pick(_GATES)),
+        )
+
+    def _first_steps(self):
+        steps = []
+        for flavor in self._flavors.replace("+", ",").split(","):
+            steps.append(step("flavor", flavor))
+            if flavor == "racks":
+                steps += [step("topology"), *(self.node(host) for host in HOSTS)]
+            elif not flavor.endswith("gpus"):
+                steps.append(step("node", flavor))
+        steps += [step("priority-class", "low", 0), step("priority-class", "high", 10)]
+        steps += [step("admission-check", self.check)] if self.check else []
+        steps += [self.cohort()] if len(self.cohorts) > 1 else []
+        for queue in self.queues:
+            steps += [self.queue(queue), step("local-queue", queue)]
+            if self._has_two_namespaces:
+                twin = raw.qualified(raw.OTHER_NAMESPACE, queue)
+                steps.append(step("local-queue", twin, self.pick(self.queues)))
+        steps += [step("local-queue", "default", "q0")] * (self.random.random() < 0.3)
+        return steps + [step("sidecars")] * (self.random.random() < 0.12)
+
+    def node(self, host):
+        return step("node", host, self.pick([2, 2, 3, 4]))
+
+    def cohort(self):
+        pick = self.pick
+        limits = {"borrow": pick([None, 0, 2]), "lend": pick([None, None, 1])}
+        gpus = self.maybe(self.has_gpus, 1)
+        return step("cohort", "d", self._flavors, cpu=pick([1, 2]), parent="c", gpus=gpus, **limits)
+
+    def queue(self, name):
+        pick, cpu = self.pick, self.pick([1, 2, 3] if self.is_crowded else [2, 3, 4, 4, 6])
+        policy = {"within": pick([None, "LowerPriority", "LowerOrNewerEqualPriority"])}
+        if self.cohorts:
+            reclaim = pick([None, "Any", "Any", "LowerPriority"])
+            policy |= {"cohort": pick(self.cohorts), "reclaim": reclaim}
+            policy |= {"borrow": self.maybe(0.3, 1), "lend": self.maybe(0.3, pick([0, 1, 2]))}
+            policy["displace"] = reclaim and self.maybe(0.3, "LowerPriority")
+        policy |= {"order": self.maybe(0.15, "StrictFIFO"), "check": self.check}
+        policy["gpus"] = self.maybe(0.95 * self.has_gpus, pick([2, 2, 3, 4]))
+        return step("cluster-queue", name, self._flavors, cpu, **policy)
+
+    def submit(self, work):
+        pick, sort = self.pick, sort_of(work)
+        pods = 2 if sort == "group" else pick([1, 2] if sort in ("torch", "lws") else [1, 2, 2, 3])
+        options = {
+            "priority": pick([None, "low", "high"]),
+            "gpus": self.maybe(0.7 * self.has_gpus, 1),
+            "limit": self.maybe(0.15, 40),
+            "place": self.maybe(0.7 * self.has_racks, pick(["required", "preferred"])),
+        }
+        if sort in JOBS:
+            options["operator"] = self.maybe(
+                0.06, pick(["rejects", "foreign"][: 1 + (sort != "torch")])
+            )
+        if sort == "jobs":
+            options["restarts"] = pick([None, 1, 2])
+        elif sort == "job":
+            options["completions"] = pick([pods, pods, 4])
+            options["prebuilt"] = self.maybe(0.1, "on")
+            options["least"] = self.maybe(0.3 * (pods > 1), 1)
+        elif sort == "set":
+            options["start"] = self.maybe(0.3, "OrderedReady")
+        elif sort == "lws":
+            options["leader"] = self.maybe(0.5, "own")
+            options["restart"] = self.maybe(0.5, "RecreateGroupOnPodRestart")
+        return step("submit", work, pick(self.queues), pods=pods, cpu=pick([1, 1, 2]), **options)

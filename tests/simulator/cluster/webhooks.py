@@ -1,0 +1,30 @@
+"""Which requests the API server sends to the manager, as the chart's `webhooks.yaml` has it."""
+
+from tests.simulator import raw
+
+
+def is_reviewed(obj, old, subresource, mutating):
+    if obj["apiVersion"].startswith(raw.PREFIX):
+        return old is None or not mutating
+    is_queued = _is_queued(obj) or (old and _is_queued(old))
+    if obj["kind"] != "Pod":
+        return old is None or is_queued or not mutating
+    if old is None:
+        return is_queued or (mutating and not _is_of_an_admitted_job(obj))
+    if mutating:
+        return False
+    changes_charge = subresource == "resize" or _footing(obj) != _footing(old)
+    return (is_queued and not subresource) or (changes_charge and raw.note(old, raw.WORKLOAD))
+
+
+def _is_queued(obj):
+    return raw.label(obj, raw.QUEUE) or raw.label(obj, raw.MANAGED) or raw.note(obj, raw.PARENT)
+
+
+def _is_of_an_admitted_job(pod):
+    return raw.note(pod, raw.WORKLOAD) and raw.at(raw.controller(pod), "kind") == "Job"
+
+
+def _footing(pod):
+    notes = raw.note(pod, raw.WORKLOAD), raw.note(pod, raw.ROLE)
+    return raw.gates(pod), raw.label(pod, raw.POD_SET), notes

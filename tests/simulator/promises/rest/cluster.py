@@ -1,0 +1,77 @@
+"""What really runs: every live pod, under the Workload that it came from, whatever it says now."""
+
+from collections import defaultdict
+
+from tests.simulator import raw
+from tests.simulator.promises.excess import least_excess, most_excess
+from tests.simulator.promises.quotas import usage_of
+from tests.simulator.promises.violation import Violation
+
+
+def dead_end(obj, problem):
+    return Violation(7, f"{raw.title(obj)} {problem}")
+
+
+class Cluster:
+    def __init__(self, server, lineage):
+        self.server, self.lineage = server, lineage
+        self.live = [pod for pod in server.all("Pod") if raw.is_live(pod, server.now)]
+        self._pods = defaultdict(list)
+        for pod in self.live:
+            if self.is_queued(pod) and (workload := self.workload_of(pod)):
+                self._pods[raw.uid(workload)].append(pod)
+        holders = list(filter(raw.holds_quota, server.all("Workload")))
+        self.least_usage, self.most_usage = usage_of(holders), usage_of(holders)
+        for workload in holders:
+            pods = [(lineage.of(p).pod_set, raw.requests(p)) for p in self.pods_under(workload)]
+            self.least_usage += least_excess(workload, pods)
+            self.most_usage += most_excess(workload, pods)
+
+    def owned_by(self, owner):
+        uid, workloads = raw.uid(owner), self.server.all("Workload")
+        return [each for each in workloads if any(o["uid"] == uid for o in raw.owners(each))]
+
+    def job_of(self, obj):
+        return self.server.by_uid.get(self.lineage.job_uid(obj))
+
+    def is_queued(self, pod):
+        """One that passed no webhook is, but only for as long as its owner says so."""
+        if self.lineage.of(pod).is_queued:
+            return True
+        is_of_queued_kind = raw.note(pod, raw.PARENT) or self.lineage.job_uid(pod)
+        return bool(is_of_queued_kind) and self.top_owner(pod) is not None
+
+    def workload_of(self, pod):
+        if key := self.lineage.of(pod).workload:
+            return self.server.get("Workload", key)
+        if job := self.job_of(pod):
+            return min(self.owned_by(job), key=lambda w: raw.has(w, "Finished"), default=None)
+        if key := raw.group_key(pod) or raw.named_workload(pod):
+            return self.server.get("Workload", key)
+        return next(iter(self.owned_by(pod)), None)
+
+    def pods_under(self, workload):
+        return self._pods.get(raw.uid(workload), [])
+
+    def members(self, group):
+        pods = (pod for pod in self.server.all("Pod") if raw.group_key(pod) == group)
+        return [pod for pod in pods if raw.label(pod, raw.MANAGED)]
+
+    def top_owner(self, obj):
+        while owner := raw.controller(obj):
+            if (obj := self.server.follow(owner)) is None:
+                return None
+        return obj if obj["kind"] != "Pod" and raw.label(obj, raw.QUEUE) else None
+
+    def is_paused(self, obj):
+        owner = self.top_owner(obj)
+        return owner is not None and raw.is_paused(owner)
+
+    def can_start(self, workload):
+        known = all(self.server.get("ResourceFlavor", flavor) for flavor in raw.flavors(workload))
+        return raw.may_run(workload) and known
+
+    def is_due_a_workload(self, obj):
+        priority = raw.label(obj, raw.PREFIX + "priority-class")
+        is_known = priority is None or self.server.get("WorkloadPriorityClass", priority)
+        return is_known and not self.lineage.is_tampered_with(obj)

@@ -1,0 +1,94 @@
+"""Pods at rest: those that run have a slot or are charged, and those that wait have a reason."""
+
+from tests.simulator import raw
+from tests.simulator.promises.quotas import Forest
+from tests.simulator.promises.rest.cluster import dead_end
+from tests.simulator.promises.violation import Violation
+
+_GROUP_SIZE = raw.PREFIX + "pod-group-total-count"
+
+
+def check(pod, cluster):
+    workload = cluster.workload_of(pod)
+    if not raw.is_active(pod):
+        _check_finalizer(pod, workload)
+    elif not cluster.is_queued(pod):
+        return
+    elif raw.gates(pod):
+        if cluster.is_due_a_workload(pod):
+            _check_gated(pod, workload, cluster)
+    elif workload is None or not raw.may_run(workload) or cluster.is_paused(pod):
+        raise Violation(4, f"{raw.title(pod)} is left running without an admission")
+    elif _lacks_a_slot(pod, workload, cluster) and not _may_stay(pod, workload, cluster):
+        raise Violation(4, f"{raw.title(pod)} is left running without a slot")
+
+
+def _lacks_a_slot(pod, workload, cluster):
+    role, slots = cluster.lineage.of(pod).pod_set, raw.slots(workload)
+    peers = (each for each in cluster.pods_under(workload) if not raw.deleting(each))
+    count = sum(role is None or cluster.lineage.of(each).pod_set == role for each in peers)
+    return count > slots.get(role, sum(slots.values()))
+
+
+def _may_stay(pod, workload, cluster):
+    """A pod that the user has added is charged, and left alone while the queue has quota for it."""
+    if not cluster.lineage.is_tampered_with(pod):
+        return False
+    server, queue = cluster.server, raw.admission(workload)["clusterQueue"]
+    forest = Forest(server.all("ClusterQueue"), server.all("Cohort"))
+    return not server.get("ClusterQueue", queue) or not any(
+        forest.is_past_its_limits(queue, offer, cluster.least_usage)
+        for offer in raw.charge(workload)
+    )
+
+
+def _check_finalizer(pod, workload):
+    holds_a_place = workload and raw.group_key(pod) and not raw.has(workload, "Finished")
+    if raw.MANAGED in raw.finalizers(pod) and not holds_a_place:
+        raise dead_end(pod, "keeps its finalizer")
+
+
+def _check_gated(pod, workload, cluster):
+    group = raw.note(pod, raw.PARENT) is None and raw.group_key(pod)
+    if raw.owners(pod) or raw.note(pod, raw.PARENT) or cluster.lineage.job_uid(pod):
+        owner = cluster.top_owner(pod)
+        if owner is None and "deploy" not in raw.name(pod):
+            return
+        if owner and owner["kind"] in raw.SERVING_KINDS and not _is_wanted(pod, owner):
+            return
+    if workload is None:
+        waiting = [
+            each for each in cluster.members(group) if raw.is_active(each) and raw.gates(each)
+        ]
+        agreed = len({raw.label(each, raw.QUEUE) for each in waiting}) == 1
+        if not group or (agreed and len(waiting) >= int(raw.note(pod, _GROUP_SIZE))):
+            raise dead_end(pod, "waits, but has no Workload")
+    elif group and raw.note(pod, raw.ROLE) not in raw.pod_sets(workload):
+        return
+    elif cluster.can_start(workload) and not _is_placed_on_bad_node(workload, cluster.server):
+        free = sum(raw.slots(workload).values()) - len(cluster.pods_under(workload))
+        if free > 0 and not _has_oversized_pod(workload, cluster) and _is_in_reach(pod, workload):
+            raise dead_end(pod, "stays gated though its admission has a free slot")
+
+
+def _has_oversized_pod(workload, cluster):
+    slots = {role: raw.requests(each["template"]) for role, each in raw.pod_sets(workload).items()}
+    pods = (pod for pod in cluster.members(raw.key(workload)) if raw.note(pod, raw.ROLE) in slots)
+    return any(raw.own_requests(pod) - slots[raw.note(pod, raw.ROLE)] for pod in pods)
+
+
+def _is_placed_on_bad_node(workload, server):
+    hosts = (host for given in raw.assignments(workload).values() for host in raw.hosts(given))
+    nodes = [server.get("Node", host) for host in hosts]
+    return not all(node and raw.has(node, "Ready") and not node.get("spec") for node in nodes)
+
+
+def _is_in_reach(pod, workload):
+    """While a StatefulSet waits to grow, the slots that it holds are those of its lowest ranks."""
+    ranked = raw.note(pod, raw.PARENT) == "statefulset"
+    return not ranked or raw.ordinal(pod) < sum(raw.slots(workload).values())
+
+
+def _is_wanted(pod, service):
+    index = raw.label(pod, raw.LWS + "group-index") or raw.ordinal(pod)
+    return int(index) < service["spec"]["replicas"]
