@@ -334,3 +334,28 @@ def test_a_running_rayjob_that_turns_to_an_existing_cluster_gives_its_quota_back
     assert cluster.patch(job, {"spec": change})["spec"]["suspend"]
     without_operator(cluster)
     assert not cluster.workloads()
+
+
+@every_kind
+def test_a_copy_of_a_running_job_that_is_not_queued_bears_nothing_of_the_admission(
+    cluster, manifest
+):
+    unqueued = {"metadata": {"name": "copy", "labels": None}}
+    copy = str(cluster.create(merged(backed_up(cluster.create(manifest)), unqueued)))
+    assert not any(word in copy for word in ("spot", PREFIX + "workload", PREFIX + "podset"))
+
+
+def test_a_running_job_that_has_lost_every_mark_but_kept_its_flavor_is_stopped(cluster):
+    job = cluster.create(builders.pytorchjob(pod=template(tolerations=[SPOT])))
+    run(cluster, job)
+    cluster.patch(job, NO_RECORD, webhooks=False, settle=False)
+    assert suspended(edit_template(cluster, job, {"metadata": None}, webhooks=False))
+
+
+def test_a_job_without_a_record_is_restored_from_the_prebuilt_workload_of_its_backup():
+    before, cluster = new_cluster(), new_cluster(pool="fixed")
+    manifest = builders.job(labels={PREFIX + "prebuilt-workload-name": "made"})
+    saved = merged(backed_up(before.create(builders.workload("made"), manifest)), NO_RECORD)
+    job = cluster.create(builders.workload("made"), saved)
+    without_operator(cluster)
+    assert template_of(cluster.get(job))["spec"]["nodeSelector"] == {"pool": "fixed"}

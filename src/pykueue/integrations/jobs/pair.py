@@ -139,7 +139,7 @@ class Pair:
             return False
         admitted, prebuilt = self.workload.admission, prebuilt_workload(self.job.meta)
         if admitted and not self.suspended and not prebuilt:
-            return True  # older releases of Kueue left no mark on the jobs that they started
+            return True  # it may have its flavor already, from an older release of Kueue
         if self._settings.enabled("TopologyAwareScheduling"):
             request = _topology_request(role, self._settings)
             if _asked(request) != _asked(pod_set.topology_request):
@@ -159,7 +159,10 @@ class Pair:
     def is_astray(self) -> bool:
         """It runs, or would if it were resumed, and its pods are not held to its admission."""
         if not self.steered:
-            return not self.suspended and not self._is_bound(self._present_steering)
+            if self.suspended:
+                return False
+            # Older releases of Kueue marked no job. But if its pods are marked, the job was too.
+            return self.pods_of_workload.any_live or not self._is_bound(self._present_steering)
         record = additions.stored(self.job.body)
         current = record is not None and record.is_of(self.workload)
         if record and current:

@@ -28,12 +28,17 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
         return
     if not ownership.has_parent(review):
         default_queue(review, settings)
-    if _is_queued_itself(review, settings, ownership):
-        kind.set_suspended(review.obj, True)
-        with suppress(MalformedJob):  # the validating webhook says so
-            if additions.stored(review.obj):  # it is a copy of a job that was running
-                review.obj.update(additions.restored(kind, review.obj, None))
-            kind.default(review.obj)
+    job, queued = review.obj, _is_queued_itself(review, settings, ownership)
+    if queued:
+        kind.set_suspended(job, True)
+    with suppress(MalformedJob):  # the validating webhook says so
+        # The pods of a copy of a running job would be charged to the original's Workload.
+        # A queued one without a record is left to the reconciler, which may find its Workload.
+        free = not queued and Meta.parse(job).controller is None
+        if (queued and additions.stored(job)) or (free and additions.is_steered(kind, job)):
+            job.update(additions.restored(kind, job, None))
+        if queued:
+            kind.default(job)
 
 
 def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings) -> None:
