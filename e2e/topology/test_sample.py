@@ -22,6 +22,8 @@ def test_the_sample_fills_one_rack_and_says_why_the_wider_job_waits(world):
     try:
         pods = sorted(world.runs(4), key=lambda pod: pod["metadata"]["name"])
         assert [pod["spec"]["nodeName"] for pod in pods] == [f"gpu-b1-r1-n{n}" for n in "1234"]
-        eventually(lambda: "4 of 5 pods in one cloud.provider.com/topology-rack" in message())
+        eventually(
+            lambda: "only 4 out of 5 pod(s) in one cloud.provider.com/topology-rack" in message()
+        )
     finally:
         kubectl("delete", "-f", sample)

@@ -36,6 +36,7 @@ class Claim(NamedTuple):
     volume: str | None
     storage_class: str | None
     is_for_one_pod: bool
+    is_pending: bool  # also while it names a volume to which it is still being bound
 
     @classmethod
     def parse(cls, obj: Obj) -> "Claim":
@@ -46,6 +47,7 @@ class Claim(NamedTuple):
             spec.get("volumeName") or None,
             named or spec.get("storageClassName") or None,
             "ReadWriteOncePod" in (spec.get("accessModes") or ()),
+            dig(obj, "status", "phase") == "Pending",
         )
 
 
@@ -142,9 +144,9 @@ def volume_ties(namespace: str, claims: Iterable[str], get: Lookup) -> list[Term
 
 
 def awaits_volume(claim: Claim, get: Lookup) -> bool:
-    """kube-scheduler places no pod of this claim yet, and its volume could turn up anywhere."""
+    """kube-scheduler places no pod of this claim yet, so an admission would only hold quota."""
     if claim.volume:
-        return get(VOLUME, ("", claim.volume)) is None
+        return claim.is_pending or get(VOLUME, ("", claim.volume)) is None
     if claim.storage_class is None:
         return True
     found = get(STORAGE_CLASS, ("", claim.storage_class))

@@ -133,7 +133,8 @@ BY_GROUP_AND_KIND: dict[tuple[str, str], Schema] = {
         "spec.limits", ListOf(Fields(type=TEXT, **dict.fromkeys(_BOUNDS, _AMOUNTS)))
     ),
     ("", "PersistentVolumeClaim"): Fields(
-        spec=Fields(volumeName=TEXT, storageClassName=TEXT, accessModes=ListOf(TEXT))
+        spec=Fields(volumeName=TEXT, storageClassName=TEXT, accessModes=ListOf(TEXT)),
+        status=Fields(phase=TEXT),
     ),
     ("storage.k8s.io", "StorageClass"): Fields(
         volumeBindingMode=TEXT, allowedTopologies=ListOf(Fields(matchLabelExpressions=_ALLOWED))

@@ -106,6 +106,16 @@ def test_an_unbound_claim_is_waited_for_if_kube_scheduler_would(claim, storage_c
     assert site.where(pod_set(1, spec=DATA)) == placed
 
 
+def test_a_claim_that_names_its_volume_is_waited_for_until_the_binding_is_complete():
+    site = Site(NODES)
+    site.claim("data", HOST, "c")
+    for phase, placed in (("Pending", None), ("Bound", {"c": 1})):
+        site.put(
+            CLAIM, obj("data", "ns", spec={"volumeName": "disk-data"}, status={"phase": phase})
+        )
+        assert site.where(pod_set(1, spec=DATA)) == placed
+
+
 def test_a_missing_claim_holds_back_pods_that_exist_but_no_job():
     site = Site(NODES)
     site.member("one", "team", **DATA)
