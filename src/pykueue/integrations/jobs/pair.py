@@ -17,6 +17,7 @@ from pykueue.integrations.jobs import additions, silence
 from pykueue.integrations.jobs.kind import JobKind, Role
 from pykueue.integrations.liveness import Liveness, liveness, read_started_pods, served_at
 from pykueue.integrations.managed import asks_to_be_queued
+from pykueue.integrations.pods.crew import workload_key
 from pykueue.integrations.steering import (
     Steering,
     SteeringConflict,
@@ -60,10 +61,14 @@ def _topology_request(role: Role, settings: Settings) -> Obj | None:
     )
 
 
+def own_pods(job: Resource, view: View) -> list[Pod]:
+    """A pod that names it as owner but was queued itself is not one: no suspension stops that."""
+    return [p for p in view.find(PODS_BY_CONTROLLER, job.meta.uid) if workload_key(p) is None]
+
+
 def pods_of(job: Resource, workload: Workload, view: View) -> list[Pod]:
     """Those that it controls, and those that its children made under this Workload."""
-    pods = view.find(PODS_BY_CONTROLLER, job.meta.uid)
-    pods += view.find(PODS_BY_WORKLOAD, workload.meta.key)
+    pods = own_pods(job, view) + view.find(PODS_BY_WORKLOAD, workload.meta.key)
     return list({pod.meta.uid: pod for pod in pods}.values())
 
 

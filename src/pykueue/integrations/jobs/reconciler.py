@@ -14,7 +14,6 @@ from pykueue.api.requests import Event, Read
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.api.view import (
-    PODS_BY_CONTROLLER,
     PODS_BY_WORKLOAD,
     WORKLOADS_BY_CONTROLLER,
     Index,
@@ -26,7 +25,7 @@ from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs import additions, leftovers, silence, steps, webhooks
 from pykueue.integrations.jobs.children import Children
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
-from pykueue.integrations.jobs.pair import Pair, pods_of
+from pykueue.integrations.jobs.pair import Pair, own_pods, pods_of
 from pykueue.integrations.jobs.reports import (
     report_on,
     report_on_ended,
@@ -125,7 +124,7 @@ class SuspendedJobs:
 
     def _pods(self, job: Resource, workloads: list[Workload], view: View) -> list[Pod]:
         started = [pod for each in workloads for pod in pods_of(job, each, view)]
-        return started or view.find(PODS_BY_CONTROLLER, job.meta.uid)
+        return started or own_pods(job, view)
 
     def _next_step(self, job: Resource, owned: list[Workload], view: View, now: float) -> Plan:
         workload = self._current(job, owned)

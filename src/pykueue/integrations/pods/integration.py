@@ -149,12 +149,12 @@ class GatedPods:
     def _keys_of_workload(self, versions: list[Workload], view: View) -> Iterator[Hashable]:
         old, workload = versions[0], versions[-1]
         meta = workload.meta
-        pods = view.find(PODS_BY_CREW, meta.key)
-        if pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers)):
+        pods, service = view.find(PODS_BY_CREW, meta.key), service_of_workload(workload)
+        if pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers or service)):
             yield meta.key
         if len(versions) == 1 or (old.meta.labels, old.active) != (meta.labels, workload.active):
             # Its pods' service may have waited for the name to be free, or records a deactivation.
-            services = {service_of_workload(workload), *map(service_of_pod, pods)}
+            services = {service, *map(service_of_pod, pods)}
             yield from sorted((s for s in services if s and s.kind in self._adapters), key=str)
 
     def _keys_of_service(
