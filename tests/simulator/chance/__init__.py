@@ -6,7 +6,7 @@ Each history has only a few kinds of work, of edit and of fault, so that those m
 from tests.simulator.chance import tampering
 from tests.simulator.chance.edits import Edits
 from tests.simulator.chance.faults import Faults
-from tests.simulator.chance.scene import Scene, on
+from tests.simulator.chance.scene import Scene
 from tests.simulator.steps import step
 from tests.simulator.verbs.users import objects_of
 
@@ -17,7 +17,7 @@ class Chance:
         self._random, self._pick, faults = scene.random, scene.pick, Faults(scene)
         self._actor, self._faults = faults.actor, self._some(faults.possible(), 0.6)
         self._edits = self._some(Edits(scene).possible(), 0.45)
-        self._tampering = self._pick([0, 0, 0, 0.5]) * on("tamper")  # its share of the edits
+        self._tampering = self._pick([0, 0, 0.2, 0.6])  # its share of the edits
         self._edited = scene.works[0]  # edits tend to pile up on one piece of work
 
     def _some(self, choices, share):

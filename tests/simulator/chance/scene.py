@@ -1,17 +1,10 @@
 """The cluster of one history, and the work that is submitted to it."""
 
-import os
 import random
 
 from tests.simulator import raw
 from tests.simulator.steps import step
 from tests.simulator.verbs.users import KINDS, sort_of
-
-
-def on(name):
-    """Steps that the product does not survive yet are drawn only if SIMULATE names them."""
-    return name in os.environ.get("SIMULATE", "").split(",")
-
 
 JOBS = {"job": 4, "torch": 2, "jobs": 3}
 _SORTS = JOBS | {"set": 4, "lws": 2, "deploy": 1, "pod": 1, "group": 3, "bare": 1}

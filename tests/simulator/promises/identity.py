@@ -6,7 +6,7 @@ from tests.simulator.promises.violation import Violation
 _GROUP_INDEX = raw.PREFIX + "component-workload-index"
 
 
-def check(change, server):
+def check(change, server, lineage):
     _, old, new, by = change
     if old and new and raw.has(old, "Finished"):
         if not raw.has(new, "Finished"):
@@ -18,7 +18,7 @@ def check(change, server):
     if old is None:
         _check_creation(new, server)
     elif not raw.deleting(old) and (new is None or raw.deleting(new)):
-        _check_deletion(old, server)
+        _check_deletion(old, server, lineage.is_tampered_with(old))
     elif new and by == raw.MANAGER:
         _check_update(old, new, server)
 
@@ -70,7 +70,7 @@ def _check_update(old, new, server):
             raise Violation(3, f"{raw.title(old)} loses its reference to {raw.title(service)}")
 
 
-def _check_deletion(workload, server):
+def _check_deletion(workload, server, is_tampered_with):
     if raw.has(workload, "Finished"):
         return
     twins = (
@@ -84,7 +84,7 @@ def _check_deletion(workload, server):
                 problem = f"the deactivated {raw.title(workload)} is deleted"
                 raise Violation(1, f"{problem}, though {raw.title(owner)} exists")
     service = _staying_service(workload, server)
-    if service and _was_always_wanted(workload, service, server):
+    if service and not is_tampered_with and _was_always_wanted(workload, service, server):
         raise Violation(3, f"{raw.title(workload)} is deleted, though its group is wanted")
 
 

@@ -11,6 +11,8 @@ class Origin:
     workload: str | None = None  # the key of the Workload that it started under
     pod_set: str | None = None
     is_queued: bool = False  # it has been gated, started or made in the name of queued work
+    is_forged: bool = False  # a user gave it its owner, or gave that one its owner
+    is_on_its_own: bool = False  # a user gave it its owner, but it was queued in its own right
 
 
 class Lineage:
@@ -36,15 +38,25 @@ class Lineage:
     def changed(self, change):
         kind, old, new, by = change
         if old is None:
-            self._origins[raw.uid(new)] = Origin(self._job_above(new))
-            if by == raw.USER and raw.controller(new) and raw.label(new, raw.QUEUE):
-                self.of(new).is_queued = True
+            self._origins[raw.uid(new)] = self._origin(new, by)
         elif by == raw.USER:
             self._edited.add(raw.work(old))
         elif new and kind == "Pod" and raw.controller(new) and not raw.controller(old):
             self.of(new).job = self._job_above(new)  # it is adopted
         if new and kind == "Pod":
-            self._follow_pod(new, is_trusted=old is None or by == raw.MANAGER)
+            self._follow_pod(old, new, by)
+
+    def _origin(self, obj, by):
+        if by != raw.USER or not raw.controller(obj) or obj["kind"] == "Workload":
+            owner = raw.controller(obj)
+            is_forged = bool(owner) and self._origins[owner["uid"]].is_forged
+            return Origin(self._job_above(obj), is_forged=is_forged)
+        is_held = raw.is_suspended(obj) if obj["kind"] == "Job" else raw.label(obj, raw.MANAGED)
+        if is_held and not raw.note(obj, raw.PARENT):
+            return Origin(is_on_its_own=True)
+        return Origin(
+            self._job_above(obj), is_queued=bool(raw.label(obj, raw.QUEUE)), is_forged=True
+        )
 
     def _job_above(self, obj):
         owner = raw.controller(obj)
@@ -52,9 +64,9 @@ class Lineage:
             return self._origins[owner["uid"]].job or owner["uid"]
         return None
 
-    def _follow_pod(self, pod, is_trusted):
-        origin = self.of(pod)
-        if not raw.gates(pod) and (origin.workload is None or is_trusted):
-            origin.workload, origin.pod_set = raw.named_workload(pod), raw.label(pod, raw.POD_SET)
-        if origin.workload or (is_trusted and raw.label(pod, raw.MANAGED)):
+    def _follow_pod(self, old, new, by):
+        origin = self.of(new)
+        if not raw.gates(new) and origin.workload is None:
+            origin.workload, origin.pod_set = raw.named_workload(new), raw.label(new, raw.POD_SET)
+        if origin.workload or ((old is None or by == raw.MANAGER) and raw.label(new, raw.MANAGED)):
             origin.is_queued = True

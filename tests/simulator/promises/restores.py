@@ -16,9 +16,7 @@ class Restores:
         if kind == "Workload":
             self._check(new, is_made=old is None and by == raw.MANAGER)
         elif old is None and by == raw.USER:
-            # No step but `restore` makes an object that has the record.
-            notes = new["metadata"].get("annotations", ())
-            self._awaited[raw.uid(new)] = {key for key in notes if key.startswith(raw.DEACTIVATED)}
+            self._awaited[raw.uid(new)] = set(_records(new))
         elif by == raw.USER and (records := self._awaited.get(raw.uid(new))):
             records -= {key for key in records if raw.note(new, key) != raw.note(old, key)}
 
@@ -30,3 +28,10 @@ class Restores:
                 if is_made and raw.is_switched_on(workload):
                     problem = f"{owner['kind']} {owner['name']} was deactivated in its backup"
                     raise Violation(1, f"{problem}, but gets the active {raw.title(workload)}")
+
+
+def _records(obj):
+    """A copy under another name is not a restore."""
+    for key, value in obj["metadata"].get("annotations", {}).items():
+        if key.startswith(raw.DEACTIVATED) and value.startswith(raw.name(obj) + "/"):
+            yield key

@@ -42,7 +42,7 @@ class Runs:
         if call.kind in raw.JOB_KINDS and raw.is_suspended(before) and not raw.is_suspended(after):
             return _Start(_admission_of_job(after, seen))
         if call.kind == "Pod" and raw.gates(after) != raw.gates(before):
-            return _Start(_admission_of_pod(after, self._lineage.job_uid(after), seen))
+            return _Start(_admission_of_pod(after, self._lineage, seen))
         return None
 
     def changed(self, change, evidence):
@@ -54,9 +54,9 @@ class Runs:
                 self._check_release(old, new, evidence)
         elif new and type(evidence) is _Start:
             self._check_start(new, evidence.workload)
-        elif kind == "Pod" and old is None and (owner := self._lineage.job_uid(new)):
+        elif kind == "Pod" and old is None and not self._lineage.of(new).is_forged:
             # A controller that lags may make a pod for a job that is gone. Nobody can foresee it.
-            job = self._server.by_uid.get(owner)
+            job = self._server.by_uid.get(owner := self._lineage.job_uid(new))
             if job and not raw.deleting(job):
                 self._under[raw.uid(new)] = self._under.get(owner)
         elif kind in raw.JOB_KINDS and by == raw.USER and old and new:
@@ -115,6 +115,8 @@ class Runs:
     def _check_shrinking(self, old, new):
         live = self._live_pods(old)
         if raw.admission(new) == raw.admission(old):
+            if self._lineage.is_tampered_with(old):
+                return  # a pod that was taken out of its job is charged as an excess
             # A Job's controller does not wait for a pod that terminates before it replaces it.
             live = [pod for pod in live if not raw.deleting(pod)]
         for role, slots in raw.slots(new).items():
@@ -127,7 +129,7 @@ def _with_reclaimable(workload, seen):
     return workload["status"] | {"reclaimablePods": seen["status"].get("reclaimablePods")}
 
 
-def _admitted(subject, template, seen):
+def _admitted(subject, template, seen, may_be_larger=False):
     workload = seen.get("Workload", raw.beside(subject, raw.note(template, raw.WORKLOAD)))
     if workload is None or not raw.may_run(workload):
         raise Violation(4, f"the manager starts {raw.title(subject)} without an admission")
@@ -135,12 +137,16 @@ def _admitted(subject, template, seen):
         raise Violation(4, f"the manager starts {raw.title(subject)} against an admission check")
     role = raw.label(template, raw.POD_SET)
     pod_set = raw.pod_sets(workload).get(role)
-    if pod_set is None or raw.own_requests(template) - raw.requests(pod_set["template"]):
+    if pod_set is None or (_is_larger(template, pod_set) and not may_be_larger):
         raise Violation(4, f"{raw.title(subject)} asks for more than {raw.title(workload)} holds")
     for flavor in raw.assignments(workload)[role]["flavors"].values():
         if not raw.node_labels(flavor).items() <= raw.node_selector(template):
             raise Violation(4, f"{raw.title(subject)} is not held to the nodes of flavor {flavor}")
     return workload
+
+
+def _is_larger(template, pod_set):
+    return raw.own_requests(template) - raw.requests(pod_set["template"])
 
 
 def _admission_of_job(job, seen):
@@ -156,13 +162,17 @@ def _admission_of_job(job, seen):
     return workload
 
 
-def _admission_of_pod(pod, job, seen):
-    workload = _admitted(pod, pod, seen)
+def _admission_of_pod(pod, lineage, seen):
+    # What a user has added to a controller's pod looks like a sidecar, and is charged as one.
+    may_be_larger = lineage.is_tampered_with(pod) and (
+        raw.note(pod, raw.PARENT) or lineage.job_uid(pod)
+    )
+    workload = _admitted(pod, pod, seen, may_be_larger)
     owners = {owner["uid"] for owner in raw.owners(workload)}
     reference = service_reference(workload)
     if reference and raw.uid(pod) not in owners:
         raise Violation(3, f"{raw.title(pod)} starts without owning {raw.title(workload)}")
-    if owners and not owners & {raw.uid(pod), raw.controller_uid(pod), job}:
+    if owners and not owners & {raw.uid(pod), raw.controller_uid(pod), lineage.job_uid(pod)}:
         raise Violation(4, f"{raw.title(pod)} starts under the foreign {raw.title(workload)}")
     places = raw.hosts(raw.assignments(workload)[raw.label(pod, raw.POD_SET)])
     if places and not raw.gates(pod) and pod["spec"]["nodeSelector"].get(raw.HOST) not in places:

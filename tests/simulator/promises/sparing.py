@@ -30,13 +30,17 @@ def check_deletion(call, seen, lineage):
     if not workload or not raw.may_run(workload) or raw.has(workload, "DeactivationTarget"):
         return
     if owner := lineage.job_uid(pod):
-        job = next((j for k in raw.JOB_KINDS for j in seen.all(k) if raw.uid(j) == owner), None)
-        runs = job and not (raw.is_suspended(job) or raw.is_over(job) or raw.deleting(job))
-        is_wanted = runs and raw.controller_uid(workload) == owner
+        jobs = {raw.uid(job): job for kind in raw.JOB_KINDS for job in seen.all(kind)}
+        makers = jobs.get(owner), jobs.get(raw.controller_uid(pod))
+        is_wanted = all(map(_runs, makers)) and raw.controller_uid(workload) == owner
     else:
         is_wanted = not lineage.is_edited(pod) and not _has_places(workload)
     if is_wanted:
         raise Violation(7, f"the manager stops {raw.title(pod)}, which is honest work")
+
+
+def _runs(job):
+    return job and not (raw.is_suspended(job) or raw.is_over(job) or raw.deleting(job))
 
 
 def _has_places(workload):

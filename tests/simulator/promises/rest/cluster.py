@@ -58,7 +58,7 @@ class Cluster:
         return [pod for pod in pods if raw.label(pod, raw.MANAGED)]
 
     def top_owner(self, obj):
-        while owner := raw.controller(obj):
+        while (owner := raw.controller(obj)) and not self.lineage.of(obj).is_on_its_own:
             if (obj := self.server.follow(owner)) is None:
                 return None
         return obj if obj["kind"] != "Pod" and raw.label(obj, raw.QUEUE) else None

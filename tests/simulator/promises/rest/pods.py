@@ -31,9 +31,17 @@ def _lacks_a_slot(pod, workload, cluster):
 
 
 def _may_stay(pod, workload, cluster):
-    """A pod that the user has added is charged, and left alone while the queue has quota for it."""
+    """A pod that the user has added is charged, and left alone while the queue has quota for it.
+
+    So are those that name the job as their owner, up to twice its size: they pass for a surge.
+    """
     if not cluster.lineage.is_tampered_with(pod):
         return False
+    pods = [each for each in cluster.pods_under(workload) if not raw.deleting(each)]
+    tops = {(top := cluster.top_owner(each)) and raw.uid(top) for each in pods}
+    admitted = sum(each["count"] for each in raw.assignments(workload).values())
+    if tops == {raw.controller_uid(workload)} != {None} and len(pods) <= 2 * admitted:
+        return True
     server, queue = cluster.server, raw.admission(workload)["clusterQueue"]
     forest = Forest(server.all("ClusterQueue"), server.all("Cohort"))
     return not server.get("ClusterQueue", queue) or not any(
