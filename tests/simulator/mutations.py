@@ -2,7 +2,7 @@
 
 import inspect
 import textwrap
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pkgutil import resolve_name
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ class Mutation(NamedTuple):
     function: str  # below `pykueue.`
     old: str
     new: str
+    also: tuple = ()  # more of those three, where the engine has a second line of defence
 
 
 MUTATIONS = {
@@ -78,6 +79,79 @@ MUTATIONS = {
     "a-deleted-workload-stays-charged": Mutation(
         7, "engine.feed:Feed._pass_on", "self._scheduler.remove_workload(old.meta.uid)", "pass"
     ),
+    "a-restore-reactivates": Mutation(
+        1, "integrations.deactivation:is_inherited", "return ", "return False and "
+    ),
+    "a-namespace-uses-anothers-queue": Mutation(
+        7, "api.records.workload:Workload.local_queue", "self.meta.namespace", "'team'"
+    ),
+    "flavors-that-contradict-are-combined": Mutation(
+        7, "scheduling.catalog:contradiction", "!= value", "is None"
+    ),
+    "a-silent-operator-is-waited-for": Mutation(
+        6, "integrations.jobs.silence:is_over", "return ", "return False and "
+    ),
+    "a-jobset-restarts-on-quota-that-it-gave-back": Mutation(
+        4,
+        "integrations.jobs.jobset:JobSet.reclaimable",
+        "_may_restart(job)",
+        "False",
+        also=[("integrations.jobs.pair:Pair.needs_pods_back", "not given_up", "True")],
+    ),
+    "children-keep-their-old-flavor": Mutation(
+        7, "integrations.jobs.children:_old_admission", "_JOBSETS_OWN not in key", "False"
+    ),
+    "a-manifest-strips-the-admission": Mutation(
+        4,
+        "integrations.jobs.webhooks:_default_update",
+        "if owned or meta.controller is None:",
+        "if False:",
+    ),
+    "a-job-passes-for-any-jobs-child": Mutation(
+        4,
+        "integrations.ownership:_makes",
+        "return ",
+        "return True or ",
+        also=[("engine.live_pods.offences:Offences.overrun", "len(own) <= most", "True")],
+    ),
+    "a-pod-passes-for-a-jobs": Mutation(
+        4, "integrations.pods.pod_webhook:_name_workload", "if ancestor and", "if False and"
+    ),
+    "a-replacement-passes-for-prebuilt": Mutation(
+        4,
+        "integrations.pods.crew:Context.fits_prebuilt",
+        "return not exceeds",
+        "return True or not exceeds",
+        also=[("integrations.pods.group:_cast", "all(prebuilt", "any(prebuilt")],
+    ),
+    "a-waiting-pod-leaves-its-queue": Mutation(
+        4,
+        "integrations.pods.pod_webhook:_faults",
+        "marks.is_waiting(old)",
+        "False",
+        also=[("engine.live_pods.edits:edit_faults", "review.old is None", "True")],
+    ),
+    "a-pod-sheds-its-workload": Mutation(
+        6, "engine.live_pods.edits:edit_faults", "new.workload != old.workload", "False"
+    ),
+    "surplus-pods-are-not-charged": Mutation(
+        5, "engine.live_pods.excess:excess_of", "pod_set.surplus(resource)", "0"
+    ),
+    "enlarged-pods-are-not-charged": Mutation(
+        5, "engine.live_pods.excess:excess_of", "+= more * count", "+= 0"
+    ),
+    "enlarged-pods-are-stopped": Mutation(
+        7, "engine.live_pods.limits:beyond_any_quota", "if amount >", "if amount or amount >"
+    ),
+    "strays-run-past-the-quota": Mutation(
+        4, "engine.live_pods.offences:Offences.of", "yield from self._strays(workload)", "pass"
+    ),
+    "pods-outstay-an-eviction": Mutation(
+        4,
+        "engine.live_pods.offences:Offences.of",
+        "yield from self._left_running(workload)",
+        "pass",
+    ),
     "state-is-kept-in-memory": Mutation(
         8,
         "engine.queues:QueueReconciler.reconcile",
@@ -90,13 +164,23 @@ MUTATIONS = {
 
 @contextmanager
 def mutated(mutation):
+    with ExitStack() as stack:
+        for edit in (mutation[1:4], *mutation.also):
+            stack.enter_context(_edited(*edit))
+        yield
+
+
+@contextmanager
+def _edited(name, old, new):
     """Swaps the function's code, so that every module that has imported it is affected."""
-    function = resolve_name(f"pykueue.{mutation.function}")
+    function = resolve_name(f"pykueue.{name}")
+    function = getattr(function, "fget", function)
     source, original = textwrap.dedent(inspect.getsource(function)), function.__code__
-    assert mutation.old in source, f"{mutation.function} no longer says {mutation.old!r}"
+    assert old in source, f"{name} no longer says {old!r}"
     defined = {}
-    exec(source.replace(mutation.old, mutation.new), function.__globals__, defined)
-    function.__code__ = defined[function.__name__].__code__
+    exec(source.replace(old, new), function.__globals__, defined)
+    changed = defined[function.__name__]
+    function.__code__ = getattr(changed, "fget", changed).__code__
     try:
         yield
     finally:

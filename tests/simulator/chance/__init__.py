@@ -27,9 +27,12 @@ class Chance:
         luck = self._random.random()
         if luck < 0.05 or (self.scene.is_crowded and luck > 0.95):
             absent = [work for work in self.scene.works if not objects_of(world, work)]
-            return self._ambushed([self.scene.submit(self._pick(absent))] if absent else [])
+            steps = [self.scene.submit(self._pick(absent))] if absent else []
+            return self._pick([self._ambushed, self._started])(steps)
         if luck < 0.13:
-            self._edited = self._pick([self._edited, self._pick(self.scene.works)])
+            present = [work for work in self.scene.works if objects_of(world, work)]
+            choices = [self._edited, self._pick(self.scene.works), *present]
+            self._edited = self._pick([self._edited, *choices])
             if self._random.random() < self._tampering:
                 return self._ambushed(tampering.draw(self.scene, world, self._edited))
             return self._ambushed(self._pick(self._edits)(self._edited) or [])
@@ -42,6 +45,10 @@ class Chance:
         if luck < 0.57:
             return [step("wait", self._pick([1, 1, 3, 20, 35, 65]))]
         return [step("run")]
+
+    def _started(self, steps):
+        """Or else few edits would meet work that runs."""
+        return steps and [*steps, step("run", 4)]
 
     def _ambushed(self, steps):
         """Often a fault strikes while the manager is still reacting."""

@@ -18,7 +18,7 @@ class Edits:
         edits = [self._deactivate, self._deactivate, self._delete, self._delete_pod, self._end_pod]
         edits += [self._scale, self._scale, self._edit, self._relabel, self._pause, self._override]
         edits += [self._drop_workload, self._reconfigure, self._stop_queue, self._recreate]
-        edits += [self._fail_probe, self._restore]
+        edits += [self._fail_probe, self._restore, self._end_two_pods]
         edits += [self._trouble_node] * 3 * self._scene.has_racks + [self._lose_node]
         edits += [self._reapply, self._autoscale]
         return edits + [self._verdict] * 3 * bool(self._scene.check)
@@ -39,6 +39,13 @@ class Edits:
     def _end_pod(self, work):
         phase = self._pick(["Succeeded", "Succeeded", "Failed"])
         return self._replaced(work, step("end-pod", work, phase, self._index()))
+
+    def _end_two_pods(self, work):
+        """A job gives the quota of one back, and then fails or restarts."""
+        first, second = (
+            step("end-pod", work, phase, self._index()) for phase in ("Succeeded", "Failed")
+        )
+        return [step("run", 6), first, step("run", self._pick([1, 4])), second]
 
     def _fail_probe(self, work):
         index = self._index()

@@ -12,14 +12,15 @@ def draw(scene, world, work):
     if scene.random.random() < 0.6:
         return _edit(scene, world, work, other, index)
     cpu = scene.pick([1, 2, 50])
-    clone = {"cpu": scene.maybe(0.5, cpu), "owners": scene.maybe(0.5, "off")}
+    clone = {"cpu": scene.maybe(0.7, cpu), "owners": scene.maybe(0.5, "off")}
     choices = [
-        step("clone-pod", work, index, prebuilt=scene.maybe(0.3, "on"), **clone),
+        step("clone-pod", work, index, prebuilt=scene.maybe(0.5, "on"), **clone),
         step("make-child", work, scene.pick(["Pod", "Job"]), cpu),
         step("name-prebuilt", work, other),
         step("resize", work, cpu, index),
     ]
-    return [scene.pick(choices)]
+    vacancy = [step("end-pod", work, "Failed", index)] * (scene.random.random() < 0.3)
+    return [*vacancy, scene.pick(choices)]
 
 
 def _edit(scene, world, work, other, index):

@@ -39,6 +39,12 @@ def check_deletion(call, seen, lineage):
         raise Violation(7, f"the manager stops {raw.title(pod)}, which is honest work")
 
 
+def check_reapplied(old, new):
+    """A manifest that has not changed takes nothing from a job that runs."""
+    if old["kind"] in raw.JOB_KINDS and _runs(old) and raw.roles(new) != raw.roles(old):
+        raise Violation(4, f"its own manifest takes the admission out of {raw.title(old)}")
+
+
 def _runs(job):
     return job and not (raw.is_suspended(job) or raw.is_over(job) or raw.deleting(job))
 

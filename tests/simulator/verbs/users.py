@@ -3,6 +3,7 @@
 from tests import builders
 from tests.simulator import raw
 from tests.simulator.cluster.server import create, patch
+from tests.simulator.promises import sparing
 from tests.simulator.raw import PREFIX, at, nested
 from tests.simulator.steps import verb
 from tests.simulator.verbs import admins
@@ -195,7 +196,9 @@ def reapply(world, work):
     """Its manifest as a merge patch, which replaces every list that the manifest has."""
     for obj in objects_of(world, work):
         if manifest := world.manifests.get((obj["kind"], raw.key(obj))):
-            world.do(patch(obj, manifest))
+            is_as_written = not (world.outage or world.promises.lineage.is_edited(obj))
+            if world.do(patch(obj, manifest)) and is_as_written:
+                sparing.check_reapplied(obj, world.server.by_uid[raw.uid(obj)])
 
 
 @verb

@@ -25,13 +25,22 @@ def check(job, cluster):
     starts = cluster.can_start(workload) and not cluster.pods_under(workload)
     if raw.has(workload, "Finished") or (awaits_prebuilt and not starts):
         return
-    if raw.is_suspended(job) and starts:
+    if raw.is_suspended(job) and starts and not _awaits_the_job_controller(job, cluster):
         raise dead_end(job, "is admitted but never started")
     for role in raw.roles(job):
         _check_role(job, role, workload, cluster)
     if not cluster.lineage.is_tampered_with(job):
         owners.check_queue_name(job, workload)
     owners.check_record(job, workload)
+
+
+def _awaits_the_job_controller(jobset, cluster):
+    """While that is down a JobSet's Jobs cannot be edited, and none of its pods could be made."""
+    children = (job for job in cluster.server.all("Job") if cluster.job_of(job) is jobset)
+    return any(
+        raw.is_suspended(job) and (raw.at(job, "status", "active") or not raw.has(job, "Suspended"))
+        for job in children
+    )
 
 
 def _check_ended(job, workloads, cluster):
