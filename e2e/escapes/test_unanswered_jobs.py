@@ -4,6 +4,7 @@ import pytest
 
 from e2e.support.basics import PRIORITY, reaches
 from e2e.support.kinds import kind_crds, start, submit, suspended, with_kinds  # noqa: F401
+from e2e.support.neighbours import policy
 from e2e.support.waiting import eventually
 
 pytestmark = with_kinds
@@ -44,3 +45,14 @@ def test_a_job_that_another_controller_manages_is_preempted_and_starts_again(wor
     eventually(lambda: "nodeSelector" not in world.kube.get(low)["spec"]["template"]["spec"])
     world.kube.delete(high)
     eventually(lambda: not world.kube.get(low)["spec"]["suspend"])
+
+
+def test_a_job_gives_way_while_its_operators_webhook_is_down_with_it(world):
+    world.queue(cpu=20, preemption=OWN_LOWER)
+    job = submit(world, "JobSet")
+    start(world, job)
+    rule = {"apiGroups": ["jobset.x-k8s.io"], "resources": ["jobsets"], "operations": ["UPDATE"]}
+    with policy(world, status=503, rule=rule):
+        world.admitted(world.workload("urgent", cpu=20, priority=10))
+        assert not suspended(world.kube.get(job))
+    eventually(lambda: suspended(world.kube.get(job)))

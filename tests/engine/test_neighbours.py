@@ -10,6 +10,7 @@ from pykueue.engine.observer import Observer
 from pykueue.engine.slots import MOST_OF_A_SLOW_SCOPE, MOST_OF_ALL_SLOW_SCOPES
 from tests import builders
 from tests.engine.harness import Cluster
+from tests.integrations.jobs.operators import run, stop, suspended
 
 PRIORITY = "kueue.x-k8s.io/priority-class"
 DOWN = Result(Outcome.REFUSED, message='failed calling webhook "policy.example.com": refused')
@@ -200,3 +201,35 @@ def test_a_policy_that_rewrites_a_workloads_image_is_named_on_the_job(cluster):
     job = cluster.create(builders.job())
     cluster.wait(10)
     assert "spec.podSets[0].template.spec.containers[0].image" in cluster.why(job).details[0]
+
+
+DENIED = Result(Outcome.REFUSED, message='admission webhook "policy.example.com" denied it')
+
+
+@pytest.mark.parametrize(
+    ("answer", "has_pod", "gives_way"),
+    [(DOWN, False, True), (DOWN, True, False), (DENIED, False, False)],
+)
+def test_a_job_without_pods_gives_way_while_its_operators_webhook_is_down(
+    answer, has_pod, gives_way
+):
+    cluster = Neighbourhood()
+    cluster.queue(cpu=1, preemption={"withinClusterQueue": "LowerPriority"})
+    job = cluster.create(builders.pytorchjob())
+    if has_pod:
+        run(cluster, job)
+    cluster.webhook = lambda write: answer if write.kind.name == "PyTorchJob" else write
+    urgent = cluster.create(builders.workload("urgent", priority=9))
+    cluster.wait(9)
+    assert not cluster.record(urgent).may_run
+    cluster.wait(11)
+    assert cluster.record(urgent).may_run == gives_way and not suspended(cluster.get(job))
+
+    cluster.webhook = lambda write: write
+    cluster.wait(60)
+    assert suspended(cluster.get(job))
+    stop(cluster, job)
+    cluster.wait(20)
+    assert cluster.record(urgent).may_run
+    cluster.delete(urgent)
+    assert not suspended(cluster.get(job))

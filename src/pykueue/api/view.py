@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind, Kind
 from pykueue.api.objects import Key
-from pykueue.api.records.meta import Record
+from pykueue.api.records.meta import Meta, Record
 from pykueue.api.requests import Event, Read, Write
 
 R = TypeVar("R", bound=Record)
@@ -37,6 +37,9 @@ class View(Protocol):
 
         A reconciler that is told so is run again once the write has settled.
         """
+
+    def unreachable_for(self, kind: AnyKind, meta: Meta) -> float:
+        """For how many seconds a webhook that is down has failed our writes to this version."""
 
 
 WORKLOADS_BY_OWNER = Index(WORKLOAD, lambda workload: [o.uid for o in workload.meta.owners])

@@ -7,7 +7,7 @@ from pykueue.api.kinds import EVENT, WORKLOAD, AnyKind
 from pykueue.api.objects import Key, Obj
 from pykueue.api.requests import Event, Outcome, Read, Request, Result, Write
 from pykueue.api.times import earliest
-from pykueue.api.view import Plan
+from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Plan
 from pykueue.engine.agenda import Agenda, Lane, Task
 from pykueue.engine.backoff import Backoff
 from pykueue.engine.events import EventQueue
@@ -21,6 +21,7 @@ from pykueue.engine.store import Store
 from pykueue.engine.workloads import WorkloadReconciler
 
 _MOST_WRITES_OF_A_PLAN = 64
+_WEBHOOK_IS_DOWN = "failed calling webhook"  # the API server's words
 _URGENT_LANES = (Lane.DECISIONS, Lane.WORKLOADS, Lane.OWNERS, Lane.BACKLOG)
 
 
@@ -243,6 +244,10 @@ class Runner:
         if isinstance(request, Write):
             for event in self._refusals.events(task, request, message, now):
                 self._events.add(event, now)
+            if _WEBHOOK_IS_DOWN in message and (record := self._store.get(*place_of(request))):
+                self._store.note_unreachable(request.kind, request.key, now)
+                for workload in self._store.find(WORKLOADS_BY_CONTROLLER, record.meta.uid):
+                    self.add((self._workloads, workload.meta.key))
         self._back_off(task, now)
 
     def _back_off(self, task: Task, now: float) -> None:

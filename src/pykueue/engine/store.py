@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import Key, Obj
-from pykueue.api.records.meta import Record
+from pykueue.api.records.meta import Meta, Record
 from pykueue.api.view import Index, R
 from pykueue.engine.observer import Observer
 
@@ -41,6 +41,7 @@ class Store:
         self._deletions = 0
         self._newest = dict.fromkeys(self._records, 0)
         self._changed, self._is_busy, self._failed = changed, is_busy, failed
+        self._unreachable: dict[tuple[AnyKind, Key], tuple[float, float]] = {}
 
     def get(self, kind: Kind[R], key: Key) -> R | None:
         record: R | None = self._records[kind].get(key)
@@ -63,6 +64,15 @@ class Store:
 
     def is_busy(self, kind: AnyKind, key: Key) -> bool:
         return self._is_busy(kind, key)
+
+    def unreachable_for(self, kind: AnyKind, meta: Meta) -> float:
+        first, last = self._unreachable.get((kind, meta.key), (0, 0))
+        return last - first
+
+    def note_unreachable(self, kind: AnyKind, key: Key, now: float) -> None:
+        """Any change to the object ends that."""
+        if key in self._records[kind]:
+            self._unreachable[kind, key] = self._unreachable.get((kind, key), (now, now))[0], now
 
     @property
     def loaded(self) -> bool:
@@ -116,6 +126,7 @@ class Store:
         self._listed_at[kind] = version
 
     def _announce(self, kind: AnyKind, key: Key, old: Record | None, new: Record | None) -> None:
+        self._unreachable.pop((kind, key), None)
         for lookup in self._indexes[kind].values():
             lookup.move(key, old, new)
         self._changed(kind, old, new)

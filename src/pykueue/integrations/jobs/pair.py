@@ -245,11 +245,14 @@ class Pair:
 
     @property
     def stopped(self) -> bool:
-        if not self.suspended or self._view.is_busy(self.kind.api, self.job.meta.key):
+        api, meta = self.kind.api, self.job.meta
+        # An operator that is down takes its webhook with it, and then the job cannot be edited.
+        down = self._view.unreachable_for(api, meta) >= silence.SECONDS_TO_ANSWER
+        if not (self.suspended or down) or self._view.is_busy(api, meta.key):
             return False
         # Without its controller a job may not be editable, and the quota does not wait for that.
-        settled = self.silent or (not self.steered and silence.has_answered(self.kind, self.job))
-        return settled and not self.pods.any_live
+        answered = not self.steered and silence.has_answered(self.kind, self.job)
+        return (answered or self.silent or down) and not self.pods.any_live
 
     @property
     def silent(self) -> bool:
