@@ -16,6 +16,7 @@ from pykueue.integrations.gates import Opening, may_have_passed, remove_gate
 from pykueue.integrations.liveness import served_at
 from pykueue.integrations.pods import marks
 from pykueue.integrations.pods.crew import PAUSED, Context, Crew, warning
+from pykueue.integrations.pods.shapes import role_of
 from pykueue.integrations.steering import Steering, SteeringConflict, steer, steering_for
 from pykueue.lifecycle.owner import Because, OwnerReport
 
@@ -220,6 +221,8 @@ def _steered(pod: Pod, steering: Steering, workload: Workload) -> Obj:
     before = pod.body or {}
     after = clone(before)
     steer(after, steering)
+    # Its user may have taken that off while it waited, and it would then pass for a job's pod.
+    after["metadata"]["annotations"].setdefault(marks.ROLE, role_of(pod))
     if marks.is_of_service(pod) and workload.queue_name:
         after["metadata"]["labels"][names.QUEUE_LABEL] = workload.queue_name
     return merge_patch(before, after)
