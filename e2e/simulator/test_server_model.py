@@ -6,13 +6,12 @@ import re
 import pytest
 
 from pykueue.api.manifests import read_manifests
-from pykueue.api.objects import merge_patch
 from pykueue.sandbox.client import API_VERSION, ApiError, ref
 from pykueue.sandbox.cluster import Cluster
 from tests.simulator import history, raw
-from tests.simulator.cluster.server import Rejection
+from tests.simulator.cluster.server import Rejection, patch
 
-SEEDS = range(12)
+SEEDS = range(16)
 DEFINITIONS = ("crds/*s.yaml", "src/pykueue/sandbox/simulated/crds.yaml")
 API_VERSIONS = API_VERSION | {"JobSet": "jobset.x-k8s.io/v1alpha2"}
 FORMS = {"patch": "application/merge-patch+json", "apply": "application/apply-patch+yaml"}
@@ -113,8 +112,8 @@ class Twin:
         body, kube = call.body, self._kube
         if self._reviewed and call.verb == "create":
             body = self._reviewed
-        elif self._reviewed and "spec" in before and self._reviewed["spec"] != before["spec"]:
-            body = body | {"spec": merge_patch(before["spec"], self._reviewed["spec"])}
+        elif self._reviewed:
+            body = patch(before, raw.difference(before, self._reviewed)).body
         method, path, form = "POST", kube.path(address, call.subresource), "application/json"
         params = {"fieldManager": call.field_manager}
         if call.verb == "create":

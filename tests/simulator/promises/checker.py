@@ -41,13 +41,17 @@ class Promises:
             sparing.check_timeout(call, self.seen, self._server.now)
         if call.kind == "Pod" and call.verb == "delete":
             sparing.check_deletion(call, self.seen, self.lineage)
+        if call.kind == "Workload" and call.verb == "create":
+            return set(map(raw.uid, self.seen.all("Workload")))
+        if call.kind == "Workload" and call.subresource:
+            sparing.check_deactivation(call, self.seen, self.lineage)
         return self._runs.sending(call, self.seen)
 
     def changed(self, change):
         self.lineage.changed(change)
         self._restores.changed(change)
         if change.kind == "Workload":
-            identity.check(change, self._server, self.lineage)
+            identity.check(change, self._server, self.lineage, self.evidence)
         if change.kind == "Job" and change.by == raw.MANAGER and change.old and change.new:
             _check_template_edit(change.old, change.new)
         self._runs.changed(change, self.evidence if change.by == raw.MANAGER else None)

@@ -6,7 +6,8 @@ from tests.simulator.promises.violation import Violation
 _GROUP_INDEX = raw.PREFIX + "component-workload-index"
 
 
-def check(change, server, lineage):
+def check(change, server, lineage, known):
+    """`known` are the Workloads that the manager had seen, by UID, if the change makes one."""
     _, old, new, by = change
     if old and new and raw.has(old, "Finished"):
         if not raw.has(new, "Finished"):
@@ -16,7 +17,7 @@ def check(change, server, lineage):
     if by == raw.USER:
         return
     if old is None:
-        _check_creation(new, server)
+        _check_creation(new, server, known)
     elif not raw.deleting(old) and (new is None or raw.deleting(new)):
         _check_deletion(old, server, lineage.is_tampered_with(old))
     elif new and by == raw.MANAGER:
@@ -47,13 +48,15 @@ def _staying_service(workload, server):
     return service if service and not raw.deleting(service) else None
 
 
-def _check_creation(workload, server):
+def _check_creation(workload, server, known):
     is_serving = raw.name(workload).startswith(("statefulset-", "leaderworkerset-"))
     if is_serving and not service_reference(workload):
         raise Violation(3, f"{raw.title(workload)} is made without a reference to its owner")
     for other in server.all("Workload"):
         if other is workload or raw.deleting(other) or _work(other) != _work(workload):
             continue
+        if raw.name(other).startswith("copy-") and raw.uid(other) not in known:
+            continue  # a user may make one at any moment, and it wins once it is seen
         if not raw.is_switched_on(other):
             raise Violation(1, f"{raw.title(workload)} replaces the deactivated {raw.name(other)}")
         if is_serving and not raw.has(other, "Finished"):

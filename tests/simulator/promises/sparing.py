@@ -39,6 +39,14 @@ def check_deletion(call, seen, lineage):
         raise Violation(7, f"the manager stops {raw.title(pod)}, which is honest work")
 
 
+def check_deactivation(call, seen, lineage):
+    """Only a job that its user has tampered with can be said to run too many pods."""
+    workload = seen.get("Workload", call.key)
+    reasons = {each["reason"] for each in raw.conditions(call.body)}
+    if workload and "TooManyPods" in reasons and not lineage.is_tampered_with(workload):
+        raise Violation(7, f"the manager deactivates {raw.title(workload)}, which is honest work")
+
+
 def check_reapplied(old, new):
     """A manifest that has not changed takes nothing from a job that runs."""
     if old["kind"] in raw.JOB_KINDS and _runs(old) and raw.roles(new) != raw.roles(old):
