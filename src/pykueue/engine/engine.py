@@ -237,7 +237,7 @@ class Engine:
         moved = census.with_surplus if changes.cluster_queues or changes.cohorts else ()
         for key in (*census.take_changes(), *moved):
             add((self._enforcement, key))
-            if key in census.with_surplus:
+            if key in census.with_surplus or key in self.workloads.awaiting_pods:
                 add((self.workloads, key))
         for uid in sorted(changes.workloads | self.workloads.failed_evictions.take_changed()):
             for workload in self.store.find(BY_UID, uid):

@@ -45,6 +45,7 @@ class WorkloadReconciler:
         self._carried: dict[Key, Decision] = {}
         self._benched_until: dict[Key, float] = {}
         self.failed_evictions = FailedEvictions()
+        self.awaiting_pods: set[Key] = set()  # to be looked at when the census changes
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -80,6 +81,7 @@ class WorkloadReconciler:
         key = cast(Key, key)
         workload, decision = view.get(WORKLOAD, key), self._decisions.get(key)
         self._carried.pop(key, None)
+        self.awaiting_pods.discard(key)
         if workload is None or (decision and decision.workload.meta.uid != workload.meta.uid):
             self._drop_decision(key)
         benched_until = self._benched_until.get(key, now)
@@ -127,8 +129,17 @@ class WorkloadReconciler:
         is_bare = not (meta.owners or meta.labels or meta.annotations)
         for integration in () if is_bare else self._integrations:
             if (report := integration.report(workload, view, now)) is not None:
-                return report
+                return self._with_unmarked_pods(report, workload)
         return None
+
+    def _with_unmarked_pods(self, report: OwnerReport, workload: Workload) -> OwnerReport:
+        """Only the census finds the pods that a job's children made while no webhook ran."""
+        key = workload.meta.key
+        pods = self._feed.census.pods(key) if report.stopped and workload.holds_quota else ()
+        if all(pod.workload for pod in pods):
+            return report
+        self.awaiting_pods.add(key)
+        return report._replace(stopped=False)
 
     def written(self, key: Key, succeeded: bool) -> None:
         """The store now shows what became of the write, so the decision need count no longer."""

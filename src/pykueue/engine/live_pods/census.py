@@ -125,6 +125,8 @@ class Census:
             if not (old and new) or old.meta.generation != new.meta.generation:
                 for workload in self._view.find(WORKLOADS_BY_RESERVATION, meta.name):
                     self._update(workload.meta.key)
+                    if self.excess(workload.meta.key).added:  # which may now be too much
+                        self._changes[workload.meta.key] = None
         elif kind in self._job_kinds and _lineage(old) != _lineage(new):
             self._file_descendants(kind, meta)
 

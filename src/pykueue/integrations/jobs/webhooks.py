@@ -44,13 +44,21 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
 def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings) -> None:
     meta, view = Meta.parse(old), review.view
     # Our own writes come here too if the manager does not run under its ServiceAccount.
-    if not is_managed(meta, review.lookup, settings) or view.is_busy(kind.api, meta.key):
+    may_be_ours = view.is_busy(kind.api, meta.key) and not _strips(kind, review.obj, old)
+    if may_be_ours or not is_managed(meta, review.lookup, settings):
         return
     owned = view.find(WORKLOADS_BY_CONTROLLER, meta.uid)
     if owned or meta.controller is None:  # or else it may be a child, which its parent resumes
         workload = min(owned, key=lambda each: not each.holds_quota, default=None)
         with suppress(MalformedJob):
             review.obj.update(updates.keep_admission(kind, review.obj, old, workload))
+
+
+def _strips(kind: JobKind, job: Obj, old: Obj) -> bool:
+    """It takes the admission out of a job that runs on, which no write of ours does."""
+    with suppress(MalformedJob):
+        return not (kind.is_suspended(old) or kind.is_suspended(job) or kind.is_steered(job))
+    return False
 
 
 def validate(

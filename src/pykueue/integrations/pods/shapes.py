@@ -81,16 +81,20 @@ def exceeds(requests: Amounts, allowed: Amounts) -> bool:
 
 
 def outgrows(spec: Obj, template: Obj) -> bool:
-    """A container asks for more than its template says. Injected ones and defaults do not count."""
+    """A container asks for more than its template says. Injected ones and defaults do not count.
+
+    A device is no default.
+    """
     stated = {
         each.get("name"): pod_requests({"containers": [each]})
         for field in _CONTAINERS
         for each in template.get(field) or ()
     }
     return any(
-        amount > stated.get(each.get("name"), {}).get(resource, amount)
+        amount > stated[each.get("name")].get(resource, 0 if "/" in resource else amount)
         for field in _CONTAINERS
         for each in spec.get(field) or ()
+        if each.get("name") in stated
         for resource, amount in pod_requests({"containers": [each]}).items()
     )
 
