@@ -44,6 +44,9 @@ def _awaits_the_job_controller(jobset, cluster):
 
 
 def _check_ended(job, workloads, cluster):
+    charged = [pod for w in workloads if raw.may_run(w) for pod in cluster.pods_under(w)]
+    if charged and not any(map(cluster.top_owner, charged)):
+        return  # a pod that was taken out of the job is kept, and counts until it ends
     if not all(raw.has(each, "Finished") for each in workloads):
         raise Violation(6, f"{raw.title(job)} is over, but its Workload is not finished")
     left = [pod for pod in cluster.live if cluster.job_of(pod) is job]

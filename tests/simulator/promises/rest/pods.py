@@ -18,9 +18,18 @@ def check(pod, cluster):
         if cluster.is_due_a_workload(pod):
             _check_gated(pod, workload, cluster)
     elif workload is None or not raw.may_run(workload) or cluster.is_paused(pod):
-        raise Violation(4, f"{raw.title(pod)} is left running without an admission")
+        if not _is_of_an_unqueued_job(pod, cluster):
+            raise Violation(4, f"{raw.title(pod)} is left running without an admission")
     elif _lacks_a_slot(pod, workload, cluster) and not _may_stay(pod, workload, cluster):
         raise Violation(4, f"{raw.title(pod)} is left running without a slot")
+
+
+def _is_of_an_unqueued_job(pod, cluster):
+    """A Job that has left its JobSet names no queue, and needs none unless there is a default."""
+    job = (owner := raw.controller(pod)) and cluster.server.follow(owner)
+    is_alone = job and job["kind"] == "Job" and not raw.controller(job)
+    has_default = cluster.server.get("LocalQueue", raw.beside(pod, "default"))
+    return is_alone and not (raw.label(job, raw.QUEUE) or raw.is_suspended(job) or has_default)
 
 
 def _lacks_a_slot(pod, workload, cluster):
