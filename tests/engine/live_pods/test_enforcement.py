@@ -199,6 +199,22 @@ def test_a_job_that_runs_more_than_twice_its_pods_past_the_quota_is_deactivated(
     assert suspended(scene.get(job))
 
 
+def test_so_is_one_whose_child_job_was_scaled_by_a_single_pod(scene):
+    scene.queue(cpu=100)
+    parent = scene.create(jobset())
+    child, workload = child_job(scene, parent, stage_of(parent)), scene.workload_of(parent)
+    scene.set_quota(scene.charged())
+    for index in range(scene.record(workload).pod_sets[0].count):
+        scene.add_pod(child, f"pod-{index}")
+    scene.delete(scene.pod("pod-0"))
+    scene.add_pod(child, "replacement")
+    scene.wait(SOON)
+    assert scene.is_admitted(parent)
+    scene.add_pod(child, "one-more")
+    scene.wait(SOON)
+    assert scene.condition(workload, "Evicted") == ("True", "DeactivatedDueToTooManyPods")
+
+
 def test_within_the_quota_it_is_only_charged(scene):
     job = crowded(scene, quota=3)
     scene.wait(HOUR)

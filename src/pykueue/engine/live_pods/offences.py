@@ -9,6 +9,7 @@ are not:
 
 A job whose own pods are more than twice the admitted number, in a queue that is past its limits,
 is deactivated. A surge needs no more than that, and to delete the pods would only bring others.
+A child Job never surges, so there one pod too many shows that someone has edited it or added one.
 """
 
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,7 @@ from pykueue.engine.live_pods.census import is_charged
 from pykueue.engine.live_pods.excess import Shape
 from pykueue.engine.live_pods.limits import beyond_any_quota, is_overdrawn
 from pykueue.integrations.jobs.aftermath import has_begun, is_over
+from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace
 from pykueue.integrations.ownership import Job, Ownership
 from pykueue.integrations.pods.crew import workload_key
@@ -65,17 +67,24 @@ class Offences:
 
     def overrun(self, workload: Workload) -> Overrun | None:
         key, admission = workload.meta.key, workload.admission
-        if not (admission and self._census.excess(key).pods and workload.may_run):
-            return None
-        most = 2 * (admitted := sum(each.count for each in admission.assignments))
-        if len(self._census.pods(key)) <= most or not self._is_overdrawn(workload):
+        if not (admission and workload.may_run and self._surplus(workload)):
             return None
         job = self._job(workload)
-        own = [pod for pod in self._running(key) if self._is_of(pod, job)]
-        if len(own) <= most or not (job and is_running(job)):
+        if not (job and is_running(job)):
             return None
-        why = f"running {len(own)} pods where {admitted} were admitted, past its queue's quota"
-        return Overrun(why, own[most].meta.created_at, self.oldest_pods(workload))
+        own = [pod for pod in self._running(key) if self._is_of(pod, job)]
+        admitted = sum(each.count for each in admission.assignments)
+        counts = [(own, admitted, 2 * admitted)]
+        for each in admission.assignments:
+            pods = [p for p in own if Shape.of(p).pod_set == each.name and _is_of_child(p, job)]
+            counts.append((pods, each.count, each.count))
+        for pods, count, most in counts:
+            if len(pods) > most:
+                why = (
+                    f"running {len(pods)} pods where {count} were admitted, past its queue's quota"
+                )
+                return Overrun(why, pods[most].meta.created_at, self.oldest_pods(workload))
+        return None
 
     def oldest_pods(self, workload: Workload) -> tuple[Read, ...]:
         """Reads that show whether a count includes pods that have since been replaced."""
@@ -123,15 +132,21 @@ class Offences:
 
     def _strays(self, workload: Workload) -> Iterator[Offence]:
         key, job = workload.meta.key, self._job(workload)
-        if not (self._census.excess(key).pods and self._is_overdrawn(workload)):
-            return
-        terminating = sum(pod.meta.deleting for pod in self._census.pods(key))
-        if (surplus := self._census.excess(key).pods - terminating) <= 0:
+        if not (surplus := self._surplus(workload)):
             return
         groups = (pods for pods, _ in self._unsupervised(key))
         strays = (pod for pods in groups if not self._is_of(pods[0], job) for pod in pods)
         for pod in _by_age(filter(is_charged, strays))[-surplus:]:
             yield Offence(pod, _SURPLUS.format(workload.job_name))
+
+    def _surplus(self, workload: Workload) -> int:
+        """The pods beyond the slots that are not leaving, if the queue is past its limits."""
+        key = workload.meta.key
+        excess = self._census.excess(key)
+        queue = self._feed.quota_of(workload) if excess.pods else None
+        if queue is None or not is_overdrawn(queue, excess.usage):
+            return 0
+        return max(0, excess.pods - sum(pod.meta.deleting for pod in self._census.pods(key)))
 
     def _outgrown(self, workload: Workload) -> Iterator[Offence]:
         key = workload.meta.key
@@ -177,13 +192,15 @@ class Offences:
     def _job(self, workload: Workload) -> Job | None:
         return self._ownership.job(workload.meta.controller, workload.meta.namespace, self._view)
 
-    def _is_overdrawn(self, workload: Workload) -> bool:
-        queue, excess = self._feed.quota_of(workload), self._census.excess(workload.meta.key)
-        return queue is not None and is_overdrawn(queue, excess.usage)
-
 
 def is_running(job: Job) -> bool:
     return not (job.kind.is_suspended(job.record.body) or is_over(job))
+
+
+def _is_of_child(pod: Pod, job: Job) -> bool:
+    """A batch Job below the queued job made it."""
+    owner = pod.meta.controller
+    return owner is not None and JOB.names(owner) and owner.uid != job.record.meta.uid
 
 
 def _cleans_up(job: Job, *above: Job) -> bool:
