@@ -16,7 +16,7 @@ from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Plan, View
 from pykueue.engine.live_pods.census import Census
 from pykueue.engine.live_pods.offences import Offence, Offences, is_running
 from pykueue.integrations.jobs import steps
-from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.ownership import Job, Ownership
 
 _MOST_AT_ONCE = 32
 _CHARGED = "Its pods request more than was admitted, and the excess is charged too"
@@ -62,10 +62,20 @@ class Enforcement:
         """A child job would make the pod again, so that is suspended instead."""
         pod, why = offence.pod, offence.why
         job = next(self._census.makers(pod.meta), None)
-        is_child = job and not view.find(WORKLOADS_BY_CONTROLLER, job.record.meta.uid)
-        if job and is_child and is_running(job) and (write := steps.stop(*job, None, why, False)):
+        suspends = job and is_running(job) and self._stays_suspended(job, view)
+        if job and suspends and (write := steps.stop(*job, None, why, False)):
             return write
         return requests.delete(POD, pod.meta, [Event(POD, pod.meta, "Stopped", why, True)])
+
+    def _stays_suspended(self, job: Job, view: View) -> bool:
+        """A job is resumed if it has a Workload, and a child by its parent if that runs."""
+        meta = job.record.meta
+        if view.find(WORKLOADS_BY_CONTROLLER, meta.uid):
+            return False
+        parent = next(self._census.makers(meta), None)
+        if parent is None or not is_running(parent):
+            return True
+        return not any(each.record is job.record for each in self._ownership.siblings(meta, view))
 
     def _evidence(
         self, key: Key, workload: Workload | None, due: list[Offence]

@@ -78,7 +78,8 @@ class SuspendedJobs:
             return Plan()
         if self._kind.ending(job.body):
             owned = self._owned(job, view)
-            queued = owned or self._ancestor(job, view)
+            managed = is_managed(job.meta, view.get, self._settings)
+            queued = owned or managed or self._ancestor(job, view)
             replaces = any(self._children.may_make_pods(job, each, view) for each in owned)
             return leftovers.stop(self._kind, job, owned, view, now, replaces) if queued else Plan()
         try:

@@ -114,6 +114,8 @@ class GatedPods:
             )
         if single.is_workload_of_a_pod(workload):
             return single.with_workload(workload, pods, context)
+        if _covers_a_jobs_orphans(workload):
+            return Crew(pods, events=name_conflicts(pods, key[1]))
         if not service and group.is_workload_of_a_group(workload, pods):
             return group.with_workload(workload, pods, context)
         unclaimed = workload.meta.controller is None and not service
@@ -188,6 +190,14 @@ class GatedPods:
 def _may_be_ours(workload: Workload) -> bool:
     controller = workload.meta.controller
     return controller is None or POD.names(controller)
+
+
+def _covers_a_jobs_orphans(workload: Workload) -> bool:
+    """It has lost its owner, but is no prebuilt Workload that a pod is free to take."""
+    meta = workload.meta
+    was_a_jobs = names.JOB_UID_LABEL in meta.labels and not meta.owners
+    is_a_groups = names.GROUP_WORKLOAD_ANNOTATION in meta.annotations
+    return was_a_jobs and not is_a_groups and workload.holds_quota
 
 
 def _runs_out_of_reach(pod: Pod, context: Context) -> bool:

@@ -84,7 +84,9 @@ def _mark_templates(
 
 
 def _is_of_another_framework(review: Review) -> bool:
-    """Such as the StatefulSets that a LeaderWorkerSet is made of."""
+    """Such as the StatefulSets that a LeaderWorkerSet is made of. No edit makes one so."""
+    if review.old and owners.framework_of(review.old) == marks.STATEFUL_SET_FRAMEWORK:
+        return False
     named = owners.framework_of(review.obj)
     return review.kind is STATEFUL_SET and named not in (None, marks.STATEFUL_SET_FRAMEWORK)
 
