@@ -112,7 +112,7 @@ MUTATIONS = {
         "integrations.ownership:_makes",
         "return ",
         "return True or ",
-        also=[("engine.live_pods.offences:Offences.overrun", "len(own) <= most", "True")],
+        also=[("engine.live_pods.offences:Offences.overrun", "len(pods) > most", "False")],
     ),
     "a-pod-passes-for-a-jobs": Mutation(
         4, "integrations.pods.pod_webhook:_name_workload", "if ancestor and", "if False and"

@@ -51,7 +51,7 @@ class Promises:
         self.lineage.changed(change)
         self._restores.changed(change)
         if change.kind == "Workload":
-            identity.check(change, self._server, self.lineage, self.evidence)
+            identity.check(change, self._server, self.evidence)
         if change.kind == "Job" and change.by == raw.MANAGER and change.old and change.new:
             _check_template_edit(change.old, change.new)
         self._runs.changed(change, self.evidence if change.by == raw.MANAGER else None)

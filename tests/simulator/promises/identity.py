@@ -6,7 +6,7 @@ from tests.simulator.promises.violation import Violation
 _GROUP_INDEX = raw.PREFIX + "component-workload-index"
 
 
-def check(change, server, lineage, known):
+def check(change, server, known):
     """`known` are the Workloads that the manager had seen, by UID, if the change makes one."""
     _, old, new, by = change
     if old and new and raw.has(old, "Finished"):
@@ -19,7 +19,7 @@ def check(change, server, lineage, known):
     if old is None:
         _check_creation(new, server, known)
     elif not raw.deleting(old) and (new is None or raw.deleting(new)):
-        _check_deletion(old, server, lineage.is_tampered_with(old))
+        _check_deletion(old, server)
     elif new and by == raw.MANAGER:
         _check_update(old, new, server)
 
@@ -73,7 +73,7 @@ def _check_update(old, new, server):
             raise Violation(3, f"{raw.title(old)} loses its reference to {raw.title(service)}")
 
 
-def _check_deletion(workload, server, is_tampered_with):
+def _check_deletion(workload, server):
     if raw.has(workload, "Finished"):
         return
     twins = (
@@ -87,7 +87,7 @@ def _check_deletion(workload, server, is_tampered_with):
                 problem = f"the deactivated {raw.title(workload)} is deleted"
                 raise Violation(1, f"{problem}, though {raw.title(owner)} exists")
     service = _staying_service(workload, server)
-    if service and not is_tampered_with and _was_always_wanted(workload, service, server):
+    if service and _was_always_wanted(workload, service, server):
         raise Violation(3, f"{raw.title(workload)} is deleted, though its group is wanted")
 
 

@@ -117,7 +117,7 @@ def clone_pod(world, work, index=0, cpu=None, owners="on", prebuilt=None):
 @_tampering
 def make_child(world, work, kind, cpu=1):
     """A Pod or a Job that asks for the same queue, and names this work as its controller."""
-    for parent in parts(world, work, "object")[:1]:
+    for parent in [each for each in parts(world, work, "object") if raw.label(each, raw.QUEUE)][:1]:
         name, pod = f"{raw.split(work)[1]}-8", builders.template(cpu, restartPolicy="Never")
         obj = builders.job(name, pod=pod, completions=1, backoffLimit=1)
         if kind == "Pod":

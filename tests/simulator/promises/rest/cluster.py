@@ -38,8 +38,8 @@ class Cluster:
         """One that passed no webhook is, but only for as long as its owner says so."""
         if self.lineage.of(pod).is_queued:
             return True
-        is_of_a_service = raw.note(pod, raw.PARENT) and not self.lineage.is_tampered_with(pod)
-        return bool((is_of_a_service or self.lineage.job_uid(pod)) and self.top_owner(pod))
+        is_of_a_queued_kind = raw.note(pod, raw.PARENT) or self.lineage.job_uid(pod)
+        return bool(is_of_a_queued_kind and self.top_owner(pod))
 
     def workload_of(self, pod):
         if key := self.lineage.of(pod).workload:
