@@ -7,7 +7,7 @@ from tests.manager.fake_api import FakeApi
 
 async def test_each_right_that_is_needed_and_lacking_is_named():
     async with FakeApi() as api:
-        api.forbidden = {"delete rayjobs", "update rayjobs/finalizers", "patch rayjobs/status"}
+        api.forbidden = {"delete rayjobs", "update rayjobs/finalizers", "patch rayclusters/status"}
         with capture_logs() as records:
             await report_lacking_rights(api.client, built_in_kinds())
     (record,) = records
