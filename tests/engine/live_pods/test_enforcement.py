@@ -169,6 +169,18 @@ def test_a_childs_pod_that_is_far_too_large_is_deleted_since_the_child_would_be_
     assert not suspended(scene.get(child)) and scene.is_admitted(parent)
 
 
+def test_a_child_that_was_handed_to_another_job_is_ended_when_its_own_gives_way(scene):
+    scene.queue(cpu=40)
+    parent = scene.create(jobset())
+    other = scene.create(merged(jobset(), {"metadata": {"name": "other"}}))
+    child = child_job(scene, parent, stage_of(parent))
+    scene.add_pod(child, "a")
+    scene.patch(child, {"metadata": owned(builders.job("child", None), other)["metadata"]})
+    scene.set_active(scene.workload_of(parent), False)
+    scene.wait(LATE)
+    assert scene.get(child)["spec"]["activeDeadlineSeconds"] == 1 and scene.is_admitted(other)
+
+
 def test_the_child_of_an_orphaned_workload_is_suspended_when_that_is_evicted(scene):
     scene.queue(cpu=20)
     parent = scene.create(jobset())

@@ -125,6 +125,21 @@ def test_a_pod_keeps_the_node_that_its_own_selector_names():
     assert scene.released() == {"p": "x"}
 
 
+@pytest.mark.parametrize(("made_at", "failed"), [(0, ["p"]), (1, [])])
+@pytest.mark.parametrize("volumes", [{}, {0: (HOST, "z")}])
+def test_a_restored_pod_that_is_pinned_to_an_earlier_place_is_failed(volumes, made_at, failed):
+    scene = Scene("z", "StatefulSet")
+    for kind, body in stateful_set_objects("job", volumes):
+        scene.put(kind, body)
+    scene.pod("p", 0, selector={HOST: "x"})
+    pinned = scene.store.get(POD, ("ns", "p"))
+    meta = pinned.meta._replace(created_at=made_at, version=pinned.meta.version + 1)
+    scene.store.put(POD, pinned._replace(meta=meta))
+    assert [(w.key[1], w.body["status"]["phase"]) for w in scene.plan().writes] == [
+        (name, "Failed") for name in failed
+    ]
+
+
 HOLDS = {
     "a write to a sibling": lambda scene: scene.busy.add("q"),
     "a write to the Workload": lambda scene: scene.busy.add("job"),

@@ -33,6 +33,7 @@ class JobController(Controller):
         succeeded = sum(phase == "Succeeded" for phase in outcomes.values())
         failed = len(outcomes) - succeeded > spec["backoffLimit"]
         suspended = raw.is_suspended(job)
+        failed = failed or (not suspended and self._is_past_deadline(job))
         wanted = max(0, min(spec["parallelism"], spec["completions"] - succeeded))
         wanted = 0 if suspended or failed else wanted
         active = [pod for pod in pods if raw.is_active(pod)]
@@ -57,6 +58,10 @@ class JobController(Controller):
         status["ready"] = sum(raw.has(pod, "Ready") for pod in active)
         status["conditions"] = self.with_conditions(job, states) or None
         yield from status_calls(job, status)
+
+    def _is_past_deadline(self, job):
+        started, limit = raw.at(job, "status", "startTime"), job["spec"].get(raw.DEADLINE)
+        return bool(started and limit) and self.server.now >= raw.moment(started) + limit
 
 
 class PyTorchOperator(Controller):

@@ -35,6 +35,7 @@ class Runs:
             job, now = raw.controller_uid(before), self._server.now
             pods = (pod for pod in seen.all("Pod") if self._lineage.job_uid(pod) == job)
             pods = (pod for pod in pods if raw.named_workload(pod) in (None, call.key))
+            pods = (pod for pod in pods if raw.named_workload(pod) or _descends(pod, job, seen))
             return _Sighting([pod for pod in pods if raw.is_live(pod, now)] if job else [])
         if call.verb != "patch" or "spec" not in call.body:
             return None
@@ -123,6 +124,15 @@ class Runs:
             count = sum(raw.label(pod, raw.POD_SET) == role for pod in live)
             if count > slots and slots < raw.slots(old)[role]:
                 raise Violation(6, f"{raw.title(old)} keeps {slots} slots for {count} live pods")
+
+
+def _descends(pod, job, seen):
+    """Only its owners tie a pod to its job if it was made while requests skipped the webhooks."""
+    owner = raw.controller(pod)
+    if owner is None or owner["uid"] == job:
+        return owner is not None
+    maker = seen.get(owner["kind"], raw.beside(pod, owner["name"]))
+    return maker is not None and raw.controller_uid(maker) == job
 
 
 def _with_reclaimable(workload, seen):

@@ -15,7 +15,7 @@ from pykueue.api.requests import Event, Read, Write
 from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Plan, View
 from pykueue.engine.live_pods.census import Census
 from pykueue.engine.live_pods.offences import Offence, Offences, is_running
-from pykueue.integrations.jobs import steps
+from pykueue.integrations.jobs import aftermath, steps
 from pykueue.integrations.ownership import Job, Ownership
 
 _MOST_AT_ONCE = 32
@@ -54,28 +54,30 @@ class Enforcement:
         due_at = {uid: noticed[uid] + each.patience for uid, each in offences.items()}
         later = min((moment for moment in due_at.values() if moment > now), default=None)
         due = [each for uid, each in offences.items() if due_at[uid] <= now][:_MOST_AT_ONCE]
-        writes = {(w.kind, w.key): w for w in (self._stop(each, view) for each in due)}
+        writes = {(w.kind, w.key): w for w in (self._stop(key, each, view) for each in due)}
         confirm = self._evidence(key, workload, due) if due else ()
         return Plan(tuple(writes.values()), confirm, events, later)
 
-    def _stop(self, offence: Offence, view: View) -> Write:
-        """A child job would make the pod again, so that is suspended instead."""
+    def _stop(self, key: Key, offence: Offence, view: View) -> Write:
+        """A child job would make the pod again, so that is stopped instead."""
         pod, why = offence.pod, offence.why
         job = next(self._census.makers(pod.meta), None)
-        suspends = job and is_running(job) and self._stays_suspended(job, view)
-        if job and suspends and (write := steps.stop(*job, None, why, False)):
+        if job and is_running(job) and (write := self._stop_child(key, job, why, view)):
             return write
         return requests.delete(POD, pod.meta, [Event(POD, pod.meta, "Stopped", why, True)])
 
-    def _stays_suspended(self, job: Job, view: View) -> bool:
+    def _stop_child(self, key: Key, job: Job, why: str, view: View) -> Write | None:
         """A job is resumed if it has a Workload, and a child by its parent if that runs."""
         meta = job.record.meta
         if view.find(WORKLOADS_BY_CONTROLLER, meta.uid):
-            return False
-        parent = next(self._census.makers(meta), None)
-        if parent is None or not is_running(parent):
-            return True
-        return not any(each.record is job.record for each in self._ownership.siblings(meta, view))
+            return None
+        makers, siblings = list(self._census.makers(meta)), self._ownership.siblings(meta, view)
+        if not (makers and is_running(makers[0]) and any(s.record is job.record for s in siblings)):
+            return steps.stop(*job, None, why, False)
+        owned = (view.find(WORKLOADS_BY_CONTROLLER, each.record.meta.uid) for each in makers)
+        is_theirs = any(workload.meta.key == key for each in owned for workload in each)
+        # One that has changed hands makes pods under the Workload of a job that it has left.
+        return None if is_theirs else aftermath.end(job, why)
 
     def _evidence(
         self, key: Key, workload: Workload | None, due: list[Offence]

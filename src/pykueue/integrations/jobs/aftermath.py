@@ -15,7 +15,7 @@ from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import to_amounts
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import ADMITTED, EVICTED, FINISHED, Workload
-from pykueue.api.requests import Event
+from pykueue.api.requests import Event, Write
 from pykueue.api.view import Plan
 from pykueue.integrations.jobs import steps
 from pykueue.integrations.jobs.batch import JOB
@@ -100,12 +100,16 @@ def _requests(job: Job) -> Counter[str]:
 
 
 def _end(child: Job, why: str) -> Plan:
+    write = end(child, f"Its owner has ended or is being deleted, and {why}")
+    return Plan((write,) if write else ())
+
+
+def end(child: Job, why: str) -> Write | None:
+    """Stops it in a way that its owner's operator does not undo. None if that has been done."""
     kind, job = child
-    message = f"Its owner has ended or is being deleted, and {why}"
     if kind.api is not JOB:
-        write = steps.stop(kind, job, None, message, restore=False)
-        return Plan((write,) if write else ())
+        return steps.stop(kind, job, None, why, restore=False)
     if dig(job.body, "spec", "activeDeadlineSeconds") in (0, 1):
-        return Plan()
-    change, event = {"spec": {"activeDeadlineSeconds": 1}}, Event(JOB, job.meta, "Stopped", message)
-    return Plan((requests.patch(JOB, job.meta, change, events=[event]),))
+        return None
+    change, event = {"spec": {"activeDeadlineSeconds": 1}}, Event(JOB, job.meta, "Stopped", why)
+    return requests.patch(JOB, job.meta, change, events=[event])

@@ -41,11 +41,12 @@ def _number(text: str | None) -> int | None:
 
 class Seating:
     def __init__(self, placement: Placement, released: Sequence[Pod]) -> None:
-        self._levels = placement.levels
+        self.placement, self._levels = placement, placement.levels
         self._by_rank = [values for values, pods in placement.domains for _ in range(pods)]
         self._room = Counter(self._by_rank)
         self._room.subtract(pinned_values(pod, self._levels) for pod in released)
         self._reserved: dict[int, Values | None] = {}
+        self.misfits: list[Pod] = []  # places are free, but their own selectors name others
 
     def reserve(self, ties: Mapping[int, Sequence[Terms]], nodes_in: NodesIn) -> None:
         """Keep places for the ranks with bound volumes, whether or not their pods exist yet."""
@@ -81,8 +82,10 @@ class Seating:
         for rank, pod in waiting:
             if rank in self._reserved:
                 values, self._reserved[rank] = self._reserved[rank], None
-                if values:
+                if values and self._agrees(pod, values):
                     yield pod, values
+                elif values:
+                    self.misfits.append(pod)
             elif (
                 rank is not None
                 and rank < len(self._by_rank)
@@ -97,11 +100,16 @@ class Seating:
                 if not self._room[values]:
                     vacant.remove(values)
                 yield pod, values
+            elif vacant:
+                self.misfits.append(pod)
 
     def _take(self, pod: Pod, values: Values) -> bool:
-        """The API server lets a gated pod's node selector grow, but not change."""
-        pairs = zip(pinned_values(pod, self._levels), values, strict=True)
-        if self._room[values] < 1 or any(own and own != value for own, value in pairs):
+        if self._room[values] < 1 or not self._agrees(pod, values):
             return False
         self._room[values] -= 1
         return True
+
+    def _agrees(self, pod: Pod, values: Values) -> bool:
+        """The API server lets a gated pod's node selector grow, but not change."""
+        pairs = zip(pinned_values(pod, self._levels), values, strict=True)
+        return all(own in ("", value) for own, value in pairs)

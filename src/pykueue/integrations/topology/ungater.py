@@ -12,7 +12,7 @@ from pykueue.api.pod_groups import group_key, is_of_pod_set
 from pykueue.api.records.admission import Assignment
 from pykueue.api.records.cluster import Node, Pod
 from pykueue.api.records.meta import Condition, Record, Resource
-from pykueue.api.records.workload import Workload
+from pykueue.api.records.workload import ADMITTED, Workload
 from pykueue.api.requests import Event, Read, Write, patch
 from pykueue.api.selectors import has_labels
 from pykueue.api.settings import Settings
@@ -106,8 +106,10 @@ class Ungater:
         lost_at = None
         if waiting := [pod for pod in pods if _is_gated(pod)]:
             released = _released(workload, name, view, now)
-            openings = self._openings(workload, assignment, placement, waiting, released, view)
+            seating = Seating(placement, released)
+            openings = self._openings(workload, assignment, seating, waiting, released, view)
             writes += remove_gate(names.TOPOLOGY_GATE, workload, name, openings, view, now)
+            writes += (_fail(*each, now) for each in _restored(seating, workload))
             lost_at = min((pod.lost_at for pod in released if pod.lost_at), default=None)
         return Plan(tuple(writes), reads, wake_at=lost_at)
 
@@ -115,17 +117,16 @@ class Ungater:
         self,
         workload: Workload,
         assignment: Assignment,
-        placement: Placement,
+        seating: Seating,
         waiting: Sequence[Pod],
         released: Sequence[Pod],
         view: View,
     ) -> list[Opening]:
-        request = _request(workload, assignment.name)
+        request, placement = _request(workload, assignment.name), seating.placement
         key = stateful_set_key(workload) if STATEFUL_SET in self.kinds else None
         stateful_set = view.get(STATEFUL_SET, key) if key else None
         first = first_ordinal(stateful_set) if stateful_set else _leaders(workload, assignment)
         rank = partial(rank_of, request=request, count=assignment.count, first_index=first)
-        seating = Seating(placement, released)
         nodes_in = cache(partial(_nodes_in, view, placement))
         ranked = sorted(((rank(pod), pod) for pod in waiting), key=_turn)
         if stateful_set:
@@ -202,6 +203,18 @@ def _released(workload: Workload, pod_set: str, view: View, now: float) -> list[
     return [
         pod for pod in pods if _pod_set(pod) == pod_set and names.TOPOLOGY_GATE not in pod.gates
     ]
+
+
+def _restored(seating: Seating, workload: Workload) -> Iterable[tuple[Pod, str]]:
+    """Pods from a backup, which are pinned to their place in an earlier admission.
+
+    A pod made since has its selector from its template or a webhook, and so would the next.
+    """
+    admitted_at = workload.conditions[ADMITTED].changed_at
+    for pod in seating.misfits:
+        values = pinned_values(pod, seating.placement.levels)
+        if all(values) and pod.meta.created_at <= admitted_at:
+            yield pod, values[-1]
 
 
 def _request(workload: Workload, name: str) -> Obj:
