@@ -43,6 +43,8 @@ class Lineage:
             self._edited.add(raw.work(old))
         elif new and kind == "Pod" and raw.controller(new) and not raw.controller(old):
             self.of(new).job = self._job_above(new)  # it is adopted
+        elif new and kind == "Job" and _admission(new) not in (None, _admission(old)):
+            self.of(new).job = self._job_above(new)  # its present owner has started it
         if new and kind == "Pod":
             self._follow_pod(old, new, by)
 
@@ -70,3 +72,7 @@ class Lineage:
             origin.workload, origin.pod_set = raw.named_workload(new), raw.label(new, raw.POD_SET)
         if origin.workload or ((old is None or by == raw.MANAGER) and raw.label(new, raw.MANAGED)):
             origin.is_queued = True
+
+
+def _admission(job):
+    return raw.note(job["spec"]["template"], raw.WORKLOAD)

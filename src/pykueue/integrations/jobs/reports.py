@@ -27,12 +27,13 @@ def report_on(pair: Pair) -> OwnerReport:
     outdated = changed or pair.needs_pods_back or (paused and not hold)
     # Until it is restored, the job could only run on the flavors of its last admission.
     unrestored = pair.steered and workload.admission is None
-    stopping = workload.holds_quota and bool(workload.is_leaving or hold or outdated)
+    conflict = None if paused else pair.start_conflict()
+    stopping = workload.holds_quota and bool(workload.is_leaving or hold or outdated or conflict)
     stopped = pair.stopped if stopping else not workload.holds_quota
     ended = None
     if prebuilt_workload(job.meta) and changed and stopped and not pair.steered:
         ended = _OUT_OF_SYNC
-    elif not paused and (conflict := pair.start_conflict()):
+    elif conflict and stopped:  # pods of an earlier start may still run
         ended = Because("FailedToStart", conflict)
     return OwnerReport(
         (kind.api, job.meta),

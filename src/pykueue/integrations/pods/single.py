@@ -63,7 +63,8 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: Context) -> 
         crew.owners = [POD.owner(meta, controller=True)]
     crew.paused = is_of_paused_deployment(pod, context) or (is_paused(meta) and marks.is_gated(pod))
     if not workload.is_finished:
-        crew.pinned = [meta.uid] if pod.has_ended and not workload.meta.deleting else []
+        is_awaited = pod.has_ended and workload.meta.controller and not workload.meta.deleting
+        crew.pinned = [meta.uid] if is_awaited else []
         crew.doomed = [pod] if workload.meta.deleting and not meta.deleting else []
     outdated = not marks.is_over(pod) and _is_outdated(workload, pod, context)
     if not marks.is_over(pod) and not prebuilt_workload(meta):

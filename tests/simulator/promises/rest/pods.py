@@ -11,7 +11,7 @@ _GROUP_SIZE = raw.PREFIX + "pod-group-total-count"
 def check(pod, cluster):
     workload = cluster.workload_of(pod)
     if not raw.is_active(pod):
-        _check_finalizer(pod, workload)
+        _check_finalizer(pod, cluster.server)
     elif not cluster.is_queued(pod):
         return
     elif raw.gates(pod):
@@ -59,8 +59,9 @@ def _may_stay(pod, workload, cluster):
     )
 
 
-def _check_finalizer(pod, workload):
-    holds_a_place = workload and raw.group_key(pod) and not raw.has(workload, "Finished")
+def _check_finalizer(pod, server):
+    workload = (group := raw.group_key(pod)) and server.get("Workload", group)
+    holds_a_place = workload and not raw.has(workload, "Finished")
     if raw.MANAGED in raw.finalizers(pod) and not holds_a_place:
         raise dead_end(pod, "keeps its finalizer")
 
