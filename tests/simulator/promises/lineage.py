@@ -43,7 +43,7 @@ class Lineage:
             self._edited.add(raw.work(old))
         elif new and kind == "Pod" and raw.controller(new) and not raw.controller(old):
             self.of(new).job = self._job_above(new)  # it is adopted
-        elif new and kind == "Job" and _admission(new) not in (None, _admission(old)):
+        elif new and kind == "Job" and by != raw.MANAGER and _admission(new) != _admission(old):
             self.of(new).job = self._job_above(new)  # its present owner has started it
         if new and kind == "Pod":
             self._follow_pod(old, new, by)

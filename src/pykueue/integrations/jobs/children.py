@@ -16,6 +16,7 @@ from pykueue.api.records.meta import Owner, Resource
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event
 from pykueue.api.settings import Settings
+from pykueue.api.times import parse_optional_time
 from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Plan, View
 from pykueue.integrations.jobs import additions, aftermath, steps
 from pykueue.integrations.jobs.batch import JOB
@@ -38,6 +39,7 @@ from pykueue.integrations.topology.requests import UNCONSTRAINED
 _MARK = names.SUSPENDED_WITH_OWNER_ANNOTATION
 _CHILD_SUSPENDED = "Kueue managed child job suspended"
 _OUR_KEYS = names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL, UNCONSTRAINED
+_PAUSE_SECONDS = 30
 _JOBSETS_OWN = "jobset.sigs.k8s.io/"  # it gives each Job a selector for exclusive placement
 
 
@@ -60,7 +62,8 @@ class Children:
         held = top is not None and top.kind.is_suspended(top.record.body)
         if held or not any(each.is_admitted for each in workloads):
             if not kind.is_suspended(job.body):
-                return self._suspend(job, ancestor, parent)
+                pause = None if held else _after_resumption(job, parent, now)
+                return pause or self._suspend(job, ancestor, parent)
             if top and parent and held and not additions.is_steered(top.kind, top.record.body):
                 return self._restore(job, top, workloads, view)
             return Plan()
@@ -157,6 +160,19 @@ class Children:
             return Plan((write,) if write else ())
         change = merge_patch(job.body, body)
         return Plan((requests.patch(kind.api, job.meta, change, events=events),) if change else ())
+
+
+def _after_resumption(job: Resource, parent: Job | None, now: float) -> Plan | None:
+    """While a parent cannot be suspended, its operator undoes each suspension of its Job."""
+    if parent is None or parent.kind.is_suspended(parent.record.body):
+        return None
+    for condition in dig(job.body, "status", "conditions") or ():
+        if condition.get("type") == "Suspended":
+            if condition.get("status") == "True":
+                return Plan()  # its controller has yet to see that it is resumed
+            until = (parse_optional_time(condition.get("lastTransitionTime")) or 0) + _PAUSE_SECONDS
+            return Plan(wake_at=until) if now < until else None
+    return None
 
 
 def _pod_set(template: Obj) -> str | None:
