@@ -1,8 +1,8 @@
 """Run many histories, or replay one."""
 
 import gc
-import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
@@ -29,12 +29,13 @@ def _passes(seed):
 @click.option("--workers", type=click.IntRange(1), help="One for each core by default.")
 def soak(first_seed, histories, workers):
     """Run histories until one fails."""
-    with multiprocessing.Pool(workers, gc.set_threshold, [50_000]) as pool:
-        results = pool.imap(_passes, range(first_seed, first_seed + histories), chunksize=10)
+    with ProcessPoolExecutor(workers, initializer=gc.set_threshold, initargs=[50_000]) as pool:
+        results = pool.map(_passes, range(first_seed, first_seed + histories), chunksize=10)
         failed = None
         for count, (seed, passed) in enumerate(results, 1):
             if not passed:
                 failed = seed
+                pool.shutdown(cancel_futures=True)
                 break
             if count % 1000 == 0 and count < histories:
                 click.echo(f"{count} of {histories}", err=True)
