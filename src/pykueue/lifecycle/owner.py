@@ -7,6 +7,8 @@ from pykueue.api.kinds import AnyKind
 from pykueue.api.records.meta import Meta
 from pykueue.api.requests import Read
 
+FAILED_TO_START = "FailedToStart"
+
 
 class Because(NamedTuple):
     reason: str

@@ -9,6 +9,7 @@ from pykueue.api.requests import Event, Write
 from pykueue.api.view import Plan
 from pykueue.lifecycle import checks, eviction, quota, readiness, time_limit, waiting
 from pykueue.lifecycle.draft import Draft, Situation
+from pykueue.lifecycle.owner import FAILED_TO_START
 from pykueue.lifecycle.status_write import reclaimable_write, status_write
 
 # Each rule sees what the ones before it changed, and all their changes go out in one write.
@@ -126,7 +127,9 @@ def _reclaim(draft: Draft) -> Write | None:
 
 def _delete_finished(draft: Draft) -> Write | None:
     retention, meta = draft.situation.settings.retain_finished, draft.stored.meta
-    if retention is None or not draft.is_due(draft.since(FINISHED) + retention):
+    # Without it, a job that cannot start would be queued and admitted again and again.
+    is_needed = bool(meta.owners) and draft.reason(FINISHED) == FAILED_TO_START
+    if retention is None or is_needed or not draft.is_due(draft.since(FINISHED) + retention):
         return None
     if names.IN_USE_FINALIZER in meta.finalizers:
         return requests.set_finalizer(WORKLOAD, meta, names.IN_USE_FINALIZER, False)

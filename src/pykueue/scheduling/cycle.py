@@ -80,7 +80,9 @@ class Cycle:
         for each in contenders:
             displaced = each.entry.claim.displaced if each.entry.claim else ()
             for uid in filter(by_uid.__contains__, displaced):
-                by_uid[uid].after.append(each)
+                # One that now outranks its preemptor must not also wait for it.
+                if not (each.defers and by_uid[uid].queue is each.queue):
+                    by_uid[uid].after.append(each)
         return contenders
 
     def _heads(self, queue: Queue) -> Iterator[Contender]:

@@ -159,13 +159,13 @@ def test_a_pod_that_borrows_the_marks_of_a_statefulsets_is_stopped(scene):
     assert scene.stopping() == ["forged"]
 
 
-def test_a_childs_pod_that_is_far_too_large_is_deleted_since_the_child_would_be_resumed(scene):
+def test_a_child_whose_pod_is_far_too_large_is_ended_since_it_would_be_resumed(scene):
     scene.queue(cpu=20)
     parent = scene.create(jobset())
     child = child_job(scene, parent, with_sidecar(stage_of(parent), cpu="500"))
     scene.add_pod(child, "large")
     scene.wait(SOON)
-    assert scene.stopping() == ["large"]
+    assert scene.get(child)["spec"]["activeDeadlineSeconds"] == 1
     assert not suspended(scene.get(child)) and scene.is_admitted(parent)
 
 

@@ -19,7 +19,7 @@ class Promises:
         self._server, self._options = server, options
         self.lineage, self._restores = Lineage(), Restores()
         self._runs = Runs(server, self.lineage)
-        self._silent = False
+        self._silent, self._doubles = False, set()
         self.evidence = None  # what `sending` returned for the write that is being stored
         self.writes = 0  # but for the samples of a LocalQueue's usage, which never end
         self.manager_started()
@@ -43,6 +43,10 @@ class Promises:
             sparing.check_deletion(call, self.seen, self.lineage)
         if call.kind == "Workload" and call.verb == "create":
             return set(map(raw.uid, self.seen.all("Workload")))
+        deletes = call.kind == "Workload" and call.verb == "delete"
+        going = deletes and self.seen.get(call.kind, call.key)
+        if going and identity.has_deactivated_twin(going, self.seen.all("Workload")):
+            self._doubles.add(raw.uid(going))
         if call.kind == "Workload" and call.subresource:
             sparing.check_deactivation(call, self.seen, self.lineage)
         return self._runs.sending(call, self.seen)
@@ -51,7 +55,7 @@ class Promises:
         self.lineage.changed(change)
         self._restores.changed(change)
         if change.kind == "Workload":
-            identity.check(change, self._server, self.evidence)
+            identity.check(change, self._server, self.evidence, self._doubles)
         if change.kind == "Job" and change.by == raw.MANAGER and change.old and change.new:
             _check_template_edit(change.old, change.new)
         self._runs.changed(change, self.evidence if change.by == raw.MANAGER else None)

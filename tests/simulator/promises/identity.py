@@ -6,8 +6,11 @@ from tests.simulator.promises.violation import Violation
 _GROUP_INDEX = raw.PREFIX + "component-workload-index"
 
 
-def check(change, server, known):
-    """`known` are the Workloads that the manager had seen, by UID, if the change makes one."""
+def check(change, server, known, doubles):
+    """`known` are the Workloads that the manager had seen, by UID, if the change makes one.
+
+    `doubles` are those that it deletes after it has seen a deactivated one for the same work.
+    """
     _, old, new, by = change
     if old and new and raw.has(old, "Finished"):
         if not raw.has(new, "Finished"):
@@ -19,7 +22,7 @@ def check(change, server, known):
     if old is None:
         _check_creation(new, server, known)
     elif not raw.deleting(old) and (new is None or raw.deleting(new)):
-        _check_deletion(old, server)
+        _check_deletion(old, server, doubles)
     elif new and by == raw.MANAGER:
         _check_update(old, new, server)
 
@@ -73,13 +76,18 @@ def _check_update(old, new, server):
             raise Violation(3, f"{raw.title(old)} loses its reference to {raw.title(service)}")
 
 
-def _check_deletion(workload, server):
+def has_deactivated_twin(workload, workloads):
+    others = (w for w in workloads if raw.uid(w) != raw.uid(workload) and not raw.deleting(w))
+    return any(_work(w) == _work(workload) and not raw.is_switched_on(w) for w in others)
+
+
+def _check_deletion(workload, server, doubles):
     if raw.has(workload, "Finished"):
         return
-    twins = (
-        w for w in server.all("Workload") if _work(w) == _work(workload) and not raw.deleting(w)
+    is_spare = raw.uid(workload) in doubles or has_deactivated_twin(
+        workload, server.all("Workload")
     )
-    if not raw.is_switched_on(workload) and all(map(raw.is_switched_on, twins)):
+    if not raw.is_switched_on(workload) and not is_spare:
         for owner in filter(None, map(server.follow, raw.owners(workload))):
             if not raw.deleting(owner) and not (
                 owner["kind"] == "Pod" and _has_left(owner, workload)

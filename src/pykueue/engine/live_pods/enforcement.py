@@ -16,6 +16,7 @@ from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Plan, View
 from pykueue.engine.live_pods.census import Census
 from pykueue.engine.live_pods.offences import Offence, Offences, is_running
 from pykueue.integrations.jobs import aftermath, steps
+from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.ownership import Job, Ownership
 
 _MOST_AT_ONCE = 32
@@ -76,8 +77,8 @@ class Enforcement:
             return steps.stop(*job, None, why, False)
         owned = (view.find(WORKLOADS_BY_CONTROLLER, each.record.meta.uid) for each in makers)
         is_theirs = any(workload.meta.key == key for each in owned for workload in each)
-        # One that has changed hands makes pods under the Workload of a job that it has left.
-        return None if is_theirs else aftermath.end(job, why)
+        # To suspend a cluster would stop all its job's pods for one, unless it has changed hands.
+        return None if is_theirs and job.kind.api is not JOB else aftermath.end(job, why)
 
     def _evidence(
         self, key: Key, workload: Workload | None, due: list[Offence]

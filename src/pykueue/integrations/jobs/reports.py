@@ -12,7 +12,7 @@ from pykueue.integrations.jobs.pair import Pair, pods_of, read_pods_of
 from pykueue.integrations.liveness import liveness, read_started_pods
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.validation import prebuilt_workload
-from pykueue.lifecycle.owner import Because, OwnerReport
+from pykueue.lifecycle.owner import FAILED_TO_START, Because, OwnerReport
 
 _OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with its user job")
 _PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
@@ -34,7 +34,7 @@ def report_on(pair: Pair) -> OwnerReport:
     if prebuilt_workload(job.meta) and changed and stopped and not pair.steered:
         ended = _OUT_OF_SYNC
     elif conflict and stopped:  # pods of an earlier start may still run
-        ended = Because("FailedToStart", conflict)
+        ended = Because(FAILED_TO_START, conflict)
     return OwnerReport(
         (kind.api, job.meta),
         ended,

@@ -39,6 +39,8 @@ class Crew:
     # Pods that are surplus, and those that go because their Workload is deleted.
     excess: Sequence[Pod] = ()
     doomed: Sequence[Pod] = ()
+    # Waiting pods from a backup, which their controller is to make anew.
+    restored: Sequence[Pod] = ()
     # The UIDs of pods that are over, but must keep their finalizer.
     pinned: Collection[str] = ()
     # What is to become of the Workload: who else is to own it, and a merge patch.

@@ -10,11 +10,12 @@ from pykueue.api.kinds import POD
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Resource
-from pykueue.api.records.workload import PodSet, Workload
+from pykueue.api.records.workload import ADMITTED, PodSet, Workload
 from pykueue.api.requests import Read
 from pykueue.api.volumes import STATEFUL_SET
 from pykueue.integrations import priority, workloads
 from pykueue.integrations.managed import is_paused
+from pykueue.integrations.ownership import named_workload
 from pykueue.integrations.pods import marks
 from pykueue.integrations.pods.crew import PAUSED, Context, Crew, is_switched_off, warning
 from pykueue.integrations.pods.owners import replicas
@@ -173,11 +174,23 @@ def _seat(
             if seated and _is_too_large(pod, workload, context):
                 crew.events = [*crew.events, warning(pod, "FailedToStart", _TOO_LARGE)]
                 continue
+            if seated and service and _is_restored(pod, workload, context):
+                crew.restored = [*crew.restored, pod]
+                continue
         else:
             seated = pod.meta.uid in owners or adapter.root(pod, context.view) == root
         if seated:
             seats[role_of(pod)].append(pod)
     crew.seats = seats
+
+
+def _is_restored(pod: Pod, workload: Workload, context: Context) -> bool:
+    """It has been started before, and a node selector cannot be taken off a pod."""
+    if not (pod.workload and workload.may_run and (maker := pod.meta.controller)):
+        return False
+    found = context.view.get(STATEFUL_SET, (pod.meta.namespace, maker.name))
+    would_recur = found is None or named_workload(found.body) is not None
+    return not would_recur and pod.meta.created_at <= workload.conditions[ADMITTED].changed_at
 
 
 def _is_too_large(pod: Pod, workload: Workload, context: Context) -> bool:

@@ -18,10 +18,11 @@ from pykueue.integrations.pods import marks
 from pykueue.integrations.pods.crew import PAUSED, Context, Crew, warning
 from pykueue.integrations.pods.shapes import role_of
 from pykueue.integrations.steering import Steering, SteeringConflict, steer, steering_for
-from pykueue.lifecycle.owner import Because, OwnerReport
+from pykueue.lifecycle.owner import FAILED_TO_START, Because, OwnerReport
 
 _STARTS_AT_ONCE = 128  # the rest follow when these have settled
 _NOT_ADMITTED = Because("NotAdmitted", "Not admitted by cluster queue")
+_RESTORED = Because("Restored", "The pod is held to the nodes of an earlier admission")
 _DELETED = Because("WorkloadDeleted", "Workload is deleted")
 
 
@@ -48,6 +49,7 @@ def plan(key: Key, crew: Crew, context: Context) -> Plan:
     # These rest on something being absent from the store, which proves nothing.
     doubtful = [] if halt and crew.workload else list(stops)
     stops |= dict.fromkeys(_uids(crew.doomed), _DELETED)
+    stops |= dict.fromkeys(_uids(crew.restored), _RESTORED)
     excess = set(_uids(crew.excess))
     retired = (
         _delete_excess(pod) if pod.meta.uid in excess else _retire(pod, stops, crew, context)
@@ -211,7 +213,7 @@ def _openings(
                 return
             change = _steered(pod, steering, workload)
         except SteeringConflict as conflict:
-            events.append(warning(pod, "FailedToStart", f"The pod cannot start: {conflict}"))
+            events.append(warning(pod, FAILED_TO_START, f"The pod cannot start: {conflict}"))
         else:
             message = f"Admitted by clusterQueue {workload.admission.cluster_queue}"
             yield Opening(pod, change, (Event(POD, pod.meta, "Started", message),))

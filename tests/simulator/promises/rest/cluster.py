@@ -46,9 +46,11 @@ class Cluster:
             return self.server.get("Workload", key)
         if job := self.job_of(pod):
             return min(self.owned_by(job), key=lambda w: raw.has(w, "Finished"), default=None)
-        if key := raw.group_key(pod) or raw.named_workload(pod):
+        if key := raw.group_key(pod):
             return self.server.get("Workload", key)
-        return next(iter(self.owned_by(pod)), None)
+        # A restored pod that waits still names the Workload that it once ran under.
+        named = raw.named_workload(pod)
+        return next(iter(self.owned_by(pod)), named and self.server.get("Workload", named))
 
     def pods_under(self, workload):
         return self._pods.get(raw.uid(workload), [])

@@ -45,7 +45,7 @@ def _awaits_the_job_controller(jobset, cluster):
 
 def _check_ended(job, workloads, cluster):
     charged = [pod for w in workloads if raw.may_run(w) for pod in cluster.pods_under(w)]
-    if charged and not any(map(cluster.top_owner, charged)):
+    if charged and not any(cluster.top_owner(pod) is job for pod in charged):
         return  # a pod that was taken out of the job is kept, and counts until it ends
     if not all(raw.has(each, "Finished") for each in workloads):
         raise Violation(6, f"{raw.title(job)} is over, but its Workload is not finished")
