@@ -66,7 +66,9 @@ def mark_for_deactivation(draft: Draft, cause: str, message: str) -> bool:
 
 def follow_overrun(draft: Draft) -> None:
     """Only the job's owner can mend that, so it is not queued again by itself."""
-    overrun = draft.situation.overrun
+    overrun, owner = draft.situation.overrun, draft.situation.owner
+    if owner and owner.outdated:
+        return  # it was scaled up in the open, and is being stopped to be queued for its new size
     if overrun and draft.workload.may_run and draft.is_due(overrun.since + _SECONDS_TO_SCALE_DOWN):
         draft.evidence = overrun.evidence
         mark_for_deactivation(draft, "TooManyPods", overrun.cause)

@@ -261,8 +261,9 @@ class Cycle:
             queue.stalled = contender.entry
         blocked = obstacles[0].cause is Cause.PODS_NOT_READY and not queue.spec.strict_fifo
         lasts = blocked or queue.spec.strict_fifo or not self._is_passing(queue.tree)
-        if queue.stall is None and lasts:
-            queue.stall = wait if blocked else wait_for([Obstacle(Cause.BEHIND, queue.name)])
+        stall = wait if blocked else wait_for([Obstacle(Cause.BEHIND, queue.name)])
+        if lasts and queue.stall != stall:
+            queue.stall = stall
             self._agenda.announce(lane for lane in queue.lanes() if lane.wait is None)
 
     def _is_passing(self, tree: Tree) -> bool:

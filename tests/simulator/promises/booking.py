@@ -149,7 +149,15 @@ def _check_nodes(claim, others, server):
         return
     seen = claim.decision.seen
     pods = [pod for pod, _ in _still_live(seen, server) if "nodeName" in pod["spec"]]
-    before, after = (node_loads([*others, each], pods) for each in (claim.before, claim.after))
+    # An admission may move to where its own pods ran when that was decided.
+    own = [
+        pod
+        for pod in seen["Pod"].values()
+        if raw.admission(claim.before) and raw.named_workload(pod) == raw.key(claim.before)
+        if "nodeName" in pod["spec"] and raw.is_active(pod) and pod not in pods
+    ]
+    before = node_loads([*others, claim.before], pods + own)
+    after = node_loads([*others, claim.after], pods)
     for host in gained:
         load, node = after[host].total(), seen["Node"].get(host)
         room = raw.millis(node["status"]["allocatable"]["cpu"]) if node else 0

@@ -99,7 +99,8 @@ class Runs:
         live = self._live_pods(old)
         if raw.has(old, "Admitted") and evidence:
             still = (self._server.by_uid.get(raw.uid(pod)) for pod in evidence.pods)
-            live += [pod for pod in still if pod and raw.is_live(pod, self._server.now)]
+            still = (pod for pod in still if pod and raw.is_live(pod, self._server.now))
+            live += [pod for pod in still if not self._may_clean_up(pod, job, old)]
         if live:
             problem = f"{raw.title(old)} gives its quota back while {raw.title(live[0])} is live"
             raise Violation(6, problem)
@@ -112,6 +113,13 @@ class Runs:
                 problem = f"{raw.title(old)} gives its quota back before the controller"
                 raise Violation(6, f"{problem} of {raw.title(job)} has acknowledged the stop")
             del self._under[raw.uid(job)]
+
+    def _may_clean_up(self, pod, job, workload):
+        """A child that is added to an ended job gets a short run, which holds up no preemptor."""
+        is_late = job and raw.is_over(job) and raw.has(workload, "Evicted")
+        return (
+            is_late and self._lineage.of(pod).is_forged and raw.controller_uid(pod) != raw.uid(job)
+        )
 
     def _check_shrinking(self, old, new):
         live = self._live_pods(old)

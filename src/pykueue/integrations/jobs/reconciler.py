@@ -20,7 +20,7 @@ from pykueue.api.view import (
     Plan,
     View,
 )
-from pykueue.integrations import deactivation, priority
+from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs import additions, leftovers, silence, steps, webhooks
 from pykueue.integrations.jobs.children import Children
@@ -123,8 +123,8 @@ class SuspendedJobs:
             return plan
         return plan._replace(writes=clock.writes, wake_at=earliest(plan.wake_at, clock.wake_at))
 
-    def _pods(self, job: Resource, workloads: list[Workload], view: View) -> list[Pod]:
-        started = [pod for each in workloads for pod in pods_of(job, each, view)]
+    def _pods(self, job: Resource, owned: list[Workload], view: View) -> list[Pod]:
+        started = [pod for each in owned for pod in pods_of(job, each, view)]
         return started or own_pods(job, view)
 
     def _next_step(self, job: Resource, owned: list[Workload], view: View, now: float) -> Plan:
@@ -169,6 +169,10 @@ class SuspendedJobs:
         # A Workload made from a template that is yet to be restored would keep the old flavor.
         if job.meta.deleting or additions.is_steered(self._kind, job.body):
             return Plan()
+        own_name = workloads.workload_name(self._api, job.meta)
+        former = view.get(WORKLOAD, (job.meta.namespace, own_name))
+        if former and former.is_finished and not (former.meta.owners or former.meta.deleting):
+            return self._delete(job, former, "has lost its owner, and makes way for a new one")
         plan = steps.create_workload(self._kind, job, view, self._settings)
         if deactivation.is_recorded(job.meta):  # a copy may have taken the last one's place
             return plan._replace(

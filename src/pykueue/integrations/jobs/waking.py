@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 
+from pykueue.api import names
 from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
@@ -32,6 +33,7 @@ class Waking:
     def __init__(self, kind: JobKind) -> None:
         self._kind, self._api = kind, kind.api
         self._by_dependency = Index(kind.api, _dependencies)
+        self._by_uid = Index(kind.api, lambda job: [job.meta.uid])
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -70,6 +72,8 @@ class Waking:
         yield from self._dependants(workload.meta.key, view)
         if owner := workload.meta.controller:
             yield from self._dependants(owner.uid, view)
+        elif not workload.meta.owners and (uid := workload.meta.labels.get(names.JOB_UID_LABEL)):
+            yield from (job.meta.key for job in view.find(self._by_uid, uid))
 
     def _of_pod(self, old: Record | None, new: Record | None, view: View) -> list[Key]:
         """A pod matters when it stops, or outlives its job. The job says when they are ready."""

@@ -52,7 +52,7 @@ class Fitting:
 
     def _open_queue(self, workload):
         get = self._server.get
-        local = get("LocalQueue", raw.beside(workload, workload["spec"]["queueName"]))
+        local = get("LocalQueue", raw.beside(workload, workload["spec"].get("queueName", "")))
         is_open = local and local["spec"]["stopPolicy"] == "None"
         return self._active_queue(local["spec"]["clusterQueue"]) if is_open else None
 
@@ -70,7 +70,7 @@ class Fitting:
         return queue if all(needs) else None
 
     def _is_blocked(self, workload, queue):
-        """By the order of a strict queue, whose head may also keep others from borrowing."""
+        """By the order of a strict queue, whose head may also keep quota and nodes from others."""
         if raw.holds_quota(workload) and not raw.may_run(workload):
             return True
         unready = (each for each in self._holders if not raw.has(each, "PodsReady"))
@@ -83,7 +83,13 @@ class Fitting:
             strict = theirs and theirs["spec"]["queueingStrategy"] == "StrictFIFO"
             if strict and self._forest.root(raw.name(theirs)) == root:
                 return True
+            if strict and self._uses_nodes(theirs) and self._uses_nodes(queue):
+                return True
         return False
+
+    def _uses_nodes(self, queue):
+        flavors = (self._server.get("ResourceFlavor", name) for name in flavors_of(queue))
+        return any(raw.at(flavor, "spec", "topologyName") for flavor in flavors)
 
     def _has_nodes(self, workload, queue, flavor, wanted):
         requests = [each.get("topologyRequest") or {} for each in workload["spec"]["podSets"]]
