@@ -82,6 +82,8 @@ class WorkloadReconciler:
         workload, decision = view.get(WORKLOAD, key), self._decisions.get(key)
         self._carried.pop(key, None)
         self.awaiting_pods.discard(key)
+        if workload and workload.is_finished and self._feed.census.pods(key):
+            self.awaiting_pods.add(key)  # its retention waits for them
         if workload is None or (decision and decision.workload.meta.uid != workload.meta.uid):
             self._drop_decision(key)
         benched_until = self._benched_until.get(key, now)
@@ -122,6 +124,7 @@ class WorkloadReconciler:
             wait,
             tuple(each.quota for each in self._feed.demands.of(workload)) if judged else (),
             self._offences.overrun(workload) if admission else None,
+            bool(self._feed.census.pods(workload.meta.key)),
         )
 
     def _report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:

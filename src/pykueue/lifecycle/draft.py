@@ -34,6 +34,7 @@ class Situation(NamedTuple):
     wait: Wait | None = None
     pod_requests: tuple[Amounts, ...] = ()  # what one pod of each pod set would be charged
     overrun: Overrun | None = None
+    has_live_pods: bool = False
 
 
 class Draft:

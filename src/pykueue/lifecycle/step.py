@@ -129,6 +129,7 @@ def _delete_finished(draft: Draft) -> Write | None:
     retention, meta = draft.situation.settings.retain_finished, draft.stored.meta
     # Without it, a job that cannot start would be queued and admitted again and again.
     is_needed = bool(meta.owners) and draft.reason(FINISHED) == FAILED_TO_START
+    is_needed |= draft.situation.has_live_pods  # it may be all that says that they were queued
     if retention is None or is_needed or not draft.is_due(draft.since(FINISHED) + retention):
         return None
     if names.IN_USE_FINALIZER in meta.finalizers:

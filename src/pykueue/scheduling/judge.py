@@ -126,9 +126,7 @@ class Judge:
             yield verdict
             scan.start = verdict.choice.bookmarks
             if not scan.start:
-                # A scan that preferred a flavor without the nodes has passed over the others.
-                lacking = (each.flavor for each in verdict.choice.obstacles if each.misfit)
-                scan.barred = (*scan.barred, *(f for f in lacking if f not in scan.barred))
+                scan.barred = tuple(dict.fromkeys((*scan.barred, *_dead_ends(verdict))))
 
     def _largest(self, scan: Scan) -> Verdict:
         """All its pods, or else as many as can be had, each set giving in proportion."""
@@ -236,6 +234,15 @@ class Judge:
         if held is None:
             return tuple(chosen.values())
         return tuple(_extended(each, chosen.get(each.name)) for each in held.assignments)
+
+
+def _dead_ends(verdict: Verdict) -> Iterator[str]:
+    """The flavors that a scan preferred in vain, passing over the others."""
+    choice = verdict.choice
+    yield from (each.flavor for each in choice.obstacles if each.misfit)
+    # A pod set that borrows in one flavor can take away another's right to reclaim in the next.
+    if verdict.outcome is Outcome.ENTITLED and len(choice.pods) > 1 and choice.level:
+        yield from sorted(flavor for flavor, _ in choice.contested)
 
 
 def _extended(held: Assignment, more: Assignment | None) -> Assignment:

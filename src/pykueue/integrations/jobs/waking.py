@@ -29,6 +29,10 @@ def _seen_by_dependants(record: Record) -> tuple[object, ...]:
     return record.meta.labels, record.meta.generation, record.meta.deleting
 
 
+def _ties(pod: Pod) -> tuple[object, ...]:
+    return pod.workload, pod.meta.controller
+
+
 class Waking:
     def __init__(self, kind: JobKind) -> None:
         self._kind, self._api = kind, kind.api
@@ -80,9 +84,14 @@ class Waking:
         pod = new or old
         if not isinstance(pod, Pod):
             return []
-        workload = view.get(WORKLOAD, pod.workload) if pod.workload else None
-        keys = self._controller(pod) + (self._controller(workload) if workload else [])
+        keys = self._jobs_of(pod, view)
+        if isinstance(old, Pod) and _ties(old) != _ties(pod):  # it may have ended unseen, and left
+            return keys + self._jobs_of(old, view)
         if new is None or pod.has_ended or pod.meta.deleting:
             return keys
         jobs = (view.get(self._api, key) for key in keys)
         return [job.meta.key for job in jobs if job and self._kind.ending(job.body)]
+
+    def _jobs_of(self, pod: Pod, view: View) -> list[Key]:
+        workload = view.get(WORKLOAD, pod.workload) if pod.workload else None
+        return self._controller(pod) + (self._controller(workload) if workload else [])

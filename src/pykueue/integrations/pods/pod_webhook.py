@@ -118,10 +118,10 @@ def _faults(review: Review) -> Iterator[Fault]:
     yield from topology_faults([("", review.obj, None)])
     if old and ours:
         yield from _change_faults(old, pod, running)
-    parent = marks.parent_framework(old.meta) if old and running else None
+    parent = marks.parent_framework(old.meta) if old and not old.has_ended else None
     if parent and parent != marks.parent_framework(meta):
         field = annotation_field(names.SUSPENDING_PARENT_ANNOTATION)
-        yield Fault(field, "field is immutable once the pod has started")
+        yield Fault(field, "field is immutable: make a new pod instead")
     if old and ours and marks.is_waiting(old) and workload_key(pod) is None:
         yield Fault(label_field(names.MANAGED), _STAYS)
     if managed.is_paused(meta) and not (old and managed.is_paused(old.meta)):

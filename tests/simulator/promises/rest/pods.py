@@ -18,7 +18,7 @@ def check(pod, cluster):
         if cluster.is_due_a_workload(pod):
             _check_gated(pod, workload, cluster)
     elif workload is None or not raw.may_run(workload) or cluster.is_paused(pod):
-        if not _is_of_an_unqueued_job(pod, cluster):
+        if not (_is_of_an_unqueued_job(pod, cluster) or _has_left_in_an_outage(pod, cluster)):
             raise Violation(4, f"{raw.title(pod)} is left running without an admission")
     elif _lacks_a_slot(pod, workload, cluster) and not _may_stay(pod, workload, cluster):
         raise Violation(4, f"{raw.title(pod)} is left running without a slot")
@@ -30,6 +30,12 @@ def _is_of_an_unqueued_job(pod, cluster):
     is_alone = job and job["kind"] == "Job" and not raw.controller(job)
     has_default = cluster.server.get("LocalQueue", raw.beside(pod, "default"))
     return is_alone and not (raw.label(job, raw.QUEUE) or raw.is_suspended(job) or has_default)
+
+
+def _has_left_in_an_outage(pod, cluster):
+    """A replica lost its owners, and then its gate, before it had been given a Workload."""
+    is_replica = raw.note(pod, raw.PARENT) and raw.label(pod, "leaderworkerset.sigs.k8s.io/name")
+    return is_replica and not (raw.group_key(pod) or raw.named_workload(pod) or raw.controller(pod))
 
 
 def _lacks_a_slot(pod, workload, cluster):
