@@ -82,8 +82,6 @@ class WorkloadReconciler:
         workload, decision = view.get(WORKLOAD, key), self._decisions.get(key)
         self._carried.pop(key, None)
         self.awaiting_pods.discard(key)
-        if workload and workload.is_finished and self._feed.census.pods(key):
-            self.awaiting_pods.add(key)  # its retention waits for them
         if workload is None or (decision and decision.workload.meta.uid != workload.meta.uid):
             self._drop_decision(key)
         benched_until = self._benched_until.get(key, now)
@@ -92,6 +90,8 @@ class WorkloadReconciler:
         if workload is None:
             return Plan()
         situation = self.situation(workload, view, now)
+        if workload.is_finished and situation.has_live_pods:
+            self.awaiting_pods.add(key)  # its retention waits for them
         held = benched_until > now or (workload.admission is None and is_held(situation.owner))
         self._feed.hold(workload, held)
         step = next_step(workload, situation, now)

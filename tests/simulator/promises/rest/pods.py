@@ -34,7 +34,7 @@ def _is_of_an_unqueued_job(pod, cluster):
 
 def _has_left_in_an_outage(pod, cluster):
     """A replica lost its owners, and then its gate, before it had been given a Workload."""
-    is_replica = raw.note(pod, raw.PARENT) and raw.label(pod, "leaderworkerset.sigs.k8s.io/name")
+    is_replica = raw.note(pod, raw.PARENT) and raw.label(pod, raw.LWS + "name")
     return is_replica and not (raw.group_key(pod) or raw.named_workload(pod) or raw.controller(pod))
 
 
