@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,7 +35,12 @@ SET_BY_THE_CHART = {
 
 
 def generated_files() -> Iterator[tuple[str, str]]:
-    """Paths and contents. The chart's come first, and must be written before the rest is read."""
+    """Yield the path and the content of each generated file.
+
+    The chart's own files come first. The later ones are rendered from the chart on disk, so the
+    caller must write each file before it asks for the next.
+    """
+    yield "helm/Chart.yaml", chart()
     # These are copies because Flux and source distributions leave symbolic links out.
     for source in sorted((CONFIG.parent / "crds").iterdir()):
         yield f"helm/definitions/{source.name}", source.read_text("utf-8")
@@ -46,7 +52,15 @@ def generated_files() -> Iterator[tuple[str, str]]:
         yield file, render(file)
 
 
+def chart() -> str:
+    """Return Chart.yaml with the version of pyproject.toml, which is also the image's tag."""
+    project = tomllib.loads((CONFIG.parent / "pyproject.toml").read_text("utf-8"))["project"]
+    text = (CONFIG / "helm/Chart.yaml").read_text("utf-8")
+    return re.sub(r"(?m)^(version|appVersion): .*", rf'\1: "{project["version"]}"', text)
+
+
 def values_schema() -> str:
+    """Return the JSON schema by which Helm checks values, the Configuration's fields included."""
     schema = yaml.safe_load((CONFIG / "values.schema.yaml").read_text("utf-8"))
     declaration = section_schema(Declaration)
     declaration["required"] = sorted({*declaration["required"]} - {"apiVersion", "kind"})
@@ -59,6 +73,7 @@ def values_schema() -> str:
 
 
 def render(file: str) -> str:
+    """Return one of the kustomize FILES, rendered from the chart's template of the same name."""
     helm = str(program("helm", "kubernetes-helm=4"))
     template = f"templates/{Path(file).name}"
     command = [helm, "template", "pykueue", str(CONFIG / "helm"), "--namespace=kueue-system"]

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import yaml
@@ -22,6 +23,7 @@ from pykueue.sandbox.nodes import node
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 NAMESPACE = "kueue-system"
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
 WEBHOOKS = ref("MutatingWebhookConfiguration", "kueue-mutating-webhook-configuration")
 HELM = """#!/bin/sh
 case $1 in install|upgrade|template) exec {0} "$@" --post-renderer loopback ;; esac

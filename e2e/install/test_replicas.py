@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.install.site import NAMESPACE, manual
+from e2e.install.site import NAMESPACE, VERSION, manual
 from e2e.support.waiting import eventually
 from pykueue.sandbox.client import ref
 from pykueue.sandbox.nodes import node
@@ -27,7 +27,7 @@ def add_node(site):
     site.kube.create(node("second", {}, {"cpu": "100", "memory": "100Gi"}))
 
 
-def serves_from(site, *nodes, tag="0.1.0"):
+def serves_from(site, *nodes, tag=VERSION):
     def places():
         pods = site.kube.list("Pod", NAMESPACE)
         assert {pod["spec"]["containers"][0]["image"] for pod in pods} == {f"pykueue:{tag}"}
