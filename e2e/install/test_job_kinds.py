@@ -82,6 +82,6 @@ def test_lacking_rights_are_named_and_what_the_command_prints_gives_them(site):
     other.admitted(other.workload("meanwhile"))
 
     additions = yaml.dump_all(rewired(printed(), site.manager.ports))
-    apply = manual("install.md", "With kustomize").partition("| kubectl")[2].split()
+    apply = manual("install.md", "Job kinds that you declare").partition("| kubectl")[2].split()
     site.cluster.kubectl(*apply, stdin=additions)
     a_sweep_is_queued_and_started(site)
