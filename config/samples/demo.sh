@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A tour of pykueue. Run it with `make demo`, or `pykueue sandbox config/samples/demo.sh`.
-# Each claim is checked against the cluster, and the tour fails where one does not hold.
+# Each claim is checked against the cluster, and the tour fails where one is not true.
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -38,7 +38,7 @@ await() {
   done
 }
 
-holds() {
+stays_true() {
   local deadline=$((SECONDS + 3))
   while ((SECONDS < deadline)); do
     "$@" || fail "this did not stay true: $*"
@@ -75,7 +75,7 @@ a_stopped_job_stays_stopped() {
   show kubectl patch pytorchjob train --type merge \
     -p '{"spec":{"pytorchReplicaSpecs":{"Worker":{"replicas":2}}}}'
   await field_is "$train" '.spec.podSets[0].count' 2
-  holds stopped "$train"
+  stays_true stopped "$train"
   show kubectl get workloads -o 'custom-columns=NAME:.metadata.name,ACTIVE:.spec.active,PODS:.spec.podSets[0].count'
   show kubectl get pods
 
@@ -116,7 +116,7 @@ a_service_pauses_and_resumes() {
   say "Deactivation pauses it. Its replicas are not touched: new pods wait behind a gate."
   show kubectl patch "$web" --type merge -p '{"spec":{"active":false}}'
   await stopped "$web"
-  holds stopped "$web"
+  stays_true stopped "$web"
   show kubectl get workloads,statefulsets,pods
 
   say "Reactivation resumes it."
@@ -130,7 +130,7 @@ a_service_pauses_and_resumes() {
   show kubectl delete pods -l app=web --wait=false
   await pods_gone "$old"
   await running 2
-  holds field_is "$web" .metadata.uid "$uid"
+  stays_true field_is "$web" .metadata.uid "$uid"
   condition_is "$web" Admitted True || fail "$web lost its admission"
   show kubectl get workloads,pods
 }

@@ -56,7 +56,7 @@ def configuration_in(objects):
 
 
 def open_crd(kind, group):
-    """A namespaced kind of version v1 that may hold anything."""
+    """A namespaced kind of version v1 that may contain anything."""
     plural = f"{kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}

@@ -100,7 +100,7 @@ spec:
             summary: Quota of ClusterQueue {{ $labels.cluster_queue }} waits for admission checks
             description: >-
               Nothing has been admitted for an hour. Look at status.admissionChecks of the
-              Workloads that hold quota, and at the controllers of those checks.
+              Workloads that have quota reserved, and at the controllers of those checks.
         - alert: AdmittedPodsDoNotStart
           expr: |
             sum by (cluster_queue) (
