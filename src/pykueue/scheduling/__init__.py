@@ -6,5 +6,5 @@ what each Workload is charged; `agenda` and `backlog` have who waits, and what w
 What is decided: a `cycle` takes the head of each queue, and has the `judge` find its `flavors`, its
 places in the `topology` and its victims by `preemption`. It then serves the heads in `order`.
 
-There is no snapshot. A search changes the live totals and undoes that before it returns.
+There is no snapshot. A search changes the live totals in a `trial`, which undoes that.
 """

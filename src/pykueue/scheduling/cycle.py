@@ -15,11 +15,12 @@ from pykueue.scheduling.feuds import may_preempt, record_clash
 from pykueue.scheduling.judge import Judge, Outcome, Outlook, Verdict
 from pykueue.scheduling.ledger import Ledger
 from pykueue.scheduling.order import Contender, in_order
-from pykueue.scheduling.preemption.search import Victim, lift
+from pykueue.scheduling.preemption.search import Victim, remove
 from pykueue.scheduling.promises import Promises
 from pykueue.scheduling.reasons import Cause, Obstacle, wait_for
 from pykueue.scheduling.state import Claim, Entry, Holding, Queue, Tree
 from pykueue.scheduling.topology.misfit import Misfit
+from pykueue.scheduling.trial import Trial
 
 # A longer lane keeps its message while only usage moves, since a change is a write for each member.
 LONGEST_LANE_RETOLD = 16
@@ -28,7 +29,8 @@ LONGEST_LANE_RETOLD = 16
 class Cycle:
     def __init__(self, catalog: Catalog, ledger: Ledger, agenda: Agenda, now: float) -> None:
         self._catalog, self._ledger, self._agenda, self._now = catalog, ledger, agenda, now
-        self._promises: defaultdict[Tree, Promises] = defaultdict(Promises)
+        self._trial = Trial()
+        self._promises: defaultdict[Tree, Promises] = defaultdict(lambda: Promises(self._trial))
         self._served: set[Contender] = set()
         self._skipped: list[Contender] = []
         self._admitted_in: set[Tree] = set()
@@ -48,17 +50,13 @@ class Cycle:
 
     def _run(self, trees: Iterable[Tree]) -> list[Decision]:
         contenders = [each for tree in trees for each in self._nominate(tree)]
-        try:
+        with self._trial:
             for contender in in_order(contenders, self._catalog.settings):
                 self._serve(contender)
                 self._judging = None
             for contender in self._skipped:
                 self._reconsider(contender)
                 self._judging = None
-        finally:
-            self._catalog.nodes.drop_earmarks()
-            for promises in self._promises.values():
-                promises.withdraw()
         evictions = [each for each in self._evictions if self._ledger.evict(each, self._now)]
         return [*self._decisions, *evictions]
 
@@ -133,15 +131,12 @@ class Cycle:
     ) -> tuple[Assignment, ...] | None:
         nodes = self._catalog.nodes if verdict.needs_nodes else None
         others = [each.entry.uid for each in self._promises[queue.tree].victims] if nodes else []
-        for uid in others:
-            self._catalog.nodes.lift(uid)
-        for victim in victims:
-            lift(victim, True, nodes)
-        placed = judge.place(verdict.choice) if queue.has_room(verdict.choice.usage) else None
-        for victim in victims:
-            lift(victim, False, nodes)
-        for uid in others:
-            self._catalog.nodes.restore(uid)
+        with Trial() as trial:
+            for uid in others:
+                self._catalog.nodes.try_usage(trial, uid, -1)
+            for victim in victims:
+                remove(trial, victim, nodes)
+            placed = judge.place(verdict.choice) if queue.has_room(verdict.choice.usage) else None
         return None if isinstance(placed, Misfit) else placed
 
     def _serve(self, contender: Contender) -> None:
@@ -273,7 +268,8 @@ class Cycle:
 
     def _earmark(self, contender: Contender, placed: tuple[Assignment, ...]) -> None:
         if contender.verdict.needs_nodes:
-            self._catalog.nodes.earmark(contender.entry.workload, contender.entry.demand, placed)
+            entry = contender.entry
+            self._catalog.nodes.earmark(self._trial, entry.workload, entry.demand, placed)
             self._nodes_promised = True
             self.entangled[contender.queue.tree] = None
 

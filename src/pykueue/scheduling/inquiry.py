@@ -11,9 +11,10 @@ from pykueue.scheduling.catalog import Catalog
 from pykueue.scheduling.explain import stuck_head
 from pykueue.scheduling.forest import Forest
 from pykueue.scheduling.judge import Judge, Outlook, Verdict
-from pykueue.scheduling.preemption.search import lift
+from pykueue.scheduling.preemption.search import remove
 from pykueue.scheduling.reasons import Obstacle
 from pykueue.scheduling.state import Entry, Holding, Queue
+from pykueue.scheduling.trial import Trial
 
 
 class User(NamedTuple):
@@ -95,11 +96,8 @@ class Inquiry:
         return verdict if verdict.is_viable else None
 
     def _fits_without(self, holdings: list[Holding]) -> bool:
-        for holding in holdings:
-            lift(holding, True, self._catalog.nodes)
-        try:
+        with Trial() as trial:
+            for holding in holdings:
+                remove(trial, holding, self._catalog.nodes)
             judge = Judge(self._catalog, self._queue, self._lane, self._entry)
             return judge.verdict(Outlook.PEACEFUL).is_viable
-        finally:
-            for holding in holdings:
-                lift(holding, False, self._catalog.nodes)

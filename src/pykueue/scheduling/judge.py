@@ -1,12 +1,13 @@
 """The verdict on one waiting Workload: its flavors, pod counts, nodes and victims."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
 from pykueue.api.records.admission import Assignment
+from pykueue.api.records.workload import Usage
 from pykueue.scheduling.asks import queued_at
 from pykueue.scheduling.backlog import Lane, Trigger, Until
 from pykueue.scheduling.catalog import Catalog
@@ -14,11 +15,12 @@ from pykueue.scheduling.feuds import may_preempt
 from pykueue.scheduling.flavors import Access, Choice, Offer, Scan
 from pykueue.scheduling.preemption.classic import classic_victims
 from pykueue.scheduling.preemption.fair import FairSearch
-from pykueue.scheduling.preemption.search import NodeTest, Preemptor, Search, Victim, lift
+from pykueue.scheduling.preemption.search import NodeTest, Preemptor, Search, Victim, remove
 from pykueue.scheduling.quota import Slot
 from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.state import Entry, Queue
 from pykueue.scheduling.topology.misfit import Misfit
+from pykueue.scheduling.trial import Trial
 
 # Scans of several pod sets can stop short out of step with each other for a very long time.
 MOST_SCANS = 256
@@ -168,16 +170,15 @@ class Judge:
     def _victims_for(self, choice: Choice, on_nodes: Sequence[Assignment]) -> tuple[Victim, ...]:
         if not self._may_preempt():
             return ()
-        search = Search(self._preemptor(), choice.usage, choice.contested)
-        if on_nodes:
-            # Quota may be ample and the nodes fragmented, so any of their users could matter.
-            slots = {(flavor, name) for each in on_nodes for name, flavor in each.flavors.items()}
-            entry, nodes, plain = self._entry, self._catalog.nodes, self._assignments(choice)
-            search.contested = choice.contested | slots
-            search.node_test = NodeTest(
-                nodes, lambda: nodes.fits(entry.workload, entry.demand, plain, self._delayed())
-            )
-        return self._run(search)
+        if not on_nodes:
+            return self._search(choice.usage, choice.contested)
+        # Quota may be ample and the nodes fragmented, so any of their users could matter.
+        slots = {(flavor, name) for each in on_nodes for name, flavor in each.flavors.items()}
+        entry, nodes, plain = self._entry, self._catalog.nodes, self._assignments(choice)
+        node_test = NodeTest(
+            nodes, lambda: nodes.fits(entry.workload, entry.demand, plain, self._delayed())
+        )
+        return self._search(choice.usage, choice.contested | slots, node_test)
 
     def _appraise(self, slot: Slot, amount: int) -> Offer:
         queue, spec = self._queue, self._queue.spec
@@ -195,17 +196,16 @@ class Judge:
         if not entitled or amount > queue.ceiling(slot):
             return Offer(Access.NONE)
         if self._may_preempt():
-            victims = self._run(Search(self._preemptor(), {slot: amount}, (slot,)))
+            victims = self._search({slot: amount}, (slot,))
             if victims:
                 return self._offer_after(victims, slot, amount)
         return Offer(Access.NO_VICTIMS, reach.height)
 
     def _offer_after(self, victims: Sequence[Victim], slot: Slot, amount: int) -> Offer:
-        for victim in victims:
-            lift(victim.holding)
-        level = self._queue.reach(slot, amount).height
-        for victim in victims:
-            lift(victim.holding, False)
+        with Trial() as trial:
+            for victim in victims:
+                remove(trial, victim.holding)
+            level = self._queue.reach(slot, amount).height
         own = any(victim.holding.queue is self._queue for victim in victims)
         return Offer(Access.PREEMPT if own else Access.RECLAIM, level)
 
@@ -217,11 +217,15 @@ class Judge:
         waiting_since = queued_at(workload, self._catalog.settings)
         return Preemptor(self._queue, workload.priority, waiting_since)
 
-    def _run(self, search: Search) -> tuple[Victim, ...]:
+    def _search(
+        self, usage: Usage, contested: Collection[Slot], node_test: NodeTest | None = None
+    ) -> tuple[Victim, ...]:
         settings = self._catalog.settings
-        if settings.fair_sharing:
-            return FairSearch(search, settings).victims()
-        return classic_victims(search)
+        with Trial() as trial:
+            search = Search(trial, self._preemptor(), usage, contested, node_test)
+            if settings.fair_sharing:
+                return FairSearch(search, settings).victims()
+            return classic_victims(search)
 
     def _assignments(self, choice: Choice) -> tuple[Assignment, ...]:
         chosen = {

@@ -10,6 +10,7 @@ from pykueue.scheduling.backlog import Lane, Rank
 from pykueue.scheduling.judge import Judge, Verdict
 from pykueue.scheduling.quota import QuotaNode, Share
 from pykueue.scheduling.state import Entry, Queue
+from pykueue.scheduling.trial import Trial
 
 
 @dataclass(slots=True, eq=False)
@@ -65,8 +66,8 @@ class _Tournament:
         favours_owners = self.settings.enabled("FairSharingPrioritizeNonBorrowing")
         for contender in self.winners(child):
             usage = contender.verdict.choice.usage
-            contender.queue.charge(usage)
-            borrows = favours_owners and child.parent is not None and child.borrows_any(usage)
-            share = child.share()
-            contender.queue.charge(usage, -1)
+            with Trial() as trial:
+                trial.apply(contender.queue.charge, usage)
+                borrows = favours_owners and child.parent is not None and child.borrows_any(usage)
+                share = child.share()
             yield (borrows, share, _seniority(contender, self.settings)), contender

@@ -1,26 +1,25 @@
 """Room that is spoken for during one cycle, laid over the live totals and taken off at its end."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from pykueue.api.records.queues import Quota
 from pykueue.api.records.workload import Usage
 from pykueue.scheduling.flavors import Choice
-from pykueue.scheduling.preemption.search import lift
+from pykueue.scheduling.preemption.search import put_back, remove
 from pykueue.scheduling.state import Holding, Queue
+from pykueue.scheduling.trial import Trial
 
 
 class Promises:
     """While they stand, the totals show a tree as it will be once its preemptions are over."""
 
-    def __init__(self) -> None:
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
         self.victims: list[Holding] = []
         self._preemptors: list[tuple[Queue, Usage]] = []
-        self._held: list[tuple[Queue, Usage]] = []
 
     def hold(self, queue: Queue, usage: Usage) -> None:
-        queue.charge(usage)
-        self._held.append((queue, usage))
+        self._trial.apply(queue.charge, usage)
 
     def hold_entitlement(self, queue: Queue, choice: Choice) -> None:
         """Keep from borrowers what a head could use, up to the limit that it would stay within."""
@@ -35,9 +34,9 @@ class Promises:
 
     def swap(self, queue: Queue, usage: Usage, victims: Iterable[Holding]) -> None:
         for victim in victims:
-            lift(victim)
+            remove(self._trial, victim)
             self.victims.append(victim)
-        queue.charge(usage)
+        self.hold(queue, usage)
         self._preemptors.append((queue, usage))
 
     def has_room(self, queue: Queue, usage: Usage) -> bool:
@@ -46,22 +45,9 @@ class Promises:
             return False
         if not self.victims:
             return True
-        with self._before_preemptions():
+        with Trial() as present:
+            for victim in self.victims:
+                put_back(present, victim)
+            for its_queue, its_usage in self._preemptors:
+                present.apply(its_queue.charge, its_usage, -1)
             return queue.has_room(usage)
-
-    def withdraw(self) -> None:
-        self._set_swaps(False)
-        for queue, usage in self._held:
-            queue.charge(usage, -1)
-
-    @contextmanager
-    def _before_preemptions(self) -> Iterator[None]:
-        self._set_swaps(False)
-        yield
-        self._set_swaps(True)
-
-    def _set_swaps(self, applied: bool) -> None:
-        for victim in self.victims:
-            lift(victim, applied)
-        for queue, usage in self._preemptors:
-            queue.charge(usage, 1 if applied else -1)

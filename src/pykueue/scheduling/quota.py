@@ -169,9 +169,10 @@ class QuotaNode:
     def lendable(self) -> dict[str, int]:
         if self._lendable is None:
             *_, root = self.path()
-            self._lendable = {}
+            lendable: dict[str, int] = {}
             for slot in root.total:
-                self._lendable[slot[1]] = self._lendable.get(slot[1], 0) + self.ceiling(slot)
+                lendable[slot[1]] = lendable.get(slot[1], 0) + self.ceiling(slot)
+            self._lendable = lendable
         return self._lendable
 
     def binding_limit(self, slot: Slot, amount: int, when_empty: bool) -> Limit:

@@ -7,6 +7,7 @@ import pytest
 
 from pykueue.api import names
 from pykueue.api.kinds import NAMESPACE, NODE, POD
+from pykueue.scheduling.trial import Trial
 from tests.scheduling.topology.site import (
     HOST,
     Site,
@@ -150,8 +151,9 @@ def test_workloads_keep_apart_and_wake_each_other():
         misfit = site.place(workload("third", asked))
         assert misfit.is_its_own and "podAntiAffinity keeps apart" in misfit.message
     assert site.where(pod_set(1)) and site.where(apart(1), empty=True)
-    site.cache.lift("uid-q")
-    assert site.where(apart(1)) == {"b": 1}
+    with Trial() as trial:
+        site.cache.try_usage(trial, "uid-q", -1)
+        assert site.where(apart(1)) == {"b": 1}
 
 
 def test_a_pod_that_outlives_its_workload_still_keeps_others_away():

@@ -4,6 +4,7 @@ import pytest
 
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY
 from pykueue.scheduling.topology.ledger import Ledger
+from pykueue.scheduling.trial import Trial
 from tests.scheduling.topology.site import (
     HOST,
     LEVELS,
@@ -118,13 +119,13 @@ def test_lifting_and_earmarking_wake_nobody(levels, selector):
     site.admit("job", pod_set(2))
     site.pod("one", "a", of="job", selector=selector)
     site.cache.take_freed()
-    site.cache.lift("uid-job")
-    assert room(site) == 3
-    site.cache.restore("uid-job")
+    with Trial() as trial:
+        site.cache.try_usage(trial, "uid-job", -1)
+        assert room(site) == 3
     waiting = workload("waiting", pod_set(1))
-    site.cache.earmark(waiting, demand_of(waiting), site.place(waiting))
-    assert (room(site), room(site, empty=True)) == (0, 3)
-    site.cache.drop_earmarks()
+    with Trial() as trial:
+        site.cache.earmark(trial, waiting, demand_of(waiting), site.place(waiting))
+        assert (room(site), room(site, empty=True)) == (0, 3)
     assert (room(site), site.cache.take_freed()) == (1, set())
 
 

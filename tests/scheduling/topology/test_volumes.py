@@ -6,6 +6,7 @@ from pykueue.api.kinds import NODE, POD
 from pykueue.api.settings import Settings
 from pykueue.api.volumes import CLAIM, STORAGE_CLASS, VOLUME
 from pykueue.scheduling.topology.cache import TopologyCache
+from pykueue.scheduling.trial import Trial
 from tests.scheduling.topology.site import HOST, Site, mounting, obj, pod_set, workload
 from tests.scheduling.topology.test_repairs import repaired
 
@@ -147,9 +148,9 @@ def test_a_claim_for_one_pod_is_held_by_an_admission_and_then_by_its_pod():
     assert site.admit("job", pod_set(1, spec=DATA)) == {"a": 1}
     assert site.where(pod_set(1, spec=DATA)) is None
     site.pod("running", "a", of="job", **DATA)
-    site.cache.lift("uid-job")
-    assert site.where(pod_set(1, spec=DATA))
-    site.cache.restore("uid-job")
+    with Trial() as trial:
+        site.cache.try_usage(trial, "uid-job", -1)
+        assert site.where(pod_set(1, spec=DATA))
     site.release("job")
     assert site.where(pod_set(1, spec=DATA)) is None
 

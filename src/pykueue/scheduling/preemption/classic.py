@@ -44,8 +44,8 @@ def classic_victims(search: Search) -> tuple[Victim, ...]:
                 search.take(holding, reason)
                 if search.fits(may_borrow):
                     search.spare(may_borrow)
-                    return search.restore()
-        search.restore()
+                    return tuple(search.victims)
+        search.start_over()
     return ()
 
 

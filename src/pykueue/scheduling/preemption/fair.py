@@ -10,10 +10,12 @@ from pykueue.scheduling.preemption.search import (
     RECLAMATION,
     Search,
     Victim,
-    lift,
+    put_back,
+    remove,
 )
 from pykueue.scheduling.quota import QuotaNode, Share
 from pykueue.scheduling.state import Holding, Queue
+from pykueue.scheduling.trial import Trial
 
 BY_FINAL_SHARE = "LessThanOrEqualToFinalShare"
 
@@ -80,17 +82,14 @@ class FairSearch:
         found = self._first_pass() or (len(self._settings.fair_sharing) > 1 and self._second_pass())
         if found:
             search.spare(needed=self._is_unjust)
-        victims = search.restore()
-        return victims if found else ()
+        return tuple(search.victims) if found else ()
 
     @contextmanager
     def _admitted(self) -> Iterator[None]:
         """Shares are compared as they would be with the preemptor running."""
-        self._home.charge(self._search.usage)
-        try:
+        with Trial() as trial:
+            trial.apply(self._home.charge, self._search.usage)
             yield
-        finally:
-            self._home.charge(self._search.usage, -1)
 
     def _first_pass(self) -> bool:
         search, home = self._search, self._home
@@ -165,12 +164,10 @@ class FairSearch:
 
     def _share_before(self, branch: QuotaNode) -> Share:
         taken = [each for each, _ in self._search.victims if branch in each.queue.path()]
-        for holding in taken:
-            lift(holding, False)
-        share = branch.share()
-        for holding in taken:
-            lift(holding)
-        return share
+        with Trial() as trial:
+            for holding in taken:
+                put_back(trial, holding)
+            return branch.share()
 
     def _branches(self, queue: Queue) -> tuple[QuotaNode, QuotaNode]:
         """The preemptor's side and the queue's, just below where they meet."""
@@ -179,7 +176,6 @@ class FairSearch:
 
 
 def _share_without(branch: QuotaNode, holding: Holding) -> Share:
-    lift(holding)
-    share = branch.share()
-    lift(holding, False)
-    return share
+    with Trial() as trial:
+        remove(trial, holding)
+        return branch.share()

@@ -8,6 +8,7 @@ from pykueue.api.records.workload import Usage
 from pykueue.scheduling.quota import Slot
 from pykueue.scheduling.state import Holding, Queue
 from pykueue.scheduling.topology.cache import TopologyCache
+from pykueue.scheduling.trial import Trial
 
 IN_QUEUE = "InClusterQueue"
 RECLAMATION = "InCohortReclamation"
@@ -31,18 +32,30 @@ class NodeTest(NamedTuple):
     passes: Callable[[], bool]
 
 
-def lift(holding: Holding, lifted: bool = True, nodes: TopologyCache | None = None) -> None:
-    """Take a Workload out of the totals for a simulation, or put it back."""
-    holding.lifted = lifted
-    holding.queue.charge(holding.usage, -1 if lifted else 1)
+def remove(trial: Trial, holding: Holding, nodes: TopologyCache | None = None) -> None:
+    """Until the trial ends, take a Workload off its queue's usage, and off `nodes` if given."""
+    trial.apply(_count, holding, -1)
     if nodes:
-        (nodes.lift if lifted else nodes.restore)(holding.entry.uid)
+        nodes.try_usage(trial, holding.entry.uid, -1)
+
+
+def put_back(trial: Trial, holding: Holding, nodes: TopologyCache | None = None) -> None:
+    """Until the trial ends, count again a Workload that this trial or an outer one removed."""
+    trial.apply(_count, holding, +1)
+    if nodes:
+        nodes.try_usage(trial, holding.entry.uid, +1)
+
+
+def _count(holding: Holding, sign: int) -> None:
+    holding.queue.charge(holding.usage, sign)
+    holding.lifted = sign < 0
 
 
 @dataclass(slots=True)
 class Search:
-    """Works on the live totals. Call `restore` before anything else reads them."""
+    """Victims are off the live totals from when they are taken until `trial` ends."""
 
+    trial: Trial
     preemptor: Preemptor
     usage: Usage
     contested: Collection[Slot]
@@ -77,7 +90,7 @@ class Search:
                 yield holding
 
     def take(self, holding: Holding, reason: str) -> None:
-        self._lift(holding, True)
+        remove(self.trial, holding, self._nodes)
         self.victims.append(Victim(holding, reason))
 
     def fits(self, may_borrow: bool = True) -> bool:
@@ -91,17 +104,17 @@ class Search:
     def spare(self, may_borrow: bool = True, needed: Callable[[], bool] = lambda: False) -> None:
         """Put back, the last taken first, each victim that the preemptor can do without."""
         for index in range(len(self.victims) - 2, -1, -1):
-            victim = self.victims.pop(index)
-            self._lift(victim.holding, False)
+            victim, savepoint = self.victims.pop(index), self.trial.savepoint()
+            put_back(self.trial, victim.holding, self._nodes)
             if not self.fits(may_borrow) or needed():
-                self._lift(victim.holding, True)
+                self.trial.roll_back(savepoint)
                 self.victims.insert(index, victim)
 
-    def restore(self) -> tuple[Victim, ...]:
-        victims, self.victims = tuple(self.victims), []
-        for victim in victims:
-            self._lift(victim.holding, False)
-        return victims
+    def start_over(self) -> None:
+        """Put back every victim."""
+        self.trial.roll_back(0)
+        self.victims = []
 
-    def _lift(self, holding: Holding, lifted: bool) -> None:
-        lift(holding, lifted, self.node_test.nodes if self.node_test else None)
+    @property
+    def _nodes(self) -> TopologyCache | None:
+        return self.node_test.nodes if self.node_test else None

@@ -16,6 +16,7 @@ from pykueue.scheduling.topology.misfit import Misfit
 from pykueue.scheduling.topology.part import Part
 from pykueue.scheduling.topology.profiles import has_rules
 from pykueue.scheduling.topology.together import Together
+from pykueue.scheduling.trial import Trial
 
 Groups: TypeAlias = Sequence[Sequence[Part]]
 Outcome: TypeAlias = dict[str, Placement] | Misfit
@@ -24,7 +25,7 @@ Outcome: TypeAlias = dict[str, Placement] | Misfit
 class Arranger(NamedTuple):
     groups: Groups
     company: Company
-    new_draft: Callable[[bool, Confinement], Draft]
+    new_draft: Callable[[Trial, bool, Confinement], Draft]
     fills_gaps: bool
     explained: bool  # a Misfit is to have its figures
 
@@ -36,7 +37,10 @@ class Arranger(NamedTuple):
         together = Together(parts, self.company)
         if not together.keys:
             return unconfined
-        for confinement in together.confinements(self.new_draft(self.fills_gaps, EMPTY)):
+        with Trial() as trial:
+            draft = self.new_draft(trial, self.fills_gaps, EMPTY)
+            confinements = list(together.confinements(draft))
+        for confinement in confinements:
             if not isinstance(outcome := self._attempt(confinement), Misfit):
                 return outcome
         problem = (
@@ -48,7 +52,8 @@ class Arranger(NamedTuple):
     def _attempt(self, confinement: Confinement) -> Outcome:
         misfits: list[Misfit] = []
         for groups, fills_gaps in self._orders(misfits):
-            outcome = self._run(self.new_draft(fills_gaps, confinement), groups)
+            with Trial() as trial:
+                outcome = self._run(self.new_draft(trial, fills_gaps, confinement), groups)
             if not isinstance(outcome, Misfit):
                 return outcome
             misfits.append(outcome)
@@ -71,16 +76,13 @@ class Arranger(NamedTuple):
 
     def _run(self, draft: Draft, groups: Groups) -> Outcome:
         placements: dict[str, Placement] = {}
-        try:
-            for group in groups:
-                try:
-                    placements |= draft.place(group)
-                except Unplaceable as problem:
-                    return misfit_of(group[0], str(problem), problem.for_want_of_room)
-                except NoRoom as lack:
-                    return lack.misfit(self.company) if self.explained else misfit_of(lack.part)
-        finally:
-            draft.discard()
+        for group in groups:
+            try:
+                placements |= draft.place(group)
+            except Unplaceable as problem:
+                return misfit_of(group[0], str(problem), problem.for_want_of_room)
+            except NoRoom as lack:
+                return lack.misfit(self.company) if self.explained else misfit_of(lack.part)
         return placements
 
 

@@ -18,13 +18,13 @@ from pykueue.api.times import earliest
 from pykueue.api.volumes import STATEFUL_SET, stateful_set_key, volume_kinds
 from pykueue.scheduling.topology.ask import NoSuchLevel, Unplaceable, read_ask, wants_topology
 from pykueue.scheduling.topology.forest import Forest
-from pykueue.scheduling.topology.ledger import Entry
 from pykueue.scheduling.topology.misfit import Misfit
 from pykueue.scheduling.topology.placer import Order, Placer
 from pykueue.scheduling.topology.profiles import Profiles, has_rules
 from pykueue.scheduling.topology.repairs import Repairs
 from pykueue.scheduling.topology.survey import Survey
 from pykueue.scheduling.topology.tenants import Holding, Tenants
+from pykueue.scheduling.trial import Trial
 
 
 class TopologyCache:
@@ -47,7 +47,6 @@ class TopologyCache:
         self._repairs = Repairs(
             self._forest.ledger, self._profiles, self._tenants, self._placer, settings
         )
-        self._earmarks: list[Entry] = []
         # What has changed since the last cycle that the profiles of held Workloads are made from.
         self._changed_workloads: set[Key] = set()
         self._changed_services: set[Key | None] = set()
@@ -116,28 +115,25 @@ class TopologyCache:
         self._tenants.release(uid)
         self._repairs.forget(uid)
 
-    def lift(self, uid: str) -> None:
-        """Pretend that a Workload and its pods are gone. Observe nothing until it is restored."""
-        if tenant := self._tenants.by_uid.get(uid):
-            self._forest.post(tenant.entries(), -1)
+    def try_usage(self, trial: Trial, uid: str, sign: int) -> None:
+        """Until the trial ends, take a Workload and its pods off the nodes (-1) or put them back.
 
-    def restore(self, uid: str) -> None:
+        No object may be observed before the trial ends.
+        """
         if tenant := self._tenants.by_uid.get(uid):
-            self._forest.post(tenant.entries(), +1)
+            self._forest.try_out(trial, tenant.entries(), sign)
 
     def earmark(
-        self, workload: Workload, demand: Sequence[PodDemand], assignments: Sequence[Assignment]
+        self,
+        trial: Trial,
+        workload: Workload,
+        demand: Sequence[PodDemand],
+        assignments: Sequence[Assignment],
     ) -> None:
-        """Keep places from others until `drop_earmarks`, which wakes nobody."""
+        """Keep the nodes of these assignments from other Workloads until the trial ends."""
         holding = Holding(workload, demand, Admission("", tuple(assignments)))
         places, mounts = self._tenants.held(holding)
-        entries = [*places.values(), *mounts]
-        self._forest.post(entries, +1)
-        self._earmarks += entries
-
-    def drop_earmarks(self) -> None:
-        self._forest.post(self._earmarks, -1)
-        self._earmarks.clear()
+        self._forest.try_out(trial, [*places.values(), *mounts], +1)
 
     # Judging
 

@@ -25,6 +25,7 @@ from pykueue.scheduling.topology.room import Room, thinned
 from pykueue.scheduling.topology.search import Choice, Domain, Search, Shares
 from pykueue.scheduling.topology.tally import Shape, Tally
 from pykueue.scheduling.topology.tied import Reach, reach_of, seat_tied
+from pykueue.scheduling.trial import Trial
 
 Confinement: TypeAlias = Mapping[str, Mapping[str, str]]
 """By pod set, node labels that its affinity holds it to."""
@@ -37,7 +38,7 @@ class NoRoom(Exception):
         self.part, self.tally, self.wanted, self.only = part, tally, wanted, only
 
     def misfit(self, company: Company) -> Misfit:
-        """Ask before the draft is discarded."""
+        """Call this before the draft's trial ends."""
         part, ask = self.part, self.part.ask
         misfit = explain(part.name, self.tally, self.wanted, ask.level, ask.required, self.only)
         return misfit.under(part.profile, sorted(company.barred(part.profile)))
@@ -50,17 +51,15 @@ class Draft:
         profiles: Profiles,
         company: Company,
         empty: bool,
+        trial: Trial,
         fills_gaps: bool,
         confinement: Confinement,
     ) -> None:
+        self._trial = trial
         self._forest, self._profiles, self._company = forest, profiles, company
         self._empty, self._fills_gaps, self._confinement = empty, fills_gaps, confinement
         # Not yet in the ledger: often nothing follows.
         self._chosen: list[tuple[Part, Shares, Sequence[int] | None]] = []
-        self._posted: list[Entry] = []
-
-    def discard(self) -> None:
-        self._undo(0)
 
     def fits_by_node(self, part: Part) -> list[int]:
         return self._tally(part).on_nodes(range(len(part.tree.names)))
@@ -98,7 +97,7 @@ class Draft:
     def _place_in_turn(self, workers: Part, leader: Part) -> dict[str, Placement]:
         """In the first domain that holds both, whichever of the two chooses first."""
         self._post()
-        mark = len(self._posted)
+        mark = self._trial.savepoint()
         self._start(workers)  # if they do not fit by themselves, this raises with the figures
         self._undo(mark)
         for scope in self._scopes(workers, workers.pods):
@@ -216,7 +215,7 @@ class Draft:
     ) -> Shares:
         """In the order of the ranks, so that scaling down drops the right places."""
         tree, untied, fits = part.tree, len(ranks) - len(reach), self.fits_by_node(part)
-        mark = len(self._posted)
+        mark = self._trial.savepoint()
         for scope in scopes:
             nodes = tree.nodes(tree.leaves(*scope)) if scope else range(len(tree.names))
             room = Room(tree, fits, part.wide_limits)
@@ -256,12 +255,10 @@ class Draft:
             Entry(Account.TRIAL, part.tree.names[position], each, pods, traits)
             for position, pods in by_node.items()
         ]
-        self._forest.post(entries, +1)
-        self._posted += entries
+        self._forest.try_out(self._trial, entries, +1)
 
     def _undo(self, mark: int) -> None:
-        self._forest.post(self._posted[mark:], -1)
-        del self._posted[mark:]
+        self._trial.roll_back(mark)
         self._chosen.clear()
 
 

@@ -9,6 +9,7 @@ from pykueue.scheduling.topology.ask import Unplaceable
 from pykueue.scheduling.topology.ledger import Account, Entry, Ledger
 from pykueue.scheduling.topology.tally import Shape, Tally
 from pykueue.scheduling.topology.tree import Tree, path_of
+from pykueue.scheduling.trial import Trial
 
 MAX_TALLIES = 32  # for each flavor; the least recently used makes way
 
@@ -62,6 +63,17 @@ class Forest:
                 if tree.touch(entry.account, entry.where) and frees:
                     self.freed.add(flavor)
 
+    def try_out(self, trial: Trial, entries: Iterable[Entry], sign: int) -> None:
+        """Add or remove usage until the trial ends. That requeues no pending Workload."""
+        for entry in entries:
+            trial.apply(self._try_entry, entry, sign)
+
+    def _try_entry(self, entry: Entry, sign: int) -> None:
+        # The totals change last, so that an exception leaves them as they were.
+        for tree in self._trees.values():
+            tree.touch(entry.account, entry.where)
+        self.ledger.post(entry, sign)
+
     def free_hindered(self) -> None:
         self.freed |= self.hindered
         self.hindered.clear()
@@ -87,16 +99,16 @@ class Forest:
         if new:
             self.flavors[name] = new
         if (old and old[1:]) != (new and new[1:]):
-            self._start_over()
+            self.start_over()
 
     def set_topology(self, name: str, new: Topology | None) -> None:
         old = self._topologies.pop(name, None)
         if new:
             self._topologies[name] = new.levels
         if old != (new and new.levels):
-            self._start_over()
+            self.start_over()
 
-    def _start_over(self) -> None:
+    def start_over(self) -> None:
         """Every tree goes, since one flavor's Areas count in the trees of others."""
         self.freed.update(self._trees, (name for name, f in self.flavors.items() if f.topology))
         self._trees.clear()

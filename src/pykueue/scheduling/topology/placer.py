@@ -105,6 +105,16 @@ class Placer:
     def _plan(
         self, order: Order, members: Sequence[_Member], explained: bool
     ) -> dict[str, Placement] | Misfit:
+        try:
+            return self._arrange(order, members, explained)
+        except Exception:
+            # The search fills caches as it goes, and may have left one of them half done.
+            self._forest.start_over()
+            raise
+
+    def _arrange(
+        self, order: Order, members: Sequence[_Member], explained: bool
+    ) -> dict[str, Placement] | Misfit:
         groups = []
         for flavors, group in self._groups(order, members):
             try:
