@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from pykueue.api.configuration import Configuration
-from pykueue.api.job_kinds import Declaration
+from pykueue.api.job_kinds import JobKindDeclaration
 from pykueue.api.objects import merged
 from pykueue.api.schema.sections import section_schema
 from pykueue.sandbox.tools import program
@@ -62,7 +62,7 @@ def chart() -> str:
 def values_schema() -> str:
     """Return the JSON schema by which Helm checks values, the Configuration's fields included."""
     schema = yaml.safe_load((CONFIG / "values.schema.yaml").read_text("utf-8"))
-    declaration = section_schema(Declaration)
+    declaration = section_schema(JobKindDeclaration)
     declaration["required"] = sorted({*declaration["required"]} - {"apiVersion", "kind"})
     schema["properties"] |= {
         "config": merged(section_schema(Configuration), {"properties": SET_BY_THE_CHART}),

@@ -15,7 +15,7 @@ from e2e.support.world import World
 from pykueue.api.objects import Obj
 from pykueue.sandbox.bundle import SIMULATED_CRDS, render
 from pykueue.sandbox.cluster import Cluster
-from pykueue.sandbox.manager import Manager
+from pykueue.sandbox.manager import ManagerProcess
 
 Figures = dict[str, float]
 LIFTED_LIMIT = {"clientConnection": {"qps": 5000, "burst": 5000}}
@@ -37,7 +37,7 @@ def fresh_world(command: Sequence[str], manifests: Path, config: Obj) -> Iterato
     with Cluster() as cluster:
         cluster.start_api()
         cluster.create_all(render(cluster, SIMULATED_CRDS))
-        manager = Manager(cluster, command)
+        manager = ManagerProcess(cluster, command)
         manager.install(render(cluster, manifests))
         manager.configure(WORKERS | config)
         yield World(cluster, manager)

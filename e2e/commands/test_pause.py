@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.support.operations import RBAC, holding
+from e2e.support.operations import RBAC, reserving
 from e2e.support.waiting import consistently, eventually
 
 GROUPS = ["", "batch", "apps", "kubeflow.org", "leaderworkerset.x-k8s.io"]
@@ -23,7 +23,7 @@ def test_pause_stops_the_pods_and_frees_the_quota_until_resume(world, owner, kin
     getattr(world, kind)("it")
     world.runs(pods)
     owner.sees(f"pause {kind}/it", 0, "paused")
-    eventually(lambda: not world.running() and not holding(world))
+    eventually(lambda: not world.running() and not reserving(world))
     consistently(lambda: not world.running())
     assert all(workload["spec"]["active"] for workload in world.workloads())
     owner.sees(f"resume {kind} it", 0, f"{kind}/it resumed")

@@ -10,7 +10,7 @@ import yaml
 from e2e.support.parallel import in_parallel
 from e2e.support.waiting import eventually
 from e2e.support.world import template
-from pykueue.sandbox.client import ApiError, now
+from pykueue.sandbox.client import RequestError, now
 from tests.api.schema.kueue import KUEUES_CRDS, ROOT, needs_kueues_crds
 
 RESERVED, ADMITTED = "QuotaReserved", "Admitted"
@@ -130,7 +130,7 @@ def test_the_rules_refuse_exactly_the_forbidden_edits(cluster, folder, version):
             edited = sample | new | {"metadata": stored["metadata"]}
             try:
                 kube.request("PUT", kube.path(stored), json=edited, params={"dryRun": "All"})
-            except ApiError as error:
+            except RequestError as error:
                 fields = re.findall(r"([\w.]+) (?:is immutable|must have the same)", error.message)
                 assert fields, error.message
                 return set(fields)

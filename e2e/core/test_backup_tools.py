@@ -5,7 +5,7 @@ import pytest
 from e2e.support.basics import counts, is_active, manager_acts
 from e2e.support.serving import group_workload, member
 from e2e.support.waiting import consistently, eventually
-from pykueue.sandbox.client import ApiError
+from pykueue.sandbox.client import RequestError
 
 KINDS = ("Pod", "Job", "StatefulSet", "Workload")
 KEPT = ("name", "namespace", "labels", "annotations", "finalizers")
@@ -39,7 +39,7 @@ def restore(world, saved):
     for obj in saved:
         try:
             world.kube.create(obj)
-        except ApiError as error:
+        except RequestError as error:
             assert error.code == 409, error  # a controller has made it already
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from e2e.support.waiting import eventually
 from pykueue.api.pod_resources import pod_requests, resource_faults
-from pykueue.sandbox.client import ApiError, ref
+from pykueue.sandbox.client import RequestError, ref
 
 LIMITS = {
     "none": [],
@@ -60,7 +60,7 @@ def test_a_template_is_charged_and_refused_as_its_pod_would_be(cluster, items, p
         spec = random_spec(rng, pod_level)
         try:
             pod = admit(spec)
-        except ApiError as error:
+        except RequestError as error:
             assert resource_faults(spec, items), (spec, error.message)
         else:
             admitted += 1

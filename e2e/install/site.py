@@ -17,7 +17,7 @@ from e2e.support.waiting import consistently, eventually
 from e2e.support.world import World
 from pykueue.sandbox import bundle, tools
 from pykueue.sandbox.client import ref
-from pykueue.sandbox.manager import COMMAND, Manager
+from pykueue.sandbox.manager import COMMAND, ManagerProcess
 from pykueue.sandbox.nodes import node
 
 HERE = Path(__file__).parent
@@ -75,7 +75,7 @@ class Site:
 
     def __init__(self, cluster):
         self.cluster, self.kube, self.folder = cluster, cluster.kube, cluster.folder / "checkout"
-        self.manager = Manager(cluster)
+        self.manager = ManagerProcess(cluster)
         self.manager.namespace = NAMESPACE
         (self.folder / "bin").mkdir(parents=True)
         (self.folder / "config").symlink_to(ROOT / "config")

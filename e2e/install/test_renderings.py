@@ -13,7 +13,7 @@ from e2e.install.site import NAMESPACE, ROOT, configuration_in, helm_program, pa
 from pykueue.api.configuration import load_configuration
 from pykueue.api.configuration.loading import parse_configuration
 from pykueue.sandbox import tools
-from pykueue.sandbox.client import ApiError, ref
+from pykueue.sandbox.client import RequestError, ref
 
 FOLDERS = {
     "default": "",
@@ -143,5 +143,5 @@ def test_kustomize_installs_a_manager_that_passes_restricted_pod_security(site):
     pod = ref("Pod", "manager", NAMESPACE) | {"spec": spec}
     assert site.kube.create(pod, dryRun="All")
     lax = json.loads(json.dumps(pod).replace('"runAsNonRoot": true', '"runAsNonRoot": false'))
-    with pytest.raises(ApiError, match="restricted"):
+    with pytest.raises(RequestError, match="restricted"):
         site.kube.create(lax, dryRun="All")

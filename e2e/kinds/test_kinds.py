@@ -20,6 +20,7 @@ from e2e.support.kinds import (
     OWN_SELECTOR,
     conditions,
     create_child,
+    injected_fields,
     kind_crds,  # noqa: F401
     pod,
     ray_cluster,
@@ -27,7 +28,6 @@ from e2e.support.kinds import (
     report,
     resize,
     start,
-    steering,
     submit,
     suspended,
     templates,
@@ -113,7 +113,7 @@ def test_an_admitted_job_starts_with_the_flavor_in_every_template(world, kind):
 def test_a_deactivated_job_is_restored_and_keeps_its_reservation_until_it_has_stopped(world, kind):
     job, workload = running(world, kind)
     deactivate(world, job, workload)
-    eventually(lambda: steering(world.kube.get(job)) == steering(job))
+    eventually(lambda: injected_fields(world.kube.get(job)) == injected_fields(job))
     consistently(lambda: world.has(workload, "QuotaReserved"), 1)
     report(world, job, "stopped")
     reaches(world, workload, "QuotaReserved", False)
@@ -135,13 +135,13 @@ def test_nobody_gets_the_quota_of_a_deactivated_job_until_it_has_stopped(world, 
 @each_kind
 def test_a_preempted_job_makes_way_once_it_has_stopped_and_starts_again_later(world, kind):
     job, _ = running(world, kind)
-    started = steering(world.kube.get(job))
+    started = injected_fields(world.kube.get(job))
     urgent = preempt(world, job)
     world.stays_pending(urgent, seconds=1.5)
     report(world, job, "stopped")
     world.finish(world.admitted(urgent))
     eventually(lambda: not suspended(world.kube.get(job)))
-    assert steering(world.kube.get(job)) == started
+    assert injected_fields(world.kube.get(job)) == started
 
 
 @pytest.mark.parametrize("end", ["Succeeded", "Failed"])

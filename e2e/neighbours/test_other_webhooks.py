@@ -10,10 +10,10 @@ from e2e.support.operations import (
     election,
     frozen,
     holder,
-    holding,
     lease,
     most_at_once,
     replica,
+    reserving,
     with_standby,
 )
 from e2e.support.waiting import consistently, eventually
@@ -126,10 +126,10 @@ def test_an_old_leaders_slow_admission_is_stored_before_another_leads_or_never(w
                 assert leader.stop(signal.SIGTERM) == 0
                 world.workload("rival", priority=9)
                 eventually(lambda: holder(world) not in (None, first_holder), 60)
-                eventually(lambda: holding(world) == {"rival"})
+                eventually(lambda: reserving(world) == {"rival"})
             else:
                 with frozen(leader):
                     world.workload("rival", priority=9)
                     eventually(lambda: holder(world) != first_holder, 75)
-                    assert holding(world) == {"slow"}
+                    assert reserving(world) == {"slow"}
             consistently(lambda: most_at_once(history) == 1, 3)

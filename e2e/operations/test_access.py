@@ -5,11 +5,11 @@ import pytest
 from e2e.support.operations import account, client, probe
 from e2e.support.waiting import eventually
 from e2e.support.world import QUEUE, template
-from pykueue.sandbox.client import ApiError
+from pykueue.sandbox.client import RequestError
 
 
 def forbidden(action):
-    with pytest.raises(ApiError) as refused:
+    with pytest.raises(RequestError) as refused:
         action()
     return refused.value.code == 403
 

@@ -7,9 +7,9 @@ from e2e.support.operations import (
     counts,
     down,
     frozen,
-    holding,
     most_at_once,
     replica,
+    reserving,
     with_standby,
 )
 from e2e.support.waiting import consistently, eventually
@@ -99,7 +99,7 @@ def test_a_frozen_controller_carries_on_from_the_present_when_it_thaws(world):
             world.kube.delete(world.workload("passing"))
             world.workload("kept")
             world.finish(first)
-        eventually(lambda: holding(world) == {"kept"})
+        eventually(lambda: reserving(world) == {"kept"})
         eventually(lambda: counts(world, queue) == (1, 0))
         assert most_at_once(history) == 1
 
@@ -112,7 +112,7 @@ def test_the_order_of_the_queue_survives_a_restart(world):
     world.stays_pending(low, high, middle)
     for ending, following in ((first, high), (high, middle), (middle, low)):
         world.finish(ending)
-        eventually(lambda wl=following: holding(world) == {wl["metadata"]["name"]})
+        eventually(lambda wl=following: reserving(world) == {wl["metadata"]["name"]})
 
 
 def test_work_goes_on_after_the_api_server_restarts_and_missed_deletions_are_noticed(world):

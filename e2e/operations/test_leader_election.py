@@ -10,10 +10,10 @@ from e2e.support.operations import (
     election,
     frozen,
     holder,
-    holding,
     lease,
     most_at_once,
     replica,
+    reserving,
     take_lease,
     with_standby,
 )
@@ -75,9 +75,9 @@ def test_a_leader_that_thaws_after_a_takeover_does_not_admit_beyond_the_quota(wo
         with replica(world, "two", leaderElection=election(world)):
             with frozen(leader):
                 world.finish(first)
-                eventually(lambda: holding(world) == {"second"}, 60)
+                eventually(lambda: reserving(world) == {"second"}, 60)
                 successor = holder(world)
-            consistently(lambda: holding(world) == {"second"} and holder(world) == successor, 4)
+            consistently(lambda: reserving(world) == {"second"} and holder(world) == successor, 4)
             world.finish(second)
             world.admitted(third)
             assert most_at_once(history) == 1

@@ -6,7 +6,7 @@ import pytest
 
 from e2e.support.operations import ELECTED, WriteCounter, counts, down, holder
 from e2e.support.waiting import consistently, eventually
-from pykueue.sandbox.client import ApiError
+from pykueue.sandbox.client import RequestError
 
 KINDS = ("pod", "job", "deployment", "statefulset")
 
@@ -26,7 +26,7 @@ def test_queued_work_cannot_slip_through_while_the_manager_is_down(world):
     world.queue(cpu=0)
     with down(world.manager):
         for kind in (*KINDS, "pytorchjob", "leaderworkerset"):
-            with contextlib.suppress(ApiError):
+            with contextlib.suppress(RequestError):
                 getattr(world, kind)(kind)
         consistently(lambda: not world.running(), 3)
     world.pod("unqueued", queue=None)
@@ -38,7 +38,7 @@ def test_a_default_queue_is_not_bypassed_while_the_manager_is_down(world):
     world.stays_pending(world.workload_of(world.job("before", queue=None)))
     with down(world.manager):
         for kind in KINDS:
-            with contextlib.suppress(ApiError):
+            with contextlib.suppress(RequestError):
                 getattr(world, kind)(kind, queue=None)
         consistently(lambda: not world.running(), 3)
 

@@ -64,7 +64,7 @@ def test_a_job_is_placed_on_the_node_of_its_bound_volume(world):
     site = Site(world, {"b1/r1/a": 1, "b1/r1/b": 2})
     job = world.job(pod=template(volumes=bound_claim(world, "checkpoints", "b")))
     assert site.assigned(world.workload_of(job)) == {"b": 1}
-    eventually(lambda: site.landed() == {"b": 1})
+    eventually(lambda: site.pods_by_node() == {"b": 1})
 
 
 @both_depths
@@ -72,11 +72,11 @@ def test_a_job_waits_for_its_claim_and_goes_to_the_zone_of_the_volume(world, lev
     nodes = {"b1/r1/a": server(1, {ZONE: "east"}), "b1/r2/b": server(2, {ZONE: "west"})}
     site = Site(world, nodes, levels)
     volumes = claim(world, "data")
-    site.noticed()
+    site.let_manager_catch_up()
     job = world.pytorchjob(pod=template(volumes=volumes))
     waits_with(world, job, "claim data is not bound")
     bind(world, "data", labels={ZONE: "west"})
-    eventually(lambda: site.landed() == {"b": 1})
+    eventually(lambda: site.pods_by_node() == {"b": 1})
 
 
 @both_depths
@@ -86,7 +86,7 @@ def test_a_job_follows_a_claim_that_is_made_after_its_admission(world, levels):
     world.job(pod=template(volumes=volumes))
     eventually(lambda: [pod for pod in world.pods() if not gates(pod)])
     bound_claim(world, "late", "b")
-    eventually(lambda: site.landed() == {"b": 1})
+    eventually(lambda: site.pods_by_node() == {"b": 1})
 
 
 def test_each_member_of_a_pod_group_runs_by_its_own_volume(world):
@@ -94,7 +94,7 @@ def test_each_member_of_a_pod_group_runs_by_its_own_volume(world):
     volumes = {"one": bound_claim(world, "one", "c"), "two": bound_claim(world, "two", "b")}
     for name, its in volumes.items():
         member(world, name, 2, volumes=its)
-    eventually(lambda: site.homes() == {"one": "c", "two": "b"})
+    eventually(lambda: site.node_by_pod() == {"one": "c", "two": "b"})
 
 
 @pytest.mark.parametrize("kind", ["deployment", "leaderworkerset"])
@@ -102,7 +102,7 @@ def test_a_service_runs_by_its_volume(world, kind):
     site = Site(world, PAIR)
     pod = template(volumes=bound_claim(world, "model", "b"))
     getattr(world, kind)(**{"pod" if kind == "deployment" else "worker": pod})
-    eventually(lambda: site.landed() == {"b": 2})
+    eventually(lambda: site.pods_by_node() == {"b": 2})
 
 
 def test_jobs_take_turns_at_a_claim_for_one_pod(world):
@@ -112,37 +112,37 @@ def test_jobs_take_turns_at_a_claim_for_one_pod(world):
     [running] = world.runs(1)
     waits_with(world, world.job("second", pod=pod), "ReadWriteOncePod")
     world.end_pod(running)
-    eventually(lambda: site.landed("job-name=second") == {"b": 1})
+    eventually(lambda: site.pods_by_node("job-name=second") == {"b": 1})
 
 
 def test_pods_keep_clear_of_host_ports_that_others_have(world):
     site = Site(world, PAIR | {"b1/r1/c": 8, "b1/r1/d": 8})
     daemon = world.pod("daemon", None, listening(template(nodeName=world.name("a")), hostPort=8080))
     world.runs(1)
-    site.noticed()
+    site.let_manager_catch_up()
     world.job("pair", pods=2, pod=listening(template(hostNetwork=True)))
     world.job("single", pod=listening(template(), hostPort=8080))
-    eventually(lambda: site.landed() == dict.fromkeys("abcd", 1))
+    eventually(lambda: site.pods_by_node() == dict.fromkeys("abcd", 1))
     waits_with(world, world.job("last", pod=listening(template(), hostPort=8080)), "port 8080/TCP")
     world.kube.delete(daemon)
-    eventually(lambda: site.landed("job-name=last") == {"a": 1})
+    eventually(lambda: site.pods_by_node("job-name=last") == {"a": 1})
 
 
 def test_the_pods_of_a_job_avoid_each_other_by_the_label_that_it_gives_them(world):
     site = Site(world, PAIR | {"b1/r2/c": 8})
     world.job("racks", pods=2, pod=template(affinity=apart({"job-name": "racks"}, RACK)))
-    eventually(lambda: site.landed() == {"a": 1, "c": 1})
+    eventually(lambda: site.pods_by_node() == {"a": 1, "c": 1})
     pod = template(annotations={REQUIRED: RACK}, affinity=apart({"job-name": "nodes"}))
     waits_with(world, world.job("nodes", pods=3, pod=pod), "allows to fit only 2 out of 3")
     site.add("b1/r1/d", 1)
-    eventually(lambda: site.landed("job-name=nodes") == {"a": 1, "b": 1, "d": 1})
+    eventually(lambda: site.pods_by_node("job-name=nodes") == {"a": 1, "b": 1, "d": 1})
 
 
 def test_the_roles_of_a_job_avoid_each_other(world):
     site = Site(world, PAIR | {"b1/r2/c": 8})
     pod = template(affinity=apart({"training.kubeflow.org/job-name": "train"}))
     world.pytorchjob(workers=2, master=True, pod=pod)
-    eventually(lambda: site.landed() == dict.fromkeys("abc", 1))
+    eventually(lambda: site.pods_by_node() == dict.fromkeys("abc", 1))
 
 
 @pytest.mark.parametrize("kind", ["deployment", "statefulset", "group"])
@@ -153,14 +153,14 @@ def test_gated_pods_avoid_each_other(world, kind):
             member(world, name, 2, affinity=apart({"kueue.x-k8s.io/pod-group-name": "team"}))
     else:
         getattr(world, kind)(pod=template(affinity=apart({"app": "web"})))
-    eventually(lambda: site.landed() == {"a": 1, "b": 1})
+    eventually(lambda: site.pods_by_node() == {"a": 1, "b": 1})
 
 
 def test_pods_that_seek_each_other_or_spread_all_run(world):
     site = Site(world, {"b1/r1/a": 1, "b1/r2/b": 1, "b1/r2/c": 1, "b1/r3/d": 4})
     [terms] = apart({"job-name": "close"}, RACK).values()
     world.job("close", pods=2, pod=template(affinity={"podAffinity": terms}))
-    eventually(lambda: site.landed() == {"b": 1, "c": 1})
+    eventually(lambda: site.pods_by_node() == {"b": 1, "c": 1})
     rule = {"topologyKey": RACK, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
     rule["labelSelector"] = {"matchLabels": {"job-name": "wide"}}
     world.job("wide", pods=4, pod=template(topologySpreadConstraints=[rule]))
@@ -171,7 +171,7 @@ def test_a_rack_holds_only_what_its_single_nodes_hold(world):
     site = Site(world, {"b1/r1/a": 1, "b1/r1/b": 1, "b1/r2/c": 3}, BY_RACK)
     large = template({"cpu": 2}, {REQUIRED: RACK})
     world.job("first", pod=large)
-    eventually(lambda: site.landed() == {"c": 1})
+    eventually(lambda: site.pods_by_node() == {"c": 1})
     waits_with(world, world.job("second", pod=large), "doesn't allow to fit any of 1 pod(s)")
     site.add("b1/r1/d", 2)
-    eventually(lambda: site.landed() == {"c": 1, "d": 1})
+    eventually(lambda: site.pods_by_node() == {"c": 1, "d": 1})

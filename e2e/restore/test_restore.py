@@ -7,7 +7,7 @@ import signal
 import httpx
 import pytest
 
-from e2e.support.operations import holding
+from e2e.support.operations import reserving
 from e2e.support.waiting import consistently, eventually
 from pykueue.sandbox.client import answers
 from pykueue.sandbox.simulated.lws_webhook import POD_WEBHOOK
@@ -82,8 +82,8 @@ def test_quota_holds_and_the_queue_moves_after_etcd_is_restored(world, tmp_path,
     restore(world, tmp_path / "backup", bump)
     control = eventually(lambda: world.workload("control", "control"), 60)
     eventually(lambda: world.has(control, "Admitted"), 90)
-    assert holding(world) == {"back", "first", "control"}
+    assert reserving(world) == {"back", "first", "control"}
     world.workload("newcomer", "deleted")
     world.finish(first)
-    eventually(lambda: holding(world) == {"back", "second", "control"})
-    consistently(lambda: holding(world) == {"back", "second", "control"}, 3)
+    eventually(lambda: reserving(world) == {"back", "second", "control"})
+    consistently(lambda: reserving(world) == {"back", "second", "control"}, 3)

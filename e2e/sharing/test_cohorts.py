@@ -6,7 +6,7 @@ from e2e.support.basics import flavor_of
 from e2e.support.sharing import cohort, quota, start, usage, wait_in_line
 from e2e.support.waiting import eventually
 from e2e.support.world import condition
-from pykueue.sandbox.client import ApiError
+from pykueue.sandbox.client import RequestError
 
 
 def test_a_queue_borrows_what_its_cohort_leaves_idle_and_no_more(world):
@@ -114,15 +114,15 @@ def test_work_within_its_nominal_quota_goes_before_more_urgent_work_that_borrows
 
 
 def test_limits_that_can_mean_nothing_are_refused(world):
-    with pytest.raises(ApiError, match="borrowingLimit"):
+    with pytest.raises(RequestError, match="borrowingLimit"):
         world.queue("alone", cpu=quota(2, borrowingLimit=1))
-    with pytest.raises(ApiError, match="lendingLimit"):
+    with pytest.raises(RequestError, match="lendingLimit"):
         world.queue("alone", cpu=quota(2, lendingLimit=1))
-    with pytest.raises(ApiError, match="lendingLimit"):
+    with pytest.raises(RequestError, match="lendingLimit"):
         world.queue("generous", cpu=quota(2, lendingLimit=3), cohort="all")
-    with pytest.raises(ApiError, match="borrowingLimit"):
+    with pytest.raises(RequestError, match="borrowingLimit"):
         cohort(world, "root", cpu=quota(2, borrowingLimit=1))
-    with pytest.raises(ApiError, match="fairSharing"):
+    with pytest.raises(RequestError, match="fairSharing"):
         cohort(world, "negative", weight="-1")
     cohort(world, "child", cpu=quota(2, borrowingLimit=1, lendingLimit=3), parent="root")
 

@@ -5,7 +5,7 @@ import pytest
 from e2e.support.sharing import OWN_LOWER, preempts, start, usage
 from e2e.support.waiting import consistently, eventually
 from e2e.support.world import PREFIX, template
-from pykueue.sandbox.client import ApiError
+from pykueue.sandbox.client import RequestError
 
 MINIMUM = PREFIX + "job-min-parallelism"
 
@@ -92,6 +92,6 @@ def test_a_shrunken_job_gives_back_the_quota_of_pods_that_it_no_longer_needs(wor
 
 def test_a_minimum_outside_the_jobs_parallelism_is_refused(world):
     for minimum in "0", "4", "few":
-        with pytest.raises(ApiError, match="job-min-parallelism"):
+        with pytest.raises(RequestError, match="job-min-parallelism"):
             world.job(pods=3, annotations={MINIMUM: minimum})
     world.job(pods=3, annotations={MINIMUM: "2"})

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pykueue.api.manifests import read_manifests
-from pykueue.sandbox.client import API_VERSION, ApiError, ref
+from pykueue.sandbox.client import API_VERSION, RequestError, ref
 from pykueue.sandbox.cluster import Cluster
 from tests.simulator import history, raw
 from tests.simulator.cluster.server import Rejection, patch
@@ -128,7 +128,7 @@ class Twin:
         content, headers = json.dumps(self._translated(body)), {"Content-Type": form}
         try:
             answer = kube.request(method, path, content=content, headers=headers, params=params)
-        except ApiError as error:
+        except RequestError as error:
             return error.code, error.message
         return 200, kube.get(address) if call.verb == "bind" else answer
 

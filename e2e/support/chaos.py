@@ -10,12 +10,12 @@ import signal
 import time
 from collections.abc import Iterator
 
-from e2e.support.operations import counts, holds_quota
+from e2e.support.operations import counts, has_quota_reservation
 from e2e.support.waiting import eventually
 from e2e.support.world import World, is_true, template
 from pykueue.api.objects import Obj
-from pykueue.sandbox.client import ApiError
-from pykueue.sandbox.manager import Manager
+from pykueue.sandbox.client import RequestError
+from pykueue.sandbox.manager import ManagerProcess
 
 OWNERS = ("Job", "PyTorchJob", "StatefulSet")
 
@@ -24,7 +24,7 @@ class Chaos:
     """With `overlap`, edits also hit StatefulSets and deactivated jobs, and pods stop slowly."""
 
     def __init__(
-        self, world: World, manager: Manager, seed: int, quota: int, overlap: bool = False
+        self, world: World, manager: ManagerProcess, seed: int, quota: int, overlap: bool = False
     ) -> None:
         self.world, self.manager, self.quota, self.overlap = world, manager, quota, overlap
         self.random = random.Random(seed)
@@ -55,7 +55,7 @@ class Chaos:
             if self._recover_at and time.monotonic() > self._recover_at:
                 self._recover()
             step = self.random.choices(list(weights), list(weights.values()))[0]
-            with contextlib.suppress(ApiError):  # a conflict, or an edit that a webhook refuses
+            with contextlib.suppress(RequestError):  # a conflict, or an edit that a webhook refuses
                 print(step.__name__, step())
             time.sleep(self.random.uniform(0, 0.6))
         self._recover()
@@ -175,20 +175,24 @@ class Chaos:
             elif name in self.deactivated:
                 assert not running, f"{name} was deactivated, but runs"
                 assert not any(wl["spec"].get("active", True) for wl in live), f"{name} is active"
-                assert not any(map(holds_quota, live)), f"{name} was deactivated, but holds quota"
+                assert not any(map(has_quota_reservation, live)), (
+                    f"{name} was deactivated, but holds quota"
+                )
             elif not _size(owner):
-                assert not any(map(holds_quota, live)), f"{name} has no replicas, but holds quota"
+                assert not any(map(has_quota_reservation, live)), (
+                    f"{name} has no replicas, but holds quota"
+                )
             else:
                 assert len(live) == 1, f"{name} has {len(live)} Workloads"
                 assert live[0]["spec"]["podSets"][0]["count"] == _size(owner), f"{name} is stale"
-                if holds_quota(live[0]):
+                if has_quota_reservation(live[0]):
                     assert name not in self.brief, f"{name} has not ended"
                     assert running == _charge(live[0]), f"{name} runs {running} pods"
                 else:
                     assert not running, f"{name} runs without quota"
                     assert _size(owner) > self.quota - used, f"{name} fits, but waits"
         assert len(pods) == used, "quota is held for a job that is gone"
-        assert counts(self.world, self.queue)[0] == sum(map(holds_quota, workloads))
+        assert counts(self.world, self.queue)[0] == sum(map(has_quota_reservation, workloads))
         return True
 
     def drain(self) -> None:
@@ -204,7 +208,7 @@ class Chaos:
         """Without `overlap`, an admission stops counting once its Workload is deactivated."""
         excused: set[str] = set()
         for obj, _, state in self._replay("Workload"):
-            if not holds_quota(obj):
+            if not has_quota_reservation(obj):
                 excused.discard(obj["metadata"]["uid"])
             elif not self.overlap and not obj["spec"].get("active", True):
                 excused.add(obj["metadata"]["uid"])
@@ -219,7 +223,9 @@ class Chaos:
             if not of_a_job and not _held_back(obj) and (not before or _held_back(before)):
                 name = _owner(obj) if obj["kind"] == "Pod" else obj["metadata"]["name"]
                 mine = [wl for wl in state["Workload"].values() if _owner(wl) == name]
-                assert any(map(holds_quota, mine)), f"started without quota: {_where(obj)}"
+                assert any(map(has_quota_reservation, mine)), (
+                    f"started without quota: {_where(obj)}"
+                )
                 starts += 1
         assert starts
 
@@ -232,7 +238,7 @@ class Chaos:
     def check_evicted_workloads_kept_quota_until_their_pods_stopped(self) -> None:
         draining: dict[str, set[str]] = {}
         for obj, before, state in self._replay("Workload"):
-            if not (before and holds_quota(before)):
+            if not (before and has_quota_reservation(before)):
                 continue
             uid, name = obj["metadata"]["uid"], _owner(obj)
             running = {
@@ -275,7 +281,7 @@ def _size(owner: Obj) -> int:
 
 
 def _charge(workload: Obj) -> int:
-    if not holds_quota(workload):
+    if not has_quota_reservation(workload):
         return 0
     status = workload["status"]
     admitted = sum(part["count"] for part in status["admission"]["podSetAssignments"])

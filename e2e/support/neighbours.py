@@ -15,8 +15,8 @@ import httpx
 from e2e.support.waiting import eventually
 from e2e.support.world import World
 from pykueue.api.objects import Obj
-from pykueue.sandbox.client import ApiError, ref
-from pykueue.sandbox.manager import Manager
+from pykueue.sandbox.client import RequestError, ref
+from pykueue.sandbox.manager import ManagerProcess
 
 ADMISSION = "admissionregistration.k8s.io/v1"
 JOB_EDITS = {"apiGroups": ["batch"], "resources": ["jobs"], "operations": ["UPDATE"]}
@@ -112,18 +112,18 @@ def refusals(world: World, obj: Obj) -> str:
     )
 
 
-def why(world: World, job: Obj, manager: Manager | None = None) -> Obj:
+def why(world: World, job: Obj, manager: ManagerProcess | None = None) -> Obj:
     """The explanation that one replica gives."""
     port = (manager or world.manager).ports["visibility"]
     path = f"namespaces/{world.namespace}/explanations/{job['metadata']['name']}?kind=Job.batch"
     url = f"https://127.0.0.1:{port}/apis/visibility.kueue.x-k8s.io/v1beta2/{path}"
     answer = world.kube.http.get(url)
     if not answer.is_success:
-        raise ApiError(answer)
+        raise RequestError(answer)
     return answer.json()
 
 
-def readiness(manager: Manager) -> str:
+def readiness(manager: ManagerProcess) -> str:
     """The text of /readyz, which is `ok` or says what is wrong."""
     try:
         return httpx.get(f"http://127.0.0.1:{manager.ports['health']}/readyz", trust_env=False).text
@@ -138,7 +138,9 @@ def after_running(code: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def running_as(manager: Manager, command: Sequence[str], wait: bool = True) -> Iterator[None]:
+def running_as(
+    manager: ManagerProcess, command: Sequence[str], wait: bool = True
+) -> Iterator[None]:
     usual, manager.command = manager.command, command
     try:
         manager.stop()

@@ -8,7 +8,7 @@ import pytest
 from e2e.support.contenders import contender
 from pykueue.sandbox.bundle import render
 from pykueue.sandbox.cluster import Cluster
-from pykueue.sandbox.manager import Manager
+from pykueue.sandbox.manager import ManagerProcess
 from pykueue.sandbox.nodes import node
 from pykueue.sandbox.session import bring_up
 
@@ -22,9 +22,9 @@ def control_plane(folders: pytest.TempPathFactory) -> Iterator[Cluster]:
         yield cluster
 
 
-def started_manager(cluster: Cluster) -> Manager:
+def started_manager(cluster: Cluster) -> ManagerProcess:
     command, manifests = contender("MANAGER")
-    manager = Manager(cluster, command)
+    manager = ManagerProcess(cluster, command)
     roomy = node("roomy", {"example.com/size": "roomy"}, ROOMY)
     bring_up(manager, render(cluster, manifests), [roomy])
     return manager

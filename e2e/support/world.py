@@ -15,9 +15,9 @@ import httpx
 from e2e.support.recording import Recording
 from e2e.support.waiting import consistently, eventually
 from pykueue.api.objects import Obj
-from pykueue.sandbox.client import ApiError, now, ref
+from pykueue.sandbox.client import RequestError, now, ref
 from pykueue.sandbox.cluster import Cluster
-from pykueue.sandbox.manager import Manager
+from pykueue.sandbox.manager import ManagerProcess
 from pykueue.sandbox.nodes import node
 
 PREFIX = "kueue.x-k8s.io/"
@@ -51,7 +51,7 @@ def is_true(obj: Obj, kind: str) -> bool:
     return condition(obj, kind).get("status") == "True"
 
 
-def scrape(manager: Manager, token: str | None = None) -> httpx.Response:
+def scrape(manager: ManagerProcess, token: str | None = None) -> httpx.Response:
     """GET /metrics over HTTPS, as the cluster's admin unless another token is given."""
     token = manager.cluster.token if token is None else token
     url = f"https://127.0.0.1:{manager.ports['metrics']}/metrics"
@@ -60,7 +60,7 @@ def scrape(manager: Manager, token: str | None = None) -> httpx.Response:
 
 
 class World:
-    def __init__(self, cluster: Cluster, manager: Manager) -> None:
+    def __init__(self, cluster: Cluster, manager: ManagerProcess) -> None:
         self.cluster, self.manager, self.kube = cluster, manager, cluster.kube
         self._suffix = secrets.token_hex(3)
         self._created: list[Obj] = []
@@ -99,7 +99,7 @@ class World:
         for recording in self._recordings:
             recording.close()
         for obj in reversed(self._created):
-            with contextlib.suppress(ApiError, httpx.HTTPError):
+            with contextlib.suppress(RequestError, httpx.HTTPError):
                 self.kube.delete(obj)
 
     # Queues

@@ -95,10 +95,10 @@ def test_a_preempted_job_leaves_its_nodes_and_is_later_placed_afresh(world):
     world.job("low", pods=2, pod=pod)
     world.runs(2)
     world.job("high", pods=2, pod=pod, labels={PREFIX + "priority-class": world.name("high")})
-    eventually(lambda: site.landed("job-name=high") == {"a": 2})
+    eventually(lambda: site.pods_by_node("job-name=high") == {"a": 2})
     assert not world.running("job-name=low")
     site.add("b1/r2/b", 2)
-    eventually(lambda: site.landed("job-name=low") == {"b": 2})
+    eventually(lambda: site.pods_by_node("job-name=low") == {"b": 2})
 
 
 def test_with_an_ordinary_check_the_nodes_are_assigned_and_held_from_the_reservation(world):
@@ -120,11 +120,11 @@ def test_with_a_provisioning_check_nodes_are_assigned_in_a_second_pass(world):
     assert "topologyAssignment" not in first_pass
     site.add("b1/r1/a", 2)
     site.add("b1/r2/b", server(4, {"order": "mine"}))
-    site.noticed()
+    site.let_manager_catch_up()
     pass_check(world, workload, podSetUpdates=[{"name": "main", "nodeSelector": {"order": "mine"}}])
     assert site.assigned(workload) == {"b": 2}
     assert assignment(world.kube.get(workload))["delayedTopologyRequest"] == "Ready"
-    eventually(lambda: site.landed() == {"b": 2})
+    eventually(lambda: site.pods_by_node() == {"b": 2})
 
 
 def test_the_second_pass_keeps_its_quota_and_retries_until_the_nodes_come(world):

@@ -75,7 +75,7 @@ def test_a_node_holds_as_many_pods_as_its_scarcest_allocatable_resource_allows(w
         },
     )
     world.kube.patch(site.node("f"), {"status": {"allocatable": {"cpu": "500m"}}}, "status")
-    site.noticed()
+    site.let_manager_catch_up()
     pod = template({"cpu": "500m", "memory": "1Gi", GPU: 1})
     site.waits(site.submit("twelve", pod_set(12, pod=pod, required=RACK)))
     eleven = site.submit("eleven", pod_set(11, pod=pod, required=RACK))
@@ -97,7 +97,7 @@ def test_running_pods_of_an_admitted_job_are_counted_once(world):
     site = Site(world, {"b1/r1/a": 4})
     world.job(pods=2, pod=template(annotations={REQUIRED: RACK}))
     world.runs(2)
-    site.noticed()
+    site.let_manager_catch_up()
     assert site.assigned(site.submit("rest", pod_set(2, required=RACK))) == {"a": 2}
     site.waits(site.submit("extra", pod_set(1, required=RACK)))
 
@@ -105,7 +105,7 @@ def test_running_pods_of_an_admitted_job_are_counted_once(world):
 def test_a_new_node_is_used_at_once_and_a_deleted_one_no_longer(world):
     site = Site(world, {"b1/r1/a": 2, "b1/r2/b": 3})
     world.kube.delete(site.node("b"))
-    site.noticed()
+    site.let_manager_catch_up()
     workload = site.submit("three", pod_set(3, required=RACK))
     site.waits(workload)
     site.add("b1/r1/c", 1)
@@ -137,7 +137,7 @@ def test_room_freed_by_one_queue_wakes_an_unrelated_queue_on_the_same_nodes(worl
     holder = world.admitted(site.submit("holder", pod_set(2, required=RACK)))
     waiting = site.submit("waiting", pod_set(2, required=RACK), queue="other")
     site.waits(waiting)
-    site.noticed()
+    site.let_manager_catch_up()
     world.finish(holder)
     eventually(lambda: world.has(waiting, "Admitted"), 12)
 
@@ -181,7 +181,7 @@ def test_a_node_stays_taken_until_the_pod_of_a_finished_workload_has_stopped(wor
     site = Site(world, {"b1/r1/a": 1, "b1/r1/b": 1})
     job = world.job(pod=template(annotations={UNCONSTRAINED: "true", "sim/stop-seconds": "90"}))
     [pod] = world.runs(1)
-    assert site.landed() == {"a": 1}
+    assert site.pods_by_node() == {"a": 1}
     world.kube.delete(pod)
     world.finish(world.workload_of(job))
     eventually(lambda: world.status(site.queue)["admittedWorkloads"] == 0)
@@ -220,8 +220,8 @@ def test_a_statefulsets_pod_is_placed_on_the_node_of_its_bound_volume(world):
         "PersistentVolumeClaim", "data-db-0", api="v1", volumeName=world.name("disk"), **claim
     )
     eventually(lambda: world.status(bound).get("phase") == "Bound")
-    site.noticed()
+    site.let_manager_catch_up()
     claims = [{"metadata": {"name": "data"}, "spec": claim}]
     statefulset = world.statefulset("db", replicas=1, volumeClaimTemplates=claims)
     assert site.assigned(world.workload_of(statefulset)) == {"b": 1}
-    eventually(lambda: site.landed() == {"b": 1})
+    eventually(lambda: site.pods_by_node() == {"b": 1})

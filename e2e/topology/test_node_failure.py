@@ -15,7 +15,7 @@ patient = pytest.mark.config(gates="TASFailedNodeReplacementFailFast=false")
 
 def running_pair(world, site):
     statefulset = world.statefulset(replicas=2, pod=IN_A_RACK)
-    eventually(lambda: site.landed() == {"a": 1, "b": 1})
+    eventually(lambda: site.pods_by_node() == {"a": 1, "b": 1})
     return world.workload_of(statefulset)
 
 
@@ -26,13 +26,13 @@ def never_evicted(history):
 def test_a_failed_node_is_replaced_within_the_required_rack_and_other_pods_run_on(world):
     site = Site(world, WITH_A_SPARE)
     job = world.job(pods=2, pod=IN_A_RACK)
-    eventually(lambda: site.landed() == {"a": 1, "b": 1})
+    eventually(lambda: site.pods_by_node() == {"a": 1, "b": 1})
     workload, history = world.workload_of(job), world.watch("Workload")
     [survivor], [lost] = site.pods_on("a"), site.pods_on("b")
     site.break_down("b")
     world.end_pod(lost, exit_code=137)
     eventually(lambda: site.assigned(workload) == {"a": 1, "c": 1})
-    eventually(lambda: site.landed() == {"a": 1, "c": 1})
+    eventually(lambda: site.pods_by_node() == {"a": 1, "c": 1})
     assert site.pods_on("a")[0]["metadata"]["uid"] == survivor["metadata"]["uid"]
     assert not site.unhealthy(workload)
     assert never_evicted(history)
@@ -52,7 +52,7 @@ def test_a_troubled_node_is_replaced_only_once_the_workloads_pod_there_has_stopp
     world.kube.patch(pod, {"metadata": {"annotations": {"sim/stop-seconds": "3"}}})
     world.kube.delete(pod)
     eventually(lambda: site.assigned(workload) == {"a": 1, "c": 1})
-    eventually(lambda: site.landed() == {"a": 1, "c": 1})
+    eventually(lambda: site.pods_by_node() == {"a": 1, "c": 1})
 
 
 def test_a_deleted_node_is_replaced_at_once_and_its_replacement_is_counted(world):
@@ -67,12 +67,12 @@ def test_a_deleted_node_is_replaced_at_once_and_its_replacement_is_counted(world
 def test_without_a_replacement_in_its_rack_a_job_is_evicted_and_starts_over_elsewhere(world):
     site = Site(world, {"b1/r1/a": 1, "b1/r1/b": 1, "b1/r2/c": 4})
     job = world.job(pods=2, pod=IN_A_RACK)
-    eventually(lambda: site.landed() == {"a": 1, "b": 1})
+    eventually(lambda: site.pods_by_node() == {"a": 1, "b": 1})
     workload, history = world.workload_of(job), world.watch("Workload")
     [lost] = site.pods_on("b")
     site.break_down("b")
     world.end_pod(lost, exit_code=137)
-    eventually(lambda: site.landed() == {"c": 2}, 45)
+    eventually(lambda: site.pods_by_node() == {"c": 2}, 45)
     evictions = [condition(wl, "Evicted") for wl in history.objects() if is_true(wl, "Evicted")]
     assert {eviction["reason"] for eviction in evictions} == {"NodeFailures"}
     assert site.assigned(workload) == {"c": 2}
@@ -118,7 +118,7 @@ def test_without_fail_fast_a_new_pod_stays_gated_until_a_replacement_node_comes(
     eventually(lambda: gates(world.kube.get(pod)))
     consistently(lambda: gates(world.kube.get(pod)))
     site.add("b1/r1/c", 1)
-    eventually(lambda: site.landed() == {"a": 1, "c": 1})
+    eventually(lambda: site.pods_by_node() == {"a": 1, "c": 1})
     assert not site.unhealthy(workload)
     assert never_evicted(history)
 

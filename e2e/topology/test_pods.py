@@ -42,7 +42,7 @@ def test_a_jobs_pods_are_born_gated_and_released_onto_their_assigned_nodes(world
         "podIndexLabel": JOB_INDEX,
     }
     pods = world.runs(3)
-    assert site.landed() == site.assigned(workload) == {"a": 2, "b": 1}
+    assert site.pods_by_node() == site.assigned(workload) == {"a": 2, "b": 1}
     assert [gates(pod) for pod in history.objects("ADDED")] == [{GATE}] * 3
     assert all(HOSTNAME in p["spec"]["nodeSelector"] or gates(p) for p in history.objects())
     for pod in pods:
@@ -55,7 +55,7 @@ def test_a_job_without_annotations_is_placed_too_and_restored_when_it_stops(worl
     site = Site(world, {"b1/r1/a": 1, "b2/r2/b": 1})
     job = world.job(pods=2)
     pods = world.runs(2)
-    assert site.landed() == site.assigned(world.workload_of(job)) == {"a": 1, "b": 1}
+    assert site.pods_by_node() == site.assigned(world.workload_of(job)) == {"a": 1, "b": 1}
     assert all(pod["metadata"]["annotations"][UNCONSTRAINED] == "true" for pod in pods)
     world.set_active(world.workload_of(job), False)
     world.runs(0)
@@ -70,7 +70,7 @@ def test_pods_select_a_rack_and_not_a_node_when_the_lowest_level_is_the_rack(wor
     world.job(pods=2, pod=IN_A_RACK)
     for pod in world.runs(2):
         assert pod["spec"]["nodeSelector"] == site.pool | {BLOCK: "b1", RACK: "r1"}
-    assert site.landed() == {"a": 1, "b": 1}
+    assert site.pods_by_node() == {"a": 1, "b": 1}
 
 
 def test_an_indexed_jobs_neighbouring_ranks_are_neighbours_in_the_topology(world):
@@ -101,14 +101,14 @@ def test_a_jobs_next_pod_takes_the_place_that_a_finished_one_left(world):
     [done] = site.pods_on("b")
     world.end_pod(done)
     eventually(lambda: len(world.pods()) == 3 and len(world.running()) == 2)
-    assert site.landed() == {"a": 1, "b": 1}
+    assert site.pods_by_node() == {"a": 1, "b": 1}
 
 
 def test_a_pytorchjobs_master_and_workers_get_separate_room_and_workers_go_by_rank(world):
     site = Site(world, BACKWARDS | {"b2/r4/m": 1})
     job = world.pytorchjob(workers=5, master=True, pod=IN_A_BLOCK)
     world.runs(6)
-    assert site.homes() == {"train-master-0": "m"} | {
+    assert site.node_by_pod() == {"train-master-0": "m"} | {
         f"train-worker-{rank}": node for rank, node in enumerate("zzyxx")
     }
     requests = [s["topologyRequest"] for s in world.workload_of(job)["spec"]["podSets"]]
@@ -120,10 +120,10 @@ def test_a_statefulsets_pods_go_by_ordinal_and_a_recreated_one_returns_to_its_no
     world.statefulset(replicas=5, pod=IN_A_BLOCK, podManagementPolicy="Parallel")
     expected = {f"web-{rank}": node for rank, node in enumerate("zzyxx")}
     old = world.runs(5)[2]
-    assert site.homes() == expected
+    assert site.node_by_pod() == expected
     world.kube.delete(old)
     eventually(lambda: world.kube.get(old)["metadata"]["uid"] != old["metadata"]["uid"])
-    eventually(lambda: site.homes() == expected)
+    eventually(lambda: site.node_by_pod() == expected)
 
 
 def test_each_leaderworkerset_group_keeps_its_leader_and_workers_in_one_rack(world):
@@ -132,7 +132,7 @@ def test_each_leaderworkerset_group_keeps_its_leader_and_workers_in_one_rack(wor
     together = template(annotations={REQUIRED: RACK, GROUP: "replica"})
     lws = world.leaderworkerset(replicas=2, size=3, leader=together, worker=together)
     world.runs(6)
-    homes = site.homes()
+    homes = site.node_by_pod()
     groups = {"".join(homes[f"llm-{g}{rank}"] for rank in ("", "-1", "-2")) for g in (0, 1)}
     assert groups == {"abc", "efg"}
     for workload in world.workloads(lws):
@@ -145,7 +145,7 @@ def test_a_leader_that_asks_for_nothing_still_joins_its_workers(world):
     site = Site(world, {"b1/r1/a": {GPU: 1}, "b1/r2/b": {GPU: 2}}, quotas={"racked": {GPU: 9}})
     notes = {REQUIRED: RACK, GROUP: "replica"}
     world.leaderworkerset(size=3, leader=template({}, notes), worker=template({GPU: 1}, notes))
-    eventually(lambda: site.landed() == {"b": 3})
+    eventually(lambda: site.pods_by_node() == {"b": 3})
 
 
 def test_a_pod_group_waits_behind_both_gates_and_then_goes_by_its_index_label(world):
@@ -165,7 +165,7 @@ def test_a_pod_group_waits_behind_both_gates_and_then_goes_by_its_index_label(wo
     consistently(lambda: gates(world.kube.get(first)) == {PREFIX + "admission", GATE}, 1)
     member("r", 1)
     world.runs(3)
-    assert site.homes() == {"q": "z", "r": "y", "p": "x"}
+    assert site.node_by_pod() == {"q": "z", "r": "y", "p": "x"}
 
 
 @pytest.mark.parametrize("queue", ["main", "flat"])
@@ -191,5 +191,5 @@ def test_no_more_pods_are_released_than_were_assigned_even_across_a_restart(worl
     world.pod("second", queue=None, pod=pod)
     world.pod("third", queue=None, pod=pod)
     world.runs(2)
-    consistently(lambda: site.landed() == site.assigned(workload) == {"a": 1, "b": 1})
+    consistently(lambda: site.pods_by_node() == site.assigned(workload) == {"a": 1, "b": 1})
     assert [gates(pod) for pod in world.pods() if gates(pod)] == [{GATE}]

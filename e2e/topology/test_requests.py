@@ -72,7 +72,7 @@ def test_no_workload_is_admitted_with_places_for_only_some_of_its_pods(world):
     in_pairs = {"required": RACK, "podSetSliceRequiredTopology": HOSTNAME, "podSetSliceSize": 2}
     odd = site.submit("odd", pod_set(5, **in_pairs))
     world.admitted(site.submit("even", pod_set(2, **in_pairs)))
-    site.decided(odd)
+    site.wait_for_decision(odd)
     assert not world.has(odd, "QuotaReserved") or site.assigned(odd) == {"a": 5}
 
 

@@ -36,11 +36,11 @@ def test_it_grows_within_its_rack_and_its_new_pods_wait_when_that_is_full(world)
     statefulset = world.statefulset(replicas=1, pod=IN_A_RACK)
     [first] = world.runs(1)
     scale(world, statefulset, 2)
-    eventually(lambda: site.homes() == {"web-0": "a", "web-1": "b"})
+    eventually(lambda: site.node_by_pod() == {"web-0": "a", "web-1": "b"})
     scale(world, statefulset, 3)
-    consistently(lambda: site.landed() == {"a": 1, "b": 1})
+    consistently(lambda: site.pods_by_node() == {"a": 1, "b": 1})
     site.add("b1/r1/c", 1)
-    eventually(lambda: site.homes() == {"web-0": "a", "web-1": "b", "web-2": "c"})
+    eventually(lambda: site.node_by_pod() == {"web-0": "a", "web-1": "b", "web-2": "c"})
     assert world.kube.get(first)["metadata"]["uid"] == first["metadata"]["uid"]
 
 
@@ -48,23 +48,23 @@ def test_scaling_down_frees_the_nodes_of_the_pods_that_left(world):
     site = Site(world, {"b1/r1/a": 2, "b1/r1/b": 1})
     daemon = site.occupy("a", cpu=1)
     statefulset = world.statefulset(replicas=2, pod=IN_A_RACK)
-    eventually(lambda: site.landed("app=web") == {"a": 1, "b": 1})
+    eventually(lambda: site.pods_by_node("app=web") == {"a": 1, "b": 1})
     world.kube.delete(daemon)
     scale(world, statefulset, 3)
-    eventually(lambda: site.homes() == {"web-0": "a", "web-1": "b", "web-2": "a"})
+    eventually(lambda: site.node_by_pod() == {"web-0": "a", "web-1": "b", "web-2": "a"})
     scale(world, statefulset, 2)
     eventually(lambda: site.assigned(world.workload_of(statefulset)) == {"a": 1, "b": 1})
     assert site.assigned(site.submit("next", pod_set(1))) == {"a": 1}
-    assert site.homes() == {"web-0": "a", "web-1": "b"}
+    assert site.node_by_pod() == {"web-0": "a", "web-1": "b"}
 
 
 def test_volumes_override_the_order_of_the_ranks(world):
     site = Site(world, {"b1/r1/a": 1, "b1/r2/b": 1})
     bind(world, "web-0", "b")
     bind(world, "web-1", "a")
-    site.noticed()
+    site.let_manager_catch_up()
     world.statefulset(replicas=2, pod=template(annotations={REQUIRED: BLOCK}), **WITH_A_CLAIM)
-    eventually(lambda: site.homes() == {"web-0": "b", "web-1": "a"})
+    eventually(lambda: site.node_by_pod() == {"web-0": "b", "web-1": "a"})
 
 
 def test_a_place_follows_a_volume_that_is_bound_after_the_pod_was_released(world):
@@ -73,5 +73,5 @@ def test_a_place_follows_a_volume_that_is_bound_after_the_pod_was_released(world
     assert site.assigned(workload) == {"a": 1}
     eventually(lambda: [p for p in world.pods() if HOSTNAME in p["spec"].get("nodeSelector", {})])
     bind(world, "web-0", "b")
-    eventually(lambda: site.homes() == {"web-0": "b"})
+    eventually(lambda: site.node_by_pod() == {"web-0": "b"})
     assert site.assigned(workload) == {"b": 1}

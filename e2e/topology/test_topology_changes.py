@@ -6,7 +6,7 @@ from e2e.support.basics import IN_USE, state
 from e2e.support.topology import AMPLE, BLOCK, RACK, REQUIRED, Site, levels_of, pod_set
 from e2e.support.waiting import consistently, eventually
 from e2e.support.world import condition, template
-from pykueue.sandbox.client import ApiError
+from pykueue.sandbox.client import RequestError
 from pykueue.sandbox.nodes import HOSTNAME
 
 IN_A_RACK = template(annotations={REQUIRED: RACK})
@@ -55,7 +55,7 @@ def test_once_its_topology_is_gone_a_queue_admits_nothing_until_it_is_back(world
     eventually(lambda: lacks_its_topology(world, site.queue))
     waiting = site.submit("asks", pod_set(1, required=RACK)), site.submit("silent", pod_set(1))
     world.stays_pending(*waiting, seconds=3)
-    assert site.assigned(running) == site.landed() == {"a": 1}
+    assert site.assigned(running) == site.pods_by_node() == {"a": 1}
     site.make_topology()
     assert [site.assigned(workload) for workload in waiting] == [{"a": 1}, {"a": 1}]
     eventually(lambda: world.has(site.queue, "Active"))
@@ -73,7 +73,7 @@ def test_a_running_job_still_counts_after_its_topology_or_flavor_is_recreated(wo
     eventually(lambda: world.has(site.queue, "Active"))
     site.waits(world.workload_of(world.job("second", pod=IN_A_RACK)))
     world.end_pod(pod)
-    eventually(lambda: site.landed("job-name=second") == {"a": 1})
+    eventually(lambda: site.pods_by_node("job-name=second") == {"a": 1})
 
 
 def test_a_topology_recreated_with_other_levels_uses_them_and_counts_what_runs(world):
@@ -113,7 +113,7 @@ def test_levels_cannot_be_edited_unless_the_hostname_is_lowest_before_and_after(
     ]
     for index, (before, after) in enumerate(refused):
         topology = world.make("Topology", f"t{index}", levels=levels_of(*before))
-        with pytest.raises(ApiError, match="levels"):
+        with pytest.raises(RequestError, match="levels"):
             set_levels(world, topology, *after)
         world.kube.patch(topology, {"metadata": {"labels": {"other": "edits-are-fine"}}})
 
@@ -123,15 +123,15 @@ def test_levels_cannot_be_edited_unless_the_hostname_is_lowest_before_and_after(
 def test_adding_a_level_retries_waiting_workloads_and_leaves_running_ones_counted(world):
     site = Site(world, {"b1/r1/a": 2, "b1/r2/b": 3, "b1/r3/c": 3}, levels=(RACK, HOSTNAME))
     running = world.workload_of(world.job(pods=2, pod=IN_A_RACK))
-    eventually(lambda: site.landed() == {"a": 2})
-    homes = site.homes()
+    eventually(lambda: site.pods_by_node() == {"a": 2})
+    homes = site.node_by_pod()
     by_block = site.submit("by-block", pod_set(5, required=BLOCK))
     site.waits(by_block)
     set_levels(world, site.topology, BLOCK, RACK, HOSTNAME)
     assert site.assigned(by_block) == {"b": 3, "c": 2}
     site.waits(site.submit("too-many", pod_set(2, required=BLOCK)))
     assert site.assigned(running) == {"a": 2}
-    assert site.homes() == homes
+    assert site.node_by_pod() == homes
 
 
 @pytest.mark.beyond
@@ -140,7 +140,7 @@ def test_removing_a_level_leaves_running_workloads_alone_and_new_ones_cannot_ask
     running = site.submit("running", pod_set(2, required=RACK))
     assert site.assigned(running) == {"a": 2}
     set_levels(world, site.topology, BLOCK, HOSTNAME)
-    site.noticed()
+    site.let_manager_catch_up()
     site.waits(site.submit("by-rack", pod_set(1, required=RACK)))
     assert site.assigned(site.submit("by-block", pod_set(2, required=BLOCK))) == {"b": 2}
     assert site.assigned(running) == {"a": 2}

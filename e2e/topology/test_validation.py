@@ -18,14 +18,14 @@ from e2e.support.topology import (
     pod_set,
 )
 from e2e.support.world import template
-from pykueue.sandbox.client import ApiError
+from pykueue.sandbox.client import RequestError
 from pykueue.sandbox.nodes import HOSTNAME
 
 
 def accepts(action, *args, **fields):
     try:
         action(*args, **fields)
-    except ApiError as error:
+    except RequestError as error:
         assert error.code in (400, 403, 422), error
         return False
     return True

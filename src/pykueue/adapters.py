@@ -5,13 +5,13 @@ Subclass `JobKind`, and name the class in the entry point group `pykueue.job_kin
 
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import Kind
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role
 from pykueue.lifecycle.owner import Because
 
 __all__ = ["Because", "Fault", "JobKind", "MalformedJob", "Role", "custom_resource"]
 
 
-def custom_resource(group: str, version: str, kind: str, plural: str) -> Kind[Resource]:
+def custom_resource(group: str, version: str, kind: str, plural: str) -> Kind[Unstructured]:
     """The value for an adapter's `api`."""
-    return Kind(group, version, kind, plural, True, Resource.parse)
+    return Kind(group, version, kind, plural, True, Unstructured.parse)

@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import pytest
 
-from pykueue.api.demand import pod_demand
+from pykueue.api.demand import effective_requests
 from pykueue.api.records.workload import PodSet
 from pykueue.api.settings import Settings, Transformation
 
@@ -11,7 +11,7 @@ def demand(requests, *rules, excluded=(), **spec):
     containers = [{"name": "c", "resources": {"requests": requests}}]
     pod_set = PodSet.parse({"template": {"spec": {"containers": containers} | spec}})
     settings = Settings(transformations=rules, excluded_resource_prefixes=excluded)
-    return pod_demand(pod_set, [], {"vm": {"cpu": "250m"}}.get, settings)
+    return effective_requests(pod_set, [], {"vm": {"cpu": "250m"}}.get, settings)
 
 
 def rule(resource, replaces=True, by=None, **outputs):

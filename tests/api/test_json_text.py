@@ -1,7 +1,7 @@
 import orjson
 import pytest
 
-from pykueue.api.json_text import DEEPEST, decode, encode, has_unparsed_part
+from pykueue.api.json_text import MAX_PARSED_DEPTH, decode, encode, has_unparsed_part
 from pykueue.api.objects import clone
 
 
@@ -9,12 +9,14 @@ def nested(depth, core=b'"]}\\"\xc3\xa9[{\\\\"'):
     return b'{"a":[' * (depth // 2) + core + b"]}" * (depth // 2)
 
 
-@pytest.mark.parametrize("depth", [2, DEEPEST - 2, DEEPEST, 254, 300, 1000, 1100, 10_000])
+@pytest.mark.parametrize(
+    "depth", [2, MAX_PARSED_DEPTH - 2, MAX_PARSED_DEPTH, 254, 300, 1000, 1100, 10_000]
+)
 def test_any_depth_that_the_api_server_stores_is_read_and_written_back_whole(depth):
     text = b'{"name":"x","deep":%b,"more":%b,"after":1}' % (nested(depth), nested(depth, b"null"))
     value = decode(text)
     assert (value["name"], value["after"]) == ("x", 1)
-    assert has_unparsed_part(value) == (depth >= DEEPEST)
+    assert has_unparsed_part(value) == (depth >= MAX_PARSED_DEPTH)
     assert encode({"wrapped": [clone(value)]}) == b'{"wrapped":[%b]}' % text
     assert decode(text) == value
 

@@ -1,6 +1,12 @@
 import pytest
 
-from pykueue.api.selectors import matches_node_terms, meets, selects, tolerates, untolerated_taint
+from pykueue.api.selectors import (
+    matches_node_terms,
+    matches_requirement,
+    selects,
+    tolerates,
+    untolerated_taint,
+)
 
 LABELS = {"pool": "a", "gpus": "8", "blank": "", "odd": "1_0"}
 
@@ -25,7 +31,7 @@ UNMET += [
 
 
 def test_requirements():
-    assert [text for text in MET + UNMET if meets(rule(text), LABELS)] == MET
+    assert [text for text in MET + UNMET if matches_requirement(rule(text), LABELS)] == MET
 
 
 @pytest.mark.parametrize(

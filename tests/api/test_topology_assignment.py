@@ -56,4 +56,4 @@ def test_no_slice_is_longer_than_the_crd_allows(monkeypatch):
 
 @pytest.mark.parametrize(("count", "kept"), [(0, []), (2, [2]), (3, [2, 1]), (9, [2, 2])])
 def test_the_first_ranks_keep_their_places(count, kept):
-    assert [pods for _, pods in on_hosts("ab", 2).first(count).domains] == kept
+    assert [pods for _, pods in on_hosts("ab", 2).truncated(count).domains] == kept

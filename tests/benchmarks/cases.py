@@ -11,7 +11,7 @@ from pykueue.api.objects import merged
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import decode
-from pykueue.planning.rehearsal import Rehearsal
+from pykueue.planning.rehearsal import InMemoryCluster
 from tests import builders
 from tests.engine.harness import START, Strict
 
@@ -19,7 +19,7 @@ FINISHED = {"type": "Finished", "status": "True", "reason": "Succeeded", "messag
 GPU = "example.com/gpu"
 
 
-class Bench(Rehearsal):
+class Bench(InMemoryCluster):
     def __init__(self, *objects):
         self.outside = 0.0
         super().__init__(Settings(pods_ready=None), START, Strict())
@@ -82,7 +82,7 @@ def preemption(scale):
     running = (builders.workload(f"w{i}", priority=i % 100) for i in range(count))
     bench = Bench(builders.flavor(), queue, builders.local_queue(), *running)
     seconds = bench.seconds(builders.workload("urgent", cpu=10, priority=1000))
-    assert bench.count(lambda workload: workload.has("Preempted")) == 10
+    assert bench.count(lambda workload: workload.is_true("Preempted")) == 10
     return {"ms for the search and its evictions": seconds * 1e3}
 
 
@@ -128,7 +128,7 @@ def _finish_beside(backlog):
     bench = Bench(*queues, *running, *waiting)
     ends = (bench.changed(each, {"status": {"conditions": [FINISHED]}}) for each in running[:30])
     times = [bench.seconds(ended) for ended in ends]
-    assert bench.count(lambda workload: workload.holds_quota) == 70
+    assert bench.count(lambda workload: workload.has_quota_reservation) == 70
     return statistics.mean(times)
 
 

@@ -13,13 +13,13 @@ from click.testing import CliRunner
 from pykueue.api import json_text
 from pykueue.cli.main import main
 from pykueue.cli.output import print_data
-from pykueue.planning.state import State
+from pykueue.planning.state import ClusterFiles
 from tests import builders as b
 
 # The command as a process of its own, on a cluster that holds nothing.
 PROGRAM = """
 from pykueue.cli import main, offline
-offline.capture = lambda *_: offline.State()
+offline.capture = lambda *_: offline.ClusterFiles()
 main.main()
 """
 
@@ -32,7 +32,7 @@ def process(*words, **streams):
 @pytest.fixture
 def snapshot(monkeypatch):
     def run(*words, meanwhile=lambda: None):
-        monkeypatch.setattr("pykueue.cli.offline.capture", lambda *_: meanwhile() or State())
+        monkeypatch.setattr("pykueue.cli.offline.capture", lambda *_: meanwhile() or ClusterFiles())
         return CliRunner().invoke(
             main, ["snapshot", *map(str, words)], "y\n", catch_exceptions=False
         )

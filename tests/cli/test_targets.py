@@ -2,7 +2,7 @@ import click
 import pytest
 
 from pykueue.api.kinds import POD, WORKLOAD
-from pykueue.cli.targets import ResourceType, find_type, split_targets
+from pykueue.cli.targets import ResourceType, find_type, split_object_names
 
 JOB = ResourceType("batch", "v1", "Job", "jobs")
 VOLCANO = ResourceType("batch.volcano.sh", "v1alpha1", "Job", "jobs", ["vj"])
@@ -18,13 +18,13 @@ TYPES = [ResourceType.of(POD), JOB, VOLCANO, ResourceType.of(WORKLOAD)]
     ],
 )
 def test_both_of_kubectls_forms(words, pairs):
-    assert split_targets(words.split()) == pairs
+    assert split_object_names(words.split()) == pairs
 
 
 @pytest.mark.parametrize("words", ["train", "job/", "/a", "job/a b", "job/a/status", "job .."])
 def test_what_names_no_object_is_refused(words):
     with pytest.raises(click.UsageError, match="TYPE/NAME"):
-        split_targets(words.split())
+        split_object_names(words.split())
 
 
 @pytest.mark.parametrize(

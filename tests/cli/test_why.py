@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from pykueue.cli.main import main
 from pykueue.cli.why import VERDICTS
-from pykueue.engine.explaining import Verdict
+from pykueue.engine.explaining import WhyVerdict
 from tests import builders
 
 OBJECTS = [
@@ -45,8 +45,8 @@ def test_the_first_word_and_the_exit_code(words, code, start):
 
 
 def test_every_verdict_has_an_exit_code_of_its_own():
-    codes = {VERDICTS[verdict].exit_code for verdict in Verdict}
-    assert len(codes - {1, 2}) == len(Verdict)
+    codes = {VERDICTS[verdict].exit_code for verdict in WhyVerdict}
+    assert len(codes - {1, 2}) == len(WhyVerdict)
 
 
 def test_without_a_name_it_lists_what_does_not_run():
@@ -58,7 +58,7 @@ def test_without_a_name_it_lists_what_does_not_run():
 
 
 def test_a_long_list_says_that_it_is_cut(monkeypatch):
-    monkeypatch.setattr("pykueue.cli.why.MOST_LISTED", 1)
+    monkeypatch.setattr("pykueue.cli.why.MAX_LISTED", 1)
     done = run("why")
     assert (done.stdout.count("\n"), "oldest 1 of 3" in done.stderr) == (1, True)
 

@@ -6,9 +6,9 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Read, Write
 from pykueue.api.settings import Settings
 from pykueue.engine.observer import Observer
-from pykueue.integrations.contract import ANYONE
+from pykueue.integrations.contract import UNKNOWN_USER
 from pykueue.planning.memory_api import key_of
-from pykueue.planning.rehearsal import Rehearsal
+from pykueue.planning.rehearsal import InMemoryCluster
 from tests import builders
 
 START = 1_800_000_000.0
@@ -34,7 +34,7 @@ class Strict(Observer):
         raise AssertionError(f"{message}: {request}")
 
 
-class Cluster(Rehearsal):
+class Cluster(InMemoryCluster):
     """Every action goes through the webhooks, and returns once the engine has nothing to do."""
 
     def __init__(self, observer=None, **settings):
@@ -42,7 +42,7 @@ class Cluster(Rehearsal):
         super().__init__(settings, START, observer or Strict())
         self.create(builders.namespace())
 
-    def create(self, *objects, webhooks=True, settle=True, user=ANYONE):
+    def create(self, *objects, webhooks=True, settle=True, user=UNKNOWN_USER):
         """Returns the last object as it is afterwards."""
         for obj in objects:
             obj = self._reviewed(obj, None, user) if webhooks else obj
@@ -58,7 +58,7 @@ class Cluster(Rehearsal):
         queue = builders.cluster_queue(name, cpu, **spec)
         return self.create(*missing, builders.local_queue(name), queue)
 
-    def patch(self, obj, patch, webhooks=True, settle=True, user=ANYONE):
+    def patch(self, obj, patch, webhooks=True, settle=True, user=UNKNOWN_USER):
         old = self.get(obj)
         new = merged(old, patch)
         if webhooks and set(patch) != {"status"}:
@@ -115,7 +115,7 @@ class Cluster(Rehearsal):
         """All writes so far, events apart."""
         return [r for r in self.requests if isinstance(r, Write) and r.kind.name != "Event"]
 
-    def _reviewed(self, obj, old, user=ANYONE):
+    def _reviewed(self, obj, old, user=UNKNOWN_USER):
         kind = self.kind_of(obj)
         for mutating in (True, False):
             absent = frozenset()

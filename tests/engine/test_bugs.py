@@ -4,13 +4,13 @@ import pytest
 
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.view import Index
-from pykueue.engine.explaining import explain
+from pykueue.engine.explaining import answer_why
 from pykueue.engine.observer import Observer
-from pykueue.engine.quarantine import MOST_FAILURES_OF_A_LOCAL_QUEUE
+from pykueue.engine.quarantine import MAX_FAILURES_PER_LOCAL_QUEUE
 from pykueue.scheduling.cycle import Cycle
-from pykueue.scheduling.forest import Forest
-from pykueue.scheduling.judge import Judge
-from pykueue.scheduling.ledger import Ledger
+from pykueue.scheduling.forest import Hierarchy
+from pykueue.scheduling.judge import Evaluator
+from pykueue.scheduling.ledger import WorkloadCache
 from pykueue.scheduling.topology.cache import TopologyCache
 from tests import builders
 from tests.builders import workload
@@ -62,18 +62,22 @@ def is_bad(record):
 
 
 BUGS = {
-    "when it is taken in": (Ledger, "put", lambda _, record, *__: is_bad(record)),
-    "when it is judged": (Judge, "verdict", lambda judge, *_: is_bad(judge._entry.workload)),
-    "once it is charged": (Cycle, "_decide", lambda _, decision: is_bad(decision.workload)),
+    "when it is taken in": (WorkloadCache, "put", lambda _, record, *__: is_bad(record)),
+    "when it is judged": (Evaluator, "evaluate", lambda judge, *_: is_bad(judge._info.workload)),
+    "once it is charged": (Cycle, "_assume", lambda _, decision: is_bad(decision.workload)),
 }
 
 
 def holders(cluster):
-    return {wl["metadata"]["name"] for wl in cluster.workloads() if cluster.record(wl).holds_quota}
+    return {
+        wl["metadata"]["name"]
+        for wl in cluster.workloads()
+        if cluster.record(wl).has_quota_reservation
+    }
 
 
 def why(cluster, name):
-    return explain(cluster.engine, WORKLOAD, ("team", name), cluster.now, lambda _: True)
+    return answer_why(cluster.engine, WORKLOAD, ("team", name), cluster.now, lambda _: True)
 
 
 @pytest.mark.parametrize("bug", BUGS.values(), ids=BUGS)
@@ -88,7 +92,7 @@ def test_only_the_workload_that_meets_a_bug_waits(cluster, observer, plant, monk
     cluster.wait(1)
     assert holders(cluster) == {"good", "late"}
     assert observer.failures < 100
-    assert not cluster.engine.feed.general_failure
+    assert not cluster.engine.scheduler_sync.general_failure
     monkeypatch.undo()
     finish(cluster, workload("good"))
     cluster.wait(300)
@@ -117,9 +121,9 @@ def test_an_admission_that_is_on_its_way_still_counts_after_a_bug(cluster, plant
 
 
 TREE_BUGS = {
-    "a Workload with quota": (Ledger, "put", lambda _, record, *__: is_bad(record)),
-    "a ClusterQueue": (Forest, "set_cluster_queue", lambda _, name, __: name == "sibling"),
-    "its totals": (Forest, "_derive", lambda _, q, *__: q.name == "sibling" and q.record),
+    "a Workload with quota": (WorkloadCache, "put", lambda _, record, *__: is_bad(record)),
+    "a ClusterQueue": (Hierarchy, "set_cluster_queue", lambda _, name, __: name == "sibling"),
+    "its totals": (Hierarchy, "_derive", lambda _, q, *__: q.name == "sibling" and q.record),
 }
 
 
@@ -157,7 +161,7 @@ def test_a_node_that_meets_a_bug_keeps_its_work_and_gets_no_more(plant, monkeypa
     monkeypatch.undo()
     cluster.wait(300)
     assert cluster.record(small).is_admitted
-    assert not cluster.record(too_large).holds_quota
+    assert not cluster.record(too_large).has_quota_reservation
 
 
 def test_no_node_is_replaced_while_usage_of_nodes_is_unknown(plant, monkeypatch):
@@ -165,7 +169,7 @@ def test_no_node_is_replaced_while_usage_of_nodes_is_unknown(plant, monkeypatch)
     racks(cluster, n1="a", n2="a")
     cluster.create(gang("bad", pods=1, gpus=8))
     moving = cluster.workload_of(cluster.create(gang("moving", pods=1, gpus=8)))
-    plant(Ledger, "put", lambda _, record, *__: record.meta.owners[0].name == "bad")
+    plant(WorkloadCache, "put", lambda _, record, *__: record.meta.owners[0].name == "bad")
     cluster.restart()
     cluster.delete(builders.obj("v1", "Node", "n2"))
     cluster.wait(600)
@@ -180,11 +184,11 @@ def test_a_flood_of_bad_workloads_costs_few_rebuilds(cluster, observer, plant):
     plant(*BUGS["when it is taken in"])
     cluster.create(*(workload(f"bad{i}") for i in range(300)), workload("elsewhere", "apart"))
     assert holders(cluster) == {"elsewhere"}
-    assert observer.failures == MOST_FAILURES_OF_A_LOCAL_QUEUE
+    assert observer.failures == MAX_FAILURES_PER_LOCAL_QUEUE
 
 
 @pytest.mark.parametrize(
-    "bug", [(Cycle, "run"), (Forest, "refresh")], ids=["in each cycle", "in a rebuild too"]
+    "bug", [(Cycle, "run"), (Hierarchy, "refresh")], ids=["in each cycle", "in a rebuild too"]
 )
 def test_a_bug_with_no_culprit_stops_admission_and_nothing_else(cluster, plant, monkeypatch, bug):
     running = cluster.create(workload("running"))
@@ -192,18 +196,18 @@ def test_a_bug_with_no_culprit_stops_admission_and_nothing_else(cluster, plant, 
     job = cluster.create(builders.job())
     cluster.patch(running, {"spec": {"active": False}})
     cluster.wait(600)
-    assert "ZeroDivisionError" in cluster.engine.feed.general_failure
-    assert cluster.record(running).has("Evicted")
+    assert "ZeroDivisionError" in cluster.engine.scheduler_sync.general_failure
+    assert cluster.record(running).is_true("Evicted")
     assert why(cluster, cluster.workload_of(job)["metadata"]["name"]).verdict == "BLOCKED"
     assert cluster.get(builders.cluster_queue())["status"]["reservingWorkloads"] == 1
     monkeypatch.undo()
     cluster.wait(300)
     assert cluster.record(cluster.workload_of(job)).is_admitted
-    assert not cluster.engine.feed.general_failure
+    assert not cluster.engine.scheduler_sync.general_failure
 
 
 def test_a_bug_in_the_metrics_loses_no_change(cluster, observer):
-    observer.changed = observer.carried_out = lambda *_: 1 / 0
+    observer.changed = observer.decision_written = lambda *_: 1 / 0
     assert cluster.record(cluster.create(workload())).is_admitted
 
 

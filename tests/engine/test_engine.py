@@ -43,7 +43,7 @@ def test_nothing_is_written_until_it_leads_and_every_kind_is_loaded():
     obj = workload()
     obj["metadata"] |= {"uid": "w", "resourceVersion": "1"}
     engine.observe(WORKLOAD, obj)
-    engine.lead()
+    engine.start_leading()
     *most, last = engine.kinds
     for kind in most:
         engine.listed(kind, ["w"], 1)
@@ -75,11 +75,11 @@ def test_quota_is_charged_while_the_write_is_in_flight(cluster):
 def test_a_write_without_an_answer_is_sent_again_and_stays_charged_until_its_fate_is_known(cluster):
     cluster.create(workload("a", priority=1), workload("b"), settle=False)
     (write,) = admissions(take(cluster))
-    cluster.engine.settle(write, Result(Outcome.UNKNOWN), cluster.now)
+    cluster.engine.handle_result(write, Result(Outcome.UNKNOWN), cluster.now)
     cluster.now += 1
     (again,) = admissions(take(cluster))
     assert again == write
-    cluster.engine.settle(again, Result(Outcome.CONFLICT), cluster.now)
+    cluster.engine.handle_result(again, Result(Outcome.CONFLICT), cluster.now)
     following = take(cluster)
     assert Read(WORKLOAD, "team", "a") in following and not admissions(following)
 
@@ -90,9 +90,9 @@ def test_after_a_conflict_it_decides_again(cluster):
     requests = take(cluster)
     cluster.patch(first, {"spec": {"active": False}}, settle=False)
     for request in requests:
-        cluster.engine.settle(request, cluster.api.answer(request, cluster.now), cluster.now)
+        cluster.engine.handle_result(request, cluster.api.answer(request, cluster.now), cluster.now)
     cluster.settle()
-    assert not cluster.record(first).holds_quota and cluster.record(second).is_admitted
+    assert not cluster.record(first).has_quota_reservation and cluster.record(second).is_admitted
 
 
 def test_a_workload_that_cannot_be_written_keeps_no_quota_and_is_retried_ever_more_rarely(cluster):

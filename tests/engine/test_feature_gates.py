@@ -5,7 +5,7 @@ import pytest
 from pykueue.api.objects import dig, merged
 from tests.builders import PREFIX, job, workload
 from tests.engine.harness import Refused
-from tests.integrations.pods.stage import Stage, leaderworkerset, pod, statefulset
+from tests.integrations.pods.stage import PodCluster, leaderworkerset, pod, statefulset
 
 PREBUILT = PREFIX + "prebuilt-workload-name"
 GROUP = PREFIX + "pod-group-name"
@@ -14,7 +14,7 @@ GATED_BY = PREFIX + "admission-gated-by"
 
 
 def without(gate, **settings):
-    cluster = Stage(disabled_gates=frozenset({gate}), **settings)
+    cluster = PodCluster(disabled_gates=frozenset({gate}), **settings)
     cluster.queue()
     return cluster
 
@@ -119,10 +119,10 @@ def test_a_job_gets_no_min_count_and_waits_whole():
     cluster = without("PartialAdmission")
     made = cluster.create(job(pods=5, annotations={PREFIX + "job-min-parallelism": "2"}))
     record = cluster.record(cluster.workload_of(made))
-    assert (record.pod_sets[0].min_count, record.holds_quota) == (None, False)
+    assert (record.pod_sets[0].min_count, record.has_quota_reservation) == (None, False)
 
 
 def test_a_negative_request_is_let_in_and_counts_as_nothing():
     cluster = without("WorkloadValidateResourcesAreNonNegative")
     record = cluster.record(cluster.create(workload(cpu=-1)))
-    assert (record.is_admitted, sum(record.charge().values())) == (True, 0)
+    assert (record.is_admitted, sum(record.quota_usage().values())) == (True, 0)

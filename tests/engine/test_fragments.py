@@ -10,7 +10,7 @@ from pykueue.api.objects import dig
 from pykueue.api.settings import PodsReadySettings
 from tests import builders as b
 from tests.engine.harness import Cluster
-from tests.engine.test_neighbours import DOWN, Neighbourhood
+from tests.engine.test_neighbours import DOWN, ClusterWithWebhooks
 
 NO_FLAVORS = "couldn't assign flavors to pod set main: "
 OWN_LOWER = {"withinClusterQueue": "LowerPriority"}
@@ -145,7 +145,7 @@ def test_a_preemptor_counts_its_victims_and_has_an_event_for_each():
 
 
 def test_a_preemptor_says_so_for_as_long_as_an_eviction_is_refused():
-    cluster = Neighbourhood()
+    cluster = ClusterWithWebhooks()
     cluster.create(*queues(preemption=OWN_LOWER), b.workload("victim", cpu=4))
     cluster.webhook = lambda write: DOWN if write.key[1] == "victim" else write
     urgent = cluster.create(b.workload(priority=1))
@@ -209,7 +209,7 @@ def test_a_check_keeps_its_delay_after_the_reset_and_it_delays_only_once():
     (check,) = cluster.record(workload).checks
     assert (check.state, check.retries, check.requeue_after) == ("Pending", 1, 30)
     cluster.wait(29)
-    assert not cluster.record(workload).holds_quota
+    assert not cluster.record(workload).has_quota_reservation
     cluster.wait(1)
     answer(state="Ready")
     for active in (False, True):

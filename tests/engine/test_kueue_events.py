@@ -5,14 +5,14 @@ import pytest
 from tests import builders as b
 from tests.engine.explaining.test_why import second_pass
 from tests.engine.test_fragments import notes
-from tests.integrations.pods.stage import Stage, member, pod, statefulset
+from tests.integrations.pods.stage import PodCluster, member, pod, statefulset
 
 GATED_BY = b.PREFIX + "admission-gated-by"
 PRIORITY = b.PREFIX + "priority-class"
 
 
 def test_each_pod_of_a_group_hears_once_what_its_check_waits_for():
-    stage = Stage()
+    stage = PodCluster()
     stage.create(b.admission_check("budget"))
     stage.queue(admissionChecksStrategy={"admissionChecks": [{"name": "budget"}]})
     pods = [stage.create(member(name)) for name in "ab"]
@@ -26,7 +26,7 @@ def test_each_pod_of_a_group_hears_once_what_its_check_waits_for():
 
 
 def test_a_replacement_pod_is_announced_as_an_owner():
-    stage = Stage()
+    stage = PodCluster()
     stage.queue()
     first, _ = (stage.create(member(name)) for name in "ab")
     stage.run()
@@ -38,7 +38,7 @@ def test_a_replacement_pod_is_announced_as_an_owner():
 
 @pytest.mark.parametrize("make", [b.job, pod, statefulset])
 def test_an_owner_hears_that_its_workload_has_followed_it(make):
-    stage = Stage()
+    stage = PodCluster()
     stage.create(b.priority_class("low", 1), b.priority_class("high", 9))
     made = stage.create(make(labels={PRIORITY: "low"}, annotations={GATED_BY: "example.com/a"}))
     stage.patch(made, {"metadata": {"labels": {PRIORITY: "high"}}})
@@ -51,7 +51,7 @@ def test_an_owner_hears_that_its_workload_has_followed_it(make):
 
 
 def test_a_workload_that_has_its_quota_and_finds_no_nodes_says_so():
-    stage = Stage()
+    stage = PodCluster()
     workload = stage.workload_of(second_pass(stage))
     stage.wait(3)
     (note,) = notes(stage, workload, "SecondPassFailed")

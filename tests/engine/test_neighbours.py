@@ -4,10 +4,10 @@ import pytest
 
 from pykueue.api.objects import clone, merged
 from pykueue.api.requests import Outcome, Result, Write
-from pykueue.engine.explaining import explain
-from pykueue.engine.explaining.refused import with_refusal
+from pykueue.engine.explaining import answer_why
+from pykueue.engine.explaining.refused import with_refused_write
 from pykueue.engine.observer import Observer
-from pykueue.engine.slots import MOST_OF_A_SLOW_SCOPE, MOST_OF_ALL_SLOW_SCOPES
+from pykueue.engine.slots import MAX_IN_ALL_SLOW_SCOPES, MAX_PER_SLOW_SCOPE
 from tests import builders
 from tests.engine.harness import Cluster
 from tests.integrations.jobs.operators import run, stop, suspended
@@ -16,7 +16,7 @@ PRIORITY = "kueue.x-k8s.io/priority-class"
 DOWN = Result(Outcome.REFUSED, message='failed calling webhook "policy.example.com": refused')
 
 
-class Neighbourhood(Cluster):
+class ClusterWithWebhooks(Cluster):
     """`webhook` sees each write first. It gives a result, another write, or None to hang."""
 
     def __init__(self):
@@ -45,7 +45,7 @@ class Neighbourhood(Cluster):
 
     def answer(self, request, passed):
         result = passed if isinstance(passed, Result) else self.api.answer(passed, self.now)
-        self.engine.settle(request, result, self.now)
+        self.engine.handle_result(request, result, self.now)
 
     def let_through(self):
         hanging, self.hanging = self.hanging, []
@@ -70,16 +70,16 @@ class Neighbourhood(Cluster):
 
     def why(self, job):
         kind, key, engine = self.kind_of(job), ("team", job["metadata"]["name"]), self.engine
-        why = explain(engine, kind, key, self.now, lambda _: True)
+        why = answer_why(engine, kind, key, self.now, lambda _: True)
         assert why.awaits_write or engine.wants_to_write(
             kind, engine.store.get(kind, key), self.now
         )
-        return with_refusal(why, self.refusals(job), "team", engine.store, self.now)
+        return with_refused_write(why, self.refusals(job), "team", engine.store, self.now)
 
 
 @pytest.fixture
 def cluster():
-    return Neighbourhood()
+    return ClusterWithWebhooks()
 
 
 @pytest.mark.parametrize("kinds", ["Job", "Workload", "Event", "Job Workload Event LocalQueue"])
@@ -88,7 +88,7 @@ def test_a_webhook_that_hangs_in_one_namespace_holds_up_no_other(cluster, kinds)
     cluster.webhook = lambda w: None if w.key[0] == "slow" and w.kind.name in kinds.split() else w
     slow = cluster.jobs_in("slow", 200)
     cluster.wait(5)
-    assert MOST_OF_A_SLOW_SCOPE <= len(cluster.hanging) <= 3 * 32
+    assert MAX_PER_SLOW_SCOPE <= len(cluster.hanging) <= 3 * 32
     job = cluster.create(builders.job())
     cluster.wait(3)
     assert cluster.is_started(job) and "Started" in cluster.event_reasons(job)
@@ -106,11 +106,11 @@ def test_many_slow_namespaces_share_one_limit(cluster):
     for number in range(12):
         cluster.jobs_in(f"slow{number}", 70)
     cluster.let_through()
-    assert len(cluster.hanging) == MOST_OF_ALL_SLOW_SCOPES
+    assert len(cluster.hanging) == MAX_IN_ALL_SLOW_SCOPES
     assert len({write.key[0] for _, write in cluster.hanging}) == 12
 
 
-TIMED_OUT = Result(Outcome.UNKNOWN, message="did not complete in time", storable_for=2)
+TIMED_OUT = Result(Outcome.UNKNOWN, message="did not complete in time", may_commit_for=2)
 
 
 @pytest.mark.parametrize("result", [DOWN, TIMED_OUT], ids=["it fails", "it never ends"])
@@ -152,7 +152,7 @@ def test_a_write_that_is_given_up_keeps_its_quota_for_as_long_as_it_may_be_store
     cluster.wait(1)
     cluster.api.answer(write, cluster.now)
     cluster.wait(60)
-    assert not cluster.record(second).holds_quota
+    assert not cluster.record(second).has_quota_reservation
 
 
 @pytest.mark.parametrize("verb", ["create", "apply"], ids=["its creation", "its admission"])
@@ -213,7 +213,7 @@ DENIED = Result(Outcome.REFUSED, message='admission webhook "policy.example.com"
 def test_a_job_without_pods_gives_way_while_its_operators_webhook_is_down(
     answer, has_pod, gives_way
 ):
-    cluster = Neighbourhood()
+    cluster = ClusterWithWebhooks()
     cluster.queue(cpu=1, preemption={"withinClusterQueue": "LowerPriority"})
     job = cluster.create(builders.pytorchjob())
     if has_pod:
@@ -221,15 +221,15 @@ def test_a_job_without_pods_gives_way_while_its_operators_webhook_is_down(
     cluster.webhook = lambda write: answer if write.kind.name == "PyTorchJob" else write
     urgent = cluster.create(builders.workload("urgent", priority=9))
     cluster.wait(9)
-    assert not cluster.record(urgent).may_run
+    assert not cluster.record(urgent).may_run_pods
     cluster.wait(11)
-    assert cluster.record(urgent).may_run == gives_way and not suspended(cluster.get(job))
+    assert cluster.record(urgent).may_run_pods == gives_way and not suspended(cluster.get(job))
 
     cluster.webhook = lambda write: write
     cluster.wait(60)
     assert suspended(cluster.get(job))
     stop(cluster, job)
     cluster.wait(20)
-    assert cluster.record(urgent).may_run
+    assert cluster.record(urgent).may_run_pods
     cluster.delete(urgent)
     assert not suspended(cluster.get(job))

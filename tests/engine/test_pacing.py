@@ -1,14 +1,14 @@
 import pytest
 
-from pykueue.engine.pacing import EVENTS, STATUS, Pacing
+from pykueue.engine.pacing import EVENTS, STATUS, DeferredWrites
 
 
 def after_answers(*seconds):
-    pacing = Pacing()
-    pacing.note_urgent_answer(100, 100)
+    pacing = DeferredWrites()
+    pacing.note_urgent_response(100, 100)
     for each in seconds:
         for _ in range(1000):
-            pacing.note_urgent_answer(100 - each, 100)
+            pacing.note_urgent_response(100 - each, 100)
     return pacing
 
 
@@ -32,6 +32,6 @@ def test_a_lull_is_as_long_as_a_few_answers_within_bounds(answer, lull):
 def test_a_few_slow_answers_after_a_pause_hold_nothing_up():
     pacing = after_answers(0.5)
     for _ in range(5):
-        pacing.note_urgent_answer(109.8, 110)
+        pacing.note_urgent_response(109.8, 110)
     assert pacing.due_at(STATUS, 110, in_flight=0, urgent=0) == pytest.approx(110.1)
     assert pacing.due_at(STATUS, 110, in_flight=0, urgent=1) == 112

@@ -4,7 +4,7 @@ import pytest
 
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.topology_assignment import decode
-from pykueue.engine.explaining import explain
+from pykueue.engine.explaining import answer_why
 from pykueue.planning.cluster_copy import ClusterCopy
 from tests import builders as b
 from tests.engine.harness import Cluster
@@ -82,7 +82,7 @@ def test_the_message_why_and_a_snapshot_agree(pod, objects, words):
     assert words in cluster.record(workload).conditions["QuotaReserved"].message
     copy = ClusterCopy(state_of(*snapshot(cluster)), cluster.now)
     key = cluster.record(workload).meta.key
-    live, copied = (explain(c.engine, WORKLOAD, key, cluster.now, bool) for c in (cluster, copy))
+    live, copied = (answer_why(c.engine, WORKLOAD, key, cluster.now, bool) for c in (cluster, copy))
     assert words in live.headline and copied.headline == live.headline
 
 
@@ -117,4 +117,4 @@ def test_only_the_workload_whose_pods_are_in_the_way_is_preempted(pod):
     low = workload("bystander", b.template(), 1, 0), workload("rival", pod, 2, 1)
     cluster.create(*low)
     cluster.create(workload("urgent", pod, 1, 9))
-    assert [cluster.record(each).has("Evicted") for each in low] == [False, True]
+    assert [cluster.record(each).is_true("Evicted") for each in low] == [False, True]

@@ -1,7 +1,7 @@
 import pytest
 
 from pykueue.api.kinds import NAMESPACE
-from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.view import Index
 from pykueue.engine.store import Store
 
@@ -10,7 +10,7 @@ BY_TEAM = Index(NAMESPACE, lambda record: record.meta.labels.values())
 
 
 def record(uid, version, name="a", **labels):
-    return Resource(Meta("", name, uid, version, labels=labels), {})
+    return Unstructured(Meta("", name, uid, version, labels=labels), {})
 
 
 def store_after(*events):
@@ -39,7 +39,7 @@ ORDERS = {
 @pytest.mark.parametrize(("events", "expected"), ORDERS.values(), ids=ORDERS)
 def test_events_in_any_order(events, expected):
     found = store_after(*events).get(NAMESPACE, KEY)
-    assert (found and (found.meta.uid, found.meta.version)) == expected
+    assert (found and (found.meta.uid, found.meta.resource_version)) == expected
 
 
 def test_an_index_is_built_on_first_use_and_then_follows_changes():

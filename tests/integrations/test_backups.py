@@ -9,7 +9,7 @@ from tests import builders
 from tests.builders import PREFIX
 from tests.integrations.jobs.operators import acknowledge_stop, suspended
 from tests.integrations.pods.stage import (
-    Stage,
+    PodCluster,
     leaderworkerset,
     member,
     name_of,
@@ -37,7 +37,7 @@ each_kind = pytest.mark.parametrize("work", WORK)
 
 
 def new_stage(cpu=4):
-    stage = Stage()
+    stage = PodCluster()
     stage.queue(cpu=cpu)
     return stage
 

@@ -7,7 +7,7 @@ from pykueue.api.times import format_time
 from tests import builders
 from tests.integrations.pods.stage import (
     SERVING,
-    Stage,
+    PodCluster,
     deployment,
     leaderworkerset,
     member,
@@ -48,7 +48,7 @@ ALL = SERVICES | BARE | {"Deployment": deployment_pod}
 
 
 def staged(make, **settings):
-    stage = Stage(**settings)
+    stage = PodCluster(**settings)
     stage.queue()
     make(stage)
     stage.run()
@@ -146,4 +146,4 @@ def test_a_workload_whose_own_controller_does_not_report_on_its_pods_is_left_run
     workload["metadata"]["ownerReferences"] = [owner | {"controller": True}]
     stage = staged(lambda stage: stage.create(workload))
     stage.wait(DAY)
-    assert stage.record(workload).may_run
+    assert stage.record(workload).may_run_pods

@@ -6,7 +6,7 @@ from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.names import ADMISSION_GATE, TOPOLOGY_GATE
 from pykueue.api.objects import merged
 from pykueue.engine.store import Store
-from pykueue.integrations.gates import Opening, remove_gate
+from pykueue.integrations.gates import PodToUngate, remove_gate
 from tests import builders
 from tests.builders import NAMESPACE, PREFIX
 
@@ -71,6 +71,6 @@ def test_which_pods_pass(case):
     store = Store([POD], lambda *_: None, lambda _, key: key[1] == case.busy)
     for each in case.pods:
         store.put(POD, each)
-    openings = [Opening(each, {}) for each in case.pods]
+    openings = [PodToUngate(each, {}) for each in case.pods]
     writes = remove_gate(case.gate, WORKLOAD.parse(body), "main", openings, store, 0)
     assert "".join(write.key[1] for write in writes) == case.opened

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from pykueue.cli.main import main
 from pykueue.kubeconfig import files
 from pykueue.kubeconfig.errors import KubeconfigError
-from pykueue.kubeconfig.target import Flags, find_target
+from pykueue.kubeconfig.target import KubeconfigFlags, find_target
 from pykueue.manager.credentials import Credentials
 from tests.kubeconfig.cases import bearer
 
@@ -33,7 +33,7 @@ def test_a_command_in_a_pod_uses_its_account_and_still_impersonates(site, host):
 def test_only_the_manager_prefers_its_pod_to_the_home_folder(site):
     enter_pod(site)
     assert Credentials().authorization == "Bearer pod"
-    assert find_target(Flags()).user.token == "s3cret"
+    assert find_target(KubeconfigFlags()).user.token == "s3cret"
 
 
 async def test_the_rotated_token_of_a_pod_is_read(site):
@@ -48,17 +48,17 @@ def test_a_pod_needs_no_home_and_no_passwd_entry(site, monkeypatch):
     enter_pod(site)
     monkeypatch.delenv("HOME")
     monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
-    assert find_target(Flags()).namespace == "own"
+    assert find_target(KubeconfigFlags()).namespace == "own"
 
 
 def test_the_namespace_is_the_contexts_and_then_the_pods(site):
-    assert find_target(Flags()).namespace == "default"
+    assert find_target(KubeconfigFlags()).namespace == "default"
     enter_pod(site)
-    assert find_target(Flags()).namespace == "own"
+    assert find_target(KubeconfigFlags()).namespace == "own"
     site.setenv("POD_NAMESPACE", "told")
-    assert find_target(Flags()).namespace == "told"
+    assert find_target(KubeconfigFlags()).namespace == "told"
     site.configure(namespace="default")
-    assert find_target(Flags()).namespace == "default"
+    assert find_target(KubeconfigFlags()).namespace == "default"
 
 
 def test_a_pod_without_a_token_is_told_so(site):
@@ -66,14 +66,14 @@ def test_a_pod_without_a_token_is_told_so(site):
     for name in ("pod/token", "config"):
         (site.folder / name).unlink()
     with pytest.raises(KubeconfigError, match="ServiceAccount's token mounted"):
-        find_target(Flags())
+        find_target(KubeconfigFlags())
 
 
 def test_a_kubeconfig_may_come_through_a_pipe(site):
     reading, writing = os.pipe()
     os.write(writing, (site.folder / "config").read_bytes())
     os.close(writing)
-    target = find_target(Flags(f"/dev/fd/{reading}"))
+    target = find_target(KubeconfigFlags(f"/dev/fd/{reading}"))
     assert target.read_again().user.token == "s3cret"
     os.close(reading)
 
@@ -98,6 +98,6 @@ def test_a_named_file_that_is_unusable_is_refused_even_in_a_pod(site, content, s
     enter_pod(site)
     file = site.write("named", content(site))
     with pytest.raises(KubeconfigError, match=said) as failure:
-        find_target(Flags(str(file)))
+        find_target(KubeconfigFlags(str(file)))
     assert str(file) in str(failure.value)
     assert "s3cret" not in str(failure.value)

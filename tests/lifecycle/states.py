@@ -2,11 +2,11 @@
 
 from pykueue.api.objects import merged
 from pykueue.api.records.queues import ClusterQueue, LocalQueue
-from pykueue.api.records.workload import ADMISSION_MANAGER, Workload
+from pykueue.api.records.workload import ADMISSION_FIELD_MANAGER, Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import format_time
-from pykueue.lifecycle.draft import Situation
-from pykueue.lifecycle.status_write import after_apply
+from pykueue.lifecycle.draft import WorkloadContext
+from pykueue.lifecycle.status_write import status_after_apply
 from tests import builders
 
 ADMISSION = {
@@ -44,16 +44,16 @@ def situation(checked=False, local="None", cluster="None", settings=None, **fiel
     rules = {"admissionChecks": [{"name": "check"}] if checked else []}
     queue = builders.cluster_queue(stopPolicy=cluster, admissionChecksStrategy=rules)
     local_queue = LocalQueue.parse(builders.local_queue(stopPolicy=local))
-    return Situation(settings or Settings(), local_queue, ClusterQueue.parse(queue), **fields)
+    return WorkloadContext(settings or Settings(), local_queue, ClusterQueue.parse(queue), **fields)
 
 
 def after(obj, write):
-    if (write.verb, write.field_manager) == ("apply", ADMISSION_MANAGER):
-        return obj | {"status": after_apply(obj["status"], write.body["status"])}
+    if (write.verb, write.field_manager) == ("apply", ADMISSION_FIELD_MANAGER):
+        return obj | {"status": status_after_apply(obj["status"], write.body["status"])}
     return merged(obj, write.body)
 
 
 def summary(obj):
     """Each condition's type, to its status and reason."""
     conditions = Workload.parse(obj).conditions.values()
-    return {each.type: (each.holds, each.reason) for each in conditions}
+    return {each.type: (each.is_true, each.reason) for each in conditions}

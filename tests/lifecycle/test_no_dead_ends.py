@@ -77,17 +77,17 @@ def walk_to_running(obj, known_good):
         path.append(signature(workload, now))
         if path[-1] in known_good:
             return known_good.update(path)
-        owner = OwnerReport(stopped=not workload.may_run, ready=workload.may_run)
+        owner = OwnerReport(stopped=not workload.may_run_pods, ready=workload.may_run_pods)
         decision = Reserve(workload, GRANT) if workload.is_queued else None
         plan = step.next_step(workload, WORLD._replace(owner=owner, decision=decision), now).plan
         if plan.writes:
             obj = after(obj, plan.writes[0])
             assert workload.active or not obj["spec"]["active"], "we reactivated it"
-        elif workload.may_run and workload.has("PodsReady"):
+        elif workload.may_run_pods and workload.is_true("PodsReady"):
             return known_good.update(path)
-        elif workload.holds_quota and workload.checks[0].state == "Pending":
+        elif workload.has_quota_reservation and workload.checks[0].state == "Pending":
             obj = merged(obj, {"status": {"admissionChecks": [check("Ready", now)]}})
-        elif not workload.active and not workload.holds_quota:
+        elif not workload.active and not workload.has_quota_reservation:
             obj, reactivations = merged(obj, {"spec": {"active": True}}), reactivations + 1
             assert reactivations <= 2, "deactivated for one cause again and again"
         else:
@@ -117,7 +117,9 @@ def test_every_state_can_finish_and_then_stays_finished(standing):
     for obj in itertools.islice(states(standing), 0, None, 5):
         (write,) = step.next_step(Workload.parse(obj), over, NOW).plan.writes
         finished = Workload.parse(after(obj, write))
-        assert finished.is_finished and not finished.is_queued and not finished.holds_quota
+        assert (
+            finished.is_finished and not finished.is_queued and not finished.has_quota_reservation
+        )
         tempted = WORLD._replace(owner=OwnerReport(), decision=Reserve(finished, GRANT))
         assert not step.next_step(finished, tempted, NOW).plan.writes
 

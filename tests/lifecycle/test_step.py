@@ -1,6 +1,6 @@
 import pytest
 
-from pykueue.api.decisions import Evict, Reserve, Wait
+from pykueue.api.decisions import Evict, PendingReason, Reserve
 from pykueue.api.kinds import POD
 from pykueue.api.records.admission import Admission
 from pykueue.api.records.workload import Workload
@@ -102,7 +102,7 @@ OUTCOMES = {
     ),
     "an owner on hold gives its quota back": (
         running(READY),
-        situation(owner=OwnerReport(stopped=True, hold="paused")),
+        situation(owner=OwnerReport(stopped=True, on_hold="paused")),
         {"QuotaReserved": (False, "OnHold"), "PodsReady": (False, "WaitForStart")},
     ),
     "a gate is named": (
@@ -157,9 +157,9 @@ def test_a_decision_about_a_workload_that_has_changed_is_dropped(obj, owner):
 def test_a_waiting_workload_is_written_only_once_judged_and_then_lazily():
     assert not plan_for(waiting(), situation(checked=True, owner=OwnerReport())).writes
     plan = plan_for(
-        waiting(), situation(wait=Wait("Pending", "no cpu"), pod_requests=({"cpu": 5},))
+        waiting(), situation(wait=PendingReason("Pending", "no cpu"), pod_requests=({"cpu": 5},))
     )
-    assert plan.lazy
+    assert plan.deferrable
     assert plan.writes[0].body["status"]["resourceRequests"][0]["resources"] == {"cpu": "5m"}
 
 
@@ -167,8 +167,8 @@ def test_a_release_is_confirmed_by_the_owners_reads_and_an_eviction_is_not():
     world = situation(owner=OwnerReport(stopped=True, evidence=(Read(POD, "team"),)))
     obj = running(spec={"active": False})
     eviction = plan_for(obj, world)
-    assert not eviction.confirm
-    assert plan_for(after(obj, eviction.writes[0]), world).confirm == (Read(POD, "team"),)
+    assert not eviction.read_first
+    assert plan_for(after(obj, eviction.writes[0]), world).read_first == (Read(POD, "team"),)
 
 
 @pytest.mark.parametrize(("earlier", "delay"), [(0, 4), (1, 8), (2, 10)])
@@ -205,7 +205,7 @@ def test_a_retry_frees_the_quota_at_once_and_returns_after_its_delay():
     world = situation(checked=True, owner=STOPPED)
     obj = settled(running(admissionChecks=[check("Retry", 4, requeueAfterSeconds=30)]), world)
     workload = Workload.parse(obj)
-    assert not workload.holds_quota and not workload.is_queued
+    assert not workload.has_quota_reservation and not workload.is_queued
     assert (workload.checks[0].state, workload.checks[0].retries) == ("Pending", 1)
     assert plan_for(obj, world).wake_at == 34
     assert Workload.parse(settled(obj, world, 34)).is_queued

@@ -20,12 +20,12 @@ class Machine:
         monkeypatch.setattr(clock, "uptime", lambda: self.uptime)
         monkeypatch.setattr(clock.time, "time", lambda: TRUE_START + skew)
         self.clock = ClusterClock()
-        self.clock.went_back = self.steps_back.append
+        self.clock.on_step_back = self.steps_back.append
 
     def ask(self, server_skew=0, seconds=0.01):
         sent_at = self.uptime
         self.uptime += seconds
-        self.clock.note_answer(int(TRUE_START + self.uptime + server_skew), sent_at)
+        self.clock.observe_date(int(TRUE_START + self.uptime + server_skew), sent_at)
         self.uptime += 2.13
 
     @property

@@ -2,7 +2,7 @@ import asyncio
 import time
 
 from pykueue.manager.driver import drive
-from pykueue.manager.mandate import Mandate
+from pykueue.manager.mandate import LeaseDeadline
 from tests.manager.fake_api import running, until
 
 
@@ -11,7 +11,7 @@ class Parts:
 
     def __init__(self, backlog, due=None):
         self.backlog, self.due, self.sent, self.free = list(backlog), due, [], 2
-        self.mandate, self.changed = Mandate(), asyncio.Event()
+        self.mandate, self.changed = LeaseDeadline(), asyncio.Event()
         self.mandate.extend()
 
     def driven(self):
@@ -26,10 +26,10 @@ class Parts:
     def advance(self, now, room):
         return [self.backlog.pop(0)] if self.has_work(now) else []
 
-    def room(self):
+    def capacity(self):
         return self.free
 
-    def seconds_to_room(self):
+    def seconds_until_capacity(self):
         return None
 
     def send(self, request):

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from pykueue.manager.front_proxy import TERMS_PATH, FrontProxy
+from pykueue.manager.front_proxy import CONFIG_MAP_PATH, FrontProxy
 from pykueue.sandbox.certs import Authority
 from tests.kubeconfig.certificates import Certificate
 from tests.manager.fake_api import FakeApi
@@ -37,7 +37,7 @@ class Setup:
         }
         data = {f"requestheader-{name}": json.dumps(value) for name, value in lists.items()}
         data["requestheader-client-ca-file"] = authority.pem.decode() if authority else "torn"
-        self._api.put(TERMS_PATH, {"data": data})
+        self._api.put(CONFIG_MAP_PATH, {"data": data})
         await self.proxy.refresh()
 
     def client(self, authority=None, name="front-proxy"):

@@ -1,7 +1,7 @@
 from structlog.testing import capture_logs
 
 from pykueue.integrations.jobs.catalog import built_in_kinds
-from pykueue.manager.rights import report_lacking_rights
+from pykueue.manager.rights import report_missing_rights
 from tests.manager.fake_api import FakeApi
 
 
@@ -9,6 +9,6 @@ async def test_each_right_that_is_needed_and_lacking_is_named():
     async with FakeApi() as api:
         api.forbidden = {"delete rayjobs", "update rayjobs/finalizers", "patch rayclusters/status"}
         with capture_logs() as records:
-            await report_lacking_rights(api.client, built_in_kinds())
+            await report_missing_rights(api.client, built_in_kinds())
     (record,) = records
     assert record["rights"] == ["delete rayjobs.ray.io", "update rayjobs.ray.io/finalizers"]

@@ -3,8 +3,8 @@ import socket
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from pykueue.api.configuration.process import Health
-from pykueue.manager.probes import Blocker, probes
+from pykueue.api.configuration.process import HealthConfig
+from pykueue.manager.probes import BlockedReason, probes_application
 from pykueue.manager.servers import _bound_host
 
 
@@ -22,14 +22,14 @@ def test_any_other_address_is_kept(host):
 
 STATES = {
     "starting": (False, {}, [200, 503, 503], "webhooks: they are not served\n"),
-    "blocked": (True, {Blocker.LEASE: "forbidden"}, [200, 200, 503], "lease: forbidden\n"),
+    "blocked": (True, {BlockedReason.LEASE: "forbidden"}, [200, 200, 503], "lease: forbidden\n"),
     "well": (True, {}, [200, 200, 200], "ok"),
 }
 
 
 @pytest.mark.parametrize(("serving", "blockers", "codes", "text"), STATES.values(), ids=STATES)
 async def test_each_probe_answers_its_own_question(serving, blockers, codes, text):
-    app = probes(Health(), lambda: serving, lambda: blockers)
+    app = probes_application(HealthConfig(), lambda: serving, lambda: blockers)
     async with TestClient(TestServer(app)) as client:
         answers = [await client.get(path) for path in ("/healthz", "/readyz/webhooks", "/readyz")]
         assert [each.status for each in answers] == codes

@@ -58,7 +58,7 @@ async def watched(nodes="abc", spoil=lambda request: None, kinds=(NAMESPACE, NOD
         api.kinds, api.spoil, engine = list(kinds), spoil, Recorder()
         for name in nodes:
             api.add(NODE, name)
-        copy = mirror.Mirror(engine, api.client, lambda: None, engine.restores.append)
+        copy = mirror.Lister(engine, api.client, lambda: None, engine.restores.append)
         engine.mirror = copy
         watches = watching.Watches(api.credentials, api.client, copy, lambda: None)
         async with running(watches.run(engine.kinds, [TOPOLOGY])):
@@ -83,7 +83,7 @@ async def test_a_list_is_read_once_in_pages_and_the_watch_starts_from_its_versio
 
 
 async def test_the_pages_of_a_long_list_grow_to_a_bound(monkeypatch):
-    monkeypatch.setattr(mirror, "LARGEST_PAGE_SIZE", 5)
+    monkeypatch.setattr(mirror, "MAX_PAGE_SIZE", 5)
     async with watched([f"n{i}" for i in range(80)]) as (api, engine):
         assert len(engine.observed) == len(engine.lists[NODE][0]) == 80
         sizes = [int(seen.query["limit"]) for seen in api.seen if "continue" in seen.query]

@@ -10,18 +10,18 @@ from pykueue.api.requests import Outcome, Read
 from pykueue.manager import writer
 from pykueue.manager.client import Reply
 from pykueue.manager.clock import uptime
-from pykueue.manager.mandate import Mandate
+from pykueue.manager.mandate import LeaseDeadline
 from pykueue.manager.writer import CONNECTIONS, TokenBucket, Writer, result_of
 from tests.manager.fake_api import FakeApi, status, until
 
-META = Meta("", "a", "a", version=1)
+META = Meta("", "a", "a", resource_version=1)
 PATCH = requests.patch(NODE, META, {"spec": {"unschedulable": True}})
 
 
 class Rig:
     def __init__(self, api, rate):
         self.api, self.results, self.failures = api, [], []
-        self.mandate = Mandate(pause_seconds=5)
+        self.mandate = LeaseDeadline(pause_seconds=5)
         self.mandate.extend()
         bucket = TokenBucket(rate, 3, now=0)
         self.writer = Writer(
@@ -131,13 +131,13 @@ async def test_an_event_neither_shortens_its_time_for_the_lease_nor_holds_it():
 
 async def test_requests_that_hang_make_room_for_others_up_to_a_limit(monkeypatch):
     monkeypatch.setattr(writer, "SLOW_SECONDS", 0.01)
-    monkeypatch.setattr(writer, "MOST_CONNECTIONS", CONNECTIONS + 5)
+    monkeypatch.setattr(writer, "MAX_CONNECTIONS", CONNECTIONS + 5)
     async with writing() as rig:
         rig.api.spoil = lambda _: asyncio.sleep(3600)
         for _ in range(CONNECTIONS):
             rig.writer.send(PATCH)
-        assert await until(rig.writer.room) <= 5
-        await until(lambda: rig.writer.room() == 5)
+        assert await until(rig.writer.capacity) <= 5
+        await until(lambda: rig.writer.capacity() == 5)
 
 
 async def test_a_write_that_is_no_json_is_refused_and_ends_nothing():
@@ -181,10 +181,10 @@ async def test_the_lease_may_not_go_while_a_write_may_yet_commit():
 @pytest.mark.parametrize(("rate", "room"), [(-1, CONNECTIONS), (0.001, 3)])
 async def test_room_is_bounded_by_connections_and_by_the_burst(rate, room):
     async with writing(rate) as rig:
-        assert rig.writer.room() == room
+        assert rig.writer.capacity() == room
         for _ in range(room + 1):
             rig.writer.send(PATCH)
-        assert rig.writer.room() == 0
+        assert rig.writer.capacity() == 0
 
 
 def test_overdrawn_tokens_are_paid_back_and_idle_time_earns_only_the_burst():

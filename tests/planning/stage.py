@@ -8,12 +8,12 @@ from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import dig
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.forecast import forecast
-from pykueue.planning.state import State, documents_in
+from pykueue.planning.state import ClusterFiles, documents_in
 from tests.engine.harness import START
 
 
 def state_of(*objects):
-    state = State()
+    state = ClusterFiles()
     state.add(orjson.loads(orjson.dumps(objects)), "file")
     return state
 
@@ -61,4 +61,4 @@ def acknowledge_stops(cluster):
 
 def running(cluster):
     records = cluster.engine.store.all(WORKLOAD)
-    return {f"job/{each.meta.controller.name}": each for each in records if each.may_run}
+    return {f"job/{each.meta.controller.name}": each for each in records if each.may_run_pods}

@@ -5,14 +5,14 @@ import json
 import pytest
 
 from pykueue.api.objects import clone
-from pykueue.engine.explaining import explain
+from pykueue.engine.explaining import answer_why
 from pykueue.engine.overview import OVERVIEWS
 from pykueue.integrations import deactivation
 from pykueue.integrations.jobs.kind import Role
 from pykueue.lifecycle.owner import Because
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.core_schemas import LAST_APPLIED
-from pykueue.planning.essentials import Essentials
+from pykueue.planning.essentials import ObjectPruner
 from pykueue.planning.redaction import WITHHELD
 from tests import builders as b
 from tests.integrations.jobs.test_declared import SweepAdapter
@@ -124,7 +124,7 @@ def test_of_a_kind_with_a_python_adapter_only_the_text_that_decides_is_kept(monk
 
 
 def test_the_deactivation_of_each_group_is_kept():
-    notes = {deactivation.annotation(group): "llm/1" for group in (0, 12)}
+    notes = {deactivation.annotation_key(group): "llm/1" for group in (0, 12)}
     service = b.obj("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "llm", annotations=notes)
     assert state_of(service).to_snapshot(0)["items"] == [service]
 
@@ -132,7 +132,9 @@ def test_the_deactivation_of_each_group_is_kept():
 def answers(rehearsal):
     engine = rehearsal.engine
     found = {
-        (kind.name, record.meta.name): explain(engine, kind, record.meta.key, rehearsal.now, bool)
+        (kind.name, record.meta.name): answer_why(
+            engine, kind, record.meta.key, rehearsal.now, bool
+        )
         for kind in engine.reviewed_kinds
         for record in engine.store.all(kind)
     }
@@ -141,13 +143,13 @@ def answers(rehearsal):
 
 def from_snapshot(objects):
     state = state_of(*objects)
-    return ClusterCopy(state_of(state.to_snapshot(state.moment(0))), 0)
+    return ClusterCopy(state_of(state.to_snapshot(state.start_time(0))), 0)
 
 
 @pytest.mark.parametrize("objects", [busy, from_kueue])
 def test_a_snapshot_gives_the_answers_of_the_whole_objects(objects, monkeypatch):
     copy = from_snapshot(objects())
-    monkeypatch.setattr(Essentials, "of", lambda _, obj: (obj, []))
+    monkeypatch.setattr(ObjectPruner, "prune", lambda _, obj: (obj, []))
     (whole, tables), (found, same_tables) = map(
         answers, (ClusterCopy(state_of(*objects()), 0), copy)
     )
@@ -156,7 +158,7 @@ def test_a_snapshot_gives_the_answers_of_the_whole_objects(objects, monkeypatch)
     }
     reworded = {name for name in whole if found[name] != whole[name]}
     assert all(WITHHELD in str(found[n]) or FAILURE in str(whole[n]) for n in reworded)
-    assert tables == same_tables and not copy.witness.warnings
+    assert tables == same_tables and not copy.observer.warnings
 
 
 def test_a_snapshot_gives_the_verdicts_of_the_cluster_and_says_what_it_lacks():

@@ -19,7 +19,9 @@ CONFIGURATION = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configu
 
 
 def standing(workloads):
-    return {w.meta.key: (w.admission, w.active, w.is_finished, w.is_leaving) for w in workloads}
+    return {
+        w.meta.key: (w.admission, w.active, w.is_finished, w.must_release_quota) for w in workloads
+    }
 
 
 @pytest.mark.parametrize("form", ["dump", "v1beta1", "snapshot"])
@@ -31,10 +33,10 @@ def test_a_cluster_that_kueue_filled_is_copied_as_it_stands(form):
         objects = [convert(o, old) if "kueue" in o["apiVersion"] else o for o in objects]
     state = state_of(*objects)
     if form == "snapshot":
-        state = state_of(state.to_snapshot(state.moment(0)))
+        state = state_of(state.to_snapshot(state.start_time(0)))
     copy = ClusterCopy(state, START)
     assert standing(copy.engine.store.all(WORKLOAD)) == expected
-    assert not copy.witness.warnings
+    assert not copy.observer.warnings
 
 
 def test_a_snapshot_of_the_first_format_is_read():
@@ -79,7 +81,7 @@ def test_an_old_dump_is_judged_as_of_its_own_time():
     cluster.queue()
     cluster.create(b.job())
     copy = ClusterCopy(state_of(*dump(cluster)), START + 10**7)
-    assert [each.may_run for each in copy.engine.store.all(WORKLOAD)] == [True]
+    assert [each.may_run_pods for each in copy.engine.store.all(WORKLOAD)] == [True]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pykueue.api.objects import clone
-from pykueue.engine.explaining import explain
+from pykueue.engine.explaining import answer_why
 from pykueue.engine.overview import OVERVIEWS
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.state import PlanningError
@@ -49,10 +49,10 @@ def ask_everything(objects):
     copy = ClusterCopy(state_of(SWEEP, *objects), 0)
     for kind in copy.engine.reviewed_kinds:
         for record in copy.engine.store.all(kind):
-            explain(copy.engine, kind, record.meta.key, copy.now, bool)
+            answer_why(copy.engine, kind, record.meta.key, copy.now, bool)
     for rows in OVERVIEWS.values():
         list(rows(copy.engine))
-    return list(copy.witness.warnings)
+    return list(copy.observer.warnings)
 
 
 def check(obj, path, action):

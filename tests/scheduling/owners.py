@@ -32,4 +32,4 @@ def give_back_quota(cluster, requeue=True):
 
 
 def _is_victim(workload):
-    return workload.holds_quota and workload.has("Evicted")
+    return workload.has_quota_reservation and workload.is_true("Evicted")

@@ -2,7 +2,7 @@
 
 from pykueue.api import kinds
 from pykueue.api.decisions import Amend, Evict, Reserve
-from pykueue.api.demand import pod_demand
+from pykueue.api.demand import effective_requests
 from pykueue.api.records.meta import Condition
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
@@ -78,7 +78,10 @@ class Rig:
 
     def store(self, workload):
         self.workloads[workload.meta.name] = workload
-        demand = (pod_demand(each, (), lambda _: None, self.settings) for each in workload.pod_sets)
+        demand = (
+            effective_requests(each, (), lambda _: None, self.settings)
+            for each in workload.pod_sets
+        )
         self.scheduler.put_workload(workload, tuple(demand))
 
     def edit(self, name, conditions=(), **fields):
@@ -113,7 +116,7 @@ class Rig:
                 why = preemption.reason if preemption else reason
                 self.edit(name, [("Evicted", True, reason), ("Preempted", bool(preemption), why)])
                 self.evictions.append((name, why))
-        self.scheduler.settled(decision.workload.meta.uid)
+        self.scheduler.confirm(decision.workload.meta.uid)
 
     def decide(self):
         """Cycles back to back, with nothing written."""
@@ -141,14 +144,14 @@ class Rig:
             self.run()
 
     def holding(self):
-        return {name for name, each in self.workloads.items() if each.holds_quota}
+        return {name for name, each in self.workloads.items() if each.has_quota_reservation}
 
     def evicted(self):
         """Those that are evicted and still hold quota, with the reasons of their preemption."""
         return {
             name: each.conditions["Preempted"].reason
             for name, each in sorted(self.workloads.items())
-            if each.holds_quota and each.has("Evicted")
+            if each.has_quota_reservation and each.is_true("Evicted")
         }
 
     def flavors(self, name):

@@ -64,12 +64,12 @@ def test_where_none_agree_it_says_so_and_starts_once_a_flavor_is_mended():
     rig = Rig()
     zoned(rig, "cpu-a", "gpu-b")
     rig.submit("w", sets=[pods(requests=BOTH)])
-    message = rig.scheduler.wait("w").message
+    message = rig.scheduler.pending_reason("w").message
     assert "flavor gpu-b cannot be combined with flavor cpu-a" in message
     assert "zone=a and zone=b" in message
     explanation = rig.scheduler.explain("w")
     assert not explanation.could_ever_fit
-    assert [each.cause for each in explanation.obstacles] == [Cause.CONTRADICTION]
+    assert [each.cause for each in explanation.obstacles] == [Cause.LABEL_CONFLICT]
     rig.put(kinds.RESOURCE_FLAVOR, "gpu-b", {"nodeLabels": {"zone": "a"}})
     rig.run()
     assert rig.holding() == {"w"}

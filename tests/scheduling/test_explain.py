@@ -32,9 +32,9 @@ def test_a_shortage_has_its_figures_and_the_limit_that_binds(
     explanation = rig.scheduler.explain("w")
     (found,) = explanation.obstacles
     assert (found.cause, found.flavor, found.resource) == (cause, "default", "cpu")
-    assert (found.asked, found.available, found.limit) == (cpu * 1000, available, limit)
+    assert (found.requested, found.available, found.limit) == (cpu * 1000, available, limit)
     assert explanation.could_ever_fit == (cause is Cause.QUOTA)
-    assert rig.scheduler.wait("w") == (
+    assert rig.scheduler.pending_reason("w") == (
         "Pending",
         f"couldn't assign flavors to pod set main: {found}",
     )
@@ -47,7 +47,7 @@ def test_a_resource_that_is_not_covered_can_never_fit():
     explanation = rig.scheduler.explain("w")
     assert [each.cause for each in explanation.obstacles] == [Cause.NOT_COVERED]
     assert not explanation.could_ever_fit
-    assert "example.com/{gpu}" in rig.scheduler.wait("w").message
+    assert "example.com/{gpu}" in rig.scheduler.pending_reason("w").message
 
 
 def test_a_workload_behind_a_strict_head_is_told_which():
@@ -58,7 +58,7 @@ def test_a_workload_behind_a_strict_head_is_told_which():
     explanation = rig.scheduler.explain("small")
     assert [each.cause for each in explanation.obstacles] == [Cause.BEHIND]
     assert [each.meta.name for each in explanation.ahead] == ["head"]
-    assert "behind the head" in rig.scheduler.wait("small").message
+    assert "behind the head" in rig.scheduler.pending_reason("small").message
     assert rig.scheduler.explain("running") is None
 
 

@@ -84,7 +84,7 @@ def test_a_resource_without_quota_matters_unless_it_is_zero_or_ignored(memory, l
     rig.queue(resourceGroups=[group(default={"cpu": 4, "pods": 4})])
     rig.submit("w", sets=[pods(2, {"cpu": 1, "memory": memory})])
     charge = {("default", "cpu"): 2000, ("default", "pods"): 2}
-    assert rig.workloads["w"].charge() == (charge if admitted else {})
+    assert rig.workloads["w"].quota_usage() == (charge if admitted else {})
 
 
 PARTIAL = {

@@ -3,10 +3,10 @@
 import pytest
 
 from pykueue.api.kinds import LOCAL_QUEUE, NODE
-from pykueue.api.settings import Settings, UsageSettings
+from pykueue.api.settings import AdmissionFairSharingSettings, Settings
 from tests.scheduling.rig import FINAL, RECLAIM_ANY, Rig, group, pods
 from tests.scheduling.topology.site import Site, pod_set
-from tests.scheduling.topology.test_repairs import SPARE, repaired
+from tests.scheduling.topology.test_repairs import SPARE, second_pass_outcome
 
 
 def rig_with(gate, on, **settings):
@@ -64,7 +64,9 @@ def test_without_priority_sorting_the_victim_of_a_borrower_goes_to_the_back(on, 
 
 @pytest.mark.parametrize(("on", "first"), [(True, "humble"), (False, "urgent")])
 def test_admission_fair_sharing(on, first):
-    rig = rig_with("AdmissionFairSharing", on, admission_fair_sharing=UsageSettings(3600, 60))
+    rig = rig_with(
+        "AdmissionFairSharing", on, admission_fair_sharing=AdmissionFairSharingSettings(3600, 60)
+    )
     rig.queue(cpu=1, admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"})
     rig.put(LOCAL_QUEUE, "light", {"clusterQueue": "main"})
     rig.submit("running")
@@ -78,4 +80,4 @@ def test_without_the_skip_even_a_released_lone_pod_is_given_another_node():
     site.admit("pod", pod_set(1), owner="Pod")
     site.pod("pod", "a", of="pod")
     site.delete(NODE, "a")
-    assert repaired(site) == "b"
+    assert second_pass_outcome(site) == "b"

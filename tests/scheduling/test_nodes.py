@@ -56,7 +56,7 @@ def test_a_gang_that_no_rack_could_hold_says_so_and_starts_when_a_node_comes():
     rig.submit("w", sets=gang(3))
     explanation = rig.scheduler.explain("w")
     (obstacle,) = explanation.obstacles
-    assert (obstacle.cause, obstacle.misfit.room) == (Cause.NODES_LACKING, 2)
+    assert (obstacle.cause, obstacle.placement_failure.fitting) == (Cause.NODES_LACKING, 2)
     assert not explanation.could_ever_fit
     add_node(rig, "f/r2/c", 1)
     rig.run()

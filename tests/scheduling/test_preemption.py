@@ -5,7 +5,7 @@ from math import inf
 import pytest
 
 from pykueue.api import kinds
-from pykueue.scheduling.feuds import MOST_TRIES, SHORT_RUN_SECONDS
+from pykueue.scheduling.feuds import MAX_ATTEMPTS, SHORT_RUN_SECONDS
 from pykueue.scheduling.quota import INFINITE_SHARE
 from pykueue.scheduling.reasons import Cause
 from tests.scheduling.rig import FAIR, OWN_LOWER, RECLAIM_ANY, Rig, group, pods
@@ -49,7 +49,7 @@ def test_no_room_is_held_for_a_preemptor_behind_a_strict_head_that_cannot_start(
     lent.submit("hopeless", "owner", cpu=3, priority=9)
     lent.settle()
     assert lent.holding() == {"quick", "slow"}
-    assert "behind the head" in lent.scheduler.wait("preemptor").message
+    assert "behind the head" in lent.scheduler.pending_reason("preemptor").message
 
 
 def test_the_room_is_free_again_once_the_preemptor_is_gone(lent):
@@ -77,9 +77,9 @@ def test_an_eviction_that_was_not_written_is_decided_again():
     rig.queue(cpu=1, preemption=OWN_LOWER)
     rig.submit("low")
     rig.add("high", priority=1)
-    for _ in range(2 * MOST_TRIES):
+    for _ in range(2 * MAX_ATTEMPTS):
         (eviction,) = rig.decide()
-        rig.scheduler.settled("low")
+        rig.scheduler.confirm("low")
     assert "high" in eviction.message
 
 
@@ -100,7 +100,7 @@ def test_a_strict_head_keeps_its_own_quota_from_borrowers():
     rig.submit("first", "guest")
     rig.submit("head", "owner", cpu=2)
     rig.submit("second", "guest")
-    assert rig.scheduler.explain("second").obstacles[0].cause is Cause.PROMISED
+    assert rig.scheduler.explain("second").obstacles[0].cause is Cause.EARMARKED
     rig.delete("head")
     rig.run()
     assert rig.holding() == {"first", "second"}
@@ -118,7 +118,7 @@ def test_own_work_that_justified_an_eviction_is_not_spared():
     assert sorted(rig.evictions) == [("own", "InClusterQueue"), ("rival", "InCohortFairSharing")]
 
 
-@pytest.mark.parametrize(("pause", "evictions"), [(1, 2), (SHORT_RUN_SECONDS, 2 * MOST_TRIES)])
+@pytest.mark.parametrize(("pause", "evictions"), [(1, 2), (SHORT_RUN_SECONDS, 2 * MAX_ATTEMPTS)])
 def test_a_circle_ends_says_so_and_stays_ended_until_one_of_its_members_does(pause, evictions):
     """b preempts for its own f2 and then starts on a's f1, which a takes back with f2 besides."""
     rig = Rig(FAIR)
@@ -135,7 +135,7 @@ def test_a_circle_ends_says_so_and_stays_ended_until_one_of_its_members_does(pau
         rig.now += pause
         rig.release(*rig.evicted())
     assert len(rig.evictions) == evictions
-    assert "circles" in rig.scheduler.wait("b-work").message
+    assert "circles" in rig.scheduler.pending_reason("b-work").message
     rig.submit("unrelated", "bystander")
     rig.finish("unrelated")
     assert len(rig.evictions) == evictions
@@ -148,7 +148,7 @@ def test_a_circle_ends_says_so_and_stays_ended_until_one_of_its_members_does(pau
 
 def test_a_workload_may_preempt_again_each_time_a_newcomer_has_displaced_it():
     rig = Rig()
-    rounds = MOST_TRIES + 2
+    rounds = MAX_ATTEMPTS + 2
     rig.queue(cpu=rounds + 1, preemption=OWN_LOWER)
     for number in range(rounds + 1):
         rig.submit(f"low{number}")
@@ -196,7 +196,7 @@ def test_a_lender_takes_back_what_a_queue_borrowed_before_it_closed(how, setting
     rig.submit("older", "borrower")
     rig.submit("newer", "borrower")
     _close(rig, how)
-    assert not rig.scheduler.cluster_queue_report("borrower").activity.active
+    assert not rig.scheduler.cluster_queue_report("borrower").active_condition.active
     rig.submit("own")
     rig.settle()
     assert rig.holding() == {"older", "own"}

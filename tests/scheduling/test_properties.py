@@ -101,7 +101,9 @@ def test_a_restart_finds_the_same_totals_and_nothing_that_was_left_waiting_thoug
         fresh = restarted(rig)
         assert reports(fresh, rig.queues) == reports(rig, rig.queues)
         assert not [each for each in fresh.decide() if isinstance(each, Reserve)]
-        assert all(rig.scheduler.wait(name) for name in rig.workloads.keys() - rig.holding())
+        assert all(
+            rig.scheduler.pending_reason(name) for name in rig.workloads.keys() - rig.holding()
+        )
 
 
 def overbooked(rig):
@@ -113,7 +115,7 @@ def overbooked(rig):
                 for flavor, quotas in each.flavors.items():
                     left.update({(flavor, name): quota.nominal for name, quota in quotas.items()})
     for name in rig.holding():
-        left.subtract(rig.workloads[name].charge())
+        left.subtract(rig.workloads[name].quota_usage())
     return -left
 
 
@@ -124,7 +126,7 @@ def test_nothing_is_overbooked_while_victims_linger_and_writes_fail(seed):
         rig.arrive()
         for decision in rig.decide():
             if rig.random.random() < 0.2:
-                rig.scheduler.settled(decision.workload.meta.uid)
+                rig.scheduler.confirm(decision.workload.meta.uid)
             else:
                 rig.write(decision)
         assert not overbooked(rig)

@@ -48,7 +48,7 @@ def test_the_engine_decides_as_recorded(case):
             "holding": {
                 name: [assignment.flavors for assignment in each.admission.assignments]
                 for name, each in records.items()
-                if each.holds_quota
+                if each.has_quota_reservation
             },
             "evicted": evicted,
             "waiting": sorted(name for name, each in records.items() if each.is_queued),

@@ -6,7 +6,7 @@ from pykueue.api import kinds
 from pykueue.api.decisions import Amend, Evict, Reserve
 from pykueue.api.records.workload import PodSet
 from pykueue.api.settings import PodsReadySettings, Settings
-from pykueue.scheduling.forest import MOST_COHORT_LEVELS
+from pykueue.scheduling.forest import MAX_COHORT_LEVELS
 from pykueue.scheduling.scheduler import QUEUES_PER_CYCLE
 from tests.scheduling.rig import NAMESPACE, OWN_LOWER, Rig, group, pods
 
@@ -43,7 +43,7 @@ def test_a_workload_that_can_never_be_judged_does_not_hold_up_a_strict_queue(rig
     rig.submit("claims", sets=[pods(pod={"resourceClaims": [{"name": "gpu"}]})])
     rig.submit("plain")
     assert rig.holding() == {"plain"}
-    assert "resource claims" in rig.scheduler.wait("claims").message
+    assert "resource claims" in rig.scheduler.pending_reason("claims").message
 
 
 EVICTIONS = {
@@ -74,10 +74,10 @@ def test_a_decision_counts_until_it_is_settled_and_is_made_again_if_it_was_not_w
     rig.edit("first", priority=0)  # a record that does not show it yet
     rig.add("second", cpu=3)
     assert rig.decide() == []
-    rig.scheduler.settled("first")
+    rig.scheduler.confirm("first")
     assert [each.admission for each in rig.decide()] == [decision.admission]
     rig.edit("first", active=False)
-    rig.scheduler.settled("first")
+    rig.scheduler.confirm("first")
     assert [each.workload.meta.name for each in rig.decide()] == ["second"]
 
 
@@ -126,7 +126,7 @@ def test_reports_follow_the_work(rig):
         assert counts(report) == (2, 2, 1, 1)
         assert report.reserved_usage == report.admitted_usage == {CPU: 3000}
         assert report.pending_requests == {"cpu": 3000}
-    assert scheduler.wait("backing-off") is None
+    assert scheduler.pending_reason("backing-off") is None
     scheduler.take_changes()
     rig.finish("running")
     changes = scheduler.take_changes()
@@ -151,7 +151,7 @@ def close_a_cycle(rig):
 
 
 def nest_too_deep(rig):
-    for level in range(MOST_COHORT_LEVELS):
+    for level in range(MAX_COHORT_LEVELS):
         rig.cohort(f"c{level}", parent=f"c{level + 1}")
     rig.queue(cpu=4, cohort="c0")
 
@@ -179,9 +179,9 @@ def test_a_broken_queue_says_why_admits_nothing_and_recovers(rig, damage, reason
     damage(rig)
     rig.run()
     report = rig.scheduler.cluster_queue_report("main")
-    assert (report.activity.reason, report.pending) == (reason, pending)
-    assert not rig.scheduler.local_queue_report(MAIN).activity.active
-    assert rig.scheduler.wait("w").reason == "Inadmissible"
+    assert (report.active_condition.reason, report.pending) == (reason, pending)
+    assert not rig.scheduler.local_queue_report(MAIN).active_condition.active
+    assert rig.scheduler.pending_reason("w").reason == "Inadmissible"
     assert "w" in rig.scheduler.take_changes().workloads
     rig.put(kinds.RESOURCE_FLAVOR, "default")
     rig.queue(cpu=4)
@@ -206,7 +206,7 @@ def test_a_cycle_of_cohorts_leaves_other_trees_alone_and_heals(rig):
 def test_a_namespace_is_admitted_once_its_labels_match(rig):
     rig.queue(cpu=4, namespaceSelector={"matchLabels": {"team": "a"}})
     rig.submit("w")
-    assert "namespaceSelector" in rig.scheduler.wait("w").message
+    assert "namespaceSelector" in rig.scheduler.pending_reason("w").message
     rig.put(kinds.NAMESPACE, NAMESPACE, labels={"team": "a"})
     rig.run()
     assert rig.holding() == {"w"}
@@ -220,7 +220,7 @@ def test_block_admission_admits_one_at_a_time_and_the_most_urgent_of_all_queues_
         rig.add(f"w{number}", f"q{number}", priority=number)
     rig.submit("behind", "q0")
     assert rig.holding() == {f"w{last}"}
-    assert {rig.scheduler.wait(name).reason for name in ("w0", "behind")} == {"Waiting"}
+    assert {rig.scheduler.pending_reason(name).reason for name in ("w0", "behind")} == {"Waiting"}
     rig.edit(f"w{last}", [("PodsReady", True, "Started")])
     rig.run()
     assert rig.holding() == {f"w{last}", f"w{last - 1}"}
@@ -231,11 +231,11 @@ def test_a_head_that_is_displaced_no_longer_says_that_only_pods_hold_it_up():
     rig.queue(cpu=3, queueingStrategy="StrictFIFO")
     for name in "running", "head", "behind":
         rig.submit(name)
-    assert rig.scheduler.wait("head").reason == "Waiting"
+    assert rig.scheduler.pending_reason("head").reason == "Waiting"
     rig.submit("huge", cpu=3, priority=1)
     rig.edit("running", [("PodsReady", True, "Started")])
     rig.run()
-    assert {rig.scheduler.wait(name).reason for name in ("head", "behind")} == {"Pending"}
+    assert {rig.scheduler.pending_reason(name).reason for name in ("head", "behind")} == {"Pending"}
 
 
 def scale(rig, name, count):
@@ -273,4 +273,4 @@ def test_growth_may_preempt(rig):
     scale(rig, "web", 3)
     rig.settle()
     assert rig.evictions == [("low", "InClusterQueue")]
-    assert rig.workloads["web"].charge() == {CPU: 3000}
+    assert rig.workloads["web"].quota_usage() == {CPU: 3000}

@@ -3,11 +3,11 @@
 import pytest
 
 from pykueue.api import kinds
-from pykueue.api.settings import Settings, UsageSettings
+from pykueue.api.settings import AdmissionFairSharingSettings, Settings
 from tests.scheduling.rig import NAMESPACE, OWN_LOWER, Rig
 
 HALF_LIFE = 600
-SETTINGS = Settings(admission_fair_sharing=UsageSettings(HALF_LIFE, 60, {"cpu": 10}))
+SETTINGS = Settings(admission_fair_sharing=AdmissionFairSharingSettings(HALF_LIFE, 60, {"cpu": 10}))
 BY_USAGE = {"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}}
 
 
@@ -77,7 +77,7 @@ def test_an_admission_counts_at_once_unless_it_was_never_written():
         rig.add(f"{name}0", name)
         rig.add(f"{name}1", name)
     assert [each.workload.meta.name for each in rig.decide()] == ["busy0", "light0"]
-    rig.scheduler.settled("busy0")
+    rig.scheduler.confirm("busy0")
     assert rig.scheduler.past_usage((NAMESPACE, "busy")) == 0
 
 

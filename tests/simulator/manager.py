@@ -7,12 +7,12 @@ from functools import partial
 import orjson
 
 from pykueue.api.requests import Outcome, Read, Result
-from pykueue.api.settings import PodsReadySettings, Settings, UsageSettings
+from pykueue.api.settings import AdmissionFairSharingSettings, PodsReadySettings, Settings
 from pykueue.engine.engine import Engine
-from pykueue.engine.explaining import explain
+from pykueue.engine.explaining import answer_why
 from pykueue.engine.observer import Observer
 from pykueue.engine.overview import quota_rows, topology_rows
-from pykueue.integrations.contract import User
+from pykueue.integrations.contract import UserInfo
 from pykueue.scheduling.failure import SchedulerFailure
 from tests.simulator import raw
 from tests.simulator.cluster.server import Call, Rejection, patch
@@ -30,9 +30,9 @@ _FRAMEWORKS = (
 )
 _OUTCOMES = {404: Outcome.NOT_FOUND, 409: Outcome.CONFLICT}
 _UNKNOWN = Result(Outcome.UNKNOWN, message="timed out")
-_EXPIRED = Result(Outcome.UNKNOWN, message="did not complete in time", storable_for=2)
+_EXPIRED = Result(Outcome.UNKNOWN, message="did not complete in time", may_commit_for=2)
 _SERVER_TIMEOUT = 35  # after this long, a write that got no answer can no longer commit
-_CLUSTER_ADMIN = User("admin", ("system:masters",))
+_CLUSTER_ADMIN = UserInfo("admin", ("system:masters",))
 
 
 def settings_for(options):
@@ -49,7 +49,9 @@ def settings_for(options):
         frameworks=_FRAMEWORKS,
         pods_ready=pods_ready if "ready" in options else None,
         fair_sharing=("LessThanOrEqualToFinalShare", "LessThanInitialShare") * ("fair" in options),
-        admission_fair_sharing=UsageSettings(600, 300) if "usage" in options else None,
+        admission_fair_sharing=AdmissionFairSharingSettings(600, 300)
+        if "usage" in options
+        else None,
         retain_finished=options.get("retain"),
         retain_deactivated=options.get("retain"),
         disabled_gates=frozenset(options.get("without", "").split(",")),
@@ -102,18 +104,20 @@ class Manager:
         self._kinds = {kind.name: kind for kind in engine.kinds}
         self.exchanges, self.stragglers, self._writes = [], [], {}
         self._promises.manager_started()
-        decide = engine.workloads.decide
+        decide = engine.workloads.add_decision
 
         def note_decision(decision):
             self._promises.deciding(decision.workload.meta.uid)
             decide(decision)
 
-        engine.workloads.decide = note_decision
-        engine.slots.most_of_a_scope = 2  # so that the few objects of a history fill a scope
+        engine.workloads.add_decision = note_decision
+        engine.request_limits.max_per_slow_scope = (
+            2  # so that the few objects of a history fill a scope
+        )
         self._plant_bugs(engine.scheduler)
         for kind in self._kinds:
             self.relist(kind, self.cursors[kind] if standby and kind != "Workload" else None)
-        engine.lead()
+        engine.start_leading()
 
     def _plant_bugs(self, scheduler):
         """Each strikes once the work is done, so that the totals are left wrong."""
@@ -148,7 +152,7 @@ class Manager:
         """What `why` says of each Workload, and the rows of `top` and of `top --topology`."""
         engine, kind = self.engine, self._kinds["Workload"]
         verdicts = {
-            raw.qualified(*key): explain(engine, kind, key, now, lambda _: True).verdict
+            raw.qualified(*key): answer_why(engine, kind, key, now, lambda _: True).verdict
             for key in [each.meta.key for each in engine.store.all(kind)]
         }
         return verdicts, list(quota_rows(engine)), list(topology_rows(engine))
@@ -193,7 +197,7 @@ class Manager:
             kind = request.kind.name
             if kind == "Event":
                 lost = self.sabotage[kind] and self.sabotage[kind].popleft()
-                self.engine.settle(request, _UNKNOWN if lost else Result(Outcome.DONE), now)
+                self.engine.handle_result(request, _UNKNOWN if lost else Result(Outcome.DONE), now)
                 continue
             exchange = Exchange(request, kind, None, now)
             known = self._promises.seen.get(kind, _key(request))
@@ -230,7 +234,7 @@ class Manager:
         if fate in ("late", "expired") and exchange.call:
             late = Exchange(exchange.request, exchange.kind, exchange.call, self._server.now)
             late.evidence = exchange.evidence
-            late.lands_within = _SERVER_TIMEOUT if fate == "late" else _EXPIRED.storable_for
+            late.lands_within = _SERVER_TIMEOUT if fate == "late" else _EXPIRED.may_commit_for
             self.stragglers.append(late)
         if fate in ("lost", "late"):
             exchange.result = _UNKNOWN
@@ -256,7 +260,7 @@ class Manager:
     def answer(self, exchange):
         self.exchanges.remove(exchange)
         self._promises.seen.answered(exchange, _key(exchange.request))
-        self.engine.settle(exchange.request, exchange.result, self._server.now)
+        self.engine.handle_result(exchange.request, exchange.result, self._server.now)
 
     def _commit(self, exchange):
         self._promises.evidence = exchange.evidence
@@ -281,7 +285,7 @@ class Manager:
 
     def review(self, obj, old, by, subresource):
         kind, group = obj["kind"], obj["apiVersion"].rpartition("/")[0]
-        user = _CLUSTER_ADMIN if by == raw.AUTOSCALER else User(by)
+        user = _CLUSTER_ADMIN if by == raw.AUTOSCALER else UserInfo(by)
         for mutating in (True, False):
             if not is_reviewed(obj, old, subresource, mutating):
                 continue

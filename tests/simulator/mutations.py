@@ -18,12 +18,12 @@ class Mutation(NamedTuple):
 MUTATIONS = {
     "an-edit-reactivates": Mutation(
         1,
-        "integrations.workloads:follow_labels",
+        "integrations.workloads:patch_from_labels",
         'patch = {"spec": spec} if',
         'patch = {"spec": spec | {"active": True}} if',
     ),
     "a-deactivated-group-is-discarded": Mutation(
-        1, "integrations.pods.crew:is_switched_off", "return ", "return False and "
+        1, "integrations.pods.crew:is_deactivated", "return ", "return False and "
     ),
     "finished-work-is-queued": Mutation(
         2,
@@ -32,7 +32,10 @@ MUTATIONS = {
         'in conditions if condition.type != "Finished"}',
     ),
     "pods-alone-own-a-serving-workload": Mutation(
-        3, "integrations.pods.provisioning:_supply", "owners=[kind.owner(meta)]", "owners=[]"
+        3,
+        "integrations.pods.provisioning:_create_or_adopt",
+        "owners=[kind.owner_reference(meta)]",
+        "owners=[]",
     ),
     "a-pod-ends-a-serving-workload": Mutation(
         3,
@@ -46,29 +49,29 @@ MUTATIONS = {
     "a-job-starts-before-its-checks": Mutation(
         4,
         "integrations.jobs.steps:reason_to_stop",
-        "not workload.may_run",
-        "not workload.holds_quota or workload.is_leaving",
+        "not workload.may_run_pods",
+        "not workload.has_quota_reservation or workload.must_release_quota",
     ),
     "a-write-in-doubt-is-forgotten": Mutation(
         5,
-        "engine.flights:Flights._after_write",
+        "engine.flights:InFlight._after_write",
         "result.outcome is Outcome.UNKNOWN",
         "False",
     ),
     "other-pods-take-no-room": Mutation(
-        5, "scheduling.topology.tenants:_stranger", "_taken(pod)", "{}"
+        5, "scheduling.topology.tenants:_non_tas_entries", "_pod_usage(pod)", "{}"
     ),
     "quota-goes-back-before-the-pods-stop": Mutation(
         6, "lifecycle.quota:release_when_stopped", "owner.stopped and ", ""
     ),
     "the-watch-is-trusted": Mutation(
-        6, "engine.runner:Runner._launch", "plan.confirm != confirmed", "False"
+        6, "engine.runner:Runner._start_requests", "plan.read_first != confirmed", "False"
     ),
     "an-ended-job-frees-its-quota-at-once": Mutation(
         6, "integrations.jobs.reports:report_on_ended", "left.any_live or ", ""
     ),
     "a-default-timeout-stops-ready-replicas": Mutation(
-        7, "lifecycle.readiness:_recovery_deadline", " or owner.served_at is not None", ""
+        7, "lifecycle.readiness:_recovery_deadline", " or owner.last_ready_at is not None", ""
     ),
     "a-default-timeout-deletes-a-bare-pod": Mutation(
         7, "lifecycle.readiness:_recovery_deadline", "owner.irreplaceable or ", ""
@@ -77,29 +80,34 @@ MUTATIONS = {
         7, "engine.store:Store.listed", "meta.uid not in listed", "False"
     ),
     "a-deleted-workload-stays-charged": Mutation(
-        7, "engine.feed:Feed._pass_on", "self._scheduler.remove_workload(old.meta.uid)", "pass"
+        7,
+        "engine.feed:SchedulerSync._apply_change",
+        "self._scheduler.remove_workload(old.meta.uid)",
+        "pass",
     ),
     "a-restore-reactivates": Mutation(
-        1, "integrations.deactivation:is_inherited", "return ", "return False and "
+        1, "integrations.deactivation:is_from_backup", "return ", "return False and "
     ),
     "a-namespace-uses-anothers-queue": Mutation(
         7, "api.records.workload:Workload.local_queue", "self.meta.namespace", "'team'"
     ),
     "flavors-that-contradict-are-combined": Mutation(
-        7, "scheduling.catalog:contradiction", "!= value", "is None"
+        7, "scheduling.catalog:label_conflict", "!= value", "is None"
     ),
     "a-silent-operator-is-waited-for": Mutation(
-        6, "integrations.jobs.silence:is_over", "return ", "return False and "
+        6, "integrations.jobs.silence:has_timed_out", "return ", "return False and "
     ),
     "a-jobset-restarts-on-quota-that-it-gave-back": Mutation(
         4,
         "integrations.jobs.jobset:JobSet.reclaimable",
         "_may_restart(job)",
         "False",
-        also=[("integrations.jobs.pair:Pair.needs_pods_back", "not given_up", "True")],
+        also=[
+            ("integrations.jobs.pair:JobWithWorkload.needs_reclaimed_pods", "not given_up", "True")
+        ],
     ),
     "children-keep-their-old-flavor": Mutation(
-        7, "integrations.jobs.children:_old_admission", "_JOBSETS_OWN not in key", "False"
+        7, "integrations.jobs.children:_info_of_old_admission", "_JOBSET_PREFIX not in key", "False"
     ),
     "a-manifest-strips-the-admission": Mutation(
         4,
@@ -109,20 +117,20 @@ MUTATIONS = {
     ),
     "a-job-passes-for-any-jobs-child": Mutation(
         4,
-        "integrations.ownership:_makes",
+        "integrations.ownership:_can_create",
         "return ",
         "return True or ",
-        also=[("engine.live_pods.offences:Offences.overrun", "len(pods) > most", "False")],
+        also=[("engine.live_pods.offences:ViolationFinder.overrun", "len(pods) > most", "False")],
     ),
     "a-pod-passes-for-a-jobs": Mutation(
         4, "integrations.pods.pod_webhook:_name_workload", "if ancestor and", "if False and"
     ),
     "a-replacement-passes-for-prebuilt": Mutation(
         4,
-        "integrations.pods.crew:Context.fits_prebuilt",
+        "integrations.pods.crew:PodContext.fits_prebuilt",
         "return not exceeds",
         "return True or not exceeds",
-        also=[("integrations.pods.group:_cast", "all(prebuilt", "any(prebuilt")],
+        also=[("integrations.pods.group:_sort_into_pod_sets", "all(prebuilt", "any(prebuilt")],
     ),
     "a-waiting-pod-leaves-its-queue": Mutation(
         4,
@@ -144,11 +152,14 @@ MUTATIONS = {
         7, "engine.live_pods.limits:beyond_any_quota", "if amount >", "if amount or amount >"
     ),
     "strays-run-past-the-quota": Mutation(
-        4, "engine.live_pods.offences:Offences.of", "yield from self._strays(workload)", "pass"
+        4,
+        "engine.live_pods.offences:ViolationFinder.find",
+        "yield from self._foreign_surplus(workload)",
+        "pass",
     ),
     "pods-outstay-an-eviction": Mutation(
         4,
-        "engine.live_pods.offences:Offences.of",
+        "engine.live_pods.offences:ViolationFinder.find",
         "yield from self._left_running(workload)",
         "pass",
     ),

@@ -35,7 +35,7 @@ _CONTROLLERS = (
 _SIDECAR = {"name": "sidecar", "image": "proxy:1", "resources": {"requests": {"cpu": "250m"}}}
 _ROUND_SECONDS = 0.01
 _CALM_SECONDS = 620  # longer than any timeout, time limit or backoff in a history
-_MOST_ROUNDS = 1500
+_MAX_ROUNDS = 1500
 
 
 class World:
@@ -136,7 +136,7 @@ class World:
     def come_to_rest(self):
         """Run until nothing has been written for a long time."""
         server, quiet_since, written = self.server, self.server.now, self.promises.writes
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             if self.run_round():
                 continue
             if self.promises.writes != written:

@@ -23,7 +23,7 @@ class Amend(NamedTuple):
     unhealthy_nodes: tuple[str, ...] = ()
 
 
-class Preemption(NamedTuple):
+class PreemptedBy(NamedTuple):
     reason: str  # of the Preempted condition
     preemptor: Workload
     cluster_queue: str  # the preemptor's
@@ -33,25 +33,25 @@ class Evict(NamedTuple):
     workload: Workload
     reason: str  # Preempted or NodeFailures
     message: str
-    preemption: Preemption | None = None
+    preemption: PreemptedBy | None = None
 
 
 Decision: TypeAlias = Reserve | Amend | Evict
 
 
-class Wait(NamedTuple):
+class PendingReason(NamedTuple):
     """Why a queued Workload has no quota, as its QuotaReserved condition will say."""
 
     reason: str  # Pending, Inadmissible or Waiting
     message: str
 
     @property
-    def was_judged(self) -> bool:
+    def was_evaluated(self) -> bool:
         """A missing or stopped queue never looks at what its Workloads request."""
         return self.reason != "Inadmissible"
 
 
-class Activity(NamedTuple):
+class ActiveCondition(NamedTuple):
     """A queue's Active condition."""
 
     active: bool
@@ -62,7 +62,7 @@ class Activity(NamedTuple):
 class QueueReport(NamedTuple):
     """How a ClusterQueue or a LocalQueue stands."""
 
-    activity: Activity
+    active_condition: ActiveCondition
     pending: int = 0
     inadmissible: int = 0  # those of `pending` that were tried, and wait for a change
     reserving: int = 0

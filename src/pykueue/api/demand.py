@@ -12,7 +12,7 @@ from pykueue.api.records.workload import PodSet
 from pykueue.api.settings import Settings, Transformation
 
 
-class PodDemand(NamedTuple):
+class EffectiveRequests(NamedTuple):
     """For one pod of a pod set. Neither mapping counts the resource `pods`."""
 
     quota: Amounts  # after the Configuration's transformations and exclusions
@@ -20,12 +20,12 @@ class PodDemand(NamedTuple):
     fault: str | None = None  # why such a pod cannot be admitted anywhere
 
 
-def pod_demand(
+def effective_requests(
     pod_set: PodSet,
     limit_items: Sequence[Obj],
     overhead_of: Callable[[str], Obj | None],
     settings: Settings,
-) -> PodDemand:
+) -> EffectiveRequests:
     try:
         spec = pod_set.spec
         runtime_class = spec.get("runtimeClassName")
@@ -41,12 +41,14 @@ def pod_demand(
             faults.append("it has resource claims, and pykueue does not support quota for DRA")
     except (AttributeError, TypeError, ValueError) as error:
         # The CRD does not check the template, so one that skipped the webhook can hold anything.
-        return PodDemand({}, {}, f"pod set {pod_set.name} has a malformed template: {error}")
+        return EffectiveRequests(
+            {}, {}, f"pod set {pod_set.name} has a malformed template: {error}"
+        )
     fault = f"pod set {pod_set.name}: {'; '.join(faults)}" if faults else None
-    return PodDemand(charged(node, settings), node, fault)
+    return EffectiveRequests(quota_requests(node, settings), node, fault)
 
 
-def charged(requests: Amounts, settings: Settings) -> Amounts:
+def quota_requests(requests: Amounts, settings: Settings) -> Amounts:
     """The quota that one pod takes. An excluded resource still feeds the transformations."""
     prefixes = settings.excluded_resource_prefixes
     transformed = _transformed(requests, settings.transformations)

@@ -40,8 +40,8 @@ DOES_NOT_FIT = 'topology "{topology}" doesn\'t allow to fit'
 SLICES_FIT = "{room}/{wanted} slice(s) fit on level {level}"
 EXCLUDED_NODES = "Total nodes: {nodes}; excluded: {causes}"
 NO_DOMAINS = "no topology domains at level: {level}"
-FLAT_FLAVOR = 'Flavor "{flavor}" does not support TopologyAwareScheduling'
-TOPOLOGY_FLAVOR = 'Flavor "{flavor}" supports only TopologyAwareScheduling'
+NON_TAS_FLAVOR = 'Flavor "{flavor}" does not support TopologyAwareScheduling'
+TAS_ONLY_FLAVOR = 'Flavor "{flavor}" supports only TopologyAwareScheduling'
 NO_SUCH_LEVEL = 'Flavor "{flavor}" does not contain the requested level'
 NO_REPLACEMENT = "Workload was evicted as there was no replacement for unhealthy node(s): {names}"
 FAILED_NODES = (
@@ -78,7 +78,7 @@ LOCAL_QUEUE_STOPPED = "LocalQueue is stopped"
 _MOVING_FIGURES = re.compile(r"\S+(?= more needed)|(?<=\[when checked: )[^]]*")
 
 
-def say_the_same(message: str, other: str) -> bool:
+def differ_only_in_figures(message: str, other: str) -> bool:
     """Two waits differ at most in figures that move with usage.
 
     A change of message is a write for each Workload that shows it, so those figures stay as they

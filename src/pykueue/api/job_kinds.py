@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from pykueue.api.configuration.fields import Section
+from pykueue.api.configuration.fields import ConfigSection
 from pykueue.api.configuration.loading import ConfigurationError, parse_section, read_documents
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
-from pykueue.api.records.workload import MOST_POD_SETS
+from pykueue.api.records.workload import MAX_POD_SETS
 from pykueue.api.validation import syntax
 
 _STEP = r"[A-Za-z_][\w-]*"
@@ -35,7 +35,7 @@ SpecPath = Annotated[str, _matching(rf"spec(\.{_STEP})+", "spec.suspend")]
 StatusPath = Annotated[str, _matching(rf"status(\.({_STEP}|\*))+", "status.replicas.*.active")]
 
 
-class StatusTest(Section):
+class StatusTest(ConfigSection):
     """A condition that is true, or a field that has one of some values, or else any but 0."""
 
     condition: str | None = None
@@ -52,7 +52,7 @@ class StatusTest(Section):
 AnyOf = Annotated[list[StatusTest], BeforeValidator(_listed)]
 
 
-class StatusRules(Section):
+class StatusRules(ConfigSection):
     active: AnyOf = Field(default_factory=list)
     suspended: AnyOf = Field(default_factory=list)
     ready: Annotated[AnyOf, Field(min_length=1)]
@@ -67,7 +67,7 @@ class StatusRules(Section):
             yield Fault("resetSuspended", "needs suspended to be the condition Suspended")
 
 
-class PodSetRule(Section):
+class PodSetRule(ConfigSection):
     name: str | None = None
     for_each: SpecPath | None = None  # a list; the other paths then start at each of its entries
     name_from: FieldPath | None = None
@@ -86,7 +86,7 @@ class PodSetRule(Section):
                     yield Fault(field, "must start with spec.")
 
 
-class JobApi(Section):
+class JobApi(ConfigSection):
     group: str
     version: str
     kind: Annotated[str, _matching(r"[A-Z][A-Za-z0-9]{0,62}", "TrainingRun")]
@@ -98,12 +98,12 @@ class JobApi(Section):
         yield from syntax.at("plural", syntax.dns_label_fault(self.plural))
 
 
-class Declaration(Section):
+class JobKindDeclaration(ConfigSection):
     api_version: Literal["pykueue/v1"]
     kind: Literal["JobKind"]
     job: JobApi
     suspend: SpecPath
-    pod_sets: Annotated[list[PodSetRule], Field(min_length=1, max_length=MOST_POD_SETS)]
+    pod_sets: Annotated[list[PodSetRule], Field(min_length=1, max_length=MAX_POD_SETS)]
     status: StatusRules
     priority_class: SpecPath | None = None
     job_name_label: str | None = None
@@ -124,19 +124,19 @@ class Declaration(Section):
             yield Fault("podSets", "has two of one name: rename one")
 
 
-def load_declarations(path: Path, taken: Iterable[str] = ()) -> tuple[Declaration, ...]:
+def load_declarations(path: Path, taken: Iterable[str] = ()) -> tuple[JobKindDeclaration, ...]:
     """Raises ConfigurationError. `taken` are the frameworks that are built in."""
     return parse_declarations(read_documents(path, "--job-kinds"), str(path), taken)
 
 
 def parse_declarations(
     documents: Iterable[Obj], source: str, taken: Iterable[str] = ()
-) -> tuple[Declaration, ...]:
-    declarations: dict[str, Declaration] = {}
+) -> tuple[JobKindDeclaration, ...]:
+    declarations: dict[str, JobKindDeclaration] = {}
     built_in = set(taken)
     for number, document in enumerate(documents, 1):
         where = f"{source}, declaration {number},"
-        declaration = parse_section(Declaration, document, where)
+        declaration = parse_section(JobKindDeclaration, document, where)
         if (name := declaration.framework) in built_in:
             raise ConfigurationError(
                 f"{where} is not valid:\n  job.kind: {name} is built in. Remove the declaration, "

@@ -4,7 +4,8 @@ The API server stores objects that are nested 10,000 deep, in `managedFields` or
 without a schema. Python's parsers give up near 1,000, orjson writes 255, and so does any function
 of ours that walks an object. One such object must not make a whole list unreadable.
 
-So `decode` leaves whatever lies below `DEEPEST` unparsed, in a string that starts with a mark, and
+So `decode` leaves whatever lies below `MAX_PARSED_DEPTH` unparsed, in a string that starts with
+a mark, and
 `encode` puts that text back. The rest of the object is ordinary, so it is still counted, converted
 and patched, and nothing of it is lost.
 """
@@ -15,7 +16,7 @@ from typing import Any
 
 import orjson
 
-DEEPEST = 128  # real objects reach about 30
+MAX_PARSED_DEPTH = 128  # real objects reach about 30
 _DEEPEST_WRITTEN_BY_ORJSON = 254
 # Nobody outside this process can guess it, so a user's string is never taken for unparsed text.
 _MARK = f"unparsed-{secrets.token_hex(16)}:"
@@ -40,7 +41,7 @@ def has_unparsed_part(value: Any) -> bool:
     return _MARK.encode() in orjson.dumps(value)
 
 
-def shallow(data: bytes) -> bytes:
+def with_depth_capped(data: bytes) -> bytes:
     """The same JSON for another parser, which then gets what `decode` would give."""
     return data if _parsed_if_shallow(data) is not None else _with_depths_as_strings(data)
 
@@ -49,7 +50,7 @@ def _parsed_if_shallow(data: bytes) -> Any:
     """orjson's own limit on writing measures the depth far faster than a walk in Python would."""
     try:
         value = wrapped = orjson.loads(data)
-        for _ in range(_DEEPEST_WRITTEN_BY_ORJSON - DEEPEST):
+        for _ in range(_DEEPEST_WRITTEN_BY_ORJSON - MAX_PARSED_DEPTH):
             wrapped = [wrapped]
         orjson.dumps(wrapped)
     except (ValueError, TypeError):
@@ -64,11 +65,11 @@ def _with_depths_as_strings(data: bytes) -> bytes:
         first = data[token.start()]
         if first in b"[{":
             depth += 1
-            if depth == DEEPEST + 1:
+            if depth == MAX_PARSED_DEPTH + 1:
                 start = token.start()
         elif first in b"]}":
             depth -= 1
-            if depth == DEEPEST:
+            if depth == MAX_PARSED_DEPTH:
                 parts += (
                     data[copied:start],
                     orjson.dumps(_MARK + data[start : token.end()].decode()),

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from pykueue.api import names
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Node, Pod
-from pykueue.api.records.meta import Meta, Owner, Record, Resource
+from pykueue.api.records.meta import Meta, OwnerReference, Record, Unstructured
 from pykueue.api.records.queues import (
     AdmissionCheck,
     ClusterQueue,
@@ -36,11 +36,13 @@ class Kind(Generic[R_co]):
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 
-    def names(self, owner: Owner) -> bool:
+    def is_kind_of(self, owner: OwnerReference) -> bool:
         return owner.kind == self.name and owner.group == self.group
 
-    def owner(self, meta: Meta, controller: bool = False) -> Owner:
-        return Owner(self.api_version, self.name, meta.name, meta.uid, controller, controller)
+    def owner_reference(self, meta: Meta, controller: bool = False) -> OwnerReference:
+        return OwnerReference(
+            self.api_version, self.name, meta.name, meta.uid, controller, controller
+        )
 
     def __repr__(self) -> str:
         return self.name
@@ -57,15 +59,17 @@ RESOURCE_FLAVOR = Kind(*_KUEUE, "ResourceFlavor", "resourceflavors", False, Reso
 TOPOLOGY = Kind(*_KUEUE, "Topology", "topologies", False, Topology.parse)
 ADMISSION_CHECK = Kind(*_KUEUE, "AdmissionCheck", "admissionchecks", False, AdmissionCheck.parse)
 WORKLOAD_PRIORITY_CLASS = Kind(
-    *_KUEUE, "WorkloadPriorityClass", "workloadpriorityclasses", False, Resource.parse
+    *_KUEUE, "WorkloadPriorityClass", "workloadpriorityclasses", False, Unstructured.parse
 )
 
 POD = Kind("", "v1", "Pod", "pods", True, Pod.parse)
 NODE = Kind("", "v1", "Node", "nodes", False, Node.parse)
-NAMESPACE = Kind("", "v1", "Namespace", "namespaces", False, Resource.parse)
-LIMIT_RANGE = Kind("", "v1", "LimitRange", "limitranges", True, Resource.parse)
-RUNTIME_CLASS = Kind("node.k8s.io", "v1", "RuntimeClass", "runtimeclasses", False, Resource.parse)
-PRIORITY_CLASS = Kind(
-    "scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses", False, Resource.parse
+NAMESPACE = Kind("", "v1", "Namespace", "namespaces", False, Unstructured.parse)
+LIMIT_RANGE = Kind("", "v1", "LimitRange", "limitranges", True, Unstructured.parse)
+RUNTIME_CLASS = Kind(
+    "node.k8s.io", "v1", "RuntimeClass", "runtimeclasses", False, Unstructured.parse
 )
-EVENT = Kind("", "v1", "Event", "events", True, Resource.parse)  # written, never watched
+PRIORITY_CLASS = Kind(
+    "scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses", False, Unstructured.parse
+)
+EVENT = Kind("", "v1", "Event", "events", True, Unstructured.parse)  # written, never watched

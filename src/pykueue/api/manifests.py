@@ -97,14 +97,14 @@ def _documents(data: bytes) -> list[Any]:
     try:
         return _json_documents(data.decode(json.detect_encoding(data)))
     except (json.JSONDecodeError, UnicodeDecodeError):
-        require_modest_shape(data)
-        return list(yaml.load_all(data, _Loader))
+        check_yaml_limits(data)
+        return list(yaml.load_all(data, _ManifestLoader))
 
 
 def _json_documents(text: str) -> list[Any]:
     """As with kubectl, one may follow another."""
     if text.lstrip().startswith(("{", "[")):
-        text = json_text.shallow(text.encode()).decode()
+        text = json_text.with_depth_capped(text.encode()).decode()
     documents, end = [], 0
     while start := _NOT_BLANK.search(text, end):
         document, end = _JSON.raw_decode(text, start.start())
@@ -141,12 +141,12 @@ _JSON = json.JSONDecoder(
 )
 
 
-def require_modest_shape(data: bytes) -> None:
+def check_yaml_limits(data: bytes) -> None:
     """libyaml builds values recursively in C, and aliases can multiply a small file."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     values = aliased = 0
-    for event in yaml.parse(data, _Loader):
+    for event in yaml.parse(data, _ManifestLoader):
         if isinstance(event, yaml.AliasEvent):
             if any(anchor == event.anchor for anchor, _ in opened):
                 raise ValueError(f"the anchor {event.anchor!r} contains itself")
@@ -168,7 +168,7 @@ def require_modest_shape(data: bytes) -> None:
             raise ValueError(f"YAML may have {MAX_YAML_VALUES:,} values, and no more. {_AS_JSON}")
 
 
-class _Loader(yaml.CSafeLoader):
+class _ManifestLoader(yaml.CSafeLoader):
     """YAML as Kubernetes reads it: only JSON's types, keys as text, and no key twice."""
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
@@ -203,7 +203,7 @@ class _Loader(yaml.CSafeLoader):
         node.value = list({key.value: (key, value) for key, value in node.value}.values())
 
 
-_Loader.add_implicit_resolver(
+_ManifestLoader.add_implicit_resolver(
     _TAG + "float", re.compile(r"^[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789")
 )
 

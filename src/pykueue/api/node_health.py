@@ -7,7 +7,7 @@ from pykueue.api.records.cluster import Node
 from pykueue.api.selectors import untolerated_taint
 
 
-def obstacle(node: Node, tolerations: Iterable[Obj]) -> str | None:
+def unschedulable_reason(node: Node, tolerations: Iterable[Obj]) -> str | None:
     """What keeps a pod with these tolerations off the node, in a few words."""
     if not node.ready:
         return "not ready"

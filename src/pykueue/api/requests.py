@@ -60,7 +60,7 @@ class Result(NamedTuple):
     body: Obj | None = None  # the object or the list, when done
     message: str = ""
     # For how many more seconds a write of unknown outcome may be stored. None if no answer came.
-    storable_for: float | None = None
+    may_commit_for: float | None = None
 
 
 def create(kind: AnyKind, obj: Obj, events: Iterable[Event] = ()) -> Write:
@@ -72,7 +72,7 @@ def create(kind: AnyKind, obj: Obj, events: Iterable[Event] = ()) -> Write:
 def patch(
     kind: AnyKind, meta: Meta, change: Obj, subresource: str = "", events: Iterable[Event] = ()
 ) -> Write:
-    metadata = change.get("metadata", {}) | {"resourceVersion": str(meta.version)}
+    metadata = change.get("metadata", {}) | {"resourceVersion": str(meta.resource_version)}
     body = change | {"metadata": metadata}
     return Write("patch", kind, meta.key, body, subresource, events=tuple(events))
 
@@ -80,7 +80,7 @@ def patch(
 def apply_status(
     kind: AnyKind, meta: Meta, status: Obj, field_manager: str, events: Iterable[Event] = ()
 ) -> Write:
-    metadata = {"name": meta.name, "resourceVersion": str(meta.version)}
+    metadata = {"name": meta.name, "resourceVersion": str(meta.resource_version)}
     body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
     return Write(
         "apply", kind, meta.key, body | {"status": status}, "status", field_manager, tuple(events)
@@ -88,7 +88,7 @@ def apply_status(
 
 
 def delete(kind: AnyKind, meta: Meta, events: Iterable[Event] = ()) -> Write:
-    preconditions = {"uid": meta.uid, "resourceVersion": str(meta.version)}
+    preconditions = {"uid": meta.uid, "resourceVersion": str(meta.resource_version)}
     options = {"preconditions": preconditions, "propagationPolicy": "Background"}
     return Write("delete", kind, meta.key, options, events=tuple(events))
 

@@ -16,7 +16,9 @@ def selects(selector: Obj | None, labels: Labels) -> bool:
     return (
         selector is not None
         and has_labels(labels, selector.get("matchLabels") or {})
-        and all(meets(rule, labels) for rule in selector.get("matchExpressions") or ())
+        and all(
+            matches_requirement(rule, labels) for rule in selector.get("matchExpressions") or ()
+        )
     )
 
 
@@ -24,7 +26,7 @@ def has_labels(labels: Labels, wanted: Labels) -> bool:
     return all(labels.get(key) == value for key, value in wanted.items())
 
 
-def meets(requirement: Obj, labels: Labels) -> bool:
+def matches_requirement(requirement: Obj, labels: Labels) -> bool:
     """One entry of `matchExpressions` or `matchFields`."""
     value, listed = labels.get(requirement["key"]), requirement.get("values") or []
     match requirement["operator"]:
@@ -54,8 +56,8 @@ def matches_node_terms(terms: Iterable[Obj], labels: Labels, node_name: str) -> 
         on_labels, on_fields = term.get("matchExpressions") or (), term.get("matchFields") or ()
         if (
             (on_labels or on_fields)
-            and all(meets(rule, labels) for rule in on_labels)
-            and all(meets(rule, {"metadata.name": node_name}) for rule in on_fields)
+            and all(matches_requirement(rule, labels) for rule in on_labels)
+            and all(matches_requirement(rule, {"metadata.name": node_name}) for rule in on_fields)
         ):
             return True
     return False

@@ -9,7 +9,7 @@ from pykueue.api.names import NAMESPACE_NAME_LABEL
 from pykueue.api.objects import Obj
 
 if TYPE_CHECKING:
-    from pykueue.api.job_kinds import Declaration
+    from pykueue.api.job_kinds import JobKindDeclaration
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ DEFAULT_PODS_READY = PodsReadySettings(timeout_is_default=True, recovery_timeout
 
 
 @dataclass(frozen=True, slots=True)
-class UsageSettings:
+class AdmissionFairSharingSettings:
     """Admission fair sharing."""
 
     half_life: float
@@ -60,11 +60,11 @@ class Settings:
     )
     frameworks: tuple[str, ...] = ("batch/job",)
     external_frameworks: tuple[str, ...] = ()  # each Kind.version.group
-    job_kinds: "tuple[Declaration, ...]" = ()
+    job_kinds: "tuple[JobKindDeclaration, ...]" = ()
     label_keys_to_copy: tuple[str, ...] = ()
     pods_ready: PodsReadySettings | None = DEFAULT_PODS_READY
     fair_sharing: tuple[str, ...] = ()  # the preemption strategies; none means off
-    admission_fair_sharing: UsageSettings | None = None
+    admission_fair_sharing: AdmissionFairSharingSettings | None = None
     excluded_resource_prefixes: tuple[str, ...] = ()
     ignore_undeclared_resources: bool = False
     transformations: tuple[Transformation, ...] = ()

@@ -14,9 +14,9 @@ from pykueue.api import names
 from pykueue.api.objects import Obj, dig, without_blanks
 from pykueue.api.records.cluster import Pod
 
-Values: TypeAlias = tuple[str, ...]
+DomainValues: TypeAlias = tuple[str, ...]
 """A domain, named by one label value for each level."""
-Share: TypeAlias = tuple[Values, int]
+DomainCount: TypeAlias = tuple[DomainValues, int]
 """A domain, and how many pods it gets."""
 
 # The CRD's limits.
@@ -28,17 +28,17 @@ _WORTH_SPLITTING = 16  # with fewer domains, a second slice costs more than it s
 
 class Placement(NamedTuple):
     levels: tuple[str, ...]
-    domains: tuple[Share, ...]
+    domains: tuple[DomainCount, ...]
 
     @property
     def count(self) -> int:  # type: ignore[override]
         return sum(count for _, count in self.domains)
 
     @property
-    def names_nodes(self) -> bool:
+    def ends_at_hostname(self) -> bool:
         return self.levels[-1:] == (names.HOSTNAME_LABEL,)
 
-    def first(self, count: int) -> "Placement":
+    def truncated(self, count: int) -> "Placement":
         """The part that the pods of the lowest ranks take."""
         kept = []
         for values, share in self.domains:
@@ -48,7 +48,7 @@ class Placement(NamedTuple):
         return Placement(self.levels, tuple(kept))
 
 
-def pinned_values(pod: Pod, levels: Sequence[str]) -> Values:
+def pinned_domain(pod: Pod, levels: Sequence[str]) -> DomainValues:
     """The domain that a pod's node selector names. A level that it leaves open is empty."""
     selector = dig(pod.body, "spec", "nodeSelector") or {}
     return tuple([selector.get(level, "") for level in levels])
@@ -56,11 +56,11 @@ def pinned_values(pod: Pod, levels: Sequence[str]) -> Values:
 
 def pinned_host(pod: Pod) -> str:
     """Empty if its node selector names none."""
-    return pinned_values(pod, (names.HOSTNAME_LABEL,))[0]
+    return pinned_domain(pod, (names.HOSTNAME_LABEL,))[0]
 
 
 def decode(assignment: Obj) -> Placement:
-    domains: list[Share] = []
+    domains: list[DomainCount] = []
     for piece in assignment.get("slices") or ():
         size, counts = piece["domainCount"], piece["podCounts"]
         columns = [_decode_column(column, size) for column in piece["valuesPerLevel"]]
@@ -84,7 +84,7 @@ def encode(placement: Placement) -> Obj:
     return {"levels": list(placement.levels), "slices": slices}
 
 
-def _splits(domains: Sequence[Share]) -> Iterator[list[Sequence[Share]]]:
+def _splits(domains: Sequence[DomainCount]) -> Iterator[list[Sequence[DomainCount]]]:
     """All in one run; or a run for each node pool, whose names differ only after the last dash."""
     yield _chunks(domains)
     if len(domains) >= _WORTH_SPLITTING:
@@ -94,11 +94,11 @@ def _splits(domains: Sequence[Share]) -> Iterator[list[Sequence[Share]]]:
             yield runs
 
 
-def _chunks(domains: Sequence[Share]) -> list[Sequence[Share]]:
+def _chunks(domains: Sequence[DomainCount]) -> list[Sequence[DomainCount]]:
     return [domains[i : i + MAX_SLICE_DOMAINS] for i in range(0, len(domains), MAX_SLICE_DOMAINS)]
 
 
-def _encode_slice(domains: Sequence[Share]) -> Obj:
+def _encode_slice(domains: Sequence[DomainCount]) -> Obj:
     counts = [count for _, count in domains]
     columns = zip(*(values for values, _ in domains), strict=True)
     return {

@@ -32,13 +32,13 @@ class View(Protocol):
     def is_loaded(self, kind: AnyKind) -> bool:
         """Its first list has arrived. Reconcilers run only once every kind's has."""
 
-    def is_busy(self, kind: AnyKind, key: Key) -> bool:
+    def has_write_in_flight(self, kind: AnyKind, key: Key) -> bool:
         """A write of ours to this object is in flight, and may or may not have happened.
 
         A reconciler that is told so is run again once the write has settled.
         """
 
-    def unreachable_for(self, kind: AnyKind, meta: Meta) -> float:
+    def webhook_down_for(self, kind: AnyKind, meta: Meta) -> float:
         """For how many seconds a webhook that is down has failed our writes to this version."""
 
 
@@ -58,12 +58,12 @@ class Plan(NamedTuple):
 
     writes: tuple[Write, ...] = ()
     # The writes wait until these reads are in the store and the reconciler asks for them again.
-    confirm: tuple[Read, ...] = ()
+    read_first: tuple[Read, ...] = ()
     # Posted unless this key's last plan had them too.
     events: tuple[Event, ...] = ()
     wake_at: float | None = None
     # The writes only inform, so they can wait for a quiet moment.
-    lazy: bool = False
+    deferrable: bool = False
 
 
 class Reconciler(Protocol):

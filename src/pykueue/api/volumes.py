@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.records.cluster import Node, claim_names
-from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import matches_node_terms
 from pykueue.api.settings import Settings
 
-Terms: TypeAlias = Sequence[Obj]
+NodeSelectorTerms: TypeAlias = Sequence[Obj]
 """The `nodeSelectorTerms` of one volume. A node must meet one of them."""
 Lookup: TypeAlias = Callable[[AnyKind, Key], Any]
 D = TypeVar("D", bound=Hashable)
@@ -24,24 +24,24 @@ _ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
 }
-CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
 def _bare_meta(obj: Obj) -> Meta:
     return Meta.parse(obj)._replace(labels=EMPTY, annotations=EMPTY)
 
 
-class Claim(NamedTuple):
+class PersistentVolumeClaim(NamedTuple):
     meta: Meta
     volume: str | None
     storage_class: str | None
-    is_for_one_pod: bool
+    is_read_write_once_pod: bool
     is_pending: bool  # also while it names a volume to which it is still being bound
 
     @classmethod
-    def parse(cls, obj: Obj) -> "Claim":
+    def parse(cls, obj: Obj) -> "PersistentVolumeClaim":
         spec = obj.get("spec") or {}
-        named = dig(obj, "metadata", "annotations", CLASS_ANNOTATION)
+        named = dig(obj, "metadata", "annotations", STORAGE_CLASS_ANNOTATION)
         return cls(
             _bare_meta(obj),
             spec.get("volumeName") or None,
@@ -51,19 +51,19 @@ class Claim(NamedTuple):
         )
 
 
-class Volume(NamedTuple):
+class PersistentVolume(NamedTuple):
     meta: Meta
-    ties: tuple[Terms, ...]  # a node must meet each
+    node_terms: tuple[NodeSelectorTerms, ...]  # a node must meet each
 
     @classmethod
-    def parse(cls, obj: Obj) -> "Volume":
+    def parse(cls, obj: Obj) -> "PersistentVolume":
         terms = dig(obj, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
         labels = dig(obj, "metadata", "labels") or {}
         zones = (_zone_terms(key, labels[key]) for key in _ZONE_LABELS if labels.get(key))
         return cls(_bare_meta(obj), (*([terms] if terms else ()), *zones))
 
 
-def _zone_terms(key: str, text: str) -> Terms:
+def _zone_terms(key: str, text: str) -> NodeSelectorTerms:
     """A zone label as node affinity. A node with no zone or region at all reaches every zone."""
     listed = {"operator": "In", "values": text.split("__")}
     absent = {label: {"key": label, "operator": "DoesNotExist"} for label in _ZONE_LABELS}
@@ -75,8 +75,8 @@ def _zone_terms(key: str, text: str) -> Terms:
 
 class StorageClass(NamedTuple):
     meta: Meta
-    waits_for_pod: bool  # its volumes are made where the first pod goes
-    terms: Terms  # where they can be made; none for anywhere
+    waits_for_first_consumer: bool  # its volumes are made where the first pod goes
+    terms: NodeSelectorTerms  # where they can be made; none for anywhere
 
     @classmethod
     def parse(cls, obj: Obj) -> "StorageClass":
@@ -88,12 +88,16 @@ class StorageClass(NamedTuple):
         return cls(_bare_meta(obj), obj.get("volumeBindingMode") == "WaitForFirstConsumer", terms)
 
 
-CLAIM = Kind("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True, Claim.parse)
-VOLUME = Kind("", "v1", "PersistentVolume", "persistentvolumes", False, Volume.parse)
+PERSISTENT_VOLUME_CLAIM = Kind(
+    "", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True, PersistentVolumeClaim.parse
+)
+PERSISTENT_VOLUME = Kind(
+    "", "v1", "PersistentVolume", "persistentvolumes", False, PersistentVolume.parse
+)
 STORAGE_CLASS = Kind(
     "storage.k8s.io", "v1", "StorageClass", "storageclasses", False, StorageClass.parse
 )
-STATEFUL_SET = Kind("apps", "v1", "StatefulSet", "statefulsets", True, Resource.parse)
+STATEFUL_SET = Kind("apps", "v1", "StatefulSet", "statefulsets", True, Unstructured.parse)
 
 
 def volume_kinds(settings: Settings) -> tuple[AnyKind, ...]:
@@ -101,63 +105,65 @@ def volume_kinds(settings: Settings) -> tuple[AnyKind, ...]:
     if not settings.enabled("TopologyAwareScheduling"):
         return ()
     templates = (STATEFUL_SET,) if "statefulset" in settings.frameworks else ()
-    return *templates, CLAIM, VOLUME, STORAGE_CLASS
+    return *templates, PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS
 
 
 def stateful_set_key(workload: Workload) -> Key | None:
-    owner = next(filter(STATEFUL_SET.names, workload.meta.owners), None)
+    owner = next(filter(STATEFUL_SET.is_kind_of, workload.meta.owners), None)
     return (workload.meta.namespace, owner.name) if owner else None
 
 
-def first_ordinal(stateful_set: Resource) -> int:
+def first_ordinal(stateful_set: Unstructured) -> int:
     return dig(stateful_set.body, "spec", "ordinals", "start") or 0
 
 
-def shared_claims(stateful_set: Resource) -> tuple[str, ...]:
+def shared_claims(stateful_set: Unstructured) -> tuple[str, ...]:
     """Those that all its pods mount. A claim template replaces a volume of the same name."""
     replaced = _claim_templates(stateful_set)
     volumes = dig(stateful_set.body, "spec", "template", "spec", "volumes") or ()
     return claim_names({"volumes": [each for each in volumes if each["name"] not in replaced]})
 
 
-def own_claims(stateful_set: Resource, rank: int) -> tuple[str, ...]:
+def own_claims(stateful_set: Unstructured, rank: int) -> tuple[str, ...]:
     """Those that one pod has to itself, or will have once it is made."""
     pod = f"{stateful_set.meta.name}-{first_ordinal(stateful_set) + rank}"
     return tuple([f"{name}-{pod}" for name in _claim_templates(stateful_set)])
 
 
-def _claim_templates(stateful_set: Resource) -> list[str]:
+def _claim_templates(stateful_set: Unstructured) -> list[str]:
     templates = dig(stateful_set.body, "spec", "volumeClaimTemplates") or ()
     return [each["metadata"]["name"] for each in templates]
 
 
-def volume_ties(namespace: str, claims: Iterable[str], get: Lookup) -> list[Terms]:
+def volume_node_terms(
+    namespace: str, claims: Iterable[str], get: Lookup
+) -> list[NodeSelectorTerms]:
     """What a node must meet for a pod with these claims. A missing claim asks for nothing."""
-    ties: list[Terms] = []
-    for claim in filter(None, (get(CLAIM, (namespace, name)) for name in claims)):
+    ties: list[NodeSelectorTerms] = []
+    for claim in filter(None, (get(PERSISTENT_VOLUME_CLAIM, (namespace, name)) for name in claims)):
         if claim.volume:
-            volume = get(VOLUME, ("", claim.volume))
-            ties += volume.ties if volume else ()
+            volume = get(PERSISTENT_VOLUME, ("", claim.volume))
+            ties += volume.node_terms if volume else ()
         elif (found := get(STORAGE_CLASS, ("", claim.storage_class or ""))) and found.terms:
             ties.append(found.terms)
     return ties
 
 
-def awaits_volume(claim: Claim, get: Lookup) -> bool:
+def awaits_volume(claim: PersistentVolumeClaim, get: Lookup) -> bool:
     """kube-scheduler places no pod of this claim yet, so an admission would only hold quota."""
     if claim.volume:
-        return claim.is_pending or get(VOLUME, ("", claim.volume)) is None
+        return claim.is_pending or get(PERSISTENT_VOLUME, ("", claim.volume)) is None
     if claim.storage_class is None:
         return True
     found = get(STORAGE_CLASS, ("", claim.storage_class))
-    return found is not None and not found.waits_for_pod
+    return found is not None and not found.waits_for_first_consumer
 
 
-def reaches(node: Node, volumes: Iterable[Terms]) -> bool:
+def can_reach_volumes(node: Node, volumes: Iterable[NodeSelectorTerms]) -> bool:
     return all(matches_node_terms(terms, node.meta.labels, node.meta.name) for terms in volumes)
 
 
-def seat(choices: Mapping[int, Sequence[D]], room: Counter[D]) -> dict[int, D]:
+def assign_ranks_to_domains(choices: Mapping[int, Sequence[D]], room: Counter[D]) -> dict[int, D]:
     """Give each rank the first of its choices that has room, and take that room.
 
     Those with the fewest choices go first, which seats as many as can be when the volumes'

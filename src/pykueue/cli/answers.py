@@ -9,10 +9,10 @@ from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import EMPTY, Obj
 from pykueue.api.records.workload import Workload
 from pykueue.cli.connection import ClusterError, Connection
-from pykueue.cli.targets import ResourceType, Target, served_types
+from pykueue.cli.targets import NamedObject, ResourceType, served_types
 
 if TYPE_CHECKING:
-    from pykueue.planning.rehearsal import Rehearsal
+    from pykueue.planning.rehearsal import InMemoryCluster
 
 _OFFLINE = "Or take a `pykueue snapshot` and pass it with --from."
 
@@ -33,7 +33,7 @@ class FromManager:
     def workloads(self, namespace: str) -> Iterator[Workload]:
         return map(Workload.parse, self._connection.list(ResourceType.of(WORKLOAD).path(namespace)))
 
-    def explanation(self, target: Target, namespace: str) -> Obj | None:
+    def explanation(self, target: NamedObject, namespace: str) -> Obj | None:
         kind = f"{target.type.kind}.{target.type.group}".rstrip(".")
         try:
             return self._ask("explanations", namespace, target.name, {"kind": kind})
@@ -60,7 +60,7 @@ class FromManager:
 class FromFiles:
     """Whoever holds the files may see all that is in them."""
 
-    def __init__(self, rehearsal: "Rehearsal", namespace: str | None) -> None:
+    def __init__(self, rehearsal: "InMemoryCluster", namespace: str | None) -> None:
         self._rehearsal, self._engine, self._namespace = rehearsal, rehearsal.engine, namespace
         kinds = WORKLOAD, *self._engine.reviewed_kinds
         self._kinds = {ResourceType.of(kind): kind for kind in kinds}
@@ -80,11 +80,11 @@ class FromFiles:
         found = self._engine.store.all(WORKLOAD)
         return (each for each in found if namespace in ("", each.meta.namespace))
 
-    def explanation(self, target: Target, namespace: str) -> Obj | None:
-        from pykueue.engine.explaining import explain
+    def explanation(self, target: NamedObject, namespace: str) -> Obj | None:
+        from pykueue.engine.explaining import answer_why
 
         kind, key = self._kinds[target.type], (namespace, target.name)
-        why = explain(self._engine, kind, key, self.now(), lambda _: True)
+        why = answer_why(self._engine, kind, key, self.now(), lambda _: True)
         return why.to_obj() if why else None
 
     def overview(self, name: str, namespace: str) -> list[Obj]:
@@ -99,9 +99,11 @@ Answers = FromManager | FromFiles
 def answers_from(connection: Connection, files: Sequence[str]) -> Answers:
     if not files:
         return FromManager(connection)
-    from pykueue.cli.offline import rehearse
+    from pykueue.cli.offline import copy_from_files
 
-    return FromFiles(rehearse(files, connection.chosen_namespace), connection.chosen_namespace)
+    return FromFiles(
+        copy_from_files(files, connection.chosen_namespace), connection.chosen_namespace
+    )
 
 
 def _with_remedy(error: ClusterError, namespace: str) -> ClusterError:

@@ -18,7 +18,7 @@ from pykueue.kubeconfig.errors import KubeconfigError
 
 if TYPE_CHECKING:
     from pykueue.kubeconfig.login import Login
-    from pykueue.kubeconfig.target import Target
+    from pykueue.kubeconfig.target import ClusterTarget
 
 JSON = "application/json"
 PAGE_SIZE = 500
@@ -41,7 +41,7 @@ class Connection:
     """Reads no kubeconfig until it is used, so that commands with --from need none."""
 
     def __init__(self, namespace: str | None = None, **flags: Any) -> None:
-        """Takes the fields of `Flags`."""
+        """Takes the fields of `KubeconfigFlags`."""
         self._flags, self.chosen_namespace = flags, namespace
         self._opened = ExitStack()
 
@@ -92,11 +92,11 @@ class Connection:
         return _answer(status, data, login.server)
 
     @cached_property
-    def _target(self) -> "Target":
-        from pykueue.kubeconfig.target import Flags, find_target
+    def _target(self) -> "ClusterTarget":
+        from pykueue.kubeconfig.target import KubeconfigFlags, find_target
 
         try:
-            return find_target(Flags(**self._flags))
+            return find_target(KubeconfigFlags(**self._flags))
         except KubeconfigError as error:
             raise ClusterError(str(error)) from None
 

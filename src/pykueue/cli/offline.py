@@ -15,11 +15,11 @@ from pykueue.cli.connection import ClusterError, Connection
 from pykueue.cli.output import CommandError, warn
 from pykueue.cli.targets import ResourceType
 from pykueue.engine.engine import Engine
-from pykueue.planning.applying import is_ours
+from pykueue.planning.applying import is_kueue_kind
 from pykueue.planning.cluster_copy import ClusterCopy
-from pykueue.planning.essentials import Essentials
+from pykueue.planning.essentials import ObjectPruner
 from pykueue.planning.memory_api import key_of
-from pykueue.planning.state import PlanningError, State, documents_in
+from pykueue.planning.state import ClusterFiles, PlanningError, documents_in
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _CLUSTER = "the cluster"
@@ -36,15 +36,15 @@ def user_errors() -> Iterator[None]:
         raise CommandError(*str(error).split("\n")) from None
 
 
-def rehearse(files: Sequence[str], namespace: str | None = None) -> ClusterCopy:
+def copy_from_files(files: Sequence[str], namespace: str | None = None) -> ClusterCopy:
     """The engine, at rest on what the files hold. `namespace` is for objects that name none."""
     with user_errors():
         return ClusterCopy(read_state(files), time.time(), namespace or "default")
 
 
-def read_state(files: Sequence[str], state: State | None = None) -> State:
+def read_state(files: Sequence[str], state: ClusterFiles | None = None) -> ClusterFiles:
     """As with kubectl, a folder stands for the manifests in it, and - for standard input."""
-    state = state or State()
+    state = state or ClusterFiles()
     for name in files:
         folder = Path(name)
         inside = sorted(p for p in folder.glob("*") if p.suffix in _SUFFIXES and p.is_file())
@@ -66,9 +66,9 @@ def _read(name: str) -> list[Obj]:
         raise PlanningError(f"cannot read {name}: {error.strerror}") from None
 
 
-def capture(connection: Connection, configuration: str | None) -> State:
+def capture(connection: Connection, configuration: str | None) -> ClusterFiles:
     """Every object that the manager would watch. It needs no manager, and no write."""
-    state = State()
+    state = ClusterFiles()
     _add_installation(connection, state)
     if configuration:
         state.configuration = None
@@ -79,7 +79,7 @@ def capture(connection: Connection, configuration: str | None) -> State:
         note = "the manager's ConfigMap cannot be read, so defaults are assumed"
         warn(f"{note}. Pass the manager's file with --config.")
     settings = state.settings()
-    essentials = Essentials(settings)
+    essentials = ObjectPruner(settings)
     # Workloads come last, so that none is older than its job or its pods.
     for kind in sorted(Engine(settings).kinds, key=lambda each: each is WORKLOAD):
         state.add(_readable(_listed(connection, kind), essentials), _CLUSTER)
@@ -87,12 +87,12 @@ def capture(connection: Connection, configuration: str | None) -> State:
     return state
 
 
-def _readable(objects: list[Obj], essentials: Essentials) -> Iterator[Obj]:
+def _readable(objects: list[Obj], essentials: ObjectPruner) -> Iterator[Obj]:
     """A field without a schema can hold anything, and one user's job must not stop the command."""
     for obj in objects:
-        kept, faults = essentials.of(obj)
+        kept, faults = essentials.prune(obj)
         # A Workload may hold quota, so it stays if the rest of it is sound.
-        stays = not faults or (is_ours(obj) and not essentials.of(kept)[1])
+        stays = not faults or (is_kueue_kind(obj) and not essentials.prune(kept)[1])
         if faults:
             name = "/".join(filter(None, key_of(obj)))
             warn(
@@ -102,7 +102,7 @@ def _readable(objects: list[Obj], essentials: Essentials) -> Iterator[Obj]:
             yield kept
 
 
-def _add_installation(connection: Connection, state: State) -> None:
+def _add_installation(connection: Connection, state: ClusterFiles) -> None:
     """The Configuration, the declared job kinds and the gates that the manager runs with."""
     selector = {"fieldSelector": "metadata.name=kueue-controller-manager"}
     manager = next(iter(_if_allowed(connection, "/apis/apps/v1/deployments", selector)), None)

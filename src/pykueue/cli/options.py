@@ -68,7 +68,7 @@ def _connection(params: Mapping[str, Any]) -> Connection:
     return Connection(**{name: params[name] for name in _FLAGS if params.get(name)})
 
 
-def targets_argument(required: bool) -> Callable[[Command], Command]:
+def objects_argument(required: bool) -> Callable[[Command], Command]:
     metavar = "TYPE/NAME..." if required else "[TYPE/NAME]..."
     return click.argument(
         "targets", nargs=-1, required=required, metavar=metavar, shell_complete=_complete_target

@@ -8,7 +8,7 @@ from pykueue.api.objects import Obj, dig
 from pykueue.cli.answers import FromManager
 from pykueue.cli.connection import ClusterError, Connection
 from pykueue.cli.output import one_line, print_data, say
-from pykueue.cli.targets import Target, resolve, served_types, split_targets
+from pykueue.cli.targets import NamedObject, resolve, served_types, split_object_names
 
 _MANAGER = {"fieldManager": "pykueue-pause"}
 
@@ -17,7 +17,7 @@ def set_paused(
     connection: Connection, words: Sequence[str], paused: bool, output: str | None
 ) -> None:
     """One job that fails does not stop the others."""
-    targets, changed = resolve(split_targets(words), served_types(connection)), []
+    targets, changed = resolve(split_object_names(words), served_types(connection)), []
     for target in targets:
         try:
             job, outcome = _set_paused(connection, target, paused)
@@ -34,7 +34,7 @@ def set_paused(
         raise SystemExit(1)
 
 
-def _set_paused(connection: Connection, target: Target, paused: bool) -> tuple[Obj, str]:
+def _set_paused(connection: Connection, target: NamedObject, paused: bool) -> tuple[Obj, str]:
     path = target.type.path(connection.namespace, target.name)
     job = connection.patch(path, {}, {"dryRun": "All"})  # a read that needs no `get`
     was_paused = dig(job, "metadata", "annotations", names.PAUSED_ANNOTATION) == "true"
@@ -49,7 +49,7 @@ def _set_paused(connection: Connection, target: Target, paused: bool) -> tuple[O
     return connection.patch(path, change, _MANAGER), "paused" if paused else "resumed"
 
 
-def _require_queued_kind(connection: Connection, target: Target) -> None:
+def _require_queued_kind(connection: Connection, target: NamedObject) -> None:
     """Only the manager knows its kinds. Pausing needs neither it nor the right to ask it."""
     try:
         FromManager(connection).explanation(target, connection.namespace)
@@ -58,7 +58,7 @@ def _require_queued_kind(connection: Connection, target: Target) -> None:
             raise ClusterError(f"{target} cannot be paused: {error.message}") from None
 
 
-def _require_queued(target: Target, job: Obj) -> None:
+def _require_queued(target: NamedObject, job: Obj) -> None:
     metadata = job["metadata"]
     owners = [f"{o['kind'].lower()}/{o['name']}" for o in metadata.get("ownerReferences") or ()]
     instead = f"Name its owner, {one_line(owners[0])}." if owners else ""

@@ -15,7 +15,7 @@ from pykueue.cli.snapshot import config_option
 if TYPE_CHECKING:
     from pykueue.planning.forecast import Forecast
 
-MOST_SHOWN = 50
+MAX_SHOWN = 50
 
 _HEADINGS = {
     "starts": ("Would start", "green"),
@@ -82,12 +82,12 @@ def _print(found: "Forecast") -> None:
         heading, colour = _HEADINGS[name]
         say(lead=f"{heading} ({len(effects)}):", colour=colour)
         lines = Counter(effect._replace(workload=None) for effect in effects)
-        for effect, number in list(lines.items())[:MOST_SHOWN]:
+        for effect, number in list(lines.items())[:MAX_SHOWN]:
             times = f" x{number}" if number > 1 else ""
             queue = f" in {effect.cluster_queue}" if effect.cluster_queue else ""
             say(f"  {effect.job}{times} -n {effect.namespace}{queue}: {effect.reason}")
-        if len(lines) > MOST_SHOWN:
-            say(f"  and {len(lines) - MOST_SHOWN} more: -o json lists them all")
+        if len(lines) > MAX_SHOWN:
+            say(f"  and {len(lines) - MAX_SHOWN} more: -o json lists them all")
     if not any(found.effects().values()):
         say("Nothing would start, be evicted, borrow or be stranded.")
     for warning in found.warnings:

@@ -17,7 +17,7 @@ from pykueue.cli.output import CommandError
 try:
     from pykueue.sandbox import bundle, nodes
     from pykueue.sandbox.errors import SandboxError
-    from pykueue.sandbox.manager import Manager
+    from pykueue.sandbox.manager import ManagerProcess
     from pykueue.sandbox.session import read_config, running_sandbox
 except ModuleNotFoundError as error:
     raise click.ClickException(
@@ -65,7 +65,7 @@ def _say(text: str) -> None:
     click.echo(text, err=True)
 
 
-def _description(manager: Manager) -> str:
+def _description(manager: ManagerProcess) -> str:
     version = ".".join(map(str, manager.cluster.version()))
     racks = nodes.BLOCKS * nodes.RACKS_IN_BLOCK
     return f"""
@@ -79,13 +79,13 @@ Logs:       {manager.cluster.workspace.logs}
 """
 
 
-def _run(manager: Manager, command: Sequence[str]) -> NoReturn:
+def _run(manager: ManagerProcess, command: Sequence[str]) -> NoReturn:
     code = subprocess.call(command, env=manager.cluster.environment())
     manager.require_running()
     raise SystemExit(code if code >= 0 else 128 - code)
 
 
-def _serve(manager: Manager) -> NoReturn:
+def _serve(manager: ManagerProcess) -> NoReturn:
     cluster = manager.cluster
     _say("Ready. Ctrl-C removes it all. In another terminal:\n")
     if not shutil.which("kubectl"):

@@ -15,7 +15,7 @@ from pykueue.api.quantity import parse_quantity
 from pykueue.cli.output import age, one_line
 
 BAR_WIDTH = 12
-MOST_TERMS = 4
+MAX_TERMS = 4
 _ANY_WIDTH = 10_000
 _NUMBERS = {"QUOTA", "USED", "BORROWED", "LIMIT", "WAITING", "OLDEST", "NODES", "FREE", "CAPACITY"}
 
@@ -87,7 +87,7 @@ def _terms(nodes: Counter[str]) -> str:
     """Such as `3 x 8, 6`, the roomiest first."""
     ordered = sorted(nodes, key=parse_quantity, reverse=True)
     terms = [free if nodes[free] == 1 else f"{nodes[free]} x {free}" for free in ordered]
-    return ", ".join([*terms[:MOST_TERMS], *["..."] * (len(terms) > MOST_TERMS)])
+    return ", ".join([*terms[:MAX_TERMS], *["..."] * (len(terms) > MAX_TERMS)])
 
 
 def _table(*headers: str) -> Table:

@@ -51,7 +51,7 @@ class ResourceType(NamedTuple):
         return "".join(f"/{quote(step, safe='')}" for step in steps if step)
 
 
-class Target(NamedTuple):
+class NamedObject(NamedTuple):
     type: ResourceType
     name: str
 
@@ -59,7 +59,7 @@ class Target(NamedTuple):
         return f"{self.type.kind.lower()}/{self.name}"
 
 
-def split_targets(words: Sequence[str]) -> list[tuple[str, str]]:
+def split_object_names(words: Sequence[str]) -> list[tuple[str, str]]:
     """Each type and name, from `TYPE/NAME ...` or `TYPE NAME ...`."""
     if not any("/" in word for word in words):
         pairs = [(words[0], name) for name in words[1:] or [""]] if words else []
@@ -71,8 +71,8 @@ def split_targets(words: Sequence[str]) -> list[tuple[str, str]]:
     return pairs
 
 
-def resolve(pairs: Iterable[tuple[str, str]], types: Sequence[ResourceType]) -> list[Target]:
-    return [Target(find_type(word, types), name) for word, name in pairs]
+def resolve(pairs: Iterable[tuple[str, str]], types: Sequence[ResourceType]) -> list[NamedObject]:
+    return [NamedObject(find_type(word, types), name) for word, name in pairs]
 
 
 def find_type(word: str, types: Sequence[ResourceType]) -> ResourceType:

@@ -9,29 +9,29 @@ from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj
 from pykueue.cli.answers import Answers, answers_from
 from pykueue.cli.connection import Connection
-from pykueue.cli.options import cluster_options, from_option, output_option, targets_argument
+from pykueue.cli.options import cluster_options, from_option, objects_argument, output_option
 from pykueue.cli.output import CommandError, age, print_data, say
-from pykueue.cli.targets import ResourceType, Target, resolve, split_targets
+from pykueue.cli.targets import NamedObject, ResourceType, resolve, split_object_names
 
 
-class Verdict(NamedTuple):
+class VerdictDisplay(NamedTuple):
     exit_code: int  # 1 and 2 are for errors and wrong usage
     colour: str
 
 
 VERDICTS = {
-    "RUNNING": Verdict(0, "green"),
-    "FINISHED": Verdict(3, "blue"),
-    "WAITING": Verdict(4, "yellow"),
-    "BLOCKED": Verdict(5, "yellow"),
-    "PAUSED": Verdict(6, "cyan"),
-    "NEVER": Verdict(7, "red"),
+    "RUNNING": VerdictDisplay(0, "green"),
+    "FINISHED": VerdictDisplay(3, "blue"),
+    "WAITING": VerdictDisplay(4, "yellow"),
+    "BLOCKED": VerdictDisplay(5, "yellow"),
+    "PAUSED": VerdictDisplay(6, "cyan"),
+    "NEVER": VerdictDisplay(7, "red"),
 }
-MOST_LISTED = 200
+MAX_LISTED = 200
 
 
 @click.command()
-@targets_argument(required=False)
+@objects_argument(required=False)
 @click.option("-A", "--all-namespaces", is_flag=True, help="What waits in any namespace.")
 @from_option
 @output_option
@@ -53,7 +53,7 @@ def why(
       0 RUNNING    3 FINISHED   4 WAITING
       5 BLOCKED    6 PAUSED     7 NEVER (as things are configured)
     """
-    pairs = split_targets(targets)
+    pairs = split_object_names(targets)
     if pairs and all_namespaces:
         raise click.UsageError("A name stands in one namespace: use -n in place of -A.")
     answers = answers_from(connection, files)
@@ -70,7 +70,7 @@ def why(
     raise SystemExit(max(VERDICTS[each["verdict"]].exit_code for each in found))
 
 
-def _explained(answers: Answers, target: Target) -> Obj:
+def _explained(answers: Answers, target: NamedObject) -> Obj:
     namespace = answers.namespace()
     explanation = answers.explanation(target, namespace)
     if explanation is None:
@@ -92,14 +92,14 @@ def _list_waiting(answers: Answers, namespace: str, output: str | None) -> None:
 
 
 def _waiting(answers: Answers, namespace: str) -> Iterator[Obj]:
-    waiting = [wl for wl in answers.workloads(namespace) if not (wl.is_finished or wl.may_run)]
+    waiting = [wl for wl in answers.workloads(namespace) if not (wl.is_finished or wl.may_run_pods)]
     waiting.sort(key=lambda wl: (wl.meta.created_at, wl.meta.key))
-    if len(waiting) > MOST_LISTED:
-        note = f"Showing the oldest {MOST_LISTED} of {len(waiting)}. Name any other to see it."
+    if len(waiting) > MAX_LISTED:
+        note = f"Showing the oldest {MAX_LISTED} of {len(waiting)}. Name any other to see it."
         say(note, err=True)
-    for workload in waiting[:MOST_LISTED]:
+    for workload in waiting[:MAX_LISTED]:
         meta = workload.meta
-        target = Target(ResourceType.of(WORKLOAD), meta.name)
+        target = NamedObject(ResourceType.of(WORKLOAD), meta.name)
         if explanation := answers.explanation(target, meta.namespace):  # it may be gone by now
             yield {"object": workload.job_name, "namespace": meta.namespace} | explanation
 

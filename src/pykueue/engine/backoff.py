@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from typing import NamedTuple
 
-from pykueue.engine.agenda import Task
+from pykueue.engine.agenda import WorkItem
 
 _FIRST_DELAY = 0.25
 _LONGEST_DELAY = 60.0
@@ -22,17 +22,17 @@ class _Trouble(NamedTuple):
 
 class Backoff:
     def __init__(self) -> None:
-        self._troubles: OrderedDict[Task, _Trouble] = OrderedDict()
+        self._troubles: OrderedDict[WorkItem, _Trouble] = OrderedDict()
 
-    def retry_at(self, task: Task) -> float | None:
+    def retry_at(self, task: WorkItem) -> float | None:
         """None unless its last try failed."""
         trouble = self._troubles.get(task)
         return trouble.retry_at if trouble else None
 
-    def succeeded(self, task: Task) -> None:
+    def succeeded(self, task: WorkItem) -> None:
         self._troubles.pop(task, None)
 
-    def failed(self, task: Task, now: float) -> float:
+    def failed(self, task: WorkItem, now: float) -> float:
         """The moment to try again."""
         troubles = self._troubles
         while troubles and next(iter(troubles.values())).retry_at < now - _FORGOTTEN_AFTER:

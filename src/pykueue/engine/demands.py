@@ -2,7 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
-from pykueue.api.demand import PodDemand, pod_demand
+from pykueue.api.demand import EffectiveRequests, effective_requests
 from pykueue.api.kinds import LIMIT_RANGE, RUNTIME_CLASS, WORKLOAD
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.workload import PodSet, Workload
@@ -18,9 +18,9 @@ class Demands:
 
     def __init__(self, settings: Settings, view: View) -> None:
         self._settings, self._view = settings, view
-        self._known: WeakKeyDictionary[PodSet, dict[str, PodDemand]] = WeakKeyDictionary()
+        self._known: WeakKeyDictionary[PodSet, dict[str, EffectiveRequests]] = WeakKeyDictionary()
 
-    def of(self, workload: Workload) -> tuple[PodDemand, ...]:
+    def of(self, workload: Workload) -> tuple[EffectiveRequests, ...]:
         namespace, demands = workload.meta.namespace, []
         for pod_set in workload.pod_sets:
             known = self._known.setdefault(pod_set, {})
@@ -43,7 +43,7 @@ class Demands:
             return self._view.find(_WORKLOADS_BY_NAMESPACE, namespace)
         return [wl for wl in self._view.all(WORKLOAD) if any(map(_has_runtime_class, wl.pod_sets))]
 
-    def _work_out(self, pod_set: PodSet, namespace: str) -> PodDemand:
+    def _work_out(self, pod_set: PodSet, namespace: str) -> EffectiveRequests:
         def overhead_of(name: str) -> Obj | None:
             found = self._view.get(RUNTIME_CLASS, ("", name))
             overhead: Obj | None = dig(found.body, "overhead", "podFixed") if found else None
@@ -52,7 +52,7 @@ class Demands:
         found = self._view.find(_LIMIT_RANGES_BY_NAMESPACE, namespace)
         ranges = sorted(found, key=lambda each: each.meta.name)
         items = [item for each in ranges for item in dig(each.body, "spec", "limits") or ()]
-        return pod_demand(pod_set, items, overhead_of, self._settings)
+        return effective_requests(pod_set, items, overhead_of, self._settings)
 
 
 def _has_runtime_class(pod_set: PodSet) -> bool:

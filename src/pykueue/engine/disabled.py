@@ -13,7 +13,7 @@ _LONGEST_LABEL_VALUE = 63
 _SERVICES = (marks.STATEFUL_SET_FRAMEWORK, marks.LEADER_WORKER_SET_FRAMEWORK)
 
 
-def without_disabled(obj: Obj, settings: Settings) -> Obj:
+def without_disabled_fields(obj: Obj, settings: Settings) -> Obj:
     """`obj` is left as it is, and is itself returned if it has nothing to hide."""
     if not settings.disabled_gates:
         return obj

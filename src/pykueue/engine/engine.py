@@ -19,24 +19,24 @@ from pykueue.api.requests import Request, Result
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.api.view import Reconciler
-from pykueue.engine.agenda import Lane
-from pykueue.engine.disabled import without_disabled
-from pykueue.engine.explaining.announcer import Announcer
-from pykueue.engine.explaining.notices import Notices
-from pykueue.engine.feed import Feed, fed_kinds
-from pykueue.engine.live_pods.enforcement import Enforcement
-from pykueue.engine.live_pods.offences import Offences
+from pykueue.engine.agenda import Urgency
+from pykueue.engine.disabled import without_disabled_fields
+from pykueue.engine.explaining.announcer import JobEvents
+from pykueue.engine.explaining.notices import ReservationEvents
+from pykueue.engine.feed import SchedulerSync, synced_kinds
+from pykueue.engine.live_pods.enforcement import EnforcementReconciler
+from pykueue.engine.live_pods.offences import ViolationFinder
 from pykueue.engine.observer import Observer
 from pykueue.engine.queues import QueueReconciler
 from pykueue.engine.refusals import Refusals
 from pykueue.engine.review import Reviewer
 from pykueue.engine.runner import Runner
 from pykueue.engine.store import Store
-from pykueue.engine.workloads import BY_UID, WorkloadReconciler
+from pykueue.engine.workloads import WORKLOADS_BY_UID, WorkloadReconciler
 from pykueue.integrations.registry import build_registry
-from pykueue.lifecycle.in_use import InUseFinalizers
-from pykueue.lifecycle.priority_values import PriorityValues
-from pykueue.lifecycle.unserved_checks import UnservedChecks
+from pykueue.lifecycle.in_use import InUseFinalizerReconciler
+from pykueue.lifecycle.priority_values import PriorityValueReconciler
+from pykueue.lifecycle.unserved_checks import UnservedCheckReconciler
 from pykueue.scheduling.scheduler import Scheduler
 
 _STEPS_AT_A_TIME = 64  # a few milliseconds' work
@@ -56,34 +56,38 @@ class Engine:
         self.scheduler = Scheduler(settings)
         others: list[Reconciler] = [
             *registry.integrations,
-            InUseFinalizers(),
-            PriorityValues(),
-            UnservedChecks(),
-            Announcer(self),
-            Notices(self),
+            InUseFinalizerReconciler(),
+            PriorityValueReconciler(),
+            UnservedCheckReconciler(),
+            JobEvents(self),
+            ReservationEvents(self),
             *registry.reconcilers,
         ]
         read = (kind for each in others for kind in each.kinds)
-        kinds = dict.fromkeys((*fed_kinds(self.scheduler), WORKLOAD_PRIORITY_CLASS, *read))
+        kinds = dict.fromkeys((*synced_kinds(self.scheduler), WORKLOAD_PRIORITY_CLASS, *read))
         self.kinds: Collection[AnyKind] = list(kinds)
         self.optional_kinds = [kind for kind in self.kinds if kind.group not in _BUILT_IN_GROUPS]
         self.store = Store(self.kinds, self._changed, self._is_busy, observer.failed)
-        self.feed = Feed(self.scheduler, settings, registry.ownership, self.store, observer)
-        offences = Offences(registry.ownership, self.feed, settings, self.store)
-        self._enforcement = Enforcement(registry.ownership, self.feed.census, offences)
-        self.workloads = WorkloadReconciler(
-            self.feed, registry.integrations, offences, settings, observer
+        self.scheduler_sync = SchedulerSync(
+            self.scheduler, settings, registry.ownership, self.store, observer
         )
-        self._queues = QueueReconciler(self.scheduler, self.feed)
+        offences = ViolationFinder(registry.ownership, self.scheduler_sync, settings, self.store)
+        self._enforcement = EnforcementReconciler(
+            registry.ownership, self.scheduler_sync.live_pods, offences
+        )
+        self.workloads = WorkloadReconciler(
+            self.scheduler_sync, registry.integrations, offences, settings, observer
+        )
+        self._queues = QueueReconciler(self.scheduler, self.scheduler_sync)
         reconcilers: list[Reconciler] = [self.workloads, self._queues, *others, self._enforcement]
         self._listeners = {k: [each for each in reconcilers if k in each.kinds] for k in kinds}
-        reviewer = Reviewer(registry.integrations, self.feed, settings, self.store)
+        reviewer = Reviewer(registry.integrations, self.scheduler_sync, settings, self.store)
         self.review, self.reviewed_kinds = reviewer.review, reviewer.kinds
         refusals = Refusals(self.store, {(kind.group, kind.name): kind for kind in self.kinds})
         self._runner = Runner(
             self.store, self.observe, self.workloads, reviewer, refusals, observer
         )
-        self.slots = self._runner.slots
+        self.request_limits = self._runner.request_limits
         self._leading = self._acting = False
         self._unswept: deque[tuple[AnyKind, Key]] = deque()
 
@@ -96,9 +100,9 @@ class Engine:
         key = metadata.get("namespace") or "", metadata["name"]
         if deleted:
             self.store.remove(kind, key, metadata["uid"])
-        elif not self.store.holds(kind, key, int(metadata["resourceVersion"])):
+        elif not self.store.has_version(kind, key, int(metadata["resourceVersion"])):
             try:
-                record = kind.parse(without_disabled(obj, self.settings))
+                record = kind.parse(without_disabled_fields(obj, self.settings))
             except Exception as error:
                 self._observer.failed((kind.name, *key), error)
             else:
@@ -107,23 +111,25 @@ class Engine:
     def listed(self, kind: AnyKind, uids: Collection[str], version: int) -> None:
         self.store.listed(kind, uids, version)
 
-    def lead(self) -> None:
+    def start_leading(self) -> None:
         """From now on it may write, as soon as every kind is loaded."""
         self._leading = True
 
     def has_work(self, now: float) -> bool:
         """Whether `advance` has something to do at once, given room."""
         if not self._acting or self._unswept:
-            self.feed.census.pass_time(now)  # a standby answers questions too
+            self.scheduler_sync.live_pods.pass_time(now)  # a standby answers questions too
             return self._leading and self.loaded
-        can_decide = self.feed.has_work(now)  # this may rebuild the scheduler, so it goes first
+        can_decide = self.scheduler_sync.has_work(
+            now
+        )  # this may rebuild the scheduler, so it goes first
         self._take_scheduler_changes()
         return can_decide or self._runner.has_work(now)
 
     def next_wake(self) -> float | None:
         if not self._acting:
             return None
-        return earliest(self._runner.next_wake(), self.feed.next_wake())
+        return earliest(self._runner.next_wake(), self.scheduler_sync.next_wake())
 
     def advance(self, now: float, room: int) -> list[Request]:
         if not self._acting and self._leading and self.loaded:
@@ -136,7 +142,7 @@ class Engine:
         for _ in range(_STEPS_AT_A_TIME):
             if len(requests) >= room:
                 break
-            if not runner.agenda.has(Lane.DECISIONS) and self.feed.has_work(now):
+            if not runner.work_queue.has(Urgency.DECISION) and self.scheduler_sync.has_work(now):
                 self._cycle(now)
                 continue
             self._take_scheduler_changes()
@@ -146,12 +152,12 @@ class Engine:
             requests += made
         return requests
 
-    def settle(self, request: Request, result: Result, now: float) -> None:
-        self._runner.settle(request, result, now)
+    def handle_result(self, request: Request, result: Result, now: float) -> None:
+        self._runner.handle_result(request, result, now)
 
     def wants_to_write(self, kind: AnyKind, record: Record, now: float) -> bool:
         """Whether the leader's next step for this job is a write. Any replica can tell."""
-        return self.store.is_busy(kind, record.meta.key) or any(
+        return self.store.has_write_in_flight(kind, record.meta.key) or any(
             each.reconcile(key, self.store, now).writes
             for each in self._integrations
             if kind in each.kinds
@@ -159,13 +165,13 @@ class Engine:
         )
 
     def _is_busy(self, kind: AnyKind, key: Key) -> bool:
-        return self._runner.is_busy((kind, key))
+        return self._runner.has_write_in_flight((kind, key))
 
     def _begin(self) -> None:
         """Until now changes only filled the caches, so everything is owed one look."""
         self._acting = True
-        self.feed.take_changes()
-        for key in self.feed.census.all_keys():
+        self.scheduler_sync.take_changes()
+        for key in self.scheduler_sync.live_pods.all_keys():
             self._runner.add((self._enforcement, key))
         for kind in self.kinds:
             self._unswept.extend((kind, record.meta.key) for record in self.store.all(kind))
@@ -182,7 +188,7 @@ class Engine:
                 self._wake(kind, None, record, but=self.workloads)  # each has a turn of its own
 
     def _changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
-        self.feed.changed(kind, old, new)
+        self.scheduler_sync.changed(kind, old, new)
         try:
             self._observer.changed(kind, old, new)
         except Exception as error:
@@ -192,7 +198,7 @@ class Engine:
             if _holds_quota(old) and not _holds_quota(new):
                 self._runner.note_returned_quota()
         else:
-            self.feed.census.take_changes()
+            self.scheduler_sync.live_pods.take_changes()
 
     def _wake(
         self, kind: AnyKind, old: Record | None, new: Record | None, but: Reconciler | None = None
@@ -201,7 +207,7 @@ class Engine:
         for reconciler in self._listeners[kind]:
             if reconciler is but:
                 continue
-            owned_workloads = getattr(reconciler, "workloads", None)
+            owned_workloads = getattr(reconciler, "affected_workloads", None)
             try:
                 for key in reconciler.affected(kind, old, new, self.store):
                     runner.add((reconciler, key))
@@ -212,27 +218,27 @@ class Engine:
 
     def _cycle(self, now: float) -> None:
         self._observer.cycle_started()
-        decisions = self.feed.cycle(now)
+        decisions = self.scheduler_sync.cycle(now)
         self._observer.cycle_ended(any(isinstance(each, Reserve) for each in decisions))
         for decision in decisions:
             preemption = decision.preemption if isinstance(decision, Evict) else None
             if preemption and self._is_unwanted(preemption.preemptor, now):
-                self.feed.settled(decision.workload.meta.uid)
+                self.scheduler_sync.confirm(decision.workload.meta.uid)
                 continue
-            self.workloads.decide(decision)
+            self.workloads.add_decision(decision)
             self._runner.add((self.workloads, decision.workload.meta.key))
 
     def _is_unwanted(self, workload: Workload, now: float) -> bool:
         """The scheduler runs ahead of the reconcilers, and must not evict for such a Workload."""
         try:
-            return self.workloads.hold_if_unwanted(workload, self.store, now)
+            return self.workloads.block_if_unwanted(workload, self.store, now)
         except Exception as error:
             self._observer.failed(workload.meta.key, error)
             return False
 
     def _take_scheduler_changes(self) -> None:
-        changes, add = self.feed.take_changes(), self._runner.add
-        census = self.feed.census
+        changes, add = self.scheduler_sync.take_changes(), self._runner.add
+        census = self.scheduler_sync.live_pods
         # Any change of a queue's figures may take a surplus past its limits.
         moved = census.with_surplus if changes.cluster_queues or changes.cohorts else ()
         for key in (*census.take_changes(), *moved):
@@ -240,7 +246,7 @@ class Engine:
             if key in census.with_surplus or key in self.workloads.awaiting_pods:
                 add((self.workloads, key))
         for uid in sorted(changes.workloads | self.workloads.failed_evictions.take_changed()):
-            for workload in self.store.find(BY_UID, uid):
+            for workload in self.store.find(WORKLOADS_BY_UID, uid):
                 add((self.workloads, workload.meta.key))
         for kind, keys in (
             (CLUSTER_QUEUE, [("", name) for name in changes.cluster_queues]),
@@ -252,4 +258,4 @@ class Engine:
 
 
 def _holds_quota(record: Record | None) -> bool:
-    return isinstance(record, Workload) and record.holds_quota
+    return isinstance(record, Workload) and record.has_quota_reservation

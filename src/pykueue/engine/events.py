@@ -9,8 +9,8 @@ from pykueue.api.objects import without_blanks
 from pykueue.api.requests import Event, Write
 from pykueue.api.times import format_time, parse_time
 
-_MOST_WAITING = 50_000  # past this the oldest are dropped
-_MOST_SET_ASIDE = 5_000  # for each namespace
+_MAX_WAITING = 50_000  # past this the oldest are dropped
+_MAX_SET_ASIDE = 5_000  # for each namespace
 _RETRY_DELAY = 1.0
 _LONGEST_RETRYING = 3600.0  # by then the API server would have forgotten it
 _LONGEST_MESSAGE = 1024
@@ -19,7 +19,7 @@ _LONGEST_NAME_STEM = 230
 
 class EventQueue:
     def __init__(self) -> None:
-        self._waiting: deque[tuple[float, Event | Write]] = deque(maxlen=_MOST_WAITING)
+        self._waiting: deque[tuple[float, Event | Write]] = deque(maxlen=_MAX_WAITING)
         self._set_aside: dict[str, deque[Write]] = {}
         self._serial = count()
 
@@ -33,7 +33,7 @@ class EventQueue:
 
     def set_aside(self, write: Write) -> None:
         """Its namespace has as many in flight as it may, and those of others must not wait."""
-        self._set_aside.setdefault(write.key[0], deque(maxlen=_MOST_SET_ASIDE)).append(write)
+        self._set_aside.setdefault(write.key[0], deque(maxlen=_MAX_SET_ASIDE)).append(write)
 
     def take_up(self, namespace: str) -> None:
         """Put the next that were set aside first. Two, so that a namespace can recover."""

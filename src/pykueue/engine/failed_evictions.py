@@ -1,7 +1,7 @@
 """Tells a preemptor that the API server does not take the evictions of its victims."""
 
 from pykueue.api import fragments
-from pykueue.api.decisions import Decision, Evict, Wait
+from pykueue.api.decisions import Decision, Evict, PendingReason
 
 
 class FailedEvictions:
@@ -29,7 +29,7 @@ class FailedEvictions:
         changed, self._changed = self._changed, set()
         return changed
 
-    def noted_in(self, wait: Wait | None, uid: str) -> Wait | None:
+    def noted_in(self, wait: PendingReason | None, uid: str) -> PendingReason | None:
         if wait is None or uid not in self._victims:
             return wait
         note = fragments.FAILED_PREEMPTION.format(count=len(self._victims[uid]))

@@ -11,7 +11,7 @@ webhooks answer. Either way everything is tried again after a second, and then e
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pykueue.api.decisions import Decision, Wait
+from pykueue.api.decisions import Decision, PendingReason
 from pykueue.api.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, WORKLOAD, AnyKind
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record
@@ -20,10 +20,10 @@ from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.api.view import View
 from pykueue.engine.demands import Demands
-from pykueue.engine.flights import Place
-from pykueue.engine.live_pods.census import Census
+from pykueue.engine.flights import ObjectId
+from pykueue.engine.live_pods.census import LivePodTracker
 from pykueue.engine.observer import Observer
-from pykueue.engine.quarantine import Failure, Quarantine
+from pykueue.engine.quarantine import Quarantine, QuarantineEntry
 from pykueue.integrations.ownership import Ownership
 from pykueue.scheduling.failure import SchedulerFailure
 from pykueue.scheduling.quota import QuotaNode
@@ -32,15 +32,15 @@ from pykueue.scheduling.state import Changes
 
 T = TypeVar("T")
 
-_MOST_IN_QUARANTINE = 100  # past this the bug is not about any of them
+_MAX_IN_QUARANTINE = 100  # past this the bug is not about any of them
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
 
 
-def fed_kinds(scheduler: Scheduler) -> tuple[AnyKind, ...]:
+def synced_kinds(scheduler: Scheduler) -> tuple[AnyKind, ...]:
     return (*scheduler.kinds, WORKLOAD, *Demands.kinds)
 
 
-class Feed:
+class SchedulerSync:
     def __init__(
         self,
         scheduler: Scheduler,
@@ -52,12 +52,12 @@ class Feed:
         self._scheduler, self._view, self._observer = scheduler, view, observer
         self._scheduler_kinds = dict.fromkeys(k for k in scheduler.kinds if k is not WORKLOAD)
         self.demands = Demands(settings, view)
-        self.census = Census(ownership, settings, view, self._recharge)
+        self.live_pods = LivePodTracker(ownership, settings, view, self._recharge)
         self._held: set[str] = set()
         self._unsettled: dict[str, tuple[Decision, float]] = {}
         self._quarantine = Quarantine(view)
         self.general_failure = ""  # why nothing at all is admitted
-        self.is_sound = True  # the scheduler may be read
+        self.is_consistent = True  # the scheduler may be read
         self._rebuilt = False
         self._pause, self._retry_at, self._retried_at = _FIRST_PAUSE, 0.0, 0.0
 
@@ -67,7 +67,7 @@ class Feed:
         if isinstance(old, Workload) and not new:
             self._held.discard(old.meta.uid)
         try:
-            self.census.changed(kind, old, new)
+            self.live_pods.changed(kind, old, new)
         except Exception as error:
             self._observer.failed((kind.name, record.meta.key), error)
         stale = self.demands.forget(record.meta.namespace) if kind in Demands.kinds else ()
@@ -78,11 +78,11 @@ class Feed:
             if was_blamed or kind in (CLUSTER_QUEUE, COHORT, LOCAL_QUEUE):
                 self._rebuild()
                 return
-        self._try(self._pass_on, place, old, new, culprit=place)
+        self._try(self._apply_change, place, old, new, culprit=place)
         for workload in stale:
             self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))
 
-    def hold(self, workload: Workload, held: bool) -> None:
+    def set_blocked(self, workload: Workload, held: bool) -> None:
         """Keep a Workload out of its queue for a reason that is not stored in it."""
         if held != (workload.meta.uid in self._held):
             self._held ^= {workload.meta.uid}
@@ -94,22 +94,24 @@ class Feed:
         return self._try(self._scheduler.quota_of, name)
 
     def has_work(self, now: float) -> bool:
-        self.census.pass_time(now)
+        self.live_pods.pass_time(now)
         self.retry_if_due(now)
         return not self.general_failure and bool(self._try(self._scheduler.has_work, now))
 
     def next_wake(self) -> float | None:
         own = None if self.general_failure else self._try(self._scheduler.next_wake)
-        return earliest(own, self.census.next_loss(), self._retry_at if self._has_failed else None)
+        return earliest(
+            own, self.live_pods.next_wake(), self._retry_at if self._has_failed else None
+        )
 
     def cycle(self, now: float) -> list[Decision]:
         decisions = self._try(self._scheduler.cycle, now) or []
         self._unsettled |= {each.workload.meta.uid: (each, now) for each in decisions}
         return decisions
 
-    def settled(self, uid: str) -> None:
+    def confirm(self, uid: str) -> None:
         self._unsettled.pop(uid, None)
-        self._try(self._scheduler.settled, uid)
+        self._try(self._scheduler.confirm, uid)
 
     def take_changes(self) -> Changes:
         changes = self._try(self._scheduler.take_changes) or Changes()
@@ -123,11 +125,11 @@ class Feed:
         failure = self._quarantine.of_workload(workload)
         return failure.message if failure else self.general_failure
 
-    def wait(self, workload: Workload) -> Wait | None:
+    def pending_reason(self, workload: Workload) -> PendingReason | None:
         """A general failure is not written to Workloads, since that would be a write for each."""
         if failure := self._quarantine.of_workload(workload):
-            return Wait("Inadmissible", failure.message)
-        return self._scheduler.wait(workload.meta.uid) if self.is_sound else None
+            return PendingReason("Inadmissible", failure.message)
+        return self._scheduler.pending_reason(workload.meta.uid) if self.is_consistent else None
 
     def retry_if_due(self, now: float) -> None:
         if not self._has_failed:
@@ -149,7 +151,7 @@ class Feed:
     def _has_failed(self) -> bool:
         return bool(self.general_failure or self._quarantine.objects)
 
-    def _pass_on(self, place: Place, old: Record | None, new: Record | None) -> None:
+    def _apply_change(self, place: ObjectId, old: Record | None, new: Record | None) -> None:
         kind, _ = place
         if isinstance(new, Workload):
             self._put(new)
@@ -162,7 +164,7 @@ class Feed:
         self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))
 
     def _put(self, workload: Workload) -> None:
-        if excess := self.census.excess(workload.meta.key).usage:
+        if excess := self.live_pods.excess(workload.meta.key).usage:
             workload = workload._replace(excess=excess)
         failure = self._quarantine.of_workload(workload)
         if failure and failure.left_out:
@@ -172,10 +174,10 @@ class Feed:
             self._scheduler.put_workload(workload, self.demands.of(workload), held)
 
     def _try(
-        self, call: Callable[..., T], *arguments: Any, culprit: Place | None = None
+        self, call: Callable[..., T], *arguments: Any, culprit: ObjectId | None = None
     ) -> T | None:
         """None if it fails, or if the scheduler is not to be used."""
-        if not self.is_sound:
+        if not self.is_consistent:
             return None
         try:
             return call(*arguments)
@@ -184,7 +186,7 @@ class Feed:
             self._rebuild()
             return None
 
-    def _blame(self, error: Exception, culprit: Place | None) -> bool:
+    def _blame(self, error: Exception, culprit: ObjectId | None) -> bool:
         """Whether anything more is now kept from the scheduler. `culprit` was being fed to it."""
         objects, cause, left_out = self._quarantine.objects, error.__cause__ or error, True
         if isinstance(error, SchedulerFailure):
@@ -194,40 +196,40 @@ class Feed:
         self._observer.failed(("scheduler", *(culprit or ())), error)
         message = _message(culprit, cause)
         is_spent = culprit in objects and objects[culprit].left_out
-        if culprit and not is_spent and len(objects) < _MOST_IN_QUARANTINE:
-            objects[culprit] = Failure(message, left_out)
+        if culprit and not is_spent and len(objects) < _MAX_IN_QUARANTINE:
+            objects[culprit] = QuarantineEntry(message, left_out)
             return True
         self.general_failure = message
         return False
 
     def _rebuild(self) -> None:
-        self._rebuilt, self.is_sound = True, False
-        while not self.is_sound:
+        self._rebuilt, self.is_consistent = True, False
+        while not self.is_consistent:
             culprit = None
             try:
                 self._scheduler.reset()
-                self._quarantine.work_out_reach(
+                self._quarantine.update_affected(
                     {uid: each for uid, (each, _) in self._unsettled.items()}
                 )
-                self._scheduler.hide_nodes(self._quarantine.hosts)
+                self._scheduler.hide_nodes(self._quarantine.hidden_hosts)
                 if self._quarantine.hides_placed_pods:
-                    self._scheduler.pause_repairs()
+                    self._scheduler.pause_second_pass()
                 for kind in (*self._scheduler_kinds, WORKLOAD):
                     for record in self._view.all(kind):
                         culprit = kind, record.meta.key
-                        self._pass_on(culprit, None, record)
+                        self._apply_change(culprit, None, record)
                 for decision, decided_at in self._unsettled.values():
                     culprit = WORKLOAD, decision.workload.meta.key
-                    self._scheduler.restore(decision, decided_at)
+                    self._scheduler.assume_again(decision, decided_at)
                 culprit = None
                 self._scheduler.quota_nodes()  # this works out the totals
-                self.is_sound = True
+                self.is_consistent = True
             except Exception as error:
                 if not self._blame(error, culprit):
                     return
 
 
-def _message(culprit: Place | None, error: BaseException) -> str:
+def _message(culprit: ObjectId | None, error: BaseException) -> str:
     """Other namespaces may read it, so it has neither a job's name nor the exception's text."""
     subject = ""
     if culprit:
@@ -240,7 +242,7 @@ def _is_edited(old: Record | None, new: Record | None) -> bool:
     if (
         isinstance(old, Workload)
         and isinstance(new, Workload)
-        and old.holds_quota != new.holds_quota
+        and old.has_quota_reservation != new.has_quota_reservation
     ):
         return True
     if isinstance(old, Pod) and isinstance(new, Pod) and old.node != new.node:

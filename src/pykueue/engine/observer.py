@@ -16,7 +16,7 @@ class Observer:
     def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
         """The store took in a change, and the scheduler has seen it."""
 
-    def carried_out(self, decision: Decision) -> None:
+    def decision_written(self, decision: Decision) -> None:
         """The write that held a decision succeeded."""
 
     def cycle_started(self) -> None: ...

@@ -11,15 +11,15 @@ from pykueue.api.records.workload import REQUEUED, Workload
 from pykueue.api.times import earliest, format_time
 from pykueue.engine.engine import Engine
 from pykueue.engine.explaining import free_capacity
-from pykueue.scheduling.quota import QuotaNode, Slot
+from pykueue.scheduling.quota import FlavorResource, QuotaNode
 
 
 @dataclass(slots=True)
 class _Totals:
     """Of a node and all below it."""
 
-    quota: Counter[Slot] = field(default_factory=Counter)
-    used: Counter[Slot] = field(default_factory=Counter)
+    quota: Counter[FlavorResource] = field(default_factory=Counter)
+    used: Counter[FlavorResource] = field(default_factory=Counter)
     admitted: int = 0
     waiting: int = 0
     waiting_since: float | None = None
@@ -122,7 +122,7 @@ def _count_queue(engine: Engine, name: str, totals: _Totals) -> str | None:
     since = min(map(_queued_at, engine.scheduler.pending(name)), default=None)
     used = Counter(report.reserved_usage)
     totals.add(_Totals(Counter(), used, report.admitted, report.pending, since))
-    return None if report.activity.active else report.activity.reason
+    return None if report.active_condition.active else report.active_condition.reason
 
 
 def _queued_at(workload: Workload) -> float:
@@ -130,14 +130,14 @@ def _queued_at(workload: Workload) -> float:
     return requeued.changed_at if requeued else workload.meta.created_at
 
 
-def _amounts(node: QuotaNode, slot: Slot, totals: _Totals) -> Obj:
+def _amounts(node: QuotaNode, slot: FlavorResource, totals: _Totals) -> Obj:
     # The node's own figures leave out what lending limits keep for those below it.
-    quota, pooled = totals.quota[slot], node.total.get(slot, 0)
+    quota, pooled = totals.quota[slot], node.subtree_quota.get(slot, 0)
     amounts = {
         "quota": quota,
         "used": totals.used[slot],
         "borrowed": max(0, node.usage.get(slot, 0) - pooled) if node.parent else 0,
-        "limit": node.ceiling(slot) + quota - pooled,
+        "limit": node.potential_available(slot) + quota - pooled,
     }
     shown = {name: format_amount(slot[1], amount) for name, amount in amounts.items()}
     return {"flavor": slot[0], "resource": slot[1]} | shown

@@ -33,10 +33,10 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.view import View
 from pykueue.scheduling.topology.ledger import hostname
 
-MOST_FAILURES_OF_A_LOCAL_QUEUE = 10
+MAX_FAILURES_PER_LOCAL_QUEUE = 10
 
 
-class Failure(NamedTuple):
+class QuarantineEntry(NamedTuple):
     message: str
     left_out: bool  # the scheduler must not even be shown the object
 
@@ -44,11 +44,11 @@ class Failure(NamedTuple):
 class Quarantine:
     def __init__(self, view: View) -> None:
         self._view = view
-        self.objects: dict[tuple[AnyKind, Key], Failure] = {}
-        self._local_queues: dict[Key, Failure] = {}
-        self._trees: dict[tuple[AnyKind, str], Failure] = {}  # by their top
+        self.objects: dict[tuple[AnyKind, Key], QuarantineEntry] = {}
+        self._local_queues: dict[Key, QuarantineEntry] = {}
+        self._trees: dict[tuple[AnyKind, str], QuarantineEntry] = {}  # by their top
         self._nodes: set[Key] = set()
-        self.hosts: set[str] = set()  # the hostname labels of those nodes
+        self.hidden_hosts: set[str] = set()  # the hostname labels of those nodes
         self.hides_placed_pods = False  # any node may be fuller than it seems
 
     def leaves_out(self, place: tuple[AnyKind, Key]) -> bool:
@@ -56,16 +56,16 @@ class Quarantine:
         kind, key = place
         return place in self.objects or (kind is NODE and key in self._nodes)
 
-    def of_workload(self, workload: Workload) -> Failure | None:
+    def of_workload(self, workload: Workload) -> QuarantineEntry | None:
         if not self.objects:
             return None
         if own := self.objects.get((WORKLOAD, workload.meta.key)):
             return own
-        if not workload.holds_quota and workload.local_queue in self._local_queues:
+        if not workload.has_quota_reservation and workload.local_queue in self._local_queues:
             return self._local_queues[workload.local_queue]
         return self._trees.get(self._top_above(workload)) if self._trees else None
 
-    def work_out_reach(self, decisions: Mapping[str, Decision]) -> None:
+    def update_affected(self, decisions: Mapping[str, Decision]) -> None:
         """Find who else must wait. `decisions` are those not yet settled, by UID."""
         self._local_queues, self._trees, self._nodes = {}, {}, set()
         self.hides_placed_pods = False
@@ -74,7 +74,7 @@ class Quarantine:
             record, for_others = self._view.get(kind, key), failure._replace(left_out=False)
             if isinstance(record, Workload):
                 failures[record.local_queue] += 1
-                if failures[record.local_queue] >= MOST_FAILURES_OF_A_LOCAL_QUEUE:
+                if failures[record.local_queue] >= MAX_FAILURES_PER_LOCAL_QUEUE:
                     self._local_queues[record.local_queue] = failure
                 decision = decisions.get(record.meta.uid)
                 decided = decision.admission if isinstance(decision, Reserve | Amend) else None
@@ -89,7 +89,7 @@ class Quarantine:
             elif isinstance(record, Pod) and record.node:
                 self._nodes.add(("", record.node))
         nodes = filter(None, (self._view.get(NODE, key) for key in self._nodes))
-        self.hosts = set(map(hostname, nodes))
+        self.hidden_hosts = set(map(hostname, nodes))
 
     def _tops_beside(self, admission: Admission) -> set[tuple[AnyKind, str]]:
         queues = {admission.cluster_queue}

@@ -7,11 +7,11 @@ from pykueue.api.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.meta import Record
 from pykueue.api.view import Index, Plan, View
-from pykueue.engine.feed import Feed
+from pykueue.engine.feed import SchedulerSync
 from pykueue.lifecycle.queue_status import cluster_queue_status, cohort_status, local_queue_status
 from pykueue.scheduling.scheduler import Scheduler
 
-LOCAL_QUEUES_BY_TARGET = Index(LOCAL_QUEUE, lambda queue: [queue.cluster_queue])
+LOCAL_QUEUES_BY_CLUSTER_QUEUE = Index(LOCAL_QUEUE, lambda queue: [queue.cluster_queue])
 
 
 class QueueReconciler:
@@ -19,7 +19,7 @@ class QueueReconciler:
 
     kinds = (CLUSTER_QUEUE, LOCAL_QUEUE, COHORT)
 
-    def __init__(self, scheduler: Scheduler, feed: Feed) -> None:
+    def __init__(self, scheduler: Scheduler, feed: SchedulerSync) -> None:
         self._scheduler, self._feed = scheduler, feed
 
     def affected(
@@ -29,13 +29,13 @@ class QueueReconciler:
             yield kind, new.meta.key
         edited = not (old and new) or old.meta.generation != new.meta.generation
         if kind is CLUSTER_QUEUE and edited and (queue := new or old):
-            for local in view.find(LOCAL_QUEUES_BY_TARGET, queue.meta.name):
+            for local in view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, queue.meta.name):
                 yield LOCAL_QUEUE, local.meta.key
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         kind, where = cast(tuple[AnyKind, Key], key)
         record, scheduler = view.get(kind, where), self._scheduler
-        if record is None or not self._feed.is_sound:
+        if record is None or not self._feed.is_consistent:
             return Plan()
         if kind is CLUSTER_QUEUE:
             return cluster_queue_status(record, scheduler.cluster_queue_report(where[1]), now)

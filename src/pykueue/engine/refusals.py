@@ -14,12 +14,12 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta
 from pykueue.api.requests import Event, Write
 from pykueue.api.view import View
-from pykueue.engine.agenda import Task
+from pykueue.engine.agenda import WorkItem
 
 REFUSED_REASON = "WriteRefused"
 _REPEAT_SECONDS = 600  # well before the API server forgets an event, which is after an hour
-_MOST_FIELDS_NAMED = 3
-_MOST_REMEMBERED = 10_000
+_MAX_FIELDS_NAMED = 3
+_MAX_REMEMBERED = 10_000
 
 
 class _Altered(NamedTuple):
@@ -31,10 +31,10 @@ class Refusals:
     def __init__(self, view: View, kinds: dict[tuple[str, str], AnyKind]) -> None:
         """`kinds` has the watched ones, by group and name."""
         self._view, self._kinds = view, kinds
-        self._told: OrderedDict[Task, tuple[str, float]] = OrderedDict()
-        self._altered: OrderedDict[Task, _Altered] = OrderedDict()
+        self._told: OrderedDict[WorkItem, tuple[str, float]] = OrderedDict()
+        self._altered: OrderedDict[WorkItem, _Altered] = OrderedDict()
 
-    def note_stored(self, task: Task, write: Write, stored: Obj) -> list[str]:
+    def note_stored(self, task: WorkItem, write: Write, stored: Obj) -> list[str]:
         """The fields that a patch set, and that the API server stored with other values."""
         self._altered.pop(task, None)
         fields = (
@@ -44,15 +44,15 @@ class Refusals:
             _remember(self._altered, task, _Altered(_content(write), fields))
         return fields
 
-    def undone(self, task: Task, write: Write) -> list[str]:
+    def undone(self, task: WorkItem, write: Write) -> list[str]:
         """The fields that came out differently when the task last sent this same write."""
         altered = self._altered.get(task)
         return altered.fields if altered and altered.content == _content(write) else []
 
-    def forget(self, task: Task) -> None:
+    def forget(self, task: WorkItem) -> None:
         self._told.pop(task, None)
 
-    def events(self, task: Task, write: Write, cause: str, now: float) -> list[Event]:
+    def events(self, task: WorkItem, write: Write, cause: str, now: float) -> list[Event]:
         """For the job, unless it has lately been told the same."""
         text = f"Cannot {write.verb} {write.kind.name} {write.key[1]}: {cause}"
         # A cause may hold a port or a request's ID, and so differ each time.
@@ -81,14 +81,14 @@ class Refusals:
 def undone_message(fields: list[str]) -> str:
     if not fields:
         return "the API server accepted it but changed nothing. A mutating webhook may undo it"
-    named = ", ".join(fields[:_MOST_FIELDS_NAMED])
+    named = ", ".join(fields[:_MAX_FIELDS_NAMED])
     return f"a mutating webhook or policy changes {named} again. Exempt it from that"
 
 
-def _remember(memory: OrderedDict[Task, Any], task: Task, value: object) -> None:
+def _remember(memory: OrderedDict[WorkItem, Any], task: WorkItem, value: object) -> None:
     memory[task] = value
     memory.move_to_end(task)
-    if len(memory) > _MOST_REMEMBERED:
+    if len(memory) > _MAX_REMEMBERED:
         memory.popitem(last=False)
 
 

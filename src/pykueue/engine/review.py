@@ -11,13 +11,13 @@ from pykueue.api.requests import Read, Write
 from pykueue.api.settings import Settings
 from pykueue.api.validation import default_object, object_warnings, validate_object
 from pykueue.api.view import R, View
-from pykueue.engine.disabled import disabled_annotations, without_disabled
-from pykueue.engine.feed import Feed
+from pykueue.engine.disabled import disabled_annotations, without_disabled_fields
+from pykueue.engine.feed import SchedulerSync
 from pykueue.engine.live_pods.edits import edit_faults
-from pykueue.integrations.contract import ANYONE, Integration, Review, User
+from pykueue.integrations.contract import UNKNOWN_USER, Integration, Review, UserInfo
 
 
-class Verdict(NamedTuple):
+class ReviewResult(NamedTuple):
     obj: Obj
     faults: tuple[Fault, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -30,7 +30,11 @@ class _Unseen(Exception):
 
 class Reviewer:
     def __init__(
-        self, integrations: Iterable[Integration], feed: Feed, settings: Settings, view: View
+        self,
+        integrations: Iterable[Integration],
+        feed: SchedulerSync,
+        settings: Settings,
+        view: View,
     ) -> None:
         self._feed, self._settings, self._view = feed, settings, view
         self._integrations: dict[tuple[str, str], list[tuple[AnyKind, Integration]]] = {}
@@ -47,8 +51,8 @@ class Reviewer:
         old: Obj | None,
         mutating: bool,
         absent: frozenset[Read],
-        user: User = ANYONE,
-    ) -> Verdict | Read:
+        user: UserInfo = UNKNOWN_USER,
+    ) -> ReviewResult | Read:
         """`obj` is left as it is. A kind that is not enabled passes untouched."""
 
         def lookup(kind: Kind[R], key: Key) -> R | None:
@@ -60,15 +64,15 @@ class Reviewer:
         obj = clone(obj) if mutating else obj
         if group == names.GROUP and mutating:
             default_object(obj, old, self._settings)
-            return Verdict(obj)
+            return ReviewResult(obj)
         if group == names.GROUP:
             found = validate_object(obj, old, self._settings)
-            return Verdict(obj, tuple(found), tuple(object_warnings(obj, old)))
+            return ReviewResult(obj, tuple(found), tuple(object_warnings(obj, old)))
         faults: list[Fault] = []
         entries = self._integrations.get((group, kind_name), ())
         hidden = disabled_annotations(obj, self._settings)
-        obj = without_disabled(obj, self._settings)
-        old = old and without_disabled(old, self._settings)
+        obj = without_disabled_fields(obj, self._settings)
+        old = old and without_disabled_fields(old, self._settings)
         try:
             for kind, integration in entries:
                 review = Review(kind, obj, old, self._view, lookup, user)
@@ -84,7 +88,7 @@ class Reviewer:
         if hidden:
             ensure(obj, "metadata", "annotations").update(hidden)
         warnings = self._warnings(obj, old) if entries and not mutating else ()
-        return Verdict(obj, tuple(faults), tuple(warnings))
+        return ReviewResult(obj, tuple(faults), tuple(warnings))
 
     def _warnings(self, obj: Obj, old: Obj | None) -> Iterator[str]:
         """Naming what does not exist is allowed, since it may come later, but is mostly a typo."""

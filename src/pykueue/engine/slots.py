@@ -17,42 +17,44 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from pykueue.api.kinds import AnyKind
 
-Scope: TypeAlias = tuple[AnyKind, str]
+WebhookScope: TypeAlias = tuple[AnyKind, str]
 W = TypeVar("W", bound=Hashable)
 
 SLOW_SECONDS = 1.0
 # The API server keeps one of our seats for each of them, and all slow scopes share the second.
-MOST_OF_A_SLOW_SCOPE, MOST_OF_ALL_SLOW_SCOPES = 24, 96
+MAX_PER_SLOW_SCOPE, MAX_IN_ALL_SLOW_SCOPES = 24, 96
 
 
-class Urgency(Enum):
+class RequestClass(Enum):
     URGENT = auto()
-    LAZY = auto()
+    DEFERRED = auto()
     EVENT = auto()
 
 
-class _Slot(NamedTuple):
-    scope: Scope | None  # None for a read, which passes no webhook
-    urgency: Urgency
+class _CountedRequest(NamedTuple):
+    scope: WebhookScope | None  # None for a read, which passes no webhook
+    urgency: RequestClass
     slow_at: float
 
 
-class Slots(Generic[W]):
+class RequestLimits(Generic[W]):
     def __init__(self) -> None:
-        self.most_of_a_scope = MOST_OF_A_SLOW_SCOPE
-        self.prompt: Counter[Urgency] = Counter()  # those in flight that are not slow
-        self._prompt: dict[Hashable, _Slot] = {}  # the oldest first
-        self._slow: dict[Hashable, _Slot] = {}
-        self._taken: dict[Scope | None, int] = {}
-        self._slow_scopes: dict[Scope | None, int] = {}
-        self._waiting: dict[Scope, dict[W, None]] = {}
+        self.max_per_slow_scope = MAX_PER_SLOW_SCOPE
+        self.prompt: Counter[RequestClass] = Counter()  # those in flight that are not slow
+        self._prompt: dict[Hashable, _CountedRequest] = {}  # the oldest first
+        self._slow: dict[Hashable, _CountedRequest] = {}
+        self._taken: dict[WebhookScope | None, int] = {}
+        self._slow_scopes: dict[WebhookScope | None, int] = {}
+        self._waiting: dict[WebhookScope, dict[W, None]] = {}
 
-    def take(self, holder: Hashable, scope: Scope | None, urgency: Urgency, now: float) -> None:
-        self._prompt[holder] = _Slot(scope, urgency, now + SLOW_SECONDS)
+    def add(
+        self, holder: Hashable, scope: WebhookScope | None, urgency: RequestClass, now: float
+    ) -> None:
+        self._prompt[holder] = _CountedRequest(scope, urgency, now + SLOW_SECONDS)
         self.prompt[urgency] += 1
         _count(self._taken, scope, +1)
 
-    def free(self, holder: Hashable) -> bool:
+    def remove(self, holder: Hashable) -> bool:
         """Whether it was slow."""
         if slow := self._slow.pop(holder, None):
             _count(self._slow_scopes, slow.scope, -1)
@@ -72,16 +74,16 @@ class Slots(Generic[W]):
             self.prompt[slot.urgency] -= 1
             _count(self._slow_scopes, slot.scope, +1)
 
-    def is_full(self, scope: Scope) -> bool:
+    def is_full(self, scope: WebhookScope) -> bool:
         return (scope in self._slow_scopes or scope in self._waiting) and self._room(scope) <= 0
 
-    def wait(self, scope: Scope, waiter: W) -> None:
+    def wait(self, scope: WebhookScope, waiter: W) -> None:
         self._waiting.setdefault(scope, {})[waiter] = None
 
-    def has_turns(self) -> bool:
+    def has_ready_waiters(self) -> bool:
         return any(self._room(scope) > 0 for scope in self._waiting)
 
-    def take_turns(self) -> Iterator[W]:
+    def take_ready_waiters(self) -> Iterator[W]:
         """Those who have waited longest, as far as their scopes have room."""
         for scope, waiting in list(self._waiting.items()):
             for waiter in list(islice(waiting, max(0, self._room(scope)))):
@@ -90,12 +92,12 @@ class Slots(Generic[W]):
             if not waiting:
                 del self._waiting[scope]
 
-    def _room(self, scope: Scope) -> int:
-        share = MOST_OF_ALL_SLOW_SCOPES // max(1, len(self._slow_scopes), len(self._waiting))
-        return max(1, min(self.most_of_a_scope, share)) - self._taken.get(scope, 0)
+    def _room(self, scope: WebhookScope) -> int:
+        share = MAX_IN_ALL_SLOW_SCOPES // max(1, len(self._slow_scopes), len(self._waiting))
+        return max(1, min(self.max_per_slow_scope, share)) - self._taken.get(scope, 0)
 
 
-def _count(counts: dict[Scope | None, int], scope: Scope | None, step: int) -> None:
+def _count(counts: dict[WebhookScope | None, int], scope: WebhookScope | None, step: int) -> None:
     counts[scope] = counts.get(scope, 0) + step
     if not counts[scope]:
         del counts[scope]

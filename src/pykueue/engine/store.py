@@ -17,7 +17,7 @@ _LOG_FAILURE = Observer().failed
 Listener = Callable[[AnyKind, Any, Any], None]
 
 
-class Known(NamedTuple):
+class StoreProgress(NamedTuple):
     """How far the store had got at some moment. A list that is asked for later cannot be behind."""
 
     version: int
@@ -62,14 +62,14 @@ class Store:
     def is_loaded(self, kind: AnyKind) -> bool:
         return kind in self._listed_at
 
-    def is_busy(self, kind: AnyKind, key: Key) -> bool:
+    def has_write_in_flight(self, kind: AnyKind, key: Key) -> bool:
         return self._is_busy(kind, key)
 
-    def unreachable_for(self, kind: AnyKind, meta: Meta) -> float:
+    def webhook_down_for(self, kind: AnyKind, meta: Meta) -> float:
         first, last = self._unreachable.get((kind, meta.key), (0, 0))
         return last - first
 
-    def note_unreachable(self, kind: AnyKind, key: Key, now: float) -> None:
+    def note_webhook_down(self, kind: AnyKind, key: Key, now: float) -> None:
         """Any change to the object ends that."""
         if key in self._records[kind]:
             self._unreachable[kind, key] = self._unreachable.get((kind, key), (now, now))[0], now
@@ -78,33 +78,38 @@ class Store:
     def loaded(self) -> bool:
         return len(self._listed_at) == len(self._records)
 
-    def holds(self, kind: AnyKind, key: Key, version: int) -> bool:
+    def has_version(self, kind: AnyKind, key: Key, version: int) -> bool:
         """It already has this version or a later one, so there is no need to parse it."""
         record = self._records[kind].get(key)
-        return record is not None and record.meta.version >= version
+        return record is not None and record.meta.resource_version >= version
 
-    def known(self, kind: AnyKind) -> Known:
-        return Known(max(self._newest[kind], self._listed_at.get(kind, 0)), self._deletions)
+    def progress(self, kind: AnyKind) -> StoreProgress:
+        return StoreProgress(max(self._newest[kind], self._listed_at.get(kind, 0)), self._deletions)
 
-    def is_ahead_of(self, kind: AnyKind, listed: Obj, list_version: int, known: Known) -> bool:
+    def is_ahead_of(
+        self, kind: AnyKind, listed: Obj, list_version: int, known: StoreProgress
+    ) -> bool:
         """A list undoes a change or a deletion that it should show, so etcd has been restored."""
         metadata = listed["metadata"]
         record = self._records[kind].get((metadata.get("namespace") or "", metadata["name"]))
-        if record and int(metadata["resourceVersion"]) < record.meta.version <= list_version:
+        if (
+            record
+            and int(metadata["resourceVersion"]) < record.meta.resource_version <= list_version
+        ):
             return True
         return self._deleted.get(metadata["uid"], known.deletions) < known.deletions
 
     def put(self, kind: AnyKind, record: Record) -> None:
         meta = record.meta
         key = meta.key
-        if meta.uid in self._deleted or self.holds(kind, key, meta.version):
+        if meta.uid in self._deleted or self.has_version(kind, key, meta.resource_version):
             return
         old = self._records[kind].get(key)
         if old is not None and old.meta.uid != meta.uid:
             self.remove(kind, key, old.meta.uid)
             old = None
         self._records[kind][key] = record
-        self._newest[kind] = max(self._newest[kind], meta.version)
+        self._newest[kind] = max(self._newest[kind], meta.resource_version)
         self._announce(kind, key, old, record)
 
     def remove(self, kind: AnyKind, key: Key, uid: str) -> None:
@@ -121,7 +126,7 @@ class Store:
         """What a list lacks has vanished, unless it is newer. Version 0 means no CRD."""
         listed = set(uids)
         for meta in [record.meta for record in self.all(kind)]:
-            if meta.uid not in listed and (meta.version <= version or not version):
+            if meta.uid not in listed and (meta.resource_version <= version or not version):
                 self.remove(kind, meta.key, meta.uid)
         self._listed_at[kind] = version
 

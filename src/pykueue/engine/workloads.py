@@ -12,18 +12,18 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.view import Index, Plan, View
 from pykueue.engine.failed_evictions import FailedEvictions
-from pykueue.engine.feed import Feed
-from pykueue.engine.live_pods.offences import Offences
+from pykueue.engine.feed import SchedulerSync
+from pykueue.engine.live_pods.offences import ViolationFinder
 from pykueue.engine.observer import Observer
-from pykueue.engine.queues import LOCAL_QUEUES_BY_TARGET
+from pykueue.engine.queues import LOCAL_QUEUES_BY_CLUSTER_QUEUE
 from pykueue.integrations.contract import Integration
-from pykueue.lifecycle.draft import Situation
+from pykueue.lifecycle.draft import WorkloadContext
 from pykueue.lifecycle.in_use import WORKLOADS_BY_RESERVATION
-from pykueue.lifecycle.owner import OwnerReport, is_held
+from pykueue.lifecycle.owner import OwnerReport, cannot_use_quota
 from pykueue.lifecycle.step import next_step
 
 _BY_LOCAL_QUEUE = Index(WORKLOAD, lambda wl: [] if wl.is_finished else [wl.local_queue])
-BY_UID = Index(WORKLOAD, lambda wl: [wl.meta.uid])
+WORKLOADS_BY_UID = Index(WORKLOAD, lambda wl: [wl.meta.uid])
 
 
 class WorkloadReconciler:
@@ -33,9 +33,9 @@ class WorkloadReconciler:
 
     def __init__(
         self,
-        feed: Feed,
+        feed: SchedulerSync,
         integrations: Sequence[Integration],
-        offences: Offences,
+        offences: ViolationFinder,
         settings: Settings,
         observer: Observer,
     ) -> None:
@@ -58,20 +58,20 @@ class WorkloadReconciler:
         if kind is LOCAL_QUEUE:
             return [each.meta.key for each in view.find(_BY_LOCAL_QUEUE, meta.key)]
         found = view.find(WORKLOADS_BY_RESERVATION, meta.name)
-        for local in view.find(LOCAL_QUEUES_BY_TARGET, meta.name):
+        for local in view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, meta.name):
             found += view.find(_BY_LOCAL_QUEUE, local.meta.key)
         return [each.meta.key for each in found]
 
-    def decide(self, decision: Decision) -> None:
+    def add_decision(self, decision: Decision) -> None:
         key = decision.workload.meta.key
         self._drop_decision(key)  # that of an earlier Workload of this name
         self._decisions[key] = decision
 
-    def hold_if_unwanted(self, workload: Workload, view: View, now: float) -> bool:
+    def block_if_unwanted(self, workload: Workload, view: View, now: float) -> bool:
         """Take it out of its queue now, rather than at its turn, if its owner cannot use quota."""
-        unwanted = workload.is_queued and is_held(self._report(workload, view, now))
+        unwanted = workload.is_queued and cannot_use_quota(self._report(workload, view, now))
         if unwanted:
-            self._feed.hold(workload, True)
+            self._feed.set_blocked(workload, True)
         return unwanted
 
     def has_decision(self, key: Hashable) -> bool:
@@ -89,11 +89,13 @@ class WorkloadReconciler:
             self._benched_until.pop(key, None)
         if workload is None:
             return Plan()
-        situation = self.situation(workload, view, now)
+        situation = self.context(workload, view, now)
         if workload.is_finished and situation.has_live_pods:
             self.awaiting_pods.add(key)  # its retention waits for them
-        held = benched_until > now or (workload.admission is None and is_held(situation.owner))
-        self._feed.hold(workload, held)
+        held = benched_until > now or (
+            workload.admission is None and cannot_use_quota(situation.owner)
+        )
+        self._feed.set_blocked(workload, held)
         step = next_step(workload, situation, now)
         if step.carries_decision:
             self._carried[key] = self._decisions[key]
@@ -105,17 +107,17 @@ class WorkloadReconciler:
             )
         return step.plan
 
-    def situation(self, workload: Workload, view: View, now: float) -> Situation:
+    def context(self, workload: Workload, view: View, now: float) -> WorkloadContext:
         local = view.get(LOCAL_QUEUE, workload.local_queue)
         admission, queued = workload.admission, workload.is_queued
         name = admission.cluster_queue if admission else local.cluster_queue if local else ""
         decision = self._decisions.get(workload.meta.key)
         if isinstance(decision, Reserve):
             name = decision.admission.cluster_queue
-        wait = self._feed.wait(workload) if queued else None
+        wait = self._feed.pending_reason(workload) if queued else None
         wait = self.failed_evictions.noted_in(wait, workload.meta.uid)
-        judged = wait is not None and wait.was_judged
-        return Situation(
+        judged = wait is not None and wait.was_evaluated
+        return WorkloadContext(
             self._settings,
             local,
             view.get(CLUSTER_QUEUE, ("", name)),
@@ -124,7 +126,7 @@ class WorkloadReconciler:
             wait,
             tuple(each.quota for each in self._feed.demands.of(workload)) if judged else (),
             self._offences.overrun(workload) if admission else None,
-            bool(self._feed.census.pods(workload.meta.key)),
+            bool(self._feed.live_pods.pods(workload.meta.key)),
         )
 
     def _report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
@@ -138,7 +140,11 @@ class WorkloadReconciler:
     def _with_unmarked_pods(self, report: OwnerReport, workload: Workload) -> OwnerReport:
         """Only the census finds the pods that a job's children made while no webhook ran."""
         key = workload.meta.key
-        pods = self._feed.census.pods(key) if report.stopped and workload.holds_quota else ()
+        pods = (
+            self._feed.live_pods.pods(key)
+            if report.stopped and workload.has_quota_reservation
+            else ()
+        )
         if all(pod.workload for pod in pods):
             return report
         self.awaiting_pods.add(key)
@@ -151,7 +157,7 @@ class WorkloadReconciler:
             self._drop_decision(key)
         if decision and succeeded:
             try:
-                self._observer.carried_out(decision)
+                self._observer.decision_written(decision)
             except Exception as error:
                 self._observer.failed(key, error)
 
@@ -162,13 +168,13 @@ class WorkloadReconciler:
         if isinstance(self._decisions.get(key), Reserve):
             if workload := view.get(WORKLOAD, key):
                 self._benched_until[key] = retry_at
-                self._feed.hold(workload, True)
+                self._feed.set_blocked(workload, True)
             self._drop_decision(key)
 
     def _drop_decision(self, key: Key) -> None:
         if decision := self._decisions.pop(key, None):
             self.failed_evictions.discard(decision)
-            self._feed.settled(decision.workload.meta.uid)
+            self._feed.confirm(decision.workload.meta.uid)
 
 
 def _intent(queue: Record) -> object:

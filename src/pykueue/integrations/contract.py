@@ -16,12 +16,12 @@ class Lookup(Protocol):
         """Like `View.get`, but None is confirmed by a read. The webhook may be run again for it."""
 
 
-class User(NamedTuple):
+class UserInfo(NamedTuple):
     name: str = ""
     groups: tuple[str, ...] = ()
 
 
-ANYONE = User()
+UNKNOWN_USER = UserInfo()
 
 
 class Review(NamedTuple):
@@ -32,7 +32,7 @@ class Review(NamedTuple):
     old: Obj | None  # None on creation
     view: View
     lookup: Lookup
-    user: User = ANYONE  # who sent it
+    user: UserInfo = UNKNOWN_USER  # who sent it
 
 
 class Integration(Reconciler, Protocol):
@@ -46,7 +46,7 @@ class Integration(Reconciler, Protocol):
 
     def validate(self, review: Review) -> Iterable[Fault]: ...
 
-    def workloads(self, key: Hashable, view: View) -> Iterable[Key]:
+    def affected_workloads(self, key: Hashable, view: View) -> Iterable[Key]:
         """The Workloads whose report may have changed when this key is affected."""
 
     def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:

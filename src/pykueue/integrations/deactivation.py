@@ -15,12 +15,12 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Write
 
 
-def annotation(group: int = 0) -> str:
+def annotation_key(group: int = 0) -> str:
     """A LeaderWorkerSet has a Workload, and so an annotation, for each group."""
     return names.DEACTIVATED_ANNOTATION + (f"-{group}" if group else "")
 
 
-def is_inherited(meta: Meta, key: str = names.DEACTIVATED_ANNOTATION) -> bool:
+def is_from_backup(meta: Meta, key: str = names.DEACTIVATED_ANNOTATION) -> bool:
     """The object was restored from a backup in which this Workload of it was deactivated."""
     name, _, uid = meta.annotations.get(key, "").partition("/")
     return name == meta.name and uid != meta.uid
@@ -31,15 +31,15 @@ def is_recorded(meta: Meta) -> bool:
     return meta.annotations.get(names.DEACTIVATED_ANNOTATION) == f"{meta.name}/{meta.uid}"
 
 
-def record(kind: AnyKind, meta: Meta, workloads: dict[int, Workload]) -> Write | None:
+def sync_annotations(kind: AnyKind, meta: Meta, workloads: dict[int, Workload]) -> Write | None:
     """The write that brings the annotations up to date with the object's Workloads, by group."""
     # One that is inherited stays until its group has a Workload. A service may have no replicas.
     wanted: dict[str, str | None] = {
         key: None
         for key in meta.annotations
-        if key.startswith(names.DEACTIVATED_ANNOTATION) and not is_inherited(meta, key)
+        if key.startswith(names.DEACTIVATED_ANNOTATION) and not is_from_backup(meta, key)
     }
     for group, workload in workloads.items():
-        wanted[annotation(group)] = None if workload.active else f"{meta.name}/{meta.uid}"
+        wanted[annotation_key(group)] = None if workload.active else f"{meta.name}/{meta.uid}"
     change = {key: value for key, value in wanted.items() if meta.annotations.get(key) != value}
     return requests.patch(kind, meta, {"metadata": {"annotations": change}}) if change else None

@@ -12,7 +12,7 @@ from pykueue.api.requests import Event, Write, patch
 from pykueue.api.view import PODS_BY_WORKLOAD, View
 
 
-class Opening(NamedTuple):
+class PodToUngate(NamedTuple):
     """A pod that is to pass a gate."""
 
     pod: Pod
@@ -24,7 +24,7 @@ def remove_gate(
     gate: str,
     workload: Workload,
     pod_set: str,
-    openings: Iterable[Opening],
+    openings: Iterable[PodToUngate],
     view: View,
     now: float,
     peers: Iterable[Pod] = (),
@@ -36,18 +36,22 @@ def remove_gate(
     """
     assignment = workload.admission.assignment(pod_set) if workload.admission else None
     # A write in flight to the Workload may be the one that gives its quota back.
-    if assignment is None or not workload.may_run or view.is_busy(WORKLOAD, workload.meta.key):
+    if (
+        assignment is None
+        or not workload.may_run_pods
+        or view.has_write_in_flight(WORKLOAD, workload.meta.key)
+    ):
         return []
     labelled = view.find(PODS_BY_WORKLOAD, workload.meta.key)
     pods = [*peers, *(p for p in labelled if p.meta.labels.get(names.POD_SET_LABEL) == pod_set)]
     taken = {pod.meta.uid for pod in pods if may_have_passed(gate, pod, view, now)}
-    slots = workload.slots(assignment)
+    slots = workload.slot_count(assignment)
     # Nobody else would remove the topology gate of a pod that was admitted without a placement.
     lifted = {gate} if assignment.topology else {gate, names.TOPOLOGY_GATE}
     owners = {owner.uid for owner in workload.meta.owners}
     writes = []
     for pod, change, events in openings:
-        if view.is_busy(POD, pod.meta.key):
+        if view.has_write_in_flight(POD, pod.meta.key):
             taken.add(pod.meta.uid)
         if len(taken) >= slots:
             break
@@ -63,7 +67,7 @@ def remove_gate(
 def may_have_passed(gate: str, pod: Pod, view: View, now: float) -> bool:
     """The pod is live beyond the gate, or a write of ours may just have let it through."""
     if gate in pod.gates:
-        return view.is_busy(POD, pod.meta.key)
+        return view.has_write_in_flight(POD, pod.meta.key)
     return pod.is_live(now)
 
 
@@ -79,7 +83,7 @@ def _descends_from_owner(pod: Pod, workload: Workload) -> bool:
         return True
     # The pods of a group own its Workload themselves, also where none of them does just now.
     of_group = workload.meta.annotations.get(names.GROUP_WORKLOAD_ANNOTATION) == "true"
-    if controller is None or of_group or any(POD.names(owner) for owner in owners):
+    if controller is None or of_group or any(POD.is_kind_of(owner) for owner in owners):
         return False
     alike = [owner.uid for owner in owners if owner.kind == controller.kind]
     return not alike or controller.uid in alike

@@ -18,7 +18,10 @@ class Liveness(NamedTuple):
 
 def liveness(pods: Iterable[Pod], now: float) -> Liveness:
     live = [pod for pod in pods if pod.is_live(now)]
-    return Liveness(bool(live), min((p.lost_at for p in live if p.lost_at), default=None))
+    return Liveness(
+        bool(live),
+        min((p.presumed_stopped_at for p in live if p.presumed_stopped_at), default=None),
+    )
 
 
 def served_at(pods: Iterable[Pod], now: float) -> float:
@@ -35,4 +38,4 @@ def read_started_pods(workload: Workload, basis: Hashable = None, selector: str 
     """Finds every pod started under the Workload, even one that the watch has not shown."""
     pod_sets = ",".join(each.name for each in workload.pod_sets)
     selector = selector or f"{names.POD_SET_LABEL} in ({pod_sets})"
-    return Read(POD, workload.meta.namespace, "", selector, (workload.meta.version, basis))
+    return Read(POD, workload.meta.namespace, "", selector, (workload.meta.resource_version, basis))

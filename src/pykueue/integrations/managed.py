@@ -34,7 +34,7 @@ def has_default_queue(review: Review) -> bool:
     return get(LOCAL_QUEUE, key) is not None
 
 
-def default_queue(review: Review, settings: Settings) -> None:
+def apply_default_queue(review: Review, settings: Settings) -> None:
     """Label an object that names no queue for its namespace's `default` LocalQueue, if any.
 
     Not for an object that a job has made: see `Ownership.has_parent`.

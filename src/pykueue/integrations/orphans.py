@@ -28,8 +28,8 @@ def orphan_report(
 ) -> OwnerReport:
     """`proof` are the reads that show that the owner is really gone."""
     pods = liveness(view.find(PODS_BY_WORKLOAD, workload.meta.key), now)
-    stopped = not (pods.any_live and workload.holds_quota)
-    if workload.holds_quota:
+    stopped = not (pods.any_live and workload.has_quota_reservation)
+    if workload.has_quota_reservation:
         proof += (read_started_pods(workload),)
     finish = stopped and settings.enabled("FinishOrphanedWorkloads")
     return OwnerReport(
@@ -61,12 +61,16 @@ class Orphans:
         pod = new if matters else old if new is None else None
         return [pod.workload] if isinstance(pod, Pod) and pod.workload else ()
 
-    def workloads(self, key: Hashable, view: View) -> Iterable[Key]:
+    def affected_workloads(self, key: Hashable, view: View) -> Iterable[Key]:
         return [cast(Key, key)]
 
     def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
         owner = workload.meta.controller
-        if owner and workload.meta.deleting and any(k.api.names(owner) for k in self._disabled):
+        if (
+            owner
+            and workload.meta.deleting
+            and any(k.api.is_kind_of(owner) for k in self._disabled)
+        ):
             # Its kind has left the Configuration, so nobody else would take the finalizer off.
             return orphan_report(workload, view, self._settings, now)
         if not _is_orphan(workload):
@@ -78,7 +82,7 @@ class Orphans:
             return None  # it is queued like any Workload that nobody owns
         deadline = workload.meta.created_at + _RESTORE_SECONDS
         if prebuilt and workload.admission is None and now < deadline:
-            return OwnerReport(stopped=True, hold=_AWAITS_JOB, valid_until=deadline)
+            return OwnerReport(stopped=True, on_hold=_AWAITS_JOB, valid_until=deadline)
         return orphan_report(workload, view, self._settings, now)
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:

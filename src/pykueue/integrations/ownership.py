@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pykueue.api import names
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Obj
-from pykueue.api.records.meta import Meta, Owner, Resource
+from pykueue.api.records.meta import Meta, OwnerReference, Unstructured
 from pykueue.api.requests import Read
 from pykueue.api.settings import Settings
 from pykueue.api.view import WORKLOADS_BY_CONTROLLER, WORKLOADS_BY_OWNER, Index, View
@@ -30,7 +30,7 @@ _REPLICA_SET, _STATEFUL_SET = ("apps", "ReplicaSet"), ("apps", "StatefulSet")
 _TRAINING = "PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob"
 # What each kind's controller makes. A kind that is not listed may make any kind but its own.
 # Every job may have pods, since those are compared with its admission one by one.
-_MAKES: dict[_GroupKind, set[_GroupKind]] = {
+_CHILD_KINDS: dict[_GroupKind, set[_GroupKind]] = {
     **{("kubeflow.org", kind): {_POD} for kind in _TRAINING},
     ("kubeflow.org", "MPIJob"): {_POD, _JOB},
     ("jobset.x-k8s.io", "JobSet"): {_POD, _JOB},
@@ -47,17 +47,17 @@ _LONGEST_CHAIN = 10
 _DEEPEST_TEMPLATE = 8
 
 
-class Job(NamedTuple):
+class GenericJob(NamedTuple):
     kind: JobKind
-    record: Resource
+    record: Unstructured
 
 
 class Ownership:
     def __init__(self, kinds: Iterable[AnyKind], settings: Settings) -> None:
         """`kinds` are the ones that our integrations queue."""
         self._settings = settings
-        self._kinds = {_of_kind(kind): kind for kind in kinds}
-        adapters = {_of_kind(kind.api): kind for kind in enabled_kinds(settings)}
+        self._kinds = {_group_kind(kind): kind for kind in kinds}
+        adapters = {_group_kind(kind.api): kind for kind in enabled_kinds(settings)}
         self._jobs = {name: kind for name, kind in adapters.items() if name in self._kinds}
         parts = (name.split(".", 2) for name in settings.external_frameworks)
         self._external = {(group, kind) for kind, _, group in parts}
@@ -71,47 +71,49 @@ class Ownership:
         """Those that wait by being suspended."""
         return [kind.api for kind in self._jobs.values()]
 
-    def is_job(self, owner: Owner) -> bool:
-        return _of(owner) in self._jobs
+    def is_job(self, owner: OwnerReference) -> bool:
+        return _owner_group_kind(owner) in self._jobs
 
     def is_child(self, meta: Meta) -> bool:
         """Its controller is of a kind that we, or an external framework, can queue."""
         owner = meta.controller
-        return owner is not None and (self.watches(owner) or _of(owner) in self._external)
+        return owner is not None and (
+            self.watches(owner) or _owner_group_kind(owner) in self._external
+        )
 
-    def watches(self, owner: Owner) -> bool:
-        return _of(owner) in self._kinds
+    def watches(self, owner: OwnerReference) -> bool:
+        return _owner_group_kind(owner) in self._kinds
 
     def has_parent(self, review: Review) -> bool:
         """Whether it is queued is its owner's choice, so it gets no default queue."""
         meta = Meta.parse(review.obj)
         if (owner := meta.controller) is None:
             return False
-        if _of(owner) in self._external:
+        if _owner_group_kind(owner) in self._external:
             return True
-        parent = self._parent(meta, _of_kind(review.kind), review.lookup)
+        parent = self._parent(meta, _group_kind(review.kind), review.lookup)
         if parent and self._runs_pods(owner, parent):
             return True
-        return self.reviewed_ancestor(review) is not None
+        return self.queued_ancestor_of_review(review) is not None
 
-    def reviewed_ancestor(self, review: Review) -> Owner | None:
+    def queued_ancestor_of_review(self, review: Review) -> OwnerReference | None:
         meta = Meta.parse(review.obj)
         return self.queued_ancestor(meta, review.view, review.lookup, review.kind, review.obj)
 
     def queued_ancestor(
         self, meta: Meta, view: View, lookup: Lookup, kind: AnyKind = POD, body: Obj | None = None
-    ) -> Owner | None:
+    ) -> OwnerReference | None:
         """The topmost owner whose Workload covers this object. A pod needs no `body`."""
-        found, child, chain = None, _of_kind(kind), {meta.uid}
+        found, child, chain = None, _group_kind(kind), {meta.uid}
         named = meta.annotations.get(names.WORKLOAD_ANNOTATION)
         while (owner := meta.controller) and len(chain) <= _LONGEST_CHAIN:
-            if _of(owner) in self._external:
+            if _owner_group_kind(owner) in self._external:
                 # Its Workload shows that it is queued, so we need no right to read its kind.
                 queued = view.find(WORKLOADS_BY_OWNER, owner.uid)
                 return owner if queued or self._settings.manage_jobs_without_queue_name else found
-            if not self.watches(owner) and _makes(_of(owner), child):
+            if not self.watches(owner) and _can_create(_owner_group_kind(owner), child):
                 named = named_workload(body) or named
-                above = self._above(owner, meta.namespace, named, view)
+                above = self._ancestor_beyond(owner, meta.namespace, named, view)
                 return above if above and above.uid not in chain else found
             parent = self._parent(meta, child, lookup)
             if parent is None:
@@ -120,67 +122,81 @@ class Ownership:
                 return None  # a cycle has no top, so each of its members is queued itself
             if view.find(WORKLOADS_BY_CONTROLLER, owner.uid):
                 return owner  # whatever that one has since been made to name as its own owner
-            meta, body, child = parent.meta, parent.body, _of(owner)
+            meta, body, child = parent.meta, parent.body, _owner_group_kind(owner)
             chain.add(meta.uid)
             if asks_to_be_queued(meta, self._settings) and self._runs_pods(owner, parent):
                 found = owner
         return found
 
-    def missing_parent(self, kind: AnyKind, meta: Meta, view: View) -> Read | None:
+    def read_missing_parent(self, kind: AnyKind, meta: Meta, view: View) -> Read | None:
         """The read of a controller that could have made it, but has not been seen, or is gone."""
-        owner, child = meta.controller, _of_kind(kind)
-        if owner is None or not self.watches(owner) or not _makes(_of(owner), child):
+        owner, child = meta.controller, _group_kind(kind)
+        if (
+            owner is None
+            or not self.watches(owner)
+            or not _can_create(_owner_group_kind(owner), child)
+        ):
             return None
-        read = Read(self._kinds[_of(owner)], meta.namespace, owner.name, basis=owner.uid)
+        read = Read(
+            self._kinds[_owner_group_kind(owner)], meta.namespace, owner.name, basis=owner.uid
+        )
         return None if self._parent(meta, child, view.get) else read
 
-    def job(self, owner: Owner | None, namespace: str, view: View) -> Job | None:
+    def find_job(
+        self, owner: OwnerReference | None, namespace: str, view: View
+    ) -> GenericJob | None:
         """The owner, if it exists and waits by being suspended."""
-        kind = owner and self._jobs.get(_of(owner))
-        record = self._get(owner, namespace, view.get) if owner and kind else None
-        return Job(kind, record) if kind and record else None
+        kind = owner and self._jobs.get(_owner_group_kind(owner))
+        record = self._get_owner(owner, namespace, view.get) if owner and kind else None
+        return GenericJob(kind, record) if kind and record else None
 
-    def children(self, kind: AnyKind, meta: Meta, view: View) -> Iterator[Job]:
+    def children(self, kind: AnyKind, meta: Meta, view: View) -> Iterator[GenericJob]:
         """The jobs that it has made, and that run on its quota."""
-        return self._children(_of_kind(kind), meta.uid, view)
+        return self._children(_group_kind(kind), meta.uid, view)
 
-    def siblings(self, meta: Meta, view: View) -> Iterator[Job]:
+    def siblings(self, meta: Meta, view: View) -> Iterator[GenericJob]:
         """The children of its controller, which we need not be able to read."""
         owner = meta.controller
-        return self._children(_of(owner), owner.uid, view) if owner else iter(())
+        return self._children(_owner_group_kind(owner), owner.uid, view) if owner else iter(())
 
-    def _children(self, kind: _GroupKind, uid: str, view: View) -> Iterator[Job]:
-        for name in _made_by(kind, tuple(self._jobs)):
+    def _children(self, kind: _GroupKind, uid: str, view: View) -> Iterator[GenericJob]:
+        for name in _child_kinds_among(kind, tuple(self._jobs)):
             for record in view.find(_by_controller(self._kinds[name]), uid):
                 if not view.find(WORKLOADS_BY_CONTROLLER, record.meta.uid):
-                    yield Job(self._jobs[name], record)
+                    yield GenericJob(self._jobs[name], record)
 
-    def _above(self, owner: Owner, namespace: str, named: str | None, view: View) -> Owner | None:
+    def _ancestor_beyond(
+        self, owner: OwnerReference, namespace: str, named: str | None, view: View
+    ) -> OwnerReference | None:
         """The queued job beyond an owner that we cannot read."""
-        if _of_kind(AppWrapper.api) in self._kinds:
+        if _group_kind(AppWrapper.api) in self._kinds:
             for wrapper in view.find(WRAPPERS_BY_COMPONENT, (namespace, owner.kind, owner.name)):
                 if asks_to_be_queued(wrapper.meta, self._settings):
-                    return AppWrapper.api.owner(wrapper.meta, True)
+                    return AppWrapper.api.owner_reference(wrapper.meta, True)
         workload = view.get(WORKLOAD, (namespace, named)) if named else None
         if workload is None or not self.is_child(workload.meta):
             return None
         job = workload.meta.controller
-        return job if job and _makes(_of(job), _of(owner)) else None
+        return (
+            job if job and _can_create(_owner_group_kind(job), _owner_group_kind(owner)) else None
+        )
 
-    def _parent(self, meta: Meta, child: _GroupKind, lookup: Lookup) -> Resource | None:
+    def _parent(self, meta: Meta, child: _GroupKind, lookup: Lookup) -> Unstructured | None:
         owner = meta.controller
-        if owner is None or not _makes(_of(owner), child):
+        if owner is None or not _can_create(_owner_group_kind(owner), child):
             return None
-        return self._get(owner, meta.namespace, lookup)
+        return self._get_owner(owner, meta.namespace, lookup)
 
-    def _get(self, owner: Owner, namespace: str, lookup: Lookup) -> Resource | None:
-        kind = self._kinds.get(_of(owner))
-        record: Resource | None = lookup(kind, (namespace, owner.name)) if kind else None
+    def _get_owner(
+        self, owner: OwnerReference, namespace: str, lookup: Lookup
+    ) -> Unstructured | None:
+        kind = self._kinds.get(_owner_group_kind(owner))
+        record: Unstructured | None = lookup(kind, (namespace, owner.name)) if kind else None
         return record if record and record.meta.uid == owner.uid else None
 
-    def _runs_pods(self, owner: Owner, record: Resource) -> bool:
+    def _runs_pods(self, owner: OwnerReference, record: Unstructured) -> bool:
         """A RayJob on an existing cluster has no Workload that could cover its submitter."""
-        kind = self._jobs.get(_of(owner))
+        kind = self._jobs.get(_owner_group_kind(owner))
         return kind is None or kind.has_own_pods(record.body)
 
 
@@ -200,26 +216,26 @@ def _named_workloads(value: Any, depth: int) -> Iterator[str]:
             yield from _named_workloads(inner, depth - 1)
 
 
-def _makes(owner: _GroupKind, child: _GroupKind) -> bool:
-    return child in _MAKES[owner] if owner in _MAKES else child != owner
+def _can_create(owner: _GroupKind, child: _GroupKind) -> bool:
+    return child in _CHILD_KINDS[owner] if owner in _CHILD_KINDS else child != owner
 
 
 @cache
-def _made_by(owner: _GroupKind, kinds: tuple[_GroupKind, ...]) -> list[_GroupKind]:
-    return [kind for kind in kinds if _makes(owner, kind)]
+def _child_kinds_among(owner: _GroupKind, kinds: tuple[_GroupKind, ...]) -> list[_GroupKind]:
+    return [kind for kind in kinds if _can_create(owner, kind)]
 
 
 @cache
-def _by_controller(kind: AnyKind) -> Index[Resource]:
-    def controllers(job: Resource) -> list[Hashable]:
+def _by_controller(kind: AnyKind) -> Index[Unstructured]:
+    def controllers(job: Unstructured) -> list[Hashable]:
         return [owner.uid for owner in job.meta.owners if owner.controller]
 
     return Index(kind, controllers)
 
 
-def _of(owner: Owner) -> _GroupKind:
+def _owner_group_kind(owner: OwnerReference) -> _GroupKind:
     return owner.group, owner.kind
 
 
-def _of_kind(kind: AnyKind) -> _GroupKind:
+def _group_kind(kind: AnyKind) -> _GroupKind:
     return kind.group, kind.name

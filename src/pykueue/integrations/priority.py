@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pykueue.api import names
 from pykueue.api.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Kind
 from pykueue.api.objects import Obj
-from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.records.workload import PriorityClassRef
 from pykueue.api.view import View
 
@@ -22,28 +22,32 @@ class Priority(NamedTuple):
         return {"priority": self.value} | ref
 
 
-class Unresolved(NamedTuple):
+class MissingPriorityClass(NamedTuple):
     message: str
 
 
-def resolve(meta: Meta, pod_specs: Iterable[Obj], view: View) -> Priority | Unresolved:
+def resolve(meta: Meta, pod_specs: Iterable[Obj], view: View) -> Priority | MissingPriorityClass:
     """The label decides, then the first pod spec that names a class, then the cluster's default."""
     if name := meta.labels.get(names.PRIORITY_CLASS_LABEL):
-        return _named(WORKLOAD_PRIORITY_CLASS, name, view)
+        return _from_class_name(WORKLOAD_PRIORITY_CLASS, name, view)
     for spec in pod_specs:
         if name := spec.get("priorityClassName"):
-            return _named(PRIORITY_CLASS, name, view)
+            return _from_class_name(PRIORITY_CLASS, name, view)
     defaults = [each for each in view.all(PRIORITY_CLASS) if each.body.get("globalDefault")]
-    return min((_of(PRIORITY_CLASS, each) for each in defaults), default=Priority())
+    return min((_from_class(PRIORITY_CLASS, each) for each in defaults), default=Priority())
 
 
-def _named(kind: Kind[Resource], name: str, view: View) -> Priority | Unresolved:
+def _from_class_name(
+    kind: Kind[Unstructured], name: str, view: View
+) -> Priority | MissingPriorityClass:
     found = view.get(kind, ("", name))
     if found is None:
-        return Unresolved(f"{kind.name} {name} does not exist: create it, or name another")
-    return _of(kind, found)
+        return MissingPriorityClass(
+            f"{kind.name} {name} does not exist: create it, or name another"
+        )
+    return _from_class(kind, found)
 
 
-def _of(kind: Kind[Resource], found: Resource) -> Priority:
+def _from_class(kind: Kind[Unstructured], found: Unstructured) -> Priority:
     ref = PriorityClassRef(kind.group, kind.name, found.meta.name)
     return Priority(found.body.get("value", 0), ref)

@@ -8,10 +8,10 @@ from pykueue.api.view import Reconciler
 from pykueue.integrations import pods
 from pykueue.integrations.contract import Integration
 from pykueue.integrations.jobs.catalog import built_in_kinds, enabled_kinds
-from pykueue.integrations.jobs.reconciler import SuspendedJobs
+from pykueue.integrations.jobs.reconciler import JobReconciler
 from pykueue.integrations.orphans import Orphans
 from pykueue.integrations.ownership import Ownership
-from pykueue.integrations.pods.owners import OWNER_KINDS
+from pykueue.integrations.pods.owners import SERVING_KINDS
 from pykueue.integrations.topology.ungater import Ungater
 
 
@@ -23,14 +23,14 @@ class Registry(NamedTuple):
 
 
 def built_in_frameworks() -> set[str]:
-    return {kind.framework for kind in built_in_kinds()} | {"pod", *OWNER_KINDS}
+    return {kind.framework for kind in built_in_kinds()} | {"pod", *SERVING_KINDS}
 
 
 def build_registry(settings: Settings) -> Registry:
     job_kinds = enabled_kinds(settings)
     queued: list[AnyKind] = [*(kind.api for kind in job_kinds), *pods.queued_kinds(settings)]
     ownership = Ownership(queued, settings)
-    integrations: list[Integration] = [SuspendedJobs(k, settings, ownership) for k in job_kinds]
+    integrations: list[Integration] = [JobReconciler(k, settings, ownership) for k in job_kinds]
     integrations += [*pods.build(settings, ownership), Orphans(settings)]
     built = built_in_frameworks() | {kind.framework for kind in job_kinds}
     reconcilers: list[Reconciler] = [Ungater(settings)]

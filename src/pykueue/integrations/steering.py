@@ -16,11 +16,11 @@ _OUR_LABELS = (names.POD_SET_LABEL, names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE
 _LONGEST_LABEL_VALUE = 63
 
 
-class SteeringConflict(ValueError):
+class PodSetInfoConflict(ValueError):
     """The pod already sets a key to another value, so it can never run under this admission."""
 
 
-class Steering(NamedTuple):
+class PodSetInfo(NamedTuple):
     count: int  # type: ignore[assignment]
     labels: Labels
     annotations: Labels
@@ -32,8 +32,8 @@ class Steering(NamedTuple):
     def is_empty(self) -> bool:
         return not any(self[1:])
 
-    def plus(self, other: "Steering") -> "Steering":
-        return Steering(
+    def plus(self, other: "PodSetInfo") -> "PodSetInfo":
+        return PodSetInfo(
             self.count,
             {**self.labels, **other.labels},
             {**self.annotations, **other.annotations},
@@ -42,26 +42,26 @@ class Steering(NamedTuple):
             self.gates + other.gates,
         )
 
-    def minus(self, other: "Steering") -> "Steering":
+    def minus(self, other: "PodSetInfo") -> "PodSetInfo":
         """The entries that the other lacks, or has with another value."""
         tolerated = [normalised(each) for each in other.tolerations]
-        return Steering(
+        return PodSetInfo(
             self.count,
-            _other_entries(self.labels, other.labels),
-            _other_entries(self.annotations, other.annotations),
-            _other_entries(self.node_selector, other.node_selector),
+            _entries_not_in(self.labels, other.labels),
+            _entries_not_in(self.annotations, other.annotations),
+            _entries_not_in(self.node_selector, other.node_selector),
             tuple(each for each in self.tolerations if normalised(each) not in tolerated),
             tuple(gate for gate in self.gates if gate not in other.gates),
         )
 
 
-def _other_entries(entries: Labels, others: Labels) -> Labels:
+def _entries_not_in(entries: Labels, others: Labels) -> Labels:
     return {key: value for key, value in entries.items() if others.get(key) != value}
 
 
-def steering_for(
+def info_from_admission(
     workload: Workload, pod_set: str, view: View, settings: Settings
-) -> Steering | None:
+) -> PodSetInfo | None:
     """None if the pod set has no assignment, or one of its flavors is missing.
 
     Raises SteeringConflict if its flavors and admission checks contradict each other.
@@ -94,10 +94,10 @@ def steering_for(
             _merge(selector, update.get("nodeSelector") or {}, "nodeSelector")
             tolerations += update.get("tolerations") or ()
     gates = (names.TOPOLOGY_GATE,) if assignment.topology else ()
-    return Steering(assignment.count, labels, annotations, selector, tuple(tolerations), gates)
+    return PodSetInfo(assignment.count, labels, annotations, selector, tuple(tolerations), gates)
 
 
-def lasting_steering(workload: Workload, pod_set: str, view: View) -> Steering | None:
+def guaranteed_info(workload: Workload, pod_set: str, view: View) -> PodSetInfo | None:
     """The node labels and the gate that a running pod set is sure to have got at its start."""
     assignment = workload.admission and workload.admission.assignment(pod_set)
     reserved = workload.conditions.get(QUOTA_RESERVED)
@@ -111,7 +111,7 @@ def lasting_steering(workload: Workload, pod_set: str, view: View) -> Steering |
             break
         selector |= flavor.node_labels
     gates = (names.TOPOLOGY_GATE,) if assignment.topology else ()
-    return Steering(assignment.count, {}, {}, selector, (), gates)
+    return PodSetInfo(assignment.count, {}, {}, selector, (), gates)
 
 
 def _asks_for_topology(workload: Workload, name: str) -> bool:
@@ -120,9 +120,9 @@ def _asks_for_topology(workload: Workload, name: str) -> bool:
     return bool(request.keys() & {"required", "preferred", "unconstrained"})
 
 
-def steer(template: Obj, steering: Steering) -> None:
+def inject(template: Obj, steering: PodSetInfo) -> None:
     """Change a pod, or a pod template, in place."""
-    _unmark(template)
+    _remove_workload_labels(template)
     _merge(ensure(template, "metadata", "labels"), steering.labels, "label")
     _merge(ensure(template, "metadata", "annotations"), steering.annotations, "annotation")
     spec = ensure(template, "spec")
@@ -132,14 +132,14 @@ def steer(template: Obj, steering: Steering) -> None:
     _extend(spec, "schedulingGates", tuple({"name": gate} for gate in steering.gates))
 
 
-def is_steered(template: Obj) -> bool:
+def is_injected(template: Obj) -> bool:
     return names.POD_SET_LABEL in (dig(template, "metadata", "labels") or ())
 
 
-def carried_by(template: Obj) -> Steering:
+def info_in(template: Obj) -> PodSetInfo:
     """All that a template has in the fields that steering adds to."""
     metadata, spec = template.get("metadata") or {}, template.get("spec") or {}
-    return Steering(
+    return PodSetInfo(
         0,
         metadata.get("labels") or {},
         metadata.get("annotations") or {},
@@ -149,35 +149,35 @@ def carried_by(template: Obj) -> Steering:
     )
 
 
-def is_bound_by(template: Obj, steering: Steering) -> bool:
+def is_constrained_by(template: Obj, steering: PodSetInfo) -> bool:
     """Its pods can only go where the steering would send them."""
-    missing = steering.minus(carried_by(template))
+    missing = steering.minus(info_in(template))
     return not missing.node_selector and not missing.gates
 
 
-def take_out(template: Obj, added: Steering) -> None:
+def remove_info(template: Obj, added: PodSetInfo) -> None:
     """An entry whose value has been edited since is the user's, and stays."""
-    left = carried_by(template).minus(added)
+    left = info_in(template).minus(added)
     metadata, spec = template.get("metadata") or {}, template.get("spec") or {}
-    _put(metadata, "labels", left.labels)
-    _put(metadata, "annotations", left.annotations)
-    _put(spec, "nodeSelector", left.node_selector)
-    _put(spec, "tolerations", list(left.tolerations))
-    _put(spec, "schedulingGates", [{"name": gate} for gate in left.gates])
+    _set_or_drop(metadata, "labels", left.labels)
+    _set_or_drop(metadata, "annotations", left.annotations)
+    _set_or_drop(spec, "nodeSelector", left.node_selector)
+    _set_or_drop(spec, "tolerations", list(left.tolerations))
+    _set_or_drop(spec, "schedulingGates", [{"name": gate} for gate in left.gates])
 
 
-def unsteer(template: Obj, name: str, workload: Workload | None) -> None:
+def restore_template(template: Obj, name: str, workload: Workload | None) -> None:
     """Take out our marks and, given the Workload, what else its admission must have added."""
     pod_set = workload.pod_set(name) if workload else None
     if workload and pod_set:
-        extra = carried_by(template).minus(carried_by(pod_set.template))
+        extra = info_in(template).minus(info_in(pod_set.template))
         # A Workload does not follow its job's labels and annotations, so the others are the user's.
         updates = [each for check in workload.checks for each in check.pod_set_updates]
         labels = _set_by_admission(extra.labels, "labels", updates)
         annotations = _set_by_admission(extra.annotations, "annotations", updates)
-        take_out(template, extra._replace(labels=labels, annotations=annotations, gates=()))
-    _unmark(template)
-    take_out(template, Steering(0, {}, {}, {}, (), (names.TOPOLOGY_GATE,)))
+        remove_info(template, extra._replace(labels=labels, annotations=annotations, gates=()))
+    _remove_workload_labels(template)
+    remove_info(template, PodSetInfo(0, {}, {}, {}, (), (names.TOPOLOGY_GATE,)))
 
 
 def _set_by_admission(entries: Labels, field: str, updates: list[Obj]) -> Labels:
@@ -189,14 +189,16 @@ def _set_by_admission(entries: Labels, field: str, updates: list[Obj]) -> Labels
     }
 
 
-def _unmark(template: Obj) -> None:
+def _remove_workload_labels(template: Obj) -> None:
     metadata = template.get("metadata") or {}
     for field, keys in (("labels", _OUR_LABELS), ("annotations", (names.WORKLOAD_ANNOTATION,))):
         entries = metadata.get(field) or {}
-        _put(metadata, field, {key: value for key, value in entries.items() if key not in keys})
+        _set_or_drop(
+            metadata, field, {key: value for key, value in entries.items() if key not in keys}
+        )
 
 
-def _put(obj: Obj, field: str, value: object) -> None:
+def _set_or_drop(obj: Obj, field: str, value: object) -> None:
     if value:
         obj[field] = value
     else:
@@ -206,7 +208,7 @@ def _put(obj: Obj, field: str, value: object) -> None:
 def _merge(entries: dict[str, str], more: Labels, what: str) -> None:
     for key, value in more.items():
         if entries.setdefault(key, value) != value:
-            raise SteeringConflict(
+            raise PodSetInfoConflict(
                 f"the admission sets the {what} {key}={value}, but it is already {entries[key]}"
             )
 

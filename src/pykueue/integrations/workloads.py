@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from pykueue.api import names, requests
 from pykueue.api.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
 from pykueue.api.objects import EMPTY, Obj, dig, without_blanks
-from pykueue.api.records.meta import Meta, Owner
+from pykueue.api.records.meta import Meta, OwnerReference
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event, Write
 from pykueue.api.selectors import Labels
 from pykueue.api.settings import Settings
-from pykueue.integrations.priority import Priority, Unresolved
+from pykueue.integrations.priority import MissingPriorityClass, Priority
 from pykueue.integrations.templates import unique_env
 
 _LONGEST_NAME = 253
@@ -60,7 +60,7 @@ def create_workload(
     priority: Priority,
     settings: Settings,
     *,
-    owners: Iterable[Owner],
+    owners: Iterable[OwnerReference],
     labels: Labels = EMPTY,
     annotations: Labels = EMPTY,
     active: bool = True,
@@ -94,7 +94,9 @@ def create_workload(
     return requests.create(WORKLOAD, obj, [Event(kind, meta, "CreatedWorkload", message)])
 
 
-def follow_labels(workload: Workload, meta: Meta, priority: Priority | Unresolved) -> Obj:
+def patch_from_labels(
+    workload: Workload, meta: Meta, priority: Priority | MissingPriorityClass
+) -> Obj:
     """The merge patch that the Workload may take now to follow its owner. Empty if none."""
     spec: Obj = {}
     if workload.admission is None:
@@ -103,7 +105,7 @@ def follow_labels(workload: Workload, meta: Meta, priority: Priority | Unresolve
             spec["queueName"] = queue
         if limit != workload.max_execution_seconds:
             spec["maximumExecutionTimeSeconds"] = limit
-    if isinstance(priority, Priority) and _takes_class(workload, priority):
+    if isinstance(priority, Priority) and _may_change_priority_class(workload, priority):
         spec |= priority.to_spec()
     patch = {"spec": spec} if spec else {}
     key = names.ADMISSION_GATED_BY_ANNOTATION
@@ -125,7 +127,7 @@ def update_event(kind: AnyKind, owner: Meta, workload: Workload, patch: Obj) -> 
     return Event(kind, owner, "UpdatedWorkload", message)
 
 
-def _takes_class(workload: Workload, priority: Priority) -> bool:
+def _may_change_priority_class(workload: Workload, priority: Priority) -> bool:
     """Only another class changes the priority, so a value that an admin set by hand stays."""
     old, new = workload.priority_class, priority.ref
     if new is None or new == old or new.kind != WORKLOAD_PRIORITY_CLASS.name:

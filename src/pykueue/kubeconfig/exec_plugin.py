@@ -14,8 +14,8 @@ import yaml
 from pydantic import AwareDatetime, Field
 
 from pykueue.kubeconfig.errors import KubeconfigError
-from pykueue.kubeconfig.issued import Issued
-from pykueue.kubeconfig.models import Cluster, ExecPlugin, Section
+from pykueue.kubeconfig.issued import IssuedCredential
+from pykueue.kubeconfig.models import ClusterInfo, ExecPlugin, KubeconfigModel
 
 GROUP = "client.authentication.k8s.io"
 API_VERSIONS = (f"{GROUP}/v1", f"{GROUP}/v1beta1")
@@ -23,20 +23,20 @@ TIMEOUT_SECONDS = 600  # enough to log in with a browser
 _LAST_LINES = 5
 
 
-class _Status(Section):
+class _Status(KubeconfigModel):
     token: str = ""
     certificate: str = Field("", alias="clientCertificateData")
     key: str = Field("", alias="clientKeyData")
     expiry: AwareDatetime | None = Field(None, alias="expirationTimestamp")
 
 
-class _ExecCredential(Section):
+class _ExecCredential(KubeconfigModel):
     api_version: str = Field(alias="apiVersion")
     kind: Literal["ExecCredential"] = "ExecCredential"
     status: _Status
 
 
-def run_plugin(plugin: ExecPlugin, cluster: Cluster) -> Issued:
+def run_plugin(plugin: ExecPlugin, cluster: ClusterInfo) -> IssuedCredential:
     if not plugin.command:
         raise KubeconfigError("The exec plugin has no command.")
     name = f"The exec plugin {plugin.command}"
@@ -62,7 +62,7 @@ def run_plugin(plugin: ExecPlugin, cluster: Cluster) -> Issued:
         raise KubeconfigError(f"{name} gave no answer in {TIMEOUT_SECONDS} s.") from None
 
 
-def _cluster_info(cluster: Cluster) -> dict[str, Any]:
+def _cluster_info(cluster: ClusterInfo) -> dict[str, Any]:
     extensions = {each.name: each.extension for each in cluster.extensions}
     fields = {
         "server": cluster.server,
@@ -107,7 +107,7 @@ def _relay(descriptor: int, last_lines: deque[str]) -> None:
             sys.stderr.write(line)
 
 
-def _parse(output: bytes, plugin: ExecPlugin) -> Issued:
+def _parse(output: bytes, plugin: ExecPlugin) -> IssuedCredential:
     source = f"the output of the exec plugin {plugin.command}"
     try:
         document = yaml.safe_load(output.replace(b"\t", b" "))  # JSON may be indented with tabs
@@ -122,7 +122,7 @@ def _parse(output: bytes, plugin: ExecPlugin) -> Issued:
     status = answer.status
     if bool(status.certificate) != bool(status.key) or not (status.token.strip() or status.key):
         raise KubeconfigError(f"There is no token, nor a certificate with its key, in {source}.")
-    return Issued(
+    return IssuedCredential(
         status.token,
         status.certificate.encode() or None,
         status.key.encode() or None,

@@ -8,28 +8,28 @@ from typing import Any
 
 import yaml
 
-from pykueue.api.manifests import MAX_DEPTH, require_modest_shape
+from pykueue.api.manifests import MAX_DEPTH, check_yaml_limits
 from pykueue.kubeconfig.errors import KubeconfigError
-from pykueue.kubeconfig.models import Cluster, Config, Context, User
+from pykueue.kubeconfig.models import AuthInfo, ClusterInfo, ContextInfo, Kubeconfig
 
 MAX_BYTES = 16 * 2**20
 
 
 @dataclass
-class Merged:
+class MergedKubeconfig:
     files: list[Path] = field(default_factory=list)  # those that exist
     current_context: str = ""
-    contexts: dict[str, Context] = field(default_factory=dict)
-    clusters: dict[str, Cluster] = field(default_factory=dict)
-    users: dict[str, tuple[User, Path]] = field(default_factory=dict)
+    contexts: dict[str, ContextInfo] = field(default_factory=dict)
+    clusters: dict[str, ClusterInfo] = field(default_factory=dict)
+    users: dict[str, tuple[AuthInfo, Path]] = field(default_factory=dict)
 
 
-def merge(paths: Iterable[Path]) -> Merged:
+def merge(paths: Iterable[Path]) -> MergedKubeconfig:
     """Files that do not exist are skipped."""
-    merged = Merged()
+    merged = MergedKubeconfig()
     for path in paths:
         try:
-            config = Config.parse(read_document(path), str(path), path)
+            config = Kubeconfig.parse(read_document(path), str(path), path)
         except FileNotFoundError:
             continue
         except OSError as error:
@@ -43,7 +43,7 @@ def merge(paths: Iterable[Path]) -> Merged:
     return merged
 
 
-def _require_distinct_names(config: Config, path: Path) -> None:
+def _require_distinct_names(config: Kubeconfig, path: Path) -> None:
     for section in ("clusters", "users", "contexts"):
         for name, count in Counter(each.name for each in getattr(config, section)).items():
             if count > 1:
@@ -57,8 +57,8 @@ def read_document(path: Path) -> Any:
     if len(data) > MAX_BYTES:
         raise KubeconfigError(f"{path} is larger than {MAX_BYTES >> 20} MiB.")
     try:
-        require_modest_shape(data)
-        return next(filter(None, yaml.load_all(data, _Loader)), {})
+        check_yaml_limits(data)
+        return next(filter(None, yaml.load_all(data, _KubeconfigLoader)), {})
     except RecursionError:
         raise KubeconfigError(f"In {path}, values are nested more than {MAX_DEPTH} deep.") from None
     except yaml.MarkedYAMLError as error:
@@ -73,8 +73,8 @@ def read_document(path: Path) -> Any:
         raise KubeconfigError(f"In {path}, a YAML alias or tag cannot be expanded.") from None
 
 
-class _Loader(yaml.CSafeLoader):
+class _KubeconfigLoader(yaml.CSafeLoader):
     """To kubectl, a name such as 2026-01-01 is text."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_KubeconfigLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)

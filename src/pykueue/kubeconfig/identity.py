@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 from pykueue.kubeconfig.errors import KubeconfigError
 from pykueue.kubeconfig.exec_plugin import run_plugin
-from pykueue.kubeconfig.issued import Issued
-from pykueue.kubeconfig.models import AuthProvider, User, file_or_data
+from pykueue.kubeconfig.issued import IssuedCredential
+from pykueue.kubeconfig.models import AuthInfo, AuthProvider, file_or_data
 from pykueue.kubeconfig.oidc import refresh, store, stored_tokens
 from pykueue.kubeconfig.proxies import is_loopback
-from pykueue.kubeconfig.target import Target
+from pykueue.kubeconfig.target import ClusterTarget
 from pykueue.kubeconfig.tls import Certificates, client_context
 
 _LEGAL_IN_HEADER_NAMES = "!#$&'*+^`|"
@@ -20,12 +20,12 @@ _LEGAL_IN_HEADER_NAMES = "!#$&'*+^`|"
 
 @dataclass(frozen=True, repr=False)
 class Identity:
-    target: Target
+    target: ClusterTarget
     authorization: str | None
     impersonation: tuple[tuple[str, str], ...]
     certificates: Certificates
     tls: ssl.SSLContext
-    issued: Issued | None
+    issued: IssuedCredential | None
 
     @property
     def expires_at(self) -> float:
@@ -33,7 +33,10 @@ class Identity:
 
 
 def identify(
-    target: Target, earlier: Identity | None, needed_until: float, handshake_failed: bool = False
+    target: ClusterTarget,
+    earlier: Identity | None,
+    needed_until: float,
+    handshake_failed: bool = False,
 ) -> Identity:
     """Reads every file anew, but asks no issuer again for what lasts past `needed_until`."""
     user, cluster, secure = target.user, target.cluster, target.server.scheme == "https"
@@ -67,7 +70,7 @@ def identify(
     return Identity(target, authorization, impersonation, certificates, tls, issued)
 
 
-def basic(name: str, password: str) -> str:
+def basic_authorization(name: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()
 
 
@@ -77,7 +80,7 @@ def _bearer(token: str) -> str:
     return f"Bearer {token}"
 
 
-def _written_authorization(target: Target) -> str | None:
+def _written_authorization(target: ClusterTarget) -> str | None:
     user, server = target.user, target.server
     if (user.token or user.token_file) and (user.username or user.password):
         raise KubeconfigError("Both a token and a username or password are set. Keep one.")
@@ -91,13 +94,13 @@ def _written_authorization(target: Target) -> str | None:
     if user.token:
         return _bearer(user.token)
     if user.username:
-        return basic(user.username, user.password)
-    return basic(server.user, server.password or "") if server.user else None
+        return basic_authorization(user.username, user.password)
+    return basic_authorization(server.user, server.password or "") if server.user else None
 
 
 def _issue(
-    target: Target, certificates: Certificates, earlier: Identity | None, needed_until: float
-) -> Issued | None:
+    target: ClusterTarget, certificates: Certificates, earlier: Identity | None, needed_until: float
+) -> IssuedCredential | None:
     user = target.user
     if user.exec and user.auth_provider:
         raise KubeconfigError("Both exec and auth-provider are set. Keep one.")
@@ -112,8 +115,11 @@ def _issue(
 
 
 def _id_token(
-    target: Target, provider: AuthProvider, kept: Issued | None, needed_until: float
-) -> Issued:
+    target: ClusterTarget,
+    provider: AuthProvider,
+    kept: IssuedCredential | None,
+    needed_until: float,
+) -> IssuedCredential:
     tokens = kept or stored_tokens(provider)
     if tokens.expires_at <= needed_until:
         tokens = refresh(provider, tokens.refresh_token)
@@ -122,7 +128,7 @@ def _id_token(
     return tokens
 
 
-def _impersonation(user: User) -> tuple[tuple[str, str], ...]:
+def _impersonation(user: AuthInfo) -> tuple[tuple[str, str], ...]:
     headers = [("Impersonate-Uid", user.as_uid)] if user.as_uid else []
     headers += (("Impersonate-Group", group) for group in user.as_groups)
     for key, values in user.as_user_extra.items():

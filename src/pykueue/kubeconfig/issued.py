@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, repr=False)
-class Issued:
+class IssuedCredential:
     token: str = ""
     client_certificate: bytes | None = None
     client_key: bytes | None = None

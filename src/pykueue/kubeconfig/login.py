@@ -8,7 +8,7 @@ from enum import Enum, auto
 from pykueue.kubeconfig.errors import KubeconfigError
 from pykueue.kubeconfig.identity import Identity, identify
 from pykueue.kubeconfig.proxies import proxy_for
-from pykueue.kubeconfig.target import Target
+from pykueue.kubeconfig.target import ClusterTarget
 
 PAUSE_SECONDS = 1
 
@@ -23,7 +23,7 @@ class _Cause(Enum):
 class Login:
     """The server and the proxy stay as they were at the start."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: ClusterTarget) -> None:
         try:
             self.proxy = proxy_for(target.server, target.cluster.proxy_url)
             self.identity = identify(target, None, time.time())

@@ -29,7 +29,7 @@ def _command(command: str, info: ValidationInfo) -> str:
 FileName = Annotated[str, AfterValidator(_beside_its_file)]
 
 
-class Section(BaseModel):
+class KubeconfigModel(BaseModel):
     """The context of validation is the path of the file."""
 
     model_config = ConfigDict(
@@ -61,7 +61,7 @@ class Section(BaseModel):
         return []
 
 
-class Named(Section):
+class Named(KubeconfigModel):
     name: str = ""
 
 
@@ -69,7 +69,7 @@ class Extension(Named):
     extension: Any = None
 
 
-class Cluster(Section):
+class ClusterInfo(KubeconfigModel):
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -85,15 +85,15 @@ class Cluster(Section):
         )
 
 
-class Variable(Named):
+class EnvVar(Named):
     value: str = ""
 
 
-class ExecPlugin(Section):
+class ExecPlugin(KubeconfigModel):
     api_version: str = Field("", alias="apiVersion")
     command: Annotated[str, AfterValidator(_command)] = ""
     args: tuple[str, ...] = ()
-    env: tuple[Variable, ...] = ()
+    env: tuple[EnvVar, ...] = ()
     install_hint: str = Field("", alias="installHint")
     provide_cluster_info: bool = Field(False, alias="provideClusterInfo")
     interactive_mode: Literal["Never", "IfAvailable", "Always", ""] = Field(
@@ -105,7 +105,7 @@ class AuthProvider(Named):
     config: dict[str, str | None] = Field(default_factory=dict)
 
 
-class User(Section):
+class AuthInfo(KubeconfigModel):
     token: str = ""
     token_file: FileName = Field("", alias="tokenFile")
     username: str = ""
@@ -122,25 +122,25 @@ class User(Section):
     as_user_extra: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
 
-class Context(Section):
+class ContextInfo(KubeconfigModel):
     cluster: str = ""
     user: str = ""
     namespace: str = ""
 
 
 class NamedCluster(Named):
-    cluster: Cluster = Cluster()
+    cluster: ClusterInfo = ClusterInfo()
 
 
 class NamedUser(Named):
-    user: User = User()
+    user: AuthInfo = AuthInfo()
 
 
 class NamedContext(Named):
-    context: Context = Context()
+    context: ContextInfo = ContextInfo()
 
 
-class Config(Section):
+class Kubeconfig(KubeconfigModel):
     kind: Literal["Config"] = "Config"
     current_context: str = ""
     clusters: tuple[NamedCluster, ...] = ()

@@ -16,7 +16,7 @@ from yarl import URL
 
 from pykueue.kubeconfig.errors import KubeconfigError
 from pykueue.kubeconfig.files import read_document
-from pykueue.kubeconfig.issued import Issued
+from pykueue.kubeconfig.issued import IssuedCredential
 from pykueue.kubeconfig.models import AuthProvider, file_or_data
 from pykueue.kubeconfig.proxies import proxy_for
 from pykueue.kubeconfig.tls import Certificates, client_context
@@ -25,7 +25,7 @@ TIMEOUT_SECONDS = 30
 EARLY_SECONDS = 10  # a token must still be valid when it arrives
 
 
-def stored_tokens(provider: AuthProvider) -> Issued:
+def stored_tokens(provider: AuthProvider) -> IssuedCredential:
     if provider.name != "oidc":
         raise KubeconfigError(
             f"The auth-provider {provider.name!r} is not supported, here or in kubectl. Use an "
@@ -35,7 +35,7 @@ def stored_tokens(provider: AuthProvider) -> Issued:
     return _issued(config.get("id-token") or "", config.get("refresh-token") or "")
 
 
-def refresh(provider: AuthProvider, refresh_token: str) -> Issued:
+def refresh(provider: AuthProvider, refresh_token: str) -> IssuedCredential:
     config = {name: value or "" for name, value in provider.config.items()}
     issuer, client = config.get("idp-issuer-url"), config.get("client-id")
     if not (issuer and client and refresh_token):
@@ -63,7 +63,7 @@ def refresh(provider: AuthProvider, refresh_token: str) -> Issued:
         raise KubeconfigError(f"{issuer} gave no new id-token: {cause}. Log in again.") from None
 
 
-def store(tokens: Issued, file: Path, user_name: str) -> None:
+def store(tokens: IssuedCredential, file: Path, user_name: str) -> None:
     """A refresh token may be good for one use only, and kubectl will need the next one."""
     lock = Path(f"{file}.lock")  # the name that kubectl locks
     try:
@@ -106,12 +106,12 @@ def _ask(
         return json.load(response)
 
 
-def _issued(token: str, refresh_token: str) -> Issued:
+def _issued(token: str, refresh_token: str) -> IssuedCredential:
     if not token:
-        return Issued(expires_at=-math.inf, refresh_token=refresh_token)
+        return IssuedCredential(expires_at=-math.inf, refresh_token=refresh_token)
     try:
         _, claims, _ = token.split(".")
         expiry = float(json.loads(base64.urlsafe_b64decode(claims + "==")).get("exp", math.inf))
     except (ValueError, TypeError, AttributeError):
         raise KubeconfigError("The oidc id-token is not a JWT. Log in again.") from None
-    return Issued(token, expires_at=expiry - EARLY_SECONDS, refresh_token=refresh_token)
+    return IssuedCredential(token, expires_at=expiry - EARLY_SECONDS, refresh_token=refresh_token)

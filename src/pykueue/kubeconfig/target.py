@@ -8,15 +8,15 @@ from pathlib import Path
 from yarl import URL
 
 from pykueue.kubeconfig.errors import KubeconfigError
-from pykueue.kubeconfig.files import Merged, merge
-from pykueue.kubeconfig.models import Cluster, User
+from pykueue.kubeconfig.files import MergedKubeconfig, merge
+from pykueue.kubeconfig.models import AuthInfo, ClusterInfo
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REMEDY = "Name a cluster with --kubeconfig or $KUBECONFIG."
 
 
 @dataclass(frozen=True)
-class Flags:
+class KubeconfigFlags:
     """What the command line says. An empty value is one that it does not give."""
 
     kubeconfig: str = ""
@@ -27,18 +27,18 @@ class Flags:
 
 
 @dataclass(frozen=True)
-class Target:
+class ClusterTarget:
     source: str  # where it was found, for messages
     server: URL = field(repr=False)
-    cluster: Cluster
-    user: User  # with the flags applied
+    cluster: ClusterInfo
+    user: AuthInfo  # with the flags applied
     namespace: str
-    flags: Flags  # their context is the one that was picked
+    flags: KubeconfigFlags  # their context is the one that was picked
     files: tuple[Path, ...] = ()
     user_name: str = ""
     user_file: Path | None = None
 
-    def read_again(self) -> "Target":
+    def read_again(self) -> "ClusterTarget":
         """It stays in its context, so that another cluster's credentials never reach this one."""
         if not (self.files and all(map(os.path.isfile, self.files))):  # a pipe can be read once
             return self
@@ -48,7 +48,7 @@ class Target:
         return fresh
 
 
-def find_target(flags: Flags, pod_first: bool = False) -> Target:
+def find_target(flags: KubeconfigFlags, pod_first: bool = False) -> ClusterTarget:
     """With `pod_first`, the pod's ServiceAccount goes before ~/.kube/config, as in Kueue."""
     listed = os.environ.get("KUBECONFIG", "").split(os.pathsep)
     names = [flags.kubeconfig] if flags.kubeconfig else list(filter(None, listed))
@@ -72,7 +72,7 @@ def pod_namespace() -> str | None:
     return file.read_text().strip() if os.path.isfile(file) else None
 
 
-def _in_context(merged: Merged, flags: Flags) -> Target:
+def _in_context(merged: MergedKubeconfig, flags: KubeconfigFlags) -> ClusterTarget:
     files = _listed(merged)
     if not (context := merged.contexts.get(flags.context)):
         raise KubeconfigError(
@@ -83,10 +83,10 @@ def _in_context(merged: Merged, flags: Flags) -> Target:
     if not (cluster := merged.clusters.get(context.cluster)):
         raise KubeconfigError(f"The {source} names the undefined cluster {context.cluster!r}.")
     server = _server(cluster.server, source)
-    user, user_file = merged.users.get(context.user, (User(), None))
+    user, user_file = merged.users.get(context.user, (AuthInfo(), None))
     if context.user and not user_file and server.scheme == "https":
         raise KubeconfigError(f"The {source} names the undefined user {context.user!r}.")
-    return Target(
+    return ClusterTarget(
         source,
         server,
         cluster,
@@ -99,15 +99,15 @@ def _in_context(merged: Merged, flags: Flags) -> Target:
     )
 
 
-def _of_pod(flags: Flags) -> Target:
+def _of_pod(flags: KubeconfigFlags) -> ClusterTarget:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
     address = f"[{host.strip('[]')}]:{port}" if ":" in host else f"{host}:{port}"
     authority = str(SERVICE_ACCOUNT / "ca.crt")
-    cluster = Cluster(server=f"https://{address}", certificate_authority=authority)
-    user = _with_flags(User(token_file=str(SERVICE_ACCOUNT / "token")), flags)
+    cluster = ClusterInfo(server=f"https://{address}", certificate_authority=authority)
+    user = _with_flags(AuthInfo(token_file=str(SERVICE_ACCOUNT / "token")), flags)
     source = "pod's ServiceAccount"
     server = _server(cluster.server, source)
-    return Target(source, server, cluster, user, _default_namespace(), flags)
+    return ClusterTarget(source, server, cluster, user, _default_namespace(), flags)
 
 
 def _in_pod() -> bool:
@@ -127,10 +127,10 @@ def _server(text: str, source: str) -> URL:
     raise KubeconfigError(f"The server of the {source} must be a URL, such as https://host:6443.")
 
 
-def _with_flags(user: User, flags: Flags) -> User:
+def _with_flags(user: AuthInfo, flags: KubeconfigFlags) -> AuthInfo:
     given = {"as_user": flags.as_user, "as_uid": flags.as_uid, "as_groups": flags.as_groups}
     return user.model_copy(update={name: value for name, value in given.items() if value})
 
 
-def _listed(merged: Merged) -> str:
+def _listed(merged: MergedKubeconfig) -> str:
     return os.pathsep.join(map(str, merged.files))

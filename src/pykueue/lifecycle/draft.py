@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from pykueue.api.decisions import Decision, Wait
+from pykueue.api.decisions import Decision, PendingReason
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.quantity import Amounts
-from pykueue.api.records.meta import next_condition
+from pykueue.api.records.meta import updated_condition
 from pykueue.api.records.queues import ClusterQueue, LocalQueue
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event, Read
@@ -15,7 +15,7 @@ from pykueue.lifecycle.owner import OwnerReport
 _LONGEST_MESSAGE = 32768  # the API server's limit for a condition
 
 
-class Overrun(NamedTuple):
+class TooManyPods(NamedTuple):
     """Its job runs far more pods than were admitted."""
 
     cause: str
@@ -23,7 +23,7 @@ class Overrun(NamedTuple):
     evidence: tuple[Read, ...]
 
 
-class Situation(NamedTuple):
+class WorkloadContext(NamedTuple):
     """All that the next step depends on, beside the Workload and the time."""
 
     settings: Settings
@@ -31,47 +31,47 @@ class Situation(NamedTuple):
     cluster_queue: ClusterQueue | None = None  # the admission's, or else the LocalQueue's
     owner: OwnerReport | None = None  # None if someone else runs its pods
     decision: Decision | None = None
-    wait: Wait | None = None
+    wait: PendingReason | None = None
     pod_requests: tuple[Amounts, ...] = ()  # what one pod of each pod set would be charged
-    overrun: Overrun | None = None
+    too_many_pods: TooManyPods | None = None
     has_live_pods: bool = False
 
 
-class Draft:
-    def __init__(self, stored: Workload, situation: Situation, now: float) -> None:
+class StatusBuilder:
+    def __init__(self, stored: Workload, situation: WorkloadContext, now: float) -> None:
         self.stored = stored
         self.workload = stored
-        self.situation = situation
+        self.context = situation
         self.now = now
         self.events: list[Event] = []
         self.evidence: tuple[Read, ...] = ()
         self.wake_at: float | None = None
         self.carries_decision = False
 
-    def change(self, **fields: Any) -> None:
+    def update(self, **fields: Any) -> None:
         if any(getattr(self.workload, name) != value for name, value in fields.items()):
             self.workload = self.workload._replace(**fields)
 
-    def set(self, kind: str, status: bool, reason: str, message: str) -> bool:
+    def set_condition(self, kind: str, status: bool, reason: str, message: str) -> bool:
         """Set a condition, and say whether that changed it."""
         old, message = self.workload.conditions.get(kind), message[:_LONGEST_MESSAGE]
         if old and (old.status, old.reason, old.message) == (str(status), reason, message):
             return False
-        new = next_condition(old, kind, status, reason, message, self.stored.meta, self.now)
-        self.change(conditions={**self.workload.conditions, kind: new})
+        new = updated_condition(old, kind, status, reason, message, self.stored.meta, self.now)
+        self.update(conditions={**self.workload.conditions, kind: new})
         return True
 
-    def unset(self, kind: str) -> None:
-        self.change(conditions={k: v for k, v in self.workload.conditions.items() if k != kind})
+    def remove_condition(self, kind: str) -> None:
+        self.update(conditions={k: v for k, v in self.workload.conditions.items() if k != kind})
 
-    def reason(self, kind: str) -> str | None:
+    def reason_of(self, kind: str) -> str | None:
         condition = self.workload.conditions.get(kind)
         return condition.reason if condition else None
 
-    def since(self, kind: str) -> float:
+    def changed_at(self, kind: str) -> float:
         return self.workload.conditions[kind].changed_at
 
-    def announce(self, reason: str, message: str, warning: bool = False) -> None:
+    def add_event(self, reason: str, message: str, warning: bool = False) -> None:
         self.events.append(Event(WORKLOAD, self.stored.meta, reason, message, warning))
 
     def is_due(self, deadline: float) -> bool:

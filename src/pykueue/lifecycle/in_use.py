@@ -19,7 +19,7 @@ from pykueue.api.view import Index, Plan, View
 
 def _reserved_in(workload: Workload) -> list[str]:
     admission = workload.admission
-    return [admission.cluster_queue] if admission and workload.holds_quota else []
+    return [admission.cluster_queue] if admission and workload.has_quota_reservation else []
 
 
 WORKLOADS_BY_RESERVATION = Index(WORKLOAD, _reserved_in)
@@ -31,7 +31,7 @@ _USERS: dict[AnyKind, Index[Any]] = {
 }
 
 
-class InUseFinalizers:
+class InUseFinalizerReconciler:
     kinds = (*_USERS, WORKLOAD)
 
     def affected(

@@ -27,14 +27,14 @@ class OwnerReport(NamedTuple):
     # All the pods that it holds slots for are ready.
     ready: bool = False
     # Set for a service, which has no end: when any one of its pods was last ready, or was made.
-    served_at: float | None = None
+    last_ready_at: float | None = None
     # An eviction would delete a live pod that nothing would make again.
     irreplaceable: bool = False
     # The Workload no longer describes its owner. It gives its quota back once stopped, and is not
     # queued until the integration has brought its spec up to date.
     outdated: bool = False
     # Why the owner wants no quota for now. It gives its quota back once stopped.
-    hold: str | None = None
+    on_hold: str | None = None
     # Pods that have finished and will not be replaced, by pod set. None leaves the counts alone.
     reclaimable: Mapping[str, int] | None = None
     # The slots to shrink the admission to, by pod set: no more pods than these are live.
@@ -49,8 +49,12 @@ class OwnerReport(NamedTuple):
     valid_until: float | None = None
 
 
-def is_held(owner: OwnerReport | None) -> bool:
+def cannot_use_quota(owner: OwnerReport | None) -> bool:
     """The owner could not use quota if its Workload were given some."""
     return owner is not None and bool(
-        owner.ended or owner.outdated or owner.hold or owner.departing or owner.awaits_replacement
+        owner.ended
+        or owner.outdated
+        or owner.on_hold
+        or owner.departing
+        or owner.awaits_replacement
     )

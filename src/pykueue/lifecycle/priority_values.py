@@ -6,7 +6,7 @@ from typing import cast
 from pykueue.api import requests
 from pykueue.api.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
 from pykueue.api.objects import Key
-from pykueue.api.records.meta import Record, Resource
+from pykueue.api.records.meta import Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.view import Index, Plan, View
 
@@ -20,12 +20,12 @@ def _class_of(workload: Workload) -> list[str]:
 _BY_CLASS = Index(WORKLOAD, _class_of)
 
 
-def _may_have_changed(priority_class: Resource, workload: Workload) -> bool:
+def _may_have_changed(priority_class: Unstructured, workload: Workload) -> bool:
     meta = priority_class.meta
     return meta.generation > 1 or workload.meta.created_at < meta.created_at
 
 
-class PriorityValues:
+class PriorityValueReconciler:
     """Acts when a class changes or is first named, so a priority set by hand otherwise stays."""
 
     kinds = (WORKLOAD_PRIORITY_CLASS, WORKLOAD)
@@ -39,9 +39,9 @@ class PriorityValues:
                 return ()
             classes = (view.get(WORKLOAD_PRIORITY_CLASS, ("", name)) for name in _class_of(new))
             return [new.meta.key for each in classes if each and _may_have_changed(each, new)]
-        if not isinstance(new, Resource):
+        if not isinstance(new, Unstructured):
             return ()
-        if isinstance(old, Resource) and old.body.get("value") == new.body.get("value"):
+        if isinstance(old, Unstructured) and old.body.get("value") == new.body.get("value"):
             return ()
         workloads = view.find(_BY_CLASS, new.meta.name)
         return [each.meta.key for each in workloads if old or _may_have_changed(new, each)]

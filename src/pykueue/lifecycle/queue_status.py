@@ -7,7 +7,7 @@ from pykueue.api.decisions import QueueReport
 from pykueue.api.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, AnyKind
 from pykueue.api.objects import Obj, merge_patch
 from pykueue.api.quantity import format_amount
-from pykueue.api.records.meta import next_condition, parse_conditions
+from pykueue.api.records.meta import parse_conditions, updated_condition
 from pykueue.api.records.queues import ClusterQueue, Cohort, LocalQueue, ResourceGroup
 from pykueue.api.records.workload import Usage
 from pykueue.api.view import Plan
@@ -43,7 +43,7 @@ def cohort_status(cohort: Cohort, weighted_share: int | None) -> Plan:
     if share == cohort.status.get("fairSharing"):
         return Plan()
     patch = {"status": {"fairSharing": share}}
-    return Plan((requests.patch(COHORT, cohort.meta, patch, "status"),), lazy=True)
+    return Plan((requests.patch(COHORT, cohort.meta, patch, "status"),), deferrable=True)
 
 
 def _queue_plan(
@@ -52,7 +52,7 @@ def _queue_plan(
     """Figures can wait for a quiet moment. A change of the Active condition cannot."""
     conditions = parse_conditions({"status": queue.status})
     old = conditions.get(_ACTIVE)
-    new = next_condition(old, _ACTIVE, *report.activity, queue.meta, now)
+    new = updated_condition(old, _ACTIVE, *report.active_condition, queue.meta, now)
     if new != old:
         status["conditions"] = [each.to_obj() for each in {**conditions, _ACTIVE: new}.values()]
     status["pendingWorkloads"] = report.pending
@@ -62,7 +62,9 @@ def _queue_plan(
     patch = merge_patch(stored, status)
     if not patch:
         return Plan()
-    return Plan((requests.patch(kind, queue.meta, {"status": patch}, "status"),), lazy=new == old)
+    return Plan(
+        (requests.patch(kind, queue.meta, {"status": patch}, "status"),), deferrable=new == old
+    )
 
 
 def _share(weighted_share: int | None) -> Obj | None:

@@ -8,7 +8,7 @@ from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj, merge_patch, without_blanks
 from pykueue.api.quantity import format_amounts
 from pykueue.api.records import workload as conditions
-from pykueue.api.records.workload import ADMISSION_MANAGER, Workload
+from pykueue.api.records.workload import ADMISSION_FIELD_MANAGER, Workload
 from pykueue.api.requests import Event, Write
 from pykueue.api.times import format_time
 
@@ -35,18 +35,18 @@ def status_write(old: Workload, new: Workload, events: Iterable[Event]) -> Write
     An admission is never added that way.
     """
     after = _status(new)
-    if old.shared_fields and not (new.admission and new.admission != old.admission):
+    if old.co_owned_fields and not (new.admission and new.admission != old.admission):
         before = _status(old)
-        if any(_loses(before.get(name), after.get(name)) for name in old.shared_fields):
+        if any(_loses(before.get(name), after.get(name)) for name in old.co_owned_fields):
             patch = {"status": merge_patch(before, after)}
             write = requests.patch(WORKLOAD, old.meta, patch, "status", events)
-            return write._replace(field_manager=ADMISSION_MANAGER)
+            return write._replace(field_manager=ADMISSION_FIELD_MANAGER)
     if ours := [each for each in after.pop("conditions", ()) if each["type"] in _OUR_CONDITIONS]:
         after["conditions"] = ours
-    return requests.apply_status(WORKLOAD, old.meta, after, ADMISSION_MANAGER, events)
+    return requests.apply_status(WORKLOAD, old.meta, after, ADMISSION_FIELD_MANAGER, events)
 
 
-def after_apply(stored: Obj, applied: Obj) -> Obj:
+def status_after_apply(stored: Obj, applied: Obj) -> Obj:
     """The status that results from our apply, where no other manager shares our fields."""
     theirs = [c for c in stored.get("conditions") or () if c["type"] not in _OUR_CONDITIONS]
     kept = {"reclaimablePods": stored.get("reclaimablePods")}
@@ -77,7 +77,7 @@ def _status(workload: Workload) -> Obj:
             ),
             "resourceRequests": [
                 without_blanks({"name": name, "resources": format_amounts(amounts)})
-                for name, amounts in workload.shown_requests.items()
+                for name, amounts in workload.resource_requests.items()
             ],
             "accumulatedPastExecutionTimeSeconds": workload.past_execution_seconds,
             "schedulingStats": evictions and {"evictions": evictions},

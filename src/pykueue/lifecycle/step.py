@@ -8,28 +8,28 @@ from pykueue.api.records.workload import DEACTIVATION_TARGET, EVICTED, FINISHED,
 from pykueue.api.requests import Event, Write
 from pykueue.api.view import Plan
 from pykueue.lifecycle import checks, eviction, quota, readiness, time_limit, waiting
-from pykueue.lifecycle.draft import Draft, Situation
+from pykueue.lifecycle.draft import StatusBuilder, WorkloadContext
 from pykueue.lifecycle.owner import FAILED_TO_START
 from pykueue.lifecycle.status_write import reclaimable_write, status_write
 
 # Each rule sees what the ones before it changed, and all their changes go out in one write.
 _RULES = (
-    quota.carry_out_decision,
-    checks.follow_queue,
-    checks.obey_verdicts,
-    eviction.follow_deactivation,
-    eviction.follow_drain,
-    eviction.follow_overrun,
-    quota.cancel_reservation_of_closed_queue,
-    quota.admit_when_cleared,
-    readiness.follow_replacements,
+    quota.apply_decision,
+    checks.sync_with_cluster_queue,
+    checks.apply_retry_or_rejection,
+    eviction.evict_if_inactive,
+    eviction.evict_if_queue_drains,
+    eviction.deactivate_if_too_many_pods,
+    quota.release_if_queue_is_unavailable,
+    quota.admit_when_checks_are_ready,
+    readiness.sync_waiting_for_replacement,
     quota.release_when_stopped,
-    readiness.follow_pods,
+    readiness.sync_pods_ready,
     time_limit.enforce_time_limit,
-    readiness.enforce_timeouts,
-    time_limit.renew_allowance,
+    readiness.enforce_pods_ready_timeouts,
+    time_limit.reset_exceeded_execution_time,
     waiting.requeue,
-    waiting.explain_wait,
+    waiting.record_wait_reason,
 )
 
 
@@ -38,8 +38,8 @@ class Step(NamedTuple):
     carries_decision: bool = False  # the plan's write holds the scheduler's decision
 
 
-def next_step(workload: Workload, situation: Situation, now: float) -> Step:
-    draft = Draft(workload, situation, now)
+def next_step(workload: Workload, situation: WorkloadContext, now: float) -> Step:
+    draft = StatusBuilder(workload, situation, now)
     owner = situation.owner
     if owner and owner.valid_until is not None:
         draft.is_due(owner.valid_until)
@@ -50,17 +50,17 @@ def next_step(workload: Workload, situation: Situation, now: float) -> Step:
         write = _deactivate(draft) or _update_status(draft) or _reclaim(draft)
         write = write or _delete_deactivated_owner(draft)
     lazy = workload.is_queued and draft.workload.is_queued and draft.workload is not workload
-    plan = Plan((write,) if write else (), draft.evidence, wake_at=draft.wake_at, lazy=lazy)
+    plan = Plan((write,) if write else (), draft.evidence, wake_at=draft.wake_at, deferrable=lazy)
     return Step(plan, draft.carries_decision)
 
 
-def _finish(draft: Draft) -> Write | None:
-    owner, meta = draft.situation.owner, draft.stored.meta
+def _finish(draft: StatusBuilder) -> Write | None:
+    owner, meta = draft.context.owner, draft.stored.meta
     if owner is None or owner.ended is None or draft.stored.is_finished:
         return None
     if meta.deleting and owner.stopped and names.IN_USE_FINALIZER in meta.finalizers:
         return None  # it is about to go anyway
-    draft.set(FINISHED, True, *owner.ended)
+    draft.set_condition(FINISHED, True, *owner.ended)
     draft.evidence = owner.evidence
     if owner.owner:
         message = f"Workload '{meta.namespace}/{meta.name}' is declared finished"
@@ -68,9 +68,9 @@ def _finish(draft: Draft) -> Write | None:
     return status_write(draft.stored, draft.workload, draft.events)
 
 
-def _drop_finalizer(draft: Draft) -> Write | None:
+def _drop_finalizer(draft: StatusBuilder) -> Write | None:
     """The finalizer keeps a Workload, and so its charge, for as long as its pods may run."""
-    workload, owner = draft.stored, draft.situation.owner
+    workload, owner = draft.stored, draft.context.owner
     if names.IN_USE_FINALIZER not in workload.meta.finalizers:
         return None
     if owner is None:
@@ -81,36 +81,36 @@ def _drop_finalizer(draft: Draft) -> Write | None:
         needed = not (workload.is_finished or (going and owner.stopped))
     if needed:
         return None
-    if owner and workload.holds_quota:
+    if owner and workload.has_quota_reservation:
         draft.evidence = owner.evidence
     return requests.set_finalizer(WORKLOAD, workload.meta, names.IN_USE_FINALIZER, False)
 
 
-def _deactivate(draft: Draft) -> Write | None:
+def _deactivate(draft: StatusBuilder) -> Write | None:
     """The only write to `spec.active`, and it only ever turns it off."""
     workload = draft.stored
-    if workload.active and workload.has(DEACTIVATION_TARGET):
+    if workload.active and workload.is_true(DEACTIVATION_TARGET):
         return requests.patch(WORKLOAD, workload.meta, {"spec": {"active": False}})
     return None
 
 
-def _update_status(draft: Draft) -> Write | None:
+def _update_status(draft: StatusBuilder) -> Write | None:
     for rule in _RULES:
         rule(draft)
     old, new = draft.stored, draft.workload
     # One that has not been judged yet is likely to be admitted next, in a write that says it all.
-    premature = old.is_queued and new.is_queued and draft.situation.wait is None
+    premature = old.is_queued and new.is_queued and draft.context.wait is None
     if new == old or premature:
         draft.workload = old
         return None
     return status_write(old, new, draft.events)
 
 
-def _reclaim(draft: Draft) -> Write | None:
-    workload, owner = draft.stored, draft.situation.owner
+def _reclaim(draft: StatusBuilder) -> Write | None:
+    workload, owner = draft.stored, draft.context.owner
     if owner is None or owner.reclaimable is None:
         return None
-    if not draft.situation.settings.enabled("ReclaimablePods"):
+    if not draft.context.settings.enabled("ReclaimablePods"):
         return None
     # Quota that was given back may be someone else's by now.
     floor = workload.reclaimable if workload.admission else {}
@@ -125,12 +125,12 @@ def _reclaim(draft: Draft) -> Write | None:
     return None if counts == stored else reclaimable_write(workload, counts)
 
 
-def _delete_finished(draft: Draft) -> Write | None:
-    retention, meta = draft.situation.settings.retain_finished, draft.stored.meta
+def _delete_finished(draft: StatusBuilder) -> Write | None:
+    retention, meta = draft.context.settings.retain_finished, draft.stored.meta
     # Without it, a job that cannot start would be queued and admitted again and again.
-    is_needed = bool(meta.owners) and draft.reason(FINISHED) == FAILED_TO_START
-    is_needed |= draft.situation.has_live_pods  # it may be all that says that they were queued
-    if retention is None or is_needed or not draft.is_due(draft.since(FINISHED) + retention):
+    is_needed = bool(meta.owners) and draft.reason_of(FINISHED) == FAILED_TO_START
+    is_needed |= draft.context.has_live_pods  # it may be all that says that they were queued
+    if retention is None or is_needed or not draft.is_due(draft.changed_at(FINISHED) + retention):
         return None
     if names.IN_USE_FINALIZER in meta.finalizers:
         return requests.set_finalizer(WORKLOAD, meta, names.IN_USE_FINALIZER, False)
@@ -138,15 +138,15 @@ def _delete_finished(draft: Draft) -> Write | None:
     return None if meta.deleting else requests.delete(WORKLOAD, meta, [event])
 
 
-def _delete_deactivated_owner(draft: Draft) -> Write | None:
-    retention, report = draft.situation.settings.retain_deactivated, draft.situation.owner
+def _delete_deactivated_owner(draft: StatusBuilder) -> Write | None:
+    retention, report = draft.context.settings.retain_deactivated, draft.context.owner
     if retention is None or report is None or report.owner is None or draft.stored.active:
         return None
     kind, meta = report.owner
     if kind is not POD and draft.stored.meta.controller is None:
         return None  # a serving object, which has other Workloads or will want this one again
-    by_us = (draft.reason(EVICTED) or "").startswith(eviction.DEACTIVATED_BY_US)
-    if not by_us or meta.deleting or not draft.is_due(draft.since(EVICTED) + retention):
+    by_us = (draft.reason_of(EVICTED) or "").startswith(eviction.DEACTIVATED_DUE_TO)
+    if not by_us or meta.deleting or not draft.is_due(draft.changed_at(EVICTED) + retention):
         return None
     event = Event(kind, meta, "Deleted", "Deleted job: deactivation retention period expired")
     return requests.delete(kind, meta, [event])

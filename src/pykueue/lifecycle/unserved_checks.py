@@ -9,7 +9,7 @@ from pykueue.api.requests import Event
 from pykueue.api.view import Plan, View
 
 
-class UnservedChecks:
+class UnservedCheckReconciler:
     kinds = (ADMISSION_CHECK,)
 
     def affected(

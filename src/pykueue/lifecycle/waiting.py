@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pykueue.api import fragments, names
-from pykueue.api.decisions import Wait
+from pykueue.api.decisions import PendingReason
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.workload import (
     ADMITTED,
@@ -13,78 +13,94 @@ from pykueue.api.records.workload import (
     REQUEUED,
     Workload,
 )
-from pykueue.lifecycle.draft import Draft
+from pykueue.lifecycle.draft import StatusBuilder
 from pykueue.lifecycle.eviction import DEACTIVATED, REQUEUED_AT_ONCE
 
 _GATED = "AdmissionGated"
 _RESTARTED = "The {} was restarted after being stopped"
 
 
-def requeue(draft: Draft) -> None:
+def requeue(draft: StatusBuilder) -> None:
     """Whatever the eviction was for, only a backoff or a queue still stopped keeps it out."""
     workload = draft.workload
-    if draft.stored.admission or not workload.active or workload.has(DEACTIVATION_TARGET):
+    if draft.stored.admission or not workload.active or workload.is_true(DEACTIVATION_TARGET):
         return
     if workload.requeue_at is not None and not draft.is_due(workload.requeue_at):
         return
-    draft.change(requeue_at=None)
-    if not workload.lacks(REQUEUED):
+    draft.update(requeue_at=None)
+    if not workload.is_false(REQUEUED):
         return
-    local, cluster = draft.situation.local_queue, draft.situation.cluster_queue
-    match draft.reason(REQUEUED) or "":
+    local, cluster = draft.context.local_queue, draft.context.cluster_queue
+    match draft.reason_of(REQUEUED) or "":
         case "LocalQueueStopped":
             if local is None or local.stop_policy == "None":
-                draft.set(REQUEUED, True, "LocalQueueRestarted", _RESTARTED.format("LocalQueue"))
+                draft.set_condition(
+                    REQUEUED, True, "LocalQueueRestarted", _RESTARTED.format("LocalQueue")
+                )
         case "ClusterQueueStopped":
             if cluster is None or cluster.spec.stop_policy == "None":
-                draft.set(
+                draft.set_condition(
                     REQUEUED, True, "ClusterQueueRestarted", _RESTARTED.format("ClusterQueue")
                 )
         case reason if reason.startswith((DEACTIVATED, *REQUEUED_AT_ONCE)):
-            draft.set(REQUEUED, True, "Reactivated", "The workload was reactivated")
+            draft.set_condition(REQUEUED, True, "Reactivated", "The workload was reactivated")
         case _:
-            draft.set(REQUEUED, True, "BackoffFinished", "The workload backoff was finished")
+            draft.set_condition(
+                REQUEUED, True, "BackoffFinished", "The workload backoff was finished"
+            )
 
 
-def explain_wait(draft: Draft) -> None:
-    workload, owner, wait = draft.workload, draft.situation.owner, draft.situation.wait
+def record_wait_reason(draft: StatusBuilder) -> None:
+    workload, owner, wait = draft.workload, draft.context.owner, draft.context.wait
     was_gated = (reserved := draft.stored.conditions.get(QUOTA_RESERVED)) and (
         reserved.reason == _GATED
     )
     gates = workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION)
     if was_gated and not gates:
-        draft.announce("AdmissionGateCleared", "Admission gate cleared, workload is now admissible")
+        draft.add_event(
+            "AdmissionGateCleared", "Admission gate cleared, workload is now admissible"
+        )
     if workload.admission:
         return
-    if workload.has(ADMITTED):
-        draft.set(ADMITTED, False, "NoReservation", "The workload has no reservation")
-    if owner and owner.hold:
-        draft.set(QUOTA_RESERVED, False, ON_HOLD, owner.hold)
+    if workload.is_true(ADMITTED):
+        draft.set_condition(ADMITTED, False, "NoReservation", "The workload has no reservation")
+    if owner and owner.on_hold:
+        draft.set_condition(QUOTA_RESERVED, False, ON_HOLD, owner.on_hold)
     elif workload.is_on_hold:
         if owner and not owner.outdated:
-            draft.set(QUOTA_RESERVED, False, "Pending", "The workload is no longer on hold")
+            draft.set_condition(
+                QUOTA_RESERVED, False, "Pending", "The workload is no longer on hold"
+            )
     elif gates:
-        if draft.set(QUOTA_RESERVED, False, _GATED, f"Admission is gated by: {gates}"):
-            draft.announce(_GATED, f"Workload admission is gated by: {gates}")
+        if draft.set_condition(QUOTA_RESERVED, False, _GATED, f"Admission is gated by: {gates}"):
+            draft.add_event(_GATED, f"Workload admission is gated by: {gates}")
     elif wait and workload.is_queued and draft.stored.is_queued:
-        if draft.set(QUOTA_RESERVED, False, wait.reason, _as_first_shown(draft.stored, wait)):
-            draft.announce("Pending", wait.message, warning=True)
-        if wait.was_judged:
-            draft.change(shown_requests=_total_requests(workload, draft.situation.pod_requests))
-    elif was_gated or workload.has(QUOTA_RESERVED):
-        draft.set(QUOTA_RESERVED, False, "Pending", "The workload waits for quota")
+        if draft.set_condition(
+            QUOTA_RESERVED, False, wait.reason, _as_first_shown(draft.stored, wait)
+        ):
+            draft.add_event("Pending", wait.message, warning=True)
+        if wait.was_evaluated:
+            draft.update(resource_requests=_total_requests(workload, draft.context.pod_requests))
+    elif was_gated or workload.is_true(QUOTA_RESERVED):
+        draft.set_condition(QUOTA_RESERVED, False, "Pending", "The workload waits for quota")
 
 
-def _as_first_shown(workload: Workload, wait: Wait) -> str:
+def _as_first_shown(workload: Workload, wait: PendingReason) -> str:
     """Figures that move with usage are renewed only by an edit of the Workload."""
     shown = workload.conditions.get(QUOTA_RESERVED)
     if shown is None or shown.generation != workload.meta.generation:
         return wait.message
-    return shown.message if fragments.say_the_same(shown.message, wait.message) else wait.message
+    return (
+        shown.message
+        if fragments.differ_only_in_figures(shown.message, wait.message)
+        else wait.message
+    )
 
 
 def _total_requests(workload: Workload, each_pod: tuple[Amounts, ...]) -> Mapping[str, Amounts]:
     return {
-        pod_set.name: {name: amount * workload.needed(pod_set) for name, amount in amounts.items()}
+        pod_set.name: {
+            name: amount * workload.count_after_reclaim(pod_set) for name, amount in amounts.items()
+        }
         for pod_set, amounts in zip(workload.pod_sets, each_pod, strict=False)
     }

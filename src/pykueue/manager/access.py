@@ -16,21 +16,21 @@ from pykueue.manager.errors import ApiError
 
 GRANT_SECONDS = 10  # how long a withdrawn token or right may still work
 REFUSAL_SECONDS = 1
-REMEMBERED_ANSWERS = 1024
-REVIEWS_AT_ONCE = 8  # a flood of callers must not take the connections that the Lease needs
+CACHE_SIZE = 1024
+MAX_CONCURRENT_REVIEWS = 8  # a flood of callers must not take the connections that the Lease needs
 REVIEW_SECONDS = 10
 
 log = structlog.get_logger()
 
 
-class User(NamedTuple):
+class Caller(NamedTuple):
     name: str
     groups: Sequence[str] = ()
     uid: str = ""
     extra: Mapping[str, Sequence[str]] = EMPTY
 
 
-class Action(NamedTuple):
+class ResourceAttributes(NamedTuple):
     """A request for a resource, as RBAC sees it."""
 
     verb: str
@@ -54,15 +54,15 @@ class Denied(Exception):
         self.status = status
 
 
-class Access:
+class Authorizer:
     """Every method raises Denied if it gets no answer."""
 
     def __init__(self, api: ApiClient, clock: Callable[[], float] = time.monotonic) -> None:
         self._api, self._clock = api, clock
         self._answers: dict[bytes, tuple[float, Obj]] = {}
-        self._turns = asyncio.Semaphore(REVIEWS_AT_ONCE)
+        self._turns = asyncio.Semaphore(MAX_CONCURRENT_REVIEWS)
 
-    async def bearer(self, request: web.Request) -> User:
+    async def authenticate(self, request: web.Request) -> Caller:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         token = token.strip()
         if scheme.lower() != "bearer" or not token or not token.isascii():
@@ -71,23 +71,23 @@ class Access:
         if not status.get("authenticated"):
             raise Denied(401, "Unauthorized: the API server does not accept this token")
         user = status["user"]
-        return User(
+        return Caller(
             user["username"], user.get("groups", ()), user.get("uid", ""), user.get("extra", EMPTY)
         )
 
-    async def allows(self, user: User, action: Action) -> bool:
+    async def allows(self, user: Caller, action: ResourceAttributes) -> bool:
         return await self._authorizes(user, {"resourceAttributes": action._asdict()})
 
-    async def require(self, user: User, action: Action) -> None:
+    async def require(self, user: Caller, action: ResourceAttributes) -> None:
         if not await self.allows(user, action):
             raise Denied(403, f'Forbidden: User "{user.name}" cannot {action}')
 
-    async def require_path(self, user: User, path: str) -> None:
+    async def require_path(self, user: Caller, path: str) -> None:
         asked = {"nonResourceAttributes": {"verb": "get", "path": path}}
         if not await self._authorizes(user, asked):
             raise Denied(403, f'Forbidden: User "{user.name}" cannot get path "{path}"')
 
-    async def _authorizes(self, user: User, asked: Obj) -> bool:
+    async def _authorizes(self, user: Caller, asked: Obj) -> bool:
         if "system:masters" in user.groups:  # the API server itself asks no authorizer about them
             return True
         who = {"user": user.name, "groups": user.groups, "uid": user.uid, "extra": dict(user.extra)}
@@ -104,7 +104,7 @@ class Access:
         expires_at = self._clock() + (GRANT_SECONDS if granted else REFUSAL_SECONDS)
         self._answers.pop(question, None)
         self._answers[question] = expires_at, status
-        if len(self._answers) > REMEMBERED_ANSWERS:
+        if len(self._answers) > CACHE_SIZE:
             del self._answers[next(iter(self._answers))]
         return status
 
@@ -113,7 +113,7 @@ class Access:
         path = f"/apis/{api_version}/{kind.lower()}s"
         try:
             async with asyncio.timeout(REVIEW_SECONDS), self._turns:
-                answer = (await self._api.send_when_allowed("POST", path, review)).json()
+                answer = (await self._api.send_retrying_429("POST", path, review)).json()
         except (ApiError, TimeoutError) as error:
             log.warning("Cannot check a caller", review=kind, error=str(error) or "timed out")
             raise Denied(503, f"The API server gave no answer to a {kind}. Try again.") from error

@@ -18,24 +18,24 @@ from pykueue.api.requests import Request, Result
 from pykueue.api.settings import Settings
 from pykueue.engine.engine import Engine
 from pykueue.integrations.jobs.catalog import enabled_kinds
-from pykueue.manager.access import Access
+from pykueue.manager.access import Authorizer
 from pykueue.manager.certificates.scraping import follow_mounted_authority
 from pykueue.manager.certificates.serving import ServingCertificates
 from pykueue.manager.client import ApiClient
 from pykueue.manager.clock import ClusterClock
 from pykueue.manager.credentials import Credentials
 from pykueue.manager.driver import drive
-from pykueue.manager.errors import ApiError, WentBackwards
+from pykueue.manager.errors import ApiError, ClusterRolledBack
 from pykueue.manager.fail_closed import keep_fail_closed
 from pykueue.manager.front_proxy import FrontProxy
-from pykueue.manager.installation import Installation, Upkeep
-from pykueue.manager.lease import Election, LeaseTerms
-from pykueue.manager.mandate import Mandate
+from pykueue.manager.installation import Installation, ObjectPatcher
+from pykueue.manager.lease import LeaderElector, LeaseConfig
+from pykueue.manager.mandate import LeaseDeadline
 from pykueue.manager.metrics import Metrics, metrics_application
-from pykueue.manager.mirror import Mirror
-from pykueue.manager.probes import Blocker, probes
-from pykueue.manager.rights import report_lacking_rights
-from pykueue.manager.servers import Servers
+from pykueue.manager.mirror import Lister
+from pykueue.manager.probes import BlockedReason, probes_application
+from pykueue.manager.rights import report_missing_rights
+from pykueue.manager.servers import Listeners
 from pykueue.manager.session import USER_AGENT
 from pykueue.manager.turns import cancel_all, wait_for_event
 from pykueue.manager.visibility import visibility_application
@@ -68,9 +68,9 @@ def run(config: Configuration, settings: Settings, credentials: Credentials) -> 
         while True:
             try:
                 return await Manager(config, settings, credentials, clock).run()
-            except WentBackwards as sign:
+            except ClusterRolledBack as sign:
                 log.warning("The cluster has gone back in time: starting afresh", sign=str(sign))
-            clock.went_back = lambda _: None
+            clock.on_step_back = lambda _: None
             gc.collect()  # or the old copy of the cluster would stay in memory beside the new one
 
     uvloop.run(main())
@@ -86,7 +86,7 @@ class Manager:
     ) -> None:
         self._config, self._credentials = config, credentials
         self._settings, self._clock = settings, clock
-        clock.went_back = self._clock_went_back
+        clock.on_step_back = self._clock_went_back
         self._installation = Installation(
             config.namespace, config.internal_cert_management.webhook_service_name
         )
@@ -95,13 +95,13 @@ class Manager:
         self._engine = Engine(self._settings, self._metrics)
         self._metrics.attach(self._engine)
         self._changed = asyncio.Event()
-        self._mirror = Mirror(self._engine, self._api, self._changed.set, self._end)
+        self._mirror = Lister(self._engine, self._api, self._changed.set, self._end)
         self._election = _election(config, self._api)
-        self._mandate = self._election.mandate if self._election else Mandate()
+        self._mandate = self._election.deadline if self._election else LeaseDeadline()
         limit = config.client_connection
         bucket = TokenBucket(limit.qps, limit.burst, time.monotonic())
         self._writer = Writer(credentials, self._mandate, bucket, self._settle, self._end)
-        self._servers = Servers()
+        self._servers = Listeners()
         self._serving = False
         self._signalled = False
         self._ended: asyncio.Future[BaseException | None] = asyncio.Future()
@@ -118,13 +118,13 @@ class Manager:
             error = await self._ended
         finally:
             await self._stop()
-        if error and not (self._signalled and isinstance(error, WentBackwards)):
+        if error and not (self._signalled and isinstance(error, ClusterRolledBack)):
             raise error
 
     async def _start(self) -> None:
         await self._serve()
         # If we lead before the first lists are taken, they are the ones that a new leader needs.
-        led_first = not self._election or await self._election.attempt()
+        led_first = not self._election or await self._election.try_acquire()
         watches = Watches(self._credentials, self._api, self._mirror, self._claim_signals)
         watching = watches.run(self._engine.kinds, self._engine.optional_kinds)
         self._tasks += [self._spawn(watching), self._spawn(self._report_loading())]
@@ -134,7 +134,7 @@ class Manager:
         config = self._config
         await self._servers.serve(
             "health.healthProbeBindAddress",
-            probes(config.health, lambda: self._serving, self._blockers),
+            probes_application(config.health, lambda: self._serving, self._blockers),
             split_address(config.health.health_probe_bind_address),
         )
         certificates = self._certificates()
@@ -148,14 +148,14 @@ class Manager:
         await self._serve_readers(certificates)
         self._tasks.append(self._spawn(certificates.keep_fresh()))
         if not config.internal_cert_management.enable:
-            monitor = Upkeep(self._api, self._installation.service_monitor)
+            monitor = ObjectPatcher(self._api, self._installation.service_monitor)
             following = follow_mounted_authority(monitor, Path(config.webhook.cert_dir))
             self._tasks.append(self._spawn(following))
         self._serving = True
         log.info("Serving webhooks", port=config.webhook.port)
 
     async def _serve_readers(self, certificates: ServingCertificates) -> None:
-        access, visibility = Access(self._api), self._config.visibility_server
+        access, visibility = Authorizer(self._api), self._config.visibility_server
         await self._servers.serve(
             "metrics.bindAddress",
             metrics_application(self._metrics, access),
@@ -193,7 +193,7 @@ class Manager:
             if unlisted := self._mirror.unlisted:
                 log.error("Nothing is admitted until these are listed", kinds=str(unlisted))
         log.info("Loaded the cluster", seconds=round(time.monotonic() - started, 2))
-        await report_lacking_rights(self._api, enabled_kinds(self._settings))
+        await report_missing_rights(self._api, enabled_kinds(self._settings))
 
     async def _lead(self, led_first: bool) -> None:
         if not self._election:
@@ -202,22 +202,22 @@ class Manager:
             if not led_first:
                 log.info("Waiting for the Lease", identity=self._election.identity)
                 await self._follow(self._election)
-            self._tasks.append(self._spawn(self._election.keep()))
+            self._tasks.append(self._spawn(self._election.keep_renewing()))
         await self._mirror.loaded.wait()
         if not led_first:
             await self._catch_up()
         self._metrics.lead()
-        self._engine.lead()
+        self._engine.start_leading()
         log.info("Leading")
-        upkeep = Upkeep(self._api, self._installation.webhook_configuration("mutating"))
+        upkeep = ObjectPatcher(self._api, self._installation.webhook_configuration("mutating"))
         keeping = keep_fail_closed(upkeep, self._engine.store, self._settings, self._mandate)
         self._deciding.append(self._spawn(keeping))
         await drive(self._engine, self._writer, self._mandate, self._changed, self._clock)
 
-    async def _follow(self, election: Election) -> None:
-        while not await election.attempt():
+    async def _follow(self, election: LeaderElector) -> None:
+        while not await election.try_acquire():
             await asyncio.sleep(self._config.leader_election.retry_period)
-            self._engine.feed.retry_if_due(self._clock())  # a leader's driver does this
+            self._engine.scheduler_sync.retry_if_due(self._clock())  # a leader's driver does this
 
     async def _catch_up(self) -> None:
         """Our watch may not yet have shown the last leader's last admissions."""
@@ -241,11 +241,11 @@ class Manager:
         await self._api.close()
         log.info("Stopped")
 
-    def _blockers(self) -> dict[Blocker, str]:
+    def _blockers(self) -> dict[BlockedReason, str]:
         blockers, mirror = {}, self._mirror
         if not self._engine.loaded:
             failures = mirror.failures()
-            blockers[Blocker.LOADING] = "; ".join(
+            blockers[BlockedReason.LOADING] = "; ".join(
                 f"{kind.plural} are not listed: {failures.get(kind, 'no answer yet')}"
                 for kind in mirror.unlisted
             )
@@ -254,20 +254,20 @@ class Manager:
             for kind, cause in mirror.failures(BRIEF_OUTAGE_SECONDS).items()
             if kind not in self._engine.optional_kinds
         ]:
-            blockers[Blocker.WATCH] = "; ".join(lasting)
-        if self._election and self._election.trouble and not self._mandate.valid:
-            blockers[Blocker.LEASE] = self._election.trouble
-        if failure := self._engine.feed.general_failure:
-            blockers[Blocker.SCHEDULER] = failure
+            blockers[BlockedReason.WATCH] = "; ".join(lasting)
+        if self._election and self._election.last_error and not self._mandate.valid:
+            blockers[BlockedReason.LEASE] = self._election.last_error
+        if failure := self._engine.scheduler_sync.general_failure:
+            blockers[BlockedReason.SCHEDULER] = failure
         return blockers
 
     def _clock_went_back(self, seconds: float) -> None:
         """The engine's timers and retries would all be late by as much."""
         if seconds > BRIEF_OUTAGE_SECONDS and self._engine.loaded:
-            self._end(WentBackwards(f"the API server's clock was set back by {seconds:.0f}s"))
+            self._end(ClusterRolledBack(f"the API server's clock was set back by {seconds:.0f}s"))
 
     def _settle(self, request: Request, result: Result) -> None:
-        self._engine.settle(request, result, self._clock())
+        self._engine.handle_result(request, result, self._clock())
         self._changed.set()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -284,7 +284,7 @@ class Manager:
     def _end(self, error: BaseException | None = None) -> None:
         """Without an error, it is a signal that ends the manager."""
         self._signalled |= error is None
-        if isinstance(error, WentBackwards):
+        if isinstance(error, ClusterRolledBack):
             self._mandate.shorten()  # what waits to be sent was decided on a state that is gone
         if not self._ended.done():
             self._ended.set_result(error)
@@ -294,8 +294,8 @@ class Manager:
             asyncio.get_running_loop().add_signal_handler(number, self._end)
 
 
-def _election(config: Configuration, api: ApiClient) -> Election | None:
+def _election(config: Configuration, api: ApiClient) -> LeaderElector | None:
     lease = config.leader_election
     timing = lease.lease_duration, lease.renew_deadline, lease.retry_period
-    terms = LeaseTerms(lease.resource_namespace, lease.resource_name, *timing)
-    return Election(api, terms) if lease.leader_elect else None
+    terms = LeaseConfig(lease.resource_namespace, lease.resource_name, *timing)
+    return LeaderElector(api, terms) if lease.leader_elect else None

@@ -32,12 +32,12 @@ class ClusterClock:
     def __init__(self) -> None:
         self._offset = time.time() - uptime()
         self._agreed_at = -math.inf
-        self.went_back: Callable[[float], None] = lambda seconds: None
+        self.on_step_back: Callable[[float], None] = lambda seconds: None
 
     def __call__(self) -> float:
         return uptime() + self._offset
 
-    def note_answer(self, date: float, sent_at: float) -> None:
+    def observe_date(self, date: float, sent_at: float) -> None:
         """`sent_at` is the uptime at which the request was sent."""
         now = uptime()
         least, most = date - now, date + 1 - sent_at
@@ -49,4 +49,4 @@ class ClusterClock:
         if abs(step) > NOTABLE_SKEW_SECONDS:
             log.warning("Following the API server's clock, which differs", seconds=round(step))
         if step < 0:
-            self.went_back(-step)
+            self.on_step_back(-step)

@@ -7,7 +7,7 @@ import structlog
 
 from pykueue.kubeconfig.errors import KubeconfigError
 from pykueue.kubeconfig.login import Login
-from pykueue.kubeconfig.target import Flags, find_target
+from pykueue.kubeconfig.target import KubeconfigFlags, find_target
 from pykueue.manager.errors import ManagerError
 
 REFRESH_SECONDS = 30
@@ -23,7 +23,7 @@ class Credentials(Login):
         as_uid: str = "",
         as_groups: tuple[str, ...] = (),
     ) -> None:
-        flags = Flags(str(kubeconfig or ""), "", as_user, as_uid, as_groups)
+        flags = KubeconfigFlags(str(kubeconfig or ""), "", as_user, as_uid, as_groups)
         try:
             super().__init__(find_target(flags, pod_first=True))
         except KubeconfigError as error:

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Callable
 
 from pykueue.engine.engine import Engine
-from pykueue.manager.mandate import Mandate
-from pykueue.manager.turns import give_way, wait_for_event
+from pykueue.manager.mandate import LeaseDeadline
+from pykueue.manager.turns import wait_for_event, yield_to_loop
 from pykueue.manager.writer import Writer
 
 
 async def drive(
     engine: Engine,
     writer: Writer,
-    mandate: Mandate,
+    mandate: LeaseDeadline,
     changed: asyncio.Event,
     clock: Callable[[], float],
 ) -> None:
@@ -20,15 +20,15 @@ async def drive(
     while True:
         await mandate.wait_until_valid()
         changed.clear()
-        room = writer.room()
+        room = writer.capacity()
         if not room:
-            await wait_for_event(changed, writer.seconds_to_room())
+            await wait_for_event(changed, writer.seconds_until_capacity())
             continue
         for request in engine.advance(clock(), room):
             writer.send(request)
         now = clock()
         if engine.has_work(now):
-            await give_way()
+            await yield_to_loop()
         else:
             wake_at = engine.next_wake()
             await wait_for_event(changed, None if wake_at is None else wake_at - now)

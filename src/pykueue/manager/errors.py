@@ -5,7 +5,7 @@ class ManagerError(Exception):
     """The manager cannot go on. The message names the cause and the remedy."""
 
 
-class WentBackwards(Exception):
+class ClusterRolledBack(Exception):
     """etcd was restored or the cluster's clock was set back, so all that we hold is in doubt."""
 
 

@@ -20,8 +20,8 @@ from pykueue.api.objects import Obj, dig
 from pykueue.api.selectors import selects
 from pykueue.api.settings import Settings
 from pykueue.api.view import Index, View
-from pykueue.manager.installation import Upkeep
-from pykueue.manager.mandate import Mandate
+from pykueue.manager.installation import ObjectPatcher
+from pykueue.manager.mandate import LeaseDeadline
 
 FAIL_OPEN_HOOK = "unlabelled.kueue.x-k8s.io"
 FAIL_CLOSED_HOOK = "queued-by-policy.kueue.x-k8s.io"
@@ -128,7 +128,7 @@ def _selector(labels: Obj, rules: list[Obj]) -> Obj:
 
 
 async def keep_fail_closed(
-    upkeep: Upkeep, view: View, settings: Settings, mandate: Mandate
+    upkeep: ObjectPatcher, view: View, settings: Settings, mandate: LeaseDeadline
 ) -> None:
     written, recheck_at = None, 0.0
     while True:

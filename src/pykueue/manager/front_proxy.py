@@ -12,11 +12,11 @@ from aiohttp import web
 
 from pykueue.api.objects import Obj
 from pykueue.kubeconfig.tls import trust
-from pykueue.manager.access import Denied, User
+from pykueue.manager.access import Caller, Denied
 from pykueue.manager.client import ApiClient
 from pykueue.manager.errors import ApiError
 
-TERMS_PATH = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
+CONFIG_MAP_PATH = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
 CHECK_SECONDS = 60
 RETRY_SECONDS = 5
 _SETTLED_GROUPS = {"system:authenticated", "system:unauthenticated"}
@@ -24,18 +24,18 @@ _SETTLED_GROUPS = {"system:authenticated", "system:unauthenticated"}
 log = structlog.get_logger()
 
 
-class Terms(NamedTuple):
+class RequestHeaderConfig(NamedTuple):
     """The API server's --requestheader flags, as it publishes them."""
 
     authorities: str
-    names: list[str]  # none means any
+    allowed_names: list[str]  # none means any
     user_headers: list[str]
     uid_headers: list[str]
     group_headers: list[str]
     extra_prefixes: list[str]
 
     @classmethod
-    def parse(cls, data: Obj) -> "Terms":
+    def parse(cls, data: Obj) -> "RequestHeaderConfig":
         fields = ("username-headers", "uid-headers", "group-headers", "extra-headers-prefix")
         lists = (
             orjson.loads(data.get(f"requestheader-{field}") or "[]") or []
@@ -51,7 +51,7 @@ class FrontProxy:
 
     def __init__(self, api: ApiClient, new_context: Callable[[], ssl.SSLContext]) -> None:
         self._api, self._new_context = api, new_context
-        self._terms: Terms | None = None
+        self._terms: RequestHeaderConfig | None = None
         self._complaint = ""
         # A context cannot forget an authority, so each handshake moves on to the latest one.
         self.tls = self._current = self._asking_for_certificates()
@@ -64,7 +64,9 @@ class FrontProxy:
 
     async def refresh(self) -> None:
         try:
-            terms = Terms.parse((await self._api.call("GET", TERMS_PATH)).get("data") or {})
+            terms = RequestHeaderConfig.parse(
+                (await self._api.call("GET", CONFIG_MAP_PATH)).get("data") or {}
+            )
             if self._terms is None or terms.authorities != self._terms.authorities:
                 context = self._asking_for_certificates()
                 trust(context, terms.authorities.encode())
@@ -74,12 +76,12 @@ class FrontProxy:
             if str(error) != self._complaint:
                 log.error(
                     "Cannot learn how to recognise the API server, which the visibility API needs",
-                    path=TERMS_PATH,
+                    path=CONFIG_MAP_PATH,
                     error=str(error),
                 )
             self._complaint = str(error)
 
-    def user(self, request: web.Request) -> User | None:
+    def user(self, request: web.Request) -> Caller | None:
         """None unless the API server sent this request, and named someone in it."""
         link: ssl.SSLObject | None = request.get_extra_info("ssl_object")
         certificate, terms = link.getpeercert() if link else None, self._terms
@@ -90,7 +92,7 @@ class FrontProxy:
             if request.transport:
                 request.transport.abort()  # Go's client repeats a GET on a new connection
             raise Denied(401, "Unauthorized: the trusted authorities have changed")
-        if terms.names and _common_name(certificate) not in terms.names:
+        if terms.allowed_names and _common_name(certificate) not in terms.allowed_names:
             return None
         return _named_user(request, terms)
 
@@ -109,7 +111,7 @@ def _common_name(certificate: Obj) -> str | None:
     return subject.get("commonName")
 
 
-def _named_user(request: web.Request, terms: Terms) -> User | None:
+def _named_user(request: web.Request, terms: RequestHeaderConfig) -> Caller | None:
     def values(headers: list[str]) -> list[str]:
         return [value for name in headers for value in request.headers.getall(name, ()) if value]
 
@@ -123,4 +125,4 @@ def _named_user(request: web.Request, terms: Terms) -> User | None:
         for prefix in terms.extra_prefixes:
             if header.lower().startswith(prefix.lower()):
                 extra.setdefault(unquote(header[len(prefix) :].lower()), []).append(value)
-    return User(names[0], groups, next(iter(values(terms.uid_headers)), ""), extra)
+    return Caller(names[0], groups, next(iter(values(terms.uid_headers)), ""), extra)

@@ -55,7 +55,7 @@ class Installation:
         return f"{self.webhook_service.removesuffix('-webhook-service')}-{suffix}"
 
 
-class Upkeep:
+class ObjectPatcher:
     """Keeps one object as it is wanted. While neither changes, only its metadata is read."""
 
     def __init__(self, api: ApiClient, path: str) -> None:

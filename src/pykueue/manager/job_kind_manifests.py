@@ -6,7 +6,7 @@ The chart renders the same from its `jobKinds` value, and a test holds the two e
 from collections.abc import Sequence
 
 from pykueue.api import names
-from pykueue.api.job_kinds import Declaration, JobApi
+from pykueue.api.job_kinds import JobApi, JobKindDeclaration
 from pykueue.api.objects import Obj
 from pykueue.api.settings import namespaces_except
 
@@ -29,7 +29,7 @@ _IS_HELD = (
 )
 
 
-def job_kind_manifests(declarations: Sequence[Declaration]) -> list[Obj]:
+def job_kind_manifests(declarations: Sequence[JobKindDeclaration]) -> list[Obj]:
     jobs = [declaration.job for declaration in declarations]
     managing = [
         _rule(declaration.job, subresource, verbs)

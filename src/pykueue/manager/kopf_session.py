@@ -15,16 +15,16 @@ from typing import Any
 
 import aiohttp
 
-from pykueue.api.json_text import shallow
+from pykueue.api.json_text import with_depth_capped
 from pykueue.api.kinds import AnyKind
 from pykueue.manager.client import Reply, path_of
 from pykueue.manager.errors import ApiError
-from pykueue.manager.mirror import PAGE_TIMEOUT_SECONDS, Mirror
+from pykueue.manager.mirror import PAGE_TIMEOUT_SECONDS, Lister
 
 _EXPIRED = b'{"type": "ERROR", "object": {"code": 410}}\n'
 
 
-class Response(aiohttp.ClientResponse):
+class KopfResponse(aiohttp.ClientResponse):
     listed_version: int | None = None
 
     async def json(self, **options: Any) -> Any:
@@ -50,16 +50,16 @@ class _Events:
         async for chunk in self._content.iter_chunked(size):
             *lines, rest = (rest + chunk).split(b"\n")
             for line in lines:
-                yield shallow(line) + b"\n"
+                yield with_depth_capped(line) + b"\n"
 
 
-class Interceptor:
+class KopfInterceptor:
     """The middleware of Kopf's session. Kopf retries a connection error for as long as it takes."""
 
-    def __init__(self, mirror: Mirror, kinds: set[AnyKind]) -> None:
+    def __init__(self, mirror: Lister, kinds: set[AnyKind]) -> None:
         self._mirror = mirror
         self._kinds = {path_of(kind): kind for kind in kinds}
-        self.never_asked = set(kinds)
+        self.never_requested = set(kinds)
         self._just_listed: set[AnyKind] = set()
         self._cut_off: set[AnyKind] = set()
 
@@ -71,24 +71,24 @@ class Interceptor:
         kind = next((kind for end, kind in self._kinds.items() if path.endswith(end)), None)
         if kind is None:
             return await _authorized(request, send)
-        self.never_asked.discard(kind)
+        self.never_requested.discard(kind)
         step = self._watch if "watch" in request.url.query else self._list
         try:
             response = await step(kind, request, send)
         except (ApiError, aiohttp.ClientError, OSError) as error:
             cause = str(error) or type(error).__name__
             self._cut_off.add(kind)
-            self._mirror.unreachable(kind, cause)
+            self._mirror.note_failure(kind, cause)
             raise aiohttp.ClientConnectionError(cause) from error
         if response.status != 200:
             if response.status >= 500:
                 self._cut_off.add(kind)
-            self._mirror.unreachable(kind, Reply(response.status, await response.read()).message)
+            self._mirror.note_failure(kind, Reply(response.status, await response.read()).message)
         return response
 
     async def _list(
         self, kind: AnyKind, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> Response:
+    ) -> KopfResponse:
         known = self._mirror.known(kind)
         async with asyncio.timeout(PAGE_TIMEOUT_SECONDS):
             response = await _authorized(request, send)
@@ -101,7 +101,7 @@ class Interceptor:
 
     async def _watch(
         self, kind: AnyKind, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> Response:
+    ) -> KopfResponse:
         if kind not in self._just_listed and kind not in self._cut_off:
             # We ourselves may have been frozen, and so have missed the whole outage.
             await self._mirror.check_version(kind)
@@ -109,14 +109,16 @@ class Interceptor:
         if response.status == 200:
             self._just_listed.discard(kind)
             if not (expired := kind in self._cut_off):
-                self._mirror.watching(kind)
+                self._mirror.note_watching(kind)
             response.content = _Events(response.content, expired)  # type: ignore[assignment]
         return response
 
 
-async def _authorized(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> Response:
+async def _authorized(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> KopfResponse:
     response = await send(request)
-    assert isinstance(response, Response)
+    assert isinstance(response, KopfResponse)
     if response.status == 401:  # Kopf would ask for another session
         response.close()
         raise aiohttp.ClientConnectionError("The API server refuses our credentials")

@@ -15,15 +15,15 @@ import structlog
 from pykueue.api.objects import Obj
 from pykueue.manager.client import ApiClient
 from pykueue.manager.clock import uptime
-from pykueue.manager.errors import ApiError, ManagerError, WentBackwards
-from pykueue.manager.mandate import FULL_WRITE_SECONDS, Mandate
+from pykueue.manager.errors import ApiError, ClusterRolledBack, ManagerError
+from pykueue.manager.mandate import FULL_WRITE_SECONDS, LeaseDeadline
 from pykueue.manager.turns import wait_for_event
 
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class LeaseTerms:
+class LeaseConfig:
     namespace: str
     name: str
     duration: float = 15
@@ -31,24 +31,24 @@ class LeaseTerms:
     retry_period: float = 2
 
 
-class Election:
-    def __init__(self, api: ApiClient, terms: LeaseTerms) -> None:
+class LeaderElector:
+    def __init__(self, api: ApiClient, terms: LeaseConfig) -> None:
         self._api, self._terms = api, terms
         self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{terms.namespace}/leases"
         self._path = f"{self._leases}/{terms.name}"
         self._seen: Obj | None = None
         self._seen_at = 0.0
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-        self.mandate = Mandate(terms.duration - terms.renew_deadline)
-        self.trouble = ""  # why the Lease can be neither taken nor renewed
+        self.deadline = LeaseDeadline(terms.duration - terms.renew_deadline)
+        self.last_error = ""  # why the Lease can be neither taken nor renewed
         self._claim_seconds = 0.0
 
-    async def attempt(self) -> bool:
+    async def try_acquire(self) -> bool:
         """Take the Lease if it is free."""
         try:
             lease = await self._read()
             if lease and not self._is_ours(lease) and not self._is_free(lease):
-                self.trouble = ""
+                self.last_error = ""
                 return False
             await self._claim(lease)
         except ApiError as error:
@@ -58,15 +58,15 @@ class Election:
         log.info("Took the Lease", lease=self._terms.name, identity=self.identity)
         return True
 
-    async def keep(self) -> None:
+    async def keep_renewing(self) -> None:
         """Renew until another replica has had the Lease.
 
         While the API server is away the mandate lapses, and nothing is written. If the Lease is
         still ours when it returns, nobody has led in between and we carry on.
         """
         while True:
-            await wait_for_event(self.mandate.renewal_wanted, self._terms.retry_period)
-            self.mandate.renewal_wanted.clear()
+            await wait_for_event(self.deadline.renewal_wanted, self._terms.retry_period)
+            self.deadline.renewal_wanted.clear()
             try:
                 await self._renew()
             except ApiError as error:
@@ -74,7 +74,7 @@ class Election:
 
     async def release(self, after_seconds: float = 0) -> None:
         """Let another lead, though not before our last write can no longer be stored."""
-        self.mandate.shorten()
+        self.deadline.shorten()
         spec = {"leaseDurationSeconds": max(1, math.ceil(after_seconds)), "renewTime": _now()}
         if after_seconds <= 0:
             spec["holderIdentity"] = ""
@@ -83,7 +83,7 @@ class Election:
             if lease and self._is_ours(lease):
                 await self._call("PUT", self._path, lease | {"spec": lease["spec"] | spec})
                 log.info("Gave up the Lease", lease=self._terms.name, after=round(after_seconds))
-        except WentBackwards:
+        except ClusterRolledBack:
             await self.release(after_seconds)
         except ApiError as error:
             if error.status == 409:  # our last renewal landed late
@@ -92,7 +92,7 @@ class Election:
                 self._complain("Cannot give up the Lease", error)
 
     def _complain(self, failure: str, error: ApiError) -> None:
-        self.trouble = f"{failure} {self._terms.namespace}/{self._terms.name}: {error}"
+        self.last_error = f"{failure} {self._terms.namespace}/{self._terms.name}: {error}"
         log.warning(failure, lease=self._terms.name, error=str(error))
 
     async def _renew(self) -> None:
@@ -103,7 +103,7 @@ class Election:
                 raise
             lease = await self._read()
             if not lease or not self._is_ours(lease):
-                self.mandate.shorten()
+                self.deadline.shorten()
                 raise ManagerError(
                     f"Lease {self._terms.namespace}/{self._terms.name} was taken over or deleted. "
                     "This replica stops, and will follow the new leader once it is restarted."
@@ -122,8 +122,8 @@ class Election:
         if not before or lease["spec"] != before["spec"]:
             self._seen_at = uptime()
         if before and _version(lease) < _version(before):
-            self.mandate.shorten()
-            raise WentBackwards("the Lease has an older version than before")
+            self.deadline.shorten()
+            raise ClusterRolledBack("the Lease has an older version than before")
         return lease
 
     def _is_ours(self, lease: Obj) -> bool:
@@ -136,10 +136,12 @@ class Election:
 
     async def _claim(self, lease: Obj | None) -> None:
         sent_at, now = uptime(), _now()
-        needed = self.mandate.lease_seconds(2 * (self._terms.retry_period + self._claim_seconds))
+        needed = self.deadline.needed_lease_seconds(
+            2 * (self._terms.retry_period + self._claim_seconds)
+        )
         duration = max(self._terms.duration, needed)
         # Others may go by a shorter duration as soon as it is sent.
-        self.mandate.shorten(sent_at + duration)
+        self.deadline.shorten(sent_at + duration)
         spec = {"leaseDurationSeconds": math.ceil(duration), "renewTime": now}
         if not lease or not self._is_ours(lease):
             transitions = lease["spec"].get("leaseTransitions", 0) + 1 if lease else 0
@@ -150,18 +152,18 @@ class Election:
         else:
             body = {"metadata": {"name": self._terms.name}, "spec": spec}
             self._seen = await self._call("POST", self._leases, body)
-        self._claim_seconds, self.trouble = uptime() - sent_at, ""
-        self.mandate.extend(sent_at + duration)
+        self._claim_seconds, self.last_error = uptime() - sent_at, ""
+        self.deadline.extend(sent_at + duration)
 
     async def _call(self, method: str, path: str, body: Obj | None = None) -> Obj:
         """Someone's webhook may hold up the Lease as well, and then a longer one is kept."""
         sent_at, usual = uptime(), min(self._terms.renew_deadline / 2, 5)
-        timeout = FULL_WRITE_SECONDS if body and self.mandate.is_slow else usual
+        timeout = FULL_WRITE_SECONDS if body and self.deadline.writes_are_slow else usual
         try:
             return await self._api.call(method, path, body, timeout=timeout)
         finally:
             if body and uptime() - sent_at > 0.9 * usual:
-                self.mandate.note_slow_answer()
+                self.deadline.note_slow_write()
 
 
 def _version(lease: Obj) -> int:

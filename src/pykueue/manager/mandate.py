@@ -21,7 +21,7 @@ USUAL_WRITE_SECONDS = 11
 STAYS_SLOW_SECONDS = 60
 
 
-class Mandate:
+class LeaseDeadline:
     """Whether this replica may write, and for how long the API server may work on a write."""
 
     def __init__(self, pause_seconds: float = 0) -> None:
@@ -38,7 +38,7 @@ class Mandate:
         return uptime() < self._ends_at - self._pause
 
     @property
-    def is_slow(self) -> bool:
+    def writes_are_slow(self) -> bool:
         return uptime() < self._slow_until
 
     def extend(self, ends_at: float = math.inf) -> None:
@@ -49,15 +49,17 @@ class Mandate:
     def shorten(self, ends_at: float = -math.inf) -> None:
         self._ends_at = min(self._ends_at, ends_at)
 
-    def note_slow_answer(self) -> None:
-        if not self.is_slow:
+    def note_slow_write(self) -> None:
+        if not self.writes_are_slow:
             self.renewal_wanted.set()
         self._slow_until = uptime() + STAYS_SLOW_SECONDS
 
-    def lease_seconds(self, renewal_seconds: float) -> float:
+    def needed_lease_seconds(self, renewal_seconds: float) -> float:
         """How long a Lease must last from now, if its next renewal may take this long to come."""
         begun = self._writes_end_at - uptime() + self._margin
-        coming = FULL_WRITE_SECONDS + 2 * self._margin + renewal_seconds if self.is_slow else 0
+        coming = (
+            FULL_WRITE_SECONDS + 2 * self._margin + renewal_seconds if self.writes_are_slow else 0
+        )
         return max(begun, coming)
 
     async def wait_until_valid(self) -> None:
@@ -71,7 +73,7 @@ class Mandate:
             left = self._ends_at - uptime() - 2 * self._margin
             if self.valid and left >= FULL_WRITE_SECONDS:
                 return FULL_WRITE_SECONDS
-            if self.valid and not self.is_slow:
+            if self.valid and not self.writes_are_slow:
                 return min(left, USUAL_WRITE_SECONDS)
             await self._next_extension()
 

@@ -11,10 +11,10 @@ from enum import StrEnum
 
 from aiohttp import web
 
-from pykueue.api.configuration.process import Health
+from pykueue.api.configuration.process import HealthConfig
 
 
-class Blocker(StrEnum):
+class BlockedReason(StrEnum):
     """Why a replica can admit nothing. The values are a metric's labels."""
 
     LOADING = "loading"
@@ -23,8 +23,10 @@ class Blocker(StrEnum):
     SCHEDULER = "scheduler"
 
 
-def probes(
-    health: Health, serving: Callable[[], bool], blockers: Callable[[], Mapping[Blocker, str]]
+def probes_application(
+    health: HealthConfig,
+    serving: Callable[[], bool],
+    blockers: Callable[[], Mapping[BlockedReason, str]],
 ) -> web.Application:
     async def liveness(_: web.Request) -> web.Response:
         return web.Response(text="ok")

@@ -23,7 +23,7 @@ async def is_allowed(api: ApiClient, kind: AnyKind, verb: str, subresource: str 
     return bool(review["status"]["allowed"])
 
 
-async def report_lacking_rights(api: ApiClient, kinds: Iterable[JobKind]) -> None:
+async def report_missing_rights(api: ApiClient, kinds: Iterable[JobKind]) -> None:
     for kind in kinds:
         try:
             lacking = [

@@ -13,7 +13,7 @@ CLOSING_SECONDS = 2
 IDLE_SECONDS = 120  # longer than the API server keeps a connection, so it is never we who hang up
 
 
-class Servers:
+class Listeners:
     def __init__(self) -> None:
         self._runners: list[web.AppRunner] = []
 

@@ -12,7 +12,7 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from yarl import URL
 
-from pykueue.kubeconfig.identity import basic
+from pykueue.kubeconfig.identity import basic_authorization
 from pykueue.kubeconfig.login import Login
 from pykueue.kubeconfig.proxies import SOCKS_SCHEMES
 
@@ -75,7 +75,9 @@ class _Signer:
         self._proxy_headers = {}
         if http_proxy and http_proxy.user:
             password = http_proxy.password or ""
-            self._proxy_headers["Proxy-Authorization"] = basic(http_proxy.user, password)
+            self._proxy_headers["Proxy-Authorization"] = basic_authorization(
+                http_proxy.user, password
+            )
 
     async def __call__(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType

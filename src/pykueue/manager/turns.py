@@ -10,7 +10,7 @@ TURNS_FOR_OTHERS = 8
 RECANCEL_SECONDS = 2
 
 
-async def give_way() -> None:
+async def yield_to_loop() -> None:
     for _ in range(TURNS_FOR_OTHERS):
         await asyncio.sleep(0)
 

@@ -22,8 +22,8 @@ from pykueue.api.objects import Obj
 from pykueue.manager.client import ApiClient, path_of
 from pykueue.manager.credentials import Credentials
 from pykueue.manager.errors import ApiError
-from pykueue.manager.kopf_session import Interceptor, Response
-from pykueue.manager.mirror import PAGE_SIZE, Mirror
+from pykueue.manager.kopf_session import KopfInterceptor, KopfResponse
+from pykueue.manager.mirror import PAGE_SIZE, Lister
 from pykueue.manager.rights import is_allowed
 from pykueue.manager.session import open_session
 from pykueue.manager.turns import cancel_all
@@ -47,7 +47,7 @@ class Watches:
         self,
         credentials: Credentials,
         api: ApiClient,
-        mirror: Mirror,
+        mirror: Lister,
         claim_signals: Callable[[], None],
     ) -> None:
         """`claim_signals` is called whenever Kopf has installed signal handlers of its own."""
@@ -89,7 +89,7 @@ class Watches:
             unlisted if time.monotonic() > self._others_listed_at + PATIENCE_SECONDS else ()
         ):
             log.error("A kind is not managed until it can be listed", kind=kind.name)
-            self._mirror.unreadable(kind)
+            self._mirror.proceed_without(kind)
 
     async def _find_obstacles(
         self, kinds: set[AnyKind], optional: Collection[AnyKind]
@@ -117,21 +117,21 @@ class Watches:
             if obstacle is self._obstacles.get(kind):
                 # Not at the first sight: an API server that is starting may lack a CRD briefly.
                 if obstacle is _Obstacle.NO_CRD and kind in optional:
-                    self._mirror.absent(kind)
+                    self._mirror.mark_absent(kind)
             elif kind not in optional:
                 log.error("Nothing is admitted until this CRD is installed", **fields)
             else:
                 (log.info if obstacle is _Obstacle.NO_CRD else log.error)(obstacle.value, **fields)
-                self._mirror.unreadable(kind)
+                self._mirror.proceed_without(kind)
         self._obstacles = obstacles
 
     async def _operate(self, kinds: set[AnyKind]) -> None:
         """Run Kopf on these kinds until it gives up, as it does when one's CRD is deleted."""
-        lists = Interceptor(self._mirror, kinds)
+        lists = KopfInterceptor(self._mirror, kinds)
         async with open_session(
             self._credentials,
             middlewares=[lists.intercept],
-            response_class=Response,
+            response_class=KopfResponse,
         ) as session:
             login = kopf.AiohttpSession(server=self._credentials.server, aiohttp_session=session)
             tasks = await kopf.spawn_tasks(
@@ -149,7 +149,7 @@ class Watches:
                     ended, _ = await asyncio.wait(
                         tasks, timeout=START_SECONDS, return_when=asyncio.FIRST_COMPLETED
                     )
-                    if lists.never_asked:  # one of several API servers did not know it yet
+                    if lists.never_requested:  # one of several API servers did not know it yet
                         break
                 errors = [repr(task.exception()) for task in ended if not task.cancelled()]
                 log.warning("Restarting watches", kinds=sorted(map(str, kinds)), errors=errors)
@@ -158,7 +158,7 @@ class Watches:
 
 
 def _registry(
-    kinds: set[AnyKind], mirror: Mirror, login: kopf.AiohttpSession
+    kinds: set[AnyKind], mirror: Lister, login: kopf.AiohttpSession
 ) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
 
@@ -169,7 +169,7 @@ def _registry(
     def handle(kind: AnyKind) -> None:
         @kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, registry=registry)
         async def observe(event: Any, **_: Any) -> None:
-            mirror.watched(kind, event["object"], event["type"] == "DELETED")
+            mirror.observe_event(kind, event["object"], event["type"] == "DELETED")
 
     for kind in kinds:
         handle(kind)

@@ -15,10 +15,10 @@ from pykueue.api.json_text import decode, encode
 from pykueue.api.objects import Obj
 from pykueue.api.requests import Outcome, Read
 from pykueue.engine.engine import Engine
-from pykueue.integrations.contract import User
+from pykueue.integrations.contract import UserInfo
 from pykueue.manager.client import JSON, ApiClient
 from pykueue.manager.errors import ApiError
-from pykueue.manager.turns import give_way
+from pykueue.manager.turns import yield_to_loop
 from pykueue.manager.writer import read
 
 # An admission review holds two objects of at most 3 MiB. A conversion review may hold a page.
@@ -28,7 +28,7 @@ CONVERSIONS_IN_A_SLICE = 50
 # After our outage the API server refills its v1beta1 cache, with a call for each object. Nothing
 # that we list needs those, so they do not get to compete with our first lists.
 DOWNGRADE_PAUSE_SECONDS = 0.02
-MOST_READS = 16
+MAX_READS = 16
 READ_SECONDS = 8  # the API server waits for 10
 
 log = structlog.get_logger()
@@ -71,17 +71,17 @@ class Webhooks:
             sent.setdefault("metadata", {})["namespace"] = namespace
         kind, old = request["kind"], request.get("oldObject")
         sender = request.get("userInfo") or {}
-        user = User(sender.get("username") or "", tuple(sender.get("groups") or ()))
+        user = UserInfo(sender.get("username") or "", tuple(sender.get("groups") or ()))
         review = partial(self._engine.review, kind["kind"], kind["group"], sent, old, mutating)
         absent: frozenset[Read] = frozenset()
-        for _ in range(MOST_READS):
+        for _ in range(MAX_READS):
             verdict = review(absent, user)
             if not isinstance(verdict, Read):
                 break
             if not await self._look_up(verdict):
                 absent |= {verdict}
         else:
-            raise ApiError(0, f"still undecided after {MOST_READS} reads")
+            raise ApiError(0, f"still undecided after {MAX_READS} reads")
         response: Obj = {"allowed": not verdict.faults}
         if verdict.warnings:
             response["warnings"] = list(verdict.warnings)
@@ -129,7 +129,7 @@ async def _converted(review: Obj) -> web.Response:
             converted = convert(obj, review["request"]["desiredAPIVersion"])
             objects[index] = orjson.Fragment(encode(converted))  # a fraction of the memory
             if (index + 1) % CONVERSIONS_IN_A_SLICE == 0:
-                await give_way()
+                await yield_to_loop()
     except ConversionError as error:
         log.warning("Cannot convert an object", error=str(error))
         return _answer(review, {"result": {"status": "Failure", "message": str(error)}})

@@ -14,12 +14,12 @@ from pykueue.engine.slots import SLOW_SECONDS
 from pykueue.manager.client import APPLY_PATCH, JSON, MERGE_PATCH, ApiClient, Reply, path_of
 from pykueue.manager.credentials import Credentials
 from pykueue.manager.errors import ApiError
-from pykueue.manager.mandate import FULL_WRITE_SECONDS, USUAL_WRITE_SECONDS, Mandate
+from pykueue.manager.mandate import FULL_WRITE_SECONDS, USUAL_WRITE_SECONDS, LeaseDeadline
 from pykueue.manager.mirror import list_items
 from pykueue.manager.turns import cancel_all
 
 # Requests that turn out to be slow make room for others, up to the second limit.
-CONNECTIONS, MOST_CONNECTIONS = 32, 256
+CONNECTIONS, MAX_CONNECTIONS = 32, 256
 DRAIN_SECONDS = 15  # well within the time that a pod is given to stop
 ANSWER_MARGIN_SECONDS = 2  # for the server's own timeout to reach us
 METHODS = {
@@ -69,7 +69,7 @@ class Writer:
     def __init__(
         self,
         credentials: Credentials,
-        mandate: Mandate,
+        mandate: LeaseDeadline,
         bucket: TokenBucket,
         settle: Callable[[Request, Result], None],
         fail: Callable[[Exception], None],
@@ -80,12 +80,12 @@ class Writer:
         self._doubtful_until = 0.0
         self._fail = fail
 
-    def room(self) -> int:
+    def capacity(self) -> int:
         """How many more requests may start now."""
         tokens = self._bucket.available(time.monotonic())
         return max(0, int(min(self._free_connections(), tokens)))
 
-    def seconds_to_room(self) -> float:
+    def seconds_until_capacity(self) -> float:
         """Unless an answer makes room first."""
         if self._free_connections() <= 0:
             return SLOW_SECONDS / 4
@@ -112,7 +112,7 @@ class Writer:
     def _free_connections(self) -> int:
         slow_before = time.monotonic() - SLOW_SECONDS
         prompt = sum(sent.at > slow_before for sent in self._flying.values())
-        return min(CONNECTIONS - prompt, MOST_CONNECTIONS - len(self._flying))
+        return min(CONNECTIONS - prompt, MAX_CONNECTIONS - len(self._flying))
 
     def _require_mandate(self) -> None:
         sent = self._flying[asyncio.current_task()]
@@ -150,21 +150,21 @@ class Writer:
             reply = await self._send_write(write, timeout)
         except TypeError as error:  # it was not sent
             return Result(Outcome.REFUSED, message=f"it cannot be written as JSON: {error}")
-        if reply.status == 429 and not reply.stopped_by_webhook:
+        if reply.status == 429 and not reply.rejected_by_webhook:
             await asyncio.sleep(reply.retry_after)
             return None
         result, now = result_of(reply), time.monotonic()
         if not _matters(write):
             return result
         if now - began > 0.95 * min(timeout, USUAL_WRITE_SECONDS):
-            self._mandate.note_slow_answer()
-            if reply.stopped_by_webhook and timeout < FULL_WRITE_SECONDS:
+            self._mandate.note_slow_write()
+            if reply.rejected_by_webhook and timeout < FULL_WRITE_SECONDS:
                 return None  # our own timeout may have cut the webhook short
         if result.outcome is Outcome.UNKNOWN:
             self._doubtful_until = max(self._doubtful_until, sent.storable_until)
             if reply.status:  # so it has reached the API server, and is not still on its way
                 seconds = max(sent.storable_until - now, ANSWER_MARGIN_SECONDS)
-                return result._replace(storable_for=seconds)
+                return result._replace(may_commit_for=seconds)
         return result
 
     async def _send_write(self, write: Write, timeout: float) -> Reply:
@@ -195,7 +195,7 @@ def _matters(request: Request) -> bool:
 async def read(api: ApiClient, request: Read) -> Result:
     path = path_of(request.kind, request.namespace, request.name)
     params = {"labelSelector": request.selector} if request.selector else {}
-    result = result_of(await api.send_when_allowed("GET", path, params=params))
+    result = result_of(await api.send_retrying_429("GET", path, params=params))
     if result.body and not request.name:
         result.body["items"] = list_items(request.kind, result.body)
     return result
@@ -205,7 +205,7 @@ def result_of(reply: Reply) -> Result:
     try:
         return Result(Outcome.DONE, reply.json())
     except ApiError as error:
-        if reply.stopped_by_webhook:
+        if reply.rejected_by_webhook:
             outcome = Outcome.REFUSED
         elif error.status in (0, 408) or error.status >= 500:
             outcome = Outcome.UNKNOWN

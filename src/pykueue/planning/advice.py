@@ -26,8 +26,10 @@ def advice(engine: Engine) -> Iterator[Advice]:
     for queue in engine.store.all(CLUSTER_QUEUE):
         name, about = queue.meta.name, frozenset({("ClusterQueue", queue.meta.name)})
         report = engine.scheduler.cluster_queue_report(name)
-        if not report.activity.active:
-            yield Advice(f"ClusterQueue {name} is inactive. {report.activity.message}", about)
+        if not report.active_condition.active:
+            yield Advice(
+                f"ClusterQueue {name} is inactive. {report.active_condition.message}", about
+            )
         if queue.spec.namespace_selector is None:
             text = f"ClusterQueue {name} admits nothing: give it a namespaceSelector, {{}} for all"
             yield Advice(text, about)
@@ -37,7 +39,7 @@ def advice(engine: Engine) -> Iterator[Advice]:
 def _above_quota(engine: Engine) -> Iterator[Advice]:
     for node in engine.scheduler.quota_nodes():
         for (flavor, resource), used in sorted(node.usage.items()) if node.parent is None else ():
-            if used > (total := node.total.get((flavor, resource), 0)):
+            if used > (total := node.subtree_quota.get((flavor, resource), 0)):
                 yield Advice(
                     f"{node.kind} {node.name} has {format_amount(resource, used)} {resource} of "
                     f"flavor {flavor} in use, above its {format_amount(resource, total)}. What "

@@ -24,12 +24,12 @@ _SCALARS = {"suspend": "boolean"} | dict.fromkeys(
 _GIVEN_METADATA = ("name", "namespace", "labels", "annotations", "finalizers")
 
 
-class Refusal(ValueError):
+class ApiRefusal(ValueError):
     def __init__(self, *faults: Fault) -> None:
         super().__init__("; ".join(map(str, faults)))
 
 
-def is_ours(obj: Obj) -> bool:
+def is_kueue_kind(obj: Obj) -> bool:
     return bool(obj["apiVersion"].partition("/")[0] == names.GROUP)
 
 
@@ -46,7 +46,7 @@ def require_types(manifest: Obj) -> None:
     for path, value, type_ in _typed_parts("", manifest):
         faults += type_faults(path, without_nulls(value, type_), type_)
     if faults:
-        raise Refusal(*(Fault(field.lstrip("."), message) for field, message in faults))
+        raise ApiRefusal(*(Fault(field.lstrip("."), message) for field, message in faults))
 
 
 def typos(manifest: Obj) -> Iterator[str]:
@@ -80,13 +80,13 @@ def applied(manifest: Obj, old: Obj | None) -> Obj:
         manifest.pop("status", None)
     text = dig(old, "metadata", "annotations", LAST_APPLIED)
     patch = _with_removals(manifest, orjson.loads(text) if text else {})
-    if old and is_ours(manifest):
+    if old and is_kueue_kind(manifest):
         old = convert(old, manifest["apiVersion"])
     new = merged(old or {}, patch)
     new = merged(
         new, {"metadata": {"annotations": {LAST_APPLIED: orjson.dumps(manifest).decode()}}}
     )
-    return _defaulted(new, old) if is_ours(new) else new
+    return _defaulted(new, old) if is_kueue_kind(new) else new
 
 
 def _with_removals(new: Obj, earlier: Obj) -> Obj:
@@ -104,11 +104,11 @@ def _defaulted(obj: Obj, old: Obj | None) -> Obj:
     try:
         model = model_for(obj["kind"], version).model_validate(given)
     except ValidationError as error:
-        raise Refusal(*(_fault(e["loc"], e["type"], e["msg"]) for e in error.errors())) from None
+        raise ApiRefusal(*(_fault(e["loc"], e["type"], e["msg"]) for e in error.errors())) from None
     new = convert(obj | model.model_dump(by_alias=True, exclude_none=True), STORED_VERSION)
     before = dig(convert(old, STORED_VERSION), "spec") if old else None
     if faults := list(_rule_faults(obj["kind"], new.get("spec") or {}, before)):
-        raise Refusal(*faults)
+        raise ApiRefusal(*faults)
     return new
 
 

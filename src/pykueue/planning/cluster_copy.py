@@ -14,52 +14,52 @@ from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.requests import Read
 from pykueue.api.validation.syntax import at, dns_label_fault
 from pykueue.api.view import WORKLOADS_BY_OWNER
-from pykueue.api.volumes import CLAIM
+from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM
 from pykueue.integrations.jobs.kind import MalformedJob
 from pykueue.integrations.pods.owners import DEPLOYMENT
 from pykueue.integrations.templates import same_fields
 from pykueue.planning import stand_ins
 from pykueue.planning.applying import (
     STORED_VERSION,
-    Refusal,
+    ApiRefusal,
     applied,
-    is_ours,
+    is_kueue_kind,
     require_types,
     typos,
 )
-from pykueue.planning.essentials import Essentials
-from pykueue.planning.kind_names import KindNames
+from pykueue.planning.essentials import ObjectPruner
+from pykueue.planning.kind_names import KindChecker
 from pykueue.planning.memory_api import key_of
 from pykueue.planning.pruning import REQUIRED
-from pykueue.planning.rehearsal import Rehearsal, Unsettled
-from pykueue.planning.state import Item, PlanningError, State
-from pykueue.planning.witness import Witness
+from pykueue.planning.rehearsal import DoesNotSettle, InMemoryCluster
+from pykueue.planning.state import ClusterFiles, PlanningError, SourcedObject
+from pykueue.planning.witness import PlanObserver
 
-_MOST_ROUNDS = 1000
+_MAX_ROUNDS = 1000
 _PLACING = ("containers", "initContainers", "resources", "nodeSelector", "tolerations", "affinity")
 
 
-class ClusterCopy(Rehearsal):
-    def __init__(self, state: State, now: float, namespace: str = "default") -> None:
+class ClusterCopy(InMemoryCluster):
+    def __init__(self, state: ClusterFiles, now: float, namespace: str = "default") -> None:
         """Stored objects are taken as they are. The others are applied, in order."""
-        self.witness = Witness()
-        super().__init__(state.settings(), state.moment(now), self.witness)
+        self.observer = PlanObserver()
+        super().__init__(state.settings(), state.start_time(now), self.observer)
         self.left_out: Counter[str] = Counter()
         self._namespace, self._serial = namespace, count(1)
-        self._essentials = Essentials(self.engine.settings)
-        self._kind_names = KindNames(self.engine.kinds)
+        self._essentials = ObjectPruner(self.engine.settings)
+        self._kind_names = KindChecker(self.engine.kinds)
         stored = [item for item in state.items if item.is_stored]
         uids = {str(item.obj["metadata"]["uid"]) for item in stored if self.kind_of(item.obj)}
         for item in stored:
             self._load(item, uids)
-        self._deployments = stand_ins.Deployments(self, self._create_pod)
+        self._deployments = stand_ins.FakeDeploymentController(self, self._create_pod)
         self.restart()
         self.run()
         for item in state.items:
             if not item.is_stored:
                 self.apply(item)
 
-    def apply(self, item: Item) -> tuple[AnyKind, Key] | None:
+    def apply(self, item: SourcedObject) -> tuple[AnyKind, Key] | None:
         """Raises PlanningError if it would be refused. None if its kind plays no part."""
         kind = self._kind(item, as_stored=False)
         if kind is None:
@@ -75,31 +75,31 @@ class ClusterCopy(Rehearsal):
             new = self._reviewed(kind, self._checked(applied(manifest, old), whole=True), old)
             self._store(kind, self._as_its_controller_leaves_it(kind, new, old))
         for workload in self.engine.store.find(WORKLOADS_BY_OWNER, dig(old, "metadata", "uid")):
-            self.witness.workloads[workload.meta.key] = None
+            self.observer.workloads[workload.meta.key] = None
         if kind is DEPLOYMENT:
             before, after = (dig(each, "spec", "template", "spec") for each in (old, new))
             if before and after and not same_fields(before, after, _PLACING):
                 self._deployments.roll_out(key)
-            self.witness.deployments[key] = None
+            self.observer.deployments[key] = None
         self.run()
         return kind, key
 
     def run(self) -> None:
         """Until the engine and the stand-ins have nothing more to do."""
         try:
-            for _ in range(_MOST_ROUNDS):
+            for _ in range(_MAX_ROUNDS):
                 self.settle()
                 self.requests.clear()
                 version = self.api.version
                 self._play_controllers()
                 if self.api.version == version:
                     return
-        except Unsettled:
+        except DoesNotSettle:
             pass
         raise PlanningError("The cluster would not come to rest: Workloads keep being evicted.")
 
     def _play_controllers(self) -> None:
-        store, witness = self.engine.store, self.witness
+        store, witness = self.engine.store, self.observer
         for key in _drain(witness.ending_pods):
             if pod := store.get(POD, key):
                 stand_ins.remove_pod(self, pod)
@@ -110,19 +110,19 @@ class ClusterCopy(Rehearsal):
             self.settle()
         for key in stopping:
             workload = store.get(WORKLOAD, key)
-            if workload and workload.holds_quota and workload.has(EVICTED):
+            if workload and workload.has_quota_reservation and workload.is_true(EVICTED):
                 stand_ins.give_quota_back(self, workload)
         for key in _drain(witness.deployments):
             self._deployments.sync(key)
 
     def _is_stopping(self, key: Key) -> bool:
         workload = self.engine.store.get(WORKLOAD, key)
-        if workload is None or not workload.holds_quota:
+        if workload is None or not workload.has_quota_reservation:
             return False
-        owner = self.engine.workloads.situation(workload, self.engine.store, self.now).owner
-        return workload.has(EVICTED) or bool(owner and (owner.outdated or owner.hold))
+        owner = self.engine.workloads.context(workload, self.engine.store, self.now).owner
+        return workload.is_true(EVICTED) or bool(owner and (owner.outdated or owner.on_hold))
 
-    def _kind(self, item: Item, as_stored: bool) -> AnyKind | None:
+    def _kind(self, item: SourcedObject, as_stored: bool) -> AnyKind | None:
         """A dump has the version that its server prefers, which need not be the manager's."""
         obj = item.obj
         if fault := self._kind_names.fault(obj["apiVersion"], obj["kind"], any_version=as_stored):
@@ -132,26 +132,26 @@ class ClusterCopy(Rehearsal):
             self.left_out[obj["kind"]] += 1
         return kind
 
-    def _load(self, item: Item, uids: set[str]) -> None:
+    def _load(self, item: SourcedObject, uids: set[str]) -> None:
         if kind := self._kind(item, as_stored=True):
-            obj, faults = self._essentials.of(item.obj)
+            obj, faults = self._essentials.prune(item.obj)
             if namespace := dig(obj, "metadata", "namespace"):
                 faults += at("metadata.namespace", dns_label_fault(namespace))
             if faults:
                 raise item.fault(f"is malformed: {faults[0]}. Mend it, or take it out of the file.")
             with _blaming(item):
                 obj = self._placed(kind, obj)
-                obj = convert(obj, STORED_VERSION) if is_ours(obj) else obj
+                obj = convert(obj, STORED_VERSION) if is_kueue_kind(obj) else obj
                 obj["metadata"].setdefault("generation", 1)
                 self._store(kind, _detached(obj, uids) if kind is WORKLOAD else obj)
         if kind is WORKLOAD:
-            self.witness.workloads[key_of(obj)] = None
+            self.observer.workloads[key_of(obj)] = None
 
     def _checked(self, manifest: Obj, whole: bool) -> Obj:
         """Its essentials. Unless it is `whole`, the stored object may have what it lacks."""
-        kept, faults = self._essentials.of(manifest)
+        kept, faults = self._essentials.prune(manifest)
         if faults := [each for each in faults if whole or each.message != REQUIRED]:
-            raise Refusal(*faults)
+            raise ApiRefusal(*faults)
         return kept
 
     def _placed(self, kind: AnyKind, obj: Obj) -> Obj:
@@ -178,7 +178,7 @@ class ClusterCopy(Rehearsal):
         if is_new_check and dig(new, "spec", "controllerName") not in names.UNSERVED_CONTROLLERS:
             self._warn(new, ["its controller is taken to make it active"])
             return new | {"status": {"conditions": [{"type": "Active", "status": "True"}]}}
-        if kind is CLAIM and old is None and not dig(new, "spec", "volumeName"):
+        if kind is PERSISTENT_VOLUME_CLAIM and old is None and not dig(new, "spec", "volumeName"):
             # No provisioner runs here. A claim of an unknown class keeps no pod waiting.
             return new | {"spec": (new.get("spec") or {}) | {"storageClassName": "(provisioned)"}}
         return new
@@ -192,25 +192,25 @@ class ClusterCopy(Rehearsal):
             ):
                 absent |= {verdict}
             if verdict.faults:
-                raise Refusal(*verdict.faults)
+                raise ApiRefusal(*verdict.faults)
             obj = verdict.obj
             self._warn(obj, verdict.warnings if kind is not POD else ())
         return obj
 
     def _warn(self, obj: Obj, warnings: Iterable[str]) -> None:
         subject = f"{obj['kind']} {obj['metadata']['name']}"
-        self.witness.warnings |= dict.fromkeys(f"{subject}: {each}" for each in warnings)
+        self.observer.warnings |= dict.fromkeys(f"{subject}: {each}" for each in warnings)
 
     def _create_pod(self, pod: Obj) -> None:
-        with _blaming(Item(pod, "a Deployment's pod")):
+        with _blaming(SourcedObject(pod, "a Deployment's pod")):
             self._store(POD, self._reviewed(POD, pod, None))
 
 
 @contextmanager
-def _blaming(item: Item) -> Iterator[None]:
+def _blaming(item: SourcedObject) -> Iterator[None]:
     try:
         yield
-    except Refusal as refusal:
+    except ApiRefusal as refusal:
         raise item.fault(f"would be refused: {refusal}") from None
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise item.fault(

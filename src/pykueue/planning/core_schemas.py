@@ -7,7 +7,7 @@ from pykueue.api import names
 from pykueue.api.conversion import fields as conversion
 from pykueue.api.models import model_for
 from pykueue.api.objects import Obj
-from pykueue.api.volumes import CLASS_ANNOTATION
+from pykueue.api.volumes import STORAGE_CLASS_ANNOTATION
 from pykueue.integrations.jobs import batch
 from pykueue.integrations.pods import leaderworkerset, marks
 from pykueue.integrations.topology import requests as topology
@@ -34,7 +34,7 @@ _PREFIXES = f"{names.GROUP}/", "pykueue/", "leaderworkerset.sigs.k8s.io/"
 _ANNOTATION_KEYS = [
     "kubernetes.io/config.mirror",
     "ray.io/ft-enabled",
-    CLASS_ANNOTATION,
+    STORAGE_CLASS_ANNOTATION,
     *(
         constant
         for module in (names, marks, topology, batch, leaderworkerset, conversion)

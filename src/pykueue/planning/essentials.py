@@ -21,7 +21,7 @@ from pykueue.planning.pruning import TEXT, Fields, Schema, pruned, union
 _HEADER = Fields(apiVersion=TEXT, kind=TEXT, metadata=METADATA)
 
 
-class Essentials:
+class ObjectPruner:
     def __init__(self, settings: Settings) -> None:
         declarations = *job_schemas.built_in_declarations(), *settings.job_kinds
         self._declared = {(each.job.group, each.job.kind): each for each in declarations}
@@ -30,7 +30,7 @@ class Essentials:
         }
         self._adapters = {(kind.api.group, kind.api.name): kind for kind in installed_kinds()}
 
-    def of(self, obj: Obj) -> tuple[Obj, list[Fault]]:
+    def prune(self, obj: Obj) -> tuple[Obj, list[Fault]]:
         """With the faults of the fields that were dropped for their type, or are missing."""
         kept, faults = self._pruned(obj)
         annotations = kept.get("metadata", {}).get("annotations", {})

@@ -8,13 +8,13 @@ from pykueue.api.kinds import LOCAL_QUEUE, WORKLOAD, AnyKind
 from pykueue.api.objects import Key, Obj, without_blanks
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import EVICTED, QUOTA_RESERVED, Workload
-from pykueue.engine.explaining import Verdict, Why, explain
+from pykueue.engine.explaining import Answer, WhyVerdict, answer_why
 from pykueue.planning.advice import advice
 from pykueue.planning.cluster_copy import ClusterCopy
-from pykueue.planning.state import Item
+from pykueue.planning.state import SourcedObject
 from pykueue.planning.witness import is_running
 
-_UNSTARTED = (Verdict.NEVER, Verdict.WAITING)
+_UNSTARTED = (WhyVerdict.NEVER, WhyVerdict.WAITING)
 
 
 class Effect(NamedTuple):
@@ -45,9 +45,9 @@ class Forecast(NamedTuple):
         return lists | {"warnings": self.warnings}
 
 
-def forecast(copy: ClusterCopy, changes: Iterable[Item]) -> Forecast:
+def forecast(copy: ClusterCopy, changes: Iterable[SourcedObject]) -> Forecast:
     """The copy is left with the changes applied."""
-    witness, comparison = copy.witness, _Comparison(copy)
+    witness, comparison = copy.observer, _Comparison(copy)
     known = {each.text for each in advice(copy.engine)}
     for earlier in (witness.stopped, witness.preemptors, copy.left_out):
         earlier.clear()
@@ -65,7 +65,9 @@ def forecast(copy: ClusterCopy, changes: Iterable[Item]) -> Forecast:
         kinds = ", ".join(f"{number} {kind}" for kind, number in sorted(copy.left_out.items()))
         warnings.append(f"left out, as the manager does not queue or read the kind: {kinds}")
     jobs = list(comparison.without_workloads(touched))
-    warnings += [f"{job.job}: {job.reason}" for why, job in jobs if why.verdict is Verdict.RUNNING]
+    warnings += [
+        f"{job.job}: {job.reason}" for why, job in jobs if why.verdict is WhyVerdict.RUNNING
+    ]
     strands, waits = comparison.waiting(jobs)
     effects = comparison.starts(), comparison.evicts(), comparison.borrows(), strands, waits
     starts, evicts, borrows, strands, waits = (sorted(e, key=lambda x: x[:2]) for e in effects)
@@ -85,7 +87,7 @@ class _Comparison:
         for workload in filter(is_running, self._store.all(WORKLOAD)):
             uid, admission = workload.meta.uid, workload.admission
             old = self._before.get(uid)
-            anew = old is None or not is_running(old) or uid in self._copy.witness.stopped
+            anew = old is None or not is_running(old) or uid in self._copy.observer.stopped
             pods = _pods(workload) - (0 if anew or old is None else _pods(old))
             if admission and (anew or pods > 0):
                 text = f"{pods}{'' if anew else ' more'} pod{'s' * (pods != 1)}"
@@ -96,16 +98,16 @@ class _Comparison:
                 yield self._effect(workload, text)
 
     def evicts(self) -> Iterator[Effect]:
-        witness = self._copy.witness
+        witness = self._copy.observer
         for uid, after in witness.stopped.items():
             if (old := self._before.get(uid)) and is_running(old):
                 if preemptor := witness.preemptors.get(uid):
                     where = preemptor.meta.namespace
                     text = f"preempted by {self._name(preemptor)}"
                     text += f" in namespace {where}" * (where != old.meta.namespace)
-                elif after.has(EVICTED) or after.lacks(QUOTA_RESERVED):
+                elif after.is_true(EVICTED) or after.is_false(QUOTA_RESERVED):
                     text = after.conditions[
-                        EVICTED if after.has(EVICTED) else QUOTA_RESERVED
+                        EVICTED if after.is_true(EVICTED) else QUOTA_RESERVED
                     ].message
                 else:
                     text = "it is stopped by the change to it"
@@ -116,27 +118,31 @@ class _Comparison:
             if key not in self._borrowed and (workload := self._store.get(WORKLOAD, key)):
                 yield self._effect(workload, text)
 
-    def without_workloads(self, touched: list[tuple[AnyKind, Key]]) -> Iterator[tuple[Why, Effect]]:
+    def without_workloads(
+        self, touched: list[tuple[AnyKind, Key]]
+    ) -> Iterator[tuple[Answer, Effect]]:
         for kind, key in dict.fromkeys(touched):
             why = self._why(kind, key) if kind in self._copy.engine.reviewed_kinds else None
             if why and not why.workload:
                 yield why, Effect(key[0], f"{kind.name.lower()}/{key[1]}", None, why.headline)
 
     def waiting(
-        self, without_workloads: list[tuple[Why, Effect]]
+        self, without_workloads: list[tuple[Answer, Effect]]
     ) -> tuple[list[Effect], list[Effect]]:
         """What can newly never start, and what else is new and waits."""
-        found: list[tuple[Why, Effect]] = []
+        found: list[tuple[Answer, Effect]] = []
         for workload in self._store.all(WORKLOAD):
             uid = workload.meta.uid
-            is_new = uid not in self._before and not (workload.holds_quota or workload.is_finished)
+            is_new = uid not in self._before and not (
+                workload.has_quota_reservation or workload.is_finished
+            )
             if is_new or (uid not in self._stranded and self._is_hopeless(workload)):
                 why = self._why(WORKLOAD, workload.meta.key)
                 found += [(why, self._effect(workload, why.headline))] if why else []
         found += [each for each in without_workloads if each[0].verdict in _UNSTARTED]
         return (
-            [effect for why, effect in found if why.verdict is Verdict.NEVER],
-            [effect for why, effect in found if why.verdict is not Verdict.NEVER],
+            [effect for why, effect in found if why.verdict is WhyVerdict.NEVER],
+            [effect for why, effect in found if why.verdict is not WhyVerdict.NEVER],
         )
 
     def _borrowing(self) -> Iterator[tuple[Key, str]]:
@@ -146,9 +152,12 @@ class _Comparison:
         used: Counter[tuple[str, str, str]] = Counter()
         for workload in sorted(filter(is_running, self._store.all(WORKLOAD)), key=self._seniority):
             queue = workload.admission.cluster_queue if workload.admission else ""
-            parts, excess = [], self._copy.engine.feed.census.excess(workload.meta.key).usage
+            parts, excess = (
+                [],
+                self._copy.engine.scheduler_sync.live_pods.excess(workload.meta.key).usage,
+            )
             for (flavor, resource), amount in sorted(
-                workload._replace(excess=excess).charge().items()
+                workload._replace(excess=excess).quota_usage().items()
             ):
                 used[queue, flavor, resource] += amount
                 quota = quotas.get(queue, {}).get((flavor, resource))
@@ -169,10 +178,10 @@ class _Comparison:
         if explanation.could_ever_fit if explanation else not workload.is_pending:
             return False
         why = self._why(WORKLOAD, workload.meta.key)
-        return why is not None and why.verdict is Verdict.NEVER
+        return why is not None and why.verdict is WhyVerdict.NEVER
 
-    def _why(self, kind: AnyKind, key: Key) -> Why | None:
-        return explain(self._copy.engine, kind, key, self._copy.now, lambda _: True)
+    def _why(self, kind: AnyKind, key: Key) -> Answer | None:
+        return answer_why(self._copy.engine, kind, key, self._copy.now, lambda _: True)
 
     def _effect(self, workload: Workload, reason: str) -> Effect:
         meta, local = workload.meta, self._store.get(LOCAL_QUEUE, workload.local_queue)
@@ -183,7 +192,7 @@ class _Comparison:
 
     def _name(self, workload: Workload) -> str:
         owner = workload.job
-        deployment = owner and self._copy.witness.deployment_of.get(owner.uid)
+        deployment = owner and self._copy.observer.deployment_of.get(owner.uid)
         return f"deployment/{deployment}" if deployment else workload.job_name
 
 

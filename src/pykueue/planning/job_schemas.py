@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from pykueue.api.job_kinds import Declaration, PodSetRule, load_declarations
+from pykueue.api.job_kinds import JobKindDeclaration, PodSetRule, load_declarations
 from pykueue.api.objects import Obj
 from pykueue.integrations.jobs.declared import value_at
 from pykueue.planning.core_schemas import BY_GROUP_AND_KIND, LABELS, POD_TEMPLATE
@@ -75,12 +75,12 @@ _REFINEMENTS = {
 
 
 @cache
-def built_in_declarations() -> tuple[Declaration, ...]:
+def built_in_declarations() -> tuple[JobKindDeclaration, ...]:
     file = resources.files("pykueue.integrations.jobs") / "built_in.yaml"
     return load_declarations(Path(str(file)))
 
 
-def declared_schema(declaration: Declaration) -> Schema:
+def declared_schema(declaration: JobKindDeclaration) -> Schema:
     """Without the fields that its status rules test: see `tested_status`."""
     parts = [Fields("spec"), _CONDITIONS, at_path(declaration.suspend, FLAG)]
     parts += map(_pod_set_schema, declaration.pod_sets)
@@ -101,7 +101,7 @@ def _pod_set_schema(rule: PodSetRule) -> Schema:
     return at_path(rule.for_each, ListOf(entry)) if rule.for_each else entry
 
 
-def tested_status(declaration: Declaration, job: Obj, kept: Obj) -> Obj:
+def tested_status(declaration: JobKindDeclaration, job: Obj, kept: Obj) -> Obj:
     """`kept`, with just enough more of the job that each status rule has the same outcome.
 
     A rule can point at any text, such as an error. Unless it lists the text, `true` stands for it.
@@ -154,7 +154,7 @@ _COMPONENT = Fields(
 _WRAPPER_STATUS = Fields(
     phase=TEXT, componentStatus=ListOf(Fields(name=TEXT, podSets=_WRAPPED_POD_SETS))
 )
-_MOST_STEPS = 100
+_MAX_STEPS = 100
 
 
 def app_wrapper_schema(job: Obj) -> Schema:
@@ -164,7 +164,7 @@ def app_wrapper_schema(job: Obj) -> Schema:
     for component, status in zip_longest(components, found[: len(components)]):
         pod_sets = _listed(component, "podSets") or _listed(status, "podSets")
         paths = (re.findall(r"[^.\[\]]+", str(value_at(each, "path"))) for each in pod_sets)
-        templates = _to_templates(component, [p[:_MOST_STEPS] for p in paths])
+        templates = _to_templates(component, [p[:_MAX_STEPS] for p in paths])
         schemas.append(reduce(union, (templates, _wrapped_schema(component), _COMPONENT)))
     spec = Fields(suspend=FLAG, components=tuple(schemas))
     return union(_CONDITIONS, Fields(spec=spec, status=_WRAPPER_STATUS))

@@ -11,9 +11,9 @@ from pykueue.api import names
 from pykueue.api.kinds import AnyKind
 from pykueue.api.models import KINDS
 from pykueue.api.validation.syntax import quoted
-from pykueue.api.volumes import CLAIM, VOLUME
+from pykueue.api.volumes import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM
 from pykueue.integrations.jobs.catalog import built_in_kinds
-from pykueue.integrations.pods.owners import OWNER_KINDS
+from pykueue.integrations.pods.owners import SERVING_KINDS
 
 # Every kind of these groups is known, so any other is a mistake.
 _CLOSED = {
@@ -29,14 +29,17 @@ _NAMESAKES = {("scheduling.k8s.io", "Workload")}
 _ALIKE, _SOMEWHAT_ALIKE = 0.88, 0.6
 
 
-class KindNames:
+class KindChecker:
     def __init__(self, watched: Iterable[AnyKind]) -> None:
-        kinds = *watched, *(each.api for each in built_in_kinds()), *OWNER_KINDS.values()
+        kinds = *watched, *(each.api for each in built_in_kinds()), *SERVING_KINDS.values()
         self._versions = {
             (_group(api_version), kind): api_version
             for api_version, listed in _CLOSED.items()
             for kind in listed.split()
-        } | {(kind.group, kind.name): kind.api_version for kind in (*kinds, CLAIM, VOLUME)}
+        } | {
+            (kind.group, kind.name): kind.api_version
+            for kind in (*kinds, PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME)
+        }
         self._queueing = {kind.name for kind in kinds} | KINDS.keys()
 
     def fault(self, api_version: str, kind: str, any_version: bool = False) -> str | None:

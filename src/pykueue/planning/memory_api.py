@@ -5,13 +5,13 @@ from itertools import count
 
 from pykueue.api.kinds import EVENT, WORKLOAD, AnyKind
 from pykueue.api.objects import Key, Obj, clone, merged
-from pykueue.api.records.workload import ADMISSION_MANAGER
+from pykueue.api.records.workload import ADMISSION_FIELD_MANAGER
 from pykueue.api.requests import Outcome, Read, Request, Result, Write
 from pykueue.api.times import format_time
-from pykueue.lifecycle.status_write import after_apply
+from pykueue.lifecycle.status_write import status_after_apply
 
 
-class MemoryApi:
+class InMemoryApi:
     def __init__(self, notify: Callable[[AnyKind, Obj, bool], None]) -> None:
         """`notify` gets each new version of an object, and whether that was deleted."""
         self.objects: dict[AnyKind, dict[Key, Obj]] = {}
@@ -88,6 +88,9 @@ def key_of(obj: Obj) -> Key:
 
 
 def _changed(old: Obj, write: Write) -> Obj:
-    if write.kind is WORKLOAD and (write.verb, write.field_manager) == ("apply", ADMISSION_MANAGER):
-        return old | {"status": after_apply(old.get("status") or {}, write.body["status"])}
+    if write.kind is WORKLOAD and (write.verb, write.field_manager) == (
+        "apply",
+        ADMISSION_FIELD_MANAGER,
+    ):
+        return old | {"status": status_after_apply(old.get("status") or {}, write.body["status"])}
     return merged(old, write.body)

@@ -4,8 +4,8 @@ import re
 
 from pykueue.api.objects import Obj
 from pykueue.api.records.workload import EVICTED, PREEMPTED
-from pykueue.lifecycle.eviction import DEACTIVATED_BY_US
-from pykueue.planning.applying import is_ours
+from pykueue.lifecycle.eviction import DEACTIVATED_DUE_TO
+from pykueue.planning.applying import is_kueue_kind
 
 WITHHELD = "(a snapshot keeps no messages)"
 
@@ -20,7 +20,7 @@ def without_messages(obj: Obj) -> Obj:
 
     No message is safe: even the manager's own quote those of jobs and of admission checks.
     """
-    status = obj.get("status", {}) if is_ours(obj) else {}
+    status = obj.get("status", {}) if is_kueue_kind(obj) else {}
     lists = {
         field: [_without_message(each) for each in status[field]]
         for field in ("conditions", "admissionChecks")
@@ -36,8 +36,8 @@ def _without_message(entry: Obj) -> Obj:
     message, reason = WITHHELD, entry.get("reason", "")
     if entry.get("type") == PREEMPTED and (preemptor := _PREEMPTOR.search(entry["message"])):
         message = f"Preempted to accommodate a workload {preemptor[0]})"
-    elif entry.get("type") == EVICTED and reason.startswith(DEACTIVATED_BY_US):
-        message = f"The workload is deactivated due to {reason.removeprefix(DEACTIVATED_BY_US)}"
+    elif entry.get("type") == EVICTED and reason.startswith(DEACTIVATED_DUE_TO):
+        message = f"The workload is deactivated due to {reason.removeprefix(DEACTIVATED_DUE_TO)}"
     return entry | {"message": message}
 
 

@@ -6,20 +6,20 @@ from pykueue.api.requests import Request
 from pykueue.api.settings import Settings
 from pykueue.engine.engine import Engine
 from pykueue.engine.observer import Observer
-from pykueue.planning.memory_api import MemoryApi
+from pykueue.planning.memory_api import InMemoryApi
 
 _ROOM = 64
 _SETTLING_SECONDS = 0.2  # long enough for the writes that wait for a lull
 
 
-class Unsettled(RuntimeError):
+class DoesNotSettle(RuntimeError):
     """The engine keeps making requests."""
 
 
-class Rehearsal:
+class InMemoryCluster:
     def __init__(self, settings: Settings, now: float, observer: Observer | None = None) -> None:
         self.now = now
-        self.api = MemoryApi(self._deliver)
+        self.api = InMemoryApi(self._deliver)
         self.requests: list[Request] = []
         self._settings, self._observer = settings, observer
         self.restart()
@@ -36,7 +36,7 @@ class Rehearsal:
                 self.engine.observe(kind, obj)
             uids = [obj["metadata"]["uid"] for obj in objects]
             self.engine.listed(kind, uids, self.api.version + 1)
-        self.engine.lead()
+        self.engine.start_leading()
 
     def kind_of(self, obj: Obj) -> AnyKind | None:
         """None for a kind that the engine does not watch."""
@@ -48,13 +48,13 @@ class Rehearsal:
             if self.engine.has_work(self.now):
                 for request in self.engine.advance(self.now, _ROOM):
                     self.requests.append(request)
-                    self.engine.settle(request, self.api.answer(request, self.now), self.now)
+                    self.engine.handle_result(request, self.api.answer(request, self.now), self.now)
                 continue
             wake = self.engine.next_wake()
             if wake is None or wake > self.now + _SETTLING_SECONDS:
                 return
             self.now = max(wake, self.now + 0.001)
-        raise Unsettled(f"still busy after {most_rounds} rounds, with {self.requests[-1:]}")
+        raise DoesNotSettle(f"still busy after {most_rounds} rounds, with {self.requests[-1:]}")
 
     def _deliver(self, kind: AnyKind, obj: Obj, deleted: bool) -> None:
         self.engine.observe(kind, obj, deleted)

@@ -11,19 +11,22 @@ from pykueue.api.times import format_time
 from pykueue.api.view import PODS_BY_WORKLOAD
 from pykueue.integrations.pods import marks
 from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
-from pykueue.integrations.pods.owners import DEPLOYMENT, framework_of
+from pykueue.integrations.pods.owners import DEPLOYMENT, template_framework
 from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE
 from pykueue.planning.memory_api import key_of
-from pykueue.planning.rehearsal import Rehearsal
+from pykueue.planning.rehearsal import InMemoryCluster
 
-MOST_REPLICAS = 10_000
+MAX_REPLICAS = 10_000
 
 
-def stop_pods(rehearsal: Rehearsal, workload: Workload) -> None:
+def stop_pods(rehearsal: InMemoryCluster, workload: Workload) -> None:
     """And have its job acknowledge the suspension, as most kinds do."""
     api, namespace = rehearsal.api, workload.meta.namespace
     engine, key = rehearsal.engine, workload.meta.key
-    for pod in [*engine.store.find(PODS_BY_WORKLOAD, key), *engine.feed.census.pods(key)]:
+    for pod in [
+        *engine.store.find(PODS_BY_WORKLOAD, key),
+        *engine.scheduler_sync.live_pods.pods(key),
+    ]:
         remove_pod(rehearsal, pod)
     owner = workload.meta.controller
     kind = owner and rehearsal.kind_of({"apiVersion": owner.api_version, "kind": owner.kind})
@@ -33,14 +36,14 @@ def stop_pods(rehearsal: Rehearsal, workload: Workload) -> None:
         api.put(kind, job | {"status": status}, rehearsal.now)
 
 
-def remove_pod(rehearsal: Rehearsal, pod: Pod) -> None:
+def remove_pod(rehearsal: InMemoryCluster, pod: Pod) -> None:
     if stored := rehearsal.api.get(POD, pod.meta.key):
         ended = {"deletionTimestamp": format_time(rehearsal.now), "deletionGracePeriodSeconds": 0}
         patch = {"metadata": ended, "status": {"phase": "Failed"}}
         rehearsal.api.put(POD, merged(stored, patch), rehearsal.now)
 
 
-def give_quota_back(rehearsal: Rehearsal, workload: Workload) -> None:
+def give_quota_back(rehearsal: InMemoryCluster, workload: Workload) -> None:
     """For an evicted Workload whose owner is not here, or says in its own way that it stopped."""
     stored = rehearsal.api.objects[WORKLOAD][workload.meta.key]
     evicted = workload.conditions[EVICTED]
@@ -59,10 +62,10 @@ def give_quota_back(rehearsal: Rehearsal, workload: Workload) -> None:
     rehearsal.api.put(WORKLOAD, merged(stored, patch), rehearsal.now)
 
 
-class Deployments:
+class FakeDeploymentController:
     """Only a Deployment's pods have to exist to be queued, since each gets a Workload."""
 
-    def __init__(self, rehearsal: Rehearsal, create: Callable[[Obj], None]) -> None:
+    def __init__(self, rehearsal: InMemoryCluster, create: Callable[[Obj], None]) -> None:
         self._rehearsal, self._create, self._serial = rehearsal, create, count(1)
         # Replicas whose pods a dump leaves out. Their Workloads are there, so none is made anew.
         self._unseen: dict[Key, int] = {}
@@ -76,10 +79,10 @@ class Deployments:
 
     def sync(self, key: Key) -> None:
         obj = self._rehearsal.api.get(DEPLOYMENT, key)
-        if obj is None or not framework_of(obj):
+        if obj is None or not template_framework(obj):
             return
         pods = sorted(self._pods(key), key=lambda pod: (marks.is_gated(pod), pod.meta.created_at))
-        wanted = max(0, min(_replicas(obj), MOST_REPLICAS) - self._unseen.get(key, 0))
+        wanted = max(0, min(_replicas(obj), MAX_REPLICAS) - self._unseen.get(key, 0))
         for pod in pods[wanted:]:
             remove_pod(self._rehearsal, pod)
         owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{key[1]}-planned"}

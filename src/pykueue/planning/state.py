@@ -16,7 +16,7 @@ from pykueue.api.times import format_time, parse_time, read_time
 from pykueue.api.validation.syntax import quoted
 from pykueue.integrations.jobs.declared import value_at
 from pykueue.integrations.registry import built_in_frameworks
-from pykueue.planning.essentials import Essentials
+from pykueue.planning.essentials import ObjectPruner
 from pykueue.planning.pruning import TEXT, TIME, Fields, pruned
 from pykueue.planning.redaction import queueing_settings, without_messages
 
@@ -34,7 +34,7 @@ class PlanningError(ValueError):
         self.lines = lines
 
 
-class Item(NamedTuple):
+class SourcedObject(NamedTuple):
     obj: Obj
     source: str
 
@@ -50,9 +50,9 @@ class Item(NamedTuple):
 
 
 @dataclass
-class State:
-    items: list[Item] = field(default_factory=list)
-    configuration: Item | None = None
+class ClusterFiles:
+    items: list[SourcedObject] = field(default_factory=list)
+    configuration: SourcedObject | None = None
     feature_gates: str = ""  # the manager's flag
     job_kinds: list[Obj] = field(default_factory=list)
     taken_at: float | None = None
@@ -66,7 +66,7 @@ class State:
             elif (group, obj["kind"]) == ("pykueue", "JobKind"):
                 self.job_kinds += [] if obj in self.job_kinds else [obj]
             elif group == "config.kueue.x-k8s.io":
-                self.configuration = Item(obj, source)
+                self.configuration = SourcedObject(obj, source)
                 self.feature_gates = "" if "featureGates" in obj else self.feature_gates
             elif obj["kind"] == "ConfigMap" and (embedded := list(_embedded(obj, source))):
                 self.add(embedded, source)
@@ -86,14 +86,14 @@ class State:
             raise PlanningError(*str(error).split("\n")) from None
         return replace(settings, job_kinds=declared)
 
-    def moment(self, now: float) -> float:
+    def start_time(self, now: float) -> float:
         """A dump is judged as of its last change, so that no time limit has run out since."""
         times = (moment for item in self.items if item.is_stored for moment in _times(item.obj))
         return self.taken_at or max(times, default=now)
 
     def to_snapshot(self, now: float) -> Obj:
-        essentials = Essentials(self.settings())
-        items = [without_messages(essentials.of(item.obj)[0]) for item in self.items]
+        essentials = ObjectPruner(self.settings())
+        items = [without_messages(essentials.prune(item.obj)[0]) for item in self.items]
         if self.configuration:
             items.insert(0, queueing_settings(self.configuration.obj))
         header = {"apiVersion": SNAPSHOT_VERSION, "kind": "Snapshot", "takenAt": format_time(now)}
@@ -132,7 +132,7 @@ def _as_planning_error() -> Iterator[None]:
         raise PlanningError(str(error)) from None
 
 
-def checked_item(obj: Obj, source: str) -> Item:
+def checked_item(obj: Obj, source: str) -> SourcedObject:
     metadata = obj.get("metadata")
     if obj["kind"] == "Kustomization":
         raise PlanningError(f"{source} is a Kustomization. Pipe in `kubectl kustomize` with -.")
@@ -145,7 +145,7 @@ def checked_item(obj: Obj, source: str) -> Item:
         raise PlanningError(
             f"{source}: a {obj['kind']} has no metadata.name. Give it one, as text."
         )
-    return Item(obj, source)
+    return SourcedObject(obj, source)
 
 
 def _embedded(config_map: Obj, source: str) -> Iterator[Obj]:

@@ -15,10 +15,10 @@ from pykueue.integrations.pods.deployment import deployment_key
 
 def is_running(workload: Workload) -> bool:
     """It holds quota and is to keep it. It may still wait for admission checks."""
-    return workload.holds_quota and not workload.is_leaving
+    return workload.has_quota_reservation and not workload.must_release_quota
 
 
-class Witness(Observer):
+class PlanObserver(Observer):
     def __init__(self) -> None:
         self.warnings: dict[str, None] = {}
         # What the stand-ins have yet to look at.
@@ -31,7 +31,7 @@ class Witness(Observer):
         self.deployment_of: dict[str, str] = {}  # by the UID of a pod, even one that is gone
 
     def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
-        if isinstance(new, Workload) and new.holds_quota:
+        if isinstance(new, Workload) and new.has_quota_reservation:
             self.workloads[new.meta.key] = None
         if isinstance(old, Workload) and is_running(old):
             after = new if isinstance(new, Workload) else old._replace(admission=None)
@@ -43,7 +43,7 @@ class Witness(Observer):
             self.deployments[key] = None
             self.deployment_of[pod.meta.uid] = key[1]
 
-    def carried_out(self, decision: Decision) -> None:
+    def decision_written(self, decision: Decision) -> None:
         if isinstance(decision, Evict) and decision.preemption:
             self.preemptors.setdefault(decision.workload.meta.uid, decision.preemption.preemptor)
 

@@ -9,7 +9,7 @@ import httpx
 
 from pykueue.api.configuration.process import LeaderElection
 from pykueue.api.objects import Obj, clone, dig, merged
-from pykueue.sandbox.client import ApiError, answers, ref
+from pykueue.sandbox.client import RequestError, answers, ref
 from pykueue.sandbox.cluster import Cluster
 from pykueue.sandbox.process import LOOPBACK, Process, free_port, python_module
 from pykueue.sandbox.waiting import wait_until
@@ -26,7 +26,7 @@ FRAMEWORKS = [
 ]
 
 
-class Manager:
+class ManagerProcess:
     """One replica.
 
     Its Configuration is `base_config`, then the fields that tie it to the sandbox, then `config`
@@ -62,9 +62,9 @@ class Manager:
         token = self.cluster.token_for(ref("ServiceAccount", account, self.namespace))
         self.kubeconfig = self.cluster.write_kubeconfig(self.name, token)
 
-    def replica(self, name: str) -> "Manager":
+    def replica(self, name: str) -> "ManagerProcess":
         """Another copy with ports of its own. Webhooks still go to the first."""
-        other = Manager(self.cluster, self.command, name, self.base_config)
+        other = ManagerProcess(self.cluster, self.command, name, self.base_config)
         other.namespace, other.kubeconfig = self.namespace, self.kubeconfig
         other.config, other.feature_gates = self.config, self.feature_gates
         return other
@@ -110,7 +110,7 @@ class Manager:
         try:
             probe: Obj = ref("ClusterQueue", "readiness-probe") | {"spec": {}}
             self.cluster.kube.create(probe, dryRun="All")
-        except ApiError:
+        except RequestError:
             return False
         return True
 

@@ -10,13 +10,13 @@ from pykueue.api.objects import Obj, dig
 from pykueue.sandbox import bundle
 from pykueue.sandbox.cluster import Cluster
 from pykueue.sandbox.errors import SandboxError
-from pykueue.sandbox.manager import CONFIGURATION_VERSION, Manager
+from pykueue.sandbox.manager import CONFIGURATION_VERSION, ManagerProcess
 from pykueue.sandbox.nodes import datacenter
 from pykueue.sandbox.waiting import wait_until
 
 
 @contextlib.contextmanager
-def running_sandbox(config: Obj, report: Callable[[str], None]) -> Iterator[Manager]:
+def running_sandbox(config: Obj, report: Callable[[str], None]) -> Iterator[ManagerProcess]:
     """The manager of a sandbox that is ready for use. `report` is told each step on the way."""
     with Cluster() as cluster:
         report("Starting etcd and kube-apiserver")
@@ -26,13 +26,13 @@ def running_sandbox(config: Obj, report: Callable[[str], None]) -> Iterator[Mana
         if dig(config, "featureGates", "VisibilityOnDemand") is False:
             # An APIService that nobody serves stalls every namespace's deletion.
             manifests = [doc for doc in manifests if doc["kind"] != "APIService"]
-        manager = Manager(cluster, base_config=config)
+        manager = ManagerProcess(cluster, base_config=config)
         bring_up(manager, manifests, datacenter())
         wait_until(lambda: _aggregated_apis_answer(manager), "the visibility API", manager.process)
         yield manager
 
 
-def bring_up(manager: Manager, manifests: list[Obj], nodes: list[Obj]) -> None:
+def bring_up(manager: ManagerProcess, manifests: list[Obj], nodes: list[Obj]) -> None:
     """Start all that runs on the manager's cluster, whose API server is up."""
     cluster = manager.cluster
     cluster.create_all(bundle.render(cluster, bundle.SIMULATED_CRDS) + nodes)
@@ -58,7 +58,7 @@ def read_config(path: Path) -> Obj:
     return document
 
 
-def _aggregated_apis_answer(manager: Manager) -> bool:
+def _aggregated_apis_answer(manager: ManagerProcess) -> bool:
     """Until they do, kubectl prints discovery errors."""
     manager.require_running()
     return all(

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from pykueue.api import fragments
-from pykueue.api.decisions import Activity
+from pykueue.api.decisions import ActiveCondition
 from pykueue.api.records.queues import ClusterQueue
-from pykueue.scheduling.catalog import Catalog
+from pykueue.scheduling.catalog import ClusterObjects
 from pykueue.scheduling.reasons import Cause, Obstacle
-from pykueue.scheduling.state import MISSING, Local, Queue
+from pykueue.scheduling.state import MISSING, ClusterQueueState, LocalQueueState
 
 _LOCAL_REASONS = {
     Cause.NO_LOCAL_QUEUE: "LocalQueueDoesNotExist",
@@ -17,19 +17,19 @@ _LOCAL_REASONS = {
 }
 
 
-def queue_activity(
-    record: ClusterQueue | None, catalog: Catalog, flaw: Activity | None
-) -> Activity:
+def cluster_queue_condition(
+    record: ClusterQueue | None, catalog: ClusterObjects, flaw: ActiveCondition | None
+) -> ActiveCondition:
     """`flaw` is what is wrong with the cohorts above it."""
     if record is None:
         return MISSING
     faults = list(_faults(record, catalog)) + ([(flaw.reason, flaw.message)] if flaw else [])
     if not faults:
-        return Activity(True, "Ready", fragments.CAN_ADMIT)
-    return Activity(False, faults[0][0], "; ".join(message for _, message in faults))
+        return ActiveCondition(True, "Ready", fragments.CAN_ADMIT)
+    return ActiveCondition(False, faults[0][0], "; ".join(message for _, message in faults))
 
 
-def _faults(record: ClusterQueue, catalog: Catalog) -> Iterator[tuple[str, str]]:
+def _faults(record: ClusterQueue, catalog: ClusterObjects) -> Iterator[tuple[str, str]]:
     spec, checks = record.spec, catalog.checks
     if record.meta.deleting:
         yield "Terminating", f"the {fragments.TERMINATING}"
@@ -52,22 +52,24 @@ def _it(fragment: str, names: list[str]) -> str:
     return f"it {fragment.format(names=','.join(names))}"
 
 
-def local_obstacle(local: Local, queue: Queue | None) -> Obstacle | None:
+def local_queue_obstacle(
+    local: LocalQueueState, queue: ClusterQueueState | None
+) -> Obstacle | None:
     if local.record is None or queue is None:
         return Obstacle(Cause.NO_LOCAL_QUEUE, local.key[1])
     if local.record.stop_policy != "None":
         return Obstacle(Cause.LOCAL_QUEUE_STOPPED, local.key[1])
     if queue.record is None:
         return Obstacle(Cause.NO_CLUSTER_QUEUE, queue.name)
-    if not queue.activity.active:
-        return Obstacle(Cause.CLUSTER_QUEUE_INACTIVE, queue.name, queue.activity.message)
+    if not queue.active_condition.active:
+        return Obstacle(Cause.CLUSTER_QUEUE_INACTIVE, queue.name, queue.active_condition.message)
     return None
 
 
-def local_activity(obstacle: Obstacle | None) -> Activity:
+def local_queue_condition(obstacle: Obstacle | None) -> ActiveCondition:
     if obstacle is None:
-        return Activity(True, "Ready", fragments.CAN_SUBMIT)
+        return ActiveCondition(True, "Ready", fragments.CAN_SUBMIT)
     reason = _LOCAL_REASONS[obstacle.cause]
     if obstacle.cause is Cause.LOCAL_QUEUE_STOPPED:
-        return Activity(False, reason, fragments.LOCAL_QUEUE_STOPPED)
-    return Activity(False, reason, f"{fragments.CANNOT_SUBMIT}: {obstacle}")
+        return ActiveCondition(False, reason, fragments.LOCAL_QUEUE_STOPPED)
+    return ActiveCondition(False, reason, f"{fragments.CANNOT_SUBMIT}: {obstacle}")

@@ -2,122 +2,144 @@
 
 from collections.abc import Iterable
 
-from pykueue.api.decisions import Wait
-from pykueue.scheduling.backlog import AWAKE, Aim, Lane, Rank, Trigger
-from pykueue.scheduling.state import Changes, Entry, Local, Queue, Tree
+from pykueue.api.decisions import PendingReason
+from pykueue.scheduling.backlog import (
+    EVALUATE_NOW,
+    EquivalenceClass,
+    PendingFor,
+    QueueRank,
+    Trigger,
+)
+from pykueue.scheduling.state import (
+    Changes,
+    ClusterQueueState,
+    CohortTree,
+    LocalQueueState,
+    WorkloadInfo,
+)
 
 
-class Agenda:
+class QueueManager:
     def __init__(self) -> None:
-        self.due: dict[Tree, None] = {}  # the longest due first
+        self.due: dict[CohortTree, None] = {}  # the longest due first
         self.changes = Changes()
 
-    def stir(self, tree: Tree, released: bool = False) -> None:
-        if tree.waiting:
+    def mark_due(self, tree: CohortTree, released: bool = False) -> None:
+        if tree.pending_queues:
             self.due[tree] = None
             tree.released |= released
 
-    def join(self, entry: Entry, rank: Rank, lane: Lane) -> None:
-        local, leads = lane.local, not lane.ranks or rank < lane.ranks[0]
+    def add(self, entry: WorkloadInfo, rank: QueueRank, lane: EquivalenceClass) -> None:
+        local, leads = lane.local_queue, not lane.ranks or rank < lane.ranks[0]
         if leads and lane.ranks:
-            self._unlist(lane)
-            self._set_triggers(lane, AWAKE)  # it may be able to preempt where the others could not
-        local.lanes[lane.shape] = lane
+            self._unindex(lane)
+            self._store_triggers(
+                lane, EVALUATE_NOW
+            )  # it may be able to preempt where the others could not
+        local.classes[lane.key] = lane
         lane.ranks.add(rank)
-        entry.lane, entry.rank = lane, rank
+        entry.equivalence_class, entry.rank = lane, rank
         self._count(lane, 1)
         if leads:
-            self._list(lane)
-        if local.queue and entry.claim:
-            local.queue.claimants[entry] = None
-        if local.obstacle or lane.wait or (local.queue and local.queue.stall):
+            self._index(lane)
+        if local.queue and entry.preemption:
+            local.queue.preemptors[entry] = None
+        if (
+            local.obstacle
+            or lane.pending_reason
+            or (local.queue and local.queue.reason_behind_head)
+        ):
             self.changes.workloads.add(entry.uid)
 
-    def leave(self, entry: Entry) -> None:
-        lane, rank = entry.lane, entry.rank
+    def remove(self, entry: WorkloadInfo) -> None:
+        lane, rank = entry.equivalence_class, entry.rank
         if lane is None or rank is None:
             return
-        queue, leads = lane.local.queue, lane.first is entry
+        queue, leads = lane.local_queue.queue, lane.first is entry
         if leads:
-            self._unlist(lane)
+            self._unindex(lane)
         lane.ranks.remove(rank)
-        entry.lane = entry.rank = entry.wait = None
+        entry.equivalence_class = entry.rank = entry.pending_reason = None
         self._count(lane, -1)
         if not lane.ranks:
-            del lane.local.lanes[lane.shape]
+            del lane.local_queue.classes[lane.key]
         elif leads:
-            self._list(lane)
-        if queue and (leads or entry in queue.claimants):
-            queue.claimants.pop(entry, None)
-            if queue.stalled is entry:
-                queue.stalled = None
-            self.stir(queue.tree)
-            if not queue.tally.pending:
-                queue.stall = None
+            self._index(lane)
+        if queue and (leads or entry in queue.preemptors):
+            queue.preemptors.pop(entry, None)
+            if queue.blocked_head is entry:
+                queue.blocked_head = None
+            self.mark_due(queue.tree)
+            if not queue.totals.pending:
+                queue.reason_behind_head = None
 
-    def park(self, lane: Lane, triggers: tuple[Trigger, ...]) -> None:
-        self._unlist(lane)
-        self._set_triggers(lane, triggers)
-        self._list(lane)
+    def set_triggers(self, lane: EquivalenceClass, triggers: tuple[Trigger, ...]) -> None:
+        self._unindex(lane)
+        self._store_triggers(lane, triggers)
+        self._index(lane)
 
-    def detach(self, local: Local) -> None:
+    def detach(self, local: LocalQueueState) -> None:
         """Take a LocalQueue's Workloads out of their ClusterQueue, and forget how they fared."""
         queue = local.queue
-        for lane in local.lanes.values():
-            self._unlist(lane)
-            self._set_triggers(lane, AWAKE)
-            lane.wait = None
+        for lane in local.classes.values():
+            self._unindex(lane)
+            self._store_triggers(lane, EVALUATE_NOW)
+            lane.pending_reason = None
             if queue:
-                queue.tally.count_waiting(lane, -len(lane.ranks))
+                queue.totals.count_pending(lane, -len(lane.ranks))
         if queue:
-            queue.claimants = {e: None for e in queue.claimants if e.lane and e.lane.local != local}
+            queue.preemptors = {
+                e: None
+                for e in queue.preemptors
+                if e.equivalence_class and e.equivalence_class.local_queue != local
+            }
             self.changes.cluster_queues.add(queue.name)
-            self.stir(queue.tree)
+            self.mark_due(queue.tree)
         local.queue = None
 
-    def attach(self, local: Local, queue: Queue) -> None:
+    def attach(self, local: LocalQueueState, queue: ClusterQueueState) -> None:
         local.queue = queue
-        for lane in local.lanes.values():
-            queue.tally.count_waiting(lane, len(lane.ranks))
-            self._list(lane)
-        for entry in local.entries():
-            entry.wait, entry.tries = None, 0
-            if entry.claim:
-                queue.claimants[entry] = None
+        for lane in local.classes.values():
+            queue.totals.count_pending(lane, len(lane.ranks))
+            self._index(lane)
+        for entry in local.pending_workloads():
+            entry.pending_reason, entry.preemption_attempts = None, 0
+            if entry.preemption:
+                queue.preemptors[entry] = None
         self.changes.cluster_queues.add(queue.name)
 
-    def tell(self, entry: Entry, wait: Wait | None) -> None:
-        if entry.wait != wait:
-            entry.wait = wait
+    def set_reason(self, entry: WorkloadInfo, wait: PendingReason | None) -> None:
+        if entry.pending_reason != wait:
+            entry.pending_reason = wait
             self.changes.workloads.add(entry.uid)
 
-    def announce(self, lanes: Iterable[Lane]) -> None:
+    def report_changed(self, lanes: Iterable[EquivalenceClass]) -> None:
         for lane in lanes:
             self.changes.workloads.update(rank[2] for rank in lane.ranks)
 
-    def _list(self, lane: Lane) -> None:
-        if (queue := lane.local.queue) and lane.aim is not Aim.REST:
-            queue.backlog.add(lane)
-            if queue.activity.active:
-                queue.tree.waiting[queue] = None
-                self.stir(queue.tree)
+    def _index(self, lane: EquivalenceClass) -> None:
+        if (queue := lane.local_queue.queue) and lane.pending_for is not PendingFor.REQUEUE:
+            queue.pending.add(lane)
+            if queue.active_condition.active:
+                queue.tree.pending_queues[queue] = None
+                self.mark_due(queue.tree)
 
-    def _unlist(self, lane: Lane) -> None:
-        if lane.local.queue:
-            lane.local.queue.backlog.remove(lane)
+    def _unindex(self, lane: EquivalenceClass) -> None:
+        if lane.local_queue.queue:
+            lane.local_queue.queue.pending.remove(lane)
 
-    def _set_triggers(self, lane: Lane, triggers: tuple[Trigger, ...]) -> None:
-        if lane.aim is Aim.REST:
+    def _store_triggers(self, lane: EquivalenceClass, triggers: tuple[Trigger, ...]) -> None:
+        if lane.pending_for is PendingFor.REQUEUE:
             return
-        was_parked, lane.triggers = lane.is_parked, triggers
-        moved = 0 if lane.grows else len(lane.ranks) * (lane.is_parked - was_parked)
-        lane.local.tally.parked += moved
-        if lane.local.queue:
-            lane.local.queue.tally.parked += moved
+        was_parked, lane.triggers = lane.is_inadmissible, triggers
+        moved = 0 if lane.grows else len(lane.ranks) * (lane.is_inadmissible - was_parked)
+        lane.local_queue.totals.inadmissible += moved
+        if lane.local_queue.queue:
+            lane.local_queue.queue.totals.inadmissible += moved
 
-    def _count(self, lane: Lane, workloads: int) -> None:
-        lane.local.tally.count_waiting(lane, workloads)
-        self.changes.local_queues.add(lane.local.key)
-        if queue := lane.local.queue:
-            queue.tally.count_waiting(lane, workloads)
+    def _count(self, lane: EquivalenceClass, workloads: int) -> None:
+        lane.local_queue.totals.count_pending(lane, workloads)
+        self.changes.local_queues.add(lane.local_queue.key)
+        if queue := lane.local_queue.queue:
+            queue.totals.count_pending(lane, workloads)
             self.changes.cluster_queues.add(queue.name)

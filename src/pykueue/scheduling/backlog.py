@@ -14,100 +14,114 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from sortedcontainers import SortedList
 
-from pykueue.api.decisions import Wait
-from pykueue.scheduling.asks import Ask
-from pykueue.scheduling.quota import Slot
+from pykueue.api.decisions import PendingReason
+from pykueue.scheduling.asks import PodSetRequest
+from pykueue.scheduling.quota import FlavorResource
 
 if TYPE_CHECKING:
-    from pykueue.scheduling.state import Entry, Local
+    from pykueue.scheduling.state import LocalQueueState, WorkloadInfo
 
-Rank: TypeAlias = "tuple[int, float, str, Entry]"
+QueueRank: TypeAlias = "tuple[int, float, str, WorkloadInfo]"
 """Negated priority, the time it was queued and its UID, which settles every comparison."""
 
 
-class Until(Enum):
+class When(Enum):
     NOW = auto()
-    RELEASE = auto()  # of any quota in the tree, or of nodes
+    ON_RELEASE = auto()  # of any quota in the tree, or of nodes
 
 
-Trigger: TypeAlias = Until | tuple[Slot, int]
+Trigger: TypeAlias = When | tuple[FlavorResource, int]
 """When a lane is worth judging. A pair means once that much of the slot is available."""
 
-AWAKE: tuple[Trigger, ...] = (Until.NOW,)
+EVALUATE_NOW: tuple[Trigger, ...] = (When.NOW,)
 
 
-class Aim(Enum):
-    START = auto()
-    GROW = auto()  # its one Workload runs already, so it does not count as pending
-    REST = auto()  # in a backoff, say: they count as pending, and are never judged
+class PendingFor(Enum):
+    ADMISSION = auto()
+    GROWTH = auto()  # its one Workload runs already, so it does not count as pending
+    REQUEUE = auto()  # in a backoff, say: they count as pending, and are never judged
 
 
-class Lane:
-    __slots__ = ("aim", "asks", "local", "ranks", "shape", "triggers", "wait")
+class EquivalenceClass:
+    __slots__ = (
+        "key",
+        "local_queue",
+        "pending_for",
+        "pending_reason",
+        "ranks",
+        "requests",
+        "triggers",
+    )
 
-    def __init__(self, local: Local, shape: Hashable, asks: tuple[Ask, ...], aim: Aim) -> None:
-        self.local, self.shape, self.asks, self.aim = local, shape, asks, aim
-        self.ranks: SortedList[Rank] = SortedList()
+    def __init__(
+        self,
+        local: LocalQueueState,
+        shape: Hashable,
+        asks: tuple[PodSetRequest, ...],
+        aim: PendingFor,
+    ) -> None:
+        self.local_queue, self.key, self.requests, self.pending_for = local, shape, asks, aim
+        self.ranks: SortedList[QueueRank] = SortedList()
         # Any one of them will do. With none, only an edit wakes it.
-        self.triggers = () if aim is Aim.REST else AWAKE
-        self.wait: Wait | None = None
+        self.triggers = () if aim is PendingFor.REQUEUE else EVALUATE_NOW
+        self.pending_reason: PendingReason | None = None
 
     @property
-    def first(self) -> Entry:
+    def first(self) -> WorkloadInfo:
         return self.ranks[0][3]
 
     @property
     def grows(self) -> bool:
-        return self.aim is Aim.GROW
+        return self.pending_for is PendingFor.GROWTH
 
     @property
-    def is_parked(self) -> bool:
-        return self.triggers is not AWAKE
+    def is_inadmissible(self) -> bool:
+        return self.triggers is not EVALUATE_NOW
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[WorkloadInfo]:
         return (rank[3] for rank in self.ranks)
 
 
-class Backlog:
+class PendingWorkloads:
     """Holds each lane by its first Workload, so remove a lane before that changes."""
 
     def __init__(self, by_usage: bool = False) -> None:
         self.by_usage = by_usage
-        self._buckets: dict[tuple[Trigger, Local | None], SortedList[Rank]] = {}
+        self._buckets: dict[tuple[Trigger, LocalQueueState | None], SortedList[QueueRank]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._buckets)
 
-    def add(self, lane: Lane) -> None:
+    def add(self, lane: EquivalenceClass) -> None:
         for key in self._keys(lane):
             if key not in self._buckets:
                 self._buckets[key] = SortedList()
             self._buckets[key].add(lane.ranks[0])
 
-    def remove(self, lane: Lane) -> None:
+    def remove(self, lane: EquivalenceClass) -> None:
         for key in self._keys(lane):
             self._buckets[key].remove(lane.ranks[0])
             if not self._buckets[key]:
                 del self._buckets[key]
 
-    def head(self, available: Callable[[Slot], int]) -> Entry | None:
+    def head(self, available: Callable[[FlavorResource], int]) -> WorkloadInfo | None:
         """The first Workload in queue order that is worth judging."""
         firsts = [
-            (local.score if local else 0, ranks[0])
+            (local.past_usage if local else 0, ranks[0])
             for (trigger, local), ranks in self._buckets.items()
-            if trigger is Until.NOW
+            if trigger is When.NOW
             or (isinstance(trigger, tuple) and available(trigger[0]) >= trigger[1])
         ]
         return min(firsts)[1][3] if firsts else None
 
-    def awaiting_release(self) -> list[Entry]:
+    def awaiting_release(self) -> list[WorkloadInfo]:
         return [
             rank[3]
             for (trigger, _), ranks in self._buckets.items()
-            if trigger is Until.RELEASE
+            if trigger is When.ON_RELEASE
             for rank in ranks
         ]
 
-    def _keys(self, lane: Lane) -> list[tuple[Trigger, Local | None]]:
+    def _keys(self, lane: EquivalenceClass) -> list[tuple[Trigger, LocalQueueState | None]]:
         # Under admission fair sharing the order of LocalQueues keeps changing, so each has its own.
-        return [(trigger, lane.local if self.by_usage else None) for trigger in lane.triggers]
+        return [(trigger, lane.local_queue if self.by_usage else None) for trigger in lane.triggers]

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Mapping
 
 from pykueue.api import names
 from pykueue.api.objects import Obj, dig
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.queues import AdmissionCheck, ClusterQueueSpec, ResourceFlavor, Topology
-from pykueue.api.selectors import Labels, meets, selects, untolerated_taint
+from pykueue.api.selectors import Labels, matches_requirement, selects, untolerated_taint
 from pykueue.api.settings import Settings
 from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.topology.cache import TopologyCache
 
 
-class Catalog:
+class ClusterObjects:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.flavors: dict[str, ResourceFlavor] = {}
         self.topologies: dict[str, Topology] = {}
         self.checks: dict[str, AdmissionCheck] = {}
-        self.namespaces: dict[str, Resource] = {}
+        self.namespaces: dict[str, Unstructured] = {}
         self.nodes = TopologyCache(settings)
 
     def topology_of(self, flavor: str) -> str | None:
@@ -45,7 +45,7 @@ class Catalog:
         return selects(selector, found.meta.labels)
 
 
-def flavor_objection(flavor: ResourceFlavor, pod: Obj) -> Obstacle | None:
+def flavor_mismatch(flavor: ResourceFlavor, pod: Obj) -> Obstacle | None:
     """Why pods of this spec may not run on the flavor's nodes."""
     try:
         if flavor.taints:
@@ -61,16 +61,16 @@ def flavor_objection(flavor: ResourceFlavor, pod: Obj) -> Obstacle | None:
     return None
 
 
-def contradiction(flavor: ResourceFlavor, other: ResourceFlavor) -> Obstacle | None:
+def label_conflict(flavor: ResourceFlavor, other: ResourceFlavor) -> Obstacle | None:
     """Why no node can be of both flavors."""
     for key, value in sorted(flavor.node_labels.items()):
         if (theirs := other.node_labels.get(key, value)) != value:
             detail = f"their node labels contradict each other ({key}={theirs} and {key}={value})"
-            return Obstacle(Cause.CONTRADICTION, other.meta.name, detail, flavor=flavor.meta.name)
+            return Obstacle(Cause.LABEL_CONFLICT, other.meta.name, detail, flavor=flavor.meta.name)
     return None
 
 
-def disputed_labels(groups: Mapping[int, Iterable[ResourceFlavor]]) -> dict[str, set[int]]:
+def conflicting_labels(groups: Mapping[int, Iterable[ResourceFlavor]]) -> dict[str, set[int]]:
     """The node labels to which resource groups give different values, each with those groups."""
     setters: defaultdict[str, set[int]] = defaultdict(set)
     values: defaultdict[str, set[str]] = defaultdict(set)
@@ -89,6 +89,10 @@ def _accepts(pod: Obj, labels: Labels) -> bool:
     required = "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"
     terms = dig(pod, *required, "nodeSelectorTerms")
     return not terms or any(
-        all(meets(r, labels) for r in term.get("matchExpressions") or () if r["key"] in labels)
+        all(
+            matches_requirement(r, labels)
+            for r in term.get("matchExpressions") or ()
+            if r["key"] in labels
+        )
         for term in terms
     )

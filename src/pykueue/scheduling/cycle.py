@@ -4,292 +4,332 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from pykueue.api import fragments, names
-from pykueue.api.decisions import Amend, Decision, Evict, Preemption, Reserve
+from pykueue.api.decisions import Amend, Decision, Evict, PreemptedBy, Reserve
 from pykueue.api.kinds import WORKLOAD
-from pykueue.api.records.admission import Admission, Assignment
-from pykueue.scheduling.agenda import Agenda
-from pykueue.scheduling.backlog import AWAKE
-from pykueue.scheduling.catalog import Catalog
+from pykueue.api.records.admission import Admission, PodSetAssignment
+from pykueue.scheduling.agenda import QueueManager
+from pykueue.scheduling.backlog import EVALUATE_NOW
+from pykueue.scheduling.catalog import ClusterObjects
 from pykueue.scheduling.failure import SchedulerFailure
-from pykueue.scheduling.feuds import may_preempt, record_clash
-from pykueue.scheduling.judge import Judge, Outcome, Outlook, Verdict
-from pykueue.scheduling.ledger import Ledger
-from pykueue.scheduling.order import Contender, in_order
+from pykueue.scheduling.feuds import may_preempt, record_preemption
+from pykueue.scheduling.judge import Evaluation, EvaluationMode, EvaluationResult, Evaluator
+from pykueue.scheduling.ledger import WorkloadCache
+from pykueue.scheduling.order import Nomination, in_order
 from pykueue.scheduling.preemption.search import Victim, remove
-from pykueue.scheduling.promises import Promises
-from pykueue.scheduling.reasons import Cause, Obstacle, wait_for
-from pykueue.scheduling.state import Claim, Entry, Holding, Queue, Tree
-from pykueue.scheduling.topology.misfit import Misfit
+from pykueue.scheduling.promises import Earmarks
+from pykueue.scheduling.reasons import Cause, Obstacle, pending_reason_for
+from pykueue.scheduling.state import (
+    ClusterQueueState,
+    CohortTree,
+    PendingPreemption,
+    Reservation,
+    WorkloadInfo,
+)
+from pykueue.scheduling.topology.misfit import PlacementFailure
 from pykueue.scheduling.trial import Trial
 
 # A longer lane keeps its message while only usage moves, since a change is a write for each member.
-LONGEST_LANE_RETOLD = 16
+LARGEST_CLASS_UPDATED = 16
 
 
 class Cycle:
-    def __init__(self, catalog: Catalog, ledger: Ledger, agenda: Agenda, now: float) -> None:
-        self._catalog, self._ledger, self._agenda, self._now = catalog, ledger, agenda, now
+    def __init__(
+        self, catalog: ClusterObjects, ledger: WorkloadCache, agenda: QueueManager, now: float
+    ) -> None:
+        self._objects, self._cache, self._queues, self._now = catalog, ledger, agenda, now
         self._trial = Trial()
-        self._promises: defaultdict[Tree, Promises] = defaultdict(lambda: Promises(self._trial))
-        self._served: set[Contender] = set()
-        self._skipped: list[Contender] = []
-        self._admitted_in: set[Tree] = set()
+        self._earmarks: defaultdict[CohortTree, Earmarks] = defaultdict(
+            lambda: Earmarks(self._trial)
+        )
+        self._served: set[Nomination] = set()
+        self._skipped: list[Nomination] = []
+        self._admitted_in: set[CohortTree] = set()
         self._nodes_taken = self._nodes_promised = False
         self._evictions: list[Evict] = []
         self._decisions: list[Decision] = []
-        self._judging: Entry | None = None
-        self.entangled: dict[Tree, None] = {}  # trees that promised nodes, or lost to a promise
+        self._current: WorkloadInfo | None = None
+        self.node_rivals: dict[
+            CohortTree, None
+        ] = {}  # trees that promised nodes, or lost to a promise
 
-    def run(self, trees: Iterable[Tree]) -> list[Decision]:
+    def run(self, trees: Iterable[CohortTree]) -> list[Decision]:
         try:
             return self._run(trees)
         except Exception as error:
-            if self._judging is None:
+            if self._current is None:
                 raise
-            raise SchedulerFailure(WORKLOAD, self._judging.workload.meta.key) from error
+            raise SchedulerFailure(WORKLOAD, self._current.workload.meta.key) from error
 
-    def _run(self, trees: Iterable[Tree]) -> list[Decision]:
+    def _run(self, trees: Iterable[CohortTree]) -> list[Decision]:
         contenders = [each for tree in trees for each in self._nominate(tree)]
         with self._trial:
-            for contender in in_order(contenders, self._catalog.settings):
+            for contender in in_order(contenders, self._objects.settings):
                 self._serve(contender)
-                self._judging = None
+                self._current = None
             for contender in self._skipped:
                 self._reconsider(contender)
-                self._judging = None
-        evictions = [each for each in self._evictions if self._ledger.evict(each, self._now)]
+                self._current = None
+        evictions = [each for each in self._evictions if self._cache.evict(each, self._now)]
         return [*self._decisions, *evictions]
 
-    def _nominate(self, tree: Tree) -> list[Contender]:
+    def _nominate(self, tree: CohortTree) -> list[Nomination]:
         released, tree.released = tree.released, False
-        for queue in list(tree.waiting):
-            for entry in queue.backlog.awaiting_release() if released else ():
-                assert entry.lane
-                self._agenda.park(entry.lane, AWAKE)
-        self._agenda.due.pop(tree, None)
-        contenders: list[Contender] = []
-        for queue in list(tree.waiting):
+        for queue in list(tree.pending_queues):
+            for entry in queue.pending.awaiting_release() if released else ():
+                assert entry.equivalence_class
+                self._queues.set_triggers(entry.equivalence_class, EVALUATE_NOW)
+        self._queues.due.pop(tree, None)
+        contenders: list[Nomination] = []
+        for queue in list(tree.pending_queues):
             queue.skipped_preemptions = 0
             contenders += self._heads(queue)
-            self._judging = None
-            if not (queue.backlog or queue.claimants):
-                del tree.waiting[queue]
-        by_uid = {each.entry.uid: each for each in contenders}
+            self._current = None
+            if not (queue.pending or queue.preemptors):
+                del tree.pending_queues[queue]
+        by_uid = {each.info.uid: each for each in contenders}
         for each in contenders:
-            displaced = each.entry.claim.displaced if each.entry.claim else ()
+            displaced = each.info.preemption.evicted if each.info.preemption else ()
             for uid in filter(by_uid.__contains__, displaced):
                 # One that now outranks its preemptor must not also wait for it.
-                if not (each.defers and by_uid[uid].queue is each.queue):
-                    by_uid[uid].after.append(each)
+                if not (each.yields and by_uid[uid].queue is each.queue):
+                    by_uid[uid].served_after.append(each)
         return contenders
 
-    def _heads(self, queue: Queue) -> Iterator[Contender]:
+    def _heads(self, queue: ClusterQueueState) -> Iterator[Nomination]:
         """A preemptor stays at the head of its queue, except for those who outrank it."""
-        entries = sorted(queue.claimants, key=queue.order)
-        head = queue.backlog.head(queue.available)
-        if head and head not in queue.claimants and all(_outranks(queue, head, e) for e in entries):
+        entries = sorted(queue.preemptors, key=queue.sort_key)
+        head = queue.pending.head(queue.available)
+        if (
+            head
+            and head not in queue.preemptors
+            and all(_outranks(queue, head, e) for e in entries)
+        ):
             entries.insert(0, head)
-        if queue.stalled and queue.stalled not in entries:
-            self._agenda.tell(queue.stalled, None)
-            queue.stalled = None
-        ahead: list[Contender] = []
+        if queue.blocked_head and queue.blocked_head not in entries:
+            self._queues.set_reason(queue.blocked_head, None)
+            queue.blocked_head = None
+        ahead: list[Nomination] = []
         for entry in entries:
-            assert entry.lane and entry.rank
-            self._judging = entry
-            judge = Judge(self._catalog, queue, entry.lane, entry)
-            verdict = self._standing_verdict(entry, queue, judge) or judge.verdict()
-            contender = Contender(entry, entry.lane, entry.rank, queue, judge, verdict, ahead[-1:])
-            contender.defers = entry is not entries[0] and not entries[0].claim
-            if not verdict.is_viable:
+            assert entry.equivalence_class and entry.rank
+            self._current = entry
+            judge = Evaluator(self._objects, queue, entry.equivalence_class, entry)
+            verdict = self._standing_verdict(entry, queue, judge) or judge.evaluate()
+            contender = Nomination(
+                entry, entry.equivalence_class, entry.rank, queue, judge, verdict, ahead[-1:]
+            )
+            contender.yields = entry is not entries[0] and not entries[0].preemption
+            if not verdict.can_start:
                 self._turn_down(contender)
-            if verdict.is_viable or verdict.outcome is Outcome.ENTITLED:
+            if verdict.can_start or verdict.result is EvaluationResult.NO_VICTIMS:
                 ahead.append(contender)
                 yield contender
-            if not verdict.is_viable and _keeps_its_place(contender):
+            if not verdict.can_start and _keeps_its_place(contender):
                 # No room is held for those who could not start even if they had it.
                 for behind in entries[entries.index(entry) + 1 :]:
                     self._drop_claim(behind, queue)
                 return
 
-    def _standing_verdict(self, entry: Entry, queue: Queue, judge: Judge) -> Verdict | None:
+    def _standing_verdict(
+        self, entry: WorkloadInfo, queue: ClusterQueueState, judge: Evaluator
+    ) -> Evaluation | None:
         """A preemptor keeps its plan while that works, so that it evicts nobody on top."""
-        if entry.claim is None or entry.claim.tree is not queue.tree:
+        if entry.preemption is None or entry.preemption.tree is not queue.tree:
             return None
-        plan = entry.claim.verdict
-        current = ((each.holding.entry.holding, each.reason) for each in plan.victims)
+        plan = entry.preemption.evaluation
+        current = ((each.reservation.info.reservation, each.reason) for each in plan.victims)
         victims = tuple(Victim(holding, reason) for holding, reason in current if holding)
-        holdings = [victim.holding for victim in victims]
-        if not victims or not all(each.leaving for each in holdings):
+        holdings = [victim.reservation for victim in victims]
+        if not victims or not all(each.is_releasing for each in holdings):
             return None
-        if judge.verdict(Outlook.PEACEFUL).is_viable:
+        if judge.evaluate(EvaluationMode.NO_PREEMPTION).can_start:
             return None
         plan = plan._replace(victims=victims)
         return plan if self._placed_without(holdings, queue, judge, plan) else None
 
     def _placed_without(
-        self, victims: Sequence[Holding], queue: Queue, judge: Judge, verdict: Verdict
-    ) -> tuple[Assignment, ...] | None:
-        nodes = self._catalog.nodes if verdict.needs_nodes else None
-        others = [each.entry.uid for each in self._promises[queue.tree].victims] if nodes else []
+        self,
+        victims: Sequence[Reservation],
+        queue: ClusterQueueState,
+        judge: Evaluator,
+        verdict: Evaluation,
+    ) -> tuple[PodSetAssignment, ...] | None:
+        nodes = self._objects.nodes if verdict.needs_nodes else None
+        others = [each.info.uid for each in self._earmarks[queue.tree].victims] if nodes else []
         with Trial() as trial:
             for uid in others:
-                self._catalog.nodes.try_usage(trial, uid, -1)
+                self._objects.nodes.try_usage(trial, uid, -1)
             for victim in victims:
                 remove(trial, victim, nodes)
-            placed = judge.place(verdict.choice) if queue.has_room(verdict.choice.usage) else None
-        return None if isinstance(placed, Misfit) else placed
+            placed = (
+                judge.place(verdict.assignment)
+                if queue.has_room(verdict.assignment.usage)
+                else None
+            )
+        return None if isinstance(placed, PlacementFailure) else placed
 
-    def _serve(self, contender: Contender) -> None:
+    def _serve(self, contender: Nomination) -> None:
         if contender in self._served:
             return
         self._served.add(contender)
-        for earlier in contender.after:
+        for earlier in contender.served_after:
             self._serve(earlier)
-        self._judging = contender.entry
-        queue, verdict = contender.queue, contender.verdict
-        if verdict.outcome is Outcome.ENTITLED:
+        self._current = contender.info
+        queue, verdict = contender.queue, contender.evaluation
+        if verdict.result is EvaluationResult.NO_VICTIMS:
             # A queue that can reclaim from anyone loses nothing by lending in the meantime.
             if queue.spec.reclaim_within_cohort != "Any":
-                self._promises[queue.tree].hold_entitlement(queue, verdict.choice)
-                self._earmark(contender, verdict.placed)
+                self._earmarks[queue.tree].add_within_limits(queue, verdict.assignment)
+                self._earmark(contender, verdict.pod_sets)
         elif not (self._preempt(contender) if verdict.victims else self._admit(contender, verdict)):
             self._skipped.append(contender)
             queue.skipped_preemptions += bool(verdict.victims)
 
-    def _admit(self, contender: Contender, verdict: Verdict) -> bool:
-        queue, entry, choice = contender.queue, contender.entry, verdict.choice
-        promises = self._promises[queue.tree]
-        is_victim = entry.holding is not None and entry.holding.lifted
+    def _admit(self, contender: Nomination, verdict: Evaluation) -> bool:
+        queue, entry, choice = contender.queue, contender.info, verdict.assignment
+        promises = self._earmarks[queue.tree]
+        is_victim = entry.reservation is not None and entry.reservation.removed_in_trial
         if is_victim or not promises.has_room(queue, choice.usage):
             return False
-        placed: tuple[Assignment, ...] | Misfit = verdict.placed
+        placed: tuple[PodSetAssignment, ...] | PlacementFailure = verdict.pod_sets
         if verdict.needs_nodes and (self._nodes_taken or self._nodes_promised):
-            placed = contender.judge.place(choice)
-        if isinstance(placed, Misfit):
+            placed = contender.evaluator.place(choice)
+        if isinstance(placed, PlacementFailure):
             return False
-        if self._ledger.unready and not contender.lane.grows:
+        if self._cache.unready and not contender.equivalence_class.grows:
             self._stall(contender, Obstacle(Cause.PODS_NOT_READY))
-        elif contender.defers:
-            promises.hold(queue, choice.usage)
+        elif contender.yields:
+            promises.add(queue, choice.usage)
             self._earmark(contender, placed)
         else:
             workload, admission = entry.workload, Admission(queue.name, placed)
-            if contender.lane.grows:
-                self._decide(Amend(workload, admission, workload.unhealthy_nodes))
+            if contender.equivalence_class.grows:
+                self._assume(Amend(workload, admission, workload.unhealthy_nodes))
             else:
-                self._decide(Reserve(workload, admission))
+                self._assume(Reserve(workload, admission))
             self._admitted_in.add(queue.tree)
             self._nodes_taken |= verdict.needs_nodes
         return True
 
-    def _preempt(self, contender: Contender) -> bool:
-        queue, entry, verdict = contender.queue, contender.entry, contender.verdict
+    def _preempt(self, contender: Nomination) -> bool:
+        queue, entry, verdict = contender.queue, contender.info, contender.evaluation
         # An Amend of this cycle replaces its Workload's holding.
-        victims = [each.holding.entry.holding or each.holding for each in verdict.victims]
-        if any(victim.lifted for victim in victims):
+        victims = [
+            each.reservation.info.reservation or each.reservation for each in verdict.victims
+        ]
+        if any(victim.removed_in_trial for victim in victims):
             return False
-        placed = self._placed_without(victims, queue, contender.judge, verdict)
+        placed = self._placed_without(victims, queue, contender.evaluator, verdict)
         if placed is None:
             return False
         self._earmark(contender, placed)
-        if contender.defers:
-            leaving = (each for each in victims if each.leaving)
-            self._promises[queue.tree].swap(queue, verdict.choice.usage, leaving)
+        if contender.yields:
+            leaving = (each for each in victims if each.is_releasing)
+            self._earmarks[queue.tree].add_preemption(queue, verdict.assignment.usage, leaving)
             return True
-        self._promises[queue.tree].swap(queue, verdict.choice.usage, victims)
-        record_clash(entry, victims, self._now)
-        displaced = dict(entry.claim.displaced if entry.claim else ())
-        displaced |= {each.entry.uid: each.entry.runs for each in victims}
-        entry.claim = Claim(verdict, displaced, queue.tree)
-        queue.claimants[entry] = None
+        self._earmarks[queue.tree].add_preemption(queue, verdict.assignment.usage, victims)
+        record_preemption(entry, victims, self._now)
+        displaced = dict(entry.preemption.evicted if entry.preemption else ())
+        displaced |= {each.info.uid: each.info.releases for each in victims}
+        entry.preemption = PendingPreemption(verdict, displaced, queue.tree)
+        queue.preemptors[entry] = None
         for holding, (_, reason) in zip(victims, verdict.victims, strict=True):
-            if not holding.leaving:
+            if not holding.is_releasing:
                 self._evictions.append(_eviction(holding, reason, contender))
         pending = Obstacle(Cause.PREEMPTING, str(len(victims)))
-        self._stall(contender, *verdict.choice.obstacles, pending)
+        self._stall(contender, *verdict.assignment.obstacles, pending)
         return True
 
-    def _reconsider(self, contender: Contender) -> None:
+    def _reconsider(self, contender: Nomination) -> None:
         """A head that lost its room tries again: in the next cycle if there is news, else now."""
-        tree, self._judging = contender.queue.tree, contender.entry
-        if tree in self._admitted_in or (self._nodes_taken and contender.verdict.needs_nodes):
-            self._agenda.stir(tree)
+        tree, self._current = contender.queue.tree, contender.info
+        if tree in self._admitted_in or (self._nodes_taken and contender.evaluation.needs_nodes):
+            self._queues.mark_due(tree)
             return
-        verdict = contender.judge.verdict(Outlook.PEACEFUL)
-        if contender.entry.claim or not (verdict.is_viable and self._admit(contender, verdict)):
-            if contender.verdict.needs_nodes and self._nodes_promised:
-                self.entangled[tree] = None
-            if not (self._is_passing(tree) and (contender.entry.wait or contender.lane.wait)):
-                self._stall(contender, Obstacle(Cause.PROMISED))
+        verdict = contender.evaluator.evaluate(EvaluationMode.NO_PREEMPTION)
+        if contender.info.preemption or not (verdict.can_start and self._admit(contender, verdict)):
+            if contender.evaluation.needs_nodes and self._nodes_promised:
+                self.node_rivals[tree] = None
+            if not (
+                self._is_passing(tree)
+                and (contender.info.pending_reason or contender.equivalence_class.pending_reason)
+            ):
+                self._stall(contender, Obstacle(Cause.EARMARKED))
 
-    def _turn_down(self, contender: Contender) -> None:
-        entry, lane, queue = contender.entry, contender.lane, contender.queue
-        obstacles = contender.verdict.choice.obstacles
+    def _turn_down(self, contender: Nomination) -> None:
+        entry, lane, queue = contender.info, contender.equivalence_class, contender.queue
+        obstacles = contender.evaluation.assignment.obstacles
         self._drop_claim(entry, queue)
         if _keeps_its_place(contender):
             self._stall(contender, *obstacles)
             return
-        is_its_own = any(each.misfit and each.misfit.is_its_own for each in obstacles)
-        if not entry.apart and (is_its_own or not may_preempt(entry)):
-            self._ledger.set_apart(entry)  # the rest of its lane may still fit, or preempt
+        is_its_own = any(
+            each.placement_failure and each.placement_failure.is_workload_specific
+            for each in obstacles
+        )
+        if not entry.has_own_class and (is_its_own or not may_preempt(entry)):
+            self._cache.give_own_class(entry)  # the rest of its lane may still fit, or preempt
             return
         if entry is lane.first:
-            self._agenda.park(lane, contender.judge.triggers(contender.verdict))
-        self._agenda.tell(entry, None)
-        if lane.wait is None or len(lane.ranks) <= LONGEST_LANE_RETOLD:
-            before, lane.wait = lane.wait, wait_for(obstacles)
-            if before is None or not fragments.say_the_same(before.message, lane.wait.message):
-                self._agenda.announce([lane])
+            self._queues.set_triggers(lane, contender.evaluator.triggers(contender.evaluation))
+        self._queues.set_reason(entry, None)
+        if lane.pending_reason is None or len(lane.ranks) <= LARGEST_CLASS_UPDATED:
+            before, lane.pending_reason = lane.pending_reason, pending_reason_for(obstacles)
+            if before is None or not fragments.differ_only_in_figures(
+                before.message, lane.pending_reason.message
+            ):
+                self._queues.report_changed([lane])
 
-    def _drop_claim(self, entry: Entry, queue: Queue) -> None:
-        if entry.claim:
-            entry.claim = None
-            del queue.claimants[entry]
-            self._agenda.tell(entry, None)
-            self._agenda.stir(queue.tree)
+    def _drop_claim(self, entry: WorkloadInfo, queue: ClusterQueueState) -> None:
+        if entry.preemption:
+            entry.preemption = None
+            del queue.preemptors[entry]
+            self._queues.set_reason(entry, None)
+            self._queues.mark_due(queue.tree)
 
-    def _stall(self, contender: Contender, *obstacles: Obstacle) -> None:
+    def _stall(self, contender: Nomination, *obstacles: Obstacle) -> None:
         """It stays at the head of its queue, so those behind it are not judged."""
-        queue, wait = contender.queue, wait_for(obstacles)
-        self._agenda.tell(contender.entry, wait)
-        if not contender.entry.claim:
-            queue.stalled = contender.entry
+        queue, wait = contender.queue, pending_reason_for(obstacles)
+        self._queues.set_reason(contender.info, wait)
+        if not contender.info.preemption:
+            queue.blocked_head = contender.info
         blocked = obstacles[0].cause is Cause.PODS_NOT_READY and not queue.spec.strict_fifo
         lasts = blocked or queue.spec.strict_fifo or not self._is_passing(queue.tree)
-        stall = wait if blocked else wait_for([Obstacle(Cause.BEHIND, queue.name)])
-        if lasts and queue.stall != stall:
-            queue.stall = stall
-            self._agenda.announce(lane for lane in queue.lanes() if lane.wait is None)
+        stall = wait if blocked else pending_reason_for([Obstacle(Cause.BEHIND, queue.name)])
+        if lasts and queue.reason_behind_head != stall:
+            queue.reason_behind_head = stall
+            self._queues.report_changed(
+                lane for lane in queue.classes() if lane.pending_reason is None
+            )
 
-    def _is_passing(self, tree: Tree) -> bool:
+    def _is_passing(self, tree: CohortTree) -> bool:
         """A hold-up that will clear by itself is not worth a write for each Workload."""
-        moving = tree in self._agenda.due or tree in self.entangled
-        return moving or bool(self._promises[tree].victims)
+        moving = tree in self._queues.due or tree in self.node_rivals
+        return moving or bool(self._earmarks[tree].victims)
 
-    def _earmark(self, contender: Contender, placed: tuple[Assignment, ...]) -> None:
-        if contender.verdict.needs_nodes:
-            entry = contender.entry
-            self._catalog.nodes.earmark(self._trial, entry.workload, entry.demand, placed)
+    def _earmark(self, contender: Nomination, placed: tuple[PodSetAssignment, ...]) -> None:
+        if contender.evaluation.needs_nodes:
+            entry = contender.info
+            self._objects.nodes.earmark(self._trial, entry.workload, entry.demand, placed)
             self._nodes_promised = True
-            self.entangled[contender.queue.tree] = None
+            self.node_rivals[contender.queue.tree] = None
 
-    def _decide(self, decision: Decision) -> None:
-        self._ledger.decide(decision, self._now)
+    def _assume(self, decision: Decision) -> None:
+        self._cache.assume(decision, self._now)
         self._decisions.append(decision)
 
 
-def _outranks(queue: Queue, entry: Entry, other: Entry) -> bool:
+def _outranks(queue: ClusterQueueState, entry: WorkloadInfo, other: WorkloadInfo) -> bool:
     more_urgent = entry.workload.priority > other.workload.priority
-    return more_urgent and queue.order(entry) < queue.order(other)
+    return more_urgent and queue.sort_key(entry) < queue.sort_key(other)
 
 
-def _keeps_its_place(contender: Contender) -> bool:
-    unfit = contender.verdict.outcome is Outcome.UNFIT
-    return contender.queue.spec.strict_fifo and not unfit and not contender.lane.grows
+def _keeps_its_place(contender: Nomination) -> bool:
+    unfit = contender.evaluation.result is EvaluationResult.REJECTED
+    return contender.queue.spec.strict_fifo and not unfit and not contender.equivalence_class.grows
 
 
-def _eviction(victim: Holding, reason: str, preemptor: Contender) -> Evict:
-    workload, queue = preemptor.entry.workload, preemptor.queue
+def _eviction(victim: Reservation, reason: str, preemptor: Nomination) -> Evict:
+    workload, queue = preemptor.info.workload, preemptor.queue
     message = fragments.PREEMPTED.format(
         uid=workload.meta.uid,
         job_uid=workload.meta.labels.get(names.JOB_UID_LABEL) or "UNKNOWN",
@@ -297,10 +337,10 @@ def _eviction(victim: Holding, reason: str, preemptor: Contender) -> Evict:
         preemptor_path=_path(queue),
         preemptee_path=_path(victim.queue),
     )
-    preemption = Preemption(reason, workload, queue.name)
-    return Evict(victim.entry.workload, "Preempted", message, preemption)
+    preemption = PreemptedBy(reason, workload, queue.name)
+    return Evict(victim.info.workload, "Preempted", message, preemption)
 
 
-def _path(queue: Queue) -> str:
+def _path(queue: ClusterQueueState) -> str:
     """From the root cohort down."""
     return "".join(f"/{node.name}" for node in reversed(list(queue.path())))

@@ -10,42 +10,44 @@ not keep a circle going.
 
 from collections.abc import Sequence
 
-from pykueue.scheduling.state import Entry, Holding
+from pykueue.scheduling.state import Reservation, WorkloadInfo
 
-MOST_TRIES = 3
+MAX_ATTEMPTS = 3
 # In a circle, a Workload is preempted as soon as it has its quota.
 SHORT_RUN_SECONDS = 60
 LONG_RUN_SECONDS = 3600
 
 
-def may_preempt(entry: Entry) -> bool:
-    return entry.tries < MOST_TRIES + (entry.claim is not None)  # it may finish its last try
+def may_preempt(entry: WorkloadInfo) -> bool:
+    return entry.preemption_attempts < MAX_ATTEMPTS + (
+        entry.preemption is not None
+    )  # it may finish its last try
 
 
-def record_clash(preemptor: Entry, victims: Sequence[Holding], now: float) -> None:
+def record_preemption(preemptor: WorkloadInfo, victims: Sequence[Reservation], now: float) -> None:
     """Call it before the preemptor is given its claim."""
-    is_newcomer, claim = preemptor.foes is None, preemptor.claim
-    entries = [each.entry for each in victims]
+    is_newcomer, claim = preemptor.preemption_peers is None, preemptor.preemption
+    entries = [each.info for each in victims]
     # A victim that has started again makes this a new try.
-    if claim is None or any(claim.displaced.get(e.uid, e.runs) != e.runs for e in entries):
-        preemptor.tries += 1
-    preemptor.foes = preemptor.foes or {}
+    if claim is None or any(claim.evicted.get(e.uid, e.releases) != e.releases for e in entries):
+        preemptor.preemption_attempts += 1
+    preemptor.preemption_peers = preemptor.preemption_peers or {}
     for victim, holding in zip(entries, victims, strict=True):
-        preemptor.foes[victim] = True
-        victim.foes = victim.foes or {}
-        is_payback = victim.foes.setdefault(preemptor, False)
+        preemptor.preemption_peers[victim] = True
+        victim.preemption_peers = victim.preemption_peers or {}
+        is_payback = victim.preemption_peers.setdefault(preemptor, False)
         run = now - holding.reserved_at
-        if is_newcomer or (run > LONG_RUN_SECONDS and not holding.leaving):
-            victim.tries = 0
-        elif is_payback and run < SHORT_RUN_SECONDS and not holding.leaving:
-            victim.tries = MOST_TRIES  # the circle is plain already
+        if is_newcomer or (run > LONG_RUN_SECONDS and not holding.is_releasing):
+            victim.preemption_attempts = 0
+        elif is_payback and run < SHORT_RUN_SECONDS and not holding.is_releasing:
+            victim.preemption_attempts = MAX_ATTEMPTS  # the circle is plain already
 
 
-def end_feuds(entry: Entry) -> list[Entry]:
+def forget_workload(entry: WorkloadInfo) -> list[WorkloadInfo]:
     """A Workload has ended. Returns those that may preempt again because of that."""
-    freed = [foe for foe in entry.foes or () if not may_preempt(foe)]
-    for foe in entry.foes or ():
-        assert foe.foes
-        del foe.foes[entry]
-        foe.tries = 0
+    freed = [foe for foe in entry.preemption_peers or () if not may_preempt(foe)]
+    for foe in entry.preemption_peers or ():
+        assert foe.preemption_peers
+        del foe.preemption_peers[entry]
+        foe.preemption_attempts = 0
     return freed

@@ -14,119 +14,130 @@ from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
 from pykueue.api.objects import EMPTY
-from pykueue.scheduling.asks import Ask
-from pykueue.scheduling.catalog import Catalog, contradiction, disputed_labels, flavor_objection
-from pykueue.scheduling.quota import Slot
+from pykueue.scheduling.asks import PodSetRequest
+from pykueue.scheduling.catalog import (
+    ClusterObjects,
+    conflicting_labels,
+    flavor_mismatch,
+    label_conflict,
+)
+from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.reasons import Cause, Obstacle
-from pykueue.scheduling.state import Queue, add_amounts
+from pykueue.scheduling.state import ClusterQueueState, add_amounts
 
 
-class Access(IntEnum):
+class FitMode(IntEnum):
     """How a request could get its quota, from worst to best."""
 
-    NONE = 0
+    NO_FIT = 0
     NO_VICTIMS = 1  # it is entitled to preempt, and there is nobody
     PREEMPT = 2  # some victims are of its own queue
     RECLAIM = 3
-    FREE = 4
+    FIT = 4
 
 
-class Offer(NamedTuple):
-    access: Access
-    level: int = 0  # how far up the cohort tree it borrows; 0 for not at all
+class FlavorFit(NamedTuple):
+    mode: FitMode
+    borrow_height: int = 0  # how far up the cohort tree it borrows; 0 for not at all
 
 
-Appraiser: TypeAlias = Callable[[Slot, int], Offer]
-Bookmarks: TypeAlias = Mapping[tuple[int, int], int]
+FitTest: TypeAlias = Callable[[FlavorResource, int], FlavorFit]
+ResumePoints: TypeAlias = Mapping[tuple[int, int], int]
 """A pod set and a resource group, by index, to the index of the flavor to start from."""
 
 
-class Pick(NamedTuple):
+class GroupFlavor(NamedTuple):
     """A flavor for one resource group."""
 
     group: int
     flavor: str
-    offers: Mapping[str, Offer]  # by resource
-    worst: Offer
+    fits: Mapping[str, FlavorFit]  # by resource
+    worst: FlavorFit
 
 
 class Combination(NamedTuple):
-    picks: tuple[Pick, ...] = ()  # one for each group that was searched, or none
-    bookmarks: Bookmarks = EMPTY
+    flavors: tuple[GroupFlavor, ...] = ()  # one for each group that was searched, or none
+    resume_at: ResumePoints = EMPTY
 
 
 @dataclass(slots=True)
-class Party:
+class _PodSetGroup:
     """Pod sets that get their flavors together, and what the search has learnt about them."""
 
     members: list[int]
-    taken: Mapping[Slot, int]  # by earlier pod sets
+    taken: Mapping[FlavorResource, int]  # by earlier pod sets
     wanted: dict[int, dict[str, int]] = field(default_factory=dict)  # by group and resource
-    disputed: Collection[str] = ()  # the node labels on which its groups differ
+    conflicting_labels: Collection[str] = ()  # the node labels on which its groups differ
     obstacles: list[Obstacle] = field(default_factory=list)
-    picks: dict[tuple[int, str], Pick | None] = field(default_factory=dict)
+    tested: dict[tuple[int, str], GroupFlavor | None] = field(default_factory=dict)
     completions: dict[Hashable, Combination] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
-class Choice:
+class FlavorAssignment:
     pods: Sequence[int]  # these three have an item for each ask
     amounts: list[dict[str, int]]
     flavors: list[dict[str, str]]
     possible: bool = True
-    usage: dict[Slot, int] = field(default_factory=dict)
-    contested: set[Slot] = field(default_factory=set)  # to be had only by preemption
+    usage: dict[FlavorResource, int] = field(default_factory=dict)
+    needs_preemption: set[FlavorResource] = field(
+        default_factory=set
+    )  # to be had only by preemption
     # As in Kueue, a flavor is rated by its worst resource, and only that can lead to preemption.
     # Under PreemptionOverBorrowing the worst may be one that borrows, while another is contested.
-    calls_for_victims: bool = False
-    level: int = 0
+    may_seek_victims: bool = False
+    borrow_height: int = 0
     obstacles: list[Obstacle] = field(default_factory=list)
-    bookmarks: dict[tuple[int, int], int] = field(default_factory=dict)  # where scans stopped short
+    resume_at: dict[tuple[int, int], int] = field(default_factory=dict)  # where scans stopped short
 
 
 @dataclass(slots=True)
-class Scan:
-    catalog: Catalog
-    queue: Queue
-    asks: Sequence[Ask]
-    appraise: Appraiser
-    start: Bookmarks = field(default_factory=lambda: EMPTY)
-    barred: Collection[str] = ()
+class FlavorAssigner:
+    objects: ClusterObjects
+    queue: ClusterQueueState
+    requests: Sequence[PodSetRequest]
+    test_fit: FitTest
+    start: ResumePoints = field(default_factory=lambda: EMPTY)
+    excluded: Collection[str] = ()
 
-    def choose(self, pods: Sequence[int]) -> Choice:
-        amounts = [self._amounts(ask, count) for ask, count in zip(self.asks, pods, strict=True)]
-        choice = Choice(pods, amounts, [{} for _ in pods])
-        for members in self._parties():
-            marks = dict(choice.bookmarks)
-            if not self._choose_for(members, choice):
-                choice.possible, choice.bookmarks = False, marks
+    def assign(self, pods: Sequence[int]) -> FlavorAssignment:
+        amounts = [
+            self._amounts(ask, count) for ask, count in zip(self.requests, pods, strict=True)
+        ]
+        choice = FlavorAssignment(pods, amounts, [{} for _ in pods])
+        for members in self._pod_set_groups():
+            marks = dict(choice.resume_at)
+            if not self._assign_group(members, choice):
+                choice.possible, choice.resume_at = False, marks
                 break
         return choice
 
-    def _amounts(self, ask: Ask, pods: int) -> dict[str, int]:
+    def _amounts(self, ask: PodSetRequest, pods: int) -> dict[str, int]:
         covered = self.queue.group_of
         amounts = {name: each * pods for name, each in ask.demand.quota.items()}
         if "pods" in covered:
             amounts["pods"] = pods
-        lenient = self.catalog.settings.ignore_undeclared_resources
+        lenient = self.objects.settings.ignore_undeclared_resources
         return {name: n for name, n in amounts.items() if name in covered or (n and not lenient)}
 
-    def _parties(self) -> Collection[list[int]]:
+    def _pod_set_groups(self) -> Collection[list[int]]:
         """Pod sets that are placed as a group get their flavors together."""
         parties: dict[int | str, list[int]] = {}
-        for index, ask in enumerate(self.asks):
+        for index, ask in enumerate(self.requests):
             name = (ask.pod_set.topology_request or EMPTY).get("podSetGroupName")
             parties.setdefault(name or index, []).append(index)
         return parties.values()
 
-    def _choose_for(self, members: list[int], choice: Choice) -> bool:
-        party = Party(members, choice.usage)
+    def _assign_group(self, members: list[int], choice: FlavorAssignment) -> bool:
+        party = _PodSetGroup(members, choice.usage)
         for index in members:
             for name, amount in choice.amounts[index].items():
                 if name not in self.queue.group_of:
-                    pod_set = self.asks[index].pod_set.name
+                    pod_set = self.requests[index].pod_set.name
                     choice.obstacles.append(
-                        Obstacle(Cause.NOT_COVERED, pod_set=pod_set, resource=name, asked=amount)
+                        Obstacle(
+                            Cause.NOT_COVERED, pod_set=pod_set, resource=name, requested=amount
+                        )
                     )
                     return False
                 wanted = party.wanted.setdefault(self.queue.group_of[name], {})
@@ -134,38 +145,44 @@ class Scan:
         for groups in self._searches(party):
             party.obstacles = []
             picks, bookmarks = self._best(party, groups, (), self.start)
-            offers = (offer for pick in picks for offer in pick.offers.values())
-            if not picks or any(offer.access is not Access.FREE for offer in offers):
+            offers = (offer for pick in picks for offer in pick.fits.values())
+            if not picks or any(offer.mode is not FitMode.FIT for offer in offers):
                 # A shortage says more than the many pairs of flavors that do not go together.
-                party.obstacles.sort(key=lambda each: each.cause is Cause.CONTRADICTION)
+                party.obstacles.sort(key=lambda each: each.cause is Cause.LABEL_CONFLICT)
                 choice.obstacles += party.obstacles
             if not picks:
                 return False
-            choice.bookmarks.update(bookmarks)
+            choice.resume_at.update(bookmarks)
             for pick in picks:
                 _take(pick, party, choice)
         return True
 
-    def _searches(self, party: Party) -> list[tuple[int, ...]]:
+    def _searches(self, party: _PodSetGroup) -> list[tuple[int, ...]]:
         """Each resource group by itself, but for those that dispute a node label."""
         groups = sorted(party.wanted)
         if len(groups) > 1:
-            specs, flavors = self.queue.spec.resource_groups, self.catalog.flavors
-            disputes = disputed_labels({g: [flavors[f] for f in specs[g].flavors] for g in groups})
-            party.disputed = disputes.keys()
+            specs, flavors = self.queue.spec.resource_groups, self.objects.flavors
+            disputes = conflicting_labels(
+                {g: [flavors[f] for f in specs[g].flavors] for g in groups}
+            )
+            party.conflicting_labels = disputes.keys()
             if linked := set().union(*disputes.values()):
                 return sorted([tuple(sorted(linked)), *((g,) for g in groups if g not in linked)])
         return [(group,) for group in groups]
 
     def _best(
-        self, party: Party, groups: tuple[int, ...], beside: tuple[str, ...], start: Bookmarks
+        self,
+        party: _PodSetGroup,
+        groups: tuple[int, ...],
+        beside: tuple[str, ...],
+        start: ResumePoints,
     ) -> Combination:
         """Flavors for these groups that agree with each other, and with those in `beside`."""
         flavors = list(self.queue.spec.resource_groups[groups[0]].flavors)
         mark = party.members[0], groups[0]
         best, first = Combination(), start.get(mark, 0)
         for index in range(first, len(flavors)):
-            pick = self._pick(party, groups[0], flavors[index], beside)
+            pick = self._try_flavor(party, groups[0], flavors[index], beside)
             if pick is None:
                 continue
             rest = Combination()
@@ -173,75 +190,90 @@ class Scan:
                 # Bookmarks run like an odometer: with a new flavor here, later groups start over.
                 resumed = start if index == first else EMPTY
                 rest = self._completion(party, later, (*beside, pick.flavor), resumed)
-                if not rest.picks:
+                if not rest.flavors:
                     continue
-            picks = pick, *rest.picks
+            picks = pick, *rest.flavors
             if all(self._is_good_enough(each.worst) for each in picks):
-                if rest.bookmarks:
-                    return Combination(picks, {mark: index, **rest.bookmarks})
-                resumes = self.catalog.settings.enabled("FlavorFungibility")
+                if rest.resume_at:
+                    return Combination(picks, {mark: index, **rest.resume_at})
+                resumes = self.objects.settings.enabled("FlavorFungibility")
                 more = resumes and index + 1 < len(flavors)
                 return Combination(picks, {mark: index + 1} if more else EMPTY)
-            if self._merits(picks) > self._merits(best.picks):
+            if self._scores(picks) > self._scores(best.flavors):
                 best = Combination(picks)
         return best
 
     def _completion(
-        self, party: Party, groups: tuple[int, ...], beside: tuple[str, ...], start: Bookmarks
+        self,
+        party: _PodSetGroup,
+        groups: tuple[int, ...],
+        beside: tuple[str, ...],
+        start: ResumePoints,
     ) -> Combination:
         """Only disputed labels bind later groups, so most flavors share one search of those."""
-        labels = (pair for f in beside for pair in self.catalog.flavors[f].node_labels.items())
-        key = groups, frozenset(pair for pair in labels if pair[0] in party.disputed), bool(start)
+        labels = (pair for f in beside for pair in self.objects.flavors[f].node_labels.items())
+        key = (
+            groups,
+            frozenset(pair for pair in labels if pair[0] in party.conflicting_labels),
+            bool(start),
+        )
         if key not in party.completions:
             party.completions[key] = self._best(party, groups, beside, start)
         return party.completions[key]
 
-    def _pick(self, party: Party, group: int, flavor: str, beside: tuple[str, ...]) -> Pick | None:
-        if flavor in self.barred or not self._may_use(party.members, party.wanted[group], flavor):
+    def _try_flavor(
+        self, party: _PodSetGroup, group: int, flavor: str, beside: tuple[str, ...]
+    ) -> GroupFlavor | None:
+        if flavor in self.excluded or not self._may_use(party.members, party.wanted[group], flavor):
             return None
         for other in beside:
-            if obstacle := contradiction(self.catalog.flavors[flavor], self.catalog.flavors[other]):
-                pod_set = self.asks[party.members[0]].pod_set.name
+            if obstacle := label_conflict(
+                self.objects.flavors[flavor], self.objects.flavors[other]
+            ):
+                pod_set = self.requests[party.members[0]].pod_set.name
                 party.obstacles.append(obstacle._replace(pod_set=pod_set))
                 return None
-        if (group, flavor) not in party.picks:
-            party.picks[group, flavor] = self._appraised(party, group, flavor)
-        return party.picks[group, flavor]
+        if (group, flavor) not in party.tested:
+            party.tested[group, flavor] = self._test_flavor(party, group, flavor)
+        return party.tested[group, flavor]
 
-    def _appraised(self, party: Party, group: int, flavor: str) -> Pick | None:
-        if objection := self._objection(party.members, group, flavor):
+    def _test_flavor(self, party: _PodSetGroup, group: int, flavor: str) -> GroupFlavor | None:
+        if objection := self._mismatch(party.members, group, flavor):
             party.obstacles.append(objection)
             return None
         wanted = party.wanted[group]
         asked = {name: n + party.taken.get((flavor, name), 0) for name, n in wanted.items()}
-        offers = {name: self.appraise((flavor, name), asked[name]) for name in asked}
-        short = [name for name in sorted(asked) if offers[name].access is not Access.FREE]
+        offers = {name: self.test_fit((flavor, name), asked[name]) for name in asked}
+        short = [name for name in sorted(asked) if offers[name].mode is not FitMode.FIT]
         party.obstacles += [self._shortage(party, (flavor, name), asked[name]) for name in short]
-        worst = min(offers.values(), key=self._merit)
-        return None if worst.access is Access.NONE else Pick(group, flavor, offers, worst)
+        worst = min(offers.values(), key=self._score)
+        return None if worst.mode is FitMode.NO_FIT else GroupFlavor(group, flavor, offers, worst)
 
     def _may_use(self, members: list[int], resources: Collection[str], flavor: str) -> bool:
-        pins = (self.asks[index].flavors for index in members)
+        pins = (self.requests[index].flavors for index in members)
         return all(pin.get(name, flavor) == flavor for pin in pins if pin for name in resources)
 
-    def _objection(self, members: list[int], group: int, name: str) -> Obstacle | None:
-        queue, flavor = self.queue, self.catalog.flavors[name]
+    def _mismatch(self, members: list[int], group: int, name: str) -> Obstacle | None:
+        queue, flavor = self.queue, self.objects.flavors[name]
         covered = queue.spec.resource_groups[group].resources
         implied = bool(queue.topology_flavors) and queue.topology_flavors >= {*queue.spec.flavors}
-        for ask in (self.asks[index] for index in members):
-            mismatch = self.catalog.nodes.unsuitable(
+        for ask in (self.requests[index] for index in members):
+            mismatch = self.objects.nodes.flavor_mismatch(
                 ask.pod_set, ask.demand, flavor, covered, implied
             )
             if mismatch:
                 objection: Obstacle | None = Obstacle(Cause.TOPOLOGY_MISMATCH, detail=mismatch)
             else:
-                objection = flavor_objection(flavor, ask.pod_set.spec)
+                objection = flavor_mismatch(flavor, ask.pod_set.spec)
             if objection:
                 return objection._replace(pod_set=ask.pod_set.name, flavor=name)
         return None
 
-    def _shortage(self, party: Party, slot: Slot, asked: int) -> Obstacle:
-        ceiling, pod_set = self.queue.ceiling(slot), self.asks[party.members[0]].pod_set.name
+    def _shortage(self, party: _PodSetGroup, slot: FlavorResource, asked: int) -> Obstacle:
+        ceiling, pod_set = (
+            self.queue.potential_available(slot),
+            self.requests[party.members[0]].pod_set.name,
+        )
         if asked > ceiling:
             cause, available = Cause.TOO_BIG, ceiling
         else:
@@ -249,39 +281,39 @@ class Scan:
         earlier = party.taken.get(slot, 0)
         return Obstacle(cause, "", "", pod_set, *slot, asked, available, earlier=earlier)
 
-    def _merits(self, picks: Sequence[Pick]) -> list[tuple[int, ...]]:
+    def _scores(self, picks: Sequence[GroupFlavor]) -> list[tuple[int, ...]]:
         """The worst comes first, and so decides first."""
-        return sorted(self._merit(pick.worst) for pick in picks)
+        return sorted(self._score(pick.worst) for pick in picks)
 
-    def _merit(self, offer: Offer) -> tuple[int, ...]:
-        if offer.access is Access.NONE:
+    def _score(self, offer: FlavorFit) -> tuple[int, ...]:
+        if offer.mode is FitMode.NO_FIT:
             return (0,)
-        if not self.catalog.settings.enabled("FlavorFungibility"):
-            return 1, offer.access
-        viable = 1 + (offer.access is not Access.NO_VICTIMS)
+        if not self.objects.settings.enabled("FlavorFungibility"):
+            return 1, offer.mode
+        viable = 1 + (offer.mode is not FitMode.NO_VICTIMS)
         if self.queue.spec.flavor_preference == "PreemptionOverBorrowing":
-            return viable, -offer.level, offer.access
-        return viable, offer.access, -offer.level
+            return viable, -offer.borrow_height, offer.mode
+        return viable, offer.mode, -offer.borrow_height
 
-    def _is_good_enough(self, offer: Offer) -> bool:
+    def _is_good_enough(self, offer: FlavorFit) -> bool:
         spec = self.queue.spec
-        if not self.catalog.settings.enabled("FlavorFungibility"):
-            return offer.access is Access.FREE
+        if not self.objects.settings.enabled("FlavorFungibility"):
+            return offer.mode is FitMode.FIT
         return (
-            offer.access > Access.NO_VICTIMS
-            and (offer.access is Access.FREE or spec.when_can_preempt != "TryNextFlavor")
-            and (offer.level == 0 or spec.when_can_borrow != "TryNextFlavor")
+            offer.mode > FitMode.NO_VICTIMS
+            and (offer.mode is FitMode.FIT or spec.when_can_preempt != "TryNextFlavor")
+            and (offer.borrow_height == 0 or spec.when_can_borrow != "TryNextFlavor")
         )
 
 
-def _take(pick: Pick, party: Party, choice: Choice) -> None:
+def _take(pick: GroupFlavor, party: _PodSetGroup, choice: FlavorAssignment) -> None:
     wanted = party.wanted[pick.group]
     add_amounts(choice.usage, {(pick.flavor, name): wanted[name] for name in wanted})
-    choice.calls_for_victims |= pick.worst.access is not Access.FREE
-    for name, offer in pick.offers.items():
-        choice.level = max(choice.level, offer.level)
-        if offer.access is not Access.FREE:
-            choice.contested.add((pick.flavor, name))
+    choice.may_seek_victims |= pick.worst.mode is not FitMode.FIT
+    for name, offer in pick.fits.items():
+        choice.borrow_height = max(choice.borrow_height, offer.borrow_height)
+        if offer.mode is not FitMode.FIT:
+            choice.needs_preemption.add((pick.flavor, name))
         for index in party.members:
             if name in choice.amounts[index]:
                 choice.flavors[index][name] = pick.flavor

@@ -6,32 +6,37 @@ from heapq import merge
 from operator import itemgetter
 
 from pykueue.api.settings import Settings
-from pykueue.scheduling.backlog import Lane, Rank
-from pykueue.scheduling.judge import Judge, Verdict
+from pykueue.scheduling.backlog import EquivalenceClass, QueueRank
+from pykueue.scheduling.judge import Evaluation, Evaluator
 from pykueue.scheduling.quota import QuotaNode, Share
-from pykueue.scheduling.state import Entry, Queue
+from pykueue.scheduling.state import ClusterQueueState, WorkloadInfo
 from pykueue.scheduling.trial import Trial
 
 
 @dataclass(slots=True, eq=False)
-class Contender:
-    entry: Entry
-    lane: Lane
-    rank: Rank
-    queue: Queue
-    judge: Judge
-    verdict: Verdict
-    after: list["Contender"] = field(default_factory=list)  # go first, whatever the order says
-    defers: bool = False  # to Workloads of its own queue that outrank it and are yet to be judged
+class Nomination:
+    info: WorkloadInfo
+    equivalence_class: EquivalenceClass
+    rank: QueueRank
+    queue: ClusterQueueState
+    evaluator: Evaluator
+    evaluation: Evaluation
+    served_after: list["Nomination"] = field(
+        default_factory=list
+    )  # go first, whatever the order says
+    yields: bool = False  # to Workloads of its own queue that outrank it and are yet to be judged
 
 
-def in_order(contenders: Iterable[Contender], settings: Settings) -> Iterator[Contender]:
+def in_order(contenders: Iterable[Nomination], settings: Settings) -> Iterator[Nomination]:
     """Under fair sharing, each is chosen only once those before it have been served."""
     if not settings.fair_sharing:
         return iter(
-            sorted(contenders, key=lambda c: (c.verdict.choice.level, _seniority(c, settings)))
+            sorted(
+                contenders,
+                key=lambda c: (c.evaluation.assignment.borrow_height, _queue_order(c, settings)),
+            )
         )
-    of_queue: dict[QuotaNode, list[Contender]] = {}
+    of_queue: dict[QuotaNode, list[Nomination]] = {}
     below: dict[QuotaNode | None, dict[QuotaNode, None]] = {}
     for contender in contenders:
         of_queue.setdefault(contender.queue, []).append(contender)
@@ -40,7 +45,7 @@ def in_order(contenders: Iterable[Contender], settings: Settings) -> Iterator[Co
     return _Tournament(of_queue, below, settings).winners(None)
 
 
-def _seniority(contender: Contender, settings: Settings) -> tuple[int, float, str]:
+def _queue_order(contender: Nomination, settings: Settings) -> tuple[int, float, str]:
     urgency, since, uid, _ = contender.rank
     return urgency if settings.enabled("PrioritySortingWithinCohort") else 0, since, uid
 
@@ -49,11 +54,11 @@ def _seniority(contender: Contender, settings: Settings) -> tuple[int, float, st
 class _Tournament:
     """Each cohort sends up the head of whichever child would have the lowest share with it."""
 
-    of_queue: Mapping[QuotaNode, list[Contender]]
+    of_queue: Mapping[QuotaNode, list[Nomination]]
     below: Mapping[QuotaNode | None, Iterable[QuotaNode]]
     settings: Settings
 
-    def winners(self, node: QuotaNode | None) -> Iterator[Contender]:
+    def winners(self, node: QuotaNode | None) -> Iterator[Nomination]:
         if node and node in self.of_queue:
             return iter(self.of_queue[node])
         # A child's share moves only when one of its own is served, and that is when merge asks.
@@ -62,12 +67,12 @@ class _Tournament:
 
     def _scored(
         self, child: QuotaNode
-    ) -> Iterator[tuple[tuple[bool, Share, tuple[int, float, str]], Contender]]:
+    ) -> Iterator[tuple[tuple[bool, Share, tuple[int, float, str]], Nomination]]:
         favours_owners = self.settings.enabled("FairSharingPrioritizeNonBorrowing")
         for contender in self.winners(child):
-            usage = contender.verdict.choice.usage
+            usage = contender.evaluation.assignment.usage
             with Trial() as trial:
                 trial.apply(contender.queue.charge, usage)
                 borrows = favours_owners and child.parent is not None and child.borrows_any(usage)
                 share = child.share()
-            yield (borrows, share, _seniority(contender, self.settings)), contender
+            yield (borrows, share, _queue_order(contender, self.settings)), contender

@@ -4,42 +4,44 @@ from collections.abc import Iterable
 
 from pykueue.api.records.queues import Quota
 from pykueue.api.records.workload import Usage
-from pykueue.scheduling.flavors import Choice
+from pykueue.scheduling.flavors import FlavorAssignment
 from pykueue.scheduling.preemption.search import put_back, remove
-from pykueue.scheduling.state import Holding, Queue
+from pykueue.scheduling.state import ClusterQueueState, Reservation
 from pykueue.scheduling.trial import Trial
 
 
-class Promises:
+class Earmarks:
     """While they stand, the totals show a tree as it will be once its preemptions are over."""
 
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
-        self.victims: list[Holding] = []
-        self._preemptors: list[tuple[Queue, Usage]] = []
+        self.victims: list[Reservation] = []
+        self._preemptors: list[tuple[ClusterQueueState, Usage]] = []
 
-    def hold(self, queue: Queue, usage: Usage) -> None:
+    def add(self, queue: ClusterQueueState, usage: Usage) -> None:
         self._trial.apply(queue.charge, usage)
 
-    def hold_entitlement(self, queue: Queue, choice: Choice) -> None:
+    def add_within_limits(self, queue: ClusterQueueState, choice: FlavorAssignment) -> None:
         """Keep from borrowers what a head could use, up to the limit that it would stay within."""
         usage = {}
         for slot, amount in choice.usage.items():
             nominal, borrowing_limit, _ = queue.quotas.get(slot, Quota(0))
-            allowance = borrowing_limit if choice.level else 0
+            allowance = borrowing_limit if choice.borrow_height else 0
             if allowance is not None:
                 amount = min(amount, nominal + allowance - queue.usage.get(slot, 0))
             usage[slot] = max(0, amount)
-        self.hold(queue, usage)
+        self.add(queue, usage)
 
-    def swap(self, queue: Queue, usage: Usage, victims: Iterable[Holding]) -> None:
+    def add_preemption(
+        self, queue: ClusterQueueState, usage: Usage, victims: Iterable[Reservation]
+    ) -> None:
         for victim in victims:
             remove(self._trial, victim)
             self.victims.append(victim)
-        self.hold(queue, usage)
+        self.add(queue, usage)
         self._preemptors.append((queue, usage))
 
-    def has_room(self, queue: Queue, usage: Usage) -> bool:
+    def has_room(self, queue: ClusterQueueState, usage: Usage) -> bool:
         """Both then and now: what victims have yet to give back is no use to anyone."""
         if not queue.has_room(usage):
             return False

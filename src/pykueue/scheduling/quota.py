@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from math import ceil
 from typing import Literal, NamedTuple, TypeAlias
 
-from pykueue.api.records.queues import Quota, ResourceGroup, quotas_by_slot
+from pykueue.api.records.queues import Quota, ResourceGroup, quotas_by_flavor_resource
 from pykueue.api.records.workload import Usage
 
-Slot: TypeAlias = tuple[str, str]
+FlavorResource: TypeAlias = tuple[str, str]
 """A flavor and a resource."""
 
 INFINITE_SHARE = 2**63 - 1
@@ -20,12 +20,12 @@ INFINITE_SHARE = 2**63 - 1
 class Share(NamedTuple):
     """How much a node borrows. A lower one is served sooner, and a higher one preempted sooner."""
 
-    weightless: bool = False  # it borrows with a weight of zero, which outdoes any number
+    zero_weight: bool = False  # it borrows with a weight of zero, which outdoes any number
     value: float = 0
 
     @property
     def rounded(self) -> int:
-        return INFINITE_SHARE if self.weightless else min(ceil(self.value), INFINITE_SHARE)
+        return INFINITE_SHARE if self.zero_weight else min(ceil(self.value), INFINITE_SHARE)
 
 
 class Limit(NamedTuple):
@@ -43,41 +43,45 @@ class QuotaNode:
     def __init__(self, name: str) -> None:
         self.name = name
         self.weight = 1.0
-        self.quotas: dict[Slot, Quota] = {}
-        self.usage: dict[Slot, int] = {}
+        self.quotas: dict[FlavorResource, Quota] = {}
+        self.usage: dict[FlavorResource, int] = {}
         # The parent that it names, and those that name it. These links may form a cycle.
         self.named_parent: QuotaNode | None = None
         self.children: dict[QuotaNode, None] = {}
         # The rest is derived by `total_up`.
         self.parent: QuotaNode | None = None
         self.height = 0
-        self.total: dict[Slot, int] = {}  # its own quota, and what its children pool
-        self.kept: dict[Slot, int] = {}
-        self._borrowing_cap: dict[Slot, int] = {}
+        self.subtree_quota: dict[
+            FlavorResource, int
+        ] = {}  # its own quota, and what its children pool
+        self.guaranteed: dict[FlavorResource, int] = {}
+        self._borrowing_cap: dict[FlavorResource, int] = {}
         self._lendable: dict[str, int] | None = None
 
     def set_quotas(self, groups: Iterable[ResourceGroup]) -> None:
-        self.quotas = quotas_by_slot(groups)
+        self.quotas = quotas_by_flavor_resource(groups)
 
-    def total_up(self, parent: "QuotaNode | None", children: Iterable["QuotaNode"]) -> None:
+    def recompute(self, parent: "QuotaNode | None", children: Iterable["QuotaNode"]) -> None:
         """Derive the totals afresh. The children's must be up to date."""
         self.parent, self.height, self._lendable = parent, 0, None
-        self.total = {slot: quota.nominal for slot, quota in self.quotas.items()}
+        self.subtree_quota = {slot: quota.nominal for slot, quota in self.quotas.items()}
         if self.kind == "Cohort":
             self.usage = {}
         for child in children:
             self.height = max(self.height, child.height + 1)
-            for slot, amount in child.total.items():
-                self.total[slot] = self.total.get(slot, 0) + amount - child.kept.get(slot, 0)
+            for slot, amount in child.subtree_quota.items():
+                self.subtree_quota[slot] = (
+                    self.subtree_quota.get(slot, 0) + amount - child.guaranteed.get(slot, 0)
+                )
             for slot, amount in child.usage.items():
-                spilled = max(0, amount - child.kept.get(slot, 0))
+                spilled = max(0, amount - child.guaranteed.get(slot, 0))
                 self.usage[slot] = self.usage.get(slot, 0) + spilled
-        self.kept, self._borrowing_cap = {}, {}
+        self.guaranteed, self._borrowing_cap = {}, {}
         for slot, quota in self.quotas.items() if parent else ():
             if quota.lending_limit is not None:
-                self.kept[slot] = max(0, self.total[slot] - quota.lending_limit)
+                self.guaranteed[slot] = max(0, self.subtree_quota[slot] - quota.lending_limit)
             if quota.borrowing_limit is not None:
-                self._borrowing_cap[slot] = self.total[slot] + quota.borrowing_limit
+                self._borrowing_cap[slot] = self.subtree_quota[slot] + quota.borrowing_limit
 
     def path(self) -> Iterator["QuotaNode"]:
         """Itself, then each ancestor."""
@@ -101,51 +105,51 @@ class QuotaNode:
             while node and amount:
                 before = node.usage.get(slot, 0)
                 node.usage[slot] = before + amount
-                if kept := node.kept.get(slot):
+                if kept := node.guaranteed.get(slot):
                     amount = max(0, before + amount - kept) - max(0, before - kept)
                 node = node.parent
 
-    def kept_unused(self, slot: Slot) -> int:
-        return max(0, self.kept.get(slot, 0) - self.usage.get(slot, 0))
+    def unused_guaranteed(self, slot: FlavorResource) -> int:
+        return max(0, self.guaranteed.get(slot, 0) - self.usage.get(slot, 0))
 
-    def available(self, slot: Slot) -> int:
+    def available(self, slot: FlavorResource) -> int:
         """What it could take now, borrowing included."""
         return max(0, self._headroom(slot))
 
-    def is_overdrawn(self, slot: Slot) -> bool:
+    def is_overdrawn(self, slot: FlavorResource) -> bool:
         return self._headroom(slot) < 0
 
-    def _headroom(self, slot: Slot) -> int:
+    def _headroom(self, slot: FlavorResource) -> int:
         used = self.usage.get(slot, 0)
         if self.parent is None:
-            return self.total.get(slot, 0) - used
+            return self.subtree_quota.get(slot, 0) - used
         room = self.parent._headroom(slot)
-        if self.kept:
-            room += self.kept_unused(slot)
+        if self.guaranteed:
+            room += self.unused_guaranteed(slot)
         cap = self._borrowing_cap.get(slot)
         return room if cap is None else min(room, cap - used)
 
-    def ceiling(self, slot: Slot) -> int:
+    def potential_available(self, slot: FlavorResource) -> int:
         """What it could take if nothing ran anywhere."""
         if self.parent is None:
-            return self.total.get(slot, 0)
-        room = self.kept.get(slot, 0) + self.parent.ceiling(slot)
+            return self.subtree_quota.get(slot, 0)
+        room = self.guaranteed.get(slot, 0) + self.parent.potential_available(slot)
         return min(room, self._borrowing_cap.get(slot, room))
 
     def has_room(self, usage: Usage) -> bool:
         return all(amount <= self.available(slot) for slot, amount in usage.items())
 
-    def borrows(self, slot: Slot, more: int = 0) -> bool:
-        return self.usage.get(slot, 0) + more > self.total.get(slot, 0)
+    def borrows(self, slot: FlavorResource, more: int = 0) -> bool:
+        return self.usage.get(slot, 0) + more > self.subtree_quota.get(slot, 0)
 
-    def borrows_any(self, slots: Iterable[Slot]) -> bool:
-        return any(self.usage.get(slot, 0) > self.total.get(slot, 0) for slot in slots)
+    def borrows_any(self, slots: Iterable[FlavorResource]) -> bool:
+        return any(self.usage.get(slot, 0) > self.subtree_quota.get(slot, 0) for slot in slots)
 
-    def reach(self, slot: Slot, amount: int) -> "QuotaNode":
+    def nearest_covering(self, slot: FlavorResource, amount: int) -> "QuotaNode":
         """The nearest node whose own total would cover the request, or else the root."""
         node = self
         while node.parent and node.borrows(slot, amount):
-            amount -= node.kept_unused(slot)
+            amount -= node.unused_guaranteed(slot)
             node = node.parent
         return node
 
@@ -154,7 +158,7 @@ class QuotaNode:
         if self.parent is None:
             return Share()
         borrowed: dict[str, int] = {}
-        for slot, total in self.total.items():
+        for slot, total in self.subtree_quota.items():
             if (excess := self.usage.get(slot, 0) - total) > 0:
                 borrowed[slot[1]] = borrowed.get(slot[1], 0) + excess
         if not borrowed:
@@ -170,29 +174,34 @@ class QuotaNode:
         if self._lendable is None:
             *_, root = self.path()
             lendable: dict[str, int] = {}
-            for slot in root.total:
-                lendable[slot[1]] = lendable.get(slot[1], 0) + self.ceiling(slot)
+            for slot in root.subtree_quota:
+                lendable[slot[1]] = lendable.get(slot[1], 0) + self.potential_available(slot)
             self._lendable = lendable
         return self._lendable
 
-    def binding_limit(self, slot: Slot, amount: int, when_empty: bool) -> Limit:
+    def binding_limit(self, slot: FlavorResource, amount: int, when_empty: bool) -> Limit:
         """Why a request does not fit now, or would not even if nothing ran."""
 
         def used(node: QuotaNode) -> int:
             return 0 if when_empty else node.usage.get(slot, 0)
 
         def withheld(node: QuotaNode) -> int:
-            return max(0, node.kept.get(slot, 0) - used(node))
+            return max(0, node.guaranteed.get(slot, 0) - used(node))
 
         path = list(self.path())
         for node in path:
             cap = node._borrowing_cap.get(slot)
             if cap is not None and used(node) + amount > cap:
-                return Limit("borrowingLimit", node.kind, node.name, cap - node.total[slot])
+                return Limit("borrowingLimit", node.kind, node.name, cap - node.subtree_quota[slot])
             amount -= withheld(node)
         root = path[-1]
         others = [node for node in root.subtree() if node not in path and withheld(node)]
-        if others and used(root) + amount <= root.total[slot] + sum(map(withheld, others)):
+        if others and used(root) + amount <= root.subtree_quota[slot] + sum(map(withheld, others)):
             most = max(others, key=lambda node: (withheld(node), node.name))
-            return Limit("lendingLimit", most.kind, most.name, most.total[slot] - most.kept[slot])
-        return Limit("nominalQuota", root.kind, root.name, root.total.get(slot, 0))
+            return Limit(
+                "lendingLimit",
+                most.kind,
+                most.name,
+                most.subtree_quota[slot] - most.guaranteed[slot],
+            )
+        return Limit("nominalQuota", root.kind, root.name, root.subtree_quota.get(slot, 0))

@@ -6,14 +6,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pykueue.api import fragments
-from pykueue.api.decisions import Wait
+from pykueue.api.decisions import PendingReason
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Workload
-from pykueue.scheduling.asks import Ask
+from pykueue.scheduling.asks import PodSetRequest
 from pykueue.scheduling.quota import Limit
-from pykueue.scheduling.topology.misfit import Misfit
+from pykueue.scheduling.topology.misfit import PlacementFailure
 
-MOST_OBSTACLES_SHOWN = 8
+MAX_OBSTACLES_SHOWN = 8
 
 
 class Cause(StrEnum):
@@ -28,15 +28,17 @@ class Cause(StrEnum):
     NOT_COVERED = fragments.UNAVAILABLE_RESOURCE
     TAINT = fragments.UNTOLERATED_TAINT
     SELECTOR = fragments.NODE_AFFINITY + " or selector, as its nodes have {detail}"
-    CONTRADICTION = "flavor {flavor} cannot be combined with flavor {subject}, as {detail}"
+    LABEL_CONFLICT = "flavor {flavor} cannot be combined with flavor {subject}, as {detail}"
     TOPOLOGY_MISMATCH = "it cannot use flavor {flavor}: {detail}"
     TOO_BIG = fragments.INSUFFICIENT_QUOTA
     QUOTA = fragments.INSUFFICIENT_UNUSED_QUOTA + " when checked, for a request of {asked}"
     NODES_BUSY = "too little is free on the nodes of flavor {flavor} [when checked: {detail}]"
     NODES_LACKING = "insufficient nodes: {detail}"
     PREEMPTING = fragments.PENDING_PREEMPTION
-    FEUD = "it preempts no more for now, because those evictions were going round in circles"
-    PROMISED = fragments.NO_LONGER_FITS + ": the room that it needs is held for that one"
+    PREEMPTION_LOOP = (
+        "it preempts no more for now, because those evictions were going round in circles"
+    )
+    EARMARKED = fragments.NO_LONGER_FITS + ": the room that it needs is held for that one"
     BEHIND = "waiting behind the head of ClusterQueue {subject}"
     PODS_NOT_READY = fragments.PODS_NOT_READY
 
@@ -56,19 +58,19 @@ class Obstacle(NamedTuple):
     pod_set: str = ""
     flavor: str = ""
     resource: str = ""
-    asked: int = 0  # with what earlier pod sets take of the same flavor
+    requested: int = 0  # with what earlier pod sets take of the same flavor
     available: int = 0
     limit: Limit | None = None  # only in an Explanation
-    misfit: Misfit | None = None
+    placement_failure: PlacementFailure | None = None
     earlier: int = 0  # the part of `asked` that earlier pod sets take
 
     def __str__(self) -> str:
         amounts = {
-            "asked": self.asked,
+            "asked": self.requested,
             "available": self.available,
-            "missing": self.asked - self.available,
+            "missing": self.requested - self.available,
             "earlier": self.earlier,
-            "own": self.asked - self.earlier,
+            "own": self.requested - self.earlier,
         }
         shown = {name: format_amount(self.resource, amount) for name, amount in amounts.items()}
         return self.cause.value.format_map(self._asdict() | shown)
@@ -80,15 +82,15 @@ class Explanation(NamedTuple):
     cluster_queue: str | None
     obstacles: tuple[Obstacle, ...]
     could_ever_fit: bool  # as queues and nodes are configured, if nothing else ran
-    asks: tuple[Ask, ...] = ()  # none if its queues keep it from being judged
+    requests: tuple[PodSetRequest, ...] = ()  # none if its queues keep it from being judged
     victims: tuple[Workload, ...] = ()  # those that it has preempted, or would
     ahead: tuple[Workload, ...] = ()  # those that it must let go first
 
 
-def wait_for(obstacles: Sequence[Obstacle]) -> Wait:
+def pending_reason_for(obstacles: Sequence[Obstacle]) -> PendingReason:
     """The obstacles of each pod set come first, and then those of the whole Workload."""
     of_pod_sets = [each for each in obstacles if each.pod_set]
-    shown, parts = of_pod_sets[:MOST_OBSTACLES_SHOWN], []
+    shown, parts = of_pod_sets[:MAX_OBSTACLES_SHOWN], []
     for pod_set, own in groupby(shown, key=lambda each: each.pod_set):
         parts.append(f"{fragments.NO_FLAVORS.format(pod_set=pod_set)} {'; '.join(map(str, own))}")
     if len(shown) < len(of_pod_sets):
@@ -98,5 +100,5 @@ def wait_for(obstacles: Sequence[Obstacle]) -> Wait:
     message = joint.join(filter(None, ("; ".join(parts), *general)))
     cause = obstacles[0].cause
     if cause in _INADMISSIBLE:
-        return Wait("Inadmissible", message)
-    return Wait("Waiting" if cause is Cause.PODS_NOT_READY else "Pending", message)
+        return PendingReason("Inadmissible", message)
+    return PendingReason("Waiting" if cause is Cause.PODS_NOT_READY else "Pending", message)

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from pykueue.api import fragments
-from pykueue.api.decisions import Activity, QueueReport
+from pykueue.api.decisions import ActiveCondition, QueueReport
 from pykueue.api.records.workload import Usage
-from pykueue.scheduling.activity import local_activity
-from pykueue.scheduling.quota import QuotaNode, Slot
-from pykueue.scheduling.state import Local, Queue, Tally, add_amounts
+from pykueue.scheduling.activity import local_queue_condition
+from pykueue.scheduling.quota import FlavorResource, QuotaNode
+from pykueue.scheduling.state import ClusterQueueState, LocalQueueState, QueueTotals, add_amounts
 
 
 class CohortReport(NamedTuple):
@@ -19,23 +19,25 @@ class CohortReport(NamedTuple):
     admitted: int
 
 
-def cluster_queue_report(queue: Queue, fair_sharing: bool) -> QueueReport:
-    activity = queue.activity
+def cluster_queue_report(queue: ClusterQueueState, fair_sharing: bool) -> QueueReport:
+    activity = queue.active_condition
     if not activity.active:
         cause = activity.message.removeprefix("it ")
         activity = activity._replace(message=f"{fragments.CANNOT_ADMIT}: {cause}.")
     share = queue.share().rounded if fair_sharing else None
-    return _report(activity, queue.tally)._replace(weighted_share=share)
+    return _report(activity, queue.totals)._replace(weighted_share=share)
 
 
-def local_queue_report(local: Local) -> QueueReport:
+def local_queue_report(local: LocalQueueState) -> QueueReport:
     history = local.history.status() if local.history else None
-    return _report(local_activity(local.obstacle), local.tally)._replace(usage_history=history)
+    return _report(local_queue_condition(local.obstacle), local.totals)._replace(
+        usage_history=history
+    )
 
 
 def cohort_report(cohort: QuotaNode, fair_sharing: bool) -> CohortReport:
-    tallies = [node.tally for node in cohort.subtree() if isinstance(node, Queue)]
-    reserved: dict[Slot, int] = {}
+    tallies = [node.totals for node in cohort.subtree() if isinstance(node, ClusterQueueState)]
+    reserved: dict[FlavorResource, int] = {}
     for tally in tallies:
         add_amounts(reserved, tally.reserved_usage)
     *_, root = cohort.path()
@@ -43,17 +45,17 @@ def cohort_report(cohort: QuotaNode, fair_sharing: bool) -> CohortReport:
         cohort.named_parent.name if cohort.named_parent else None,
         None if root.named_parent else root.name,
         cohort.share().rounded if fair_sharing else None,
-        dict(cohort.total),
+        dict(cohort.subtree_quota),
         reserved,
         sum(tally.admitted for tally in tallies),
     )
 
 
-def _report(activity: Activity, tally: Tally) -> QueueReport:
+def _report(activity: ActiveCondition, tally: QueueTotals) -> QueueReport:
     return QueueReport(
         activity,
         pending=tally.pending,
-        inadmissible=tally.parked if activity.active else tally.pending,
+        inadmissible=tally.inadmissible if activity.active else tally.pending,
         reserving=tally.reserving,
         admitted=tally.admitted,
         reserved_usage=dict(tally.reserved_usage),

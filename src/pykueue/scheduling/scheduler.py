@@ -10,27 +10,27 @@ from math import inf
 from typing import Any
 
 from pykueue.api import kinds
-from pykueue.api.decisions import Decision, QueueReport, Wait
-from pykueue.api.demand import PodDemand
+from pykueue.api.decisions import Decision, PendingReason, QueueReport
+from pykueue.api.demand import EffectiveRequests
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.scheduling import reports
-from pykueue.scheduling.agenda import Agenda
-from pykueue.scheduling.backlog import Aim
-from pykueue.scheduling.catalog import Catalog
+from pykueue.scheduling.agenda import QueueManager
+from pykueue.scheduling.backlog import PendingFor
+from pykueue.scheduling.catalog import ClusterObjects
 from pykueue.scheduling.cycle import Cycle
 from pykueue.scheduling.explain import explain
-from pykueue.scheduling.forest import Forest
-from pykueue.scheduling.inquiry import Inquiry
-from pykueue.scheduling.ledger import Ledger
+from pykueue.scheduling.forest import Hierarchy
+from pykueue.scheduling.inquiry import WhatIf
+from pykueue.scheduling.ledger import WorkloadCache
 from pykueue.scheduling.quota import QuotaNode, Share
-from pykueue.scheduling.reasons import Cause, Explanation, Obstacle, wait_for
+from pykueue.scheduling.reasons import Cause, Explanation, Obstacle, pending_reason_for
 from pykueue.scheduling.reports import CohortReport
-from pykueue.scheduling.state import Changes, Local, Queue, Tree
-from pykueue.scheduling.topology.misfit import Misfit
+from pykueue.scheduling.state import Changes, ClusterQueueState, CohortTree, LocalQueueState
+from pykueue.scheduling.topology.misfit import PlacementFailure
 
 # A cycle takes whole trees until it has this many queues, so that it lasts only milliseconds.
 QUEUES_PER_CYCLE = 64
@@ -44,11 +44,11 @@ class Scheduler:
     def reset(self) -> None:
         """Forget everything, to be fed from the start."""
         settings = self._settings
-        self._catalog, self._agenda = Catalog(settings), Agenda()
-        self._forest = Forest(self._catalog, self._agenda)
-        self._ledger = Ledger(self._catalog, self._forest, self._agenda)
-        self._entangled: dict[Tree, None] = {}
-        self._next_sample = 0.0 if self._forest.usage_settings else None
+        self._objects, self._queues = ClusterObjects(settings), QueueManager()
+        self._hierarchy = Hierarchy(self._objects, self._queues)
+        self._cache = WorkloadCache(self._objects, self._hierarchy, self._queues)
+        self._entangled: dict[CohortTree, None] = {}
+        self._next_sample = 0.0 if self._hierarchy.usage_settings else None
         self._observers: dict[AnyKind, Callable[[Any, Any], None]] = {
             kinds.CLUSTER_QUEUE: self._observe_cluster_queue,
             kinds.LOCAL_QUEUE: self._observe_local_queue,
@@ -58,131 +58,153 @@ class Scheduler:
             kinds.ADMISSION_CHECK: self._observe_check,
             kinds.NAMESPACE: self._observe_namespace,
         }
-        self.survey = self._catalog.nodes.survey
-        self._node_kinds = frozenset(self._catalog.nodes.kinds)
-        self.kinds = tuple(dict.fromkeys([*self._observers, *self._catalog.nodes.kinds]))
+        self.capacity_report = self._objects.nodes.capacity_report
+        self._node_kinds = frozenset(self._objects.nodes.kinds)
+        self.kinds = tuple(dict.fromkeys([*self._observers, *self._objects.nodes.kinds]))
 
     def observe(self, kind: AnyKind, old: Any, new: Any) -> None:
         """`old` and `new` are records of that kind, or None where the object is absent."""
         if kind in self._node_kinds:
-            self._catalog.nodes.observe(kind, old, new)
+            self._objects.nodes.observe(kind, old, new)
         if kind in self._observers and (old or new):
             self._observers[kind](old, new)
 
     def hide_nodes(self, hosts: Container[str]) -> None:
         """Until the next `reset`, the absence of these hostnames is no failure of their nodes."""
-        self._catalog.nodes.hide(hosts)
+        self._objects.nodes.set_hidden_hosts(hosts)
 
-    def pause_repairs(self) -> None:
+    def pause_second_pass(self) -> None:
         """Until the next `reset`, no Workload that holds quota gets other or further nodes."""
-        self._catalog.nodes.pause_repairs()
+        self._objects.nodes.pause_second_pass()
 
     def put_workload(
-        self, workload: Workload, demand: tuple[PodDemand, ...], held: bool = False
+        self, workload: Workload, demand: tuple[EffectiveRequests, ...], blocked: bool = False
     ) -> None:
-        self._ledger.put(workload, demand, held)
+        self._cache.put(workload, demand, blocked)
 
     def remove_workload(self, uid: str) -> None:
-        self._ledger.remove(uid)
+        self._cache.remove(uid)
 
-    def restore(self, decision: Decision, decided_at: float) -> None:
+    def assume_again(self, decision: Decision, decided_at: float) -> None:
         """Count a decision that was made before a `reset`."""
-        if decision.workload.meta.uid in self._ledger.entries:
-            self._ledger.decide(decision, decided_at)
+        if decision.workload.meta.uid in self._cache.infos:
+            self._cache.assume(decision, decided_at)
 
-    def settled(self, uid: str) -> None:
-        self._ledger.settle(uid)
+    def confirm(self, uid: str) -> None:
+        self._cache.confirm(uid)
 
     def has_work(self, now: float) -> bool:
-        self._forest.refresh()
+        self._hierarchy.refresh()
         return (
-            bool(self._agenda.due or self._ledger.doomed)
+            bool(self._queues.due or self._cache.due_evictions)
             or self._sample_is_due(now)
-            or self._catalog.nodes.has_work(now)
+            or self._objects.nodes.has_work(now)
         )
 
     def next_wake(self) -> float | None:
-        return earliest(self._next_sample, self._catalog.nodes.next_wake())
+        return earliest(self._next_sample, self._objects.nodes.next_wake())
 
     def cycle(self, now: float) -> list[Decision]:
-        self._forest.refresh()
+        self._hierarchy.refresh()
         if self._sample_is_due(now):
             self._sample_usage(now)
-        overdue = self._ledger.take_doomed(now)
-        repairs = list(self._catalog.nodes.repairs(now, self._ledger.undecided))
+        overdue = self._cache.take_due_evictions(now)
+        repairs = list(self._objects.nodes.run_second_pass(now, self._cache.assumed))
         for repair in repairs:
-            self._ledger.decide(repair, now)
-        if freed := self._catalog.nodes.take_freed():
-            for queue in self._forest.on_nodes:
+            self._cache.assume(repair, now)
+        if freed := self._objects.nodes.take_freed_flavors():
+            for queue in self._hierarchy.topology_queues:
                 if not queue.topology_flavors.isdisjoint(freed):
-                    self._agenda.stir(queue.tree, released=True)
-        cycle, trees = Cycle(self._catalog, self._ledger, self._agenda, now), self._next_trees()
+                    self._queues.mark_due(queue.tree, released=True)
+        cycle, trees = Cycle(self._objects, self._cache, self._queues, now), self._next_trees()
         decisions = cycle.run(trees)
-        self._entangled = cycle.entangled if trees else self._entangled
+        self._entangled = cycle.node_rivals if trees else self._entangled
         return [*overdue, *repairs, *decisions]
 
-    def wait(self, uid: str) -> Wait | None:
+    def pending_reason(self, uid: str) -> PendingReason | None:
         """Why a queued Workload has no quota, or None if it has not been judged."""
-        self._forest.refresh()
-        entry = self._ledger.entries.get(uid)
-        if entry is None or entry.lane is None or entry.lane.aim is not Aim.START:
+        self._hierarchy.refresh()
+        entry = self._cache.infos.get(uid)
+        if (
+            entry is None
+            or entry.equivalence_class is None
+            or entry.equivalence_class.pending_for is not PendingFor.ADMISSION
+        ):
             return None
-        local = entry.lane.local
+        local = entry.equivalence_class.local_queue
         if local.obstacle:
-            return wait_for([local.obstacle])
-        return entry.wait or entry.lane.wait or (local.queue.stall if local.queue else None)
+            return pending_reason_for([local.obstacle])
+        return (
+            entry.pending_reason
+            or entry.equivalence_class.pending_reason
+            or (local.queue.reason_behind_head if local.queue else None)
+        )
 
     def explain(self, uid: str) -> Explanation | None:
         """The same as data, also for one that waits to grow. None if it waits for nothing."""
-        self._forest.refresh()
-        entry = self._ledger.entries.get(uid)
-        if entry is None or entry.lane is None or entry.lane.aim is Aim.REST:
+        self._hierarchy.refresh()
+        entry = self._cache.infos.get(uid)
+        if (
+            entry is None
+            or entry.equivalence_class is None
+            or entry.equivalence_class.pending_for is PendingFor.REQUEUE
+        ):
             return None
-        unready = [self._ledger.entries[each] for each in sorted(self._ledger.unready)]
-        return explain(self._catalog, entry, entry.lane, unready)
+        unready = [self._cache.infos[each] for each in sorted(self._cache.unready)]
+        return explain(self._objects, entry, entry.equivalence_class, unready)
 
-    def second_pass_misfit(self, uid: str) -> Misfit | None:
+    def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Why a Workload that got its quota ahead of its nodes cannot be placed now."""
-        entry = self._ledger.entries.get(uid)
+        entry = self._cache.infos.get(uid)
         admission = entry.workload.admission if entry else None
         if entry is None or admission is None or not admission.awaits_topology:
             return None
-        placed = self._catalog.nodes.place(entry.workload, entry.demand, admission.assignments)
-        return placed if isinstance(placed, Misfit) else None
+        placed = self._objects.nodes.place(entry.workload, entry.demand, admission.assignments)
+        return placed if isinstance(placed, PlacementFailure) else None
 
-    def inquire(self, uid: str) -> Inquiry | None:
+    def what_if(self, uid: str) -> WhatIf | None:
         """For further questions about a Workload that waits in a ClusterQueue."""
-        self._forest.refresh()
-        entry = self._ledger.entries.get(uid)
-        if entry is None or entry.lane is None or entry.lane.local.queue is None:
+        self._hierarchy.refresh()
+        entry = self._cache.infos.get(uid)
+        if (
+            entry is None
+            or entry.equivalence_class is None
+            or entry.equivalence_class.local_queue.queue is None
+        ):
             return None
-        return Inquiry(self._catalog, self._forest, entry, entry.lane, entry.lane.local.queue)
+        return WhatIf(
+            self._objects,
+            self._hierarchy,
+            entry,
+            entry.equivalence_class,
+            entry.equivalence_class.local_queue.queue,
+        )
 
-    def fault(self, local_queue: Key) -> Obstacle | None:
+    def local_queue_obstacle(self, local_queue: Key) -> Obstacle | None:
         """What keeps everything in a LocalQueue from being judged."""
-        return self._local(local_queue).obstacle
+        return self._local_queue(local_queue).obstacle
 
     def take_changes(self) -> Changes:
-        self._forest.refresh()
-        changes, self._agenda.changes = self._agenda.changes, Changes()
+        self._hierarchy.refresh()
+        changes, self._queues.changes = self._queues.changes, Changes()
         return changes
 
     def cluster_queue_report(self, name: str) -> QueueReport:
         return reports.cluster_queue_report(self._queue(name), self._fair_sharing)
 
     def local_queue_report(self, key: Key) -> QueueReport:
-        return reports.local_queue_report(self._local(key))
+        return reports.local_queue_report(self._local_queue(key))
 
     def cohort_report(self, name: str) -> CohortReport:
-        self._forest.refresh()
-        cohort = self._forest.cohorts.get(name) or QuotaNode(name)
+        self._hierarchy.refresh()
+        cohort = self._hierarchy.cohorts.get(name) or QuotaNode(name)
         return reports.cohort_report(cohort, self._fair_sharing)
 
     def quota_nodes(self) -> list[QuotaNode]:
         """Every cohort and ClusterQueue, to be read only."""
-        self._forest.refresh()
-        queues = (queue for queue in self._forest.queues.values() if queue.record)
-        return [*self._forest.cohorts.values(), *queues]
+        self._hierarchy.refresh()
+        queues = (queue for queue in self._hierarchy.queues.values() if queue.record)
+        return [*self._hierarchy.cohorts.values(), *queues]
 
     def quota_of(self, cluster_queue: str) -> QuotaNode | None:
         """To be read only."""
@@ -190,15 +212,15 @@ class Scheduler:
         return queue if queue.record else None
 
     def cohort_names(self) -> list[str]:
-        self._forest.refresh()
-        return sorted(self._forest.cohorts)
+        self._hierarchy.refresh()
+        return sorted(self._hierarchy.cohorts)
 
     def exact_share(self, name: str, cohort: bool = False) -> float:
         """The weighted share of a ClusterQueue or a cohort before rounding."""
-        self._forest.refresh()
-        node = self._forest.cohorts.get(name) if cohort else self._forest.queues.get(name)
+        self._hierarchy.refresh()
+        node = self._hierarchy.cohorts.get(name) if cohort else self._hierarchy.queues.get(name)
         share = node.share() if node else Share()
-        return inf if share.weightless else share.value
+        return inf if share.zero_weight else share.value
 
     def skipped_preemptions(self, cluster_queue: str) -> int:
         """Its preemptors that lost their room to another in its last cycle."""
@@ -206,83 +228,89 @@ class Scheduler:
 
     def past_usage(self, local_queue: Key) -> float:
         """The figure by which admission fair sharing orders LocalQueues."""
-        return self._local(local_queue).score
+        return self._local_queue(local_queue).past_usage
 
     def pending(self, cluster_queue: str) -> list[Workload]:
         queue = self._queue(cluster_queue)
-        entries = chain.from_iterable(lane for lane in queue.lanes() if not lane.grows)
-        return [entry.workload for entry in sorted(entries, key=queue.order)]
+        entries = chain.from_iterable(lane for lane in queue.classes() if not lane.grows)
+        return [entry.workload for entry in sorted(entries, key=queue.sort_key)]
 
-    def _queue(self, name: str) -> Queue:
-        self._forest.refresh()
-        return self._forest.queues.get(name) or Queue(name)
+    def _queue(self, name: str) -> ClusterQueueState:
+        self._hierarchy.refresh()
+        return self._hierarchy.queues.get(name) or ClusterQueueState(name)
 
-    def _local(self, key: Key) -> Local:
-        self._forest.refresh()
-        return self._forest.find_local(key) or Local(key, Obstacle(Cause.NO_LOCAL_QUEUE, key[1]))
+    def _local_queue(self, key: Key) -> LocalQueueState:
+        self._hierarchy.refresh()
+        return self._hierarchy.find_local_queue(key) or LocalQueueState(
+            key, Obstacle(Cause.NO_LOCAL_QUEUE, key[1])
+        )
 
-    def _next_trees(self) -> list[Tree]:
+    def _next_trees(self) -> list[CohortTree]:
         """Trees that compete, for nodes or for the one admission allowed, share a cycle."""
-        trees: dict[Tree, None] = {}
+        trees: dict[CohortTree, None] = {}
         room = QUEUES_PER_CYCLE
-        for tree in self._agenda.due:
-            if room <= 0 and not self._ledger.blocks_admission:
+        for tree in self._queues.due:
+            if room <= 0 and not self._cache.blocks_admission:
                 break
             trees[tree] = None
-            room -= len(tree.waiting)
-        if any(queue.topology_flavors for tree in trees for queue in tree.waiting):
-            due = self._agenda.due
-            trees |= {queue.tree: None for queue in self._forest.on_nodes if queue.tree in due}
+            room -= len(tree.pending_queues)
+        if any(queue.topology_flavors for tree in trees for queue in tree.pending_queues):
+            due = self._queues.due
+            trees |= {
+                queue.tree: None for queue in self._hierarchy.topology_queues if queue.tree in due
+            }
         return list(trees | self._entangled) if trees else []
 
     def _sample_is_due(self, now: float) -> bool:
         return self._next_sample is not None and now >= self._next_sample
 
     def _sample_usage(self, now: float) -> None:
-        assert self._forest.usage_settings
-        self._next_sample = now + max(1, self._forest.usage_settings.sampling_interval)
-        for local in chain.from_iterable(each.values() for each in self._forest.locals.values()):
-            if local.history and local.history.sample(local.tally.admitted_usage, now):
-                self._agenda.changes.local_queues.add(local.key)
-                if local.queue and local.queue.backlog.by_usage:
-                    self._agenda.stir(local.queue.tree)
+        assert self._hierarchy.usage_settings
+        self._next_sample = now + max(1, self._hierarchy.usage_settings.sampling_interval)
+        for local in chain.from_iterable(
+            each.values() for each in self._hierarchy.local_queues.values()
+        ):
+            if local.history and local.history.sample(local.totals.admitted_usage, now):
+                self._queues.changes.local_queues.add(local.key)
+                if local.queue and local.queue.pending.by_usage:
+                    self._queues.mark_due(local.queue.tree)
 
     def _observe_cluster_queue(self, old: Any, new: Any) -> None:
-        self._forest.set_cluster_queue((new or old).meta.name, new)
+        self._hierarchy.set_cluster_queue((new or old).meta.name, new)
 
     def _observe_local_queue(self, old: Any, new: Any) -> None:
-        self._forest.set_local_queue((new or old).meta.key, new)
+        self._hierarchy.set_local_queue((new or old).meta.key, new)
 
     def _observe_cohort(self, old: Any, new: Any) -> None:
         if _differ(old, new, "parent", "resource_groups", "weight"):
-            self._forest.set_cohort((new or old).meta.name, new)
+            self._hierarchy.set_cohort((new or old).meta.name, new)
 
     def _observe_flavor(self, old: Any, new: Any) -> None:
-        name = _file(self._catalog.flavors, old, new)
+        name = _store(self._objects.flavors, old, new)
         if _differ(old, new, "node_labels", "taints", "tolerations", "topology"):
             self._mark_queues(lambda queue: name in queue.spec.flavors)
 
     def _observe_topology(self, old: Any, new: Any) -> None:
-        name, topology_of = _file(self._catalog.topologies, old, new), self._catalog.topology_of
+        name, topology_of = _store(self._objects.topologies, old, new), self._objects.topology_of
         if _differ(old, new, "levels"):
             self._mark_queues(lambda queue: name in map(topology_of, queue.spec.flavors))
 
     def _observe_check(self, old: Any, new: Any) -> None:
-        name = _file(self._catalog.checks, old, new)
+        name = _store(self._objects.checks, old, new)
         if _differ(old, new, "controller", "active"):
             self._mark_queues(lambda queue: name in queue.spec.checks)
 
     def _observe_namespace(self, old: Any, new: Any) -> None:
-        name = _file(self._catalog.namespaces, old, new)
+        name = _store(self._objects.namespaces, old, new)
         if not (old and new) or old.meta.labels != new.meta.labels:
-            self._forest.reconsider_namespace(name)
+            self._hierarchy.reconsider_namespace(name)
 
-    def _mark_queues(self, affected: Callable[[Queue], bool]) -> None:
-        for queue in filter(affected, self._forest.queues.values()):
-            self._forest.mark(queue)
+    def _mark_queues(self, affected: Callable[[ClusterQueueState], bool]) -> None:
+        for queue in filter(affected, self._hierarchy.queues.values()):
+            self._hierarchy.mark_stale(queue)
 
 
-def _file(records: dict[str, Any], old: Any, new: Any) -> str:
+def _store(records: dict[str, Any], old: Any, new: Any) -> str:
     name: str = (new or old).meta.name
     if new:
         records[name] = new

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 from sortedcontainers import SortedList
 
-from pykueue.api.decisions import Activity, Decision, Evict, Wait
-from pykueue.api.demand import PodDemand
+from pykueue.api.decisions import ActiveCondition, Decision, Evict, PendingReason
+from pykueue.api.demand import EffectiveRequests
 from pykueue.api.objects import Key
 from pykueue.api.records.queues import ClusterQueue, ClusterQueueSpec, LocalQueue
 from pykueue.api.records.workload import Usage, Workload
-from pykueue.scheduling.backlog import Backlog, Lane, Rank
-from pykueue.scheduling.quota import QuotaNode, Slot
+from pykueue.scheduling.backlog import EquivalenceClass, PendingWorkloads, QueueRank
+from pykueue.scheduling.quota import FlavorResource, QuotaNode
 from pykueue.scheduling.reasons import Obstacle
 from pykueue.scheduling.usage_history import UsageHistory
 
 if TYPE_CHECKING:
-    from pykueue.scheduling.judge import Verdict
+    from pykueue.scheduling.judge import Evaluation
 
 K = TypeVar("K")
 
-MISSING = Activity(False, "ClusterQueueDoesNotExist", "it does not exist")
+MISSING = ActiveCondition(False, "ClusterQueueDoesNotExist", "it does not exist")
 
 
 def add_amounts(totals: dict[K, int], amounts: Mapping[K, int], times: int = 1) -> None:
@@ -34,25 +34,25 @@ def add_amounts(totals: dict[K, int], amounts: Mapping[K, int], times: int = 1) 
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class WorkloadInfo:
     """A Workload. It may hold quota, wait in a lane, do neither, or (to grow) do both."""
 
     workload: Workload
-    demand: tuple[PodDemand, ...]
-    held: bool
+    demand: tuple[EffectiveRequests, ...]
+    blocked: bool
     decision: Decision | None = None  # made, and not yet settled
     decided_at: float = 0
-    holding: Holding | None = None
-    lane: Lane | None = None
-    rank: Rank | None = None
-    wait: Wait | None = None  # in place of its lane's
-    claim: Claim | None = None
-    doom: Evict | None = None  # to be decided once `decision` is settled
-    runs: int = 0  # how often it has given quota back
-    tries: int = 0  # at preempting
-    apart: bool = False  # it waits in a lane of its own
+    reservation: Reservation | None = None
+    equivalence_class: EquivalenceClass | None = None
+    rank: QueueRank | None = None
+    pending_reason: PendingReason | None = None  # in place of its lane's
+    preemption: PendingPreemption | None = None
+    deferred_eviction: Evict | None = None  # to be decided once `decision` is settled
+    releases: int = 0  # how often it has given quota back
+    preemption_attempts: int = 0  # at preempting
+    has_own_class: bool = False  # it waits in a lane of its own
     # Its victims (True) and its other preemptors; None if it never had either.
-    foes: dict[Entry, bool] | None = None
+    preemption_peers: dict[WorkloadInfo, bool] | None = None
 
     @property
     def uid(self) -> str:
@@ -60,58 +60,58 @@ class Entry:
 
 
 @dataclass(slots=True)
-class Holding:
+class Reservation:
     """The quota that a Workload is charged."""
 
-    entry: Entry
-    queue: Queue
-    local: Local
+    info: WorkloadInfo
+    queue: ClusterQueueState
+    local_queue: LocalQueueState
     usage: Usage
     priority: int
     queued_at: float
     reserved_at: float
     admitted: bool = False
-    leaving: bool = False
-    lifted: bool = False  # taken out of the totals, for the length of a simulation
+    is_releasing: bool = False
+    removed_in_trial: bool = False  # taken out of the totals, for the length of a simulation
 
     @property
-    def exposure(self) -> Exposure:
-        return not self.leaving, self.priority, -self.reserved_at, self.entry.uid, self
+    def victim_rank(self) -> VictimRank:
+        return not self.is_releasing, self.priority, -self.reserved_at, self.info.uid, self
 
 
-Exposure: TypeAlias = tuple[bool, int, float, str, Holding]
+VictimRank: TypeAlias = tuple[bool, int, float, str, Reservation]
 """Sorts first those who are preempted first."""
 
 
-class Claim(NamedTuple):
+class PendingPreemption(NamedTuple):
     """A preemptor's right to the room that its victims are leaving."""
 
-    verdict: Verdict
+    evaluation: Evaluation
     # All that it has preempted in this wait, who never overtake it, with their `runs` at the time.
-    displaced: Mapping[str, int]
-    tree: Tree  # an edit replaces the tree, and so voids the verdict
+    evicted: Mapping[str, int]
+    tree: CohortTree  # an edit replaces the tree, and so voids the verdict
 
 
 @dataclass(slots=True)
-class Tally:
+class QueueTotals:
     """The running totals of a queue."""
 
     pending: int = 0
-    parked: int = 0
+    inadmissible: int = 0
     reserving: int = 0
     admitted: int = 0
     requests: dict[str, int] = field(default_factory=dict)
-    reserved_usage: dict[Slot, int] = field(default_factory=dict)
-    admitted_usage: dict[Slot, int] = field(default_factory=dict)
+    reserved_usage: dict[FlavorResource, int] = field(default_factory=dict)
+    admitted_usage: dict[FlavorResource, int] = field(default_factory=dict)
 
-    def count_waiting(self, lane: Lane, workloads: int) -> None:
+    def count_pending(self, lane: EquivalenceClass, workloads: int) -> None:
         if not lane.grows:
             self.pending += workloads
-            self.parked += workloads * lane.is_parked
-            for ask in lane.asks:
+            self.inadmissible += workloads * lane.is_inadmissible
+            for ask in lane.requests:
                 add_amounts(self.requests, ask.demand.quota, ask.pods * workloads)
 
-    def count_holding(self, holding: Holding, sign: int) -> None:
+    def count_reservation(self, holding: Reservation, sign: int) -> None:
         self.reserving += sign
         add_amounts(self.reserved_usage, holding.usage, sign)
         if holding.admitted:
@@ -120,35 +120,37 @@ class Tally:
 
 
 @dataclass(slots=True, eq=False)
-class Local:
+class LocalQueueState:
     """A LocalQueue, or the name of one that Workloads refer to."""
 
     key: Key
     obstacle: Obstacle | None  # why nothing in it can be judged
     record: LocalQueue | None = None
-    queue: Queue | None = None  # the one that it feeds, unless it is stopped
+    queue: ClusterQueueState | None = None  # the one that it feeds, unless it is stopped
     history: UsageHistory | None = None
-    lanes: dict[Hashable, Lane] = field(default_factory=dict)
-    tally: Tally = field(default_factory=Tally)
+    classes: dict[Hashable, EquivalenceClass] = field(default_factory=dict)
+    totals: QueueTotals = field(default_factory=QueueTotals)
 
     @property
-    def score(self) -> float:
+    def past_usage(self) -> float:
         """Under admission fair sharing, the lowest is served first."""
         return self.history.score(self.record.weight) if self.history and self.record else 0
 
-    def entries(self) -> Iterator[Entry]:
-        return (entry for lane in self.lanes.values() for entry in lane)
+    def pending_workloads(self) -> Iterator[WorkloadInfo]:
+        return (entry for lane in self.classes.values() for entry in lane)
 
 
-class Tree:
+class CohortTree:
     """ClusterQueues that share quota, and so are scheduled together."""
 
     def __init__(self) -> None:
-        self.waiting: dict[Queue, None] = {}  # active queues that may have something to judge
+        self.pending_queues: dict[
+            ClusterQueueState, None
+        ] = {}  # active queues that may have something to judge
         self.released = False  # since its last cycle
 
 
-class Queue(QuotaNode):
+class ClusterQueueState(QuotaNode):
     """A ClusterQueue, or the name of one that something refers to."""
 
     kind = "ClusterQueue"
@@ -160,27 +162,36 @@ class Queue(QuotaNode):
         self.group_of: dict[str, int] = {}  # the index of each resource's group
         self.topology_flavors: frozenset[str] = frozenset()
         self.delayed_flavors: frozenset[str] = frozenset()  # nodes are chosen after provisioning
-        self.activity = MISSING
-        self.tree = Tree()
-        self.locals: dict[Local, None] = {}  # all that name it, stopped or not
-        self.backlog = Backlog()
-        self.holders: SortedList[Exposure] = SortedList()
-        self.claimants: dict[Entry, None] = {}
-        self.tally = Tally()
-        self.stall: Wait | None = None  # for those that are not judged while its head is stuck
-        self.stalled: Entry | None = None  # that head, unless it is a claimant
+        self.active_condition = MISSING
+        self.tree = CohortTree()
+        self.local_queues: dict[LocalQueueState, None] = {}  # all that name it, stopped or not
+        self.pending = PendingWorkloads()
+        self.reservations: SortedList[VictimRank] = SortedList()
+        self.preemptors: dict[WorkloadInfo, None] = {}
+        self.totals = QueueTotals()
+        self.reason_behind_head: PendingReason | None = (
+            None  # for those that are not judged while its head is stuck
+        )
+        self.blocked_head: WorkloadInfo | None = None  # that head, unless it is a claimant
         self.skipped_preemptions = 0
 
     @property
-    def preempts(self) -> bool:
+    def allows_preemption(self) -> bool:
         reclaims = self.parent is not None and self.spec.reclaim_within_cohort != "Never"
         return reclaims or self.spec.within_cluster_queue != "Never"
 
-    def lanes(self) -> list[Lane]:
-        return [lane for local in self.locals if local.queue for lane in local.lanes.values()]
+    def classes(self) -> list[EquivalenceClass]:
+        return [
+            lane for local in self.local_queues if local.queue for lane in local.classes.values()
+        ]
 
-    def order(self, entry: Entry) -> tuple[float, Rank | None]:
-        return entry.lane.local.score if entry.lane and self.backlog.by_usage else 0, entry.rank
+    def sort_key(self, entry: WorkloadInfo) -> tuple[float, QueueRank | None]:
+        return (
+            entry.equivalence_class.local_queue.past_usage
+            if entry.equivalence_class and self.pending.by_usage
+            else 0,
+            entry.rank,
+        )
 
 
 @dataclass(slots=True)

@@ -8,14 +8,14 @@ from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import amounts_per_unit, format_quantity, parse_quantity
 from pykueue.api.records.queues import LocalQueue
 from pykueue.api.records.workload import Usage
-from pykueue.api.settings import UsageSettings
+from pykueue.api.settings import AdmissionFairSharingSettings
 from pykueue.api.times import format_time, parse_optional_time
 
 _DECIMALS = 6
 
 
 class UsageHistory:
-    def __init__(self, settings: UsageSettings) -> None:
+    def __init__(self, settings: AdmissionFairSharingSettings) -> None:
         self._settings = settings
         self._consumed: dict[str, float] = {}  # in whole units: cores, bytes
         self._sampled_at = 0.0

@@ -9,10 +9,10 @@ from pykueue.api.configuration.fields import parse_duration
 from pykueue.api.configuration.process import split_address
 from pykueue.api.settings import (
     DEFAULT_PODS_READY,
+    AdmissionFairSharingSettings,
     PodsReadySettings,
     Settings,
     Transformation,
-    UsageSettings,
 )
 
 OLD = {"apiVersion": "config.kueue.x-k8s.io/v1beta1"}
@@ -92,7 +92,7 @@ SETTINGS = {
     ),
     "usage": (
         {"admissionFairSharing": {"usageHalfLifeTime": "1h", "resourceWeights": {"cpu": 2}}},
-        {"admission_fair_sharing": UsageSettings(3600, 300, {"cpu": 2})},
+        {"admission_fair_sharing": AdmissionFairSharingSettings(3600, 300, {"cpu": 2})},
     ),
     "usage behind its gate": (
         {"admissionFairSharing": {}, "featureGates": {"AdmissionFairSharing": False}},

@@ -6,7 +6,7 @@ from pykueue.api import names
 from pykueue.api.settings import PodsReadySettings
 from pykueue.api.times import format_time
 from pykueue.engine.engine import Engine
-from pykueue.engine.explaining import explain, free_capacity
+from pykueue.engine.explaining import answer_why, free_capacity
 from tests import builders as b
 from tests.engine.harness import Cluster
 
@@ -17,7 +17,7 @@ OWN_LOWER = {"withinClusterQueue": "LowerPriority"}
 
 def ask(cluster, obj, may_name=lambda _: True):
     key = obj["metadata"]["namespace"], obj["metadata"]["name"]
-    return explain(cluster.engine, cluster.kind_of(obj), key, cluster.now, may_name)
+    return answer_why(cluster.engine, cluster.kind_of(obj), key, cluster.now, may_name)
 
 
 def text(why):

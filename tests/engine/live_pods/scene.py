@@ -6,7 +6,7 @@ from pykueue.api.times import format_time
 from pykueue.integrations.registry import built_in_frameworks
 from tests import builders
 from tests.integrations.jobs.operators import show, template_of
-from tests.integrations.pods.stage import Stage, pod_from
+from tests.integrations.pods.stage import PodCluster, pod_from
 
 STRAY = {"metadata": {"ownerReferences": None}}
 
@@ -25,7 +25,7 @@ def with_sidecar(template, **requests):
     return template
 
 
-class Scene(Stage):
+class Scene(PodCluster):
     def __init__(self, **settings):
         super().__init__(frameworks=tuple(built_in_frameworks()), pods_ready=None, **settings)
 
@@ -54,7 +54,7 @@ class Scene(Stage):
         return parse_quantity(amount["total"])
 
     def is_admitted(self, job):
-        return self.record(self.workload_of(job)).may_run
+        return self.record(self.workload_of(job)).may_run_pods
 
     def last_event(self, obj):
         uid = obj["metadata"]["uid"]

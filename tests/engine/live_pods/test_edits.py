@@ -2,14 +2,14 @@
 
 import pytest
 
-from pykueue.integrations.contract import User
+from pykueue.integrations.contract import UserInfo
 from tests import builders
 from tests.builders import PREFIX
 from tests.engine.harness import Cluster, Refused
 from tests.engine.live_pods.scene import STRAY, Scene, sized
 from tests.integrations.jobs.operators import run
 
-AUTOSCALER = User("system:serviceaccount:kube-system:vpa-updater")
+AUTOSCALER = UserInfo("system:serviceaccount:kube-system:vpa-updater")
 HIDING = {
     "no Workload": {"annotations": {PREFIX + "workload": None}},
     "another Workload": {"annotations": {PREFIX + "workload": "other"}},
@@ -51,7 +51,7 @@ def test_a_user_may_resize_a_pod_into_unused_quota_and_no_further(scene):
     assert scene.usage() == 2
 
 
-@pytest.mark.parametrize("user", [AUTOSCALER, User("admin", ("system:masters",))])
+@pytest.mark.parametrize("user", [AUTOSCALER, UserInfo("admin", ("system:masters",))])
 def test_the_cluster_may_resize_a_pod_past_the_quota(scene, user):
     scene.patch(scene.pod("job-0"), sized(5), user=user)
     assert scene.usage() == 6
@@ -61,4 +61,4 @@ def test_the_cluster_may_resize_a_pod_past_the_quota(scene, user):
 
 def test_a_service_account_of_the_users_own_is_no_autoscaler(scene):
     with pytest.raises(Refused, match="unused"):
-        scene.patch(scene.pod("job-0"), sized(5), user=User("system:serviceaccount:team:vpa"))
+        scene.patch(scene.pod("job-0"), sized(5), user=UserInfo("system:serviceaccount:team:vpa"))

@@ -5,7 +5,7 @@ import pytest
 from pykueue.api.kinds import POD
 from pykueue.api.objects import merged
 from pykueue.api.requests import Outcome, Read, Result
-from pykueue.engine.live_pods.offences import LATE, SOON
+from pykueue.engine.live_pods.offences import LONG_DELAY, SHORT_DELAY
 from tests import builders
 from tests.builders import PREFIX
 from tests.engine.live_pods.scene import STRAY, unmarked, with_sidecar
@@ -36,7 +36,7 @@ def stage_of(parent):
 
 def test_a_pod_that_left_its_job_is_stopped_if_the_queue_has_no_room_for_it(scene):
     job = debugged(scene, quota=1)
-    scene.wait(SOON - 1)
+    scene.wait(SHORT_DELAY - 1)
     assert (scene.usage(), scene.stopping()) == (2, [])
     scene.wait(1)
     assert scene.stopping() == ["job-0"] and scene.is_admitted(job)
@@ -48,7 +48,7 @@ def test_it_runs_on_for_as_long_as_the_queue_has_room(scene):
     scene.wait(HOUR)
     assert (scene.usage(), scene.stopping()) == (2, [])
     scene.set_quota(1)
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert scene.stopping() == ["job-0"]
 
 
@@ -57,7 +57,7 @@ def test_it_does_not_keep_the_quota_of_a_job_that_is_stopped(scene):
     scene.set_active(scene.workload_of(job), False)
     scene.end(scene.pod("next"), "Failed")
     acknowledge_stop(scene, job)
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     scene.let_stop()
     assert scene.usage() == 0
 
@@ -66,7 +66,7 @@ def test_it_does_not_keep_the_quota_of_a_job_that_is_deleted(scene):
     job = debugged(scene, quota=2)
     workload = scene.workload_of(job)
     scene.delete(job), scene.delete(workload), scene.end(scene.pod("next"))
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     scene.let_stop()
     assert scene.usage() == 0 and not scene.workloads()
 
@@ -76,7 +76,7 @@ def test_the_pods_of_a_silent_controller_are_deleted_some_time_after_an_eviction
     scene.queue()
     job = scene.running_job(2, make)
     scene.set_active(scene.workload_of(job), False)
-    scene.wait(LATE - 1)
+    scene.wait(LONG_DELAY - 1)
     assert scene.stopping() == []
     scene.wait(1)
     assert scene.stopping() == ["job-0", "job-1"]
@@ -108,7 +108,7 @@ def test_a_pod_that_is_made_in_a_running_jobs_name_and_far_larger_is_stopped(sce
     job = scene.running_job(make=builders.pytorchjob, queue="default")
     forged = with_sidecar(template_of(job), cpu="500")
     scene.add_pod(job, "forged", forged if marked else unmarked(forged))
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert scene.stopping() == ["forged"] and scene.is_admitted(job)
     assert "500 cpu more than was admitted" in scene.last_event(scene.pod("forged"))
 
@@ -117,7 +117,7 @@ def test_so_is_one_that_takes_devices_from_a_queue_that_has_none(scene):
     scene.queue(quotas={"default": {"cpu": 4, "example.com/gpu": 0}})
     job = scene.create(builders.job())
     scene.add_pod(job, "a", with_sidecar(template_of(job), **{"example.com/gpu": "1"}))
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert scene.stopping() == ["a"]
 
 
@@ -126,7 +126,7 @@ def test_so_is_a_pod_of_a_group_that_was_resized_behind_the_webhooks_back(scene)
     scene.create(member("a"), member("b"))
     scene.run()
     scene.resize("a", 500, webhooks=False)
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert scene.stopping() == ["a"]
 
 
@@ -137,7 +137,7 @@ def test_a_pod_that_is_made_in_the_name_of_a_job_without_quota_is_stopped(scene,
     job = scene.create(builders.job(queue=None))
     show(scene, job, "Complete" if state == "ended" else None)
     scene.patch(scene.add_pod(job, "forged", builders.template()), STRAY)
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert scene.stopping() == ["forged"]
 
 
@@ -155,7 +155,7 @@ def test_a_pod_that_borrows_the_marks_of_a_statefulsets_is_stopped(scene):
     scene.sync(service)
     notes = {PREFIX + "workload": scene.workload_of(service)["metadata"]["name"]}
     scene.add_pod(service, "forged", builders.template(annotations=notes))
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert scene.stopping() == ["forged"]
 
 
@@ -164,7 +164,7 @@ def test_a_child_whose_pod_is_far_too_large_is_ended_since_it_would_be_resumed(s
     parent = scene.create(jobset())
     child = child_job(scene, parent, with_sidecar(stage_of(parent), cpu="500"))
     scene.add_pod(child, "large")
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert scene.get(child)["spec"]["activeDeadlineSeconds"] == 1
     assert not suspended(scene.get(child)) and scene.is_admitted(parent)
 
@@ -177,7 +177,7 @@ def test_a_child_that_was_handed_to_another_job_is_ended_when_its_own_gives_way(
     scene.add_pod(child, "a")
     scene.patch(child, {"metadata": owned(builders.job("child", None), other)["metadata"]})
     scene.set_active(scene.workload_of(parent), False)
-    scene.wait(LATE)
+    scene.wait(LONG_DELAY)
     assert scene.get(child)["spec"]["activeDeadlineSeconds"] == 1 and scene.is_admitted(other)
 
 
@@ -189,9 +189,9 @@ def test_the_child_of_an_orphaned_workload_is_suspended_when_that_is_evicted(sce
     scene.patch(workload, STRAY, False, False), scene.patch(child, STRAY, False, False)
     scene.delete(parent)
     scene.wait(HOUR)
-    assert scene.record(workload).holds_quota and not suspended(scene.get(child))
+    assert scene.record(workload).has_quota_reservation and not suspended(scene.get(child))
     scene.set_active(workload, False)
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert suspended(scene.get(child))
 
 
@@ -205,7 +205,7 @@ def crowded(scene, quota):
 def test_a_job_that_runs_more_than_twice_its_pods_past_the_quota_is_deactivated(scene):
     job = crowded(scene, quota=2)
     assert scene.is_admitted(job)
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     workload = scene.workload_of(job)
     assert scene.condition(workload, "Evicted") == ("True", "DeactivatedDueToTooManyPods")
     assert "3 pods where 1 were admitted" in scene.record(workload).conditions["Evicted"].message
@@ -221,10 +221,10 @@ def test_so_is_one_whose_child_job_was_scaled_by_a_single_pod(scene):
         scene.add_pod(child, f"pod-{index}")
     scene.delete(scene.pod("pod-0"))
     scene.add_pod(child, "replacement")
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert scene.is_admitted(parent)
     scene.add_pod(child, "one-more")
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert scene.condition(workload, "Evicted") == ("True", "DeactivatedDueToTooManyPods")
 
 
@@ -259,7 +259,7 @@ def test_where_all_pods_are_queued_the_name_of_a_bare_workload_covers_none(scene
     scene.create(builders.workload("bare", "default"))
     scene.create(pod("a", None, annotations={PREFIX + "workload": "bare"}), webhooks=False)
     scene.run()
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert scene.stopping() == ["a"]
 
 
@@ -284,7 +284,7 @@ def test_a_child_that_another_owner_keeps_alive_does_not_outlive_its_parents_quo
     child, workload = child_job(scene, parent, stage_of(parent)), scene.workload_of(parent)
     scene.add_pod(child, "a")
     scene.delete(parent), scene.delete(workload)
-    scene.wait(SOON)
+    scene.wait(SHORT_DELAY)
     assert suspended(scene.get(child))
 
 

@@ -44,7 +44,7 @@ def test_a_preemptor_counts_on_its_victims_excess(scene):
     job = scene.running_job()
     scene.resize("job-0", 2)
     scene.create(builders.workload("urgent", cpu=2, priority=9))
-    assert not scene.is_admitted(job) and scene.record(small).may_run
+    assert not scene.is_admitted(job) and scene.record(small).may_run_pods
 
 
 def test_neither_a_vacant_slot_nor_a_shrunk_pod_offsets_a_larger_one(scene):

@@ -262,7 +262,7 @@ def test_a_job_whose_admission_is_cleared_is_not_admitted_again_until_it_is_rest
     job = cluster.create(builders.job())
     run(cluster, job)
     clear_admission(cluster, cluster.workload_of(job))
-    assert not cluster.record(cluster.workload_of(job)).holds_quota
+    assert not cluster.record(cluster.workload_of(job)).has_quota_reservation
     assert not suspended(stop(cluster, job))
 
 

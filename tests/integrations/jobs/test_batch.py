@@ -131,7 +131,7 @@ def test_a_job_that_is_being_deleted_is_restored_without_the_report_that_will_no
     workload = cluster.patch(cluster.workload_of(job), {"spec": {"active": False}})
     cluster.delete(pod)
     show(cluster, job, None, active=0)
-    assert not is_steered(cluster, job) and not cluster.record(workload).holds_quota
+    assert not is_steered(cluster, job) and not cluster.record(workload).has_quota_reservation
 
 
 @pytest.mark.parametrize("verdict", ["SuccessCriteriaMet", "FailureTarget"])
@@ -193,7 +193,7 @@ def test_a_job_that_needs_pods_again_that_it_gave_back_is_queued_again_for_all()
     assert stop(cluster, job)["spec"]["suspend"]
     cluster.delete(other)
     workload = cluster.record(cluster.workload_of(job))
-    assert workload.charge() == {("default", "cpu"): 4000}
+    assert workload.quota_usage() == {("default", "cpu"): 4000}
     assert not cluster.get(job)["spec"]["suspend"]
 
 

@@ -95,7 +95,7 @@ def test_an_interactive_rayjob_stops_and_runs_again_on_another_flavor(cluster, s
     assert cluster.get(child)["spec"]["suspend"] and "Suspended" in cluster.event_reasons(child)
     assert cluster.get(job)["status"]["jobDeploymentStatus"] == "Suspending"
     cluster.wait(30)
-    assert not cluster.record(workload).holds_quota
+    assert not cluster.record(workload).has_quota_reservation
 
     close_spot(cluster)
     cluster.patch(workload, ON)
@@ -124,7 +124,10 @@ def failed_mpijob(cluster):
 def test_a_failed_jobs_launcher_is_left_alone_and_is_charged_between_its_pods_too(cluster):
     job, child = failed_mpijob(cluster)
     cluster.wait(3600)
-    assert cluster.get(child) == child and cluster.record(cluster.workload_of(job)).holds_quota
+    assert (
+        cluster.get(child) == child
+        and cluster.record(cluster.workload_of(job)).has_quota_reservation
+    )
     show(cluster, child, "Failed")
     assert cluster.condition(cluster.workload_of(job), "Finished") == ("True", "Failed")
 
@@ -154,7 +157,10 @@ def test_an_ended_rayjobs_cluster_goes_early_only_if_its_quota_is_wanted(cluster
     cluster.create(controlled(pod, child), webhooks=False)
     cluster.patch(job, {"status": {"jobDeploymentStatus": "Failed"}})
     cluster.wait(3600)
-    assert cluster.get(child) == child and cluster.record(cluster.workload_of(job)).holds_quota
+    assert (
+        cluster.get(child) == child
+        and cluster.record(cluster.workload_of(job)).has_quota_reservation
+    )
     cluster.patch(cluster.workload_of(job), OFF)
     assert cluster.get(job)["spec"]["ttlSecondsAfterFinished"] == 0
     assert cluster.get(child)["spec"]["suspend"] and not cluster.pods()
@@ -211,9 +217,9 @@ def test_a_jobset_does_not_wait_for_an_index_that_has_failed_for_good(cluster):
     whole, short = (cluster.create(job_of(job, template(), n, labels, **size)) for n in "xy")
     show(cluster, whole, None, ready=3)
     show(cluster, short, None, ready=2)
-    assert not cluster.record(cluster.workload_of(job)).has("PodsReady")
+    assert not cluster.record(cluster.workload_of(job)).is_true("PodsReady")
     show(cluster, short, None, failedIndexes="1")
-    assert cluster.record(cluster.workload_of(job)).has("PodsReady")
+    assert cluster.record(cluster.workload_of(job)).is_true("PodsReady")
 
 
 # Chains of owners

@@ -4,7 +4,7 @@ import pytest
 
 from pykueue.integrations.jobs.catalog import built_in_kinds
 from pykueue.integrations.registry import built_in_frameworks
-from pykueue.planning.essentials import Essentials
+from pykueue.planning.essentials import ObjectPruner
 from tests.builders import queued, template
 from tests.engine.harness import Cluster, Refused
 from tests.integrations.jobs.test_kinds import jobset, kubeflow, raycluster, rayjob
@@ -23,7 +23,7 @@ def counts(cluster, job):
     """They are the same in a snapshot."""
     workload = cluster.record(cluster.workload_of(cluster.create(job)))
     charged = {each.name: each.count for each in workload.admission.assignments}
-    kept, _ = Essentials(cluster.engine.settings).of(cluster.get(job))
+    kept, _ = ObjectPruner(cluster.engine.settings).prune(cluster.get(job))
     assert {role.name: role.count for role in KINDS[job["kind"]].roles(kept)} == charged
     return charged
 
@@ -153,10 +153,10 @@ def test_a_jobset_waits_for_the_stages_whose_turn_has_come(cluster, needed, firs
     job["spec"]["replicatedJobs"][1]["dependsOn"] = [{"name": "a", "status": needed}]
     statuses = [{"name": "a"} | first, {"name": "b"} | second]
     job = cluster.patch(cluster.create(job), {"status": {"replicatedJobsStatus": statuses}})
-    assert cluster.record(cluster.workload_of(job)).has("PodsReady") is ready
+    assert cluster.record(cluster.workload_of(job)).is_true("PodsReady") is ready
 
 
 def test_an_interactive_rayjob_that_awaits_its_submission_is_ready(cluster):
     job = cluster.create(rayjob(submissionMode="InteractiveMode"))
     cluster.patch(job, {"status": {"jobDeploymentStatus": "Waiting"}})
-    assert cluster.record(cluster.workload_of(job)).has("PodsReady")
+    assert cluster.record(cluster.workload_of(job)).is_true("PodsReady")

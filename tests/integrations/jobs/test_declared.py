@@ -36,9 +36,9 @@ def test_the_example_in_the_docs_queues_stops_and_finishes_its_kind():
     ]
     assert job["spec"]["paused"] is False
     cluster.patch(queue, {"spec": {"stopPolicy": "HoldAndDrain"}})
-    assert cluster.get(job)["spec"]["paused"] and cluster.record(workload).holds_quota
+    assert cluster.get(job)["spec"]["paused"] and cluster.record(workload).has_quota_reservation
     cluster.patch(job, {"status": {"runningPods": 0}})
-    assert not cluster.record(workload).holds_quota
+    assert not cluster.record(workload).has_quota_reservation
     cluster.patch(job, {"status": {"phase": "Cancelled"}})
     assert cluster.condition(workload, "Finished") == ("True", "Failed")
 

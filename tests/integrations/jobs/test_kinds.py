@@ -156,7 +156,7 @@ def test_a_jobsets_status_counts_jobs(cluster):
         statuses = [{"name": "a", "ready": 1}, {"name": "b", "ready": ready, "succeeded": 1}]
         cluster.patch(job, {"status": {"replicatedJobsStatus": statuses}})
         workload = cluster.record(cluster.workload_of(job))
-        assert (workload.has("PodsReady"), workload.reclaimable) == (pods_ready, {"b": 3})
+        assert (workload.is_true("PodsReady"), workload.reclaimable) == (pods_ready, {"b": 3})
 
 
 @pytest.mark.parametrize(("policy", "expected"), [({"priorityClass": "policy"}, 1), ({}, 2)])
@@ -229,6 +229,6 @@ def test_a_deleted_workload_of_a_kind_that_nobody_queues_goes_with_its_pods(exte
     workload["metadata"]["finalizers"] = [PREFIX + "resource-in-use"]
     pod = cluster.create(workload, pod_under(workload), webhooks=False)
     cluster.delete(workload)
-    assert cluster.record(workload).holds_quota
+    assert cluster.record(workload).has_quota_reservation
     cluster.delete(pod)
     assert bool(cluster.get(workload)) is bool(external)

@@ -36,7 +36,7 @@ def test_a_pod_counts_until_its_deadline_has_ended_it_and_is_kept_for_its_logs(c
     assert pod["spec"]["activeDeadlineSeconds"] == 1060
     cluster.restart()
     cluster.wait(60)
-    assert cluster.record(workload).holds_quota and cluster.get(pod) == pod
+    assert cluster.record(workload).has_quota_reservation and cluster.get(pod) == pod
     cluster.patch(pod, ENDED)
     assert cluster.condition(workload, "Finished") == ("True", end)
     cluster.wait(DAY)
@@ -75,7 +75,7 @@ def test_a_pod_that_the_watch_has_not_shown_is_found_and_counts(cluster):
     del unseen["spec"]["activeDeadlineSeconds"]
     cluster.api.objects[POD]["team", "unseen"] = unseen
     cluster.patch(pod, ENDED)
-    assert cluster.record(workload).holds_quota
+    assert cluster.record(workload).has_quota_reservation
     assert "activeDeadlineSeconds" in cluster.get(unseen)["spec"]
 
 
@@ -113,13 +113,13 @@ def test_a_childs_pods_are_left_to_the_operator_and_are_deleted_once_at_an_evict
     pod = cluster.create(pod_under(workload), webhooks=False)
     cluster.patch(job, {"status": {"jobDeploymentStatus": "Failed"}})
     cluster.wait(DAY)
-    assert cluster.get(pod) == pod and cluster.record(workload).may_run
+    assert cluster.get(pod) == pod and cluster.record(workload).may_run_pods
 
     cluster.patch(pod, {"metadata": {"deletionGracePeriodSeconds": 30}}, webhooks=False)
     cluster.patch(workload, {"spec": {"active": False}})
     cluster.wait(1)
     replacement = cluster.create(pod_under(workload, "replacement"), webhooks=False)
     assert "deletionTimestamp" in cluster.get(pod)["metadata"]
-    assert cluster.record(workload).holds_quota
+    assert cluster.record(workload).has_quota_reservation
     cluster.patch(pod, ENDED)
     assert cluster.record(workload).is_finished and cluster.get(replacement) == replacement

@@ -76,12 +76,12 @@ def test_quota_needs_both_the_controllers_word_and_the_end_of_the_pods(cluster, 
     job, workload, pod = running(cluster, make())
     cluster.patch(workload, OFF)
     acknowledge_stop(cluster, job)
-    assert cluster.record(workload).holds_quota
+    assert cluster.record(workload).has_quota_reservation
     show(cluster, job, None)
     cluster.delete(pod)
-    assert cluster.record(workload).holds_quota
+    assert cluster.record(workload).has_quota_reservation
     acknowledge_stop(cluster, job)
-    assert not cluster.record(workload).holds_quota
+    assert not cluster.record(workload).has_quota_reservation
 
 
 @each_kind
@@ -90,9 +90,9 @@ def test_the_word_on_an_earlier_suspension_does_not_count(cluster, make):
     job = acknowledge_stop(cluster, cluster.create(make(queue="late")))
     cluster.create(builders.local_queue("late", "main"))
     workload = cluster.patch(cluster.workload_of(job), OFF)
-    assert suspended(cluster.get(job)) and cluster.record(workload).holds_quota
+    assert suspended(cluster.get(job)) and cluster.record(workload).has_quota_reservation
     acknowledge_stop(cluster, job)
-    assert not cluster.record(workload).holds_quota
+    assert not cluster.record(workload).has_quota_reservation
 
 
 def test_a_pod_that_the_watch_has_not_shown_keeps_the_quota(cluster):
@@ -102,7 +102,7 @@ def test_a_pod_that_the_watch_has_not_shown_keeps_the_quota(cluster):
     cluster.api.objects[POD]["team", "unseen"] = pod
     cluster.patch(workload, OFF)
     acknowledge_stop(cluster, job)
-    assert cluster.record(workload).holds_quota
+    assert cluster.record(workload).has_quota_reservation
 
 
 def test_a_pod_on_a_lost_node_holds_quota_for_one_grace_period_past_its_deletion_time(cluster):
@@ -115,9 +115,9 @@ def test_a_pod_on_a_lost_node_holds_quota_for_one_grace_period_past_its_deletion
     cluster.patch(pod, {"metadata": deletion}, webhooks=False)
     acknowledge_stop(cluster, job)
     cluster.wait(58)
-    assert cluster.record(workload).holds_quota
+    assert cluster.record(workload).has_quota_reservation
     cluster.wait(2)
-    assert not cluster.record(workload).holds_quota
+    assert not cluster.record(workload).has_quota_reservation
 
 
 def test_a_toleration_added_to_a_running_job_requeues_it_and_is_kept(cluster):
@@ -165,7 +165,7 @@ def test_a_deleted_jobs_workload_stays_charged_until_its_pods_have_stopped(clust
     job, workload, pod = running(cluster, make())
     cluster.delete(job)
     cluster.delete(workload)
-    assert cluster.record(workload).holds_quota
+    assert cluster.record(workload).has_quota_reservation
     cluster.delete(pod)
     assert not cluster.get(workload)
 

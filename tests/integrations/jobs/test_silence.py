@@ -43,7 +43,7 @@ def cluster():
 def holds(cluster, workload):
     now = cluster.get(workload)
     same = now and now["metadata"]["uid"] == workload["metadata"]["uid"]
-    return bool(same and cluster.record(workload).holds_quota)
+    return bool(same and cluster.record(workload).has_quota_reservation)
 
 
 @each_kind

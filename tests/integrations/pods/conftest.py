@@ -1,11 +1,11 @@
 import pytest
 
-from tests.integrations.pods.stage import Stage
+from tests.integrations.pods.stage import PodCluster
 
 
 @pytest.fixture
 def stage():
     """A cluster whose queue `main` has four cpus."""
-    made = Stage()
+    made = PodCluster()
     made.queue()
     return made

@@ -72,7 +72,7 @@ def is_deleted(obj):
     return "deletionTimestamp" in obj["metadata"]
 
 
-class Stage(Cluster):
+class PodCluster(Cluster):
     """A running pod that is deleted goes on running until `end` or `let_stop`."""
 
     def run(self):
@@ -158,7 +158,10 @@ class Stage(Cluster):
     def charged(self):
         """The whole cpus that all Workloads hold."""
         records = [Workload.parse(each) for each in self.workloads()]
-        return sum(sum(each.charge().values()) for each in records if each.holds_quota) // 1000
+        return (
+            sum(sum(each.quota_usage().values()) for each in records if each.has_quota_reservation)
+            // 1000
+        )
 
     def sizes(self, workload):
         return {each.name: each.count for each in self.record(workload).pod_sets}

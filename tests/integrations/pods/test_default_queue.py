@@ -3,7 +3,7 @@
 import pytest
 
 from tests.builders import QUEUE, job, template
-from tests.integrations.pods.stage import Stage, deployment, leaderworkerset, pod, statefulset
+from tests.integrations.pods.stage import PodCluster, deployment, leaderworkerset, pod, statefulset
 
 SERVICES = [statefulset, deployment, leaderworkerset]
 READY = {"status": {"readyReplicas": 1}}
@@ -15,7 +15,7 @@ def queue_of(obj):
 
 @pytest.mark.parametrize("make", [*SERVICES, job, pod])
 def test_an_edit_of_an_older_object_changes_nothing_else(make):
-    stage = Stage()
+    stage = PodCluster()
     older = stage.patch(stage.create(make(queue=None)), READY)
     stage.queue("default")
     edited = stage.patch(older, {"metadata": {"annotations": {"team": "a"}}})
@@ -25,7 +25,7 @@ def test_an_edit_of_an_older_object_changes_nothing_else(make):
 
 
 def test_an_older_statefulset_scales_and_rolls_and_its_new_pods_are_queued_one_by_one():
-    stage = Stage()
+    stage = PodCluster()
     older = stage.create(statefulset(queue=None, replicas=1))
     stage.sync(older)
     stage.patch(older, READY)
@@ -40,7 +40,7 @@ def test_an_older_statefulset_scales_and_rolls_and_its_new_pods_are_queued_one_b
 
 
 def test_an_older_leaderworkerset_gets_whole_new_groups():
-    stage = Stage()
+    stage = PodCluster()
     older = stage.create(leaderworkerset(queue=None))
     stage.sync(older)
     stage.queue("default")
@@ -53,7 +53,7 @@ def test_an_older_leaderworkerset_gets_whole_new_groups():
 
 @pytest.mark.parametrize("make", SERVICES)
 def test_a_manifest_that_replaces_a_defaulted_service_need_not_name_the_queue(make):
-    stage = Stage()
+    stage = PodCluster()
     stage.queue("default")
     made = stage.patch(stage.create(make(queue=None)), READY)
     assert queue_of(stage.move(made, None)) == "default"
@@ -61,7 +61,7 @@ def test_a_manifest_that_replaces_a_defaulted_service_need_not_name_the_queue(ma
 
 @pytest.mark.parametrize("make", SERVICES)
 def test_where_all_must_be_queued_an_edit_puts_an_older_service_in_the_default_queue(make):
-    stage = Stage(manage_jobs_without_queue_name=True)
+    stage = PodCluster(manage_jobs_without_queue_name=True)
     older = stage.patch(stage.create(make(queue=None), webhooks=False), READY)
     stage.queue("default")
     assert queue_of(stage.patch(older, {"spec": {"replicas": 3}})) == "default"
@@ -69,7 +69,7 @@ def test_where_all_must_be_queued_an_edit_puts_an_older_service_in_the_default_q
 
 @pytest.mark.parametrize("make", [statefulset, leaderworkerset])
 def test_the_pods_that_ran_before_it_are_never_stopped(make):
-    stage = Stage()
+    stage = PodCluster()
     older = stage.create(make(queue=None))
     stage.sync(older)
     stage.create(pod(queue=None))

@@ -93,7 +93,7 @@ def test_the_workload_of_a_waiting_pod_follows_it_in_place(stage):
 def test_a_pod_that_is_resized_runs_on(stage, cpu):
     made, workload = running(stage, cpu=2)
     stage.patch(made, {"spec": builders.template(cpu)["spec"]})
-    assert stage.stopping() == [] and stage.record(workload).may_run
+    assert stage.stopping() == [] and stage.record(workload).may_run_pods
 
 
 def test_a_running_pod_follows_its_priority_label(stage):

@@ -6,7 +6,7 @@ from tests.builders import PREFIX, QUEUE, template
 from tests.integrations.pods.stage import (
     GROUP,
     TOTAL,
-    Stage,
+    PodCluster,
     name_of,
     owned,
     pod,
@@ -212,7 +212,7 @@ def test_a_set_that_slipped_past_the_webhook_is_gated_afterwards(stage):
 
 
 def test_retention_never_deletes_the_set():
-    stage = Stage(retain_deactivated=1)
+    stage = PodCluster(retain_deactivated=1)
     stage.queue()
     limited = stage.create(statefulset(labels={PREFIX + "max-exec-time-seconds": "5"}))
     stage.sync(limited)

@@ -8,13 +8,13 @@ import pytest
 from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.times import parse_time
 from tests.builders import PREFIX
-from tests.integrations.pods.stage import Stage, name_of
+from tests.integrations.pods.stage import PodCluster, name_of
 
 OBJECTS = json.loads(Path(__file__).with_name("takeover.json").read_text())["items"]
 
 
 def taken_over(objects):
-    stage = Stage()
+    stage = PodCluster()
     stage.now = max(parse_time(each["metadata"]["creationTimestamp"]) for each in objects) + 60
     for each in filter(stage.kind_of, objects):
         stage.api.put(stage.kind_of(each), each, stage.now)

@@ -1,7 +1,7 @@
 import pytest
 
 from pykueue.api.objects import dig, merged
-from pykueue.integrations.contract import User
+from pykueue.integrations.contract import UserInfo
 from tests import builders
 from tests.builders import PREFIX, QUEUE, template
 from tests.engine.harness import Refused
@@ -10,7 +10,7 @@ from tests.integrations.pods.stage import (
     MANAGED,
     PAUSED,
     TOTAL,
-    Stage,
+    PodCluster,
     deployment,
     is_gated,
     leaderworkerset,
@@ -43,7 +43,9 @@ def container(**fields):
 def test_a_queued_pod_gets_both_gates_after_its_own_and_its_rank():
     source = {PREFIX + "pod-group-pod-index-label": "rank"}
     theirs = [{"name": "example.com/approval"}]
-    made = Stage().create(pod(labels={"rank": "3"}, annotations=source, schedulingGates=theirs))
+    made = PodCluster().create(
+        pod(labels={"rank": "3"}, annotations=source, schedulingGates=theirs)
+    )
     ours = [{"name": PREFIX + "admission"}, {"name": PREFIX + "topology"}]
     assert made["spec"]["schedulingGates"] == theirs + ours
     assert made["metadata"]["labels"][PREFIX + "pod-group-pod-index"] == "3"
@@ -51,24 +53,24 @@ def test_a_queued_pod_gets_both_gates_after_its_own_and_its_rank():
 
 
 def test_the_default_queue_takes_pods_but_not_those_of_a_queued_job():
-    stage = Stage()
+    stage = PodCluster()
     stage.queue("default", cpu=0)
     job = stage.create(builders.job())
     mirror = pod("mirror", queue=None, annotations={"kubernetes.io/config.mirror": "x"})
     stage.create(pod("plain", queue=None), owned(pod("child", queue=None), job))
-    stage.create(mirror, user=User("system:node:a", ("system:nodes",)))
+    stage.create(mirror, user=UserInfo("system:node:a", ("system:nodes",)))
     assert stage.gated() == ["plain"]
     assert stage.pod("plain")["metadata"]["labels"][QUEUE] == "default"
 
 
 def test_only_a_node_can_call_a_pod_a_mirror_pod():
-    stage = Stage()
+    stage = PodCluster()
     stage.queue("default", cpu=0)
     assert is_gated(stage.create(pod(queue=None, annotations={"kubernetes.io/config.mirror": "x"})))
 
 
 def test_a_pod_that_names_a_service_as_its_owner_but_is_not_of_its_template_is_queued_itself():
-    stage = Stage()
+    stage = PodCluster()
     stage.queue("default", cpu=0)
     forged = stage.create(owned(pod(queue=None), stage.create(statefulset())))
     assert is_gated(forged) and stage.workload_of(forged)
@@ -76,7 +78,7 @@ def test_a_pod_that_names_a_service_as_its_owner_but_is_not_of_its_template_is_q
 
 @pytest.mark.parametrize("made", [pod(), pod(queue=None, annotations={PARENT: "statefulset"})])
 def test_a_pod_that_comes_without_its_gate_from_a_later_webhook_is_refused(made):
-    verdict = Stage().engine.review("Pod", "", made, None, False, frozenset())
+    verdict = PodCluster().engine.review("Pod", "", made, None, False, frozenset())
     assert [fault.field for fault in verdict.faults] == ["spec.schedulingGates"]
 
 
@@ -87,7 +89,7 @@ AS_A_JOBS["metadata"]["annotations"][PREFIX + "workload"] = "other"
 
 @pytest.mark.parametrize("edit", [UNMARKED, AS_A_JOBS, notes(**{PARENT: "statefulset"})])
 def test_a_waiting_pod_cannot_slip_out_of_its_queue(edit):
-    stage = Stage()
+    stage = PodCluster()
     with pytest.raises(Refused, match="cannot leave its queue"):
         stage.patch(stage.create(pod()), edit)
 
@@ -95,7 +97,7 @@ def test_a_waiting_pod_cannot_slip_out_of_its_queue(edit):
 @pytest.mark.parametrize("made", [pod(), pod(annotations={PARENT: "statefulset"})])
 @pytest.mark.parametrize("gate", ["admission", "topology"])
 def test_only_its_own_gates_can_be_taken_off_a_pod(made, gate):
-    stage = Stage()
+    stage = PodCluster()
     gates = stage.create(merged(made, {"spec": {"schedulingGates": [{"name": "own"}]}}))
     ours = gates["spec"]["schedulingGates"][1:]
     stage.patch(made, {"spec": {"schedulingGates": ours}})
@@ -104,11 +106,11 @@ def test_only_its_own_gates_can_be_taken_off_a_pod(made, gate):
 
 
 def test_without_the_need_for_a_queue_name_every_pod_is_gated():
-    assert is_gated(Stage(manage_jobs_without_queue_name=True).create(pod(queue=None)))
+    assert is_gated(PodCluster(manage_jobs_without_queue_name=True).create(pod(queue=None)))
 
 
 def test_the_templates_of_services_are_marked():
-    stage = Stage()
+    stage = PodCluster()
     metadata = stage.create(deployment())["spec"]["template"]["metadata"]
     assert metadata["labels"] == {QUEUE: "main", MANAGED: "true"}
     assert metadata["annotations"] == {PARENT: "deployment"}
@@ -141,7 +143,7 @@ BAD_OBJECTS = {
 @pytest.mark.parametrize(("obj", "cause"), BAD_OBJECTS.values(), ids=BAD_OBJECTS)
 def test_a_bad_object_is_refused(obj, cause):
     with pytest.raises(Refused, match=cause):
-        Stage().create(obj)
+        PodCluster().create(obj)
 
 
 GROUP_SIZE = {"spec": {"leaderWorkerTemplate": {"size": 3}}}

@@ -2,7 +2,7 @@ import pytest
 
 from pykueue.api import names
 from pykueue.api.kinds import NODE, POD, WORKLOAD
-from pykueue.api.records.admission import Assignment
+from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import Placement, encode
 from pykueue.engine.store import Store
@@ -29,7 +29,7 @@ GATED = {"schedulingGates": [{"name": names.TOPOLOGY_GATE}], "selector": {}, "ph
 def assignment(name, hosts):
     """`hosts` has a letter for each rank."""
     domains = tuple(((host,), hosts.count(host)) for host in dict.fromkeys(hosts))
-    return Assignment(name, len(hosts), {}, {}, encode(Placement((HOST,), domains)))
+    return PodSetAssignment(name, len(hosts), {}, {}, encode(Placement((HOST,), domains)))
 
 
 class Scene:
@@ -133,7 +133,9 @@ def test_a_restored_pod_that_is_pinned_to_an_earlier_place_is_failed(volumes, ma
         scene.put(kind, body)
     scene.pod("p", 0, selector={HOST: "x"})
     pinned = scene.store.get(POD, ("ns", "p"))
-    meta = pinned.meta._replace(created_at=made_at, version=pinned.meta.version + 1)
+    meta = pinned.meta._replace(
+        created_at=made_at, resource_version=pinned.meta.resource_version + 1
+    )
     scene.store.put(POD, pinned._replace(meta=meta))
     assert [(w.key[1], w.body["status"]["phase"]) for w in scene.plan().writes] == [
         (name, "Failed") for name in failed
@@ -210,7 +212,7 @@ def test_a_released_pod_that_cannot_reach_its_node_is_failed(host, event, fails,
     event(scene)
     plan = scene.plan()
     assert [write.body["status"]["phase"] for write in plan.writes] == ["Failed"] * fails
-    assert [read.selector for read in plan.confirm] == [f"{HOST}=z"] * reads
+    assert [read.selector for read in plan.read_first] == [f"{HOST}=z"] * reads
 
 
 def with_claims(hosts, **nodes):
@@ -256,7 +258,7 @@ def test_a_pod_is_not_failed_while_its_node_is_given_time_to_recover():
 @pytest.mark.parametrize(("rack", "failed"), [("r1", 0), ("r2", 1)])
 def test_a_pod_is_failed_if_the_place_in_its_rack_has_followed_a_volume(rack, failed):
     scene = Scene("x")
-    placed = Assignment("main", 1, {}, {}, encode(Placement(("rack",), ((("r1",), 1),))))
+    placed = PodSetAssignment("main", 1, {}, {}, encode(Placement(("rack",), ((("r1",), 1),))))
     scene.store.put(WORKLOAD, admitted(workload("job", pod_set(1)), [placed]))
     scene.pod("p", 0, schedulingGates=None, selector={"rack": rack}, **mounting("data"))
     assert len(scene.plan().writes) == failed

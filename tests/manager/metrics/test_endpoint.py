@@ -1,7 +1,7 @@
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from pykueue.manager.access import Access
+from pykueue.manager.access import Authorizer
 from pykueue.manager.metrics import metrics_application
 from tests.manager.metrics.rig import Watched
 from tests.manager.reviews import ReviewingApi, bearer
@@ -21,7 +21,7 @@ async def test_who_may_scrape(headers, status):
     cluster = Watched()
     cluster.queue()
     async with ReviewingApi(reader=["/metrics"]) as api:
-        app = metrics_application(cluster.metrics, Access(api.client))
+        app = metrics_application(cluster.metrics, Authorizer(api.client))
         async with TestClient(TestServer(app)) as client:
             answer = await client.get("/metrics", headers=headers)
             assert answer.status == status

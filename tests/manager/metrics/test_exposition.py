@@ -27,9 +27,9 @@ def parsed(pieces):
 @pytest.mark.parametrize(
     ("family", "subject", "last"),
     [
-        (families.ADMISSION_WAIT.cluster, ("a",), "40960"),
-        (families.ADMISSION_WAIT.local, ("a", "b"), "10240"),
-        (families.RESERVATION_WAIT.cluster, ("a",), "10240"),
+        (families.ADMISSION_WAIT.cluster_queue, ("a",), "40960"),
+        (families.ADMISSION_WAIT.local_queue, ("a", "b"), "10240"),
+        (families.RESERVATION_WAIT.cluster_queue, ("a",), "10240"),
     ],
 )
 def test_bounds_are_spelt_as_kueue_spells_them(family, subject, last):
@@ -42,13 +42,13 @@ def test_bounds_are_spelt_as_kueue_spells_them(family, subject, last):
     [(-3, "1", 0), (1, "1", 1), (1.1, "2.5", 1.1), (1e9, "+Inf", 1e9)],
 )
 def test_the_first_bucket_that_holds_an_observation(seconds, bound, total):
-    found = parsed(written(families.READY_WAIT.cluster, [(("a",), seconds)]))
+    found = parsed(written(families.READY_WAIT.cluster_queue, [(("a",), seconds)]))
     assert next(sample.labels["le"] for sample in found if sample.value) == bound
     assert found[-1].value == total
 
 
 def test_a_large_family_comes_in_small_pieces_under_one_header():
-    pieces = written(families.READY_WAIT.cluster, [((f"q{n}",), 1) for n in range(250)])
+    pieces = written(families.READY_WAIT.cluster_queue, [((f"q{n}",), 1) for n in range(250)])
     assert len(pieces) == 3
     assert b"".join(pieces).count(b"# TYPE") == 1
     assert len({sample.labels["cluster_queue"] for sample in parsed(pieces)}) == 250
@@ -57,7 +57,7 @@ def test_a_large_family_comes_in_small_pieces_under_one_header():
 @pytest.mark.parametrize("twins", [families.ADMISSIONS, families.READY_WAIT])
 def test_label_values_stay_text(twins):
     odd = '{a"} 1\nb\r%s\\'
-    found = parsed(written(twins.cluster, [((odd,), 1)]))
+    found = parsed(written(twins.cluster_queue, [((odd,), 1)]))
     assert {sample.labels["cluster_queue"] for sample in found} == {odd}
 
 
@@ -77,7 +77,9 @@ def test_the_cluster_may_change_at_any_point_of_a_scrape():
 
 def test_the_manual_lists_every_metric():
     defined = vars(families).values()
-    shown = [each.cluster if isinstance(each, families.Twins) else each for each in defined]
+    shown = [
+        each.cluster_queue if isinstance(each, families.FamilyPair) else each for each in defined
+    ]
     names = {each.name for each in shown if isinstance(each, families.Family)}
     listed = set(re.findall(r"^\| `(\w+)`", MANUAL.read_text(), re.M))
     assert {name.removeprefix("kueue_") for name in names} <= listed

@@ -1,7 +1,7 @@
 import pytest
 
 from pykueue.api.kinds import WORKLOAD
-from pykueue.manager.probes import Blocker
+from pykueue.manager.probes import BlockedReason
 from tests import builders
 from tests.builders import NAMESPACE, PREFIX, QUEUE, workload
 from tests.manager.metrics.rig import Watched, samples
@@ -187,7 +187,7 @@ def test_no_gauge_is_shown_until_the_cluster_is_loaded():
 
 def test_what_blocks_admission_is_shown_even_if_the_other_gauges_fail(monkeypatch):
     cluster = Watched()
-    cluster.blockers = [Blocker.SCHEDULER]
+    cluster.blockers = [BlockedReason.SCHEDULER]
     follower, engine = cluster.follower()
     monkeypatch.setattr(engine.scheduler, "cohort_names", lambda: 1 / 0)
     blocked = (s for s in samples(follower) if s.name == "pykueue_admission_blocked")

@@ -6,7 +6,7 @@ import time
 
 from aiohttp.test_utils import TestClient, TestServer
 
-from pykueue.manager.access import Access
+from pykueue.manager.access import Authorizer
 from pykueue.manager.front_proxy import FrontProxy
 from pykueue.manager.visibility import visibility_application
 from pykueue.manager.visibility.explanations import explanations
@@ -23,7 +23,7 @@ async def serving(engine, rights):
 
     async with ReviewingApi(**rights) as api:
         proxy = FrontProxy(api.client, lambda: ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
-        access = Access(api.client)
+        access = Authorizer(api.client)
         why = explanations(engine, access, api.client, time.time)
         app = visibility_application(engine, access, proxy, why)
         async with TestClient(TestServer(app)) as client:

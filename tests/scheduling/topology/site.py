@@ -3,16 +3,16 @@
 from itertools import count
 
 from pykueue.api import names
-from pykueue.api.demand import pod_demand
+from pykueue.api.demand import effective_requests
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY, WORKLOAD
-from pykueue.api.records.admission import Admission, Assignment
+from pykueue.api.records.admission import Admission, PodSetAssignment
 from pykueue.api.records.meta import Condition
 from pykueue.api.settings import Settings
 from pykueue.api.times import format_time
 from pykueue.api.topology_assignment import decode
-from pykueue.api.volumes import CLAIM, STATEFUL_SET, VOLUME
+from pykueue.api.volumes import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, STATEFUL_SET
 from pykueue.scheduling.topology.cache import TopologyCache
-from pykueue.scheduling.topology.misfit import Misfit
+from pykueue.scheduling.topology.misfit import PlacementFailure
 
 HOST = names.HOSTNAME_LABEL
 LEVELS = ("block", "rack", HOST)
@@ -97,12 +97,14 @@ def admitted(record, assignments):
 
 
 def demand_of(record):
-    return tuple(pod_demand(each, (), lambda _: None, Settings()) for each in record.pod_sets)
+    return tuple(
+        effective_requests(each, (), lambda _: None, Settings()) for each in record.pod_sets
+    )
 
 
 def assignments_of(record, flavor="racked"):
     pairs = zip(record.pod_sets, demand_of(record), strict=True)
-    return [Assignment(p.name, p.count, dict.fromkeys(d.node, flavor), {}) for p, d in pairs]
+    return [PodSetAssignment(p.name, p.count, dict.fromkeys(d.node, flavor), {}) for p, d in pairs]
 
 
 def shares(assignment):
@@ -130,8 +132,11 @@ def claim_objects(name, label=None, *values, mode="ReadWriteOnce", labels=None):
     """A bound claim, whose volume requires one of some values for a label."""
     terms = [{"matchExpressions": [{"key": label, "operator": "In", "values": values}]}]
     affinity = {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}} if label else {}
-    yield VOLUME, obj(f"disk-{name}", labels=labels, spec=affinity)
-    yield CLAIM, obj(name, "ns", spec={"volumeName": f"disk-{name}", "accessModes": [mode]})
+    yield PERSISTENT_VOLUME, obj(f"disk-{name}", labels=labels, spec=affinity)
+    yield (
+        PERSISTENT_VOLUME_CLAIM,
+        obj(name, "ns", spec={"volumeName": f"disk-{name}", "accessModes": [mode]}),
+    )
 
 
 def stateful_set_objects(name, volumes, **spec):
@@ -147,7 +152,7 @@ class Site:
 
     def __init__(self, nodes=None, levels=LEVELS, gates_off=(), **flavor):
         self.settings = Settings(frameworks=("statefulset",), disabled_gates=frozenset(gates_off))
-        self.cache, self.records, self.held = TopologyCache(self.settings), {}, {}
+        self.cache, self.records, self.reserved = TopologyCache(self.settings), {}, {}
         self.topology(levels)
         self.flavor(**flavor)
         for path, has in (nodes or {}).items():
@@ -202,28 +207,28 @@ class Site:
     def admit(self, name, *pod_sets, flavor="racked", **fields):
         record = workload(name, *pod_sets, **fields)
         placed = self.place(record, flavor)
-        if not isinstance(placed, Misfit):
-            self.hold(admitted(record, placed))
+        if not isinstance(placed, PlacementFailure):
+            self.reserve(admitted(record, placed))
         return _outcome(placed)
 
     def grow(self, name, pods):
-        record = self.held[name]
+        record = self.reserved[name]
         grown = [record.admission.assignments[0]._replace(count=pods)]
         placed = self.cache.place(record, demand_of(record), grown)
-        if not isinstance(placed, Misfit):
-            self.hold(admitted(record, placed))
+        if not isinstance(placed, PlacementFailure):
+            self.reserve(admitted(record, placed))
         return _outcome(placed)
 
-    def hold(self, record):
-        self.held[record.meta.name] = record
-        self.cache.hold(record, demand_of(record), record.admission)
+    def reserve(self, record):
+        self.reserved[record.meta.name] = record
+        self.cache.reserve(record, demand_of(record), record.admission)
 
     def release(self, name):
-        self.held.pop(name, None)
+        self.reserved.pop(name, None)
         self.cache.release(f"uid-{name}")
 
 
 def _outcome(placed):
-    if isinstance(placed, Misfit):
+    if isinstance(placed, PlacementFailure):
         return None
     return shares(placed[0]) if len(placed) == 1 else [shares(each) for each in placed]

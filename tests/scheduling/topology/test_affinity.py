@@ -18,7 +18,7 @@ from tests.scheduling.topology.site import (
     term,
     workload,
 )
-from tests.scheduling.topology.test_repairs import repaired
+from tests.scheduling.topology.test_repairs import second_pass_outcome
 
 X = {"app": "x"}
 TEAM = {"required": "rack", "podSetGroupName": "team"}
@@ -149,7 +149,7 @@ def test_workloads_keep_apart_and_wake_each_other():
     assert [site.admit(name, apart(1)) for name in "pq"] == [{"a": 1}, {"b": 1}]
     for asked in (apart(1), pod_set(1, labels=X)):
         misfit = site.place(workload("third", asked))
-        assert misfit.is_its_own and "podAntiAffinity keeps apart" in misfit.message
+        assert misfit.is_workload_specific and "podAntiAffinity keeps apart" in misfit.message
     assert site.where(pod_set(1)) and site.where(apart(1), empty=True)
     with Trial() as trial:
         site.cache.try_usage(trial, "uid-q", -1)
@@ -168,7 +168,7 @@ def test_a_workload_that_is_held_before_its_pods_are_seen_gets_their_labels():
     site = Site({"b1/r1/a": 4})
     site.admit("team", pod_set(1))
     site.member("p", "team", X)
-    assert repaired(site) is None
+    assert second_pass_outcome(site) is None
     assert site.where(pod_set(1, spec=avoiding(term()))) is None
 
 
@@ -184,9 +184,9 @@ def test_a_replacement_may_be_in_the_domain_of_the_failed_node_but_of_no_other()
     site = Site(NODES | {"b1/r1/b": 9})
     assert site.admit("job", apart(2, "rack")) == {"a": 1, "c": 1}
     site.node("b1/r1/a", 4, ready=False)
-    assert repaired(site) == "bc"
+    assert second_pass_outcome(site) == "bc"
     site.delete(NODE, "b")
-    assert repaired(site).startswith("evicted")
+    assert second_pass_outcome(site).startswith("evicted")
 
 
 def seeking(key, labels=None):

@@ -3,7 +3,7 @@
 import pytest
 
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY
-from pykueue.scheduling.topology.ledger import Ledger
+from pykueue.scheduling.topology.ledger import NodeUsage
 from pykueue.scheduling.trial import Trial
 from tests.scheduling.topology.site import (
     HOST,
@@ -25,7 +25,7 @@ both_depths = pytest.mark.parametrize(
 
 def room(site, **options):
     """How many pods of one cpu would fit."""
-    return site.place(workload("probe", pod_set(999)), **options).room
+    return site.place(workload("probe", pod_set(999)), **options).fitting
 
 
 def test_other_peoples_pods_take_room_and_a_pod_slot_until_they_end():
@@ -66,27 +66,31 @@ def test_a_released_pod_keeps_its_node_although_it_has_not_reached_it():
 def test_a_pod_that_never_stops_is_given_up_one_grace_period_after_its_deletion_time():
     site = Site({"b1/r1/a": 1})
     site.pod("stuck", "a", of="finished", deleted_at=1000)
-    site.cache.repairs(1029, ())
-    site.cache.take_freed()
+    site.cache.run_second_pass(1029, ())
+    site.cache.take_freed_flavors()
     assert (room(site), site.cache.next_wake(), site.cache.has_work(1029)) == (0, 1030, False)
     assert site.cache.has_work(1030)
-    site.cache.repairs(1030, ())
-    assert (site.cache.take_freed(), room(site), site.cache.next_wake()) == ({"racked"}, 1, None)
+    site.cache.run_second_pass(1030, ())
+    assert (site.cache.take_freed_flavors(), room(site), site.cache.next_wake()) == (
+        {"racked"},
+        1,
+        None,
+    )
 
 
 @pytest.mark.parametrize(("done", "free"), [(1, 2), (2, 4)])
 def test_a_pod_set_keeps_its_places_until_all_its_pods_are_done(done, free):
     site = Site({"b1/r1/a": 4})
     site.admit("job", pod_set(2))
-    site.hold(site.held["job"]._replace(reclaimable={"main": done}))
+    site.reserve(site.reserved["job"]._replace(reclaimable={"main": done}))
     assert room(site) == free
 
 
 def test_a_workload_made_again_under_its_name_is_not_released_with_the_old_one():
     site = Site({"b1/r1/a": 4})
     site.admit("job", pod_set(2))
-    old = site.held["job"]
-    site.hold(old._replace(meta=old.meta._replace(uid="second")))
+    old = site.reserved["job"]
+    site.reserve(old._replace(meta=old.meta._replace(uid="second")))
     site.cache.release(old.meta.uid)
     assert room(site) == 2
 
@@ -118,7 +122,7 @@ def test_lifting_and_earmarking_wake_nobody(levels, selector):
     site = Site({"b1/r1/a": 3}, levels)
     site.admit("job", pod_set(2))
     site.pod("one", "a", of="job", selector=selector)
-    site.cache.take_freed()
+    site.cache.take_freed_flavors()
     with Trial() as trial:
         site.cache.try_usage(trial, "uid-job", -1)
         assert room(site) == 3
@@ -126,14 +130,14 @@ def test_lifting_and_earmarking_wake_nobody(levels, selector):
     with Trial() as trial:
         site.cache.earmark(trial, waiting, demand_of(waiting), site.place(waiting))
         assert (room(site), room(site, empty=True)) == (0, 3)
-    assert (room(site), site.cache.take_freed()) == (1, set())
+    assert (room(site), site.cache.take_freed_flavors()) == (1, set())
 
 
 CHANGES = {
     "a heartbeat": (lambda site: site.node("b1/r1/a", 4), False),
     "a node of another pool": (lambda site: site.node("b1/r1/z", 4, {"pool": "other"}), False),
     "another admission": (lambda site: site.admit("more", pod_set(1)), False),
-    "a new record of a Workload": (lambda site: site.hold(site.held["job"]), False),
+    "a new record of a Workload": (lambda site: site.reserve(site.reserved["job"]), False),
     "a pod takes its place": (lambda site: site.pod("two", "a", of="job"), False),
     "a pod leaves its place to the next": (lambda site: site.delete(POD, "one"), False),
     "the Topology's status": (lambda site: site.topology(LEVELS), False),
@@ -153,9 +157,9 @@ def test_only_what_could_help_wakes_a_flavor(change, wakes):
     site.admit("job", pod_set(2))
     site.pod("one", "a", of="job")
     site.pod("daemon", "a")
-    site.cache.take_freed()
+    site.cache.take_freed_flavors()
     change(site)
-    assert site.cache.take_freed() == ({"racked"} if wakes else set())
+    assert site.cache.take_freed_flavors() == ({"racked"} if wakes else set())
 
 
 @pytest.mark.parametrize("asked", [{"required": "rack"}, {}], ids=["in a rack", "anywhere"])
@@ -163,9 +167,9 @@ def test_a_placement_reads_only_the_nodes_that_have_changed(asked, monkeypatch):
     site = Site({f"b{i // 64}/r{i // 8}/n{i}": 8 for i in range(512)})
     taken = site.admit("first", pod_set(16, **asked))
     site.node("b7/r63/n511", 8, ready=False)
-    read, free = set(), Ledger.free
+    read, free = set(), NodeUsage.free
     monkeypatch.setattr(
-        Ledger, "free", lambda self, name, *a: read.add(name) or free(self, name, *a)
+        NodeUsage, "free", lambda self, name, *a: read.add(name) or free(self, name, *a)
     )
     assert site.admit("second", pod_set(16, **asked))
     assert read == {*taken, "n511"}
@@ -186,7 +190,9 @@ def test_which_flavors_suit_a_pod_set(asked, flavor, implied, words):
     site, record = Site(), workload("w", pod_set(1, **asked))
     site.put(RESOURCE_FLAVOR, obj("flat"))
     flavor = site.records[RESOURCE_FLAVOR, flavor]
-    why = site.cache.unsuitable(record.pod_sets[0], demand_of(record)[0], flavor, ["cpu"], implied)
+    why = site.cache.flavor_mismatch(
+        record.pod_sets[0], demand_of(record)[0], flavor, ["cpu"], implied
+    )
     assert words in why if words else why is None
 
 

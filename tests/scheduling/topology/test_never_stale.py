@@ -9,7 +9,7 @@ from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY
 from pykueue.api.topology_assignment import decode
 from pykueue.scheduling.topology import forest, tally
 from pykueue.scheduling.topology.cache import TopologyCache
-from pykueue.scheduling.topology.misfit import Misfit
+from pykueue.scheduling.topology.misfit import PlacementFailure
 from tests.scheduling.topology.site import (
     HOST,
     LEVELS,
@@ -53,7 +53,7 @@ def put_node(site, rng, name):
 def put_pod(site, rng):
     name, on, owner = f"p{rng.randrange(12)}", rng.choice(NODES), f"w{rng.randrange(6)}"
     selector = None
-    if held := site.held.get(owner):
+    if held := site.reserved.get(owner):
         levels, domains = decode(held.admission.assignment("main").topology)
         selector = dict(zip(levels, rng.choice(domains)[0], strict=True))
         on = selector.get(HOST, on)
@@ -86,17 +86,17 @@ def change(site, rng):
             site.flavor(flavor, nodeLabels=rng.choice([{"pool": "main"}, {"disk": "ssd"}]))
         case 9:
             site.delete(RESOURCE_FLAVOR, flavor)
-    site.cache.repairs(1000, busy=[record.meta.uid for record in site.held.values()])
+    site.cache.run_second_pass(1000, busy=[record.meta.uid for record in site.reserved.values()])
 
 
 def afresh(site, rng):
     cache = TopologyCache(site.settings)
     steps = [(cache.observe, kind, None, record) for (kind, _), record in site.records.items()]
-    steps += [(cache.hold, w, demand_of(w), w.admission) for w in site.held.values()]
+    steps += [(cache.reserve, w, demand_of(w), w.admission) for w in site.reserved.values()]
     rng.shuffle(steps)
     for step, *arguments in steps:
         step(*arguments)
-    cache.repairs(1000, busy=[record.meta.uid for record in site.held.values()])
+    cache.run_second_pass(1000, busy=[record.meta.uid for record in site.reserved.values()])
     return cache
 
 
@@ -124,8 +124,8 @@ def populated(rng):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_cache_equals_one_built_afresh(seed, monkeypatch):
     # Small limits put a small cluster through what only a large one would otherwise meet.
-    monkeypatch.setattr(tally, "_WORTH_KEEPING", [2, 6, 32][seed % 3])
-    monkeypatch.setattr(forest, "MAX_TALLIES", [32, 32, 32, 3][seed % 4])
+    monkeypatch.setattr(tally, "_MIN_DOMAINS_TO_CACHE", [2, 6, 32][seed % 3])
+    monkeypatch.setattr(forest, "MAX_CACHED_CAPACITIES", [32, 32, 32, 3][seed % 4])
     rng, questions = random.Random(seed), questions_for(PROBES)
     site, outcomes = populated(rng), Counter()
     for _ in range(15):
@@ -133,7 +133,7 @@ def test_the_cache_equals_one_built_afresh(seed, monkeypatch):
             change(site, rng)
         kept = answers(site.cache, questions)
         assert kept == answers(afresh(site, rng), questions)
-        outcomes.update(isinstance(answer, Misfit) for answer in kept)
+        outcomes.update(isinstance(answer, PlacementFailure) for answer in kept)
     assert outcomes[True] and outcomes[False]
 
 
@@ -143,11 +143,13 @@ def test_a_flavor_never_gains_room_without_being_woken(seed):
     site = populated(rng)
     before = answers(site.cache, questions)
     for _ in range(100):
-        site.cache.take_freed()
+        site.cache.take_freed_flavors()
         change(site, rng)
-        woken, after = site.cache.take_freed(), answers(site.cache, questions)
+        woken, after = site.cache.take_freed_flavors(), answers(site.cache, questions)
         gained = {
-            f for f, old, new in zip(FLAVORS, before, after, strict=True) if new.room > old.room
+            f
+            for f, old, new in zip(FLAVORS, before, after, strict=True)
+            if new.fitting > old.fitting
         }
         assert gained <= woken
         before = after

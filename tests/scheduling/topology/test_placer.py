@@ -2,7 +2,7 @@
 
 import pytest
 
-from pykueue.api.volumes import CLAIM
+from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM
 from tests.scheduling.topology.site import (
     HOST,
     Site,
@@ -236,7 +236,7 @@ def test_deleting_the_claim_that_held_a_pod_back_wakes_its_flavor():
     site = Site(DISKS)
     site.stateful_set("db", {0: (HOST, "z")})
     assert "bound volumes" in site.place(workload("db", pod_set(1), owner="StatefulSet")).message
-    site.cache.take_freed()
-    site.delete(CLAIM, "data-db-0")
-    assert site.cache.take_freed() == {"racked"}
+    site.cache.take_freed_flavors()
+    site.delete(PERSISTENT_VOLUME_CLAIM, "data-db-0")
+    assert site.cache.take_freed_flavors() == {"racked"}
     assert site.admit("db", pod_set(1), owner="StatefulSet") == {"a": 1}

@@ -2,7 +2,7 @@ import pytest
 
 from pykueue.api.decisions import Amend, Evict
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR
-from pykueue.api.records.admission import CheckState
+from pykueue.api.records.admission import AdmissionCheckState
 from pykueue.api.times import format_time
 from pykueue.api.topology_assignment import decode, encode
 from tests.scheduling.topology.site import (
@@ -23,13 +23,13 @@ SPARE = PAIR | {"b1/r1/c": 1}
 PATIENT = ["TASFailedNodeReplacementFailFast"]
 
 
-def repaired(site, now=0):
+def second_pass_outcome(site, now=0):
     """Carry out the one decision that is due, if any, and say what it was."""
-    decisions = site.cache.repairs(now, ()) if site.cache.has_work(now) else []
-    site.cache.take_freed()
+    decisions = site.cache.run_second_pass(now, ()) if site.cache.has_work(now) else []
+    site.cache.take_freed_flavors()
     match decisions:
         case [Amend(record, admission, unhealthy)]:
-            site.hold(record._replace(admission=admission, unhealthy_nodes=unhealthy))
+            site.reserve(record._replace(admission=admission, unhealthy_nodes=unhealthy))
             places = ["".join(h * n for h, n in shares(a).items()) for a in admission.assignments]
             return f"unhealthy {' '.join(unhealthy)}" if unhealthy else " ".join(places)
         case [Evict(_, "NodeFailures", message)]:
@@ -44,15 +44,15 @@ def running(nodes=SPARE, spec=None, owner=None, **options):
     assert site.admit("job", pods, owner=owner) == {"a": 1, "b": 1}
     for rank, host in enumerate("ab"):
         site.pod(f"job-{rank}", host, of="job")
-    assert repaired(site) is None
+    assert second_pass_outcome(site) is None
     return site
 
 
 def test_a_deleted_node_is_replaced_at_once_and_other_ranks_keep_their_places():
     site = running()
     site.delete(NODE, "a")
-    assert repaired(site) == "cb"
-    assert (repaired(site), site.where(pod_set(5))) == (None, None)
+    assert second_pass_outcome(site) == "cb"
+    assert (second_pass_outcome(site), site.where(pod_set(5))) == (None, None)
 
 
 TROUBLES = {
@@ -66,9 +66,9 @@ TROUBLES = {
 def test_a_troubled_node_is_replaced_once_its_pod_is_stopping(trouble):
     site = running()
     site.node("b1/r1/b", 1, **trouble)
-    assert repaired(site) is None
+    assert second_pass_outcome(site) is None
     site.pod("job-1", "b", of="job", deleted_at=100)
-    assert repaired(site) == "ac"
+    assert second_pass_outcome(site) == "ac"
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_a_tolerated_taint_evicts_nothing(seconds, nodes, outcome):
     site = running(nodes, {"tolerations": [toleration]})
     site.node("b1/r1/b", 1, taints=taint(effect="NoExecute"))
     site.delete(POD, "job-1")
-    assert repaired(site) == outcome
+    assert second_pass_outcome(site) == outcome
 
 
 def test_a_taint_is_not_held_against_a_workload_while_its_flavor_is_missing():
@@ -87,47 +87,49 @@ def test_a_taint_is_not_held_against_a_workload_while_its_flavor_is_missing():
     site = Site({"b1/r1/a": (1, {"taints": taint()}), "b1/r1/b": 2}, tolerations=tolerations)
     site.admit("job", pod_set(1))
     site.delete(RESOURCE_FLAVOR, "racked")
-    assert repaired(site) is None
+    assert second_pass_outcome(site) is None
     site.flavor()
-    assert repaired(site) == "b"
+    assert second_pass_outcome(site) == "b"
 
 
 def test_without_a_replacement_in_its_rack_it_is_evicted():
     site = running(PAIR)
     site.delete(NODE, "b")
-    outcome = repaired(site)
+    outcome = second_pass_outcome(site)
     assert "there was no replacement for unhealthy node(s): b (b is gone)" in outcome
     assert "doesn't allow to fit any of 1 pod(s) in one rack" in outcome
 
 
 def test_a_node_is_simply_dropped_if_the_pods_that_are_left_do_not_need_it():
     site = running(PAIR)
-    site.hold(site.held["job"]._replace(reclaimable={"main": 1}))
+    site.reserve(site.reserved["job"]._replace(reclaimable={"main": 1}))
     site.delete(NODE, "b")
-    assert [repaired(site), repaired(site)] == ["a", None]
+    assert [second_pass_outcome(site), second_pass_outcome(site)] == ["a", None]
 
 
 def test_two_failed_nodes_evict():
     site = running(gates_off=PATIENT)
     for host in "ab":
         site.delete(NODE, host)
-    assert repaired(site).endswith("node failures, including: a, b (a is gone, b is gone)")
+    assert second_pass_outcome(site).endswith(
+        "node failures, including: a, b (a is gone, b is gone)"
+    )
 
 
 @pytest.mark.parametrize(("arrival", "outcome"), [("b1/r1/c", "ac"), ("b1/r1/b", "ab")])
 def test_without_fail_fast_it_waits_for_a_replacement_or_a_recovery(arrival, outcome):
     site = running(PAIR, gates_off=PATIENT)
     site.delete(NODE, "b")
-    assert [repaired(site), repaired(site)] == ["unhealthy b", None]
+    assert [second_pass_outcome(site), second_pass_outcome(site)] == ["unhealthy b", None]
     site.node(arrival, 1)
-    assert repaired(site) == outcome
+    assert second_pass_outcome(site) == outcome
 
 
 def test_if_pods_are_not_waited_for_a_node_has_thirty_seconds_to_recover():
     site = running(gates_off=["TASReplaceNodeOnPodTermination"])
     site.node("b1/r1/b", 1, ready=False)
-    assert (repaired(site, 100), site.cache.next_wake()) == (None, 130)
-    assert [repaired(site, 129), repaired(site, 130)] == [None, "ac"]
+    assert (second_pass_outcome(site, 100), site.cache.next_wake()) == (None, 130)
+    assert [second_pass_outcome(site, 129), second_pass_outcome(site, 130)] == [None, "ac"]
 
 
 def test_the_thirty_seconds_count_from_when_the_node_stopped_being_ready():
@@ -135,7 +137,7 @@ def test_the_thirty_seconds_count_from_when_the_node_stopped_being_ready():
     down = node("b1/r1/b", 1, ready=False)
     down["status"]["conditions"][0]["lastTransitionTime"] = format_time(80)
     site.put(NODE, down)
-    assert [repaired(site, 109), repaired(site, 110)] == [None, "ac"]
+    assert [second_pass_outcome(site, 109), second_pass_outcome(site, 110)] == [None, "ac"]
 
 
 @pytest.mark.parametrize("gate", ["TASFailedNodeReplacement", "TASReplaceNodeOnNodeTaints"])
@@ -143,7 +145,7 @@ def test_replacement_can_be_turned_off(gate):
     site = running(gates_off=[gate])
     site.node("b1/r1/b", 1, taints=taint())
     site.delete(POD, "job-1")
-    assert repaired(site) is None
+    assert second_pass_outcome(site) is None
 
 
 @pytest.mark.parametrize(("released", "outcome"), [(True, None), (False, "b")])
@@ -153,23 +155,23 @@ def test_a_lone_pod_moves_only_until_it_is_released(released, outcome):
     if released:
         site.pod("pod", "a", of="pod")
     site.delete(NODE, "a")
-    assert repaired(site) == outcome
+    assert second_pass_outcome(site) == outcome
 
 
 def test_a_node_goes_by_its_hostname_label():
     site = Site({"b1/r1/long-name": (1, {"labels": {HOST: "a"}}), "b1/r1/b": 2})
-    assert (site.admit("job", pod_set(1)), repaired(site)) == ({"a": 1}, None)
+    assert (site.admit("job", pod_set(1)), second_pass_outcome(site)) == ({"a": 1}, None)
     site.node("b1/r1/long-name", 1, {HOST: "a"}, ready=False)
-    assert repaired(site) == "b"
+    assert second_pass_outcome(site) == "b"
 
 
 def test_a_decision_is_put_off_while_another_is_outstanding_and_made_again_if_it_was_lost():
     site = running()
     site.delete(NODE, "b")
-    assert site.cache.repairs(0, ["uid-job"]) == []
+    assert site.cache.run_second_pass(0, ["uid-job"]) == []
     for _ in range(2):
-        site.hold(site.held["job"])
-        [amend] = site.cache.repairs(0, ())
+        site.reserve(site.reserved["job"])
+        [amend] = site.cache.run_second_pass(0, ())
         assert shares(amend.admission.assignments[0]) == {"a": 1, "c": 1}
 
 
@@ -177,10 +179,12 @@ def test_one_spare_node_goes_to_the_more_urgent_workload():
     site = Site({"b1/r1/a": 2})
     for name, priority in (("low", 1), ("top", 9)):
         site.admit(name, pod_set(1))
-        site.hold(site.held[name]._replace(priority=priority))
+        site.reserve(site.reserved[name]._replace(priority=priority))
     site.node("b1/r1/b", 1)
     site.delete(NODE, "a")
-    decisions = [(type(each), each.workload.meta.name) for each in site.cache.repairs(0, ())]
+    decisions = [
+        (type(each), each.workload.meta.name) for each in site.cache.run_second_pass(0, ())
+    ]
     assert decisions == [(Amend, "top"), (Evict, "low")]
 
 
@@ -198,7 +202,7 @@ def test_slices_stay_together(asked, outcome):
     for path, cpus in {"b1/r1/c": 1, "b1/r1/d": 4, "b1/r2/e": 2}.items():
         site.node(path, cpus)
     site.delete(NODE, "b")
-    assert repaired(site) == outcome
+    assert second_pass_outcome(site) == outcome
 
 
 def test_a_leaders_replacement_stays_with_its_workers():
@@ -211,7 +215,7 @@ def test_a_leaders_replacement_stays_with_its_workers():
     site.node("b1/r1/c", 8)
     site.node("b1/r2/d", 2)
     site.delete(NODE, "b")
-    assert repaired(site) == "c a"
+    assert second_pass_outcome(site) == "c a"
 
 
 @pytest.mark.parametrize(
@@ -222,18 +226,20 @@ def test_a_replacement_must_reach_the_pods_volume(volume, outcome):
     site.node("b1/r1/d", 2)
     site.stateful_set("job", {0: (HOST, "a"), 1: volume})
     site.delete(NODE, "b")
-    assert repaired(site).startswith(outcome)
+    assert second_pass_outcome(site).startswith(outcome)
 
 
 def test_after_scaling_down_the_places_follow_the_pods_that_stay():
     site = running(owner="StatefulSet")
     site.delete(POD, "job-0")
-    record = site.held["job"]
+    record = site.reserved["job"]
     [held] = record.admission.assignments
-    site.hold(
-        admitted(record, [held._replace(count=1, topology=encode(decode(held.topology).first(1)))])
+    site.reserve(
+        admitted(
+            record, [held._replace(count=1, topology=encode(decode(held.topology).truncated(1)))]
+        )
     )
-    assert [repaired(site), repaired(site)] == ["b", None]
+    assert [second_pass_outcome(site), second_pass_outcome(site)] == ["b", None]
 
 
 LATE_VOLUMES = {
@@ -248,17 +254,17 @@ LATE_VOLUMES = {
 def test_a_vacant_place_follows_a_volume_that_was_bound_after_the_admission(volume, outcome):
     site = running(owner="StatefulSet")
     site.stateful_set("job", {0: (HOST, "a"), 1: volume})
-    assert repaired(site) is None
+    assert second_pass_outcome(site) is None
     site.delete(POD, "job-1")
-    assert [repaired(site), repaired(site)] == [outcome, None]
+    assert [second_pass_outcome(site), second_pass_outcome(site)] == [outcome, None]
 
 
 def test_before_any_pod_runs_all_places_can_follow_a_volume_to_another_rack():
     site = Site(SPARE)
     site.admit("job", pod_set(1, required="rack"), owner="StatefulSet")
-    assert repaired(site) is None
+    assert second_pass_outcome(site) is None
     site.stateful_set("job", {0: (HOST, "z")})
-    assert [repaired(site), repaired(site)] == ["z", None]
+    assert [second_pass_outcome(site), second_pass_outcome(site)] == ["z", None]
 
 
 def test_the_second_pass_waits_for_the_checks_and_then_for_the_nodes_that_they_name():
@@ -266,11 +272,15 @@ def test_the_second_pass_waits_for_the_checks_and_then_for_the_nodes_that_they_n
     [first_pass] = site.place(record, delayed=["racked"])
     assert (first_pass.topology, first_pass.delayed_topology) == (None, "Pending")
     record = admitted(record, [first_pass])._replace(conditions={})
-    site.hold(record._replace(checks=(CheckState("nodes", "Pending", 0),)))
-    assert repaired(site) is None
+    site.reserve(record._replace(checks=(AdmissionCheckState("nodes", "Pending", 0),)))
+    assert second_pass_outcome(site) is None
     update = {"name": "main", "nodeSelector": {"order": "mine"}}
-    site.hold(record._replace(checks=(CheckState("nodes", "Ready", 0, pod_set_updates=(update,)),)))
-    assert repaired(site) is None
+    site.reserve(
+        record._replace(
+            checks=(AdmissionCheckState("nodes", "Ready", 0, pod_set_updates=(update,)),)
+        )
+    )
+    assert second_pass_outcome(site) is None
     site.node("b1/r2/b", 4, {"order": "mine"})
-    assert repaired(site) == "bb"
-    assert site.held["job"].admission.assignments[0].delayed_topology == "Ready"
+    assert second_pass_outcome(site) == "bb"
+    assert site.reserved["job"].admission.assignments[0].delayed_topology == "Ready"

@@ -4,7 +4,7 @@ import pytest
 
 from pykueue.api.kinds import NODE, POD
 from tests.scheduling.topology.site import HOST, Site, listening, pod_set, taint, workload
-from tests.scheduling.topology.test_repairs import repaired
+from tests.scheduling.topology.test_repairs import second_pass_outcome
 
 PAIR = {"b1/r1/a": 4, "b1/r1/b": 4}
 BY_RACK = ("block", "rack")
@@ -39,9 +39,9 @@ def test_another_pod_has_its_host_port_until_it_is_gone():
     misfit = site.place(workload("w", pod_set(1, spec=WEB)), empty=True)
     assert "excluded: host port 80/TCP: 1" in misfit.message
     assert site.where(pod_set(1, spec=listening(hostIP="10.0.0.2")))
-    site.cache.take_freed()
+    site.cache.take_freed_flavors()
     site.delete(POD, "daemon")
-    assert site.cache.take_freed() and site.where(pod_set(1, spec=WEB))
+    assert site.cache.take_freed_flavors() and site.where(pod_set(1, spec=WEB))
 
 
 def test_growth_and_replacement_mind_host_ports():
@@ -49,7 +49,7 @@ def test_growth_and_replacement_mind_host_ports():
     site.admit("web", pod_set(1, spec=WEB), owner="StatefulSet")
     assert site.grow("web", 2) == {"a": 1, "b": 1}
     site.delete(NODE, "a")
-    assert repaired(site) == "cb"
+    assert second_pass_outcome(site) == "cb"
 
 
 RACKS = {
@@ -94,10 +94,10 @@ def test_pods_on_their_way_to_a_rack_are_expected_to_spread_until_they_are_bound
     site = Site({"b1/r1/a": 2, "b1/r1/b": 2}, BY_RACK)
     site.admit("job", pod_set(2))
     assert site.where(pod_set(1, 2)) is None and site.where(pod_set(2))
-    site.cache.take_freed()
+    site.cache.take_freed_flavors()
     for name in "pq":
         site.pod(name, "a", of="job", selector={"block": "b1", "rack": "r1"})
-    assert site.cache.take_freed() and site.where(pod_set(1, 2))
+    assert site.cache.take_freed_flavors() and site.where(pod_set(1, 2))
 
 
 def test_pods_on_their_way_take_only_the_nodes_that_they_may_use():

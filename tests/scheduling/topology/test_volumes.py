@@ -4,11 +4,11 @@ import pytest
 
 from pykueue.api.kinds import NODE, POD
 from pykueue.api.settings import Settings
-from pykueue.api.volumes import CLAIM, STORAGE_CLASS, VOLUME
+from pykueue.api.volumes import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, STORAGE_CLASS
 from pykueue.scheduling.topology.cache import TopologyCache
 from pykueue.scheduling.trial import Trial
 from tests.scheduling.topology.site import HOST, Site, mounting, obj, pod_set, workload
-from tests.scheduling.topology.test_repairs import repaired
+from tests.scheduling.topology.test_repairs import second_pass_outcome
 
 ZONE, OLD_ZONE = "topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"
 NODES = {"b1/r1/a": 1, "b1/r1/b": 2, "b1/r2/c": 3}
@@ -18,7 +18,9 @@ TEAM = {"required": "rack", "podSetGroupName": "team"}
 
 
 def test_volumes_are_watched_whichever_frameworks_are_enabled():
-    assert {CLAIM, VOLUME, STORAGE_CLASS} <= set(TopologyCache(Settings(frameworks=())).kinds)
+    assert {PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, STORAGE_CLASS} <= set(
+        TopologyCache(Settings(frameworks=())).kinds
+    )
 
 
 @pytest.mark.parametrize("owner", [None, "Job", "JobSet", "Pod", "LeaderWorkerSet"])
@@ -27,7 +29,7 @@ def test_pods_go_where_their_volume_is(owner):
     site.claim("data", HOST, "b")
     assert site.admit("job", pod_set(2, spec=DATA), owner=owner) == {"b": 2}
     misfit = site.place(workload("next", pod_set(1, spec=DATA)))
-    assert "out of reach of its volumes: 2" in misfit.message and misfit.is_its_own
+    assert "out of reach of its volumes: 2" in misfit.message and misfit.is_workload_specific
 
 
 ZONES = {
@@ -101,7 +103,7 @@ UNBOUND = {
 @pytest.mark.parametrize(("claim", "storage_class", "placed"), UNBOUND.values(), ids=UNBOUND)
 def test_an_unbound_claim_is_waited_for_if_kube_scheduler_would(claim, storage_class, placed):
     site = Site(NODES)
-    site.put(CLAIM, obj("data", "ns", spec=claim))
+    site.put(PERSISTENT_VOLUME_CLAIM, obj("data", "ns", spec=claim))
     if storage_class is not None:
         site.put(STORAGE_CLASS, obj("disks", **storage_class))
     assert site.where(pod_set(1, spec=DATA)) == placed
@@ -112,7 +114,8 @@ def test_a_claim_that_names_its_volume_is_waited_for_until_the_binding_is_comple
     site.claim("data", HOST, "c")
     for phase, placed in (("Pending", None), ("Bound", {"c": 1})):
         site.put(
-            CLAIM, obj("data", "ns", spec={"volumeName": "disk-data"}, status={"phase": phase})
+            PERSISTENT_VOLUME_CLAIM,
+            obj("data", "ns", spec={"volumeName": "disk-data"}, status={"phase": phase}),
         )
         assert site.where(pod_set(1, spec=DATA)) == placed
 
@@ -126,11 +129,11 @@ def test_a_missing_claim_holds_back_pods_that_exist_but_no_job():
 
 def test_binding_a_claim_wakes_the_workload_that_waits_for_it():
     site = Site(NODES)
-    site.put(CLAIM, obj("data", "ns", spec={}))
+    site.put(PERSISTENT_VOLUME_CLAIM, obj("data", "ns", spec={}))
     assert "claim data is not bound" in site.place(workload("w", pod_set(1, spec=DATA))).message
-    site.cache.take_freed()
+    site.cache.take_freed_flavors()
     site.claim("data", HOST, "c")
-    assert site.cache.take_freed() == {"racked"}
+    assert site.cache.take_freed_flavors() == {"racked"}
 
 
 def test_a_claim_for_one_pod_is_refused_to_several_by_name():
@@ -160,18 +163,18 @@ def test_a_pod_on_some_other_node_frees_its_claim_and_wakes_the_flavor():
     site.claim("data", mode="ReadWriteOncePod")
     site.pod("stranger", "elsewhere", **DATA)
     assert site.where(pod_set(1, spec=DATA), empty=True) is None
-    site.cache.take_freed()
+    site.cache.take_freed_flavors()
     site.delete(POD, "stranger")
-    assert site.cache.take_freed() == {"racked"} and site.where(pod_set(1, spec=DATA))
+    assert site.cache.take_freed_flavors() == {"racked"} and site.where(pod_set(1, spec=DATA))
 
 
 def test_the_places_of_a_job_follow_a_claim_that_is_made_after_its_admission():
     site = Site(NODES)
     sets = pod_set(1, name="leader", spec=DATA, **TEAM), pod_set(2, spec=DATA, **TEAM)
     assert site.admit("job", *sets, owner="Job") == [{"b": 1}, {"a": 1, "b": 1}]
-    assert repaired(site) is None
+    assert second_pass_outcome(site) is None
     site.claim("data", "rack", "r2")
-    assert [repaired(site), repaired(site)] == ["c cc", None]
+    assert [second_pass_outcome(site), second_pass_outcome(site)] == ["c cc", None]
 
 
 def test_a_failed_node_is_replaced_only_within_reach_of_the_volume():
@@ -179,4 +182,4 @@ def test_a_failed_node_is_replaced_only_within_reach_of_the_volume():
     site.claim("data", HOST, "a", "c")
     assert site.admit("job", pod_set(1, spec=DATA), owner="Job") == {"a": 1}
     site.delete(NODE, "a")
-    assert repaired(site) == "c"
+    assert second_pass_outcome(site) == "c"

@@ -35,7 +35,7 @@ class FieldErrors(ValueError):
         self.faults = faults
 
 
-class Section(BaseModel):
+class ConfigSection(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True
     )
@@ -115,13 +115,13 @@ def _kind_fault(text: str) -> str | None:
     return f"{quoted(text)} must have the form Kind.version.group, such as Foo.v1.example.com"
 
 
-class _Requirement(Section):
+class _Requirement(ConfigSection):
     key: str
     operator: str
     values: list[str] = Field(default_factory=list)
 
 
-class LabelSelector(Section):
+class LabelSelector(ConfigSection):
     match_labels: dict[str, str] = Field(default_factory=dict)
     match_expressions: list[_Requirement] = Field(default_factory=list)
 

@@ -6,12 +6,12 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pykueue.api.configuration.fields import (
+    ConfigSection,
     Duration,
     LabelKey,
     LabelValue,
     NonEmpty,
     QualifiedKind,
-    Section,
     repeats,
 )
 from pykueue.api.faults import Fault
@@ -19,21 +19,21 @@ from pykueue.api.faults import Fault
 _INCREMENTAL = "kueue.x-k8s.io/multikueue-dispatcher-incremental"
 
 
-class _Expression(Section):
+class _Expression(ConfigSection):
     expression: NonEmpty
 
 
-class _DeviceSelector(Section):
+class _DeviceSelector(ConfigSection):
     cel: _Expression
 
 
-class _DeviceMeasure(Section):
+class _DeviceMeasure(ConfigSection):
     name: NonEmpty
     driver: NonEmpty
     device_selector: _DeviceSelector
 
 
-class _DeviceSource(Section):
+class _DeviceSource(ConfigSection):
     counter: _DeviceMeasure | None = None
     capacity: _DeviceMeasure | None = None
 
@@ -42,7 +42,7 @@ class _DeviceSource(Section):
             yield Fault("", "set exactly one of counter and capacity")
 
 
-class DeviceClassMapping(Section):
+class DeviceClassMapping(ConfigSection):
     name: LabelKey
     device_class_names: list[LabelKey] = Field(min_length=1, max_length=8)
     sources: list[_DeviceSource] = Field(default_factory=list)
@@ -51,12 +51,12 @@ class DeviceClassMapping(Section):
         return repeats("deviceClassNames[{}]", self.device_class_names)
 
 
-class _Variable(Section):
+class _Variable(ConfigSection):
     name: NonEmpty
     value: str = ""
 
 
-class _ExecConfig(Section):
+class _ExecConfig(ConfigSection):
     api_version: NonEmpty
     command: NonEmpty
     interactive_mode: Literal["Never", "IfAvailable", "Always"]
@@ -67,12 +67,12 @@ class _ExecConfig(Section):
     config: Any = None
 
 
-class _Provider(Section):
+class _Provider(ConfigSection):
     name: NonEmpty
     exec_config: _ExecConfig
 
 
-class _ClusterProfile(Section):
+class _ClusterProfile(ConfigSection):
     access_providers: list[_Provider] = Field(default_factory=list)
     credentials_providers: list[_Provider] = Field(default_factory=list)
 
@@ -81,15 +81,15 @@ class _ClusterProfile(Section):
             yield Fault("credentialsProviders", "is the older name of accessProviders. Keep one.")
 
 
-class _ExternalFramework(Section):
+class _ExternalFramework(ConfigSection):
     name: QualifiedKind
 
 
-class _IncrementalDispatcher(Section):
+class _IncrementalDispatcher(ConfigSection):
     step_size: int = Field(3, ge=1)
 
 
-class MultiKueue(Section):
+class MultiKueue(ConfigSection):
     gc_interval: Duration = 60
     origin: LabelValue = "multikueue"
     worker_lost_timeout: Duration = 900

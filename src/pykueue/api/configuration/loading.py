@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from pykueue.api.configuration import gates, v1beta1
-from pykueue.api.configuration.fields import FieldErrors, Section
+from pykueue.api.configuration.fields import ConfigSection, FieldErrors
 from pykueue.api.configuration.root import Configuration
 from pykueue.api.faults import Fault
 from pykueue.api.manifests import ManifestError, read_manifests
@@ -19,7 +19,7 @@ from pykueue.api.validation.syntax import quoted
 MAX_BYTES = 2**20  # what a ConfigMap can hold
 
 _V1BETA1, _V1BETA2 = "config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1beta2"
-_S = TypeVar("_S", bound=Section)
+_S = TypeVar("_S", bound=ConfigSection)
 
 
 class ConfigurationError(ValueError):
@@ -109,7 +109,7 @@ def _error(source: str, faults: list[Fault]) -> ConfigurationError:
     return ConfigurationError(f"{source} is not valid:" + "".join(f"\n  {f}" for f in faults))
 
 
-def _faults(model: type[Section], details: ErrorDetails) -> Iterator[Fault]:
+def _faults(model: type[ConfigSection], details: ErrorDetails) -> Iterator[Fault]:
     steps = [step for step in details["loc"] if step != "[key]"]
     path = "".join(f".{s}" if str(s).isidentifier() else f"[{quoted(s)}]" for s in steps)[1:]
     cause = details.get("ctx", {}).get("error")
@@ -137,7 +137,7 @@ def _unknown_field(known: list[str], name: str) -> str:
 
 
 def _field_names(annotation: Any, steps: list[str | int]) -> list[str]:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
+    if isinstance(annotation, type) and issubclass(annotation, ConfigSection):
         fields = {f.alias or "": f.annotation for f in annotation.model_fields.values()}
         names = [step for step in steps if isinstance(step, str)]
         return _field_names(fields[names[0]], [*names[1:]]) if names else list(fields)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from pykueue.api.configuration.fields import (
+    ConfigSection,
     Count,
     Duration,
     ExactQuantity,
@@ -13,7 +14,6 @@ from pykueue.api.configuration.fields import (
     NonEmpty,
     PositiveDuration,
     QualifiedKind,
-    Section,
     checked,
     repeats,
 )
@@ -21,9 +21,9 @@ from pykueue.api.configuration.left_out import DeviceClassMapping
 from pykueue.api.faults import Fault
 from pykueue.api.settings import (
     DEFAULT_PODS_READY,
+    AdmissionFairSharingSettings,
     PodsReadySettings,
     Transformation,
-    UsageSettings,
 )
 from pykueue.api.validation.syntax import quoted
 
@@ -57,7 +57,7 @@ def _framework_fault(name: str) -> str | None:
     return None if name in FRAMEWORKS else f"{quoted(name)} is not one of {', '.join(FRAMEWORKS)}"
 
 
-class Integrations(Section):
+class Integrations(ConfigSection):
     frameworks: list[Annotated[str, checked(_framework_fault)]] = Field(default_factory=list)
     external_frameworks: list[QualifiedKind] = Field(default_factory=list)
     label_keys_to_copy: list[str] = Field(default_factory=list)
@@ -78,14 +78,14 @@ class Integrations(Section):
         return tuple(dict.fromkeys(self.frameworks + implied))
 
 
-class RequeuingStrategy(Section):
+class RequeuingStrategy(ConfigSection):
     timestamp: Literal["Eviction", "Creation"] = "Eviction"
     backoff_limit_count: Count | None = None
     backoff_base_seconds: Count = 60
     backoff_max_seconds: Count = 3600
 
 
-class WaitForPodsReady(Section):
+class WaitForPodsReady(ConfigSection):
     timeout: Duration = 0  # 0s asks for the default
     recovery_timeout: Duration | None = None
     block_admission: bool = False
@@ -110,7 +110,7 @@ class WaitForPodsReady(Section):
         )
 
 
-class FairSharing(Section):
+class FairSharing(ConfigSection):
     preemption_strategies: list[_Strategy] = Field(default_factory=list)
 
     def _faults(self) -> Iterable[Fault]:
@@ -122,18 +122,18 @@ class FairSharing(Section):
             )
 
 
-class AdmissionFairSharing(Section):
+class AdmissionFairSharing(ConfigSection):
     usage_half_life_time: Duration = 0
     usage_sampling_interval: PositiveDuration = 300
     resource_weights: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
 
-    def settings(self) -> UsageSettings:
-        return UsageSettings(
+    def settings(self) -> AdmissionFairSharingSettings:
+        return AdmissionFairSharingSettings(
             self.usage_half_life_time, self.usage_sampling_interval, self.resource_weights
         )
 
 
-class ResourceTransformation(Section):
+class ResourceTransformation(ConfigSection):
     input: NonEmpty
     strategy: Literal["Retain", "Replace"] = "Retain"
     multiply_by: str = ""
@@ -144,7 +144,7 @@ class ResourceTransformation(Section):
         return Transformation(self.input, self.outputs, replaces, self.multiply_by or None)
 
 
-class Resources(Section):
+class Resources(ConfigSection):
     exclude_resource_prefixes: list[str] = Field(default_factory=list)
     quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
     transformations: list[ResourceTransformation] = Field(default_factory=list)
@@ -157,10 +157,10 @@ class Resources(Section):
         )
 
 
-class WorkloadRetention(Section):
+class WorkloadRetention(ConfigSection):
     after_finished: Duration | None = None
     after_deactivated_by_kueue: Duration | None = None
 
 
-class ObjectRetentionPolicies(Section):
+class ObjectRetentionPolicies(ConfigSection):
     workloads: WorkloadRetention = Field(default_factory=WorkloadRetention)

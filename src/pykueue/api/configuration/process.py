@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from pykueue.api.configuration.fields import (
+    ConfigSection,
     Count,
     DnsLabel,
     DnsSubdomain,
@@ -15,7 +16,6 @@ from pykueue.api.configuration.fields import (
     NonEmpty,
     Port,
     PositiveDuration,
-    Section,
     checked,
     repeats,
 )
@@ -91,13 +91,13 @@ _Address = Annotated[str, BeforeValidator(_address)]
 _UrlPath = Annotated[str, checked(_path_fault)]
 
 
-class Webhook(Section):
+class WebhookConfig(ConfigSection):
     host: str = ""
     port: Port = 9443
     cert_dir: str = "/tmp/k8s-webhook-server/serving-certs"
 
 
-class Health(Section):
+class HealthConfig(ConfigSection):
     health_probe_bind_address: _Address = ":8081"
     liveness_endpoint_name: _UrlPath = "/healthz"
     readiness_endpoint_name: _UrlPath = "/readyz"
@@ -107,12 +107,12 @@ class Health(Section):
             yield Fault("readinessEndpointName", "must differ from livenessEndpointName")
 
 
-class LocalQueueMetrics(Section):
+class LocalQueueMetrics(ConfigSection):
     enable: bool = False
     local_queue_selector: LabelSelector | None = None
 
 
-class CustomLabel(Section):
+class CustomLabel(ConfigSection):
     name: NonEmpty
     source_kind: Literal["Cohort", "LocalQueue", "ClusterQueue", "Workload"] = "ClusterQueue"
     source_label_key: str = ""
@@ -120,7 +120,7 @@ class CustomLabel(Section):
     tracked_values: list[str] = Field(default_factory=list)
 
 
-class Metrics(Section):
+class MetricsConfig(ConfigSection):
     bind_address: _Address = ":8443"
     enable_cluster_queue_resources: bool = False
     local_queue_metrics: LocalQueueMetrics = Field(
@@ -129,12 +129,12 @@ class Metrics(Section):
     custom_labels: list[CustomLabel] = Field(default_factory=list)
 
 
-class VisibilityServer(Section):
+class VisibilityServer(ConfigSection):
     bind_address: Annotated[str, checked(_ip_fault)] = "0.0.0.0"
     bind_port: Port = 8082
 
 
-class Tls(Section):
+class Tls(ConfigSection):
     min_version: Literal["VersionTLS12", "VersionTLS13"] = "VersionTLS12"
     cipher_suites: list[Annotated[str, checked(_suite_fault)]] = Field(default_factory=list)
     # IANA's numbers: P-256, P-384, P-521, X25519, and their hybrids with ML-KEM.
@@ -146,7 +146,7 @@ class Tls(Section):
         yield from repeats("curvePreferences[{}]", self.curve_preferences)
 
 
-class InternalCertManagement(Section):
+class InternalCertManagement(ConfigSection):
     enable: bool = True
     webhook_service_name: DnsLabel = "kueue-webhook-service"
     webhook_secret_name: DnsSubdomain = "kueue-webhook-server-cert"
@@ -156,7 +156,7 @@ class InternalCertManagement(Section):
             yield Fault("webhookServiceName", "the name of a Service must start with a letter")
 
 
-class LeaderElection(Section):
+class LeaderElection(ConfigSection):
     leader_elect: bool = True
     resource_name: DnsSubdomain = "c1f6bfd2.kueue.x-k8s.io"
     resource_namespace: DnsLabel = ""  # filled in on loading
@@ -179,7 +179,7 @@ class LeaderElection(Section):
             )
 
 
-class ClientConnection(Section):
+class ClientConnection(ConfigSection):
     qps: float = 300  # negative for no limit
     burst: Count = 500
 
@@ -188,7 +188,7 @@ class ClientConnection(Section):
         self.qps, self.burst = self.qps or 5, self.burst or 10
 
 
-class Controller(Section):
+class ControllerConfig(ConfigSection):
     group_kind_concurrency: dict[str, int] = Field(default_factory=dict)
     cache_sync_nanoseconds: int = Field(0, alias="cacheSyncTimeout", ge=0)
 

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from pykueue.api.configuration import gates, policy, process
-from pykueue.api.configuration.fields import DnsLabel, LabelSelector, Section
+from pykueue.api.configuration.fields import ConfigSection, DnsLabel, LabelSelector
 from pykueue.api.configuration.left_out import MultiKueue
 from pykueue.api.faults import Fault
 from pykueue.api.names import NAMESPACE_NAME_LABEL
@@ -15,7 +15,7 @@ from pykueue.api.selectors import selects
 from pykueue.api.settings import Settings, namespaces_except
 
 
-class Configuration(Section):
+class Configuration(ConfigSection):
     api_version: Literal["config.kueue.x-k8s.io/v1beta2"] = "config.kueue.x-k8s.io/v1beta2"
     kind: Literal["Configuration"] = "Configuration"
     namespace: DnsLabel = "kueue-system"
@@ -34,10 +34,10 @@ class Configuration(Section):
 
     leader_election: process.LeaderElection = Field(default_factory=process.LeaderElection)
     client_connection: process.ClientConnection = Field(default_factory=process.ClientConnection)
-    controller: process.Controller = Field(default_factory=process.Controller)
-    webhook: process.Webhook = Field(default_factory=process.Webhook)
-    health: process.Health = Field(default_factory=process.Health)
-    metrics: process.Metrics = Field(default_factory=process.Metrics)
+    controller: process.ControllerConfig = Field(default_factory=process.ControllerConfig)
+    webhook: process.WebhookConfig = Field(default_factory=process.WebhookConfig)
+    health: process.HealthConfig = Field(default_factory=process.HealthConfig)
+    metrics: process.MetricsConfig = Field(default_factory=process.MetricsConfig)
     visibility_server: process.VisibilityServer = Field(default_factory=process.VisibilityServer)
     tls: process.Tls = Field(default_factory=process.Tls)
     internal_cert_management: process.InternalCertManagement = Field(

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from pykueue.api.configuration.fields import Count, LabelSelector, Section
+from pykueue.api.configuration.fields import ConfigSection, Count, LabelSelector
 from pykueue.api.configuration.policy import BOTH_STRATEGIES, RequeuingStrategy
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, merged
@@ -21,7 +21,7 @@ _NEWER_FIELDS = (
 )
 
 
-class _WaitForPodsReady(Section):
+class _WaitForPodsReady(ConfigSection):
     enable: bool = False
     timeout: Any = None
     recovery_timeout: Any = None
@@ -29,30 +29,30 @@ class _WaitForPodsReady(Section):
     requeuing_strategy: RequeuingStrategy | None = None
 
 
-class _FairSharing(Section):
+class _FairSharing(ConfigSection):
     enable: bool = False
     preemption_strategies: list[str] = Field(default_factory=list)
 
 
-class _ClusterQueueVisibility(Section):
+class _ClusterQueueVisibility(ConfigSection):
     max_count: Count = 0
 
 
-class _QueueVisibility(Section):
+class _QueueVisibility(ConfigSection):
     cluster_queues: _ClusterQueueVisibility | None = None
     update_interval_seconds: Count = 0
 
 
-class _PodOptions(Section):
+class _PodOptions(ConfigSection):
     namespace_selector: LabelSelector | None = None
     pod_selector: LabelSelector | None = None
 
 
-class _Integrations(Section, extra="ignore"):
+class _Integrations(ConfigSection, extra="ignore"):
     pod_options: _PodOptions | None = None
 
 
-class Differences(Section, extra="ignore"):
+class Differences(ConfigSection, extra="ignore"):
     """The parts of a v1beta1 file that v1beta2 does not have in the same form."""
 
     wait_for_pods_ready: _WaitForPodsReady | None = None

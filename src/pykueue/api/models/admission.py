@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Len, MaxLen
 
-from pykueue.api.models.base import REQUIRED, Instead, Model, New, Old, Rule, new, old
+from pykueue.api.models.base import REQUIRED, CelRule, Instead, Model, New, Old, new, old
 from pykueue.api.models.common import (
     ATOMIC,
     BY_NAME,
@@ -52,12 +52,12 @@ class PodCounts(Model):
 
 class AssignmentSlice(Model):
     rules = (
-        Rule(
+        CelRule(
             "!has(self.podCounts.individual) || "
             "size(self.podCounts.individual) == self.domainCount",
             "podCounts.individual must have length equal to domainCount",
         ),
-        Rule(
+        CelRule(
             "self.valuesPerLevel.all(x, "
             "!has(x.individual) || size(x.individual.roots) == self.domainCount)",
             "valuesPerLevel.individual, if set, must have roots of length equal to domainCount of "
@@ -73,7 +73,7 @@ class AssignmentSlice(Model):
     """The pods in them."""
 
 
-class Domain(Model):
+class TopologyDomainAssignment(Model):
     values: Annotated[list[str], Len(1, 16), ATOMIC]
     """Its label value at each level."""
     count: Positive
@@ -83,7 +83,7 @@ class Domain(Model):
 class TopologyAssignment(Model):
     rules = (
         new(
-            Rule(
+            CelRule(
                 "self.slices.all(x, size(x.valuesPerLevel) == size(self.levels))",
                 "valuesPerLevel must have the same length as the number of levels in this "
                 "TopologyAssignment",
@@ -95,7 +95,7 @@ class TopologyAssignment(Model):
     """The node labels that identify a domain. The hostname alone, if the Topology has it."""
     slices: New[Annotated[list[AssignmentSlice], MaxLen(1000), ATOMIC]]
     """The domains, in runs that are written compactly."""
-    domains: Old[list[Domain]]
+    domains: Old[list[TopologyDomainAssignment]]
     """The domains that get pods."""
 
 

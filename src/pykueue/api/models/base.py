@@ -64,7 +64,7 @@ class Keywords:
 
 
 @dataclass(frozen=True)
-class Rule:
+class CelRule:
     """A CEL rule. Clients match on these messages, so they are Kueue's."""
 
     rule: str
@@ -91,7 +91,7 @@ class Model(BaseModel):
         defer_build=True,
         use_attribute_docstrings=True,
     )
-    rules: ClassVar[tuple[Rule | _Marks, ...]] = ()
+    rules: ClassVar[tuple[CelRule | _Marks, ...]] = ()
 
 
 class Column(NamedTuple):

@@ -6,13 +6,13 @@ from annotated_types import Len, MaxLen
 
 from pykueue.api.models.base import (
     REQUIRED,
+    CelRule,
     Column,
     Instead,
     KubernetesObject,
     Model,
     New,
     Old,
-    Rule,
     filled,
     new,
     old,
@@ -43,7 +43,7 @@ _Search = Literal["MayStopSearch", "TryNextFlavor"]
 
 class FlavorFungibility(Model):
     rules = (
-        Rule(
+        CelRule(
             "!has(self.preference) || "
             "(self.whenCanBorrow == 'TryNextFlavor' && self.whenCanPreempt == 'TryNextFlavor')",
             "preference can only be set when both whenCanBorrow and whenCanPreempt are "
@@ -70,7 +70,7 @@ class BorrowWithinCohort(Model):
 
 class Preemption(Model):
     rules = (
-        Rule(
+        CelRule(
             "!(self.reclaimWithinCohort == 'Never' && has(self.borrowWithinCohort) && "
             "self.borrowWithinCohort.policy != 'Never')",
             "reclaimWithinCohort=Never and borrowWithinCohort.Policy!=Never",
@@ -121,8 +121,8 @@ class ConcurrentAdmissionPolicy(Model):
     """Moving a running Workload to a flavor that it prefers."""
 
 
-def _borrowing_needs(cohort: str) -> Rule:
-    return Rule(
+def _borrowing_needs(cohort: str) -> CelRule:
+    return CelRule(
         f"!has(self.{cohort}) && has(self.resourceGroups) ? self.resourceGroups.all(rg, "
         "rg.flavors.all(f, f.resources.all(r, !has(r.borrowingLimit)))) : true",
         "borrowingLimit must be nil when cohort is empty",
@@ -172,7 +172,7 @@ class FlavorUsage(Model):
     """What is held of each resource."""
 
 
-class PendingWorkload(Model):
+class ClusterQueuePendingWorkload(Model):
     name: str
     """The Workload's name."""
     namespace: str
@@ -180,7 +180,9 @@ class PendingWorkload(Model):
 
 
 class PendingWorkloadsStatus(Model):
-    cluster_queue_pending_workload: Annotated[list[PendingWorkload], ATOMIC] | None = None
+    cluster_queue_pending_workload: Annotated[list[ClusterQueuePendingWorkload], ATOMIC] | None = (
+        None
+    )
     """The head of the queue."""
     last_change_time: Time
     """When the list changed."""

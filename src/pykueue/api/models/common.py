@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, MaxLen, MinLen
 from pydantic import AfterValidator, PlainValidator, StringConstraints, WithJsonSchema
 
-from pykueue.api.models.base import Keywords, Model, Rule, new
+from pykueue.api.models.base import CelRule, Keywords, Model, new
 from pykueue.api.quantity import parse_quantity
 from pykueue.api.validation import syntax
 from pykueue.api.validation.scalars import scalar_fault
@@ -17,8 +17,8 @@ _BAD_EFFECT = f"supported taint effect values: {_EFFECTS}"
 ATOMIC = Keywords({"x-kubernetes-list-type": "atomic"})
 SET = Keywords({"x-kubernetes-list-type": "set"})
 ATOMIC_MAP = Keywords({"x-kubernetes-map-type": "atomic"})
-IMMUTABLE = Rule("self == oldSelf", "field is immutable")
-UNIQUE = Rule("size(self.filter(i, size(self.filter(j, j == i)) > 1)) == 0", "must be unique")
+IMMUTABLE = CelRule("self == oldSelf", "field is immutable")
+UNIQUE = CelRule("size(self.filter(i, size(self.filter(j, j == i)) > 1)) == 0", "must be unique")
 
 
 def keyed_by(*keys: str) -> Keywords:
@@ -29,9 +29,9 @@ def matching(pattern: str) -> StringConstraints:
     return StringConstraints(pattern=f"^{pattern}$")
 
 
-def exactly_one_of(*fields: str, rule: str = "") -> Rule:
+def exactly_one_of(*fields: str, rule: str = "") -> CelRule:
     present = ",".join(f"has(self.{field})" for field in fields)
-    return Rule(
+    return CelRule(
         rule or f"[{present}].filter(x,x==true).size() == 1",
         f"exactly one of the fields in [{' '.join(fields)}] must be set",
     )
@@ -141,25 +141,25 @@ class Toleration(Model):
 
 
 Taints = Annotated[list[Taint], MaxLen(8), ATOMIC]
-KNOWN_EFFECTS = Rule(f"self.all(x, x.effect in [{_EFFECTS}])", _BAD_EFFECT)
+KNOWN_EFFECTS = CelRule(f"self.all(x, x.effect in [{_EFFECTS}])", _BAD_EFFECT)
 Tolerations = Annotated[
     list[Toleration],
     MaxLen(8),
-    Rule(
+    CelRule(
         "self.all(x, !has(x.key) ? x.operator == 'Exists' : true)",
         "operator must be Exists when 'key' is empty, which means 'match all values and all keys'",
     ),
-    Rule(
+    CelRule(
         "self.all(x, has(x.tolerationSeconds) ? x.effect == 'NoExecute' : true)",
         "effect must be 'NoExecute' when 'tolerationSeconds' is set",
     ),
-    Rule(
+    CelRule(
         "self.all(x, !has(x.operator) || x.operator in ['Equal', 'Exists'])",
         "supported toleration values: 'Equal'(default), 'Exists'",
     ),
-    Rule(
+    CelRule(
         "self.all(x, has(x.operator) && x.operator == 'Exists' ? !has(x.value) : true)",
         "a value must be empty when 'operator' is 'Exists'",
     ),
-    Rule(f"self.all(x, !has(x.effect) || x.effect in [{_EFFECTS}])", _BAD_EFFECT),
+    CelRule(f"self.all(x, !has(x.effect) || x.effect in [{_EFFECTS}])", _BAD_EFFECT),
 ]

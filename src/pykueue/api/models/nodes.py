@@ -4,7 +4,7 @@ from typing import Annotated
 
 from annotated_types import Len
 
-from pykueue.api.models.base import KubernetesObject, Model, Rule
+from pykueue.api.models.base import CelRule, KubernetesObject, Model
 from pykueue.api.models.common import (
     ATOMIC,
     KNOWN_EFFECTS,
@@ -18,8 +18,8 @@ from pykueue.api.models.common import (
 from pykueue.api.names import HOSTNAME_LABEL
 
 
-def _fixed_by_topology(field: str) -> Rule:
-    return Rule(
+def _fixed_by_topology(field: str) -> CelRule:
+    return CelRule(
         f"!has(oldSelf.topologyName) || (has(self.{field}) == has(oldSelf.{field}) && "
         f"(!has(self.{field}) || self.{field} == oldSelf.{field}))",
         f"{field} are immutable when topologyName is set",
@@ -28,13 +28,13 @@ def _fixed_by_topology(field: str) -> Rule:
 
 class ResourceFlavorSpec(Model):
     rules = (
-        Rule(
+        CelRule(
             "!has(self.topologyName) || self.nodeLabels.size() >= 1",
             "at least one nodeLabel is required when topology is set",
         ),
         _fixed_by_topology("nodeLabels"),
         _fixed_by_topology("tolerations"),
-        Rule(
+        CelRule(
             "!has(oldSelf.topologyName) || "
             "(has(self.topologyName) && self.topologyName == oldSelf.topologyName)",
             "topologyName is immutable when topologyName is set",
@@ -60,7 +60,7 @@ class ResourceFlavor(KubernetesObject):
     """Which nodes these are. Empty for any."""
 
 
-class Level(Model):
+class TopologyLevel(Model):
     node_label: Annotated[str, Len(1, 316), LABEL_KEY]
     """Nodes with the same value of this label, and of those above it, form one domain."""
 
@@ -71,16 +71,16 @@ def _ends_in_hostname(levels: str) -> str:
 
 class TopologySpec(Model):
     levels: Annotated[
-        list[Level],
+        list[TopologyLevel],
         Len(1, 16),
         ATOMIC,
-        Rule(
+        CelRule(
             f"self == oldSelf || ({_ends_in_hostname('self')} && {_ends_in_hostname('oldSelf')})",
             f"field is immutable unless the lowest level is {HOSTNAME_LABEL} before and after: "
             "only then are running Workloads recorded by node. Create another Topology instead",
         ),
         UNIQUE,
-        Rule(
+        CelRule(
             f"size(self.filter(i, i.nodeLabel == '{HOSTNAME_LABEL}')) == 0 || "
             + _ends_in_hostname("self"),
             f"the {HOSTNAME_LABEL} label can only be used at the lowest level of topology",

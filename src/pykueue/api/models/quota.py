@@ -4,7 +4,7 @@ from typing import Annotated
 
 from annotated_types import Len, MaxLen
 
-from pykueue.api.models.base import Model, Old, Rule, new
+from pykueue.api.models.base import CelRule, Model, Old, new
 from pykueue.api.models.common import (
     ATOMIC,
     BY_NAME,
@@ -37,7 +37,7 @@ class FlavorQuotas(Model):
 
 class ResourceGroup(Model):
     rules = (
-        Rule(
+        CelRule(
             "self.flavors.all(x, size(x.resources) == size(self.coveredResources))",
             "flavors must have the same number of resources as the coveredResources",
         ),

@@ -7,13 +7,13 @@ from annotated_types import Len, MaxLen, MinLen
 from pykueue.api.models import workload_rules
 from pykueue.api.models.base import (
     REQUIRED,
+    CelRule,
     Column,
     Keywords,
     KubernetesObject,
     Model,
     New,
     Old,
-    Rule,
     new,
     old,
 )
@@ -39,7 +39,7 @@ class SliceLayer(Model):
 SliceLayers = Annotated[list[SliceLayer], MaxLen(3), ATOMIC]
 
 
-class TopologyRequest(Model):
+class PodSetTopologyRequest(Model):
     required: _Level | None = None
     """All pods go in one domain of this level, or they wait."""
     preferred: _Level | None = None
@@ -64,7 +64,7 @@ class TopologyRequest(Model):
 
 class PodSet(Model):
     rules = (
-        Rule(
+        CelRule(
             "has(self.minCount) ? self.minCount <= self.count : true",
             "minCount should be positive and less or equal to count",
         ),
@@ -78,12 +78,12 @@ class PodSet(Model):
     """The fewest pods that it can start with. Only one pod set may have this."""
     template: Annotated[Obj, _OPAQUE]
     """A PodTemplateSpec: see `kubectl explain podtemplate.template`. The webhook checks it."""
-    topology_request: TopologyRequest | None = None
+    topology_request: PodSetTopologyRequest | None = None
     """How close together the pods must be."""
 
 
-def _kind_of_group(group: str, kind: str) -> Rule:
-    return Rule(
+def _kind_of_group(group: str, kind: str) -> CelRule:
+    return CelRule(
         f"(self.group == '{group}') ? self.kind == '{kind}' : true",
         f"only the {kind} kind is allowed for the {group} group",
     )
@@ -117,13 +117,13 @@ PrioritySource = Literal[
 class WorkloadSpec(Model):
     rules = (
         old(
-            Rule(
+            CelRule(
                 "has(self.priorityClassName) ? has(self.priority) : true",
                 "priority should not be nil when priorityClassName is set",
             )
         ),
         new(
-            Rule(
+            CelRule(
                 "!has(self.priorityClassRef) || has(self.priority)",
                 "priority should not be nil when priorityClassRef is set",
             )

@@ -4,7 +4,7 @@ The API server runs them on every status write, and each field that a rule reads
 rule first asks whether its field has changed, and only then searches the conditions.
 """
 
-from pykueue.api.models.base import Rule, new, old
+from pykueue.api.models.base import CelRule, new, old
 
 
 def _is(condition: str, side: str) -> str:
@@ -31,9 +31,9 @@ def _time_limit(side: str) -> str:
     return f"(has({field}) ? {field} : 0)"
 
 
-def _fixed(field: str, *allowed: str, when: str, scope: str = "", unless: str = "") -> Rule:
+def _fixed(field: str, *allowed: str, when: str, scope: str = "", unless: str = "") -> CelRule:
     message = f"{field} is immutable {scope}while workload quota reserved{unless}"
-    return Rule(" || ".join([*allowed, f"!({when})"]), message)
+    return CelRule(" || ".join([*allowed, f"!({when})"]), message)
 
 
 _RESERVED = _is("QuotaReserved", "oldSelf")
@@ -41,7 +41,7 @@ _REF, _SOURCE, _NAME = "priorityClassRef", "priorityClassSource", "priorityClass
 _OWN_CLASS = "kueue.x-k8s.io/workloadpriorityclass"
 
 RULES = (
-    Rule(
+    CelRule(
         "!has(self.status) || !has(self.status.admission) || "
         "size(self.spec.podSets) == size(self.status.admission.podSetAssignments) || "
         f"!({_is('QuotaReserved', 'self')})",

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from annotated_types import Len, MaxLen
 
 from pykueue.api.models.admission import Admission
-from pykueue.api.models.base import Model, New, Old, Rule, new
+from pykueue.api.models.base import CelRule, Model, New, Old, new
 from pykueue.api.models.common import (
     ATOMIC,
     BY_NAME,
@@ -37,7 +37,7 @@ class PodSetUpdate(Model):
     """Tolerations to add."""
 
 
-class CheckState(Model):
+class AdmissionCheckState(Model):
     name: CheckName
     """The AdmissionCheck."""
     state: Literal["Pending", "Ready", "Retry", "Rejected"]
@@ -68,7 +68,7 @@ class RequeueState(Model):
     """When the present delay ends."""
 
 
-class PodSetRequest(Model):
+class PodSetResourceRequests(Model):
     name: DnsLabel
     """The pod set."""
     resources: dict[str, Quantity] | None = None
@@ -111,12 +111,12 @@ PreemptionGateStates = Annotated[list[PreemptionGateState], MaxLen(8), BY_NAME]
 
 class WorkloadStatus(Model):
     rules = (
-        Rule(
+        CelRule(
             "!has(oldSelf.clusterName) || !has(self.clusterName) || "
             "oldSelf.clusterName == self.clusterName",
             "clusterName is immutable once set",
         ),
-        Rule(
+        CelRule(
             "!has(self.clusterName) || (!has(self.nominatedClusterNames) || "
             "(has(self.nominatedClusterNames) && size(self.nominatedClusterNames) == 0))",
             "clusterName and nominatedClusterNames are mutually exclusive",
@@ -127,13 +127,13 @@ class WorkloadStatus(Model):
     """QuotaReserved (its message says why it waits), Admitted, PodsReady, Evicted, Finished..."""
     admission: Admission | None = None
     """Set while it holds quota. Only the placement of its pods can change."""
-    admission_checks: Annotated[list[CheckState], MaxLen(8), BY_NAME] | None = None
+    admission_checks: Annotated[list[AdmissionCheckState], MaxLen(8), BY_NAME] | None = None
     """The answer of each check that applies."""
     reclaimable_pods: Annotated[list[ReclaimablePods], MaxLen(18), BY_NAME] | None = None
     """Pods that are done, whose quota is free. Counts cannot fall while quota is held."""
     requeue_state: RequeueState | None = None
     """The delay after an eviction."""
-    resource_requests: Annotated[list[PodSetRequest], MaxLen(18), BY_NAME] | None = None
+    resource_requests: Annotated[list[PodSetResourceRequests], MaxLen(18), BY_NAME] | None = None
     """What a waiting Workload needs, after defaults and transformations."""
     accumulated_past_execution_time_seconds: New[Int32 | None] = None
     """The time for which it was admitted before its last eviction."""

@@ -9,7 +9,7 @@ from pykueue.api.quantity import Amounts, format_amounts, to_amounts
 from pykueue.api.times import format_time, parse_optional_time
 
 
-class Assignment(NamedTuple):
+class PodSetAssignment(NamedTuple):
     """What one pod set was given."""
 
     name: str
@@ -20,7 +20,7 @@ class Assignment(NamedTuple):
     delayed_topology: str | None = None  # Pending or Ready
 
     @classmethod
-    def parse(cls, obj: Obj, default_count: int) -> "Assignment":
+    def parse(cls, obj: Obj, default_count: int) -> "PodSetAssignment":
         return cls(
             intern(obj["name"]),
             obj.get("count", default_count),
@@ -45,7 +45,7 @@ class Assignment(NamedTuple):
 
 class Admission(NamedTuple):
     cluster_queue: str
-    assignments: tuple[Assignment, ...]
+    assignments: tuple[PodSetAssignment, ...]
 
     @property
     def flavors(self) -> set[str]:
@@ -55,7 +55,7 @@ class Admission(NamedTuple):
     def awaits_topology(self) -> bool:
         return any(each.delayed_topology == "Pending" for each in self.assignments)
 
-    def assignment(self, pod_set: str) -> Assignment | None:
+    def assignment(self, pod_set: str) -> PodSetAssignment | None:
         return next((each for each in self.assignments if each.name == pod_set), None)
 
     @classmethod
@@ -63,7 +63,7 @@ class Admission(NamedTuple):
         entries = obj.get("podSetAssignments") or ()
         return cls(
             intern(obj["clusterQueue"]),
-            tuple(Assignment.parse(entry, counts.get(entry["name"], 0)) for entry in entries),
+            tuple(PodSetAssignment.parse(entry, counts.get(entry["name"], 0)) for entry in entries),
         )
 
     def to_obj(self) -> Obj:
@@ -71,7 +71,7 @@ class Admission(NamedTuple):
         return {"clusterQueue": self.cluster_queue, "podSetAssignments": assignments}
 
 
-class CheckState(NamedTuple):
+class AdmissionCheckState(NamedTuple):
     name: str
     state: str  # Pending, Ready, Retry or Rejected
     changed_at: float
@@ -80,13 +80,13 @@ class CheckState(NamedTuple):
     retries: int | None = None
     pod_set_updates: tuple[Obj, ...] = ()
 
-    def reset(self, now: float) -> "CheckState":
+    def reset(self, now: float) -> "AdmissionCheckState":
         """The delay stays for the check's controller to read. It counts only in the Retry state."""
         message = f"Reset to Pending after eviction. Previously: {self.state}"
         return self._replace(state="Pending", changed_at=int(now), message=message, retries=None)
 
     @classmethod
-    def parse(cls, obj: Obj) -> "CheckState":
+    def parse(cls, obj: Obj) -> "AdmissionCheckState":
         return cls(
             obj["name"],
             obj["state"],

@@ -11,7 +11,7 @@ from pykueue.api.host_ports import host_ports
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import Amounts, to_amounts
-from pykueue.api.records.meta import Meta, parse_conditions, trimmed
+from pykueue.api.records.meta import Meta, parse_conditions, without_managed_fields
 from pykueue.api.times import parse_optional_time
 
 _MARKS = (names.MANAGED, names.POD_SET_LABEL)
@@ -25,7 +25,7 @@ class Pod(NamedTuple):
     phase: str
     requests: Amounts
     # One grace period past its deletion time it counts as stopped, so a lost node holds nothing.
-    lost_at: float | None = None
+    presumed_stopped_at: float | None = None
     ready: bool = False
     gates: tuple[str, ...] = ()
     body: Obj | None = None
@@ -46,7 +46,9 @@ class Pod(NamedTuple):
         """It runs, or may yet without a write of ours."""
         if self.has_ended or names.ADMISSION_GATE in self.gates:
             return False
-        return self.lost_at is None or (self.node is not None and now < self.lost_at)
+        return self.presumed_stopped_at is None or (
+            self.node is not None and now < self.presumed_stopped_at
+        )
 
     @classmethod
     def parse(cls, obj: Obj) -> "Pod":
@@ -70,7 +72,9 @@ class Pod(NamedTuple):
         if not marked:
             return pod._replace(meta=meta._replace(labels=EMPTY, annotations=EMPTY, finalizers=()))
         ready = parse_conditions(obj).get("Ready")
-        return pod._replace(ready=ready is not None and ready.holds, gates=gates, body=trimmed(obj))
+        return pod._replace(
+            ready=ready is not None and ready.is_true, gates=gates, body=without_managed_fields(obj)
+        )
 
 
 def claim_names(spec: Obj) -> tuple[str, ...]:

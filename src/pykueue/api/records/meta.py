@@ -11,7 +11,7 @@ from pykueue.api.selectors import Labels
 from pykueue.api.times import format_time, parse_optional_time
 
 
-class Owner(NamedTuple):
+class OwnerReference(NamedTuple):
     api_version: str
     kind: str
     name: str
@@ -30,7 +30,7 @@ class Owner(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _shared(owners: tuple[Owner, ...]) -> tuple[Owner, ...]:
+def _shared(owners: tuple[OwnerReference, ...]) -> tuple[OwnerReference, ...]:
     """Sibling pods hold one copy of their owners."""
     return owners
 
@@ -39,14 +39,14 @@ class Meta(NamedTuple):
     namespace: str
     name: str
     uid: str
-    version: int
+    resource_version: int
     generation: int = 1
     created_at: float = 0
     deleted_at: float | None = None
     labels: Labels = EMPTY
     annotations: Labels = EMPTY
     finalizers: tuple[str, ...] = ()
-    owners: tuple[Owner, ...] = ()
+    owners: tuple[OwnerReference, ...] = ()
 
     @property
     def key(self) -> Key:
@@ -57,14 +57,14 @@ class Meta(NamedTuple):
         return self.deleted_at is not None
 
     @property
-    def controller(self) -> Owner | None:
+    def controller(self) -> OwnerReference | None:
         return next((owner for owner in self.owners if owner.controller), None)
 
     @classmethod
     def parse(cls, obj: Obj) -> "Meta":
         meta = obj["metadata"]
         owners = tuple(
-            Owner(
+            OwnerReference(
                 intern(ref["apiVersion"]),
                 intern(ref["kind"]),
                 ref["name"],
@@ -103,7 +103,7 @@ class Condition(NamedTuple):
     generation: int | None = None
 
     @property
-    def holds(self) -> bool:
+    def is_true(self) -> bool:
         return self.status == "True"
 
     def to_obj(self) -> Obj:
@@ -128,7 +128,7 @@ def parse_conditions(obj: Obj) -> Mapping[str, Condition]:
     return {condition.type: condition for condition in conditions} or EMPTY
 
 
-def next_condition(
+def updated_condition(
     old: Condition | None,
     kind: str,
     status: bool,
@@ -142,13 +142,13 @@ def next_condition(
     return Condition(kind, str(status), reason, message, changed_at, meta.generation)
 
 
-def trimmed(obj: Obj) -> Obj:
+def without_managed_fields(obj: Obj) -> Obj:
     """The object without its `managedFields`, which can outweigh the rest."""
     return obj | {"metadata": {k: v for k, v in obj["metadata"].items() if k != "managedFields"}}
 
 
 @dataclass(frozen=True, slots=True)
-class Resource:
+class Unstructured:
     """An object that is kept whole, such as a job, because we patch fields that we do not know."""
 
     meta: Meta
@@ -156,4 +156,4 @@ class Resource:
 
     @classmethod
     def parse(cls, obj: Obj) -> Self:
-        return cls(Meta.parse(obj), trimmed(obj))
+        return cls(Meta.parse(obj), without_managed_fields(obj))

@@ -37,7 +37,7 @@ class ResourceGroup(NamedTuple):
         return cls(tuple(obj["coveredResources"]), flavors)
 
 
-def quotas_by_slot(groups: Iterable[ResourceGroup]) -> dict[tuple[str, str], Quota]:
+def quotas_by_flavor_resource(groups: Iterable[ResourceGroup]) -> dict[tuple[str, str], Quota]:
     """By flavor and resource."""
     return {
         (flavor, resource): quota
@@ -71,7 +71,7 @@ class ClusterQueueSpec(NamedTuple):
     checks: Mapping[str, tuple[str, ...]] = EMPTY  # to the flavors it is on; none means all
     stop_policy: str = "None"
     weight: Fraction = Fraction(1)
-    orders_by_usage: bool = False
+    uses_admission_fair_sharing: bool = False
 
     @property
     def flavors(self) -> list[str]:
@@ -176,4 +176,4 @@ class AdmissionCheck(NamedTuple):
     def parse(cls, obj: Obj) -> "AdmissionCheck":
         active = parse_conditions(obj).get("Active")
         controller = dig(obj, "spec", "controllerName") or ""
-        return cls(Meta.parse(obj), controller, active is not None and active.holds)
+        return cls(Meta.parse(obj), controller, active is not None and active.is_true)

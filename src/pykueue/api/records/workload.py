@@ -11,8 +11,8 @@ import orjson
 from pykueue.api import names
 from pykueue.api.objects import EMPTY, Key, Obj, dig, without_blanks
 from pykueue.api.quantity import Amounts, to_amounts
-from pykueue.api.records.admission import Admission, Assignment, CheckState
-from pykueue.api.records.meta import Condition, Meta, Owner, parse_conditions
+from pykueue.api.records.admission import Admission, AdmissionCheckState, PodSetAssignment
+from pykueue.api.records.meta import Condition, Meta, OwnerReference, parse_conditions
 from pykueue.api.times import parse_optional_time
 
 QUOTA_RESERVED = "QuotaReserved"
@@ -26,8 +26,8 @@ WAITING_FOR_REPLACEMENT = "WaitingForReplacementPods"
 FINISHED = "Finished"
 ON_HOLD = "OnHold"  # the one reason that Kueue's API defines as a state
 
-ADMISSION_MANAGER = "kueue-admission"
-MOST_POD_SETS = 18
+ADMISSION_FIELD_MANAGER = "kueue-admission"
+MAX_POD_SETS = 18
 
 Usage: TypeAlias = Mapping[tuple[str, str], int]
 """A flavor and a resource, to an amount."""
@@ -87,24 +87,24 @@ class Workload(NamedTuple):
 
     conditions: Mapping[str, Condition] = EMPTY
     admission: Admission | None = None
-    checks: tuple[CheckState, ...] = ()
+    checks: tuple[AdmissionCheckState, ...] = ()
     reclaimable: Mapping[str, int] = EMPTY  # by pod set
     requeue_count: int | None = None
     requeue_at: float | None = None
     past_execution_seconds: int | None = None
     evictions: Mapping[tuple[str, str], int] = EMPTY  # by reason and underlying cause
-    shown_requests: Mapping[str, Amounts] = EMPTY  # `status.resourceRequests`, by pod set
+    resource_requests: Mapping[str, Amounts] = EMPTY  # `status.resourceRequests`, by pod set
     unhealthy_nodes: tuple[str, ...] = ()
     # Status fields in which another field manager has a share, so that our apply cannot clear them.
-    shared_fields: tuple[str, ...] = ()
+    co_owned_fields: tuple[str, ...] = ()
     # What its live pods request beyond the admission. Only the scheduler's copy has it.
     excess: Usage = EMPTY
 
-    def has(self, condition: str) -> bool:
+    def is_true(self, condition: str) -> bool:
         found = self.conditions.get(condition)
         return found is not None and found.status == "True"
 
-    def lacks(self, condition: str) -> bool:
+    def is_false(self, condition: str) -> bool:
         """The condition is there, and false."""
         found = self.conditions.get(condition)
         return found is not None and found.status == "False"
@@ -114,7 +114,7 @@ class Workload(NamedTuple):
         return self.meta.namespace, self.queue_name
 
     @property
-    def job(self) -> Owner | None:
+    def job(self) -> OwnerReference | None:
         """The owner by which users know it. A pod group has none."""
         others = (owner for owner in self.meta.owners if owner.kind != "Pod")
         return self.meta.controller or next(others, None)
@@ -127,32 +127,32 @@ class Workload(NamedTuple):
 
     @property
     def is_finished(self) -> bool:
-        return self.has(FINISHED)
+        return self.is_true(FINISHED)
 
     @property
-    def holds_quota(self) -> bool:
+    def has_quota_reservation(self) -> bool:
         """It is charged. Neither eviction, deactivation nor a deletion timestamp ends that."""
-        return self.admission is not None and not self.has(FINISHED)
+        return self.admission is not None and not self.is_true(FINISHED)
 
     @property
     def is_admitted(self) -> bool:
-        return self.holds_quota and self.has(ADMITTED)
+        return self.has_quota_reservation and self.is_true(ADMITTED)
 
     @property
-    def is_leaving(self) -> bool:
+    def must_release_quota(self) -> bool:
         """If it holds quota, it will give that back without being preempted."""
         return (
             not self.active
             or self.meta.deleting
-            or self.has(EVICTED)
-            or self.has(DEACTIVATION_TARGET)
+            or self.is_true(EVICTED)
+            or self.is_true(DEACTIVATION_TARGET)
             or any(check.state in ("Retry", "Rejected") for check in self.checks)
         )
 
     @property
-    def may_run(self) -> bool:
+    def may_run_pods(self) -> bool:
         """Its pods may be started, and left running."""
-        return self.is_admitted and not self.is_leaving
+        return self.is_admitted and not self.must_release_quota
 
     @property
     def is_on_hold(self) -> bool:
@@ -166,8 +166,8 @@ class Workload(NamedTuple):
             self.admission is None
             and self.active
             and not self.meta.deleting
-            and not self.has(FINISHED)
-            and not self.has(DEACTIVATION_TARGET)
+            and not self.is_true(FINISHED)
+            and not self.is_true(DEACTIVATION_TARGET)
             and not self.is_on_hold
             and not self.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION)
         )
@@ -177,37 +177,45 @@ class Workload(NamedTuple):
         """It may be given quota now. Nothing else decides whether a Workload is in a queue."""
         return (
             self.is_pending
-            and not self.lacks(REQUEUED)
+            and not self.is_false(REQUEUED)
             and self.requeue_at is None
             and not any(check.state in ("Retry", "Rejected") for check in self.checks)
         )
 
     @property
-    def growth(self) -> Mapping[str, int]:
+    def scale_up_counts(self) -> Mapping[str, int]:
         """The pods that a running StatefulSet wants beyond those that it holds, by pod set."""
         if self.admission is None or not any(o.kind == "StatefulSet" for o in self.meta.owners):
             return EMPTY
         held = {each.name: each.count for each in self.admission.assignments}
         more = {each.name: each.count - held.get(each.name, 0) for each in self.pod_sets}
-        return {name: count for name, count in more.items() if count > 0} if self.may_run else EMPTY
+        return (
+            {name: count for name, count in more.items() if count > 0}
+            if self.may_run_pods
+            else EMPTY
+        )
 
     def pod_set(self, name: str) -> PodSet | None:
         return next((each for each in self.pod_sets if each.name == name), None)
 
-    def needed(self, pod_set: PodSet) -> int:
+    def count_after_reclaim(self, pod_set: PodSet) -> int:
         """The pods of a set that have not given their place back."""
         return max(0, pod_set.count - self.reclaimable.get(pod_set.name, 0))
 
-    def slots(self, assignment: Assignment) -> int:
+    def slot_count(self, assignment: PodSetAssignment) -> int:
         """How many pods of an assignment are still charged, and so may be live at once."""
         pod_set = self.pod_set(assignment.name) if assignment.name in self.reclaimable else None
-        return min(assignment.count, self.needed(pod_set)) if pod_set else assignment.count
+        return (
+            min(assignment.count, self.count_after_reclaim(pod_set))
+            if pod_set
+            else assignment.count
+        )
 
-    def charge(self) -> Usage:
+    def quota_usage(self) -> Usage:
         """What it takes from its ClusterQueue while it holds quota."""
         usage = dict(self.excess)
         for each in self.admission.assignments if self.admission else ():
-            slots = self.slots(each)
+            slots = self.slot_count(each)
             for resource, flavor in each.flavors.items():
                 amount = each.usage.get(resource, 0)
                 if slots != each.count:
@@ -230,7 +238,7 @@ class Workload(NamedTuple):
             spec.get("maximumExecutionTimeSeconds"),
             parse_conditions(obj),
             Admission.parse(admission, {p.name: p.count for p in pod_sets}) if admission else None,
-            tuple(map(CheckState.parse, status.get("admissionChecks") or ())),
+            tuple(map(AdmissionCheckState.parse, status.get("admissionChecks") or ())),
             {each["name"]: each["count"] for each in status.get("reclaimablePods") or ()} or EMPTY,
             dig(status, "requeueState", "count"),
             parse_optional_time(dig(status, "requeueState", "requeueAt")),
@@ -246,15 +254,15 @@ class Workload(NamedTuple):
             }
             or EMPTY,
             tuple(each["name"] for each in status.get("unhealthyNodes") or ()),
-            _shared_fields(obj),
+            _co_owned_fields(obj),
         )
 
 
-def _shared_fields(obj: Obj) -> tuple[str, ...]:
+def _co_owned_fields(obj: Obj) -> tuple[str, ...]:
     return tuple(
         intern(field[2:])
         for entry in obj["metadata"].get("managedFields") or ()
-        if (entry.get("manager"), entry.get("operation")) != (ADMISSION_MANAGER, "Apply")
+        if (entry.get("manager"), entry.get("operation")) != (ADMISSION_FIELD_MANAGER, "Apply")
         for field in dig(entry, "fieldsV1", "f:status") or ()
         if field != "."
     )

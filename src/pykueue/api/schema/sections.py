@@ -19,7 +19,7 @@ from pykueue.api.objects import Obj, merged
 from pykueue.api.validation.syntax import DNS_LABEL, DNS_SUBDOMAIN, LABEL_NAME
 
 
-def section_schema(section: type[fields.Section]) -> Obj:
+def section_schema(section: type[fields.ConfigSection]) -> Obj:
     """Without references, since Helm's messages then name the value that is wrong."""
     schema = section.model_json_schema(schema_generator=_AsValidated)
     definitions = schema.pop("$defs")

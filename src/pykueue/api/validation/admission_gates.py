@@ -9,7 +9,7 @@ from pykueue.api.validation.syntax import dns_subdomain_fault, quoted
 
 _FIELD = f"metadata.annotations[{ADMISSION_GATED_BY_ANNOTATION}]"
 _PATH = re.compile(r"[A-Za-z0-9/\-._~%!$&'()*+;=:]+")
-_MOST_CHARACTERS = 63
+_MAX_CHARACTERS = 63
 
 
 def admission_gate_faults(
@@ -25,11 +25,11 @@ def admission_gate_faults(
         yield Fault(_FIELD, "names a gate twice: remove the duplicate")
     for gate in dict.fromkeys(gates):
         domain, _, path = gate.partition("/")
-        if len(gate) > _MOST_CHARACTERS or dns_subdomain_fault(domain) or not _PATH.fullmatch(path):
+        if len(gate) > _MAX_CHARACTERS or dns_subdomain_fault(domain) or not _PATH.fullmatch(path):
             yield Fault(
                 _FIELD,
                 f"{quoted(gate)} must be a domain-prefixed path such as example.com/approval, "
-                f"of at most {_MOST_CHARACTERS} characters",
+                f"of at most {_MAX_CHARACTERS} characters",
             )
 
 

@@ -18,8 +18,8 @@ from pykueue.api.validation.syntax import (
 )
 
 _GROUPS = "spec.resourceGroups"
-_MOST_IN_A_QUEUE = 256  # flavors, and covered resources
-_MOST_QUOTAS_IN_A_GROUP = 512
+_MAX_IN_A_QUEUE = 256  # flavors, and covered resources
+_MAX_QUOTAS_IN_A_GROUP = 512
 
 
 def cluster_queue_faults(spec: Obj) -> Iterator[Fault]:
@@ -102,14 +102,14 @@ def _repeat_fault(name: str, seen: set[str]) -> str | None:
 
 def _size_faults(groups: list[Obj]) -> Iterator[Fault]:
     for field in ("flavors", "coveredResources"):
-        if (total := sum(len(group[field]) for group in groups)) > _MOST_IN_A_QUEUE:
-            yield Fault(_GROUPS, f"has {total} {field} in all, and may have {_MOST_IN_A_QUEUE}")
+        if (total := sum(len(group[field]) for group in groups)) > _MAX_IN_A_QUEUE:
+            yield Fault(_GROUPS, f"has {total} {field} in all, and may have {_MAX_IN_A_QUEUE}")
     for index, group in enumerate(groups):
         total = sum(len(flavor["resources"]) for flavor in group["flavors"])
-        if total > _MOST_QUOTAS_IN_A_GROUP:
+        if total > _MAX_QUOTAS_IN_A_GROUP:
             yield Fault(
                 f"{_GROUPS}[{index}]",
-                f"has {total} flavor-resource combinations, and may have {_MOST_QUOTAS_IN_A_GROUP}",
+                f"has {total} flavor-resource combinations, and may have {_MAX_QUOTAS_IN_A_GROUP}",
             )
 
 

@@ -9,11 +9,11 @@ from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event
 from pykueue.api.view import Plan, View
-from pykueue.engine.explaining.states import about_workload
-from pykueue.engine.explaining.why import Asker, Source, Verdict
+from pykueue.engine.explaining.states import answer_for_workload
+from pykueue.engine.explaining.why import Question, Source, WhyVerdict
 
 
-class Announcer:
+class JobEvents:
     """It looks only when a Workload's status has changed.
 
     So it keeps pace with the status writes, and a restart announces nothing again. A job that runs
@@ -43,19 +43,19 @@ class Announcer:
         workload = view.get(WORKLOAD, key)
         if workload is None or _needs_no_word(workload):
             return Plan()
-        situation = self._engine.workloads.situation(workload, view, now)
+        situation = self._engine.workloads.context(workload, view, now)
         job = situation.owner.owner if situation.owner else None
         if job is None or situation.decision or (workload.is_queued and situation.wait is None):
             return Plan()
         # Whoever reads the event may have no rights outside its namespace.
-        asker = Asker(self._engine, now, key[0], may_name=lambda _: False)
-        verdict, headline, *_ = about_workload(workload, asker, in_full=False)
-        if verdict is Verdict.FINISHED:
+        asker = Question(self._engine, now, key[0], may_name=lambda _: False)
+        verdict, headline, *_ = answer_for_workload(workload, asker, in_full=False)
+        if verdict is WhyVerdict.FINISHED:
             return Plan()
         self._announced.add(key)
-        warning = verdict is Verdict.NEVER
+        warning = verdict is WhyVerdict.NEVER
         return Plan(events=(Event(*job, verdict.title(), f"{verdict}: {headline}", warning),))
 
 
 def _needs_no_word(workload: Workload) -> bool:
-    return workload.may_run or workload.is_finished or workload.meta.deleting
+    return workload.may_run_pods or workload.is_finished or workload.meta.deleting

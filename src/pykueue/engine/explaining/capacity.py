@@ -7,7 +7,7 @@ from pykueue.engine.explaining.why import Source
 
 def free_capacity(engine: Source) -> list[Obj]:
     """Domains of every level, each parent before its children. Figures are amounts."""
-    survey = engine.scheduler.survey
+    survey = engine.scheduler.capacity_report
     flavors = sorted(engine.store.all(RESOURCE_FLAVOR), key=lambda flavor: flavor.meta.name)
     return [
         {

@@ -14,7 +14,7 @@ from pykueue.engine.explaining.why import Source
 from pykueue.lifecycle.checks import pending_messages
 
 
-class Notices:
+class ReservationEvents:
     kinds = (WORKLOAD,)
 
     def __init__(self, engine: Source) -> None:
@@ -40,7 +40,7 @@ class Notices:
         is_due = cleared and not engine.workloads.has_decision(meta.key)
         if workload.unhealthy_nodes:
             message = f"No node can take the place of {', '.join(workload.unhealthy_nodes)} yet"
-        elif is_due and (misfit := engine.scheduler.second_pass_misfit(meta.uid)):
+        elif is_due and (misfit := engine.scheduler.second_pass_failure(meta.uid)):
             message = f"{fragments.NO_FLAVORS.format(pod_set=misfit.pod_set)} {misfit.message}"
         else:
             return
@@ -48,9 +48,11 @@ class Notices:
 
 
 def _waits(workload: Record | None) -> bool:
-    if not isinstance(workload, Workload) or not workload.holds_quota:
+    if not isinstance(workload, Workload) or not workload.has_quota_reservation:
         return False
-    return (not workload.is_admitted or bool(workload.unhealthy_nodes)) and not workload.is_leaving
+    return (
+        not workload.is_admitted or bool(workload.unhealthy_nodes)
+    ) and not workload.must_release_quota
 
 
 def _checks_on_pods(workload: Workload, view: View) -> Iterator[Event]:

@@ -3,7 +3,7 @@
 from pykueue.api.objects import Obj
 from pykueue.api.times import parse_time
 from pykueue.api.view import PODS_BY_WORKLOAD, View
-from pykueue.engine.explaining.why import Verdict, Why
+from pykueue.engine.explaining.why import Answer, WhyVerdict
 from pykueue.integrations.liveness import liveness
 
 _REMEDY = (
@@ -11,16 +11,18 @@ _REMEDY = (
 )
 
 
-def with_refusal(why: Why, events: list[Obj], namespace: str, view: View, now: float) -> Why:
+def with_refused_write(
+    why: Answer, events: list[Obj], namespace: str, view: View, now: float
+) -> Answer:
     """`events` are the job's, about refused writes. Those of an earlier state do not count."""
     dated = [(parse_time(stamp), each) for each in events if (stamp := each.get("lastTimestamp"))]
     moment, latest = max(dated, key=lambda pair: pair[0], default=(0, None))
     if latest is None or moment < (why.since or 0):
         return why
     refusal = f"At {latest['lastTimestamp']}: {latest.get('message', '').rstrip('.')}."
-    if why.verdict is Verdict.RUNNING:
+    if why.verdict is WhyVerdict.RUNNING:
         pods = view.find(PODS_BY_WORKLOAD, (namespace, why.workload or ""))
         if not liveness(pods, now).any_live:
             headline = "it is admitted, but the write that would start it does not get through."
-            why = why._replace(verdict=Verdict.WAITING, headline=headline, details=())
+            why = why._replace(verdict=WhyVerdict.WAITING, headline=headline, details=())
     return why._replace(details=(refusal, _REMEDY, *why.details))

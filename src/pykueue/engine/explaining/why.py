@@ -10,15 +10,15 @@ from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import format_time
-from pykueue.engine.feed import Feed
+from pykueue.engine.feed import SchedulerSync
 from pykueue.engine.store import Store
 from pykueue.engine.workloads import WorkloadReconciler
 from pykueue.scheduling.scheduler import Scheduler
 
-MOST_NAMED = 3
+MAX_NAMED = 3
 
 
-class Verdict(StrEnum):
+class WhyVerdict(StrEnum):
     """From the most in need of attention to the least."""
 
     NEVER = "NEVER"  # as things are configured
@@ -29,8 +29,8 @@ class Verdict(StrEnum):
     FINISHED = "FINISHED"
 
 
-class Why(NamedTuple):
-    verdict: Verdict
+class Answer(NamedTuple):
+    verdict: WhyVerdict
     headline: str
     since: float | None = None
     details: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class Why(NamedTuple):
     starts_by: float | None = None  # only where time limits give one
     awaits_write: bool = False  # all that is missing is the manager's own write to the Workload
 
-    def adding(self, *details: str | None) -> "Why":
+    def with_details(self, *details: str | None) -> "Answer":
         return self._replace(details=(*self.details, *filter(None, details)))
 
     def to_obj(self) -> Obj:
@@ -64,11 +64,11 @@ class Source(Protocol):
     kinds: Collection[AnyKind]
     store: Store
     scheduler: Scheduler
-    feed: Feed
+    scheduler_sync: SchedulerSync
     workloads: WorkloadReconciler
 
 
-class Asker(NamedTuple):
+class Question(NamedTuple):
     """Who wants to know, and when."""
 
     engine: Source
@@ -76,7 +76,7 @@ class Asker(NamedTuple):
     namespace: str  # that of the job in question
     may_name: Callable[[str], bool]  # the jobs of another namespace
 
-    def name(self, workload: Workload) -> str:
+    def job_name(self, workload: Workload) -> str:
         """As kubectl would name its job."""
         meta, name = workload.meta, workload.job_name
         if meta.namespace == self.namespace:
@@ -85,19 +85,19 @@ class Asker(NamedTuple):
             return f"{name} in namespace {meta.namespace}"
         return "a job in another namespace"
 
-    def names(self, workloads: Collection[Workload]) -> str:
-        return some_of(map(self.name, workloads), len(workloads), ", ")
+    def job_names(self, workloads: Collection[Workload]) -> str:
+        return join_first_few(map(self.job_name, workloads), len(workloads), ", ")
 
 
-def some_of(parts: Iterable[str], count: int, separator: str = "; ") -> str:
-    shown = [part for _, part in zip(range(MOST_NAMED), parts, strict=False)]
+def join_first_few(parts: Iterable[str], count: int, separator: str = "; ") -> str:
+    shown = [part for _, part in zip(range(MAX_NAMED), parts, strict=False)]
     more = f"{separator}and {count - len(shown)} more" if count > len(shown) else ""
     return separator.join(shown) + more
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str]) -> str:
     """The end of a sentence about a name that does not exist."""
     known = sorted(known)
     if close := get_close_matches(name, known, n=1):
         return f". Did you mean {close[0]}?"
-    return f". It could name {some_of(known, len(known), ', ')}." if known else "."
+    return f". It could name {join_first_few(known, len(known), ', ')}." if known else "."

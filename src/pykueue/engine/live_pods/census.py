@@ -17,8 +17,8 @@ from pykueue.api.records.meta import Meta, Record
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, WORKLOADS_BY_CONTROLLER, View
-from pykueue.engine.live_pods.excess import NO_EXCESS, Excess, Shape, Shapes, excess_of
-from pykueue.integrations.ownership import Job, Ownership
+from pykueue.engine.live_pods.excess import NO_EXCESS, Excess, LivePodShape, ShapeCounts, excess_of
+from pykueue.integrations.ownership import GenericJob, Ownership
 from pykueue.integrations.pods.crew import workload_key
 from pykueue.lifecycle.in_use import WORKLOADS_BY_RESERVATION
 
@@ -30,29 +30,29 @@ def is_charged(pod: Pod) -> bool:
     return names.TOPOLOGY_GATE not in pod.gates
 
 
-class _Tally:
+class _TrackedPods:
     __slots__ = "excess", "pods", "shapes"
 
     def __init__(self) -> None:
         self.pods: dict[str, Pod] = {}
-        self.shapes: Counter[Shape] = Counter()
+        self.shapes: Counter[LivePodShape] = Counter()
         self.excess = NO_EXCESS
 
     def add(self, pod: Pod) -> None:
         self.pods[pod.meta.uid] = pod
         if is_charged(pod):
-            self.shapes[Shape.of(pod)] += 1
+            self.shapes[LivePodShape.of(pod)] += 1
 
     def remove(self, pod: Pod) -> None:
         del self.pods[pod.meta.uid]
         if is_charged(pod):
-            shape = Shape.of(pod)
+            shape = LivePodShape.of(pod)
             self.shapes[shape] -= 1
             if not self.shapes[shape]:
                 del self.shapes[shape]
 
 
-class Census:
+class LivePodTracker:
     """`recharge` is called with a Workload whose excess has changed."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Census:
         self._settings, self._view, self._recharge = settings, view, recharge
         self._ownership = ownership
         self._job_kinds = frozenset(ownership.job_kinds)
-        self._tallies: dict[Key, _Tally] = {}
+        self._tallies: dict[Key, _TrackedPods] = {}
         self._filed: dict[str, Key] = {}  # by the pod's UID
         self._losses: list[tuple[float, Key]] = []
         self._now = 0.0
@@ -80,15 +80,15 @@ class Census:
         tally = self._tallies.get(key)
         return tally.excess if tally else NO_EXCESS
 
-    def filed_under(self, pod: Pod) -> Key | None:
+    def workload_of(self, pod: Pod) -> Key | None:
         return self._filed.get(pod.meta.uid)
 
     def excess_with(self, workload: Workload, pod: Pod) -> Excess:
         """The excess that there would be with this version of one of its pods."""
-        tally = self._tallies.get(workload.meta.key) or _Tally()
-        shapes = tally.shapes + Counter([Shape.of(pod)])
+        tally = self._tallies.get(workload.meta.key) or _TrackedPods()
+        shapes = tally.shapes + Counter([LivePodShape.of(pod)])
         if (old := tally.pods.get(pod.meta.uid)) and is_charged(old):
-            shapes -= Counter([Shape.of(old)])
+            shapes -= Counter([LivePodShape.of(old)])
         return self._compare(workload, shapes)
 
     def all_keys(self) -> Iterable[Key]:
@@ -99,10 +99,10 @@ class Census:
         changes, self._changes = self._changes, {}
         return changes
 
-    def makers(self, meta: Meta) -> Iterator[Job]:
+    def ancestor_jobs(self, meta: Meta) -> Iterator[GenericJob]:
         """The jobs that an object descends from, nearest first, as far as they are known."""
         for _ in range(_LONGEST_CHAIN):
-            job = self._ownership.job(meta.controller, meta.namespace, self._view)
+            job = self._ownership.find_job(meta.controller, meta.namespace, self._view)
             if job is None:
                 return
             yield job
@@ -118,19 +118,19 @@ class Census:
                 for pod in self._view.find(PODS_BY_WORKLOAD, meta.key):
                     self._file(pod.meta.uid, pod)
                 for owner in dict.fromkeys(each.meta.controller for each in (old, new) if each):
-                    if job := self._ownership.job(owner, meta.namespace, self._view):
+                    if job := self._ownership.find_job(owner, meta.namespace, self._view):
                         self._file_descendants(job.kind.api, job.record.meta)
             self._update(meta.key, recharge=False)
         elif kind is CLUSTER_QUEUE:
             if not (old and new) or old.meta.generation != new.meta.generation:
                 for workload in self._view.find(WORKLOADS_BY_RESERVATION, meta.name):
                     self._update(workload.meta.key)
-                    if self.excess(workload.meta.key).added:  # which may now be too much
+                    if self.excess(workload.meta.key).growth:  # which may now be too much
                         self._changes[workload.meta.key] = None
         elif kind in self._job_kinds and _lineage(old) != _lineage(new):
             self._file_descendants(kind, meta)
 
-    def next_loss(self) -> float | None:
+    def next_wake(self) -> float | None:
         return self._losses[0][0] if self._losses else None
 
     def pass_time(self, now: float) -> None:
@@ -153,8 +153,13 @@ class Census:
         before = self._filed.get(uid)
         key = self._workload_of(pod) if pod and pod.is_live(self._now) else None
         old = self._tallies[before].pods[uid] if before else None
-        if pod and key and pod.lost_at is not None and not (old and old.lost_at == pod.lost_at):
-            heapq.heappush(self._losses, (pod.lost_at, pod.meta.key))
+        if (
+            pod
+            and key
+            and pod.presumed_stopped_at is not None
+            and not (old and old.presumed_stopped_at == pod.presumed_stopped_at)
+        ):
+            heapq.heappush(self._losses, (pod.presumed_stopped_at, pod.meta.key))
         if pod and old and key and key == before and _footing(old) == _footing(pod):
             self._tallies[key].pods[uid] = pod
             return
@@ -162,7 +167,7 @@ class Census:
             del self._filed[uid]
             self._tallies[before].remove(old)
         if key and pod:
-            tally = self._tallies.get(key) or self._tallies.setdefault(key, _Tally())
+            tally = self._tallies.get(key) or self._tallies.setdefault(key, _TrackedPods())
             self._filed[uid] = key
             tally.add(pod)
         for each in dict.fromkeys(filter(None, (before, key))):
@@ -173,11 +178,11 @@ class Census:
         if pod.body and (key := workload_key(pod)):
             return key
         named = self._view.get(WORKLOAD, pod.workload) if pod.workload else None
-        if named and named.holds_quota:
+        if named and named.has_quota_reservation:
             return named.meta.key
-        for _, job in self.makers(pod.meta):
+        for _, job in self.ancestor_jobs(pod.meta):
             if found := self._view.find(WORKLOADS_BY_CONTROLLER, job.meta.uid):
-                return min((not each.holds_quota, each.meta.key) for each in found)[1]
+                return min((not each.has_quota_reservation, each.meta.key) for each in found)[1]
         return pod.workload
 
     def _update(self, key: Key, recharge: bool = True) -> None:
@@ -186,7 +191,7 @@ class Census:
             return
         workload, before = self._view.get(WORKLOAD, key), tally.excess
         tally.excess = self._compare(workload, tally.shapes) if workload else NO_EXCESS
-        if tally.excess.pods:
+        if tally.excess.surplus_pods:
             self.with_surplus[key] = None
         else:
             self.with_surplus.pop(key, None)
@@ -195,7 +200,7 @@ class Census:
         if recharge and workload and tally.excess.usage != before.usage:
             self._recharge(workload)
 
-    def _compare(self, workload: Workload, shapes: Shapes) -> Excess:
+    def _compare(self, workload: Workload, shapes: ShapeCounts) -> Excess:
         name = workload.admission.cluster_queue if workload.admission else ""
         queue = self._view.get(CLUSTER_QUEUE, ("", name))
         return excess_of(workload, shapes, queue, self._settings)
@@ -207,8 +212,11 @@ def _lineage(job: Record | None) -> object:
 
 def _claim(workload: Record | None) -> object:
     """What decides whether its job's pods count for it."""
-    return isinstance(workload, Workload) and (workload.meta.controller, workload.holds_quota)
+    return isinstance(workload, Workload) and (
+        workload.meta.controller,
+        workload.has_quota_reservation,
+    )
 
 
 def _footing(pod: Pod) -> tuple[object, ...]:
-    return Shape.of(pod), is_charged(pod), pod.meta.owners, pod.lost_at
+    return LivePodShape.of(pod), is_charged(pod), pod.meta.owners, pod.presumed_stopped_at

@@ -10,8 +10,8 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import selects
 from pykueue.api.settings import Settings
-from pykueue.engine.feed import Feed
-from pykueue.engine.live_pods.excess import Shape
+from pykueue.engine.feed import SchedulerSync
+from pykueue.engine.live_pods.excess import LivePodShape
 from pykueue.engine.live_pods.limits import beyond_any_quota
 from pykueue.integrations.contract import Review
 from pykueue.integrations.pods.crew import workload_key
@@ -23,7 +23,7 @@ _OUR_GATES = {names.ADMISSION_GATE, names.TOPOLOGY_GATE}
 _RESOURCES = "spec.containers[*].resources"
 
 
-def edit_faults(review: Review, feed: Feed, settings: Settings) -> Iterator[Fault]:
+def edit_faults(review: Review, feed: SchedulerSync, settings: Settings) -> Iterator[Fault]:
     if review.old is None:
         return
     old, new = Pod.parse(review.old), Pod.parse(review.obj)
@@ -34,22 +34,27 @@ def edit_faults(review: Review, feed: Feed, settings: Settings) -> Iterator[Faul
         return
     if new.workload != old.workload:
         yield Fault(annotation_field(names.WORKLOAD_ANNOTATION), _FIXED)
-    elif Shape.of(new).pod_set != Shape.of(old).pod_set:
+    elif LivePodShape.of(new).pod_set != LivePodShape.of(old).pod_set:
         yield Fault(label_field(names.POD_SET_LABEL), _FIXED)
     elif workload_key(old) is None and workload_key(new) is not None:
         yield Fault("metadata", "a job's pod cannot take the marks of a pod that is queued itself")
     elif exceeds(new.requests, old.requests):
-        workload = review.lookup(WORKLOAD, feed.census.filed_under(old) or old.workload)
-        if workload and workload.holds_quota:
+        workload = review.lookup(WORKLOAD, feed.live_pods.workload_of(old) or old.workload)
+        if workload and workload.has_quota_reservation:
             yield from _resize_faults(new, workload, feed, _is_the_cluster(review, settings))
 
 
-def _resize_faults(pod: Pod, workload: Workload, feed: Feed, trusted: bool) -> Iterator[Fault]:
+def _resize_faults(
+    pod: Pod, workload: Workload, feed: SchedulerSync, trusted: bool
+) -> Iterator[Fault]:
     queue = feed.quota_of(workload)
     if queue is None:
         return
-    before, after = feed.census.excess(workload.meta.key), feed.census.excess_with(workload, pod)
-    if amount := beyond_any_quota(queue, after.added.get(Shape.of(pod), {}), workload):
+    before, after = (
+        feed.live_pods.excess(workload.meta.key),
+        feed.live_pods.excess_with(workload, pod),
+    )
+    if amount := beyond_any_quota(queue, after.growth.get(LivePodShape.of(pod), {}), workload):
         yield Fault(_RESOURCES, f"the pod would request {amount}: submit it anew, and smaller")
         return
     for slot, amount_after in () if trusted else after.usage.items():

@@ -5,49 +5,49 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from pykueue.api import names
-from pykueue.api.demand import charged
+from pykueue.api.demand import quota_requests
 from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
-from pykueue.api.records.admission import Assignment
+from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.queues import ClusterQueue
 from pykueue.api.records.workload import Usage, Workload
 from pykueue.api.settings import Settings
 
 
-class Shape(NamedTuple):
+class LivePodShape(NamedTuple):
     """All that matters of a pod here. The pods of a large job have only a few shapes."""
 
     pod_set: str  # empty if its label is missing
     requests: tuple[tuple[str, int], ...]
 
     @classmethod
-    def of(cls, pod: Pod) -> "Shape":
+    def of(cls, pod: Pod) -> "LivePodShape":
         return cls(pod.meta.labels.get(names.POD_SET_LABEL, ""), tuple(pod.requests.items()))
 
 
-Shapes: TypeAlias = Mapping[Shape, int]
+ShapeCounts: TypeAlias = Mapping[LivePodShape, int]
 
 
 class Excess(NamedTuple):
     usage: Usage = EMPTY
-    pods: int = 0  # beyond the slots, those that are terminating included
-    added: Mapping[Shape, Usage] = EMPTY  # what one such pod requests beyond one slot
+    surplus_pods: int = 0  # beyond the slots, those that are terminating included
+    growth: Mapping[LivePodShape, Usage] = EMPTY  # what one such pod requests beyond one slot
 
 
 NO_EXCESS = Excess()
 
 
-class _PodSet:
+class _PodSetSlots:
     """One assignment, and the live pods that are counted against it."""
 
-    def __init__(self, assignment: Assignment, slots: int) -> None:
+    def __init__(self, assignment: PodSetAssignment, slots: int) -> None:
         self.assignment, self.vacancies = assignment, slots
         count = max(1, assignment.count)
         self.slot = {name: -(-amount // count) for name, amount in assignment.usage.items()}
-        self.pods: list[tuple[Shape, Amounts, int]] = []
+        self.pods: list[tuple[LivePodShape, Amounts, int]] = []
 
-    def take(self, shape: Shape, requests: Amounts, count: int) -> None:
+    def take(self, shape: LivePodShape, requests: Amounts, count: int) -> None:
         self.pods.append((shape, requests, count))
         self.vacancies -= count
 
@@ -66,16 +66,16 @@ class _PodSet:
 
 
 def excess_of(
-    workload: Workload, shapes: Shapes, queue: ClusterQueue | None, settings: Settings
+    workload: Workload, shapes: ShapeCounts, queue: ClusterQueue | None, settings: Settings
 ) -> Excess:
     """A vacant slot and a pod that has shrunk offset nothing: the next pod may need it all."""
     assignments = workload.admission.assignments if workload.admission else ()
-    if not (workload.holds_quota and assignments and shapes):
+    if not (workload.has_quota_reservation and assignments and shapes):
         return NO_EXCESS
-    pod_sets = {each.name: _PodSet(each, workload.slots(each)) for each in assignments}
+    pod_sets = {each.name: _PodSetSlots(each, workload.slot_count(each)) for each in assignments}
     _distribute(shapes, pod_sets, settings)
     usage: Counter[tuple[str, str]] = Counter()
-    added: dict[Shape, dict[tuple[str, str], int]] = {}
+    added: dict[LivePodShape, dict[tuple[str, str], int]] = {}
     for pod_set in pod_sets.values():
         for shape, requests, count in pod_set.pods:
             for resource, amount in requests.items():
@@ -89,10 +89,15 @@ def excess_of(
     return Excess(dict(+usage), pods, added) if usage or pods else NO_EXCESS
 
 
-def _distribute(shapes: Shapes, pod_sets: Mapping[str, _PodSet], settings: Settings) -> None:
+def _distribute(
+    shapes: ShapeCounts, pod_sets: Mapping[str, _PodSetSlots], settings: Settings
+) -> None:
     """Pods without a pod set's label fill the vacancies that they resemble most."""
     for shape in sorted(shapes, key=lambda each: (each.pod_set not in pod_sets, each)):
-        count, requests = shapes[shape], {**charged(dict(shape.requests), settings), "pods": 1}
+        count, requests = (
+            shapes[shape],
+            {**quota_requests(dict(shape.requests), settings), "pods": 1},
+        )
         if shape.pod_set in pod_sets:
             pod_sets[shape.pod_set].take(shape, requests, count)
             continue
@@ -105,7 +110,7 @@ def _distribute(shapes: Shapes, pod_sets: Mapping[str, _PodSet], settings: Setti
             nearest[0].take(shape, requests, count)
 
 
-def _flavor(resource: str, assignment: Assignment, queue: ClusterQueue | None) -> str | None:
+def _flavor(resource: str, assignment: PodSetAssignment, queue: ClusterQueue | None) -> str | None:
     """A resource that was not asked for goes with its group. None if no quota covers it."""
     if resource in assignment.flavors:
         return assignment.flavors[resource]

@@ -18,8 +18,8 @@ def beyond_any_quota(queue: QuotaNode, added: Usage, workload: Workload) -> str 
     same reason a quota of nothing counts only for devices.
     """
     for slot, amount in added.items():
-        most, resource = queue.ceiling(slot), slot[1]
-        if amount > max(most, workload.charge().get(slot, 0)) and (most or "/" in resource):
+        most, resource = queue.potential_available(slot), slot[1]
+        if amount > max(most, workload.quota_usage().get(slot, 0)) and (most or "/" in resource):
             return (
                 f"{format_amount(resource, amount)} {resource} more than was admitted, where "
                 f"ClusterQueue {queue.name} can grant {format_amount(resource, most)} in all"

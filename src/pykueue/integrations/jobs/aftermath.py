@@ -19,50 +19,52 @@ from pykueue.api.requests import Event, Write
 from pykueue.api.view import Plan
 from pykueue.integrations.jobs import steps
 from pykueue.integrations.jobs.batch import JOB
-from pykueue.integrations.ownership import Job
+from pykueue.integrations.ownership import GenericJob
 
 _SECONDS_TO_CLEAN_UP = 600  # twice what KubeRay allows
 _CLEAN_UP = to_amounts({"cpu": "2", "memory": "2Gi"})
 
 
-def is_over(job: Job) -> bool:
+def is_ended_or_deleting(job: GenericJob) -> bool:
     return job.record.meta.deleting or job.kind.ending(job.record.body) is not None
 
 
-def has_begun(child: Meta, parent: Job | None, top: Job | None) -> bool:
+def has_ended_parent(child: Meta, parent: GenericJob | None, top: GenericJob | None) -> bool:
     """`parent` and `top` are its controller and its queued ancestor, where we can read them."""
-    return any(is_over(each) for each in (parent, top) if each) or _cleans_up(child, parent)
+    return any(is_ended_or_deleting(each) for each in (parent, top) if each) or _is_clean_up_job(
+        child, parent
+    )
 
 
-def limit(
-    child: Job,
-    siblings: Iterable[Job],
-    parent: Job | None,
-    top: Job | None,
+def plan_for_child(
+    child: GenericJob,
+    siblings: Iterable[GenericJob],
+    parent: GenericJob | None,
+    top: GenericJob | None,
     workloads: list[Workload],
     now: float,
 ) -> Plan:
     """`siblings` are all the children of its controller, itself too."""
     meta = child.record.meta
-    if child.kind.is_suspended(child.record.body) or any(each.may_run for each in workloads):
+    if child.kind.is_suspended(child.record.body) or any(each.may_run_pods for each in workloads):
         return Plan()
-    evictions = [each.conditions[EVICTED].changed_at for each in workloads if each.has(EVICTED)]
+    evictions = [each.conditions[EVICTED].changed_at for each in workloads if each.is_true(EVICTED)]
     if not (top is None or top.record.meta.deleting):  # or else the collector has deleted them
         evictions += (each.meta.deleted_at for each in workloads if each.meta.deleted_at)
-    if meta.created_at <= max(evictions, default=-1) and not _cleans_up(meta, parent):
-        return _end(child, "its quota is wanted back")
+    if meta.created_at <= max(evictions, default=-1) and not _is_clean_up_job(meta, parent):
+        return _plan_end(child, "its quota is wanted back")
     if any(each.is_admitted for each in workloads):
         return Plan()
-    if not _fits(child, siblings, top, workloads):
-        return _end(child, "its children ask for more than a clean-up needs")
+    if not _is_within_budget(child, siblings, top, workloads):
+        return _plan_end(child, "its children ask for more than a clean-up needs")
     finishes = (each.conditions[FINISHED].changed_at for each in workloads if each.is_finished)
     deadline = max((meta.created_at, *finishes)) + _SECONDS_TO_CLEAN_UP
     if now < deadline:
         return Plan(wake_at=deadline)
-    return _end(child, f"it has run for {_SECONDS_TO_CLEAN_UP}s without quota")
+    return _plan_end(child, f"it has run for {_SECONDS_TO_CLEAN_UP}s without quota")
 
 
-def _cleans_up(child: Meta, parent: Job | None) -> bool:
+def _is_clean_up_job(child: Meta, parent: GenericJob | None) -> bool:
     """It was made because its controller is being deleted."""
     if parent is None:  # a RayCluster makes no other Job, so we need not read it to know
         return child.controller is not None and child.controller.kind == "RayCluster"
@@ -70,18 +72,23 @@ def _cleans_up(child: Meta, parent: Job | None) -> bool:
     return deleted_at is not None and child.created_at >= deleted_at
 
 
-def _fits(child: Job, siblings: Iterable[Job], top: Job | None, workloads: list[Workload]) -> bool:
+def _is_within_budget(
+    child: GenericJob,
+    siblings: Iterable[GenericJob],
+    top: GenericJob | None,
+    workloads: list[Workload],
+) -> bool:
     """Anyone can name an owner, so what runs without quota has a budget, and the oldest come first.
 
     Those that ran under the admission share its size. Later ones share what a clean-up needs.
     """
-    admitted = (each for each in workloads if each.is_finished and each.has(ADMITTED))
+    admitted = (each for each in workloads if each.is_finished and each.is_true(ADMITTED))
     finished_at = max((each.conditions[FINISHED].changed_at for each in admitted), default=-1)
     is_early = child.record.meta.created_at <= finished_at
     left = Counter(_CLEAN_UP) + (_requests(top) if top and is_early else Counter())
     for job in sorted(siblings, key=lambda job: (job.record.meta.created_at, job.record.meta.name)):
         meta, body = job.record.meta, job.record.body
-        if (meta.created_at <= finished_at) != is_early or is_over(job):
+        if (meta.created_at <= finished_at) != is_early or is_ended_or_deleting(job):
             continue
         fits = (asked := _requests(job)) <= left
         if meta.uid == child.record.meta.uid:
@@ -91,7 +98,7 @@ def _fits(child: Job, siblings: Iterable[Job], top: Job | None, workloads: list[
     return True
 
 
-def _requests(job: Job) -> Counter[str]:
+def _requests(job: GenericJob) -> Counter[str]:
     total: Counter[str] = Counter()
     for role in job.kind.roles(job.record.body):
         for resource, amount in pod_requests(role.template.get("spec") or {}).items():
@@ -99,12 +106,12 @@ def _requests(job: Job) -> Counter[str]:
     return total
 
 
-def _end(child: Job, why: str) -> Plan:
-    write = end(child, f"Its owner has ended or is being deleted, and {why}")
+def _plan_end(child: GenericJob, why: str) -> Plan:
+    write = end_child(child, f"Its owner has ended or is being deleted, and {why}")
     return Plan((write,) if write else ())
 
 
-def end(child: Job, why: str) -> Write | None:
+def end_child(child: GenericJob, why: str) -> Write | None:
     """Stops it in a way that its owner's operator does not undo. None if that has been done."""
     kind, job = child
     if kind.api is not JOB:

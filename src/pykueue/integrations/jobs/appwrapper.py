@@ -7,25 +7,25 @@ from typing import Any
 
 from pykueue.api.kinds import Kind
 from pykueue.api.objects import Obj, clone, dig, ensure, without_blanks
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.view import Index
 from pykueue.integrations.jobs.declared import count_at, value_at
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role, true_condition
-from pykueue.integrations.steering import Steering, steer
+from pykueue.integrations.steering import PodSetInfo, inject
 from pykueue.integrations.templates import same_pods
 from pykueue.lifecycle.owner import Because
 
 _RANK_PREFIX = "workload.codeflare.dev.appwrapper/tas-"
 # Kueue keeps no more of a wrapped container than this, with defaults that do not matter.
 _COMPARED = ("name", "image", "command", "args", "resources")
-_SERVICES = ("Deployment", "StatefulSet", "LeaderWorkerSet", "RayCluster", "RayService")
+_SERVING_KINDS = ("Deployment", "StatefulSet", "LeaderWorkerSet", "RayCluster", "RayService")
 
 
 class AppWrapper(JobKind):
     framework = "workload.codeflare.dev/appwrapper"
     api = Kind(
-        "workload.codeflare.dev", "v1beta2", "AppWrapper", "appwrappers", True, Resource.parse
+        "workload.codeflare.dev", "v1beta2", "AppWrapper", "appwrappers", True, Unstructured.parse
     )
 
     def __init__(self, known: Iterable[JobKind] = ()) -> None:
@@ -84,15 +84,15 @@ class AppWrapper(JobKind):
         return true_condition(job, "PodsReady") is not None
 
     def serves(self, job: Obj) -> bool:
-        return any(dig(each, "template", "kind") in _SERVICES for each in _components(job))
+        return any(dig(each, "template", "kind") in _SERVING_KINDS for each in _components(job))
 
     def is_steered(self, job: Obj) -> bool:
         return any(each.get("podSetInfos") for each in _components(job))
 
-    def steer(self, job: Obj, steerings: Mapping[str, Steering]) -> None:
+    def steer(self, job: Obj, steerings: Mapping[str, PodSetInfo]) -> None:
         for component, role in list(_component_roles(job)):
             steering = steerings[role.name]
-            steer(clone(role.template), steering)  # only to find a conflict
+            inject(clone(role.template), steering)  # only to find a conflict
             info = {
                 "labels": dict(steering.labels),
                 "annotations": dict(steering.annotations),
@@ -111,7 +111,7 @@ def _components(job: Obj) -> list[Obj]:
     return dig(job, "spec", "components") or []
 
 
-def _component_names(job: Resource) -> Iterator[Hashable]:
+def _component_names(job: Unstructured) -> Iterator[Hashable]:
     """A name that is generated is in the status only."""
     lists = (value_at(job.body, path) for path in ("spec.components", "status.componentStatus"))
     for component, status in zip_longest(*(x if isinstance(x, list) else () for x in lists)):

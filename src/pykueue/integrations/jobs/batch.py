@@ -6,15 +6,15 @@ from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import Kind
 from pykueue.api.objects import Obj, dig, ensure
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels
 from pykueue.integrations.jobs.kind import JobKind, Role, true_condition
-from pykueue.integrations.steering import Steering
+from pykueue.integrations.steering import PodSetInfo
 from pykueue.integrations.validation import annotation_field
 from pykueue.lifecycle.owner import Because
 
-JOB = Kind("batch", "v1", "Job", "jobs", True, Resource.parse)
+JOB = Kind("batch", "v1", "Job", "jobs", True, Unstructured.parse)
 
 _MIN_PARALLELISM = names.GROUP + "/job-min-parallelism"
 _TIED_COMPLETIONS = names.GROUP + "/job-completions-equal-parallelism"
@@ -87,7 +87,7 @@ class BatchJob(JobKind):
             return workload.reclaimable  # it is about to finish, which frees it all in one write
         return {pod_set.name: max(0, pod_set.count - left)} if done else {}
 
-    def steer(self, job: Obj, steerings: Mapping[str, Steering]) -> None:
+    def steer(self, job: Obj, steerings: Mapping[str, PodSetInfo]) -> None:
         super().steer(job, steerings)
         if _min_count(job) is not None:
             _resize(job, steerings[names.DEFAULT_POD_SET].count)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pykueue.api import names, requests
 from pykueue.api.kinds import RESOURCE_FLAVOR, WORKLOAD
 from pykueue.api.objects import Obj, clone, dig, merge_patch, merged
-from pykueue.api.records.meta import Owner, Resource
+from pykueue.api.records.meta import OwnerReference, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event
 from pykueue.api.settings import Settings
@@ -24,55 +24,63 @@ from pykueue.integrations.jobs.jobset import JobSet
 from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.jobs.mpi import MPIJob
 from pykueue.integrations.managed import in_managed_namespace
-from pykueue.integrations.ownership import Job, Ownership, named_workload
+from pykueue.integrations.ownership import GenericJob, Ownership, named_workload
 from pykueue.integrations.steering import (
-    Steering,
-    SteeringConflict,
-    carried_by,
-    steer,
-    steering_for,
-    take_out,
+    PodSetInfo,
+    PodSetInfoConflict,
+    info_from_admission,
+    info_in,
+    inject,
+    remove_info,
 )
 from pykueue.integrations.templates import normalised
 from pykueue.integrations.topology.requests import UNCONSTRAINED
 
-_MARK = names.SUSPENDED_WITH_OWNER_ANNOTATION
+_SUSPENDED_BY_US = names.SUSPENDED_WITH_OWNER_ANNOTATION
 _CHILD_SUSPENDED = "Kueue managed child job suspended"
 _OUR_KEYS = names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL, UNCONSTRAINED
 _PAUSE_SECONDS = 30
-_JOBSETS_OWN = "jobset.sigs.k8s.io/"  # it gives each Job a selector for exclusive placement
+_JOBSET_PREFIX = "jobset.sigs.k8s.io/"  # it gives each Job a selector for exclusive placement
 
 
-class Children:
+class ChildJobs:
     """For one kind of job, as a child and as a parent."""
 
     def __init__(self, kind: JobKind, settings: Settings, ownership: Ownership) -> None:
         self._kind, self._settings, self._ownership = kind, settings, ownership
 
-    def follow(self, job: Resource, ancestor: Owner, view: View, now: float) -> Plan:
+    def reconcile_child(
+        self, job: Unstructured, ancestor: OwnerReference, view: View, now: float
+    ) -> Plan:
         kind, meta = self._kind, job.meta
         if meta.deleting or not in_managed_namespace(meta, view.get, self._settings):
             return Plan()
         workloads = view.find(WORKLOADS_BY_CONTROLLER, ancestor.uid)
-        top = self._ownership.job(ancestor, meta.namespace, view)
-        parent = self._ownership.job(meta.controller, meta.namespace, view)
-        if aftermath.has_begun(meta, parent, top):
+        top = self._ownership.find_job(ancestor, meta.namespace, view)
+        parent = self._ownership.find_job(meta.controller, meta.namespace, view)
+        if aftermath.has_ended_parent(meta, parent, top):
             siblings = self._ownership.siblings(meta, view)
-            return aftermath.limit(Job(kind, job), siblings, parent, top, workloads, now)
+            return aftermath.plan_for_child(
+                GenericJob(kind, job), siblings, parent, top, workloads, now
+            )
         held = top is not None and top.kind.is_suspended(top.record.body)
         if held or not any(each.is_admitted for each in workloads):
             if not kind.is_suspended(job.body):
-                pause = None if held else _after_resumption(job, parent, now)
+                pause = None if held else _delay_after_resume(job, parent, now)
                 return pause or self._suspend(job, ancestor, parent)
-            if top and parent and held and not additions.is_steered(top.kind, top.record.body):
+            if top and parent and held and not additions.is_injected(top.kind, top.record.body):
                 return self._restore(job, top, workloads, view)
             return Plan()
-        running = [w for w in workloads if w.may_run and not view.is_busy(WORKLOAD, w.meta.key)]
-        if running and _MARK in meta.annotations:
+        running = [
+            w
+            for w in workloads
+            if w.may_run_pods and not view.has_write_in_flight(WORKLOAD, w.meta.key)
+        ]
+        if running and _SUSPENDED_BY_US in meta.annotations:
             return self._resume(job, running[0], view)
         return Plan()
 
-    def is_left_to_the_collector(self, job: Resource) -> bool:
+    def awaits_garbage_collection(self, job: Unstructured) -> bool:
         """For a job whose parent is missing, and which is not just trying to dodge its queue.
 
         The webhook lets no job begin unsuspended unless its parent exists.
@@ -81,7 +89,7 @@ class Children:
             return not job.meta.labels.get(names.QUEUE_LABEL)
         return job.meta.generation == 1
 
-    def delay_start(self, job: Resource, view: View) -> Plan | None:
+    def delay_start(self, job: Unstructured, view: View) -> Plan | None:
         """Until no child would take the old admission with it into the new one."""
         stale = any(named_workload(child.record.body) for child in self._unfinished(job, view))
         if not stale or not in_managed_namespace(job.meta, view.get, self._settings):
@@ -89,9 +97,9 @@ class Children:
         message = "It starts once its children have stopped and have lost their last flavor"
         return Plan(events=(Event(self._kind.api, job.meta, "WaitingForChildren", message),))
 
-    def may_make_pods(self, job: Resource, workload: Workload, view: View) -> bool:
+    def may_make_pods(self, job: Unstructured, workload: Workload, view: View) -> bool:
         """One of its Jobs is between two pods, or has some, under this Workload."""
-        return workload.holds_quota and any(
+        return workload.has_quota_reservation and any(
             kind.api is JOB
             and not kind.is_suspended(child.body)
             and named_workload(child.body) == workload.meta.name
@@ -99,7 +107,7 @@ class Children:
             for kind, child in self._unfinished(job, view)
         )
 
-    def are_ready(self, job: Resource, view: View) -> bool:
+    def are_ready(self, job: Unstructured, view: View) -> bool:
         """A JobSet's Jobs can show that it is ready when its own status does not."""
         kind = self._kind
         if not isinstance(kind, JobSet) or kind.is_suspended(job.body):
@@ -107,13 +115,15 @@ class Children:
         jobs = [each.record.body for each in self._ownership.children(kind.api, job.meta, view)]
         return kind.is_ready(job.body, jobs)
 
-    def _unfinished(self, job: Resource, view: View) -> Iterator[Job]:
+    def _unfinished(self, job: Unstructured, view: View) -> Iterator[GenericJob]:
         for child in self._ownership.children(self._kind.api, job.meta, view):
             kind, record = child
-            if kind.has_own_pods(record.body) and not aftermath.is_over(child):
+            if kind.has_own_pods(record.body) and not aftermath.is_ended_or_deleting(child):
                 yield child
 
-    def _suspend(self, job: Resource, ancestor: Owner, parent: Job | None) -> Plan:
+    def _suspend(
+        self, job: Unstructured, ancestor: OwnerReference, parent: GenericJob | None
+    ) -> Plan:
         why = f"Its owner {ancestor.kind} {ancestor.name} is not admitted"
         write = steps.stop(self._kind, job, None, why, restore=False)
         if write and write.events:
@@ -122,37 +132,41 @@ class Children:
         # These operators resume their Jobs themselves, and JobSet's does so in the order of stages.
         is_ours_to_resume = not (parent and isinstance(parent.kind, JobSet | MPIJob))
         if write and not write.subresource and is_ours_to_resume:
-            metadata = merged(write.body["metadata"], {"annotations": {_MARK: "true"}})
+            metadata = merged(write.body["metadata"], {"annotations": {_SUSPENDED_BY_US: "true"}})
             write = write._replace(body=write.body | {"metadata": metadata})
         return Plan((write,) if write else ())
 
-    def _restore(self, job: Resource, top: Job, workloads: list[Workload], view: View) -> Plan:
+    def _restore(
+        self, job: Unstructured, top: GenericJob, workloads: list[Workload], view: View
+    ) -> Plan:
         if not named_workload(job.body):
             return Plan()
         body = clone(job.body)
         originals = {role.name: role.template for role in top.kind.roles(top.record.body)}
         for template in self._kind.templates(body).values():
             original = originals.get(_pod_set(template) or "", {})
-            take_out(template, _old_admission(template, original, workloads, view))
+            remove_info(template, _info_of_old_admission(template, original, workloads, view))
         return self._edit(job, body)
 
-    def _resume(self, job: Resource, workload: Workload, view: View) -> Plan:
+    def _resume(self, job: Unstructured, workload: Workload, view: View) -> Plan:
         kind, body = self._kind, clone(job.body)
-        del body["metadata"]["annotations"][_MARK]
+        del body["metadata"]["annotations"][_SUSPENDED_BY_US]
         if not kind.is_suspended(body):
             return self._edit(job, body)
         for template in () if named_workload(body) else kind.templates(body).values():
             try:
-                steering = steering_for(workload, _pod_set(template) or "", view, self._settings)
+                steering = info_from_admission(
+                    workload, _pod_set(template) or "", view, self._settings
+                )
                 if steering:
-                    steer(template, steering)
-            except SteeringConflict as conflict:
+                    inject(template, steering)
+            except PodSetInfoConflict as conflict:
                 message = f"It cannot be resumed with its owner: {conflict}"
                 return Plan(events=(Event(kind.api, job.meta, "FailedToStart", message, True),))
         kind.set_suspended(body, False)
         return self._edit(job, body, Event(kind.api, job.meta, "Started", "Its owner is admitted"))
 
-    def _edit(self, job: Resource, body: Obj, *events: Event) -> Plan:
+    def _edit(self, job: Unstructured, body: Obj, *events: Event) -> Plan:
         kind = self._kind
         if kind.templates(body) != kind.templates(job.body) and not kind.is_editable(job.body):
             status = kind.status_to_make_editable(job.body)
@@ -162,7 +176,7 @@ class Children:
         return Plan((requests.patch(kind.api, job.meta, change, events=events),) if change else ())
 
 
-def _after_resumption(job: Resource, parent: Job | None, now: float) -> Plan | None:
+def _delay_after_resume(job: Unstructured, parent: GenericJob | None, now: float) -> Plan | None:
     """While a parent cannot be suspended, its operator undoes each suspension of its Job."""
     if parent is None or parent.kind.is_suspended(parent.record.body):
         return None
@@ -180,14 +194,16 @@ def _pod_set(template: Obj) -> str | None:
     return name
 
 
-def _old_admission(template: Obj, original: Obj, workloads: list[Workload], view: View) -> Steering:
+def _info_of_old_admission(
+    template: Obj, original: Obj, workloads: list[Workload], view: View
+) -> PodSetInfo:
     """What a child has beyond its parent's template, but for what its operator has given it.
 
     The old flavor may have been edited since, so in doubt we choose what lets the pods schedule:
     an unknown selector goes, and an unknown toleration stays. The pod set's label stays too, since
     it says which part of the next admission is this one's.
     """
-    extra = carried_by(template).minus(carried_by(original))
+    extra = info_in(template).minus(info_in(original))
     updates = [each for w in workloads for check in w.checks for each in check.pod_set_updates]
     keys = {key for each in updates for f in ("labels", "annotations") for key in each.get(f) or ()}
     keys.update(_OUR_KEYS)
@@ -196,11 +212,11 @@ def _old_admission(template: Obj, original: Obj, workloads: list[Workload], view
     forms = [normalised(each) for each in known]
     name = dig(template, "metadata", "annotations", names.WORKLOAD_ANNOTATION)
     annotations = {key: value for key, value in extra.annotations.items() if key in keys}
-    return Steering(
+    return PodSetInfo(
         0,
         {key: value for key, value in extra.labels.items() if key in keys},
         annotations | {names.WORKLOAD_ANNOTATION: name},
-        {key: value for key, value in extra.node_selector.items() if _JOBSETS_OWN not in key},
+        {key: value for key, value in extra.node_selector.items() if _JOBSET_PREFIX not in key},
         tuple(each for each in extra.tolerations if normalised(each) in forms),
         (names.TOPOLOGY_GATE,),
     )

@@ -5,10 +5,10 @@ from math import prod
 from typing import Any
 
 from pykueue.api.faults import Fault
-from pykueue.api.job_kinds import Declaration, PodSetRule, StatusTest
+from pykueue.api.job_kinds import JobKindDeclaration, PodSetRule, StatusTest
 from pykueue.api.kinds import Kind
 from pykueue.api.objects import Obj, ensure
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.selectors import Labels
 from pykueue.api.validation.syntax import label_value_fault
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role, true_condition
@@ -16,10 +16,10 @@ from pykueue.lifecycle.owner import Because
 
 
 class DeclaredKind(JobKind):
-    def __init__(self, declaration: Declaration) -> None:
+    def __init__(self, declaration: JobKindDeclaration) -> None:
         self._declared, self._status, job = declaration, declaration.status, declaration.job
         self.framework = declaration.framework
-        self.api = Kind(job.group, job.version, job.kind, job.plural, True, Resource.parse)
+        self.api = Kind(job.group, job.version, job.kind, job.plural, True, Unstructured.parse)
         self.resets_suspended_condition = declaration.status.reset_suspended
 
     def is_suspended(self, job: Obj) -> bool:
@@ -54,18 +54,18 @@ class DeclaredKind(JobKind):
             ("Failed", self._status.failed),
             ("Succeeded", self._status.succeeded),
         ):
-            if _any_holds(tests, job):
+            if _any_passes(tests, job):
                 shown = true_condition(job, *(test.condition for test in tests if test.condition))
                 message = (shown or job["status"]).get("message")
                 return Because(reason, message if isinstance(message, str) else "")
         return None
 
     def has_stopped(self, job: Obj) -> bool:
-        answered = not self._status.suspended or _any_holds(self._status.suspended, job)
-        return answered and not _any_holds(self._status.active, job)
+        answered = not self._status.suspended or _any_passes(self._status.suspended, job)
+        return answered and not _any_passes(self._status.active, job)
 
     def is_ready(self, job: Obj) -> bool:
-        return _any_holds(self._status.ready, job)
+        return _any_passes(self._status.ready, job)
 
     def serves(self, job: Obj) -> bool:
         return not self._status.succeeded
@@ -107,11 +107,11 @@ def _entries(rule: PodSetRule, job: Obj) -> list[tuple[str, Any]]:
     return [(f"{rule.for_each}[{index}].", entry) for index, entry in enumerate(entries)]
 
 
-def _any_holds(tests: Iterable[StatusTest], job: Obj) -> bool:
-    return any(_holds(test, job) for test in tests)
+def _any_passes(tests: Iterable[StatusTest], job: Obj) -> bool:
+    return any(_passes(test, job) for test in tests)
 
 
-def _holds(test: StatusTest, job: Obj) -> bool:
+def _passes(test: StatusTest, job: Obj) -> bool:
     if test.condition:
         return true_condition(job, test.condition) is not None
     values: list[Any] = [job]

@@ -46,7 +46,7 @@ class JobSet(DeclaredKind):
             is_due = all(has_reached(_name(each), each.get("status")) for each in needs)
             if not is_due or has_reached(name, "Ready"):
                 continue
-            if _good_jobs(job, name, children) < replicas[name]:
+            if _ready_or_ended_jobs(job, name, children) < replicas[name]:
                 return False
             if dig(job, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder":
                 break  # the operator holds the later stages back until this one has succeeded
@@ -72,7 +72,7 @@ def _statuses(job: Obj) -> dict[str, Obj]:
     return {_name(each): each for each in dig(job, "status", "replicatedJobsStatus") or ()}
 
 
-def _good_jobs(job: Obj, stage: str, children: Sequence[Obj]) -> int:
+def _ready_or_ended_jobs(job: Obj, stage: str, children: Sequence[Obj]) -> int:
     """How many Jobs of the stage's present attempt wait for no pod."""
     attempt = str(dig(job, "status", "restarts") or 0)
     return sum(

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import Kind
 from pykueue.api.objects import Obj, dig
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels
-from pykueue.integrations.steering import Steering, is_steered, steer, unsteer
+from pykueue.integrations.steering import PodSetInfo, inject, is_injected, restore_template
 from pykueue.integrations.templates import same_pods
 from pykueue.lifecycle.owner import Because
 
@@ -48,7 +48,7 @@ class JobKind(ABC):
     """Methods that change a job get a copy of it, and change that in place."""
 
     framework: str
-    api: Kind[Resource]
+    api: Kind[Unstructured]
     # Template labels that the job's own controller or the API server owns.
     own_labels: tuple[str, ...] = ()
     # Its controller sets the condition Suspended again if we remove it from a suspended job.
@@ -122,16 +122,16 @@ class JobKind(ABC):
 
     def is_steered(self, job: Obj) -> bool:
         """It still bears what we added when we started it."""
-        return any(map(is_steered, self.templates(job).values()))
+        return any(map(is_injected, self.templates(job).values()))
 
-    def steer(self, job: Obj, steerings: Mapping[str, Steering]) -> None:
+    def steer(self, job: Obj, steerings: Mapping[str, PodSetInfo]) -> None:
         for name, template in self.templates(job).items():
-            steer(template, steerings[name])
+            inject(template, steerings[name])
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
-        """Undo `steer`. The Workload is given only if the job has no record of what was added."""
+        """Undo `inject`. The Workload is given only if the job has no record of what was added."""
         for name, template in self.templates(job).items():
-            unsteer(template, name, workload)
+            restore_template(template, name, workload)
 
     def is_editable(self, job: Obj) -> bool:
         """The API server accepts a change to the templates of this job in a write that stops it."""

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from pykueue.api.job_kinds import Declaration, PodSetRule
+from pykueue.api.job_kinds import JobKindDeclaration, PodSetRule
 from pykueue.api.objects import Obj
 from pykueue.integrations.jobs.declared import DeclaredKind, value_at
 from pykueue.integrations.jobs.kind import MalformedJob, Role
 
 
 class KubeflowJob(DeclaredKind):
-    def __init__(self, declaration: Declaration) -> None:
+    def __init__(self, declaration: JobKindDeclaration) -> None:
         super().__init__(declaration)
         # A template's path is spec.FIELD.ROLE.template.
         paths = [rule.template.rsplit(".", 2) for rule in declaration.pod_sets]

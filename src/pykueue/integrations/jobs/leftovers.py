@@ -11,7 +11,7 @@ from pykueue.api import requests
 from pykueue.api.kinds import POD
 from pykueue.api.objects import dig
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.requests import Event, Write
 from pykueue.api.times import parse_optional_time
@@ -23,7 +23,7 @@ _SECONDS_TO_END = 60  # workers often end by themselves just after their master
 _SECONDS_OVERDUE = 60  # how long past its deadline and grace period a kubelet is waited for
 
 
-def counted(job: Resource, workload: Workload, view: View) -> list[Pod]:
+def counted_pods(job: Unstructured, workload: Workload, view: View) -> list[Pod]:
     """The pods that the Workload waits for."""
     pods, evicted_at = pods_of(job, workload, view), _evicted_at(workload)
     if evicted_at is None:
@@ -33,15 +33,20 @@ def counted(job: Resource, workload: Workload, view: View) -> list[Pod]:
     return [pod for pod in pods if pod.meta.uid in own or pod.meta.created_at <= evicted_at]
 
 
-def stop(
-    kind: JobKind, job: Resource, workloads: list[Workload], view: View, now: float, replaces: bool
+def plan_stop(
+    kind: JobKind,
+    job: Unstructured,
+    workloads: list[Workload],
+    view: View,
+    now: float,
+    replaces: bool,
 ) -> Plan:
     """`replaces`: the operator still makes pods, as MPI's does until its launcher has ended."""
     for workload in workloads:
-        if workload.holds_quota and _evicted_at(workload) is not None:
+        if workload.has_quota_reservation and _evicted_at(workload) is not None:
             if spec := kind.spec_to_clean_up_now(job.body):
                 return Plan((requests.patch(kind.api, job.meta, {"spec": spec}),))
-            pods = filter(_runs, counted(job, workload, view))
+            pods = filter(_runs, counted_pods(job, workload, view))
             return Plan(tuple(_delete(pod, "its quota is wanted back") for pod in pods))
     writes, moments = [], []
     for pod in filter(_runs, view.find(PODS_BY_CONTROLLER, job.meta.uid)):
@@ -65,7 +70,7 @@ def stop(
 
 def _evicted_at(workload: Workload) -> float | None:
     """Deleting a Workload by hand stops its pods too."""
-    if workload.has(EVICTED):
+    if workload.is_true(EVICTED):
         return workload.conditions[EVICTED].changed_at
     return workload.meta.deleted_at
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pykueue.api import names
 from pykueue.api.objects import Obj, clone
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.requests import Read
 from pykueue.api.settings import Settings
@@ -19,15 +19,15 @@ from pykueue.integrations.liveness import Liveness, liveness, read_started_pods,
 from pykueue.integrations.managed import asks_to_be_queued
 from pykueue.integrations.pods.crew import workload_key
 from pykueue.integrations.steering import (
-    Steering,
-    SteeringConflict,
-    is_bound_by,
-    is_steered,
-    lasting_steering,
-    steering_for,
+    PodSetInfo,
+    PodSetInfoConflict,
+    guaranteed_info,
+    info_from_admission,
+    is_constrained_by,
+    is_injected,
 )
 from pykueue.integrations.templates import same_fields
-from pykueue.integrations.topology.needs import same_needs
+from pykueue.integrations.topology.needs import same_placement_fields
 from pykueue.integrations.topology.requests import topology_request
 from pykueue.integrations.validation import prebuilt_workload
 
@@ -61,29 +61,29 @@ def _topology_request(role: Role, settings: Settings) -> Obj | None:
     )
 
 
-def own_pods(job: Resource, view: View) -> list[Pod]:
+def own_pods(job: Unstructured, view: View) -> list[Pod]:
     """A pod that names it as owner but was queued itself is not one: no suspension stops that."""
     return [p for p in view.find(PODS_BY_CONTROLLER, job.meta.uid) if workload_key(p) is None]
 
 
-def pods_of(job: Resource, workload: Workload, view: View) -> list[Pod]:
+def pods_of(job: Unstructured, workload: Workload, view: View) -> list[Pod]:
     """Those that it controls, and those that its children made under this Workload."""
     pods = own_pods(job, view) + view.find(PODS_BY_WORKLOAD, workload.meta.key)
     return list({pod.meta.uid: pod for pod in pods}.values())
 
 
-def read_pods_of(kind: JobKind, job: Resource, workload: Workload) -> Read:
+def read_pods_of(kind: JobKind, job: Unstructured, workload: Workload) -> Read:
     selector = ",".join(f"{key}={value}" for key, value in kind.pod_selector(job.body).items())
-    return read_started_pods(workload, job.meta.version, selector)
+    return read_started_pods(workload, job.meta.resource_version, selector)
 
 
-class Pair:
+class JobWithWorkload:
     """Made for one look at the store, and then thrown away."""
 
     def __init__(
         self,
         kind: JobKind,
-        job: Resource,
+        job: Unstructured,
         workload: Workload,
         view: View,
         settings: Settings,
@@ -92,13 +92,13 @@ class Pair:
         self.kind, self.job, self.workload = kind, job, workload
         self._view, self._settings, self._now = view, settings, now
         self.suspended = kind.is_suspended(job.body)
-        self.steered = additions.is_steered(kind, job.body)
+        self.injected = additions.is_injected(kind, job.body)
 
     @cached_property
     def original(self) -> Obj:
         """The job as its user has written it."""
         body = self.job.body
-        return additions.restored(self.kind, body, self.workload) if self.steered else body
+        return additions.restored_copy(self.kind, body, self.workload) if self.injected else body
 
     @cached_property
     def matches(self) -> bool:
@@ -110,7 +110,7 @@ class Pair:
         return self.kind.reclaimable(self.job.body, self.workload) if self.matches else {}
 
     @property
-    def needs_pods_back(self) -> bool:
+    def needs_reclaimed_pods(self) -> bool:
         """It has given up the quota of pods that it is now going to run after all."""
         given_up = self.workload.reclaimable
         if not given_up or self.job.meta.deleting or not self._settings.enabled("ReclaimablePods"):
@@ -138,7 +138,7 @@ class Pair:
             return False
         if not same_fields(spec, pod_set.spec, ["tolerations"]):
             return False
-        if self.steered:
+        if self.injected:
             return True  # what only decided its admission no longer matters
         if _min_count(role, self._settings) != pod_set.min_count:
             return False
@@ -147,90 +147,94 @@ class Pair:
             return True  # it may have its flavor already, from an older release of Kueue
         if self._settings.enabled("TopologyAwareScheduling"):
             request = _topology_request(role, self._settings)
-            if _asked(request) != _asked(pod_set.topology_request):
+            if _without_rank_fields(request) != _without_rank_fields(pod_set.topology_request):
                 return False
-            if not (admitted or prebuilt or same_needs(spec, pod_set.spec)):
+            if not (admitted or prebuilt or same_placement_fields(spec, pod_set.spec)):
                 return False
         # Whoever got a prebuilt Workload admitted may have chosen its nodes on purpose.
         return bool(admitted and prebuilt) or same_fields(spec, pod_set.spec, _PLACEMENT_FIELDS)
 
     @property
-    def is_steered_by_another(self) -> bool:
+    def is_injected_for_another(self) -> bool:
         """It was started under a Workload that has since made way for this one."""
         body = self.job.body
-        return self.steered and additions.is_steered_by_another(self.kind, body, self.workload)
+        return self.injected and additions.is_injected_for_another(self.kind, body, self.workload)
 
     @property
-    def is_astray(self) -> bool:
+    def deviates_from_admission(self) -> bool:
         """It runs, or would if it were resumed, and its pods are not held to its admission."""
-        if not self.steered:
+        if not self.injected:
             if self.suspended:
                 return False
             # Older releases of Kueue marked no job. But if its pods are marked, the job was too.
-            return self.pods_of_workload.any_live or not self._is_bound(self._present_steering)
-        record = additions.stored(self.job.body)
-        current = record is not None and record.is_of(self.workload)
+            return self.workload_pod_liveness.any_live or not self._is_constrained(
+                self._current_info
+            )
+        record = additions.read_record(self.job.body)
+        current = record is not None and record.is_for_reservation_of(self.workload)
         if record and current:
             if self._is_as_started(record):
                 return False
-            if not record.is_carried_by(self.kind, self.job.body):
+            if not record.is_present_in(self.kind, self.job.body):
                 return True
         # An edit to a flavor or a check disturbs no job that was started before it.
         undisturbed = not self.suspended and (current or record is None)
-        return not self._is_bound(self._lasting_steering if undisturbed else self._present_steering)
+        return not self._is_constrained(
+            self._guaranteed_info if undisturbed else self._current_info
+        )
 
-    def _is_as_started(self, record: additions.Record) -> bool:
+    def _is_as_started(self, record: additions.InjectionRecord) -> bool:
         """What its CRD or a policy dropped from our own write, a fresh start would lose again."""
         guarded = asks_to_be_queued(self.job.meta, self._settings)  # the webhook keeps its record
         return guarded and not self.suspended and record.generation == self.job.meta.generation
 
-    def _is_bound(self, steering_of: Callable[[str], Steering | None]) -> bool:
+    def _is_constrained(self, steering_of: Callable[[str], PodSetInfo | None]) -> bool:
         body = self.job.body
-        steered = self.kind.steered_templates(body) if self.steered else {}
+        steered = self.kind.steered_templates(body) if self.injected else {}
         for role, pod_set in zip(self.kind.roles(body), self.workload.pod_sets, strict=True):
             try:
                 steering = steering_of(role.name)
-            except SteeringConflict:
+            except PodSetInfoConflict:
                 return False
-            if steering is None or (self.steered and role.name not in steered):
+            if steering is None or (self.injected and role.name not in steered):
                 continue
             too_many = pod_set.min_count and role.count > steering.count
-            if too_many or not is_bound_by(steered.get(role.name, role.template), steering):
+            if too_many or not is_constrained_by(steered.get(role.name, role.template), steering):
                 return False
         # A job whose marks are gone from some templates only would have pods that nobody counts.
-        return len(set(map(is_steered, steered.values()))) <= 1
+        return len(set(map(is_injected, steered.values()))) <= 1
 
-    def _present_steering(self, pod_set: str) -> Steering | None:
-        return steering_for(self.workload, pod_set, self._view, self._settings)
+    def _current_info(self, pod_set: str) -> PodSetInfo | None:
+        return info_from_admission(self.workload, pod_set, self._view, self._settings)
 
-    def _lasting_steering(self, pod_set: str) -> Steering | None:
-        return lasting_steering(self.workload, pod_set, self._view)
+    def _guaranteed_info(self, pod_set: str) -> PodSetInfo | None:
+        return guaranteed_info(self.workload, pod_set, self._view)
 
-    def started(self) -> Obj | None:
+    def started_job(self) -> Obj | None:
         """The job as it is to run, or None while a flavor is missing. Raises SteeringConflict."""
-        if self.steered:  # someone suspended it by hand, and it only needs resuming
+        if self.injected:  # someone suspended it by hand, and it only needs resuming
             body = clone(self.job.body)
         else:
             steerings = {}
             for pod_set in self.workload.pod_sets:
-                if (steering := self._present_steering(pod_set.name)) is None:
+                if (steering := self._current_info(pod_set.name)) is None:
                     return None
                 steerings[pod_set.name] = steering
-            body = additions.steered(self.kind, self.job.body, self.workload, steerings)
+            body = additions.injected_copy(self.kind, self.job.body, self.workload, steerings)
         self.kind.set_suspended(body, False)
         return body
 
     def start_conflict(self) -> str | None:
-        if not (self.suspended and self.workload.may_run and self.matches):
+        if not (self.suspended and self.workload.may_run_pods and self.matches):
             return None
         try:
-            self.started()
-        except SteeringConflict as conflict:
+            self.started_job()
+        except PodSetInfoConflict as conflict:
             return f"The job cannot be started: {conflict}"
         return None
 
     @cached_property
-    def pods(self) -> Liveness:
+    def pod_liveness(self) -> Liveness:
         return liveness(pods_of(self.job, self.workload, self._view), self._now)
 
     @property
@@ -240,36 +244,40 @@ class Pair:
         return served_at(pods_of(self.job, self.workload, self._view), self._now)
 
     @property
-    def pods_of_workload(self) -> Liveness:
+    def workload_pod_liveness(self) -> Liveness:
         return liveness(self._view.find(PODS_BY_WORKLOAD, self.workload.meta.key), self._now)
 
     @property
     def stopped(self) -> bool:
         api, meta = self.kind.api, self.job.meta
         # An operator that is down takes its webhook with it, and then the job cannot be edited.
-        down = self._view.unreachable_for(api, meta) >= silence.SECONDS_TO_ANSWER
-        if not (self.suspended or down) or self._view.is_busy(api, meta.key):
+        down = self._view.webhook_down_for(api, meta) >= silence.TIMEOUT_SECONDS
+        if not (self.suspended or down) or self._view.has_write_in_flight(api, meta.key):
             return False
         # Without its controller a job may not be editable, and the quota does not wait for that.
-        answered = not self.steered and silence.has_answered(self.kind, self.job)
-        return (answered or self.silent or down) and not self.pods.any_live
+        answered = not self.injected and silence.is_acknowledged(self.kind, self.job)
+        return (answered or self.ack_timed_out or down) and not self.pod_liveness.any_live
 
     @property
-    def silent(self) -> bool:
-        return silence.is_over(self.job.meta, self._now) and not self.pods.any_live
+    def ack_timed_out(self) -> bool:
+        return silence.has_timed_out(self.job.meta, self._now) and not self.pod_liveness.any_live
 
     @property
     def may_stop_at(self) -> float | None:
         """When `stopped` may change through time alone."""
-        return earliest(self.pods.changes_at, silence.ends_at(self.job.meta, self._now))
+        return earliest(
+            self.pod_liveness.changes_at, silence.times_out_at(self.job.meta, self._now)
+        )
 
     def evidence(self) -> tuple[Read, ...]:
         meta = self.job.meta
-        job = Read(self.kind.api, meta.namespace, meta.name, basis=self.workload.meta.version)
+        job = Read(
+            self.kind.api, meta.namespace, meta.name, basis=self.workload.meta.resource_version
+        )
         return job, read_pods_of(self.kind, self.job, self.workload)
 
 
-def _asked(request: Obj | None) -> Obj:
+def _without_rank_fields(request: Obj | None) -> Obj:
     """A topology request without the rank labels, which releases of Kueue fill in differently."""
     ranks = ("podIndexLabel", "subGroupIndexLabel", "subGroupCount")
     return {field: value for field, value in (request or {}).items() if field not in ranks}

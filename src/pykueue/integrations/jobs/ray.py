@@ -9,7 +9,7 @@ from pykueue.api.quantity import parse_quantity
 from pykueue.api.records.workload import Workload
 from pykueue.integrations.jobs.declared import DeclaredKind, count_at, value_at
 from pykueue.integrations.jobs.kind import Role
-from pykueue.integrations.steering import Steering
+from pykueue.integrations.steering import PodSetInfo
 from pykueue.integrations.templates import normalised
 from pykueue.lifecycle.owner import Because
 
@@ -104,7 +104,7 @@ class RayJob(RayCluster):
         container = _SUBMITTER_CONTAINER | {"image": head[0].get("image", "") if head else ""}
         return clone({"spec": {"containers": [container], "restartPolicy": "Never"}})
 
-    def steer(self, job: Obj, steerings: Mapping[str, Steering]) -> None:
+    def steer(self, job: Obj, steerings: Mapping[str, PodSetInfo]) -> None:
         if _SUBMITTER in steerings and not job["spec"].get(_SUBMITTER_FIELD):
             job["spec"][_SUBMITTER_FIELD] = self._default_submitter(job)
         super().steer(job, steerings)

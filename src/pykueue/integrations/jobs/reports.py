@@ -2,13 +2,13 @@
 
 from pykueue.api import names
 from pykueue.api.kinds import POD
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import earliest
 from pykueue.api.view import View
 from pykueue.integrations.jobs import leftovers, silence, steps
 from pykueue.integrations.jobs.kind import JobKind
-from pykueue.integrations.jobs.pair import Pair, pods_of, read_pods_of
+from pykueue.integrations.jobs.pair import JobWithWorkload, pods_of, read_pods_of
 from pykueue.integrations.liveness import liveness, read_started_pods
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.validation import prebuilt_workload
@@ -18,20 +18,22 @@ _OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with i
 _PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
 
 
-def report_on(pair: Pair) -> OwnerReport:
+def report_on(pair: JobWithWorkload) -> OwnerReport:
     kind, job, workload = pair.kind, pair.job, pair.workload
     paused = is_paused(job.meta)
     # Nobody would end the hold of a Workload that lost its job before it was labelled.
     hold = _PAUSED if paused and steps.is_labelled(job, workload) else None
     changed = not pair.matches or pair.is_relabelled
-    outdated = changed or pair.needs_pods_back or (paused and not hold)
+    outdated = changed or pair.needs_reclaimed_pods or (paused and not hold)
     # Until it is restored, the job could only run on the flavors of its last admission.
-    unrestored = pair.steered and workload.admission is None
+    unrestored = pair.injected and workload.admission is None
     conflict = None if paused else pair.start_conflict()
-    stopping = workload.holds_quota and bool(workload.is_leaving or hold or outdated or conflict)
-    stopped = pair.stopped if stopping else not workload.holds_quota
+    stopping = workload.has_quota_reservation and bool(
+        workload.must_release_quota or hold or outdated or conflict
+    )
+    stopped = pair.stopped if stopping else not workload.has_quota_reservation
     ended = None
-    if prebuilt_workload(job.meta) and changed and stopped and not pair.steered:
+    if prebuilt_workload(job.meta) and changed and stopped and not pair.injected:
         ended = _OUT_OF_SYNC
     elif conflict and stopped:  # pods of an earlier start may still run
         ended = Because(FAILED_TO_START, conflict)
@@ -40,9 +42,9 @@ def report_on(pair: Pair) -> OwnerReport:
         ended,
         stopped,
         ready=not pair.suspended and kind.is_ready(job.body),
-        served_at=pair.served_at,
+        last_ready_at=pair.served_at,
         outdated=outdated or unrestored,
-        hold=hold,
+        on_hold=hold,
         reclaimable=pair.reclaimable,
         evidence=pair.evidence() if stopping and stopped else (),
         valid_until=pair.may_stop_at if stopping else None,
@@ -50,27 +52,29 @@ def report_on(pair: Pair) -> OwnerReport:
 
 
 def report_on_ended(
-    kind: JobKind, job: Resource, workload: Workload, ended: Because, view: View, now: float
+    kind: JobKind, job: Unstructured, workload: Workload, ended: Because, view: View, now: float
 ) -> OwnerReport:
     """To finish the Workload frees its quota, so that waits for the pods."""
     about = kind.api, job.meta
-    if not workload.holds_quota:
+    if not workload.has_quota_reservation:
         return OwnerReport(about, ended)
-    pods = leftovers.counted(job, workload, view)
+    pods = leftovers.counted_pods(job, workload, view)
     left = liveness(pods, now)
     # A write in flight may be letting a pod through its gate, on this Workload's quota.
-    starting = any(pod.gates and view.is_busy(POD, pod.meta.key) for pod in pods)
+    starting = any(pod.gates and view.has_write_in_flight(POD, pod.meta.key) for pod in pods)
     if left.any_live or starting:
         return OwnerReport(about, departing=True, valid_until=left.changes_at)
     evidence = () if kind.reports_no_pods(job.body) else (read_pods_of(kind, job, workload),)
     return OwnerReport(about, ended, evidence=evidence)
 
 
-def report_on_extra(pair: Pair) -> OwnerReport:
+def report_on_extra(pair: JobWithWorkload) -> OwnerReport:
     """For a second Workload of one job, which is being deleted."""
-    pods = pair.pods_of_workload
+    pods = pair.workload_pod_liveness
     # The job may have been started under this one, and its controller may still be making pods.
-    done_with = not pair.workload.holds_quota or pair.is_steered_by_another or pair.stopped
+    done_with = (
+        not pair.workload.has_quota_reservation or pair.is_injected_for_another or pair.stopped
+    )
     return OwnerReport(
         stopped=done_with and not pods.any_live,
         outdated=True,
@@ -80,15 +84,15 @@ def report_on_extra(pair: Pair) -> OwnerReport:
 
 
 def report_on_malformed(
-    kind: JobKind, job: Resource, workload: Workload, view: View, now: float
+    kind: JobKind, job: Unstructured, workload: Workload, view: View, now: float
 ) -> OwnerReport:
     """Its templates cannot be read, so its quota comes back without their being restored."""
     pods = liveness(pods_of(job, workload, view), now)
-    idle = kind.is_suspended(job.body) and not view.is_busy(kind.api, job.meta.key)
-    settled = silence.has_answered(kind, job) or silence.is_over(job.meta, now)
+    idle = kind.is_suspended(job.body) and not view.has_write_in_flight(kind.api, job.meta.key)
+    settled = silence.is_acknowledged(kind, job) or silence.has_timed_out(job.meta, now)
     return OwnerReport(
-        stopped=not workload.holds_quota or (idle and settled and not pods.any_live),
+        stopped=not workload.has_quota_reservation or (idle and settled and not pods.any_live),
         outdated=True,
-        evidence=(read_started_pods(workload, job.meta.version),),
-        valid_until=earliest(pods.changes_at, silence.ends_at(job.meta, now)),
+        evidence=(read_started_pods(workload, job.meta.resource_version),),
+        valid_until=earliest(pods.changes_at, silence.times_out_at(job.meta, now)),
     )

@@ -18,7 +18,7 @@ from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import Workload
 from pykueue.integrations.jobs import additions, silence
 from pykueue.integrations.jobs.kind import JobKind
-from pykueue.integrations.steering import SteeringConflict
+from pykueue.integrations.steering import PodSetInfoConflict
 from pykueue.integrations.validation import prebuilt_workload
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -28,20 +28,26 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
     """The job to store in place of the one that was sent. Raises MalformedJob."""
     # The API server ignores the status of an update, and some kinds find their pod sets in it.
     job = clone(sent | {"status": old.get("status")})
-    record = additions.known(kind, old, workload) if additions.is_steered(kind, old) else None
-    replaced = kind.is_steered(old) and not kind.is_steered(job) and not additions.stored(job)
+    record = (
+        additions.read_or_infer_record(kind, old, workload)
+        if additions.is_injected(kind, old)
+        else None
+    )
+    replaced = kind.is_steered(old) and not kind.is_steered(job) and not additions.read_record(job)
     if replaced:
         _default_again(kind, job, old)
-    additions.store(job, record)
-    silence.keep(job, old)
+    additions.write_record(job, record)
+    silence.keep_timer(job, old)
     if record:
         _put_back(kind, job, old, record)
         for field in record.resized.keys() & kind.size_fields:
             asked = {"spec": {field: record.resized[field].asked}}
-            if _says(sent, asked) and (replaced or _is_applied(sent, asked)):
+            if _contains(sent, asked) and (replaced or _is_applied(sent, asked)):
                 job["spec"][field] = old["spec"].get(field)
     # With other labels for its queue it is left as it is, for the validating webhook to judge.
-    if kind.is_suspended(job) != kind.is_suspended(old) and _queueing(job) == _queueing(old):
+    if kind.is_suspended(job) != kind.is_suspended(old) and _queueing_labels(
+        job
+    ) == _queueing_labels(old):
         job = _with_old_suspension(kind, job, old, replaced)
     del job["status"]
     return job | {field: sent[field] for field in sent.keys() & {"status"}}
@@ -65,16 +71,16 @@ def _with_old_suspension(kind: JobKind, job: Obj, old: Obj, replaced: bool) -> O
     return as_before if from_manifest and _has_same_pods(kind, job, old) else job
 
 
-def _put_back(kind: JobKind, job: Obj, old: Obj, record: additions.Record) -> None:
+def _put_back(kind: JobKind, job: Obj, old: Obj, record: additions.InjectionRecord) -> None:
     """An update that renames a pod set or contradicts the admission gets the job stopped anyway."""
     same_sets = {role.name for role in kind.roles(job)} == {role.name for role in kind.roles(old)}
     recorded = kind.steered_templates(job).keys() <= record.pod_sets.keys()
-    if not (same_sets and recorded) or record.is_carried_by(kind, job):
+    if not (same_sets and recorded) or record.is_present_in(kind, job):
         return
     again = clone(job)
     kind.restore(again, None)
-    with suppress(SteeringConflict):
-        kind.steer(again, record.steerings())
+    with suppress(PodSetInfoConflict):
+        kind.steer(again, record.required_infos())
         for field in job.get("spec", {}).keys() & kind.size_fields:
             again["spec"][field] = job["spec"][field]
         job.update(again)
@@ -89,7 +95,7 @@ def _has_same_pods(kind: JobKind, job: Obj, old: Obj) -> bool:
     )
 
 
-def _queueing(job: Obj) -> tuple[object, ...]:
+def _queueing_labels(job: Obj) -> tuple[object, ...]:
     """What cannot change while a job runs."""
     meta = Meta.parse(job)
     fixed = map(meta.labels.get, (names.QUEUE_LABEL, names.MAX_EXECUTION_TIME_LABEL))
@@ -100,17 +106,17 @@ def _is_applied(job: Obj, change: Obj) -> bool:
     """The merge patch came from a manifest, and is no edit that someone made on purpose."""
     with suppress(ValueError):
         text = dig(job, "metadata", "annotations", _LAST_APPLIED) or ""
-        if _says(json_text.decode(text.encode()), change):
+        if _contains(json_text.decode(text.encode()), change):
             return True
     entries = job["metadata"].get("managedFields") or ()
     return any(e.get("operation") == "Apply" and _owns(e.get("fieldsV1"), change) for e in entries)
 
 
-def _says(obj: Any, change: Any) -> bool:
+def _contains(obj: Any, change: Any) -> bool:
     if not isinstance(change, dict):
         return bool(obj == change)
     inner = obj if isinstance(obj, dict) else {}
-    return all(_says(inner.get(field), value) for field, value in change.items())
+    return all(_contains(inner.get(field), value) for field, value in change.items())
 
 
 def _owns(fields: Any, change: Any) -> bool:

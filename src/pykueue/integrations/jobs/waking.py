@@ -6,7 +6,7 @@ from pykueue.api import names
 from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Record, Resource
+from pykueue.api.records.meta import Record, Unstructured
 from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Index, View
 from pykueue.integrations import priority
 from pykueue.integrations.jobs.kind import JobKind
@@ -14,7 +14,7 @@ from pykueue.integrations.ownership import named_workload
 from pykueue.integrations.validation import prebuilt_workload
 
 
-def _dependencies(job: Resource) -> Iterator[Hashable]:
+def _dependencies(job: Unstructured) -> Iterator[Hashable]:
     meta = job.meta
     yield NAMESPACE, meta.namespace
     if owner := meta.controller:
@@ -29,11 +29,11 @@ def _seen_by_dependants(record: Record) -> tuple[object, ...]:
     return record.meta.labels, record.meta.generation, record.meta.deleting
 
 
-def _ties(pod: Pod) -> tuple[object, ...]:
+def _owners_of(pod: Pod) -> tuple[object, ...]:
     return pod.workload, pod.meta.controller
 
 
-class Waking:
+class EventMapper:
     def __init__(self, kind: JobKind) -> None:
         self._kind, self._api = kind, kind.api
         self._by_dependency = Index(kind.api, _dependencies)
@@ -69,7 +69,9 @@ class Waking:
 
     def _controller(self, record: Record) -> list[Key]:
         owner = record.meta.controller
-        return [(record.meta.namespace, owner.name)] if owner and self._api.names(owner) else []
+        return (
+            [(record.meta.namespace, owner.name)] if owner and self._api.is_kind_of(owner) else []
+        )
 
     def _of_workload(self, workload: Record, view: View) -> Iterator[Key]:
         yield from self._controller(workload)
@@ -85,7 +87,9 @@ class Waking:
         if not isinstance(pod, Pod):
             return []
         keys = self._jobs_of(pod, view)
-        if isinstance(old, Pod) and _ties(old) != _ties(pod):  # it may have ended unseen, and left
+        if isinstance(old, Pod) and _owners_of(old) != _owners_of(
+            pod
+        ):  # it may have ended unseen, and left
             return keys + self._jobs_of(old, view)
         if new is None or pod.has_ended or pod.meta.deleting:
             return keys

@@ -8,13 +8,13 @@ from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta
-from pykueue.api.records.workload import MOST_POD_SETS
+from pykueue.api.records.workload import MAX_POD_SETS
 from pykueue.api.settings import Settings
 from pykueue.api.view import WORKLOADS_BY_CONTROLLER
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs import additions, updates
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
-from pykueue.integrations.managed import asks_to_be_queued, default_queue, is_managed
+from pykueue.integrations.managed import apply_default_queue, asks_to_be_queued, is_managed
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.topology.requests import topology_faults
 from pykueue.integrations.validation import annotation_field, label_faults
@@ -27,7 +27,7 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
         _default_update(kind, review, review.old, settings)
         return
     if not ownership.has_parent(review):
-        default_queue(review, settings)
+        apply_default_queue(review, settings)
     job, queued = review.obj, _is_queued_itself(review, settings, ownership)
     if queued:
         kind.set_suspended(job, True)
@@ -35,8 +35,8 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
         # The pods of a copy of a running job would be charged to the original's Workload.
         # A queued one without a record is left to the reconciler, which may find its Workload.
         free = not queued and Meta.parse(job).controller is None
-        if (queued and additions.stored(job)) or (free and additions.is_steered(kind, job)):
-            job.update(additions.restored(kind, job, None))
+        if (queued and additions.read_record(job)) or (free and additions.is_injected(kind, job)):
+            job.update(additions.restored_copy(kind, job, None))
         if queued:
             kind.default(job)
 
@@ -44,17 +44,19 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
 def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings) -> None:
     meta, view = Meta.parse(old), review.view
     # Our own writes come here too if the manager does not run under its ServiceAccount.
-    may_be_ours = view.is_busy(kind.api, meta.key) and not _strips(kind, review.obj, old)
+    may_be_ours = view.has_write_in_flight(kind.api, meta.key) and not _strips_admission(
+        kind, review.obj, old
+    )
     if may_be_ours or not is_managed(meta, review.lookup, settings):
         return
     owned = view.find(WORKLOADS_BY_CONTROLLER, meta.uid)
     if owned or meta.controller is None:  # or else it may be a child, which its parent resumes
-        workload = min(owned, key=lambda each: not each.holds_quota, default=None)
+        workload = min(owned, key=lambda each: not each.has_quota_reservation, default=None)
         with suppress(MalformedJob):
             review.obj.update(updates.keep_admission(kind, review.obj, old, workload))
 
 
-def _strips(kind: JobKind, job: Obj, old: Obj) -> bool:
+def _strips_admission(kind: JobKind, job: Obj, old: Obj) -> bool:
     """It takes the admission out of a job that runs on, which no write of ours does."""
     with suppress(MalformedJob):
         return not (kind.is_suspended(old) or kind.is_suspended(job) or kind.is_steered(job))
@@ -81,7 +83,7 @@ def validate(
 def _is_queued_itself(review: Review, settings: Settings, ownership: Ownership) -> bool:
     meta = Meta.parse(review.obj)
     managed = is_managed(meta, review.lookup, settings)
-    return managed and not ownership.reviewed_ancestor(review)
+    return managed and not ownership.queued_ancestor_of_review(review)
 
 
 def _spec_faults(kind: JobKind, job: Obj, old: Obj | None, settings: Settings) -> list[Fault]:
@@ -92,8 +94,8 @@ def _spec_faults(kind: JobKind, job: Obj, old: Obj | None, settings: Settings) -
     if Meta.parse(job).annotations.get(names.ELASTIC_JOB_ANNOTATION) == "true":
         message = "pykueue does not support elastic jobs. Remove it: a resize then requeues the job"
         faults.append(Fault(annotation_field(names.ELASTIC_JOB_ANNOTATION), message))
-    if len(roles) > MOST_POD_SETS:
-        faults.append(Fault("spec", f"has {len(roles)} pod sets, and the most is {MOST_POD_SETS}"))
+    if len(roles) > MAX_POD_SETS:
+        faults.append(Fault("spec", f"has {len(roles)} pod sets, and the most is {MAX_POD_SETS}"))
     uses = Counter(role.name for role in roles)
     faults += [
         Fault(role.field, f"another pod set is also called {role.name!r}: rename one")

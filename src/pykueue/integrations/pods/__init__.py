@@ -8,16 +8,16 @@ from pykueue.api.kinds import AnyKind
 from pykueue.api.settings import Settings
 from pykueue.integrations.contract import Integration
 from pykueue.integrations.ownership import Ownership
-from pykueue.integrations.pods.integration import GatedPods
+from pykueue.integrations.pods.integration import PodReconciler
 from pykueue.integrations.pods.marks import POD_FRAMEWORK
-from pykueue.integrations.pods.owners import OWNER_KINDS
+from pykueue.integrations.pods.owners import SERVING_KINDS
 
 
 def queued_kinds(settings: Settings) -> list[AnyKind]:
     """The enabled kinds whose queue covers the objects that they own."""
-    return [kind for name, kind in OWNER_KINDS.items() if name in settings.frameworks]
+    return [kind for name, kind in SERVING_KINDS.items() if name in settings.frameworks]
 
 
 def build(settings: Settings, ownership: Ownership) -> list[Integration]:
     enabled = POD_FRAMEWORK in settings.frameworks or queued_kinds(settings)
-    return [GatedPods(settings, ownership)] if enabled else []
+    return [PodReconciler(settings, ownership)] if enabled else []

@@ -6,12 +6,12 @@ from pykueue.api import names
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.workload import MOST_POD_SETS
+from pykueue.api.records.workload import MAX_POD_SETS
 from pykueue.api.requests import Write
 from pykueue.api.validation.syntax import dns_label_fault
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import Context
+from pykueue.integrations.pods.crew import PodContext
 from pykueue.integrations.pods.shapes import exceeds, role_of, spec_of
 
 
@@ -19,11 +19,11 @@ class CompositionError(ValueError):
     """Why these pods do not make a group, or not yet."""
 
 
-def is_fast(pod: Pod) -> bool:
+def has_fast_admission(pod: Pod) -> bool:
     return pod.meta.annotations.get(marks.FAST_ADMISSION) == "true"
 
 
-def group_pod_sets(waiting: Sequence[Pod], context: Context) -> list[Obj]:
+def group_pod_sets(waiting: Sequence[Pod], context: PodContext) -> list[Obj]:
     """The pod sets for as many of these pods, taken in order, as the group is to have."""
     first = waiting[0]
     size = marks.group_size(first.meta)
@@ -31,25 +31,27 @@ def group_pod_sets(waiting: Sequence[Pod], context: Context) -> list[Obj]:
         raise CompositionError(f"pod {first.meta.name} needs a positive {marks.GROUP_SIZE}")
     for problem in _disagreements(waiting, context):
         raise CompositionError(problem)
-    if len(waiting) < size and not is_fast(first):
+    if len(waiting) < size and not has_fast_admission(first):
         name = marks.group_name(first.meta)
         raise CompositionError(f"'{name}' group has fewer runnable pods than expected")
     roles: dict[str, list[Pod]] = {}
-    for pod in waiting[: 1 if is_fast(first) else size]:
+    for pod in waiting[: 1 if has_fast_admission(first) else size]:
         roles.setdefault(role_of(pod), []).append(pod)
-    if len(roles) > MOST_POD_SETS:
-        raise CompositionError(f"pod group can't include more than {MOST_POD_SETS} roles")
+    if len(roles) > MAX_POD_SETS:
+        raise CompositionError(f"pod group can't include more than {MAX_POD_SETS} roles")
     return [
-        context.pod_set_like(_model(role, pods), role, size if is_fast(first) else len(pods))
+        context.pod_set_like(
+            _largest_pod(role, pods), role, size if has_fast_admission(first) else len(pods)
+        )
         for role, pods in sorted(roles.items())
     ]
 
 
-def create_group_workload(name: str, waiting: Sequence[Pod], context: Context) -> Write:
+def create_group_workload(name: str, waiting: Sequence[Pod], context: PodContext) -> Write:
     pod_sets = group_pod_sets(waiting, context)
     first, members = waiting[0], waiting[: marks.group_size(waiting[0].meta)]
     resolved = priority.resolve(first.meta, map(spec_of, members), context.view)
-    if isinstance(resolved, priority.Unresolved):
+    if isinstance(resolved, priority.MissingPriorityClass):
         raise CompositionError(resolved.message)
     keys = context.settings.label_keys_to_copy
     creation = workloads.create_workload(
@@ -59,16 +61,16 @@ def create_group_workload(name: str, waiting: Sequence[Pod], context: Context) -
         pod_sets,
         resolved,
         context.settings,
-        owners=[POD.owner(pod.meta) for pod in members],
+        owners=[POD.owner_reference(pod.meta) for pod in members],
         labels={k: pod.meta.labels[k] for pod in members for k in keys if k in pod.meta.labels},
         annotations={names.GROUP_WORKLOAD_ANNOTATION: "true"},
-        active=not any(deactivation.is_inherited(pod.meta) for pod in waiting),
+        active=not any(deactivation.is_from_backup(pod.meta) for pod in waiting),
     )
     del creation.body["metadata"]["labels"][names.JOB_UID_LABEL]  # no one pod is the job
     return creation
 
 
-def _disagreements(pods: Sequence[Pod], context: Context) -> Iterator[str]:
+def _disagreements(pods: Sequence[Pod], context: PodContext) -> Iterator[str]:
     shared = {
         names.QUEUE_LABEL: [pod.meta.labels.get(names.QUEUE_LABEL, "") for pod in pods],
         marks.GROUP_SIZE: [str(marks.group_size(pod.meta)) for pod in pods],
@@ -80,7 +82,7 @@ def _disagreements(pods: Sequence[Pod], context: Context) -> Iterator[str]:
             yield f"the group's pods must agree on {key}, but have {found[0]!r} and {found[1]!r}"
 
 
-def _model(role: str, pods: Sequence[Pod]) -> Pod:
+def _largest_pod(role: str, pods: Sequence[Pod]) -> Pod:
     """The pod that all of a role are charged as. They differ only if the role was named by hand."""
     if fault := dns_label_fault(role):
         raise CompositionError(f"the {marks.ROLE} of pod {pods[0].meta.name} {fault}")

@@ -7,7 +7,7 @@ from pykueue.api import names
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Key, Obj
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Owner
+from pykueue.api.records.meta import OwnerReference
 from pykueue.api.records.workload import DEACTIVATION_TARGET, PodSet, Workload
 from pykueue.api.requests import Event, Write
 from pykueue.api.settings import Settings
@@ -19,40 +19,40 @@ from pykueue.integrations.topology.requests import topology_request
 from pykueue.integrations.validation import prebuilt_workload
 from pykueue.lifecycle.owner import OwnerReport
 
-PAUSED = f"Paused by the annotation {names.PAUSED_ANNOTATION}"
+PAUSED_MESSAGE = f"Paused by the annotation {names.PAUSED_ANNOTATION}"
 
 
 @dataclass(slots=True)
-class Crew:
+class WorkloadPods:
     # Every pod that names the Workload, whether or not it has a right to it.
     pods: Sequence[Pod]
     # None if it does not exist, or is somebody else's.
     workload: Workload | None = None
     # The pods that may use the admission, by pod set, best claim first. Others are stopped.
-    seats: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
+    eligible: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
     # The adapter's part of the report. `steps` adds what follows from the pods alone.
-    facts: OwnerReport = field(default_factory=OwnerReport)
+    report: OwnerReport = field(default_factory=OwnerReport)
     # The pods are replicas of a service, and not parts of a job.
     serves: bool = False
     # Stop the pods, whatever the admission says.
     paused: bool = False
     # Pods that are surplus, and those that go because their Workload is deleted.
-    excess: Sequence[Pod] = ()
-    doomed: Sequence[Pod] = ()
+    surplus: Sequence[Pod] = ()
+    to_delete: Sequence[Pod] = ()
     # Waiting pods from a backup, which their controller is to make anew.
-    restored: Sequence[Pod] = ()
+    from_backup: Sequence[Pod] = ()
     # The UIDs of pods that are over, but must keep their finalizer.
-    pinned: Collection[str] = ()
+    keep_finalizer: Collection[str] = ()
     # What is to become of the Workload: who else is to own it, and a merge patch.
-    creation: Write | None = None
-    owners: Sequence[Owner] = ()
-    change: Obj = field(default_factory=dict)
-    discard: bool = False
+    create_workload: Write | None = None
+    extra_owners: Sequence[OwnerReference] = ()
+    workload_patch: Obj = field(default_factory=dict)
+    delete_workload: bool = False
     events: Sequence[Event] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Context:
+class PodContext:
     view: View
     settings: Settings
     now: float
@@ -85,20 +85,22 @@ def workload_key(pod: Pod) -> Key | None:
     else:  # a pod that names a Workload but has no role is a job's
         ours = meta.labels.get(names.MANAGED) == "true" and pod.workload is None
     name = marks.group_name(meta)
-    if not ours or (name is None and marks.is_of_service(pod)):
+    if not ours or (name is None and marks.has_serving_workload(pod)):
         return None
     return meta.namespace, name or prebuilt_workload(meta) or workloads.workload_name(POD, meta)
 
 
-PODS_BY_CREW = Index(POD, lambda pod: [key] if (key := workload_key(pod)) else [])
+QUEUED_PODS_BY_WORKLOAD = Index(POD, lambda pod: [key] if (key := workload_key(pod)) else [])
 
 
-def is_switched_off(workload: Workload) -> bool:
+def is_deactivated(workload: Workload) -> bool:
     """Deleting it would lose a deactivation. One that is finished first is never deactivated."""
-    return not workload.active or (workload.has(DEACTIVATION_TARGET) and not workload.is_finished)
+    return not workload.active or (
+        workload.is_true(DEACTIVATION_TARGET) and not workload.is_finished
+    )
 
 
-def by_claim(pods: Iterable[Pod]) -> list[Pod]:
+def in_start_order(pods: Iterable[Pod]) -> list[Pod]:
     """Pods that were started, then the oldest. Every leader thus picks the same ones."""
     return sorted(pods, key=lambda p: (marks.is_gated(p), p.meta.created_at, p.meta.name))
 

@@ -6,7 +6,7 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.view import Index
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import Context
+from pykueue.integrations.pods.crew import PodContext
 from pykueue.integrations.pods.owners import DEPLOYMENT
 
 
@@ -21,7 +21,7 @@ def deployment_key(pod: Pod) -> Key | None:
 PODS_BY_DEPLOYMENT = Index(POD, lambda pod: [key] if (key := deployment_key(pod)) else [])
 
 
-def is_of_paused_deployment(pod: Pod, context: Context) -> bool:
+def is_of_paused_deployment(pod: Pod, context: PodContext) -> bool:
     key = deployment_key(pod) if marks.DEPLOYMENT_FRAMEWORK in context.settings.frameworks else None
     deployment = context.view.get(DEPLOYMENT, key) if key else None
     return deployment is not None and is_paused(deployment.meta)

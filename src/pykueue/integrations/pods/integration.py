@@ -8,7 +8,7 @@ from pykueue.api.faults import Fault
 from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Record, Resource
+from pykueue.api.records.meta import Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.view import PODS_BY_CONTROLLER, Index, Plan, View
@@ -19,9 +19,9 @@ from pykueue.integrations.managed import in_managed_namespace, is_paused
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.pods import group, marks, serving, single, steps
 from pykueue.integrations.pods.crew import (
-    PODS_BY_CREW,
-    Context,
-    Crew,
+    QUEUED_PODS_BY_WORKLOAD,
+    PodContext,
+    WorkloadPods,
     name_conflicts,
     workload_key,
 )
@@ -30,20 +30,24 @@ from pykueue.integrations.pods.leaderworkerset import LeaderWorkerSets
 from pykueue.integrations.pods.owners import (
     DEPLOYMENT,
     LEADER_WORKER_SET,
-    OWNER_KINDS,
-    framework_of,
+    SERVING_KINDS,
+    template_framework,
 )
 from pykueue.integrations.pods.pod_webhook import default_pod, pod_faults
-from pykueue.integrations.pods.provisioning import provision
-from pykueue.integrations.pods.service_webhook import default_service, late_defaults, service_faults
+from pykueue.integrations.pods.provisioning import plan_workloads
+from pykueue.integrations.pods.service_webhook import (
+    default_serving_object,
+    late_defaults,
+    serving_object_faults,
+)
 from pykueue.integrations.pods.services import (
     LWS_NAME,
-    WORKLOADS_BY_SERVICE,
-    ServiceKey,
+    WORKLOADS_BY_SERVING_KEY,
+    ServingKey,
     ServingKind,
-    is_unsettled,
-    service_of_pod,
-    service_of_workload,
+    is_assignable,
+    serving_key_of_pod,
+    serving_key_of_workload,
 )
 from pykueue.integrations.pods.statefulset import StatefulSets, latest_revision
 from pykueue.lifecycle.owner import OwnerReport
@@ -51,77 +55,81 @@ from pykueue.lifecycle.owner import OwnerReport
 _WAITING_PODS = Index(POD, lambda pod: [True] if marks.is_waiting(pod) else [])
 
 
-class GatedPods:
+class PodReconciler:
     def __init__(self, settings: Settings, ownership: Ownership) -> None:
         self._settings, self._ownership = settings, ownership
-        self._services = [kind for name, kind in OWNER_KINDS.items() if name in settings.frameworks]
+        self._serving_kinds = [
+            kind for name, kind in SERVING_KINDS.items() if name in settings.frameworks
+        ]
         self._adapters: dict[AnyKind, ServingKind] = {
             each.kind: each
             for each in (StatefulSets(), LeaderWorkerSets())
-            if each.kind in self._services
+            if each.kind in self._serving_kinds
         }
 
     @property
     def kinds(self) -> Collection[AnyKind]:
-        parts = [STATEFUL_SET] if LEADER_WORKER_SET in self._services else []
+        parts = [STATEFUL_SET] if LEADER_WORKER_SET in self._serving_kinds else []
         basics: list[AnyKind] = [POD, WORKLOAD, NAMESPACE, RESOURCE_FLAVOR, *priority.KINDS]
-        return list(dict.fromkeys([*basics, *self._services, *parts]))
+        return list(dict.fromkeys([*basics, *self._serving_kinds, *parts]))
 
     @property
     def reviewed_kinds(self) -> Collection[AnyKind]:
-        return [POD, *self._services]
+        return [POD, *self._serving_kinds]
 
     def default(self, review: Review) -> None:
-        apply = default_pod if review.kind is POD else default_service
+        apply = default_pod if review.kind is POD else default_serving_object
         apply(review, self._settings, self._ownership)
 
     def validate(self, review: Review) -> Iterable[Fault]:
         if review.kind is POD:
             return pod_faults(review, self._settings, self._ownership)
-        return service_faults(review, self._settings)
+        return serving_object_faults(review, self._settings)
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
-        context = Context(view, self._settings, now)
-        if not isinstance(key, ServiceKey):
+        context = PodContext(view, self._settings, now)
+        if not isinstance(key, ServingKey):
             name = cast(Key, key)
-            return steps.plan(name, self._crew(name, view.get(WORKLOAD, name), context), context)
+            return steps.plan(
+                name, self._describe(name, view.get(WORKLOAD, name), context), context
+            )
         service = view.get(key.kind, (key.namespace, key.name))
         if service and (write := late_defaults(key.kind, service, context)):
             return Plan((write,))
         adapter = self._adapters.get(key.kind)
-        return provision(adapter, key, context) if adapter else Plan()
+        return plan_workloads(adapter, key, context) if adapter else Plan()
 
-    def workloads(self, key: Hashable, view: View) -> Iterable[Key]:
-        return () if isinstance(key, ServiceKey) else [cast(Key, key)]
+    def affected_workloads(self, key: Hashable, view: View) -> Iterable[Key]:
+        return () if isinstance(key, ServingKey) else [cast(Key, key)]
 
     def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
         if not _may_be_ours(workload):
             return None
-        context = Context(view, self._settings, now)
-        crew = self._crew(workload.meta.key, workload, context)
+        context = PodContext(view, self._settings, now)
+        crew = self._describe(workload.meta.key, workload, context)
         return steps.report(crew, context) if crew.workload else None
 
-    def _crew(self, key: Key, workload: Workload | None, context: Context) -> Crew:
-        pods = context.view.find(PODS_BY_CREW, key)
+    def _describe(self, key: Key, workload: Workload | None, context: PodContext) -> WorkloadPods:
+        pods = context.view.find(QUEUED_PODS_BY_WORKLOAD, key)
         if workload is None:
-            pods = [pod for pod in pods if not _runs_out_of_reach(pod, context)]
+            pods = [pod for pod in pods if not _runs_in_unmanaged_namespace(pod, context)]
             if pods and not any(marks.group_name(pod.meta) for pod in pods):
                 return single.without_workload(key, pods, context)
             return group.without_workload(key, pods, context)
-        if (service := service_of_workload(workload)) and service.kind in self._adapters:
+        if (service := serving_key_of_workload(workload)) and service.kind in self._adapters:
             return serving.with_workload(
                 self._adapters[service.kind], service, workload, pods, context
             )
         if single.is_workload_of_a_pod(workload):
             return single.with_workload(workload, pods, context)
         if _covers_a_jobs_orphans(workload):
-            return Crew(pods, events=name_conflicts(pods, key[1]))
+            return WorkloadPods(pods, events=name_conflicts(pods, key[1]))
         if not service and group.is_workload_of_a_group(workload, pods):
             return group.with_workload(workload, pods, context)
         unclaimed = workload.meta.controller is None and not service
         if unclaimed and any(marks.group_name(pod.meta) is None for pod in pods):
             return single.with_workload(workload, pods, context)
-        return Crew(pods, events=name_conflicts(pods, key[1]))
+        return WorkloadPods(pods, events=name_conflicts(pods, key[1]))
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -132,8 +140,8 @@ class GatedPods:
             return [key for pod in pods for key in self._keys_of_pod(pod, is_new=old is None)]
         if kind is WORKLOAD:
             return self._keys_of_workload(cast(list[Workload], records), view)
-        if kind in OWNER_KINDS.values():
-            return self._keys_of_service(kind, cast(list[Resource], records), view)
+        if kind in SERVING_KINDS.values():
+            return self._keys_of_serving_object(kind, cast(list[Unstructured], records), view)
         if kind is NAMESPACE:
             relabelled = old is None or new is None or old.meta.labels != new.meta.labels
             return self._all_waiting(view, records[0].meta.name) if relabelled else ()
@@ -144,33 +152,44 @@ class GatedPods:
             return
         if key := workload_key(pod):
             yield key
-        service = service_of_pod(pod)
-        if service and service.kind in self._adapters and (is_new or is_unsettled(pod)):
+        service = serving_key_of_pod(pod)
+        if service and service.kind in self._adapters and (is_new or is_assignable(pod)):
             yield service
 
     def _keys_of_workload(self, versions: list[Workload], view: View) -> Iterator[Hashable]:
         old, workload = versions[0], versions[-1]
         meta = workload.meta
-        pods, service = view.find(PODS_BY_CREW, meta.key), service_of_workload(workload)
+        pods, service = (
+            view.find(QUEUED_PODS_BY_WORKLOAD, meta.key),
+            serving_key_of_workload(workload),
+        )
         if pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers or service)):
             yield meta.key
         if len(versions) == 1 or (old.meta.labels, old.active) != (meta.labels, workload.active):
             # Its pods' service may have waited for the name to be free, or records a deactivation.
-            services = {service, *map(service_of_pod, pods)}
+            services = {service, *map(serving_key_of_pod, pods)}
             yield from sorted((s for s in services if s and s.kind in self._adapters), key=str)
 
-    def _keys_of_service(
-        self, kind: AnyKind, records: list[Resource], view: View
+    def _keys_of_serving_object(
+        self, kind: AnyKind, records: list[Unstructured], view: View
     ) -> Iterator[Hashable]:
         meta = records[-1].meta
-        if len(records) == 2 and records[0].meta.version != meta.version and _same(*records):
+        if (
+            len(records) == 2
+            and records[0].meta.resource_version != meta.resource_version
+            and _differs_only_in_pod_counts(*records)
+        ):
             return
-        if kind in self._services:
-            yield from _with_workloads(ServiceKey(kind, *meta.key), view)
+        if kind in self._serving_kinds:
+            yield from _with_workloads(ServingKey(kind, *meta.key), view)
         if kind is DEPLOYMENT and any(is_paused(each.meta) for each in records):
             yield from filter(None, map(workload_key, view.find(PODS_BY_DEPLOYMENT, meta.key)))
-        if kind is STATEFUL_SET and LEADER_WORKER_SET in self._services and LWS_NAME in meta.labels:
-            whole = ServiceKey(LEADER_WORKER_SET, meta.namespace, meta.labels[LWS_NAME])
+        if (
+            kind is STATEFUL_SET
+            and LEADER_WORKER_SET in self._serving_kinds
+            and LWS_NAME in meta.labels
+        ):
+            whole = ServingKey(LEADER_WORKER_SET, meta.namespace, meta.labels[LWS_NAME])
             is_of_leaders = whole.name == meta.name
             yield from _with_workloads(whole, view) if is_of_leaders else [whole]
             yield from filter(None, map(workload_key, view.find(PODS_BY_CONTROLLER, meta.uid)))
@@ -180,16 +199,16 @@ class GatedPods:
         for pod in view.find(_WAITING_PODS, True):
             if namespace in (None, pod.meta.namespace):
                 yield from self._keys_of_pod(pod)
-        for kind in self._services:
+        for kind in self._serving_kinds:
             for service in view.all(kind):
-                asks = framework_of(service.body) or names.QUEUE_LABEL in service.meta.labels
+                asks = template_framework(service.body) or names.QUEUE_LABEL in service.meta.labels
                 if asks and namespace in (None, service.meta.namespace):
-                    yield from _with_workloads(ServiceKey(kind, *service.meta.key), view)
+                    yield from _with_workloads(ServingKey(kind, *service.meta.key), view)
 
 
 def _may_be_ours(workload: Workload) -> bool:
     controller = workload.meta.controller
-    return controller is None or POD.names(controller)
+    return controller is None or POD.is_kind_of(controller)
 
 
 def _covers_a_jobs_orphans(workload: Workload) -> bool:
@@ -197,22 +216,22 @@ def _covers_a_jobs_orphans(workload: Workload) -> bool:
     meta = workload.meta
     was_a_jobs = names.JOB_UID_LABEL in meta.labels and not meta.owners
     is_a_groups = names.GROUP_WORKLOAD_ANNOTATION in meta.annotations
-    return was_a_jobs and not is_a_groups and workload.holds_quota
+    return was_a_jobs and not is_a_groups and workload.has_quota_reservation
 
 
-def _runs_out_of_reach(pod: Pod, context: Context) -> bool:
+def _runs_in_unmanaged_namespace(pod: Pod, context: PodContext) -> bool:
     """Our marks, copied onto a pod in a namespace that we do not manage, do not make it ours."""
-    if marks.is_gated(pod) or marks.is_over(pod):
+    if marks.is_gated(pod) or marks.is_ended_or_deleting(pod):
         return False
     return not in_managed_namespace(pod.meta, context.view.get, context.settings)
 
 
-def _same(old: Resource, new: Resource) -> bool:
+def _differs_only_in_pod_counts(old: Unstructured, new: Unstructured) -> bool:
     """Nothing changed but how many pods it reports."""
-    same_meta = old.meta._replace(version=0) == new.meta._replace(version=0)
+    same_meta = old.meta._replace(resource_version=0) == new.meta._replace(resource_version=0)
     same_spec = old.body.get("spec") == new.body.get("spec")
     return same_meta and same_spec and latest_revision(old) == latest_revision(new)
 
 
-def _with_workloads(key: ServiceKey, view: View) -> list[Hashable]:
-    return [key, *(workload.meta.key for workload in view.find(WORKLOADS_BY_SERVICE, key))]
+def _with_workloads(key: ServingKey, view: View) -> list[Hashable]:
+    return [key, *(workload.meta.key for workload in view.find(WORKLOADS_BY_SERVING_KEY, key))]

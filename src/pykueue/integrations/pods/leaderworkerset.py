@@ -10,14 +10,14 @@ from pykueue.api import names
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Meta, Record, Resource
+from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.view import View
 from pykueue.api.volumes import STATEFUL_SET
 from pykueue.integrations import workloads
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import Context
+from pykueue.integrations.pods.crew import PodContext
 from pykueue.integrations.pods.owners import LEADER_WORKER_SET, replicas
-from pykueue.integrations.pods.services import BROKEN, LWS_NAME, LWS_PREFIX, ServingKind
+from pykueue.integrations.pods.services import LWS_NAME, LWS_PREFIX, UNKNOWN_OWNER, ServingKind
 
 _GROUP_INDEX = LWS_PREFIX + "group-index"
 _WORKER_INDEX = LWS_PREFIX + "worker-index"
@@ -43,7 +43,7 @@ class LeaderWorkerSets(ServingKind):
     kind = LEADER_WORKER_SET
     resizes = False
 
-    def groups(self, service: Resource, view: View) -> range:
+    def groups(self, service: Unstructured, view: View) -> range:
         # The leaders' StatefulSet shows the surge of a rollout, however maxSurge is written.
         leaders = view.get(STATEFUL_SET, service.meta.key)
         owner = leaders and leaders.meta.controller
@@ -53,11 +53,13 @@ class LeaderWorkerSets(ServingKind):
     def workload_name(self, meta: Meta, group: int) -> str:
         return workloads.workload_name(self.kind, meta._replace(name=f"{meta.name}-{group}"))
 
-    def pod_sets(self, service: Resource, context: Context) -> list[Obj]:
+    def pod_sets(self, service: Unstructured, context: PodContext) -> list[Obj]:
         pod_sets = []
         for name, template, count in roles(service.body["spec"]):
             request = context.topology_request(template, None if name == _LEADER else _WORKER_INDEX)
-            pod_sets.append(workloads.pod_set(name, count, _plain(template), None, request))
+            pod_sets.append(
+                workloads.pod_set(name, count, _without_per_pod_keys(template), None, request)
+            )
         return pod_sets
 
     def group_of_workload(self, meta: Meta) -> int | None:
@@ -67,27 +69,27 @@ class LeaderWorkerSets(ServingKind):
     def group_of_pod(self, pod: Pod) -> int | None:
         return marks.whole_number(pod.meta.labels.get(_GROUP_INDEX))
 
-    def rank(self, pod: Pod, service: Resource | None) -> int:
+    def rank(self, pod: Pod, service: Unstructured | None) -> int:
         return marks.whole_number(pod.meta.labels.get(_WORKER_INDEX)) or 0
 
-    def root(self, pod: Pod, view: View) -> str | None:
+    def top_owner_uid(self, pod: Pod, view: View) -> str | None:
         meta = pod.meta
         for _ in range(_LONGEST_CHAIN):
             owner = meta.controller
             if owner is None:
                 return None
-            if self.kind.names(owner):
+            if self.kind.is_kind_of(owner):
                 return owner.uid
             key = meta.namespace, owner.name
             parent: Record | None = (
-                view.get(POD, key) if POD.names(owner) else view.get(STATEFUL_SET, key)
+                view.get(POD, key) if POD.is_kind_of(owner) else view.get(STATEFUL_SET, key)
             )
             if parent is None or parent.meta.uid != owner.uid:
                 break
             meta = parent.meta
-        return BROKEN
+        return UNKNOWN_OWNER
 
-    def pod_annotations(self, pod: Pod, service: Resource) -> Mapping[str, str]:
+    def pod_annotations(self, pod: Pod, service: Unstructured) -> Mapping[str, str]:
         pod_sets = roles(service.body["spec"])
         role = pod_sets[-1 if _LEADER_NAME in pod.meta.annotations else 0][0]
         return {marks.ROLE: role, marks.GROUP_SIZE: str(group_size(service.body["spec"]))}
@@ -95,11 +97,11 @@ class LeaderWorkerSets(ServingKind):
     def workload_annotations(self, group: int) -> Mapping[str, str]:
         return {marks.GROUP_INDEX: str(group)}
 
-    def pod_labels(self, name: str, group: int, service: Resource | None) -> Mapping[str, str]:
+    def pod_labels(self, name: str, group: int, service: Unstructured | None) -> Mapping[str, str]:
         return {LWS_NAME: name, _GROUP_INDEX: str(group)}
 
 
-def _plain(template: Obj) -> Obj:
+def _without_per_pod_keys(template: Obj) -> Obj:
     """The template without the keys that the LeaderWorkerSet controller sets for each pod."""
     metadata = template.get("metadata") or {}
     kept = {

@@ -49,7 +49,7 @@ def parent_framework(meta: Meta) -> str | None:
     return meta.annotations.get(names.SUSPENDING_PARENT_ANNOTATION)
 
 
-def is_of_service(pod: Pod) -> bool:
+def has_serving_workload(pod: Pod) -> bool:
     """Its StatefulSet or LeaderWorkerSet makes its Workload."""
     return parent_framework(pod.meta) in (STATEFUL_SET_FRAMEWORK, LEADER_WORKER_SET_FRAMEWORK)
 
@@ -68,14 +68,14 @@ def is_gated(pod: Pod) -> bool:
     return names.ADMISSION_GATE in pod.gates
 
 
-def is_over(pod: Pod) -> bool:
+def is_ended_or_deleting(pod: Pod) -> bool:
     return pod.has_ended or pod.meta.deleting
 
 
 def is_waiting(pod: Pod) -> bool:
-    return is_gated(pod) and not is_over(pod)
+    return is_gated(pod) and not is_ended_or_deleting(pod)
 
 
-def was_told_to_stop(pod: Pod) -> bool:
+def is_termination_target(pod: Pod) -> bool:
     conditions = dig(pod.body, "status", "conditions") or ()
     return any(c["type"] == TERMINATION_TARGET and c["status"] == "True" for c in conditions)

@@ -14,7 +14,7 @@ from pykueue.integrations import managed
 from pykueue.integrations.contract import Review
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import PODS_BY_CREW, workload_key
+from pykueue.integrations.pods.crew import QUEUED_PODS_BY_WORKLOAD, workload_key
 from pykueue.integrations.pods.shapes import role_hash
 from pykueue.integrations.topology.requests import topology_faults
 from pykueue.integrations.validation import (
@@ -37,7 +37,7 @@ def default_pod(review: Review, settings: Settings, ownership: Ownership) -> Non
         if not _is_queued_itself(review, meta, settings, ownership):
             _name_workload(review, meta, ownership)
             return
-        managed.default_queue(review, settings)
+        managed.apply_default_queue(review, settings)
         ensure(obj, "metadata", "labels")[names.MANAGED] = "true"
         if names.MANAGED not in meta.finalizers:
             obj["metadata"]["finalizers"] = [*meta.finalizers, names.MANAGED]
@@ -173,8 +173,10 @@ def _pause_faults(review: Review, pod: Pod, running: bool) -> Iterator[Fault]:
             yield Fault(field, "a pod would be replaced at once: pause the object that made it")
         return
     grouped = marks.group_name(pod.meta) is not None
-    peers = review.view.find(PODS_BY_CREW, key) if key and grouped else []
-    if running or any(not marks.is_gated(peer) and not marks.is_over(peer) for peer in peers):
+    peers = review.view.find(QUEUED_PODS_BY_WORKLOAD, key) if key and grouped else []
+    if running or any(
+        not marks.is_gated(peer) and not marks.is_ended_or_deleting(peer) for peer in peers
+    ):
         what = "pod group" if grouped else "Pod"
         yield Fault(
             field,

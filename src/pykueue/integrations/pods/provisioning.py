@@ -7,18 +7,18 @@ from pykueue.api import names, requests
 from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.requests import Event, Read, Write
 from pykueue.api.view import Plan
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import PODS_BY_CREW, Context, warning
+from pykueue.integrations.pods.crew import QUEUED_PODS_BY_WORKLOAD, PodContext, warning
 from pykueue.integrations.pods.owners import replicas
 from pykueue.integrations.pods.services import (
-    UNSETTLED_PODS_BY_SERVICE,
-    WORKLOADS_BY_SERVICE,
-    ServiceKey,
+    ASSIGNABLE_PODS_BY_SERVING_KEY,
+    WORKLOADS_BY_SERVING_KEY,
+    ServingKey,
     ServingKind,
     belongs_to,
     kind_annotation,
@@ -27,44 +27,46 @@ from pykueue.integrations.pods.services import (
 _CREATIONS_AT_ONCE = 64  # the rest follow when these have settled
 
 
-def provision(adapter: ServingKind, key: ServiceKey, context: Context) -> Plan:
+def plan_workloads(adapter: ServingKind, key: ServingKey, context: PodContext) -> Plan:
     view = context.view
     service = view.get(key.kind, (key.namespace, key.name))
-    pods = view.find(UNSETTLED_PODS_BY_SERVICE, key)
+    pods = view.find(ASSIGNABLE_PODS_BY_SERVING_KEY, key)
     if service is None or not adapter.is_queued(service, context):
-        return Plan(events=tuple(_left_waiting(key, pods, adapter, service, context)))
+        return Plan(events=tuple(_stuck_pod_warnings(key, pods, adapter, service, context)))
     own: dict[int | None, Workload] = {}
     earlier: dict[int | None, Workload] = {}
-    for workload in sorted(view.find(WORKLOADS_BY_SERVICE, key), key=lambda w: w.meta.created_at):
+    for workload in sorted(
+        view.find(WORKLOADS_BY_SERVING_KEY, key), key=lambda w: w.meta.created_at
+    ):
         found = own if belongs_to(workload, service) else earlier
         found[adapter.group_of_workload(workload.meta)] = workload
     groups = adapter.groups(service, view) if replicas(service) else ()
     lacking = list(islice((group for group in groups if group not in own), _CREATIONS_AT_ONCE))
-    plan = _supply(adapter, service, lacking, earlier, context) if lacking else Plan()
+    plan = _create_or_adopt(adapter, service, lacking, earlier, context) if lacking else Plan()
     bindings = [
         write
         for pod in pods
         if (group := adapter.group_of_pod(pod)) is not None
         and not (group in lacking and group in earlier)  # which Workload it gets is still open
-        and adapter.root(pod, view) == service.meta.uid
-        and (write := _bind(adapter, service, pod, group, own.get(group), context))
+        and adapter.top_owner_uid(pod, view) == service.meta.uid
+        and (write := _assign_pod(adapter, service, pod, group, own.get(group), context))
     ]
     numbered = {group: workload for group, workload in own.items() if group is not None}
-    record = deactivation.record(key.kind, service.meta, numbered)
+    record = deactivation.sync_annotations(key.kind, service.meta, numbered)
     return plan._replace(writes=(*plan.writes, *filter(None, [record]), *bindings))
 
 
-def _supply(
+def _create_or_adopt(
     adapter: ServingKind,
-    service: Resource,
+    service: Unstructured,
     groups: list[int],
     earlier: dict[int | None, Workload],
-    context: Context,
+    context: PodContext,
 ) -> Plan:
     meta, kind = service.meta, adapter.kind
     pod_sets = adapter.pod_sets(service, context)
     resolved = priority.resolve(meta, [each["template"]["spec"] for each in pod_sets], context.view)
-    if isinstance(resolved, priority.Unresolved):
+    if isinstance(resolved, priority.MissingPriorityClass):
         return Plan(events=(Event(kind, meta, "ErrWorkloadCompose", resolved.message, True),))
     writes, confirm, events = [], [], []
     for group in groups:
@@ -93,40 +95,46 @@ def _supply(
                 pod_sets,
                 resolved,
                 context.settings,
-                owners=[kind.owner(meta)],
+                owners=[kind.owner_reference(meta)],
                 annotations=annotations,
-                active=not deactivation.is_inherited(meta, deactivation.annotation(group)),
+                active=not deactivation.is_from_backup(meta, deactivation.annotation_key(group)),
             )
         )
     return Plan(tuple(writes), tuple(confirm[:1]), tuple(events))
 
 
 def _has_orphans(
-    adapter: ServingKind, service: Resource, workload: Workload, context: Context
+    adapter: ServingKind, service: Unstructured, workload: Workload, context: PodContext
 ) -> bool:
     """It was left by `--cascade=orphan`, with pods that this new service takes over."""
-    pods = context.view.find(PODS_BY_CREW, workload.meta.key)
-    roots = {adapter.root(pod, context.view) for pod in pods if not marks.is_over(pod)}
+    pods = context.view.find(QUEUED_PODS_BY_WORKLOAD, workload.meta.key)
+    roots = {
+        adapter.top_owner_uid(pod, context.view)
+        for pod in pods
+        if not marks.is_ended_or_deleting(pod)
+    }
     usable = not workload.meta.deleting and not workload.is_finished
     return usable and bool(roots & {None, service.meta.uid})
 
 
-def _adopt(adapter: ServingKind, service: Resource, workload: Workload) -> Write:
-    kept = [owner for owner in workload.meta.owners if not adapter.kind.names(owner)]
+def _adopt(adapter: ServingKind, service: Unstructured, workload: Workload) -> Write:
+    kept = [owner for owner in workload.meta.owners if not adapter.kind.is_kind_of(owner)]
     metadata = {
         "labels": {names.JOB_UID_LABEL: service.meta.uid},
-        "ownerReferences": [o.to_obj() for o in (adapter.kind.owner(service.meta), *kept)],
+        "ownerReferences": [
+            o.to_obj() for o in (adapter.kind.owner_reference(service.meta), *kept)
+        ],
     }
     return requests.patch(WORKLOAD, workload.meta, {"metadata": metadata})
 
 
-def _bind(
+def _assign_pod(
     adapter: ServingKind,
-    service: Resource,
+    service: Unstructured,
     pod: Pod,
     group: int,
     workload: Workload | None,
-    context: Context,
+    context: PodContext,
 ) -> Write | None:
     name = workload.meta.name if workload else adapter.workload_name(service.meta, group)
     labels = {names.MANAGED: "true"} | {
@@ -149,17 +157,17 @@ def _bind(
     return requests.patch(POD, pod.meta, change)
 
 
-def _left_waiting(
-    key: ServiceKey,
+def _stuck_pod_warnings(
+    key: ServingKey,
     pods: list[Pod],
     adapter: ServingKind,
-    service: Resource | None,
-    context: Context,
+    service: Unstructured | None,
+    context: PodContext,
 ) -> Iterator[Event]:
     """Say why pods stay gated, unless the service is merely on its way in or out."""
     kind = key.kind.name
     for pod in pods:
-        if service is None and adapter.root(pod, context.view) is None:
+        if service is None and adapter.top_owner_uid(pod, context.view) is None:
             why = f"Its {kind} {key.name} is gone: create that again, or delete the pod's owner"
         elif service and not service.meta.deleting and marks.is_gated(pod):
             why = f"Its {kind} {key.name} is not queued: give it the label {names.QUEUE_LABEL}"

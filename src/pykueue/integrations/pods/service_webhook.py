@@ -6,7 +6,7 @@ from pykueue.api import names, requests
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Obj, dig, ensure
-from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.requests import Event, Write
 from pykueue.api.settings import Settings
 from pykueue.api.volumes import STATEFUL_SET
@@ -14,29 +14,29 @@ from pykueue.integrations import managed
 from pykueue.integrations.contract import Review
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.pods import leaderworkerset, marks, owners
-from pykueue.integrations.pods.crew import Context
+from pykueue.integrations.pods.crew import PodContext
 from pykueue.integrations.pods.owners import DEPLOYMENT, LEADER_WORKER_SET
 from pykueue.integrations.pods.shapes import reshaped_fields
 from pykueue.integrations.topology.requests import GROUP, INDEX_OFFSET, topology_faults
 from pykueue.integrations.validation import label_faults, label_field
 
-MOST_GROUPS = 1_000_000
+MAX_GROUPS = 1_000_000
 _FIXED = "field is immutable while it is queued, because its quota depends on it: create it anew"
 
 
-def default_service(review: Review, settings: Settings, ownership: Ownership) -> None:
+def default_serving_object(review: Review, settings: Settings, ownership: Ownership) -> None:
     obj = review.obj
     if _is_of_another_framework(review):
         return
     if _takes_default_queue(review, settings) and not ownership.has_parent(review):
-        managed.default_queue(review, settings)
+        managed.apply_default_queue(review, settings)
     meta = Meta.parse(obj)
     if not managed.is_managed(meta, review.lookup, settings):
         return
-    if ownership.reviewed_ancestor(review):
+    if ownership.queued_ancestor_of_review(review):
         return
     paths = owners.template_paths(obj)
-    _mark_templates(obj, review.kind, meta, paths)
+    _annotate_templates(obj, review.kind, meta, paths)
     if owners.LEADER_TEMPLATE in paths and settings.enabled("TopologyAwareScheduling"):
         notes = ensure(obj, *owners.WORKER_TEMPLATE, "metadata", "annotations")
         if GROUP not in notes:
@@ -48,11 +48,11 @@ def _takes_default_queue(review: Review, settings: Settings) -> bool:
     return review.old is None or managed.asks_to_be_queued(Meta.parse(review.old), settings)
 
 
-def late_defaults(kind: AnyKind, service: Resource, context: Context) -> Write | None:
+def late_defaults(kind: AnyKind, service: Unstructured, context: PodContext) -> Write | None:
     """Gate the pods of a service that names a queue, but got past the webhook."""
     meta = service.meta
     if (
-        owners.framework_of(service.body)
+        owners.template_framework(service.body)
         or meta.controller
         or meta.deleting
         or not owners.template_paths(service.body)
@@ -62,15 +62,15 @@ def late_defaults(kind: AnyKind, service: Resource, context: Context) -> Write |
     if not named or not managed.in_managed_namespace(meta, context.view.get, context.settings):
         return None
     change: Obj = {}
-    _mark_templates(change, kind, meta, owners.template_paths(service.body))
+    _annotate_templates(change, kind, meta, owners.template_paths(service.body))
     message = "Its pods were not queued: they are replaced by pods that wait for quota"
     return requests.patch(kind, meta, change, events=[Event(kind, meta, "Suspended", message)])
 
 
-def _mark_templates(
+def _annotate_templates(
     obj: Obj, kind: AnyKind, meta: Meta, paths: tuple[tuple[str, ...], ...]
 ) -> None:
-    annotations = {names.SUSPENDING_PARENT_ANNOTATION: owners.FRAMEWORKS[kind]}
+    annotations = {names.SUSPENDING_PARENT_ANNOTATION: owners.FRAMEWORK_BY_KIND[kind]}
     if kind is LEADER_WORKER_SET:
         annotations[marks.SERVING] = "true"
     keys = () if kind is STATEFUL_SET else (names.QUEUE_LABEL, names.PRIORITY_CLASS_LABEL)
@@ -85,13 +85,13 @@ def _mark_templates(
 
 def _is_of_another_framework(review: Review) -> bool:
     """Such as the StatefulSets that a LeaderWorkerSet is made of. No edit makes one so."""
-    if review.old and owners.framework_of(review.old) == marks.STATEFUL_SET_FRAMEWORK:
+    if review.old and owners.template_framework(review.old) == marks.STATEFUL_SET_FRAMEWORK:
         return False
-    named = owners.framework_of(review.obj)
+    named = owners.template_framework(review.obj)
     return review.kind is STATEFUL_SET and named not in (None, marks.STATEFUL_SET_FRAMEWORK)
 
 
-def service_faults(review: Review, settings: Settings) -> Iterator[Fault]:
+def serving_object_faults(review: Review, settings: Settings) -> Iterator[Fault]:
     if _is_of_another_framework(review):
         return
     obj, old = review.obj, review.old
@@ -102,13 +102,13 @@ def service_faults(review: Review, settings: Settings) -> Iterator[Fault]:
     yield from label_faults(review, running)
     if dig(old, *queue) and not dig(obj, *queue):
         yield Fault(label_field(names.QUEUE_LABEL), "cannot be removed: name another queue instead")
-    if owners.framework_of(obj) is None:
+    if owners.template_framework(obj) is None:
         return
-    if review.kind is LEADER_WORKER_SET and (obj["spec"].get("replicas") or 0) > MOST_GROUPS:
-        yield Fault("spec.replicas", f"must be at most {MOST_GROUPS}: each group has a Workload")
+    if review.kind is LEADER_WORKER_SET and (obj["spec"].get("replicas") or 0) > MAX_GROUPS:
+        yield Fault("spec.replicas", f"must be at most {MAX_GROUPS}: each group has a Workload")
     if old is None or _templates(old) != _templates(obj):
         yield from topology_faults(_templates(obj))
-    if old and owners.framework_of(old) and review.kind is not DEPLOYMENT:
+    if old and owners.template_framework(old) and review.kind is not DEPLOYMENT:
         yield from _reshaping_faults(review.kind, old, obj, settings)
 
 

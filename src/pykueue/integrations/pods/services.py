@@ -8,22 +8,26 @@ from pykueue.api import names
 from pykueue.api.kinds import POD, WORKLOAD, Kind
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.view import Index, View
 from pykueue.api.volumes import STATEFUL_SET
 from pykueue.integrations.managed import is_managed
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import Context, workload_key
-from pykueue.integrations.pods.owners import FRAMEWORKS, LEADER_WORKER_SET, framework_of
+from pykueue.integrations.pods.crew import PodContext, workload_key
+from pykueue.integrations.pods.owners import (
+    FRAMEWORK_BY_KIND,
+    LEADER_WORKER_SET,
+    template_framework,
+)
 
 LWS_PREFIX = "leaderworkerset.sigs.k8s.io/"
 LWS_NAME = LWS_PREFIX + "name"
-BROKEN = "?"  # stands for the UID at the top of a chain of owners that cannot be followed
+UNKNOWN_OWNER = "?"  # stands for the UID at the top of a chain of owners that cannot be followed
 
 
-class ServiceKey(NamedTuple):
-    kind: Kind[Resource]
+class ServingKey(NamedTuple):
+    kind: Kind[Unstructured]
     namespace: str
     name: str
 
@@ -31,18 +35,18 @@ class ServiceKey(NamedTuple):
 class ServingKind(ABC):
     """A service has numbered groups of pods, each with a Workload."""
 
-    kind: Kind[Resource]
+    kind: Kind[Unstructured]
     resizes: bool  # a group's size can change under its admission
 
     @abstractmethod
-    def groups(self, service: Resource, view: View) -> range:
+    def groups(self, service: Unstructured, view: View) -> range:
         """The groups that it is to have now."""
 
     @abstractmethod
     def workload_name(self, meta: Meta, group: int) -> str: ...
 
     @abstractmethod
-    def pod_sets(self, service: Resource, context: Context) -> list[Obj]: ...
+    def pod_sets(self, service: Unstructured, context: PodContext) -> list[Obj]: ...
 
     @abstractmethod
     def group_of_workload(self, meta: Meta) -> int | None: ...
@@ -51,71 +55,75 @@ class ServingKind(ABC):
     def group_of_pod(self, pod: Pod) -> int | None: ...
 
     @abstractmethod
-    def rank(self, pod: Pod, service: Resource | None) -> int:
+    def rank(self, pod: Pod, service: Unstructured | None) -> int:
         """Its place in its group, from 0. It is wanted if that is within the group's size."""
 
     @abstractmethod
-    def root(self, pod: Pod, view: View) -> str | None:
+    def top_owner_uid(self, pod: Pod, view: View) -> str | None:
         """The UID of the service that controls a pod. None for an orphan."""
 
     @abstractmethod
-    def pod_annotations(self, pod: Pod, service: Resource) -> Mapping[str, str]:
+    def pod_annotations(self, pod: Pod, service: Unstructured) -> Mapping[str, str]:
         """Its role, and whatever else Kueue expects on such a pod."""
 
     @abstractmethod
     def workload_annotations(self, group: int) -> Mapping[str, str]: ...
 
     @abstractmethod
-    def pod_labels(self, name: str, group: int, service: Resource | None) -> Mapping[str, str]:
+    def pod_labels(self, name: str, group: int, service: Unstructured | None) -> Mapping[str, str]:
         """Labels that narrow a search for a group's pods."""
 
-    def is_queued(self, service: Resource, context: Context) -> bool:
+    def is_queued(self, service: Unstructured, context: PodContext) -> bool:
         return (
-            framework_of(service.body) == FRAMEWORKS[self.kind]
+            template_framework(service.body) == FRAMEWORK_BY_KIND[self.kind]
             and not service.meta.deleting
             and is_managed(service.meta, context.view.get, context.settings)
         )
 
 
-def kind_annotation(kind: Kind[Resource]) -> str:
+def kind_annotation(kind: Kind[Unstructured]) -> str:
     return f"{kind.api_version}, Kind={kind.name}"
 
 
-def service_of_workload(workload: Workload) -> ServiceKey | None:
+def serving_key_of_workload(workload: Workload) -> ServingKey | None:
     """The annotations outlast the owner reference. Older releases of Kueue did not write them."""
     meta, notes = workload.meta, workload.meta.annotations
     if notes.get(names.GROUP_WORKLOAD_ANNOTATION) != "true":
         return None
     for kind in (STATEFUL_SET, LEADER_WORKER_SET):
         if notes.get(marks.OWNER_KIND) == kind_annotation(kind) and notes.get(marks.OWNER_NAME):
-            return ServiceKey(kind, meta.namespace, notes[marks.OWNER_NAME])
-        for owner in filter(kind.names, meta.owners):
+            return ServingKey(kind, meta.namespace, notes[marks.OWNER_NAME])
+        for owner in filter(kind.is_kind_of, meta.owners):
             if meta.name.startswith(f"{kind.name.lower()}-{owner.name}-"):
-                return ServiceKey(kind, meta.namespace, owner.name)
+                return ServingKey(kind, meta.namespace, owner.name)
     return None
 
 
-def service_of_pod(pod: Pod) -> ServiceKey | None:
+def serving_key_of_pod(pod: Pod) -> ServingKey | None:
     meta, framework = pod.meta, marks.parent_framework(pod.meta)
     if framework == marks.LEADER_WORKER_SET_FRAMEWORK and LWS_NAME in meta.labels:
-        return ServiceKey(LEADER_WORKER_SET, meta.namespace, meta.labels[LWS_NAME])
+        return ServingKey(LEADER_WORKER_SET, meta.namespace, meta.labels[LWS_NAME])
     owner = meta.controller if framework == marks.STATEFUL_SET_FRAMEWORK else None
-    if owner and STATEFUL_SET.names(owner):
-        return ServiceKey(STATEFUL_SET, meta.namespace, owner.name)
+    if owner and STATEFUL_SET.is_kind_of(owner):
+        return ServingKey(STATEFUL_SET, meta.namespace, owner.name)
     return None
 
 
-def is_unsettled(pod: Pod) -> bool:
+def is_assignable(pod: Pod) -> bool:
     """Once started, a pod stays with the Workload that it is charged to."""
-    return not marks.is_over(pod) and (marks.is_gated(pod) or workload_key(pod) is None)
+    return not marks.is_ended_or_deleting(pod) and (
+        marks.is_gated(pod) or workload_key(pod) is None
+    )
 
 
-def belongs_to(workload: Workload, service: Resource) -> bool:
+def belongs_to(workload: Workload, service: Unstructured) -> bool:
     uid, meta = service.meta.uid, workload.meta
     return meta.labels.get(names.JOB_UID_LABEL) == uid or any(o.uid == uid for o in meta.owners)
 
 
-WORKLOADS_BY_SERVICE = Index(WORKLOAD, lambda w: [key] if (key := service_of_workload(w)) else [])
-UNSETTLED_PODS_BY_SERVICE = Index(
-    POD, lambda pod: [key] if (key := service_of_pod(pod)) and is_unsettled(pod) else []
+WORKLOADS_BY_SERVING_KEY = Index(
+    WORKLOAD, lambda w: [key] if (key := serving_key_of_workload(w)) else []
+)
+ASSIGNABLE_PODS_BY_SERVING_KEY = Index(
+    POD, lambda pod: [key] if (key := serving_key_of_pod(pod)) and is_assignable(pod) else []
 )

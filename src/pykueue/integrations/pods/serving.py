@@ -9,7 +9,7 @@ from pykueue.api import names
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Resource
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import ADMITTED, PodSet, Workload
 from pykueue.api.requests import Read
 from pykueue.api.volumes import STATEFUL_SET
@@ -17,26 +17,32 @@ from pykueue.integrations import priority, workloads
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.ownership import named_workload
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import PAUSED, Context, Crew, is_switched_off, warning
+from pykueue.integrations.pods.crew import (
+    PAUSED_MESSAGE,
+    PodContext,
+    WorkloadPods,
+    is_deactivated,
+    warning,
+)
 from pykueue.integrations.pods.owners import replicas
 from pykueue.integrations.pods.services import (
-    WORKLOADS_BY_SERVICE,
-    ServiceKey,
+    WORKLOADS_BY_SERVING_KEY,
+    ServingKey,
     ServingKind,
     belongs_to,
-    service_of_workload,
+    serving_key_of_workload,
 )
 from pykueue.integrations.pods.shapes import (
-    describes,
     exceeds,
+    matches_pod_set,
     outgrows,
     requests_of,
     role_of,
     spec_of,
 )
 from pykueue.integrations.pods.statefulset import latest_template
-from pykueue.integrations.pods.steps import occupies
-from pykueue.integrations.topology.needs import same_needs
+from pykueue.integrations.pods.steps import occupies_slot
+from pykueue.integrations.topology.needs import same_placement_fields
 from pykueue.lifecycle.owner import OwnerReport
 
 _TOO_LARGE = (
@@ -46,38 +52,49 @@ _TOO_LARGE = (
 
 
 def with_workload(
-    adapter: ServingKind, key: ServiceKey, workload: Workload, pods: Sequence[Pod], context: Context
-) -> Crew:
+    adapter: ServingKind,
+    key: ServingKey,
+    workload: Workload,
+    pods: Sequence[Pod],
+    context: PodContext,
+) -> WorkloadPods:
     service = context.view.get(key.kind, (key.namespace, key.name))
     if service and not belongs_to(workload, service):
         service = None
     group = adapter.group_of_workload(workload.meta) or 0
-    crew = Crew(pods, workload, serves=True)
-    crew.facts = OwnerReport(
+    crew = WorkloadPods(pods, workload, serves=True)
+    crew.report = OwnerReport(
         owner=(key.kind, service.meta) if service else None,
         evidence=_evidence(adapter, key, group, service, workload),
     )
     queued = service is not None and adapter.is_queued(service, context)
     if service and queued and group in adapter.groups(service, context.view):
-        _serve(crew, adapter, service, workload, context)
+        _describe_wanted_group(crew, adapter, service, workload, context)
     else:
-        _wind_down(crew, adapter, service, workload, context)
+        _describe_unwanted_group(crew, adapter, service, workload, context)
     return crew
 
 
-def _is_ready(crew: Crew, workload: Workload) -> bool:
+def _is_ready(crew: WorkloadPods, workload: Workload) -> bool:
     """Pods that wait for slots are not counted, so they never get the running ones evicted."""
     held = workload.admission.assignments if workload.admission else ()
     asked = {each.name: each.count for each in workload.pod_sets}
     return bool(held) and all(
-        sum(pod.ready and not marks.is_over(pod) for pod in crew.seats.get(each.name, ()))
+        sum(
+            pod.ready and not marks.is_ended_or_deleting(pod)
+            for pod in crew.eligible.get(each.name, ())
+        )
         >= min(each.count, asked.get(each.name, 0))
         for each in held
     )
 
 
-def _serve(
-    crew: Crew, adapter: ServingKind, service: Resource, workload: Workload, context: Context
+def _describe_wanted_group(
+    crew: WorkloadPods,
+    adapter: ServingKind,
+    service: Unstructured,
+    workload: Workload,
+    context: PodContext,
 ) -> None:
     wanted = adapter.pod_sets(service, context)
     size = sum(each["count"] for each in wanted)
@@ -85,115 +102,128 @@ def _serve(
     held = (
         sum(each.count for each in workload.admission.assignments) if workload.admission else size
     )
-    _seat(crew, adapter, service, workload, service.meta.uid, min(size, held), context)
-    crew.owners = [adapter.kind.owner(service.meta)]
+    _set_eligible(crew, adapter, service, workload, service.meta.uid, min(size, held), context)
+    crew.extra_owners = [adapter.kind.owner_reference(service.meta)]
     crew.paused = is_paused(service.meta)
     # Somebody else finished it, and that is final: it makes way for a new one.
-    crew.discard = workload.is_finished and not is_switched_off(workload) and _idle(crew, context)
+    crew.delete_workload = (
+        workload.is_finished and not is_deactivated(workload) and _is_idle(crew, context)
+    )
     if size == 0:
-        crew.facts = crew.facts._replace(hold="StatefulSet scaled to zero; workload on hold")
+        crew.report = crew.report._replace(on_hold="StatefulSet scaled to zero; workload on hold")
         return
     specs = [each["template"]["spec"] for each in wanted]
     resolved = priority.resolve(service.meta, specs, context.view)
-    crew.change = workloads.follow_labels(workload, service.meta, resolved)
+    crew.workload_patch = workloads.patch_from_labels(workload, service.meta, resolved)
     queue = service.meta.labels.get(names.QUEUE_LABEL) or workload.queue_name
     pod_sets, outdated = _next_pod_sets(workload, wanted, adapter.resizes)
     if pod_sets:
-        crew.change["spec"] = crew.change.get("spec", {}) | {"podSets": pod_sets}
-    crew.facts = crew.facts._replace(
+        crew.workload_patch["spec"] = crew.workload_patch.get("spec", {}) | {"podSets": pod_sets}
+    crew.report = crew.report._replace(
         ready=_is_ready(crew, workload),
         outdated=outdated or queue != workload.queue_name,
-        hold=PAUSED if crew.paused else None,
-        shrink_to=_shrunk(crew, adapter, service, workload, context) if adapter.resizes else None,
+        on_hold=PAUSED_MESSAGE if crew.paused else None,
+        shrink_to=_shrink_to(crew, adapter, service, workload, context)
+        if adapter.resizes
+        else None,
     )
 
 
-def _wind_down(
-    crew: Crew, adapter: ServingKind, service: Resource | None, workload: Workload, context: Context
+def _describe_unwanted_group(
+    crew: WorkloadPods,
+    adapter: ServingKind,
+    service: Unstructured | None,
+    workload: Workload,
+    context: PodContext,
 ) -> None:
     """The group is no longer wanted. Whoever made its pods stops them, and they count till then."""
     gone = service is None or service.meta.deleting
     size = sum(each.count for each in workload.pod_sets) if service is None else 0
-    _seat(crew, adapter, None, workload, None, size, context)
-    orphans = [pod for pods in crew.seats.values() for pod in pods if not marks.is_over(pod)]
+    _set_eligible(crew, adapter, None, workload, None, size, context)
+    orphans = [
+        pod
+        for pods in crew.eligible.values()
+        for pod in pods
+        if not marks.is_ended_or_deleting(pod)
+    ]
     if (
         gone
         and orphans
-        and not (_idle(crew, context) and _is_superseded(adapter, workload, context))
+        and not (_is_idle(crew, context) and _is_superseded(adapter, workload, context))
     ):
-        crew.facts = crew.facts._replace(ready=all(pod.ready for pod in orphans))
+        crew.report = crew.report._replace(ready=all(pod.ready for pod in orphans))
         return
     # The pods of a service that is being deleted may yet be orphaned. Those that a new service
     # has taken over bring their deactivation along, once it has adopted the Workload too.
-    may_pass_on = service is not None or is_switched_off(workload)
-    undecided = may_pass_on and gone and not all(map(marks.is_over, crew.pods))
-    crew.discard = (
-        _idle(crew, context) and not undecided and (gone or not is_switched_off(workload))
+    may_pass_on = service is not None or is_deactivated(workload)
+    undecided = may_pass_on and gone and not all(map(marks.is_ended_or_deleting, crew.pods))
+    crew.delete_workload = (
+        _is_idle(crew, context) and not undecided and (gone or not is_deactivated(workload))
     )
     why = "is deleted" if gone else "no longer has this group of pods"
-    crew.facts = crew.facts._replace(hold=f"The {adapter.kind.name} {why}", departing=gone)
+    crew.report = crew.report._replace(on_hold=f"The {adapter.kind.name} {why}", departing=gone)
 
 
-def _is_superseded(adapter: ServingKind, workload: Workload, context: Context) -> bool:
+def _is_superseded(adapter: ServingKind, workload: Workload, context: PodContext) -> bool:
     """A new service of the same name has its own Workload for the group, and takes the pods over.
 
     A backup tool leaves that behind when it restores the Workload after the service.
     """
-    key, group = service_of_workload(workload), adapter.group_of_workload(workload.meta)
+    key, group = serving_key_of_workload(workload), adapter.group_of_workload(workload.meta)
     successor = key and context.view.get(key.kind, (key.namespace, key.name))
     if successor is None or belongs_to(workload, successor):
         return False
     return any(
         belongs_to(other, successor) and adapter.group_of_workload(other.meta) == group
-        for other in context.view.find(WORKLOADS_BY_SERVICE, key)
+        for other in context.view.find(WORKLOADS_BY_SERVING_KEY, key)
     )
 
 
-def _idle(crew: Crew, context: Context) -> bool:
-    return not any(occupies(pod, context) for pod in crew.pods)
+def _is_idle(crew: WorkloadPods, context: PodContext) -> bool:
+    return not any(occupies_slot(pod, context) for pod in crew.pods)
 
 
-def _seat(
-    crew: Crew,
+def _set_eligible(
+    crew: WorkloadPods,
     adapter: ServingKind,
-    service: Resource | None,
+    service: Unstructured | None,
     workload: Workload,
     root: str | None,
     size: int,
-    context: Context,
+    context: PodContext,
 ) -> None:
     """A pod that has started keeps its seat. One that waits needs the right owner and rank."""
     owners = {owner.uid for owner in workload.meta.owners}
     seats: dict[str, list[Pod]] = {each.name: [] for each in workload.pod_sets}
     for pod in sorted(crew.pods, key=lambda p: (p.workload is None, adapter.rank(p, service))):
-        if not marks.is_of_service(pod) or role_of(pod) not in seats:
+        if not marks.has_serving_workload(pod) or role_of(pod) not in seats:
             continue
-        if marks.is_gated(pod) and not occupies(pod, context):
+        if marks.is_gated(pod) and not occupies_slot(pod, context):
             wanted = 0 <= adapter.rank(pod, service) < size if service else size > 0
-            seated = wanted and adapter.root(pod, context.view) == root
+            seated = wanted and adapter.top_owner_uid(pod, context.view) == root
             if seated and _is_too_large(pod, workload, context):
                 crew.events = [*crew.events, warning(pod, "FailedToStart", _TOO_LARGE)]
                 continue
-            if seated and service and _is_restored(pod, workload, context):
-                crew.restored = [*crew.restored, pod]
+            if seated and service and _is_from_backup(pod, workload, context):
+                crew.from_backup = [*crew.from_backup, pod]
                 continue
         else:
-            seated = pod.meta.uid in owners or adapter.root(pod, context.view) == root
+            seated = pod.meta.uid in owners or adapter.top_owner_uid(pod, context.view) == root
         if seated:
             seats[role_of(pod)].append(pod)
-    crew.seats = seats
+    crew.eligible = seats
 
 
-def _is_restored(pod: Pod, workload: Workload, context: Context) -> bool:
+def _is_from_backup(pod: Pod, workload: Workload, context: PodContext) -> bool:
     """It has been started before, and a node selector cannot be taken off a pod."""
-    if not (pod.workload and workload.may_run and (maker := pod.meta.controller)):
+    if not (pod.workload and workload.may_run_pods and (maker := pod.meta.controller)):
         return False
     found = context.view.get(STATEFUL_SET, (pod.meta.namespace, maker.name))
     would_recur = found is None or named_workload(found.body) is not None
     return not would_recur and pod.meta.created_at <= workload.conditions[ADMITTED].changed_at
 
 
-def _is_too_large(pod: Pod, workload: Workload, context: Context) -> bool:
+def _is_too_large(pod: Pod, workload: Workload, context: PodContext) -> bool:
     """It is of a costlier template. What a webhook adds to a current pod cannot be helped."""
     pod_set = workload.pod_set(role_of(pod))
     return (
@@ -209,7 +239,7 @@ def _next_pod_sets(
     """The pod sets to write now, if any, and whether an admission of the present ones is wrong."""
     old, new = workload.pod_sets, [PodSet.parse(each) for each in wanted]
     alike = len(old) == len(new) and all(
-        a.name == b.name and (a is b or describes(a, b.spec, requests_of(b)))
+        a.name == b.name and (a is b or matches_pod_set(a, b.spec, requests_of(b)))
         for a, b in zip(old, new, strict=True)
     )
     same_size = [each.count for each in old] == [each.count for each in new]
@@ -217,33 +247,41 @@ def _next_pod_sets(
         same_topology = [p.topology_request for p in old] == [p.topology_request for p in new]
         pairs = zip(old, new, strict=False)
         current = alike and same_size and same_topology
-        current = current and all(same_needs(a.spec, b.spec) for a, b in pairs)
+        current = current and all(same_placement_fields(a.spec, b.spec) for a, b in pairs)
         return (None, False) if current else (wanted, True)
     if alike and resizes and not same_size:
         return [a.to_obj() | {"count": b.count} for a, b in zip(old, new, strict=True)], False
     return None, not (alike and same_size)
 
 
-def _shrunk(
-    crew: Crew, adapter: ServingKind, service: Resource, workload: Workload, context: Context
+def _shrink_to(
+    crew: WorkloadPods,
+    adapter: ServingKind,
+    service: Unstructured,
+    workload: Workload,
+    context: PodContext,
 ) -> dict[str, int] | None:
     """The spec is lowered first, so that an admission on its way down never looks like growth."""
     pod_set = workload.pod_sets[0]
     assignment = workload.admission.assignment(pod_set.name) if workload.admission else None
     if assignment is None or assignment.count <= max(pod_set.count, replicas(service)):
         return None
-    ranks = [adapter.rank(pod, service) for pod in crew.pods if occupies(pod, context)]
+    ranks = [adapter.rank(pod, service) for pod in crew.pods if occupies_slot(pod, context)]
     # Places in a topology go by rank, so they are given up from the top.
     needed = max(pod_set.count, replicas(service), len(ranks), max(ranks, default=0) + 1)
     return {pod_set.name: needed} if needed < assignment.count else None
 
 
 def _evidence(
-    adapter: ServingKind, key: ServiceKey, group: int, service: Resource | None, workload: Workload
+    adapter: ServingKind,
+    key: ServingKey,
+    group: int,
+    service: Unstructured | None,
+    workload: Workload,
 ) -> tuple[Read, ...]:
     labels = {names.MANAGED: "true", **adapter.pod_labels(key.name, group, service)}
     selector = ",".join(f"{label}={value}" for label, value in sorted(labels.items()))
-    basis = workload.meta.version, service and service.meta.generation
+    basis = workload.meta.resource_version, service and service.meta.generation
     owners = (
         Read(kind, key.namespace, key.name, basis=basis)
         for kind in dict.fromkeys([key.kind, STATEFUL_SET])

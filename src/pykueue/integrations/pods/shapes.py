@@ -71,7 +71,7 @@ def reshaped_fields(old: Obj, new: Obj) -> Iterator[str]:
         yield "containers"  # a limit stands in for a missing request
 
 
-def describes(pod_set: PodSet, spec: Obj, requests: Amounts) -> bool:
+def matches_pod_set(pod_set: PodSet, spec: Obj, requests: Amounts) -> bool:
     """An admission of this pod set is the one that such pods need. Images do not matter."""
     return requests == requests_of(pod_set) and same_fields(pod_set.spec, spec, _PLACEMENT)
 

@@ -11,10 +11,17 @@ from pykueue.api.requests import Read
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import PAUSED, Context, Crew, by_claim, name_conflicts, warning
+from pykueue.integrations.pods.crew import (
+    PAUSED_MESSAGE,
+    PodContext,
+    WorkloadPods,
+    in_start_order,
+    name_conflicts,
+    warning,
+)
 from pykueue.integrations.pods.deployment import is_of_paused_deployment
-from pykueue.integrations.pods.shapes import describes, exceeds, requests_of, spec_of
-from pykueue.integrations.pods.steps import failure_to_start, occupies
+from pykueue.integrations.pods.shapes import exceeds, matches_pod_set, requests_of, spec_of
+from pykueue.integrations.pods.steps import failure_to_start, occupies_slot
 from pykueue.integrations.validation import prebuilt_workload
 from pykueue.lifecycle.owner import Because, OwnerReport
 
@@ -25,77 +32,79 @@ _OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with i
 def is_workload_of_a_pod(workload: Workload) -> bool:
     meta = workload.meta
     if controller := meta.controller:
-        return POD.names(controller)
+        return POD.is_kind_of(controller)
     # Deleting the pod with `--cascade=orphan` takes the reference away.
     made_by_us = names.JOB_UID_LABEL in meta.labels and names.IN_USE_FINALIZER in meta.finalizers
     return made_by_us and not meta.owners and meta.name.startswith("pod-")
 
 
-def without_workload(key: Key, pods: Sequence[Pod], context: Context) -> Crew:
+def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
     pod = pods[0]
     if not marks.is_waiting(pod):
-        return Crew(pods)
+        return WorkloadPods(pods)
     if prebuilt_workload(pod.meta):
         message = f"The prebuilt Workload {key[1]} does not exist: the pod waits for it"
-        return Crew(pods, events=[warning(pod, "ErrWorkloadCompose", message)])
+        return WorkloadPods(pods, events=[warning(pod, "ErrWorkloadCompose", message)])
     resolved = priority.resolve(pod.meta, [spec_of(pod)], context.view)
-    if isinstance(resolved, priority.Unresolved):
-        return Crew(pods, events=[warning(pod, "ErrWorkloadCompose", resolved.message)])
+    if isinstance(resolved, priority.MissingPriorityClass):
+        return WorkloadPods(pods, events=[warning(pod, "ErrWorkloadCompose", resolved.message)])
     pod_sets = [context.pod_set_like(pod, names.DEFAULT_POD_SET, 1)]
-    owners = [POD.owner(pod.meta, controller=True)]
-    active = not deactivation.is_inherited(pod.meta)
+    owners = [POD.owner_reference(pod.meta, controller=True)]
+    active = not deactivation.is_from_backup(pod.meta)
     creation = workloads.create_workload(
         key[1], POD, pod.meta, pod_sets, resolved, context.settings, owners=owners, active=active
     )
-    return Crew(pods, creation=creation)
+    return WorkloadPods(pods, create_workload=creation)
 
 
-def with_workload(workload: Workload, pods: Sequence[Pod], context: Context) -> Crew:
-    pod = _claimant(workload, pods)
+def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
+    pod = _pod_of(workload, pods)
     strangers = name_conflicts((each for each in pods if each is not pod), workload.meta.name)
-    crew = Crew(pods, workload, serves=any(map(marks.is_replica, pods)), events=strangers)
+    crew = WorkloadPods(pods, workload, serves=any(map(marks.is_replica, pods)), events=strangers)
     if pod is None:
-        crew.facts = OwnerReport(ended=_GONE, departing=True, evidence=(_search(workload),))
+        crew.report = OwnerReport(ended=_GONE, departing=True, evidence=(_read_pod(workload),))
         return crew
     meta = pod.meta
-    crew.seats = {each.name: [pod] for each in workload.pod_sets[:1]}
-    if not marks.is_over(pod):
-        crew.owners = [POD.owner(meta, controller=True)]
+    crew.eligible = {each.name: [pod] for each in workload.pod_sets[:1]}
+    if not marks.is_ended_or_deleting(pod):
+        crew.extra_owners = [POD.owner_reference(meta, controller=True)]
     crew.paused = is_of_paused_deployment(pod, context) or (is_paused(meta) and marks.is_gated(pod))
     if not workload.is_finished:
         is_awaited = pod.has_ended and workload.meta.controller and not workload.meta.deleting
-        crew.pinned = [meta.uid] if is_awaited else []
-        crew.doomed = [pod] if workload.meta.deleting and not meta.deleting else []
-    outdated = not marks.is_over(pod) and _is_outdated(workload, pod, context)
-    if not marks.is_over(pod) and not prebuilt_workload(meta):
-        _follow(crew, workload, pod, outdated, context)
-    crew.facts = OwnerReport(
+        crew.keep_finalizer = [meta.uid] if is_awaited else []
+        crew.to_delete = [pod] if workload.meta.deleting and not meta.deleting else []
+    outdated = not marks.is_ended_or_deleting(pod) and _is_outdated(workload, pod, context)
+    if not marks.is_ended_or_deleting(pod) and not prebuilt_workload(meta):
+        _set_workload_patch(crew, workload, pod, outdated, context)
+    crew.report = OwnerReport(
         (POD, meta),
         _ending(pod, outdated, context) or failure_to_start(crew, workload, context),
         ready=pod.ready,
         outdated=outdated,
-        hold=PAUSED if crew.paused else None,
+        on_hold=PAUSED_MESSAGE if crew.paused else None,
         departing=meta.deleting,
-        evidence=() if pod.has_ended else (Read(POD, *meta.key, basis=workload.meta.version),),
+        evidence=()
+        if pod.has_ended
+        else (Read(POD, *meta.key, basis=workload.meta.resource_version),),
     )
     return crew
 
 
-def _claimant(workload: Workload, pods: Sequence[Pod]) -> Pod | None:
+def _pod_of(workload: Workload, pods: Sequence[Pod]) -> Pod | None:
     """The pod that owns it. A prebuilt Workload goes to the first that names it."""
     if controller := workload.meta.controller:
         return next((pod for pod in pods if pod.meta.uid == controller.uid), None)
-    return next((pod for pod in by_claim(pods) if not marks.group_name(pod.meta)), None)
+    return next((pod for pod in in_start_order(pods) if not marks.group_name(pod.meta)), None)
 
 
-def _search(workload: Workload) -> Read:
+def _read_pod(workload: Workload) -> Read:
     meta = workload.meta
     if controller := meta.controller:
-        return Read(POD, meta.namespace, controller.name, basis=meta.version)
-    return Read(POD, meta.namespace, selector=marks.ALL_MANAGED_PODS, basis=meta.version)
+        return Read(POD, meta.namespace, controller.name, basis=meta.resource_version)
+    return Read(POD, meta.namespace, selector=marks.ALL_MANAGED_PODS, basis=meta.resource_version)
 
 
-def _is_outdated(workload: Workload, pod: Pod, context: Context) -> bool:
+def _is_outdated(workload: Workload, pod: Pod, context: PodContext) -> bool:
     if [each.count for each in workload.pod_sets] != [1]:
         return True
     [pod_set] = workload.pod_sets
@@ -106,23 +115,25 @@ def _is_outdated(workload: Workload, pod: Pod, context: Context) -> bool:
     if not marks.is_gated(pod):
         return exceeds(pod.requests, requests_of(pod_set))
     queue = pod.meta.labels.get(names.QUEUE_LABEL) or workload.queue_name
-    return queue != workload.queue_name or not describes(pod_set, spec_of(pod), pod.requests)
+    return queue != workload.queue_name or not matches_pod_set(pod_set, spec_of(pod), pod.requests)
 
 
-def _follow(crew: Crew, workload: Workload, pod: Pod, outdated: bool, context: Context) -> None:
+def _set_workload_patch(
+    crew: WorkloadPods, workload: Workload, pod: Pod, outdated: bool, context: PodContext
+) -> None:
     resolved = priority.resolve(pod.meta, [spec_of(pod)], context.view)
-    crew.change = workloads.follow_labels(workload, pod.meta, resolved)
+    crew.workload_patch = workloads.patch_from_labels(workload, pod.meta, resolved)
     if outdated and marks.is_gated(pod) and workload.admission is None:
         pod_sets = [context.pod_set_like(pod, names.DEFAULT_POD_SET, 1)]
-        crew.change["spec"] = {"podSets": pod_sets} | crew.change.get("spec", {})
+        crew.workload_patch["spec"] = {"podSets": pod_sets} | crew.workload_patch.get("spec", {})
 
 
-def _ending(pod: Pod, outdated: bool, context: Context) -> Because | None:
+def _ending(pod: Pod, outdated: bool, context: PodContext) -> Because | None:
     # How a pod exits when we stop it says nothing about its work.
-    if pod.has_ended and not (pod.meta.deleting and marks.was_told_to_stop(pod)):
+    if pod.has_ended and not (pod.meta.deleting and marks.is_termination_target(pod)):
         return Because(pod.phase, dig(pod.body, "status", "message") or "")
     if pod.meta.deleting and not pod.is_live(context.now):
         return _GONE
-    if outdated and prebuilt_workload(pod.meta) and not occupies(pod, context):
+    if outdated and prebuilt_workload(pod.meta) and not occupies_slot(pod, context):
         return _OUT_OF_SYNC
     return None

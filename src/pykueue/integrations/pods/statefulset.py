@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pykueue.api import names
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Meta, Resource
+from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.view import View
 from pykueue.api.volumes import STATEFUL_SET, first_ordinal
 from pykueue.integrations import workloads
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import Context
+from pykueue.integrations.pods.crew import PodContext
 from pykueue.integrations.pods.owners import replicas
 from pykueue.integrations.pods.services import ServingKind
 
@@ -22,7 +22,7 @@ def ordinal(pod: Pod) -> int:
     return marks.whole_number(pod.meta.name.rpartition("-")[2]) or 0
 
 
-def latest_revision(stateful_set: Resource) -> str | None:
+def latest_revision(stateful_set: Unstructured) -> str | None:
     """None until its controller has seen its latest template."""
     status, generation = stateful_set.body.get("status") or {}, stateful_set.meta.generation
     is_current = status.get("observedGeneration", generation) >= generation
@@ -41,13 +41,13 @@ class StatefulSets(ServingKind):
     kind = STATEFUL_SET
     resizes = True
 
-    def groups(self, service: Resource, view: View) -> range:
+    def groups(self, service: Unstructured, view: View) -> range:
         return range(1)
 
     def workload_name(self, meta: Meta, group: int) -> str:
         return workloads.workload_name(self.kind, meta)
 
-    def pod_sets(self, service: Resource, context: Context) -> list[Obj]:
+    def pod_sets(self, service: Unstructured, context: PodContext) -> list[Obj]:
         template = service.body["spec"]["template"]
         request = context.topology_request(template, _POD_INDEX)
         bare = {"spec": template.get("spec")}
@@ -59,13 +59,13 @@ class StatefulSets(ServingKind):
     def group_of_pod(self, pod: Pod) -> int:
         return 0
 
-    def rank(self, pod: Pod, service: Resource | None) -> int:
+    def rank(self, pod: Pod, service: Unstructured | None) -> int:
         return ordinal(pod) - (first_ordinal(service) if service else 0)
 
-    def root(self, pod: Pod, view: View) -> str | None:
+    def top_owner_uid(self, pod: Pod, view: View) -> str | None:
         return pod.meta.controller.uid if pod.meta.controller else None
 
-    def pod_annotations(self, pod: Pod, service: Resource) -> Mapping[str, str]:
+    def pod_annotations(self, pod: Pod, service: Unstructured) -> Mapping[str, str]:
         return {
             marks.ROLE: names.DEFAULT_POD_SET,
             marks.GROUP_SIZE: str(max(1, replicas(service))),
@@ -77,5 +77,5 @@ class StatefulSets(ServingKind):
     def workload_annotations(self, group: int) -> Mapping[str, str]:
         return {}
 
-    def pod_labels(self, name: str, group: int, service: Resource | None) -> Mapping[str, str]:
+    def pod_labels(self, name: str, group: int, service: Unstructured | None) -> Mapping[str, str]:
         return (service and dig(service.body["spec"], "selector", "matchLabels")) or {}

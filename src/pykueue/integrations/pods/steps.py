@@ -12,12 +12,17 @@ from pykueue.api.requests import Event, Read, Write
 from pykueue.api.times import format_time
 from pykueue.api.view import Plan
 from pykueue.integrations import deactivation, workloads
-from pykueue.integrations.gates import Opening, may_have_passed, remove_gate
+from pykueue.integrations.gates import PodToUngate, may_have_passed, remove_gate
 from pykueue.integrations.liveness import served_at
 from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import PAUSED, Context, Crew, warning
+from pykueue.integrations.pods.crew import PAUSED_MESSAGE, PodContext, WorkloadPods, warning
 from pykueue.integrations.pods.shapes import role_of
-from pykueue.integrations.steering import Steering, SteeringConflict, steer, steering_for
+from pykueue.integrations.steering import (
+    PodSetInfo,
+    PodSetInfoConflict,
+    info_from_admission,
+    inject,
+)
 from pykueue.lifecycle.owner import FAILED_TO_START, Because, OwnerReport
 
 _STARTS_AT_ONCE = 128  # the rest follow when these have settled
@@ -26,118 +31,129 @@ _RESTORED = Because("Restored", "The pod is held to the nodes of an earlier admi
 _DELETED = Because("WorkloadDeleted", "Workload is deleted")
 
 
-def occupies(pod: Pod, context: Context) -> bool:
+def occupies_slot(pod: Pod, context: PodContext) -> bool:
     return may_have_passed(names.ADMISSION_GATE, pod, context.view, context.now)
 
 
-def report(crew: Crew, context: Context) -> OwnerReport:
-    started = [pod for pod in crew.pods if occupies(pod, context)]
-    stopped = not crew.doomed and not started
-    return crew.facts._replace(
+def report(crew: WorkloadPods, context: PodContext) -> OwnerReport:
+    started = [pod for pod in crew.pods if occupies_slot(pod, context)]
+    stopped = not crew.to_delete and not started
+    return crew.report._replace(
         stopped=stopped,
-        served_at=served_at(crew.pods, context.now) if crew.serves else None,
+        last_ready_at=served_at(crew.pods, context.now) if crew.serves else None,
         irreplaceable=not all(map(marks.is_replica, started)),
-        valid_until=_next_loss(crew, context.now),
+        valid_until=_next_lost_at(crew, context.now),
     )
 
 
-def plan(key: Key, crew: Crew, context: Context) -> Plan:
+def plan(key: Key, crew: WorkloadPods, context: PodContext) -> Plan:
     events = list(crew.events)
     halt = _reason_to_stop(crew)
     running = [pod for pod in crew.pods if pod.is_live(context.now) and not pod.meta.deleting]
-    stops = dict.fromkeys(_uids(running), halt) if halt else _trespassers(crew, running)
+    stops = dict.fromkeys(_uids(running), halt) if halt else _unadmitted_pods(crew, running)
     # These rest on something being absent from the store, which proves nothing.
     doubtful = [] if halt and crew.workload else list(stops)
-    stops |= dict.fromkeys(_uids(crew.doomed), _DELETED)
-    stops |= dict.fromkeys(_uids(crew.restored), _RESTORED)
-    excess = set(_uids(crew.excess))
+    stops |= dict.fromkeys(_uids(crew.to_delete), _DELETED)
+    stops |= dict.fromkeys(_uids(crew.from_backup), _RESTORED)
+    excess = set(_uids(crew.surplus))
     retired = (
-        _delete_excess(pod) if pod.meta.uid in excess else _retire(pod, stops, crew, context)
+        _delete_surplus(pod)
+        if pod.meta.uid in excess
+        else _next_removal_write(pod, stops, crew, context)
         for pod in crew.pods
     )
     writes = [write for write in retired if write]
     if crew.workload is None:
-        writes += [crew.creation] if crew.creation else []
+        writes += [crew.create_workload] if crew.create_workload else []
     else:
         writes += _workload_writes(crew, crew.workload)
         writes += _record_deactivation(crew, crew.workload)
-        if halt is None and _may_start(crew.facts):
-            writes += _starts(crew, crew.workload, context, events)
+        if halt is None and _may_start(crew.report):
+            writes += _ungate_writes(crew, crew.workload, context, events)
     doubtful += excess
-    confirm = _confirmation(key, crew, doubtful) if doubtful or crew.discard else ()
-    return Plan(tuple(writes), confirm, tuple(events), _next_loss(crew, context.now))
+    confirm = _confirmation(key, crew, doubtful) if doubtful or crew.delete_workload else ()
+    return Plan(tuple(writes), confirm, tuple(events), _next_lost_at(crew, context.now))
 
 
 def _uids(pods: Sequence[Pod]) -> list[str]:
     return [pod.meta.uid for pod in pods]
 
 
-def _next_loss(crew: Crew, now: float) -> float | None:
-    return min((p.lost_at for p in crew.pods if p.lost_at and p.is_live(now)), default=None)
+def _next_lost_at(crew: WorkloadPods, now: float) -> float | None:
+    return min(
+        (p.presumed_stopped_at for p in crew.pods if p.presumed_stopped_at and p.is_live(now)),
+        default=None,
+    )
 
 
-def _confirmation(key: Key, crew: Crew, uids: list[str]) -> tuple[Read, ...]:
+def _confirmation(key: Key, crew: WorkloadPods, uids: list[str]) -> tuple[Read, ...]:
     if crew.workload is None:
         return (Read(WORKLOAD, *key, basis=frozenset(uids)),)
-    basis = crew.workload.meta.version, frozenset(uids)
-    return tuple(read._replace(basis=basis) for read in crew.facts.evidence)
+    basis = crew.workload.meta.resource_version, frozenset(uids)
+    return tuple(read._replace(basis=basis) for read in crew.report.evidence)
 
 
 # Stopping
 
 
-def _reason_to_stop(crew: Crew) -> Because | None:
+def _reason_to_stop(crew: WorkloadPods) -> Because | None:
     workload = crew.workload
     if workload is None:
         return _NOT_ADMITTED
     if workload.meta.deleting:
         return _DELETED
-    if workload.has(EVICTED):
+    if workload.is_true(EVICTED):
         eviction = workload.conditions[EVICTED]
         return Because(f"WorkloadEvictedDueTo{eviction.reason}", eviction.message)
     if not workload.active:
         return Because("WorkloadEvictedDueToDeactivated", "The workload is deactivated")
-    if not workload.may_run:
+    if not workload.may_run_pods:
         return _NOT_ADMITTED
     if crew.paused:
-        return Because("Paused", PAUSED)
-    if crew.facts.outdated:
+        return Because("Paused", PAUSED_MESSAGE)
+    if crew.report.outdated:
         return Because("NoMatchingWorkload", "The pods no longer match their admission")
     return None
 
 
-def _trespassers(crew: Crew, running: list[Pod]) -> dict[str, Because]:
+def _unadmitted_pods(crew: WorkloadPods, running: list[Pod]) -> dict[str, Because]:
     """Pods that somebody else started, without a seat or beyond the slots."""
     left = set(_uids(running))
     if (workload := crew.workload) and workload.admission:
         for assignment in workload.admission.assignments:
-            seated = [uid for uid in _uids(crew.seats.get(assignment.name, ())) if uid in left]
-            left -= set(seated[: workload.slots(assignment)])
+            seated = [uid for uid in _uids(crew.eligible.get(assignment.name, ())) if uid in left]
+            left -= set(seated[: workload.slot_count(assignment)])
     return dict.fromkeys(left, _NOT_ADMITTED)
 
 
-def _delete_excess(pod: Pod) -> Write:
+def _delete_surplus(pod: Pod) -> Write:
     event = Event(POD, pod.meta, "ExcessPodDeleted", "Excess pod deleted")
     return requests.delete(POD, pod.meta, [event])
 
 
-def _retire(pod: Pod, stops: dict[str, Because], crew: Crew, context: Context) -> Write | None:
+def _next_removal_write(
+    pod: Pod, stops: dict[str, Because], crew: WorkloadPods, context: PodContext
+) -> Write | None:
     """A pod's next step towards being gone, if it is on that way."""
     meta = pod.meta
     if not meta.deleting:
         why = stops.get(meta.uid)
-        if why and not marks.was_told_to_stop(pod):
-            return _announce_stop(pod, why, context.now)
+        if why and not marks.is_termination_target(pod):
+            return _set_termination_target(pod, why, context.now)
         # A stop that was announced is carried through, even if its reason has passed.
-        if why or (pod.is_live(context.now) and marks.was_told_to_stop(pod)):
+        if why or (pod.is_live(context.now) and marks.is_termination_target(pod)):
             message = why.message if why else "The pod was marked for termination"
             return requests.delete(POD, meta, [Event(POD, meta, "Stopped", message)])
-    if marks.is_over(pod) and names.MANAGED in meta.finalizers and meta.uid not in crew.pinned:
+    if (
+        marks.is_ended_or_deleting(pod)
+        and names.MANAGED in meta.finalizers
+        and meta.uid not in crew.keep_finalizer
+    ):
         return requests.set_finalizer(POD, meta, names.MANAGED, False)
     return None
 
 
-def _announce_stop(pod: Pod, why: Because, now: float) -> Write:
+def _set_termination_target(pod: Pod, why: Because, now: float) -> Write:
     conditions = dig(pod.body, "status", "conditions") or ()
     others = [each for each in conditions if each["type"] != marks.TERMINATION_TARGET]
     target = {"type": marks.TERMINATION_TARGET, "status": "True"} | why._asdict()
@@ -148,42 +164,51 @@ def _announce_stop(pod: Pod, why: Because, now: float) -> Write:
 # The Workload
 
 
-def _workload_writes(crew: Crew, workload: Workload) -> list[Write]:
+def _workload_writes(crew: WorkloadPods, workload: Workload) -> list[Write]:
     meta = workload.meta
     if meta.deleting:
         return []
-    if crew.discard:
+    if crew.delete_workload:
         return [requests.delete(WORKLOAD, meta)]
     if workload.is_finished:
         return []
-    change, events = clone(crew.change), []
-    if change and crew.facts.owner:
-        events.append(workloads.update_event(*crew.facts.owner, workload, change))
+    change, events = clone(crew.workload_patch), []
+    if change and crew.report.owner:
+        events.append(workloads.update_event(*crew.report.owner, workload, change))
     known = {owner.uid for owner in meta.owners}
-    seated = [pod for pods in crew.seats.values() for pod in pods if not marks.is_over(pod)]
-    wanted = [*(POD.owner(pod.meta) for pod in seated), *crew.owners]
+    seated = [
+        pod
+        for pods in crew.eligible.values()
+        for pod in pods
+        if not marks.is_ended_or_deleting(pod)
+    ]
+    wanted = [*(POD.owner_reference(pod.meta) for pod in seated), *crew.extra_owners]
     if added := {owner.uid: owner for owner in wanted if owner.uid not in known}:
         owners = [owner.to_obj() for owner in (*meta.owners, *added.values())]
         ensure(change, "metadata")["ownerReferences"] = owners
         message = f"Added {len(added)} owner reference(s)"
         events.append(Event(WORKLOAD, meta, "OwnerReferencesAdded", message))
     # Without it, deleting the Workload would free the quota while the pods still run.
-    in_use = workload.may_run and not crew.facts.departing and not crew.facts.ended
+    in_use = workload.may_run_pods and not crew.report.departing and not crew.report.ended
     if in_use and names.IN_USE_FINALIZER not in meta.finalizers:
         ensure(change, "metadata")["finalizers"] = [*meta.finalizers, names.IN_USE_FINALIZER]
     return [requests.patch(WORKLOAD, meta, change, events=events)] if change else []
 
 
-def _record_deactivation(crew: Crew, workload: Workload) -> Iterator[Write]:
+def _record_deactivation(crew: WorkloadPods, workload: Workload) -> Iterator[Write]:
     """On the pods that stay while it lasts. A service's is recorded on the service."""
     # A write to a gated pod counts as a start until it has settled, which would lift a pause.
     if crew.paused and workload.active:
         return
     owners = {owner.uid for owner in workload.meta.owners}
     for pod in crew.pods:
-        stays = marks.is_waiting(pod) or pod.meta.uid in crew.pinned
-        ours = pod.meta.uid in owners and not marks.is_of_service(pod)
-        if stays and ours and (write := deactivation.record(POD, pod.meta, {0: workload})):
+        stays = marks.is_waiting(pod) or pod.meta.uid in crew.keep_finalizer
+        ours = pod.meta.uid in owners and not marks.has_serving_workload(pod)
+        if (
+            stays
+            and ours
+            and (write := deactivation.sync_annotations(POD, pod.meta, {0: workload}))
+        ):
             yield write
 
 
@@ -191,50 +216,52 @@ def _record_deactivation(crew: Crew, workload: Workload) -> Iterator[Write]:
 
 
 def _may_start(facts: OwnerReport) -> bool:
-    return facts.hold is None and facts.ended is None
+    return facts.on_hold is None and facts.ended is None
 
 
-def _starts(crew: Crew, workload: Workload, context: Context, events: list[Event]) -> list[Write]:
+def _ungate_writes(
+    crew: WorkloadPods, workload: Workload, context: PodContext, events: list[Event]
+) -> list[Write]:
     writes = []
-    for name, pods in crew.seats.items():
-        openings = islice(_openings(workload, name, pods, context, events), _STARTS_AT_ONCE)
+    for name, pods in crew.eligible.items():
+        openings = islice(_pods_to_ungate(workload, name, pods, context, events), _STARTS_AT_ONCE)
         gate = names.ADMISSION_GATE
         writes += remove_gate(gate, workload, name, openings, context.view, context.now, pods)
     return writes
 
 
-def _openings(
-    workload: Workload, name: str, pods: Sequence[Pod], context: Context, events: list[Event]
-) -> Iterator[Opening]:
+def _pods_to_ungate(
+    workload: Workload, name: str, pods: Sequence[Pod], context: PodContext, events: list[Event]
+) -> Iterator[PodToUngate]:
     for pod in filter(marks.is_waiting, pods):
         try:
-            steering = steering_for(workload, name, context.view, context.settings)
+            steering = info_from_admission(workload, name, context.view, context.settings)
             if steering is None or workload.admission is None:
                 return
-            change = _steered(pod, steering, workload)
-        except SteeringConflict as conflict:
+            change = _injection_patch(pod, steering, workload)
+        except PodSetInfoConflict as conflict:
             events.append(warning(pod, FAILED_TO_START, f"The pod cannot start: {conflict}"))
         else:
             message = f"Admitted by clusterQueue {workload.admission.cluster_queue}"
-            yield Opening(pod, change, (Event(POD, pod.meta, "Started", message),))
+            yield PodToUngate(pod, change, (Event(POD, pod.meta, "Started", message),))
 
 
-def _steered(pod: Pod, steering: Steering, workload: Workload) -> Obj:
+def _injection_patch(pod: Pod, steering: PodSetInfo, workload: Workload) -> Obj:
     before = pod.body or {}
     after = clone(before)
-    steer(after, steering)
+    inject(after, steering)
     # Its user may have taken that off while it waited, and it would then pass for a job's pod.
     after["metadata"]["annotations"].setdefault(marks.ROLE, role_of(pod))
-    if marks.is_of_service(pod) and workload.queue_name:
+    if marks.has_serving_workload(pod) and workload.queue_name:
         after["metadata"]["labels"][names.QUEUE_LABEL] = workload.queue_name
     return merge_patch(before, after)
 
 
-def failure_to_start(crew: Crew, workload: Workload, context: Context) -> Because | None:
+def failure_to_start(crew: WorkloadPods, workload: Workload, context: PodContext) -> Because | None:
     """Nothing runs yet, and a pod contradicts its admission. Its spec cannot be put right."""
-    if not workload.may_run or any(occupies(pod, context) for pod in crew.pods):
+    if not workload.may_run_pods or any(occupies_slot(pod, context) for pod in crew.pods):
         return None
     events: list[Event] = []
-    for name, pods in crew.seats.items():
-        next(_openings(workload, name, pods, context, events), None)
+    for name, pods in crew.eligible.items():
+        next(_pods_to_ungate(workload, name, pods, context, events), None)
     return Because(events[0].reason, events[0].message) if events else None

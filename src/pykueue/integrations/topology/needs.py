@@ -6,7 +6,7 @@ from pykueue.api.records.cluster import claim_names
 from pykueue.integrations.templates import same_fields
 
 
-def same_needs(one: Obj, other: Obj) -> bool:
+def same_placement_fields(one: Obj, other: Obj) -> bool:
     """A Workload that waits follows an edit of these, which may be what lets it fit."""
     if one == other:
         return True

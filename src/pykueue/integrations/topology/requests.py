@@ -28,7 +28,7 @@ MAX_GROUP_LENGTH = 256
 MAX_SIZE = 2**31 - 1
 
 
-Notes: TypeAlias = Mapping[str, str]
+Annotations: TypeAlias = Mapping[str, str]
 Problems: TypeAlias = Iterator[tuple[str, str]]
 """An annotation, and what is wrong with it."""
 
@@ -40,7 +40,7 @@ def topology_request(
     subgroup_count: int | None = None,
 ) -> Obj | None:
     """Never raises: a value that cannot be read is left out, and `topology_faults` names it."""
-    notes = _notes(template)
+    notes = _annotations(template)
     request: Obj = {
         "podIndexLabel": index_label,
         "subGroupIndexLabel": subgroup_label,
@@ -64,7 +64,7 @@ def topology_faults(pod_sets: Sequence[tuple[str, Obj, int | None]]) -> list[Fau
 
     A count of None is not known or not fixed, and then nothing is checked against it.
     """
-    entries = [(path, _notes(template), count) for path, template, count in pod_sets]
+    entries = [(path, _annotations(template), count) for path, template, count in pod_sets]
     faults = []
     for path, notes, count in entries:
         partners = [(n, c) for _, n, c in entries if n.get(GROUP) == notes.get(GROUP)]
@@ -79,7 +79,7 @@ def topology_faults(pod_sets: Sequence[tuple[str, Obj, int | None]]) -> list[Fau
     return faults
 
 
-def _notes(template: Obj) -> Notes:
+def _annotations(template: Obj) -> Annotations:
     return dig(template, "metadata", "annotations") or {}
 
 
@@ -107,7 +107,7 @@ def _level_problems(name: str, level: str) -> Problems:
         yield name, f"a Workload can name a level of at most {MAX_LEVEL_LENGTH} characters"
 
 
-def _mode_problems(notes: Notes) -> Problems:
+def _mode_problems(notes: Annotations) -> Problems:
     modes = [name for name in (REQUIRED, PREFERRED, UNCONSTRAINED) if name in notes]
     for name in modes[1:]:
         yield name, f"contradicts {modes[0]}: keep one of the two"
@@ -118,7 +118,7 @@ def _mode_problems(notes: Notes) -> Problems:
         yield UNCONSTRAINED, 'must be "true" or "false"'
 
 
-def _slice_problems(notes: Notes, count: int | None) -> Problems:
+def _slice_problems(notes: Annotations, count: int | None) -> Problems:
     for given, needed in ((SLICE_LEVEL, SLICE_SIZE), (SLICE_SIZE, SLICE_LEVEL)):
         if given in notes and needed not in notes:
             yield needed, f"is needed with {given}"
@@ -130,7 +130,7 @@ def _slice_problems(notes: Notes, count: int | None) -> Problems:
             yield SLICE_SIZE, f"a slice of {size} is larger than the pod set of {count}"
 
 
-def _layer_problems(notes: Notes, count: int | None) -> Problems:
+def _layer_problems(notes: Annotations, count: int | None) -> Problems:
     if SLICE_LAYERS not in notes:
         return
     for name in (SLICE_LEVEL, SLICE_SIZE):
@@ -153,7 +153,9 @@ def _layer_problems(notes: Notes, count: int | None) -> Problems:
             yield SLICE_LAYERS, f"a slice of {outer} cannot be divided into slices of {inner}"
 
 
-def _group_problems(notes: Notes, members: Sequence[tuple[Notes, int | None]]) -> Problems:
+def _group_problems(
+    notes: Annotations, members: Sequence[tuple[Annotations, int | None]]
+) -> Problems:
     if GROUP not in notes:
         return
     if re.fullmatch("[0-9]+", notes[GROUP]) or len(notes[GROUP]) > MAX_GROUP_LENGTH:

@@ -11,12 +11,12 @@ from typing import TypeAlias
 
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Node, Pod
-from pykueue.api.topology_assignment import Placement, Values, pinned_values
-from pykueue.api.volumes import Terms, reaches, seat
+from pykueue.api.topology_assignment import DomainValues, Placement, pinned_domain
+from pykueue.api.volumes import NodeSelectorTerms, assign_ranks_to_domains, can_reach_volumes
 from pykueue.integrations.topology.requests import INDEX_OFFSET
 
-NodesIn: TypeAlias = Callable[[Values], Sequence[Node]]
-Ranked: TypeAlias = tuple[int | None, Pod]
+NodesIn: TypeAlias = Callable[[DomainValues], Sequence[Node]]
+RankedPod: TypeAlias = tuple[int | None, Pod]
 
 
 def rank_of(pod: Pod, request: Obj, count: int, first_index: int) -> int | None:
@@ -39,34 +39,41 @@ def _number(text: str | None) -> int | None:
     return int(text) if text and re.fullmatch("[0-9]{1,10}", text) else None
 
 
-class Seating:
+class DomainAssigner:
     def __init__(self, placement: Placement, released: Sequence[Pod]) -> None:
         self.placement, self._levels = placement, placement.levels
         self._by_rank = [values for values, pods in placement.domains for _ in range(pods)]
-        self._room = Counter(self._by_rank)
-        self._room.subtract(pinned_values(pod, self._levels) for pod in released)
-        self._reserved: dict[int, Values | None] = {}
-        self.misfits: list[Pod] = []  # places are free, but their own selectors name others
+        self._vacant = Counter(self._by_rank)
+        self._vacant.subtract(pinned_domain(pod, self._levels) for pod in released)
+        self._reserved: dict[int, DomainValues | None] = {}
+        self.conflicting: list[Pod] = []  # places are free, but their own selectors name others
 
-    def reserve(self, ties: Mapping[int, Sequence[Terms]], nodes_in: NodesIn) -> None:
+    def reserve(self, ties: Mapping[int, Sequence[NodeSelectorTerms]], nodes_in: NodesIn) -> None:
         """Keep places for the ranks with bound volumes, whether or not their pods exist yet."""
 
-        def reachable(rank: int, domains: Sequence[Values]) -> list[Values]:
-            return [d for d in domains if any(reaches(node, ties[rank]) for node in nodes_in(d))]
+        def reachable(rank: int, domains: Sequence[DomainValues]) -> list[DomainValues]:
+            return [
+                d
+                for d in domains
+                if any(can_reach_volumes(node, ties[rank]) for node in nodes_in(d))
+            ]
 
         own = {rank: reachable(rank, self._by_rank[rank : rank + 1]) for rank in ties}
-        if len(seat(own, self._room.copy())) < len(ties):
-            vacant = list(+self._room)
+        if len(assign_ranks_to_domains(own, self._vacant.copy())) < len(ties):
+            vacant = list(+self._vacant)
             own = {rank: own[rank] + reachable(rank, vacant) for rank in ties}
-        self._reserved = dict.fromkeys(ties) | seat(own, self._room)
+        self._reserved = dict.fromkeys(ties) | assign_ranks_to_domains(own, self._vacant)
 
     def reserve_for_pods(
-        self, pods: Sequence[Ranked], ties: Mapping[str, Sequence[Terms]], nodes_in: NodesIn
-    ) -> list[Ranked]:
+        self,
+        pods: Sequence[RankedPod],
+        ties: Mapping[str, Sequence[NodeSelectorTerms]],
+        nodes_in: NodesIn,
+    ) -> list[RankedPod]:
         """The same by UID. Returns the pods, of which each tied one now has a rank to itself."""
         holders = Counter(rank for rank, _ in pods)
         spare = count(max([len(self._by_rank), *filter(None, holders)]) + 1)
-        ranked: list[Ranked] = []
+        ranked: list[RankedPod] = []
         by_rank = {}
         for rank, pod in pods:
             if pod.meta.uid in ties:
@@ -76,16 +83,16 @@ class Seating:
         self.reserve(by_rank, nodes_in)
         return ranked
 
-    def assign(self, waiting: Sequence[Ranked]) -> Iterator[tuple[Pod, Values]]:
+    def assign(self, waiting: Sequence[RankedPod]) -> Iterator[tuple[Pod, DomainValues]]:
         """Takes pods with their ranks, in the order of their turn."""
         unseated = []
         for rank, pod in waiting:
             if rank in self._reserved:
                 values, self._reserved[rank] = self._reserved[rank], None
-                if values and self._agrees(pod, values):
+                if values and self._selector_allows(pod, values):
                     yield pod, values
                 elif values:
-                    self.misfits.append(pod)
+                    self.conflicting.append(pod)
             elif (
                 rank is not None
                 and rank < len(self._by_rank)
@@ -94,22 +101,22 @@ class Seating:
                 yield pod, self._by_rank[rank]
             else:
                 unseated.append(pod)
-        vacant = list(+self._room)
+        vacant = list(+self._vacant)
         for pod in unseated:
             if values := next((each for each in vacant if self._take(pod, each)), None):
-                if not self._room[values]:
+                if not self._vacant[values]:
                     vacant.remove(values)
                 yield pod, values
             elif vacant:
-                self.misfits.append(pod)
+                self.conflicting.append(pod)
 
-    def _take(self, pod: Pod, values: Values) -> bool:
-        if self._room[values] < 1 or not self._agrees(pod, values):
+    def _take(self, pod: Pod, values: DomainValues) -> bool:
+        if self._vacant[values] < 1 or not self._selector_allows(pod, values):
             return False
-        self._room[values] -= 1
+        self._vacant[values] -= 1
         return True
 
-    def _agrees(self, pod: Pod, values: Values) -> bool:
+    def _selector_allows(self, pod: Pod, values: DomainValues) -> bool:
         """The API server lets a gated pod's node selector grow, but not change."""
-        pairs = zip(pinned_values(pod, self._levels), values, strict=True)
+        pairs = zip(pinned_domain(pod, self._levels), values, strict=True)
         return all(own in ("", value) for own, value in pairs)

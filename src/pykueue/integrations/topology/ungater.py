@@ -6,32 +6,38 @@ from typing import cast
 
 from pykueue.api import names
 from pykueue.api.kinds import NODE, POD, WORKLOAD, AnyKind
-from pykueue.api.node_health import obstacle
+from pykueue.api.node_health import unschedulable_reason
 from pykueue.api.objects import Key, Obj, dig
-from pykueue.api.pod_groups import group_key, is_of_pod_set
-from pykueue.api.records.admission import Assignment
+from pykueue.api.pod_groups import belongs_to_pod_set, pod_group_key
+from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import Node, Pod
-from pykueue.api.records.meta import Condition, Record, Resource
+from pykueue.api.records.meta import Condition, Record, Unstructured
 from pykueue.api.records.workload import ADMITTED, Workload
 from pykueue.api.requests import Event, Read, Write, patch
 from pykueue.api.selectors import has_labels
 from pykueue.api.settings import Settings
-from pykueue.api.topology_assignment import Placement, Values, decode, pinned_host, pinned_values
+from pykueue.api.topology_assignment import (
+    DomainValues,
+    Placement,
+    decode,
+    pinned_domain,
+    pinned_host,
+)
 from pykueue.api.view import PODS_BY_WORKLOAD, Index, Plan, View
 from pykueue.api.volumes import (
+    PERSISTENT_VOLUME,
     STATEFUL_SET,
-    VOLUME,
-    Terms,
+    NodeSelectorTerms,
+    can_reach_volumes,
     first_ordinal,
     own_claims,
-    reaches,
     shared_claims,
     stateful_set_key,
     volume_kinds,
-    volume_ties,
+    volume_node_terms,
 )
-from pykueue.integrations.gates import Opening, remove_gate
-from pykueue.integrations.topology.seating import NodesIn, Seating, rank_of
+from pykueue.integrations.gates import PodToUngate, remove_gate
+from pykueue.integrations.topology.seating import DomainAssigner, NodesIn, rank_of
 
 _ANY = "any"
 
@@ -40,16 +46,16 @@ def _is_gated(pod: Pod) -> bool:
     return names.TOPOLOGY_GATE in pod.gates and names.ADMISSION_GATE not in pod.gates
 
 
-def _is_on_its_way(pod: Pod) -> bool:
+def _awaits_node(pod: Pod) -> bool:
     """It is at the topology gate, or released to a place that may yet be moved."""
     if pod.node or pod.has_ended or pod.meta.deleting or not pod.workload:
         return False
     return _is_gated(pod) or (not pod.gates and bool(pinned_host(pod) or pod.claims))
 
 
-_ON_THEIR_WAY = Index(POD, lambda pod: [pod.workload, _ANY] if _is_on_its_way(pod) else [])
+_AWAITING_NODE = Index(POD, lambda pod: [pod.workload, _ANY] if _awaits_node(pod) else [])
 _GATED_MEMBERS_WITH_CLAIMS = Index(
-    POD, lambda pod: [key] if pod.claims and pod.gates and (key := group_key(pod)) else []
+    POD, lambda pod: [key] if pod.claims and pod.gates and (key := pod_group_key(pod)) else []
 )
 _NODES_BY_HOST = Index(NODE, lambda node: [node.meta.labels.get(names.HOSTNAME_LABEL)])
 
@@ -57,81 +63,96 @@ _NODES_BY_HOST = Index(NODE, lambda node: [node.meta.labels.get(names.HOSTNAME_L
 class Ungater:
     def __init__(self, settings: Settings) -> None:
         self.kinds: tuple[AnyKind, ...] = (WORKLOAD, POD, NODE, *volume_kinds(settings))
-        self._knows_volumes = VOLUME in self.kinds
+        self._knows_volumes = PERSISTENT_VOLUME in self.kinds
         self._replaces_nodes = settings.enabled("TASFailedNodeReplacement")
         self._waits_for_pods = settings.enabled("TASReplaceNodeOnPodTermination")
-        self._minds_taints = settings.enabled("TASReplaceNodeOnNodeTaints")
+        self._replaces_on_taints = settings.enabled("TASReplaceNodeOnNodeTaints")
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
         if kind is WORKLOAD:
-            placed = isinstance(new, Workload) and _placed(new)
+            placed = isinstance(new, Workload) and _topology_assignments(new)
             return [new.meta.key] if new and placed else []
         if kind is POD:
             keys = {pod.workload for pod in (old, new) if isinstance(pod, Pod)}
-            return [key for key in keys if key and _placed(view.get(WORKLOAD, key))]
-        if old and new and _essence(old) == _essence(new):
+            return [key for key in keys if key and _topology_assignments(view.get(WORKLOAD, key))]
+        if old and new and _relevant_fields(old) == _relevant_fields(new):
             return []
-        return sorted({pod.workload for pod in view.find(_ON_THEIR_WAY, _ANY) if pod.workload})
+        return sorted({pod.workload for pod in view.find(_AWAITING_NODE, _ANY) if pod.workload})
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         workload = view.get(WORKLOAD, cast(Key, key))
-        coming = view.find(_ON_THEIR_WAY, key)
-        if workload is None or not workload.may_run or not coming:
+        coming = view.find(_AWAITING_NODE, key)
+        if workload is None or not workload.may_run_pods or not coming:
             return Plan()
         # A write in flight may be changing the places, or giving one to a pod.
-        busy = (view.is_busy(POD, pod.meta.key) for pod in coming if _is_gated(pod))
-        if view.is_busy(WORKLOAD, workload.meta.key) or any(busy):
+        busy = (view.has_write_in_flight(POD, pod.meta.key) for pod in coming if _is_gated(pod))
+        if view.has_write_in_flight(WORKLOAD, workload.meta.key) or any(busy):
             return Plan()
-        plans = [self._plan(workload, each, coming, view, now) for each in _placed(workload)]
+        plans = [
+            self._plan(workload, each, coming, view, now)
+            for each in _topology_assignments(workload)
+        ]
         return Plan(
             tuple(write for plan in plans for write in plan.writes),
-            tuple(dict.fromkeys(read for plan in plans for read in plan.confirm)),
+            tuple(dict.fromkeys(read for plan in plans for read in plan.read_first)),
             wake_at=min((plan.wake_at for plan in plans if plan.wake_at), default=None),
         )
 
     def _plan(
-        self, workload: Workload, assignment: Assignment, coming: list[Pod], view: View, now: float
+        self,
+        workload: Workload,
+        assignment: PodSetAssignment,
+        coming: list[Pod],
+        view: View,
+        now: float,
     ) -> Plan:
         assert assignment.topology
         name, placement = assignment.name, decode(assignment.topology)
         pods = [pod for pod in coming if _pod_set(pod) == name]
-        stranded = list(self._stranded(pods, placement, workload.unhealthy_nodes, view))
-        writes = [_fail(pod, host, now) for pod, host in stranded]
-        hosts = {host for _, host in stranded if placement.names_nodes}
+        stranded = list(self._stuck_pods(pods, placement, workload.unhealthy_nodes, view))
+        writes = [_fail_pod(pod, host, now) for pod, host in stranded]
+        hosts = {host for _, host in stranded if placement.ends_at_hostname}
         gone = sorted(host for host in hosts if not view.find(_NODES_BY_HOST, host))
         selectors = (f"{names.HOSTNAME_LABEL}={host}" for host in gone)
-        reads = tuple(Read(NODE, "", selector=s, basis=workload.meta.version) for s in selectors)
+        reads = tuple(
+            Read(NODE, "", selector=s, basis=workload.meta.resource_version) for s in selectors
+        )
         lost_at = None
         if waiting := [pod for pod in pods if _is_gated(pod)]:
-            released = _released(workload, name, view, now)
-            seating = Seating(placement, released)
+            released = _ungated_pods(workload, name, view, now)
+            seating = DomainAssigner(placement, released)
             openings = self._openings(workload, assignment, seating, waiting, released, view)
             writes += remove_gate(names.TOPOLOGY_GATE, workload, name, openings, view, now)
-            writes += (_fail(*each, now) for each in _restored(seating, workload))
-            lost_at = min((pod.lost_at for pod in released if pod.lost_at), default=None)
+            writes += (
+                _fail_pod(*each, now) for each in _pinned_by_earlier_admission(seating, workload)
+            )
+            lost_at = min(
+                (pod.presumed_stopped_at for pod in released if pod.presumed_stopped_at),
+                default=None,
+            )
         return Plan(tuple(writes), reads, wake_at=lost_at)
 
     def _openings(
         self,
         workload: Workload,
-        assignment: Assignment,
-        seating: Seating,
+        assignment: PodSetAssignment,
+        seating: DomainAssigner,
         waiting: Sequence[Pod],
         released: Sequence[Pod],
         view: View,
-    ) -> list[Opening]:
+    ) -> list[PodToUngate]:
         request, placement = _request(workload, assignment.name), seating.placement
         key = stateful_set_key(workload) if STATEFUL_SET in self.kinds else None
         stateful_set = view.get(STATEFUL_SET, key) if key else None
-        first = first_ordinal(stateful_set) if stateful_set else _leaders(workload, assignment)
+        first = first_ordinal(stateful_set) if stateful_set else _first_index(workload, assignment)
         rank = partial(rank_of, request=request, count=assignment.count, first_index=first)
         nodes_in = cache(partial(_nodes_in, view, placement))
-        ranked = sorted(((rank(pod), pod) for pod in waiting), key=_turn)
+        ranked = sorted(((rank(pod), pod) for pod in waiting), key=_ungating_order)
         if stateful_set:
             ranks = sorted(set(range(assignment.count)) - set(map(rank, released)))
-            seating.reserve(_ties_by_ordinal(stateful_set, ranks, view), nodes_in)
+            seating.reserve(_volume_terms_by_rank(stateful_set, ranks, view), nodes_in)
             # The pods beyond these wait for the assignment to grow.
             ranked = [(n, pod) for n, pod in ranked if n is None or n < assignment.count]
         elif self._knows_volumes:
@@ -140,29 +161,34 @@ class Ungater:
                 (None, pod)
                 for pod in members
                 if names.ADMISSION_GATE in pod.gates
-                and is_of_pod_set(pod, workload, assignment.name)
+                and belongs_to_pod_set(pod, workload, assignment.name)
             ]
-            ties = _ties_by_pod([pod for _, pod in (*ranked, *later)], placement, nodes_in, view)
+            ties = _volume_terms_by_pod(
+                [pod for _, pod in (*ranked, *later)], placement, nodes_in, view
+            )
             ranked = seating.reserve_for_pods([*ranked, *later], ties, nodes_in)[: len(ranked)]
         return [
-            Opening(
+            PodToUngate(
                 pod, {"spec": {"nodeSelector": dict(zip(placement.levels, values, strict=True))}}
             )
             for pod, values in seating.assign(ranked)
-            if not placement.names_nodes
-            or (values[-1] not in workload.unhealthy_nodes and self._takes(values[-1], pod, view))
+            if not placement.ends_at_hostname
+            or (
+                values[-1] not in workload.unhealthy_nodes
+                and self._host_accepts(values[-1], pod, view)
+            )
         ]
 
-    def _stranded(
+    def _stuck_pods(
         self, pods: Sequence[Pod], placement: Placement, unhealthy: Sequence[str], view: View
     ) -> Iterable[tuple[Pod, str]]:
         """Released pods that must not, or cannot, reach the domain that they are pinned to."""
         if not self._replaces_nodes:
             return
-        pods = [pod for pod in pods if all(pinned_values(pod, placement.levels))]
-        if not placement.names_nodes:
+        pods = [pod for pod in pods if all(pinned_domain(pod, placement.levels))]
+        if not placement.ends_at_hostname:
             domains = {values for values, _ in placement.domains}
-            pinned = ((pod, pinned_values(pod, placement.levels)) for pod in pods if not pod.gates)
+            pinned = ((pod, pinned_domain(pod, placement.levels)) for pod in pods if not pod.gates)
             yield from ((pod, values[-1]) for pod, values in pinned if values not in domains)
             return
         hosts = {values[-1] for values, _ in placement.domains}
@@ -171,25 +197,26 @@ class Ungater:
             # Otherwise the node has a while to recover, and then its place is moved.
             is_hopeless = self._waits_for_pods or host in unhealthy
             if not pod.gates and (
-                host not in hosts or (is_hopeless and not self._takes(host, pod, view))
+                host not in hosts or (is_hopeless and not self._host_accepts(host, pod, view))
             ):
                 yield pod, host
 
-    def _takes(self, host: str, pod: Pod, view: View) -> bool:
+    def _host_accepts(self, host: str, pod: Pod, view: View) -> bool:
         tolerations = dig(pod.body, "spec", "tolerations") or ()
         return any(
-            not obstacle(node, tolerations) or (node.ready and not self._minds_taints)
+            not unschedulable_reason(node, tolerations)
+            or (node.ready and not self._replaces_on_taints)
             for node in view.find(_NODES_BY_HOST, host)
         )
 
 
-def _essence(record: Record) -> object:
+def _relevant_fields(record: Record) -> object:
     """What matters here of a node, a claim, a volume or a StatefulSet."""
     fields = record[1:] if isinstance(record, tuple) else record.meta.generation
     return fields, record.meta.labels
 
 
-def _placed(workload: Workload | None) -> list[Assignment]:
+def _topology_assignments(workload: Workload | None) -> list[PodSetAssignment]:
     admission = workload.admission if workload else None
     return [each for each in admission.assignments if each.topology] if admission else []
 
@@ -198,21 +225,23 @@ def _pod_set(pod: Pod) -> str | None:
     return pod.meta.labels.get(names.POD_SET_LABEL)
 
 
-def _released(workload: Workload, pod_set: str, view: View, now: float) -> list[Pod]:
+def _ungated_pods(workload: Workload, pod_set: str, view: View, now: float) -> list[Pod]:
     pods = (pod for pod in view.find(PODS_BY_WORKLOAD, workload.meta.key) if pod.is_live(now))
     return [
         pod for pod in pods if _pod_set(pod) == pod_set and names.TOPOLOGY_GATE not in pod.gates
     ]
 
 
-def _restored(seating: Seating, workload: Workload) -> Iterable[tuple[Pod, str]]:
+def _pinned_by_earlier_admission(
+    seating: DomainAssigner, workload: Workload
+) -> Iterable[tuple[Pod, str]]:
     """Pods from a backup, which are pinned to their place in an earlier admission.
 
     A pod made since has its selector from its template or a webhook, and so would the next.
     """
     admitted_at = workload.conditions[ADMITTED].changed_at
-    for pod in seating.misfits:
-        values = pinned_values(pod, seating.placement.levels)
+    for pod in seating.conflicting:
+        values = pinned_domain(pod, seating.placement.levels)
         if all(values) and pod.meta.created_at <= admitted_at:
             yield pod, values[-1]
 
@@ -222,49 +251,59 @@ def _request(workload: Workload, name: str) -> Obj:
     return (pod_set and pod_set.topology_request) or {}
 
 
-def _leaders(workload: Workload, assignment: Assignment) -> int:
+def _first_index(workload: Workload, assignment: PodSetAssignment) -> int:
     """A leader and its workers are numbered together, the leader first."""
     group = _request(workload, assignment.name).get("podSetGroupName")
     members = [
-        a for a in _placed(workload) if _request(workload, a.name).get("podSetGroupName") == group
+        a
+        for a in _topology_assignments(workload)
+        if _request(workload, a.name).get("podSetGroupName") == group
     ]
     leader = min(members, key=lambda member: member.count)
     return leader.count if group and leader.name != assignment.name else 0
 
 
-def _turn(ranked: tuple[int | None, Pod]) -> tuple[bool, int, float, str]:
+def _ungating_order(ranked: tuple[int | None, Pod]) -> tuple[bool, int, float, str]:
     rank, pod = ranked
     return rank is None, rank or 0, pod.meta.created_at, pod.meta.name
 
 
-def _ties_by_ordinal(service: Resource, ranks: Sequence[int], view: View) -> dict[int, list[Terms]]:
+def _volume_terms_by_rank(
+    service: Unstructured, ranks: Sequence[int], view: View
+) -> dict[int, list[NodeSelectorTerms]]:
     namespace, shared = service.meta.namespace, shared_claims(service)
-    ties = {n: volume_ties(namespace, shared + own_claims(service, n), view.get) for n in ranks}
+    ties = {
+        n: volume_node_terms(namespace, shared + own_claims(service, n), view.get) for n in ranks
+    }
     return {rank: volumes for rank, volumes in ties.items() if volumes}
 
 
-def _ties_by_pod(
+def _volume_terms_by_pod(
     pods: Sequence[Pod], placement: Placement, nodes_in: NodesIn, view: View
-) -> dict[str, list[Terms]]:
+) -> dict[str, list[NodeSelectorTerms]]:
     """By UID, for the pods that cannot take just any of the places."""
 
     @cache
-    def ties_of(namespace: str, claims: tuple[str, ...]) -> list[Terms]:
-        ties = volume_ties(namespace, claims, view.get)
+    def ties_of(namespace: str, claims: tuple[str, ...]) -> list[NodeSelectorTerms]:
+        ties = volume_node_terms(namespace, claims, view.get)
         places = (nodes_in(values) for values, _ in placement.domains) if ties else ()
-        return [] if all(any(reaches(node, ties) for node in each) for each in places) else ties
+        return (
+            []
+            if all(any(can_reach_volumes(node, ties) for node in each) for each in places)
+            else ties
+        )
 
     return {pod.meta.uid: ties for pod in pods if (ties := ties_of(pod.meta.namespace, pod.claims))}
 
 
-def _nodes_in(view: View, placement: Placement, values: Values) -> list[Node]:
-    if placement.names_nodes:
+def _nodes_in(view: View, placement: Placement, values: DomainValues) -> list[Node]:
+    if placement.ends_at_hostname:
         return view.find(_NODES_BY_HOST, values[-1])
     labels = dict(zip(placement.levels, values, strict=True))
     return [node for node in view.all(NODE) if has_labels(node.meta.labels, labels)]
 
 
-def _fail(pod: Pod, host: str, now: float) -> Write:
+def _fail_pod(pod: Pod, host: str, now: float) -> Write:
     """A node selector cannot be changed, so the pod's controller must make another."""
     message = f"The pod is pinned to {host}, which can no longer take it"
     condition = Condition("TerminatedByKueue", "True", "UnschedulableOnAssignedNode", message, now)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pykueue.api.objects import Obj, dig
 from pykueue.manager.certificates.serving import CHECK_SECONDS
-from pykueue.manager.installation import Upkeep
+from pykueue.manager.installation import ObjectPatcher
 
 AUTHORITY_LABEL = "pykueue/authority"
 
@@ -23,7 +23,7 @@ def with_authority_label(authority: str, monitor: Obj) -> Obj | None:
     return {"metadata": {"labels": {AUTHORITY_LABEL: digest}}}
 
 
-async def follow_mounted_authority(monitor: Upkeep, folder: Path) -> None:
+async def follow_mounted_authority(monitor: ObjectPatcher, folder: Path) -> None:
     """For a certificate that someone else issues, as cert-manager does after the installation."""
     while True:
         try:

@@ -16,7 +16,7 @@ from pykueue.manager.certificates.issuing import renewed
 from pykueue.manager.certificates.scraping import with_authority_label
 from pykueue.manager.client import MERGE_PATCH, ApiClient
 from pykueue.manager.errors import ApiError
-from pykueue.manager.installation import Installation, Upkeep
+from pykueue.manager.installation import Installation, ObjectPatcher
 
 log = structlog.get_logger()
 
@@ -27,8 +27,8 @@ class CertificateSecret:
     ) -> None:
         self._api, self._hosts, self._clock = api, installation.hosts, clock
         self._path = f"/api/v1/namespaces/{installation.namespace}/secrets/{name}"
-        self._callers: list[tuple[Upkeep, Callable[[str, Obj], Obj | None]]] = [
-            (Upkeep(api, path), trust)
+        self._callers: list[tuple[ObjectPatcher, Callable[[str, Obj], Obj | None]]] = [
+            (ObjectPatcher(api, path), trust)
             for paths, trust in (
                 (installation.webhook_configurations, _trust_in_webhooks),
                 (installation.converted_crds, _trust_in_conversion),

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection
 
-from pykueue.manager.metrics.families import Family, Scope, Values
+from pykueue.manager.metrics.families import Family, LabelValues, Scope
 
 
 class Series:
@@ -23,9 +23,13 @@ class Series:
 
 class Counts:
     def __init__(self) -> None:
-        self._series: defaultdict[Family, dict[Values, dict[Values, Series]]] = defaultdict(dict)
+        self._series: defaultdict[Family, dict[LabelValues, dict[LabelValues, Series]]] = (
+            defaultdict(dict)
+        )
 
-    def add(self, family: Family, subject: Values, labels: Values, amount: float = 1) -> None:
+    def add(
+        self, family: Family, subject: LabelValues, labels: LabelValues, amount: float = 1
+    ) -> None:
         """Raise a counter, or add an observation to a histogram."""
         of_subject = self._series[family].setdefault(subject, {})
         series = of_subject.get(labels)
@@ -36,19 +40,19 @@ class Counts:
         if series.buckets:
             series.buckets[bisect_left(family.buckets, amount)] += 1
 
-    def forget(self, scope: Scope, subject: Values) -> None:
+    def forget(self, scope: Scope, subject: LabelValues) -> None:
         for family, subjects in self._series.items():
             if family.scope is scope:
                 subjects.pop(subject, None)
 
-    def keep_only(self, family: Family, subjects: Collection[Values]) -> None:
+    def keep_only(self, family: Family, subjects: Collection[LabelValues]) -> None:
         for subject in self._series[family].keys() - subjects:
             del self._series[family][subject]
 
     def families(self) -> list[Family]:
         return list(self._series)
 
-    def series(self, family: Family) -> list[tuple[Values, Series]]:
+    def series(self, family: Family) -> list[tuple[LabelValues, Series]]:
         return [
             (subject + labels, series)
             for subject, of_subject in self._series[family].items()

@@ -5,19 +5,19 @@ import time
 
 from aiohttp import web
 
-from pykueue.manager.access import Access, Denied
+from pykueue.manager.access import Authorizer, Denied
 from pykueue.manager.metrics.observer import Metrics
-from pykueue.manager.turns import give_way
+from pykueue.manager.turns import yield_to_loop
 
 PATH = "/metrics"
 TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 SLICE_SECONDS = 0.005
 
 
-def metrics_application(metrics: Metrics, access: Access) -> web.Application:
+def metrics_application(metrics: Metrics, access: Authorizer) -> web.Application:
     async def scrape(request: web.Request) -> web.StreamResponse:
         try:
-            await access.require_path(await access.bearer(request), PATH)
+            await access.require_path(await access.authenticate(request), PATH)
         except Denied as denial:
             return web.Response(status=denial.status, text=f"{denial}\n")
         response = web.StreamResponse(headers={"Content-Type": TEXT_FORMAT})
@@ -39,5 +39,5 @@ async def _stream(metrics: Metrics, response: web.StreamResponse) -> None:
         if piece:
             await response.write(piece)
         if time.monotonic() - began > SLICE_SECONDS:
-            await give_way()
+            await yield_to_loop()
             began = time.monotonic()

@@ -11,9 +11,9 @@ from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
 from pykueue.manager.metrics.counts import Series
-from pykueue.manager.metrics.families import Family, Values
+from pykueue.manager.metrics.families import Family, LabelValues
 
-Row: TypeAlias = tuple[Values, float]
+Row: TypeAlias = tuple[LabelValues, float]
 
 _SERIES_AT_A_TIME = 100
 _BUILD = {
@@ -49,7 +49,9 @@ def of_gauge(family: Family, rows: Sequence[Row], role: str) -> Iterator[bytes]:
         yield lines if start else header + lines
 
 
-def of_counted(family: Family, rows: Sequence[tuple[Values, Series]], role: str) -> Iterator[bytes]:
+def of_counted(
+    family: Family, rows: Sequence[tuple[LabelValues, Series]], role: str
+) -> Iterator[bytes]:
     name = f"{family.name}_sum" if family.buckets else family.name
     for start in range(0, len(rows), _SERIES_AT_A_TIME):
         some = rows[start : start + _SERIES_AT_A_TIME]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, NamedTuple, TypeAlias
 
-Values: TypeAlias = tuple[str, ...]
+LabelValues: TypeAlias = tuple[str, ...]
 """Label values, in the order of their family's labels."""
 
 
@@ -27,11 +27,11 @@ class Family:
     buckets: tuple[float, ...] = ()
 
 
-class Twins(NamedTuple):
+class FamilyPair(NamedTuple):
     """One measure, for ClusterQueues and for LocalQueues."""
 
-    cluster: Family
-    local: Family
+    cluster_queue: Family
+    local_queue: Family
 
 
 def _doubling(first: float, count: int) -> tuple[float, ...]:
@@ -65,11 +65,11 @@ def _histogram(
     )
 
 
-def _twins(cluster: Family) -> Twins:
+def _twins(cluster: Family) -> FamilyPair:
     name = cluster.name.replace("kueue_", "kueue_local_queue_", 1)
     labels = (*_LOCAL.value.split(), *cluster.labels[1:])
     buckets = cluster.buckets[: len(_WAITS)]
-    return Twins(cluster, Family(name, cluster.type, cluster.help, _LOCAL, labels, buckets))
+    return FamilyPair(cluster, Family(name, cluster.type, cluster.help, _LOCAL, labels, buckets))
 
 
 def _resource_gauge(name: str, text: str) -> Family:

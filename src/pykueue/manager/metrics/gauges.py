@@ -9,15 +9,15 @@ from pykueue.api.decisions import QueueReport
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
 from pykueue.api.objects import Key
 from pykueue.api.quantity import amounts_per_unit
-from pykueue.api.records.queues import ClusterQueue, LocalQueue, quotas_by_slot
+from pykueue.api.records.queues import ClusterQueue, LocalQueue, quotas_by_flavor_resource
 from pykueue.api.records.workload import Usage
 from pykueue.engine.engine import Engine
 from pykueue.manager.metrics import families
-from pykueue.manager.metrics.families import Family, Values
-from pykueue.manager.metrics.switches import Switches
+from pykueue.manager.metrics.families import Family, LabelValues
+from pykueue.manager.metrics.switches import MetricsOptions
 from pykueue.manager.metrics.transitions import cluster_queue_of
 
-Reading: TypeAlias = tuple[Family, Values, float]
+Reading: TypeAlias = tuple[Family, LabelValues, float]
 
 _WORKLOADS_AT_A_TIME = 1000
 
@@ -25,7 +25,7 @@ _WORKLOADS_AT_A_TIME = 1000
 class Gauges:
     """For one scrape."""
 
-    def __init__(self, engine: Engine, switches: Switches) -> None:
+    def __init__(self, engine: Engine, switches: MetricsOptions) -> None:
         self._store, self._scheduler, self._switches = engine.store, engine.scheduler, switches
         self._finished: Counter[str | Key] = Counter()  # by ClusterQueue and by LocalQueue
         self._roots: dict[str, str] = {}
@@ -44,7 +44,7 @@ class Gauges:
         for queue in list(self._store.all(CLUSTER_QUEUE)):
             yield self._cluster_queue(queue)
         for local in list(self._store.all(LOCAL_QUEUE)):
-            yield self._local_queue(local) if self._switches.shows(local) else ()
+            yield self._local_queue(local) if self._switches.includes(local) else ()
 
     def _cohort(self, name: str) -> Iterator[Reading]:
         if self._switches.fair_sharing:
@@ -63,8 +63,8 @@ class Gauges:
         name, cohort = queue.meta.name, queue.spec.cohort or ""
         report = self._scheduler.cluster_queue_report(name)
         for twins, labels, count in _headcount(report, self._finished[name]):
-            yield twins.cluster, (name, *labels), count
-        status = "active" if report.activity.active else "pending"
+            yield twins.cluster_queue, (name, *labels), count
+        status = "active" if report.active_condition.active else "pending"
         status = "terminating" if queue.meta.deleting else status
         for each in ("pending", "active", "terminating"):
             yield families.CLUSTER_STATUS, (name, each), each == status
@@ -81,11 +81,15 @@ class Gauges:
         key, subject = queue.meta.key, (queue.meta.name, queue.meta.namespace)
         report = self._scheduler.local_queue_report(key)
         for twins, labels, count in _headcount(report, self._finished[key]):
-            yield twins.local, subject + labels, count
+            yield twins.local_queue, subject + labels, count
         for each in ("True", "False", "Unknown"):
-            yield families.LOCAL_STATUS, (*subject, each), each == str(report.activity.active)
+            yield (
+                families.LOCAL_STATUS,
+                (*subject, each),
+                each == str(report.active_condition.active),
+            )
         target = self._store.get(CLUSTER_QUEUE, ("", queue.cluster_queue))
-        slots = quotas_by_slot(target.spec.resource_groups) if target else {}
+        slots = quotas_by_flavor_resource(target.spec.resource_groups) if target else {}
         yield from _amounts(families.LOCAL_RESERVED, subject, report.reserved_usage, slots)
         yield from _amounts(families.LOCAL_USED, subject, report.admitted_usage, slots)
         if self._switches.admission_fair_sharing:
@@ -93,7 +97,9 @@ class Gauges:
             yield families.LOCAL_PAST_USAGE, (*subject, queue.cluster_queue), usage
 
 
-def _headcount(report: QueueReport, finished: int) -> list[tuple[families.Twins, Values, int]]:
+def _headcount(
+    report: QueueReport, finished: int
+) -> list[tuple[families.FamilyPair, LabelValues, int]]:
     return [
         (families.PENDING, ("active",), report.pending - report.inadmissible),
         (families.PENDING, ("inadmissible",), report.inadmissible),
@@ -106,7 +112,7 @@ def _headcount(report: QueueReport, finished: int) -> list[tuple[families.Twins,
 def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
     subject, quotas = (
         (queue.meta.name, queue.spec.cohort or ""),
-        quotas_by_slot(queue.spec.resource_groups),
+        quotas_by_flavor_resource(queue.spec.resource_groups),
     )
     for (flavor, resource), quota in quotas.items():
         labels = (*subject, flavor, resource)
@@ -121,7 +127,7 @@ def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
 
 
 def _amounts(
-    family: Family, subject: Values, usage: Usage, slots: Iterable[tuple[str, str]]
+    family: Family, subject: LabelValues, usage: Usage, slots: Iterable[tuple[str, str]]
 ) -> Iterator[Reading]:
     """Each of `slots` has a series even at zero, so that ratios with its quota have no gaps."""
     for (flavor, resource), amount in (dict.fromkeys(slots, 0) | dict(usage)).items():

@@ -13,11 +13,11 @@ from pykueue.engine.engine import Engine
 from pykueue.engine.observer import Observer
 from pykueue.manager.metrics import families
 from pykueue.manager.metrics.counts import Counts
-from pykueue.manager.metrics.families import Family, Scope, Values
+from pykueue.manager.metrics.families import Family, LabelValues, Scope
 from pykueue.manager.metrics.gauges import Gauges
-from pykueue.manager.metrics.switches import Switches
+from pykueue.manager.metrics.switches import MetricsOptions
 from pykueue.manager.metrics.transitions import Transitions
-from pykueue.manager.probes import Blocker
+from pykueue.manager.probes import BlockedReason
 
 
 class Metrics(Observer):
@@ -25,10 +25,10 @@ class Metrics(Observer):
         self,
         config: Configuration,
         clock: Callable[[], float],
-        blockers: Callable[[], Collection[Blocker]],
+        blockers: Callable[[], Collection[BlockedReason]],
     ) -> None:
         self._election, self._clock, self._blockers = config.leader_election, clock, blockers
-        self._switches, self._counts = Switches.of(config), Counts()
+        self._switches, self._counts = MetricsOptions.of(config), Counts()
         self._leading = False
         self._cycle_started_at = 0.0
         for error in ("refused", "failed"):  # from zero, so that `increase` sees the first
@@ -54,10 +54,10 @@ class Metrics(Observer):
             self._transitions.pod_changed(old, new)
         elif kind is CLUSTER_QUEUE and not new:
             self._counts.forget(Scope.CLUSTER_QUEUE, (old.meta.name,))
-        elif kind is LOCAL_QUEUE and old and not (new and self._switches.shows(new)):
+        elif kind is LOCAL_QUEUE and old and not (new and self._switches.includes(new)):
             self._counts.forget(Scope.LOCAL_QUEUE, (old.meta.name, old.meta.namespace))
 
-    def carried_out(self, decision: Decision) -> None:
+    def decision_written(self, decision: Decision) -> None:
         if isinstance(decision, Evict) and (preemption := decision.preemption):
             self._transitions.preempted(preemption.cluster_queue, preemption.reason)
 
@@ -86,14 +86,14 @@ class Metrics(Observer):
         role = role if self._election.leader_elect else "standalone"
         yield exposition.of_process(self._election.resource_name, self._leading)
         blockers = self._blockers()
-        blocked = [((each.value,), float(each in blockers)) for each in Blocker]
+        blocked = [((each.value,), float(each in blockers)) for each in BlockedReason]
         yield from exposition.of_gauge(families.ADMISSION_BLOCKED, blocked, role)
-        quarantined = [((), float(self._engine.feed.quarantined))]
+        quarantined = [((), float(self._engine.scheduler_sync.quarantined))]
         yield from exposition.of_gauge(families.QUARANTINED, quarantined, role)
-        readings: defaultdict[Family, list[tuple[Values, float]]] = defaultdict(list)
+        readings: defaultdict[Family, list[tuple[LabelValues, float]]] = defaultdict(list)
         try:
             # No series is better than one that counts half of the cluster.
-            if self._engine.loaded and self._engine.feed.is_sound:
+            if self._engine.loaded and self._engine.scheduler_sync.is_consistent:
                 yield from self._read_gauges(readings)
         except Exception as error:  # the other metrics must still tell of the trouble
             self.failed("the gauges", error)
@@ -104,7 +104,7 @@ class Metrics(Observer):
             yield from exposition.of_counted(family, self._counts.series(family), role)
 
     def _read_gauges(
-        self, readings: defaultdict[Family, list[tuple[Values, float]]]
+        self, readings: defaultdict[Family, list[tuple[LabelValues, float]]]
     ) -> Iterator[bytes]:
         for step in Gauges(self._engine, self._switches).read():
             for family, labels, value in step:

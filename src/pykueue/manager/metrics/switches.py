@@ -9,7 +9,7 @@ from pykueue.api.selectors import selects
 
 
 @dataclass(frozen=True, slots=True)
-class Switches:
+class MetricsOptions:
     resources: bool
     local_queues: Obj | None  # a label selector
     cohorts: bool
@@ -18,11 +18,11 @@ class Switches:
     fair_sharing: bool
     admission_fair_sharing: bool
 
-    def shows(self, queue: LocalQueue) -> bool:
+    def includes(self, queue: LocalQueue) -> bool:
         return selects(self.local_queues, queue.meta.labels)
 
     @classmethod
-    def of(cls, config: Configuration) -> "Switches":
+    def of(cls, config: Configuration) -> "MetricsOptions":
         settings, local = config.settings(), config.metrics.local_queue_metrics
         selector = local.local_queue_selector.as_object() if local.local_queue_selector else {}
         return cls(

@@ -16,11 +16,11 @@ from pykueue.api.records.workload import (
 )
 from pykueue.api.view import View
 from pykueue.integrations.pods.marks import group_name
-from pykueue.lifecycle.eviction import DEACTIVATED, DEACTIVATED_BY_US
+from pykueue.lifecycle.eviction import DEACTIVATED, DEACTIVATED_DUE_TO
 from pykueue.manager.metrics import families
 from pykueue.manager.metrics.counts import Counts
-from pykueue.manager.metrics.families import Family, Twins, Values
-from pykueue.manager.metrics.switches import Switches
+from pykueue.manager.metrics.families import Family, FamilyPair, LabelValues
+from pykueue.manager.metrics.switches import MetricsOptions
 
 
 def cluster_queue_of(workload: Workload, view: View) -> str:
@@ -37,7 +37,7 @@ class Transitions:
     def __init__(
         self,
         counts: Counts,
-        switches: Switches,
+        switches: MetricsOptions,
         view: View,
         kinds: Iterable[AnyKind],
         clock: Callable[[], float],
@@ -52,9 +52,9 @@ class Transitions:
         if new.admission:
             if not old.admission:
                 self._reserved(new)
-            if new.has(ADMITTED) and not (old.admission and old.has(ADMITTED)):
+            if new.is_true(ADMITTED) and not (old.admission and old.is_true(ADMITTED)):
                 self._admitted(new)
-            if new.has(PODS_READY) and not old.has(PODS_READY):
+            if new.is_true(PODS_READY) and not old.is_true(PODS_READY):
                 self._became_ready(new)
         if old.admission:
             if new.evictions != old.evictions:
@@ -68,7 +68,7 @@ class Transitions:
         if old.gates == new.gates or new.workload is None:
             return
         workload = self._view.get(WORKLOAD, new.workload)
-        if workload is None or workload.admission is None or not workload.has(ADMITTED):
+        if workload is None or workload.admission is None or not workload.is_true(ADMITTED):
             return
         is_group = "true" if group_name(new.meta) else "false"
         for gate in (names.ADMISSION_GATE, names.TOPOLOGY_GATE):
@@ -120,14 +120,14 @@ class Transitions:
             self._add_both(families.EVICTIONS, old, labels, count - earlier)
             if not earlier:
                 self._add(families.FIRST_EVICTIONS, old, labels)
-            if self._switches.pods_ready and old.has(PODS_READY):
+            if self._switches.pods_ready and old.is_true(PODS_READY):
                 self._add(families.READY_UNTIL_EVICTED, old, why, self._since(old, PODS_READY))
 
     def _released(self, old: Workload, new: Workload) -> None:
-        evicted = new if new.has(EVICTED) else old
-        if evicted.has(EVICTED):
+        evicted = new if new.is_true(EVICTED) else old
+        if evicted.is_true(EVICTED):
             reason = evicted.conditions[EVICTED].reason
-            reason = DEACTIVATED if reason.startswith(DEACTIVATED_BY_US) else reason
+            reason = DEACTIVATED if reason.startswith(DEACTIVATED_DUE_TO) else reason
             self._add(families.EVICTION_LATENCY, old, (reason,), self._since(evicted, EVICTED))
 
     def _cohorts_above(self, workload: Workload) -> list[str]:
@@ -145,16 +145,22 @@ class Transitions:
         found = workload.conditions.get(condition)
         return self._clock() - (found.changed_at if found else workload.meta.created_at)
 
-    def _add(self, family: Family, workload: Workload, labels: Values, amount: float = 1) -> None:
+    def _add(
+        self, family: Family, workload: Workload, labels: LabelValues, amount: float = 1
+    ) -> None:
         queue = cluster_queue_of(workload, self._view)
         if self._view.get(CLUSTER_QUEUE, ("", queue)):
             self._counts.add(family, (queue,), labels, amount)
 
-    def _add_both(self, pair: Twins, workload: Workload, labels: Values, amount: float = 1) -> None:
-        self._add(pair.cluster, workload, labels, amount)
+    def _add_both(
+        self, pair: FamilyPair, workload: Workload, labels: LabelValues, amount: float = 1
+    ) -> None:
+        self._add(pair.cluster_queue, workload, labels, amount)
         local = self._view.get(LOCAL_QUEUE, workload.local_queue)
-        if local and self._switches.shows(local):
-            self._counts.add(pair.local, (local.meta.name, local.meta.namespace), labels, amount)
+        if local and self._switches.includes(local):
+            self._counts.add(
+                pair.local_queue, (local.meta.name, local.meta.namespace), labels, amount
+            )
 
 
 def _priority_class(workload: Workload) -> str:

@@ -7,17 +7,17 @@ import orjson
 
 from pykueue.api import names
 from pykueue.api.objects import Key, Obj
-from pykueue.manager.access import User
-from pykueue.manager.turns import give_way
+from pykueue.manager.access import Caller
+from pykueue.manager.turns import yield_to_loop
 
 GROUP = names.VISIBILITY_GROUP
 VERSIONS = ("v1beta2", "v1beta1")  # the preferred one first
 
 
-class Call(NamedTuple):
+class VisibilityRequest(NamedTuple):
     """A request that has been authorised."""
 
-    user: User
+    user: Caller
     key: Key
     query: Mapping[str, str]
 
@@ -32,7 +32,7 @@ class Endpoint(NamedTuple):
     description: str
     parameters: Mapping[str, Obj]  # of the query, each with its OpenAPI type and description
     schema: Obj  # OpenAPI for the fields that `answer` gives
-    answer: Callable[[Call], Awaitable[Obj]]
+    answer: Callable[[VisibilityRequest], Awaitable[Obj]]
     versions: tuple[str, ...] = VERSIONS[:1]
 
     def path(self, version: str) -> str:
@@ -41,7 +41,7 @@ class Endpoint(NamedTuple):
         return path.rstrip("/")
 
 
-class Failure(Exception):
+class VisibilityError(Exception):
     """Becomes a Status with this code."""
 
     def __init__(self, status: int, message: str, details: Obj | None = None) -> None:
@@ -49,9 +49,9 @@ class Failure(Exception):
         self.status, self.details = status, details
 
 
-def not_found(resource: str, name: str) -> Failure:
+def not_found(resource: str, name: str) -> VisibilityError:
     details = {"name": name, "group": GROUP, "kind": resource}
-    return Failure(404, f'{resource}.{GROUP} "{name}" not found', details)
+    return VisibilityError(404, f'{resource}.{GROUP} "{name}" not found', details)
 
 
 async def collect(items: Iterable[Obj], at_a_time: int) -> list[orjson.Fragment]:
@@ -60,5 +60,5 @@ async def collect(items: Iterable[Obj], at_a_time: int) -> list[orjson.Fragment]
     for item in items:
         collected.append(orjson.Fragment(orjson.dumps(item).decode()))
         if len(collected) % at_a_time == 0:
-            await give_way()
+            await yield_to_loop()
     return collected

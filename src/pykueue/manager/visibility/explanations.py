@@ -9,15 +9,20 @@ from pykueue.api.kinds import EVENT, WORKLOAD, AnyKind
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta
 from pykueue.engine.engine import Engine
-from pykueue.engine.explaining import explain
-from pykueue.engine.explaining.refused import with_refusal
-from pykueue.engine.explaining.why import Why
+from pykueue.engine.explaining import answer_why
+from pykueue.engine.explaining.refused import with_refused_write
+from pykueue.engine.explaining.why import Answer
 from pykueue.engine.refusals import REFUSED_REASON
-from pykueue.manager.access import Access, Action, User
+from pykueue.manager.access import Authorizer, Caller, ResourceAttributes
 from pykueue.manager.client import ApiClient, path_of
-from pykueue.manager.visibility.endpoint import Call, Endpoint, Failure, not_found
+from pykueue.manager.visibility.endpoint import (
+    Endpoint,
+    VisibilityError,
+    VisibilityRequest,
+    not_found,
+)
 
-_LIST_WORKLOADS = Action("list", WORKLOAD.group, WORKLOAD.plural)
+_LIST_WORKLOADS = ResourceAttributes("list", WORKLOAD.group, WORKLOAD.plural)
 _STRING = {"type": "string"}
 _PARAMETERS = {"kind": _STRING | {"description": "Such as Job.batch. By default, a Workload."}}
 _SCHEMA = {
@@ -31,18 +36,18 @@ log = structlog.get_logger()
 
 
 def explanations(
-    engine: Engine, access: Access, api: ApiClient, clock: Callable[[], float]
+    engine: Engine, access: Authorizer, api: ApiClient, clock: Callable[[], float]
 ) -> Endpoint:
     kinds = {_qualified(kind): kind for kind in (WORKLOAD, *engine.reviewed_kinds)}
 
-    async def answer(call: Call) -> Obj:
+    async def answer(call: VisibilityRequest) -> Obj:
         asked = call.query.get("kind") or _qualified(WORKLOAD)
         if asked not in kinds:
             queued = ", ".join(sorted(kind.name for kind in kinds.values()))
-            raise Failure(400, f"pykueue does not queue {asked[:100]} here, only {queued}")
+            raise VisibilityError(400, f"pykueue does not queue {asked[:100]} here, only {queued}")
 
-        def explanation(may_name: Callable[[str], bool]) -> Why:
-            why = explain(engine, kinds[asked], call.key, clock(), may_name)
+        def explanation(may_name: Callable[[str], bool]) -> Answer:
+            why = answer_why(engine, kinds[asked], call.key, clock(), may_name)
             if why is None:
                 raise not_found("explanation", call.key[1])
             return why
@@ -55,7 +60,7 @@ def explanations(
         job = engine.store.get(kinds[asked], call.key)
         if job and (why.awaits_write or engine.wants_to_write(kinds[asked], job, clock())):
             refusals = await _refusals(api, job.meta)
-            why = with_refusal(why, refusals, call.key[0], engine.store, clock())
+            why = with_refused_write(why, refusals, call.key[0], engine.store, clock())
         return why.to_obj()
 
     text = "Why a job or a Workload runs or does not, and what would help."
@@ -75,13 +80,13 @@ def _qualified(kind: AnyKind) -> str:
     return f"{kind.name}.{kind.group}".rstrip(".")
 
 
-def _is_own(namespace: str, call: Call, others: set[str]) -> bool:
+def _is_own(namespace: str, call: VisibilityRequest, others: set[str]) -> bool:
     if namespace != call.key[0]:
         others.add(namespace)
     return namespace == call.key[0]
 
 
-async def _listable(access: Access, user: User, namespaces: set[str]) -> set[str]:
+async def _listable(access: Authorizer, user: Caller, namespaces: set[str]) -> set[str]:
     """A Workload names its job, so the right to list those is the right to know the names."""
     if not namespaces or await access.allows(user, _LIST_WORKLOADS):
         return namespaces

@@ -3,13 +3,13 @@
 from pykueue.api.objects import Obj
 from pykueue.engine.engine import Engine
 from pykueue.engine.overview import OVERVIEWS
-from pykueue.manager.visibility.endpoint import Call, Endpoint, collect, not_found
+from pykueue.manager.visibility.endpoint import Endpoint, VisibilityRequest, collect, not_found
 
 ROWS_AT_A_TIME = 50
 
 
 def overviews(engine: Engine) -> list[Endpoint]:
-    async def answer(call: Call) -> Obj:
+    async def answer(call: VisibilityRequest) -> Obj:
         namespace, name = call.key
         if name not in OVERVIEWS:
             raise not_found("overview", name)

@@ -12,9 +12,9 @@ from pykueue.api.times import format_time
 from pykueue.engine.engine import Engine
 from pykueue.manager.visibility.endpoint import (
     VERSIONS,
-    Call,
     Endpoint,
-    Failure,
+    VisibilityError,
+    VisibilityRequest,
     collect,
     not_found,
 )
@@ -41,13 +41,13 @@ _Place = tuple[Workload, int, int]
 
 
 def pending_workloads(engine: Engine) -> list[Endpoint]:
-    async def of_cluster_queue(call: Call) -> Obj:
+    async def of_cluster_queue(call: VisibilityRequest) -> Obj:
         name = call.key[1]
         if engine.store.get(CLUSTER_QUEUE, call.key) is None:
             raise not_found("clusterqueue", name)
         return await _page(_places(engine.scheduler.pending(name)), call)
 
-    async def of_local_queue(call: Call) -> Obj:
+    async def of_local_queue(call: VisibilityRequest) -> Obj:
         queue = engine.store.get(LOCAL_QUEUE, call.key)
         if queue is None:
             raise not_found("localqueue", call.key[1])
@@ -79,7 +79,7 @@ def _places(waiting: Iterable[Workload]) -> Iterator[_Place]:
         ahead[queue] += 1
 
 
-async def _page(places: Iterator[_Place], call: Call) -> Obj:
+async def _page(places: Iterator[_Place], call: VisibilityRequest) -> Obj:
     """Numbers out of range are taken as the nearest that is in it, as Kueue does."""
     offset = max(0, _whole_number(call, "offset"))
     limit = max(0, min(_whole_number(call, "limit") or DEFAULT_LIMIT, LARGEST_LIMIT))
@@ -87,10 +87,12 @@ async def _page(places: Iterator[_Place], call: Call) -> Obj:
     return {"items": await collect(starmap(_item, page), ITEMS_AT_A_TIME)}
 
 
-def _whole_number(call: Call, parameter: str) -> int:
+def _whole_number(call: VisibilityRequest, parameter: str) -> int:
     text = call.query.get(parameter) or "0"
     if not re.fullmatch(r"[+-]?[0-9]{1,19}", text) or abs(int(text)) >= 2**63:
-        raise Failure(400, f"{parameter} must be a whole number, such as 100, not {text[:40]!r}")
+        raise VisibilityError(
+            400, f"{parameter} must be a whole number, such as 100, not {text[:40]!r}"
+        )
     return int(text)
 
 

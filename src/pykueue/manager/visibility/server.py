@@ -8,10 +8,10 @@ from aiohttp.typedefs import Handler
 
 from pykueue.api.objects import Obj
 from pykueue.engine.engine import Engine
-from pykueue.manager.access import Access, Action, Denied, User
+from pykueue.manager.access import Authorizer, Caller, Denied, ResourceAttributes
 from pykueue.manager.front_proxy import FrontProxy
 from pykueue.manager.visibility.discovery import documents
-from pykueue.manager.visibility.endpoint import GROUP, Call, Endpoint, Failure
+from pykueue.manager.visibility.endpoint import GROUP, Endpoint, VisibilityError, VisibilityRequest
 from pykueue.manager.visibility.overviews import overviews
 from pykueue.manager.visibility.pending import pending_workloads
 
@@ -26,10 +26,10 @@ _REASONS = {
 
 
 def visibility_application(
-    engine: Engine, access: Access, proxy: FrontProxy, explanations: Endpoint
+    engine: Engine, access: Authorizer, proxy: FrontProxy, explanations: Endpoint
 ) -> web.Application:
-    async def caller(request: web.Request) -> User:
-        return proxy.user(request) or await access.bearer(request)
+    async def caller(request: web.Request) -> Caller:
+        return proxy.user(request) or await access.authenticate(request)
 
     # Discovery needs no cache, so a replica that is still loading stalls no namespace's deletion.
     async def describe(path: str, document: Obj, request: web.Request) -> web.Response:
@@ -39,13 +39,19 @@ def visibility_application(
     async def answer(target: Endpoint, version: str, request: web.Request) -> web.Response:
         user = await caller(request)
         key = request.match_info.get("namespace", ""), request.match_info["name"]
-        await access.require(user, Action("get", GROUP, target.resource, target.subresource, *key))
+        await access.require(
+            user, ResourceAttributes("get", GROUP, target.resource, target.subresource, *key)
+        )
         if not engine.loaded:
-            raise Failure(503, "The manager is still loading the cluster. Try again shortly.")
-        if not engine.feed.is_sound:
-            raise Failure(503, f"There is no answer, since {engine.feed.general_failure}.")
+            raise VisibilityError(
+                503, "The manager is still loading the cluster. Try again shortly."
+            )
+        if not engine.scheduler_sync.is_consistent:
+            raise VisibilityError(
+                503, f"There is no answer, since {engine.scheduler_sync.general_failure}."
+            )
         header = {"apiVersion": f"{GROUP}/{version}", "kind": target.kind, "metadata": {}}
-        return _json(header | await target.answer(Call(user, key, request.query)))
+        return _json(header | await target.answer(VisibilityRequest(user, key, request.query)))
 
     endpoints = [*pending_workloads(engine), explanations, *overviews(engine)]
     app = web.Application(middlewares=[_failures_as_status])
@@ -62,7 +68,7 @@ def visibility_application(
 async def _failures_as_status(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except Failure as failure:
+    except VisibilityError as failure:
         return _status(failure.status, str(failure), failure.details)
     except Denied as denial:
         return _status(denial.status, str(denial))

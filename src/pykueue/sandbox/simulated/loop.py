@@ -10,7 +10,7 @@ from collections.abc import Callable
 import httpx
 
 from pykueue.api.objects import Key, Obj, dig
-from pykueue.sandbox.client import ApiError, Client, now, ref
+from pykueue.sandbox.client import Client, RequestError, now, ref
 from pykueue.sandbox.errors import SandboxError
 
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 3.0
@@ -44,7 +44,7 @@ def warn(kube: Client, obj: Obj, reason: str, message: str) -> None:
         "firstTimestamp": now(),
         "lastTimestamp": now(),
     }
-    with contextlib.suppress(ApiError):
+    with contextlib.suppress(RequestError):
         kube.create(event)
 
 
@@ -52,7 +52,7 @@ def create_for(kube: Client, owner: Obj, child: Obj) -> None:
     """Create an object, and tell its owner's user if the API server refuses it."""
     try:
         kube.create(child)
-    except ApiError as error:
+    except RequestError as error:
         if error.code != 409:
             warn(kube, owner, "FailedCreate", error.message)
         raise

@@ -9,59 +9,59 @@ from pykueue.scheduling.preemption.search import (
     IN_QUEUE,
     RECLAMATION,
     WHILE_BORROWING,
-    Search,
     Victim,
+    VictimSearch,
 )
 from pykueue.scheduling.quota import QuotaNode
-from pykueue.scheduling.state import Holding, Queue
+from pykueue.scheduling.state import ClusterQueueState, Reservation
 
 
-class Standing(IntEnum):
+class Relation(IntEnum):
     """What the preemptor has on a queue. Victims are taken in this order."""
 
-    OWED = 0  # the request fits in the quota of a branch that this queue is outside of
-    RIVAL = 1
-    OWN = 2
+    RECLAIMABLE = 0  # the request fits in the quota of a branch that this queue is outside of
+    FELLOW_BORROWER = 1
+    SAME_QUEUE = 2
 
 
-class Source(NamedTuple):
-    queue: Queue
-    standing: Standing
+class CandidateQueue(NamedTuple):
+    queue: ClusterQueueState
+    relation: Relation
     branch: tuple[QuotaNode, ...] = ()  # the queue and its ancestors, below the one in common
 
 
-def classic_victims(search: Search) -> tuple[Victim, ...]:
+def classic_victims(search: VictimSearch) -> tuple[Victim, ...]:
     home = search.preemptor.queue
     sources = [
         source
-        for source in (*_borrowers(search), Source(home, Standing.OWN))
+        for source in (*_borrowers(search), CandidateQueue(home, Relation.SAME_QUEUE))
         if next(search.candidates(source.queue), None)
     ]
-    for may_borrow in _attempts(search, {source.standing for source in sources}):
+    for may_borrow in _attempts(search, {source.relation for source in sources}):
         for *_, holding, source in merge(*(_stream(search, source) for source in sources)):
             reason = _reason(search, holding, source, may_borrow)
             if reason and _still_borrows(search, source):
                 search.take(holding, reason)
                 if search.fits(may_borrow):
-                    search.spare(may_borrow)
+                    search.drop_unneeded(may_borrow)
                     return tuple(search.victims)
         search.start_over()
     return ()
 
 
-def _attempts(search: Search, standings: set[Standing]) -> tuple[bool, ...]:
+def _attempts(search: VictimSearch, standings: set[Relation]) -> tuple[bool, ...]:
     """Whether the preemptor may end up borrowing. If it does not, more may be its victims."""
     home = search.preemptor.queue
-    if standings <= {Standing.OWN}:
+    if standings <= {Relation.SAME_QUEUE}:
         return (True,)
     if home.spec.borrow_within_cohort != "Never":
         return True, False
-    if any(home.borrows(slot, 1) for slot in search.contested):
+    if any(home.borrows(slot, 1) for slot in search.needs_preemption):
         return (True,)
-    return (True, False) if Standing.OWED in standings else (False, True)
+    return (True, False) if Relation.RECLAIMABLE in standings else (False, True)
 
 
-def _borrowers(search: Search) -> Iterator[Source]:
+def _borrowers(search: VictimSearch) -> Iterator[CandidateQueue]:
     """The other queues that are over their quota, as are their cohorts, from near to far."""
     node: QuotaNode = search.preemptor.queue
     if search.preemptor.queue.spec.reclaim_within_cohort == "Never":
@@ -69,34 +69,40 @@ def _borrowers(search: Search) -> Iterator[Source]:
     owed, unmet = False, dict(search.usage)
     while node.parent:
         owed = owed or not any(node.borrows(*each) for each in unmet.items())
-        unmet = {slot: max(0, amount - node.kept_unused(slot)) for slot, amount in unmet.items()}
+        unmet = {
+            slot: max(0, amount - node.unused_guaranteed(slot)) for slot, amount in unmet.items()
+        }
         branches: list[tuple[QuotaNode, ...]]
         branches = [(sibling,) for sibling in node.parent.children if sibling is not node]
         for branch in branches:
-            if (tip := branch[-1]).borrows_any(search.contested):
+            if (tip := branch[-1]).borrows_any(search.needs_preemption):
                 branches += [(*branch, child) for child in tip.children]
-                if isinstance(tip, Queue):
-                    yield Source(tip, Standing.OWED if owed else Standing.RIVAL, branch)
+                if isinstance(tip, ClusterQueueState):
+                    yield CandidateQueue(
+                        tip, Relation.RECLAIMABLE if owed else Relation.FELLOW_BORROWER, branch
+                    )
         node = node.parent
 
 
 def _stream(
-    search: Search, source: Source
-) -> Iterator[tuple[bool, Standing, int, float, str, Holding, Source]]:
+    search: VictimSearch, source: CandidateQueue
+) -> Iterator[tuple[bool, Relation, int, float, str, Reservation, CandidateQueue]]:
     for holding in search.candidates(source.queue):
         if not _still_borrows(search, source):
             return
-        staying, priority, recency, uid, _ = holding.exposure
-        yield staying, source.standing, priority, recency, uid, holding, source
+        staying, priority, recency, uid, _ = holding.victim_rank
+        yield staying, source.relation, priority, recency, uid, holding, source
 
 
-def _still_borrows(search: Search, source: Source) -> bool:
-    return all(node.borrows_any(search.contested) for node in source.branch)
+def _still_borrows(search: VictimSearch, source: CandidateQueue) -> bool:
+    return all(node.borrows_any(search.needs_preemption) for node in source.branch)
 
 
-def _reason(search: Search, holding: Holding, source: Source, may_borrow: bool) -> str | None:
-    if source.standing is not Standing.RIVAL:
-        return IN_QUEUE if source.standing is Standing.OWN else RECLAMATION
+def _reason(
+    search: VictimSearch, holding: Reservation, source: CandidateQueue, may_borrow: bool
+) -> str | None:
+    if source.relation is not Relation.FELLOW_BORROWER:
+        return IN_QUEUE if source.relation is Relation.SAME_QUEUE else RECLAMATION
     spec = search.preemptor.queue.spec
     threshold = spec.borrow_priority_threshold
     if (

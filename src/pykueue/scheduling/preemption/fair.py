@@ -8,25 +8,27 @@ from pykueue.scheduling.preemption.search import (
     FAIR_SHARING,
     IN_QUEUE,
     RECLAMATION,
-    Search,
     Victim,
+    VictimSearch,
     put_back,
     remove,
 )
 from pykueue.scheduling.quota import QuotaNode, Share
-from pykueue.scheduling.state import Holding, Queue
+from pykueue.scheduling.state import ClusterQueueState, Reservation
 from pykueue.scheduling.trial import Trial
 
 BY_FINAL_SHARE = "LessThanOrEqualToFinalShare"
 
 
-class Pool:
+class _Candidates:
     """The candidates that are left, in the part of the tree that leads to them."""
 
-    def __init__(self, home: Queue, candidates: Mapping[Queue, Iterator[Holding]]) -> None:
+    def __init__(
+        self, home: ClusterQueueState, candidates: Mapping[ClusterQueueState, Iterator[Reservation]]
+    ) -> None:
         self._home, self._rest = home, candidates
         self._home_path = list(home.path())
-        self.next_of: dict[Queue, Holding] = {}
+        self.next_of: dict[ClusterQueueState, Reservation] = {}
         self._below: dict[QuotaNode, dict[QuotaNode, None]] = {}
         for queue, stream in candidates.items():
             if first := next(stream, None):
@@ -35,16 +37,16 @@ class Pool:
                     if node.parent:
                         self._below.setdefault(node.parent, {})[node] = None
 
-    def pop(self, queue: Queue) -> Holding:
+    def pop(self, queue: ClusterQueueState) -> Reservation:
         holding = self.next_of.pop(queue)
         if following := next(self._rest[queue], None):
             self.next_of[queue] = following
         return holding
 
-    def richest(self, node: QuotaNode | None = None) -> Queue | None:
+    def highest_share(self, node: QuotaNode | None = None) -> ClusterQueueState | None:
         """Go down by the highest share to a queue that borrows, or to the preemptor's."""
         node = node or self._home_path[-1]
-        if isinstance(node, Queue):
+        if isinstance(node, ClusterQueueState):
             return node if node in self.next_of else None
         children = self._below.get(node, {})
         for child in [child for child in children if not self._is_open(child)]:
@@ -53,35 +55,35 @@ class Pool:
             shares = {child: child.share() for child in children}
             highest = max(shares.values())
             best = min((c for c in children if shares[c] == highest), key=self._tie_break)
-            if found := self.richest(best):
+            if found := self.highest_share(best):
                 return found
             del children[best]
         return None
 
     def _is_open(self, node: QuotaNode) -> bool:
-        if isinstance(node, Queue) and node not in self.next_of:
+        if isinstance(node, ClusterQueueState) and node not in self.next_of:
             return False
-        return node in self._home_path or node.borrows_any(node.total)
+        return node in self._home_path or node.borrows_any(node.subtree_quota)
 
     def _tie_break(self, node: QuotaNode) -> tuple[object, ...]:
-        if not isinstance(node, Queue):
+        if not isinstance(node, ClusterQueueState):
             return 0, node.name
-        staying, *rest = self.next_of[node].exposure
+        staying, *rest = self.next_of[node].victim_rank
         return 1, staying, node is self._home, *rest
 
 
 class FairSearch:
-    def __init__(self, search: Search, settings: Settings) -> None:
+    def __init__(self, search: VictimSearch, settings: Settings) -> None:
         self._search, self._settings = search, settings
         self._home = search.preemptor.queue
         self._home_path = list(self._home.path())
-        self._passed_over: dict[Queue, list[Holding]] = {}
+        self._passed_over: dict[ClusterQueueState, list[Reservation]] = {}
 
     def victims(self) -> tuple[Victim, ...]:
         search = self._search
         found = self._first_pass() or (len(self._settings.fair_sharing) > 1 and self._second_pass())
         if found:
-            search.spare(needed=self._is_unjust)
+            search.drop_unneeded(needed=self._victim_could_preempt_back)
         return tuple(search.victims) if found else ()
 
     @contextmanager
@@ -96,15 +98,17 @@ class FairSearch:
         queues = [home]
         if home.spec.reclaim_within_cohort != "Never":
             nodes = self._home_path[-1].subtree()
-            others = (node for node in nodes if isinstance(node, Queue) and node is not home)
-            queues += [queue for queue in others if queue.borrows_any(search.contested)]
-        pool = Pool(home, {queue: search.candidates(queue) for queue in queues})
+            others = (
+                node for node in nodes if isinstance(node, ClusterQueueState) and node is not home
+            )
+            queues += [queue for queue in others if queue.borrows_any(search.needs_preemption)]
+        pool = _Candidates(home, {queue: search.candidates(queue) for queue in queues})
         entitled = self._settings.enabled("FairSharingPreemptWithinNominal") and not any(
-            home.borrows(slot, search.usage.get(slot, 0)) for slot in search.contested
+            home.borrows(slot, search.usage.get(slot, 0)) for slot in search.needs_preemption
         )
         while pool.next_of:
             with self._admitted():
-                queue = pool.richest()
+                queue = pool.highest_share()
                 if queue is None:
                     break
                 if queue is home or entitled:
@@ -115,7 +119,7 @@ class FairSearch:
                 return True
         return False
 
-    def _take_fairly(self, pool: Pool, queue: Queue) -> bool:
+    def _take_fairly(self, pool: _Candidates, queue: ClusterQueueState) -> bool:
         ours, theirs = self._branches(queue)
         our_share, their_share = ours.share(), theirs.share()
         while queue in pool.next_of:
@@ -133,10 +137,10 @@ class FairSearch:
     def _second_pass(self) -> bool:
         """One more victim from each queue whose branch is still the richer."""
         firsts = {queue: iter(holdings[:1]) for queue, holdings in self._passed_over.items()}
-        pool = Pool(self._home, firsts)
+        pool = _Candidates(self._home, firsts)
         while pool.next_of:
             with self._admitted():
-                queue = pool.richest()
+                queue = pool.highest_share()
                 if queue is None:
                     break
                 ours, theirs = self._branches(queue)
@@ -148,7 +152,7 @@ class FairSearch:
                 return True
         return False
 
-    def _is_unjust(self) -> bool:
+    def _victim_could_preempt_back(self) -> bool:
         """Whether some victim's branch was poorer with it than ours would be with the preemptor.
 
         The search may lower our share by taking our own Workloads. Were those then spared, the
@@ -169,13 +173,13 @@ class FairSearch:
                 put_back(trial, holding)
             return branch.share()
 
-    def _branches(self, queue: Queue) -> tuple[QuotaNode, QuotaNode]:
+    def _branches(self, queue: ClusterQueueState) -> tuple[QuotaNode, QuotaNode]:
         """The preemptor's side and the queue's, just below where they meet."""
         theirs = next(node for node in queue.path() if node.parent in self._home_path)
         return next(node for node in self._home_path if node.parent is theirs.parent), theirs
 
 
-def _share_without(branch: QuotaNode, holding: Holding) -> Share:
+def _share_without(branch: QuotaNode, holding: Reservation) -> Share:
     with Trial() as trial:
         remove(trial, holding)
         return branch.share()

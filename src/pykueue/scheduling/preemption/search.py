@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Usage
-from pykueue.scheduling.quota import Slot
-from pykueue.scheduling.state import Holding, Queue
+from pykueue.scheduling.quota import FlavorResource
+from pykueue.scheduling.state import ClusterQueueState, Reservation
 from pykueue.scheduling.topology.cache import TopologyCache
 from pykueue.scheduling.trial import Trial
 
@@ -17,12 +17,12 @@ FAIR_SHARING = "InCohortFairSharing"
 
 
 class Victim(NamedTuple):
-    holding: Holding
+    reservation: Reservation
     reason: str
 
 
 class Preemptor(NamedTuple):
-    queue: Queue
+    queue: ClusterQueueState
     priority: int
     queued_at: float
 
@@ -32,37 +32,37 @@ class NodeTest(NamedTuple):
     passes: Callable[[], bool]
 
 
-def remove(trial: Trial, holding: Holding, nodes: TopologyCache | None = None) -> None:
+def remove(trial: Trial, holding: Reservation, nodes: TopologyCache | None = None) -> None:
     """Until the trial ends, take a Workload off its queue's usage, and off `nodes` if given."""
     trial.apply(_count, holding, -1)
     if nodes:
-        nodes.try_usage(trial, holding.entry.uid, -1)
+        nodes.try_usage(trial, holding.info.uid, -1)
 
 
-def put_back(trial: Trial, holding: Holding, nodes: TopologyCache | None = None) -> None:
+def put_back(trial: Trial, holding: Reservation, nodes: TopologyCache | None = None) -> None:
     """Until the trial ends, count again a Workload that this trial or an outer one removed."""
     trial.apply(_count, holding, +1)
     if nodes:
-        nodes.try_usage(trial, holding.entry.uid, +1)
+        nodes.try_usage(trial, holding.info.uid, +1)
 
 
-def _count(holding: Holding, sign: int) -> None:
+def _count(holding: Reservation, sign: int) -> None:
     holding.queue.charge(holding.usage, sign)
-    holding.lifted = sign < 0
+    holding.removed_in_trial = sign < 0
 
 
 @dataclass(slots=True)
-class Search:
+class VictimSearch:
     """Victims are off the live totals from when they are taken until `trial` ends."""
 
     trial: Trial
     preemptor: Preemptor
     usage: Usage
-    contested: Collection[Slot]
+    needs_preemption: Collection[FlavorResource]
     node_test: NodeTest | None = None
     victims: list[Victim] = field(default_factory=list)
 
-    def candidates(self, queue: Queue) -> Iterator[Holding]:
+    def candidates(self, queue: ClusterQueueState) -> Iterator[Reservation]:
         """Those of a queue that the preemptor's policy lets it evict, the most exposed first.
 
         The queue may be stopped or inactive: what it has borrowed still counts, so it is owed.
@@ -72,24 +72,28 @@ class Search:
         if policy == "Never":
             return iter(())
         found = self._allowed(queue, policy)
-        if queue.backlog.by_usage:
-            return iter(sorted(found, key=lambda each: (not each.leaving, -each.local.score)))
+        if queue.pending.by_usage:
+            return iter(
+                sorted(
+                    found, key=lambda each: (not each.is_releasing, -each.local_queue.past_usage)
+                )
+            )
         return found
 
-    def _allowed(self, queue: Queue, policy: str) -> Iterator[Holding]:
+    def _allowed(self, queue: ClusterQueueState, policy: str) -> Iterator[Reservation]:
         _, priority, queued_at = self.preemptor
-        contested = set(self.contested)
-        for staying, their_priority, _, _, holding in queue.holders:
+        contested = set(self.needs_preemption)
+        for staying, their_priority, _, _, holding in queue.reservations:
             if policy != "Any" and their_priority >= priority:
                 if staying and (their_priority > priority or policy == "LowerPriority"):
                     return
                 newer = their_priority == priority and holding.queued_at > queued_at
                 if policy == "LowerPriority" or not newer:
                     continue
-            if not (holding.lifted or contested.isdisjoint(holding.usage)):
+            if not (holding.removed_in_trial or contested.isdisjoint(holding.usage)):
                 yield holding
 
-    def take(self, holding: Holding, reason: str) -> None:
+    def take(self, holding: Reservation, reason: str) -> None:
         remove(self.trial, holding, self._nodes)
         self.victims.append(Victim(holding, reason))
 
@@ -101,11 +105,13 @@ class Search:
             and (self.node_test is None or self.node_test.passes())
         )
 
-    def spare(self, may_borrow: bool = True, needed: Callable[[], bool] = lambda: False) -> None:
+    def drop_unneeded(
+        self, may_borrow: bool = True, needed: Callable[[], bool] = lambda: False
+    ) -> None:
         """Put back, the last taken first, each victim that the preemptor can do without."""
         for index in range(len(self.victims) - 2, -1, -1):
             victim, savepoint = self.victims.pop(index), self.trial.savepoint()
-            put_back(self.trial, victim.holding, self._nodes)
+            put_back(self.trial, victim.reservation, self._nodes)
             if not self.fits(may_borrow) or needed():
                 self.trial.roll_back(savepoint)
                 self.victims.insert(index, victim)

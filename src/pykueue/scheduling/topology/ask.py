@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import orjson
 
-from pykueue.api.node_health import obstacle
+from pykueue.api.node_health import unschedulable_reason
 from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.selectors import has_labels, matches_node_terms
-from pykueue.api.volumes import Terms, reaches
+from pykueue.api.volumes import NodeSelectorTerms, can_reach_volumes
 
 PODS = "pods"
 MALFORMED = AttributeError, KeyError, TypeError  # the CRD does not check pod templates
@@ -24,29 +24,29 @@ MALFORMED = AttributeError, KeyError, TypeError  # the CRD does not check pod te
 class Unplaceable(ValueError):
     """A cause that no count of pods can show. The text says what it is."""
 
-    def __init__(self, text: str, for_want_of_room: bool = False) -> None:
+    def __init__(self, text: str, lacks_capacity: bool = False) -> None:
         super().__init__(text)
-        self.for_want_of_room = for_want_of_room
+        self.lacks_capacity = lacks_capacity
 
 
 class NoSuchLevel(Unplaceable):
     pass
 
 
-class Layer(NamedTuple):
+class ResolvedSliceLayer(NamedTuple):
     """Every `size` pods stay within one domain of a level."""
 
     level: int
     size: int
 
 
-class Ask(NamedTuple):
+class ResolvedRequest(NamedTuple):
     """A topology request, with its levels as positions in one Topology."""
 
     level: int
     required: bool
     unconstrained: bool
-    layers: tuple[Layer, ...]  # from the outermost
+    layers: tuple[ResolvedSliceLayer, ...]  # from the outermost
 
 
 def wants_topology(pod_set: PodSet) -> bool:
@@ -62,9 +62,11 @@ def group_of(pod_set: PodSet) -> str | None:
     return dig(pod_set.topology_request, "podSetGroupName") or None
 
 
-def read_ask(pod_set: PodSet, levels: Sequence[str]) -> Ask:
+def resolve_request(pod_set: PodSet, levels: Sequence[str]) -> ResolvedRequest:
     request = pod_set.topology_request or {}
-    layers = tuple(Layer(_position(name, levels), size) for name, size in _named_layers(request))
+    layers = tuple(
+        ResolvedSliceLayer(_position(name, levels), size) for name, size in _named_layers(request)
+    )
     named = request.get("required") or request.get("preferred")
     widest = 0 if layers else len(levels) - 1
     level = _position(named, levels) if named else widest
@@ -79,7 +81,7 @@ def read_ask(pod_set: PodSet, levels: Sequence[str]) -> Ask:
                 f"slices of {outer.size} in a {levels[outer.level]}"
             )
     unconstrained = not named or bool(request.get("unconstrained"))
-    return Ask(level, bool(request.get("required")), unconstrained, layers)
+    return ResolvedRequest(level, bool(request.get("required")), unconstrained, layers)
 
 
 def _named_layers(request: Obj) -> list[tuple[str, int]]:
@@ -102,9 +104,11 @@ class NodeFilter:
     selectors: Sequence[Obj] = field(compare=False)
     affinity: Obj | None = field(compare=False)
     tolerations: Sequence[Obj] = field(compare=False)
-    content: bytes
-    volumes: Sequence[Terms] = field(compare=False, default=())
-    keys: Sequence[str] = field(compare=False, default=())  # labels that a node must have
+    fingerprint: bytes
+    volumes: Sequence[NodeSelectorTerms] = field(compare=False, default=())
+    required_labels: Sequence[str] = field(
+        compare=False, default=()
+    )  # labels that a node must have
 
     @classmethod
     def of(
@@ -135,13 +139,13 @@ class NodeFilter:
         content = orjson.dumps([selectors, affinity, tolerations], option=orjson.OPT_SORT_KEYS)
         return cls(selectors, affinity, tolerations, content)
 
-    def narrowed(self, volumes: Sequence[Terms], keys: Sequence[str]) -> "NodeFilter":
+    def narrowed(self, volumes: Sequence[NodeSelectorTerms], keys: Sequence[str]) -> "NodeFilter":
         if not volumes and not keys:
             return self
-        content = self.content + orjson.dumps([volumes, keys])
-        return replace(self, content=content, volumes=volumes, keys=keys)
+        content = self.fingerprint + orjson.dumps([volumes, keys])
+        return replace(self, fingerprint=content, volumes=volumes, required_labels=keys)
 
-    def objection(self, node: Node) -> str | None:
+    def exclusion_reason(self, node: Node) -> str | None:
         labels = node.meta.labels
         try:
             for selector in self.selectors:
@@ -153,12 +157,12 @@ class NodeFilter:
                 return "outside the node affinity"
         except MALFORMED:
             return "not matched by a malformed nodeSelector or affinity"
-        if self.volumes and not reaches(node, self.volumes):
+        if self.volumes and not can_reach_volumes(node, self.volumes):
             return "out of reach of its volumes"
-        for key in self.keys:
+        for key in self.required_labels:
             if key not in labels:
                 return f"without the label {key}"
-        return obstacle(node, self.tolerations)
+        return unschedulable_reason(node, self.tolerations)
 
 
 ANY_NODE = NodeFilter((), None, ({"operator": "Exists"},), b"any")
@@ -167,19 +171,19 @@ ANY_NODE = NodeFilter((), None, ({"operator": "Exists"},), b"any")
 class PodShape(NamedTuple):
     """All that decides how many of a pod fit on a node."""
 
-    needs: tuple[tuple[str, int], ...]  # positive amounts, `pods` among them
-    nodes: NodeFilter
-    most: int = 0  # on one node, if there is a limit
+    requests: tuple[tuple[str, int], ...]  # positive amounts, `pods` among them
+    node_filter: NodeFilter
+    max_per_node: int = 0  # on one node, if there is a limit
 
     @classmethod
     def of(cls, requests: Amounts, nodes: NodeFilter, most: int = 0) -> "PodShape":
         needs = {name: amount for name, amount in requests.items() if amount > 0} | {PODS: 1}
         return cls(tuple(sorted(needs.items())), nodes, most)
 
-    def fitting(self, free: Iterable[Iterable[int]]) -> Iterable[int]:
+    def count_fitting(self, free: Iterable[Iterable[int]]) -> Iterable[int]:
         """How many such pods fit on each node, given a column for each of their needs."""
         each: list[Iterable[int]] = [
-            map(floordiv, f, repeat(n)) for (_, n), f in zip(self.needs, free, strict=True)
+            map(floordiv, f, repeat(n)) for (_, n), f in zip(self.requests, free, strict=True)
         ]
-        each += [repeat(self.most)] if self.most else []
+        each += [repeat(self.max_per_node)] if self.max_per_node else []
         return map(max, map(min, *each) if len(each) > 1 else each[0], repeat(0))

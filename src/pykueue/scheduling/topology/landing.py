@@ -16,7 +16,7 @@ Columns: TypeAlias = dict[str, list[int]]
 """By resource, an amount for each node of the domain."""
 
 
-def land(
+def free_after_binding(
     coming: Sequence[tuple[PodShape, int]],
     free: Mapping[str, list[int]],
     allowed: Callable[[NodeFilter], Sequence[int]],
@@ -25,19 +25,25 @@ def land(
     left = dict(free)
 
     def room(pod: PodShape) -> list[int]:
-        return list(map(mul, pod.fitting(left[name] for name, _ in pod.needs), allowed(pod.nodes)))
+        return list(
+            map(
+                mul,
+                pod.count_fitting(left[name] for name, _ in pod.requests),
+                allowed(pod.node_filter),
+            )
+        )
 
     def turn(pods: tuple[PodShape, int]) -> tuple[object, ...]:
         pod, count = pods
-        return sum(room(pod)), pod.needs, pod.nodes.content, pod.most, count
+        return sum(room(pod)), pod.requests, pod.node_filter.fingerprint, pod.max_per_node, count
 
     for pod, count in sorted(coming, key=turn) if len(coming) > 1 else coming:
         shares = _spread(room(pod), count)
-        for resource, need in pod.needs:
+        for resource, need in pod.requests:
             column = [has - need * pods for has, pods in zip(left[resource], shares, strict=True)]
             # The guess may be wrong about pods that fit nowhere, so they take what there is.
             rest = need * (count - sum(shares))
-            for at in compress(range(len(column)), allowed(pod.nodes)) if rest else ():
+            for at in compress(range(len(column)), allowed(pod.node_filter)) if rest else ():
                 part = min(rest, max(0, column[at]))
                 column[at] -= part
                 rest -= part

@@ -10,8 +10,8 @@ from pykueue.api.host_ports import WHOLE_PORT, is_host_port
 from pykueue.api.objects import EMPTY, Key
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Node
-from pykueue.api.topology_assignment import Values
-from pykueue.scheduling.topology.affinity import Traits
+from pykueue.api.topology_assignment import DomainValues
+from pykueue.scheduling.topology.affinity import PodTraits
 from pykueue.scheduling.topology.ask import PODS, PodShape
 
 K = TypeVar("K")
@@ -19,33 +19,33 @@ V = TypeVar("V")
 
 
 class Account(IntEnum):
-    STRANGERS = 0  # by node name: pods that no placement covers, so no preemption removes
-    BOUND = 1  # by node name: placed pods that have reached their node
-    HOST = 2  # by hostname label: places that await their pods
-    AREA = 3  # by Area: the same, where the lowest level is wider than a node
-    TRIAL = 4  # by node name: earlier pod sets of the Workload that is being placed
-    CLAIM = 5  # by Mount: the claims that pods mount, or will
+    NON_TAS_PODS = 0  # by node name: pods that no placement covers, so no preemption removes
+    BOUND_PODS = 1  # by node name: placed pods that have reached their node
+    HOST_SLOTS = 2  # by hostname label: places that await their pods
+    DOMAIN_SLOTS = 3  # by Area: the same, where the lowest level is wider than a node
+    BEING_PLACED = 4  # by node name: earlier pod sets of the Workload that is being placed
+    CLAIM_MOUNTS = 5  # by Mount: the claims that pods mount, or will
 
 
-class Area(NamedTuple):
+class FlavorDomain(NamedTuple):
     """A flavor's nodes that have these values for these labels."""
 
     flavor: str
     levels: tuple[str, ...]
-    values: Values
+    values: DomainValues
 
 
-class Mount(NamedTuple):
+class ClaimMount(NamedTuple):
     claim: Key
     workload: str  # empty for a pod that no placement covers
 
 
-class Entry(NamedTuple):
+class UsageEntry(NamedTuple):
     account: Account
     where: Hashable
-    each: Amounts  # what one pod takes, beside its one of the node's `pods`
+    per_pod: Amounts  # what one pod takes, beside its one of the node's `pods`
     pods: int
-    traits: Traits | None = None
+    traits: PodTraits | None = None
     shape: PodShape | None = None  # in an Area, to tell which of its nodes the pods can take
 
 
@@ -53,61 +53,71 @@ def hostname(node: Node) -> str:
     return node.meta.labels.get(names.HOSTNAME_LABEL, "")
 
 
-class Ledger:
+class NodeUsage:
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
-        self.hosts: dict[Hashable, tuple[str, ...]] = {}  # a hostname label need not be a name
-        self.books: list[dict[Hashable, dict[str, int]]] = [{} for _ in Account]
-        self.coming: dict[Hashable, Counter[tuple[PodShape, Traits | None]]] = {}  # by Area
+        self.node_names_by_host: dict[
+            Hashable, tuple[str, ...]
+        ] = {}  # a hostname label need not be a name
+        self.totals: list[dict[Hashable, dict[str, int]]] = [{} for _ in Account]
+        self.shapes_by_domain: dict[
+            Hashable, Counter[tuple[PodShape, PodTraits | None]]
+        ] = {}  # by Area
         self.mounts: dict[Key, Counter[str]] = {}  # by claim, the Workloads
-        self.company: dict[Traits, Counter[tuple[Account, Hashable]]] = {}  # where such pods are
-        self.averse: dict[Traits, None] = {}  # those of the company that have anti-affinity
+        self.locations: dict[
+            PodTraits, Counter[tuple[Account, Hashable]]
+        ] = {}  # where such pods are
+        self.with_anti_affinity: dict[
+            PodTraits, None
+        ] = {}  # those of the company that have anti-affinity
 
     def set_node(self, name: str, node: Node | None) -> None:
         old = self.nodes.pop(name, None)
         if old and (host := hostname(old)):
-            self.hosts[host] = tuple(each for each in self.hosts[host] if each != name)
-            if not self.hosts[host]:
-                del self.hosts[host]
+            self.node_names_by_host[host] = tuple(
+                each for each in self.node_names_by_host[host] if each != name
+            )
+            if not self.node_names_by_host[host]:
+                del self.node_names_by_host[host]
         if node:
             self.nodes[name] = node
             if host := hostname(node):
-                self.hosts[host] = (*self.hosts.get(host, ()), name)
+                self.node_names_by_host[host] = (*self.node_names_by_host.get(host, ()), name)
 
-    def nodes_of(self, host: str) -> list[Node]:
-        return [self.nodes[name] for name in self.hosts.get(host, ())]
+    def nodes_with_hostname(self, host: str) -> list[Node]:
+        return [self.nodes[name] for name in self.node_names_by_host.get(host, ())]
 
-    def post(self, entry: Entry, sign: int) -> None:
-        book, pods, traits = self.books[entry.account], sign * entry.pods, entry.traits
-        if isinstance(entry.where, Mount):
+    def apply(self, entry: UsageEntry, sign: int) -> None:
+        book, pods, traits = self.totals[entry.account], sign * entry.pods, entry.traits
+        if isinstance(entry.where, ClaimMount):
             _add(self.mounts, entry.where.claim, entry.where.workload, pods)
             return
         if entry.shape:
             # Equal pods land together, unless each Workload's have a limit of their own.
-            whose = traits if entry.shape.most else None
-            _add(self.coming, entry.where, (entry.shape, whose), pods)
+            whose = traits if entry.shape.max_per_node else None
+            _add(self.shapes_by_domain, entry.where, (entry.shape, whose), pods)
         if traits:
-            _add(self.company, traits, (entry.account, entry.where), pods)
-            if traits.avoids and traits in self.company:
-                self.averse[traits] = None
-            elif traits.avoids:
-                del self.averse[traits]
+            _add(self.locations, traits, (entry.account, entry.where), pods)
+            if traits.anti_affinity and traits in self.locations:
+                self.with_anti_affinity[traits] = None
+            elif traits.anti_affinity:
+                del self.with_anti_affinity[traits]
         totals = book.setdefault(entry.where, {})
-        for resource, amount in (*entry.each.items(), (PODS, 1)):
+        for resource, amount in (*entry.per_pod.items(), (PODS, 1)):
             if total := totals.pop(resource, 0) + amount * pods:
                 totals[resource] = total
         if not totals:
             del book[entry.where]
 
-    def taken(self, account: Account, where: Hashable) -> Mapping[str, int]:
-        return self.books[account].get(where, EMPTY)
+    def used(self, account: Account, where: Hashable) -> Mapping[str, int]:
+        return self.totals[account].get(where, EMPTY)
 
     def free(self, name: str, resource: str, empty: bool) -> int:
         """What is left on a node, before Areas. With `empty`, as if no Workload held any of it."""
         node = self.nodes[name]
         if not node.ready or node.cordoned:
             return 0
-        strangers, bound, hosts, _, trial, _ = self.books
+        strangers, bound, hosts, _, trial, _ = self.totals
         left: int = node.allocatable.get(resource) or WHOLE_PORT * is_host_port(resource)
         left -= strangers.get(name, EMPTY).get(resource, 0)
         left -= trial.get(name, EMPTY).get(resource, 0)

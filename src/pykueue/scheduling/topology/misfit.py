@@ -13,10 +13,10 @@ from pykueue.api import fragments
 from pykueue.api.host_ports import WHOLE_PORT, is_host_port
 from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
-from pykueue.api.topology_assignment import Values
-from pykueue.scheduling.topology.profiles import Profile
+from pykueue.api.topology_assignment import DomainValues
+from pykueue.scheduling.topology.profiles import PodSetConstraints
 from pykueue.scheduling.topology.search import Domain
-from pykueue.scheduling.topology.tally import Tally
+from pykueue.scheduling.topology.tally import DomainCapacity
 
 SHOWN_DOMAINS = 5
 SHOWN_CAUSES = 5
@@ -26,35 +26,35 @@ _KUEUE_CAUSES = {
 }
 
 
-class DomainRoom(NamedTuple):
-    values: Values  # from the widest level down to the domain's own
+class DomainSummary(NamedTuple):
+    values: DomainValues  # from the widest level down to the domain's own
     pods: int  # how many of the pod set's it has room for
     free: Amounts  # of what they request, on the nodes that they may use
 
 
-class Misfit(NamedTuple):
+class PlacementFailure(NamedTuple):
     pod_set: str
     flavor: str
     problem: str | None = None  # a cause other than too little room
     topology: str = ""
     level: str | None = None  # one domain of this level must hold them all
     wanted: int = 0  # pods, beside the leader if there is one
-    room: int = 0  # the most that one such domain holds, or all together if none is required
+    fitting: int = 0  # the most that one such domain holds, or all together if none is required
     slices: tuple[tuple[str, int], ...] = ()  # a level and a size for each layer
     has_leader: bool = False
     nodes: int = 0
     excluded: Mapping[str, int] = EMPTY  # nodes, by why these pods may not use them
     lacking: Mapping[str, int] = EMPTY  # other nodes without room for one pod, by resource
-    domains: tuple[DomainRoom, ...] = ()  # the roomiest, or the one that it is bound to
+    domains: tuple[DomainSummary, ...] = ()  # the roomiest, or the one that it is bound to
     if_empty: bool = False  # the figures are those of nodes that hold no Workload
     rules: tuple[str, ...] = ()  # what limits the pods beside their requests
-    is_its_own: bool = False  # another Workload of the same shape might fit
+    is_workload_specific: bool = False  # another Workload of the same shape might fit
 
-    def under(self, profile: Profile, barred: Sequence[str]) -> "Misfit":
+    def with_rules(self, profile: PodSetConstraints, barred: Sequence[str]) -> "PlacementFailure":
         """`barred` are the node labels in some of whose domains other pods keep these out."""
         ports = sorted(name for name, taken in profile.ports.items() if taken == WHOLE_PORT)
         rules = [f"one to a node for {name}" for name in ports[:1]]
-        avoided = {term.key for term in profile.traits.avoids}
+        avoided = {term.topology_key for term in profile.traits.anti_affinity}
         for key, most in profile.limits.items():
             cause = "podAntiAffinity" if key in avoided else "topologySpreadConstraints"
             rules.append(f"at most {most} to a {key} for its {cause}")
@@ -78,24 +78,26 @@ class Misfit(NamedTuple):
         terms += [" beside their leader"] * self.has_leader
         terms += (f" {rule}" for rule in self.rules)
         terms += [" even with no other Workload there"] * self.if_empty
-        return f"{start}: {self._room}{','.join(terms)}{self._exclusions}"
+        return f"{start}: {self._fit_text}{','.join(terms)}{self._exclusions_text}"
 
     @property
-    def _room(self) -> str:
+    def _fit_text(self) -> str:
         size = self.slices[0][1] if self.slices else 1
         figures = {
             "topology": self.topology,
-            "room": self.room // size,
+            "room": self.fitting // size,
             "wanted": -(-self.wanted // size),
             "unit": "slice" if size > 1 else "pod",
         }
         if len(self.slices) > 1:
             layered = f"{fragments.DOES_NOT_FIT}; {fragments.SLICES_FIT}"
             return layered.format(level=self.slices[0][0], **figures)
-        return (fragments.FITS_SOME if self.room >= size else fragments.FITS_NONE).format(**figures)
+        return (fragments.FITS_SOME if self.fitting >= size else fragments.FITS_NONE).format(
+            **figures
+        )
 
     @property
-    def _exclusions(self) -> str:
+    def _exclusions_text(self) -> str:
         causes = {
             name if is_host_port(name) else f'resource "{name}"': count
             for name, count in self.lacking.items()
@@ -110,12 +112,17 @@ class Misfit(NamedTuple):
         return listed and f". {fragments.EXCLUDED_NODES.format(nodes=self.nodes, causes=listed)}"
 
 
-def explain(
-    pod_set: str, tally: Tally, wanted: int, level: int, required: bool, only: Domain | None
-) -> Misfit:
+def describe_shortage(
+    pod_set: str,
+    tally: DomainCapacity,
+    wanted: int,
+    level: int,
+    required: bool,
+    only: Domain | None,
+) -> PlacementFailure:
     """`only` is the domain that the pods must join, if there is one."""
-    tree, shape = tally.tree, tally.shape
-    rooms = tally.led if shape.leader else tally.slices
+    tree, shape = tally.tree, tally.key
+    rooms = tally.beside_leader if shape.leader else tally.slices
     if only:
         level, roomiest = only.level, [only.position]
     else:
@@ -123,50 +130,50 @@ def explain(
         roomiest = [domain for _, _, domain in sorted(ranked[-SHOWN_DOMAINS:], key=lambda r: -r[0])]
     in_one = required or only is not None
     best = max((rooms[level][domain] for domain in roomiest), default=0)
-    room = max(0, best) * tally.units[0] if in_one else _room_in_all(tally)
-    return Misfit(
+    room = max(0, best) * tally.units[0] if in_one else _fitting_in_all_domains(tally)
+    return PlacementFailure(
         pod_set,
         tree.flavor.meta.name,
         topology=tree.flavor.topology or "",
-        level=tree.levels[level] if in_one or not tree.names else None,
+        level=tree.levels[level] if in_one or not tree.node_names else None,
         wanted=wanted,
-        room=room,
+        fitting=room,
         slices=tuple((tree.levels[at], size) for at, size in shape.layers),
         has_leader=shape.leader is not None,
-        nodes=len(tree.names),
-        excluded=Counter(tree.sieve(shape.pod.nodes).objections.values()),
-        lacking=_lacking(tally),
-        domains=tuple(domain_room(tally, Domain(level, domain)) for domain in roomiest),
+        nodes=len(tree.node_names),
+        excluded=Counter(tree.matches(shape.pod.node_filter).exclusions.values()),
+        lacking=_nodes_lacking_resources(tally),
+        domains=tuple(summarize_domain(tally, Domain(level, domain)) for domain in roomiest),
         if_empty=shape.empty,
     )
 
 
-def domain_room(tally: Tally, domain: Domain) -> DomainRoom:
-    tree, pod = tally.tree, tally.shape.pod
-    leaves, sieve = tree.leaves(*domain), tree.sieve(pod.nodes)
+def summarize_domain(tally: DomainCapacity, domain: Domain) -> DomainSummary:
+    tree, pod = tally.tree, tally.key.pod
+    leaves, sieve = tree.leaves(*domain), tree.matches(pod.node_filter)
     nodes = tree.nodes(leaves)
     free = {
-        name: sum(map(max, tree.free(name, tally.shape.empty, sieve, nodes), repeat(0)))
-        for name, _ in pod.needs
+        name: sum(map(max, tree.free(name, tally.key.empty, sieve, nodes), repeat(0)))
+        for name, _ in pod.requests
     }
     values = tree.values(leaves.start, tree.levels[: domain.level + 1])
-    return DomainRoom(values, tally.pods[domain.level][domain.position], free)
+    return DomainSummary(values, tally.pods[domain.level][domain.position], free)
 
 
-def _room_in_all(tally: Tally) -> int:
+def _fitting_in_all_domains(tally: DomainCapacity) -> int:
     total = sum(tally.slices[0]) * tally.units[0]
-    if not tally.shape.leader:
+    if not tally.key.leader:
         return total
-    pairs = zip(tally.pods[0], tally.led[0], strict=True)
+    pairs = zip(tally.pods[0], tally.beside_leader[0], strict=True)
     return max((total - alone + led for alone, led in pairs if led >= 0), default=0)
 
 
-def _lacking(tally: Tally) -> dict[str, int]:
-    tree, pod = tally.tree, tally.shape.pod
-    nodes, sieve = range(len(tree.names)), tree.sieve(pod.nodes)
+def _nodes_lacking_resources(tally: DomainCapacity) -> dict[str, int]:
+    tree, pod = tally.tree, tally.key.pod
+    nodes, sieve = range(len(tree.node_names)), tree.matches(pod.node_filter)
     lacking = {}
-    for name, need in pod.needs:
-        free = compress(tree.free(name, tally.shape.empty, sieve, nodes), sieve.allowed)
+    for name, need in pod.requests:
+        free = compress(tree.free(name, tally.key.empty, sieve, nodes), sieve.allowed)
         if count := sum(map(lt, free, repeat(need))):
             lacking[name] = count
     return lacking

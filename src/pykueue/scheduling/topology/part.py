@@ -6,48 +6,48 @@ from typing import NamedTuple
 
 from pykueue.api import names
 from pykueue.api.quantity import Amounts
-from pykueue.api.topology_assignment import Placement, Share
-from pykueue.scheduling.topology.ask import Ask, PodShape, Unplaceable
-from pykueue.scheduling.topology.profiles import Profile
-from pykueue.scheduling.topology.search import Domain, Shares
-from pykueue.scheduling.topology.tree import Tree
+from pykueue.api.topology_assignment import DomainCount, Placement
+from pykueue.scheduling.topology.ask import PodShape, ResolvedRequest, Unplaceable
+from pykueue.scheduling.topology.profiles import PodSetConstraints
+from pykueue.scheduling.topology.search import Domain, DomainCounts
+from pykueue.scheduling.topology.tree import DomainTree
 
 
-class Part(NamedTuple):
+class PodSetToPlace(NamedTuple):
     name: str
-    tree: Tree
-    ask: Ask
-    profile: Profile
-    pod: PodShape
+    tree: DomainTree
+    request: ResolvedRequest
+    constraints: PodSetConstraints
+    shape: PodShape
     requests: Amounts
-    pods: int  # in all
-    kept: tuple[Share, ...] = ()  # the places that it has already
-    gap: int | None = None  # where in `kept` a failed node was
-    ranks: Sequence[int] = ()  # those that lack a place, if not the last
+    pod_count: int  # in all
+    kept: tuple[DomainCount, ...] = ()  # the places that it has already
+    replace_at: int | None = None  # where in `kept` a failed node was
+    missing_ranks: Sequence[int] = ()  # those that lack a place, if not the last
 
     @property
-    def kept_pods(self) -> int:
+    def kept_count(self) -> int:
         return sum(pods for _, pods in self.kept)
 
     @property
-    def wide_limits(self) -> dict[str, int]:
+    def multi_node_limits(self) -> dict[str, int]:
         """A limit for each node is part of the pod's shape. These span several nodes."""
-        return {key: n for key, n in self.profile.limits.items() if key != names.HOSTNAME_LABEL}
+        return {key: n for key, n in self.constraints.limits.items() if key != names.HOSTNAME_LABEL}
 
 
-def kept_by_leaf(part: Part) -> Counter[int]:
-    found = ((part.tree.find(values), pods) for values, pods in part.kept)
+def kept_by_leaf(part: PodSetToPlace) -> Counter[int]:
+    found = ((part.tree.find_leaf(values), pods) for values, pods in part.kept)
     return Counter({leaf: pods for leaf, pods in found if leaf is not None})
 
 
-def anchor_of(group: Sequence[Part]) -> int | None:
+def anchor_leaf(group: Sequence[PodSetToPlace]) -> int | None:
     """A leaf that the group has pods in."""
-    found = (part.tree.find(values) for part in group for values, _ in part.kept)
+    found = (part.tree.find_leaf(values) for part in group for values, _ in part.kept)
     return next((leaf for leaf in found if leaf is not None), None)
 
 
-def scopes_beside(part: Part, anchor: int | None) -> Sequence[Domain | None]:
-    ask = part.ask
+def scopes_near(part: PodSetToPlace, anchor: int | None) -> Sequence[Domain | None]:
+    ask = part.request
     if anchor is None:
         if ask.required:
             raise Unplaceable("the nodes of its other pods have left the topology")
@@ -55,29 +55,31 @@ def scopes_beside(part: Part, anchor: int | None) -> Sequence[Domain | None]:
     near = [Domain(at, part.tree.ancestor(anchor, at)) for at in range(ask.level, -1, -1)]
     if ask.required:
         return near[:1]
-    return [None] if ask.unconstrained or part.gap is not None else [*near, None]
+    return [None] if ask.unconstrained or part.replace_at is not None else [*near, None]
 
 
-def broken_slice(part: Part, added: Counter[int], missing: int) -> tuple[Domain, int] | None:
+def incomplete_slice(
+    part: PodSetToPlace, added: Counter[int], missing: int
+) -> tuple[Domain, int] | None:
     """The narrowest domain with part of a slice, and how many of the missing pods must join it."""
-    for level, size in reversed(part.ask.layers):
+    for level, size in reversed(part.request.layers):
         held: Counter[int] = Counter()
         for leaf, pods in (kept_by_leaf(part) + added).items():
             held[part.tree.ancestor(leaf, level)] += pods
         partial = [domain for domain in sorted(held) if held[domain] % size]
         for domain in partial:
-            if (held[domain] + missing) % size == 0 and part.gap is not None:
+            if (held[domain] + missing) % size == 0 and part.replace_at is not None:
                 return Domain(level, domain), missing
         if partial:
             return Domain(level, partial[0]), min(missing, -held[partial[0]] % size)
     return None
 
 
-def joined(part: Part, shares: Shares) -> Placement:
+def merged_placement(part: PodSetToPlace, shares: DomainCounts) -> Placement:
     """New places go last, or where the failed node was, so that the other ranks keep theirs."""
     levels = part.tree.named_levels
     new = [(part.tree.values(leaf, levels), pods) for leaf, pods in shares.items()]
-    gap = len(part.kept) if part.gap is None else part.gap
+    gap = len(part.kept) if part.replace_at is None else part.replace_at
     merged: dict[tuple[str, ...], int] = {}
     for values, pods in (*part.kept[:gap], *new, *part.kept[gap:]):
         merged[values] = merged.get(values, 0) + pods

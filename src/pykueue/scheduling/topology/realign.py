@@ -4,36 +4,38 @@ from collections import Counter
 from functools import cache
 
 from pykueue.api import names
-from pykueue.api.node_health import obstacle
+from pykueue.api.node_health import unschedulable_reason
 from pykueue.api.objects import dig
-from pykueue.api.records.admission import Assignment
+from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import Node, Pod
 from pykueue.api.selectors import has_labels
-from pykueue.api.topology_assignment import Placement, Values, decode, encode, pinned_values
-from pykueue.api.volumes import reaches, seat, stateful_set_key
-from pykueue.scheduling.topology.ledger import Ledger
-from pykueue.scheduling.topology.misfit import Misfit
-from pykueue.scheduling.topology.placer import Order, Placer
-from pykueue.scheduling.topology.profiles import Profile, Profiles
-from pykueue.scheduling.topology.tenants import Holding, Tenant
+from pykueue.api.topology_assignment import DomainValues, Placement, decode, encode, pinned_domain
+from pykueue.api.volumes import assign_ranks_to_domains, can_reach_volumes, stateful_set_key
+from pykueue.scheduling.topology.ledger import NodeUsage
+from pykueue.scheduling.topology.misfit import PlacementFailure
+from pykueue.scheduling.topology.placer import PlacementRequest, Placer
+from pykueue.scheduling.topology.profiles import ConstraintResolver, PodSetConstraints
+from pykueue.scheduling.topology.tenants import PlacedWorkload, ReservedWorkload
 
 
-class Realigner:
-    def __init__(self, ledger: Ledger, profiles: Profiles, placer: Placer) -> None:
-        self._ledger, self._profiles, self._placer = ledger, profiles, placer
+class SlotMover:
+    def __init__(self, ledger: NodeUsage, profiles: ConstraintResolver, placer: Placer) -> None:
+        self._usage, self._constraints, self._placer = ledger, profiles, placer
 
-    def realigned(self, tenant: Tenant, holding: Holding) -> tuple[Assignment, ...] | Misfit | None:
+    def moved_assignments(
+        self, tenant: PlacedWorkload, holding: ReservedWorkload
+    ) -> tuple[PodSetAssignment, ...] | PlacementFailure | None:
         """None if all is where it should be."""
         if not tenant.has_vacancies:
             return None
         first, *others = holding.admission.assignments
         if stateful_set_key(holding.workload) and first.topology and not others:
-            followed = self._following_pods(tenant, decode(first.topology))
+            followed = self._move_to_pods(tenant, decode(first.topology))
             if followed:
                 return (first._replace(topology=encode(followed)),)
-        return self._following_volumes(tenant, holding)
+        return self._move_to_volumes(tenant, holding)
 
-    def _following_pods(self, tenant: Tenant, placement: Placement) -> Placement | None:
+    def _move_to_pods(self, tenant: PlacedWorkload, placement: Placement) -> Placement | None:
         """Scaling down drops the last places, which need not be those of the pods that left."""
         places = Counter(dict(placement.domains))
         pods = Counter(
@@ -41,8 +43,8 @@ class Realigner:
             for pod in tenant.pods.values()
             if not pod.meta.deleting
             and (
-                (values := pinned_values(pod, placement.levels)) in places
-                or self._stays(pod, values)
+                (values := pinned_domain(pod, placement.levels)) in places
+                or self._can_stay(pod, values)
             )
         )
         vacant, placeless = list((places - pods).elements()), sorted((pods - places).elements())
@@ -53,32 +55,38 @@ class Realigner:
             places[new] += 1
         return Placement(placement.levels, tuple((+places).items()))
 
-    def _stays(self, pod: Pod, values: Values) -> bool:
-        node = self._ledger.nodes.get(pod.node or "")
+    def _can_stay(self, pod: Pod, values: DomainValues) -> bool:
+        node = self._usage.nodes.get(pod.node or "")
         tolerations = dig(pod.body, "spec", "tolerations") or ()
-        return all(values) and node is not None and not obstacle(node, tolerations)
+        return all(values) and node is not None and not unschedulable_reason(node, tolerations)
 
-    def _following_volumes(
-        self, tenant: Tenant, holding: Holding
-    ) -> tuple[Assignment, ...] | Misfit | None:
+    def _move_to_volumes(
+        self, tenant: PlacedWorkload, holding: ReservedWorkload
+    ) -> tuple[PodSetAssignment, ...] | PlacementFailure | None:
         """A volume may be bound after the admission, where no place can reach it."""
         workload, demand, admission = holding
         assignments, ranks = list(admission.assignments), {}
         for index, each in enumerate(assignments):
             pod_set = workload.pod_set(each.name)
-            if not pod_set or not each.topology or not workload.slots(each):
+            if not pod_set or not each.topology or not workload.slot_count(each):
                 continue
             placement = decode(each.topology)
-            if moves := self._moves(tenant, self._profiles.of(workload, pod_set), placement):
+            if moves := self._moves(
+                tenant, self._constraints.resolve(workload, pod_set), placement
+            ):
                 places = Counter(dict(placement.domains)) - Counter(moves.values())
                 kept = Placement(placement.levels, tuple(places.items()))
                 assignments[index] = each._replace(topology=encode(kept))
                 ranks[each.name] = tuple(moves)
         if not ranks:
             return None
-        return self._placer.place(Order(workload, demand, assignments, ranks=ranks))
+        return self._placer.place(
+            PlacementRequest(workload, demand, assignments, missing_ranks=ranks)
+        )
 
-    def _moves(self, tenant: Tenant, profile: Profile, placement: Placement) -> dict[int, Values]:
+    def _moves(
+        self, tenant: PlacedWorkload, profile: PodSetConstraints, placement: Placement
+    ) -> dict[int, DomainValues]:
         """The ranks that no vacant place can serve, each with a place to give up."""
         bound = [
             pod
@@ -86,16 +94,20 @@ class Realigner:
             if pod.node and pod.meta.labels.get(names.POD_SET_LABEL) == profile.pod_set.name
         ]
         vacant = Counter(dict(placement.domains))
-        vacant -= Counter(pinned_values(pod, placement.levels) for pod in bound)
+        vacant -= Counter(pinned_domain(pod, placement.levels) for pod in bound)
         nodes = {values: self._nodes_in(placement, values) for values in vacant}
 
         @cache
-        def reachable(claims: tuple[str, ...]) -> list[Values] | None:
+        def reachable(claims: tuple[str, ...]) -> list[DomainValues] | None:
             """A place whose node is gone is for node replacement to move."""
-            ties = self._profiles.ties(profile, claims)
+            ties = self._constraints.volume_terms(profile, claims)
             if not ties:
                 return None
-            return [v for v in nodes if not nodes[v] or any(reaches(n, ties) for n in nodes[v])]
+            return [
+                v
+                for v in nodes
+                if not nodes[v] or any(can_reach_volumes(n, ties) for n in nodes[v])
+            ]
 
         choices = {
             rank: places
@@ -103,12 +115,12 @@ class Realigner:
             if (places := reachable((*profile.shared_claims, *profile.own_claims(rank))))
             is not None
         }
-        seated = seat(choices, vacant)
+        seated = assign_ranks_to_domains(choices, vacant)
         unseated = (rank for rank in choices if rank not in seated)
         return dict(zip(unseated, reversed(list(vacant.elements())), strict=False))
 
-    def _nodes_in(self, placement: Placement, values: Values) -> list[Node]:
-        if placement.names_nodes:
-            return self._ledger.nodes_of(values[-1])
+    def _nodes_in(self, placement: Placement, values: DomainValues) -> list[Node]:
+        if placement.ends_at_hostname:
+            return self._usage.nodes_with_hostname(values[-1])
         labels = dict(zip(placement.levels, values, strict=True))
-        return [n for n in self._ledger.nodes.values() if has_labels(n.meta.labels, labels)]
+        return [n for n in self._usage.nodes.values() if has_labels(n.meta.labels, labels)]

@@ -8,19 +8,19 @@ of a limit may cut across the Topology's levels.
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from pykueue.scheduling.topology.tally import Tally
-from pykueue.scheduling.topology.tree import Tree
+from pykueue.scheduling.topology.tally import DomainCapacity
+from pykueue.scheduling.topology.tree import DomainTree
 
 
-class Room:
+class LimitedCapacity:
     """`fits` is what each node of the tree could take by itself."""
 
-    def __init__(self, tree: Tree, fits: Sequence[int], limits: Mapping[str, int]) -> None:
+    def __init__(self, tree: DomainTree, fits: Sequence[int], limits: Mapping[str, int]) -> None:
         self._tree, self._fits, self._limits = tree, fits, limits
         self._in_domains: Counter[tuple[str, str]] = Counter()
         self.taken: Counter[int] = Counter()
 
-    def on(self, position: int) -> int:
+    def free_on(self, position: int) -> int:
         left = (self._limits[d[0]] - self._in_domains[d] for d in self._domains(position))
         return min([self._fits[position] - self.taken[position], *left])
 
@@ -32,7 +32,7 @@ class Room:
     def fill(self, nodes: range, multiple: int) -> None:
         """Take all that these nodes have, but for what would be only part of a slice."""
         for position in nodes:
-            if self._fits[position] and (pods := self.on(position)):
+            if self._fits[position] and (pods := self.free_on(position)):
                 self.take(position, pods)
         odd = sum(self.taken[position] for position in nodes) % multiple
         for position in reversed(nodes) if odd else ():
@@ -46,20 +46,22 @@ class Room:
         return ((key, value) for key, value in values if value is not None)
 
 
-def thinned(tally: Tally, limits: Mapping[str, int], level: int | None) -> Tally:
+def capacity_within_limits(
+    tally: DomainCapacity, limits: Mapping[str, int], level: int | None
+) -> DomainCapacity:
     """A tally that keeps the limits within each domain of a level, or else in the whole tree."""
-    tree, layers = tally.tree, tally.shape.layers
-    fits, caps = tally.on_nodes(range(len(tree.names))), [0] * len(tree.names)
+    tree, layers = tally.tree, tally.key.layers
+    fits, caps = tally.on_nodes(range(len(tree.node_names))), [0] * len(tree.node_names)
     slice_level, size = layers[-1] if layers else (0, 1)
     step = max(slice_level, level or 0)
-    rooms: dict[int, Room] = {}
+    rooms: dict[int, LimitedCapacity] = {}
     for domain in range(tree.width(step)):
         leaves = tree.leaves(step, domain)
         scope = 0 if level is None else tree.ancestor(leaves.start, level)
         if scope not in rooms:
-            rooms[scope] = Room(tree, fits, limits)
+            rooms[scope] = LimitedCapacity(tree, fits, limits)
         rooms[scope].fill(tree.nodes(leaves), size if step == slice_level else 1)
     for room in rooms.values():
         for position, pods in room.taken.items():
             caps[position] = pods
-    return Tally(tree, tally.shape, caps)
+    return DomainCapacity(tree, tally.key, caps)

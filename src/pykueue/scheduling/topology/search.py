@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
-from pykueue.scheduling.topology.ask import Ask
-from pykueue.scheduling.topology.tally import NO_LEADER, Room, Tally
+from pykueue.scheduling.topology.ask import ResolvedRequest
+from pykueue.scheduling.topology.tally import NO_LEADER, DomainCapacity, RankedDomain
 
-Shares: TypeAlias = dict[int, int]
+DomainCounts: TypeAlias = dict[int, int]
 """Domains of one level, to what each takes."""
 
 
@@ -22,66 +22,66 @@ class Domain(NamedTuple):
     position: int
 
 
-class Choice(NamedTuple):
-    shares: Shares
+class DomainChoice(NamedTuple):
+    counts: DomainCounts
     leader: int | None = None  # its domain is among the shares, if only with nothing else
 
 
-class Search:
+class DomainSearch:
     """A last slice that is not full still needs the room of a full one."""
 
-    def __init__(self, tally: Tally, pods: int, fills_gaps: bool) -> None:
-        self._tally, self._pods, self._fills_gaps = tally, pods, fills_gaps
-        self._has_leader = tally.shape.leader is not None
+    def __init__(self, tally: DomainCapacity, pods: int, fills_gaps: bool) -> None:
+        self._capacity, self._pods, self._least_free_first = tally, pods, fills_gaps
+        self._has_leader = tally.key.leader is not None
         self._wanted = -(-pods // tally.units[0])
 
-    def anywhere(self, ask: Ask) -> Choice | None:
+    def anywhere(self, ask: ResolvedRequest) -> DomainChoice | None:
         """Pods by leaf, in the order of the tree."""
         widens = not ask.required and not ask.unconstrained
         top = 0 if widens else ask.level
         for level in range(ask.level, top - 1, -1):
-            if domain := next(self.holders(level), None):
+            if domain := next(self.fitting_domains(level), None):
                 return self.within(domain)
         if ask.required:
             return None
-        choice = self._across(top)
-        return self._hand_down(top, choice) if choice else None
+        choice = self._across_domains(top)
+        return self._distribute_down(top, choice) if choice else None
 
-    def holders(self, level: int) -> Iterator[Domain]:
+    def fitting_domains(self, level: int) -> Iterator[Domain]:
         """The domains of a level that hold everything, from the tightest."""
-        ranked = self._tally.ranked(level, led=self._has_leader)
+        ranked = self._capacity.ranked(level, led=self._has_leader)
         for index in range(bisect_left(ranked, (self._wanted,)), len(ranked)):
             yield Domain(level, ranked[index][2])
 
-    def within(self, domain: Domain) -> Choice | None:
+    def within(self, domain: Domain) -> DomainChoice | None:
         level, position = domain
-        room = self._tally.led if self._has_leader else self._tally.slices
+        room = self._capacity.beside_leader if self._has_leader else self._capacity.slices
         if room[level][position] < self._wanted:
             return None
         leader = position if self._has_leader else None
-        return self._hand_down(level, Choice({position: self._wanted}, leader))
+        return self._distribute_down(level, DomainChoice({position: self._wanted}, leader))
 
-    def _across(self, level: int) -> Choice | None:
-        if sum(self._tally.slices[0]) < self._wanted:
+    def _across_domains(self, level: int) -> DomainChoice | None:
+        if sum(self._capacity.slices[0]) < self._wanted:
             return None
-        ranked = self._tally.ranked(level)
+        ranked = self._capacity.ranked(level)
         if not self._has_leader:
-            return Choice(self._fill(ranked, self._wanted))
-        hosts = self._hosts(level, ranked, self._tally.ranked(level, led=True))
-        return self._fill_beside(level, ranked, hosts[0]) if hosts else None
+            return DomainChoice(self._fill(ranked, self._wanted))
+        hosts = self._leader_candidates(level, ranked, self._capacity.ranked(level, led=True))
+        return self._fill_around_leader(level, ranked, hosts[0]) if hosts else None
 
-    def _hand_down(self, top: int, choice: Choice) -> Choice:
-        tally = self._tally
+    def _distribute_down(self, top: int, choice: DomainChoice) -> DomainChoice:
+        tally = self._capacity
         for level in range(top + 1, tally.slice_level + 1):
             # Whole slices may move between the chosen domains, if that takes fewer children.
-            families = [tally.ranked(level, parent) for parent in choice.shares]
+            families = [tally.ranked(level, parent) for parent in choice.counts]
             ranked = families[0] if len(families) == 1 else sorted(chain(*families))
             choice = (
-                self._lead(level, ranked)
+                self._choose_with_leader(level, ranked)
                 if self._has_leader
-                else Choice(self._fill(ranked, self._wanted))
+                else DomainChoice(self._fill(ranked, self._wanted))
             )
-        shares = choice.shares
+        shares = choice.counts
         for level in range(tally.slice_level + 1, len(tally.units)):
             factor = tally.units[level - 1] // tally.units[level]
             parts = (_smallest_first(tally.ranked(level, p), n * factor) for p, n in shares.items())
@@ -91,33 +91,40 @@ class Search:
             if share := min(left, shares[leaf] * tally.units[-1]):
                 pods[leaf] = share
                 left -= share
-        return Choice(pods, choice.leader)
+        return DomainChoice(pods, choice.leader)
 
-    def _lead(self, level: int, ranked: Sequence[Room]) -> Choice:
-        led, hosts = self._tally.led[level], self._hosts(level, ranked, ranked)
+    def _choose_with_leader(self, level: int, ranked: Sequence[RankedDomain]) -> DomainChoice:
+        led, hosts = (
+            self._capacity.beside_leader[level],
+            self._leader_candidates(level, ranked, ranked),
+        )
         host = hosts[0]
-        if led[host] >= self._wanted and not self._fills_gaps:
+        if led[host] >= self._wanted and not self._least_free_first:
             host = min((each for each in hosts if led[each] >= self._wanted), key=led.__getitem__)
-        return self._fill_beside(level, ranked, host)
+        return self._fill_around_leader(level, ranked, host)
 
-    def _hosts(self, level: int, ranked: Sequence[Room], order: Sequence[Room]) -> list[int]:
+    def _leader_candidates(
+        self, level: int, ranked: Sequence[RankedDomain], order: Sequence[RankedDomain]
+    ) -> list[int]:
         """Where the leader can go and leave room for all its workers, from the first choice."""
-        pods, led = self._tally.pods[level], self._tally.led[level]
+        pods, led = self._capacity.pods[level], self._capacity.beside_leader[level]
         spare = sum(room for room, _, _ in ranked) - self._wanted
-        if not self._fills_gaps:
+        if not self._least_free_first:
             order = sorted(order, key=lambda room: -room[0])
         return [d for _, _, d in order if led[d] != NO_LEADER and pods[d] - led[d] <= spare]
 
-    def _fill_beside(self, level: int, ranked: Sequence[Room], host: int) -> Choice:
-        beside = min(self._wanted, self._tally.led[level][host])
+    def _fill_around_leader(
+        self, level: int, ranked: Sequence[RankedDomain], host: int
+    ) -> DomainChoice:
+        beside = min(self._wanted, self._capacity.beside_leader[level][host])
         others = [room for room in ranked if room[2] != host]
-        return Choice({host: beside} | self._fill(others, self._wanted - beside), host)
+        return DomainChoice({host: beside} | self._fill(others, self._wanted - beside), host)
 
-    def _fill(self, ranked: Sequence[Room], wanted: int) -> Shares:
-        return dict((_smallest_first if self._fills_gaps else _largest_first)(ranked, wanted))
+    def _fill(self, ranked: Sequence[RankedDomain], wanted: int) -> DomainCounts:
+        return dict((_smallest_first if self._least_free_first else _largest_first)(ranked, wanted))
 
 
-def _smallest_first(ranked: Sequence[Room], wanted: int) -> Iterator[tuple[int, int]]:
+def _smallest_first(ranked: Sequence[RankedDomain], wanted: int) -> Iterator[tuple[int, int]]:
     index = bisect_left(ranked, (1,))
     while wanted > 0:
         room, _, domain = ranked[index]
@@ -125,7 +132,7 @@ def _smallest_first(ranked: Sequence[Room], wanted: int) -> Iterator[tuple[int, 
         wanted, index = wanted - room, index + 1
 
 
-def _largest_first(ranked: Sequence[Room], wanted: int) -> Iterator[tuple[int, int]]:
+def _largest_first(ranked: Sequence[RankedDomain], wanted: int) -> Iterator[tuple[int, int]]:
     """Fill the roomiest, until the rest fits in one: that goes to the tightest that holds it."""
     stop = len(ranked)
     while wanted > 0:

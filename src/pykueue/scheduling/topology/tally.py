@@ -11,28 +11,30 @@ from itertools import pairwise, repeat
 from operator import floordiv, sub
 from typing import NamedTuple, TypeAlias
 
-from pykueue.scheduling.topology.ask import Layer, PodShape
-from pykueue.scheduling.topology.tree import Tree
+from pykueue.scheduling.topology.ask import PodShape, ResolvedSliceLayer
+from pykueue.scheduling.topology.tree import DomainTree
 
 NO_LEADER = -1
-_WORTH_KEEPING = 32  # fewer domains than this are ranked afresh each time
+_MIN_DOMAINS_TO_CACHE = 32  # fewer domains than this are ranked afresh each time
 
-Room: TypeAlias = tuple[int, int, int]
+RankedDomain: TypeAlias = tuple[int, int, int]
 """Whole slices, pods, and the domain that has room for them. The tightest sorts first."""
 
 
-class Shape(NamedTuple):
+class CapacityKey(NamedTuple):
     pod: PodShape
-    layers: tuple[Layer, ...] = ()
+    layers: tuple[ResolvedSliceLayer, ...] = ()
     leader: PodShape | None = None  # never together with layers
     empty: bool = False
 
 
-class Tally:
+class DomainCapacity:
     """One with `caps`, which limit the pods node by node, serves one search and is not kept."""
 
-    def __init__(self, tree: Tree, shape: Shape, caps: Sequence[int] | None = None) -> None:
-        self.tree, self.shape, self.caps = tree, shape, caps
+    def __init__(
+        self, tree: DomainTree, shape: CapacityKey, caps: Sequence[int] | None = None
+    ) -> None:
+        self.tree, self.key, self.caps = tree, shape, caps
         self.stale: set[int] = set()
         self.slice_level = shape.layers[0].level if shape.layers else tree.lowest
         levels = range(len(tree.levels))
@@ -41,15 +43,15 @@ class Tally:
         self.pods = [[0] * tree.width(level) for level in levels]
         self.slices = [list(row) for row in self.pods] if shape.layers else self.pods
         # The pods that fit beside the leader, wherever in the domain it costs the fewest.
-        self.led = [list(row) for row in self.pods] if shape.leader else self.pods
-        self._rankings: dict[tuple[int, int | None, bool], list[Room]] = {}
+        self.beside_leader = [list(row) for row in self.pods] if shape.leader else self.pods
+        self._rankings: dict[tuple[int, int | None, bool], list[RankedDomain]] = {}
         for level in reversed(levels):
             self._count(level, range(tree.width(level)))
 
     @property
     def is_outdated(self) -> bool:
         """So much has changed that a new tally would cost less than catching up."""
-        return len(self.stale) > max(_WORTH_KEEPING, len(self.pods[-1]) // 8)
+        return len(self.stale) > max(_MIN_DOMAINS_TO_CACHE, len(self.pods[-1]) // 8)
 
     def refresh(self) -> None:
         domains, self.stale = self.stale, set()
@@ -59,35 +61,41 @@ class Tally:
                 self._recount(level, domain, parent)
             domains = {parent for parent in parents.values() if parent is not None}
 
-    def ranked(self, level: int, parent: int | None = None, led: bool = False) -> Sequence[Room]:
+    def ranked(
+        self, level: int, parent: int | None = None, led: bool = False
+    ) -> Sequence[RankedDomain]:
         """A parent's children, or else a whole level, from the tightest to the roomiest."""
         ranking = self._rankings.get((level, parent, led))
         if ranking is None:
             whole = range(self.tree.width(level))
             span = whole if parent is None else self.tree.children(level - 1, parent)
-            slices, pods = (self.led, self.led) if led else (self.slices, self.pods)
+            slices, pods = (
+                (self.beside_leader, self.beside_leader) if led else (self.slices, self.pods)
+            )
             part = slice(span.start, span.stop)
             ranking = sorted(zip(slices[level][part], pods[level][part], span, strict=True))
-            if len(span) >= _WORTH_KEEPING:
+            if len(span) >= _MIN_DOMAINS_TO_CACHE:
                 self._rankings[level, parent, led] = ranking
         return ranking
 
     def on_nodes(self, nodes: range) -> list[int]:
         """How many of the pods each of these nodes can take, with no leader beside them."""
-        fits = self.shape.pod.fitting(self._free(self.shape.pod, nodes))
+        fits = self.key.pod.count_fitting(self._free(self.key.pod, nodes))
         return list(map(min, fits, self.caps[nodes.start : nodes.stop]) if self.caps else fits)
 
     def _recount(self, level: int, domain: int, parent: int | None) -> None:
-        before = self._rooms(level, domain)
+        before = self._ranking_items(level, domain)
         self._count(level, range(domain, domain + 1))
-        for led, old, new in zip((False, True), before, self._rooms(level, domain), strict=True):
+        for led, old, new in zip(
+            (False, True), before, self._ranking_items(level, domain), strict=True
+        ):
             for scope in {None, parent} if old != new else ():
                 if ranking := self._rankings.get((level, scope, led)):
                     del ranking[bisect_left(ranking, old)]
                     insort(ranking, new)
 
-    def _rooms(self, level: int, domain: int) -> tuple[Room, Room]:
-        led = self.led[level][domain]
+    def _ranking_items(self, level: int, domain: int) -> tuple[RankedDomain, RankedDomain]:
+        led = self.beside_leader[level][domain]
         return (self.slices[level][domain], self.pods[level][domain], domain), (led, led, domain)
 
     def _count(self, level: int, domains: range) -> None:
@@ -97,33 +105,37 @@ class Tally:
         else:
             for domain in domains:
                 self._count_parent(level, domain)
-        if self.shape.layers and level >= self.slice_level:
+        if self.key.layers and level >= self.slice_level:
             units = repeat(self.units[level])
             self.slices[level][part] = map(floordiv, self.pods[level][part], units)
 
     def _count_leaves(self, leaves: range, part: slice) -> None:
         nodes = self.tree.nodes(leaves)
         alone = self.on_nodes(nodes)
-        led = self._beside_leader(self.shape.leader, nodes) if self.shape.leader else alone
+        led = self._on_nodes_beside_leader(self.key.leader, nodes) if self.key.leader else alone
         if len(nodes) == len(leaves):
-            self.pods[-1][part], self.led[-1][part] = alone, led
+            self.pods[-1][part], self.beside_leader[-1][part] = alone, led
             return
         bounds = (at - nodes.start for at in self.tree.starts[-1][leaves.start : leaves.stop + 1])
         for leaf, (start, stop) in zip(leaves, pairwise(bounds), strict=True):
             self.pods[-1][leaf] = sum(alone[start:stop])
-            if self.shape.leader:
-                self.led[-1][leaf] = _best_led(alone[start:stop], led[start:stop])
+            if self.key.leader:
+                self.beside_leader[-1][leaf] = _best_beside_leader(
+                    alone[start:stop], led[start:stop]
+                )
 
-    def _beside_leader(self, leader: PodShape, nodes: range) -> list[int]:
-        pod, its = self.shape.pod, dict(leader.needs)
-        columns = zip(pod.needs, self._free(pod, nodes), strict=True)
+    def _on_nodes_beside_leader(self, leader: PodShape, nodes: range) -> list[int]:
+        pod, its = self.key.pod, dict(leader.requests)
+        columns = zip(pod.requests, self._free(pod, nodes), strict=True)
         left = (map(sub, free, repeat(its.get(name, 0))) for (name, _), free in columns)
-        pairs = zip(leader.fitting(self._free(leader, nodes)), pod.fitting(left), strict=True)
+        pairs = zip(
+            leader.count_fitting(self._free(leader, nodes)), pod.count_fitting(left), strict=True
+        )
         return [beside if fit else NO_LEADER for fit, beside in pairs]
 
     def _free(self, pod: PodShape, nodes: range) -> list[Sequence[int]]:
-        sieve = self.tree.sieve(pod.nodes)
-        return [self.tree.free(name, self.shape.empty, sieve, nodes) for name, _ in pod.needs]
+        sieve = self.tree.matches(pod.node_filter)
+        return [self.tree.free(name, self.key.empty, sieve, nodes) for name, _ in pod.requests]
 
     def _count_parent(self, level: int, domain: int) -> None:
         below, starts = level + 1, self.tree.starts[level]
@@ -132,14 +144,16 @@ class Tally:
         total = sum(pods)
         if below > self.slice_level:
             total = sum(self.slices[below][children]) * self.units[below]
-        elif self.shape.layers:
+        elif self.key.layers:
             self.slices[level][domain] = sum(self.slices[below][children])
         self.pods[level][domain] = total
-        if self.shape.leader:
-            self.led[level][domain] = _best_led(pods, self.led[below][children])
+        if self.key.leader:
+            self.beside_leader[level][domain] = _best_beside_leader(
+                pods, self.beside_leader[below][children]
+            )
 
 
-def _best_led(alone: Sequence[int], led: Sequence[int]) -> int:
+def _best_beside_leader(alone: Sequence[int], led: Sequence[int]) -> int:
     """The pods that some siblings hold together, with the leader where it costs the fewest."""
     total, pairs = sum(alone), zip(alone, led, strict=True)
     beside = (total - pods + fewer for pods, fewer in pairs if fewer != NO_LEADER)

@@ -14,31 +14,33 @@ from typing import NamedTuple
 from pykueue.api import names
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.queues import ResourceFlavor
-from pykueue.api.topology_assignment import Values
+from pykueue.api.topology_assignment import DomainValues
 from pykueue.scheduling.topology.ask import NodeFilter
-from pykueue.scheduling.topology.landing import Columns, land
-from pykueue.scheduling.topology.ledger import Account, Area, Ledger
+from pykueue.scheduling.topology.landing import Columns, free_after_binding
+from pykueue.scheduling.topology.ledger import Account, FlavorDomain, NodeUsage
 
 # Users choose resource names and selectors, so what is kept for them needs a bound.
 MAX_COLUMNS = 64
-MAX_SIEVES = 64
+MAX_NODE_FILTERS = 64
 
 
-class Sieve(NamedTuple):
+class NodeMatches(NamedTuple):
     """What a filter makes of each node."""
 
     allowed: bytearray
-    objections: dict[int, str]
+    exclusions: dict[int, str]
 
-    def judge(self, position: int, objection: str | None) -> None:
+    def record(self, position: int, objection: str | None) -> None:
         self.allowed[position] = objection is None
         if objection is None:
-            self.objections.pop(position, None)
+            self.exclusions.pop(position, None)
         else:
-            self.objections[position] = objection
+            self.exclusions[position] = objection
 
 
-def path_of(node: Node | None, flavor: ResourceFlavor | None, levels: Values) -> Values | None:
+def path_of(
+    node: Node | None, flavor: ResourceFlavor | None, levels: DomainValues
+) -> DomainValues | None:
     """None for a node that is not the flavor's, or lacks the label of a level."""
     if not node or not flavor or not flavor.node_labels.items() <= node.meta.labels.items():
         return None
@@ -48,30 +50,34 @@ def path_of(node: Node | None, flavor: ResourceFlavor | None, levels: Values) ->
         return None
 
 
-class Tree:
+class DomainTree:
     def __init__(
-        self, flavor: str, levels: Values, ledger: Ledger, flavors: Mapping[str, ResourceFlavor]
+        self,
+        flavor: str,
+        levels: DomainValues,
+        ledger: NodeUsage,
+        flavors: Mapping[str, ResourceFlavor],
     ) -> None:
         self.flavor, self.levels, self.lowest = flavors[flavor], levels, len(levels) - 1
         self.names_nodes = levels[-1] == names.HOSTNAME_LABEL
         self.named_levels = levels[-1:] if self.names_nodes else levels
-        self._ledger, self._flavors = ledger, flavors
+        self._usage, self._flavors = ledger, flavors
         paths = ((path_of(node, self.flavor, levels), name) for name, node in ledger.nodes.items())
         members = sorted((path, name) for path, name in paths if path is not None)
-        self.names = [name for _, name in members]
-        self._positions: dict[Hashable, int] = {name: i for i, name in enumerate(self.names)}
+        self.node_names = [name for _, name in members]
+        self._positions: dict[Hashable, int] = {name: i for i, name in enumerate(self.node_names)}
         # By level, where each domain's children begin, and then where the last one's end.
         self.starts = _starts([path for path, _ in members], len(levels))
         self._columns: dict[tuple[str, bool], list[int]] = {}
-        self._sieves: dict[NodeFilter, Sieve] = {}
+        self._matches: dict[NodeFilter, NodeMatches] = {}
         self._labelled: dict[str, dict[str, list[int]]] = {}
-        self._overlaps: dict[tuple[str, Values], dict[Values, set[int]]] = {}
-        self._areas: dict[int, set[Hashable]] = {}  # by leaf
-        self._landed: dict[int, Columns] = {}  # by leaf: what the pods of Areas will take
+        self._overlaps: dict[tuple[str, DomainValues], dict[DomainValues, set[int]]] = {}
+        self._domains_by_leaf: dict[int, set[Hashable]] = {}  # by leaf
+        self._expected_usage: dict[int, Columns] = {}  # by leaf: what the pods of Areas will take
         self._stale_nodes: set[int] = set()
         self._stale_leaves: set[int] = set()
-        for area in ledger.books[Account.AREA]:
-            self.touch(Account.AREA, area)
+        for area in ledger.totals[Account.DOMAIN_SLOTS]:
+            self.mark_stale(Account.DOMAIN_SLOTS, area)
 
     # Shape
 
@@ -103,47 +109,55 @@ class Tree:
         return self.parent(self.lowest + 1, position)
 
     def node(self, position: int) -> Node:
-        return self._ledger.nodes[self.names[position]]
+        return self._usage.nodes[self.node_names[position]]
 
     def label(self, position: int, key: str) -> str | None:
         return self.node(position).meta.labels.get(key)
 
-    def values(self, leaf: int, levels: Iterable[str]) -> Values:
+    def values(self, leaf: int, levels: Iterable[str]) -> DomainValues:
         labels = self.node(self.starts[-1][leaf]).meta.labels
         return tuple([labels[level] for level in levels])
 
-    def find(self, values: Values) -> int | None:
+    def find_leaf(self, values: DomainValues) -> int | None:
         """The leaf that an assignment names."""
         if self.names_nodes:
-            leaves = map(self.leaf_of, self._positions_of(self._ledger.hosts.get(values[0], ())))
+            leaves = map(
+                self.leaf_of, self._positions_of(self._usage.node_names_by_host.get(values[0], ()))
+            )
             return min(leaves, default=None)
-        return min(self._leaves_in(Area(self.flavor.meta.name, self.levels, values)), default=None)
+        return min(
+            self._leaves_in(FlavorDomain(self.flavor.meta.name, self.levels, values)), default=None
+        )
 
-    def labelled(self, label: str, values: Iterable[str]) -> list[int]:
+    def nodes_labelled(self, label: str, values: Iterable[str]) -> list[int]:
         """The nodes that have one of these values for a label."""
         if label not in self._labelled:
             index = self._labelled[label] = defaultdict(list)
-            for position in range(len(self.names)):
+            for position in range(len(self.node_names)):
                 if (value := self.label(position, label)) is not None:
                     index[value].append(position)
         return [position for value in values for position in self._labelled[label].get(value, ())]
 
     # Changes
 
-    def touch(self, account: Account, where: Hashable) -> bool:
+    def mark_stale(self, account: Account, where: Hashable) -> bool:
         """The ledger has changed there. Returns whether that is in this tree."""
-        if isinstance(where, Area):
+        if isinstance(where, FlavorDomain):
             leaves = self._leaves_in(where)
             for leaf in leaves:
-                self._areas.setdefault(leaf, set()).add(where)
+                self._domains_by_leaf.setdefault(leaf, set()).add(where)
             self._stale_leaves |= leaves
             return bool(leaves)
-        nodes = self._ledger.hosts.get(where, ()) if account is Account.HOST else (where,)
+        nodes = (
+            self._usage.node_names_by_host.get(where, ())
+            if account is Account.HOST_SLOTS
+            else (where,)
+        )
         positions = self._positions_of(nodes)
         self._stale_nodes.update(positions)
         return bool(positions)
 
-    def absorb(self, old: Node, new: Node) -> bool:
+    def update_node(self, old: Node, new: Node) -> bool:
         """Take in a change to a node that stays in its leaf. False if a new tree is needed."""
         if old.meta.labels != new.meta.labels:
             if self._overlaps:
@@ -151,52 +165,61 @@ class Tree:
             self._labelled.clear()
         position = self._positions[new.meta.name]
         self._stale_nodes.add(position)
-        for nodes, sieve in self._sieves.items():
-            sieve.judge(position, nodes.objection(new))
+        for nodes, sieve in self._matches.items():
+            sieve.record(position, nodes.exclusion_reason(new))
         return True
 
     def refresh(self) -> set[int]:
         """Bring the arrays up to date. Returns the leaves that have changed since the last time."""
         for (resource, empty), column in self._columns.items():
             for position in self._stale_nodes:
-                column[position] = self._ledger.free(self.names[position], resource, empty)
+                column[position] = self._usage.free(self.node_names[position], resource, empty)
         leaves = self._stale_leaves | set(map(self.leaf_of, self._stale_nodes))
         self._stale_nodes, self._stale_leaves = set(), set()
-        for leaf in leaves & self._areas.keys():
-            self._land(leaf)
+        for leaf in leaves & self._domains_by_leaf.keys():
+            self._update_expected_usage(leaf)
         return leaves
 
-    def _land(self, leaf: int) -> None:
+    def _update_expected_usage(self, leaf: int) -> None:
         """The pods of an Area that overlaps several leaves count in each, as they may go to any."""
-        nodes, coming = self.children(self.lowest, leaf), self._ledger.coming
-        pods = [(pod, n) for a in self._areas[leaf] for (pod, _), n in coming.get(a, {}).items()]
-        part, needed = slice(nodes.start, nodes.stop), {r for pod, _ in pods for r, _ in pod.needs}
+        nodes, coming = self.children(self.lowest, leaf), self._usage.shapes_by_domain
+        pods = [
+            (pod, n)
+            for a in self._domains_by_leaf[leaf]
+            for (pod, _), n in coming.get(a, {}).items()
+        ]
+        part, needed = (
+            slice(nodes.start, nodes.stop),
+            {r for pod, _ in pods for r, _ in pod.requests},
+        )
         free = {resource: self._column(resource, False)[part] for resource in needed}
-        left = land(pods, free, lambda each: self.sieve(each).allowed[part])
-        self._landed[leaf] = {name: list(map(sub, free[name], left[name])) for name in free}
+        left = free_after_binding(pods, free, lambda each: self.matches(each).allowed[part])
+        self._expected_usage[leaf] = {name: list(map(sub, free[name], left[name])) for name in free}
         if not pods:
-            del self._areas[leaf], self._landed[leaf]
+            del self._domains_by_leaf[leaf], self._expected_usage[leaf]
 
     # Capacity
 
-    def sieve(self, nodes: NodeFilter) -> Sieve:
-        sieve = self._sieves.pop(nodes, None)
+    def matches(self, nodes: NodeFilter) -> NodeMatches:
+        sieve = self._matches.pop(nodes, None)
         if sieve is None:
-            sieve = Sieve(bytearray(len(self.names)), {})
-            for position, name in enumerate(self.names):
-                sieve.judge(position, nodes.objection(self._ledger.nodes[name]))
-            if len(self._sieves) >= MAX_SIEVES:
-                del self._sieves[next(iter(self._sieves))]
-        self._sieves[nodes] = sieve
+            sieve = NodeMatches(bytearray(len(self.node_names)), {})
+            for position, name in enumerate(self.node_names):
+                sieve.record(position, nodes.exclusion_reason(self._usage.nodes[name]))
+            if len(self._matches) >= MAX_NODE_FILTERS:
+                del self._matches[next(iter(self._matches))]
+        self._matches[nodes] = sieve
         return sieve
 
-    def free(self, resource: str, empty: bool, sieve: Sieve, nodes: range) -> Sequence[int]:
+    def free(self, resource: str, empty: bool, sieve: NodeMatches, nodes: range) -> Sequence[int]:
         """For each node of some leaves, what pods that pass the sieve can have, or less than 0."""
         part = slice(nodes.start, nodes.stop)
         free = self._column(resource, empty)[part]
-        if self._landed and nodes and not empty:
+        if self._expected_usage and nodes and not empty:
             for leaf in range(self.leaf_of(nodes[0]), self.leaf_of(nodes[-1]) + 1):
-                if leaf in self._landed and (taken := self._landed[leaf].get(resource)):
+                if leaf in self._expected_usage and (
+                    taken := self._expected_usage[leaf].get(resource)
+                ):
                     start = self.starts[-1][leaf] - nodes.start
                     its = slice(start, start + len(taken))
                     free[its] = map(sub, free[its], taken)
@@ -207,26 +230,26 @@ class Tree:
         if column is None:
             if len(self._columns) >= MAX_COLUMNS:
                 self._columns.clear()
-            column = [self._ledger.free(name, resource, empty) for name in self.names]
+            column = [self._usage.free(name, resource, empty) for name in self.node_names]
             self._columns[resource, empty] = column
         return column
 
     def _positions_of(self, nodes: Iterable[Hashable]) -> list[int]:
         return [self._positions[name] for name in nodes if name in self._positions]
 
-    def _leaves_in(self, area: Area) -> set[int]:
+    def _leaves_in(self, area: FlavorDomain) -> set[int]:
         """One leaf, unless the Area is another flavor's or was drawn by an earlier Topology."""
         scope = area.flavor, area.levels
         if scope not in self._overlaps:
             overlaps = self._overlaps[scope] = defaultdict(set)
-            for position in range(len(self.names)):
+            for position in range(len(self.node_names)):
                 path = path_of(self.node(position), self._flavors.get(area.flavor), area.levels)
                 if path is not None:
                     overlaps[path].add(self.leaf_of(position))
         return self._overlaps[scope].get(area.values, set())
 
 
-def _starts(paths: Sequence[Values], depth: int) -> list[list[int]]:
+def _starts(paths: Sequence[DomainValues], depth: int) -> list[list[int]]:
     starts: list[list[int]] = []
     for length in range(depth, 0, -1):
         paths = [path[:length] for path in paths]
