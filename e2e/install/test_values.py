@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 from e2e.install.site import NAMESPACE, ROOT, configuration_in, render_chart, rendered
-from pykueue.api.configuration import ConfigurationError, gates
+from pykueue.api import feature_gates
+from pykueue.api.configuration import ConfigurationError
 from pykueue.api.configuration.loading import parse_configuration
 from pykueue.api.job_kinds import parse_declarations
 from pykueue.api.objects import merged
@@ -48,7 +49,7 @@ ACCEPTED = {
         metrics: {customLabels: [{name: team}]}
     """,
     "tls": "tls: {cipherSuites: [TLS_RSA_WITH_AES_128_CBC_SHA], curvePreferences: [23, 29]}",
-    "every gate at its default": yaml.dump({"featureGates": gates.DEFAULTS}),
+    "every gate at its default": yaml.dump({"featureGates": feature_gates.DEFAULTS}),
     "namespaces by label": f"{SELECTOR}: {{matchLabels: {{queued: 'true'}}}}",
     "namespaces by name": f"""
         {SELECTOR}:

@@ -73,8 +73,8 @@ def test_an_exception_in_every_cycle_is_reported_and_outlasted(world, tmp_path):
 
 
 def test_an_exception_over_one_workload_stops_no_other(world):
-    is_bad = "self._entry.workload.meta.name == 'bad'"
-    bug = BUG.format(module="judge", method="Judge.verdict", condition=is_bad)
+    is_bad = "self._info.workload.meta.name == 'bad'"
+    bug = BUG.format(module="evaluator", method="Evaluator.evaluate", condition=is_bad)
     with running_as(world.manager, after_running(bug)):
         world.queue(queueingStrategy="StrictFIFO")
         bad = world.workload("bad", priority=9)

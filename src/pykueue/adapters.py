@@ -6,8 +6,8 @@ Subclass `JobKind`, and name the class in the entry point group `pykueue.job_kin
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import Kind
 from pykueue.api.records.meta import Unstructured
+from pykueue.core.owner import Because
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role
-from pykueue.lifecycle.owner import Because
 
 __all__ = ["Because", "Fault", "JobKind", "MalformedJob", "Role", "custom_resource"]
 

@@ -11,7 +11,7 @@ from pykueue.api.objects import merged
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import decode
-from pykueue.planning.rehearsal import InMemoryCluster
+from pykueue.planning.in_memory_cluster import InMemoryCluster
 from tests import builders
 from tests.engine.harness import START, Strict
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from pykueue.api import json_text
 from pykueue.cli.main import main
 from pykueue.cli.output import print_data
-from pykueue.planning.state import ClusterFiles
+from pykueue.planning.cluster_files import ClusterFiles
 from tests import builders as b
 
 # The command as a process of its own, on a cluster that holds nothing.

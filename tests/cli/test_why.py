@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from pykueue.cli.main import main
 from pykueue.cli.why import VERDICTS
-from pykueue.engine.explaining import WhyVerdict
+from pykueue.explain import WhyVerdict
 from tests import builders
 
 OBJECTS = [

@@ -3,12 +3,12 @@
 from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.objects import dig, merged
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Read, Write
 from pykueue.api.settings import Settings
-from pykueue.engine.observer import Observer
+from pykueue.core.observer import Observer
+from pykueue.core.requests import Read, Write
 from pykueue.integrations.contract import UNKNOWN_USER
-from pykueue.planning.memory_api import key_of
-from pykueue.planning.rehearsal import InMemoryCluster
+from pykueue.planning.in_memory_api import key_of
+from pykueue.planning.in_memory_cluster import InMemoryCluster
 from tests import builders
 
 START = 1_800_000_000.0

@@ -3,11 +3,11 @@
 import pytest
 
 from pykueue.api.kinds import WORKLOAD
-from pykueue.api.requests import Outcome, Read, Result
 from pykueue.api.settings import Settings
-from pykueue.engine import slots
+from pykueue.core.observer import Observer
+from pykueue.core.requests import Outcome, Read, Result
+from pykueue.engine import request_limits
 from pykueue.engine.engine import Engine
-from pykueue.engine.observer import Observer
 from tests import builders
 from tests.builders import workload
 from tests.engine.harness import Cluster
@@ -134,7 +134,7 @@ def test_a_new_job_is_looked_at_before_a_backlog_whose_queue_was_edited(cluster)
 
 
 def test_without_a_lull_the_status_of_a_backlog_goes_out_one_write_at_a_time(cluster, monkeypatch):
-    monkeypatch.setattr(slots, "SLOW_SECONDS", 60)
+    monkeypatch.setattr(request_limits, "SLOW_SECONDS", 60)
     cluster.create(workload("small"), *(workload(f"big{i}", cpu=2) for i in range(9)), settle=False)
     assert len(admissions(take(cluster))) == 1  # it stays in flight
     cluster.now += 1

@@ -5,7 +5,7 @@ import pytest
 from pykueue.api.objects import dig, merged
 from tests.builders import PREFIX, job, workload
 from tests.engine.harness import Refused
-from tests.integrations.pods.stage import PodCluster, leaderworkerset, pod, statefulset
+from tests.integrations.pods.pod_cluster import PodCluster, leaderworkerset, pod, statefulset
 
 PREBUILT = PREFIX + "prebuilt-workload-name"
 GROUP = PREFIX + "pod-group-name"

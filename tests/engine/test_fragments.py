@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from pykueue.api import fragments
+from pykueue.api import kueue_messages
 from pykueue.api.objects import dig
 from pykueue.api.settings import PodsReadySettings
 from tests import builders as b
 from tests.engine.harness import Cluster
-from tests.engine.test_neighbours import DOWN, ClusterWithWebhooks
+from tests.engine.test_other_webhooks import DOWN, ClusterWithWebhooks
 
 NO_FLAVORS = "couldn't assign flavors to pod set main: "
 OWN_LOWER = {"withinClusterQueue": "LowerPriority"}
@@ -219,7 +219,7 @@ def test_a_check_keeps_its_delay_after_the_reset_and_it_delays_only_once():
 
 def test_the_docs_list_every_fragment():
     docs = (Path(__file__).parents[2] / "docs/api.md").read_text()
-    texts = [v for k, v in vars(fragments).items() if k.isupper() and isinstance(v, str)]
-    texts += fragments.PREEMPTION_CAUSES.values()
+    texts = [v for k, v in vars(kueue_messages).items() if k.isupper() and isinstance(v, str)]
+    texts += kueue_messages.PREEMPTION_CAUSES.values()
     pieces = {piece.strip() for text in texts for piece in re.split(r"\{\w+\}", text)}
     assert [piece for piece in sorted(pieces) if piece not in docs] == []

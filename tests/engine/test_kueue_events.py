@@ -3,9 +3,9 @@
 import pytest
 
 from tests import builders as b
-from tests.engine.explaining.test_why import second_pass
 from tests.engine.test_fragments import notes
-from tests.integrations.pods.stage import PodCluster, member, pod, statefulset
+from tests.explain.test_why import second_pass
+from tests.integrations.pods.pod_cluster import PodCluster, member, pod, statefulset
 
 GATED_BY = b.PREFIX + "admission-gated-by"
 PRIORITY = b.PREFIX + "priority-class"

@@ -4,11 +4,11 @@ import pytest
 
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.topology_assignment import decode
-from pykueue.engine.explaining import answer_why
+from pykueue.explain import answer_why
 from pykueue.planning.cluster_copy import ClusterCopy
 from tests import builders as b
 from tests.engine.harness import Cluster
-from tests.planning.stage import plan, snapshot, state_of, summary
+from tests.planning.helpers import plan, snapshot, state_of, summary
 from tests.scheduling.topology.site import HOST, avoiding, mounting, term
 
 

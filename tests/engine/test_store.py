@@ -2,7 +2,7 @@ import pytest
 
 from pykueue.api.kinds import NAMESPACE
 from pykueue.api.records.meta import Meta, Unstructured
-from pykueue.api.view import Index
+from pykueue.core.view import Index
 from pykueue.engine.store import Store
 
 KEY = ("", "a")

@@ -8,7 +8,7 @@ from pykueue.api.objects import clone, merged
 from tests import builders
 from tests.builders import PREFIX
 from tests.integrations.jobs.operators import acknowledge_stop, suspended
-from tests.integrations.pods.stage import (
+from tests.integrations.pods.pod_cluster import (
     PodCluster,
     leaderworkerset,
     member,

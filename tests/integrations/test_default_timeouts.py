@@ -5,7 +5,7 @@ import pytest
 from pykueue.api.settings import PodsReadySettings
 from pykueue.api.times import format_time
 from tests import builders
-from tests.integrations.pods.stage import (
+from tests.integrations.pods.pod_cluster import (
     SERVING,
     PodCluster,
     deployment,

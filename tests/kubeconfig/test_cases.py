@@ -5,9 +5,9 @@ import uvloop
 from click.testing import CliRunner
 
 from pykueue.cli.main import main
-from pykueue.manager.client import ApiClient
-from pykueue.manager.credentials import Credentials
 from pykueue.manager.errors import ApiError, ManagerError
+from pykueue.manager.kube.client import ApiClient
+from pykueue.manager.kube.credentials import Credentials
 from tests.kubeconfig.cases import CASES, check
 
 WITHOUT_FLAGS = {name: prepare for name, prepare in CASES.items() if "--" not in name}

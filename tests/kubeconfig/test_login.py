@@ -15,8 +15,8 @@ from click.testing import CliRunner
 from structlog.testing import capture_logs
 
 from pykueue.cli.main import main
-from pykueue.manager import credentials, session
-from pykueue.manager.credentials import Credentials
+from pykueue.manager.kube import credentials, session
+from pykueue.manager.kube.credentials import Credentials
 from tests.kubeconfig.cases import TOKEN, bearer, proxy_url
 from tests.kubeconfig.certificates import Certificate
 from tests.kubeconfig.servers import PROXY_LOGIN_IN_URL, Api

@@ -10,7 +10,7 @@ from pykueue.cli.main import main
 from pykueue.kubeconfig import files
 from pykueue.kubeconfig.errors import KubeconfigError
 from pykueue.kubeconfig.target import KubeconfigFlags, find_target
-from pykueue.manager.credentials import Credentials
+from pykueue.manager.kube.credentials import Credentials
 from tests.kubeconfig.cases import bearer
 
 

@@ -5,7 +5,7 @@ from pykueue.api.records.queues import ClusterQueue, LocalQueue
 from pykueue.api.records.workload import ADMISSION_FIELD_MANAGER, Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import format_time
-from pykueue.lifecycle.draft import WorkloadContext
+from pykueue.lifecycle.status_builder import WorkloadContext
 from pykueue.lifecycle.status_write import status_after_apply
 from tests import builders
 

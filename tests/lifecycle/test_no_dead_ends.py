@@ -9,14 +9,14 @@ import itertools
 
 import pytest
 
-from pykueue.api.decisions import Reserve
 from pykueue.api.objects import merged
 from pykueue.api.records.admission import Admission
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import PodsReadySettings, Settings
 from pykueue.api.times import format_time
+from pykueue.core.decisions import Reserve
+from pykueue.core.owner import Because, OwnerReport
 from pykueue.lifecycle import step
-from pykueue.lifecycle.owner import Because, OwnerReport
 from tests.lifecycle.states import (
     ADMISSION,
     after,

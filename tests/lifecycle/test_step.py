@@ -1,13 +1,13 @@
 import pytest
 
-from pykueue.api.decisions import Evict, PendingReason, Reserve
 from pykueue.api.kinds import POD
 from pykueue.api.records.admission import Admission
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Read
 from pykueue.api.settings import PodsReadySettings, Settings
 from pykueue.api.times import format_time
-from pykueue.lifecycle.owner import OwnerReport
+from pykueue.core.decisions import Evict, PendingReason, Reserve
+from pykueue.core.owner import OwnerReport
+from pykueue.core.requests import Read
 from pykueue.lifecycle.step import next_step
 from tests.lifecycle.states import (
     ADMISSION,

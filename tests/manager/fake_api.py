@@ -11,9 +11,9 @@ from typing import NamedTuple
 from aiohttp import web
 
 from pykueue.api.objects import merged
-from pykueue.manager.client import ApiClient, path_of
-from pykueue.manager.credentials import Credentials
-from pykueue.manager.turns import cancel_all
+from pykueue.manager.event_loop import cancel_all
+from pykueue.manager.kube.client import ApiClient, path_of
+from pykueue.manager.kube.credentials import Credentials
 
 
 class Seen(NamedTuple):

@@ -2,7 +2,7 @@ import asyncio
 import time
 
 from pykueue.manager.driver import drive
-from pykueue.manager.mandate import LeaseDeadline
+from pykueue.manager.kube.lease_deadline import LeaseDeadline
 from tests.manager.fake_api import running, until
 
 

@@ -3,10 +3,10 @@ import random
 import pytest
 
 from pykueue.api.objects import merged
-from pykueue.planning.state import PlanningError
+from pykueue.planning.cluster_files import PlanningError
 from tests import builders as b
 from tests.engine.harness import Cluster
-from tests.planning.stage import acknowledge_stops, dump, plan, running, snapshot, summary
+from tests.planning.helpers import acknowledge_stops, dump, plan, running, snapshot, summary
 
 KUEUE = "kueue.x-k8s.io/"
 PREEMPTS = {"preemption": {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}}

@@ -1,9 +1,9 @@
 import pytest
 
-from pykueue.planning.state import PlanningError
+from pykueue.planning.cluster_files import PlanningError
 from tests import builders as b
-from tests.planning.specimens import SWEEP
-from tests.planning.stage import plan
+from tests.planning.helpers import plan
+from tests.planning.sample_objects import SWEEP
 
 REFUSED = {
     "batch/v1 job": "Did you mean Job?",

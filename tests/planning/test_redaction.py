@@ -5,20 +5,28 @@ import json
 import pytest
 
 from pykueue.api.objects import clone
-from pykueue.engine.explaining import answer_why
-from pykueue.engine.overview import OVERVIEWS
+from pykueue.core.owner import Because
+from pykueue.explain import answer_why
+from pykueue.explain.overview import OVERVIEWS
 from pykueue.integrations import deactivation
 from pykueue.integrations.jobs.kind import Role
-from pykueue.lifecycle.owner import Because
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.core_schemas import LAST_APPLIED
-from pykueue.planning.essentials import ObjectPruner
+from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.redaction import WITHHELD
 from tests import builders as b
 from tests.integrations.jobs.test_declared import SweepAdapter
-from tests.planning import specimens
-from tests.planning.specimens import FAILURE, SWEEP, busy, busy_cluster, from_kueue, holder, places
-from tests.planning.stage import state_of
+from tests.planning import sample_objects
+from tests.planning.helpers import state_of
+from tests.planning.sample_objects import (
+    FAILURE,
+    SWEEP,
+    busy,
+    busy_cluster,
+    from_kueue,
+    holder,
+    places,
+)
 
 MARK = "hunter2"
 UNKNOWN = dict.fromkeys(("note", "path", "userName", "accessMode", "message"), MARK)
@@ -94,9 +102,9 @@ def test_no_failure_message_is_kept_wherever_the_manager_has_copied_it():
 
 
 def test_of_volumes_only_claims_and_the_nodes_that_reach_them_are_kept():
-    volumes = [{"name": "a", "csi": {"driver": "d"}}, specimens.with_every_field("Volume")]
+    volumes = [{"name": "a", "csi": {"driver": "d"}}, sample_objects.with_every_field("Volume")]
     pod = b.obj("v1", "Pod", "p", spec={"volumes": volumes})
-    pod, volume, claim = state_of(pod, *specimens.volume_objects()).to_snapshot(0)["items"]
+    pod, volume, claim = state_of(pod, *sample_objects.volume_objects()).to_snapshot(0)["items"]
     assert pod["spec"] == {"volumes": [{"name": "x", "persistentVolumeClaim": {"claimName": "x"}}]}
     assert (list(volume["spec"]), claim["spec"]) == (
         ["nodeAffinity"],
@@ -114,7 +122,7 @@ class Adapter(SweepAdapter):
 
 
 def test_of_a_kind_with_a_python_adapter_only_the_text_that_decides_is_kept(monkeypatch):
-    monkeypatch.setattr("pykueue.planning.essentials.installed_kinds", lambda: [Adapter()])
+    monkeypatch.setattr("pykueue.planning.object_pruner.installed_kinds", lambda: [Adapter()])
     role = {"title": "fit", "size": 2, "pod": b.template(), "held": True}
     spec = {"mode": "Idle", "roles": [role | UNKNOWN | {"env": [{"name": MARK}]}], "args": [MARK]}
     job = b.obj("example.com/v1", "Sweep", "r", spec=spec, status={"error": MARK, "phase": MARK})

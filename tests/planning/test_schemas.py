@@ -6,7 +6,7 @@ from itertools import pairwise
 from pykueue.api.models import KINDS
 from pykueue.planning import core_schemas, job_schemas
 from pykueue.planning.pruning import Fields
-from tests.planning.specimens import ROOT, wrapper
+from tests.planning.sample_objects import ROOT, wrapper
 
 READERS = "integrations", "lifecycle", "scheduling", "engine", "api/records"
 # A pod's message is only passed on, and managedFields matter only to writes to a real server.

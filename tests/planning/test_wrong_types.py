@@ -5,13 +5,13 @@ import random
 import pytest
 
 from pykueue.api.objects import clone
-from pykueue.engine.explaining import answer_why
-from pykueue.engine.overview import OVERVIEWS
+from pykueue.explain import answer_why
+from pykueue.explain.overview import OVERVIEWS
 from pykueue.planning.cluster_copy import ClusterCopy
-from pykueue.planning.state import PlanningError
+from pykueue.planning.cluster_files import PlanningError
 from tests import builders as b
-from tests.planning.specimens import SWEEP, busy, from_kueue, holder, places
-from tests.planning.stage import plan, state_of
+from tests.planning.helpers import plan, state_of
+from tests.planning.sample_objects import SWEEP, busy, from_kueue, holder, places
 
 VALUES = ["3", 3, 0.5, True, ["3"], [[]], {"a": 3}]
 SETTING = "Namespace", "ResourceFlavor", "Topology", "ClusterQueue", "LocalQueue", "Node"

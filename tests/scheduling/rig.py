@@ -1,12 +1,12 @@
 """A scheduler with a stand-in for the lifecycle, which writes its decisions straight down."""
 
 from pykueue.api import kinds
-from pykueue.api.decisions import Amend, Evict, Reserve
-from pykueue.api.demand import effective_requests
+from pykueue.api.effective_requests import effective_requests
 from pykueue.api.records.meta import Condition
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import format_time
+from pykueue.core.decisions import Amend, Evict, Reserve
 from pykueue.scheduling.scheduler import Scheduler
 from tests.builders import resource_group
 

@@ -6,7 +6,7 @@ from pykueue.api.kinds import LOCAL_QUEUE, NODE
 from pykueue.api.settings import AdmissionFairSharingSettings, Settings
 from tests.scheduling.rig import FINAL, RECLAIM_ANY, Rig, group, pods
 from tests.scheduling.topology.site import Site, pod_set
-from tests.scheduling.topology.test_repairs import SPARE, second_pass_outcome
+from tests.scheduling.topology.test_second_pass import SPARE, second_pass_outcome
 
 
 def rig_with(gate, on, **settings):

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from pykueue.api import kinds
-from pykueue.api.decisions import Reserve
+from pykueue.core.decisions import Reserve
 from tests.scheduling.random_trees import RandomTree
 from tests.scheduling.rig import NAMESPACE, Rig
 

@@ -3,10 +3,10 @@
 import pytest
 
 from pykueue.api import kinds
-from pykueue.api.decisions import Amend, Evict, Reserve
 from pykueue.api.records.workload import PodSet
 from pykueue.api.settings import PodsReadySettings, Settings
-from pykueue.scheduling.forest import MAX_COHORT_LEVELS
+from pykueue.core.decisions import Amend, Evict, Reserve
+from pykueue.scheduling.cache.hierarchy import MAX_COHORT_LEVELS
 from pykueue.scheduling.scheduler import QUEUES_PER_CYCLE
 from tests.scheduling.rig import NAMESPACE, OWN_LOWER, Rig, group, pods
 

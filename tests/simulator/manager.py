@@ -6,12 +6,12 @@ from functools import partial
 
 import orjson
 
-from pykueue.api.requests import Outcome, Read, Result
 from pykueue.api.settings import AdmissionFairSharingSettings, PodsReadySettings, Settings
+from pykueue.core.observer import Observer
+from pykueue.core.requests import Outcome, Read, Result
 from pykueue.engine.engine import Engine
-from pykueue.engine.explaining import answer_why
-from pykueue.engine.observer import Observer
-from pykueue.engine.overview import quota_rows, topology_rows
+from pykueue.explain import answer_why
+from pykueue.explain.overview import quota_rows, topology_rows
 from pykueue.integrations.contract import UserInfo
 from pykueue.scheduling.failure import SchedulerFailure
 from tests.simulator import raw

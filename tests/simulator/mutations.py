@@ -23,7 +23,7 @@ MUTATIONS = {
         'patch = {"spec": spec | {"active": True}} if',
     ),
     "a-deactivated-group-is-discarded": Mutation(
-        1, "integrations.pods.crew:is_deactivated", "return ", "return False and "
+        1, "integrations.pods.workload_pods:is_deactivated", "return ", "return False and "
     ),
     "finished-work-is-queued": Mutation(
         2,
@@ -33,7 +33,7 @@ MUTATIONS = {
     ),
     "pods-alone-own-a-serving-workload": Mutation(
         3,
-        "integrations.pods.provisioning:_create_or_adopt",
+        "integrations.pods.serving_workloads:_create_or_adopt",
         "owners=[kind.owner_reference(meta)]",
         "owners=[]",
     ),
@@ -54,12 +54,12 @@ MUTATIONS = {
     ),
     "a-write-in-doubt-is-forgotten": Mutation(
         5,
-        "engine.flights:InFlight._after_write",
+        "engine.in_flight:InFlight._after_write",
         "result.outcome is Outcome.UNKNOWN",
         "False",
     ),
     "other-pods-take-no-room": Mutation(
-        5, "scheduling.topology.tenants:_non_tas_entries", "_pod_usage(pod)", "{}"
+        5, "scheduling.topology.placed_workloads:_non_tas_entries", "_pod_usage(pod)", "{}"
     ),
     "quota-goes-back-before-the-pods-stop": Mutation(
         6, "lifecycle.quota:release_when_stopped", "owner.stopped and ", ""
@@ -81,7 +81,7 @@ MUTATIONS = {
     ),
     "a-deleted-workload-stays-charged": Mutation(
         7,
-        "engine.feed:SchedulerSync._apply_change",
+        "controllers.scheduler_sync:SchedulerSync._apply_change",
         "self._scheduler.remove_workload(old.meta.uid)",
         "pass",
     ),
@@ -92,10 +92,10 @@ MUTATIONS = {
         7, "api.records.workload:Workload.local_queue", "self.meta.namespace", "'team'"
     ),
     "flavors-that-contradict-are-combined": Mutation(
-        7, "scheduling.catalog:label_conflict", "!= value", "is None"
+        7, "scheduling.cache.objects:label_conflict", "!= value", "is None"
     ),
     "a-silent-operator-is-waited-for": Mutation(
-        6, "integrations.jobs.silence:has_timed_out", "return ", "return False and "
+        6, "integrations.jobs.stop_ack:has_timed_out", "return ", "return False and "
     ),
     "a-jobset-restarts-on-quota-that-it-gave-back": Mutation(
         4,
@@ -103,7 +103,11 @@ MUTATIONS = {
         "_may_restart(job)",
         "False",
         also=[
-            ("integrations.jobs.pair:JobWithWorkload.needs_reclaimed_pods", "not given_up", "True")
+            (
+                "integrations.jobs.job_with_workload:JobWithWorkload.needs_reclaimed_pods",
+                "not given_up",
+                "True",
+            )
         ],
     ),
     "children-keep-their-old-flavor": Mutation(
@@ -120,14 +124,20 @@ MUTATIONS = {
         "integrations.ownership:_can_create",
         "return ",
         "return True or ",
-        also=[("engine.live_pods.offences:ViolationFinder.overrun", "len(pods) > most", "False")],
+        also=[
+            (
+                "controllers.live_pods.violations:ViolationFinder.overrun",
+                "len(pods) > most",
+                "False",
+            )
+        ],
     ),
     "a-pod-passes-for-a-jobs": Mutation(
         4, "integrations.pods.pod_webhook:_name_workload", "if ancestor and", "if False and"
     ),
     "a-replacement-passes-for-prebuilt": Mutation(
         4,
-        "integrations.pods.crew:PodContext.fits_prebuilt",
+        "integrations.pods.workload_pods:PodContext.fits_prebuilt",
         "return not exceeds",
         "return True or not exceeds",
         also=[("integrations.pods.group:_sort_into_pod_sets", "all(prebuilt", "any(prebuilt")],
@@ -135,37 +145,37 @@ MUTATIONS = {
     "a-waiting-pod-leaves-its-queue": Mutation(
         4,
         "integrations.pods.pod_webhook:_faults",
-        "marks.is_waiting(old)",
+        "pod_meta.is_waiting(old)",
         "False",
-        also=[("engine.live_pods.edits:edit_faults", "review.old is None", "True")],
+        also=[("controllers.live_pods.edits:edit_faults", "review.old is None", "True")],
     ),
     "a-pod-sheds-its-workload": Mutation(
-        6, "engine.live_pods.edits:edit_faults", "new.workload != old.workload", "False"
+        6, "controllers.live_pods.edits:edit_faults", "new.workload != old.workload", "False"
     ),
     "surplus-pods-are-not-charged": Mutation(
-        5, "engine.live_pods.excess:excess_of", "pod_set.surplus(resource)", "0"
+        5, "controllers.live_pods.excess:excess_of", "pod_set.surplus(resource)", "0"
     ),
     "enlarged-pods-are-not-charged": Mutation(
-        5, "engine.live_pods.excess:excess_of", "+= more * count", "+= 0"
+        5, "controllers.live_pods.excess:excess_of", "+= more * count", "+= 0"
     ),
     "enlarged-pods-are-stopped": Mutation(
-        7, "engine.live_pods.limits:beyond_any_quota", "if amount >", "if amount or amount >"
+        7, "controllers.live_pods.limits:beyond_any_quota", "if amount >", "if amount or amount >"
     ),
     "strays-run-past-the-quota": Mutation(
         4,
-        "engine.live_pods.offences:ViolationFinder.find",
+        "controllers.live_pods.violations:ViolationFinder.find",
         "yield from self._foreign_surplus(workload)",
         "pass",
     ),
     "pods-outstay-an-eviction": Mutation(
         4,
-        "engine.live_pods.offences:ViolationFinder.find",
+        "controllers.live_pods.violations:ViolationFinder.find",
         "yield from self._left_running(workload)",
         "pass",
     ),
     "state-is-kept-in-memory": Mutation(
         8,
-        "engine.queues:QueueReconciler.reconcile",
+        "controllers.queues:QueueReconciler.reconcile",
         "scheduler.cluster_queue_report(where[1])",
         "scheduler.cluster_queue_report(where[1])"
         '._replace(pending=int(vars(self).setdefault("born", now) > record.meta.created_at + 200))',

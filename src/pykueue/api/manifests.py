@@ -11,7 +11,7 @@ import yaml
 
 from pykueue.api import json_text
 from pykueue.api.objects import Obj
-from pykueue.api.validation.syntax import quoted
+from pykueue.api.syntax import quoted
 
 MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 200

@@ -9,7 +9,7 @@ from fractions import Fraction
 from math import ceil
 from typing import NamedTuple, TypeAlias
 
-from pykueue.api import fragments
+from pykueue.api import kueue_messages
 from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import amounts_per_unit, format_quantity, parse_quantity
 
@@ -58,13 +58,13 @@ def resource_faults(spec: Obj, limit_items: Sequence[Obj] = ()) -> list[str]:
         elif item.get("type") == "Pod":
             requests, limits = (_pod_total(spec, limit_items, s) for s in ("requests", "limits"))
             out_of_range += _out_of_range("the pod", item, requests, limits)
-    return [f"{fragments.INVALID_RESOURCES} {fault}" for fault in invalid] + [
-        f"{fragments.OUT_OF_LIMIT_RANGE} {fault}" for fault in out_of_range
+    return [f"{kueue_messages.INVALID_RESOURCES} {fault}" for fault in invalid] + [
+        f"{kueue_messages.OUT_OF_LIMIT_RANGE} {fault}" for fault in out_of_range
     ]
 
 
 def _above_own_limit(who: str, name: str) -> str:
-    return f"{who} requests more {name} than its limit ({fragments.ABOVE_OWN_LIMIT})"
+    return f"{who} requests more {name} than its limit ({kueue_messages.ABOVE_OWN_LIMIT})"
 
 
 def _pod_level_faults(spec: Obj, containers: list[_Container], requests: Values) -> Iterable[str]:
@@ -82,10 +82,10 @@ def _pod_level_faults(spec: Obj, containers: list[_Container], requests: Values)
 def _out_of_range(who: str, item: Obj, requests: Values, limits: Values) -> Iterable[str]:
     for name, least in _values(item.get("min")).items():
         if requests.get(name, 0) < least:
-            yield f"for {who}, {name} {fragments.BELOW_LIMIT_RANGE} of {_show(name, least)}"
+            yield f"for {who}, {name} {kueue_messages.BELOW_LIMIT_RANGE} of {_show(name, least)}"
     for name, most in _values(item.get("max")).items():
         if max(requests.get(name, 0), limits.get(name, 0)) > most:
-            rule = f"{fragments.ABOVE_LIMIT_RANGE} of {_show(name, most)}"
+            rule = f"{kueue_messages.ABOVE_LIMIT_RANGE} of {_show(name, most)}"
             yield f"for {who}, {name} limits and {rule}"
     for name, ratio in _values(item.get("maxLimitRequestRatio")).items():
         if limits.get(name, 0) > requests.get(name, 0) * ratio:

@@ -9,10 +9,10 @@ from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import EMPTY, Obj
 from pykueue.api.records.workload import Workload
 from pykueue.cli.connection import ClusterError, Connection
-from pykueue.cli.targets import NamedObject, ResourceType, served_types
+from pykueue.cli.object_names import NamedObject, ResourceType, served_types
 
 if TYPE_CHECKING:
-    from pykueue.planning.rehearsal import InMemoryCluster
+    from pykueue.planning.in_memory_cluster import InMemoryCluster
 
 _OFFLINE = "Or take a `pykueue snapshot` and pass it with --from."
 
@@ -81,14 +81,14 @@ class FromFiles:
         return (each for each in found if namespace in ("", each.meta.namespace))
 
     def explanation(self, target: NamedObject, namespace: str) -> Obj | None:
-        from pykueue.engine.explaining import answer_why
+        from pykueue.explain import answer_why
 
         kind, key = self._kinds[target.type], (namespace, target.name)
         why = answer_why(self._engine, kind, key, self.now(), lambda _: True)
         return why.to_obj() if why else None
 
     def overview(self, name: str, namespace: str) -> list[Obj]:
-        from pykueue.engine.overview import OVERVIEWS
+        from pykueue.explain.overview import OVERVIEWS
 
         return list(OVERVIEWS[name](self._engine, namespace))
 

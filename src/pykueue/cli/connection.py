@@ -122,7 +122,7 @@ def _blocking_session(login: "Login") -> Iterator[Exchange]:
     import aiohttp
     from yarl import URL
 
-    from pykueue.manager.session import open_session
+    from pykueue.manager.kube.session import open_session
 
     async def start() -> aiohttp.ClientSession:
         timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=ANSWER_SECONDS)

@@ -15,8 +15,8 @@ from pykueue.cli.options import impersonation_options
 from pykueue.integrations.registry import built_in_frameworks
 from pykueue.kubeconfig.target import pod_namespace
 from pykueue.manager import logs
-from pykueue.manager.credentials import Credentials
 from pykueue.manager.errors import ManagerError
+from pykueue.manager.kube.credentials import Credentials
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -12,14 +12,14 @@ from pykueue.api.kinds import WORKLOAD, AnyKind
 from pykueue.api.manifests import MAX_BYTES
 from pykueue.api.objects import Obj, dig
 from pykueue.cli.connection import ClusterError, Connection
+from pykueue.cli.object_names import ResourceType
 from pykueue.cli.output import CommandError, warn
-from pykueue.cli.targets import ResourceType
 from pykueue.engine.engine import Engine
 from pykueue.planning.applying import is_kueue_kind
 from pykueue.planning.cluster_copy import ClusterCopy
-from pykueue.planning.essentials import ObjectPruner
-from pykueue.planning.memory_api import key_of
-from pykueue.planning.state import ClusterFiles, PlanningError, documents_in
+from pykueue.planning.cluster_files import ClusterFiles, PlanningError, documents_in
+from pykueue.planning.in_memory_api import key_of
+from pykueue.planning.object_pruner import ObjectPruner
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _CLUSTER = "the cluster"

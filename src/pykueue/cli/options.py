@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from pykueue.cli.connection import Connection
-from pykueue.cli.targets import find_type, served_types
+from pykueue.cli.object_names import find_type, served_types
 
 Command = Callable[..., None]
 

@@ -7,8 +7,8 @@ from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj, dig
 from pykueue.cli.answers import FromManager
 from pykueue.cli.connection import ClusterError, Connection
+from pykueue.cli.object_names import NamedObject, resolve, served_types, split_object_names
 from pykueue.cli.output import one_line, print_data, say
-from pykueue.cli.targets import NamedObject, resolve, served_types, split_object_names
 
 _MANAGER = {"fieldManager": "pykueue-pause"}
 

@@ -9,9 +9,9 @@ from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj
 from pykueue.cli.answers import Answers, answers_from
 from pykueue.cli.connection import Connection
+from pykueue.cli.object_names import NamedObject, ResourceType, resolve, split_object_names
 from pykueue.cli.options import cluster_options, from_option, objects_argument, output_option
 from pykueue.cli.output import CommandError, age, print_data, say
-from pykueue.cli.targets import NamedObject, ResourceType, resolve, split_object_names
 
 
 class VerdictDisplay(NamedTuple):

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from typing import NamedTuple
 
-from pykueue.engine.agenda import WorkItem
+from pykueue.engine.work_queue import WorkItem
 
 _FIRST_DELAY = 0.25
 _LONGEST_DELAY = 60.0

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Collection
 
 from pykueue.api import names
-from pykueue.api.decisions import Evict, Reserve
 from pykueue.api.kinds import (
     CLUSTER_QUEUE,
     COHORT,
@@ -15,28 +14,29 @@ from pykueue.api.kinds import (
 from pykueue.api.objects import Key, Obj
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Request, Result
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
-from pykueue.api.view import Reconciler
-from pykueue.engine.agenda import Urgency
-from pykueue.engine.disabled import without_disabled_fields
-from pykueue.engine.explaining.announcer import JobEvents
-from pykueue.engine.explaining.notices import ReservationEvents
-from pykueue.engine.feed import SchedulerSync, synced_kinds
-from pykueue.engine.live_pods.enforcement import EnforcementReconciler
-from pykueue.engine.live_pods.offences import ViolationFinder
-from pykueue.engine.observer import Observer
-from pykueue.engine.queues import QueueReconciler
+from pykueue.controllers.in_use import InUseFinalizerReconciler
+from pykueue.controllers.live_pods.enforcement import EnforcementReconciler
+from pykueue.controllers.live_pods.violations import ViolationFinder
+from pykueue.controllers.priority_values import PriorityValueReconciler
+from pykueue.controllers.queues import QueueReconciler
+from pykueue.controllers.scheduler_sync import SchedulerSync, synced_kinds
+from pykueue.controllers.unserved_checks import UnservedCheckReconciler
+from pykueue.controllers.workloads import WORKLOADS_BY_UID, WorkloadReconciler
+from pykueue.core.decisions import Evict, Reserve
+from pykueue.core.observer import Observer
+from pykueue.core.requests import Request, Result
+from pykueue.core.view import Reconciler
+from pykueue.engine.disabled_fields import without_disabled_fields
 from pykueue.engine.refusals import Refusals
 from pykueue.engine.review import Reviewer
 from pykueue.engine.runner import Runner
 from pykueue.engine.store import Store
-from pykueue.engine.workloads import WORKLOADS_BY_UID, WorkloadReconciler
+from pykueue.engine.work_queue import Urgency
+from pykueue.explain.job_events import JobEvents
+from pykueue.explain.reservation_events import ReservationEvents
 from pykueue.integrations.registry import build_registry
-from pykueue.lifecycle.in_use import InUseFinalizerReconciler
-from pykueue.lifecycle.priority_values import PriorityValueReconciler
-from pykueue.lifecycle.unserved_checks import UnservedCheckReconciler
 from pykueue.scheduling.scheduler import Scheduler
 
 _STEPS_AT_A_TIME = 64  # a few milliseconds' work

@@ -3,11 +3,11 @@
 from collections import deque
 from itertools import count
 
-from pykueue.api import requests
 from pykueue.api.kinds import EVENT
 from pykueue.api.objects import without_blanks
-from pykueue.api.requests import Event, Write
 from pykueue.api.times import format_time, parse_time
+from pykueue.core import requests
+from pykueue.core.requests import Event, Write
 
 _MAX_WAITING = 50_000  # past this the oldest are dropped
 _MAX_SET_ASIDE = 5_000  # for each namespace

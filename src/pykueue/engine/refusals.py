@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from pykueue.api.kinds import WORKLOAD, AnyKind
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta
-from pykueue.api.requests import Event, Write
-from pykueue.api.view import View
-from pykueue.engine.agenda import WorkItem
+from pykueue.core.requests import Event, Write
+from pykueue.core.view import View
+from pykueue.engine.work_queue import WorkItem
 
 REFUSED_REASON = "WriteRefused"
 _REPEAT_SECONDS = 600  # well before the API server forgets an event, which is after an hour

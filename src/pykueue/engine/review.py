@@ -7,13 +7,13 @@ from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import LOCAL_QUEUE, POD, WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind, Kind
 from pykueue.api.objects import Key, Obj, clone, dig, ensure, merged
-from pykueue.api.requests import Read, Write
 from pykueue.api.settings import Settings
 from pykueue.api.validation import default_object, object_warnings, validate_object
-from pykueue.api.view import R, View
-from pykueue.engine.disabled import disabled_annotations, without_disabled_fields
-from pykueue.engine.feed import SchedulerSync
-from pykueue.engine.live_pods.edits import edit_faults
+from pykueue.controllers.live_pods.edits import edit_faults
+from pykueue.controllers.scheduler_sync import SchedulerSync
+from pykueue.core.requests import Read, Write
+from pykueue.core.view import R, View
+from pykueue.engine.disabled_fields import disabled_annotations, without_disabled_fields
 from pykueue.integrations.contract import UNKNOWN_USER, Integration, Review, UserInfo
 
 

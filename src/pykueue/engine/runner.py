@@ -5,20 +5,20 @@ from typing import cast
 
 from pykueue.api.kinds import EVENT, WORKLOAD, AnyKind
 from pykueue.api.objects import Key, Obj
-from pykueue.api.requests import Event, Outcome, Read, Request, Result, Write
 from pykueue.api.times import earliest
-from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Plan
-from pykueue.engine.agenda import Urgency, WorkItem, WorkQueue
+from pykueue.controllers.workloads import WorkloadReconciler
+from pykueue.core.observer import Observer
+from pykueue.core.requests import Event, Outcome, Read, Request, Result, Write
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Plan
 from pykueue.engine.backoff import Backoff
+from pykueue.engine.deferred_writes import EVENTS, STATUS, USUAL_DELAY, DeferredWrites, Throttle
 from pykueue.engine.events import EventQueue
-from pykueue.engine.flights import InFlight, ObjectId, TrackedRequest, object_id_of, scope_of
-from pykueue.engine.observer import Observer
-from pykueue.engine.pacing import EVENTS, STATUS, USUAL_DELAY, DeferredWrites, Throttle
+from pykueue.engine.in_flight import InFlight, ObjectId, TrackedRequest, object_id_of, scope_of
 from pykueue.engine.refusals import Refusals, undone_message
+from pykueue.engine.request_limits import RequestClass, RequestLimits
 from pykueue.engine.review import Reviewer
-from pykueue.engine.slots import RequestClass, RequestLimits
 from pykueue.engine.store import Store
-from pykueue.engine.workloads import WorkloadReconciler
+from pykueue.engine.work_queue import Urgency, WorkItem, WorkQueue
 
 _MAX_WRITES_OF_A_PLAN = 64
 _WEBHOOK_IS_DOWN = "failed calling webhook"  # the API server's words

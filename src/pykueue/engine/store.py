@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import Key, Obj
 from pykueue.api.records.meta import Meta, Record
-from pykueue.api.view import Index, R
-from pykueue.engine.observer import Observer
+from pykueue.core.observer import Observer
+from pykueue.core.view import Index, R
 
 # Far more than can be deleted between a write and its answer, or while a watch lags.
 _REMEMBERED_DELETIONS = 20_000

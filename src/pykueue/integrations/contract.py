@@ -7,8 +7,8 @@ from pykueue.api.faults import Fault
 from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import Key, Obj
 from pykueue.api.records.workload import Workload
-from pykueue.api.view import R, Reconciler, View
-from pykueue.lifecycle.owner import OwnerReport
+from pykueue.core.owner import OwnerReport
+from pykueue.core.view import R, Reconciler, View
 
 
 class Lookup(Protocol):

@@ -8,11 +8,12 @@ deactivated. A job made from its manifest has no annotation, and a copy has anot
 start fresh. The annotation never changes a Workload that exists.
 """
 
-from pykueue.api import names, requests
+from pykueue.api import names
 from pykueue.api.kinds import AnyKind
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Write
+from pykueue.core import requests
+from pykueue.core.requests import Write
 
 
 def annotation_key(group: int = 0) -> str:

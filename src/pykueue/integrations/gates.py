@@ -8,8 +8,8 @@ from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Event, Write, patch
-from pykueue.api.view import PODS_BY_WORKLOAD, View
+from pykueue.core.requests import Event, Write, patch
+from pykueue.core.view import PODS_BY_WORKLOAD, View
 
 
 class PodToUngate(NamedTuple):

@@ -8,7 +8,7 @@ from pykueue.api.kinds import POD
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import parse_conditions
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Read
+from pykueue.core.requests import Read
 
 
 class Liveness(NamedTuple):

@@ -10,13 +10,13 @@ from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Read
 from pykueue.api.settings import Settings
-from pykueue.api.view import PODS_BY_WORKLOAD, Plan, View
+from pykueue.core.owner import Because, OwnerReport
+from pykueue.core.requests import Read
+from pykueue.core.view import PODS_BY_WORKLOAD, Plan, View
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs.catalog import disabled_kinds
 from pykueue.integrations.liveness import liveness, read_started_pods
-from pykueue.lifecycle.owner import Because, OwnerReport
 
 _OWNER_NOT_FOUND = Because("OwnerNotFound", "The workload's owner no longer exists")
 _AWAITS_JOB = "It has lost its job, which may yet be restored from a backup"

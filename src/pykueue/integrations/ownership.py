@@ -14,9 +14,9 @@ from pykueue.api import names
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta, OwnerReference, Unstructured
-from pykueue.api.requests import Read
 from pykueue.api.settings import Settings
-from pykueue.api.view import WORKLOADS_BY_CONTROLLER, WORKLOADS_BY_OWNER, Index, View
+from pykueue.core.requests import Read
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, WORKLOADS_BY_OWNER, Index, View
 from pykueue.integrations.contract import Lookup, Review
 from pykueue.integrations.jobs.appwrapper import WRAPPERS_BY_COMPONENT, AppWrapper
 from pykueue.integrations.jobs.catalog import enabled_kinds

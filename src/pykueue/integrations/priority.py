@@ -8,7 +8,7 @@ from pykueue.api.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Kind
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.records.workload import PriorityClassRef
-from pykueue.api.view import View
+from pykueue.core.view import View
 
 KINDS = (WORKLOAD_PRIORITY_CLASS, PRIORITY_CLASS)
 

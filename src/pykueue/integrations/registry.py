@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from pykueue.api.kinds import AnyKind
 from pykueue.api.settings import Settings
-from pykueue.api.view import Reconciler
+from pykueue.core.view import Reconciler
 from pykueue.integrations import pods
 from pykueue.integrations.contract import Integration
 from pykueue.integrations.jobs.catalog import built_in_kinds, enabled_kinds
 from pykueue.integrations.jobs.reconciler import JobReconciler
 from pykueue.integrations.orphans import Orphans
 from pykueue.integrations.ownership import Ownership
-from pykueue.integrations.pods.owners import SERVING_KINDS
+from pykueue.integrations.pods.serving_objects import SERVING_KINDS
 from pykueue.integrations.topology.ungater import Ungater
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.records.meta import Meta
+from pykueue.api.syntax import dns_subdomain_fault
 from pykueue.api.validation.admission_gates import admission_gate_faults
-from pykueue.api.validation.syntax import dns_subdomain_fault
 from pykueue.integrations.contract import Review
 from pykueue.integrations.managed import has_default_queue
 from pykueue.integrations.workloads import max_execution_seconds

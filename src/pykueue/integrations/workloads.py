@@ -3,14 +3,15 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 
-from pykueue.api import names, requests
+from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
 from pykueue.api.objects import EMPTY, Obj, dig, without_blanks
 from pykueue.api.records.meta import Meta, OwnerReference
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Event, Write
 from pykueue.api.selectors import Labels
 from pykueue.api.settings import Settings
+from pykueue.core import requests
+from pykueue.core.requests import Event, Write
 from pykueue.integrations.priority import MissingPriorityClass, Priority
 from pykueue.integrations.templates import unique_env
 

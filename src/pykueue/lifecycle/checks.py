@@ -3,8 +3,8 @@
 from pykueue.api.records.admission import AdmissionCheckState
 from pykueue.api.records.queues import ClusterQueueSpec
 from pykueue.api.records.workload import EVICTED, Workload
-from pykueue.lifecycle.draft import StatusBuilder
 from pykueue.lifecycle.eviction import evict, mark_for_deactivation
+from pykueue.lifecycle.status_builder import StatusBuilder
 
 _NEGATIVE_STATES = ("Retry", "Rejected")
 

@@ -1,11 +1,11 @@
 """Telling a Workload to stop: eviction, deactivation and stop policies."""
 
-from pykueue.api import fragments
-from pykueue.api.decisions import Evict
+from pykueue.api import kueue_messages
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.records.workload import DEACTIVATION_TARGET, EVICTED, PREEMPTED, REQUEUED, Workload
-from pykueue.api.requests import Event
-from pykueue.lifecycle.draft import StatusBuilder
+from pykueue.core.decisions import Evict
+from pykueue.core.requests import Event
+from pykueue.lifecycle.status_builder import StatusBuilder
 
 DEACTIVATED = "Deactivated"
 DEACTIVATED_DUE_TO = DEACTIVATED + "DueTo"
@@ -45,12 +45,12 @@ def _announce_preemption(draft: StatusBuilder, preemptor: Workload, message: str
     """Both events go with the victim's write, so the preemptor's never tells of one that failed."""
     victim, meta = draft.stored, draft.stored.meta
     priorities = "; ".join(
-        fragments.EFFECTIVE_PRIORITY.format(role=role, priority=workload.priority)
+        kueue_messages.EFFECTIVE_PRIORITY.format(role=role, priority=workload.priority)
         for role, workload in (("preemptor", preemptor), ("preemptee", victim))
     )
     draft.add_event("Preempted", f"{message}; {priorities}")
     queue = victim.admission.cluster_queue if victim.admission else ""
-    note = fragments.PREEMPTED_WORKLOAD.format(
+    note = kueue_messages.PREEMPTED_WORKLOAD.format(
         namespace=meta.namespace, name=meta.name, uid=meta.uid, queue=queue
     )
     draft.events.append(

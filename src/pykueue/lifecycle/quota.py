@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from pykueue.api.decisions import Amend, Evict, Reserve
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import (
     ADMITTED,
@@ -14,10 +13,11 @@ from pykueue.api.records.workload import (
     REQUEUED,
 )
 from pykueue.api.topology_assignment import decode, encode
-from pykueue.lifecycle.draft import StatusBuilder
+from pykueue.core.decisions import Amend, Evict, Reserve
+from pykueue.core.owner import cannot_use_quota
 from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE, apply_eviction_decision, reset_ready_checks
-from pykueue.lifecycle.owner import cannot_use_quota
 from pykueue.lifecycle.readiness import mark_waiting_for_start
+from pykueue.lifecycle.status_builder import StatusBuilder
 
 
 def apply_decision(draft: StatusBuilder) -> None:

@@ -7,8 +7,8 @@ spared unless an admin has asked for the timeout.
 
 from pykueue.api.records.workload import ADMITTED, PODS_READY, WAITING_FOR_REPLACEMENT
 from pykueue.api.settings import PodsReadySettings
-from pykueue.lifecycle.draft import StatusBuilder
 from pykueue.lifecycle.eviction import evict, mark_for_deactivation
+from pykueue.lifecycle.status_builder import StatusBuilder
 
 _WAIT_FOR_START = "WaitForStart"
 _WAIT_FOR_RECOVERY = "WaitForRecovery"

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pykueue.api import requests
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj, merge_patch, without_blanks
 from pykueue.api.quantity import format_amounts
 from pykueue.api.records import workload as conditions
 from pykueue.api.records.workload import ADMISSION_FIELD_MANAGER, Workload
-from pykueue.api.requests import Event, Write
 from pykueue.api.times import format_time
+from pykueue.core import requests
+from pykueue.core.requests import Event, Write
 
 _RECLAIMABLE_MANAGER = "kueue-reclaimable-pods"
 _OUR_CONDITIONS = frozenset(

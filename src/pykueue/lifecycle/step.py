@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
-from pykueue.api import names, requests
+from pykueue.api import names
 from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.records.workload import DEACTIVATION_TARGET, EVICTED, FINISHED, Workload
-from pykueue.api.requests import Event, Write
-from pykueue.api.view import Plan
-from pykueue.lifecycle import checks, eviction, quota, readiness, time_limit, waiting
-from pykueue.lifecycle.draft import StatusBuilder, WorkloadContext
-from pykueue.lifecycle.owner import FAILED_TO_START
+from pykueue.core import requests
+from pykueue.core.owner import FAILED_TO_START
+from pykueue.core.requests import Event, Write
+from pykueue.core.view import Plan
+from pykueue.lifecycle import checks, eviction, pending, quota, readiness, time_limit
+from pykueue.lifecycle.status_builder import StatusBuilder, WorkloadContext
 from pykueue.lifecycle.status_write import reclaimable_write, status_write
 
 # Each rule sees what the ones before it changed, and all their changes go out in one write.
@@ -28,8 +29,8 @@ _RULES = (
     time_limit.enforce_time_limit,
     readiness.enforce_pods_ready_timeouts,
     time_limit.reset_exceeded_execution_time,
-    waiting.requeue,
-    waiting.record_wait_reason,
+    pending.requeue,
+    pending.record_wait_reason,
 )
 
 

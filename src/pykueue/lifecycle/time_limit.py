@@ -1,8 +1,8 @@
 """The maximum execution time, summed over a Workload's admissions."""
 
 from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
-from pykueue.lifecycle.draft import StatusBuilder
 from pykueue.lifecycle.eviction import DEACTIVATED_DUE_TO, mark_for_deactivation
+from pykueue.lifecycle.status_builder import StatusBuilder
 
 _EXCEEDED = "MaximumExecutionTimeExceeded"
 

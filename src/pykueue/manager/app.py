@@ -14,35 +14,35 @@ import uvloop
 from pykueue.api.configuration import Configuration
 from pykueue.api.configuration.process import split_address
 from pykueue.api.kinds import WORKLOAD
-from pykueue.api.requests import Request, Result
 from pykueue.api.settings import Settings
+from pykueue.core.requests import Request, Result
 from pykueue.engine.engine import Engine
 from pykueue.integrations.jobs.catalog import enabled_kinds
-from pykueue.manager.access import Authorizer
-from pykueue.manager.certificates.scraping import follow_mounted_authority
+from pykueue.manager.certificates.service_monitor import follow_mounted_authority
 from pykueue.manager.certificates.serving import ServingCertificates
-from pykueue.manager.client import ApiClient
-from pykueue.manager.clock import ClusterClock
-from pykueue.manager.credentials import Credentials
 from pykueue.manager.driver import drive
 from pykueue.manager.errors import ApiError, ClusterRolledBack
+from pykueue.manager.event_loop import cancel_all, wait_for_event
 from pykueue.manager.fail_closed import keep_fail_closed
-from pykueue.manager.front_proxy import FrontProxy
 from pykueue.manager.installation import Installation, ObjectPatcher
-from pykueue.manager.lease import LeaderElector, LeaseConfig
-from pykueue.manager.mandate import LeaseDeadline
+from pykueue.manager.kube.client import ApiClient
+from pykueue.manager.kube.clock import ClusterClock
+from pykueue.manager.kube.credentials import Credentials
+from pykueue.manager.kube.lease import LeaderElector, LeaseConfig
+from pykueue.manager.kube.lease_deadline import LeaseDeadline
+from pykueue.manager.kube.lister import Lister
+from pykueue.manager.kube.rbac import report_missing_rights
+from pykueue.manager.kube.session import USER_AGENT
+from pykueue.manager.kube.watches import RETRY_SECONDS, Watches
+from pykueue.manager.kube.writer import TokenBucket, Writer
 from pykueue.manager.metrics import Metrics, metrics_application
-from pykueue.manager.mirror import Lister
-from pykueue.manager.probes import BlockedReason, probes_application
-from pykueue.manager.rights import report_missing_rights
-from pykueue.manager.servers import Listeners
-from pykueue.manager.session import USER_AGENT
-from pykueue.manager.turns import cancel_all, wait_for_event
+from pykueue.manager.servers.authorization import Authorizer
+from pykueue.manager.servers.front_proxy import FrontProxy
+from pykueue.manager.servers.listeners import Listeners
+from pykueue.manager.servers.probes import BlockedReason, probes_application
+from pykueue.manager.servers.webhooks import Webhooks
 from pykueue.manager.visibility import visibility_application
 from pykueue.manager.visibility.explanations import explanations
-from pykueue.manager.watching import RETRY_SECONDS, Watches
-from pykueue.manager.webhooks import Webhooks
-from pykueue.manager.writer import TokenBucket, Writer
 
 # The store is most of the heap and holds no cycles, so looking through it often finds nothing.
 GC_THRESHOLDS = 20_000, 20, 50

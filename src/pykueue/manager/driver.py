@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 
 from pykueue.engine.engine import Engine
-from pykueue.manager.mandate import LeaseDeadline
-from pykueue.manager.turns import wait_for_event, yield_to_loop
-from pykueue.manager.writer import Writer
+from pykueue.manager.event_loop import wait_for_event, yield_to_loop
+from pykueue.manager.kube.lease_deadline import LeaseDeadline
+from pykueue.manager.kube.writer import Writer
 
 
 async def drive(

@@ -19,9 +19,9 @@ from pykueue.api.names import DEFAULT_LOCAL_QUEUE, NAMESPACE_NAME_LABEL
 from pykueue.api.objects import Obj, dig
 from pykueue.api.selectors import selects
 from pykueue.api.settings import Settings
-from pykueue.api.view import Index, View
+from pykueue.core.view import Index, View
 from pykueue.manager.installation import ObjectPatcher
-from pykueue.manager.mandate import LeaseDeadline
+from pykueue.manager.kube.lease_deadline import LeaseDeadline
 
 FAIL_OPEN_HOOK = "unlabelled.kueue.x-k8s.io"
 FAIL_CLOSED_HOOK = "queued-by-policy.kueue.x-k8s.io"

@@ -7,8 +7,8 @@ import structlog
 
 from pykueue.api.names import GROUP
 from pykueue.api.objects import Obj
-from pykueue.manager.client import MERGE_PATCH, METADATA_ONLY, ApiClient
 from pykueue.manager.errors import ApiError
+from pykueue.manager.kube.client import MERGE_PATCH, METADATA_ONLY, ApiClient
 
 CONVERTED = ("clusterqueues", "cohorts", "localqueues", "multikueueclusters", "workloads")
 

@@ -11,8 +11,8 @@ from pykueue.api.conversion import convert
 from pykueue.api.faults import Fault
 from pykueue.api.models import model_for
 from pykueue.api.objects import Obj, dig, merged
+from pykueue.api.syntax import at, dns_label_fault, dns_subdomain_fault, labels_faults
 from pykueue.api.validation.pod_template import type_faults, unknown_fields, without_nulls
-from pykueue.api.validation.syntax import at, dns_label_fault, dns_subdomain_fault, labels_faults
 from pykueue.planning.core_schemas import LAST_APPLIED
 
 STORED_VERSION = f"{names.GROUP}/v1beta2"

@@ -11,14 +11,14 @@ from pykueue.api.kinds import ADMISSION_CHECK, NAMESPACE, POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key, Obj, dig, merged
 from pykueue.api.quantity import QuantityError
 from pykueue.api.records.workload import EVICTED, Workload
-from pykueue.api.requests import Read
-from pykueue.api.validation.syntax import at, dns_label_fault
-from pykueue.api.view import WORKLOADS_BY_OWNER
+from pykueue.api.syntax import at, dns_label_fault
 from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM
+from pykueue.core.requests import Read
+from pykueue.core.view import WORKLOADS_BY_OWNER
 from pykueue.integrations.jobs.kind import MalformedJob
-from pykueue.integrations.pods.owners import DEPLOYMENT
+from pykueue.integrations.pods.serving_objects import DEPLOYMENT
 from pykueue.integrations.templates import same_fields
-from pykueue.planning import stand_ins
+from pykueue.planning import fake_controllers
 from pykueue.planning.applying import (
     STORED_VERSION,
     ApiRefusal,
@@ -27,13 +27,13 @@ from pykueue.planning.applying import (
     require_types,
     typos,
 )
-from pykueue.planning.essentials import ObjectPruner
+from pykueue.planning.cluster_files import ClusterFiles, PlanningError, SourcedObject
+from pykueue.planning.in_memory_api import key_of
+from pykueue.planning.in_memory_cluster import DoesNotSettle, InMemoryCluster
 from pykueue.planning.kind_names import KindChecker
-from pykueue.planning.memory_api import key_of
+from pykueue.planning.object_pruner import ObjectPruner
+from pykueue.planning.plan_observer import PlanObserver
 from pykueue.planning.pruning import REQUIRED
-from pykueue.planning.rehearsal import DoesNotSettle, InMemoryCluster
-from pykueue.planning.state import ClusterFiles, PlanningError, SourcedObject
-from pykueue.planning.witness import PlanObserver
 
 _MAX_ROUNDS = 1000
 _PLACING = ("containers", "initContainers", "resources", "nodeSelector", "tolerations", "affinity")
@@ -52,7 +52,7 @@ class ClusterCopy(InMemoryCluster):
         uids = {str(item.obj["metadata"]["uid"]) for item in stored if self.kind_of(item.obj)}
         for item in stored:
             self._load(item, uids)
-        self._deployments = stand_ins.FakeDeploymentController(self, self._create_pod)
+        self._deployments = fake_controllers.FakeDeploymentController(self, self._create_pod)
         self.restart()
         self.run()
         for item in state.items:
@@ -102,16 +102,16 @@ class ClusterCopy(InMemoryCluster):
         store, witness = self.engine.store, self.observer
         for key in _drain(witness.ending_pods):
             if pod := store.get(POD, key):
-                stand_ins.remove_pod(self, pod)
+                fake_controllers.remove_pod(self, pod)
         stopping = [key for key in _drain(witness.workloads) if self._is_stopping(key)]
         for key in stopping:
-            stand_ins.stop_pods(self, Workload.parse(self.api.objects[WORKLOAD][key]))
+            fake_controllers.stop_pods(self, Workload.parse(self.api.objects[WORKLOAD][key]))
         if stopping:
             self.settle()
         for key in stopping:
             workload = store.get(WORKLOAD, key)
             if workload and workload.has_quota_reservation and workload.is_true(EVICTED):
-                stand_ins.give_quota_back(self, workload)
+                fake_controllers.give_quota_back(self, workload)
         for key in _drain(witness.deployments):
             self._deployments.sync(key)
 

@@ -9,7 +9,7 @@ from pykueue.api.models import model_for
 from pykueue.api.objects import Obj
 from pykueue.api.volumes import STORAGE_CLASS_ANNOTATION
 from pykueue.integrations.jobs import batch
-from pykueue.integrations.pods import leaderworkerset, marks
+from pykueue.integrations.pods import leaderworkerset, pod_meta
 from pykueue.integrations.topology import requests as topology
 from pykueue.planning.pruning import (
     COUNT,
@@ -37,7 +37,7 @@ _ANNOTATION_KEYS = [
     STORAGE_CLASS_ANNOTATION,
     *(
         constant
-        for module in (names, marks, topology, batch, leaderworkerset, conversion)
+        for module in (names, pod_meta, topology, batch, leaderworkerset, conversion)
         for constant in vars(module).values()
         if isinstance(constant, str) and constant.startswith(_PREFIXES)
     ),

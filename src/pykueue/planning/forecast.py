@@ -8,11 +8,11 @@ from pykueue.api.kinds import LOCAL_QUEUE, WORKLOAD, AnyKind
 from pykueue.api.objects import Key, Obj, without_blanks
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import EVICTED, QUOTA_RESERVED, Workload
-from pykueue.engine.explaining import Answer, WhyVerdict, answer_why
+from pykueue.explain import Answer, WhyVerdict, answer_why
 from pykueue.planning.advice import advice
 from pykueue.planning.cluster_copy import ClusterCopy
-from pykueue.planning.state import SourcedObject
-from pykueue.planning.witness import is_running
+from pykueue.planning.cluster_files import SourcedObject
+from pykueue.planning.plan_observer import is_running
 
 _UNSTARTED = (WhyVerdict.NEVER, WhyVerdict.WAITING)
 

@@ -10,10 +10,10 @@ from difflib import SequenceMatcher
 from pykueue.api import names
 from pykueue.api.kinds import AnyKind
 from pykueue.api.models import KINDS
-from pykueue.api.validation.syntax import quoted
+from pykueue.api.syntax import quoted
 from pykueue.api.volumes import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM
 from pykueue.integrations.jobs.catalog import built_in_kinds
-from pykueue.integrations.pods.owners import SERVING_KINDS
+from pykueue.integrations.pods.serving_objects import SERVING_KINDS
 
 # Every kind of these groups is known, so any other is a mistake.
 _CLOSED = {

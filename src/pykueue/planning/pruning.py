@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
+from pykueue.api.syntax import quoted
 from pykueue.api.times import read_time
 from pykueue.api.validation.pod_template import structs
 from pykueue.api.validation.scalars import scalar_fault
-from pykueue.api.validation.syntax import quoted
 
 TEXT, FLAG, NUMBER, COUNT, TIME = "string", "boolean", "int64", "count", "time"
 BLANK = "-"

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pykueue.sandbox import janitor
+from pykueue.sandbox import cleanup
 from pykueue.sandbox.errors import SandboxError
 
 LOOPBACK = "127.0.0.1"
@@ -94,7 +94,7 @@ class Workspace:
     def __init__(self, logs: Path | None = None) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="pykueue-sandbox-"))
         self._janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", janitor.__file__, self.folder],
+            [sys.executable, "-I", "-S", cleanup.__file__, self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             process_group=0,

@@ -3,29 +3,29 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from pykueue.api import fragments, names
-from pykueue.api.decisions import Amend, Decision, Evict, PreemptedBy, Reserve
+from pykueue.api import kueue_messages, names
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.records.admission import Admission, PodSetAssignment
-from pykueue.scheduling.agenda import QueueManager
-from pykueue.scheduling.backlog import EVALUATE_NOW
-from pykueue.scheduling.catalog import ClusterObjects
-from pykueue.scheduling.failure import SchedulerFailure
-from pykueue.scheduling.feuds import may_preempt, record_preemption
-from pykueue.scheduling.judge import Evaluation, EvaluationMode, EvaluationResult, Evaluator
-from pykueue.scheduling.ledger import WorkloadCache
-from pykueue.scheduling.order import Nomination, in_order
-from pykueue.scheduling.preemption.search import Victim, remove
-from pykueue.scheduling.promises import Earmarks
-from pykueue.scheduling.reasons import Cause, Obstacle, pending_reason_for
-from pykueue.scheduling.state import (
+from pykueue.core.decisions import Amend, Decision, Evict, PreemptedBy, Reserve
+from pykueue.scheduling.cache.objects import ClusterObjects
+from pykueue.scheduling.cache.pending import EVALUATE_NOW
+from pykueue.scheduling.cache.queue_manager import QueueManager
+from pykueue.scheduling.cache.state import (
     ClusterQueueState,
     CohortTree,
     PendingPreemption,
     Reservation,
     WorkloadInfo,
 )
-from pykueue.scheduling.topology.misfit import PlacementFailure
+from pykueue.scheduling.cache.workloads import WorkloadCache
+from pykueue.scheduling.earmarks import Earmarks
+from pykueue.scheduling.evaluator import Evaluation, EvaluationMode, EvaluationResult, Evaluator
+from pykueue.scheduling.failure import SchedulerFailure
+from pykueue.scheduling.order import Nomination, in_order
+from pykueue.scheduling.preemption.loop_guard import may_preempt, record_preemption
+from pykueue.scheduling.preemption.search import Victim, remove
+from pykueue.scheduling.reasons import Cause, Obstacle, pending_reason_for
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.trial import Trial
 
 # A longer lane keeps its message while only usage moves, since a change is a write for each member.
@@ -274,7 +274,7 @@ class Cycle:
         self._queues.set_reason(entry, None)
         if lane.pending_reason is None or len(lane.ranks) <= LARGEST_CLASS_UPDATED:
             before, lane.pending_reason = lane.pending_reason, pending_reason_for(obstacles)
-            if before is None or not fragments.differ_only_in_figures(
+            if before is None or not kueue_messages.differ_only_in_figures(
                 before.message, lane.pending_reason.message
             ):
                 self._queues.report_changed([lane])
@@ -330,10 +330,10 @@ def _keeps_its_place(contender: Nomination) -> bool:
 
 def _eviction(victim: Reservation, reason: str, preemptor: Nomination) -> Evict:
     workload, queue = preemptor.info.workload, preemptor.queue
-    message = fragments.PREEMPTED.format(
+    message = kueue_messages.PREEMPTED.format(
         uid=workload.meta.uid,
         job_uid=workload.meta.labels.get(names.JOB_UID_LABEL) or "UNKNOWN",
-        cause=fragments.PREEMPTION_CAUSES[reason],
+        cause=kueue_messages.PREEMPTION_CAUSES[reason],
         preemptor_path=_path(queue),
         preemptee_path=_path(victim.queue),
     )

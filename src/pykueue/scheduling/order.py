@@ -6,10 +6,10 @@ from heapq import merge
 from operator import itemgetter
 
 from pykueue.api.settings import Settings
-from pykueue.scheduling.backlog import EquivalenceClass, QueueRank
-from pykueue.scheduling.judge import Evaluation, Evaluator
-from pykueue.scheduling.quota import QuotaNode, Share
-from pykueue.scheduling.state import ClusterQueueState, WorkloadInfo
+from pykueue.scheduling.cache.pending import EquivalenceClass, QueueRank
+from pykueue.scheduling.cache.quota import QuotaNode, Share
+from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
+from pykueue.scheduling.evaluator import Evaluation, Evaluator
 from pykueue.scheduling.trial import Trial
 
 

@@ -5,13 +5,13 @@ from enum import StrEnum
 from itertools import groupby
 from typing import NamedTuple
 
-from pykueue.api import fragments
-from pykueue.api.decisions import PendingReason
+from pykueue.api import kueue_messages
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Workload
-from pykueue.scheduling.asks import PodSetRequest
-from pykueue.scheduling.quota import Limit
-from pykueue.scheduling.topology.misfit import PlacementFailure
+from pykueue.core.decisions import PendingReason
+from pykueue.scheduling.cache.quota import Limit
+from pykueue.scheduling.requests import PodSetRequest
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
 
 MAX_OBSTACLES_SHOWN = 8
 
@@ -19,28 +19,30 @@ MAX_OBSTACLES_SHOWN = 8
 class Cause(StrEnum):
     """Each value is its message. See `fragments.say_the_same` for figures that move with usage."""
 
-    NO_LOCAL_QUEUE = fragments.NO_LOCAL_QUEUE
-    LOCAL_QUEUE_STOPPED = fragments.INACTIVE_LOCAL_QUEUE + ": it is stopped by its stopPolicy"
-    NO_CLUSTER_QUEUE = fragments.NO_CLUSTER_QUEUE
-    CLUSTER_QUEUE_INACTIVE = fragments.INACTIVE_CLUSTER_QUEUE + ": {detail}"
-    NAMESPACE = fragments.OTHER_NAMESPACE + ": see the namespaceSelector of ClusterQueue {subject}"
+    NO_LOCAL_QUEUE = kueue_messages.NO_LOCAL_QUEUE
+    LOCAL_QUEUE_STOPPED = kueue_messages.INACTIVE_LOCAL_QUEUE + ": it is stopped by its stopPolicy"
+    NO_CLUSTER_QUEUE = kueue_messages.NO_CLUSTER_QUEUE
+    CLUSTER_QUEUE_INACTIVE = kueue_messages.INACTIVE_CLUSTER_QUEUE + ": {detail}"
+    NAMESPACE = (
+        kueue_messages.OTHER_NAMESPACE + ": see the namespaceSelector of ClusterQueue {subject}"
+    )
     INVALID = "{detail}"
-    NOT_COVERED = fragments.UNAVAILABLE_RESOURCE
-    TAINT = fragments.UNTOLERATED_TAINT
-    SELECTOR = fragments.NODE_AFFINITY + " or selector, as its nodes have {detail}"
+    NOT_COVERED = kueue_messages.UNAVAILABLE_RESOURCE
+    TAINT = kueue_messages.UNTOLERATED_TAINT
+    SELECTOR = kueue_messages.NODE_AFFINITY + " or selector, as its nodes have {detail}"
     LABEL_CONFLICT = "flavor {flavor} cannot be combined with flavor {subject}, as {detail}"
     TOPOLOGY_MISMATCH = "it cannot use flavor {flavor}: {detail}"
-    TOO_BIG = fragments.INSUFFICIENT_QUOTA
-    QUOTA = fragments.INSUFFICIENT_UNUSED_QUOTA + " when checked, for a request of {asked}"
+    TOO_BIG = kueue_messages.INSUFFICIENT_QUOTA
+    QUOTA = kueue_messages.INSUFFICIENT_UNUSED_QUOTA + " when checked, for a request of {asked}"
     NODES_BUSY = "too little is free on the nodes of flavor {flavor} [when checked: {detail}]"
     NODES_LACKING = "insufficient nodes: {detail}"
-    PREEMPTING = fragments.PENDING_PREEMPTION
+    PREEMPTING = kueue_messages.PENDING_PREEMPTION
     PREEMPTION_LOOP = (
         "it preempts no more for now, because those evictions were going round in circles"
     )
-    EARMARKED = fragments.NO_LONGER_FITS + ": the room that it needs is held for that one"
+    EARMARKED = kueue_messages.NO_LONGER_FITS + ": the room that it needs is held for that one"
     BEHIND = "waiting behind the head of ClusterQueue {subject}"
-    PODS_NOT_READY = fragments.PODS_NOT_READY
+    PODS_NOT_READY = kueue_messages.PODS_NOT_READY
 
 
 _INADMISSIBLE = (
@@ -92,7 +94,9 @@ def pending_reason_for(obstacles: Sequence[Obstacle]) -> PendingReason:
     of_pod_sets = [each for each in obstacles if each.pod_set]
     shown, parts = of_pod_sets[:MAX_OBSTACLES_SHOWN], []
     for pod_set, own in groupby(shown, key=lambda each: each.pod_set):
-        parts.append(f"{fragments.NO_FLAVORS.format(pod_set=pod_set)} {'; '.join(map(str, own))}")
+        parts.append(
+            f"{kueue_messages.NO_FLAVORS.format(pod_set=pod_set)} {'; '.join(map(str, own))}"
+        )
     if len(shown) < len(of_pod_sets):
         parts.append(f"and {len(of_pod_sets) - len(shown)} more")
     general = [str(each) for each in obstacles if not each.pod_set]

@@ -10,27 +10,27 @@ from math import inf
 from typing import Any
 
 from pykueue.api import kinds
-from pykueue.api.decisions import Decision, PendingReason, QueueReport
-from pykueue.api.demand import EffectiveRequests
+from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
-from pykueue.scheduling import reports
-from pykueue.scheduling.agenda import QueueManager
-from pykueue.scheduling.backlog import PendingFor
-from pykueue.scheduling.catalog import ClusterObjects
+from pykueue.core.decisions import Decision, PendingReason, QueueReport
+from pykueue.scheduling.cache import reports
+from pykueue.scheduling.cache.hierarchy import Hierarchy
+from pykueue.scheduling.cache.objects import ClusterObjects
+from pykueue.scheduling.cache.pending import PendingFor
+from pykueue.scheduling.cache.queue_manager import QueueManager
+from pykueue.scheduling.cache.quota import QuotaNode, Share
+from pykueue.scheduling.cache.reports import CohortReport
+from pykueue.scheduling.cache.state import Changes, ClusterQueueState, CohortTree, LocalQueueState
+from pykueue.scheduling.cache.workloads import WorkloadCache
 from pykueue.scheduling.cycle import Cycle
-from pykueue.scheduling.explain import explain
-from pykueue.scheduling.forest import Hierarchy
-from pykueue.scheduling.inquiry import WhatIf
-from pykueue.scheduling.ledger import WorkloadCache
-from pykueue.scheduling.quota import QuotaNode, Share
+from pykueue.scheduling.explanation import explain
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle, pending_reason_for
-from pykueue.scheduling.reports import CohortReport
-from pykueue.scheduling.state import Changes, ClusterQueueState, CohortTree, LocalQueueState
-from pykueue.scheduling.topology.misfit import PlacementFailure
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
+from pykueue.scheduling.what_if import WhatIf
 
 # A cycle takes whole trees until it has this many queues, so that it lasts only milliseconds.
 QUEUES_PER_CYCLE = 64

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.integrations.pods.stage import PodCluster
+from tests.integrations.pods.pod_cluster import PodCluster
 
 
 @pytest.fixture

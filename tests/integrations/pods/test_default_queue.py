@@ -3,7 +3,13 @@
 import pytest
 
 from tests.builders import QUEUE, job, template
-from tests.integrations.pods.stage import PodCluster, deployment, leaderworkerset, pod, statefulset
+from tests.integrations.pods.pod_cluster import (
+    PodCluster,
+    deployment,
+    leaderworkerset,
+    pod,
+    statefulset,
+)
 
 SERVICES = [statefulset, deployment, leaderworkerset]
 READY = {"status": {"readyReplicas": 1}}

@@ -2,7 +2,7 @@ import pytest
 
 from tests import builders
 from tests.builders import PREFIX
-from tests.integrations.pods.stage import (
+from tests.integrations.pods.pod_cluster import (
     GRACE,
     SERVING,
     member,

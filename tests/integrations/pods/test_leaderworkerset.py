@@ -1,5 +1,5 @@
 from tests.builders import template
-from tests.integrations.pods.stage import leaderworkerset, name_of, uid_of
+from tests.integrations.pods.pod_cluster import leaderworkerset, name_of, uid_of
 
 FIRST, SECOND = ["llm-0", "llm-0-1"], ["llm-1", "llm-1-1"]
 

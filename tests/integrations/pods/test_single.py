@@ -3,7 +3,7 @@ import pytest
 from pykueue.api.objects import dig
 from tests import builders
 from tests.builders import PREFIX
-from tests.integrations.pods.stage import GRACE, deployment, name_of, pod, pod_from, uid_of
+from tests.integrations.pods.pod_cluster import GRACE, deployment, name_of, pod, pod_from, uid_of
 
 PREBUILT = {PREFIX + "prebuilt-workload-name": "w"}
 

@@ -3,7 +3,7 @@ import pytest
 from pykueue.api.objects import merged
 from tests import builders
 from tests.builders import PREFIX, QUEUE, template
-from tests.integrations.pods.stage import (
+from tests.integrations.pods.pod_cluster import (
     GROUP,
     TOTAL,
     PodCluster,

@@ -8,7 +8,7 @@ import pytest
 from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.times import parse_time
 from tests.builders import PREFIX
-from tests.integrations.pods.stage import PodCluster, name_of
+from tests.integrations.pods.pod_cluster import PodCluster, name_of
 
 OBJECTS = json.loads(Path(__file__).with_name("takeover.json").read_text())["items"]
 

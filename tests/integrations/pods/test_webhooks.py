@@ -5,7 +5,7 @@ from pykueue.integrations.contract import UserInfo
 from tests import builders
 from tests.builders import PREFIX, QUEUE, template
 from tests.engine.harness import Refused
-from tests.integrations.pods.stage import (
+from tests.integrations.pods.pod_cluster import (
     GROUP,
     MANAGED,
     PAUSED,

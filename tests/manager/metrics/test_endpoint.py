@@ -1,8 +1,8 @@
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from pykueue.manager.access import Authorizer
 from pykueue.manager.metrics import metrics_application
+from pykueue.manager.servers.authorization import Authorizer
 from tests.manager.metrics.rig import Watched
 from tests.manager.reviews import ReviewingApi, bearer
 

@@ -1,7 +1,7 @@
 import pytest
 
 from pykueue.api.kinds import WORKLOAD
-from pykueue.manager.probes import BlockedReason
+from pykueue.manager.servers.probes import BlockedReason
 from tests import builders
 from tests.builders import NAMESPACE, PREFIX, QUEUE, workload
 from tests.manager.metrics.rig import Watched, samples

@@ -6,8 +6,8 @@ import time
 
 from aiohttp.test_utils import TestClient, TestServer
 
-from pykueue.manager.access import Authorizer
-from pykueue.manager.front_proxy import FrontProxy
+from pykueue.manager.servers.authorization import Authorizer
+from pykueue.manager.servers.front_proxy import FrontProxy
 from pykueue.manager.visibility import visibility_application
 from pykueue.manager.visibility.explanations import explanations
 from tests.manager.reviews import ReviewingApi, bearer

@@ -3,7 +3,7 @@
 from itertools import count
 
 from pykueue.api import names
-from pykueue.api.demand import effective_requests
+from pykueue.api.effective_requests import effective_requests
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY, WORKLOAD
 from pykueue.api.records.admission import Admission, PodSetAssignment
 from pykueue.api.records.meta import Condition
@@ -12,7 +12,7 @@ from pykueue.api.times import format_time
 from pykueue.api.topology_assignment import decode
 from pykueue.api.volumes import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM, STATEFUL_SET
 from pykueue.scheduling.topology.cache import TopologyCache
-from pykueue.scheduling.topology.misfit import PlacementFailure
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
 
 HOST = names.HOSTNAME_LABEL
 LEVELS = ("block", "rack", HOST)

@@ -3,7 +3,7 @@
 import pytest
 
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY
-from pykueue.scheduling.topology.ledger import NodeUsage
+from pykueue.scheduling.topology.node_usage import NodeUsage
 from pykueue.scheduling.trial import Trial
 from tests.scheduling.topology.site import (
     HOST,

@@ -7,9 +7,9 @@ import pytest
 
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY
 from pykueue.api.topology_assignment import decode
-from pykueue.scheduling.topology import forest, tally
+from pykueue.scheduling.topology import domain_capacity, flavor_trees
 from pykueue.scheduling.topology.cache import TopologyCache
-from pykueue.scheduling.topology.misfit import PlacementFailure
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from tests.scheduling.topology.site import (
     HOST,
     LEVELS,
@@ -124,8 +124,8 @@ def populated(rng):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_cache_equals_one_built_afresh(seed, monkeypatch):
     # Small limits put a small cluster through what only a large one would otherwise meet.
-    monkeypatch.setattr(tally, "_MIN_DOMAINS_TO_CACHE", [2, 6, 32][seed % 3])
-    monkeypatch.setattr(forest, "MAX_CACHED_CAPACITIES", [32, 32, 32, 3][seed % 4])
+    monkeypatch.setattr(domain_capacity, "_MIN_DOMAINS_TO_CACHE", [2, 6, 32][seed % 3])
+    monkeypatch.setattr(flavor_trees, "MAX_CACHED_CAPACITIES", [32, 32, 32, 3][seed % 4])
     rng, questions = random.Random(seed), questions_for(PROBES)
     site, outcomes = populated(rng), Counter()
     for _ in range(15):

@@ -16,11 +16,11 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticUseDefault
 
+from pykueue.api import syntax
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import parse_quantity
-from pykueue.api.validation import syntax
-from pykueue.api.validation.syntax import quoted
+from pykueue.api.syntax import quoted
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _TERM = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)"

@@ -8,13 +8,14 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from pykueue.api.configuration import gates, v1beta1
+from pykueue.api import feature_gates
+from pykueue.api.configuration import v1beta1
 from pykueue.api.configuration.fields import ConfigSection, FieldErrors
 from pykueue.api.configuration.root import Configuration
 from pykueue.api.faults import Fault
 from pykueue.api.manifests import ManifestError, read_manifests
 from pykueue.api.objects import Obj
-from pykueue.api.validation.syntax import quoted
+from pykueue.api.syntax import quoted
 
 MAX_BYTES = 2**20  # what a ConfigMap can hold
 
@@ -85,10 +86,10 @@ def only_configuration(documents: list[Obj], source: str) -> Obj:
 
 def _flag_gates(flag: str) -> dict[str, bool]:
     try:
-        given = gates.parse_gates(flag)
+        given = feature_gates.parse_gates(flag)
     except ValueError as error:
         raise ConfigurationError(f"--feature-gates: {error}") from None
-    _refuse("the command line", gates.gate_faults("--feature-gates", given))
+    _refuse("the command line", feature_gates.gate_faults("--feature-gates", given))
     return given
 
 

@@ -25,7 +25,7 @@ from pykueue.api.settings import (
     PodsReadySettings,
     Transformation,
 )
-from pykueue.api.validation.syntax import quoted
+from pykueue.api.syntax import quoted
 
 FRAMEWORKS = {
     "batch/job": "Job.v1.batch",

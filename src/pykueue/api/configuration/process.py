@@ -20,7 +20,7 @@ from pykueue.api.configuration.fields import (
     repeats,
 )
 from pykueue.api.faults import Fault
-from pykueue.api.validation.syntax import quoted
+from pykueue.api.syntax import quoted
 
 _RETRY_JITTER = 1.2
 

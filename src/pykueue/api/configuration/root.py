@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from pykueue.api.configuration import gates, policy, process
+from pykueue.api import feature_gates
+from pykueue.api.configuration import policy, process
 from pykueue.api.configuration.fields import ConfigSection, DnsLabel, LabelSelector
 from pykueue.api.configuration.left_out import MultiKueue
 from pykueue.api.faults import Fault
@@ -50,7 +51,7 @@ class Configuration(ConfigSection):
     _notes: list[str] = []  # noqa: RUF012 (pydantic copies it)
 
     def enabled(self, gate: str) -> bool:
-        return self.feature_gates.get(gate, gates.DEFAULTS[gate])
+        return self.feature_gates.get(gate, feature_gates.DEFAULTS[gate])
 
     def note(self, warning: str) -> None:
         """Add to `warnings` something that only the original file shows."""
@@ -77,7 +78,7 @@ class Configuration(ConfigSection):
             transformations=tuple(each.settings() for each in resources.transformations),
             retain_finished=retention.after_finished,
             retain_deactivated=retention.after_deactivated_by_kueue,
-            disabled_gates=frozenset(g for g in gates.SWITCHABLE if not self.enabled(g)),
+            disabled_gates=frozenset(g for g in feature_gates.SWITCHABLE if not self.enabled(g)),
         )
 
     def warnings(self) -> list[str]:
@@ -112,7 +113,7 @@ class Configuration(ConfigSection):
         )
         return [
             *(f"{field} has no effect: {why}" for field, (given, why) in ignored.items() if given),
-            *gates.gate_warnings(self.feature_gates),
+            *feature_gates.gate_warnings(self.feature_gates),
             *self._notes,
         ]
 
@@ -131,7 +132,7 @@ class Configuration(ConfigSection):
             self.tls = process.Tls()
 
     def _faults(self) -> Iterable[Fault]:
-        yield from gates.gate_faults("featureGates", self.feature_gates)
+        yield from feature_gates.gate_faults("featureGates", self.feature_gates)
         for name in dict.fromkeys(("kube-system", self.namespace)):
             if selects(self._managed_namespaces(), {NAMESPACE_NAME_LABEL: name}):
                 yield Fault(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pykueue.api.conversion import queues, workloads
 from pykueue.api.names import GROUP
 from pykueue.api.objects import Obj, clone
-from pykueue.api.validation.syntax import quoted
+from pykueue.api.syntax import quoted
 
 V1BETA1, V1BETA2 = f"{GROUP}/v1beta1", f"{GROUP}/v1beta2"
 

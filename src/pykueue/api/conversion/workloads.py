@@ -18,8 +18,8 @@ from pykueue.api.conversion.fields import (
 )
 from pykueue.api.names import DEFAULT_POD_SET
 from pykueue.api.objects import Obj, ensure, without_blanks
+from pykueue.api.syntax import dns_subdomain_fault
 from pykueue.api.topology_assignment import Placement, decode, encode
-from pykueue.api.validation.syntax import dns_subdomain_fault
 
 _OLD_TIME, _NEW_TIME = "accumulatedPastExexcutionTimeSeconds", "accumulatedPastExecutionTimeSeconds"
 _NAME, _SOURCE, _GATES = "priorityClassName", "priorityClassSource", "preemptionGates"

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from annotated_types import Ge, MaxLen, MinLen
 from pydantic import AfterValidator, PlainValidator, StringConstraints, WithJsonSchema
 
+from pykueue.api import syntax
 from pykueue.api.models.base import CelRule, Keywords, Model, new
 from pykueue.api.quantity import parse_quantity
-from pykueue.api.validation import syntax
 from pykueue.api.validation.scalars import scalar_fault
 
 _NUMBER = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"

@@ -13,10 +13,10 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from pykueue.api import quantity
-from pykueue.api.configuration import fields, gates, policy, process
+from pykueue.api import feature_gates, quantity
+from pykueue.api.configuration import fields, policy, process
 from pykueue.api.objects import Obj, merged
-from pykueue.api.validation.syntax import DNS_LABEL, DNS_SUBDOMAIN, LABEL_NAME
+from pykueue.api.syntax import DNS_LABEL, DNS_SUBDOMAIN, LABEL_NAME
 
 
 def section_schema(section: type[fields.ConfigSection]) -> Obj:
@@ -46,22 +46,22 @@ def _gates() -> Obj:
         return {name: {"const": value} for name in sorted(names)}
 
     return {
-        "properties": {name: {"type": "boolean"} for name in sorted(gates.DEFAULTS)}
-        | states(gates.LOCKED_ON, True)
-        | states(gates.LOCKED_OFF, False),
+        "properties": {name: {"type": "boolean"} for name in sorted(feature_gates.DEFAULTS)}
+        | states(feature_gates.LOCKED_ON, True)
+        | states(feature_gates.LOCKED_OFF, False),
         "additionalProperties": False,
         "allOf": [
             {
                 "if": {
                     "properties": {needed: {"const": False}},
-                    "required": [needed] if gates.DEFAULTS[needed] else [],
+                    "required": [needed] if feature_gates.DEFAULTS[needed] else [],
                 },
                 "then": {
                     "properties": states(dependants, False),
-                    "required": sorted(name for name in dependants if gates.DEFAULTS[name]),
+                    "required": sorted(name for name in dependants if feature_gates.DEFAULTS[name]),
                 },
             }
-            for needed, dependants in gates._DEPENDANTS.items()
+            for needed, dependants in feature_gates._DEPENDANTS.items()
         ],
     }
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from pykueue.api.faults import Fault
 from pykueue.api.names import ADMISSION_GATED_BY_ANNOTATION
-from pykueue.api.validation.syntax import dns_subdomain_fault, quoted
+from pykueue.api.syntax import dns_subdomain_fault, quoted
 
 _FIELD = f"metadata.annotations[{ADMISSION_GATED_BY_ANNOTATION}]"
 _PATH = re.compile(r"[A-Za-z0-9/\-._~%!$&'()*+;=:]+")

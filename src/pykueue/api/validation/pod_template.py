@@ -16,8 +16,8 @@ import orjson
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import parse_quantity
+from pykueue.api.syntax import quoted
 from pykueue.api.validation.scalars import scalar_fault
-from pykueue.api.validation.syntax import quoted
 
 _ROOT = "PodTemplateSpec"
 

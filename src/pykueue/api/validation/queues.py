@@ -6,8 +6,7 @@ from fractions import Fraction
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import parse_quantity
-from pykueue.api.validation.scalars import amount_fault
-from pykueue.api.validation.syntax import (
+from pykueue.api.syntax import (
     at,
     label_key_fault,
     label_value_fault,
@@ -16,6 +15,7 @@ from pykueue.api.validation.syntax import (
     selector_faults,
     toleration_faults,
 )
+from pykueue.api.validation.scalars import amount_fault
 
 _GROUPS = "spec.resourceGroups"
 _MAX_IN_A_QUEUE = 256  # flavors, and covered resources

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from pykueue.api.quantity import QuantityError, parse_quantity
-from pykueue.api.validation.syntax import quoted
+from pykueue.api.syntax import quoted
 
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:[0-5]\d)", re.A)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig
 from pykueue.api.settings import Settings
+from pykueue.api.syntax import annotations_faults, at, labels_faults, quoted
 from pykueue.api.validation.pod_template import type_faults
 from pykueue.api.validation.scalars import amount_fault
-from pykueue.api.validation.syntax import annotations_faults, at, labels_faults, quoted
 
 
 def pod_sets_faults(pod_sets: list[Obj], is_elastic: bool, settings: Settings) -> Iterator[Fault]:

@@ -5,14 +5,8 @@ from collections.abc import Iterator
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import to_amount
+from pykueue.api.syntax import annotations_faults, at, labels_faults, quoted, toleration_faults
 from pykueue.api.validation.scalars import amount_fault
-from pykueue.api.validation.syntax import (
-    annotations_faults,
-    at,
-    labels_faults,
-    quoted,
-    toleration_faults,
-)
 
 
 def reserves_quota(status: Obj) -> bool:

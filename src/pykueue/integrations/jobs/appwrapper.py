@@ -9,12 +9,12 @@ from pykueue.api.kinds import Kind
 from pykueue.api.objects import Obj, clone, dig, ensure, without_blanks
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
-from pykueue.api.view import Index
+from pykueue.core.owner import Because
+from pykueue.core.view import Index
 from pykueue.integrations.jobs.declared import count_at, value_at
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role, true_condition
-from pykueue.integrations.steering import PodSetInfo, inject
+from pykueue.integrations.pod_set_info import PodSetInfo, inject
 from pykueue.integrations.templates import same_pods
-from pykueue.lifecycle.owner import Because
 
 _RANK_PREFIX = "workload.codeflare.dev.appwrapper/tas-"
 # Kueue keeps no more of a wrapped container than this, with defaults that do not matter.

@@ -9,10 +9,10 @@ from pykueue.api.objects import Obj, dig, ensure
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels
+from pykueue.core.owner import Because
 from pykueue.integrations.jobs.kind import JobKind, Role, true_condition
-from pykueue.integrations.steering import PodSetInfo
+from pykueue.integrations.pod_set_info import PodSetInfo
 from pykueue.integrations.validation import annotation_field
-from pykueue.lifecycle.owner import Because
 
 JOB = Kind("batch", "v1", "Job", "jobs", True, Unstructured.parse)
 

@@ -9,23 +9,24 @@ only if its operator does not. Once the ancestor is over, `aftermath` decides in
 
 from collections.abc import Iterator
 
-from pykueue.api import names, requests
+from pykueue.api import names
 from pykueue.api.kinds import RESOURCE_FLAVOR, WORKLOAD
 from pykueue.api.objects import Obj, clone, dig, merge_patch, merged
 from pykueue.api.records.meta import OwnerReference, Unstructured
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Event
 from pykueue.api.settings import Settings
 from pykueue.api.times import parse_optional_time
-from pykueue.api.view import WORKLOADS_BY_CONTROLLER, Plan, View
-from pykueue.integrations.jobs import additions, aftermath, steps
+from pykueue.core import requests
+from pykueue.core.requests import Event
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Plan, View
+from pykueue.integrations.jobs import ended_parents, injection, steps
 from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.jobs.jobset import JobSet
 from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.jobs.mpi import MPIJob
 from pykueue.integrations.managed import in_managed_namespace
 from pykueue.integrations.ownership import GenericJob, Ownership, named_workload
-from pykueue.integrations.steering import (
+from pykueue.integrations.pod_set_info import (
     PodSetInfo,
     PodSetInfoConflict,
     info_from_admission,
@@ -58,9 +59,9 @@ class ChildJobs:
         workloads = view.find(WORKLOADS_BY_CONTROLLER, ancestor.uid)
         top = self._ownership.find_job(ancestor, meta.namespace, view)
         parent = self._ownership.find_job(meta.controller, meta.namespace, view)
-        if aftermath.has_ended_parent(meta, parent, top):
+        if ended_parents.has_ended_parent(meta, parent, top):
             siblings = self._ownership.siblings(meta, view)
-            return aftermath.plan_for_child(
+            return ended_parents.plan_for_child(
                 GenericJob(kind, job), siblings, parent, top, workloads, now
             )
         held = top is not None and top.kind.is_suspended(top.record.body)
@@ -68,7 +69,7 @@ class ChildJobs:
             if not kind.is_suspended(job.body):
                 pause = None if held else _delay_after_resume(job, parent, now)
                 return pause or self._suspend(job, ancestor, parent)
-            if top and parent and held and not additions.is_injected(top.kind, top.record.body):
+            if top and parent and held and not injection.is_injected(top.kind, top.record.body):
                 return self._restore(job, top, workloads, view)
             return Plan()
         running = [
@@ -118,7 +119,7 @@ class ChildJobs:
     def _unfinished(self, job: Unstructured, view: View) -> Iterator[GenericJob]:
         for child in self._ownership.children(self._kind.api, job.meta, view):
             kind, record = child
-            if kind.has_own_pods(record.body) and not aftermath.is_ended_or_deleting(child):
+            if kind.has_own_pods(record.body) and not ended_parents.is_ended_or_deleting(child):
                 yield child
 
     def _suspend(

@@ -10,9 +10,9 @@ from pykueue.api.kinds import Kind
 from pykueue.api.objects import Obj, ensure
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.selectors import Labels
-from pykueue.api.validation.syntax import label_value_fault
+from pykueue.api.syntax import label_value_fault
+from pykueue.core.owner import Because
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role, true_condition
-from pykueue.lifecycle.owner import Because
 
 
 class DeclaredKind(JobKind):

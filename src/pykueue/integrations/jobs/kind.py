@@ -10,9 +10,9 @@ from pykueue.api.objects import Obj, dig
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels
-from pykueue.integrations.steering import PodSetInfo, inject, is_injected, restore_template
+from pykueue.core.owner import Because
+from pykueue.integrations.pod_set_info import PodSetInfo, inject, is_injected, restore_template
 from pykueue.integrations.templates import same_pods
-from pykueue.lifecycle.owner import Because
 
 
 class Role(NamedTuple):

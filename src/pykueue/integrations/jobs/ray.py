@@ -7,11 +7,11 @@ from pykueue.api.job_kinds import PodSetRule
 from pykueue.api.objects import Obj, clone, dig, ensure
 from pykueue.api.quantity import parse_quantity
 from pykueue.api.records.workload import Workload
+from pykueue.core.owner import Because
 from pykueue.integrations.jobs.declared import DeclaredKind, count_at, value_at
 from pykueue.integrations.jobs.kind import Role
-from pykueue.integrations.steering import PodSetInfo
+from pykueue.integrations.pod_set_info import PodSetInfo
 from pykueue.integrations.templates import normalised
-from pykueue.lifecycle.owner import Because
 
 _SUBMITTER = "submitter"
 _SUBMITTER_FIELD = "submitterPodTemplate"

@@ -3,42 +3,36 @@
 from collections.abc import Hashable, Iterable
 from typing import cast
 
-from pykueue.api import requests
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import OwnerReference, Record, Unstructured
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Event, Read
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
-from pykueue.api.view import (
-    PODS_BY_WORKLOAD,
-    WORKLOADS_BY_CONTROLLER,
-    Index,
-    Plan,
-    View,
-)
+from pykueue.core import requests
+from pykueue.core.owner import OwnerReport
+from pykueue.core.requests import Event, Read
+from pykueue.core.view import PODS_BY_WORKLOAD, WORKLOADS_BY_CONTROLLER, Index, Plan, View
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.contract import Review
-from pykueue.integrations.jobs import additions, leftovers, silence, steps, webhooks
+from pykueue.integrations.jobs import injection, remaining_pods, steps, stop_ack, webhooks
 from pykueue.integrations.jobs.children import ChildJobs
+from pykueue.integrations.jobs.event_mapper import EventMapper
+from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, own_pods, pods_of
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
-from pykueue.integrations.jobs.pair import JobWithWorkload, own_pods, pods_of
 from pykueue.integrations.jobs.reports import (
     report_on,
     report_on_ended,
     report_on_extra,
     report_on_malformed,
 )
-from pykueue.integrations.jobs.waking import EventMapper
 from pykueue.integrations.liveness import liveness
 from pykueue.integrations.managed import is_managed
 from pykueue.integrations.orphans import orphan_report
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.validation import prebuilt_workload
-from pykueue.lifecycle.owner import OwnerReport
 
 _BY_CONTROLLER_NAME = Index(
     WORKLOAD,
@@ -82,7 +76,7 @@ class JobReconciler:
             queued = owned or managed or self._ancestor(job, view)
             replaces = any(self._children.may_make_pods(job, each, view) for each in owned)
             return (
-                leftovers.plan_stop(self._kind, job, owned, view, now, replaces)
+                remaining_pods.plan_stop(self._kind, job, owned, view, now, replaces)
                 if queued
                 else Plan()
             )
@@ -109,7 +103,7 @@ class JobReconciler:
             return Plan((write,))
         plan = self._next_step(job, owned, view, now)
         return self._with_ack_timer(
-            plan, job, view, now, additions.is_injected(self._kind, job.body)
+            plan, job, view, now, injection.is_injected(self._kind, job.body)
         )
 
     def _with_ack_timer(
@@ -120,11 +114,11 @@ class JobReconciler:
         if plan.writes:
             return plan
         holders = [each for each in self._workloads_of(job, view) if each.has_quota_reservation]
-        if not kind.is_suspended(body) or (silence.is_acknowledged(kind, job) and not restoring):
-            clock = silence.clear_timer(kind, job)
+        if not kind.is_suspended(body) or (stop_ack.is_acknowledged(kind, job) and not restoring):
+            clock = stop_ack.clear_timer(kind, job)
         elif restoring or holders:
             pods = liveness(self._pods(job, holders, view), now)
-            clock = silence.start_timer(kind, job, pods, now)
+            clock = stop_ack.start_timer(kind, job, pods, now)
         else:
             return plan
         return plan._replace(writes=clock.writes, wake_at=earliest(plan.wake_at, clock.wake_at))
@@ -167,7 +161,7 @@ class JobReconciler:
         if prebuilt and self._can_adopt(prebuilt, view, now) and not job.meta.deleting:
             return Plan((steps.adopt(self._kind, job, prebuilt),))
         pods = liveness(self._pods(job, [], view), now)
-        silent = silence.has_timed_out(job.meta, now) and not pods.any_live
+        silent = stop_ack.has_timed_out(job.meta, now) and not pods.any_live
         if write := steps.stop(self._kind, job, None, "It has no Workload", ack_timed_out=silent):
             return Plan((write,))
         if name:
@@ -175,7 +169,7 @@ class JobReconciler:
             message = f"Its prebuilt Workload {name} {state}: create one, or name another"
             return Plan(events=(Event(self._api, job.meta, "WorkloadNotFound", message, True),))
         # A Workload made from a template that is yet to be restored would keep the old flavor.
-        if job.meta.deleting or additions.is_injected(self._kind, job.body):
+        if job.meta.deleting or injection.is_injected(self._kind, job.body):
             return Plan()
         own_name = workloads.workload_name(self._api, job.meta)
         former = view.get(WORKLOAD, (job.meta.namespace, own_name))

@@ -5,14 +5,14 @@ from pykueue.api.kinds import POD
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import earliest
-from pykueue.api.view import View
-from pykueue.integrations.jobs import leftovers, silence, steps
+from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
+from pykueue.core.view import View
+from pykueue.integrations.jobs import remaining_pods, steps, stop_ack
+from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, pods_of, read_pods_of
 from pykueue.integrations.jobs.kind import JobKind
-from pykueue.integrations.jobs.pair import JobWithWorkload, pods_of, read_pods_of
 from pykueue.integrations.liveness import liveness, read_started_pods
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.validation import prebuilt_workload
-from pykueue.lifecycle.owner import FAILED_TO_START, Because, OwnerReport
 
 _OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with its user job")
 _PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
@@ -58,7 +58,7 @@ def report_on_ended(
     about = kind.api, job.meta
     if not workload.has_quota_reservation:
         return OwnerReport(about, ended)
-    pods = leftovers.counted_pods(job, workload, view)
+    pods = remaining_pods.counted_pods(job, workload, view)
     left = liveness(pods, now)
     # A write in flight may be letting a pod through its gate, on this Workload's quota.
     starting = any(pod.gates and view.has_write_in_flight(POD, pod.meta.key) for pod in pods)
@@ -89,10 +89,10 @@ def report_on_malformed(
     """Its templates cannot be read, so its quota comes back without their being restored."""
     pods = liveness(pods_of(job, workload, view), now)
     idle = kind.is_suspended(job.body) and not view.has_write_in_flight(kind.api, job.meta.key)
-    settled = silence.is_acknowledged(kind, job) or silence.has_timed_out(job.meta, now)
+    settled = stop_ack.is_acknowledged(kind, job) or stop_ack.has_timed_out(job.meta, now)
     return OwnerReport(
         stopped=not workload.has_quota_reservation or (idle and settled and not pods.any_live),
         outdated=True,
         evidence=(read_started_pods(workload, job.meta.resource_version),),
-        valid_until=earliest(pods.changes_at, silence.times_out_at(job.meta, now)),
+        valid_until=earliest(pods.changes_at, stop_ack.times_out_at(job.meta, now)),
     )

@@ -1,19 +1,20 @@
 """The writes that stop and start a job, and that keep its Workload in step with it."""
 
-from pykueue.api import names, requests
+from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj, clone, merge_patch
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import EVICTED, Workload
-from pykueue.api.requests import Event, Write
 from pykueue.api.settings import Settings
-from pykueue.api.view import Plan, View
+from pykueue.core import requests
+from pykueue.core.requests import Event, Write
+from pykueue.core.view import Plan, View
 from pykueue.integrations import deactivation, priority, workloads
-from pykueue.integrations.jobs import additions, silence
+from pykueue.integrations.jobs import injection, stop_ack
+from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, pod_sets_of
 from pykueue.integrations.jobs.kind import JobKind
-from pykueue.integrations.jobs.pair import JobWithWorkload, pod_sets_of
 from pykueue.integrations.managed import is_paused
-from pykueue.integrations.steering import PodSetInfoConflict
+from pykueue.integrations.pod_set_info import PodSetInfoConflict
 from pykueue.lifecycle.checks import pending_messages
 
 
@@ -49,7 +50,7 @@ def stop(
     `silent` says that it has had its time for that.
     """
     suspended = kind.is_suspended(job.body)
-    steered = restore and additions.is_injected(kind, job.body)
+    steered = restore and injection.is_injected(kind, job.body)
     if suspended and not steered:
         return None
     if not suspended and (status := kind.status_without_old_stop(job.body)):
@@ -59,15 +60,15 @@ def stop(
         return _make_editable(kind, job, ack_timed_out)
     workload = pair.workload if pair else None
     if steered and editable:
-        body = additions.restored_copy(kind, job.body, workload)
+        body = injection.restored_copy(kind, job.body, workload)
     else:
         body = clone(job.body)
         if steered:  # the Workload may have let go of its admission by the time that it is editable
-            additions.write_record(body, additions.read_or_infer_record(kind, job.body, workload))
+            injection.write_record(body, injection.read_or_infer_record(kind, job.body, workload))
     kind.set_suspended(body, True)
     if suspended:
         return _edit(kind, job, body)
-    silence.drop_timer(body)
+    stop_ack.drop_timer(body)
     return _edit(kind, job, body, Event(kind.api, job.meta, "Stopped", why))
 
 
@@ -115,7 +116,7 @@ def start(pair: JobWithWorkload) -> Plan:
     if body is None:
         message = "A ResourceFlavor of its admission no longer exists: create it again"
         return Plan(events=(Event(kind.api, job.meta, "FlavorNotFound", message, warning=True),))
-    silence.drop_timer(body)
+    stop_ack.drop_timer(body)
     message = f"Admitted by clusterQueue {admission.cluster_queue}"
     return Plan((_edit(kind, job, body, Event(kind.api, job.meta, "Started", message)),))
 

@@ -16,9 +16,9 @@ from pykueue.api import json_text, names
 from pykueue.api.objects import Obj, clone, dig, ensure, merge_patch
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import Workload
-from pykueue.integrations.jobs import additions, silence
+from pykueue.integrations.jobs import injection, stop_ack
 from pykueue.integrations.jobs.kind import JobKind
-from pykueue.integrations.steering import PodSetInfoConflict
+from pykueue.integrations.pod_set_info import PodSetInfoConflict
 from pykueue.integrations.validation import prebuilt_workload
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -29,15 +29,15 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
     # The API server ignores the status of an update, and some kinds find their pod sets in it.
     job = clone(sent | {"status": old.get("status")})
     record = (
-        additions.read_or_infer_record(kind, old, workload)
-        if additions.is_injected(kind, old)
+        injection.read_or_infer_record(kind, old, workload)
+        if injection.is_injected(kind, old)
         else None
     )
-    replaced = kind.is_steered(old) and not kind.is_steered(job) and not additions.read_record(job)
+    replaced = kind.is_steered(old) and not kind.is_steered(job) and not injection.read_record(job)
     if replaced:
         _default_again(kind, job, old)
-    additions.write_record(job, record)
-    silence.keep_timer(job, old)
+    injection.write_record(job, record)
+    stop_ack.keep_timer(job, old)
     if record:
         _put_back(kind, job, old, record)
         for field in record.resized.keys() & kind.size_fields:
@@ -71,7 +71,7 @@ def _with_old_suspension(kind: JobKind, job: Obj, old: Obj, replaced: bool) -> O
     return as_before if from_manifest and _has_same_pods(kind, job, old) else job
 
 
-def _put_back(kind: JobKind, job: Obj, old: Obj, record: additions.InjectionRecord) -> None:
+def _put_back(kind: JobKind, job: Obj, old: Obj, record: injection.InjectionRecord) -> None:
     """An update that renames a pod set or contradicts the admission gets the job stopped anyway."""
     same_sets = {role.name for role in kind.roles(job)} == {role.name for role in kind.roles(old)}
     recorded = kind.steered_templates(job).keys() <= record.pod_sets.keys()

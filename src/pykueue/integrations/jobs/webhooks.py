@@ -10,9 +10,9 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import MAX_POD_SETS
 from pykueue.api.settings import Settings
-from pykueue.api.view import WORKLOADS_BY_CONTROLLER
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER
 from pykueue.integrations.contract import Review
-from pykueue.integrations.jobs import additions, updates
+from pykueue.integrations.jobs import injection, updates
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
 from pykueue.integrations.managed import apply_default_queue, asks_to_be_queued, is_managed
 from pykueue.integrations.ownership import Ownership
@@ -35,8 +35,8 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
         # The pods of a copy of a running job would be charged to the original's Workload.
         # A queued one without a record is left to the reconciler, which may find its Workload.
         free = not queued and Meta.parse(job).controller is None
-        if (queued and additions.read_record(job)) or (free and additions.is_injected(kind, job)):
-            job.update(additions.restored_copy(kind, job, None))
+        if (queued and injection.read_record(job)) or (free and injection.is_injected(kind, job)):
+            job.update(injection.restored_copy(kind, job, None))
         if queued:
             kind.default(job)
 

@@ -8,9 +8,9 @@ from pykueue.api.kinds import AnyKind
 from pykueue.api.settings import Settings
 from pykueue.integrations.contract import Integration
 from pykueue.integrations.ownership import Ownership
-from pykueue.integrations.pods.integration import PodReconciler
-from pykueue.integrations.pods.marks import POD_FRAMEWORK
-from pykueue.integrations.pods.owners import SERVING_KINDS
+from pykueue.integrations.pods.pod_meta import POD_FRAMEWORK
+from pykueue.integrations.pods.reconciler import PodReconciler
+from pykueue.integrations.pods.serving_objects import SERVING_KINDS
 
 
 def queued_kinds(settings: Settings) -> list[AnyKind]:

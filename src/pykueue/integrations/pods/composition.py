@@ -7,12 +7,12 @@ from pykueue.api.kinds import POD
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import MAX_POD_SETS
-from pykueue.api.requests import Write
-from pykueue.api.validation.syntax import dns_label_fault
+from pykueue.api.syntax import dns_label_fault
+from pykueue.core.requests import Write
 from pykueue.integrations import deactivation, priority, workloads
-from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import PodContext
+from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.shapes import exceeds, role_of, spec_of
+from pykueue.integrations.pods.workload_pods import PodContext
 
 
 class CompositionError(ValueError):
@@ -20,19 +20,19 @@ class CompositionError(ValueError):
 
 
 def has_fast_admission(pod: Pod) -> bool:
-    return pod.meta.annotations.get(marks.FAST_ADMISSION) == "true"
+    return pod.meta.annotations.get(pod_meta.FAST_ADMISSION) == "true"
 
 
 def group_pod_sets(waiting: Sequence[Pod], context: PodContext) -> list[Obj]:
     """The pod sets for as many of these pods, taken in order, as the group is to have."""
     first = waiting[0]
-    size = marks.group_size(first.meta)
+    size = pod_meta.group_size(first.meta)
     if size is None:
-        raise CompositionError(f"pod {first.meta.name} needs a positive {marks.GROUP_SIZE}")
+        raise CompositionError(f"pod {first.meta.name} needs a positive {pod_meta.GROUP_SIZE}")
     for problem in _disagreements(waiting, context):
         raise CompositionError(problem)
     if len(waiting) < size and not has_fast_admission(first):
-        name = marks.group_name(first.meta)
+        name = pod_meta.group_name(first.meta)
         raise CompositionError(f"'{name}' group has fewer runnable pods than expected")
     roles: dict[str, list[Pod]] = {}
     for pod in waiting[: 1 if has_fast_admission(first) else size]:
@@ -49,7 +49,7 @@ def group_pod_sets(waiting: Sequence[Pod], context: PodContext) -> list[Obj]:
 
 def create_group_workload(name: str, waiting: Sequence[Pod], context: PodContext) -> Write:
     pod_sets = group_pod_sets(waiting, context)
-    first, members = waiting[0], waiting[: marks.group_size(waiting[0].meta)]
+    first, members = waiting[0], waiting[: pod_meta.group_size(waiting[0].meta)]
     resolved = priority.resolve(first.meta, map(spec_of, members), context.view)
     if isinstance(resolved, priority.MissingPriorityClass):
         raise CompositionError(resolved.message)
@@ -73,7 +73,7 @@ def create_group_workload(name: str, waiting: Sequence[Pod], context: PodContext
 def _disagreements(pods: Sequence[Pod], context: PodContext) -> Iterator[str]:
     shared = {
         names.QUEUE_LABEL: [pod.meta.labels.get(names.QUEUE_LABEL, "") for pod in pods],
-        marks.GROUP_SIZE: [str(marks.group_size(pod.meta)) for pod in pods],
+        pod_meta.GROUP_SIZE: [str(pod_meta.group_size(pod.meta)) for pod in pods],
     }
     for key in context.settings.label_keys_to_copy:
         shared.setdefault(key, [pod.meta.labels[key] for pod in pods if key in pod.meta.labels])
@@ -85,12 +85,12 @@ def _disagreements(pods: Sequence[Pod], context: PodContext) -> Iterator[str]:
 def _largest_pod(role: str, pods: Sequence[Pod]) -> Pod:
     """The pod that all of a role are charged as. They differ only if the role was named by hand."""
     if fault := dns_label_fault(role):
-        raise CompositionError(f"the {marks.ROLE} of pod {pods[0].meta.name} {fault}")
+        raise CompositionError(f"the {pod_meta.ROLE} of pod {pods[0].meta.name} {fault}")
     largest = max(pods, key=lambda pod: sum(pod.requests.values()))
     for pod in pods:
         if exceeds(pod.requests, largest.requests):
             raise CompositionError(
                 f"pods {largest.meta.name} and {pod.meta.name} have the role {role} but request "
-                f"different resources: give each its own {marks.ROLE}, or none"
+                f"different resources: give each its own {pod_meta.ROLE}, or none"
             )
     return largest

@@ -3,17 +3,17 @@
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
-from pykueue.api.view import Index
+from pykueue.core.view import Index
 from pykueue.integrations.managed import is_paused
-from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import PodContext
-from pykueue.integrations.pods.owners import DEPLOYMENT
+from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods.serving_objects import DEPLOYMENT
+from pykueue.integrations.pods.workload_pods import PodContext
 
 
 def deployment_key(pod: Pod) -> Key | None:
     """Read from its ReplicaSet's name, which spares us a watch on every ReplicaSet."""
     replica_set = pod.meta.controller
-    if replica_set is None or marks.parent_framework(pod.meta) != marks.DEPLOYMENT_FRAMEWORK:
+    if replica_set is None or pod_meta.parent_framework(pod.meta) != pod_meta.DEPLOYMENT_FRAMEWORK:
         return None
     return pod.meta.namespace, replica_set.name.rpartition("-")[0]
 
@@ -22,6 +22,10 @@ PODS_BY_DEPLOYMENT = Index(POD, lambda pod: [key] if (key := deployment_key(pod)
 
 
 def is_of_paused_deployment(pod: Pod, context: PodContext) -> bool:
-    key = deployment_key(pod) if marks.DEPLOYMENT_FRAMEWORK in context.settings.frameworks else None
+    key = (
+        deployment_key(pod)
+        if pod_meta.DEPLOYMENT_FRAMEWORK in context.settings.frameworks
+        else None
+    )
     deployment = context.view.get(DEPLOYMENT, key) if key else None
     return deployment is not None and is_paused(deployment.meta)

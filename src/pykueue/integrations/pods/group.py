@@ -9,18 +9,22 @@ from pykueue.api.objects import Key, Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import OwnerReference
 from pykueue.api.records.workload import EVICTED, PodSet, Workload
-from pykueue.api.requests import Read
 from pykueue.api.volumes import STATEFUL_SET
+from pykueue.core.owner import Because, OwnerReport
+from pykueue.core.requests import Read
 from pykueue.integrations import priority, workloads
 from pykueue.integrations.managed import is_paused
-from pykueue.integrations.pods import marks
+from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.composition import (
     CompositionError,
     create_group_workload,
     group_pod_sets,
     has_fast_admission,
 )
-from pykueue.integrations.pods.crew import (
+from pykueue.integrations.pods.deployment import is_of_paused_deployment
+from pykueue.integrations.pods.shapes import exceeds, requests_of, role_of, spec_of
+from pykueue.integrations.pods.steps import failure_to_start, occupies_slot
+from pykueue.integrations.pods.workload_pods import (
     PAUSED_MESSAGE,
     PodContext,
     WorkloadPods,
@@ -29,11 +33,7 @@ from pykueue.integrations.pods.crew import (
     name_conflicts,
     warning,
 )
-from pykueue.integrations.pods.deployment import is_of_paused_deployment
-from pykueue.integrations.pods.shapes import exceeds, requests_of, role_of, spec_of
-from pykueue.integrations.pods.steps import failure_to_start, occupies_slot
 from pykueue.integrations.validation import prebuilt_workload
-from pykueue.lifecycle.owner import Because, OwnerReport
 
 _EMPTY = "The pod group has no pods"
 _FAILED = Because("PodsFailed", "Some Failed pods need replacement")
@@ -58,7 +58,7 @@ class _PodSetMembers(NamedTuple):
 
 
 def is_member(pod: Pod) -> bool:
-    return marks.group_name(pod.meta) is not None and not marks.has_serving_workload(pod)
+    return pod_meta.group_name(pod.meta) is not None and not pod_meta.has_serving_workload(pod)
 
 
 def is_workload_of_a_group(workload: Workload, pods: Sequence[Pod]) -> bool:
@@ -74,7 +74,7 @@ def is_workload_of_a_group(workload: Workload, pods: Sequence[Pod]) -> bool:
 
 
 def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
-    waiting = in_start_order(pod for pod in pods if is_member(pod) and marks.is_waiting(pod))
+    waiting = in_start_order(pod for pod in pods if is_member(pod) and pod_meta.is_waiting(pod))
     if not waiting:
         return WorkloadPods(pods)
     if prebuilt_workload(waiting[0].meta):
@@ -97,7 +97,7 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
     members = in_start_order(
         pod
         for pod in pods
-        if is_member(pod) and (pod.meta.uid in owners or not marks.is_ended_or_deleting(pod))
+        if is_member(pod) and (pod.meta.uid in owners or not pod_meta.is_ended_or_deleting(pod))
     )
     crew.report = OwnerReport(evidence=(_read_members(workload, members),))
     if workload.is_finished:
@@ -118,8 +118,8 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
 def _describe(
     crew: WorkloadPods, workload: Workload, members: list[Pod], context: PodContext
 ) -> None:
-    serving = any(pod.meta.annotations.get(marks.SERVING) == "true" for pod in members)
-    crew.serves = any(map(marks.is_replica, members))
+    serving = any(pod.meta.annotations.get(pod_meta.SERVING) == "true" for pod in members)
+    crew.serves = any(map(pod_meta.is_replica, members))
     roles, strays = _sort_into_pod_sets(workload, members, serving, context)
     current = [pod for role in roles for pod in role.current]
     crew.eligible = {
@@ -136,7 +136,11 @@ def _describe(
     if pod_sets is None:
         _warn_of_unmatched(crew, strays, roles)
     _set_workload_patch(
-        crew, workload, [p for p in members if not marks.is_ended_or_deleting(p)], pod_sets, context
+        crew,
+        workload,
+        [p for p in members if not pod_meta.is_ended_or_deleting(p)],
+        pod_sets,
+        context,
     )
     ended = None if serving else _ending(roles, members, context)
     if is_deactivated(workload):
@@ -172,13 +176,13 @@ def _sort_into_pod_sets(
     for pod in members:
         role = roles.get(role_of(pod))
         if role is None or (
-            marks.is_waiting(pod) and not _fits(pod, role.pod_set, prebuilt, context)
+            pod_meta.is_waiting(pod) and not _fits(pod, role.pod_set, prebuilt, context)
         ):
-            strays += [pod] if marks.is_waiting(pod) else []
+            strays += [pod] if pod_meta.is_waiting(pod) else []
         elif pod.phase == "Succeeded" and not serving:
             role.succeeded.append(pod)
         else:
-            (role.lost if marks.is_ended_or_deleting(pod) else role.current).append(pod)
+            (role.lost if pod_meta.is_ended_or_deleting(pod) else role.current).append(pod)
     counted = []
     for name, role in roles.items():
         done = max(len(role.succeeded), workload.reclaimable.get(name, 0))
@@ -194,7 +198,7 @@ def _fits(pod: Pod, pod_set: PodSet, prebuilt: bool, context: PodContext) -> boo
 
 def _recomposed(workload: Workload, members: list[Pod], context: PodContext) -> list[Obj] | None:
     """The pod sets of a whole group of another shape that has replaced the first."""
-    waiting = [pod for pod in members if marks.is_waiting(pod)]
+    waiting = [pod for pod in members if pod_meta.is_waiting(pod)]
     if workload.reclaimable or prebuilt_workload(waiting[0].meta):
         return None
     try:
@@ -230,8 +234,8 @@ def _set_workload_patch(
 
 def _ending(roles: list[_PodSetMembers], members: list[Pod], context: PodContext) -> Because | None:
     done, size = sum(role.done for role in roles), sum(role.pod_set.count for role in roles)
-    given_up = any(marks.is_unretriable(pod.meta) for pod in members) and all(
-        marks.is_ended_or_deleting(pod) and not pod.is_live(context.now) for pod in members
+    given_up = any(pod_meta.is_unretriable(pod.meta) for pod in members) and all(
+        pod_meta.is_ended_or_deleting(pod) and not pod.is_live(context.now) for pod in members
     )
     finished = done == size or given_up
     return Because("Succeeded", f"Pods succeeded: {done}/{size}.") if finished else None
@@ -242,7 +246,7 @@ def _pods_keeping_finalizer(
 ) -> list[Pod]:
     """A finalizer keeps the record of a success, or a place for a replacement."""
     gone = (
-        p.meta.deleting and not p.is_live(now) and not marks.is_termination_target(p)
+        p.meta.deleting and not p.is_live(now) and not pod_meta.is_termination_target(p)
         for p in members
     )
     if all(gone):
@@ -257,7 +261,7 @@ def _pods_keeping_finalizer(
 
 def _can_await_replacement(pod: Pod, serving: bool) -> bool:
     in_the_way = pod.meta.deleting and (serving or _comes_back_by_name(pod))
-    return names.MANAGED in pod.meta.finalizers and not marks.is_gated(pod) and not in_the_way
+    return names.MANAGED in pod.meta.finalizers and not pod_meta.is_gated(pod) and not in_the_way
 
 
 def _comes_back_by_name(pod: Pod) -> bool:
@@ -281,7 +285,7 @@ def _replacement_reason(workload: Workload) -> Because:
 def _read_members(workload: Workload, members: list[Pod]) -> Read:
     meta = workload.meta
     labelled = members and all(
-        pod.meta.labels.get(marks.GROUP_NAME) == meta.name for pod in members
+        pod.meta.labels.get(pod_meta.GROUP_NAME) == meta.name for pod in members
     )
-    selector = f"{marks.GROUP_NAME}={meta.name}" if labelled else marks.ALL_MANAGED_PODS
+    selector = f"{pod_meta.GROUP_NAME}={meta.name}" if labelled else pod_meta.ALL_MANAGED_PODS
     return Read(POD, meta.namespace, selector=selector, basis=meta.resource_version)

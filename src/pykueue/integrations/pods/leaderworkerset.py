@@ -11,13 +11,13 @@ from pykueue.api.kinds import POD
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta, Record, Unstructured
-from pykueue.api.view import View
 from pykueue.api.volumes import STATEFUL_SET
+from pykueue.core.view import View
 from pykueue.integrations import workloads
-from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import PodContext
-from pykueue.integrations.pods.owners import LEADER_WORKER_SET, replicas
-from pykueue.integrations.pods.services import LWS_NAME, LWS_PREFIX, UNKNOWN_OWNER, ServingKind
+from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods.serving_kind import LWS_NAME, LWS_PREFIX, UNKNOWN_OWNER, ServingKind
+from pykueue.integrations.pods.serving_objects import LEADER_WORKER_SET, replicas
+from pykueue.integrations.pods.workload_pods import PodContext
 
 _GROUP_INDEX = LWS_PREFIX + "group-index"
 _WORKER_INDEX = LWS_PREFIX + "worker-index"
@@ -64,13 +64,13 @@ class LeaderWorkerSets(ServingKind):
 
     def group_of_workload(self, meta: Meta) -> int | None:
         in_name = meta.name.rpartition("-")[0].rpartition("-")[2]
-        return marks.whole_number(meta.annotations.get(marks.GROUP_INDEX, in_name))
+        return pod_meta.whole_number(meta.annotations.get(pod_meta.GROUP_INDEX, in_name))
 
     def group_of_pod(self, pod: Pod) -> int | None:
-        return marks.whole_number(pod.meta.labels.get(_GROUP_INDEX))
+        return pod_meta.whole_number(pod.meta.labels.get(_GROUP_INDEX))
 
     def rank(self, pod: Pod, service: Unstructured | None) -> int:
-        return marks.whole_number(pod.meta.labels.get(_WORKER_INDEX)) or 0
+        return pod_meta.whole_number(pod.meta.labels.get(_WORKER_INDEX)) or 0
 
     def top_owner_uid(self, pod: Pod, view: View) -> str | None:
         meta = pod.meta
@@ -92,10 +92,10 @@ class LeaderWorkerSets(ServingKind):
     def pod_annotations(self, pod: Pod, service: Unstructured) -> Mapping[str, str]:
         pod_sets = roles(service.body["spec"])
         role = pod_sets[-1 if _LEADER_NAME in pod.meta.annotations else 0][0]
-        return {marks.ROLE: role, marks.GROUP_SIZE: str(group_size(service.body["spec"]))}
+        return {pod_meta.ROLE: role, pod_meta.GROUP_SIZE: str(group_size(service.body["spec"]))}
 
     def workload_annotations(self, group: int) -> Mapping[str, str]:
-        return {marks.GROUP_INDEX: str(group)}
+        return {pod_meta.GROUP_INDEX: str(group)}
 
     def pod_labels(self, name: str, group: int, service: Unstructured | None) -> Mapping[str, str]:
         return {LWS_NAME: name, _GROUP_INDEX: str(group)}

@@ -8,14 +8,14 @@ from pykueue.api.objects import ensure
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta
 from pykueue.api.settings import Settings
-from pykueue.api.validation.syntax import dns_subdomain_fault
-from pykueue.api.view import WORKLOADS_BY_CONTROLLER
+from pykueue.api.syntax import dns_subdomain_fault
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER
 from pykueue.integrations import managed
 from pykueue.integrations.contract import Review
 from pykueue.integrations.ownership import Ownership
-from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import QUEUED_PODS_BY_WORKLOAD, workload_key
+from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.shapes import role_hash
+from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD, workload_key
 from pykueue.integrations.topology.requests import topology_faults
 from pykueue.integrations.validation import (
     annotation_field,
@@ -33,7 +33,7 @@ def default_pod(review: Review, settings: Settings, ownership: Ownership) -> Non
     if review.old is not None or not managed.in_managed_namespace(meta, review.lookup, settings):
         return
     # A pod that its parent has gated needs no finalizer: however it ends, it is replaced.
-    if marks.parent_framework(meta) is None:
+    if pod_meta.parent_framework(meta) is None:
         if not _is_queued_itself(review, meta, settings, ownership):
             _name_workload(review, meta, ownership)
             return
@@ -44,12 +44,12 @@ def default_pod(review: Review, settings: Settings, ownership: Ownership) -> Non
     gates = [names.ADMISSION_GATE]
     if settings.enabled("TopologyAwareScheduling"):
         gates.append(names.TOPOLOGY_GATE)  # no gate can be added later
-        if source := meta.annotations.get(marks.INDEX_SOURCE):
-            ensure(obj, "metadata", "labels")[marks.INDEX_LABEL] = meta.labels.get(source, "")
+        if source := meta.annotations.get(pod_meta.INDEX_SOURCE):
+            ensure(obj, "metadata", "labels")[pod_meta.INDEX_LABEL] = meta.labels.get(source, "")
     spec = ensure(obj, "spec")
     present = spec.get("schedulingGates") or []
     spec["schedulingGates"] = present + [{"name": g} for g in gates if {"name": g} not in present]
-    ensure(obj, "metadata", "annotations").setdefault(marks.ROLE, role_hash(spec))
+    ensure(obj, "metadata", "annotations").setdefault(pod_meta.ROLE, role_hash(spec))
 
 
 def _is_queued_itself(review: Review, meta: Meta, settings: Settings, ownership: Ownership) -> bool:
@@ -86,7 +86,7 @@ def _creation_faults(review: Review, settings: Settings, ownership: Ownership) -
     named = meta.labels.get(names.QUEUE_LABEL) and _is_queued_itself(
         review, meta, settings, ownership
     )
-    if (named or marks.parent_framework(meta)) and not marks.is_gated(pod):
+    if (named or pod_meta.parent_framework(meta)) and not pod_meta.is_gated(pod):
         message = (
             f"lacks {names.ADMISSION_GATE}, since another webhook has queued the pod or removed "
             f"the gate: give the pod the label {names.QUEUE_LABEL} yourself, or try again"
@@ -110,7 +110,7 @@ def _faults(review: Review) -> Iterator[Fault]:
     meta = Meta.parse(review.obj)
     old = Pod.parse(review.old) if review.old else None
     ours = old is not None and workload_key(old) is not None
-    running = old is not None and not marks.is_gated(old) and not old.has_ended
+    running = old is not None and not pod_meta.is_gated(old) and not old.has_ended
     yield from label_faults(review, running)
     if meta.labels.get(names.MANAGED, "true") != "true":
         yield Fault(label_field(names.MANAGED), "managed label value can only be 'true'")
@@ -118,25 +118,26 @@ def _faults(review: Review) -> Iterator[Fault]:
     yield from topology_faults([("", review.obj, None)])
     if old and ours:
         yield from _change_faults(old, pod, running)
-    parent = marks.parent_framework(old.meta) if old and not old.has_ended else None
-    if parent and parent != marks.parent_framework(meta):
+    parent = pod_meta.parent_framework(old.meta) if old and not old.has_ended else None
+    if parent and parent != pod_meta.parent_framework(meta):
         field = annotation_field(names.SUSPENDING_PARENT_ANNOTATION)
         yield Fault(field, "field is immutable: make a new pod instead")
-    if old and ours and marks.is_waiting(old) and workload_key(pod) is None:
+    if old and ours and pod_meta.is_waiting(old) and workload_key(pod) is None:
         yield Fault(label_field(names.MANAGED), _STAYS)
     if managed.is_paused(meta) and not (old and managed.is_paused(old.meta)):
         yield from _pause_faults(review, pod, ours and running)
 
 
 def _group_field(meta: Meta) -> str:
-    annotated = meta.annotations.get(marks.GROUP_NAME)
-    return (annotation_field if annotated else label_field)(marks.GROUP_NAME)
+    annotated = meta.annotations.get(pod_meta.GROUP_NAME)
+    return (annotation_field if annotated else label_field)(pod_meta.GROUP_NAME)
 
 
 def _group_faults(meta: Meta) -> Iterator[Fault]:
-    name, sized = marks.group_name(meta), marks.GROUP_SIZE in meta.annotations
+    name, sized = pod_meta.group_name(meta), pod_meta.GROUP_SIZE in meta.annotations
     both = (
-        f"both the '{marks.GROUP_SIZE}' annotation and the '{marks.GROUP_NAME}' label should be set"
+        f"both the '{pod_meta.GROUP_SIZE}' annotation and the '{pod_meta.GROUP_NAME}' label "
+        "should be set"
     )
     if name is None:
         if sized:
@@ -144,9 +145,9 @@ def _group_faults(meta: Meta) -> Iterator[Fault]:
         return
     if fault := dns_subdomain_fault(name):
         yield Fault(_group_field(meta), fault)
-    if marks.group_size(meta) is None:
-        problem = f"must be a whole number of pods from 1 to {marks.LARGEST_COUNT}"
-        yield Fault(annotation_field(marks.GROUP_SIZE), problem if sized else both)
+    if pod_meta.group_size(meta) is None:
+        problem = f"must be a whole number of pods from 1 to {pod_meta.LARGEST_COUNT}"
+        yield Fault(annotation_field(pod_meta.GROUP_SIZE), problem if sized else both)
     if prebuilt_workload(meta) not in (None, name):
         field = label_field(names.PREBUILT_WORKLOAD)
         yield Fault(field, "prebuilt workload and pod group should be equal")
@@ -154,28 +155,30 @@ def _group_faults(meta: Meta) -> Iterator[Fault]:
 
 def _change_faults(old: Pod, new: Pod, running: bool) -> Iterator[Fault]:
     """These say which admission a pod is charged to."""
-    group = marks.group_name(old.meta)
-    if marks.group_name(new.meta) != group:
+    group = pod_meta.group_name(old.meta)
+    if pod_meta.group_name(new.meta) != group:
         yield Fault(_group_field(old.meta), "field is immutable: make a new pod instead")
     elif running and workload_key(new) != workload_key(old):
         yield Fault(label_field(names.MANAGED), "a running pod cannot leave its Workload")
-    if running and new.meta.annotations.get(marks.ROLE) != old.meta.annotations.get(marks.ROLE):
-        yield Fault(annotation_field(marks.ROLE), "field is immutable once the pod has started")
-    if group and marks.is_unretriable(old.meta) and not marks.is_unretriable(new.meta):
-        field = annotation_field(marks.RETRIABLE)
+    if running and new.meta.annotations.get(pod_meta.ROLE) != old.meta.annotations.get(
+        pod_meta.ROLE
+    ):
+        yield Fault(annotation_field(pod_meta.ROLE), "field is immutable once the pod has started")
+    if group and pod_meta.is_unretriable(old.meta) and not pod_meta.is_unretriable(new.meta):
+        field = annotation_field(pod_meta.RETRIABLE)
         yield Fault(field, "unretriable pod group can't be converted to retriable")
 
 
 def _pause_faults(review: Review, pod: Pod, running: bool) -> Iterator[Fault]:
     field, key = annotation_field(names.PAUSED_ANNOTATION), workload_key(pod)
-    if marks.parent_framework(pod.meta):
+    if pod_meta.parent_framework(pod.meta):
         if review.old is not None:
             yield Fault(field, "a pod would be replaced at once: pause the object that made it")
         return
-    grouped = marks.group_name(pod.meta) is not None
+    grouped = pod_meta.group_name(pod.meta) is not None
     peers = review.view.find(QUEUED_PODS_BY_WORKLOAD, key) if key and grouped else []
     if running or any(
-        not marks.is_gated(peer) and not marks.is_ended_or_deleting(peer) for peer in peers
+        not pod_meta.is_gated(peer) and not pod_meta.is_ended_or_deleting(peer) for peer in peers
     ):
         what = "pod group" if grouped else "Pod"
         yield Fault(

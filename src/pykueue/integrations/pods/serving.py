@@ -11,27 +11,21 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import ADMITTED, PodSet, Workload
-from pykueue.api.requests import Read
 from pykueue.api.volumes import STATEFUL_SET
+from pykueue.core.owner import OwnerReport
+from pykueue.core.requests import Read
 from pykueue.integrations import priority, workloads
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.ownership import named_workload
-from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import (
-    PAUSED_MESSAGE,
-    PodContext,
-    WorkloadPods,
-    is_deactivated,
-    warning,
-)
-from pykueue.integrations.pods.owners import replicas
-from pykueue.integrations.pods.services import (
+from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods.serving_kind import (
     WORKLOADS_BY_SERVING_KEY,
     ServingKey,
     ServingKind,
     belongs_to,
     serving_key_of_workload,
 )
+from pykueue.integrations.pods.serving_objects import replicas
 from pykueue.integrations.pods.shapes import (
     exceeds,
     matches_pod_set,
@@ -42,8 +36,14 @@ from pykueue.integrations.pods.shapes import (
 )
 from pykueue.integrations.pods.statefulset import latest_template
 from pykueue.integrations.pods.steps import occupies_slot
-from pykueue.integrations.topology.needs import same_placement_fields
-from pykueue.lifecycle.owner import OwnerReport
+from pykueue.integrations.pods.workload_pods import (
+    PAUSED_MESSAGE,
+    PodContext,
+    WorkloadPods,
+    is_deactivated,
+    warning,
+)
+from pykueue.integrations.topology.placement_fields import same_placement_fields
 
 _TOO_LARGE = (
     "The pod was made from another template, and requests more than its Workload: "
@@ -81,7 +81,7 @@ def _is_ready(crew: WorkloadPods, workload: Workload) -> bool:
     asked = {each.name: each.count for each in workload.pod_sets}
     return bool(held) and all(
         sum(
-            pod.ready and not marks.is_ended_or_deleting(pod)
+            pod.ready and not pod_meta.is_ended_or_deleting(pod)
             for pod in crew.eligible.get(each.name, ())
         )
         >= min(each.count, asked.get(each.name, 0))
@@ -144,7 +144,7 @@ def _describe_unwanted_group(
         pod
         for pods in crew.eligible.values()
         for pod in pods
-        if not marks.is_ended_or_deleting(pod)
+        if not pod_meta.is_ended_or_deleting(pod)
     ]
     if (
         gone
@@ -156,7 +156,7 @@ def _describe_unwanted_group(
     # The pods of a service that is being deleted may yet be orphaned. Those that a new service
     # has taken over bring their deactivation along, once it has adopted the Workload too.
     may_pass_on = service is not None or is_deactivated(workload)
-    undecided = may_pass_on and gone and not all(map(marks.is_ended_or_deleting, crew.pods))
+    undecided = may_pass_on and gone and not all(map(pod_meta.is_ended_or_deleting, crew.pods))
     crew.delete_workload = (
         _is_idle(crew, context) and not undecided and (gone or not is_deactivated(workload))
     )
@@ -196,9 +196,9 @@ def _set_eligible(
     owners = {owner.uid for owner in workload.meta.owners}
     seats: dict[str, list[Pod]] = {each.name: [] for each in workload.pod_sets}
     for pod in sorted(crew.pods, key=lambda p: (p.workload is None, adapter.rank(p, service))):
-        if not marks.has_serving_workload(pod) or role_of(pod) not in seats:
+        if not pod_meta.has_serving_workload(pod) or role_of(pod) not in seats:
             continue
-        if marks.is_gated(pod) and not occupies_slot(pod, context):
+        if pod_meta.is_gated(pod) and not occupies_slot(pod, context):
             wanted = 0 <= adapter.rank(pod, service) < size if service else size > 0
             seated = wanted and adapter.top_owner_uid(pod, context.view) == root
             if seated and _is_too_large(pod, workload, context):

@@ -11,7 +11,7 @@ from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import PodSet
-from pykueue.integrations.pods.marks import ROLE
+from pykueue.integrations.pods.pod_meta import ROLE
 from pykueue.integrations.templates import normalised, same_fields
 
 _PLACEMENT = (

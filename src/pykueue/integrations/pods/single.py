@@ -7,11 +7,15 @@ from pykueue.api.kinds import POD
 from pykueue.api.objects import Key, dig
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
-from pykueue.api.requests import Read
+from pykueue.core.owner import Because, OwnerReport
+from pykueue.core.requests import Read
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.managed import is_paused
-from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import (
+from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods.deployment import is_of_paused_deployment
+from pykueue.integrations.pods.shapes import exceeds, matches_pod_set, requests_of, spec_of
+from pykueue.integrations.pods.steps import failure_to_start, occupies_slot
+from pykueue.integrations.pods.workload_pods import (
     PAUSED_MESSAGE,
     PodContext,
     WorkloadPods,
@@ -19,11 +23,7 @@ from pykueue.integrations.pods.crew import (
     name_conflicts,
     warning,
 )
-from pykueue.integrations.pods.deployment import is_of_paused_deployment
-from pykueue.integrations.pods.shapes import exceeds, matches_pod_set, requests_of, spec_of
-from pykueue.integrations.pods.steps import failure_to_start, occupies_slot
 from pykueue.integrations.validation import prebuilt_workload
-from pykueue.lifecycle.owner import Because, OwnerReport
 
 _GONE = Because("OwnerNotFound", "The pod was deleted")
 _OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with its user job")
@@ -40,7 +40,7 @@ def is_workload_of_a_pod(workload: Workload) -> bool:
 
 def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
     pod = pods[0]
-    if not marks.is_waiting(pod):
+    if not pod_meta.is_waiting(pod):
         return WorkloadPods(pods)
     if prebuilt_workload(pod.meta):
         message = f"The prebuilt Workload {key[1]} does not exist: the pod waits for it"
@@ -60,21 +60,25 @@ def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> Work
 def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
     pod = _pod_of(workload, pods)
     strangers = name_conflicts((each for each in pods if each is not pod), workload.meta.name)
-    crew = WorkloadPods(pods, workload, serves=any(map(marks.is_replica, pods)), events=strangers)
+    crew = WorkloadPods(
+        pods, workload, serves=any(map(pod_meta.is_replica, pods)), events=strangers
+    )
     if pod is None:
         crew.report = OwnerReport(ended=_GONE, departing=True, evidence=(_read_pod(workload),))
         return crew
     meta = pod.meta
     crew.eligible = {each.name: [pod] for each in workload.pod_sets[:1]}
-    if not marks.is_ended_or_deleting(pod):
+    if not pod_meta.is_ended_or_deleting(pod):
         crew.extra_owners = [POD.owner_reference(meta, controller=True)]
-    crew.paused = is_of_paused_deployment(pod, context) or (is_paused(meta) and marks.is_gated(pod))
+    crew.paused = is_of_paused_deployment(pod, context) or (
+        is_paused(meta) and pod_meta.is_gated(pod)
+    )
     if not workload.is_finished:
         is_awaited = pod.has_ended and workload.meta.controller and not workload.meta.deleting
         crew.keep_finalizer = [meta.uid] if is_awaited else []
         crew.to_delete = [pod] if workload.meta.deleting and not meta.deleting else []
-    outdated = not marks.is_ended_or_deleting(pod) and _is_outdated(workload, pod, context)
-    if not marks.is_ended_or_deleting(pod) and not prebuilt_workload(meta):
+    outdated = not pod_meta.is_ended_or_deleting(pod) and _is_outdated(workload, pod, context)
+    if not pod_meta.is_ended_or_deleting(pod) and not prebuilt_workload(meta):
         _set_workload_patch(crew, workload, pod, outdated, context)
     crew.report = OwnerReport(
         (POD, meta),
@@ -94,25 +98,27 @@ def _pod_of(workload: Workload, pods: Sequence[Pod]) -> Pod | None:
     """The pod that owns it. A prebuilt Workload goes to the first that names it."""
     if controller := workload.meta.controller:
         return next((pod for pod in pods if pod.meta.uid == controller.uid), None)
-    return next((pod for pod in in_start_order(pods) if not marks.group_name(pod.meta)), None)
+    return next((pod for pod in in_start_order(pods) if not pod_meta.group_name(pod.meta)), None)
 
 
 def _read_pod(workload: Workload) -> Read:
     meta = workload.meta
     if controller := meta.controller:
         return Read(POD, meta.namespace, controller.name, basis=meta.resource_version)
-    return Read(POD, meta.namespace, selector=marks.ALL_MANAGED_PODS, basis=meta.resource_version)
+    return Read(
+        POD, meta.namespace, selector=pod_meta.ALL_MANAGED_PODS, basis=meta.resource_version
+    )
 
 
 def _is_outdated(workload: Workload, pod: Pod, context: PodContext) -> bool:
     if [each.count for each in workload.pod_sets] != [1]:
         return True
     [pod_set] = workload.pod_sets
-    if not marks.is_gated(pod) and pod.workload:
+    if not pod_meta.is_gated(pod) and pod.workload:
         return False  # it was started as it should be, and a resize since then is charged
     if prebuilt_workload(pod.meta):
         return not context.fits_prebuilt(pod, pod_set)
-    if not marks.is_gated(pod):
+    if not pod_meta.is_gated(pod):
         return exceeds(pod.requests, requests_of(pod_set))
     queue = pod.meta.labels.get(names.QUEUE_LABEL) or workload.queue_name
     return queue != workload.queue_name or not matches_pod_set(pod_set, spec_of(pod), pod.requests)
@@ -123,14 +129,14 @@ def _set_workload_patch(
 ) -> None:
     resolved = priority.resolve(pod.meta, [spec_of(pod)], context.view)
     crew.workload_patch = workloads.patch_from_labels(workload, pod.meta, resolved)
-    if outdated and marks.is_gated(pod) and workload.admission is None:
+    if outdated and pod_meta.is_gated(pod) and workload.admission is None:
         pod_sets = [context.pod_set_like(pod, names.DEFAULT_POD_SET, 1)]
         crew.workload_patch["spec"] = {"podSets": pod_sets} | crew.workload_patch.get("spec", {})
 
 
 def _ending(pod: Pod, outdated: bool, context: PodContext) -> Because | None:
     # How a pod exits when we stop it says nothing about its work.
-    if pod.has_ended and not (pod.meta.deleting and marks.is_termination_target(pod)):
+    if pod.has_ended and not (pod.meta.deleting and pod_meta.is_termination_target(pod)):
         return Because(pod.phase, dig(pod.body, "status", "message") or "")
     if pod.meta.deleting and not pod.is_live(context.now):
         return _GONE

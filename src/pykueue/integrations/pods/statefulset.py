@@ -6,20 +6,20 @@ from pykueue.api import names
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta, Unstructured
-from pykueue.api.view import View
 from pykueue.api.volumes import STATEFUL_SET, first_ordinal
+from pykueue.core.view import View
 from pykueue.integrations import workloads
-from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import PodContext
-from pykueue.integrations.pods.owners import replicas
-from pykueue.integrations.pods.services import ServingKind
+from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods.serving_kind import ServingKind
+from pykueue.integrations.pods.serving_objects import replicas
+from pykueue.integrations.pods.workload_pods import PodContext
 
 _REVISION = "controller-revision-hash"
 _POD_INDEX = "apps.kubernetes.io/pod-index"
 
 
 def ordinal(pod: Pod) -> int:
-    return marks.whole_number(pod.meta.name.rpartition("-")[2]) or 0
+    return pod_meta.whole_number(pod.meta.name.rpartition("-")[2]) or 0
 
 
 def latest_revision(stateful_set: Unstructured) -> str | None:
@@ -67,11 +67,11 @@ class StatefulSets(ServingKind):
 
     def pod_annotations(self, pod: Pod, service: Unstructured) -> Mapping[str, str]:
         return {
-            marks.ROLE: names.DEFAULT_POD_SET,
-            marks.GROUP_SIZE: str(max(1, replicas(service))),
-            marks.FAST_ADMISSION: "true",
-            marks.SERVING: "true",
-            marks.INDEX_SOURCE: _POD_INDEX,
+            pod_meta.ROLE: names.DEFAULT_POD_SET,
+            pod_meta.GROUP_SIZE: str(max(1, replicas(service))),
+            pod_meta.FAST_ADMISSION: "true",
+            pod_meta.SERVING: "true",
+            pod_meta.INDEX_SOURCE: _POD_INDEX,
         }
 
     def workload_annotations(self, group: int) -> Mapping[str, str]:

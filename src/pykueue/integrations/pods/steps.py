@@ -3,27 +3,33 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from pykueue.api import names, requests
+from pykueue.api import names
 from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.objects import Key, Obj, clone, dig, ensure, merge_patch
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import EVICTED, Workload
-from pykueue.api.requests import Event, Read, Write
 from pykueue.api.times import format_time
-from pykueue.api.view import Plan
+from pykueue.core import requests
+from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
+from pykueue.core.requests import Event, Read, Write
+from pykueue.core.view import Plan
 from pykueue.integrations import deactivation, workloads
 from pykueue.integrations.gates import PodToUngate, may_have_passed, remove_gate
 from pykueue.integrations.liveness import served_at
-from pykueue.integrations.pods import marks
-from pykueue.integrations.pods.crew import PAUSED_MESSAGE, PodContext, WorkloadPods, warning
-from pykueue.integrations.pods.shapes import role_of
-from pykueue.integrations.steering import (
+from pykueue.integrations.pod_set_info import (
     PodSetInfo,
     PodSetInfoConflict,
     info_from_admission,
     inject,
 )
-from pykueue.lifecycle.owner import FAILED_TO_START, Because, OwnerReport
+from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods.shapes import role_of
+from pykueue.integrations.pods.workload_pods import (
+    PAUSED_MESSAGE,
+    PodContext,
+    WorkloadPods,
+    warning,
+)
 
 _STARTS_AT_ONCE = 128  # the rest follow when these have settled
 _NOT_ADMITTED = Because("NotAdmitted", "Not admitted by cluster queue")
@@ -41,7 +47,7 @@ def report(crew: WorkloadPods, context: PodContext) -> OwnerReport:
     return crew.report._replace(
         stopped=stopped,
         last_ready_at=served_at(crew.pods, context.now) if crew.serves else None,
-        irreplaceable=not all(map(marks.is_replica, started)),
+        irreplaceable=not all(map(pod_meta.is_replica, started)),
         valid_until=_next_lost_at(crew, context.now),
     )
 
@@ -138,14 +144,14 @@ def _next_removal_write(
     meta = pod.meta
     if not meta.deleting:
         why = stops.get(meta.uid)
-        if why and not marks.is_termination_target(pod):
+        if why and not pod_meta.is_termination_target(pod):
             return _set_termination_target(pod, why, context.now)
         # A stop that was announced is carried through, even if its reason has passed.
-        if why or (pod.is_live(context.now) and marks.is_termination_target(pod)):
+        if why or (pod.is_live(context.now) and pod_meta.is_termination_target(pod)):
             message = why.message if why else "The pod was marked for termination"
             return requests.delete(POD, meta, [Event(POD, meta, "Stopped", message)])
     if (
-        marks.is_ended_or_deleting(pod)
+        pod_meta.is_ended_or_deleting(pod)
         and names.MANAGED in meta.finalizers
         and meta.uid not in crew.keep_finalizer
     ):
@@ -155,8 +161,8 @@ def _next_removal_write(
 
 def _set_termination_target(pod: Pod, why: Because, now: float) -> Write:
     conditions = dig(pod.body, "status", "conditions") or ()
-    others = [each for each in conditions if each["type"] != marks.TERMINATION_TARGET]
-    target = {"type": marks.TERMINATION_TARGET, "status": "True"} | why._asdict()
+    others = [each for each in conditions if each["type"] != pod_meta.TERMINATION_TARGET]
+    target = {"type": pod_meta.TERMINATION_TARGET, "status": "True"} | why._asdict()
     status = {"conditions": [*others, target | {"lastTransitionTime": format_time(now)}]}
     return requests.patch(POD, pod.meta, {"status": status}, "status")
 
@@ -180,7 +186,7 @@ def _workload_writes(crew: WorkloadPods, workload: Workload) -> list[Write]:
         pod
         for pods in crew.eligible.values()
         for pod in pods
-        if not marks.is_ended_or_deleting(pod)
+        if not pod_meta.is_ended_or_deleting(pod)
     ]
     wanted = [*(POD.owner_reference(pod.meta) for pod in seated), *crew.extra_owners]
     if added := {owner.uid: owner for owner in wanted if owner.uid not in known}:
@@ -202,8 +208,8 @@ def _record_deactivation(crew: WorkloadPods, workload: Workload) -> Iterator[Wri
         return
     owners = {owner.uid for owner in workload.meta.owners}
     for pod in crew.pods:
-        stays = marks.is_waiting(pod) or pod.meta.uid in crew.keep_finalizer
-        ours = pod.meta.uid in owners and not marks.has_serving_workload(pod)
+        stays = pod_meta.is_waiting(pod) or pod.meta.uid in crew.keep_finalizer
+        ours = pod.meta.uid in owners and not pod_meta.has_serving_workload(pod)
         if (
             stays
             and ours
@@ -233,7 +239,7 @@ def _ungate_writes(
 def _pods_to_ungate(
     workload: Workload, name: str, pods: Sequence[Pod], context: PodContext, events: list[Event]
 ) -> Iterator[PodToUngate]:
-    for pod in filter(marks.is_waiting, pods):
+    for pod in filter(pod_meta.is_waiting, pods):
         try:
             steering = info_from_admission(workload, name, context.view, context.settings)
             if steering is None or workload.admission is None:
@@ -251,8 +257,8 @@ def _injection_patch(pod: Pod, steering: PodSetInfo, workload: Workload) -> Obj:
     after = clone(before)
     inject(after, steering)
     # Its user may have taken that off while it waited, and it would then pass for a job's pod.
-    after["metadata"]["annotations"].setdefault(marks.ROLE, role_of(pod))
-    if marks.has_serving_workload(pod) and workload.queue_name:
+    after["metadata"]["annotations"].setdefault(pod_meta.ROLE, role_of(pod))
+    if pod_meta.has_serving_workload(pod) and workload.queue_name:
         after["metadata"]["labels"][names.QUEUE_LABEL] = workload.queue_name
     return merge_patch(before, after)
 

@@ -10,7 +10,7 @@ import orjson
 from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig
-from pykueue.api.validation.syntax import GO_BOOLEANS, label_key_fault
+from pykueue.api.syntax import GO_BOOLEANS, label_key_fault
 
 REQUIRED = f"{names.GROUP}/podset-required-topology"
 PREFERRED = f"{names.GROUP}/podset-preferred-topology"

@@ -13,7 +13,6 @@ from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import Node, Pod
 from pykueue.api.records.meta import Condition, Record, Unstructured
 from pykueue.api.records.workload import ADMITTED, Workload
-from pykueue.api.requests import Event, Read, Write, patch
 from pykueue.api.selectors import has_labels
 from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import (
@@ -23,7 +22,6 @@ from pykueue.api.topology_assignment import (
     pinned_domain,
     pinned_host,
 )
-from pykueue.api.view import PODS_BY_WORKLOAD, Index, Plan, View
 from pykueue.api.volumes import (
     PERSISTENT_VOLUME,
     STATEFUL_SET,
@@ -36,8 +34,10 @@ from pykueue.api.volumes import (
     volume_kinds,
     volume_node_terms,
 )
+from pykueue.core.requests import Event, Read, Write, patch
+from pykueue.core.view import PODS_BY_WORKLOAD, Index, Plan, View
 from pykueue.integrations.gates import PodToUngate, remove_gate
-from pykueue.integrations.topology.seating import DomainAssigner, NodesIn, rank_of
+from pykueue.integrations.topology.domain_assigner import DomainAssigner, NodesIn, rank_of
 
 _ANY = "any"
 

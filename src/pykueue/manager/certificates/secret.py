@@ -13,10 +13,10 @@ import structlog
 
 from pykueue.api.objects import Obj, dig
 from pykueue.manager.certificates.issuing import renewed
-from pykueue.manager.certificates.scraping import with_authority_label
-from pykueue.manager.client import MERGE_PATCH, ApiClient
+from pykueue.manager.certificates.service_monitor import with_authority_label
 from pykueue.manager.errors import ApiError
 from pykueue.manager.installation import Installation, ObjectPatcher
+from pykueue.manager.kube.client import MERGE_PATCH, ApiClient
 
 log = structlog.get_logger()
 

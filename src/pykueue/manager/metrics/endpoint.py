@@ -5,9 +5,9 @@ import time
 
 from aiohttp import web
 
-from pykueue.manager.access import Authorizer, Denied
+from pykueue.manager.event_loop import yield_to_loop
 from pykueue.manager.metrics.observer import Metrics
-from pykueue.manager.turns import yield_to_loop
+from pykueue.manager.servers.authorization import Authorizer, Denied
 
 PATH = "/metrics"
 TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from pykueue.api.decisions import QueueReport
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
 from pykueue.api.objects import Key
 from pykueue.api.quantity import amounts_per_unit
 from pykueue.api.records.queues import ClusterQueue, LocalQueue, quotas_by_flavor_resource
 from pykueue.api.records.workload import Usage
+from pykueue.core.decisions import QueueReport
 from pykueue.engine.engine import Engine
 from pykueue.manager.metrics import families
 from pykueue.manager.metrics.families import Family, LabelValues
-from pykueue.manager.metrics.switches import MetricsOptions
+from pykueue.manager.metrics.options import MetricsOptions
 from pykueue.manager.metrics.transitions import cluster_queue_of
 
 Reading: TypeAlias = tuple[Family, LabelValues, float]

@@ -6,18 +6,18 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any
 
 from pykueue.api.configuration import Configuration
-from pykueue.api.decisions import Decision, Evict
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, POD, WORKLOAD, AnyKind
-from pykueue.api.requests import Request
+from pykueue.core.decisions import Decision, Evict
+from pykueue.core.observer import Observer
+from pykueue.core.requests import Request
 from pykueue.engine.engine import Engine
-from pykueue.engine.observer import Observer
 from pykueue.manager.metrics import families
 from pykueue.manager.metrics.counts import Counts
 from pykueue.manager.metrics.families import Family, LabelValues, Scope
 from pykueue.manager.metrics.gauges import Gauges
-from pykueue.manager.metrics.switches import MetricsOptions
+from pykueue.manager.metrics.options import MetricsOptions
 from pykueue.manager.metrics.transitions import Transitions
-from pykueue.manager.probes import BlockedReason
+from pykueue.manager.servers.probes import BlockedReason
 
 
 class Metrics(Observer):

@@ -14,13 +14,13 @@ from pykueue.api.records.workload import (
     REQUEUED,
     Workload,
 )
-from pykueue.api.view import View
-from pykueue.integrations.pods.marks import group_name
+from pykueue.core.view import View
+from pykueue.integrations.pods.pod_meta import group_name
 from pykueue.lifecycle.eviction import DEACTIVATED, DEACTIVATED_DUE_TO
 from pykueue.manager.metrics import families
 from pykueue.manager.metrics.counts import Counts
 from pykueue.manager.metrics.families import Family, FamilyPair, LabelValues
-from pykueue.manager.metrics.switches import MetricsOptions
+from pykueue.manager.metrics.options import MetricsOptions
 
 
 def cluster_queue_of(workload: Workload, view: View) -> str:

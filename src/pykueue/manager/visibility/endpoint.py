@@ -7,8 +7,8 @@ import orjson
 
 from pykueue.api import names
 from pykueue.api.objects import Key, Obj
-from pykueue.manager.access import Caller
-from pykueue.manager.turns import yield_to_loop
+from pykueue.manager.event_loop import yield_to_loop
+from pykueue.manager.servers.authorization import Caller
 
 GROUP = names.VISIBILITY_GROUP
 VERSIONS = ("v1beta2", "v1beta1")  # the preferred one first

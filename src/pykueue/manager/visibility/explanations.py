@@ -9,12 +9,12 @@ from pykueue.api.kinds import EVENT, WORKLOAD, AnyKind
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta
 from pykueue.engine.engine import Engine
-from pykueue.engine.explaining import answer_why
-from pykueue.engine.explaining.refused import with_refused_write
-from pykueue.engine.explaining.why import Answer
 from pykueue.engine.refusals import REFUSED_REASON
-from pykueue.manager.access import Authorizer, Caller, ResourceAttributes
-from pykueue.manager.client import ApiClient, path_of
+from pykueue.explain import answer_why
+from pykueue.explain.answer import Answer
+from pykueue.explain.refused_writes import with_refused_write
+from pykueue.manager.kube.client import ApiClient, path_of
+from pykueue.manager.servers.authorization import Authorizer, Caller, ResourceAttributes
 from pykueue.manager.visibility.endpoint import (
     Endpoint,
     VisibilityError,

@@ -2,7 +2,7 @@
 
 from pykueue.api.objects import Obj
 from pykueue.engine.engine import Engine
-from pykueue.engine.overview import OVERVIEWS
+from pykueue.explain.overview import OVERVIEWS
 from pykueue.manager.visibility.endpoint import Endpoint, VisibilityRequest, collect, not_found
 
 ROWS_AT_A_TIME = 50

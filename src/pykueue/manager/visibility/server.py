@@ -8,8 +8,8 @@ from aiohttp.typedefs import Handler
 
 from pykueue.api.objects import Obj
 from pykueue.engine.engine import Engine
-from pykueue.manager.access import Authorizer, Caller, Denied, ResourceAttributes
-from pykueue.manager.front_proxy import FrontProxy
+from pykueue.manager.servers.authorization import Authorizer, Caller, Denied, ResourceAttributes
+from pykueue.manager.servers.front_proxy import FrontProxy
 from pykueue.manager.visibility.discovery import documents
 from pykueue.manager.visibility.endpoint import GROUP, Endpoint, VisibilityError, VisibilityRequest
 from pykueue.manager.visibility.overviews import overviews

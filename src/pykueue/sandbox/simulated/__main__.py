@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pykueue.sandbox.client import Client
 from pykueue.sandbox.simulated import lws_webhook
+from pykueue.sandbox.simulated.informer import Informer
 from pykueue.sandbox.simulated.kubelet import Kubelet
-from pykueue.sandbox.simulated.loop import Informer
 from pykueue.sandbox.simulated.lws import LeaderWorkerSetOperator
 from pykueue.sandbox.simulated.pytorch import PyTorchOperator
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pykueue.api.objects import Key, Obj, dig
 from pykueue.sandbox.client import Client, now
-from pykueue.sandbox.simulated.loop import Informer, Worker, is_deleted, key, warn
+from pykueue.sandbox.simulated.informer import Informer, Worker, is_deleted, key, warn
 
 _SECONDS = r"[0-9]{1,9}(\.[0-9]+)?", "a number of seconds"
 _EXIT_CODE = r"1?[0-9]?[0-9]|2[0-4][0-9]|25[0-5]", "an exit code from 0 to 255"

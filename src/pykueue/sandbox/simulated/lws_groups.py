@@ -6,12 +6,8 @@ import math
 
 from pykueue.api.objects import Obj, clone, dig
 from pykueue.sandbox.client import ref
+from pykueue.sandbox.simulated.informer import is_deleted, key, owner_reference
 from pykueue.sandbox.simulated.kubelet import is_ready
-from pykueue.sandbox.simulated.loop import (
-    is_deleted,
-    key,
-    owner_reference,
-)
 
 LWS = "leaderworkerset.sigs.k8s.io/"
 REVISION = LWS + "template-revision-hash"

@@ -2,7 +2,7 @@
 
 from pykueue.api.objects import Key, Obj, clone, dig
 from pykueue.sandbox.client import Client, now
-from pykueue.sandbox.simulated.loop import (
+from pykueue.sandbox.simulated.informer import (
     Informer,
     Worker,
     create_for,

@@ -5,6 +5,8 @@ from enum import IntEnum
 from heapq import merge
 from typing import NamedTuple
 
+from pykueue.scheduling.cache.quota import QuotaNode
+from pykueue.scheduling.cache.state import ClusterQueueState, Reservation
 from pykueue.scheduling.preemption.search import (
     IN_QUEUE,
     RECLAMATION,
@@ -12,8 +14,6 @@ from pykueue.scheduling.preemption.search import (
     Victim,
     VictimSearch,
 )
-from pykueue.scheduling.quota import QuotaNode
-from pykueue.scheduling.state import ClusterQueueState, Reservation
 
 
 class Relation(IntEnum):

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from pykueue.api.settings import Settings
+from pykueue.scheduling.cache.quota import QuotaNode, Share
+from pykueue.scheduling.cache.state import ClusterQueueState, Reservation
 from pykueue.scheduling.preemption.search import (
     FAIR_SHARING,
     IN_QUEUE,
@@ -13,8 +15,6 @@ from pykueue.scheduling.preemption.search import (
     put_back,
     remove,
 )
-from pykueue.scheduling.quota import QuotaNode, Share
-from pykueue.scheduling.state import ClusterQueueState, Reservation
 from pykueue.scheduling.trial import Trial
 
 BY_FINAL_SHARE = "LessThanOrEqualToFinalShare"

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Usage
-from pykueue.scheduling.quota import FlavorResource
-from pykueue.scheduling.state import ClusterQueueState, Reservation
+from pykueue.scheduling.cache.quota import FlavorResource
+from pykueue.scheduling.cache.state import ClusterQueueState, Reservation
 from pykueue.scheduling.topology.cache import TopologyCache
 from pykueue.scheduling.trial import Trial
 

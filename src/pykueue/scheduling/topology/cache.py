@@ -3,9 +3,8 @@
 from collections.abc import Collection, Container, Hashable, Sequence
 from typing import Any
 
-from pykueue.api import fragments
-from pykueue.api.decisions import Decision
-from pykueue.api.demand import EffectiveRequests
+from pykueue.api import kueue_messages
+from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.kinds import NAMESPACE, NODE, POD, RESOURCE_FLAVOR, TOPOLOGY, AnyKind
 from pykueue.api.objects import Key, dig
 from pykueue.api.pod_groups import pod_group_key
@@ -16,19 +15,20 @@ from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.api.volumes import STATEFUL_SET, stateful_set_key, volume_kinds
-from pykueue.scheduling.topology.ask import (
+from pykueue.core.decisions import Decision
+from pykueue.scheduling.topology.capacity_report import CapacityReport
+from pykueue.scheduling.topology.constraints import ConstraintResolver, has_inter_pod_rules
+from pykueue.scheduling.topology.flavor_trees import FlavorTrees
+from pykueue.scheduling.topology.placed_workloads import PlacedWorkloads, ReservedWorkload
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
+from pykueue.scheduling.topology.placer import PlacementRequest, Placer
+from pykueue.scheduling.topology.request import (
     NoSuchLevel,
     Unplaceable,
     resolve_request,
     wants_topology,
 )
-from pykueue.scheduling.topology.forest import FlavorTrees
-from pykueue.scheduling.topology.misfit import PlacementFailure
-from pykueue.scheduling.topology.placer import PlacementRequest, Placer
-from pykueue.scheduling.topology.profiles import ConstraintResolver, has_inter_pod_rules
-from pykueue.scheduling.topology.repairs import SecondPass
-from pykueue.scheduling.topology.survey import CapacityReport
-from pykueue.scheduling.topology.tenants import PlacedWorkloads, ReservedWorkload
+from pykueue.scheduling.topology.second_pass import SecondPass
 from pykueue.scheduling.trial import Trial
 
 
@@ -158,15 +158,15 @@ class TopologyCache:
             return None
         if not wants_topology(pod_set):
             wanted = implied or not flavor.topology
-            return None if wanted else fragments.TAS_ONLY_FLAVOR.format(flavor=name)
+            return None if wanted else kueue_messages.TAS_ONLY_FLAVOR.format(flavor=name)
         if not flavor.topology:
             # It may still supply quota that no node has, such as the output of a transformation.
             on_nodes = any(resource in covered for resource in demand.node)
-            return fragments.NON_TAS_FLAVOR.format(flavor=name) if on_nodes else None
+            return kueue_messages.NON_TAS_FLAVOR.format(flavor=name) if on_nodes else None
         try:
             resolve_request(pod_set, self._trees.levels(flavor))
         except NoSuchLevel as problem:
-            return f"{fragments.NO_SUCH_LEVEL.format(flavor=name)}: {problem}"
+            return f"{kueue_messages.NO_SUCH_LEVEL.format(flavor=name)}: {problem}"
         except Unplaceable as problem:
             return PlacementFailure(pod_set.name, name, str(problem)).message
         return None

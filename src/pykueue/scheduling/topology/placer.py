@@ -4,27 +4,27 @@ from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from pykueue.api.demand import EffectiveRequests
+from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.objects import EMPTY
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import Placement, decode, encode
-from pykueue.scheduling.topology.arranger import PlacementAttempts, failure_of
-from pykueue.scheduling.topology.ask import (
+from pykueue.scheduling.topology.attempts import PlacementAttempts, failure_of
+from pykueue.scheduling.topology.builder import PlacementBuilder
+from pykueue.scheduling.topology.constraints import ConstraintResolver
+from pykueue.scheduling.topology.flavor_trees import FlavorTrees
+from pykueue.scheduling.topology.placed_pods import PlacedPods, pods_per_claim
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
+from pykueue.scheduling.topology.pod_set_to_place import PodSetToPlace
+from pykueue.scheduling.topology.request import (
     NodeFilter,
     Unplaceable,
     group_of,
     resolve_request,
     wants_topology,
 )
-from pykueue.scheduling.topology.company import PlacedPods, pods_per_claim
-from pykueue.scheduling.topology.draft import PlacementBuilder
-from pykueue.scheduling.topology.forest import FlavorTrees
-from pykueue.scheduling.topology.misfit import PlacementFailure
-from pykueue.scheduling.topology.part import PodSetToPlace
-from pykueue.scheduling.topology.profiles import ConstraintResolver
 
 
 class PlacementRequest(NamedTuple):

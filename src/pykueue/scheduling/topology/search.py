@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
-from pykueue.scheduling.topology.ask import ResolvedRequest
-from pykueue.scheduling.topology.tally import NO_LEADER, DomainCapacity, RankedDomain
+from pykueue.scheduling.topology.domain_capacity import NO_LEADER, DomainCapacity, RankedDomain
+from pykueue.scheduling.topology.request import ResolvedRequest
 
 DomainCounts: TypeAlias = dict[int, int]
 """Domains of one level, to what each takes."""

@@ -15,9 +15,9 @@ from pykueue.api import names
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.topology_assignment import DomainValues
-from pykueue.scheduling.topology.ask import NodeFilter
-from pykueue.scheduling.topology.landing import Columns, free_after_binding
-from pykueue.scheduling.topology.ledger import Account, FlavorDomain, NodeUsage
+from pykueue.scheduling.topology.expected_binding import Columns, free_after_binding
+from pykueue.scheduling.topology.node_usage import Account, FlavorDomain, NodeUsage
+from pykueue.scheduling.topology.request import NodeFilter
 
 # Users choose resource names and selectors, so what is kept for them needs a bound.
 MAX_COLUMNS = 64

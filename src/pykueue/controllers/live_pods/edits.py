@@ -1,0 +1,79 @@
+"""The webhook for edits of a pod that counts for a Workload, whatever kind of job made it."""
+
+from collections.abc import Iterator
+
+from pykueue.api import names
+from pykueue.api.faults import Fault
+from pykueue.api.kinds import NAMESPACE, WORKLOAD
+from pykueue.api.quantity import format_amount
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.workload import Workload
+from pykueue.api.selectors import selects
+from pykueue.api.settings import Settings
+from pykueue.controllers.live_pods.excess import LivePodShape
+from pykueue.controllers.live_pods.limits import beyond_any_quota
+from pykueue.controllers.scheduler_sync import SchedulerSync
+from pykueue.integrations.contract import Review
+from pykueue.integrations.pods.shapes import exceeds
+from pykueue.integrations.pods.workload_pods import workload_key
+from pykueue.integrations.validation import annotation_field, label_field
+
+_FIXED = "cannot change, because it says which quota the pod uses: delete the pod instead"
+_OUR_GATES = {names.ADMISSION_GATE, names.TOPOLOGY_GATE}
+_RESOURCES = "spec.containers[*].resources"
+
+
+def edit_faults(review: Review, feed: SchedulerSync, settings: Settings) -> Iterator[Fault]:
+    if review.old is None:
+        return
+    old, new = Pod.parse(review.old), Pod.parse(review.obj)
+    if removed := sorted({*old.gates} - {*new.gates} & _OUR_GATES):
+        message = f"{removed[0]} comes off by itself once the pod has its quota and its place"
+        yield Fault("spec.schedulingGates", message)
+    if old.has_ended or old.workload is None or names.ADMISSION_GATE in old.gates:
+        return
+    if new.workload != old.workload:
+        yield Fault(annotation_field(names.WORKLOAD_ANNOTATION), _FIXED)
+    elif LivePodShape.of(new).pod_set != LivePodShape.of(old).pod_set:
+        yield Fault(label_field(names.POD_SET_LABEL), _FIXED)
+    elif workload_key(old) is None and workload_key(new) is not None:
+        yield Fault("metadata", "a job's pod cannot take the marks of a pod that is queued itself")
+    elif exceeds(new.requests, old.requests):
+        workload = review.lookup(WORKLOAD, feed.live_pods.workload_of(old) or old.workload)
+        if workload and workload.has_quota_reservation:
+            yield from _resize_faults(new, workload, feed, _is_the_cluster(review, settings))
+
+
+def _resize_faults(
+    pod: Pod, workload: Workload, feed: SchedulerSync, trusted: bool
+) -> Iterator[Fault]:
+    queue = feed.quota_of(workload)
+    if queue is None:
+        return
+    before, after = (
+        feed.live_pods.excess(workload.meta.key),
+        feed.live_pods.excess_with(workload, pod),
+    )
+    if amount := beyond_any_quota(queue, after.growth.get(LivePodShape.of(pod), {}), workload):
+        yield Fault(_RESOURCES, f"the pod would request {amount}: submit it anew, and smaller")
+        return
+    for slot, amount_after in () if trusted else after.usage.items():
+        (flavor, resource), more = slot, amount_after - before.usage.get(slot, 0)
+        if more > (free := queue.available(slot)):
+            yield Fault(
+                _RESOURCES,
+                f"the resize needs {format_amount(resource, more)} {resource} more of flavor "
+                f"{flavor}, and ClusterQueue {queue.name} has {format_amount(resource, free)} "
+                "unused: ask for less, or try again when quota is free",
+            )
+
+
+def _is_the_cluster(review: Review, settings: Settings) -> bool:
+    """An autoscaler, which runs where nothing is queued, or a cluster admin."""
+    if "system:masters" in review.user.groups:
+        return True
+    prefix, *account = review.user.name.rsplit(":", 2)
+    if prefix != "system:serviceaccount" or len(account) != 2:
+        return False
+    namespace = review.lookup(NAMESPACE, ("", account[0]))
+    return namespace is not None and not selects(settings.managed_namespaces, namespace.meta.labels)

@@ -1,0 +1,102 @@
+"""Stops each offending pod once its controller has had its turn.
+
+The waits are timed in memory, so a restart makes them longer and never shorter.
+"""
+
+from collections.abc import Hashable, Iterable
+from typing import cast
+
+from pykueue.api.kinds import POD, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.meta import Record
+from pykueue.api.records.workload import Workload
+from pykueue.controllers.live_pods.tracker import LivePodTracker
+from pykueue.controllers.live_pods.violations import Violation, ViolationFinder, is_running
+from pykueue.core import requests
+from pykueue.core.requests import Event, Read, Write
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Plan, View
+from pykueue.integrations.jobs import ended_parents, steps
+from pykueue.integrations.jobs.batch import JOB
+from pykueue.integrations.ownership import GenericJob, Ownership
+
+_MAX_AT_ONCE = 32
+_CHARGED = "Its pods request more than was admitted, and the excess is charged too"
+
+
+class EnforcementReconciler:
+    """A key is a Workload's, which need not exist."""
+
+    def __init__(
+        self, ownership: Ownership, census: LivePodTracker, offences: ViolationFinder
+    ) -> None:
+        self._ownership, self._census, self._offences = ownership, census, offences
+        self.kinds: tuple[AnyKind, ...] = (WORKLOAD, *ownership.job_kinds)
+        self._noticed: dict[Key, dict[str, float]] = {}
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        """The census reports the changes of pods, and of the children that make them."""
+        meta = (new or old).meta  # type: ignore[union-attr]
+        if kind is WORKLOAD:
+            keys = [meta.key]
+        else:
+            keys = [each.meta.key for each in view.find(WORKLOADS_BY_CONTROLLER, meta.uid)]
+        return [key for key in keys if self._census.pods(key)]
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        key = cast(Key, key)
+        workload, noticed = view.get(WORKLOAD, key), self._noticed.pop(key, {})
+        events: tuple[Event, ...] = ()
+        if workload and self._census.excess(key).growth:
+            events = (Event(WORKLOAD, workload.meta, "ExcessCharged", _CHARGED),)
+        offences = {each.pod.meta.uid: each for each in self._offences.find(key, workload)}
+        if not offences:
+            return Plan(events=events)
+        noticed = self._noticed[key] = {uid: noticed.get(uid, now) for uid in offences}
+        due_at = {uid: noticed[uid] + each.delay for uid, each in offences.items()}
+        later = min((moment for moment in due_at.values() if moment > now), default=None)
+        due = [each for uid, each in offences.items() if due_at[uid] <= now][:_MAX_AT_ONCE]
+        writes = {(w.kind, w.key): w for w in (self._stop(key, each, view) for each in due)}
+        confirm = self._evidence(key, workload, due) if due else ()
+        return Plan(tuple(writes.values()), confirm, events, later)
+
+    def _stop(self, key: Key, offence: Violation, view: View) -> Write:
+        """A child job would make the pod again, so that is stopped instead."""
+        pod, why = offence.pod, offence.message
+        job = next(self._census.ancestor_jobs(pod.meta), None)
+        if job and is_running(job) and (write := self._stop_child(key, job, why, view)):
+            return write
+        return requests.delete(POD, pod.meta, [Event(POD, pod.meta, "Stopped", why, True)])
+
+    def _stop_child(self, key: Key, job: GenericJob, why: str, view: View) -> Write | None:
+        """A job is resumed if it has a Workload, and a child by its parent if that runs."""
+        meta = job.record.meta
+        if view.find(WORKLOADS_BY_CONTROLLER, meta.uid):
+            return None
+        makers, siblings = (
+            list(self._census.ancestor_jobs(meta)),
+            self._ownership.siblings(meta, view),
+        )
+        if not (makers and is_running(makers[0]) and any(s.record is job.record for s in siblings)):
+            return steps.stop(*job, None, why, False)
+        owned = (view.find(WORKLOADS_BY_CONTROLLER, each.record.meta.uid) for each in makers)
+        is_theirs = any(workload.meta.key == key for each in owned for workload in each)
+        # To suspend a cluster would stop all its job's pods for one, unless it has changed hands.
+        return None if is_theirs and job.kind.api is not JOB else ended_parents.end_child(job, why)
+
+    def _evidence(
+        self, key: Key, workload: Workload | None, due: list[Violation]
+    ) -> tuple[Read, ...]:
+        """Each verdict rests on other objects, whose watches may lag."""
+        metas = [each.pod.meta for each in due]
+        basis = workload and workload.meta.resource_version, tuple(meta.uid for meta in metas)
+        metas += [job.record.meta for meta in metas for job in self._census.ancestor_jobs(meta)]
+        metas += [workload.meta] if workload else []
+        reads = [Read(WORKLOAD, *key, basis=basis)]
+        for owner in filter(None, (meta.controller for meta in metas)):
+            kinds = (kind for kind in self._ownership.job_kinds if kind.is_kind_of(owner))
+            reads += (Read(kind, key[0], owner.name, basis=basis) for kind in kinds)
+        if workload and self._census.excess(key).surplus_pods:
+            reads += self._offences.oldest_pod_reads(workload)
+        return tuple(dict.fromkeys(reads))

@@ -1,0 +1,228 @@
+"""The live pods of each Workload, kept up to date one event at a time.
+
+A pod counts for the Workload that its annotation names. The webhook lets nobody take that off, so
+no edit of labels or owners hides the pod. If it names none that holds quota, it counts for that of
+the nearest job that it descends from.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from pykueue.api import names
+from pykueue.api.kinds import CLUSTER_QUEUE, POD, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Meta, Record
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.controllers.in_use import WORKLOADS_BY_RESERVATION
+from pykueue.controllers.live_pods.excess import (
+    NO_EXCESS,
+    Excess,
+    LivePodShape,
+    ShapeCounts,
+    excess_of,
+)
+from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, WORKLOADS_BY_CONTROLLER, View
+from pykueue.integrations.ownership import GenericJob, Ownership
+from pykueue.integrations.pods.workload_pods import workload_key
+
+_LONGEST_CHAIN = 10  # also ends a cycle of owners
+
+
+def is_charged(pod: Pod) -> bool:
+    """One that waits for its node is let through only to a free slot."""
+    return names.TOPOLOGY_GATE not in pod.gates
+
+
+class _TrackedPods:
+    __slots__ = "excess", "pods", "shapes"
+
+    def __init__(self) -> None:
+        self.pods: dict[str, Pod] = {}
+        self.shapes: Counter[LivePodShape] = Counter()
+        self.excess = NO_EXCESS
+
+    def add(self, pod: Pod) -> None:
+        self.pods[pod.meta.uid] = pod
+        if is_charged(pod):
+            self.shapes[LivePodShape.of(pod)] += 1
+
+    def remove(self, pod: Pod) -> None:
+        del self.pods[pod.meta.uid]
+        if is_charged(pod):
+            shape = LivePodShape.of(pod)
+            self.shapes[shape] -= 1
+            if not self.shapes[shape]:
+                del self.shapes[shape]
+
+
+class LivePodTracker:
+    """`recharge` is called with a Workload whose excess has changed."""
+
+    def __init__(
+        self,
+        ownership: Ownership,
+        settings: Settings,
+        view: View,
+        recharge: Callable[[Workload], None],
+    ) -> None:
+        self._settings, self._view, self._recharge = settings, view, recharge
+        self._ownership = ownership
+        self._job_kinds = frozenset(ownership.job_kinds)
+        self._tallies: dict[Key, _TrackedPods] = {}
+        self._filed: dict[str, Key] = {}  # by the pod's UID
+        self._losses: list[tuple[float, Key]] = []
+        self._now = 0.0
+        self.with_surplus: dict[Key, None] = {}
+        self._changes: dict[Key, None] = {}
+
+    def pods(self, key: Key) -> Collection[Pod]:
+        tally = self._tallies.get(key)
+        return tally.pods.values() if tally else ()
+
+    def excess(self, key: Key) -> Excess:
+        tally = self._tallies.get(key)
+        return tally.excess if tally else NO_EXCESS
+
+    def workload_of(self, pod: Pod) -> Key | None:
+        return self._filed.get(pod.meta.uid)
+
+    def excess_with(self, workload: Workload, pod: Pod) -> Excess:
+        """The excess that there would be with this version of one of its pods."""
+        tally = self._tallies.get(workload.meta.key) or _TrackedPods()
+        shapes = tally.shapes + Counter([LivePodShape.of(pod)])
+        if (old := tally.pods.get(pod.meta.uid)) and is_charged(old):
+            shapes -= Counter([LivePodShape.of(old)])
+        return self._compare(workload, shapes)
+
+    def all_keys(self) -> Iterable[Key]:
+        return self._tallies
+
+    def take_changes(self) -> Iterable[Key]:
+        """The Workloads that have gained or lost a live pod, or whose pods have changed hands."""
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def ancestor_jobs(self, meta: Meta) -> Iterator[GenericJob]:
+        """The jobs that an object descends from, nearest first, as far as they are known."""
+        for _ in range(_LONGEST_CHAIN):
+            job = self._ownership.find_job(meta.controller, meta.namespace, self._view)
+            if job is None:
+                return
+            yield job
+            meta = job.record.meta
+
+    def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
+        """A Workload's own change is passed on by the caller, so it needs no `recharge`."""
+        meta = (new or old).meta  # type: ignore[union-attr]
+        if kind is POD:
+            self._file(meta.uid, new if isinstance(new, Pod) else None)
+        elif kind is WORKLOAD:
+            if _claim(old) != _claim(new):
+                for pod in self._view.find(PODS_BY_WORKLOAD, meta.key):
+                    self._file(pod.meta.uid, pod)
+                for owner in dict.fromkeys(each.meta.controller for each in (old, new) if each):
+                    if job := self._ownership.find_job(owner, meta.namespace, self._view):
+                        self._file_descendants(job.kind.api, job.record.meta)
+            self._update(meta.key, recharge=False)
+        elif kind is CLUSTER_QUEUE:
+            if not (old and new) or old.meta.generation != new.meta.generation:
+                for workload in self._view.find(WORKLOADS_BY_RESERVATION, meta.name):
+                    self._update(workload.meta.key)
+                    if self.excess(workload.meta.key).growth:  # which may now be too much
+                        self._changes[workload.meta.key] = None
+        elif kind in self._job_kinds and _lineage(old) != _lineage(new):
+            self._file_descendants(kind, meta)
+
+    def next_wake(self) -> float | None:
+        return self._losses[0][0] if self._losses else None
+
+    def pass_time(self, now: float) -> None:
+        """Give up on the pods that should long have stopped."""
+        self._now = now
+        while self._losses and self._losses[0][0] <= now:
+            if pod := self._view.get(POD, heapq.heappop(self._losses)[1]):
+                self._file(pod.meta.uid, pod)
+
+    def _file_descendants(self, kind: AnyKind, meta: Meta, depth: int = 0) -> None:
+        for pod in self._view.find(PODS_BY_CONTROLLER, meta.uid):
+            self._file(pod.meta.uid, pod)
+            if key := self._filed.get(pod.meta.uid):
+                self._changes[key] = None
+        for child in self._ownership.children(kind, meta, self._view):
+            if depth < _LONGEST_CHAIN:
+                self._file_descendants(child.kind.api, child.record.meta, depth + 1)
+
+    def _file(self, uid: str, pod: Pod | None) -> None:
+        before = self._filed.get(uid)
+        key = self._workload_of(pod) if pod and pod.is_live(self._now) else None
+        old = self._tallies[before].pods[uid] if before else None
+        if (
+            pod
+            and key
+            and pod.presumed_stopped_at is not None
+            and not (old and old.presumed_stopped_at == pod.presumed_stopped_at)
+        ):
+            heapq.heappush(self._losses, (pod.presumed_stopped_at, pod.meta.key))
+        if pod and old and key and key == before and _footing(old) == _footing(pod):
+            self._tallies[key].pods[uid] = pod
+            return
+        if before and old:
+            del self._filed[uid]
+            self._tallies[before].remove(old)
+        if key and pod:
+            tally = self._tallies.get(key) or self._tallies.setdefault(key, _TrackedPods())
+            self._filed[uid] = key
+            tally.add(pod)
+        for each in dict.fromkeys(filter(None, (before, key))):
+            self._changes[each] = None
+            self._update(each)
+
+    def _workload_of(self, pod: Pod) -> Key | None:
+        if pod.body and (key := workload_key(pod)):
+            return key
+        named = self._view.get(WORKLOAD, pod.workload) if pod.workload else None
+        if named and named.has_quota_reservation:
+            return named.meta.key
+        for _, job in self.ancestor_jobs(pod.meta):
+            if found := self._view.find(WORKLOADS_BY_CONTROLLER, job.meta.uid):
+                return min((not each.has_quota_reservation, each.meta.key) for each in found)[1]
+        return pod.workload
+
+    def _update(self, key: Key, recharge: bool = True) -> None:
+        tally = self._tallies.get(key)
+        if tally is None:
+            return
+        workload, before = self._view.get(WORKLOAD, key), tally.excess
+        tally.excess = self._compare(workload, tally.shapes) if workload else NO_EXCESS
+        if tally.excess.surplus_pods:
+            self.with_surplus[key] = None
+        else:
+            self.with_surplus.pop(key, None)
+        if not tally.pods:
+            del self._tallies[key]
+        if recharge and workload and tally.excess.usage != before.usage:
+            self._recharge(workload)
+
+    def _compare(self, workload: Workload, shapes: ShapeCounts) -> Excess:
+        name = workload.admission.cluster_queue if workload.admission else ""
+        queue = self._view.get(CLUSTER_QUEUE, ("", name))
+        return excess_of(workload, shapes, queue, self._settings)
+
+
+def _lineage(job: Record | None) -> object:
+    return job and (job.meta.controller, job.meta.generation, job.meta.deleting)
+
+
+def _claim(workload: Record | None) -> object:
+    """What decides whether its job's pods count for it."""
+    return isinstance(workload, Workload) and (
+        workload.meta.controller,
+        workload.has_quota_reservation,
+    )
+
+
+def _footing(pod: Pod) -> tuple[object, ...]:
+    return LivePodShape.of(pod), is_charged(pod), pod.meta.owners, pod.presumed_stopped_at

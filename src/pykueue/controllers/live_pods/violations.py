@@ -1,0 +1,229 @@
+"""Finds the live pods that no charge can put right.
+
+A pod that is larger than its slot, or one more than the slots, is charged and left alone. These
+are not:
+
+- a pod that has grown by more than its ClusterQueue could ever grant;
+- a pod beyond the slots that is none of its job's, once the queue is past its limits;
+- a pod whose Workload has no quota, or whose job is stopped, when nobody else stops it.
+
+A job whose own pods are more than twice the admitted number, in a queue that is past its limits,
+is deactivated. A surge needs no more than that, and to delete the pods would only bring others.
+A child Job never surges, so there one pod too many shows that someone has edited it or added one.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pykueue.api import names
+from pykueue.api.kinds import LOCAL_QUEUE, POD
+from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import OwnerReference
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.controllers.live_pods.excess import LivePodShape
+from pykueue.controllers.live_pods.limits import beyond_any_quota, is_overdrawn
+from pykueue.controllers.live_pods.tracker import is_charged
+from pykueue.controllers.scheduler_sync import SchedulerSync
+from pykueue.core.requests import Read
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
+from pykueue.integrations.jobs.batch import JOB
+from pykueue.integrations.jobs.ended_parents import has_ended_parent, is_ended_or_deleting
+from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace
+from pykueue.integrations.ownership import GenericJob, Ownership
+from pykueue.integrations.pods.workload_pods import workload_key
+from pykueue.lifecycle.status_builder import TooManyPods
+
+# Controllers get their turn first, since a pod that we delete may count as a failure of its job.
+SHORT_DELAY = 5  # seconds, for a pod that no controller will stop
+LONG_DELAY = 120  # for one that its controller should have stopped
+
+_PODS_TO_READ = 16
+_NO_QUOTA = "The pod has no admission: its Workload {} holds no quota"
+_LEFT_RUNNING = "The job of its Workload {} is stopped or gone, and nobody has stopped the pod"
+_SURPLUS = "The pod is beyond the number that {} was admitted for, and its queue has no quota left"
+
+
+class Violation(NamedTuple):
+    pod: Pod
+    message: str
+    delay: int = SHORT_DELAY
+
+
+class ViolationFinder:
+    def __init__(
+        self, ownership: Ownership, feed: SchedulerSync, settings: Settings, view: View
+    ) -> None:
+        self._ownership, self._settings, self._view = ownership, settings, view
+        self._feed, self._census = feed, feed.live_pods
+
+    def find(self, key: Key, workload: Workload | None) -> Iterator[Violation]:
+        if workload is None or not workload.has_quota_reservation:
+            yield from self._without_quota(key, workload)
+            return
+        if self._is_ours(workload):
+            yield from self._left_running(workload)
+            yield from self._foreign_surplus(workload)
+        yield from self._oversized(workload)
+
+    def overrun(self, workload: Workload) -> TooManyPods | None:
+        key, admission = workload.meta.key, workload.admission
+        if not (admission and workload.may_run_pods and self._surplus(workload)):
+            return None
+        job = self._job(workload)
+        if not (job and is_running(job)):
+            return None
+        own = [pod for pod in self._running(key) if self._is_of(pod, job)]
+        admitted = sum(each.count for each in admission.assignments)
+        counts = [(own, admitted, 2 * admitted)]
+        for each in admission.assignments:
+            pods = [
+                p for p in own if LivePodShape.of(p).pod_set == each.name and _is_of_child(p, job)
+            ]
+            counts.append((pods, each.count, each.count))
+        for pods, count, most in counts:
+            if len(pods) > most:
+                why = (
+                    f"running {len(pods)} pods where {count} were admitted, past its queue's quota"
+                )
+                return TooManyPods(why, pods[most].meta.created_at, self.oldest_pod_reads(workload))
+        return None
+
+    def oldest_pod_reads(self, workload: Workload) -> tuple[Read, ...]:
+        """Reads that show whether a count includes pods that have since been replaced."""
+        pods = self._running(workload.meta.key)[:_PODS_TO_READ]
+        return tuple(Read(POD, *pod.meta.key, basis=workload.meta.resource_version) for pod in pods)
+
+    def _without_quota(self, key: Key, workload: Workload | None) -> Iterator[Violation]:
+        view = self._view
+        for pods, makers in self._unsupervised(key):
+            meta, owner = pods[0].meta, pods[0].meta.controller
+            if not in_managed_namespace(meta, view.get, self._settings):
+                return
+            if workload is None:
+                ours = owner is None or self._ownership.watches(owner)
+            else:  # where all pods are queued, one with no owner has dodged that
+                ours = self._is_ours(workload) or (owner is None and self._queues_all(key[0]))
+            if ours and not (makers and self._may_run(makers[-1])):
+                late = _is_stopping(makers[0]) if makers else self._is_unknown(owner)
+                why = _NO_QUOTA.format(key[1])
+                yield from (
+                    Violation(pod, why, LONG_DELAY if late else SHORT_DELAY) for pod in pods
+                )
+
+    def _may_run(self, job: GenericJob) -> bool:
+        """A queued job is about to be suspended. Another needs no quota, unless all work does."""
+        meta = job.record.meta
+        has_workload = bool(self._view.find(WORKLOADS_BY_CONTROLLER, meta.uid))
+        queued = has_workload or asks_to_be_queued(meta, self._settings)
+        return is_running(job) and (queued or not self._queues_all(meta.namespace))
+
+    def _queues_all(self, namespace: str) -> bool:
+        default = self._view.get(LOCAL_QUEUE, (namespace, names.DEFAULT_LOCAL_QUEUE))
+        return default is not None or self._settings.manage_jobs_without_queue_name
+
+    def _left_running(self, workload: Workload) -> Iterator[Violation]:
+        """They would keep the quota from whoever waits for it."""
+        job, key = self._job(workload), workload.meta.key
+        suspended = job is not None and job.kind.is_suspended(job.record.body)
+        if not (suspended or (workload.must_release_quota and not (job and is_running(job)))):
+            return
+        for pods, makers in self._unsupervised(key):
+            owner = pods[0].meta.controller
+            patience = LONG_DELAY if (makers and job) or self._is_unknown(owner) else SHORT_DELAY
+            if owner is None and workload.must_release_quota:
+                patience = 0
+            yield from (Violation(pod, _LEFT_RUNNING.format(key[1]), patience) for pod in pods)
+
+    def _foreign_surplus(self, workload: Workload) -> Iterator[Violation]:
+        key, job = workload.meta.key, self._job(workload)
+        if not (surplus := self._surplus(workload)):
+            return
+        groups = (pods for pods, _ in self._unsupervised(key))
+        strays = (pod for pods in groups if not self._is_of(pods[0], job) for pod in pods)
+        for pod in _by_age(filter(is_charged, strays))[-surplus:]:
+            yield Violation(pod, _SURPLUS.format(workload.job_name))
+
+    def _surplus(self, workload: Workload) -> int:
+        """The pods beyond the slots that are not leaving, if the queue is past its limits."""
+        key = workload.meta.key
+        excess = self._census.excess(key)
+        queue = self._feed.quota_of(workload) if excess.surplus_pods else None
+        if queue is None or not is_overdrawn(queue, excess.usage):
+            return 0
+        return max(
+            0, excess.surplus_pods - sum(pod.meta.deleting for pod in self._census.pods(key))
+        )
+
+    def _oversized(self, workload: Workload) -> Iterator[Violation]:
+        key = workload.meta.key
+        added = self._census.excess(key).growth
+        if added and (queue := self._feed.quota_of(workload)):
+            amounts = {shape: beyond_any_quota(queue, added[shape], workload) for shape in added}
+            for pod in self._running(key) if any(amounts.values()) else ():
+                if amount := amounts.get(LivePodShape.of(pod)):
+                    yield Violation(pod, f"The pod requests {amount}")
+
+    def _running(self, key: Key) -> list[Pod]:
+        return _by_age(p for p in self._census.pods(key) if is_charged(p) and not p.meta.deleting)
+
+    def _unsupervised(self, key: Key) -> Iterator[tuple[list[Pod], list[GenericJob]]]:
+        """The pods of each controller, with the jobs that they descend from.
+
+        The integrations see to the pods that they gate, and to those of a clean-up Job.
+        """
+        by_controller: dict[OwnerReference | None, list[Pod]] = {}
+        for pod in self._census.pods(key):
+            if not pod.meta.deleting and workload_key(pod) is None:
+                by_controller.setdefault(pod.meta.controller, []).append(pod)
+        for pods in by_controller.values():
+            makers = list(self._census.ancestor_jobs(pods[0].meta))
+            if not (makers and _cleans_up(*makers)):
+                yield pods, makers
+
+    def _is_unknown(self, owner: OwnerReference | None) -> bool:
+        """We cannot read it, so it may be about to stop its pods."""
+        return owner is not None and not self._ownership.is_job(owner)
+
+    def _is_of(self, pod: Pod, job: GenericJob | None) -> bool:
+        ancestor = self._ownership.queued_ancestor(pod.meta, self._view, self._view.get)
+        return job is not None and ancestor is not None and ancestor.uid == job.record.meta.uid
+
+    def _is_ours(self, workload: Workload) -> bool:
+        """If someone else runs a Workload's pods, it is for them to stop those."""
+        owners = workload.meta.owners
+        if not owners:
+            return names.JOB_UID_LABEL in workload.meta.labels
+        return any(POD.is_kind_of(owner) or self._ownership.watches(owner) for owner in owners)
+
+    def _job(self, workload: Workload) -> GenericJob | None:
+        return self._ownership.find_job(
+            workload.meta.controller, workload.meta.namespace, self._view
+        )
+
+
+def is_running(job: GenericJob) -> bool:
+    return not (job.kind.is_suspended(job.record.body) or is_ended_or_deleting(job))
+
+
+def _is_of_child(pod: Pod, job: GenericJob) -> bool:
+    """A batch Job below the queued job made it."""
+    owner = pod.meta.controller
+    return owner is not None and JOB.is_kind_of(owner) and owner.uid != job.record.meta.uid
+
+
+def _cleans_up(job: GenericJob, *above: GenericJob) -> bool:
+    parent, top = (above[0], above[-1]) if above else (None, None)
+    return is_running(job) and has_ended_parent(job.record.meta, parent, top)
+
+
+def _by_age(pods: Iterable[Pod]) -> list[Pod]:
+    return sorted(pods, key=lambda pod: (pod.meta.created_at, pod.meta.name))
+
+
+def _is_stopping(job: GenericJob) -> bool:
+    """Its controller has yet to answer its suspension."""
+    kind, record = job
+    suspended = kind.is_suspended(record.body) and record.meta.generation > 1
+    return suspended and not kind.has_stopped(record.body)

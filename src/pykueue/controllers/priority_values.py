@@ -1,0 +1,57 @@
+"""Workloads follow an edit to the value of their WorkloadPriorityClass."""
+
+from collections.abc import Hashable, Iterable
+from typing import cast
+
+from pykueue.api.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.meta import Record, Unstructured
+from pykueue.api.records.workload import Workload
+from pykueue.core import requests
+from pykueue.core.view import Index, Plan, View
+
+
+def _class_of(workload: Workload) -> list[str]:
+    ref = workload.priority_class
+    ours = ref and ref.kind == WORKLOAD_PRIORITY_CLASS.name and not workload.is_finished
+    return [ref.name] if ref and ours else []
+
+
+_BY_CLASS = Index(WORKLOAD, _class_of)
+
+
+def _may_have_changed(priority_class: Unstructured, workload: Workload) -> bool:
+    meta = priority_class.meta
+    return meta.generation > 1 or workload.meta.created_at < meta.created_at
+
+
+class PriorityValueReconciler:
+    """Acts when a class changes or is first named, so a priority set by hand otherwise stays."""
+
+    kinds = (WORKLOAD_PRIORITY_CLASS, WORKLOAD)
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        if isinstance(new, Workload):
+            # The class may have been edited while the write that names it was in flight.
+            if isinstance(old, Workload) and old.priority_class == new.priority_class:
+                return ()
+            classes = (view.get(WORKLOAD_PRIORITY_CLASS, ("", name)) for name in _class_of(new))
+            return [new.meta.key for each in classes if each and _may_have_changed(each, new)]
+        if not isinstance(new, Unstructured):
+            return ()
+        if isinstance(old, Unstructured) and old.body.get("value") == new.body.get("value"):
+            return ()
+        workloads = view.find(_BY_CLASS, new.meta.name)
+        return [each.meta.key for each in workloads if old or _may_have_changed(new, each)]
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        workload = view.get(WORKLOAD, cast(Key, key))
+        for name in _class_of(workload) if workload else ():
+            found = view.get(WORKLOAD_PRIORITY_CLASS, ("", name))
+            if workload and found and (value := found.body.get("value", 0)) != workload.priority:
+                return Plan(
+                    (requests.patch(WORKLOAD, workload.meta, {"spec": {"priority": value}}),)
+                )
+        return Plan()

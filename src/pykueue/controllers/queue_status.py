@@ -1,0 +1,89 @@
+"""The status of ClusterQueues, LocalQueues and Cohorts."""
+
+from collections.abc import Iterable
+
+from pykueue.api.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, AnyKind
+from pykueue.api.objects import Obj, merge_patch
+from pykueue.api.quantity import format_amount
+from pykueue.api.records.meta import parse_conditions, updated_condition
+from pykueue.api.records.queues import ClusterQueue, Cohort, LocalQueue, ResourceGroup
+from pykueue.api.records.workload import Usage
+from pykueue.core import requests
+from pykueue.core.decisions import QueueReport
+from pykueue.core.view import Plan
+
+_ACTIVE = "Active"
+
+
+def cluster_queue_status(queue: ClusterQueue, report: QueueReport, now: float) -> Plan:
+    groups, in_cohort = queue.spec.resource_groups, queue.spec.cohort is not None
+    status = {
+        "flavorsReservation": _flavors(groups, report.reserved_usage, in_cohort),
+        "flavorsUsage": _flavors(groups, report.admitted_usage, in_cohort),
+        "fairSharing": _share(report.weighted_share),
+    }
+    return _queue_plan(CLUSTER_QUEUE, queue, status, report, now)
+
+
+def local_queue_status(
+    queue: LocalQueue, target: ClusterQueue | None, report: QueueReport, now: float
+) -> Plan:
+    groups = target.spec.resource_groups if target else ()
+    status: Obj = {
+        "flavorsReservation": _flavors(groups, report.reserved_usage),
+        "flavorsUsage": _flavors(groups, report.admitted_usage),
+    }
+    if report.usage_history is not None:
+        status["fairSharing"] = report.usage_history
+    return _queue_plan(LOCAL_QUEUE, queue, status, report, now)
+
+
+def cohort_status(cohort: Cohort, weighted_share: int | None) -> Plan:
+    share = _share(weighted_share)
+    if share == cohort.status.get("fairSharing"):
+        return Plan()
+    patch = {"status": {"fairSharing": share}}
+    return Plan((requests.patch(COHORT, cohort.meta, patch, "status"),), deferrable=True)
+
+
+def _queue_plan(
+    kind: AnyKind, queue: ClusterQueue | LocalQueue, status: Obj, report: QueueReport, now: float
+) -> Plan:
+    """Figures can wait for a quiet moment. A change of the Active condition cannot."""
+    conditions = parse_conditions({"status": queue.status})
+    old = conditions.get(_ACTIVE)
+    new = updated_condition(old, _ACTIVE, *report.active_condition, queue.meta, now)
+    if new != old:
+        status["conditions"] = [each.to_obj() for each in {**conditions, _ACTIVE: new}.values()]
+    status["pendingWorkloads"] = report.pending
+    status["reservingWorkloads"] = report.reserving
+    status["admittedWorkloads"] = report.admitted
+    stored = {name: queue.status[name] for name in status if name in queue.status}
+    patch = merge_patch(stored, status)
+    if not patch:
+        return Plan()
+    return Plan(
+        (requests.patch(kind, queue.meta, {"status": patch}, "status"),), deferrable=new == old
+    )
+
+
+def _share(weighted_share: int | None) -> Obj | None:
+    return None if weighted_share is None else {"weightedShare": weighted_share}
+
+
+def _flavors(
+    groups: Iterable[ResourceGroup], usage: Usage, can_borrow: bool | None = None
+) -> list[Obj] | None:
+    """`can_borrow` is None for a LocalQueue, whose entries have no `borrowed`."""
+    entries = []
+    for flavor, quotas in (pair for group in groups for pair in group.flavors.items()):
+        resources = []
+        for name in sorted(quotas):
+            total = usage.get((flavor, name), 0)
+            entry = {"name": name, "total": format_amount(name, total)}
+            if can_borrow is not None:
+                borrowed = max(0, total - quotas[name].nominal) if can_borrow else 0
+                entry["borrowed"] = format_amount(name, borrowed)
+            resources.append(entry)
+        entries.append({"name": flavor, "resources": resources})
+    return entries or None

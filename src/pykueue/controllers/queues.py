@@ -1,0 +1,45 @@
+"""Writes the scheduler's reports into the status of queues and cohorts."""
+
+from collections.abc import Hashable, Iterator
+from typing import cast
+
+from pykueue.api.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.meta import Record
+from pykueue.controllers.queue_status import cluster_queue_status, cohort_status, local_queue_status
+from pykueue.controllers.scheduler_sync import SchedulerSync
+from pykueue.core.view import Index, Plan, View
+from pykueue.scheduling.scheduler import Scheduler
+
+LOCAL_QUEUES_BY_CLUSTER_QUEUE = Index(LOCAL_QUEUE, lambda queue: [queue.cluster_queue])
+
+
+class QueueReconciler:
+    """A key is a kind and an object's key."""
+
+    kinds = (CLUSTER_QUEUE, LOCAL_QUEUE, COHORT)
+
+    def __init__(self, scheduler: Scheduler, feed: SchedulerSync) -> None:
+        self._scheduler, self._feed = scheduler, feed
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterator[Hashable]:
+        if new:
+            yield kind, new.meta.key
+        edited = not (old and new) or old.meta.generation != new.meta.generation
+        if kind is CLUSTER_QUEUE and edited and (queue := new or old):
+            for local in view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, queue.meta.name):
+                yield LOCAL_QUEUE, local.meta.key
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        kind, where = cast(tuple[AnyKind, Key], key)
+        record, scheduler = view.get(kind, where), self._scheduler
+        if record is None or not self._feed.is_consistent:
+            return Plan()
+        if kind is CLUSTER_QUEUE:
+            return cluster_queue_status(record, scheduler.cluster_queue_report(where[1]), now)
+        if kind is LOCAL_QUEUE:
+            target = view.get(CLUSTER_QUEUE, ("", record.cluster_queue))
+            return local_queue_status(record, target, scheduler.local_queue_report(where), now)
+        return cohort_status(record, scheduler.cohort_report(where[1]).weighted_share)

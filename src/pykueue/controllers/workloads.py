@@ -1,0 +1,184 @@
+"""Runs the lifecycle for each Workload, with its owner's report and the scheduler's decision."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import cast
+
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.meta import Record
+from pykueue.api.records.queues import ClusterQueue, LocalQueue
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.controllers.failed_evictions import FailedEvictions
+from pykueue.controllers.in_use import WORKLOADS_BY_RESERVATION
+from pykueue.controllers.live_pods.violations import ViolationFinder
+from pykueue.controllers.queues import LOCAL_QUEUES_BY_CLUSTER_QUEUE
+from pykueue.controllers.scheduler_sync import SchedulerSync
+from pykueue.core.decisions import Decision, Reserve
+from pykueue.core.observer import Observer
+from pykueue.core.owner import OwnerReport, cannot_use_quota
+from pykueue.core.view import Index, Plan, View
+from pykueue.integrations.contract import Integration
+from pykueue.lifecycle.status_builder import WorkloadContext
+from pykueue.lifecycle.step import next_step
+
+_BY_LOCAL_QUEUE = Index(WORKLOAD, lambda wl: [] if wl.is_finished else [wl.local_queue])
+WORKLOADS_BY_UID = Index(WORKLOAD, lambda wl: [wl.meta.uid])
+
+
+class WorkloadReconciler:
+    """The only writer of Workload status. It holds each decision until that has been written."""
+
+    kinds = (WORKLOAD, LOCAL_QUEUE, CLUSTER_QUEUE)
+
+    def __init__(
+        self,
+        feed: SchedulerSync,
+        integrations: Sequence[Integration],
+        offences: ViolationFinder,
+        settings: Settings,
+        observer: Observer,
+    ) -> None:
+        self._feed, self._integrations, self._offences = feed, integrations, offences
+        self._settings, self._observer = settings, observer
+        self._decisions: dict[Key, Decision] = {}
+        self._carried: dict[Key, Decision] = {}
+        self._benched_until: dict[Key, float] = {}
+        self.failed_evictions = FailedEvictions()
+        self.awaiting_pods: set[Key] = set()  # to be looked at when the census changes
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        meta = (new or old).meta  # type: ignore[union-attr]
+        if kind is WORKLOAD:
+            return (meta.key,)
+        if old and new and _intent(old) == _intent(new):
+            return ()
+        if kind is LOCAL_QUEUE:
+            return [each.meta.key for each in view.find(_BY_LOCAL_QUEUE, meta.key)]
+        found = view.find(WORKLOADS_BY_RESERVATION, meta.name)
+        for local in view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, meta.name):
+            found += view.find(_BY_LOCAL_QUEUE, local.meta.key)
+        return [each.meta.key for each in found]
+
+    def add_decision(self, decision: Decision) -> None:
+        key = decision.workload.meta.key
+        self._drop_decision(key)  # that of an earlier Workload of this name
+        self._decisions[key] = decision
+
+    def block_if_unwanted(self, workload: Workload, view: View, now: float) -> bool:
+        """Take it out of its queue now, rather than at its turn, if its owner cannot use quota."""
+        unwanted = workload.is_queued and cannot_use_quota(self._report(workload, view, now))
+        if unwanted:
+            self._feed.set_blocked(workload, True)
+        return unwanted
+
+    def has_decision(self, key: Hashable) -> bool:
+        return key in self._decisions
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        key = cast(Key, key)
+        workload, decision = view.get(WORKLOAD, key), self._decisions.get(key)
+        self._carried.pop(key, None)
+        self.awaiting_pods.discard(key)
+        if workload is None or (decision and decision.workload.meta.uid != workload.meta.uid):
+            self._drop_decision(key)
+        benched_until = self._benched_until.get(key, now)
+        if workload is None or benched_until <= now:
+            self._benched_until.pop(key, None)
+        if workload is None:
+            return Plan()
+        situation = self.context(workload, view, now)
+        if workload.is_finished and situation.has_live_pods:
+            self.awaiting_pods.add(key)  # its retention waits for them
+        held = benched_until > now or (
+            workload.admission is None and cannot_use_quota(situation.owner)
+        )
+        self._feed.set_blocked(workload, held)
+        step = next_step(workload, situation, now)
+        if step.carries_decision:
+            self._carried[key] = self._decisions[key]
+        else:
+            self._drop_decision(key)
+        if benched_until > now:
+            return step.plan._replace(
+                wake_at=min(benched_until, step.plan.wake_at or benched_until)
+            )
+        return step.plan
+
+    def context(self, workload: Workload, view: View, now: float) -> WorkloadContext:
+        local = view.get(LOCAL_QUEUE, workload.local_queue)
+        admission, queued = workload.admission, workload.is_queued
+        name = admission.cluster_queue if admission else local.cluster_queue if local else ""
+        decision = self._decisions.get(workload.meta.key)
+        if isinstance(decision, Reserve):
+            name = decision.admission.cluster_queue
+        wait = self._feed.pending_reason(workload) if queued else None
+        wait = self.failed_evictions.noted_in(wait, workload.meta.uid)
+        judged = wait is not None and wait.was_evaluated
+        return WorkloadContext(
+            self._settings,
+            local,
+            view.get(CLUSTER_QUEUE, ("", name)),
+            self._report(workload, view, now),
+            decision,
+            wait,
+            tuple(each.quota for each in self._feed.demands.of(workload)) if judged else (),
+            self._offences.overrun(workload) if admission else None,
+            bool(self._feed.live_pods.pods(workload.meta.key)),
+        )
+
+    def _report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
+        meta = workload.meta
+        is_bare = not (meta.owners or meta.labels or meta.annotations)
+        for integration in () if is_bare else self._integrations:
+            if (report := integration.report(workload, view, now)) is not None:
+                return self._with_unmarked_pods(report, workload)
+        return None
+
+    def _with_unmarked_pods(self, report: OwnerReport, workload: Workload) -> OwnerReport:
+        """Only the census finds the pods that a job's children made while no webhook ran."""
+        key = workload.meta.key
+        pods = (
+            self._feed.live_pods.pods(key)
+            if report.stopped and workload.has_quota_reservation
+            else ()
+        )
+        if all(pod.workload for pod in pods):
+            return report
+        self.awaiting_pods.add(key)
+        return report._replace(stopped=False)
+
+    def written(self, key: Key, succeeded: bool) -> None:
+        """The store now shows what became of the write, so the decision need count no longer."""
+        decision = self._carried.pop(key, None)
+        if decision and self._decisions.get(key) is decision:
+            self._drop_decision(key)
+        if decision and succeeded:
+            try:
+                self._observer.decision_written(decision)
+            except Exception as error:
+                self._observer.failed(key, error)
+
+    def failed(self, key: Key, view: View, retry_at: float) -> None:
+        """A Workload that cannot be written must not keep quota from others meanwhile."""
+        self._carried.pop(key, None)
+        self.failed_evictions.add(self._decisions.get(key))
+        if isinstance(self._decisions.get(key), Reserve):
+            if workload := view.get(WORKLOAD, key):
+                self._benched_until[key] = retry_at
+                self._feed.set_blocked(workload, True)
+            self._drop_decision(key)
+
+    def _drop_decision(self, key: Key) -> None:
+        if decision := self._decisions.pop(key, None):
+            self.failed_evictions.discard(decision)
+            self._feed.confirm(decision.workload.meta.uid)
+
+
+def _intent(queue: Record) -> object:
+    """What a Workload's step can depend on."""
+    if isinstance(queue, ClusterQueue):
+        return queue.spec.stop_policy, queue.spec.checks, queue.spec.flavors, queue.meta.deleting
+    return cast(LocalQueue, queue).stop_policy, queue.meta.deleting

@@ -1,0 +1,88 @@
+"""What is to be looked at next, in order of urgency."""
+
+import heapq
+from collections import OrderedDict
+from collections.abc import Hashable
+from enum import IntEnum
+from itertools import count
+from math import inf
+from typing import TypeAlias
+
+from pykueue.core.view import Reconciler
+
+WorkItem: TypeAlias = tuple[Reconciler, Hashable]
+
+
+class Urgency(IntEnum):
+    DECISION = 0  # admissions and evictions
+    WORKLOAD_STEP = 1
+    NORMAL = 2  # starting and stopping jobs, finalizers, a queue's Active condition
+    PENDING_WORKLOAD = 3  # queued Workloads, of which one edit of a queue can wake thousands
+    QUEUE_STATUS = 4  # of queues. From here on the lanes are lazy.
+    PENDING_REASON = 5  # why a Workload waits
+
+
+class WorkQueue:
+    """A task is in one lane at most, so changes that come close together cost one look."""
+
+    def __init__(self) -> None:
+        self._lanes: list[OrderedDict[WorkItem, float]] = [OrderedDict() for _ in Urgency]
+        self._lane_of: dict[WorkItem, Urgency] = {}
+        self._timers: list[tuple[float, int, WorkItem]] = []
+        self._wake_at: dict[WorkItem, float] = {}
+        self._order = count()
+        self._figures_went_last = False
+
+    def add(self, task: WorkItem, lane: Urgency, since: float = 0) -> None:
+        if self._lane_of.get(task, len(Urgency)) <= lane:
+            return
+        previous = self._lane_of.get(task)
+        # One that is owed a status write keeps its place for that, whatever else comes up.
+        if previous is not None and previous < Urgency.QUEUE_STATUS:
+            del self._lanes[previous][task]
+        self._lane_of[task] = lane
+        self._lanes[lane].setdefault(task, since)
+
+    def pop(self, lane: Urgency) -> WorkItem:
+        task, _ = self._lanes[lane].popitem(last=False)
+        if self._lane_of.get(task) is lane:
+            del self._lane_of[task]
+        return task
+
+    def has(self, lane: Urgency) -> bool:
+        return bool(self._lanes[lane])
+
+    def deferred_since(self) -> float | None:
+        since = min(self._since(Urgency.QUEUE_STATUS), self._since(Urgency.PENDING_REASON))
+        return None if since == inf else since
+
+    def pop_deferred(self, overdue: float) -> WorkItem:
+        """The oldest. But figures from before `overdue` get every other turn beside a backlog."""
+        cuts_in = self._since(Urgency.QUEUE_STATUS) <= overdue and not self._figures_went_last
+        self._figures_went_last = cuts_in or self._since(Urgency.QUEUE_STATUS) <= self._since(
+            Urgency.PENDING_REASON
+        )
+        return self.pop(Urgency.QUEUE_STATUS if self._figures_went_last else Urgency.PENDING_REASON)
+
+    def _since(self, lane: Urgency) -> float:
+        return next(iter(self._lanes[lane].values()), inf)
+
+    def set_timer(self, task: WorkItem, moment: float | None) -> None:
+        """Replaces the task's earlier timer."""
+        if moment is None:
+            self._wake_at.pop(task, None)
+        elif self._wake_at.get(task) != moment:
+            self._wake_at[task] = moment
+            heapq.heappush(self._timers, (moment, next(self._order), task))
+
+    def next_wake(self) -> float | None:
+        while self._timers and self._wake_at.get(self._timers[0][2]) != self._timers[0][0]:
+            heapq.heappop(self._timers)
+        return self._timers[0][0] if self._timers else None
+
+    def take_due(self, now: float) -> list[WorkItem]:
+        due = []
+        while (moment := self.next_wake()) is not None and moment <= now:
+            due.append(heapq.heappop(self._timers)[2])
+            del self._wake_at[due[-1]]
+        return due

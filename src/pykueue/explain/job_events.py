@@ -1,0 +1,61 @@
+"""Puts the first line of the answer on the job itself, as an event."""
+
+from collections.abc import Hashable, Iterable
+from typing import cast
+
+from pykueue.api.kinds import WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.meta import Record
+from pykueue.api.records.workload import Workload
+from pykueue.core.requests import Event
+from pykueue.core.view import Plan, View
+from pykueue.explain.answer import Question, Source, WhyVerdict
+from pykueue.explain.workload_state import answer_for_workload
+
+
+class JobEvents:
+    """It looks only when a Workload's status has changed.
+
+    So it keeps pace with the status writes, and a restart announces nothing again. A job that runs
+    or finishes has events for that already.
+    """
+
+    kinds = (WORKLOAD,)
+
+    def __init__(self, engine: Source) -> None:
+        self._engine = engine
+        self._announced: set[Key] = set()
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        if not isinstance(old, Workload) or not old.meta.owners:
+            return ()
+        if not isinstance(new, Workload) or _needs_no_word(new):
+            # One more look lets the engine forget what it last posted.
+            return (old.meta.key,) if old.meta.key in self._announced else ()
+        changed = (old.conditions, old.checks) != (new.conditions, new.checks)
+        return (new.meta.key,) if changed else ()
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        key = cast(Key, key)
+        self._announced.discard(key)
+        workload = view.get(WORKLOAD, key)
+        if workload is None or _needs_no_word(workload):
+            return Plan()
+        situation = self._engine.workloads.context(workload, view, now)
+        job = situation.owner.owner if situation.owner else None
+        if job is None or situation.decision or (workload.is_queued and situation.wait is None):
+            return Plan()
+        # Whoever reads the event may have no rights outside its namespace.
+        asker = Question(self._engine, now, key[0], may_name=lambda _: False)
+        verdict, headline, *_ = answer_for_workload(workload, asker, in_full=False)
+        if verdict is WhyVerdict.FINISHED:
+            return Plan()
+        self._announced.add(key)
+        warning = verdict is WhyVerdict.NEVER
+        return Plan(events=(Event(*job, verdict.title(), f"{verdict}: {headline}", warning),))
+
+
+def _needs_no_word(workload: Workload) -> bool:
+    return workload.may_run_pods or workload.is_finished or workload.meta.deleting

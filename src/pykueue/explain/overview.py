@@ -1,0 +1,143 @@
+"""What `top` shows: the tree of cohorts and ClusterQueues, and the room in each topology."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE
+from pykueue.api.objects import Obj, without_blanks
+from pykueue.api.quantity import format_amount
+from pykueue.api.records.workload import REQUEUED, Workload
+from pykueue.api.times import earliest, format_time
+from pykueue.engine.engine import Engine
+from pykueue.explain import free_capacity
+from pykueue.scheduling.cache.quota import FlavorResource, QuotaNode
+
+
+@dataclass(slots=True)
+class _Totals:
+    """Of a node and all below it."""
+
+    quota: Counter[FlavorResource] = field(default_factory=Counter)
+    used: Counter[FlavorResource] = field(default_factory=Counter)
+    admitted: int = 0
+    waiting: int = 0
+    waiting_since: float | None = None
+
+    def add(self, other: "_Totals") -> None:
+        self.quota.update(other.quota)
+        self.used.update(other.used)
+        self.admitted += other.admitted
+        self.waiting += other.waiting
+        self.waiting_since = earliest(self.waiting_since, other.waiting_since)
+
+
+def quota_rows(engine: Engine, namespace: str = "") -> Iterator[Obj]:
+    """Parents before their children. With a namespace, only the way to the queues that it feeds.
+
+    Each tree is read in one go, so the cluster may change between two rows.
+    """
+    fed = _fed_by(engine, namespace) if namespace else None
+    for root in _in_order(node for node in engine.scheduler.quota_nodes() if node.parent is None):
+        if fed is None or any(_is_among(node, fed) for node in root.subtree()):
+            yield from _subtree(engine, root, fed)[1]
+
+
+def topology_rows(engine: Engine, namespace: str = "") -> Iterator[Obj]:
+    """Each flavor and then its domains, with the resources that queues have quota for."""
+    fed = _fed_by(engine, namespace) if namespace else None
+    covered: dict[str, set[str]] = {}
+    for queue in engine.store.all(CLUSTER_QUEUE):
+        for group in queue.spec.resource_groups if fed is None or queue.meta.name in fed else ():
+            for flavor in group.flavors:
+                covered.setdefault(flavor, set()).update(group.resources)
+    for tree in free_capacity(engine):
+        if resources := sorted(covered.get(tree["flavor"], ())):
+            domains = [_whole(tree["domains"]), *sorted(tree["domains"], key=lambda d: d["values"])]
+            yield from (_domain_row(tree, domain, resources) for domain in domains)
+
+
+OVERVIEWS = {"quota": quota_rows, "topology": topology_rows}
+
+
+def _whole(domains: list[Obj]) -> Obj:
+    whole: Obj = {"values": [], "nodes": 0, "capacity": Counter(), "free": Counter()}
+    for domain in domains:
+        if len(domain["values"]) == 1:
+            whole["nodes"] += domain["nodes"]
+            whole["capacity"].update(domain["capacity"])
+            whole["free"].update(domain["free"])
+    return whole
+
+
+def _domain_row(tree: Obj, domain: Obj, resources: list[str]) -> Obj:
+    path = list(domain["values"])
+    amounts = [
+        {"resource": resource}
+        | {f: format_amount(resource, domain[f].get(resource, 0)) for f in ("capacity", "free")}
+        for resource in resources
+    ]
+    level = {"level": tree["levels"][len(path) - 1]} if path else {}
+    where = {"flavor": tree["flavor"], "topology": tree["topology"], "path": path} | level
+    return where | {"nodes": domain["nodes"], "resources": amounts}
+
+
+def _fed_by(engine: Engine, namespace: str) -> set[str]:
+    queues = engine.store.all(LOCAL_QUEUE)
+    return {queue.cluster_queue for queue in queues if queue.meta.namespace == namespace}
+
+
+def _is_among(node: QuotaNode, queues: set[str]) -> bool:
+    return node.kind == "ClusterQueue" and node.name in queues
+
+
+def _in_order(nodes: Iterable[QuotaNode]) -> list[QuotaNode]:
+    return sorted(nodes, key=lambda node: (node.name, node.kind))
+
+
+def _subtree(engine: Engine, node: QuotaNode, fed: set[str] | None) -> tuple[_Totals, list[Obj]]:
+    totals = _Totals(Counter({slot: quota.nominal for slot, quota in node.quotas.items()}))
+    below: list[Obj] = []
+    for child in _in_order(child for child in node.children if child.parent is node):
+        child_totals, rows = _subtree(engine, child, fed)
+        totals.add(child_totals)
+        below += rows
+    inactive = _count_queue(engine, node.name, totals) if node.kind == "ClusterQueue" else None
+    if not (fed is None or below or _is_among(node, fed)):
+        return totals, []
+    optional = {
+        "parent": node.parent.name if node.parent else None,
+        "inactive": inactive,
+        "waitingSince": format_time(totals.waiting_since) if totals.waiting_since else None,
+    }
+    slots = sorted(totals.quota.keys() | totals.used.keys())
+    row = {"kind": node.kind, "name": node.name} | without_blanks(optional)
+    row |= {"admitted": totals.admitted, "waiting": totals.waiting}
+    return totals, [row | {"resources": [_amounts(node, slot, totals) for slot in slots]}, *below]
+
+
+def _count_queue(engine: Engine, name: str, totals: _Totals) -> str | None:
+    """Returns the reason why it is inactive, if it is."""
+    report = engine.scheduler.cluster_queue_report(name)
+    since = min(map(_queued_at, engine.scheduler.pending(name)), default=None)
+    used = Counter(report.reserved_usage)
+    totals.add(_Totals(Counter(), used, report.admitted, report.pending, since))
+    return None if report.active_condition.active else report.active_condition.reason
+
+
+def _queued_at(workload: Workload) -> float:
+    requeued = workload.conditions.get(REQUEUED)
+    return requeued.changed_at if requeued else workload.meta.created_at
+
+
+def _amounts(node: QuotaNode, slot: FlavorResource, totals: _Totals) -> Obj:
+    # The node's own figures leave out what lending limits keep for those below it.
+    quota, pooled = totals.quota[slot], node.subtree_quota.get(slot, 0)
+    amounts = {
+        "quota": quota,
+        "used": totals.used[slot],
+        "borrowed": max(0, node.usage.get(slot, 0) - pooled) if node.parent else 0,
+        "limit": node.potential_available(slot) + quota - pooled,
+    }
+    shown = {name: format_amount(slot[1], amount) for name, amount in amounts.items()}
+    return {"flavor": slot[0], "resource": slot[1]} | shown

@@ -1,0 +1,225 @@
+"""The verdict on a queued Workload, from the obstacles that the scheduler met."""
+
+from collections.abc import Iterator
+
+from pykueue.api.host_ports import is_host_port
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE
+from pykueue.api.quantity import format_amount
+from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
+from pykueue.scheduling.cache.quota import Limit
+from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
+from pykueue.scheduling.requests import PodSetRequest
+
+MAX_OTHER_OBSTACLES = 6
+# Of the obstacles in different flavors, the one that is nearest to giving way makes the headline.
+_NEAREST = (Cause.NODES_BUSY, Cause.QUOTA, Cause.NODES_LACKING, Cause.TOO_BIG)
+_TURNS = (Cause.BEHIND, Cause.EARMARKED, Cause.PODS_NOT_READY, Cause.PREEMPTING)
+# A condition's words are fixed by the programs that match on them. A person gets plainer ones.
+_PLAIN_WORDS = {
+    Cause.LOCAL_QUEUE_STOPPED: "LocalQueue {subject} is stopped",
+    Cause.NAMESPACE: (
+        "the namespaceSelector of ClusterQueue {subject} does not select this namespace"
+    ),
+    Cause.TAINT: "pod set {pod_set} does not tolerate the taint {subject} of flavor {flavor}",
+    Cause.SELECTOR: (
+        "the node selector or affinity of pod set {pod_set} rules out flavor {flavor}, whose nodes "
+        "have {detail}"
+    ),
+    Cause.LABEL_CONFLICT: "pod set {pod_set} cannot use flavors {subject} and {flavor}: {detail}",
+    Cause.TOPOLOGY_MISMATCH: "pod set {pod_set} cannot use flavor {flavor}: {detail}",
+}
+_COMMON_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
+
+
+def answer_for_pending(explanation: Explanation, asker: Question) -> Answer:
+    obstacles = explanation.obstacles
+    if not obstacles:
+        return Answer(
+            WhyVerdict.WAITING, "it fits, and is admitted when its turn comes.", awaits_write=True
+        )
+    if not explanation.requests:
+        return answer_for_unusable_queue(obstacles[0], asker)
+    first = main_obstacle(explanation)
+    turn = next((each for each in obstacles if each.cause in _TURNS), None)
+    rest = [each for each in obstacles if each is not turn and (turn or each is not first)]
+    if turn:
+        why = _awaits_turn(turn, explanation, asker)
+    else:
+        verdict = WhyVerdict.WAITING if explanation.could_ever_fit else WhyVerdict.NEVER
+        why = Answer(verdict, _describe(first, explanation, asker))
+    lines = (_describe(each, explanation, asker) for each in rest[:MAX_OTHER_OBSTACLES])
+    return why.with_details(*(f"Also: {line}" for line in lines))
+
+
+def main_obstacle(explanation: Explanation) -> Obstacle:
+    def nearness(obstacle: Obstacle) -> tuple[int, bool]:
+        rank = _NEAREST.index(obstacle.cause) if obstacle.cause in _NEAREST else len(_NEAREST)
+        return rank, obstacle.resource in _COMMON_RESOURCES
+
+    return min(explanation.obstacles, key=nearness)
+
+
+def answer_for_unusable_queue(obstacle: Obstacle, asker: Question) -> Answer:
+    name, view = obstacle.subject, asker.engine.store
+    if obstacle.cause is Cause.NO_LOCAL_QUEUE:
+        here = (q.meta.name for q in view.all(LOCAL_QUEUE) if q.meta.namespace == asker.namespace)
+        missing = f"namespace {asker.namespace} has no LocalQueue {name}"
+        return Answer(
+            WhyVerdict.NEVER, (missing if name else "it names no queue") + did_you_mean(name, here)
+        )
+    if obstacle.cause is Cause.NO_CLUSTER_QUEUE:
+        why = Answer(
+            WhyVerdict.NEVER, f"its LocalQueue feeds ClusterQueue {name}, which does not exist."
+        )
+        return why.with_details(
+            "An admin must create that ClusterQueue, or point the LocalQueue at another."
+        )
+    report = asker.engine.scheduler.cluster_queue_report
+    if (
+        obstacle.cause is Cause.LOCAL_QUEUE_STOPPED
+        or report(name).active_condition.reason == "Stopped"
+    ):
+        why = Answer(WhyVerdict.PAUSED, _plainly(obstacle))
+        return why.with_details("It keeps its place until an admin sets that stopPolicy to None.")
+    why = Answer(WhyVerdict.NEVER, _plainly(obstacle))
+    return why.with_details(
+        "It keeps its place, and is considered once an admin has put that right."
+    )
+
+
+def _awaits_turn(turn: Obstacle, explanation: Explanation, asker: Question) -> Answer:
+    ahead, queue = asker.job_names(explanation.ahead), explanation.cluster_queue
+    if turn.cause is Cause.PREEMPTING:
+        victims = asker.job_names(explanation.victims)
+        return Answer(
+            WhyVerdict.WAITING, f"it has preempted {victims}, and starts once those pods stop."
+        )
+    if turn.cause is Cause.PODS_NOT_READY:
+        headline = (
+            f"the pods of {ahead} are not ready, and blockAdmission admits one job at a time."
+        )
+    elif turn.cause is Cause.EARMARKED:
+        headline = f"the room that it needs is held for {ahead}."
+    else:
+        record = asker.engine.store.get(CLUSTER_QUEUE, ("", queue or ""))
+        strict = "StrictFIFO " if record and record.spec.strict_fifo else ""
+        headline = f"behind {ahead}, which is at the head of {strict}ClusterQueue {queue}."
+    alone = "It would fit now by itself." if len(explanation.obstacles) == 1 else None
+    return Answer(WhyVerdict.BLOCKED, headline).with_details(alone)
+
+
+def _describe(obstacle: Obstacle, explanation: Explanation, asker: Question) -> str:
+    ask = next((a for a in explanation.requests if a.pod_set.name == obstacle.pod_set), None)
+    queue, resource = explanation.cluster_queue or "", obstacle.resource
+    if ask is None:
+        return _plainly(obstacle)
+    if obstacle.limit:
+        return _shortage(obstacle, obstacle.limit, ask)
+    if obstacle.cause is Cause.NOT_COVERED:
+        record = asker.engine.store.get(CLUSTER_QUEUE, ("", queue))
+        groups = record.spec.resource_groups if record else ()
+        covered = (name for group in groups for name in group.resources)
+        lack = f"needs {_needs(ask, resource)}, and ClusterQueue {queue} has no quota for that"
+        return lack + did_you_mean(resource, covered)
+    if (
+        obstacle.placement_failure
+        and obstacle.placement_failure.nodes
+        and not obstacle.placement_failure.problem
+    ):
+        return _misfit(obstacle, ask, queue, asker)
+    if obstacle.placement_failure:
+        return f"{obstacle.detail}."
+    levels = asker.engine.scheduler.capacity_report.levels(obstacle.flavor)
+    if obstacle.cause is Cause.TOPOLOGY_MISMATCH and levels:
+        for level in (each for each in _levels_named(ask) if each not in levels):
+            lack = f"the topology of flavor {obstacle.flavor} has no level {level}"
+            return lack + did_you_mean(level, levels)
+    return _plainly(obstacle)
+
+
+def _plainly(obstacle: Obstacle) -> str:
+    words = _PLAIN_WORDS.get(obstacle.cause)
+    return f"{words.format_map(obstacle._asdict()) if words else obstacle}."
+
+
+def _shortage(obstacle: Obstacle, limit: Limit, ask: PodSetRequest) -> str:
+    resource, owner = obstacle.resource, f"{limit.kind} {limit.name}"
+    asked, room, bound = (
+        format_amount(resource, each)
+        for each in (obstacle.requested, obstacle.available, limit.amount)
+    )
+    needs = _needs(ask, resource)
+    if obstacle.requested != ask.pods * _each(ask, resource):
+        needs = f"{asked} {resource}"
+    binds = {
+        "nominalQuota": f"{owner} has {bound} in all",
+        "borrowingLimit": f"{owner} may borrow {bound} at most",
+        "lendingLimit": f"{owner} lends {bound} at most",
+    }[limit.field]
+    if obstacle.cause is Cause.TOO_BIG:
+        state = f"its queue can never have more than {room}"
+    else:
+        state = f"its queue has only {room} free" if obstacle.available else "none is free"
+    return f"needs {needs} of flavor {obstacle.flavor}, and {state}: {binds} ({limit.field})."
+
+
+def _misfit(obstacle: Obstacle, ask: PodSetRequest, queue: str, asker: Question) -> str:
+    misfit, resource = obstacle.placement_failure, scarce_resource(obstacle, ask)
+    assert misfit
+    if sum(misfit.excluded.values()) == misfit.nodes:
+        reasons = " or ".join(sorted(misfit.excluded))
+        return f"its pods may use no node of flavor {misfit.flavor}: each is {reasons}."
+    level = level_noun(misfit.level) if misfit.level else None
+    where = f" in one {level}" if level else ""
+    where += "".join(f", {size} to a {level_noun(name)}" for name, size in misfit.slices)
+    where += "".join(f", {rule}" for rule in misfit.rules)
+    holder = f"the roomiest {level} has" if level else f"the nodes of flavor {misfit.flavor} have"
+    even = ", even with no job there" if misfit.if_empty else ""
+    room = f"{holder} room for {misfit.fitting} of those pods{even}."
+    for port in filter(is_host_port, sorted(misfit.lacking)):
+        room += f" Of those nodes, {misfit.lacking[port]} already have {port} in use."
+    return f"needs {_needs(ask, resource)}{where}, and {room}" + _quota_note(
+        obstacle, resource, queue, asker
+    )
+
+
+def _quota_note(obstacle: Obstacle, resource: str, queue: str, asker: Question) -> str:
+    record, slot = asker.engine.store.get(CLUSTER_QUEUE, ("", queue)), (obstacle.flavor, resource)
+    groups = record.spec.resource_groups if record and obstacle.cause is Cause.NODES_BUSY else ()
+    for quota in filter(None, (g.flavors.get(obstacle.flavor, {}).get(resource) for g in groups)):
+        used = asker.engine.scheduler.cluster_queue_report(queue).reserved_usage.get(slot, 0)
+        used_of = f"{format_amount(resource, used)} of {format_amount(resource, quota.nominal)}"
+        return f" Quota is fine ({used_of} used)."
+    return ""
+
+
+def scarce_resource(obstacle: Obstacle, ask: PodSetRequest) -> str:
+    """What most nodes lack for its pods, or else the rarest thing that they ask for."""
+    lacking = obstacle.placement_failure.lacking if obstacle.placement_failure else {}
+    wanted = [name for name, amount in sorted(ask.demand.node.items()) if amount] + ["pods"]
+    return min(wanted, key=lambda name: (-lacking.get(name, 0), name in _COMMON_RESOURCES))
+
+
+def level_noun(level: str) -> str:
+    """A level's label as a noun."""
+    name = level.rpartition("/")[2].removeprefix("topology-")
+    return "node" if name == "hostname" else name
+
+
+def _each(ask: PodSetRequest, resource: str) -> int:
+    return 1 if resource == "pods" else {**ask.demand.node, **ask.demand.quota}.get(resource, 0)
+
+
+def _needs(ask: PodSetRequest, resource: str) -> str:
+    if resource == "pods":
+        return f"{ask.pods} pods"
+    each = f"{format_amount(resource, _each(ask, resource))} {resource}"
+    return each if ask.pods == 1 else f"{ask.pods} x {each}"
+
+
+def _levels_named(ask: PodSetRequest) -> Iterator[str]:
+    request = ask.pod_set.topology_request or {}
+    fields = "required", "preferred", "podSetSliceRequiredTopology"
+    yield from filter(None, map(request.get, fields))
+    for layer in request.get("podsetSliceRequiredTopologyConstraints") or ():
+        yield layer["topology"]

@@ -1,0 +1,28 @@
+"""The answer for a job whose next step the API server has refused."""
+
+from pykueue.api.objects import Obj
+from pykueue.api.times import parse_time
+from pykueue.core.view import PODS_BY_WORKLOAD, View
+from pykueue.explain.answer import Answer, WhyVerdict
+from pykueue.integrations.liveness import liveness
+
+_REMEDY = (
+    "The write is tried again until it passes. If a webhook or a policy is named, tell its owner."
+)
+
+
+def with_refused_write(
+    why: Answer, events: list[Obj], namespace: str, view: View, now: float
+) -> Answer:
+    """`events` are the job's, about refused writes. Those of an earlier state do not count."""
+    dated = [(parse_time(stamp), each) for each in events if (stamp := each.get("lastTimestamp"))]
+    moment, latest = max(dated, key=lambda pair: pair[0], default=(0, None))
+    if latest is None or moment < (why.since or 0):
+        return why
+    refusal = f"At {latest['lastTimestamp']}: {latest.get('message', '').rstrip('.')}."
+    if why.verdict is WhyVerdict.RUNNING:
+        pods = view.find(PODS_BY_WORKLOAD, (namespace, why.workload or ""))
+        if not liveness(pods, now).any_live:
+            headline = "it is admitted, but the write that would start it does not get through."
+            why = why._replace(verdict=WhyVerdict.WAITING, headline=headline, details=())
+    return why._replace(details=(refusal, _REMEDY, *why.details))

@@ -1,0 +1,64 @@
+"""Kueue's events about a Workload that has its quota and still waits. No write goes with them."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import cast
+
+from pykueue.api import kueue_messages
+from pykueue.api.kinds import POD, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.meta import Record
+from pykueue.api.records.workload import Workload
+from pykueue.core.requests import Event
+from pykueue.core.view import Plan, View
+from pykueue.explain.answer import Source
+from pykueue.lifecycle.checks import pending_messages
+
+
+class ReservationEvents:
+    kinds = (WORKLOAD,)
+
+    def __init__(self, engine: Source) -> None:
+        self._engine = engine
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        """A restart repeats nothing. One look after the wait lets the engine forget the events."""
+        if isinstance(old, Workload) and (_waits(old) or _waits(new)):
+            return (old.meta.key,)
+        return ()
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        workload = view.get(WORKLOAD, cast(Key, key))
+        if workload is None or not _waits(workload):
+            return Plan()
+        return Plan(events=(*_checks_on_pods(workload, view), *self._second_pass(workload)))
+
+    def _second_pass(self, workload: Workload) -> Iterator[Event]:
+        engine, meta = self._engine, workload.meta
+        cleared = all(check.state == "Ready" for check in workload.checks)
+        is_due = cleared and not engine.workloads.has_decision(meta.key)
+        if workload.unhealthy_nodes:
+            message = f"No node can take the place of {', '.join(workload.unhealthy_nodes)} yet"
+        elif is_due and (misfit := engine.scheduler.second_pass_failure(meta.uid)):
+            message = f"{kueue_messages.NO_FLAVORS.format(pod_set=misfit.pod_set)} {misfit.message}"
+        else:
+            return
+        yield Event(WORKLOAD, meta, "SecondPassFailed", message, warning=True)
+
+
+def _waits(workload: Record | None) -> bool:
+    if not isinstance(workload, Workload) or not workload.has_quota_reservation:
+        return False
+    return (
+        not workload.is_admitted or bool(workload.unhealthy_nodes)
+    ) and not workload.must_release_quota
+
+
+def _checks_on_pods(workload: Workload, view: View) -> Iterator[Event]:
+    """A suspended job gets the same from its own reconciler."""
+    message = pending_messages(workload)
+    for owner in workload.meta.owners if message else ():
+        pod = view.get(POD, (workload.meta.namespace, owner.name)) if owner.kind == "Pod" else None
+        if pod and pod.meta.uid == owner.uid:
+            yield Event(POD, pod.meta, "UpdatedAdmissionCheck", message)

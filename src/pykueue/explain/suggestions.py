@@ -1,0 +1,180 @@
+"""What is in a queued Workload's way, what would help, and when it could start.
+
+Every piece of advice is first tried on the scheduler's judge.
+"""
+
+from collections.abc import Iterator
+
+from pykueue.api.kinds import LOCAL_QUEUE
+from pykueue.api.objects import Obj
+from pykueue.api.quantity import format_amount
+from pykueue.api.records.workload import PodSet, Workload
+from pykueue.api.times import format_time
+from pykueue.explain.answer import MAX_NAMED, Answer, Question, WhyVerdict, join_first_few
+from pykueue.explain.pending import level_noun, main_obstacle, scarce_resource
+from pykueue.lifecycle.time_limit import execution_deadline
+from pykueue.scheduling.evaluator import EvaluationMode
+from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
+from pykueue.scheduling.topology.capacity_report import CapacityUser
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
+from pykueue.scheduling.what_if import QuotaUser, WhatIf
+
+_HIGHEST_PRIORITY = 2**31 - 1
+_MAX_NODES_ITEMIZED = 8
+_MAX_QUEUES_TRIED = 20
+
+
+def with_suggestions(
+    why: Answer, workload: Workload, explanation: Explanation, asker: Question
+) -> Answer:
+    inquiry = asker.engine.scheduler.what_if(workload.meta.uid)
+    if inquiry is None or not explanation.requests:
+        return why
+    obstacle = main_obstacle(explanation) if explanation.obstacles else None
+    lacks_room = obstacle is not None and obstacle.cause in (Cause.QUOTA, Cause.NODES_BUSY)
+    if obstacle and obstacle.placement_failure and _has_usable_nodes(obstacle.placement_failure):
+        ask = next(a for a in explanation.requests if a.pod_set.name == obstacle.pod_set)
+        why = why.with_details(
+            *_domains(obstacle.placement_failure, scarce_resource(obstacle, ask), asker)
+        )
+    elif obstacle and lacks_room:
+        why = why.with_details(
+            _in_the_way(obstacle, inquiry.quota_users(obstacle), explanation, asker)
+        )
+    if workload.admission:
+        return why  # it only waits to grow
+    position, pending = inquiry.position()
+    why = why._replace(position=position)
+    why = why.with_details(
+        f"Position {position} of {pending} in ClusterQueue {explanation.cluster_queue}."
+    )
+    if inquiry.blocks_queue():
+        why = why.with_details(
+            f"It holds up the {pending - 1} behind it, since the queue is StrictFIFO."
+        )
+    if explanation.victims and obstacle and lacks_room and not inquiry.has_preempted():
+        return why.with_details(
+            f"When its turn comes, it preempts {asker.job_names(explanation.victims)}."
+        )
+    if explanation.victims or obstacle is None:
+        return why
+    if why.verdict is WhyVerdict.WAITING and (moment := inquiry.room_at(execution_deadline)):
+        proviso = ", but others may take that room first" if position > 1 else ""
+        why = why._replace(starts_by=moment if position == 1 else None)
+        why = why.with_details(f"Time limits make room for it by {format_time(moment)}{proviso}.")
+    if why.verdict is not WhyVerdict.BLOCKED:
+        why = why.with_details(*_own_remedies(workload, inquiry, why.verdict))
+    return why.with_details(_other_queue(workload, inquiry, asker), _plain_remedy(obstacle))
+
+
+def _in_the_way(
+    obstacle: Obstacle, users: list[QuotaUser], explanation: Explanation, asker: Question
+) -> str | None:
+    def part(user: QuotaUser) -> str:
+        amount = f"{format_amount(obstacle.resource, user.amount)} {obstacle.resource}"
+        if user.cluster_queue == explanation.cluster_queue:
+            return f"{asker.job_name(user.workload)}, {amount}"
+        whose = f"ClusterQueue {user.cluster_queue}" + (", which borrows" * user.borrows)
+        return f"{asker.job_name(user.workload)}, {amount} in {whose}"
+
+    return f"In the way: {join_first_few(map(part, users), len(users))}." if users else None
+
+
+def _has_usable_nodes(misfit: PlacementFailure) -> bool:
+    return misfit.nodes > sum(misfit.excluded.values())
+
+
+def _domains(misfit: PlacementFailure, resource: str, asker: Question) -> Iterator[str]:
+    survey = asker.engine.scheduler.capacity_report
+    levels = survey.levels(misfit.flavor)
+
+    def part(occupant: CapacityUser) -> str:
+        who = asker.job_name(occupant.workload) if occupant.workload else "pods outside any queue"
+        return f"{who}, {format_amount(resource, occupant.amount)} on {occupant.where}"
+
+    for domain in misfit.domains[:MAX_NAMED]:
+        line = f"{level_noun(levels[len(domain.values) - 1])} {domain.values[-1]}   "
+        line += f"{format_amount(resource, domain.free.get(resource, 0))} {resource} free"
+        by_node = survey.free_by_node(misfit.flavor, domain.values, resource)
+        if 1 < len(by_node) <= _MAX_NODES_ITEMIZED and sum(by_node) == domain.free.get(resource):
+            line += f" ({'+'.join(format_amount(resource, each) for each in by_node)})"
+        found = survey.users(misfit.flavor, domain.values, resource)
+        found = [each for each in found if not (misfit.if_empty and each.workload)]
+        yield line + (
+            f"   in the way: {join_first_few(map(part, found), len(found))}" if found else ""
+        )
+    if misfit.excluded:
+        counts = "; ".join(f"{n} {reason}" for reason, n in sorted(misfit.excluded.items()))
+        yield f"Of the flavor's {misfit.nodes} nodes it may not use: {counts}."
+
+
+def _own_remedies(workload: Workload, inquiry: WhatIf, verdict: WhyVerdict) -> Iterator[str]:
+    """Changes to the job itself."""
+    relaxed = tuple(map(_preferring, workload.pod_sets))
+    if relaxed != workload.pod_sets and inquiry.evaluate_changed(
+        workload._replace(pod_sets=relaxed)
+    ):
+        yield "It would start now with podset-preferred-topology."
+    widest = max(workload.pod_sets, key=lambda each: each.count)
+    if widest.count > 1:
+        index, shrunk = workload.pod_sets.index(widest), _edited(widest, {"minCount": 1})
+        sets = (*workload.pod_sets[:index], shrunk, *workload.pod_sets[index + 1 :])
+        which = f" in pod set {widest.name}" if len(sets) > 1 else ""
+        if trial := inquiry.evaluate_changed(workload._replace(pod_sets=sets)):
+            pods = trial.assignment.pods[index]
+            yield f"It would start now with {pods} of its {widest.count} pods{which}."
+        elif verdict is WhyVerdict.NEVER and (
+            trial := inquiry.evaluate_changed(
+                workload._replace(pod_sets=sets), EvaluationMode.EMPTY_CLUSTER
+            )
+        ):
+            pods = trial.assignment.pods[index]
+            yield f"At most {pods} of its {widest.count} pods{which} could fit."
+    if trial := inquiry.evaluate_changed(
+        workload._replace(priority=_HIGHEST_PRIORITY), EvaluationMode.WITH_PREEMPTION
+    ):
+        needed = 1 + max((each.reservation.priority for each in trial.victims), default=-(2**31))
+        raised = workload._replace(priority=needed)
+        if needed > workload.priority and inquiry.evaluate_changed(
+            raised, EvaluationMode.WITH_PREEMPTION
+        ):
+            yield f"With priority {needed} it would preempt its way in. It has {workload.priority}."
+
+
+def _preferring(pod_set: PodSet) -> PodSet:
+    request = dict(pod_set.topology_request or {})
+    if not request.get("required"):
+        return pod_set
+    request["preferred"] = request.pop("required")
+    return _edited(pod_set, {"topologyRequest": request})
+
+
+def _edited(pod_set: PodSet, change: Obj) -> PodSet:
+    return PodSet.parse(pod_set.to_obj() | change)
+
+
+def _other_queue(workload: Workload, inquiry: WhatIf, asker: Question) -> str | None:
+    keys = sorted(each.meta.key for each in asker.engine.store.all(LOCAL_QUEUE))
+    others = [
+        name for space, name in keys if space == asker.namespace and name != workload.queue_name
+    ]
+    own = asker.engine.store.get(LOCAL_QUEUE, workload.local_queue)
+    for name in others[:_MAX_QUEUES_TRIED]:
+        local = asker.engine.store.get(LOCAL_QUEUE, (asker.namespace, name))
+        elsewhere = local and own and local.cluster_queue != own.cluster_queue
+        if elsewhere and inquiry.evaluate_changed(workload._replace(queue_name=name)):
+            return f"It would start now in LocalQueue {name}."
+    return None
+
+
+def _plain_remedy(obstacle: Obstacle) -> str | None:
+    if obstacle.cause is Cause.TAINT:
+        return f"It needs a toleration for {obstacle.subject}."
+    if obstacle.cause is Cause.LABEL_CONFLICT:
+        return "An admin could list, for each of those resources, a flavor of the same nodes."
+    if obstacle.limit is None:
+        return None
+    more = format_amount(obstacle.resource, obstacle.requested - obstacle.available)
+    field, kind, name, _ = obstacle.limit
+    setting = "quota in" if (field, kind) == ("nominalQuota", "Cohort") else f"the {field} of"
+    return f"It lacks {more} {obstacle.resource}. An admin could raise {setting} {kind} {name}."

@@ -1,0 +1,145 @@
+"""From a job of any kind to its Workloads, and the answer for one that has none."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from pykueue.api import names
+from pykueue.api.kinds import POD, PRIORITY_CLASS, WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
+from pykueue.api.objects import Key, Obj, dig
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Meta, Record, Unstructured
+from pykueue.api.records.workload import Workload
+from pykueue.core.view import WORKLOADS_BY_OWNER, View
+from pykueue.explain.answer import Answer, Question, Source, WhyVerdict, did_you_mean
+from pykueue.explain.workload_state import answer_for_paused_job, answer_for_workload
+from pykueue.integrations.jobs.catalog import enabled_kinds
+from pykueue.integrations.jobs.kind import JobKind, MalformedJob
+from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace, is_paused
+from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
+from pykueue.integrations.pods.serving_objects import (
+    DEPLOYMENT,
+    FRAMEWORK_BY_KIND,
+    replicas,
+    template_paths,
+)
+from pykueue.integrations.pods.workload_pods import workload_key
+from pykueue.integrations.validation import prebuilt_workload
+
+
+def answer_why(
+    engine: Source, kind: AnyKind, key: Key, now: float, may_name: Callable[[str], bool]
+) -> Answer | None:
+    """None if there is no such object. `may_name` is asked about other namespaces."""
+    record = engine.store.get(kind, key)
+    if record is None:
+        return None
+    asker = Question(engine, now, key[0], may_name)
+    if workloads := _workloads_of(kind, record, asker):
+        return _sum_up(workloads, asker)
+    why = _without_workload(kind, record, asker)
+    return why._replace(since=record.meta.created_at) if why.verdict is WhyVerdict.NEVER else why
+
+
+def _workloads_of(kind: AnyKind, record: Record, asker: Question) -> list[Workload]:
+    view, meta = asker.engine.store, record.meta
+    if isinstance(record, Workload):
+        return [record]
+    if kind is POD or kind is DEPLOYMENT:
+        pods = [record] if isinstance(record, Pod) else view.find(PODS_BY_DEPLOYMENT, meta.key)
+        keys = sorted({key for pod in pods if (key := workload_key(pod) or pod.workload)})
+        found = [workload for key in keys if (workload := view.get(WORKLOAD, key))]
+    else:
+        found = view.find(WORKLOADS_BY_OWNER, meta.uid)
+    if not found:
+        queued = [each.api for each in enabled_kinds(asker.engine.settings)]
+        queued += [each for each in FRAMEWORK_BY_KIND if each in asker.engine.kinds]
+        ownership, body = Ownership(queued, asker.engine.settings), getattr(record, "body", None)
+        ancestor = ownership.queued_ancestor(meta, view, view.get, kind, body)
+        found = view.find(WORKLOADS_BY_OWNER, ancestor.uid) if ancestor else []
+    current = [each for each in found if not (each.is_finished or each.meta.deleting)]
+    return current or ([] if kind in FRAMEWORK_BY_KIND else found)
+
+
+def _sum_up(workloads: list[Workload], asker: Question) -> Answer:
+    """Of several, the one that most needs attention speaks for all."""
+    workloads = sorted(workloads, key=lambda each: (each.meta.created_at, each.meta.name))
+    if len(workloads) == 1:
+        return answer_for_workload(workloads[0], asker)
+    verdicts = [answer_for_workload(each, asker, in_full=False).verdict for each in workloads]
+    counts = Counter(verdicts)
+    worst = next(verdict for verdict in WhyVerdict if counts[verdict])
+    why = answer_for_workload(workloads[verdicts.index(worst)], asker)
+    tally = ", ".join(f"{counts[each]} {each}" for each in WhyVerdict if counts[each])
+    return why.with_details(
+        f"It has {len(workloads)} Workloads: {tally}. This is about {why.workload}."
+    )
+
+
+def _without_workload(kind: AnyKind, record: Record, asker: Question) -> Answer:
+    settings, view, meta = asker.engine.settings, asker.engine.store, record.meta
+    job_kind = next((each for each in enabled_kinds(settings) if each.api.name == kind.name), None)
+    body: Obj = getattr(record, "body", None) or {}
+    if job_kind and (ending := job_kind.ending(body)):
+        return Answer(WhyVerdict.FINISHED, f"{ending.reason}.")
+    if isinstance(record, Pod) and record.has_ended:
+        return Answer(WhyVerdict.FINISHED, f"{record.phase}.")
+    if not asks_to_be_queued(meta, settings) or not in_managed_namespace(meta, view.get, settings):
+        return _not_queued(meta, bool(job_kind and job_kind.is_suspended(body)), asker)
+    if is_paused(meta):
+        return answer_for_paused_job(f"{kind.name.lower()}/{meta.name}")
+    try:
+        specs = _pod_specs(kind, record, body, job_kind, view)
+    except MalformedJob as error:
+        return Answer(WhyVerdict.NEVER, f"it is malformed: {error}.")
+    return _unknown_priority(meta, specs, view) or _incomplete(kind, record)
+
+
+def _not_queued(meta: Meta, suspended: bool, asker: Question) -> Answer:
+    because = f"it has no label {names.QUEUE_LABEL}"
+    if asks_to_be_queued(meta, asker.engine.settings):
+        because = f"the managedJobsNamespaceSelector leaves out namespace {meta.namespace}"
+    if suspended:
+        return Answer(WhyVerdict.PAUSED, f"it is suspended, and in no queue: {because}.")
+    return Answer(WhyVerdict.RUNNING, f"no queue holds it back: {because}.")
+
+
+def _pod_specs(
+    kind: AnyKind, record: Record, body: Obj, job_kind: JobKind | None, view: View
+) -> list[Obj]:
+    if job_kind:
+        return job_kind.priority_specs(body)
+    if kind is POD or kind is DEPLOYMENT:
+        pods = view.find(PODS_BY_DEPLOYMENT, record.meta.key) if kind is DEPLOYMENT else []
+        return [dig(each, "spec") or {} for each in [pod.body for pod in pods] or [body]]
+    return [dig(body, *path, "spec") or {} for path in template_paths(body)]
+
+
+def _unknown_priority(meta: Meta, specs: Iterable[Obj], view: View) -> Answer | None:
+    kind, name = WORKLOAD_PRIORITY_CLASS, meta.labels.get(names.PRIORITY_CLASS_LABEL)
+    if not name:
+        named = (spec.get("priorityClassName") for spec in specs)
+        kind, name = PRIORITY_CLASS, next(filter(None, named), None)
+    if not name or view.get(kind, ("", name)):
+        return None
+    known = (each.meta.name for each in view.all(kind))
+    why = Answer(WhyVerdict.NEVER, f"{kind.name} {name} does not exist{did_you_mean(name, known)}")
+    return why.with_details("It is queued as soon as it names a class that exists.")
+
+
+def _incomplete(kind: AnyKind, record: Record) -> Answer:
+    meta = record.meta
+    if kind is DEPLOYMENT:
+        return Answer(WhyVerdict.PAUSED, "it has no pods that wait or run.")
+    if kind in FRAMEWORK_BY_KIND and isinstance(record, Unstructured) and not replicas(record):
+        return Answer(WhyVerdict.PAUSED, "it is scaled to zero.")
+    if prebuilt := prebuilt_workload(meta):
+        headline = f"it has not been joined to its prebuilt Workload {prebuilt}."
+    elif group := pod_meta.group_name(meta):
+        headline = (
+            f"pod group {group} is queued once all its {pod_meta.group_size(meta)} pods exist."
+        )
+    else:
+        headline = "it has no Workload yet. If that lasts, its events say why."
+    return Answer(WhyVerdict.WAITING, headline, meta.created_at)

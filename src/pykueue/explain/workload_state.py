@@ -1,0 +1,214 @@
+"""The answer for each state of a Workload's life."""
+
+import re
+
+from pykueue.api import names
+from pykueue.api.kinds import ADMISSION_CHECK
+from pykueue.api.quantity import format_amount
+from pykueue.api.records.workload import (
+    ADMITTED,
+    DEACTIVATION_TARGET,
+    EVICTED,
+    FINISHED,
+    PODS_READY,
+    PREEMPTED,
+    QUOTA_RESERVED,
+    REQUEUED,
+    Workload,
+)
+from pykueue.api.times import format_time
+from pykueue.controllers.workloads import WORKLOADS_BY_UID
+from pykueue.explain.answer import Answer, Question, WhyVerdict
+from pykueue.explain.pending import answer_for_pending, answer_for_unusable_queue
+from pykueue.explain.suggestions import with_suggestions
+from pykueue.lifecycle.eviction import DEACTIVATED_DUE_TO
+from pykueue.lifecycle.status_builder import WorkloadContext
+from pykueue.lifecycle.time_limit import execution_deadline
+
+_PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")  # Kueue's message has it too
+_PURPOSES = {
+    "InClusterQueue": "which comes first by priority or age in the same ClusterQueue",
+    "InCohortReclamation": "whose ClusterQueue took back the quota that it had lent",
+    "InCohortReclaimWhileBorrowing": "whose higher priority won the borrowed quota",
+    "InCohortFairSharing": "whose side of the cohort had the lower share",
+}
+_STOPPING = "It keeps its quota until its pods have stopped."
+
+
+def answer_for_workload(workload: Workload, asker: Question, in_full: bool = True) -> Answer:
+    """Unless `in_full`, only the verdict and the headline can be relied on."""
+    situation = asker.engine.workloads.context(workload, asker.engine.store, asker.now)
+    why = _ended(workload, situation) or _stopped(workload, situation, asker)
+    if why is None and workload.admission:
+        why = _holding(workload, asker, in_full)
+        if why.verdict is WhyVerdict.RUNNING and situation.owner and situation.owner.departing:
+            why = why.with_details(f"Its job has ended or is being deleted. {_STOPPING}")
+    elif why is None:
+        why = _held_back(workload, situation, asker) or _queued(workload, asker, in_full)
+        why = why._replace(since=_since(workload, EVICTED) or workload.meta.created_at)
+        if in_full and workload.is_true(EVICTED):
+            when = format_time(workload.conditions[EVICTED].changed_at)
+            why = why.with_details(f"At {when} it was {_eviction(workload, asker)}.")
+    queue = situation.cluster_queue
+    return why._replace(workload=workload.meta.name, cluster_queue=queue and queue.meta.name)
+
+
+def answer_for_paused_job(job: str, since: float | None = None) -> Answer:
+    why = Answer(WhyVerdict.PAUSED, f"by its annotation {names.PAUSED_ANNOTATION}.", since)
+    return why.with_details(f"`pykueue resume {job}` puts it back in its queue.")
+
+
+def _since(workload: Workload, condition: str) -> float | None:
+    return workload.conditions[condition].changed_at if workload.is_true(condition) else None
+
+
+def _ended(workload: Workload, situation: WorkloadContext) -> Answer | None:
+    finished = workload.conditions[FINISHED] if workload.is_finished else None
+    if end := finished or (situation.owner and situation.owner.ended):
+        headline = f"{end.reason}: {end.message}" if end.message else end.reason
+        return Answer(WhyVerdict.FINISHED, _sentence(headline), _since(workload, FINISHED))
+    return None
+
+
+def _stopped(workload: Workload, situation: WorkloadContext, asker: Question) -> Answer | None:
+    hold = situation.owner.on_hold if situation.owner else None
+    if not workload.active or workload.is_true(DEACTIVATION_TARGET):
+        why = _deactivated(workload)
+    elif hold or workload.is_on_hold:
+        reserved = workload.conditions.get(QUOTA_RESERVED)
+        since = reserved.changed_at if reserved and workload.is_on_hold else None
+        reason = hold or workload.conditions[QUOTA_RESERVED].message
+        if names.PAUSED_ANNOTATION in reason:
+            why = answer_for_paused_job(_pausable(workload, asker), since)
+        else:
+            why = Answer(WhyVerdict.PAUSED, _sentence(reason), since)
+    else:
+        return None
+    return why.with_details(_STOPPING if workload.has_quota_reservation else None)
+
+
+def _pausable(workload: Workload, asker: Question) -> str:
+    owner = workload.meta.controller
+    return "KIND/NAME" if owner and owner.kind == "Pod" else asker.job_name(workload)
+
+
+def _deactivated(workload: Workload) -> Answer:
+    evicted, name = workload.conditions.get(EVICTED), workload.meta.name
+    by_us = evicted and evicted.reason.startswith(DEACTIVATED_DUE_TO)
+    cause = evicted.message.partition(" due to ")[2] if evicted and by_us else ""
+    headline = f"its Workload is deactivated{f' due to {cause}' if cause else ''}"
+    patch = """--type=merge -p '{"spec":{"active":true}}'"""
+    command = f"kubectl -n {workload.meta.namespace} patch workload {name} {patch}"
+    why = Answer(WhyVerdict.PAUSED, _sentence(headline), _since(workload, EVICTED))
+    return why.with_details(f"It is queued again after: {command}")
+
+
+def _holding(workload: Workload, asker: Question, in_full: bool) -> Answer:
+    assert workload.admission
+    queue, since = workload.admission.cluster_queue, _since(workload, QUOTA_RESERVED)
+    if workload.is_true(EVICTED):
+        headline = f"it is stopping: it was {_eviction(workload, asker)}."
+        return Answer(WhyVerdict.WAITING, headline, _since(workload, EVICTED)).with_details(
+            _STOPPING
+        )
+    if not workload.is_admitted:
+        unready = [check for check in workload.checks if check.state != "Ready"]
+        awaited = "its nodes" if workload.admission.awaits_topology else "admission"
+        state = f"it waits for {awaited}"
+        if unready:
+            state = f"admission check {unready[0].name} is {unready[0].state}"
+        elif misfit := asker.engine.scheduler.second_pass_failure(workload.meta.uid):
+            state = f"it waits for its nodes: {misfit.message}"
+        why = Answer(
+            WhyVerdict.WAITING, f"{state}. It has its quota in ClusterQueue {queue}.", since
+        )
+        return why.with_details(*(_check(each.name, each.message, asker) for each in unready))
+    return _running(workload, asker, in_full)
+
+
+def _check(name: str, message: str, asker: Question) -> str:
+    check = asker.engine.store.get(ADMISSION_CHECK, ("", name))
+    decider = f", decided by {check.controller}" if check else ""
+    return _sentence(f"Check {name}{decider}: {message or 'no word yet'}")
+
+
+def _running(workload: Workload, asker: Question, in_full: bool) -> Answer:
+    assert workload.admission
+    admission, limit = workload.admission, execution_deadline(workload)
+    pods = sum(map(workload.slot_count, admission.assignments))
+    flavors = f" on flavor {', '.join(sorted(admission.flavors))}" if admission.flavors else ""
+    headline = f"ClusterQueue {admission.cluster_queue} admitted {pods} pod{'s' * (pods != 1)}"
+    why = Answer(
+        WhyVerdict.RUNNING, f"{headline}{flavors}.", _since(workload, ADMITTED)
+    ).with_details(
+        _excess(workload, asker),
+        "Not all its pods are ready yet." if workload.is_false(PODS_READY) else None,
+        f"Its time limit ends it at {format_time(limit)}." if limit else None,
+        f"It waits for a node in place of {', '.join(workload.unhealthy_nodes)}."
+        if workload.unhealthy_nodes
+        else None,
+    )
+    if in_full and asker.engine.scheduler.explain(workload.meta.uid):
+        more, growth = sum(workload.scale_up_counts.values()), _queued(workload, asker, in_full)
+        return why.with_details(
+            f"{more} more: {growth.verdict}: {growth.headline}", *growth.details
+        )
+    return why
+
+
+def _excess(workload: Workload, asker: Question) -> str | None:
+    usage = sorted(asker.engine.scheduler_sync.live_pods.excess(workload.meta.key).usage.items())
+    amounts = ", ".join(f"{format_amount(name, amount)} {name}" for (_, name), amount in usage)
+    return (
+        f"Its live pods request {amounts} more than that, which is charged too." if usage else None
+    )
+
+
+def _held_back(workload: Workload, situation: WorkloadContext, asker: Question) -> Answer | None:
+    """Pending, but not for the scheduler to judge."""
+    if gates := workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION):
+        why = Answer(WhyVerdict.WAITING, f"its admission is gated by {gates}.")
+        return why.with_details(
+            f"It is queued once {names.ADMISSION_GATED_BY_ANNOTATION} is removed."
+        )
+    if workload.requeue_at is not None:
+        headline = f"it is in a backoff until {format_time(workload.requeue_at)}."
+        pods_ready = situation.settings.pods_ready
+        limit = pods_ready.backoff_limit if pods_ready else None
+        of = "" if limit is None else f" of {limit}, after which it is deactivated"
+        count = workload.requeue_count
+        return Answer(WhyVerdict.WAITING, headline).with_details(
+            f"This is retry {count}{of}." if count else None
+        )
+    if workload.is_false(REQUEUED) and (
+        fault := asker.engine.scheduler.local_queue_obstacle(workload.local_queue)
+    ):
+        return answer_for_unusable_queue(fault, asker)
+    return None
+
+
+def _queued(workload: Workload, asker: Question, in_full: bool) -> Answer:
+    if failure := asker.engine.scheduler_sync.failure_of(workload):
+        why = Answer(WhyVerdict.BLOCKED, _sentence(failure))
+        return why.with_details("It is tried again by itself. The manager's log has the details.")
+    explanation = asker.engine.scheduler.explain(workload.meta.uid)
+    if explanation is None:
+        state = "being deleted" if workload.meta.deleting else "being updated"
+        return Answer(WhyVerdict.WAITING, f"its Workload is {state}.", awaits_write=True)
+    why = answer_for_pending(explanation, asker)
+    return with_suggestions(why, workload, explanation, asker) if in_full else why
+
+
+def _eviction(workload: Workload, asker: Question) -> str:
+    evicted = workload.conditions[EVICTED]
+    if not (workload.is_true(PREEMPTED) and evicted.reason == "Preempted"):
+        return f"evicted ({evicted.reason}): {evicted.message.rstrip('.')}"
+    preempted = workload.conditions[PREEMPTED]
+    uid = _PREEMPTOR.search(preempted.message)
+    found = asker.engine.store.find(WORKLOADS_BY_UID, uid[1]) if uid else []
+    preemptor = asker.job_name(found[0]) if found else "a job that has since been deleted"
+    return f"preempted by {preemptor}, {_PURPOSES.get(preempted.reason, preempted.reason)}"
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else text + "."

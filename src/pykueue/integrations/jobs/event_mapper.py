@@ -1,0 +1,101 @@
+"""Which jobs of one kind a change to some object concerns."""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+from pykueue.api import names
+from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Record, Unstructured
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, View
+from pykueue.integrations import priority
+from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.ownership import named_workload
+from pykueue.integrations.validation import prebuilt_workload
+
+
+def _dependencies(job: Unstructured) -> Iterator[Hashable]:
+    meta = job.meta
+    yield NAMESPACE, meta.namespace
+    if owner := meta.controller:
+        yield owner.uid
+        if name := named_workload(job.body):  # its queued ancestor may be further up
+            yield meta.namespace, name
+    if name := prebuilt_workload(meta):
+        yield meta.namespace, name
+
+
+def _seen_by_dependants(record: Record) -> tuple[object, ...]:
+    return record.meta.labels, record.meta.generation, record.meta.deleting
+
+
+def _owners_of(pod: Pod) -> tuple[object, ...]:
+    return pod.workload, pod.meta.controller
+
+
+class EventMapper:
+    def __init__(self, kind: JobKind) -> None:
+        self._kind, self._api = kind, kind.api
+        self._by_dependency = Index(kind.api, _dependencies)
+        self._by_uid = Index(kind.api, lambda job: [job.meta.uid])
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Key]:
+        records = [record for record in (old, new) if record]
+        if kind is self._api:
+            return [records[0].meta.key, *self._dependants(records[0].meta.uid, view)]
+        if not view.all(self._api):
+            return ()
+        if kind is WORKLOAD:
+            return dict.fromkeys(key for each in records for key in self._of_workload(each, view))
+        if kind is POD:
+            return self._of_pod(old, new, view)
+        if kind is RESOURCE_FLAVOR or kind in priority.KINDS:
+            # A job may lack a Workload, or a start, for want of it.
+            return [job.meta.key for job in view.all(self._api)] if old is None else ()
+        parents = [key for record in records for key in self._controller(record)]
+        if old and new and _seen_by_dependants(old) == _seen_by_dependants(new):
+            return parents
+        meta = records[0].meta
+        if kind is NAMESPACE:
+            return self._dependants((NAMESPACE, meta.name), view)
+        workloads = (each.meta.key for each in view.find(WORKLOADS_BY_CONTROLLER, meta.uid))
+        below = (key for each in (meta.uid, *workloads) for key in self._dependants(each, view))
+        return dict.fromkeys((*parents, *below))
+
+    def _dependants(self, dependency: Hashable, view: View) -> list[Key]:
+        return [job.meta.key for job in view.find(self._by_dependency, dependency)]
+
+    def _controller(self, record: Record) -> list[Key]:
+        owner = record.meta.controller
+        return (
+            [(record.meta.namespace, owner.name)] if owner and self._api.is_kind_of(owner) else []
+        )
+
+    def _of_workload(self, workload: Record, view: View) -> Iterator[Key]:
+        yield from self._controller(workload)
+        yield from self._dependants(workload.meta.key, view)
+        if owner := workload.meta.controller:
+            yield from self._dependants(owner.uid, view)
+        elif not workload.meta.owners and (uid := workload.meta.labels.get(names.JOB_UID_LABEL)):
+            yield from (job.meta.key for job in view.find(self._by_uid, uid))
+
+    def _of_pod(self, old: Record | None, new: Record | None, view: View) -> list[Key]:
+        """A pod matters when it stops, or outlives its job. The job says when they are ready."""
+        pod = new or old
+        if not isinstance(pod, Pod):
+            return []
+        keys = self._jobs_of(pod, view)
+        if isinstance(old, Pod) and _owners_of(old) != _owners_of(
+            pod
+        ):  # it may have ended unseen, and left
+            return keys + self._jobs_of(old, view)
+        if new is None or pod.has_ended or pod.meta.deleting:
+            return keys
+        jobs = (view.get(self._api, key) for key in keys)
+        return [job.meta.key for job in jobs if job and self._kind.ending(job.body)]
+
+    def _jobs_of(self, pod: Pod, view: View) -> list[Key]:
+        workload = view.get(WORKLOAD, pod.workload) if pod.workload else None
+        return self._controller(pod) + (self._controller(workload) if workload else [])

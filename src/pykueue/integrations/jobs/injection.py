@@ -1,0 +1,176 @@
+"""The annotation in which a start records what it did to a job.
+
+A stop takes out exactly what is recorded there. So it undoes no edit of the user's, and it needs no
+Workload, which may be gone or, after a backup, another one. The webhook reads the same record to
+put back what an update would strip, and the reconciler to notice that an update did.
+
+Kueue and earlier releases record nothing. What they added is inferred from the Workload, which has
+the templates as they were when it was made. Kueue also leaves our record in place when it stops a
+job and starts it again. So a record names its quota reservation, and under another reservation
+the Workload is consulted as well.
+"""
+
+from collections.abc import Mapping
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+from pydantic.alias_generators import to_camel
+
+from pykueue.api import names
+from pykueue.api.objects import Obj, clone, dig, ensure
+from pykueue.api.records.workload import QUOTA_RESERVED, Workload
+from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.pod_set_info import PodSetInfo, info_in, remove_info
+
+# Snapshots leave it out, since an admission check can put any text into it.
+ANNOTATION = "pykueue/added-at-start"
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+
+
+class _Entries(_Model):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[dict[str, str | int | None], ...] = ()
+    gates: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, steering: PodSetInfo) -> "_Entries":
+        return cls.model_validate(steering._asdict())
+
+    def to_info(self) -> PodSetInfo:
+        return PodSetInfo(0, **vars(self))
+
+
+class _PodSetRecord(_Model):
+    added: _Entries
+    own: _Entries = _Entries()  # what the admission needs too, but the user had written
+
+
+class _Resize(_Model):
+    asked: NonNegativeInt
+    granted: NonNegativeInt
+
+
+class InjectionRecord(_Model):
+    reservation: str = ""
+    generation: int = 0  # of the job as it was started
+    pod_sets: dict[str, _PodSetRecord] = {}
+    resized: dict[str, _Resize] = {}  # by field of the job's spec
+
+    def required_infos(self) -> dict[str, PodSetInfo]:
+        """What each pod set must carry while it runs. The counts are not filled in."""
+        return {
+            name: each.own.to_info().plus(each.added.to_info())
+            for name, each in self.pod_sets.items()
+        }
+
+    def is_present_in(self, kind: JobKind, job: Obj) -> bool:
+        templates = kind.steered_templates(job)
+        return all(
+            each.minus(info_in(templates.get(name, {}))).is_empty
+            for name, each in self.required_infos().items()
+        )
+
+    def is_for_reservation_of(self, workload: Workload) -> bool:
+        return self.reservation == _reservation_id(workload)
+
+
+def is_injected(kind: JobKind, job: Obj) -> bool:
+    """It has been started, and not restored since."""
+    return dig(job, "metadata", "annotations", ANNOTATION) is not None or kind.is_steered(job)
+
+
+def is_injected_for_another(kind: JobKind, job: Obj, workload: Workload) -> bool:
+    where = "metadata", "annotations", names.WORKLOAD_ANNOTATION
+    named = {dig(template, *where) for template in kind.steered_templates(job).values()}
+    return bool(named - {None, workload.meta.name})
+
+
+def read_record(job: Obj) -> InjectionRecord | None:
+    text = dig(job, "metadata", "annotations", ANNOTATION)
+    try:
+        return InjectionRecord.model_validate_json(text) if text else None
+    except ValidationError:
+        return None
+
+
+def write_record(job: Obj, record: InjectionRecord | None) -> None:
+    if record:
+        text = record.model_dump_json(by_alias=True, exclude_defaults=True)
+        ensure(job, "metadata", "annotations")[ANNOTATION] = text
+    else:
+        (job["metadata"].get("annotations") or {}).pop(ANNOTATION, None)
+
+
+def injected_copy(
+    kind: JobKind, job: Obj, workload: Workload, steerings: Mapping[str, PodSetInfo]
+) -> Obj:
+    """A copy of the job with what the admission adds. Raises SteeringConflict."""
+    after = clone(job)
+    kind.steer(after, steerings)
+    record = _record_of_difference(kind, job, after, workload, steerings)
+    record.generation = job["metadata"].get("generation", 1) + 1
+    write_record(after, record)
+    return after
+
+
+def restored_copy(kind: JobKind, job: Obj, workload: Workload | None) -> Obj:
+    """A copy of the job without what was added at its start, but with the user's edits since."""
+    body, record = clone(job), read_record(job)
+    if record:
+        for name, template in kind.templates(body).items():
+            if name in record.pod_sets:
+                remove_info(template, record.pod_sets[name].added.to_info())
+        for field in record.resized.keys() & kind.size_fields:
+            if body["spec"].get(field) == record.resized[field].granted:
+                body["spec"][field] = record.resized[field].asked
+    kind.restore(body, None if _is_complete(record, kind, job, workload) else workload)
+    write_record(body, None)
+    return body
+
+
+def read_or_infer_record(
+    kind: JobKind, job: Obj, workload: Workload | None
+) -> InjectionRecord | None:
+    """The record of a steered job, or else the one that it would have."""
+    record = read_record(job)
+    if workload is None or _is_complete(record, kind, job, workload):
+        return record
+    return _record_of_difference(kind, restored_copy(kind, job, workload), job, workload, {})
+
+
+def _is_complete(
+    record: InjectionRecord | None, kind: JobKind, job: Obj, workload: Workload | None
+) -> bool:
+    """Nobody else can have started the job since the record was made."""
+    if record is None or workload is None or workload.admission is None:
+        return record is not None
+    return record.is_for_reservation_of(workload) or is_injected_for_another(kind, job, workload)
+
+
+def _reservation_id(workload: Workload) -> str:
+    reserved = workload.conditions.get(QUOTA_RESERVED)
+    if workload.admission is None or reserved is None:
+        return ""
+    return " ".join((str(int(reserved.changed_at)), *sorted(workload.admission.flavors)))
+
+
+def _record_of_difference(
+    kind: JobKind, before: Obj, after: Obj, workload: Workload, needed: Mapping[str, PodSetInfo]
+) -> InjectionRecord:
+    record, originals = (
+        InjectionRecord(reservation=_reservation_id(workload)),
+        kind.steered_templates(before),
+    )
+    for name, template in kind.steered_templates(after).items():
+        added = info_in(template).minus(info_in(originals.get(name, {})))
+        own = needed.get(name, added).minus(added)
+        record.pod_sets[name] = _PodSetRecord(added=_Entries.of(added), own=_Entries.of(own))
+    for field in kind.size_fields:
+        asked, granted = before["spec"].get(field, 1), after["spec"].get(field, 1)
+        if asked != granted:
+            record.resized[field] = _Resize(asked=asked, granted=granted)
+    return record

@@ -1,0 +1,237 @@
+"""The one reconciler for gated pods. A key is a Workload's, or that of a service."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from typing import cast
+
+from pykueue.api import names
+from pykueue.api.faults import Fault
+from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Record, Unstructured
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.api.volumes import STATEFUL_SET
+from pykueue.core.owner import OwnerReport
+from pykueue.core.view import PODS_BY_CONTROLLER, Index, Plan, View
+from pykueue.integrations import priority
+from pykueue.integrations.contract import Review
+from pykueue.integrations.managed import in_managed_namespace, is_paused
+from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.pods import group, pod_meta, serving, single, steps
+from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
+from pykueue.integrations.pods.leaderworkerset import LeaderWorkerSets
+from pykueue.integrations.pods.pod_webhook import default_pod, pod_faults
+from pykueue.integrations.pods.serving_kind import (
+    LWS_NAME,
+    WORKLOADS_BY_SERVING_KEY,
+    ServingKey,
+    ServingKind,
+    is_assignable,
+    serving_key_of_pod,
+    serving_key_of_workload,
+)
+from pykueue.integrations.pods.serving_objects import (
+    DEPLOYMENT,
+    LEADER_WORKER_SET,
+    SERVING_KINDS,
+    template_framework,
+)
+from pykueue.integrations.pods.serving_webhook import (
+    default_serving_object,
+    late_defaults,
+    serving_object_faults,
+)
+from pykueue.integrations.pods.serving_workloads import plan_workloads
+from pykueue.integrations.pods.statefulset import StatefulSets, latest_revision
+from pykueue.integrations.pods.workload_pods import (
+    QUEUED_PODS_BY_WORKLOAD,
+    PodContext,
+    WorkloadPods,
+    name_conflicts,
+    workload_key,
+)
+
+_WAITING_PODS = Index(POD, lambda pod: [True] if pod_meta.is_waiting(pod) else [])
+
+
+class PodReconciler:
+    def __init__(self, settings: Settings, ownership: Ownership) -> None:
+        self._settings, self._ownership = settings, ownership
+        self._serving_kinds = [
+            kind for name, kind in SERVING_KINDS.items() if name in settings.frameworks
+        ]
+        self._adapters: dict[AnyKind, ServingKind] = {
+            each.kind: each
+            for each in (StatefulSets(), LeaderWorkerSets())
+            if each.kind in self._serving_kinds
+        }
+
+    @property
+    def kinds(self) -> Collection[AnyKind]:
+        parts = [STATEFUL_SET] if LEADER_WORKER_SET in self._serving_kinds else []
+        basics: list[AnyKind] = [POD, WORKLOAD, NAMESPACE, RESOURCE_FLAVOR, *priority.KINDS]
+        return list(dict.fromkeys([*basics, *self._serving_kinds, *parts]))
+
+    @property
+    def reviewed_kinds(self) -> Collection[AnyKind]:
+        return [POD, *self._serving_kinds]
+
+    def default(self, review: Review) -> None:
+        apply = default_pod if review.kind is POD else default_serving_object
+        apply(review, self._settings, self._ownership)
+
+    def validate(self, review: Review) -> Iterable[Fault]:
+        if review.kind is POD:
+            return pod_faults(review, self._settings, self._ownership)
+        return serving_object_faults(review, self._settings)
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        context = PodContext(view, self._settings, now)
+        if not isinstance(key, ServingKey):
+            name = cast(Key, key)
+            return steps.plan(
+                name, self._describe(name, view.get(WORKLOAD, name), context), context
+            )
+        service = view.get(key.kind, (key.namespace, key.name))
+        if service and (write := late_defaults(key.kind, service, context)):
+            return Plan((write,))
+        adapter = self._adapters.get(key.kind)
+        return plan_workloads(adapter, key, context) if adapter else Plan()
+
+    def affected_workloads(self, key: Hashable, view: View) -> Iterable[Key]:
+        return () if isinstance(key, ServingKey) else [cast(Key, key)]
+
+    def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
+        if not _may_be_ours(workload):
+            return None
+        context = PodContext(view, self._settings, now)
+        crew = self._describe(workload.meta.key, workload, context)
+        return steps.report(crew, context) if crew.workload else None
+
+    def _describe(self, key: Key, workload: Workload | None, context: PodContext) -> WorkloadPods:
+        pods = context.view.find(QUEUED_PODS_BY_WORKLOAD, key)
+        if workload is None:
+            pods = [pod for pod in pods if not _runs_in_unmanaged_namespace(pod, context)]
+            if pods and not any(pod_meta.group_name(pod.meta) for pod in pods):
+                return single.without_workload(key, pods, context)
+            return group.without_workload(key, pods, context)
+        if (service := serving_key_of_workload(workload)) and service.kind in self._adapters:
+            return serving.with_workload(
+                self._adapters[service.kind], service, workload, pods, context
+            )
+        if single.is_workload_of_a_pod(workload):
+            return single.with_workload(workload, pods, context)
+        if _covers_a_jobs_orphans(workload):
+            return WorkloadPods(pods, events=name_conflicts(pods, key[1]))
+        if not service and group.is_workload_of_a_group(workload, pods):
+            return group.with_workload(workload, pods, context)
+        unclaimed = workload.meta.controller is None and not service
+        if unclaimed and any(pod_meta.group_name(pod.meta) is None for pod in pods):
+            return single.with_workload(workload, pods, context)
+        return WorkloadPods(pods, events=name_conflicts(pods, key[1]))
+
+    def affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Hashable]:
+        records = [each for each in (old, new) if each is not None]
+        if kind is POD:
+            pods = cast(list[Pod], records)
+            return [key for pod in pods for key in self._keys_of_pod(pod, is_new=old is None)]
+        if kind is WORKLOAD:
+            return self._keys_of_workload(cast(list[Workload], records), view)
+        if kind in SERVING_KINDS.values():
+            return self._keys_of_serving_object(kind, cast(list[Unstructured], records), view)
+        if kind is NAMESPACE:
+            relabelled = old is None or new is None or old.meta.labels != new.meta.labels
+            return self._all_waiting(view, records[0].meta.name) if relabelled else ()
+        return self._all_waiting(view) if old is None or kind is RESOURCE_FLAVOR else ()
+
+    def _keys_of_pod(self, pod: Pod, is_new: bool = False) -> Iterator[Hashable]:
+        if pod.body is None:
+            return
+        if key := workload_key(pod):
+            yield key
+        service = serving_key_of_pod(pod)
+        if service and service.kind in self._adapters and (is_new or is_assignable(pod)):
+            yield service
+
+    def _keys_of_workload(self, versions: list[Workload], view: View) -> Iterator[Hashable]:
+        old, workload = versions[0], versions[-1]
+        meta = workload.meta
+        pods, service = (
+            view.find(QUEUED_PODS_BY_WORKLOAD, meta.key),
+            serving_key_of_workload(workload),
+        )
+        if pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers or service)):
+            yield meta.key
+        if len(versions) == 1 or (old.meta.labels, old.active) != (meta.labels, workload.active):
+            # Its pods' service may have waited for the name to be free, or records a deactivation.
+            services = {service, *map(serving_key_of_pod, pods)}
+            yield from sorted((s for s in services if s and s.kind in self._adapters), key=str)
+
+    def _keys_of_serving_object(
+        self, kind: AnyKind, records: list[Unstructured], view: View
+    ) -> Iterator[Hashable]:
+        meta = records[-1].meta
+        if (
+            len(records) == 2
+            and records[0].meta.resource_version != meta.resource_version
+            and _differs_only_in_pod_counts(*records)
+        ):
+            return
+        if kind in self._serving_kinds:
+            yield from _with_workloads(ServingKey(kind, *meta.key), view)
+        if kind is DEPLOYMENT and any(is_paused(each.meta) for each in records):
+            yield from filter(None, map(workload_key, view.find(PODS_BY_DEPLOYMENT, meta.key)))
+        if (
+            kind is STATEFUL_SET
+            and LEADER_WORKER_SET in self._serving_kinds
+            and LWS_NAME in meta.labels
+        ):
+            whole = ServingKey(LEADER_WORKER_SET, meta.namespace, meta.labels[LWS_NAME])
+            is_of_leaders = whole.name == meta.name
+            yield from _with_workloads(whole, view) if is_of_leaders else [whole]
+            yield from filter(None, map(workload_key, view.find(PODS_BY_CONTROLLER, meta.uid)))
+
+    def _all_waiting(self, view: View, namespace: str | None = None) -> Iterator[Hashable]:
+        """Whatever may have waited for a namespace, a flavor or a priority class."""
+        for pod in view.find(_WAITING_PODS, True):
+            if namespace in (None, pod.meta.namespace):
+                yield from self._keys_of_pod(pod)
+        for kind in self._serving_kinds:
+            for service in view.all(kind):
+                asks = template_framework(service.body) or names.QUEUE_LABEL in service.meta.labels
+                if asks and namespace in (None, service.meta.namespace):
+                    yield from _with_workloads(ServingKey(kind, *service.meta.key), view)
+
+
+def _may_be_ours(workload: Workload) -> bool:
+    controller = workload.meta.controller
+    return controller is None or POD.is_kind_of(controller)
+
+
+def _covers_a_jobs_orphans(workload: Workload) -> bool:
+    """It has lost its owner, but is no prebuilt Workload that a pod is free to take."""
+    meta = workload.meta
+    was_a_jobs = names.JOB_UID_LABEL in meta.labels and not meta.owners
+    is_a_groups = names.GROUP_WORKLOAD_ANNOTATION in meta.annotations
+    return was_a_jobs and not is_a_groups and workload.has_quota_reservation
+
+
+def _runs_in_unmanaged_namespace(pod: Pod, context: PodContext) -> bool:
+    """Our marks, copied onto a pod in a namespace that we do not manage, do not make it ours."""
+    if pod_meta.is_gated(pod) or pod_meta.is_ended_or_deleting(pod):
+        return False
+    return not in_managed_namespace(pod.meta, context.view.get, context.settings)
+
+
+def _differs_only_in_pod_counts(old: Unstructured, new: Unstructured) -> bool:
+    """Nothing changed but how many pods it reports."""
+    same_meta = old.meta._replace(resource_version=0) == new.meta._replace(resource_version=0)
+    same_spec = old.body.get("spec") == new.body.get("spec")
+    return same_meta and same_spec and latest_revision(old) == latest_revision(new)
+
+
+def _with_workloads(key: ServingKey, view: View) -> list[Hashable]:
+    return [key, *(workload.meta.key for workload in view.find(WORKLOADS_BY_SERVING_KEY, key))]

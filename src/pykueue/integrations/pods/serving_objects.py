@@ -1,0 +1,58 @@
+"""Services: the Deployments, StatefulSets and LeaderWorkerSets that keep pods running."""
+
+from pykueue.api import names
+from pykueue.api.kinds import Kind
+from pykueue.api.objects import EMPTY, Obj, dig
+from pykueue.api.records.meta import Meta, Unstructured
+from pykueue.api.volumes import STATEFUL_SET
+from pykueue.integrations.pods import pod_meta
+
+_GROUP = ("spec", "leaderWorkerTemplate")
+TEMPLATE = ("spec", "template")
+LEADER_TEMPLATE = (*_GROUP, "leaderTemplate")
+WORKER_TEMPLATE = (*_GROUP, "workerTemplate")
+
+
+def replicas(service: Unstructured) -> int:
+    count: int | None = dig(service.body, "spec", "replicas")
+    return 1 if count is None else count
+
+
+def template_paths(obj: Obj) -> tuple[tuple[str, ...], ...]:
+    """Where its pod templates lie."""
+    paths = (TEMPLATE, LEADER_TEMPLATE, WORKER_TEMPLATE)
+    return tuple(path for path in paths if dig(obj, *path) is not None)
+
+
+def template_framework(obj: Obj) -> str | None:
+    """The framework that its templates say will gate its pods."""
+    where = ("metadata", "annotations", names.SUSPENDING_PARENT_ANNOTATION)
+    named = [dig(obj, *path, *where) for path in template_paths(obj)]
+    return named[0] if named and all(named) else None
+
+
+def _parse_deployment(obj: Obj) -> Unstructured:
+    """A cluster has many, and their pods are queued one by one, so little is kept."""
+    meta, framework = Meta.parse(obj), template_framework(obj)
+    pause = {k: v for k, v in meta.annotations.items() if k == names.PAUSED_ANNOTATION}
+    notes = {names.SUSPENDING_PARENT_ANNOTATION: framework}
+    body = {"spec": {"template": {"metadata": {"annotations": notes}} if framework else {}}}
+    return Unstructured(meta._replace(annotations=pause or EMPTY), body)
+
+
+DEPLOYMENT = Kind("apps", "v1", "Deployment", "deployments", True, _parse_deployment)
+LEADER_WORKER_SET = Kind(
+    "leaderworkerset.x-k8s.io",
+    "v1",
+    "LeaderWorkerSet",
+    "leaderworkersets",
+    True,
+    Unstructured.parse,
+)
+
+SERVING_KINDS = {
+    pod_meta.DEPLOYMENT_FRAMEWORK: DEPLOYMENT,
+    pod_meta.STATEFUL_SET_FRAMEWORK: STATEFUL_SET,
+    pod_meta.LEADER_WORKER_SET_FRAMEWORK: LEADER_WORKER_SET,
+}
+FRAMEWORK_BY_KIND = {kind: framework for framework, kind in SERVING_KINDS.items()}

@@ -1,0 +1,177 @@
+"""Giving each group of a service its Workload, and telling each pod which one that is."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from pykueue.api import names
+from pykueue.api.kinds import POD, WORKLOAD
+from pykueue.api.objects import Obj
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Unstructured
+from pykueue.api.records.workload import Workload
+from pykueue.core import requests
+from pykueue.core.requests import Event, Read, Write
+from pykueue.core.view import Plan
+from pykueue.integrations import deactivation, priority, workloads
+from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods.serving_kind import (
+    ASSIGNABLE_PODS_BY_SERVING_KEY,
+    WORKLOADS_BY_SERVING_KEY,
+    ServingKey,
+    ServingKind,
+    belongs_to,
+    kind_annotation,
+)
+from pykueue.integrations.pods.serving_objects import replicas
+from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD, PodContext, warning
+
+_CREATIONS_AT_ONCE = 64  # the rest follow when these have settled
+
+
+def plan_workloads(adapter: ServingKind, key: ServingKey, context: PodContext) -> Plan:
+    view = context.view
+    service = view.get(key.kind, (key.namespace, key.name))
+    pods = view.find(ASSIGNABLE_PODS_BY_SERVING_KEY, key)
+    if service is None or not adapter.is_queued(service, context):
+        return Plan(events=tuple(_stuck_pod_warnings(key, pods, adapter, service, context)))
+    own: dict[int | None, Workload] = {}
+    earlier: dict[int | None, Workload] = {}
+    for workload in sorted(
+        view.find(WORKLOADS_BY_SERVING_KEY, key), key=lambda w: w.meta.created_at
+    ):
+        found = own if belongs_to(workload, service) else earlier
+        found[adapter.group_of_workload(workload.meta)] = workload
+    groups = adapter.groups(service, view) if replicas(service) else ()
+    lacking = list(islice((group for group in groups if group not in own), _CREATIONS_AT_ONCE))
+    plan = _create_or_adopt(adapter, service, lacking, earlier, context) if lacking else Plan()
+    bindings = [
+        write
+        for pod in pods
+        if (group := adapter.group_of_pod(pod)) is not None
+        and not (group in lacking and group in earlier)  # which Workload it gets is still open
+        and adapter.top_owner_uid(pod, view) == service.meta.uid
+        and (write := _assign_pod(adapter, service, pod, group, own.get(group), context))
+    ]
+    numbered = {group: workload for group, workload in own.items() if group is not None}
+    record = deactivation.sync_annotations(key.kind, service.meta, numbered)
+    return plan._replace(writes=(*plan.writes, *filter(None, [record]), *bindings))
+
+
+def _create_or_adopt(
+    adapter: ServingKind,
+    service: Unstructured,
+    groups: list[int],
+    earlier: dict[int | None, Workload],
+    context: PodContext,
+) -> Plan:
+    meta, kind = service.meta, adapter.kind
+    pod_sets = adapter.pod_sets(service, context)
+    resolved = priority.resolve(meta, [each["template"]["spec"] for each in pod_sets], context.view)
+    if isinstance(resolved, priority.MissingPriorityClass):
+        return Plan(events=(Event(kind, meta, "ErrWorkloadCompose", resolved.message, True),))
+    writes, confirm, events = [], [], []
+    for group in groups:
+        name = adapter.workload_name(meta, group)
+        if predecessor := earlier.get(group):
+            selector = pod_meta.ALL_MANAGED_PODS
+            confirm.append(Read(POD, meta.namespace, selector=selector, basis=meta.uid))
+            if _has_orphans(adapter, service, predecessor, context):
+                writes.append(_adopt(adapter, service, predecessor))
+                continue
+        if context.view.get(WORKLOAD, (meta.namespace, name)):
+            message = f"The Workload {name} belongs to other work: delete it to let this start"
+            events.append(Event(kind, meta, "WorkloadNameConflict", message, True))
+            continue
+        annotations = {
+            names.GROUP_WORKLOAD_ANNOTATION: "true",
+            pod_meta.OWNER_KIND: kind_annotation(kind),
+            pod_meta.OWNER_NAME: meta.name,
+            **adapter.workload_annotations(group),
+        }
+        writes.append(
+            workloads.create_workload(
+                name,
+                kind,
+                meta,
+                pod_sets,
+                resolved,
+                context.settings,
+                owners=[kind.owner_reference(meta)],
+                annotations=annotations,
+                active=not deactivation.is_from_backup(meta, deactivation.annotation_key(group)),
+            )
+        )
+    return Plan(tuple(writes), tuple(confirm[:1]), tuple(events))
+
+
+def _has_orphans(
+    adapter: ServingKind, service: Unstructured, workload: Workload, context: PodContext
+) -> bool:
+    """It was left by `--cascade=orphan`, with pods that this new service takes over."""
+    pods = context.view.find(QUEUED_PODS_BY_WORKLOAD, workload.meta.key)
+    roots = {
+        adapter.top_owner_uid(pod, context.view)
+        for pod in pods
+        if not pod_meta.is_ended_or_deleting(pod)
+    }
+    usable = not workload.meta.deleting and not workload.is_finished
+    return usable and bool(roots & {None, service.meta.uid})
+
+
+def _adopt(adapter: ServingKind, service: Unstructured, workload: Workload) -> Write:
+    kept = [owner for owner in workload.meta.owners if not adapter.kind.is_kind_of(owner)]
+    metadata = {
+        "labels": {names.JOB_UID_LABEL: service.meta.uid},
+        "ownerReferences": [
+            o.to_obj() for o in (adapter.kind.owner_reference(service.meta), *kept)
+        ],
+    }
+    return requests.patch(WORKLOAD, workload.meta, {"metadata": metadata})
+
+
+def _assign_pod(
+    adapter: ServingKind,
+    service: Unstructured,
+    pod: Pod,
+    group: int,
+    workload: Workload | None,
+    context: PodContext,
+) -> Write | None:
+    name = workload.meta.name if workload else adapter.workload_name(service.meta, group)
+    labels = {names.MANAGED: "true"} | {
+        key: service.meta.labels[key]
+        for key in (names.QUEUE_LABEL, names.PRIORITY_CLASS_LABEL)
+        if key in service.meta.labels
+    }
+    annotations = dict(adapter.pod_annotations(pod, service))
+    if pod_meta.group_name(pod.meta):
+        del annotations[pod_meta.GROUP_SIZE]  # not worth a write to every pod at each resize
+    as_annotations = context.settings.enabled("WorkloadIdentifierAnnotations")
+    identity = dict.fromkeys((pod_meta.GROUP_NAME, names.PREBUILT_WORKLOAD), name)
+    (annotations if as_annotations or len(name) > 63 else labels).update(identity)
+    if (
+        labels.items() <= pod.meta.labels.items()
+        and annotations.items() <= pod.meta.annotations.items()
+    ):
+        return None
+    change: Obj = {"metadata": {"labels": labels, "annotations": annotations}}
+    return requests.patch(POD, pod.meta, change)
+
+
+def _stuck_pod_warnings(
+    key: ServingKey,
+    pods: list[Pod],
+    adapter: ServingKind,
+    service: Unstructured | None,
+    context: PodContext,
+) -> Iterator[Event]:
+    """Say why pods stay gated, unless the service is merely on its way in or out."""
+    kind = key.kind.name
+    for pod in pods:
+        if service is None and adapter.top_owner_uid(pod, context.view) is None:
+            why = f"Its {kind} {key.name} is gone: create that again, or delete the pod's owner"
+        elif service and not service.meta.deleting and pod_meta.is_gated(pod):
+            why = f"Its {kind} {key.name} is not queued: give it the label {names.QUEUE_LABEL}"
+        else:
+            continue
+        yield warning(pod, "ErrWorkloadCompose", why)

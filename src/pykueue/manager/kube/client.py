@@ -1,0 +1,140 @@
+"""Requests to the API server, with their errors translated once."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from pykueue.api.json_text import decode, encode
+from pykueue.api.kinds import AnyKind
+from pykueue.api.objects import EMPTY, Obj
+from pykueue.manager.errors import ApiError
+from pykueue.manager.kube.clock import ClusterClock, uptime
+from pykueue.manager.kube.credentials import Credentials
+from pykueue.manager.kube.session import open_session
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+READ_SECONDS = 10
+ANY_WRITE_SECONDS = 40  # it may pass webhooks, to which the API server gives 34 s
+MAX_RETRY_AFTER_SECONDS = 30
+_WEBHOOK_FAULT = re.compile(r'(Internal error occurred: )?(failed calling|admission) webhook "')
+
+
+def path_of(kind: AnyKind, namespace: str = "", name: str = "", subresource: str = "") -> str:
+    path = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.version}"
+    if namespace and kind.namespaced:
+        path += f"/namespaces/{quote(namespace, safe='')}"
+    return "/".join(filter(None, (path, kind.plural, quote(name, safe=""), subresource)))
+
+
+class Reply(NamedTuple):
+    status: int  # 0 if no answer came
+    data: bytes
+    retry_after: float = 1
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def message(self) -> str:
+        try:
+            return str(orjson.loads(self.data)["message"])
+        except (ValueError, KeyError, TypeError):
+            return self.data[:200].decode(errors="replace") or f"HTTP {self.status}"
+
+    @property
+    def rejected_by_webhook(self) -> bool:
+        """Nothing was stored, whatever the status: a failure is a 500, a denial picks any."""
+        return not self.ok and bool(_WEBHOOK_FAULT.match(self.message))
+
+    def json(self) -> Obj:
+        """Raises ApiError unless the request succeeded."""
+        if not self.ok:
+            raise ApiError(self.status, self.message)
+        try:
+            obj: Obj = decode(self.data)
+        except ValueError as error:
+            raise ApiError(0, f"The answer is not JSON: {error}") from error
+        return obj
+
+
+class ApiClient:
+    """Each client has connections of its own, so that the Lease never waits behind admissions."""
+
+    def __init__(
+        self, credentials: Credentials, clock: ClusterClock | None = None, **options: Any
+    ) -> None:
+        """Its answers set `clock`. Takes the options of `open_session`."""
+        self._credentials, self._clock = credentials, clock
+        self._session = open_session(credentials, **options)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def call(self, method: str, path: str, body: Obj | None = None, **options: Any) -> Obj:
+        """The answer as an object, or else an ApiError. Takes the options of `send`."""
+        return (await self.send(method, path, body, **options)).json()
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: Obj | None = None,
+        *,
+        params: Mapping[str, str] = EMPTY,
+        content_type: str = JSON,
+        accept: str = JSON,
+        timeout: float | None = None,
+    ) -> Reply:
+        """One request. It is repeated only if its token was refused and there is a newer one."""
+        timeout = timeout or (READ_SECONDS if method == "GET" else ANY_WRITE_SECONDS)
+        query = f"?{urlencode(params)}" if params else ""
+        url = URL(self._credentials.server + path + query, encoded=True)
+        options = {
+            "data": None if body is None else encode(body),
+            "headers": {"Content-Type": content_type, "Accept": accept},
+            "timeout": aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout),
+        }
+        used = self._credentials.authorization
+        reply = await self._exchange(method, url, options)
+        if reply.status == 401 and self._credentials.authorization != used:
+            reply = await self._exchange(method, url, options)
+        return reply
+
+    async def send_retrying_429(
+        self, method: str, path: str, body: Obj | None = None, **options: Any
+    ) -> Reply:
+        """Like `send`, but waits and asks again for as long as the answer is 429."""
+        while (reply := await self.send(method, path, body, **options)).status == 429:
+            await asyncio.sleep(reply.retry_after)
+        return reply
+
+    async def _exchange(self, method: str, url: URL, options: Obj) -> Reply:
+        sent_at = uptime()
+        try:
+            async with self._session.request(
+                method, url, allow_redirects=False, **options
+            ) as response:
+                # An error may come from a load balancer, which has a clock of its own.
+                if (
+                    self._clock
+                    and response.ok
+                    and (date := parsedate_tz(response.headers.get("Date")))
+                ):
+                    self._clock.observe_date(mktime_tz(date), sent_at)
+                delay = response.headers.get("Retry-After", "")
+                seconds = min(int(delay), MAX_RETRY_AFTER_SECONDS) if delay.isdecimal() else 1
+                return Reply(response.status, await response.read(), seconds or 0.1)
+        except (aiohttp.ClientError, OSError) as error:
+            return Reply(0, f"{type(error).__name__}: {error}".encode())

@@ -1,0 +1,125 @@
+"""What passes between Kopf and the API server, where Kopf alone would not do.
+
+Kopf would give every listed object a task of its own, and never says that a list is complete. So
+the first page of a list goes to the mirror, which reads the rest, and Kopf sees an empty list at
+the version from which to watch.
+
+Kopf resumes a watch from its last version. If the API server was away in between, etcd may have
+been restored, and that version may mean something else now. Then Kopf is told that the version has
+expired, which makes it list again, and the mirror finds out from the list.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+import aiohttp
+
+from pykueue.api.json_text import with_depth_capped
+from pykueue.api.kinds import AnyKind
+from pykueue.manager.errors import ApiError
+from pykueue.manager.kube.client import Reply, path_of
+from pykueue.manager.kube.lister import PAGE_TIMEOUT_SECONDS, Lister
+
+_EXPIRED = b'{"type": "ERROR", "object": {"code": 410}}\n'
+
+
+class KopfResponse(aiohttp.ClientResponse):
+    listed_version: int | None = None
+
+    async def json(self, **options: Any) -> Any:
+        if self.listed_version is None:
+            return await super().json(**options)
+        return {"metadata": {"resourceVersion": str(self.listed_version)}, "items": []}
+
+
+class _Events:
+    """A watch's body as Kopf reads it. Its parser would fail on an object that is nested deeply."""
+
+    def __init__(self, content: aiohttp.StreamReader, expired: bool) -> None:
+        self._content, self._expired = content, expired
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._content, name)
+
+    async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
+        if self._expired:
+            yield _EXPIRED
+            return
+        rest = b""
+        async for chunk in self._content.iter_chunked(size):
+            *lines, rest = (rest + chunk).split(b"\n")
+            for line in lines:
+                yield with_depth_capped(line) + b"\n"
+
+
+class KopfInterceptor:
+    """The middleware of Kopf's session. Kopf retries a connection error for as long as it takes."""
+
+    def __init__(self, mirror: Lister, kinds: set[AnyKind]) -> None:
+        self._mirror = mirror
+        self._kinds = {path_of(kind): kind for kind in kinds}
+        self.never_requested = set(kinds)
+        self._just_listed: set[AnyKind] = set()
+        self._cut_off: set[AnyKind] = set()
+
+    async def intercept(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        # The server's address may have a path of its own, as behind a proxy.
+        path = request.url.path
+        kind = next((kind for end, kind in self._kinds.items() if path.endswith(end)), None)
+        if kind is None:
+            return await _authorized(request, send)
+        self.never_requested.discard(kind)
+        step = self._watch if "watch" in request.url.query else self._list
+        try:
+            response = await step(kind, request, send)
+        except (ApiError, aiohttp.ClientError, OSError) as error:
+            cause = str(error) or type(error).__name__
+            self._cut_off.add(kind)
+            self._mirror.note_failure(kind, cause)
+            raise aiohttp.ClientConnectionError(cause) from error
+        if response.status != 200:
+            if response.status >= 500:
+                self._cut_off.add(kind)
+            self._mirror.note_failure(kind, Reply(response.status, await response.read()).message)
+        return response
+
+    async def _list(
+        self, kind: AnyKind, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> KopfResponse:
+        known = self._mirror.known(kind)
+        async with asyncio.timeout(PAGE_TIMEOUT_SECONDS):
+            response = await _authorized(request, send)
+            first_page = Reply(response.status, await response.read())
+        if first_page.ok:
+            response.listed_version = await self._mirror.load(kind, (known, first_page))
+            self._cut_off.discard(kind)
+            self._just_listed.add(kind)
+        return response
+
+    async def _watch(
+        self, kind: AnyKind, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> KopfResponse:
+        if kind not in self._just_listed and kind not in self._cut_off:
+            # We ourselves may have been frozen, and so have missed the whole outage.
+            await self._mirror.check_version(kind)
+        response = await _authorized(request, send)
+        if response.status == 200:
+            self._just_listed.discard(kind)
+            if not (expired := kind in self._cut_off):
+                self._mirror.note_watching(kind)
+            response.content = _Events(response.content, expired)  # type: ignore[assignment]
+        return response
+
+
+async def _authorized(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> KopfResponse:
+    response = await send(request)
+    assert isinstance(response, KopfResponse)
+    if response.status == 401:  # Kopf would ask for another session
+        response.close()
+        raise aiohttp.ClientConnectionError("The API server refuses our credentials")
+    return response

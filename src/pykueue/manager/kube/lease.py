@@ -1,0 +1,174 @@
+"""Leader election on a Lease, by the protocol that Kueue follows, so the two never lead at once.
+
+Clocks are never compared between machines: a Lease has run out when we have seen it unchanged for
+its whole duration. That duration grows while writes are slow, as `mandate.py` explains.
+"""
+
+import math
+import socket
+import uuid
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import structlog
+
+from pykueue.api.objects import Obj
+from pykueue.manager.errors import ApiError, ClusterRolledBack, ManagerError
+from pykueue.manager.event_loop import wait_for_event
+from pykueue.manager.kube.client import ApiClient
+from pykueue.manager.kube.clock import uptime
+from pykueue.manager.kube.lease_deadline import FULL_WRITE_SECONDS, LeaseDeadline
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class LeaseConfig:
+    namespace: str
+    name: str
+    duration: float = 15
+    renew_deadline: float = 10
+    retry_period: float = 2
+
+
+class LeaderElector:
+    def __init__(self, api: ApiClient, terms: LeaseConfig) -> None:
+        self._api, self._terms = api, terms
+        self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{terms.namespace}/leases"
+        self._path = f"{self._leases}/{terms.name}"
+        self._seen: Obj | None = None
+        self._seen_at = 0.0
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self.deadline = LeaseDeadline(terms.duration - terms.renew_deadline)
+        self.last_error = ""  # why the Lease can be neither taken nor renewed
+        self._claim_seconds = 0.0
+
+    async def try_acquire(self) -> bool:
+        """Take the Lease if it is free."""
+        try:
+            lease = await self._read()
+            if lease and not self._is_ours(lease) and not self._is_free(lease):
+                self.last_error = ""
+                return False
+            await self._claim(lease)
+        except ApiError as error:
+            if error.status != 409:
+                self._complain("Cannot take the Lease", error)
+            return False
+        log.info("Took the Lease", lease=self._terms.name, identity=self.identity)
+        return True
+
+    async def keep_renewing(self) -> None:
+        """Renew until another replica has had the Lease.
+
+        While the API server is away the mandate lapses, and nothing is written. If the Lease is
+        still ours when it returns, nobody has led in between and we carry on.
+        """
+        while True:
+            await wait_for_event(self.deadline.renewal_wanted, self._terms.retry_period)
+            self.deadline.renewal_wanted.clear()
+            try:
+                await self._renew()
+            except ApiError as error:
+                self._complain("Cannot renew the Lease", error)
+
+    async def release(self, after_seconds: float = 0) -> None:
+        """Let another lead, though not before our last write can no longer be stored."""
+        self.deadline.shorten()
+        spec = {"leaseDurationSeconds": max(1, math.ceil(after_seconds)), "renewTime": _now()}
+        if after_seconds <= 0:
+            spec["holderIdentity"] = ""
+        try:
+            lease = await self._read()
+            if lease and self._is_ours(lease):
+                await self._call("PUT", self._path, lease | {"spec": lease["spec"] | spec})
+                log.info("Gave up the Lease", lease=self._terms.name, after=round(after_seconds))
+        except ClusterRolledBack:
+            await self.release(after_seconds)
+        except ApiError as error:
+            if error.status == 409:  # our last renewal landed late
+                await self.release(after_seconds)
+            else:
+                self._complain("Cannot give up the Lease", error)
+
+    def _complain(self, failure: str, error: ApiError) -> None:
+        self.last_error = f"{failure} {self._terms.namespace}/{self._terms.name}: {error}"
+        log.warning(failure, lease=self._terms.name, error=str(error))
+
+    async def _renew(self) -> None:
+        try:
+            await self._claim(self._seen)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            lease = await self._read()
+            if not lease or not self._is_ours(lease):
+                self.deadline.shorten()
+                raise ManagerError(
+                    f"Lease {self._terms.namespace}/{self._terms.name} was taken over or deleted. "
+                    "This replica stops, and will follow the new leader once it is restarted."
+                ) from None
+            await self._claim(lease)
+
+    async def _read(self) -> Obj | None:
+        try:
+            lease = await self._call("GET", self._path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        lease.setdefault("spec", {})
+        before, self._seen = self._seen, lease
+        if not before or lease["spec"] != before["spec"]:
+            self._seen_at = uptime()
+        if before and _version(lease) < _version(before):
+            self.deadline.shorten()
+            raise ClusterRolledBack("the Lease has an older version than before")
+        return lease
+
+    def _is_ours(self, lease: Obj) -> bool:
+        return bool(lease["spec"].get("holderIdentity") == self.identity)
+
+    def _is_free(self, lease: Obj) -> bool:
+        spec = lease["spec"]
+        expires_at = self._seen_at + spec.get("leaseDurationSeconds", 0)
+        return not spec.get("holderIdentity") or uptime() >= expires_at
+
+    async def _claim(self, lease: Obj | None) -> None:
+        sent_at, now = uptime(), _now()
+        needed = self.deadline.needed_lease_seconds(
+            2 * (self._terms.retry_period + self._claim_seconds)
+        )
+        duration = max(self._terms.duration, needed)
+        # Others may go by a shorter duration as soon as it is sent.
+        self.deadline.shorten(sent_at + duration)
+        spec = {"leaseDurationSeconds": math.ceil(duration), "renewTime": now}
+        if not lease or not self._is_ours(lease):
+            transitions = lease["spec"].get("leaseTransitions", 0) + 1 if lease else 0
+            spec |= {"holderIdentity": self.identity, "acquireTime": now}
+            spec |= {"leaseTransitions": transitions}
+        if lease:
+            self._seen = await self._call("PUT", self._path, lease | {"spec": lease["spec"] | spec})
+        else:
+            body = {"metadata": {"name": self._terms.name}, "spec": spec}
+            self._seen = await self._call("POST", self._leases, body)
+        self._claim_seconds, self.last_error = uptime() - sent_at, ""
+        self.deadline.extend(sent_at + duration)
+
+    async def _call(self, method: str, path: str, body: Obj | None = None) -> Obj:
+        """Someone's webhook may hold up the Lease as well, and then a longer one is kept."""
+        sent_at, usual = uptime(), min(self._terms.renew_deadline / 2, 5)
+        timeout = FULL_WRITE_SECONDS if body and self.deadline.writes_are_slow else usual
+        try:
+            return await self._api.call(method, path, body, timeout=timeout)
+        finally:
+            if body and uptime() - sent_at > 0.9 * usual:
+                self.deadline.note_slow_write()
+
+
+def _version(lease: Obj) -> int:
+    return int(lease["metadata"]["resourceVersion"])
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

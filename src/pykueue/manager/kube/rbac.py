@@ -1,0 +1,44 @@
+"""What the manager must be allowed to do with a kind of job, and what of that it is not."""
+
+from collections.abc import Iterable, Iterator
+
+import structlog
+
+from pykueue.api.kinds import AnyKind
+from pykueue.integrations.jobs.kind import JobKind
+from pykueue.manager.errors import ApiError
+from pykueue.manager.job_kind_manifests import needed_rights
+from pykueue.manager.kube.client import ApiClient
+
+REMEDY = "Add the kind to the chart's values, or apply what `pykueue job-kinds FILE` prints."
+
+log = structlog.get_logger()
+
+
+async def is_allowed(api: ApiClient, kind: AnyKind, verb: str, subresource: str = "") -> bool:
+    """In every namespace. Raises ApiError."""
+    asked = {"group": kind.group, "resource": kind.plural, "subresource": subresource, "verb": verb}
+    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+    review = await api.call("POST", path, {"spec": {"resourceAttributes": asked}})
+    return bool(review["status"]["allowed"])
+
+
+async def report_missing_rights(api: ApiClient, kinds: Iterable[JobKind]) -> None:
+    for kind in kinds:
+        try:
+            lacking = [
+                f"{verb} {kind.api.plural}.{kind.api.group}/{subresource}".rstrip("/")
+                for subresource, verb in _each_right(kind)
+                if not await is_allowed(api, kind.api, verb, subresource)
+            ]
+        except ApiError as error:
+            log.warning("Cannot check our rights", framework=kind.framework, error=str(error))
+            continue
+        if lacking:
+            log.error("Rights are lacking", framework=kind.framework, rights=lacking, remedy=REMEDY)
+
+
+def _each_right(kind: JobKind) -> Iterator[tuple[str, str]]:
+    for subresource, verbs in needed_rights(kind.writes_status).items():
+        for verb in verbs:
+            yield subresource, verb

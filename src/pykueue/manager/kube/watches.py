@@ -1,0 +1,207 @@
+"""Kopf keeps the watches, and its event handlers hand each event to the mirror.
+
+Kopf's own scan for CRDs would hold every CRD of the cluster in memory. Instead we ask discovery
+for the kinds that are missing, and start a further Kopf operator for those that have appeared.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import math
+import time
+from collections.abc import Callable, Collection
+from enum import Enum
+from typing import Any
+
+import kopf
+import structlog
+
+from pykueue.api.kinds import AnyKind
+from pykueue.api.objects import Obj
+from pykueue.manager.errors import ApiError
+from pykueue.manager.event_loop import cancel_all
+from pykueue.manager.kube.client import ApiClient, path_of
+from pykueue.manager.kube.credentials import Credentials
+from pykueue.manager.kube.kopf_session import KopfInterceptor, KopfResponse
+from pykueue.manager.kube.lister import PAGE_SIZE, Lister
+from pykueue.manager.kube.rbac import is_allowed
+from pykueue.manager.kube.session import open_session
+
+DISCOVERY_SECONDS = 5
+RETRY_SECONDS = 1
+START_SECONDS = 60
+PATIENCE_SECONDS = 5
+IDENTITY: Any = "pykueue"
+
+log = structlog.get_logger()
+
+
+class _Obstacle(Enum):
+    NO_CRD = "A kind is not installed, and will be managed once it is"
+    NO_RIGHT = "A kind is not managed until we have the rights to list and watch it"
+
+
+class Watches:
+    def __init__(
+        self,
+        credentials: Credentials,
+        api: ApiClient,
+        mirror: Lister,
+        claim_signals: Callable[[], None],
+    ) -> None:
+        """`claim_signals` is called whenever Kopf has installed signal handlers of its own."""
+        self._credentials, self._api, self._mirror = credentials, api, mirror
+        self._claim_signals = claim_signals
+        self._obstacles: dict[AnyKind, _Obstacle] = {}
+        self._others_listed_at = math.inf
+
+    async def run(self, kinds: Collection[AnyKind], optional: Collection[AnyKind]) -> None:
+        unwatched = set(kinds)
+
+        async def watch(possible: set[AnyKind]) -> None:
+            await self._operate(possible)
+            unwatched.update(possible)
+
+        async with asyncio.TaskGroup() as operators:
+            while True:
+                asked = set(unwatched)
+                try:
+                    obstacles = await self._find_obstacles(asked, optional)
+                except ApiError as error:
+                    log.warning("Cannot ask the API server for its kinds", error=str(error))
+                    await asyncio.sleep(RETRY_SECONDS)
+                    continue
+                self._note(obstacles, optional)
+                if possible := asked - obstacles.keys():
+                    unwatched -= possible
+                    operators.create_task(watch(possible))
+                self._go_on_without(optional)
+                await asyncio.sleep(DISCOVERY_SECONDS)
+
+    def _go_on_without(self, optional: Collection[AnyKind]) -> None:
+        """Another operator's kind cannot be listed while its conversion webhook is down."""
+        unlisted = self._mirror.unlisted
+        if any(kind not in optional for kind in unlisted):
+            return
+        self._others_listed_at = min(self._others_listed_at, time.monotonic())
+        for kind in (
+            unlisted if time.monotonic() > self._others_listed_at + PATIENCE_SECONDS else ()
+        ):
+            log.error("A kind is not managed until it can be listed", kind=kind.name)
+            self._mirror.proceed_without(kind)
+
+    async def _find_obstacles(
+        self, kinds: set[AnyKind], optional: Collection[AnyKind]
+    ) -> dict[AnyKind, _Obstacle]:
+        served: set[str] = set()
+        for base in {path_of(kind).rpartition("/")[0] for kind in kinds}:
+            reply = await self._api.send("GET", base)
+            if reply.status != 404:
+                served.update(f"{base}/{entry['name']}" for entry in reply.json()["resources"])
+        obstacles = {kind: _Obstacle.NO_CRD for kind in kinds if path_of(kind) not in served}
+        asked = list(kinds.intersection(optional) - obstacles.keys())
+        refused = await asyncio.gather(*map(self._is_forbidden, asked))
+        return obstacles | dict.fromkeys(itertools.compress(asked, refused), _Obstacle.NO_RIGHT)
+
+    async def _is_forbidden(self, kind: AnyKind) -> bool:
+        """The question passes other people's webhooks. Without an answer, the list will show."""
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                return not all([await is_allowed(self._api, kind, v) for v in ("list", "watch")])
+        return False
+
+    def _note(self, obstacles: dict[AnyKind, _Obstacle], optional: Collection[AnyKind]) -> None:
+        for kind, obstacle in obstacles.items():
+            fields = {"crd": f"{kind.plural}.{kind.group}", "version": kind.version}
+            if obstacle is self._obstacles.get(kind):
+                # Not at the first sight: an API server that is starting may lack a CRD briefly.
+                if obstacle is _Obstacle.NO_CRD and kind in optional:
+                    self._mirror.mark_absent(kind)
+            elif kind not in optional:
+                log.error("Nothing is admitted until this CRD is installed", **fields)
+            else:
+                (log.info if obstacle is _Obstacle.NO_CRD else log.error)(obstacle.value, **fields)
+                self._mirror.proceed_without(kind)
+        self._obstacles = obstacles
+
+    async def _operate(self, kinds: set[AnyKind]) -> None:
+        """Run Kopf on these kinds until it gives up, as it does when one's CRD is deleted."""
+        lists = KopfInterceptor(self._mirror, kinds)
+        async with open_session(
+            self._credentials,
+            middlewares=[lists.intercept],
+            response_class=KopfResponse,
+        ) as session:
+            login = kopf.AiohttpSession(server=self._credentials.server, aiohttp_session=session)
+            tasks = await kopf.spawn_tasks(
+                registry=_registry(kinds, self._mirror, login),
+                settings=_settings(),
+                clusterwide=True,
+                standalone=True,
+                # Kopf would look up the user's name, and a pod's UID has no passwd entry.
+                identity=IDENTITY,
+            )
+            self._claim_signals()
+            try:
+                ended: Collection[asyncio.Task[None]] = ()
+                while not ended:
+                    ended, _ = await asyncio.wait(
+                        tasks, timeout=START_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                    )
+                    if lists.never_requested:  # one of several API servers did not know it yet
+                        break
+                errors = [repr(task.exception()) for task in ended if not task.cancelled()]
+                log.warning("Restarting watches", kinds=sorted(map(str, kinds)), errors=errors)
+            finally:
+                await cancel_all(tasks)
+
+
+def _registry(
+    kinds: set[AnyKind], mirror: Lister, login: kopf.AiohttpSession
+) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
+
+    @kopf.on.login(registry=registry)
+    async def log_in(**_: Any) -> kopf.AiohttpSession:
+        return login
+
+    def handle(kind: AnyKind) -> None:
+        @kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, registry=registry)
+        async def observe(event: Any, **_: Any) -> None:
+            mirror.observe_event(kind, event["object"], event["type"] == "DELETED")
+
+    for kind in kinds:
+        handle(kind)
+    return registry
+
+
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """Event handlers need no diff, and building one would copy each object."""
+
+    def build(self, **_: Any) -> Any:
+        nothing: Obj = {}
+        return nothing
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.posting.level = logging.CRITICAL
+    settings.scanning.disabled = True
+    settings.process.ultimate_exiting_timeout = None
+    settings.persistence.diffbase_storage = _NoDiffBase()
+    settings.persistence.progress_storage = kopf.MultiProgressStorage([])
+    settings.networking.error_backoffs = itertools.repeat(RETRY_SECONDS)
+    settings.networking.connect_timeout = 10
+    settings.networking.request_timeout = None  # a list's time includes all of its pages
+    settings.watching.chunk_size = PAGE_SIZE
+    settings.queueing.idle_timeout = 0.5
+    settings.queueing.exit_timeout = 0.1
+    return settings

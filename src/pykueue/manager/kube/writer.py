@@ -1,0 +1,233 @@
+"""Sends the engine's requests, within the request limit and only while the Lease is ours."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import structlog
+
+from pykueue.api.kinds import EVENT
+from pykueue.core.requests import Outcome, Read, Request, Result, Write
+from pykueue.engine.request_limits import SLOW_SECONDS
+from pykueue.manager.errors import ApiError
+from pykueue.manager.event_loop import cancel_all
+from pykueue.manager.kube.client import APPLY_PATCH, JSON, MERGE_PATCH, ApiClient, Reply, path_of
+from pykueue.manager.kube.credentials import Credentials
+from pykueue.manager.kube.lease_deadline import (
+    FULL_WRITE_SECONDS,
+    USUAL_WRITE_SECONDS,
+    LeaseDeadline,
+)
+from pykueue.manager.kube.lister import list_items
+
+# Requests that turn out to be slow make room for others, up to the second limit.
+CONNECTIONS, MAX_CONNECTIONS = 32, 256
+DRAIN_SECONDS = 15  # well within the time that a pod is given to stop
+ANSWER_MARGIN_SECONDS = 2  # for the server's own timeout to reach us
+METHODS = {
+    "create": ("POST", JSON),
+    "patch": ("PATCH", MERGE_PATCH),
+    "apply": ("PATCH", APPLY_PATCH),
+    "delete": ("DELETE", JSON),
+}
+
+log = structlog.get_logger()
+
+
+class TokenBucket:
+    """A negative `rate` is no limit. Tokens may be overdrawn, and are then paid back first."""
+
+    def __init__(self, rate: float, burst: int, now: float) -> None:
+        self._rate, self._burst = rate, max(burst, 1)
+        self._tokens, self._counted_at = float(self._burst), now
+
+    def available(self, now: float) -> float:
+        if self._rate < 0:
+            return math.inf
+        self._tokens = min(self._burst, self._tokens + (now - self._counted_at) * self._rate)
+        self._counted_at = now
+        return self._tokens
+
+    def take(self) -> None:
+        self._tokens -= 1
+
+    def seconds_to_next(self, now: float) -> float:
+        return max(0, 1 - self.available(now)) / abs(self._rate)
+
+
+class _MandateLapsed(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class _Sent:
+    request: Request
+    at: float
+    timeout: float = 0  # of its latest attempt, if that must end before the Lease does
+    storable_until: float = 0
+
+
+class Writer:
+    def __init__(
+        self,
+        credentials: Credentials,
+        mandate: LeaseDeadline,
+        bucket: TokenBucket,
+        settle: Callable[[Request, Result], None],
+        fail: Callable[[Exception], None],
+    ) -> None:
+        self._api = ApiClient(credentials, before_send=self._require_mandate)
+        self._mandate, self._bucket, self._settle = mandate, bucket, settle
+        self._flying: dict[asyncio.Task[None] | None, _Sent] = {}
+        self._doubtful_until = 0.0
+        self._fail = fail
+
+    def capacity(self) -> int:
+        """How many more requests may start now."""
+        tokens = self._bucket.available(time.monotonic())
+        return max(0, int(min(self._free_connections(), tokens)))
+
+    def seconds_until_capacity(self) -> float:
+        """Unless an answer makes room first."""
+        if self._free_connections() <= 0:
+            return SLOW_SECONDS / 4
+        return self._bucket.seconds_to_next(time.monotonic())
+
+    def send(self, request: Request) -> None:
+        self._bucket.take()
+        sent = _Sent(request, time.monotonic())
+        self._flying[asyncio.create_task(self._fly(sent))] = sent
+
+    async def drain(self) -> float:
+        """Wait a while for the writes in flight. The seconds for which one may yet be stored."""
+        writes = [task for task, sent in self._flying.items() if task and _matters(sent.request)]
+        if writes and self._mandate.valid:
+            await asyncio.wait(writes, timeout=DRAIN_SECONDS)
+        self._mandate.shorten()
+        ends = [self._doubtful_until, *(sent.storable_until for sent in self._flying.values())]
+        return max(0, max(ends) - time.monotonic())
+
+    async def close(self) -> None:
+        await cancel_all(filter(None, self._flying))
+        await self._api.close()
+
+    def _free_connections(self) -> int:
+        slow_before = time.monotonic() - SLOW_SECONDS
+        prompt = sum(sent.at > slow_before for sent in self._flying.values())
+        return min(CONNECTIONS - prompt, MAX_CONNECTIONS - len(self._flying))
+
+    def _require_mandate(self) -> None:
+        sent = self._flying[asyncio.current_task()]
+        if not self._mandate.begin_write(sent.timeout):
+            raise _MandateLapsed
+        if sent.timeout:
+            sent.storable_until = time.monotonic() + sent.timeout + ANSWER_MARGIN_SECONDS
+
+    async def _fly(self, sent: _Sent) -> None:
+        try:
+            result = await self._result(sent)
+            del self._flying[asyncio.current_task()]
+            self._settle(sent.request, result)
+        except Exception as error:  # the engine would wait for this result for ever
+            self._fail(error)
+
+    async def _result(self, sent: _Sent) -> Result:
+        while True:
+            await self._mandate.wait_until_valid()
+            try:
+                if isinstance(sent.request, Read):
+                    return await read(self._api, sent.request)
+                if result := await self._attempt(sent, sent.request):
+                    _log_write(sent.request, result)
+                    return result
+            except _MandateLapsed:
+                continue
+
+    async def _attempt(self, sent: _Sent, write: Write) -> Result | None:
+        """None if it is to be sent again."""
+        if _matters(write):
+            sent.timeout = await self._mandate.write_timeout()
+        timeout, began = sent.timeout or FULL_WRITE_SECONDS, time.monotonic()
+        try:
+            reply = await self._send_write(write, timeout)
+        except TypeError as error:  # it was not sent
+            return Result(Outcome.REFUSED, message=f"it cannot be written as JSON: {error}")
+        if reply.status == 429 and not reply.rejected_by_webhook:
+            await asyncio.sleep(reply.retry_after)
+            return None
+        result, now = result_of(reply), time.monotonic()
+        if not _matters(write):
+            return result
+        if now - began > 0.95 * min(timeout, USUAL_WRITE_SECONDS):
+            self._mandate.note_slow_write()
+            if reply.rejected_by_webhook and timeout < FULL_WRITE_SECONDS:
+                return None  # our own timeout may have cut the webhook short
+        if result.outcome is Outcome.UNKNOWN:
+            self._doubtful_until = max(self._doubtful_until, sent.storable_until)
+            if reply.status:  # so it has reached the API server, and is not still on its way
+                seconds = max(sent.storable_until - now, ANSWER_MARGIN_SECONDS)
+                return result._replace(may_commit_for=seconds)
+        return result
+
+    async def _send_write(self, write: Write, timeout: float) -> Reply:
+        method, content_type = METHODS[write.verb]
+        namespace, name = write.key
+        path = path_of(write.kind, namespace, "" if method == "POST" else name, write.subresource)
+        params = {"timeout": f"{int(timeout * 1000)}ms"}
+        if write.verb != "delete":
+            # Looking for unknown fields makes the API server decode each body once more.
+            params |= {"fieldManager": write.field_manager, "fieldValidation": "Ignore"}
+        if write.verb == "apply":
+            params["force"] = "true"
+        return await self._api.send(
+            method,
+            path,
+            write.body,
+            params=params,
+            content_type=content_type,
+            timeout=timeout + ANSWER_MARGIN_SECONDS,
+        )
+
+
+def _matters(request: Request) -> bool:
+    """Whether it could do harm by being stored under another leader."""
+    return isinstance(request, Write) and request.kind is not EVENT
+
+
+async def read(api: ApiClient, request: Read) -> Result:
+    path = path_of(request.kind, request.namespace, request.name)
+    params = {"labelSelector": request.selector} if request.selector else {}
+    result = result_of(await api.send_retrying_429("GET", path, params=params))
+    if result.body and not request.name:
+        result.body["items"] = list_items(request.kind, result.body)
+    return result
+
+
+def result_of(reply: Reply) -> Result:
+    try:
+        return Result(Outcome.DONE, reply.json())
+    except ApiError as error:
+        if reply.rejected_by_webhook:
+            outcome = Outcome.REFUSED
+        elif error.status in (0, 408) or error.status >= 500:
+            outcome = Outcome.UNKNOWN
+        else:
+            known = {404: Outcome.NOT_FOUND, 409: Outcome.CONFLICT}
+            outcome = known.get(error.status, Outcome.REFUSED)
+        return Result(outcome, message=str(error))
+
+
+def _log_write(write: Write, result: Result) -> None:
+    doubtful = result.outcome is Outcome.UNKNOWN and _matters(write)
+    (log.warning if doubtful else log.debug)(
+        "A write may or may not have happened" if doubtful else "Sent a write",
+        verb=write.verb,
+        kind=write.kind.name,
+        namespace=write.key[0],
+        name=write.key[1],
+        subresource=write.subresource,
+        outcome=result.outcome.value,
+        error=result.message,
+    )

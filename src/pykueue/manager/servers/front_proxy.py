@@ -1,0 +1,128 @@
+"""Requests that the API server passes on: its client certificate vouches for the user headers."""
+
+import asyncio
+import ssl
+from collections.abc import Callable
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import orjson
+import structlog
+from aiohttp import web
+
+from pykueue.api.objects import Obj
+from pykueue.kubeconfig.tls import trust
+from pykueue.manager.errors import ApiError
+from pykueue.manager.kube.client import ApiClient
+from pykueue.manager.servers.authorization import Caller, Denied
+
+CONFIG_MAP_PATH = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
+CHECK_SECONDS = 60
+RETRY_SECONDS = 5
+_SETTLED_GROUPS = {"system:authenticated", "system:unauthenticated"}
+
+log = structlog.get_logger()
+
+
+class RequestHeaderConfig(NamedTuple):
+    """The API server's --requestheader flags, as it publishes them."""
+
+    authorities: str
+    allowed_names: list[str]  # none means any
+    user_headers: list[str]
+    uid_headers: list[str]
+    group_headers: list[str]
+    extra_prefixes: list[str]
+
+    @classmethod
+    def parse(cls, data: Obj) -> "RequestHeaderConfig":
+        fields = ("username-headers", "uid-headers", "group-headers", "extra-headers-prefix")
+        lists = (
+            orjson.loads(data.get(f"requestheader-{field}") or "[]") or []
+            for field in ("allowed-names", *fields)
+        )
+        if not (authorities := data.get("requestheader-client-ca-file")):
+            raise ValueError("the API server runs without --requestheader-client-ca-file")
+        return cls(authorities, *lists)
+
+
+class FrontProxy:
+    """Serve with `tls`. `new_context` makes a context with the serving certificate."""
+
+    def __init__(self, api: ApiClient, new_context: Callable[[], ssl.SSLContext]) -> None:
+        self._api, self._new_context = api, new_context
+        self._terms: RequestHeaderConfig | None = None
+        self._complaint = ""
+        # A context cannot forget an authority, so each handshake moves on to the latest one.
+        self.tls = self._current = self._asking_for_certificates()
+        self.tls.sni_callback = lambda link, _name, _first: setattr(link, "context", self._current)
+
+    async def keep_fresh(self) -> None:
+        while True:
+            await asyncio.sleep(RETRY_SECONDS if self._complaint else CHECK_SECONDS)
+            await self.refresh()
+
+    async def refresh(self) -> None:
+        try:
+            terms = RequestHeaderConfig.parse(
+                (await self._api.call("GET", CONFIG_MAP_PATH)).get("data") or {}
+            )
+            if self._terms is None or terms.authorities != self._terms.authorities:
+                context = self._asking_for_certificates()
+                trust(context, terms.authorities.encode())
+                self._current = context
+            self._terms, self._complaint = terms, ""
+        except (ApiError, ValueError, ssl.SSLError) as error:
+            if str(error) != self._complaint:
+                log.error(
+                    "Cannot learn how to recognise the API server, which the visibility API needs",
+                    path=CONFIG_MAP_PATH,
+                    error=str(error),
+                )
+            self._complaint = str(error)
+
+    def user(self, request: web.Request) -> Caller | None:
+        """None unless the API server sent this request, and named someone in it."""
+        link: ssl.SSLObject | None = request.get_extra_info("ssl_object")
+        certificate, terms = link.getpeercert() if link else None, self._terms
+        # A resumed session was verified at some earlier time, against who knows what.
+        if not (link and certificate and terms) or link.session_reused:
+            return None
+        if link.context is not self._current:
+            if request.transport:
+                request.transport.abort()  # Go's client repeats a GET on a new connection
+            raise Denied(401, "Unauthorized: the trusted authorities have changed")
+        if terms.allowed_names and _common_name(certificate) not in terms.allowed_names:
+            return None
+        return _named_user(request, terms)
+
+    def _asking_for_certificates(self) -> ssl.SSLContext:
+        context = self._new_context()
+        context.verify_mode = ssl.CERT_OPTIONAL
+        # A connection keeps the flags of the context that it began with.
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        context.options |= ssl.OP_NO_TICKET
+        context.num_tickets = 0
+        return context
+
+
+def _common_name(certificate: Obj) -> str | None:
+    subject = dict(pair for part in certificate["subject"] for pair in part)
+    return subject.get("commonName")
+
+
+def _named_user(request: web.Request, terms: RequestHeaderConfig) -> Caller | None:
+    def values(headers: list[str]) -> list[str]:
+        return [value for name in headers for value in request.headers.getall(name, ()) if value]
+
+    names, groups = values(terms.user_headers), values(terms.group_headers)
+    if not names:
+        return None
+    if names[0] != "system:anonymous" and not _SETTLED_GROUPS.intersection(groups):
+        groups.append("system:authenticated")
+    extra: dict[str, list[str]] = {}
+    for header, value in request.headers.items():
+        for prefix in terms.extra_prefixes:
+            if header.lower().startswith(prefix.lower()):
+                extra.setdefault(unquote(header[len(prefix) :].lower()), []).append(value)
+    return Caller(names[0], groups, next(iter(values(terms.uid_headers)), ""), extra)

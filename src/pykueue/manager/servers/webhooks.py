@@ -1,0 +1,155 @@
+"""The admission and conversion webhooks, on the paths that Kueue serves them."""
+
+import asyncio
+import base64
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import orjson
+import structlog
+from aiohttp import web
+
+from pykueue.api.conversion import V1BETA1, ConversionError, convert
+from pykueue.api.json_text import decode, encode
+from pykueue.api.objects import Obj
+from pykueue.core.requests import Outcome, Read
+from pykueue.engine.engine import Engine
+from pykueue.integrations.contract import UserInfo
+from pykueue.manager.errors import ApiError
+from pykueue.manager.event_loop import yield_to_loop
+from pykueue.manager.kube.client import JSON, ApiClient
+from pykueue.manager.kube.writer import read
+
+# An admission review holds two objects of at most 3 MiB. A conversion review may hold a page.
+LARGEST_ADMISSION_BYTES = 8 << 20
+LARGEST_CONVERSION_BYTES = 32 << 20
+CONVERSIONS_IN_A_SLICE = 50
+# After our outage the API server refills its v1beta1 cache, with a call for each object. Nothing
+# that we list needs those, so they do not get to compete with our first lists.
+DOWNGRADE_PAUSE_SECONDS = 0.02
+MAX_READS = 16
+READ_SECONDS = 8  # the API server waits for 10
+
+log = structlog.get_logger()
+
+
+class Webhooks:
+    def __init__(self, engine: Engine, api: ApiClient, changed: asyncio.Event) -> None:
+        self._engine, self._api, self._changed = engine, api, changed
+
+    def application(self) -> web.Application:
+        app = web.Application(client_max_size=LARGEST_ADMISSION_BYTES)
+        app.router.add_post("/{phase:mutate|validate}{kind:(-.*)?}", self._admit)
+        app.router.add_post("/convert", self._convert)
+        return app
+
+    async def _admit(self, http: web.Request) -> web.Response:
+        review = await _read_review(http, "AdmissionReview", "kind", "operation")
+        request = review["request"]
+        try:
+            async with asyncio.timeout(READ_SECONDS):
+                response = await self._judge(request, http.match_info["phase"] == "mutate")
+        except (ApiError, TimeoutError) as error:
+            # An HTTP error leaves the outcome to the webhook's failure policy.
+            cause = f"pykueue cannot read the object's owners or queue: {error or 'timed out'}"
+            raise web.HTTPServiceUnavailable(text=cause) from error
+        return _answer(review, response)
+
+    async def _convert(self, http: web.Request) -> web.Response:
+        http = http.clone(client_max_size=LARGEST_CONVERSION_BYTES)
+        review = await _read_review(http, "ConversionReview", "objects", "desiredAPIVersion")
+        if review["request"]["desiredAPIVersion"] == V1BETA1 and not self._engine.loaded:
+            await asyncio.sleep(DOWNGRADE_PAUSE_SECONDS)
+        return await _converted(review)
+
+    async def _judge(self, request: Obj, mutating: bool) -> Obj:
+        sent = request.get("object")
+        if request["operation"] not in ("CREATE", "UPDATE") or not isinstance(sent, dict):
+            return {"allowed": True}
+        if namespace := request.get("namespace"):
+            sent.setdefault("metadata", {})["namespace"] = namespace
+        kind, old = request["kind"], request.get("oldObject")
+        sender = request.get("userInfo") or {}
+        user = UserInfo(sender.get("username") or "", tuple(sender.get("groups") or ()))
+        review = partial(self._engine.review, kind["kind"], kind["group"], sent, old, mutating)
+        absent: frozenset[Read] = frozenset()
+        for _ in range(MAX_READS):
+            verdict = review(absent, user)
+            if not isinstance(verdict, Read):
+                break
+            if not await self._look_up(verdict):
+                absent |= {verdict}
+        else:
+            raise ApiError(0, f"still undecided after {MAX_READS} reads")
+        response: Obj = {"allowed": not verdict.faults}
+        if verdict.warnings:
+            response["warnings"] = list(verdict.warnings)
+        if verdict.faults:
+            message = "; ".join(map(str, verdict.faults))
+            response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
+        elif mutating and (patch := list(json_patch(sent, verdict.obj))):
+            encoded = base64.b64encode(encode(patch)).decode()
+            response |= {"patchType": "JSONPatch", "patch": encoded}
+        return response
+
+    async def _look_up(self, wanted: Read) -> bool:
+        result = await read(self._api, wanted)
+        if result.outcome is Outcome.NOT_FOUND:
+            return False
+        if result.body is None:
+            raise ApiError(0, result.message)
+        found = [result.body] if wanted.name else result.body["items"]
+        for obj in found:
+            self._engine.observe(wanted.kind, obj)
+        self._changed.set()
+        return bool(found)
+
+
+def json_patch(old: Any, new: Any, path: str = "") -> Iterator[Obj]:
+    """RFC 6902 operations from one value to another. A list that changed is replaced whole."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        yield {"op": "add", "path": path, "value": new}
+        return
+    for name in old | new:
+        if name not in old or name not in new or old[name] != new[name]:
+            pointer = f"{path}/{name.replace('~', '~0').replace('/', '~1')}"
+            if name in new:
+                yield from json_patch(old.get(name), new[name], pointer)
+            else:
+                yield {"op": "remove", "path": pointer}
+
+
+async def _converted(review: Obj) -> web.Response:
+    objects = review["request"]["objects"]
+    try:
+        for index, obj in enumerate(objects):
+            # The API server keeps its own copy of these, and they are half of what it would parse.
+            obj.get("metadata", {}).pop("managedFields", None)
+            converted = convert(obj, review["request"]["desiredAPIVersion"])
+            objects[index] = orjson.Fragment(encode(converted))  # a fraction of the memory
+            if (index + 1) % CONVERSIONS_IN_A_SLICE == 0:
+                await yield_to_loop()
+    except ConversionError as error:
+        log.warning("Cannot convert an object", error=str(error))
+        return _answer(review, {"result": {"status": "Failure", "message": str(error)}})
+    return _answer(review, {"result": {"status": "Success"}, "convertedObjects": objects})
+
+
+async def _read_review(http: web.Request, kind: str, *fields: str) -> Obj:
+    try:
+        review = decode(await http.read())
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=f"The body is not JSON: {error}") from error
+    request = review.get("request") if isinstance(review, dict) else None
+    if not isinstance(request, dict) or review.get("kind") != kind:
+        raise web.HTTPBadRequest(text=f"The body must be a {kind} with a request")
+    if missing := [field for field in ("uid", *fields) if request.get(field) is None]:
+        raise web.HTTPBadRequest(text=f"The {kind} lacks request.{missing[0]}")
+    return dict(review)
+
+
+def _answer(review: Obj, response: Obj) -> web.Response:
+    answer = {"apiVersion": review.get("apiVersion"), "kind": review["kind"]}
+    answer["response"] = response | {"uid": review["request"]["uid"]}
+    return web.Response(body=orjson.dumps(answer), content_type=JSON)

@@ -1,0 +1,165 @@
+"""What files say about a cluster: a snapshot, a dump, plain manifests, or any mix of them."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from pykueue.api.configuration import ConfigurationError
+from pykueue.api.configuration.loading import only_configuration, parse_configuration
+from pykueue.api.faults import Fault
+from pykueue.api.job_kinds import parse_declarations
+from pykueue.api.manifests import ManifestError, objects_in, read_manifests
+from pykueue.api.objects import Obj, dig, without_blanks
+from pykueue.api.settings import Settings
+from pykueue.api.syntax import quoted
+from pykueue.api.times import format_time, parse_time, read_time
+from pykueue.integrations.jobs.declared import value_at
+from pykueue.integrations.registry import built_in_frameworks
+from pykueue.planning.object_pruner import ObjectPruner
+from pykueue.planning.pruning import TEXT, TIME, Fields, pruned
+from pykueue.planning.redaction import queueing_settings, without_messages
+
+SNAPSHOT_VERSION = "pykueue/v1"
+CONFIGURATION_KEY, JOB_KINDS_KEY = "controller_manager_config.yaml", "job-kinds.yaml"
+
+_SNAPSHOT_HEADER = Fields("takenAt", takenAt=TIME, featureGates=TEXT)
+
+
+class PlanningError(ValueError):
+    """Its message is for the user. A line break within one of its lines is somebody's text."""
+
+    def __init__(self, *lines: str) -> None:
+        super().__init__("\n".join(lines))
+        self.lines = lines
+
+
+class SourcedObject(NamedTuple):
+    obj: Obj
+    source: str
+
+    @property
+    def is_stored(self) -> bool:
+        """It was read from a cluster, and has been through its defaults and webhooks."""
+        return bool(self.obj["metadata"].get("uid"))
+
+    def fault(self, cause: object) -> PlanningError:
+        metadata = self.obj["metadata"]
+        name = quoted(metadata.get("name") or metadata.get("generateName"))
+        return PlanningError(f"{self.source}: {self.obj['kind']} {name} {cause}")
+
+
+@dataclass
+class ClusterFiles:
+    items: list[SourcedObject] = field(default_factory=list)
+    configuration: SourcedObject | None = None
+    feature_gates: str = ""  # the manager's flag
+    job_kinds: list[Obj] = field(default_factory=list)
+    taken_at: float | None = None
+
+    def add(self, documents: Iterable[Obj], source: str) -> None:
+        """A later Configuration replaces an earlier one."""
+        for obj in documents:
+            group = obj["apiVersion"].partition("/")[0]
+            if (group, obj["kind"]) == ("pykueue", "Snapshot"):
+                self._add_snapshot(obj, source)
+            elif (group, obj["kind"]) == ("pykueue", "JobKind"):
+                self.job_kinds += [] if obj in self.job_kinds else [obj]
+            elif group == "config.kueue.x-k8s.io":
+                self.configuration = SourcedObject(obj, source)
+                self.feature_gates = "" if "featureGates" in obj else self.feature_gates
+            elif obj["kind"] == "ConfigMap" and (embedded := list(_embedded(obj, source))):
+                self.add(embedded, source)
+            else:
+                self.items.append(checked_item(obj, source))
+
+    def settings(self) -> Settings:
+        """Without a Configuration, the defaults, with every kind that is built in."""
+        document: Obj = {"integrations": {"frameworks": sorted(built_in_frameworks())}}
+        source = self.configuration.source if self.configuration else "the files"
+        try:
+            if self.configuration:
+                document = only_configuration([self.configuration.obj], source)
+            settings = parse_configuration(document, source, self.feature_gates).settings()
+            declared = parse_declarations(self.job_kinds, source, built_in_frameworks())
+        except ConfigurationError as error:
+            raise PlanningError(*str(error).split("\n")) from None
+        return replace(settings, job_kinds=declared)
+
+    def start_time(self, now: float) -> float:
+        """A dump is judged as of its last change, so that no time limit has run out since."""
+        times = (moment for item in self.items if item.is_stored for moment in _times(item.obj))
+        return self.taken_at or max(times, default=now)
+
+    def to_snapshot(self, now: float) -> Obj:
+        essentials = ObjectPruner(self.settings())
+        items = [without_messages(essentials.prune(item.obj)[0]) for item in self.items]
+        if self.configuration:
+            items.insert(0, queueing_settings(self.configuration.obj))
+        header = {"apiVersion": SNAPSHOT_VERSION, "kind": "Snapshot", "takenAt": format_time(now)}
+        gates = without_blanks({"featureGates": self.feature_gates})
+        return header | gates | {"items": [*self.job_kinds, *items]}
+
+    def _add_snapshot(self, snapshot: Obj, source: str) -> None:
+        if snapshot["apiVersion"] != SNAPSHOT_VERSION:
+            raise PlanningError(
+                f"{source} is a snapshot of format {quoted(snapshot['apiVersion'])}, and this "
+                f"pykueue reads {SNAPSHOT_VERSION}. Upgrade pykueue."
+            )
+        header, faults = pruned(snapshot, _SNAPSHOT_HEADER)
+        if not isinstance(items := snapshot.get("items"), list):
+            faults.append(Fault("items", f"must be a list, but is {quoted(items)}"))
+        if faults:
+            raise PlanningError(
+                f"{source}: the Snapshot is malformed: {faults[0]}. Take another, or mend it."
+            )
+        with _as_planning_error():
+            self.add(objects_in({"kind": "List", "items": items}, source), source)
+        self.taken_at = parse_time(header["takenAt"])
+        self.feature_gates = header.get("featureGates", "")
+
+
+def documents_in(data: bytes, source: str) -> list[Obj]:
+    with _as_planning_error():
+        return read_manifests(data, source)
+
+
+@contextlib.contextmanager
+def _as_planning_error() -> Iterator[None]:
+    try:
+        yield
+    except ManifestError as error:
+        raise PlanningError(str(error)) from None
+
+
+def checked_item(obj: Obj, source: str) -> SourcedObject:
+    metadata = obj.get("metadata")
+    if obj["kind"] == "Kustomization":
+        raise PlanningError(f"{source} is a Kustomization. Pipe in `kubectl kustomize` with -.")
+    name = isinstance(metadata, dict) and (metadata.get("name") or metadata.get("generateName"))
+    if name and not isinstance(name, str):
+        raise PlanningError(
+            f"{source}: a {obj['kind']} has the metadata.name {quoted(name)}. Put it in quotes."
+        )
+    if not name:
+        raise PlanningError(
+            f"{source}: a {obj['kind']} has no metadata.name. Give it one, as text."
+        )
+    return SourcedObject(obj, source)
+
+
+def _embedded(config_map: Obj, source: str) -> Iterator[Obj]:
+    data = config_map.get("data")
+    for key in (CONFIGURATION_KEY, JOB_KINDS_KEY) if isinstance(data, dict) else ():
+        if isinstance(text := dig(data, key), str):
+            yield from documents_in(text.encode(), f"{source}, {key}")
+
+
+def _times(obj: Obj) -> Iterator[float]:
+    """One that cannot be read is reported when its object is loaded."""
+    conditions = value_at(obj, "status.conditions")
+    listed = conditions if isinstance(conditions, list) else ()
+    changes = (value_at(each, "lastTransitionTime") for each in listed)
+    for value in obj["metadata"].get("creationTimestamp"), *changes:
+        with contextlib.suppress(ValueError):
+            yield parse_time(read_time(value))

@@ -1,0 +1,105 @@
+"""The controllers that a copy of a cluster lacks. What is told to stop stops at once."""
+
+from collections.abc import Callable
+from itertools import count
+
+from pykueue.api.kinds import POD, WORKLOAD
+from pykueue.api.objects import Key, Obj, dig, merged
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.workload import ADMITTED, EVICTED, QUOTA_RESERVED, REQUEUED, Workload
+from pykueue.api.times import format_time
+from pykueue.core.view import PODS_BY_WORKLOAD
+from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
+from pykueue.integrations.pods.serving_objects import DEPLOYMENT, template_framework
+from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE
+from pykueue.planning.in_memory_api import key_of
+from pykueue.planning.in_memory_cluster import InMemoryCluster
+
+MAX_REPLICAS = 10_000
+
+
+def stop_pods(rehearsal: InMemoryCluster, workload: Workload) -> None:
+    """And have its job acknowledge the suspension, as most kinds do."""
+    api, namespace = rehearsal.api, workload.meta.namespace
+    engine, key = rehearsal.engine, workload.meta.key
+    for pod in [
+        *engine.store.find(PODS_BY_WORKLOAD, key),
+        *engine.scheduler_sync.live_pods.pods(key),
+    ]:
+        remove_pod(rehearsal, pod)
+    owner = workload.meta.controller
+    kind = owner and rehearsal.kind_of({"apiVersion": owner.api_version, "kind": owner.kind})
+    job = api.get(kind, (namespace, owner.name)) if owner and kind else None
+    if kind and job and kind is not POD:
+        status = {"conditions": [{"type": "Suspended", "status": "True"}]}
+        api.put(kind, job | {"status": status}, rehearsal.now)
+
+
+def remove_pod(rehearsal: InMemoryCluster, pod: Pod) -> None:
+    if stored := rehearsal.api.get(POD, pod.meta.key):
+        ended = {"deletionTimestamp": format_time(rehearsal.now), "deletionGracePeriodSeconds": 0}
+        patch = {"metadata": ended, "status": {"phase": "Failed"}}
+        rehearsal.api.put(POD, merged(stored, patch), rehearsal.now)
+
+
+def give_quota_back(rehearsal: InMemoryCluster, workload: Workload) -> None:
+    """For an evicted Workload whose owner is not here, or says in its own way that it stopped."""
+    stored = rehearsal.api.objects[WORKLOAD][workload.meta.key]
+    evicted = workload.conditions[EVICTED]
+    changed = {
+        QUOTA_RESERVED: (False, "Pending"),
+        ADMITTED: (False, "NoReservation"),
+        REQUEUED: (evicted.reason in REQUEUED_AT_ONCE, evicted.reason),
+    }
+    common = {"message": evicted.message, "lastTransitionTime": format_time(rehearsal.now)}
+    conditions = [each for each in stored["status"]["conditions"] if each["type"] not in changed]
+    conditions += [
+        {"type": kind, "status": str(holds), "reason": reason} | common
+        for kind, (holds, reason) in changed.items()
+    ]
+    patch = {"status": {"admission": None, "conditions": conditions}}
+    rehearsal.api.put(WORKLOAD, merged(stored, patch), rehearsal.now)
+
+
+class FakeDeploymentController:
+    """Only a Deployment's pods have to exist to be queued, since each gets a Workload."""
+
+    def __init__(self, rehearsal: InMemoryCluster, create: Callable[[Obj], None]) -> None:
+        self._rehearsal, self._create, self._serial = rehearsal, create, count(1)
+        # Replicas whose pods a dump leaves out. Their Workloads are there, so none is made anew.
+        self._unseen: dict[Key, int] = {}
+        for obj in rehearsal.api.all(DEPLOYMENT):
+            key = key_of(obj)
+            self._unseen[key] = max(0, _replicas(obj) - len(self._pods(key)))
+
+    def roll_out(self, key: Key) -> None:
+        for pod in self._pods(key):
+            remove_pod(self._rehearsal, pod)
+
+    def sync(self, key: Key) -> None:
+        obj = self._rehearsal.api.get(DEPLOYMENT, key)
+        if obj is None or not template_framework(obj):
+            return
+        pods = sorted(
+            self._pods(key), key=lambda pod: (pod_meta.is_gated(pod), pod.meta.created_at)
+        )
+        wanted = max(0, min(_replicas(obj), MAX_REPLICAS) - self._unseen.get(key, 0))
+        for pod in pods[wanted:]:
+            remove_pod(self._rehearsal, pod)
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{key[1]}-planned"}
+        owner_references = [owner | {"uid": f"{obj['metadata']['uid']}-set", "controller": True}]
+        for _ in range(wanted - len(pods)):
+            name = f"{key[1][:200]}-planned-{next(self._serial)}"
+            metadata = {"name": name, "namespace": key[0], "ownerReferences": owner_references}
+            identity = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
+            self._create(merged(obj["spec"]["template"], identity))
+
+    def _pods(self, key: Key) -> list[Pod]:
+        pods = self._rehearsal.engine.store.find(PODS_BY_DEPLOYMENT, key)
+        return [pod for pod in pods if not (pod.has_ended or pod.meta.deleting)]
+
+
+def _replicas(deployment: Obj) -> int:
+    replicas = dig(deployment, "spec", "replicas")
+    return 1 if replicas is None else int(replicas)

@@ -1,0 +1,96 @@
+"""As much of an API server as the engine's requests need, in memory. It runs no controllers."""
+
+from collections.abc import Callable
+from itertools import count
+
+from pykueue.api.kinds import EVENT, WORKLOAD, AnyKind
+from pykueue.api.objects import Key, Obj, clone, merged
+from pykueue.api.records.workload import ADMISSION_FIELD_MANAGER
+from pykueue.api.times import format_time
+from pykueue.core.requests import Outcome, Read, Request, Result, Write
+from pykueue.lifecycle.status_write import status_after_apply
+
+
+class InMemoryApi:
+    def __init__(self, notify: Callable[[AnyKind, Obj, bool], None]) -> None:
+        """`notify` gets each new version of an object, and whether that was deleted."""
+        self.objects: dict[AnyKind, dict[Key, Obj]] = {}
+        self.events: list[Obj] = []
+        self.version = 0
+        self._notify = notify
+        self._uids = count(1)
+
+    def get(self, kind: AnyKind, key: Key) -> Obj | None:
+        return self.objects.get(kind, {}).get(key)
+
+    def all(self, kind: AnyKind) -> list[Obj]:
+        return list(self.objects.get(kind, {}).values())
+
+    def put(self, kind: AnyKind, obj: Obj, now: float) -> Obj:
+        """Store an object as it is, and fill in the metadata that a server would."""
+        obj = clone(obj)
+        metadata = obj["metadata"]
+        old = self.get(kind, key_of(obj))
+        if old is None:
+            metadata.setdefault("uid", f"new-{next(self._uids)}")
+            metadata["creationTimestamp"] = metadata.get("creationTimestamp") or format_time(now)
+            metadata.setdefault("generation", 1)
+        elif old.get("spec") != obj.get("spec"):
+            metadata["generation"] = old["metadata"]["generation"] + 1
+        self.version += 1
+        metadata["resourceVersion"] = str(self.version)
+        lingers = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
+        gone = bool(metadata.get("deletionTimestamp") and not lingers)
+        table = self.objects.setdefault(kind, {})
+        table[key_of(obj)] = obj
+        if gone:
+            del table[key_of(obj)]
+        self._notify(kind, obj, gone)
+        return obj
+
+    def delete(self, kind: AnyKind, key: Key, now: float) -> Obj:
+        obj = self.objects[kind][key]
+        deleted_at = obj["metadata"].get("deletionTimestamp") or format_time(now)
+        return self.put(kind, merged(obj, {"metadata": {"deletionTimestamp": deleted_at}}), now)
+
+    def answer(self, request: Request, now: float) -> Result:
+        if isinstance(request, Read):
+            return self._read(request)
+        if request.kind is EVENT:
+            self.events.append(request.body)
+            return Result(Outcome.DONE, request.body)
+        old = self.get(request.kind, request.key)
+        if request.verb == "create":
+            if old is not None:
+                return Result(Outcome.CONFLICT, message="already exists")
+            return Result(Outcome.DONE, self.put(request.kind, request.body, now))
+        if old is None:
+            return Result(Outcome.NOT_FOUND, message="not found")
+        wanted = request.body.get("preconditions") or request.body["metadata"]
+        if wanted["resourceVersion"] != old["metadata"]["resourceVersion"]:
+            return Result(Outcome.CONFLICT, message="the object has been modified")
+        if request.verb == "delete":
+            return Result(Outcome.DONE, self.delete(request.kind, request.key, now))
+        new = _changed(old, request)
+        return Result(Outcome.DONE, old if new == old else self.put(request.kind, new, now))
+
+    def _read(self, read: Read) -> Result:
+        if not read.name:
+            # The selector only saves work: objects beyond it tell the engine nothing new.
+            found = [obj for obj in self.all(read.kind) if key_of(obj)[0] == read.namespace]
+            return Result(Outcome.DONE, {"items": found})
+        obj = self.get(read.kind, (read.namespace, read.name))
+        return Result(Outcome.NOT_FOUND) if obj is None else Result(Outcome.DONE, obj)
+
+
+def key_of(obj: Obj) -> Key:
+    return obj["metadata"].get("namespace") or "", obj["metadata"]["name"]
+
+
+def _changed(old: Obj, write: Write) -> Obj:
+    if write.kind is WORKLOAD and (write.verb, write.field_manager) == (
+        "apply",
+        ADMISSION_FIELD_MANAGER,
+    ):
+        return old | {"status": status_after_apply(old.get("status") or {}, write.body["status"])}
+    return merged(old, write.body)

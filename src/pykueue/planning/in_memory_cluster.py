@@ -1,0 +1,60 @@
+"""The real engine on objects in memory, with a clock that only moves when told."""
+
+from pykueue.api.kinds import AnyKind
+from pykueue.api.objects import Obj
+from pykueue.api.settings import Settings
+from pykueue.core.observer import Observer
+from pykueue.core.requests import Request
+from pykueue.engine.engine import Engine
+from pykueue.planning.in_memory_api import InMemoryApi
+
+_ROOM = 64
+_SETTLING_SECONDS = 0.2  # long enough for the writes that wait for a lull
+
+
+class DoesNotSettle(RuntimeError):
+    """The engine keeps making requests."""
+
+
+class InMemoryCluster:
+    def __init__(self, settings: Settings, now: float, observer: Observer | None = None) -> None:
+        self.now = now
+        self.api = InMemoryApi(self._deliver)
+        self.requests: list[Request] = []
+        self._settings, self._observer = settings, observer
+        self.restart()
+
+    def restart(self) -> None:
+        """Replace the engine with a new one, which knows only what is stored."""
+        self.engine = Engine(self._settings, self._observer)
+        self._kinds = {(kind.group, kind.name): kind for kind in self.engine.kinds}
+        stored = {(kind.group, kind.name): table for kind, table in self.api.objects.items()}
+        self.api.objects = {kind: stored.get(name, {}) for name, kind in self._kinds.items()}
+        for kind in self.engine.kinds:
+            objects = self.api.all(kind)
+            for obj in objects:
+                self.engine.observe(kind, obj)
+            uids = [obj["metadata"]["uid"] for obj in objects]
+            self.engine.listed(kind, uids, self.api.version + 1)
+        self.engine.start_leading()
+
+    def kind_of(self, obj: Obj) -> AnyKind | None:
+        """None for a kind that the engine does not watch."""
+        return self._kinds.get((obj["apiVersion"].rpartition("/")[0], obj["kind"]))
+
+    def settle(self, most_rounds: int = 100_000) -> None:
+        """Answer requests until there are none. Time moves on by a fraction of a second."""
+        for _ in range(most_rounds):
+            if self.engine.has_work(self.now):
+                for request in self.engine.advance(self.now, _ROOM):
+                    self.requests.append(request)
+                    self.engine.handle_result(request, self.api.answer(request, self.now), self.now)
+                continue
+            wake = self.engine.next_wake()
+            if wake is None or wake > self.now + _SETTLING_SECONDS:
+                return
+            self.now = max(wake, self.now + 0.001)
+        raise DoesNotSettle(f"still busy after {most_rounds} rounds, with {self.requests[-1:]}")
+
+    def _deliver(self, kind: AnyKind, obj: Obj, deleted: bool) -> None:
+        self.engine.observe(kind, obj, deleted)

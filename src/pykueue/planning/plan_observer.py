@@ -1,0 +1,54 @@
+"""Follows the engine during a rehearsal, for the stand-ins and for the plan."""
+
+from collections.abc import Hashable
+
+from pykueue.api.kinds import AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Record
+from pykueue.api.records.workload import Workload
+from pykueue.core.decisions import Decision, Evict
+from pykueue.core.observer import Observer
+from pykueue.core.requests import Request
+from pykueue.integrations.pods.deployment import deployment_key
+
+
+def is_running(workload: Workload) -> bool:
+    """It holds quota and is to keep it. It may still wait for admission checks."""
+    return workload.has_quota_reservation and not workload.must_release_quota
+
+
+class PlanObserver(Observer):
+    def __init__(self) -> None:
+        self.warnings: dict[str, None] = {}
+        # What the stand-ins have yet to look at.
+        self.workloads: dict[Key, None] = {}
+        self.ending_pods: dict[Key, None] = {}
+        self.deployments: dict[Key, None] = {}
+        # By UID: each Workload as it was just after it first stopped running, and who made it.
+        self.stopped: dict[str, Workload] = {}
+        self.preemptors: dict[str, Workload] = {}
+        self.deployment_of: dict[str, str] = {}  # by the UID of a pod, even one that is gone
+
+    def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
+        if isinstance(new, Workload) and new.has_quota_reservation:
+            self.workloads[new.meta.key] = None
+        if isinstance(old, Workload) and is_running(old):
+            after = new if isinstance(new, Workload) else old._replace(admission=None)
+            if not is_running(after):
+                self.stopped.setdefault(old.meta.uid, after)
+        if isinstance(new, Pod) and new.meta.deleting and not new.has_ended:
+            self.ending_pods[new.meta.key] = None
+        if isinstance(pod := new or old, Pod) and (key := deployment_key(pod)):
+            self.deployments[key] = None
+            self.deployment_of[pod.meta.uid] = key[1]
+
+    def decision_written(self, decision: Decision) -> None:
+        if isinstance(decision, Evict) and decision.preemption:
+            self.preemptors.setdefault(decision.workload.meta.uid, decision.preemption.preemptor)
+
+    def refused(self, request: Request, message: str) -> None:
+        self.warnings[f"a {request.kind.name} of the manager's would be refused: {message}"] = None
+
+    def failed(self, key: Hashable, error: Exception) -> None:
+        self.warnings[f"the manager could not handle {key}: {error!r}"] = None

@@ -1,0 +1,75 @@
+"""Whether a queue can admit, and if not, why."""
+
+from collections.abc import Iterator
+
+from pykueue.api import kueue_messages
+from pykueue.api.records.queues import ClusterQueue
+from pykueue.core.decisions import ActiveCondition
+from pykueue.scheduling.cache.objects import ClusterObjects
+from pykueue.scheduling.cache.state import MISSING, ClusterQueueState, LocalQueueState
+from pykueue.scheduling.reasons import Cause, Obstacle
+
+_LOCAL_REASONS = {
+    Cause.NO_LOCAL_QUEUE: "LocalQueueDoesNotExist",
+    Cause.LOCAL_QUEUE_STOPPED: "Stopped",
+    Cause.NO_CLUSTER_QUEUE: "ClusterQueueDoesNotExist",
+    Cause.CLUSTER_QUEUE_INACTIVE: "ClusterQueueIsInactive",
+}
+
+
+def cluster_queue_condition(
+    record: ClusterQueue | None, catalog: ClusterObjects, flaw: ActiveCondition | None
+) -> ActiveCondition:
+    """`flaw` is what is wrong with the cohorts above it."""
+    if record is None:
+        return MISSING
+    faults = list(_faults(record, catalog)) + ([(flaw.reason, flaw.message)] if flaw else [])
+    if not faults:
+        return ActiveCondition(True, "Ready", kueue_messages.CAN_ADMIT)
+    return ActiveCondition(False, faults[0][0], "; ".join(message for _, message in faults))
+
+
+def _faults(record: ClusterQueue, catalog: ClusterObjects) -> Iterator[tuple[str, str]]:
+    spec, checks = record.spec, catalog.checks
+    if record.meta.deleting:
+        yield "Terminating", f"the {kueue_messages.TERMINATING}"
+    if spec.stop_policy != "None":
+        yield "Stopped", f"it {kueue_messages.STOPPED} by the stopPolicy {spec.stop_policy}"
+    if missing := [name for name in spec.flavors if name not in catalog.flavors]:
+        yield "FlavorNotFound", _it(kueue_messages.MISSING_FLAVORS, missing)
+    if missing := [name for name in sorted(spec.checks) if name not in checks]:
+        yield "AdmissionCheckNotFound", _it(kueue_messages.MISSING_CHECKS, missing)
+    if idle := [name for name in sorted(spec.checks) if name in checks and not checks[name].active]:
+        yield "AdmissionCheckInactive", _it(kueue_messages.INACTIVE_CHECKS, idle)
+    for flavor in spec.flavors:
+        topology = catalog.topology_of(flavor)
+        if topology and topology not in catalog.topologies:
+            message = kueue_messages.MISSING_TOPOLOGY.format(topology=topology, flavor=flavor)
+            yield "TopologyNotFound", message
+
+
+def _it(fragment: str, names: list[str]) -> str:
+    return f"it {fragment.format(names=','.join(names))}"
+
+
+def local_queue_obstacle(
+    local: LocalQueueState, queue: ClusterQueueState | None
+) -> Obstacle | None:
+    if local.record is None or queue is None:
+        return Obstacle(Cause.NO_LOCAL_QUEUE, local.key[1])
+    if local.record.stop_policy != "None":
+        return Obstacle(Cause.LOCAL_QUEUE_STOPPED, local.key[1])
+    if queue.record is None:
+        return Obstacle(Cause.NO_CLUSTER_QUEUE, queue.name)
+    if not queue.active_condition.active:
+        return Obstacle(Cause.CLUSTER_QUEUE_INACTIVE, queue.name, queue.active_condition.message)
+    return None
+
+
+def local_queue_condition(obstacle: Obstacle | None) -> ActiveCondition:
+    if obstacle is None:
+        return ActiveCondition(True, "Ready", kueue_messages.CAN_SUBMIT)
+    reason = _LOCAL_REASONS[obstacle.cause]
+    if obstacle.cause is Cause.LOCAL_QUEUE_STOPPED:
+        return ActiveCondition(False, reason, kueue_messages.LOCAL_QUEUE_STOPPED)
+    return ActiveCondition(False, reason, f"{kueue_messages.CANNOT_SUBMIT}: {obstacle}")

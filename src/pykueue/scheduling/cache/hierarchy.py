@@ -1,0 +1,224 @@
+"""Queues and cohorts as their objects describe them.
+
+An edit only marks what it touches. The trees that hold a mark are derived afresh, from the quotas
+and from each queue's own usage, before anything next reads them.
+"""
+
+from pykueue.api.kinds import CLUSTER_QUEUE, COHORT
+from pykueue.api.objects import Key
+from pykueue.api.records.queues import ClusterQueue, ClusterQueueSpec, Cohort, LocalQueue
+from pykueue.core.decisions import ActiveCondition
+from pykueue.scheduling.cache.active_condition import cluster_queue_condition, local_queue_obstacle
+from pykueue.scheduling.cache.objects import ClusterObjects
+from pykueue.scheduling.cache.pending import PendingWorkloads
+from pykueue.scheduling.cache.queue_manager import QueueManager
+from pykueue.scheduling.cache.quota import QuotaNode
+from pykueue.scheduling.cache.state import ClusterQueueState, CohortTree, LocalQueueState
+from pykueue.scheduling.cache.usage_history import UsageHistory
+from pykueue.scheduling.failure import SchedulerFailure
+from pykueue.scheduling.reasons import Cause, Obstacle
+
+MAX_COHORT_LEVELS = 64
+
+
+class Hierarchy:
+    def __init__(self, catalog: ClusterObjects, agenda: QueueManager) -> None:
+        self._objects, self._queues = catalog, agenda
+        settings = catalog.settings
+        enabled = settings.enabled("AdmissionFairSharing")
+        self.usage_settings = settings.admission_fair_sharing if enabled else None
+        self.queues: dict[str, ClusterQueueState] = {}
+        self.cohorts: dict[str, QuotaNode] = {}
+        self.local_queues: dict[str, dict[str, LocalQueueState]] = {}  # by namespace and name
+        self.topology_queues: dict[
+            ClusterQueueState, None
+        ] = {}  # those with a flavor that has a topology
+        self._declared: set[str] = set()  # cohorts that have an object
+        self._stale: dict[QuotaNode, None] = {}
+        self._deriving = QuotaNode("")  # the one to blame for an exception
+
+    def queue(self, name: str) -> ClusterQueueState:
+        if name not in self.queues:
+            self.queues[name] = ClusterQueueState(name)
+        return self.queues[name]
+
+    def find_local_queue(self, key: Key) -> LocalQueueState | None:
+        return self.local_queues.get(key[0], {}).get(key[1])
+
+    def local_queue(self, key: Key) -> LocalQueueState:
+        found = self.find_local_queue(key)
+        if found is None:
+            found = LocalQueueState(key, Obstacle(Cause.NO_LOCAL_QUEUE, key[1]))
+            self.local_queues.setdefault(key[0], {})[key[1]] = found
+        return found
+
+    def set_cluster_queue(self, name: str, record: ClusterQueue | None) -> None:
+        queue = self.queue(name)
+        old, queue.record = queue.record, record
+        if old and record and _scheduling_fields(old) == _scheduling_fields(record):
+            return
+        spec = queue.spec = record.spec if record else ClusterQueueSpec()
+        groups = spec.resource_groups
+        queue.group_of = {name: i for i, group in enumerate(groups) for name in group.resources}
+        queue.weight = float(spec.weight)
+        queue.set_quotas(groups)
+        self._link(queue, spec.cohort)
+
+    def set_cohort(self, name: str, record: Cohort | None) -> None:
+        cohort = self._cohort(name)
+        (self._declared.add if record else self._declared.discard)(name)
+        cohort.weight = float(record.weight) if record else 1.0
+        cohort.set_quotas(record.resource_groups if record else ())
+        self._link(cohort, record.parent if record else None)
+
+    def set_local_queue(self, key: Key, record: LocalQueue | None) -> None:
+        local = self.local_queue(key)
+        old, local.record = local.record, record
+        if record is None or (old and old.meta.uid != record.meta.uid):
+            local.history = None
+        if record and self.usage_settings:
+            local.history = local.history or UsageHistory(self.usage_settings)
+            local.history.restore(record)
+        if old and record and _routing(old) == _routing(record):
+            return
+        self._queues.detach(local)
+        if old:
+            del self.queues[old.cluster_queue].local_queues[local]
+            self.drop_queue_if_unused(self.queues[old.cluster_queue])
+        queue = self.queue(record.cluster_queue) if record else None
+        if queue:
+            queue.local_queues[local] = None
+        self._connect(local, queue)
+        self.drop_local_queue_if_unused(local)
+
+    def reconsider_namespace(self, namespace: str) -> None:
+        for local in self.local_queues.get(namespace, {}).values():
+            if queue := local.queue:
+                self._queues.detach(local)
+                self._queues.attach(local, queue)
+
+    def mark_stale(self, queue: ClusterQueueState) -> None:
+        self._stale[queue] = None
+
+    def drop_local_queue_if_unused(self, local: LocalQueueState) -> None:
+        namespace, name = local.key
+        if not (local.record or local.classes or local.totals.reserving):
+            self.local_queues[namespace].pop(name, None)
+            if not self.local_queues[namespace]:
+                del self.local_queues[namespace]
+
+    def drop_queue_if_unused(self, queue: ClusterQueueState) -> None:
+        if not (queue.record or queue.local_queues or queue.reservations):
+            self.queues.pop(queue.name, None)
+            self._stale.pop(queue, None)
+            self.topology_queues.pop(queue, None)
+            self._queues.due.pop(queue.tree, None)
+            self._queues.changes.cluster_queues.add(queue.name)
+
+    def refresh(self) -> None:
+        while self._stale:
+            marked = next(iter(self._stale))
+            try:
+                self._derive_tree(marked)
+            except Exception as error:
+                self._stale[marked] = None  # or the next reader would take the tree for sound
+                kind = CLUSTER_QUEUE if isinstance(self._deriving, ClusterQueueState) else COHORT
+                raise SchedulerFailure(kind, ("", self._deriving.name)) from error
+
+    def _derive_tree(self, marked: QuotaNode) -> None:
+        self._deriving = marked
+        top, cycle = _top_of(marked)
+        nodes = top.subtree()
+        flaw = _cycle_flaw(cycle) if cycle else _depth_flaw(nodes)
+        for node in reversed(nodes):
+            self._deriving = node
+            self._stale.pop(node, None)
+            node.recompute(*((None, ()) if flaw else (node.named_parent, node.children)))
+        tree = CohortTree()
+        for node in nodes:
+            self._deriving = node
+            if isinstance(node, ClusterQueueState):
+                self._derive(node, tree, flaw)
+            else:
+                self._queues.changes.cohorts.add(node.name)
+                if not (node.children or node.name in self._declared):
+                    del self.cohorts[node.name]
+
+    def _derive(
+        self, queue: ClusterQueueState, tree: CohortTree, flaw: ActiveCondition | None
+    ) -> None:
+        catalog, spec = self._objects, queue.spec
+        for local in queue.local_queues:
+            self._queues.detach(local)
+        self._queues.due.pop(queue.tree, None)
+        queue.tree.pending_queues.clear()
+        queue.tree, queue.reason_behind_head = tree, None
+        queue.active_condition = cluster_queue_condition(queue.record, catalog, flaw)
+        queue.pending = PendingWorkloads(
+            spec.uses_admission_fair_sharing and self.usage_settings is not None
+        )
+        queue.topology_flavors = frozenset(filter(catalog.topology_of, spec.flavors))
+        queue.delayed_flavors = catalog.provisioned_flavors(spec)
+        self.topology_queues.pop(queue, None)
+        if queue.topology_flavors:
+            self.topology_queues[queue] = None
+        for local in queue.local_queues:
+            self._connect(local, queue)
+        self._queues.changes.cluster_queues.add(queue.name)
+        self.drop_queue_if_unused(queue)
+
+    def _connect(self, local: LocalQueueState, queue: ClusterQueueState | None) -> None:
+        if queue and local.record and local.record.stop_policy == "None":
+            self._queues.attach(local, queue)
+        before, local.obstacle = local.obstacle, local_queue_obstacle(local, queue)
+        self._queues.changes.local_queues.add(local.key)
+        if local.obstacle and local.obstacle != before:
+            self._queues.report_changed(local.classes.values())
+
+    def _cohort(self, name: str) -> QuotaNode:
+        if name not in self.cohorts:
+            self.cohorts[name] = QuotaNode(name)
+        return self.cohorts[name]
+
+    def _link(self, node: QuotaNode, parent: str | None) -> None:
+        if node.named_parent:
+            del node.named_parent.children[node]
+            self._stale[node.named_parent] = None
+        node.named_parent = self._cohort(parent) if parent else None
+        if node.named_parent:
+            node.named_parent.children[node] = None
+        self._stale[node] = None
+
+
+def _scheduling_fields(record: ClusterQueue) -> object:
+    # Mappings are equal in any order, and the order of flavors matters.
+    return record.spec, record.spec.flavors, record.meta.deleting
+
+
+def _routing(record: LocalQueue) -> object:
+    return record.cluster_queue, record.stop_policy, record.weight
+
+
+def _top_of(node: QuotaNode) -> tuple[QuotaNode, list[QuotaNode]]:
+    """The root above a node; or a member of the cycle that is there instead, and that cycle."""
+    climbed: dict[QuotaNode, int] = {}
+    while node.named_parent and node not in climbed:
+        climbed[node] = len(climbed)
+        node = node.named_parent
+    return node, list(climbed)[climbed[node] :] if node in climbed else []
+
+
+def _cycle_flaw(cycle: list[QuotaNode]) -> ActiveCondition:
+    members = ", ".join(sorted(node.name for node in cycle)[:8])
+    message = f"Cohorts {members} form a cycle; change the parentName of one of them"
+    return ActiveCondition(False, "CohortCycleDetected", message)
+
+
+def _depth_flaw(nodes: list[QuotaNode]) -> ActiveCondition | None:
+    levels, node = 0, nodes[-1]  # the last is among the deepest
+    while node.named_parent:
+        levels, node = levels + 1, node.named_parent
+    if levels <= MAX_COHORT_LEVELS:
+        return None
+    message = f"the tree of Cohort {node.name} has over {MAX_COHORT_LEVELS} levels; flatten it"
+    return ActiveCondition(False, "CohortTooDeep", message)

@@ -1,0 +1,75 @@
+"""What a Workload asks for, and where that puts it in its queue."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import orjson
+
+from pykueue.api.effective_requests import EffectiveRequests
+from pykueue.api.objects import EMPTY
+from pykueue.api.records.workload import EVICTED, PREEMPTED, PodSet, Workload
+from pykueue.api.settings import Settings
+
+_NODE_CHOICE = ("nodeSelector", "affinity", "tolerations")
+
+
+class PodSetRequest(NamedTuple):
+    """The pods of one set that want quota."""
+
+    pod_set: PodSet
+    demand: EffectiveRequests
+    pods: int
+    min_pods: int  # below `pods` only under partial admission
+    flavors: Mapping[str, str] = EMPTY  # by resource: those that it may not change
+
+
+def admission_requests(
+    workload: Workload, demand: Sequence[EffectiveRequests], settings: Settings
+) -> tuple[PodSetRequest, ...]:
+    asks = []
+    for pod_set, each in zip(workload.pod_sets, demand, strict=True):
+        fewest = pods = workload.count_after_reclaim(pod_set)
+        if pod_set.min_count is not None and settings.enabled("PartialAdmission"):
+            fewest = min(pods, pod_set.min_count)
+        asks.append(PodSetRequest(pod_set, each, pods, fewest))
+    return tuple(asks)
+
+
+def growth_requests(
+    workload: Workload, demand: Sequence[EffectiveRequests]
+) -> tuple[PodSetRequest, ...]:
+    """The pods that a running Workload wants to add, on the flavors that it has."""
+    asks = []
+    for pod_set, each in zip(workload.pod_sets, demand, strict=True):
+        held = workload.admission.assignment(pod_set.name) if workload.admission else None
+        if held and (more := workload.scale_up_counts.get(pod_set.name)):
+            asks.append(PodSetRequest(pod_set, each, more, more, held.flavors))
+    return tuple(asks)
+
+
+def equivalence_key(asks: Sequence[PodSetRequest]) -> Hashable:
+    """Equal for requests that would be judged alike, whatever their images or labels."""
+    return orjson.dumps([_evaluated_parts(ask) for ask in asks], default=dict)
+
+
+def _evaluated_parts(ask: PodSetRequest) -> object:
+    pod_set, demand = ask.pod_set, ask.demand
+    # Amounts go in as text, because they may be too large for 64 bits.
+    amounts = repr((demand.quota, demand.node))
+    choice = demand.fault or [pod_set.spec.get(field) for field in _NODE_CHOICE]
+    return pod_set.name, ask.pods, ask.min_pods, amounts, choice, pod_set.topology_request
+
+
+def queued_at(workload: Workload, settings: Settings) -> float:
+    """The time that orders Workloads of equal priority. Some evictions send one to the back."""
+    if workload.is_true(EVICTED):
+        evicted = workload.conditions[EVICTED]
+        by_eviction = settings.pods_ready is None or settings.pods_ready.requeue_by == "Eviction"
+        timed_out = evicted.reason == "PodsReadyTimeout"
+        if evicted.reason == "AdmissionCheck" or (timed_out and by_eviction):
+            return evicted.changed_at
+    if workload.is_true(PREEMPTED) and not settings.enabled("PrioritySortingWithinCohort"):
+        preempted = workload.conditions[PREEMPTED]
+        if preempted.reason == "InCohortReclaimWhileBorrowing":
+            return preempted.changed_at + 0.001  # behind a preemptor of the same second
+    return workload.meta.created_at

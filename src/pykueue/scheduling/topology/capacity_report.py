@@ -1,0 +1,103 @@
+"""Capacity and its users, domain by domain, for people to read. Each call passes over the nodes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pykueue.api.quantity import Amounts
+from pykueue.api.records.cluster import Node
+from pykueue.api.records.workload import Workload
+from pykueue.api.topology_assignment import DomainValues
+from pykueue.scheduling.topology.flavor_trees import FlavorTrees
+from pykueue.scheduling.topology.node_usage import Account, FlavorDomain
+from pykueue.scheduling.topology.placed_workloads import PlacedWorkloads
+from pykueue.scheduling.topology.request import PODS, Unplaceable
+from pykueue.scheduling.topology.tree import path_of
+
+
+class DomainResources(NamedTuple):
+    nodes: list[str]
+    total: Counter[str]
+    free: Counter[str]
+
+
+class CapacityUser(NamedTuple):
+    workload: Workload | None  # None for pods that no admission covers
+    where: str  # a node, or the lowest domain if that is wider
+    amount: int
+
+
+class CapacityReport:
+    def __init__(self, forest: FlavorTrees, tenants: PlacedWorkloads) -> None:
+        self._trees, self._usage, self._workloads = forest, forest.usage, tenants
+
+    def levels(self, flavor: str) -> DomainValues:
+        """None at all if it has no topology."""
+        try:
+            return self._trees.levels(self._trees.flavors[flavor])
+        except (KeyError, Unplaceable):
+            return ()
+
+    def domains(self, flavor: str) -> dict[DomainValues, DomainResources]:
+        """Those of every level, each parent before its children."""
+        found: dict[DomainValues, DomainResources] = {}
+        for path, node in self._nodes(flavor, ()):
+            free = {name: self._free(node, name) for name in node.allocatable}
+            for depth in range(1, len(path) + 1):
+                domain = found.setdefault(path[:depth], DomainResources([], Counter(), Counter()))
+                domain.nodes.append(node.meta.name)
+                domain.total.update(node.allocatable)
+                domain.free.update(free)
+        for area, coming in self._usage.totals[Account.DOMAIN_SLOTS].items():
+            if isinstance(area, FlavorDomain) and area.flavor == flavor and area.values in found:
+                self._take(found, area.values, coming)
+        return found
+
+    def free_by_node(self, flavor: str, domain: DomainValues, resource: str) -> list[int]:
+        return [self._free(node, resource) for _, node in self._nodes(flavor, domain)]
+
+    def users(self, flavor: str, domain: DomainValues, resource: str) -> list[CapacityUser]:
+        """The largest first."""
+        names = {node.meta.name: None for _, node in self._nodes(flavor, domain)}
+        found = [
+            CapacityUser(None, name, self._usage.used(Account.NON_TAS_PODS, name).get(resource, 0))
+            for name in names
+        ]
+        for tenant in self._workloads.by_key.values():
+            taken: Counter[str] = Counter()
+            for account, where, each, pods, *_ in tenant.entries():
+                amount = pods * (1 if resource == PODS else each.get(resource, 0))
+                if isinstance(where, FlavorDomain):
+                    if where.flavor == flavor and where.values[: len(domain)] == domain:
+                        taken[where.values[-1]] += amount
+                elif account in (Account.BOUND_PODS, Account.HOST_SLOTS):
+                    hosts = (
+                        self._usage.node_names_by_host.get(where, ())
+                        if account is Account.HOST_SLOTS
+                        else ()
+                    )
+                    node = hosts[0] if hosts else str(where)
+                    taken[node] += amount if node in names else 0
+            workload = tenant.reserved.workload if tenant.reserved else None
+            found += (CapacityUser(workload, where, amount) for where, amount in taken.items())
+        return sorted((each for each in found if each.amount), key=lambda o: (-o.amount, o.where))
+
+    def _nodes(self, flavor: str, domain: DomainValues) -> Iterator[tuple[DomainValues, Node]]:
+        record, levels = self._trees.flavors.get(flavor), self.levels(flavor)
+        nodes = self._usage.nodes
+        paths = ((path_of(node, record, levels), name) for name, node in nodes.items())
+        inside = sorted(
+            (path, name) for path, name in paths if path and path[: len(domain)] == domain
+        )
+        return ((path, nodes[name]) for path, name in inside)
+
+    def _free(self, node: Node, resource: str) -> int:
+        return max(0, self._usage.free(node.meta.name, resource, empty=False))
+
+    @staticmethod
+    def _take(
+        domains: dict[DomainValues, DomainResources], leaf: DomainValues, amounts: Amounts
+    ) -> None:
+        taken = {name: min(amount, domains[leaf].free[name]) for name, amount in amounts.items()}
+        for depth in range(1, len(leaf) + 1):
+            domains[leaf[:depth]].free.subtract(taken)

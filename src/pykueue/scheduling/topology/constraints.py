@@ -1,0 +1,239 @@
+"""What the pods of a pod set will really be like, as far as kube-scheduler cares.
+
+A Workload has only a template for each set. The labels come from the job's controller, from the
+StatefulSet or from the gated pods, and each member of a pod group may name claims of its own.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pykueue.api import names
+from pykueue.api.host_ports import host_ports
+from pykueue.api.kinds import NAMESPACE, POD, AnyKind
+from pykueue.api.objects import EMPTY, Key, dig
+from pykueue.api.pod_groups import belongs_to_pod_set, pod_group_key
+from pykueue.api.quantity import Amounts
+from pykueue.api.records.cluster import Pod, claim_names
+from pykueue.api.records.meta import Unstructured
+from pykueue.api.records.workload import PodSet, Workload
+from pykueue.api.selectors import Labels
+from pykueue.api.settings import Settings
+from pykueue.api.volumes import (
+    STATEFUL_SET,
+    NodeSelectorTerms,
+    first_ordinal,
+    own_claims,
+    shared_claims,
+    stateful_set_key,
+    volume_node_terms,
+)
+from pykueue.scheduling.topology import pod_affinity
+from pykueue.scheduling.topology.controller_labels import controller_labels
+from pykueue.scheduling.topology.pod_affinity import (
+    AffinityTerm,
+    LabelValues,
+    PodTraits,
+    label_values,
+)
+from pykueue.scheduling.topology.request import MALFORMED, NodeFilter, PodShape
+
+_MAX_CACHED = 1024
+
+
+class PodSetConstraints(NamedTuple):
+    pod_set: PodSet
+    traits: PodTraits
+    ports: Amounts = EMPTY
+    affinity: tuple[AffinityTerm, ...] = ()
+    limits: Mapping[str, int] = EMPTY  # by node label, the most of its pods in one domain
+    required_node_labels: tuple[str, ...] = ()  # the labels that its nodes must have
+    shared_claims: tuple[str, ...] = ()  # those that each of its pods mounts
+    pods: Sequence[Pod] = ()  # by rank, in a group
+    stateful_set: Unstructured | None = None
+    problem: str | None = None
+
+    def own_claims(self, rank: int) -> Sequence[str]:
+        if self.stateful_set:
+            return own_claims(self.stateful_set, rank)
+        claims = self.pods[rank].claims if rank < len(self.pods) else ()
+        return [name for name in claims if name not in self.shared_claims]
+
+    @property
+    def has_own_claims(self) -> bool:
+        ranks = range(1 if self.stateful_set else len(self.pods))
+        return any(map(self.own_claims, ranks))
+
+    @property
+    def claims(self) -> list[str]:
+        """All but those that a StatefulSet makes for each pod."""
+        of_members = (name for pod in self.pods for name in pod.claims)
+        return sorted({*self.shared_claims, *of_members})
+
+    def ranks_without(self, count: int, pods: Sequence[Pod]) -> list[int]:
+        """The ranks that are none of these pods."""
+        taken = {pod.meta.name for pod in pods}
+        if service := self.stateful_set:
+            first = first_ordinal(service)
+            return [n for n in range(count) if f"{service.meta.name}-{first + n}" not in taken]
+        if self.pods:
+            return [n for n, pod in enumerate(self.pods) if pod.meta.name not in taken]
+        return list(range(len(pods), count))
+
+
+class ConstraintResolver:
+    """Keeps the objects that profiles are made from: pods of ours, namespaces and storage."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._records: dict[tuple[AnyKind, Key], Any] = {}
+        self._groups: dict[Key, dict[str, Pod]] = {}
+        self._cached: dict[Hashable, PodSetConstraints] = {}
+
+    def get(self, kind: AnyKind, key: Key) -> Any:
+        return self._records.get((kind, key))
+
+    def put(self, kind: AnyKind, key: Key, record: Any) -> bool:
+        """Returns whether some pod set may now be placed otherwise."""
+        old = self._records.pop((kind, key), None)
+        if record is not None:
+            self._records[kind, key] = record
+        if old is None or record is None:
+            return True
+        if kind is STATEFUL_SET:
+            return bool(old.meta.generation != record.meta.generation)
+        return bool(
+            old.meta.labels != record.meta.labels if kind is NAMESPACE else old[1:] != record[1:]
+        )
+
+    def put_pod(self, key: Key, pod: Pod | None) -> bool:
+        """Likewise. A job's pods are not kept, since they come after the placement."""
+        old = self._records.pop((POD, key), None)
+        new = pod if pod and names.MANAGED in pod.meta.labels else None
+        if old and (group := pod_group_key(old)):
+            del self._groups[group][old.meta.name]
+            if not self._groups[group]:
+                del self._groups[group]
+        if new:
+            self._records[POD, key] = new
+            if group := pod_group_key(new):
+                self._groups.setdefault(group, {})[new.meta.name] = new
+        before, after = (p and (p.meta.uid, p.meta.labels, pod_group_key(p)) for p in (old, new))
+        return before != after
+
+    def namespace_labels(self, name: str) -> Labels:
+        found: Unstructured | None = self.get(NAMESPACE, ("", name))
+        return found.meta.labels if found else {names.NAMESPACE_NAME_LABEL: name}
+
+    def volume_terms(
+        self, profile: PodSetConstraints, claims: Iterable[str]
+    ) -> list[NodeSelectorTerms]:
+        return volume_node_terms(profile.traits.namespace, claims, self.get)
+
+    def shape(self, profile: PodSetConstraints, requests: Amounts, nodes: NodeFilter) -> PodShape:
+        nodes = nodes.narrowed(
+            self.volume_terms(profile, profile.shared_claims), profile.required_node_labels
+        )
+        most = profile.limits.get(names.HOSTNAME_LABEL, 0)
+        return PodShape.of({**requests, **profile.ports}, nodes, most)
+
+    def resolve(self, workload: Workload, pod_set: PodSet) -> PodSetConstraints:
+        key = stateful_set_key(workload)
+        service: Unstructured | None = self.get(STATEFUL_SET, key) if key else None
+        members = () if key else self._existing_pods(workload, pod_set)
+        if service or members or has_inter_pod_rules(pod_set):
+            return self._resolve_uncached(workload, pod_set, service, members)
+        # This depends on the Workload alone, and is asked for at each step of its admission.
+        basis = workload.meta.uid, workload.meta.owners, workload.queue_name, pod_set
+        if basis not in self._cached:
+            if len(self._cached) >= _MAX_CACHED:
+                self._cached.clear()
+            self._cached[basis] = self._resolve_uncached(workload, pod_set, None, ())
+        return self._cached[basis]
+
+    def _resolve_uncached(
+        self,
+        workload: Workload,
+        pod_set: PodSet,
+        service: Unstructured | None,
+        members: Sequence[Pod],
+    ) -> PodSetConstraints:
+        try:
+            labels = self._labels(workload, pod_set, service, members)
+            profile = self._read(workload, pod_set, labels)
+            shared = (
+                shared_claims(service)
+                if service
+                else _claims_of_every_pod(workload, pod_set, members)
+            )
+        except MALFORMED as error:
+            traits = PodTraits(*workload.meta.key, pod_set.name, frozenset(), ())
+            return PodSetConstraints(
+                pod_set, traits, problem=f"its template is malformed: {error!r}"
+            )
+        return profile._replace(shared_claims=shared, pods=members, stateful_set=service)
+
+    def _read(self, workload: Workload, pod_set: PodSet, labels: LabelValues) -> PodSetConstraints:
+        spec, namespace = pod_set.spec, workload.meta.namespace
+        avoids = pod_affinity.anti_affinity_terms(spec, namespace, labels)
+        traits = PodTraits(*workload.meta.key, pod_set.name, frozenset(labels.items()), avoids)
+        if not has_inter_pod_rules(pod_set):
+            return PodSetConstraints(pod_set, traits)
+        limits = pod_affinity.spread_limits(spec, namespace, labels)
+        limits |= dict.fromkeys(sorted(traits.anti_affinity_keys(traits, self.namespace_labels)), 1)
+        seeks, keys = (
+            pod_affinity.affinity_terms(spec, namespace, labels),
+            pod_affinity.required_node_labels(spec),
+        )
+        return PodSetConstraints(pod_set, traits, host_ports(spec), seeks, limits, keys)
+
+    def _existing_pods(self, workload: Workload, pod_set: PodSet) -> list[Pod]:
+        """Those that were started come first, and then the oldest, as they get the slots."""
+        meta, owner = workload.meta, workload.meta.controller
+        if owner and POD.is_kind_of(owner) and (pod := self.get(POD, (meta.namespace, owner.name))):
+            return [pod]
+        if meta.key not in self._groups:
+            return []
+        group = self._groups[meta.key].values()
+        pods = [pod for pod in group if belongs_to_pod_set(pod, workload, pod_set.name)]
+        pods.sort(key=lambda p: (names.ADMISSION_GATE in p.gates, p.meta.created_at, p.meta.name))
+        return pods[: pod_set.count]
+
+    def _labels(
+        self,
+        workload: Workload,
+        pod_set: PodSet,
+        service: Unstructured | None,
+        members: Sequence[Pod],
+    ) -> LabelValues:
+        template = dig(service.body, "spec", "template") if service else pod_set.template
+        stated = [dig(template, "metadata", "labels") or {}]
+        if members and not _is_from_serving_template(workload):
+            stated = [pod.meta.labels for pod in members]
+        return {**controller_labels(workload, pod_set, self._settings), **label_values(stated)}
+
+
+def _is_from_serving_template(workload: Workload) -> bool:
+    return any(owner.kind in ("StatefulSet", "LeaderWorkerSet") for owner in workload.meta.owners)
+
+
+def _claims_of_every_pod(
+    workload: Workload, pod_set: PodSet, members: Sequence[Pod]
+) -> tuple[str, ...]:
+    """A group's template is only one of its pods, whose claims the others need not have."""
+    if not members or _is_from_serving_template(workload):
+        return claim_names(pod_set.spec)
+    if len(members) < workload.count_after_reclaim(pod_set):
+        return ()
+    return tuple([name for name in members[0].claims if all(name in p.claims for p in members)])
+
+
+@lru_cache(maxsize=1024)
+def has_inter_pod_rules(pod_set: PodSet) -> bool:
+    """Its pods use host ports, or care where other pods are."""
+    try:
+        spec = pod_set.spec
+        among_pods = (dig(spec, "affinity", each) for each in ("podAffinity", "podAntiAffinity"))
+        return bool(host_ports(spec) or spec.get("topologySpreadConstraints") or any(among_pods))
+    except MALFORMED:
+        return True

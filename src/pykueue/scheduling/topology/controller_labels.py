@@ -1,0 +1,120 @@
+"""The labels that a job's controller adds to its pods, which a Workload's templates lack."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, TypeAlias
+
+from pykueue.api import names
+from pykueue.api.objects import dig
+from pykueue.api.records.meta import OwnerReference
+from pykueue.api.records.workload import PodSet, Workload
+from pykueue.api.settings import Settings
+from pykueue.scheduling.topology.pod_affinity import DIFFERS_PER_POD, LabelValues
+
+_MAX_JOBS_NAMED = 64
+
+AddedLabels: TypeAlias = Mapping[str, str | Iterable[str | None]]
+
+
+class _JobPodSet(NamedTuple):
+    job: OwnerReference
+    pod_set: PodSet
+    workload: Workload
+
+    def placeholder(self, *parts: str) -> str:
+        """Stands for a hash or a UID, which no selector can name but by `matchLabelKeys`."""
+        return "/".join([self.workload.meta.uid, *parts])
+
+
+def controller_labels(workload: Workload, pod_set: PodSet, settings: Settings) -> LabelValues:
+    added: dict[str, str | Iterable[str | None]] = {names.POD_SET_LABEL: pod_set.name}
+    if settings.enabled("AssignQueueLabelsForPods"):
+        added[names.LOCAL_QUEUE_LABEL] = workload.queue_name
+    if job := workload.job:
+        if index := dig(pod_set.topology_request, "podIndexLabel"):
+            added[index] = DIFFERS_PER_POD
+        if labels_of := _BY_GROUP.get(job.group):
+            added |= labels_of(_JobPodSet(job, pod_set, workload))
+        for each in settings.job_kinds:
+            if each.job_name_label and (each.job.group, each.job.kind) == (job.group, job.kind):
+                added[each.job_name_label] = job.name
+    return {key: frozenset([v] if isinstance(v, str) else v) for key, v in added.items()}
+
+
+def _of_jobs(name: str | list[str], uid: str | list[str]) -> AddedLabels:
+    prefix = "batch.kubernetes.io/"
+    labels = {"job-name": name, "controller-uid": uid}
+    return labels | {prefix + key: value for key, value in labels.items()}
+
+
+def _job(pods: _JobPodSet) -> AddedLabels:
+    return _of_jobs(pods.job.name, pods.job.uid)
+
+
+def _job_set(pods: _JobPodSet) -> AddedLabels:
+    prefix, role = "jobset.sigs.k8s.io/", pods.pod_set.name
+    jobs = dig(pods.pod_set.topology_request, "subGroupCount") or 1
+    indexes = [str(index) for index in range(min(jobs, _MAX_JOBS_NAMED))]
+    uids = [pods.placeholder(role, index) for index in indexes]
+    return {
+        **_of_jobs([f"{pods.job.name}-{role}-{index}" for index in indexes], uids),
+        prefix + "jobset-name": pods.job.name,
+        prefix + "jobset-uid": pods.job.uid,
+        prefix + "replicatedjob-name": role,
+        prefix + "job-index": indexes,
+        prefix + "job-key": uids,
+    }
+
+
+def _kubeflow(pods: _JobPodSet) -> AddedLabels:
+    prefix, role, kind = "training.kubeflow.org/", pods.pod_set.name, pods.job.kind.lower()
+    labels = {prefix + "job-name": pods.job.name, prefix + "replica-type": role}
+    if kind == "mpijob":
+        labels |= {prefix + "operator-name": "mpi-operator", prefix + "job-role": role}
+        if role == "launcher":
+            return {**labels, **_of_jobs(f"{pods.job.name}-launcher", pods.placeholder(role))}
+        return labels
+    labels[prefix + "operator-name"] = f"{kind}-controller"
+    return labels | ({prefix + "job-role": "master"} if role in ("master", "chief") else {})
+
+
+def _ray(pods: _JobPodSet) -> AddedLabels:
+    role, is_cluster = pods.pod_set.name, pods.job.kind == "RayCluster"
+    if role == "submitter" and not is_cluster:
+        return _of_jobs(pods.job.name, pods.placeholder(role))
+    return {
+        "ray.io/cluster": pods.job.name if is_cluster else pods.placeholder(),
+        "ray.io/is-ray-node": "yes",
+        "ray.io/node-type": "head" if role == "head" else "worker",
+        "ray.io/group": "headgroup" if role == "head" else role,
+        "app.kubernetes.io/created-by": "kuberay-operator",
+        "app.kubernetes.io/name": "kuberay",
+    }
+
+
+def _leader_worker_set(pods: _JobPodSet) -> AddedLabels:
+    prefix = "leaderworkerset.sigs.k8s.io/"
+    group = pods.workload.meta.name.rpartition("-")[0].rpartition("-")[2]
+    return {
+        prefix + "name": pods.job.name,
+        prefix + "group-index": group,
+        prefix + "group-key": pods.placeholder(),
+        prefix + "worker-index": "0" if pods.pod_set.name == "leader" else DIFFERS_PER_POD,
+    }
+
+
+def _stateful_set(pods: _JobPodSet) -> AddedLabels:
+    return {
+        "statefulset.kubernetes.io/pod-name": DIFFERS_PER_POD,
+        "controller-revision-hash": pods.placeholder(),
+    }
+
+
+_BY_GROUP: Mapping[str, Callable[[_JobPodSet], AddedLabels]] = {
+    "batch": _job,
+    "apps": _stateful_set,
+    "jobset.x-k8s.io": _job_set,
+    "kubeflow.org": _kubeflow,
+    "ray.io": _ray,
+    "leaderworkerset.x-k8s.io": _leader_worker_set,
+    "workload.codeflare.dev": lambda pods: {"workload.codeflare.dev/appwrapper": pods.job.name},
+}

@@ -1,0 +1,115 @@
+"""What the pods that are placed already mean for a pod set, because of affinity or its claims."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+
+from pykueue.api.records.cluster import Node
+from pykueue.api.records.workload import Workload
+from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM, awaits_volume
+from pykueue.scheduling.topology.constraints import ConstraintResolver, PodSetConstraints
+from pykueue.scheduling.topology.flavor_trees import FlavorTrees
+from pykueue.scheduling.topology.node_usage import Account, FlavorDomain, hostname
+from pykueue.scheduling.topology.pod_affinity import AffinityTerm, PodTraits
+from pykueue.scheduling.topology.tree import path_of
+
+
+class PlacedPods:
+    """As one Workload sees it. `left` are the hostnames whose places it is giving up."""
+
+    def __init__(
+        self, forest: FlavorTrees, profiles: ConstraintResolver, empty: bool, left: Container[str]
+    ) -> None:
+        self._trees, self._usage, self._constraints = forest, forest.usage, profiles
+        self._empty, self._vacated_hosts = empty, left
+        self.other_workloads_mattered = False  # other Workloads have, that is
+
+    def anti_affinity_keys(self, one: PodTraits, other: PodTraits) -> set[str]:
+        return one.anti_affinity_keys(other, self._constraints.namespace_labels)
+
+    def selects(self, term: AffinityTerm, traits: PodTraits) -> bool:
+        return term.selects(traits, self._constraints.namespace_labels)
+
+    def forbidden_domains(self, profile: PodSetConstraints) -> dict[str, set[str]]:
+        """By node label, the domains that anti-affinity keeps these pods out of."""
+        own, ledger = profile.traits, self._usage
+        barred: dict[str, set[str]] = defaultdict(set)
+        for other in (
+            ledger.locations if own.anti_affinity or profile.limits else ledger.with_anti_affinity
+        ):
+            is_itself = other[:3] == own[:3]
+            for key in profile.limits if is_itself else self.anti_affinity_keys(own, other):
+                if values := self._domains(other, key, own):
+                    barred[key] |= values
+        return barred
+
+    def affinity_domains(self, term: AffinityTerm, own: PodTraits) -> set[str]:
+        """Those in which a pod that the term selects is placed."""
+        selected = (other for other in self._usage.locations if self.selects(term, other))
+        return {
+            value for other in selected for value in self._domains(other, term.topology_key, own)
+        }
+
+    def claim_problem(self, profile: PodSetConstraints, users: Counter[str]) -> str | None:
+        """`users` counts the Workload's pods by the claims that they mount."""
+        namespace, workload = profile.traits[:2]
+        for name in profile.claims:
+            claim = self._constraints.get(PERSISTENT_VOLUME_CLAIM, (namespace, name))
+            # A job may make its claims once it starts. Pods that exist already will not.
+            if claim is None and profile.pods:
+                return f"its claim {name} does not exist"
+            if claim and awaits_volume(claim, self._constraints.get):
+                return f"its claim {name} is not bound to a volume yet"
+            if not claim or not claim.is_read_write_once_pod:
+                continue
+            if users[name] > 1:
+                return (
+                    f"its claim {name} is ReadWriteOncePod, and {users[name]} pods mount it: "
+                    "give each a claim of its own, or choose another access mode"
+                )
+            others = self._usage.mounts.get((namespace, name), Counter()).keys() - {workload}
+            if "" in others or (others and not self._empty):
+                return f"its claim {name} is ReadWriteOncePod, and another pod has it"
+        return None
+
+    def _domains(self, other: PodTraits, key: str, own: PodTraits) -> set[str]:
+        labels = (node.meta.labels.get(key) for node in self._nodes_of(other, own))
+        values = {value for value in labels if value is not None}
+        self.other_workloads_mattered |= bool(values) and not other.is_same_workload(own)
+        return values
+
+    def _nodes_of(self, other: PodTraits, own: PodTraits) -> Iterator[Node]:
+        is_own = other.is_same_workload(own)
+        for account, where in self._usage.locations[other]:
+            if account in (Account.BEING_PLACED, Account.NON_TAS_PODS):
+                yield from self._nodes_at(account, where)
+            elif is_own:
+                nodes = self._nodes_at(account, where)
+                yield from (node for node in nodes if hostname(node) not in self._vacated_hosts)
+            elif not self._empty:
+                yield from self._nodes_at(account, where)
+
+    def _nodes_at(self, account: Account, where: Hashable) -> Iterable[Node]:
+        """A pod on its way to an Area may go to any of its nodes."""
+        nodes = self._usage.nodes
+        if isinstance(where, FlavorDomain):
+            flavor = self._trees.flavors.get(where.flavor)
+            return (n for n in nodes.values() if path_of(n, flavor, where.levels) == where.values)
+        names = (
+            self._usage.node_names_by_host.get(where, ())
+            if account is Account.HOST_SLOTS
+            else (str(where),)
+        )
+        return (nodes[name] for name in names if name in nodes)
+
+
+def pods_per_claim(
+    workload: Workload, pod_sets: Sequence[tuple[PodSetConstraints, int]]
+) -> Counter[str]:
+    """How many pods mount each claim at once. The Jobs of a JobSet may run one after another."""
+    in_stages = workload.job is not None and workload.job.kind == "JobSet"
+    users: Counter[str] = Counter()
+    for profile, pods in pod_sets:
+        its = Counter(name for pod in profile.pods[:pods] for name in set(pod.claims))
+        its |= Counter(dict.fromkeys(profile.shared_claims, pods))
+        users = users | its if in_stages else users + its
+    return users

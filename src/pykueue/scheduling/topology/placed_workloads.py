@@ -1,0 +1,289 @@
+"""What Workloads and pods take of the nodes.
+
+Every live pod counts on its node, and every place in an admission counts until a pod has taken it.
+So nothing counts twice, and a pod that outlives its admission keeps its node until it stops.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from pykueue.api import names
+from pykueue.api.effective_requests import EffectiveRequests
+from pykueue.api.objects import EMPTY, Key, dig
+from pykueue.api.quantity import Amounts
+from pykueue.api.records.admission import Admission, PodSetAssignment
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.queues import ResourceFlavor
+from pykueue.api.records.workload import Workload
+from pykueue.api.topology_assignment import DomainValues, decode, pinned_domain, pinned_host
+from pykueue.scheduling.topology.constraints import ConstraintResolver, PodSetConstraints
+from pykueue.scheduling.topology.flavor_trees import FlavorTrees
+from pykueue.scheduling.topology.node_usage import Account, ClaimMount, FlavorDomain, UsageEntry
+from pykueue.scheduling.topology.pod_affinity import non_tas_pod_traits
+from pykueue.scheduling.topology.request import ANY_NODE, NodeFilter, Unplaceable
+
+_BY_HOST = (names.HOSTNAME_LABEL,)
+
+SlotKey: TypeAlias = tuple[str, DomainValues]
+"""A pod set, and a domain of its placement."""
+
+
+class ReservedWorkload(NamedTuple):
+    workload: Workload
+    demand: Sequence[EffectiveRequests]
+    admission: Admission
+
+
+class AdmissionUsage(NamedTuple):
+    """What an admission holds."""
+
+    slots: dict[SlotKey, UsageEntry]
+    mounts: list[UsageEntry]
+
+
+def admission_usage(
+    holding: ReservedWorkload, flavors: Mapping[str, ResourceFlavor], profiles: ConstraintResolver
+) -> AdmissionUsage:
+    """A pod set keeps all its places until all its pods are done: the next may take any of them."""
+    workload, demand, admission = holding
+    held = AdmissionUsage({}, [])
+    for pod_set, asked in zip(workload.pod_sets, demand, strict=True):
+        assignment = admission.assignment(pod_set.name)
+        if not assignment or not assignment.topology or not workload.slot_count(assignment):
+            continue
+        profile, placement = profiles.resolve(workload, pod_set), decode(assignment.topology)
+        each, shape = {**asked.node, **profile.ports}, None
+        if not placement.ends_at_hostname:
+            given = [flavors[name] for name in assignment.flavors.values() if name in flavors]
+            shape = profiles.shape(profile, asked.node, _node_filter(workload, profile, given))
+        for values, pods in placement.domains:
+            if shape:
+                area = FlavorDomain(_topology_flavor(assignment, flavors), placement.levels, values)
+                place = UsageEntry(Account.DOMAIN_SLOTS, area, each, pods, profile.traits, shape)
+            else:
+                place = UsageEntry(Account.HOST_SLOTS, values[-1], each, pods, profile.traits)
+            same = held.slots.get((assignment.name, values))
+            held.slots[assignment.name, values] = (
+                place._replace(pods=pods + same.pods) if same else place
+            )
+        held.mounts.extend(_mounts(workload.meta.namespace, profile.claims, workload.meta.name))
+    return held
+
+
+def _node_filter(
+    workload: Workload, profile: PodSetConstraints, flavors: list[ResourceFlavor]
+) -> NodeFilter:
+    try:
+        return NodeFilter.of(workload, profile.pod_set, flavors)
+    except Unplaceable:
+        return ANY_NODE
+
+
+def _mounts(namespace: str, claims: Iterable[str], workload: str = "") -> list[UsageEntry]:
+    return [
+        UsageEntry(Account.CLAIM_MOUNTS, ClaimMount((namespace, name), workload), EMPTY, 1)
+        for name in claims
+    ]
+
+
+def _topology_flavor(assignment: PodSetAssignment, flavors: Mapping[str, ResourceFlavor]) -> str:
+    known = (flavors[name] for name in assignment.flavors.values() if name in flavors)
+    return min((flavor.meta.name for flavor in known if flavor.topology), default="")
+
+
+class PlacedWorkload:
+    """The places and the live pods that go by one Workload's name. Either may be there alone."""
+
+    __slots__ = "_bound", "_levels", "mounts", "pods", "reserved", "slots"
+
+    def __init__(self) -> None:
+        self.reserved: ReservedWorkload | None = None
+        self.slots: dict[SlotKey, UsageEntry] = {}
+        self.mounts: list[UsageEntry] = []
+        self.pods: dict[str, Pod] = {}
+        self._levels: dict[str, DomainValues] = {}
+        self._bound: Counter[SlotKey] = Counter()
+
+    def set_slots(self, held: AdmissionUsage) -> None:
+        self.slots, self.mounts = held
+        assignments = self.reserved.admission.assignments if self.reserved else ()
+        self._levels = {a.name: tuple(a.topology["levels"]) for a in assignments if a.topology}
+        self._bound = Counter(self.slot_key(pod) for pod in self.pods.values() if pod.node)
+
+    def slot_key(self, pod: Pod) -> SlotKey:
+        pod_set = pod.meta.labels.get(names.POD_SET_LABEL, "")
+        return pod_set, pinned_domain(pod, self._levels.get(pod_set, _BY_HOST))
+
+    def vacancies(self, spot: SlotKey) -> int:
+        """Negative if it has more pods than places."""
+        place = self.slots.get(spot)
+        return (place.pods if place else 0) - self._bound[spot]
+
+    @property
+    def has_vacancies(self) -> bool:
+        return any(self.vacancies(spot) > 0 for spot in self.slots)
+
+    def entries(self) -> Iterator[UsageEntry]:
+        for spot, place in self.slots.items():
+            if (vacant := self.vacancies(spot)) > 0:
+                yield place._replace(pods=vacant)
+        for pod in self.pods.values():
+            yield from self.pod_entries(pod)
+        yield from self.mounts
+
+    def pod_entries(self, pod: Pod) -> list[UsageEntry]:
+        place = self.slots.get(self.slot_key(pod))
+        if place and pod.node:
+            # A webhook may have added to the pod. If it took away, the next pod may need it all.
+            more = {
+                name: n for name, n in _pod_usage(pod).items() if n > place.per_pod.get(name, 0)
+            }
+            bound = UsageEntry(
+                Account.BOUND_PODS, pod.node, {**place.per_pod, **more}, 1, place.traits
+            )
+            name = pod.meta.annotations[names.WORKLOAD_ANNOTATION]
+            return [bound, *_mounts(pod.meta.namespace, pod.claims, name)]
+        if pod.node:
+            return _non_tas_entries(pod)
+        host = pinned_host(pod)
+        return (
+            [UsageEntry(Account.HOST_SLOTS, host, _pod_usage(pod), 1)] if host and not place else []
+        )
+
+    def count(self, pod: Pod, sign: int) -> list[UsageEntry]:
+        """Add a pod or remove it. Returns the place that it thereby takes or gives back, if any."""
+        if sign > 0:
+            self.pods[pod.meta.uid] = pod
+        else:
+            del self.pods[pod.meta.uid]
+        if not pod.node:
+            return []
+        spot = self.slot_key(pod)
+        before = self.vacancies(spot)
+        self._bound[spot] += sign
+        if not self._bound[spot]:
+            del self._bound[spot]
+        has_place = max(before, before - sign) > 0
+        return [self.slots[spot]._replace(pods=1)] if has_place else []
+
+
+def _pod_usage(pod: Pod) -> Amounts:
+    return {**pod.requests, **pod.ports} if pod.ports else pod.requests
+
+
+def _non_tas_entries(pod: Pod) -> list[UsageEntry]:
+    entry = UsageEntry(Account.NON_TAS_PODS, pod.node, _pod_usage(pod), 1, non_tas_pod_traits(pod))
+    return [entry, *_mounts(pod.meta.namespace, pod.claims)] if pod.claims else [entry]
+
+
+class PlacedWorkloads:
+    def __init__(self, forest: FlavorTrees, profiles: ConstraintResolver) -> None:
+        self.by_key: dict[Key, PlacedWorkload] = {}
+        self.by_uid: dict[str, PlacedWorkload] = {}  # those with a holding
+        self._trees, self._constraints = forest, profiles
+        self._pods: dict[str, Pod] = {}  # all that count
+        self._deadlines: list[tuple[float, str]] = []
+        self._now = 0.0
+
+    def reserve(self, holding: ReservedWorkload) -> None:
+        meta = holding.workload.meta
+        tenant = self.by_key.get(meta.key) or self.by_key.setdefault(meta.key, PlacedWorkload())
+        if tenant.reserved:  # perhaps that of a deleted Workload of the same name
+            del self.by_uid[tenant.reserved.workload.meta.uid]
+        tenant.reserved, self.by_uid[meta.uid] = holding, tenant
+        self._replace_slots(tenant, self._usage_to_count(holding))
+
+    def release(self, uid: str) -> None:
+        tenant = self.by_uid.pop(uid, None)
+        if tenant and tenant.reserved:
+            key, tenant.reserved = tenant.reserved.workload.meta.key, None
+            self._replace_slots(tenant, AdmissionUsage({}, []))
+            if not tenant.pods:
+                del self.by_key[key]
+
+    def usage_of(self, holding: ReservedWorkload) -> AdmissionUsage:
+        return admission_usage(holding, self._trees.flavors, self._constraints)
+
+    def reserved_in(self, flavor: str) -> list[ReservedWorkload]:
+        holdings = (tenant.reserved for tenant in self.by_uid.values())
+        return [each for each in holdings if each and flavor in each.admission.flavors]
+
+    def set_pod(self, uid: str, pod: Pod | None) -> None:
+        old = self._pods.pop(uid, None)
+        new = pod if pod and self._uses_capacity(pod) else None
+        if new:
+            self._pods[uid] = new
+            if new.presumed_stopped_at is not None and (
+                old is None or old.presumed_stopped_at != new.presumed_stopped_at
+            ):
+                heapq.heappush(self._deadlines, (new.presumed_stopped_at, uid))
+        if old and new and _accounting_fields(old) == _accounting_fields(new):
+            if key := new.workload:
+                self.by_key[key].pods[uid] = new
+            return
+        if old:
+            self._count_pod(old, -1)
+        if new:
+            self._count_pod(new, +1)
+
+    def next_deadline(self) -> float | None:
+        while self._deadlines and self._deadlines[0][1] not in self._pods:
+            heapq.heappop(self._deadlines)
+        return self._deadlines[0][0] if self._deadlines else None
+
+    def expire_lost_pods(self, now: float) -> None:
+        """Give up on the pods that should long have stopped."""
+        self._now = now
+        while self._deadlines and self._deadlines[0][0] <= now:
+            _, uid = heapq.heappop(self._deadlines)
+            self.set_pod(uid, self._pods.get(uid))
+
+    def _usage_to_count(self, holding: ReservedWorkload) -> AdmissionUsage:
+        """Until a move is stored it may yet fail, so the places that it leaves are not free."""
+        held, stored = self.usage_of(holding), holding.workload.admission
+        if stored and stored != holding.admission:
+            for spot, place in self.usage_of(holding._replace(admission=stored)).slots.items():
+                if spot not in held.slots or held.slots[spot].pods < place.pods:
+                    held.slots[spot] = place
+        return held
+
+    def _uses_capacity(self, pod: Pod) -> bool:
+        is_bound_or_released = pod.node or (pod.workload and names.TOPOLOGY_GATE not in pod.gates)
+        return bool(is_bound_or_released) and pod.is_live(self._now)
+
+    def _count_pod(self, pod: Pod, sign: int) -> None:
+        key = pod.workload
+        if key is None:
+            self._trees.apply(_non_tas_entries(pod), sign, frees=sign < 0)
+            return
+        tenant = self.by_key.get(key) or self.by_key.setdefault(key, PlacedWorkload())
+        entries, place = tenant.pod_entries(pod), tenant.count(pod, sign)
+        # A pod and its place cancel out, unless the place could have been on some other node.
+        in_place = bool(place) and self._trees.usage.node_names_by_host.get(place[0].where) == (
+            pod.node,
+        )
+        is_even = in_place and place[0].per_pod == entries[0].per_pod
+        self._trees.apply(entries, sign, frees=sign < 0 and not is_even)
+        self._trees.apply(place, -sign, frees=sign > 0 and not in_place)
+        if not tenant.pods and not tenant.reserved:
+            del self.by_key[key]
+
+    def _replace_slots(self, tenant: PlacedWorkload, held: AdmissionUsage) -> None:
+        if held != (tenant.slots, tenant.mounts):
+            only_grows = not (tenant.pods or tenant.mounts) and (
+                tenant.slots.items() <= held.slots.items()
+            )
+            self._trees.apply(tenant.entries(), -1, frees=not only_grows)
+            tenant.set_slots(held)
+            self._trees.apply(tenant.entries(), +1)
+
+
+def _accounting_fields(pod: Pod) -> tuple[object, ...]:
+    """All that a pod's entries depend on."""
+    pod_set, selector = (
+        pod.meta.labels.get(names.POD_SET_LABEL),
+        dig(pod.body, "spec", "nodeSelector"),
+    )
+    return pod.node, pod.requests, pod.workload, pod_set, selector, non_tas_pod_traits(pod)

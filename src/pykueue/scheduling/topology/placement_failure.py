@@ -1,0 +1,181 @@
+"""Why a pod set has no place, as data and as the sentence that is written from it.
+
+Programs match on Kueue's words for a lack of room, so the sentence contains them.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import compress, repeat
+from operator import lt
+from typing import NamedTuple
+
+from pykueue.api import kueue_messages
+from pykueue.api.host_ports import WHOLE_PORT, is_host_port
+from pykueue.api.objects import EMPTY
+from pykueue.api.quantity import Amounts
+from pykueue.api.topology_assignment import DomainValues
+from pykueue.scheduling.topology.constraints import PodSetConstraints
+from pykueue.scheduling.topology.domain_capacity import DomainCapacity
+from pykueue.scheduling.topology.search import Domain
+
+SHOWN_DOMAINS = 5
+SHOWN_CAUSES = 5
+_KUEUE_CAUSES = {
+    "outside the nodeSelector": "nodeSelector",
+    "outside the node affinity": "affinity",
+}
+
+
+class DomainSummary(NamedTuple):
+    values: DomainValues  # from the widest level down to the domain's own
+    pods: int  # how many of the pod set's it has room for
+    free: Amounts  # of what they request, on the nodes that they may use
+
+
+class PlacementFailure(NamedTuple):
+    pod_set: str
+    flavor: str
+    problem: str | None = None  # a cause other than too little room
+    topology: str = ""
+    level: str | None = None  # one domain of this level must hold them all
+    wanted: int = 0  # pods, beside the leader if there is one
+    fitting: int = 0  # the most that one such domain holds, or all together if none is required
+    slices: tuple[tuple[str, int], ...] = ()  # a level and a size for each layer
+    has_leader: bool = False
+    nodes: int = 0
+    excluded: Mapping[str, int] = EMPTY  # nodes, by why these pods may not use them
+    lacking: Mapping[str, int] = EMPTY  # other nodes without room for one pod, by resource
+    domains: tuple[DomainSummary, ...] = ()  # the roomiest, or the one that it is bound to
+    if_empty: bool = False  # the figures are those of nodes that hold no Workload
+    rules: tuple[str, ...] = ()  # what limits the pods beside their requests
+    is_workload_specific: bool = False  # another Workload of the same shape might fit
+
+    def with_rules(self, profile: PodSetConstraints, barred: Sequence[str]) -> "PlacementFailure":
+        """`barred` are the node labels in some of whose domains other pods keep these out."""
+        ports = sorted(name for name, taken in profile.ports.items() if taken == WHOLE_PORT)
+        rules = [f"one to a node for {name}" for name in ports[:1]]
+        avoided = {term.topology_key for term in profile.traits.anti_affinity}
+        for key, most in profile.limits.items():
+            cause = "podAntiAffinity" if key in avoided else "topologySpreadConstraints"
+            rules.append(f"at most {most} to a {key} for its {cause}")
+        rules += (f"not in a {key} with pods that podAntiAffinity keeps apart" for key in barred)
+        return self._replace(rules=tuple(rules))
+
+    @property
+    def message(self) -> str:
+        start = f"pod set {self.pod_set} cannot be placed"
+        start += f" in flavor {self.flavor}" if self.flavor else ""
+        if self.problem and self.topology:
+            lack = kueue_messages.DOES_NOT_FIT.format(topology=self.topology)
+            return f"{start}: {lack} its pods: {self.problem}"
+        if self.problem:
+            return f"{start}: {self.problem}"
+        if not self.nodes:
+            lack = kueue_messages.NO_DOMAINS.format(level=self.level)
+            return f"{start}: {lack}, since no node has its labels and one for each level"
+        terms = [f" in one {self.level}"] if self.level else []
+        terms += (f" with {size} pods to a {level}" for level, size in self.slices)
+        terms += [" beside their leader"] * self.has_leader
+        terms += (f" {rule}" for rule in self.rules)
+        terms += [" even with no other Workload there"] * self.if_empty
+        return f"{start}: {self._fit_text}{','.join(terms)}{self._exclusions_text}"
+
+    @property
+    def _fit_text(self) -> str:
+        size = self.slices[0][1] if self.slices else 1
+        figures = {
+            "topology": self.topology,
+            "room": self.fitting // size,
+            "wanted": -(-self.wanted // size),
+            "unit": "slice" if size > 1 else "pod",
+        }
+        if len(self.slices) > 1:
+            layered = f"{kueue_messages.DOES_NOT_FIT}; {kueue_messages.SLICES_FIT}"
+            return layered.format(level=self.slices[0][0], **figures)
+        return (
+            kueue_messages.FITS_SOME if self.fitting >= size else kueue_messages.FITS_NONE
+        ).format(**figures)
+
+    @property
+    def _exclusions_text(self) -> str:
+        causes = {
+            name if is_host_port(name) else f'resource "{name}"': count
+            for name, count in self.lacking.items()
+        }
+        for cause, count in self.excluded.items():
+            taint = cause.removeprefix("tainted ")
+            causes[f'taint "{taint}"' if taint != cause else _KUEUE_CAUSES.get(cause, cause)] = (
+                count
+            )
+        worst = sorted(causes.items(), key=lambda cause: (-cause[1], cause[0]))[:SHOWN_CAUSES]
+        listed = ", ".join(f"{cause}: {count}" for cause, count in sorted(worst))
+        return (
+            listed and f". {kueue_messages.EXCLUDED_NODES.format(nodes=self.nodes, causes=listed)}"
+        )
+
+
+def describe_shortage(
+    pod_set: str,
+    tally: DomainCapacity,
+    wanted: int,
+    level: int,
+    required: bool,
+    only: Domain | None,
+) -> PlacementFailure:
+    """`only` is the domain that the pods must join, if there is one."""
+    tree, shape = tally.tree, tally.key
+    rooms = tally.beside_leader if shape.leader else tally.slices
+    if only:
+        level, roomiest = only.level, [only.position]
+    else:
+        ranked = tally.ranked(level, led=shape.leader is not None)
+        roomiest = [domain for _, _, domain in sorted(ranked[-SHOWN_DOMAINS:], key=lambda r: -r[0])]
+    in_one = required or only is not None
+    best = max((rooms[level][domain] for domain in roomiest), default=0)
+    room = max(0, best) * tally.units[0] if in_one else _fitting_in_all_domains(tally)
+    return PlacementFailure(
+        pod_set,
+        tree.flavor.meta.name,
+        topology=tree.flavor.topology or "",
+        level=tree.levels[level] if in_one or not tree.node_names else None,
+        wanted=wanted,
+        fitting=room,
+        slices=tuple((tree.levels[at], size) for at, size in shape.layers),
+        has_leader=shape.leader is not None,
+        nodes=len(tree.node_names),
+        excluded=Counter(tree.matches(shape.pod.node_filter).exclusions.values()),
+        lacking=_nodes_lacking_resources(tally),
+        domains=tuple(summarize_domain(tally, Domain(level, domain)) for domain in roomiest),
+        if_empty=shape.empty,
+    )
+
+
+def summarize_domain(tally: DomainCapacity, domain: Domain) -> DomainSummary:
+    tree, pod = tally.tree, tally.key.pod
+    leaves, sieve = tree.leaves(*domain), tree.matches(pod.node_filter)
+    nodes = tree.nodes(leaves)
+    free = {
+        name: sum(map(max, tree.free(name, tally.key.empty, sieve, nodes), repeat(0)))
+        for name, _ in pod.requests
+    }
+    values = tree.values(leaves.start, tree.levels[: domain.level + 1])
+    return DomainSummary(values, tally.pods[domain.level][domain.position], free)
+
+
+def _fitting_in_all_domains(tally: DomainCapacity) -> int:
+    total = sum(tally.slices[0]) * tally.units[0]
+    if not tally.key.leader:
+        return total
+    pairs = zip(tally.pods[0], tally.beside_leader[0], strict=True)
+    return max((total - alone + led for alone, led in pairs if led >= 0), default=0)
+
+
+def _nodes_lacking_resources(tally: DomainCapacity) -> dict[str, int]:
+    tree, pod = tally.tree, tally.key.pod
+    nodes, sieve = range(len(tree.node_names)), tree.matches(pod.node_filter)
+    lacking = {}
+    for name, need in pod.requests:
+        free = compress(tree.free(name, tally.key.empty, sieve, nodes), sieve.allowed)
+        if count := sum(map(lt, free, repeat(need))):
+            lacking[name] = count
+    return lacking

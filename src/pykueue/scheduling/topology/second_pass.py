@@ -1,0 +1,297 @@
+"""Places for Workloads that already hold quota: after a provisioning check, or a failed node."""
+
+from collections.abc import Container, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from pykueue.api import kueue_messages, names
+from pykueue.api.kinds import POD, WORKLOAD
+from pykueue.api.node_health import unschedulable_reason
+from pykueue.api.objects import Obj
+from pykueue.api.records.cluster import Node
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.api.topology_assignment import Placement, decode, encode
+from pykueue.api.volumes import stateful_set_key
+from pykueue.core.decisions import Amend, Decision, Evict
+from pykueue.scheduling.failure import SchedulerFailure
+from pykueue.scheduling.topology.constraints import ConstraintResolver
+from pykueue.scheduling.topology.node_usage import Account, NodeUsage, hostname
+from pykueue.scheduling.topology.placed_workloads import (
+    PlacedWorkload,
+    PlacedWorkloads,
+    ReservedWorkload,
+)
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
+from pykueue.scheduling.topology.placer import PlacementRequest, Placer
+from pykueue.scheduling.topology.request import NodeFilter, Unplaceable
+from pykueue.scheduling.topology.slot_moves import SlotMover
+
+NODE_FAILURES = "NodeFailures"
+NOT_READY_SECONDS = 30  # how long a node is given, if its pods' end is not what is waited for
+
+
+class _NodeFailure(NamedTuple):
+    """A node that some of a Workload's pod sets must leave."""
+
+    cause: str
+    pod_sets: list[str]
+    # The pods tolerate it for a while, so eviction could put them straight back, for ever.
+    tolerated: bool
+
+
+class _Tolerations(NamedTuple):
+    present: Sequence[Obj]
+    lasting: Sequence[Obj]
+
+
+class SecondPass:
+    def __init__(
+        self,
+        ledger: NodeUsage,
+        profiles: ConstraintResolver,
+        tenants: PlacedWorkloads,
+        placer: Placer,
+        settings: Settings,
+    ) -> None:
+        self._usage, self._workloads, self._placer = ledger, tenants, placer
+        self._slot_mover = SlotMover(ledger, profiles, placer)
+        self._replaces_nodes = settings.enabled("TASFailedNodeReplacement")
+        self._fails_fast = settings.enabled("TASFailedNodeReplacementFailFast")
+        self._waits_for_pods = settings.enabled("TASReplaceNodeOnPodTermination")
+        self._replaces_on_taints = settings.enabled("TASReplaceNodeOnNodeTaints")
+        self._skips_lone_pods = settings.enabled("SkipReassignmentForPodOwnedWorkloads")
+        self._due: set[str] = set()
+        self._watched: set[str] = set()  # those on a troubled node, or that found no room
+        self.with_storage: set[str] = set()  # StatefulSets, and others whose pods mount claims
+        self._suspect_hosts: set[str] = set()  # hostnames
+        self._not_ready_since: dict[str, float] = {}
+        self._wake_at: float | None = None
+        self.hidden_hosts: Container[str] = ()  # they seem to be gone, but are not
+        self.paused = False
+
+    def mark_due(self, workload: Workload) -> None:
+        self._due.add(workload.meta.uid)
+        if stateful_set_key(workload) or self._workloads.by_uid[workload.meta.uid].mounts:
+            self.with_storage.add(workload.meta.uid)
+
+    def forget(self, uid: str) -> None:
+        for uids in (self._due, self._watched, self.with_storage):
+            uids.discard(uid)
+
+    def mark_watched_due(self) -> None:
+        self._due |= self._watched
+
+    def pod_changed(self, tenant: PlacedWorkload, is_gone: bool) -> None:
+        meta = tenant.reserved and tenant.reserved.workload.meta
+        if meta and (meta.uid in self._watched or (is_gone and meta.uid in self.with_storage)):
+            self._due.add(meta.uid)
+
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        self.mark_watched_due()
+        if old and (new is None or hostname(old) != hostname(new)):
+            self._suspect_hosts.add(hostname(old))
+        if new and unschedulable_reason(new, ()):
+            self._suspect_hosts.add(hostname(new))
+        if old and (new is None or new.ready):
+            self._not_ready_since.pop(old.meta.name, None)
+
+    def has_work(self, now: float) -> bool:
+        return bool(self._due or self._suspect_hosts) or (self._wake_at or float("inf")) <= now
+
+    def next_wake(self) -> float | None:
+        return self._wake_at
+
+    def run(self, now: float, busy: Container[str]) -> list[Decision]:
+        """A busy Workload is held anew when its write settles, which makes it due again."""
+        self._collect_due(now)
+        due, self._due = self._due, set()
+        if self.paused:
+            return []
+        self._watched -= due
+        tenants = (self._workloads.by_uid.get(uid) for uid in due if uid not in busy)
+        held = [(each, each.reserved) for each in tenants if each and each.reserved]
+        decisions = []
+        for tenant, holding in sorted(held, key=lambda pair: _priority_order(pair[1].workload)):
+            try:
+                decision = self._decide(tenant, holding, now)
+            except Exception as error:
+                raise SchedulerFailure(WORKLOAD, holding.workload.meta.key) from error
+            if decision:
+                decisions.append(decision)
+                if isinstance(decision, Amend):
+                    self._workloads.reserve(holding._replace(admission=decision.admission))
+        return decisions
+
+    def _collect_due(self, now: float) -> None:
+        if self._wake_at is not None and self._wake_at <= now:
+            self._wake_at = None
+            self.mark_watched_due()
+        if self._suspect_hosts:
+            for uid, tenant in self._workloads.by_uid.items():
+                if any(place.where in self._suspect_hosts for place in tenant.slots.values()):
+                    self._due.add(uid)
+            self._suspect_hosts.clear()
+
+    def _decide(
+        self, tenant: PlacedWorkload, holding: ReservedWorkload, now: float
+    ) -> Decision | None:
+        workload, _, admission = holding
+        if workload.must_release_quota or workload.admission is None:
+            return None
+        if admission.awaits_topology:
+            passed = all(check.state == "Ready" for check in workload.checks)
+            amended = self._place_missing(holding, {}) if passed else None
+            return amended if isinstance(amended, Amend) else None
+        if not workload.is_admitted:
+            return None
+        # A lone pod cannot move once it has been released, and its Workload ends with it.
+        is_pinned = self._skips_lone_pods and tenant.pods and _is_lone_pod(workload)
+        failures = (
+            self._failed_nodes(tenant, holding, now)
+            if self._replaces_nodes and not is_pinned
+            else {}
+        )
+        replaced = self._replace_failed_nodes(holding, failures)
+        return replaced if replaced or is_pinned else self._move_slots(tenant, holding)
+
+    def _move_slots(self, tenant: PlacedWorkload, holding: ReservedWorkload) -> Amend | None:
+        workload, _, admission = holding
+        if workload.meta.uid not in self.with_storage:
+            return None
+        moved = self._slot_mover.moved_assignments(tenant, holding)
+        if isinstance(moved, PlacementFailure):
+            self._watched.add(workload.meta.uid)
+        elif moved:
+            return Amend(workload, admission._replace(assignments=moved), workload.unhealthy_nodes)
+        return None
+
+    def _replace_failed_nodes(
+        self, holding: ReservedWorkload, failures: Mapping[str, _NodeFailure]
+    ) -> Decision | None:
+        workload, _, admission = holding
+        failed = sorted(host for host, failure in failures.items() if not failure.tolerated)
+        if len(failed) > 1:
+            listed = ", ".join(f"{host} is {failures[host].cause}" for host in failed[:10])
+            message = kueue_messages.FAILED_NODES.format(names=", ".join(failed[:10]))
+            return Evict(workload, NODE_FAILURES, f"{message} ({listed})")
+        for host in failed or sorted(failures):
+            amended = self._place_missing(holding, dict.fromkeys(failures[host].pod_sets, host))
+            if isinstance(amended, Amend):
+                return amended
+            if failed and (smaller := _drop_node(holding, host, failures[host].pod_sets)):
+                return smaller
+            if failed and self._fails_fast:
+                lack = kueue_messages.NO_REPLACEMENT.format(names=host)
+                message = f"{lack} ({host} is {failures[host].cause}): {amended.message}"
+                return Evict(workload, NODE_FAILURES, message)
+        is_recorded = tuple(failed) == workload.unhealthy_nodes
+        return None if is_recorded else Amend(workload, admission, tuple(failed))
+
+    def _place_missing(
+        self, holding: ReservedWorkload, lost: Mapping[str, str]
+    ) -> Amend | PlacementFailure:
+        workload, demand, admission = holding
+        placed = self._placer.place(
+            PlacementRequest(workload, demand, admission.assignments, failed_hosts=lost)
+        )
+        if not isinstance(placed, PlacementFailure) and placed == admission.assignments:
+            placed = PlacementFailure(
+                placed[0].name, "", "its flavor is missing, or has no topology"
+            )
+        if isinstance(placed, PlacementFailure):
+            self._watched.add(workload.meta.uid)
+            return placed
+        return Amend(workload, admission._replace(assignments=placed))
+
+    def _failed_nodes(
+        self, tenant: PlacedWorkload, holding: ReservedWorkload, now: float
+    ) -> dict[str, _NodeFailure]:
+        failures: dict[str, _NodeFailure] = {}
+        tolerations: dict[str, _Tolerations | None] = {}
+        running = None
+        for (pod_set, values), place in tenant.slots.items():
+            nodes = self._usage.nodes_with_hostname(values[-1])
+            if place.account is not Account.HOST_SLOTS or any(
+                not unschedulable_reason(node, ()) for node in nodes
+            ):
+                continue
+            if values[-1] in self.hidden_hosts:
+                continue
+            if pod_set not in tolerations:
+                tolerations[pod_set] = self._tolerations(holding, pod_set)
+            failure = _node_failure(nodes, tolerations[pod_set])
+            if failure is None:
+                continue
+            self._watched.add(holding.workload.meta.uid)
+            if running is None:
+                running = {pod.node for pod in tenant.pods.values() if not pod.meta.deleting}
+            if all(self._is_due_for_replacement(node, failure, running, now) for node in nodes):
+                failures.setdefault(values[-1], failure).pod_sets.append(pod_set)
+        return failures
+
+    def _tolerations(self, holding: ReservedWorkload, name: str) -> _Tolerations | None:
+        """None if taints are not to count, or a missing flavor may have tolerated them."""
+        pod_set, assignment = holding.workload.pod_set(name), holding.admission.assignment(name)
+        if not pod_set or not assignment or not self._replaces_on_taints:
+            return None
+        flavors = self._placer.flavors_of(assignment)
+        if len(flavors) < len(set(assignment.flavors.values())):
+            return None
+        filter_of = partial(NodeFilter.of, holding.workload, pod_set, flavors)
+        try:
+            return _Tolerations(filter_of().tolerations, filter_of(lasting=True).tolerations)
+        except Unplaceable:
+            return None  # no pod can have come of such a template
+
+    def _is_due_for_replacement(
+        self, node: Node, failure: _NodeFailure, running: Container[str | None], now: float
+    ) -> bool:
+        if self._waits_for_pods or failure.tolerated:
+            return node.meta.name not in running
+        if node.ready:
+            return True
+        since = node.not_ready_since or self._not_ready_since.setdefault(node.meta.name, now)
+        deadline = since + NOT_READY_SECONDS
+        if now < deadline:
+            self._wake_at = min(deadline, self._wake_at or deadline)
+        return now >= deadline
+
+
+def _node_failure(nodes: Sequence[Node], tolerations: _Tolerations | None) -> _NodeFailure | None:
+    """`nodes` are those with one hostname label, so nearly always one or none."""
+    if not any(node.ready for node in nodes):
+        return _NodeFailure("not ready" if nodes else "gone", [], tolerated=False)
+    if tolerations is None:
+        return None
+    for given, tolerated in ((tolerations.present, False), (tolerations.lasting, True)):
+        causes = [unschedulable_reason(node, given) for node in nodes]
+        if all(causes):
+            return _NodeFailure(str(causes[0]), [], tolerated)
+    return None
+
+
+def _drop_node(holding: ReservedWorkload, host: str, pod_sets: Container[str]) -> Amend | None:
+    """Do without a node, if so many pods are done that the other places will serve the rest."""
+    workload, _, admission = holding
+    assignments = list(admission.assignments)
+    for index, each in enumerate(assignments):
+        if each.topology and each.name in pod_sets:
+            levels, domains = decode(each.topology)
+            rest = Placement(levels, tuple(share for share in domains if share[0] != (host,)))
+            if rest.count < workload.slot_count(each):
+                return None
+            assignments[index] = each._replace(topology=encode(rest))
+    return Amend(workload, admission._replace(assignments=tuple(assignments)))
+
+
+def _priority_order(workload: Workload) -> tuple[object, ...]:
+    return -workload.priority, workload.meta.created_at, workload.meta.key
+
+
+def _is_lone_pod(workload: Workload) -> bool:
+    owners, is_group = (
+        workload.meta.owners,
+        names.GROUP_WORKLOAD_ANNOTATION in workload.meta.annotations,
+    )
+    return len(owners) == 1 and POD.is_kind_of(owners[0]) and not is_group

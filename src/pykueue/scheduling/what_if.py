@@ -1,0 +1,117 @@
+"""Questions about one waiting Workload. The judge answers them, and nothing is changed."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pykueue.api.records.workload import Workload
+from pykueue.scheduling.cache.hierarchy import Hierarchy
+from pykueue.scheduling.cache.objects import ClusterObjects
+from pykueue.scheduling.cache.pending import EquivalenceClass, PendingFor
+from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, WorkloadInfo
+from pykueue.scheduling.evaluator import Evaluation, EvaluationMode, Evaluator
+from pykueue.scheduling.explanation import blocking_head
+from pykueue.scheduling.preemption.search import remove
+from pykueue.scheduling.reasons import Obstacle
+from pykueue.scheduling.requests import admission_requests
+from pykueue.scheduling.trial import Trial
+
+
+class QuotaUser(NamedTuple):
+    workload: Workload
+    cluster_queue: str
+    amount: int
+    borrows: bool  # its queue does
+
+
+class WhatIf:
+    """Good until the scheduler is next told of a change."""
+
+    def __init__(
+        self,
+        catalog: ClusterObjects,
+        forest: Hierarchy,
+        entry: WorkloadInfo,
+        lane: EquivalenceClass,
+        queue: ClusterQueueState,
+    ) -> None:
+        self._objects, self._hierarchy = catalog, forest
+        self._info, self._class, self._queue = entry, lane, queue
+
+    def position(self) -> tuple[int, int]:
+        """Its place in its ClusterQueue, from 1, and how many are pending there."""
+        score, rank = self._queue.sort_key(self._info)
+        assert rank
+        ahead = 0
+        for lane in self._queue.classes():
+            theirs, _ = self._queue.sort_key(lane.first)
+            if theirs <= score and not lane.grows:
+                ahead += len(lane.ranks) if theirs < score else lane.ranks.bisect_left(rank)
+        return ahead + 1, self._queue.totals.pending
+
+    def blocks_queue(self) -> bool:
+        queue = self._queue
+        has_followers = queue.spec.strict_fifo and queue.totals.pending > 1
+        return has_followers and blocking_head(self._objects, queue) is self._info
+
+    def has_preempted(self) -> bool:
+        return self._info.preemption is not None
+
+    def quota_users(self, shortage: Obstacle) -> list[QuotaUser]:
+        """Who holds the quota under the limit that binds: borrowers first, then the largest."""
+        slot, limit = (shortage.flavor, shortage.resource), shortage.limit
+        path = list(self._queue.path())
+        bound = (node for node in path if limit and (node.kind, node.name) == limit[1:3])
+        found = [
+            QuotaUser(each.info.workload, queue.name, each.usage[slot], queue.borrows(slot))
+            for queue in next(bound, path[-1]).subtree()
+            if isinstance(queue, ClusterQueueState)
+            for *_, each in queue.reservations
+            if slot in each.usage
+        ]
+        return sorted(found, key=lambda u: (not u.borrows, -u.amount, u.workload.meta.key))
+
+    def room_at(self, ends_at: Callable[[Workload], float | None]) -> float | None:
+        """When it would fit if running Workloads ended at those times, and no others."""
+        *_, root = self._queue.path()
+        queues = {node: None for node in root.subtree() if isinstance(node, ClusterQueueState)}
+        queues |= self._hierarchy.topology_queues if self._queue.topology_flavors else {}
+        holdings = (each for queue in queues for *_, each in queue.reservations)
+        ends = ((ends_at(each.info.workload), each) for each in holdings)
+        timed = [(end, each) for end, each in ends if end is not None and each.info != self._info]
+        timed.sort(key=lambda pair: pair[0])
+
+        def fits_after(index: int) -> bool:
+            return self._fits_without([each for _, each in timed[: index + 1]])
+
+        index = bisect_left(range(len(timed)), True, key=fits_after)
+        return timed[index][0] if index < len(timed) else None
+
+    def evaluate_changed(
+        self, changed: Workload, outlook: EvaluationMode = EvaluationMode.NO_PREEMPTION
+    ) -> Evaluation | None:
+        """How it would fare with another queue, priority or size, if it could then start."""
+        local = self._hierarchy.find_local_queue(changed.local_queue)
+        if local is None or local.obstacle or local.queue is None:
+            return None
+        if local.queue is not self._queue and blocking_head(self._objects, local.queue):
+            return None
+        demand = self._info.demand
+        lane = EquivalenceClass(
+            local,
+            None,
+            admission_requests(changed, demand, self._objects.settings),
+            PendingFor.ADMISSION,
+        )
+        judge = Evaluator(
+            self._objects, local.queue, lane, WorkloadInfo(changed, demand, blocked=False)
+        )
+        verdict = judge.evaluate(outlook)
+        return verdict if verdict.can_start else None
+
+    def _fits_without(self, holdings: list[Reservation]) -> bool:
+        with Trial() as trial:
+            for holding in holdings:
+                remove(trial, holding, self._objects.nodes)
+            judge = Evaluator(self._objects, self._queue, self._class, self._info)
+            return judge.evaluate(EvaluationMode.NO_PREEMPTION).can_start

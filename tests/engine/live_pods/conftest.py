@@ -1,8 +1,0 @@
-import pytest
-
-from tests.engine.live_pods.scene import Scene
-
-
-@pytest.fixture
-def scene():
-    return Scene()
