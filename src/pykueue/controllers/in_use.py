@@ -15,7 +15,8 @@ from pykueue.api.kinds import (
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
 from pykueue.core import requests
-from pykueue.core.view import Index, Plan, View
+from pykueue.core.reconciler import Plan
+from pykueue.core.view import Index, View
 
 
 def _reserved_in(workload: Workload) -> list[str]:

@@ -8,7 +8,8 @@ from pykueue.api.objects import Key
 from pykueue.api.records.meta import Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core import requests
-from pykueue.core.view import Index, Plan, View
+from pykueue.core.reconciler import Plan
+from pykueue.core.view import Index, View
 
 
 def _class_of(workload: Workload) -> list[str]:

@@ -10,7 +10,7 @@ from pykueue.api.records.queues import ClusterQueue, Cohort, LocalQueue, Resourc
 from pykueue.api.records.workload import Usage
 from pykueue.core import requests
 from pykueue.core.decisions import QueueReport
-from pykueue.core.view import Plan
+from pykueue.core.reconciler import Plan
 
 _ACTIVE = "Active"
 

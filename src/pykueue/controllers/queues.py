@@ -8,7 +8,8 @@ from pykueue.api.objects import Key
 from pykueue.api.records.meta import Record
 from pykueue.controllers.queue_status import cluster_queue_status, cohort_status, local_queue_status
 from pykueue.controllers.scheduler_sync import SchedulerSync
-from pykueue.core.view import Index, Plan, View
+from pykueue.core.reconciler import Plan
+from pykueue.core.view import Index, View
 from pykueue.scheduling.scheduler import Scheduler
 
 LOCAL_QUEUES_BY_CLUSTER_QUEUE = Index(LOCAL_QUEUE, lambda queue: [queue.cluster_queue])

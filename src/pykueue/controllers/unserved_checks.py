@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterable
 from pykueue.api import names
 from pykueue.api.kinds import ADMISSION_CHECK, AnyKind
 from pykueue.api.records.meta import Record
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
-from pykueue.core.view import Plan, View
+from pykueue.core.view import View
 
 
 class UnservedCheckReconciler:

@@ -17,7 +17,8 @@ from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.core.decisions import Decision, Reserve
 from pykueue.core.observer import Observer
 from pykueue.core.owner import OwnerReport, cannot_use_quota
-from pykueue.core.view import Index, Plan, View
+from pykueue.core.reconciler import Plan
+from pykueue.core.view import Index, View
 from pykueue.integrations.contract import Integration
 from pykueue.lifecycle.status_builder import WorkloadContext
 from pykueue.lifecycle.step import next_step

@@ -1,13 +1,12 @@
-"""Reading the engine's store, and what a reconciler makes of it."""
+"""Reading the engine's store."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind, Kind
 from pykueue.api.objects import Key
 from pykueue.api.records.meta import Meta, Record
-from pykueue.core.requests import Event, Read, Write
 
 R = TypeVar("R", bound=Record)
 
@@ -48,34 +47,3 @@ WORKLOADS_BY_CONTROLLER = Index(
 )
 PODS_BY_CONTROLLER = Index(POD, lambda pod: [o.uid for o in pod.meta.owners if o.controller])
 PODS_BY_WORKLOAD = Index(POD, lambda pod: [key] if (key := pod.workload) else [])
-
-
-class Plan(NamedTuple):
-    """A reconciler's next step. It is asked again once these writes have settled.
-
-    The engine sends only some of the writes of a long plan, and none to a busy object.
-    """
-
-    writes: tuple[Write, ...] = ()
-    # The writes wait until these reads are in the store and the reconciler asks for them again.
-    read_first: tuple[Read, ...] = ()
-    # Posted unless this key's last plan had them too.
-    events: tuple[Event, ...] = ()
-    wake_at: float | None = None
-    # The writes only inform, so they can wait for a quiet moment.
-    deferrable: bool = False
-
-
-class Reconciler(Protocol):
-    """Brings one key at a time a step closer to how it should be. It keeps no state."""
-
-    @property
-    def kinds(self) -> Collection[AnyKind]:
-        """The kinds that it reads. The engine watches them."""
-
-    def affected(
-        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
-    ) -> Iterable[Hashable]:
-        """The keys to reconcile after a change to an object of one of its kinds."""
-
-    def reconcile(self, key: Hashable, view: View, now: float) -> Plan: ...

@@ -26,8 +26,8 @@ from pykueue.controllers.unserved_checks import UnservedCheckReconciler
 from pykueue.controllers.workloads import WORKLOADS_BY_UID, WorkloadReconciler
 from pykueue.core.decisions import Evict, Reserve
 from pykueue.core.observer import Observer
+from pykueue.core.reconciler import Reconciler
 from pykueue.core.requests import Request, Result
-from pykueue.core.view import Reconciler
 from pykueue.engine.disabled_fields import without_disabled_fields
 from pykueue.engine.refusals import Refusals
 from pykueue.engine.review import Reviewer

@@ -8,8 +8,9 @@ from pykueue.api.objects import Key, Obj
 from pykueue.api.times import earliest
 from pykueue.controllers.workloads import WorkloadReconciler
 from pykueue.core.observer import Observer
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Outcome, Read, Request, Result, Write
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Plan
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER
 from pykueue.engine.backoff import Backoff
 from pykueue.engine.deferred_writes import EVENTS, STATUS, USUAL_DELAY, DeferredWrites, Throttle
 from pykueue.engine.events import EventQueue

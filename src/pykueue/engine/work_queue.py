@@ -8,7 +8,7 @@ from itertools import count
 from math import inf
 from typing import TypeAlias
 
-from pykueue.core.view import Reconciler
+from pykueue.core.reconciler import Reconciler
 
 WorkItem: TypeAlias = tuple[Reconciler, Hashable]
 

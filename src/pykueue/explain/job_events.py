@@ -7,8 +7,9 @@ from pykueue.api.kinds import WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
-from pykueue.core.view import Plan, View
+from pykueue.core.view import View
 from pykueue.explain.answer import Question, Source, WhyVerdict
 from pykueue.explain.workload_state import answer_for_workload
 

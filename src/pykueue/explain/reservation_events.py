@@ -7,11 +7,11 @@ from pykueue.api import kueue_messages
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.meta import Record
-from pykueue.api.records.workload import Workload
+from pykueue.api.records.workload import Workload, pending_messages
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
-from pykueue.core.view import Plan, View
+from pykueue.core.view import View
 from pykueue.explain.answer import Source
-from pykueue.lifecycle.checks import pending_messages
 
 
 class ReservationEvents:

@@ -8,7 +8,8 @@ from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import Key, Obj
 from pykueue.api.records.workload import Workload
 from pykueue.core.owner import OwnerReport
-from pykueue.core.view import R, Reconciler, View
+from pykueue.core.reconciler import Reconciler
+from pykueue.core.view import R, View
 
 
 class Lookup(Protocol):

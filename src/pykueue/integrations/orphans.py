@@ -12,8 +12,9 @@ from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.core.owner import Because, OwnerReport
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Read
-from pykueue.core.view import PODS_BY_WORKLOAD, Plan, View
+from pykueue.core.view import PODS_BY_WORKLOAD, View
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs.catalog import disabled_kinds
 from pykueue.integrations.liveness import liveness, read_started_pods

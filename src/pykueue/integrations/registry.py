@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pykueue.api.kinds import AnyKind
 from pykueue.api.settings import Settings
-from pykueue.core.view import Reconciler
+from pykueue.core.reconciler import Reconciler
 from pykueue.integrations import pods
 from pykueue.integrations.contract import Integration
 from pykueue.integrations.jobs.catalog import built_in_kinds, enabled_kinds

@@ -65,12 +65,6 @@ def _start_over(draft: StatusBuilder, retries: list[AdmissionCheckState]) -> Non
     )
 
 
-def pending_messages(workload: Workload) -> str:
-    """What the checks that keep a Workload from using its quota have said."""
-    checks = workload.checks if workload.has_quota_reservation else ()
-    return "; ".join(f"{c.name}: {c.message}" for c in checks if c.state == "Pending" and c.message)
-
-
 def _describe(checks: list[AdmissionCheckState]) -> str:
     checks = sorted(checks, key=lambda each: each.name)
     parts = (f'"{each.name}"' + (f" ({each.message})" if each.message else "") for each in checks)

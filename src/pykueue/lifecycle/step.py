@@ -7,8 +7,8 @@ from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.records.workload import DEACTIVATION_TARGET, EVICTED, FINISHED, Workload
 from pykueue.core import requests
 from pykueue.core.owner import FAILED_TO_START
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Write
-from pykueue.core.view import Plan
 from pykueue.lifecycle import checks, eviction, pending, quota, readiness, time_limit
 from pykueue.lifecycle.status_builder import StatusBuilder, WorkloadContext
 from pykueue.lifecycle.status_write import reclaimable_write, status_write

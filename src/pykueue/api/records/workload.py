@@ -266,3 +266,9 @@ def _co_owned_fields(obj: Obj) -> tuple[str, ...]:
         for field in dig(entry, "fieldsV1", "f:status") or ()
         if field != "."
     )
+
+
+def pending_messages(workload: Workload) -> str:
+    """What the checks that keep a Workload from using its quota have said."""
+    checks = workload.checks if workload.has_quota_reservation else ()
+    return "; ".join(f"{c.name}: {c.message}" for c in checks if c.state == "Pending" and c.message)

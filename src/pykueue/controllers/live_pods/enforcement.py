@@ -13,8 +13,9 @@ from pykueue.api.records.workload import Workload
 from pykueue.controllers.live_pods.tracker import LivePodTracker
 from pykueue.controllers.live_pods.violations import Violation, ViolationFinder, is_running
 from pykueue.core import requests
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Plan, View
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.jobs import ended_parents, steps
 from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.ownership import GenericJob, Ownership

@@ -17,8 +17,9 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import parse_optional_time
 from pykueue.core import requests
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Plan, View
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.jobs import ended_parents, injection, steps
 from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.jobs.jobset import JobSet

@@ -15,8 +15,8 @@ from pykueue.api.quantity import to_amounts
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import ADMITTED, EVICTED, FINISHED, Workload
 from pykueue.core import requests
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Write
-from pykueue.core.view import Plan
 from pykueue.integrations.jobs import steps
 from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.ownership import GenericJob

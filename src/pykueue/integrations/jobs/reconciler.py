@@ -13,8 +13,9 @@ from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.core import requests
 from pykueue.core.owner import OwnerReport
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read
-from pykueue.core.view import PODS_BY_WORKLOAD, WORKLOADS_BY_CONTROLLER, Index, Plan, View
+from pykueue.core.view import PODS_BY_WORKLOAD, WORKLOADS_BY_CONTROLLER, Index, View
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs import injection, remaining_pods, steps, stop_ack, webhooks

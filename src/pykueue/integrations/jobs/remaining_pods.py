@@ -14,8 +14,9 @@ from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.times import parse_optional_time
 from pykueue.core import requests
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Write
-from pykueue.core.view import PODS_BY_CONTROLLER, Plan, View
+from pykueue.core.view import PODS_BY_CONTROLLER, View
 from pykueue.integrations.jobs.job_with_workload import pods_of
 from pykueue.integrations.jobs.kind import JobKind
 

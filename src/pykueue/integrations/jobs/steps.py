@@ -4,18 +4,18 @@ from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj, clone, merge_patch
 from pykueue.api.records.meta import Unstructured
-from pykueue.api.records.workload import EVICTED, Workload
+from pykueue.api.records.workload import EVICTED, Workload, pending_messages
 from pykueue.api.settings import Settings
 from pykueue.core import requests
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Write
-from pykueue.core.view import Plan, View
+from pykueue.core.view import View
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.jobs import injection, stop_ack
 from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, pod_sets_of
 from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.pod_set_info import PodSetInfoConflict
-from pykueue.lifecycle.checks import pending_messages
 
 
 def _edit(kind: JobKind, job: Unstructured, body: Obj, *events: Event) -> Write:

@@ -11,7 +11,7 @@ from pykueue.api.objects import Obj, dig, ensure
 from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.times import format_time, parse_optional_time
 from pykueue.core import requests
-from pykueue.core.view import Plan
+from pykueue.core.reconciler import Plan
 from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.liveness import Liveness
 

@@ -13,7 +13,8 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.volumes import STATEFUL_SET
 from pykueue.core.owner import OwnerReport
-from pykueue.core.view import PODS_BY_CONTROLLER, Index, Plan, View
+from pykueue.core.reconciler import Plan
+from pykueue.core.view import PODS_BY_CONTROLLER, Index, View
 from pykueue.integrations import priority
 from pykueue.integrations.contract import Review
 from pykueue.integrations.managed import in_managed_namespace, is_paused

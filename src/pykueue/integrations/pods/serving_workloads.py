@@ -10,8 +10,8 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core import requests
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
-from pykueue.core.view import Plan
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.serving_kind import (

@@ -11,8 +11,8 @@ from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.times import format_time
 from pykueue.core import requests
 from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
-from pykueue.core.view import Plan
 from pykueue.integrations import deactivation, workloads
 from pykueue.integrations.gates import PodToUngate, may_have_passed, remove_gate
 from pykueue.integrations.liveness import served_at

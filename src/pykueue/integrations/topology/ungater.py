@@ -34,8 +34,9 @@ from pykueue.api.volumes import (
     volume_kinds,
     volume_node_terms,
 )
+from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write, patch
-from pykueue.core.view import PODS_BY_WORKLOAD, Index, Plan, View
+from pykueue.core.view import PODS_BY_WORKLOAD, Index, View
 from pykueue.integrations.gates import PodToUngate, remove_gate
 from pykueue.integrations.topology.domain_assigner import DomainAssigner, NodesIn, rank_of
 
