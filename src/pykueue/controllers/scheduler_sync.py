@@ -22,8 +22,7 @@ from pykueue.controllers.live_pods.tracker import LivePodTracker
 from pykueue.controllers.quarantine import Quarantine, QuarantineEntry
 from pykueue.core.decisions import Decision, PendingReason
 from pykueue.core.observer import Observer
-from pykueue.core.view import View
-from pykueue.engine.in_flight import ObjectId
+from pykueue.core.view import ObjectId, View
 from pykueue.integrations.ownership import Ownership
 from pykueue.scheduling.cache.quota import QuotaNode
 from pykueue.scheduling.cache.state import Changes

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeAlias, TypeVar
 
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind, Kind
 from pykueue.api.objects import Key
 from pykueue.api.records.meta import Meta, Record
 
 R = TypeVar("R", bound=Record)
+
+# The kind, namespace and name of an object.
+ObjectId: TypeAlias = tuple[AnyKind, Key]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from pykueue.api.kinds import AnyKind
-from pykueue.api.objects import Key, Obj
+from pykueue.api.objects import Obj
 from pykueue.core.requests import Outcome, Read, Request, Result, Write
+from pykueue.core.view import ObjectId
 from pykueue.engine.request_limits import RequestClass, RequestLimits, WebhookScope
 from pykueue.engine.store import Store
 from pykueue.engine.work_queue import WorkItem
-
-ObjectId: TypeAlias = tuple[AnyKind, Key]
 
 _FIRST_DELAY = 0.05
 _LONGEST_DELAY = 5.0

@@ -10,11 +10,11 @@ from pykueue.controllers.workloads import WorkloadReconciler
 from pykueue.core.observer import Observer
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Outcome, Read, Request, Result, Write
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, ObjectId
 from pykueue.engine.backoff import Backoff
 from pykueue.engine.deferred_writes import EVENTS, STATUS, USUAL_DELAY, DeferredWrites, Throttle
 from pykueue.engine.events import EventQueue
-from pykueue.engine.in_flight import InFlight, ObjectId, TrackedRequest, object_id_of, scope_of
+from pykueue.engine.in_flight import InFlight, TrackedRequest, object_id_of, scope_of
 from pykueue.engine.refusals import Refusals, undone_message
 from pykueue.engine.request_limits import RequestClass, RequestLimits
 from pykueue.engine.review import Reviewer
