@@ -47,6 +47,8 @@ class OwnerReport(NamedTuple):
     evidence: tuple[Read, ...] = ()
     # When the report changes through time alone.
     valid_until: float | None = None
+    # The cause of `on_hold` is the annotation pykueue/paused, which `pykueue resume` removes.
+    paused: bool = False
 
 
 def cannot_use_quota(owner: OwnerReport | None) -> bool:
