@@ -45,6 +45,7 @@ def report_on(pair: JobWithWorkload) -> OwnerReport:
         last_ready_at=pair.served_at,
         outdated=outdated or unrestored,
         on_hold=hold,
+        paused=hold is not None,
         reclaimable=pair.reclaimable,
         evidence=pair.evidence() if stopping and stopped else (),
         valid_until=pair.may_stop_at if stopping else None,

@@ -161,6 +161,7 @@ def _describe(
         ready=all(sum(pod.ready for pod in role.current) >= role.needed for role in roles),
         outdated=pod_sets is not None,
         on_hold=PAUSED_MESSAGE if crew.paused else None,
+        paused=crew.paused,
         reclaimable={r.pod_set.name: r.done for r in roles if r.done},
         awaits_replacement=_replacement_reason(workload) if missing and not ended else None,
     )

@@ -123,6 +123,7 @@ def _describe_wanted_group(
         ready=_is_ready(crew, workload),
         outdated=outdated or queue != workload.queue_name,
         on_hold=PAUSED_MESSAGE if crew.paused else None,
+        paused=crew.paused,
         shrink_to=_shrink_to(crew, adapter, service, workload, context)
         if adapter.resizes
         else None,

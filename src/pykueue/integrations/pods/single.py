@@ -86,6 +86,7 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
         ready=pod.ready,
         outdated=outdated,
         on_hold=PAUSED_MESSAGE if crew.paused else None,
+        paused=crew.paused,
         departing=meta.deleting,
         evidence=()
         if pod.has_ended
