@@ -3,17 +3,12 @@
 from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.records.workload import Workload
-from pykueue.api.settings import Settings
 from pykueue.api.times import format_time
-from pykueue.controllers.scheduler_sync import SchedulerSync
-from pykueue.controllers.workloads import WorkloadReconciler
-from pykueue.engine.store import Store
-from pykueue.scheduling.scheduler import Scheduler
+from pykueue.explain.sources import Source
 
 MAX_NAMED = 3
 
@@ -57,21 +52,10 @@ class Answer(NamedTuple):
         ) | {"details": list(self.details)}
 
 
-class Source(Protocol):
-    """The part of the engine that is read."""
-
-    settings: Settings
-    kinds: Collection[AnyKind]
-    store: Store
-    scheduler: Scheduler
-    scheduler_sync: SchedulerSync
-    workloads: WorkloadReconciler
-
-
 class Question(NamedTuple):
     """Who wants to know, and when."""
 
-    engine: Source
+    sources: Source
     now: float
     namespace: str  # that of the job in question
     may_name: Callable[[str], bool]  # the jobs of another namespace

@@ -2,13 +2,13 @@
 
 from pykueue.api.kinds import RESOURCE_FLAVOR
 from pykueue.api.objects import Obj
-from pykueue.explain.answer import Source
+from pykueue.explain.sources import Source
 
 
-def free_capacity(engine: Source) -> list[Obj]:
+def free_capacity(sources: Source) -> list[Obj]:
     """Domains of every level, each parent before its children. Figures are amounts."""
-    survey = engine.scheduler.capacity_report
-    flavors = sorted(engine.store.all(RESOURCE_FLAVOR), key=lambda flavor: flavor.meta.name)
+    survey = sources.scheduler.capacity_report
+    flavors = sorted(sources.store.all(RESOURCE_FLAVOR), key=lambda flavor: flavor.meta.name)
     return [
         {
             "flavor": flavor.meta.name,

@@ -10,7 +10,8 @@ from pykueue.api.records.workload import Workload
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
 from pykueue.core.view import View
-from pykueue.explain.answer import Question, Source, WhyVerdict
+from pykueue.explain.answer import Question, WhyVerdict
+from pykueue.explain.sources import Source
 from pykueue.explain.workload_state import answer_for_workload
 
 
@@ -23,8 +24,8 @@ class JobEvents:
 
     kinds = (WORKLOAD,)
 
-    def __init__(self, engine: Source) -> None:
-        self._engine = engine
+    def __init__(self, sources: Source) -> None:
+        self._sources = sources
         self._announced: set[Key] = set()
 
     def affected(
@@ -44,12 +45,12 @@ class JobEvents:
         workload = view.get(WORKLOAD, key)
         if workload is None or _needs_no_word(workload):
             return Plan()
-        situation = self._engine.workloads.context(workload, view, now)
+        situation = self._sources.workloads.context(workload, view, now)
         job = situation.owner.owner if situation.owner else None
         if job is None or situation.decision or (workload.is_queued and situation.wait is None):
             return Plan()
         # Whoever reads the event may have no rights outside its namespace.
-        asker = Question(self._engine, now, key[0], may_name=lambda _: False)
+        asker = Question(self._sources, now, key[0], may_name=lambda _: False)
         verdict, headline, *_ = answer_for_workload(workload, asker, in_full=False)
         if verdict is WhyVerdict.FINISHED:
             return Plan()

@@ -9,8 +9,8 @@ from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import REQUEUED, Workload
 from pykueue.api.times import earliest, format_time
-from pykueue.engine.engine import Engine
-from pykueue.explain import free_capacity
+from pykueue.explain.capacity import free_capacity
+from pykueue.explain.sources import Source
 from pykueue.scheduling.cache.quota import FlavorResource, QuotaNode
 
 
@@ -32,26 +32,26 @@ class _Totals:
         self.waiting_since = earliest(self.waiting_since, other.waiting_since)
 
 
-def quota_rows(engine: Engine, namespace: str = "") -> Iterator[Obj]:
+def quota_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
     """Parents before their children. With a namespace, only the way to the queues that it feeds.
 
     Each tree is read in one go, so the cluster may change between two rows.
     """
-    fed = _fed_by(engine, namespace) if namespace else None
-    for root in _in_order(node for node in engine.scheduler.quota_nodes() if node.parent is None):
+    fed = _fed_by(sources, namespace) if namespace else None
+    for root in _in_order(node for node in sources.scheduler.quota_nodes() if node.parent is None):
         if fed is None or any(_is_among(node, fed) for node in root.subtree()):
-            yield from _subtree(engine, root, fed)[1]
+            yield from _subtree(sources, root, fed)[1]
 
 
-def topology_rows(engine: Engine, namespace: str = "") -> Iterator[Obj]:
+def topology_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
     """Each flavor and then its domains, with the resources that queues have quota for."""
-    fed = _fed_by(engine, namespace) if namespace else None
+    fed = _fed_by(sources, namespace) if namespace else None
     covered: dict[str, set[str]] = {}
-    for queue in engine.store.all(CLUSTER_QUEUE):
+    for queue in sources.store.all(CLUSTER_QUEUE):
         for group in queue.spec.resource_groups if fed is None or queue.meta.name in fed else ():
             for flavor in group.flavors:
                 covered.setdefault(flavor, set()).update(group.resources)
-    for tree in free_capacity(engine):
+    for tree in free_capacity(sources):
         if resources := sorted(covered.get(tree["flavor"], ())):
             domains = [_whole(tree["domains"]), *sorted(tree["domains"], key=lambda d: d["values"])]
             yield from (_domain_row(tree, domain, resources) for domain in domains)
@@ -82,8 +82,8 @@ def _domain_row(tree: Obj, domain: Obj, resources: list[str]) -> Obj:
     return where | {"nodes": domain["nodes"], "resources": amounts}
 
 
-def _fed_by(engine: Engine, namespace: str) -> set[str]:
-    queues = engine.store.all(LOCAL_QUEUE)
+def _fed_by(sources: Source, namespace: str) -> set[str]:
+    queues = sources.store.all(LOCAL_QUEUE)
     return {queue.cluster_queue for queue in queues if queue.meta.namespace == namespace}
 
 
@@ -95,14 +95,14 @@ def _in_order(nodes: Iterable[QuotaNode]) -> list[QuotaNode]:
     return sorted(nodes, key=lambda node: (node.name, node.kind))
 
 
-def _subtree(engine: Engine, node: QuotaNode, fed: set[str] | None) -> tuple[_Totals, list[Obj]]:
+def _subtree(sources: Source, node: QuotaNode, fed: set[str] | None) -> tuple[_Totals, list[Obj]]:
     totals = _Totals(Counter({slot: quota.nominal for slot, quota in node.quotas.items()}))
     below: list[Obj] = []
     for child in _in_order(child for child in node.children if child.parent is node):
-        child_totals, rows = _subtree(engine, child, fed)
+        child_totals, rows = _subtree(sources, child, fed)
         totals.add(child_totals)
         below += rows
-    inactive = _count_queue(engine, node.name, totals) if node.kind == "ClusterQueue" else None
+    inactive = _count_queue(sources, node.name, totals) if node.kind == "ClusterQueue" else None
     if not (fed is None or below or _is_among(node, fed)):
         return totals, []
     optional = {
@@ -116,10 +116,10 @@ def _subtree(engine: Engine, node: QuotaNode, fed: set[str] | None) -> tuple[_To
     return totals, [row | {"resources": [_amounts(node, slot, totals) for slot in slots]}, *below]
 
 
-def _count_queue(engine: Engine, name: str, totals: _Totals) -> str | None:
+def _count_queue(sources: Source, name: str, totals: _Totals) -> str | None:
     """Returns the reason why it is inactive, if it is."""
-    report = engine.scheduler.cluster_queue_report(name)
-    since = min(map(_queued_at, engine.scheduler.pending(name)), default=None)
+    report = sources.scheduler.cluster_queue_report(name)
+    since = min(map(_queued_at, sources.scheduler.pending(name)), default=None)
     used = Counter(report.reserved_usage)
     totals.add(_Totals(Counter(), used, report.admitted, report.pending, since))
     return None if report.active_condition.active else report.active_condition.reason

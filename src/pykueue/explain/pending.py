@@ -60,7 +60,7 @@ def main_obstacle(explanation: Explanation) -> Obstacle:
 
 
 def answer_for_unusable_queue(obstacle: Obstacle, asker: Question) -> Answer:
-    name, view = obstacle.subject, asker.engine.store
+    name, view = obstacle.subject, asker.sources.store
     if obstacle.cause is Cause.NO_LOCAL_QUEUE:
         here = (q.meta.name for q in view.all(LOCAL_QUEUE) if q.meta.namespace == asker.namespace)
         missing = f"namespace {asker.namespace} has no LocalQueue {name}"
@@ -74,7 +74,7 @@ def answer_for_unusable_queue(obstacle: Obstacle, asker: Question) -> Answer:
         return why.with_details(
             "An admin must create that ClusterQueue, or point the LocalQueue at another."
         )
-    report = asker.engine.scheduler.cluster_queue_report
+    report = asker.sources.scheduler.cluster_queue_report
     if (
         obstacle.cause is Cause.LOCAL_QUEUE_STOPPED
         or report(name).active_condition.reason == "Stopped"
@@ -101,7 +101,7 @@ def _awaits_turn(turn: Obstacle, explanation: Explanation, asker: Question) -> A
     elif turn.cause is Cause.EARMARKED:
         headline = f"the room that it needs is held for {ahead}."
     else:
-        record = asker.engine.store.get(CLUSTER_QUEUE, ("", queue or ""))
+        record = asker.sources.store.get(CLUSTER_QUEUE, ("", queue or ""))
         strict = "StrictFIFO " if record and record.spec.strict_fifo else ""
         headline = f"behind {ahead}, which is at the head of {strict}ClusterQueue {queue}."
     alone = "It would fit now by itself." if len(explanation.obstacles) == 1 else None
@@ -116,7 +116,7 @@ def _describe(obstacle: Obstacle, explanation: Explanation, asker: Question) -> 
     if obstacle.limit:
         return _shortage(obstacle, obstacle.limit, ask)
     if obstacle.cause is Cause.NOT_COVERED:
-        record = asker.engine.store.get(CLUSTER_QUEUE, ("", queue))
+        record = asker.sources.store.get(CLUSTER_QUEUE, ("", queue))
         groups = record.spec.resource_groups if record else ()
         covered = (name for group in groups for name in group.resources)
         lack = f"needs {_needs(ask, resource)}, and ClusterQueue {queue} has no quota for that"
@@ -129,7 +129,7 @@ def _describe(obstacle: Obstacle, explanation: Explanation, asker: Question) -> 
         return _misfit(obstacle, ask, queue, asker)
     if obstacle.placement_failure:
         return f"{obstacle.detail}."
-    levels = asker.engine.scheduler.capacity_report.levels(obstacle.flavor)
+    levels = asker.sources.scheduler.capacity_report.levels(obstacle.flavor)
     if obstacle.cause is Cause.TOPOLOGY_MISMATCH and levels:
         for level in (each for each in _levels_named(ask) if each not in levels):
             lack = f"the topology of flavor {obstacle.flavor} has no level {level}"
@@ -184,10 +184,10 @@ def _misfit(obstacle: Obstacle, ask: PodSetRequest, queue: str, asker: Question)
 
 
 def _quota_note(obstacle: Obstacle, resource: str, queue: str, asker: Question) -> str:
-    record, slot = asker.engine.store.get(CLUSTER_QUEUE, ("", queue)), (obstacle.flavor, resource)
+    record, slot = asker.sources.store.get(CLUSTER_QUEUE, ("", queue)), (obstacle.flavor, resource)
     groups = record.spec.resource_groups if record and obstacle.cause is Cause.NODES_BUSY else ()
     for quota in filter(None, (g.flavors.get(obstacle.flavor, {}).get(resource) for g in groups)):
-        used = asker.engine.scheduler.cluster_queue_report(queue).reserved_usage.get(slot, 0)
+        used = asker.sources.scheduler.cluster_queue_report(queue).reserved_usage.get(slot, 0)
         used_of = f"{format_amount(resource, used)} of {format_amount(resource, quota.nominal)}"
         return f" Quota is fine ({used_of} used)."
     return ""

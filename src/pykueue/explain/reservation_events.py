@@ -11,14 +11,14 @@ from pykueue.api.records.workload import Workload, pending_messages
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
 from pykueue.core.view import View
-from pykueue.explain.answer import Source
+from pykueue.explain.sources import Source
 
 
 class ReservationEvents:
     kinds = (WORKLOAD,)
 
-    def __init__(self, engine: Source) -> None:
-        self._engine = engine
+    def __init__(self, sources: Source) -> None:
+        self._sources = sources
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -35,12 +35,12 @@ class ReservationEvents:
         return Plan(events=(*_checks_on_pods(workload, view), *self._second_pass(workload)))
 
     def _second_pass(self, workload: Workload) -> Iterator[Event]:
-        engine, meta = self._engine, workload.meta
+        sources, meta = self._sources, workload.meta
         cleared = all(check.state == "Ready" for check in workload.checks)
-        is_due = cleared and not engine.workloads.has_decision(meta.key)
+        is_due = cleared and not sources.workloads.has_decision(meta.key)
         if workload.unhealthy_nodes:
             message = f"No node can take the place of {', '.join(workload.unhealthy_nodes)} yet"
-        elif is_due and (misfit := engine.scheduler.second_pass_failure(meta.uid)):
+        elif is_due and (misfit := sources.scheduler.second_pass_failure(meta.uid)):
             message = f"{kueue_messages.NO_FLAVORS.format(pod_set=misfit.pod_set)} {misfit.message}"
         else:
             return

@@ -27,7 +27,7 @@ _MAX_QUEUES_TRIED = 20
 def with_suggestions(
     why: Answer, workload: Workload, explanation: Explanation, asker: Question
 ) -> Answer:
-    inquiry = asker.engine.scheduler.what_if(workload.meta.uid)
+    inquiry = asker.sources.scheduler.what_if(workload.meta.uid)
     if inquiry is None or not explanation.requests:
         return why
     obstacle = main_obstacle(explanation) if explanation.obstacles else None
@@ -85,7 +85,7 @@ def _has_usable_nodes(misfit: PlacementFailure) -> bool:
 
 
 def _domains(misfit: PlacementFailure, resource: str, asker: Question) -> Iterator[str]:
-    survey = asker.engine.scheduler.capacity_report
+    survey = asker.sources.scheduler.capacity_report
     levels = survey.levels(misfit.flavor)
 
     def part(occupant: CapacityUser) -> str:
@@ -154,13 +154,13 @@ def _edited(pod_set: PodSet, change: Obj) -> PodSet:
 
 
 def _other_queue(workload: Workload, inquiry: WhatIf, asker: Question) -> str | None:
-    keys = sorted(each.meta.key for each in asker.engine.store.all(LOCAL_QUEUE))
+    keys = sorted(each.meta.key for each in asker.sources.store.all(LOCAL_QUEUE))
     others = [
         name for space, name in keys if space == asker.namespace and name != workload.queue_name
     ]
-    own = asker.engine.store.get(LOCAL_QUEUE, workload.local_queue)
+    own = asker.sources.store.get(LOCAL_QUEUE, workload.local_queue)
     for name in others[:_MAX_QUEUES_TRIED]:
-        local = asker.engine.store.get(LOCAL_QUEUE, (asker.namespace, name))
+        local = asker.sources.store.get(LOCAL_QUEUE, (asker.namespace, name))
         elsewhere = local and own and local.cluster_queue != own.cluster_queue
         if elsewhere and inquiry.evaluate_changed(workload._replace(queue_name=name)):
             return f"It would start now in LocalQueue {name}."

@@ -10,7 +10,8 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core.view import WORKLOADS_BY_OWNER, View
-from pykueue.explain.answer import Answer, Question, Source, WhyVerdict, did_you_mean
+from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
+from pykueue.explain.sources import Source
 from pykueue.explain.workload_state import answer_for_paused_job, answer_for_workload
 from pykueue.integrations.jobs.catalog import enabled_kinds
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
@@ -29,13 +30,13 @@ from pykueue.integrations.validation import prebuilt_workload
 
 
 def answer_why(
-    engine: Source, kind: AnyKind, key: Key, now: float, may_name: Callable[[str], bool]
+    sources: Source, kind: AnyKind, key: Key, now: float, may_name: Callable[[str], bool]
 ) -> Answer | None:
     """None if there is no such object. `may_name` is asked about other namespaces."""
-    record = engine.store.get(kind, key)
+    record = sources.store.get(kind, key)
     if record is None:
         return None
-    asker = Question(engine, now, key[0], may_name)
+    asker = Question(sources, now, key[0], may_name)
     if workloads := _workloads_of(kind, record, asker):
         return _sum_up(workloads, asker)
     why = _without_workload(kind, record, asker)
@@ -43,7 +44,7 @@ def answer_why(
 
 
 def _workloads_of(kind: AnyKind, record: Record, asker: Question) -> list[Workload]:
-    view, meta = asker.engine.store, record.meta
+    view, meta = asker.sources.store, record.meta
     if isinstance(record, Workload):
         return [record]
     if kind is POD or kind is DEPLOYMENT:
@@ -53,9 +54,9 @@ def _workloads_of(kind: AnyKind, record: Record, asker: Question) -> list[Worklo
     else:
         found = view.find(WORKLOADS_BY_OWNER, meta.uid)
     if not found:
-        queued = [each.api for each in enabled_kinds(asker.engine.settings)]
-        queued += [each for each in FRAMEWORK_BY_KIND if each in asker.engine.kinds]
-        ownership, body = Ownership(queued, asker.engine.settings), getattr(record, "body", None)
+        queued = [each.api for each in enabled_kinds(asker.sources.settings)]
+        queued += [each for each in FRAMEWORK_BY_KIND if each in asker.sources.kinds]
+        ownership, body = Ownership(queued, asker.sources.settings), getattr(record, "body", None)
         ancestor = ownership.queued_ancestor(meta, view, view.get, kind, body)
         found = view.find(WORKLOADS_BY_OWNER, ancestor.uid) if ancestor else []
     current = [each for each in found if not (each.is_finished or each.meta.deleting)]
@@ -78,7 +79,7 @@ def _sum_up(workloads: list[Workload], asker: Question) -> Answer:
 
 
 def _without_workload(kind: AnyKind, record: Record, asker: Question) -> Answer:
-    settings, view, meta = asker.engine.settings, asker.engine.store, record.meta
+    settings, view, meta = asker.sources.settings, asker.sources.store, record.meta
     job_kind = next((each for each in enabled_kinds(settings) if each.api.name == kind.name), None)
     body: Obj = getattr(record, "body", None) or {}
     if job_kind and (ending := job_kind.ending(body)):
@@ -98,7 +99,7 @@ def _without_workload(kind: AnyKind, record: Record, asker: Question) -> Answer:
 
 def _not_queued(meta: Meta, suspended: bool, asker: Question) -> Answer:
     because = f"it has no label {names.QUEUE_LABEL}"
-    if asks_to_be_queued(meta, asker.engine.settings):
+    if asks_to_be_queued(meta, asker.sources.settings):
         because = f"the managedJobsNamespaceSelector leaves out namespace {meta.namespace}"
     if suspended:
         return Answer(WhyVerdict.PAUSED, f"it is suspended, and in no queue: {because}.")

@@ -37,7 +37,7 @@ _STOPPING = "It keeps its quota until its pods have stopped."
 
 def answer_for_workload(workload: Workload, asker: Question, in_full: bool = True) -> Answer:
     """Unless `in_full`, only the verdict and the headline can be relied on."""
-    situation = asker.engine.workloads.context(workload, asker.engine.store, asker.now)
+    situation = asker.sources.workloads.context(workload, asker.sources.store, asker.now)
     why = _ended(workload, situation) or _stopped(workload, situation, asker)
     if why is None and workload.admission:
         why = _holding(workload, asker, in_full)
@@ -117,7 +117,7 @@ def _holding(workload: Workload, asker: Question, in_full: bool) -> Answer:
         state = f"it waits for {awaited}"
         if unready:
             state = f"admission check {unready[0].name} is {unready[0].state}"
-        elif misfit := asker.engine.scheduler.second_pass_failure(workload.meta.uid):
+        elif misfit := asker.sources.scheduler.second_pass_failure(workload.meta.uid):
             state = f"it waits for its nodes: {misfit.message}"
         why = Answer(
             WhyVerdict.WAITING, f"{state}. It has its quota in ClusterQueue {queue}.", since
@@ -127,7 +127,7 @@ def _holding(workload: Workload, asker: Question, in_full: bool) -> Answer:
 
 
 def _check(name: str, message: str, asker: Question) -> str:
-    check = asker.engine.store.get(ADMISSION_CHECK, ("", name))
+    check = asker.sources.store.get(ADMISSION_CHECK, ("", name))
     decider = f", decided by {check.controller}" if check else ""
     return _sentence(f"Check {name}{decider}: {message or 'no word yet'}")
 
@@ -148,7 +148,7 @@ def _running(workload: Workload, asker: Question, in_full: bool) -> Answer:
         if workload.unhealthy_nodes
         else None,
     )
-    if in_full and asker.engine.scheduler.explain(workload.meta.uid):
+    if in_full and asker.sources.scheduler.explain(workload.meta.uid):
         more, growth = sum(workload.scale_up_counts.values()), _queued(workload, asker, in_full)
         return why.with_details(
             f"{more} more: {growth.verdict}: {growth.headline}", *growth.details
@@ -157,7 +157,7 @@ def _running(workload: Workload, asker: Question, in_full: bool) -> Answer:
 
 
 def _excess(workload: Workload, asker: Question) -> str | None:
-    usage = sorted(asker.engine.scheduler_sync.live_pods.excess(workload.meta.key).usage.items())
+    usage = sorted(asker.sources.scheduler_sync.live_pods.excess(workload.meta.key).usage.items())
     amounts = ", ".join(f"{format_amount(name, amount)} {name}" for (_, name), amount in usage)
     return (
         f"Its live pods request {amounts} more than that, which is charged too." if usage else None
@@ -181,17 +181,17 @@ def _held_back(workload: Workload, situation: WorkloadContext, asker: Question) 
             f"This is retry {count}{of}." if count else None
         )
     if workload.is_false(REQUEUED) and (
-        fault := asker.engine.scheduler.local_queue_obstacle(workload.local_queue)
+        fault := asker.sources.scheduler.local_queue_obstacle(workload.local_queue)
     ):
         return answer_for_unusable_queue(fault, asker)
     return None
 
 
 def _queued(workload: Workload, asker: Question, in_full: bool) -> Answer:
-    if failure := asker.engine.scheduler_sync.failure_of(workload):
+    if failure := asker.sources.scheduler_sync.failure_of(workload):
         why = Answer(WhyVerdict.BLOCKED, _sentence(failure))
         return why.with_details("It is tried again by itself. The manager's log has the details.")
-    explanation = asker.engine.scheduler.explain(workload.meta.uid)
+    explanation = asker.sources.scheduler.explain(workload.meta.uid)
     if explanation is None:
         state = "being deleted" if workload.meta.deleting else "being updated"
         return Answer(WhyVerdict.WAITING, f"its Workload is {state}.", awaits_write=True)
@@ -205,7 +205,7 @@ def _eviction(workload: Workload, asker: Question) -> str:
         return f"evicted ({evicted.reason}): {evicted.message.rstrip('.')}"
     preempted = workload.conditions[PREEMPTED]
     uid = _PREEMPTOR.search(preempted.message)
-    found = asker.engine.store.find(WORKLOADS_BY_UID, uid[1]) if uid else []
+    found = asker.sources.store.find(WORKLOADS_BY_UID, uid[1]) if uid else []
     preemptor = asker.job_name(found[0]) if found else "a job that has since been deleted"
     return f"preempted by {preemptor}, {_PURPOSES.get(preempted.reason, preempted.reason)}"
 

@@ -1,0 +1,112 @@
+"""Everything that this package may read, as read-only interfaces.
+
+The engine builds one `ExplainSources` and hands it to whoever asks a question. The Protocols below
+list only methods that leave the scheduler and the controllers as they found them, so the type
+checker rejects an answer that would admit, evict or write.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple, Protocol
+
+from pykueue.api.kinds import AnyKind
+from pykueue.api.objects import Key
+from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
+from pykueue.controllers.live_pods.excess import Excess
+from pykueue.core.decisions import QueueReport
+from pykueue.core.view import View
+from pykueue.lifecycle.status_builder import WorkloadContext
+from pykueue.scheduling.cache.quota import QuotaNode
+from pykueue.scheduling.reasons import Explanation, Obstacle
+from pykueue.scheduling.topology.capacity_report import CapacityReport
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
+from pykueue.scheduling.what_if import WhatIf
+
+
+class SchedulerReader(Protocol):
+    """The questions that the `Scheduler` answers. A Workload is given by its UID."""
+
+    @property
+    def capacity_report(self) -> CapacityReport:
+        """The capacity of the nodes and its users, by topology domain."""
+
+    def explain(self, uid: str) -> Explanation | None:
+        """Return what keeps a Workload from getting quota, or None if it waits for none."""
+
+    def what_if(self, uid: str) -> WhatIf | None:
+        """Return an object that evaluates variants of a Workload that waits in a ClusterQueue."""
+
+    def second_pass_failure(self, uid: str) -> PlacementFailure | None:
+        """Return why a Workload that got its quota ahead of its nodes cannot be placed now."""
+
+    def local_queue_obstacle(self, local_queue: Key) -> Obstacle | None:
+        """Return what keeps every Workload of a LocalQueue from being evaluated, if anything."""
+
+    def cluster_queue_report(self, name: str) -> QueueReport:
+        """Return a ClusterQueue's Active condition, counts and usage."""
+
+    def quota_nodes(self) -> list[QuotaNode]:
+        """Return every cohort and ClusterQueue. The caller must not change them."""
+
+    def pending(self, cluster_queue: str) -> list[Workload]:
+        """Return the pending Workloads of a ClusterQueue, in queue order."""
+
+
+class LivePodReader(Protocol):
+    """The question that the `LivePodTracker` answers."""
+
+    def excess(self, key: Key, /) -> Excess:
+        """Return what a Workload's live pods request beyond its admission."""
+
+
+class SchedulerSyncReader(Protocol):
+    """The questions that the `SchedulerSync` answers."""
+
+    @property
+    def live_pods(self) -> LivePodReader: ...
+
+    def failure_of(self, workload: Workload) -> str:
+        """Describe the scheduler bug that keeps a Workload from being admitted, or return ""."""
+
+
+class WorkloadReader(Protocol):
+    """The questions that the `WorkloadReconciler` answers."""
+
+    def context(self, workload: Workload, view: View, now: float) -> WorkloadContext:
+        """Return what the lifecycle would be told about a Workload's queues and owner."""
+
+    def has_decision(self, key: Key, /) -> bool:
+        """Return whether a decision of the scheduler is yet to be written to a Workload."""
+
+
+class ExplainSources(NamedTuple):
+    """The live state from which `why` and `top` are answered. Nothing in it is a copy."""
+
+    settings: Settings
+    kinds: Collection[AnyKind]  # the kinds that are watched
+    store: View
+    scheduler: SchedulerReader
+    scheduler_sync: SchedulerSyncReader
+    workloads: WorkloadReader
+
+
+class Source(Protocol):
+    """Anything with the fields of `ExplainSources`."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def kinds(self) -> Collection[AnyKind]: ...
+
+    @property
+    def store(self) -> View: ...
+
+    @property
+    def scheduler(self) -> SchedulerReader: ...
+
+    @property
+    def scheduler_sync(self) -> SchedulerSyncReader: ...
+
+    @property
+    def workloads(self) -> WorkloadReader: ...
