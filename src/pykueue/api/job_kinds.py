@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from pykueue.api import syntax
-from pykueue.api.configuration.fields import ConfigSection
-from pykueue.api.configuration.loading import ConfigurationError, parse_section, read_documents
+from pykueue.api.config_fields import ConfigSection
+from pykueue.api.config_files import ConfigurationError, parse_section, read_documents
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
 from pykueue.api.records.workload import MAX_POD_SETS

@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from pykueue.api.job_kinds import JobKindDeclaration
 from pykueue.api.names import NAMESPACE_NAME_LABEL
 from pykueue.api.objects import Obj
-
-if TYPE_CHECKING:
-    from pykueue.api.job_kinds import JobKindDeclaration
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +58,7 @@ class Settings:
     )
     frameworks: tuple[str, ...] = ("batch/job",)
     external_frameworks: tuple[str, ...] = ()  # each Kind.version.group
-    job_kinds: "tuple[JobKindDeclaration, ...]" = ()
+    job_kinds: tuple[JobKindDeclaration, ...] = ()
     label_keys_to_copy: tuple[str, ...] = ()
     pods_ready: PodsReadySettings | None = DEFAULT_PODS_READY
     fair_sharing: tuple[str, ...] = ()  # the preemption strategies; none means off

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import pytest
 
+from pykueue.api.config_fields import parse_duration
 from pykueue.api.configuration import ConfigurationError, load_configuration
-from pykueue.api.configuration.fields import parse_duration
 from pykueue.api.configuration.process import split_address
 from pykueue.api.settings import (
     DEFAULT_PODS_READY,

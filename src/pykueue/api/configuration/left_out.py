@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from pykueue.api.configuration.fields import (
+from pykueue.api.config_fields import (
     ConfigSection,
     Duration,
     LabelKey,

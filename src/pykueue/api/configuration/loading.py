@@ -1,30 +1,21 @@
 """From a file and a flag to a Configuration, or to an error that lists every faulty field."""
 
-from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar, get_args
-
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from pykueue.api import feature_gates
+from pykueue.api.config_files import (
+    ConfigurationError,
+    parse_section,
+    read_documents,
+    refuse_if_faulty,
+)
 from pykueue.api.configuration import v1beta1
-from pykueue.api.configuration.fields import ConfigSection, FieldErrors
 from pykueue.api.configuration.root import Configuration
 from pykueue.api.faults import Fault
-from pykueue.api.manifests import ManifestError, read_manifests
 from pykueue.api.objects import Obj
 from pykueue.api.syntax import quoted
 
-MAX_BYTES = 2**20  # what a ConfigMap can hold
-
 _V1BETA1, _V1BETA2 = "config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1beta2"
-_S = TypeVar("_S", bound=ConfigSection)
-
-
-class ConfigurationError(ValueError):
-    pass
 
 
 def load_configuration(
@@ -42,12 +33,14 @@ def parse_configuration(
     document = dict(document)
     differences = v1beta1.Differences()
     if document.get("apiVersion") == _V1BETA1:
-        _refuse(source, v1beta1.newer_field_faults(document))
+        refuse_if_faulty(source, v1beta1.newer_field_faults(document))
         differences = parse_section(v1beta1.Differences, document, source)
         document = differences.upgrade(document)
     if feature_gates.strip():
         if document.get("featureGates") is not None:
-            _refuse(source, [Fault("featureGates", "cannot go with --feature-gates. Keep one.")])
+            refuse_if_faulty(
+                source, [Fault("featureGates", "cannot go with --feature-gates. Keep one.")]
+            )
         document["featureGates"] = _flag_gates(feature_gates)
     if namespace and document.get("namespace") in (None, ""):
         document["namespace"] = namespace
@@ -58,19 +51,6 @@ def parse_configuration(
     for note in differences.warnings():
         config.note(note)
     return config
-
-
-def read_documents(path: Path, flag: str) -> list[Obj]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ConfigurationError(f"{path} is larger than 1 MiB. Is it the right file?")
-        return read_manifests(data, str(path))
-    except OSError as error:
-        raise ConfigurationError(f"cannot read {path}: {error.strerror}. Check {flag}.") from None
-    except ManifestError as error:
-        raise ConfigurationError(str(error)) from None
 
 
 def only_configuration(documents: list[Obj], source: str) -> Obj:
@@ -89,57 +69,5 @@ def _flag_gates(flag: str) -> dict[str, bool]:
         given = feature_gates.parse_gates(flag)
     except ValueError as error:
         raise ConfigurationError(f"--feature-gates: {error}") from None
-    _refuse("the command line", feature_gates.gate_faults("--feature-gates", given))
+    refuse_if_faulty("the command line", feature_gates.gate_faults("--feature-gates", given))
     return given
-
-
-def parse_section(model: type[_S], document: Obj, source: str) -> _S:
-    try:
-        return model.model_validate(document)
-    except ValidationError as error:
-        faults = [fault for details in error.errors() for fault in _faults(model, details)]
-        raise _error(source, faults) from None
-
-
-def _refuse(source: str, faults: Iterable[Fault]) -> None:
-    if found := list(faults):
-        raise _error(source, found)
-
-
-def _error(source: str, faults: list[Fault]) -> ConfigurationError:
-    return ConfigurationError(f"{source} is not valid:" + "".join(f"\n  {f}" for f in faults))
-
-
-def _faults(model: type[ConfigSection], details: ErrorDetails) -> Iterator[Fault]:
-    steps = [step for step in details["loc"] if step != "[key]"]
-    path = "".join(f".{s}" if str(s).isidentifier() else f"[{quoted(s)}]" for s in steps)[1:]
-    cause = details.get("ctx", {}).get("error")
-    if isinstance(cause, FieldErrors):
-        for field, message in cause.faults:
-            yield Fault(f"{path}.{field.lstrip('.')}".strip("."), message)
-    elif cause:
-        yield Fault(path, str(cause))
-    elif details["type"] == "extra_forbidden":
-        field = path if len(steps) > 1 or str(steps[0]).isidentifier() else quoted(steps[0])
-        yield Fault(field, _unknown_field(_field_names(model, steps[:-1]), str(steps[-1])))
-    elif details["type"] == "missing":
-        yield Fault(path, "is required")
-    else:
-        wanted = details["msg"].replace("Input should", "must").partition(" or instance of")[0]
-        yield Fault(path, f"{wanted}, but is {quoted(details['input'])}")
-
-
-def _unknown_field(known: list[str], name: str) -> str:
-    if close := get_close_matches(name, known, 1, 0.75):
-        return f"unknown field. Did you mean {close[0]}?"
-    if name == "enable":
-        return "unknown field. In v1beta2 a block is on when it is present."
-    return f"unknown field. Those known here are {', '.join(known)}."
-
-
-def _field_names(annotation: Any, steps: list[str | int]) -> list[str]:
-    if isinstance(annotation, type) and issubclass(annotation, ConfigSection):
-        fields = {f.alias or "": f.annotation for f in annotation.model_fields.values()}
-        names = [step for step in steps if isinstance(step, str)]
-        return _field_names(fields[names[0]], [*names[1:]]) if names else list(fields)
-    return [name for inner in get_args(annotation) for name in _field_names(inner, steps)]

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from pykueue.api.configuration.fields import (
+from pykueue.api.config_fields import (
     ConfigSection,
     Count,
     DnsLabel,

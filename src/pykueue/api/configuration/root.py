@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from pykueue.api import feature_gates
+from pykueue.api.config_fields import ConfigSection, DnsLabel, LabelSelector
 from pykueue.api.configuration import policy, process
-from pykueue.api.configuration.fields import ConfigSection, DnsLabel, LabelSelector
 from pykueue.api.configuration.left_out import MultiKueue
 from pykueue.api.faults import Fault
 from pykueue.api.names import NAMESPACE_NAME_LABEL

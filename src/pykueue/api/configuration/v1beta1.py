@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from pykueue.api.configuration.fields import ConfigSection, Count, LabelSelector
+from pykueue.api.config_fields import ConfigSection, Count, LabelSelector
 from pykueue.api.configuration.policy import BOTH_STRATEGIES, RequeuingStrategy
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, merged
