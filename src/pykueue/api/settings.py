@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal
 
+from pykueue.api.feature_gates import SWITCHABLE
 from pykueue.api.job_kinds import JobKindDeclaration
 from pykueue.api.names import NAMESPACE_NAME_LABEL
 from pykueue.api.objects import Obj
@@ -71,5 +72,11 @@ class Settings:
     disabled_gates: frozenset[str] = frozenset()
 
     def enabled(self, gate: str) -> bool:
-        """Ask only about gates that are on by default."""
+        """Return whether a feature gate is on. Raise ValueError unless it is in `SWITCHABLE`.
+
+        Only the gates that were turned off are recorded. Without the check, a misspelt gate or one
+        that is off by default would read as on.
+        """
+        if gate not in SWITCHABLE:
+            raise ValueError(f"{gate!r} is not a feature gate that is on by default and switchable")
         return gate not in self.disabled_gates
