@@ -13,7 +13,6 @@ from pykueue.api.quantity import QuantityError
 from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.syntax import at, dns_label_fault
 from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM
-from pykueue.core.requests import Read
 from pykueue.core.view import WORKLOADS_BY_OWNER
 from pykueue.integrations.jobs.kind import MalformedJob
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT
@@ -184,18 +183,12 @@ class ClusterCopy(InMemoryCluster):
         return new
 
     def _reviewed(self, kind: AnyKind, obj: Obj, old: Obj | None) -> Obj:
-        for mutating in (True, False):
-            absent: frozenset[Read] = frozenset()
-            while isinstance(
-                verdict := self.engine.review(kind.name, kind.group, obj, old, mutating, absent),
-                Read,
-            ):
-                absent |= {verdict}
-            if verdict.faults:
-                raise ApiRefusal(*verdict.faults)
-            obj = verdict.obj
-            self._warn(obj, verdict.warnings if kind is not POD else ())
-        return obj
+        result = self.run_webhooks(kind, obj, old)
+        if result.faults:
+            raise ApiRefusal(*result.faults)
+        if kind is not POD:
+            self._warn(result.obj, result.warnings)
+        return result.obj
 
     def _warn(self, obj: Obj, warnings: Iterable[str]) -> None:
         subject = f"{obj['kind']} {obj['metadata']['name']}"

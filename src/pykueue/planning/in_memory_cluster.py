@@ -4,8 +4,10 @@ from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Obj
 from pykueue.api.settings import Settings
 from pykueue.core.observer import Observer
-from pykueue.core.requests import Request
+from pykueue.core.requests import Read, Request
 from pykueue.engine.engine import Engine
+from pykueue.engine.review import ReviewResult
+from pykueue.integrations.contract import UNKNOWN_USER, UserInfo
 from pykueue.planning.in_memory_api import InMemoryApi
 
 _ROOM = 64
@@ -55,6 +57,30 @@ class InMemoryCluster:
                 return
             self.now = max(wake, self.now + 0.001)
         raise DoesNotSettle(f"still busy after {most_rounds} rounds, with {self.requests[-1:]}")
+
+    def run_webhooks(
+        self, kind: AnyKind, obj: Obj, old: Obj | None, user: UserInfo = UNKNOWN_USER
+    ) -> ReviewResult:
+        """Pass an object through the mutating webhook and then the validating one.
+
+        Nothing is stored. The result has the mutated object, and faults if it was refused.
+        """
+        mutated = self._call_webhook(kind, obj, old, user, mutating=True)
+        if mutated.faults:
+            return mutated
+        return self._call_webhook(kind, mutated.obj, old, user, mutating=False)
+
+    def _call_webhook(
+        self, kind: AnyKind, obj: Obj, old: Obj | None, user: UserInfo, *, mutating: bool
+    ) -> ReviewResult:
+        # A webhook asks for a read when an object is not in the store, since a watch may lag.
+        # Here the store never lags, so the answer is always that the object is absent.
+        absent: frozenset[Read] = frozenset()
+        while True:
+            result = self.engine.review(kind.name, kind.group, obj, old, mutating, absent, user)
+            if not isinstance(result, Read):
+                return result
+            absent |= {result}
 
     def _deliver(self, kind: AnyKind, obj: Obj, deleted: bool) -> None:
         self.engine.observe(kind, obj, deleted)
