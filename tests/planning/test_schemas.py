@@ -8,7 +8,16 @@ from pykueue.planning import core_schemas, job_schemas
 from pykueue.planning.pruning import Fields
 from tests.planning.sample_objects import ROOT, wrapper
 
-READERS = "integrations", "lifecycle", "scheduling", "engine", "api/records"
+READERS = (
+    "integrations",
+    "lifecycle",
+    "scheduling",
+    "engine",
+    "controllers",
+    "explain",
+    "core",
+    "api/records",
+)
 # A pod's message is only passed on, and managedFields matter only to writes to a real server.
 NOT_NEEDED = {("status", "message"), ("fieldsV1", "f:status")}
 
