@@ -11,7 +11,7 @@ from e2e.support.parallel import in_parallel
 from e2e.support.waiting import eventually
 from e2e.support.world import template
 from pykueue.sandbox.client import RequestError, now
-from tests.api.schema.kueue import KUEUES_CRDS, ROOT, needs_kueues_crds
+from tests.api.schema.kueue import ROOT, kueues_crds, needs_kueues_crds
 
 RESERVED, ADMITTED = "QuotaReserved", "Admitted"
 PENDING, HOLDING = {RESERVED: "False"}, {RESERVED: "True", ADMITTED: "False"}
@@ -93,11 +93,14 @@ def content(spec, conditions, assigned):
 
 
 @contextlib.contextmanager
-def served_alone(kube, folder, version):
+def served_alone(kube, source, version):
     """One version in a group of its own: no webhook sees it, and one write sets the status too."""
-    crd = yaml.load((folder / "workloads.yaml").read_bytes(), yaml.CSafeLoader)
+    if source == "kueues":
+        crd = kueues_crds()["workloads"]
+    else:
+        crd = yaml.load((ROOT / "crds/workloads.yaml").read_bytes(), yaml.CSafeLoader)
     [schema] = (each["schema"] for each in crd["spec"]["versions"] if each["name"] == version)
-    group = f"{folder.name}-{version}.example.com"
+    group = f"{source}-{version}.example.com"
     crd["metadata"] = {"name": f"samples.{group}"}
     crd["spec"] = {
         "group": group,
@@ -115,14 +118,10 @@ def served_alone(kube, folder, version):
 
 @pytest.mark.smoke
 @pytest.mark.parametrize("version", PRIORITIES)
-@pytest.mark.parametrize(
-    "folder",
-    [ROOT / "crds", pytest.param(KUEUES_CRDS, marks=needs_kueues_crds)],
-    ids=["ours", "kueues"],
-)
-def test_the_rules_refuse_exactly_the_forbidden_edits(cluster, folder, version):
+@pytest.mark.parametrize("source", ["ours", pytest.param("kueues", marks=needs_kueues_crds)])
+def test_the_rules_refuse_exactly_the_forbidden_edits(cluster, source, version):
     kube, tried = cluster.kube, list(edits(version))
-    with served_alone(kube, folder, version) as sample:
+    with served_alone(kube, source, version) as sample:
 
         def refusals(index):
             old, new = (content(*side) for side in tried[index])

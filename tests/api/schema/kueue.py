@@ -1,12 +1,33 @@
-"""Kueue's own CRDs, where a copy lies beside the checkout."""
+"""Kueue's own CRDs, for the tests that compare them with ours.
 
+The CRDs are no part of this repository, so those tests are skipped unless the variable KUEUE_CRDS
+names a folder with them. The folder may have a file for each CRD, or the `manifests.yaml` of
+Kueue's release, whose other objects are ignored:
+
+    KUEUE_CRDS=path/to/folder pytest tests/api e2e/core/test_api_workload_rules.py
+"""
+
+import os
 from pathlib import Path
 
 import pytest
+import yaml
 
 ROOT = Path(__file__).parents[3]
-KUEUES_CRDS = ROOT.parent / "shared" / "api" / "kueue"
+_FOLDER = os.environ.get("KUEUE_CRDS", "")
 
 needs_kueues_crds = pytest.mark.skipif(
-    not KUEUES_CRDS.is_dir(), reason="needs Kueue's CRDs in ../shared/api/kueue"
+    not _FOLDER, reason="set KUEUE_CRDS to a folder with the CRDs of Kueue v0.19.2"
 )
+
+
+def kueues_crds():
+    """Return Kueue's CRDs by plural, whatever their files are called."""
+    crds = {
+        document["spec"]["names"]["plural"]: document
+        for path in Path(_FOLDER).glob("*.yaml")
+        for document in yaml.load_all(path.read_bytes(), yaml.CSafeLoader)
+        if document and document.get("kind") == "CustomResourceDefinition"
+    }
+    assert crds, f"KUEUE_CRDS is {_FOLDER}, where no .yaml file has a CustomResourceDefinition"
+    return crds

@@ -1,9 +1,8 @@
 import pytest
-import yaml
 
 from pykueue.api.schema import custom_resource_definitions
 from pykueue.api.schema.__main__ import generated_files
-from tests.api.schema.kueue import KUEUES_CRDS, ROOT, needs_kueues_crds
+from tests.api.schema.kueue import ROOT, kueues_crds, needs_kueues_crds
 
 OURS = {crd["spec"]["names"]["plural"]: crd for crd in custom_resource_definitions()}
 RULES = "x-kubernetes-validations"
@@ -65,9 +64,10 @@ def without_allowed_differences(plural, found):
 
 @needs_kueues_crds
 def test_the_definitions_are_kueues_but_for_the_allowed_differences():
-    assert {path.stem for path in KUEUES_CRDS.iterdir()} == OURS.keys()
+    all_kueues = kueues_crds()
+    assert all_kueues.keys() == OURS.keys()
     for plural, crd in OURS.items():
-        kueues = yaml.load((KUEUES_CRDS / f"{plural}.yaml").read_bytes(), yaml.CSafeLoader)
+        kueues = all_kueues[plural]
         ours, theirs = (without_allowed_differences(plural, facts(each)) for each in (crd, kueues))
         differing = {
             path: (ours.get(path), theirs.get(path))

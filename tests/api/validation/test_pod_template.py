@@ -1,8 +1,7 @@
 import pytest
-import yaml
 
 from pykueue.api.validation.pod_template import same_template, structs, type_faults
-from tests.api.schema.kueue import KUEUES_CRDS, needs_kueues_crds
+from tests.api.schema.kueue import kueues_crds, needs_kueues_crds
 
 
 def pod(**spec):
@@ -84,7 +83,7 @@ def differences(schema, type_, path):
 
 @needs_kueues_crds
 def test_the_table_agrees_with_every_field_of_kueues_template():
-    crd = yaml.load((KUEUES_CRDS / "workloads.yaml").read_bytes(), yaml.CSafeLoader)
+    crd = kueues_crds()["workloads"]
     spec = crd["spec"]["versions"][1]["schema"]["openAPIV3Schema"]["properties"]["spec"]
     template = spec["properties"]["podSets"]["items"]["properties"]["template"]
     assert list(differences(template, "PodTemplateSpec", "")) == []
