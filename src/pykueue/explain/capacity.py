@@ -7,7 +7,7 @@ from pykueue.explain.sources import Source
 
 def free_capacity(sources: Source) -> list[Obj]:
     """Domains of every level, each parent before its children. Figures are amounts."""
-    survey = sources.scheduler.capacity_report
+    report = sources.scheduler.capacity_report
     flavors = sorted(sources.store.all(RESOURCE_FLAVOR), key=lambda flavor: flavor.meta.name)
     return [
         {
@@ -21,9 +21,9 @@ def free_capacity(sources: Source) -> list[Obj]:
                     "capacity": dict(domain.total),
                     "free": dict(domain.free),
                 }
-                for values, domain in survey.domains(flavor.meta.name).items()
+                for values, domain in report.domains(flavor.meta.name).items()
             ],
         }
         for flavor in flavors
-        if (levels := survey.levels(flavor.meta.name))
+        if (levels := report.levels(flavor.meta.name))
     ]

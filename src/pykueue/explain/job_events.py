@@ -26,38 +26,38 @@ class JobEvents:
 
     def __init__(self, sources: Source) -> None:
         self._sources = sources
-        self._announced: set[Key] = set()
+        self._posted: set[Key] = set()
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
         if not isinstance(old, Workload) or not old.meta.owners:
             return ()
-        if not isinstance(new, Workload) or _needs_no_word(new):
+        if not isinstance(new, Workload) or _needs_no_event(new):
             # One more look lets the engine forget what it last posted.
-            return (old.meta.key,) if old.meta.key in self._announced else ()
+            return (old.meta.key,) if old.meta.key in self._posted else ()
         changed = (old.conditions, old.checks) != (new.conditions, new.checks)
         return (new.meta.key,) if changed else ()
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         key = cast(Key, key)
-        self._announced.discard(key)
+        self._posted.discard(key)
         workload = view.get(WORKLOAD, key)
-        if workload is None or _needs_no_word(workload):
+        if workload is None or _needs_no_event(workload):
             return Plan()
-        situation = self._sources.workloads.context(workload, view, now)
-        job = situation.owner.owner if situation.owner else None
-        if job is None or situation.decision or (workload.is_queued and situation.wait is None):
+        context = self._sources.workloads.context(workload, view, now)
+        job = context.owner.owner if context.owner else None
+        if job is None or context.decision or (workload.is_queued and context.wait is None):
             return Plan()
         # Whoever reads the event may have no rights outside its namespace.
-        asker = Question(self._sources, now, key[0], may_name=lambda _: False)
-        verdict, headline, *_ = answer_for_workload(workload, asker, in_full=False)
+        question = Question(self._sources, now, key[0], may_name=lambda _: False)
+        verdict, headline, *_ = answer_for_workload(workload, question, in_full=False)
         if verdict is WhyVerdict.FINISHED:
             return Plan()
-        self._announced.add(key)
+        self._posted.add(key)
         warning = verdict is WhyVerdict.NEVER
         return Plan(events=(Event(*job, verdict.title(), f"{verdict}: {headline}", warning),))
 
 
-def _needs_no_word(workload: Workload) -> bool:
+def _needs_no_event(workload: Workload) -> bool:
     return workload.may_run_pods or workload.is_finished or workload.meta.deleting

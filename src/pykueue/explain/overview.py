@@ -37,30 +37,35 @@ def quota_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
 
     Each tree is read in one go, so the cluster may change between two rows.
     """
-    fed = _fed_by(sources, namespace) if namespace else None
-    for root in _in_order(node for node in sources.scheduler.quota_nodes() if node.parent is None):
-        if fed is None or any(_is_among(node, fed) for node in root.subtree()):
-            yield from _subtree(sources, root, fed)[1]
+    visible = _cluster_queues_of(sources, namespace) if namespace else None
+    for root in _by_name(node for node in sources.scheduler.quota_nodes() if node.parent is None):
+        if visible is None or any(_is_among(node, visible) for node in root.subtree()):
+            yield from _subtree(sources, root, visible)[1]
 
 
 def topology_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
     """Each flavor and then its domains, with the resources that queues have quota for."""
-    fed = _fed_by(sources, namespace) if namespace else None
+    visible = _cluster_queues_of(sources, namespace) if namespace else None
     covered: dict[str, set[str]] = {}
     for queue in sources.store.all(CLUSTER_QUEUE):
-        for group in queue.spec.resource_groups if fed is None or queue.meta.name in fed else ():
+        for group in (
+            queue.spec.resource_groups if visible is None or queue.meta.name in visible else ()
+        ):
             for flavor in group.flavors:
                 covered.setdefault(flavor, set()).update(group.resources)
     for tree in free_capacity(sources):
         if resources := sorted(covered.get(tree["flavor"], ())):
-            domains = [_whole(tree["domains"]), *sorted(tree["domains"], key=lambda d: d["values"])]
+            domains = [
+                _whole_flavor(tree["domains"]),
+                *sorted(tree["domains"], key=lambda d: d["values"]),
+            ]
             yield from (_domain_row(tree, domain, resources) for domain in domains)
 
 
 OVERVIEWS = {"quota": quota_rows, "topology": topology_rows}
 
 
-def _whole(domains: list[Obj]) -> Obj:
+def _whole_flavor(domains: list[Obj]) -> Obj:
     whole: Obj = {"values": [], "nodes": 0, "capacity": Counter(), "free": Counter()}
     for domain in domains:
         if len(domain["values"]) == 1:
@@ -82,7 +87,7 @@ def _domain_row(tree: Obj, domain: Obj, resources: list[str]) -> Obj:
     return where | {"nodes": domain["nodes"], "resources": amounts}
 
 
-def _fed_by(sources: Source, namespace: str) -> set[str]:
+def _cluster_queues_of(sources: Source, namespace: str) -> set[str]:
     queues = sources.store.all(LOCAL_QUEUE)
     return {queue.cluster_queue for queue in queues if queue.meta.namespace == namespace}
 
@@ -91,32 +96,36 @@ def _is_among(node: QuotaNode, queues: set[str]) -> bool:
     return node.kind == "ClusterQueue" and node.name in queues
 
 
-def _in_order(nodes: Iterable[QuotaNode]) -> list[QuotaNode]:
+def _by_name(nodes: Iterable[QuotaNode]) -> list[QuotaNode]:
     return sorted(nodes, key=lambda node: (node.name, node.kind))
 
 
-def _subtree(sources: Source, node: QuotaNode, fed: set[str] | None) -> tuple[_Totals, list[Obj]]:
-    totals = _Totals(Counter({slot: quota.nominal for slot, quota in node.quotas.items()}))
+def _subtree(
+    sources: Source, node: QuotaNode, visible: set[str] | None
+) -> tuple[_Totals, list[Obj]]:
+    totals = _Totals(Counter({key: quota.nominal for key, quota in node.quotas.items()}))
     below: list[Obj] = []
-    for child in _in_order(child for child in node.children if child.parent is node):
-        child_totals, rows = _subtree(sources, child, fed)
+    for child in _by_name(child for child in node.children if child.parent is node):
+        child_totals, rows = _subtree(sources, child, visible)
         totals.add(child_totals)
         below += rows
-    inactive = _count_queue(sources, node.name, totals) if node.kind == "ClusterQueue" else None
-    if not (fed is None or below or _is_among(node, fed)):
+    inactive = (
+        _add_queue_totals(sources, node.name, totals) if node.kind == "ClusterQueue" else None
+    )
+    if not (visible is None or below or _is_among(node, visible)):
         return totals, []
     optional = {
         "parent": node.parent.name if node.parent else None,
         "inactive": inactive,
         "waitingSince": format_time(totals.waiting_since) if totals.waiting_since else None,
     }
-    slots = sorted(totals.quota.keys() | totals.used.keys())
+    keys = sorted(totals.quota.keys() | totals.used.keys())
     row = {"kind": node.kind, "name": node.name} | without_blanks(optional)
     row |= {"admitted": totals.admitted, "waiting": totals.waiting}
-    return totals, [row | {"resources": [_amounts(node, slot, totals) for slot in slots]}, *below]
+    return totals, [row | {"resources": [_amounts(node, key, totals) for key in keys]}, *below]
 
 
-def _count_queue(sources: Source, name: str, totals: _Totals) -> str | None:
+def _add_queue_totals(sources: Source, name: str, totals: _Totals) -> str | None:
     """Returns the reason why it is inactive, if it is."""
     report = sources.scheduler.cluster_queue_report(name)
     since = min(map(_queued_at, sources.scheduler.pending(name)), default=None)
@@ -130,14 +139,14 @@ def _queued_at(workload: Workload) -> float:
     return requeued.changed_at if requeued else workload.meta.created_at
 
 
-def _amounts(node: QuotaNode, slot: FlavorResource, totals: _Totals) -> Obj:
+def _amounts(node: QuotaNode, key: FlavorResource, totals: _Totals) -> Obj:
     # The node's own figures leave out what lending limits keep for those below it.
-    quota, pooled = totals.quota[slot], node.subtree_quota.get(slot, 0)
+    quota, pooled = totals.quota[key], node.subtree_quota.get(key, 0)
     amounts = {
         "quota": quota,
-        "used": totals.used[slot],
-        "borrowed": max(0, node.usage.get(slot, 0) - pooled) if node.parent else 0,
-        "limit": node.potential_available(slot) + quota - pooled,
+        "used": totals.used[key],
+        "borrowed": max(0, node.usage.get(key, 0) - pooled) if node.parent else 0,
+        "limit": node.potential_available(key) + quota - pooled,
     }
-    shown = {name: format_amount(slot[1], amount) for name, amount in amounts.items()}
-    return {"flavor": slot[0], "resource": slot[1]} | shown
+    shown = {name: format_amount(key[1], amount) for name, amount in amounts.items()}
+    return {"flavor": key[0], "resource": key[1]} | shown

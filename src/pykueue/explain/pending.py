@@ -12,8 +12,8 @@ from pykueue.scheduling.requests import PodSetRequest
 
 MAX_OTHER_OBSTACLES = 6
 # Of the obstacles in different flavors, the one that is nearest to giving way makes the headline.
-_NEAREST = (Cause.NODES_BUSY, Cause.QUOTA, Cause.NODES_LACKING, Cause.TOO_BIG)
-_TURNS = (Cause.BEHIND, Cause.EARMARKED, Cause.PODS_NOT_READY, Cause.PREEMPTING)
+_MOST_TRANSIENT_FIRST = (Cause.NODES_BUSY, Cause.QUOTA, Cause.NODES_LACKING, Cause.TOO_BIG)
+_WAITS_FOR_OTHERS = (Cause.BEHIND, Cause.EARMARKED, Cause.PODS_NOT_READY, Cause.PREEMPTING)
 # A condition's words are fixed by the programs that match on them. A person gets plainer ones.
 _PLAIN_WORDS = {
     Cause.LOCAL_QUEUE_STOPPED: "LocalQueue {subject} is stopped",
@@ -31,66 +31,74 @@ _PLAIN_WORDS = {
 _COMMON_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 
 
-def answer_for_pending(explanation: Explanation, asker: Question) -> Answer:
+def answer_for_pending(explanation: Explanation, question: Question) -> Answer:
     obstacles = explanation.obstacles
     if not obstacles:
         return Answer(
             WhyVerdict.WAITING, "it fits, and is admitted when its turn comes.", awaits_write=True
         )
     if not explanation.requests:
-        return answer_for_unusable_queue(obstacles[0], asker)
-    first = main_obstacle(explanation)
-    turn = next((each for each in obstacles if each.cause in _TURNS), None)
-    rest = [each for each in obstacles if each is not turn and (turn or each is not first)]
+        return answer_for_unusable_queue(obstacles[0], question)
+    main = main_obstacle(explanation)
+    turn = next((each for each in obstacles if each.cause in _WAITS_FOR_OTHERS), None)
+    rest = [each for each in obstacles if each is not turn and (turn or each is not main)]
     if turn:
-        why = _awaits_turn(turn, explanation, asker)
+        answer = _answer_for_turn(turn, explanation, question)
     else:
         verdict = WhyVerdict.WAITING if explanation.could_ever_fit else WhyVerdict.NEVER
-        why = Answer(verdict, _describe(first, explanation, asker))
-    lines = (_describe(each, explanation, asker) for each in rest[:MAX_OTHER_OBSTACLES])
-    return why.with_details(*(f"Also: {line}" for line in lines))
+        answer = Answer(verdict, _describe(main, explanation, question))
+    lines = (_describe(each, explanation, question) for each in rest[:MAX_OTHER_OBSTACLES])
+    return answer.with_details(*(f"Also: {line}" for line in lines))
 
 
 def main_obstacle(explanation: Explanation) -> Obstacle:
     def nearness(obstacle: Obstacle) -> tuple[int, bool]:
-        rank = _NEAREST.index(obstacle.cause) if obstacle.cause in _NEAREST else len(_NEAREST)
+        rank = (
+            _MOST_TRANSIENT_FIRST.index(obstacle.cause)
+            if obstacle.cause in _MOST_TRANSIENT_FIRST
+            else len(_MOST_TRANSIENT_FIRST)
+        )
         return rank, obstacle.resource in _COMMON_RESOURCES
 
     return min(explanation.obstacles, key=nearness)
 
 
-def answer_for_unusable_queue(obstacle: Obstacle, asker: Question) -> Answer:
-    name, view = obstacle.subject, asker.sources.store
+def answer_for_unusable_queue(obstacle: Obstacle, question: Question) -> Answer:
+    name, view = obstacle.subject, question.sources.store
     if obstacle.cause is Cause.NO_LOCAL_QUEUE:
-        here = (q.meta.name for q in view.all(LOCAL_QUEUE) if q.meta.namespace == asker.namespace)
-        missing = f"namespace {asker.namespace} has no LocalQueue {name}"
+        here = (
+            q.meta.name for q in view.all(LOCAL_QUEUE) if q.meta.namespace == question.namespace
+        )
+        missing = f"namespace {question.namespace} has no LocalQueue {name}"
         return Answer(
             WhyVerdict.NEVER, (missing if name else "it names no queue") + did_you_mean(name, here)
         )
     if obstacle.cause is Cause.NO_CLUSTER_QUEUE:
-        why = Answer(
+        answer = Answer(
             WhyVerdict.NEVER, f"its LocalQueue feeds ClusterQueue {name}, which does not exist."
         )
-        return why.with_details(
+        return answer.with_details(
             "An admin must create that ClusterQueue, or point the LocalQueue at another."
         )
-    report = asker.sources.scheduler.cluster_queue_report
+    report = question.sources.scheduler.cluster_queue_report
     if (
         obstacle.cause is Cause.LOCAL_QUEUE_STOPPED
         or report(name).active_condition.reason == "Stopped"
     ):
-        why = Answer(WhyVerdict.PAUSED, _plainly(obstacle))
-        return why.with_details("It keeps its place until an admin sets that stopPolicy to None.")
-    why = Answer(WhyVerdict.NEVER, _plainly(obstacle))
-    return why.with_details(
+        answer = Answer(WhyVerdict.PAUSED, _plain_sentence(obstacle))
+        return answer.with_details(
+            "It keeps its place until an admin sets that stopPolicy to None."
+        )
+    answer = Answer(WhyVerdict.NEVER, _plain_sentence(obstacle))
+    return answer.with_details(
         "It keeps its place, and is considered once an admin has put that right."
     )
 
 
-def _awaits_turn(turn: Obstacle, explanation: Explanation, asker: Question) -> Answer:
-    ahead, queue = asker.job_names(explanation.ahead), explanation.cluster_queue
+def _answer_for_turn(turn: Obstacle, explanation: Explanation, question: Question) -> Answer:
+    ahead, queue = question.job_names(explanation.ahead), explanation.cluster_queue
     if turn.cause is Cause.PREEMPTING:
-        victims = asker.job_names(explanation.victims)
+        victims = question.job_names(explanation.victims)
         return Answer(
             WhyVerdict.WAITING, f"it has preempted {victims}, and starts once those pods stop."
         )
@@ -101,55 +109,55 @@ def _awaits_turn(turn: Obstacle, explanation: Explanation, asker: Question) -> A
     elif turn.cause is Cause.EARMARKED:
         headline = f"the room that it needs is held for {ahead}."
     else:
-        record = asker.sources.store.get(CLUSTER_QUEUE, ("", queue or ""))
+        record = question.sources.store.get(CLUSTER_QUEUE, ("", queue or ""))
         strict = "StrictFIFO " if record and record.spec.strict_fifo else ""
         headline = f"behind {ahead}, which is at the head of {strict}ClusterQueue {queue}."
     alone = "It would fit now by itself." if len(explanation.obstacles) == 1 else None
     return Answer(WhyVerdict.BLOCKED, headline).with_details(alone)
 
 
-def _describe(obstacle: Obstacle, explanation: Explanation, asker: Question) -> str:
-    ask = next((a for a in explanation.requests if a.pod_set.name == obstacle.pod_set), None)
+def _describe(obstacle: Obstacle, explanation: Explanation, question: Question) -> str:
+    request = next((a for a in explanation.requests if a.pod_set.name == obstacle.pod_set), None)
     queue, resource = explanation.cluster_queue or "", obstacle.resource
-    if ask is None:
-        return _plainly(obstacle)
+    if request is None:
+        return _plain_sentence(obstacle)
     if obstacle.limit:
-        return _shortage(obstacle, obstacle.limit, ask)
+        return _describe_quota_shortage(obstacle, obstacle.limit, request)
     if obstacle.cause is Cause.NOT_COVERED:
-        record = asker.sources.store.get(CLUSTER_QUEUE, ("", queue))
+        record = question.sources.store.get(CLUSTER_QUEUE, ("", queue))
         groups = record.spec.resource_groups if record else ()
         covered = (name for group in groups for name in group.resources)
-        lack = f"needs {_needs(ask, resource)}, and ClusterQueue {queue} has no quota for that"
+        lack = f"needs {_describe_request(request, resource)}, and ClusterQueue {queue} has no quota for that"
         return lack + did_you_mean(resource, covered)
     if (
         obstacle.placement_failure
         and obstacle.placement_failure.nodes
         and not obstacle.placement_failure.problem
     ):
-        return _misfit(obstacle, ask, queue, asker)
+        return _describe_node_shortage(obstacle, request, queue, question)
     if obstacle.placement_failure:
         return f"{obstacle.detail}."
-    levels = asker.sources.scheduler.capacity_report.levels(obstacle.flavor)
+    levels = question.sources.scheduler.capacity_report.levels(obstacle.flavor)
     if obstacle.cause is Cause.TOPOLOGY_MISMATCH and levels:
-        for level in (each for each in _levels_named(ask) if each not in levels):
+        for level in (each for each in _requested_levels(request) if each not in levels):
             lack = f"the topology of flavor {obstacle.flavor} has no level {level}"
             return lack + did_you_mean(level, levels)
-    return _plainly(obstacle)
+    return _plain_sentence(obstacle)
 
 
-def _plainly(obstacle: Obstacle) -> str:
+def _plain_sentence(obstacle: Obstacle) -> str:
     words = _PLAIN_WORDS.get(obstacle.cause)
     return f"{words.format_map(obstacle._asdict()) if words else obstacle}."
 
 
-def _shortage(obstacle: Obstacle, limit: Limit, ask: PodSetRequest) -> str:
+def _describe_quota_shortage(obstacle: Obstacle, limit: Limit, request: PodSetRequest) -> str:
     resource, owner = obstacle.resource, f"{limit.kind} {limit.name}"
     asked, room, bound = (
         format_amount(resource, each)
         for each in (obstacle.requested, obstacle.available, limit.amount)
     )
-    needs = _needs(ask, resource)
-    if obstacle.requested != ask.pods * _each(ask, resource):
+    needs = _describe_request(request, resource)
+    if obstacle.requested != request.pods * _amount_per_pod(request, resource):
         needs = f"{asked} {resource}"
     binds = {
         "nominalQuota": f"{owner} has {bound} in all",
@@ -163,40 +171,45 @@ def _shortage(obstacle: Obstacle, limit: Limit, ask: PodSetRequest) -> str:
     return f"needs {needs} of flavor {obstacle.flavor}, and {state}: {binds} ({limit.field})."
 
 
-def _misfit(obstacle: Obstacle, ask: PodSetRequest, queue: str, asker: Question) -> str:
-    misfit, resource = obstacle.placement_failure, scarce_resource(obstacle, ask)
-    assert misfit
-    if sum(misfit.excluded.values()) == misfit.nodes:
-        reasons = " or ".join(sorted(misfit.excluded))
-        return f"its pods may use no node of flavor {misfit.flavor}: each is {reasons}."
-    level = level_noun(misfit.level) if misfit.level else None
+def _describe_node_shortage(
+    obstacle: Obstacle, request: PodSetRequest, queue: str, question: Question
+) -> str:
+    failure, resource = obstacle.placement_failure, scarce_resource(obstacle, request)
+    assert failure
+    if sum(failure.excluded.values()) == failure.nodes:
+        reasons = " or ".join(sorted(failure.excluded))
+        return f"its pods may use no node of flavor {failure.flavor}: each is {reasons}."
+    level = level_noun(failure.level) if failure.level else None
     where = f" in one {level}" if level else ""
-    where += "".join(f", {size} to a {level_noun(name)}" for name, size in misfit.slices)
-    where += "".join(f", {rule}" for rule in misfit.rules)
-    holder = f"the roomiest {level} has" if level else f"the nodes of flavor {misfit.flavor} have"
-    even = ", even with no job there" if misfit.if_empty else ""
-    room = f"{holder} room for {misfit.fitting} of those pods{even}."
-    for port in filter(is_host_port, sorted(misfit.lacking)):
-        room += f" Of those nodes, {misfit.lacking[port]} already have {port} in use."
-    return f"needs {_needs(ask, resource)}{where}, and {room}" + _quota_note(
-        obstacle, resource, queue, asker
+    where += "".join(f", {size} to a {level_noun(name)}" for name, size in failure.slices)
+    where += "".join(f", {rule}" for rule in failure.rules)
+    subject = f"the roomiest {level} has" if level else f"the nodes of flavor {failure.flavor} have"
+    even = ", even with no job there" if failure.if_empty else ""
+    room = f"{subject} room for {failure.fitting} of those pods{even}."
+    for port in filter(is_host_port, sorted(failure.lacking)):
+        room += f" Of those nodes, {failure.lacking[port]} already have {port} in use."
+    return f"needs {_describe_request(request, resource)}{where}, and {room}" + _quota_note(
+        obstacle, resource, queue, question
     )
 
 
-def _quota_note(obstacle: Obstacle, resource: str, queue: str, asker: Question) -> str:
-    record, slot = asker.sources.store.get(CLUSTER_QUEUE, ("", queue)), (obstacle.flavor, resource)
+def _quota_note(obstacle: Obstacle, resource: str, queue: str, question: Question) -> str:
+    record, key = (
+        question.sources.store.get(CLUSTER_QUEUE, ("", queue)),
+        (obstacle.flavor, resource),
+    )
     groups = record.spec.resource_groups if record and obstacle.cause is Cause.NODES_BUSY else ()
     for quota in filter(None, (g.flavors.get(obstacle.flavor, {}).get(resource) for g in groups)):
-        used = asker.sources.scheduler.cluster_queue_report(queue).reserved_usage.get(slot, 0)
+        used = question.sources.scheduler.cluster_queue_report(queue).reserved_usage.get(key, 0)
         used_of = f"{format_amount(resource, used)} of {format_amount(resource, quota.nominal)}"
         return f" Quota is fine ({used_of} used)."
     return ""
 
 
-def scarce_resource(obstacle: Obstacle, ask: PodSetRequest) -> str:
+def scarce_resource(obstacle: Obstacle, request: PodSetRequest) -> str:
     """What most nodes lack for its pods, or else the rarest thing that they ask for."""
     lacking = obstacle.placement_failure.lacking if obstacle.placement_failure else {}
-    wanted = [name for name, amount in sorted(ask.demand.node.items()) if amount] + ["pods"]
+    wanted = [name for name, amount in sorted(request.demand.node.items()) if amount] + ["pods"]
     return min(wanted, key=lambda name: (-lacking.get(name, 0), name in _COMMON_RESOURCES))
 
 
@@ -206,20 +219,24 @@ def level_noun(level: str) -> str:
     return "node" if name == "hostname" else name
 
 
-def _each(ask: PodSetRequest, resource: str) -> int:
-    return 1 if resource == "pods" else {**ask.demand.node, **ask.demand.quota}.get(resource, 0)
+def _amount_per_pod(request: PodSetRequest, resource: str) -> int:
+    return (
+        1
+        if resource == "pods"
+        else {**request.demand.node, **request.demand.quota}.get(resource, 0)
+    )
 
 
-def _needs(ask: PodSetRequest, resource: str) -> str:
+def _describe_request(request: PodSetRequest, resource: str) -> str:
     if resource == "pods":
-        return f"{ask.pods} pods"
-    each = f"{format_amount(resource, _each(ask, resource))} {resource}"
-    return each if ask.pods == 1 else f"{ask.pods} x {each}"
+        return f"{request.pods} pods"
+    each = f"{format_amount(resource, _amount_per_pod(request, resource))} {resource}"
+    return each if request.pods == 1 else f"{request.pods} x {each}"
 
 
-def _levels_named(ask: PodSetRequest) -> Iterator[str]:
-    request = ask.pod_set.topology_request or {}
+def _requested_levels(request: PodSetRequest) -> Iterator[str]:
+    topology_request = request.pod_set.topology_request or {}
     fields = "required", "preferred", "podSetSliceRequiredTopology"
-    yield from filter(None, map(request.get, fields))
-    for layer in request.get("podsetSliceRequiredTopologyConstraints") or ():
+    yield from filter(None, map(topology_request.get, fields))
+    for layer in topology_request.get("podsetSliceRequiredTopologyConstraints") or ():
         yield layer["topology"]

@@ -12,17 +12,17 @@ _REMEDY = (
 
 
 def with_refused_write(
-    why: Answer, events: list[Obj], namespace: str, view: View, now: float
+    answer: Answer, events: list[Obj], namespace: str, view: View, now: float
 ) -> Answer:
     """`events` are the job's, about refused writes. Those of an earlier state do not count."""
     dated = [(parse_time(stamp), each) for each in events if (stamp := each.get("lastTimestamp"))]
     moment, latest = max(dated, key=lambda pair: pair[0], default=(0, None))
-    if latest is None or moment < (why.since or 0):
-        return why
+    if latest is None or moment < (answer.since or 0):
+        return answer
     refusal = f"At {latest['lastTimestamp']}: {latest.get('message', '').rstrip('.')}."
-    if why.verdict is WhyVerdict.RUNNING:
-        pods = view.find(PODS_BY_WORKLOAD, (namespace, why.workload or ""))
+    if answer.verdict is WhyVerdict.RUNNING:
+        pods = view.find(PODS_BY_WORKLOAD, (namespace, answer.workload or ""))
         if not liveness(pods, now).any_live:
             headline = "it is admitted, but the write that would start it does not get through."
-            why = why._replace(verdict=WhyVerdict.WAITING, headline=headline, details=())
-    return why._replace(details=(refusal, _REMEDY, *why.details))
+            answer = answer._replace(verdict=WhyVerdict.WAITING, headline=headline, details=())
+    return answer._replace(details=(refusal, _REMEDY, *answer.details))

@@ -24,30 +24,34 @@ class ReservationEvents:
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
         """A restart repeats nothing. One look after the wait lets the engine forget the events."""
-        if isinstance(old, Workload) and (_waits(old) or _waits(new)):
+        if isinstance(old, Workload) and (_waits_with_quota(old) or _waits_with_quota(new)):
             return (old.meta.key,)
         return ()
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         workload = view.get(WORKLOAD, cast(Key, key))
-        if workload is None or not _waits(workload):
+        if workload is None or not _waits_with_quota(workload):
             return Plan()
-        return Plan(events=(*_checks_on_pods(workload, view), *self._second_pass(workload)))
+        return Plan(
+            events=(*_check_events_on_pods(workload, view), *self._second_pass_events(workload))
+        )
 
-    def _second_pass(self, workload: Workload) -> Iterator[Event]:
+    def _second_pass_events(self, workload: Workload) -> Iterator[Event]:
         sources, meta = self._sources, workload.meta
-        cleared = all(check.state == "Ready" for check in workload.checks)
-        is_due = cleared and not sources.workloads.has_decision(meta.key)
+        checks_are_ready = all(check.state == "Ready" for check in workload.checks)
+        is_due = checks_are_ready and not sources.workloads.has_decision(meta.key)
         if workload.unhealthy_nodes:
             message = f"No node can take the place of {', '.join(workload.unhealthy_nodes)} yet"
-        elif is_due and (misfit := sources.scheduler.second_pass_failure(meta.uid)):
-            message = f"{kueue_messages.NO_FLAVORS.format(pod_set=misfit.pod_set)} {misfit.message}"
+        elif is_due and (failure := sources.scheduler.second_pass_failure(meta.uid)):
+            message = (
+                f"{kueue_messages.NO_FLAVORS.format(pod_set=failure.pod_set)} {failure.message}"
+            )
         else:
             return
         yield Event(WORKLOAD, meta, "SecondPassFailed", message, warning=True)
 
 
-def _waits(workload: Record | None) -> bool:
+def _waits_with_quota(workload: Record | None) -> bool:
     if not isinstance(workload, Workload) or not workload.has_quota_reservation:
         return False
     return (
@@ -55,7 +59,7 @@ def _waits(workload: Record | None) -> bool:
     ) and not workload.must_release_quota
 
 
-def _checks_on_pods(workload: Workload, view: View) -> Iterator[Event]:
+def _check_events_on_pods(workload: Workload, view: View) -> Iterator[Event]:
     """A suspended job gets the same from its own reconciler."""
     message = pending_messages(workload)
     for owner in workload.meta.owners if message else ():

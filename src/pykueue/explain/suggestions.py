@@ -25,93 +25,101 @@ _MAX_QUEUES_TRIED = 20
 
 
 def with_suggestions(
-    why: Answer, workload: Workload, explanation: Explanation, asker: Question
+    answer: Answer, workload: Workload, explanation: Explanation, question: Question
 ) -> Answer:
-    inquiry = asker.sources.scheduler.what_if(workload.meta.uid)
-    if inquiry is None or not explanation.requests:
-        return why
+    what_if = question.sources.scheduler.what_if(workload.meta.uid)
+    if what_if is None or not explanation.requests:
+        return answer
     obstacle = main_obstacle(explanation) if explanation.obstacles else None
     lacks_room = obstacle is not None and obstacle.cause in (Cause.QUOTA, Cause.NODES_BUSY)
     if obstacle and obstacle.placement_failure and _has_usable_nodes(obstacle.placement_failure):
-        ask = next(a for a in explanation.requests if a.pod_set.name == obstacle.pod_set)
-        why = why.with_details(
-            *_domains(obstacle.placement_failure, scarce_resource(obstacle, ask), asker)
+        request = next(a for a in explanation.requests if a.pod_set.name == obstacle.pod_set)
+        answer = answer.with_details(
+            *_describe_domains(
+                obstacle.placement_failure, scarce_resource(obstacle, request), question
+            )
         )
     elif obstacle and lacks_room:
-        why = why.with_details(
-            _in_the_way(obstacle, inquiry.quota_users(obstacle), explanation, asker)
+        answer = answer.with_details(
+            _describe_quota_users(obstacle, what_if.quota_users(obstacle), explanation, question)
         )
     if workload.admission:
-        return why  # it only waits to grow
-    position, pending = inquiry.position()
-    why = why._replace(position=position)
-    why = why.with_details(
+        return answer  # it only waits to grow
+    position, pending = what_if.position()
+    answer = answer._replace(position=position)
+    answer = answer.with_details(
         f"Position {position} of {pending} in ClusterQueue {explanation.cluster_queue}."
     )
-    if inquiry.blocks_queue():
-        why = why.with_details(
+    if what_if.blocks_queue():
+        answer = answer.with_details(
             f"It holds up the {pending - 1} behind it, since the queue is StrictFIFO."
         )
-    if explanation.victims and obstacle and lacks_room and not inquiry.has_preempted():
-        return why.with_details(
-            f"When its turn comes, it preempts {asker.job_names(explanation.victims)}."
+    if explanation.victims and obstacle and lacks_room and not what_if.has_preempted():
+        return answer.with_details(
+            f"When its turn comes, it preempts {question.job_names(explanation.victims)}."
         )
     if explanation.victims or obstacle is None:
-        return why
-    if why.verdict is WhyVerdict.WAITING and (moment := inquiry.room_at(execution_deadline)):
+        return answer
+    if answer.verdict is WhyVerdict.WAITING and (moment := what_if.room_at(execution_deadline)):
         proviso = ", but others may take that room first" if position > 1 else ""
-        why = why._replace(starts_by=moment if position == 1 else None)
-        why = why.with_details(f"Time limits make room for it by {format_time(moment)}{proviso}.")
-    if why.verdict is not WhyVerdict.BLOCKED:
-        why = why.with_details(*_own_remedies(workload, inquiry, why.verdict))
-    return why.with_details(_other_queue(workload, inquiry, asker), _plain_remedy(obstacle))
+        answer = answer._replace(starts_by=moment if position == 1 else None)
+        answer = answer.with_details(
+            f"Time limits make room for it by {format_time(moment)}{proviso}."
+        )
+    if answer.verdict is not WhyVerdict.BLOCKED:
+        answer = answer.with_details(*_suggest_job_changes(workload, what_if, answer.verdict))
+    return answer.with_details(
+        _suggest_other_queue(workload, what_if, question), _suggest_from_obstacle(obstacle)
+    )
 
 
-def _in_the_way(
-    obstacle: Obstacle, users: list[QuotaUser], explanation: Explanation, asker: Question
+def _describe_quota_users(
+    obstacle: Obstacle, users: list[QuotaUser], explanation: Explanation, question: Question
 ) -> str | None:
-    def part(user: QuotaUser) -> str:
+    def describe(user: QuotaUser) -> str:
         amount = f"{format_amount(obstacle.resource, user.amount)} {obstacle.resource}"
         if user.cluster_queue == explanation.cluster_queue:
-            return f"{asker.job_name(user.workload)}, {amount}"
+            return f"{question.job_name(user.workload)}, {amount}"
         whose = f"ClusterQueue {user.cluster_queue}" + (", which borrows" * user.borrows)
-        return f"{asker.job_name(user.workload)}, {amount} in {whose}"
+        return f"{question.job_name(user.workload)}, {amount} in {whose}"
 
-    return f"In the way: {join_first_few(map(part, users), len(users))}." if users else None
-
-
-def _has_usable_nodes(misfit: PlacementFailure) -> bool:
-    return misfit.nodes > sum(misfit.excluded.values())
+    return f"In the way: {join_first_few(map(describe, users), len(users))}." if users else None
 
 
-def _domains(misfit: PlacementFailure, resource: str, asker: Question) -> Iterator[str]:
-    survey = asker.sources.scheduler.capacity_report
-    levels = survey.levels(misfit.flavor)
+def _has_usable_nodes(failure: PlacementFailure) -> bool:
+    return failure.nodes > sum(failure.excluded.values())
 
-    def part(occupant: CapacityUser) -> str:
-        who = asker.job_name(occupant.workload) if occupant.workload else "pods outside any queue"
-        return f"{who}, {format_amount(resource, occupant.amount)} on {occupant.where}"
 
-    for domain in misfit.domains[:MAX_NAMED]:
+def _describe_domains(
+    failure: PlacementFailure, resource: str, question: Question
+) -> Iterator[str]:
+    report = question.sources.scheduler.capacity_report
+    levels = report.levels(failure.flavor)
+
+    def describe(user: CapacityUser) -> str:
+        who = question.job_name(user.workload) if user.workload else "pods outside any queue"
+        return f"{who}, {format_amount(resource, user.amount)} on {user.where}"
+
+    for domain in failure.domains[:MAX_NAMED]:
         line = f"{level_noun(levels[len(domain.values) - 1])} {domain.values[-1]}   "
         line += f"{format_amount(resource, domain.free.get(resource, 0))} {resource} free"
-        by_node = survey.free_by_node(misfit.flavor, domain.values, resource)
+        by_node = report.free_by_node(failure.flavor, domain.values, resource)
         if 1 < len(by_node) <= _MAX_NODES_ITEMIZED and sum(by_node) == domain.free.get(resource):
             line += f" ({'+'.join(format_amount(resource, each) for each in by_node)})"
-        found = survey.users(misfit.flavor, domain.values, resource)
-        found = [each for each in found if not (misfit.if_empty and each.workload)]
+        found = report.users(failure.flavor, domain.values, resource)
+        found = [each for each in found if not (failure.if_empty and each.workload)]
         yield line + (
-            f"   in the way: {join_first_few(map(part, found), len(found))}" if found else ""
+            f"   in the way: {join_first_few(map(describe, found), len(found))}" if found else ""
         )
-    if misfit.excluded:
-        counts = "; ".join(f"{n} {reason}" for reason, n in sorted(misfit.excluded.items()))
-        yield f"Of the flavor's {misfit.nodes} nodes it may not use: {counts}."
+    if failure.excluded:
+        counts = "; ".join(f"{n} {reason}" for reason, n in sorted(failure.excluded.items()))
+        yield f"Of the flavor's {failure.nodes} nodes it may not use: {counts}."
 
 
-def _own_remedies(workload: Workload, inquiry: WhatIf, verdict: WhyVerdict) -> Iterator[str]:
+def _suggest_job_changes(workload: Workload, what_if: WhatIf, verdict: WhyVerdict) -> Iterator[str]:
     """Changes to the job itself."""
-    relaxed = tuple(map(_preferring, workload.pod_sets))
-    if relaxed != workload.pod_sets and inquiry.evaluate_changed(
+    relaxed = tuple(map(_with_preferred_topology, workload.pod_sets))
+    if relaxed != workload.pod_sets and what_if.evaluate_changed(
         workload._replace(pod_sets=relaxed)
     ):
         yield "It would start now with podset-preferred-topology."
@@ -120,28 +128,30 @@ def _own_remedies(workload: Workload, inquiry: WhatIf, verdict: WhyVerdict) -> I
         index, shrunk = workload.pod_sets.index(widest), _edited(widest, {"minCount": 1})
         sets = (*workload.pod_sets[:index], shrunk, *workload.pod_sets[index + 1 :])
         which = f" in pod set {widest.name}" if len(sets) > 1 else ""
-        if trial := inquiry.evaluate_changed(workload._replace(pod_sets=sets)):
-            pods = trial.assignment.pods[index]
+        if evaluation := what_if.evaluate_changed(workload._replace(pod_sets=sets)):
+            pods = evaluation.assignment.pods[index]
             yield f"It would start now with {pods} of its {widest.count} pods{which}."
         elif verdict is WhyVerdict.NEVER and (
-            trial := inquiry.evaluate_changed(
+            evaluation := what_if.evaluate_changed(
                 workload._replace(pod_sets=sets), EvaluationMode.EMPTY_CLUSTER
             )
         ):
-            pods = trial.assignment.pods[index]
+            pods = evaluation.assignment.pods[index]
             yield f"At most {pods} of its {widest.count} pods{which} could fit."
-    if trial := inquiry.evaluate_changed(
+    if evaluation := what_if.evaluate_changed(
         workload._replace(priority=_HIGHEST_PRIORITY), EvaluationMode.WITH_PREEMPTION
     ):
-        needed = 1 + max((each.reservation.priority for each in trial.victims), default=-(2**31))
+        needed = 1 + max(
+            (each.reservation.priority for each in evaluation.victims), default=-(2**31)
+        )
         raised = workload._replace(priority=needed)
-        if needed > workload.priority and inquiry.evaluate_changed(
+        if needed > workload.priority and what_if.evaluate_changed(
             raised, EvaluationMode.WITH_PREEMPTION
         ):
             yield f"With priority {needed} it would preempt its way in. It has {workload.priority}."
 
 
-def _preferring(pod_set: PodSet) -> PodSet:
+def _with_preferred_topology(pod_set: PodSet) -> PodSet:
     request = dict(pod_set.topology_request or {})
     if not request.get("required"):
         return pod_set
@@ -153,21 +163,23 @@ def _edited(pod_set: PodSet, change: Obj) -> PodSet:
     return PodSet.parse(pod_set.to_obj() | change)
 
 
-def _other_queue(workload: Workload, inquiry: WhatIf, asker: Question) -> str | None:
-    keys = sorted(each.meta.key for each in asker.sources.store.all(LOCAL_QUEUE))
+def _suggest_other_queue(workload: Workload, what_if: WhatIf, question: Question) -> str | None:
+    keys = sorted(each.meta.key for each in question.sources.store.all(LOCAL_QUEUE))
     others = [
-        name for space, name in keys if space == asker.namespace and name != workload.queue_name
+        name
+        for namespace, name in keys
+        if namespace == question.namespace and name != workload.queue_name
     ]
-    own = asker.sources.store.get(LOCAL_QUEUE, workload.local_queue)
+    own = question.sources.store.get(LOCAL_QUEUE, workload.local_queue)
     for name in others[:_MAX_QUEUES_TRIED]:
-        local = asker.sources.store.get(LOCAL_QUEUE, (asker.namespace, name))
+        local = question.sources.store.get(LOCAL_QUEUE, (question.namespace, name))
         elsewhere = local and own and local.cluster_queue != own.cluster_queue
-        if elsewhere and inquiry.evaluate_changed(workload._replace(queue_name=name)):
+        if elsewhere and what_if.evaluate_changed(workload._replace(queue_name=name)):
             return f"It would start now in LocalQueue {name}."
     return None
 
 
-def _plain_remedy(obstacle: Obstacle) -> str | None:
+def _suggest_from_obstacle(obstacle: Obstacle) -> str | None:
     if obstacle.cause is Cause.TAINT:
         return f"It needs a toleration for {obstacle.subject}."
     if obstacle.cause is Cause.LABEL_CONFLICT:

@@ -36,15 +36,19 @@ def answer_why(
     record = sources.store.get(kind, key)
     if record is None:
         return None
-    asker = Question(sources, now, key[0], may_name)
-    if workloads := _workloads_of(kind, record, asker):
-        return _sum_up(workloads, asker)
-    why = _without_workload(kind, record, asker)
-    return why._replace(since=record.meta.created_at) if why.verdict is WhyVerdict.NEVER else why
+    question = Question(sources, now, key[0], may_name)
+    if workloads := _workloads_of(kind, record, question):
+        return _answer_for_workloads(workloads, question)
+    answer = _answer_without_workload(kind, record, question)
+    return (
+        answer._replace(since=record.meta.created_at)
+        if answer.verdict is WhyVerdict.NEVER
+        else answer
+    )
 
 
-def _workloads_of(kind: AnyKind, record: Record, asker: Question) -> list[Workload]:
-    view, meta = asker.sources.store, record.meta
+def _workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Workload]:
+    view, meta = question.sources.store, record.meta
     if isinstance(record, Workload):
         return [record]
     if kind is POD or kind is DEPLOYMENT:
@@ -54,32 +58,35 @@ def _workloads_of(kind: AnyKind, record: Record, asker: Question) -> list[Worklo
     else:
         found = view.find(WORKLOADS_BY_OWNER, meta.uid)
     if not found:
-        queued = [each.api for each in enabled_kinds(asker.sources.settings)]
-        queued += [each for each in FRAMEWORK_BY_KIND if each in asker.sources.kinds]
-        ownership, body = Ownership(queued, asker.sources.settings), getattr(record, "body", None)
+        queued = [each.api for each in enabled_kinds(question.sources.settings)]
+        queued += [each for each in FRAMEWORK_BY_KIND if each in question.sources.kinds]
+        ownership, body = (
+            Ownership(queued, question.sources.settings),
+            getattr(record, "body", None),
+        )
         ancestor = ownership.queued_ancestor(meta, view, view.get, kind, body)
         found = view.find(WORKLOADS_BY_OWNER, ancestor.uid) if ancestor else []
     current = [each for each in found if not (each.is_finished or each.meta.deleting)]
     return current or ([] if kind in FRAMEWORK_BY_KIND else found)
 
 
-def _sum_up(workloads: list[Workload], asker: Question) -> Answer:
+def _answer_for_workloads(workloads: list[Workload], question: Question) -> Answer:
     """Of several, the one that most needs attention speaks for all."""
     workloads = sorted(workloads, key=lambda each: (each.meta.created_at, each.meta.name))
     if len(workloads) == 1:
-        return answer_for_workload(workloads[0], asker)
-    verdicts = [answer_for_workload(each, asker, in_full=False).verdict for each in workloads]
+        return answer_for_workload(workloads[0], question)
+    verdicts = [answer_for_workload(each, question, in_full=False).verdict for each in workloads]
     counts = Counter(verdicts)
     worst = next(verdict for verdict in WhyVerdict if counts[verdict])
-    why = answer_for_workload(workloads[verdicts.index(worst)], asker)
-    tally = ", ".join(f"{counts[each]} {each}" for each in WhyVerdict if counts[each])
-    return why.with_details(
-        f"It has {len(workloads)} Workloads: {tally}. This is about {why.workload}."
+    answer = answer_for_workload(workloads[verdicts.index(worst)], question)
+    summary = ", ".join(f"{counts[each]} {each}" for each in WhyVerdict if counts[each])
+    return answer.with_details(
+        f"It has {len(workloads)} Workloads: {summary}. This is about {answer.workload}."
     )
 
 
-def _without_workload(kind: AnyKind, record: Record, asker: Question) -> Answer:
-    settings, view, meta = asker.sources.settings, asker.sources.store, record.meta
+def _answer_without_workload(kind: AnyKind, record: Record, question: Question) -> Answer:
+    settings, view, meta = question.sources.settings, question.sources.store, record.meta
     job_kind = next((each for each in enabled_kinds(settings) if each.api.name == kind.name), None)
     body: Obj = getattr(record, "body", None) or {}
     if job_kind and (ending := job_kind.ending(body)):
@@ -87,19 +94,21 @@ def _without_workload(kind: AnyKind, record: Record, asker: Question) -> Answer:
     if isinstance(record, Pod) and record.has_ended:
         return Answer(WhyVerdict.FINISHED, f"{record.phase}.")
     if not asks_to_be_queued(meta, settings) or not in_managed_namespace(meta, view.get, settings):
-        return _not_queued(meta, bool(job_kind and job_kind.is_suspended(body)), asker)
+        return _answer_for_unmanaged(meta, bool(job_kind and job_kind.is_suspended(body)), question)
     if is_paused(meta):
         return answer_for_paused_job(f"{kind.name.lower()}/{meta.name}")
     try:
         specs = _pod_specs(kind, record, body, job_kind, view)
     except MalformedJob as error:
         return Answer(WhyVerdict.NEVER, f"it is malformed: {error}.")
-    return _unknown_priority(meta, specs, view) or _incomplete(kind, record)
+    return _answer_if_priority_class_is_missing(meta, specs, view) or _answer_for_missing_workload(
+        kind, record
+    )
 
 
-def _not_queued(meta: Meta, suspended: bool, asker: Question) -> Answer:
+def _answer_for_unmanaged(meta: Meta, suspended: bool, question: Question) -> Answer:
     because = f"it has no label {names.QUEUE_LABEL}"
-    if asks_to_be_queued(meta, asker.sources.settings):
+    if asks_to_be_queued(meta, question.sources.settings):
         because = f"the managedJobsNamespaceSelector leaves out namespace {meta.namespace}"
     if suspended:
         return Answer(WhyVerdict.PAUSED, f"it is suspended, and in no queue: {because}.")
@@ -117,7 +126,9 @@ def _pod_specs(
     return [dig(body, *path, "spec") or {} for path in template_paths(body)]
 
 
-def _unknown_priority(meta: Meta, specs: Iterable[Obj], view: View) -> Answer | None:
+def _answer_if_priority_class_is_missing(
+    meta: Meta, specs: Iterable[Obj], view: View
+) -> Answer | None:
     kind, name = WORKLOAD_PRIORITY_CLASS, meta.labels.get(names.PRIORITY_CLASS_LABEL)
     if not name:
         named = (spec.get("priorityClassName") for spec in specs)
@@ -125,11 +136,13 @@ def _unknown_priority(meta: Meta, specs: Iterable[Obj], view: View) -> Answer | 
     if not name or view.get(kind, ("", name)):
         return None
     known = (each.meta.name for each in view.all(kind))
-    why = Answer(WhyVerdict.NEVER, f"{kind.name} {name} does not exist{did_you_mean(name, known)}")
-    return why.with_details("It is queued as soon as it names a class that exists.")
+    answer = Answer(
+        WhyVerdict.NEVER, f"{kind.name} {name} does not exist{did_you_mean(name, known)}"
+    )
+    return answer.with_details("It is queued as soon as it names a class that exists.")
 
 
-def _incomplete(kind: AnyKind, record: Record) -> Answer:
+def _answer_for_missing_workload(kind: AnyKind, record: Record) -> Answer:
     meta = record.meta
     if kind is DEPLOYMENT:
         return Answer(WhyVerdict.PAUSED, "it has no pods that wait or run.")

@@ -26,7 +26,7 @@ from pykueue.lifecycle.status_builder import WorkloadContext
 from pykueue.lifecycle.time_limit import execution_deadline
 
 _PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")  # Kueue's message has it too
-_PURPOSES = {
+_PREEMPTOR_CLAUSES = {
     "InClusterQueue": "which comes first by priority or age in the same ClusterQueue",
     "InCohortReclamation": "whose ClusterQueue took back the quota that it had lent",
     "InCohortReclaimWhileBorrowing": "whose higher priority won the borrowed quota",
@@ -35,80 +35,88 @@ _PURPOSES = {
 _STOPPING = "It keeps its quota until its pods have stopped."
 
 
-def answer_for_workload(workload: Workload, asker: Question, in_full: bool = True) -> Answer:
+def answer_for_workload(workload: Workload, question: Question, in_full: bool = True) -> Answer:
     """Unless `in_full`, only the verdict and the headline can be relied on."""
-    situation = asker.sources.workloads.context(workload, asker.sources.store, asker.now)
-    why = _ended(workload, situation) or _stopped(workload, situation, asker)
-    if why is None and workload.admission:
-        why = _holding(workload, asker, in_full)
-        if why.verdict is WhyVerdict.RUNNING and situation.owner and situation.owner.departing:
-            why = why.with_details(f"Its job has ended or is being deleted. {_STOPPING}")
-    elif why is None:
-        why = _held_back(workload, situation, asker) or _queued(workload, asker, in_full)
-        why = why._replace(since=_since(workload, EVICTED) or workload.meta.created_at)
+    context = question.sources.workloads.context(workload, question.sources.store, question.now)
+    answer = _answer_if_finished(workload, context) or _answer_if_stopped(
+        workload, context, question
+    )
+    if answer is None and workload.admission:
+        answer = _answer_for_reserved(workload, question, in_full)
+        if answer.verdict is WhyVerdict.RUNNING and context.owner and context.owner.departing:
+            answer = answer.with_details(f"Its job has ended or is being deleted. {_STOPPING}")
+    elif answer is None:
+        answer = _answer_if_not_queued(workload, context, question) or _answer_for_queued(
+            workload, question, in_full
+        )
+        answer = answer._replace(since=_true_since(workload, EVICTED) or workload.meta.created_at)
         if in_full and workload.is_true(EVICTED):
             when = format_time(workload.conditions[EVICTED].changed_at)
-            why = why.with_details(f"At {when} it was {_eviction(workload, asker)}.")
-    queue = situation.cluster_queue
-    return why._replace(workload=workload.meta.name, cluster_queue=queue and queue.meta.name)
+            answer = answer.with_details(
+                f"At {when} it was {_describe_eviction(workload, question)}."
+            )
+    queue = context.cluster_queue
+    return answer._replace(workload=workload.meta.name, cluster_queue=queue and queue.meta.name)
 
 
 def answer_for_paused_job(job: str, since: float | None = None) -> Answer:
-    why = Answer(WhyVerdict.PAUSED, f"by its annotation {names.PAUSED_ANNOTATION}.", since)
-    return why.with_details(f"`pykueue resume {job}` puts it back in its queue.")
+    answer = Answer(WhyVerdict.PAUSED, f"by its annotation {names.PAUSED_ANNOTATION}.", since)
+    return answer.with_details(f"`pykueue resume {job}` puts it back in its queue.")
 
 
-def _since(workload: Workload, condition: str) -> float | None:
+def _true_since(workload: Workload, condition: str) -> float | None:
     return workload.conditions[condition].changed_at if workload.is_true(condition) else None
 
 
-def _ended(workload: Workload, situation: WorkloadContext) -> Answer | None:
+def _answer_if_finished(workload: Workload, context: WorkloadContext) -> Answer | None:
     finished = workload.conditions[FINISHED] if workload.is_finished else None
-    if end := finished or (situation.owner and situation.owner.ended):
+    if end := finished or (context.owner and context.owner.ended):
         headline = f"{end.reason}: {end.message}" if end.message else end.reason
-        return Answer(WhyVerdict.FINISHED, _sentence(headline), _since(workload, FINISHED))
+        return Answer(WhyVerdict.FINISHED, _sentence(headline), _true_since(workload, FINISHED))
     return None
 
 
-def _stopped(workload: Workload, situation: WorkloadContext, asker: Question) -> Answer | None:
-    hold = situation.owner.on_hold if situation.owner else None
+def _answer_if_stopped(
+    workload: Workload, context: WorkloadContext, question: Question
+) -> Answer | None:
+    on_hold = context.owner.on_hold if context.owner else None
     if not workload.active or workload.is_true(DEACTIVATION_TARGET):
-        why = _deactivated(workload)
-    elif hold or workload.is_on_hold:
+        answer = _answer_for_deactivated(workload)
+    elif on_hold or workload.is_on_hold:
         reserved = workload.conditions.get(QUOTA_RESERVED)
         since = reserved.changed_at if reserved and workload.is_on_hold else None
-        reason = hold or workload.conditions[QUOTA_RESERVED].message
+        reason = on_hold or workload.conditions[QUOTA_RESERVED].message
         if names.PAUSED_ANNOTATION in reason:
-            why = answer_for_paused_job(_pausable(workload, asker), since)
+            answer = answer_for_paused_job(_name_to_resume(workload, question), since)
         else:
-            why = Answer(WhyVerdict.PAUSED, _sentence(reason), since)
+            answer = Answer(WhyVerdict.PAUSED, _sentence(reason), since)
     else:
         return None
-    return why.with_details(_STOPPING if workload.has_quota_reservation else None)
+    return answer.with_details(_STOPPING if workload.has_quota_reservation else None)
 
 
-def _pausable(workload: Workload, asker: Question) -> str:
+def _name_to_resume(workload: Workload, question: Question) -> str:
     owner = workload.meta.controller
-    return "KIND/NAME" if owner and owner.kind == "Pod" else asker.job_name(workload)
+    return "KIND/NAME" if owner and owner.kind == "Pod" else question.job_name(workload)
 
 
-def _deactivated(workload: Workload) -> Answer:
+def _answer_for_deactivated(workload: Workload) -> Answer:
     evicted, name = workload.conditions.get(EVICTED), workload.meta.name
     by_us = evicted and evicted.reason.startswith(DEACTIVATED_DUE_TO)
     cause = evicted.message.partition(" due to ")[2] if evicted and by_us else ""
     headline = f"its Workload is deactivated{f' due to {cause}' if cause else ''}"
     patch = """--type=merge -p '{"spec":{"active":true}}'"""
     command = f"kubectl -n {workload.meta.namespace} patch workload {name} {patch}"
-    why = Answer(WhyVerdict.PAUSED, _sentence(headline), _since(workload, EVICTED))
-    return why.with_details(f"It is queued again after: {command}")
+    answer = Answer(WhyVerdict.PAUSED, _sentence(headline), _true_since(workload, EVICTED))
+    return answer.with_details(f"It is queued again after: {command}")
 
 
-def _holding(workload: Workload, asker: Question, in_full: bool) -> Answer:
+def _answer_for_reserved(workload: Workload, question: Question, in_full: bool) -> Answer:
     assert workload.admission
-    queue, since = workload.admission.cluster_queue, _since(workload, QUOTA_RESERVED)
+    queue, since = workload.admission.cluster_queue, _true_since(workload, QUOTA_RESERVED)
     if workload.is_true(EVICTED):
-        headline = f"it is stopping: it was {_eviction(workload, asker)}."
-        return Answer(WhyVerdict.WAITING, headline, _since(workload, EVICTED)).with_details(
+        headline = f"it is stopping: it was {_describe_eviction(workload, question)}."
+        return Answer(WhyVerdict.WAITING, headline, _true_since(workload, EVICTED)).with_details(
             _STOPPING
         )
     if not workload.is_admitted:
@@ -117,63 +125,72 @@ def _holding(workload: Workload, asker: Question, in_full: bool) -> Answer:
         state = f"it waits for {awaited}"
         if unready:
             state = f"admission check {unready[0].name} is {unready[0].state}"
-        elif misfit := asker.sources.scheduler.second_pass_failure(workload.meta.uid):
-            state = f"it waits for its nodes: {misfit.message}"
-        why = Answer(
+        elif failure := question.sources.scheduler.second_pass_failure(workload.meta.uid):
+            state = f"it waits for its nodes: {failure.message}"
+        answer = Answer(
             WhyVerdict.WAITING, f"{state}. It has its quota in ClusterQueue {queue}.", since
         )
-        return why.with_details(*(_check(each.name, each.message, asker) for each in unready))
-    return _running(workload, asker, in_full)
+        return answer.with_details(
+            *(_describe_check(each.name, each.message, question) for each in unready)
+        )
+    return _answer_for_running(workload, question, in_full)
 
 
-def _check(name: str, message: str, asker: Question) -> str:
-    check = asker.sources.store.get(ADMISSION_CHECK, ("", name))
+def _describe_check(name: str, message: str, question: Question) -> str:
+    check = question.sources.store.get(ADMISSION_CHECK, ("", name))
     decider = f", decided by {check.controller}" if check else ""
     return _sentence(f"Check {name}{decider}: {message or 'no word yet'}")
 
 
-def _running(workload: Workload, asker: Question, in_full: bool) -> Answer:
+def _answer_for_running(workload: Workload, question: Question, in_full: bool) -> Answer:
     assert workload.admission
     admission, limit = workload.admission, execution_deadline(workload)
     pods = sum(map(workload.slot_count, admission.assignments))
     flavors = f" on flavor {', '.join(sorted(admission.flavors))}" if admission.flavors else ""
     headline = f"ClusterQueue {admission.cluster_queue} admitted {pods} pod{'s' * (pods != 1)}"
-    why = Answer(
-        WhyVerdict.RUNNING, f"{headline}{flavors}.", _since(workload, ADMITTED)
+    answer = Answer(
+        WhyVerdict.RUNNING, f"{headline}{flavors}.", _true_since(workload, ADMITTED)
     ).with_details(
-        _excess(workload, asker),
+        _describe_excess(workload, question),
         "Not all its pods are ready yet." if workload.is_false(PODS_READY) else None,
         f"Its time limit ends it at {format_time(limit)}." if limit else None,
         f"It waits for a node in place of {', '.join(workload.unhealthy_nodes)}."
         if workload.unhealthy_nodes
         else None,
     )
-    if in_full and asker.sources.scheduler.explain(workload.meta.uid):
-        more, growth = sum(workload.scale_up_counts.values()), _queued(workload, asker, in_full)
-        return why.with_details(
-            f"{more} more: {growth.verdict}: {growth.headline}", *growth.details
+    if in_full and question.sources.scheduler.explain(workload.meta.uid):
+        more, scale_up = (
+            sum(workload.scale_up_counts.values()),
+            _answer_for_queued(workload, question, in_full),
         )
-    return why
+        return answer.with_details(
+            f"{more} more: {scale_up.verdict}: {scale_up.headline}", *scale_up.details
+        )
+    return answer
 
 
-def _excess(workload: Workload, asker: Question) -> str | None:
-    usage = sorted(asker.sources.scheduler_sync.live_pods.excess(workload.meta.key).usage.items())
+def _describe_excess(workload: Workload, question: Question) -> str | None:
+    usage = sorted(
+        question.sources.scheduler_sync.live_pods.excess(workload.meta.key).usage.items()
+    )
     amounts = ", ".join(f"{format_amount(name, amount)} {name}" for (_, name), amount in usage)
     return (
         f"Its live pods request {amounts} more than that, which is charged too." if usage else None
     )
 
 
-def _held_back(workload: Workload, situation: WorkloadContext, asker: Question) -> Answer | None:
+def _answer_if_not_queued(
+    workload: Workload, context: WorkloadContext, question: Question
+) -> Answer | None:
     """Pending, but not for the scheduler to judge."""
     if gates := workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION):
-        why = Answer(WhyVerdict.WAITING, f"its admission is gated by {gates}.")
-        return why.with_details(
+        answer = Answer(WhyVerdict.WAITING, f"its admission is gated by {gates}.")
+        return answer.with_details(
             f"It is queued once {names.ADMISSION_GATED_BY_ANNOTATION} is removed."
         )
     if workload.requeue_at is not None:
         headline = f"it is in a backoff until {format_time(workload.requeue_at)}."
-        pods_ready = situation.settings.pods_ready
+        pods_ready = context.settings.pods_ready
         limit = pods_ready.backoff_limit if pods_ready else None
         of = "" if limit is None else f" of {limit}, after which it is deactivated"
         count = workload.requeue_count
@@ -181,33 +198,35 @@ def _held_back(workload: Workload, situation: WorkloadContext, asker: Question) 
             f"This is retry {count}{of}." if count else None
         )
     if workload.is_false(REQUEUED) and (
-        fault := asker.sources.scheduler.local_queue_obstacle(workload.local_queue)
+        obstacle := question.sources.scheduler.local_queue_obstacle(workload.local_queue)
     ):
-        return answer_for_unusable_queue(fault, asker)
+        return answer_for_unusable_queue(obstacle, question)
     return None
 
 
-def _queued(workload: Workload, asker: Question, in_full: bool) -> Answer:
-    if failure := asker.sources.scheduler_sync.failure_of(workload):
-        why = Answer(WhyVerdict.BLOCKED, _sentence(failure))
-        return why.with_details("It is tried again by itself. The manager's log has the details.")
-    explanation = asker.sources.scheduler.explain(workload.meta.uid)
+def _answer_for_queued(workload: Workload, question: Question, in_full: bool) -> Answer:
+    if failure := question.sources.scheduler_sync.failure_of(workload):
+        answer = Answer(WhyVerdict.BLOCKED, _sentence(failure))
+        return answer.with_details(
+            "It is tried again by itself. The manager's log has the details."
+        )
+    explanation = question.sources.scheduler.explain(workload.meta.uid)
     if explanation is None:
         state = "being deleted" if workload.meta.deleting else "being updated"
         return Answer(WhyVerdict.WAITING, f"its Workload is {state}.", awaits_write=True)
-    why = answer_for_pending(explanation, asker)
-    return with_suggestions(why, workload, explanation, asker) if in_full else why
+    answer = answer_for_pending(explanation, question)
+    return with_suggestions(answer, workload, explanation, question) if in_full else answer
 
 
-def _eviction(workload: Workload, asker: Question) -> str:
+def _describe_eviction(workload: Workload, question: Question) -> str:
     evicted = workload.conditions[EVICTED]
     if not (workload.is_true(PREEMPTED) and evicted.reason == "Preempted"):
         return f"evicted ({evicted.reason}): {evicted.message.rstrip('.')}"
     preempted = workload.conditions[PREEMPTED]
     uid = _PREEMPTOR.search(preempted.message)
-    found = asker.sources.store.find(WORKLOADS_BY_UID, uid[1]) if uid else []
-    preemptor = asker.job_name(found[0]) if found else "a job that has since been deleted"
-    return f"preempted by {preemptor}, {_PURPOSES.get(preempted.reason, preempted.reason)}"
+    found = question.sources.store.find(WORKLOADS_BY_UID, uid[1]) if uid else []
+    preemptor = question.job_name(found[0]) if found else "a job that has since been deleted"
+    return f"preempted by {preemptor}, {_PREEMPTOR_CLAUSES.get(preempted.reason, preempted.reason)}"
 
 
 def _sentence(text: str) -> str:

@@ -13,100 +13,100 @@ REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
 _SECONDS_TO_SCALE_DOWN = 5
 
 
-def evict(draft: StatusBuilder, reason: str, message: str, cause: str = "") -> None:
+def evict(builder: StatusBuilder, reason: str, message: str, cause: str = "") -> None:
     """The quota stays until the pods have stopped."""
-    shown = DEACTIVATED_DUE_TO + cause if reason == DEACTIVATED and cause else reason
-    draft.remove_condition(EVICTED)  # each eviction has a time of its own
-    draft.set_condition(EVICTED, True, shown, message)
-    counts = draft.workload.evictions
-    draft.update(
+    full_reason = DEACTIVATED_DUE_TO + cause if reason == DEACTIVATED and cause else reason
+    builder.remove_condition(EVICTED)  # each eviction has a time of its own
+    builder.set_condition(EVICTED, True, full_reason, message)
+    counts = builder.workload.evictions
+    builder.update(
         evictions={**counts, (reason, cause): counts.get((reason, cause), 0) + 1},
         unhealthy_nodes=(),
     )
-    reset_ready_checks(draft)
-    if draft.workload.admission:
-        draft.add_event(f"EvictedDueTo{shown}", message)
+    reset_ready_checks(builder)
+    if builder.workload.admission:
+        builder.add_event(f"EvictedDueTo{full_reason}", message)
 
 
-def reset_ready_checks(draft: StatusBuilder) -> None:
+def reset_ready_checks(builder: StatusBuilder) -> None:
     """A check's approval is for one reservation only."""
-    checks = draft.workload.checks
-    draft.update(checks=tuple(c.reset(draft.now) if c.state == "Ready" else c for c in checks))
+    checks = builder.workload.checks
+    builder.update(checks=tuple(c.reset(builder.now) if c.state == "Ready" else c for c in checks))
 
 
-def apply_eviction_decision(draft: StatusBuilder, decision: Evict) -> None:
-    evict(draft, decision.reason, decision.message)
+def apply_eviction_decision(builder: StatusBuilder, decision: Evict) -> None:
+    evict(builder, decision.reason, decision.message)
     if decision.preemption:
-        draft.set_condition(PREEMPTED, True, decision.preemption.reason, decision.message)
-        _announce_preemption(draft, decision.preemption.preemptor, decision.message)
+        builder.set_condition(PREEMPTED, True, decision.preemption.reason, decision.message)
+        _add_preemption_events(builder, decision.preemption.preemptor, decision.message)
 
 
-def _announce_preemption(draft: StatusBuilder, preemptor: Workload, message: str) -> None:
+def _add_preemption_events(builder: StatusBuilder, preemptor: Workload, message: str) -> None:
     """Both events go with the victim's write, so the preemptor's never tells of one that failed."""
-    victim, meta = draft.stored, draft.stored.meta
+    victim, meta = builder.stored, builder.stored.meta
     priorities = "; ".join(
         kueue_messages.EFFECTIVE_PRIORITY.format(role=role, priority=workload.priority)
         for role, workload in (("preemptor", preemptor), ("preemptee", victim))
     )
-    draft.add_event("Preempted", f"{message}; {priorities}")
+    builder.add_event("Preempted", f"{message}; {priorities}")
     queue = victim.admission.cluster_queue if victim.admission else ""
     note = kueue_messages.PREEMPTED_WORKLOAD.format(
         namespace=meta.namespace, name=meta.name, uid=meta.uid, queue=queue
     )
-    draft.events.append(
+    builder.events.append(
         Event(WORKLOAD, preemptor.meta, "PreemptedWorkload", f"{note}; {priorities}")
     )
 
 
-def mark_for_deactivation(draft: StatusBuilder, cause: str, message: str) -> bool:
+def mark_for_deactivation(builder: StatusBuilder, cause: str, message: str) -> bool:
     """Status and spec cannot change in one write, so the cause is stored first."""
-    marked = draft.workload.is_true(DEACTIVATION_TARGET)
-    return not marked and draft.set_condition(DEACTIVATION_TARGET, True, cause, message)
+    marked = builder.workload.is_true(DEACTIVATION_TARGET)
+    return not marked and builder.set_condition(DEACTIVATION_TARGET, True, cause, message)
 
 
-def deactivate_if_too_many_pods(draft: StatusBuilder) -> None:
+def deactivate_if_too_many_pods(builder: StatusBuilder) -> None:
     """Only the job's owner can mend that, so it is not queued again by itself."""
-    overrun, owner = draft.context.too_many_pods, draft.context.owner
+    too_many, owner = builder.context.too_many_pods, builder.context.owner
     if owner and owner.outdated:
         return  # it was scaled up in the open, and is being stopped to be queued for its new size
     if (
-        overrun
-        and draft.workload.may_run_pods
-        and draft.is_due(overrun.since + _SECONDS_TO_SCALE_DOWN)
+        too_many
+        and builder.workload.may_run_pods
+        and builder.is_due(too_many.since + _SECONDS_TO_SCALE_DOWN)
     ):
-        draft.evidence = overrun.evidence
-        mark_for_deactivation(draft, "TooManyPods", overrun.cause)
+        builder.evidence = too_many.evidence
+        mark_for_deactivation(builder, "TooManyPods", too_many.cause)
 
 
-def evict_if_inactive(draft: StatusBuilder) -> None:
+def evict_if_inactive(builder: StatusBuilder) -> None:
     """Evict an inactive Workload, and wipe what would count against it once reactivated."""
-    workload = draft.workload
+    workload = builder.workload
     if workload.active:
         return
     target = workload.conditions.get(DEACTIVATION_TARGET)
     requeued_since = workload.admission is None and workload.is_true(REQUEUED)
     message = "The workload is deactivated"
     if target and target.is_true:
-        evict(draft, DEACTIVATED, f"{message} due to {target.message}", target.reason)
+        evict(builder, DEACTIVATED, f"{message} due to {target.message}", target.reason)
     elif requeued_since or not workload.is_true(EVICTED):
-        evict(draft, DEACTIVATED, message)
-    if workload.admission is None and draft.workload is not workload:
-        eviction = draft.workload.conditions[EVICTED]
-        draft.set_condition(REQUEUED, False, eviction.reason, eviction.message)
-    draft.remove_condition(DEACTIVATION_TARGET)
-    checks = draft.workload.checks
-    draft.update(
+        evict(builder, DEACTIVATED, message)
+    if workload.admission is None and builder.workload is not workload:
+        eviction = builder.workload.conditions[EVICTED]
+        builder.set_condition(REQUEUED, False, eviction.reason, eviction.message)
+    builder.remove_condition(DEACTIVATION_TARGET)
+    checks = builder.workload.checks
+    builder.update(
         requeue_count=None,
         requeue_at=None,
-        checks=tuple(c if c.state == "Pending" else c.reset(draft.now) for c in checks),
+        checks=tuple(c if c.state == "Pending" else c.reset(builder.now) for c in checks),
     )
 
 
-def evict_if_queue_drains(draft: StatusBuilder) -> None:
-    if not draft.workload.is_admitted or draft.workload.is_true(EVICTED):
+def evict_if_queue_drains(builder: StatusBuilder) -> None:
+    if not builder.workload.is_admitted or builder.workload.is_true(EVICTED):
         return
-    local, cluster = draft.context.local_queue, draft.context.cluster_queue
+    local, cluster = builder.context.local_queue, builder.context.cluster_queue
     if local and local.stop_policy == "HoldAndDrain":
-        evict(draft, "LocalQueueStopped", "The LocalQueue is stopped")
+        evict(builder, "LocalQueueStopped", "The LocalQueue is stopped")
     elif cluster and cluster.spec.stop_policy == "HoldAndDrain":
-        evict(draft, "ClusterQueueStopped", "The ClusterQueue is stopped")
+        evict(builder, "ClusterQueueStopped", "The ClusterQueue is stopped")

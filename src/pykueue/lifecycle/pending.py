@@ -20,79 +20,81 @@ _GATED = "AdmissionGated"
 _RESTARTED = "The {} was restarted after being stopped"
 
 
-def requeue(draft: StatusBuilder) -> None:
+def requeue(builder: StatusBuilder) -> None:
     """Whatever the eviction was for, only a backoff or a queue still stopped keeps it out."""
-    workload = draft.workload
-    if draft.stored.admission or not workload.active or workload.is_true(DEACTIVATION_TARGET):
+    workload = builder.workload
+    if builder.stored.admission or not workload.active or workload.is_true(DEACTIVATION_TARGET):
         return
-    if workload.requeue_at is not None and not draft.is_due(workload.requeue_at):
+    if workload.requeue_at is not None and not builder.is_due(workload.requeue_at):
         return
-    draft.update(requeue_at=None)
+    builder.update(requeue_at=None)
     if not workload.is_false(REQUEUED):
         return
-    local, cluster = draft.context.local_queue, draft.context.cluster_queue
-    match draft.reason_of(REQUEUED) or "":
+    local, cluster = builder.context.local_queue, builder.context.cluster_queue
+    match builder.reason_of(REQUEUED) or "":
         case "LocalQueueStopped":
             if local is None or local.stop_policy == "None":
-                draft.set_condition(
+                builder.set_condition(
                     REQUEUED, True, "LocalQueueRestarted", _RESTARTED.format("LocalQueue")
                 )
         case "ClusterQueueStopped":
             if cluster is None or cluster.spec.stop_policy == "None":
-                draft.set_condition(
+                builder.set_condition(
                     REQUEUED, True, "ClusterQueueRestarted", _RESTARTED.format("ClusterQueue")
                 )
         case reason if reason.startswith((DEACTIVATED, *REQUEUED_AT_ONCE)):
-            draft.set_condition(REQUEUED, True, "Reactivated", "The workload was reactivated")
+            builder.set_condition(REQUEUED, True, "Reactivated", "The workload was reactivated")
         case _:
-            draft.set_condition(
+            builder.set_condition(
                 REQUEUED, True, "BackoffFinished", "The workload backoff was finished"
             )
 
 
-def record_wait_reason(draft: StatusBuilder) -> None:
-    workload, owner, wait = draft.workload, draft.context.owner, draft.context.wait
-    was_gated = (reserved := draft.stored.conditions.get(QUOTA_RESERVED)) and (
+def record_wait_reason(builder: StatusBuilder) -> None:
+    workload, owner, wait = builder.workload, builder.context.owner, builder.context.wait
+    was_gated = (reserved := builder.stored.conditions.get(QUOTA_RESERVED)) and (
         reserved.reason == _GATED
     )
     gates = workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION)
     if was_gated and not gates:
-        draft.add_event(
+        builder.add_event(
             "AdmissionGateCleared", "Admission gate cleared, workload is now admissible"
         )
     if workload.admission:
         return
     if workload.is_true(ADMITTED):
-        draft.set_condition(ADMITTED, False, "NoReservation", "The workload has no reservation")
+        builder.set_condition(ADMITTED, False, "NoReservation", "The workload has no reservation")
     if owner and owner.on_hold:
-        draft.set_condition(QUOTA_RESERVED, False, ON_HOLD, owner.on_hold)
+        builder.set_condition(QUOTA_RESERVED, False, ON_HOLD, owner.on_hold)
     elif workload.is_on_hold:
         if owner and not owner.outdated:
-            draft.set_condition(
+            builder.set_condition(
                 QUOTA_RESERVED, False, "Pending", "The workload is no longer on hold"
             )
     elif gates:
-        if draft.set_condition(QUOTA_RESERVED, False, _GATED, f"Admission is gated by: {gates}"):
-            draft.add_event(_GATED, f"Workload admission is gated by: {gates}")
-    elif wait and workload.is_queued and draft.stored.is_queued:
-        if draft.set_condition(
-            QUOTA_RESERVED, False, wait.reason, _as_first_shown(draft.stored, wait)
+        if builder.set_condition(QUOTA_RESERVED, False, _GATED, f"Admission is gated by: {gates}"):
+            builder.add_event(_GATED, f"Workload admission is gated by: {gates}")
+    elif wait and workload.is_queued and builder.stored.is_queued:
+        if builder.set_condition(
+            QUOTA_RESERVED, False, wait.reason, _stable_message(builder.stored, wait)
         ):
-            draft.add_event("Pending", wait.message, warning=True)
+            builder.add_event("Pending", wait.message, warning=True)
         if wait.was_evaluated:
-            draft.update(resource_requests=_total_requests(workload, draft.context.pod_requests))
+            builder.update(
+                resource_requests=_total_requests(workload, builder.context.pod_requests)
+            )
     elif was_gated or workload.is_true(QUOTA_RESERVED):
-        draft.set_condition(QUOTA_RESERVED, False, "Pending", "The workload waits for quota")
+        builder.set_condition(QUOTA_RESERVED, False, "Pending", "The workload waits for quota")
 
 
-def _as_first_shown(workload: Workload, wait: PendingReason) -> str:
+def _stable_message(workload: Workload, wait: PendingReason) -> str:
     """Figures that move with usage are renewed only by an edit of the Workload."""
-    shown = workload.conditions.get(QUOTA_RESERVED)
-    if shown is None or shown.generation != workload.meta.generation:
+    stored = workload.conditions.get(QUOTA_RESERVED)
+    if stored is None or stored.generation != workload.meta.generation:
         return wait.message
     return (
-        shown.message
-        if kueue_messages.differ_only_in_figures(shown.message, wait.message)
+        stored.message
+        if kueue_messages.differ_only_in_figures(stored.message, wait.message)
         else wait.message
     )
 

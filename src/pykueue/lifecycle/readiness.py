@@ -17,86 +17,90 @@ _RECOVERING = "At least one pod has failed, waiting for recovery"
 _MAX_DOUBLINGS = 64
 
 
-def mark_waiting_for_start(draft: StatusBuilder) -> None:
-    if draft.reason_of(PODS_READY) != _WAIT_FOR_START:
-        draft.set_condition(
+def mark_waiting_for_start(builder: StatusBuilder) -> None:
+    if builder.reason_of(PODS_READY) != _WAIT_FOR_START:
+        builder.set_condition(
             PODS_READY, False, _WAIT_FOR_START, "Not all pods are ready or succeeded"
         )
 
 
-def _should_be_running(draft: StatusBuilder) -> bool:
-    owner = draft.context.owner
+def _should_be_running(builder: StatusBuilder) -> bool:
+    owner = builder.context.owner
     stopping = owner and (owner.on_hold or owner.outdated or owner.departing)
-    return draft.workload.may_run_pods and not stopping
+    return builder.workload.may_run_pods and not stopping
 
 
-def sync_pods_ready(draft: StatusBuilder) -> None:
-    owner, workload = draft.context.owner, draft.workload
-    if owner is None or draft.context.settings.pods_ready is None:
+def sync_pods_ready(builder: StatusBuilder) -> None:
+    owner, workload = builder.context.owner, builder.workload
+    if owner is None or builder.context.settings.pods_ready is None:
         return
-    if not (workload.is_admitted and draft.stored.is_admitted):
-        mark_waiting_for_start(draft)
-    elif not _should_be_running(draft):
+    if not (workload.is_admitted and builder.stored.is_admitted):
+        mark_waiting_for_start(builder)
+    elif not _should_be_running(builder):
         return
     elif owner.ready and not workload.is_true(PODS_READY):
-        reason = "Recovered" if draft.reason_of(PODS_READY) == _WAIT_FOR_RECOVERY else "Started"
-        draft.set_condition(PODS_READY, True, reason, _READY)
+        reason = "Recovered" if builder.reason_of(PODS_READY) == _WAIT_FOR_RECOVERY else "Started"
+        builder.set_condition(PODS_READY, True, reason, _READY)
     elif not owner.ready and workload.is_true(PODS_READY):
-        draft.set_condition(PODS_READY, False, _WAIT_FOR_RECOVERY, _RECOVERING)
+        builder.set_condition(PODS_READY, False, _WAIT_FOR_RECOVERY, _RECOVERING)
     elif PODS_READY not in workload.conditions:
-        mark_waiting_for_start(draft)
+        mark_waiting_for_start(builder)
 
 
-def sync_waiting_for_replacement(draft: StatusBuilder) -> None:
-    owner = draft.context.owner
+def sync_waiting_for_replacement(builder: StatusBuilder) -> None:
+    owner = builder.context.owner
     if owner and owner.awaits_replacement:
-        draft.set_condition(WAITING_FOR_REPLACEMENT, True, *owner.awaits_replacement)
-    elif owner and draft.workload.is_true(WAITING_FOR_REPLACEMENT):
-        draft.set_condition(WAITING_FOR_REPLACEMENT, False, PODS_READY, "No pods need replacement")
+        builder.set_condition(WAITING_FOR_REPLACEMENT, True, *owner.awaits_replacement)
+    elif owner and builder.workload.is_true(WAITING_FOR_REPLACEMENT):
+        builder.set_condition(
+            WAITING_FOR_REPLACEMENT, False, PODS_READY, "No pods need replacement"
+        )
 
 
-def enforce_pods_ready_timeouts(draft: StatusBuilder) -> None:
-    settings = draft.context.settings.pods_ready
-    if settings is None or not _should_be_running(draft) or draft.workload.is_true(PODS_READY):
+def enforce_pods_ready_timeouts(builder: StatusBuilder) -> None:
+    settings = builder.context.settings.pods_ready
+    if settings is None or not _should_be_running(builder) or builder.workload.is_true(PODS_READY):
         return
-    if draft.reason_of(PODS_READY) == _WAIT_FOR_RECOVERY:
-        cause, deadline = _WAIT_FOR_RECOVERY, _recovery_deadline(draft, settings)
+    if builder.reason_of(PODS_READY) == _WAIT_FOR_RECOVERY:
+        cause, deadline = _WAIT_FOR_RECOVERY, _recovery_deadline(builder, settings)
     else:
-        cause, deadline = _WAIT_FOR_START, _start_deadline(draft, settings)
-    if deadline is not None and draft.is_due(deadline):
-        _time_out(draft, settings, cause)
+        cause, deadline = _WAIT_FOR_START, _start_deadline(builder, settings)
+    if deadline is not None and builder.is_due(deadline):
+        _time_out(builder, settings, cause)
 
 
-def _start_deadline(draft: StatusBuilder, settings: PodsReadySettings) -> float | None:
-    owner, workload = draft.context.owner, draft.workload
-    since = draft.changed_at(ADMITTED)
+def _start_deadline(builder: StatusBuilder, settings: PodsReadySettings) -> float | None:
+    owner, workload = builder.context.owner, builder.workload
+    since = builder.changed_at(ADMITTED)
     if owner is None:
         # Another controller runs its pods. If that one never reports on them, they may be well.
         unreported = bool(workload.meta.owners) and PODS_READY not in workload.conditions
         return None if unreported and settings.timeout_is_default else since + settings.timeout
     # One that was admitted while the feature was off gets its whole time from when it came on.
-    since = max(since, draft.changed_at(PODS_READY))
+    since = max(since, builder.changed_at(PODS_READY))
     if not settings.timeout_is_default:
         return since + settings.timeout
     return None if owner.irreplaceable else max(since, owner.last_ready_at or 0) + settings.timeout
 
 
-def _recovery_deadline(draft: StatusBuilder, settings: PodsReadySettings) -> float | None:
-    owner = draft.context.owner
+def _recovery_deadline(builder: StatusBuilder, settings: PodsReadySettings) -> float | None:
+    owner = builder.context.owner
     spared = owner is not None and (owner.irreplaceable or owner.last_ready_at is not None)
     if not settings.recovery_timeout or (spared and settings.recovery_timeout_is_default):
         return None
-    return draft.changed_at(PODS_READY) + settings.recovery_timeout
+    return builder.changed_at(PODS_READY) + settings.recovery_timeout
 
 
-def _time_out(draft: StatusBuilder, settings: PodsReadySettings, cause: str) -> None:
-    earlier = draft.workload.requeue_count or 0
-    if settings.backoff_limit is not None and earlier >= settings.backoff_limit:
-        why = "exceeding the maximum number of re-queuing retries"
-        mark_for_deactivation(draft, "RequeuingLimitExceeded", why)
+def _time_out(builder: StatusBuilder, settings: PodsReadySettings, cause: str) -> None:
+    earlier_requeues = builder.workload.requeue_count or 0
+    if settings.backoff_limit is not None and earlier_requeues >= settings.backoff_limit:
+        detail = "exceeding the maximum number of re-queuing retries"
+        mark_for_deactivation(builder, "RequeuingLimitExceeded", detail)
         return
-    delay = min(settings.backoff_base * 2 ** min(earlier, _MAX_DOUBLINGS), settings.backoff_max)
-    meta = draft.workload.meta
+    delay = min(
+        settings.backoff_base * 2 ** min(earlier_requeues, _MAX_DOUBLINGS), settings.backoff_max
+    )
+    meta = builder.workload.meta
     message = f"Exceeded the PodsReady timeout {meta.namespace}/{meta.name}"
-    evict(draft, "PodsReadyTimeout", message, cause)
-    draft.update(requeue_count=earlier + 1, requeue_at=int(draft.now + delay))
+    evict(builder, "PodsReadyTimeout", message, cause)
+    builder.update(requeue_count=earlier_requeues + 1, requeue_at=int(builder.now + delay))

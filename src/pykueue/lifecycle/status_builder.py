@@ -38,10 +38,10 @@ class WorkloadContext(NamedTuple):
 
 
 class StatusBuilder:
-    def __init__(self, stored: Workload, situation: WorkloadContext, now: float) -> None:
+    def __init__(self, stored: Workload, context: WorkloadContext, now: float) -> None:
         self.stored = stored
         self.workload = stored
-        self.context = situation
+        self.context = context
         self.now = now
         self.events: list[Event] = []
         self.evidence: tuple[Read, ...] = ()

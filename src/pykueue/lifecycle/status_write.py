@@ -34,10 +34,12 @@ def status_write(old: Workload, new: Workload, events: Iterable[Event]) -> Write
     An apply cannot remove what another manager has a share in, so such a change is a merge patch.
     An admission is never added that way.
     """
-    after = _status(new)
+    after = _status_of(new)
     if old.co_owned_fields and not (new.admission and new.admission != old.admission):
-        before = _status(old)
-        if any(_loses(before.get(name), after.get(name)) for name in old.co_owned_fields):
+        before = _status_of(old)
+        if any(
+            _removes_something(before.get(name), after.get(name)) for name in old.co_owned_fields
+        ):
             patch = {"status": merge_patch(before, after)}
             write = requests.patch(WORKLOAD, old.meta, patch, "status", events)
             return write._replace(field_manager=ADMISSION_FIELD_MANAGER)
@@ -61,7 +63,7 @@ def reclaimable_write(workload: Workload, counts: Mapping[str, int]) -> Write:
     return requests.apply_status(WORKLOAD, workload.meta, status, _RECLAIMABLE_MANAGER)
 
 
-def _status(workload: Workload) -> Obj:
+def _status_of(workload: Workload) -> Obj:
     requeue_at = None if workload.requeue_at is None else format_time(workload.requeue_at)
     evictions = [
         {"reason": reason, "underlyingCause": cause, "count": count}
@@ -86,13 +88,15 @@ def _status(workload: Workload) -> Obj:
     )
 
 
-def _loses(before: Any, after: Any) -> bool:
+def _removes_something(before: Any, after: Any) -> bool:
     """Whether a field or a list entry goes away."""
     if before is None or after is None:
         return before is not None
     if isinstance(before, list):
         before, after = _by_key(before), _by_key(after)
-    return isinstance(before, dict) and any(_loses(v, after.get(k)) for k, v in before.items())
+    return isinstance(before, dict) and any(
+        _removes_something(v, after.get(k)) for k, v in before.items()
+    )
 
 
 def _by_key(entries: list[Any]) -> dict[Any, Any]:

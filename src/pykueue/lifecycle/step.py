@@ -39,39 +39,43 @@ class Step(NamedTuple):
     carries_decision: bool = False  # the plan's write holds the scheduler's decision
 
 
-def next_step(workload: Workload, situation: WorkloadContext, now: float) -> Step:
-    draft = StatusBuilder(workload, situation, now)
-    owner = situation.owner
+def next_step(workload: Workload, context: WorkloadContext, now: float) -> Step:
+    builder = StatusBuilder(workload, context, now)
+    owner = context.owner
     if owner and owner.valid_until is not None:
-        draft.is_due(owner.valid_until)
-    write = _finish(draft) or _drop_finalizer(draft)
+        builder.is_due(owner.valid_until)
+    write = _finish(builder) or _remove_finalizer(builder)
     if write is None and workload.is_finished:
-        write = _delete_finished(draft)
+        write = _delete_finished(builder)
     elif write is None and not workload.meta.deleting:
-        write = _deactivate(draft) or _update_status(draft) or _reclaim(draft)
-        write = write or _delete_deactivated_owner(draft)
-    lazy = workload.is_queued and draft.workload.is_queued and draft.workload is not workload
-    plan = Plan((write,) if write else (), draft.evidence, wake_at=draft.wake_at, deferrable=lazy)
-    return Step(plan, draft.carries_decision)
+        write = _deactivate(builder) or _update_status(builder) or _update_reclaimable_pods(builder)
+        write = write or _delete_deactivated_owner(builder)
+    deferrable = (
+        workload.is_queued and builder.workload.is_queued and builder.workload is not workload
+    )
+    plan = Plan(
+        (write,) if write else (), builder.evidence, wake_at=builder.wake_at, deferrable=deferrable
+    )
+    return Step(plan, builder.carries_decision)
 
 
-def _finish(draft: StatusBuilder) -> Write | None:
-    owner, meta = draft.context.owner, draft.stored.meta
-    if owner is None or owner.ended is None or draft.stored.is_finished:
+def _finish(builder: StatusBuilder) -> Write | None:
+    owner, meta = builder.context.owner, builder.stored.meta
+    if owner is None or owner.ended is None or builder.stored.is_finished:
         return None
     if meta.deleting and owner.stopped and names.IN_USE_FINALIZER in meta.finalizers:
         return None  # it is about to go anyway
-    draft.set_condition(FINISHED, True, *owner.ended)
-    draft.evidence = owner.evidence
+    builder.set_condition(FINISHED, True, *owner.ended)
+    builder.evidence = owner.evidence
     if owner.owner:
         message = f"Workload '{meta.namespace}/{meta.name}' is declared finished"
-        draft.events.append(Event(*owner.owner, "FinishedWorkload", message))
-    return status_write(draft.stored, draft.workload, draft.events)
+        builder.events.append(Event(*owner.owner, "FinishedWorkload", message))
+    return status_write(builder.stored, builder.workload, builder.events)
 
 
-def _drop_finalizer(draft: StatusBuilder) -> Write | None:
+def _remove_finalizer(builder: StatusBuilder) -> Write | None:
     """The finalizer keeps a Workload, and so its charge, for as long as its pods may run."""
-    workload, owner = draft.stored, draft.context.owner
+    workload, owner = builder.stored, builder.context.owner
     if names.IN_USE_FINALIZER not in workload.meta.finalizers:
         return None
     if owner is None:
@@ -83,35 +87,35 @@ def _drop_finalizer(draft: StatusBuilder) -> Write | None:
     if needed:
         return None
     if owner and workload.has_quota_reservation:
-        draft.evidence = owner.evidence
+        builder.evidence = owner.evidence
     return requests.set_finalizer(WORKLOAD, workload.meta, names.IN_USE_FINALIZER, False)
 
 
-def _deactivate(draft: StatusBuilder) -> Write | None:
+def _deactivate(builder: StatusBuilder) -> Write | None:
     """The only write to `spec.active`, and it only ever turns it off."""
-    workload = draft.stored
+    workload = builder.stored
     if workload.active and workload.is_true(DEACTIVATION_TARGET):
         return requests.patch(WORKLOAD, workload.meta, {"spec": {"active": False}})
     return None
 
 
-def _update_status(draft: StatusBuilder) -> Write | None:
+def _update_status(builder: StatusBuilder) -> Write | None:
     for rule in _RULES:
-        rule(draft)
-    old, new = draft.stored, draft.workload
+        rule(builder)
+    old, new = builder.stored, builder.workload
     # One that has not been judged yet is likely to be admitted next, in a write that says it all.
-    premature = old.is_queued and new.is_queued and draft.context.wait is None
+    premature = old.is_queued and new.is_queued and builder.context.wait is None
     if new == old or premature:
-        draft.workload = old
+        builder.workload = old
         return None
-    return status_write(old, new, draft.events)
+    return status_write(old, new, builder.events)
 
 
-def _reclaim(draft: StatusBuilder) -> Write | None:
-    workload, owner = draft.stored, draft.context.owner
+def _update_reclaimable_pods(builder: StatusBuilder) -> Write | None:
+    workload, owner = builder.stored, builder.context.owner
     if owner is None or owner.reclaimable is None:
         return None
-    if not draft.context.settings.enabled("ReclaimablePods"):
+    if not builder.context.settings.enabled("ReclaimablePods"):
         return None
     # Quota that was given back may be someone else's by now.
     floor = workload.reclaimable if workload.admission else {}
@@ -126,12 +130,16 @@ def _reclaim(draft: StatusBuilder) -> Write | None:
     return None if counts == stored else reclaimable_write(workload, counts)
 
 
-def _delete_finished(draft: StatusBuilder) -> Write | None:
-    retention, meta = draft.context.settings.retain_finished, draft.stored.meta
+def _delete_finished(builder: StatusBuilder) -> Write | None:
+    retention, meta = builder.context.settings.retain_finished, builder.stored.meta
     # Without it, a job that cannot start would be queued and admitted again and again.
-    is_needed = bool(meta.owners) and draft.reason_of(FINISHED) == FAILED_TO_START
-    is_needed |= draft.context.has_live_pods  # it may be all that says that they were queued
-    if retention is None or is_needed or not draft.is_due(draft.changed_at(FINISHED) + retention):
+    is_needed = bool(meta.owners) and builder.reason_of(FINISHED) == FAILED_TO_START
+    is_needed |= builder.context.has_live_pods  # it may be all that says that they were queued
+    if (
+        retention is None
+        or is_needed
+        or not builder.is_due(builder.changed_at(FINISHED) + retention)
+    ):
         return None
     if names.IN_USE_FINALIZER in meta.finalizers:
         return requests.set_finalizer(WORKLOAD, meta, names.IN_USE_FINALIZER, False)
@@ -139,15 +147,15 @@ def _delete_finished(draft: StatusBuilder) -> Write | None:
     return None if meta.deleting else requests.delete(WORKLOAD, meta, [event])
 
 
-def _delete_deactivated_owner(draft: StatusBuilder) -> Write | None:
-    retention, report = draft.context.settings.retain_deactivated, draft.context.owner
-    if retention is None or report is None or report.owner is None or draft.stored.active:
+def _delete_deactivated_owner(builder: StatusBuilder) -> Write | None:
+    retention, report = builder.context.settings.retain_deactivated, builder.context.owner
+    if retention is None or report is None or report.owner is None or builder.stored.active:
         return None
     kind, meta = report.owner
-    if kind is not POD and draft.stored.meta.controller is None:
+    if kind is not POD and builder.stored.meta.controller is None:
         return None  # a serving object, which has other Workloads or will want this one again
-    by_us = (draft.reason_of(EVICTED) or "").startswith(eviction.DEACTIVATED_DUE_TO)
-    if not by_us or meta.deleting or not draft.is_due(draft.changed_at(EVICTED) + retention):
+    by_us = (builder.reason_of(EVICTED) or "").startswith(eviction.DEACTIVATED_DUE_TO)
+    if not by_us or meta.deleting or not builder.is_due(builder.changed_at(EVICTED) + retention):
         return None
     event = Event(kind, meta, "Deleted", "Deleted job: deactivation retention period expired")
     return requests.delete(kind, meta, [event])

@@ -15,18 +15,20 @@ def execution_deadline(workload: Workload) -> float | None:
     return workload.conditions[ADMITTED].changed_at + limit - (workload.past_execution_seconds or 0)
 
 
-def enforce_time_limit(draft: StatusBuilder) -> None:
-    limit, moment = draft.workload.max_execution_seconds, execution_deadline(draft.workload)
-    if moment is not None and draft.is_due(moment):
-        mark_for_deactivation(draft, _EXCEEDED, "exceeding the maximum execution time")
-        draft.add_event(_EXCEEDED, f"The maximum execution time ({limit}s) exceeded", warning=True)
+def enforce_time_limit(builder: StatusBuilder) -> None:
+    limit, moment = builder.workload.max_execution_seconds, execution_deadline(builder.workload)
+    if moment is not None and builder.is_due(moment):
+        mark_for_deactivation(builder, _EXCEEDED, "exceeding the maximum execution time")
+        builder.add_event(
+            _EXCEEDED, f"The maximum execution time ({limit}s) exceeded", warning=True
+        )
 
 
-def reset_exceeded_execution_time(draft: StatusBuilder) -> None:
+def reset_exceeded_execution_time(builder: StatusBuilder) -> None:
     """Else a Workload that ran out of time would be deactivated again as soon as it returned."""
-    workload = draft.workload
+    workload = builder.workload
     exceeded = (
-        workload.is_true(EVICTED) and draft.reason_of(EVICTED) == DEACTIVATED_DUE_TO + _EXCEEDED
+        workload.is_true(EVICTED) and builder.reason_of(EVICTED) == DEACTIVATED_DUE_TO + _EXCEEDED
     )
     if exceeded and workload.admission is None:
-        draft.update(past_execution_seconds=None)
+        builder.update(past_execution_seconds=None)
