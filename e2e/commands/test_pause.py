@@ -30,7 +30,7 @@ def test_pause_stops_the_pods_and_frees_the_quota_until_resume(world, owner, kin
     world.runs(pods)
 
 
-def test_a_pause_holds_through_scaling_and_a_restart(world, owner):
+def test_a_pause_lasts_through_scaling_and_a_restart(world, owner):
     world.queue()
     deployment = world.deployment()
     world.runs(2)

@@ -43,7 +43,7 @@ def reserved_anew(world, workload, **states):
     return eventually(check)
 
 
-def test_a_job_holds_quota_but_starts_only_when_every_check_is_ready(world):
+def test_a_job_reserves_quota_but_starts_only_when_every_check_is_ready(world):
     queue = checked_queue(world, "a", "b", cpu=2)
     job = world.job(pods=2)
     workload = reaches(world, world.workload_of(job), "QuotaReserved", True)
@@ -196,7 +196,7 @@ def test_a_missing_or_inactive_check_makes_the_queue_inactive(world):
     world.admitted(answer(world, workload, "late", "Ready"))
 
 
-def test_workloads_that_hold_quota_follow_the_checks_of_their_queue(world):
+def test_workloads_with_quota_follow_the_checks_of_their_queue(world):
     queue = checked_queue(world, "a")
     admission_check(world, "b")
     workload = reaches(world, world.workload("w"), "QuotaReserved", True)

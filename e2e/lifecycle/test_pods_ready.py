@@ -193,7 +193,7 @@ def test_quota_is_free_during_a_backoff_and_the_returning_job_must_wait_for_it(w
 
 @BLOCKING
 @pytest.mark.parametrize("how", ["ready", "deleted"])
-def test_block_admission_holds_every_queue_until_the_admitted_job_is(world, how):
+def test_block_admission_blocks_every_queue_until_the_admitted_job_is(world, how):
     world.queue()
     world.queue("other")
     slow = world.job("slow", pod=NEVER_READY)

@@ -95,7 +95,7 @@ def test_a_stopped_cluster_queue_makes_its_local_queues_inactive(world):
     reaches(world, local_queue(world), "Active", True, "Ready")
 
 
-def test_a_drained_bare_workload_holds_its_quota_until_its_owner_releases_it(world):
+def test_a_drained_bare_workload_keeps_its_quota_until_its_owner_releases_it(world):
     queue = world.queue()
     workload = world.admitted(world.workload("w"))
     set_policy(world, "ClusterQueue", "HoldAndDrain")

@@ -1,3 +1,5 @@
+"""The rows that `top` shows."""
+
 import pytest
 
 from pykueue.api.times import format_time

@@ -20,8 +20,8 @@ def ask(cluster, obj, may_name=lambda _: True):
     return answer_why(cluster.engine, cluster.kind_of(obj), key, cluster.now, may_name)
 
 
-def text(why):
-    return "\n".join([f"{why.verdict}: {why.headline}", *why.details])
+def text(answer):
+    return "\n".join([f"{answer.verdict}: {answer.headline}", *answer.details])
 
 
 def job(name="job", cpu=1, priority=None, **fields):
@@ -136,7 +136,7 @@ def strict_head(cluster):
     return cluster.create(job())
 
 
-def holding_up(cluster):
+def blocking_its_queue(cluster):
     strict_head(cluster)
     return cluster.get(job("head"))
 
@@ -244,7 +244,7 @@ CAUSES = {
     ],
     could_preempt: ["WAITING:", "With priority 10 it would preempt its way in. It has 0."],
     strict_head: ["BLOCKED: behind job/head", "StrictFIFO", "fit now by itself", "Position 2 of 2"],
-    holding_up: ["WAITING: needs 3 cpu", "It holds up the 1 behind it"],
+    blocking_its_queue: ["WAITING: needs 3 cpu", "It holds up the 1 behind it"],
     preempting: ["WAITING: it has preempted job/low, and starts once those pods stop."],
     taint: ["NEVER:", "does not tolerate the taint spot of flavor default"],
     selector: ["NEVER:", "node selector or affinity", "have pool=a"],
@@ -265,8 +265,8 @@ CAUSES = {
     backoff: ["WAITING: it is in a backoff until", "retry 1", "evicted (PodsReadyTimeout)"],
     preempted: ["WAITING: needs 4 cpu", "preempted by job/urgent, which comes first"],
 }
-# These have events of their own, or are none of our business.
-UNANNOUNCED = running, finished, not_queued, unknown_priority_class
+# These have events of their own, or have no Workload.
+WITHOUT_EVENT = running, finished, not_queued, unknown_priority_class
 
 
 @pytest.mark.parametrize("cause", CAUSES, ids=lambda cause: cause.__name__)
@@ -277,11 +277,11 @@ def test_the_answer_names_the_cause_and_its_first_line_is_an_event_on_the_job(ca
     answer = text(ask(cluster, subject))
     assert answer.startswith(CAUSES[cause][0])
     assert [part for part in CAUSES[cause] if part not in answer] == [], answer
-    expected = [] if cause in UNANNOUNCED else [answer.splitlines()[0]]
-    assert announcements(cluster, subject)[-1:] == expected
+    expected = [] if cause in WITHOUT_EVENT else [answer.splitlines()[0]]
+    assert first_line_events(cluster, subject)[-1:] == expected
 
 
-@pytest.mark.parametrize("cause", [strict_head, holding_up, full_cohort, fragmentation])
+@pytest.mark.parametrize("cause", [strict_head, blocking_its_queue, full_cohort, fragmentation])
 def test_a_replica_that_does_not_lead_gives_the_same_answer(cause):
     cluster = Cluster()
     subject = cause(cluster)
@@ -293,7 +293,7 @@ def test_a_replica_that_does_not_lead_gives_the_same_answer(cause):
     assert ask(cluster, subject) == from_leader
 
 
-def announcements(cluster, subject):
+def first_line_events(cluster, subject):
     uid, reasons = subject["metadata"]["uid"], ("Waiting", "Blocked", "Never", "Paused")
     about = (each for each in cluster.api.events if each["involvedObject"]["uid"] == uid)
     return [each["message"] for each in about if each["reason"] in reasons]
@@ -310,7 +310,10 @@ def test_the_first_line_is_sent_once_for_each_change_and_not_again_after_a_resta
     cluster.wait(3)
     cluster.create(job("other", queue="research"))
     cluster.wait(3)
-    assert [each.split(":")[0] for each in announcements(cluster, subject)] == ["NEVER", "WAITING"]
+    assert [each.split(":")[0] for each in first_line_events(cluster, subject)] == [
+        "NEVER",
+        "WAITING",
+    ]
 
 
 def test_only_time_limits_give_a_start_time():
@@ -352,16 +355,16 @@ def test_block_admission_names_the_job_that_is_not_ready():
     assert answer.startswith("BLOCKED: the pods of job/slow are not ready")
 
 
-def service(api, kind, replicas, **spec):
+def serving_object(api, kind, replicas, **spec):
     return b.queued(api, kind, "web", "main", replicas=replicas, **spec)
 
 
-def test_of_several_workloads_the_one_that_waits_speaks():
+def test_of_several_workloads_the_one_that_waits_is_explained():
     cluster = Cluster()
     cluster.queue()
     group = {"size": 2, "workerTemplate": b.template()}
     api = "leaderworkerset.x-k8s.io/v1"
-    subject = cluster.create(service(api, "LeaderWorkerSet", 3, leaderWorkerTemplate=group))
+    subject = cluster.create(serving_object(api, "LeaderWorkerSet", 3, leaderWorkerTemplate=group))
     answer = text(ask(cluster, subject))
     assert answer.startswith("WAITING: needs 2 x 1 cpu")
     assert "It has 3 Workloads: 1 WAITING, 2 RUNNING." in answer
@@ -370,7 +373,7 @@ def test_of_several_workloads_the_one_that_waits_speaks():
 def test_a_statefulset_that_cannot_grow_runs_and_says_what_it_lacks():
     cluster = Cluster()
     cluster.queue()
-    subject = cluster.create(service("apps/v1", "StatefulSet", 3, template=b.template()))
+    subject = cluster.create(serving_object("apps/v1", "StatefulSet", 3, template=b.template()))
     answer = text(ask(cluster, cluster.patch(subject, {"spec": {"replicas": 5}})))
     assert answer.startswith("RUNNING: ClusterQueue main admitted 3 pods")
     assert (
@@ -382,7 +385,7 @@ def test_a_statefulset_that_cannot_grow_runs_and_says_what_it_lacks():
 def test_a_deployment_is_answered_through_its_pods():
     cluster = Cluster()
     cluster.queue(cpu=1)
-    subject = cluster.create(service("apps/v1", "Deployment", 2, template=b.template()))
+    subject = cluster.create(serving_object("apps/v1", "Deployment", 2, template=b.template()))
     assert ask(cluster, subject).verdict == "PAUSED"
     template = subject["spec"]["template"]
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1a", "uid": "rs"}

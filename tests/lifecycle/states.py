@@ -40,7 +40,7 @@ def running(*conditions, **fields):
     return reserved(condition("Admitted"), *conditions, **fields)
 
 
-def situation(checked=False, local="None", cluster="None", settings=None, **fields):
+def context(checked=False, local="None", cluster="None", settings=None, **fields):
     rules = {"admissionChecks": [{"name": "check"}] if checked else []}
     queue = builders.cluster_queue(stopPolicy=cluster, admissionChecksStrategy=rules)
     local_queue = LocalQueue.parse(builders.local_queue(stopPolicy=local))

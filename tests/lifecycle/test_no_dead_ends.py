@@ -22,14 +22,14 @@ from tests.lifecycle.states import (
     after,
     check,
     condition,
+    context,
     reserved,
     running,
-    situation,
     waiting,
 )
 
 NOW, LIMIT = 100, 1000
-WORLD = situation(
+WORLD = context(
     checked=True,
     settings=Settings(pods_ready=PodsReadySettings(50, 50, backoff_limit=1, backoff_base=5)),
 )
@@ -62,12 +62,14 @@ def on_hold(*conditions, **fields):
     return waiting(condition("QuotaReserved", False, "OnHold"), *conditions, **fields)
 
 
-def states(standing):
+def states(make_workload):
     choices = [True, False], EVICTIONS, TARGETS, READINESS, CHECKS, HISTORIES
-    for active, eviction, target, readiness, verdict, history in itertools.product(*choices):
+    for active, eviction, target, readiness, check_state, history in itertools.product(*choices):
         spec = {"active": active, "maximumExecutionTimeSeconds": LIMIT}
-        checks = [check(verdict, NOW, requeueAfterSeconds=10)]
-        yield standing(*eviction, *target, *readiness, spec=spec, admissionChecks=checks, **history)
+        checks = [check(check_state, NOW, requeueAfterSeconds=10)]
+        yield make_workload(
+            *eviction, *target, *readiness, spec=spec, admissionChecks=checks, **history
+        )
 
 
 def walk_to_running(obj, known_good):
@@ -97,24 +99,26 @@ def walk_to_running(obj, known_good):
 
 
 def signature(workload, now):
-    conditions = sorted(each[:3] + each[4:5] for each in workload.conditions.values())
+    conditions = sorted(
+        (c.type, c.status, c.reason, c.changed_at) for c in workload.conditions.values()
+    )
     checks = [(each.state, each.requeue_after) for each in workload.checks]
     history = workload.requeue_count, workload.requeue_at, workload.past_execution_seconds
     return repr((now, workload.active, bool(workload.admission), conditions, checks, history))
 
 
 @pytest.mark.parametrize("standing", [waiting, on_hold, reserved, running])
-def test_every_state_leads_to_running(standing):
+def test_every_state_leads_to_running(make_workload):
     known_good = set()
-    for obj in states(standing):
+    for obj in states(make_workload):
         walk_to_running(obj, known_good)
     assert len(known_good) > len(EVICTIONS) * len(CHECKS)
 
 
 @pytest.mark.parametrize("standing", [waiting, running])
-def test_every_state_can_finish_and_then_stays_finished(standing):
+def test_every_state_can_finish_and_then_stays_finished(make_workload):
     over = WORLD._replace(owner=OwnerReport(ended=Because("Succeeded", "")))
-    for obj in itertools.islice(states(standing), 0, None, 5):
+    for obj in itertools.islice(states(make_workload), 0, None, 5):
         (write,) = step.next_step(Workload.parse(obj), over, NOW).plan.writes
         finished = Workload.parse(after(obj, write))
         assert (
