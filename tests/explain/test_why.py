@@ -70,6 +70,13 @@ def deactivated(cluster):
     return created
 
 
+def out_of_time(cluster):
+    cluster.queue()
+    created = cluster.create(job(labels={names.MAX_EXECUTION_TIME_LABEL: "60"}))
+    cluster.wait(61)
+    return stop(cluster, created)
+
+
 def not_queued(cluster):
     return cluster.create(job(queue=None))
 
@@ -219,6 +226,9 @@ CAUSES = {
     finished: ["FINISHED: Succeeded"],
     paused: ["PAUSED: by its annotation", "pykueue resume job/job"],
     deactivated: ["PAUSED: its Workload is deactivated.", '"active":true'],
+    out_of_time: [
+        "PAUSED: its Workload is deactivated due to exceeding the maximum execution time."
+    ],
     not_queued: ["RUNNING: no queue holds it back"],
     unknown_queue: ["NEVER: namespace team has no LocalQueue reserch. Did you mean research?"],
     unknown_priority_class: ["NEVER: WorkloadPriorityClass hihg", "Did you mean high?"],
@@ -314,6 +324,26 @@ def test_the_first_line_is_sent_once_for_each_change_and_not_again_after_a_resta
         "NEVER",
         "WAITING",
     ]
+
+
+@pytest.mark.parametrize("cause", [preempted, out_of_time, paused])
+def test_what_stopped_a_job_is_still_known_after_a_restart(cause):
+    cluster = Cluster()
+    subject = cause(cluster)
+    before = ask(cluster, subject)
+    cluster.restart()
+    assert ask(cluster, subject) == before
+    assert CAUSES[cause][-1] in text(before)
+
+
+def test_a_hold_is_not_taken_for_a_pause_because_of_its_message():
+    cluster = Cluster()
+    workload = cluster.create(b.workload())
+    message = f"Kept back by a controller that ignores {names.PAUSED_ANNOTATION}"
+    on_hold = {"type": "QuotaReserved", "status": "False", "reason": "OnHold", "message": message}
+    on_hold["lastTransitionTime"] = format_time(cluster.now)
+    cluster.patch(workload, {"status": {"conditions": [on_hold]}})
+    assert text(ask(cluster, workload)) == f"PAUSED: {message}."
 
 
 def test_only_time_limits_give_a_start_time():

@@ -49,8 +49,9 @@ FAILED_NODES = (
 )
 
 # Who took whose place.
-PREEMPTED = (
-    "Preempted to accommodate a workload (UID: {uid}, JobUID: {job_uid}) due to {cause}; "
+_PREEMPTED_START = "Preempted to accommodate a workload (UID: "
+PREEMPTED = _PREEMPTED_START + (
+    "{uid}, JobUID: {job_uid}) due to {cause}; "
     "preemptor path: {preemptor_path}; preemptee path: {preemptee_path}"
 )
 PREEMPTION_CAUSES = {
@@ -61,6 +62,10 @@ PREEMPTION_CAUSES = {
 }
 PREEMPTED_WORKLOAD = "Preempted workload {namespace}/{name} (UID: {uid}) in ClusterQueue {queue}"
 EFFECTIVE_PRIORITY = "{role} effective priority: {priority} (base: {priority}, boost: 0)"
+
+# Why a Workload was deactivated. The detail is the message of its DeactivationTarget condition.
+DEACTIVATED_MESSAGE = "The workload is deactivated"
+DEACTIVATED_DUE_TO_MESSAGE = DEACTIVATED_MESSAGE + " due to {detail}"
 
 # The Active condition of a queue.
 CAN_ADMIT = "Can admit new workloads"
@@ -76,6 +81,24 @@ CANNOT_SUBMIT = "Can't submit new workloads to clusterQueue"
 LOCAL_QUEUE_STOPPED = "LocalQueue is stopped"
 
 _MOVING_FIGURES = re.compile(r"\S+(?= more needed)|(?<=\[when checked: )[^]]*")
+_PREEMPTOR_UID = re.compile(re.escape(_PREEMPTED_START) + r"([\w-]{1,64})[,)]")
+
+
+def preemptor_uid(message: str) -> str | None:
+    """Read the preemptor's UID from a `PREEMPTED` message. No field of a Workload stores it."""
+    match = _PREEMPTOR_UID.search(message)
+    return match[1] if match else None
+
+
+def preempted_stub(uid: str) -> str:
+    """Return a `PREEMPTED` message that is cut off after the preemptor's UID."""
+    return f"{_PREEMPTED_START}{uid})"
+
+
+def deactivation_detail(message: str) -> str | None:
+    """Read the detail from a `DEACTIVATED_DUE_TO_MESSAGE`. No field of a Workload stores it."""
+    start = DEACTIVATED_DUE_TO_MESSAGE.format(detail="")
+    return message.removeprefix(start) if message.startswith(start) else None
 
 
 def differ_only_in_figures(message: str, other: str) -> bool:

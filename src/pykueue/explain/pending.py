@@ -127,7 +127,8 @@ def _describe(obstacle: Obstacle, explanation: Explanation, question: Question) 
         record = question.sources.store.get(CLUSTER_QUEUE, ("", queue))
         groups = record.spec.resource_groups if record else ()
         covered = (name for group in groups for name in group.resources)
-        lack = f"needs {_describe_request(request, resource)}, and ClusterQueue {queue} has no quota for that"
+        needs = _describe_request(request, resource)
+        lack = f"needs {needs}, and ClusterQueue {queue} has no quota for that"
         return lack + did_you_mean(resource, covered)
     if (
         obstacle.placement_failure

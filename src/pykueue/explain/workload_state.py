@@ -1,7 +1,5 @@
 """The answer for each state of a Workload's life."""
 
-import re
-
 from pykueue.api import names
 from pykueue.api.kinds import ADMISSION_CHECK
 from pykueue.api.quantity import format_amount
@@ -11,9 +9,9 @@ from pykueue.api.records.workload import (
     EVICTED,
     FINISHED,
     PODS_READY,
-    PREEMPTED,
     QUOTA_RESERVED,
     REQUEUED,
+    EvictionInfo,
     Workload,
 )
 from pykueue.api.times import format_time
@@ -21,11 +19,9 @@ from pykueue.controllers.workloads import WORKLOADS_BY_UID
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.pending import answer_for_pending, answer_for_unusable_queue
 from pykueue.explain.suggestions import with_suggestions
-from pykueue.lifecycle.eviction import DEACTIVATED_DUE_TO
 from pykueue.lifecycle.status_builder import WorkloadContext
 from pykueue.lifecycle.time_limit import execution_deadline
 
-_PREEMPTOR = re.compile(r"\(UID: ([^,)]+)")  # Kueue's message has it too
 _PREEMPTOR_CLAUSES = {
     "InClusterQueue": "which comes first by priority or age in the same ClusterQueue",
     "InCohortReclamation": "whose ClusterQueue took back the quota that it had lent",
@@ -50,10 +46,10 @@ def answer_for_workload(workload: Workload, question: Question, in_full: bool = 
             workload, question, in_full
         )
         answer = answer._replace(since=_true_since(workload, EVICTED) or workload.meta.created_at)
-        if in_full and workload.is_true(EVICTED):
-            when = format_time(workload.conditions[EVICTED].changed_at)
+        if in_full and (eviction := workload.eviction):
+            when = format_time(eviction.evicted_at)
             answer = answer.with_details(
-                f"At {when} it was {_describe_eviction(workload, question)}."
+                f"At {when} it was {_describe_eviction(eviction, question)}."
             )
     queue = context.cluster_queue
     return answer._replace(workload=workload.meta.name, cluster_queue=queue and queue.meta.name)
@@ -85,10 +81,10 @@ def _answer_if_stopped(
     elif on_hold or workload.is_on_hold:
         reserved = workload.conditions.get(QUOTA_RESERVED)
         since = reserved.changed_at if reserved and workload.is_on_hold else None
-        reason = on_hold or workload.conditions[QUOTA_RESERVED].message
-        if names.PAUSED_ANNOTATION in reason:
+        if context.owner and context.owner.paused:
             answer = answer_for_paused_job(_name_to_resume(workload, question), since)
         else:
+            reason = on_hold or workload.conditions[QUOTA_RESERVED].message
             answer = Answer(WhyVerdict.PAUSED, _sentence(reason), since)
     else:
         return None
@@ -101,9 +97,8 @@ def _name_to_resume(workload: Workload, question: Question) -> str:
 
 
 def _answer_for_deactivated(workload: Workload) -> Answer:
-    evicted, name = workload.conditions.get(EVICTED), workload.meta.name
-    by_us = evicted and evicted.reason.startswith(DEACTIVATED_DUE_TO)
-    cause = evicted.message.partition(" due to ")[2] if evicted and by_us else ""
+    eviction, name = workload.eviction, workload.meta.name
+    cause = eviction and (eviction.deactivation_detail or eviction.deactivation_cause)
     headline = f"its Workload is deactivated{f' due to {cause}' if cause else ''}"
     patch = """--type=merge -p '{"spec":{"active":true}}'"""
     command = f"kubectl -n {workload.meta.namespace} patch workload {name} {patch}"
@@ -114,8 +109,8 @@ def _answer_for_deactivated(workload: Workload) -> Answer:
 def _answer_for_reserved(workload: Workload, question: Question, in_full: bool) -> Answer:
     assert workload.admission
     queue, since = workload.admission.cluster_queue, _true_since(workload, QUOTA_RESERVED)
-    if workload.is_true(EVICTED):
-        headline = f"it is stopping: it was {_describe_eviction(workload, question)}."
+    if eviction := workload.eviction:
+        headline = f"it is stopping: it was {_describe_eviction(eviction, question)}."
         return Answer(WhyVerdict.WAITING, headline, _true_since(workload, EVICTED)).with_details(
             _STOPPING
         )
@@ -218,15 +213,13 @@ def _answer_for_queued(workload: Workload, question: Question, in_full: bool) ->
     return with_suggestions(answer, workload, explanation, question) if in_full else answer
 
 
-def _describe_eviction(workload: Workload, question: Question) -> str:
-    evicted = workload.conditions[EVICTED]
-    if not (workload.is_true(PREEMPTED) and evicted.reason == "Preempted"):
-        return f"evicted ({evicted.reason}): {evicted.message.rstrip('.')}"
-    preempted = workload.conditions[PREEMPTED]
-    uid = _PREEMPTOR.search(preempted.message)
-    found = question.sources.store.find(WORKLOADS_BY_UID, uid[1]) if uid else []
+def _describe_eviction(eviction: EvictionInfo, question: Question) -> str:
+    reason, uid = eviction.preemption_reason, eviction.preemptor_uid
+    if reason is None:
+        return f"evicted ({eviction.reason}): {eviction.message.rstrip('.')}"
+    found = question.sources.store.find(WORKLOADS_BY_UID, uid) if uid else []
     preemptor = question.job_name(found[0]) if found else "a job that has since been deleted"
-    return f"preempted by {preemptor}, {_PREEMPTOR_CLAUSES.get(preempted.reason, preempted.reason)}"
+    return f"preempted by {preemptor}, {_PREEMPTOR_CLAUSES.get(reason, reason)}"
 
 
 def _sentence(text: str) -> str:

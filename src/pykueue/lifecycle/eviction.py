@@ -2,13 +2,13 @@
 
 from pykueue.api import kueue_messages
 from pykueue.api.kinds import WORKLOAD
+from pykueue.api.records.workload import DEACTIVATED as DEACTIVATED
+from pykueue.api.records.workload import DEACTIVATED_DUE_TO as DEACTIVATED_DUE_TO
 from pykueue.api.records.workload import DEACTIVATION_TARGET, EVICTED, PREEMPTED, REQUEUED, Workload
 from pykueue.core.decisions import Evict
 from pykueue.core.requests import Event
 from pykueue.lifecycle.status_builder import StatusBuilder
 
-DEACTIVATED = "Deactivated"
-DEACTIVATED_DUE_TO = DEACTIVATED + "DueTo"
 REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
 _SECONDS_TO_SCALE_DOWN = 5
 
@@ -85,11 +85,11 @@ def evict_if_inactive(builder: StatusBuilder) -> None:
         return
     target = workload.conditions.get(DEACTIVATION_TARGET)
     requeued_since = workload.admission is None and workload.is_true(REQUEUED)
-    message = "The workload is deactivated"
     if target and target.is_true:
-        evict(builder, DEACTIVATED, f"{message} due to {target.message}", target.reason)
+        message = kueue_messages.DEACTIVATED_DUE_TO_MESSAGE.format(detail=target.message)
+        evict(builder, DEACTIVATED, message, cause=target.reason)
     elif requeued_since or not workload.is_true(EVICTED):
-        evict(builder, DEACTIVATED, message)
+        evict(builder, DEACTIVATED, kueue_messages.DEACTIVATED_MESSAGE)
     if workload.admission is None and builder.workload is not workload:
         eviction = builder.workload.conditions[EVICTED]
         builder.set_condition(REQUEUED, False, eviction.reason, eviction.message)

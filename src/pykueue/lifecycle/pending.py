@@ -6,6 +6,7 @@ from pykueue.api import kueue_messages, names
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.workload import (
     ADMITTED,
+    DEACTIVATED,
     DEACTIVATION_TARGET,
     ON_HOLD,
     QUOTA_RESERVED,
@@ -13,7 +14,7 @@ from pykueue.api.records.workload import (
     Workload,
 )
 from pykueue.core.decisions import PendingReason
-from pykueue.lifecycle.eviction import DEACTIVATED, REQUEUED_AT_ONCE
+from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE
 from pykueue.lifecycle.status_builder import StatusBuilder
 
 _GATED = "AdmissionGated"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pykueue.api import names
 from pykueue.api.kinds import POD, WORKLOAD
-from pykueue.api.records.workload import DEACTIVATION_TARGET, EVICTED, FINISHED, Workload
+from pykueue.api.records.workload import DEACTIVATION_TARGET, FINISHED, Workload
 from pykueue.core import requests
 from pykueue.core.owner import FAILED_TO_START
 from pykueue.core.reconciler import Plan
@@ -154,8 +154,10 @@ def _delete_deactivated_owner(builder: StatusBuilder) -> Write | None:
     kind, meta = report.owner
     if kind is not POD and builder.stored.meta.controller is None:
         return None  # a serving object, which has other Workloads or will want this one again
-    by_us = (builder.reason_of(EVICTED) or "").startswith(eviction.DEACTIVATED_DUE_TO)
-    if not by_us or meta.deleting or not builder.is_due(builder.changed_at(EVICTED) + retention):
+    evicted = builder.stored.eviction
+    if evicted is None or evicted.deactivation_cause is None or meta.deleting:
+        return None
+    if not builder.is_due(evicted.evicted_at + retention):
         return None
     event = Event(kind, meta, "Deleted", "Deleted job: deactivation retention period expired")
     return requests.delete(kind, meta, [event])

@@ -1,7 +1,7 @@
 """The maximum execution time, summed over a Workload's admissions."""
 
-from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
-from pykueue.lifecycle.eviction import DEACTIVATED_DUE_TO, mark_for_deactivation
+from pykueue.api.records.workload import ADMITTED, Workload
+from pykueue.lifecycle.eviction import mark_for_deactivation
 from pykueue.lifecycle.status_builder import StatusBuilder
 
 _EXCEEDED = "MaximumExecutionTimeExceeded"
@@ -26,9 +26,6 @@ def enforce_time_limit(builder: StatusBuilder) -> None:
 
 def reset_exceeded_execution_time(builder: StatusBuilder) -> None:
     """Else a Workload that ran out of time would be deactivated again as soon as it returned."""
-    workload = builder.workload
-    exceeded = (
-        workload.is_true(EVICTED) and builder.reason_of(EVICTED) == DEACTIVATED_DUE_TO + _EXCEEDED
-    )
-    if exceeded and workload.admission is None:
+    eviction = builder.workload.eviction
+    if eviction and eviction.deactivation_cause == _EXCEEDED and builder.workload.admission is None:
         builder.update(past_execution_seconds=None)

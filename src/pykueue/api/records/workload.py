@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from pykueue.api import names
+from pykueue.api import kueue_messages, names
 from pykueue.api.objects import EMPTY, Key, Obj, dig, without_blanks
 from pykueue.api.quantity import Amounts, to_amounts
 from pykueue.api.records.admission import Admission, AdmissionCheckState, PodSetAssignment
@@ -25,6 +25,11 @@ DEACTIVATION_TARGET = "DeactivationTarget"
 WAITING_FOR_REPLACEMENT = "WaitingForReplacementPods"
 FINISHED = "Finished"
 ON_HOLD = "OnHold"  # the one reason that Kueue's API defines as a state
+
+# Reasons of the Evicted condition. With an underlying cause, the first becomes the second followed
+# by that cause, as in DeactivatedDueToAdmissionCheck.
+DEACTIVATED = "Deactivated"
+DEACTIVATED_DUE_TO = DEACTIVATED + "DueTo"
 
 ADMISSION_FIELD_MANAGER = "kueue-admission"
 MAX_POD_SETS = 18
@@ -74,6 +79,26 @@ class PriorityClassRef(NamedTuple):
     group: str
     kind: str
     name: str
+
+
+class EvictionInfo(NamedTuple):
+    """What a stored Workload says about its eviction, whether pykueue or Kueue wrote it.
+
+    Kueue's API has no field for the preemptor or for the detail of a deactivation, so those two are
+    read from messages. All other code takes them from here, and treats a message as opaque text.
+    """
+
+    reason: str  # that of the Evicted condition
+    message: str
+    evicted_at: float
+    # The underlying cause if the manager deactivated the Workload, such as AdmissionCheck. It is
+    # None if a person did, and for every other kind of eviction.
+    deactivation_cause: str | None = None
+    # The same in words, such as "exceeding the maximum execution time".
+    deactivation_detail: str | None = None
+    # The reason of the Preempted condition, such as InClusterQueue, if this is a preemption.
+    preemption_reason: str | None = None
+    preemptor_uid: str | None = None  # the UID of the preemptor's Workload
 
 
 class Workload(NamedTuple):
@@ -128,6 +153,27 @@ class Workload(NamedTuple):
     @property
     def is_finished(self) -> bool:
         return self.is_true(FINISHED)
+
+    @property
+    def eviction(self) -> EvictionInfo | None:
+        """The last eviction, or None if there was none or the Workload has had quota since."""
+        if not self.is_true(EVICTED):
+            return None
+        evicted = self.conditions[EVICTED]
+        info = EvictionInfo(evicted.reason, evicted.message, evicted.changed_at)
+        if evicted.reason.startswith(DEACTIVATED_DUE_TO):
+            return info._replace(
+                deactivation_cause=evicted.reason.removeprefix(DEACTIVATED_DUE_TO),
+                deactivation_detail=kueue_messages.deactivation_detail(evicted.message),
+            )
+        # Preempted stays true until the next reservation, even if another eviction comes first.
+        if evicted.reason == PREEMPTED and self.is_true(PREEMPTED):
+            preempted = self.conditions[PREEMPTED]
+            return info._replace(
+                preemption_reason=preempted.reason,
+                preemptor_uid=kueue_messages.preemptor_uid(preempted.message),
+            )
+        return info
 
     @property
     def has_quota_reservation(self) -> bool:
