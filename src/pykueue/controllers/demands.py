@@ -18,15 +18,15 @@ class Demands:
 
     def __init__(self, settings: Settings, view: View) -> None:
         self._settings, self._view = settings, view
-        self._known: WeakKeyDictionary[PodSet, dict[str, EffectiveRequests]] = WeakKeyDictionary()
+        self._cache: WeakKeyDictionary[PodSet, dict[str, EffectiveRequests]] = WeakKeyDictionary()
 
     def of(self, workload: Workload) -> tuple[EffectiveRequests, ...]:
         namespace, demands = workload.meta.namespace, []
         for pod_set in workload.pod_sets:
-            known = self._known.setdefault(pod_set, {})
-            if namespace not in known:
-                known[namespace] = self._work_out(pod_set, namespace)
-            demands.append(known[namespace])
+            by_namespace = self._cache.setdefault(pod_set, {})
+            if namespace not in by_namespace:
+                by_namespace[namespace] = self._compute(pod_set, namespace)
+            demands.append(by_namespace[namespace])
         return tuple(demands)
 
     def forget(self, namespace: str) -> list[Workload]:
@@ -34,16 +34,16 @@ class Demands:
 
         Returns the Workloads whose demand may now differ.
         """
-        for pod_set, known in self._known.items():
+        for pod_set, by_namespace in self._cache.items():
             if namespace:
-                known.pop(namespace, None)
+                by_namespace.pop(namespace, None)
             elif _has_runtime_class(pod_set):
-                known.clear()
+                by_namespace.clear()
         if namespace:
             return self._view.find(_WORKLOADS_BY_NAMESPACE, namespace)
         return [wl for wl in self._view.all(WORKLOAD) if any(map(_has_runtime_class, wl.pod_sets))]
 
-    def _work_out(self, pod_set: PodSet, namespace: str) -> EffectiveRequests:
+    def _compute(self, pod_set: PodSet, namespace: str) -> EffectiveRequests:
         def overhead_of(name: str) -> Obj | None:
             found = self._view.get(RUNTIME_CLASS, ("", name))
             overhead: Obj | None = dig(found.body, "overhead", "podFixed") if found else None

@@ -29,8 +29,8 @@ class FailedEvictions:
         changed, self._changed = self._changed, set()
         return changed
 
-    def noted_in(self, wait: PendingReason | None, uid: str) -> PendingReason | None:
-        if wait is None or uid not in self._victims:
-            return wait
+    def annotate(self, reason: PendingReason | None, uid: str) -> PendingReason | None:
+        if reason is None or uid not in self._victims:
+            return reason
         note = kueue_messages.FAILED_PREEMPTION.format(count=len(self._victims[uid]))
-        return wait._replace(message=f"{wait.message}. {note}")
+        return reason._replace(message=f"{reason.message}. {note}")

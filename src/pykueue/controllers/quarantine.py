@@ -51,10 +51,10 @@ class Quarantine:
         self.hidden_hosts: set[str] = set()  # the hostname labels of those nodes
         self.hides_placed_pods = False  # any node may be fuller than it seems
 
-    def leaves_out(self, place: tuple[AnyKind, Key]) -> bool:
+    def leaves_out(self, object_id: tuple[AnyKind, Key]) -> bool:
         """For any kind but Workloads."""
-        kind, key = place
-        return place in self.objects or (kind is NODE and key in self._nodes)
+        kind, key = object_id
+        return object_id in self.objects or (kind is NODE and key in self._nodes)
 
     def of_workload(self, workload: Workload) -> QuarantineEntry | None:
         if not self.objects:
@@ -63,7 +63,7 @@ class Quarantine:
             return own
         if not workload.has_quota_reservation and workload.local_queue in self._local_queues:
             return self._local_queues[workload.local_queue]
-        return self._trees.get(self._top_above(workload)) if self._trees else None
+        return self._trees.get(self._root_of_workload(workload)) if self._trees else None
 
     def update_affected(self, decisions: Mapping[str, Decision]) -> None:
         """Find who else must wait. `decisions` are those not yet settled, by UID."""
@@ -80,10 +80,10 @@ class Quarantine:
                 decided = decision.admission if isinstance(decision, Reserve | Amend) else None
                 for admission in filter(None, (record.admission, decided)):
                     if failure.left_out and not record.is_finished:
-                        self._trees |= dict.fromkeys(self._tops_beside(admission), for_others)
+                        self._trees |= dict.fromkeys(self._roots_affected_by(admission), for_others)
                         self.hides_placed_pods |= _is_placed(admission)
             elif kind in (CLUSTER_QUEUE, COHORT):
-                self._trees[self._top_of(kind, key[1])] = for_others
+                self._trees[self._root_of(kind, key[1])] = for_others
             elif kind is NODE:
                 self._nodes.add(key)
             elif isinstance(record, Pod) and record.node:
@@ -91,24 +91,28 @@ class Quarantine:
         nodes = filter(None, (self._view.get(NODE, key) for key in self._nodes))
         self.hidden_hosts = set(map(hostname, nodes))
 
-    def _tops_beside(self, admission: Admission) -> set[tuple[AnyKind, str]]:
+    def _roots_affected_by(self, admission: Admission) -> set[tuple[AnyKind, str]]:
         queues = {admission.cluster_queue}
         if _is_placed(admission):
-            on_nodes = {each.meta.name for each in self._view.all(RESOURCE_FLAVOR) if each.topology}
-            everyone = self._view.all(CLUSTER_QUEUE)
-            queues |= {q.meta.name for q in everyone if not on_nodes.isdisjoint(q.spec.flavors)}
-        return {self._top_of(CLUSTER_QUEUE, name) for name in queues}
+            tas_flavors = {
+                each.meta.name for each in self._view.all(RESOURCE_FLAVOR) if each.topology
+            }
+            all_queues = self._view.all(CLUSTER_QUEUE)
+            queues |= {
+                q.meta.name for q in all_queues if not tas_flavors.isdisjoint(q.spec.flavors)
+            }
+        return {self._root_of(CLUSTER_QUEUE, name) for name in queues}
 
-    def _top_above(self, workload: Workload) -> tuple[AnyKind, str]:
+    def _root_of_workload(self, workload: Workload) -> tuple[AnyKind, str]:
         if workload.admission:
-            return self._top_of(CLUSTER_QUEUE, workload.admission.cluster_queue)
-        local = self._view.get(LOCAL_QUEUE, workload.local_queue)
-        return self._top_of(CLUSTER_QUEUE, local.cluster_queue if local else "")
+            return self._root_of(CLUSTER_QUEUE, workload.admission.cluster_queue)
+        local_queue = self._view.get(LOCAL_QUEUE, workload.local_queue)
+        return self._root_of(CLUSTER_QUEUE, local_queue.cluster_queue if local_queue else "")
 
-    def _top_of(self, kind: AnyKind, name: str) -> tuple[AnyKind, str]:
-        climbed = set()
-        while (kind, name) not in climbed:
-            climbed.add((kind, name))
+    def _root_of(self, kind: AnyKind, name: str) -> tuple[AnyKind, str]:
+        visited = set()
+        while (kind, name) not in visited:
+            visited.add((kind, name))
             record = self._view.get(kind, ("", name))
             if parent := record and (record.parent if kind is COHORT else record.spec.cohort):
                 kind, name = COHORT, parent

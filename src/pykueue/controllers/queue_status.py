@@ -26,9 +26,9 @@ def cluster_queue_status(queue: ClusterQueue, report: QueueReport, now: float) -
 
 
 def local_queue_status(
-    queue: LocalQueue, target: ClusterQueue | None, report: QueueReport, now: float
+    queue: LocalQueue, cluster_queue: ClusterQueue | None, report: QueueReport, now: float
 ) -> Plan:
-    groups = target.spec.resource_groups if target else ()
+    groups = cluster_queue.spec.resource_groups if cluster_queue else ()
     status: Obj = {
         "flavorsReservation": _flavors(groups, report.reserved_usage),
         "flavorsUsage": _flavors(groups, report.admitted_usage),

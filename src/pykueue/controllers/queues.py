@@ -20,8 +20,8 @@ class QueueReconciler:
 
     kinds = (CLUSTER_QUEUE, LOCAL_QUEUE, COHORT)
 
-    def __init__(self, scheduler: Scheduler, feed: SchedulerSync) -> None:
-        self._scheduler, self._feed = scheduler, feed
+    def __init__(self, scheduler: Scheduler, sync: SchedulerSync) -> None:
+        self._scheduler, self._sync = scheduler, sync
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -30,17 +30,19 @@ class QueueReconciler:
             yield kind, new.meta.key
         edited = not (old and new) or old.meta.generation != new.meta.generation
         if kind is CLUSTER_QUEUE and edited and (queue := new or old):
-            for local in view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, queue.meta.name):
-                yield LOCAL_QUEUE, local.meta.key
+            for local_queue in view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, queue.meta.name):
+                yield LOCAL_QUEUE, local_queue.meta.key
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
-        kind, where = cast(tuple[AnyKind, Key], key)
-        record, scheduler = view.get(kind, where), self._scheduler
-        if record is None or not self._feed.is_consistent:
+        kind, object_key = cast(tuple[AnyKind, Key], key)
+        record, scheduler = view.get(kind, object_key), self._scheduler
+        if record is None or not self._sync.is_consistent:
             return Plan()
         if kind is CLUSTER_QUEUE:
-            return cluster_queue_status(record, scheduler.cluster_queue_report(where[1]), now)
+            return cluster_queue_status(record, scheduler.cluster_queue_report(object_key[1]), now)
         if kind is LOCAL_QUEUE:
-            target = view.get(CLUSTER_QUEUE, ("", record.cluster_queue))
-            return local_queue_status(record, target, scheduler.local_queue_report(where), now)
-        return cohort_status(record, scheduler.cohort_report(where[1]).weighted_share)
+            cluster_queue = view.get(CLUSTER_QUEUE, ("", record.cluster_queue))
+            return local_queue_status(
+                record, cluster_queue, scheduler.local_queue_report(object_key), now
+            )
+        return cohort_status(record, scheduler.cohort_report(object_key[1]).weighted_share)

@@ -32,7 +32,7 @@ from pykueue.scheduling.scheduler import Scheduler
 T = TypeVar("T")
 
 _MAX_IN_QUARANTINE = 100  # past this the bug is not about any of them
-_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
+_FIRST_RETRY_DELAY, _MAX_RETRY_DELAY = 1.0, 300.0
 
 
 def synced_kinds(scheduler: Scheduler) -> tuple[AnyKind, ...]:
@@ -52,39 +52,39 @@ class SchedulerSync:
         self._scheduler_kinds = dict.fromkeys(k for k in scheduler.kinds if k is not WORKLOAD)
         self.demands = Demands(settings, view)
         self.live_pods = LivePodTracker(ownership, settings, view, self._recharge)
-        self._held: set[str] = set()
-        self._unsettled: dict[str, tuple[Decision, float]] = {}
+        self._blocked: set[str] = set()
+        self._assumed: dict[str, tuple[Decision, float]] = {}
         self._quarantine = Quarantine(view)
         self.general_failure = ""  # why nothing at all is admitted
         self.is_consistent = True  # the scheduler may be read
         self._rebuilt = False
-        self._pause, self._retry_at, self._retried_at = _FIRST_PAUSE, 0.0, 0.0
+        self._retry_delay, self._retry_at, self._retried_at = _FIRST_RETRY_DELAY, 0.0, 0.0
 
     def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
         record = old or new
         assert record
         if isinstance(old, Workload) and not new:
-            self._held.discard(old.meta.uid)
+            self._blocked.discard(old.meta.uid)
         try:
             self.live_pods.changed(kind, old, new)
         except Exception as error:
             self._observer.failed((kind.name, record.meta.key), error)
         stale = self.demands.forget(record.meta.namespace) if kind in Demands.kinds else ()
-        place = kind, record.meta.key
+        object_id = kind, record.meta.key
         if self._quarantine.objects and _is_edited(old, new):
             # The edit may be the cure, or may move a queue into a tree that has to wait.
-            was_blamed = self._quarantine.objects.pop(place, None)
-            if was_blamed or kind in (CLUSTER_QUEUE, COHORT, LOCAL_QUEUE):
+            was_quarantined = self._quarantine.objects.pop(object_id, None)
+            if was_quarantined or kind in (CLUSTER_QUEUE, COHORT, LOCAL_QUEUE):
                 self._rebuild()
                 return
-        self._try(self._apply_change, place, old, new, culprit=place)
+        self._try(self._apply_change, object_id, old, new, culprit=object_id)
         for workload in stale:
             self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))
 
-    def set_blocked(self, workload: Workload, held: bool) -> None:
+    def set_blocked(self, workload: Workload, blocked: bool) -> None:
         """Keep a Workload out of its queue for a reason that is not stored in it."""
-        if held != (workload.meta.uid in self._held):
-            self._held ^= {workload.meta.uid}
+        if blocked != (workload.meta.uid in self._blocked):
+            self._blocked ^= {workload.meta.uid}
             self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))
 
     def quota_of(self, workload: Workload) -> QuotaNode | None:
@@ -98,18 +98,18 @@ class SchedulerSync:
         return not self.general_failure and bool(self._try(self._scheduler.has_work, now))
 
     def next_wake(self) -> float | None:
-        own = None if self.general_failure else self._try(self._scheduler.next_wake)
+        scheduler_wake = None if self.general_failure else self._try(self._scheduler.next_wake)
         return earliest(
-            own, self.live_pods.next_wake(), self._retry_at if self._has_failed else None
+            scheduler_wake, self.live_pods.next_wake(), self._retry_at if self._has_failed else None
         )
 
     def cycle(self, now: float) -> list[Decision]:
         decisions = self._try(self._scheduler.cycle, now) or []
-        self._unsettled |= {each.workload.meta.uid: (each, now) for each in decisions}
+        self._assumed |= {each.workload.meta.uid: (each, now) for each in decisions}
         return decisions
 
     def confirm(self, uid: str) -> None:
-        self._unsettled.pop(uid, None)
+        self._assumed.pop(uid, None)
         self._try(self._scheduler.confirm, uid)
 
     def take_changes(self) -> Changes:
@@ -134,9 +134,11 @@ class SchedulerSync:
         if not self._has_failed:
             return
         if self._retry_at <= self._retried_at:
-            recurred = now - self._retried_at < _LONGEST_PAUSE
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE) if recurred else _FIRST_PAUSE
-            self._retry_at = now + self._pause
+            recurred = now - self._retried_at < _MAX_RETRY_DELAY
+            self._retry_delay = (
+                min(2 * self._retry_delay, _MAX_RETRY_DELAY) if recurred else _FIRST_RETRY_DELAY
+            )
+            self._retry_at = now + self._retry_delay
         elif now >= self._retry_at:
             self._retried_at, self.general_failure = now, ""
             self._quarantine.objects.clear()
@@ -150,13 +152,13 @@ class SchedulerSync:
     def _has_failed(self) -> bool:
         return bool(self.general_failure or self._quarantine.objects)
 
-    def _apply_change(self, place: ObjectId, old: Record | None, new: Record | None) -> None:
-        kind, _ = place
+    def _apply_change(self, object_id: ObjectId, old: Record | None, new: Record | None) -> None:
+        kind, _ = object_id
         if isinstance(new, Workload):
             self._put(new)
         elif isinstance(old, Workload):
             self._scheduler.remove_workload(old.meta.uid)
-        elif kind in self._scheduler_kinds and not self._quarantine.leaves_out(place):
+        elif kind in self._scheduler_kinds and not self._quarantine.leaves_out(object_id):
             self._scheduler.observe(kind, old, new)
 
     def _recharge(self, workload: Workload) -> None:
@@ -169,8 +171,8 @@ class SchedulerSync:
         if failure and failure.left_out:
             self._scheduler.remove_workload(workload.meta.uid)
         else:
-            held = failure is not None or workload.meta.uid in self._held
-            self._scheduler.put_workload(workload, self.demands.of(workload), held)
+            blocked = failure is not None or workload.meta.uid in self._blocked
+            self._scheduler.put_workload(workload, self.demands.of(workload), blocked)
 
     def _try(
         self, call: Callable[..., T], *arguments: Any, culprit: ObjectId | None = None
@@ -181,11 +183,11 @@ class SchedulerSync:
         try:
             return call(*arguments)
         except Exception as error:
-            self._blame(error, culprit)
+            self._record_failure(error, culprit)
             self._rebuild()
             return None
 
-    def _blame(self, error: Exception, culprit: ObjectId | None) -> bool:
+    def _record_failure(self, error: Exception, culprit: ObjectId | None) -> bool:
         """Whether anything more is now kept from the scheduler. `culprit` was being fed to it."""
         objects, cause, left_out = self._quarantine.objects, error.__cause__ or error, True
         if isinstance(error, SchedulerFailure):
@@ -193,9 +195,9 @@ class SchedulerSync:
             # A Workload first only loses its turn, so that its quota still counts.
             left_out = error.kind is not WORKLOAD or culprit in objects
         self._observer.failed(("scheduler", *(culprit or ())), error)
-        message = _message(culprit, cause)
-        is_spent = culprit in objects and objects[culprit].left_out
-        if culprit and not is_spent and len(objects) < _MAX_IN_QUARANTINE:
+        message = _failure_message(culprit, cause)
+        already_left_out = culprit in objects and objects[culprit].left_out
+        if culprit and not already_left_out and len(objects) < _MAX_IN_QUARANTINE:
             objects[culprit] = QuarantineEntry(message, left_out)
             return True
         self.general_failure = message
@@ -208,7 +210,7 @@ class SchedulerSync:
             try:
                 self._scheduler.reset()
                 self._quarantine.update_affected(
-                    {uid: each for uid, (each, _) in self._unsettled.items()}
+                    {uid: each for uid, (each, _) in self._assumed.items()}
                 )
                 self._scheduler.hide_nodes(self._quarantine.hidden_hosts)
                 if self._quarantine.hides_placed_pods:
@@ -217,18 +219,18 @@ class SchedulerSync:
                     for record in self._view.all(kind):
                         culprit = kind, record.meta.key
                         self._apply_change(culprit, None, record)
-                for decision, decided_at in self._unsettled.values():
+                for decision, decided_at in self._assumed.values():
                     culprit = WORKLOAD, decision.workload.meta.key
                     self._scheduler.assume_again(decision, decided_at)
                 culprit = None
                 self._scheduler.quota_nodes()  # this works out the totals
                 self.is_consistent = True
             except Exception as error:
-                if not self._blame(error, culprit):
+                if not self._record_failure(error, culprit):
                     return
 
 
-def _message(culprit: ObjectId | None, error: BaseException) -> str:
+def _failure_message(culprit: ObjectId | None, error: BaseException) -> str:
     """Other namespaces may read it, so it has neither a job's name nor the exception's text."""
     subject = ""
     if culprit:

@@ -34,17 +34,17 @@ class WorkloadReconciler:
 
     def __init__(
         self,
-        feed: SchedulerSync,
+        sync: SchedulerSync,
         integrations: Sequence[Integration],
-        offences: ViolationFinder,
+        violations: ViolationFinder,
         settings: Settings,
         observer: Observer,
     ) -> None:
-        self._feed, self._integrations, self._offences = feed, integrations, offences
+        self._sync, self._integrations, self._violations = sync, integrations, violations
         self._settings, self._observer = settings, observer
         self._decisions: dict[Key, Decision] = {}
-        self._carried: dict[Key, Decision] = {}
-        self._benched_until: dict[Key, float] = {}
+        self._being_written: dict[Key, Decision] = {}
+        self._blocked_until: dict[Key, float] = {}
         self.failed_evictions = FailedEvictions()
         self.awaiting_pods: set[Key] = set()  # to be looked at when the census changes
 
@@ -54,25 +54,25 @@ class WorkloadReconciler:
         meta = (new or old).meta  # type: ignore[union-attr]
         if kind is WORKLOAD:
             return (meta.key,)
-        if old and new and _intent(old) == _intent(new):
+        if old and new and _relevant_fields(old) == _relevant_fields(new):
             return ()
         if kind is LOCAL_QUEUE:
             return [each.meta.key for each in view.find(_BY_LOCAL_QUEUE, meta.key)]
         found = view.find(WORKLOADS_BY_RESERVATION, meta.name)
-        for local in view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, meta.name):
-            found += view.find(_BY_LOCAL_QUEUE, local.meta.key)
+        for local_queue in view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, meta.name):
+            found += view.find(_BY_LOCAL_QUEUE, local_queue.meta.key)
         return [each.meta.key for each in found]
 
     def add_decision(self, decision: Decision) -> None:
         key = decision.workload.meta.key
-        self._drop_decision(key)  # that of an earlier Workload of this name
+        self._confirm_decision(key)  # that of an earlier Workload of this name
         self._decisions[key] = decision
 
     def block_if_unwanted(self, workload: Workload, view: View, now: float) -> bool:
         """Take it out of its queue now, rather than at its turn, if its owner cannot use quota."""
         unwanted = workload.is_queued and cannot_use_quota(self._report(workload, view, now))
         if unwanted:
-            self._feed.set_blocked(workload, True)
+            self._sync.set_blocked(workload, True)
         return unwanted
 
     def has_decision(self, key: Hashable) -> bool:
@@ -81,53 +81,59 @@ class WorkloadReconciler:
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         key = cast(Key, key)
         workload, decision = view.get(WORKLOAD, key), self._decisions.get(key)
-        self._carried.pop(key, None)
+        self._being_written.pop(key, None)
         self.awaiting_pods.discard(key)
         if workload is None or (decision and decision.workload.meta.uid != workload.meta.uid):
-            self._drop_decision(key)
-        benched_until = self._benched_until.get(key, now)
-        if workload is None or benched_until <= now:
-            self._benched_until.pop(key, None)
+            self._confirm_decision(key)
+        blocked_until = self._blocked_until.get(key, now)
+        if workload is None or blocked_until <= now:
+            self._blocked_until.pop(key, None)
         if workload is None:
             return Plan()
-        situation = self.context(workload, view, now)
-        if workload.is_finished and situation.has_live_pods:
+        context = self.context(workload, view, now)
+        if workload.is_finished and context.has_live_pods:
             self.awaiting_pods.add(key)  # its retention waits for them
-        held = benched_until > now or (
-            workload.admission is None and cannot_use_quota(situation.owner)
+        blocked = blocked_until > now or (
+            workload.admission is None and cannot_use_quota(context.owner)
         )
-        self._feed.set_blocked(workload, held)
-        step = next_step(workload, situation, now)
+        self._sync.set_blocked(workload, blocked)
+        step = next_step(workload, context, now)
         if step.carries_decision:
-            self._carried[key] = self._decisions[key]
+            self._being_written[key] = self._decisions[key]
         else:
-            self._drop_decision(key)
-        if benched_until > now:
+            self._confirm_decision(key)
+        if blocked_until > now:
             return step.plan._replace(
-                wake_at=min(benched_until, step.plan.wake_at or benched_until)
+                wake_at=min(blocked_until, step.plan.wake_at or blocked_until)
             )
         return step.plan
 
     def context(self, workload: Workload, view: View, now: float) -> WorkloadContext:
-        local = view.get(LOCAL_QUEUE, workload.local_queue)
+        local_queue = view.get(LOCAL_QUEUE, workload.local_queue)
         admission, queued = workload.admission, workload.is_queued
-        name = admission.cluster_queue if admission else local.cluster_queue if local else ""
+        name = (
+            admission.cluster_queue
+            if admission
+            else local_queue.cluster_queue
+            if local_queue
+            else ""
+        )
         decision = self._decisions.get(workload.meta.key)
         if isinstance(decision, Reserve):
             name = decision.admission.cluster_queue
-        wait = self._feed.pending_reason(workload) if queued else None
-        wait = self.failed_evictions.noted_in(wait, workload.meta.uid)
-        judged = wait is not None and wait.was_evaluated
+        reason = self._sync.pending_reason(workload) if queued else None
+        reason = self.failed_evictions.annotate(reason, workload.meta.uid)
+        evaluated = reason is not None and reason.was_evaluated
         return WorkloadContext(
             self._settings,
-            local,
+            local_queue,
             view.get(CLUSTER_QUEUE, ("", name)),
             self._report(workload, view, now),
             decision,
-            wait,
-            tuple(each.quota for each in self._feed.demands.of(workload)) if judged else (),
-            self._offences.overrun(workload) if admission else None,
-            bool(self._feed.live_pods.pods(workload.meta.key)),
+            reason,
+            tuple(each.quota for each in self._sync.demands.of(workload)) if evaluated else (),
+            self._violations.too_many_pods(workload) if admission else None,
+            bool(self._sync.live_pods.pods(workload.meta.key)),
         )
 
     def _report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
@@ -135,14 +141,14 @@ class WorkloadReconciler:
         is_bare = not (meta.owners or meta.labels or meta.annotations)
         for integration in () if is_bare else self._integrations:
             if (report := integration.report(workload, view, now)) is not None:
-                return self._with_unmarked_pods(report, workload)
+                return self._with_unannotated_pods(report, workload)
         return None
 
-    def _with_unmarked_pods(self, report: OwnerReport, workload: Workload) -> OwnerReport:
+    def _with_unannotated_pods(self, report: OwnerReport, workload: Workload) -> OwnerReport:
         """Only the census finds the pods that a job's children made while no webhook ran."""
         key = workload.meta.key
         pods = (
-            self._feed.live_pods.pods(key)
+            self._sync.live_pods.pods(key)
             if report.stopped and workload.has_quota_reservation
             else ()
         )
@@ -153,9 +159,9 @@ class WorkloadReconciler:
 
     def written(self, key: Key, succeeded: bool) -> None:
         """The store now shows what became of the write, so the decision need count no longer."""
-        decision = self._carried.pop(key, None)
+        decision = self._being_written.pop(key, None)
         if decision and self._decisions.get(key) is decision:
-            self._drop_decision(key)
+            self._confirm_decision(key)
         if decision and succeeded:
             try:
                 self._observer.decision_written(decision)
@@ -164,21 +170,21 @@ class WorkloadReconciler:
 
     def failed(self, key: Key, view: View, retry_at: float) -> None:
         """A Workload that cannot be written must not keep quota from others meanwhile."""
-        self._carried.pop(key, None)
+        self._being_written.pop(key, None)
         self.failed_evictions.add(self._decisions.get(key))
         if isinstance(self._decisions.get(key), Reserve):
             if workload := view.get(WORKLOAD, key):
-                self._benched_until[key] = retry_at
-                self._feed.set_blocked(workload, True)
-            self._drop_decision(key)
+                self._blocked_until[key] = retry_at
+                self._sync.set_blocked(workload, True)
+            self._confirm_decision(key)
 
-    def _drop_decision(self, key: Key) -> None:
+    def _confirm_decision(self, key: Key) -> None:
         if decision := self._decisions.pop(key, None):
             self.failed_evictions.discard(decision)
-            self._feed.confirm(decision.workload.meta.uid)
+            self._sync.confirm(decision.workload.meta.uid)
 
 
-def _intent(queue: Record) -> object:
+def _relevant_fields(queue: Record) -> object:
     """What a Workload's step can depend on."""
     if isinstance(queue, ClusterQueue):
         return queue.spec.stop_policy, queue.spec.checks, queue.spec.flavors, queue.meta.deleting

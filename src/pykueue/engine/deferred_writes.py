@@ -6,11 +6,11 @@ changes to one status also become one write. Without a lull they trickle, so non
 
 from typing import NamedTuple
 
-_SHORTEST_LULL, _LONGEST_LULL = 0.1, 1.0  # with no urgent request, and no quota coming back
-_ANSWERS_IN_A_LULL = 8  # a slow server leaves gaps of a few answers in the midst of work
+_MIN_IDLE_GAP, _MAX_IDLE_GAP = 0.1, 1.0  # with no urgent request, and no quota coming back
+_RESPONSES_PER_IDLE_GAP = 8  # a slow server leaves gaps of a few answers in the midst of work
 USUAL_DELAY = 2.0  # after this a write goes without a lull, unless the API server is strained
-_STRAINED_ANSWER = 0.04  # one with time to spare takes a quarter of this
-_WEIGHT_OF_AN_ANSWER = 0.01  # a handful of slow answers is no strain
+_OVERLOADED_LATENCY = 0.04  # one with time to spare takes a quarter of this
+_LATENCY_WEIGHT = 0.01  # a handful of slow answers is no strain
 
 
 class DeferralPolicy(NamedTuple):
@@ -39,29 +39,29 @@ class Throttle:
 
 class DeferredWrites:
     def __init__(self) -> None:
-        self._lull_from = 0.0
-        self._run_ends_at = 0.0
-        self._usual_answer = 0.0
+        self._idle_from = 0.0
+        self._burst_ends_at = 0.0
+        self._mean_latency = 0.0
 
-    def note_urgent_response(self, asked_at: float, now: float) -> None:
-        if asked_at > self._run_ends_at:
-            self._usual_answer = 0.0  # this is new work
-        self._usual_answer += (now - asked_at - self._usual_answer) * _WEIGHT_OF_AN_ANSWER
+    def note_urgent_response(self, started_at: float, now: float) -> None:
+        if started_at > self._burst_ends_at:
+            self._mean_latency = 0.0  # this is new work
+        self._mean_latency += (now - started_at - self._mean_latency) * _LATENCY_WEIGHT
         self.note_activity(now)
-        self._run_ends_at = self._lull_from + _LONGEST_LULL
+        self._burst_ends_at = self._idle_from + _MAX_IDLE_GAP
 
     def note_activity(self, now: float) -> None:
-        lull = _ANSWERS_IN_A_LULL * self._usual_answer
-        self._lull_from = now + min(max(lull, _SHORTEST_LULL), _LONGEST_LULL)
+        gap = _RESPONSES_PER_IDLE_GAP * self._mean_latency
+        self._idle_from = now + min(max(gap, _MIN_IDLE_GAP), _MAX_IDLE_GAP)
 
     def due_at(
-        self, patience: DeferralPolicy, since: float | None, in_flight: int, urgent: int
+        self, policy: DeferralPolicy, since: float | None, in_flight: int, urgent: int
     ) -> float | None:
         """When the oldest write of a class is due, given its own and the urgent ones in flight."""
         moments = []
-        if since is not None and in_flight < patience.busy_limit:
-            strained = self._usual_answer > _STRAINED_ANSWER
-            moments.append(since + (patience.max_delay if strained else USUAL_DELAY))
-        if since is not None and in_flight < patience.idle_limit and not urgent:
-            moments.append(max(since + patience.min_delay, self._lull_from))
+        if since is not None and in_flight < policy.busy_limit:
+            overloaded = self._mean_latency > _OVERLOADED_LATENCY
+            moments.append(since + (policy.max_delay if overloaded else USUAL_DELAY))
+        if since is not None and in_flight < policy.idle_limit and not urgent:
+            moments.append(max(since + policy.min_delay, self._idle_from))
         return min(moments, default=None)

@@ -10,7 +10,7 @@ from pykueue.api.settings import Settings
 from pykueue.integrations.pods import pod_meta
 
 _LONGEST_LABEL_VALUE = 63
-_SERVICES = (pod_meta.STATEFUL_SET_FRAMEWORK, pod_meta.LEADER_WORKER_SET_FRAMEWORK)
+_SERVING_FRAMEWORKS = (pod_meta.STATEFUL_SET_FRAMEWORK, pod_meta.LEADER_WORKER_SET_FRAMEWORK)
 
 
 def without_disabled_fields(obj: Obj, settings: Settings) -> Obj:
@@ -29,8 +29,8 @@ def disabled_annotations(obj: Obj, settings: Settings) -> dict[str, str]:
     annotations = dig(obj, "metadata", "annotations") or {}
     keys = [] if settings.enabled("AdmissionGatedBy") else [names.ADMISSION_GATED_BY_ANNOTATION]
     # We name the Workload of a service's pod ourselves, and may have done so with the gate on.
-    of_service = annotations.get(names.SUSPENDING_PARENT_ANNOTATION) in _SERVICES
-    if not settings.enabled("WorkloadIdentifierAnnotations") and not of_service:
+    of_serving_object = annotations.get(names.SUSPENDING_PARENT_ANNOTATION) in _SERVING_FRAMEWORKS
+    if not settings.enabled("WorkloadIdentifierAnnotations") and not of_serving_object:
         keys.append(pod_meta.GROUP_NAME)
         # A name that no label could hold counts all the same.
         fits_a_label = len(annotations.get(names.PREBUILT_WORKLOAD, "")) <= _LONGEST_LABEL_VALUE

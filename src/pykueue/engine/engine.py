@@ -39,8 +39,8 @@ from pykueue.explain.reservation_events import ReservationEvents
 from pykueue.integrations.registry import build_registry
 from pykueue.scheduling.scheduler import Scheduler
 
-_STEPS_AT_A_TIME = 64  # a few milliseconds' work
-_FIRST_LOOKS_AT_A_TIME = 250
+_STEPS_PER_ROUND = 64  # a few milliseconds' work
+_INITIAL_OBJECTS_PER_ROUND = 250
 _BUILT_IN_GROUPS = ("", "apps", "batch", "node.k8s.io", "scheduling.k8s.io", names.GROUP)
 
 
@@ -67,16 +67,16 @@ class Engine:
         kinds = dict.fromkeys((*synced_kinds(self.scheduler), WORKLOAD_PRIORITY_CLASS, *read))
         self.kinds: Collection[AnyKind] = list(kinds)
         self.optional_kinds = [kind for kind in self.kinds if kind.group not in _BUILT_IN_GROUPS]
-        self.store = Store(self.kinds, self._changed, self._is_busy, observer.failed)
+        self.store = Store(self.kinds, self._changed, self._has_write_in_flight, observer.failed)
         self.scheduler_sync = SchedulerSync(
             self.scheduler, settings, registry.ownership, self.store, observer
         )
-        offences = ViolationFinder(registry.ownership, self.scheduler_sync, settings, self.store)
+        violations = ViolationFinder(registry.ownership, self.scheduler_sync, settings, self.store)
         self._enforcement = EnforcementReconciler(
-            registry.ownership, self.scheduler_sync.live_pods, offences
+            registry.ownership, self.scheduler_sync.live_pods, violations
         )
         self.workloads = WorkloadReconciler(
-            self.scheduler_sync, registry.integrations, offences, settings, observer
+            self.scheduler_sync, registry.integrations, violations, settings, observer
         )
         self._queues = QueueReconciler(self.scheduler, self.scheduler_sync)
         reconcilers: list[Reconciler] = [self.workloads, self._queues, *others, self._enforcement]
@@ -88,8 +88,8 @@ class Engine:
             self.store, self.observe, self.workloads, reviewer, refusals, observer
         )
         self.request_limits = self._runner.request_limits
-        self._leading = self._acting = False
-        self._unswept: deque[tuple[AnyKind, Key]] = deque()
+        self._leading = self._started = False
+        self._initial_objects: deque[tuple[AnyKind, Key]] = deque()
 
     @property
     def loaded(self) -> bool:
@@ -117,39 +117,39 @@ class Engine:
 
     def has_work(self, now: float) -> bool:
         """Whether `advance` has something to do at once, given room."""
-        if not self._acting or self._unswept:
+        if not self._started or self._initial_objects:
             self.scheduler_sync.live_pods.pass_time(now)  # a standby answers questions too
             return self._leading and self.loaded
         can_decide = self.scheduler_sync.has_work(
             now
         )  # this may rebuild the scheduler, so it goes first
-        self._take_scheduler_changes()
+        self._enqueue_scheduler_changes()
         return can_decide or self._runner.has_work(now)
 
     def next_wake(self) -> float | None:
-        if not self._acting:
+        if not self._started:
             return None
         return earliest(self._runner.next_wake(), self.scheduler_sync.next_wake())
 
     def advance(self, now: float, room: int) -> list[Request]:
-        if not self._acting and self._leading and self.loaded:
-            self._begin()
-        self._sweep(now)
-        if not self._acting or self._unswept:
+        if not self._started and self._leading and self.loaded:
+            self._start()
+        self._enqueue_initial_objects(now)
+        if not self._started or self._initial_objects:
             return []
         runner = self._runner
         requests = runner.begin_round(now, room)
-        for _ in range(_STEPS_AT_A_TIME):
+        for _ in range(_STEPS_PER_ROUND):
             if len(requests) >= room:
                 break
             if not runner.work_queue.has(Urgency.DECISION) and self.scheduler_sync.has_work(now):
                 self._cycle(now)
                 continue
-            self._take_scheduler_changes()
-            made = runner.step(now)
-            if made is None:
+            self._enqueue_scheduler_changes()
+            new_requests = runner.step(now)
+            if new_requests is None:
                 break
-            requests += made
+            requests += new_requests
         return requests
 
     def handle_result(self, request: Request, result: Result, now: float) -> None:
@@ -164,28 +164,30 @@ class Engine:
             for key in each.affected(kind, None, record, self.store)
         )
 
-    def _is_busy(self, kind: AnyKind, key: Key) -> bool:
+    def _has_write_in_flight(self, kind: AnyKind, key: Key) -> bool:
         return self._runner.has_write_in_flight((kind, key))
 
-    def _begin(self) -> None:
+    def _start(self) -> None:
         """Until now changes only filled the caches, so everything is owed one look."""
-        self._acting = True
+        self._started = True
         self.scheduler_sync.take_changes()
         for key in self.scheduler_sync.live_pods.all_keys():
             self._runner.add((self._enforcement, key))
         for kind in self.kinds:
-            self._unswept.extend((kind, record.meta.key) for record in self.store.all(kind))
+            self._initial_objects.extend((kind, record.meta.key) for record in self.store.all(kind))
 
-    def _sweep(self, now: float) -> None:
+    def _enqueue_initial_objects(self, now: float) -> None:
         """In slices, as webhooks and the Lease share the thread. Nothing is decided meanwhile."""
-        for _ in range(min(len(self._unswept), _FIRST_LOOKS_AT_A_TIME)):
-            kind, key = self._unswept.popleft()
+        for _ in range(min(len(self._initial_objects), _INITIAL_OBJECTS_PER_ROUND)):
+            kind, key = self._initial_objects.popleft()
             record = self.store.get(kind, key)
             if isinstance(record, Workload):
-                self._wake(kind, None, record)
-                self._is_unwanted(record, now)
+                self._enqueue_affected(kind, None, record)
+                self._block_if_unwanted(record, now)
             elif record is not None:
-                self._wake(kind, None, record, but=self.workloads)  # each has a turn of its own
+                self._enqueue_affected(
+                    kind, None, record, skip=self.workloads
+                )  # each has a turn of its own
 
     def _changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
         self.scheduler_sync.changed(kind, old, new)
@@ -193,19 +195,19 @@ class Engine:
             self._observer.changed(kind, old, new)
         except Exception as error:
             self._observer.failed((kind.name, (new or old).meta.key), error)  # type: ignore[union-attr]
-        if self._acting:
-            self._wake(kind, old, new)
-            if _holds_quota(old) and not _holds_quota(new):
-                self._runner.note_returned_quota()
+        if self._started:
+            self._enqueue_affected(kind, old, new)
+            if _has_quota_reservation(old) and not _has_quota_reservation(new):
+                self._runner.note_released_quota()
         else:
             self.scheduler_sync.live_pods.take_changes()
 
-    def _wake(
-        self, kind: AnyKind, old: Record | None, new: Record | None, but: Reconciler | None = None
+    def _enqueue_affected(
+        self, kind: AnyKind, old: Record | None, new: Record | None, skip: Reconciler | None = None
     ) -> None:
         runner = self._runner
         for reconciler in self._listeners[kind]:
-            if reconciler is but:
+            if reconciler is skip:
                 continue
             owned_workloads = getattr(reconciler, "affected_workloads", None)
             try:
@@ -222,13 +224,13 @@ class Engine:
         self._observer.cycle_ended(any(isinstance(each, Reserve) for each in decisions))
         for decision in decisions:
             preemption = decision.preemption if isinstance(decision, Evict) else None
-            if preemption and self._is_unwanted(preemption.preemptor, now):
+            if preemption and self._block_if_unwanted(preemption.preemptor, now):
                 self.scheduler_sync.confirm(decision.workload.meta.uid)
                 continue
             self.workloads.add_decision(decision)
             self._runner.add((self.workloads, decision.workload.meta.key))
 
-    def _is_unwanted(self, workload: Workload, now: float) -> bool:
+    def _block_if_unwanted(self, workload: Workload, now: float) -> bool:
         """The scheduler runs ahead of the reconcilers, and must not evict for such a Workload."""
         try:
             return self.workloads.block_if_unwanted(workload, self.store, now)
@@ -236,14 +238,14 @@ class Engine:
             self._observer.failed(workload.meta.key, error)
             return False
 
-    def _take_scheduler_changes(self) -> None:
+    def _enqueue_scheduler_changes(self) -> None:
         changes, add = self.scheduler_sync.take_changes(), self._runner.add
-        census = self.scheduler_sync.live_pods
+        live_pods = self.scheduler_sync.live_pods
         # Any change of a queue's figures may take a surplus past its limits.
-        moved = census.with_surplus if changes.cluster_queues or changes.cohorts else ()
-        for key in (*census.take_changes(), *moved):
+        to_recheck = live_pods.with_surplus if changes.cluster_queues or changes.cohorts else ()
+        for key in (*live_pods.take_changes(), *to_recheck):
             add((self._enforcement, key))
-            if key in census.with_surplus or key in self.workloads.awaiting_pods:
+            if key in live_pods.with_surplus or key in self.workloads.awaiting_pods:
                 add((self.workloads, key))
         for uid in sorted(changes.workloads | self.workloads.failed_evictions.take_changed()):
             for workload in self.store.find(WORKLOADS_BY_UID, uid):
@@ -257,5 +259,5 @@ class Engine:
                 add((self._queues, (kind, key)))
 
 
-def _holds_quota(record: Record | None) -> bool:
+def _has_quota_reservation(record: Record | None) -> bool:
     return isinstance(record, Workload) and record.has_quota_reservation

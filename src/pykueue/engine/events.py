@@ -35,7 +35,7 @@ class EventQueue:
         """Its namespace has as many in flight as it may, and those of others must not wait."""
         self._set_aside.setdefault(write.key[0], deque(maxlen=_MAX_SET_ASIDE)).append(write)
 
-    def take_up(self, namespace: str) -> None:
+    def resume_namespace(self, namespace: str) -> None:
         """Put the next that were set aside first. Two, so that a namespace can recover."""
         waiting = self._set_aside.get(namespace, deque())
         for write in reversed([waiting.popleft() for _ in range(min(2, len(waiting)))]):

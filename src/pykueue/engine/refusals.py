@@ -31,39 +31,42 @@ class Refusals:
     def __init__(self, view: View, kinds: dict[tuple[str, str], AnyKind]) -> None:
         """`kinds` has the watched ones, by group and name."""
         self._view, self._kinds = view, kinds
-        self._told: OrderedDict[WorkItem, tuple[str, float]] = OrderedDict()
+        self._reported: OrderedDict[WorkItem, tuple[str, float]] = OrderedDict()
         self._altered: OrderedDict[WorkItem, _Altered] = OrderedDict()
 
-    def note_stored(self, task: WorkItem, write: Write, stored: Obj) -> list[str]:
+    def note_stored(self, item: WorkItem, write: Write, stored: Obj) -> list[str]:
         """The fields that a patch set, and that the API server stored with other values."""
-        self._altered.pop(task, None)
+        self._altered.pop(item, None)
         fields = (
             list(_differences(_without_version(write), stored)) if write.verb == "patch" else []
         )
         if fields:
-            _remember(self._altered, task, _Altered(_content(write), fields))
+            _remember(self._altered, item, _Altered(_content(write), fields))
         return fields
 
-    def undone(self, task: WorkItem, write: Write) -> list[str]:
+    def undone(self, item: WorkItem, write: Write) -> list[str]:
         """The fields that came out differently when the task last sent this same write."""
-        altered = self._altered.get(task)
+        altered = self._altered.get(item)
         return altered.fields if altered and altered.content == _content(write) else []
 
-    def forget(self, task: WorkItem) -> None:
-        self._told.pop(task, None)
+    def forget(self, item: WorkItem) -> None:
+        self._reported.pop(item, None)
 
-    def events(self, task: WorkItem, write: Write, cause: str, now: float) -> list[Event]:
+    def events(self, item: WorkItem, write: Write, cause: str, now: float) -> list[Event]:
         """For the job, unless it has lately been told the same."""
         text = f"Cannot {write.verb} {write.kind.name} {write.key[1]}: {cause}"
         # A cause may hold a port or a request's ID, and so differ each time.
-        gist = "".join(filter(str.isalpha, text))
-        told, told_at = self._told.get(task, ("", 0))
-        if (told == gist and now < told_at + _REPEAT_SECONDS) or now < told_at + 1:
+        letters = "".join(filter(str.isalpha, text))
+        reported, reported_at = self._reported.get(item, ("", 0))
+        if (reported == letters and now < reported_at + _REPEAT_SECONDS) or now < reported_at + 1:
             return []
-        _remember(self._told, task, (gist, now))
-        return [Event(*each, REFUSED_REASON, text, warning=True) for each in self._concerned(write)]
+        _remember(self._reported, item, (letters, now))
+        return [
+            Event(*each, REFUSED_REASON, text, warning=True)
+            for each in self._objects_to_notify(write)
+        ]
 
-    def _concerned(self, write: Write) -> Iterator[tuple[AnyKind, Meta]]:
+    def _objects_to_notify(self, write: Write) -> Iterator[tuple[AnyKind, Meta]]:
         """The object itself or what it is made for, and the jobs behind a Workload or a pod."""
         if record := self._view.get(write.kind, write.key):
             kind, meta = write.kind, record.meta
@@ -85,9 +88,9 @@ def undone_message(fields: list[str]) -> str:
     return f"a mutating webhook or policy changes {named} again. Exempt it from that"
 
 
-def _remember(memory: OrderedDict[WorkItem, Any], task: WorkItem, value: object) -> None:
-    memory[task] = value
-    memory.move_to_end(task)
+def _remember(memory: OrderedDict[WorkItem, Any], item: WorkItem, value: object) -> None:
+    memory[item] = value
+    memory.move_to_end(item)
     if len(memory) > _MAX_REMEMBERED:
         memory.popitem(last=False)
 

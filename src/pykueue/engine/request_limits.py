@@ -33,7 +33,7 @@ class RequestClass(Enum):
 
 class _CountedRequest(NamedTuple):
     scope: WebhookScope | None  # None for a read, which passes no webhook
-    urgency: RequestClass
+    request_class: RequestClass
     slow_at: float
 
 
@@ -43,39 +43,39 @@ class RequestLimits(Generic[W]):
         self.prompt: Counter[RequestClass] = Counter()  # those in flight that are not slow
         self._prompt: dict[Hashable, _CountedRequest] = {}  # the oldest first
         self._slow: dict[Hashable, _CountedRequest] = {}
-        self._taken: dict[WebhookScope | None, int] = {}
-        self._slow_scopes: dict[WebhookScope | None, int] = {}
+        self._per_scope: dict[WebhookScope | None, int] = {}
+        self._slow_per_scope: dict[WebhookScope | None, int] = {}
         self._waiting: dict[WebhookScope, dict[W, None]] = {}
 
     def add(
-        self, holder: Hashable, scope: WebhookScope | None, urgency: RequestClass, now: float
+        self, key: Hashable, scope: WebhookScope | None, request_class: RequestClass, now: float
     ) -> None:
-        self._prompt[holder] = _CountedRequest(scope, urgency, now + SLOW_SECONDS)
-        self.prompt[urgency] += 1
-        _count(self._taken, scope, +1)
+        self._prompt[key] = _CountedRequest(scope, request_class, now + SLOW_SECONDS)
+        self.prompt[request_class] += 1
+        _count(self._per_scope, scope, +1)
 
-    def remove(self, holder: Hashable) -> bool:
+    def remove(self, key: Hashable) -> bool:
         """Whether it was slow."""
-        if slow := self._slow.pop(holder, None):
-            _count(self._slow_scopes, slow.scope, -1)
-        slot = slow or self._prompt.pop(holder)
-        self.prompt[slot.urgency] -= not slow
-        _count(self._taken, slot.scope, -1)
+        if slow := self._slow.pop(key, None):
+            _count(self._slow_per_scope, slow.scope, -1)
+        counted = slow or self._prompt.pop(key)
+        self.prompt[counted.request_class] -= not slow
+        _count(self._per_scope, counted.scope, -1)
         return slow is not None
 
     def next_slow(self) -> float | None:
         """When the oldest request that is not slow will be."""
-        return next((slot.slow_at for slot in self._prompt.values()), None)
+        return next((counted.slow_at for counted in self._prompt.values()), None)
 
     def pass_time(self, now: float) -> None:
         while (moment := self.next_slow()) is not None and moment <= now:
-            holder = next(iter(self._prompt))
-            slot = self._slow[holder] = self._prompt.pop(holder)
-            self.prompt[slot.urgency] -= 1
-            _count(self._slow_scopes, slot.scope, +1)
+            key = next(iter(self._prompt))
+            counted = self._slow[key] = self._prompt.pop(key)
+            self.prompt[counted.request_class] -= 1
+            _count(self._slow_per_scope, counted.scope, +1)
 
     def is_full(self, scope: WebhookScope) -> bool:
-        return (scope in self._slow_scopes or scope in self._waiting) and self._room(scope) <= 0
+        return (scope in self._slow_per_scope or scope in self._waiting) and self._room(scope) <= 0
 
     def wait(self, scope: WebhookScope, waiter: W) -> None:
         self._waiting.setdefault(scope, {})[waiter] = None
@@ -93,8 +93,8 @@ class RequestLimits(Generic[W]):
                 del self._waiting[scope]
 
     def _room(self, scope: WebhookScope) -> int:
-        share = MAX_IN_ALL_SLOW_SCOPES // max(1, len(self._slow_scopes), len(self._waiting))
-        return max(1, min(self.max_per_slow_scope, share)) - self._taken.get(scope, 0)
+        share = MAX_IN_ALL_SLOW_SCOPES // max(1, len(self._slow_per_scope), len(self._waiting))
+        return max(1, min(self.max_per_slow_scope, share)) - self._per_scope.get(scope, 0)
 
 
 def _count(counts: dict[WebhookScope | None, int], scope: WebhookScope | None, step: int) -> None:

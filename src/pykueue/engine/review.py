@@ -23,7 +23,7 @@ class ReviewResult(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-class _Unseen(Exception):
+class _NotInStore(Exception):
     def __init__(self, read: Read) -> None:
         self.read = read
 
@@ -32,11 +32,11 @@ class Reviewer:
     def __init__(
         self,
         integrations: Iterable[Integration],
-        feed: SchedulerSync,
+        sync: SchedulerSync,
         settings: Settings,
         view: View,
     ) -> None:
-        self._feed, self._settings, self._view = feed, settings, view
+        self._sync, self._settings, self._view = sync, settings, view
         self._integrations: dict[tuple[str, str], list[tuple[AnyKind, Integration]]] = {}
         for each in integrations:
             for kind in each.reviewed_kinds:
@@ -58,7 +58,7 @@ class Reviewer:
         def lookup(kind: Kind[R], key: Key) -> R | None:
             record, read = self._view.get(kind, key), Read(kind, *key)
             if record is None and read not in absent:
-                raise _Unseen(read)
+                raise _NotInStore(read)
             return record
 
         obj = clone(obj) if mutating else obj
@@ -82,9 +82,9 @@ class Reviewer:
                     faults += integration.validate(review)
             if (group, kind_name) == (POD.group, POD.name) and not mutating:
                 review = Review(POD, obj, old, self._view, lookup, user)
-                faults += edit_faults(review, self._feed, self._settings)
-        except _Unseen as unseen:
-            return unseen.read
+                faults += edit_faults(review, self._sync, self._settings)
+        except _NotInStore as missing:
+            return missing.read
         if hidden:
             ensure(obj, "metadata", "annotations").update(hidden)
         warnings = self._warnings(obj, old) if entries and not mutating else ()

@@ -31,17 +31,21 @@ class Store:
         self,
         kinds: Iterable[AnyKind],
         changed: Listener,
-        is_busy: Callable[[AnyKind, Key], bool],
+        has_write_in_flight: Callable[[AnyKind, Key], bool],
         failed: Callable[[Hashable, Exception], None] = _LOG_FAILURE,
     ) -> None:
         self._records: dict[AnyKind, dict[Key, Any]] = {kind: {} for kind in kinds}
-        self._indexes: dict[AnyKind, dict[Index[Any], _Lookup]] = {k: {} for k in self._records}
+        self._indexes: dict[AnyKind, dict[Index[Any], _IndexTable]] = {k: {} for k in self._records}
         self._listed_at: dict[AnyKind, int] = {}
         self._deleted: dict[str, int] = {}  # by UID, how many deletions came before
         self._deletions = 0
         self._newest = dict.fromkeys(self._records, 0)
-        self._changed, self._is_busy, self._failed = changed, is_busy, failed
-        self._unreachable: dict[tuple[AnyKind, Key], tuple[float, float]] = {}
+        self._changed, self._has_write_in_flight, self._failed = (
+            changed,
+            has_write_in_flight,
+            failed,
+        )
+        self._webhook_failures: dict[tuple[AnyKind, Key], tuple[float, float]] = {}
 
     def get(self, kind: Kind[R], key: Key) -> R | None:
         record: R | None = self._records[kind].get(key)
@@ -53,26 +57,29 @@ class Store:
     def find(self, index: Index[R], value: Hashable) -> list[R]:
         records, indexes = self._records[index.kind], self._indexes[index.kind]
         if index not in indexes:
-            lookup = _Lookup(index, self._failed)
+            table = _IndexTable(index, self._failed)
             for key, record in records.items():
-                lookup.move(key, None, record)
-            indexes[index] = lookup
+                table.move(key, None, record)
+            indexes[index] = table
         return [records[key] for key in indexes[index].keys(value)]
 
     def is_loaded(self, kind: AnyKind) -> bool:
         return kind in self._listed_at
 
     def has_write_in_flight(self, kind: AnyKind, key: Key) -> bool:
-        return self._is_busy(kind, key)
+        return self._has_write_in_flight(kind, key)
 
     def webhook_down_for(self, kind: AnyKind, meta: Meta) -> float:
-        first, last = self._unreachable.get((kind, meta.key), (0, 0))
+        first, last = self._webhook_failures.get((kind, meta.key), (0, 0))
         return last - first
 
     def note_webhook_down(self, kind: AnyKind, key: Key, now: float) -> None:
         """Any change to the object ends that."""
         if key in self._records[kind]:
-            self._unreachable[kind, key] = self._unreachable.get((kind, key), (now, now))[0], now
+            self._webhook_failures[kind, key] = (
+                self._webhook_failures.get((kind, key), (now, now))[0],
+                now,
+            )
 
     @property
     def loaded(self) -> bool:
@@ -87,7 +94,7 @@ class Store:
         return StoreProgress(max(self._newest[kind], self._listed_at.get(kind, 0)), self._deletions)
 
     def is_ahead_of(
-        self, kind: AnyKind, listed: Obj, list_version: int, known: StoreProgress
+        self, kind: AnyKind, listed: Obj, list_version: int, progress: StoreProgress
     ) -> bool:
         """A list undoes a change or a deletion that it should show, so etcd has been restored."""
         metadata = listed["metadata"]
@@ -97,7 +104,7 @@ class Store:
             and int(metadata["resourceVersion"]) < record.meta.resource_version <= list_version
         ):
             return True
-        return self._deleted.get(metadata["uid"], known.deletions) < known.deletions
+        return self._deleted.get(metadata["uid"], progress.deletions) < progress.deletions
 
     def put(self, kind: AnyKind, record: Record) -> None:
         meta = record.meta
@@ -110,7 +117,7 @@ class Store:
             old = None
         self._records[kind][key] = record
         self._newest[kind] = max(self._newest[kind], meta.resource_version)
-        self._announce(kind, key, old, record)
+        self._notify(kind, key, old, record)
 
     def remove(self, kind: AnyKind, key: Key, uid: str) -> None:
         self._deleted.setdefault(uid, self._deletions)
@@ -120,7 +127,7 @@ class Store:
         old = self._records[kind].get(key)
         if old is not None and old.meta.uid == uid:
             del self._records[kind][key]
-            self._announce(kind, key, old, None)
+            self._notify(kind, key, old, None)
 
     def listed(self, kind: AnyKind, uids: Collection[str], version: int) -> None:
         """What a list lacks has vanished, unless it is newer. Version 0 means no CRD."""
@@ -130,14 +137,14 @@ class Store:
                 self.remove(kind, meta.key, meta.uid)
         self._listed_at[kind] = version
 
-    def _announce(self, kind: AnyKind, key: Key, old: Record | None, new: Record | None) -> None:
-        self._unreachable.pop((kind, key), None)
-        for lookup in self._indexes[kind].values():
-            lookup.move(key, old, new)
+    def _notify(self, kind: AnyKind, key: Key, old: Record | None, new: Record | None) -> None:
+        self._webhook_failures.pop((kind, key), None)
+        for table in self._indexes[kind].values():
+            table.move(key, old, new)
         self._changed(kind, old, new)
 
 
-class _Lookup:
+class _IndexTable:
     """One index. Most values belong to one object, whose key then stands without a container."""
 
     def __init__(self, index: Index[Any], failed: Callable[[Hashable, Exception], None]) -> None:

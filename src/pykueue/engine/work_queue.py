@@ -26,31 +26,31 @@ class WorkQueue:
     """A task is in one lane at most, so changes that come close together cost one look."""
 
     def __init__(self) -> None:
-        self._lanes: list[OrderedDict[WorkItem, float]] = [OrderedDict() for _ in Urgency]
-        self._lane_of: dict[WorkItem, Urgency] = {}
+        self._queues: list[OrderedDict[WorkItem, float]] = [OrderedDict() for _ in Urgency]
+        self._urgency_of: dict[WorkItem, Urgency] = {}
         self._timers: list[tuple[float, int, WorkItem]] = []
         self._wake_at: dict[WorkItem, float] = {}
         self._order = count()
-        self._figures_went_last = False
+        self._queue_status_went_last = False
 
-    def add(self, task: WorkItem, lane: Urgency, since: float = 0) -> None:
-        if self._lane_of.get(task, len(Urgency)) <= lane:
+    def add(self, item: WorkItem, urgency: Urgency, since: float = 0) -> None:
+        if self._urgency_of.get(item, len(Urgency)) <= urgency:
             return
-        previous = self._lane_of.get(task)
+        previous = self._urgency_of.get(item)
         # One that is owed a status write keeps its place for that, whatever else comes up.
         if previous is not None and previous < Urgency.QUEUE_STATUS:
-            del self._lanes[previous][task]
-        self._lane_of[task] = lane
-        self._lanes[lane].setdefault(task, since)
+            del self._queues[previous][item]
+        self._urgency_of[item] = urgency
+        self._queues[urgency].setdefault(item, since)
 
-    def pop(self, lane: Urgency) -> WorkItem:
-        task, _ = self._lanes[lane].popitem(last=False)
-        if self._lane_of.get(task) is lane:
-            del self._lane_of[task]
-        return task
+    def pop(self, urgency: Urgency) -> WorkItem:
+        item, _ = self._queues[urgency].popitem(last=False)
+        if self._urgency_of.get(item) is urgency:
+            del self._urgency_of[item]
+        return item
 
-    def has(self, lane: Urgency) -> bool:
-        return bool(self._lanes[lane])
+    def has(self, urgency: Urgency) -> bool:
+        return bool(self._queues[urgency])
 
     def deferred_since(self) -> float | None:
         since = min(self._since(Urgency.QUEUE_STATUS), self._since(Urgency.PENDING_REASON))
@@ -58,22 +58,24 @@ class WorkQueue:
 
     def pop_deferred(self, overdue: float) -> WorkItem:
         """The oldest. But figures from before `overdue` get every other turn beside a backlog."""
-        cuts_in = self._since(Urgency.QUEUE_STATUS) <= overdue and not self._figures_went_last
-        self._figures_went_last = cuts_in or self._since(Urgency.QUEUE_STATUS) <= self._since(
+        cuts_in = self._since(Urgency.QUEUE_STATUS) <= overdue and not self._queue_status_went_last
+        self._queue_status_went_last = cuts_in or self._since(Urgency.QUEUE_STATUS) <= self._since(
             Urgency.PENDING_REASON
         )
-        return self.pop(Urgency.QUEUE_STATUS if self._figures_went_last else Urgency.PENDING_REASON)
+        return self.pop(
+            Urgency.QUEUE_STATUS if self._queue_status_went_last else Urgency.PENDING_REASON
+        )
 
-    def _since(self, lane: Urgency) -> float:
-        return next(iter(self._lanes[lane].values()), inf)
+    def _since(self, urgency: Urgency) -> float:
+        return next(iter(self._queues[urgency].values()), inf)
 
-    def set_timer(self, task: WorkItem, moment: float | None) -> None:
+    def set_timer(self, item: WorkItem, moment: float | None) -> None:
         """Replaces the task's earlier timer."""
         if moment is None:
-            self._wake_at.pop(task, None)
-        elif self._wake_at.get(task) != moment:
-            self._wake_at[task] = moment
-            heapq.heappush(self._timers, (moment, next(self._order), task))
+            self._wake_at.pop(item, None)
+        elif self._wake_at.get(item) != moment:
+            self._wake_at[item] = moment
+            heapq.heappush(self._timers, (moment, next(self._order), item))
 
     def next_wake(self) -> float | None:
         while self._timers and self._wake_at.get(self._timers[0][2]) != self._timers[0][0]:

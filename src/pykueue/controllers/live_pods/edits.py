@@ -23,7 +23,7 @@ _OUR_GATES = {names.ADMISSION_GATE, names.TOPOLOGY_GATE}
 _RESOURCES = "spec.containers[*].resources"
 
 
-def edit_faults(review: Review, feed: SchedulerSync, settings: Settings) -> Iterator[Fault]:
+def edit_faults(review: Review, sync: SchedulerSync, settings: Settings) -> Iterator[Fault]:
     if review.old is None:
         return
     old, new = Pod.parse(review.old), Pod.parse(review.obj)
@@ -39,27 +39,30 @@ def edit_faults(review: Review, feed: SchedulerSync, settings: Settings) -> Iter
     elif workload_key(old) is None and workload_key(new) is not None:
         yield Fault("metadata", "a job's pod cannot take the marks of a pod that is queued itself")
     elif exceeds(new.requests, old.requests):
-        workload = review.lookup(WORKLOAD, feed.live_pods.workload_of(old) or old.workload)
+        workload = review.lookup(WORKLOAD, sync.live_pods.workload_of(old) or old.workload)
         if workload and workload.has_quota_reservation:
-            yield from _resize_faults(new, workload, feed, _is_the_cluster(review, settings))
+            yield from _resize_faults(new, workload, sync, _is_trusted(review, settings))
 
 
 def _resize_faults(
-    pod: Pod, workload: Workload, feed: SchedulerSync, trusted: bool
+    pod: Pod, workload: Workload, sync: SchedulerSync, trusted: bool
 ) -> Iterator[Fault]:
-    queue = feed.quota_of(workload)
+    queue = sync.quota_of(workload)
     if queue is None:
         return
     before, after = (
-        feed.live_pods.excess(workload.meta.key),
-        feed.live_pods.excess_with(workload, pod),
+        sync.live_pods.excess(workload.meta.key),
+        sync.live_pods.excess_with(workload, pod),
     )
     if amount := beyond_any_quota(queue, after.growth.get(LivePodShape.of(pod), {}), workload):
         yield Fault(_RESOURCES, f"the pod would request {amount}: submit it anew, and smaller")
         return
-    for slot, amount_after in () if trusted else after.usage.items():
-        (flavor, resource), more = slot, amount_after - before.usage.get(slot, 0)
-        if more > (free := queue.available(slot)):
+    for flavor_resource, amount_after in () if trusted else after.usage.items():
+        (flavor, resource), more = (
+            flavor_resource,
+            amount_after - before.usage.get(flavor_resource, 0),
+        )
+        if more > (free := queue.available(flavor_resource)):
             yield Fault(
                 _RESOURCES,
                 f"the resize needs {format_amount(resource, more)} {resource} more of flavor "
@@ -68,7 +71,7 @@ def _resize_faults(
             )
 
 
-def _is_the_cluster(review: Review, settings: Settings) -> bool:
+def _is_trusted(review: Review, settings: Settings) -> bool:
     """An autoscaler, which runs where nothing is queued, or a cluster admin."""
     if "system:masters" in review.user.groups:
         return True

@@ -20,7 +20,7 @@ from pykueue.integrations.jobs import ended_parents, steps
 from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.ownership import GenericJob, Ownership
 
-_MAX_AT_ONCE = 32
+_MAX_STOPS_PER_PLAN = 32
 _CHARGED = "Its pods request more than was admitted, and the excess is charged too"
 
 
@@ -28,11 +28,11 @@ class EnforcementReconciler:
     """A key is a Workload's, which need not exist."""
 
     def __init__(
-        self, ownership: Ownership, census: LivePodTracker, offences: ViolationFinder
+        self, ownership: Ownership, live_pods: LivePodTracker, violations: ViolationFinder
     ) -> None:
-        self._ownership, self._census, self._offences = ownership, census, offences
+        self._ownership, self._live_pods, self._violations = ownership, live_pods, violations
         self.kinds: tuple[AnyKind, ...] = (WORKLOAD, *ownership.job_kinds)
-        self._noticed: dict[Key, dict[str, float]] = {}
+        self._first_seen: dict[Key, dict[str, float]] = {}
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -43,61 +43,65 @@ class EnforcementReconciler:
             keys = [meta.key]
         else:
             keys = [each.meta.key for each in view.find(WORKLOADS_BY_CONTROLLER, meta.uid)]
-        return [key for key in keys if self._census.pods(key)]
+        return [key for key in keys if self._live_pods.pods(key)]
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         key = cast(Key, key)
-        workload, noticed = view.get(WORKLOAD, key), self._noticed.pop(key, {})
+        workload, first_seen = view.get(WORKLOAD, key), self._first_seen.pop(key, {})
         events: tuple[Event, ...] = ()
-        if workload and self._census.excess(key).growth:
+        if workload and self._live_pods.excess(key).growth:
             events = (Event(WORKLOAD, workload.meta, "ExcessCharged", _CHARGED),)
-        offences = {each.pod.meta.uid: each for each in self._offences.find(key, workload)}
-        if not offences:
+        violations = {each.pod.meta.uid: each for each in self._violations.find(key, workload)}
+        if not violations:
             return Plan(events=events)
-        noticed = self._noticed[key] = {uid: noticed.get(uid, now) for uid in offences}
-        due_at = {uid: noticed[uid] + each.delay for uid, each in offences.items()}
+        first_seen = self._first_seen[key] = {uid: first_seen.get(uid, now) for uid in violations}
+        due_at = {uid: first_seen[uid] + each.delay for uid, each in violations.items()}
         later = min((moment for moment in due_at.values() if moment > now), default=None)
-        due = [each for uid, each in offences.items() if due_at[uid] <= now][:_MAX_AT_ONCE]
+        due = [each for uid, each in violations.items() if due_at[uid] <= now][:_MAX_STOPS_PER_PLAN]
         writes = {(w.kind, w.key): w for w in (self._stop(key, each, view) for each in due)}
-        confirm = self._evidence(key, workload, due) if due else ()
-        return Plan(tuple(writes.values()), confirm, events, later)
+        reads = self._reads_to_verify(key, workload, due) if due else ()
+        return Plan(tuple(writes.values()), reads, events, later)
 
-    def _stop(self, key: Key, offence: Violation, view: View) -> Write:
+    def _stop(self, key: Key, violation: Violation, view: View) -> Write:
         """A child job would make the pod again, so that is stopped instead."""
-        pod, why = offence.pod, offence.message
-        job = next(self._census.ancestor_jobs(pod.meta), None)
-        if job and is_running(job) and (write := self._stop_child(key, job, why, view)):
+        pod, message = violation.pod, violation.message
+        job = next(self._live_pods.ancestor_jobs(pod.meta), None)
+        if job and is_running(job) and (write := self._stop_child(key, job, message, view)):
             return write
-        return requests.delete(POD, pod.meta, [Event(POD, pod.meta, "Stopped", why, True)])
+        return requests.delete(POD, pod.meta, [Event(POD, pod.meta, "Stopped", message, True)])
 
-    def _stop_child(self, key: Key, job: GenericJob, why: str, view: View) -> Write | None:
+    def _stop_child(self, key: Key, job: GenericJob, message: str, view: View) -> Write | None:
         """A job is resumed if it has a Workload, and a child by its parent if that runs."""
         meta = job.record.meta
         if view.find(WORKLOADS_BY_CONTROLLER, meta.uid):
             return None
-        makers, siblings = (
-            list(self._census.ancestor_jobs(meta)),
+        ancestors, siblings = (
+            list(self._live_pods.ancestor_jobs(meta)),
             self._ownership.siblings(meta, view),
         )
-        if not (makers and is_running(makers[0]) and any(s.record is job.record for s in siblings)):
-            return steps.stop(*job, None, why, False)
-        owned = (view.find(WORKLOADS_BY_CONTROLLER, each.record.meta.uid) for each in makers)
+        if not (
+            ancestors and is_running(ancestors[0]) and any(s.record is job.record for s in siblings)
+        ):
+            return steps.stop(*job, None, message, False)
+        owned = (view.find(WORKLOADS_BY_CONTROLLER, each.record.meta.uid) for each in ancestors)
         is_theirs = any(workload.meta.key == key for each in owned for workload in each)
         # To suspend a cluster would stop all its job's pods for one, unless it has changed hands.
-        return None if is_theirs and job.kind.api is not JOB else ended_parents.end_child(job, why)
+        return (
+            None if is_theirs and job.kind.api is not JOB else ended_parents.end_child(job, message)
+        )
 
-    def _evidence(
+    def _reads_to_verify(
         self, key: Key, workload: Workload | None, due: list[Violation]
     ) -> tuple[Read, ...]:
         """Each verdict rests on other objects, whose watches may lag."""
         metas = [each.pod.meta for each in due]
         basis = workload and workload.meta.resource_version, tuple(meta.uid for meta in metas)
-        metas += [job.record.meta for meta in metas for job in self._census.ancestor_jobs(meta)]
+        metas += [job.record.meta for meta in metas for job in self._live_pods.ancestor_jobs(meta)]
         metas += [workload.meta] if workload else []
         reads = [Read(WORKLOAD, *key, basis=basis)]
         for owner in filter(None, (meta.controller for meta in metas)):
             kinds = (kind for kind in self._ownership.job_kinds if kind.is_kind_of(owner))
             reads += (Read(kind, key[0], owner.name, basis=basis) for kind in kinds)
-        if workload and self._census.excess(key).surplus_pods:
-            reads += self._offences.oldest_pod_reads(workload)
+        if workload and self._live_pods.excess(key).surplus_pods:
+            reads += self._violations.oldest_pod_reads(workload)
         return tuple(dict.fromkeys(reads))

@@ -75,18 +75,18 @@ def excess_of(
     pod_sets = {each.name: _PodSetSlots(each, workload.slot_count(each)) for each in assignments}
     _distribute(shapes, pod_sets, settings)
     usage: Counter[tuple[str, str]] = Counter()
-    added: dict[LivePodShape, dict[tuple[str, str], int]] = {}
+    growth: dict[LivePodShape, dict[tuple[str, str], int]] = {}
     for pod_set in pod_sets.values():
         for shape, requests, count in pod_set.pods:
             for resource, amount in requests.items():
                 more = amount - pod_set.slot.get(resource, 0)
                 if more > 0 and (flavor := _flavor(resource, pod_set.assignment, queue)):
                     usage[flavor, resource] += more * count
-                    added.setdefault(shape, {})[flavor, resource] = more
+                    growth.setdefault(shape, {})[flavor, resource] = more
         for resource, flavor in pod_set.assignment.flavors.items() if pod_set.vacancies < 0 else ():
             usage[flavor, resource] += pod_set.surplus(resource)
     pods = sum(max(0, -each.vacancies) for each in pod_sets.values())
-    return Excess(dict(+usage), pods, added) if usage or pods else NO_EXCESS
+    return Excess(dict(+usage), pods, growth) if usage or pods else NO_EXCESS
 
 
 def _distribute(

@@ -7,21 +7,26 @@ from pykueue.scheduling.cache.quota import QuotaNode
 
 def is_overdrawn(queue: QuotaNode, excess: Usage) -> bool:
     """The queue uses more than it has or can borrow, of something that this excess takes."""
-    return any(queue.borrows(slot) and queue.is_overdrawn(slot) for slot in excess)
+    return any(
+        queue.borrows(flavor_resource) and queue.is_overdrawn(flavor_resource)
+        for flavor_resource in excess
+    )
 
 
-def beyond_any_quota(queue: QuotaNode, added: Usage, workload: Workload) -> str | None:
+def beyond_any_quota(queue: QuotaNode, growth: Usage, workload: Workload) -> str | None:
     """Says what was added to one pod, if that alone is more than its queue could ever grant.
 
     No sidecar or autoscaler accounts for that. But an admin may have lowered the quota of a queue
     that still runs work, so it must be more than the whole Workload was admitted for too. For the
     same reason a quota of nothing counts only for devices.
     """
-    for slot, amount in added.items():
-        most, resource = queue.potential_available(slot), slot[1]
-        if amount > max(most, workload.quota_usage().get(slot, 0)) and (most or "/" in resource):
+    for flavor_resource, amount in growth.items():
+        limit, resource = queue.potential_available(flavor_resource), flavor_resource[1]
+        if amount > max(limit, workload.quota_usage().get(flavor_resource, 0)) and (
+            limit or "/" in resource
+        ):
             return (
                 f"{format_amount(resource, amount)} {resource} more than was admitted, where "
-                f"ClusterQueue {queue.name} can grant {format_amount(resource, most)} in all"
+                f"ClusterQueue {queue.name} can grant {format_amount(resource, limit)} in all"
             )
     return None

@@ -28,7 +28,7 @@ from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, WORKLOADS_BY
 from pykueue.integrations.ownership import GenericJob, Ownership
 from pykueue.integrations.pods.workload_pods import workload_key
 
-_LONGEST_CHAIN = 10  # also ends a cycle of owners
+_MAX_OWNER_DEPTH = 10  # also ends a cycle of owners
 
 
 def is_charged(pod: Pod) -> bool:
@@ -71,34 +71,34 @@ class LivePodTracker:
         self._settings, self._view, self._recharge = settings, view, recharge
         self._ownership = ownership
         self._job_kinds = frozenset(ownership.job_kinds)
-        self._tallies: dict[Key, _TrackedPods] = {}
-        self._filed: dict[str, Key] = {}  # by the pod's UID
-        self._losses: list[tuple[float, Key]] = []
+        self._by_workload: dict[Key, _TrackedPods] = {}
+        self._workload_by_pod: dict[str, Key] = {}  # by the pod's UID
+        self._stop_deadlines: list[tuple[float, Key]] = []
         self._now = 0.0
         self.with_surplus: dict[Key, None] = {}
         self._changes: dict[Key, None] = {}
 
     def pods(self, key: Key) -> Collection[Pod]:
-        tally = self._tallies.get(key)
-        return tally.pods.values() if tally else ()
+        tracked = self._by_workload.get(key)
+        return tracked.pods.values() if tracked else ()
 
     def excess(self, key: Key) -> Excess:
-        tally = self._tallies.get(key)
-        return tally.excess if tally else NO_EXCESS
+        tracked = self._by_workload.get(key)
+        return tracked.excess if tracked else NO_EXCESS
 
     def workload_of(self, pod: Pod) -> Key | None:
-        return self._filed.get(pod.meta.uid)
+        return self._workload_by_pod.get(pod.meta.uid)
 
     def excess_with(self, workload: Workload, pod: Pod) -> Excess:
         """The excess that there would be with this version of one of its pods."""
-        tally = self._tallies.get(workload.meta.key) or _TrackedPods()
-        shapes = tally.shapes + Counter([LivePodShape.of(pod)])
-        if (old := tally.pods.get(pod.meta.uid)) and is_charged(old):
+        tracked = self._by_workload.get(workload.meta.key) or _TrackedPods()
+        shapes = tracked.shapes + Counter([LivePodShape.of(pod)])
+        if (old := tracked.pods.get(pod.meta.uid)) and is_charged(old):
             shapes -= Counter([LivePodShape.of(old)])
-        return self._compare(workload, shapes)
+        return self._excess_of(workload, shapes)
 
     def all_keys(self) -> Iterable[Key]:
-        return self._tallies
+        return self._by_workload
 
     def take_changes(self) -> Iterable[Key]:
         """The Workloads that have gained or lost a live pod, or whose pods have changed hands."""
@@ -107,7 +107,7 @@ class LivePodTracker:
 
     def ancestor_jobs(self, meta: Meta) -> Iterator[GenericJob]:
         """The jobs that an object descends from, nearest first, as far as they are known."""
-        for _ in range(_LONGEST_CHAIN):
+        for _ in range(_MAX_OWNER_DEPTH):
             job = self._ownership.find_job(meta.controller, meta.namespace, self._view)
             if job is None:
                 return
@@ -118,69 +118,71 @@ class LivePodTracker:
         """A Workload's own change is passed on by the caller, so it needs no `recharge`."""
         meta = (new or old).meta  # type: ignore[union-attr]
         if kind is POD:
-            self._file(meta.uid, new if isinstance(new, Pod) else None)
+            self._track(meta.uid, new if isinstance(new, Pod) else None)
         elif kind is WORKLOAD:
-            if _claim(old) != _claim(new):
+            if _workload_fields(old) != _workload_fields(new):
                 for pod in self._view.find(PODS_BY_WORKLOAD, meta.key):
-                    self._file(pod.meta.uid, pod)
+                    self._track(pod.meta.uid, pod)
                 for owner in dict.fromkeys(each.meta.controller for each in (old, new) if each):
                     if job := self._ownership.find_job(owner, meta.namespace, self._view):
-                        self._file_descendants(job.kind.api, job.record.meta)
-            self._update(meta.key, recharge=False)
+                        self._track_descendants(job.kind.api, job.record.meta)
+            self._update_excess(meta.key, recharge=False)
         elif kind is CLUSTER_QUEUE:
             if not (old and new) or old.meta.generation != new.meta.generation:
                 for workload in self._view.find(WORKLOADS_BY_RESERVATION, meta.name):
-                    self._update(workload.meta.key)
+                    self._update_excess(workload.meta.key)
                     if self.excess(workload.meta.key).growth:  # which may now be too much
                         self._changes[workload.meta.key] = None
-        elif kind in self._job_kinds and _lineage(old) != _lineage(new):
-            self._file_descendants(kind, meta)
+        elif kind in self._job_kinds and _job_fields(old) != _job_fields(new):
+            self._track_descendants(kind, meta)
 
     def next_wake(self) -> float | None:
-        return self._losses[0][0] if self._losses else None
+        return self._stop_deadlines[0][0] if self._stop_deadlines else None
 
     def pass_time(self, now: float) -> None:
         """Give up on the pods that should long have stopped."""
         self._now = now
-        while self._losses and self._losses[0][0] <= now:
-            if pod := self._view.get(POD, heapq.heappop(self._losses)[1]):
-                self._file(pod.meta.uid, pod)
+        while self._stop_deadlines and self._stop_deadlines[0][0] <= now:
+            if pod := self._view.get(POD, heapq.heappop(self._stop_deadlines)[1]):
+                self._track(pod.meta.uid, pod)
 
-    def _file_descendants(self, kind: AnyKind, meta: Meta, depth: int = 0) -> None:
+    def _track_descendants(self, kind: AnyKind, meta: Meta, depth: int = 0) -> None:
         for pod in self._view.find(PODS_BY_CONTROLLER, meta.uid):
-            self._file(pod.meta.uid, pod)
-            if key := self._filed.get(pod.meta.uid):
+            self._track(pod.meta.uid, pod)
+            if key := self._workload_by_pod.get(pod.meta.uid):
                 self._changes[key] = None
         for child in self._ownership.children(kind, meta, self._view):
-            if depth < _LONGEST_CHAIN:
-                self._file_descendants(child.kind.api, child.record.meta, depth + 1)
+            if depth < _MAX_OWNER_DEPTH:
+                self._track_descendants(child.kind.api, child.record.meta, depth + 1)
 
-    def _file(self, uid: str, pod: Pod | None) -> None:
-        before = self._filed.get(uid)
-        key = self._workload_of(pod) if pod and pod.is_live(self._now) else None
-        old = self._tallies[before].pods[uid] if before else None
+    def _track(self, uid: str, pod: Pod | None) -> None:
+        previous = self._workload_by_pod.get(uid)
+        key = self._find_workload(pod) if pod and pod.is_live(self._now) else None
+        old = self._by_workload[previous].pods[uid] if previous else None
         if (
             pod
             and key
             and pod.presumed_stopped_at is not None
             and not (old and old.presumed_stopped_at == pod.presumed_stopped_at)
         ):
-            heapq.heappush(self._losses, (pod.presumed_stopped_at, pod.meta.key))
-        if pod and old and key and key == before and _footing(old) == _footing(pod):
-            self._tallies[key].pods[uid] = pod
+            heapq.heappush(self._stop_deadlines, (pod.presumed_stopped_at, pod.meta.key))
+        if pod and old and key and key == previous and _pod_fields(old) == _pod_fields(pod):
+            self._by_workload[key].pods[uid] = pod
             return
-        if before and old:
-            del self._filed[uid]
-            self._tallies[before].remove(old)
+        if previous and old:
+            del self._workload_by_pod[uid]
+            self._by_workload[previous].remove(old)
         if key and pod:
-            tally = self._tallies.get(key) or self._tallies.setdefault(key, _TrackedPods())
-            self._filed[uid] = key
-            tally.add(pod)
-        for each in dict.fromkeys(filter(None, (before, key))):
+            tracked = self._by_workload.get(key) or self._by_workload.setdefault(
+                key, _TrackedPods()
+            )
+            self._workload_by_pod[uid] = key
+            tracked.add(pod)
+        for each in dict.fromkeys(filter(None, (previous, key))):
             self._changes[each] = None
-            self._update(each)
+            self._update_excess(each)
 
-    def _workload_of(self, pod: Pod) -> Key | None:
+    def _find_workload(self, pod: Pod) -> Key | None:
         if pod.body and (key := workload_key(pod)):
             return key
         named = self._view.get(WORKLOAD, pod.workload) if pod.workload else None
@@ -191,32 +193,32 @@ class LivePodTracker:
                 return min((not each.has_quota_reservation, each.meta.key) for each in found)[1]
         return pod.workload
 
-    def _update(self, key: Key, recharge: bool = True) -> None:
-        tally = self._tallies.get(key)
-        if tally is None:
+    def _update_excess(self, key: Key, recharge: bool = True) -> None:
+        tracked = self._by_workload.get(key)
+        if tracked is None:
             return
-        workload, before = self._view.get(WORKLOAD, key), tally.excess
-        tally.excess = self._compare(workload, tally.shapes) if workload else NO_EXCESS
-        if tally.excess.surplus_pods:
+        workload, previous = self._view.get(WORKLOAD, key), tracked.excess
+        tracked.excess = self._excess_of(workload, tracked.shapes) if workload else NO_EXCESS
+        if tracked.excess.surplus_pods:
             self.with_surplus[key] = None
         else:
             self.with_surplus.pop(key, None)
-        if not tally.pods:
-            del self._tallies[key]
-        if recharge and workload and tally.excess.usage != before.usage:
+        if not tracked.pods:
+            del self._by_workload[key]
+        if recharge and workload and tracked.excess.usage != previous.usage:
             self._recharge(workload)
 
-    def _compare(self, workload: Workload, shapes: ShapeCounts) -> Excess:
+    def _excess_of(self, workload: Workload, shapes: ShapeCounts) -> Excess:
         name = workload.admission.cluster_queue if workload.admission else ""
         queue = self._view.get(CLUSTER_QUEUE, ("", name))
         return excess_of(workload, shapes, queue, self._settings)
 
 
-def _lineage(job: Record | None) -> object:
+def _job_fields(job: Record | None) -> object:
     return job and (job.meta.controller, job.meta.generation, job.meta.deleting)
 
 
-def _claim(workload: Record | None) -> object:
+def _workload_fields(workload: Record | None) -> object:
     """What decides whether its job's pods count for it."""
     return isinstance(workload, Workload) and (
         workload.meta.controller,
@@ -224,5 +226,5 @@ def _claim(workload: Record | None) -> object:
     )
 
 
-def _footing(pod: Pod) -> tuple[object, ...]:
+def _pod_fields(pod: Pod) -> tuple[object, ...]:
     return LivePodShape.of(pod), is_charged(pod), pod.meta.owners, pod.presumed_stopped_at

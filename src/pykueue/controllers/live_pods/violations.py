@@ -53,10 +53,10 @@ class Violation(NamedTuple):
 
 class ViolationFinder:
     def __init__(
-        self, ownership: Ownership, feed: SchedulerSync, settings: Settings, view: View
+        self, ownership: Ownership, sync: SchedulerSync, settings: Settings, view: View
     ) -> None:
         self._ownership, self._settings, self._view = ownership, settings, view
-        self._feed, self._census = feed, feed.live_pods
+        self._sync, self._live_pods = sync, sync.live_pods
 
     def find(self, key: Key, workload: Workload | None) -> Iterator[Violation]:
         if workload is None or not workload.has_quota_reservation:
@@ -67,27 +67,31 @@ class ViolationFinder:
             yield from self._foreign_surplus(workload)
         yield from self._oversized(workload)
 
-    def overrun(self, workload: Workload) -> TooManyPods | None:
+    def too_many_pods(self, workload: Workload) -> TooManyPods | None:
         key, admission = workload.meta.key, workload.admission
         if not (admission and workload.may_run_pods and self._surplus(workload)):
             return None
         job = self._job(workload)
         if not (job and is_running(job)):
             return None
-        own = [pod for pod in self._running(key) if self._is_of(pod, job)]
+        own = [pod for pod in self._running(key) if self._belongs_to(pod, job)]
         admitted = sum(each.count for each in admission.assignments)
         counts = [(own, admitted, 2 * admitted)]
         for each in admission.assignments:
             pods = [
-                p for p in own if LivePodShape.of(p).pod_set == each.name and _is_of_child(p, job)
+                p
+                for p in own
+                if LivePodShape.of(p).pod_set == each.name and _is_from_child_job(p, job)
             ]
             counts.append((pods, each.count, each.count))
-        for pods, count, most in counts:
-            if len(pods) > most:
-                why = (
+        for pods, count, limit in counts:
+            if len(pods) > limit:
+                message = (
                     f"running {len(pods)} pods where {count} were admitted, past its queue's quota"
                 )
-                return TooManyPods(why, pods[most].meta.created_at, self.oldest_pod_reads(workload))
+                return TooManyPods(
+                    message, pods[limit].meta.created_at, self.oldest_pod_reads(workload)
+                )
         return None
 
     def oldest_pod_reads(self, workload: Workload) -> tuple[Read, ...]:
@@ -97,7 +101,7 @@ class ViolationFinder:
 
     def _without_quota(self, key: Key, workload: Workload | None) -> Iterator[Violation]:
         view = self._view
-        for pods, makers in self._unsupervised(key):
+        for pods, ancestors in self._pods_by_controller(key):
             meta, owner = pods[0].meta, pods[0].meta.controller
             if not in_managed_namespace(meta, view.get, self._settings):
                 return
@@ -105,11 +109,11 @@ class ViolationFinder:
                 ours = owner is None or self._ownership.watches(owner)
             else:  # where all pods are queued, one with no owner has dodged that
                 ours = self._is_ours(workload) or (owner is None and self._queues_all(key[0]))
-            if ours and not (makers and self._may_run(makers[-1])):
-                late = _is_stopping(makers[0]) if makers else self._is_unknown(owner)
-                why = _NO_QUOTA.format(key[1])
+            if ours and not (ancestors and self._may_run(ancestors[-1])):
+                late = _is_stopping(ancestors[0]) if ancestors else self._is_unknown(owner)
+                message = _NO_QUOTA.format(key[1])
                 yield from (
-                    Violation(pod, why, LONG_DELAY if late else SHORT_DELAY) for pod in pods
+                    Violation(pod, message, LONG_DELAY if late else SHORT_DELAY) for pod in pods
                 )
 
     def _may_run(self, job: GenericJob) -> bool:
@@ -129,64 +133,66 @@ class ViolationFinder:
         suspended = job is not None and job.kind.is_suspended(job.record.body)
         if not (suspended or (workload.must_release_quota and not (job and is_running(job)))):
             return
-        for pods, makers in self._unsupervised(key):
+        for pods, ancestors in self._pods_by_controller(key):
             owner = pods[0].meta.controller
-            patience = LONG_DELAY if (makers and job) or self._is_unknown(owner) else SHORT_DELAY
+            delay = LONG_DELAY if (ancestors and job) or self._is_unknown(owner) else SHORT_DELAY
             if owner is None and workload.must_release_quota:
-                patience = 0
-            yield from (Violation(pod, _LEFT_RUNNING.format(key[1]), patience) for pod in pods)
+                delay = 0
+            yield from (Violation(pod, _LEFT_RUNNING.format(key[1]), delay) for pod in pods)
 
     def _foreign_surplus(self, workload: Workload) -> Iterator[Violation]:
         key, job = workload.meta.key, self._job(workload)
         if not (surplus := self._surplus(workload)):
             return
-        groups = (pods for pods, _ in self._unsupervised(key))
-        strays = (pod for pods in groups if not self._is_of(pods[0], job) for pod in pods)
-        for pod in _by_age(filter(is_charged, strays))[-surplus:]:
+        groups = (pods for pods, _ in self._pods_by_controller(key))
+        foreign = (pod for pods in groups if not self._belongs_to(pods[0], job) for pod in pods)
+        for pod in _by_age(filter(is_charged, foreign))[-surplus:]:
             yield Violation(pod, _SURPLUS.format(workload.job_name))
 
     def _surplus(self, workload: Workload) -> int:
         """The pods beyond the slots that are not leaving, if the queue is past its limits."""
         key = workload.meta.key
-        excess = self._census.excess(key)
-        queue = self._feed.quota_of(workload) if excess.surplus_pods else None
+        excess = self._live_pods.excess(key)
+        queue = self._sync.quota_of(workload) if excess.surplus_pods else None
         if queue is None or not is_overdrawn(queue, excess.usage):
             return 0
         return max(
-            0, excess.surplus_pods - sum(pod.meta.deleting for pod in self._census.pods(key))
+            0, excess.surplus_pods - sum(pod.meta.deleting for pod in self._live_pods.pods(key))
         )
 
     def _oversized(self, workload: Workload) -> Iterator[Violation]:
         key = workload.meta.key
-        added = self._census.excess(key).growth
-        if added and (queue := self._feed.quota_of(workload)):
-            amounts = {shape: beyond_any_quota(queue, added[shape], workload) for shape in added}
+        growth = self._live_pods.excess(key).growth
+        if growth and (queue := self._sync.quota_of(workload)):
+            amounts = {shape: beyond_any_quota(queue, growth[shape], workload) for shape in growth}
             for pod in self._running(key) if any(amounts.values()) else ():
                 if amount := amounts.get(LivePodShape.of(pod)):
                     yield Violation(pod, f"The pod requests {amount}")
 
     def _running(self, key: Key) -> list[Pod]:
-        return _by_age(p for p in self._census.pods(key) if is_charged(p) and not p.meta.deleting)
+        return _by_age(
+            p for p in self._live_pods.pods(key) if is_charged(p) and not p.meta.deleting
+        )
 
-    def _unsupervised(self, key: Key) -> Iterator[tuple[list[Pod], list[GenericJob]]]:
+    def _pods_by_controller(self, key: Key) -> Iterator[tuple[list[Pod], list[GenericJob]]]:
         """The pods of each controller, with the jobs that they descend from.
 
         The integrations see to the pods that they gate, and to those of a clean-up Job.
         """
         by_controller: dict[OwnerReference | None, list[Pod]] = {}
-        for pod in self._census.pods(key):
+        for pod in self._live_pods.pods(key):
             if not pod.meta.deleting and workload_key(pod) is None:
                 by_controller.setdefault(pod.meta.controller, []).append(pod)
         for pods in by_controller.values():
-            makers = list(self._census.ancestor_jobs(pods[0].meta))
-            if not (makers and _cleans_up(*makers)):
-                yield pods, makers
+            ancestors = list(self._live_pods.ancestor_jobs(pods[0].meta))
+            if not (ancestors and _is_clean_up_job(*ancestors)):
+                yield pods, ancestors
 
     def _is_unknown(self, owner: OwnerReference | None) -> bool:
         """We cannot read it, so it may be about to stop its pods."""
         return owner is not None and not self._ownership.is_job(owner)
 
-    def _is_of(self, pod: Pod, job: GenericJob | None) -> bool:
+    def _belongs_to(self, pod: Pod, job: GenericJob | None) -> bool:
         ancestor = self._ownership.queued_ancestor(pod.meta, self._view, self._view.get)
         return job is not None and ancestor is not None and ancestor.uid == job.record.meta.uid
 
@@ -207,13 +213,13 @@ def is_running(job: GenericJob) -> bool:
     return not (job.kind.is_suspended(job.record.body) or is_ended_or_deleting(job))
 
 
-def _is_of_child(pod: Pod, job: GenericJob) -> bool:
+def _is_from_child_job(pod: Pod, job: GenericJob) -> bool:
     """A batch Job below the queued job made it."""
     owner = pod.meta.controller
     return owner is not None and JOB.is_kind_of(owner) and owner.uid != job.record.meta.uid
 
 
-def _cleans_up(job: GenericJob, *above: GenericJob) -> bool:
+def _is_clean_up_job(job: GenericJob, *above: GenericJob) -> bool:
     parent, top = (above[0], above[-1]) if above else (None, None)
     return is_running(job) and has_ended_parent(job.record.meta, parent, top)
 
