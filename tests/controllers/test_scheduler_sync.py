@@ -77,7 +77,9 @@ def holders(cluster):
 
 
 def why(cluster, name):
-    return answer_why(cluster.engine, WORKLOAD, ("team", name), cluster.now, lambda _: True)
+    return answer_why(
+        cluster.engine.explain_sources, WORKLOAD, ("team", name), cluster.now, lambda _: True
+    )
 
 
 @pytest.mark.parametrize("bug", BUGS.values(), ids=BUGS)

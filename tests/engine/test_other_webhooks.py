@@ -70,7 +70,7 @@ class ClusterWithWebhooks(Cluster):
 
     def why(self, job):
         kind, key, engine = self.kind_of(job), ("team", job["metadata"]["name"]), self.engine
-        why = answer_why(engine, kind, key, self.now, lambda _: True)
+        why = answer_why(engine.explain_sources, kind, key, self.now, lambda _: True)
         assert why.awaits_write or engine.wants_to_write(
             kind, engine.store.get(kind, key), self.now
         )

@@ -17,7 +17,7 @@ from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.core.decisions import Decision, Reserve
 from pykueue.core.observer import Observer
 from pykueue.core.owner import OwnerReport, cannot_use_quota
-from pykueue.core.reconciler import Plan
+from pykueue.core.reconciler import Hooks, Plan, Urgency
 from pykueue.core.view import Index, View
 from pykueue.integrations.contract import Integration
 from pykueue.lifecycle.status_builder import WorkloadContext
@@ -27,10 +27,11 @@ _BY_LOCAL_QUEUE = Index(WORKLOAD, lambda wl: [] if wl.is_finished else [wl.local
 WORKLOADS_BY_UID = Index(WORKLOAD, lambda wl: [wl.meta.uid])
 
 
-class WorkloadReconciler:
+class WorkloadReconciler(Hooks):
     """The only writer of Workload status. It holds each decision until that has been written."""
 
     kinds = (WORKLOAD, LOCAL_QUEUE, CLUSTER_QUEUE)
+    deferred_urgency = Urgency.PENDING_REASON
 
     def __init__(
         self,
@@ -157,8 +158,17 @@ class WorkloadReconciler:
         self.awaiting_pods.add(key)
         return report._replace(stopped=False)
 
-    def written(self, key: Key, succeeded: bool) -> None:
+    def urgency(self, key: Hashable, view: View) -> Urgency:
+        if key in self._decisions:
+            return Urgency.DECISION
+        workload = view.get(WORKLOAD, cast(Key, key))
+        if workload and workload.is_queued:
+            return Urgency.PENDING_WORKLOAD
+        return Urgency.WORKLOAD_STEP
+
+    def written(self, key: Hashable, succeeded: bool) -> None:
         """The store now shows what became of the write, so the decision need count no longer."""
+        key = cast(Key, key)
         decision = self._being_written.pop(key, None)
         if decision and self._decisions.get(key) is decision:
             self._confirm_decision(key)
@@ -168,8 +178,9 @@ class WorkloadReconciler:
             except Exception as error:
                 self._observer.failed(key, error)
 
-    def failed(self, key: Key, view: View, retry_at: float) -> None:
+    def failed(self, key: Hashable, view: View, retry_at: float) -> None:
         """A Workload that cannot be written must not keep quota from others meanwhile."""
+        key = cast(Key, key)
         self._being_written.pop(key, None)
         self.failed_evictions.add(self._decisions.get(key))
         if isinstance(self._decisions.get(key), Reserve):

@@ -26,16 +26,18 @@ from pykueue.controllers.unserved_checks import UnservedCheckReconciler
 from pykueue.controllers.workloads import WORKLOADS_BY_UID, WorkloadReconciler
 from pykueue.core.decisions import Evict, Reserve
 from pykueue.core.observer import Observer
-from pykueue.core.reconciler import Reconciler
+from pykueue.core.reconciler import Reconciler, Urgency
 from pykueue.core.requests import Request, Result
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER
 from pykueue.engine.disabled_fields import without_disabled_fields
 from pykueue.engine.refusals import Refusals
 from pykueue.engine.review import Reviewer
 from pykueue.engine.runner import Runner
 from pykueue.engine.store import Store
-from pykueue.engine.work_queue import Urgency
+from pykueue.engine.work_queue import Controller
 from pykueue.explain.job_events import JobEvents
 from pykueue.explain.reservation_events import ReservationEvents
+from pykueue.explain.sources import ExplainSources
 from pykueue.integrations.registry import build_registry
 from pykueue.scheduling.scheduler import Scheduler
 
@@ -54,38 +56,61 @@ class Engine:
         self._integrations = registry.integrations
         self.unsupported_frameworks = registry.unsupported
         self.scheduler = Scheduler(settings)
-        others: list[Reconciler] = [
-            *registry.integrations,
+        simple: list[Reconciler] = [
             InUseFinalizerReconciler(),
             PriorityValueReconciler(),
             UnservedCheckReconciler(),
-            JobEvents(self),
-            ReservationEvents(self),
-            *registry.reconcilers,
         ]
-        read = (kind for each in others for kind in each.kinds)
+        # The reconcilers that are made further down read no other kinds than these.
+        readers = (*registry.integrations, *simple, *registry.reconcilers)
+        read = (kind for reconciler in readers for kind in reconciler.kinds)
         kinds = dict.fromkeys((*synced_kinds(self.scheduler), WORKLOAD_PRIORITY_CLASS, *read))
         self.kinds: Collection[AnyKind] = list(kinds)
         self.optional_kinds = [kind for kind in self.kinds if kind.group not in _BUILT_IN_GROUPS]
-        self.store = Store(self.kinds, self._changed, self._has_write_in_flight, observer.failed)
-        self.scheduler_sync = SchedulerSync(
-            self.scheduler, settings, registry.ownership, self.store, observer
-        )
-        violations = ViolationFinder(registry.ownership, self.scheduler_sync, settings, self.store)
-        self._enforcement = EnforcementReconciler(
-            registry.ownership, self.scheduler_sync.live_pods, violations
-        )
+        self.store = store = Store(kinds, self._changed, self._has_write_in_flight, observer.failed)
+
+        sync = SchedulerSync(self.scheduler, settings, registry.ownership, store, observer)
+        violations = ViolationFinder(registry.ownership, sync, settings, store)
+        self.scheduler_sync = sync
         self.workloads = WorkloadReconciler(
-            self.scheduler_sync, registry.integrations, violations, settings, observer
+            sync, registry.integrations, violations, settings, observer
         )
-        self._queues = QueueReconciler(self.scheduler, self.scheduler_sync)
-        reconcilers: list[Reconciler] = [self.workloads, self._queues, *others, self._enforcement]
-        self._listeners = {k: [each for each in reconcilers if k in each.kinds] for k in kinds}
-        reviewer = Reviewer(registry.integrations, self.scheduler_sync, settings, self.store)
+        self.explain_sources = ExplainSources(
+            settings, self.kinds, store, self.scheduler, sync, self.workloads
+        )
+
+        self._workload_controller = Controller(self.workloads, hooks=self.workloads)
+        self._queue_controller = Controller(QueueReconciler(self.scheduler, sync))
+        self._enforcement_controller = Controller(
+            EnforcementReconciler(registry.ownership, sync.live_pods, violations)
+        )
+        # A change enqueues keys in this order, which decides among keys of equal urgency.
+        controllers = [
+            self._workload_controller,
+            self._queue_controller,
+            *(
+                Controller(integration, affected_workloads=integration.affected_workloads)
+                for integration in registry.integrations
+            ),
+            *map(Controller, simple),
+            Controller(JobEvents(self.explain_sources)),
+            Controller(ReservationEvents(self.explain_sources)),
+            *map(Controller, registry.reconcilers),
+            self._enforcement_controller,
+        ]
+        self._controllers_by_kind = {
+            kind: [each for each in controllers if kind in each.reconciler.kinds] for kind in kinds
+        }
+
+        reviewer = Reviewer(registry.integrations, sync, settings, store)
         self.review, self.reviewed_kinds = reviewer.review, reviewer.kinds
-        refusals = Refusals(self.store, {(kind.group, kind.name): kind for kind in self.kinds})
         self._runner = Runner(
-            self.store, self.observe, self.workloads, reviewer, refusals, observer
+            store,
+            observe=self.observe,
+            webhook_failed=self._enqueue_workloads_of,
+            reviewer=reviewer,
+            refusals=Refusals(store, {(kind.group, kind.name): kind for kind in kinds}),
+            observer=observer,
         )
         self.request_limits = self._runner.request_limits
         self._leading = self._started = False
@@ -172,7 +197,7 @@ class Engine:
         self._started = True
         self.scheduler_sync.take_changes()
         for key in self.scheduler_sync.live_pods.all_keys():
-            self._runner.add((self._enforcement, key))
+            self._runner.add((self._enforcement_controller, key))
         for kind in self.kinds:
             self._initial_objects.extend((kind, record.meta.key) for record in self.store.all(kind))
 
@@ -186,7 +211,7 @@ class Engine:
                 self._block_if_unwanted(record, now)
             elif record is not None:
                 self._enqueue_affected(
-                    kind, None, record, skip=self.workloads
+                    kind, None, record, skip=self._workload_controller
                 )  # each has a turn of its own
 
     def _changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
@@ -203,20 +228,25 @@ class Engine:
             self.scheduler_sync.live_pods.take_changes()
 
     def _enqueue_affected(
-        self, kind: AnyKind, old: Record | None, new: Record | None, skip: Reconciler | None = None
+        self, kind: AnyKind, old: Record | None, new: Record | None, skip: Controller | None = None
     ) -> None:
         runner = self._runner
-        for reconciler in self._listeners[kind]:
-            if reconciler is skip:
+        for controller in self._controllers_by_kind[kind]:
+            if controller is skip:
                 continue
-            owned_workloads = getattr(reconciler, "affected_workloads", None)
             try:
-                for key in reconciler.affected(kind, old, new, self.store):
-                    runner.add((reconciler, key))
-                    for workload in owned_workloads(key, self.store) if owned_workloads else ():
-                        runner.add((self.workloads, workload))
+                for key in controller.reconciler.affected(kind, old, new, self.store):
+                    runner.add((controller, key))
+                    if controller.affected_workloads:
+                        for workload in controller.affected_workloads(key, self.store):
+                            runner.add((self._workload_controller, workload))
             except Exception as error:
                 self._observer.failed((kind.name, (new or old).meta.key), error)  # type: ignore[union-attr]
+
+    def _enqueue_workloads_of(self, job: Record) -> None:
+        """Enqueue a job's Workloads, whose reports depend on `View.webhook_down_for`."""
+        for workload in self.store.find(WORKLOADS_BY_CONTROLLER, job.meta.uid):
+            self._runner.add((self._workload_controller, workload.meta.key))
 
     def _cycle(self, now: float) -> None:
         self._observer.cycle_started()
@@ -228,7 +258,7 @@ class Engine:
                 self.scheduler_sync.confirm(decision.workload.meta.uid)
                 continue
             self.workloads.add_decision(decision)
-            self._runner.add((self.workloads, decision.workload.meta.key))
+            self._runner.add((self._workload_controller, decision.workload.meta.key))
 
     def _block_if_unwanted(self, workload: Workload, now: float) -> bool:
         """The scheduler runs ahead of the reconcilers, and must not evict for such a Workload."""
@@ -244,19 +274,19 @@ class Engine:
         # Any change of a queue's figures may take a surplus past its limits.
         to_recheck = live_pods.with_surplus if changes.cluster_queues or changes.cohorts else ()
         for key in (*live_pods.take_changes(), *to_recheck):
-            add((self._enforcement, key))
+            add((self._enforcement_controller, key))
             if key in live_pods.with_surplus or key in self.workloads.awaiting_pods:
-                add((self.workloads, key))
+                add((self._workload_controller, key))
         for uid in sorted(changes.workloads | self.workloads.failed_evictions.take_changed()):
             for workload in self.store.find(WORKLOADS_BY_UID, uid):
-                add((self.workloads, workload.meta.key))
+                add((self._workload_controller, workload.meta.key))
         for kind, keys in (
             (CLUSTER_QUEUE, [("", name) for name in changes.cluster_queues]),
             (LOCAL_QUEUE, changes.local_queues),
             (COHORT, [("", name) for name in changes.cohorts]),
         ):
             for key in sorted(keys):
-                add((self._queues, (kind, key)))
+                add((self._queue_controller, (kind, key)))
 
 
 def _has_quota_reservation(record: Record | None) -> bool:

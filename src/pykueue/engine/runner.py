@@ -1,16 +1,15 @@
 """Runs reconcilers in order of urgency, and sees each of their plans through."""
 
 from collections.abc import Callable
-from typing import cast
 
-from pykueue.api.kinds import EVENT, WORKLOAD, AnyKind
-from pykueue.api.objects import Key, Obj
+from pykueue.api.kinds import EVENT, AnyKind
+from pykueue.api.objects import Obj
+from pykueue.api.records.meta import Record
 from pykueue.api.times import earliest
-from pykueue.controllers.workloads import WorkloadReconciler
 from pykueue.core.observer import Observer
-from pykueue.core.reconciler import Plan
+from pykueue.core.reconciler import Plan, Urgency
 from pykueue.core.requests import Event, Outcome, Read, Request, Result, Write
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER, ObjectId
+from pykueue.core.view import ObjectId
 from pykueue.engine.backoff import Backoff
 from pykueue.engine.deferred_writes import EVENTS, STATUS, USUAL_DELAY, DeferredWrites, Throttle
 from pykueue.engine.events import EventQueue
@@ -19,7 +18,7 @@ from pykueue.engine.refusals import Refusals, undone_message
 from pykueue.engine.request_limits import RequestClass, RequestLimits
 from pykueue.engine.review import Reviewer
 from pykueue.engine.store import Store
-from pykueue.engine.work_queue import Urgency, WorkItem, WorkQueue
+from pykueue.engine.work_queue import WorkItem, WorkQueue
 
 _MAX_WRITES_PER_PLAN = 64
 _WEBHOOK_IS_DOWN = "failed calling webhook"  # the API server's words
@@ -33,12 +32,12 @@ class Runner:
         self,
         store: Store,
         observe: Callable[[AnyKind, Obj], None],
-        workloads: WorkloadReconciler,
+        webhook_failed: Callable[[Record], None],
         reviewer: Reviewer,
         refusals: Refusals,
         observer: Observer,
     ) -> None:
-        self._store, self._workloads = store, workloads
+        self._store, self._webhook_failed = store, webhook_failed
         self._reviewer, self._refusals, self._observer = reviewer, refusals, observer
         self.work_queue = WorkQueue()
         self.request_limits: RequestLimits[WorkItem] = RequestLimits()
@@ -56,18 +55,8 @@ class Runner:
         self._backing_off: set[WorkItem] = set()
 
     def add(self, item: WorkItem) -> None:
-        if item[0] is not self._workloads:
-            self.work_queue.add(item, Urgency.NORMAL)
-        elif self._workloads.has_decision(item[1]):
-            self.work_queue.add(item, Urgency.DECISION)
-        else:
-            workload = self._store.get(WORKLOAD, cast(Key, item[1]))
-            self.work_queue.add(
-                item,
-                Urgency.PENDING_WORKLOAD
-                if workload and workload.is_queued
-                else Urgency.WORKLOAD_STEP,
-            )
+        controller, key = item
+        self.work_queue.add(item, controller.hooks.urgency(key, self._store))
 
     def note_released_quota(self) -> None:
         """Writes that end Workloads are as urgent as admissions, whoever sends them."""
@@ -153,19 +142,17 @@ class Runner:
             self._backing_off.discard(item)  # a change, or the end of the backoff, must not be lost
             return []  # it is added again when its requests have settled
         self._current = item
+        controller, key = item
         try:
-            plan = item[0].reconcile(item[1], self._store, now)
+            plan = controller.reconciler.reconcile(key, self._store, now)
             self.work_queue.set_timer(item, plan.wake_at)
             self._add_new_events(item, plan.events, now)
             if plan.writes and plan.deferrable and not was_deferred:
-                urgency = (
-                    Urgency.PENDING_REASON if item[0] is self._workloads else Urgency.QUEUE_STATUS
-                )
-                self.work_queue.add(item, urgency, now)
+                self.work_queue.add(item, controller.hooks.deferred_urgency, now)
                 return []
             return self._start_requests(item, plan, now)
         except Exception as error:
-            self._observer.failed(item[1], error)
+            self._observer.failed(key, error)
             self._back_off(item, now)
             return []
         finally:
@@ -267,8 +254,8 @@ class Runner:
             self._events.add(event, now)
         self._backoff.succeeded(item)
         self._refusals.forget(item)
-        if item[0] is self._workloads:
-            self._workloads.written(cast(Key, item[1]), done)
+        controller, key = item
+        controller.hooks.written(key, succeeded=done)
 
     def _refuse(self, item: WorkItem, request: Request, message: str, now: float) -> None:
         self._observer.refused(request, message)
@@ -277,8 +264,7 @@ class Runner:
                 self._events.add(event, now)
             if _WEBHOOK_IS_DOWN in message and (record := self._store.get(*object_id_of(request))):
                 self._store.note_webhook_down(request.kind, request.key, now)
-                for workload in self._store.find(WORKLOADS_BY_CONTROLLER, record.meta.uid):
-                    self.add((self._workloads, workload.meta.key))
+                self._webhook_failed(record)
         self._back_off(item, now)
 
     def _back_off(self, item: WorkItem, now: float) -> None:
@@ -287,8 +273,8 @@ class Runner:
         self.work_queue.set_timer(item, retry_at)
         if item in self._open_requests:
             self._backing_off.add(item)
-        if item[0] is self._workloads:
-            self._workloads.failed(cast(Key, item[1]), self._store, retry_at)
+        controller, key = item
+        controller.hooks.failed(key, self._store, retry_at)
 
 
 def _identity(event: Event) -> tuple[str, str, str]:

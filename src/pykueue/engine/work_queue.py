@@ -2,24 +2,29 @@
 
 import heapq
 from collections import OrderedDict
-from collections.abc import Hashable
-from enum import IntEnum
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 from itertools import count
 from math import inf
 from typing import TypeAlias
 
-from pykueue.core.reconciler import Reconciler
+from pykueue.api.objects import Key
+from pykueue.core.reconciler import Hooks, Reconciler, Urgency
+from pykueue.core.view import View
 
-WorkItem: TypeAlias = tuple[Reconciler, Hashable]
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Controller:
+    """A reconciler, with the options under which the engine runs it."""
+
+    reconciler: Reconciler
+    hooks: Hooks = field(default_factory=Hooks)
+    # For an integration: the Workloads to reconcile too whenever one of its keys is affected.
+    affected_workloads: Callable[[Hashable, View], Iterable[Key]] | None = None
 
 
-class Urgency(IntEnum):
-    DECISION = 0  # admissions and evictions
-    WORKLOAD_STEP = 1
-    NORMAL = 2  # starting and stopping jobs, finalizers, a queue's Active condition
-    PENDING_WORKLOAD = 3  # queued Workloads, of which one edit of a queue can wake thousands
-    QUEUE_STATUS = 4  # of queues. From here on the lanes are lazy.
-    PENDING_REASON = 5  # why a Workload waits
+# A controller and one of its keys.
+WorkItem: TypeAlias = tuple[Controller, Hashable]
 
 
 class WorkQueue:
