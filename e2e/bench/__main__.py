@@ -7,10 +7,11 @@ import statistics
 from contextlib import nullcontext
 from pathlib import Path
 
+from e2e.support.managers import contender
+
 from e2e.bench.cases import CASES
 from e2e.bench.rig import DEFAULT_LIMIT, LIFTED_LIMIT, Figures, fresh_world
 from e2e.bench.vitals import worst_vitals
-from e2e.support.contenders import contender
 
 parser = argparse.ArgumentParser(prog="bench", description=__doc__)
 parser.add_argument("cases", nargs="*", metavar="case", help=", ".join(CASES))
@@ -26,16 +27,16 @@ if args.scale <= 0 or args.runs < 1:
     parser.error("--scale and --runs must be positive")
 
 config = DEFAULT_LIMIT if args.limited else LIFTED_LIMIT
-contenders = {"manager": contender("MANAGER")}
+managers = {"manager": contender("MANAGER")}
 if "PEER_COMMAND" in os.environ:
-    contenders["peer"] = contender("PEER")
+    managers["peer"] = contender("PEER")
 
-print("| case | figure |", " | ".join(contenders), "|\n|---|---|" + "---|" * len(contenders))
+print("| case | figure |", " | ".join(managers), "|\n|---|---|" + "---|" * len(managers))
 report: dict[str, dict[str, Figures]] = {}
 for case in args.cases or CASES:
-    runs: dict[str, list[Figures]] = {name: [] for name in contenders}
+    runs: dict[str, list[Figures]] = {name: [] for name in managers}
     for _ in range(args.runs):
-        for name, (command, manifests) in contenders.items():
+        for name, (command, manifests) in managers.items():
             with (
                 fresh_world(command, manifests, config) as world,
                 worst_vitals(world) if args.vitals else nullcontext({}) as vitals,
@@ -47,7 +48,7 @@ for case in args.cases or CASES:
         for name, done in runs.items()
     }
     for figure in report[case]["manager"]:
-        cells = " | ".join(f"{report[case][name][figure]:.1f}" for name in contenders)
+        cells = " | ".join(f"{report[case][name][figure]:.1f}" for name in managers)
         print(f"| {case} | {figure} | {cells} |", flush=True)
 if args.json:
     args.json.write_text(json.dumps(report, indent=1))

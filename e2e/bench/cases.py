@@ -10,7 +10,14 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
-from e2e.bench.rig import DEFAULT_LIMIT, Figures, measured, peak_mib, settle, without_manager
+from e2e.bench.rig import (
+    DEFAULT_LIMIT,
+    Figures,
+    measured,
+    peak_mib,
+    wait_until_idle,
+    without_manager,
+)
 from e2e.support.parallel import in_parallel
 from e2e.support.recording import Recording
 from e2e.support.waiting import eventually
@@ -19,14 +26,14 @@ from pykueue.api.objects import Obj
 from pykueue.sandbox.client import now, ref
 from pykueue.sandbox.nodes import HOSTNAME
 
-PATIENCE = 1800
+MAX_WAIT = 1800
 
 
 def wait_for(recording: Recording, count: int, done: Callable[[Obj], bool]) -> None:
     """Return as soon as `count` different objects were seen to be done."""
-    names, read, deadline = set(), 0, time.monotonic() + PATIENCE
+    names, read, deadline = set(), 0, time.monotonic() + MAX_WAIT
     while len(names) < count:
-        assert time.monotonic() < deadline, f"only {len(names)} of {count} in {PATIENCE}s"
+        assert time.monotonic() < deadline, f"only {len(names)} of {count} in {MAX_WAIT}s"
         time.sleep(0.002)
         fresh = recording.events[read:]
         read += len(fresh)
@@ -49,12 +56,12 @@ def hold(world: World, queues: list[Obj]) -> None:
 def drain(world: World, scale: float, queues: int = 30) -> Figures:
     """A held backlog that all fits is let go: how fast is it admitted?"""
     count = math.ceil(1500 * scale)
-    held = [world.queue(f"q{i}", cpu=count, cohort=f"c{i // 6}") for i in range(queues)]
-    hold(world, held)
+    stopped = [world.queue(f"q{i}", cpu=count, cohort=f"c{i // 6}") for i in range(queues)]
+    hold(world, stopped)
     in_parallel(lambda i: world.workload(f"w{i}", f"q{i % queues}"), range(count))
     with measured(world, count) as figures:
         recording = world.watch("Workload")
-        set_stop_policy(world, held, "None")
+        set_stop_policy(world, stopped, "None")
         wait_for(recording, count, admitted)
     return figures
 
@@ -92,10 +99,10 @@ def turnover(world: World, scale: float) -> Figures:
     """Kueue's baseline mix, all waiting at first: 30 queues in 5 cohorts borrow and preempt."""
     quota = {"nominalQuota": 20, "borrowingLimit": 100}
     preemption = {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"}
-    held = [
+    stopped = [
         world.queue(f"q{i}", quota, cohort=f"c{i // 6}", preemption=preemption) for i in range(30)
     ]
-    hold(world, held)
+    hold(world, stopped)
     sizes = {"small": (35, 1, 50, 0.2), "medium": (10, 5, 100, 0.5), "large": (5, 20, 200, 1.0)}
     work = [
         (f"{size}-{queue}-{i}", f"q{queue}", cpu, priority)
@@ -106,7 +113,7 @@ def turnover(world: World, scale: float) -> Figures:
     in_parallel(lambda w: world.workload(w[0], w[1], cpu=w[2], priority=w[3]), work)
     with measured(world, len(work)) as figures:
         recording = world.watch("Workload")
-        set_stop_policy(world, held, "None")
+        set_stop_policy(world, stopped, "None")
         _play_jobs(world, recording, len(work), {size: row[3] for size, row in sizes.items()})
     assert _most_cpus_in_a_cohort(recording) <= 6 * 20, "a cohort was overbooked"
     return figures
@@ -116,12 +123,12 @@ def _most_cpus_in_a_cohort(recording: Recording) -> int:
     cohorts: dict[int, dict[str, int]] = collections.defaultdict(dict)
     most = 0
     for workload in recording.objects():
-        held = cohorts[int(workload["spec"]["queueName"][1:]) // 6]
-        held.pop(workload["metadata"]["name"], None)
+        reserved = cohorts[int(workload["spec"]["queueName"][1:]) // 6]
+        reserved.pop(workload["metadata"]["name"], None)
         if is_true(workload, "QuotaReserved") and not is_true(workload, "Finished"):
             [given] = workload["status"]["admission"]["podSetAssignments"]
-            held[workload["metadata"]["name"]] = int(given["resourceUsage"]["cpu"])
-        most = max(most, sum(held.values()))
+            reserved[workload["metadata"]["name"]] = int(given["resourceUsage"]["cpu"])
+        most = max(most, sum(reserved.values()))
     return most
 
 
@@ -132,10 +139,10 @@ def _play_jobs(
     ends: list[tuple[float, str]] = []
     running: dict[str, float] = {}
     evicted, finished, read = set(), set(), 0
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + MAX_WAIT
     sent: collections.deque[Future] = collections.deque()
 
-    def give_back(workload: Obj) -> None:
+    def release_if_evicted(workload: Obj) -> None:
         if is_true(workload, "Evicted") and not is_true(workload, "Finished"):
             release_quota(workload)
 
@@ -157,7 +164,9 @@ def _play_jobs(
                     running.pop(name, None)
                     if name not in evicted:
                         evicted.add(name)
-                        sent.append(pool.submit(world.kube.update, workload, give_back, "status"))
+                        sent.append(
+                            pool.submit(world.kube.update, workload, release_if_evicted, "status")
+                        )
                 elif admitted(workload) and name not in running:
                     running[name] = time.monotonic() + run_seconds[name.split("-")[0]]
                     heapq.heappush(ends, (running[name], name))
@@ -204,14 +213,14 @@ def topology(world: World, scale: float) -> Figures:
         "Topology", "dc", levels=[{"nodeLabel": label} for label in ("block", "rack", HOSTNAME)]
     )
     world.flavor("gpu", nodeLabels={"pool": "gpu"}, topologyName=world.name("dc"))
-    held = [world.queue(f"q{i}", quotas={"gpu": {gpu: nodes * 8}}) for i in range(4)]
-    hold(world, held)
+    stopped = [world.queue(f"q{i}", quotas={"gpu": {gpu: nodes * 8}}) for i in range(4)]
+    hold(world, stopped)
     pod = template({gpu: "1"}, restartPolicy="Never")
     sets = [{"name": "main", "count": 16, "template": pod, "topologyRequest": {"required": "rack"}}]
     in_parallel(lambda i: world.workload(f"w{i}", f"q{i % 4}", podSets=sets), range(count))
     with measured(world, count) as figures:
         recording = world.watch("Workload")
-        set_stop_policy(world, held, "None")
+        set_stop_policy(world, stopped, "None")
         wait_for(recording, count, admitted)
     used: collections.Counter[str] = collections.Counter()
     for workload in world.workloads():
@@ -229,7 +238,7 @@ def restart(world: World, scale: float) -> Figures:
     for i in range(30):
         world.queue(f"q{i}", cpu=10)
     in_parallel(lambda i: world.workload(f"w{i}", f"q{i % 30}"), range(count))
-    settle(world)
+    wait_until_idle(world)
     running = {w["metadata"]["name"]: w for w in world.workloads() if admitted(w)}
     world.manager.stop(signal.SIGTERM)  # so that it gives up the Lease, if it has one
     world.kube.delete(next(iter(running.values())))
@@ -237,7 +246,7 @@ def restart(world: World, scale: float) -> Figures:
     world.manager.start(wait=False)
     wait_for(recording, 1, lambda w: admitted(w) and w["metadata"]["name"] not in running)
     seconds = time.monotonic() - started
-    settle(world)
+    wait_until_idle(world)
     assert sum(map(admitted, world.workloads())) == len(running) == 300
     return {"seconds": seconds, "MiB": peak_mib(world), "MiB when empty": idle}
 
@@ -266,9 +275,9 @@ def overtake(world: World, scale: float) -> Figures:
             waits[kind].append(time.monotonic() - started)
             recording.close()
             time.sleep(1)
-    owed = sum("status" not in workload for workload in world.workloads())
+    without_status = sum("status" not in workload for workload in world.workloads())
     slowest = {f"ms for the slowest {kind}": max(each) * 1e3 for kind, each in waits.items()}
-    return slowest | {"still without a status": owed}
+    return slowest | {"still without a status": without_status}
 
 
 CASES = {

@@ -87,7 +87,7 @@ def writes(world: World) -> Counter[str]:
     return counts
 
 
-def settle(world: World, limit: float = 900) -> None:
+def wait_until_idle(world: World, limit: float = 900) -> None:
     """Wait until the manager has been nearly idle for two seconds."""
     deadline = time.monotonic() + limit
     while time.monotonic() < deadline:
@@ -102,7 +102,7 @@ def settle(world: World, limit: float = 900) -> None:
 @contextlib.contextmanager
 def measured(world: World, count: int) -> Iterator[Figures]:
     """Rate over the block; costs until the manager is idle, so deferred work is counted."""
-    settle(world)
+    wait_until_idle(world)
     figures: Figures = {}
     server = [psutil.Process(world.cluster.processes[p].pid) for p in ("etcd", "kube-apiserver")]
     before = cpu_seconds(manager_processes(world)), cpu_seconds(server), writes(world)
@@ -110,7 +110,7 @@ def measured(world: World, count: int) -> Iterator[Figures]:
     yield figures
     figures["per second"] = count / (time.monotonic() - started)
     eventually(lambda: _queues_are_up_to_date(world), 900)
-    settle(world)
+    wait_until_idle(world)
     figures["MiB"] = peak_mib(world)
     figures["manager cpu ms each"] = (
         (cpu_seconds(manager_processes(world)) - before[0]) / count * 1e3

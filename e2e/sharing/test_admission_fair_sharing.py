@@ -74,9 +74,9 @@ def test_each_admission_counts_at_once_so_a_burst_cannot_take_everything(world):
     world.finish(blocker)
 
     def served():
-        return sorted(wl["spec"]["queueName"] for wl in world.workloads() if holds(wl))
+        return sorted(wl["spec"]["queueName"] for wl in world.workloads() if has_quota(wl))
 
-    def holds(workload):
+    def has_quota(workload):
         return (
             "admission" in workload.get("status", {}) and workload["metadata"]["name"] != "blocker"
         )

@@ -13,7 +13,7 @@ def test_a_queue_borrows_what_its_cohort_leaves_idle_and_no_more(world):
     """No Cohort object is needed: naming the same cohort is enough."""
     borrower = world.queue("a", cpu=2, cohort="all")
     lender = world.queue("b", cpu=3, cohort="all")
-    world.queue("stranger", cpu=10, cohort="other")
+    world.queue("outsider", cpu=10, cohort="other")
     own = start(world, "own", "b", cpu=1)
     start(world, "big", "a", cpu=4)
     eventually(lambda: usage(world, borrower) == ("4", "2"))

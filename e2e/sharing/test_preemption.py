@@ -92,7 +92,7 @@ def test_nobody_is_evicted_while_all_the_possible_victims_would_not_make_room(wo
     preempts(world, middle, {"low": OWN})
 
 
-def test_only_holders_of_the_scarce_resource_are_victims(world):
+def test_only_users_of_the_scarce_resource_are_victims(world):
     gpu = "example.com/gpu"
     world.queue(quotas={"default": {"cpu": 4, gpu: 1}}, preemption=OWN_LOWER)
     start(world, "plain", cpu=1, priority=1)

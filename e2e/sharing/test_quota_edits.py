@@ -16,7 +16,7 @@ def has_seen_edit(world, queue):
     eventually(caught_up)
 
 
-def test_lowering_a_quota_evicts_nobody_and_holds_back_new_work(world):
+def test_lowering_a_quota_evicts_nobody_and_blocks_new_work(world):
     queue = world.queue(cpu=4)
     first, second = start(world, "first", cpu=2), start(world, "second", cpu=2)
     set_cpu(world, queue, 2)
@@ -76,12 +76,12 @@ def test_a_queue_takes_its_quota_and_its_usage_into_another_cohort(world):
 def test_usage_still_counts_after_its_resource_is_removed_from_the_queue(world):
     first = world.queue("a", quotas={"default": {"cpu": 1, "memory": "1Gi"}}, cohort="all")
     world.queue("b", quotas={"default": {"cpu": 2, "memory": "1Gi"}}, cohort="all")
-    holder = start(world, "holder", "a", requests={"cpu": 2, "memory": "2Gi"})
+    running = start(world, "running", "a", requests={"cpu": 2, "memory": "2Gi"})
     waiter = wait_in_line(world, "waiter", "b", requests={"cpu": 1, "memory": "1Gi"})
     set_quota(world, first, {"default": {"cpu": 1}})
     has_seen_edit(world, first)
     waits_and_evicts_nobody(world, waiter)
-    world.finish(holder)
+    world.finish(running)
     world.admitted(waiter)
 
 

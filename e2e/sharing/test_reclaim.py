@@ -116,7 +116,7 @@ def test_urgent_work_that_arrives_while_a_victim_stops_goes_before_the_preemptor
     world.release(guest)
 
     def winners():
-        held = [wl for wl in history.objects() if is_true(wl, "QuotaReserved")]
-        return {wl["metadata"]["name"] for wl in held} - {"guest"}
+        reserving = [wl for wl in history.objects() if is_true(wl, "QuotaReserved")]
+        return {wl["metadata"]["name"] for wl in reserving} - {"guest"}
 
     assert eventually(winners) == {"high"}

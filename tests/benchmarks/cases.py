@@ -63,14 +63,14 @@ class Bench(InMemoryCluster):
 def admissions(scale):
     """2,000 held ClusterQueues in cohorts of ten, with 100,000 waiting that all fit, are let go."""
     count, queues = int(100_000 * scale), max(1, int(2000 * scale))
-    held = [
+    stopped = [
         builders.cluster_queue(f"q{i}", count, cohortName=f"c{i // 10}", stopPolicy="Hold")
         for i in range(queues)
     ]
     local = (builders.local_queue(f"q{i}") for i in range(queues))
-    waiting = (builders.workload(f"w{i}", f"q{i % queues}") for i in range(count))
-    bench = Bench(builders.flavor(), *held, *local, *waiting)
-    seconds = bench.seconds(*(bench.changed(q, {"spec": {"stopPolicy": "None"}}) for q in held))
+    pending = (builders.workload(f"w{i}", f"q{i % queues}") for i in range(count))
+    bench = Bench(builders.flavor(), *stopped, *local, *pending)
+    seconds = bench.seconds(*(bench.changed(q, {"spec": {"stopPolicy": "None"}}) for q in stopped))
     assert bench.count(lambda workload: workload.is_admitted) == count
     return {"admissions a second": count / seconds}
 
@@ -123,9 +123,9 @@ def finish(scale):
 
 def _finish_beside(backlog):
     running = [builders.workload(f"running{i}", priority=1) for i in range(100)]
-    waiting = (builders.workload(f"w{i}", cpu=50 + i % 10) for i in range(backlog))
+    pending = (builders.workload(f"w{i}", cpu=50 + i % 10) for i in range(backlog))
     queues = builders.flavor(), builders.cluster_queue(cpu=100), builders.local_queue()
-    bench = Bench(*queues, *running, *waiting)
+    bench = Bench(*queues, *running, *pending)
     ends = (bench.changed(each, {"status": {"conditions": [FINISHED]}}) for each in running[:30])
     times = [bench.seconds(ended) for ended in ends]
     assert bench.count(lambda workload: workload.has_quota_reservation) == 70

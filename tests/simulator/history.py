@@ -3,7 +3,7 @@
 import traceback
 from typing import NamedTuple
 
-from tests.simulator.chance import Chance
+from tests.simulator.generator import StepGenerator
 from tests.simulator.narration import describe
 from tests.simulator.promises.violation import Violation
 from tests.simulator.steps import VERBS, Step, step
@@ -20,17 +20,17 @@ class History(NamedTuple):
 
 
 def from_seed(seed, prepare=None):
-    chance = Chance(seed)
+    generator = StepGenerator(seed)
 
     def draw(world):
-        yield from chance.scene.set_up
+        yield from generator.setup.first_steps
         drawn = 0
         while drawn < STEPS:
-            steps = chance.next_steps(world)
+            steps = generator.next_steps(world)
             drawn += len(steps)
             yield from steps
 
-    return _play(chance.scene.settings(), draw, prepare)
+    return _play(generator.setup.settings(), draw, prepare)
 
 
 def from_trace(steps, prepare=None):

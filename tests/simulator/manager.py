@@ -102,47 +102,47 @@ class Manager:
         """A standby has only what the watches have shown, and lists the Workloads when it wins."""
         self.engine = engine = Engine(self._settings, _Strict())
         self._kinds = {kind.name: kind for kind in engine.kinds}
-        self.exchanges, self.stragglers, self._writes = [], [], {}
+        self.exchanges, self.late_writes, self._writes = [], [], {}
         self._promises.manager_started()
-        decide = engine.workloads.add_decision
+        add_decision = engine.workloads.add_decision
 
         def note_decision(decision):
             self._promises.deciding(decision.workload.meta.uid)
-            decide(decision)
+            add_decision(decision)
 
         engine.workloads.add_decision = note_decision
         engine.request_limits.max_per_slow_scope = (
             2  # so that the few objects of a history fill a scope
         )
-        self._plant_bugs(engine.scheduler)
+        self._inject_bugs(engine.scheduler)
         for kind in self._kinds:
             self.relist(kind, self.cursors[kind] if standby and kind != "Workload" else None)
         engine.start_leading()
 
-    def _plant_bugs(self, scheduler):
+    def _inject_bugs(self, scheduler):
         """Each strikes once the work is done, so that the totals are left wrong."""
         cycle, put_workload, observe = scheduler.cycle, scheduler.put_workload, scheduler.observe
 
-        def strikes(place):
+        def is_next(place):
             return self.bugs and self.bugs[0] == place and self.bugs.popleft()
 
         def failing_cycle(now):
             decisions = cycle(now)
-            if decisions and strikes("cycle"):
+            if decisions and is_next("cycle"):
                 raise _Bug
-            if decisions and strikes("judging"):
+            if decisions and is_next("judging"):
                 key = decisions[0].workload.meta.key
                 raise SchedulerFailure(self._kinds["Workload"], key) from _Bug()
             return decisions
 
         def failing_put(*arguments):
             put_workload(*arguments)
-            if strikes("intake"):
+            if is_next("intake"):
                 raise _Bug
 
         def failing_observe(kind, *records):
             observe(kind, *records)
-            if kind.name in ("Node", "Pod") and strikes("nodes"):
+            if kind.name in ("Node", "Pod") and is_next("nodes"):
                 raise _Bug
 
         scheduler.cycle, scheduler.put_workload = failing_cycle, failing_put
@@ -188,7 +188,7 @@ class Manager:
 
     # Requests
 
-    def think(self, room=None):
+    def advance(self, room=None):
         now = self._server.now
         room = (room or self._room) - len(self.exchanges)
         if room <= 0 or not self.engine.has_work(now):
@@ -214,10 +214,10 @@ class Manager:
             return earlier.call, earlier.evidence
         body = orjson.loads(orjson.dumps(write.body))
         call = Call(write.verb, write.kind.name, _key(write), body, *write[4:6])
-        return call, self._promises.sending(call, self._unsettled_calls)
+        return call, self._promises.sending(call, self._calls_in_flight)
 
-    def _unsettled_calls(self):
-        waiting = (*self.exchanges, *filter(self._may_land, self.stragglers))
+    def _calls_in_flight(self):
+        waiting = (*self.exchanges, *filter(self._may_land, self.late_writes))
         return [each.call for each in waiting if each.call and each.result is None]
 
     def serve(self, exchange):
@@ -235,7 +235,7 @@ class Manager:
             late = Exchange(exchange.request, exchange.kind, exchange.call, self._server.now)
             late.evidence = exchange.evidence
             late.lands_within = _SERVER_TIMEOUT if fate == "late" else _EXPIRED.may_commit_for
-            self.stragglers.append(late)
+            self.late_writes.append(late)
         if fate in ("lost", "late"):
             exchange.result = _UNKNOWN
         elif fate == "expired":
@@ -248,14 +248,14 @@ class Manager:
         if fate == "crash":
             self.start()
 
-    def land_stragglers(self):
+    def land_late_writes(self):
         """Writes that timed out reach the store after all."""
-        stragglers, self.stragglers = self.stragglers, []
-        for each in filter(self._may_land, stragglers):
+        late_writes, self.late_writes = self.late_writes, []
+        for each in filter(self._may_land, late_writes):
             self._commit(each)
 
-    def _may_land(self, straggler):
-        return self._server.now < straggler.sent_at + straggler.lands_within
+    def _may_land(self, late_write):
+        return self._server.now < late_write.sent_at + late_write.lands_within
 
     def answer(self, exchange):
         self.exchanges.remove(exchange)
@@ -290,13 +290,13 @@ class Manager:
             if not is_reviewed(obj, old, subresource, mutating):
                 continue
             ask, absent = partial(self.engine.review, kind, group, obj, old, mutating), frozenset()
-            while type(verdict := ask(absent, user)) is Read:
-                if found := self._server.get(verdict.kind.name, _key(verdict)):
+            while type(response := ask(absent, user)) is Read:
+                if found := self._server.get(response.kind.name, _key(response)):
                     self._show(found)
-                absent |= {verdict}
-            if verdict.faults:
-                raise Rejection(403, "; ".join(map(str, verdict.faults)))
-            obj = verdict.obj
+                absent |= {response}
+            if response.faults:
+                raise Rejection(403, "; ".join(map(str, response.faults)))
+            obj = response.obj
         return obj
 
 

@@ -33,7 +33,7 @@ def _facts(obj):
         facts["suspend"] = str(raw.is_suspended(obj))
         facts["steered"] = any(raw.label(template, raw.POD_SET) for template in templates)
     if obj["kind"] == "Workload":
-        facts |= {"inactive": not raw.is_switched_on(obj), "needs": _pairs(raw.needed(obj))}
+        facts |= {"inactive": not raw.is_activated(obj), "needs": _pairs(raw.needed(obj))}
         facts["checks"] = ",".join(raw.check_states(obj))
         facts["admission"] = ",".join(map(_assignment, raw.assignments(obj).values()))
     for condition in raw.conditions(obj):

@@ -158,7 +158,7 @@ def matches(obj, selector):
     return selector.items() <= (obj["metadata"].get("labels") or {}).items()
 
 
-def note(obj, key):
+def annotation(obj, key):
     annotations = obj["metadata"].get("annotations")
     return annotations.get(key) if annotations else None
 
@@ -196,7 +196,7 @@ def has(obj, kind):
 
 
 def is_paused(obj):
-    return note(obj, PAUSED) == "true"
+    return annotation(obj, PAUSED) == "true"
 
 
 def deactivation_record(group):
@@ -236,7 +236,7 @@ def ordinal(pod):
 
 def named_workload(pod):
     """The key of the Workload that its annotation names."""
-    return beside(pod, note(pod, WORKLOAD))
+    return beside(pod, annotation(pod, WORKLOAD))
 
 
 def gates(pod):
@@ -263,7 +263,7 @@ def is_live(pod, now):
 
 
 def group_key(pod):
-    return beside(pod, note(pod, GROUP) or label(pod, GROUP))
+    return beside(pod, annotation(pod, GROUP) or label(pod, GROUP))
 
 
 # Jobs
@@ -283,7 +283,7 @@ def is_over(job):
 
 def is_ignored(job):
     """Its operator finds it invalid, or leaves it to another that does not exist."""
-    return note(job, INVALID) is not None or "managedBy" in job["spec"]
+    return annotation(job, INVALID) is not None or "managedBy" in job["spec"]
 
 
 def roles(job):
@@ -323,11 +323,11 @@ def is_bare(workload):
     )
 
 
-def is_switched_on(workload):
+def is_activated(workload):
     return workload["spec"].get("active") is not False
 
 
-def holds_quota(workload):
+def has_quota_reservation(workload):
     return admission(workload) is not None and not has(workload, "Finished")
 
 
@@ -337,9 +337,9 @@ def check_states(workload):
 
 def may_run(workload):
     return (
-        holds_quota(workload)
+        has_quota_reservation(workload)
         and has(workload, "Admitted")
-        and is_switched_on(workload)
+        and is_activated(workload)
         and not has(workload, "Evicted")
         and not deleting(workload)
     )
@@ -353,7 +353,7 @@ def needed(workload):
 
 def slots(workload):
     """The pods of each set that are charged."""
-    if not holds_quota(workload):
+    if not has_quota_reservation(workload):
         return {}
     given, left = assignments(workload), needed(workload)
     reclaimed = {each["name"] for each in workload["status"].get("reclaimablePods") or ()}

@@ -70,7 +70,7 @@ def test_a_history_is_the_same_in_any_process():
     assert first == second
 
 
-def test_a_soak_ends_with_its_verdict():
+def test_a_soak_says_how_many_histories_passed():
     result = CliRunner().invoke(main, "soak --first-seed 7 --histories 2 --workers 1")
     assert (result.exit_code, result.output) == (0, "2 histories from seed 7 passed\n")
 

@@ -10,14 +10,14 @@ from tests.simulator.cluster.jobs import JobController, PyTorchOperator, Workloa
 from tests.simulator.cluster.jobsets import JobSetController
 from tests.simulator.cluster.nodes import Kubelet
 from tests.simulator.cluster.server import Rejection, Server, create, patch
-from tests.simulator.cluster.services import (
+from tests.simulator.cluster.serving import (
     DeploymentController,
     LeaderWorkerSetController,
     StatefulSetController,
 )
 from tests.simulator.manager import Manager
 from tests.simulator.promises.answers import check_answers
-from tests.simulator.promises.checker import Promises
+from tests.simulator.promises.checker import PromiseChecker
 from tests.simulator.promises.violation import Violation
 
 _CONTROLLERS = (
@@ -50,7 +50,7 @@ class World:
         self.backups = {}  # by piece of work
         self.outage = False  # the webhooks are skipped
         self.announce = self.narrate = lambda news: None
-        self.promises = Promises(server, options)
+        self.promises = PromiseChecker(server, options)
         self.controllers = {each.name: each(server) for each in _CONTROLLERS}
         self._watchers = defaultdict(list)
         for controller in self.controllers.values():
@@ -93,7 +93,7 @@ class World:
             if actor not in stalled:
                 del self._behind[kind]
                 manager.deliver(kind)
-        busy = "manager" not in stalled and manager.think()
+        busy = "manager" not in stalled and manager.advance()
         for exchange in list(manager.exchanges):
             if exchange.result is None and "requests:" + exchange.kind not in stalled:
                 manager.serve(exchange)
@@ -103,7 +103,7 @@ class World:
                 manager.answer(exchange)
                 busy = True
         for name, controller in self.controllers.items():
-            if (controller.dirty or controller.intended) and name not in stalled:
+            if (controller.dirty or controller.planned_calls) and name not in stalled:
                 controller.act()
         return busy or self.server.version != version
 
@@ -113,7 +113,7 @@ class World:
         if role == "watch":
             manager.deliver(kind, 1)
         elif role == "manager":
-            manager.think(len(manager.exchanges) + 1)
+            manager.advance(len(manager.exchanges) + 1)
         elif kind:
             served = role == "answers"
             waiting = [e for e in manager.exchanges if e.kind == kind and served == bool(e.result)]
@@ -127,7 +127,7 @@ class World:
         self.outage = False
         self.manager.sabotage.clear()
         self.manager.bugs.clear()
-        self.manager.land_stragglers()
+        self.manager.land_late_writes()
         # Without nodes, pods that never get ready would rightly be evicted again and again.
         for node in list(self.server.all("Node")) if "ready" in self.options else ():
             ready = {"conditions": [{"type": "Ready", "status": "True"}]}
@@ -152,7 +152,7 @@ class World:
         self.narrate("faults stop")
         self.end_faults()
         self.come_to_rest()
-        self.promises.at_rest()
+        self.promises.check_at_rest()
         check_answers(self.server, *self.manager.answers(self.server.now))
         self.narrate("the manager restarts")
         self.promises.expect_silence()

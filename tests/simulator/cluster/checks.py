@@ -17,10 +17,10 @@ class CheckController(Controller):
             yield from status_calls(check, {"conditions": conditions})
         for workload in self.server.all("Workload"):
             pending = "Pending" in raw.check_states(workload)
-            if pending and raw.holds_quota(workload) and not raw.has(workload, "Evicted"):
-                yield self.verdict(workload, "Ready")
+            if pending and raw.has_quota_reservation(workload) and not raw.has(workload, "Evicted"):
+                yield self.set_state(workload, "Ready")
 
-    def verdict(self, workload, state, **fields):
+    def set_state(self, workload, state, **fields):
         """Controllers differ in how they write, and so in the fields that they come to own."""
         [check] = workload["status"]["admissionChecks"]
         fields |= {"name": check["name"], "state": state, "message": state.lower()}

@@ -19,33 +19,33 @@ class Controller:
     def __init__(self, server):
         self.server = server
         self.dirty = False
-        self.intended = deque()
+        self.planned_calls = deque()
         self.is_silent = False
 
     def calls(self):
         raise NotImplementedError
 
     def look(self):
-        if self.dirty and not self.intended:
+        if self.dirty and not self.planned_calls:
             self.dirty = False
-            self.intended.extend(() if self.is_silent else self.calls())
+            self.planned_calls.extend(() if self.is_silent else self.calls())
 
     def act_once(self):
         self.look()
-        if self.intended:
+        if self.planned_calls:
             with suppress(Rejection):  # what made it fail also makes it look again
-                self.server.send(self.intended.popleft(), self.name)
+                self.server.send(self.planned_calls.popleft(), self.name)
 
     def act(self):
         self.look()
-        while self.intended:
+        while self.planned_calls:
             self.act_once()
 
     def owned(self, kind, owner):
         uid = raw.uid(owner)
         return [each for each in self.server.all(kind) if raw.controller_uid(each) == uid]
 
-    def claim(self, owner, selector):
+    def adopt_and_release(self, owner, selector):
         """Lets go of the pods that its selector no longer matches, and adopts orphans that it does.
 
         Yields those calls, and returns the pods that are its own.
@@ -71,9 +71,9 @@ class Controller:
     def with_conditions(self, obj, states):
         """Its conditions, with these set. One that is false is not added."""
         found = {each["type"]: each for each in raw.conditions(obj)}
-        for kind, holds in states.items():
-            if holds != raw.has(obj, kind):
-                found[kind] = {"type": kind, "status": str(holds), "reason": kind, "message": ""}
+        for kind, is_true in states.items():
+            if is_true != raw.has(obj, kind):
+                found[kind] = {"type": kind, "status": str(is_true), "reason": kind, "message": ""}
                 found[kind]["lastTransitionTime"] = self.server.timestamp()
         return list(found.values())
 

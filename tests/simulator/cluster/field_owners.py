@@ -48,8 +48,8 @@ class FieldOwners:
         old, wanted = _flatten(status), _flatten(applied)
         taken = {path for path, value in wanted.items() if old.get(path, value) != value}
         others = {who: _paths(share) - taken for who, share in others.items()}
-        held = _with_parents(set().union(*others.values()))
-        dropped = _with_parents(_paths(before)) - wanted.keys() - held
+        owned_by_others = _with_parents(set().union(*others.values()))
+        dropped = _with_parents(_paths(before)) - wanted.keys() - owned_by_others
         result = _pruned(_merged(status, applied), (), dropped)
         left = _flatten(result).keys()
         others = {who: share & left for who, share in others.items()}

@@ -25,7 +25,7 @@ class JobController(Controller):
 
     def _sync(self, job):
         spec = job["spec"]
-        pods = yield from self.claim(job, spec["selector"]["matchLabels"])
+        pods = yield from self.adopt_and_release(job, spec["selector"]["matchLabels"])
         outcomes = self._outcomes[raw.uid(job)]
         for pod in pods:
             if raw.has_ended(pod) and not raw.deleting(pod):
@@ -75,7 +75,7 @@ class PyTorchOperator(Controller):
 
     def _sync(self, job):
         suspended, name = raw.is_suspended(job), raw.name(job)
-        pods = yield from self.claim(job, {_TRAINING + "job-name": name})
+        pods = yield from self.adopt_and_release(job, {_TRAINING + "job-name": name})
         have = {raw.name(pod): pod for pod in pods}
         counts, phases = {}, []
         for role, spec in job["spec"]["pytorchReplicaSpecs"].items():
@@ -87,9 +87,9 @@ class PyTorchOperator(Controller):
                     labels = {_TRAINING + "job-name": name, _TRAINING + "replica-index": str(index)}
                     yield pod_from(spec["template"], job, pod_name, labels)
         yield from (delete(pod) for pod in have.values() if not raw.deleting(pod))
-        chief = phases[0] if phases else None
-        states = {"Suspended": suspended, "Running": chief == "Running"}
-        states |= {"Succeeded": chief == "Succeeded", "Failed": "Failed" in phases}
+        master = phases[0] if phases else None
+        states = {"Suspended": suspended, "Running": master == "Running"}
+        states |= {"Succeeded": master == "Succeeded", "Failed": "Failed" in phases}
         roles = job["spec"]["pytorchReplicaSpecs"]
         replicas = {role: {"active": counts.get(role, 0)} for role in roles}
         status = {"conditions": self.with_conditions(job, states), "replicaStatuses": replicas}
@@ -104,7 +104,7 @@ class WorkloadOwner(Controller):
 
     def calls(self):
         for workload in self.server.all("Workload"):
-            if not raw.holds_quota(workload) or not raw.is_bare(workload):
+            if not raw.has_quota_reservation(workload) or not raw.is_bare(workload):
                 continue
             if raw.has(workload, "Evicted"):
                 states = {"QuotaReserved": False, "Admitted": False, "PodsReady": False}

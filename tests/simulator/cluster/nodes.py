@@ -32,7 +32,7 @@ class Kubelet(Controller):
             return delete(pod, gracePeriodSeconds=0) if ends else None
         if node is None or raw.deleting(pod) or self._is_past_deadline(pod):
             return self._report(pod, "Failed")
-        ready = raw.note(pod, raw.PROBE) != "fails"
+        ready = raw.annotation(pod, raw.PROBE) != "fails"
         is_reported = pod["status"]["phase"] == "Running" and raw.has(pod, "Ready") == ready
         return None if is_reported else self._report(pod, "Running", ready)
 

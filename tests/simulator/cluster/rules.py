@@ -5,7 +5,7 @@ from math import inf
 from tests.simulator import raw
 from tests.simulator.raw import at
 
-_STEERABLE = ("nodeSelector", "tolerations", "schedulingGates", "affinity")
+_SCHEDULING_FIELDS = ("nodeSelector", "tolerations", "schedulingGates", "affinity")
 _REQUIRED = {
     "conditions": {"type", "status", "reason", "message", "lastTransitionTime"},
     "admissionChecks": {"name", "state", "message", "lastTransitionTime"},
@@ -69,7 +69,7 @@ def _pod(new, old):
         return "a node selector can only grow, and only while the pod is gated"
     if spec.get(raw.DEADLINE, inf) > before.get(raw.DEADLINE, inf):
         return f"{raw.DEADLINE} can only be lowered"
-    mutable = (*_STEERABLE, raw.DEADLINE)
+    mutable = (*_SCHEDULING_FIELDS, raw.DEADLINE)
     if _without(spec, mutable) != _without(before, mutable):
         return "the pod's spec is immutable"
     return None
@@ -86,7 +86,9 @@ def _job(new, old):
         return None
     if started or not raw.is_suspended(old):
         return "the template is immutable unless the job is suspended and has no startTime"
-    if _without(template["spec"], _STEERABLE) != _without(before["spec"], _STEERABLE):
+    if _without(template["spec"], _SCHEDULING_FIELDS) != _without(
+        before["spec"], _SCHEDULING_FIELDS
+    ):
         return "only the scheduling directives of the template can change"
     labels = template["metadata"]["labels"]
     if any(labels.get(key) != value for key, value in _job_labels(new).items()):

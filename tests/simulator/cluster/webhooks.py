@@ -13,18 +13,20 @@ def is_reviewed(obj, old, subresource, mutating):
         return is_queued or (mutating and not _is_of_an_admitted_job(obj))
     if mutating:
         return False
-    changes_charge = subresource == "resize" or _footing(obj) != _footing(old)
-    return (is_queued and not subresource) or (changes_charge and raw.note(old, raw.WORKLOAD))
+    changes_charge = subresource == "resize" or _admission_fields(obj) != _admission_fields(old)
+    return (is_queued and not subresource) or (changes_charge and raw.annotation(old, raw.WORKLOAD))
 
 
 def _is_queued(obj):
-    return raw.label(obj, raw.QUEUE) or raw.label(obj, raw.MANAGED) or raw.note(obj, raw.PARENT)
+    return (
+        raw.label(obj, raw.QUEUE) or raw.label(obj, raw.MANAGED) or raw.annotation(obj, raw.PARENT)
+    )
 
 
 def _is_of_an_admitted_job(pod):
-    return raw.note(pod, raw.WORKLOAD) and raw.at(raw.controller(pod), "kind") == "Job"
+    return raw.annotation(pod, raw.WORKLOAD) and raw.at(raw.controller(pod), "kind") == "Job"
 
 
-def _footing(pod):
-    notes = raw.note(pod, raw.WORKLOAD), raw.note(pod, raw.ROLE)
-    return raw.gates(pod), raw.label(pod, raw.POD_SET), notes
+def _admission_fields(pod):
+    annotations = raw.annotation(pod, raw.WORKLOAD), raw.annotation(pod, raw.ROLE)
+    return raw.gates(pod), raw.label(pod, raw.POD_SET), annotations

@@ -10,7 +10,7 @@ def check_answers(server, verdicts, queue_rows, domain_rows):
     admitted = Counter()
     for workload in server.all("Workload"):
         verdict = verdicts[raw.key(workload)]
-        runs = raw.holds_quota(workload) and raw.has(workload, "Admitted")
+        runs = raw.has_quota_reservation(workload) and raw.has(workload, "Admitted")
         if runs:
             admitted[raw.admission(workload)["clusterQueue"]] += 1
         wrong_end = (verdict == "FINISHED") != bool(raw.has(workload, "Finished"))

@@ -4,65 +4,65 @@ All of this package reads raw objects only, and imports nothing of the product.
 """
 
 from tests.simulator import raw
-from tests.simulator.promises import identity, rest, sparing
-from tests.simulator.promises.booking import Bookings
+from tests.simulator.promises import at_rest, identity, needless_stops
+from tests.simulator.promises.at_rest.pending import has_given_up_preempting
 from tests.simulator.promises.lineage import Lineage
-from tests.simulator.promises.rest.fitting import has_given_up_preempting
-from tests.simulator.promises.restores import Restores
-from tests.simulator.promises.running import Runs
+from tests.simulator.promises.overbooking import OverbookingCheck
+from tests.simulator.promises.restores import RestoreCheck
 from tests.simulator.promises.seen import Seen
+from tests.simulator.promises.starts_and_releases import StartAndReleaseCheck
 from tests.simulator.promises.violation import Violation
 
 
-class Promises:
+class PromiseChecker:
     def __init__(self, server, options):
         self._server, self._options = server, options
-        self.lineage, self._restores = Lineage(), Restores()
-        self._runs = Runs(server, self.lineage)
-        self._silent, self._doubles = False, set()
+        self.lineage, self._restores = Lineage(), RestoreCheck()
+        self._starts = StartAndReleaseCheck(server, self.lineage)
+        self._silent, self._duplicates = False, set()
         self.evidence = None  # what `sending` returned for the write that is being stored
         self.writes = 0  # but for the samples of a LocalQueue's usage, which never end
         self.manager_started()
 
     def manager_started(self):
         self.seen = Seen()
-        self._bookings = Bookings(self._server, self.seen)
+        self._overbooking = OverbookingCheck(self._server, self.seen)
 
     def deciding(self, uid):
-        self._bookings.deciding(uid)
+        self._overbooking.deciding(uid)
 
-    def sending(self, call, unsettled_calls):
+    def sending(self, call, calls_in_flight):
         if self._silent and not (_is_sample(call) or self._only_rewords_a_wait(call)):
             problem = f"a fresh manager would {call.verb} {call.kind} {call.key}: {call.body}"
             raise Violation(8, problem)
         if call.kind == "Workload" and raw.admission(call.body):
-            self._bookings.sending(call, unsettled_calls)
+            self._overbooking.sending(call, calls_in_flight)
         if call.kind == "Workload" and self._options.get("ready") == "default":
-            sparing.check_timeout(call, self.seen, self._server.now)
+            needless_stops.check_timeout(call, self.seen, self._server.now)
         if call.kind == "Pod" and call.verb == "delete":
-            sparing.check_deletion(call, self.seen, self.lineage)
+            needless_stops.check_deletion(call, self.seen, self.lineage)
         if call.kind == "Workload" and call.verb == "create":
             return set(map(raw.uid, self.seen.all("Workload")))
         deletes = call.kind == "Workload" and call.verb == "delete"
         going = deletes and self.seen.get(call.kind, call.key)
-        if going and identity.has_deactivated_twin(going, self.seen.all("Workload")):
-            self._doubles.add(raw.uid(going))
+        if going and identity.has_deactivated_duplicate(going, self.seen.all("Workload")):
+            self._duplicates.add(raw.uid(going))
         if call.kind == "Workload" and call.subresource:
-            sparing.check_deactivation(call, self.seen, self.lineage)
-        return self._runs.sending(call, self.seen)
+            needless_stops.check_deactivation(call, self.seen, self.lineage)
+        return self._starts.sending(call, self.seen)
 
     def changed(self, change):
         self.lineage.changed(change)
         self._restores.changed(change)
         if change.kind == "Workload":
-            identity.check(change, self._server, self.evidence, self._doubles)
+            identity.check(change, self._server, self.evidence, self._duplicates)
         if change.kind == "Job" and change.by == raw.MANAGER and change.old and change.new:
             _check_template_edit(change.old, change.new)
-        self._runs.changed(change, self.evidence if change.by == raw.MANAGER else None)
+        self._starts.changed(change, self.evidence if change.by == raw.MANAGER else None)
         self.writes += not (change.kind == "LocalQueue" and "usage" in self._options)
 
-    def at_rest(self):
-        rest.check(self._server, self.lineage, self._options)
+    def check_at_rest(self):
+        at_rest.check(self._server, self.lineage, self._options)
 
     def expect_silence(self):
         """A restart gives a Workload in a circle of evictions new tries."""

@@ -6,7 +6,7 @@ from tests.simulator.promises.violation import Violation
 _GROUP_INDEX = raw.PREFIX + "component-workload-index"
 
 
-def check(change, server, known, doubles):
+def check(change, server, known, duplicates):
     """`known` are the Workloads that the manager had seen, by UID, if the change makes one.
 
     `doubles` are those that it deletes after it has seen a deactivated one for the same work.
@@ -22,7 +22,7 @@ def check(change, server, known, doubles):
     if old is None:
         _check_creation(new, server, known)
     elif not raw.deleting(old) and (new is None or raw.deleting(new)):
-        _check_deletion(old, server, doubles)
+        _check_deletion(old, server, duplicates)
     elif new and by == raw.MANAGER:
         _check_update(old, new, server)
 
@@ -31,71 +31,75 @@ def _gains(old, new, condition):
     return raw.has(new, condition) and not raw.has(old, condition)
 
 
-def service_reference(workload):
+def serving_reference(workload):
     return next((o for o in raw.owners(workload) if o["kind"] in raw.SERVING_KINDS), None)
 
 
 def group_index(workload):
-    return int(raw.note(workload, _GROUP_INDEX) or 0)
+    return int(raw.annotation(workload, _GROUP_INDEX) or 0)
 
 
 def _work(workload):
     """The same for two Workloads only if they are for the same work."""
-    owner = service_reference(workload) or raw.controller(workload)
+    owner = serving_reference(workload) or raw.controller(workload)
     return (owner["uid"], group_index(workload)) if owner else raw.uid(workload)
 
 
-def _staying_service(workload, server):
-    reference = service_reference(workload)
-    service = reference and server.follow(reference)
-    return service if service and not raw.deleting(service) else None
+def _staying_serving_object(workload, server):
+    reference = serving_reference(workload)
+    serving_object = reference and server.follow(reference)
+    return serving_object if serving_object and not raw.deleting(serving_object) else None
 
 
 def _check_creation(workload, server, known):
     is_serving = raw.name(workload).startswith(("statefulset-", "leaderworkerset-"))
-    if is_serving and not service_reference(workload):
+    if is_serving and not serving_reference(workload):
         raise Violation(3, f"{raw.title(workload)} is made without a reference to its owner")
     for other in server.all("Workload"):
         if other is workload or raw.deleting(other) or _work(other) != _work(workload):
             continue
         if raw.name(other).startswith("copy-") and raw.uid(other) not in known:
             continue  # a user may make one at any moment, and it wins once it is seen
-        if not raw.is_switched_on(other):
+        if not raw.is_activated(other):
             raise Violation(1, f"{raw.title(workload)} replaces the deactivated {raw.name(other)}")
         if is_serving and not raw.has(other, "Finished"):
             raise Violation(3, f"{raw.title(workload)} is made beside {raw.name(other)}")
 
 
 def _check_update(old, new, server):
-    if not raw.is_switched_on(old) and raw.is_switched_on(new):
+    if not raw.is_activated(old) and raw.is_activated(new):
         raise Violation(1, f"the manager reactivates {raw.title(old)}")
-    if service := _staying_service(old, server):
+    if serving_object := _staying_serving_object(old, server):
         if _gains(old, new, "Finished"):
-            raise Violation(3, f"{raw.title(old)} is finished, but {raw.title(service)} exists")
+            raise Violation(
+                3, f"{raw.title(old)} is finished, but {raw.title(serving_object)} exists"
+            )
         if _work(new) != _work(old):
-            raise Violation(3, f"{raw.title(old)} loses its reference to {raw.title(service)}")
+            raise Violation(
+                3, f"{raw.title(old)} loses its reference to {raw.title(serving_object)}"
+            )
 
 
-def has_deactivated_twin(workload, workloads):
+def has_deactivated_duplicate(workload, workloads):
     others = (w for w in workloads if raw.uid(w) != raw.uid(workload) and not raw.deleting(w))
-    return any(_work(w) == _work(workload) and not raw.is_switched_on(w) for w in others)
+    return any(_work(w) == _work(workload) and not raw.is_activated(w) for w in others)
 
 
-def _check_deletion(workload, server, doubles):
+def _check_deletion(workload, server, duplicates):
     if raw.has(workload, "Finished"):
         return
-    is_spare = raw.uid(workload) in doubles or has_deactivated_twin(
+    is_spare = raw.uid(workload) in duplicates or has_deactivated_duplicate(
         workload, server.all("Workload")
     )
-    if not raw.is_switched_on(workload) and not is_spare:
+    if not raw.is_activated(workload) and not is_spare:
         for owner in filter(None, map(server.follow, raw.owners(workload))):
             if not raw.deleting(owner) and not (
                 owner["kind"] == "Pod" and _has_left(owner, workload)
             ):
                 problem = f"the deactivated {raw.title(workload)} is deleted"
                 raise Violation(1, f"{problem}, though {raw.title(owner)} exists")
-    service = _staying_service(workload, server)
-    if service and _was_always_wanted(workload, service, server):
+    serving_object = _staying_serving_object(workload, server)
+    if serving_object and _was_always_wanted(workload, serving_object, server):
         raise Violation(3, f"{raw.title(workload)} is deleted, though its group is wanted")
 
 
@@ -104,12 +108,12 @@ def _has_left(pod, workload):
     return raw.has_ended(pod) or raw.group_key(pod) not in (None, raw.key(workload))
 
 
-def _was_always_wanted(workload, service, server):
+def _was_always_wanted(workload, serving_object, server):
     """Since the Workload last changed. A group may come back while its deletion is on its way."""
-    if service["kind"] == "StatefulSet":
+    if serving_object["kind"] == "StatefulSet":
         return True
-    for earlier, _ in reversed(server.events[service["kind"]]):
-        if raw.uid(earlier) == raw.uid(service):
+    for earlier, _ in reversed(server.events[serving_object["kind"]]):
+        if raw.uid(earlier) == raw.uid(serving_object):
             if earlier["spec"]["replicas"] <= group_index(workload):
                 return False
             if raw.version(earlier) < raw.version(workload):

@@ -53,8 +53,8 @@ class Lineage:
             owner = raw.controller(obj)
             is_forged = bool(owner) and self._origins[owner["uid"]].is_forged
             return Origin(self._job_above(obj), is_forged=is_forged)
-        is_held = raw.is_suspended(obj) if obj["kind"] == "Job" else raw.label(obj, raw.MANAGED)
-        if is_held and not raw.note(obj, raw.PARENT):
+        is_stopped = raw.is_suspended(obj) if obj["kind"] == "Job" else raw.label(obj, raw.MANAGED)
+        if is_stopped and not raw.annotation(obj, raw.PARENT):
             return Origin(is_on_its_own=True)
         return Origin(
             self._job_above(obj), is_queued=bool(raw.label(obj, raw.QUEUE)), is_forged=True
@@ -75,4 +75,4 @@ class Lineage:
 
 
 def _admission(job):
-    return raw.note(job["spec"]["template"], raw.WORKLOAD)
+    return raw.annotation(job["spec"]["template"], raw.WORKLOAD)

@@ -9,8 +9,8 @@ def usage_of(workloads):
     """By ClusterQueue and offer."""
     usage = Counter()
     for workload in workloads:
-        for offer, amount in raw.charge(workload).items():
-            usage[raw.admission(workload)["clusterQueue"], offer] += amount
+        for flavor_resource, amount in raw.charge(workload).items():
+            usage[raw.admission(workload)["clusterQueue"], flavor_resource] += amount
     return usage
 
 
@@ -18,12 +18,12 @@ def flavors_of(queue):
     return [each["name"] for group in queue["spec"]["resourceGroups"] for each in group["flavors"]]
 
 
-def quota_of(obj, offer):
+def quota_of(obj, flavor_resource):
     """The nominal quota, the borrowing limit and the lending limit."""
     for group in raw.at(obj, "spec", "resourceGroups") or ():
         for flavor in group["flavors"]:
             for quota in flavor["resources"]:
-                if (flavor["name"], quota["name"]) == offer:
+                if (flavor["name"], quota["name"]) == flavor_resource:
                     fields = ("nominalQuota", "borrowingLimit", "lendingLimit")
                     return [
                         raw.millis(quota[field]) if field in quota else None for field in fields
@@ -31,7 +31,7 @@ def quota_of(obj, offer):
     return 0, None, None
 
 
-class Forest:
+class QuotaTrees:
     """A member is ("ClusterQueue", name) or ("Cohort", name). A cohort need not have an object."""
 
     def __init__(self, queues, cohorts):
@@ -48,12 +48,12 @@ class Forest:
             member = self._parents[member]
         return member
 
-    def limit_passed(self, queue, offer, usage, more):
+    def limit_passed(self, queue, flavor_resource, usage, more):
         """The queue or cohort that this much more would take past its limit, if any."""
         member = "ClusterQueue", queue
         while more > 0:
-            quota, kept, used = self._totals(member, offer, usage)
-            parent, borrowing = self._parents.get(member), self._quota(member, offer)[1]
+            quota, kept, used = self._totals(member, flavor_resource, usage)
+            parent, borrowing = self._parents.get(member), self._quota(member, flavor_resource)[1]
             may_borrow = borrowing if parent else 0
             if may_borrow is not None and used + more > quota + may_borrow:
                 return f"{' '.join(member)} to {used + more}m of {quota + may_borrow}m"
@@ -62,31 +62,31 @@ class Forest:
             member, more = parent, more - max(0, kept - used)
         return None
 
-    def is_overdrawn(self, queue, offer, usage):
+    def is_overdrawn(self, queue, flavor_resource, usage):
         """A cohort above it is past its limit already, as it may be after a quota was cut."""
         member = "ClusterQueue", queue
         while member := self._parents.get(member):
-            quota, _, used = self._totals(member, offer, usage)
-            may_borrow = self._quota(member, offer)[1] if member in self._parents else 0
+            quota, _, used = self._totals(member, flavor_resource, usage)
+            may_borrow = self._quota(member, flavor_resource)[1] if member in self._parents else 0
             if may_borrow is not None and used > quota + may_borrow:
                 return True
         return False
 
-    def is_past_its_limits(self, queue, offer, usage):
+    def is_past_its_limits(self, queue, flavor_resource, usage):
         """It uses more than its own quota, and more than it can borrow."""
-        used = usage[queue, offer]
-        others = usage - Counter({(queue, offer): used})
-        is_borrowing = used > quota_of(self._objects["ClusterQueue", queue], offer)[0]
-        return is_borrowing and self.limit_passed(queue, offer, others, used)
+        used = usage[queue, flavor_resource]
+        others = usage - Counter({(queue, flavor_resource): used})
+        is_borrowing = used > quota_of(self._objects["ClusterQueue", queue], flavor_resource)[0]
+        return is_borrowing and self.limit_passed(queue, flavor_resource, others, used)
 
-    def _quota(self, member, offer):
-        return quota_of(self._objects.get(member), offer)
+    def _quota(self, member, flavor_resource):
+        return quota_of(self._objects.get(member), flavor_resource)
 
-    def _totals(self, member, offer, usage):
+    def _totals(self, member, flavor_resource, usage):
         """Its quota with what its children lend, the part that it does not lend, and its use."""
-        quota, _, lending = self._quota(member, offer)
-        used = usage[member[1], offer] if member[0] == "ClusterQueue" else 0
+        quota, _, lending = self._quota(member, flavor_resource)
+        used = usage[member[1], flavor_resource] if member[0] == "ClusterQueue" else 0
         for child in self._children.get(member, ()):
-            theirs, kept, taken = self._totals(child, offer, usage)
+            theirs, kept, taken = self._totals(child, flavor_resource, usage)
             quota, used = quota + theirs - kept, used + max(0, taken - kept)
         return quota, 0 if lending is None else max(0, quota - lending), used

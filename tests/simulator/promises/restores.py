@@ -5,7 +5,7 @@ from tests.simulator.promises.identity import group_index
 from tests.simulator.promises.violation import Violation
 
 
-class Restores:
+class RestoreCheck:
     def __init__(self):
         self._awaited = {}  # by UID, a restored object's records that no Workload has taken up
 
@@ -18,14 +18,16 @@ class Restores:
         elif old is None and by == raw.USER:
             self._awaited[raw.uid(new)] = set(_records(new))
         elif by == raw.USER and (records := self._awaited.get(raw.uid(new))):
-            records -= {key for key in records if raw.note(new, key) != raw.note(old, key)}
+            records -= {
+                key for key in records if raw.annotation(new, key) != raw.annotation(old, key)
+            }
 
     def _check(self, workload, is_made):
         record = raw.deactivation_record(group_index(workload))
         for owner in raw.owners(workload):
             if record in (records := self._awaited.get(owner["uid"], ())):
                 records.remove(record)
-                if is_made and raw.is_switched_on(workload):
+                if is_made and raw.is_activated(workload):
                     problem = f"{owner['kind']} {owner['name']} was deactivated in its backup"
                     raise Violation(1, f"{problem}, but gets the active {raw.title(workload)}")
 

@@ -35,7 +35,7 @@ def silence(world, operator, state="on"):
     """It is down. Unlike a stall, this outlasts the end of the faults."""
     controller = world.controllers[operator]
     controller.is_silent, controller.dirty = state == "on", True
-    controller.intended.clear()
+    controller.planned_calls.clear()
 
 
 @verb
@@ -72,7 +72,7 @@ def bug(world, *places):
 
 @verb
 def land(world):
-    world.manager.land_stragglers()
+    world.manager.land_late_writes()
 
 
 @verb

@@ -3,7 +3,7 @@
 from tests import builders
 from tests.simulator import raw
 from tests.simulator.cluster.server import create, patch
-from tests.simulator.promises import sparing
+from tests.simulator.promises import needless_stops
 from tests.simulator.raw import PREFIX, at, nested
 from tests.simulator.steps import verb
 from tests.simulator.verbs import admins
@@ -28,7 +28,7 @@ _COUNTS = {
     "Job": ("spec", "parallelism"),
     "PyTorchJob": ("spec", "pytorchReplicaSpecs", "Worker", "replicas"),
 }
-_SILENCES = {
+_OPERATOR_REFUSALS = {
     "rejects": {"metadata": {"annotations": {raw.INVALID: "true"}}},
     "foreign": {"spec": {"managedBy": "example.com/elsewhere"}},
 }
@@ -81,21 +81,21 @@ def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=N
         resources = template["spec"]["containers"][0]["resources"]
         resources["requests"][raw.GPU] = str(gpus)
         resources["limits"] = {raw.GPU: str(gpus)}
-    silence = _SILENCES.get(more.pop("operator", None), {})
+    refusal = _OPERATOR_REFUSALS.get(more.pop("operator", None), {})
     for obj in _BUILDERS[sort_of(work)](name, pods, template, **more):
         obj["metadata"]["namespace"] = namespace
         if obj["kind"] == "Workload":
             obj["spec"] |= {"queueName": queue, "priority": 10 * (priority == "high")}
         else:
-            obj = raw.patched(raw.patched(obj, silence), {"metadata": {"labels": labels}})
+            obj = raw.patched(raw.patched(obj, refusal), {"metadata": {"labels": labels}})
         if world.do(create(obj)):
             world.manifests[obj["kind"], raw.key(obj)] = obj
 
 
 def _job(work, pods, template, completions=4, least=None, prebuilt=None):
     template["spec"]["restartPolicy"] = "Never"
-    notes = least and {PREFIX + "job-min-parallelism": str(least)}
-    fields = {"annotations": notes, "completions": completions, "backoffLimit": 1}
+    annotations = least and {PREFIX + "job-min-parallelism": str(least)}
+    fields = {"annotations": annotations, "completions": completions, "backoffLimit": 1}
     if prebuilt:
         pod_set = {"name": "main", "count": min(pods, completions), "template": template}
         yield builders.workload(f"prebuilt-{work}", podSets=[pod_set])
@@ -198,7 +198,7 @@ def reapply(world, work):
         if manifest := world.manifests.get((obj["kind"], raw.key(obj))):
             is_as_written = not (world.outage or world.promises.lineage.is_edited(obj))
             if world.do(patch(obj, manifest)) and is_as_written:
-                sparing.check_reapplied(obj, world.server.by_uid[raw.uid(obj)])
+                needless_stops.check_reapplied(obj, world.server.by_uid[raw.uid(obj)])
 
 
 @verb
@@ -265,7 +265,7 @@ def verdict(world, work, state, index=0, delay=None):
     for workload in nth(workloads_of(world, work), index):
         if raw.check_states(workload):
             fields = {"requeueAfterSeconds": delay} if delay else {}
-            world.do(world.controllers["check-controller"].verdict(workload, state, **fields))
+            world.do(world.controllers["check-controller"].set_state(workload, state, **fields))
 
 
 # Its pods

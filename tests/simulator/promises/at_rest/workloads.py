@@ -3,8 +3,8 @@
 from collections import Counter
 
 from tests.simulator import raw
-from tests.simulator.promises.identity import group_index, service_reference
-from tests.simulator.promises.rest.cluster import dead_end
+from tests.simulator.promises.at_rest.cluster import dead_end
+from tests.simulator.promises.identity import group_index, serving_reference
 from tests.simulator.promises.violation import Violation
 
 
@@ -19,8 +19,8 @@ def check(workload, cluster):
         return
     if raw.deleting(workload) and raw.IN_USE in raw.finalizers(workload):
         raise dead_end(workload, "has no live pod but keeps its finalizer")
-    if raw.holds_quota(workload):
-        leaves = raw.has(workload, "Evicted") or not raw.is_switched_on(workload)
+    if raw.has_quota_reservation(workload):
+        leaves = raw.has(workload, "Evicted") or not raw.is_activated(workload)
         if leaves or not wants_quota(workload, cluster, keeping=True):
             raise Violation(6, f"{raw.title(workload)} has no live pod but keeps its quota")
         if not raw.has(workload, "Admitted") and "Pending" not in raw.check_states(workload):
@@ -35,10 +35,10 @@ def wants_quota(workload, cluster, keeping=False):
         return True
     members = cluster.members(raw.key(workload))
     if raw.name(workload).startswith("group"):
-        roles = Counter(raw.note(pod, raw.ROLE) for pod in members if raw.is_active(pod))
+        roles = Counter(raw.annotation(pod, raw.ROLE) for pod in members if raw.is_active(pod))
         whole = roles >= Counter(raw.needed(workload))
         return bool(members) if keeping else whole and not any(map(raw.is_paused, members))
-    reference = service_reference(workload) or raw.controller(workload)
+    reference = serving_reference(workload) or raw.controller(workload)
     owner = reference and cluster.server.follow(reference)
     if not owner:  # orphaned pods keep what they have
         return keeping and any(map(raw.is_active, members))

@@ -5,9 +5,9 @@ that it has been asked to give back.
 """
 
 from tests.simulator import raw
-from tests.simulator.promises.rest import jobs, pods, queues, services, workloads
-from tests.simulator.promises.rest.cluster import Cluster
-from tests.simulator.promises.rest.fitting import Fitting
+from tests.simulator.promises.at_rest import jobs, pods, queues, serving, workloads
+from tests.simulator.promises.at_rest.cluster import Cluster
+from tests.simulator.promises.at_rest.pending import PendingCheck
 
 
 def check(server, lineage, options):
@@ -16,15 +16,19 @@ def check(server, lineage, options):
         for job in server.all(kind):
             jobs.check(job, cluster)
     for kind in raw.SERVING_KINDS:
-        for service in server.all(kind):
-            services.check(service, cluster)
+        for serving_object in server.all(kind):
+            serving.check(serving_object, cluster)
     for pod in server.all("Pod"):
         pods.check(pod, cluster)
-    fitting = Fitting(server, options, cluster.most_usage)
+    pending = PendingCheck(server, options, cluster.most_usage)
     for workload in server.all("Workload"):
         workloads.check(workload, cluster)
-        is_honest = not lineage.is_tampered_with(workload)
-        if is_honest and raw.is_switched_on(workload) and workloads.wants_quota(workload, cluster):
-            fitting.check(workload)
+        is_untampered = not lineage.is_tampered_with(workload)
+        if (
+            is_untampered
+            and raw.is_activated(workload)
+            and workloads.wants_quota(workload, cluster)
+        ):
+            pending.check(workload)
     queues.check_figures(cluster)
     queues.check_finalizers(server)

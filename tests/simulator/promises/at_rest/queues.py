@@ -1,8 +1,8 @@
 """Queues at rest: they charge what really runs, and keep nothing that is not in use."""
 
 from tests.simulator import raw
+from tests.simulator.promises.at_rest.cluster import dead_end
 from tests.simulator.promises.quotas import flavors_of
-from tests.simulator.promises.rest.cluster import dead_end
 from tests.simulator.promises.violation import Violation
 
 
@@ -20,10 +20,10 @@ def check_figures(cluster):
 
 
 def check_finalizers(server):
-    holders = filter(raw.holds_quota, server.all("Workload"))
+    reserving = filter(raw.has_quota_reservation, server.all("Workload"))
     queues = server.all("ClusterQueue")
     in_use = {
-        "ClusterQueue": {raw.admission(each)["clusterQueue"] for each in holders},
+        "ClusterQueue": {raw.admission(each)["clusterQueue"] for each in reserving},
         "ResourceFlavor": {flavor for queue in queues for flavor in flavors_of(queue)},
         "Topology": {each["spec"].get("topologyName") for each in server.all("ResourceFlavor")},
     }

@@ -1,7 +1,7 @@
 """What users, admins and the cluster do to a piece of work, or around it."""
 
 from tests.simulator import raw
-from tests.simulator.chance.scene import HOSTS, JOBS
+from tests.simulator.generator.cluster_setup import HOSTS, JOBS
 from tests.simulator.steps import step
 from tests.simulator.verbs.users import KINDS, sort_of
 
@@ -10,21 +10,21 @@ _POLICIES = ("Background", "Background", "Foreground", "Orphan")
 
 
 class Edits:
-    def __init__(self, scene):
-        self._scene, self._pick, self._maybe = scene, scene.pick, scene.maybe
-        self._for_a_while = scene.for_a_while
+    def __init__(self, setup):
+        self._setup, self._pick, self._maybe = setup, setup.pick, setup.maybe
+        self._for_a_while = setup.for_a_while
 
     def possible(self):
         edits = [self._deactivate, self._deactivate, self._delete, self._delete_pod, self._end_pod]
         edits += [self._scale, self._scale, self._edit, self._relabel, self._pause, self._override]
         edits += [self._drop_workload, self._reconfigure, self._stop_queue, self._recreate]
         edits += [self._fail_probe, self._restore, self._end_two_pods]
-        edits += [self._trouble_node] * 3 * self._scene.has_racks + [self._lose_node]
+        edits += [self._disturb_node] * 3 * self._setup.has_racks + [self._lose_node]
         edits += [self._reapply, self._autoscale]
-        return edits + [self._verdict] * 3 * bool(self._scene.check)
+        return edits + [self._answer_check] * 3 * bool(self._setup.check)
 
     def _index(self):
-        return self._scene.random.randrange(4)
+        return self._setup.random.randrange(4)
 
     def _deactivate(self, work):
         return self._for_a_while(step("deactivate", work, self._index()), step("reactivate", work))
@@ -55,18 +55,18 @@ class Edits:
     def _replaced(self, work, loss):
         if sort_of(work) != "group":
             return [loss]
-        options = self._scene.submit(work).options | {
-            "first": self._scene.random.randrange(2, 9),
+        options = self._setup.submit(work).options | {
+            "first": self._setup.random.randrange(2, 9),
             "only": 1,
         }
         return self._for_a_while(
-            loss, step("submit", work, self._pick(self._scene.queues), **options)
+            loss, step("submit", work, self._pick(self._setup.queues), **options)
         )
 
     def _scale(self, work):
         most = {"lws": 2, "torch": 2}.get(sort_of(work), 4)
         least = sort_of(work) in ("job", "torch")
-        count = self._scene.random.randint(least, most)
+        count = self._setup.random.randint(least, most)
         return sort_of(work) in _SCALED and [step("scale", work, count)]
 
     def _edit(self, work):
@@ -74,7 +74,7 @@ class Edits:
         return sort_of(work) in _SCALED and [step("edit", work, **change)]
 
     def _relabel(self, work):
-        choices = [("queue-name", queue) for queue in self._scene.queues]
+        choices = [("queue-name", queue) for queue in self._setup.queues]
         choices += [("priority-class", "high"), ("max-exec-time-seconds", 30)]
         return [step("relabel", work, *self._pick(choices))]
 
@@ -107,25 +107,25 @@ class Edits:
         before = [step("deactivate", work), step("run", 8)] if self._pick([False, True]) else []
         kinds = dict.fromkeys([KINDS[sort_of(work)], "Workload", "Pod"])
         restores = [step("restore", work, kind) for kind in kinds]
-        self._scene.random.shuffle(restores)
-        at_once = self._scene.random.randint(0, len(restores))
-        self._scene.ending += restores[at_once:]
+        self._setup.random.shuffle(restores)
+        at_once = self._setup.random.randint(0, len(restores))
+        self._setup.undo_steps += restores[at_once:]
         loss = self._pick([step("lose", work), step("delete", work)])
         pause = step("run", self._pick([0, 2, 8]))
         return [*before, step("back-up", work), loss, pause, *restores[:at_once]]
 
-    def _verdict(self, work):
+    def _answer_check(self, work):
         state = self._pick(["Retry", "Retry", "Rejected"])
         verdict = step("verdict", work, state, self._index(), delay=self._maybe(0.3, 10))
         return self._for_a_while(verdict, step("reactivate", work))
 
     def _reconfigure(self, _):
-        choices = [self._scene.queue(queue) for queue in self._scene.queues * 2]
+        choices = [self._setup.queue(queue) for queue in self._setup.queues * 2]
         choices += [step("priority-class", "low", self._pick([0, 20]))]
-        return [self._pick(choices + [self._scene.cohort()] * (len(self._scene.cohorts) > 1))]
+        return [self._pick(choices + [self._setup.cohort()] * (len(self._setup.cohorts) > 1))]
 
     def _stop_queue(self, work):
-        name = self._pick(self._scene.queues)
+        name = self._pick(self._setup.queues)
         local = raw.qualified(raw.split(work)[0], name)
         queue = self._pick([("ClusterQueue", name), ("LocalQueue", local)])
         stop = step("stop-policy", *queue, self._pick(["Hold", "HoldAndDrain"]))
@@ -135,21 +135,23 @@ class Edits:
         kinds = {"flavor": "ResourceFlavor", "topology": "Topology", "cohort": "Cohort"}
         kinds |= {"cluster-queue": "ClusterQueue", "local-queue": "LocalQueue"}
         kinds |= {"admission-check": "AdmissionCheck"}
-        making = self._pick([each for each in self._scene.set_up if each.verb in kinds])
+        making = self._pick([each for each in self._setup.first_steps if each.verb in kinds])
         name, how = (making.arguments or ["site"])[0], self._pick(["Background", "Force"])
         return self._for_a_while(step("remove", kinds[making.verb], name, how), making)
 
     def _lose_node(self, _):
-        host = self._pick([each.arguments[0] for each in self._scene.set_up if each.verb == "node"])
+        host = self._pick(
+            [each.arguments[0] for each in self._setup.first_steps if each.verb == "node"]
+        )
         return self._for_a_while(
             step("node-ready", host, "False"), step("node-ready", host, "True")
         )
 
-    def _trouble_node(self, _):
+    def _disturb_node(self, _):
         host = self._pick(HOSTS)
-        troubles = [
-            (step("remove", "Node", host), self._scene.node(host)),
+        disturbances = [
+            (step("remove", "Node", host), self._setup.node(host)),
             (step("cordon", host), step("cordon", host, "off")),
             (step("squat", host, 1), step("remove", "Pod", f"squatter-{host}")),
         ]
-        return self._for_a_while(*self._pick(troubles))
+        return self._for_a_while(*self._pick(disturbances))

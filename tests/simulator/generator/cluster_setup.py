@@ -18,7 +18,7 @@ _FLAVORS = ("fixed", "spot", "spot,fixed", "arm,fixed", "racks", "racks", "racks
 HOSTS = ("racks-a-0", "racks-a-1", "racks-b-0")
 
 
-class Scene:
+class ClusterSetup:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.pick = pick = self.random.choice
@@ -45,15 +45,15 @@ class Scene:
         self.check = self.maybe(0.25, pick(["patching", "applying"]))
         self.kinds = sorted({"Workload", "Pod", *(KINDS[sort] for sort in self.sorts)})
         self.kinds += ["StatefulSet"] * ("lws" in self.sorts) + ["Job"] * ("jobs" in self.sorts)
-        self.set_up = self._first_steps()
-        self.ending = []  # steps that end a fault, or undo an edit
+        self.first_steps = self._draw_first_steps()
+        self.undo_steps = []  # steps that end a fault, or undo an edit
 
-    def maybe(self, chance, value):
-        return value if self.random.random() < chance else None
+    def maybe(self, probability, value):
+        return value if self.random.random() < probability else None
 
     def for_a_while(self, first, undoing):
         if self.random.random() < 0.9:
-            self.ending.append(undoing)
+            self.undo_steps.append(undoing)
         return [first]
 
     def settings(self):
@@ -67,7 +67,7 @@ class Scene:
             without=self.maybe(0.2, self.pick(_GATES)),
         )
 
-    def _first_steps(self):
+    def _draw_first_steps(self):
         steps = []
         for flavor in self._flavors.replace("+", ",").split(","):
             steps.append(step("flavor", flavor))
@@ -81,8 +81,8 @@ class Scene:
         for queue in self.queues:
             steps += [self.queue(queue), step("local-queue", queue)]
             if self._has_two_namespaces:
-                twin = raw.qualified(raw.OTHER_NAMESPACE, queue)
-                steps.append(step("local-queue", twin, self.pick(self.queues)))
+                same_name = raw.qualified(raw.OTHER_NAMESPACE, queue)
+                steps.append(step("local-queue", same_name, self.pick(self.queues)))
         steps += [step("local-queue", "default", "q0")] * (self.random.random() < 0.3)
         return steps + [step("sidecars")] * (self.random.random() < 0.12)
 

@@ -1,8 +1,8 @@
 """Jobs, PyTorchJobs and JobSets at rest."""
 
 from tests.simulator import raw
-from tests.simulator.promises.rest import owners
-from tests.simulator.promises.rest.cluster import dead_end
+from tests.simulator.promises.at_rest import owners
+from tests.simulator.promises.at_rest.cluster import dead_end
 from tests.simulator.promises.violation import Violation
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tests.simulator import raw
 from tests.simulator.promises.excess import least_excess
-from tests.simulator.promises.quotas import Forest, usage_of
+from tests.simulator.promises.quotas import QuotaTrees, usage_of
 from tests.simulator.promises.violation import Violation
 
 _LIMITING_KINDS = ("ClusterQueue", "Cohort", "Node", "Pod", "Workload")
@@ -21,23 +21,23 @@ class _Decision(NamedTuple):
     seen: dict
 
 
-class _Claim(NamedTuple):
+class _Admission(NamedTuple):
     decision: _Decision
     before: dict
     after: dict
 
 
-class Bookings:
+class OverbookingCheck:
     def __init__(self, server, seen):
         self._server, self._seen = server, seen
         self._turns = count(1)
-        self._decisions, self._claims = {}, {}
+        self._decisions, self._admissions = {}, {}
 
     def deciding(self, uid):
         seen = {kind: dict(self._seen.tables[kind]) for kind in _LIMITING_KINDS}
         self._decisions[uid] = _Decision(next(self._turns), seen)
 
-    def sending(self, call, unsettled_calls):
+    def sending(self, call, calls_in_flight):
         stored = self._server.get("Workload", call.key)
         if not _would_change_admission(call, stored):
             return
@@ -47,26 +47,30 @@ class Bookings:
         if raw.has(stored, "Finished"):
             raise Violation(2, f"{raw.title(stored)} is given quota after it has finished")
         decision = self._decisions[raw.uid(stored)]
-        self._claims[raw.uid(stored)] = _Claim(decision, stored, after)
+        self._admissions[raw.uid(stored)] = _Admission(decision, stored, after)
         _check_stated_usage(after)
-        holders = self._holders([*unsettled_calls(), call])
+        reserving = self._reserving([*calls_in_flight(), call])
         # A write that is sent late may be what a later decision has overlooked.
-        for uid, claim in self._claims.items():
-            if claim.decision.turn >= decision.turn and uid in holders:
-                earlier = [w for u, w in holders.items() if self._turn(u) < claim.decision.turn]
-                _check_quota(claim, earlier, self._server)
-                _check_nodes(claim, earlier, self._server)
+        for uid, admission in self._admissions.items():
+            if admission.decision.turn >= decision.turn and uid in reserving:
+                earlier = [
+                    w for u, w in reserving.items() if self._turn(u) < admission.decision.turn
+                ]
+                _check_quota(admission, earlier, self._server)
+                _check_nodes(admission, earlier, self._server)
 
     def _turn(self, uid):
-        return self._claims[uid].decision.turn if uid in self._claims else 0
+        return self._admissions[uid].decision.turn if uid in self._admissions else 0
 
-    def _holders(self, calls):
+    def _reserving(self, calls):
         workloads = dict(self._server.tables["Workload"])
         for call in calls:
             stored = self._server.get(call.kind, call.key)
             if call.kind == "Workload" and _would_change_admission(call, stored):
                 workloads[call.key] = _after(call, stored)
-        return {raw.uid(each): each for each in workloads.values() if raw.holds_quota(each)}
+        return {
+            raw.uid(each): each for each in workloads.values() if raw.has_quota_reservation(each)
+        }
 
 
 def _would_change_admission(call, stored):
@@ -82,7 +86,9 @@ def _after(call, stored):
 def _takes_more(before, after):
     if raw.admission(before) is None:
         return True
-    return bool(raw.charge(after) - raw.charge(before) or _places(after) - _places(before))
+    return bool(
+        raw.charge(after) - raw.charge(before) or _cpu_by_node(after) - _cpu_by_node(before)
+    )
 
 
 def _check_stated_usage(workload):
@@ -93,13 +99,17 @@ def _check_stated_usage(workload):
             raise Violation(5, f"{raw.title(workload)} is not charged what its pods request")
 
 
-def _check_quota(claim, others, server):
-    seen, queue = claim.decision.seen, raw.admission(claim.after)["clusterQueue"]
-    forest = Forest(seen["ClusterQueue"].values(), seen["Cohort"].values())
-    usage = usage_of([*others, claim.before]) + _seen_excess(seen, others, server)
-    for offer, more in (raw.charge(claim.after) - raw.charge(claim.before)).items():
-        if passed := forest.limit_passed(queue, offer, usage, more):
-            raise Violation(5, f"{raw.title(claim.after)} takes {passed} of {' '.join(offer)}")
+def _check_quota(admission, others, server):
+    seen, queue = admission.decision.seen, raw.admission(admission.after)["clusterQueue"]
+    trees = QuotaTrees(seen["ClusterQueue"].values(), seen["Cohort"].values())
+    usage = usage_of([*others, admission.before]) + _seen_excess(seen, others, server)
+    for flavor_resource, more in (
+        raw.charge(admission.after) - raw.charge(admission.before)
+    ).items():
+        if passed := trees.limit_passed(queue, flavor_resource, usage, more):
+            raise Violation(
+                5, f"{raw.title(admission.after)} takes {passed} of {' '.join(flavor_resource)}"
+            )
 
 
 def _seen_excess(seen, workloads, server):
@@ -121,14 +131,14 @@ def _still_live(seen, server):
     return [pair for pair in pairs if all(each and raw.is_live(each, server.now) for each in pair)]
 
 
-def _places(workload):
+def _cpu_by_node(workload):
     """The CPU that its admission keeps on each node."""
-    places, slots = Counter(), raw.slots(workload)
+    cpu, slots = Counter(), raw.slots(workload)
     for role, given in raw.assignments(workload).items():
         if slots.get(role):
             each = raw.cpu(raw.pod_sets(workload)[role]["template"])
-            places.update({host: pods * each for host, pods in raw.hosts(given).items()})
-    return places
+            cpu.update({host: pods * each for host, pods in raw.hosts(given).items()})
+    return cpu
 
 
 def node_loads(workloads, pods):
@@ -138,28 +148,30 @@ def node_loads(workloads, pods):
         host = pod["spec"].get("nodeName") or raw.at(pod, "spec", "nodeSelector", raw.HOST)
         loads[host][raw.named_workload(pod)] += raw.cpu(pod)
     for workload in workloads:
-        for host, amount in _places(workload).items():
+        for host, amount in _cpu_by_node(workload).items():
             loads[host][raw.key(workload)] = max(loads[host][raw.key(workload)], amount)
     return loads
 
 
-def _check_nodes(claim, others, server):
-    gained = _places(claim.after) - _places(claim.before)
+def _check_nodes(admission, others, server):
+    gained = _cpu_by_node(admission.after) - _cpu_by_node(admission.before)
     if not gained:
         return
-    seen = claim.decision.seen
+    seen = admission.decision.seen
     pods = [pod for pod, _ in _still_live(seen, server) if "nodeName" in pod["spec"]]
     # An admission may move to where its own pods ran when that was decided.
     own = [
         pod
         for pod in seen["Pod"].values()
-        if raw.admission(claim.before) and raw.named_workload(pod) == raw.key(claim.before)
+        if raw.admission(admission.before) and raw.named_workload(pod) == raw.key(admission.before)
         if "nodeName" in pod["spec"] and raw.is_active(pod) and pod not in pods
     ]
-    before = node_loads([*others, claim.before], pods + own)
-    after = node_loads([*others, claim.after], pods)
+    before = node_loads([*others, admission.before], pods + own)
+    after = node_loads([*others, admission.after], pods)
     for host in gained:
         load, node = after[host].total(), seen["Node"].get(host)
         room = raw.millis(node["status"]["allocatable"]["cpu"]) if node else 0
         if load > max(room, before[host].total()):
-            raise Violation(5, f"{raw.title(claim.after)} takes node {host} to {load}m of {room}m")
+            raise Violation(
+                5, f"{raw.title(admission.after)} takes node {host} to {load}m of {room}m"
+            )

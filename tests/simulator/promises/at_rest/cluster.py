@@ -20,9 +20,9 @@ class Cluster:
         for pod in self.live:
             if self.is_queued(pod) and (workload := self.workload_of(pod)):
                 self._pods[raw.uid(workload)].append(pod)
-        holders = list(filter(raw.holds_quota, server.all("Workload")))
-        self.least_usage, self.most_usage = usage_of(holders), usage_of(holders)
-        for workload in holders:
+        reserving = list(filter(raw.has_quota_reservation, server.all("Workload")))
+        self.least_usage, self.most_usage = usage_of(reserving), usage_of(reserving)
+        for workload in reserving:
             pods = [(lineage.of(p).pod_set, raw.requests(p)) for p in self.pods_under(workload)]
             self.least_usage += least_excess(workload, pods)
             self.most_usage += most_excess(workload, pods)
@@ -38,7 +38,7 @@ class Cluster:
         """One that passed no webhook is, but only for as long as its owner says so."""
         if self.lineage.of(pod).is_queued:
             return True
-        is_of_a_queued_kind = raw.note(pod, raw.PARENT) or self.lineage.job_uid(pod)
+        is_of_a_queued_kind = raw.annotation(pod, raw.PARENT) or self.lineage.job_uid(pod)
         return bool(is_of_a_queued_kind and self.top_owner(pod))
 
     def workload_of(self, pod):

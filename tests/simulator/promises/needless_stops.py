@@ -1,7 +1,7 @@
 """Part of promise 7: honest work is never stopped, nor is any by a timeout that nobody set."""
 
 from tests.simulator import raw
-from tests.simulator.promises.identity import service_reference
+from tests.simulator.promises.identity import serving_reference
 from tests.simulator.promises.violation import Violation
 
 
@@ -17,7 +17,7 @@ def check_timeout(call, seen, now):
             continue
         if raw.controller(pod) is None:
             raise Violation(7, f"a default timeout deletes {raw.title(pod)} for good")
-        if service_reference(workload) and raw.has(pod, "Ready"):
+        if serving_reference(workload) and raw.has(pod, "Ready"):
             raise Violation(7, f"a default timeout stops the ready {raw.title(pod)}")
 
 
@@ -32,7 +32,7 @@ def check_deletion(call, seen, lineage):
     if owner := lineage.job_uid(pod):
         jobs = {raw.uid(job): job for kind in raw.JOB_KINDS for job in seen.all(kind)}
         makers = jobs.get(owner), jobs.get(raw.controller_uid(pod))
-        is_wanted = all(map(_runs, makers)) and raw.controller_uid(workload) == owner
+        is_wanted = all(map(_is_running, makers)) and raw.controller_uid(workload) == owner
     else:
         is_wanted = not lineage.is_edited(pod) and not _has_places(workload)
     if is_wanted:
@@ -49,11 +49,11 @@ def check_deactivation(call, seen, lineage):
 
 def check_reapplied(old, new):
     """A manifest that has not changed takes nothing from a job that runs."""
-    if old["kind"] in raw.JOB_KINDS and _runs(old) and raw.roles(new) != raw.roles(old):
+    if old["kind"] in raw.JOB_KINDS and _is_running(old) and raw.roles(new) != raw.roles(old):
         raise Violation(4, f"its own manifest takes the admission out of {raw.title(old)}")
 
 
-def _runs(job):
+def _is_running(job):
     return job and not (raw.is_suspended(job) or raw.is_over(job) or raw.deleting(job))
 
 

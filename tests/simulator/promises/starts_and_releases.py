@@ -8,7 +8,7 @@ from math import inf
 from typing import NamedTuple
 
 from tests.simulator import raw
-from tests.simulator.promises.identity import service_reference
+from tests.simulator.promises.identity import serving_reference
 from tests.simulator.promises.violation import Violation
 
 
@@ -16,15 +16,15 @@ class _Start(NamedTuple):
     workload: dict  # as the manager had seen it
 
 
-class _Sighting(NamedTuple):
+class _SeenPods(NamedTuple):
     pods: list  # of a Workload's job, that the manager had seen live
 
 
-class Runs:
+class StartAndReleaseCheck:
     def __init__(self, server, lineage):
         self._server, self._lineage = server, lineage
         self._under = {}  # the UID of a job or a pod, to that of the Workload it was started under
-        self._given_back_at = {}  # a Workload's UID, to the version that gave its quota back
+        self._released_at = {}  # a Workload's UID, to the version that gave its quota back
         self._suspended_at = {}  # a job's UID, to when it was last suspended
 
     def sending(self, call, seen):
@@ -36,7 +36,7 @@ class Runs:
             pods = (pod for pod in seen.all("Pod") if self._lineage.job_uid(pod) == job)
             pods = (pod for pod in pods if raw.named_workload(pod) in (None, call.key))
             pods = (pod for pod in pods if raw.named_workload(pod) or _descends(pod, job, seen))
-            return _Sighting([pod for pod in pods if raw.is_live(pod, now)] if job else [])
+            return _SeenPods([pod for pod in pods if raw.is_live(pod, now)] if job else [])
         if call.verb != "patch" or "spec" not in call.body:
             return None
         after = raw.patched(before, call.body)
@@ -51,7 +51,7 @@ class Runs:
         if kind in raw.JOB_KINDS and old and new and not raw.is_suspended(old):
             self._suspended_at[raw.uid(new)] = self._server.now
         if kind == "Workload":
-            if by == raw.MANAGER and old and raw.holds_quota(old):
+            if by == raw.MANAGER and old and raw.has_quota_reservation(old):
                 self._check_release(old, new, evidence)
         elif new and type(evidence) is _Start:
             self._check_start(new, evidence.workload)
@@ -71,12 +71,14 @@ class Runs:
         return [pod for pod in pods if raw.is_live(pod, now)]
 
     def _check_start(self, started, seen):
-        if self._given_back_at.get(raw.uid(seen), 0) > raw.version(seen):
+        if self._released_at.get(raw.uid(seen), 0) > raw.version(seen):
             problem = f"{raw.title(started)} starts after {raw.title(seen)} gave its quota back"
             raise Violation(4, problem)
         self._under[raw.uid(started)] = raw.uid(seen)
         workload = self._server.get("Workload", raw.key(seen))
-        stands = workload and raw.uid(workload) == raw.uid(seen) and raw.holds_quota(workload)
+        stands = (
+            workload and raw.uid(workload) == raw.uid(seen) and raw.has_quota_reservation(workload)
+        )
         if started["kind"] != "Pod" or not stands:
             return
         role = raw.label(started, raw.POD_SET)
@@ -89,11 +91,11 @@ class Runs:
 
     def _check_release(self, old, new, evidence):
         unguarded = new is None or raw.IN_USE in set(raw.finalizers(old)) - set(raw.finalizers(new))
-        if not unguarded and raw.holds_quota(new):
+        if not unguarded and raw.has_quota_reservation(new):
             if raw.slots(new) != raw.slots(old):
                 self._check_shrinking(old, new)
             return
-        self._given_back_at[raw.uid(old)] = self._server.version
+        self._released_at[raw.uid(old)] = self._server.version
         owner = raw.controller(old)
         job = self._server.follow(owner) if owner and owner["kind"] in raw.JOB_KINDS else None
         live = self._live_pods(old)
@@ -148,7 +150,7 @@ def _with_reclaimable(workload, seen):
 
 
 def _admitted(subject, template, seen, may_be_larger=False):
-    workload = seen.get("Workload", raw.beside(subject, raw.note(template, raw.WORKLOAD)))
+    workload = seen.get("Workload", raw.beside(subject, raw.annotation(template, raw.WORKLOAD)))
     if workload is None or not raw.may_run(workload):
         raise Violation(4, f"the manager starts {raw.title(subject)} without an admission")
     if set(raw.check_states(workload)) & {"Retry", "Rejected"}:
@@ -183,11 +185,11 @@ def _admission_of_job(job, seen):
 def _admission_of_pod(pod, lineage, seen):
     # What a user has added to a controller's pod looks like a sidecar, and is charged as one.
     may_be_larger = lineage.is_tampered_with(pod) and (
-        raw.note(pod, raw.PARENT) or lineage.job_uid(pod)
+        raw.annotation(pod, raw.PARENT) or lineage.job_uid(pod)
     )
     workload = _admitted(pod, pod, seen, may_be_larger)
     owners = {owner["uid"] for owner in raw.owners(workload)}
-    reference = service_reference(workload)
+    reference = serving_reference(workload)
     if reference and raw.uid(pod) not in owners:
         raise Violation(3, f"{raw.title(pod)} starts without owning {raw.title(workload)}")
     if owners and not owners & {raw.uid(pod), raw.controller_uid(pod), lineage.job_uid(pod)}:

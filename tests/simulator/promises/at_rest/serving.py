@@ -3,30 +3,32 @@
 from collections import Counter
 
 from tests.simulator import raw
+from tests.simulator.promises.at_rest import owners
+from tests.simulator.promises.at_rest.cluster import dead_end
 from tests.simulator.promises.identity import group_index
-from tests.simulator.promises.rest import owners
-from tests.simulator.promises.rest.cluster import dead_end
 from tests.simulator.promises.violation import Violation
 
 
-def check(service, cluster):
-    is_queued = raw.label(service, raw.QUEUE) and cluster.is_due_a_workload(service)
-    if raw.deleting(service) or not is_queued:
+def check(serving_object, cluster):
+    is_queued = raw.label(serving_object, raw.QUEUE) and cluster.is_due_a_workload(serving_object)
+    if raw.deleting(serving_object) or not is_queued:
         return
-    replicas, is_set = service["spec"]["replicas"], service["kind"] == "StatefulSet"
-    workloads = cluster.owned_by(service)
+    replicas, is_set = serving_object["spec"]["replicas"], serving_object["kind"] == "StatefulSet"
+    workloads = cluster.owned_by(serving_object)
     groups = Counter(map(group_index, workloads))
     for group in range(min(replicas, 1) if is_set else replicas):
         if groups[group] != 1:
-            raise Violation(3, f"{raw.title(service)} has {groups[group]} Workloads for a group")
+            raise Violation(
+                3, f"{raw.title(serving_object)} has {groups[group]} Workloads for a group"
+            )
     for workload in workloads:
-        owners.check_record(service, workload)
-    for workload in filter(raw.is_switched_on, workloads):
+        owners.check_record(serving_object, workload)
+    for workload in filter(raw.is_activated, workloads):
         if raw.has(workload, "Finished") or not (is_set or group_index(workload) < replicas):
             raise dead_end(workload, "is of no use to its owner, but stays")
         if is_set and replicas:
             _check_size(workload, replicas, cluster)
-            owners.check_queue_name(service, workload)
+            owners.check_queue_name(serving_object, workload)
 
 
 def _check_size(workload, replicas, cluster):

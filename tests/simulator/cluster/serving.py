@@ -36,7 +36,7 @@ class StatefulSetController(Controller):
 
     def _sync(self, stateful_set):
         spec, name = stateful_set["spec"], raw.name(stateful_set)
-        pods = yield from self.claim(stateful_set, spec["selector"]["matchLabels"])
+        pods = yield from self.adopt_and_release(stateful_set, spec["selector"]["matchLabels"])
         current = revision(spec["template"])
         surplus = {raw.name(pod): pod for pod in pods}
         first = raw.at(spec, "ordinals", "start") or 0
@@ -113,8 +113,8 @@ class LeaderWorkerSetController(Controller):
         if workers is None:
             index = raw.label(leader, LWS + "group-index")
             selector = {LWS + "name": name, LWS + "group-index": index}
-            notes = {"metadata": {"annotations": {LWS + "leader-name": raw.name(leader)}}}
-            template = raw.patched(group["workerTemplate"], notes)
+            annotations = {"metadata": {"annotations": {LWS + "leader-name": raw.name(leader)}}}
+            template = raw.patched(group["workerTemplate"], annotations)
             size = {"replicas": group["size"] - 1, "ordinals": {"start": 1}}
             yield _stateful_set(leader, raw.name(leader), template, selector, **size)
         elif raw.controller_uid(workers) == raw.uid(leader):
@@ -158,7 +158,9 @@ class DeploymentController(Controller):
         for replica_set in self.owned("ReplicaSet", deployment):
             wanted = spec["replicas"] if raw.name(replica_set) == current else 0
             labels = spec["selector"]["matchLabels"] | {_HASH: raw.name(replica_set)}
-            active = list(filter(raw.is_active, (yield from self.claim(replica_set, labels))))
+            active = list(
+                filter(raw.is_active, (yield from self.adopt_and_release(replica_set, labels)))
+            )
             yield from map(delete, active[wanted:])
             for _ in range(wanted - len(active)):
                 self._serials[name] += 1

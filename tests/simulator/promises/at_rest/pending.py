@@ -5,17 +5,17 @@ from functools import partial
 from itertools import chain, product
 
 from tests.simulator import raw
-from tests.simulator.promises.booking import node_loads
-from tests.simulator.promises.quotas import Forest, flavors_of, quota_of, usage_of
+from tests.simulator.promises.overbooking import node_loads
+from tests.simulator.promises.quotas import QuotaTrees, flavors_of, quota_of, usage_of
 from tests.simulator.promises.violation import Violation
 
 
-class Fitting:
+class PendingCheck:
     def __init__(self, server, options, usage):
         self._server, self._options = server, options
-        self._holders = list(filter(raw.holds_quota, server.all("Workload")))
-        self._usage, self._excess = usage, usage - usage_of(self._holders)
-        self._forest = Forest(server.all("ClusterQueue"), server.all("Cohort"))
+        self._reserving = list(filter(raw.has_quota_reservation, server.all("Workload")))
+        self._usage, self._excess = usage, usage - usage_of(self._reserving)
+        self._trees = QuotaTrees(server.all("ClusterQueue"), server.all("Cohort"))
 
     def check(self, workload):
         """It is active, and its owner has work for it."""
@@ -23,23 +23,29 @@ class Fitting:
         if queue is None or not wanted or self._is_blocked(workload, queue):
             return
         amounts = sum((raw.requests(template, count) for count, template in wanted), Counter())
-        for offers in _combinations(workload, queue, amounts):
-            if not self._is_usable(workload, queue, offers, wanted):
+        for flavor_resources in _combinations(workload, queue, amounts):
+            if not self._is_usable(workload, queue, flavor_resources, wanted):
                 continue
-            asked = [(offer, amounts[offer[1]]) for offer in offers]
-            where = "+".join(dict.fromkeys(flavor for flavor, _ in offers))
-            passed = partial(self._forest.limit_passed, raw.name(queue), usage=self._usage)
-            if not any(passed(offer, more=amount) for offer, amount in asked):
+            asked = [
+                (flavor_resource, amounts[flavor_resource[1]])
+                for flavor_resource in flavor_resources
+            ]
+            where = "+".join(dict.fromkeys(flavor for flavor, _ in flavor_resources))
+            passed = partial(self._trees.limit_passed, raw.name(queue), usage=self._usage)
+            if not any(passed(flavor_resource, more=amount) for flavor_resource, amount in asked):
                 raise Violation(7, f"{raw.title(workload)} fits flavor {where}, but waits")
             if raw.admission(workload):
                 continue
             if all(self._may_preempt(workload, queue, *each) for each in asked):
                 raise Violation(7, f"{raw.title(workload)} may preempt in {where}, but waits")
 
-    def _is_usable(self, workload, queue, offers, wanted):
-        if any(self._forest.is_overdrawn(raw.name(queue), each, self._usage) for each in offers):
+    def _is_usable(self, workload, queue, flavor_resources, wanted):
+        if any(
+            self._trees.is_overdrawn(raw.name(queue), each, self._usage)
+            for each in flavor_resources
+        ):
             return False
-        flavors = {resource: flavor for flavor, resource in offers}
+        flavors = {resource: flavor for flavor, resource in flavor_resources}
         labels = {pair for flavor in flavors.values() for pair in raw.node_labels(flavor).items()}
         if raw.at(raw.controller(workload), "kind") not in raw.JOB_KINDS:
             # A pod that is restored from a backup keeps the nodes that it had.
@@ -71,17 +77,17 @@ class Fitting:
 
     def _is_blocked(self, workload, queue):
         """By the order of a strict queue, whose head may also keep quota and nodes from others."""
-        if raw.holds_quota(workload) and not raw.may_run(workload):
+        if raw.has_quota_reservation(workload) and not raw.may_run(workload):
             return True
-        unready = (each for each in self._holders if not raw.has(each, "PodsReady"))
+        unready = (each for each in self._reserving if not raw.has(each, "PodsReady"))
         if self._options.get("ready") == "block" and any(unready):
             return True
-        root = self._forest.root(raw.name(queue))
+        root = self._trees.root(raw.name(queue))
         for other in self._server.all("Workload"):
-            waits = raw.is_switched_on(other) and not raw.has(other, "Finished") and _wanted(other)
+            waits = raw.is_activated(other) and not raw.has(other, "Finished") and _wanted(other)
             theirs = self._open_queue(other) if waits and other is not workload else None
             strict = theirs and theirs["spec"]["queueingStrategy"] == "StrictFIFO"
-            if strict and self._forest.root(raw.name(theirs)) == root:
+            if strict and self._trees.root(raw.name(theirs)) == root:
                 return True
             if strict and self._uses_nodes(theirs) and self._uses_nodes(queue):
                 return True
@@ -100,7 +106,7 @@ class Fitting:
         if len(sizes) > 1 or not (asks or flavors_of(queue) == [flavor]):
             return False  # not sure to fit
         live = [pod for pod in self._server.all("Pod") if raw.is_live(pod, self._server.now)]
-        loads, racks = node_loads(self._holders, live), Counter()
+        loads, racks = node_loads(self._reserving, live), Counter()
         for node in self._server.all("Node"):
             if raw.label(node, raw.RACK) and raw.has(node, "Ready") and not node.get("spec"):
                 free = raw.millis(node["status"]["allocatable"]["cpu"])
@@ -108,13 +114,15 @@ class Fitting:
                 racks[raw.label(node, raw.RACK)] += max(0, free) // max(sizes)
         if not any("required" in each for each in requests):
             return racks.total() >= sum(count for count, _ in wanted)
-        held = (host for given in raw.assignments(workload).values() for host in raw.hosts(given))
-        choice = {host.split("-")[1] for host in held} or racks
+        assigned = (
+            host for given in raw.assignments(workload).values() for host in raw.hosts(given)
+        )
+        choice = {host.split("-")[1] for host in assigned} or racks
         return any(racks[rack] >= sum(count for count, _ in wanted) for rack in choice)
 
-    def _may_preempt(self, workload, queue, offer, amount):
+    def _may_preempt(self, workload, queue, flavor_resource, amount):
         """It would fit, within its queue's own quota, once all whom it may evict were gone."""
-        if not all(map(raw.may_run, self._holders)) or "fair" in self._options:
+        if not all(map(raw.may_run, self._reserving)) or "fair" in self._options:
             return False
         if has_given_up_preempting(workload):
             return False
@@ -125,15 +133,17 @@ class Fitting:
             lower = other["spec"].get("priority", 0) < workload["spec"].get("priority", 0)
             return own and lower and policy["withinClusterQueue"] != "Never"
 
-        usage = usage_of(each for each in self._holders if not is_victim(each)) + self._excess
-        if usage[name, offer] + amount > quota_of(queue, offer)[0]:
+        usage = usage_of(each for each in self._reserving if not is_victim(each)) + self._excess
+        if usage[name, flavor_resource] + amount > quota_of(queue, flavor_resource)[0]:
             return False
         if policy["reclaimWithinCohort"] == "Any":
             for other, _ in list(usage):
                 theirs = self._server.get("ClusterQueue", other)
                 if theirs and theirs["spec"].get("cohortName") == queue["spec"].get("cohortName"):
-                    usage[other, offer] = min(usage[other, offer], quota_of(theirs, offer)[0])
-        return not self._forest.limit_passed(name, offer, usage, amount)
+                    usage[other, flavor_resource] = min(
+                        usage[other, flavor_resource], quota_of(theirs, flavor_resource)[0]
+                    )
+        return not self._trees.limit_passed(name, flavor_resource, usage, amount)
 
 
 def has_given_up_preempting(workload):
@@ -142,14 +152,16 @@ def has_given_up_preempting(workload):
 
 def _combinations(workload, queue, amounts):
     """The offers of each way to take one flavor from every resource group that it needs."""
-    if held := raw.assignments(workload):
-        return [[pair[::-1] for pair in each["flavors"].items()] for each in held.values()]
+    if assigned := raw.assignments(workload):
+        return [[pair[::-1] for pair in each["flavors"].items()] for each in assigned.values()]
     groups = []
     for group in queue["spec"]["resourceGroups"]:
         if needed := [each for each in group["coveredResources"] if each in amounts]:
             groups.append([[(f["name"], each) for each in needed] for f in group["flavors"]])
     combined = (list(chain(*parts)) for parts in product(*groups))
-    return [offers for offers in combined if len(offers) == len(amounts)]
+    return [
+        flavor_resources for flavor_resources in combined if len(flavor_resources) == len(amounts)
+    ]
 
 
 def _wanted(workload):

@@ -1,8 +1,8 @@
 """Pods at rest: those that run have a slot or are charged, and those that wait have a reason."""
 
 from tests.simulator import raw
-from tests.simulator.promises.quotas import Forest
-from tests.simulator.promises.rest.cluster import dead_end
+from tests.simulator.promises.at_rest.cluster import dead_end
+from tests.simulator.promises.quotas import QuotaTrees
 from tests.simulator.promises.violation import Violation
 
 _GROUP_SIZE = raw.PREFIX + "pod-group-total-count"
@@ -34,7 +34,7 @@ def _is_of_an_unqueued_job(pod, cluster):
 
 def _has_left_in_an_outage(pod, cluster):
     """A replica lost its owners, and then its gate, before it had been given a Workload."""
-    is_replica = raw.note(pod, raw.PARENT) and raw.label(pod, raw.LWS + "name")
+    is_replica = raw.annotation(pod, raw.PARENT) and raw.label(pod, raw.LWS + "name")
     return is_replica and not (raw.group_key(pod) or raw.named_workload(pod) or raw.controller(pod))
 
 
@@ -58,23 +58,23 @@ def _may_stay(pod, workload, cluster):
     if tops == {raw.controller_uid(workload)} != {None} and len(pods) <= 2 * admitted:
         return True
     server, queue = cluster.server, raw.admission(workload)["clusterQueue"]
-    forest = Forest(server.all("ClusterQueue"), server.all("Cohort"))
+    trees = QuotaTrees(server.all("ClusterQueue"), server.all("Cohort"))
     return not server.get("ClusterQueue", queue) or not any(
-        forest.is_past_its_limits(queue, offer, cluster.least_usage)
-        for offer in raw.charge(workload)
+        trees.is_past_its_limits(queue, flavor_resource, cluster.least_usage)
+        for flavor_resource in raw.charge(workload)
     )
 
 
 def _check_finalizer(pod, server):
     workload = (group := raw.group_key(pod)) and server.get("Workload", group)
-    holds_a_place = workload and not raw.has(workload, "Finished")
-    if raw.MANAGED in raw.finalizers(pod) and not holds_a_place:
+    keeps_a_slot = workload and not raw.has(workload, "Finished")
+    if raw.MANAGED in raw.finalizers(pod) and not keeps_a_slot:
         raise dead_end(pod, "keeps its finalizer")
 
 
 def _check_gated(pod, workload, cluster):
-    group = raw.note(pod, raw.PARENT) is None and raw.group_key(pod)
-    if raw.owners(pod) or raw.note(pod, raw.PARENT) or cluster.lineage.job_uid(pod):
+    group = raw.annotation(pod, raw.PARENT) is None and raw.group_key(pod)
+    if raw.owners(pod) or raw.annotation(pod, raw.PARENT) or cluster.lineage.job_uid(pod):
         owner = cluster.top_owner(pod)
         if owner is None and "deploy" not in raw.name(pod):
             return
@@ -85,9 +85,9 @@ def _check_gated(pod, workload, cluster):
             each for each in cluster.members(group) if raw.is_active(each) and raw.gates(each)
         ]
         agreed = len({raw.label(each, raw.QUEUE) for each in waiting}) == 1
-        if not group or (agreed and len(waiting) >= int(raw.note(pod, _GROUP_SIZE))):
+        if not group or (agreed and len(waiting) >= int(raw.annotation(pod, _GROUP_SIZE))):
             raise dead_end(pod, "waits, but has no Workload")
-    elif group and raw.note(pod, raw.ROLE) not in raw.pod_sets(workload):
+    elif group and raw.annotation(pod, raw.ROLE) not in raw.pod_sets(workload):
         return
     elif cluster.can_start(workload) and not _is_placed_on_bad_node(workload, cluster.server):
         free = sum(raw.slots(workload).values()) - len(cluster.pods_under(workload))
@@ -97,8 +97,10 @@ def _check_gated(pod, workload, cluster):
 
 def _has_oversized_pod(workload, cluster):
     slots = {role: raw.requests(each["template"]) for role, each in raw.pod_sets(workload).items()}
-    pods = (pod for pod in cluster.members(raw.key(workload)) if raw.note(pod, raw.ROLE) in slots)
-    return any(raw.own_requests(pod) - slots[raw.note(pod, raw.ROLE)] for pod in pods)
+    pods = (
+        pod for pod in cluster.members(raw.key(workload)) if raw.annotation(pod, raw.ROLE) in slots
+    )
+    return any(raw.own_requests(pod) - slots[raw.annotation(pod, raw.ROLE)] for pod in pods)
 
 
 def _is_placed_on_bad_node(workload, server):
@@ -109,10 +111,10 @@ def _is_placed_on_bad_node(workload, server):
 
 def _is_in_reach(pod, workload):
     """While a StatefulSet waits to grow, the slots that it holds are those of its lowest ranks."""
-    ranked = raw.note(pod, raw.PARENT) == "statefulset"
+    ranked = raw.annotation(pod, raw.PARENT) == "statefulset"
     return not ranked or raw.ordinal(pod) < sum(raw.slots(workload).values())
 
 
-def _is_wanted(pod, service):
+def _is_wanted(pod, serving_object):
     index = raw.label(pod, raw.LWS + "group-index") or raw.ordinal(pod)
-    return int(index) < service["spec"]["replicas"]
+    return int(index) < serving_object["spec"]["replicas"]
