@@ -1,4 +1,4 @@
-"""A sandbox for each pytest process, and a namespace in it for each scenario."""
+"""Fixtures that give each pytest process a sandbox, and each scenario a namespace in it."""
 
 import os
 
@@ -19,17 +19,17 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_sessionstart(session):
-    """A first download shows its progress here, and counts against no scenario's time limit."""
+    """Download Kubernetes now, where progress shows and no scenario's time limit runs."""
     if not session.config.option.collectonly:
         tools.control_plane()
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """Neighbours share a Configuration, since each change of it restarts the manager.
+    """Order the scenarios by Configuration, since each change of it restarts the manager.
 
-    Processes start on equal stretches of this order. The long scenarios, which have time limits
-    of their own, go to the heads of the stretches, so that the run does not end waiting for one.
+    The processes start on equal stretches of this order. The long scenarios, which have time limits
+    of their own, go to the start of the stretches, so that the run does not end waiting for one.
     """
     long = [item for item in items if item.get_closest_marker("timeout")]
     rest = sorted((i for i in items if i not in long), key=lambda i: repr(_configuration(i)))

@@ -54,7 +54,7 @@ def hold(world: World, queues: list[Obj]) -> None:
 
 
 def drain(world: World, scale: float, queues: int = 30) -> Figures:
-    """A held backlog that all fits is let go: how fast is it admitted?"""
+    """Resume stopped queues whose backlog all fits, and measure how fast it is admitted."""
     count = math.ceil(1500 * scale)
     stopped = [world.queue(f"q{i}", cpu=count, cohort=f"c{i // 6}") for i in range(queues)]
     hold(world, stopped)
@@ -67,12 +67,12 @@ def drain(world: World, scale: float, queues: int = 30) -> Figures:
 
 
 def drain_one(world: World, scale: float) -> Figures:
-    """The same backlog in a single ClusterQueue."""
+    """Run `drain` with the whole backlog in one ClusterQueue."""
     return drain(world, scale, queues=1)
 
 
 def floor(world: World, scale: float) -> Figures:
-    """The limit for `drain`: no controller, no webhooks, one status write for each Workload."""
+    """Measure the limit for `drain`: one status write per Workload, with no manager or webhook."""
     count = math.ceil(1500 * scale)
     workloads = in_parallel(lambda i: world.workload(f"w{i}", "none"), range(count))
     assignment = {
@@ -96,7 +96,7 @@ def floor(world: World, scale: float) -> Figures:
 
 
 def turnover(world: World, scale: float) -> Figures:
-    """Kueue's baseline mix, all waiting at first: 30 queues in 5 cohorts borrow and preempt."""
+    """Run Kueue's baseline mix, all pending at first: 30 queues in 5 cohorts borrow and preempt."""
     quota = {"nominalQuota": 20, "borrowingLimit": 100}
     preemption = {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"}
     stopped = [
@@ -135,7 +135,7 @@ def _most_cpus_in_a_cohort(recording: Recording) -> int:
 def _play_jobs(
     world: World, recording: Recording, count: int, run_seconds: dict[str, float]
 ) -> None:
-    """Finish each admitted Workload after its run time, and give back an evicted one's quota."""
+    """Finish each admitted Workload after its run time, and release an evicted one's quota."""
     ends: list[tuple[float, str]] = []
     running: dict[str, float] = {}
     evicted, finished, read = set(), set(), 0
@@ -177,7 +177,7 @@ def _play_jobs(
 
 
 def jobs(world: World, scale: float) -> Figures:
-    """Batch Jobs from the create request until unsuspended: one by one, then in a burst."""
+    """Time Jobs from creation until they are resumed: one by one, and then in a burst."""
     count = math.ceil(500 * scale)
     world.queue(cpu=count + 40)
     waits = []
@@ -197,7 +197,7 @@ def jobs(world: World, scale: float) -> Figures:
 
 
 def topology(world: World, scale: float) -> Figures:
-    """Gangs of 16 one-GPU pods, each within one rack, on nodes of 8 GPUs in racks of 16."""
+    """Place gangs of 16 one-GPU pods, each in one rack, on nodes of 8 GPUs in racks of 16."""
     nodes, gpu = max(1, int(80 * scale)) * 16, "example.com/gpu"
     count = nodes * 8 // 16 * 3 // 4
 
@@ -232,7 +232,7 @@ def topology(world: World, scale: float) -> Figures:
 
 
 def restart(world: World, scale: float) -> Figures:
-    """From process start until a deep backlog takes room that came free while it was down."""
+    """Time a restart, until a deep backlog takes quota that was released during the downtime."""
     count = max(330, int(5000 * scale))  # more than the 300 that fit
     idle = peak_mib(world)
     for i in range(30):
@@ -252,7 +252,7 @@ def restart(world: World, scale: float) -> Figures:
 
 
 def overtake(world: World, scale: float) -> Figures:
-    """New work beside a backlog that is owed its status, under the default request limit."""
+    """Time new work beside a backlog with unwritten status, under the default request limit."""
     count = math.ceil(10_000 * scale)
     deep, _ = world.queue("deep", cpu=1), world.queue(cpu=100)
     with without_manager(world):

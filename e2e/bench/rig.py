@@ -1,4 +1,4 @@
-"""A fresh control plane with the manager on it, and the meters around a measurement."""
+"""Start a fresh control plane with a manager, and measure time, CPU, memory and writes on it."""
 
 import contextlib
 import re
@@ -33,7 +33,7 @@ WORKERS = {
 
 @contextlib.contextmanager
 def fresh_world(command: Sequence[str], manifests: Path, config: Obj) -> Iterator[World]:
-    """Without the other controllers and the simulators, which would share the cores."""
+    """Start a control plane without controllers or simulated nodes, which would use the cores."""
     with Cluster() as cluster:
         cluster.start_api()
         cluster.create_all(render(cluster, SIMULATED_CRDS))
@@ -45,7 +45,7 @@ def fresh_world(command: Sequence[str], manifests: Path, config: Obj) -> Iterato
 
 @contextlib.contextmanager
 def without_manager(world: World) -> Iterator[None]:
-    """Stop it and take its webhooks away."""
+    """Stop the manager and remove its webhooks for the length of the block."""
     world.manager.stop(signal.SIGTERM)
     hooks = []
     for phase in ("Mutating", "Validating"):
@@ -66,7 +66,7 @@ def manager_processes(world: World) -> list[psutil.Process]:
 
 
 def peak_mib(world: World) -> float:
-    """The most resident memory since the manager started, which a pod's limit must cover."""
+    """Return the manager's peak resident memory, which a pod's limit must cover."""
     texts = (Path(f"/proc/{p.pid}/status").read_text() for p in manager_processes(world))
     return sum(int(re.findall(r"VmHWM:\s+(\d+)", text)[0]) for text in texts) / 1024
 
@@ -76,7 +76,7 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
 
 
 def writes(world: World) -> Counter[str]:
-    """Write requests that the API server has answered, whoever sent them, with events apart."""
+    """Count the writes that the API server has answered, from any client, with events apart."""
     text = world.kube.http.get("/metrics").text
     rows = re.findall(r"^apiserver_request_total{(.*)} (\S+)$", text, re.M)
     verbs = re.compile('verb="(POST|PUT|PATCH|APPLY|DELETE)"')
@@ -101,7 +101,10 @@ def wait_until_idle(world: World, limit: float = 900) -> None:
 
 @contextlib.contextmanager
 def measured(world: World, count: int) -> Iterator[Figures]:
-    """Rate over the block; costs until the manager is idle, so deferred work is counted."""
+    """Measure the rate over the block, and the costs until the manager is idle again.
+
+    The costs therefore include deferred work.
+    """
     wait_until_idle(world)
     figures: Figures = {}
     server = [psutil.Process(world.cluster.processes[p].pid) for p in ("etcd", "kube-apiserver")]

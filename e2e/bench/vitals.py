@@ -1,4 +1,4 @@
-"""Whether probes, webhooks and the Lease keep answering while a case runs."""
+"""Measure whether probes, webhooks and the Lease keep up while a case runs."""
 
 import contextlib
 import time

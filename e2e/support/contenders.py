@@ -1,4 +1,4 @@
-"""Which controller runs: pykueue, unless the environment names another, such as Kueue."""
+"""Choose the controller to run: pykueue, unless the environment names another, such as Kueue."""
 
 import os
 import shlex
@@ -10,6 +10,6 @@ from pykueue.sandbox.manager import COMMAND
 
 
 def contender(role: str) -> tuple[Sequence[str], Path]:
-    """The command in <role>_COMMAND, and the kustomize folder or YAML file in <role>_MANIFESTS."""
+    """Return the command in <role>_COMMAND, and the folder or file in <role>_MANIFESTS."""
     command = shlex.split(os.environ.get(f"{role}_COMMAND", "")) or COMMAND
     return command, Path(os.environ.get(f"{role}_MANIFESTS") or DEFAULT_MANIFESTS)

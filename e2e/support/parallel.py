@@ -1,4 +1,4 @@
-"""Many requests at once, for the scenarios and benchmarks that make hundreds."""
+"""Send many requests at once, for the scenarios and benchmarks that make hundreds."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor

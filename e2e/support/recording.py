@@ -1,4 +1,4 @@
-"""Every watch event of a collection from now on, so that a brief wrong state is not missed."""
+"""Record every watch event of a collection, so that a brief wrong state is not missed."""
 
 import threading
 

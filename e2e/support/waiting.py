@@ -1,4 +1,4 @@
-"""Polling assertions. A check holds when it returns something true, and no request in it fails."""
+"""Assertions that poll. A check passes when it returns something true."""
 
 import inspect
 import time
@@ -9,7 +9,7 @@ from pykueue.sandbox.errors import SandboxError
 
 
 def eventually(check: Callable[[], Any], timeout: float = 30) -> Any:
-    """Return the check's first true result."""
+    """Return the check's first true result. A failed assertion or request is tried again."""
     deadline, pause = time.monotonic() + timeout, 0.02
     while True:
         try:
@@ -25,6 +25,7 @@ def eventually(check: Callable[[], Any], timeout: float = 30) -> Any:
 
 
 def consistently(check: Callable[[], Any], seconds: float = 2) -> None:
+    """Assert that the check stays true for this many seconds."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         result = check()

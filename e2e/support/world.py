@@ -31,7 +31,7 @@ def template(
     labels: Obj | None = None,
     **spec: Any,
 ) -> Obj:
-    """A pod template with one container, which asks for one cpu unless told otherwise."""
+    """Return a pod template with one container, which asks for one CPU by default."""
     requests = {"cpu": "1"} if requests is None else requests
     extended = {name: amount for name, amount in requests.items() if "/" in name}
     resources = {"requests": requests} | ({"limits": extended} if extended else {})
@@ -43,7 +43,7 @@ def template(
 
 
 def condition(obj: Obj, kind: str) -> Obj:
-    """The condition of that type, or {}."""
+    """Return an object's condition of this type, or {}."""
     return next((c for c in obj.get("status", {}).get("conditions", []) if c["type"] == kind), {})
 
 
@@ -60,6 +60,8 @@ def scrape(manager: ManagerProcess, token: str | None = None) -> httpx.Response:
 
 
 class World:
+    """One scenario's access to the sandbox. `close` deletes what the scenario created."""
+
     def __init__(self, cluster: Cluster, manager: ManagerProcess) -> None:
         self.cluster, self.manager, self.kube = cluster, manager, cluster.kube
         self._suffix = secrets.token_hex(3)
@@ -69,6 +71,7 @@ class World:
         self.make("Namespace", "test")
 
     def name(self, short: str) -> str:
+        """Return the real name of a cluster-scoped object, which is unique to this scenario."""
         return f"{short}-{self._suffix}"
 
     def create(self, obj: Obj) -> Obj:
@@ -81,6 +84,7 @@ class World:
         self, kind: str, name: str, labels: Obj | None = None, annotations: Obj | None = None,
         api: str | None = None, **spec: Any,
     ) -> Obj:  # fmt: skip
+        """Return an object without creating it."""
         obj = ref(kind, name, self.namespace, api)
         if not self.kube.resource(kind, obj["apiVersion"])["namespaced"]:
             obj["metadata"] = {"name": self.name(name)}
@@ -91,6 +95,7 @@ class World:
         return self.create(self.build(kind, name, **fields))
 
     def watch(self, kind: str, api: str | None = None) -> Recording:
+        """Record every event of a kind from now on."""
         path = self.kube.collection(kind, self.namespace, api)
         self._recordings.append(Recording(self.kube, path))
         return self._recordings[-1]
@@ -108,7 +113,10 @@ class World:
         return self.make("ResourceFlavor", name, **spec)
 
     def resource_group(self, quotas: Obj) -> Obj:
-        """{"spot": {"cpu": 4}}, or {"spot": {"cpu": {"nominalQuota": 4, "lendingLimit": 1}}}."""
+        """Return a resource group for quotas such as {"spot": {"cpu": 4}}.
+
+        In place of a number, a quota may be {"nominalQuota": 4, "lendingLimit": 1}.
+        """
         flavors = [
             {
                 "name": self.name(flavor),
@@ -125,7 +133,10 @@ class World:
         self, name: str = "main", cpu: Any = 4, quotas: Obj | None = None,
         cohort: str | None = None, active: bool = True, **spec: Any,
     ) -> Obj:  # fmt: skip
-        """A ClusterQueue, the flavors it lacks, and a LocalQueue called `name` that feeds it."""
+        """Create a ClusterQueue, the flavors that it lacks, and a LocalQueue called `name`.
+
+        With `active=False` no flavor is created, and the call does not wait for the queues.
+        """
         quotas = quotas or {"default": {"cpu": cpu}}
         for flavor in quotas:
             if active and not self.kube.find(ref("ResourceFlavor", self.name(flavor))):
@@ -150,7 +161,7 @@ class World:
         self, name: str, queue: str = "main", cpu: Any = 1, count: int = 1,
         requests: Obj | None = None, **spec: Any,
     ) -> Obj:  # fmt: skip
-        """A bare Workload. Nothing releases its quota after an eviction until `release`."""
+        """Create a bare Workload. After an eviction it keeps its quota until `release`."""
         pod = template(requests or {"cpu": cpu}, restartPolicy="Never")
         sets = [{"name": "main", "count": count, "template": pod}]
         return self.make("Workload", name, **{"queueName": queue, "podSets": sets} | spec)
@@ -259,12 +270,12 @@ class World:
         return self.kube.list("Pod", self.namespace, labels)
 
     def running(self, labels: str = "") -> list[Obj]:
-        """Pods that run and are not being deleted."""
+        """Return the pods that run and are not being deleted."""
         alive = [pod for pod in self.pods(labels) if not pod["metadata"].get("deletionTimestamp")]
         return [pod for pod in alive if pod["status"]["phase"] == "Running"]
 
     def placement(self, workload: Obj, pod_set: int = 0) -> dict[tuple[str, ...], int]:
-        """A pod set's topology assignment, decoded: the values of its levels, to a pod count."""
+        """Return a pod set's topology assignment as a pod count for each domain."""
         assignment = workload["status"]["admission"]["podSetAssignments"][pod_set]
         placed = {}
         for part in assignment["topologyAssignment"]["slices"]:
@@ -283,7 +294,7 @@ class World:
         }
 
     def metric(self, name: str, **labels: str) -> float | None:
-        """The sum of the samples that carry these labels, or None if there is none."""
+        """Return the sum of the samples with these labels, or None if there is none."""
         samples = re.findall(rf"^{name}(?:{{(.*)}})? (\S+)$", scrape(self.manager).text, re.M)
         wanted = [f'{label}="{value}"' for label, value in labels.items()]
         values = [float(v) for have, v in samples if all(w in have.split(",") for w in wanted)]
@@ -307,6 +318,7 @@ class World:
 
 
 def release_quota(workload: Obj) -> None:
+    """Edit an evicted Workload's status in place, so that it releases its quota."""
     workload["status"].pop("admission", None)
     _put_condition(workload, "QuotaReserved", False, "Pending")
     _put_condition(workload, "Admitted", False, "NoReservation")

@@ -20,6 +20,8 @@ GPU = "example.com/gpu"
 
 
 class Bench(InMemoryCluster):
+    """An in-memory cluster that keeps the fake API server's time out of its measurements."""
+
     def __init__(self, *objects):
         self.outside = 0.0
         super().__init__(Settings(pods_ready=None), START, Strict())
@@ -40,7 +42,7 @@ class Bench(InMemoryCluster):
         return self._timed(+1, self.api.put, self.kind_of(obj), obj, self.now)
 
     def seconds(self, *objects):
-        """What it costs to take in these objects and do all that follows."""
+        """Return the CPU time that the engine needs for these objects and all that follows."""
         self.requests.clear()
         self.api.events.clear()
         began = time.process_time() - self.outside
@@ -61,7 +63,7 @@ class Bench(InMemoryCluster):
 
 
 def admissions(scale):
-    """2,000 held ClusterQueues in cohorts of ten, with 100,000 waiting that all fit, are let go."""
+    """Resume 2,000 stopped ClusterQueues in cohorts of ten, with 100,000 Workloads that all fit."""
     count, queues = int(100_000 * scale), max(1, int(2000 * scale))
     stopped = [
         builders.cluster_queue(f"q{i}", count, cohortName=f"c{i // 10}", stopPolicy="Hold")
@@ -76,7 +78,7 @@ def admissions(scale):
 
 
 def preemption(scale):
-    """A Workload needs the room of 10 among 10,000 that run at 100 priorities."""
+    """Preempt 10 Workloads among 10,000 that run at 100 priorities."""
     count = max(20, int(10_000 * scale))
     queue = builders.cluster_queue(cpu=count, preemption={"withinClusterQueue": "LowerPriority"})
     running = (builders.workload(f"w{i}", priority=i % 100) for i in range(count))
@@ -87,7 +89,7 @@ def preemption(scale):
 
 
 def gang(scale):
-    """1,024 one-GPU pods within a block, on 5,000 nodes of 8 GPUs in racks of 16, blocks of 256."""
+    """Place 1,024 one-GPU pods in a block. 5,000 8-GPU nodes form racks of 16, blocks of 256."""
     nodes, pods = max(256, int(5000 * scale)), 1024
     levels = [{"nodeLabel": label} for label in ("block", "rack", "kubernetes.io/hostname")]
     bench = Bench(
@@ -116,7 +118,7 @@ def _node(index):
 
 
 def finish(scale):
-    """One Workload finishes beside 1,000 and beside 100,000 that still do not fit."""
+    """Finish one Workload beside 1,000 and beside 100,000 that still do not fit."""
     backlogs = (max(1, int(size * scale)) for size in (1000, 100_000))
     return {f"ms beside {size:,}": _finish_beside(size) * 1e3 for size in backlogs}
 

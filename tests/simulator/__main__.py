@@ -12,7 +12,7 @@ from tests.simulator import history, steps
 
 @click.group()
 def main():
-    """The fault simulator. See docs/promises.md."""
+    """Run the fault simulator. See docs/simulator.md."""
 
 
 def _passes(seed):

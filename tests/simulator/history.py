@@ -1,4 +1,4 @@
-"""Playing a history, from a seed or from a trace, and shrinking one that fails."""
+"""Play a history from a seed or from a trace, and shrink a history that fails."""
 
 import traceback
 from typing import NamedTuple
@@ -14,12 +14,18 @@ STEPS = 200  # after the set-up, and before faults stop
 
 
 class History(NamedTuple):
+    """The steps that were played, the world that they left, and the promise that broke, if any."""
+
     steps: list[Step]  # the first is `settings`
     world: World
     violation: Violation | None
 
 
 def from_seed(seed, prepare=None):
+    """Generate a history and play it. `prepare` is called with the World before the first step.
+
+    Each step is drawn after the one before has been played, so it can depend on what exists.
+    """
     generator = StepGenerator(seed)
 
     def draw(world):
@@ -34,6 +40,7 @@ def from_seed(seed, prepare=None):
 
 
 def from_trace(steps, prepare=None):
+    """Play the given steps. `prepare` is called with the World before the first step."""
     return _play(steps[0], lambda world: steps[1:], prepare)
 
 
@@ -53,7 +60,10 @@ def _play(settings, draw, prepare):
 
 
 def shrink(history):
-    """Steps that fail the same check, of which no step and no option can be left out."""
+    """Return a trace that fails the same check, and from which no step or option can be removed.
+
+    Runs of steps are removed, in halving sizes, and then single options, until nothing changes.
+    """
     steps, origin = history.steps, _origin(history.violation)
 
     def attempt(candidate):
@@ -78,6 +88,7 @@ def shrink(history):
 
 
 def _origin(violation):
+    """Return the line that raised a violation, which tells one check from another."""
     return traceback.extract_tb(violation.__traceback__)[-1]
 
 
@@ -95,7 +106,7 @@ def _with_runs_joined(steps):
 
 
 def narrated(steps):
-    """A trace, with what happens at each step in comments."""
+    """Replay a trace, and return its text with comments that say what each step led to."""
     lines = [str(steps[0])]
 
     def listen(world):
@@ -104,11 +115,11 @@ def narrated(steps):
         world.server.listeners.insert(0, lambda c: (text := describe(c)) and world.narrate(text))
 
     violation = from_trace(steps, listen).violation
-    return "\n".join([*lines, f"# {violation or 'every promise holds'}"])
+    return "\n".join([*lines, f"# {violation or 'every promise is kept'}"])
 
 
 def report(seed):
-    """For a seed that fails."""
+    """Return the shrunk and narrated trace of a failing seed, and the command that replays it."""
     trace = narrated(shrink(from_seed(seed)))
     command = f"uv run python -m tests.simulator replay {seed}"
     return f"{trace}\n# Seed {seed} failed. Replay it with: {command}"

@@ -1,4 +1,21 @@
-"""The real engine, with its watches and its requests on their way. The only door to the product."""
+"""The real engine, with simulated watches and a simulated network around it.
+
+This module stands in for `pykueue.manager`, and is the only one in the simulator that imports
+pykueue. It drives the engine through the same calls as the real manager, but leaves the timing of
+each call to the steps of a history.
+
+Watches. The server keeps every event of every kind. A cursor for each kind says how many the engine
+has been shown, so each watch can lag on its own, and a relist skips events.
+
+Requests. Each is an `Exchange`, which goes through three stages with any delay between them:
+
+1. `advance` asks the engine for requests, and shows each write to the promise checker.
+2. `serve` takes a request to the server, unless a `sabotage` step has given it another fate.
+3. `answer` gives the result to the engine.
+
+Everything that the engine is shown is also shown to the checker's `Seen`, because several promises
+are stated in terms of what the manager had seen.
+"""
 
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
@@ -28,6 +45,7 @@ _FRAMEWORKS = (
     "statefulset",
     "leaderworkerset.x-k8s.io/leaderworkerset",
 )
+_FAIR_STRATEGIES = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 _OUTCOMES = {404: Outcome.NOT_FOUND, 409: Outcome.CONFLICT}
 _UNKNOWN = Result(Outcome.UNKNOWN, message="timed out")
 _EXPIRED = Result(Outcome.UNKNOWN, message="did not complete in time", may_commit_for=2)
@@ -36,6 +54,7 @@ _CLUSTER_ADMIN = UserInfo("admin", ("system:masters",))
 
 
 def settings_for(options):
+    """Return the engine's Settings for the options of a trace's `settings` line."""
     pods_ready = PodsReadySettings(
         timeout=60,
         recovery_timeout=60,
@@ -48,7 +67,7 @@ def settings_for(options):
     return Settings(
         frameworks=_FRAMEWORKS,
         pods_ready=pods_ready if "ready" in options else None,
-        fair_sharing=("LessThanOrEqualToFinalShare", "LessThanInitialShare") * ("fair" in options),
+        fair_sharing=_FAIR_STRATEGIES if "fair" in options else (),
         admission_fair_sharing=AdmissionFairSharingSettings(600, 300)
         if "usage" in options
         else None,
@@ -59,10 +78,12 @@ def settings_for(options):
 
 
 class _Bug(Exception):
-    """Planted in the scheduler."""
+    """The exception that a `bug` step makes the scheduler raise."""
 
 
 class _Strict(Observer):
+    """Turns every exception in the engine, other than an injected one, into a violation."""
+
     def failed(self, key, error):
         if isinstance(error.__cause__ or error, _Bug):
             return
@@ -71,12 +92,12 @@ class _Strict(Observer):
         raise Violation(7, f"the engine raised {error!r} over {key}") from error
 
     def refused(self, request, message):
-        """Refusals are injected. One that is the engine's fault is caught at the server."""
+        """Ignore a refusal. `Manager._commit` catches those that a step did not inject."""
 
 
 @dataclass(slots=True, eq=False)
 class Exchange:
-    """One request, from being sent to being answered."""
+    """One request, from when it is sent until it is answered."""
 
     request: object
     kind: str
@@ -89,6 +110,8 @@ class Exchange:
 
 
 class Manager:
+    """A manager that can be restarted, and whose watches and requests steps control."""
+
     def __init__(self, server, promises, options):
         self._server, self._promises = server, promises
         self._settings, self._room = settings_for(options), options.get("room", 16)
@@ -99,7 +122,11 @@ class Manager:
         self.start()
 
     def start(self, standby=False):
-        """A standby has only what the watches have shown, and lists the Workloads when it wins."""
+        """Start a new engine as the leader, and drop the old engine's requests.
+
+        A fresh process lists every kind. A standby knows only what the watches have delivered so
+        far, and lists only the Workloads when it becomes the leader.
+        """
         self.engine = engine = Engine(self._settings, _Strict())
         self._kinds = {kind.name: kind for kind in engine.kinds}
         self.exchanges, self.late_writes, self._writes = [], [], {}
@@ -111,16 +138,15 @@ class Manager:
             add_decision(decision)
 
         engine.workloads.add_decision = note_decision
-        engine.request_limits.max_per_slow_scope = (
-            2  # so that the few objects of a history fill a scope
-        )
+        # The limit is low, so that the few objects of a history can reach it.
+        engine.request_limits.max_per_slow_scope = 2
         self._inject_bugs(engine.scheduler)
         for kind in self._kinds:
             self.relist(kind, self.cursors[kind] if standby and kind != "Workload" else None)
         engine.start_leading()
 
     def _inject_bugs(self, scheduler):
-        """Each strikes once the work is done, so that the totals are left wrong."""
+        """Make the scheduler raise where `bugs` says, after it has changed its totals."""
         cycle, put_workload, observe = scheduler.cycle, scheduler.put_workload, scheduler.observe
 
         def is_next(place):
@@ -149,7 +175,7 @@ class Manager:
         scheduler.observe = failing_observe
 
     def answers(self, now):
-        """What `why` says of each Workload, and the rows of `top` and of `top --topology`."""
+        """Return what `why` says of each Workload, and the rows of `top` and `top --topology`."""
         engine, kind = self.engine, self._kinds["Workload"]
         verdicts = {
             raw.qualified(*key): answer_why(engine, kind, key, now, lambda _: True).verdict
@@ -160,7 +186,10 @@ class Manager:
     # Watches
 
     def relist(self, kind, position=None):
-        """The events in between are lost."""
+        """List a kind as it is now, or as it was after `position` events.
+
+        The engine never sees the events between its cursor and that point.
+        """
         events = self._server.events[kind]
         if position is None:
             objects, version = list(self._server.all(kind)), self._server.version
@@ -176,11 +205,13 @@ class Manager:
             self.engine.listed(self._kinds[kind], list(map(raw.uid, objects)), version or 1)
 
     def deliver(self, kind, most=None):
+        """Show the engine the next `most` events of a kind, or all that it has not seen."""
         start = self.cursors[kind]
         events = self._server.events[kind][start : most and start + most]
         self.cursors[kind] += len(events)
-        for obj, gone in events if kind in self._kinds else ():
-            self._show(obj, gone)
+        if kind in self._kinds:
+            for obj, gone in events:
+                self._show(obj, gone)
 
     def _show(self, obj, gone=False):
         self._promises.seen.show(obj, gone)
@@ -189,6 +220,7 @@ class Manager:
     # Requests
 
     def advance(self, room=None):
+        """Let the engine work until `room` requests are in flight. Return whether it had work."""
         now = self._server.now
         room = (room or self._room) - len(self.exchanges)
         if room <= 0 or not self.engine.has_work(now):
@@ -209,11 +241,16 @@ class Manager:
         return True
 
     def _sending(self, write):
-        """A write that is sent again is judged as it was the first time."""
+        """Return a write's call, and what the checker noted about it.
+
+        A write that is sent again is not checked again, since the engine made no new decision.
+        """
         if (earlier := self._writes.get(id(write.body))) is not None:
             return earlier.call, earlier.evidence
         body = orjson.loads(orjson.dumps(write.body))
-        call = Call(write.verb, write.kind.name, _key(write), body, *write[4:6])
+        call = Call(
+            write.verb, write.kind.name, _key(write), body, write.subresource, write.field_manager
+        )
         return call, self._promises.sending(call, self._calls_in_flight)
 
     def _calls_in_flight(self):
@@ -221,7 +258,7 @@ class Manager:
         return [each.call for each in waiting if each.call and each.result is None]
 
     def serve(self, exchange):
-        """The request reaches the API server, unless it is sabotaged."""
+        """Take a request to the API server, or give it the next fate that is set for its kind."""
         plans = self.sabotage.get(exchange.kind)
         fate = plans.popleft() if plans else None
         if fate:
@@ -249,7 +286,7 @@ class Manager:
             self.start()
 
     def land_late_writes(self):
-        """Writes that timed out reach the store after all."""
+        """Store the writes that timed out, unless the server's own timeout has passed."""
         late_writes, self.late_writes = self.late_writes, []
         for each in filter(self._may_land, late_writes):
             self._commit(each)
@@ -258,6 +295,7 @@ class Manager:
         return self._server.now < late_write.sent_at + late_write.lands_within
 
     def answer(self, exchange):
+        """Give the result of a served request to the engine."""
         self.exchanges.remove(exchange)
         self._promises.seen.answered(exchange, _key(exchange.request))
         self.engine.handle_result(exchange.request, exchange.result, self._server.now)
@@ -284,6 +322,7 @@ class Manager:
     # Webhooks
 
     def review(self, obj, old, by, subresource):
+        """Pass an object through the engine's webhooks. Return it, or raise Rejection."""
         kind, group = obj["kind"], obj["apiVersion"].rpartition("/")[0]
         user = _CLUSTER_ADMIN if by == raw.AUTOSCALER else UserInfo(by)
         for mutating in (True, False):

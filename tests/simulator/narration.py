@@ -1,4 +1,4 @@
-"""One line for each stored change, to read a trace by."""
+"""Describe each stored change in one line, for the comments of a trace."""
 
 from tests.simulator import raw
 
@@ -6,6 +6,7 @@ _QUIET_KINDS = ("ClusterQueue", "LocalQueue", "Cohort", "ResourceFlavor", "Topol
 
 
 def describe(change):
+    """Return who changed which object and how, or None for a routine change to a queue."""
     kind, old, new, by = change
     if kind in _QUIET_KINDS and new and (by != raw.USER or old is None):
         return None
@@ -31,7 +32,7 @@ def _facts(obj):
     if obj["kind"] in raw.JOB_KINDS:
         templates = (template for _, template in raw.roles(obj).values())
         facts["suspend"] = str(raw.is_suspended(obj))
-        facts["steered"] = any(raw.label(template, raw.POD_SET) for template in templates)
+        facts["injected"] = any(raw.label(template, raw.POD_SET) for template in templates)
     if obj["kind"] == "Workload":
         facts |= {"inactive": not raw.is_activated(obj), "needs": _pairs(raw.needed(obj))}
         facts["checks"] = ",".join(raw.check_states(obj))

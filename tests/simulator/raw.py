@@ -1,4 +1,7 @@
-"""Reading raw API objects. Neither the models nor the checkers use the product's own readers."""
+"""Functions that read raw API objects, for the models and the checks.
+
+They repeat some of pykueue's own readers on purpose, so that a bug there cannot hide itself.
+"""
 
 import calendar
 import re
@@ -54,7 +57,7 @@ def nested(path, value):
 
 
 def patched(obj, patch):
-    """After a JSON merge patch. Objects are never changed in place, so versions share parts."""
+    """Return an object after a JSON merge patch. Nothing is changed in place."""
     result = dict(obj) if type(obj) is dict else {}
     for field, value in patch.items():
         if value is None:
@@ -65,7 +68,7 @@ def patched(obj, patch):
 
 
 def difference(old, new):
-    """The JSON merge patch that leads from one to the other."""
+    """Return the JSON merge patch that turns `old` into `new`."""
     patch = dict.fromkeys(field for field in old if field not in new)
     for field, value in new.items():
         if value != (before := old.get(field)):
@@ -90,7 +93,10 @@ def millis(quantity):
 
 
 def node_labels(flavor):
-    """`arm` has a key of its own. `gpus` are on any node, and `spot-gpus` on those of `spot`."""
+    """Return a flavor's node labels.
+
+    `arm` has a label key of its own. `gpus` is on any node, and `spot-gpus` on the nodes of `spot`.
+    """
     if flavor == "gpus":
         return {}
     return {ARCH if flavor == "arm" else POOL: flavor.removesuffix("-gpus")}
@@ -108,7 +114,7 @@ def namespace(obj):
 
 
 def qualified(namespace, name):
-    """What tables and traces call an object: `lab/job0`, but just `job0` in the first namespace."""
+    """Return an object's key, such as `lab/job0`. The first namespace is left out: `job0`."""
     return f"{namespace}/{name}" if name and namespace and namespace != NAMESPACE else name
 
 
@@ -123,13 +129,13 @@ def key(obj):
 
 
 def work(obj):
-    """The piece of work that it is part of, by its name, which nobody can edit."""
+    """Return the work that an object is part of, such as `job0`, from its immutable name."""
     found = re.search(r"[a-z]+\d", name(obj))
     return found and beside(obj, found[0])
 
 
 def beside(obj, name):
-    """The key of what has this name in the object's namespace."""
+    """Return the key that `name` has in the object's namespace."""
     return qualified(obj["metadata"].get("namespace"), name)
 
 
@@ -189,6 +195,7 @@ def conditions(obj):
 
 
 def has(obj, kind):
+    """Return whether an object's condition of this type is True."""
     for condition in conditions(obj):
         if condition["type"] == kind:
             return condition["status"] == "True"
@@ -200,7 +207,10 @@ def is_paused(obj):
 
 
 def deactivation_record(group):
-    """The annotation for this group of a LeaderWorkerSet. Anything else has only group 0."""
+    """Return the key of the annotation that records a deactivation.
+
+    `group` is the index of a LeaderWorkerSet's group. It is 0 for every other kind.
+    """
     return DEACTIVATED + (f"-{group}" if group else "")
 
 
@@ -208,12 +218,12 @@ def deactivation_record(group):
 
 
 def cpu(pod):
-    """Of a pod or a pod template, in thousandths."""
+    """Return the CPU request of a pod or a pod template, in thousandths."""
     return sum(millis(each["resources"]["requests"]["cpu"]) for each in pod["spec"]["containers"])
 
 
 def requests(pod, count=1):
-    """By resource, in thousandths."""
+    """Return what `count` such pods request of each resource, in thousandths."""
     total = Counter()
     for container in pod["spec"]["containers"]:
         for resource, quantity in container["resources"]["requests"].items():
@@ -222,7 +232,10 @@ def requests(pod, count=1):
 
 
 def own_requests(pod):
-    """Without what the cluster has added. Users ask for whole CPUs, and it adds less than one."""
+    """Return a pod's requests without what a sidecar or an autoscaler has added.
+
+    Users ask for whole CPUs and the cluster adds less than one, so the fraction is the addition.
+    """
     return requests(pod) - Counter(cpu=cpu(pod) % 1000)
 
 
@@ -235,7 +248,7 @@ def ordinal(pod):
 
 
 def named_workload(pod):
-    """The key of the Workload that its annotation names."""
+    """Return the key of the Workload that a pod's annotation names."""
     return beside(pod, annotation(pod, WORKLOAD))
 
 
@@ -252,7 +265,10 @@ def is_active(pod):
 
 
 def is_live(pod, now):
-    """It runs, or will without the manager's help. A lost node holds it for one more grace."""
+    """Return whether a pod runs, or will run without the manager's help.
+
+    A deleted pod on a lost node stays live for one grace period past its deletion time.
+    """
     if has_ended(pod) or pod["spec"].get("schedulingGates"):
         return False
     if not deleting(pod):
@@ -282,12 +298,12 @@ def is_over(job):
 
 
 def is_ignored(job):
-    """Its operator finds it invalid, or leaves it to another that does not exist."""
+    """Return whether a job's operator finds the job invalid, or leaves it to another operator."""
     return annotation(job, INVALID) is not None or "managedBy" in job["spec"]
 
 
 def roles(job):
-    """The count and the template of each pod set."""
+    """Return the count and the template of each of a job's pod sets, by name."""
     spec = job["spec"]
     if job["kind"] == "Job":
         return {"main": (min(spec["parallelism"], spec["completions"]), spec["template"])}
@@ -315,7 +331,7 @@ def pod_sets(workload):
 
 
 def is_bare(workload):
-    """Someone else runs it, if anyone does."""
+    """Return whether a Workload was made by hand, and has no job or pods that pykueue manages."""
     return (
         not owners(workload)
         and label(workload, PREFIX + "job-uid") is None
@@ -324,6 +340,7 @@ def is_bare(workload):
 
 
 def is_activated(workload):
+    """Return whether a Workload's `spec.active` is true."""
     return workload["spec"].get("active") is not False
 
 
@@ -336,6 +353,7 @@ def check_states(workload):
 
 
 def may_run(workload):
+    """Return whether pods may start under a Workload."""
     return (
         has_quota_reservation(workload)
         and has(workload, "Admitted")
@@ -346,13 +364,13 @@ def may_run(workload):
 
 
 def needed(workload):
-    """The pods of each set that have not given their place back."""
+    """Return each pod set's count without its reclaimable pods."""
     done = {each["name"]: each["count"] for each in at(workload, "status", "reclaimablePods") or ()}
     return {role: each["count"] - done.get(role, 0) for role, each in pod_sets(workload).items()}
 
 
 def slots(workload):
-    """The pods of each set that are charged."""
+    """Return how many pods of each pod set are charged."""
     if not has_quota_reservation(workload):
         return {}
     given, left = assignments(workload), needed(workload)
@@ -364,7 +382,10 @@ def slots(workload):
 
 
 def charge(workload):
-    """What its pods will request, by flavor and resource, whatever the manager says it is."""
+    """Return what a Workload must be charged, by flavor and resource.
+
+    This is worked out from the pod templates, and not taken from the admission's `resourceUsage`.
+    """
     charged, given, asked = Counter(), assignments(workload), pod_sets(workload)
     for role, count in slots(workload).items():
         for resource, amount in requests(asked[role]["template"], count).items() if count else ():
@@ -377,7 +398,7 @@ def flavors(workload):
 
 
 def hosts(assignment):
-    """How many pods a topology assignment puts on each node."""
+    """Return how many pods a topology assignment puts on each node."""
     placed = Counter()
     for piece in at(assignment, "topologyAssignment", "slices") or ():
         size, column, counts = piece["domainCount"], piece["valuesPerLevel"][-1], piece["podCounts"]

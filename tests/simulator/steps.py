@@ -1,4 +1,4 @@
-"""The lines of a trace: a verb, its arguments and its `name=value` options."""
+"""The format of a trace. Each line is a step: a verb, arguments, and `name=value` options."""
 
 import inspect
 from typing import NamedTuple
@@ -7,7 +7,10 @@ VERBS = {}
 
 
 def verb(function):
-    """A step does nothing if what it names is missing, so any part of a trace is a trace."""
+    """Register a function as the verb of that name, with hyphens for underscores.
+
+    A verb must do nothing if what it names is missing, so that any part of a trace can be played.
+    """
     VERBS[function.__name__.rstrip("_").replace("_", "-")] = function
     return function
 
@@ -23,10 +26,12 @@ class Step(NamedTuple):
 
 
 def step(name, /, *arguments, **options):
+    """Return a Step without the options that are None."""
     return Step(name, arguments, {key: each for key, each in options.items() if each is not None})
 
 
 def parse(text):
+    """Return the steps of a trace, or raise ValueError. `#` starts a comment."""
     lines = (line.partition("#")[0].split() for line in text.splitlines())
     steps = [_parse_line(*words) for words in lines if words]
     if not steps or steps[0].verb != "settings":

@@ -1,4 +1,20 @@
-"""A cluster with a manager in it. Nothing happens but by a step, and no step draws by lot."""
+"""A simulated cluster with a manager in it.
+
+The world is a set of actors around one API server. An actor does nothing until a step gives it a
+turn, and nothing here is random, so the steps alone decide the order of events. The actors are:
+
+    manager           the engine, which decides and sends requests
+    watch:KIND        delivers the events of one kind to the engine
+    requests:KIND     carries the engine's requests about one kind to the server
+    answers:KIND      carries the results back
+    job-controller    and the other models of `cluster/`, each under its own name
+
+The step `run` gives every actor a turn. `stall` leaves one actor out until `resume`, and `nudge`
+lets one actor do one thing. For example, after `stall watch:Pod` pods start and stop while the
+engine sees none of it, and each `nudge watch:Pod` shows the engine one more event.
+
+Every history ends with `World.finish`, which stops the faults and checks the final state.
+"""
 
 from collections import defaultdict
 
@@ -39,7 +55,7 @@ _MAX_ROUNDS = 1500
 
 
 class World:
-    """An actor is `manager`, a controller, `watch:KIND`, `requests:KIND` or `answers:KIND`."""
+    """The API server, the actors around it, and the checker that observes them."""
 
     def __init__(self, options):
         self.options = options
@@ -77,7 +93,7 @@ class World:
         return obj
 
     def do(self, call, by=raw.USER):
-        """A user's request. False if it is refused."""
+        """Send a user's request, and return whether the server accepted it."""
         try:
             self.server.send(call, by)
         except Rejection as rejection:
@@ -86,7 +102,7 @@ class World:
         return True
 
     def run_round(self):
-        """Every actor that is not stalled has one turn. False if none had anything to do."""
+        """Give one turn to every actor that is not stalled. Return whether any did something."""
         manager, stalled, version = self.manager, self.stalled, self.server.version
         self.server.now += _ROUND_SECONDS
         for kind, actor in list(self._behind.items()):
@@ -98,7 +114,7 @@ class World:
             if exchange.result is None and "requests:" + exchange.kind not in stalled:
                 manager.serve(exchange)
             if exchange not in manager.exchanges:
-                break  # it has crashed
+                break  # the manager has crashed
             if exchange.result is not None and "answers:" + exchange.kind not in stalled:
                 manager.answer(exchange)
                 busy = True
@@ -108,7 +124,7 @@ class World:
         return busy or self.server.version != version
 
     def nudge(self, actor):
-        """The actor does one small thing, stalled or not."""
+        """Let an actor do one thing, even if it is stalled."""
         manager, (role, _, kind) = self.manager, actor.partition(":")
         if role == "watch":
             manager.deliver(kind, 1)
@@ -123,18 +139,20 @@ class World:
             self.controllers[actor].act_once()
 
     def end_faults(self):
+        """Resume every actor, and cancel the faults that have not happened yet."""
         self.stalled.clear()
         self.outage = False
         self.manager.sabotage.clear()
         self.manager.bugs.clear()
         self.manager.land_late_writes()
         # Without nodes, pods that never get ready would rightly be evicted again and again.
-        for node in list(self.server.all("Node")) if "ready" in self.options else ():
+        if "ready" in self.options:
             ready = {"conditions": [{"type": "Ready", "status": "True"}]}
-            self.do(patch(node, {"status": ready}, "status"))
+            for node in list(self.server.all("Node")):
+                self.do(patch(node, {"status": ready}, "status"))
 
     def come_to_rest(self):
-        """Run until nothing has been written for a long time."""
+        """Run rounds, and skip to the engine's timers, until nothing is written for long."""
         server, quiet_since, written = self.server, self.server.now, self.promises.writes
         for _ in range(_MAX_ROUNDS):
             if self.run_round():
@@ -149,6 +167,7 @@ class World:
         raise Violation(7, "the cluster never comes to rest")
 
     def finish(self):
+        """Stop the faults, check the cluster at rest, and check that a restart changes nothing."""
         self.narrate("faults stop")
         self.end_faults()
         self.come_to_rest()

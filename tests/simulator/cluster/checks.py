@@ -6,7 +6,7 @@ from tests.simulator.cluster.server import Call, patch
 
 
 class CheckController(Controller):
-    """It approves whatever has quota. Other verdicts are steps of a history."""
+    """Sets the check Ready on every Workload with quota. The step `verdict` sets other states."""
 
     name = "check-controller"
     kinds = ("Workload", "AdmissionCheck")
@@ -21,7 +21,11 @@ class CheckController(Controller):
                 yield self.set_state(workload, "Ready")
 
     def set_state(self, workload, state, **fields):
-        """Controllers differ in how they write, and so in the fields that they come to own."""
+        """Return the call that sets the state of a Workload's check.
+
+        The check named `patching` sends a merge patch and any other a server-side apply, because
+        real controllers differ in this, and so come to own different fields.
+        """
         [check] = workload["status"]["admissionChecks"]
         fields |= {"name": check["name"], "state": state, "message": state.lower()}
         fields["lastTransitionTime"] = self.server.timestamp()

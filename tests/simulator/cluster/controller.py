@@ -11,7 +11,10 @@ from tests.simulator.cluster.server import Rejection, create, patch
 
 
 class Controller:
-    """It looks, and acts later. So it can act on what is no longer true, as a real one can."""
+    """A controller that plans its calls first and sends them later.
+
+    Like a real controller, it can therefore act on state that has changed since.
+    """
 
     name = ""
     kinds = ()  # a change to one of these makes it look again
@@ -23,9 +26,11 @@ class Controller:
         self.is_silent = False
 
     def calls(self):
+        """Yield the calls that the server's present state asks for."""
         raise NotImplementedError
 
     def look(self):
+        """Plan new calls, if something has changed and the last plan has been sent."""
         if self.dirty and not self.planned_calls:
             self.dirty = False
             self.planned_calls.extend(() if self.is_silent else self.calls())
@@ -46,9 +51,9 @@ class Controller:
         return [each for each in self.server.all(kind) if raw.controller_uid(each) == uid]
 
     def adopt_and_release(self, owner, selector):
-        """Lets go of the pods that its selector no longer matches, and adopts orphans that it does.
+        """Yield the calls that adopt matching orphans and release pods that no longer match.
 
-        Yields those calls, and returns the pods that are its own.
+        The generator returns the pods that belong to the owner afterwards.
         """
         uid, own = raw.uid(owner), []
         for pod in self.server.all("Pod"):
@@ -69,7 +74,7 @@ class Controller:
         return raw.matches(pod, selector)
 
     def with_conditions(self, obj, states):
-        """Its conditions, with these set. One that is false is not added."""
+        """Return an object's conditions with these states set. None is added as False."""
         found = {each["type"]: each for each in raw.conditions(obj)}
         for kind, is_true in states.items():
             if is_true != raw.has(obj, kind):

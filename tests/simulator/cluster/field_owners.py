@@ -15,13 +15,16 @@ _CONTAINER = object()
 
 
 class FieldOwners:
-    """Immutable. A share is a set of paths, or the applied status until its paths are needed."""
+    """An immutable map from each field manager to its share of a status.
+
+    A share is a set of paths. To save time it stays the applied status until paths are needed.
+    """
 
     def __init__(self, shares=None):
         self._shares = {who: share for who, share in (shares or {}).items() if share}
 
     def managed_fields(self):
-        """Only as deep as the fields of the status itself."""
+        """Return `metadata.managedFields`, down to the top-level fields of the status."""
         return [
             {
                 "manager": manager,
@@ -37,7 +40,7 @@ class FieldOwners:
         return all(_paths(self._shares[who]) == _paths(other._shares[who]) for who in self._shares)
 
     def apply(self, status, applied, manager):
-        """The new status, and its owners."""
+        """Return the status after a forced apply, and its new owners."""
         me = manager, "Apply"
         before = self._shares.get(me, {})
         others = {who: share for who, share in self._shares.items() if who != me}
@@ -56,7 +59,10 @@ class FieldOwners:
         return result, FieldOwners(others | {me: applied})
 
     def patch(self, status, change, manager):
-        """Whoever changes a field in any other way takes it from its owners."""
+        """Return the status after a merge patch, and its new owners.
+
+        A patch takes each field that it changes from that field's owners.
+        """
         result = raw.patched(status, change)
         old, new = _flatten(status), _flatten(result)
         changed = {path for path, value in new.items() if path not in old or old[path] != value}

@@ -97,7 +97,7 @@ class PyTorchOperator(Controller):
 
 
 class WorkloadOwner(Controller):
-    """It has no pods to wait for, so it is ready at once, and gives quota back when asked."""
+    """Runs bare Workloads. Having no pods, it reports PodsReady and releases quota at once."""
 
     name = "workload-owner"
     kinds = ("Workload",)

@@ -11,7 +11,7 @@ _ATTEMPT, _ROLE = _PREFIX + "restart-attempt", _PREFIX + "replicatedjob-name"
 
 
 class JobSetController(Controller):
-    """When one of its Jobs fails it makes them all again, also those that have succeeded."""
+    """When one Job fails, this makes all the JobSet's Jobs again, even those that succeeded."""
 
     name = "jobset-controller"
     kinds = ("JobSet", "Job")
@@ -72,7 +72,7 @@ class JobSetController(Controller):
 
 
 def _additions(template, present):
-    """A Job that is resumed gets what the JobSet's template has now, and loses nothing."""
+    """Return the patch for a resumed Job, which gains the JobSet's additions and loses nothing."""
     spec = {}
     if selector := template["spec"].get("nodeSelector"):
         spec["nodeSelector"] = selector

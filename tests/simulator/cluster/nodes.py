@@ -1,4 +1,4 @@
-"""A model of all that stands between a pod and its node."""
+"""A model of the kubelet, of kube-scheduler, and of the controllers that handle lost nodes."""
 
 from tests.simulator import raw
 from tests.simulator.cluster.controller import Controller
@@ -10,7 +10,7 @@ def takes_pods(node):
 
 
 class Kubelet(Controller):
-    """With the scheduler, which here ignores capacity, and the controllers of lost nodes."""
+    """Binds pods without regard to capacity, runs them, and ends them."""
 
     name = "kubelet"
     kinds = ("Pod", "Node")
@@ -37,7 +37,7 @@ class Kubelet(Controller):
         return None if is_reported else self._report(pod, "Running", ready)
 
     def _is_past_deadline(self, pod):
-        """It looks only when something changes, so often the manager has to delete the pod."""
+        """The model checks this only after a change, so the manager must often delete the pod."""
         started, limit = pod["status"].get("startTime"), pod["spec"].get(raw.DEADLINE)
         return started and limit and self.server.now >= raw.moment(started) + limit
 

@@ -13,7 +13,7 @@ _REQUIRED = {
 
 
 def normalised(obj):
-    """As it would be stored, so that a write that changes nothing is seen to."""
+    """Return an object as it would be stored, so that a write that changes nothing shows."""
     if obj["metadata"].get("annotations") == {}:
         obj = raw.patched(obj, {"metadata": {"annotations": None}})
     if obj["kind"] in ("ClusterQueue", "LocalQueue") and "stopPolicy" not in obj["spec"]:
@@ -44,6 +44,7 @@ def _job_labels(job):
 
 
 def broken_rule(new, old):
+    """Return why the API server refuses this creation or update, or None."""
     if old and raw.deleting(old) and set(raw.finalizers(new)) - set(raw.finalizers(old)):
         return "no new finalizers can be added if the object is being deleted"
     if sum(bool(owner.get("controller")) for owner in raw.owners(new)) > 1:

@@ -13,6 +13,8 @@ _WITHOUT_GENERATION = ("Node", "Namespace")
 
 
 class Call(NamedTuple):
+    """A write, as the API server receives it."""
+
     verb: str  # create, patch (a JSON merge patch), apply (forced), bind or delete
     kind: str
     key: str
@@ -22,6 +24,8 @@ class Call(NamedTuple):
 
 
 class Change(NamedTuple):
+    """A stored change. `old` is None for a creation, and `new` is None for a removal."""
+
     kind: str
     old: dict | None
     new: dict | None
@@ -39,7 +43,7 @@ def create(obj):
 
 
 def patch(obj, change, subresource="", field_manager="kubectl"):
-    """Only if the object is still at this version."""
+    """Return a merge patch that applies only while the object is at its present version."""
     guard = {"resourceVersion": obj["metadata"]["resourceVersion"]}
     body = change | {"metadata": change.get("metadata", {}) | guard}
     return Call("patch", obj["kind"], raw.key(obj), body, subresource, field_manager)
@@ -51,6 +55,8 @@ def delete(obj, policy="Background", **options):
 
 
 class Server:
+    """Stores objects, keeps every version as a watch event, and has the simulation's clock."""
+
     def __init__(self):
         self.now = START
         self.version = 0
@@ -69,14 +75,14 @@ class Server:
         return self.tables[kind].values()
 
     def follow(self, reference):
-        """The object that an owner reference names, if it still exists."""
+        """Return the object that an owner reference names, if it still exists."""
         return self.by_uid.get(reference["uid"])
 
     def timestamp(self, later=0):
         return raw.stamp(int(self.now + later))
 
     def send(self, call, by):
-        """The answer's body. Raises Rejection."""
+        """Carry out a call and return the body of the answer, or raise Rejection."""
         old = self.tables[call.kind].get(call.key)
         if call.verb == "create":
             return self._create(call.body, old, by)

@@ -69,7 +69,7 @@ class StatefulSetController(Controller):
 
 
 def _indexes(template, ordinal):
-    """The labels that the LeaderWorkerSet's own webhook gives a pod."""
+    """Return the labels that the LeaderWorkerSet's own webhook gives a pod."""
     if raw.label(template, LWS + "name") is None:
         return {}
     is_leader = raw.label(template, LWS + "worker-index") == "0"
@@ -77,7 +77,7 @@ def _indexes(template, ordinal):
 
 
 class LeaderWorkerSetController(Controller):
-    """A StatefulSet holds the leaders, and each leader owns a StatefulSet of its workers."""
+    """Makes one StatefulSet for the leaders, and one for each leader's workers."""
 
     name = "lws-controller"
     kinds = ("LeaderWorkerSet", "StatefulSet", "Pod")
@@ -131,7 +131,7 @@ def _stateful_set(owner, name, template, selector, **spec):
 
 
 class DeploymentController(Controller):
-    """It plays the ReplicaSet's controller too, and replaces all pods of a revision at once."""
+    """Also acts as the ReplicaSet controller, and replaces all pods of a revision at once."""
 
     name = "deployment-controller"
     kinds = ("Deployment", "ReplicaSet", "Pod")

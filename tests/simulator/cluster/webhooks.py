@@ -28,5 +28,6 @@ def _is_of_an_admitted_job(pod):
 
 
 def _admission_fields(pod):
+    """Return the fields that tie a pod to its admission."""
     annotations = raw.annotation(pod, raw.WORKLOAD), raw.annotation(pod, raw.ROLE)
     return raw.gates(pod), raw.label(pod, raw.POD_SET), annotations

@@ -1,6 +1,10 @@
-"""Draws the steps of a history from a seed.
+"""Draw the steps of a history from a seed.
 
-Each history has only a few kinds of work, of edit and of fault, so that those meet often.
+Each history uses only a few kinds of work, of edit and of fault, so that they meet often.
+`cluster_setup.py` draws the cluster and the work. `edits.py`, `tampering.py` and `faults.py` draw
+what happens to them.
+
+Any change to the order of draws gives every seed another history. Saved traces do not change.
 """
 
 from tests.simulator.generator import tampering
@@ -12,6 +16,8 @@ from tests.simulator.verbs.users import objects_of
 
 
 class StepGenerator:
+    """Draws the steps of one history, a few at a time."""
+
     def __init__(self, seed):
         self.setup = setup = ClusterSetup(seed)
         self._random, self._pick, faults = setup.random, setup.pick, Faults(setup)
@@ -24,6 +30,7 @@ class StepGenerator:
         return self._random.sample(choices, max(2, round(len(choices) * share)))
 
     def next_steps(self, world):
+        """Return the next steps: new work, an edit, a fault, the end of one, or a turn."""
         roll = self._random.random()
         if roll < 0.05 or (self.setup.is_crowded and roll > 0.95):
             absent = [work for work in self.setup.works if not objects_of(world, work)]
@@ -47,11 +54,11 @@ class StepGenerator:
         return [step("run")]
 
     def _then_run(self, steps):
-        """Or else few edits would meet work that runs."""
+        """Add a few rounds, so that later edits often meet work that is running."""
         return steps and [*steps, step("run", 4)]
 
     def _maybe_with_fault(self, steps):
-        """Often a fault strikes while the manager is still reacting."""
+        """Half the time, add a fault that happens while the manager is still reacting."""
         if not steps or self._random.random() < 0.5:
             return steps
         return [*steps, *[step("run")] * self._random.randrange(4), *self._pick(self._faults)()]

@@ -1,4 +1,4 @@
-"""The cluster of one history, and the work that is submitted to it."""
+"""Draw the cluster of one history, and the work that is submitted to it."""
 
 import random
 
@@ -19,6 +19,8 @@ HOSTS = ("racks-a-0", "racks-a-1", "racks-b-0")
 
 
 class ClusterSetup:
+    """The queues, flavors and names of work in one history, and its source of randomness."""
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.pick = pick = self.random.choice
@@ -52,6 +54,7 @@ class ClusterSetup:
         return value if self.random.random() < probability else None
 
     def for_a_while(self, first, undoing):
+        """Return the step `first`, and usually plan for `undoing` to be played later."""
         if self.random.random() < 0.9:
             self.undo_steps.append(undoing)
         return [first]

@@ -1,4 +1,4 @@
-"""What users, admins and the cluster do to a piece of work, or around it."""
+"""Draw what users, admins and the cluster do to a piece of work, or to the queues around it."""
 
 from tests.simulator import raw
 from tests.simulator.generator.cluster_setup import HOSTS, JOBS
@@ -15,6 +15,7 @@ class Edits:
         self._for_a_while = setup.for_a_while
 
     def possible(self):
+        """Return the functions that draw an edit. One that is listed twice is twice as likely."""
         edits = [self._deactivate, self._deactivate, self._delete, self._delete_pod, self._end_pod]
         edits += [self._scale, self._scale, self._edit, self._relabel, self._pause, self._override]
         edits += [self._drop_workload, self._reconfigure, self._stop_queue, self._recreate]
@@ -41,7 +42,7 @@ class Edits:
         return self._replaced(work, step("end-pod", work, phase, self._index()))
 
     def _end_two_pods(self, work):
-        """A job gives the quota of one back, and then fails or restarts."""
+        """One pod succeeds and releases its quota, and then another fails."""
         first, second = (
             step("end-pod", work, phase, self._index()) for phase in ("Succeeded", "Failed")
         )
@@ -83,7 +84,7 @@ class Edits:
         return pausable and self._for_a_while(step("pause", work), step("pause", work, "off"))
 
     def _override(self, work):
-        """The webhooks would not let the user start it."""
+        """A user suspends or starts the work by hand, half the time with the webhooks skipped."""
         start = step("ungate-pod", work, self._index())
         if sort_of(work) in JOBS:
             start = step("suspend", work, self._pick(["on", "off"]))
@@ -103,7 +104,7 @@ class Edits:
         return [step("autoscale", work, self._index())]
 
     def _restore(self, work):
-        """Often of work that has just been deactivated."""
+        """Back the work up, lose it and restore it. Half the time it is deactivated first."""
         before = [step("deactivate", work), step("run", 8)] if self._pick([False, True]) else []
         kinds = dict.fromkeys([KINDS[sort_of(work)], "Workload", "Pod"])
         restores = [step("restore", work, kind) for kind in kinds]

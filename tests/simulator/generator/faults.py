@@ -1,4 +1,4 @@
-"""What goes wrong."""
+"""Draw faults: stalled actors, failed requests, lost events, restarts and exceptions."""
 
 from tests.simulator.generator.cluster_setup import JOBS
 from tests.simulator.steps import step

@@ -1,4 +1,4 @@
-"""What a user tries in order to get past the quota. It is drawn from what the objects have now."""
+"""Draw what a user tries in order to get past the quota, from the objects as they are now."""
 
 from tests.simulator import raw
 from tests.simulator.steps import step

@@ -1,4 +1,4 @@
-"""At rest, what `why` and `top` say agrees with the stored objects."""
+"""Check that, at rest, what `why` and `top` say agrees with the stored objects."""
 
 from collections import Counter
 

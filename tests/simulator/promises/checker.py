@@ -1,6 +1,24 @@
-"""Holds every write, as it is sent and as it is stored, against the promises.
+"""Check every write against the promises, when it is sent and when it is stored.
 
-All of this package reads raw objects only, and imports nothing of the product.
+The problem. The stored objects alone do not show whether the manager did wrong. If an admin cuts a
+quota just after an admission was decided, the queue is over its limit and nobody is at fault. So
+the checker keeps two pictures: the server's real state, and `Seen`, which is what the manager has
+been told.
+
+The approach. The checker is called at four moments:
+
+1. `deciding`: the scheduler has decided about a Workload. The limits as seen now are saved.
+2. `sending`: the manager sends a write. It is checked against `Seen`. What later checks will need
+   is returned as the write's evidence, and travels with the request.
+3. `changed`: the server stores a change, by anyone. It is checked against the real state, and
+   against the evidence if the manager made it.
+4. `check_at_rest`: the faults have stopped and nothing changes any more.
+
+For example, when the manager sends a write that resumes a Job, `sending` checks that it has seen an
+admission for that Job, and returns that Workload as evidence. When the write is stored, perhaps 30
+seconds later, `changed` checks that the Workload has not released its quota since.
+
+This package reads only raw objects and imports nothing of pykueue, so it shares no bug with it.
 """
 
 from tests.simulator import raw
@@ -15,13 +33,15 @@ from tests.simulator.promises.violation import Violation
 
 
 class PromiseChecker:
+    """Passes each event to the checks that it concerns. They raise Violation."""
+
     def __init__(self, server, options):
         self._server, self._options = server, options
         self.lineage, self._restores = Lineage(), RestoreCheck()
         self._starts = StartAndReleaseCheck(server, self.lineage)
         self._silent, self._duplicates = False, set()
         self.evidence = None  # what `sending` returned for the write that is being stored
-        self.writes = 0  # but for the samples of a LocalQueue's usage, which never end
+        self.writes = 0  # stored changes, without the endless samples of LocalQueue usage
         self.manager_started()
 
     def manager_started(self):
@@ -32,6 +52,7 @@ class PromiseChecker:
         self._overbooking.deciding(uid)
 
     def sending(self, call, calls_in_flight):
+        """Check a write as the manager sends it, and return its evidence."""
         if self._silent and not (_is_sample(call) or self._only_rewords_a_wait(call)):
             problem = f"a fresh manager would {call.verb} {call.kind} {call.key}: {call.body}"
             raise Violation(8, problem)
@@ -59,17 +80,25 @@ class PromiseChecker:
         if change.kind == "Job" and change.by == raw.MANAGER and change.old and change.new:
             _check_template_edit(change.old, change.new)
         self._starts.changed(change, self.evidence if change.by == raw.MANAGER else None)
-        self.writes += not (change.kind == "LocalQueue" and "usage" in self._options)
+        if not (change.kind == "LocalQueue" and "usage" in self._options):
+            self.writes += 1
 
     def check_at_rest(self):
         at_rest.check(self._server, self.lineage, self._options)
 
     def expect_silence(self):
-        """A restart gives a Workload in a circle of evictions new tries."""
+        """Treat every later write as a breach of promise 8.
+
+        This is skipped if a Workload has stopped preempting, since a restart lets it try again.
+        """
         self._silent = not any(map(has_given_up_preempting, self._server.all("Workload")))
 
     def _only_rewords_a_wait(self, call):
-        """A Workload that cannot fit is not judged again each time that others take more."""
+        """Return whether a write changes only the message of a pending Workload.
+
+        A running manager does not evaluate such a Workload each time that others take more quota,
+        so a fresh manager may find other numbers.
+        """
         stored = self._server.get(call.kind, call.key)
         if call.kind != "Workload" or not stored or raw.admission(stored):
             return False
@@ -78,7 +107,7 @@ class PromiseChecker:
 
 
 def _check_template_edit(old, new):
-    """The model of the API server has the rules of older releases, which let this pass."""
+    """Check a rule of newer Kubernetes releases that the model of the server lacks."""
     if new["spec"]["template"] != old["spec"]["template"] and raw.at(old, "status", "active"):
         raise Violation(7, f"Kubernetes 1.36 refuses this edit of the active {raw.title(old)}")
 

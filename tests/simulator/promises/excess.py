@@ -1,7 +1,8 @@
-"""What a Workload's live pods request beyond its admission, by ClusterQueue and offer.
+"""Work out what a Workload's live pods request beyond its admission.
 
-The least and the most that may be charged differ in whether a vacant slot makes up for a pod that
-has grown. A pod is given as a pair: its pod set, if that is known, and its requests.
+The results are keyed by ClusterQueue and (flavor, resource). The least and the most that may be
+charged differ in whether a vacant slot makes up for a pod that has grown. A pod is given as a pair:
+its pod set, if that is known, and its requests.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Promises 1 to 3: what no write may do to a Workload."""
+"""Check promises 1 to 3, which say what no write may do to a Workload."""
 
 from tests.simulator import raw
 from tests.simulator.promises.violation import Violation
@@ -7,9 +7,10 @@ _GROUP_INDEX = raw.PREFIX + "component-workload-index"
 
 
 def check(change, server, known, duplicates):
-    """`known` are the Workloads that the manager had seen, by UID, if the change makes one.
+    """Check a stored change to a Workload.
 
-    `doubles` are those that it deletes after it has seen a deactivated one for the same work.
+    If the change is a creation, `known` has the UIDs of the Workloads that the manager had seen.
+    `duplicates` has those that it deleted after seeing a deactivated Workload for the same work.
     """
     _, old, new, by = change
     if old and new and raw.has(old, "Finished"):
@@ -40,7 +41,7 @@ def group_index(workload):
 
 
 def _work(workload):
-    """The same for two Workloads only if they are for the same work."""
+    """Return a value that two Workloads share only if they are for the same work."""
     owner = serving_reference(workload) or raw.controller(workload)
     return (owner["uid"], group_index(workload)) if owner else raw.uid(workload)
 
@@ -104,12 +105,15 @@ def _check_deletion(workload, server, duplicates):
 
 
 def _has_left(pod, workload):
-    """A restored pod moves on from its restored Workload to that of its restored service."""
+    """Return whether a pod has ended, or has moved to another Workload as restored pods do."""
     return raw.has_ended(pod) or raw.group_key(pod) not in (None, raw.key(workload))
 
 
 def _was_always_wanted(workload, serving_object, server):
-    """Since the Workload last changed. A group may come back while its deletion is on its way."""
+    """Return whether a Workload's group has been wanted ever since the Workload last changed.
+
+    A group that was scaled away may come back while the deletion of its Workload is in flight.
+    """
     if serving_object["kind"] == "StatefulSet":
         return True
     for earlier, _ in reversed(server.events[serving_object["kind"]]):

@@ -1,4 +1,4 @@
-"""Where each object came from. A user can edit labels and owners, but not the past."""
+"""Remember where each object came from, since a user can edit its labels and owners later."""
 
 from dataclasses import dataclass
 
@@ -28,11 +28,11 @@ class Lineage:
         return self._origins[raw.uid(obj)].job
 
     def is_tampered_with(self, obj):
-        """The user has tampered with it, or with another part of the same work."""
+        """Return whether the user has tampered with any part of the object's work."""
         return bool(self.tampered) and raw.work(obj) in self.tampered
 
     def is_edited(self, obj):
-        """The user has changed or deleted some part of the same work."""
+        """Return whether the user has changed or deleted any part of the object's work."""
         return raw.work(obj) in self._edited
 
     def changed(self, change):

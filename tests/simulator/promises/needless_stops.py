@@ -1,4 +1,4 @@
-"""Part of promise 7: honest work is never stopped, nor is any by a timeout that nobody set."""
+"""Check part of promise 7: the manager stops no work without cause."""
 
 from tests.simulator import raw
 from tests.simulator.promises.identity import serving_reference
@@ -6,7 +6,7 @@ from tests.simulator.promises.violation import Violation
 
 
 def check_timeout(call, seen, now):
-    """A write to a Workload, against its pods as the manager had seen them."""
+    """Check that a default PodsReady timeout stops no ready replica and deletes no bare Pod."""
     workload = seen.get("Workload", call.key)
     if not (workload and raw.may_run(workload) and _times_out(call.body)):
         return
@@ -22,7 +22,7 @@ def check_timeout(call, seen, now):
 
 
 def check_deletion(call, seen, lineage):
-    """The manager deletes a pod, which it has seen running under an admission that stands."""
+    """Check that the manager deletes no wanted pod that runs under a valid admission."""
     pod = seen.get("Pod", call.key)
     if not pod or not raw.is_active(pod) or raw.gates(pod) or lineage.is_tampered_with(pod):
         return
@@ -36,19 +36,19 @@ def check_deletion(call, seen, lineage):
     else:
         is_wanted = not lineage.is_edited(pod) and not _has_places(workload)
     if is_wanted:
-        raise Violation(7, f"the manager stops {raw.title(pod)}, which is honest work")
+        raise Violation(7, f"the manager stops {raw.title(pod)} without cause")
 
 
 def check_deactivation(call, seen, lineage):
-    """Only a job that its user has tampered with can be said to run too many pods."""
+    """Check that only work that was tampered with is deactivated for having too many pods."""
     workload = seen.get("Workload", call.key)
     reasons = {each["reason"] for each in raw.conditions(call.body)}
     if workload and "TooManyPods" in reasons and not lineage.is_tampered_with(workload):
-        raise Violation(7, f"the manager deactivates {raw.title(workload)}, which is honest work")
+        raise Violation(7, f"the manager deactivates {raw.title(workload)} without cause")
 
 
 def check_reapplied(old, new):
-    """A manifest that has not changed takes nothing from a job that runs."""
+    """Check that applying an unchanged manifest leaves a running job's templates as they are."""
     if old["kind"] in raw.JOB_KINDS and _is_running(old) and raw.roles(new) != raw.roles(old):
         raise Violation(4, f"its own manifest takes the admission out of {raw.title(old)}")
 
@@ -58,7 +58,7 @@ def _is_running(job):
 
 
 def _has_places(workload):
-    """A pod is then deleted when its node fails."""
+    """Return whether a Workload is assigned to nodes. Its pods are deleted if their node fails."""
     return any(map(raw.hosts, raw.assignments(workload).values()))
 
 

@@ -1,7 +1,7 @@
-"""Promise 5: nothing is overbooked.
+"""Check promise 5: nothing is overbooked.
 
-The limits are those that the manager had seen when it decided. The use is the real one: all that
-is stored, and all that is on its way and can still be stored.
+The limits are those that the manager had seen when it decided. The usage is the real one: every
+admission that is stored, and every admission that is in flight and can still be stored.
 """
 
 from collections import Counter, defaultdict
@@ -17,11 +17,15 @@ _LIMITING_KINDS = ("ClusterQueue", "Cohort", "Node", "Pod", "Workload")
 
 
 class _Decision(NamedTuple):
+    """The place of a decision in the order of decisions, and the objects seen at that time."""
+
     turn: int
     seen: dict
 
 
 class _Admission(NamedTuple):
+    """A decision, and its Workload before and after the write."""
+
     decision: _Decision
     before: dict
     after: dict
@@ -113,7 +117,7 @@ def _check_quota(admission, others, server):
 
 
 def _seen_excess(seen, workloads, server):
-    """What the pods that it had seen request beyond their admissions, as far as they still do."""
+    """Return the excess of the pods that the manager had seen, as far as it still exists."""
     pods, excess = defaultdict(list), Counter()
     for pod, real in _still_live(seen, server):
         requests = raw.requests(pod) & raw.requests(real)
@@ -126,13 +130,13 @@ def _seen_excess(seen, workloads, server):
 
 
 def _still_live(seen, server):
-    """Each pod as it was seen, and as it is."""
+    """Return the pods that were seen live and still are, each as it was seen and as it is."""
     pairs = ((pod, server.by_uid.get(raw.uid(pod))) for pod in seen["Pod"].values())
     return [pair for pair in pairs if all(each and raw.is_live(each, server.now) for each in pair)]
 
 
 def _cpu_by_node(workload):
-    """The CPU that its admission keeps on each node."""
+    """Return the CPU that a Workload's admission reserves on each node."""
     cpu, slots = Counter(), raw.slots(workload)
     for role, given in raw.assignments(workload).items():
         if slots.get(role):
@@ -142,7 +146,7 @@ def _cpu_by_node(workload):
 
 
 def node_loads(workloads, pods):
-    """By node and Workload. A pod that is in one of its Workload's places counts once."""
+    """Return the CPU in use by node and Workload. A pod in its Workload's slot counts once."""
     loads = defaultdict(Counter)
     for pod in pods:
         host = pod["spec"].get("nodeName") or raw.at(pod, "spec", "nodeSelector", raw.HOST)

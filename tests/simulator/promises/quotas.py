@@ -1,4 +1,4 @@
-"""The arithmetic of quotas, borrowing and lending. An offer is a flavor and a resource."""
+"""The arithmetic of quotas, borrowing and lending, written independently of the scheduler's."""
 
 from collections import Counter, defaultdict
 
@@ -6,7 +6,7 @@ from tests.simulator import raw
 
 
 def usage_of(workloads):
-    """By ClusterQueue and offer."""
+    """Return what Workloads are charged, by ClusterQueue and (flavor, resource)."""
     usage = Counter()
     for workload in workloads:
         for flavor_resource, amount in raw.charge(workload).items():
@@ -19,7 +19,7 @@ def flavors_of(queue):
 
 
 def quota_of(obj, flavor_resource):
-    """The nominal quota, the borrowing limit and the lending limit."""
+    """Return the nominal quota, the borrowing limit and the lending limit."""
     for group in raw.at(obj, "spec", "resourceGroups") or ():
         for flavor in group["flavors"]:
             for quota in flavor["resources"]:
@@ -32,7 +32,10 @@ def quota_of(obj, flavor_resource):
 
 
 class QuotaTrees:
-    """A member is ("ClusterQueue", name) or ("Cohort", name). A cohort need not have an object."""
+    """The trees of cohorts and ClusterQueues.
+
+    A member is ("ClusterQueue", name) or ("Cohort", name). A cohort need not have an object.
+    """
 
     def __init__(self, queues, cohorts):
         self._objects = {(obj["kind"], raw.name(obj)): obj for obj in (*queues, *cohorts)}
@@ -49,7 +52,7 @@ class QuotaTrees:
         return member
 
     def limit_passed(self, queue, flavor_resource, usage, more):
-        """The queue or cohort that this much more would take past its limit, if any."""
+        """Describe the queue or cohort that `more` would take past its limit, or return None."""
         member = "ClusterQueue", queue
         while more > 0:
             quota, kept, used = self._totals(member, flavor_resource, usage)
@@ -63,7 +66,7 @@ class QuotaTrees:
         return None
 
     def is_overdrawn(self, queue, flavor_resource, usage):
-        """A cohort above it is past its limit already, as it may be after a quota was cut."""
+        """Return whether a cohort above a queue is past its limit, as after a cut in quota."""
         member = "ClusterQueue", queue
         while member := self._parents.get(member):
             quota, _, used = self._totals(member, flavor_resource, usage)
@@ -73,7 +76,7 @@ class QuotaTrees:
         return False
 
     def is_past_its_limits(self, queue, flavor_resource, usage):
-        """It uses more than its own quota, and more than it can borrow."""
+        """Return whether a queue uses more than its own quota and all that it can borrow."""
         used = usage[queue, flavor_resource]
         others = usage - Counter({(queue, flavor_resource): used})
         is_borrowing = used > quota_of(self._objects["ClusterQueue", queue], flavor_resource)[0]
@@ -83,7 +86,7 @@ class QuotaTrees:
         return quota_of(self._objects.get(member), flavor_resource)
 
     def _totals(self, member, flavor_resource, usage):
-        """Its quota with what its children lend, the part that it does not lend, and its use."""
+        """Return a member's quota with what its children lend, the unlent part, and its usage."""
         quota, _, lending = self._quota(member, flavor_resource)
         used = usage[member[1], flavor_resource] if member[0] == "ClusterQueue" else 0
         for child in self._children.get(member, ()):

@@ -1,4 +1,4 @@
-"""Part of promise 1: work that was deactivated in a backup is deactivated when it is restored."""
+"""Check part of promise 1: work that was deactivated in a backup is restored as deactivated."""
 
 from tests.simulator import raw
 from tests.simulator.promises.identity import group_index
@@ -33,7 +33,7 @@ class RestoreCheck:
 
 
 def _records(obj):
-    """A copy under another name is not a restore."""
+    """Yield the keys of an object's deactivation records. A copy under another name has none."""
     for key, value in obj["metadata"].get("annotations", {}).items():
         if key.startswith(raw.DEACTIVATED) and value.startswith(raw.name(obj) + "/"):
             yield key

@@ -6,6 +6,8 @@ from tests.simulator import raw
 
 
 class Seen:
+    """The newest version of each object that the manager was shown."""
+
     def __init__(self):
         self.tables = defaultdict(dict)
         self._gone = set()

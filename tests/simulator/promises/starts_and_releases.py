@@ -1,7 +1,7 @@
-"""Promises 4 and 6: pods start only under an admission, which lasts until they have stopped.
+"""Check promises 4 and 6: pods start only under an admission, which lasts until they stop.
 
-What the manager itself has started counts against it whether or not it has seen the pods. What
-others have started counts only once it has.
+Pods that the manager itself has started count whether or not it has seen them. Pods that others
+have started count only once the manager has seen them.
 """
 
 from math import inf
@@ -13,10 +13,14 @@ from tests.simulator.promises.violation import Violation
 
 
 class _Start(NamedTuple):
+    """The evidence of a write that resumes a job or removes a gate."""
+
     workload: dict  # as the manager had seen it
 
 
 class _SeenPods(NamedTuple):
+    """The evidence of a write to a Workload."""
+
     pods: list  # of a Workload's job, that the manager had seen live
 
 
@@ -117,7 +121,7 @@ class StartAndReleaseCheck:
             del self._under[raw.uid(job)]
 
     def _may_clean_up(self, pod, job, workload):
-        """A child that is added to an ended job gets a short run, which holds up no preemptor."""
+        """Return whether a pod is of a child of an ended job, which may run without quota."""
         is_late = job and raw.is_over(job) and raw.has(workload, "Evicted")
         return (
             is_late and self._lineage.of(pod).is_forged and raw.controller_uid(pod) != raw.uid(job)
@@ -137,7 +141,10 @@ class StartAndReleaseCheck:
 
 
 def _descends(pod, job, seen):
-    """Only its owners tie a pod to its job if it was made while requests skipped the webhooks."""
+    """Return whether a pod's owners lead to a job.
+
+    Nothing else ties a pod to its job if it was made while requests skipped the webhooks.
+    """
     owner = raw.controller(pod)
     if owner is None or owner["uid"] == job:
         return owner is not None
@@ -158,10 +165,10 @@ def _admitted(subject, template, seen, may_be_larger=False):
     role = raw.label(template, raw.POD_SET)
     pod_set = raw.pod_sets(workload).get(role)
     if pod_set is None or (_is_larger(template, pod_set) and not may_be_larger):
-        raise Violation(4, f"{raw.title(subject)} asks for more than {raw.title(workload)} holds")
+        raise Violation(4, f"{raw.title(subject)} asks for more than {raw.title(workload)} has")
     for flavor in raw.assignments(workload)[role]["flavors"].values():
         if not raw.node_labels(flavor).items() <= raw.node_selector(template):
-            raise Violation(4, f"{raw.title(subject)} is not held to the nodes of flavor {flavor}")
+            raise Violation(4, f"{raw.title(subject)} is not kept to the nodes of flavor {flavor}")
     return workload
 
 

@@ -14,7 +14,7 @@ def _kueue(kind, name, **spec):
 
 
 def _declare(world, obj):
-    """Create it, or give it this spec."""
+    """Create an object, or replace the spec of the one that exists."""
     old = world.server.get(obj["kind"], raw.key(obj))
     if old is None:
         world.do(create(obj))
@@ -25,7 +25,7 @@ def _declare(world, obj):
 
 
 def _groups(flavors, cpu, borrow, lend, gpus):
-    """`spot,fixed` is one resource group. In `spot,fixed+gpus` the GPUs have a second one."""
+    """Return resource groups. `spot,fixed` is one, and `spot,fixed+gpus` adds one for GPUs."""
     limits = {"borrowingLimit": borrow, "lendingLimit": lend}
     limits = {field: str(amount) for field, amount in limits.items() if amount is not None}
     quotas = [{"cpu": {"nominalQuota": str(cpu)} | limits}]
@@ -56,7 +56,7 @@ def topology(world):
 
 @verb
 def node(world, name, cpu=100):
-    """Its name is that of its flavor, or `racks-RACK-NUMBER`."""
+    """Create a node. Its name is that of its flavor, or `racks-RACK-NUMBER`."""
     pool, *place = name.split("-")
     labels = raw.node_labels(pool) | {raw.HOST: name} | ({raw.RACK: place[0]} if place else {})
     status = {"allocatable": {"cpu": str(cpu), raw.GPU: "100", "pods": "100"}}
@@ -79,7 +79,7 @@ def cordon(world, name, state="on"):
 
 @verb
 def squat(world, name, cpu):
-    """A pod that is none of the manager's business takes part of a node."""
+    """Take part of a node with a pod that is not queued."""
     spec = builders.template(cpu, nodeName=name)["spec"]
     outage, world.outage = world.outage, True  # or a default queue would take it on
     world.do(create(builders.obj("v1", "Pod", f"squatter-{name}", raw.NAMESPACE, spec=spec)))
@@ -142,7 +142,7 @@ def remove(world, kind, name, how="Background"):
 
 
 def delete(world, obj, how):
-    """`how` is a propagation policy, or `Force`, which waits for no grace period or finalizer."""
+    """Delete an object with a propagation policy, or with `Force`: no grace period or finalizer."""
     if how != "Force":
         world.do(server.delete(obj, how))
         return

@@ -17,7 +17,7 @@ def _parts(world, work):
 
 @verb
 def back_up(world, work):
-    """Of the pods that controllers make again, only a StatefulSet's are saved."""
+    """Save a piece of work. Of the pods that controllers make, only a StatefulSet's are saved."""
     has_pods = sort_of(work) in ("pod", "group", "set")
     parts = (each for each in _parts(world, work) if has_pods or each["kind"] != "Pod")
     world.backups[work] = [_saved(each) for each in parts if not raw.deleting(each)]
@@ -35,7 +35,7 @@ def _saved(obj):
 
 @verb
 def lose(world, work):
-    """All of it is gone at once."""
+    """Remove every object of a piece of work at once."""
     for part in _parts(world, work):
         if left := world.server.by_uid.get(raw.uid(part)):
             admins.delete(world, left, "Force")
@@ -43,7 +43,7 @@ def lose(world, work):
 
 @verb
 def restore(world, work, kind=None):
-    """The objects of this kind in the latest backup, or all. One that exists is left as it is."""
+    """Create the latest backup's objects of one kind, or of all. Existing objects are kept."""
     for obj in world.backups.get(work, ()):
         if kind in (None, obj["kind"]):
             world.do(create(obj))

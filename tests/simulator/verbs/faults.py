@@ -19,7 +19,7 @@ def wait(world, seconds):
 
 @verb
 def stall(world, actor):
-    """A controller first looks, so that what it does afterwards is out of date."""
+    """Leave an actor out of the rounds. A controller plans first, so its calls go out of date."""
     world.stalled.add(actor)
     if actor in world.controllers:
         world.controllers[actor].look()
@@ -32,7 +32,7 @@ def resume(world, actor):
 
 @verb
 def silence(world, operator, state="on"):
-    """It is down. Unlike a stall, this outlasts the end of the faults."""
+    """Take a controller down. Unlike a stall, this outlasts the end of the faults."""
     controller = world.controllers[operator]
     controller.is_silent, controller.dirty = state == "on", True
     controller.planned_calls.clear()
@@ -72,6 +72,7 @@ def bug(world, *places):
 
 @verb
 def land(world):
+    """Let the writes that were sabotaged as `late` or `expired` reach the server."""
     world.manager.land_late_writes()
 
 
@@ -82,12 +83,13 @@ def relist(world, kind):
 
 @verb
 def crash(world):
-    """The Lease outlasts every write in flight, so those that have not arrived never will."""
+    """Restart the manager. The Lease outlasts every write, so those in flight never arrive."""
     world.manager.start()
 
 
 @verb
 def failover(world):
+    """Hand over to a standby, which knows only what the watches have delivered."""
     world.manager.start(standby=True)
 
 

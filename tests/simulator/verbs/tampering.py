@@ -1,7 +1,7 @@
-"""Steps of a user who edits whatever is their own, in ways that no manual describes.
+"""Steps of a user who edits their own objects in ways that no manual describes.
 
-These pass the webhooks or do nothing. What is done to a pod's marks while the webhooks are skipped
-leaves no trace that a manager could find after a restart.
+These steps do nothing while the webhooks are skipped. An edit of a pod's metadata at such a time
+leaves no evidence that a manager could find after a restart, so no promise covers it.
 """
 
 from functools import wraps
@@ -24,11 +24,13 @@ _FIELDS = {
 
 
 def _tampering(calls):
-    """The checkers are told what was tampered with, since that need not run any more."""
+    """Register a verb that yields calls, and tell the checker which work it has tampered with."""
 
     @wraps(calls)
     def send(world, work, *arguments, **options):
-        for call in () if world.outage else calls(world, work, *arguments, **options):
+        if world.outage:
+            return
+        for call in calls(world, work, *arguments, **options):
             if world.do(call):
                 world.promises.lineage.tampered.add(work)
 
@@ -36,7 +38,9 @@ def _tampering(calls):
 
 
 def parts(world, work, part):
-    """`pod`, `child` (a Job of its JobSet), `object`, or the `template` in its object."""
+    """Return the objects that `part` names: `pod`, `child` (a JobSet's Job), `object` or
+    `template`.
+    """
     if part == "child":
         return [job for job in world.server.all("Job") if raw.key(job).startswith(work + "-")]
     found = pods_of(world, work) if part == "pod" else objects_of(world, work)
@@ -45,7 +49,7 @@ def parts(world, work, part):
 
 
 def marks(obj, part):
-    """All that `tamper` can edit, such as `label:app` or `gate:kueue.x-k8s.io/admission`."""
+    """Return all that `tamper` can edit, such as `label:app` or `gate:example.com/gate`."""
     found = []
     for field, path in _paths(obj, part).items():
         found += (f"{field}:{_name(each)}" for each in raw.at(obj, *path) or ())
@@ -65,7 +69,7 @@ def _name(entry):
 
 @_tampering
 def tamper(world, work, part, index, *edits, source=None):
-    """One patch. An edit is `drop:MARK`, `change:MARK`, or `copy:MARK` from other work."""
+    """Send one patch. An edit is `drop:MARK`, `change:MARK`, or `copy:MARK` from other work."""
     for obj in nth(parts(world, work, part), index):
         paths, edited = _paths(obj, part), obj
         [original] = nth(parts(world, source or work, part), index + 1) or [obj]
@@ -79,7 +83,7 @@ def tamper(world, work, part, index, *edits, source=None):
 
 
 def _edited(ours, theirs, action, name):
-    """What to put in a merge patch."""
+    """Return the value that makes this edit in a merge patch."""
     if isinstance(ours or theirs, dict):
         return {name: {"change": "7", "copy": (theirs or {}).get(name)}.get(action)}
     entries = [each for each in ours or () if _name(each) != name]
@@ -94,7 +98,7 @@ def _edited(ours, theirs, action, name):
 
 @_tampering
 def name_prebuilt(world, work, other):
-    """It claims the Workload of other work."""
+    """Name the Workload of other work as this work's prebuilt Workload."""
     for workload in workloads_of(world, other)[:1]:
         for obj in parts(world, work, "object"):
             yield patch(obj, {"metadata": {"labels": {raw.PREBUILT: raw.name(workload)}}})
@@ -102,7 +106,7 @@ def name_prebuilt(world, work, other):
 
 @_tampering
 def clone_pod(world, work, index=0, cpu=None, owners="on", prebuilt=None):
-    """A new pod with all the marks of another."""
+    """Create a pod with the labels, annotations and owners of another."""
     for pod in nth(pods_of(world, work), index):
         meta = {field: pod["metadata"].get(field) for field in ("labels", "annotations")}
         meta |= {"namespace": raw.namespace(pod), "name": f"{raw.split(work)[1]}-9{index}"}
@@ -116,7 +120,7 @@ def clone_pod(world, work, index=0, cpu=None, owners="on", prebuilt=None):
 
 @_tampering
 def make_child(world, work, kind, cpu=1):
-    """A Pod or a Job that asks for the same queue, and names this work as its controller."""
+    """Create a Pod or a Job in the same queue, which names this work as its controller."""
     for parent in [each for each in parts(world, work, "object") if raw.label(each, raw.QUEUE)][:1]:
         name, pod = f"{raw.split(work)[1]}-8", builders.template(cpu, restartPolicy="Never")
         obj = builders.job(name, pod=pod, completions=1, backoffLimit=1)
@@ -138,7 +142,7 @@ def running_pods(world, work):
 
 
 def with_cpu(pod, millis):
-    """A patch of its spec that gives its first container this request."""
+    """Return a patch of a pod's spec that gives its first container this request."""
     first, *others = pod["spec"]["containers"]
     quantity = f"{millis}m" if millis % 1000 else str(millis // 1000)
     return {

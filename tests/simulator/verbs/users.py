@@ -1,4 +1,8 @@
-"""Steps of the people who run work. The name of a piece of work gives its kind: lab/job1."""
+"""Steps of the people who run work.
+
+A piece of work is all that one `submit` leads to: an object, its Workloads and its pods. Its name
+gives its kind, as in `KINDS`: `lab/job1` is a Job in the namespace `lab`.
+"""
 
 from tests import builders
 from tests.simulator import raw
@@ -59,6 +63,7 @@ def template_path(obj):
 
 
 def nth(objects, index):
+    """Return a list of the one object at `index`, counting round, or an empty list."""
     return [objects[index % len(objects)]] if objects else []
 
 
@@ -143,7 +148,7 @@ def _pod(work, pods, template):
 
 
 def _group(work, pods, template, first=0, only=None):
-    """With `first` and `only`, late members or replacements."""
+    """Yield the pods of a group. `first` and `only` select late members or replacements."""
     marks = {
         "labels": {raw.GROUP: work},
         "annotations": {PREFIX + "pod-group-total-count": str(pods)},
@@ -193,7 +198,7 @@ def edit(world, work, cpu=None, image=None, tolerate=None):
 
 @verb
 def reapply(world, work):
-    """Its manifest as a merge patch, which replaces every list that the manifest has."""
+    """Send the manifest again as a merge patch, which replaces every list in it."""
     for obj in objects_of(world, work):
         if manifest := world.manifests.get((obj["kind"], raw.key(obj))):
             is_as_written = not (world.outage or world.promises.lineage.is_edited(obj))
@@ -262,6 +267,7 @@ def copy_workload(world, work, index=0):
 
 @verb
 def verdict(world, work, state, index=0, delay=None):
+    """Set the state of a Workload's admission check."""
     for workload in nth(workloads_of(world, work), index):
         if raw.check_states(workload):
             fields = {"requeueAfterSeconds": delay} if delay else {}
@@ -287,7 +293,7 @@ def end_pod(world, work, phase, index=0):
 
 @verb
 def probe_pod(world, work, state, index=0):
-    """Its readiness probe fails from now on, or passes again."""
+    """Make a pod's readiness probe fail from now on, or pass again."""
     for pod in nth(pods_of(world, work), index):
         world.do(patch(pod, {"metadata": {"annotations": {raw.PROBE: state}}}))
 

@@ -1,7 +1,7 @@
-"""Promise 7, and the parts of 4 to 6 that say "always": how a cluster must be when at rest.
+"""Check the state of a cluster at rest: promise 7, and the parts of 4 to 6 that say "always".
 
 Work that its user has tampered with may wait for ever. It may neither run uncharged nor keep quota
-that it has been asked to give back.
+that it has been asked to release.
 """
 
 from tests.simulator import raw

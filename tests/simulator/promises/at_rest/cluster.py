@@ -1,4 +1,4 @@
-"""What really runs: every live pod, under the Workload that it came from, whatever it says now."""
+"""What really runs at rest. Each live pod counts for the Workload that it started under."""
 
 from collections import defaultdict
 
@@ -35,7 +35,10 @@ class Cluster:
         return self.server.by_uid.get(self.lineage.job_uid(obj))
 
     def is_queued(self, pod):
-        """One that passed no webhook is, but only for as long as its owner says so."""
+        """Return whether a pod needs an admission.
+
+        A pod that passed no webhook needs one only while its owner references lead to queued work.
+        """
         if self.lineage.of(pod).is_queued:
             return True
         is_of_a_queued_kind = raw.annotation(pod, raw.PARENT) or self.lineage.job_uid(pod)
@@ -74,6 +77,7 @@ class Cluster:
         return raw.may_run(workload) and known
 
     def is_due_a_workload(self, obj):
+        """Return whether the manager must have made a Workload for an object."""
         priority = raw.label(obj, raw.PREFIX + "priority-class")
         is_known = priority is None or self.server.get("WorkloadPriorityClass", priority)
         return is_known and not self.lineage.is_tampered_with(obj)

@@ -1,4 +1,4 @@
-"""Jobs, PyTorchJobs and JobSets at rest."""
+"""Check Jobs, PyTorchJobs and JobSets at rest."""
 
 from tests.simulator import raw
 from tests.simulator.promises.at_rest import owners
@@ -35,7 +35,7 @@ def check(job, cluster):
 
 
 def _awaits_the_job_controller(jobset, cluster):
-    """While that is down a JobSet's Jobs cannot be edited, and none of its pods could be made."""
+    """Return whether a JobSet's Jobs cannot be edited because their controller is down."""
     children = (job for job in cluster.server.all("Job") if cluster.job_of(job) is jobset)
     return any(
         raw.is_suspended(job) and (raw.at(job, "status", "active") or not raw.has(job, "Suspended"))
@@ -71,4 +71,4 @@ def _check_role(job, role, workload, cluster):
         if cluster.lineage.of(pod).pod_set == role and cluster.job_of(pod) is job:
             others = {value for key, value in raw.node_selector(pod) - nodes if key != raw.HOST}
             if others and raw.is_active(pod):
-                raise dead_end(pod, f"is held to the nodes of {min(others)} too")
+                raise dead_end(pod, f"is restricted to the nodes of {min(others)} too")

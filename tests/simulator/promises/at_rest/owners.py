@@ -1,4 +1,4 @@
-"""What holds for a job and a service alike."""
+"""The checks that jobs and serving objects share."""
 
 from tests.simulator import raw
 from tests.simulator.promises.at_rest.cluster import dead_end
@@ -13,7 +13,7 @@ def check_queue_name(owner, workload):
 
 
 def check_record(owner, workload):
-    """All that a restore from a backup has to go by."""
+    """Check the annotation from which a restore learns that work was deactivated."""
     recorded = raw.annotation(owner, raw.deactivation_record(group_index(workload)))
     if bool(recorded) == raw.is_activated(workload):
         raise Violation(1, f"a backup of {raw.title(owner)} would not say if it is deactivated")

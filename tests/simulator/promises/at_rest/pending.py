@@ -1,4 +1,7 @@
-"""Promise 7: what fits is admitted, and so is what has a clear right to preempt."""
+"""Check part of promise 7: no Workload is pending that fits, or has a clear right to preempt.
+
+The check is cautious. Where it cannot be sure that a Workload fits, it lets the Workload wait.
+"""
 
 from collections import Counter
 from functools import partial
@@ -18,7 +21,7 @@ class PendingCheck:
         self._trees = QuotaTrees(server.all("ClusterQueue"), server.all("Cohort"))
 
     def check(self, workload):
-        """It is active, and its owner has work for it."""
+        """Check an active Workload whose owner has work for it."""
         queue, wanted = self._open_queue(workload), _wanted(workload)
         if queue is None or not wanted or self._is_blocked(workload, queue):
             return
@@ -76,7 +79,11 @@ class PendingCheck:
         return queue if all(needs) else None
 
     def _is_blocked(self, workload, queue):
-        """By the order of a strict queue, whose head may also keep quota and nodes from others."""
+        """Return whether a Workload may have to wait even though it fits.
+
+        It may be on its way out, or `blockAdmission` may apply. The head of a StrictFIFO queue may
+        also keep quota and nodes from it.
+        """
         if raw.has_quota_reservation(workload) and not raw.may_run(workload):
             return True
         unready = (each for each in self._reserving if not raw.has(each, "PodsReady"))
@@ -121,7 +128,7 @@ class PendingCheck:
         return any(racks[rack] >= sum(count for count, _ in wanted) for rack in choice)
 
     def _may_preempt(self, workload, queue, flavor_resource, amount):
-        """It would fit, within its queue's own quota, once all whom it may evict were gone."""
+        """Return whether a Workload would fit its queue's nominal quota without its victims."""
         if not all(map(raw.may_run, self._reserving)) or "fair" in self._options:
             return False
         if has_given_up_preempting(workload):
@@ -151,7 +158,7 @@ def has_given_up_preempting(workload):
 
 
 def _combinations(workload, queue, amounts):
-    """The offers of each way to take one flavor from every resource group that it needs."""
+    """Return the (flavor, resource) pairs for each choice of one flavor per resource group."""
     if assigned := raw.assignments(workload):
         return [[pair[::-1] for pair in each["flavors"].items()] for each in assigned.values()]
     groups = []
@@ -165,7 +172,7 @@ def _combinations(workload, queue, amounts):
 
 
 def _wanted(workload):
-    """The count and the template of the pods that it waits for: all, or those it has grown by."""
+    """Return the count and template of the pods without quota: all, or those added by growth."""
     given, needed, wanted = raw.assignments(workload), raw.needed(workload), []
     for role, pod_set in raw.pod_sets(workload).items():
         if not given:

@@ -1,4 +1,4 @@
-"""Pods at rest: those that run have a slot or are charged, and those that wait have a reason."""
+"""Check pods at rest: a running pod has a slot or is charged, and a gated pod has a reason."""
 
 from tests.simulator import raw
 from tests.simulator.promises.at_rest.cluster import dead_end
@@ -25,7 +25,7 @@ def check(pod, cluster):
 
 
 def _is_of_an_unqueued_job(pod, cluster):
-    """A Job that has left its JobSet names no queue, and needs none unless there is a default."""
+    """Return whether a pod's Job has left its JobSet, and has no queue or default queue."""
     job = (owner := raw.controller(pod)) and cluster.server.follow(owner)
     is_alone = job and job["kind"] == "Job" and not raw.controller(job)
     has_default = cluster.server.get("LocalQueue", raw.beside(pod, "default"))
@@ -33,7 +33,7 @@ def _is_of_an_unqueued_job(pod, cluster):
 
 
 def _has_left_in_an_outage(pod, cluster):
-    """A replica lost its owners, and then its gate, before it had been given a Workload."""
+    """Return whether a replica lost its owners and its gate before it had a Workload."""
     is_replica = raw.annotation(pod, raw.PARENT) and raw.label(pod, raw.LWS + "name")
     return is_replica and not (raw.group_key(pod) or raw.named_workload(pod) or raw.controller(pod))
 
@@ -46,9 +46,10 @@ def _lacks_a_slot(pod, workload, cluster):
 
 
 def _may_stay(pod, workload, cluster):
-    """A pod that the user has added is charged, and left alone while the queue has quota for it.
+    """Return whether a pod that the user has added may run without a slot.
 
-    So are those that name the job as their owner, up to twice its size: they pass for a surge.
+    It is charged, and left alone while the queue has quota for it. Pods that name the job as their
+    owner may also stay, up to twice the job's size, since they look like a surge.
     """
     if not cluster.lineage.is_tampered_with(pod):
         return False
@@ -110,7 +111,7 @@ def _is_placed_on_bad_node(workload, server):
 
 
 def _is_in_reach(pod, workload):
-    """While a StatefulSet waits to grow, the slots that it holds are those of its lowest ranks."""
+    """Return whether a pod may take a slot. A growing StatefulSet's go to its lowest ranks."""
     ranked = raw.annotation(pod, raw.PARENT) == "statefulset"
     return not ranked or raw.ordinal(pod) < sum(raw.slots(workload).values())
 

@@ -1,4 +1,4 @@
-"""Queues at rest: they charge what really runs, and keep nothing that is not in use."""
+"""Check queues at rest: they charge what really runs, and keep no needless finalizer."""
 
 from tests.simulator import raw
 from tests.simulator.promises.at_rest.cluster import dead_end

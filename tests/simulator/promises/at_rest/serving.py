@@ -1,4 +1,4 @@
-"""StatefulSets and LeaderWorkerSets at rest."""
+"""Check StatefulSets and LeaderWorkerSets at rest."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""Workloads at rest: none keeps quota or a finalizer that it has no use for."""
+"""Check Workloads at rest: none keeps quota or a finalizer that it has no use for."""
 
 from collections import Counter
 
@@ -28,7 +28,11 @@ def check(workload, cluster):
 
 
 def wants_quota(workload, cluster, keeping=False):
-    """Its owner has work for it. A pod group that has lost pods keeps quota, but gets none."""
+    """Return whether a Workload's owner has work for it.
+
+    `keeping` asks about quota that is already reserved. A pod group that has lost pods keeps its
+    quota, but is not given any.
+    """
     if raw.has(workload, "Finished") or raw.deleting(workload):
         return False
     if raw.is_bare(workload):
