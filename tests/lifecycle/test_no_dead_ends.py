@@ -107,7 +107,7 @@ def signature(workload, now):
     return repr((now, workload.active, bool(workload.admission), conditions, checks, history))
 
 
-@pytest.mark.parametrize("standing", [waiting, on_hold, reserved, running])
+@pytest.mark.parametrize("make_workload", [waiting, on_hold, reserved, running])
 def test_every_state_leads_to_running(make_workload):
     known_good = set()
     for obj in states(make_workload):
@@ -115,7 +115,7 @@ def test_every_state_leads_to_running(make_workload):
     assert len(known_good) > len(EVICTIONS) * len(CHECKS)
 
 
-@pytest.mark.parametrize("standing", [waiting, running])
+@pytest.mark.parametrize("make_workload", [waiting, running])
 def test_every_state_can_finish_and_then_stays_finished(make_workload):
     over = WORLD._replace(owner=OwnerReport(ended=Because("Succeeded", "")))
     for obj in itertools.islice(states(make_workload), 0, None, 5):
