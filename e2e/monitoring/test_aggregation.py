@@ -27,11 +27,11 @@ def test_a_direct_caller_needs_a_token_whatever_its_headers_say(world):
     def status(**headers):
         # The certificate is not the sandbox's on a machine that has one at Kueue's fixed path.
         with httpx.Client(verify=False, trust_env=False, timeout=20) as client:
-            return client.get(url, headers=claim | headers).status_code
+            return client.get(url, headers=forged | headers).status_code
 
     world.queue()
     url = f"https://127.0.0.1:{world.manager.ports['visibility']}{pending_path(world, 'main')}"
-    claim = {"X-Remote-User": "admin", "X-Remote-Group": "system:masters"}
+    forged = {"X-Remote-User": "admin", "X-Remote-Group": "system:masters"}
     admin = account(world, "admin", "kueue-batch-admin-role", everywhere=True)
     eventually(lambda: status(Authorization=f"Bearer {admin}") == 200)
     assert status() == 401

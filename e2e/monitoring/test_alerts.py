@@ -99,7 +99,7 @@ def exposition(end):
 
 
 @pytest.fixture(scope="module")
-def holds():
+def fires():
     workspace, port, end = Workspace(), free_port(), int(time.time())
     try:
         (workspace.folder / "metrics").write_text("".join(exposition(end)))
@@ -119,6 +119,6 @@ def holds():
 
 
 @pytest.mark.parametrize("alert", ALERTS)
-def test_an_alert_holds_for_its_fault_alone(holds, alert):
-    first, *others = (holds(alert, number) for number in range(len(HISTORIES[alert])))
+def test_an_alert_fires_for_its_fault_alone(fires, alert):
+    first, *others = (fires(alert, number) for number in range(len(HISTORIES[alert])))
     assert (first, set(others)) == (True, {False})

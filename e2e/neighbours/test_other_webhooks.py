@@ -113,7 +113,7 @@ def test_a_follower_too_says_why_a_job_gets_no_workload(world):
 @with_standby
 @pytest.mark.parametrize("end", ["it freezes", "it is asked to stop"])
 def test_an_old_leaders_slow_admission_is_stored_before_another_leads_or_never(world, end):
-    """The webhook holds the write for far longer than the Lease usually lasts."""
+    """The webhook delays the write for far longer than the Lease usually lasts."""
     slow = {"seconds": 25, "timeoutSeconds": 30, "rule": ADMISSIONS, "only": "slow"}
     with replica(world, "one", leaderElection=election(world)) as leader:
         world.queue(cpu=1)

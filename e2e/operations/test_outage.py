@@ -22,7 +22,7 @@ def test_work_without_a_queue_is_created_and_runs_while_the_manager_is_down(worl
 
 
 def test_queued_work_cannot_slip_through_while_the_manager_is_down(world):
-    """Refusing it and holding it are both right."""
+    """The work may be refused, or created and kept from running."""
     world.queue(cpu=0)
     with down(world.manager):
         for kind in (*KINDS, "pytorchjob", "leaderworkerset"):

@@ -1,4 +1,4 @@
-"""The aggregated API that tells where a waiting Workload stands."""
+"""The aggregated API that tells where a pending Workload stands."""
 
 import pytest
 
@@ -20,7 +20,7 @@ def full_queue(world, **spec):
 
 
 @pytest.mark.parametrize("version", ["v1beta1", "v1beta2"])
-def test_waiting_workloads_are_listed_in_order_with_both_positions(world, version):
+def test_pending_workloads_are_listed_in_order_with_both_positions(world, version):
     full_queue(world)
     path = pending_path(world, "main", version=version)
     eventually(lambda: pending(world, path) == [("a", 0, 0), ("b", 1, 0), ("c", 2, 1), ("d", 3, 1)])

@@ -18,7 +18,7 @@ unelected = pytest.mark.config(leaderElection={"leaderElect": False})
 
 def etcd_flag(world, flag):
     argv = world.cluster.processes["etcd"].argv
-    return next(each.split("=", 1)[1] for each in argv if each.startswith(f"--{flag}="))
+    return next(arg.split("=", 1)[1] for arg in argv if arg.startswith(f"--{flag}="))
 
 
 def etcd(world, call, **body):
@@ -66,7 +66,7 @@ def restore(world, folder, bump):
         pytest.param(False, id="not bumped, with no Lease", marks=[unelected, pytest.mark.beyond]),
     ],
 )
-def test_quota_holds_and_the_queue_moves_after_etcd_is_restored(world, tmp_path, bump):
+def test_quota_is_respected_and_the_queue_moves_after_etcd_is_restored(world, tmp_path, bump):
     for name in ("deleted", "finished", "control"):
         world.queue(name, cpu=1)
     back = world.admitted(world.workload("back", "deleted"))

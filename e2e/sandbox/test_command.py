@@ -127,5 +127,5 @@ def test_a_wheel_carries_all_that_it_needs_and_a_command_sets_the_exit_code(sand
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site)
     script = "kubectl get nodes -l cloud.provider.com/topology-rack=r3 -o name; exit 7"
     out, err = sandbox("sh", "-c", script, PYTHONPATH=str(site)).ends(7)
-    assert out.split() == [f"node/gpu-b2-r3-n{slot}" for slot in (1, 2, 3, 4)]
+    assert out.split() == [f"node/gpu-b2-r3-n{position}" for position in (1, 2, 3, 4)]
     assert str(site / "pykueue/sandbox/files/config/samples") in err

@@ -176,11 +176,11 @@ class Chaos:
                 assert not running, f"{name} was deactivated, but runs"
                 assert not any(wl["spec"].get("active", True) for wl in live), f"{name} is active"
                 assert not any(map(has_quota_reservation, live)), (
-                    f"{name} was deactivated, but holds quota"
+                    f"{name} was deactivated, but has quota"
                 )
             elif not _size(owner):
                 assert not any(map(has_quota_reservation, live)), (
-                    f"{name} has no replicas, but holds quota"
+                    f"{name} has no replicas, but has quota"
                 )
             else:
                 assert len(live) == 1, f"{name} has {len(live)} Workloads"
@@ -191,7 +191,7 @@ class Chaos:
                 else:
                     assert not running, f"{name} runs without quota"
                     assert _size(owner) > self.quota - used, f"{name} fits, but waits"
-        assert len(pods) == used, "quota is held for a job that is gone"
+        assert len(pods) == used, "quota is reserved for a job that is gone"
         assert counts(self.world, self.queue)[0] == sum(map(has_quota_reservation, workloads))
         return True
 
@@ -220,7 +220,11 @@ class Chaos:
         starts = 0
         for obj, before, state in self._replay("Job", "PyTorchJob", "Pod"):
             of_a_job = obj["kind"] == "Pod" and not _owner(obj).startswith("statefulset")
-            if not of_a_job and not _held_back(obj) and (not before or _held_back(before)):
+            if (
+                not of_a_job
+                and not _is_suspended_or_gated(obj)
+                and (not before or _is_suspended_or_gated(before))
+            ):
                 name = _owner(obj) if obj["kind"] == "Pod" else obj["metadata"]["name"]
                 mine = [wl for wl in state["Workload"].values() if _owner(wl) == name]
                 assert any(map(has_quota_reservation, mine)), (
@@ -288,7 +292,7 @@ def _charge(workload: Obj) -> int:
     return admitted - sum(part["count"] for part in status.get("reclaimablePods", []))
 
 
-def _held_back(obj: Obj) -> bool:
+def _is_suspended_or_gated(obj: Obj) -> bool:
     spec = obj["spec"]
     return bool(spec.get("schedulingGates") or spec.get("runPolicy", spec).get("suspend"))
 

@@ -16,7 +16,7 @@ from pykueue.manager.kube.client import ApiClient, path_of
 from pykueue.manager.kube.credentials import Credentials
 
 
-class Seen(NamedTuple):
+class SeenRequest(NamedTuple):
     method: str
     path: str
     query: dict
@@ -104,7 +104,7 @@ class FakeApi:
 
     async def _handle(self, http):
         body = await http.json() if http.can_read_body else None
-        request = Seen(http.method, http.path, dict(http.query), dict(http.headers), body)
+        request = SeenRequest(http.method, http.path, dict(http.query), dict(http.headers), body)
         self.seen.append(request)
         if http.headers.get("Authorization") != f"Bearer {self.token}":
             return status(401)

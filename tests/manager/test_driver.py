@@ -11,11 +11,11 @@ class Parts:
 
     def __init__(self, backlog, due=None):
         self.backlog, self.due, self.sent, self.free = list(backlog), due, [], 2
-        self.mandate, self.changed = LeaseDeadline(), asyncio.Event()
-        self.mandate.extend()
+        self.deadline, self.changed = LeaseDeadline(), asyncio.Event()
+        self.deadline.extend()
 
     def driven(self):
-        return running(drive(self, self, self.mandate, self.changed, time.time))
+        return running(drive(self, self, self.deadline, self.changed, time.time))
 
     def has_work(self, now):
         return bool(self.backlog) and now >= (self.due or 0)
@@ -23,7 +23,7 @@ class Parts:
     def next_wake(self):
         return self.due if self.backlog else None
 
-    def advance(self, now, room):
+    def advance(self, now, capacity):
         return [self.backlog.pop(0)] if self.has_work(now) else []
 
     def capacity(self):
@@ -37,16 +37,16 @@ class Parts:
         self.sent.append(request)
 
 
-async def test_the_engine_is_asked_only_while_there_is_room_and_a_mandate():
+async def test_the_engine_advances_only_with_capacity_and_a_valid_lease():
     parts = Parts("abcd")
     async with parts.driven():
         await until(lambda: parts.sent == ["a", "b"])
-        parts.mandate.shorten()
+        parts.deadline.shorten()
         parts.free = 2
         parts.changed.set()
         await asyncio.sleep(0.02)
         assert parts.sent == ["a", "b"]
-        parts.mandate.extend()
+        parts.deadline.extend()
         await until(lambda: not parts.backlog)
 
 
@@ -57,7 +57,7 @@ async def test_the_engine_is_woken_when_it_asked_to_be():
         assert time.time() >= parts.due
 
 
-async def test_others_get_turns_during_a_long_backlog():
+async def test_other_tasks_run_during_a_long_backlog():
     parts = Parts(range(100))
     parts.free = 100
     async with parts.driven():

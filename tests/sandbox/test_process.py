@@ -50,7 +50,7 @@ def test_nothing_outlives_an_owner_that_is_killed():
         pid, folder = owner.stdout.readline().strip().split(" ", 1)
         assert not has_ended(int(pid)) and Path(folder).exists()
         owner.kill()
-    wait_until(lambda: has_ended(int(pid)) and not Path(folder).exists(), "the janitor")
+    wait_until(lambda: has_ended(int(pid)) and not Path(folder).exists(), "the cleanup")
 
 
 def test_an_exit_is_reported_with_the_end_of_the_log(workspace):
@@ -77,7 +77,7 @@ def test_proxies_and_an_enclosing_cluster_are_not_passed_on(workspace, monkeypat
     assert server.tail() == "shown added\n"
 
 
-def test_a_port_can_be_served_but_not_claimed_again():
+def test_a_port_can_be_served_but_not_reserved_again():
     address = LOOPBACK, free_port()
     socket.create_server(address).close()
     with socket.socket(type=socket.SOCK_DGRAM) as rival, pytest.raises(OSError) as caught:

@@ -23,7 +23,7 @@ TIMEOUT_SECONDS = 600  # enough to log in with a browser
 _LAST_LINES = 5
 
 
-class _Status(KubeconfigModel):
+class _ExecCredentialStatus(KubeconfigModel):
     token: str = ""
     certificate: str = Field("", alias="clientCertificateData")
     key: str = Field("", alias="clientKeyData")
@@ -33,7 +33,7 @@ class _Status(KubeconfigModel):
 class _ExecCredential(KubeconfigModel):
     api_version: str = Field(alias="apiVersion")
     kind: Literal["ExecCredential"] = "ExecCredential"
-    status: _Status
+    status: _ExecCredentialStatus
 
 
 def run_plugin(plugin: ExecPlugin, cluster: ClusterInfo) -> IssuedCredential:
@@ -49,7 +49,7 @@ def run_plugin(plugin: ExecPlugin, cluster: ClusterInfo) -> IssuedCredential:
     if plugin.provide_cluster_info:
         spec["cluster"] = _cluster_info(cluster)
     request = {"kind": "ExecCredential", "apiVersion": plugin.api_version, "spec": spec}
-    environment = os.environ | {each.name: each.value for each in plugin.env}
+    environment = os.environ | {item.name: item.value for item in plugin.env}
     environment["KUBERNETES_EXEC_INFO"] = json.dumps(request, default=str)
     try:
         return _parse(_output(plugin, environment, interactive), plugin)
@@ -63,7 +63,7 @@ def run_plugin(plugin: ExecPlugin, cluster: ClusterInfo) -> IssuedCredential:
 
 
 def _cluster_info(cluster: ClusterInfo) -> dict[str, Any]:
-    extensions = {each.name: each.extension for each in cluster.extensions}
+    extensions = {item.name: item.extension for item in cluster.extensions}
     fields = {
         "server": cluster.server,
         "tls-server-name": cluster.tls_server_name,

@@ -37,15 +37,15 @@ def merge(paths: Iterable[Path]) -> MergedKubeconfig:
         _require_distinct_names(config, path)
         merged.files.append(path)
         merged.current_context = merged.current_context or config.current_context
-        merged.contexts = {each.name: each.context for each in config.contexts} | merged.contexts
-        merged.clusters = {each.name: each.cluster for each in config.clusters} | merged.clusters
-        merged.users = {each.name: (each.user, path) for each in config.users} | merged.users
+        merged.contexts = {item.name: item.context for item in config.contexts} | merged.contexts
+        merged.clusters = {item.name: item.cluster for item in config.clusters} | merged.clusters
+        merged.users = {item.name: (item.user, path) for item in config.users} | merged.users
     return merged
 
 
 def _require_distinct_names(config: Kubeconfig, path: Path) -> None:
     for section in ("clusters", "users", "contexts"):
-        for name, count in Counter(each.name for each in getattr(config, section)).items():
+        for name, count in Counter(item.name for item in getattr(config, section)).items():
             if count > 1:
                 raise KubeconfigError(f"In {path}, {count} {section} are named {name!r}. Keep one.")
 

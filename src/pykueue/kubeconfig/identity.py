@@ -53,7 +53,7 @@ def identify(
             reversed=bool(earlier and earlier.certificates.reversed),
         )
     if secure or is_loopback(target.server):  # credentials never cross a network in the clear
-        authorization = _written_authorization(target)
+        authorization = _static_authorization(target)
         if not authorization:
             issued = _issue(target, certificates, earlier, needed_until)
     if issued and issued.token:
@@ -80,7 +80,7 @@ def _bearer(token: str) -> str:
     return f"Bearer {token}"
 
 
-def _written_authorization(target: ClusterTarget) -> str | None:
+def _static_authorization(target: ClusterTarget) -> str | None:
     user, server = target.user, target.server
     if (user.token or user.token_file) and (user.username or user.password):
         raise KubeconfigError("Both a token and a username or password are set. Keep one.")

@@ -13,7 +13,7 @@ from pykueue.kubeconfig.target import ClusterTarget
 PAUSE_SECONDS = 1
 
 
-class _Cause(Enum):
+class _ReloadTrigger(Enum):
     REFUSAL = auto()
     HANDSHAKE = auto()
     LOST_CONNECTION = auto()
@@ -32,7 +32,7 @@ class Login:
         self.server = str(target.server.with_user(None)).rstrip("/")
         self.fault = ""  # why the latest reading failed
         self._reading: asyncio.Task[None] | None = None
-        self._read_at: dict[_Cause, float] = {}
+        self._read_at: dict[_ReloadTrigger, float] = {}
 
     @property
     def authorization(self) -> str | None:
@@ -40,29 +40,31 @@ class Login:
 
     async def after_refusal(self) -> None:
         """Renews even what has not expired."""
-        await self._reload(_Cause.REFUSAL, math.inf)
+        await self._reload(_ReloadTrigger.REFUSAL, math.inf)
 
     async def after_failed_handshake(self) -> None:
-        await self._reload(_Cause.HANDSHAKE, time.time())
+        await self._reload(_ReloadTrigger.HANDSHAKE, time.time())
 
     async def after_lost_connection(self) -> None:
         """Under TLS 1.3, a client certificate that is refused looks like this."""
-        await self._reload(_Cause.LOST_CONNECTION, time.time())
+        await self._reload(_ReloadTrigger.LOST_CONNECTION, time.time())
 
     async def renew(self, seconds_ahead: float = 0) -> None:
-        await self._reload(_Cause.EXPIRY, time.time() + seconds_ahead)
+        await self._reload(_ReloadTrigger.EXPIRY, time.time() + seconds_ahead)
 
-    async def _reload(self, cause: _Cause, needed_until: float) -> None:
+    async def _reload(self, trigger: _ReloadTrigger, needed_until: float) -> None:
         """Many requests may ask at once, and one reading serves them. None can cancel it."""
         while self._reading and not self._reading.done():
             await asyncio.shield(self._reading)
-        if time.monotonic() - self._read_at.get(cause, -math.inf) >= PAUSE_SECONDS:
-            self._reading = asyncio.create_task(self._read(cause, needed_until))
+        if time.monotonic() - self._read_at.get(trigger, -math.inf) >= PAUSE_SECONDS:
+            self._reading = asyncio.create_task(self._read(trigger, needed_until))
             await asyncio.shield(self._reading)
 
-    async def _read(self, cause: _Cause, needed_until: float) -> None:
-        self.identity, fault = await asyncio.to_thread(_renewed, self.identity, cause, needed_until)
-        self._read_at[cause] = time.monotonic()
+    async def _read(self, trigger: _ReloadTrigger, needed_until: float) -> None:
+        self.identity, fault = await asyncio.to_thread(
+            _renewed, self.identity, trigger, needed_until
+        )
+        self._read_at[trigger] = time.monotonic()
         if fault and fault != self.fault:
             self._report(fault)
         self.fault = fault
@@ -71,7 +73,9 @@ class Login:
         """The manager logs it. A command shows it only with the request that it spoils."""
 
 
-def _renewed(identity: Identity, cause: _Cause, needed_until: float) -> tuple[Identity, str]:
+def _renewed(
+    identity: Identity, trigger: _ReloadTrigger, needed_until: float
+) -> tuple[Identity, str]:
     """What cannot be read now stays as it was."""
     target, fault = identity.target, ""
     try:
@@ -79,6 +83,6 @@ def _renewed(identity: Identity, cause: _Cause, needed_until: float) -> tuple[Id
     except KubeconfigError as error:
         fault = str(error)
     try:
-        return identify(target, identity, needed_until, cause is _Cause.HANDSHAKE), fault
+        return identify(target, identity, needed_until, trigger is _ReloadTrigger.HANDSHAKE), fault
     except KubeconfigError as error:
         return identity, str(error)

@@ -17,16 +17,16 @@ from pydantic import (
 from pykueue.kubeconfig.errors import KubeconfigError
 
 
-def _beside_its_file(path: str, info: ValidationInfo) -> str:
+def _relative_to_file(path: str, info: ValidationInfo) -> str:
     return str(info.context.parent / path) if path and info.context else path
 
 
 def _command(command: str, info: ValidationInfo) -> str:
     """A bare name is looked up on the PATH."""
-    return _beside_its_file(command, info) if "/" in command else command
+    return _relative_to_file(command, info) if "/" in command else command
 
 
-FileName = Annotated[str, AfterValidator(_beside_its_file)]
+FileName = Annotated[str, AfterValidator(_relative_to_file)]
 
 
 class KubeconfigModel(BaseModel):

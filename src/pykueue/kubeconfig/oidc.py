@@ -52,7 +52,7 @@ def refresh(provider: AuthProvider, refresh_token: str) -> IssuedCredential:
         proxy = proxy_for(url)
         proxies = urllib.request.ProxyHandler({url.scheme: str(proxy)} if proxy else {})
         opener = urllib.request.build_opener(https, proxies)
-        found = _ask(opener, f"{issuer.rstrip('/')}/.well-known/openid-configuration")
+        found = _fetch_json(opener, f"{issuer.rstrip('/')}/.well-known/openid-configuration")
         secret = config.get("client-secret", "")
         tokens = _redeem(opener, found["token_endpoint"], client, secret, refresh_token)
         if not tokens["id_token"]:
@@ -70,7 +70,7 @@ def store(tokens: IssuedCredential, file: Path, user_name: str) -> None:
         lock.touch(exist_ok=False)
         try:
             document = read_document(file)
-            user = next(each for each in document["users"] if each.get("name") == user_name)
+            user = next(item for item in document["users"] if item.get("name") == user_name)
             renewed = {"id-token": tokens.token, "refresh-token": tokens.refresh_token}
             user["user"]["auth-provider"]["config"] |= renewed
             file.write_text(yaml.safe_dump(document, sort_keys=False))
@@ -87,13 +87,13 @@ def _redeem(
     form = {"grant_type": "refresh_token", "refresh_token": token}
     pair = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
     try:
-        return _ask(opener, endpoint, form, Authorization=f"Basic {pair}")
+        return _fetch_json(opener, endpoint, form, Authorization=f"Basic {pair}")
     except HTTPError:
         form |= {"client_id": client} | ({"client_secret": secret} if secret else {})
-        return _ask(opener, endpoint, form)
+        return _fetch_json(opener, endpoint, form)
 
 
-def _ask(
+def _fetch_json(
     opener: urllib.request.OpenerDirector,
     url: str,
     form: dict[str, str] | None = None,

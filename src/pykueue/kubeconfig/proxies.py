@@ -17,7 +17,7 @@ def proxy_for(server: URL, proxy_url: str = "") -> URL | None:
         return _parse(proxy_url, "proxy-url")
     name = f"{server.scheme.upper()}_PROXY"
     exceptions = _variable("NO_PROXY").lower().split(",")
-    if is_loopback(server) or any(_covers(each.strip(), server) for each in exceptions):
+    if is_loopback(server) or any(_covers(entry.strip(), server) for entry in exceptions):
         return None
     if not (value := _variable(name)):
         return None

@@ -48,7 +48,7 @@ def client_context(certificates: Certificates) -> ssl.SSLContext:
         except (ssl.SSLError, ValueError):
             raise KubeconfigError("The certificate-authority holds no PEM certificate.") from None
     if certificates.client_certificate is not None:
-        _present(context, certificates.client_certificate, certificates.client_key)
+        _load_client_certificate(context, certificates.client_certificate, certificates.client_key)
     return context
 
 
@@ -59,7 +59,9 @@ def trust(context: ssl.SSLContext, bundle: bytes) -> None:
     context.load_verify_locations(cadata=bundle.decode("ascii", "ignore"))
 
 
-def _present(context: ssl.SSLContext, certificate: bytes, key: bytes | None) -> None:
+def _load_client_certificate(
+    context: ssl.SSLContext, certificate: bytes, key: bytes | None
+) -> None:
     """OpenSSL reads keys only from files. These have no name, so they cannot be left behind."""
     if not key:
         raise KubeconfigError("The client-certificate has no client-key.")

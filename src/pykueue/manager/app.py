@@ -86,31 +86,31 @@ class Manager:
     ) -> None:
         self._config, self._credentials = config, credentials
         self._settings, self._clock = settings, clock
-        clock.on_step_back = self._clock_went_back
+        clock.on_step_back = self._on_clock_step_back
         self._installation = Installation(
             config.namespace, config.internal_cert_management.webhook_service_name
         )
         self._api = ApiClient(credentials, clock)
-        self._metrics = Metrics(config, clock, self._blockers)
+        self._metrics = Metrics(config, clock, self._blocked_reasons)
         self._engine = Engine(self._settings, self._metrics)
         self._metrics.attach(self._engine)
         self._changed = asyncio.Event()
-        self._mirror = Lister(self._engine, self._api, self._changed.set, self._end)
-        self._election = _election(config, self._api)
-        self._mandate = self._election.deadline if self._election else LeaseDeadline()
+        self._lister = Lister(self._engine, self._api, self._changed.set, self._end)
+        self._elector = _elector(config, self._api)
+        self._deadline = self._elector.deadline if self._elector else LeaseDeadline()
         limit = config.client_connection
         bucket = TokenBucket(limit.qps, limit.burst, time.monotonic())
-        self._writer = Writer(credentials, self._mandate, bucket, self._settle, self._end)
-        self._servers = Listeners()
+        self._writer = Writer(credentials, self._deadline, bucket, self._on_result, self._end)
+        self._listeners = Listeners()
         self._serving = False
         self._signalled = False
         self._ended: asyncio.Future[BaseException | None] = asyncio.Future()
         self._tasks: list[asyncio.Task[None]] = []
-        self._deciding: list[asyncio.Task[None]] = []  # these stop first
+        self._leader_tasks: list[asyncio.Task[None]] = []  # these stop first
 
     async def run(self) -> None:
         """Raises WentBackwards if a new manager is to take its place in this process."""
-        self._claim_signals()
+        self._install_signal_handlers()
         if unsupported := self._engine.unsupported_frameworks:
             log.warning("These frameworks are not supported, and not queued", names=unsupported)
         self._tasks += [self._spawn(self._credentials.keep_fresh()), self._spawn(self._start())]
@@ -124,28 +124,28 @@ class Manager:
     async def _start(self) -> None:
         await self._serve()
         # If we lead before the first lists are taken, they are the ones that a new leader needs.
-        led_first = not self._election or await self._election.try_acquire()
-        watches = Watches(self._credentials, self._api, self._mirror, self._claim_signals)
+        led_first = not self._elector or await self._elector.try_acquire()
+        watches = Watches(self._credentials, self._api, self._lister, self._install_signal_handlers)
         watching = watches.run(self._engine.kinds, self._engine.optional_kinds)
         self._tasks += [self._spawn(watching), self._spawn(self._report_loading())]
-        self._deciding.append(self._spawn(self._lead(led_first)))
+        self._leader_tasks.append(self._spawn(self._lead(led_first)))
 
     async def _serve(self) -> None:
         config = self._config
-        await self._servers.serve(
+        await self._listeners.serve(
             "health.healthProbeBindAddress",
-            probes_application(config.health, lambda: self._serving, self._blockers),
+            probes_application(config.health, lambda: self._serving, self._blocked_reasons),
             split_address(config.health.health_probe_bind_address),
         )
         certificates = self._certificates()
         await certificates.prepare()
-        await self._servers.serve(
+        await self._listeners.serve(
             "webhook.port",
             Webhooks(self._engine, self._api, self._changed).application(),
             (config.webhook.host, config.webhook.port),
             certificates.context(),
         )
-        await self._serve_readers(certificates)
+        await self._serve_metrics_and_visibility(certificates)
         self._tasks.append(self._spawn(certificates.keep_fresh()))
         if not config.internal_cert_management.enable:
             monitor = ObjectPatcher(self._api, self._installation.service_monitor)
@@ -154,23 +154,23 @@ class Manager:
         self._serving = True
         log.info("Serving webhooks", port=config.webhook.port)
 
-    async def _serve_readers(self, certificates: ServingCertificates) -> None:
-        access, visibility = Authorizer(self._api), self._config.visibility_server
-        await self._servers.serve(
+    async def _serve_metrics_and_visibility(self, certificates: ServingCertificates) -> None:
+        authorizer, visibility = Authorizer(self._api), self._config.visibility_server
+        await self._listeners.serve(
             "metrics.bindAddress",
-            metrics_application(self._metrics, access),
+            metrics_application(self._metrics, authorizer),
             split_address(self._config.metrics.bind_address),
             certificates.context(METRICS_CERTIFICATES),
         )
         if not self._config.enabled("VisibilityOnDemand"):
             return
         proxy = FrontProxy(self._api, lambda: certificates.context(VISIBILITY_CERTIFICATES))
-        why = explanations(self._engine, access, self._api, self._clock)
+        why = explanations(self._engine, authorizer, self._api, self._clock)
         await proxy.refresh()
         self._tasks.append(self._spawn(proxy.keep_fresh()))
-        await self._servers.serve(
+        await self._listeners.serve(
             "visibilityServer.bindPort",
-            visibility_application(self._engine, access, proxy, why),
+            visibility_application(self._engine, authorizer, proxy, why),
             (visibility.bind_address, visibility.bind_port),
             proxy.tls,
         )
@@ -187,35 +187,35 @@ class Manager:
         return ServingCertificates(self._config.tls, Path(self._config.webhook.cert_dir), own_pair)
 
     async def _report_loading(self) -> None:
-        started, loaded = time.monotonic(), self._mirror.loaded
+        started, loaded = time.monotonic(), self._lister.loaded
         while not loaded.is_set():
             await wait_for_event(loaded, self._config.controller.cache_sync_timeout)
-            if unlisted := self._mirror.unlisted:
+            if unlisted := self._lister.unlisted:
                 log.error("Nothing is admitted until these are listed", kinds=str(unlisted))
         log.info("Loaded the cluster", seconds=round(time.monotonic() - started, 2))
         await report_missing_rights(self._api, enabled_kinds(self._settings))
 
     async def _lead(self, led_first: bool) -> None:
-        if not self._election:
-            self._mandate.extend()
+        if not self._elector:
+            self._deadline.extend()
         else:
             if not led_first:
-                log.info("Waiting for the Lease", identity=self._election.identity)
-                await self._follow(self._election)
-            self._tasks.append(self._spawn(self._election.keep_renewing()))
-        await self._mirror.loaded.wait()
+                log.info("Waiting for the Lease", identity=self._elector.identity)
+                await self._follow(self._elector)
+            self._tasks.append(self._spawn(self._elector.keep_renewing()))
+        await self._lister.loaded.wait()
         if not led_first:
             await self._catch_up()
         self._metrics.lead()
         self._engine.start_leading()
         log.info("Leading")
-        upkeep = ObjectPatcher(self._api, self._installation.webhook_configuration("mutating"))
-        keeping = keep_fail_closed(upkeep, self._engine.store, self._settings, self._mandate)
-        self._deciding.append(self._spawn(keeping))
-        await drive(self._engine, self._writer, self._mandate, self._changed, self._clock)
+        patcher = ObjectPatcher(self._api, self._installation.webhook_configuration("mutating"))
+        keeping = keep_fail_closed(patcher, self._engine.store, self._settings, self._deadline)
+        self._leader_tasks.append(self._spawn(keeping))
+        await drive(self._engine, self._writer, self._deadline, self._changed, self._clock)
 
-    async def _follow(self, election: LeaderElector) -> None:
-        while not await election.try_acquire():
+    async def _follow(self, elector: LeaderElector) -> None:
+        while not await elector.try_acquire():
             await asyncio.sleep(self._config.leader_election.retry_period)
             self._engine.scheduler_sync.retry_if_due(self._clock())  # a leader's driver does this
 
@@ -223,7 +223,7 @@ class Manager:
         """Our watch may not yet have shown the last leader's last admissions."""
         while True:
             try:
-                await self._mirror.load(WORKLOAD)
+                await self._lister.load(WORKLOAD)
                 return
             except ApiError as error:
                 log.warning("Cannot list Workloads", error=str(error))
@@ -231,42 +231,42 @@ class Manager:
 
     async def _stop(self) -> None:
         self._serving = False
-        await cancel_all(self._deciding)
-        doubtful_seconds = await self._writer.drain()
-        await cancel_all(self._tasks + self._deciding)
+        await cancel_all(self._leader_tasks)
+        storable_seconds = await self._writer.drain()
+        await cancel_all(self._tasks + self._leader_tasks)
         await self._writer.close()
-        if self._election:
-            await self._election.release(doubtful_seconds)
-        await self._servers.close()
+        if self._elector:
+            await self._elector.release(storable_seconds)
+        await self._listeners.close()
         await self._api.close()
         log.info("Stopped")
 
-    def _blockers(self) -> dict[BlockedReason, str]:
-        blockers, mirror = {}, self._mirror
+    def _blocked_reasons(self) -> dict[BlockedReason, str]:
+        reasons, lister = {}, self._lister
         if not self._engine.loaded:
-            failures = mirror.failures()
-            blockers[BlockedReason.LOADING] = "; ".join(
+            failures = lister.failures()
+            reasons[BlockedReason.LOADING] = "; ".join(
                 f"{kind.plural} are not listed: {failures.get(kind, 'no answer yet')}"
-                for kind in mirror.unlisted
+                for kind in lister.unlisted
             )
         elif lasting := [
             f"{kind.plural} cannot be watched: {cause}"
-            for kind, cause in mirror.failures(BRIEF_OUTAGE_SECONDS).items()
+            for kind, cause in lister.failures(BRIEF_OUTAGE_SECONDS).items()
             if kind not in self._engine.optional_kinds
         ]:
-            blockers[BlockedReason.WATCH] = "; ".join(lasting)
-        if self._election and self._election.last_error and not self._mandate.valid:
-            blockers[BlockedReason.LEASE] = self._election.last_error
+            reasons[BlockedReason.WATCH] = "; ".join(lasting)
+        if self._elector and self._elector.last_error and not self._deadline.valid:
+            reasons[BlockedReason.LEASE] = self._elector.last_error
         if failure := self._engine.scheduler_sync.general_failure:
-            blockers[BlockedReason.SCHEDULER] = failure
-        return blockers
+            reasons[BlockedReason.SCHEDULER] = failure
+        return reasons
 
-    def _clock_went_back(self, seconds: float) -> None:
+    def _on_clock_step_back(self, seconds: float) -> None:
         """The engine's timers and retries would all be late by as much."""
         if seconds > BRIEF_OUTAGE_SECONDS and self._engine.loaded:
             self._end(ClusterRolledBack(f"the API server's clock was set back by {seconds:.0f}s"))
 
-    def _settle(self, request: Request, result: Result) -> None:
+    def _on_result(self, request: Request, result: Result) -> None:
         self._engine.handle_result(request, result, self._clock())
         self._changed.set()
 
@@ -285,17 +285,17 @@ class Manager:
         """Without an error, it is a signal that ends the manager."""
         self._signalled |= error is None
         if isinstance(error, ClusterRolledBack):
-            self._mandate.shorten()  # what waits to be sent was decided on a state that is gone
+            self._deadline.shorten()  # what waits to be sent was decided on a state that is gone
         if not self._ended.done():
             self._ended.set_result(error)
 
-    def _claim_signals(self) -> None:
+    def _install_signal_handlers(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._end)
 
 
-def _election(config: Configuration, api: ApiClient) -> LeaderElector | None:
+def _elector(config: Configuration, api: ApiClient) -> LeaderElector | None:
     lease = config.leader_election
     timing = lease.lease_duration, lease.renew_deadline, lease.retry_period
-    terms = LeaseConfig(lease.resource_namespace, lease.resource_name, *timing)
-    return LeaderElector(api, terms) if lease.leader_elect else None
+    lease_config = LeaseConfig(lease.resource_namespace, lease.resource_name, *timing)
+    return LeaderElector(api, lease_config) if lease.leader_elect else None

@@ -12,19 +12,19 @@ from pykueue.manager.kube.writer import Writer
 async def drive(
     engine: Engine,
     writer: Writer,
-    mandate: LeaseDeadline,
+    deadline: LeaseDeadline,
     changed: asyncio.Event,
     clock: Callable[[], float],
 ) -> None:
     """`changed` is set whenever the engine has been told something."""
     while True:
-        await mandate.wait_until_valid()
+        await deadline.wait_until_valid()
         changed.clear()
-        room = writer.capacity()
-        if not room:
+        capacity = writer.capacity()
+        if not capacity:
             await wait_for_event(changed, writer.seconds_until_capacity())
             continue
-        for request in engine.advance(clock(), room):
+        for request in engine.advance(clock(), capacity):
             writer.send(request)
         now = clock()
         if engine.has_work(now):

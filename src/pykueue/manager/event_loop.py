@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 # A watch event or an HTTPS request takes several turns of the loop. If long work got every
 # other turn, each of them would wait for as many of its slices.
-TURNS_FOR_OTHERS = 8
+ITERATIONS_PER_YIELD = 8
 RECANCEL_SECONDS = 2
 
 
 async def yield_to_loop() -> None:
-    for _ in range(TURNS_FOR_OTHERS):
+    for _ in range(ITERATIONS_PER_YIELD):
         await asyncio.sleep(0)
 
 

@@ -27,7 +27,7 @@ FAIL_OPEN_HOOK = "unlabelled.kueue.x-k8s.io"
 FAIL_CLOSED_HOOK = "queued-by-policy.kueue.x-k8s.io"
 OWN_RULES = "pykueue/fail-closed-selectors"
 SELECTORS = ("namespaceSelector", "objectSelector")
-LOOK_SECONDS = 0.25
+POLL_SECONDS = 0.25
 RECHECK_SECONDS = 10  # for what others did to the configuration
 
 _QUEUES_BY_NAME = Index(LOCAL_QUEUE, lambda queue: [queue.meta.name])
@@ -65,17 +65,21 @@ def with_fail_closed_hook(selector: Obj, configuration: Obj) -> Obj | None:
         "namespaceSelector": selector,
         "rules": [rule for hook in failing_open for rule in hook["rules"]],
     }
-    record = json.dumps({field: _recordable(closed.get(field) or {}) for field in SELECTORS})
+    record = json.dumps(
+        {field: _without_namespace_list(closed.get(field) or {}) for field in SELECTORS}
+    )
     recorded = dig(configuration, "metadata", "annotations", OWN_RULES)
     for field in SELECTORS:
         found = stored.get(field) or {}
-        closed[field] = _edited(found, _own(recorded, field, found), closed.get(field) or {})
+        closed[field] = _edited(
+            found, _own_selector(recorded, field, found), closed.get(field) or {}
+        )
     if (closed, record) == (stored, recorded):
         return None
     return {"metadata": {"annotations": {OWN_RULES: record}}, "webhooks": [*others, closed]}
 
 
-def _own(recorded: str | None, field: str, found: Obj) -> Obj:
+def _own_selector(recorded: str | None, field: str, found: Obj) -> Obj:
     """What we last put in a selector. Without a record that can be read, all of it counts."""
     try:
         return dict(json.loads(recorded or "")[field])
@@ -83,7 +87,7 @@ def _own(recorded: str | None, field: str, found: Obj) -> Obj:
         return found
 
 
-def _recordable(selector: Obj) -> Obj:
+def _without_namespace_list(selector: Obj) -> Obj:
     return _selector(_labels(selector), [r for r in _rules(selector) if not _lists_namespaces(r)])
 
 
@@ -128,13 +132,13 @@ def _selector(labels: Obj, rules: list[Obj]) -> Obj:
 
 
 async def keep_fail_closed(
-    upkeep: ObjectPatcher, view: View, settings: Settings, mandate: LeaseDeadline
+    patcher: ObjectPatcher, view: View, settings: Settings, deadline: LeaseDeadline
 ) -> None:
     written, recheck_at = None, 0.0
     while True:
-        await mandate.wait_until_valid()
+        await deadline.wait_until_valid()
         selector = queued_by_policy(view, settings)
         if selector != written or time.monotonic() >= recheck_at:
-            done = await upkeep.ensure(selector, partial(with_fail_closed_hook, selector))
+            done = await patcher.ensure(selector, partial(with_fail_closed_hook, selector))
             written, recheck_at = selector, time.monotonic() + (RECHECK_SECONDS if done else 1)
-        await asyncio.sleep(LOOK_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)

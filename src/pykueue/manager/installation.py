@@ -61,18 +61,18 @@ class ObjectPatcher:
     def __init__(self, api: ApiClient, path: str) -> None:
         self._api, self._path = api, path
         self._checked: tuple[object, str] | None = None
-        self._complaint = ""
+        self._last_error = ""
 
     async def ensure(self, wanted: object, change: Callable[[Obj], Obj | None]) -> bool:
         """`change` gives the merge patch that `wanted` calls for. False means: try again soon."""
         try:
             await self._ensure(wanted, change)
         except ApiError as error:
-            if error.status not in (404, 409) and str(error) != self._complaint:
+            if error.status not in (404, 409) and str(error) != self._last_error:
                 log.error("Cannot keep an object up to date", path=self._path, error=str(error))
-            self._complaint = str(error)
+            self._last_error = str(error)
             return error.status in (403, 404)  # parts of an installation may be left out
-        self._complaint = ""
+        self._last_error = ""
         return True
 
     async def _ensure(self, wanted: object, change: Callable[[Obj], Obj | None]) -> None:

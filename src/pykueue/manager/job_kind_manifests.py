@@ -22,7 +22,7 @@ def needed_rights(writes_status: bool) -> dict[str, list[str]]:
     return rights | ({"status": ["patch"]} if writes_status else {})
 
 
-_IS_HELD = (
+_IS_SUSPENDED_OR_GATED = (
     "object.?spec.?suspend.orValue(false) == true || "
     "object.?spec.?runPolicy.?suspend.orValue(false) == true || "
     f'object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == "{names.ADMISSION_GATE}")'
@@ -39,7 +39,7 @@ def job_kind_manifests(declarations: Sequence[JobKindDeclaration]) -> list[Obj]:
     editing = [
         rule for job in jobs for rule in (_rule(job, "", EDIT), _rule(job, "status", ["get"]))
     ]
-    people = {f"rbac.{names.GROUP}/batch-{who}": "true" for who in ("admin", "user")}
+    aggregation_labels = {f"rbac.{names.GROUP}/batch-{who}": "true" for who in ("admin", "user")}
     binding = {
         "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": MANAGER_ROLE},
         "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": NAMESPACE}],
@@ -47,7 +47,7 @@ def job_kind_manifests(declarations: Sequence[JobKindDeclaration]) -> list[Obj]:
     return [
         _object(RBAC, "ClusterRole", MANAGER_ROLE) | {"rules": managing},
         _object(RBAC, "ClusterRoleBinding", MANAGER_ROLE) | binding,
-        _object(RBAC, "ClusterRole", "kueue-declared-kinds-editor-role", people)
+        _object(RBAC, "ClusterRole", "kueue-declared-kinds-editor-role", aggregation_labels)
         | {"rules": editing},
         _webhooks(jobs, "mutate", "mutating"),
         _webhooks(jobs, "validate", "validating"),
@@ -85,7 +85,7 @@ def _webhooks(jobs: Sequence[JobApi], verb: str, phase: str) -> Obj:
     failing_open = {"failurePolicy": "Ignore", "timeoutSeconds": 3}
     if verb == "mutate":
         # It is called again for a job that a later webhook has queued, and sees no updates.
-        others["expression"] += f" || oldObject == null && !( {_IS_HELD})"
+        others["expression"] += f" || oldObject == null && !( {_IS_SUSPENDED_OR_GATED})"
         failing_open["reinvocationPolicy"] = "IfNeeded"
         rules = [rule | {"operations": ["CREATE"]} for rule in rules]
     open_hook = _hook(f"declared.unlabelled.{names.GROUP}", f"/{verb}", rules, others)

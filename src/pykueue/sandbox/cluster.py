@@ -95,7 +95,7 @@ class Cluster:
             "simulators", argv, {"SANDBOX_TOKEN": self.token}
         )
         wait_until(
-            self._controllers_act, "the controllers", self.processes["kube-controller-manager"]
+            self._controllers_are_up, "the controllers", self.processes["kube-controller-manager"]
         )
 
     def restart_api(self) -> None:
@@ -170,7 +170,7 @@ class Cluster:
 
         wait_until(ready, "kube-apiserver", self.processes["kube-apiserver"])
 
-    def _controllers_act(self) -> bool:
+    def _controllers_are_up(self) -> bool:
         self.require_running()
         aggregated = self.kube.get(ref("ClusterRole", "admin")).get("rules")
         return bool(aggregated and self.kube.find(POD_WEBHOOK))

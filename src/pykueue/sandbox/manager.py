@@ -80,7 +80,7 @@ class ManagerProcess:
         path = self.cluster.folder / f"{self.name}-config.yaml"
         path.write_text(json.dumps(self.configuration()))
         if "leaderElection" not in self.config:
-            self._free_lease()
+            self._delete_lease()
         argv = [*self.command, f"--config={path}", f"--kubeconfig={self.kubeconfig}"]
         argv += [f"--feature-gates={self.feature_gates}"] if self.feature_gates else []
         self.process = self.cluster.workspace.run(self.name, argv, {"NAMESPACE": self.namespace})
@@ -114,7 +114,7 @@ class ManagerProcess:
             return False
         return True
 
-    def _free_lease(self) -> None:
+    def _delete_lease(self) -> None:
         """Its last holder was killed, and sitting out the Lease would only cost time."""
         name = dig(self.configuration(), "leaderElection", "resourceName")
         self.cluster.kube.delete(

@@ -33,8 +33,8 @@ def datacenter() -> list[Obj]:
     for index in range(BLOCKS * RACKS_IN_BLOCK):
         block, rack = f"b{index // RACKS_IN_BLOCK + 1}", f"r{index + 1}"
         labels = _PLATFORM | {GROUP: "tas-group", BLOCK: block, RACK: rack}
-        for slot in range(1, NODES_IN_RACK + 1):
-            nodes.append(node(f"gpu-{block}-{rack}-n{slot}", labels, _GPU_NODE | _DISK))
+        for position in range(1, NODES_IN_RACK + 1):
+            nodes.append(node(f"gpu-{block}-{rack}-n{position}", labels, _GPU_NODE | _DISK))
     for number in range(1, CPU_NODES + 1):
         nodes.append(node(f"cpu-{number}", _PLATFORM | {GROUP: "cpu"}, _CPU_NODE | _DISK))
     return nodes

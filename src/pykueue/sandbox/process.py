@@ -15,7 +15,7 @@ from pykueue.sandbox import cleanup
 from pykueue.sandbox.errors import SandboxError
 
 LOOPBACK = "127.0.0.1"
-_claims: list[socket.socket] = []
+_reserved_ports: list[socket.socket] = []
 
 
 def free_port() -> int:
@@ -25,16 +25,16 @@ def free_port() -> int:
     """
     while True:
         address = LOOPBACK, random.SystemRandom().randrange(12000, 32000)
-        claim = socket.socket(type=socket.SOCK_DGRAM)
+        marker = socket.socket(type=socket.SOCK_DGRAM)
         try:
-            claim.bind(address)
+            marker.bind(address)
             socket.create_server(address).close()
         except OSError as error:
-            claim.close()
+            marker.close()
             if error.errno != errno.EADDRINUSE:
                 raise
         else:
-            _claims.append(claim)
+            _reserved_ports.append(marker)
             return address[1]
 
 
@@ -93,7 +93,7 @@ class Workspace:
 
     def __init__(self, logs: Path | None = None) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="pykueue-sandbox-"))
-        self._janitor = subprocess.Popen(
+        self._cleanup = subprocess.Popen(
             [sys.executable, "-I", "-S", cleanup.__file__, self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -112,11 +112,11 @@ class Workspace:
             and not variable.startswith(("KUBERNETES_", "ETCD_"))
         }
         log = self.logs / f"{name}.log"
-        process = Process(name, argv, log, {**inherited, **(env or {})}, self._janitor.pid)
+        process = Process(name, argv, log, {**inherited, **(env or {})}, self._cleanup.pid)
         self._processes.append(process)
         return process
 
     def close(self) -> None:
         for process in reversed(self._processes):
             process.stop()
-        self._janitor.communicate()
+        self._cleanup.communicate()

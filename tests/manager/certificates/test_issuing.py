@@ -32,7 +32,7 @@ CASES = {
     "an empty Secret": ({}, START, ALL),
     "not PEM": (dict.fromkeys(ALL, b"\xffjunk"), START, ALL),
     "a key of another certificate": (FIRST | {"tls.key": FOREIGN["tls.key"]}, START, SERVING),
-    "signed by a stranger": (FIRST | {key: FOREIGN[key] for key in SERVING}, START, SERVING),
+    "signed by another authority": (FIRST | {key: FOREIGN[key] for key in SERVING}, START, SERVING),
     "a name is missing": (renewed({}, HOSTS[:1], START), START, SERVING),
     "the authority's key is lost": (FIRST | {"ca.key": b""}, START, ALL - SERVING),
 }

@@ -7,7 +7,7 @@ from pykueue.manager.kube import lease, lease_deadline
 from pykueue.manager.kube.lease import LeaderElector, LeaseConfig
 from tests.manager.fake_api import FakeApi, running, status, until
 
-TERMS = LeaseConfig("system", "leader", duration=15, renew_deadline=10, retry_period=0.01)
+CONFIG = LeaseConfig("system", "leader", duration=15, renew_deadline=10, retry_period=0.01)
 PATH = "/apis/coordination.k8s.io/v1/namespaces/system/leases/leader"
 
 
@@ -23,7 +23,7 @@ def clock(monkeypatch):
 
 async def test_of_replicas_that_start_together_one_leads():
     async with FakeApi() as api:
-        replicas = [LeaderElector(api.client, TERMS) for _ in range(4)]
+        replicas = [LeaderElector(api.client, CONFIG) for _ in range(4)]
         won = await asyncio.gather(*(replica.try_acquire() for replica in replicas))
         assert sum(won) == 1
         assert [replica.deadline.valid for replica in replicas] == won
@@ -33,7 +33,7 @@ async def test_a_lease_runs_out_by_our_own_clock_and_only_if_it_is_not_renewed(c
     async with FakeApi() as api:
         spec = {"holderIdentity": "kueue", "leaseDurationSeconds": 30}
         api.put(PATH, {"spec": spec | {"renewTime": "2001-01-01T00:00:00.000000Z"}})
-        follower = LeaderElector(api.client, TERMS)
+        follower = LeaderElector(api.client, CONFIG)
         assert not await follower.try_acquire()
         clock.now += 29
         api.put(PATH, {"spec": spec | {"renewTime": "2001-01-01T00:00:29.000000Z"}})
@@ -52,7 +52,7 @@ def duration(api):
 @pytest.mark.parametrize("age", [0, 2, 5, 9.9])
 async def test_a_write_ends_before_another_can_lead(clock, age):
     async with FakeApi() as api:
-        leader = LeaderElector(api.client, TERMS)
+        leader = LeaderElector(api.client, CONFIG)
         await leader.try_acquire()
         clock.now += age
         timeout = await leader.deadline.write_timeout()
@@ -65,7 +65,7 @@ async def test_a_write_ends_before_another_can_lead(clock, age):
 
 async def test_writes_get_the_full_time_only_once_the_lease_says_so(clock):
     async with FakeApi() as api:
-        leader, follower = LeaderElector(api.client, TERMS), LeaderElector(api.client, TERMS)
+        leader, follower = LeaderElector(api.client, CONFIG), LeaderElector(api.client, CONFIG)
         await leader.try_acquire()
         leader.deadline.note_slow_write()
         async with running(leader.deadline.write_timeout()) as waiting:
@@ -82,7 +82,7 @@ async def test_writes_get_the_full_time_only_once_the_lease_says_so(clock):
 
 async def test_the_lease_gets_short_again_but_never_under_a_write_that_may_be_stored(clock):
     async with FakeApi() as api:
-        leader = LeaderElector(api.client, TERMS)
+        leader = LeaderElector(api.client, CONFIG)
         leader.deadline.note_slow_write()
         clock.now += 59
         await leader.try_acquire()
@@ -100,7 +100,7 @@ async def test_a_lease_whose_own_renewals_are_slow_is_kept_for_longer(clock):
         clock.now += 30 * (request.method != "GET")
 
     async with FakeApi() as api:
-        api.spoil, leader = slowly, LeaderElector(api.client, TERMS)
+        api.spoil, leader = slowly, LeaderElector(api.client, CONFIG)
         for _ in range(2):
             await leader.try_acquire()
         clock.now += 30  # the next renewal is still on its way
@@ -109,7 +109,7 @@ async def test_a_lease_whose_own_renewals_are_slow_is_kept_for_longer(clock):
 
 async def test_a_lease_is_handed_over_only_when_the_last_write_is_past(clock):
     async with FakeApi() as api:
-        leader, follower = LeaderElector(api.client, TERMS), LeaderElector(api.client, TERMS)
+        leader, follower = LeaderElector(api.client, CONFIG), LeaderElector(api.client, CONFIG)
         await leader.try_acquire()
         await leader.release(after_seconds=6.5)
         assert not await follower.try_acquire()
@@ -121,7 +121,7 @@ async def test_a_lease_is_handed_over_only_when_the_last_write_is_past(clock):
 
 async def test_an_older_version_of_the_lease_means_that_etcd_was_restored():
     async with FakeApi() as api:
-        leader = LeaderElector(api.client, TERMS)
+        leader = LeaderElector(api.client, CONFIG)
         await leader.try_acquire()
         backup = api.objects[PATH]
         await leader.try_acquire()
@@ -133,7 +133,7 @@ async def test_an_older_version_of_the_lease_means_that_etcd_was_restored():
 
 async def test_it_says_why_it_cannot_take_the_lease_until_it_can():
     async with FakeApi() as api:
-        replica = LeaderElector(api.client, TERMS)
+        replica = LeaderElector(api.client, CONFIG)
         api.answer_next(status(403, "leases is forbidden"))
         await replica.try_acquire()
         assert replica.last_error == "Cannot take the Lease system/leader: leases is forbidden"
@@ -147,14 +147,14 @@ async def test_the_deadline_counts_from_the_request_and_not_from_a_late_answer(c
 
     async with FakeApi() as api:
         api.spoil = slowly
-        leader = LeaderElector(api.client, TERMS)
+        leader = LeaderElector(api.client, CONFIG)
         assert await leader.try_acquire()
         assert not leader.deadline.valid
 
 
 async def test_a_released_lease_is_taken_at_once_and_only_its_holder_releases_it():
     async with FakeApi() as api:
-        leader, follower = LeaderElector(api.client, TERMS), LeaderElector(api.client, TERMS)
+        leader, follower = LeaderElector(api.client, CONFIG), LeaderElector(api.client, CONFIG)
         await leader.try_acquire()
         await follower.release()
         assert not await follower.try_acquire()
@@ -165,7 +165,7 @@ async def test_a_released_lease_is_taken_at_once_and_only_its_holder_releases_it
 
 async def test_a_leader_pauses_through_an_outage_and_then_carries_on(clock):
     async with FakeApi() as api:
-        leader = LeaderElector(api.client, TERMS)
+        leader = LeaderElector(api.client, CONFIG)
         await leader.try_acquire()
         api.spoil = lambda _: status(503)
         async with running(leader.keep_renewing()):
@@ -180,7 +180,7 @@ async def test_a_leader_pauses_through_an_outage_and_then_carries_on(clock):
 @pytest.mark.parametrize("holder", ["another", "", None], ids=["taken", "vacated", "deleted"])
 async def test_a_leader_stops_if_another_may_have_led(holder):
     async with FakeApi() as api:
-        leader = LeaderElector(api.client, TERMS)
+        leader = LeaderElector(api.client, CONFIG)
         await leader.try_acquire()
         api.put(PATH, {"spec": {"holderIdentity": holder}})
         if holder is None:

@@ -5,7 +5,7 @@ from pykueue.manager.kube.rbac import report_missing_rights
 from tests.manager.fake_api import FakeApi
 
 
-async def test_each_right_that_is_needed_and_lacking_is_named():
+async def test_each_missing_right_is_named():
     async with FakeApi() as api:
         api.forbidden = {"delete rayjobs", "update rayjobs/finalizers", "patch rayclusters/status"}
         with capture_logs() as records:

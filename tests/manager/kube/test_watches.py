@@ -58,11 +58,11 @@ async def watched(nodes="abc", spoil=lambda request: None, kinds=(NAMESPACE, NOD
         api.kinds, api.spoil, engine = list(kinds), spoil, Recorder()
         for name in nodes:
             api.add(NODE, name)
-        copy = lister.Lister(engine, api.client, lambda: None, engine.restores.append)
-        engine.mirror = copy
-        watcher = watches.Watches(api.credentials, api.client, copy, lambda: None)
+        under_test = lister.Lister(engine, api.client, lambda: None, engine.restores.append)
+        engine.lister = under_test
+        watcher = watches.Watches(api.credentials, api.client, under_test, lambda: None)
         async with running(watcher.run(engine.kinds, [TOPOLOGY])):
-            await copy.loaded.wait()
+            await under_test.loaded.wait()
             yield api, engine
 
 
@@ -144,7 +144,7 @@ async def test_a_watch_resumes_with_a_rotated_token():
         await until(lambda: ("new", False) in engine.observed)
 
 
-async def test_a_kind_that_we_may_not_list_holds_up_no_other_and_joins_once_we_may():
+async def test_a_kind_that_we_may_not_list_delays_no_other_and_joins_once_we_may():
     async with watched() as (api, engine):
         await until(lambda: engine.lists[TOPOLOGY] == (set(), 0))
         api.forbidden.add("watch topologies")
@@ -166,7 +166,7 @@ async def test_an_event_too_deep_for_kopfs_parser_breaks_no_watch():
 
 
 @pytest.mark.parametrize("hangs", [False, True], ids=["fails", "hangs"])
-async def test_another_operators_kind_that_cannot_be_listed_holds_up_no_other(hangs):
+async def test_another_operators_kind_that_cannot_be_listed_delays_no_other(hangs):
     def spoil(request):
         if request.path == path_of(TOPOLOGY):
             return asyncio.sleep(3600) if hangs else status(500, "conversion webhook failed")
@@ -177,7 +177,7 @@ async def test_another_operators_kind_that_cannot_be_listed_holds_up_no_other(ha
 
 
 @pytest.mark.parametrize("hangs", [False, True], ids=["fails", "hangs"])
-async def test_a_webhook_on_the_review_of_our_rights_holds_up_no_list(hangs):
+async def test_a_webhook_on_the_review_of_our_rights_blocks_no_list(hangs):
     def spoil(request):
         if request.method == "POST":
             return asyncio.sleep(3600) if hangs else status(500, "failed calling webhook")
@@ -195,9 +195,9 @@ async def test_a_watch_that_fails_is_reported_with_its_cause_until_it_works():
             status(403, "nodes is forbidden") if "watch" in seen.query else None
         )
         tell(api, None)
-        assert await until(engine.mirror.failures) == {NODE: "nodes is forbidden"}
+        assert await until(engine.lister.failures) == {NODE: "nodes is forbidden"}
         api.answer_next()
-        await until(lambda: not engine.mirror.failures())
+        await until(lambda: not engine.lister.failures())
 
 
 def fail_next_watch(api):

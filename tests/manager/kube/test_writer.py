@@ -21,14 +21,14 @@ PATCH = requests.patch(NODE, META, {"spec": {"unschedulable": True}})
 class Rig:
     def __init__(self, api, rate):
         self.api, self.results, self.failures = api, [], []
-        self.mandate = LeaseDeadline(pause_seconds=5)
-        self.mandate.extend()
+        self.deadline = LeaseDeadline(pause_seconds=5)
+        self.deadline.extend()
         bucket = TokenBucket(rate, 3, now=0)
         self.writer = Writer(
-            api.credentials, self.mandate, bucket, self.settle, self.failures.append
+            api.credentials, self.deadline, bucket, self.on_result, self.failures.append
         )
 
-    def settle(self, request, result):
+    def on_result(self, request, result):
         self.results.append(result)
 
     async def send(self, request):
@@ -86,7 +86,7 @@ OUTCOMES = {
 
 
 @pytest.mark.parametrize(("outcome", "codes"), OUTCOMES.items())
-def test_only_a_clear_answer_settles_a_write(outcome, codes):
+def test_only_a_clear_answer_gives_a_known_outcome(outcome, codes):
     assert {result_of(Reply(code, b"{}")).outcome for code in codes} == {outcome}
 
 
@@ -113,16 +113,16 @@ async def test_a_webhook_that_our_own_timeout_cut_short_gets_the_full_time():
 
     async with writing() as rig:
         granted = [0.2, 35]
-        rig.mandate.write_timeout = lambda: asyncio.sleep(0, granted.pop(0))
+        rig.deadline.write_timeout = lambda: asyncio.sleep(0, granted.pop(0))
         rig.api.answer_next(too_late())
         assert (await rig.send(PATCH)).outcome is Outcome.DONE
         assert [seen.query["timeout"] for seen in rig.api.seen] == ["200ms", "35000ms"]
-        assert rig.mandate.renewal_wanted.is_set()
+        assert rig.deadline.renewal_wanted.is_set()
 
 
-async def test_an_event_neither_shortens_its_time_for_the_lease_nor_holds_it():
+async def test_an_event_is_not_fenced_by_the_lease():
     async with writing() as rig:
-        rig.mandate.extend(uptime() + 15)
+        rig.deadline.extend(uptime() + 15)
         rig.api.answer_next(status(504))
         await rig.send(requests.create(EVENT, {"metadata": {"name": "e", "namespace": "a"}}))
         assert rig.api.seen[0].query["timeout"] == "35000ms"
@@ -153,18 +153,18 @@ async def test_a_write_that_meets_429_is_sent_again():
         assert len(rig.api.seen) == 2
 
 
-async def test_a_write_waits_if_the_mandate_lapses_while_it_connects():
+async def test_a_write_waits_if_the_deadline_passes_while_it_connects():
     async with writing() as rig:
         rig.writer.send(PATCH)
         await asyncio.sleep(0)  # it has begun to connect
-        rig.mandate.shorten()
+        rig.deadline.shorten()
         await asyncio.sleep(0.1)
         assert not rig.api.seen
-        rig.mandate.extend()
+        rig.deadline.extend()
         assert (await until(lambda: rig.results))[0].outcome is Outcome.DONE
 
 
-async def test_the_lease_may_go_once_every_write_has_settled():
+async def test_the_lease_may_go_once_every_write_has_its_result():
     async with writing() as rig:
         rig.writer.send(PATCH)
         assert await rig.writer.drain() == 0
@@ -178,11 +178,11 @@ async def test_the_lease_may_not_go_while_a_write_may_yet_commit():
         assert await rig.writer.drain() > 30
 
 
-@pytest.mark.parametrize(("rate", "room"), [(-1, CONNECTIONS), (0.001, 3)])
-async def test_room_is_bounded_by_connections_and_by_the_burst(rate, room):
+@pytest.mark.parametrize(("rate", "capacity"), [(-1, CONNECTIONS), (0.001, 3)])
+async def test_capacity_is_bounded_by_connections_and_by_the_burst(rate, capacity):
     async with writing(rate) as rig:
-        assert rig.writer.capacity() == room
-        for _ in range(room + 1):
+        assert rig.writer.capacity() == capacity
+        for _ in range(capacity + 1):
             rig.writer.send(PATCH)
         assert rig.writer.capacity() == 0
 

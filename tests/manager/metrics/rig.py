@@ -17,8 +17,8 @@ class StrictMetrics(Strict, Metrics):
     pass
 
 
-class Watched(Cluster):
-    blockers = ()
+class MeteredCluster(Cluster):
+    blocked_reasons = ()
 
     def __init__(self, **fields):
         self.config = Configuration.model_validate(STANDALONE | FRAMEWORKS | fields)
@@ -27,7 +27,7 @@ class Watched(Cluster):
 
     def restart(self):
         self.metrics = self._observer = StrictMetrics(
-            self.config, lambda: self.now, lambda: self.blockers
+            self.config, lambda: self.now, lambda: self.blocked_reasons
         )
         super().restart()
         self.metrics.attach(self.engine)
@@ -35,7 +35,7 @@ class Watched(Cluster):
 
     def follower(self, loaded=True):
         """Another replica that has seen every object, with its engine."""
-        metrics = Metrics(self.config, lambda: self.now, lambda: self.blockers)
+        metrics = Metrics(self.config, lambda: self.now, lambda: self.blocked_reasons)
         engine = Engine(self.config.settings(), metrics)
         metrics.attach(engine)
         for kind in engine.kinds:

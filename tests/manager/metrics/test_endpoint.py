@@ -3,7 +3,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from pykueue.manager.metrics import metrics_application
 from pykueue.manager.servers.authorization import Authorizer
-from tests.manager.metrics.rig import Watched
+from tests.manager.metrics.rig import MeteredCluster
 from tests.manager.reviews import ReviewingApi, bearer
 
 CASES = {
@@ -18,7 +18,7 @@ CASES = {
 
 @pytest.mark.parametrize(("headers", "status"), CASES.values(), ids=CASES)
 async def test_who_may_scrape(headers, status):
-    cluster = Watched()
+    cluster = MeteredCluster()
     cluster.queue()
     async with ReviewingApi(reader=["/metrics"]) as api:
         app = metrics_application(cluster.metrics, Authorizer(api.client))

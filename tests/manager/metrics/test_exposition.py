@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from pykueue.manager.metrics import exposition, families
 from pykueue.manager.metrics.counts import Counts
 from tests import builders
-from tests.manager.metrics.rig import RESOURCES, Watched
+from tests.manager.metrics.rig import RESOURCES, MeteredCluster
 
 MANUAL = Path(__file__).parents[3] / "docs/monitoring.md"
 
@@ -41,7 +41,7 @@ def test_bounds_are_spelt_as_kueue_spells_them(family, subject, last):
     ("seconds", "bound", "total"),
     [(-3, "1", 0), (1, "1", 1), (1.1, "2.5", 1.1), (1e9, "+Inf", 1e9)],
 )
-def test_the_first_bucket_that_holds_an_observation(seconds, bound, total):
+def test_the_first_bucket_that_counts_an_observation(seconds, bound, total):
     found = parsed(written(families.READY_WAIT.cluster_queue, [(("a",), seconds)]))
     assert next(sample.labels["le"] for sample in found if sample.value) == bound
     assert found[-1].value == total
@@ -54,15 +54,15 @@ def test_a_large_family_comes_in_small_pieces_under_one_header():
     assert len({sample.labels["cluster_queue"] for sample in parsed(pieces)}) == 250
 
 
-@pytest.mark.parametrize("twins", [families.ADMISSIONS, families.READY_WAIT])
-def test_label_values_stay_text(twins):
+@pytest.mark.parametrize("pair", [families.ADMISSIONS, families.READY_WAIT])
+def test_label_values_stay_text(pair):
     odd = '{a"} 1\nb\r%s\\'
-    found = parsed(written(twins.cluster_queue, [((odd,), 1)]))
+    found = parsed(written(pair.cluster_queue, [((odd,), 1)]))
     assert {sample.labels["cluster_queue"] for sample in found} == {odd}
 
 
 def test_the_cluster_may_change_at_any_point_of_a_scrape():
-    cluster = Watched(**RESOURCES)
+    cluster = MeteredCluster(**RESOURCES)
     cluster.queue("q0", cohortName="c0")
     pieces = []
     for n, piece in enumerate(cluster.metrics.expose(), 1):

@@ -4,7 +4,7 @@ import pytest
 
 from tests import builders
 from tests.builders import KUEUE, NAMESPACE, obj, workload
-from tests.manager.metrics.rig import RESOURCES, Watched, samples
+from tests.manager.metrics.rig import RESOURCES, MeteredCluster, samples
 
 MAIN = {"cluster_queue": "main"}
 LOCAL = {"name": "main", "namespace": NAMESPACE}
@@ -14,7 +14,7 @@ USAGE = {"admissionFairSharing": {"usageHalfLifeTime": "1m", "usageSamplingInter
 
 @pytest.fixture(scope="module")
 def busy():
-    cluster = Watched(**RESOURCES)
+    cluster = MeteredCluster(**RESOURCES)
     cpu = {"nominalQuota": 4, "borrowingLimit": 2, "lendingLimit": 1}
     cluster.create(obj(KUEUE, "Cohort", "team", spec={"parentName": "root"}))
     cluster.queue(quotas={"default": {"cpu": cpu, "memory": "2Gi"}}, cohortName="team")
@@ -68,7 +68,7 @@ def test_exactly_one_status_is_one():
         shown = (s for s in samples(cluster.metrics) if s.name == "kueue_cluster_queue_status")
         return [sample.labels["status"] for sample in shown if sample.value]
 
-    cluster = Watched()
+    cluster = MeteredCluster()
     queue = cluster.create(builders.local_queue(), builders.cluster_queue())
     assert status() == ["pending"]
     cluster.create(builders.flavor(), workload())
@@ -85,7 +85,7 @@ def local_metrics(**fields):
     return {"metrics": {"localQueueMetrics": fields}}
 
 
-SWITCHES = {
+OPTIONS = {
     "resources are off by default": ({}, "cluster_queue_nominal_quota", False),
     "LocalQueues are on by default": ({}, "local_queue_", True),
     "LocalQueues turned off": (local_metrics(enable=False), "local_queue_", False),
@@ -106,9 +106,9 @@ SWITCHES = {
 }
 
 
-@pytest.mark.parametrize(("config", "prefix", "shown"), SWITCHES.values(), ids=SWITCHES)
-def test_switches(config, prefix, shown):
-    cluster = Watched(**config)
+@pytest.mark.parametrize(("config", "prefix", "shown"), OPTIONS.values(), ids=OPTIONS)
+def test_which_optional_metrics_are_shown(config, prefix, shown):
+    cluster = MeteredCluster(**config)
     cluster.queue(cohortName="team")
     cluster.create(builders.job())
     assert any(name.startswith(prefix) for name in cluster.names()) == shown
@@ -116,7 +116,7 @@ def test_switches(config, prefix, shown):
 
 @pytest.mark.parametrize(("weight", "share"), [(1, 250), (2, 125), (0, math.nan)])
 def test_the_share_of_a_borrower(weight, share):
-    cluster = Watched(**RESOURCES, **FAIR)
+    cluster = MeteredCluster(**RESOURCES, **FAIR)
     cluster.queue(cpu=1, cohortName="team", fairSharing={"weight": weight})
     cluster.queue("lender", cpu=3, cohortName="team")
     cluster.create(workload(cpu=2))
@@ -125,7 +125,7 @@ def test_the_share_of_a_borrower(weight, share):
 
 
 def test_a_cycle_of_cohorts_has_no_root():
-    cluster = Watched()
+    cluster = MeteredCluster()
     for name, parent in ("ab", "ba"):
         cluster.create(obj(KUEUE, "Cohort", name, spec={"parentName": parent}))
     cluster.queue(cohortName="a")

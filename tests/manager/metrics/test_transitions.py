@@ -4,7 +4,7 @@ from pykueue.api.kinds import WORKLOAD
 from pykueue.manager.servers.probes import BlockedReason
 from tests import builders
 from tests.builders import NAMESPACE, PREFIX, QUEUE, workload
-from tests.manager.metrics.rig import Watched, samples
+from tests.manager.metrics.rig import MeteredCluster, samples
 
 MAIN = {"cluster_queue": "main"}
 LOCAL = {"name": "main", "namespace": NAMESPACE}
@@ -32,7 +32,7 @@ def stop(cluster, job):
 
 
 def test_a_job_from_creation_to_its_end():
-    cluster = Watched()
+    cluster = MeteredCluster()
     queue = cluster.queue(stopPolicy="Hold")
     cluster.create(builders.priority_class("gold", 10))
     job = cluster.create(builders.job(labels={PREFIX + "priority-class": "gold"}))
@@ -64,7 +64,7 @@ def test_a_job_from_creation_to_its_end():
 
 
 def test_admission_waits_for_checks():
-    cluster = Watched()
+    cluster = MeteredCluster()
     cluster.create(builders.admission_check("check"))
     cluster.queue(admissionChecksStrategy={"admissionChecks": [{"name": "check"}]})
     waiting = cluster.create(workload())
@@ -77,7 +77,7 @@ def test_admission_waits_for_checks():
 
 
 def test_preemption_until_the_victim_runs_again():
-    cluster = Watched()
+    cluster = MeteredCluster()
     cluster.queue(cpu=1, preemption={"withinClusterQueue": "LowerPriority"})
     job = cluster.create(builders.job())
     for turn in (1, 2):
@@ -120,7 +120,7 @@ EVICTIONS = {
 
 @pytest.mark.parametrize(("why", "provoke"), EVICTIONS.items(), ids=map("/".join, EVICTIONS))
 def test_evictions_by_reason_and_cause(why, provoke):
-    cluster = Watched()
+    cluster = MeteredCluster()
     cluster.queue()
     job = cluster.create(builders.job(labels={PREFIX + "max-exec-time-seconds": "5000"}))
     provoke(cluster, job)
@@ -130,8 +130,8 @@ def test_evictions_by_reason_and_cause(why, provoke):
     assert cluster.value("workload_eviction_latency_seconds_count", reason=why[0]) == 1
 
 
-def test_deactivating_a_waiting_workload_evicts_nothing():
-    cluster = Watched()
+def test_deactivating_a_pending_workload_evicts_nothing():
+    cluster = MeteredCluster()
     cluster.queue(cpu=0)
     cluster.patch(cluster.create(workload()), INACTIVE)
     assert both(cluster, "evicted_workloads_total") is None
@@ -140,7 +140,7 @@ def test_deactivating_a_waiting_workload_evicts_nothing():
 
 @pytest.mark.parametrize(("group", "is_group"), [(None, "false"), ("pair", "true")])
 def test_ungated_pods(group, is_group):
-    cluster = Watched()
+    cluster = MeteredCluster()
     cluster.queue()
     labels = {QUEUE: "main"} | ({PREFIX + "pod-group-name": group} if group else {})
     size = {PREFIX + "pod-group-total-count": "2"} if group else None
@@ -152,7 +152,7 @@ def test_ungated_pods(group, is_group):
 
 
 def test_a_restart_rebuilds_gauges_and_counts_nothing():
-    cluster = Watched()
+    cluster = MeteredCluster()
     cluster.queue()
     cluster.create(builders.job())
     cluster.restart()
@@ -162,7 +162,7 @@ def test_a_restart_rebuilds_gauges_and_counts_nothing():
 
 
 def test_a_follower_shows_gauges_and_leaves_counting_to_the_leader():
-    cluster = Watched(leaderElection={"leaderElect": True})
+    cluster = MeteredCluster(leaderElection={"leaderElect": True})
     cluster.queue()
     follower, engine = cluster.follower()
     engine.observe(WORKLOAD, cluster.create(workload()))
@@ -174,7 +174,7 @@ def test_a_follower_shows_gauges_and_leaves_counting_to_the_leader():
 
 
 def test_no_gauge_is_shown_until_the_cluster_is_loaded():
-    cluster = Watched()
+    cluster = MeteredCluster()
     cluster.queue()
     follower, _ = cluster.follower(loaded=False)
     assert {s.name for s in samples(follower) if "kueue_" in s.name} == {
@@ -186,8 +186,8 @@ def test_no_gauge_is_shown_until_the_cluster_is_loaded():
 
 
 def test_what_blocks_admission_is_shown_even_if_the_other_gauges_fail(monkeypatch):
-    cluster = Watched()
-    cluster.blockers = [BlockedReason.SCHEDULER]
+    cluster = MeteredCluster()
+    cluster.blocked_reasons = [BlockedReason.SCHEDULER]
     follower, engine = cluster.follower()
     monkeypatch.setattr(engine.scheduler, "cohort_names", lambda: 1 / 0)
     blocked = (s for s in samples(follower) if s.name == "pykueue_admission_blocked")
@@ -198,7 +198,7 @@ def test_series_go_with_their_queue_and_do_not_come_back():
     def naming(*names):
         return [s for s in samples(cluster.metrics) if set(names) & set(s.labels.values())]
 
-    cluster = Watched()
+    cluster = MeteredCluster()
     queue = cluster.queue(cohortName="cohort")
     cluster.queue("other")
     cluster.create(workload("kept", queue="other"))
@@ -215,7 +215,7 @@ def test_series_go_with_their_queue_and_do_not_come_back():
 
 def test_a_local_queue_that_leaves_the_selector_loses_its_series():
     selected = {"enable": True, "localQueueSelector": {"matchLabels": {"shown": "yes"}}}
-    cluster = Watched(metrics={"localQueueMetrics": selected})
+    cluster = MeteredCluster(metrics={"localQueueMetrics": selected})
     cluster.queue()
     cluster.patch(builders.local_queue(), {"metadata": {"labels": {"shown": "yes"}}})
     cluster.create(workload())

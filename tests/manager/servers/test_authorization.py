@@ -22,8 +22,8 @@ def request(headers):
 
 async def test_the_whole_identity_goes_into_the_access_review():
     async with ReviewingApi(ann=["team/workloads"]) as api:
-        access = Authorizer(api.client)
-        assert await access.allows(await access.authenticate(request(bearer("ann"))), LIST)
+        authorizer = Authorizer(api.client)
+        assert await authorizer.allows(await authorizer.authenticate(request(bearer("ann"))), LIST)
         (spec,) = api.reviews("SubjectAccessReview")
     assert spec.pop("resourceAttributes").items() >= {"verb": "list", "namespace": "team"}.items()
     assert spec == {"user": "ann", "groups": ["people"], "uid": "7", "extra": {"scope": ["a"]}}
@@ -41,40 +41,40 @@ async def test_what_is_no_token_is_refused_without_a_review(header):
 async def test_an_answer_is_remembered_briefly(granted, seconds):
     now, rights = 100, {True: ["team/workloads"], False: []}
     async with ReviewingApi(ann=rights[granted]) as api:
-        access = Authorizer(api.client, lambda: now)
-        assert await access.allows(Caller("ann"), LIST) == granted
+        authorizer = Authorizer(api.client, lambda: now)
+        assert await authorizer.allows(Caller("ann"), LIST) == granted
         api.rights["ann"] = rights[not granted]
         now += seconds - 0.1
-        assert await access.allows(Caller("ann"), LIST) == granted
+        assert await authorizer.allows(Caller("ann"), LIST) == granted
         now += 0.2
-        assert await access.allows(Caller("ann"), LIST) != granted
+        assert await authorizer.allows(Caller("ann"), LIST) != granted
 
 
 async def test_a_grant_serves_no_other_user_or_namespace():
     async with ReviewingApi(ann=["team/workloads"]) as api:
-        access = Authorizer(api.client)
-        await access.require(Caller("ann"), LIST)
-        assert not await access.allows(Caller("bob"), LIST)
+        authorizer = Authorizer(api.client)
+        await authorizer.require(Caller("ann"), LIST)
+        assert not await authorizer.allows(Caller("bob"), LIST)
         with pytest.raises(Denied, match=r'"ann" cannot list resource "workloads".*"other"'):
-            await access.require(Caller("ann"), LIST._replace(namespace="other"))
+            await authorizer.require(Caller("ann"), LIST._replace(namespace="other"))
 
 
 async def test_the_oldest_answers_are_forgotten(monkeypatch):
     monkeypatch.setattr(module, "CACHE_SIZE", 2)
     async with ReviewingApi() as api:
-        access = Authorizer(api.client, lambda: 0)
+        authorizer = Authorizer(api.client, lambda: 0)
         for name in "abcca":
-            await access.allows(Caller(name), LIST)
+            await authorizer.allows(Caller(name), LIST)
         assert [spec["user"] for spec in api.reviews("SubjectAccessReview")] == list("abca")
 
 
 @pytest.mark.parametrize("code", [403, 500])
 async def test_a_failed_review_grants_nothing_and_is_not_remembered(code):
     async with ReviewingApi(ann=["team/workloads"]) as api:
-        access, usual = Authorizer(api.client), api.spoil
+        authorizer, usual = Authorizer(api.client), api.spoil
         api.answer_next(status(code))
         with pytest.raises(Denied) as denial:
-            await access.allows(Caller("ann"), LIST)
+            await authorizer.allows(Caller("ann"), LIST)
         assert denial.value.status == 503
         api.spoil = usual
-        assert await access.allows(Caller("ann"), LIST)
+        assert await authorizer.allows(Caller("ann"), LIST)

@@ -134,7 +134,7 @@ async def test_an_old_intermediate_authority_in_a_bundle_with_comments(tmp_path)
         assert await seen_as(client)
 
 
-async def test_unreadable_terms_leave_the_last_ones_in_force(tmp_path):
+async def test_an_unreadable_config_map_leaves_the_last_one_in_force(tmp_path):
     async with serving(tmp_path) as setup, setup.client(setup.trusted) as client:
         await setup.publish(None)
         assert await seen_as(client)

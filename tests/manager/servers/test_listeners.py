@@ -27,9 +27,9 @@ STATES = {
 }
 
 
-@pytest.mark.parametrize(("serving", "blockers", "codes", "text"), STATES.values(), ids=STATES)
-async def test_each_probe_answers_its_own_question(serving, blockers, codes, text):
-    app = probes_application(HealthConfig(), lambda: serving, lambda: blockers)
+@pytest.mark.parametrize(("serving", "reasons", "codes", "text"), STATES.values(), ids=STATES)
+async def test_each_probe_answers_its_own_question(serving, reasons, codes, text):
+    app = probes_application(HealthConfig(), lambda: serving, lambda: reasons)
     async with TestClient(TestServer(app)) as client:
         answers = [await client.get(path) for path in ("/healthz", "/readyz/webhooks", "/readyz")]
         assert [each.status for each in answers] == codes

@@ -72,7 +72,7 @@ def test_a_patch_turns_one_object_into_the_other(old, new):
         assert jsonpatch.apply_patch(old, list(json_patch(old, target))) == target
 
 
-async def test_what_the_cache_lacks_is_read_before_a_job_is_judged():
+async def test_what_the_store_lacks_is_read_before_a_job_is_reviewed():
     async with serving() as (api, client):
         add_namespace(api)
         assert await mutated(client, job()) == job()

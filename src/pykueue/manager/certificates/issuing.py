@@ -22,7 +22,7 @@ TIME_TO_SPREAD = timedelta(hours=1)
 _PEM = serialization.Encoding.PEM
 
 
-class _Pair(NamedTuple):
+class _KeyPair(NamedTuple):
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
@@ -38,19 +38,25 @@ class _Pair(NamedTuple):
 def renewed(data: Mapping[str, bytes], hosts: Sequence[str], now: datetime) -> dict[str, bytes]:
     """The Secret's data with whatever is missing, broken or due made anew."""
     fresh = dict(data)
-    trusted = [c for c in _certificates(data.get("ca.crt", b"")) if _is_valid(c, now)]
-    authority = _pair(data, "ca", now)
+    trusted = [
+        certificate
+        for certificate in _certificates(data.get("ca.crt", b""))
+        if _is_valid(certificate, now)
+    ]
+    authority = _load_pair(data, "ca", now)
     if not authority or authority.is_due(now):
         authority = _issue(None, [], now)
         trusted.insert(0, authority.certificate)
         fresh["ca.key"] = authority.key_pem()
         fresh["ca.crt"] = b"".join(certificate.public_bytes(_PEM) for certificate in trusted)
-    serving = _pair(data, "tls", now)
-    known = now - authority.certificate.not_valid_before_utc >= CLOCK_SKEW + TIME_TO_SPREAD
+    serving = _load_pair(data, "tls", now)
+    authority_has_spread = (
+        now - authority.certificate.not_valid_before_utc >= CLOCK_SKEW + TIME_TO_SPREAD
+    )
     if (
         not serving
         or not _serves(serving.certificate, hosts, trusted)
-        or (serving.is_due(now) and known)
+        or (serving.is_due(now) and authority_has_spread)
     ):
         serving = _issue(authority, hosts, now)
         fresh["tls.crt"] = serving.certificate.public_bytes(_PEM)
@@ -69,7 +75,7 @@ def _is_valid(certificate: x509.Certificate, now: datetime) -> bool:
     return certificate.not_valid_before_utc <= now < certificate.not_valid_after_utc
 
 
-def _pair(data: Mapping[str, bytes], name: str, now: datetime) -> _Pair | None:
+def _load_pair(data: Mapping[str, bytes], name: str, now: datetime) -> _KeyPair | None:
     try:
         certificate = x509.load_pem_x509_certificates(data[f"{name}.crt"])[0]
         key = serialization.load_pem_private_key(data[f"{name}.key"], None)
@@ -78,7 +84,7 @@ def _pair(data: Mapping[str, bytes], name: str, now: datetime) -> _Pair | None:
     if not isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey):
         return None
     usable = key.public_key() == certificate.public_key() and _is_valid(certificate, now)
-    return _Pair(certificate, key) if usable else None
+    return _KeyPair(certificate, key) if usable else None
 
 
 def _serves(
@@ -101,7 +107,7 @@ def _signed(issuer: x509.Certificate, certificate: x509.Certificate) -> bool:
     return True
 
 
-def _issue(authority: _Pair | None, hosts: Sequence[str], now: datetime) -> _Pair:
+def _issue(authority: _KeyPair | None, hosts: Sequence[str], now: datetime) -> _KeyPair:
     """A serving certificate, or without an authority a new one of those."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = "pykueue" if authority else f"pykueue authority of {now:%Y-%m-%d %H:%M:%S}"
@@ -131,7 +137,7 @@ def _issue(authority: _Pair | None, hosts: Sequence[str], now: datetime) -> _Pai
         )
     else:
         builder = builder.not_valid_after(now + AUTHORITY_LIFE)
-    return _Pair(builder.sign(signer, hashes.SHA256()), key)
+    return _KeyPair(builder.sign(signer, hashes.SHA256()), key)
 
 
 def _key_usage(signs_certificates: bool) -> x509.KeyUsage:

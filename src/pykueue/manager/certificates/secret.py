@@ -27,7 +27,7 @@ class CertificateSecret:
     ) -> None:
         self._api, self._hosts, self._clock = api, installation.hosts, clock
         self._path = f"/api/v1/namespaces/{installation.namespace}/secrets/{name}"
-        self._callers: list[tuple[ObjectPatcher, Callable[[str, Obj], Obj | None]]] = [
+        self._trusting_objects: list[tuple[ObjectPatcher, Callable[[str, Obj], Obj | None]]] = [
             (ObjectPatcher(api, path), trust)
             for paths, trust in (
                 (installation.webhook_configurations, _trust_in_webhooks),
@@ -42,8 +42,8 @@ class CertificateSecret:
         """The serving certificate and its key, in PEM. Raises ApiError."""
         data = await self._current_data()
         bundle = base64.b64encode(data["ca.crt"]).decode()
-        for upkeep, trust in self._callers:
-            await upkeep.ensure(bundle, partial(trust, bundle))
+        for patcher, trust in self._trusting_objects:
+            await patcher.ensure(bundle, partial(trust, bundle))
         return data["tls.crt"] + b"\n" + data["tls.key"]
 
     async def _current_data(self) -> dict[str, bytes]:
@@ -69,7 +69,9 @@ class CertificateSecret:
 
 def _trust_in_webhooks(bundle: str, configuration: Obj) -> Obj | None:
     hooks = configuration.get("webhooks") or []
-    trusting = [h | {"clientConfig": h["clientConfig"] | {"caBundle": bundle}} for h in hooks]
+    trusting = [
+        hook | {"clientConfig": hook["clientConfig"] | {"caBundle": bundle}} for hook in hooks
+    ]
     return None if trusting == hooks else {"webhooks": trusting}
 
 

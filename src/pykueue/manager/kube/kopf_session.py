@@ -33,7 +33,7 @@ class KopfResponse(aiohttp.ClientResponse):
         return {"metadata": {"resourceVersion": str(self.listed_version)}, "items": []}
 
 
-class _Events:
+class _WatchBody:
     """A watch's body as Kopf reads it. Its parser would fail on an object that is nested deeply."""
 
     def __init__(self, content: aiohttp.StreamReader, expired: bool) -> None:
@@ -56,8 +56,8 @@ class _Events:
 class KopfInterceptor:
     """The middleware of Kopf's session. Kopf retries a connection error for as long as it takes."""
 
-    def __init__(self, mirror: Lister, kinds: set[AnyKind]) -> None:
-        self._mirror = mirror
+    def __init__(self, lister: Lister, kinds: set[AnyKind]) -> None:
+        self._lister = lister
         self._kinds = {path_of(kind): kind for kind in kinds}
         self.never_requested = set(kinds)
         self._just_listed: set[AnyKind] = set()
@@ -70,7 +70,7 @@ class KopfInterceptor:
         path = request.url.path
         kind = next((kind for end, kind in self._kinds.items() if path.endswith(end)), None)
         if kind is None:
-            return await _authorized(request, send)
+            return await _send_authorized(request, send)
         self.never_requested.discard(kind)
         step = self._watch if "watch" in request.url.query else self._list
         try:
@@ -78,23 +78,23 @@ class KopfInterceptor:
         except (ApiError, aiohttp.ClientError, OSError) as error:
             cause = str(error) or type(error).__name__
             self._cut_off.add(kind)
-            self._mirror.note_failure(kind, cause)
+            self._lister.note_failure(kind, cause)
             raise aiohttp.ClientConnectionError(cause) from error
         if response.status != 200:
             if response.status >= 500:
                 self._cut_off.add(kind)
-            self._mirror.note_failure(kind, Reply(response.status, await response.read()).message)
+            self._lister.note_failure(kind, Reply(response.status, await response.read()).message)
         return response
 
     async def _list(
         self, kind: AnyKind, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> KopfResponse:
-        known = self._mirror.known(kind)
+        known = self._lister.known(kind)
         async with asyncio.timeout(PAGE_TIMEOUT_SECONDS):
-            response = await _authorized(request, send)
+            response = await _send_authorized(request, send)
             first_page = Reply(response.status, await response.read())
         if first_page.ok:
-            response.listed_version = await self._mirror.load(kind, (known, first_page))
+            response.listed_version = await self._lister.load(kind, (known, first_page))
             self._cut_off.discard(kind)
             self._just_listed.add(kind)
         return response
@@ -104,17 +104,17 @@ class KopfInterceptor:
     ) -> KopfResponse:
         if kind not in self._just_listed and kind not in self._cut_off:
             # We ourselves may have been frozen, and so have missed the whole outage.
-            await self._mirror.check_version(kind)
-        response = await _authorized(request, send)
+            await self._lister.check_version(kind)
+        response = await _send_authorized(request, send)
         if response.status == 200:
             self._just_listed.discard(kind)
             if not (expired := kind in self._cut_off):
-                self._mirror.note_watching(kind)
-            response.content = _Events(response.content, expired)  # type: ignore[assignment]
+                self._lister.note_watching(kind)
+            response.content = _WatchBody(response.content, expired)  # type: ignore[assignment]
         return response
 
 
-async def _authorized(
+async def _send_authorized(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> KopfResponse:
     response = await send(request)

@@ -32,16 +32,16 @@ class LeaseConfig:
 
 
 class LeaderElector:
-    def __init__(self, api: ApiClient, terms: LeaseConfig) -> None:
-        self._api, self._terms = api, terms
-        self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{terms.namespace}/leases"
-        self._path = f"{self._leases}/{terms.name}"
+    def __init__(self, api: ApiClient, config: LeaseConfig) -> None:
+        self._api, self._config = api, config
+        self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{config.namespace}/leases"
+        self._path = f"{self._leases}/{config.name}"
         self._seen: Obj | None = None
         self._seen_at = 0.0
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-        self.deadline = LeaseDeadline(terms.duration - terms.renew_deadline)
+        self.deadline = LeaseDeadline(config.duration - config.renew_deadline)
         self.last_error = ""  # why the Lease can be neither taken nor renewed
-        self._claim_seconds = 0.0
+        self._write_seconds = 0.0
 
     async def try_acquire(self) -> bool:
         """Take the Lease if it is free."""
@@ -50,12 +50,12 @@ class LeaderElector:
             if lease and not self._is_ours(lease) and not self._is_free(lease):
                 self.last_error = ""
                 return False
-            await self._claim(lease)
+            await self._write(lease)
         except ApiError as error:
             if error.status != 409:
-                self._complain("Cannot take the Lease", error)
+                self._report_failure("Cannot take the Lease", error)
             return False
-        log.info("Took the Lease", lease=self._terms.name, identity=self.identity)
+        log.info("Took the Lease", lease=self._config.name, identity=self.identity)
         return True
 
     async def keep_renewing(self) -> None:
@@ -65,12 +65,12 @@ class LeaderElector:
         still ours when it returns, nobody has led in between and we carry on.
         """
         while True:
-            await wait_for_event(self.deadline.renewal_wanted, self._terms.retry_period)
+            await wait_for_event(self.deadline.renewal_wanted, self._config.retry_period)
             self.deadline.renewal_wanted.clear()
             try:
                 await self._renew()
             except ApiError as error:
-                self._complain("Cannot renew the Lease", error)
+                self._report_failure("Cannot renew the Lease", error)
 
     async def release(self, after_seconds: float = 0) -> None:
         """Let another lead, though not before our last write can no longer be stored."""
@@ -82,22 +82,22 @@ class LeaderElector:
             lease = await self._read()
             if lease and self._is_ours(lease):
                 await self._call("PUT", self._path, lease | {"spec": lease["spec"] | spec})
-                log.info("Gave up the Lease", lease=self._terms.name, after=round(after_seconds))
+                log.info("Gave up the Lease", lease=self._config.name, after=round(after_seconds))
         except ClusterRolledBack:
             await self.release(after_seconds)
         except ApiError as error:
             if error.status == 409:  # our last renewal landed late
                 await self.release(after_seconds)
             else:
-                self._complain("Cannot give up the Lease", error)
+                self._report_failure("Cannot give up the Lease", error)
 
-    def _complain(self, failure: str, error: ApiError) -> None:
-        self.last_error = f"{failure} {self._terms.namespace}/{self._terms.name}: {error}"
-        log.warning(failure, lease=self._terms.name, error=str(error))
+    def _report_failure(self, failure: str, error: ApiError) -> None:
+        self.last_error = f"{failure} {self._config.namespace}/{self._config.name}: {error}"
+        log.warning(failure, lease=self._config.name, error=str(error))
 
     async def _renew(self) -> None:
         try:
-            await self._claim(self._seen)
+            await self._write(self._seen)
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
@@ -105,10 +105,11 @@ class LeaderElector:
             if not lease or not self._is_ours(lease):
                 self.deadline.shorten()
                 raise ManagerError(
-                    f"Lease {self._terms.namespace}/{self._terms.name} was taken over or deleted. "
-                    "This replica stops, and will follow the new leader once it is restarted."
+                    f"Lease {self._config.namespace}/{self._config.name} was taken over or "
+                    "deleted. This replica stops, and will follow the new leader once it is "
+                    "restarted."
                 ) from None
-            await self._claim(lease)
+            await self._write(lease)
 
     async def _read(self) -> Obj | None:
         try:
@@ -134,12 +135,12 @@ class LeaderElector:
         expires_at = self._seen_at + spec.get("leaseDurationSeconds", 0)
         return not spec.get("holderIdentity") or uptime() >= expires_at
 
-    async def _claim(self, lease: Obj | None) -> None:
+    async def _write(self, lease: Obj | None) -> None:
         sent_at, now = uptime(), _now()
         needed = self.deadline.needed_lease_seconds(
-            2 * (self._terms.retry_period + self._claim_seconds)
+            2 * (self._config.retry_period + self._write_seconds)
         )
-        duration = max(self._terms.duration, needed)
+        duration = max(self._config.duration, needed)
         # Others may go by a shorter duration as soon as it is sent.
         self.deadline.shorten(sent_at + duration)
         spec = {"leaseDurationSeconds": math.ceil(duration), "renewTime": now}
@@ -150,14 +151,14 @@ class LeaderElector:
         if lease:
             self._seen = await self._call("PUT", self._path, lease | {"spec": lease["spec"] | spec})
         else:
-            body = {"metadata": {"name": self._terms.name}, "spec": spec}
+            body = {"metadata": {"name": self._config.name}, "spec": spec}
             self._seen = await self._call("POST", self._leases, body)
-        self._claim_seconds, self.last_error = uptime() - sent_at, ""
+        self._write_seconds, self.last_error = uptime() - sent_at, ""
         self.deadline.extend(sent_at + duration)
 
     async def _call(self, method: str, path: str, body: Obj | None = None) -> Obj:
         """Someone's webhook may hold up the Lease as well, and then a longer one is kept."""
-        sent_at, usual = uptime(), min(self._terms.renew_deadline / 2, 5)
+        sent_at, usual = uptime(), min(self._config.renew_deadline / 2, 5)
         timeout = FULL_WRITE_SECONDS if body and self.deadline.writes_are_slow else usual
         try:
             return await self._api.call(method, path, body, timeout=timeout)

@@ -56,11 +56,11 @@ class LeaseDeadline:
 
     def needed_lease_seconds(self, renewal_seconds: float) -> float:
         """How long a Lease must last from now, if its next renewal may take this long to come."""
-        begun = self._writes_end_at - uptime() + self._margin
-        coming = (
+        for_sent_writes = self._writes_end_at - uptime() + self._margin
+        for_slow_writes = (
             FULL_WRITE_SECONDS + 2 * self._margin + renewal_seconds if self.writes_are_slow else 0
         )
-        return max(begun, coming)
+        return max(for_sent_writes, for_slow_writes)
 
     async def wait_until_valid(self) -> None:
         while not self.valid:

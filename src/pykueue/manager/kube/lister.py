@@ -30,10 +30,10 @@ class Lister:
         engine: Engine,
         api: ApiClient,
         wake: Callable[[], None],
-        went_backwards: Callable[[ClusterRolledBack], None],
+        on_rollback: Callable[[ClusterRolledBack], None],
     ) -> None:
         self._engine, self._api, self._wake = engine, api, wake
-        self._went_backwards = went_backwards
+        self._on_rollback = on_rollback
         self._failing: dict[AnyKind, tuple[float, str]] = {}
         self._listed_at: dict[AnyKind, int] = {}
         self.loaded = asyncio.Event()
@@ -78,7 +78,7 @@ class Lister:
     async def check_version(self, kind: AnyKind) -> None:
         """Find out cheaply whether etcd is at an older revision than we saw. Raises ApiError."""
         known = self.known(kind)
-        self._version_of(kind, (await self._fetch(kind, 1)).json(), known)
+        self._checked_version(kind, (await self._fetch(kind, 1)).json(), known)
 
     async def load(self, kind: AnyKind, begun: tuple[StoreProgress, Reply] | None = None) -> int:
         """Observe a consistent list, page by page, and return its version. Raises ApiError.
@@ -91,14 +91,14 @@ class Lister:
         while token := page["metadata"].get("continue"):
             # The API server prepares the next page while we work through this one.
             size = min(max(PAGE_SIZE, len(uids) // 10), MAX_PAGE_SIZE)
-            following = asyncio.create_task(self._fetch(kind, size, token))
+            next_page = asyncio.create_task(self._fetch(kind, size, token))
             try:
                 await self._observe(kind, page, uids, known)
-                page = (await following).json()
+                page = (await next_page).json()
             finally:
-                following.cancel()
+                next_page.cancel()
         await self._observe(kind, page, uids, known)
-        version = self._version_of(kind, page, known)
+        version = self._checked_version(kind, page, known)
         self._complete(kind, uids, version)
         log.debug("Listed", kind=kind.name, objects=len(uids), version=version)
         return version
@@ -112,25 +112,27 @@ class Lister:
     async def _observe(
         self, kind: AnyKind, page: Obj, uids: set[str], known: StoreProgress
     ) -> None:
-        pause_at, version = 0.0, self._version_of(kind, page, known)
+        pause_at, version = 0.0, self._checked_version(kind, page, known)
         for obj in list_items(kind, page):
             if time.monotonic() > pause_at:
                 await yield_to_loop()
                 pause_at = time.monotonic() + SLICE_SECONDS
             if self._engine.store.is_ahead_of(kind, obj, version, known):
-                self._give_up(f"{kind.name} {obj['metadata']['name']} is back in an earlier state")
+                self._report_rollback(
+                    f"{kind.name} {obj['metadata']['name']} is back in an earlier state"
+                )
             uids.add(obj["metadata"]["uid"])
             self._engine.observe(kind, obj)
         page["items"] = None  # or two parsed pages would be held at once
 
-    def _version_of(self, kind: AnyKind, page: Obj, known: StoreProgress) -> int:
+    def _checked_version(self, kind: AnyKind, page: Obj, known: StoreProgress) -> int:
         version = int(page["metadata"]["resourceVersion"])
         if version < known.version:
-            self._give_up(f"the list of {kind.plural} has an older version than before")
+            self._report_rollback(f"the list of {kind.plural} has an older version than before")
         return version
 
-    def _give_up(self, sign: str) -> NoReturn:
-        self._went_backwards(ClusterRolledBack(sign))
+    def _report_rollback(self, sign: str) -> NoReturn:
+        self._on_rollback(ClusterRolledBack(sign))
         raise ApiError(0, sign)
 
     def _complete(self, kind: AnyKind, uids: set[str], version: int) -> None:

@@ -26,19 +26,19 @@ async def is_allowed(api: ApiClient, kind: AnyKind, verb: str, subresource: str 
 async def report_missing_rights(api: ApiClient, kinds: Iterable[JobKind]) -> None:
     for kind in kinds:
         try:
-            lacking = [
+            missing = [
                 f"{verb} {kind.api.plural}.{kind.api.group}/{subresource}".rstrip("/")
-                for subresource, verb in _each_right(kind)
+                for subresource, verb in _needed_verbs(kind)
                 if not await is_allowed(api, kind.api, verb, subresource)
             ]
         except ApiError as error:
             log.warning("Cannot check our rights", framework=kind.framework, error=str(error))
             continue
-        if lacking:
-            log.error("Rights are lacking", framework=kind.framework, rights=lacking, remedy=REMEDY)
+        if missing:
+            log.error("Rights are lacking", framework=kind.framework, rights=missing, remedy=REMEDY)
 
 
-def _each_right(kind: JobKind) -> Iterator[tuple[str, str]]:
+def _needed_verbs(kind: JobKind) -> Iterator[tuple[str, str]]:
     for subresource, verbs in needed_rights(kind.writes_status).items():
         for verb in verbs:
             yield subresource, verb

@@ -67,7 +67,7 @@ class _Connector(aiohttp.TCPConnector):
         return protocol
 
 
-class _Signer:
+class _Authenticator:
     """The innermost middleware. It sends each request as the login's latest identity."""
 
     def __init__(self, login: Login, http_proxy: URL | None) -> None:
@@ -151,6 +151,6 @@ def open_session(
         # Compressing would cost the API server more than it saves inside a cluster.
         headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"},
         cookie_jar=aiohttp.DummyCookieJar(),
-        middlewares=(*options.pop("middlewares", ()), _Signer(credentials, http)),
+        middlewares=(*options.pop("middlewares", ()), _Authenticator(credentials, http)),
         **options,
     )

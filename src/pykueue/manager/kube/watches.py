@@ -37,7 +37,7 @@ IDENTITY: Any = "pykueue"
 log = structlog.get_logger()
 
 
-class _Obstacle(Enum):
+class _Unwatchable(Enum):
     NO_CRD = "A kind is not installed, and will be managed once it is"
     NO_RIGHT = "A kind is not managed until we have the rights to list and watch it"
 
@@ -47,62 +47,66 @@ class Watches:
         self,
         credentials: Credentials,
         api: ApiClient,
-        mirror: Lister,
-        claim_signals: Callable[[], None],
+        lister: Lister,
+        restore_signal_handlers: Callable[[], None],
     ) -> None:
         """`claim_signals` is called whenever Kopf has installed signal handlers of its own."""
-        self._credentials, self._api, self._mirror = credentials, api, mirror
-        self._claim_signals = claim_signals
-        self._obstacles: dict[AnyKind, _Obstacle] = {}
-        self._others_listed_at = math.inf
+        self._credentials, self._api, self._lister = credentials, api, lister
+        self._restore_signal_handlers = restore_signal_handlers
+        self._unwatchable: dict[AnyKind, _Unwatchable] = {}
+        self._required_listed_at = math.inf
 
     async def run(self, kinds: Collection[AnyKind], optional: Collection[AnyKind]) -> None:
         unwatched = set(kinds)
 
-        async def watch(possible: set[AnyKind]) -> None:
-            await self._operate(possible)
-            unwatched.update(possible)
+        async def watch(watchable: set[AnyKind]) -> None:
+            await self._run_operator(watchable)
+            unwatched.update(watchable)
 
         async with asyncio.TaskGroup() as operators:
             while True:
                 asked = set(unwatched)
                 try:
-                    obstacles = await self._find_obstacles(asked, optional)
+                    unwatchable = await self._find_unwatchable(asked, optional)
                 except ApiError as error:
                     log.warning("Cannot ask the API server for its kinds", error=str(error))
                     await asyncio.sleep(RETRY_SECONDS)
                     continue
-                self._note(obstacles, optional)
-                if possible := asked - obstacles.keys():
-                    unwatched -= possible
-                    operators.create_task(watch(possible))
-                self._go_on_without(optional)
+                self._report_unwatchable(unwatchable, optional)
+                if watchable := asked - unwatchable.keys():
+                    unwatched -= watchable
+                    operators.create_task(watch(watchable))
+                self._stop_waiting_for_optional(optional)
                 await asyncio.sleep(DISCOVERY_SECONDS)
 
-    def _go_on_without(self, optional: Collection[AnyKind]) -> None:
+    def _stop_waiting_for_optional(self, optional: Collection[AnyKind]) -> None:
         """Another operator's kind cannot be listed while its conversion webhook is down."""
-        unlisted = self._mirror.unlisted
+        unlisted = self._lister.unlisted
         if any(kind not in optional for kind in unlisted):
             return
-        self._others_listed_at = min(self._others_listed_at, time.monotonic())
+        self._required_listed_at = min(self._required_listed_at, time.monotonic())
         for kind in (
-            unlisted if time.monotonic() > self._others_listed_at + PATIENCE_SECONDS else ()
+            unlisted if time.monotonic() > self._required_listed_at + PATIENCE_SECONDS else ()
         ):
             log.error("A kind is not managed until it can be listed", kind=kind.name)
-            self._mirror.proceed_without(kind)
+            self._lister.proceed_without(kind)
 
-    async def _find_obstacles(
+    async def _find_unwatchable(
         self, kinds: set[AnyKind], optional: Collection[AnyKind]
-    ) -> dict[AnyKind, _Obstacle]:
+    ) -> dict[AnyKind, _Unwatchable]:
         served: set[str] = set()
         for base in {path_of(kind).rpartition("/")[0] for kind in kinds}:
             reply = await self._api.send("GET", base)
             if reply.status != 404:
-                served.update(f"{base}/{entry['name']}" for entry in reply.json()["resources"])
-        obstacles = {kind: _Obstacle.NO_CRD for kind in kinds if path_of(kind) not in served}
-        asked = list(kinds.intersection(optional) - obstacles.keys())
+                served.update(
+                    f"{base}/{resource['name']}" for resource in reply.json()["resources"]
+                )
+        unwatchable = {kind: _Unwatchable.NO_CRD for kind in kinds if path_of(kind) not in served}
+        asked = list(kinds.intersection(optional) - unwatchable.keys())
         refused = await asyncio.gather(*map(self._is_forbidden, asked))
-        return obstacles | dict.fromkeys(itertools.compress(asked, refused), _Obstacle.NO_RIGHT)
+        return unwatchable | dict.fromkeys(
+            itertools.compress(asked, refused), _Unwatchable.NO_RIGHT
+        )
 
     async def _is_forbidden(self, kind: AnyKind) -> bool:
         """The question passes other people's webhooks. Without an answer, the list will show."""
@@ -111,45 +115,47 @@ class Watches:
                 return not all([await is_allowed(self._api, kind, v) for v in ("list", "watch")])
         return False
 
-    def _note(self, obstacles: dict[AnyKind, _Obstacle], optional: Collection[AnyKind]) -> None:
-        for kind, obstacle in obstacles.items():
+    def _report_unwatchable(
+        self, unwatchable: dict[AnyKind, _Unwatchable], optional: Collection[AnyKind]
+    ) -> None:
+        for kind, cause in unwatchable.items():
             fields = {"crd": f"{kind.plural}.{kind.group}", "version": kind.version}
-            if obstacle is self._obstacles.get(kind):
+            if cause is self._unwatchable.get(kind):
                 # Not at the first sight: an API server that is starting may lack a CRD briefly.
-                if obstacle is _Obstacle.NO_CRD and kind in optional:
-                    self._mirror.mark_absent(kind)
+                if cause is _Unwatchable.NO_CRD and kind in optional:
+                    self._lister.mark_absent(kind)
             elif kind not in optional:
                 log.error("Nothing is admitted until this CRD is installed", **fields)
             else:
-                (log.info if obstacle is _Obstacle.NO_CRD else log.error)(obstacle.value, **fields)
-                self._mirror.proceed_without(kind)
-        self._obstacles = obstacles
+                (log.info if cause is _Unwatchable.NO_CRD else log.error)(cause.value, **fields)
+                self._lister.proceed_without(kind)
+        self._unwatchable = unwatchable
 
-    async def _operate(self, kinds: set[AnyKind]) -> None:
+    async def _run_operator(self, kinds: set[AnyKind]) -> None:
         """Run Kopf on these kinds until it gives up, as it does when one's CRD is deleted."""
-        lists = KopfInterceptor(self._mirror, kinds)
+        interceptor = KopfInterceptor(self._lister, kinds)
         async with open_session(
             self._credentials,
-            middlewares=[lists.intercept],
+            middlewares=[interceptor.intercept],
             response_class=KopfResponse,
         ) as session:
             login = kopf.AiohttpSession(server=self._credentials.server, aiohttp_session=session)
             tasks = await kopf.spawn_tasks(
-                registry=_registry(kinds, self._mirror, login),
+                registry=_registry(kinds, self._lister, login),
                 settings=_settings(),
                 clusterwide=True,
                 standalone=True,
                 # Kopf would look up the user's name, and a pod's UID has no passwd entry.
                 identity=IDENTITY,
             )
-            self._claim_signals()
+            self._restore_signal_handlers()
             try:
                 ended: Collection[asyncio.Task[None]] = ()
                 while not ended:
                     ended, _ = await asyncio.wait(
                         tasks, timeout=START_SECONDS, return_when=asyncio.FIRST_COMPLETED
                     )
-                    if lists.never_requested:  # one of several API servers did not know it yet
+                    if interceptor.never_requested:  # Kopf's discovery missed a kind
                         break
                 errors = [repr(task.exception()) for task in ended if not task.cancelled()]
                 log.warning("Restarting watches", kinds=sorted(map(str, kinds)), errors=errors)
@@ -158,7 +164,7 @@ class Watches:
 
 
 def _registry(
-    kinds: set[AnyKind], mirror: Lister, login: kopf.AiohttpSession
+    kinds: set[AnyKind], lister: Lister, login: kopf.AiohttpSession
 ) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
 
@@ -169,7 +175,7 @@ def _registry(
     def handle(kind: AnyKind) -> None:
         @kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, registry=registry)
         async def observe(event: Any, **_: Any) -> None:
-            mirror.observe_event(kind, event["object"], event["type"] == "DELETED")
+            lister.observe_event(kind, event["object"], event["type"] == "DELETED")
 
     for kind in kinds:
         handle(kind)

@@ -57,12 +57,12 @@ class TokenBucket:
         return max(0, 1 - self.available(now)) / abs(self._rate)
 
 
-class _MandateLapsed(Exception):
+class _DeadlinePassed(Exception):
     pass
 
 
 @dataclass(slots=True)
-class _Sent:
+class _SentRequest:
     request: Request
     at: float
     timeout: float = 0  # of its latest attempt, if that must end before the Lease does
@@ -73,16 +73,16 @@ class Writer:
     def __init__(
         self,
         credentials: Credentials,
-        mandate: LeaseDeadline,
+        deadline: LeaseDeadline,
         bucket: TokenBucket,
-        settle: Callable[[Request, Result], None],
-        fail: Callable[[Exception], None],
+        on_result: Callable[[Request, Result], None],
+        on_error: Callable[[Exception], None],
     ) -> None:
-        self._api = ApiClient(credentials, before_send=self._require_mandate)
-        self._mandate, self._bucket, self._settle = mandate, bucket, settle
-        self._flying: dict[asyncio.Task[None] | None, _Sent] = {}
-        self._doubtful_until = 0.0
-        self._fail = fail
+        self._api = ApiClient(credentials, before_send=self._check_deadline)
+        self._deadline, self._bucket, self._on_result = deadline, bucket, on_result
+        self._in_flight: dict[asyncio.Task[None] | None, _SentRequest] = {}
+        self._unknown_storable_until = 0.0
+        self._on_error = on_error
 
     def capacity(self) -> int:
         """How many more requests may start now."""
@@ -97,58 +97,63 @@ class Writer:
 
     def send(self, request: Request) -> None:
         self._bucket.take()
-        sent = _Sent(request, time.monotonic())
-        self._flying[asyncio.create_task(self._fly(sent))] = sent
+        sent = _SentRequest(request, time.monotonic())
+        self._in_flight[asyncio.create_task(self._run(sent))] = sent
 
     async def drain(self) -> float:
         """Wait a while for the writes in flight. The seconds for which one may yet be stored."""
-        writes = [task for task, sent in self._flying.items() if task and _matters(sent.request)]
-        if writes and self._mandate.valid:
+        writes = [
+            task for task, sent in self._in_flight.items() if task and _is_fenced(sent.request)
+        ]
+        if writes and self._deadline.valid:
             await asyncio.wait(writes, timeout=DRAIN_SECONDS)
-        self._mandate.shorten()
-        ends = [self._doubtful_until, *(sent.storable_until for sent in self._flying.values())]
+        self._deadline.shorten()
+        ends = [
+            self._unknown_storable_until,
+            *(sent.storable_until for sent in self._in_flight.values()),
+        ]
         return max(0, max(ends) - time.monotonic())
 
     async def close(self) -> None:
-        await cancel_all(filter(None, self._flying))
+        await cancel_all(filter(None, self._in_flight))
         await self._api.close()
 
     def _free_connections(self) -> int:
         slow_before = time.monotonic() - SLOW_SECONDS
-        prompt = sum(sent.at > slow_before for sent in self._flying.values())
-        return min(CONNECTIONS - prompt, MAX_CONNECTIONS - len(self._flying))
+        prompt = sum(sent.at > slow_before for sent in self._in_flight.values())
+        return min(CONNECTIONS - prompt, MAX_CONNECTIONS - len(self._in_flight))
 
-    def _require_mandate(self) -> None:
-        sent = self._flying[asyncio.current_task()]
-        if not self._mandate.begin_write(sent.timeout):
-            raise _MandateLapsed
+    def _check_deadline(self) -> None:
+        sent = self._in_flight[asyncio.current_task()]
+        if not self._deadline.begin_write(sent.timeout):
+            raise _DeadlinePassed
         if sent.timeout:
             sent.storable_until = time.monotonic() + sent.timeout + ANSWER_MARGIN_SECONDS
 
-    async def _fly(self, sent: _Sent) -> None:
+    async def _run(self, sent: _SentRequest) -> None:
         try:
             result = await self._result(sent)
-            del self._flying[asyncio.current_task()]
-            self._settle(sent.request, result)
+            del self._in_flight[asyncio.current_task()]
+            self._on_result(sent.request, result)
         except Exception as error:  # the engine would wait for this result for ever
-            self._fail(error)
+            self._on_error(error)
 
-    async def _result(self, sent: _Sent) -> Result:
+    async def _result(self, sent: _SentRequest) -> Result:
         while True:
-            await self._mandate.wait_until_valid()
+            await self._deadline.wait_until_valid()
             try:
                 if isinstance(sent.request, Read):
                     return await read(self._api, sent.request)
                 if result := await self._attempt(sent, sent.request):
                     _log_write(sent.request, result)
                     return result
-            except _MandateLapsed:
+            except _DeadlinePassed:
                 continue
 
-    async def _attempt(self, sent: _Sent, write: Write) -> Result | None:
+    async def _attempt(self, sent: _SentRequest, write: Write) -> Result | None:
         """None if it is to be sent again."""
-        if _matters(write):
-            sent.timeout = await self._mandate.write_timeout()
+        if _is_fenced(write):
+            sent.timeout = await self._deadline.write_timeout()
         timeout, began = sent.timeout or FULL_WRITE_SECONDS, time.monotonic()
         try:
             reply = await self._send_write(write, timeout)
@@ -158,14 +163,14 @@ class Writer:
             await asyncio.sleep(reply.retry_after)
             return None
         result, now = result_of(reply), time.monotonic()
-        if not _matters(write):
+        if not _is_fenced(write):
             return result
         if now - began > 0.95 * min(timeout, USUAL_WRITE_SECONDS):
-            self._mandate.note_slow_write()
+            self._deadline.note_slow_write()
             if reply.rejected_by_webhook and timeout < FULL_WRITE_SECONDS:
                 return None  # our own timeout may have cut the webhook short
         if result.outcome is Outcome.UNKNOWN:
-            self._doubtful_until = max(self._doubtful_until, sent.storable_until)
+            self._unknown_storable_until = max(self._unknown_storable_until, sent.storable_until)
             if reply.status:  # so it has reached the API server, and is not still on its way
                 seconds = max(sent.storable_until - now, ANSWER_MARGIN_SECONDS)
                 return result._replace(may_commit_for=seconds)
@@ -191,7 +196,7 @@ class Writer:
         )
 
 
-def _matters(request: Request) -> bool:
+def _is_fenced(request: Request) -> bool:
     """Whether it could do harm by being stored under another leader."""
     return isinstance(request, Write) and request.kind is not EVENT
 
@@ -220,9 +225,9 @@ def result_of(reply: Reply) -> Result:
 
 
 def _log_write(write: Write, result: Result) -> None:
-    doubtful = result.outcome is Outcome.UNKNOWN and _matters(write)
-    (log.warning if doubtful else log.debug)(
-        "A write may or may not have happened" if doubtful else "Sent a write",
+    unknown = result.outcome is Outcome.UNKNOWN and _is_fenced(write)
+    (log.warning if unknown else log.debug)(
+        "A write may or may not have happened" if unknown else "Sent a write",
         verb=write.verb,
         kind=write.kind.name,
         namespace=write.key[0],

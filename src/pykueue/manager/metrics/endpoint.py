@@ -14,10 +14,10 @@ TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 SLICE_SECONDS = 0.005
 
 
-def metrics_application(metrics: Metrics, access: Authorizer) -> web.Application:
+def metrics_application(metrics: Metrics, authorizer: Authorizer) -> web.Application:
     async def scrape(request: web.Request) -> web.StreamResponse:
         try:
-            await access.require_path(await access.authenticate(request), PATH)
+            await authorizer.require_path(await authorizer.authenticate(request), PATH)
         except Denied as denial:
             return web.Response(status=denial.status, text=f"{denial}\n")
         response = web.StreamResponse(headers={"Content-Type": TEXT_FORMAT})

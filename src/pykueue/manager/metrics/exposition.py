@@ -54,10 +54,12 @@ def of_counted(
 ) -> Iterator[bytes]:
     name = f"{family.name}_sum" if family.buckets else family.name
     for start in range(0, len(rows), _SERIES_AT_A_TIME):
-        some = rows[start : start + _SERIES_AT_A_TIME]
-        header, lines = _write(family, name, [(labels, s.total) for labels, s in some], role)
+        batch = rows[start : start + _SERIES_AT_A_TIME]
+        header, lines = _write(
+            family, name, [(labels, series.total) for labels, series in batch], role
+        )
         if family.buckets:
-            lines = b"".join(_with_buckets(family, lines, (series for _, series in some)))
+            lines = b"".join(_with_buckets(family, lines, (series for _, series in batch)))
         yield lines if start else header + lines
 
 

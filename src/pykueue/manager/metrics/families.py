@@ -40,13 +40,13 @@ def _doubling(first: float, count: int) -> tuple[float, ...]:
 
 _WAITS = (1.0, *_doubling(2.5, 13))
 _LONG_WAITS = (1.0, *_doubling(2.5, 15))
-_MOMENTS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)  # Go's default
+_SHORT_TIMES = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)  # Go's default
 
 _MANAGER, _CLUSTER, _LOCAL, _COHORT = Scope
 _CLASS = "priority_class"
-_SLOT = "flavor", "resource"
+_FLAVOR_RESOURCE = "flavor", "resource"
 _CAUSE = "reason", "underlying_cause"
-_LINEAGE = "parent_cohort", "root_cohort"
+_ANCESTORS = "parent_cohort", "root_cohort"
 
 
 def _gauge(name: str, text: str, scope: Scope, *labels: str) -> Family:
@@ -65,7 +65,7 @@ def _histogram(
     )
 
 
-def _twins(cluster: Family) -> FamilyPair:
+def _with_local_queue(cluster: Family) -> FamilyPair:
     name = cluster.name.replace("kueue_", "kueue_local_queue_", 1)
     labels = (*_LOCAL.value.split(), *cluster.labels[1:])
     buckets = cluster.buckets[: len(_WAITS)]
@@ -73,7 +73,7 @@ def _twins(cluster: Family) -> FamilyPair:
 
 
 def _resource_gauge(name: str, text: str) -> Family:
-    return _gauge(f"cluster_queue_{name}", text, _CLUSTER, "cohort", *_SLOT)
+    return _gauge(f"cluster_queue_{name}", text, _CLUSTER, "cohort", *_FLAVOR_RESOURCE)
 
 
 # fmt: off
@@ -82,13 +82,13 @@ ATTEMPTS = _counter(
     _MANAGER, "result")
 ATTEMPT_DURATION = _histogram(
     "admission_attempt_duration_seconds", "Length of a scheduling round",
-    _MANAGER, "result", buckets=_MOMENTS)
+    _MANAGER, "result", buckets=_SHORT_TIMES)
 CREATION_LATENCY = _histogram(
     "workload_creation_latency_seconds", "From a job's creation to its Workload's",
     _MANAGER, "job_kind", buckets=_doubling(0.01, 11))
 GATE_REMOVAL = _histogram(
     "pod_scheduling_gate_removal_seconds", "From admission to the ungating of a pod",
-    _CLUSTER, "name", "is_group", buckets=_MOMENTS)
+    _CLUSTER, "name", "is_group", buckets=_SHORT_TIMES)
 ERRORS = Family(
     "pykueue_errors_total", "counter", "Refused requests, and objects that could not be handled",
     _MANAGER, ("type",))
@@ -99,23 +99,23 @@ QUARANTINED = Family(
     "pykueue_quarantined_objects", "gauge", "Objects that the scheduler has failed on",
     _MANAGER, ())
 
-PENDING = _twins(_gauge(
+PENDING = _with_local_queue(_gauge(
     "pending_workloads", "Waiting Workloads: due for a try, or tried and waiting for a change",
     _CLUSTER, "status"))
-RESERVING = _twins(_gauge(
+RESERVING = _with_local_queue(_gauge(
     "reserving_active_workloads", "Workloads that hold quota", _CLUSTER))
-ADMITTED = _twins(_gauge(
+ADMITTED = _with_local_queue(_gauge(
     "admitted_active_workloads", "Workloads that are admitted and not finished", _CLUSTER))
-FINISHED = _twins(_gauge(
+FINISHED = _with_local_queue(_gauge(
     "finished_workloads", "Workloads that are finished and not yet deleted", _CLUSTER))
 
-RESERVATIONS = _twins(_counter(
+RESERVATIONS = _with_local_queue(_counter(
     "quota_reserved_workloads_total", "Reservations made", _CLUSTER, _CLASS))
-ADMISSIONS = _twins(_counter(
+ADMISSIONS = _with_local_queue(_counter(
     "admitted_workloads_total", "Admissions, repeated ones included", _CLUSTER, _CLASS))
-FINISHES = _twins(_counter(
+FINISHES = _with_local_queue(_counter(
     "finished_workloads_total", "Workloads that finished", _CLUSTER, _CLASS))
-EVICTIONS = _twins(_counter(
+EVICTIONS = _with_local_queue(_counter(
     "evicted_workloads_total", "Evictions", _CLUSTER, *_CAUSE, _CLASS))
 FIRST_EVICTIONS = _counter(
     "evicted_workloads_once_total", "Each Workload's first eviction for a reason and cause",
@@ -124,19 +124,19 @@ PREEMPTIONS = Family(
     "kueue_preempted_workloads_total", "counter", "Victims, under the queue that gained",
     _CLUSTER, ("preempting_cluster_queue", "reason"))
 
-RESERVATION_WAIT = _twins(_histogram(
+RESERVATION_WAIT = _with_local_queue(_histogram(
     "quota_reserved_wait_time_seconds", "From creation or requeueing to the reservation",
     _CLUSTER, _CLASS))
-ADMISSION_WAIT = _twins(_histogram(
+ADMISSION_WAIT = _with_local_queue(_histogram(
     "admission_wait_time_seconds", "From creation or requeueing to admission",
     _CLUSTER, _CLASS, buckets=_LONG_WAITS))
-CHECKS_WAIT = _twins(_histogram(
+CHECKS_WAIT = _with_local_queue(_histogram(
     "admission_checks_wait_time_seconds", "From the reservation to admission, given checks",
     _CLUSTER, _CLASS))
-READY_WAIT = _twins(_histogram(
+READY_WAIT = _with_local_queue(_histogram(
     "ready_wait_time_seconds", "From creation or requeueing until the pods are ready",
     _CLUSTER, _CLASS))
-START_WAIT = _twins(_histogram(
+START_WAIT = _with_local_queue(_histogram(
     "admitted_until_ready_wait_time_seconds", "From admission until the pods are ready",
     _CLUSTER, _CLASS))
 READY_UNTIL_EVICTED = _histogram(
@@ -153,7 +153,7 @@ CLUSTER_STATUS = _gauge(
     "cluster_queue_status", "1 for the ClusterQueue's status, 0 for the others",
     _CLUSTER, "status")
 CLUSTER_INFO = _gauge(
-    "cluster_queue_info", "A ClusterQueue's place among the cohorts", _CLUSTER, *_LINEAGE)
+    "cluster_queue_info", "A ClusterQueue's place among the cohorts", _CLUSTER, *_ANCESTORS)
 NOMINAL_QUOTA = _resource_gauge("nominal_quota", "The quota")
 BORROWING_LIMIT = _resource_gauge("borrowing_limit", "The most that may be borrowed")
 LENDING_LIMIT = _resource_gauge("lending_limit", "The most that may be lent")
@@ -169,19 +169,20 @@ LOCAL_STATUS = _gauge(
     "local_queue_status", "1 for the status of the Active condition, 0 for the others",
     _LOCAL, "active")
 LOCAL_RESERVED = _gauge(
-    "local_queue_resource_reservation", "Held by reservations", _LOCAL, *_SLOT)
+    "local_queue_resource_reservation", "Held by reservations", _LOCAL, *_FLAVOR_RESOURCE)
 LOCAL_USED = _gauge(
-    "local_queue_resource_usage", "Held by admitted Workloads", _LOCAL, *_SLOT)
+    "local_queue_resource_usage", "Held by admitted Workloads", _LOCAL, *_FLAVOR_RESOURCE)
 LOCAL_PAST_USAGE = _gauge(
     "local_queue_admission_fair_sharing_usage", "The weighted past usage that orders LocalQueues",
     _LOCAL, "cluster_queue")
 
 COHORT_INFO = _gauge(
-    "cohort_info", "A cohort's place among the cohorts", _COHORT, *_LINEAGE)
+    "cohort_info", "A cohort's place among the cohorts", _COHORT, *_ANCESTORS)
 COHORT_QUOTA = _gauge(
-    "cohort_subtree_quota", "Quota of the cohort, and what those below lend it", _COHORT, *_SLOT)
+    "cohort_subtree_quota", "Quota of the cohort, and what those below lend it",
+    _COHORT, *_FLAVOR_RESOURCE)
 COHORT_RESERVED = _gauge(
-    "cohort_subtree_resource_reservations", "Reserved below the cohort", _COHORT, *_SLOT)
+    "cohort_subtree_resource_reservations", "Reserved below the cohort", _COHORT, *_FLAVOR_RESOURCE)
 COHORT_ADMITTED = _gauge(
     "cohort_subtree_admitted_active_workloads", "Admitted and not finished below the cohort",
     _COHORT)

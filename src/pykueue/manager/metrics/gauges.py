@@ -25,8 +25,8 @@ _WORKLOADS_AT_A_TIME = 1000
 class Gauges:
     """For one scrape."""
 
-    def __init__(self, engine: Engine, switches: MetricsOptions) -> None:
-        self._store, self._scheduler, self._switches = engine.store, engine.scheduler, switches
+    def __init__(self, engine: Engine, options: MetricsOptions) -> None:
+        self._store, self._scheduler, self._options = engine.store, engine.scheduler, options
         self._finished: Counter[str | Key] = Counter()  # by ClusterQueue and by LocalQueue
         self._roots: dict[str, str] = {}
 
@@ -44,16 +44,20 @@ class Gauges:
         for queue in list(self._store.all(CLUSTER_QUEUE)):
             yield self._cluster_queue(queue)
         for local in list(self._store.all(LOCAL_QUEUE)):
-            yield self._local_queue(local) if self._switches.includes(local) else ()
+            yield self._local_queue(local) if self._options.includes(local) else ()
 
     def _cohort(self, name: str) -> Iterator[Reading]:
-        if self._switches.fair_sharing:
+        if self._options.fair_sharing:
             yield families.COHORT_SHARE, (name,), self._scheduler.exact_share(name, cohort=True)
-        if not self._switches.cohorts:
+        if not self._options.cohorts:
             return
         report = self._scheduler.cohort_report(name)
         root = self._roots[name] = report.root or ""
-        quota = {slot: amount for slot, amount in report.subtree_quota.items() if amount}
+        quota = {
+            flavor_resource: amount
+            for flavor_resource, amount in report.subtree_quota.items()
+            if amount
+        }
         yield families.COHORT_INFO, (name, report.parent or "", root), 1
         yield families.COHORT_ADMITTED, (name,), report.admitted
         yield from _amounts(families.COHORT_QUOTA, (name,), quota, ())
@@ -62,42 +66,42 @@ class Gauges:
     def _cluster_queue(self, queue: ClusterQueue) -> Iterator[Reading]:
         name, cohort = queue.meta.name, queue.spec.cohort or ""
         report = self._scheduler.cluster_queue_report(name)
-        for twins, labels, count in _headcount(report, self._finished[name]):
-            yield twins.cluster_queue, (name, *labels), count
+        for pair, labels, count in _workload_counts(report, self._finished[name]):
+            yield pair.cluster_queue, (name, *labels), count
         status = "active" if report.active_condition.active else "pending"
         status = "terminating" if queue.meta.deleting else status
-        for each in ("pending", "active", "terminating"):
-            yield families.CLUSTER_STATUS, (name, each), each == status
+        for value in ("pending", "active", "terminating"):
+            yield families.CLUSTER_STATUS, (name, value), value == status
         yield families.PREEMPTION_SKIPS, (name,), self._scheduler.skipped_preemptions(name)
-        if self._switches.cohorts:
+        if self._options.cohorts:
             yield families.CLUSTER_INFO, (name, cohort, self._roots.get(cohort, "")), 1
-        if self._switches.resources:
+        if self._options.resources:
             yield from _resources(queue, report)
-        if self._switches.resources and self._switches.fair_sharing:
+        if self._options.resources and self._options.fair_sharing:
             share = self._scheduler.exact_share(name)
             yield families.CLUSTER_SHARE, (name, cohort), math.nan if share == math.inf else share
 
     def _local_queue(self, queue: LocalQueue) -> Iterator[Reading]:
         key, subject = queue.meta.key, (queue.meta.name, queue.meta.namespace)
         report = self._scheduler.local_queue_report(key)
-        for twins, labels, count in _headcount(report, self._finished[key]):
-            yield twins.local_queue, subject + labels, count
-        for each in ("True", "False", "Unknown"):
+        for pair, labels, count in _workload_counts(report, self._finished[key]):
+            yield pair.local_queue, subject + labels, count
+        for value in ("True", "False", "Unknown"):
             yield (
                 families.LOCAL_STATUS,
-                (*subject, each),
-                each == str(report.active_condition.active),
+                (*subject, value),
+                value == str(report.active_condition.active),
             )
         target = self._store.get(CLUSTER_QUEUE, ("", queue.cluster_queue))
-        slots = quotas_by_flavor_resource(target.spec.resource_groups) if target else {}
-        yield from _amounts(families.LOCAL_RESERVED, subject, report.reserved_usage, slots)
-        yield from _amounts(families.LOCAL_USED, subject, report.admitted_usage, slots)
-        if self._switches.admission_fair_sharing:
+        always = quotas_by_flavor_resource(target.spec.resource_groups) if target else {}
+        yield from _amounts(families.LOCAL_RESERVED, subject, report.reserved_usage, always)
+        yield from _amounts(families.LOCAL_USED, subject, report.admitted_usage, always)
+        if self._options.admission_fair_sharing:
             usage = self._scheduler.past_usage(key)
             yield families.LOCAL_PAST_USAGE, (*subject, queue.cluster_queue), usage
 
 
-def _headcount(
+def _workload_counts(
     report: QueueReport, finished: int
 ) -> list[tuple[families.FamilyPair, LabelValues, int]]:
     return [
@@ -127,10 +131,10 @@ def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
 
 
 def _amounts(
-    family: Family, subject: LabelValues, usage: Usage, slots: Iterable[tuple[str, str]]
+    family: Family, subject: LabelValues, usage: Usage, always: Iterable[tuple[str, str]]
 ) -> Iterator[Reading]:
     """Each of `slots` has a series even at zero, so that ratios with its quota have no gaps."""
-    for (flavor, resource), amount in (dict.fromkeys(slots, 0) | dict(usage)).items():
+    for (flavor, resource), amount in (dict.fromkeys(always, 0) | dict(usage)).items():
         yield family, (*subject, flavor, resource), _units(resource, amount)
 
 

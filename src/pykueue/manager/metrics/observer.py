@@ -25,10 +25,14 @@ class Metrics(Observer):
         self,
         config: Configuration,
         clock: Callable[[], float],
-        blockers: Callable[[], Collection[BlockedReason]],
+        blocked_reasons: Callable[[], Collection[BlockedReason]],
     ) -> None:
-        self._election, self._clock, self._blockers = config.leader_election, clock, blockers
-        self._switches, self._counts = MetricsOptions.of(config), Counts()
+        self._election, self._clock, self._blocked_reasons = (
+            config.leader_election,
+            clock,
+            blocked_reasons,
+        )
+        self._options, self._counts = MetricsOptions.of(config), Counts()
         self._leading = False
         self._cycle_started_at = 0.0
         for error in ("refused", "failed"):  # from zero, so that `increase` sees the first
@@ -38,7 +42,7 @@ class Metrics(Observer):
         """The engine is made with its observer, so the two meet in a second step."""
         self._engine = engine
         self._transitions = Transitions(
-            self._counts, self._switches, engine.store, engine.kinds, self._clock
+            self._counts, self._options, engine.store, engine.kinds, self._clock
         )
 
     def lead(self) -> None:
@@ -54,7 +58,7 @@ class Metrics(Observer):
             self._transitions.pod_changed(old, new)
         elif kind is CLUSTER_QUEUE and not new:
             self._counts.forget(Scope.CLUSTER_QUEUE, (old.meta.name,))
-        elif kind is LOCAL_QUEUE and old and not (new and self._switches.includes(new)):
+        elif kind is LOCAL_QUEUE and old and not (new and self._options.includes(new)):
             self._counts.forget(Scope.LOCAL_QUEUE, (old.meta.name, old.meta.namespace))
 
     def decision_written(self, decision: Decision) -> None:
@@ -85,8 +89,8 @@ class Metrics(Observer):
         role = "leader" if self._leading else "follower"
         role = role if self._election.leader_elect else "standalone"
         yield exposition.of_process(self._election.resource_name, self._leading)
-        blockers = self._blockers()
-        blocked = [((each.value,), float(each in blockers)) for each in BlockedReason]
+        blocked_reasons = self._blocked_reasons()
+        blocked = [((reason.value,), float(reason in blocked_reasons)) for reason in BlockedReason]
         yield from exposition.of_gauge(families.ADMISSION_BLOCKED, blocked, role)
         quarantined = [((), float(self._engine.scheduler_sync.quarantined))]
         yield from exposition.of_gauge(families.QUARANTINED, quarantined, role)
@@ -106,7 +110,7 @@ class Metrics(Observer):
     def _read_gauges(
         self, readings: defaultdict[Family, list[tuple[LabelValues, float]]]
     ) -> Iterator[bytes]:
-        for step in Gauges(self._engine, self._switches).read():
+        for step in Gauges(self._engine, self._options).read():
             for family, labels, value in step:
                 readings[family].append((labels, value))
             yield b""

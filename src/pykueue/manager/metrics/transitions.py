@@ -37,12 +37,12 @@ class Transitions:
     def __init__(
         self,
         counts: Counts,
-        switches: MetricsOptions,
+        options: MetricsOptions,
         view: View,
         kinds: Iterable[AnyKind],
         clock: Callable[[], float],
     ) -> None:
-        self._counts, self._switches, self._view, self._clock = counts, switches, view, clock
+        self._counts, self._options, self._view, self._clock = counts, options, view, clock
         self._kinds = {(kind.api_version, kind.name): kind for kind in kinds}
 
     def workload_changed(self, old: Workload | None, new: Workload) -> None:
@@ -76,12 +76,12 @@ class Transitions:
                 waited = self._since(workload, ADMITTED)
                 self._add(families.GATE_REMOVAL, workload, (gate, is_group), waited)
 
-    def preempted(self, gaining_queue: str, reason: str) -> None:
-        if self._view.get(CLUSTER_QUEUE, ("", gaining_queue)):
-            self._counts.add(families.PREEMPTIONS, (gaining_queue,), (reason,))
+    def preempted(self, preemptor_queue: str, reason: str) -> None:
+        if self._view.get(CLUSTER_QUEUE, ("", preemptor_queue)):
+            self._counts.add(families.PREEMPTIONS, (preemptor_queue,), (reason,))
 
     def _created(self, workload: Workload) -> None:
-        if not (self._switches.creation_latency and workload.meta.owners):
+        if not (self._options.creation_latency and workload.meta.owners):
             return
         owner = workload.meta.controller or workload.meta.owners[0]
         kind = self._kinds.get((owner.api_version, owner.kind))
@@ -103,11 +103,11 @@ class Transitions:
         if workload.checks:
             waited = self._since(workload, QUOTA_RESERVED)
             self._add_both(families.CHECKS_WAIT, workload, labels, waited)
-        for cohort in self._cohorts_above(workload) if self._switches.cohorts else ():
+        for cohort in self._cohorts_above(workload) if self._options.cohorts else ():
             self._counts.add(families.COHORT_ADMISSIONS, (cohort,), labels)
 
     def _became_ready(self, workload: Workload) -> None:
-        if self._switches.pods_ready and workload.conditions[PODS_READY].reason != "Recovered":
+        if self._options.pods_ready and workload.conditions[PODS_READY].reason != "Recovered":
             labels = (_priority_class(workload),)
             self._add_both(families.READY_WAIT, workload, labels, self._since(workload, REQUEUED))
             self._add_both(families.START_WAIT, workload, labels, self._since(workload, ADMITTED))
@@ -120,7 +120,7 @@ class Transitions:
             self._add_both(families.EVICTIONS, old, labels, count - earlier)
             if not earlier:
                 self._add(families.FIRST_EVICTIONS, old, labels)
-            if self._switches.pods_ready and old.is_true(PODS_READY):
+            if self._options.pods_ready and old.is_true(PODS_READY):
                 self._add(families.READY_UNTIL_EVICTED, old, why, self._since(old, PODS_READY))
 
     def _released(self, old: Workload, new: Workload) -> None:
@@ -157,7 +157,7 @@ class Transitions:
     ) -> None:
         self._add(pair.cluster_queue, workload, labels, amount)
         local = self._view.get(LOCAL_QUEUE, workload.local_queue)
-        if local and self._switches.includes(local):
+        if local and self._options.includes(local):
             self._counts.add(
                 pair.local_queue, (local.meta.name, local.meta.namespace), labels, amount
             )

@@ -60,7 +60,7 @@ class Authorizer:
     def __init__(self, api: ApiClient, clock: Callable[[], float] = time.monotonic) -> None:
         self._api, self._clock = api, clock
         self._answers: dict[bytes, tuple[float, Obj]] = {}
-        self._turns = asyncio.Semaphore(MAX_CONCURRENT_REVIEWS)
+        self._concurrency = asyncio.Semaphore(MAX_CONCURRENT_REVIEWS)
 
     async def authenticate(self, request: web.Request) -> Caller:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
@@ -112,7 +112,7 @@ class Authorizer:
         review = {"apiVersion": api_version, "kind": kind, "spec": spec}
         path = f"/apis/{api_version}/{kind.lower()}s"
         try:
-            async with asyncio.timeout(REVIEW_SECONDS), self._turns:
+            async with asyncio.timeout(REVIEW_SECONDS), self._concurrency:
                 answer = (await self._api.send_retrying_429("POST", path, review)).json()
         except (ApiError, TimeoutError) as error:
             log.warning("Cannot check a caller", review=kind, error=str(error) or "timed out")

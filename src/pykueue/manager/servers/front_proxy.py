@@ -19,7 +19,7 @@ from pykueue.manager.servers.authorization import Caller, Denied
 CONFIG_MAP_PATH = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
 CHECK_SECONDS = 60
 RETRY_SECONDS = 5
-_SETTLED_GROUPS = {"system:authenticated", "system:unauthenticated"}
+_AUTHENTICATION_GROUPS = {"system:authenticated", "system:unauthenticated"}
 
 log = structlog.get_logger()
 
@@ -51,52 +51,54 @@ class FrontProxy:
 
     def __init__(self, api: ApiClient, new_context: Callable[[], ssl.SSLContext]) -> None:
         self._api, self._new_context = api, new_context
-        self._terms: RequestHeaderConfig | None = None
-        self._complaint = ""
+        self._config: RequestHeaderConfig | None = None
+        self._last_error = ""
         # A context cannot forget an authority, so each handshake moves on to the latest one.
-        self.tls = self._current = self._asking_for_certificates()
-        self.tls.sni_callback = lambda link, _name, _first: setattr(link, "context", self._current)
+        self.tls = self._current = self._context_with_client_auth()
+        self.tls.sni_callback = lambda connection, _name, _first: setattr(
+            connection, "context", self._current
+        )
 
     async def keep_fresh(self) -> None:
         while True:
-            await asyncio.sleep(RETRY_SECONDS if self._complaint else CHECK_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS if self._last_error else CHECK_SECONDS)
             await self.refresh()
 
     async def refresh(self) -> None:
         try:
-            terms = RequestHeaderConfig.parse(
+            config = RequestHeaderConfig.parse(
                 (await self._api.call("GET", CONFIG_MAP_PATH)).get("data") or {}
             )
-            if self._terms is None or terms.authorities != self._terms.authorities:
-                context = self._asking_for_certificates()
-                trust(context, terms.authorities.encode())
+            if self._config is None or config.authorities != self._config.authorities:
+                context = self._context_with_client_auth()
+                trust(context, config.authorities.encode())
                 self._current = context
-            self._terms, self._complaint = terms, ""
+            self._config, self._last_error = config, ""
         except (ApiError, ValueError, ssl.SSLError) as error:
-            if str(error) != self._complaint:
+            if str(error) != self._last_error:
                 log.error(
                     "Cannot learn how to recognise the API server, which the visibility API needs",
                     path=CONFIG_MAP_PATH,
                     error=str(error),
                 )
-            self._complaint = str(error)
+            self._last_error = str(error)
 
     def user(self, request: web.Request) -> Caller | None:
         """None unless the API server sent this request, and named someone in it."""
-        link: ssl.SSLObject | None = request.get_extra_info("ssl_object")
-        certificate, terms = link.getpeercert() if link else None, self._terms
+        connection: ssl.SSLObject | None = request.get_extra_info("ssl_object")
+        certificate, config = connection.getpeercert() if connection else None, self._config
         # A resumed session was verified at some earlier time, against who knows what.
-        if not (link and certificate and terms) or link.session_reused:
+        if not (connection and certificate and config) or connection.session_reused:
             return None
-        if link.context is not self._current:
+        if connection.context is not self._current:
             if request.transport:
                 request.transport.abort()  # Go's client repeats a GET on a new connection
             raise Denied(401, "Unauthorized: the trusted authorities have changed")
-        if terms.allowed_names and _common_name(certificate) not in terms.allowed_names:
+        if config.allowed_names and _common_name(certificate) not in config.allowed_names:
             return None
-        return _named_user(request, terms)
+        return _named_user(request, config)
 
-    def _asking_for_certificates(self) -> ssl.SSLContext:
+    def _context_with_client_auth(self) -> ssl.SSLContext:
         context = self._new_context()
         context.verify_mode = ssl.CERT_OPTIONAL
         # A connection keeps the flags of the context that it began with.
@@ -111,18 +113,18 @@ def _common_name(certificate: Obj) -> str | None:
     return subject.get("commonName")
 
 
-def _named_user(request: web.Request, terms: RequestHeaderConfig) -> Caller | None:
+def _named_user(request: web.Request, config: RequestHeaderConfig) -> Caller | None:
     def values(headers: list[str]) -> list[str]:
         return [value for name in headers for value in request.headers.getall(name, ()) if value]
 
-    names, groups = values(terms.user_headers), values(terms.group_headers)
+    names, groups = values(config.user_headers), values(config.group_headers)
     if not names:
         return None
-    if names[0] != "system:anonymous" and not _SETTLED_GROUPS.intersection(groups):
+    if names[0] != "system:anonymous" and not _AUTHENTICATION_GROUPS.intersection(groups):
         groups.append("system:authenticated")
     extra: dict[str, list[str]] = {}
     for header, value in request.headers.items():
-        for prefix in terms.extra_prefixes:
+        for prefix in config.extra_prefixes:
             if header.lower().startswith(prefix.lower()):
                 extra.setdefault(unquote(header[len(prefix) :].lower()), []).append(value)
-    return Caller(names[0], groups, next(iter(values(terms.uid_headers)), ""), extra)
+    return Caller(names[0], groups, next(iter(values(config.uid_headers)), ""), extra)

@@ -26,7 +26,7 @@ class BlockedReason(StrEnum):
 def probes_application(
     health: HealthConfig,
     serving: Callable[[], bool],
-    blockers: Callable[[], Mapping[BlockedReason, str]],
+    blocked_reasons: Callable[[], Mapping[BlockedReason, str]],
 ) -> web.Application:
     async def liveness(_: web.Request) -> web.Response:
         return web.Response(text="ok")
@@ -38,7 +38,7 @@ def probes_application(
 
     async def readiness(request: web.Request) -> web.Response:
         answer = await webhooks(request)
-        if lines := [f"{blocker}: {cause}\n" for blocker, cause in blockers().items()]:
+        if lines := [f"{reason}: {cause}\n" for reason, cause in blocked_reasons().items()]:
             raise web.HTTPServiceUnavailable(text="".join(lines))
         return answer
 

@@ -49,7 +49,7 @@ class Webhooks:
         request = review["request"]
         try:
             async with asyncio.timeout(READ_SECONDS):
-                response = await self._judge(request, http.match_info["phase"] == "mutate")
+                response = await self._review(request, http.match_info["phase"] == "mutate")
         except (ApiError, TimeoutError) as error:
             # An HTTP error leaves the outcome to the webhook's failure policy.
             cause = f"pykueue cannot read the object's owners or queue: {error or 'timed out'}"
@@ -63,7 +63,7 @@ class Webhooks:
             await asyncio.sleep(DOWNGRADE_PAUSE_SECONDS)
         return await _converted(review)
 
-    async def _judge(self, request: Obj, mutating: bool) -> Obj:
+    async def _review(self, request: Obj, mutating: bool) -> Obj:
         sent = request.get("object")
         if request["operation"] not in ("CREATE", "UPDATE") or not isinstance(sent, dict):
             return {"allowed": True}
@@ -75,20 +75,20 @@ class Webhooks:
         review = partial(self._engine.review, kind["kind"], kind["group"], sent, old, mutating)
         absent: frozenset[Read] = frozenset()
         for _ in range(MAX_READS):
-            verdict = review(absent, user)
-            if not isinstance(verdict, Read):
+            result = review(absent, user)
+            if not isinstance(result, Read):
                 break
-            if not await self._look_up(verdict):
-                absent |= {verdict}
+            if not await self._look_up(result):
+                absent |= {result}
         else:
             raise ApiError(0, f"still undecided after {MAX_READS} reads")
-        response: Obj = {"allowed": not verdict.faults}
-        if verdict.warnings:
-            response["warnings"] = list(verdict.warnings)
-        if verdict.faults:
-            message = "; ".join(map(str, verdict.faults))
+        response: Obj = {"allowed": not result.faults}
+        if result.warnings:
+            response["warnings"] = list(result.warnings)
+        if result.faults:
+            message = "; ".join(map(str, result.faults))
             response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
-        elif mutating and (patch := list(json_patch(sent, verdict.obj))):
+        elif mutating and (patch := list(json_patch(sent, result.obj))):
             encoded = base64.b64encode(encode(patch)).decode()
             response |= {"patchType": "JSONPatch", "patch": encoded}
         return response

@@ -88,13 +88,13 @@ class Informer:
         identity = {"apiVersion": found["apiVersion"], "kind": self._kind}
         listed = {key(item): item | identity for item in found["items"]}
         for gone in self.objects.keys() - listed.keys():
-            self.take("DELETED", self.objects[gone])
+            self._apply("DELETED", self.objects[gone])
         for obj in listed.values():
-            self.take("ADDED", obj)
+            self._apply("ADDED", obj)
         for event, obj in self._kube.watch(path, found["metadata"]["resourceVersion"]):
-            self.take(event, obj)
+            self._apply(event, obj)
 
-    def take(self, event: str, obj: Obj) -> None:
+    def _apply(self, event: str, obj: Obj) -> None:
         if event == "DELETED":
             self.objects.pop(key(obj), None)
         else:

@@ -104,14 +104,14 @@ class Kubelet:
         if faults:
             warn(self._kube, pod, "InvalidScript", f"Ignored: {'; '.join(faults)}.")
         if is_deleted(pod):
-            if self._lasted(pod, "stop", script.stop_seconds):
+            if self._has_lasted(pod, "stop", script.stop_seconds):
                 self._report(pod, pod_status(pod, exit_code=script.sigterm_exit_code))
         elif phase != "Running" or script.ready != is_ready(pod):
             self._report(pod, pod_status(pod, ready=script.ready))
-        elif script.run_seconds is not None and self._lasted(pod, "run", script.run_seconds):
+        elif script.run_seconds is not None and self._has_lasted(pod, "run", script.run_seconds):
             self._report(pod, pod_status(pod, exit_code=script.exit_code))
 
-    def _lasted(self, pod: Obj, stage: str, seconds: float) -> bool:
+    def _has_lasted(self, pod: Obj, stage: str, seconds: float) -> bool:
         """Whether the stage has gone on this long. If not, the pod is looked at again by then."""
         starts = self._stage_starts.setdefault(pod["metadata"]["uid"], {})
         left = starts.setdefault(stage, time.monotonic()) + seconds - time.monotonic()

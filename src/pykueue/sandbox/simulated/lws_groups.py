@@ -28,13 +28,15 @@ def is_live_leader(pod: Obj) -> bool:
 
 
 def _statefulset(
-    lws: Obj, owner: Obj, template: Obj, selector: Obj, notes: Obj, **spec: object
+    lws: Obj, owner: Obj, template: Obj, selector: Obj, annotations: Obj, **spec: object
 ) -> Obj:
     namespace, name = key(owner)
     template = clone(template)
     meta = template.setdefault("metadata", {})
     meta["labels"] = meta.get("labels", {}) | selector | {REVISION: revision(lws)}
-    meta["annotations"] = meta.get("annotations", {}) | notes | {LWS + "size": str(group_size(lws))}
+    meta["annotations"] = (
+        meta.get("annotations", {}) | annotations | {LWS + "size": str(group_size(lws))}
+    )
     obj = ref("StatefulSet", name, namespace)
     labels = {label: value for label, value in selector.items() if "worker-index" not in label}
     obj["metadata"]["labels"] = labels | {REVISION: revision(lws)}
@@ -104,9 +106,9 @@ def worker_set(lws: Obj, leader: Obj) -> Obj:
     labels = leader["metadata"]["labels"]
     selector = {LWS + label: labels[LWS + label] for label in ("name", "group-index", "group-key")}
     template = lws["spec"]["leaderWorkerTemplate"]["workerTemplate"]
-    notes = {LWS + "leader-name": leader["metadata"]["name"]}
+    annotations = {LWS + "leader-name": leader["metadata"]["name"]}
     spec = {"replicas": group_size(lws) - 1, "ordinals": {"start": 1}}
-    return _statefulset(lws, leader, template, selector, notes, **spec)
+    return _statefulset(lws, leader, template, selector, annotations, **spec)
 
 
 def set_status(lws: Obj, members: list[Obj], leaders: Obj | None) -> dict[str, int]:
