@@ -24,13 +24,14 @@ from pykueue.manager.driver import drive
 from pykueue.manager.errors import ApiError, ClusterRolledBack
 from pykueue.manager.event_loop import cancel_all, wait_for_event
 from pykueue.manager.fail_closed import keep_fail_closed
-from pykueue.manager.installation import Installation, ObjectPatcher
+from pykueue.manager.installation import Installation
 from pykueue.manager.kube.client import ApiClient
 from pykueue.manager.kube.clock import ClusterClock
 from pykueue.manager.kube.credentials import Credentials
 from pykueue.manager.kube.lease import LeaderElector, LeaseConfig
 from pykueue.manager.kube.lease_deadline import LeaseDeadline
 from pykueue.manager.kube.lister import Lister
+from pykueue.manager.kube.patcher import ObjectPatcher
 from pykueue.manager.kube.rbac import report_missing_rights
 from pykueue.manager.kube.session import USER_AGENT
 from pykueue.manager.kube.watches import RETRY_SECONDS, Watches

@@ -20,8 +20,8 @@ from pykueue.api.objects import Obj, dig
 from pykueue.api.selectors import selects
 from pykueue.api.settings import Settings
 from pykueue.core.view import Index, View
-from pykueue.manager.installation import ObjectPatcher
 from pykueue.manager.kube.lease_deadline import LeaseDeadline
+from pykueue.manager.kube.patcher import ObjectPatcher
 
 FAIL_OPEN_HOOK = "unlabelled.kueue.x-k8s.io"
 FAIL_CLOSED_HOOK = "queued-by-policy.kueue.x-k8s.io"

@@ -15,8 +15,9 @@ from pykueue.api.objects import Obj, dig
 from pykueue.manager.certificates.issuing import renewed
 from pykueue.manager.certificates.service_monitor import with_authority_label
 from pykueue.manager.errors import ApiError
-from pykueue.manager.installation import Installation, ObjectPatcher
+from pykueue.manager.installation import Installation
 from pykueue.manager.kube.client import MERGE_PATCH, ApiClient
+from pykueue.manager.kube.patcher import ObjectPatcher
 
 log = structlog.get_logger()
 

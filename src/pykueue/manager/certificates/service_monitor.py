@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pykueue.api.objects import Obj, dig
 from pykueue.manager.certificates.serving import CHECK_SECONDS
-from pykueue.manager.installation import ObjectPatcher
+from pykueue.manager.kube.patcher import ObjectPatcher
 
 AUTHORITY_LABEL = "pykueue/authority"
 
