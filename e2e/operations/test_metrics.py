@@ -77,7 +77,9 @@ def test_series_have_the_types_labels_and_buckets_that_dashboards_expect(world):
     assert "# TYPE kueue_pending_workloads gauge" in text
     assert "# TYPE kueue_admitted_workloads_total counter" in text
     assert "# TYPE kueue_admission_wait_time_seconds histogram" in text
-    mine = [s for s in samples(world.manager) if s[1].get("cluster_queue") == world.name("main")]
+    mine = [
+        s for s in samples(world.manager) if s.labels.get("cluster_queue") == world.name("main")
+    ]
     labels = {name: set(labels) - {"cluster_queue"} for name, labels, _ in mine}
     assert labels["kueue_pending_workloads"] == {"status", "replica_role"}
     assert labels["kueue_admitted_active_workloads"] == {"replica_role"}
@@ -162,7 +164,7 @@ def test_series_vanish_with_their_queue(world):
     world.kube.delete(queue)
     eventually(lambda: series_naming(world, world.name("main")) == set())
     local = {"name": "main", "namespace": world.namespace}.items()
-    eventually(lambda: not [s for s in samples(world.manager) if local <= s[1].items()])
+    eventually(lambda: not [s for s in samples(world.manager) if local <= s.labels.items()])
     assert series_naming(world, world.name("other"))
 
 

@@ -123,8 +123,8 @@ def _parse(output: bytes, plugin: ExecPlugin) -> IssuedCredential:
     if bool(status.certificate) != bool(status.key) or not (status.token.strip() or status.key):
         raise KubeconfigError(f"There is no token, nor a certificate with its key, in {source}.")
     return IssuedCredential(
-        status.token,
-        status.certificate.encode() or None,
-        status.key.encode() or None,
-        status.expiry.timestamp() if status.expiry else math.inf,
+        token=status.token,
+        client_certificate=status.certificate.encode() or None,
+        client_key=status.key.encode() or None,
+        expires_at=status.expiry.timestamp() if status.expiry else math.inf,
     )

@@ -44,12 +44,12 @@ def identify(
     certificates, authorization, issued = Certificates(), None, None
     if secure:
         certificates = Certificates(
-            cluster.authorities(),
-            cluster.insecure_skip_tls_verify,
-            file_or_data(
+            authorities=cluster.authorities(),
+            insecure=cluster.insecure_skip_tls_verify,
+            client_certificate=file_or_data(
                 "client-certificate", user.client_certificate, user.client_certificate_data
             ),
-            file_or_data("client-key", user.client_key, user.client_key_data),
+            client_key=file_or_data("client-key", user.client_key, user.client_key_data),
             reversed=bool(earlier and earlier.certificates.reversed),
         )
     if secure or is_loopback(target.server):  # credentials never cross a network in the clear

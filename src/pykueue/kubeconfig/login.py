@@ -82,7 +82,8 @@ def _renewed(
         target = target.read_again()
     except KubeconfigError as error:
         fault = str(error)
+    handshake_failed = trigger is _ReloadTrigger.HANDSHAKE
     try:
-        return identify(target, identity, needed_until, trigger is _ReloadTrigger.HANDSHAKE), fault
+        return identify(target, identity, needed_until, handshake_failed=handshake_failed), fault
     except KubeconfigError as error:
         return identity, str(error)

@@ -87,15 +87,15 @@ def _in_context(merged: MergedKubeconfig, flags: KubeconfigFlags) -> ClusterTarg
     if context.user and not user_file and server.scheme == "https":
         raise KubeconfigError(f"The {source} names the undefined user {context.user!r}.")
     return ClusterTarget(
-        source,
-        server,
-        cluster,
-        _with_flags(user, flags),
-        context.namespace or _default_namespace(),
-        flags,
-        tuple(merged.files),
-        context.user,
-        user_file,
+        source=source,
+        server=server,
+        cluster=cluster,
+        user=_with_flags(user, flags),
+        namespace=context.namespace or _default_namespace(),
+        flags=flags,
+        files=tuple(merged.files),
+        user_name=context.user,
+        user_file=user_file,
     )
 
 

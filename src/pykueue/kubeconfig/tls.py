@@ -42,7 +42,8 @@ def client_context(certificates: Certificates) -> ssl.SSLContext:
     else:
         bundle = certificates.authorities
         if certificates.reversed:
-            bundle = b"\n".join(_BEGIN + each for each in bundle.split(_BEGIN)[:0:-1])
+            _preamble, *bodies = bundle.split(_BEGIN)
+            bundle = b"\n".join(_BEGIN + body for body in reversed(bodies))
         try:
             trust(context, bundle)
         except (ssl.SSLError, ValueError):

@@ -96,12 +96,16 @@ class Manager:
         self._engine = Engine(self._settings, self._metrics)
         self._metrics.attach(self._engine)
         self._changed = asyncio.Event()
-        self._lister = Lister(self._engine, self._api, self._changed.set, self._end)
+        self._lister = Lister(
+            self._engine, self._api, wake=self._changed.set, on_rollback=self._end
+        )
         self._elector = _elector(config, self._api)
         self._deadline = self._elector.deadline if self._elector else LeaseDeadline()
         limit = config.client_connection
         bucket = TokenBucket(limit.qps, limit.burst, time.monotonic())
-        self._writer = Writer(credentials, self._deadline, bucket, self._on_result, self._end)
+        self._writer = Writer(
+            credentials, self._deadline, bucket, on_result=self._on_result, on_error=self._end
+        )
         self._listeners = Listeners()
         self._serving = False
         self._signalled = False
@@ -182,9 +186,8 @@ class Manager:
             from pykueue.manager.certificates.secret import CertificateSecret  # loads cryptography
 
             name = management.webhook_secret_name
-            own_pair = CertificateSecret(
-                self._api, self._installation, name, self._clock
-            ).current_pair
+            secret = CertificateSecret(self._api, self._installation, name, self._clock)
+            own_pair = secret.current_pair
         return ServingCertificates(self._config.tls, Path(self._config.webhook.cert_dir), own_pair)
 
     async def _report_loading(self) -> None:
@@ -284,7 +287,8 @@ class Manager:
 
     def _end(self, error: BaseException | None = None) -> None:
         """Without an error, it is a signal that ends the manager."""
-        self._signalled |= error is None
+        if error is None:
+            self._signalled = True
         if isinstance(error, ClusterRolledBack):
             self._deadline.shorten()  # what waits to be sent was decided on a state that is gone
         if not self._ended.done():
@@ -297,6 +301,13 @@ class Manager:
 
 def _elector(config: Configuration, api: ApiClient) -> LeaderElector | None:
     lease = config.leader_election
-    timing = lease.lease_duration, lease.renew_deadline, lease.retry_period
-    lease_config = LeaseConfig(lease.resource_namespace, lease.resource_name, *timing)
-    return LeaderElector(api, lease_config) if lease.leader_elect else None
+    if not lease.leader_elect:
+        return None
+    lease_config = LeaseConfig(
+        namespace=lease.resource_namespace,
+        name=lease.resource_name,
+        duration=lease.lease_duration,
+        renew_deadline=lease.renew_deadline,
+        retry_period=lease.retry_period,
+    )
+    return LeaderElector(api, lease_config)

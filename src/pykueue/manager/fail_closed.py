@@ -96,11 +96,13 @@ def _edited(found: Obj, own: Obj, wanted: Obj) -> Obj:
 
     def stays(rule: Obj) -> bool:
         if _lists_namespaces(rule):
-            return any(_implies(rule, each) for each in _rules(wanted))
+            return any(_implies(rule, needed) for needed in _rules(wanted))
         return rule in _rules(wanted) or rule not in _rules(own)
 
     rules = list(filter(stays, _rules(found)))
-    rules += [each for each in _rules(wanted) if not any(_implies(rule, each) for rule in rules)]
+    rules += [
+        needed for needed in _rules(wanted) if not any(_implies(rule, needed) for rule in rules)
+    ]
     labels = {key: value for key, value in _labels(found).items() if key not in _labels(own)}
     return _selector(labels | _labels(wanted), rules)
 
@@ -109,7 +111,7 @@ def _implies(rule: Obj, wanted: Obj) -> bool:
     """It is the wanted rule, with its values in any order, or with more of them excluded."""
     if (rule["key"], rule["operator"]) != (wanted["key"], wanted["operator"]):
         return False
-    values, needed = (set(each.get("values") or ()) for each in (rule, wanted))
+    values, needed = set(rule.get("values") or ()), set(wanted.get("values") or ())
     return values >= needed if rule["operator"] == "NotIn" else values == needed
 
 

@@ -122,9 +122,9 @@ def _issue(authority: _KeyPair | None, hosts: Sequence[str], now: datetime) -> _
         .not_valid_before(now - CLOCK_SKEW)
         .add_extension(x509.BasicConstraints(ca=not authority, path_length=None), critical=True)
         .add_extension(_key_usage(signs_certificates=not authority), critical=True)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .add_extension(
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
         )
     )
     if authority:
@@ -132,8 +132,8 @@ def _issue(authority: _KeyPair | None, hosts: Sequence[str], now: datetime) -> _
             builder.not_valid_after(
                 min(now + SERVING_LIFE, authority.certificate.not_valid_after_utc)
             )
-            .add_extension(x509.SubjectAlternativeName(map(x509.DNSName, hosts)), False)
-            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
+            .add_extension(x509.SubjectAlternativeName(map(x509.DNSName, hosts)), critical=False)
+            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         )
     else:
         builder = builder.not_valid_after(now + AUTHORITY_LIFE)

@@ -23,7 +23,9 @@ class Credentials(Login):
         as_uid: str = "",
         as_groups: tuple[str, ...] = (),
     ) -> None:
-        flags = KubeconfigFlags(str(kubeconfig or ""), "", as_user, as_uid, as_groups)
+        flags = KubeconfigFlags(
+            kubeconfig=str(kubeconfig or ""), as_user=as_user, as_uid=as_uid, as_groups=as_groups
+        )
         try:
             super().__init__(find_target(flags, pod_first=True))
         except KubeconfigError as error:

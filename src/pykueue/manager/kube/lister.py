@@ -70,7 +70,7 @@ class Lister:
     def proceed_without(self, kind: AnyKind) -> None:
         """Carry on without a list of this kind. No object is this old, so none has vanished."""
         if kind not in self._listed_at:
-            self._complete(kind, set(), 1)
+            self._complete(kind, set(), version=1)
 
     def known(self, kind: AnyKind) -> StoreProgress:
         return self._engine.store.progress(kind)
@@ -78,7 +78,7 @@ class Lister:
     async def check_version(self, kind: AnyKind) -> None:
         """Find out cheaply whether etcd is at an older revision than we saw. Raises ApiError."""
         known = self.known(kind)
-        self._checked_version(kind, (await self._fetch(kind, 1)).json(), known)
+        self._checked_version(kind, (await self._fetch(kind, size=1)).json(), known)
 
     async def load(self, kind: AnyKind, begun: tuple[StoreProgress, Reply] | None = None) -> int:
         """Observe a consistent list, page by page, and return its version. Raises ApiError.

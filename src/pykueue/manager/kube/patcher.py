@@ -32,17 +32,19 @@ class ObjectPatcher:
         return True
 
     async def _ensure(self, wanted: object, change: Callable[[Obj], Obj | None]) -> None:
-        if self._checked and self._checked[0] == wanted:
-            head = await self._api.call("GET", self._path, accept=METADATA_ONLY)
-            if _version(head) == self._checked[1]:
-                return
+        if self._checked:
+            checked_for, checked_version = self._checked
+            if checked_for == wanted:
+                head = await self._api.call("GET", self._path, accept=METADATA_ONLY)
+                if _version(head) == checked_version:
+                    return
         obj = await self._api.call("GET", self._path)
         if patch := change(obj):
+            metadata = patch.get("metadata", {}) | {"resourceVersion": _version(obj)}
             obj = await self._api.call(
                 "PATCH",
                 self._path,
-                patch
-                | {"metadata": patch.get("metadata", {}) | {"resourceVersion": _version(obj)}},
+                patch | {"metadata": metadata},
                 params={"fieldManager": "pykueue"},
                 content_type=MERGE_PATCH,
             )

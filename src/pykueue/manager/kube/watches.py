@@ -85,9 +85,9 @@ class Watches:
         if any(kind not in optional for kind in unlisted):
             return
         self._required_listed_at = min(self._required_listed_at, time.monotonic())
-        for kind in (
-            unlisted if time.monotonic() > self._required_listed_at + PATIENCE_SECONDS else ()
-        ):
+        if time.monotonic() <= self._required_listed_at + PATIENCE_SECONDS:
+            return
+        for kind in unlisted:
             log.error("A kind is not managed until it can be listed", kind=kind.name)
             self._lister.proceed_without(kind)
 
@@ -175,7 +175,7 @@ def _registry(
     def handle(kind: AnyKind) -> None:
         @kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, registry=registry)
         async def observe(event: Any, **_: Any) -> None:
-            lister.observe_event(kind, event["object"], event["type"] == "DELETED")
+            lister.observe_event(kind, event["object"], deleted=event["type"] == "DELETED")
 
     for kind in kinds:
         handle(kind)

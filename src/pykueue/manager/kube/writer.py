@@ -120,8 +120,8 @@ class Writer:
 
     def _free_connections(self) -> int:
         slow_before = time.monotonic() - SLOW_SECONDS
-        prompt = sum(sent.at > slow_before for sent in self._in_flight.values())
-        return min(CONNECTIONS - prompt, MAX_CONNECTIONS - len(self._in_flight))
+        not_slow = sum(1 for sent in self._in_flight.values() if sent.at > slow_before)
+        return min(CONNECTIONS - not_slow, MAX_CONNECTIONS - len(self._in_flight))
 
     def _check_deadline(self) -> None:
         sent = self._in_flight[asyncio.current_task()]
@@ -226,12 +226,14 @@ def result_of(reply: Reply) -> Result:
 
 def _log_write(write: Write, result: Result) -> None:
     unknown = result.outcome is Outcome.UNKNOWN and _is_fenced(write)
-    (log.warning if unknown else log.debug)(
+    namespace, name = write.key
+    report = log.warning if unknown else log.debug
+    report(
         "A write may or may not have happened" if unknown else "Sent a write",
         verb=write.verb,
         kind=write.kind.name,
-        namespace=write.key[0],
-        name=write.key[1],
+        namespace=namespace,
+        name=name,
         subresource=write.subresource,
         outcome=result.outcome.value,
         error=result.message,

@@ -42,7 +42,8 @@ _WAITS = (1.0, *_doubling(2.5, 13))
 _LONG_WAITS = (1.0, *_doubling(2.5, 15))
 _SHORT_TIMES = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)  # Go's default
 
-_MANAGER, _CLUSTER, _LOCAL, _COHORT = Scope
+_MANAGER, _COHORT = Scope.MANAGER, Scope.COHORT
+_CLUSTER, _LOCAL = Scope.CLUSTER_QUEUE, Scope.LOCAL_QUEUE
 _CLASS = "priority_class"
 _FLAVOR_RESOURCE = "flavor", "resource"
 _CAUSE = "reason", "underlying_cause"
@@ -67,7 +68,8 @@ def _histogram(
 
 def _with_local_queue(cluster: Family) -> FamilyPair:
     name = cluster.name.replace("kueue_", "kueue_local_queue_", 1)
-    labels = (*_LOCAL.value.split(), *cluster.labels[1:])
+    _queue_label, *other_labels = cluster.labels
+    labels = (*_LOCAL.value.split(), *other_labels)
     buckets = cluster.buckets[: len(_WAITS)]
     return FamilyPair(cluster, Family(name, cluster.type, cluster.help, _LOCAL, labels, buckets))
 

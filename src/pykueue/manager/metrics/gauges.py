@@ -60,7 +60,7 @@ class Gauges:
         }
         yield families.COHORT_INFO, (name, report.parent or "", root), 1
         yield families.COHORT_ADMITTED, (name,), report.admitted
-        yield from _amounts(families.COHORT_QUOTA, (name,), quota, ())
+        yield from _amounts(families.COHORT_QUOTA, (name,), quota, always=())
         yield from _amounts(families.COHORT_RESERVED, (name,), report.reserved_usage, quota)
 
     def _cluster_queue(self, queue: ClusterQueue) -> Iterator[Reading]:
@@ -86,12 +86,9 @@ class Gauges:
         report = self._scheduler.local_queue_report(key)
         for pair, labels, count in _workload_counts(report, self._finished[key]):
             yield pair.local_queue, subject + labels, count
+        status = str(report.active_condition.active)
         for value in ("True", "False", "Unknown"):
-            yield (
-                families.LOCAL_STATUS,
-                (*subject, value),
-                value == str(report.active_condition.active),
-            )
+            yield families.LOCAL_STATUS, (*subject, value), value == status
         target = self._store.get(CLUSTER_QUEUE, ("", queue.cluster_queue))
         always = quotas_by_flavor_resource(target.spec.resource_groups) if target else {}
         yield from _amounts(families.LOCAL_RESERVED, subject, report.reserved_usage, always)
@@ -114,10 +111,8 @@ def _workload_counts(
 
 
 def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
-    subject, quotas = (
-        (queue.meta.name, queue.spec.cohort or ""),
-        quotas_by_flavor_resource(queue.spec.resource_groups),
-    )
+    subject = queue.meta.name, queue.spec.cohort or ""
+    quotas = quotas_by_flavor_resource(queue.spec.resource_groups)
     for (flavor, resource), quota in quotas.items():
         labels = (*subject, flavor, resource)
         yield families.NOMINAL_QUOTA, labels, _units(resource, quota.nominal)

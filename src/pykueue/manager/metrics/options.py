@@ -26,11 +26,13 @@ class MetricsOptions:
         settings, local = config.settings(), config.metrics.local_queue_metrics
         selector = local.local_queue_selector.as_object() if local.local_queue_selector else {}
         return cls(
-            config.metrics.enable_cluster_queue_resources,
-            selector if local.enable and settings.enabled("LocalQueueMetrics") else None,
-            settings.enabled("MetricsForCohorts"),
-            settings.enabled("MetricForWorkloadCreationLatency"),
-            settings.pods_ready is not None,
-            bool(settings.fair_sharing),
-            settings.admission_fair_sharing is not None,
+            resources=config.metrics.enable_cluster_queue_resources,
+            local_queues=selector
+            if local.enable and settings.enabled("LocalQueueMetrics")
+            else None,
+            cohorts=settings.enabled("MetricsForCohorts"),
+            creation_latency=settings.enabled("MetricForWorkloadCreationLatency"),
+            pods_ready=settings.pods_ready is not None,
+            fair_sharing=bool(settings.fair_sharing),
+            admission_fair_sharing=settings.admission_fair_sharing is not None,
         )

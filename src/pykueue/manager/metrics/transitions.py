@@ -103,8 +103,9 @@ class Transitions:
         if workload.checks:
             waited = self._since(workload, QUOTA_RESERVED)
             self._add_both(families.CHECKS_WAIT, workload, labels, waited)
-        for cohort in self._cohorts_above(workload) if self._options.cohorts else ():
-            self._counts.add(families.COHORT_ADMISSIONS, (cohort,), labels)
+        if self._options.cohorts:
+            for cohort in self._cohorts_above(workload):
+                self._counts.add(families.COHORT_ADMISSIONS, (cohort,), labels)
 
     def _became_ready(self, workload: Workload) -> None:
         if self._options.pods_ready and workload.conditions[PODS_READY].reason != "Recovered":

@@ -36,14 +36,19 @@ class RequestHeaderConfig(NamedTuple):
 
     @classmethod
     def parse(cls, data: Obj) -> "RequestHeaderConfig":
-        fields = ("username-headers", "uid-headers", "group-headers", "extra-headers-prefix")
-        lists = (
-            orjson.loads(data.get(f"requestheader-{field}") or "[]") or []
-            for field in ("allowed-names", *fields)
-        )
+        def listed(flag: str) -> list[str]:
+            return orjson.loads(data.get(f"requestheader-{flag}") or "[]") or []
+
         if not (authorities := data.get("requestheader-client-ca-file")):
             raise ValueError("the API server runs without --requestheader-client-ca-file")
-        return cls(authorities, *lists)
+        return cls(
+            authorities=authorities,
+            allowed_names=listed("allowed-names"),
+            user_headers=listed("username-headers"),
+            uid_headers=listed("uid-headers"),
+            group_headers=listed("group-headers"),
+            extra_prefixes=listed("extra-headers-prefix"),
+        )
 
 
 class FrontProxy:

@@ -49,7 +49,9 @@ class Webhooks:
         request = review["request"]
         try:
             async with asyncio.timeout(READ_SECONDS):
-                response = await self._review(request, http.match_info["phase"] == "mutate")
+                response = await self._review(
+                    request, mutating=http.match_info["phase"] == "mutate"
+                )
         except (ApiError, TimeoutError) as error:
             # An HTTP error leaves the outcome to the webhook's failure policy.
             cause = f"pykueue cannot read the object's owners or queue: {error or 'timed out'}"

@@ -30,7 +30,8 @@ class PyTorchOperator:
         job = self._jobs.objects.get(item)
         if not job or is_deleted(job) or _ended(job):
             return
-        owned = self._pods.labelled(item[0], LABEL + "job-name", item[1])
+        namespace, job_name = item
+        owned = self._pods.labelled(namespace, LABEL + "job-name", job_name)
         have = {key(pod): pod for pod in owned}
         want = {key(pod): pod for pod in wanted_pods(job)}
         for name, pod in have.items():
