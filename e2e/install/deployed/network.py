@@ -5,9 +5,6 @@ import ipaddress
 import socket
 import struct
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-
 from pykueue.sandbox.cluster import Cluster
 
 CONTROLLERS = (
@@ -47,7 +44,8 @@ class RoutedCluster(Cluster):
 
     def _run(self, program, flags):
         if program == "kube-apiserver":
-            self._certify_address(flags["tls-cert-file"])
+            # This replaces the files that the flags name, so that they cover the address too.
+            self.authority.issue("apiserver", str(self.address))
             flags = flags | {
                 "bind-address": "::",
                 "advertise-address": self.address,
@@ -56,19 +54,3 @@ class RoutedCluster(Cluster):
                 "disable-admission-plugins": "",
             }
         super()._run(program, flags)
-
-    def _certify_address(self, file):
-        """Sign the API server's certificate again, with the address among its names."""
-        old = x509.load_pem_x509_certificate(file.read_bytes())
-        new = x509.CertificateBuilder(
-            old.issuer, old.subject, old.public_key(), x509.random_serial_number()
-        )
-        new = new.not_valid_before(old.not_valid_before_utc)
-        new = new.not_valid_after(old.not_valid_after_utc)
-        for extension in old.extensions:
-            value = extension.value
-            if isinstance(value, x509.SubjectAlternativeName):
-                value = x509.SubjectAlternativeName([*value, x509.IPAddress(self.address)])
-            new = new.add_extension(value, extension.critical)
-        signed = new.sign(self.authority._key, hashes.SHA256())
-        file.write_bytes(signed.public_bytes(serialization.Encoding.PEM))

@@ -12,7 +12,7 @@ from typing import Self
 
 from pykueue.api.objects import Obj
 from pykueue.sandbox import tools
-from pykueue.sandbox.certs import LIFETIME, Authority
+from pykueue.sandbox.certs import Authority
 from pykueue.sandbox.client import Client, answers, ref
 from pykueue.sandbox.errors import SandboxError
 from pykueue.sandbox.process import LOOPBACK, Process, Workspace, free_port, python_module
@@ -26,6 +26,7 @@ CONTROLLERS = (
     "ttl-after-finished"
 )
 CONTEXT = "pykueue-sandbox"
+TOKEN_SECONDS = 365 * 24 * 3600
 _AGGREGATED_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
@@ -143,7 +144,7 @@ class Cluster:
         return done.stdout
 
     def token_for(self, account: Obj) -> str:
-        request = {"spec": {"expirationSeconds": int(LIFETIME.total_seconds())}}
+        request = {"spec": {"expirationSeconds": TOKEN_SECONDS}}
         granted = self.kube.request("POST", self.kube.path(account, "token"), json=request)
         return str(granted["status"]["token"])
 
