@@ -21,7 +21,10 @@ OWNERS = ("Job", "PyTorchJob", "StatefulSet")
 
 
 class Chaos:
-    """With `overlap`, edits also hit StatefulSets and deactivated jobs, and pods stop slowly."""
+    """Creates, edits and deletes jobs at random, while it kills and freezes the manager.
+
+    With `overlap`, edits also hit StatefulSets and deactivated jobs, and pods stop slowly.
+    """
 
     def __init__(
         self, world: World, manager: ManagerProcess, seed: int, quota: int, overlap: bool = False
@@ -32,7 +35,7 @@ class Chaos:
         self.recordings = [world.watch(kind) for kind in (*OWNERS, "Workload", "Pod")]
         self.owners: dict[str, Obj] = {}
         self.editable: set[str] = set()
-        self.brief: set[str] = set()
+        self.brief: set[str] = set()  # Jobs that end by themselves after a second
         self.deactivated: set[str] = set()
         self._made = 0
         self._recover_at: float | None = None
@@ -40,6 +43,7 @@ class Chaos:
     # Steps
 
     def run(self, seconds: float) -> None:
+        """Take random steps for this long, and then wait until the manager is ready again."""
         first = self.create("Job")
         eventually(self.world.running)
         for kind in ("PyTorchJob", "StatefulSet", "brief"):
@@ -121,7 +125,7 @@ class Chaos:
         self._fault(signal.SIGSTOP)
 
     def _fault(self, number: int) -> None:
-        """One at a time, and only to a manager that is up, or it would never get to work."""
+        """Signal the manager, but only if it is up and well, or it would never get to work."""
         if not self._recover_at and self.manager.ready():
             self.manager.process.send(number)
             self._recover_at = time.monotonic() + self.random.uniform(0.5, 2)
@@ -148,6 +152,7 @@ class Chaos:
         self.world.kube.patch(owner, {"spec": spec[owner["kind"]]})
 
     def _set_active(self, name: str, active: bool) -> bool:
+        """Set `spec.active` on the job's Workload. Return False unless it has exactly one."""
         live = self._live_workloads(name)
         if len(live) == 1:
             guard = {"resourceVersion": live[0]["metadata"]["resourceVersion"]}
@@ -164,7 +169,7 @@ class Chaos:
     # The end state
 
     def settled(self) -> bool:
-        """What may run does, what was deactivated does not, and nothing that fits still waits."""
+        """Assert that admitted jobs run, deactivated ones do not, and nothing that fits waits."""
         workloads, pods = self.world.workloads(), self.world.running()
         used = sum(map(_charge, workloads))
         for name, original in self.owners.items():
@@ -216,7 +221,7 @@ class Chaos:
             assert used <= self.quota, f"{used} cpus were reserved at {_where(obj)}"
 
     def check_nothing_started_without_quota(self) -> None:
-        """A job is resumed, and a StatefulSet's pod ungated, only while quota is held for it."""
+        """A job is resumed, and a StatefulSet's pod ungated, only while it has quota reserved."""
         starts = 0
         for obj, before, state in self._replay("Job", "PyTorchJob", "Pod"):
             of_a_job = obj["kind"] == "Pod" and not _owner(obj).startswith("statefulset")
@@ -256,7 +261,7 @@ class Chaos:
                 assert not running & draining.pop(uid, set()), f"released early: {_where(obj)}"
 
     def _replay(self, *kinds: str) -> Iterator[tuple[Obj, Obj | None, dict[str, dict[str, Obj]]]]:
-        """Each write to these kinds, with the version before it and the whole state after it.
+        """Yield each write to these kinds, with the version before it and the state after it.
 
         All kinds live in one etcd, so resource versions put their events in a single order.
         """
@@ -285,6 +290,7 @@ def _size(owner: Obj) -> int:
 
 
 def _charge(workload: Obj) -> int:
+    """Return the cpus that a Workload is charged."""
     if not has_quota_reservation(workload):
         return 0
     status = workload["status"]

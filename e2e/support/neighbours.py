@@ -33,9 +33,11 @@ def policy(
     world: World, seconds: float = 0, status: int = 200, response: Obj | None = None,
     patch: list[Obj] | None = None, rule: Obj = JOB_EDITS, only: str | None = None, **hook: Any,
 ) -> Iterator[list[str]]:  # fmt: skip
-    """A webhook in this namespace that answers after `seconds`. Yields the names that it sees.
+    """Run someone else's webhook for this namespace, and yield the names that it is called for.
 
-    `only` is an object's name. With `patch` it mutates. `hook` has further fields of the webhook.
+    It answers after `seconds`, with the HTTP `status` and the review's `response`. With `patch` it
+    mutates. `only` limits it to the object of that name, and `hook` has further fields of the
+    webhook. Dry runs pass at once: they show when the API server has loaded the webhook.
     """
     calls, over, loaded = [], threading.Event(), threading.Event()
     response = response or {"allowed": True}
@@ -103,7 +105,7 @@ def policy(
 
 
 def refusals(world: World, obj: Obj) -> str:
-    """What the events about refused writes say to this object's owner."""
+    """Return the messages of the WriteRefused events on an object."""
     return "\n".join(
         event["message"]
         for event in world.kube.list("Event", world.namespace)
@@ -113,7 +115,7 @@ def refusals(world: World, obj: Obj) -> str:
 
 
 def why(world: World, job: Obj, manager: ManagerProcess | None = None) -> Obj:
-    """The explanation that one replica gives."""
+    """Ask one replica directly for its explanation of a Job."""
     port = (manager or world.manager).ports["visibility"]
     path = f"namespaces/{world.namespace}/explanations/{job['metadata']['name']}?kind=Job.batch"
     url = f"https://127.0.0.1:{port}/apis/visibility.kueue.x-k8s.io/v1beta2/{path}"
@@ -124,7 +126,7 @@ def why(world: World, job: Obj, manager: ManagerProcess | None = None) -> Obj:
 
 
 def readiness(manager: ManagerProcess) -> str:
-    """The text of /readyz, which is `ok` or says what is wrong."""
+    """Return the text of /readyz, which is `ok` or says what is wrong."""
     try:
         return httpx.get(f"http://127.0.0.1:{manager.ports['health']}/readyz", trust_env=False).text
     except httpx.TransportError:
@@ -132,7 +134,7 @@ def readiness(manager: ManagerProcess) -> str:
 
 
 def after_running(code: str) -> list[str]:
-    """A command for the manager that first runs some Python in its process."""
+    """Return a command for the manager that first runs some Python in its process."""
     main = "import runpy; runpy.run_module('pykueue', run_name='__main__')"
     return [sys.executable, "-c", f"{code}\n{main}", "manager"]
 
@@ -141,6 +143,7 @@ def after_running(code: str) -> list[str]:
 def running_as(
     manager: ManagerProcess, command: Sequence[str], wait: bool = True
 ) -> Iterator[None]:
+    """Run the manager with another command for the length of the block."""
     usual, manager.command = manager.command, command
     try:
         manager.stop()

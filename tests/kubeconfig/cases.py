@@ -1,4 +1,4 @@
-"""Kubeconfigs, and what becomes of them. e2e/commands/test_like_kubectl.py holds kubectl to these.
+"""Kubeconfigs, and what becomes of them. e2e/commands/test_like_kubectl.py runs kubectl on these.
 
 Each case prepares a site, and returns who the API server must see, or a phrase of the refusal.
 Every secret in a case that is refused has `s3cret` in it.
@@ -56,7 +56,7 @@ def with_plugin(name, expected, script, user=None, **fields):
 
 
 def check(site, expected, succeeded, said=None):
-    """Without `said`, the wording of a refusal is not checked."""
+    """Assert a case's outcome. Without `said`, the wording of a refusal is not checked."""
     if isinstance(expected, str):
         assert (succeeded, site.api.seen) == (False, [])
         assert said is None or (expected in said and "s3cret" not in said), said

@@ -19,10 +19,10 @@ _numbers = itertools.count()
 
 
 class Certificate:
-    """It has no key identifiers and no keyUsage, which Python 3.13 asks for by default."""
+    """A certificate without the key identifiers and keyUsage that Python 3.13 asks for."""
 
     def __init__(self, name=None, issuer=None, hosts=None):
-        """Without hosts, it is an authority."""
+        """Make a certificate for `hosts` or, without hosts, an authority."""
         self._key = ec.generate_private_key(ec.SECP256R1())
         name = name or f"authority {next(_numbers)}"
         self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])

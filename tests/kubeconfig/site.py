@@ -29,7 +29,7 @@ def credential(version=EXEC_V1, **status):
 
 
 class Site(contextlib.ExitStack):
-    """The kubeconfig is ~/.kube/config, and the working directory is another one."""
+    """A home folder with ~/.kube/config, an API server, and another working directory."""
 
     def __init__(self, folder, monkeypatch):
         super().__init__()
@@ -58,7 +58,7 @@ class Site(contextlib.ExitStack):
         (server or self.api).present(certificate, self.write("served.pem", ""), self.authority)
 
     def write(self, name, content):
-        """The file is replaced in one step, as the kubelet replaces those of a pod."""
+        """Replace a file under ~/.kube in one step, as the kubelet replaces those of a pod."""
         path, draft = self.folder / name, self.folder / "draft"
         path.parent.mkdir(parents=True, exist_ok=True)
         text = content if isinstance(content, str | bytes) else yaml.safe_dump(content)
@@ -86,7 +86,7 @@ class Site(contextlib.ExitStack):
         )
 
     def plugin(self, script, **fields):
-        """The `exec` of a user. The plugin adds a line to the file `runs` each time."""
+        """Return a user with an exec plugin, which adds a line to the file `runs` each time."""
         self.write("bin/login", f"#!/bin/sh\necho >> '{self.folder}/runs'\n{script}\n").chmod(0o700)
         known = {"apiVersion": EXEC_V1, "command": "./bin/login", "interactiveMode": "IfAvailable"}
         return {"exec": known | fields}
@@ -95,13 +95,14 @@ class Site(contextlib.ExitStack):
         return len((self.folder / "runs").read_text())
 
     def certified(self, name):
+        """Return a user with a new client certificate in files."""
         certificate = self.authority.issue(name)
         self.write("keys/user.crt", certificate.pem)
         self.write("keys/user.key", certificate.key())
         return {"client-certificate": "keys/user.crt", "client-key": "keys/user.key"}
 
     def provider(self, answer, **config):
-        """The `auth-provider` of a user. `answer` takes a request for tokens."""
+        """Return a user with an OIDC provider, whose token endpoint is the function `answer`."""
         server = self.start(Api)
         self.present(self.authority.issue("issuer"), server)
         url = f"https://127.0.0.1:{server.port}"

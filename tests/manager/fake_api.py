@@ -1,4 +1,4 @@
-"""A small API server on loopback, whose answers a test can spoil. e2e/install has the real one."""
+"""A small API server on loopback, whose answers a test can override. e2e/ uses the real one."""
 
 import asyncio
 import contextlib
@@ -17,6 +17,8 @@ from pykueue.manager.kube.credentials import Credentials
 
 
 class SeenRequest(NamedTuple):
+    """A request as the fake API server received it."""
+
     method: str
     path: str
     query: dict
@@ -40,6 +42,7 @@ def kubeconfig(server, **user):
 
 
 async def until(check):
+    """Poll until `check` returns something true, and return that."""
     while not (found := check()):
         await asyncio.sleep(0.005)
     return found
@@ -47,6 +50,7 @@ async def until(check):
 
 @contextlib.asynccontextmanager
 async def running(work):
+    """Run a coroutine in the background for the length of the block, and raise what it raised."""
     task = asyncio.create_task(work)
     try:
         yield task
@@ -57,6 +61,8 @@ async def running(work):
 
 
 class FakeApi:
+    """Stores objects by path, with versions, paged lists and discovery. Tests feed its watches."""
+
     def __init__(self):
         self.objects, self.kinds, self.seen = {}, [], []
         self.version, self.token, self.forbidden = 0, "first", set()
@@ -87,6 +93,7 @@ class FakeApi:
         self.kubeconfig.write_text(kubeconfig(self.url, token=token))
 
     def put(self, path, obj):
+        """Store an object at the next resource version."""
         self.version += 1
         self.objects[path] = merged(obj, {"metadata": {"resourceVersion": str(self.version)}})
         return self.objects[path]
@@ -96,6 +103,7 @@ class FakeApi:
         return self.put(path_of(kind, "", name), obj | {"metadata": {"name": name, "uid": name}})
 
     def answer_next(self, *answers):
+        """Give these answers to the next requests, and the usual ones after that."""
         remaining = list(answers)
         self.spoil = lambda request: remaining.pop(0) if remaining else None
 

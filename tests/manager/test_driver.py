@@ -7,7 +7,7 @@ from tests.manager.fake_api import running, until
 
 
 class Parts:
-    """An engine with a backlog, and a writer with room for two."""
+    """Stands in for both an engine with a backlog and a writer with capacity for two requests."""
 
     def __init__(self, backlog, due=None):
         self.backlog, self.due, self.sent, self.free = list(backlog), due, [], 2

@@ -57,7 +57,7 @@ def named(*names):
 
 
 def written(selector, configuration=None):
-    """The configuration after the manager's write. A patch holds all that it reads of one."""
+    """Return the manager's patch, which has every field that it reads of a configuration."""
     configuration = configuration or {"webhooks": [{"name": FAIL_OPEN_HOOK, "rules": []}]}
     return with_fail_closed_hook(selector, configuration)
 

@@ -2,4 +2,4 @@
 
 
 class KubeconfigError(Exception):
-    """The message names the cause, and holds no credential."""
+    """The cluster or the credentials cannot be found or used. The message has no secret in it."""

@@ -24,6 +24,8 @@ _LAST_LINES = 5
 
 
 class _ExecCredentialStatus(KubeconfigModel):
+    """The credential in a plugin's output."""
+
     token: str = ""
     certificate: str = Field("", alias="clientCertificateData")
     key: str = Field("", alias="clientKeyData")
@@ -37,6 +39,10 @@ class _ExecCredential(KubeconfigModel):
 
 
 def run_plugin(plugin: ExecPlugin, cluster: ClusterInfo) -> IssuedCredential:
+    """Run a plugin, and return the credential that it prints. Raises KubeconfigError.
+
+    This blocks, for minutes if the plugin waits for a user to log in.
+    """
     if not plugin.command:
         raise KubeconfigError("The exec plugin has no command.")
     name = f"The exec plugin {plugin.command}"
@@ -63,6 +69,7 @@ def run_plugin(plugin: ExecPlugin, cluster: ClusterInfo) -> IssuedCredential:
 
 
 def _cluster_info(cluster: ClusterInfo) -> dict[str, Any]:
+    """Return what a plugin with `provideClusterInfo` is told about the cluster."""
     extensions = {item.name: item.extension for item in cluster.extensions}
     fields = {
         "server": cluster.server,
@@ -77,7 +84,10 @@ def _cluster_info(cluster: ClusterInfo) -> dict[str, Any]:
 
 
 def _output(plugin: ExecPlugin, environment: dict[str, str], interactive: bool) -> bytes:
-    """Its messages show as they come, since one may be the address at which to log in."""
+    """Run the plugin, and return its standard output.
+
+    Its standard error is shown as it comes, since it may give the address at which to log in.
+    """
     last_lines: deque[str] = deque(maxlen=_LAST_LINES)
     reading, writing = os.pipe()
     relay = threading.Thread(target=_relay, args=(reading, last_lines), daemon=True)
@@ -101,6 +111,7 @@ def _output(plugin: ExecPlugin, environment: dict[str, str], interactive: bool) 
 
 
 def _relay(descriptor: int, last_lines: deque[str]) -> None:
+    """Copy a pipe to our standard error, and keep its last lines for an error message."""
     with open(descriptor, errors="replace") as messages:
         for line in messages:
             last_lines.append(line)

@@ -17,15 +17,17 @@ MAX_BYTES = 16 * 2**20
 
 @dataclass
 class MergedKubeconfig:
+    """The contexts, clusters and users of several kubeconfigs, by name."""
+
     files: list[Path] = field(default_factory=list)  # those that exist
     current_context: str = ""
     contexts: dict[str, ContextInfo] = field(default_factory=dict)
     clusters: dict[str, ClusterInfo] = field(default_factory=dict)
-    users: dict[str, tuple[AuthInfo, Path]] = field(default_factory=dict)
+    users: dict[str, tuple[AuthInfo, Path]] = field(default_factory=dict)  # each with its file
 
 
 def merge(paths: Iterable[Path]) -> MergedKubeconfig:
-    """Files that do not exist are skipped."""
+    """Read and merge kubeconfigs, skipping the files that do not exist. Raises KubeconfigError."""
     merged = MergedKubeconfig()
     for path in paths:
         try:
@@ -51,7 +53,10 @@ def _require_distinct_names(config: Kubeconfig, path: Path) -> None:
 
 
 def read_document(path: Path) -> Any:
-    """Like kubectl, it takes the first document, and the last value of a key that is repeated."""
+    """Parse a kubeconfig's YAML, within limits of size and depth.
+
+    Like kubectl, this takes the first document, and the last value of a key that is repeated.
+    """
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
@@ -74,7 +79,7 @@ def read_document(path: Path) -> Any:
 
 
 class _KubeconfigLoader(yaml.CSafeLoader):
-    """To kubectl, a name such as 2026-01-01 is text."""
+    """A YAML loader that, like kubectl, reads a name such as 2026-01-01 as text and not a date."""
 
 
 _KubeconfigLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)

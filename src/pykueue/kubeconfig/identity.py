@@ -1,4 +1,4 @@
-"""Who a request comes from: its headers and its TLS context, as they are at one moment."""
+"""Works out the headers and the TLS context with which a request identifies its sender."""
 
 import base64
 import math
@@ -20,10 +20,12 @@ _LEGAL_IN_HEADER_NAMES = "!#$&'*+^`|"
 
 @dataclass(frozen=True, repr=False)
 class Identity:
+    """The credentials at one moment. A renewal makes a new Identity."""
+
     target: ClusterTarget
-    authorization: str | None
-    impersonation: tuple[tuple[str, str], ...]
-    certificates: Certificates
+    authorization: str | None  # the value of the Authorization header
+    impersonation: tuple[tuple[str, str], ...]  # further headers
+    certificates: Certificates  # what `tls` was made from
     tls: ssl.SSLContext
     issued: IssuedCredential | None
 
@@ -38,7 +40,13 @@ def identify(
     needed_until: float,
     handshake_failed: bool = False,
 ) -> Identity:
-    """Reads every file anew, but asks no issuer again for what lasts past `needed_until`."""
+    """Build the identity for a target, reading its certificate and token files anew.
+
+    A token or certificate that was issued for the `earlier` identity is kept if it lasts past
+    `needed_until`. Otherwise the plugin or the OIDC provider is asked again. If `handshake_failed`
+    and no certificate has changed, the authorities are tried in the other order. Raises
+    KubeconfigError.
+    """
     user, cluster, secure = target.user, target.cluster, target.server.scheme == "https"
     impersonation = _impersonation(user)
     certificates, authorization, issued = Certificates(), None, None
@@ -64,13 +72,14 @@ def identify(
         )
     if handshake_failed and earlier and earlier.certificates == certificates:
         certificates = certificates.in_other_order()
-    # A context cannot forget an authority, so any change takes a new one.
+    # A TLS context cannot forget an authority, so any change takes a new context.
     same = earlier and earlier.certificates == certificates
     tls = earlier.tls if earlier and same else client_context(certificates)
     return Identity(target, authorization, impersonation, certificates, tls, issued)
 
 
 def basic_authorization(name: str, password: str) -> str:
+    """Return the value of an Authorization header for HTTP basic authentication."""
     return "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()
 
 
@@ -81,6 +90,7 @@ def _bearer(token: str) -> str:
 
 
 def _static_authorization(target: ClusterTarget) -> str | None:
+    """Return the Authorization header from a token file, a token or a password, in that order."""
     user, server = target.user, target.server
     if (user.token or user.token_file) and (user.username or user.password):
         raise KubeconfigError("Both a token and a username or password are set. Keep one.")
@@ -101,6 +111,7 @@ def _static_authorization(target: ClusterTarget) -> str | None:
 def _issue(
     target: ClusterTarget, certificates: Certificates, earlier: Identity | None, needed_until: float
 ) -> IssuedCredential | None:
+    """Return a credential from the user's plugin or OIDC provider, or None if neither applies."""
     user = target.user
     if user.exec and user.auth_provider:
         raise KubeconfigError("Both exec and auth-provider are set. Keep one.")
@@ -120,6 +131,7 @@ def _id_token(
     kept: IssuedCredential | None,
     needed_until: float,
 ) -> IssuedCredential:
+    """Return an OIDC token that lasts long enough. A refreshed one is saved in the kubeconfig."""
     tokens = kept or stored_tokens(provider)
     if tokens.expires_at <= needed_until:
         tokens = refresh(provider, tokens.refresh_token)
@@ -129,6 +141,7 @@ def _id_token(
 
 
 def _impersonation(user: AuthInfo) -> tuple[tuple[str, str], ...]:
+    """Return the Impersonate-* headers for the user's `as` fields."""
     headers = [("Impersonate-Uid", user.as_uid)] if user.as_uid else []
     headers += (("Impersonate-Group", group) for group in user.as_groups)
     for key, values in user.as_user_extra.items():

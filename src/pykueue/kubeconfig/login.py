@@ -1,4 +1,10 @@
-"""An identity that follows its files, its plugin and its authorities as they are rotated."""
+"""Keeps an identity current while its tokens, certificates and authorities are rotated.
+
+The HTTP session reports each sign that the credentials may be stale, and everything is then read
+again in a thread, since a plugin may block. A hundred requests may fail at once, so only one reload
+runs at a time, and each sign causes at most one a second. A reload that fails leaves the last good
+identity in force.
+"""
 
 import asyncio
 import math
@@ -14,6 +20,8 @@ PAUSE_SECONDS = 1
 
 
 class _ReloadTrigger(Enum):
+    """The sign that made the credentials look stale."""
+
     REFUSAL = auto()
     HANDSHAKE = auto()
     LOST_CONNECTION = auto()
@@ -21,7 +29,7 @@ class _ReloadTrigger(Enum):
 
 
 class Login:
-    """The server and the proxy stay as they were at the start."""
+    """The latest identity for one cluster. The server and the proxy never change."""
 
     def __init__(self, target: ClusterTarget) -> None:
         try:
@@ -39,21 +47,26 @@ class Login:
         return self.identity.authorization
 
     async def after_refusal(self) -> None:
-        """Renews even what has not expired."""
+        """Reload after a 401, and renew even a credential that has not expired."""
         await self._reload(_ReloadTrigger.REFUSAL, math.inf)
 
     async def after_failed_handshake(self) -> None:
+        """Reload after a TLS error, as the authority may have been rotated."""
         await self._reload(_ReloadTrigger.HANDSHAKE, time.time())
 
     async def after_lost_connection(self) -> None:
-        """Under TLS 1.3, a client certificate that is refused looks like this."""
+        """Reload after a lost connection, which is how TLS 1.3 refuses a client certificate."""
         await self._reload(_ReloadTrigger.LOST_CONNECTION, time.time())
 
     async def renew(self, seconds_ahead: float = 0) -> None:
+        """Read the files again, and renew a credential that expires within `seconds_ahead`."""
         await self._reload(_ReloadTrigger.EXPIRY, time.time() + seconds_ahead)
 
     async def _reload(self, trigger: _ReloadTrigger, needed_until: float) -> None:
-        """Many requests may ask at once, and one reading serves them. None can cancel it."""
+        """Wait for any reload under way, and start one unless this trigger has just had its own.
+
+        A reload serves many requests, so cancelling one of them does not cancel it.
+        """
         while self._reading and not self._reading.done():
             await asyncio.shield(self._reading)
         if time.monotonic() - self._read_at.get(trigger, -math.inf) >= PAUSE_SECONDS:
@@ -70,13 +83,13 @@ class Login:
         self.fault = fault
 
     def _report(self, fault: str) -> None:
-        """The manager logs it. A command shows it only with the request that it spoils."""
+        """Hear of a new fault. The manager logs it; a command shows it only if a request fails."""
 
 
 def _renewed(
     identity: Identity, trigger: _ReloadTrigger, needed_until: float
 ) -> tuple[Identity, str]:
-    """What cannot be read now stays as it was."""
+    """Return a new identity and any fault. What cannot be read now stays as it was."""
     target, fault = identity.target, ""
     try:
         target = target.read_again()

@@ -18,11 +18,12 @@ from pykueue.kubeconfig.errors import KubeconfigError
 
 
 def _relative_to_file(path: str, info: ValidationInfo) -> str:
+    """Resolve a path against the folder of the kubeconfig that contains it."""
     return str(info.context.parent / path) if path and info.context else path
 
 
 def _command(command: str, info: ValidationInfo) -> str:
-    """A bare name is looked up on the PATH."""
+    """Resolve a command with a slash like any other path. A bare name is looked up on the PATH."""
     return _relative_to_file(command, info) if "/" in command else command
 
 
@@ -30,7 +31,7 @@ FileName = Annotated[str, AfterValidator(_relative_to_file)]
 
 
 class KubeconfigModel(BaseModel):
-    """The context of validation is the path of the file."""
+    """The base of every part of a kubeconfig: kebab-case keys, null as absent, and no repr."""
 
     model_config = ConfigDict(
         alias_generator=lambda name: name.replace("_", "-"),
@@ -48,6 +49,10 @@ class KubeconfigModel(BaseModel):
 
     @classmethod
     def parse(cls, given: Any, source: str, file: Path | None = None) -> Self:
+        """Validate a document, or raise a KubeconfigError that names `source` and the field.
+
+        Relative paths in the document are resolved against the folder of `file`.
+        """
         try:
             return cls.model_validate(given, context=file)
         except ValidationError as error:
@@ -57,11 +62,13 @@ class KubeconfigModel(BaseModel):
             raise KubeconfigError(f"In {source}, {field}: {cause}.") from None
 
     def __repr_args__(self) -> list[Any]:
-        """Keeps secrets out of tracebacks."""
+        """Show no fields, to keep secrets out of tracebacks."""
         return []
 
 
 class Named(KubeconfigModel):
+    """An item of one of a kubeconfig's lists."""
+
     name: str = ""
 
 
@@ -70,6 +77,8 @@ class Extension(Named):
 
 
 class ClusterInfo(KubeconfigModel):
+    """A `cluster` of a kubeconfig: the server, and how to reach and verify it."""
+
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: bool = False
@@ -80,6 +89,7 @@ class ClusterInfo(KubeconfigModel):
     extensions: tuple[Extension, ...] = ()
 
     def authorities(self) -> bytes | None:
+        """Return the PEM bundle of the certificate authority, or None if there is none."""
         return file_or_data(
             "certificate-authority", self.certificate_authority, self.certificate_authority_data
         )
@@ -90,6 +100,8 @@ class EnvVar(Named):
 
 
 class ExecPlugin(KubeconfigModel):
+    """The `exec` of a user: a command that prints a credential."""
+
     api_version: str = Field("", alias="apiVersion")
     command: Annotated[str, AfterValidator(_command)] = ""
     args: tuple[str, ...] = ()
@@ -102,10 +114,14 @@ class ExecPlugin(KubeconfigModel):
 
 
 class AuthProvider(Named):
+    """The `auth-provider` of a user. Only `oidc` is supported."""
+
     config: dict[str, str | None] = Field(default_factory=dict)
 
 
 class AuthInfo(KubeconfigModel):
+    """A `user` of a kubeconfig: the credentials, and whom to impersonate."""
+
     token: str = ""
     token_file: FileName = Field("", alias="tokenFile")
     username: str = ""
@@ -123,6 +139,8 @@ class AuthInfo(KubeconfigModel):
 
 
 class ContextInfo(KubeconfigModel):
+    """A `context` of a kubeconfig, which refers to a cluster and a user by name."""
+
     cluster: str = ""
     user: str = ""
     namespace: str = ""
@@ -141,6 +159,8 @@ class NamedContext(Named):
 
 
 class Kubeconfig(KubeconfigModel):
+    """One kubeconfig file."""
+
     kind: Literal["Config"] = "Config"
     current_context: str = ""
     clusters: tuple[NamedCluster, ...] = ()
@@ -149,7 +169,7 @@ class Kubeconfig(KubeconfigModel):
 
 
 def file_or_data(field: str, file: str, data: str = "") -> bytes | None:
-    """The content of a field such as `client-key`, or of its twin `client-key-data`."""
+    """Return the content of a field such as `client-key`, or of its variant `client-key-data`."""
     if file and data:
         raise KubeconfigError(f"Both {field} and {field}-data are set. Keep one.")
     try:

@@ -26,6 +26,7 @@ EARLY_SECONDS = 10  # a token must still be valid when it arrives
 
 
 def stored_tokens(provider: AuthProvider) -> IssuedCredential:
+    """Return the tokens that the kubeconfig has. A missing ID token counts as expired."""
     if provider.name != "oidc":
         raise KubeconfigError(
             f"The auth-provider {provider.name!r} is not supported, here or in kubectl. Use an "
@@ -36,6 +37,7 @@ def stored_tokens(provider: AuthProvider) -> IssuedCredential:
 
 
 def refresh(provider: AuthProvider, refresh_token: str) -> IssuedCredential:
+    """Exchange a refresh token for new tokens at the issuer. Raises KubeconfigError."""
     config = {name: value or "" for name, value in provider.config.items()}
     issuer, client = config.get("idp-issuer-url"), config.get("client-id")
     if not (issuer and client and refresh_token):
@@ -64,7 +66,10 @@ def refresh(provider: AuthProvider, refresh_token: str) -> IssuedCredential:
 
 
 def store(tokens: IssuedCredential, file: Path, user_name: str) -> None:
-    """A refresh token may be good for one use only, and kubectl will need the next one."""
+    """Save new tokens in the kubeconfig, or log a warning if that fails.
+
+    A refresh token may be good for one use only, and kubectl will need the next one.
+    """
     lock = Path(f"{file}.lock")  # the name that kubectl locks
     try:
         lock.touch(exist_ok=False)
@@ -83,7 +88,10 @@ def store(tokens: IssuedCredential, file: Path, user_name: str) -> None:
 def _redeem(
     opener: urllib.request.OpenerDirector, endpoint: str, client: str, secret: str, token: str
 ) -> Any:
-    """Some providers want the client's name and secret in a header, and others in the form."""
+    """Post the refresh token to the token endpoint, and return the answer.
+
+    Some providers want the client's name and secret in a header, and others in the form.
+    """
     form = {"grant_type": "refresh_token", "refresh_token": token}
     pair = base64.b64encode(f"{quote_plus(client)}:{quote_plus(secret)}".encode()).decode()
     try:
@@ -99,6 +107,7 @@ def _fetch_json(
     form: dict[str, str] | None = None,
     **headers: str,
 ) -> Any:
+    """GET a URL or POST a form to it. The headers do not follow a redirect."""
     request = urllib.request.Request(url, urlencode(form).encode() if form else None)
     for name, value in headers.items():
         request.add_unredirected_header(name, value)
@@ -107,6 +116,7 @@ def _fetch_json(
 
 
 def _issued(token: str, refresh_token: str) -> IssuedCredential:
+    """Read the expiry from an ID token. Verifying the signature is left to the API server."""
     if not token:
         return IssuedCredential(expires_at=-math.inf, refresh_token=refresh_token)
     try:

@@ -1,4 +1,4 @@
-"""Which proxy leads to a server, by the rules of Go's HTTP client."""
+"""Chooses the proxy for a server, by the rules of Go's HTTP client."""
 
 import os
 from contextlib import suppress
@@ -12,7 +12,11 @@ SOCKS_SCHEMES = ("socks5", "socks5h")
 
 
 def proxy_for(server: URL, proxy_url: str = "") -> URL | None:
-    """A `proxy-url` always counts, since it may be a tunnel to another host's loopback."""
+    """Return the kubeconfig's `proxy_url`, or else the environment's proxy, or None.
+
+    The environment's proxy is never used for loopback. A `proxy-url` always is, since it may be a
+    tunnel to another host's loopback.
+    """
     if proxy_url:
         return _parse(proxy_url, "proxy-url")
     name = f"{server.scheme.upper()}_PROXY"
@@ -41,6 +45,7 @@ def _parse(text: str, source: str) -> URL:
 
 
 def _address(host: str) -> IPv4Address | IPv6Address | None:
+    """Parse an IP address, or return None for a host name."""
     try:
         address = ip_address(host)
     except ValueError:
@@ -49,7 +54,10 @@ def _address(host: str) -> IPv4Address | IPv6Address | None:
 
 
 def _covers(entry: str, server: URL) -> bool:
-    """An entry of NO_PROXY is `*`, a network, or an address or domain with an optional port."""
+    """Return whether an entry of NO_PROXY exempts the server.
+
+    An entry is `*`, a network, or an address or a domain with an optional port.
+    """
     host = server.raw_host or ""
     address = _address(host)
     entry = entry.removesuffix(f":{server.port}") if not _address(entry) else entry

@@ -17,7 +17,7 @@ _REMEDY = "Name a cluster with --kubeconfig or $KUBECONFIG."
 
 @dataclass(frozen=True)
 class KubeconfigFlags:
-    """What the command line says. An empty value is one that it does not give."""
+    """The connection flags of the command line. An empty value means that a flag is not given."""
 
     kubeconfig: str = ""
     context: str = ""
@@ -28,18 +28,24 @@ class KubeconfigFlags:
 
 @dataclass(frozen=True)
 class ClusterTarget:
+    """The cluster, user and namespace that were picked, and where to read them again."""
+
     source: str  # where it was found, for messages
     server: URL = field(repr=False)
     cluster: ClusterInfo
     user: AuthInfo  # with the flags applied
     namespace: str
-    flags: KubeconfigFlags  # their context is the one that was picked
+    flags: KubeconfigFlags  # with `context` set to the one that was picked
     files: tuple[Path, ...] = ()
     user_name: str = ""
-    user_file: Path | None = None
+    user_file: Path | None = None  # the file that defines the user, where OIDC tokens are saved
 
     def read_again(self) -> "ClusterTarget":
-        """It stays in its context, so that another cluster's credentials never reach this one."""
+        """Return the target as its files describe it now. Raises KubeconfigError.
+
+        The context and the server must stay the same, so that another cluster's credentials never
+        reach this one.
+        """
         if not (self.files and all(map(os.path.isfile, self.files))):  # a pipe can be read once
             return self
         fresh = _in_context(merge(self.files), self.flags)
@@ -49,7 +55,11 @@ class ClusterTarget:
 
 
 def find_target(flags: KubeconfigFlags, pod_first: bool = False) -> ClusterTarget:
-    """With `pod_first`, the pod's ServiceAccount goes before ~/.kube/config, as in Kueue."""
+    """Pick the target from --kubeconfig, $KUBECONFIG, ~/.kube/config or the pod, in that order.
+
+    With `pod_first`, the pod's ServiceAccount goes before ~/.kube/config, as in Kueue's manager.
+    Raises KubeconfigError.
+    """
     listed = os.environ.get("KUBECONFIG", "").split(os.pathsep)
     names = [flags.kubeconfig] if flags.kubeconfig else list(filter(None, listed))
     if not names and not (pod_first and _in_pod()):
@@ -68,11 +78,13 @@ def find_target(flags: KubeconfigFlags, pod_first: bool = False) -> ClusterTarge
 
 
 def pod_namespace() -> str | None:
+    """Return the namespace of the pod that this process runs in, or None outside a pod."""
     file = SERVICE_ACCOUNT / "namespace"
     return file.read_text().strip() if os.path.isfile(file) else None
 
 
 def _in_context(merged: MergedKubeconfig, flags: KubeconfigFlags) -> ClusterTarget:
+    """Build the target for the context that `flags` names."""
     files = _listed(merged)
     if not (context := merged.contexts.get(flags.context)):
         raise KubeconfigError(
@@ -100,6 +112,7 @@ def _in_context(merged: MergedKubeconfig, flags: KubeconfigFlags) -> ClusterTarg
 
 
 def _of_pod(flags: KubeconfigFlags) -> ClusterTarget:
+    """Build the target for the pod's own cluster and ServiceAccount."""
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
     address = f"[{host.strip('[]')}]:{port}" if ":" in host else f"{host}:{port}"
     authority = str(SERVICE_ACCOUNT / "ca.crt")

@@ -10,24 +10,26 @@ _BEGIN = b"-----BEGIN CERTIFICATE-----"
 
 
 class Certificates(NamedTuple):
-    """All are PEM. Without authorities, the system's are trusted."""
+    """What a client's TLS context is made from, in PEM. Without authorities, the system's count."""
 
     authorities: bytes | None = None
     insecure: bool = False
     client_certificate: bytes | None = None
     client_key: bytes | None = None
-    reversed: bool = False  # the order in which the authorities are tried
+    reversed: bool = False  # whether the authorities are tried from last to first
 
     def in_other_order(self) -> "Certificates":
-        """Of two authorities with one name and no key identifiers, OpenSSL tries only the first.
+        """Return these certificates with the order of the authorities reversed, if it matters.
 
-        That is what an older cluster's bundle holds while its authority is rotated.
+        Of two authorities with one name and no key identifiers, OpenSSL tries only the first. An
+        older cluster's bundle has two such authorities during a rotation.
         """
         several = (self.authorities or b"").count(_BEGIN) > 1
         return self._replace(reversed=not self.reversed) if several else self
 
 
 def client_context(certificates: Certificates) -> ssl.SSLContext:
+    """Build a client's TLS context. Raises KubeconfigError."""
     # Python 3.13's default context refuses authorities without key identifiers or keyUsage.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if certificates.insecure and certificates.authorities is not None:
@@ -54,7 +56,7 @@ def client_context(certificates: Certificates) -> ssl.SSLContext:
 
 
 def trust(context: ssl.SSLContext, bundle: bytes) -> None:
-    """Each certificate of the bundle is an anchor, even that of an intermediate authority."""
+    """Make the context trust each certificate of a bundle, even an intermediate authority's."""
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     # Python takes only ASCII, and the comments between certificates may be any text.
     context.load_verify_locations(cadata=bundle.decode("ascii", "ignore"))
@@ -63,7 +65,10 @@ def trust(context: ssl.SSLContext, bundle: bytes) -> None:
 def _load_client_certificate(
     context: ssl.SSLContext, certificate: bytes, key: bytes | None
 ) -> None:
-    """OpenSSL reads keys only from files. These have no name, so they cannot be left behind."""
+    """Load a client certificate and its key into the context.
+
+    OpenSSL reads keys only from files. These files have no name, so they cannot be left behind.
+    """
     if not key:
         raise KubeconfigError("The client-certificate has no client-key.")
     try:

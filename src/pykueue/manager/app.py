@@ -1,4 +1,33 @@
-"""One replica, from its first socket to the Lease given up."""
+"""One replica of the manager: what starts and stops, and in which order.
+
+The order matters because the manager and the API server depend on each other. Listing Workloads may
+make the API server call our conversion webhook, so the webhooks must answer before anything is
+listed. And two leaders must never write at once, so the Lease outlasts every write.
+
+Start-up (`Manager._start`):
+
+1. Serve the health probes, so that the kubelet sees a live process while the rest takes its time.
+2. Get the serving certificate. Then serve the webhooks, the metrics and the visibility API.
+3. Try once to take the Lease.
+4. List and watch every kind. A follower does this too: it answers webhooks and queries from its own
+   store, and can take over without loading the cluster.
+5. Wait for the Lease and for the lists. A replica that got the Lease only after step 3 lists the
+   Workloads again, since its watch may not yet have shown the last leader's last admissions.
+6. Run the engine (`driver.py`), and keep the fail-closed webhook up to date (`fail_closed.py`).
+
+Shutdown (`Manager._stop`):
+
+1. Fail the readiness probe, and stop running the engine, so that it asks for no new write.
+2. Wait a limited time for the writes in flight. The Lease is still renewed meanwhile.
+3. Stop the watches and the other background tasks.
+4. Release the Lease. If a write could still be stored, leave the Lease to run out after that
+   write's timeout instead.
+5. Close the servers. Until now the webhooks have answered.
+
+A manager ends on SIGTERM or SIGINT, or when any background task raises. One exception does not end
+the process: after `ClusterRolledBack` all that the manager remembers is in doubt, so `run` shuts it
+down as above and starts a new `Manager` with an empty store.
+"""
 
 import asyncio
 import gc
@@ -45,10 +74,11 @@ from pykueue.manager.servers.webhooks import Webhooks
 from pykueue.manager.visibility import visibility_application
 from pykueue.manager.visibility.explanations import explanations
 
-# The store is most of the heap and holds no cycles, so looking through it often finds nothing.
+# The store is most of the heap and has no reference cycles, so frequent collections find nothing.
 GC_THRESHOLDS = 20_000, 20, 50
+# A watch that fails for less time is not reported, and a shorter step of the clock is tolerated.
 BRIEF_OUTAGE_SECONDS = 10
-# Where Kueue looks for these servers' certificates.
+# Kueue reads the certificates of these two servers from fixed paths.
 METRICS_CERTIFICATES = Path("/etc/kueue/metrics/certs")
 VISIBILITY_CERTIFICATES = Path("/visibility")
 
@@ -56,7 +86,7 @@ log = structlog.get_logger()
 
 
 def run(config: Configuration, settings: Settings, credentials: Credentials) -> None:
-    """Returns after SIGTERM or SIGINT. Raises ManagerError."""
+    """Run the manager until SIGTERM or SIGINT. Raise ManagerError if it cannot go on."""
     log.info("Starting", version=USER_AGENT, frameworks=config.integrations.frameworks)
     for warning in config.warnings():
         log.warning("A setting has no effect", detail=warning)
@@ -78,6 +108,8 @@ def run(config: Configuration, settings: Settings, credentials: Credentials) -> 
 
 
 class Manager:
+    """The engine, its connection to the API server and the servers, from start-up to shutdown."""
+
     def __init__(
         self,
         config: Configuration,
@@ -95,7 +127,7 @@ class Manager:
         self._metrics = Metrics(config, clock, self._blocked_reasons)
         self._engine = Engine(self._settings, self._metrics)
         self._metrics.attach(self._engine)
-        self._changed = asyncio.Event()
+        self._changed = asyncio.Event()  # wakes the driver after the engine was told something
         self._lister = Lister(
             self._engine, self._api, wake=self._changed.set, on_rollback=self._end
         )
@@ -111,10 +143,14 @@ class Manager:
         self._signalled = False
         self._ended: asyncio.Future[BaseException | None] = asyncio.Future()
         self._tasks: list[asyncio.Task[None]] = []
-        self._leader_tasks: list[asyncio.Task[None]] = []  # these stop first
+        self._leader_tasks: list[asyncio.Task[None]] = []  # these are cancelled first
 
     async def run(self) -> None:
-        """Raises WentBackwards if a new manager is to take its place in this process."""
+        """Start, wait for a signal or a failure, and shut down.
+
+        The failure is raised afterwards. ClusterRolledBack asks for a new Manager in this process,
+        so it is not raised if a signal came as well.
+        """
         self._install_signal_handlers()
         if unsupported := self._engine.unsupported_frameworks:
             log.warning("These frameworks are not supported, and not queued", names=unsupported)
@@ -128,7 +164,7 @@ class Manager:
 
     async def _start(self) -> None:
         await self._serve()
-        # If we lead before the first lists are taken, they are the ones that a new leader needs.
+        # Lists that are requested after the Lease is ours show every write of the last leader.
         led_first = not self._elector or await self._elector.try_acquire()
         watches = Watches(self._credentials, self._api, self._lister, self._install_signal_handlers)
         watching = watches.run(self._engine.kinds, self._engine.optional_kinds)
@@ -136,6 +172,7 @@ class Manager:
         self._leader_tasks.append(self._spawn(self._lead(led_first)))
 
     async def _serve(self) -> None:
+        """Open the ports, and start the tasks that keep their certificates current."""
         config = self._config
         await self._listeners.serve(
             "health.healthProbeBindAddress",
@@ -181,6 +218,7 @@ class Manager:
         )
 
     def _certificates(self) -> ServingCertificates:
+        """Choose where the serving certificate comes from: our own Secret, or mounted files."""
         own_pair, management = None, self._config.internal_cert_management
         if management.enable:
             from pykueue.manager.certificates.secret import CertificateSecret  # loads cryptography
@@ -191,6 +229,7 @@ class Manager:
         return ServingCertificates(self._config.tls, Path(self._config.webhook.cert_dir), own_pair)
 
     async def _report_loading(self) -> None:
+        """Log which kinds delay the start and, once all are listed, which rights are missing."""
         started, loaded = time.monotonic(), self._lister.loaded
         while not loaded.is_set():
             await wait_for_event(loaded, self._config.controller.cache_sync_timeout)
@@ -200,6 +239,10 @@ class Manager:
         await report_missing_rights(self._api, enabled_kinds(self._settings))
 
     async def _lead(self, led_first: bool) -> None:
+        """Become the leader, and run the engine until this task is cancelled.
+
+        `led_first` says that the Lease was ours before the first lists were requested.
+        """
         if not self._elector:
             self._deadline.extend()
         else:
@@ -219,12 +262,13 @@ class Manager:
         await drive(self._engine, self._writer, self._deadline, self._changed, self._clock)
 
     async def _follow(self, elector: LeaderElector) -> None:
+        """Stay a follower until the Lease is taken."""
         while not await elector.try_acquire():
             await asyncio.sleep(self._config.leader_election.retry_period)
             self._engine.scheduler_sync.retry_if_due(self._clock())  # a leader's driver does this
 
     async def _catch_up(self) -> None:
-        """Our watch may not yet have shown the last leader's last admissions."""
+        """List the Workloads again, as our watch may lag behind the last leader's admissions."""
         while True:
             try:
                 await self._lister.load(WORKLOAD)
@@ -246,6 +290,7 @@ class Manager:
         log.info("Stopped")
 
     def _blocked_reasons(self) -> dict[BlockedReason, str]:
+        """Return why this replica can admit nothing, for the readiness probe and the metrics."""
         reasons, lister = {}, self._lister
         if not self._engine.loaded:
             failures = lister.failures()
@@ -266,7 +311,7 @@ class Manager:
         return reasons
 
     def _on_clock_step_back(self, seconds: float) -> None:
-        """The engine's timers and retries would all be late by as much."""
+        """Start afresh after a long step back, which would delay every timer of the engine."""
         if seconds > BRIEF_OUTAGE_SECONDS and self._engine.loaded:
             self._end(ClusterRolledBack(f"the API server's clock was set back by {seconds:.0f}s"))
 
@@ -275,7 +320,7 @@ class Manager:
         self._changed.set()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """A task that fails ends the process, which a restart puts right."""
+        """Start a background task. If the task raises, the manager ends with that exception."""
 
         def check(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()):
@@ -286,7 +331,7 @@ class Manager:
         return task
 
     def _end(self, error: BaseException | None = None) -> None:
-        """Without an error, it is a signal that ends the manager."""
+        """Ask `run` to shut down, because of `error` or, without one, because of a signal."""
         if error is None:
             self._signalled = True
         if isinstance(error, ClusterRolledBack):
@@ -295,6 +340,7 @@ class Manager:
             self._ended.set_result(error)
 
     def _install_signal_handlers(self) -> None:
+        """Handle SIGTERM and SIGINT. Kopf replaces the handlers, so this is called repeatedly."""
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._end)
 

@@ -1,4 +1,24 @@
-"""The loop that advances the engine and hands its requests to the writer."""
+"""The loop that runs the engine on the leader, and hands its requests to the writer.
+
+The engine does nothing by itself. Watch events and the results of requests only change its store
+and fill its work queue. It decides when `Engine.advance` is called, and this loop is the only
+caller in the manager.
+
+There is no queue of writes between the engine and the API server. The loop asks the writer how many
+requests it could start now, and tells the engine to stop at about that many. A write is thus
+decided from the latest state just before it is sent, and an admission never waits behind a thousand
+status updates that were decided earlier.
+
+For example, with 1,000 Workloads to admit and capacity for 32 requests, the loop sends 32 and
+sleeps. Each answer sets `changed` and frees a connection, and the loop asks for the next request.
+
+The loop keeps three rules:
+
+- The engine advances only while the Lease allows writes.
+- One `advance` takes a few milliseconds. Between two of them the watches, the webhooks and the
+  Lease get the event loop.
+- `changed` is cleared before the engine is asked, so no event that comes afterwards is missed.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -16,7 +36,7 @@ async def drive(
     changed: asyncio.Event,
     clock: Callable[[], float],
 ) -> None:
-    """`changed` is set whenever the engine has been told something."""
+    """Run the engine until cancelled. Whoever tells the engine something must set `changed`."""
     while True:
         await deadline.wait_until_valid()
         changed.clear()

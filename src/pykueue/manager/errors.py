@@ -1,4 +1,4 @@
-"""What stops the manager, and what it merely tries again."""
+"""The errors that end the manager, that restart it, and that it merely retries."""
 
 
 class ManagerError(Exception):
@@ -6,11 +6,11 @@ class ManagerError(Exception):
 
 
 class ClusterRolledBack(Exception):
-    """etcd was restored or the cluster's clock was set back, so all that we hold is in doubt."""
+    """etcd was restored or the cluster's clock was set back, so the manager must start afresh."""
 
 
 class ApiError(Exception):
-    """A request failed. Its status is 0 if no answer came."""
+    """A request to the API server failed. `status` is the HTTP status, or 0 without an answer."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)

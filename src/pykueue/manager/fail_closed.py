@@ -1,12 +1,26 @@
-"""Work with no queue label passes while the manager is down, unless policy would have queued it.
+"""Keeps a webhook that fails closed for the work that is queued without a queue label.
 
-A webhook's conditions cannot see a LocalQueue named `default`. So the leader adds a copy of the
-fail-open webhook that fails closed and selects those namespaces. The copy is in no manifest:
-webhooks merge by name, so Helm and `kubectl apply` leave it alone.
+While the manager is down, the API server must refuse work that would have been queued, or that work
+would run without quota. It should let all other work pass. So the manifests install two sorts of
+webhook: one that fails closed for objects with a queue label, and one that fails open for the rest.
 
-Platforms such as AKS add rules to the selectors of every webhook, and add them again when they are
-removed. So the copy's selectors are edited, not replaced, and an annotation records which rules are
-ours to remove. The rule that lists the namespaces can be long, and is known by its form instead.
+But work without a label is queued too, if its namespace has a LocalQueue named `default` or
+`manageJobsWithoutQueueName` is set. A webhook's match conditions cannot look up a LocalQueue. So
+the leader adds a copy of the fail-open webhook that fails closed, with a `namespaceSelector` for
+exactly those namespaces. The copy is in no manifest. Webhooks are merged by name, so Helm and
+`kubectl apply` leave it alone.
+
+We are not the only writer of the copy. Platforms such as AKS add rules to the selectors of every
+webhook, and add them again when they are removed. Replacing the selectors would start an endless
+exchange of writes, so they are edited. An annotation records which rules we put there, and only
+those are removed. The rule that lists the namespaces can be long, so it is left out of the
+annotation and recognised by its form.
+
+For example, when the namespace `b` gets a default LocalQueue:
+
+    stored:   name In [a];  control-plane NotIn [true]     the platform added the second rule
+    wanted:   name In [a, b]
+    written:  control-plane NotIn [true];  name In [a, b]
 """
 
 import asyncio
@@ -25,16 +39,16 @@ from pykueue.manager.kube.patcher import ObjectPatcher
 
 FAIL_OPEN_HOOK = "unlabelled.kueue.x-k8s.io"
 FAIL_CLOSED_HOOK = "queued-by-policy.kueue.x-k8s.io"
-OWN_RULES = "pykueue/fail-closed-selectors"
+OWN_RULES = "pykueue/fail-closed-selectors"  # the annotation that records which rules are ours
 SELECTORS = ("namespaceSelector", "objectSelector")
-POLL_SECONDS = 0.25
-RECHECK_SECONDS = 10  # for what others did to the configuration
+POLL_SECONDS = 0.25  # how often the wanted selector is computed from the store
+RECHECK_SECONDS = 10  # how often the configuration is read, to find edits by others
 
 _QUEUES_BY_NAME = Index(LOCAL_QUEUE, lambda queue: [queue.meta.name])
 
 
 def queued_by_policy(view: View, settings: Settings) -> Obj:
-    """A selector for the namespaces in which work is queued though it names no queue."""
+    """Return a selector for the namespaces in which work is queued though it names no queue."""
     if settings.manage_jobs_without_queue_name:
         return settings.managed_namespaces
     names = sorted(
@@ -43,17 +57,22 @@ def queued_by_policy(view: View, settings: Settings) -> Obj:
         if (namespace := view.get(NAMESPACE, ("", queue.meta.namespace)))
         and selects(settings.managed_namespaces, namespace.meta.labels)
     )
-    # `In` cannot be empty, and every namespace has this label.
+    # `In` cannot be empty. Every namespace has this label, so `DoesNotExist` selects none.
     rule = {"operator": "In", "values": names} if names else {"operator": "DoesNotExist"}
     return {"matchExpressions": [{"key": NAMESPACE_NAME_LABEL} | rule]}
 
 
 def with_fail_closed_hook(selector: Obj, configuration: Obj) -> Obj | None:
-    """The merge patch that the configuration needs, if any."""
+    """Return the merge patch that brings the fail-closed copy up to date, or None if it is.
+
+    `configuration` is the MutatingWebhookConfiguration. If it has no fail-open webhook, as when it
+    is Kueue's own, it gets no copy.
+    """
     hooks = configuration.get("webhooks") or []
     others = [hook for hook in hooks if hook["name"] != FAIL_CLOSED_HOOK]
     stored: Obj = next((hook for hook in hooks if hook["name"] == FAIL_CLOSED_HOOK), {})
-    # The one for declared kinds has a prefix, and none of the conditions for pods.
+    # Declared job kinds have a fail-open webhook of their own, with a prefix to its name. It lacks
+    # the match conditions for pods, so the built-in one is sorted first and serves as the template.
     failing_open = [hook for hook in hooks if hook["name"].endswith(FAIL_OPEN_HOOK)]
     if not failing_open:
         return {"webhooks": others} if stored else None
@@ -80,7 +99,7 @@ def with_fail_closed_hook(selector: Obj, configuration: Obj) -> Obj | None:
 
 
 def _own_selector(recorded: str | None, field: str, found: Obj) -> Obj:
-    """What we last put in a selector. Without a record that can be read, all of it counts."""
+    """Return what we last put in a selector. If the annotation is unreadable, all of it is ours."""
     try:
         return dict(json.loads(recorded or "")[field])
     except (ValueError, KeyError, TypeError):
@@ -88,11 +107,12 @@ def _own_selector(recorded: str | None, field: str, found: Obj) -> Obj:
 
 
 def _without_namespace_list(selector: Obj) -> Obj:
+    """Return the part of a selector that the annotation records."""
     return _selector(_labels(selector), [r for r in _rules(selector) if not _lists_namespaces(r)])
 
 
 def _edited(found: Obj, own: Obj, wanted: Obj) -> Obj:
-    """`found`, with `wanted` in place of what was our `own`. What stays keeps its order."""
+    """Return `found` with our `own` rules replaced by the `wanted` ones, in the same order."""
 
     def stays(rule: Obj) -> bool:
         if _lists_namespaces(rule):
@@ -108,7 +128,7 @@ def _edited(found: Obj, own: Obj, wanted: Obj) -> Obj:
 
 
 def _implies(rule: Obj, wanted: Obj) -> bool:
-    """It is the wanted rule, with its values in any order, or with more of them excluded."""
+    """Return whether `rule` is `wanted`, with its values in any order or more of them excluded."""
     if (rule["key"], rule["operator"]) != (wanted["key"], wanted["operator"]):
         return False
     values, needed = set(rule.get("values") or ()), set(wanted.get("values") or ())
@@ -116,6 +136,7 @@ def _implies(rule: Obj, wanted: Obj) -> bool:
 
 
 def _lists_namespaces(rule: Obj) -> bool:
+    """Return whether the rule has the form in which `queued_by_policy` names the namespaces."""
     return rule["key"] == NAMESPACE_NAME_LABEL and rule["operator"] in ("In", "DoesNotExist")
 
 
@@ -128,7 +149,7 @@ def _rules(selector: Obj) -> list[Obj]:
 
 
 def _selector(labels: Obj, rules: list[Obj]) -> Obj:
-    """As the API server stores it, without empty parts."""
+    """Build a selector without empty parts, which is how the API server stores it."""
     parts = {"matchLabels": labels, "matchExpressions": rules}
     return {name: part for name, part in parts.items() if part}
 
@@ -136,6 +157,7 @@ def _selector(labels: Obj, rules: list[Obj]) -> Obj:
 async def keep_fail_closed(
     patcher: ObjectPatcher, view: View, settings: Settings, deadline: LeaseDeadline
 ) -> None:
+    """Keep the fail-closed copy up to date while the Lease allows writes, until cancelled."""
     written, recheck_at = None, 0.0
     while True:
         await deadline.wait_until_valid()

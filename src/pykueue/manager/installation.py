@@ -1,26 +1,32 @@
-"""The objects that the manifests install and the manager completes: their names and upkeep."""
+"""The names and API paths of the objects that the manifests install and the manager completes."""
 
 from dataclasses import dataclass
 
 from pykueue.api.names import GROUP
 
+# The CRDs that name our conversion webhook.
 CONVERTED = ("clusterqueues", "cohorts", "localqueues", "multikueueclusters", "workloads")
 
 
 @dataclass(frozen=True, slots=True)
 class Installation:
-    """As in Kueue, the other names follow from that of the webhooks' Service."""
+    """Where pykueue is installed. As in Kueue, all names follow from the webhook Service's.
+
+    With the Service `kueue-webhook-service`, the others start with `kueue-`.
+    """
 
     namespace: str
     webhook_service: str
 
     @property
     def hosts(self) -> list[str]:
+        """The DNS names that the serving certificate must cover."""
         others = ("visibility-server", "controller-manager-metrics-service")
         services = [self.webhook_service, *map(self._named, others)]
         return [f"{service}.{self.namespace}.svc" for service in services]
 
     def webhook_configuration(self, phase: str) -> str:
+        """Return the path of the "mutating" or the "validating" webhook configuration."""
         name = self._named(f"{phase}-webhook-configuration")
         return f"/apis/admissionregistration.k8s.io/v1/{phase}webhookconfigurations/{name}"
 

@@ -1,6 +1,7 @@
 """RBAC and webhooks for declared job kinds, as an addition to config/default.
 
-The chart renders the same from its `jobKinds` value, and a test holds the two equal.
+`pykueue job-kinds` prints these. The Helm chart renders the same objects from its `jobKinds` value,
+and a test checks that the two agree.
 """
 
 from collections.abc import Sequence
@@ -17,11 +18,15 @@ EDIT = ["get", "list", "watch", "create", "update", "patch", "delete"]
 
 
 def needed_rights(writes_status: bool) -> dict[str, list[str]]:
-    """Verbs by subresource. Owning a Workload takes the right to the job's finalizers."""
+    """Return the verbs that the manager needs on a job kind, by subresource ("" for the job).
+
+    Making a job the owner of a Workload takes the right to update the job's finalizers.
+    """
     rights = {"": ["get", "list", "watch", "patch", "delete"], "finalizers": ["update"]}
     return rights | ({"status": ["patch"]} if writes_status else {})
 
 
+# A CEL expression for a webhook's match conditions.
 _IS_SUSPENDED_OR_GATED = (
     "object.?spec.?suspend.orValue(false) == true || "
     "object.?spec.?runPolicy.?suspend.orValue(false) == true || "
@@ -30,6 +35,7 @@ _IS_SUSPENDED_OR_GATED = (
 
 
 def job_kind_manifests(declarations: Sequence[JobKindDeclaration]) -> list[Obj]:
+    """Return the manager's role and binding, the users' role, and both webhook configurations."""
     jobs = [declaration.job for declaration in declarations]
     managing = [
         _rule(declaration.job, subresource, verbs)
@@ -65,7 +71,11 @@ def _rule(job: JobApi, subresource: str, verbs: list[str]) -> Obj:
 
 
 def _webhooks(jobs: Sequence[JobApi], verb: str, phase: str) -> Obj:
-    """Only the new webhooks. A server-side apply merges them into the configuration by name."""
+    """Return a configuration with only the new webhooks, which server-side apply merges by name.
+
+    Each kind gets a webhook that fails closed for queued objects. One more webhook fails open for
+    all other objects of these kinds.
+    """
     rules = [
         {"apiGroups": [job.group], "apiVersions": [job.version], "resources": [job.plural]}
         | {"operations": ["CREATE", "UPDATE"]}
@@ -84,7 +94,8 @@ def _webhooks(jobs: Sequence[JobApi], verb: str, phase: str) -> Obj:
     others = {"name": "not-queued", "expression": f"!({queued})"}
     failing_open = {"failurePolicy": "Ignore", "timeoutSeconds": 3}
     if verb == "mutate":
-        # It is called again for a job that a later webhook has queued, and sees no updates.
+        # The fail-open webhook sees only creations. It is called a second time if a later webhook
+        # changes the job, so that a job which gets its queue label there is still suspended.
         others["expression"] += f" || oldObject == null && !( {_IS_SUSPENDED_OR_GATED})"
         failing_open["reinvocationPolicy"] = "IfNeeded"
         rules = [rule | {"operations": ["CREATE"]} for rule in rules]
@@ -110,6 +121,7 @@ def _hook(name: str, path: str, rules: list[Obj], condition: Obj) -> Obj:
 
 
 def _is_queued(variable: str) -> str:
+    """Return a CEL expression for whether `object` or `oldObject` is marked as queued."""
     marks = [
         ("labels", names.QUEUE_LABEL),
         ("labels", names.MANAGED),

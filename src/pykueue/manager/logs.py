@@ -1,4 +1,4 @@
-"""One structured line for each record, ours and the libraries', steered by Kueue's flags."""
+"""Logging: one structured line for each record, ours or a library's, set up by Kueue's flags."""
 
 import logging
 import sys
@@ -21,7 +21,7 @@ DEBUG_VERBOSITY = 3
 
 
 def level_of(text: str) -> int:
-    """A level's name, or a verbosity above 0. Raises ValueError."""
+    """Return the logging level for a level's name or a verbosity above 0, or raise ValueError."""
     if text.isdecimal() and int(text) > 0:
         return logging.DEBUG if int(text) >= DEBUG_VERBOSITY else logging.INFO
     if text.lower() not in LEVELS:
@@ -31,13 +31,17 @@ def level_of(text: str) -> int:
 
 @dataclass(frozen=True, slots=True)
 class LogOptions:
+    """What the manager's logging flags ask for."""
+
     level: int = logging.INFO
-    console: bool = False
+    console: bool = False  # text for people, in place of JSON
     time_encoding: str = "rfc3339nano"
     stack_level: int = logging.CRITICAL  # exceptions are always logged with their traceback
 
 
 def configure_logs(options: LogOptions) -> None:
+    """Send structlog's records and those of the `logging` module to stderr, in one format."""
+
     def add_stack(_: WrappedLogger, level: str, event: EventDict) -> EventDict:
         if logging.getLevelNamesMapping().get(level.upper(), 0) >= options.stack_level:
             event["stack_info"] = True
@@ -69,13 +73,16 @@ def configure_logs(options: LogOptions) -> None:
         )
     )
     handler.addFilter(_retries_are_warnings)
-    # Kopf says at lower levels that it has handled each event.
+    # Below WARNING, Kopf would log every event that it has handled.
     logging.basicConfig(handlers=[handler], level=max(options.level, logging.WARNING), force=True)
     logging.captureWarnings(True)
 
 
 def _retries_are_warnings(record: logging.LogRecord) -> bool:
-    """Kopf calls it an error each time that the API server asks it to wait."""
+    """Lower Kopf's "will retry" errors to warnings, and return whether to log the record.
+
+    Kopf logs an error each time that the API server asks it to wait.
+    """
     if record.name.startswith("kopf.") and "will retry" in str(record.msg):
         record.levelno, record.levelname = logging.WARNING, "WARNING"
     return record.levelno >= logging.root.level

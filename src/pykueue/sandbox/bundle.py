@@ -1,4 +1,4 @@
-"""The manifests that the sandbox applies."""
+"""Finds and renders the manifests that the sandbox applies."""
 
 from pathlib import Path
 
@@ -16,6 +16,6 @@ SIMULATED_CRDS = _HERE / "simulated" / "crds.yaml"
 
 
 def render(cluster: Cluster, source: Path) -> list[Obj]:
-    """The objects of a kustomize folder or a YAML file."""
+    """Return the objects of a kustomize folder or a YAML file."""
     text = cluster.kubectl("kustomize", str(source)) if source.is_dir() else source.read_bytes()
     return [doc for doc in yaml.load_all(text, yaml.CSafeLoader) if doc]

@@ -1,7 +1,9 @@
-"""Run as a script, with a folder as its argument, as the leader of a new process group.
+"""A script that kills a sandbox's processes and removes its folder once the parent has ended.
 
-Its standard input closes when its parent ends, even by SIGKILL. It then kills the whole group
-and removes the folder.
+A parent that gets SIGKILL cannot clean up, so `Workspace` starts this script as the leader of a new
+process group, and starts every server in that group. The script waits for its standard input to
+close, which happens however the parent ends. It then forks a child that leaves the group, kills the
+whole group, and removes the folder that is the script's argument.
 """
 
 import os

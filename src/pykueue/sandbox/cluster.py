@@ -1,4 +1,4 @@
-"""etcd, kube-apiserver, kube-controller-manager and kube-scheduler, all bound to loopback."""
+"""Runs etcd, kube-apiserver, kube-controller-manager and kube-scheduler, all bound to loopback."""
 
 import json
 import os
@@ -31,7 +31,10 @@ _AGGREGATED_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroup
 
 
 class Cluster:
-    """A control plane that lasts for a `with` block. Logs are kept only if given a folder."""
+    """A control plane that lasts for a `with` block. Its logs outlast it only in a given folder.
+
+    Call `start_api`, create the CRDs, and then call `start_controllers`.
+    """
 
     def __init__(self, logs: Path | None = None) -> None:
         self.programs = tools.control_plane()
@@ -52,6 +55,7 @@ class Cluster:
         self.workspace.close()
 
     def start_api(self) -> None:
+        """Start etcd and the API server, and wait until the API server is ready."""
         etcd, peer = (f"http://{LOOPBACK}:{free_port()}" for _ in range(2))
         self._run("etcd", {
             "data-dir": self.folder / "etcd", "quota-backend-bytes": 8 << 30,
@@ -85,7 +89,10 @@ class Cluster:
         self._wait_for_api()
 
     def start_controllers(self) -> None:
-        """Call once the CRDs exist: the garbage collector looks for new kinds only every 30 s."""
+        """Start the controller manager, the scheduler and the simulators.
+
+        Call this once the CRDs exist, as the garbage collector looks for new kinds only every 30 s.
+        """
         common = {"kubeconfig": self.kubeconfig, "secure-port": 0, "leader-elect": "false"}
         common |= {"kube-api-qps": 2000, "kube-api-burst": 4000}
         self._run("kube-controller-manager", common | {"controllers": CONTROLLERS})
@@ -100,29 +107,30 @@ class Cluster:
         )
 
     def restart_api(self) -> None:
-        """Every watch breaks, and one that resumes from an old version gets 410 Gone."""
+        """Kill the API server and start it again. A watch from an old version gets 410 Gone."""
         self.processes["kube-apiserver"].stop()
         self.processes["kube-apiserver"].start()
         self._wait_for_api()
 
     def require_running(self) -> None:
+        """Raise SandboxError, with the end of its log, if any of the processes has exited."""
         for process in self.processes.values():
             process.require_running()
 
     def create_all(self, objects: list[Obj]) -> None:
-        """Create these, namespaces first, and wait until the CRDs among them are served."""
+        """Create the objects, namespaces first, and wait until the CRDs among them are served."""
         for obj in sorted(objects, key=lambda obj: obj["kind"] != "Namespace"):
             self.kube.create(obj)
         crds = {o["metadata"]["name"] for o in objects if o["kind"] == "CustomResourceDefinition"}
         wait_until(lambda: crds <= self._served_resources(), "the CRDs to be served")
 
     def version(self) -> tuple[int, ...]:
-        """Such as (1, 34, 3)."""
+        """Return the API server's version, such as (1, 34, 3)."""
         text = self.kube.request("GET", "/version")["gitVersion"]
         return tuple(int(number) for number in re.findall(r"\d+", text)[:3])
 
     def environment(self) -> dict[str, str]:
-        """The environment in which `kubectl` and `pykueue` are found, and talk to this cluster."""
+        """Return an environment in which `kubectl` and `pykueue` are found and use this cluster."""
         folders = [str(self.programs["kubectl"].parent), *os.get_exec_path()]
         folders.append(sysconfig.get_path("scripts"))
         return os.environ | {
@@ -132,6 +140,7 @@ class Cluster:
         }
 
     def kubectl(self, *args: str, stdin: str | None = None) -> str:
+        """Run kubectl as the admin, and return its output. Raise SandboxError if it fails."""
         done = subprocess.run(
             [self.programs["kubectl"], *args],
             input=stdin,
@@ -144,6 +153,7 @@ class Cluster:
         return done.stdout
 
     def token_for(self, account: Obj) -> str:
+        """Return a token for a ServiceAccount that lasts longer than any sandbox."""
         request = {"spec": {"expirationSeconds": TOKEN_SECONDS}}
         granted = self.kube.request("POST", self.kube.path(account, "token"), json=request)
         return str(granted["status"]["token"])
@@ -172,6 +182,7 @@ class Cluster:
         wait_until(ready, "kube-apiserver", self.processes["kube-apiserver"])
 
     def _controllers_are_up(self) -> bool:
+        """Return whether the roles are aggregated and the simulators' webhook is registered."""
         self.require_running()
         aggregated = self.kube.get(ref("ClusterRole", "admin")).get("rules")
         return bool(aggregated and self.kube.find(POD_WEBHOOK))

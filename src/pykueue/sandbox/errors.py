@@ -2,4 +2,4 @@
 
 
 class SandboxError(Exception):
-    """Something could not be installed, started or asked. The message says what to do."""
+    """Something could not be installed, started or requested. The message says what to do."""

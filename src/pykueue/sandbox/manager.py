@@ -27,10 +27,10 @@ FRAMEWORKS = [
 
 
 class ManagerProcess:
-    """One replica.
+    """One replica of the manager, as a child process.
 
-    Its Configuration is `base_config`, then the fields that tie it to the sandbox, then `config`
-    as a merge patch over both.
+    Its Configuration is `base_config`, then the fields that tie it to the sandbox, then `config` as
+    a merge patch over both.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class ManagerProcess:
         self._probes = httpx.Client(verify=cluster.kube.trust, trust_env=False)
 
     def install(self, manifests: list[Obj]) -> None:
-        """Create all but the Deployment, with webhooks and APIServices pointed at this replica."""
+        """Create all manifests but the Deployment, with webhooks and APIServices pointed here."""
         deployment = next(doc for doc in manifests if doc["kind"] == "Deployment")
         self.namespace: str = deployment["metadata"]["namespace"]
         docs = [clone(doc) for doc in manifests if doc is not deployment]
@@ -63,20 +63,21 @@ class ManagerProcess:
         self.kubeconfig = self.cluster.write_kubeconfig(self.name, token)
 
     def replica(self, name: str) -> "ManagerProcess":
-        """Another copy with ports of its own. Webhooks still go to the first."""
+        """Return another replica, not yet started, with its own ports. Webhooks still go here."""
         other = ManagerProcess(self.cluster, self.command, name, self.base_config)
         other.namespace, other.kubeconfig = self.namespace, self.kubeconfig
         other.config, other.feature_gates = self.config, self.feature_gates
         return other
 
     def configure(self, config: Obj, feature_gates: str = "") -> None:
-        """Run with these Configuration fields, restarting only if need be."""
+        """Run with these Configuration fields and gates, restarting only if need be."""
         unchanged = (config, feature_gates) == (self.config, self.feature_gates)
         if not (unchanged and self.process and self.process.running):
             self.config, self.feature_gates = config, feature_gates
             self.restart()
 
     def start(self, wait: bool = True) -> None:
+        """Start the process, and with `wait` return only when it is ready."""
         path = self.cluster.folder / f"{self.name}-config.yaml"
         path.write_text(json.dumps(self.configuration()))
         if "leaderElection" not in self.config:
@@ -88,21 +89,22 @@ class ManagerProcess:
             wait_until(self.ready, f"{self.name} to be ready", self.process)
 
     def stop(self, number: int = signal.SIGKILL) -> int | None:
+        """Send a signal, and return the exit code, or None if the process was never started."""
         return self.process.stop(number) if self.process else None
 
     def restart(self) -> None:
-        """A crash and a fresh start."""
+        """Kill the process, as in a crash, and start it again."""
         self.stop()
         self.start()
 
     def require_running(self) -> None:
-        """Raise, with the end of its log, if this or any process of its cluster has exited."""
+        """Raise, with the end of its log, if the manager or any process of its cluster exited."""
         self.cluster.require_running()
         if self.process:
             self.process.require_running()
 
     def ready(self) -> bool:
-        """Its probe succeeds, and so do the API server's calls to the webhooks."""
+        """Return whether the readiness probe succeeds and the API server reaches the webhooks."""
         self.require_running()
         path = dig(self.configuration(), "health", "readinessEndpointName") or "/readyz"
         if not answers(self._probes, f"http://{LOOPBACK}:{self.ports['health']}{path}"):
@@ -115,13 +117,14 @@ class ManagerProcess:
         return True
 
     def _delete_lease(self) -> None:
-        """Its last holder was killed, and sitting out the Lease would only cost time."""
+        """Delete the Lease of a killed manager, since waiting for it to run out only costs time."""
         name = dig(self.configuration(), "leaderElection", "resourceName")
         self.cluster.kube.delete(
             ref("Lease", name or LeaderElection().resource_name, self.namespace)
         )
 
     def _wiring(self) -> Obj:
+        """Return the Configuration fields for this replica's loopback ports and certificate."""
         ports, certs = self.ports, str(self._certs)
         return {
             "namespace": self.namespace,
@@ -141,6 +144,10 @@ class ManagerProcess:
         return merged(merged(defaults | self.base_config, self._wiring()), self.config)
 
     def _point_at_loopback(self, doc: Obj, aggregated: set[str]) -> None:
+        """Edit a manifest in place, so that the API server calls this process and not a pod.
+
+        `aggregated` has the names of the Services that APIServices refer to.
+        """
         hooks = doc.get("webhooks") or [dig(doc, "spec", "conversion", "webhook")]
         for hook in filter(None, hooks):
             path = hook["clientConfig"]["service"].get("path", "")

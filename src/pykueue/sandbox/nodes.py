@@ -19,7 +19,7 @@ _PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 
 
 def node(name: str, labels: Obj, capacity: Obj, **spec: Any) -> Obj:
-    """A Ready node."""
+    """Return a Ready node, all of whose capacity is allocatable."""
     obj = ref("Node", name) | {"spec": spec}
     obj["metadata"]["labels"] = labels | {HOSTNAME: name}
     capacity = {"pods": "110"} | capacity
@@ -28,7 +28,7 @@ def node(name: str, labels: Obj, capacity: Obj, **spec: Any) -> Obj:
 
 
 def datacenter() -> list[Obj]:
-    """GPU nodes in blocks and racks, and a few nodes without GPUs."""
+    """Return the sandbox's nodes: GPU nodes in blocks and racks, and a few without GPUs."""
     nodes = []
     for index in range(BLOCKS * RACKS_IN_BLOCK):
         block, rack = f"b{index // RACKS_IN_BLOCK + 1}", f"r{index + 1}"

@@ -19,9 +19,10 @@ _reserved_ports: list[socket.socket] = []
 
 
 def free_port() -> int:
-    """A TCP port below the ephemeral range, where no outgoing connection can take it.
+    """Return a free TCP port below the ephemeral range, where no outgoing connection can take it.
 
-    Holding the UDP port of that number keeps other sandboxes off it while its server is down.
+    The UDP port of the same number stays bound for the life of this process. That keeps other
+    sandboxes from choosing the port while its server is down.
     """
     while True:
         address = LOOPBACK, random.SystemRandom().randrange(12000, 32000)
@@ -39,7 +40,7 @@ def free_port() -> int:
 
 
 def python_module(name: str) -> list[str]:
-    """The command that runs a module of this installation, whatever the working directory holds."""
+    """Return the command that runs an installed module, ignoring the working directory."""
     return [sys.executable, "-P", "-m", name]
 
 
@@ -73,18 +74,22 @@ class Process:
         return self._child.poll() is None
 
     def send(self, number: int) -> None:
+        """Send a signal."""
         self._child.send_signal(number)
 
     def stop(self, number: int = signal.SIGKILL, timeout: float = 20) -> int:
+        """Send a signal, wait for the process to end, and return its exit code."""
         self.send(number)
         return self._child.wait(timeout)
 
     def require_running(self) -> None:
+        """Raise SandboxError, with the end of the log, if the process has exited."""
         if not self.running:
             code = self._child.returncode
             raise SandboxError(f"{self.name} exited with {code}. Its log ends:\n{self.tail()}")
 
     def tail(self, characters: int = 4000) -> str:
+        """Return the end of the log."""
         return self.log.read_text(errors="replace")[-characters:]
 
 
@@ -104,7 +109,8 @@ class Workspace:
         self._processes: list[Process] = []
 
     def run(self, name: str, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
-        # A proxy is no way to loopback, and an enclosing cluster is not this one.
+        """Start a process in the group, with a log file named after it and `env` added."""
+        # A proxy cannot reach our loopback, and an enclosing cluster's variables would mislead.
         inherited = {
             variable: value
             for variable, value in os.environ.items()

@@ -1,4 +1,4 @@
-"""A whole sandbox: the control plane, nodes, simulators and the manager."""
+"""Brings up a whole sandbox: the control plane, the nodes, the simulators and the manager."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from pykueue.sandbox.waiting import wait_until
 
 @contextlib.contextmanager
 def running_sandbox(config: Obj, report: Callable[[str], None]) -> Iterator[ManagerProcess]:
-    """The manager of a sandbox that is ready for use. `report` is told each step on the way."""
+    """Start a sandbox, and yield its manager when all is ready. `report` is told each step."""
     with Cluster() as cluster:
         report("Starting etcd and kube-apiserver")
         cluster.start_api()
@@ -33,7 +33,7 @@ def running_sandbox(config: Obj, report: Callable[[str], None]) -> Iterator[Mana
 
 
 def bring_up(manager: ManagerProcess, manifests: list[Obj], nodes: list[Obj]) -> None:
-    """Start all that runs on the manager's cluster, whose API server is up."""
+    """Install and start everything on the manager's cluster, whose API server must be up."""
     cluster = manager.cluster
     cluster.create_all(bundle.render(cluster, bundle.SIMULATED_CRDS) + nodes)
     manager.install(manifests)
@@ -42,7 +42,7 @@ def bring_up(manager: ManagerProcess, manifests: list[Obj], nodes: list[Obj]) ->
 
 
 def read_config(path: Path) -> Obj:
-    """A user's Configuration, checked before anything is started."""
+    """Read a user's Configuration, and raise SandboxError if the sandbox cannot run with it."""
     if not path.is_file():
         raise SandboxError(f"{path} is not a regular file. Check --config.")
     try:
@@ -59,7 +59,7 @@ def read_config(path: Path) -> Obj:
 
 
 def _aggregated_apis_answer(manager: ManagerProcess) -> bool:
-    """Until they do, kubectl prints discovery errors."""
+    """Return whether every APIService is available. Until then kubectl prints discovery errors."""
     manager.require_running()
     return all(
         any(c["status"] == "True" for c in dig(service, "status", "conditions") or [])

@@ -17,7 +17,11 @@ CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-sche
 
 
 def control_plane() -> dict[str, Path]:
-    """The user's programs if all are there. Mixing in others could break the version skew rules."""
+    """Return the path of each program of the control plane.
+
+    The user's own programs are used if no version is asked for and all of them are found. Otherwise
+    all come from conda-forge, since a mixture could break the version skew rules.
+    """
     version = os.environ.get(VERSION_VARIABLE)
     if not version:
         assets = os.environ.get("KUBEBUILDER_ASSETS")
@@ -40,7 +44,10 @@ def control_plane() -> dict[str, Path]:
 
 
 def program(name: str, package: str | None = None) -> Path:
-    """A program of a conda-forge package, such as program("helm", "kubernetes-helm=3")."""
+    """Install a conda-forge package if need be, and return the path of one of its programs.
+
+    An example is `program("helm", "kubernetes-helm=3")`.
+    """
     package = package or name
     return install(re.sub(r"[^\w.]+", "-", package), [package]) / name
 
@@ -50,7 +57,10 @@ def cache_folder() -> Path:
 
 
 def install(name: str, packages: Sequence[str]) -> Path:
-    """The `bin` folder of an environment with these packages, made once however many ask."""
+    """Return the `bin` folder of a cached environment with these packages.
+
+    A file lock makes sure that it is installed once, however many processes ask at the same time.
+    """
     prefix = cache_folder() / name
     complete = prefix / ".complete"
     if not complete.exists():

@@ -10,7 +10,10 @@ from pykueue.sandbox.process import Process
 def wait_until(
     ready: Callable[[], object], what: str, process: Process | None = None, timeout: float = 120
 ) -> None:
-    """`process` is the one whose log would explain a failure."""
+    """Poll until `ready` returns something true, or raise SandboxError after `timeout` seconds.
+
+    The error names `what` was awaited, and quotes the log of `process`.
+    """
     deadline = time.monotonic() + timeout
     while not ready():
         if time.monotonic() > deadline:

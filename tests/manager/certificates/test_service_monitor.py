@@ -5,7 +5,7 @@ from pykueue.manager.certificates import service_monitor
 
 
 class Monitor:
-    """Stands in for the upkeep of a ServiceMonitor, and records the labels after each write."""
+    """Stands in for a ServiceMonitor's patcher, and records the labels after each write."""
 
     def __init__(self):
         self.stored, self.writes = {"metadata": {"labels": {"release": "x"}}}, []

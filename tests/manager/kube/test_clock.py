@@ -13,7 +13,7 @@ TRUE_START = 1_800_000_000.37
 
 
 class Machine:
-    """Its wall clock is off by `skew`."""
+    """A machine whose wall clock is off by `skew` seconds, with a ClusterClock on it."""
 
     def __init__(self, monkeypatch, skew):
         self.uptime, self.steps_back = 0.0, []

@@ -17,7 +17,7 @@ BROKEN = {"type": "ERROR", "object": {"code": 500}}
 
 
 class Recorder:
-    """In the engine's place."""
+    """Stands in for the engine, and records what the lister gives it."""
 
     kinds = (NODE, TOPOLOGY)
 

@@ -18,6 +18,8 @@ class StrictMetrics(Strict, Metrics):
 
 
 class MeteredCluster(Cluster):
+    """The engine's test cluster, with the metrics of a leader that has this Configuration."""
+
     blocked_reasons = ()
 
     def __init__(self, **fields):

@@ -1,7 +1,22 @@
-"""What the certificate Secret should hold at a given time. It has the keys that Kueue uses.
+"""What the certificate Secret should contain at a given time. It has the keys that Kueue uses.
 
-A certificate is renewed in the last third of its life. A new authority is published beside the old
-one, and signs only when the API server has had time to learn of it, so rotation fails no call.
+`ca.crt` is the bundle of authorities to trust, the newest first, and `ca.key` is the newest one's
+key. `tls.crt` and `tls.key` are the serving certificate and its key. An authority lasts ten years
+and a serving certificate one, and each is renewed in the last third of its life.
+
+A rotation must fail no call, so the certificate that is served must verify against both the old
+bundle and the new. Two rules see to that. A new authority is added to the bundle, and the old one
+stays there at least until it expires. And a serving certificate that still works is not renewed
+until the new authority is an hour old, so that the API server has had time to learn of it.
+
+For example:
+
+    day 0          Authority A is made, and signs the first serving certificate.
+    day 243        The serving certificate is renewed, as it will be every 243 days.
+    day 2,433      Authority B is made. The bundle is B and A, and A's certificate is still served.
+    within a year  The serving certificate is due again, and B signs the new one.
+
+Whatever is missing, unreadable or expired is made anew at once, as there is nothing to preserve.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,17 +31,20 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 AUTHORITY_LIFE = timedelta(days=3650)
 SERVING_LIFE = timedelta(days=365)
-CLOCK_SKEW = timedelta(hours=1)
-TIME_TO_SPREAD = timedelta(hours=1)
+CLOCK_SKEW = timedelta(hours=1)  # a certificate is valid from this long before it is issued
+TIME_TO_SPREAD = timedelta(hours=1)  # for the API server to learn of a new authority
 
 _PEM = serialization.Encoding.PEM
 
 
 class _KeyPair(NamedTuple):
+    """A certificate with its private key."""
+
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
     def is_due(self, now: datetime) -> bool:
+        """Return whether the certificate is in the last third of its life."""
         start, end = self.certificate.not_valid_before_utc, self.certificate.not_valid_after_utc
         return end - now < (end - start) / 3
 
@@ -36,7 +54,7 @@ class _KeyPair(NamedTuple):
 
 
 def renewed(data: Mapping[str, bytes], hosts: Sequence[str], now: datetime) -> dict[str, bytes]:
-    """The Secret's data with whatever is missing, broken or due made anew."""
+    """Return the Secret's data with whatever is missing, broken or due made anew."""
     fresh = dict(data)
     trusted = [
         certificate
@@ -76,6 +94,7 @@ def _is_valid(certificate: x509.Certificate, now: datetime) -> bool:
 
 
 def _load_pair(data: Mapping[str, bytes], name: str, now: datetime) -> _KeyPair | None:
+    """Load `<name>.crt` and `<name>.key`, or return None unless they match and are valid now."""
     try:
         certificate = x509.load_pem_x509_certificates(data[f"{name}.crt"])[0]
         key = serialization.load_pem_private_key(data[f"{name}.key"], None)
@@ -90,6 +109,7 @@ def _load_pair(data: Mapping[str, bytes], name: str, now: datetime) -> _KeyPair 
 def _serves(
     certificate: x509.Certificate, hosts: Sequence[str], trusted: Sequence[x509.Certificate]
 ) -> bool:
+    """Return whether the certificate covers all the hosts and a trusted authority signed it."""
     names = {
         name
         for extension in certificate.extensions
@@ -108,7 +128,7 @@ def _signed(issuer: x509.Certificate, certificate: x509.Certificate) -> bool:
 
 
 def _issue(authority: _KeyPair | None, hosts: Sequence[str], now: datetime) -> _KeyPair:
-    """A serving certificate, or without an authority a new one of those."""
+    """Issue a serving certificate for `hosts` or, if `authority` is None, a new authority."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = "pykueue" if authority else f"pykueue authority of {now:%Y-%m-%d %H:%M:%S}"
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])

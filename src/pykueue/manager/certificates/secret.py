@@ -1,7 +1,7 @@
-"""Keeps the certificate Secret current, and its authority in every object that calls us.
+"""Keeps the certificate Secret current, and its authority in every object that refers to us.
 
-Every replica does this, since each needs a certificate before any can lead. They write under
-version checks, and all serve what the Secret then holds.
+Every replica does this, since each needs a certificate before any can lead. A write carries the
+version that was read, so one replica wins, and all serve what the Secret then contains.
 """
 
 import base64
@@ -23,6 +23,8 @@ log = structlog.get_logger()
 
 
 class CertificateSecret:
+    """The Secret of `internalCertManagement`, which the manifests install empty."""
+
     def __init__(
         self, api: ApiClient, installation: Installation, name: str, clock: Callable[[], float]
     ) -> None:
@@ -40,7 +42,11 @@ class CertificateSecret:
         ]
 
     async def current_pair(self) -> bytes:
-        """The serving certificate and its key, in PEM. Raises ApiError."""
+        """Return the serving certificate and its key, in PEM. Raises ApiError.
+
+        First the Secret is renewed if need be, and the bundle is published to the webhook
+        configurations, the CRDs and the APIServices.
+        """
         data = await self._current_data()
         bundle = base64.b64encode(data["ca.crt"]).decode()
         for patcher, trust in self._trusting_objects:
@@ -48,6 +54,7 @@ class CertificateSecret:
         return data["tls.crt"] + b"\n" + data["tls.key"]
 
     async def _current_data(self) -> dict[str, bytes]:
+        """Return the Secret's decoded data, after storing any renewal that is due."""
         while True:
             secret = await self._api.call("GET", self._path)
             data = {key: base64.b64decode(text) for key, text in (secret.get("data") or {}).items()}
@@ -61,7 +68,7 @@ class CertificateSecret:
             try:
                 await self._api.call("PATCH", self._path, change, content_type=MERGE_PATCH)
             except ApiError as error:
-                if error.status != 409:  # or another replica was first
+                if error.status != 409:  # after a conflict, read what the other replica wrote
                     raise
             else:
                 log.info("Issued certificates", secret=secret["metadata"]["name"])

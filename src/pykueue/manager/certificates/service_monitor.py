@@ -1,7 +1,8 @@
-"""Tells the Prometheus Operator when the authority that a ServiceMonitor names has changed.
+"""Tells the Prometheus Operator when the authority that our ServiceMonitor names has changed.
 
 The operator skips a monitor whose Secret is still empty, and by default watches no Secret outside
-Prometheus's own namespace. It does read the Secret again when the monitor's labels change.
+Prometheus's own namespace. It does read the Secret again when the monitor's labels change. So the
+monitor gets a label with a digest of the authority.
 """
 
 import asyncio
@@ -17,6 +18,7 @@ AUTHORITY_LABEL = "pykueue/authority"
 
 
 def with_authority_label(authority: str, monitor: Obj) -> Obj | None:
+    """Return the merge patch that labels the monitor for this authority, or None if it is."""
     digest = hashlib.sha256(authority.encode()).hexdigest()[:16]
     if dig(monitor, "metadata", "labels", AUTHORITY_LABEL) == digest:
         return None
@@ -24,7 +26,7 @@ def with_authority_label(authority: str, monitor: Obj) -> Obj | None:
 
 
 async def follow_mounted_authority(monitor: ObjectPatcher, folder: Path) -> None:
-    """For a certificate that someone else issues, as cert-manager does after the installation."""
+    """Keep the label in step with a mounted `ca.crt`, such as the one that cert-manager issues."""
     while True:
         try:
             authority = (folder / "ca.crt").read_bytes().hex()

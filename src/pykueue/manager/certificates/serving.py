@@ -15,6 +15,7 @@ from pykueue.manager.errors import ApiError, ManagerError
 
 CHECK_SECONDS = 10
 RETRY_SECONDS = 2
+# OpenSSL's names for the TLS curve IDs that `tls.curvePreferences` takes.
 CURVES = {23: "prime256v1", 24: "secp384r1", 25: "secp521r1", 29: "X25519"}
 
 log = structlog.get_logger()
@@ -22,27 +23,36 @@ log = structlog.get_logger()
 
 @dataclass(slots=True)
 class _Served:
+    """A live TLS context, and where its certificate comes from."""
+
     context: ssl.SSLContext
     folder: Path
-    pair: bytes = b""
+    pair: bytes = b""  # the certificate and key that are loaded, in PEM
 
 
 class ServingCertificates:
+    """Makes server contexts with the configured TLS options, and reloads their certificates."""
+
     def __init__(
         self, options: Tls, folder: Path, own_pair: Callable[[], Awaitable[bytes]] | None
     ) -> None:
-        """With `own_pair` every server has the certificate that it gives, and no file is read."""
+        """`folder` has the webhooks' certificate files.
+
+        If `own_pair` is given, every server presents the PEM certificate and key that it returns,
+        and no file is read.
+        """
         self._options, self._folder, self._own_pair = options, folder, own_pair
         self._own = b""
         self._served: list[_Served] = []
         self._curve = _curve(options.curve_preferences)
 
     async def prepare(self) -> None:
+        """Wait until `own_pair`, if there is one, has given a certificate."""
         while self._own_pair and not await self._fetch_own():
             await asyncio.sleep(RETRY_SECONDS)
 
     def context(self, folder: Path | None = None) -> ssl.SSLContext:
-        """A new context with the certificate in `folder`, if it has one, or else the webhooks'."""
+        """Return a new context with the certificate in `folder`, if any, or else the webhooks'."""
         if not (folder and (folder / "tls.crt").exists()):
             folder = self._folder
         served = _Served(self._blank_context(), folder)
@@ -63,6 +73,7 @@ class ServingCertificates:
             await self.refresh()
 
     async def refresh(self) -> None:
+        """Load any new certificate into every context. One that fails leaves the old in place."""
         await self._fetch_own()
         for served in self._served:
             try:
@@ -94,6 +105,7 @@ class ServingCertificates:
         served.pair = pair
 
     def _blank_context(self) -> ssl.SSLContext:
+        """Make a context with the configured versions, curve and suites, but no certificate."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         newest_only = self._options.min_version == "VersionTLS13"
         context.minimum_version = ssl.TLSVersion.TLSv1_3 if newest_only else ssl.TLSVersion.TLSv1_2
@@ -112,7 +124,10 @@ class ServingCertificates:
 
 
 def _curve(preferences: Sequence[int]) -> str | None:
-    """Python can limit a server to one curve, but not to several."""
+    """Return the first preferred curve that OpenSSL supports, or None without preferences.
+
+    Python can limit a server to one curve, but not to several.
+    """
     for number in preferences:
         with contextlib.suppress(KeyError, ValueError, ssl.SSLError):
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).set_ecdh_curve(CURVES[number])

@@ -1,4 +1,4 @@
-"""Requests to the API server, with their errors translated once."""
+"""Single requests to the API server. Every failure becomes a Reply or an ApiError here."""
 
 import asyncio
 import re
@@ -25,12 +25,13 @@ APPLY_PATCH = "application/apply-patch+yaml"
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 READ_SECONDS = 10
-ANY_WRITE_SECONDS = 40  # it may pass webhooks, to which the API server gives 34 s
+ANY_WRITE_SECONDS = 40  # the API server gives a write and its webhooks 34 s
 MAX_RETRY_AFTER_SECONDS = 30
 _WEBHOOK_FAULT = re.compile(r'(Internal error occurred: )?(failed calling|admission) webhook "')
 
 
 def path_of(kind: AnyKind, namespace: str = "", name: str = "", subresource: str = "") -> str:
+    """Return the API path of an object or, without a name, of its collection."""
     path = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.version}"
     if namespace and kind.namespaced:
         path += f"/namespaces/{quote(namespace, safe='')}"
@@ -38,9 +39,11 @@ def path_of(kind: AnyKind, namespace: str = "", name: str = "", subresource: str
 
 
 class Reply(NamedTuple):
+    """The API server's answer to one request, or the lack of an answer."""
+
     status: int  # 0 if no answer came
-    data: bytes
-    retry_after: float = 1
+    data: bytes  # the body or, if no answer came, the text of the error
+    retry_after: float = 1  # seconds to wait after a 429
 
     @property
     def ok(self) -> bool:
@@ -48,6 +51,7 @@ class Reply(NamedTuple):
 
     @property
     def message(self) -> str:
+        """The message of the Status object in the body, or else the start of the body."""
         try:
             return str(orjson.loads(self.data)["message"])
         except (ValueError, KeyError, TypeError):
@@ -55,11 +59,14 @@ class Reply(NamedTuple):
 
     @property
     def rejected_by_webhook(self) -> bool:
-        """Nothing was stored, whatever the status: a failure is a 500, a denial picks any."""
+        """Whether a webhook denied the request or could not be called, so nothing was stored.
+
+        Only the message tells: a failed call is a 500, and a denial may have any status.
+        """
         return not self.ok and bool(_WEBHOOK_FAULT.match(self.message))
 
     def json(self) -> Obj:
-        """Raises ApiError unless the request succeeded."""
+        """Return the parsed body. Raise ApiError unless the request succeeded."""
         if not self.ok:
             raise ApiError(self.status, self.message)
         try:
@@ -70,12 +77,15 @@ class Reply(NamedTuple):
 
 
 class ApiClient:
-    """Each client has connections of its own, so that the Lease never waits behind admissions."""
+    """An HTTP client for the API server.
+
+    Each client has its own connections, so that the Lease never waits behind the writer.
+    """
 
     def __init__(
         self, credentials: Credentials, clock: ClusterClock | None = None, **options: Any
     ) -> None:
-        """Its answers set `clock`. Takes the options of `open_session`."""
+        """Open a session with the options of `open_session`. Its answers adjust `clock`."""
         self._credentials, self._clock = credentials, clock
         self._session = open_session(credentials, **options)
 
@@ -83,7 +93,7 @@ class ApiClient:
         await self._session.close()
 
     async def call(self, method: str, path: str, body: Obj | None = None, **options: Any) -> Obj:
-        """The answer as an object, or else an ApiError. Takes the options of `send`."""
+        """Like `send`, but return the parsed body, or raise ApiError."""
         return (await self.send(method, path, body, **options)).json()
 
     async def send(
@@ -97,7 +107,11 @@ class ApiClient:
         accept: str = JSON,
         timeout: float | None = None,
     ) -> Reply:
-        """One request. It is repeated only if its token was refused and there is a newer one."""
+        """Send one request, and return the reply even if it is an error or no answer came.
+
+        The request is repeated only if its token was refused and there is a newer one. `timeout`
+        limits the connecting and each read, not their sum.
+        """
         timeout = timeout or (READ_SECONDS if method == "GET" else ANY_WRITE_SECONDS)
         query = f"?{urlencode(params)}" if params else ""
         url = URL(self._credentials.server + path + query, encoded=True)
@@ -115,7 +129,7 @@ class ApiClient:
     async def send_retrying_429(
         self, method: str, path: str, body: Obj | None = None, **options: Any
     ) -> Reply:
-        """Like `send`, but waits and asks again for as long as the answer is 429."""
+        """Like `send`, but wait and send again for as long as the answer is 429."""
         while (reply := await self.send(method, path, body, **options)).status == 429:
             await asyncio.sleep(reply.retry_after)
         return reply

@@ -1,13 +1,22 @@
-"""The time by the API server's clock, which stamps every object that the engine reads.
+"""The time by the API server's clock, which the engine uses in place of this machine's.
 
-A pod counts as stopped a while after its `deletionTimestamp`, so a node whose own clock runs ahead
-would free quota under running pods. The manager therefore counts from the `Date` of the API
-server's answers, and its own machine only measures the time that has passed since.
+The engine compares the present with timestamps that the API server wrote. For example, a pod counts
+as stopped one grace period after its `deletionTimestamp`. On a node whose clock runs ahead, the
+manager would release quota under pods that still run.
 
-A `Date` of 12:00:07 was written between the request and its answer, during that second. Our time
-stays as it is while it agrees with that, so with synchronised clocks nothing is adjusted. If it
-disagrees, it moves to the earliest time that does agree, since late is the safe side. For the same
-reason, of several API servers whose clocks differ, the one that is furthest behind wins.
+So the manager's time is the machine's uptime plus an offset, and the `Date` header of each
+successful answer corrects the offset. A `Date` has whole seconds, and was written at some moment
+between the request and its answer. It therefore gives a range of possible offsets:
+
+- If our offset is in the range, it stays. With synchronised clocks nothing is ever adjusted.
+- Otherwise it moves to the low end of the range, because it is safer to be late than early.
+- For the same reason, of several API servers whose clocks differ, the one furthest behind wins. A
+  step back is taken at once. A step forward of more than a second is taken only when no answer has
+  agreed with our time for a minute.
+
+For example, a request takes 0.2 s and its answer says 12:00:07. When the answer arrives, the true
+time is between 12:00:07.0 and 12:00:08.2. A manager that thinks it is 12:00:07.6 changes nothing.
+One that thinks it is 12:05:00 goes back to 12:00:07.0.
 """
 
 import math
@@ -24,21 +33,27 @@ log = structlog.get_logger()
 
 
 def uptime() -> float:
-    """Unlike the monotonic clock, Linux's boot time goes on while the machine is suspended."""
+    """Return the seconds since boot. Unlike the monotonic clock, this counts time in suspend.
+
+    Only Linux has such a clock. Elsewhere this is the monotonic clock.
+    """
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class ClusterClock:
+    """A callable that returns the API server's time, in seconds since the epoch."""
+
     def __init__(self) -> None:
         self._offset = time.time() - uptime()
-        self._agreed_at = -math.inf
+        self._agreed_at = -math.inf  # the uptime of the last answer that was followed
+        # This is called with the size of each step back.
         self.on_step_back: Callable[[float], None] = lambda seconds: None
 
     def __call__(self) -> float:
         return uptime() + self._offset
 
     def observe_date(self, date: float, sent_at: float) -> None:
-        """`sent_at` is the uptime at which the request was sent."""
+        """Correct the clock by the `Date` of an answer whose request left at uptime `sent_at`."""
         now = uptime()
         least, most = date - now, date + 1 - sent_at
         step = 0.0 if least <= self._offset <= most else least - self._offset

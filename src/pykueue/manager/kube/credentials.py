@@ -1,4 +1,4 @@
-"""Where the API server is and who the manager is to it."""
+"""The API server's address and the manager's credentials for it."""
 
 import asyncio
 from pathlib import Path
@@ -16,6 +16,8 @@ log = structlog.get_logger()
 
 
 class Credentials(Login):
+    """The manager's login. It prefers the pod's ServiceAccount to ~/.kube/config, as Kueue does."""
+
     def __init__(
         self,
         kubeconfig: Path | None = None,
@@ -35,7 +37,7 @@ class Credentials(Login):
             ) from None
 
     async def keep_fresh(self) -> None:
-        """Renews ahead of time, so that no request has to wait for a plugin."""
+        """Renew the credentials ahead of time, so that no request has to wait for a plugin."""
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
             await self.renew(2 * REFRESH_SECONDS)

@@ -1,12 +1,27 @@
-"""What passes between Kopf and the API server, where Kopf alone would not do.
+"""A middleware in Kopf's HTTP session, which changes what Kopf sees of lists and watches.
 
-Kopf would give every listed object a task of its own, and never says that a list is complete. So
-the first page of a list goes to the mirror, which reads the rest, and Kopf sees an empty list at
-the version from which to watch.
+Kopf lists a kind and then watches from the list's version, as an informer does. Two things about
+that do not suit us, and neither has a setting.
 
-Kopf resumes a watch from its last version. If the API server was away in between, etcd may have
-been restored, and that version may mean something else now. Then Kopf is told that the version has
-expired, which makes it list again, and the mirror finds out from the list.
+Kopf gives every listed object a task of its own, and never says that a list is complete. The engine
+must know when it is. So the first page of a list goes to the lister, which reads the rest. Kopf is
+shown an empty list with the real list's version, and watches from there.
+
+Kopf resumes a broken watch from its last version. If the API server was away in between, etcd may
+have been restored, and that version may now mean something else. So after an outage Kopf is told
+that its version has expired. It then lists again, and the lister finds out from the list.
+
+For example:
+
+    Kopf sends              the middleware                     Kopf sees
+    list                    has the lister read all pages      no items, version 900
+    watch from 900          passes the events on               events up to 950
+    watch from 950          notes that the connection failed   a connection error
+    watch from 950          connects, and replaces the body    410 Gone
+    list                    has the lister read all pages      no items, version 980
+
+A watch that merely ended is resumed without a list. But this process may have been frozen through a
+whole outage, so the lister first checks that etcd's revision has not gone back.
 """
 
 import asyncio
@@ -25,6 +40,8 @@ _EXPIRED = b'{"type": "ERROR", "object": {"code": 410}}\n'
 
 
 class KopfResponse(aiohttp.ClientResponse):
+    """A response that reads as an empty list once the lister has taken the real one."""
+
     listed_version: int | None = None
 
     async def json(self, **options: Any) -> Any:
@@ -34,7 +51,10 @@ class KopfResponse(aiohttp.ClientResponse):
 
 
 class _WatchBody:
-    """A watch's body as Kopf reads it. Its parser would fail on an object that is nested deeply."""
+    """A watch's body as Kopf reads it: only a 410 if `expired`, and otherwise the events.
+
+    Kopf's parser would fail on a very deeply nested object, so the deepest parts become strings.
+    """
 
     def __init__(self, content: aiohttp.StreamReader, expired: bool) -> None:
         self._content, self._expired = content, expired
@@ -54,18 +74,23 @@ class _WatchBody:
 
 
 class KopfInterceptor:
-    """The middleware of Kopf's session. Kopf retries a connection error for as long as it takes."""
+    """The middleware for one Kopf operator.
+
+    Every failure reaches Kopf as a connection error or an HTTP status. Kopf retries a connection
+    error for as long as it takes.
+    """
 
     def __init__(self, lister: Lister, kinds: set[AnyKind]) -> None:
         self._lister = lister
         self._kinds = {path_of(kind): kind for kind in kinds}
         self.never_requested = set(kinds)
-        self._just_listed: set[AnyKind] = set()
-        self._cut_off: set[AnyKind] = set()
+        self._just_listed: set[AnyKind] = set()  # listed, and not yet watched
+        self._cut_off: set[AnyKind] = set()  # met an outage, and must be listed again
 
     async def intercept(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
+        """Send one of Kopf's requests, and tell the lister if a list or a watch fails."""
         # The server's address may have a path of its own, as behind a proxy.
         path = request.url.path
         kind = next((kind for end, kind in self._kinds.items() if path.endswith(end)), None)
@@ -103,7 +128,7 @@ class KopfInterceptor:
         self, kind: AnyKind, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> KopfResponse:
         if kind not in self._just_listed and kind not in self._cut_off:
-            # We ourselves may have been frozen, and so have missed the whole outage.
+            # This process may have been frozen, and so have missed a whole outage.
             await self._lister.check_version(kind)
         response = await _send_authorized(request, send)
         if response.status == 200:
@@ -117,9 +142,13 @@ class KopfInterceptor:
 async def _send_authorized(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> KopfResponse:
+    """Send a request, and turn a 401 into a connection error.
+
+    After a 401 Kopf would ask for a new session, but ours renews its credentials by itself.
+    """
     response = await send(request)
     assert isinstance(response, KopfResponse)
-    if response.status == 401:  # Kopf would ask for another session
+    if response.status == 401:
         response.close()
         raise aiohttp.ClientConnectionError("The API server refuses our credentials")
     return response

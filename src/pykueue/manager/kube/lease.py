@@ -1,7 +1,19 @@
 """Leader election on a Lease, by the protocol that Kueue follows, so the two never lead at once.
 
-Clocks are never compared between machines: a Lease has run out when we have seen it unchanged for
-its whole duration. That duration grows while writes are slow, as `mandate.py` explains.
+The leader writes its identity and a duration into the Lease, and renews it every retry period. Each
+write carries the `resourceVersion` that was read, so of two candidates only one succeeds.
+
+Clocks are never compared between machines. A follower counts the duration from the moment at which
+it saw the Lease change, and takes the Lease if it stays unchanged for that long. The leader counts
+from the moment at which it sent the renewal, which is earlier. So the leader's own deadline passes
+before any follower can take over.
+
+A leader that cannot renew does not exit. Its writes pause, and it keeps trying. If the Lease still
+names it when the API server is back, nobody has led in between, and it carries on. If the Lease
+names another holder or is gone, the manager ends.
+
+This module only keeps the Lease. `lease_deadline.py` explains how writes are fitted into it, and
+why its duration grows while writes are slow.
 """
 
 import math
@@ -24,27 +36,31 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True, slots=True)
 class LeaseConfig:
+    """The Lease's name and its timing in seconds, from `leaderElection` in the Configuration."""
+
     namespace: str
     name: str
     duration: float = 15
-    renew_deadline: float = 10
+    renew_deadline: float = 10  # writes pause this long after the last renewal was sent
     retry_period: float = 2
 
 
 class LeaderElector:
+    """Takes, renews and releases the Lease, and keeps `deadline` in step with it."""
+
     def __init__(self, api: ApiClient, config: LeaseConfig) -> None:
         self._api, self._config = api, config
         self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{config.namespace}/leases"
         self._path = f"{self._leases}/{config.name}"
         self._seen: Obj | None = None
-        self._seen_at = 0.0
+        self._seen_at = 0.0  # the uptime at which a read last showed a new spec
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.deadline = LeaseDeadline(config.duration - config.renew_deadline)
         self.last_error = ""  # why the Lease can be neither taken nor renewed
-        self._write_seconds = 0.0
+        self._write_seconds = 0.0  # how long the last successful write of the Lease took
 
     async def try_acquire(self) -> bool:
-        """Take the Lease if it is free."""
+        """Take the Lease if it is free or already ours, and return whether that succeeded."""
         try:
             lease = await self._read()
             if lease and not self._is_ours(lease) and not self._is_free(lease):
@@ -59,11 +75,7 @@ class LeaderElector:
         return True
 
     async def keep_renewing(self) -> None:
-        """Renew until another replica has had the Lease.
-
-        While the API server is away the mandate lapses, and nothing is written. If the Lease is
-        still ours when it returns, nobody has led in between and we carry on.
-        """
+        """Renew the Lease until cancelled. Raise ManagerError if it was taken over or deleted."""
         while True:
             await wait_for_event(self.deadline.renewal_wanted, self._config.retry_period)
             self.deadline.renewal_wanted.clear()
@@ -73,7 +85,10 @@ class LeaderElector:
                 self._report_failure("Cannot renew the Lease", error)
 
     async def release(self, after_seconds: float = 0) -> None:
-        """Let another lead, though not before our last write can no longer be stored."""
+        """Stop writing, and let another replica lead at once or after `after_seconds`.
+
+        The delay is for a write of ours that the API server could still store.
+        """
         self.deadline.shorten()
         spec = {"leaseDurationSeconds": max(1, math.ceil(after_seconds)), "renewTime": _now()}
         if after_seconds <= 0:
@@ -112,6 +127,7 @@ class LeaderElector:
             await self._write(lease)
 
     async def _read(self) -> Obj | None:
+        """Read the Lease, or return None if there is none. Note when its spec last changed."""
         try:
             lease = await self._call("GET", self._path)
         except ApiError as error:
@@ -136,12 +152,13 @@ class LeaderElector:
         return not spec.get("holderIdentity") or uptime() >= expires_at
 
     async def _write(self, lease: Obj | None) -> None:
+        """Write the Lease with us as its holder, and extend the deadline if that succeeds."""
         sent_at, now = uptime(), _now()
         needed = self.deadline.needed_lease_seconds(
             2 * (self._config.retry_period + self._write_seconds)
         )
         duration = max(self._config.duration, needed)
-        # Others may go by a shorter duration as soon as it is sent.
+        # The new duration may be shorter than the old, and may be stored even if no answer comes.
         self.deadline.shorten(sent_at + duration)
         spec = {"leaseDurationSeconds": math.ceil(duration), "renewTime": now}
         if not lease or not self._is_ours(lease):
@@ -157,7 +174,11 @@ class LeaderElector:
         self.deadline.extend(sent_at + duration)
 
     async def _call(self, method: str, path: str, body: Obj | None = None) -> Obj:
-        """Someone's webhook may hold up the Lease as well, and then a longer one is kept."""
+        """Send a request for the Lease.
+
+        Someone's webhook may delay writes of the Lease too. Such a write counts as slow, so the
+        next ones get the full time and ask for a longer Lease.
+        """
         sent_at, usual = uptime(), min(self._config.renew_deadline / 2, 5)
         timeout = FULL_WRITE_SECONDS if body and self.deadline.writes_are_slow else usual
         try:

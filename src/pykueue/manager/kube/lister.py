@@ -1,4 +1,25 @@
-"""The one way by which listed and watched objects reach the engine."""
+"""Reads lists page by page, and hands listed and watched objects to the engine.
+
+A list may have tens of thousands of objects, and shares the event loop with the webhooks and the
+Lease. So it is read in pages and observed in slices of a few milliseconds, while the next page is
+already being fetched. There are three invariants:
+
+- The engine is told that a kind is listed only after the last page. It then drops the objects that
+  the list lacks, so a list that broke off must never count.
+- A watch event that is not newer than the kind's latest list is ignored. The list has overtaken it,
+  and it could bring back an object that is gone.
+- A list must not be behind what the store knew before the list was requested.
+
+The last one is how a restore of etcd is noticed. The store never takes an older version of an
+object, so after a restore it would disagree with the cluster for good. There are three signs: the
+list's own version is older than one that we saw, an object is back in an earlier version, or a
+deleted object is back. On any of them the manager starts afresh.
+
+For example, we saw a Workload finish at version 120. etcd is restored from a backup, with its
+revision raised to 1,000 as etcd's manual advises. The next list has version 1,000, which looks
+fine, but shows the Workload at version 100. A list at 1,000 would have to show the change at 120,
+so etcd has lost it.
+"""
 
 import asyncio
 import time
@@ -16,7 +37,7 @@ from pykueue.manager.event_loop import yield_to_loop
 from pykueue.manager.kube.client import ApiClient, Reply, path_of
 
 PAGE_SIZE = 250
-# Each page costs the API server a pass over all the rest, so those of a long list grow.
+# Each page costs the API server a pass over all the rest, so the pages of a long list grow.
 MAX_PAGE_SIZE = 1000
 PAGE_TIMEOUT_SECONDS = 70  # the API server gives up after 60
 SLICE_SECONDS = 0.005
@@ -25,6 +46,12 @@ log = structlog.get_logger()
 
 
 class Lister:
+    """Feeds the engine with lists and watch events, and knows which kinds are failing.
+
+    `wake` is called after each event and each complete list, and `on_rollback` after a sign that
+    etcd was restored.
+    """
+
     def __init__(
         self,
         engine: Engine,
@@ -34,20 +61,22 @@ class Lister:
     ) -> None:
         self._engine, self._api, self._wake = engine, api, wake
         self._on_rollback = on_rollback
-        self._failing: dict[AnyKind, tuple[float, str]] = {}
-        self._listed_at: dict[AnyKind, int] = {}
+        self._failing: dict[AnyKind, tuple[float, str]] = {}  # since when, and the latest error
+        self._listed_at: dict[AnyKind, int] = {}  # the latest list's version, or 0 without a CRD
         self.loaded = asyncio.Event()
 
     @property
     def unlisted(self) -> list[AnyKind]:
+        """The kinds that the engine is still waiting for."""
         return [kind for kind in self._engine.kinds if kind not in self._listed_at]
 
     def failures(self, lasting_seconds: float = 0) -> dict[AnyKind, str]:
-        """The kinds that could not be listed or watched for this long, with the latest cause."""
+        """Return the latest error of each kind whose list or watch has failed for this long."""
         before = time.monotonic() - lasting_seconds
         return {kind: cause for kind, (since, cause) in self._failing.items() if since <= before}
 
     def note_failure(self, kind: AnyKind, cause: str) -> None:
+        """Record that a list or a watch failed. The failure lasts until `note_watching`."""
         since, _ = self._failing.get(kind, (time.monotonic(), ""))
         self._failing[kind] = since, cause
 
@@ -55,35 +84,44 @@ class Lister:
         self._failing.pop(kind, None)
 
     def observe_event(self, kind: AnyKind, obj: Obj, deleted: bool) -> None:
+        """Give a watch event to the engine, unless a list has overtaken it."""
         # An event that a list has overtaken could bring back an object that is gone.
         if int(obj["metadata"]["resourceVersion"]) > self._listed_at.get(kind, 0):
             self._engine.observe(kind, obj, deleted)
             self._wake()
 
     def mark_absent(self, kind: AnyKind) -> None:
-        """The API server does not serve this kind."""
+        """Drop all objects of a kind that the API server does not serve."""
         if self._listed_at.pop(kind, 0):
             self._engine.listed(kind, set(), 0)
             self._wake()
         self._listed_at[kind] = 0
 
     def proceed_without(self, kind: AnyKind) -> None:
-        """Carry on without a list of this kind. No object is this old, so none has vanished."""
+        """Let the engine start without a list of this kind, unless it already has one.
+
+        The kind is reported as empty at version 1. No object is that old, so none is dropped.
+        """
         if kind not in self._listed_at:
             self._complete(kind, set(), version=1)
 
     def known(self, kind: AnyKind) -> StoreProgress:
+        """Return how far the store has got. Call this before a list is requested."""
         return self._engine.store.progress(kind)
 
     async def check_version(self, kind: AnyKind) -> None:
-        """Find out cheaply whether etcd is at an older revision than we saw. Raises ApiError."""
+        """Check with a list of one object that etcd's revision has not gone back.
+
+        Raises ApiError if it has, or if the request fails.
+        """
         known = self.known(kind)
         self._checked_version(kind, (await self._fetch(kind, size=1)).json(), known)
 
     async def load(self, kind: AnyKind, begun: tuple[StoreProgress, Reply] | None = None) -> int:
-        """Observe a consistent list, page by page, and return its version. Raises ApiError.
+        """Give the engine a consistent list, and return the list's version. Raises ApiError.
 
-        `begun` is what was known before the first page was asked for, and that page.
+        If the first page has been fetched already, `begun` is what `known` returned before that
+        request, and the page.
         """
         uids: set[str] = set()
         known, first_page = begun or (self.known(kind), await self._fetch(kind, PAGE_SIZE))
@@ -112,6 +150,7 @@ class Lister:
     async def _observe(
         self, kind: AnyKind, page: Obj, uids: set[str], known: StoreProgress
     ) -> None:
+        """Give the engine the objects of one page, and add their UIDs to `uids`."""
         pause_at, version = 0.0, self._checked_version(kind, page, known)
         for obj in list_items(kind, page):
             if time.monotonic() > pause_at:
@@ -123,15 +162,17 @@ class Lister:
                 )
             uids.add(obj["metadata"]["uid"])
             self._engine.observe(kind, obj)
-        page["items"] = None  # or two parsed pages would be held at once
+        page["items"] = None  # or two parsed pages would be in memory at once
 
     def _checked_version(self, kind: AnyKind, page: Obj, known: StoreProgress) -> int:
+        """Return the list's version, or report a rollback if it is older than one already seen."""
         version = int(page["metadata"]["resourceVersion"])
         if version < known.version:
             self._report_rollback(f"the list of {kind.plural} has an older version than before")
         return version
 
     def _report_rollback(self, sign: str) -> NoReturn:
+        """Ask the manager to start afresh, and abandon the list."""
         self._on_rollback(ClusterRolledBack(sign))
         raise ApiError(0, sign)
 
@@ -144,7 +185,7 @@ class Lister:
 
 
 def list_items(kind: AnyKind, page: Obj) -> list[Obj]:
-    """A list's objects with their type, which the API server leaves out for built-in kinds."""
+    """Return a list's objects with `apiVersion` and `kind`, which built-in kinds' lists omit."""
     items: list[Obj] = page.get("items") or []
     for obj in items:
         obj["apiVersion"], obj["kind"] = kind.api_version, kind.name

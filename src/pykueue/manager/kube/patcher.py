@@ -1,4 +1,4 @@
-"""Keeps single objects up to date."""
+"""Keeps single objects of the installation up to date, such as a webhook configuration."""
 
 from collections.abc import Callable
 
@@ -12,15 +12,24 @@ log = structlog.get_logger()
 
 
 class ObjectPatcher:
-    """Keeps one object as it is wanted. While neither changes, only its metadata is read."""
+    """Patches one object whenever it differs from what is wanted.
+
+    Such objects are polled, not watched, and a CRD is large. So while neither the object's version
+    nor the wanted state changes, only the metadata is read.
+    """
 
     def __init__(self, api: ApiClient, path: str) -> None:
         self._api, self._path = api, path
-        self._checked: tuple[object, str] | None = None
+        self._checked: tuple[object, str] | None = None  # the last `wanted`, and the version
         self._last_error = ""
 
     async def ensure(self, wanted: object, change: Callable[[Obj], Obj | None]) -> bool:
-        """`change` gives the merge patch that `wanted` calls for. False means: try again soon."""
+        """Bring the object up to date, and return False if that should be tried again soon.
+
+        `change` takes the stored object and returns a merge patch, or None if none is needed.
+        `wanted` stands for all else that `change` depends on, and is only compared with its last
+        value. API errors are not raised.
+        """
         try:
             await self._ensure(wanted, change)
         except ApiError as error:

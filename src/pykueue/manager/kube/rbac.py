@@ -1,4 +1,4 @@
-"""What the manager must be allowed to do with a kind of job, and what of that it is not."""
+"""Asks the API server what the manager may do, and logs the rights that it lacks."""
 
 from collections.abc import Iterable, Iterator
 
@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 
 async def is_allowed(api: ApiClient, kind: AnyKind, verb: str, subresource: str = "") -> bool:
-    """In every namespace. Raises ApiError."""
+    """Return whether the manager may use a verb on a kind in every namespace. Raises ApiError."""
     asked = {"group": kind.group, "resource": kind.plural, "subresource": subresource, "verb": verb}
     path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
     review = await api.call("POST", path, {"spec": {"resourceAttributes": asked}})
@@ -24,6 +24,7 @@ async def is_allowed(api: ApiClient, kind: AnyKind, verb: str, subresource: str 
 
 
 async def report_missing_rights(api: ApiClient, kinds: Iterable[JobKind]) -> None:
+    """Log an error for each job kind on which the manager lacks a right that it needs."""
     for kind in kinds:
         try:
             missing = [

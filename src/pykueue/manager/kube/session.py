@@ -1,4 +1,4 @@
-"""HTTP sessions that reach the API server and carry our credentials. The commands use them too."""
+"""aiohttp sessions that reach the API server with our credentials. The commands use them too."""
 
 import asyncio
 import ssl
@@ -23,6 +23,8 @@ SOCKS_PORT = 1080
 
 
 class _Connector(aiohttp.TCPConnector):
+    """A connection pool that can tunnel through SOCKS, and runs a check just before each send."""
+
     def __init__(self, before_send: Callable[[], None], socks_proxy: URL | None) -> None:
         super().__init__(limit=0, keepalive_timeout=KEEPALIVE_SECONDS)
         self._before_send, self._socks_proxy = before_send, socks_proxy
@@ -68,7 +70,11 @@ class _Connector(aiohttp.TCPConnector):
 
 
 class _Authenticator:
-    """The innermost middleware. It sends each request as the login's latest identity."""
+    """The innermost middleware, which sends each request with the login's latest identity.
+
+    It renews expired credentials first, and has them read again after a 401, a failed handshake or
+    a lost connection. It sends nothing to another origin, so a redirect cannot leak a token.
+    """
 
     def __init__(self, login: Login, http_proxy: URL | None) -> None:
         self._login, self._origin = login, _origin(URL(login.server))
@@ -109,7 +115,7 @@ class _Authenticator:
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         identity = self._login.identity
-        # Connections are pooled by context, so none that an older one made is used again.
+        # Connections are pooled by TLS context, so those made with old certificates are not reused.
         request._ssl = identity.tls
         request.server_hostname = identity.target.cluster.tls_server_name or None
         if identity.authorization:
@@ -123,7 +129,7 @@ class _Authenticator:
         try:
             return await send(request)
         except aiohttp.ClientResponseError as error:
-            # Its repr, which Kopf logs, would show the request's headers.
+            # Kopf logs the repr of an error, and this one's would show the request's headers.
             if isinstance(error, aiohttp.ClientHttpProxyError):
                 cause = OSError(0, f"the proxy answered {error.status} {error.message}")
                 raise aiohttp.ClientProxyConnectionError(request.connection_key, cause) from None
@@ -139,9 +145,10 @@ def _origin(url: URL) -> tuple[str, str | None, int | None]:
 def open_session(
     credentials: Login, before_send: Callable[[], None] = lambda: None, **options: Any
 ) -> aiohttp.ClientSession:
-    """Getting a connection can take any time, so `before_send` is called after that. It may raise.
+    """Open a session to the API server. `options` are those of aiohttp's ClientSession.
 
-    The number of connections is not limited here: each user bounds its own requests.
+    Getting a connection can take any time, so `before_send` is called after that, and may raise to
+    stop the request. The number of connections is not limited: each user bounds its own requests.
     """
     proxy = credentials.proxy
     socks, http = (proxy, None) if proxy and proxy.scheme in SOCKS_SCHEMES else (None, proxy)

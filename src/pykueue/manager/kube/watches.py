@@ -1,7 +1,26 @@
-"""Kopf keeps the watches, and its event handlers hand each event to the mirror.
+"""Lists and watches every kind that the engine needs, with Kopf.
 
-Kopf's own scan for CRDs would hold every CRD of the cluster in memory. Instead we ask discovery
-for the kinds that are missing, and start a further Kopf operator for those that have appeared.
+This does the job of controller-runtime's informers, in three modules:
+
+- This one decides which kinds can be watched, and runs Kopf on them. Kopf keeps the connections,
+  retries, and calls an `on.event` handler for each event. No other kind of handler is used, since
+  the others write to users' objects.
+- `kopf_session.py` sits in Kopf's HTTP session. It takes the lists away from Kopf, and makes Kopf
+  list again after an outage.
+- `lister.py` reads the lists, and hands both lists and events to the engine.
+
+The engine decides nothing until every kind has been listed. That is right for built-in kinds and
+Kueue's own, but other operators' kinds are optional: a missing RayJob CRD must not stop Jobs. An
+optional kind is reported to the engine as listed and empty if its CRD is missing, if we lack the
+rights to it, or if its list is still missing some seconds after the required ones.
+
+Kopf's own scan for CRDs would keep every CRD of the cluster in memory. Instead we poll discovery
+for the kinds that are not watched, and start a further Kopf operator for those that have appeared.
+Each kind is watched by at most one operator. When an operator ends, its kinds are polled again.
+
+For example, KubeRay is installed an hour after pykueue. At the start one operator watches all other
+kinds, and RayJobs count as empty. At the first poll after the installation, a second operator lists
+and watches the Ray kinds. The other kinds are not listed again.
 """
 
 import asyncio
@@ -30,19 +49,23 @@ from pykueue.manager.kube.session import open_session
 
 DISCOVERY_SECONDS = 5
 RETRY_SECONDS = 1
-START_SECONDS = 60
-PATIENCE_SECONDS = 5
+START_SECONDS = 60  # an operator that has not asked for each of its kinds by then is restarted
+PATIENCE_SECONDS = 5  # how long an optional kind's list or access review may delay the start
 IDENTITY: Any = "pykueue"
 
 log = structlog.get_logger()
 
 
 class _Unwatchable(Enum):
+    """Why a kind cannot be watched. The value is the log message for an optional kind."""
+
     NO_CRD = "A kind is not installed, and will be managed once it is"
     NO_RIGHT = "A kind is not managed until we have the rights to list and watch it"
 
 
 class Watches:
+    """Runs Kopf operators on the kinds that the API server serves and we may read."""
+
     def __init__(
         self,
         credentials: Credentials,
@@ -50,13 +73,14 @@ class Watches:
         lister: Lister,
         restore_signal_handlers: Callable[[], None],
     ) -> None:
-        """`claim_signals` is called whenever Kopf has installed signal handlers of its own."""
+        """`restore_signal_handlers` is called whenever Kopf has installed handlers of its own."""
         self._credentials, self._api, self._lister = credentials, api, lister
         self._restore_signal_handlers = restore_signal_handlers
         self._unwatchable: dict[AnyKind, _Unwatchable] = {}
         self._required_listed_at = math.inf
 
     async def run(self, kinds: Collection[AnyKind], optional: Collection[AnyKind]) -> None:
+        """Watch `kinds` until cancelled. The engine need not wait for those in `optional`."""
         unwatched = set(kinds)
 
         async def watch(watchable: set[AnyKind]) -> None:
@@ -80,7 +104,10 @@ class Watches:
                 await asyncio.sleep(DISCOVERY_SECONDS)
 
     def _stop_waiting_for_optional(self, optional: Collection[AnyKind]) -> None:
-        """Another operator's kind cannot be listed while its conversion webhook is down."""
+        """Let the engine start without the optional kinds whose lists take too long.
+
+        Another operator's kind cannot be listed while its conversion webhook is down.
+        """
         unlisted = self._lister.unlisted
         if any(kind not in optional for kind in unlisted):
             return
@@ -94,6 +121,7 @@ class Watches:
     async def _find_unwatchable(
         self, kinds: set[AnyKind], optional: Collection[AnyKind]
     ) -> dict[AnyKind, _Unwatchable]:
+        """Return the kinds that discovery lacks, and the optional ones that we may not read."""
         served: set[str] = set()
         for base in {path_of(kind).rpartition("/")[0] for kind in kinds}:
             reply = await self._api.send("GET", base)
@@ -109,7 +137,11 @@ class Watches:
         )
 
     async def _is_forbidden(self, kind: AnyKind) -> bool:
-        """The question passes other people's webhooks. Without an answer, the list will show."""
+        """Return whether RBAC denies us the list or the watch of a kind.
+
+        The review passes other people's webhooks, so it may fail or hang. Then the kind counts as
+        allowed, and its list will show.
+        """
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
                 return not all([await is_allowed(self._api, kind, v) for v in ("list", "watch")])
@@ -118,10 +150,12 @@ class Watches:
     def _report_unwatchable(
         self, unwatchable: dict[AnyKind, _Unwatchable], optional: Collection[AnyKind]
     ) -> None:
+        """Log each newly unwatchable kind, and tell the lister about the optional ones."""
         for kind, cause in unwatchable.items():
             fields = {"crd": f"{kind.plural}.{kind.group}", "version": kind.version}
             if cause is self._unwatchable.get(kind):
-                # Not at the first sight: an API server that is starting may lack a CRD briefly.
+                # The objects are dropped only when the CRD is missing a second time, because an
+                # API server that is starting may lack a CRD briefly.
                 if cause is _Unwatchable.NO_CRD and kind in optional:
                     self._lister.mark_absent(kind)
             elif kind not in optional:
@@ -132,7 +166,7 @@ class Watches:
         self._unwatchable = unwatchable
 
     async def _run_operator(self, kinds: set[AnyKind]) -> None:
-        """Run Kopf on these kinds until it gives up, as it does when one's CRD is deleted."""
+        """Run Kopf on these kinds until it gives up, as it does when one of the CRDs is deleted."""
         interceptor = KopfInterceptor(self._lister, kinds)
         async with open_session(
             self._credentials,
@@ -155,7 +189,8 @@ class Watches:
                     ended, _ = await asyncio.wait(
                         tasks, timeout=START_SECONDS, return_when=asyncio.FIRST_COMPLETED
                     )
-                    if interceptor.never_requested:  # Kopf's discovery missed a kind
+                    # Kopf's own discovery may have reached an API server that lacked a CRD.
+                    if interceptor.never_requested:
                         break
                 errors = [repr(task.exception()) for task in ended if not task.cancelled()]
                 log.warning("Restarting watches", kinds=sorted(map(str, kinds)), errors=errors)
@@ -166,6 +201,7 @@ class Watches:
 def _registry(
     kinds: set[AnyKind], lister: Lister, login: kopf.AiohttpSession
 ) -> kopf.OperatorRegistry:
+    """Register Kopf's handlers: one that supplies our session, and one for each kind's events."""
     registry = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=registry)
@@ -183,7 +219,7 @@ def _registry(
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
-    """Event handlers need no diff, and building one would copy each object."""
+    """A storage that keeps nothing. Event handlers need no diff, which would copy each object."""
 
     def build(self, **_: Any) -> Any:
         nothing: Obj = {}
@@ -197,6 +233,7 @@ class _NoDiffBase(kopf.DiffBaseStorage):
 
 
 def _settings() -> kopf.OperatorSettings:
+    """Return settings with which Kopf writes nothing, scans no CRDs and retries for ever."""
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.posting.level = logging.CRITICAL

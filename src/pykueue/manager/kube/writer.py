@@ -1,4 +1,32 @@
-"""Sends the engine's requests, within the request limit and only while the Lease is ours."""
+"""Sends the engine's requests, within the rate limit and only while the Lease is ours.
+
+The writer has no queue. It says how many requests it can start (`capacity`), and starts a task for
+each one that it is given. The engine keeps quota charged until it has the result of a write, so two
+things matter most: every request gets exactly one result, and no result says more than is known.
+
+    answer                                   outcome     was the write stored?
+    2xx                                      DONE        yes
+    404                                      NOT_FOUND   no
+    409                                      CONFLICT    no
+    another 4xx, or any error of a webhook   REFUSED     no
+    none, 408, 5xx, or a garbled body        UNKNOWN     perhaps, or perhaps later
+
+The writer sends a write again only if it knows that nothing was stored and that the cause will
+pass: after a 429, after the Lease's deadline stopped the write before it left, or after our own
+short timeout interrupted a webhook. What follows any other failure is the engine's decision.
+
+Every write but an Event is fenced: it carries a timeout that ends before the Lease does (see
+`lease_deadline.py`). The writer remembers until when each such write could be stored, so that a
+manager that shuts down keeps the Lease for that long.
+
+Capacity is the smaller of two limits. One is the token bucket of `clientConnection`. The other is
+32 requests in flight, where a request that has waited for a second no longer counts, up to 256 in
+all. Otherwise one slow webhook would take every connection.
+
+For example, an admission meets a webhook that takes 20 s. After 1 s it stops counting towards the
+32. After 11 s its timeout ends, and the API server reports that the webhook failed. The writer asks
+for a longer Lease, sends the write again with 35 s, and reports DONE. The engine sees only that.
+"""
 
 import asyncio
 import math
@@ -22,7 +50,7 @@ from pykueue.manager.kube.lease_deadline import (
 )
 from pykueue.manager.kube.lister import list_items
 
-# Requests that turn out to be slow make room for others, up to the second limit.
+# Slow requests do not count towards the first limit, but all count towards the second.
 CONNECTIONS, MAX_CONNECTIONS = 32, 256
 DRAIN_SECONDS = 15  # well within the time that a pod is given to stop
 ANSWER_MARGIN_SECONDS = 2  # for the server's own timeout to reach us
@@ -37,13 +65,18 @@ log = structlog.get_logger()
 
 
 class TokenBucket:
-    """A negative `rate` is no limit. Tokens may be overdrawn, and are then paid back first."""
+    """A rate limit of `rate` requests a second, with bursts. A negative rate is no limit.
+
+    Tokens may be overdrawn, as the engine can exceed its capacity a little. They are then paid back
+    first.
+    """
 
     def __init__(self, rate: float, burst: int, now: float) -> None:
         self._rate, self._burst = rate, max(burst, 1)
         self._tokens, self._counted_at = float(self._burst), now
 
     def available(self, now: float) -> float:
+        """Refill the bucket for the time that has passed, and return its tokens."""
         if self._rate < 0:
             return math.inf
         self._tokens = min(self._burst, self._tokens + (now - self._counted_at) * self._rate)
@@ -58,18 +91,25 @@ class TokenBucket:
 
 
 class _DeadlinePassed(Exception):
-    pass
+    """Too little of the Lease was left when the connection was ready, so nothing was sent."""
 
 
 @dataclass(slots=True)
 class _SentRequest:
+    """A request in flight. Its moments are those of the monotonic clock."""
+
     request: Request
     at: float
-    timeout: float = 0  # of its latest attempt, if that must end before the Lease does
-    storable_until: float = 0
+    timeout: float = 0  # that of its latest attempt, or 0 if it is not fenced
+    storable_until: float = 0  # the API server may store the latest attempt until then
 
 
 class Writer:
+    """Sends requests concurrently, and calls `on_result` once for each.
+
+    An unexpected exception goes to `on_error`, which must end the manager.
+    """
+
     def __init__(
         self,
         credentials: Credentials,
@@ -81,27 +121,31 @@ class Writer:
         self._api = ApiClient(credentials, before_send=self._check_deadline)
         self._deadline, self._bucket, self._on_result = deadline, bucket, on_result
         self._in_flight: dict[asyncio.Task[None] | None, _SentRequest] = {}
-        self._unknown_storable_until = 0.0
+        self._unknown_storable_until = 0.0  # the latest such moment of all UNKNOWN writes
         self._on_error = on_error
 
     def capacity(self) -> int:
-        """How many more requests may start now."""
+        """Return how many more requests may start now."""
         tokens = self._bucket.available(time.monotonic())
         return max(0, int(min(self._free_connections(), tokens)))
 
     def seconds_until_capacity(self) -> float:
-        """Unless an answer makes room first."""
+        """Return when to ask for `capacity` again, unless an answer frees a connection first."""
         if self._free_connections() <= 0:
             return SLOW_SECONDS / 4
         return self._bucket.seconds_to_next(time.monotonic())
 
     def send(self, request: Request) -> None:
+        """Start a request in the background, whether or not there is capacity."""
         self._bucket.take()
         sent = _SentRequest(request, time.monotonic())
         self._in_flight[asyncio.create_task(self._run(sent))] = sent
 
     async def drain(self) -> float:
-        """Wait a while for the writes in flight. The seconds for which one may yet be stored."""
+        """Wait a limited time for the fenced writes in flight, and then stop all writing.
+
+        Return the seconds for which one of our writes could still be stored.
+        """
         writes = [
             task for task, sent in self._in_flight.items() if task and _is_fenced(sent.request)
         ]
@@ -124,6 +168,10 @@ class Writer:
         return min(CONNECTIONS - not_slow, MAX_CONNECTIONS - len(self._in_flight))
 
     def _check_deadline(self) -> None:
+        """Stop the current task's request unless the Lease outlasts it.
+
+        The session calls this between getting a connection and sending on it.
+        """
         sent = self._in_flight[asyncio.current_task()]
         if not self._deadline.begin_write(sent.timeout):
             raise _DeadlinePassed
@@ -139,6 +187,7 @@ class Writer:
             self._on_error(error)
 
     async def _result(self, sent: _SentRequest) -> Result:
+        """Send a request as often as it takes to get a result for the engine."""
         while True:
             await self._deadline.wait_until_valid()
             try:
@@ -151,13 +200,13 @@ class Writer:
                 continue
 
     async def _attempt(self, sent: _SentRequest, write: Write) -> Result | None:
-        """None if it is to be sent again."""
+        """Send a write once, and return its result, or None if it must be sent again."""
         if _is_fenced(write):
             sent.timeout = await self._deadline.write_timeout()
         timeout, began = sent.timeout or FULL_WRITE_SECONDS, time.monotonic()
         try:
             reply = await self._send_write(write, timeout)
-        except TypeError as error:  # it was not sent
+        except TypeError as error:  # the body cannot be encoded, so nothing was sent
             return Result(Outcome.REFUSED, message=f"it cannot be written as JSON: {error}")
         if reply.status == 429 and not reply.rejected_by_webhook:
             await asyncio.sleep(reply.retry_after)
@@ -171,7 +220,9 @@ class Writer:
                 return None  # our own timeout may have cut the webhook short
         if result.outcome is Outcome.UNKNOWN:
             self._unknown_storable_until = max(self._unknown_storable_until, sent.storable_until)
-            if reply.status:  # so it has reached the API server, and is not still on its way
+            # Only an answer proves that the API server's timeout has started. Without one, the
+            # write may still be on its way.
+            if reply.status:
                 seconds = max(sent.storable_until - now, ANSWER_MARGIN_SECONDS)
                 return result._replace(may_commit_for=seconds)
         return result
@@ -197,11 +248,12 @@ class Writer:
 
 
 def _is_fenced(request: Request) -> bool:
-    """Whether it could do harm by being stored under another leader."""
+    """Return whether the request could do harm by being stored under another leader."""
     return isinstance(request, Write) and request.kind is not EVENT
 
 
 async def read(api: ApiClient, request: Read) -> Result:
+    """Read one object or a list for the engine, waiting out any 429."""
     path = path_of(request.kind, request.namespace, request.name)
     params = {"labelSelector": request.selector} if request.selector else {}
     result = result_of(await api.send_retrying_429("GET", path, params=params))
@@ -211,6 +263,7 @@ async def read(api: ApiClient, request: Read) -> Result:
 
 
 def result_of(reply: Reply) -> Result:
+    """Translate an HTTP reply into what it proves about the request."""
     try:
         return Result(Outcome.DONE, reply.json())
     except ApiError as error:

@@ -1,7 +1,7 @@
 """Counters and histograms as plain numbers, filed under the queue or cohort that they are about.
 
-The children of prometheus-client's own classes have an object and a lock for each bucket, which
-thousands of queues cannot afford. The library still writes the exposition.
+In prometheus-client's own classes each bucket of each series has an object and a lock, which is too
+much memory for thousands of queues. The library still writes the text format.
 """
 
 from bisect import bisect_left
@@ -12,7 +12,10 @@ from pykueue.manager.metrics.families import Family, LabelValues, Scope
 
 
 class Series:
-    """A counter's total, or a histogram's sum and the observations in each bucket."""
+    """A counter's total, or a histogram's sum and the observations in each bucket.
+
+    The buckets are not cumulative, and the last one is +Inf.
+    """
 
     __slots__ = ("buckets", "total")
 
@@ -22,6 +25,11 @@ class Series:
 
 
 class Counts:
+    """All stored series, by family, then by subject, then by their other labels.
+
+    A subject is the label values that name a queue or a cohort, or () for the manager itself.
+    """
+
     def __init__(self) -> None:
         self._series: defaultdict[Family, dict[LabelValues, dict[LabelValues, Series]]] = (
             defaultdict(dict)
@@ -41,11 +49,13 @@ class Counts:
             series.buckets[bisect_left(family.buckets, amount)] += 1
 
     def forget(self, scope: Scope, subject: LabelValues) -> None:
+        """Drop every series of one queue or cohort."""
         for family, subjects in self._series.items():
             if family.scope is scope:
                 subjects.pop(subject, None)
 
     def keep_only(self, family: Family, subjects: Collection[LabelValues]) -> None:
+        """Drop a family's series for all subjects but these."""
         for subject in self._series[family].keys() - subjects:
             del self._series[family][subject]
 
@@ -53,6 +63,7 @@ class Counts:
         return list(self._series)
 
     def series(self, family: Family) -> list[tuple[LabelValues, Series]]:
+        """Return each series of a family with all of its label values."""
         return [
             (subject + labels, series)
             for subject, of_subject in self._series[family].items()

@@ -1,4 +1,4 @@
-"""GET /metrics, for those whom the API server allows that URL."""
+"""Serves GET /metrics to the callers whom RBAC allows that non-resource URL."""
 
 import contextlib
 import time
@@ -33,7 +33,7 @@ def metrics_application(metrics: Metrics, authorizer: Authorizer) -> web.Applica
 
 
 async def _stream(metrics: Metrics, response: web.StreamResponse) -> None:
-    """Thousands of queues make tens of megabytes, which are neither held nor made in one go."""
+    """Write a scrape piece by piece, so that it neither fills the memory nor blocks the loop."""
     began = time.monotonic()
     for piece in metrics.expose():
         if piece:

@@ -27,6 +27,8 @@ _BUILD = {
 
 
 class _Collected(NamedTuple):
+    """Ready-made metrics in the form of a registry, which is what `generate_latest` takes."""
+
     metrics: Iterable[Metric]
 
     def collect(self) -> Iterable[Metric]:
@@ -34,6 +36,7 @@ class _Collected(NamedTuple):
 
 
 def of_process(lease: str, leading: bool) -> bytes:
+    """Return the text for the build, the leadership of this Lease, and the process's resources."""
     build = GaugeMetricFamily("kueue_build_info", "The build that runs", labels=list(_BUILD))
     build.add_metric(list(_BUILD.values()), 1)
     leader = GaugeMetricFamily(
@@ -44,6 +47,7 @@ def of_process(lease: str, leading: bool) -> bytes:
 
 
 def of_gauge(family: Family, rows: Sequence[Row], role: str) -> Iterator[bytes]:
+    """Yield the text for one gauge in pieces. `role` is the value of the `replica_role` label."""
     for start in range(0, len(rows), _SERIES_AT_A_TIME):
         header, lines = _write(family, family.name, rows[start : start + _SERIES_AT_A_TIME], role)
         yield lines if start else header + lines
@@ -52,6 +56,7 @@ def of_gauge(family: Family, rows: Sequence[Row], role: str) -> Iterator[bytes]:
 def of_counted(
     family: Family, rows: Sequence[tuple[LabelValues, Series]], role: str
 ) -> Iterator[bytes]:
+    """Yield the text for one counter or histogram in pieces."""
     name = f"{family.name}_sum" if family.buckets else family.name
     for start in range(0, len(rows), _SERIES_AT_A_TIME):
         batch = rows[start : start + _SERIES_AT_A_TIME]
@@ -64,7 +69,7 @@ def of_counted(
 
 
 def _write(family: Family, name: str, rows: Sequence[Row], role: str) -> tuple[bytes, bytes]:
-    """The HELP and TYPE lines, and a line for each row."""
+    """Return the family's HELP and TYPE lines, and a sample called `name` for each row."""
     metric = Metric(family.name.removesuffix("_total"), family.help, family.type)
     for values, value in rows:
         metric.add_sample(
@@ -75,9 +80,12 @@ def _write(family: Family, name: str, rows: Sequence[Row], role: str) -> tuple[b
 
 
 def _with_buckets(family: Family, sums: bytes, histograms: Iterable[Series]) -> Iterator[bytes]:
-    """Buckets reuse the labels of their `_sum` line: escaping those is most of a scrape's cost."""
+    """Expand each `_sum` line into the lines of a whole histogram.
+
+    The buckets reuse that line's labels, because escaping labels is most of a scrape's cost.
+    """
     name = family.name.encode()
-    # Spelt as Go spells them: before Prometheus 3, le="1" and le="1.0" are different series.
+    # Bounds are spelt as in Go: before Prometheus 3, le="1" and le="1.0" are different series.
     bounds = [*(b"%g" % bound for bound in family.buckets), b"+Inf"]
     for line, series in zip(sums.split(b"\n")[:-1], histograms, strict=True):
         labels = line[line.index(b"{") + 1 : line.rindex(b"}")]

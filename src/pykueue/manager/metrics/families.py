@@ -9,7 +9,7 @@ LabelValues: TypeAlias = tuple[str, ...]
 
 
 class Scope(Enum):
-    """What a series is about, and is removed with. The value is the labels that name it."""
+    """What a series is about, and is removed with. The value lists the labels that name that."""
 
     MANAGER = ""
     CLUSTER_QUEUE = "cluster_queue"
@@ -19,6 +19,8 @@ class Scope(Enum):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Family:
+    """One metric, with all of its series. Families are compared by identity."""
+
     name: str
     type: Literal["gauge", "counter", "histogram"]
     help: str
@@ -28,7 +30,7 @@ class Family:
 
 
 class FamilyPair(NamedTuple):
-    """One measure, for ClusterQueues and for LocalQueues."""
+    """The two metrics that give one measure for ClusterQueues and for LocalQueues."""
 
     cluster_queue: Family
     local_queue: Family
@@ -67,6 +69,10 @@ def _histogram(
 
 
 def _with_local_queue(cluster: Family) -> FamilyPair:
+    """Pair a ClusterQueue metric with its `kueue_local_queue_` counterpart.
+
+    As in Kueue, the counterpart's buckets end where those of `_WAITS` do.
+    """
     name = cluster.name.replace("kueue_", "kueue_local_queue_", 1)
     _queue_label, *other_labels = cluster.labels
     labels = (*_LOCAL.value.split(), *other_labels)
@@ -102,10 +108,10 @@ QUARANTINED = Family(
     _MANAGER, ())
 
 PENDING = _with_local_queue(_gauge(
-    "pending_workloads", "Waiting Workloads: due for a try, or tried and waiting for a change",
+    "pending_workloads", "Pending Workloads: due for a try, or tried and waiting for a change",
     _CLUSTER, "status"))
 RESERVING = _with_local_queue(_gauge(
-    "reserving_active_workloads", "Workloads that hold quota", _CLUSTER))
+    "reserving_active_workloads", "Workloads that have quota reserved", _CLUSTER))
 ADMITTED = _with_local_queue(_gauge(
     "admitted_active_workloads", "Workloads that are admitted and not finished", _CLUSTER))
 FINISHED = _with_local_queue(_gauge(
@@ -159,10 +165,10 @@ CLUSTER_INFO = _gauge(
 NOMINAL_QUOTA = _resource_gauge("nominal_quota", "The quota")
 BORROWING_LIMIT = _resource_gauge("borrowing_limit", "The most that may be borrowed")
 LENDING_LIMIT = _resource_gauge("lending_limit", "The most that may be lent")
-CLUSTER_RESERVED = _resource_gauge("resource_reservation", "Held by reservations")
-CLUSTER_USED = _resource_gauge("resource_usage", "Held by admitted Workloads")
+CLUSTER_RESERVED = _resource_gauge("resource_reservation", "Reserved by Workloads")
+CLUSTER_USED = _resource_gauge("resource_usage", "Used by admitted Workloads")
 CLUSTER_REQUESTED = _gauge(
-    "cluster_queue_resource_pending", "Asked for by waiting Workloads", _CLUSTER, "resource")
+    "cluster_queue_resource_pending", "Asked for by pending Workloads", _CLUSTER, "resource")
 CLUSTER_SHARE = _gauge(
     "cluster_queue_weighted_share", "The fair share; NaN when borrowing with weight 0",
     _CLUSTER, "cohort")
@@ -171,9 +177,9 @@ LOCAL_STATUS = _gauge(
     "local_queue_status", "1 for the status of the Active condition, 0 for the others",
     _LOCAL, "active")
 LOCAL_RESERVED = _gauge(
-    "local_queue_resource_reservation", "Held by reservations", _LOCAL, *_FLAVOR_RESOURCE)
+    "local_queue_resource_reservation", "Reserved by Workloads", _LOCAL, *_FLAVOR_RESOURCE)
 LOCAL_USED = _gauge(
-    "local_queue_resource_usage", "Held by admitted Workloads", _LOCAL, *_FLAVOR_RESOURCE)
+    "local_queue_resource_usage", "Used by admitted Workloads", _LOCAL, *_FLAVOR_RESOURCE)
 LOCAL_PAST_USAGE = _gauge(
     "local_queue_admission_fair_sharing_usage", "The weighted past usage that orders LocalQueues",
     _LOCAL, "cluster_queue")

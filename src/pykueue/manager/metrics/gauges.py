@@ -1,4 +1,4 @@
-"""Gauges, read from the store and the scheduler's reports, so that none can go stale."""
+"""Gauges, computed from the store and the scheduler's reports, so that none can go stale."""
 
 import math
 from collections import Counter
@@ -23,15 +23,19 @@ _WORKLOADS_AT_A_TIME = 1000
 
 
 class Gauges:
-    """For one scrape."""
+    """Computes the gauges for one scrape."""
 
     def __init__(self, engine: Engine, options: MetricsOptions) -> None:
         self._store, self._scheduler, self._options = engine.store, engine.scheduler, options
         self._finished: Counter[str | Key] = Counter()  # by ClusterQueue and by LocalQueue
-        self._roots: dict[str, str] = {}
+        self._roots: dict[str, str] = {}  # each cohort's root
 
     def read(self) -> Iterator[Iterable[Reading]]:
-        """A short step at a time. The store may change between two steps."""
+        """Yield the readings in short steps, between which the store may change.
+
+        The order matters: the queues' gauges use the counts of finished Workloads and the cohorts'
+        roots, which earlier steps collect. So consume each step before asking for the next.
+        """
         workloads = list(self._store.all(WORKLOAD))
         for start in range(0, len(workloads), _WORKLOADS_AT_A_TIME):
             for workload in workloads[start : start + _WORKLOADS_AT_A_TIME]:
@@ -101,6 +105,7 @@ class Gauges:
 def _workload_counts(
     report: QueueReport, finished: int
 ) -> list[tuple[families.FamilyPair, LabelValues, int]]:
+    """Return the gauges that count Workloads, for either kind of queue, with their extra labels."""
     return [
         (families.PENDING, ("active",), report.pending - report.inadmissible),
         (families.PENDING, ("inadmissible",), report.inadmissible),
@@ -128,10 +133,14 @@ def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
 def _amounts(
     family: Family, subject: LabelValues, usage: Usage, always: Iterable[tuple[str, str]]
 ) -> Iterator[Reading]:
-    """Each of `slots` has a series even at zero, so that ratios with its quota have no gaps."""
+    """Yield a reading for each flavor and resource in `usage`.
+
+    Those in `always` have a series even at zero, so that ratios with the quota have no gaps.
+    """
     for (flavor, resource), amount in (dict.fromkeys(always, 0) | dict(usage)).items():
         yield family, (*subject, flavor, resource), _units(resource, amount)
 
 
 def _units(resource: str, amount: int | None) -> float:
+    """Convert an internal amount to cores, bytes or items. None means no limit."""
     return math.inf if amount is None else amount / amounts_per_unit(resource)

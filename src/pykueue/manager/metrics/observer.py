@@ -1,4 +1,4 @@
-"""The engine's observer, which counts while this replica leads and says what a scrape shows."""
+"""The engine's observer, which counts while this replica leads, and produces each scrape."""
 
 import time
 from collections import defaultdict
@@ -21,6 +21,8 @@ from pykueue.manager.servers.probes import BlockedReason
 
 
 class Metrics(Observer):
+    """All metrics of one replica. Give it to the Engine as its observer, and then call `attach`."""
+
     def __init__(
         self,
         config: Configuration,
@@ -39,14 +41,14 @@ class Metrics(Observer):
             self._counts.add(families.ERRORS, (), (error,), 0)
 
     def attach(self, engine: Engine) -> None:
-        """The engine is made with its observer, so the two meet in a second step."""
+        """Connect to the engine, which cannot be made before its observer."""
         self._engine = engine
         self._transitions = Transitions(
             self._counts, self._options, engine.store, engine.kinds, self._clock
         )
 
     def lead(self) -> None:
-        """What was seen until now was loaded, or was counted by the leader of that time."""
+        """Start counting transitions. Earlier ones were loaded, or counted by another leader."""
         self._leading = True
 
     def changed(self, kind: AnyKind, old: Any, new: Any) -> None:
@@ -83,8 +85,8 @@ class Metrics(Observer):
         super().failed(key, error)
 
     def expose(self) -> Iterator[bytes]:
-        """The text format in pieces, some of them empty. None takes long to make."""
-        from pykueue.manager.metrics import exposition  # a manager that is not scraped saves this
+        """Yield a scrape in the text format, in pieces that are quick to make and may be empty."""
+        from pykueue.manager.metrics import exposition  # loaded only if someone scrapes
 
         role = "leader" if self._leading else "follower"
         role = role if self._election.leader_elect else "standalone"
@@ -96,7 +98,7 @@ class Metrics(Observer):
         yield from exposition.of_gauge(families.QUARANTINED, quarantined, role)
         readings: defaultdict[Family, list[tuple[LabelValues, float]]] = defaultdict(list)
         try:
-            # No series is better than one that counts half of the cluster.
+            # Gauges are left out while they would count only a part of the cluster.
             if self._engine.loaded and self._engine.scheduler_sync.is_consistent:
                 yield from self._read_gauges(readings)
         except Exception as error:  # the other metrics must still tell of the trouble
@@ -110,6 +112,7 @@ class Metrics(Observer):
     def _read_gauges(
         self, readings: defaultdict[Family, list[tuple[LabelValues, float]]]
     ) -> Iterator[bytes]:
+        """Fill `readings`, and yield an empty piece after each step so the caller can pause."""
         for step in Gauges(self._engine, self._options).read():
             for family, labels, value in step:
                 readings[family].append((labels, value))

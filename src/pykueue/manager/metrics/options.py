@@ -10,8 +10,10 @@ from pykueue.api.selectors import selects
 
 @dataclass(frozen=True, slots=True)
 class MetricsOptions:
-    resources: bool
-    local_queues: Obj | None  # a label selector
+    """Says which groups of optional metrics are reported."""
+
+    resources: bool  # the ClusterQueues' quota and usage
+    local_queues: Obj | None  # a label selector, or None for no LocalQueue metrics
     cohorts: bool
     creation_latency: bool
     pods_ready: bool
@@ -19,6 +21,7 @@ class MetricsOptions:
     admission_fair_sharing: bool
 
     def includes(self, queue: LocalQueue) -> bool:
+        """Return whether this LocalQueue has metrics of its own."""
         return selects(self.local_queues, queue.meta.labels)
 
     @classmethod

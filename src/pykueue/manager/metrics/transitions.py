@@ -24,7 +24,7 @@ from pykueue.manager.metrics.options import MetricsOptions
 
 
 def cluster_queue_of(workload: Workload, view: View) -> str:
-    """The one that gave it quota, or else the one that its LocalQueue feeds."""
+    """Return the ClusterQueue that gave a Workload quota, or else its LocalQueue's, or ""."""
     if workload.admission:
         return workload.admission.cluster_queue
     local = view.get(LOCAL_QUEUE, workload.local_queue)
@@ -32,7 +32,10 @@ def cluster_queue_of(workload: Workload, view: View) -> str:
 
 
 class Transitions:
-    """Nothing is counted for a queue that is gone, since nothing would remove that series."""
+    """Turns changes of Workloads and pods into counts.
+
+    Nothing is counted for a queue that is gone, since nothing would ever remove that series.
+    """
 
     def __init__(
         self,
@@ -46,6 +49,7 @@ class Transitions:
         self._kinds = {(kind.api_version, kind.name): kind for kind in kinds}
 
     def workload_changed(self, old: Workload | None, new: Workload) -> None:
+        """Count every step between two versions. One change may show several, or a creation."""
         if old is None:
             self._created(new)
             old = new._replace(conditions=EMPTY, admission=None, evictions=EMPTY)
@@ -65,6 +69,7 @@ class Transitions:
             self._add_both(families.FINISHES, new, (_priority_class(new),))
 
     def pod_changed(self, old: Pod, new: Pod) -> None:
+        """Record how long after its Workload's admission a pod lost one of our gates."""
         if old.gates == new.gates or new.workload is None:
             return
         workload = self._view.get(WORKLOAD, new.workload)
@@ -77,6 +82,7 @@ class Transitions:
                 self._add(families.GATE_REMOVAL, workload, (gate, is_group), waited)
 
     def preempted(self, preemptor_queue: str, reason: str) -> None:
+        """Count one victim, under the preemptor's ClusterQueue."""
         if self._view.get(CLUSTER_QUEUE, ("", preemptor_queue)):
             self._counts.add(families.PREEMPTIONS, (preemptor_queue,), (reason,))
 
@@ -114,6 +120,7 @@ class Transitions:
             self._add_both(families.START_WAIT, workload, labels, self._since(workload, ADMITTED))
 
     def _evicted(self, old: Workload, new: Workload) -> None:
+        """Count the evictions by which the Workload's own statistics have grown."""
         for why, count in new.evictions.items():
             earlier, labels = old.evictions.get(why, 0), (*why, _priority_class(new))
             if count <= earlier:
@@ -125,6 +132,7 @@ class Transitions:
                 self._add(families.READY_UNTIL_EVICTED, old, why, self._since(old, PODS_READY))
 
     def _released(self, old: Workload, new: Workload) -> None:
+        """Record how long an evicted Workload took to release its quota."""
         evicted = new if new.is_true(EVICTED) else old
         if evicted.is_true(EVICTED):
             reason = evicted.conditions[EVICTED].reason
@@ -132,6 +140,7 @@ class Transitions:
             self._add(families.EVICTION_LATENCY, old, (reason,), self._since(evicted, EVICTED))
 
     def _cohorts_above(self, workload: Workload) -> list[str]:
+        """Return the cohorts above the Workload's ClusterQueue, each once even in a cycle."""
         queue = self._view.get(CLUSTER_QUEUE, ("", cluster_queue_of(workload, self._view)))
         found: list[str] = []
         name = queue.spec.cohort if queue else None
@@ -142,7 +151,7 @@ class Transitions:
         return found
 
     def _since(self, workload: Workload, condition: str) -> float:
-        """Seconds since the condition last changed or, without it, since the creation."""
+        """Return the seconds since the condition last changed or, without it, since creation."""
         found = workload.conditions.get(condition)
         return self._clock() - (found.changed_at if found else workload.meta.created_at)
 
@@ -156,6 +165,7 @@ class Transitions:
     def _add_both(
         self, pair: FamilyPair, workload: Workload, labels: LabelValues, amount: float = 1
     ) -> None:
+        """Count for the Workload's ClusterQueue and, if that has metrics, for its LocalQueue."""
         self._add(pair.cluster_queue, workload, labels, amount)
         local = self._view.get(LOCAL_QUEUE, workload.local_queue)
         if local and self._options.includes(local):

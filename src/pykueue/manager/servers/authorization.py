@@ -1,4 +1,8 @@
-"""Who is calling, and whether they may: both questions are put to the API server."""
+"""Authenticates and authorizes the callers of the metrics and visibility servers.
+
+Both questions go to the API server, as a TokenReview and a SubjectAccessReview. The answers are
+cached briefly.
+"""
 
 import asyncio
 import hashlib
@@ -15,7 +19,7 @@ from pykueue.manager.errors import ApiError
 from pykueue.manager.kube.client import ApiClient
 
 GRANT_SECONDS = 10  # how long a withdrawn token or right may still work
-REFUSAL_SECONDS = 1
+REFUSAL_SECONDS = 1  # how long a new token or right may still be refused
 CACHE_SIZE = 1024
 MAX_CONCURRENT_REVIEWS = 8  # a flood of callers must not take the connections that the Lease needs
 REVIEW_SECONDS = 10
@@ -24,6 +28,8 @@ log = structlog.get_logger()
 
 
 class Caller(NamedTuple):
+    """The authenticated user behind a request."""
+
     name: str
     groups: Sequence[str] = ()
     uid: str = ""
@@ -31,7 +37,7 @@ class Caller(NamedTuple):
 
 
 class ResourceAttributes(NamedTuple):
-    """A request for a resource, as RBAC sees it."""
+    """What a caller wants to do. The fields are sent by name in a SubjectAccessReview."""
 
     verb: str
     group: str
@@ -47,7 +53,7 @@ class ResourceAttributes(NamedTuple):
 
 
 class Denied(Exception):
-    """401 or 403, or 503 if the API server could not be asked."""
+    """A caller is turned away: with 401, with 403, or with 503 if a review got no answer."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -55,14 +61,15 @@ class Denied(Exception):
 
 
 class Authorizer:
-    """Every method raises Denied if it gets no answer."""
+    """Reviews callers. Every method raises Denied with 503 if the API server gives no answer."""
 
     def __init__(self, api: ApiClient, clock: Callable[[], float] = time.monotonic) -> None:
         self._api, self._clock = api, clock
-        self._answers: dict[bytes, tuple[float, Obj]] = {}
+        self._answers: dict[bytes, tuple[float, Obj]] = {}  # expiry and status, the oldest first
         self._concurrency = asyncio.Semaphore(MAX_CONCURRENT_REVIEWS)
 
     async def authenticate(self, request: web.Request) -> Caller:
+        """Return the user whose bearer token the request carries, or raise Denied with 401."""
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         token = token.strip()
         if scheme.lower() != "bearer" or not token or not token.isascii():
@@ -79,22 +86,25 @@ class Authorizer:
         return await self._authorizes(user, {"resourceAttributes": action._asdict()})
 
     async def require(self, user: Caller, action: ResourceAttributes) -> None:
+        """Raise Denied with 403 unless the user may do this."""
         if not await self.allows(user, action):
             raise Denied(403, f'Forbidden: User "{user.name}" cannot {action}')
 
     async def require_path(self, user: Caller, path: str) -> None:
+        """Raise Denied with 403 unless the user may GET this non-resource URL."""
         asked = {"nonResourceAttributes": {"verb": "get", "path": path}}
         if not await self._authorizes(user, asked):
             raise Denied(403, f'Forbidden: User "{user.name}" cannot get path "{path}"')
 
     async def _authorizes(self, user: Caller, asked: Obj) -> bool:
-        if "system:masters" in user.groups:  # the API server itself asks no authorizer about them
+        if "system:masters" in user.groups:  # the API server itself allows this group everything
             return True
         who = {"user": user.name, "groups": user.groups, "uid": user.uid, "extra": dict(user.extra)}
         status = await self._review("authorization.k8s.io/v1", "SubjectAccessReview", who | asked)
         return bool(status.get("allowed"))
 
     async def _review(self, api_version: str, kind: str, spec: Obj) -> Obj:
+        """Return the status of a review, from the cache if it is recent enough."""
         question = hashlib.sha256(orjson.dumps(spec)).digest()  # so that no token is kept
         expires_at, status = self._answers.get(question, (0, {}))
         if self._clock() < expires_at:

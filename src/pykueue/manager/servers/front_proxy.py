@@ -1,4 +1,10 @@
-"""Requests that the API server passes on: its client certificate vouches for the user headers."""
+"""Identifies the user behind a request that the API server forwards to the visibility API.
+
+The API server authenticates the user itself, and names the user in headers such as `X-Remote-User`.
+Anyone could send those headers, so they count only on a connection with the API server's client
+certificate. A ConfigMap in kube-system says which authority signs that certificate and which
+headers are used. It is read again every minute, as the authority may be rotated.
+"""
 
 import asyncio
 import ssl
@@ -25,10 +31,10 @@ log = structlog.get_logger()
 
 
 class RequestHeaderConfig(NamedTuple):
-    """The API server's --requestheader flags, as it publishes them."""
+    """The API server's --requestheader flags, as its ConfigMap publishes them."""
 
-    authorities: str
-    allowed_names: list[str]  # none means any
+    authorities: str  # in PEM
+    allowed_names: list[str]  # the common names that the certificate may have; empty means any
     user_headers: list[str]
     uid_headers: list[str]
     group_headers: list[str]
@@ -36,6 +42,8 @@ class RequestHeaderConfig(NamedTuple):
 
     @classmethod
     def parse(cls, data: Obj) -> "RequestHeaderConfig":
+        """Read the ConfigMap's data. Raise ValueError if it names no authority or is malformed."""
+
         def listed(flag: str) -> list[str]:
             return orjson.loads(data.get(f"requestheader-{flag}") or "[]") or []
 
@@ -52,13 +60,17 @@ class RequestHeaderConfig(NamedTuple):
 
 
 class FrontProxy:
-    """Serve with `tls`. `new_context` makes a context with the serving certificate."""
+    """Verifies forwarded requests. The server must listen with the context `tls`.
+
+    `new_context` makes a TLS context that has the serving certificate.
+    """
 
     def __init__(self, api: ApiClient, new_context: Callable[[], ssl.SSLContext]) -> None:
         self._api, self._new_context = api, new_context
         self._config: RequestHeaderConfig | None = None
         self._last_error = ""
-        # A context cannot forget an authority, so each handshake moves on to the latest one.
+        # A context cannot forget an authority, so a new authority takes a new context. The
+        # listener keeps the first one, whose callback moves each handshake to the latest.
         self.tls = self._current = self._context_with_client_auth()
         self.tls.sni_callback = lambda connection, _name, _first: setattr(
             connection, "context", self._current
@@ -70,6 +82,7 @@ class FrontProxy:
             await self.refresh()
 
     async def refresh(self) -> None:
+        """Read the ConfigMap again. If that fails, the last configuration stays in force."""
         try:
             config = RequestHeaderConfig.parse(
                 (await self._api.call("GET", CONFIG_MAP_PATH)).get("data") or {}
@@ -89,10 +102,14 @@ class FrontProxy:
             self._last_error = str(error)
 
     def user(self, request: web.Request) -> Caller | None:
-        """None unless the API server sent this request, and named someone in it."""
+        """Return the user that the API server names, or None if the request is not from it.
+
+        A connection that was verified by an authority that has since been replaced is closed, and
+        Denied is raised.
+        """
         connection: ssl.SSLObject | None = request.get_extra_info("ssl_object")
         certificate, config = connection.getpeercert() if connection else None, self._config
-        # A resumed session was verified at some earlier time, against who knows what.
+        # A resumed session was verified earlier, perhaps by an authority that has been replaced.
         if not (connection and certificate and config) or connection.session_reused:
             return None
         if connection.context is not self._current:
@@ -104,6 +121,7 @@ class FrontProxy:
         return _named_user(request, config)
 
     def _context_with_client_auth(self) -> ssl.SSLContext:
+        """Make a context that asks for a client certificate and issues no session tickets."""
         context = self._new_context()
         context.verify_mode = ssl.CERT_OPTIONAL
         # A connection keeps the flags of the context that it began with.
@@ -119,6 +137,8 @@ def _common_name(certificate: Obj) -> str | None:
 
 
 def _named_user(request: web.Request, config: RequestHeaderConfig) -> Caller | None:
+    """Return the user that the request's headers name, if any."""
+
     def values(headers: list[str]) -> list[str]:
         return [value for name in headers for value in request.headers.getall(name, ()) if value]
 

@@ -1,4 +1,4 @@
-"""The manager's listening sockets."""
+"""Opens and closes the manager's listening sockets."""
 
 import asyncio
 import contextlib
@@ -10,10 +10,12 @@ from aiohttp import web
 from pykueue.manager.errors import ManagerError
 
 CLOSING_SECONDS = 2
-IDLE_SECONDS = 120  # longer than the API server keeps a connection, so it is never we who hang up
+IDLE_SECONDS = 120  # longer than the API server keeps an idle connection, so it hangs up first
 
 
 class Listeners:
+    """The aiohttp applications that the manager serves, each on a port of its own."""
+
     def __init__(self) -> None:
         self._runners: list[web.AppRunner] = []
 
@@ -24,7 +26,11 @@ class Listeners:
         address: tuple[str, int] | None,
         tls: ssl.SSLContext | None = None,
     ) -> None:
-        """`setting` is the Configuration field that gave the address. None serves nothing."""
+        """Serve `app` at `address`, or do nothing if the address is None.
+
+        If the port cannot be opened, raise a ManagerError that names `setting`, the field of the
+        Configuration that gave the address.
+        """
         if address is None:
             return
         runner = web.AppRunner(
@@ -47,7 +53,10 @@ class Listeners:
 
 
 def _bound_host(host: str) -> str | None:
-    """As in Go, `0.0.0.0` and `::` each mean every address of both families, which is None."""
+    """Return the host to bind, or None for every address of both IP families.
+
+    As in Go, an empty host, `0.0.0.0` and `::` all mean the latter.
+    """
     with contextlib.suppress(ValueError):
         if ipaddress.ip_address(host).is_unspecified:
             return None

@@ -1,9 +1,12 @@
 """The health port: whether the process lives, whether it serves, and whether it can admit.
 
-The readiness path fails, and says why, whenever this replica could admit nothing. The pod's own
-probe asks only for `webhooks` below it. Kubernetes takes an unready pod out of its Services, and
-then neither the conversion webhook that a list may need nor the edit that mends the trouble would
-get through.
+    /healthz           succeeds while the event loop runs
+    /readyz/webhooks   succeeds while the webhooks are served
+    /readyz            also fails, and says why, whenever this replica could admit nothing
+
+The pod's readiness probe asks only for `/readyz/webhooks`. Kubernetes takes an unready pod out of
+its Services, and then neither the conversion webhook that a list may need nor the edit that mends
+the trouble would get through.
 """
 
 from collections.abc import Callable, Mapping
@@ -15,12 +18,12 @@ from pykueue.api.configuration.process import HealthConfig
 
 
 class BlockedReason(StrEnum):
-    """Why a replica can admit nothing. The values are a metric's labels."""
+    """Why a replica can admit nothing. The values appear in `/readyz` and as a metric's label."""
 
-    LOADING = "loading"
-    WATCH = "watch"
-    LEASE = "lease"
-    SCHEDULER = "scheduler"
+    LOADING = "loading"  # a kind has not been listed yet
+    WATCH = "watch"  # a required kind has not been watchable for a while
+    LEASE = "lease"  # the Lease can be neither taken nor renewed
+    SCHEDULER = "scheduler"  # the scheduler fails, and no single object is the cause
 
 
 def probes_application(
@@ -28,6 +31,8 @@ def probes_application(
     serving: Callable[[], bool],
     blocked_reasons: Callable[[], Mapping[BlockedReason, str]],
 ) -> web.Application:
+    """Build the application for the health port. `health` may rename its paths."""
+
     async def liveness(_: web.Request) -> web.Response:
         return web.Response(text="ok")
 

@@ -1,4 +1,12 @@
-"""The admission and conversion webhooks, on the paths that Kueue serves them."""
+"""The admission and conversion webhooks, on the paths at which Kueue serves them.
+
+This module only speaks HTTP and the review formats. The engine defaults and validates an object,
+and `api.conversion` converts it. Every replica answers, whether or not it leads.
+
+A review may need an object that the store lacks, such as an owner that was created a moment ago.
+The engine does no I/O, so it returns a Read in place of an answer. The object is then fetched and
+put into the store, and the review runs again.
+"""
 
 import asyncio
 import base64
@@ -21,12 +29,12 @@ from pykueue.manager.event_loop import yield_to_loop
 from pykueue.manager.kube.client import JSON, ApiClient
 from pykueue.manager.kube.writer import read
 
-# An admission review holds two objects of at most 3 MiB. A conversion review may hold a page.
+# An admission review has two objects of at most 3 MiB. A conversion review may have a whole page.
 LARGEST_ADMISSION_BYTES = 8 << 20
 LARGEST_CONVERSION_BYTES = 32 << 20
 CONVERSIONS_IN_A_SLICE = 50
-# After our outage the API server refills its v1beta1 cache, with a call for each object. Nothing
-# that we list needs those, so they do not get to compete with our first lists.
+# After our outage the API server refills its v1beta1 cache, with a call for each object. Our first
+# lists do not need those conversions, so each is delayed a little while the lists are under way.
 DOWNGRADE_PAUSE_SECONDS = 0.02
 MAX_READS = 16
 READ_SECONDS = 8  # the API server waits for 10
@@ -35,6 +43,8 @@ log = structlog.get_logger()
 
 
 class Webhooks:
+    """The handlers of the webhook server. `changed` is set when a review adds to the store."""
+
     def __init__(self, engine: Engine, api: ApiClient, changed: asyncio.Event) -> None:
         self._engine, self._api, self._changed = engine, api, changed
 
@@ -66,6 +76,7 @@ class Webhooks:
         return await _converted(review)
 
     async def _review(self, request: Obj, mutating: bool) -> Obj:
+        """Return the `response` of an AdmissionReview, after any reads that the engine asks for."""
         sent = request.get("object")
         if request["operation"] not in ("CREATE", "UPDATE") or not isinstance(sent, dict):
             return {"allowed": True}
@@ -96,6 +107,7 @@ class Webhooks:
         return response
 
     async def _look_up(self, wanted: Read) -> bool:
+        """Read objects into the store, and return whether there were any. Raises ApiError."""
         result = await read(self._api, wanted)
         if result.outcome is Outcome.NOT_FOUND:
             return False
@@ -109,7 +121,7 @@ class Webhooks:
 
 
 def json_patch(old: Any, new: Any, path: str = "") -> Iterator[Obj]:
-    """RFC 6902 operations from one value to another. A list that changed is replaced whole."""
+    """Yield the RFC 6902 operations from `old` to `new`. A list that changed is replaced whole."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         yield {"op": "add", "path": path, "value": new}
         return
@@ -123,6 +135,7 @@ def json_patch(old: Any, new: Any, path: str = "") -> Iterator[Obj]:
 
 
 async def _converted(review: Obj) -> web.Response:
+    """Answer a ConversionReview, and let other tasks run between slices of a long one."""
     objects = review["request"]["objects"]
     try:
         for index, obj in enumerate(objects):
@@ -139,6 +152,7 @@ async def _converted(review: Obj) -> web.Response:
 
 
 async def _read_review(http: web.Request, kind: str, *fields: str) -> Obj:
+    """Parse the body as a review of this kind with these fields in its request, or answer 400."""
     try:
         review = decode(await http.read())
     except ValueError as error:

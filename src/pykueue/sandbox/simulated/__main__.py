@@ -1,4 +1,7 @@
-"""Usage: SANDBOX_TOKEN=... python -m pykueue.sandbox.simulated URL CERT_FOLDER WEBHOOK_PORT"""
+"""Runs all the simulators in one process.
+
+Usage: SANDBOX_TOKEN=... python -m pykueue.sandbox.simulated URL CERT_FOLDER WEBHOOK_PORT
+"""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""The smallest informer and work queue that the simulators need."""
+"""A minimal informer and work queue for the simulators, and helpers that they share."""
 
 import contextlib
 import queue
@@ -21,6 +21,7 @@ def key(obj: Obj) -> Key:
 
 
 def is_deleted(obj: Obj) -> bool:
+    """Return whether the object is being deleted."""
     return "deletionTimestamp" in obj["metadata"]
 
 
@@ -31,7 +32,7 @@ def owner_reference(owner: Obj) -> Obj:
 
 
 def warn(kube: Client, obj: Obj, reason: str, message: str) -> None:
-    """Put a warning where `kubectl describe` shows it, once for each object and reason."""
+    """Post a warning event for `kubectl describe`, once for each object and reason."""
     namespace, name = key(obj)
     uid = obj["metadata"]["uid"]
     about = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "uid": uid}
@@ -49,7 +50,7 @@ def warn(kube: Client, obj: Obj, reason: str, message: str) -> None:
 
 
 def create_for(kube: Client, owner: Obj, child: Obj) -> None:
-    """Create an object, and tell its owner's user if the API server refuses it."""
+    """Create `child`. If the API server refuses, post a warning on `owner` and raise."""
     try:
         kube.create(child)
     except RequestError as error:
@@ -59,7 +60,7 @@ def create_for(kube: Client, owner: Obj, child: Obj) -> None:
 
 
 class Informer:
-    """The current objects of one kind. Listeners get each event's type and object."""
+    """Keeps the current objects of one kind, and calls its listeners with each event."""
 
     def __init__(self, kube: Client, kind: str) -> None:
         self._kube, self._kind = kube, kind
@@ -67,6 +68,7 @@ class Informer:
         self.listeners: list[Callable[[str, Obj], None]] = []
 
     def labelled(self, namespace: str, label: str, value: str) -> list[Obj]:
+        """Return the objects of a namespace that have this label and value."""
         return [
             obj
             for (space, _), obj in list(self.objects.items())
@@ -120,7 +122,7 @@ class Worker:
             self._queue.put(item)
 
     def add_later(self, item: Key, seconds: float) -> None:
-        """For use while reconciling the item. Its next pass cancels this."""
+        """Queue the item that is being reconciled again later. An earlier pass cancels this."""
         timer = self._timers[item] = threading.Timer(seconds, self.add, [item])
         timer.daemon = True
         timer.start()

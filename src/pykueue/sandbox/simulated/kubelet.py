@@ -21,6 +21,8 @@ _ANNOTATIONS = {
 
 @dataclass(frozen=True)
 class Script:
+    """How a pod behaves, as its `sim/*` annotations say."""
+
     run_seconds: float | None = None  # None runs until it is deleted
     exit_code: int = 0
     ready: bool = True
@@ -29,7 +31,7 @@ class Script:
 
 
 def read_script(annotations: Obj) -> tuple[Script, list[str]]:
-    """A pod's script, and why each annotation that it leaves out was left out."""
+    """Return a pod's script, and a message for each `sim/*` annotation that had to be ignored."""
     valid, faults = {}, []
     for name, value in annotations.items():
         if name in _ANNOTATIONS:
@@ -56,7 +58,7 @@ def is_ready(pod: Obj) -> bool:
 
 
 def pod_status(pod: Obj, ready: bool = False, exit_code: int | None = None) -> Obj:
-    """The status of a pod that runs or, given an exit code, has ended."""
+    """Return the status of a pod that runs or, given an exit code, has ended."""
     started = pod["status"].get("startTime", now())
     phase, state, why = "Running", {"running": {"startedAt": started}}, {}
     if exit_code is not None:
@@ -80,9 +82,11 @@ def pod_status(pod: Obj, ready: bool = False, exit_code: int | None = None) -> O
 
 
 class Kubelet:
+    """Starts each pod that is bound to a node, ends it by its script, and finishes its deletion."""
+
     def __init__(self, kube: Client, pods: Informer) -> None:
         self._kube, self._pods = kube, pods
-        self._stage_starts: dict[str, dict[str, float]] = {}
+        self._stage_starts: dict[str, dict[str, float]] = {}  # by pod UID, then "run" or "stop"
         self._worker = Worker(self._reconcile)
         pods.listeners.append(self._on_pod)
 
@@ -112,7 +116,7 @@ class Kubelet:
             self._report(pod, pod_status(pod, exit_code=script.exit_code))
 
     def _has_lasted(self, pod: Obj, stage: str, seconds: float) -> bool:
-        """Whether the stage has gone on this long. If not, the pod is looked at again by then."""
+        """Return whether the stage has gone on this long. If not, reconcile again when it has."""
         starts = self._stage_starts.setdefault(pod["metadata"]["uid"], {})
         left = starts.setdefault(stage, time.monotonic()) + seconds - time.monotonic()
         if left > 0:
@@ -124,6 +128,9 @@ class Kubelet:
         self._kube.patch(pod, {"metadata": guard, "status": status}, "status")
 
     def _remove(self, pod: Obj) -> None:
-        """Spare a newer pod of the same name, and leave a foreground deletion as it is."""
+        """Finish deleting a pod, but spare a newer one of the same name.
+
+        No propagation policy is sent, so a foreground deletion stays one.
+        """
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
         self._kube.request("DELETE", self._kube.path(pod), json=options)

@@ -18,6 +18,7 @@ def group_size(lws: Obj) -> int:
 
 
 def revision(lws: Obj) -> str:
+    """Return a hash of the templates, which changes when a rollout is needed."""
     text = json.dumps(lws["spec"]["leaderWorkerTemplate"], sort_keys=True)
     return hashlib.sha1(text.encode()).hexdigest()[:10]
 
@@ -30,6 +31,7 @@ def is_live_leader(pod: Obj) -> bool:
 def _statefulset(
     lws: Obj, owner: Obj, template: Obj, selector: Obj, annotations: Obj, **spec: object
 ) -> Obj:
+    """Return a StatefulSet that is owned by `owner` and named after it."""
     namespace, name = key(owner)
     template = clone(template)
     meta = template.setdefault("metadata", {})
@@ -51,7 +53,7 @@ def _statefulset(
 
 
 def _rollout(lws: Obj, current: Obj | None, members: list[Obj]) -> tuple[int, int]:
-    """How many leaders to have, and how many of them must keep their old template for now."""
+    """Return how many leaders to have, and how many must keep their old template for now."""
     replicas = lws["spec"].get("replicas", 1)
     limits = lws["spec"].get("rolloutStrategy", {}).get("rollingUpdateConfiguration", {})
     surge = limits.get("maxSurge", 0)
@@ -74,6 +76,7 @@ def _rollout(lws: Obj, current: Obj | None, members: list[Obj]) -> tuple[int, in
 
 
 def _groups(members: list[Obj]) -> dict[str, list[Obj]]:
+    """Return the pods by their group index."""
     groups: dict[str, list[Obj]] = {}
     for pod in members:
         groups.setdefault(pod["metadata"]["labels"][LWS + "group-index"], []).append(pod)
@@ -85,6 +88,7 @@ def _is_updated(lws: Obj, pod: Obj) -> bool:
 
 
 def leader_set(lws: Obj, current: Obj | None, members: list[Obj]) -> Obj:
+    """Return the StatefulSet of leaders as it should be, given its `current` state and the pods."""
     group, replicas = lws["spec"]["leaderWorkerTemplate"], lws["spec"].get("replicas", 1)
     selector = {LWS + "name": lws["metadata"]["name"], LWS + "worker-index": "0"}
     template = group.get("leaderTemplate") or group["workerTemplate"]
@@ -96,6 +100,7 @@ def leader_set(lws: Obj, current: Obj | None, members: list[Obj]) -> Obj:
 
 
 def progress(leaders: Obj) -> tuple[object, ...]:
+    """Return the fields of the leaders' StatefulSet whose change calls for a patch."""
     meta, spec = leaders["metadata"], leaders["spec"]
     partition = spec["updateStrategy"]["rollingUpdate"]["partition"]
     asked = meta["annotations"][LWS + "replicas"]
@@ -103,6 +108,7 @@ def progress(leaders: Obj) -> tuple[object, ...]:
 
 
 def worker_set(lws: Obj, leader: Obj) -> Obj:
+    """Return the StatefulSet of one leader pod's workers."""
     labels = leader["metadata"]["labels"]
     selector = {LWS + label: labels[LWS + label] for label in ("name", "group-index", "group-key")}
     template = lws["spec"]["leaderWorkerTemplate"]["workerTemplate"]
@@ -112,6 +118,7 @@ def worker_set(lws: Obj, leader: Obj) -> Obj:
 
 
 def set_status(lws: Obj, members: list[Obj], leaders: Obj | None) -> dict[str, int]:
+    """Return the counts of groups for the LeaderWorkerSet's status."""
     groups = _groups(members)
     return {
         "replicas": (leaders or {}).get("status", {}).get("replicas", 0),
@@ -126,7 +133,7 @@ def set_status(lws: Obj, members: list[Obj], leaders: Obj | None) -> dict[str, i
 
 
 def unsupported(lws: Obj) -> list[str]:
-    """The settings of a LeaderWorkerSet that the simulator does not play."""
+    """Return the settings of a LeaderWorkerSet that the simulator ignores."""
     spec, group = lws["spec"], lws["spec"]["leaderWorkerTemplate"]
     used = {
         "subGroupPolicy": group.get("subGroupPolicy"),

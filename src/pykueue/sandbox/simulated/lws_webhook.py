@@ -16,6 +16,7 @@ POD_WEBHOOK = ref("MutatingWebhookConfiguration", "lws-mutating-webhook-configur
 
 
 def indexed_labels(namespace: str, meta: Obj) -> Obj:
+    """Return a pod's labels with its worker index or, for a leader, its group's index and key."""
     labels: Obj = meta["labels"]
     ordinal = meta["name"].rpartition("-")[2]
     if labels.get(LWS + "worker-index") != "0":
@@ -41,7 +42,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def serve(kube: Client, certs: Path, port: int) -> None:
-    """Register the webhook, and answer it for good."""
+    """Register the webhook, and answer it until the process ends."""
     server = ThreadingHTTPServer((LOOPBACK, port), _Handler)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certs / "tls.crt", certs / "tls.key")

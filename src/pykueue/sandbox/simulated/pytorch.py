@@ -16,6 +16,8 @@ _COUNTED_AS = {"Running": "active", "Succeeded": "succeeded", "Failed": "failed"
 
 
 class PyTorchOperator:
+    """Creates and deletes the pods of each PyTorchJob, and writes its status."""
+
     def __init__(self, kube: Client, jobs: Informer, pods: Informer) -> None:
         self._kube, self._jobs, self._pods = kube, jobs, pods
         self._worker = Worker(self._reconcile)
@@ -54,12 +56,13 @@ def _ended(job: Obj) -> bool:
 
 
 def is_replaced(pod: Obj) -> bool:
-    """It has failed, and its role's restartPolicy asks for another in its place."""
+    """Return whether a pod has failed and its role's restartPolicy asks for another."""
     failed = pod["status"].get("phase") == "Failed"
     return bool(failed and pod["spec"]["restartPolicy"] != "Never")
 
 
 def wanted_pods(job: Obj) -> list[Obj]:
+    """Return the pods that the job should have: one for each replica, or none while suspended."""
     if _suspended(job):
         return []
     namespace, name = key(job)
@@ -81,6 +84,7 @@ def wanted_pods(job: Obj) -> list[Obj]:
 
 
 def job_status(job: Obj, pods: list[Obj]) -> Obj:
+    """Return the job's conditions and counts. The master decides, or else the workers do."""
     roles, suspended = job["spec"]["pytorchReplicaSpecs"], _suspended(job)
     counts: dict[str, dict[str, int]] = {role: {} for role in roles}
     for pod in pods:
