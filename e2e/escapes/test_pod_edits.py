@@ -39,13 +39,13 @@ def resize(kube, pod, cpu):
     return kube.update(pod, change, "resize")
 
 
-def test_a_waiting_pod_cannot_drop_its_gate_together_with_its_marks(world):
+def test_a_waiting_pod_cannot_drop_its_gate_together_with_our_labels(world):
     world.queue("default", cpu=1)
     pod = world.pod(queue=None, pod=LARGE)
     world.workload_of(pod)
-    marks = {"finalizers": None, "labels": {PREFIX + "managed": None}}
+    metadata = {"finalizers": None, "labels": {PREFIX + "managed": None}}
     with refused("cannot leave its queue"):
-        world.kube.patch(pod, {"metadata": marks} | UNGATED)
+        world.kube.patch(pod, {"metadata": metadata} | UNGATED)
 
 
 def test_a_waiting_pod_keeps_its_gate_and_is_stopped_if_an_outage_lets_it_go(world):
@@ -87,7 +87,7 @@ def test_a_pod_that_a_label_edit_takes_out_of_its_job_is_stopped(world):
 
 
 @pytest.mark.config(integrations={"frameworks": ["batch/job"]})
-def test_such_a_pod_is_charged_where_there_is_room_and_cannot_shed_its_marks(world):
+def test_such_a_pod_is_charged_where_there_is_room_and_cannot_shed_our_labels(world):
     queue = world.queue(cpu=2)
     world.job()
     [pod] = world.runs(1)

@@ -59,12 +59,12 @@ def test_labels_and_annotations_given_to_a_waiting_jobs_pods_outlast_an_eviction
     world.queue()
     job = world.job(annotations={GATED_BY: "example.com/preparer"})
     workload = waits(world, world.workload_of(job), "AdmissionGated")
-    marks = {"labels": {"example.com/budget": "b7"}, "annotations": {"example.com/net": "fast"}}
-    world.kube.patch(job, {"spec": {"template": {"metadata": marks}}})
+    metadata = {"labels": {"example.com/budget": "b7"}, "annotations": {"example.com/net": "fast"}}
+    world.kube.patch(job, {"spec": {"template": {"metadata": metadata}}})
     world.kube.patch(job, {"metadata": {"annotations": {GATED_BY: None}}})
     world.runs(1)
     world.set_active(workload, False)
     reaches(world, workload, "QuotaReserved", False)
     world.set_active(workload, True)
     (pod,) = world.runs(1)
-    assert all(marks[field].items() <= pod["metadata"][field].items() for field in marks)
+    assert all(metadata[field].items() <= pod["metadata"][field].items() for field in metadata)

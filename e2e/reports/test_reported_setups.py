@@ -18,22 +18,22 @@ def default_queue_comes(world):
 
 
 @pytest.mark.parametrize("kind", ["statefulset", "deployment"])
-def test_a_service_older_than_the_default_queue_scales_and_rolls(world, kind):
-    service = getattr(world, kind)(queue=None, replicas=1)
-    eventually(lambda: world.status(service).get("readyReplicas") == 1)
+def test_a_serving_object_older_than_the_default_queue_scales_and_rolls(world, kind):
+    serving_object = getattr(world, kind)(queue=None, replicas=1)
+    eventually(lambda: world.status(serving_object).get("readyReplicas") == 1)
     older = world.runs(1)
     default_queue_comes(world)
-    scale(world, service, 2)
+    scale(world, serving_object, 2)
     assert uids(older) <= uids(world.runs(2))
-    edit_container(world, service, "image", "sleep:2")
+    edit_container(world, serving_object, "image", "sleep:2")
     runs_image(world, 2, "sleep:2")
 
 
 def test_a_leaderworkerset_older_than_the_default_queue_gets_whole_new_groups(world):
-    service = world.leaderworkerset(queue=None, replicas=1, size=2)
+    serving_object = world.leaderworkerset(queue=None, replicas=1, size=2)
     older = world.runs(2)
     default_queue_comes(world)
-    scale(world, service, 2)
+    scale(world, serving_object, 2)
     assert uids(older) <= uids(world.runs(4))
 
 
@@ -46,7 +46,7 @@ def test_a_job_older_than_the_default_queue_is_resized_and_gets_its_replacements
     runs_anew(world, 2, older)
 
 
-def test_a_batch_admin_manages_priority_classes_checks_and_queued_services(world):
+def test_a_batch_admin_manages_priority_classes_checks_and_queued_serving_objects(world):
     admin = client(world, account(world, "admin", "kueue-batch-admin-role", everywhere=True))
     urgent = world.build("WorkloadPriorityClass", "urgent") | {"value": 10}
     made = eventually(lambda: admin.create(urgent))
@@ -54,7 +54,7 @@ def test_a_batch_admin_manages_priority_classes_checks_and_queued_services(world
     admin.delete(made)
     admin.delete(admin.create(world.build("AdmissionCheck", "check", controllerName="a.io/b")))
     world.queue()
-    service = world.statefulset(replicas=1)
+    serving_object = world.statefulset(replicas=1)
     world.runs(1)
-    admin.patch(service, {"metadata": {"annotations": {"pykueue/paused": "true"}}})
+    admin.patch(serving_object, {"metadata": {"annotations": {"pykueue/paused": "true"}}})
     world.runs(0)

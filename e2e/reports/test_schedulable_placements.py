@@ -98,7 +98,7 @@ def test_each_member_of_a_pod_group_runs_by_its_own_volume(world):
 
 
 @pytest.mark.parametrize("kind", ["deployment", "leaderworkerset"])
-def test_a_service_runs_by_its_volume(world, kind):
+def test_a_serving_object_runs_by_its_volume(world, kind):
     site = Site(world, PAIR)
     pod = template(volumes=bound_claim(world, "model", "b"))
     getattr(world, kind)(**{"pod" if kind == "deployment" else "worker": pod})
@@ -167,7 +167,7 @@ def test_pods_that_seek_each_other_or_spread_all_run(world):
     world.runs(4, "job-name=wide")
 
 
-def test_a_rack_holds_only_what_its_single_nodes_hold(world):
+def test_a_rack_fits_only_what_its_single_nodes_fit(world):
     site = Site(world, {"b1/r1/a": 1, "b1/r1/b": 1, "b1/r2/c": 3}, BY_RACK)
     large = template({"cpu": 2}, {REQUIRED: RACK})
     world.job("first", pod=large)

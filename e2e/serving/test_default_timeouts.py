@@ -20,11 +20,13 @@ def unready_since_long_ago(world, workload, pod):
 
 def test_a_pod_that_is_no_longer_ready_gets_only_a_job_evicted(world):
     world.queue(cpu=10)
-    service, alone = world.statefulset(replicas=3), world.pod("alone")
+    serving_object, alone = world.statefulset(replicas=3), world.pod("alone")
     first, _ = (member(world, name, 2) for name in "ab")
     pods = world.runs(6)
-    [replica] = [p for p in pods if p["metadata"]["name"] == service["metadata"]["name"] + "-0"]
-    spared = [world.workload_of(service), world.workload_of(alone), group_workload(world)]
+    [replica] = [
+        p for p in pods if p["metadata"]["name"] == serving_object["metadata"]["name"] + "-0"
+    ]
+    spared = [world.workload_of(serving_object), world.workload_of(alone), group_workload(world)]
     for workload, pod in zip(spared, (replica, alone, first), strict=True):
         unready_since_long_ago(world, workload, pod)
 

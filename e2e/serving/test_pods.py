@@ -23,8 +23,8 @@ from e2e.support.world import PREFIX, QUEUE, condition, template
 
 def untouched(pod):
     meta = pod["metadata"]
-    marks = [*meta.get("labels", {}), *meta.get("finalizers", [])]
-    return not pod["spec"].get("schedulingGates") and MANAGED not in marks
+    labels_and_finalizers = [*meta.get("labels", {}), *meta.get("finalizers", [])]
+    return not pod["spec"].get("schedulingGates") and MANAGED not in labels_and_finalizers
 
 
 def test_a_pod_is_gated_until_its_workload_is_admitted(world):
@@ -45,7 +45,7 @@ def test_a_pod_is_gated_until_its_workload_is_admitted(world):
     eventually(lambda: {"CreatedWorkload", "Started"} <= world.event_reasons(pod))
 
 
-def test_an_admitted_pod_is_steered_to_the_nodes_of_its_flavor(world):
+def test_an_admitted_pod_is_sent_to_the_nodes_of_its_flavor(world):
     labels = {"pool": world.name("spot")}
     taint = {"key": "spot", "value": "true", "effect": "NoSchedule"}
     node = world.node("spot", labels, {"cpu": "4"}, taints=[taint])

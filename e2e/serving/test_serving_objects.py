@@ -22,16 +22,16 @@ def pause(world, obj, value="true"):
 
 
 @pytest.mark.parametrize("kind", ["deployment", "statefulset", "leaderworkerset"])
-def test_a_paused_service_stops_and_comes_back(world, kind):
+def test_a_paused_serving_object_stops_and_comes_back(world, kind):
     queue = world.queue()
-    service = getattr(world, kind)()
+    serving_object = getattr(world, kind)()
     old = world.runs(2)
-    pause(world, service)
+    pause(world, serving_object)
     stays_gated(world)
     uses(world, queue, 0)
     assert all(workload["spec"]["active"] for workload in world.workloads())
-    assert world.kube.get(service)["spec"]["replicas"] == service["spec"]["replicas"]
-    pause(world, service, None)
+    assert world.kube.get(serving_object)["spec"]["replicas"] == serving_object["spec"]["replicas"]
+    pause(world, serving_object, None)
     runs_anew(world, 2, old)
 
 
@@ -44,7 +44,7 @@ def test_a_running_pod_cannot_be_paused(world):
 
 
 @pytest.mark.parametrize("kind", ["statefulset", "leaderworkerset"])
-def test_a_service_made_anew_over_its_orphans_is_charged_once(world, kind):
+def test_a_serving_object_made_anew_over_its_orphans_is_charged_once(world, kind):
     queue = world.queue()
     first = getattr(world, kind)()
     running, workload = uids(world.runs(2)), world.workload_of(first)

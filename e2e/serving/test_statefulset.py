@@ -48,7 +48,7 @@ def test_a_statefulset_waits_until_all_of_its_replicas_fit(world):
     assert uids(world.workloads()) == uids([workload])
 
 
-def test_a_new_image_rolls_out_within_the_quota_already_held(world):
+def test_a_new_image_rolls_out_within_the_quota_already_reserved(world):
     queue = world.queue(cpu=2)
     statefulset = world.statefulset()
     world.runs(2)

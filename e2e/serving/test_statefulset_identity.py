@@ -96,7 +96,7 @@ def test_a_deactivation_outlasts_a_crash_and_the_loss_of_the_gated_pods(world):
     assert_kept(world, history, workload, statefulset)
 
 
-def test_a_deactivation_holds_while_the_pods_stop_slowly(world):
+def test_a_deactivation_lasts_while_the_pods_stop_slowly(world):
     world.queue()
     statefulset = world.statefulset(pod=template(annotations=SLOW))
     world.runs(2)
@@ -142,7 +142,7 @@ def test_a_drained_statefulset_returns_on_the_same_workload(world):
     assert_kept(world, history, workload, statefulset)
 
 
-def test_a_restart_disturbs_neither_running_nor_waiting_services(world):
+def test_a_restart_disturbs_neither_running_nor_waiting_serving_objects(world):
     queue = world.queue(cpu=5)
     statefulset = world.statefulset("db", podManagementPolicy="Parallel")
     world.leaderworkerset()

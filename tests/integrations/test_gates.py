@@ -22,10 +22,10 @@ def owner(kind, uid):
 
 
 def pod(name, gates=BOTH, owners=(), phase="Pending", **metadata):
-    marks = {"labels": {PREFIX + "podset": "main"}, "annotations": {PREFIX + "workload": "w"}}
+    injected = {"labels": {PREFIX + "podset": "main"}, "annotations": {PREFIX + "workload": "w"}}
     identity = {"name": name, "uid": name, "namespace": NAMESPACE, "ownerReferences": owners}
     spec = {"schedulingGates": [{"name": gate} for gate in gates], "nodeName": "node"}
-    body = {"metadata": identity | marks | metadata, "spec": spec, "status": {"phase": phase}}
+    body = {"metadata": identity | injected | metadata, "spec": spec, "status": {"phase": phase}}
     return POD.parse(body)
 
 
@@ -71,6 +71,6 @@ def test_which_pods_pass(case):
     store = Store([POD], lambda *_: None, lambda _, key: key[1] == case.busy)
     for each in case.pods:
         store.put(POD, each)
-    openings = [PodToUngate(each, {}) for each in case.pods]
-    writes = remove_gate(case.gate, WORKLOAD.parse(body), "main", openings, store, 0)
+    candidates = [PodToUngate(each, {}) for each in case.pods]
+    writes = remove_gate(case.gate, WORKLOAD.parse(body), "main", candidates, store, 0)
     assert "".join(write.key[1] for write in writes) == case.opened

@@ -24,7 +24,7 @@ def remove_gate(
     gate: str,
     workload: Workload,
     pod_set: str,
-    openings: Iterable[PodToUngate],
+    candidates: Iterable[PodToUngate],
     view: View,
     now: float,
     peers: Iterable[Pod] = (),
@@ -47,10 +47,10 @@ def remove_gate(
     taken = {pod.meta.uid for pod in pods if may_have_passed(gate, pod, view, now)}
     slots = workload.slot_count(assignment)
     # Nobody else would remove the topology gate of a pod that was admitted without a placement.
-    lifted = {gate} if assignment.topology else {gate, names.TOPOLOGY_GATE}
+    removed = {gate} if assignment.topology else {gate, names.TOPOLOGY_GATE}
     owners = {owner.uid for owner in workload.meta.owners}
     writes = []
-    for pod, change, events in openings:
+    for pod, change, events in candidates:
         if view.has_write_in_flight(POD, pod.meta.key):
             taken.add(pod.meta.uid)
         if len(taken) >= slots:
@@ -60,7 +60,7 @@ def remove_gate(
         )
         if entitled and pod.meta.uid not in taken and _waits_at(gate, pod):
             taken.add(pod.meta.uid)
-            writes.append(patch(POD, pod.meta, _without(lifted, pod, change), events=events))
+            writes.append(patch(POD, pod.meta, _without(removed, pod, change), events=events))
     return writes
 
 

@@ -36,6 +36,6 @@ def _unready_since(pod: Pod) -> float:
 
 def read_started_pods(workload: Workload, basis: Hashable = None, selector: str = "") -> Read:
     """Finds every pod started under the Workload, even one that the watch has not shown."""
-    pod_sets = ",".join(each.name for each in workload.pod_sets)
+    pod_sets = ",".join(pod_set.name for pod_set in workload.pod_sets)
     selector = selector or f"{names.POD_SET_LABEL} in ({pod_sets})"
     return Read(POD, workload.meta.namespace, "", selector, (workload.meta.resource_version, basis))

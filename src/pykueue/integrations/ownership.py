@@ -105,15 +105,15 @@ class Ownership:
     ) -> OwnerReference | None:
         """The topmost owner whose Workload covers this object. A pod needs no `body`."""
         found, child, chain = None, _group_kind(kind), {meta.uid}
-        named = meta.annotations.get(names.WORKLOAD_ANNOTATION)
+        workload_name = meta.annotations.get(names.WORKLOAD_ANNOTATION)
         while (owner := meta.controller) and len(chain) <= _LONGEST_CHAIN:
             if _owner_group_kind(owner) in self._external:
                 # Its Workload shows that it is queued, so we need no right to read its kind.
                 queued = view.find(WORKLOADS_BY_OWNER, owner.uid)
                 return owner if queued or self._settings.manage_jobs_without_queue_name else found
             if not self.watches(owner) and _can_create(_owner_group_kind(owner), child):
-                named = named_workload(body) or named
-                above = self._ancestor_beyond(owner, meta.namespace, named, view)
+                workload_name = named_workload(body) or workload_name
+                above = self._ancestor_beyond(owner, meta.namespace, workload_name, view)
                 return above if above and above.uid not in chain else found
             parent = self._parent(meta, child, lookup)
             if parent is None:
@@ -166,14 +166,14 @@ class Ownership:
                     yield GenericJob(self._jobs[name], record)
 
     def _ancestor_beyond(
-        self, owner: OwnerReference, namespace: str, named: str | None, view: View
+        self, owner: OwnerReference, namespace: str, workload_name: str | None, view: View
     ) -> OwnerReference | None:
         """The queued job beyond an owner that we cannot read."""
         if _group_kind(AppWrapper.api) in self._kinds:
             for wrapper in view.find(WRAPPERS_BY_COMPONENT, (namespace, owner.kind, owner.name)):
                 if asks_to_be_queued(wrapper.meta, self._settings):
                     return AppWrapper.api.owner_reference(wrapper.meta, True)
-        workload = view.get(WORKLOAD, (namespace, named)) if named else None
+        workload = view.get(WORKLOAD, (namespace, workload_name)) if workload_name else None
         if workload is None or not self.is_child(workload.meta):
             return None
         job = workload.meta.controller

@@ -44,13 +44,13 @@ class PodSetInfo(NamedTuple):
 
     def minus(self, other: "PodSetInfo") -> "PodSetInfo":
         """The entries that the other lacks, or has with another value."""
-        tolerated = [normalised(each) for each in other.tolerations]
+        tolerated = [normalised(entry) for entry in other.tolerations]
         return PodSetInfo(
             self.count,
             _entries_not_in(self.labels, other.labels),
             _entries_not_in(self.annotations, other.annotations),
             _entries_not_in(self.node_selector, other.node_selector),
-            tuple(each for each in self.tolerations if normalised(each) not in tolerated),
+            tuple(entry for entry in self.tolerations if normalised(entry) not in tolerated),
             tuple(gate for gate in self.gates if gate not in other.gates),
         )
 
@@ -120,16 +120,16 @@ def _asks_for_topology(workload: Workload, name: str) -> bool:
     return bool(request.keys() & {"required", "preferred", "unconstrained"})
 
 
-def inject(template: Obj, steering: PodSetInfo) -> None:
+def inject(template: Obj, info: PodSetInfo) -> None:
     """Change a pod, or a pod template, in place."""
     _remove_workload_labels(template)
-    _merge(ensure(template, "metadata", "labels"), steering.labels, "label")
-    _merge(ensure(template, "metadata", "annotations"), steering.annotations, "annotation")
+    _merge(ensure(template, "metadata", "labels"), info.labels, "label")
+    _merge(ensure(template, "metadata", "annotations"), info.annotations, "annotation")
     spec = ensure(template, "spec")
-    if steering.node_selector:
-        _merge(ensure(spec, "nodeSelector"), steering.node_selector, "nodeSelector")
-    _extend(spec, "tolerations", steering.tolerations)
-    _extend(spec, "schedulingGates", tuple({"name": gate} for gate in steering.gates))
+    if info.node_selector:
+        _merge(ensure(spec, "nodeSelector"), info.node_selector, "nodeSelector")
+    _extend(spec, "tolerations", info.tolerations)
+    _extend(spec, "schedulingGates", tuple({"name": gate} for gate in info.gates))
 
 
 def is_injected(template: Obj) -> bool:
@@ -149,9 +149,9 @@ def info_in(template: Obj) -> PodSetInfo:
     )
 
 
-def is_constrained_by(template: Obj, steering: PodSetInfo) -> bool:
+def is_constrained_by(template: Obj, info: PodSetInfo) -> bool:
     """Its pods can only go where the steering would send them."""
-    missing = steering.minus(info_in(template))
+    missing = info.minus(info_in(template))
     return not missing.node_selector and not missing.gates
 
 
@@ -172,7 +172,7 @@ def restore_template(template: Obj, name: str, workload: Workload | None) -> Non
     if workload and pod_set:
         extra = info_in(template).minus(info_in(pod_set.template))
         # A Workload does not follow its job's labels and annotations, so the others are the user's.
-        updates = [each for check in workload.checks for each in check.pod_set_updates]
+        updates = [update for check in workload.checks for update in check.pod_set_updates]
         labels = _set_by_admission(extra.labels, "labels", updates)
         annotations = _set_by_admission(extra.annotations, "annotations", updates)
         remove_info(template, extra._replace(labels=labels, annotations=annotations, gates=()))

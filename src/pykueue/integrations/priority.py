@@ -33,8 +33,8 @@ def resolve(meta: Meta, pod_specs: Iterable[Obj], view: View) -> Priority | Miss
     for spec in pod_specs:
         if name := spec.get("priorityClassName"):
             return _from_class_name(PRIORITY_CLASS, name, view)
-    defaults = [each for each in view.all(PRIORITY_CLASS) if each.body.get("globalDefault")]
-    return min((_from_class(PRIORITY_CLASS, each) for each in defaults), default=Priority())
+    defaults = [found for found in view.all(PRIORITY_CLASS) if found.body.get("globalDefault")]
+    return min((_from_class(PRIORITY_CLASS, found) for found in defaults), default=Priority())
 
 
 def _from_class_name(

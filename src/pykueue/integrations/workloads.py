@@ -38,8 +38,10 @@ def pod_set(
     for field in ("initContainers", "containers"):
         if field in spec:
             spec[field] = [
-                each | {"env": unique_env(each["env"])} if each.get("env") else each
-                for each in spec[field] or ()
+                container | {"env": unique_env(container["env"])}
+                if container.get("env")
+                else container
+                for container in spec[field] or ()
             ]
     metadata = template.get("metadata") or {}
     kept = without_blanks({field: metadata.get(field) for field in ("labels", "annotations")})

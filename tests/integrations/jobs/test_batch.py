@@ -83,7 +83,7 @@ def test_refusals(fields, word):
         Cluster().create(builders.job(pods=3, **fields))
 
 
-def test_gates_hold_a_job_until_the_last_is_removed_and_none_can_be_added():
+def test_gates_block_a_job_until_the_last_is_removed_and_none_can_be_added():
     cluster, key = Cluster(), PREFIX + "admission-gated-by"
     cluster.queue()
     job = cluster.create(builders.job(annotations={key: "a.io/x, b.io/y"}))
@@ -102,7 +102,7 @@ def running_job():
     return cluster, job, run(cluster, job)
 
 
-def is_steered(cluster, job):
+def is_injected(cluster, job):
     return BatchJob().is_steered(cluster.get(job))
 
 
@@ -118,10 +118,10 @@ def test_a_template_is_restored_only_once_the_controller_has_reported_the_stop(c
         cluster.delete(workload)
     for condition, active in (("Suspended", 1), (None, 0)):
         show(cluster, job, condition, active=active, startTime=None)
-        assert cluster.get(job)["spec"]["suspend"] and is_steered(cluster, job)
+        assert cluster.get(job)["spec"]["suspend"] and is_injected(cluster, job)
         assert len(cluster.workloads()) == (cause == "deactivated")
     acknowledge_stop(cluster, job)
-    assert not is_steered(cluster, job) and len(cluster.workloads()) == 1
+    assert not is_injected(cluster, job) and len(cluster.workloads()) == 1
 
 
 def test_a_job_that_is_being_deleted_is_restored_without_the_report_that_will_not_come():
@@ -131,16 +131,16 @@ def test_a_job_that_is_being_deleted_is_restored_without_the_report_that_will_no
     workload = cluster.patch(cluster.workload_of(job), {"spec": {"active": False}})
     cluster.delete(pod)
     show(cluster, job, None, active=0)
-    assert not is_steered(cluster, job) and not cluster.record(workload).has_quota_reservation
+    assert not is_injected(cluster, job) and not cluster.record(workload).has_quota_reservation
 
 
-@pytest.mark.parametrize("verdict", ["SuccessCriteriaMet", "FailureTarget"])
-def test_a_job_that_ends_as_it_is_stopped_gets_back_the_start_time_that_it_needs(verdict):
+@pytest.mark.parametrize("ending", ["SuccessCriteriaMet", "FailureTarget"])
+def test_a_job_that_ends_as_it_is_stopped_gets_back_the_start_time_that_it_needs(ending):
     cluster, job, _ = running_job()
     cluster.patch(cluster.workload_of(job), {"spec": {"active": False}})
     assert "startTime" not in cluster.get(job)["status"]
     moment = "2027-01-15T08:00:00Z"
-    condition = {"type": verdict, "status": "True", "lastTransitionTime": moment}
+    condition = {"type": ending, "status": "True", "lastTransitionTime": moment}
     job = cluster.patch(job, {"status": {"conditions": [condition]}})
     assert job["status"]["startTime"] == moment and job["spec"]["suspend"]
 

@@ -81,7 +81,7 @@ WRONG_ROLES = {"is not a role": {"Worker": 1, "Helper": 4}, "same role": {"Worke
 
 
 @each_training_kind
-def test_a_role_in_another_case_is_charged_and_steered(cluster, kind, field):
+def test_a_role_in_another_case_is_charged_and_injected(cluster, kind, field):
     job = kubeflow(kind, field, {"wORKER": 4})
     assert counts(cluster, job) == {"worker": 4}
     assert KINDS[kind].is_steered(cluster.get(job))

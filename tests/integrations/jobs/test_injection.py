@@ -345,7 +345,7 @@ def test_a_copy_of_a_running_job_that_is_not_queued_bears_nothing_of_the_admissi
     assert not any(word in copy for word in ("spot", PREFIX + "workload", PREFIX + "podset"))
 
 
-def test_a_running_job_that_has_lost_every_mark_but_kept_its_flavor_is_stopped(cluster):
+def test_a_running_job_that_has_lost_all_our_labels_but_kept_its_flavor_is_stopped(cluster):
     job = cluster.create(builders.pytorchjob(pod=template(tolerations=[SPOT])))
     run(cluster, job)
     cluster.patch(job, NO_RECORD, webhooks=False, settle=False)

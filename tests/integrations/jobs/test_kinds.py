@@ -143,7 +143,7 @@ HALF_READY = {
 
 
 @pytest.mark.parametrize(("job", "evicted"), HALF_READY.values(), ids=HALF_READY)
-def test_the_default_timeout_spares_a_service_with_one_ready_pod(cluster, job, evicted):
+def test_the_default_timeout_spares_a_serving_job_with_one_ready_pod(cluster, job, evicted):
     workload = cluster.workload_of(cluster.create(job))
     cluster.create(pod_under(workload), webhooks=False)
     cluster.wait(7200)

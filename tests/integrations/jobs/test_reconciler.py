@@ -72,7 +72,7 @@ def test_a_deactivation_outlasts_a_resize_whenever_that_comes(cluster, make, mom
 
 
 @each_kind
-def test_quota_needs_both_the_controllers_word_and_the_end_of_the_pods(cluster, make):
+def test_quota_needs_both_the_controllers_acknowledgement_and_the_end_of_the_pods(cluster, make):
     job, workload, pod = running(cluster, make())
     cluster.patch(workload, OFF)
     acknowledge_stop(cluster, job)
@@ -85,7 +85,7 @@ def test_quota_needs_both_the_controllers_word_and_the_end_of_the_pods(cluster, 
 
 
 @each_kind
-def test_the_word_on_an_earlier_suspension_does_not_count(cluster, make):
+def test_the_acknowledgement_of_an_earlier_suspension_does_not_count(cluster, make):
     """The controller has not shown that it saw our start, so it may be making pods."""
     job = acknowledge_stop(cluster, cluster.create(make(queue="late")))
     cluster.create(builders.local_queue("late", "main"))
@@ -105,7 +105,7 @@ def test_a_pod_that_the_watch_has_not_shown_keeps_the_quota(cluster):
     assert cluster.record(workload).has_quota_reservation
 
 
-def test_a_pod_on_a_lost_node_holds_quota_for_one_grace_period_past_its_deletion_time(cluster):
+def test_a_pod_on_a_lost_node_keeps_quota_for_one_grace_period_past_its_deletion_time(cluster):
     job, workload, pod = running(cluster, builders.job())
     cluster.patch(workload, OFF)
     deletion = {

@@ -40,7 +40,7 @@ def cluster():
     return cluster
 
 
-def holds(cluster, workload):
+def has_quota(cluster, workload):
     now = cluster.get(workload)
     same = now and now["metadata"]["uid"] == workload["metadata"]["uid"]
     return bool(same and cluster.record(workload).has_quota_reservation)
@@ -59,9 +59,9 @@ def test_quota_comes_back_after_ten_seconds_without_pods(cluster, make, cause, r
     cluster.wait(9)
     cluster.restart()
     cluster.settle()
-    assert holds(cluster, workload)
+    assert has_quota(cluster, workload)
     cluster.wait(1)
-    assert not holds(cluster, workload)
+    assert not has_quota(cluster, workload)
 
 
 @each_kind
@@ -70,7 +70,7 @@ def test_the_job_is_restored_and_starts_again_and_the_next_stop_waits_afresh(clu
     cluster.delete(run(cluster, job))
     for _ in range(2):
         workload = cluster.patch(cluster.workload_of(job), OFF)
-        assert holds(cluster, workload)
+        assert has_quota(cluster, workload)
         cluster.wait(10)
         assert "nodeSelector" not in template_of(cluster.get(job))["spec"]
         cluster.patch(workload, ON)
@@ -80,15 +80,15 @@ def test_the_job_is_restored_and_starts_again_and_the_next_stop_waits_afresh(clu
 def test_a_malformed_job_gives_its_quota_back(cluster):
     job = cluster.create(builders.pytorchjob())
     cluster.patch(job, resized(job, -1), webhooks=False)
-    assert holds(cluster, cluster.workload_of(job))
+    assert has_quota(cluster, cluster.workload_of(job))
     cluster.wait(10)
-    assert not holds(cluster, cluster.workload_of(job))
+    assert not has_quota(cluster, cluster.workload_of(job))
     assert not suspended(cluster.patch(job, resized(job, 1)))
 
 
 def test_a_job_that_another_controller_manages_is_not_waited_for(cluster):
     job = cluster.create(builders.job(managedBy="example.com/elsewhere"))
-    assert not holds(cluster, cluster.patch(cluster.workload_of(job), OFF))
+    assert not has_quota(cluster, cluster.patch(cluster.workload_of(job), OFF))
 
 
 @pytest.mark.parametrize("forged", ["soon", format_time(4_000_000_000)])
@@ -97,7 +97,7 @@ def test_a_forged_time_does_not_prolong_the_wait(cluster, forged):
     workload = cluster.patch(cluster.workload_of(job), OFF)
     cluster.patch(job, annotated(UNANSWERED_ANNOTATION, forged), webhooks=False)
     cluster.wait(10)
-    assert not holds(cluster, workload)
+    assert not has_quota(cluster, workload)
 
 
 @each_kind
@@ -123,4 +123,4 @@ def test_removing_the_annotation_does_not_begin_the_wait_anew(cluster):
     cluster.wait(9)
     cluster.patch(job, annotated(UNANSWERED_ANNOTATION, None))
     cluster.wait(1)
-    assert not holds(cluster, workload)
+    assert not has_quota(cluster, workload)

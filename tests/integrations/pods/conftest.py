@@ -4,7 +4,7 @@ from tests.integrations.pods.pod_cluster import PodCluster
 
 
 @pytest.fixture
-def stage():
+def cluster():
     """A cluster whose queue `main` has four cpus."""
     made = PodCluster()
     made.queue()

@@ -152,7 +152,7 @@ class PodCluster(Cluster):
     def stopping(self):
         return self.names(lambda each: is_deleted(each) and each["status"]["phase"] == "Running")
 
-    def pinned(self):
+    def with_finalizer(self):
         return self.names(lambda each: MANAGED in each["metadata"].get("finalizers", ()))
 
     def charged(self):

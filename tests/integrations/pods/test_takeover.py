@@ -14,13 +14,13 @@ OBJECTS = json.loads(Path(__file__).with_name("takeover.json").read_text())["ite
 
 
 def taken_over(objects):
-    stage = PodCluster()
-    stage.now = max(parse_time(each["metadata"]["creationTimestamp"]) for each in objects) + 60
-    for each in filter(stage.kind_of, objects):
-        stage.api.put(stage.kind_of(each), each, stage.now)
-    stage.restart()
-    stage.wait(60)
-    return stage
+    cluster = PodCluster()
+    cluster.now = max(parse_time(each["metadata"]["creationTimestamp"]) for each in objects) + 60
+    for each in filter(cluster.kind_of, objects):
+        cluster.api.put(cluster.kind_of(each), each, cluster.now)
+    cluster.restart()
+    cluster.wait(60)
+    return cluster
 
 
 def essence(workload):
@@ -30,22 +30,22 @@ def essence(workload):
 
 
 def test_nothing_is_stopped_replaced_or_queued_again():
-    stage = taken_over(OBJECTS)
-    of_work = [w for w in stage.writes() if w.kind.namespaced and w.kind.name != "LocalQueue"]
+    cluster = taken_over(OBJECTS)
+    of_work = [w for w in cluster.writes() if w.kind.namespaced and w.kind.name != "LocalQueue"]
     assert {write.verb for write in of_work} <= {"patch", "apply"}
     [record] = [write.body for write in of_work if write.kind is not WORKLOAD]
     assert list(record) == ["metadata"]
     assert list(record["metadata"]["annotations"]) == ["pykueue/deactivated"]
     before = [each for each in OBJECTS if each["kind"] == "Workload"]
-    assert list(map(essence, stage.workloads())) == list(map(essence, before))
+    assert list(map(essence, cluster.workloads())) == list(map(essence, before))
 
 
 def test_the_pods_that_kueue_started_are_ours_to_stop():
-    stage = taken_over(OBJECTS)
-    for workload in stage.workloads():
-        stage.patch(workload, {"spec": {"active": False}}, webhooks=False)
+    cluster = taken_over(OBJECTS)
+    for workload in cluster.workloads():
+        cluster.patch(workload, {"spec": {"active": False}}, webhooks=False)
     stopped = {
-        write.key[1] for write in stage.writes() if (write.kind, write.verb) == (POD, "delete")
+        write.key[1] for write in cluster.writes() if (write.kind, write.verb) == (POD, "delete")
     }
     pods = [each for each in OBJECTS if each["kind"] == "Pod"]
     managed = [each for each in pods if PREFIX + "managed" in each["metadata"].get("labels", ())]
@@ -53,10 +53,10 @@ def test_the_pods_that_kueue_started_are_ours_to_stop():
 
 
 @pytest.mark.parametrize("prefix", ["statefulset-", "leaderworkerset-"])
-def test_a_service_gets_the_workload_that_kueue_made(prefix):
+def test_a_serving_object_gets_the_workload_that_kueue_made(prefix):
     [theirs] = [each for each in OBJECTS if name_of(each).startswith(prefix)]
-    stage = taken_over([each for each in OBJECTS if each is not theirs and each["kind"] != "Pod"])
-    ours = stage.get(theirs)
+    cluster = taken_over([each for each in OBJECTS if each is not theirs and each["kind"] != "Pod"])
+    ours = cluster.get(theirs)
     for field in ("labels", "annotations"):
         assert ours["metadata"][field] == theirs["metadata"][field]
     assert ours["metadata"]["ownerReferences"] == theirs["metadata"]["ownerReferences"][:1]

@@ -53,33 +53,35 @@ def test_a_queued_pod_gets_both_gates_after_its_own_and_its_rank():
 
 
 def test_the_default_queue_takes_pods_but_not_those_of_a_queued_job():
-    stage = PodCluster()
-    stage.queue("default", cpu=0)
-    job = stage.create(builders.job())
+    cluster = PodCluster()
+    cluster.queue("default", cpu=0)
+    job = cluster.create(builders.job())
     mirror = pod("mirror", queue=None, annotations={"kubernetes.io/config.mirror": "x"})
-    stage.create(pod("plain", queue=None), owned(pod("child", queue=None), job))
-    stage.create(mirror, user=UserInfo("system:node:a", ("system:nodes",)))
-    assert stage.gated() == ["plain"]
-    assert stage.pod("plain")["metadata"]["labels"][QUEUE] == "default"
+    cluster.create(pod("plain", queue=None), owned(pod("child", queue=None), job))
+    cluster.create(mirror, user=UserInfo("system:node:a", ("system:nodes",)))
+    assert cluster.gated() == ["plain"]
+    assert cluster.pod("plain")["metadata"]["labels"][QUEUE] == "default"
 
 
 def test_only_a_node_can_call_a_pod_a_mirror_pod():
-    stage = PodCluster()
-    stage.queue("default", cpu=0)
-    assert is_gated(stage.create(pod(queue=None, annotations={"kubernetes.io/config.mirror": "x"})))
+    cluster = PodCluster()
+    cluster.queue("default", cpu=0)
+    assert is_gated(
+        cluster.create(pod(queue=None, annotations={"kubernetes.io/config.mirror": "x"}))
+    )
 
 
-def test_a_pod_that_names_a_service_as_its_owner_but_is_not_of_its_template_is_queued_itself():
-    stage = PodCluster()
-    stage.queue("default", cpu=0)
-    forged = stage.create(owned(pod(queue=None), stage.create(statefulset())))
-    assert is_gated(forged) and stage.workload_of(forged)
+def test_a_pod_that_names_a_serving_object_but_is_not_of_its_template_is_queued_itself():
+    cluster = PodCluster()
+    cluster.queue("default", cpu=0)
+    forged = cluster.create(owned(pod(queue=None), cluster.create(statefulset())))
+    assert is_gated(forged) and cluster.workload_of(forged)
 
 
 @pytest.mark.parametrize("made", [pod(), pod(queue=None, annotations={PARENT: "statefulset"})])
 def test_a_pod_that_comes_without_its_gate_from_a_later_webhook_is_refused(made):
-    verdict = PodCluster().engine.review("Pod", "", made, None, False, frozenset())
-    assert [fault.field for fault in verdict.faults] == ["spec.schedulingGates"]
+    review = PodCluster().engine.review("Pod", "", made, None, False, frozenset())
+    assert [fault.field for fault in review.faults] == ["spec.schedulingGates"]
 
 
 UNMARKED = {"metadata": {"finalizers": None, "labels": {MANAGED: None}}}
@@ -89,35 +91,37 @@ AS_A_JOBS["metadata"]["annotations"][PREFIX + "workload"] = "other"
 
 @pytest.mark.parametrize("edit", [UNMARKED, AS_A_JOBS, notes(**{PARENT: "statefulset"})])
 def test_a_waiting_pod_cannot_slip_out_of_its_queue(edit):
-    stage = PodCluster()
+    cluster = PodCluster()
     with pytest.raises(Refused, match="cannot leave its queue"):
-        stage.patch(stage.create(pod()), edit)
+        cluster.patch(cluster.create(pod()), edit)
 
 
 @pytest.mark.parametrize("made", [pod(), pod(annotations={PARENT: "statefulset"})])
 @pytest.mark.parametrize("gate", ["admission", "topology"])
 def test_only_its_own_gates_can_be_taken_off_a_pod(made, gate):
-    stage = PodCluster()
-    gates = stage.create(merged(made, {"spec": {"schedulingGates": [{"name": "own"}]}}))
+    cluster = PodCluster()
+    gates = cluster.create(merged(made, {"spec": {"schedulingGates": [{"name": "own"}]}}))
     ours = gates["spec"]["schedulingGates"][1:]
-    stage.patch(made, {"spec": {"schedulingGates": ours}})
+    cluster.patch(made, {"spec": {"schedulingGates": ours}})
     with pytest.raises(Refused, match=f"{gate} comes off by itself"):
-        stage.patch(made, {"spec": {"schedulingGates": [g for g in ours if gate not in g["name"]]}})
+        cluster.patch(
+            made, {"spec": {"schedulingGates": [g for g in ours if gate not in g["name"]]}}
+        )
 
 
 def test_without_the_need_for_a_queue_name_every_pod_is_gated():
     assert is_gated(PodCluster(manage_jobs_without_queue_name=True).create(pod(queue=None)))
 
 
-def test_the_templates_of_services_are_marked():
-    stage = PodCluster()
-    metadata = stage.create(deployment())["spec"]["template"]["metadata"]
+def test_the_templates_of_serving_objects_are_annotated():
+    cluster = PodCluster()
+    metadata = cluster.create(deployment())["spec"]["template"]["metadata"]
     assert metadata["labels"] == {QUEUE: "main", MANAGED: "true"}
     assert metadata["annotations"] == {PARENT: "deployment"}
-    group = stage.create(leaderworkerset(leader=template()))["spec"]["leaderWorkerTemplate"]
+    group = cluster.create(leaderworkerset(leader=template()))["spec"]["leaderWorkerTemplate"]
     offset = ("metadata", "annotations", PREFIX + "pod-index-offset")
     assert [dig(group, t, *offset) for t in ("leaderTemplate", "workerTemplate")] == [None, "1"]
-    assert stage.create(statefulset(queue=None))["spec"]["template"] == template()
+    assert cluster.create(statefulset(queue=None))["spec"]["template"] == template()
 
 
 BAD_OBJECTS = {
@@ -172,17 +176,17 @@ EDITS = {
 
 
 @pytest.mark.parametrize(("obj", "edit", "cause"), EDITS.values(), ids=EDITS)
-def test_only_edits_that_the_admission_covers_are_allowed(stage, obj, edit, cause):
-    before = stage.create(obj)
+def test_only_edits_that_the_admission_covers_are_allowed(cluster, obj, edit, cause):
+    before = cluster.create(obj)
     if cause is None:
-        assert stage.patch(obj, edit) != before
+        assert cluster.patch(obj, edit) != before
     else:
         with pytest.raises(Refused, match=cause):
-            stage.patch(obj, edit)
+            cluster.patch(obj, edit)
 
 
-def test_a_pod_that_was_stored_with_a_fault_can_still_lose_a_finalizer(stage):
+def test_a_pod_that_was_stored_with_a_fault_can_still_lose_a_finalizer(cluster):
     faulty = member("a", "two")
     faulty["metadata"]["finalizers"] = ["example.com/audit"]
-    stage.create(faulty, webhooks=False)
-    assert "finalizers" not in stage.patch(faulty, {"metadata": {"finalizers": None}})["metadata"]
+    cluster.create(faulty, webhooks=False)
+    assert "finalizers" not in cluster.patch(faulty, {"metadata": {"finalizers": None}})["metadata"]

@@ -84,23 +84,28 @@ class AppWrapper(JobKind):
         return true_condition(job, "PodsReady") is not None
 
     def serves(self, job: Obj) -> bool:
-        return any(dig(each, "template", "kind") in _SERVING_KINDS for each in _components(job))
+        return any(
+            dig(component, "template", "kind") in _SERVING_KINDS for component in _components(job)
+        )
 
     def is_steered(self, job: Obj) -> bool:
-        return any(each.get("podSetInfos") for each in _components(job))
+        return any(component.get("podSetInfos") for component in _components(job))
 
-    def steer(self, job: Obj, steerings: Mapping[str, PodSetInfo]) -> None:
+    def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
         for component, role in list(_component_roles(job)):
-            steering = steerings[role.name]
-            inject(clone(role.template), steering)  # only to find a conflict
-            info = {
-                "labels": dict(steering.labels),
-                "annotations": dict(steering.annotations),
-                "nodeSelector": dict(steering.node_selector),
-                "tolerations": list(steering.tolerations),
-                "schedulingGates": [{"name": gate} for gate in steering.gates],
+            info = infos[role.name]
+            inject(clone(role.template), info)  # only to find a conflict
+            entry = {
+                "labels": dict(info.labels),
+                "annotations": dict(info.annotations),
+                "nodeSelector": dict(info.node_selector),
+                "tolerations": list(info.tolerations),
+                "schedulingGates": [{"name": gate} for gate in info.gates],
             }
-            component["podSetInfos"] = [*(component.get("podSetInfos") or ()), without_blanks(info)]
+            component["podSetInfos"] = [
+                *(component.get("podSetInfos") or ()),
+                without_blanks(entry),
+            ]
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
         for component in _components(job):
@@ -168,6 +173,8 @@ def _follow(value: Any, path: str) -> Any:
 
 def _essentials(spec: Obj) -> Obj:
     return {
-        field: [{name: each.get(name) for name in _COMPARED} for each in spec.get(field) or ()]
+        field: [
+            {name: container.get(name) for name in _COMPARED} for container in spec.get(field) or ()
+        ]
         for field in ("initContainers", "containers")
     }

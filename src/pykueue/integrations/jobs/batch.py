@@ -51,8 +51,8 @@ class BatchJob(JobKind):
     def has_stopped(self, job: Obj) -> bool:
         # Kubernetes' own controller ignores a Job that another manages, and that one need not say.
         foreign = (dig(job, "spec", "managedBy") or _CONTROLLER) != _CONTROLLER
-        answered = foreign or true_condition(job, "Suspended") is not None
-        return answered and not dig(job, "status", "active")
+        acknowledged = foreign or true_condition(job, "Suspended") is not None
+        return acknowledged and not dig(job, "status", "active")
 
     def reports_no_pods(self, job: Obj) -> bool:
         return dig(job, "status", "terminating") == 0 and not dig(job, "status", "active")
@@ -87,10 +87,10 @@ class BatchJob(JobKind):
             return workload.reclaimable  # it is about to finish, which frees it all in one write
         return {pod_set.name: max(0, pod_set.count - left)} if done else {}
 
-    def steer(self, job: Obj, steerings: Mapping[str, PodSetInfo]) -> None:
-        super().steer(job, steerings)
+    def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
+        super().steer(job, infos)
         if _min_count(job) is not None:
-            _resize(job, steerings[names.DEFAULT_POD_SET].count)
+            _resize(job, infos[names.DEFAULT_POD_SET].count)
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
         super().restore(job, workload)
@@ -127,10 +127,10 @@ class BatchJob(JobKind):
 
     def status_to_let_it_end(self, job: Obj) -> Obj | None:
         """Its last pod can end as it is stopped, and the API server finishes no unstarted Job."""
-        verdict = true_condition(job, *_ABOUT_TO_END)
-        if verdict is None or dig(job, "status", "startTime"):
+        condition = true_condition(job, *_ABOUT_TO_END)
+        if condition is None or dig(job, "status", "startTime"):
             return None
-        moment = verdict.get("lastTransitionTime") or job["metadata"]["creationTimestamp"]
+        moment = condition.get("lastTransitionTime") or job["metadata"]["creationTimestamp"]
         return {"startTime": moment}
 
     def faults(self, job: Obj, old: Obj | None) -> Iterator[Fault]:

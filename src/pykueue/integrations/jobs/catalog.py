@@ -25,7 +25,9 @@ _REFINED = {kind.__name__: kind for kind in (JobSet, MPIJob, RayCluster, RayJob)
 def built_in_kinds() -> tuple[JobKind, ...]:
     file = resources.files(__package__) / "built_in.yaml"
     declarations = parse_declarations(read_manifests(file.read_bytes(), file.name), file.name)
-    declared = (_REFINED.get(each.job.kind, KubeflowJob)(each) for each in declarations)
+    declared = (
+        _REFINED.get(declaration.job.kind, KubeflowJob)(declaration) for declaration in declarations
+    )
     kinds = BatchJob(), *declared
     return *kinds, AppWrapper(kinds)
 

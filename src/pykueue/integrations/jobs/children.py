@@ -41,7 +41,7 @@ from pykueue.integrations.topology.requests import UNCONSTRAINED
 _SUSPENDED_BY_US = names.SUSPENDED_WITH_OWNER_ANNOTATION
 _CHILD_SUSPENDED = "Kueue managed child job suspended"
 _OUR_KEYS = names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL, UNCONSTRAINED
-_PAUSE_SECONDS = 30
+_SECONDS_BETWEEN_SUSPENSIONS = 30
 _JOBSET_PREFIX = "jobset.sigs.k8s.io/"  # it gives each Job a selector for exclusive placement
 
 
@@ -65,18 +65,23 @@ class ChildJobs:
             return ended_parents.plan_for_child(
                 GenericJob(kind, job), siblings, parent, top, workloads, now
             )
-        held = top is not None and top.kind.is_suspended(top.record.body)
-        if held or not any(each.is_admitted for each in workloads):
+        top_suspended = top is not None and top.kind.is_suspended(top.record.body)
+        if top_suspended or not any(workload.is_admitted for workload in workloads):
             if not kind.is_suspended(job.body):
-                pause = None if held else _delay_after_resume(job, parent, now)
-                return pause or self._suspend(job, ancestor, parent)
-            if top and parent and held and not injection.is_injected(top.kind, top.record.body):
+                delay = None if top_suspended else _delay_after_resume(job, parent, now)
+                return delay or self._suspend(job, ancestor, parent)
+            if (
+                top
+                and parent
+                and top_suspended
+                and not injection.is_injected(top.kind, top.record.body)
+            ):
                 return self._restore(job, top, workloads, view)
             return Plan()
         running = [
-            w
-            for w in workloads
-            if w.may_run_pods and not view.has_write_in_flight(WORKLOAD, w.meta.key)
+            workload
+            for workload in workloads
+            if workload.may_run_pods and not view.has_write_in_flight(WORKLOAD, workload.meta.key)
         ]
         if running and _SUSPENDED_BY_US in meta.annotations:
             return self._resume(job, running[0], view)
@@ -114,7 +119,7 @@ class ChildJobs:
         kind = self._kind
         if not isinstance(kind, JobSet) or kind.is_suspended(job.body):
             return False
-        jobs = [each.record.body for each in self._ownership.children(kind.api, job.meta, view)]
+        jobs = [child.record.body for child in self._ownership.children(kind.api, job.meta, view)]
         return kind.is_ready(job.body, jobs)
 
     def _unfinished(self, job: Unstructured, view: View) -> Iterator[GenericJob]:
@@ -157,11 +162,9 @@ class ChildJobs:
             return self._edit(job, body)
         for template in () if named_workload(body) else kind.templates(body).values():
             try:
-                steering = info_from_admission(
-                    workload, _pod_set(template) or "", view, self._settings
-                )
-                if steering:
-                    inject(template, steering)
+                info = info_from_admission(workload, _pod_set(template) or "", view, self._settings)
+                if info:
+                    inject(template, info)
             except PodSetInfoConflict as conflict:
                 message = f"It cannot be resumed with its owner: {conflict}"
                 return Plan(events=(Event(kind.api, job.meta, "FailedToStart", message, True),))
@@ -186,7 +189,9 @@ def _delay_after_resume(job: Unstructured, parent: GenericJob | None, now: float
         if condition.get("type") == "Suspended":
             if condition.get("status") == "True":
                 return Plan()  # its controller has yet to see that it is resumed
-            until = (parse_optional_time(condition.get("lastTransitionTime")) or 0) + _PAUSE_SECONDS
+            until = (
+                parse_optional_time(condition.get("lastTransitionTime")) or 0
+            ) + _SECONDS_BETWEEN_SUSPENSIONS
             return Plan(wake_at=until) if now < until else None
     return None
 

@@ -61,8 +61,8 @@ class DeclaredKind(JobKind):
         return None
 
     def has_stopped(self, job: Obj) -> bool:
-        answered = not self._status.suspended or _any_passes(self._status.suspended, job)
-        return answered and not _any_passes(self._status.active, job)
+        acknowledged = not self._status.suspended or _any_passes(self._status.suspended, job)
+        return acknowledged and not _any_passes(self._status.active, job)
 
     def is_ready(self, job: Obj) -> bool:
         return _any_passes(self._status.ready, job)

@@ -31,7 +31,7 @@ def is_ended_or_deleting(job: GenericJob) -> bool:
 
 def has_ended_parent(child: Meta, parent: GenericJob | None, top: GenericJob | None) -> bool:
     """`parent` and `top` are its controller and its queued ancestor, where we can read them."""
-    return any(is_ended_or_deleting(each) for each in (parent, top) if each) or _is_clean_up_job(
+    return any(is_ended_or_deleting(job) for job in (parent, top) if job) or _is_clean_up_job(
         child, parent
     )
 
@@ -46,18 +46,28 @@ def plan_for_child(
 ) -> Plan:
     """`siblings` are all the children of its controller, itself too."""
     meta = child.record.meta
-    if child.kind.is_suspended(child.record.body) or any(each.may_run_pods for each in workloads):
+    if child.kind.is_suspended(child.record.body) or any(
+        workload.may_run_pods for workload in workloads
+    ):
         return Plan()
-    evictions = [each.conditions[EVICTED].changed_at for each in workloads if each.is_true(EVICTED)]
+    evictions = [
+        workload.conditions[EVICTED].changed_at
+        for workload in workloads
+        if workload.is_true(EVICTED)
+    ]
     if not (top is None or top.record.meta.deleting):  # or else the collector has deleted them
-        evictions += (each.meta.deleted_at for each in workloads if each.meta.deleted_at)
+        evictions += (
+            workload.meta.deleted_at for workload in workloads if workload.meta.deleted_at
+        )
     if meta.created_at <= max(evictions, default=-1) and not _is_clean_up_job(meta, parent):
         return _plan_end(child, "its quota is wanted back")
-    if any(each.is_admitted for each in workloads):
+    if any(workload.is_admitted for workload in workloads):
         return Plan()
     if not _is_within_budget(child, siblings, top, workloads):
         return _plan_end(child, "its children ask for more than a clean-up needs")
-    finishes = (each.conditions[FINISHED].changed_at for each in workloads if each.is_finished)
+    finishes = (
+        workload.conditions[FINISHED].changed_at for workload in workloads if workload.is_finished
+    )
     deadline = max((meta.created_at, *finishes)) + _SECONDS_TO_CLEAN_UP
     if now < deadline:
         return Plan(wake_at=deadline)
@@ -82,8 +92,12 @@ def _is_within_budget(
 
     Those that ran under the admission share its size. Later ones share what a clean-up needs.
     """
-    admitted = (each for each in workloads if each.is_finished and each.is_true(ADMITTED))
-    finished_at = max((each.conditions[FINISHED].changed_at for each in admitted), default=-1)
+    admitted = (
+        workload for workload in workloads if workload.is_finished and workload.is_true(ADMITTED)
+    )
+    finished_at = max(
+        (workload.conditions[FINISHED].changed_at for workload in admitted), default=-1
+    )
     is_early = child.record.meta.created_at <= finished_at
     left = Counter(_CLEAN_UP) + (_requests(top) if top and is_early else Counter())
     for job in sorted(siblings, key=lambda job: (job.record.meta.created_at, job.record.meta.name)):

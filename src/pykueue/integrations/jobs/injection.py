@@ -37,8 +37,8 @@ class _Entries(_Model):
     gates: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, steering: PodSetInfo) -> "_Entries":
-        return cls.model_validate(steering._asdict())
+    def of(cls, info: PodSetInfo) -> "_Entries":
+        return cls.model_validate(info._asdict())
 
     def to_info(self) -> PodSetInfo:
         return PodSetInfo(0, **vars(self))
@@ -63,15 +63,15 @@ class InjectionRecord(_Model):
     def required_infos(self) -> dict[str, PodSetInfo]:
         """What each pod set must carry while it runs. The counts are not filled in."""
         return {
-            name: each.own.to_info().plus(each.added.to_info())
-            for name, each in self.pod_sets.items()
+            name: pod_set.own.to_info().plus(pod_set.added.to_info())
+            for name, pod_set in self.pod_sets.items()
         }
 
     def is_present_in(self, kind: JobKind, job: Obj) -> bool:
         templates = kind.steered_templates(job)
         return all(
-            each.minus(info_in(templates.get(name, {}))).is_empty
-            for name, each in self.required_infos().items()
+            info.minus(info_in(templates.get(name, {}))).is_empty
+            for name, info in self.required_infos().items()
         )
 
     def is_for_reservation_of(self, workload: Workload) -> bool:
@@ -106,12 +106,12 @@ def write_record(job: Obj, record: InjectionRecord | None) -> None:
 
 
 def injected_copy(
-    kind: JobKind, job: Obj, workload: Workload, steerings: Mapping[str, PodSetInfo]
+    kind: JobKind, job: Obj, workload: Workload, infos: Mapping[str, PodSetInfo]
 ) -> Obj:
     """A copy of the job with what the admission adds. Raises SteeringConflict."""
     after = clone(job)
-    kind.steer(after, steerings)
-    record = _record_of_difference(kind, job, after, workload, steerings)
+    kind.steer(after, infos)
+    record = _record_of_difference(kind, job, after, workload, infos)
     record.generation = job["metadata"].get("generation", 1) + 1
     write_record(after, record)
     return after

@@ -188,21 +188,23 @@ class JobWithWorkload:
         guarded = asks_to_be_queued(self.job.meta, self._settings)  # the webhook keeps its record
         return guarded and not self.suspended and record.generation == self.job.meta.generation
 
-    def _is_constrained(self, steering_of: Callable[[str], PodSetInfo | None]) -> bool:
+    def _is_constrained(self, info_of: Callable[[str], PodSetInfo | None]) -> bool:
         body = self.job.body
-        steered = self.kind.steered_templates(body) if self.injected else {}
+        injected_templates = self.kind.steered_templates(body) if self.injected else {}
         for role, pod_set in zip(self.kind.roles(body), self.workload.pod_sets, strict=True):
             try:
-                steering = steering_of(role.name)
+                info = info_of(role.name)
             except PodSetInfoConflict:
                 return False
-            if steering is None or (self.injected and role.name not in steered):
+            if info is None or (self.injected and role.name not in injected_templates):
                 continue
-            too_many = pod_set.min_count and role.count > steering.count
-            if too_many or not is_constrained_by(steered.get(role.name, role.template), steering):
+            too_many = pod_set.min_count and role.count > info.count
+            if too_many or not is_constrained_by(
+                injected_templates.get(role.name, role.template), info
+            ):
                 return False
         # A job whose marks are gone from some templates only would have pods that nobody counts.
-        return len(set(map(is_injected, steered.values()))) <= 1
+        return len(set(map(is_injected, injected_templates.values()))) <= 1
 
     def _current_info(self, pod_set: str) -> PodSetInfo | None:
         return info_from_admission(self.workload, pod_set, self._view, self._settings)
@@ -215,12 +217,12 @@ class JobWithWorkload:
         if self.injected:  # someone suspended it by hand, and it only needs resuming
             body = clone(self.job.body)
         else:
-            steerings = {}
+            infos = {}
             for pod_set in self.workload.pod_sets:
-                if (steering := self._current_info(pod_set.name)) is None:
+                if (info := self._current_info(pod_set.name)) is None:
                     return None
-                steerings[pod_set.name] = steering
-            body = injection.injected_copy(self.kind, self.job.body, self.workload, steerings)
+                infos[pod_set.name] = info
+            body = injection.injected_copy(self.kind, self.job.body, self.workload, infos)
         self.kind.set_suspended(body, False)
         return body
 
@@ -251,12 +253,14 @@ class JobWithWorkload:
     def stopped(self) -> bool:
         api, meta = self.kind.api, self.job.meta
         # An operator that is down takes its webhook with it, and then the job cannot be edited.
-        down = self._view.webhook_down_for(api, meta) >= stop_ack.TIMEOUT_SECONDS
-        if not (self.suspended or down) or self._view.has_write_in_flight(api, meta.key):
+        webhook_down = self._view.webhook_down_for(api, meta) >= stop_ack.TIMEOUT_SECONDS
+        if not (self.suspended or webhook_down) or self._view.has_write_in_flight(api, meta.key):
             return False
         # Without its controller a job may not be editable, and the quota does not wait for that.
-        answered = not self.injected and stop_ack.is_acknowledged(self.kind, self.job)
-        return (answered or self.ack_timed_out or down) and not self.pod_liveness.any_live
+        acknowledged = not self.injected and stop_ack.is_acknowledged(self.kind, self.job)
+        return (
+            acknowledged or self.ack_timed_out or webhook_down
+        ) and not self.pod_liveness.any_live
 
     @property
     def ack_timed_out(self) -> bool:

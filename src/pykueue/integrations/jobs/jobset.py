@@ -69,7 +69,7 @@ def _stages(job: Obj) -> list[Obj]:
 
 
 def _statuses(job: Obj) -> dict[str, Obj]:
-    return {_name(each): each for each in dig(job, "status", "replicatedJobsStatus") or ()}
+    return {_name(status): status for status in dig(job, "status", "replicatedJobsStatus") or ()}
 
 
 def _ready_or_ended_jobs(job: Obj, stage: str, children: Sequence[Obj]) -> int:
@@ -97,7 +97,7 @@ def _may_restart(job: Obj) -> bool:
         return True
     most = count_at(policy, "maxRestarts", "spec.failurePolicy.", default=0)
     # The status that counts the last restart still shows the Jobs of the attempt that failed.
-    is_stale = any(each.get("failed") for each in _statuses(job).values())
+    is_stale = any(status.get("failed") for status in _statuses(job).values())
     spent = (dig(job, "status", "restartsCountTowardsMax") or 0) >= most and not is_stale
     return "RestartJobSet" in actions and most > 0 and not spent
 

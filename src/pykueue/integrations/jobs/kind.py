@@ -124,9 +124,9 @@ class JobKind(ABC):
         """It still bears what we added when we started it."""
         return any(map(is_injected, self.templates(job).values()))
 
-    def steer(self, job: Obj, steerings: Mapping[str, PodSetInfo]) -> None:
+    def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
         for name, template in self.templates(job).items():
-            inject(template, steerings[name])
+            inject(template, infos[name])
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
         """Undo `inject`. The Workload is given only if the job has no record of what was added."""
@@ -163,5 +163,9 @@ class JobKind(ABC):
         A controller that has not yet reacted to our start still shows it, and may be making pods.
         """
         stale = true_condition(job, "Suspended") if self.resets_suspended_condition else None
-        others = [each for each in dig(job, "status", "conditions") or () if each is not stale]
+        others = [
+            condition
+            for condition in dig(job, "status", "conditions") or ()
+            if condition is not stale
+        ]
         return {"conditions": others} if stale else None

@@ -104,10 +104,10 @@ class RayJob(RayCluster):
         container = _SUBMITTER_CONTAINER | {"image": head[0].get("image", "") if head else ""}
         return clone({"spec": {"containers": [container], "restartPolicy": "Never"}})
 
-    def steer(self, job: Obj, steerings: Mapping[str, PodSetInfo]) -> None:
-        if _SUBMITTER in steerings and not job["spec"].get(_SUBMITTER_FIELD):
+    def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
+        if _SUBMITTER in infos and not job["spec"].get(_SUBMITTER_FIELD):
             job["spec"][_SUBMITTER_FIELD] = self._default_submitter(job)
-        super().steer(job, steerings)
+        super().steer(job, infos)
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
         super().restore(job, workload)

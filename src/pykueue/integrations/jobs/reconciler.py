@@ -87,7 +87,7 @@ class JobReconciler:
             write = steps.stop(self._kind, job, None, str(error), restore=False)
             event = Event(self._api, job.meta, "ErrWorkloadCompose", str(error), warning=True)
             plan = Plan((write,) if write else (), events=(event,))
-            return self._with_ack_timer(plan, job, view, now, restoring=False)
+            return self._with_ack_timer(plan, job, view, now, awaits_restore=False)
 
     def _reconcile_unfinished(self, job: Unstructured, view: View, now: float) -> Plan:
         owned = self._workloads_of(job, view)
@@ -108,24 +108,28 @@ class JobReconciler:
         )
 
     def _with_ack_timer(
-        self, plan: Plan, job: Unstructured, view: View, now: float, restoring: bool
+        self, plan: Plan, job: Unstructured, view: View, now: float, awaits_restore: bool
     ) -> Plan:
         """With nothing else to do, time the wait for the controller of a suspended job."""
         kind, body = self._kind, job.body
         if plan.writes:
             return plan
-        holders = [each for each in self._workloads_of(job, view) if each.has_quota_reservation]
-        if not kind.is_suspended(body) or (stop_ack.is_acknowledged(kind, job) and not restoring):
-            clock = stop_ack.clear_timer(kind, job)
-        elif restoring or holders:
-            pods = liveness(self._pods(job, holders, view), now)
-            clock = stop_ack.start_timer(kind, job, pods, now)
+        reserved = [
+            workload for workload in self._workloads_of(job, view) if workload.has_quota_reservation
+        ]
+        if not kind.is_suspended(body) or (
+            stop_ack.is_acknowledged(kind, job) and not awaits_restore
+        ):
+            timer = stop_ack.clear_timer(kind, job)
+        elif awaits_restore or reserved:
+            pods = liveness(self._pods(job, reserved, view), now)
+            timer = stop_ack.start_timer(kind, job, pods, now)
         else:
             return plan
-        return plan._replace(writes=clock.writes, wake_at=earliest(plan.wake_at, clock.wake_at))
+        return plan._replace(writes=timer.writes, wake_at=earliest(plan.wake_at, timer.wake_at))
 
     def _pods(self, job: Unstructured, owned: list[Workload], view: View) -> list[Pod]:
-        started = [pod for each in owned for pod in pods_of(job, each, view)]
+        started = [pod for workload in owned for pod in pods_of(job, workload, view)]
         return started or own_pods(job, view)
 
     def _next_step(self, job: Unstructured, owned: list[Workload], view: View, now: float) -> Plan:
@@ -148,8 +152,12 @@ class JobReconciler:
     def _current_workload(self, job: Unstructured, owned: list[Workload]) -> Workload | None:
         """Of several, a deactivated one wins, so that no duplicate can restart a stopped job."""
         if prebuilt := prebuilt_workload(job.meta):
-            stopped = [each for each in owned if not each.active and not each.meta.deleting]
-            owned = stopped or [each for each in owned if each.meta.name == prebuilt]
+            deactivated = [
+                workload for workload in owned if not workload.active and not workload.meta.deleting
+            ]
+            owned = deactivated or [
+                workload for workload in owned if workload.meta.name == prebuilt
+            ]
         return min(owned, key=_precedence, default=None)
 
     def _delete_workload(self, job: Unstructured, workload: Workload, why: str) -> Plan:
@@ -162,8 +170,10 @@ class JobReconciler:
         if prebuilt and self._can_adopt(prebuilt, view, now) and not job.meta.deleting:
             return Plan((steps.adopt(self._kind, job, prebuilt),))
         pods = liveness(self._pods(job, [], view), now)
-        silent = stop_ack.has_timed_out(job.meta, now) and not pods.any_live
-        if write := steps.stop(self._kind, job, None, "It has no Workload", ack_timed_out=silent):
+        timed_out = stop_ack.has_timed_out(job.meta, now) and not pods.any_live
+        if write := steps.stop(
+            self._kind, job, None, "It has no Workload", ack_timed_out=timed_out
+        ):
             return Plan((write,))
         if name:
             state = "belongs to another owner" if prebuilt else "does not exist"
@@ -196,33 +206,37 @@ class JobReconciler:
         pods = view.find(PODS_BY_WORKLOAD, meta.key) if workload.has_quota_reservation else ()
         return not liveness(pods, now).any_live
 
-    def _sync(self, pair: JobWithWorkload, view: View) -> Plan:
-        job, workload = pair.job, pair.workload
+    def _sync(self, job_wl: JobWithWorkload, view: View) -> Plan:
+        job, workload = job_wl.job, job_wl.workload
         idle = workload.active and workload.admission is None and not workload.is_finished
         if idle and not workload.meta.deleting and self._is_no_longer_queued(job, view):
             return self._delete_workload(
                 job, workload, "is not needed: the job is no longer queued"
             )
-        why = steps.reason_to_stop(pair)
+        why = steps.reason_to_stop(job_wl)
         if why and (
-            write := steps.stop(self._kind, job, pair, why, ack_timed_out=pair.ack_timed_out)
+            write := steps.stop(self._kind, job, job_wl, why, ack_timed_out=job_wl.ack_timed_out)
         ):
             return Plan((write,))
         over = workload.is_finished or workload.meta.deleting
         if not over and (write := steps.label_workload(job, workload)):
             return Plan((write,))
-        settled = over or prebuilt_workload(job.meta)
-        if not settled and (write := steps.update_workload(pair, view, self._settings)):
+        is_fixed = over or prebuilt_workload(job.meta)
+        if not is_fixed and (write := steps.update_workload(job_wl, view, self._settings)):
             return Plan((write,))
         if write := deactivation.sync_annotations(self._api, job.meta, {0: workload}):
             return Plan((write,))
         if why:
-            return Plan(events=steps.pending_check_events(pair))
-        if pair.suspended and not pair.injected and (wait := self._children.delay_start(job, view)):
+            return Plan(events=steps.pending_check_events(job_wl))
+        if (
+            job_wl.suspended
+            and not job_wl.injected
+            and (wait := self._children.delay_start(job, view))
+        ):
             return wait
         # A write in flight may be the eviction that ends this admission.
         return (
-            Plan() if view.has_write_in_flight(WORKLOAD, workload.meta.key) else steps.start(pair)
+            Plan() if view.has_write_in_flight(WORKLOAD, workload.meta.key) else steps.start(job_wl)
         )
 
     def _is_no_longer_queued(self, job: Unstructured, view: View) -> bool:
@@ -248,10 +262,10 @@ class JobReconciler:
             return report_on_ended(self._kind, job, workload, ended, view, now)
         is_current = self._current_workload(job, self._workloads_of(job, view)) is workload
         try:
-            pair = JobWithWorkload(self._kind, job, workload, view, self._settings, now)
+            job_wl = JobWithWorkload(self._kind, job, workload, view, self._settings, now)
             if not is_current:
-                return report_on_extra(pair)
-            report = report_on(pair)
+                return report_on_extra(job_wl)
+            report = report_on(job_wl)
             return report._replace(ready=report.ready or self._children.are_ready(job, view))
         except MalformedJob:
             return report_on_malformed(self._kind, job, workload, view, now)

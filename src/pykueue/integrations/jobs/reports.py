@@ -18,22 +18,22 @@ _OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with i
 _PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
 
 
-def report_on(pair: JobWithWorkload) -> OwnerReport:
-    kind, job, workload = pair.kind, pair.job, pair.workload
+def report_on(job_wl: JobWithWorkload) -> OwnerReport:
+    kind, job, workload = job_wl.kind, job_wl.job, job_wl.workload
     paused = is_paused(job.meta)
     # Nobody would end the hold of a Workload that lost its job before it was labelled.
-    hold = _PAUSED if paused and steps.is_labelled(job, workload) else None
-    changed = not pair.matches or pair.is_relabelled
-    outdated = changed or pair.needs_reclaimed_pods or (paused and not hold)
+    on_hold = _PAUSED if paused and steps.is_labelled(job, workload) else None
+    changed = not job_wl.matches or job_wl.is_relabelled
+    outdated = changed or job_wl.needs_reclaimed_pods or (paused and not on_hold)
     # Until it is restored, the job could only run on the flavors of its last admission.
-    unrestored = pair.injected and workload.admission is None
-    conflict = None if paused else pair.start_conflict()
+    unrestored = job_wl.injected and workload.admission is None
+    conflict = None if paused else job_wl.start_conflict()
     stopping = workload.has_quota_reservation and bool(
-        workload.must_release_quota or hold or outdated or conflict
+        workload.must_release_quota or on_hold or outdated or conflict
     )
-    stopped = pair.stopped if stopping else not workload.has_quota_reservation
+    stopped = job_wl.stopped if stopping else not workload.has_quota_reservation
     ended = None
-    if prebuilt_workload(job.meta) and changed and stopped and not pair.injected:
+    if prebuilt_workload(job.meta) and changed and stopped and not job_wl.injected:
         ended = _OUT_OF_SYNC
     elif conflict and stopped:  # pods of an earlier start may still run
         ended = Because(FAILED_TO_START, conflict)
@@ -41,14 +41,14 @@ def report_on(pair: JobWithWorkload) -> OwnerReport:
         (kind.api, job.meta),
         ended,
         stopped,
-        ready=not pair.suspended and kind.is_ready(job.body),
-        last_ready_at=pair.served_at,
+        ready=not job_wl.suspended and kind.is_ready(job.body),
+        last_ready_at=job_wl.served_at,
         outdated=outdated or unrestored,
-        on_hold=hold,
-        paused=hold is not None,
-        reclaimable=pair.reclaimable,
-        evidence=pair.evidence() if stopping and stopped else (),
-        valid_until=pair.may_stop_at if stopping else None,
+        on_hold=on_hold,
+        paused=on_hold is not None,
+        reclaimable=job_wl.reclaimable,
+        evidence=job_wl.evidence() if stopping and stopped else (),
+        valid_until=job_wl.may_stop_at if stopping else None,
     )
 
 
@@ -69,18 +69,20 @@ def report_on_ended(
     return OwnerReport(about, ended, evidence=evidence)
 
 
-def report_on_extra(pair: JobWithWorkload) -> OwnerReport:
+def report_on_extra(job_wl: JobWithWorkload) -> OwnerReport:
     """For a second Workload of one job, which is being deleted."""
-    pods = pair.workload_pod_liveness
+    pods = job_wl.workload_pod_liveness
     # The job may have been started under this one, and its controller may still be making pods.
     done_with = (
-        not pair.workload.has_quota_reservation or pair.is_injected_for_another or pair.stopped
+        not job_wl.workload.has_quota_reservation
+        or job_wl.is_injected_for_another
+        or job_wl.stopped
     )
     return OwnerReport(
         stopped=done_with and not pods.any_live,
         outdated=True,
-        evidence=pair.evidence(),
-        valid_until=earliest(pods.changes_at, pair.may_stop_at),
+        evidence=job_wl.evidence(),
+        valid_until=earliest(pods.changes_at, job_wl.may_stop_at),
     )
 
 
@@ -90,9 +92,9 @@ def report_on_malformed(
     """Its templates cannot be read, so its quota comes back without their being restored."""
     pods = liveness(pods_of(job, workload, view), now)
     idle = kind.is_suspended(job.body) and not view.has_write_in_flight(kind.api, job.meta.key)
-    settled = stop_ack.is_acknowledged(kind, job) or stop_ack.has_timed_out(job.meta, now)
+    acknowledged = stop_ack.is_acknowledged(kind, job) or stop_ack.has_timed_out(job.meta, now)
     return OwnerReport(
-        stopped=not workload.has_quota_reservation or (idle and settled and not pods.any_live),
+        stopped=not workload.has_quota_reservation or (idle and acknowledged and not pods.any_live),
         outdated=True,
         evidence=(read_started_pods(workload, job.meta.resource_version),),
         valid_until=earliest(pods.changes_at, stop_ack.times_out_at(job.meta, now)),

@@ -26,20 +26,20 @@ def _edit_status(kind: JobKind, job: Unstructured, status: Obj) -> Write:
     return requests.patch(kind.api, job.meta, {"status": status}, "status")
 
 
-def _is_editable(kind: JobKind, job: Unstructured, silent: bool) -> bool:
-    return kind.may_be_editable(job.body) if silent else kind.is_editable(job.body)
+def _is_editable(kind: JobKind, job: Unstructured, ack_timed_out: bool) -> bool:
+    return kind.may_be_editable(job.body) if ack_timed_out else kind.is_editable(job.body)
 
 
-def _make_editable(kind: JobKind, job: Unstructured, silent: bool) -> Write | None:
+def _make_editable(kind: JobKind, job: Unstructured, ack_timed_out: bool) -> Write | None:
     status = kind.status_to_make_editable(job.body)
-    status = status or (kind.status_without_pods(job.body) if silent else None)
+    status = status or (kind.status_without_pods(job.body) if ack_timed_out else None)
     return _edit_status(kind, job, status) if status else None
 
 
 def stop(
     kind: JobKind,
     job: Unstructured,
-    pair: JobWithWorkload | None,
+    job_wl: JobWithWorkload | None,
     why: str,
     restore: bool = True,
     ack_timed_out: bool = False,
@@ -50,20 +50,22 @@ def stop(
     `silent` says that it has had its time for that.
     """
     suspended = kind.is_suspended(job.body)
-    steered = restore and injection.is_injected(kind, job.body)
-    if suspended and not steered:
+    needs_restore = restore and injection.is_injected(kind, job.body)
+    if suspended and not needs_restore:
         return None
     if not suspended and (status := kind.status_without_old_stop(job.body)):
         return _edit_status(kind, job, status)
     editable = _is_editable(kind, job, ack_timed_out)
     if suspended and not editable:
         return _make_editable(kind, job, ack_timed_out)
-    workload = pair.workload if pair else None
-    if steered and editable:
+    workload = job_wl.workload if job_wl else None
+    if needs_restore and editable:
         body = injection.restored_copy(kind, job.body, workload)
     else:
         body = clone(job.body)
-        if steered:  # the Workload may have let go of its admission by the time that it is editable
+        if (
+            needs_restore
+        ):  # the Workload may have let go of its admission by the time that it is editable
             injection.write_record(body, injection.read_or_infer_record(kind, job.body, workload))
     kind.set_suspended(body, True)
     if suspended:
@@ -77,40 +79,40 @@ def unblock_controller(kind: JobKind, job: Unstructured) -> Write | None:
     return _edit_status(kind, job, status) if status else None
 
 
-def reason_to_stop(pair: JobWithWorkload) -> str | None:
-    workload = pair.workload
+def reason_to_stop(job_wl: JobWithWorkload) -> str | None:
+    workload = job_wl.workload
     if workload.meta.deleting:
         return "Workload is deleted"
     if workload.has_quota_reservation and workload.is_true(EVICTED):
         return workload.conditions[EVICTED].message or "Workload is evicted"
     if not workload.may_run_pods:
         return "Not admitted by cluster queue"
-    if is_paused(pair.job.meta):
+    if is_paused(job_wl.job.meta):
         return "The job is paused"
-    if pair.is_relabelled or not pair.matches:
+    if job_wl.is_relabelled or not job_wl.matches:
         return "The job has changed, and must be admitted again"
-    if pair.needs_reclaimed_pods:
+    if job_wl.needs_reclaimed_pods:
         return "The job needs pods again whose quota it gave back, and must be admitted again"
-    if pair.is_injected_for_another:
+    if job_wl.is_injected_for_another:
         return "The job has a new Workload, and must start where that one's quota is"
-    if pair.deviates_from_admission:
+    if job_wl.deviates_from_admission:
         return "The job was resumed or edited by hand, and must start where its quota is"
     return None
 
 
-def start(pair: JobWithWorkload) -> Plan:
-    kind, job, admission = pair.kind, pair.job, pair.workload.admission
-    if not pair.suspended or job.meta.deleting or admission is None:
+def start(job_wl: JobWithWorkload) -> Plan:
+    kind, job, admission = job_wl.kind, job_wl.job, job_wl.workload.admission
+    if not job_wl.suspended or job.meta.deleting or admission is None:
         return Plan()
-    if not pair.injected and pair.pod_liveness.any_live:
+    if not job_wl.injected and job_wl.pod_liveness.any_live:
         return Plan(
-            wake_at=pair.pod_liveness.changes_at
+            wake_at=job_wl.pod_liveness.changes_at
         )  # they hold the slots that new pods would take
-    if not pair.injected and not _is_editable(kind, job, pair.ack_timed_out):
-        write = _make_editable(kind, job, pair.ack_timed_out)
+    if not job_wl.injected and not _is_editable(kind, job, job_wl.ack_timed_out):
+        write = _make_editable(kind, job, job_wl.ack_timed_out)
         return Plan((write,) if write else ())
     try:
-        body = pair.started_job()
+        body = job_wl.started_job()
     except PodSetInfoConflict:
         return Plan()  # the report says so, and the Workload is finished for it
     if body is None:
@@ -140,14 +142,14 @@ def create_workload(kind: JobKind, job: Unstructured, view: View, settings: Sett
     return Plan((write,))
 
 
-def update_workload(pair: JobWithWorkload, view: View, settings: Settings) -> Write | None:
+def update_workload(job_wl: JobWithWorkload, view: View, settings: Settings) -> Write | None:
     """Always in place, so that the Workload keeps its `spec.active`."""
-    kind, job, workload = pair.kind, pair.job, pair.workload
+    kind, job, workload = job_wl.kind, job_wl.job, job_wl.workload
     resolved = priority.resolve(job.meta, kind.priority_specs(job.body), view)
     patch = workloads.patch_from_labels(workload, job.meta, resolved)
     # The lifecycle clears an outdated Workload's reclaimable pods first: they may not fit the new.
     is_free = workload.admission is None and not workload.reclaimable
-    if is_free and not pair.injected and not pair.matches and kind.roles(job.body):
+    if is_free and not job_wl.injected and not job_wl.matches and kind.roles(job.body):
         spec = resolved.to_spec() if isinstance(resolved, priority.Priority) else {}
         spec["podSets"] = pod_sets_of(kind, job.body, settings)
         patch["spec"] = patch.get("spec", {}) | spec
@@ -180,8 +182,8 @@ def is_labelled(job: Unstructured, workload: Workload) -> bool:
     return workload.meta.labels.get(names.JOB_UID_LABEL) == job.meta.uid
 
 
-def pending_check_events(pair: JobWithWorkload) -> tuple[Event, ...]:
+def pending_check_events(job_wl: JobWithWorkload) -> tuple[Event, ...]:
     """What a job waits for once it has quota, where its owner will look."""
-    notes = pending_messages(pair.workload)
-    event = Event(pair.kind.api, pair.job.meta, "UpdatedAdmissionCheck", notes)
-    return (event,) if notes else ()
+    messages = pending_messages(job_wl.workload)
+    event = Event(job_wl.kind.api, job_wl.job.meta, "UpdatedAdmissionCheck", messages)
+    return (event,) if messages else ()

@@ -90,8 +90,8 @@ def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> Work
 
 
 def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
-    strangers = (pod for pod in pods if not is_member(pod) or workload.is_finished)
-    crew = WorkloadPods(pods, workload, events=name_conflicts(strangers, workload.meta.name))
+    outsiders = (pod for pod in pods if not is_member(pod) or workload.is_finished)
+    described = WorkloadPods(pods, workload, events=name_conflicts(outsiders, workload.meta.name))
     owners = {owner.uid for owner in workload.meta.owners}
     # A pod that ended without ever owning the Workload is left from an earlier group of this name.
     members = in_start_order(
@@ -99,44 +99,44 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
         for pod in pods
         if is_member(pod) and (pod.meta.uid in owners or not pod_meta.is_ended_or_deleting(pod))
     )
-    crew.report = OwnerReport(evidence=(_read_members(workload, members),))
+    described.report = OwnerReport(evidence=(_read_members(workload, members),))
     if workload.is_finished:
-        return crew
+        return described
     if workload.meta.deleting:
-        crew.to_delete = [p for p in members if p.meta.uid in owners and not p.meta.deleting]
+        described.to_delete = [p for p in members if p.meta.uid in owners and not p.meta.deleting]
     elif members:
-        _describe(crew, workload, members, context)
+        _describe(described, workload, members, context)
     else:
-        crew.delete_workload = not is_deactivated(workload) or all(
+        described.delete_workload = not is_deactivated(workload) or all(
             map(POD.is_kind_of, workload.meta.owners)
         )
         # It keeps its finalizer until it is deleted, or it could pass for a bare Workload.
-        crew.report = crew.report._replace(on_hold=_EMPTY)
-    return crew
+        described.report = described.report._replace(on_hold=_EMPTY)
+    return described
 
 
 def _describe(
-    crew: WorkloadPods, workload: Workload, members: list[Pod], context: PodContext
+    described: WorkloadPods, workload: Workload, members: list[Pod], context: PodContext
 ) -> None:
     serving = any(pod.meta.annotations.get(pod_meta.SERVING) == "true" for pod in members)
-    crew.serves = any(map(pod_meta.is_replica, members))
-    roles, strays = _sort_into_pod_sets(workload, members, serving, context)
+    described.serves = any(map(pod_meta.is_replica, members))
+    roles, unmatched = _sort_into_pod_sets(workload, members, serving, context)
     current = [pod for role in roles for pod in role.current]
-    crew.eligible = {
+    described.eligible = {
         role.pod_set.name: role.current[: role.needed] + [p for p in role.lost if p.node]
         for role in roles
     }
-    crew.surplus = [pod for role in roles for pod in role.current[role.needed :]]
+    described.surplus = [pod for role in roles for pod in role.current[role.needed :]]
     idle = not any(occupies_slot(pod, context) for pod in members)
-    crew.paused = any(is_of_paused_deployment(pod, context) for pod in current) or (
+    described.paused = any(is_of_paused_deployment(pod, context) for pod in current) or (
         idle and any(is_paused(pod.meta) for pod in current)
     )
     missing = not current if has_fast_admission(members[0]) else any(role.missing for role in roles)
-    pod_sets = _recomposed(workload, members, context) if strays and idle and missing else None
+    pod_sets = _recomposed(workload, members, context) if unmatched and idle and missing else None
     if pod_sets is None:
-        _warn_of_unmatched(crew, strays, roles)
+        _warn_of_unmatched(described, unmatched, roles)
     _set_workload_patch(
-        crew,
+        described,
         workload,
         [p for p in members if not pod_meta.is_ended_or_deleting(p)],
         pod_sets,
@@ -146,23 +146,23 @@ def _describe(
     if is_deactivated(workload):
         # Pods that are made anew must find the Workload again, deactivated as it is.
         known = {owner.uid for owner in workload.meta.owners}
-        crew.extra_owners = [
+        described.extra_owners = [
             owner for owner in _recreating_controllers(members, serving) if owner.uid not in known
         ]
-    pinned = (
+    kept = (
         members
-        if ended or crew.extra_owners
+        if ended or described.extra_owners
         else _pods_keeping_finalizer(roles, members, serving, context.now)
     )
-    crew.keep_finalizer = {pod.meta.uid for pod in pinned}
-    crew.report = crew.report._replace(
+    described.keep_finalizer = {pod.meta.uid for pod in kept}
+    described.report = described.report._replace(
         owner=(POD, (current or members)[0].meta),
-        ended=ended or (None if serving else failure_to_start(crew, workload, context)),
+        ended=ended or (None if serving else failure_to_start(described, workload, context)),
         ready=all(sum(pod.ready for pod in role.current) >= role.needed for role in roles),
         outdated=pod_sets is not None,
-        on_hold=PAUSED_MESSAGE if crew.paused else None,
-        paused=crew.paused,
-        reclaimable={r.pod_set.name: r.done for r in roles if r.done},
+        on_hold=PAUSED_MESSAGE if described.paused else None,
+        paused=described.paused,
+        reclaimable={role.pod_set.name: role.done for role in roles if role.done},
         awaits_replacement=_replacement_reason(workload) if missing and not ended else None,
     )
 
@@ -171,15 +171,15 @@ def _sort_into_pod_sets(
     workload: Workload, members: list[Pod], serving: bool, context: PodContext
 ) -> tuple[list[_PodSetMembers], list[Pod]]:
     """Sort the members by pod set. Those that are left over wait, and fit none."""
-    roles = {each.name: _PodSetMembers(each, [], [], [], 0) for each in workload.pod_sets}
-    strays = []
+    roles = {pod_set.name: _PodSetMembers(pod_set, [], [], [], 0) for pod_set in workload.pod_sets}
+    unmatched = []
     prebuilt = all(prebuilt_workload(pod.meta) for pod in members)
     for pod in members:
         role = roles.get(role_of(pod))
         if role is None or (
             pod_meta.is_waiting(pod) and not _fits(pod, role.pod_set, prebuilt, context)
         ):
-            strays += [pod] if pod_meta.is_waiting(pod) else []
+            unmatched += [pod] if pod_meta.is_waiting(pod) else []
         elif pod.phase == "Succeeded" and not serving:
             role.succeeded.append(pod)
         else:
@@ -188,7 +188,7 @@ def _sort_into_pod_sets(
     for name, role in roles.items():
         done = max(len(role.succeeded), workload.reclaimable.get(name, 0))
         counted.append(role._replace(done=min(done, role.pod_set.count)))
-    return counted, strays
+    return counted, unmatched
 
 
 def _fits(pod: Pod, pod_set: PodSet, prebuilt: bool, context: PodContext) -> bool:
@@ -208,16 +208,21 @@ def _recomposed(workload: Workload, members: list[Pod], context: PodContext) -> 
         return None
 
 
-def _warn_of_unmatched(crew: WorkloadPods, strays: list[Pod], roles: list[_PodSetMembers]) -> None:
+def _warn_of_unmatched(
+    described: WorkloadPods, unmatched: list[Pod], roles: list[_PodSetMembers]
+) -> None:
     message = (
         f"The pod fits no role of its group ({', '.join(role.pod_set.name for role in roles)}): "
         "a replacement must ask for the same resources and nodes as the pod that it replaces"
     )
-    crew.events = [*crew.events, *(warning(pod, "ErrWorkloadCompose", message) for pod in strays)]
+    described.events = [
+        *described.events,
+        *(warning(pod, "ErrWorkloadCompose", message) for pod in unmatched),
+    ]
 
 
 def _set_workload_patch(
-    crew: WorkloadPods,
+    described: WorkloadPods,
     workload: Workload,
     pods: list[Pod],
     pod_sets: list[Obj] | None,
@@ -228,9 +233,11 @@ def _set_workload_patch(
     # Pods are relabelled one at a time, and the group moves when the last has been.
     if len({pod.meta.labels.get(names.QUEUE_LABEL) for pod in pods}) == 1:
         resolved = priority.resolve(pods[0].meta, map(spec_of, pods), context.view)
-        crew.workload_patch = workloads.patch_from_labels(workload, pods[0].meta, resolved)
+        described.workload_patch = workloads.patch_from_labels(workload, pods[0].meta, resolved)
     if pod_sets and workload.admission is None:
-        crew.workload_patch["spec"] = crew.workload_patch.get("spec", {}) | {"podSets": pod_sets}
+        described.workload_patch["spec"] = described.workload_patch.get("spec", {}) | {
+            "podSets": pod_sets
+        }
 
 
 def _ending(roles: list[_PodSetMembers], members: list[Pod], context: PodContext) -> Because | None:
@@ -252,12 +259,12 @@ def _pods_keeping_finalizer(
     )
     if all(gone):
         return []  # somebody deleted the whole group
-    pinned = []
+    kept = []
     for role in roles:
-        holders = [pod for pod in role.lost if _can_await_replacement(pod, serving)]
-        undecided = [pod for pod in holders if pod.is_live(now)]
-        pinned += [*role.succeeded, *undecided, *holders[::-1][: role.missing]]
-    return pinned
+        replaceable = [pod for pod in role.lost if _can_await_replacement(pod, serving)]
+        may_yet_succeed = [pod for pod in replaceable if pod.is_live(now)]
+        kept += [*role.succeeded, *may_yet_succeed, *replaceable[::-1][: role.missing]]
+    return kept
 
 
 def _can_await_replacement(pod: Pod, serving: bool) -> bool:

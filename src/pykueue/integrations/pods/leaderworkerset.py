@@ -43,19 +43,21 @@ class LeaderWorkerSets(ServingKind):
     kind = LEADER_WORKER_SET
     resizes = False
 
-    def groups(self, service: Unstructured, view: View) -> range:
+    def groups(self, serving_object: Unstructured, view: View) -> range:
         # The leaders' StatefulSet shows the surge of a rollout, however maxSurge is written.
-        leaders = view.get(STATEFUL_SET, service.meta.key)
+        leaders = view.get(STATEFUL_SET, serving_object.meta.key)
         owner = leaders and leaders.meta.controller
-        surging = replicas(leaders) if leaders and owner and owner.uid == service.meta.uid else 0
-        return range(max(replicas(service), surging))
+        surging = (
+            replicas(leaders) if leaders and owner and owner.uid == serving_object.meta.uid else 0
+        )
+        return range(max(replicas(serving_object), surging))
 
     def workload_name(self, meta: Meta, group: int) -> str:
         return workloads.workload_name(self.kind, meta._replace(name=f"{meta.name}-{group}"))
 
-    def pod_sets(self, service: Unstructured, context: PodContext) -> list[Obj]:
+    def pod_sets(self, serving_object: Unstructured, context: PodContext) -> list[Obj]:
         pod_sets = []
-        for name, template, count in roles(service.body["spec"]):
+        for name, template, count in roles(serving_object.body["spec"]):
             request = context.topology_request(template, None if name == _LEADER else _WORKER_INDEX)
             pod_sets.append(
                 workloads.pod_set(name, count, _without_per_pod_keys(template), None, request)
@@ -69,7 +71,7 @@ class LeaderWorkerSets(ServingKind):
     def group_of_pod(self, pod: Pod) -> int | None:
         return pod_meta.whole_number(pod.meta.labels.get(_GROUP_INDEX))
 
-    def rank(self, pod: Pod, service: Unstructured | None) -> int:
+    def rank(self, pod: Pod, serving_object: Unstructured | None) -> int:
         return pod_meta.whole_number(pod.meta.labels.get(_WORKER_INDEX)) or 0
 
     def top_owner_uid(self, pod: Pod, view: View) -> str | None:
@@ -89,15 +91,20 @@ class LeaderWorkerSets(ServingKind):
             meta = parent.meta
         return UNKNOWN_OWNER
 
-    def pod_annotations(self, pod: Pod, service: Unstructured) -> Mapping[str, str]:
-        pod_sets = roles(service.body["spec"])
+    def pod_annotations(self, pod: Pod, serving_object: Unstructured) -> Mapping[str, str]:
+        pod_sets = roles(serving_object.body["spec"])
         role = pod_sets[-1 if _LEADER_NAME in pod.meta.annotations else 0][0]
-        return {pod_meta.ROLE: role, pod_meta.GROUP_SIZE: str(group_size(service.body["spec"]))}
+        return {
+            pod_meta.ROLE: role,
+            pod_meta.GROUP_SIZE: str(group_size(serving_object.body["spec"])),
+        }
 
     def workload_annotations(self, group: int) -> Mapping[str, str]:
         return {pod_meta.GROUP_INDEX: str(group)}
 
-    def pod_labels(self, name: str, group: int, service: Unstructured | None) -> Mapping[str, str]:
+    def pod_labels(
+        self, name: str, group: int, serving_object: Unstructured | None
+    ) -> Mapping[str, str]:
         return {LWS_NAME: name, _GROUP_INDEX: str(group)}
 
 

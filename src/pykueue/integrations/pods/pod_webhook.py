@@ -74,8 +74,8 @@ def _name_workload(review: Review, meta: Meta, ownership: Ownership) -> None:
     ancestor = ownership.queued_ancestor(meta, review.view, review.lookup)
     if ancestor and ownership.watches(ancestor):
         for workload in review.view.find(WORKLOADS_BY_CONTROLLER, ancestor.uid)[:1]:
-            notes = ensure(review.obj, "metadata", "annotations")
-            notes[names.WORKLOAD_ANNOTATION] = workload.meta.name
+            annotations = ensure(review.obj, "metadata", "annotations")
+            annotations[names.WORKLOAD_ANNOTATION] = workload.meta.name
 
 
 def _creation_faults(review: Review, settings: Settings, ownership: Ownership) -> Iterator[Fault]:

@@ -63,9 +63,9 @@ class PodReconciler:
             kind for name, kind in SERVING_KINDS.items() if name in settings.frameworks
         ]
         self._adapters: dict[AnyKind, ServingKind] = {
-            each.kind: each
-            for each in (StatefulSets(), LeaderWorkerSets())
-            if each.kind in self._serving_kinds
+            adapter.kind: adapter
+            for adapter in (StatefulSets(), LeaderWorkerSets())
+            if adapter.kind in self._serving_kinds
         }
 
     @property
@@ -94,8 +94,8 @@ class PodReconciler:
             return steps.plan(
                 name, self._describe(name, view.get(WORKLOAD, name), context), context
             )
-        service = view.get(key.kind, (key.namespace, key.name))
-        if service and (write := late_defaults(key.kind, service, context)):
+        serving_object = view.get(key.kind, (key.namespace, key.name))
+        if serving_object and (write := late_defaults(key.kind, serving_object, context)):
             return Plan((write,))
         adapter = self._adapters.get(key.kind)
         return plan_workloads(adapter, key, context) if adapter else Plan()
@@ -107,8 +107,8 @@ class PodReconciler:
         if not _may_be_ours(workload):
             return None
         context = PodContext(view, self._settings, now)
-        crew = self._describe(workload.meta.key, workload, context)
-        return steps.report(crew, context) if crew.workload else None
+        described = self._describe(workload.meta.key, workload, context)
+        return steps.report(described, context) if described.workload else None
 
     def _describe(self, key: Key, workload: Workload | None, context: PodContext) -> WorkloadPods:
         pods = context.view.find(QUEUED_PODS_BY_WORKLOAD, key)
@@ -117,25 +117,27 @@ class PodReconciler:
             if pods and not any(pod_meta.group_name(pod.meta) for pod in pods):
                 return single.without_workload(key, pods, context)
             return group.without_workload(key, pods, context)
-        if (service := serving_key_of_workload(workload)) and service.kind in self._adapters:
+        if (
+            serving_key := serving_key_of_workload(workload)
+        ) and serving_key.kind in self._adapters:
             return serving.with_workload(
-                self._adapters[service.kind], service, workload, pods, context
+                self._adapters[serving_key.kind], serving_key, workload, pods, context
             )
         if single.is_workload_of_a_pod(workload):
             return single.with_workload(workload, pods, context)
         if _covers_a_jobs_orphans(workload):
             return WorkloadPods(pods, events=name_conflicts(pods, key[1]))
-        if not service and group.is_workload_of_a_group(workload, pods):
+        if not serving_key and group.is_workload_of_a_group(workload, pods):
             return group.with_workload(workload, pods, context)
-        unclaimed = workload.meta.controller is None and not service
-        if unclaimed and any(pod_meta.group_name(pod.meta) is None for pod in pods):
+        is_unowned = workload.meta.controller is None and not serving_key
+        if is_unowned and any(pod_meta.group_name(pod.meta) is None for pod in pods):
             return single.with_workload(workload, pods, context)
         return WorkloadPods(pods, events=name_conflicts(pods, key[1]))
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
-        records = [each for each in (old, new) if each is not None]
+        records = [record for record in (old, new) if record is not None]
         if kind is POD:
             pods = cast(list[Pod], records)
             return [key for pod in pods for key in self._keys_of_pod(pod, is_new=old is None)]
@@ -153,23 +155,25 @@ class PodReconciler:
             return
         if key := workload_key(pod):
             yield key
-        service = serving_key_of_pod(pod)
-        if service and service.kind in self._adapters and (is_new or is_assignable(pod)):
-            yield service
+        serving_key = serving_key_of_pod(pod)
+        if serving_key and serving_key.kind in self._adapters and (is_new or is_assignable(pod)):
+            yield serving_key
 
     def _keys_of_workload(self, versions: list[Workload], view: View) -> Iterator[Hashable]:
         old, workload = versions[0], versions[-1]
         meta = workload.meta
-        pods, service = (
+        pods, serving_key = (
             view.find(QUEUED_PODS_BY_WORKLOAD, meta.key),
             serving_key_of_workload(workload),
         )
-        if pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers or service)):
+        if pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers or serving_key)):
             yield meta.key
         if len(versions) == 1 or (old.meta.labels, old.active) != (meta.labels, workload.active):
             # Its pods' service may have waited for the name to be free, or records a deactivation.
-            services = {service, *map(serving_key_of_pod, pods)}
-            yield from sorted((s for s in services if s and s.kind in self._adapters), key=str)
+            serving_keys = {serving_key, *map(serving_key_of_pod, pods)}
+            yield from sorted(
+                (key for key in serving_keys if key and key.kind in self._adapters), key=str
+            )
 
     def _keys_of_serving_object(
         self, kind: AnyKind, records: list[Unstructured], view: View
@@ -183,16 +187,16 @@ class PodReconciler:
             return
         if kind in self._serving_kinds:
             yield from _with_workloads(ServingKey(kind, *meta.key), view)
-        if kind is DEPLOYMENT and any(is_paused(each.meta) for each in records):
+        if kind is DEPLOYMENT and any(is_paused(record.meta) for record in records):
             yield from filter(None, map(workload_key, view.find(PODS_BY_DEPLOYMENT, meta.key)))
         if (
             kind is STATEFUL_SET
             and LEADER_WORKER_SET in self._serving_kinds
             and LWS_NAME in meta.labels
         ):
-            whole = ServingKey(LEADER_WORKER_SET, meta.namespace, meta.labels[LWS_NAME])
-            is_of_leaders = whole.name == meta.name
-            yield from _with_workloads(whole, view) if is_of_leaders else [whole]
+            lws_key = ServingKey(LEADER_WORKER_SET, meta.namespace, meta.labels[LWS_NAME])
+            is_of_leaders = lws_key.name == meta.name
+            yield from _with_workloads(lws_key, view) if is_of_leaders else [lws_key]
             yield from filter(None, map(workload_key, view.find(PODS_BY_CONTROLLER, meta.uid)))
 
     def _all_waiting(self, view: View, namespace: str | None = None) -> Iterator[Hashable]:
@@ -201,10 +205,13 @@ class PodReconciler:
             if namespace in (None, pod.meta.namespace):
                 yield from self._keys_of_pod(pod)
         for kind in self._serving_kinds:
-            for service in view.all(kind):
-                asks = template_framework(service.body) or names.QUEUE_LABEL in service.meta.labels
-                if asks and namespace in (None, service.meta.namespace):
-                    yield from _with_workloads(ServingKey(kind, *service.meta.key), view)
+            for serving_object in view.all(kind):
+                asks = (
+                    template_framework(serving_object.body)
+                    or names.QUEUE_LABEL in serving_object.meta.labels
+                )
+                if asks and namespace in (None, serving_object.meta.namespace):
+                    yield from _with_workloads(ServingKey(kind, *serving_object.meta.key), view)
 
 
 def _may_be_ours(workload: Workload) -> bool:

@@ -58,31 +58,31 @@ def with_workload(
     pods: Sequence[Pod],
     context: PodContext,
 ) -> WorkloadPods:
-    service = context.view.get(key.kind, (key.namespace, key.name))
-    if service and not belongs_to(workload, service):
-        service = None
+    serving_object = context.view.get(key.kind, (key.namespace, key.name))
+    if serving_object and not belongs_to(workload, serving_object):
+        serving_object = None
     group = adapter.group_of_workload(workload.meta) or 0
-    crew = WorkloadPods(pods, workload, serves=True)
-    crew.report = OwnerReport(
-        owner=(key.kind, service.meta) if service else None,
-        evidence=_evidence(adapter, key, group, service, workload),
+    described = WorkloadPods(pods, workload, serves=True)
+    described.report = OwnerReport(
+        owner=(key.kind, serving_object.meta) if serving_object else None,
+        evidence=_evidence(adapter, key, group, serving_object, workload),
     )
-    queued = service is not None and adapter.is_queued(service, context)
-    if service and queued and group in adapter.groups(service, context.view):
-        _describe_wanted_group(crew, adapter, service, workload, context)
+    queued = serving_object is not None and adapter.is_queued(serving_object, context)
+    if serving_object and queued and group in adapter.groups(serving_object, context.view):
+        _describe_wanted_group(described, adapter, serving_object, workload, context)
     else:
-        _describe_unwanted_group(crew, adapter, service, workload, context)
-    return crew
+        _describe_unwanted_group(described, adapter, serving_object, workload, context)
+    return described
 
 
-def _is_ready(crew: WorkloadPods, workload: Workload) -> bool:
+def _is_ready(described: WorkloadPods, workload: Workload) -> bool:
     """Pods that wait for slots are not counted, so they never get the running ones evicted."""
     held = workload.admission.assignments if workload.admission else ()
     asked = {each.name: each.count for each in workload.pod_sets}
     return bool(held) and all(
         sum(
             pod.ready and not pod_meta.is_ended_or_deleting(pod)
-            for pod in crew.eligible.get(each.name, ())
+            for pod in described.eligible.get(each.name, ())
         )
         >= min(each.count, asked.get(each.name, 0))
         for each in held
@@ -90,79 +90,99 @@ def _is_ready(crew: WorkloadPods, workload: Workload) -> bool:
 
 
 def _describe_wanted_group(
-    crew: WorkloadPods,
+    described: WorkloadPods,
     adapter: ServingKind,
-    service: Unstructured,
+    serving_object: Unstructured,
     workload: Workload,
     context: PodContext,
 ) -> None:
-    wanted = adapter.pod_sets(service, context)
-    size = sum(each["count"] for each in wanted)
+    wanted = adapter.pod_sets(serving_object, context)
+    size = sum(pod_set["count"] for pod_set in wanted)
     # While it waits to grow, the slots that it holds are those of its lowest ranks.
-    held = (
-        sum(each.count for each in workload.admission.assignments) if workload.admission else size
+    slots = (
+        sum(pod_set.count for pod_set in workload.admission.assignments)
+        if workload.admission
+        else size
     )
-    _set_eligible(crew, adapter, service, workload, service.meta.uid, min(size, held), context)
-    crew.extra_owners = [adapter.kind.owner_reference(service.meta)]
-    crew.paused = is_paused(service.meta)
+    _set_eligible(
+        described,
+        adapter,
+        serving_object,
+        workload,
+        serving_object.meta.uid,
+        min(size, slots),
+        context,
+    )
+    described.extra_owners = [adapter.kind.owner_reference(serving_object.meta)]
+    described.paused = is_paused(serving_object.meta)
     # Somebody else finished it, and that is final: it makes way for a new one.
-    crew.delete_workload = (
-        workload.is_finished and not is_deactivated(workload) and _is_idle(crew, context)
+    described.delete_workload = (
+        workload.is_finished and not is_deactivated(workload) and _is_idle(described, context)
     )
     if size == 0:
-        crew.report = crew.report._replace(on_hold="StatefulSet scaled to zero; workload on hold")
+        described.report = described.report._replace(
+            on_hold="StatefulSet scaled to zero; workload on hold"
+        )
         return
-    specs = [each["template"]["spec"] for each in wanted]
-    resolved = priority.resolve(service.meta, specs, context.view)
-    crew.workload_patch = workloads.patch_from_labels(workload, service.meta, resolved)
-    queue = service.meta.labels.get(names.QUEUE_LABEL) or workload.queue_name
+    specs = [pod_set["template"]["spec"] for pod_set in wanted]
+    resolved = priority.resolve(serving_object.meta, specs, context.view)
+    described.workload_patch = workloads.patch_from_labels(workload, serving_object.meta, resolved)
+    queue = serving_object.meta.labels.get(names.QUEUE_LABEL) or workload.queue_name
     pod_sets, outdated = _next_pod_sets(workload, wanted, adapter.resizes)
     if pod_sets:
-        crew.workload_patch["spec"] = crew.workload_patch.get("spec", {}) | {"podSets": pod_sets}
-    crew.report = crew.report._replace(
-        ready=_is_ready(crew, workload),
+        described.workload_patch["spec"] = described.workload_patch.get("spec", {}) | {
+            "podSets": pod_sets
+        }
+    described.report = described.report._replace(
+        ready=_is_ready(described, workload),
         outdated=outdated or queue != workload.queue_name,
-        on_hold=PAUSED_MESSAGE if crew.paused else None,
-        paused=crew.paused,
-        shrink_to=_shrink_to(crew, adapter, service, workload, context)
+        on_hold=PAUSED_MESSAGE if described.paused else None,
+        paused=described.paused,
+        shrink_to=_shrink_to(described, adapter, serving_object, workload, context)
         if adapter.resizes
         else None,
     )
 
 
 def _describe_unwanted_group(
-    crew: WorkloadPods,
+    described: WorkloadPods,
     adapter: ServingKind,
-    service: Unstructured | None,
+    serving_object: Unstructured | None,
     workload: Workload,
     context: PodContext,
 ) -> None:
     """The group is no longer wanted. Whoever made its pods stops them, and they count till then."""
-    gone = service is None or service.meta.deleting
-    size = sum(each.count for each in workload.pod_sets) if service is None else 0
-    _set_eligible(crew, adapter, None, workload, None, size, context)
+    gone = serving_object is None or serving_object.meta.deleting
+    size = sum(pod_set.count for pod_set in workload.pod_sets) if serving_object is None else 0
+    _set_eligible(described, adapter, None, workload, None, size, context)
     orphans = [
         pod
-        for pods in crew.eligible.values()
+        for pods in described.eligible.values()
         for pod in pods
         if not pod_meta.is_ended_or_deleting(pod)
     ]
     if (
         gone
         and orphans
-        and not (_is_idle(crew, context) and _is_superseded(adapter, workload, context))
+        and not (_is_idle(described, context) and _is_superseded(adapter, workload, context))
     ):
-        crew.report = crew.report._replace(ready=all(pod.ready for pod in orphans))
+        described.report = described.report._replace(ready=all(pod.ready for pod in orphans))
         return
     # The pods of a service that is being deleted may yet be orphaned. Those that a new service
     # has taken over bring their deactivation along, once it has adopted the Workload too.
-    may_pass_on = service is not None or is_deactivated(workload)
-    undecided = may_pass_on and gone and not all(map(pod_meta.is_ended_or_deleting, crew.pods))
-    crew.delete_workload = (
-        _is_idle(crew, context) and not undecided and (gone or not is_deactivated(workload))
+    may_pass_on = serving_object is not None or is_deactivated(workload)
+    may_be_taken_over = (
+        may_pass_on and gone and not all(map(pod_meta.is_ended_or_deleting, described.pods))
+    )
+    described.delete_workload = (
+        _is_idle(described, context)
+        and not may_be_taken_over
+        and (gone or not is_deactivated(workload))
     )
     why = "is deleted" if gone else "no longer has this group of pods"
-    crew.report = crew.report._replace(on_hold=f"The {adapter.kind.name} {why}", departing=gone)
+    described.report = described.report._replace(
+        on_hold=f"The {adapter.kind.name} {why}", departing=gone
+    )
 
 
 def _is_superseded(adapter: ServingKind, workload: Workload, context: PodContext) -> bool:
@@ -180,46 +200,50 @@ def _is_superseded(adapter: ServingKind, workload: Workload, context: PodContext
     )
 
 
-def _is_idle(crew: WorkloadPods, context: PodContext) -> bool:
-    return not any(occupies_slot(pod, context) for pod in crew.pods)
+def _is_idle(described: WorkloadPods, context: PodContext) -> bool:
+    return not any(occupies_slot(pod, context) for pod in described.pods)
 
 
 def _set_eligible(
-    crew: WorkloadPods,
+    described: WorkloadPods,
     adapter: ServingKind,
-    service: Unstructured | None,
+    serving_object: Unstructured | None,
     workload: Workload,
-    root: str | None,
+    owner_uid: str | None,
     size: int,
     context: PodContext,
 ) -> None:
     """A pod that has started keeps its seat. One that waits needs the right owner and rank."""
     owners = {owner.uid for owner in workload.meta.owners}
-    seats: dict[str, list[Pod]] = {each.name: [] for each in workload.pod_sets}
-    for pod in sorted(crew.pods, key=lambda p: (p.workload is None, adapter.rank(p, service))):
-        if not pod_meta.has_serving_workload(pod) or role_of(pod) not in seats:
+    eligible: dict[str, list[Pod]] = {pod_set.name: [] for pod_set in workload.pod_sets}
+    for pod in sorted(
+        described.pods, key=lambda p: (p.workload is None, adapter.rank(p, serving_object))
+    ):
+        if not pod_meta.has_serving_workload(pod) or role_of(pod) not in eligible:
             continue
         if pod_meta.is_gated(pod) and not occupies_slot(pod, context):
-            wanted = 0 <= adapter.rank(pod, service) < size if service else size > 0
-            seated = wanted and adapter.top_owner_uid(pod, context.view) == root
-            if seated and _is_too_large(pod, workload, context):
-                crew.events = [*crew.events, warning(pod, "FailedToStart", _TOO_LARGE)]
+            wanted = 0 <= adapter.rank(pod, serving_object) < size if serving_object else size > 0
+            is_eligible = wanted and adapter.top_owner_uid(pod, context.view) == owner_uid
+            if is_eligible and _is_too_large(pod, workload, context):
+                described.events = [*described.events, warning(pod, "FailedToStart", _TOO_LARGE)]
                 continue
-            if seated and service and _is_from_backup(pod, workload, context):
-                crew.from_backup = [*crew.from_backup, pod]
+            if is_eligible and serving_object and _is_from_backup(pod, workload, context):
+                described.from_backup = [*described.from_backup, pod]
                 continue
         else:
-            seated = pod.meta.uid in owners or adapter.top_owner_uid(pod, context.view) == root
-        if seated:
-            seats[role_of(pod)].append(pod)
-    crew.eligible = seats
+            is_eligible = (
+                pod.meta.uid in owners or adapter.top_owner_uid(pod, context.view) == owner_uid
+            )
+        if is_eligible:
+            eligible[role_of(pod)].append(pod)
+    described.eligible = eligible
 
 
 def _is_from_backup(pod: Pod, workload: Workload, context: PodContext) -> bool:
     """It has been started before, and a node selector cannot be taken off a pod."""
-    if not (pod.workload and workload.may_run_pods and (maker := pod.meta.controller)):
+    if not (pod.workload and workload.may_run_pods and (controller := pod.meta.controller)):
         return False
-    found = context.view.get(STATEFUL_SET, (pod.meta.namespace, maker.name))
+    found = context.view.get(STATEFUL_SET, (pod.meta.namespace, controller.name))
     would_recur = found is None or named_workload(found.body) is not None
     return not would_recur and pod.meta.created_at <= workload.conditions[ADMITTED].changed_at
 
@@ -238,38 +262,44 @@ def _next_pod_sets(
     workload: Workload, wanted: list[Obj], resizes: bool
 ) -> tuple[list[Obj] | None, bool]:
     """The pod sets to write now, if any, and whether an admission of the present ones is wrong."""
-    old, new = workload.pod_sets, [PodSet.parse(each) for each in wanted]
+    old, new = workload.pod_sets, [PodSet.parse(pod_set) for pod_set in wanted]
     alike = len(old) == len(new) and all(
-        a.name == b.name and (a is b or matches_pod_set(a, b.spec, requests_of(b)))
-        for a, b in zip(old, new, strict=True)
+        was.name == now.name and (was is now or matches_pod_set(was, now.spec, requests_of(now)))
+        for was, now in zip(old, new, strict=True)
     )
-    same_size = [each.count for each in old] == [each.count for each in new]
+    same_size = [pod_set.count for pod_set in old] == [pod_set.count for pod_set in new]
     if workload.admission is None:
-        same_topology = [p.topology_request for p in old] == [p.topology_request for p in new]
+        same_topology = [pod_set.topology_request for pod_set in old] == [
+            pod_set.topology_request for pod_set in new
+        ]
         pairs = zip(old, new, strict=False)
         current = alike and same_size and same_topology
-        current = current and all(same_placement_fields(a.spec, b.spec) for a, b in pairs)
+        current = current and all(same_placement_fields(was.spec, now.spec) for was, now in pairs)
         return (None, False) if current else (wanted, True)
     if alike and resizes and not same_size:
-        return [a.to_obj() | {"count": b.count} for a, b in zip(old, new, strict=True)], False
+        return [
+            was.to_obj() | {"count": now.count} for was, now in zip(old, new, strict=True)
+        ], False
     return None, not (alike and same_size)
 
 
 def _shrink_to(
-    crew: WorkloadPods,
+    described: WorkloadPods,
     adapter: ServingKind,
-    service: Unstructured,
+    serving_object: Unstructured,
     workload: Workload,
     context: PodContext,
 ) -> dict[str, int] | None:
     """The spec is lowered first, so that an admission on its way down never looks like growth."""
     pod_set = workload.pod_sets[0]
     assignment = workload.admission.assignment(pod_set.name) if workload.admission else None
-    if assignment is None or assignment.count <= max(pod_set.count, replicas(service)):
+    if assignment is None or assignment.count <= max(pod_set.count, replicas(serving_object)):
         return None
-    ranks = [adapter.rank(pod, service) for pod in crew.pods if occupies_slot(pod, context)]
+    ranks = [
+        adapter.rank(pod, serving_object) for pod in described.pods if occupies_slot(pod, context)
+    ]
     # Places in a topology go by rank, so they are given up from the top.
-    needed = max(pod_set.count, replicas(service), len(ranks), max(ranks, default=0) + 1)
+    needed = max(pod_set.count, replicas(serving_object), len(ranks), max(ranks, default=0) + 1)
     return {pod_set.name: needed} if needed < assignment.count else None
 
 
@@ -277,12 +307,12 @@ def _evidence(
     adapter: ServingKind,
     key: ServingKey,
     group: int,
-    service: Unstructured | None,
+    serving_object: Unstructured | None,
     workload: Workload,
 ) -> tuple[Read, ...]:
-    labels = {names.MANAGED: "true", **adapter.pod_labels(key.name, group, service)}
+    labels = {names.MANAGED: "true", **adapter.pod_labels(key.name, group, serving_object)}
     selector = ",".join(f"{label}={value}" for label, value in sorted(labels.items()))
-    basis = workload.meta.resource_version, service and service.meta.generation
+    basis = workload.meta.resource_version, serving_object and serving_object.meta.generation
     owners = (
         Read(kind, key.namespace, key.name, basis=basis)
         for kind in dict.fromkeys([key.kind, STATEFUL_SET])

@@ -39,14 +39,14 @@ class ServingKind(ABC):
     resizes: bool  # a group's size can change under its admission
 
     @abstractmethod
-    def groups(self, service: Unstructured, view: View) -> range:
+    def groups(self, serving_object: Unstructured, view: View) -> range:
         """The groups that it is to have now."""
 
     @abstractmethod
     def workload_name(self, meta: Meta, group: int) -> str: ...
 
     @abstractmethod
-    def pod_sets(self, service: Unstructured, context: PodContext) -> list[Obj]: ...
+    def pod_sets(self, serving_object: Unstructured, context: PodContext) -> list[Obj]: ...
 
     @abstractmethod
     def group_of_workload(self, meta: Meta) -> int | None: ...
@@ -55,7 +55,7 @@ class ServingKind(ABC):
     def group_of_pod(self, pod: Pod) -> int | None: ...
 
     @abstractmethod
-    def rank(self, pod: Pod, service: Unstructured | None) -> int:
+    def rank(self, pod: Pod, serving_object: Unstructured | None) -> int:
         """Its place in its group, from 0. It is wanted if that is within the group's size."""
 
     @abstractmethod
@@ -63,21 +63,23 @@ class ServingKind(ABC):
         """The UID of the service that controls a pod. None for an orphan."""
 
     @abstractmethod
-    def pod_annotations(self, pod: Pod, service: Unstructured) -> Mapping[str, str]:
+    def pod_annotations(self, pod: Pod, serving_object: Unstructured) -> Mapping[str, str]:
         """Its role, and whatever else Kueue expects on such a pod."""
 
     @abstractmethod
     def workload_annotations(self, group: int) -> Mapping[str, str]: ...
 
     @abstractmethod
-    def pod_labels(self, name: str, group: int, service: Unstructured | None) -> Mapping[str, str]:
+    def pod_labels(
+        self, name: str, group: int, serving_object: Unstructured | None
+    ) -> Mapping[str, str]:
         """Labels that narrow a search for a group's pods."""
 
-    def is_queued(self, service: Unstructured, context: PodContext) -> bool:
+    def is_queued(self, serving_object: Unstructured, context: PodContext) -> bool:
         return (
-            template_framework(service.body) == FRAMEWORK_BY_KIND[self.kind]
-            and not service.meta.deleting
-            and is_managed(service.meta, context.view.get, context.settings)
+            template_framework(serving_object.body) == FRAMEWORK_BY_KIND[self.kind]
+            and not serving_object.meta.deleting
+            and is_managed(serving_object.meta, context.view.get, context.settings)
         )
 
 
@@ -87,14 +89,14 @@ def kind_annotation(kind: Kind[Unstructured]) -> str:
 
 def serving_key_of_workload(workload: Workload) -> ServingKey | None:
     """The annotations outlast the owner reference. Older releases of Kueue did not write them."""
-    meta, notes = workload.meta, workload.meta.annotations
-    if notes.get(names.GROUP_WORKLOAD_ANNOTATION) != "true":
+    meta, annotations = workload.meta, workload.meta.annotations
+    if annotations.get(names.GROUP_WORKLOAD_ANNOTATION) != "true":
         return None
     for kind in (STATEFUL_SET, LEADER_WORKER_SET):
-        if notes.get(pod_meta.OWNER_KIND) == kind_annotation(kind) and notes.get(
+        if annotations.get(pod_meta.OWNER_KIND) == kind_annotation(kind) and annotations.get(
             pod_meta.OWNER_NAME
         ):
-            return ServingKey(kind, meta.namespace, notes[pod_meta.OWNER_NAME])
+            return ServingKey(kind, meta.namespace, annotations[pod_meta.OWNER_NAME])
         for owner in filter(kind.is_kind_of, meta.owners):
             if meta.name.startswith(f"{kind.name.lower()}-{owner.name}-"):
                 return ServingKey(kind, meta.namespace, owner.name)
@@ -118,8 +120,8 @@ def is_assignable(pod: Pod) -> bool:
     )
 
 
-def belongs_to(workload: Workload, service: Unstructured) -> bool:
-    uid, meta = service.meta.uid, workload.meta
+def belongs_to(workload: Workload, serving_object: Unstructured) -> bool:
+    uid, meta = serving_object.meta.uid, workload.meta
     return meta.labels.get(names.JOB_UID_LABEL) == uid or any(o.uid == uid for o in meta.owners)
 
 

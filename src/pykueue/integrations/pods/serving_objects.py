@@ -13,8 +13,8 @@ LEADER_TEMPLATE = (*_GROUP, "leaderTemplate")
 WORKER_TEMPLATE = (*_GROUP, "workerTemplate")
 
 
-def replicas(service: Unstructured) -> int:
-    count: int | None = dig(service.body, "spec", "replicas")
+def replicas(serving_object: Unstructured) -> int:
+    count: int | None = dig(serving_object.body, "spec", "replicas")
     return 1 if count is None else count
 
 
@@ -35,8 +35,8 @@ def _parse_deployment(obj: Obj) -> Unstructured:
     """A cluster has many, and their pods are queued one by one, so little is kept."""
     meta, framework = Meta.parse(obj), template_framework(obj)
     pause = {k: v for k, v in meta.annotations.items() if k == names.PAUSED_ANNOTATION}
-    notes = {names.SUSPENDING_PARENT_ANNOTATION: framework}
-    body = {"spec": {"template": {"metadata": {"annotations": notes}} if framework else {}}}
+    annotations = {names.SUSPENDING_PARENT_ANNOTATION: framework}
+    body = {"spec": {"template": {"metadata": {"annotations": annotations}} if framework else {}}}
     return Unstructured(meta._replace(annotations=pause or EMPTY), body)
 
 

@@ -39,9 +39,9 @@ def default_serving_object(review: Review, settings: Settings, ownership: Owners
     paths = serving_objects.template_paths(obj)
     _annotate_templates(obj, review.kind, meta, paths)
     if serving_objects.LEADER_TEMPLATE in paths and settings.enabled("TopologyAwareScheduling"):
-        notes = ensure(obj, *serving_objects.WORKER_TEMPLATE, "metadata", "annotations")
-        if GROUP not in notes:
-            notes[INDEX_OFFSET] = "1"  # the leader has index 0, in a pod set of its own
+        annotations = ensure(obj, *serving_objects.WORKER_TEMPLATE, "metadata", "annotations")
+        if GROUP not in annotations:
+            annotations[INDEX_OFFSET] = "1"  # the leader has index 0, in a pod set of its own
 
 
 def _takes_default_queue(review: Review, settings: Settings) -> bool:
@@ -49,21 +49,21 @@ def _takes_default_queue(review: Review, settings: Settings) -> bool:
     return review.old is None or managed.asks_to_be_queued(Meta.parse(review.old), settings)
 
 
-def late_defaults(kind: AnyKind, service: Unstructured, context: PodContext) -> Write | None:
+def late_defaults(kind: AnyKind, serving_object: Unstructured, context: PodContext) -> Write | None:
     """Gate the pods of a service that names a queue, but got past the webhook."""
-    meta = service.meta
+    meta = serving_object.meta
     if (
-        serving_objects.template_framework(service.body)
+        serving_objects.template_framework(serving_object.body)
         or meta.controller
         or meta.deleting
-        or not serving_objects.template_paths(service.body)
+        or not serving_objects.template_paths(serving_object.body)
     ):
         return None
     named = meta.labels.get(names.QUEUE_LABEL)
     if not named or not managed.in_managed_namespace(meta, context.view.get, context.settings):
         return None
     change: Obj = {}
-    _annotate_templates(change, kind, meta, serving_objects.template_paths(service.body))
+    _annotate_templates(change, kind, meta, serving_objects.template_paths(serving_object.body))
     message = "Its pods were not queued: they are replaced by pods that wait for quota"
     return requests.patch(kind, meta, change, events=[Event(kind, meta, "Suspended", message)])
 

@@ -30,53 +30,57 @@ _CREATIONS_AT_ONCE = 64  # the rest follow when these have settled
 
 def plan_workloads(adapter: ServingKind, key: ServingKey, context: PodContext) -> Plan:
     view = context.view
-    service = view.get(key.kind, (key.namespace, key.name))
+    serving_object = view.get(key.kind, (key.namespace, key.name))
     pods = view.find(ASSIGNABLE_PODS_BY_SERVING_KEY, key)
-    if service is None or not adapter.is_queued(service, context):
-        return Plan(events=tuple(_stuck_pod_warnings(key, pods, adapter, service, context)))
+    if serving_object is None or not adapter.is_queued(serving_object, context):
+        return Plan(events=tuple(_stuck_pod_warnings(key, pods, adapter, serving_object, context)))
     own: dict[int | None, Workload] = {}
     earlier: dict[int | None, Workload] = {}
     for workload in sorted(
-        view.find(WORKLOADS_BY_SERVING_KEY, key), key=lambda w: w.meta.created_at
+        view.find(WORKLOADS_BY_SERVING_KEY, key), key=lambda workload: workload.meta.created_at
     ):
-        found = own if belongs_to(workload, service) else earlier
+        found = own if belongs_to(workload, serving_object) else earlier
         found[adapter.group_of_workload(workload.meta)] = workload
-    groups = adapter.groups(service, view) if replicas(service) else ()
+    groups = adapter.groups(serving_object, view) if replicas(serving_object) else ()
     lacking = list(islice((group for group in groups if group not in own), _CREATIONS_AT_ONCE))
-    plan = _create_or_adopt(adapter, service, lacking, earlier, context) if lacking else Plan()
-    bindings = [
+    plan = (
+        _create_or_adopt(adapter, serving_object, lacking, earlier, context) if lacking else Plan()
+    )
+    assignments = [
         write
         for pod in pods
         if (group := adapter.group_of_pod(pod)) is not None
         and not (group in lacking and group in earlier)  # which Workload it gets is still open
-        and adapter.top_owner_uid(pod, view) == service.meta.uid
-        and (write := _assign_pod(adapter, service, pod, group, own.get(group), context))
+        and adapter.top_owner_uid(pod, view) == serving_object.meta.uid
+        and (write := _assign_pod(adapter, serving_object, pod, group, own.get(group), context))
     ]
     numbered = {group: workload for group, workload in own.items() if group is not None}
-    record = deactivation.sync_annotations(key.kind, service.meta, numbered)
-    return plan._replace(writes=(*plan.writes, *filter(None, [record]), *bindings))
+    record = deactivation.sync_annotations(key.kind, serving_object.meta, numbered)
+    return plan._replace(writes=(*plan.writes, *filter(None, [record]), *assignments))
 
 
 def _create_or_adopt(
     adapter: ServingKind,
-    service: Unstructured,
+    serving_object: Unstructured,
     groups: list[int],
     earlier: dict[int | None, Workload],
     context: PodContext,
 ) -> Plan:
-    meta, kind = service.meta, adapter.kind
-    pod_sets = adapter.pod_sets(service, context)
-    resolved = priority.resolve(meta, [each["template"]["spec"] for each in pod_sets], context.view)
+    meta, kind = serving_object.meta, adapter.kind
+    pod_sets = adapter.pod_sets(serving_object, context)
+    resolved = priority.resolve(
+        meta, [pod_set["template"]["spec"] for pod_set in pod_sets], context.view
+    )
     if isinstance(resolved, priority.MissingPriorityClass):
         return Plan(events=(Event(kind, meta, "ErrWorkloadCompose", resolved.message, True),))
-    writes, confirm, events = [], [], []
+    writes, reads, events = [], [], []
     for group in groups:
         name = adapter.workload_name(meta, group)
         if predecessor := earlier.get(group):
             selector = pod_meta.ALL_MANAGED_PODS
-            confirm.append(Read(POD, meta.namespace, selector=selector, basis=meta.uid))
-            if _has_orphans(adapter, service, predecessor, context):
-                writes.append(_adopt(adapter, service, predecessor))
+            reads.append(Read(POD, meta.namespace, selector=selector, basis=meta.uid))
+            if _has_orphans(adapter, serving_object, predecessor, context):
+                writes.append(_adopt(adapter, serving_object, predecessor))
                 continue
         if context.view.get(WORKLOAD, (meta.namespace, name)):
             message = f"The Workload {name} belongs to other work: delete it to let this start"
@@ -101,29 +105,29 @@ def _create_or_adopt(
                 active=not deactivation.is_from_backup(meta, deactivation.annotation_key(group)),
             )
         )
-    return Plan(tuple(writes), tuple(confirm[:1]), tuple(events))
+    return Plan(tuple(writes), tuple(reads[:1]), tuple(events))
 
 
 def _has_orphans(
-    adapter: ServingKind, service: Unstructured, workload: Workload, context: PodContext
+    adapter: ServingKind, serving_object: Unstructured, workload: Workload, context: PodContext
 ) -> bool:
     """It was left by `--cascade=orphan`, with pods that this new service takes over."""
     pods = context.view.find(QUEUED_PODS_BY_WORKLOAD, workload.meta.key)
-    roots = {
+    owner_uids = {
         adapter.top_owner_uid(pod, context.view)
         for pod in pods
         if not pod_meta.is_ended_or_deleting(pod)
     }
     usable = not workload.meta.deleting and not workload.is_finished
-    return usable and bool(roots & {None, service.meta.uid})
+    return usable and bool(owner_uids & {None, serving_object.meta.uid})
 
 
-def _adopt(adapter: ServingKind, service: Unstructured, workload: Workload) -> Write:
+def _adopt(adapter: ServingKind, serving_object: Unstructured, workload: Workload) -> Write:
     kept = [owner for owner in workload.meta.owners if not adapter.kind.is_kind_of(owner)]
     metadata = {
-        "labels": {names.JOB_UID_LABEL: service.meta.uid},
+        "labels": {names.JOB_UID_LABEL: serving_object.meta.uid},
         "ownerReferences": [
-            o.to_obj() for o in (adapter.kind.owner_reference(service.meta), *kept)
+            o.to_obj() for o in (adapter.kind.owner_reference(serving_object.meta), *kept)
         ],
     }
     return requests.patch(WORKLOAD, workload.meta, {"metadata": metadata})
@@ -131,19 +135,19 @@ def _adopt(adapter: ServingKind, service: Unstructured, workload: Workload) -> W
 
 def _assign_pod(
     adapter: ServingKind,
-    service: Unstructured,
+    serving_object: Unstructured,
     pod: Pod,
     group: int,
     workload: Workload | None,
     context: PodContext,
 ) -> Write | None:
-    name = workload.meta.name if workload else adapter.workload_name(service.meta, group)
+    name = workload.meta.name if workload else adapter.workload_name(serving_object.meta, group)
     labels = {names.MANAGED: "true"} | {
-        key: service.meta.labels[key]
+        key: serving_object.meta.labels[key]
         for key in (names.QUEUE_LABEL, names.PRIORITY_CLASS_LABEL)
-        if key in service.meta.labels
+        if key in serving_object.meta.labels
     }
-    annotations = dict(adapter.pod_annotations(pod, service))
+    annotations = dict(adapter.pod_annotations(pod, serving_object))
     if pod_meta.group_name(pod.meta):
         del annotations[pod_meta.GROUP_SIZE]  # not worth a write to every pod at each resize
     as_annotations = context.settings.enabled("WorkloadIdentifierAnnotations")
@@ -162,15 +166,15 @@ def _stuck_pod_warnings(
     key: ServingKey,
     pods: list[Pod],
     adapter: ServingKind,
-    service: Unstructured | None,
+    serving_object: Unstructured | None,
     context: PodContext,
 ) -> Iterator[Event]:
     """Say why pods stay gated, unless the service is merely on its way in or out."""
     kind = key.kind.name
     for pod in pods:
-        if service is None and adapter.top_owner_uid(pod, context.view) is None:
+        if serving_object is None and adapter.top_owner_uid(pod, context.view) is None:
             why = f"Its {kind} {key.name} is gone: create that again, or delete the pod's owner"
-        elif service and not service.meta.deleting and pod_meta.is_gated(pod):
+        elif serving_object and not serving_object.meta.deleting and pod_meta.is_gated(pod):
             why = f"Its {kind} {key.name} is not queued: give it the label {names.QUEUE_LABEL}"
         else:
             continue

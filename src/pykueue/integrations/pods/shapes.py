@@ -43,10 +43,10 @@ def _shape(spec: Obj) -> Obj:
     for field in _CONTAINERS:
         shape[field] = [
             {
-                "ports": each.get("ports"),
-                "resources": {"requests": dig(each, "resources", "requests")},
+                "ports": container.get("ports"),
+                "resources": {"requests": dig(container, "resources", "requests")},
             }
-            for each in spec.get(field) or ()
+            for container in spec.get(field) or ()
         ] or None
     if spec.get("resources") is not None:
         shape["resources"] = spec["resources"].get("requests")
@@ -86,23 +86,24 @@ def outgrows(spec: Obj, template: Obj) -> bool:
     A device is no default.
     """
     stated = {
-        each.get("name"): pod_requests({"containers": [each]})
+        container.get("name"): pod_requests({"containers": [container]})
         for field in _CONTAINERS
-        for each in template.get(field) or ()
+        for container in template.get(field) or ()
     }
     return any(
-        amount > stated[each.get("name")].get(resource, 0 if "/" in resource else amount)
+        amount > stated[container.get("name")].get(resource, 0 if "/" in resource else amount)
         for field in _CONTAINERS
-        for each in spec.get(field) or ()
-        if each.get("name") in stated
-        for resource, amount in pod_requests({"containers": [each]}).items()
+        for container in spec.get(field) or ()
+        if container.get("name") in stated
+        for resource, amount in pod_requests({"containers": [container]}).items()
     )
 
 
 def is_made_from(spec: Obj, template: Obj) -> bool:
     """It has the template's containers as they are there, and asks for no other devices."""
     stated, own = (
-        {each.get("name") for each in s.get("containers") or ()} for s in (template, spec)
+        {container.get("name") for container in pod_spec.get("containers") or ()}
+        for pod_spec in (template, spec)
     )
     allowed = pod_requests(template)
     devices = {name: amount for name, amount in pod_requests(spec).items() if "/" in name}

@@ -59,40 +59,40 @@ def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> Work
 
 def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
     pod = _pod_of(workload, pods)
-    strangers = name_conflicts((each for each in pods if each is not pod), workload.meta.name)
-    crew = WorkloadPods(
-        pods, workload, serves=any(map(pod_meta.is_replica, pods)), events=strangers
+    conflicts = name_conflicts((each for each in pods if each is not pod), workload.meta.name)
+    described = WorkloadPods(
+        pods, workload, serves=any(map(pod_meta.is_replica, pods)), events=conflicts
     )
     if pod is None:
-        crew.report = OwnerReport(ended=_GONE, departing=True, evidence=(_read_pod(workload),))
-        return crew
+        described.report = OwnerReport(ended=_GONE, departing=True, evidence=(_read_pod(workload),))
+        return described
     meta = pod.meta
-    crew.eligible = {each.name: [pod] for each in workload.pod_sets[:1]}
+    described.eligible = {each.name: [pod] for each in workload.pod_sets[:1]}
     if not pod_meta.is_ended_or_deleting(pod):
-        crew.extra_owners = [POD.owner_reference(meta, controller=True)]
-    crew.paused = is_of_paused_deployment(pod, context) or (
+        described.extra_owners = [POD.owner_reference(meta, controller=True)]
+    described.paused = is_of_paused_deployment(pod, context) or (
         is_paused(meta) and pod_meta.is_gated(pod)
     )
     if not workload.is_finished:
         is_awaited = pod.has_ended and workload.meta.controller and not workload.meta.deleting
-        crew.keep_finalizer = [meta.uid] if is_awaited else []
-        crew.to_delete = [pod] if workload.meta.deleting and not meta.deleting else []
+        described.keep_finalizer = [meta.uid] if is_awaited else []
+        described.to_delete = [pod] if workload.meta.deleting and not meta.deleting else []
     outdated = not pod_meta.is_ended_or_deleting(pod) and _is_outdated(workload, pod, context)
     if not pod_meta.is_ended_or_deleting(pod) and not prebuilt_workload(meta):
-        _set_workload_patch(crew, workload, pod, outdated, context)
-    crew.report = OwnerReport(
+        _set_workload_patch(described, workload, pod, outdated, context)
+    described.report = OwnerReport(
         (POD, meta),
-        _ending(pod, outdated, context) or failure_to_start(crew, workload, context),
+        _ending(pod, outdated, context) or failure_to_start(described, workload, context),
         ready=pod.ready,
         outdated=outdated,
-        on_hold=PAUSED_MESSAGE if crew.paused else None,
-        paused=crew.paused,
+        on_hold=PAUSED_MESSAGE if described.paused else None,
+        paused=described.paused,
         departing=meta.deleting,
         evidence=()
         if pod.has_ended
         else (Read(POD, *meta.key, basis=workload.meta.resource_version),),
     )
-    return crew
+    return described
 
 
 def _pod_of(workload: Workload, pods: Sequence[Pod]) -> Pod | None:
@@ -112,7 +112,7 @@ def _read_pod(workload: Workload) -> Read:
 
 
 def _is_outdated(workload: Workload, pod: Pod, context: PodContext) -> bool:
-    if [each.count for each in workload.pod_sets] != [1]:
+    if [pod_set.count for pod_set in workload.pod_sets] != [1]:
         return True
     [pod_set] = workload.pod_sets
     if not pod_meta.is_gated(pod) and pod.workload:
@@ -126,13 +126,15 @@ def _is_outdated(workload: Workload, pod: Pod, context: PodContext) -> bool:
 
 
 def _set_workload_patch(
-    crew: WorkloadPods, workload: Workload, pod: Pod, outdated: bool, context: PodContext
+    described: WorkloadPods, workload: Workload, pod: Pod, outdated: bool, context: PodContext
 ) -> None:
     resolved = priority.resolve(pod.meta, [spec_of(pod)], context.view)
-    crew.workload_patch = workloads.patch_from_labels(workload, pod.meta, resolved)
+    described.workload_patch = workloads.patch_from_labels(workload, pod.meta, resolved)
     if outdated and pod_meta.is_gated(pod) and workload.admission is None:
         pod_sets = [context.pod_set_like(pod, names.DEFAULT_POD_SET, 1)]
-        crew.workload_patch["spec"] = {"podSets": pod_sets} | crew.workload_patch.get("spec", {})
+        described.workload_patch["spec"] = {"podSets": pod_sets} | described.workload_patch.get(
+            "spec", {}
+        )
 
 
 def _ending(pod: Pod, outdated: bool, context: PodContext) -> Because | None:

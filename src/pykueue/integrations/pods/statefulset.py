@@ -31,8 +31,8 @@ def latest_revision(stateful_set: Unstructured) -> str | None:
 
 def latest_template(pod: Pod, view: View) -> Obj | None:
     """Its StatefulSet's pod spec, if the pod was made from that."""
-    maker = pod.meta.controller
-    found = view.get(STATEFUL_SET, (pod.meta.namespace, maker.name)) if maker else None
+    controller = pod.meta.controller
+    found = view.get(STATEFUL_SET, (pod.meta.namespace, controller.name)) if controller else None
     is_latest = found is not None and pod.meta.labels.get(_REVISION, "") == latest_revision(found)
     return dig(found.body, "spec", "template", "spec") if found and is_latest else None
 
@@ -41,17 +41,19 @@ class StatefulSets(ServingKind):
     kind = STATEFUL_SET
     resizes = True
 
-    def groups(self, service: Unstructured, view: View) -> range:
+    def groups(self, serving_object: Unstructured, view: View) -> range:
         return range(1)
 
     def workload_name(self, meta: Meta, group: int) -> str:
         return workloads.workload_name(self.kind, meta)
 
-    def pod_sets(self, service: Unstructured, context: PodContext) -> list[Obj]:
-        template = service.body["spec"]["template"]
+    def pod_sets(self, serving_object: Unstructured, context: PodContext) -> list[Obj]:
+        template = serving_object.body["spec"]["template"]
         request = context.topology_request(template, _POD_INDEX)
         bare = {"spec": template.get("spec")}
-        return [workloads.pod_set(names.DEFAULT_POD_SET, replicas(service), bare, None, request)]
+        return [
+            workloads.pod_set(names.DEFAULT_POD_SET, replicas(serving_object), bare, None, request)
+        ]
 
     def group_of_workload(self, meta: Meta) -> int:
         return 0
@@ -59,16 +61,16 @@ class StatefulSets(ServingKind):
     def group_of_pod(self, pod: Pod) -> int:
         return 0
 
-    def rank(self, pod: Pod, service: Unstructured | None) -> int:
-        return ordinal(pod) - (first_ordinal(service) if service else 0)
+    def rank(self, pod: Pod, serving_object: Unstructured | None) -> int:
+        return ordinal(pod) - (first_ordinal(serving_object) if serving_object else 0)
 
     def top_owner_uid(self, pod: Pod, view: View) -> str | None:
         return pod.meta.controller.uid if pod.meta.controller else None
 
-    def pod_annotations(self, pod: Pod, service: Unstructured) -> Mapping[str, str]:
+    def pod_annotations(self, pod: Pod, serving_object: Unstructured) -> Mapping[str, str]:
         return {
             pod_meta.ROLE: names.DEFAULT_POD_SET,
-            pod_meta.GROUP_SIZE: str(max(1, replicas(service))),
+            pod_meta.GROUP_SIZE: str(max(1, replicas(serving_object))),
             pod_meta.FAST_ADMISSION: "true",
             pod_meta.SERVING: "true",
             pod_meta.INDEX_SOURCE: _POD_INDEX,
@@ -77,5 +79,9 @@ class StatefulSets(ServingKind):
     def workload_annotations(self, group: int) -> Mapping[str, str]:
         return {}
 
-    def pod_labels(self, name: str, group: int, service: Unstructured | None) -> Mapping[str, str]:
-        return (service and dig(service.body["spec"], "selector", "matchLabels")) or {}
+    def pod_labels(
+        self, name: str, group: int, serving_object: Unstructured | None
+    ) -> Mapping[str, str]:
+        return (
+            serving_object and dig(serving_object.body["spec"], "selector", "matchLabels")
+        ) or {}

@@ -33,7 +33,7 @@ from pykueue.integrations.pods.workload_pods import (
 
 _STARTS_AT_ONCE = 128  # the rest follow when these have settled
 _NOT_ADMITTED = Because("NotAdmitted", "Not admitted by cluster queue")
-_RESTORED = Because("Restored", "The pod is held to the nodes of an earlier admission")
+_FROM_BACKUP = Because("Restored", "The pod is held to the nodes of an earlier admission")
 _DELETED = Because("WorkloadDeleted", "Workload is deleted")
 
 
@@ -41,69 +41,77 @@ def occupies_slot(pod: Pod, context: PodContext) -> bool:
     return may_have_passed(names.ADMISSION_GATE, pod, context.view, context.now)
 
 
-def report(crew: WorkloadPods, context: PodContext) -> OwnerReport:
-    started = [pod for pod in crew.pods if occupies_slot(pod, context)]
-    stopped = not crew.to_delete and not started
-    return crew.report._replace(
+def report(described: WorkloadPods, context: PodContext) -> OwnerReport:
+    started = [pod for pod in described.pods if occupies_slot(pod, context)]
+    stopped = not described.to_delete and not started
+    return described.report._replace(
         stopped=stopped,
-        last_ready_at=served_at(crew.pods, context.now) if crew.serves else None,
+        last_ready_at=served_at(described.pods, context.now) if described.serves else None,
         irreplaceable=not all(map(pod_meta.is_replica, started)),
-        valid_until=_next_lost_at(crew, context.now),
+        valid_until=_next_presumed_stop(described, context.now),
     )
 
 
-def plan(key: Key, crew: WorkloadPods, context: PodContext) -> Plan:
-    events = list(crew.events)
-    halt = _reason_to_stop(crew)
-    running = [pod for pod in crew.pods if pod.is_live(context.now) and not pod.meta.deleting]
-    stops = dict.fromkeys(_uids(running), halt) if halt else _unadmitted_pods(crew, running)
+def plan(key: Key, described: WorkloadPods, context: PodContext) -> Plan:
+    events = list(described.events)
+    stop_reason = _reason_to_stop(described)
+    running = [pod for pod in described.pods if pod.is_live(context.now) and not pod.meta.deleting]
+    stops = (
+        dict.fromkeys(_uids(running), stop_reason)
+        if stop_reason
+        else _unadmitted_pods(described, running)
+    )
     # These rest on something being absent from the store, which proves nothing.
-    doubtful = [] if halt and crew.workload else list(stops)
-    stops |= dict.fromkeys(_uids(crew.to_delete), _DELETED)
-    stops |= dict.fromkeys(_uids(crew.from_backup), _RESTORED)
-    excess = set(_uids(crew.surplus))
-    retired = (
+    unconfirmed = [] if stop_reason and described.workload else list(stops)
+    stops |= dict.fromkeys(_uids(described.to_delete), _DELETED)
+    stops |= dict.fromkeys(_uids(described.from_backup), _FROM_BACKUP)
+    surplus = set(_uids(described.surplus))
+    removals = (
         _delete_surplus(pod)
-        if pod.meta.uid in excess
-        else _next_removal_write(pod, stops, crew, context)
-        for pod in crew.pods
+        if pod.meta.uid in surplus
+        else _next_removal_write(pod, stops, described, context)
+        for pod in described.pods
     )
-    writes = [write for write in retired if write]
-    if crew.workload is None:
-        writes += [crew.create_workload] if crew.create_workload else []
+    writes = [write for write in removals if write]
+    if described.workload is None:
+        writes += [described.create_workload] if described.create_workload else []
     else:
-        writes += _workload_writes(crew, crew.workload)
-        writes += _record_deactivation(crew, crew.workload)
-        if halt is None and _may_start(crew.report):
-            writes += _ungate_writes(crew, crew.workload, context, events)
-    doubtful += excess
-    confirm = _confirmation(key, crew, doubtful) if doubtful or crew.delete_workload else ()
-    return Plan(tuple(writes), confirm, tuple(events), _next_lost_at(crew, context.now))
+        writes += _workload_writes(described, described.workload)
+        writes += _record_deactivation(described, described.workload)
+        if stop_reason is None and _may_start(described.report):
+            writes += _ungate_writes(described, described.workload, context, events)
+    unconfirmed += surplus
+    reads = (
+        _confirmation(key, described, unconfirmed)
+        if unconfirmed or described.delete_workload
+        else ()
+    )
+    return Plan(tuple(writes), reads, tuple(events), _next_presumed_stop(described, context.now))
 
 
 def _uids(pods: Sequence[Pod]) -> list[str]:
     return [pod.meta.uid for pod in pods]
 
 
-def _next_lost_at(crew: WorkloadPods, now: float) -> float | None:
+def _next_presumed_stop(described: WorkloadPods, now: float) -> float | None:
     return min(
-        (p.presumed_stopped_at for p in crew.pods if p.presumed_stopped_at and p.is_live(now)),
+        (p.presumed_stopped_at for p in described.pods if p.presumed_stopped_at and p.is_live(now)),
         default=None,
     )
 
 
-def _confirmation(key: Key, crew: WorkloadPods, uids: list[str]) -> tuple[Read, ...]:
-    if crew.workload is None:
+def _confirmation(key: Key, described: WorkloadPods, uids: list[str]) -> tuple[Read, ...]:
+    if described.workload is None:
         return (Read(WORKLOAD, *key, basis=frozenset(uids)),)
-    basis = crew.workload.meta.resource_version, frozenset(uids)
-    return tuple(read._replace(basis=basis) for read in crew.report.evidence)
+    basis = described.workload.meta.resource_version, frozenset(uids)
+    return tuple(read._replace(basis=basis) for read in described.report.evidence)
 
 
 # Stopping
 
 
-def _reason_to_stop(crew: WorkloadPods) -> Because | None:
-    workload = crew.workload
+def _reason_to_stop(described: WorkloadPods) -> Because | None:
+    workload = described.workload
     if workload is None:
         return _NOT_ADMITTED
     if workload.meta.deleting:
@@ -115,21 +123,25 @@ def _reason_to_stop(crew: WorkloadPods) -> Because | None:
         return Because("WorkloadEvictedDueToDeactivated", "The workload is deactivated")
     if not workload.may_run_pods:
         return _NOT_ADMITTED
-    if crew.paused:
+    if described.paused:
         return Because("Paused", PAUSED_MESSAGE)
-    if crew.report.outdated:
+    if described.report.outdated:
         return Because("NoMatchingWorkload", "The pods no longer match their admission")
     return None
 
 
-def _unadmitted_pods(crew: WorkloadPods, running: list[Pod]) -> dict[str, Because]:
+def _unadmitted_pods(described: WorkloadPods, running: list[Pod]) -> dict[str, Because]:
     """Pods that somebody else started, without a seat or beyond the slots."""
-    left = set(_uids(running))
-    if (workload := crew.workload) and workload.admission:
+    unadmitted = set(_uids(running))
+    if (workload := described.workload) and workload.admission:
         for assignment in workload.admission.assignments:
-            seated = [uid for uid in _uids(crew.eligible.get(assignment.name, ())) if uid in left]
-            left -= set(seated[: workload.slot_count(assignment)])
-    return dict.fromkeys(left, _NOT_ADMITTED)
+            eligible = [
+                uid
+                for uid in _uids(described.eligible.get(assignment.name, ()))
+                if uid in unadmitted
+            ]
+            unadmitted -= set(eligible[: workload.slot_count(assignment)])
+    return dict.fromkeys(unadmitted, _NOT_ADMITTED)
 
 
 def _delete_surplus(pod: Pod) -> Write:
@@ -138,7 +150,7 @@ def _delete_surplus(pod: Pod) -> Write:
 
 
 def _next_removal_write(
-    pod: Pod, stops: dict[str, Because], crew: WorkloadPods, context: PodContext
+    pod: Pod, stops: dict[str, Because], described: WorkloadPods, context: PodContext
 ) -> Write | None:
     """A pod's next step towards being gone, if it is on that way."""
     meta = pod.meta
@@ -153,7 +165,7 @@ def _next_removal_write(
     if (
         pod_meta.is_ended_or_deleting(pod)
         and names.MANAGED in meta.finalizers
-        and meta.uid not in crew.keep_finalizer
+        and meta.uid not in described.keep_finalizer
     ):
         return requests.set_finalizer(POD, meta, names.MANAGED, False)
     return None
@@ -161,7 +173,9 @@ def _next_removal_write(
 
 def _set_termination_target(pod: Pod, why: Because, now: float) -> Write:
     conditions = dig(pod.body, "status", "conditions") or ()
-    others = [each for each in conditions if each["type"] != pod_meta.TERMINATION_TARGET]
+    others = [
+        condition for condition in conditions if condition["type"] != pod_meta.TERMINATION_TARGET
+    ]
     target = {"type": pod_meta.TERMINATION_TARGET, "status": "True"} | why._asdict()
     status = {"conditions": [*others, target | {"lastTransitionTime": format_time(now)}]}
     return requests.patch(POD, pod.meta, {"status": status}, "status")
@@ -170,45 +184,45 @@ def _set_termination_target(pod: Pod, why: Because, now: float) -> Write:
 # The Workload
 
 
-def _workload_writes(crew: WorkloadPods, workload: Workload) -> list[Write]:
+def _workload_writes(described: WorkloadPods, workload: Workload) -> list[Write]:
     meta = workload.meta
     if meta.deleting:
         return []
-    if crew.delete_workload:
+    if described.delete_workload:
         return [requests.delete(WORKLOAD, meta)]
     if workload.is_finished:
         return []
-    change, events = clone(crew.workload_patch), []
-    if change and crew.report.owner:
-        events.append(workloads.update_event(*crew.report.owner, workload, change))
+    change, events = clone(described.workload_patch), []
+    if change and described.report.owner:
+        events.append(workloads.update_event(*described.report.owner, workload, change))
     known = {owner.uid for owner in meta.owners}
-    seated = [
+    eligible = [
         pod
-        for pods in crew.eligible.values()
+        for pods in described.eligible.values()
         for pod in pods
         if not pod_meta.is_ended_or_deleting(pod)
     ]
-    wanted = [*(POD.owner_reference(pod.meta) for pod in seated), *crew.extra_owners]
+    wanted = [*(POD.owner_reference(pod.meta) for pod in eligible), *described.extra_owners]
     if added := {owner.uid: owner for owner in wanted if owner.uid not in known}:
         owners = [owner.to_obj() for owner in (*meta.owners, *added.values())]
         ensure(change, "metadata")["ownerReferences"] = owners
         message = f"Added {len(added)} owner reference(s)"
         events.append(Event(WORKLOAD, meta, "OwnerReferencesAdded", message))
     # Without it, deleting the Workload would free the quota while the pods still run.
-    in_use = workload.may_run_pods and not crew.report.departing and not crew.report.ended
+    in_use = workload.may_run_pods and not described.report.departing and not described.report.ended
     if in_use and names.IN_USE_FINALIZER not in meta.finalizers:
         ensure(change, "metadata")["finalizers"] = [*meta.finalizers, names.IN_USE_FINALIZER]
     return [requests.patch(WORKLOAD, meta, change, events=events)] if change else []
 
 
-def _record_deactivation(crew: WorkloadPods, workload: Workload) -> Iterator[Write]:
+def _record_deactivation(described: WorkloadPods, workload: Workload) -> Iterator[Write]:
     """On the pods that stay while it lasts. A service's is recorded on the service."""
     # A write to a gated pod counts as a start until it has settled, which would lift a pause.
-    if crew.paused and workload.active:
+    if described.paused and workload.active:
         return
     owners = {owner.uid for owner in workload.meta.owners}
-    for pod in crew.pods:
-        stays = pod_meta.is_waiting(pod) or pod.meta.uid in crew.keep_finalizer
+    for pod in described.pods:
+        stays = pod_meta.is_waiting(pod) or pod.meta.uid in described.keep_finalizer
         ours = pod.meta.uid in owners and not pod_meta.has_serving_workload(pod)
         if (
             stays
@@ -221,18 +235,18 @@ def _record_deactivation(crew: WorkloadPods, workload: Workload) -> Iterator[Wri
 # Starting
 
 
-def _may_start(facts: OwnerReport) -> bool:
-    return facts.on_hold is None and facts.ended is None
+def _may_start(owner_report: OwnerReport) -> bool:
+    return owner_report.on_hold is None and owner_report.ended is None
 
 
 def _ungate_writes(
-    crew: WorkloadPods, workload: Workload, context: PodContext, events: list[Event]
+    described: WorkloadPods, workload: Workload, context: PodContext, events: list[Event]
 ) -> list[Write]:
     writes = []
-    for name, pods in crew.eligible.items():
-        openings = islice(_pods_to_ungate(workload, name, pods, context, events), _STARTS_AT_ONCE)
+    for name, pods in described.eligible.items():
+        candidates = islice(_pods_to_ungate(workload, name, pods, context, events), _STARTS_AT_ONCE)
         gate = names.ADMISSION_GATE
-        writes += remove_gate(gate, workload, name, openings, context.view, context.now, pods)
+        writes += remove_gate(gate, workload, name, candidates, context.view, context.now, pods)
     return writes
 
 
@@ -241,10 +255,10 @@ def _pods_to_ungate(
 ) -> Iterator[PodToUngate]:
     for pod in filter(pod_meta.is_waiting, pods):
         try:
-            steering = info_from_admission(workload, name, context.view, context.settings)
-            if steering is None or workload.admission is None:
+            info = info_from_admission(workload, name, context.view, context.settings)
+            if info is None or workload.admission is None:
                 return
-            change = _injection_patch(pod, steering, workload)
+            change = _injection_patch(pod, info, workload)
         except PodSetInfoConflict as conflict:
             events.append(warning(pod, FAILED_TO_START, f"The pod cannot start: {conflict}"))
         else:
@@ -252,10 +266,10 @@ def _pods_to_ungate(
             yield PodToUngate(pod, change, (Event(POD, pod.meta, "Started", message),))
 
 
-def _injection_patch(pod: Pod, steering: PodSetInfo, workload: Workload) -> Obj:
+def _injection_patch(pod: Pod, info: PodSetInfo, workload: Workload) -> Obj:
     before = pod.body or {}
     after = clone(before)
-    inject(after, steering)
+    inject(after, info)
     # Its user may have taken that off while it waited, and it would then pass for a job's pod.
     after["metadata"]["annotations"].setdefault(pod_meta.ROLE, role_of(pod))
     if pod_meta.has_serving_workload(pod) and workload.queue_name:
@@ -263,11 +277,13 @@ def _injection_patch(pod: Pod, steering: PodSetInfo, workload: Workload) -> Obj:
     return merge_patch(before, after)
 
 
-def failure_to_start(crew: WorkloadPods, workload: Workload, context: PodContext) -> Because | None:
+def failure_to_start(
+    described: WorkloadPods, workload: Workload, context: PodContext
+) -> Because | None:
     """Nothing runs yet, and a pod contradicts its admission. Its spec cannot be put right."""
-    if not workload.may_run_pods or any(occupies_slot(pod, context) for pod in crew.pods):
+    if not workload.may_run_pods or any(occupies_slot(pod, context) for pod in described.pods):
         return None
     events: list[Event] = []
-    for name, pods in crew.eligible.items():
+    for name, pods in described.eligible.items():
         next(_pods_to_ungate(workload, name, pods, context, events), None)
     return Because(events[0].reason, events[0].message) if events else None
