@@ -14,4 +14,4 @@ __all__ = ["Because", "Fault", "JobKind", "MalformedJob", "Role", "custom_resour
 
 def custom_resource(group: str, version: str, kind: str, plural: str) -> Kind[Unstructured]:
     """The value for an adapter's `api`."""
-    return Kind(group, version, kind, plural, True, Unstructured.parse)
+    return Kind(group, version, kind, plural, namespaced=True, parse=Unstructured.parse)

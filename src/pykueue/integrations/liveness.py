@@ -24,7 +24,7 @@ def liveness(pods: Iterable[Pod], now: float) -> Liveness:
     )
 
 
-def served_at(pods: Iterable[Pod], now: float) -> float:
+def last_ready_at(pods: Iterable[Pod], now: float) -> float:
     """The last moment at which one of them was ready, or was made. 0 without any."""
     return max((now if pod.ready else _unready_since(pod) for pod in pods), default=0)
 

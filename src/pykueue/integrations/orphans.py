@@ -58,9 +58,10 @@ class Orphans:
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
-        matters = isinstance(new, Pod) and (new.has_ended or new.meta.deleting)
-        pod = new if matters else old if new is None else None
-        return [pod.workload] if isinstance(pod, Pod) and pod.workload else ()
+        pod = new or old
+        if not isinstance(pod, Pod) or pod.workload is None:
+            return ()
+        return [pod.workload] if new is None or pod.has_ended or pod.meta.deleting else ()
 
     def affected_workloads(self, key: Hashable, view: View) -> Iterable[Key]:
         return [cast(Key, key)]

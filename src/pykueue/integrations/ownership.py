@@ -104,29 +104,31 @@ class Ownership:
         self, meta: Meta, view: View, lookup: Lookup, kind: AnyKind = POD, body: Obj | None = None
     ) -> OwnerReference | None:
         """The topmost owner whose Workload covers this object. A pod needs no `body`."""
-        found, child, chain = None, _group_kind(kind), {meta.uid}
+        topmost = None  # the highest owner so far that asks to be queued
+        child_kind = _group_kind(kind)
+        visited = {meta.uid}
         workload_name = meta.annotations.get(names.WORKLOAD_ANNOTATION)
-        while (owner := meta.controller) and len(chain) <= _LONGEST_CHAIN:
+        while (owner := meta.controller) and len(visited) <= _LONGEST_CHAIN:
             if _owner_group_kind(owner) in self._external:
                 # Its Workload shows that it is queued, so we need no right to read its kind.
                 queued = view.find(WORKLOADS_BY_OWNER, owner.uid)
-                return owner if queued or self._settings.manage_jobs_without_queue_name else found
-            if not self.watches(owner) and _can_create(_owner_group_kind(owner), child):
+                return owner if queued or self._settings.manage_jobs_without_queue_name else topmost
+            if not self.watches(owner) and _can_create(_owner_group_kind(owner), child_kind):
                 workload_name = named_workload(body) or workload_name
                 above = self._ancestor_beyond(owner, meta.namespace, workload_name, view)
-                return above if above and above.uid not in chain else found
-            parent = self._parent(meta, child, lookup)
+                return above if above and above.uid not in visited else topmost
+            parent = self._parent(meta, child_kind, lookup)
             if parent is None:
                 break
-            if owner.uid in chain:
+            if owner.uid in visited:
                 return None  # a cycle has no top, so each of its members is queued itself
             if view.find(WORKLOADS_BY_CONTROLLER, owner.uid):
                 return owner  # whatever that one has since been made to name as its own owner
-            meta, body, child = parent.meta, parent.body, _owner_group_kind(owner)
-            chain.add(meta.uid)
+            meta, body, child_kind = parent.meta, parent.body, _owner_group_kind(owner)
+            visited.add(meta.uid)
             if asks_to_be_queued(meta, self._settings) and self._runs_pods(owner, parent):
-                found = owner
-        return found
+                topmost = owner
+        return topmost
 
     def read_missing_parent(self, kind: AnyKind, meta: Meta, view: View) -> Read | None:
         """The read of a controller that could have made it, but has not been seen, or is gone."""
@@ -172,7 +174,7 @@ class Ownership:
         if _group_kind(AppWrapper.api) in self._kinds:
             for wrapper in view.find(WRAPPERS_BY_COMPONENT, (namespace, owner.kind, owner.name)):
                 if asks_to_be_queued(wrapper.meta, self._settings):
-                    return AppWrapper.api.owner_reference(wrapper.meta, True)
+                    return AppWrapper.api.owner_reference(wrapper.meta, controller=True)
         workload = view.get(WORKLOAD, (namespace, workload_name)) if workload_name else None
         if workload is None or not self.is_child(workload.meta):
             return None

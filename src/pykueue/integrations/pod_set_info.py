@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pykueue.api import names
 from pykueue.api.kinds import RESOURCE_FLAVOR
-from pykueue.api.objects import Obj, dig, ensure
+from pykueue.api.objects import EMPTY, Obj, dig, ensure
 from pykueue.api.records.workload import QUOTA_RESERVED, Workload
 from pykueue.api.selectors import Labels
 from pykueue.api.settings import Settings
@@ -21,37 +21,42 @@ class PodSetInfoConflict(ValueError):
 
 
 class PodSetInfo(NamedTuple):
-    count: int  # type: ignore[assignment]
-    labels: Labels
-    annotations: Labels
-    node_selector: Labels
-    tolerations: tuple[Obj, ...]
-    gates: tuple[str, ...]
+    # How many pods were admitted. 0 in an info that does not come from an admission.
+    count: int = 0  # type: ignore[assignment]
+    labels: Labels = EMPTY
+    annotations: Labels = EMPTY
+    node_selector: Labels = EMPTY
+    tolerations: tuple[Obj, ...] = ()
+    gates: tuple[str, ...] = ()  # the names of scheduling gates
 
     @property
     def is_empty(self) -> bool:
-        return not any(self[1:])
+        return not (
+            self.labels or self.annotations or self.node_selector or self.tolerations or self.gates
+        )
 
     def plus(self, other: "PodSetInfo") -> "PodSetInfo":
         return PodSetInfo(
-            self.count,
-            {**self.labels, **other.labels},
-            {**self.annotations, **other.annotations},
-            {**self.node_selector, **other.node_selector},
-            self.tolerations + other.tolerations,
-            self.gates + other.gates,
+            count=self.count,
+            labels={**self.labels, **other.labels},
+            annotations={**self.annotations, **other.annotations},
+            node_selector={**self.node_selector, **other.node_selector},
+            tolerations=self.tolerations + other.tolerations,
+            gates=self.gates + other.gates,
         )
 
     def minus(self, other: "PodSetInfo") -> "PodSetInfo":
         """The entries that the other lacks, or has with another value."""
         tolerated = [normalised(entry) for entry in other.tolerations]
         return PodSetInfo(
-            self.count,
-            _entries_not_in(self.labels, other.labels),
-            _entries_not_in(self.annotations, other.annotations),
-            _entries_not_in(self.node_selector, other.node_selector),
-            tuple(entry for entry in self.tolerations if normalised(entry) not in tolerated),
-            tuple(gate for gate in self.gates if gate not in other.gates),
+            count=self.count,
+            labels=_entries_not_in(self.labels, other.labels),
+            annotations=_entries_not_in(self.annotations, other.annotations),
+            node_selector=_entries_not_in(self.node_selector, other.node_selector),
+            tolerations=tuple(
+                entry for entry in self.tolerations if normalised(entry) not in tolerated
+            ),
+            gates=tuple(gate for gate in self.gates if gate not in other.gates),
         )
 
 
@@ -94,7 +99,14 @@ def info_from_admission(
             _merge(selector, update.get("nodeSelector") or {}, "nodeSelector")
             tolerations += update.get("tolerations") or ()
     gates = (names.TOPOLOGY_GATE,) if assignment.topology else ()
-    return PodSetInfo(assignment.count, labels, annotations, selector, tuple(tolerations), gates)
+    return PodSetInfo(
+        count=assignment.count,
+        labels=labels,
+        annotations=annotations,
+        node_selector=selector,
+        tolerations=tuple(tolerations),
+        gates=gates,
+    )
 
 
 def guaranteed_info(workload: Workload, pod_set: str, view: View) -> PodSetInfo | None:
@@ -111,7 +123,7 @@ def guaranteed_info(workload: Workload, pod_set: str, view: View) -> PodSetInfo 
             break
         selector |= flavor.node_labels
     gates = (names.TOPOLOGY_GATE,) if assignment.topology else ()
-    return PodSetInfo(assignment.count, {}, {}, selector, (), gates)
+    return PodSetInfo(count=assignment.count, node_selector=selector, gates=gates)
 
 
 def _asks_for_topology(workload: Workload, name: str) -> bool:
@@ -140,12 +152,11 @@ def info_in(template: Obj) -> PodSetInfo:
     """All that a template has in the fields that steering adds to."""
     metadata, spec = template.get("metadata") or {}, template.get("spec") or {}
     return PodSetInfo(
-        0,
-        metadata.get("labels") or {},
-        metadata.get("annotations") or {},
-        spec.get("nodeSelector") or {},
-        tuple(spec.get("tolerations") or ()),
-        tuple(gate.get("name", "") for gate in spec.get("schedulingGates") or ()),
+        labels=metadata.get("labels") or {},
+        annotations=metadata.get("annotations") or {},
+        node_selector=spec.get("nodeSelector") or {},
+        tolerations=tuple(spec.get("tolerations") or ()),
+        gates=tuple(gate.get("name", "") for gate in spec.get("schedulingGates") or ()),
     )
 
 
@@ -177,7 +188,7 @@ def restore_template(template: Obj, name: str, workload: Workload | None) -> Non
         annotations = _set_by_admission(extra.annotations, "annotations", updates)
         remove_info(template, extra._replace(labels=labels, annotations=annotations, gates=()))
     _remove_workload_labels(template)
-    remove_info(template, PodSetInfo(0, {}, {}, {}, (), (names.TOPOLOGY_GATE,)))
+    remove_info(template, PodSetInfo(gates=(names.TOPOLOGY_GATE,)))
 
 
 def _set_by_admission(entries: Labels, field: str, updates: list[Obj]) -> Labels:

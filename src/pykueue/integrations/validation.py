@@ -51,8 +51,8 @@ def _value_faults(meta: Meta) -> Iterator[Fault]:
 
 
 def _change_faults(review: Review, old: Meta, new: Meta, running: bool) -> Iterator[Fault]:
-    for key in _FIXED_WHILE_RUNNING if running else ():
-        if old.labels.get(key) != new.labels.get(key):
+    for key in _FIXED_WHILE_RUNNING:
+        if running and old.labels.get(key) != new.labels.get(key):
             yield Fault(label_field(key), "field is immutable while it runs: stop it first")
     key = names.PREBUILT_WORKLOAD
     if running and old.annotations.get(key) != new.annotations.get(key):

@@ -25,7 +25,12 @@ _SERVING_KINDS = ("Deployment", "StatefulSet", "LeaderWorkerSet", "RayCluster", 
 class AppWrapper(JobKind):
     framework = "workload.codeflare.dev/appwrapper"
     api = Kind(
-        "workload.codeflare.dev", "v1beta2", "AppWrapper", "appwrappers", True, Unstructured.parse
+        "workload.codeflare.dev",
+        "v1beta2",
+        "AppWrapper",
+        "appwrappers",
+        namespaced=True,
+        parse=Unstructured.parse,
     )
 
     def __init__(self, known: Iterable[JobKind] = ()) -> None:

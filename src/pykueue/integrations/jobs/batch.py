@@ -14,7 +14,7 @@ from pykueue.integrations.jobs.kind import JobKind, Role, true_condition
 from pykueue.integrations.pod_set_info import PodSetInfo
 from pykueue.integrations.validation import annotation_field
 
-JOB = Kind("batch", "v1", "Job", "jobs", True, Unstructured.parse)
+JOB = Kind("batch", "v1", "Job", "jobs", namespaced=True, parse=Unstructured.parse)
 
 _MIN_PARALLELISM = names.GROUP + "/job-min-parallelism"
 _TIED_COMPLETIONS = names.GROUP + "/job-completions-equal-parallelism"
@@ -135,9 +135,8 @@ class BatchJob(JobKind):
 
     def faults(self, job: Obj, old: Obj | None) -> Iterator[Fault]:
         minimum, tied = _annotation(job, _MIN_PARALLELISM), _annotation(job, _TIED_COMPLETIONS)
-        new_minimum = minimum is not None and minimum != (
-            old and _annotation(old, _MIN_PARALLELISM)
-        )
+        old_minimum = _annotation(old, _MIN_PARALLELISM) if old else None
+        new_minimum = minimum is not None and minimum != old_minimum
         if new_minimum and not 0 < (_min_count(job) or 0) < _count(job):
             message = f"must be a whole number above 0 and below the job's {_count(job)} pods"
             yield Fault(annotation_field(_MIN_PARALLELISM), message)
@@ -150,9 +149,8 @@ class BatchJob(JobKind):
             yield Fault("spec.completions", f"must equal parallelism under {_TIED_COMPLETIONS}")
         if old is None or self.is_suspended(old):
             return
-        if _min_count(old) is not None and spec.get("parallelism") != old["spec"].get(
-            "parallelism"
-        ):
+        resized = spec.get("parallelism") != old["spec"].get("parallelism")
+        if resized and _min_count(old) is not None:
             yield Fault(
                 "spec.parallelism", f"cannot change while a job with {_MIN_PARALLELISM} runs"
             )

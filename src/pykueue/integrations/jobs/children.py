@@ -132,7 +132,7 @@ class ChildJobs:
         self, job: Unstructured, ancestor: OwnerReference, parent: GenericJob | None
     ) -> Plan:
         why = f"Its owner {ancestor.kind} {ancestor.name} is not admitted"
-        write = steps.stop(self._kind, job, None, why, restore=False)
+        write = steps.stop(self._kind, job, job_wl=None, why=why, restore=False)
         if write and write.events:
             event = Event(self._kind.api, job.meta, "Suspended", f"{_CHILD_SUSPENDED}: {why}")
             write = write._replace(events=(*write.events, event))
@@ -159,15 +159,16 @@ class ChildJobs:
         kind, body = self._kind, clone(job.body)
         del body["metadata"]["annotations"][_SUSPENDED_BY_US]
         if not kind.is_suspended(body):
-            return self._edit(job, body)
-        for template in () if named_workload(body) else kind.templates(body).values():
-            try:
-                info = info_from_admission(workload, _pod_set(template) or "", view, self._settings)
-                if info:
-                    inject(template, info)
-            except PodSetInfoConflict as conflict:
-                message = f"It cannot be resumed with its owner: {conflict}"
-                return Plan(events=(Event(kind.api, job.meta, "FailedToStart", message, True),))
+            return self._edit(job, body)  # somebody else has resumed it
+        try:
+            if not named_workload(body):
+                for template in kind.templates(body).values():
+                    pod_set = _pod_set(template) or ""
+                    if info := info_from_admission(workload, pod_set, view, self._settings):
+                        inject(template, info)
+        except PodSetInfoConflict as conflict:
+            message = f"It cannot be resumed with its owner: {conflict}"
+            return Plan(events=(Event(kind.api, job.meta, "FailedToStart", message, warning=True),))
         kind.set_suspended(body, False)
         return self._edit(job, body, Event(kind.api, job.meta, "Started", "Its owner is admitted"))
 
@@ -211,19 +212,22 @@ def _info_of_old_admission(
     it says which part of the next admission is this one's.
     """
     extra = info_in(template).minus(info_in(original))
-    updates = [each for w in workloads for check in w.checks for each in check.pod_set_updates]
-    keys = {key for each in updates for f in ("labels", "annotations") for key in each.get(f) or ()}
-    keys.update(_OUR_KEYS)
-    known = [each for flavor in view.all(RESOURCE_FLAVOR) for each in flavor.tolerations]
-    known += (each for update in updates for each in update.get("tolerations") or ())
-    forms = [normalised(each) for each in known]
+    # The label and annotation keys, and the tolerations, that an admission may have added.
+    keys = set(_OUR_KEYS)
+    tolerations = [entry for flavor in view.all(RESOURCE_FLAVOR) for entry in flavor.tolerations]
+    for check in (check for workload in workloads for check in workload.checks):
+        for update in check.pod_set_updates:
+            keys.update(update.get("labels") or (), update.get("annotations") or ())
+            tolerations += update.get("tolerations") or ()
+    known = [normalised(entry) for entry in tolerations]
     name = dig(template, "metadata", "annotations", names.WORKLOAD_ANNOTATION)
     annotations = {key: value for key, value in extra.annotations.items() if key in keys}
     return PodSetInfo(
-        0,
-        {key: value for key, value in extra.labels.items() if key in keys},
-        annotations | {names.WORKLOAD_ANNOTATION: name},
-        {key: value for key, value in extra.node_selector.items() if _JOBSET_PREFIX not in key},
-        tuple(each for each in extra.tolerations if normalised(each) in forms),
-        (names.TOPOLOGY_GATE,),
+        labels={key: value for key, value in extra.labels.items() if key in keys},
+        annotations=annotations | {names.WORKLOAD_ANNOTATION: name},
+        node_selector={
+            key: value for key, value in extra.node_selector.items() if _JOBSET_PREFIX not in key
+        },
+        tolerations=tuple(entry for entry in extra.tolerations if normalised(entry) in known),
+        gates=(names.TOPOLOGY_GATE,),
     )

@@ -19,7 +19,9 @@ class DeclaredKind(JobKind):
     def __init__(self, declaration: JobKindDeclaration) -> None:
         self._declared, self._status, job = declaration, declaration.status, declaration.job
         self.framework = declaration.framework
-        self.api = Kind(job.group, job.version, job.kind, job.plural, True, Unstructured.parse)
+        self.api = Kind(
+            job.group, job.version, job.kind, job.plural, namespaced=True, parse=Unstructured.parse
+        )
         self.resets_suspended_condition = declaration.status.reset_suspended
 
     def is_suspended(self, job: Obj) -> bool:

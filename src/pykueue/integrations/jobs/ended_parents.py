@@ -31,9 +31,8 @@ def is_ended_or_deleting(job: GenericJob) -> bool:
 
 def has_ended_parent(child: Meta, parent: GenericJob | None, top: GenericJob | None) -> bool:
     """`parent` and `top` are its controller and its queued ancestor, where we can read them."""
-    return any(is_ended_or_deleting(job) for job in (parent, top) if job) or _is_clean_up_job(
-        child, parent
-    )
+    has_ended = any(is_ended_or_deleting(job) for job in (parent, top) if job)
+    return has_ended or _is_clean_up_job(child, parent)
 
 
 def plan_for_child(
@@ -46,28 +45,18 @@ def plan_for_child(
 ) -> Plan:
     """`siblings` are all the children of its controller, itself too."""
     meta = child.record.meta
-    if child.kind.is_suspended(child.record.body) or any(
-        workload.may_run_pods for workload in workloads
-    ):
+    if child.kind.is_suspended(child.record.body) or any(wl.may_run_pods for wl in workloads):
         return Plan()
-    evictions = [
-        workload.conditions[EVICTED].changed_at
-        for workload in workloads
-        if workload.is_true(EVICTED)
-    ]
+    evictions = [wl.conditions[EVICTED].changed_at for wl in workloads if wl.is_true(EVICTED)]
     if not (top is None or top.record.meta.deleting):  # or else the collector has deleted them
-        evictions += (
-            workload.meta.deleted_at for workload in workloads if workload.meta.deleted_at
-        )
+        evictions += (wl.meta.deleted_at for wl in workloads if wl.meta.deleted_at)
     if meta.created_at <= max(evictions, default=-1) and not _is_clean_up_job(meta, parent):
         return _plan_end(child, "its quota is wanted back")
-    if any(workload.is_admitted for workload in workloads):
+    if any(wl.is_admitted for wl in workloads):
         return Plan()
     if not _is_within_budget(child, siblings, top, workloads):
         return _plan_end(child, "its children ask for more than a clean-up needs")
-    finishes = (
-        workload.conditions[FINISHED].changed_at for workload in workloads if workload.is_finished
-    )
+    finishes = (wl.conditions[FINISHED].changed_at for wl in workloads if wl.is_finished)
     deadline = max((meta.created_at, *finishes)) + _SECONDS_TO_CLEAN_UP
     if now < deadline:
         return Plan(wake_at=deadline)
@@ -92,12 +81,8 @@ def _is_within_budget(
 
     Those that ran under the admission share its size. Later ones share what a clean-up needs.
     """
-    admitted = (
-        workload for workload in workloads if workload.is_finished and workload.is_true(ADMITTED)
-    )
-    finished_at = max(
-        (workload.conditions[FINISHED].changed_at for workload in admitted), default=-1
-    )
+    admitted = (wl for wl in workloads if wl.is_finished and wl.is_true(ADMITTED))
+    finished_at = max((wl.conditions[FINISHED].changed_at for wl in admitted), default=-1)
     is_early = child.record.meta.created_at <= finished_at
     left = Counter(_CLEAN_UP) + (_requests(top) if top and is_early else Counter())
     for job in sorted(siblings, key=lambda job: (job.record.meta.created_at, job.record.meta.name)):
@@ -129,7 +114,7 @@ def end_child(child: GenericJob, why: str) -> Write | None:
     """Stops it in a way that its owner's operator does not undo. None if that has been done."""
     kind, job = child
     if kind.api is not JOB:
-        return steps.stop(kind, job, None, why, restore=False)
+        return steps.stop(kind, job, job_wl=None, why=why, restore=False)
     if dig(job.body, "spec", "activeDeadlineSeconds") in (0, 1):
         return None
     change, event = {"spec": {"activeDeadlineSeconds": 1}}, Event(JOB, job.meta, "Stopped", why)

@@ -41,7 +41,7 @@ class _Entries(_Model):
         return cls.model_validate(info._asdict())
 
     def to_info(self) -> PodSetInfo:
-        return PodSetInfo(0, **vars(self))
+        return PodSetInfo(**vars(self))
 
 
 class _PodSetRecord(_Model):

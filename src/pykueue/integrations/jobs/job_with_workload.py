@@ -15,7 +15,7 @@ from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, View
 from pykueue.integrations import workloads
 from pykueue.integrations.jobs import injection, stop_ack
 from pykueue.integrations.jobs.kind import JobKind, Role
-from pykueue.integrations.liveness import Liveness, liveness, read_started_pods, served_at
+from pykueue.integrations.liveness import Liveness, last_ready_at, liveness, read_started_pods
 from pykueue.integrations.managed import asks_to_be_queued
 from pykueue.integrations.pod_set_info import (
     PodSetInfo,
@@ -49,8 +49,9 @@ def pod_sets_of(kind: JobKind, job: Obj, settings: Settings) -> list[Obj]:
 
 
 def _min_count(role: Role, settings: Settings) -> int | None:
-    usable = role.min_count is not None and settings.enabled("PartialAdmission")
-    return min(role.min_count or 0, role.count) or None if usable else None
+    if role.min_count is None or not settings.enabled("PartialAdmission"):
+        return None
+    return min(role.min_count, role.count) or None
 
 
 def _topology_request(role: Role, settings: Settings) -> Obj | None:
@@ -167,9 +168,9 @@ class JobWithWorkload:
             if self.suspended:
                 return False
             # Older releases of Kueue marked no job. But if its pods are marked, the job was too.
-            return self.workload_pod_liveness.any_live or not self._is_constrained(
-                self._current_info
-            )
+            if self.workload_pod_liveness.any_live:
+                return True
+            return not self._is_constrained(self._current_info)
         record = injection.read_record(self.job.body)
         current = record is not None and record.is_for_reservation_of(self.workload)
         if record and current:
@@ -179,9 +180,8 @@ class JobWithWorkload:
                 return True
         # An edit to a flavor or a check disturbs no job that was started before it.
         undisturbed = not self.suspended and (current or record is None)
-        return not self._is_constrained(
-            self._guaranteed_info if undisturbed else self._current_info
-        )
+        info_of = self._guaranteed_info if undisturbed else self._current_info
+        return not self._is_constrained(info_of)
 
     def _is_as_started(self, record: injection.InjectionRecord) -> bool:
         """What its CRD or a policy dropped from our own write, a fresh start would lose again."""
@@ -204,7 +204,8 @@ class JobWithWorkload:
             ):
                 return False
         # A job whose marks are gone from some templates only would have pods that nobody counts.
-        return len(set(map(is_injected, injected_templates.values()))) <= 1
+        injected = [is_injected(template) for template in injected_templates.values()]
+        return all(injected) or not any(injected)
 
     def _current_info(self, pod_set: str) -> PodSetInfo | None:
         return info_from_admission(self.workload, pod_set, self._view, self._settings)
@@ -240,10 +241,10 @@ class JobWithWorkload:
         return liveness(pods_of(self.job, self.workload, self._view), self._now)
 
     @property
-    def served_at(self) -> float | None:
+    def last_ready_at(self) -> float | None:
         if not self.kind.serves(self.job.body):
             return None
-        return served_at(pods_of(self.job, self.workload, self._view), self._now)
+        return last_ready_at(pods_of(self.job, self.workload, self._view), self._now)
 
     @property
     def workload_pod_liveness(self) -> Liveness:

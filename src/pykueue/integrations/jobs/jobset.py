@@ -75,12 +75,14 @@ def _statuses(job: Obj) -> dict[str, Obj]:
 def _ready_or_ended_jobs(job: Obj, stage: str, children: Sequence[Obj]) -> int:
     """How many Jobs of the stage's present attempt wait for no pod."""
     attempt = str(dig(job, "status", "restarts") or 0)
-    return sum(
-        bool(_JOB.ending(child)) or (not _JOB.is_suspended(child) and _JOB.is_ready(child))
-        for child in children
-        if (labels := child["metadata"].get("labels") or {}).get(_REPLICATED_JOB) == stage
-        and labels.get(_ATTEMPT, attempt) == attempt
-    )
+    count = 0
+    for child in children:
+        labels = child["metadata"].get("labels") or {}
+        if labels.get(_REPLICATED_JOB) != stage or labels.get(_ATTEMPT, attempt) != attempt:
+            continue
+        if _JOB.ending(child) or (not _JOB.is_suspended(child) and _JOB.is_ready(child)):
+            count += 1
+    return count
 
 
 def _may_restart(job: Obj) -> bool:

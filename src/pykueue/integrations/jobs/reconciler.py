@@ -46,11 +46,13 @@ class JobReconciler:
 
     def __init__(self, kind: JobKind, settings: Settings, ownership: Ownership) -> None:
         self._kind, self._settings, self._ownership = kind, settings, ownership
-        self._api = kind.api
+        self._api = kind.api  # the job's group, version and kind
+        self._event_mapper = EventMapper(kind)
+        self._children = ChildJobs(kind, settings, ownership)
+        # The engine reads these two: the kinds to watch, and those to send to the webhooks.
         shared: tuple[AnyKind, ...] = (WORKLOAD, POD, NAMESPACE, RESOURCE_FLAVOR, *priority.KINDS)
         self.kinds = tuple(dict.fromkeys((kind.api, *shared, *ownership.kinds)))
         self.reviewed_kinds = (kind.api,)
-        self._event_mapper, self._children = EventMapper(kind), ChildJobs(kind, settings, ownership)
 
     def default(self, review: Review) -> None:
         webhooks.default(self._kind, review, self._settings, self._ownership)
@@ -69,25 +71,28 @@ class JobReconciler:
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         job = view.get(self._api, cast(Key, key))
-        if job is None or not (self._kind.has_own_pods(job.body) or self._workloads_of(job, view)):
-            return Plan()
+        if job is None:
+            return Plan()  # the garbage collector deletes its Workload, and `report` lets that go
+        if not self._kind.has_own_pods(job.body) and not self._workloads_of(job, view):
+            return Plan()  # there is nothing to queue, as for a RayJob on an existing cluster
         if self._kind.ending(job.body):
-            owned = self._workloads_of(job, view)
-            managed = is_managed(job.meta, view.get, self._settings)
-            queued = owned or managed or self._ancestor(job, view)
-            replaces = any(self._children.may_make_pods(job, each, view) for each in owned)
-            return (
-                remaining_pods.plan_stop(self._kind, job, owned, view, now, replaces)
-                if queued
-                else Plan()
-            )
+            return self._reconcile_ended(job, view, now)
         try:
             return self._reconcile_unfinished(job, view, now)
         except MalformedJob as error:
-            write = steps.stop(self._kind, job, None, str(error), restore=False)
+            # Its pods cannot be counted, so it must not run. Nor can its templates be restored.
+            write = steps.stop(self._kind, job, job_wl=None, why=str(error), restore=False)
             event = Event(self._api, job.meta, "ErrWorkloadCompose", str(error), warning=True)
             plan = Plan((write,) if write else (), events=(event,))
             return self._with_ack_timer(plan, job, view, now, awaits_restore=False)
+
+    def _reconcile_ended(self, job: Unstructured, view: View, now: float) -> Plan:
+        owned = self._workloads_of(job, view)
+        managed = is_managed(job.meta, view.get, self._settings)
+        if not (owned or managed or self._ancestor(job, view)):
+            return Plan()
+        replaces = any(self._children.may_make_pods(job, workload, view) for workload in owned)
+        return remaining_pods.plan_stop(self._kind, job, owned, view, now, replaces)
 
     def _reconcile_unfinished(self, job: Unstructured, view: View, now: float) -> Plan:
         owned = self._workloads_of(job, view)
@@ -95,17 +100,19 @@ class JobReconciler:
             if ancestor := self._ancestor(job, view):
                 return self._children.reconcile_child(job, ancestor, view, now)
             if not is_managed(job.meta, view.get, self._settings):
-                return Plan()
-            if parent := self._ownership.read_missing_parent(self._api, job.meta, view):
+                return Plan()  # it names no queue, or its namespace is not managed
+            if read_parent := self._ownership.read_missing_parent(self._api, job.meta, view):
+                # The job names a parent that is not in the store. A true child is left alone.
+                # Any other job is queued itself, once a read shows that the parent is gone.
                 if self._children.awaits_garbage_collection(job):
                     return Plan()
-                return self._ensure_workload(job, view, now)._replace(read_first=(parent,))
+                return self._ensure_workload(job, view, now)._replace(read_first=(read_parent,))
         elif write := steps.unblock_controller(self._kind, job):
+            # Some controllers can neither finish nor stop a job until we patch its status.
             return Plan((write,))
         plan = self._next_step(job, owned, view, now)
-        return self._with_ack_timer(
-            plan, job, view, now, injection.is_injected(self._kind, job.body)
-        )
+        injected = injection.is_injected(self._kind, job.body)
+        return self._with_ack_timer(plan, job, view, now, awaits_restore=injected)
 
     def _with_ack_timer(
         self, plan: Plan, job: Unstructured, view: View, now: float, awaits_restore: bool
@@ -139,9 +146,8 @@ class JobReconciler:
                 return self._delete_workload(job, extra, "is one too many for the job")
         if workload is None:
             return self._ensure_workload(job, view, now)
-        return self._sync(
-            JobWithWorkload(self._kind, job, workload, view, self._settings, now), view
-        )
+        job_wl = JobWithWorkload(self._kind, job, workload, view, self._settings, now)
+        return self._sync(job_wl, view)
 
     def _ancestor(self, job: Unstructured, view: View) -> OwnerReference | None:
         return self._ownership.queued_ancestor(job.meta, view, view.get, self._api, job.body)
@@ -165,86 +171,111 @@ class JobReconciler:
         return Plan((requests.delete(WORKLOAD, workload.meta, [event]),))
 
     def _ensure_workload(self, job: Unstructured, view: View, now: float) -> Plan:
-        name = prebuilt_workload(job.meta)
-        prebuilt = view.get(WORKLOAD, (job.meta.namespace, name)) if name else None
+        prebuilt_name = prebuilt_workload(job.meta)
+        prebuilt = (
+            view.get(WORKLOAD, (job.meta.namespace, prebuilt_name)) if prebuilt_name else None
+        )
         if prebuilt and self._can_adopt(prebuilt, view, now) and not job.meta.deleting:
             return Plan((steps.adopt(self._kind, job, prebuilt),))
-        pods = liveness(self._pods(job, [], view), now)
+
+        # No job may run without a Workload, so first suspend and restore it, if it needs that.
+        pods = liveness(own_pods(job, view), now)
         timed_out = stop_ack.has_timed_out(job.meta, now) and not pods.any_live
-        if write := steps.stop(
-            self._kind, job, None, "It has no Workload", ack_timed_out=timed_out
-        ):
+        why = "It has no Workload"
+        if write := steps.stop(self._kind, job, job_wl=None, why=why, ack_timed_out=timed_out):
             return Plan((write,))
-        if name:
+
+        # A job that names a prebuilt Workload waits for that one, and never gets another.
+        if prebuilt_name:
             state = "belongs to another owner" if prebuilt else "does not exist"
-            message = f"Its prebuilt Workload {name} {state}: create one, or name another"
-            return Plan(events=(Event(self._api, job.meta, "WorkloadNotFound", message, True),))
+            message = f"Its prebuilt Workload {prebuilt_name} {state}: create one, or name another"
+            event = Event(self._api, job.meta, "WorkloadNotFound", message, warning=True)
+            return Plan(events=(event,))
+
         # A Workload made from a template that is yet to be restored would keep the old flavor.
         if job.meta.deleting or injection.is_injected(self._kind, job.body):
             return Plan()
+
+        # The name follows from the job, so a finished Workload that lost it may be in the way.
         own_name = workloads.workload_name(self._api, job.meta)
         former = view.get(WORKLOAD, (job.meta.namespace, own_name))
         if former and former.is_finished and not (former.meta.owners or former.meta.deleting):
-            return self._delete_workload(
-                job, former, "has lost its owner, and makes way for a new one"
-            )
+            why = "has lost its owner, and makes way for a new one"
+            return self._delete_workload(job, former, why)
+
         plan = steps.create_workload(self._kind, job, view, self._settings)
-        if deactivation.is_recorded(job.meta):  # a copy may have taken the last one's place
-            return plan._replace(
-                read_first=(Read(WORKLOAD, job.meta.namespace, basis=job.meta.resource_version),)
-            )
+        if deactivation.is_recorded(job.meta):
+            # The job's last Workload was deactivated. A copy that the watch has not shown may
+            # have replaced it, and a new, active Workload would then restart the job.
+            read_workloads = Read(WORKLOAD, job.meta.namespace, basis=job.meta.resource_version)
+            return plan._replace(read_first=(read_workloads,))
         return plan
 
     def _can_adopt(self, workload: Workload, view: View, now: float) -> bool:
-        """A pod group, a service and the pods of a deleted job use a Workload without control."""
         meta = workload.meta
-        others = (kind for kind in (POD, *self._ownership.kinds) if kind is not self._api)
-        if meta.controller or any(
-            kind.is_kind_of(owner) for kind in others for owner in meta.owners
-        ):
+        if meta.controller:
             return False
-        pods = view.find(PODS_BY_WORKLOAD, meta.key) if workload.has_quota_reservation else ()
-        return not liveness(pods, now).any_live
+        other_kinds = (kind for kind in (POD, *self._ownership.kinds) if kind is not self._api)
+        if any(kind.is_kind_of(owner) for kind in other_kinds for owner in meta.owners):
+            return False
+        if not workload.has_quota_reservation:
+            return True
+        return not liveness(view.find(PODS_BY_WORKLOAD, meta.key), now).any_live
 
     def _sync(self, job_wl: JobWithWorkload, view: View) -> Plan:
         job, workload = job_wl.job, job_wl.workload
-        idle = workload.active and workload.admission is None and not workload.is_finished
-        if idle and not workload.meta.deleting and self._is_no_longer_queued(job, view):
-            return self._delete_workload(
-                job, workload, "is not needed: the job is no longer queued"
-            )
-        why = steps.reason_to_stop(job_wl)
-        if why and (
-            write := steps.stop(self._kind, job, job_wl, why, ack_timed_out=job_wl.ack_timed_out)
-        ):
-            return Plan((write,))
-        over = workload.is_finished or workload.meta.deleting
-        if not over and (write := steps.label_workload(job, workload)):
-            return Plan((write,))
-        is_fixed = over or prebuilt_workload(job.meta)
-        if not is_fixed and (write := steps.update_workload(job_wl, view, self._settings)):
-            return Plan((write,))
+        in_use = not (workload.is_finished or workload.meta.deleting)
+
+        # 1. Delete the Workload of a job that has left the queues. One with quota must release
+        # that first, and a deactivated one stays, since it is what keeps the job stopped.
+        may_be_deleted = in_use and workload.active and workload.admission is None
+        if may_be_deleted and self._is_no_longer_queued(job, view):
+            why = "is not needed: the job is no longer queued"
+            return self._delete_workload(job, workload, why)
+
+        # 2. Suspend and restore a job that must not run: its Workload is pending, evicted,
+        # deactivated, finished or deleted, or the job is paused or no longer fits its admission.
+        # There is no write if that is already done, or if the job's controller must act first.
+        reason = steps.reason_to_stop(job_wl)
+        if reason:
+            timed_out = job_wl.ack_timed_out
+            if write := steps.stop(self._kind, job, job_wl, reason, ack_timed_out=timed_out):
+                return Plan((write,))
+
+        # 3. Bring the Workload up to date with the job: its UID label, and then its queue,
+        # priority and pod sets. The spec of a prebuilt Workload is never changed.
+        if in_use:
+            write = steps.label_workload(job, workload)
+            if write is None and not prebuilt_workload(job.meta):
+                write = steps.update_workload(job_wl, view, self._settings)
+            if write:
+                return Plan((write,))
+
+        # 4. Note on the job whether its Workload is deactivated, so that a backup keeps that.
         if write := deactivation.sync_annotations(self._api, job.meta, {0: workload}):
             return Plan((write,))
-        if why:
+
+        # 5. A job that must not run only gets an event, if an admission check has a message.
+        if reason:
             return Plan(events=steps.pending_check_events(job_wl))
-        if (
-            job_wl.suspended
-            and not job_wl.injected
-            and (wait := self._children.delay_start(job, view))
-        ):
+
+        # 6. Start the job, unless it already runs. A fresh start waits until no child has the
+        # last admission, and until the pods of the last run are gone.
+        is_fresh_start = job_wl.suspended and not job_wl.injected
+        if is_fresh_start and (wait := self._children.delay_start(job, view)):
             return wait
-        # A write in flight may be the eviction that ends this admission.
-        return (
-            Plan() if view.has_write_in_flight(WORKLOAD, workload.meta.key) else steps.start(job_wl)
-        )
+        if view.has_write_in_flight(WORKLOAD, workload.meta.key):
+            return Plan()  # that write may be the eviction that ends this admission
+        return steps.start(job_wl)
 
     def _is_no_longer_queued(self, job: Unstructured, view: View) -> bool:
         if not self._kind.has_own_pods(job.body):
             return True
-        seen = view.get(NAMESPACE, ("", job.meta.namespace)) is not None
-        adopted = prebuilt_workload(job.meta) is not None
-        return seen and not adopted and not is_managed(job.meta, view.get, self._settings)
+        if prebuilt_workload(job.meta):
+            return False  # a Workload that somebody else made is not ours to delete for this
+        if view.get(NAMESPACE, ("", job.meta.namespace)) is None:
+            return False  # the watch of namespaces lags, so we cannot tell
+        return not is_managed(job.meta, view.get, self._settings)
 
     def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
         owner = workload.meta.controller
@@ -252,13 +283,16 @@ class JobReconciler:
             return None
         job = view.get(self._api, (workload.meta.namespace, owner.name))
         if job is None or job.meta.uid != owner.uid:
-            gone = Read(self._api, workload.meta.namespace, owner.name, basis=owner.uid)
-            return orphan_report(workload, view, self._settings, now, gone)
+            # The job is gone, if this read confirms it. Its pods keep the quota until they stop.
+            read_job = Read(self._api, workload.meta.namespace, owner.name, basis=owner.uid)
+            return orphan_report(workload, view, self._settings, now, read_job)
         if workload.is_finished:
-            return OwnerReport((self._api, job.meta))
+            return OwnerReport(owner=(self._api, job.meta))
         if ended := self._kind.ending(job.body):
             if self._children.may_make_pods(job, workload, view):
-                return OwnerReport((self._api, job.meta), departing=True)
+                # A child Job still runs, so say only that the job is on its way out, and not yet
+                # that it has ended, which would release the quota.
+                return OwnerReport(owner=(self._api, job.meta), departing=True)
             return report_on_ended(self._kind, job, workload, ended, view, now)
         is_current = self._current_workload(job, self._workloads_of(job, view)) is workload
         try:
@@ -266,6 +300,7 @@ class JobReconciler:
             if not is_current:
                 return report_on_extra(job_wl)
             report = report_on(job_wl)
+            # A JobSet's Jobs can show that it is ready when its own status does not.
             return report._replace(ready=report.ready or self._children.are_ready(job, view))
         except MalformedJob:
             return report_on_malformed(self._kind, job, workload, view, now)

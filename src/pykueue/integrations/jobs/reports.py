@@ -38,11 +38,11 @@ def report_on(job_wl: JobWithWorkload) -> OwnerReport:
     elif conflict and stopped:  # pods of an earlier start may still run
         ended = Because(FAILED_TO_START, conflict)
     return OwnerReport(
-        (kind.api, job.meta),
-        ended,
-        stopped,
+        owner=(kind.api, job.meta),
+        ended=ended,
+        stopped=stopped,
         ready=not job_wl.suspended and kind.is_ready(job.body),
-        last_ready_at=job_wl.served_at,
+        last_ready_at=job_wl.last_ready_at,
         outdated=outdated or unrestored,
         on_hold=on_hold,
         paused=on_hold is not None,
@@ -56,17 +56,17 @@ def report_on_ended(
     kind: JobKind, job: Unstructured, workload: Workload, ended: Because, view: View, now: float
 ) -> OwnerReport:
     """To finish the Workload frees its quota, so that waits for the pods."""
-    about = kind.api, job.meta
+    owner = kind.api, job.meta
     if not workload.has_quota_reservation:
-        return OwnerReport(about, ended)
+        return OwnerReport(owner=owner, ended=ended)
     pods = remaining_pods.counted_pods(job, workload, view)
     left = liveness(pods, now)
     # A write in flight may be letting a pod through its gate, on this Workload's quota.
     starting = any(pod.gates and view.has_write_in_flight(POD, pod.meta.key) for pod in pods)
     if left.any_live or starting:
-        return OwnerReport(about, departing=True, valid_until=left.changes_at)
+        return OwnerReport(owner=owner, departing=True, valid_until=left.changes_at)
     evidence = () if kind.reports_no_pods(job.body) else (read_pods_of(kind, job, workload),)
-    return OwnerReport(about, ended, evidence=evidence)
+    return OwnerReport(owner=owner, ended=ended, evidence=evidence)
 
 
 def report_on_extra(job_wl: JobWithWorkload) -> OwnerReport:

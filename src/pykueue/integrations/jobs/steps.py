@@ -105,9 +105,8 @@ def start(job_wl: JobWithWorkload) -> Plan:
     if not job_wl.suspended or job.meta.deleting or admission is None:
         return Plan()
     if not job_wl.injected and job_wl.pod_liveness.any_live:
-        return Plan(
-            wake_at=job_wl.pod_liveness.changes_at
-        )  # they hold the slots that new pods would take
+        # The pods of the last run still occupy the slots that new pods would take.
+        return Plan(wake_at=job_wl.pod_liveness.changes_at)
     if not job_wl.injected and not _is_editable(kind, job, job_wl.ack_timed_out):
         write = _make_editable(kind, job, job_wl.ack_timed_out)
         return Plan((write,) if write else ())
@@ -131,10 +130,8 @@ def create_workload(kind: JobKind, job: Unstructured, view: View, settings: Sett
     pod_sets = pod_sets_of(kind, job.body, settings)
     if not pod_sets:
         return Plan()  # some operators work the pod sets out later
-    name, owners = (
-        workloads.workload_name(kind.api, job.meta),
-        [kind.api.owner_reference(job.meta, True)],
-    )
+    name = workloads.workload_name(kind.api, job.meta)
+    owners = [kind.api.owner_reference(job.meta, controller=True)]
     active = not deactivation.is_from_backup(job.meta)
     write = workloads.create_workload(
         name, kind.api, job.meta, pod_sets, resolved, settings, owners=owners, active=active
@@ -161,10 +158,9 @@ def update_workload(job_wl: JobWithWorkload, view: View, settings: Settings) -> 
 
 def adopt(kind: JobKind, job: Unstructured, workload: Workload) -> Write:
     others = [owner for owner in workload.meta.owners if owner.uid != job.meta.uid]
+    owners = [*others, kind.api.owner_reference(job.meta, controller=True)]
     metadata = {
-        "ownerReferences": [
-            each.to_obj() for each in (*others, kind.api.owner_reference(job.meta, True))
-        ],
+        "ownerReferences": [owner.to_obj() for owner in owners],
         "labels": {names.JOB_UID_LABEL: job.meta.uid},
     }
     return requests.patch(WORKLOAD, workload.meta, {"metadata": metadata})

@@ -44,14 +44,14 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
 def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings) -> None:
     meta, view = Meta.parse(old), review.view
     # Our own writes come here too if the manager does not run under its ServiceAccount.
-    may_be_ours = view.has_write_in_flight(kind.api, meta.key) and not _strips_admission(
-        kind, review.obj, old
-    )
+    in_flight = view.has_write_in_flight(kind.api, meta.key)
+    may_be_ours = in_flight and not _strips_admission(kind, review.obj, old)
     if may_be_ours or not is_managed(meta, review.lookup, settings):
         return
     owned = view.find(WORKLOADS_BY_CONTROLLER, meta.uid)
     if owned or meta.controller is None:  # or else it may be a child, which its parent resumes
-        workload = min(owned, key=lambda each: not each.has_quota_reservation, default=None)
+        reserved = [workload for workload in owned if workload.has_quota_reservation]
+        workload = next(iter(reserved or owned), None)
         with suppress(MalformedJob):
             review.obj.update(updates.keep_admission(kind, review.obj, old, workload))
 

@@ -29,7 +29,7 @@ def group_pod_sets(waiting: Sequence[Pod], context: PodContext) -> list[Obj]:
     size = pod_meta.group_size(first.meta)
     if size is None:
         raise CompositionError(f"pod {first.meta.name} needs a positive {pod_meta.GROUP_SIZE}")
-    for problem in _disagreements(waiting, context):
+    if problem := next(_disagreements(waiting, context), None):
         raise CompositionError(problem)
     if len(waiting) < size and not has_fast_admission(first):
         name = pod_meta.group_name(first.meta)

@@ -56,6 +56,10 @@ class _PodSetMembers(NamedTuple):
     def missing(self) -> int:
         return max(0, self.needed - len(self.current))
 
+    @property
+    def is_ready(self) -> bool:
+        return len([pod for pod in self.current if pod.ready]) >= self.needed
+
 
 def is_member(pod: Pod) -> bool:
     return pod_meta.group_name(pod.meta) is not None and not pod_meta.has_serving_workload(pod)
@@ -74,16 +78,15 @@ def is_workload_of_a_group(workload: Workload, pods: Sequence[Pod]) -> bool:
 
 
 def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
+    _, name = key
     waiting = in_start_order(pod for pod in pods if is_member(pod) and pod_meta.is_waiting(pod))
     if not waiting:
         return WorkloadPods(pods)
     if prebuilt_workload(waiting[0].meta):
-        problem = f"The prebuilt Workload {key[1]} does not exist: the pods wait for it"
+        problem = f"The prebuilt Workload {name} does not exist: the pods wait for it"
     else:
         try:
-            return WorkloadPods(
-                pods, create_workload=create_group_workload(key[1], waiting, context)
-            )
+            return WorkloadPods(pods, create_workload=create_group_workload(name, waiting, context))
         except CompositionError as error:
             problem = str(error)
     return WorkloadPods(pods, events=[warning(waiting[0], "ErrWorkloadCompose", problem)])
@@ -107,9 +110,9 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
     elif members:
         _describe(described, workload, members, context)
     else:
-        described.delete_workload = not is_deactivated(workload) or all(
-            map(POD.is_kind_of, workload.meta.owners)
-        )
+        # A deactivation is kept for as long as some owner may create the pods again.
+        only_pods_own_it = all(map(POD.is_kind_of, workload.meta.owners))
+        described.delete_workload = only_pods_own_it or not is_deactivated(workload)
         # It keeps its finalizer until it is deleted, or it could pass for a bare Workload.
         described.report = described.report._replace(on_hold=_EMPTY)
     return described
@@ -122,43 +125,46 @@ def _describe(
     described.serves = any(map(pod_meta.is_replica, members))
     roles, unmatched = _sort_into_pod_sets(workload, members, serving, context)
     current = [pod for role in roles for pod in role.current]
+
+    # A lost pod may still be terminating on its node, and keeps its slot until it has stopped.
     described.eligible = {
-        role.pod_set.name: role.current[: role.needed] + [p for p in role.lost if p.node]
+        role.pod_set.name: role.current[: role.needed] + [pod for pod in role.lost if pod.node]
         for role in roles
     }
     described.surplus = [pod for role in roles for pod in role.current[role.needed :]]
+
+    # A pod's own annotation pauses only an idle group, since nothing would replace its pods.
     idle = not any(occupies_slot(pod, context) for pod in members)
     described.paused = any(is_of_paused_deployment(pod, context) for pod in current) or (
         idle and any(is_paused(pod.meta) for pod in current)
     )
+
+    # Under fast admission the group is not expected to be complete.
     missing = not current if has_fast_admission(members[0]) else any(role.missing for role in roles)
     pod_sets = _recomposed(workload, members, context) if unmatched and idle and missing else None
     if pod_sets is None:
         _warn_of_unmatched(described, unmatched, roles)
-    _set_workload_patch(
-        described,
-        workload,
-        [p for p in members if not pod_meta.is_ended_or_deleting(p)],
-        pod_sets,
-        context,
-    )
+    remaining = [pod for pod in members if not pod_meta.is_ended_or_deleting(pod)]
+    _set_workload_patch(described, workload, remaining, pod_sets, context)
+
     ended = None if serving else _ending(roles, members, context)
     if is_deactivated(workload):
-        # Pods that are made anew must find the Workload again, deactivated as it is.
+        # Pods that are created anew must find the Workload again, deactivated as it is. With
+        # only pods for owners, the garbage collector would delete it with the last of them.
         known = {owner.uid for owner in workload.meta.owners}
         described.extra_owners = [
             owner for owner in _recreating_controllers(members, serving) if owner.uid not in known
         ]
-    kept = (
-        members
-        if ended or described.extra_owners
-        else _pods_keeping_finalizer(roles, members, serving, context.now)
-    )
+    if ended or described.extra_owners:
+        kept = members  # until the end, or the new owners, are stored in the Workload
+    else:
+        kept = _pods_keeping_finalizer(roles, members, serving, context.now)
     described.keep_finalizer = {pod.meta.uid for pod in kept}
+
     described.report = described.report._replace(
         owner=(POD, (current or members)[0].meta),
         ended=ended or (None if serving else failure_to_start(described, workload, context)),
-        ready=all(sum(pod.ready for pod in role.current) >= role.needed for role in roles),
+        ready=all(role.is_ready for role in roles),
         outdated=pod_sets is not None,
         on_hold=PAUSED_MESSAGE if described.paused else None,
         paused=described.paused,
@@ -171,7 +177,10 @@ def _sort_into_pod_sets(
     workload: Workload, members: list[Pod], serving: bool, context: PodContext
 ) -> tuple[list[_PodSetMembers], list[Pod]]:
     """Sort the members by pod set. Those that are left over wait, and fit none."""
-    roles = {pod_set.name: _PodSetMembers(pod_set, [], [], [], 0) for pod_set in workload.pod_sets}
+    roles = {
+        pod_set.name: _PodSetMembers(pod_set, succeeded=[], current=[], lost=[], done=0)
+        for pod_set in workload.pod_sets
+    }
     unmatched = []
     prebuilt = all(prebuilt_workload(pod.meta) for pod in members)
     for pod in members:
@@ -179,11 +188,14 @@ def _sort_into_pod_sets(
         if role is None or (
             pod_meta.is_waiting(pod) and not _fits(pod, role.pod_set, prebuilt, context)
         ):
-            unmatched += [pod] if pod_meta.is_waiting(pod) else []
+            if pod_meta.is_waiting(pod):
+                unmatched.append(pod)
         elif pod.phase == "Succeeded" and not serving:
             role.succeeded.append(pod)
+        elif pod_meta.is_ended_or_deleting(pod):
+            role.lost.append(pod)
         else:
-            (role.lost if pod_meta.is_ended_or_deleting(pod) else role.current).append(pod)
+            role.current.append(pod)
     counted = []
     for name, role in roles.items():
         done = max(len(role.succeeded), workload.reclaimable.get(name, 0))
@@ -263,7 +275,8 @@ def _pods_keeping_finalizer(
     for role in roles:
         replaceable = [pod for pod in role.lost if _can_await_replacement(pod, serving)]
         may_yet_succeed = [pod for pod in replaceable if pod.is_live(now)]
-        kept += [*role.succeeded, *may_yet_succeed, *replaceable[::-1][: role.missing]]
+        newest_first = list(reversed(replaceable))
+        kept += [*role.succeeded, *may_yet_succeed, *newest_first[: role.missing]]
     return kept
 
 

@@ -60,11 +60,14 @@ class LeaderWorkerSets(ServingKind):
         for name, template, count in roles(serving_object.body["spec"]):
             request = context.topology_request(template, None if name == _LEADER else _WORKER_INDEX)
             pod_sets.append(
-                workloads.pod_set(name, count, _without_per_pod_keys(template), None, request)
+                workloads.pod_set(
+                    name, count, _without_per_pod_keys(template), topology_request=request
+                )
             )
         return pod_sets
 
     def group_of_workload(self, meta: Meta) -> int | None:
+        # Without the annotation, the number is in the name: leaderworkerset-NAME-GROUP-HASH.
         in_name = meta.name.rpartition("-")[0].rpartition("-")[2]
         return pod_meta.whole_number(meta.annotations.get(pod_meta.GROUP_INDEX, in_name))
 
@@ -93,7 +96,8 @@ class LeaderWorkerSets(ServingKind):
 
     def pod_annotations(self, pod: Pod, serving_object: Unstructured) -> Mapping[str, str]:
         pod_sets = roles(serving_object.body["spec"])
-        role = pod_sets[-1 if _LEADER_NAME in pod.meta.annotations else 0][0]
+        is_worker = _LEADER_NAME in pod.meta.annotations  # only a worker names its leader
+        role, _, _ = pod_sets[-1] if is_worker else pod_sets[0]
         return {
             pod_meta.ROLE: role,
             pod_meta.GROUP_SIZE: str(group_size(serving_object.body["spec"])),

@@ -117,22 +117,20 @@ class PodReconciler:
             if pods and not any(pod_meta.group_name(pod.meta) for pod in pods):
                 return single.without_workload(key, pods, context)
             return group.without_workload(key, pods, context)
-        if (
-            serving_key := serving_key_of_workload(workload)
-        ) and serving_key.kind in self._adapters:
-            return serving.with_workload(
-                self._adapters[serving_key.kind], serving_key, workload, pods, context
-            )
+        serving_key = serving_key_of_workload(workload)
+        if serving_key and (adapter := self._adapters.get(serving_key.kind)):
+            return serving.with_workload(adapter, serving_key, workload, pods, context)
         if single.is_workload_of_a_pod(workload):
             return single.with_workload(workload, pods, context)
         if _covers_a_jobs_orphans(workload):
-            return WorkloadPods(pods, events=name_conflicts(pods, key[1]))
+            return WorkloadPods(pods, events=name_conflicts(pods, workload.meta.name))
         if not serving_key and group.is_workload_of_a_group(workload, pods):
             return group.with_workload(workload, pods, context)
-        is_unowned = workload.meta.controller is None and not serving_key
-        if is_unowned and any(pod_meta.group_name(pod.meta) is None for pod in pods):
+        # A prebuilt Workload that nothing controls yet goes to a single pod that names it.
+        is_free = workload.meta.controller is None and not serving_key
+        if is_free and any(pod_meta.group_name(pod.meta) is None for pod in pods):
             return single.with_workload(workload, pods, context)
-        return WorkloadPods(pods, events=name_conflicts(pods, key[1]))
+        return WorkloadPods(pods, events=name_conflicts(pods, workload.meta.name))
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -162,10 +160,8 @@ class PodReconciler:
     def _keys_of_workload(self, versions: list[Workload], view: View) -> Iterator[Hashable]:
         old, workload = versions[0], versions[-1]
         meta = workload.meta
-        pods, serving_key = (
-            view.find(QUEUED_PODS_BY_WORKLOAD, meta.key),
-            serving_key_of_workload(workload),
-        )
+        pods = view.find(QUEUED_PODS_BY_WORKLOAD, meta.key)
+        serving_key = serving_key_of_workload(workload)
         if pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers or serving_key)):
             yield meta.key
         if len(versions) == 1 or (old.meta.labels, old.active) != (meta.labels, workload.active):

@@ -76,17 +76,15 @@ def with_workload(
 
 
 def _is_ready(described: WorkloadPods, workload: Workload) -> bool:
-    """Pods that wait for slots are not counted, so they never get the running ones evicted."""
-    held = workload.admission.assignments if workload.admission else ()
-    asked = {each.name: each.count for each in workload.pod_sets}
-    return bool(held) and all(
-        sum(
-            pod.ready and not pod_meta.is_ended_or_deleting(pod)
-            for pod in described.eligible.get(each.name, ())
-        )
-        >= min(each.count, asked.get(each.name, 0))
-        for each in held
-    )
+    if workload.admission is None or not workload.admission.assignments:
+        return False
+    wanted = {pod_set.name: pod_set.count for pod_set in workload.pod_sets}
+    for assignment in workload.admission.assignments:
+        pods = described.eligible.get(assignment.name, ())
+        ready = [pod for pod in pods if pod.ready and not pod_meta.is_ended_or_deleting(pod)]
+        if len(ready) < min(assignment.count, wanted.get(assignment.name, 0)):
+            return False
+    return True
 
 
 def _describe_wanted_group(
@@ -99,11 +97,9 @@ def _describe_wanted_group(
     wanted = adapter.pod_sets(serving_object, context)
     size = sum(pod_set["count"] for pod_set in wanted)
     # While it waits to grow, the slots that it holds are those of its lowest ranks.
-    slots = (
-        sum(pod_set.count for pod_set in workload.admission.assignments)
-        if workload.admission
-        else size
-    )
+    slots = size
+    if workload.admission:
+        slots = sum(assignment.count for assignment in workload.admission.assignments)
     _set_eligible(
         described,
         adapter,
@@ -138,9 +134,7 @@ def _describe_wanted_group(
         outdated=outdated or queue != workload.queue_name,
         on_hold=PAUSED_MESSAGE if described.paused else None,
         paused=described.paused,
-        shrink_to=_shrink_to(described, adapter, serving_object, workload, context)
-        if adapter.resizes
-        else None,
+        shrink_to=_shrink_to(described, adapter, serving_object, workload, context),
     )
 
 
@@ -154,7 +148,15 @@ def _describe_unwanted_group(
     """The group is no longer wanted. Whoever made its pods stops them, and they count till then."""
     gone = serving_object is None or serving_object.meta.deleting
     size = sum(pod_set.count for pod_set in workload.pod_sets) if serving_object is None else 0
-    _set_eligible(described, adapter, None, workload, None, size, context)
+    _set_eligible(
+        described,
+        adapter,
+        serving_object=None,
+        workload=workload,
+        owner_uid=None,
+        size=size,
+        context=context,
+    )
     orphans = [
         pod
         for pods in described.eligible.values()
@@ -291,6 +293,8 @@ def _shrink_to(
     context: PodContext,
 ) -> dict[str, int] | None:
     """The spec is lowered first, so that an admission on its way down never looks like growth."""
+    if not adapter.resizes:
+        return None
     pod_set = workload.pod_sets[0]
     assignment = workload.admission.assignment(pod_set.name) if workload.admission else None
     if assignment is None or assignment.count <= max(pod_set.count, replicas(serving_object)):

@@ -40,14 +40,16 @@ def _parse_deployment(obj: Obj) -> Unstructured:
     return Unstructured(meta._replace(annotations=pause or EMPTY), body)
 
 
-DEPLOYMENT = Kind("apps", "v1", "Deployment", "deployments", True, _parse_deployment)
+DEPLOYMENT = Kind(
+    "apps", "v1", "Deployment", "deployments", namespaced=True, parse=_parse_deployment
+)
 LEADER_WORKER_SET = Kind(
     "leaderworkerset.x-k8s.io",
     "v1",
     "LeaderWorkerSet",
     "leaderworkersets",
-    True,
-    Unstructured.parse,
+    namespaced=True,
+    parse=Unstructured.parse,
 )
 
 SERVING_KINDS = {

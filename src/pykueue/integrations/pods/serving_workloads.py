@@ -25,6 +25,7 @@ from pykueue.integrations.pods.serving_kind import (
 from pykueue.integrations.pods.serving_objects import replicas
 from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD, PodContext, warning
 
+_LONGEST_LABEL_VALUE = 63
 _CREATIONS_AT_ONCE = 64  # the rest follow when these have settled
 
 
@@ -72,7 +73,9 @@ def _create_or_adopt(
         meta, [pod_set["template"]["spec"] for pod_set in pod_sets], context.view
     )
     if isinstance(resolved, priority.MissingPriorityClass):
-        return Plan(events=(Event(kind, meta, "ErrWorkloadCompose", resolved.message, True),))
+        return Plan(
+            events=(Event(kind, meta, "ErrWorkloadCompose", resolved.message, warning=True),)
+        )
     writes, reads, events = [], [], []
     for group in groups:
         name = adapter.workload_name(meta, group)
@@ -84,7 +87,7 @@ def _create_or_adopt(
                 continue
         if context.view.get(WORKLOAD, (meta.namespace, name)):
             message = f"The Workload {name} belongs to other work: delete it to let this start"
-            events.append(Event(kind, meta, "WorkloadNameConflict", message, True))
+            events.append(Event(kind, meta, "WorkloadNameConflict", message, warning=True))
             continue
         annotations = {
             names.GROUP_WORKLOAD_ANNOTATION: "true",
@@ -105,7 +108,8 @@ def _create_or_adopt(
                 active=not deactivation.is_from_backup(meta, deactivation.annotation_key(group)),
             )
         )
-    return Plan(tuple(writes), tuple(reads[:1]), tuple(events))
+    # The reads are all the same, so one is enough.
+    return Plan(tuple(writes), read_first=tuple(reads[:1]), events=tuple(events))
 
 
 def _has_orphans(
@@ -152,7 +156,10 @@ def _assign_pod(
         del annotations[pod_meta.GROUP_SIZE]  # not worth a write to every pod at each resize
     as_annotations = context.settings.enabled("WorkloadIdentifierAnnotations")
     identity = dict.fromkeys((pod_meta.GROUP_NAME, names.PREBUILT_WORKLOAD), name)
-    (annotations if as_annotations or len(name) > 63 else labels).update(identity)
+    if as_annotations or len(name) > _LONGEST_LABEL_VALUE:
+        annotations.update(identity)
+    else:
+        labels.update(identity)
     if (
         labels.items() <= pod.meta.labels.items()
         and annotations.items() <= pod.meta.annotations.items()

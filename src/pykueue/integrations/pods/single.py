@@ -39,11 +39,12 @@ def is_workload_of_a_pod(workload: Workload) -> bool:
 
 
 def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
+    _, name = key
     pod = pods[0]
     if not pod_meta.is_waiting(pod):
         return WorkloadPods(pods)
     if prebuilt_workload(pod.meta):
-        message = f"The prebuilt Workload {key[1]} does not exist: the pod waits for it"
+        message = f"The prebuilt Workload {name} does not exist: the pod waits for it"
         return WorkloadPods(pods, events=[warning(pod, "ErrWorkloadCompose", message)])
     resolved = priority.resolve(pod.meta, [spec_of(pod)], context.view)
     if isinstance(resolved, priority.MissingPriorityClass):
@@ -52,14 +53,14 @@ def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> Work
     owners = [POD.owner_reference(pod.meta, controller=True)]
     active = not deactivation.is_from_backup(pod.meta)
     creation = workloads.create_workload(
-        key[1], POD, pod.meta, pod_sets, resolved, context.settings, owners=owners, active=active
+        name, POD, pod.meta, pod_sets, resolved, context.settings, owners=owners, active=active
     )
     return WorkloadPods(pods, create_workload=creation)
 
 
 def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
     pod = _pod_of(workload, pods)
-    conflicts = name_conflicts((each for each in pods if each is not pod), workload.meta.name)
+    conflicts = name_conflicts((other for other in pods if other is not pod), workload.meta.name)
     described = WorkloadPods(
         pods, workload, serves=any(map(pod_meta.is_replica, pods)), events=conflicts
     )
@@ -67,7 +68,7 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
         described.report = OwnerReport(ended=_GONE, departing=True, evidence=(_read_pod(workload),))
         return described
     meta = pod.meta
-    described.eligible = {each.name: [pod] for each in workload.pod_sets[:1]}
+    described.eligible = {pod_set.name: [pod] for pod_set in workload.pod_sets[:1]}
     if not pod_meta.is_ended_or_deleting(pod):
         described.extra_owners = [POD.owner_reference(meta, controller=True)]
     described.paused = is_of_paused_deployment(pod, context) or (
@@ -80,17 +81,16 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
     outdated = not pod_meta.is_ended_or_deleting(pod) and _is_outdated(workload, pod, context)
     if not pod_meta.is_ended_or_deleting(pod) and not prebuilt_workload(meta):
         _set_workload_patch(described, workload, pod, outdated, context)
+    read_pod = Read(POD, *meta.key, basis=workload.meta.resource_version)
     described.report = OwnerReport(
-        (POD, meta),
-        _ending(pod, outdated, context) or failure_to_start(described, workload, context),
+        owner=(POD, meta),
+        ended=_ending(pod, outdated, context) or failure_to_start(described, workload, context),
         ready=pod.ready,
         outdated=outdated,
         on_hold=PAUSED_MESSAGE if described.paused else None,
         paused=described.paused,
         departing=meta.deleting,
-        evidence=()
-        if pod.has_ended
-        else (Read(POD, *meta.key, basis=workload.meta.resource_version),),
+        evidence=() if pod.has_ended else (read_pod,),
     )
     return described
 

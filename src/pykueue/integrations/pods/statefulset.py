@@ -52,7 +52,9 @@ class StatefulSets(ServingKind):
         request = context.topology_request(template, _POD_INDEX)
         bare = {"spec": template.get("spec")}
         return [
-            workloads.pod_set(names.DEFAULT_POD_SET, replicas(serving_object), bare, None, request)
+            workloads.pod_set(
+                names.DEFAULT_POD_SET, replicas(serving_object), bare, topology_request=request
+            )
         ]
 
     def group_of_workload(self, meta: Meta) -> int:

@@ -15,7 +15,7 @@ from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
 from pykueue.integrations import deactivation, workloads
 from pykueue.integrations.gates import PodToUngate, may_have_passed, remove_gate
-from pykueue.integrations.liveness import served_at
+from pykueue.integrations.liveness import last_ready_at
 from pykueue.integrations.pod_set_info import (
     PodSetInfo,
     PodSetInfoConflict,
@@ -46,47 +46,50 @@ def report(described: WorkloadPods, context: PodContext) -> OwnerReport:
     stopped = not described.to_delete and not started
     return described.report._replace(
         stopped=stopped,
-        last_ready_at=served_at(described.pods, context.now) if described.serves else None,
+        last_ready_at=last_ready_at(described.pods, context.now) if described.serves else None,
         irreplaceable=not all(map(pod_meta.is_replica, started)),
         valid_until=_next_presumed_stop(described, context.now),
     )
 
 
 def plan(key: Key, described: WorkloadPods, context: PodContext) -> Plan:
-    events = list(described.events)
-    stop_reason = _reason_to_stop(described)
+    workload, events = described.workload, list(described.events)
+
+    # Stop every running pod if there is a reason to, or else those that nothing admitted.
     running = [pod for pod in described.pods if pod.is_live(context.now) and not pod.meta.deleting]
-    stops = (
-        dict.fromkeys(_uids(running), stop_reason)
-        if stop_reason
-        else _unadmitted_pods(described, running)
-    )
-    # These rest on something being absent from the store, which proves nothing.
-    unconfirmed = [] if stop_reason and described.workload else list(stops)
+    if stop_reason := _reason_to_stop(described):
+        stops = dict.fromkeys(_uids(running), stop_reason)
+    else:
+        stops = _unadmitted_pods(described, running)
+    # A stop that rests on something being absent from the store must be confirmed by a read.
+    unconfirmed = [] if stop_reason and workload else list(stops)
+    surplus = set(_uids(described.surplus))
+    unconfirmed += surplus
     stops |= dict.fromkeys(_uids(described.to_delete), _DELETED)
     stops |= dict.fromkeys(_uids(described.from_backup), _FROM_BACKUP)
-    surplus = set(_uids(described.surplus))
-    removals = (
-        _delete_surplus(pod)
-        if pod.meta.uid in surplus
-        else _next_removal_write(pod, stops, described, context)
-        for pod in described.pods
-    )
-    writes = [write for write in removals if write]
-    if described.workload is None:
-        writes += [described.create_workload] if described.create_workload else []
-    else:
-        writes += _workload_writes(described, described.workload)
-        writes += _record_deactivation(described, described.workload)
+
+    writes = []
+    for pod in described.pods:
+        if pod.meta.uid in surplus:
+            writes.append(_delete_surplus(pod))
+        elif write := _next_removal_write(pod, stops, described, context):
+            writes.append(write)
+
+    if workload is not None:
+        writes += _workload_writes(described, workload)
+        writes += _record_deactivation(described, workload)
         if stop_reason is None and _may_start(described.report):
-            writes += _ungate_writes(described, described.workload, context, events)
-    unconfirmed += surplus
-    reads = (
-        _confirmation(key, described, unconfirmed)
-        if unconfirmed or described.delete_workload
-        else ()
+            writes += _ungate_writes(described, workload, context, events)
+    elif described.create_workload:
+        writes.append(described.create_workload)
+
+    needs_reads = unconfirmed or described.delete_workload
+    return Plan(
+        writes=tuple(writes),
+        read_first=_confirmation(key, described, unconfirmed) if needs_reads else (),
+        events=tuple(events),
+        wake_at=_next_presumed_stop(described, context.now),
     )
-    return Plan(tuple(writes), reads, tuple(events), _next_presumed_stop(described, context.now))
 
 
 def _uids(pods: Sequence[Pod]) -> list[str]:
@@ -167,7 +170,7 @@ def _next_removal_write(
         and names.MANAGED in meta.finalizers
         and meta.uid not in described.keep_finalizer
     ):
-        return requests.set_finalizer(POD, meta, names.MANAGED, False)
+        return requests.set_finalizer(POD, meta, names.MANAGED, present=False)
     return None
 
 
