@@ -34,7 +34,7 @@ def pass_check(world, workload, **fields):
     world.kube.update(workload, ready, "status")
 
 
-def test_a_workload_falls_to_the_next_flavor_when_no_domain_of_the_first_holds_it(world):
+def test_a_workload_falls_to_the_next_flavor_when_no_domain_of_the_first_fits_it(world):
     site = Site(world, {"b1/r1/a": 2, "b1/r2/b": 2}, name="first", queue=None)
     Site(world, {"b1/r1/c": 4}, name="second", queue=None)
     world.queue(quotas={"first": AMPLE, "second": AMPLE})
@@ -55,7 +55,7 @@ def test_a_request_skips_flavors_that_lack_its_level_and_no_request_skips_those_
     site.waits(site.submit("by-row", pod_set(1, preferred="example.com/row")))
 
 
-def test_quota_still_limits_what_the_nodes_could_hold(world):
+def test_quota_still_limits_what_the_nodes_could_fit(world):
     site = Site(world, {"b1/r1/a": 8}, quotas={"racked": {"cpu": 3}})
     first = world.admitted(site.submit("first", pod_set(2, required=RACK)))
     second = site.submit("second", pod_set(2, required=RACK))
@@ -101,7 +101,7 @@ def test_a_preempted_job_leaves_its_nodes_and_is_later_placed_afresh(world):
     eventually(lambda: site.pods_by_node("job-name=low") == {"b": 2})
 
 
-def test_with_an_ordinary_check_the_nodes_are_assigned_and_held_from_the_reservation(world):
+def test_with_an_ordinary_check_the_nodes_are_assigned_and_counted_from_the_reservation(world):
     site = checked_site(world, {"b1/r1/a": 2}, controller="example.com/approval")
     workload = site.submit("first", pod_set(2, required=RACK))
     assert "topologyAssignment" in reserved(world, workload)

@@ -61,7 +61,7 @@ def test_a_pods_node_selector_and_required_affinity_narrow_the_nodes(world):
     site.waits(site.submit("no-room", pod_set(2, pod=selecting, required=RACK)))
 
 
-def test_a_node_holds_as_many_pods_as_its_scarcest_allocatable_resource_allows(world):
+def test_a_node_fits_as_many_pods_as_its_scarcest_allocatable_resource_allows(world):
     plenty = {"cpu": 64, "memory": "64Gi", GPU: 8}
     site = Site(
         world,
@@ -82,7 +82,7 @@ def test_a_node_holds_as_many_pods_as_its_scarcest_allocatable_resource_allows(w
     assert site.assigned(eleven) == {"a": 3, "b": 2, "c": 1, "d": 4, "f": 1}
 
 
-def test_pods_that_no_queue_manages_take_room_and_pod_slots_until_they_end(world):
+def test_pods_that_no_queue_manages_take_capacity_and_count_as_pods_until_they_end(world):
     site = Site(world, {"b1/r1/a": 4, "b1/r1/b": {"cpu": 4, "pods": 2}})
     daemon = site.occupy("a", cpu=3)
     site.occupy("b", cpu=0, name="agent")
@@ -112,37 +112,37 @@ def test_a_new_node_is_used_at_once_and_a_deleted_one_no_longer(world):
     assert site.assigned(workload) == {"a": 2, "c": 1}
 
 
-def test_queues_and_flavors_over_the_same_nodes_share_their_room(world):
+def test_queues_and_flavors_over_the_same_nodes_share_their_capacity(world):
     site = Site(world, {"b1/r1/a": 2})
     site.make_flavor("twin")
     world.queue("same-flavor", quotas={"racked": AMPLE})
     world.queue("twin-flavor", quotas={"twin": AMPLE})
-    holder = world.admitted(site.submit("holder", pod_set(2, required=RACK)))
+    running = world.admitted(site.submit("running", pod_set(2, required=RACK)))
     waiting = [
         site.submit(queue, pod_set(1, required=RACK), queue=queue)
         for queue in ("same-flavor", "twin-flavor")
     ]
     for workload in waiting:
         site.waits(workload)
-    world.finish(holder)
+    world.finish(running)
     # Any change to a node has every waiting Workload tried again.
     world.kube.patch(site.node("a"), {"metadata": {"labels": {"touched": "yes"}}})
     assert [site.assigned(workload) for workload in waiting] == [{"a": 1}, {"a": 1}]
 
 
 @pytest.mark.beyond
-def test_room_freed_by_one_queue_wakes_an_unrelated_queue_on_the_same_nodes(world):
+def test_capacity_freed_by_one_queue_wakes_an_unrelated_queue_on_the_same_nodes(world):
     site = Site(world, {"b1/r1/a": 2})
     world.queue("other", quotas={"racked": AMPLE})
-    holder = world.admitted(site.submit("holder", pod_set(2, required=RACK)))
+    running = world.admitted(site.submit("running", pod_set(2, required=RACK)))
     waiting = site.submit("waiting", pod_set(2, required=RACK), queue="other")
     site.waits(waiting)
     site.let_manager_catch_up()
-    world.finish(holder)
+    world.finish(running)
     eventually(lambda: world.has(waiting, "Admitted"), 12)
 
 
-def test_workloads_that_arrive_together_never_share_the_same_room(world):
+def test_workloads_that_arrive_together_never_share_the_same_capacity(world):
     site = Site(world, {f"b1/r{i}/n{i}": 3 for i in range(4)}, queue=None)
     names = ["one", "two", "three"]
     for index in range(6):
@@ -161,18 +161,18 @@ def test_workloads_that_arrive_together_never_share_the_same_room(world):
 
 
 @pytest.mark.beyond
-def test_after_a_restart_admitted_workloads_and_other_pods_still_take_their_room(world):
+def test_after_a_restart_admitted_workloads_and_other_pods_still_take_their_capacity(world):
     site = Site(world, {"b1/r1/a": 2, "b1/r2/b": 3})
     site.occupy("b", cpu=2)
-    holder = site.submit("holder", pod_set(2, required=RACK))
-    assert site.assigned(holder) == {"a": 2}
+    running = site.submit("running", pod_set(2, required=RACK))
+    assert site.assigned(running) == {"a": 2}
     waiting = site.submit("waiting", pod_set(2, required=RACK))
     site.waits(waiting)
     world.manager.restart()
     assert site.assigned(site.submit("small", pod_set(1, required=RACK))) == {"b": 1}
     world.stays_pending(waiting)
-    assert site.assigned(holder) == {"a": 2}
-    world.finish(holder)
+    assert site.assigned(running) == {"a": 2}
+    world.finish(running)
     assert site.assigned(waiting) == {"a": 2}
 
 

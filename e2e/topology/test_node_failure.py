@@ -38,11 +38,13 @@ def test_a_failed_node_is_replaced_within_the_required_rack_and_other_pods_run_o
     assert never_evicted(history)
 
 
-@pytest.mark.parametrize("trouble", ["not ready", "tainted"])
-def test_a_troubled_node_is_replaced_only_once_the_workloads_pod_there_has_stopped(world, trouble):
+@pytest.mark.parametrize("fault", ["not ready", "tainted"])
+def test_an_unschedulable_node_is_replaced_only_once_the_workloads_pod_there_has_stopped(
+    world, fault
+):
     site = Site(world, WITH_A_SPARE)
     workload = running_pair(world, site)
-    if trouble == "tainted":
+    if fault == "tainted":
         site.taint("b")
     else:
         site.set_ready("b", False)

@@ -32,7 +32,7 @@ def nodes_by_rank(site, label):
     return [site.short(pod["spec"]["nodeName"]) for pod in ranked]
 
 
-def test_a_jobs_pods_are_born_gated_and_released_onto_their_assigned_nodes(world):
+def test_a_jobs_pods_are_created_gated_and_ungated_onto_their_assigned_nodes(world):
     site = Site(world, {"b1/r1/a": 2, "b1/r1/b": 1, "b1/r2/c": 8})
     history = world.watch("Pod")
     job = world.job(pods=3, pod=IN_A_RACK)
@@ -82,8 +82,8 @@ def test_an_indexed_jobs_neighbouring_ranks_are_neighbours_in_the_topology(world
 
 def test_slice_annotations_keep_consecutive_ranks_on_one_node(world):
     site = Site(world, {"b1/r1/a": 3, "b1/r1/b": 3})
-    notes = {PREFERRED: RACK, SLICE_LEVEL: HOSTNAME, SLICE_SIZE: "2"}
-    job = world.job(pods=4, pod=template(annotations=notes), completionMode="Indexed")
+    annotations = {PREFERRED: RACK, SLICE_LEVEL: HOSTNAME, SLICE_SIZE: "2"}
+    job = world.job(pods=4, pod=template(annotations=annotations), completionMode="Indexed")
     world.runs(4)
     assert nodes_by_rank(site, JOB_INDEX) == ["a", "a", "b", "b"]
     assert world.workload_of(job)["spec"]["podSets"][0]["topologyRequest"] == {
@@ -94,7 +94,7 @@ def test_slice_annotations_keep_consecutive_ranks_on_one_node(world):
     }
 
 
-def test_a_jobs_next_pod_takes_the_place_that_a_finished_one_left(world):
+def test_a_jobs_next_pod_takes_the_slot_that_a_finished_one_left(world):
     site = Site(world, {"b1/r1/a": 1, "b1/r1/b": 1, "b1/r2/c": 8})
     world.job(pods=2, completions=6, pod=IN_A_RACK)
     world.runs(2)
@@ -104,7 +104,7 @@ def test_a_jobs_next_pod_takes_the_place_that_a_finished_one_left(world):
     assert site.pods_by_node() == {"a": 1, "b": 1}
 
 
-def test_a_pytorchjobs_master_and_workers_get_separate_room_and_workers_go_by_rank(world):
+def test_a_pytorchjobs_master_and_workers_get_separate_capacity_and_workers_go_by_rank(world):
     site = Site(world, BACKWARDS | {"b2/r4/m": 1})
     job = world.pytorchjob(workers=5, master=True, pod=IN_A_BLOCK)
     world.runs(6)
@@ -132,8 +132,8 @@ def test_each_leaderworkerset_group_keeps_its_leader_and_workers_in_one_rack(wor
     together = template(annotations={REQUIRED: RACK, GROUP: "replica"})
     lws = world.leaderworkerset(replicas=2, size=3, leader=together, worker=together)
     world.runs(6)
-    homes = site.node_by_pod()
-    groups = {"".join(homes[f"llm-{g}{rank}"] for rank in ("", "-1", "-2")) for g in (0, 1)}
+    nodes_of_pods = site.node_by_pod()
+    groups = {"".join(nodes_of_pods[f"llm-{g}{rank}"] for rank in ("", "-1", "-2")) for g in (0, 1)}
     assert groups == {"abc", "efg"}
     for workload in world.workloads(lws):
         requests = [s["topologyRequest"] for s in workload["spec"]["podSets"]]
@@ -143,14 +143,16 @@ def test_each_leaderworkerset_group_keeps_its_leader_and_workers_in_one_rack(wor
 @pytest.mark.beyond
 def test_a_leader_that_asks_for_nothing_still_joins_its_workers(world):
     site = Site(world, {"b1/r1/a": {GPU: 1}, "b1/r2/b": {GPU: 2}}, quotas={"racked": {GPU: 9}})
-    notes = {REQUIRED: RACK, GROUP: "replica"}
-    world.leaderworkerset(size=3, leader=template({}, notes), worker=template({GPU: 1}, notes))
+    annotations = {REQUIRED: RACK, GROUP: "replica"}
+    world.leaderworkerset(
+        size=3, leader=template({}, annotations), worker=template({GPU: 1}, annotations)
+    )
     eventually(lambda: site.pods_by_node() == {"b": 3})
 
 
 def test_a_pod_group_waits_behind_both_gates_and_then_goes_by_its_index_label(world):
     site = Site(world, {"b1/r1/z": 1, "b1/r2/y": 1, "b1/r3/x": 1})
-    notes = {
+    annotations = {
         PREFIX + "pod-group-total-count": "3",
         PREFIX + "pod-group-pod-index-label": "rank",
         REQUIRED: BLOCK,
@@ -158,7 +160,7 @@ def test_a_pod_group_waits_behind_both_gates_and_then_goes_by_its_index_label(wo
 
     def member(name, rank):
         labels = {PREFIX + "pod-group-name": "group", "rank": str(rank)}
-        return world.pod(name, labels=labels, annotations=notes)
+        return world.pod(name, labels=labels, annotations=annotations)
 
     first = member("p", 2)
     member("q", 0)
@@ -178,12 +180,12 @@ def test_a_single_pod_is_pinned_only_if_its_flavor_has_a_topology(world, queue):
     assert pod["spec"].get("nodeSelector", {}) == (pinned if queue == "main" else {})
 
 
-def test_no_more_pods_are_released_than_were_assigned_even_across_a_restart(world):
+def test_no_more_pods_are_ungated_than_were_assigned_even_across_a_restart(world):
     """Here the scenario plays the job's controller, with pods like the ones that a Job gets."""
     site = Site(world, {"b1/r1/a": 1, "b1/r1/b": 1})
     workload = world.admitted(world.workload("bare", count=2))
-    notes = {PREFIX + "workload": "bare", UNCONSTRAINED: "true"}
-    pod = template(annotations=notes, labels={PREFIX + "podset": "main"})
+    annotations = {PREFIX + "workload": "bare", UNCONSTRAINED: "true"}
+    pod = template(annotations=annotations, labels={PREFIX + "podset": "main"})
     pod["spec"]["schedulingGates"] = [{"name": GATE}]
     world.pod("first", queue=None, pod=pod)
     world.runs(1)

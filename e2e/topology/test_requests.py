@@ -8,13 +8,13 @@ from e2e.support.world import KUEUE_V1BETA1, template
 from pykueue.sandbox.nodes import HOSTNAME
 
 
-def test_a_required_level_takes_the_tightest_domain_that_holds_every_pod(world):
+def test_a_required_level_takes_the_tightest_domain_that_fits_every_pod(world):
     site = Site(world, {"b1/r1/a": 4, "b1/r1/b": 4, "b1/r2/c": 3, "b1/r2/d": 2, "b2/r3/e": 4})
     assert site.assigned(site.submit("five", pod_set(5, required=RACK))) == {"c": 3, "d": 2}
     assert site.assigned(site.submit("three", pod_set(3, required=RACK))) == {"e": 3}
 
 
-def test_a_required_level_waits_though_the_cluster_as_a_whole_has_room(world):
+def test_a_required_level_waits_though_the_cluster_as_a_whole_has_capacity(world):
     """Racks that share a name but not a block are different racks."""
     site = Site(world, {"b1/r1/a": 3, "b1/r2/b": 3, "b2/r1/c": 3})
     in_one_rack = site.submit("rack", pod_set(4, required=RACK))
@@ -56,7 +56,7 @@ def test_slices_are_kept_whole_within_their_level(world):
     site.waits(site.submit("two", pod_set(2, **in_pairs)))
 
 
-def test_layers_of_slices_hold_at_every_level(world):
+def test_layers_of_slices_apply_at_every_level(world):
     nodes = {"b1/r1/a": 3, "b1/r1/b": 1, "b1/r2/c": 2, "b1/r2/d": 3, "b1/r3/e": 5, "b1/r4/f": 2}
     site = Site(world, nodes)
     layers = [{"topology": RACK, "size": 4}, {"topology": HOSTNAME, "size": 2}]
@@ -66,7 +66,7 @@ def test_layers_of_slices_hold_at_every_level(world):
 
 
 @pytest.mark.beyond
-def test_no_workload_is_admitted_with_places_for_only_some_of_its_pods(world):
+def test_no_workload_is_admitted_with_slots_for_only_some_of_its_pods(world):
     """Five pods do not divide into pairs. They may wait, or all be placed."""
     site = Site(world, {"b1/r1/a": 8})
     in_pairs = {"required": RACK, "podSetSliceRequiredTopology": HOSTNAME, "podSetSliceSize": 2}
@@ -84,7 +84,7 @@ def test_pod_sets_of_one_workload_are_placed_in_order_and_all_or_none(world):
     assert [site.assigned(workload, 0), site.assigned(workload, 1)] == [{"b": 3}, {"a": 3}]
 
 
-def test_a_leader_shares_the_domain_of_its_group_and_leaves_room_for_the_workers(world):
+def test_a_leader_shares_the_domain_of_its_group_and_leaves_capacity_for_the_workers(world):
     site = Site(world, {"b1/r1/a": 8, "b1/r2/b": 2, "b1/r2/c": 4, "b1/r2/d": 3, "b1/r3/e": 1})
     grouped = {"required": RACK, "podSetGroupName": "team"}
     leader, workers = pod_set(1, name="leader", **grouped), pod_set(4, 2, "workers", **grouped)

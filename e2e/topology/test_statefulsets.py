@@ -67,7 +67,7 @@ def test_volumes_override_the_order_of_the_ranks(world):
     eventually(lambda: site.node_by_pod() == {"web-0": "b", "web-1": "a"})
 
 
-def test_a_place_follows_a_volume_that_is_bound_after_the_pod_was_released(world):
+def test_a_slot_follows_a_volume_that_is_bound_after_the_pod_was_ungated(world):
     site = Site(world, {"b1/r1/a": 1, "b1/r2/b": 2})
     workload = world.workload_of(world.statefulset(replicas=1, pod=IN_A_RACK, **WITH_A_CLAIM))
     assert site.assigned(workload) == {"a": 1}

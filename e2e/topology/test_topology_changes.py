@@ -124,14 +124,14 @@ def test_adding_a_level_retries_waiting_workloads_and_leaves_running_ones_counte
     site = Site(world, {"b1/r1/a": 2, "b1/r2/b": 3, "b1/r3/c": 3}, levels=(RACK, HOSTNAME))
     running = world.workload_of(world.job(pods=2, pod=IN_A_RACK))
     eventually(lambda: site.pods_by_node() == {"a": 2})
-    homes = site.node_by_pod()
+    nodes_of_pods = site.node_by_pod()
     by_block = site.submit("by-block", pod_set(5, required=BLOCK))
     site.waits(by_block)
     set_levels(world, site.topology, BLOCK, RACK, HOSTNAME)
     assert site.assigned(by_block) == {"b": 3, "c": 2}
     site.waits(site.submit("too-many", pod_set(2, required=BLOCK)))
     assert site.assigned(running) == {"a": 2}
-    assert site.node_by_pod() == homes
+    assert site.node_by_pod() == nodes_of_pods
 
 
 @pytest.mark.beyond

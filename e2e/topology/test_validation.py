@@ -99,8 +99,8 @@ def test_a_flavor_with_a_topology_needs_node_labels_and_keeps_them_for_good(worl
 def test_a_job_with_contradictory_or_malformed_topology_annotations_is_refused(world):
     accepted = [
         name
-        for index, (name, notes) in enumerate((BAD_ANNOTATIONS | GOOD_ANNOTATIONS).items())
-        if accepts(world.job, f"job-{index}", pods=4, pod=template(annotations=notes))
+        for index, (name, annotations) in enumerate((BAD_ANNOTATIONS | GOOD_ANNOTATIONS).items())
+        if accepts(world.job, f"job-{index}", pods=4, pod=template(annotations=annotations))
     ]
     assert accepted == list(GOOD_ANNOTATIONS)
 
@@ -108,7 +108,7 @@ def test_a_job_with_contradictory_or_malformed_topology_annotations_is_refused(w
 @pytest.mark.parametrize(
     "kind", ["pod", "pytorchjob", pytest.param("statefulset", marks=pytest.mark.beyond)]
 )
-def test_other_kinds_of_job_are_held_to_the_same_rules(world, kind):
+def test_other_kinds_of_job_follow_the_same_rules(world, kind):
     make = getattr(world, kind)
     assert accepts(make, "good", pod=template(annotations={REQUIRED: RACK}))
     assert not accepts(make, "bad", pod=template(annotations={REQUIRED: RACK, PREFERRED: RACK}))

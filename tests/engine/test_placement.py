@@ -43,7 +43,7 @@ def hosts(cluster, job):
     return admission and dict(decode(admission.assignments[0].topology).domains)
 
 
-def test_a_job_that_waits_for_its_claim_holds_up_no_other_of_its_shape():
+def test_a_job_that_waits_for_its_claim_blocks_no_other_of_its_shape():
     cluster = racked()
     waiting, other = b.job("waiting", pod=b.template(**mounting("data"))), b.job("other")
     cluster.create(claim(), waiting)

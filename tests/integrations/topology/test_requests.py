@@ -15,8 +15,8 @@ from pykueue.integrations.topology.requests import (
 )
 
 
-def template(notes):
-    return {"metadata": {"annotations": notes}}
+def template(annotations):
+    return {"metadata": {"annotations": annotations}}
 
 
 def layers(*pairs):
@@ -39,10 +39,10 @@ REQUESTS = {
 }
 
 
-@pytest.mark.parametrize(("notes", "request_"), REQUESTS.values(), ids=REQUESTS)
-def test_sound_annotations_become_a_request(notes, request_):
-    assert topology_request(template(notes)) == request_
-    assert topology_faults([("spec.template", template(notes), 4)]) == []
+@pytest.mark.parametrize(("annotations", "request_"), REQUESTS.values(), ids=REQUESTS)
+def test_valid_annotations_become_a_request(annotations, request_):
+    assert topology_request(template(annotations)) == request_
+    assert topology_faults([("spec.template", template(annotations), 4)]) == []
 
 
 def test_a_request_carries_its_group_and_the_labels_that_give_ranks():
@@ -85,12 +85,12 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize(("notes", "annotation", "words"), FAULTS.values(), ids=FAULTS)
-def test_a_fault_names_its_annotation_and_reading_survives_it(notes, annotation, words):
-    fault, *_ = topology_faults([("spec.template", template(notes), 4)])
+@pytest.mark.parametrize(("annotations", "annotation", "words"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_names_its_annotation_and_reading_survives_it(annotations, annotation, words):
+    fault, *_ = topology_faults([("spec.template", template(annotations), 4)])
     assert fault.field == f"spec.template.metadata.annotations[{annotation}]"
     assert words in fault.message
-    topology_request(template(notes))
+    topology_request(template(annotations))
 
 
 GROUPS = {
@@ -105,5 +105,5 @@ GROUPS = {
 
 @pytest.mark.parametrize(("members", "words"), GROUPS.values(), ids=GROUPS)
 def test_a_group_is_a_leader_and_workers_that_agree(members, words):
-    faults = topology_faults([("", template(notes), count) for notes, count in members])
+    faults = topology_faults([("", template(annotations), count) for annotations, count in members])
     assert [words in fault.message for fault in faults] == ([True] * len(members) if words else [])

@@ -58,16 +58,18 @@ class Scene:
         placed = [assignment(name, hosts) for name, hosts in hosts_by_set.items()]
         self.store.put(WORKLOAD, admitted(record, placed)._replace(**fields or {}))
 
-    def pod(self, name, index=None, on=None, labels=None, notes=None, **fields):
+    def pod(self, name, index=None, on=None, labels=None, annotations=None, **fields):
         labels = ({} if index is None else {"index": str(index)}) | (labels or {})
-        meta = {"annotations": notes or {}} | (owned_by(self.owner, "job") if self.owner else {})
+        meta = {"annotations": annotations or {}} | (
+            owned_by(self.owner, "job") if self.owner else {}
+        )
         fields = fields if on else GATED | fields
         self.put(POD, pod(name, on, of="job", labels=labels, meta=meta, **fields))
 
     def plan(self, now=0):
         return self.ungater.reconcile(KEY, self.store, now)
 
-    def released(self, now=0):
+    def ungated(self, now=0):
         return {w.key[1]: w.body["spec"]["nodeSelector"][HOST] for w in self.plan(now).writes}
 
 
@@ -80,54 +82,54 @@ RANKS = {
         {"q": "z", "s": "z", "p": "y", "r": "x"},
     ),
     "a rank twice": ({"p": 3, "q": 3}, {"p": "x", "q": "z"}),
-    "no more than the places": (dict.fromkeys("pqrst"), dict(zip("pqrs", "zzyx", strict=True))),
+    "no more than the slots": (dict.fromkeys("pqrst"), dict(zip("pqrs", "zzyx", strict=True))),
 }
 
 
 @pytest.mark.parametrize(("ranks", "expected"), RANKS.values(), ids=RANKS)
-def test_pods_are_released_by_rank(ranks, expected):
+def test_pods_are_ungated_by_rank(ranks, expected):
     scene = Scene()
     for name, index in ranks.items():
         scene.pod(name, index)
-    assert scene.released() == expected
+    assert scene.ungated() == expected
 
 
 def test_an_offset_or_a_leader_shifts_the_ranks():
     scene = Scene("zy")
-    scene.pod("p", 1, notes={INDEX_OFFSET: "1"})
-    assert scene.released() == {"p": "z"}
+    scene.pod("p", 1, annotations={INDEX_OFFSET: "1"})
+    assert scene.ungated() == {"p": "z"}
     scene.admit({"leader": "x", "main": "zy"}, podSetGroupName="team")
     scene.pod("p", 1)
     scene.pod("leader", 0, labels={names.POD_SET_LABEL: "leader"})
-    assert scene.released() == {"leader": "x", "p": "z"}
+    assert scene.ungated() == {"leader": "x", "p": "z"}
 
 
 def test_subgroups_follow_one_another():
     scene = Scene(subGroupIndexLabel="job", subGroupCount=2)
     scene.pod("p", 0, labels={"job": "1"})
-    assert scene.released() == {"p": "y"}
+    assert scene.ungated() == {"p": "y"}
 
 
-def test_a_place_is_taken_until_its_pod_has_ended_or_is_lost():
+def test_a_slot_is_taken_until_its_pod_has_ended_or_is_lost():
     scene = Scene("zy")
     scene.pod("running", 0, "z")
     scene.pod("stopping", 1, "y", deleted_at=100)
     scene.pod("next", 0)
-    assert (scene.released(), scene.plan().wake_at) == ({}, 130)
-    assert scene.released(130) == {"next": "y"}
+    assert (scene.ungated(), scene.plan().wake_at) == ({}, 130)
+    assert scene.ungated(130) == {"next": "y"}
     scene.pod("running", 0, "z", phase="Failed")
-    assert scene.released() == {"next": "z"}
+    assert scene.ungated() == {"next": "z"}
 
 
 def test_a_pod_keeps_the_node_that_its_own_selector_names():
     scene = Scene()
     scene.pod("p", 0, selector={HOST: "x"})
-    assert scene.released() == {"p": "x"}
+    assert scene.ungated() == {"p": "x"}
 
 
 @pytest.mark.parametrize(("made_at", "failed"), [(0, ["p"]), (1, [])])
 @pytest.mark.parametrize("volumes", [{}, {0: (HOST, "z")}])
-def test_a_restored_pod_that_is_pinned_to_an_earlier_place_is_failed(volumes, made_at, failed):
+def test_a_restored_pod_that_is_pinned_to_an_earlier_slot_is_failed(volumes, made_at, failed):
     scene = Scene("z", "StatefulSet")
     for kind, body in stateful_set_objects("job", volumes):
         scene.put(kind, body)
@@ -142,7 +144,7 @@ def test_a_restored_pod_that_is_pinned_to_an_earlier_place_is_failed(volumes, ma
     ]
 
 
-HOLDS = {
+BLOCKERS = {
     "a write to a sibling": lambda scene: scene.busy.add("q"),
     "a write to the Workload": lambda scene: scene.busy.add("job"),
     "deactivation": lambda scene: scene.admit({"main": "zz"}, {"active": False}),
@@ -152,14 +154,14 @@ HOLDS = {
 }
 
 
-@pytest.mark.parametrize("hold", HOLDS.values(), ids=HOLDS)
-def test_pods_stay_gated(hold):
+@pytest.mark.parametrize("block", BLOCKERS.values(), ids=BLOCKERS)
+def test_pods_stay_gated(block):
     scene = Scene("zz")
     scene.pod("p", 0)
     scene.pod("q", 1)
-    assert len(scene.released()) == 2
-    hold(scene)
-    assert scene.released() == {}
+    assert len(scene.ungated()) == 2
+    block(scene)
+    assert scene.ungated() == {}
 
 
 def test_a_node_that_recovers_wakes_waiting_pods_and_a_heartbeat_does_not():
@@ -175,9 +177,9 @@ def test_a_node_that_recovers_wakes_waiting_pods_and_a_heartbeat_does_not():
 
 VOLUMES = {
     "a volume overrides the rank": ({0: (HOST, "x")}, {0: "x", 1: "y", 2: "z"}),
-    "its place is kept for a pod still to come": ({1: (HOST, "z")}, {0: "y"}),
-    "ranks hold where volumes allow": (dict.fromkeys((0, 2), ("rack", "r1")), {2: "x"}),
-    "no place reaches the volume": ({0: (HOST, "gone")}, {0: None, 1: "y"}),
+    "its slot is kept for a pod still to come": ({1: (HOST, "z")}, {0: "y"}),
+    "ranks apply where volumes allow": (dict.fromkeys((0, 2), ("rack", "r1")), {2: "x"}),
+    "no slot reaches the volume": ({0: (HOST, "gone")}, {0: None, 1: "y"}),
     "a pod beyond the assignment waits": ({}, {3: None}),
 }
 
@@ -189,13 +191,13 @@ def test_a_stateful_sets_pod_goes_only_where_it_reaches_its_volume(volumes, expe
         scene.put(kind, body)
     for index in expected:
         scene.pod(str(index), index)
-    assert scene.released() == {str(index): host for index, host in expected.items() if host}
+    assert scene.ungated() == {str(index): host for index, host in expected.items() if host}
 
 
-STRANDED = {
+STUCK = {
     "its node is fine": ("z", lambda scene: None, False, False),
     "its node was replaced": ("x", lambda scene: None, True, False),
-    "its node is tainted": ("z", HOLDS["a taint"], True, False),
+    "its node is tainted": ("z", BLOCKERS["a taint"], True, False),
     "its node is gone": (
         "z",
         lambda scene: scene.store.remove(NODE, ("", "z"), "uid-z"),
@@ -205,8 +207,8 @@ STRANDED = {
 }
 
 
-@pytest.mark.parametrize(("host", "event", "fails", "reads"), STRANDED.values(), ids=STRANDED)
-def test_a_released_pod_that_cannot_reach_its_node_is_failed(host, event, fails, reads):
+@pytest.mark.parametrize(("host", "event", "fails", "reads"), STUCK.values(), ids=STUCK)
+def test_an_ungated_pod_that_cannot_reach_its_node_is_failed(host, event, fails, reads):
     scene = Scene("z")
     scene.pod("p", 0, schedulingGates=[], selector={HOST: host})
     event(scene)
@@ -224,26 +226,26 @@ def with_claims(hosts, **nodes):
 
 
 @pytest.mark.parametrize("ranks", [(0, 1, 2), (None, None, None), (0, 0, 0)])
-def test_each_pod_is_released_to_the_node_of_its_own_volume(ranks):
+def test_each_pod_is_ungated_onto_the_node_of_its_own_volume(ranks):
     scene = with_claims("xyz", first="z", second="x")
     for name, rank, claims in zip("pqr", ranks, ([], ["first"], ["second"]), strict=True):
         scene.pod(name, rank, **mounting(*claims))
-    assert scene.released() == {"p": "y", "q": "z", "r": "x"}
+    assert scene.ungated() == {"p": "y", "q": "z", "r": "x"}
 
 
-def test_a_place_is_kept_for_a_member_that_has_not_passed_its_first_gate():
+def test_a_slot_is_kept_for_a_member_that_has_not_passed_its_first_gate():
     scene = with_claims("xy", data="x")
     scene.pod("p", 0)
     gates = [{"name": names.ADMISSION_GATE}, {"name": names.TOPOLOGY_GATE}]
     labels = {names.POD_GROUP_NAME: "job"}
     scene.put(POD, pod("q", None, labels=labels, schedulingGates=gates, **mounting("data")))
-    assert scene.released() == {"p": "y"}
+    assert scene.ungated() == {"p": "y"}
 
 
-def test_a_pod_stays_gated_while_no_place_can_reach_its_volume():
+def test_a_pod_stays_gated_while_no_slot_can_reach_its_volume():
     scene = with_claims("x", data="z")
     scene.pod("p", 0, **mounting("data"))
-    assert scene.released() == {}
+    assert scene.ungated() == {}
 
 
 def test_a_pod_is_not_failed_while_its_node_is_given_time_to_recover():
@@ -256,7 +258,7 @@ def test_a_pod_is_not_failed_while_its_node_is_given_time_to_recover():
 
 
 @pytest.mark.parametrize(("rack", "failed"), [("r1", 0), ("r2", 1)])
-def test_a_pod_is_failed_if_the_place_in_its_rack_has_followed_a_volume(rack, failed):
+def test_a_pod_is_failed_if_the_slot_in_its_rack_has_followed_a_volume(rack, failed):
     scene = Scene("x")
     placed = PodSetAssignment("main", 1, {}, {}, encode(Placement(("rack",), ((("r1",), 1),))))
     scene.store.put(WORKLOAD, admitted(workload("job", pod_set(1)), [placed]))

@@ -23,55 +23,55 @@ both_depths = pytest.mark.parametrize(
 )
 
 
-def room(site, **options):
+def fitting(site, **options):
     """How many pods of one cpu would fit."""
     return site.place(workload("probe", pod_set(999)), **options).fitting
 
 
-def test_other_peoples_pods_take_room_and_a_pod_slot_until_they_end():
+def test_non_tas_pods_take_capacity_and_one_of_the_nodes_pods_until_they_end():
     site = Site({"b1/r1/a": 4, "b1/r1/b": {"cpu": 4, "pods": 2}})
     site.pod("daemon", "a", 3)
     site.pod("agent", "b", 0)
     site.pod("unscheduled", None, 3)
-    assert room(site) == room(site, empty=True) == 2
+    assert fitting(site) == fitting(site, empty=True) == 2
     site.pod("daemon", "a", 3, phase="Succeeded")
-    assert room(site) == 5
+    assert fitting(site) == 5
 
 
 @both_depths
-def test_a_pod_takes_over_its_place_and_keeps_the_node_after_its_workload(levels, selector):
+def test_a_pod_takes_over_its_slot_and_keeps_the_node_after_its_workload(levels, selector):
     site = Site({"b1/r1/a": 4}, levels)
     site.admit("job", pod_set(2))
     site.pod("one", "a", of="job", selector=selector)
-    assert (room(site), room(site, empty=True)) == (2, 4)
+    assert (fitting(site), fitting(site, empty=True)) == (2, 4)
     site.release("job")
-    assert room(site) == 3
+    assert fitting(site) == 3
     site.delete(POD, "one")
-    assert room(site) == 4
+    assert fitting(site) == 4
 
 
 def test_a_pod_counts_for_what_a_webhook_added_to_it():
     site = Site({"b1/r1/a": 4})
     site.admit("job", pod_set(1))
     site.pod("one", "a", 3, of="job")
-    assert room(site) == 1
+    assert fitting(site) == 1
 
 
-def test_a_released_pod_keeps_its_node_although_it_has_not_reached_it():
+def test_an_ungated_pod_keeps_its_node_although_it_has_not_reached_it():
     site = Site({"b1/r1/a": 4})
     site.pod("one", None, of="finished", selector={HOST: "a"}, phase="Pending")
-    assert room(site) == 3
+    assert fitting(site) == 3
 
 
-def test_a_pod_that_never_stops_is_given_up_one_grace_period_after_its_deletion_time():
+def test_a_pod_that_never_stops_stops_counting_one_grace_period_after_its_deletion_time():
     site = Site({"b1/r1/a": 1})
     site.pod("stuck", "a", of="finished", deleted_at=1000)
     site.cache.run_second_pass(1029, ())
     site.cache.take_freed_flavors()
-    assert (room(site), site.cache.next_wake(), site.cache.has_work(1029)) == (0, 1030, False)
+    assert (fitting(site), site.cache.next_wake(), site.cache.has_work(1029)) == (0, 1030, False)
     assert site.cache.has_work(1030)
     site.cache.run_second_pass(1030, ())
-    assert (site.cache.take_freed_flavors(), room(site), site.cache.next_wake()) == (
+    assert (site.cache.take_freed_flavors(), fitting(site), site.cache.next_wake()) == (
         {"racked"},
         1,
         None,
@@ -79,11 +79,11 @@ def test_a_pod_that_never_stops_is_given_up_one_grace_period_after_its_deletion_
 
 
 @pytest.mark.parametrize(("done", "free"), [(1, 2), (2, 4)])
-def test_a_pod_set_keeps_its_places_until_all_its_pods_are_done(done, free):
+def test_a_pod_set_keeps_its_slots_until_all_its_pods_are_done(done, free):
     site = Site({"b1/r1/a": 4})
     site.admit("job", pod_set(2))
     site.reserve(site.reserved["job"]._replace(reclaimable={"main": done}))
-    assert room(site) == free
+    assert fitting(site) == free
 
 
 def test_a_workload_made_again_under_its_name_is_not_released_with_the_old_one():
@@ -92,7 +92,7 @@ def test_a_workload_made_again_under_its_name_is_not_released_with_the_old_one()
     old = site.reserved["job"]
     site.reserve(old._replace(meta=old.meta._replace(uid="second")))
     site.cache.release(old.meta.uid)
-    assert room(site) == 2
+    assert fitting(site) == 2
 
 
 @pytest.mark.parametrize("before", [LEVELS, BY_RACK])
@@ -105,32 +105,32 @@ def test_usage_outlives_its_topology_and_its_flavor(before, after):
     site.delete(RESOURCE_FLAVOR, "racked")
     site.flavor()
     site.topology(after)
-    assert room(site) == 3
+    assert fitting(site) == 3
 
 
 @pytest.mark.parametrize("levels", [LEVELS, BY_RACK])
-def test_flavors_share_the_room_of_the_nodes_that_they_share(levels):
+def test_flavors_share_the_capacity_of_the_nodes_that_they_share(levels):
     site = Site({"b1/r1/a": 2, "b1/r1/b": (2, {"labels": {"pool": "other"}})}, levels)
     site.flavor("twin")
     site.flavor("other", nodeLabels={"pool": "other"})
     site.admit("job", pod_set(2))
-    assert (room(site, flavor="twin"), room(site, flavor="other")) == (0, 2)
+    assert (fitting(site, flavor="twin"), fitting(site, flavor="other")) == (0, 2)
 
 
 @both_depths
-def test_lifting_and_earmarking_wake_nobody(levels, selector):
+def test_a_trial_frees_no_flavor(levels, selector):
     site = Site({"b1/r1/a": 3}, levels)
     site.admit("job", pod_set(2))
     site.pod("one", "a", of="job", selector=selector)
     site.cache.take_freed_flavors()
     with Trial() as trial:
         site.cache.try_usage(trial, "uid-job", -1)
-        assert room(site) == 3
+        assert fitting(site) == 3
     waiting = workload("waiting", pod_set(1))
     with Trial() as trial:
         site.cache.earmark(trial, waiting, demand_of(waiting), site.place(waiting))
-        assert (room(site), room(site, empty=True)) == (0, 3)
-    assert (room(site), site.cache.take_freed_flavors()) == (1, set())
+        assert (fitting(site), fitting(site, empty=True)) == (0, 3)
+    assert (fitting(site), site.cache.take_freed_flavors()) == (1, set())
 
 
 CHANGES = {
@@ -138,14 +138,14 @@ CHANGES = {
     "a node of another pool": (lambda site: site.node("b1/r1/z", 4, {"pool": "other"}), False),
     "another admission": (lambda site: site.admit("more", pod_set(1)), False),
     "a new record of a Workload": (lambda site: site.reserve(site.reserved["job"]), False),
-    "a pod takes its place": (lambda site: site.pod("two", "a", of="job"), False),
-    "a pod leaves its place to the next": (lambda site: site.delete(POD, "one"), False),
+    "a pod takes its slot": (lambda site: site.pod("two", "a", of="job"), False),
+    "a pod leaves its slot to the next": (lambda site: site.delete(POD, "one"), False),
     "the Topology's status": (lambda site: site.topology(LEVELS), False),
     "a new node": (lambda site: site.node("b1/r1/b", 1), True),
     "a larger node": (lambda site: site.node("b1/r1/a", 8), True),
     "a new label": (lambda site: site.node("b1/r1/a", 4, {"disk": "ssd"}), True),
-    "a stranger leaves": (lambda site: site.delete(POD, "daemon"), True),
-    "a stranger shrinks": (lambda site: site.pod("daemon", "a", 0), True),
+    "a non-TAS pod leaves": (lambda site: site.delete(POD, "daemon"), True),
+    "a non-TAS pod shrinks": (lambda site: site.pod("daemon", "a", 0), True),
     "a release": (lambda site: site.release("job"), True),
     "other levels": (lambda site: site.topology(("rack", HOST)), True),
 }
@@ -202,8 +202,8 @@ def test_with_the_feature_off_a_topology_is_no_obstacle():
     assert assignment.topology is None
 
 
-def test_a_deleted_node_takes_its_room_with_it():
+def test_a_deleted_node_takes_its_capacity_with_it():
     site = Site({"b1/r1/a": 2, "b1/r1/b": 3})
-    assert room(site) == 5
+    assert fitting(site) == 5
     site.delete(NODE, "b")
-    assert room(site) == 2
+    assert fitting(site) == 2

@@ -53,8 +53,8 @@ def put_node(site, rng, name):
 def put_pod(site, rng):
     name, on, owner = f"p{rng.randrange(12)}", rng.choice(NODES), f"w{rng.randrange(6)}"
     selector = None
-    if held := site.reserved.get(owner):
-        levels, domains = decode(held.admission.assignment("main").topology)
+    if reserved := site.reserved.get(owner):
+        levels, domains = decode(reserved.admission.assignment("main").topology)
         selector = dict(zip(levels, rng.choice(domains)[0], strict=True))
         on = selector.get(HOST, on)
     fields = rng.choice([{}, {}, {"phase": "Failed"}, {"deleted_at": rng.choice([0, 9999])}])
@@ -138,7 +138,7 @@ def test_the_cache_equals_one_built_afresh(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_flavor_never_gains_room_without_being_woken(seed):
+def test_a_flavor_never_gains_capacity_without_being_woken(seed):
     rng, questions = random.Random(seed), questions_for(PROBES[-1:])[::2]
     site = populated(rng)
     before = answers(site.cache, questions)

@@ -16,8 +16,8 @@ both_depths = pytest.mark.parametrize("levels", [("block", "rack", HOST), BY_RAC
 @both_depths
 def test_a_node_takes_one_pod_for_each_host_port(levels):
     site = Site(PAIR, levels)
-    misfit = site.place(workload("w", pod_set(3, spec=WEB)))
-    assert "only 2 out of 3 pod(s) one to a node for host port 80/TCP" in misfit.message
+    failure = site.place(workload("w", pod_set(3, spec=WEB)))
+    assert "only 2 out of 3 pod(s) one to a node for host port 80/TCP" in failure.message
     assert site.admit("first", pod_set(1, spec=WEB)) and site.admit("second", pod_set(1, spec=WEB))
     assert site.where(pod_set(1, spec=WEB)) is None
     assert site.where(pod_set(2, spec=listening(81)))
@@ -36,8 +36,8 @@ def test_pod_sets_of_one_workload_do_not_share_a_host_port(levels, asked):
 def test_another_pod_has_its_host_port_until_it_is_gone():
     site = Site({"b1/r1/a": 4})
     site.pod("daemon", "a", **listening(hostIP="10.0.0.1"))
-    misfit = site.place(workload("w", pod_set(1, spec=WEB)), empty=True)
-    assert "excluded: host port 80/TCP: 1" in misfit.message
+    failure = site.place(workload("w", pod_set(1, spec=WEB)), empty=True)
+    assert "excluded: host port 80/TCP: 1" in failure.message
     assert site.where(pod_set(1, spec=listening(hostIP="10.0.0.2")))
     site.cache.take_freed_flavors()
     site.delete(POD, "daemon")
@@ -86,11 +86,11 @@ RACKS = {
 
 
 @pytest.mark.parametrize(("nodes", "pod_sets", "placed"), RACKS.values(), ids=RACKS)
-def test_a_rack_holds_what_its_nodes_hold(nodes, pod_sets, placed):
+def test_a_rack_fits_what_its_nodes_fit(nodes, pod_sets, placed):
     assert Site(nodes, BY_RACK).where(*pod_sets) == placed
 
 
-def test_pods_on_their_way_to_a_rack_are_expected_to_spread_until_they_are_bound():
+def test_pods_assigned_to_a_rack_are_expected_to_spread_until_they_are_bound():
     site = Site({"b1/r1/a": 2, "b1/r1/b": 2}, BY_RACK)
     site.admit("job", pod_set(2))
     assert site.where(pod_set(1, 2)) is None and site.where(pod_set(2))
@@ -100,7 +100,7 @@ def test_pods_on_their_way_to_a_rack_are_expected_to_spread_until_they_are_bound
     assert site.cache.take_freed_flavors() and site.where(pod_set(1, 2))
 
 
-def test_pods_on_their_way_take_only_the_nodes_that_they_may_use():
+def test_unbound_pods_take_only_the_nodes_that_they_may_use():
     site = Site({"b1/r1/a": 2, "b1/r1/b": 8}, BY_RACK)
     on_a = {"nodeSelector": {HOST: "a"}}
     site.admit("job", pod_set(2, spec=on_a))

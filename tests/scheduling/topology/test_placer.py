@@ -62,7 +62,7 @@ def test_a_pod_that_asks_for_none_of_a_resource_fits_where_it_is_overdrawn():
     assert site.where(pod_set(1, {"cpu": 0, "memory": 1})) == {"a": 1}
 
 
-def test_without_the_mixed_profile_unconstrained_pods_take_the_roomiest_nodes():
+def test_without_the_mixed_profile_unconstrained_pods_take_the_capacityiest_nodes():
     nodes = {"b1/r1/a": 1, "b1/r1/b": 2, "b1/r1/c": 3}
     assert Site(nodes).where(pod_set(4)) == {"a": 1, "b": 2, "c": 1}
     assert Site(nodes, gates_off=["TASProfileMixed"]).where(pod_set(4)) == {"a": 1, "c": 3}
@@ -79,7 +79,7 @@ def test_a_leader_goes_only_where_its_own_selector_allows():
     assert site.where(*sets) == [{"b": 1}, {"c": 2}]
 
 
-def test_a_leader_that_requests_nothing_takes_its_workers_flavor_and_a_pod_slot():
+def test_a_leader_that_requests_nothing_takes_its_workers_flavor_and_one_of_the_nodes_pods():
     site = Site({"b1/r1/a": {"cpu": 2, "pods": 2}, "b1/r2/b": 2})
     leader, workers = site.place(
         workload("w", pod_set(1, {}, "leader", **TEAM), pod_set(2, **TEAM))
@@ -91,7 +91,7 @@ def test_a_leader_that_requests_nothing_takes_its_workers_flavor_and_a_pod_slot(
     )
 
 
-def test_pod_sets_in_different_flavors_do_not_share_the_same_room():
+def test_pod_sets_in_different_flavors_do_not_share_the_same_capacity():
     site = Site({"b1/r1/a": 1, "b1/r1/b": 1})
     site.flavor("twin")
     record = workload("w", pod_set(1, name="x"), pod_set(1, name="y"))
@@ -100,7 +100,7 @@ def test_pod_sets_in_different_flavors_do_not_share_the_same_room():
     assert [shares(each) for each in placed] == [{"a": 1}, {"b": 1}]
 
 
-def test_a_pod_set_without_pods_needs_no_place():
+def test_a_pod_set_without_pods_needs_no_slot():
     none, one = Site({"b1/r1/a": 1}).place(workload("w", pod_set(0, name="none"), pod_set(1)))
     assert (none.topology, shares(one)) == (None, {"a": 1})
 
@@ -116,20 +116,20 @@ PROBLEMS = {
 
 
 @pytest.mark.parametrize(("pod_sets", "words"), PROBLEMS.values(), ids=PROBLEMS)
-def test_a_request_that_no_room_would_satisfy_says_why(pod_sets, words):
+def test_a_request_that_no_capacity_would_satisfy_says_why(pod_sets, words):
     assert words in Site({"b1/r1/a": 9}).place(workload("w", *pod_sets)).problem
 
 
-def test_too_little_room_is_explained_with_the_free_capacity_of_the_best_domains():
+def test_too_little_capacity_is_explained_with_the_free_capacity_of_the_best_domains():
     nodes = {"b1/r1/a": 8, "b1/r1/b": 8, "b1/r2/c": 7, "b1/r2/d": (8, {"taints": taint()})}
     site = Site(nodes)
     site.admit("small", pod_set(1, 2, spec={"nodeSelector": {HOST: "a"}}))
-    misfit = site.place(workload("w", pod_set(2, 8, required="rack")))
-    assert [(d.values, d.pods, d.free["cpu"]) for d in misfit.domains] == [
+    failure = site.place(workload("w", pod_set(2, 8, required="rack")))
+    assert [(d.values, d.pods, d.free["cpu"]) for d in failure.domains] == [
         (("b1", "r1"), 1, 14_000),
         (("b1", "r2"), 0, 7_000),
     ]
-    assert misfit.message == (
+    assert failure.message == (
         "pod set main cannot be placed in flavor racked: "
         'topology "tree" allows to fit only 1 out of 2 pod(s) in one rack. '
         'Total nodes: 4; excluded: resource "cpu": 2, taint "repair:NoSchedule": 1'
@@ -170,7 +170,7 @@ GROWTH = {
 
 
 @pytest.mark.parametrize(("request_", "pods", "expected"), GROWTH.values(), ids=GROWTH)
-def test_growth_adds_places_after_those_that_are_held(request_, pods, expected):
+def test_growth_adds_slots_after_those_that_it_has(request_, pods, expected):
     site = Site({"b1/r1/a": 1, "b1/r1/b": 2, "b1/r1/c": 1})
     assert site.admit("web", pod_set(2, **request_)) == {"b": 2}
     site.node("b1/r2/d", 4)
@@ -191,7 +191,7 @@ DISKS = {"b1/r1/a": 1, "b1/r1/b": 1, "b1/r2/c": 2, "b1/r2/d": 1, "b2/r3/e": 3}
 VOLUMES = {
     "no volume is bound yet": ({}, 1, {}, {"a": 1}),
     "a local volume": ({0: (HOST, "e")}, 1, {}, {"e": 1}),
-    "places are in the order of the ranks": (
+    "slots are in the order of the ranks": (
         {0: (HOST, "d"), 1: (HOST, "a")},
         2,
         {},
@@ -232,7 +232,7 @@ def test_growth_honours_the_volume_of_a_pod_that_comes_back():
     assert site.grow("db", 2) == {"a": 1, "e": 1}
 
 
-def test_deleting_the_claim_that_held_a_pod_back_wakes_its_flavor():
+def test_deleting_the_claim_that_blocked_a_pod_wakes_its_flavor():
     site = Site(DISKS)
     site.stateful_set("db", {0: (HOST, "z")})
     assert "bound volumes" in site.place(workload("db", pod_set(1), owner="StatefulSet")).message

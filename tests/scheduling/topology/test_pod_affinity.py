@@ -121,14 +121,14 @@ def test_volumes_in_one_domain_cannot_serve_pods_that_must_be_apart():
 
 
 @pytest.mark.parametrize("asked", [{}, TEAM], ids=["apart", "as a group"])
-@pytest.mark.parametrize("averse", ["leader", "main"])
-def test_either_pod_sets_term_keeps_two_apart(asked, averse):
+@pytest.mark.parametrize("with_term", ["leader", "main"])
+def test_either_pod_sets_term_keeps_two_apart(asked, with_term):
     sets = [
         pod_set(
             pods,
             name=name,
             **asked,
-            **({"spec": avoiding(term())} if name == averse else {"labels": X}),
+            **({"spec": avoiding(term())} if name == with_term else {"labels": X}),
         )
         for name, pods in (("leader", 1), ("main", 2))
     ]
@@ -148,8 +148,8 @@ def test_workloads_keep_apart_and_wake_each_other():
     site = Site({"b1/r1/a": 4, "b1/r1/b": 4})
     assert [site.admit(name, apart(1)) for name in "pq"] == [{"a": 1}, {"b": 1}]
     for asked in (apart(1), pod_set(1, labels=X)):
-        misfit = site.place(workload("third", asked))
-        assert misfit.is_workload_specific and "podAntiAffinity keeps apart" in misfit.message
+        failure = site.place(workload("third", asked))
+        assert failure.is_workload_specific and "podAntiAffinity keeps apart" in failure.message
     assert site.where(pod_set(1)) and site.where(apart(1), empty=True)
     with Trial() as trial:
         site.cache.try_usage(trial, "uid-q", -1)
@@ -164,7 +164,7 @@ def test_a_pod_that_outlives_its_workload_still_keeps_others_away():
     assert site.where(apart(1))
 
 
-def test_a_workload_that_is_held_before_its_pods_are_seen_gets_their_labels():
+def test_a_workload_that_is_reserved_before_its_pods_are_seen_gets_their_labels():
     site = Site({"b1/r1/a": 4})
     site.admit("team", pod_set(1))
     site.member("p", "team", X)
@@ -189,35 +189,35 @@ def test_a_replacement_may_be_in_the_domain_of_the_failed_node_but_of_no_other()
     assert second_pass_outcome(site).startswith("evicted")
 
 
-def seeking(key, labels=None):
+def with_affinity(key, labels=None):
     return avoiding(term(key, labels), kind="podAffinity")
 
 
-TOGETHER = {
-    "on one node": ([pod_set(5, spec=seeking(HOST), labels=X)], None),
-    "on one feed": ([pod_set(9, spec=seeking("feed"), labels=X)], {"a": 4, "b": 4, "c": 1}),
-    "the tightest feed": ([pod_set(3, spec=seeking("feed"), labels=X)], {"d": 3}),
+COLOCATED = {
+    "on one node": ([pod_set(5, spec=with_affinity(HOST), labels=X)], None),
+    "on one feed": ([pod_set(9, spec=with_affinity("feed"), labels=X)], {"a": 4, "b": 4, "c": 1}),
+    "the tightest feed": ([pod_set(3, spec=with_affinity("feed"), labels=X)], {"d": 3}),
     "with another pod set": (
-        [pod_set(1, name="x", labels=X), pod_set(4, spec=seeking("feed"))],
+        [pod_set(1, name="x", labels=X), pod_set(4, spec=with_affinity("feed"))],
         [{"a": 1}, {"b": 4}],
     ),
-    "a label that no node has": ([pod_set(1, spec=seeking("row"), labels=X)], None),
-    "with other people's pods": ([pod_set(5, spec=seeking(HOST))], {"a": 4, "b": 1}),
+    "a label that no node has": ([pod_set(1, spec=with_affinity("row"), labels=X)], None),
+    "with other people's pods": ([pod_set(5, spec=with_affinity(HOST))], {"a": 4, "b": 1}),
 }
 
 
-@pytest.mark.parametrize(("pod_sets", "placed"), TOGETHER.values(), ids=TOGETHER)
+@pytest.mark.parametrize(("pod_sets", "placed"), COLOCATED.values(), ids=COLOCATED)
 def test_affinity_among_its_own_pods(pod_sets, placed):
     assert Site(NODES).where(*pod_sets) == placed
 
 
-def test_pods_join_those_that_they_seek():
+def test_pods_join_those_that_their_affinity_selects():
     site = Site(NODES)
-    site.admit("web", pod_set(1, spec=seeking("feed"), labels=X), owner="StatefulSet")
+    site.admit("web", pod_set(1, spec=with_affinity("feed"), labels=X), owner="StatefulSet")
     assert site.grow("web", 4) == {"d": 4}
     assert (
         "podAffinity keeps its pods in one feed"
-        in site.place(workload("more", pod_set(1, spec=seeking("feed"), labels=X))).message
+        in site.place(workload("more", pod_set(1, spec=with_affinity("feed"), labels=X))).message
     )
 
 
@@ -261,7 +261,7 @@ def random_pod_sets(rng):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_no_placement_breaks_a_term_or_overfills_a_node(seed):
+def test_no_slotment_breaks_a_term_or_overfills_a_node(seed):
     rng, site, pods = random.Random(seed), Site(), []
     for n in range(16):
         site.node(f"b{n // 8}/r{n // 3}/n{n}", 3, {"feed": str(rng.randrange(5))})

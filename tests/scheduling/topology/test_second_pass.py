@@ -30,8 +30,8 @@ def second_pass_outcome(site, now=0):
     match decisions:
         case [Amend(record, admission, unhealthy)]:
             site.reserve(record._replace(admission=admission, unhealthy_nodes=unhealthy))
-            places = ["".join(h * n for h, n in shares(a).items()) for a in admission.assignments]
-            return f"unhealthy {' '.join(unhealthy)}" if unhealthy else " ".join(places)
+            hosts = ["".join(h * n for h, n in shares(a).items()) for a in admission.assignments]
+            return f"unhealthy {' '.join(unhealthy)}" if unhealthy else " ".join(hosts)
         case [Evict(_, "NodeFailures", message)]:
             return f"evicted: {message}"
     assert not decisions
@@ -48,24 +48,24 @@ def running(nodes=SPARE, spec=None, owner=None, **options):
     return site
 
 
-def test_a_deleted_node_is_replaced_at_once_and_other_ranks_keep_their_places():
+def test_a_deleted_node_is_replaced_at_once_and_other_ranks_keep_their_slots():
     site = running()
     site.delete(NODE, "a")
     assert second_pass_outcome(site) == "cb"
     assert (second_pass_outcome(site), site.where(pod_set(5))) == (None, None)
 
 
-TROUBLES = {
+NODE_FAULTS = {
     "not ready": {"ready": False},
     "cordoned": {"unschedulable": True},
     "tainted": {"taints": taint()},
 }
 
 
-@pytest.mark.parametrize("trouble", TROUBLES.values(), ids=TROUBLES)
-def test_a_troubled_node_is_replaced_once_its_pod_is_stopping(trouble):
+@pytest.mark.parametrize("fault", NODE_FAULTS.values(), ids=NODE_FAULTS)
+def test_an_unschedulable_node_is_replaced_once_its_pod_is_stopping(fault):
     site = running()
-    site.node("b1/r1/b", 1, **trouble)
+    site.node("b1/r1/b", 1, **fault)
     assert second_pass_outcome(site) is None
     site.pod("job-1", "b", of="job", deleted_at=100)
     assert second_pass_outcome(site) == "ac"
@@ -82,7 +82,7 @@ def test_a_tolerated_taint_evicts_nothing(seconds, nodes, outcome):
     assert second_pass_outcome(site) == outcome
 
 
-def test_a_taint_is_not_held_against_a_workload_while_its_flavor_is_missing():
+def test_a_taint_does_not_count_against_a_workload_while_its_flavor_is_missing():
     tolerations = [{"key": "repair", "operator": "Exists"}]
     site = Site({"b1/r1/a": (1, {"taints": taint()}), "b1/r1/b": 2}, tolerations=tolerations)
     site.admit("job", pod_set(1))
@@ -148,11 +148,11 @@ def test_replacement_can_be_turned_off(gate):
     assert second_pass_outcome(site) is None
 
 
-@pytest.mark.parametrize(("released", "outcome"), [(True, None), (False, "b")])
-def test_a_lone_pod_moves_only_until_it_is_released(released, outcome):
+@pytest.mark.parametrize(("ungated", "outcome"), [(True, None), (False, "b")])
+def test_a_lone_pod_moves_only_until_it_is_ungated(ungated, outcome):
     site = Site(SPARE)
     site.admit("pod", pod_set(1), owner="Pod")
-    if released:
+    if ungated:
         site.pod("pod", "a", of="pod")
     site.delete(NODE, "a")
     assert second_pass_outcome(site) == outcome
@@ -175,7 +175,7 @@ def test_a_decision_is_put_off_while_another_is_outstanding_and_made_again_if_it
         assert shares(amend.admission.assignments[0]) == {"a": 1, "c": 1}
 
 
-def test_one_spare_node_goes_to_the_more_urgent_workload():
+def test_one_spare_node_goes_to_the_workload_of_higher_priority():
     site = Site({"b1/r1/a": 2})
     for name, priority in (("low", 1), ("top", 9)):
         site.admit(name, pod_set(1))
@@ -229,14 +229,19 @@ def test_a_replacement_must_reach_the_pods_volume(volume, outcome):
     assert second_pass_outcome(site).startswith(outcome)
 
 
-def test_after_scaling_down_the_places_follow_the_pods_that_stay():
+def test_after_scaling_down_the_slots_follow_the_pods_that_stay():
     site = running(owner="StatefulSet")
     site.delete(POD, "job-0")
     record = site.reserved["job"]
-    [held] = record.admission.assignments
+    [assignment] = record.admission.assignments
     site.reserve(
         admitted(
-            record, [held._replace(count=1, topology=encode(decode(held.topology).truncated(1)))]
+            record,
+            [
+                assignment._replace(
+                    count=1, topology=encode(decode(assignment.topology).truncated(1))
+                )
+            ],
         )
     )
     assert [second_pass_outcome(site), second_pass_outcome(site)] == ["b", None]
@@ -251,7 +256,7 @@ LATE_VOLUMES = {
 
 
 @pytest.mark.parametrize(("volume", "outcome"), LATE_VOLUMES.values(), ids=LATE_VOLUMES)
-def test_a_vacant_place_follows_a_volume_that_was_bound_after_the_admission(volume, outcome):
+def test_a_vacant_slot_follows_a_volume_that_was_bound_after_the_admission(volume, outcome):
     site = running(owner="StatefulSet")
     site.stateful_set("job", {0: (HOST, "a"), 1: volume})
     assert second_pass_outcome(site) is None
@@ -259,7 +264,7 @@ def test_a_vacant_place_follows_a_volume_that_was_bound_after_the_admission(volu
     assert [second_pass_outcome(site), second_pass_outcome(site)] == [outcome, None]
 
 
-def test_before_any_pod_runs_all_places_can_follow_a_volume_to_another_rack():
+def test_before_any_pod_runs_all_slots_can_follow_a_volume_to_another_rack():
     site = Site(SPARE)
     site.admit("job", pod_set(1, required="rack"), owner="StatefulSet")
     assert second_pass_outcome(site) is None

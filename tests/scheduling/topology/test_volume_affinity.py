@@ -28,8 +28,8 @@ def test_pods_go_where_their_volume_is(owner):
     site = Site(NODES)
     site.claim("data", HOST, "b")
     assert site.admit("job", pod_set(2, spec=DATA), owner=owner) == {"b": 2}
-    misfit = site.place(workload("next", pod_set(1, spec=DATA)))
-    assert "out of reach of its volumes: 2" in misfit.message and misfit.is_workload_specific
+    failure = site.place(workload("next", pod_set(1, spec=DATA)))
+    assert "out of reach of its volumes: 2" in failure.message and failure.is_workload_specific
 
 
 ZONES = {
@@ -50,7 +50,7 @@ def test_a_volumes_zone_labels_count(volume, node, reaches):
     assert bool(site.where(pod_set(1, spec=DATA))) == reaches
 
 
-def test_without_the_hostname_level_only_the_volumes_node_is_room():
+def test_without_the_hostname_level_only_the_volumes_node_is_capacity():
     site = Site(NODES, BY_RACK)
     site.claim("data", HOST, "a")
     assert site.where(pod_set(2, spec=DATA)) is None
@@ -61,7 +61,7 @@ def test_without_the_hostname_level_only_the_volumes_node_is_room():
 @pytest.mark.parametrize(
     ("levels", "pair"), [((HOST,), {"b": 1, "c": 1}), (("rack",), {"r1": 1, "r2": 1})]
 )
-def test_each_member_of_a_group_has_a_place_by_its_own_volume(levels, pair):
+def test_each_member_of_a_group_has_a_slot_by_its_own_volume(levels, pair):
     site = Site(NODES, levels)
     for name, node in (("one", "c"), ("two", "b"), ("three", "a"), ("four", "a")):
         site.claim(name, HOST, node)
@@ -120,7 +120,7 @@ def test_a_claim_that_names_its_volume_is_waited_for_until_the_binding_is_comple
         assert site.where(pod_set(1, spec=DATA)) == placed
 
 
-def test_a_missing_claim_holds_back_pods_that_exist_but_no_job():
+def test_a_missing_claim_blocks_pods_that_exist_but_no_job():
     site = Site(NODES)
     site.member("one", "team", **DATA)
     assert "claim data does not exist" in site.place(workload("team", pod_set(1))).message
@@ -145,7 +145,7 @@ def test_a_claim_for_one_pod_is_refused_to_several_by_name():
     assert site.admit("in-turn", *stages, owner="JobSet")
 
 
-def test_a_claim_for_one_pod_is_held_by_an_admission_and_then_by_its_pod():
+def test_a_claim_for_one_pod_is_taken_by_an_admission_and_then_by_its_pod():
     site = Site(NODES)
     site.claim("data", mode="ReadWriteOncePod")
     assert site.admit("job", pod_set(1, spec=DATA)) == {"a": 1}
@@ -161,14 +161,14 @@ def test_a_claim_for_one_pod_is_held_by_an_admission_and_then_by_its_pod():
 def test_a_pod_on_some_other_node_frees_its_claim_and_wakes_the_flavor():
     site = Site(NODES)
     site.claim("data", mode="ReadWriteOncePod")
-    site.pod("stranger", "elsewhere", **DATA)
+    site.pod("daemon", "elsewhere", **DATA)
     assert site.where(pod_set(1, spec=DATA), empty=True) is None
     site.cache.take_freed_flavors()
-    site.delete(POD, "stranger")
+    site.delete(POD, "daemon")
     assert site.cache.take_freed_flavors() == {"racked"} and site.where(pod_set(1, spec=DATA))
 
 
-def test_the_places_of_a_job_follow_a_claim_that_is_made_after_its_admission():
+def test_the_slots_of_a_job_follow_a_claim_that_is_made_after_its_admission():
     site = Site(NODES)
     sets = pod_set(1, name="leader", spec=DATA, **TEAM), pod_set(2, spec=DATA, **TEAM)
     assert site.admit("job", *sets, owner="Job") == [{"b": 1}, {"a": 1, "b": 1}]

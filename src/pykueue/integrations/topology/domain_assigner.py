@@ -40,55 +40,57 @@ def _number(text: str | None) -> int | None:
 
 
 class DomainAssigner:
-    def __init__(self, placement: Placement, released: Sequence[Pod]) -> None:
+    def __init__(self, placement: Placement, ungated: Sequence[Pod]) -> None:
         self.placement, self._levels = placement, placement.levels
         self._by_rank = [values for values, pods in placement.domains for _ in range(pods)]
         self._vacant = Counter(self._by_rank)
-        self._vacant.subtract(pinned_domain(pod, self._levels) for pod in released)
-        self._reserved: dict[int, DomainValues | None] = {}
+        self._vacant.subtract(pinned_domain(pod, self._levels) for pod in ungated)
+        self._set_aside: dict[int, DomainValues | None] = {}
         self.conflicting: list[Pod] = []  # places are free, but their own selectors name others
 
-    def reserve(self, ties: Mapping[int, Sequence[NodeSelectorTerms]], nodes_in: NodesIn) -> None:
+    def set_aside_for_ranks(
+        self, volume_terms: Mapping[int, Sequence[NodeSelectorTerms]], nodes_in: NodesIn
+    ) -> None:
         """Keep places for the ranks with bound volumes, whether or not their pods exist yet."""
 
         def reachable(rank: int, domains: Sequence[DomainValues]) -> list[DomainValues]:
             return [
-                d
-                for d in domains
-                if any(can_reach_volumes(node, ties[rank]) for node in nodes_in(d))
+                domain
+                for domain in domains
+                if any(can_reach_volumes(node, volume_terms[rank]) for node in nodes_in(domain))
             ]
 
-        own = {rank: reachable(rank, self._by_rank[rank : rank + 1]) for rank in ties}
-        if len(assign_ranks_to_domains(own, self._vacant.copy())) < len(ties):
+        own = {rank: reachable(rank, self._by_rank[rank : rank + 1]) for rank in volume_terms}
+        if len(assign_ranks_to_domains(own, self._vacant.copy())) < len(volume_terms):
             vacant = list(+self._vacant)
-            own = {rank: own[rank] + reachable(rank, vacant) for rank in ties}
-        self._reserved = dict.fromkeys(ties) | assign_ranks_to_domains(own, self._vacant)
+            own = {rank: own[rank] + reachable(rank, vacant) for rank in volume_terms}
+        self._set_aside = dict.fromkeys(volume_terms) | assign_ranks_to_domains(own, self._vacant)
 
-    def reserve_for_pods(
+    def set_aside_for_pods(
         self,
         pods: Sequence[RankedPod],
-        ties: Mapping[str, Sequence[NodeSelectorTerms]],
+        volume_terms: Mapping[str, Sequence[NodeSelectorTerms]],
         nodes_in: NodesIn,
     ) -> list[RankedPod]:
         """The same by UID. Returns the pods, of which each tied one now has a rank to itself."""
-        holders = Counter(rank for rank, _ in pods)
-        spare = count(max([len(self._by_rank), *filter(None, holders)]) + 1)
+        pods_by_rank = Counter(rank for rank, _ in pods)
+        spare = count(max([len(self._by_rank), *filter(None, pods_by_rank)]) + 1)
         ranked: list[RankedPod] = []
         by_rank = {}
         for rank, pod in pods:
-            if pod.meta.uid in ties:
-                rank = rank if rank is not None and holders[rank] == 1 else next(spare)
-                by_rank[rank] = ties[pod.meta.uid]
+            if pod.meta.uid in volume_terms:
+                rank = rank if rank is not None and pods_by_rank[rank] == 1 else next(spare)
+                by_rank[rank] = volume_terms[pod.meta.uid]
             ranked.append((rank, pod))
-        self.reserve(by_rank, nodes_in)
+        self.set_aside_for_ranks(by_rank, nodes_in)
         return ranked
 
-    def assign(self, waiting: Sequence[RankedPod]) -> Iterator[tuple[Pod, DomainValues]]:
+    def assign(self, gated: Sequence[RankedPod]) -> Iterator[tuple[Pod, DomainValues]]:
         """Takes pods with their ranks, in the order of their turn."""
-        unseated = []
-        for rank, pod in waiting:
-            if rank in self._reserved:
-                values, self._reserved[rank] = self._reserved[rank], None
+        unassigned = []
+        for rank, pod in gated:
+            if rank in self._set_aside:
+                values, self._set_aside[rank] = self._set_aside[rank], None
                 if values and self._selector_allows(pod, values):
                     yield pod, values
                 elif values:
@@ -100,9 +102,9 @@ class DomainAssigner:
             ):
                 yield pod, self._by_rank[rank]
             else:
-                unseated.append(pod)
+                unassigned.append(pod)
         vacant = list(+self._vacant)
-        for pod in unseated:
+        for pod in unassigned:
             if values := next((each for each in vacant if self._take(pod, each)), None):
                 if not self._vacant[values]:
                     vacant.remove(values)

@@ -40,22 +40,25 @@ def topology_request(
     subgroup_count: int | None = None,
 ) -> Obj | None:
     """Never raises: a value that cannot be read is left out, and `topology_faults` names it."""
-    notes = _annotations(template)
+    annotations = _annotations(template)
     request: Obj = {
         "podIndexLabel": index_label,
         "subGroupIndexLabel": subgroup_label,
         "subGroupCount": subgroup_count,
     }
-    if REQUIRED in notes:
-        request |= {"required": notes[REQUIRED], "podSetGroupName": notes.get(GROUP)}
-    elif PREFERRED in notes:
-        request |= {"preferred": notes[PREFERRED], "podSetGroupName": notes.get(GROUP)}
-    elif UNCONSTRAINED in notes:
-        request["unconstrained"] = GO_BOOLEANS.get(notes[UNCONSTRAINED])
-    if SLICE_LAYERS in notes:
-        request["podsetSliceRequiredTopologyConstraints"] = _layers(notes[SLICE_LAYERS])
-    elif SLICE_LEVEL in notes and (size := _size(notes.get(SLICE_SIZE, ""))):
-        request |= {"podSetSliceRequiredTopology": notes[SLICE_LEVEL], "podSetSliceSize": size}
+    if REQUIRED in annotations:
+        request |= {"required": annotations[REQUIRED], "podSetGroupName": annotations.get(GROUP)}
+    elif PREFERRED in annotations:
+        request |= {"preferred": annotations[PREFERRED], "podSetGroupName": annotations.get(GROUP)}
+    elif UNCONSTRAINED in annotations:
+        request["unconstrained"] = GO_BOOLEANS.get(annotations[UNCONSTRAINED])
+    if SLICE_LAYERS in annotations:
+        request["podsetSliceRequiredTopologyConstraints"] = _layers(annotations[SLICE_LAYERS])
+    elif SLICE_LEVEL in annotations and (size := _size(annotations.get(SLICE_SIZE, ""))):
+        request |= {
+            "podSetSliceRequiredTopology": annotations[SLICE_LEVEL],
+            "podSetSliceSize": size,
+        }
     return {field: value for field, value in request.items() if value is not None} or None
 
 
@@ -66,13 +69,17 @@ def topology_faults(pod_sets: Sequence[tuple[str, Obj, int | None]]) -> list[Fau
     """
     entries = [(path, _annotations(template), count) for path, template, count in pod_sets]
     faults = []
-    for path, notes, count in entries:
-        partners = [(n, c) for _, n, c in entries if n.get(GROUP) == notes.get(GROUP)]
+    for path, annotations, count in entries:
+        group = [
+            (other, other_count)
+            for _, other, other_count in entries
+            if other.get(GROUP) == annotations.get(GROUP)
+        ]
         problems = (
-            *_mode_problems(notes),
-            *_slice_problems(notes, count),
-            *_layer_problems(notes, count),
-            *_group_problems(notes, partners),
+            *_mode_problems(annotations),
+            *_slice_problems(annotations, count),
+            *_layer_problems(annotations, count),
+            *_group_problems(annotations, group),
         )
         field = f"{path}.metadata.annotations".removeprefix(".")
         faults += [Fault(f"{field}[{name}]", message) for name, message in problems]
@@ -90,14 +97,16 @@ def _size(text: str) -> int | None:
 
 def _layers(text: str) -> list[Obj] | None:
     try:
-        layers = [{"topology": e["topology"], "size": e["size"]} for e in orjson.loads(text)]
+        layers = [
+            {"topology": entry["topology"], "size": entry["size"]} for entry in orjson.loads(text)
+        ]
     except (KeyError, TypeError, ValueError):
         return None
-    sound = all(
+    is_valid = all(
         type(layer["topology"]) is str and type(layer["size"]) is int and _size(str(layer["size"]))
         for layer in layers
     )
-    return layers if sound and 1 <= len(layers) <= MAX_LAYERS else None
+    return layers if is_valid and 1 <= len(layers) <= MAX_LAYERS else None
 
 
 def _level_problems(name: str, level: str) -> Problems:
@@ -107,36 +116,36 @@ def _level_problems(name: str, level: str) -> Problems:
         yield name, f"a Workload can name a level of at most {MAX_LEVEL_LENGTH} characters"
 
 
-def _mode_problems(notes: Annotations) -> Problems:
-    modes = [name for name in (REQUIRED, PREFERRED, UNCONSTRAINED) if name in notes]
+def _mode_problems(annotations: Annotations) -> Problems:
+    modes = [name for name in (REQUIRED, PREFERRED, UNCONSTRAINED) if name in annotations]
     for name in modes[1:]:
         yield name, f"contradicts {modes[0]}: keep one of the two"
     for name in (REQUIRED, PREFERRED, SLICE_LEVEL):
-        if name in notes:
-            yield from _level_problems(name, notes[name])
-    if notes.get(UNCONSTRAINED, "true") not in GO_BOOLEANS:
+        if name in annotations:
+            yield from _level_problems(name, annotations[name])
+    if annotations.get(UNCONSTRAINED, "true") not in GO_BOOLEANS:
         yield UNCONSTRAINED, 'must be "true" or "false"'
 
 
-def _slice_problems(notes: Annotations, count: int | None) -> Problems:
+def _slice_problems(annotations: Annotations, count: int | None) -> Problems:
     for given, needed in ((SLICE_LEVEL, SLICE_SIZE), (SLICE_SIZE, SLICE_LEVEL)):
-        if given in notes and needed not in notes:
+        if given in annotations and needed not in annotations:
             yield needed, f"is needed with {given}"
-    if SLICE_SIZE in notes:
-        size = _size(notes[SLICE_SIZE])
+    if SLICE_SIZE in annotations:
+        size = _size(annotations[SLICE_SIZE])
         if size is None:
             yield SLICE_SIZE, "must be a whole number of pods, at least 1"
         elif count is not None and size > count:
             yield SLICE_SIZE, f"a slice of {size} is larger than the pod set of {count}"
 
 
-def _layer_problems(notes: Annotations, count: int | None) -> Problems:
-    if SLICE_LAYERS not in notes:
+def _layer_problems(annotations: Annotations, count: int | None) -> Problems:
+    if SLICE_LAYERS not in annotations:
         return
     for name in (SLICE_LEVEL, SLICE_SIZE):
-        if name in notes:
+        if name in annotations:
             yield SLICE_LAYERS, f"replaces {name}: keep one of the two"
-    layers = _layers(notes[SLICE_LAYERS])
+    layers = _layers(annotations[SLICE_LAYERS])
     if layers is None:
         example = '{"topology": "example.com/rack", "size": 4}'
         yield SLICE_LAYERS, f"must be a JSON list of 1 to {MAX_LAYERS} entries such as {example}"
@@ -154,16 +163,16 @@ def _layer_problems(notes: Annotations, count: int | None) -> Problems:
 
 
 def _group_problems(
-    notes: Annotations, members: Sequence[tuple[Annotations, int | None]]
+    annotations: Annotations, members: Sequence[tuple[Annotations, int | None]]
 ) -> Problems:
-    if GROUP not in notes:
+    if GROUP not in annotations:
         return
-    if re.fullmatch("[0-9]+", notes[GROUP]) or len(notes[GROUP]) > MAX_GROUP_LENGTH:
+    if re.fullmatch("[0-9]+", annotations[GROUP]) or len(annotations[GROUP]) > MAX_GROUP_LENGTH:
         yield GROUP, f"must be a name of at most {MAX_GROUP_LENGTH} characters, not a number"
     for name in (SLICE_LEVEL, SLICE_SIZE, SLICE_LAYERS):
-        if name in notes:
+        if name in annotations:
             yield GROUP, f"a group cannot be sliced: remove this or {name}"
-    if REQUIRED not in notes and PREFERRED not in notes:
+    if REQUIRED not in annotations and PREFERRED not in annotations:
         yield GROUP, f"needs {REQUIRED} or {PREFERRED}"
     counts = [count for _, count in members]
     if None in counts:

@@ -84,15 +84,15 @@ class Ungater:
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         workload = view.get(WORKLOAD, cast(Key, key))
-        coming = view.find(_AWAITING_NODE, key)
-        if workload is None or not workload.may_run_pods or not coming:
+        unbound = view.find(_AWAITING_NODE, key)
+        if workload is None or not workload.may_run_pods or not unbound:
             return Plan()
         # A write in flight may be changing the places, or giving one to a pod.
-        busy = (view.has_write_in_flight(POD, pod.meta.key) for pod in coming if _is_gated(pod))
+        busy = (view.has_write_in_flight(POD, pod.meta.key) for pod in unbound if _is_gated(pod))
         if view.has_write_in_flight(WORKLOAD, workload.meta.key) or any(busy):
             return Plan()
         plans = [
-            self._plan(workload, each, coming, view, now)
+            self._plan_pod_set(workload, each, unbound, view, now)
             for each in _topology_assignments(workload)
         ]
         return Plan(
@@ -101,59 +101,60 @@ class Ungater:
             wake_at=min((plan.wake_at for plan in plans if plan.wake_at), default=None),
         )
 
-    def _plan(
+    def _plan_pod_set(
         self,
         workload: Workload,
         assignment: PodSetAssignment,
-        coming: list[Pod],
+        unbound: list[Pod],
         view: View,
         now: float,
     ) -> Plan:
         assert assignment.topology
         name, placement = assignment.name, decode(assignment.topology)
-        pods = [pod for pod in coming if _pod_set(pod) == name]
-        stranded = list(self._stuck_pods(pods, placement, workload.unhealthy_nodes, view))
-        writes = [_fail_pod(pod, host, now) for pod, host in stranded]
-        hosts = {host for _, host in stranded if placement.ends_at_hostname}
+        pods = [pod for pod in unbound if _pod_set(pod) == name]
+        stuck = list(self._stuck_pods(pods, placement, workload.unhealthy_nodes, view))
+        writes = [_fail_pod(pod, host, now) for pod, host in stuck]
+        hosts = {host for _, host in stuck if placement.ends_at_hostname}
         gone = sorted(host for host in hosts if not view.find(_NODES_BY_HOST, host))
         selectors = (f"{names.HOSTNAME_LABEL}={host}" for host in gone)
         reads = tuple(
-            Read(NODE, "", selector=s, basis=workload.meta.resource_version) for s in selectors
+            Read(NODE, "", selector=selector, basis=workload.meta.resource_version)
+            for selector in selectors
         )
-        lost_at = None
-        if waiting := [pod for pod in pods if _is_gated(pod)]:
-            released = _ungated_pods(workload, name, view, now)
-            seating = DomainAssigner(placement, released)
-            openings = self._openings(workload, assignment, seating, waiting, released, view)
-            writes += remove_gate(names.TOPOLOGY_GATE, workload, name, openings, view, now)
+        wake_at = None
+        if gated := [pod for pod in pods if _is_gated(pod)]:
+            ungated = _ungated_pods(workload, name, view, now)
+            assigner = DomainAssigner(placement, ungated)
+            to_ungate = self._pods_to_ungate(workload, assignment, assigner, gated, ungated, view)
+            writes += remove_gate(names.TOPOLOGY_GATE, workload, name, to_ungate, view, now)
             writes += (
-                _fail_pod(*each, now) for each in _pinned_by_earlier_admission(seating, workload)
+                _fail_pod(*each, now) for each in _pinned_by_earlier_admission(assigner, workload)
             )
-            lost_at = min(
-                (pod.presumed_stopped_at for pod in released if pod.presumed_stopped_at),
+            wake_at = min(
+                (pod.presumed_stopped_at for pod in ungated if pod.presumed_stopped_at),
                 default=None,
             )
-        return Plan(tuple(writes), reads, wake_at=lost_at)
+        return Plan(tuple(writes), reads, wake_at=wake_at)
 
-    def _openings(
+    def _pods_to_ungate(
         self,
         workload: Workload,
         assignment: PodSetAssignment,
-        seating: DomainAssigner,
-        waiting: Sequence[Pod],
-        released: Sequence[Pod],
+        assigner: DomainAssigner,
+        gated: Sequence[Pod],
+        ungated: Sequence[Pod],
         view: View,
     ) -> list[PodToUngate]:
-        request, placement = _request(workload, assignment.name), seating.placement
+        request, placement = _request(workload, assignment.name), assigner.placement
         key = stateful_set_key(workload) if STATEFUL_SET in self.kinds else None
         stateful_set = view.get(STATEFUL_SET, key) if key else None
         first = first_ordinal(stateful_set) if stateful_set else _first_index(workload, assignment)
         rank = partial(rank_of, request=request, count=assignment.count, first_index=first)
         nodes_in = cache(partial(_nodes_in, view, placement))
-        ranked = sorted(((rank(pod), pod) for pod in waiting), key=_ungating_order)
+        ranked = sorted(((rank(pod), pod) for pod in gated), key=_ungating_order)
         if stateful_set:
-            ranks = sorted(set(range(assignment.count)) - set(map(rank, released)))
-            seating.reserve(_volume_terms_by_rank(stateful_set, ranks, view), nodes_in)
+            ranks = sorted(set(range(assignment.count)) - set(map(rank, ungated)))
+            assigner.set_aside_for_ranks(_volume_terms_by_rank(stateful_set, ranks, view), nodes_in)
             # The pods beyond these wait for the assignment to grow.
             ranked = [(n, pod) for n, pod in ranked if n is None or n < assignment.count]
         elif self._knows_volumes:
@@ -164,15 +165,15 @@ class Ungater:
                 if names.ADMISSION_GATE in pod.gates
                 and belongs_to_pod_set(pod, workload, assignment.name)
             ]
-            ties = _volume_terms_by_pod(
+            terms = _volume_terms_by_pod(
                 [pod for _, pod in (*ranked, *later)], placement, nodes_in, view
             )
-            ranked = seating.reserve_for_pods([*ranked, *later], ties, nodes_in)[: len(ranked)]
+            ranked = assigner.set_aside_for_pods([*ranked, *later], terms, nodes_in)[: len(ranked)]
         return [
             PodToUngate(
                 pod, {"spec": {"nodeSelector": dict(zip(placement.levels, values, strict=True))}}
             )
-            for pod, values in seating.assign(ranked)
+            for pod, values in assigner.assign(ranked)
             if not placement.ends_at_hostname
             or (
                 values[-1] not in workload.unhealthy_nodes
@@ -234,15 +235,15 @@ def _ungated_pods(workload: Workload, pod_set: str, view: View, now: float) -> l
 
 
 def _pinned_by_earlier_admission(
-    seating: DomainAssigner, workload: Workload
+    assigner: DomainAssigner, workload: Workload
 ) -> Iterable[tuple[Pod, str]]:
     """Pods from a backup, which are pinned to their place in an earlier admission.
 
     A pod made since has its selector from its template or a webhook, and so would the next.
     """
     admitted_at = workload.conditions[ADMITTED].changed_at
-    for pod in seating.conflicting:
-        values = pinned_domain(pod, seating.placement.levels)
+    for pod in assigner.conflicting:
+        values = pinned_domain(pod, assigner.placement.levels)
         if all(values) and pod.meta.created_at <= admitted_at:
             yield pod, values[-1]
 
@@ -270,13 +271,14 @@ def _ungating_order(ranked: tuple[int | None, Pod]) -> tuple[bool, int, float, s
 
 
 def _volume_terms_by_rank(
-    service: Unstructured, ranks: Sequence[int], view: View
+    stateful_set: Unstructured, ranks: Sequence[int], view: View
 ) -> dict[int, list[NodeSelectorTerms]]:
-    namespace, shared = service.meta.namespace, shared_claims(service)
-    ties = {
-        n: volume_node_terms(namespace, shared + own_claims(service, n), view.get) for n in ranks
+    namespace, shared = stateful_set.meta.namespace, shared_claims(stateful_set)
+    terms = {
+        n: volume_node_terms(namespace, shared + own_claims(stateful_set, n), view.get)
+        for n in ranks
     }
-    return {rank: volumes for rank, volumes in ties.items() if volumes}
+    return {rank: volumes for rank, volumes in terms.items() if volumes}
 
 
 def _volume_terms_by_pod(
@@ -285,16 +287,18 @@ def _volume_terms_by_pod(
     """By UID, for the pods that cannot take just any of the places."""
 
     @cache
-    def ties_of(namespace: str, claims: tuple[str, ...]) -> list[NodeSelectorTerms]:
-        ties = volume_node_terms(namespace, claims, view.get)
-        places = (nodes_in(values) for values, _ in placement.domains) if ties else ()
+    def terms_of(namespace: str, claims: tuple[str, ...]) -> list[NodeSelectorTerms]:
+        terms = volume_node_terms(namespace, claims, view.get)
+        domains = (nodes_in(values) for values, _ in placement.domains) if terms else ()
         return (
             []
-            if all(any(can_reach_volumes(node, ties) for node in each) for each in places)
-            else ties
+            if all(any(can_reach_volumes(node, terms) for node in each) for each in domains)
+            else terms
         )
 
-    return {pod.meta.uid: ties for pod in pods if (ties := ties_of(pod.meta.namespace, pod.claims))}
+    return {
+        pod.meta.uid: terms for pod in pods if (terms := terms_of(pod.meta.namespace, pod.claims))
+    }
 
 
 def _nodes_in(view: View, placement: Placement, values: DomainValues) -> list[Node]:

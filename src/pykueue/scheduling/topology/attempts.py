@@ -30,69 +30,78 @@ class PlacementAttempts(NamedTuple):
     with_figures: bool  # a Misfit is to have its figures
 
     def run(self) -> PlacementResult:
-        unconfined, parts = self._attempt(EMPTY), [part for each in self.groups for part in each]
-        seeker = next((part for part in parts if part.constraints.affinity), None)
-        if seeker is None or isinstance(unconfined, PlacementFailure):
+        unconfined, pod_sets = (
+            self._attempt(EMPTY),
+            [pod_set for each in self.groups for pod_set in each],
+        )
+        with_affinity = next(
+            (pod_set for pod_set in pod_sets if pod_set.constraints.affinity), None
+        )
+        if with_affinity is None or isinstance(unconfined, PlacementFailure):
             return unconfined
-        together = Colocation(parts, self.placed_pods)
-        if not together.keys:
+        colocation = Colocation(pod_sets, self.placed_pods)
+        if not colocation.keys:
             return unconfined
         with Trial() as trial:
-            draft = self.new_builder(trial, self.least_free_first, EMPTY)
-            confinements = list(together.confinements(draft))
+            builder = self.new_builder(trial, self.least_free_first, EMPTY)
+            confinements = list(colocation.confinements(builder))
         for confinement in confinements:
-            if not isinstance(outcome := self._attempt(confinement), PlacementFailure):
-                return outcome
+            if not isinstance(result := self._attempt(confinement), PlacementFailure):
+                return result
         problem = (
-            f"its podAffinity keeps its pods in one {' and one '.join(together.keys)}, "
+            f"its podAffinity keeps its pods in one {' and one '.join(colocation.keys)}, "
             "and none has room for them all"
         )
-        return failure_of(seeker, problem, lacks_capacity=True)
+        return failure_of(with_affinity, problem, lacks_capacity=True)
 
     def _attempt(self, confinement: Confinement) -> PlacementResult:
-        misfits: list[PlacementFailure] = []
-        for groups, fills_gaps in self._orders(misfits):
+        failures: list[PlacementFailure] = []
+        for groups, least_free_first in self._orders(failures):
             with Trial() as trial:
-                outcome = self._build(self.new_builder(trial, fills_gaps, confinement), groups)
-            if not isinstance(outcome, PlacementFailure):
-                return outcome
-            misfits.append(outcome)
-        return misfits[0]
+                result = self._build(self.new_builder(trial, least_free_first, confinement), groups)
+            if not isinstance(result, PlacementFailure):
+                return result
+            failures.append(result)
+        return failures[0]
 
-    def _orders(self, misfits: Sequence[PlacementFailure]) -> Iterator[tuple[Groups, bool]]:
+    def _orders(self, failures: Sequence[PlacementFailure]) -> Iterator[tuple[Groups, bool]]:
         """Their own, then with the set that last failed in front, then packed on few nodes."""
         groups = self.groups
         yield groups, self.least_free_first
-        profiles = (part.constraints for group in groups for part in group)
-        if len(groups) < 2 or not any(p.claims or has_inter_pod_rules(p.pod_set) for p in profiles):
+        constraints = (pod_set.constraints for group in groups for pod_set in group)
+        if len(groups) < 2 or not any(
+            p.claims or has_inter_pod_rules(p.pod_set) for p in constraints
+        ):
             return
         for _ in groups[1:]:
-            failed = misfits[-1].pod_set
-            groups = sorted(groups, key=lambda group: all(part.name != failed for part in group))
+            failed = failures[-1].pod_set
+            groups = sorted(
+                groups, key=lambda group: all(pod_set.name != failed for pod_set in group)
+            )
             yield groups, self.least_free_first
         if self.least_free_first:
             yield groups, False
             yield groups[::-1], False
 
-    def _build(self, draft: PlacementBuilder, groups: Groups) -> PlacementResult:
+    def _build(self, builder: PlacementBuilder, groups: Groups) -> PlacementResult:
         placements: dict[str, Placement] = {}
         for group in groups:
             try:
-                placements |= draft.place(group)
+                placements |= builder.place(group)
             except Unplaceable as problem:
                 return failure_of(group[0], str(problem), problem.lacks_capacity)
-            except NoCapacity as lack:
+            except NoCapacity as shortage:
                 return (
-                    lack.failure(self.placed_pods)
+                    shortage.failure(self.placed_pods)
                     if self.with_figures
-                    else failure_of(lack.pod_set)
+                    else failure_of(shortage.pod_set)
                 )
         return placements
 
 
 def failure_of(
-    part: PodSetToPlace, problem: str | None = None, lacks_capacity: bool = False
+    pod_set: PodSetToPlace, problem: str | None = None, lacks_capacity: bool = False
 ) -> PlacementFailure:
-    flavor = part.tree.flavor
+    flavor = pod_set.tree.flavor
     topology = (flavor.topology or "") if lacks_capacity else ""
-    return PlacementFailure(part.name, flavor.meta.name, problem, topology)
+    return PlacementFailure(pod_set.name, flavor.meta.name, problem, topology)

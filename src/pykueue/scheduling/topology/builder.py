@@ -44,46 +44,67 @@ _NO_CAP = 1 << 62
 
 class NoCapacity(Exception):
     def __init__(
-        self, part: PodSetToPlace, tally: DomainCapacity, wanted: int, only: Domain | None = None
+        self,
+        pod_set: PodSetToPlace,
+        capacity: DomainCapacity,
+        wanted: int,
+        required_domain: Domain | None = None,
     ) -> None:
-        self.pod_set, self.capacity, self.wanted, self.required_domain = part, tally, wanted, only
-
-    def failure(self, company: PlacedPods) -> PlacementFailure:
-        """Call this before the draft's trial ends."""
-        part, ask = self.pod_set, self.pod_set.request
-        misfit = describe_shortage(
-            part.name, self.capacity, self.wanted, ask.level, ask.required, self.required_domain
+        self.pod_set, self.capacity, self.wanted, self.required_domain = (
+            pod_set,
+            capacity,
+            wanted,
+            required_domain,
         )
-        return misfit.with_rules(
-            part.constraints, sorted(company.forbidden_domains(part.constraints))
+
+    def failure(self, placed_pods: PlacedPods) -> PlacementFailure:
+        """Call this before the draft's trial ends."""
+        pod_set, request = self.pod_set, self.pod_set.request
+        failure = describe_shortage(
+            pod_set.name,
+            self.capacity,
+            self.wanted,
+            request.level,
+            request.required,
+            self.required_domain,
+        )
+        return failure.with_rules(
+            pod_set.constraints, sorted(placed_pods.forbidden_domains(pod_set.constraints))
         )
 
 
 class PlacementBuilder:
     def __init__(
         self,
-        forest: FlavorTrees,
-        profiles: ConstraintResolver,
-        company: PlacedPods,
+        trees: FlavorTrees,
+        resolver: ConstraintResolver,
+        placed_pods: PlacedPods,
         empty: bool,
         trial: Trial,
-        fills_gaps: bool,
+        least_free_first: bool,
         confinement: Confinement,
     ) -> None:
         self._trial = trial
-        self._trees, self._constraints, self._placed_pods = forest, profiles, company
-        self._empty, self._least_free_first, self._confinement = empty, fills_gaps, confinement
+        self._trees, self._resolver, self._placed_pods = trees, resolver, placed_pods
+        self._empty, self._least_free_first, self._confinement = (
+            empty,
+            least_free_first,
+            confinement,
+        )
         # Not yet in the ledger: often nothing follows.
         self._chosen: list[tuple[PodSetToPlace, DomainCounts, Sequence[int] | None]] = []
 
-    def fits_by_node(self, part: PodSetToPlace) -> list[int]:
-        return self._capacity(part).on_nodes(range(len(part.tree.node_names)))
+    def fits_by_node(self, pod_set: PodSetToPlace) -> list[int]:
+        return self._capacity(pod_set).on_nodes(range(len(pod_set.tree.node_names)))
 
     def place(self, group: Sequence[PodSetToPlace]) -> dict[str, Placement]:
         """One pod set, or workers and then their leader."""
-        if any(part.kept for part in group):
+        if any(pod_set.kept for pod_set in group):
             anchor = anchor_leaf(group)
-            return {part.name: merged_placement(part, self._extend(part, anchor)) for part in group}
+            return {
+                pod_set.name: merged_placement(pod_set, self._extend(pod_set, anchor))
+                for pod_set in group
+            }
         if len(group) == 1:
             return {group[0].name: merged_placement(group[0], self._place_new(group[0]))}
         workers, leader = group
@@ -91,20 +112,20 @@ class PlacementBuilder:
             return self._place_in_turn(workers, leader)
         choice = self._search(workers, workers.pod_count, leader=leader.shape)
         assert choice.leader is not None
-        beside = {choice.leader: 1}
-        self._chosen.insert(0, (leader, beside, None))
+        leader_count = {choice.leader: 1}
+        self._chosen.insert(0, (leader, leader_count, None))
         return {
             workers.name: merged_placement(workers, choice.counts),
-            leader.name: merged_placement(leader, beside),
+            leader.name: merged_placement(leader, leader_count),
         }
 
     def _place_new(
-        self, part: PodSetToPlace, scopes: Sequence[Domain | None] | None = None
+        self, pod_set: PodSetToPlace, scopes: Sequence[Domain | None] | None = None
     ) -> DomainCounts:
-        if reach := self._reachable_nodes(part, range(part.pod_count)):
-            tried = scopes or self._scopes(part, part.pod_count, reach)
-            return self._place_with_volumes(part, range(part.pod_count), reach, tried)
-        return self._search(part, part.pod_count, scopes or [None]).counts
+        if reachable := self._reachable_nodes(pod_set, range(pod_set.pod_count)):
+            tried = scopes or self._scopes(pod_set, pod_set.pod_count, reachable)
+            return self._place_with_volumes(pod_set, range(pod_set.pod_count), reachable, tried)
+        return self._search(pod_set, pod_set.pod_count, scopes or [None]).counts
 
     def _need_separate_searches(self, workers: PodSetToPlace, leader: PodSetToPlace) -> bool:
         """A tally with a leader knows only what each node could take by itself."""
@@ -119,18 +140,18 @@ class PlacementBuilder:
     def _place_in_turn(self, workers: PodSetToPlace, leader: PodSetToPlace) -> dict[str, Placement]:
         """In the first domain that holds both, whichever of the two chooses first."""
         self._count_chosen()
-        mark = self._trial.savepoint()
+        savepoint = self._trial.savepoint()
         self._place_new(workers)  # if they do not fit by themselves, this raises with the figures
-        self._undo(mark)
+        self._undo(savepoint)
         for scope in self._scopes(workers, workers.pod_count):
-            for parts in ((leader, workers), (workers, leader)):
+            for pod_sets in ((leader, workers), (workers, leader)):
                 try:
                     return {
-                        part.name: merged_placement(part, self._place_new(part, [scope]))
-                        for part in parts
+                        pod_set.name: merged_placement(pod_set, self._place_new(pod_set, [scope]))
+                        for pod_set in pod_sets
                     }
                 except (NoCapacity, Unplaceable):
-                    self._undo(mark)
+                    self._undo(savepoint)
         level = workers.tree.levels[workers.request.level]
         raise Unplaceable(
             f"there is no room{f' in one {level}' * workers.request.required} for both its "
@@ -139,149 +160,174 @@ class PlacementBuilder:
             lacks_capacity=True,
         )
 
-    def _extend(self, part: PodSetToPlace, anchor: int | None) -> DomainCounts:
+    def _extend(self, pod_set: PodSetToPlace, anchor: int | None) -> DomainCounts:
         """Places for the pods that have none, in the required domain of those that do."""
-        ranks = part.missing_ranks or range(part.kept_count, part.pod_count)
+        ranks = pod_set.missing_ranks or range(pod_set.kept_count, pod_set.pod_count)
         if not ranks:
             return {}
-        scopes = scopes_near(part, anchor)
-        if reach := self._reachable_nodes_of_missing(part, ranks):
-            return self._place_with_volumes(part, ranks, reach, scopes)
-        shares: Counter[int] = Counter()
-        while missing := len(ranks) - shares.total():
-            broken = incomplete_slice(part, shares, missing)
-            if broken is None:
-                shares.update(self._search(part, missing, scopes).counts)
+        scopes = scopes_near(pod_set, anchor)
+        if reachable := self._reachable_nodes_of_missing(pod_set, ranks):
+            return self._place_with_volumes(pod_set, ranks, reachable, scopes)
+        counts: Counter[int] = Counter()
+        while missing := len(ranks) - counts.total():
+            incomplete = incomplete_slice(pod_set, counts, missing)
+            if incomplete is None:
+                counts.update(self._search(pod_set, missing, scopes).counts)
             else:
-                domain, pods = broken
+                domain, pods = incomplete
                 inner = tuple(
-                    x for x in part.request.layers if x.level > domain.level and not pods % x.size
+                    layer
+                    for layer in pod_set.request.layers
+                    if layer.level > domain.level and not pods % layer.size
                 )
-                piece = part._replace(request=part.request._replace(layers=inner))
-                shares.update(self._search(piece, pods, [domain]).counts)
-        return shares
+                rest_of_slice = pod_set._replace(request=pod_set.request._replace(layers=inner))
+                counts.update(self._search(rest_of_slice, pods, [domain]).counts)
+        return counts
 
     def _search(
         self,
-        part: PodSetToPlace,
+        pod_set: PodSetToPlace,
         pods: int,
         scopes: Sequence[Domain | None] = (None,),
         leader: PodShape | None = None,
     ) -> DomainChoice:
         """In the first scope that has room. None stands for wherever the request allows."""
-        whole = tally = self._capacity(part, part.request.layers, leader)
-        fills_gaps, limits = (
-            self._least_free_first and part.request.unconstrained,
-            part.multi_node_limits,
+        unlimited = capacity = self._capacity(pod_set, pod_set.request.layers, leader)
+        least_free_first, limits = (
+            self._least_free_first and pod_set.request.unconstrained,
+            pod_set.multi_node_limits,
         )
         for scope in scopes:
-            for level, ask in (
-                _searches_by_level(part.request, scope) if limits else [(None, part.request)]
+            for level, request in (
+                _searches_by_level(pod_set.request, scope) if limits else [(None, pod_set.request)]
             ):
-                tally = capacity_within_limits(whole, limits, level) if limits else whole
-                search = DomainSearch(tally, pods, fills_gaps)
-                if choice := search.within(scope) if scope else search.anywhere(ask):
-                    self._chosen.append((part, choice.counts, tally.caps))
+                capacity = capacity_within_limits(unlimited, limits, level) if limits else unlimited
+                search = DomainSearch(capacity, pods, least_free_first)
+                if choice := search.within(scope) if scope else search.anywhere(request):
+                    self._chosen.append((pod_set, choice.counts, capacity.caps))
                     return choice
-        raise NoCapacity(part, tally, pods, scopes[-1])
+        raise NoCapacity(pod_set, capacity, pods, scopes[-1])
 
     def _capacity(
         self,
-        part: PodSetToPlace,
+        pod_set: PodSetToPlace,
         layers: tuple[ResolvedSliceLayer, ...] = (),
         leader: PodShape | None = None,
     ) -> DomainCapacity:
         """What each domain can take of a pod set. Every kind of placement starts from this."""
-        caps = self._caps(part)
-        tally = self._trees.capacity(
-            part.tree, CapacityKey(part.shape, layers, leader, self._empty)
+        caps = self._caps(pod_set)
+        capacity = self._trees.capacity(
+            pod_set.tree, CapacityKey(pod_set.shape, layers, leader, self._empty)
         )
-        return DomainCapacity(part.tree, tally.key, caps) if caps else tally
+        return DomainCapacity(pod_set.tree, capacity.key, caps) if caps else capacity
 
-    def _caps(self, part: PodSetToPlace) -> list[int] | None:
+    def _caps(self, pod_set: PodSetToPlace) -> list[int] | None:
         """Zero for the nodes that affinity or anti-affinity rules out. None if there are none."""
         self._count_chosen()
-        tree, barred = part.tree, self._placed_pods.forbidden_domains(part.constraints)
-        confined = self._confinement.get(part.name, EMPTY)
-        out = [at for key, values in barred.items() for at in tree.nodes_labelled(key, values)]
+        tree, forbidden = pod_set.tree, self._placed_pods.forbidden_domains(pod_set.constraints)
+        confined = self._confinement.get(pod_set.name, EMPTY)
+        excluded = [
+            position
+            for key, values in forbidden.items()
+            for position in tree.nodes_labelled(key, values)
+        ]
         for key, value in confined.items():
-            out += set(range(len(tree.node_names))).difference(tree.nodes_labelled(key, [value]))
-        caps = [_NO_CAP] * len(tree.node_names) if out else []
-        for position in out:
+            excluded += set(range(len(tree.node_names))).difference(
+                tree.nodes_labelled(key, [value])
+            )
+        caps = [_NO_CAP] * len(tree.node_names) if excluded else []
+        for position in excluded:
             caps[position] = 0
         return caps or None
 
     # Pods with volumes of their own
 
-    def _reachable_nodes(self, part: PodSetToPlace, ranks: Sequence[int]) -> ReachableNodes:
-        profile = part.constraints
-        if not profile.has_own_claims:
+    def _reachable_nodes(self, pod_set: PodSetToPlace, ranks: Sequence[int]) -> ReachableNodes:
+        constraints = pod_set.constraints
+        if not constraints.has_own_claims:
             return {}
-        if len(ranks) > part.kept_count + sum(self._capacity(part).pods[0]):
+        if len(ranks) > pod_set.kept_count + sum(self._capacity(pod_set).pods[0]):
             return {}  # they fit nowhere, so their claims need no look
-        ties = {
-            rank: self._constraints.volume_terms(profile, profile.own_claims(rank))
+        terms = {
+            rank: self._resolver.volume_terms(constraints, constraints.own_claims(rank))
             for rank in ranks
         }
-        return reachable_nodes(ties, part.tree, part.tree.matches(part.shape.node_filter))
+        return reachable_nodes(terms, pod_set.tree, pod_set.tree.matches(pod_set.shape.node_filter))
 
     def _reachable_nodes_of_missing(
-        self, part: PodSetToPlace, ranks: Sequence[int]
+        self, pod_set: PodSetToPlace, ranks: Sequence[int]
     ) -> ReachableNodes:
-        if part.replace_at is None:
-            return self._reachable_nodes(part, ranks)
+        if pod_set.replace_at is None:
+            return self._reachable_nodes(pod_set, ranks)
         # Any rank may have been on the failed node: take those that the other places cannot serve.
-        reach = self._reachable_nodes(part, range(part.pod_count))
-        distinct = {id(nodes): nodes for nodes in reach.values()}
-        leaves = {key: list(map(part.tree.leaf_of, nodes)) for key, nodes in distinct.items()}
-        seated = assign_ranks_to_domains(
-            {rank: leaves[id(nodes)] for rank, nodes in reach.items()}, kept_by_leaf(part)
+        reachable = self._reachable_nodes(pod_set, range(pod_set.pod_count))
+        distinct = {id(nodes): nodes for nodes in reachable.values()}
+        leaves = {key: list(map(pod_set.tree.leaf_of, nodes)) for key, nodes in distinct.items()}
+        assigned = assign_ranks_to_domains(
+            {rank: leaves[id(nodes)] for rank, nodes in reachable.items()}, kept_by_leaf(pod_set)
         )
-        return dict(zip(ranks, (reach[r] for r in reach if r not in seated), strict=False))
+        return dict(
+            zip(ranks, (reachable[r] for r in reachable if r not in assigned), strict=False)
+        )
 
     def _scopes(
-        self, part: PodSetToPlace, pods: int, reach: ReachableNodes = EMPTY
+        self, pod_set: PodSetToPlace, pods: int, reachable: ReachableNodes = EMPTY
     ) -> Iterator[Domain | None]:
         """The domains to try, as a search would rank them, of those that the volumes allow."""
-        ask, tree, fewest = part.request, part.tree, min(reach.values(), key=len, default=())
-        search = DomainSearch(self._capacity(part), pods, fills_gaps=False)
-        widest = ask.level if ask.required or ask.unconstrained else 0
-        holders = [
-            list(search.fitting_domains(level)) for level in range(ask.level, widest - 1, -1)
+        request, tree, most_confined = (
+            pod_set.request,
+            pod_set.tree,
+            min(reachable.values(), key=len, default=()),
+        )
+        search = DomainSearch(self._capacity(pod_set), pods, least_free_first=False)
+        widest = request.level if request.required or request.unconstrained else 0
+        by_level = [
+            list(search.fitting_domains(level)) for level in range(request.level, widest - 1, -1)
         ]
-        for domains in filter(None, holders):
-            possible = {tree.ancestor(tree.leaf_of(at), domains[0].level) for at in fewest}
-            yield from (each for each in domains if not reach or each.position in possible)
-        if not ask.required:
+        for domains in filter(None, by_level):
+            possible = {
+                tree.ancestor(tree.leaf_of(position), domains[0].level)
+                for position in most_confined
+            }
+            yield from (each for each in domains if not reachable or each.position in possible)
+        if not request.required:
             yield None
 
     def _place_with_volumes(
         self,
-        part: PodSetToPlace,
+        pod_set: PodSetToPlace,
         ranks: Sequence[int],
-        reach: ReachableNodes,
+        reachable: ReachableNodes,
         scopes: Iterable[Domain | None],
     ) -> DomainCounts:
         """In the order of the ranks, so that scaling down drops the right places."""
-        tree, untied, fits = part.tree, len(ranks) - len(reach), self.fits_by_node(part)
-        mark = self._trial.savepoint()
+        tree, other_count, fits = (
+            pod_set.tree,
+            len(ranks) - len(reachable),
+            self.fits_by_node(pod_set),
+        )
+        savepoint = self._trial.savepoint()
         for scope in scopes:
             nodes = tree.nodes(tree.leaves(*scope)) if scope else range(len(tree.node_names))
-            room = LimitedCapacity(tree, fits, part.multi_node_limits)
-            seats = assign_nodes(reach, room, nodes)
-            if seats is None:
+            limited = LimitedCapacity(tree, fits, pod_set.multi_node_limits)
+            node_by_rank = assign_nodes(reachable, limited, nodes)
+            if node_by_rank is None:
                 continue
-            self._take(part, room.taken)
+            self._count_on_nodes(pod_set, limited.taken)
             try:
-                rest = Counter(self._search(part, untied, [scope]).counts if untied else {})
+                rest = Counter(
+                    self._search(pod_set, other_count, [scope]).counts if other_count else {}
+                )
             except NoCapacity:
-                self._undo(mark)
+                self._undo(savepoint)
                 continue
             others = rest.elements()
-            return Counter(tree.leaf_of(seats[n]) if n in seats else next(others) for n in ranks)
-        where = f" in one {tree.levels[part.request.level]}" if part.request.required else ""
+            return Counter(
+                tree.leaf_of(node_by_rank[n]) if n in node_by_rank else next(others) for n in ranks
+            )
+        where = f" in one {tree.levels[pod_set.request.level]}" if pod_set.request.required else ""
         raise Unplaceable(
-            f"there is no room{where} for {len(ranks)} pods, of which {len(reach)} must be "
+            f"there is no room{where} for {len(ranks)} pods, of which {len(reachable)} must be "
             "on nodes that can reach their bound volumes",
             lacks_capacity=True,
         )
@@ -290,45 +336,51 @@ class PlacementBuilder:
 
     def _count_chosen(self) -> None:
         chosen, self._chosen = self._chosen, []
-        for part, shares, caps in chosen:
-            tree = part.tree
+        for pod_set, counts, caps in chosen:
+            tree = pod_set.tree
             if tree.width(tree.lowest) == len(tree.node_names):
-                self._take(part, shares)
+                self._count_on_nodes(pod_set, counts)
             else:
-                tally = self._trees.capacity(tree, CapacityKey(part.shape, empty=self._empty))
-                self._take(part, _pack_onto_nodes(tally, shares, caps))
+                capacity = self._trees.capacity(tree, CapacityKey(pod_set.shape, empty=self._empty))
+                self._count_on_nodes(pod_set, _pack_onto_nodes(capacity, counts, caps))
 
-    def _take(self, part: PodSetToPlace, by_node: Mapping[int, int]) -> None:
-        each, traits = {**part.requests, **part.constraints.ports}, part.constraints.traits
+    def _count_on_nodes(self, pod_set: PodSetToPlace, by_node: Mapping[int, int]) -> None:
+        each, traits = (
+            {**pod_set.pod_requests, **pod_set.constraints.ports},
+            pod_set.constraints.traits,
+        )
         entries = [
-            UsageEntry(Account.BEING_PLACED, part.tree.node_names[position], each, pods, traits)
+            UsageEntry(Account.BEING_PLACED, pod_set.tree.node_names[position], each, pods, traits)
             for position, pods in by_node.items()
         ]
         self._trees.try_out(self._trial, entries, +1)
 
-    def _undo(self, mark: int) -> None:
-        self._trial.roll_back(mark)
+    def _undo(self, savepoint: int) -> None:
+        self._trial.roll_back(savepoint)
         self._chosen.clear()
 
 
 def _searches_by_level(
-    ask: ResolvedRequest, scope: Domain | None
+    request: ResolvedRequest, scope: Domain | None
 ) -> list[tuple[int | None, ResolvedRequest]]:
     """A request as searches within the domains of one level each, and then in the whole tree."""
-    if scope or ask.required:
-        return [(scope.level if scope else ask.level, ask)]
-    levels = () if ask.unconstrained else range(ask.level, -1, -1)
-    return [*((at, ask._replace(level=at, required=True)) for at in levels), (None, ask)]
+    if scope or request.required:
+        return [(scope.level if scope else request.level, request)]
+    levels = () if request.unconstrained else range(request.level, -1, -1)
+    return [
+        *((position, request._replace(level=position, required=True)) for position in levels),
+        (None, request),
+    ]
 
 
 def _pack_onto_nodes(
-    tally: DomainCapacity, shares: DomainCounts, caps: Sequence[int] | None
+    capacity: DomainCapacity, counts: DomainCounts, caps: Sequence[int] | None
 ) -> Counter[int]:
     """Nodes for the pods of each leaf, from the fullest, which leaves the most to later sets."""
-    tree, by_node = tally.tree, Counter[int]()
-    for leaf, pods in shares.items():
+    tree, by_node = capacity.tree, Counter[int]()
+    for leaf, pods in counts.items():
         nodes = tree.children(tree.lowest, leaf)
-        for fit, position in sorted(zip(tally.on_nodes(nodes), nodes, strict=True)):
+        for fit, position in sorted(zip(capacity.on_nodes(nodes), nodes, strict=True)):
             by_node[position] = min(pods, fit, caps[position] if caps else fit)
             pods -= by_node[position]
         by_node[position] += pods  # if a leader was packed where it takes more than it had to

@@ -45,12 +45,12 @@ class TopologyCache:
             *volume_kinds(settings),
         )
         self._enabled = settings.enabled("TopologyAwareScheduling")
-        self._trees, self._constraints = FlavorTrees(), ConstraintResolver(settings)
-        self._workloads = PlacedWorkloads(self._trees, self._constraints)
+        self._trees, self._resolver = FlavorTrees(), ConstraintResolver(settings)
+        self._workloads = PlacedWorkloads(self._trees, self._resolver)
         self.capacity_report = CapacityReport(self._trees, self._workloads)
-        self._placer = Placer(self._trees, self._constraints, settings)
+        self._placer = Placer(self._trees, self._resolver, settings)
         self._second_pass = SecondPass(
-            self._trees.usage, self._constraints, self._workloads, self._placer, settings
+            self._trees.usage, self._resolver, self._workloads, self._placer, settings
         )
         # What has changed since the last cycle that the profiles of held Workloads are made from.
         self._changed_workloads: set[Key] = set()
@@ -72,11 +72,11 @@ class TopologyCache:
             self._trees.set_flavor(meta.name, new)
             if (old and old[1:]) != (new and new[1:]):
                 # Their Areas and their tolerations depend on it.
-                for holding in self._workloads.reserved_in(meta.name):
-                    self.reserve(*holding)
+                for reserved in self._workloads.reserved_in(meta.name):
+                    self.reserve(*reserved)
         elif kind is TOPOLOGY:
             self._trees.set_topology(meta.name, new)
-        elif kind in self.kinds and self._constraints.put(kind, meta.key, new):
+        elif kind in self.kinds and self._resolver.put(kind, meta.key, new):
             self._trees.wake_blocked_flavors()
             if kind is not NAMESPACE and self._second_pass.with_storage:
                 self._storage_changed = True
@@ -95,14 +95,14 @@ class TopologyCache:
         if new:
             self._workloads.set_pod(new.meta.uid, new)
         pods = [pod for pod in (old, new) if pod]
-        if self._constraints.put_pod(pods[0].meta.key, new):
+        if self._resolver.put_pod(pods[0].meta.key, new):
             if any(pod.claims or dig(pod.body, "spec", "affinity") for pod in pods):
                 self._trees.wake_blocked_flavors()
             keys = (key for pod in pods for key in (pod.workload, pod_group_key(pod)) if key)
             self._changed_workloads.update(key for key in keys if key in self._workloads.by_key)
         for key in {pod.workload for pod in pods}:
-            if key and (tenant := self._workloads.by_key.get(key)):
-                self._second_pass.pod_changed(tenant, is_gone=new is None)
+            if key and (placed := self._workloads.by_key.get(key)):
+                self._second_pass.pod_changed(placed, is_gone=new is None)
 
     # Charging
 
@@ -110,8 +110,10 @@ class TopologyCache:
         self, workload: Workload, demand: Sequence[EffectiveRequests], admission: Admission
     ) -> None:
         """Count a Workload's places. Call it for each new record and each settled decision."""
-        placed = any(each.topology or each.delayed_topology for each in admission.assignments)
-        if placed and self._enabled:
+        uses_topology = any(
+            each.topology or each.delayed_topology for each in admission.assignments
+        )
+        if uses_topology and self._enabled:
             self._workloads.reserve(ReservedWorkload(workload, demand, admission))
             self._second_pass.mark_due(workload)
         else:
@@ -127,8 +129,8 @@ class TopologyCache:
 
         No object may be observed before the trial ends.
         """
-        if tenant := self._workloads.by_uid.get(uid):
-            self._trees.try_out(trial, tenant.entries(), sign)
+        if placed := self._workloads.by_uid.get(uid):
+            self._trees.try_out(trial, placed.entries(), sign)
 
     def earmark(
         self,
@@ -138,9 +140,9 @@ class TopologyCache:
         assignments: Sequence[PodSetAssignment],
     ) -> None:
         """Keep the nodes of these assignments from other Workloads until the trial ends."""
-        holding = ReservedWorkload(workload, demand, Admission("", tuple(assignments)))
-        places, mounts = self._workloads.usage_of(holding)
-        self._trees.try_out(trial, [*places.values(), *mounts], +1)
+        reserved = ReservedWorkload(workload, demand, Admission("", tuple(assignments)))
+        slots, mounts = self._workloads.usage_of(reserved)
+        self._trees.try_out(trial, [*slots.values(), *mounts], +1)
 
     # Judging
 
@@ -196,32 +198,32 @@ class TopologyCache:
         delayed: Container[str] = (),
     ) -> bool:
         """Whether `place` would succeed, at less cost."""
-        order = PlacementRequest(workload, demand, assignments, delayed)
-        return not self._involves_topology(workload, assignments) or self._placer.fits(order)
+        request = PlacementRequest(workload, demand, assignments, delayed)
+        return not self._involves_topology(workload, assignments) or self._placer.fits(request)
 
     def equivalence_key(self, workload: Workload) -> Hashable:
         """What tells apart Workloads that ask for the same."""
         if not self._enabled or not any(map(has_inter_pod_rules, workload.pod_sets)):
             return None
-        profiles = [self._constraints.resolve(workload, each) for each in workload.pod_sets]
-        labels_of = self._constraints.namespace_labels
+        resolved = [self._resolver.resolve(workload, each) for each in workload.pod_sets]
+        labels_of = self._resolver.namespace_labels
         return tuple(
             (
                 (
-                    frozenset(one.ports.items()),
-                    frozenset(one.limits.items()),
-                    one.required_node_labels,
-                    one.problem,
+                    frozenset(first.ports.items()),
+                    frozenset(first.limits.items()),
+                    first.required_node_labels,
+                    first.problem,
                 ),
-                frozenset(one.traits.anti_affinity_keys(other.traits, labels_of)),
+                frozenset(first.traits.anti_affinity_keys(second.traits, labels_of)),
                 frozenset(
                     term.topology_key
-                    for term in one.affinity
-                    if term.selects(other.traits, labels_of)
+                    for term in first.affinity
+                    if term.selects(second.traits, labels_of)
                 ),
             )
-            for one in profiles
-            for other in profiles
+            for first in resolved
+            for second in resolved
         )
 
     def _involves_topology(
@@ -243,20 +245,20 @@ class TopologyCache:
 
     def _refresh_changed_workloads(self) -> None:
         """Once for each cycle, since the pods of a large group change in bursts."""
-        tenants = [self._workloads.by_key.get(key) for key in sorted(self._changed_workloads)]
+        changed = [self._workloads.by_key.get(key) for key in sorted(self._changed_workloads)]
         for uid in sorted(self._second_pass.with_storage) if self._storage_changed else ():
-            tenant = self._workloads.by_uid.get(uid)
-            service = tenant and tenant.reserved and stateful_set_key(tenant.reserved.workload)
-            if tenant and (service in self._changed_stateful_sets or tenant.has_vacancies):
-                tenants.append(tenant)
+            placed = self._workloads.by_uid.get(uid)
+            stateful_set = placed and placed.reserved and stateful_set_key(placed.reserved.workload)
+            if placed and (stateful_set in self._changed_stateful_sets or placed.has_vacancies):
+                changed.append(placed)
         self._changed_workloads, self._changed_stateful_sets, self._storage_changed = (
             set(),
             set(),
             False,
         )
-        for tenant in tenants:
-            if tenant and tenant.reserved:
-                self.reserve(*tenant.reserved)
+        for placed in changed:
+            if placed and placed.reserved:
+                self.reserve(*placed.reserved)
 
     def take_freed_flavors(self) -> set[str]:
         """The flavors in which something that did not fit may fit now."""

@@ -28,8 +28,8 @@ class CapacityUser(NamedTuple):
 
 
 class CapacityReport:
-    def __init__(self, forest: FlavorTrees, tenants: PlacedWorkloads) -> None:
-        self._trees, self._usage, self._workloads = forest, forest.usage, tenants
+    def __init__(self, trees: FlavorTrees, workloads: PlacedWorkloads) -> None:
+        self._trees, self._usage, self._workloads = trees, trees.usage, workloads
 
     def levels(self, flavor: str) -> DomainValues:
         """None at all if it has no topology."""
@@ -48,9 +48,13 @@ class CapacityReport:
                 domain.nodes.append(node.meta.name)
                 domain.total.update(node.allocatable)
                 domain.free.update(free)
-        for area, coming in self._usage.totals[Account.DOMAIN_SLOTS].items():
-            if isinstance(area, FlavorDomain) and area.flavor == flavor and area.values in found:
-                self._take(found, area.values, coming)
+        for flavor_domain, vacant in self._usage.totals[Account.DOMAIN_SLOTS].items():
+            if (
+                isinstance(flavor_domain, FlavorDomain)
+                and flavor_domain.flavor == flavor
+                and flavor_domain.values in found
+            ):
+                self._subtract(found, flavor_domain.values, vacant)
         return found
 
     def free_by_node(self, flavor: str, domain: DomainValues, resource: str) -> list[int]:
@@ -63,9 +67,9 @@ class CapacityReport:
             CapacityUser(None, name, self._usage.used(Account.NON_TAS_PODS, name).get(resource, 0))
             for name in names
         ]
-        for tenant in self._workloads.by_key.values():
+        for placed in self._workloads.by_key.values():
             taken: Counter[str] = Counter()
-            for account, where, each, pods, *_ in tenant.entries():
+            for account, where, each, pods, *_ in placed.entries():
                 amount = pods * (1 if resource == PODS else each.get(resource, 0))
                 if isinstance(where, FlavorDomain):
                     if where.flavor == flavor and where.values[: len(domain)] == domain:
@@ -78,7 +82,7 @@ class CapacityReport:
                     )
                     node = hosts[0] if hosts else str(where)
                     taken[node] += amount if node in names else 0
-            workload = tenant.reserved.workload if tenant.reserved else None
+            workload = placed.reserved.workload if placed.reserved else None
             found += (CapacityUser(workload, where, amount) for where, amount in taken.items())
         return sorted((each for each in found if each.amount), key=lambda o: (-o.amount, o.where))
 
@@ -95,7 +99,7 @@ class CapacityReport:
         return max(0, self._usage.free(node.meta.name, resource, empty=False))
 
     @staticmethod
-    def _take(
+    def _subtract(
         domains: dict[DomainValues, DomainResources], leaf: DomainValues, amounts: Amounts
     ) -> None:
         taken = {name: min(amount, domains[leaf].free[name]) for name, amount in amounts.items()}

@@ -11,17 +11,21 @@ _MAX_TRIED = 8  # of the tightest domains, and as many of the roomiest
 
 
 class Colocation:
-    def __init__(self, parts: Sequence[PodSetToPlace], company: PlacedPods) -> None:
-        self._pod_sets = parts
+    def __init__(self, pod_sets: Sequence[PodSetToPlace], placed_pods: PlacedPods) -> None:
+        self._pod_sets = pod_sets
         self._linked: dict[str, set[str]] = defaultdict(set)  # by node label, the pod sets
         self._anchors: dict[str, set[str]] = {}  # where the pods sought are, if any are placed
-        for part in parts:
-            own = part.constraints.traits
-            for term in part.constraints.affinity:
-                sought = {p.name for p in parts if company.selects(term, p.constraints.traits)}
-                anchors = company.affinity_domains(term, own)
-                if sought or anchors:
-                    self._linked[term.topology_key] |= {part.name, *sought}
+        for pod_set in pod_sets:
+            traits = pod_set.constraints.traits
+            for term in pod_set.constraints.affinity:
+                selected = {
+                    other.name
+                    for other in pod_sets
+                    if placed_pods.selects(term, other.constraints.traits)
+                }
+                anchors = placed_pods.affinity_domains(term, traits)
+                if selected or anchors:
+                    self._linked[term.topology_key] |= {pod_set.name, *selected}
                 if anchors:
                     self._anchors[term.topology_key] = anchors & self._anchors.get(
                         term.topology_key, anchors
@@ -31,40 +35,47 @@ class Colocation:
     def keys(self) -> list[str]:
         return sorted(self._linked)
 
-    def confinements(self, draft: PlacementBuilder) -> Iterator[Confinement]:
+    def confinements(self, builder: PlacementBuilder) -> Iterator[Confinement]:
         """The choices of a value for each label that are worth trying."""
         keys = self.keys
         linked = [
-            p for p in self._pod_sets if any(p.name in each for each in self._linked.values())
+            other
+            for other in self._pod_sets
+            if any(other.name in each for each in self._linked.values())
         ]
-        rooms = [(part, self._capacity_by_values(part, draft)) for part in linked]
-        tree, found = max(linked, key=lambda part: len(part.constraints.affinity)).tree, {}
+        capacities = [(pod_set, self._capacity_by_values(pod_set, builder)) for pod_set in linked]
+        tree, spare_by_values = (
+            max(linked, key=lambda pod_set: len(pod_set.constraints.affinity)).tree,
+            {},
+        )
         for position in range(len(tree.node_names)):
-            domain = {key: v for key in keys if (v := tree.label(position, key)) is not None}
+            domain = {
+                key: value for key in keys if (value := tree.label(position, key)) is not None
+            }
             if len(domain) == len(keys) and self._is_anchored(domain):
                 spare = [
-                    room[tuple(self._own(part, domain).values())]
-                    - (part.pod_count - part.kept_count)
-                    for part, room in rooms
+                    capacity[tuple(self._labels_for(pod_set, domain).values())]
+                    - (pod_set.pod_count - pod_set.kept_count)
+                    for pod_set, capacity in capacities
                 ]
                 if min(spare) >= 0:
-                    found[tuple(domain.values())] = sum(spare)
-        ranked = sorted(found, key=found.__getitem__)
+                    spare_by_values[tuple(domain.values())] = sum(spare)
+        ranked = sorted(spare_by_values, key=spare_by_values.__getitem__)
         for values in dict.fromkeys(ranked[:_MAX_TRIED] + ranked[-_MAX_TRIED:]):
             domain = dict(zip(keys, values, strict=True))
-            yield {part.name: self._own(part, domain) for part in linked}
+            yield {pod_set.name: self._labels_for(pod_set, domain) for pod_set in linked}
 
     def _is_anchored(self, domain: dict[str, str]) -> bool:
         return all(domain[key] in values for key, values in self._anchors.items())
 
-    def _own(self, part: PodSetToPlace, domain: dict[str, str]) -> dict[str, str]:
-        return {key: value for key, value in domain.items() if part.name in self._linked[key]}
+    def _labels_for(self, pod_set: PodSetToPlace, domain: dict[str, str]) -> dict[str, str]:
+        return {key: value for key, value in domain.items() if pod_set.name in self._linked[key]}
 
     def _capacity_by_values(
-        self, part: PodSetToPlace, draft: PlacementBuilder
+        self, pod_set: PodSetToPlace, builder: PlacementBuilder
     ) -> Counter[tuple[str | None, ...]]:
-        keys = [key for key in self.keys if part.name in self._linked[key]]
-        room: Counter[tuple[str | None, ...]] = Counter()
-        for position, pods in enumerate(draft.fits_by_node(part)):
-            room[tuple([part.tree.label(position, key) for key in keys])] += pods
-        return room
+        keys = [key for key in self.keys if pod_set.name in self._linked[key]]
+        capacity: Counter[tuple[str | None, ...]] = Counter()
+        for position, pods in enumerate(builder.fits_by_node(pod_set)):
+            capacity[tuple([pod_set.tree.label(position, key) for key in keys])] += pods
+        return capacity

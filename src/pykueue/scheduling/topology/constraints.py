@@ -67,17 +67,21 @@ class PodSetConstraints(NamedTuple):
     @property
     def claims(self) -> list[str]:
         """All but those that a StatefulSet makes for each pod."""
-        of_members = (name for pod in self.pods for name in pod.claims)
-        return sorted({*self.shared_claims, *of_members})
+        of_pods = (name for pod in self.pods for name in pod.claims)
+        return sorted({*self.shared_claims, *of_pods})
 
     def ranks_without(self, count: int, pods: Sequence[Pod]) -> list[int]:
         """The ranks that are none of these pods."""
         taken = {pod.meta.name for pod in pods}
-        if service := self.stateful_set:
-            first = first_ordinal(service)
-            return [n for n in range(count) if f"{service.meta.name}-{first + n}" not in taken]
+        if stateful_set := self.stateful_set:
+            first = first_ordinal(stateful_set)
+            return [
+                rank
+                for rank in range(count)
+                if f"{stateful_set.meta.name}-{first + rank}" not in taken
+            ]
         if self.pods:
-            return [n for n, pod in enumerate(self.pods) if pod.meta.name not in taken]
+            return [rank for rank, pod in enumerate(self.pods) if pod.meta.name not in taken]
         return list(range(len(pods), count))
 
 
@@ -126,66 +130,71 @@ class ConstraintResolver:
         return found.meta.labels if found else {names.NAMESPACE_NAME_LABEL: name}
 
     def volume_terms(
-        self, profile: PodSetConstraints, claims: Iterable[str]
+        self, constraints: PodSetConstraints, claims: Iterable[str]
     ) -> list[NodeSelectorTerms]:
-        return volume_node_terms(profile.traits.namespace, claims, self.get)
+        return volume_node_terms(constraints.traits.namespace, claims, self.get)
 
-    def shape(self, profile: PodSetConstraints, requests: Amounts, nodes: NodeFilter) -> PodShape:
-        nodes = nodes.narrowed(
-            self.volume_terms(profile, profile.shared_claims), profile.required_node_labels
+    def shape(
+        self, constraints: PodSetConstraints, requests: Amounts, node_filter: NodeFilter
+    ) -> PodShape:
+        node_filter = node_filter.narrowed(
+            self.volume_terms(constraints, constraints.shared_claims),
+            constraints.required_node_labels,
         )
-        most = profile.limits.get(names.HOSTNAME_LABEL, 0)
-        return PodShape.of({**requests, **profile.ports}, nodes, most)
+        max_per_node = constraints.limits.get(names.HOSTNAME_LABEL, 0)
+        return PodShape.of({**requests, **constraints.ports}, node_filter, max_per_node)
 
     def resolve(self, workload: Workload, pod_set: PodSet) -> PodSetConstraints:
         key = stateful_set_key(workload)
-        service: Unstructured | None = self.get(STATEFUL_SET, key) if key else None
-        members = () if key else self._existing_pods(workload, pod_set)
-        if service or members or has_inter_pod_rules(pod_set):
-            return self._resolve_uncached(workload, pod_set, service, members)
+        stateful_set: Unstructured | None = self.get(STATEFUL_SET, key) if key else None
+        pods = () if key else self._existing_pods(workload, pod_set)
+        if stateful_set or pods or has_inter_pod_rules(pod_set):
+            return self._resolve_uncached(workload, pod_set, stateful_set, pods)
         # This depends on the Workload alone, and is asked for at each step of its admission.
-        basis = workload.meta.uid, workload.meta.owners, workload.queue_name, pod_set
-        if basis not in self._cached:
+        cache_key = workload.meta.uid, workload.meta.owners, workload.queue_name, pod_set
+        if cache_key not in self._cached:
             if len(self._cached) >= _MAX_CACHED:
                 self._cached.clear()
-            self._cached[basis] = self._resolve_uncached(workload, pod_set, None, ())
-        return self._cached[basis]
+            self._cached[cache_key] = self._resolve_uncached(workload, pod_set, None, ())
+        return self._cached[cache_key]
 
     def _resolve_uncached(
         self,
         workload: Workload,
         pod_set: PodSet,
-        service: Unstructured | None,
-        members: Sequence[Pod],
+        stateful_set: Unstructured | None,
+        pods: Sequence[Pod],
     ) -> PodSetConstraints:
         try:
-            labels = self._labels(workload, pod_set, service, members)
-            profile = self._read(workload, pod_set, labels)
+            labels = self._labels(workload, pod_set, stateful_set, pods)
+            constraints = self._read(workload, pod_set, labels)
             shared = (
-                shared_claims(service)
-                if service
-                else _claims_of_every_pod(workload, pod_set, members)
+                shared_claims(stateful_set)
+                if stateful_set
+                else _claims_of_every_pod(workload, pod_set, pods)
             )
         except MALFORMED as error:
             traits = PodTraits(*workload.meta.key, pod_set.name, frozenset(), ())
             return PodSetConstraints(
                 pod_set, traits, problem=f"its template is malformed: {error!r}"
             )
-        return profile._replace(shared_claims=shared, pods=members, stateful_set=service)
+        return constraints._replace(shared_claims=shared, pods=pods, stateful_set=stateful_set)
 
     def _read(self, workload: Workload, pod_set: PodSet, labels: LabelValues) -> PodSetConstraints:
         spec, namespace = pod_set.spec, workload.meta.namespace
-        avoids = pod_affinity.anti_affinity_terms(spec, namespace, labels)
-        traits = PodTraits(*workload.meta.key, pod_set.name, frozenset(labels.items()), avoids)
+        anti_affinity = pod_affinity.anti_affinity_terms(spec, namespace, labels)
+        traits = PodTraits(
+            *workload.meta.key, pod_set.name, frozenset(labels.items()), anti_affinity
+        )
         if not has_inter_pod_rules(pod_set):
             return PodSetConstraints(pod_set, traits)
         limits = pod_affinity.spread_limits(spec, namespace, labels)
         limits |= dict.fromkeys(sorted(traits.anti_affinity_keys(traits, self.namespace_labels)), 1)
-        seeks, keys = (
+        affinity, keys = (
             pod_affinity.affinity_terms(spec, namespace, labels),
             pod_affinity.required_node_labels(spec),
         )
-        return PodSetConstraints(pod_set, traits, host_ports(spec), seeks, limits, keys)
+        return PodSetConstraints(pod_set, traits, host_ports(spec), affinity, limits, keys)
 
     def _existing_pods(self, workload: Workload, pod_set: PodSet) -> list[Pod]:
         """Those that were started come first, and then the oldest, as they get the slots."""
@@ -203,13 +212,13 @@ class ConstraintResolver:
         self,
         workload: Workload,
         pod_set: PodSet,
-        service: Unstructured | None,
-        members: Sequence[Pod],
+        stateful_set: Unstructured | None,
+        pods: Sequence[Pod],
     ) -> LabelValues:
-        template = dig(service.body, "spec", "template") if service else pod_set.template
+        template = dig(stateful_set.body, "spec", "template") if stateful_set else pod_set.template
         stated = [dig(template, "metadata", "labels") or {}]
-        if members and not _is_from_serving_template(workload):
-            stated = [pod.meta.labels for pod in members]
+        if pods and not _is_from_serving_template(workload):
+            stated = [pod.meta.labels for pod in pods]
         return {**controller_labels(workload, pod_set, self._settings), **label_values(stated)}
 
 
@@ -218,14 +227,14 @@ def _is_from_serving_template(workload: Workload) -> bool:
 
 
 def _claims_of_every_pod(
-    workload: Workload, pod_set: PodSet, members: Sequence[Pod]
+    workload: Workload, pod_set: PodSet, pods: Sequence[Pod]
 ) -> tuple[str, ...]:
     """A group's template is only one of its pods, whose claims the others need not have."""
-    if not members or _is_from_serving_template(workload):
+    if not pods or _is_from_serving_template(workload):
         return claim_names(pod_set.spec)
-    if len(members) < workload.count_after_reclaim(pod_set):
+    if len(pods) < workload.count_after_reclaim(pod_set):
         return ()
-    return tuple([name for name in members[0].claims if all(name in p.claims for p in members)])
+    return tuple([name for name in pods[0].claims if all(name in p.claims for p in pods)])
 
 
 @lru_cache(maxsize=1024)

@@ -34,10 +34,12 @@ def controller_labels(workload: Workload, pod_set: PodSet, settings: Settings) -
             added[index] = DIFFERS_PER_POD
         if labels_of := _BY_GROUP.get(job.group):
             added |= labels_of(_JobPodSet(job, pod_set, workload))
-        for each in settings.job_kinds:
-            if each.job_name_label and (each.job.group, each.job.kind) == (job.group, job.kind):
-                added[each.job_name_label] = job.name
-    return {key: frozenset([v] if isinstance(v, str) else v) for key, v in added.items()}
+        for kind in settings.job_kinds:
+            if kind.job_name_label and (kind.job.group, kind.job.kind) == (job.group, job.kind):
+                added[kind.job_name_label] = job.name
+    return {
+        key: frozenset([value] if isinstance(value, str) else value) for key, value in added.items()
+    }
 
 
 def _of_jobs(name: str | list[str], uid: str | list[str]) -> AddedLabels:
@@ -46,43 +48,43 @@ def _of_jobs(name: str | list[str], uid: str | list[str]) -> AddedLabels:
     return labels | {prefix + key: value for key, value in labels.items()}
 
 
-def _job(pods: _JobPodSet) -> AddedLabels:
-    return _of_jobs(pods.job.name, pods.job.uid)
+def _job(source: _JobPodSet) -> AddedLabels:
+    return _of_jobs(source.job.name, source.job.uid)
 
 
-def _job_set(pods: _JobPodSet) -> AddedLabels:
-    prefix, role = "jobset.sigs.k8s.io/", pods.pod_set.name
-    jobs = dig(pods.pod_set.topology_request, "subGroupCount") or 1
+def _job_set(source: _JobPodSet) -> AddedLabels:
+    prefix, role = "jobset.sigs.k8s.io/", source.pod_set.name
+    jobs = dig(source.pod_set.topology_request, "subGroupCount") or 1
     indexes = [str(index) for index in range(min(jobs, _MAX_JOBS_NAMED))]
-    uids = [pods.placeholder(role, index) for index in indexes]
+    uids = [source.placeholder(role, index) for index in indexes]
     return {
-        **_of_jobs([f"{pods.job.name}-{role}-{index}" for index in indexes], uids),
-        prefix + "jobset-name": pods.job.name,
-        prefix + "jobset-uid": pods.job.uid,
+        **_of_jobs([f"{source.job.name}-{role}-{index}" for index in indexes], uids),
+        prefix + "jobset-name": source.job.name,
+        prefix + "jobset-uid": source.job.uid,
         prefix + "replicatedjob-name": role,
         prefix + "job-index": indexes,
         prefix + "job-key": uids,
     }
 
 
-def _kubeflow(pods: _JobPodSet) -> AddedLabels:
-    prefix, role, kind = "training.kubeflow.org/", pods.pod_set.name, pods.job.kind.lower()
-    labels = {prefix + "job-name": pods.job.name, prefix + "replica-type": role}
+def _kubeflow(source: _JobPodSet) -> AddedLabels:
+    prefix, role, kind = "training.kubeflow.org/", source.pod_set.name, source.job.kind.lower()
+    labels = {prefix + "job-name": source.job.name, prefix + "replica-type": role}
     if kind == "mpijob":
         labels |= {prefix + "operator-name": "mpi-operator", prefix + "job-role": role}
         if role == "launcher":
-            return {**labels, **_of_jobs(f"{pods.job.name}-launcher", pods.placeholder(role))}
+            return {**labels, **_of_jobs(f"{source.job.name}-launcher", source.placeholder(role))}
         return labels
     labels[prefix + "operator-name"] = f"{kind}-controller"
     return labels | ({prefix + "job-role": "master"} if role in ("master", "chief") else {})
 
 
-def _ray(pods: _JobPodSet) -> AddedLabels:
-    role, is_cluster = pods.pod_set.name, pods.job.kind == "RayCluster"
+def _ray(source: _JobPodSet) -> AddedLabels:
+    role, is_cluster = source.pod_set.name, source.job.kind == "RayCluster"
     if role == "submitter" and not is_cluster:
-        return _of_jobs(pods.job.name, pods.placeholder(role))
+        return _of_jobs(source.job.name, source.placeholder(role))
     return {
-        "ray.io/cluster": pods.job.name if is_cluster else pods.placeholder(),
+        "ray.io/cluster": source.job.name if is_cluster else source.placeholder(),
         "ray.io/is-ray-node": "yes",
         "ray.io/node-type": "head" if role == "head" else "worker",
         "ray.io/group": "headgroup" if role == "head" else role,
@@ -91,21 +93,21 @@ def _ray(pods: _JobPodSet) -> AddedLabels:
     }
 
 
-def _leader_worker_set(pods: _JobPodSet) -> AddedLabels:
+def _leader_worker_set(source: _JobPodSet) -> AddedLabels:
     prefix = "leaderworkerset.sigs.k8s.io/"
-    group = pods.workload.meta.name.rpartition("-")[0].rpartition("-")[2]
+    group = source.workload.meta.name.rpartition("-")[0].rpartition("-")[2]
     return {
-        prefix + "name": pods.job.name,
+        prefix + "name": source.job.name,
         prefix + "group-index": group,
-        prefix + "group-key": pods.placeholder(),
-        prefix + "worker-index": "0" if pods.pod_set.name == "leader" else DIFFERS_PER_POD,
+        prefix + "group-key": source.placeholder(),
+        prefix + "worker-index": "0" if source.pod_set.name == "leader" else DIFFERS_PER_POD,
     }
 
 
-def _stateful_set(pods: _JobPodSet) -> AddedLabels:
+def _stateful_set(source: _JobPodSet) -> AddedLabels:
     return {
         "statefulset.kubernetes.io/pod-name": DIFFERS_PER_POD,
-        "controller-revision-hash": pods.placeholder(),
+        "controller-revision-hash": source.placeholder(),
     }
 
 
@@ -116,5 +118,5 @@ _BY_GROUP: Mapping[str, Callable[[_JobPodSet], AddedLabels]] = {
     "kubeflow.org": _kubeflow,
     "ray.io": _ray,
     "leaderworkerset.x-k8s.io": _leader_worker_set,
-    "workload.codeflare.dev": lambda pods: {"workload.codeflare.dev/appwrapper": pods.job.name},
+    "workload.codeflare.dev": lambda source: {"workload.codeflare.dev/appwrapper": source.job.name},
 }

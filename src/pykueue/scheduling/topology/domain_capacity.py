@@ -32,18 +32,18 @@ class DomainCapacity:
     """One with `caps`, which limit the pods node by node, serves one search and is not kept."""
 
     def __init__(
-        self, tree: DomainTree, shape: CapacityKey, caps: Sequence[int] | None = None
+        self, tree: DomainTree, key: CapacityKey, caps: Sequence[int] | None = None
     ) -> None:
-        self.tree, self.key, self.caps = tree, shape, caps
+        self.tree, self.key, self.caps = tree, key, caps
         self.stale: set[int] = set()
-        self.slice_level = shape.layers[0].level if shape.layers else tree.lowest
+        self.slice_level = key.layers[0].level if key.layers else tree.lowest
         levels = range(len(tree.levels))
         # The pods in a slice, as each level counts them.
-        self.units = [next((s for at, s in shape.layers if at >= level), 1) for level in levels]
+        self.units = [next((s for at, s in key.layers if at >= level), 1) for level in levels]
         self.pods = [[0] * tree.width(level) for level in levels]
-        self.slices = [list(row) for row in self.pods] if shape.layers else self.pods
+        self.slices = [list(row) for row in self.pods] if key.layers else self.pods
         # The pods that fit beside the leader, wherever in the domain it costs the fewest.
-        self.beside_leader = [list(row) for row in self.pods] if shape.leader else self.pods
+        self.beside_leader = [list(row) for row in self.pods] if key.leader else self.pods
         self._rankings: dict[tuple[int, int | None, bool], list[RankedDomain]] = {}
         for level in reversed(levels):
             self._count(level, range(tree.width(level)))
@@ -56,26 +56,30 @@ class DomainCapacity:
     def refresh(self) -> None:
         domains, self.stale = self.stale, set()
         for level in range(self.tree.lowest, -1, -1):
-            parents = {d: self.tree.parent(level, d) if level else None for d in domains}
+            parents = {
+                domain: self.tree.parent(level, domain) if level else None for domain in domains
+            }
             for domain, parent in parents.items():
                 self._recount(level, domain, parent)
             domains = {parent for parent in parents.values() if parent is not None}
 
     def ranked(
-        self, level: int, parent: int | None = None, led: bool = False
+        self, level: int, parent: int | None = None, beside_leader: bool = False
     ) -> Sequence[RankedDomain]:
         """A parent's children, or else a whole level, from the tightest to the roomiest."""
-        ranking = self._rankings.get((level, parent, led))
+        ranking = self._rankings.get((level, parent, beside_leader))
         if ranking is None:
             whole = range(self.tree.width(level))
-            span = whole if parent is None else self.tree.children(level - 1, parent)
+            domains = whole if parent is None else self.tree.children(level - 1, parent)
             slices, pods = (
-                (self.beside_leader, self.beside_leader) if led else (self.slices, self.pods)
+                (self.beside_leader, self.beside_leader)
+                if beside_leader
+                else (self.slices, self.pods)
             )
-            part = slice(span.start, span.stop)
-            ranking = sorted(zip(slices[level][part], pods[level][part], span, strict=True))
-            if len(span) >= _MIN_DOMAINS_TO_CACHE:
-                self._rankings[level, parent, led] = ranking
+            window = slice(domains.start, domains.stop)
+            ranking = sorted(zip(slices[level][window], pods[level][window], domains, strict=True))
+            if len(domains) >= _MIN_DOMAINS_TO_CACHE:
+                self._rankings[level, parent, beside_leader] = ranking
         return ranking
 
     def on_nodes(self, nodes: range) -> list[int]:
@@ -86,56 +90,62 @@ class DomainCapacity:
     def _recount(self, level: int, domain: int, parent: int | None) -> None:
         before = self._ranking_items(level, domain)
         self._count(level, range(domain, domain + 1))
-        for led, old, new in zip(
+        for beside_leader, old, new in zip(
             (False, True), before, self._ranking_items(level, domain), strict=True
         ):
             for scope in {None, parent} if old != new else ():
-                if ranking := self._rankings.get((level, scope, led)):
+                if ranking := self._rankings.get((level, scope, beside_leader)):
                     del ranking[bisect_left(ranking, old)]
                     insort(ranking, new)
 
     def _ranking_items(self, level: int, domain: int) -> tuple[RankedDomain, RankedDomain]:
-        led = self.beside_leader[level][domain]
-        return (self.slices[level][domain], self.pods[level][domain], domain), (led, led, domain)
+        beside_leader = self.beside_leader[level][domain]
+        return (self.slices[level][domain], self.pods[level][domain], domain), (
+            beside_leader,
+            beside_leader,
+            domain,
+        )
 
     def _count(self, level: int, domains: range) -> None:
-        part = slice(domains.start, domains.stop)
+        window = slice(domains.start, domains.stop)
         if level == self.tree.lowest:
-            self._count_leaves(domains, part)
+            self._count_leaves(domains, window)
         else:
             for domain in domains:
                 self._count_parent(level, domain)
         if self.key.layers and level >= self.slice_level:
             units = repeat(self.units[level])
-            self.slices[level][part] = map(floordiv, self.pods[level][part], units)
+            self.slices[level][window] = map(floordiv, self.pods[level][window], units)
 
-    def _count_leaves(self, leaves: range, part: slice) -> None:
+    def _count_leaves(self, leaves: range, window: slice) -> None:
         nodes = self.tree.nodes(leaves)
         alone = self.on_nodes(nodes)
-        led = self._on_nodes_beside_leader(self.key.leader, nodes) if self.key.leader else alone
+        beside_leader = (
+            self._on_nodes_beside_leader(self.key.leader, nodes) if self.key.leader else alone
+        )
         if len(nodes) == len(leaves):
-            self.pods[-1][part], self.beside_leader[-1][part] = alone, led
+            self.pods[-1][window], self.beside_leader[-1][window] = alone, beside_leader
             return
         bounds = (at - nodes.start for at in self.tree.starts[-1][leaves.start : leaves.stop + 1])
         for leaf, (start, stop) in zip(leaves, pairwise(bounds), strict=True):
             self.pods[-1][leaf] = sum(alone[start:stop])
             if self.key.leader:
                 self.beside_leader[-1][leaf] = _best_beside_leader(
-                    alone[start:stop], led[start:stop]
+                    alone[start:stop], beside_leader[start:stop]
                 )
 
     def _on_nodes_beside_leader(self, leader: PodShape, nodes: range) -> list[int]:
-        pod, its = self.key.pod, dict(leader.requests)
+        pod, leader_requests = self.key.pod, dict(leader.requests)
         columns = zip(pod.requests, self._free(pod, nodes), strict=True)
-        left = (map(sub, free, repeat(its.get(name, 0))) for (name, _), free in columns)
+        left = (map(sub, free, repeat(leader_requests.get(name, 0))) for (name, _), free in columns)
         pairs = zip(
             leader.count_fitting(self._free(leader, nodes)), pod.count_fitting(left), strict=True
         )
         return [beside if fit else NO_LEADER for fit, beside in pairs]
 
     def _free(self, pod: PodShape, nodes: range) -> list[Sequence[int]]:
-        sieve = self.tree.matches(pod.node_filter)
-        return [self.tree.free(name, self.key.empty, sieve, nodes) for name, _ in pod.requests]
+        matches = self.tree.matches(pod.node_filter)
+        return [self.tree.free(name, self.key.empty, matches, nodes) for name, _ in pod.requests]
 
     def _count_parent(self, level: int, domain: int) -> None:
         below, starts = level + 1, self.tree.starts[level]
@@ -153,8 +163,8 @@ class DomainCapacity:
             )
 
 
-def _best_beside_leader(alone: Sequence[int], led: Sequence[int]) -> int:
+def _best_beside_leader(alone: Sequence[int], beside_leader: Sequence[int]) -> int:
     """The pods that some siblings hold together, with the leader where it costs the fewest."""
-    total, pairs = sum(alone), zip(alone, led, strict=True)
+    total, pairs = sum(alone), zip(alone, beside_leader, strict=True)
     beside = (total - pods + fewer for pods, fewer in pairs if fewer != NO_LEADER)
     return max(beside, default=NO_LEADER)

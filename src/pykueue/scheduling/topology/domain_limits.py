@@ -34,11 +34,11 @@ class LimitedCapacity:
         for position in nodes:
             if self._fits[position] and (pods := self.free_on(position)):
                 self.take(position, pods)
-        odd = sum(self.taken[position] for position in nodes) % multiple
-        for position in reversed(nodes) if odd else ():
-            back = min(odd, self.taken[position])
-            self.take(position, -back)
-            odd -= back
+        remainder = sum(self.taken[position] for position in nodes) % multiple
+        for position in reversed(nodes) if remainder else ():
+            given_back = min(remainder, self.taken[position])
+            self.take(position, -given_back)
+            remainder -= given_back
 
     def _domains(self, position: int) -> Iterator[tuple[str, str]]:
         """A node without the label is in no domain, and so under no limit."""
@@ -47,21 +47,21 @@ class LimitedCapacity:
 
 
 def capacity_within_limits(
-    tally: DomainCapacity, limits: Mapping[str, int], level: int | None
+    capacity: DomainCapacity, limits: Mapping[str, int], level: int | None
 ) -> DomainCapacity:
     """A tally that keeps the limits within each domain of a level, or else in the whole tree."""
-    tree, layers = tally.tree, tally.key.layers
-    fits, caps = tally.on_nodes(range(len(tree.node_names))), [0] * len(tree.node_names)
+    tree, layers = capacity.tree, capacity.key.layers
+    fits, caps = capacity.on_nodes(range(len(tree.node_names))), [0] * len(tree.node_names)
     slice_level, size = layers[-1] if layers else (0, 1)
     step = max(slice_level, level or 0)
-    rooms: dict[int, LimitedCapacity] = {}
+    by_scope: dict[int, LimitedCapacity] = {}
     for domain in range(tree.width(step)):
         leaves = tree.leaves(step, domain)
         scope = 0 if level is None else tree.ancestor(leaves.start, level)
-        if scope not in rooms:
-            rooms[scope] = LimitedCapacity(tree, fits, limits)
-        rooms[scope].fill(tree.nodes(leaves), size if step == slice_level else 1)
-    for room in rooms.values():
-        for position, pods in room.taken.items():
+        if scope not in by_scope:
+            by_scope[scope] = LimitedCapacity(tree, fits, limits)
+        by_scope[scope].fill(tree.nodes(leaves), size if step == slice_level else 1)
+    for limited in by_scope.values():
+        for position, pods in limited.taken.items():
             caps[position] = pods
-    return DomainCapacity(tree, tally.key, caps)
+    return DomainCapacity(tree, capacity.key, caps)

@@ -17,36 +17,46 @@ Columns: TypeAlias = dict[str, list[int]]
 
 
 def free_after_binding(
-    coming: Sequence[tuple[PodShape, int]],
+    unbound: Sequence[tuple[PodShape, int]],
     free: Mapping[str, list[int]],
     allowed: Callable[[NodeFilter], Sequence[int]],
 ) -> Columns:
     """What is left after so many pods of each shape. Those with the least choice go first."""
     left = dict(free)
 
-    def room(pod: PodShape) -> list[int]:
+    def fitting(shape: PodShape) -> list[int]:
         return list(
             map(
                 mul,
-                pod.count_fitting(left[name] for name, _ in pod.requests),
-                allowed(pod.node_filter),
+                shape.count_fitting(left[name] for name, _ in shape.requests),
+                allowed(shape.node_filter),
             )
         )
 
-    def turn(pods: tuple[PodShape, int]) -> tuple[object, ...]:
-        pod, count = pods
-        return sum(room(pod)), pod.requests, pod.node_filter.fingerprint, pod.max_per_node, count
+    def order(pods: tuple[PodShape, int]) -> tuple[object, ...]:
+        shape, count = pods
+        return (
+            sum(fitting(shape)),
+            shape.requests,
+            shape.node_filter.fingerprint,
+            shape.max_per_node,
+            count,
+        )
 
-    for pod, count in sorted(coming, key=turn) if len(coming) > 1 else coming:
-        shares = _spread(room(pod), count)
-        for resource, need in pod.requests:
-            column = [has - need * pods for has, pods in zip(left[resource], shares, strict=True)]
+    for shape, count in sorted(unbound, key=order) if len(unbound) > 1 else unbound:
+        counts = _spread(fitting(shape), count)
+        for resource, need in shape.requests:
+            column = [
+                amount - need * pods for amount, pods in zip(left[resource], counts, strict=True)
+            ]
             # The guess may be wrong about pods that fit nowhere, so they take what there is.
-            rest = need * (count - sum(shares))
-            for at in compress(range(len(column)), allowed(pod.node_filter)) if rest else ():
-                part = min(rest, max(0, column[at]))
-                column[at] -= part
-                rest -= part
+            rest = need * (count - sum(counts))
+            for position in (
+                compress(range(len(column)), allowed(shape.node_filter)) if rest else ()
+            ):
+                taken = min(rest, max(0, column[position]))
+                column[position] -= taken
+                rest -= taken
             left[resource] = column
     return left
 
@@ -60,7 +70,9 @@ def _spread(fits: list[int], count: int) -> list[int]:
         return [fit - level if fit > level else 0 for fit in fits]
 
     level = bisect_left(range(max(fits) + 1), True, key=lambda level: sum(above(level)) <= count)
-    shares = above(level)
-    for at in [at for at, fit in enumerate(fits) if fit >= level][: count - sum(shares)]:
-        shares[at] += 1
-    return shares
+    counts = above(level)
+    for position in [position for position, fit in enumerate(fits) if fit >= level][
+        : count - sum(counts)
+    ]:
+        counts[position] += 1
+    return counts

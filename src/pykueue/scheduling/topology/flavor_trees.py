@@ -39,20 +39,20 @@ class FlavorTrees:
             self._capacities[flavor] = {}
         return self._trees[flavor]
 
-    def capacity(self, tree: DomainTree, shape: CapacityKey) -> DomainCapacity:
+    def capacity(self, tree: DomainTree, key: CapacityKey) -> DomainCapacity:
         """True until the ledger next changes."""
-        tallies = self._capacities[tree.flavor.meta.name]
+        capacities = self._capacities[tree.flavor.meta.name]
         if changed := tree.refresh():
-            for each in list(tallies.values()):
-                each.stale |= changed
-                if each.is_outdated:
-                    del tallies[each.key]
-        tally = tallies.pop(shape, None) or DomainCapacity(tree, shape)
-        tally.refresh()
-        tallies[shape] = tally
-        if len(tallies) > MAX_CACHED_CAPACITIES:
-            del tallies[next(iter(tallies))]
-        return tally
+            for cached in list(capacities.values()):
+                cached.stale |= changed
+                if cached.is_outdated:
+                    del capacities[cached.key]
+        capacity = capacities.pop(key, None) or DomainCapacity(tree, key)
+        capacity.refresh()
+        capacities[key] = capacity
+        if len(capacities) > MAX_CACHED_CAPACITIES:
+            del capacities[next(iter(capacities))]
+        return capacity
 
     def apply(self, entries: Iterable[UsageEntry], sign: int, frees: bool = False) -> None:
         for entry in entries:

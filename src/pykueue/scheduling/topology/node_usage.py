@@ -75,7 +75,7 @@ class NodeUsage:
         old = self.nodes.pop(name, None)
         if old and (host := hostname(old)):
             self.node_names_by_host[host] = tuple(
-                each for each in self.node_names_by_host[host] if each != name
+                other for other in self.node_names_by_host[host] if other != name
             )
             if not self.node_names_by_host[host]:
                 del self.node_names_by_host[host]
@@ -88,26 +88,26 @@ class NodeUsage:
         return [self.nodes[name] for name in self.node_names_by_host.get(host, ())]
 
     def apply(self, entry: UsageEntry, sign: int) -> None:
-        book, pods, traits = self.totals[entry.account], sign * entry.pods, entry.traits
+        account, pods, traits = self.totals[entry.account], sign * entry.pods, entry.traits
         if isinstance(entry.where, ClaimMount):
             _add(self.mounts, entry.where.claim, entry.where.workload, pods)
             return
         if entry.shape:
             # Equal pods land together, unless each Workload's have a limit of their own.
-            whose = traits if entry.shape.max_per_node else None
-            _add(self.shapes_by_domain, entry.where, (entry.shape, whose), pods)
+            limited_by = traits if entry.shape.max_per_node else None
+            _add(self.shapes_by_domain, entry.where, (entry.shape, limited_by), pods)
         if traits:
             _add(self.locations, traits, (entry.account, entry.where), pods)
             if traits.anti_affinity and traits in self.locations:
                 self.with_anti_affinity[traits] = None
             elif traits.anti_affinity:
                 del self.with_anti_affinity[traits]
-        totals = book.setdefault(entry.where, {})
+        totals = account.setdefault(entry.where, {})
         for resource, amount in (*entry.per_pod.items(), (PODS, 1)):
             if total := totals.pop(resource, 0) + amount * pods:
                 totals[resource] = total
         if not totals:
-            del book[entry.where]
+            del account[entry.where]
 
     def used(self, account: Account, where: Hashable) -> Mapping[str, int]:
         return self.totals[account].get(where, EMPTY)

@@ -17,30 +17,34 @@ class PlacedPods:
     """As one Workload sees it. `left` are the hostnames whose places it is giving up."""
 
     def __init__(
-        self, forest: FlavorTrees, profiles: ConstraintResolver, empty: bool, left: Container[str]
+        self,
+        trees: FlavorTrees,
+        resolver: ConstraintResolver,
+        empty: bool,
+        vacated_hosts: Container[str],
     ) -> None:
-        self._trees, self._usage, self._constraints = forest, forest.usage, profiles
-        self._empty, self._vacated_hosts = empty, left
+        self._trees, self._usage, self._resolver = trees, trees.usage, resolver
+        self._empty, self._vacated_hosts = empty, vacated_hosts
         self.other_workloads_mattered = False  # other Workloads have, that is
 
     def anti_affinity_keys(self, one: PodTraits, other: PodTraits) -> set[str]:
-        return one.anti_affinity_keys(other, self._constraints.namespace_labels)
+        return one.anti_affinity_keys(other, self._resolver.namespace_labels)
 
     def selects(self, term: AffinityTerm, traits: PodTraits) -> bool:
-        return term.selects(traits, self._constraints.namespace_labels)
+        return term.selects(traits, self._resolver.namespace_labels)
 
-    def forbidden_domains(self, profile: PodSetConstraints) -> dict[str, set[str]]:
+    def forbidden_domains(self, constraints: PodSetConstraints) -> dict[str, set[str]]:
         """By node label, the domains that anti-affinity keeps these pods out of."""
-        own, ledger = profile.traits, self._usage
-        barred: dict[str, set[str]] = defaultdict(set)
+        own, usage = constraints.traits, self._usage
+        forbidden: dict[str, set[str]] = defaultdict(set)
         for other in (
-            ledger.locations if own.anti_affinity or profile.limits else ledger.with_anti_affinity
+            usage.locations if own.anti_affinity or constraints.limits else usage.with_anti_affinity
         ):
             is_itself = other[:3] == own[:3]
-            for key in profile.limits if is_itself else self.anti_affinity_keys(own, other):
+            for key in constraints.limits if is_itself else self.anti_affinity_keys(own, other):
                 if values := self._domains(other, key, own):
-                    barred[key] |= values
-        return barred
+                    forbidden[key] |= values
+        return forbidden
 
     def affinity_domains(self, term: AffinityTerm, own: PodTraits) -> set[str]:
         """Those in which a pod that the term selects is placed."""
@@ -49,15 +53,15 @@ class PlacedPods:
             value for other in selected for value in self._domains(other, term.topology_key, own)
         }
 
-    def claim_problem(self, profile: PodSetConstraints, users: Counter[str]) -> str | None:
+    def claim_problem(self, constraints: PodSetConstraints, users: Counter[str]) -> str | None:
         """`users` counts the Workload's pods by the claims that they mount."""
-        namespace, workload = profile.traits[:2]
-        for name in profile.claims:
-            claim = self._constraints.get(PERSISTENT_VOLUME_CLAIM, (namespace, name))
+        namespace, workload = constraints.traits[:2]
+        for name in constraints.claims:
+            claim = self._resolver.get(PERSISTENT_VOLUME_CLAIM, (namespace, name))
             # A job may make its claims once it starts. Pods that exist already will not.
-            if claim is None and profile.pods:
+            if claim is None and constraints.pods:
                 return f"its claim {name} does not exist"
-            if claim and awaits_volume(claim, self._constraints.get):
+            if claim and awaits_volume(claim, self._resolver.get):
                 return f"its claim {name} is not bound to a volume yet"
             if not claim or not claim.is_read_write_once_pod:
                 continue
@@ -93,7 +97,11 @@ class PlacedPods:
         nodes = self._usage.nodes
         if isinstance(where, FlavorDomain):
             flavor = self._trees.flavors.get(where.flavor)
-            return (n for n in nodes.values() if path_of(n, flavor, where.levels) == where.values)
+            return (
+                node
+                for node in nodes.values()
+                if path_of(node, flavor, where.levels) == where.values
+            )
         names = (
             self._usage.node_names_by_host.get(where, ())
             if account is Account.HOST_SLOTS
@@ -108,8 +116,8 @@ def pods_per_claim(
     """How many pods mount each claim at once. The Jobs of a JobSet may run one after another."""
     in_stages = workload.job is not None and workload.job.kind == "JobSet"
     users: Counter[str] = Counter()
-    for profile, pods in pod_sets:
-        its = Counter(name for pod in profile.pods[:pods] for name in set(pod.claims))
-        its |= Counter(dict.fromkeys(profile.shared_claims, pods))
-        users = users | its if in_stages else users + its
+    for constraints, pods in pod_sets:
+        of_pod_set = Counter(name for pod in constraints.pods[:pods] for name in set(pod.claims))
+        of_pod_set |= Counter(dict.fromkeys(constraints.shared_claims, pods))
+        users = users | of_pod_set if in_stages else users + of_pod_set
     return users

@@ -44,39 +44,47 @@ class AdmissionUsage(NamedTuple):
 
 
 def admission_usage(
-    holding: ReservedWorkload, flavors: Mapping[str, ResourceFlavor], profiles: ConstraintResolver
+    reserved: ReservedWorkload, flavors: Mapping[str, ResourceFlavor], resolver: ConstraintResolver
 ) -> AdmissionUsage:
     """A pod set keeps all its places until all its pods are done: the next may take any of them."""
-    workload, demand, admission = holding
-    held = AdmissionUsage({}, [])
-    for pod_set, asked in zip(workload.pod_sets, demand, strict=True):
+    workload, demand, admission = reserved
+    usage = AdmissionUsage({}, [])
+    for pod_set, requests in zip(workload.pod_sets, demand, strict=True):
         assignment = admission.assignment(pod_set.name)
         if not assignment or not assignment.topology or not workload.slot_count(assignment):
             continue
-        profile, placement = profiles.resolve(workload, pod_set), decode(assignment.topology)
-        each, shape = {**asked.node, **profile.ports}, None
+        constraints, placement = resolver.resolve(workload, pod_set), decode(assignment.topology)
+        each, shape = {**requests.node, **constraints.ports}, None
         if not placement.ends_at_hostname:
             given = [flavors[name] for name in assignment.flavors.values() if name in flavors]
-            shape = profiles.shape(profile, asked.node, _node_filter(workload, profile, given))
+            shape = resolver.shape(
+                constraints, requests.node, _node_filter(workload, constraints, given)
+            )
         for values, pods in placement.domains:
             if shape:
-                area = FlavorDomain(_topology_flavor(assignment, flavors), placement.levels, values)
-                place = UsageEntry(Account.DOMAIN_SLOTS, area, each, pods, profile.traits, shape)
+                domain = FlavorDomain(
+                    _topology_flavor(assignment, flavors), placement.levels, values
+                )
+                slot = UsageEntry(
+                    Account.DOMAIN_SLOTS, domain, each, pods, constraints.traits, shape
+                )
             else:
-                place = UsageEntry(Account.HOST_SLOTS, values[-1], each, pods, profile.traits)
-            same = held.slots.get((assignment.name, values))
-            held.slots[assignment.name, values] = (
-                place._replace(pods=pods + same.pods) if same else place
+                slot = UsageEntry(Account.HOST_SLOTS, values[-1], each, pods, constraints.traits)
+            same = usage.slots.get((assignment.name, values))
+            usage.slots[assignment.name, values] = (
+                slot._replace(pods=pods + same.pods) if same else slot
             )
-        held.mounts.extend(_mounts(workload.meta.namespace, profile.claims, workload.meta.name))
-    return held
+        usage.mounts.extend(
+            _mounts(workload.meta.namespace, constraints.claims, workload.meta.name)
+        )
+    return usage
 
 
 def _node_filter(
-    workload: Workload, profile: PodSetConstraints, flavors: list[ResourceFlavor]
+    workload: Workload, constraints: PodSetConstraints, flavors: list[ResourceFlavor]
 ) -> NodeFilter:
     try:
-        return NodeFilter.of(workload, profile.pod_set, flavors)
+        return NodeFilter.of(workload, constraints.pod_set, flavors)
     except Unplaceable:
         return ANY_NODE
 
@@ -106,42 +114,48 @@ class PlacedWorkload:
         self._levels: dict[str, DomainValues] = {}
         self._bound: Counter[SlotKey] = Counter()
 
-    def set_slots(self, held: AdmissionUsage) -> None:
-        self.slots, self.mounts = held
+    def set_slots(self, usage: AdmissionUsage) -> None:
+        self.slots, self.mounts = usage
         assignments = self.reserved.admission.assignments if self.reserved else ()
-        self._levels = {a.name: tuple(a.topology["levels"]) for a in assignments if a.topology}
+        self._levels = {
+            assignment.name: tuple(assignment.topology["levels"])
+            for assignment in assignments
+            if assignment.topology
+        }
         self._bound = Counter(self.slot_key(pod) for pod in self.pods.values() if pod.node)
 
     def slot_key(self, pod: Pod) -> SlotKey:
         pod_set = pod.meta.labels.get(names.POD_SET_LABEL, "")
         return pod_set, pinned_domain(pod, self._levels.get(pod_set, _BY_HOST))
 
-    def vacancies(self, spot: SlotKey) -> int:
+    def vacancies(self, slot_key: SlotKey) -> int:
         """Negative if it has more pods than places."""
-        place = self.slots.get(spot)
-        return (place.pods if place else 0) - self._bound[spot]
+        slot = self.slots.get(slot_key)
+        return (slot.pods if slot else 0) - self._bound[slot_key]
 
     @property
     def has_vacancies(self) -> bool:
-        return any(self.vacancies(spot) > 0 for spot in self.slots)
+        return any(self.vacancies(slot_key) > 0 for slot_key in self.slots)
 
     def entries(self) -> Iterator[UsageEntry]:
-        for spot, place in self.slots.items():
-            if (vacant := self.vacancies(spot)) > 0:
-                yield place._replace(pods=vacant)
+        for slot_key, slot in self.slots.items():
+            if (vacant := self.vacancies(slot_key)) > 0:
+                yield slot._replace(pods=vacant)
         for pod in self.pods.values():
             yield from self.pod_entries(pod)
         yield from self.mounts
 
     def pod_entries(self, pod: Pod) -> list[UsageEntry]:
-        place = self.slots.get(self.slot_key(pod))
-        if place and pod.node:
+        slot = self.slots.get(self.slot_key(pod))
+        if slot and pod.node:
             # A webhook may have added to the pod. If it took away, the next pod may need it all.
             more = {
-                name: n for name, n in _pod_usage(pod).items() if n > place.per_pod.get(name, 0)
+                name: amount
+                for name, amount in _pod_usage(pod).items()
+                if amount > slot.per_pod.get(name, 0)
             }
             bound = UsageEntry(
-                Account.BOUND_PODS, pod.node, {**place.per_pod, **more}, 1, place.traits
+                Account.BOUND_PODS, pod.node, {**slot.per_pod, **more}, 1, slot.traits
             )
             name = pod.meta.annotations[names.WORKLOAD_ANNOTATION]
             return [bound, *_mounts(pod.meta.namespace, pod.claims, name)]
@@ -149,10 +163,10 @@ class PlacedWorkload:
             return _non_tas_entries(pod)
         host = pinned_host(pod)
         return (
-            [UsageEntry(Account.HOST_SLOTS, host, _pod_usage(pod), 1)] if host and not place else []
+            [UsageEntry(Account.HOST_SLOTS, host, _pod_usage(pod), 1)] if host and not slot else []
         )
 
-    def count(self, pod: Pod, sign: int) -> list[UsageEntry]:
+    def add_or_remove(self, pod: Pod, sign: int) -> list[UsageEntry]:
         """Add a pod or remove it. Returns the place that it thereby takes or gives back, if any."""
         if sign > 0:
             self.pods[pod.meta.uid] = pod
@@ -160,13 +174,13 @@ class PlacedWorkload:
             del self.pods[pod.meta.uid]
         if not pod.node:
             return []
-        spot = self.slot_key(pod)
-        before = self.vacancies(spot)
-        self._bound[spot] += sign
-        if not self._bound[spot]:
-            del self._bound[spot]
-        has_place = max(before, before - sign) > 0
-        return [self.slots[spot]._replace(pods=1)] if has_place else []
+        slot_key = self.slot_key(pod)
+        before = self.vacancies(slot_key)
+        self._bound[slot_key] += sign
+        if not self._bound[slot_key]:
+            del self._bound[slot_key]
+        has_slot = max(before, before - sign) > 0
+        return [self.slots[slot_key]._replace(pods=1)] if has_slot else []
 
 
 def _pod_usage(pod: Pod) -> Amounts:
@@ -179,36 +193,36 @@ def _non_tas_entries(pod: Pod) -> list[UsageEntry]:
 
 
 class PlacedWorkloads:
-    def __init__(self, forest: FlavorTrees, profiles: ConstraintResolver) -> None:
+    def __init__(self, trees: FlavorTrees, resolver: ConstraintResolver) -> None:
         self.by_key: dict[Key, PlacedWorkload] = {}
         self.by_uid: dict[str, PlacedWorkload] = {}  # those with a holding
-        self._trees, self._constraints = forest, profiles
+        self._trees, self._resolver = trees, resolver
         self._pods: dict[str, Pod] = {}  # all that count
         self._deadlines: list[tuple[float, str]] = []
         self._now = 0.0
 
-    def reserve(self, holding: ReservedWorkload) -> None:
-        meta = holding.workload.meta
-        tenant = self.by_key.get(meta.key) or self.by_key.setdefault(meta.key, PlacedWorkload())
-        if tenant.reserved:  # perhaps that of a deleted Workload of the same name
-            del self.by_uid[tenant.reserved.workload.meta.uid]
-        tenant.reserved, self.by_uid[meta.uid] = holding, tenant
-        self._replace_slots(tenant, self._usage_to_count(holding))
+    def reserve(self, reserved: ReservedWorkload) -> None:
+        meta = reserved.workload.meta
+        placed = self.by_key.get(meta.key) or self.by_key.setdefault(meta.key, PlacedWorkload())
+        if placed.reserved:  # perhaps that of a deleted Workload of the same name
+            del self.by_uid[placed.reserved.workload.meta.uid]
+        placed.reserved, self.by_uid[meta.uid] = reserved, placed
+        self._replace_slots(placed, self._usage_to_count(reserved))
 
     def release(self, uid: str) -> None:
-        tenant = self.by_uid.pop(uid, None)
-        if tenant and tenant.reserved:
-            key, tenant.reserved = tenant.reserved.workload.meta.key, None
-            self._replace_slots(tenant, AdmissionUsage({}, []))
-            if not tenant.pods:
+        placed = self.by_uid.pop(uid, None)
+        if placed and placed.reserved:
+            key, placed.reserved = placed.reserved.workload.meta.key, None
+            self._replace_slots(placed, AdmissionUsage({}, []))
+            if not placed.pods:
                 del self.by_key[key]
 
-    def usage_of(self, holding: ReservedWorkload) -> AdmissionUsage:
-        return admission_usage(holding, self._trees.flavors, self._constraints)
+    def usage_of(self, reserved: ReservedWorkload) -> AdmissionUsage:
+        return admission_usage(reserved, self._trees.flavors, self._resolver)
 
     def reserved_in(self, flavor: str) -> list[ReservedWorkload]:
-        holdings = (tenant.reserved for tenant in self.by_uid.values())
-        return [each for each in holdings if each and flavor in each.admission.flavors]
+        reservations = (placed.reserved for placed in self.by_uid.values())
+        return [each for each in reservations if each and flavor in each.admission.flavors]
 
     def set_pod(self, uid: str, pod: Pod | None) -> None:
         old = self._pods.pop(uid, None)
@@ -240,44 +254,44 @@ class PlacedWorkloads:
             _, uid = heapq.heappop(self._deadlines)
             self.set_pod(uid, self._pods.get(uid))
 
-    def _usage_to_count(self, holding: ReservedWorkload) -> AdmissionUsage:
+    def _usage_to_count(self, reserved: ReservedWorkload) -> AdmissionUsage:
         """Until a move is stored it may yet fail, so the places that it leaves are not free."""
-        held, stored = self.usage_of(holding), holding.workload.admission
-        if stored and stored != holding.admission:
-            for spot, place in self.usage_of(holding._replace(admission=stored)).slots.items():
-                if spot not in held.slots or held.slots[spot].pods < place.pods:
-                    held.slots[spot] = place
-        return held
+        usage, stored = self.usage_of(reserved), reserved.workload.admission
+        if stored and stored != reserved.admission:
+            for slot_key, slot in self.usage_of(reserved._replace(admission=stored)).slots.items():
+                if slot_key not in usage.slots or usage.slots[slot_key].pods < slot.pods:
+                    usage.slots[slot_key] = slot
+        return usage
 
     def _uses_capacity(self, pod: Pod) -> bool:
-        is_bound_or_released = pod.node or (pod.workload and names.TOPOLOGY_GATE not in pod.gates)
-        return bool(is_bound_or_released) and pod.is_live(self._now)
+        is_bound_or_ungated = pod.node or (pod.workload and names.TOPOLOGY_GATE not in pod.gates)
+        return bool(is_bound_or_ungated) and pod.is_live(self._now)
 
     def _count_pod(self, pod: Pod, sign: int) -> None:
         key = pod.workload
         if key is None:
             self._trees.apply(_non_tas_entries(pod), sign, frees=sign < 0)
             return
-        tenant = self.by_key.get(key) or self.by_key.setdefault(key, PlacedWorkload())
-        entries, place = tenant.pod_entries(pod), tenant.count(pod, sign)
+        placed = self.by_key.get(key) or self.by_key.setdefault(key, PlacedWorkload())
+        entries, slot = placed.pod_entries(pod), placed.add_or_remove(pod, sign)
         # A pod and its place cancel out, unless the place could have been on some other node.
-        in_place = bool(place) and self._trees.usage.node_names_by_host.get(place[0].where) == (
+        on_slots_node = bool(slot) and self._trees.usage.node_names_by_host.get(slot[0].where) == (
             pod.node,
         )
-        is_even = in_place and place[0].per_pod == entries[0].per_pod
+        is_even = on_slots_node and slot[0].per_pod == entries[0].per_pod
         self._trees.apply(entries, sign, frees=sign < 0 and not is_even)
-        self._trees.apply(place, -sign, frees=sign > 0 and not in_place)
-        if not tenant.pods and not tenant.reserved:
+        self._trees.apply(slot, -sign, frees=sign > 0 and not on_slots_node)
+        if not placed.pods and not placed.reserved:
             del self.by_key[key]
 
-    def _replace_slots(self, tenant: PlacedWorkload, held: AdmissionUsage) -> None:
-        if held != (tenant.slots, tenant.mounts):
-            only_grows = not (tenant.pods or tenant.mounts) and (
-                tenant.slots.items() <= held.slots.items()
+    def _replace_slots(self, placed: PlacedWorkload, usage: AdmissionUsage) -> None:
+        if usage != (placed.slots, placed.mounts):
+            only_grows = not (placed.pods or placed.mounts) and (
+                placed.slots.items() <= usage.slots.items()
             )
-            self._trees.apply(tenant.entries(), -1, frees=not only_grows)
-            tenant.set_slots(held)
-            self._trees.apply(tenant.entries(), +1)
+            self._trees.apply(placed.entries(), -1, frees=not only_grows)
+            placed.set_slots(usage)
+            self._trees.apply(placed.entries(), +1)
 
 
 def _accounting_fields(pod: Pod) -> tuple[object, ...]:

@@ -50,15 +50,19 @@ class PlacementFailure(NamedTuple):
     rules: tuple[str, ...] = ()  # what limits the pods beside their requests
     is_workload_specific: bool = False  # another Workload of the same shape might fit
 
-    def with_rules(self, profile: PodSetConstraints, barred: Sequence[str]) -> "PlacementFailure":
+    def with_rules(
+        self, constraints: PodSetConstraints, forbidden_keys: Sequence[str]
+    ) -> "PlacementFailure":
         """`barred` are the node labels in some of whose domains other pods keep these out."""
-        ports = sorted(name for name, taken in profile.ports.items() if taken == WHOLE_PORT)
+        ports = sorted(name for name, taken in constraints.ports.items() if taken == WHOLE_PORT)
         rules = [f"one to a node for {name}" for name in ports[:1]]
-        avoided = {term.topology_key for term in profile.traits.anti_affinity}
-        for key, most in profile.limits.items():
+        avoided = {term.topology_key for term in constraints.traits.anti_affinity}
+        for key, max_pods in constraints.limits.items():
             cause = "podAntiAffinity" if key in avoided else "topologySpreadConstraints"
-            rules.append(f"at most {most} to a {key} for its {cause}")
-        rules += (f"not in a {key} with pods that podAntiAffinity keeps apart" for key in barred)
+            rules.append(f"at most {max_pods} to a {key} for its {cause}")
+        rules += (
+            f"not in a {key} with pods that podAntiAffinity keeps apart" for key in forbidden_keys
+        )
         return self._replace(rules=tuple(rules))
 
     @property
@@ -66,13 +70,13 @@ class PlacementFailure(NamedTuple):
         start = f"pod set {self.pod_set} cannot be placed"
         start += f" in flavor {self.flavor}" if self.flavor else ""
         if self.problem and self.topology:
-            lack = kueue_messages.DOES_NOT_FIT.format(topology=self.topology)
-            return f"{start}: {lack} its pods: {self.problem}"
+            shortage = kueue_messages.DOES_NOT_FIT.format(topology=self.topology)
+            return f"{start}: {shortage} its pods: {self.problem}"
         if self.problem:
             return f"{start}: {self.problem}"
         if not self.nodes:
-            lack = kueue_messages.NO_DOMAINS.format(level=self.level)
-            return f"{start}: {lack}, since no node has its labels and one for each level"
+            shortage = kueue_messages.NO_DOMAINS.format(level=self.level)
+            return f"{start}: {shortage}, since no node has its labels and one for each level"
         terms = [f" in one {self.level}"] if self.level else []
         terms += (f" with {size} pods to a {level}" for level, size in self.slices)
         terms += [" beside their leader"] * self.has_leader
@@ -116,66 +120,69 @@ class PlacementFailure(NamedTuple):
 
 def describe_shortage(
     pod_set: str,
-    tally: DomainCapacity,
+    capacity: DomainCapacity,
     wanted: int,
     level: int,
     required: bool,
-    only: Domain | None,
+    required_domain: Domain | None,
 ) -> PlacementFailure:
     """`only` is the domain that the pods must join, if there is one."""
-    tree, shape = tally.tree, tally.key
-    rooms = tally.beside_leader if shape.leader else tally.slices
-    if only:
-        level, roomiest = only.level, [only.position]
+    tree, key = capacity.tree, capacity.key
+    counts = capacity.beside_leader if key.leader else capacity.slices
+    if required_domain:
+        level, largest = required_domain.level, [required_domain.position]
     else:
-        ranked = tally.ranked(level, led=shape.leader is not None)
-        roomiest = [domain for _, _, domain in sorted(ranked[-SHOWN_DOMAINS:], key=lambda r: -r[0])]
-    in_one = required or only is not None
-    best = max((rooms[level][domain] for domain in roomiest), default=0)
-    room = max(0, best) * tally.units[0] if in_one else _fitting_in_all_domains(tally)
+        ranked = capacity.ranked(level, beside_leader=key.leader is not None)
+        largest = [domain for _, _, domain in sorted(ranked[-SHOWN_DOMAINS:], key=lambda r: -r[0])]
+    in_one = required or required_domain is not None
+    best = max((counts[level][domain] for domain in largest), default=0)
+    fitting = max(0, best) * capacity.units[0] if in_one else _fitting_in_all_domains(capacity)
     return PlacementFailure(
         pod_set,
         tree.flavor.meta.name,
         topology=tree.flavor.topology or "",
         level=tree.levels[level] if in_one or not tree.node_names else None,
         wanted=wanted,
-        fitting=room,
-        slices=tuple((tree.levels[at], size) for at, size in shape.layers),
-        has_leader=shape.leader is not None,
+        fitting=fitting,
+        slices=tuple((tree.levels[at], size) for at, size in key.layers),
+        has_leader=key.leader is not None,
         nodes=len(tree.node_names),
-        excluded=Counter(tree.matches(shape.pod.node_filter).exclusions.values()),
-        lacking=_nodes_lacking_resources(tally),
-        domains=tuple(summarize_domain(tally, Domain(level, domain)) for domain in roomiest),
-        if_empty=shape.empty,
+        excluded=Counter(tree.matches(key.pod.node_filter).exclusions.values()),
+        lacking=_nodes_lacking_resources(capacity),
+        domains=tuple(summarize_domain(capacity, Domain(level, domain)) for domain in largest),
+        if_empty=key.empty,
     )
 
 
-def summarize_domain(tally: DomainCapacity, domain: Domain) -> DomainSummary:
-    tree, pod = tally.tree, tally.key.pod
-    leaves, sieve = tree.leaves(*domain), tree.matches(pod.node_filter)
+def summarize_domain(capacity: DomainCapacity, domain: Domain) -> DomainSummary:
+    tree, pod = capacity.tree, capacity.key.pod
+    leaves, matches = tree.leaves(*domain), tree.matches(pod.node_filter)
     nodes = tree.nodes(leaves)
     free = {
-        name: sum(map(max, tree.free(name, tally.key.empty, sieve, nodes), repeat(0)))
+        name: sum(map(max, tree.free(name, capacity.key.empty, matches, nodes), repeat(0)))
         for name, _ in pod.requests
     }
     values = tree.values(leaves.start, tree.levels[: domain.level + 1])
-    return DomainSummary(values, tally.pods[domain.level][domain.position], free)
+    return DomainSummary(values, capacity.pods[domain.level][domain.position], free)
 
 
-def _fitting_in_all_domains(tally: DomainCapacity) -> int:
-    total = sum(tally.slices[0]) * tally.units[0]
-    if not tally.key.leader:
+def _fitting_in_all_domains(capacity: DomainCapacity) -> int:
+    total = sum(capacity.slices[0]) * capacity.units[0]
+    if not capacity.key.leader:
         return total
-    pairs = zip(tally.pods[0], tally.beside_leader[0], strict=True)
-    return max((total - alone + led for alone, led in pairs if led >= 0), default=0)
+    pairs = zip(capacity.pods[0], capacity.beside_leader[0], strict=True)
+    return max(
+        (total - alone + beside_leader for alone, beside_leader in pairs if beside_leader >= 0),
+        default=0,
+    )
 
 
-def _nodes_lacking_resources(tally: DomainCapacity) -> dict[str, int]:
-    tree, pod = tally.tree, tally.key.pod
-    nodes, sieve = range(len(tree.node_names)), tree.matches(pod.node_filter)
+def _nodes_lacking_resources(capacity: DomainCapacity) -> dict[str, int]:
+    tree, pod = capacity.tree, capacity.key.pod
+    nodes, matches = range(len(tree.node_names)), tree.matches(pod.node_filter)
     lacking = {}
     for name, need in pod.requests:
-        free = compress(tree.free(name, tally.key.empty, sieve, nodes), sieve.allowed)
+        free = compress(tree.free(name, capacity.key.empty, matches, nodes), matches.allowed)
         if count := sum(map(lt, free, repeat(need))):
             lacking[name] = count
     return lacking

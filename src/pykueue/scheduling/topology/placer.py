@@ -49,22 +49,24 @@ class _AssignedPodSet(NamedTuple):
 
 class Placer:
     def __init__(
-        self, forest: FlavorTrees, profiles: ConstraintResolver, settings: Settings
+        self, trees: FlavorTrees, resolver: ConstraintResolver, settings: Settings
     ) -> None:
-        self._trees, self._constraints = forest, profiles
+        self._trees, self._resolver = trees, resolver
         self._least_free_first = settings.enabled("TASProfileMixed")
 
-    def place(self, order: PlacementRequest) -> tuple[PodSetAssignment, ...] | PlacementFailure:
-        members = self._assigned_pod_sets(order)
-        placements = self._find_placements(order, members, explained=True)
+    def place(self, request: PlacementRequest) -> tuple[PodSetAssignment, ...] | PlacementFailure:
+        assigned = self._assigned_pod_sets(request)
+        placements = self._find_placements(request, assigned, with_figures=True)
         if isinstance(placements, PlacementFailure):
             return placements
-        done = {m.pod_set.name: self._completed(order, m.assignment, placements) for m in members}
-        return tuple(done.get(each.name, each) for each in order.assignments)
+        done = {
+            m.pod_set.name: self._completed(request, m.assignment, placements) for m in assigned
+        }
+        return tuple(done.get(each.name, each) for each in request.assignments)
 
-    def fits(self, order: PlacementRequest) -> bool:
+    def fits(self, request: PlacementRequest) -> bool:
         return not isinstance(
-            self._find_placements(order, self._assigned_pod_sets(order), explained=False),
+            self._find_placements(request, self._assigned_pod_sets(request), with_figures=False),
             PlacementFailure,
         )
 
@@ -75,94 +77,104 @@ class Placer:
     def _topology_flavors(self, assignment: PodSetAssignment) -> tuple[str, ...]:
         return tuple(flavor.meta.name for flavor in self.flavors_of(assignment) if flavor.topology)
 
-    def _assigned_pod_sets(self, order: PlacementRequest) -> list[_AssignedPodSet]:
+    def _assigned_pod_sets(self, request: PlacementRequest) -> list[_AssignedPodSet]:
         """The pod sets that have pods. One that requests nothing joins its group's flavor."""
-        given = {each.name: each for each in order.assignments if each.count}
-        pairs = zip(order.workload.pod_sets, order.demand, strict=True)
-        members = [
+        given = {each.name: each for each in request.assignments if each.count}
+        pairs = zip(request.workload.pod_sets, request.demand, strict=True)
+        assigned = [
             _AssignedPodSet(p, demand, given[p.name]) for p, demand in pairs if p.name in given
         ]
-        for index, (pod_set, demand, assignment) in enumerate(members):
+        for index, (pod_set, demand, assignment) in enumerate(assigned):
             if (group := group_of(pod_set)) and not self._topology_flavors(assignment):
-                borrowed = {
+                of_group = {
                     resource: flavor
-                    for other in members
+                    for other in assigned
                     if group_of(other.pod_set) == group
                     for resource, flavor in other.assignment.flavors.items()
                     if flavor in self._topology_flavors(other.assignment)
                 }
-                flavors = {**borrowed, **assignment.flavors}
-                members[index] = _AssignedPodSet(
+                flavors = {**of_group, **assignment.flavors}
+                assigned[index] = _AssignedPodSet(
                     pod_set, demand, assignment._replace(flavors=flavors)
                 )
-        return members
+        return assigned
 
     def _completed(
         self,
-        order: PlacementRequest,
+        request: PlacementRequest,
         assignment: PodSetAssignment,
         placements: Mapping[str, Placement],
     ) -> PodSetAssignment:
         if placement := placements.get(assignment.name):
             state = "Ready" if assignment.delayed_topology else None
             return assignment._replace(topology=encode(placement), delayed_topology=state)
-        if self._is_delayed(order, assignment):
+        if self._is_delayed(request, assignment):
             return assignment._replace(delayed_topology="Pending")
         return assignment
 
-    def _is_delayed(self, order: PlacementRequest, assignment: PodSetAssignment) -> bool:
+    def _is_delayed(self, request: PlacementRequest, assignment: PodSetAssignment) -> bool:
         flavors = self._topology_flavors(assignment)
-        return not assignment.topology and any(name in order.delayed for name in flavors)
+        return not assignment.topology and any(name in request.delayed for name in flavors)
 
     def _find_placements(
-        self, order: PlacementRequest, members: Sequence[_AssignedPodSet], explained: bool
+        self, request: PlacementRequest, assigned: Sequence[_AssignedPodSet], with_figures: bool
     ) -> dict[str, Placement] | PlacementFailure:
         try:
-            return self._arrange(order, members, explained)
+            return self._search(request, assigned, with_figures)
         except Exception:
             # The search fills caches as it goes, and may have left one of them half done.
             self._trees.drop_all_trees()
             raise
 
-    def _arrange(
-        self, order: PlacementRequest, members: Sequence[_AssignedPodSet], explained: bool
+    def _search(
+        self, request: PlacementRequest, assigned: Sequence[_AssignedPodSet], with_figures: bool
     ) -> dict[str, Placement] | PlacementFailure:
         groups = []
-        for flavors, group in self._groups(order, members):
+        for flavors, group in self._groups(request, assigned):
             try:
-                groups.append(self._prepare_group(order, flavors, group))
+                groups.append(self._prepare_group(request, flavors, group))
             except Unplaceable as problem:
                 return PlacementFailure(group[0].pod_set.name, ", ".join(flavors), str(problem))
-        company = PlacedPods(self._trees, self._constraints, order.empty, _vacated_hosts(order))
-        parts = [part for group in groups for part in group]
-        new_draft = partial(PlacementBuilder, self._trees, self._constraints, company, order.empty)
-        arranger = PlacementAttempts(groups, company, new_draft, self._least_free_first, explained)
-        outcome = _claim_failure(order, parts, company) or arranger.run()
-        if not isinstance(outcome, PlacementFailure):
-            return outcome
-        if company.other_workloads_mattered or any(_depends_on_others(part) for part in parts):
-            self._trees.flavors_blocked_by_pods.update(part.tree.flavor.meta.name for part in parts)
-            return outcome._replace(is_workload_specific=True)
-        return outcome
+        placed_pods = PlacedPods(
+            self._trees, self._resolver, request.empty, _vacated_hosts(request)
+        )
+        prepared = [to_place for group in groups for to_place in group]
+        new_builder = partial(
+            PlacementBuilder, self._trees, self._resolver, placed_pods, request.empty
+        )
+        attempts = PlacementAttempts(
+            groups, placed_pods, new_builder, self._least_free_first, with_figures
+        )
+        result = _claim_failure(request, prepared, placed_pods) or attempts.run()
+        if not isinstance(result, PlacementFailure):
+            return result
+        if placed_pods.other_workloads_mattered or any(
+            _depends_on_others(to_place) for to_place in prepared
+        ):
+            self._trees.flavors_blocked_by_pods.update(
+                to_place.tree.flavor.meta.name for to_place in prepared
+            )
+            return result._replace(is_workload_specific=True)
+        return result
 
     def _groups(
-        self, order: PlacementRequest, members: Sequence[_AssignedPodSet]
+        self, request: PlacementRequest, assigned: Sequence[_AssignedPodSet]
     ) -> list[tuple[tuple[str, ...], list[_AssignedPodSet]]]:
         """What is placed together, workers first, with its flavors that have a topology."""
         groups: dict[tuple[tuple[str, ...], str | int], list[_AssignedPodSet]] = {}
-        for index, member in enumerate(members):
-            flavors = self._topology_flavors(member.assignment)
-            concerned = flavors or member.assignment.topology or wants_topology(member.pod_set)
-            if concerned and not self._is_delayed(order, member.assignment):
-                groups.setdefault((flavors, group_of(member.pod_set) or index), []).append(member)
+        for index, one in enumerate(assigned):
+            flavors = self._topology_flavors(one.assignment)
+            concerned = flavors or one.assignment.topology or wants_topology(one.pod_set)
+            if concerned and not self._is_delayed(request, one.assignment):
+                groups.setdefault((flavors, group_of(one.pod_set) or index), []).append(one)
         return [
-            (flavors, sorted(group, key=lambda member: -member.assignment.count))
+            (flavors, sorted(group, key=lambda one: -one.assignment.count))
             for (flavors, _), group in sorted(groups.items(), key=lambda item: item[0][0])
-            if any(_lacks_slots(order, member.assignment) for member in group)
+            if any(_lacks_slots(request, one.assignment) for one in group)
         ]
 
     def _prepare_group(
-        self, order: PlacementRequest, flavors: Sequence[str], group: Sequence[_AssignedPodSet]
+        self, request: PlacementRequest, flavors: Sequence[str], group: Sequence[_AssignedPodSet]
     ) -> list[PodSetToPlace]:
         if not flavors:
             raise Unplaceable(
@@ -170,84 +182,96 @@ class Placer:
             )
         if len(flavors) > 1:
             raise Unplaceable("its resources come from more than one flavor with a topology")
-        parts = [self._prepare(order, flavors[0], member) for member in group]
-        if len(parts) > 1:
-            workers, leader, *others = parts
+        prepared = [self._prepare(request, flavors[0], one) for one in group]
+        if len(prepared) > 1:
+            workers, leader, *others = prepared
             if others or leader.pod_count != 1 or workers.request.layers:
                 raise Unplaceable(
                     "a pod set group is one leader pod and one unsliced set of workers"
                 )
-        return parts
+        return prepared
 
     def _prepare(
-        self, order: PlacementRequest, flavor: str, member: _AssignedPodSet
+        self, request: PlacementRequest, flavor: str, one: _AssignedPodSet
     ) -> PodSetToPlace:
-        pod_set, demand, assignment = member
-        tree, lost = self._trees.tree(flavor), order.failed_hosts.get(pod_set.name)
-        nodes = NodeFilter.of(
-            order.workload, pod_set, self.flavors_of(assignment), lost is not None
+        pod_set, demand, assignment = one
+        tree, failed_host = self._trees.tree(flavor), request.failed_hosts.get(pod_set.name)
+        node_filter = NodeFilter.of(
+            request.workload, pod_set, self.flavors_of(assignment), failed_host is not None
         )
-        ask, profile = (
+        resolved, constraints = (
             resolve_request(pod_set, tree.levels),
-            self._constraints.resolve(order.workload, pod_set),
+            self._resolver.resolve(request.workload, pod_set),
         )
-        if profile.problem:
-            raise Unplaceable(profile.problem)
-        pod = self._constraints.shape(profile, demand.node, nodes)
-        part = PodSetToPlace(pod_set.name, tree, ask, profile, pod, demand.node, assignment.count)
+        if constraints.problem:
+            raise Unplaceable(constraints.problem)
+        shape = self._resolver.shape(constraints, demand.node, node_filter)
+        to_place = PodSetToPlace(
+            pod_set.name, tree, resolved, constraints, shape, demand.node, assignment.count
+        )
         if not assignment.topology:
-            return part
+            return to_place
         levels, domains = decode(assignment.topology)
         if levels != tree.named_levels:
             raise Unplaceable(
                 "its other pods were placed by levels that the topology has no longer"
             )
-        gap = next((i for i, (values, _) in enumerate(domains) if values == (lost,)), None)
-        kept = tuple(share for share in domains if share[0] != (lost,))
-        pods = sum(pods for _, pods in domains) if order.failed_hosts else part.pod_count
-        return part._replace(
+        replace_at = next(
+            (i for i, (values, _) in enumerate(domains) if values == (failed_host,)), None
+        )
+        kept = tuple(entry for entry in domains if entry[0] != (failed_host,))
+        pods = sum(pods for _, pods in domains) if request.failed_hosts else to_place.pod_count
+        return to_place._replace(
             pod_count=pods,
             kept=kept,
-            replace_at=gap,
-            missing_ranks=order.missing_ranks.get(part.name, ()),
+            replace_at=replace_at,
+            missing_ranks=request.missing_ranks.get(to_place.name, ()),
         )
 
 
 def _claim_failure(
-    order: PlacementRequest, parts: Sequence[PodSetToPlace], company: PlacedPods
+    request: PlacementRequest, prepared: Sequence[PodSetToPlace], placed_pods: PlacedPods
 ) -> PlacementFailure | None:
     """A failed node is replaced whatever the claims, or the Workload would be evicted for them."""
-    if order.failed_hosts or not any(part.constraints.claims for part in parts):
+    if request.failed_hosts or not any(to_place.constraints.claims for to_place in prepared):
         return None
-    users = pods_per_claim(order.workload, [(part.constraints, part.pod_count) for part in parts])
-    problems = ((part, company.claim_problem(part.constraints, users)) for part in parts)
-    return next((failure_of(part, problem) for part, problem in problems if problem), None)
+    users = pods_per_claim(
+        request.workload, [(to_place.constraints, to_place.pod_count) for to_place in prepared]
+    )
+    problems = (
+        (to_place, placed_pods.claim_problem(to_place.constraints, users)) for to_place in prepared
+    )
+    return next((failure_of(to_place, problem) for to_place, problem in problems if problem), None)
 
 
-def _depends_on_others(part: PodSetToPlace) -> bool:
+def _depends_on_others(to_place: PodSetToPlace) -> bool:
     """Objects beside the Workload and the nodes decide where it can go."""
-    profile = part.constraints
-    labels_matter = profile.traits.anti_affinity or profile.affinity or profile.required_node_labels
-    has_own_labels = profile.pods or profile.stateful_set
-    return bool(profile.claims or profile.has_own_claims or (labels_matter and has_own_labels))
+    constraints = to_place.constraints
+    labels_matter = (
+        constraints.traits.anti_affinity or constraints.affinity or constraints.required_node_labels
+    )
+    has_own_labels = constraints.pods or constraints.stateful_set
+    return bool(
+        constraints.claims or constraints.has_own_claims or (labels_matter and has_own_labels)
+    )
 
 
-def _vacated_hosts(order: PlacementRequest) -> set[str]:
+def _vacated_hosts(request: PlacementRequest) -> set[str]:
     """The nodes on which a Workload that is placed again keeps no place."""
 
     def hosts(assignments: Sequence[PodSetAssignment]) -> set[str]:
         placements = (decode(each.topology) for each in assignments if each.topology)
         return {values[-1] for p in placements if p.ends_at_hostname for values, _ in p.domains}
 
-    left, held = set(order.failed_hosts.values()), order.workload.admission
+    vacated, stored = set(request.failed_hosts.values()), request.workload.admission
     return (
-        left | (hosts(held.assignments) - hosts(order.assignments))
-        if order.missing_ranks and held
-        else left
+        vacated | (hosts(stored.assignments) - hosts(request.assignments))
+        if request.missing_ranks and stored
+        else vacated
     )
 
 
-def _lacks_slots(order: PlacementRequest, assignment: PodSetAssignment) -> bool:
-    if order.failed_hosts:
-        return assignment.name in order.failed_hosts
+def _lacks_slots(request: PlacementRequest, assignment: PodSetAssignment) -> bool:
+    if request.failed_hosts:
+        return assignment.name in request.failed_hosts
     return not assignment.topology or decode(assignment.topology).count < assignment.count

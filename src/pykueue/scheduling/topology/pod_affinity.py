@@ -85,7 +85,11 @@ def label_values(pods: Iterable[Labels]) -> dict[str, frozenset[str | None]]:
 def anti_affinity_terms(spec: Obj, namespace: str, labels: LabelValues) -> tuple[AffinityTerm, ...]:
     terms = dig(spec, "affinity", "podAntiAffinity", _REQUIRED) or ()
     return tuple(
-        [_read_term(t, namespace, labels) for t in terms if t.get("labelSelector") is not None]
+        [
+            _read_term(term, namespace, labels)
+            for term in terms
+            if term.get("labelSelector") is not None
+        ]
     )
 
 
@@ -116,18 +120,18 @@ def spread_limits(spec: Obj, namespace: str, labels: LabelValues) -> dict[str, i
             and _may_match(_read_term(rule, namespace, labels).requirements, labels)
         ):
             key = rule["topologyKey"] if looks_further else names.HOSTNAME_LABEL
-            most = max(1, rule["maxSkew"])
-            limits[key] = min(most, limits.get(key, most))
+            max_pods = max(1, rule["maxSkew"])
+            limits[key] = min(max_pods, limits.get(key, max_pods))
     return limits
 
 
 def required_node_labels(spec: Obj) -> tuple[str, ...]:
     """The labels without which a node is refused."""
-    rules = (
+    requirements = (
         *_hard_spread_constraints(spec),
         *(dig(spec, "affinity", "podAffinity", _REQUIRED) or ()),
     )
-    return tuple(sorted({str(rule["topologyKey"]) for rule in rules}))
+    return tuple(sorted({str(rule["topologyKey"]) for rule in requirements}))
 
 
 def non_tas_pod_traits(pod: Pod) -> PodTraits | None:
@@ -140,21 +144,21 @@ def non_tas_pod_traits(pod: Pod) -> PodTraits | None:
 
 
 def _hard_spread_constraints(spec: Obj) -> list[Obj]:
-    rules = spec.get("topologySpreadConstraints") or ()
-    return [rule for rule in rules if rule.get("whenUnsatisfiable") == "DoNotSchedule"]
+    requirements = spec.get("topologySpreadConstraints") or ()
+    return [rule for rule in requirements if rule.get("whenUnsatisfiable") == "DoNotSchedule"]
 
 
 def _read_term(term: Obj, namespace: str, labels: LabelValues) -> AffinityTerm:
-    rules = list(_read_selector(term["labelSelector"]))
+    requirements = list(_read_selector(term["labelSelector"]))
     # The API server adds these to the selector when it makes the pod.
     for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
         keys = (key for key in term.get(field) or () if key in labels)
-        rules += (LabelRequirement(key, operator, labels[key] - _ABSENT) for key in keys)
+        requirements += (LabelRequirement(key, operator, labels[key] - _ABSENT) for key in keys)
     listed, selector = term.get("namespaces") or (), term.get("namespaceSelector")
     key = str(term["topologyKey"])
     if selector is None:
-        return AffinityTerm(key, tuple(rules), frozenset(listed or [namespace]))
-    return AffinityTerm(key, tuple(rules), frozenset(listed), _read_selector(selector))
+        return AffinityTerm(key, tuple(requirements), frozenset(listed or [namespace]))
+    return AffinityTerm(key, tuple(requirements), frozenset(listed), _read_selector(selector))
 
 
 def _read_selector(selector: Obj) -> tuple[LabelRequirement, ...]:
@@ -163,15 +167,17 @@ def _read_selector(selector: Obj) -> tuple[LabelRequirement, ...]:
         *(LabelRequirement(key, "In", frozenset([value])) for key, value in equal),
         *(
             LabelRequirement(
-                str(each["key"]), str(each["operator"]), frozenset(each.get("values") or ())
+                str(expression["key"]),
+                str(expression["operator"]),
+                frozenset(expression.get("values") or ()),
             )
-            for each in selector.get("matchExpressions") or ()
+            for expression in selector.get("matchExpressions") or ()
         ),
     )
 
 
-def _may_match(rules: Iterable[LabelRequirement], labels: LabelValues) -> bool:
-    return all(rule.may_match(labels) for rule in rules)
+def _may_match(requirements: Iterable[LabelRequirement], labels: LabelValues) -> bool:
+    return all(rule.may_match(labels) for rule in requirements)
 
 
 def _varies(values: frozenset[str | None]) -> bool:

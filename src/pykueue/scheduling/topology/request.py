@@ -68,8 +68,8 @@ def resolve_request(pod_set: PodSet, levels: Sequence[str]) -> ResolvedRequest:
         ResolvedSliceLayer(_position(name, levels), size) for name, size in _named_layers(request)
     )
     named = request.get("required") or request.get("preferred")
-    widest = 0 if layers else len(levels) - 1
-    level = _position(named, levels) if named else widest
+    default = 0 if layers else len(levels) - 1
+    level = _position(named, levels) if named else default
     if any(layer.size < 1 for layer in layers):
         raise Unplaceable("its slices have no size")
     if layers and layers[0].level < level:
@@ -119,16 +119,16 @@ class NodeFilter:
         lasting: bool = False,
     ) -> "NodeFilter":
         """With what flavors and checks will add. `lasting` drops tolerations that run out."""
-        parts = [pod_set.spec]
+        sources = [pod_set.spec]
         for flavor in flavors:
             # A tree holds only the nodes that have its own flavor's labels.
             labels = {} if flavor.topology else dict(flavor.node_labels)
-            parts.append({"nodeSelector": labels, "tolerations": flavor.tolerations})
+            sources.append({"nodeSelector": labels, "tolerations": flavor.tolerations})
         updates = (u for c in workload.checks if c.state == "Ready" for u in c.pod_set_updates)
-        parts += (update for update in updates if update["name"] == pod_set.name)
+        sources += (update for update in updates if update["name"] == pod_set.name)
         try:
-            selectors = [part["nodeSelector"] for part in parts if part.get("nodeSelector")]
-            tolerations = [each for part in parts for each in part.get("tolerations") or ()]
+            selectors = [source["nodeSelector"] for source in sources if source.get("nodeSelector")]
+            tolerations = [each for source in sources for each in source.get("tolerations") or ()]
             temporary = [each for each in tolerations if each.get("tolerationSeconds") is not None]
             required = "requiredDuringSchedulingIgnoredDuringExecution"
             affinity = dig(pod_set.spec, "affinity", "nodeAffinity", required)
@@ -136,14 +136,14 @@ class NodeFilter:
             raise Unplaceable(f"its tolerations or affinity are malformed: {error}") from error
         if lasting:
             tolerations = [each for each in tolerations if each not in temporary]
-        content = orjson.dumps([selectors, affinity, tolerations], option=orjson.OPT_SORT_KEYS)
-        return cls(selectors, affinity, tolerations, content)
+        fingerprint = orjson.dumps([selectors, affinity, tolerations], option=orjson.OPT_SORT_KEYS)
+        return cls(selectors, affinity, tolerations, fingerprint)
 
     def narrowed(self, volumes: Sequence[NodeSelectorTerms], keys: Sequence[str]) -> "NodeFilter":
         if not volumes and not keys:
             return self
-        content = self.fingerprint + orjson.dumps([volumes, keys])
-        return replace(self, fingerprint=content, volumes=volumes, required_labels=keys)
+        fingerprint = self.fingerprint + orjson.dumps([volumes, keys])
+        return replace(self, fingerprint=fingerprint, volumes=volumes, required_labels=keys)
 
     def exclusion_reason(self, node: Node) -> str | None:
         labels = node.meta.labels
@@ -176,9 +176,9 @@ class PodShape(NamedTuple):
     max_per_node: int = 0  # on one node, if there is a limit
 
     @classmethod
-    def of(cls, requests: Amounts, nodes: NodeFilter, most: int = 0) -> "PodShape":
-        needs = {name: amount for name, amount in requests.items() if amount > 0} | {PODS: 1}
-        return cls(tuple(sorted(needs.items())), nodes, most)
+    def of(cls, requests: Amounts, node_filter: NodeFilter, max_per_node: int = 0) -> "PodShape":
+        positive = {name: amount for name, amount in requests.items() if amount > 0} | {PODS: 1}
+        return cls(tuple(sorted(positive.items())), node_filter, max_per_node)
 
     def count_fitting(self, free: Iterable[Iterable[int]]) -> Iterable[int]:
         """How many such pods fit on each node, given a column for each of their needs."""

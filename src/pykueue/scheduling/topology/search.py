@@ -30,33 +30,33 @@ class DomainChoice(NamedTuple):
 class DomainSearch:
     """A last slice that is not full still needs the room of a full one."""
 
-    def __init__(self, tally: DomainCapacity, pods: int, fills_gaps: bool) -> None:
-        self._capacity, self._pods, self._least_free_first = tally, pods, fills_gaps
-        self._has_leader = tally.key.leader is not None
-        self._wanted = -(-pods // tally.units[0])
+    def __init__(self, capacity: DomainCapacity, pods: int, least_free_first: bool) -> None:
+        self._capacity, self._pods, self._least_free_first = capacity, pods, least_free_first
+        self._has_leader = capacity.key.leader is not None
+        self._wanted = -(-pods // capacity.units[0])
 
-    def anywhere(self, ask: ResolvedRequest) -> DomainChoice | None:
+    def anywhere(self, request: ResolvedRequest) -> DomainChoice | None:
         """Pods by leaf, in the order of the tree."""
-        widens = not ask.required and not ask.unconstrained
-        top = 0 if widens else ask.level
-        for level in range(ask.level, top - 1, -1):
+        widens = not request.required and not request.unconstrained
+        top = 0 if widens else request.level
+        for level in range(request.level, top - 1, -1):
             if domain := next(self.fitting_domains(level), None):
                 return self.within(domain)
-        if ask.required:
+        if request.required:
             return None
         choice = self._across_domains(top)
         return self._distribute_down(top, choice) if choice else None
 
     def fitting_domains(self, level: int) -> Iterator[Domain]:
         """The domains of a level that hold everything, from the tightest."""
-        ranked = self._capacity.ranked(level, led=self._has_leader)
+        ranked = self._capacity.ranked(level, beside_leader=self._has_leader)
         for index in range(bisect_left(ranked, (self._wanted,)), len(ranked)):
             yield Domain(level, ranked[index][2])
 
     def within(self, domain: Domain) -> DomainChoice | None:
         level, position = domain
-        room = self._capacity.beside_leader if self._has_leader else self._capacity.slices
-        if room[level][position] < self._wanted:
+        fitting = self._capacity.beside_leader if self._has_leader else self._capacity.slices
+        if fitting[level][position] < self._wanted:
             return None
         leader = position if self._has_leader else None
         return self._distribute_down(level, DomainChoice({position: self._wanted}, leader))
@@ -67,58 +67,71 @@ class DomainSearch:
         ranked = self._capacity.ranked(level)
         if not self._has_leader:
             return DomainChoice(self._fill(ranked, self._wanted))
-        hosts = self._leader_candidates(level, ranked, self._capacity.ranked(level, led=True))
-        return self._fill_around_leader(level, ranked, hosts[0]) if hosts else None
+        candidates = self._leader_candidates(
+            level, ranked, self._capacity.ranked(level, beside_leader=True)
+        )
+        return self._fill_around_leader(level, ranked, candidates[0]) if candidates else None
 
     def _distribute_down(self, top: int, choice: DomainChoice) -> DomainChoice:
-        tally = self._capacity
-        for level in range(top + 1, tally.slice_level + 1):
+        capacity = self._capacity
+        for level in range(top + 1, capacity.slice_level + 1):
             # Whole slices may move between the chosen domains, if that takes fewer children.
-            families = [tally.ranked(level, parent) for parent in choice.counts]
-            ranked = families[0] if len(families) == 1 else sorted(chain(*families))
+            siblings = [capacity.ranked(level, parent) for parent in choice.counts]
+            ranked = siblings[0] if len(siblings) == 1 else sorted(chain(*siblings))
             choice = (
                 self._choose_with_leader(level, ranked)
                 if self._has_leader
                 else DomainChoice(self._fill(ranked, self._wanted))
             )
-        shares = choice.counts
-        for level in range(tally.slice_level + 1, len(tally.units)):
-            factor = tally.units[level - 1] // tally.units[level]
-            parts = (_smallest_first(tally.ranked(level, p), n * factor) for p, n in shares.items())
-            shares = dict(chain(*parts))
+        counts = choice.counts
+        for level in range(capacity.slice_level + 1, len(capacity.units)):
+            factor = capacity.units[level - 1] // capacity.units[level]
+            parts = (
+                _smallest_first(capacity.ranked(level, p), n * factor) for p, n in counts.items()
+            )
+            counts = dict(chain(*parts))
         pods, left = {}, self._pods
-        for leaf in sorted(shares):
-            if share := min(left, shares[leaf] * tally.units[-1]):
-                pods[leaf] = share
-                left -= share
+        for leaf in sorted(counts):
+            if count := min(left, counts[leaf] * capacity.units[-1]):
+                pods[leaf] = count
+                left -= count
         return DomainChoice(pods, choice.leader)
 
     def _choose_with_leader(self, level: int, ranked: Sequence[RankedDomain]) -> DomainChoice:
-        led, hosts = (
+        beside_leader, candidates = (
             self._capacity.beside_leader[level],
             self._leader_candidates(level, ranked, ranked),
         )
-        host = hosts[0]
-        if led[host] >= self._wanted and not self._least_free_first:
-            host = min((each for each in hosts if led[each] >= self._wanted), key=led.__getitem__)
-        return self._fill_around_leader(level, ranked, host)
+        leader_domain = candidates[0]
+        if beside_leader[leader_domain] >= self._wanted and not self._least_free_first:
+            leader_domain = min(
+                (each for each in candidates if beside_leader[each] >= self._wanted),
+                key=beside_leader.__getitem__,
+            )
+        return self._fill_around_leader(level, ranked, leader_domain)
 
     def _leader_candidates(
         self, level: int, ranked: Sequence[RankedDomain], order: Sequence[RankedDomain]
     ) -> list[int]:
         """Where the leader can go and leave room for all its workers, from the first choice."""
-        pods, led = self._capacity.pods[level], self._capacity.beside_leader[level]
-        spare = sum(room for room, _, _ in ranked) - self._wanted
+        pods, beside_leader = self._capacity.pods[level], self._capacity.beside_leader[level]
+        spare = sum(fitting for fitting, _, _ in ranked) - self._wanted
         if not self._least_free_first:
-            order = sorted(order, key=lambda room: -room[0])
-        return [d for _, _, d in order if led[d] != NO_LEADER and pods[d] - led[d] <= spare]
+            order = sorted(order, key=lambda fitting: -fitting[0])
+        return [
+            domain
+            for _, _, domain in order
+            if beside_leader[domain] != NO_LEADER and pods[domain] - beside_leader[domain] <= spare
+        ]
 
     def _fill_around_leader(
-        self, level: int, ranked: Sequence[RankedDomain], host: int
+        self, level: int, ranked: Sequence[RankedDomain], leader_domain: int
     ) -> DomainChoice:
-        beside = min(self._wanted, self._capacity.beside_leader[level][host])
-        others = [room for room in ranked if room[2] != host]
-        return DomainChoice({host: beside} | self._fill(others, self._wanted - beside), host)
+        beside = min(self._wanted, self._capacity.beside_leader[level][leader_domain])
+        others = [fitting for fitting in ranked if fitting[2] != leader_domain]
+        return DomainChoice(
+            {leader_domain: beside} | self._fill(others, self._wanted - beside), leader_domain
+        )
 
     def _fill(self, ranked: Sequence[RankedDomain], wanted: int) -> DomainCounts:
         return dict((_smallest_first if self._least_free_first else _largest_first)(ranked, wanted))
@@ -127,9 +140,9 @@ class DomainSearch:
 def _smallest_first(ranked: Sequence[RankedDomain], wanted: int) -> Iterator[tuple[int, int]]:
     index = bisect_left(ranked, (1,))
     while wanted > 0:
-        room, _, domain = ranked[index]
-        yield domain, min(room, wanted)
-        wanted, index = wanted - room, index + 1
+        fitting, _, domain = ranked[index]
+        yield domain, min(fitting, wanted)
+        wanted, index = wanted - fitting, index + 1
 
 
 def _largest_first(ranked: Sequence[RankedDomain], wanted: int) -> Iterator[tuple[int, int]]:
@@ -138,11 +151,11 @@ def _largest_first(ranked: Sequence[RankedDomain], wanted: int) -> Iterator[tupl
     while wanted > 0:
         start = bisect_left(ranked, (ranked[stop - 1][0],), hi=stop)
         for index in range(start, stop):
-            room, _, domain = ranked[index]
-            if room >= wanted:
+            fitting, _, domain = ranked[index]
+            if fitting >= wanted:
                 tighter = bisect_left(ranked, (wanted,), hi=start)
                 yield ranked[tighter][2] if tighter < start else domain, wanted
                 return
-            yield domain, room
-            wanted -= room
+            yield domain, fitting
+            wanted -= fitting
         stop = start

@@ -48,14 +48,14 @@ class _Tolerations(NamedTuple):
 class SecondPass:
     def __init__(
         self,
-        ledger: NodeUsage,
-        profiles: ConstraintResolver,
-        tenants: PlacedWorkloads,
+        usage: NodeUsage,
+        resolver: ConstraintResolver,
+        found: PlacedWorkloads,
         placer: Placer,
         settings: Settings,
     ) -> None:
-        self._usage, self._workloads, self._placer = ledger, tenants, placer
-        self._slot_mover = SlotMover(ledger, profiles, placer)
+        self._usage, self._workloads, self._placer = usage, found, placer
+        self._slot_mover = SlotMover(usage, resolver, placer)
         self._replaces_nodes = settings.enabled("TASFailedNodeReplacement")
         self._fails_fast = settings.enabled("TASFailedNodeReplacementFailFast")
         self._waits_for_pods = settings.enabled("TASReplaceNodeOnPodTermination")
@@ -82,8 +82,8 @@ class SecondPass:
     def mark_watched_due(self) -> None:
         self._due |= self._watched
 
-    def pod_changed(self, tenant: PlacedWorkload, is_gone: bool) -> None:
-        meta = tenant.reserved and tenant.reserved.workload.meta
+    def pod_changed(self, placed: PlacedWorkload, is_gone: bool) -> None:
+        meta = placed.reserved and placed.reserved.workload.meta
         if meta and (meta.uid in self._watched or (is_gone and meta.uid in self.with_storage)):
             self._due.add(meta.uid)
 
@@ -109,18 +109,18 @@ class SecondPass:
         if self.paused:
             return []
         self._watched -= due
-        tenants = (self._workloads.by_uid.get(uid) for uid in due if uid not in busy)
-        held = [(each, each.reserved) for each in tenants if each and each.reserved]
+        found = (self._workloads.by_uid.get(uid) for uid in due if uid not in busy)
+        held = [(each, each.reserved) for each in found if each and each.reserved]
         decisions = []
-        for tenant, holding in sorted(held, key=lambda pair: _priority_order(pair[1].workload)):
+        for placed, reserved in sorted(held, key=lambda pair: _priority_order(pair[1].workload)):
             try:
-                decision = self._decide(tenant, holding, now)
+                decision = self._decision_for(placed, reserved, now)
             except Exception as error:
-                raise SchedulerFailure(WORKLOAD, holding.workload.meta.key) from error
+                raise SchedulerFailure(WORKLOAD, reserved.workload.meta.key) from error
             if decision:
                 decisions.append(decision)
                 if isinstance(decision, Amend):
-                    self._workloads.reserve(holding._replace(admission=decision.admission))
+                    self._workloads.reserve(reserved._replace(admission=decision.admission))
         return decisions
 
     def _collect_due(self, now: float) -> None:
@@ -128,38 +128,38 @@ class SecondPass:
             self._wake_at = None
             self.mark_watched_due()
         if self._suspect_hosts:
-            for uid, tenant in self._workloads.by_uid.items():
-                if any(place.where in self._suspect_hosts for place in tenant.slots.values()):
+            for uid, placed in self._workloads.by_uid.items():
+                if any(slot.where in self._suspect_hosts for slot in placed.slots.values()):
                     self._due.add(uid)
             self._suspect_hosts.clear()
 
-    def _decide(
-        self, tenant: PlacedWorkload, holding: ReservedWorkload, now: float
+    def _decision_for(
+        self, placed: PlacedWorkload, reserved: ReservedWorkload, now: float
     ) -> Decision | None:
-        workload, _, admission = holding
+        workload, _, admission = reserved
         if workload.must_release_quota or workload.admission is None:
             return None
         if admission.awaits_topology:
             passed = all(check.state == "Ready" for check in workload.checks)
-            amended = self._place_missing(holding, {}) if passed else None
+            amended = self._place_missing(reserved, {}) if passed else None
             return amended if isinstance(amended, Amend) else None
         if not workload.is_admitted:
             return None
         # A lone pod cannot move once it has been released, and its Workload ends with it.
-        is_pinned = self._skips_lone_pods and tenant.pods and _is_lone_pod(workload)
+        is_pinned = self._skips_lone_pods and placed.pods and _is_lone_pod(workload)
         failures = (
-            self._failed_nodes(tenant, holding, now)
+            self._failed_nodes(placed, reserved, now)
             if self._replaces_nodes and not is_pinned
             else {}
         )
-        replaced = self._replace_failed_nodes(holding, failures)
-        return replaced if replaced or is_pinned else self._move_slots(tenant, holding)
+        replaced = self._replace_failed_nodes(reserved, failures)
+        return replaced if replaced or is_pinned else self._move_slots(placed, reserved)
 
-    def _move_slots(self, tenant: PlacedWorkload, holding: ReservedWorkload) -> Amend | None:
-        workload, _, admission = holding
+    def _move_slots(self, placed: PlacedWorkload, reserved: ReservedWorkload) -> Amend | None:
+        workload, _, admission = reserved
         if workload.meta.uid not in self.with_storage:
             return None
-        moved = self._slot_mover.moved_assignments(tenant, holding)
+        moved = self._slot_mover.moved_assignments(placed, reserved)
         if isinstance(moved, PlacementFailure):
             self._watched.add(workload.meta.uid)
         elif moved:
@@ -167,78 +167,78 @@ class SecondPass:
         return None
 
     def _replace_failed_nodes(
-        self, holding: ReservedWorkload, failures: Mapping[str, _NodeFailure]
+        self, reserved: ReservedWorkload, failures: Mapping[str, _NodeFailure]
     ) -> Decision | None:
-        workload, _, admission = holding
+        workload, _, admission = reserved
         failed = sorted(host for host, failure in failures.items() if not failure.tolerated)
         if len(failed) > 1:
             listed = ", ".join(f"{host} is {failures[host].cause}" for host in failed[:10])
             message = kueue_messages.FAILED_NODES.format(names=", ".join(failed[:10]))
             return Evict(workload, NODE_FAILURES, f"{message} ({listed})")
         for host in failed or sorted(failures):
-            amended = self._place_missing(holding, dict.fromkeys(failures[host].pod_sets, host))
+            amended = self._place_missing(reserved, dict.fromkeys(failures[host].pod_sets, host))
             if isinstance(amended, Amend):
                 return amended
-            if failed and (smaller := _drop_node(holding, host, failures[host].pod_sets)):
+            if failed and (smaller := _drop_node(reserved, host, failures[host].pod_sets)):
                 return smaller
             if failed and self._fails_fast:
-                lack = kueue_messages.NO_REPLACEMENT.format(names=host)
-                message = f"{lack} ({host} is {failures[host].cause}): {amended.message}"
+                text = kueue_messages.NO_REPLACEMENT.format(names=host)
+                message = f"{text} ({host} is {failures[host].cause}): {amended.message}"
                 return Evict(workload, NODE_FAILURES, message)
         is_recorded = tuple(failed) == workload.unhealthy_nodes
         return None if is_recorded else Amend(workload, admission, tuple(failed))
 
     def _place_missing(
-        self, holding: ReservedWorkload, lost: Mapping[str, str]
+        self, reserved: ReservedWorkload, failed_hosts: Mapping[str, str]
     ) -> Amend | PlacementFailure:
-        workload, demand, admission = holding
-        placed = self._placer.place(
-            PlacementRequest(workload, demand, admission.assignments, failed_hosts=lost)
+        workload, demand, admission = reserved
+        assignments = self._placer.place(
+            PlacementRequest(workload, demand, admission.assignments, failed_hosts=failed_hosts)
         )
-        if not isinstance(placed, PlacementFailure) and placed == admission.assignments:
-            placed = PlacementFailure(
-                placed[0].name, "", "its flavor is missing, or has no topology"
+        if not isinstance(assignments, PlacementFailure) and assignments == admission.assignments:
+            assignments = PlacementFailure(
+                assignments[0].name, "", "its flavor is missing, or has no topology"
             )
-        if isinstance(placed, PlacementFailure):
+        if isinstance(assignments, PlacementFailure):
             self._watched.add(workload.meta.uid)
-            return placed
-        return Amend(workload, admission._replace(assignments=placed))
+            return assignments
+        return Amend(workload, admission._replace(assignments=assignments))
 
     def _failed_nodes(
-        self, tenant: PlacedWorkload, holding: ReservedWorkload, now: float
+        self, placed: PlacedWorkload, reserved: ReservedWorkload, now: float
     ) -> dict[str, _NodeFailure]:
         failures: dict[str, _NodeFailure] = {}
         tolerations: dict[str, _Tolerations | None] = {}
         running = None
-        for (pod_set, values), place in tenant.slots.items():
+        for (pod_set, values), slot in placed.slots.items():
             nodes = self._usage.nodes_with_hostname(values[-1])
-            if place.account is not Account.HOST_SLOTS or any(
+            if slot.account is not Account.HOST_SLOTS or any(
                 not unschedulable_reason(node, ()) for node in nodes
             ):
                 continue
             if values[-1] in self.hidden_hosts:
                 continue
             if pod_set not in tolerations:
-                tolerations[pod_set] = self._tolerations(holding, pod_set)
+                tolerations[pod_set] = self._tolerations(reserved, pod_set)
             failure = _node_failure(nodes, tolerations[pod_set])
             if failure is None:
                 continue
-            self._watched.add(holding.workload.meta.uid)
+            self._watched.add(reserved.workload.meta.uid)
             if running is None:
-                running = {pod.node for pod in tenant.pods.values() if not pod.meta.deleting}
+                running = {pod.node for pod in placed.pods.values() if not pod.meta.deleting}
             if all(self._is_due_for_replacement(node, failure, running, now) for node in nodes):
                 failures.setdefault(values[-1], failure).pod_sets.append(pod_set)
         return failures
 
-    def _tolerations(self, holding: ReservedWorkload, name: str) -> _Tolerations | None:
+    def _tolerations(self, reserved: ReservedWorkload, name: str) -> _Tolerations | None:
         """None if taints are not to count, or a missing flavor may have tolerated them."""
-        pod_set, assignment = holding.workload.pod_set(name), holding.admission.assignment(name)
+        pod_set, assignment = reserved.workload.pod_set(name), reserved.admission.assignment(name)
         if not pod_set or not assignment or not self._replaces_on_taints:
             return None
         flavors = self._placer.flavors_of(assignment)
         if len(flavors) < len(set(assignment.flavors.values())):
             return None
-        filter_of = partial(NodeFilter.of, holding.workload, pod_set, flavors)
+        filter_of = partial(NodeFilter.of, reserved.workload, pod_set, flavors)
         try:
             return _Tolerations(filter_of().tolerations, filter_of(lasting=True).tolerations)
         except Unplaceable:
@@ -271,14 +271,14 @@ def _node_failure(nodes: Sequence[Node], tolerations: _Tolerations | None) -> _N
     return None
 
 
-def _drop_node(holding: ReservedWorkload, host: str, pod_sets: Container[str]) -> Amend | None:
+def _drop_node(reserved: ReservedWorkload, host: str, pod_sets: Container[str]) -> Amend | None:
     """Do without a node, if so many pods are done that the other places will serve the rest."""
-    workload, _, admission = holding
+    workload, _, admission = reserved
     assignments = list(admission.assignments)
     for index, each in enumerate(assignments):
         if each.topology and each.name in pod_sets:
             levels, domains = decode(each.topology)
-            rest = Placement(levels, tuple(share for share in domains if share[0] != (host,)))
+            rest = Placement(levels, tuple(entry for entry in domains if entry[0] != (host,)))
             if rest.count < workload.slot_count(each):
                 return None
             assignments[index] = each._replace(topology=encode(rest))

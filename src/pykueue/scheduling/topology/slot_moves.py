@@ -19,41 +19,41 @@ from pykueue.scheduling.topology.placer import PlacementRequest, Placer
 
 
 class SlotMover:
-    def __init__(self, ledger: NodeUsage, profiles: ConstraintResolver, placer: Placer) -> None:
-        self._usage, self._constraints, self._placer = ledger, profiles, placer
+    def __init__(self, usage: NodeUsage, resolver: ConstraintResolver, placer: Placer) -> None:
+        self._usage, self._resolver, self._placer = usage, resolver, placer
 
     def moved_assignments(
-        self, tenant: PlacedWorkload, holding: ReservedWorkload
+        self, placed: PlacedWorkload, reserved: ReservedWorkload
     ) -> tuple[PodSetAssignment, ...] | PlacementFailure | None:
         """None if all is where it should be."""
-        if not tenant.has_vacancies:
+        if not placed.has_vacancies:
             return None
-        first, *others = holding.admission.assignments
-        if stateful_set_key(holding.workload) and first.topology and not others:
-            followed = self._move_to_pods(tenant, decode(first.topology))
-            if followed:
-                return (first._replace(topology=encode(followed)),)
-        return self._move_to_volumes(tenant, holding)
+        first, *others = reserved.admission.assignments
+        if stateful_set_key(reserved.workload) and first.topology and not others:
+            moved = self._move_to_pods(placed, decode(first.topology))
+            if moved:
+                return (first._replace(topology=encode(moved)),)
+        return self._move_to_volumes(placed, reserved)
 
-    def _move_to_pods(self, tenant: PlacedWorkload, placement: Placement) -> Placement | None:
+    def _move_to_pods(self, placed: PlacedWorkload, placement: Placement) -> Placement | None:
         """Scaling down drops the last places, which need not be those of the pods that left."""
-        places = Counter(dict(placement.domains))
+        slots = Counter(dict(placement.domains))
         pods = Counter(
             values
-            for pod in tenant.pods.values()
+            for pod in placed.pods.values()
             if not pod.meta.deleting
             and (
-                (values := pinned_domain(pod, placement.levels)) in places
+                (values := pinned_domain(pod, placement.levels)) in slots
                 or self._can_stay(pod, values)
             )
         )
-        vacant, placeless = list((places - pods).elements()), sorted((pods - places).elements())
-        if not vacant or not placeless:
+        vacant, without_slot = list((slots - pods).elements()), sorted((pods - slots).elements())
+        if not vacant or not without_slot:
             return None
-        for old, new in zip(reversed(vacant), placeless, strict=False):
-            places[old] -= 1
-            places[new] += 1
-        return Placement(placement.levels, tuple((+places).items()))
+        for old, new in zip(reversed(vacant), without_slot, strict=False):
+            slots[old] -= 1
+            slots[new] += 1
+        return Placement(placement.levels, tuple((+slots).items()))
 
     def _can_stay(self, pod: Pod, values: DomainValues) -> bool:
         node = self._usage.nodes.get(pod.node or "")
@@ -61,23 +61,21 @@ class SlotMover:
         return all(values) and node is not None and not unschedulable_reason(node, tolerations)
 
     def _move_to_volumes(
-        self, tenant: PlacedWorkload, holding: ReservedWorkload
+        self, placed: PlacedWorkload, reserved: ReservedWorkload
     ) -> tuple[PodSetAssignment, ...] | PlacementFailure | None:
         """A volume may be bound after the admission, where no place can reach it."""
-        workload, demand, admission = holding
+        workload, demand, admission = reserved
         assignments, ranks = list(admission.assignments), {}
-        for index, each in enumerate(assignments):
-            pod_set = workload.pod_set(each.name)
-            if not pod_set or not each.topology or not workload.slot_count(each):
+        for index, assignment in enumerate(assignments):
+            pod_set = workload.pod_set(assignment.name)
+            if not pod_set or not assignment.topology or not workload.slot_count(assignment):
                 continue
-            placement = decode(each.topology)
-            if moves := self._moves(
-                tenant, self._constraints.resolve(workload, pod_set), placement
-            ):
-                places = Counter(dict(placement.domains)) - Counter(moves.values())
-                kept = Placement(placement.levels, tuple(places.items()))
-                assignments[index] = each._replace(topology=encode(kept))
-                ranks[each.name] = tuple(moves)
+            placement = decode(assignment.topology)
+            if moves := self._moves(placed, self._resolver.resolve(workload, pod_set), placement):
+                slots = Counter(dict(placement.domains)) - Counter(moves.values())
+                kept = Placement(placement.levels, tuple(slots.items()))
+                assignments[index] = assignment._replace(topology=encode(kept))
+                ranks[assignment.name] = tuple(moves)
         if not ranks:
             return None
         return self._placer.place(
@@ -85,13 +83,13 @@ class SlotMover:
         )
 
     def _moves(
-        self, tenant: PlacedWorkload, profile: PodSetConstraints, placement: Placement
+        self, placed: PlacedWorkload, constraints: PodSetConstraints, placement: Placement
     ) -> dict[int, DomainValues]:
         """The ranks that no vacant place can serve, each with a place to give up."""
         bound = [
             pod
-            for pod in tenant.pods.values()
-            if pod.node and pod.meta.labels.get(names.POD_SET_LABEL) == profile.pod_set.name
+            for pod in placed.pods.values()
+            if pod.node and pod.meta.labels.get(names.POD_SET_LABEL) == constraints.pod_set.name
         ]
         vacant = Counter(dict(placement.domains))
         vacant -= Counter(pinned_domain(pod, placement.levels) for pod in bound)
@@ -100,27 +98,28 @@ class SlotMover:
         @cache
         def reachable(claims: tuple[str, ...]) -> list[DomainValues] | None:
             """A place whose node is gone is for node replacement to move."""
-            ties = self._constraints.volume_terms(profile, claims)
-            if not ties:
+            terms = self._resolver.volume_terms(constraints, claims)
+            if not terms:
                 return None
             return [
-                v
-                for v in nodes
-                if not nodes[v] or any(can_reach_volumes(n, ties) for n in nodes[v])
+                values
+                for values in nodes
+                if not nodes[values]
+                or any(can_reach_volumes(node, terms) for node in nodes[values])
             ]
 
         choices = {
-            rank: places
-            for rank in profile.ranks_without(placement.count, bound)
-            if (places := reachable((*profile.shared_claims, *profile.own_claims(rank))))
+            rank: slots
+            for rank in constraints.ranks_without(placement.count, bound)
+            if (slots := reachable((*constraints.shared_claims, *constraints.own_claims(rank))))
             is not None
         }
-        seated = assign_ranks_to_domains(choices, vacant)
-        unseated = (rank for rank in choices if rank not in seated)
-        return dict(zip(unseated, reversed(list(vacant.elements())), strict=False))
+        assigned = assign_ranks_to_domains(choices, vacant)
+        unassigned = (rank for rank in choices if rank not in assigned)
+        return dict(zip(unassigned, reversed(list(vacant.elements())), strict=False))
 
     def _nodes_in(self, placement: Placement, values: DomainValues) -> list[Node]:
         if placement.ends_at_hostname:
             return self._usage.nodes_with_hostname(values[-1])
         labels = dict(zip(placement.levels, values, strict=True))
-        return [n for n in self._usage.nodes.values() if has_labels(n.meta.labels, labels)]
+        return [node for node in self._usage.nodes.values() if has_labels(node.meta.labels, labels)]

@@ -30,12 +30,12 @@ class NodeMatches(NamedTuple):
     allowed: bytearray
     exclusions: dict[int, str]
 
-    def record(self, position: int, objection: str | None) -> None:
-        self.allowed[position] = objection is None
-        if objection is None:
+    def record(self, position: int, reason: str | None) -> None:
+        self.allowed[position] = reason is None
+        if reason is None:
             self.exclusions.pop(position, None)
         else:
-            self.exclusions[position] = objection
+            self.exclusions[position] = reason
 
 
 def path_of(
@@ -55,19 +55,19 @@ class DomainTree:
         self,
         flavor: str,
         levels: DomainValues,
-        ledger: NodeUsage,
+        usage: NodeUsage,
         flavors: Mapping[str, ResourceFlavor],
     ) -> None:
         self.flavor, self.levels, self.lowest = flavors[flavor], levels, len(levels) - 1
-        self.names_nodes = levels[-1] == names.HOSTNAME_LABEL
-        self.named_levels = levels[-1:] if self.names_nodes else levels
-        self._usage, self._flavors = ledger, flavors
-        paths = ((path_of(node, self.flavor, levels), name) for name, node in ledger.nodes.items())
-        members = sorted((path, name) for path, name in paths if path is not None)
-        self.node_names = [name for _, name in members]
+        self.ends_at_hostname = levels[-1] == names.HOSTNAME_LABEL
+        self.named_levels = levels[-1:] if self.ends_at_hostname else levels
+        self._usage, self._flavors = usage, flavors
+        paths = ((path_of(node, self.flavor, levels), name) for name, node in usage.nodes.items())
+        sorted_nodes = sorted((path, name) for path, name in paths if path is not None)
+        self.node_names = [name for _, name in sorted_nodes]
         self._positions: dict[Hashable, int] = {name: i for i, name in enumerate(self.node_names)}
         # By level, where each domain's children begin, and then where the last one's end.
-        self.starts = _starts([path for path, _ in members], len(levels))
+        self.starts = _starts([path for path, _ in sorted_nodes], len(levels))
         self._columns: dict[tuple[str, bool], list[int]] = {}
         self._matches: dict[NodeFilter, NodeMatches] = {}
         self._labelled: dict[str, dict[str, list[int]]] = {}
@@ -76,8 +76,8 @@ class DomainTree:
         self._expected_usage: dict[int, Columns] = {}  # by leaf: what the pods of Areas will take
         self._stale_nodes: set[int] = set()
         self._stale_leaves: set[int] = set()
-        for area in ledger.totals[Account.DOMAIN_SLOTS]:
-            self.mark_stale(Account.DOMAIN_SLOTS, area)
+        for flavor_domain in usage.totals[Account.DOMAIN_SLOTS]:
+            self.mark_stale(Account.DOMAIN_SLOTS, flavor_domain)
 
     # Shape
 
@@ -120,7 +120,7 @@ class DomainTree:
 
     def find_leaf(self, values: DomainValues) -> int | None:
         """The leaf that an assignment names."""
-        if self.names_nodes:
+        if self.ends_at_hostname:
             leaves = map(
                 self.leaf_of, self._positions_of(self._usage.node_names_by_host.get(values[0], ()))
             )
@@ -165,8 +165,8 @@ class DomainTree:
             self._labelled.clear()
         position = self._positions[new.meta.name]
         self._stale_nodes.add(position)
-        for nodes, sieve in self._matches.items():
-            sieve.record(position, nodes.exclusion_reason(new))
+        for nodes, matches in self._matches.items():
+            matches.record(position, nodes.exclusion_reason(new))
         return True
 
     def refresh(self) -> set[int]:
@@ -182,18 +182,18 @@ class DomainTree:
 
     def _update_expected_usage(self, leaf: int) -> None:
         """The pods of an Area that overlaps several leaves count in each, as they may go to any."""
-        nodes, coming = self.children(self.lowest, leaf), self._usage.shapes_by_domain
+        nodes, shapes = self.children(self.lowest, leaf), self._usage.shapes_by_domain
         pods = [
             (pod, n)
             for a in self._domains_by_leaf[leaf]
-            for (pod, _), n in coming.get(a, {}).items()
+            for (pod, _), n in shapes.get(a, {}).items()
         ]
-        part, needed = (
+        window, needed = (
             slice(nodes.start, nodes.stop),
             {r for pod, _ in pods for r, _ in pod.requests},
         )
-        free = {resource: self._column(resource, False)[part] for resource in needed}
-        left = free_after_binding(pods, free, lambda each: self.matches(each).allowed[part])
+        free = {resource: self._column(resource, False)[window] for resource in needed}
+        left = free_after_binding(pods, free, lambda each: self.matches(each).allowed[window])
         self._expected_usage[leaf] = {name: list(map(sub, free[name], left[name])) for name in free}
         if not pods:
             del self._domains_by_leaf[leaf], self._expected_usage[leaf]
@@ -201,29 +201,29 @@ class DomainTree:
     # Capacity
 
     def matches(self, nodes: NodeFilter) -> NodeMatches:
-        sieve = self._matches.pop(nodes, None)
-        if sieve is None:
-            sieve = NodeMatches(bytearray(len(self.node_names)), {})
+        matches = self._matches.pop(nodes, None)
+        if matches is None:
+            matches = NodeMatches(bytearray(len(self.node_names)), {})
             for position, name in enumerate(self.node_names):
-                sieve.record(position, nodes.exclusion_reason(self._usage.nodes[name]))
+                matches.record(position, nodes.exclusion_reason(self._usage.nodes[name]))
             if len(self._matches) >= MAX_NODE_FILTERS:
                 del self._matches[next(iter(self._matches))]
-        self._matches[nodes] = sieve
-        return sieve
+        self._matches[nodes] = matches
+        return matches
 
-    def free(self, resource: str, empty: bool, sieve: NodeMatches, nodes: range) -> Sequence[int]:
+    def free(self, resource: str, empty: bool, matches: NodeMatches, nodes: range) -> Sequence[int]:
         """For each node of some leaves, what pods that pass the sieve can have, or less than 0."""
-        part = slice(nodes.start, nodes.stop)
-        free = self._column(resource, empty)[part]
+        window = slice(nodes.start, nodes.stop)
+        free = self._column(resource, empty)[window]
         if self._expected_usage and nodes and not empty:
             for leaf in range(self.leaf_of(nodes[0]), self.leaf_of(nodes[-1]) + 1):
                 if leaf in self._expected_usage and (
                     taken := self._expected_usage[leaf].get(resource)
                 ):
                     start = self.starts[-1][leaf] - nodes.start
-                    its = slice(start, start + len(taken))
-                    free[its] = map(sub, free[its], taken)
-        return list(map(mul, free, sieve.allowed[part]))
+                    of_leaf = slice(start, start + len(taken))
+                    free[of_leaf] = map(sub, free[of_leaf], taken)
+        return list(map(mul, free, matches.allowed[window]))
 
     def _column(self, resource: str, empty: bool) -> list[int]:
         column = self._columns.get((resource, empty))
@@ -237,16 +237,20 @@ class DomainTree:
     def _positions_of(self, nodes: Iterable[Hashable]) -> list[int]:
         return [self._positions[name] for name in nodes if name in self._positions]
 
-    def _leaves_in(self, area: FlavorDomain) -> set[int]:
+    def _leaves_in(self, flavor_domain: FlavorDomain) -> set[int]:
         """One leaf, unless the Area is another flavor's or was drawn by an earlier Topology."""
-        scope = area.flavor, area.levels
+        scope = flavor_domain.flavor, flavor_domain.levels
         if scope not in self._overlaps:
             overlaps = self._overlaps[scope] = defaultdict(set)
             for position in range(len(self.node_names)):
-                path = path_of(self.node(position), self._flavors.get(area.flavor), area.levels)
+                path = path_of(
+                    self.node(position),
+                    self._flavors.get(flavor_domain.flavor),
+                    flavor_domain.levels,
+                )
                 if path is not None:
                     overlaps[path].add(self.leaf_of(position))
-        return self._overlaps[scope].get(area.values, set())
+        return self._overlaps[scope].get(flavor_domain.values, set())
 
 
 def _starts(paths: Sequence[DomainValues], depth: int) -> list[list[int]]:

@@ -14,18 +14,22 @@ ReachableNodes: TypeAlias = Mapping[int, Sequence[int]]
 
 
 def reachable_nodes(
-    ties: Mapping[int, Sequence[NodeSelectorTerms]], tree: DomainTree, sieve: NodeMatches
+    terms_by_rank: Mapping[int, Sequence[NodeSelectorTerms]], tree: DomainTree, matches: NodeMatches
 ) -> ReachableNodes:
     """Pods with volumes in one zone share their list of nodes."""
-    contents = {rank: orjson.dumps(volumes) for rank, volumes in ties.items() if volumes}
-    distinct = {content: ties[rank] for rank, content in contents.items()}
-    nodes = {content: _nodes(volumes, tree, sieve) for content, volumes in distinct.items()}
+    contents = {rank: orjson.dumps(volumes) for rank, volumes in terms_by_rank.items() if volumes}
+    distinct = {content: terms_by_rank[rank] for rank, content in contents.items()}
+    nodes = {content: _nodes(volumes, tree, matches) for content, volumes in distinct.items()}
     return {rank: nodes[content] for rank, content in contents.items()}
 
 
-def _nodes(volumes: Sequence[NodeSelectorTerms], tree: DomainTree, sieve: NodeMatches) -> list[int]:
-    usable = (position for position in _candidates(volumes[0], tree) if sieve.allowed[position])
-    return sorted({at for at in usable if can_reach_volumes(tree.node(at), volumes)})
+def _nodes(
+    volumes: Sequence[NodeSelectorTerms], tree: DomainTree, matches: NodeMatches
+) -> list[int]:
+    usable = (position for position in _candidates(volumes[0], tree) if matches.allowed[position])
+    return sorted(
+        {position for position in usable if can_reach_volumes(tree.node(position), volumes)}
+    )
 
 
 def _candidates(terms: NodeSelectorTerms, tree: DomainTree) -> Iterable[int]:
@@ -41,26 +45,27 @@ def _candidates(terms: NodeSelectorTerms, tree: DomainTree) -> Iterable[int]:
 
 
 def assign_nodes(
-    reach: ReachableNodes, room: LimitedCapacity, nodes: range
+    reachable: ReachableNodes, capacity: LimitedCapacity, nodes: range
 ) -> dict[int, int] | None:
     """A node for every tied pod, in the smallest gaps of these nodes; or else None.
 
     Those with the fewest choices go first, as in `api.volumes.seat`.
     """
-    distinct = {id(reached): reached for reached in reach.values()}
+    distinct = {id(reached): reached for reached in reachable.values()}
     usable = {
-        key: sorted((at for at in reached if at in nodes and room.free_on(at)), key=room.free_on)[
-            ::-1
-        ]
+        key: sorted(
+            (position for position in reached if position in nodes and capacity.free_on(position)),
+            key=capacity.free_on,
+        )[::-1]
         for key, reached in distinct.items()
     }
-    seats = {}
-    for rank in sorted(reach, key=lambda rank: (len(usable[id(reach[rank])]), rank)):
-        choices = usable[id(reach[rank])]
-        while choices and not room.free_on(choices[-1]):
+    node_by_rank = {}
+    for rank in sorted(reachable, key=lambda rank: (len(usable[id(reachable[rank])]), rank)):
+        choices = usable[id(reachable[rank])]
+        while choices and not capacity.free_on(choices[-1]):
             choices.pop()
         if not choices:
             return None
-        seats[rank] = choices[-1]
-        room.take(choices[-1])
-    return seats
+        node_by_rank[rank] = choices[-1]
+        capacity.take(choices[-1])
+    return node_by_rank
