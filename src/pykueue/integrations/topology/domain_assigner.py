@@ -105,7 +105,7 @@ class DomainAssigner:
                 unassigned.append(pod)
         vacant = list(+self._vacant)
         for pod in unassigned:
-            if values := next((each for each in vacant if self._take(pod, each)), None):
+            if values := next((domain for domain in vacant if self._take(pod, domain)), None):
                 if not self._vacant[values]:
                     vacant.remove(values)
                 yield pod, values

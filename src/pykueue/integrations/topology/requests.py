@@ -150,7 +150,7 @@ def _layer_problems(annotations: Annotations, count: int | None) -> Problems:
         example = '{"topology": "example.com/rack", "size": 4}'
         yield SLICE_LAYERS, f"must be a JSON list of 1 to {MAX_LAYERS} entries such as {example}"
         return
-    levels, sizes = [each["topology"] for each in layers], [each["size"] for each in layers]
+    levels, sizes = [layer["topology"] for layer in layers], [layer["size"] for layer in layers]
     for level in levels:
         yield from _level_problems(SLICE_LAYERS, level)
     if len(set(levels)) < len(levels):
@@ -181,5 +181,5 @@ def _group_problems(
         yield GROUP, f"a group is two pod sets, a leader and its workers, not {len(members)}"
     elif 1 not in counts:
         yield GROUP, "one pod set of a group must be its leader, with exactly one pod"
-    if len({(each.get(REQUIRED), each.get(PREFERRED)) for each, _ in members}) > 1:
+    if len({(member.get(REQUIRED), member.get(PREFERRED)) for member, _ in members}) > 1:
         yield GROUP, "the pod sets of a group must require, or prefer, the same level"

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, partial
-from typing import cast
+from typing import Any, cast
 
 from pykueue.api import names
 from pykueue.api.kinds import NODE, POD, WORKLOAD, AnyKind
@@ -92,8 +92,8 @@ class Ungater:
         if view.has_write_in_flight(WORKLOAD, workload.meta.key) or any(busy):
             return Plan()
         plans = [
-            self._plan_pod_set(workload, each, unbound, view, now)
-            for each in _topology_assignments(workload)
+            self._plan_pod_set(workload, assignment, unbound, view, now)
+            for assignment in _topology_assignments(workload)
         ]
         return Plan(
             tuple(write for plan in plans for write in plan.writes),
@@ -128,7 +128,8 @@ class Ungater:
             to_ungate = self._pods_to_ungate(workload, assignment, assigner, gated, ungated, view)
             writes += remove_gate(names.TOPOLOGY_GATE, workload, name, to_ungate, view, now)
             writes += (
-                _fail_pod(*each, now) for each in _pinned_by_earlier_admission(assigner, workload)
+                _fail_pod(pod, host, now)
+                for pod, host in _pinned_by_earlier_admission(assigner, workload)
             )
             wake_at = min(
                 (pod.presumed_stopped_at for pod in ungated if pod.presumed_stopped_at),
@@ -214,13 +215,19 @@ class Ungater:
 
 def _relevant_fields(record: Record) -> object:
     """What matters here of a node, a claim, a volume or a StatefulSet."""
-    fields = record[1:] if isinstance(record, tuple) else record.meta.generation
-    return fields, record.meta.labels
+    # A StatefulSet is kept as a whole object, whose generation stands for its spec.
+    if isinstance(record, Unstructured):
+        return record.meta.generation, record.meta.labels
+    return cast(Any, record)._replace(meta=None), record.meta.labels
 
 
 def _topology_assignments(workload: Workload | None) -> list[PodSetAssignment]:
     admission = workload.admission if workload else None
-    return [each for each in admission.assignments if each.topology] if admission else []
+    return (
+        [assignment for assignment in admission.assignments if assignment.topology]
+        if admission
+        else []
+    )
 
 
 def _pod_set(pod: Pod) -> str | None:
@@ -289,12 +296,12 @@ def _volume_terms_by_pod(
     @cache
     def terms_of(namespace: str, claims: tuple[str, ...]) -> list[NodeSelectorTerms]:
         terms = volume_node_terms(namespace, claims, view.get)
-        domains = (nodes_in(values) for values, _ in placement.domains) if terms else ()
-        return (
-            []
-            if all(any(can_reach_volumes(node, terms) for node in each) for each in domains)
-            else terms
-        )
+        if not terms:
+            return []
+        for values, _ in placement.domains:
+            if not any(can_reach_volumes(node, terms) for node in nodes_in(values)):
+                return terms
+        return []
 
     return {
         pod.meta.uid: terms for pod in pods if (terms := terms_of(pod.meta.namespace, pod.claims))

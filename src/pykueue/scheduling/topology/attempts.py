@@ -30,10 +30,8 @@ class PlacementAttempts(NamedTuple):
     with_figures: bool  # a Misfit is to have its figures
 
     def run(self) -> PlacementResult:
-        unconfined, pod_sets = (
-            self._attempt(EMPTY),
-            [pod_set for each in self.groups for pod_set in each],
-        )
+        unconfined = self._attempt(EMPTY)
+        pod_sets = [pod_set for group in self.groups for pod_set in group]
         with_affinity = next(
             (pod_set for pod_set in pod_sets if pod_set.constraints.affinity), None
         )
@@ -46,7 +44,8 @@ class PlacementAttempts(NamedTuple):
             builder = self.new_builder(trial, self.least_free_first, EMPTY)
             confinements = list(colocation.confinements(builder))
         for confinement in confinements:
-            if not isinstance(result := self._attempt(confinement), PlacementFailure):
+            result = self._attempt(confinement)
+            if not isinstance(result, PlacementFailure):
                 return result
         problem = (
             f"its podAffinity keeps its pods in one {' and one '.join(colocation.keys)}, "
@@ -68,16 +67,10 @@ class PlacementAttempts(NamedTuple):
         """Their own, then with the set that last failed in front, then packed on few nodes."""
         groups = self.groups
         yield groups, self.least_free_first
-        constraints = (pod_set.constraints for group in groups for pod_set in group)
-        if len(groups) < 2 or not any(
-            p.claims or has_inter_pod_rules(p.pod_set) for p in constraints
-        ):
+        if len(groups) < 2 or not _order_may_matter(groups):
             return
-        for _ in groups[1:]:
-            failed = failures[-1].pod_set
-            groups = sorted(
-                groups, key=lambda group: all(pod_set.name != failed for pod_set in group)
-            )
+        for _ in range(len(groups) - 1):
+            groups = _moved_to_front(groups, failures[-1].pod_set)
             yield groups, self.least_free_first
         if self.least_free_first:
             yield groups, False
@@ -89,14 +82,24 @@ class PlacementAttempts(NamedTuple):
             try:
                 placements |= builder.place(group)
             except Unplaceable as problem:
-                return failure_of(group[0], str(problem), problem.lacks_capacity)
+                return failure_of(group[0], str(problem), lacks_capacity=problem.lacks_capacity)
             except NoCapacity as shortage:
-                return (
-                    shortage.failure(self.placed_pods)
-                    if self.with_figures
-                    else failure_of(shortage.pod_set)
-                )
+                if self.with_figures:
+                    return shortage.failure(self.placed_pods)
+                return failure_of(shortage.pod_set)
         return placements
+
+
+def _order_may_matter(groups: Groups) -> bool:
+    return any(
+        pod_set.constraints.claims or has_inter_pod_rules(pod_set.constraints.pod_set)
+        for group in groups
+        for pod_set in group
+    )
+
+
+def _moved_to_front(groups: Groups, name: str) -> Groups:
+    return sorted(groups, key=lambda group: all(pod_set.name != name for pod_set in group))
 
 
 def failure_of(

@@ -50,27 +50,23 @@ class NoCapacity(Exception):
         wanted: int,
         required_domain: Domain | None = None,
     ) -> None:
-        self.pod_set, self.capacity, self.wanted, self.required_domain = (
-            pod_set,
-            capacity,
-            wanted,
-            required_domain,
-        )
+        self.pod_set = pod_set
+        self.capacity = capacity
+        self.wanted = wanted
+        self.required_domain = required_domain
 
     def failure(self, placed_pods: PlacedPods) -> PlacementFailure:
         """Call this before the draft's trial ends."""
-        pod_set, request = self.pod_set, self.pod_set.request
+        request, constraints = self.pod_set.request, self.pod_set.constraints
         failure = describe_shortage(
-            pod_set.name,
+            self.pod_set.name,
             self.capacity,
-            self.wanted,
-            request.level,
-            request.required,
-            self.required_domain,
+            wanted=self.wanted,
+            level=request.level,
+            required=request.required,
+            required_domain=self.required_domain,
         )
-        return failure.with_rules(
-            pod_set.constraints, sorted(placed_pods.forbidden_domains(pod_set.constraints))
-        )
+        return failure.with_rules(constraints, sorted(placed_pods.forbidden_domains(constraints)))
 
 
 class PlacementBuilder:
@@ -84,14 +80,15 @@ class PlacementBuilder:
         least_free_first: bool,
         confinement: Confinement,
     ) -> None:
+        self._trees = trees
+        self._resolver = resolver
+        self._placed_pods = placed_pods
+        self._empty = empty
         self._trial = trial
-        self._trees, self._resolver, self._placed_pods = trees, resolver, placed_pods
-        self._empty, self._least_free_first, self._confinement = (
-            empty,
-            least_free_first,
-            confinement,
-        )
-        # Not yet in the ledger: often nothing follows.
+        self._least_free_first = least_free_first
+        self._confinement = confinement
+        # Choices that are not yet counted in the node usage, each with its pods by leaf and the
+        # caps of its search. Counting is put off because often no other search follows.
         self._chosen: list[tuple[PodSetToPlace, DomainCounts, Sequence[int] | None]] = []
 
     def fits_by_node(self, pod_set: PodSetToPlace) -> list[int]:
@@ -129,12 +126,12 @@ class PlacementBuilder:
 
     def _need_separate_searches(self, workers: PodSetToPlace, leader: PodSetToPlace) -> bool:
         """A tally with a leader knows only what each node could take by itself."""
-        return bool(
-            workers.multi_node_limits
-            or self._placed_pods.anti_affinity_keys(
-                workers.constraints.traits, leader.constraints.traits
-            )
-            or any(p.constraints.has_own_claims or self._caps(p) for p in (workers, leader))
+        traits = workers.constraints.traits, leader.constraints.traits
+        if workers.multi_node_limits or self._placed_pods.anti_affinity_keys(*traits):
+            return True
+        return any(
+            pod_set.constraints.has_own_claims or self._caps(pod_set)
+            for pod_set in (workers, leader)
         )
 
     def _place_in_turn(self, workers: PodSetToPlace, leader: PodSetToPlace) -> dict[str, Placement]:
@@ -153,9 +150,9 @@ class PlacementBuilder:
                 except (NoCapacity, Unplaceable):
                     self._undo(savepoint)
         level = workers.tree.levels[workers.request.level]
+        where = f" in one {level}" if workers.request.required else ""
         raise Unplaceable(
-            f"there is no room{f' in one {level}' * workers.request.required} for both its "
-            f"{workers.pod_count} pods and their leader, "
+            f"there is no room{where} for both its {workers.pod_count} pods and their leader, "
             "where their volumes and anti-affinity allow",
             lacks_capacity=True,
         )
@@ -193,20 +190,20 @@ class PlacementBuilder:
     ) -> DomainChoice:
         """In the first scope that has room. None stands for wherever the request allows."""
         unlimited = capacity = self._capacity(pod_set, pod_set.request.layers, leader)
-        least_free_first, limits = (
-            self._least_free_first and pod_set.request.unconstrained,
-            pod_set.multi_node_limits,
-        )
+        least_free_first = self._least_free_first and pod_set.request.unconstrained
+        limits = pod_set.multi_node_limits
         for scope in scopes:
-            for level, request in (
+            searches = (
                 _searches_by_level(pod_set.request, scope) if limits else [(None, pod_set.request)]
-            ):
+            )
+            for level, request in searches:
                 capacity = capacity_within_limits(unlimited, limits, level) if limits else unlimited
                 search = DomainSearch(capacity, pods, least_free_first)
-                if choice := search.within(scope) if scope else search.anywhere(request):
+                choice = search.within(scope) if scope else search.anywhere(request)
+                if choice:
                     self._chosen.append((pod_set, choice.counts, capacity.caps))
                     return choice
-        raise NoCapacity(pod_set, capacity, pods, scopes[-1])
+        raise NoCapacity(pod_set, capacity, wanted=pods, required_domain=scopes[-1])
 
     def _capacity(
         self,
@@ -216,29 +213,28 @@ class PlacementBuilder:
     ) -> DomainCapacity:
         """What each domain can take of a pod set. Every kind of placement starts from this."""
         caps = self._caps(pod_set)
-        capacity = self._trees.capacity(
-            pod_set.tree, CapacityKey(pod_set.shape, layers, leader, self._empty)
-        )
-        return DomainCapacity(pod_set.tree, capacity.key, caps) if caps else capacity
+        key = CapacityKey(pod=pod_set.shape, layers=layers, leader=leader, empty=self._empty)
+        # This also refreshes the tree, which a count with caps reads too.
+        capacity = self._trees.capacity(pod_set.tree, key)
+        return DomainCapacity(pod_set.tree, key, caps) if caps else capacity
 
     def _caps(self, pod_set: PodSetToPlace) -> list[int] | None:
         """Zero for the nodes that affinity or anti-affinity rules out. None if there are none."""
         self._count_chosen()
-        tree, forbidden = pod_set.tree, self._placed_pods.forbidden_domains(pod_set.constraints)
-        confined = self._confinement.get(pod_set.name, EMPTY)
-        excluded = [
-            position
-            for key, values in forbidden.items()
-            for position in tree.nodes_labelled(key, values)
-        ]
-        for key, value in confined.items():
+        tree = pod_set.tree
+        excluded: list[int] = []
+        for key, values in self._placed_pods.forbidden_domains(pod_set.constraints).items():
+            excluded += tree.nodes_labelled(key, values)
+        for key, value in self._confinement.get(pod_set.name, EMPTY).items():
             excluded += set(range(len(tree.node_names))).difference(
                 tree.nodes_labelled(key, [value])
             )
-        caps = [_NO_CAP] * len(tree.node_names) if excluded else []
+        if not excluded:
+            return None
+        caps = [_NO_CAP] * len(tree.node_names)
         for position in excluded:
             caps[position] = 0
-        return caps or None
+        return caps
 
     # Pods with volumes of their own
 
@@ -259,37 +255,33 @@ class PlacementBuilder:
     ) -> ReachableNodes:
         if pod_set.replace_at is None:
             return self._reachable_nodes(pod_set, ranks)
-        # Any rank may have been on the failed node: take those that the other places cannot serve.
+        # Any rank may have been on the failed node: take those that the kept slots cannot serve.
         reachable = self._reachable_nodes(pod_set, range(pod_set.pod_count))
+        # Ranks with equal volumes share one list, whose leaves are looked up once.
         distinct = {id(nodes): nodes for nodes in reachable.values()}
         leaves = {key: list(map(pod_set.tree.leaf_of, nodes)) for key, nodes in distinct.items()}
-        assigned = assign_ranks_to_domains(
-            {rank: leaves[id(nodes)] for rank, nodes in reachable.items()}, kept_by_leaf(pod_set)
-        )
-        return dict(
-            zip(ranks, (reachable[r] for r in reachable if r not in assigned), strict=False)
-        )
+        choices = {rank: leaves[id(nodes)] for rank, nodes in reachable.items()}
+        served = assign_ranks_to_domains(choices, kept_by_leaf(pod_set))
+        unserved = (nodes for rank, nodes in reachable.items() if rank not in served)
+        return dict(zip(ranks, unserved, strict=False))
 
     def _scopes(
         self, pod_set: PodSetToPlace, pods: int, reachable: ReachableNodes = EMPTY
     ) -> Iterator[Domain | None]:
         """The domains to try, as a search would rank them, of those that the volumes allow."""
-        request, tree, most_confined = (
-            pod_set.request,
-            pod_set.tree,
-            min(reachable.values(), key=len, default=()),
-        )
+        request, tree = pod_set.request, pod_set.tree
+        most_confined = min(reachable.values(), key=len, default=())
         search = DomainSearch(self._capacity(pod_set), pods, least_free_first=False)
         widest = request.level if request.required or request.unconstrained else 0
-        by_level = [
-            list(search.fitting_domains(level)) for level in range(request.level, widest - 1, -1)
-        ]
+        levels = range(request.level, widest - 1, -1)
+        # The caller changes the usage between two scopes, so all levels are ranked beforehand.
+        by_level = [list(search.fitting_domains(level)) for level in levels]
         for domains in filter(None, by_level):
-            possible = {
-                tree.ancestor(tree.leaf_of(position), domains[0].level)
-                for position in most_confined
-            }
-            yield from (each for each in domains if not reachable or each.position in possible)
+            level = domains[0].level
+            possible = {tree.ancestor(tree.leaf_of(position), level) for position in most_confined}
+            for domain in domains:
+                if not reachable or domain.position in possible:
+                    yield domain
         if not request.required:
             yield None
 
@@ -323,7 +315,8 @@ class PlacementBuilder:
                 continue
             others = rest.elements()
             return Counter(
-                tree.leaf_of(node_by_rank[n]) if n in node_by_rank else next(others) for n in ranks
+                tree.leaf_of(node_by_rank[rank]) if rank in node_by_rank else next(others)
+                for rank in ranks
             )
         where = f" in one {tree.levels[pod_set.request.level]}" if pod_set.request.required else ""
         raise Unplaceable(
@@ -345,12 +338,10 @@ class PlacementBuilder:
                 self._count_on_nodes(pod_set, _pack_onto_nodes(capacity, counts, caps))
 
     def _count_on_nodes(self, pod_set: PodSetToPlace, by_node: Mapping[int, int]) -> None:
-        each, traits = (
-            {**pod_set.pod_requests, **pod_set.constraints.ports},
-            pod_set.constraints.traits,
-        )
+        per_pod = {**pod_set.pod_requests, **pod_set.constraints.ports}
+        names, traits = pod_set.tree.node_names, pod_set.constraints.traits
         entries = [
-            UsageEntry(Account.BEING_PLACED, pod_set.tree.node_names[position], each, pods, traits)
+            UsageEntry(Account.BEING_PLACED, names[position], per_pod, pods, traits)
             for position, pods in by_node.items()
         ]
         self._trees.try_out(self._trial, entries, +1)
@@ -366,22 +357,25 @@ def _searches_by_level(
     """A request as searches within the domains of one level each, and then in the whole tree."""
     if scope or request.required:
         return [(scope.level if scope else request.level, request)]
-    levels = () if request.unconstrained else range(request.level, -1, -1)
-    return [
-        *((position, request._replace(level=position, required=True)) for position in levels),
-        (None, request),
-    ]
+    searches: list[tuple[int | None, ResolvedRequest]] = []
+    if not request.unconstrained:
+        for level in range(request.level, -1, -1):
+            searches.append((level, request._replace(level=level, required=True)))
+    return [*searches, (None, request)]
 
 
 def _pack_onto_nodes(
     capacity: DomainCapacity, counts: DomainCounts, caps: Sequence[int] | None
 ) -> Counter[int]:
     """Nodes for the pods of each leaf, from the fullest, which leaves the most to later sets."""
-    tree, by_node = capacity.tree, Counter[int]()
+    tree = capacity.tree
+    by_node: Counter[int] = Counter()
     for leaf, pods in counts.items():
         nodes = tree.children(tree.lowest, leaf)
         for fit, position in sorted(zip(capacity.on_nodes(nodes), nodes, strict=True)):
             by_node[position] = min(pods, fit, caps[position] if caps else fit)
             pods -= by_node[position]
-        by_node[position] += pods  # if a leader was packed where it takes more than it had to
+        # Pods are left over if their leader was packed onto a node where it displaces more of
+        # them than the search assumed. They must still be counted somewhere in the leaf.
+        by_node[position] += pods
     return +by_node

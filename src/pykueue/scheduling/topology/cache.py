@@ -54,7 +54,7 @@ class TopologyCache:
         )
         # What has changed since the last cycle that the profiles of held Workloads are made from.
         self._changed_workloads: set[Key] = set()
-        self._changed_stateful_sets: set[Key | None] = set()
+        self._changed_stateful_sets: set[Key] = set()
         self._storage_changed = False
         # The part of the forest's that repairs have had their turn at.
         self._freed_flavors: set[str] = set()
@@ -69,9 +69,9 @@ class TopologyCache:
             if self._trees.set_node(meta.name, new):
                 self._second_pass.node_changed(old, new)
         elif kind is RESOURCE_FLAVOR:
-            self._trees.set_flavor(meta.name, new)
-            if (old and old[1:]) != (new and new[1:]):
-                # Their Areas and their tolerations depend on it.
+            if self._trees.set_flavor(meta.name, new):
+                # The usage of slots in a domain of several nodes depends on the flavor, and so
+                # does the question whether a taint is tolerated.
                 for reserved in self._workloads.reserved_in(meta.name):
                     self.reserve(*reserved)
         elif kind is TOPOLOGY:
@@ -80,7 +80,8 @@ class TopologyCache:
             self._trees.wake_blocked_flavors()
             if kind is not NAMESPACE and self._second_pass.with_storage:
                 self._storage_changed = True
-                self._changed_stateful_sets.update([meta.key] if kind is STATEFUL_SET else ())
+                if kind is STATEFUL_SET:
+                    self._changed_stateful_sets.add(meta.key)
 
     def set_hidden_hosts(self, hosts: Container[str]) -> None:
         """The nodes with these hostnames exist, but will not be observed."""
@@ -111,7 +112,8 @@ class TopologyCache:
     ) -> None:
         """Count a Workload's places. Call it for each new record and each settled decision."""
         uses_topology = any(
-            each.topology or each.delayed_topology for each in admission.assignments
+            assignment.topology or assignment.delayed_topology
+            for assignment in admission.assignments
         )
         if uses_topology and self._enabled:
             self._workloads.reserve(ReservedWorkload(workload, demand, admission))
@@ -188,7 +190,8 @@ class TopologyCache:
         """
         if not self._involves_topology(workload, assignments):
             return tuple(assignments)
-        return self._placer.place(PlacementRequest(workload, demand, assignments, delayed, empty))
+        request = PlacementRequest(workload, demand, assignments, delayed=delayed, empty=empty)
+        return self._placer.place(request)
 
     def fits(
         self,
@@ -198,14 +201,14 @@ class TopologyCache:
         delayed: Container[str] = (),
     ) -> bool:
         """Whether `place` would succeed, at less cost."""
-        request = PlacementRequest(workload, demand, assignments, delayed)
+        request = PlacementRequest(workload, demand, assignments, delayed=delayed)
         return not self._involves_topology(workload, assignments) or self._placer.fits(request)
 
     def equivalence_key(self, workload: Workload) -> Hashable:
         """What tells apart Workloads that ask for the same."""
         if not self._enabled or not any(map(has_inter_pod_rules, workload.pod_sets)):
             return None
-        resolved = [self._resolver.resolve(workload, each) for each in workload.pod_sets]
+        resolved = [self._resolver.resolve(workload, pod_set) for pod_set in workload.pod_sets]
         labels_of = self._resolver.namespace_labels
         return tuple(
             (
@@ -230,7 +233,9 @@ class TopologyCache:
         self, workload: Workload, assignments: Sequence[PodSetAssignment]
     ) -> bool:
         known = self._trees.flavors
-        flavors = (known.get(name) for each in assignments for name in each.flavors.values())
+        flavors = (
+            known.get(name) for assignment in assignments for name in assignment.flavors.values()
+        )
         offered = any(flavor and flavor.topology for flavor in flavors)
         return self._enabled and (offered or any(map(wants_topology, workload.pod_sets)))
 
@@ -246,16 +251,16 @@ class TopologyCache:
     def _refresh_changed_workloads(self) -> None:
         """Once for each cycle, since the pods of a large group change in bursts."""
         changed = [self._workloads.by_key.get(key) for key in sorted(self._changed_workloads)]
-        for uid in sorted(self._second_pass.with_storage) if self._storage_changed else ():
-            placed = self._workloads.by_uid.get(uid)
-            stateful_set = placed and placed.reserved and stateful_set_key(placed.reserved.workload)
-            if placed and (stateful_set in self._changed_stateful_sets or placed.has_vacancies):
-                changed.append(placed)
-        self._changed_workloads, self._changed_stateful_sets, self._storage_changed = (
-            set(),
-            set(),
-            False,
-        )
+        if self._storage_changed:
+            for uid in sorted(self._second_pass.with_storage):
+                placed = self._workloads.by_uid.get(uid)
+                if placed and placed.reserved:
+                    stateful_set = stateful_set_key(placed.reserved.workload)
+                    if stateful_set in self._changed_stateful_sets or placed.has_vacancies:
+                        changed.append(placed)
+        self._changed_workloads = set()
+        self._changed_stateful_sets = set()
+        self._storage_changed = False
         for placed in changed:
             if placed and placed.reserved:
                 self.reserve(*placed.reserved)

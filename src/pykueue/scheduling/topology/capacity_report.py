@@ -63,28 +63,29 @@ class CapacityReport:
     def users(self, flavor: str, domain: DomainValues, resource: str) -> list[CapacityUser]:
         """The largest first."""
         names = {node.meta.name: None for _, node in self._nodes(flavor, domain)}
-        found = [
+        users = [
             CapacityUser(None, name, self._usage.used(Account.NON_TAS_PODS, name).get(resource, 0))
             for name in names
         ]
         for placed in self._workloads.by_key.values():
-            taken: Counter[str] = Counter()
-            for account, where, each, pods, *_ in placed.entries():
-                amount = pods * (1 if resource == PODS else each.get(resource, 0))
+            used: Counter[str] = Counter()
+            for entry in placed.entries():
+                where = entry.where
+                amount = entry.pods * (1 if resource == PODS else entry.per_pod.get(resource, 0))
                 if isinstance(where, FlavorDomain):
                     if where.flavor == flavor and where.values[: len(domain)] == domain:
-                        taken[where.values[-1]] += amount
-                elif account in (Account.BOUND_PODS, Account.HOST_SLOTS):
-                    hosts = (
-                        self._usage.node_names_by_host.get(where, ())
-                        if account is Account.HOST_SLOTS
-                        else ()
-                    )
-                    node = hosts[0] if hosts else str(where)
-                    taken[node] += amount if node in names else 0
+                        used[where.values[-1]] += amount
+                elif entry.account in (Account.BOUND_PODS, Account.HOST_SLOTS):
+                    node = str(where)
+                    if entry.account is Account.HOST_SLOTS:
+                        node = self._usage.node_names_by_host.get(where, (node,))[0]
+                    if node in names:
+                        used[node] += amount
             workload = placed.reserved.workload if placed.reserved else None
-            found += (CapacityUser(workload, where, amount) for where, amount in taken.items())
-        return sorted((each for each in found if each.amount), key=lambda o: (-o.amount, o.where))
+            users += (CapacityUser(workload, where, amount) for where, amount in used.items())
+        return sorted(
+            (user for user in users if user.amount), key=lambda user: (-user.amount, user.where)
+        )
 
     def _nodes(self, flavor: str, domain: DomainValues) -> Iterator[tuple[DomainValues, Node]]:
         record, levels = self._trees.flavors.get(flavor), self.levels(flavor)

@@ -38,26 +38,20 @@ class Colocation:
     def confinements(self, builder: PlacementBuilder) -> Iterator[Confinement]:
         """The choices of a value for each label that are worth trying."""
         keys = self.keys
-        linked = [
-            other
-            for other in self._pod_sets
-            if any(other.name in each for each in self._linked.values())
-        ]
+        linked_names = set().union(*self._linked.values())
+        linked = [pod_set for pod_set in self._pod_sets if pod_set.name in linked_names]
         capacities = [(pod_set, self._capacity_by_values(pod_set, builder)) for pod_set in linked]
-        tree, spare_by_values = (
-            max(linked, key=lambda pod_set: len(pod_set.constraints.affinity)).tree,
-            {},
-        )
+        tree = max(linked, key=lambda pod_set: len(pod_set.constraints.affinity)).tree
+        spare_by_values: dict[tuple[str, ...], int] = {}
         for position in range(len(tree.node_names)):
             domain = {
                 key: value for key in keys if (value := tree.label(position, key)) is not None
             }
             if len(domain) == len(keys) and self._is_anchored(domain):
-                spare = [
-                    capacity[tuple(self._labels_for(pod_set, domain).values())]
-                    - (pod_set.pod_count - pod_set.kept_count)
-                    for pod_set, capacity in capacities
-                ]
+                spare = []
+                for pod_set, capacity in capacities:
+                    fitting = capacity[tuple(self._labels_for(pod_set, domain).values())]
+                    spare.append(fitting - (pod_set.pod_count - pod_set.kept_count))
                 if min(spare) >= 0:
                     spare_by_values[tuple(domain.values())] = sum(spare)
         ranked = sorted(spare_by_values, key=spare_by_values.__getitem__)

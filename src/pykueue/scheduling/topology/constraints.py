@@ -106,9 +106,9 @@ class ConstraintResolver:
             return True
         if kind is STATEFUL_SET:
             return bool(old.meta.generation != record.meta.generation)
-        return bool(
-            old.meta.labels != record.meta.labels if kind is NAMESPACE else old[1:] != record[1:]
-        )
+        if kind is NAMESPACE:
+            return bool(old.meta.labels != record.meta.labels)
+        return bool(old._replace(meta=record.meta) != record)
 
     def put_pod(self, key: Key, pod: Pod | None) -> bool:
         """Likewise. A job's pods are not kept, since they come after the placement."""
@@ -174,7 +174,9 @@ class ConstraintResolver:
                 else _claims_of_every_pod(workload, pod_set, pods)
             )
         except MALFORMED as error:
-            traits = PodTraits(*workload.meta.key, pod_set.name, frozenset(), ())
+            traits = PodTraits(
+                *workload.meta.key, pod_set.name, labels=frozenset(), anti_affinity=()
+            )
             return PodSetConstraints(
                 pod_set, traits, problem=f"its template is malformed: {error!r}"
             )
@@ -182,19 +184,26 @@ class ConstraintResolver:
 
     def _read(self, workload: Workload, pod_set: PodSet, labels: LabelValues) -> PodSetConstraints:
         spec, namespace = pod_set.spec, workload.meta.namespace
-        anti_affinity = pod_affinity.anti_affinity_terms(spec, namespace, labels)
         traits = PodTraits(
-            *workload.meta.key, pod_set.name, frozenset(labels.items()), anti_affinity
+            namespace=namespace,
+            workload=workload.meta.name,
+            pod_set=pod_set.name,
+            labels=frozenset(labels.items()),
+            anti_affinity=pod_affinity.anti_affinity_terms(spec, namespace, labels),
         )
         if not has_inter_pod_rules(pod_set):
             return PodSetConstraints(pod_set, traits)
         limits = pod_affinity.spread_limits(spec, namespace, labels)
+        # Anti-affinity that selects the pod set itself allows one of its pods in each domain.
         limits |= dict.fromkeys(sorted(traits.anti_affinity_keys(traits, self.namespace_labels)), 1)
-        affinity, keys = (
-            pod_affinity.affinity_terms(spec, namespace, labels),
-            pod_affinity.required_node_labels(spec),
+        return PodSetConstraints(
+            pod_set,
+            traits,
+            affinity=pod_affinity.affinity_terms(spec, namespace, labels),
+            limits=limits,
+            required_node_labels=pod_affinity.required_node_labels(spec),
+            ports=host_ports(spec),
         )
-        return PodSetConstraints(pod_set, traits, host_ports(spec), affinity, limits, keys)
 
     def _existing_pods(self, workload: Workload, pod_set: PodSet) -> list[Pod]:
         """Those that were started come first, and then the oldest, as they get the slots."""
@@ -242,7 +251,7 @@ def has_inter_pod_rules(pod_set: PodSet) -> bool:
     """Its pods use host ports, or care where other pods are."""
     try:
         spec = pod_set.spec
-        among_pods = (dig(spec, "affinity", each) for each in ("podAffinity", "podAntiAffinity"))
+        among_pods = (dig(spec, "affinity", field) for field in ("podAffinity", "podAntiAffinity"))
         return bool(host_ports(spec) or spec.get("topologySpreadConstraints") or any(among_pods))
     except MALFORMED:
         return True

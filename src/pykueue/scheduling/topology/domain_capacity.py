@@ -39,7 +39,10 @@ class DomainCapacity:
         self.slice_level = key.layers[0].level if key.layers else tree.lowest
         levels = range(len(tree.levels))
         # The pods in a slice, as each level counts them.
-        self.units = [next((s for at, s in key.layers if at >= level), 1) for level in levels]
+        self.units = [
+            next((layer.size for layer in key.layers if layer.level >= level), 1)
+            for level in levels
+        ]
         self.pods = [[0] * tree.width(level) for level in levels]
         self.slices = [list(row) for row in self.pods] if key.layers else self.pods
         # The pods that fit beside the leader, wherever in the domain it costs the fewest.
@@ -90,21 +93,20 @@ class DomainCapacity:
     def _recount(self, level: int, domain: int, parent: int | None) -> None:
         before = self._ranking_items(level, domain)
         self._count(level, range(domain, domain + 1))
-        for beside_leader, old, new in zip(
-            (False, True), before, self._ranking_items(level, domain), strict=True
-        ):
-            for scope in {None, parent} if old != new else ():
+        after = self._ranking_items(level, domain)
+        for beside_leader, old, new in zip((False, True), before, after, strict=True):
+            if old == new:
+                continue
+            # The domain is in the ranking of its whole level, and in that of its siblings.
+            for scope in {None, parent}:
                 if ranking := self._rankings.get((level, scope, beside_leader)):
                     del ranking[bisect_left(ranking, old)]
                     insort(ranking, new)
 
     def _ranking_items(self, level: int, domain: int) -> tuple[RankedDomain, RankedDomain]:
-        beside_leader = self.beside_leader[level][domain]
-        return (self.slices[level][domain], self.pods[level][domain], domain), (
-            beside_leader,
-            beside_leader,
-            domain,
-        )
+        alone = self.slices[level][domain], self.pods[level][domain], domain
+        workers = self.beside_leader[level][domain]
+        return alone, (workers, workers, domain)
 
     def _count(self, level: int, domains: range) -> None:
         window = slice(domains.start, domains.stop)

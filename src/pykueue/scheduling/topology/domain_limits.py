@@ -21,7 +21,10 @@ class LimitedCapacity:
         self.taken: Counter[int] = Counter()
 
     def free_on(self, position: int) -> int:
-        left = (self._limits[d[0]] - self._in_domains[d] for d in self._domains(position))
+        left = (
+            self._limits[key] - self._in_domains[key, value]
+            for key, value in self._domains(position)
+        )
         return min([self._fits[position] - self.taken[position], *left])
 
     def take(self, position: int, pods: int = 1) -> None:
@@ -35,7 +38,9 @@ class LimitedCapacity:
             if self._fits[position] and (pods := self.free_on(position)):
                 self.take(position, pods)
         remainder = sum(self.taken[position] for position in nodes) % multiple
-        for position in reversed(nodes) if remainder else ():
+        if not remainder:
+            return
+        for position in reversed(nodes):
             given_back = min(remainder, self.taken[position])
             self.take(position, -given_back)
             remainder -= given_back

@@ -25,23 +25,13 @@ def free_after_binding(
     left = dict(free)
 
     def fitting(shape: PodShape) -> list[int]:
-        return list(
-            map(
-                mul,
-                shape.count_fitting(left[name] for name, _ in shape.requests),
-                allowed(shape.node_filter),
-            )
-        )
+        by_resources = shape.count_fitting(left[name] for name, _ in shape.requests)
+        return list(map(mul, by_resources, allowed(shape.node_filter)))
 
     def order(pods: tuple[PodShape, int]) -> tuple[object, ...]:
         shape, count = pods
-        return (
-            sum(fitting(shape)),
-            shape.requests,
-            shape.node_filter.fingerprint,
-            shape.max_per_node,
-            count,
-        )
+        tie_break = shape.requests, shape.node_filter.fingerprint, shape.max_per_node, count
+        return sum(fitting(shape)), tie_break
 
     for shape, count in sorted(unbound, key=order) if len(unbound) > 1 else unbound:
         counts = _spread(fitting(shape), count)
@@ -50,13 +40,11 @@ def free_after_binding(
                 amount - need * pods for amount, pods in zip(left[resource], counts, strict=True)
             ]
             # The guess may be wrong about pods that fit nowhere, so they take what there is.
-            rest = need * (count - sum(counts))
-            for position in (
-                compress(range(len(column)), allowed(shape.node_filter)) if rest else ()
-            ):
-                taken = min(rest, max(0, column[position]))
-                column[position] -= taken
-                rest -= taken
+            if rest := need * (count - sum(counts)):
+                for position in compress(range(len(column)), allowed(shape.node_filter)):
+                    taken = min(rest, max(0, column[position]))
+                    column[position] -= taken
+                    rest -= taken
             left[resource] = column
     return left
 
@@ -66,13 +54,14 @@ def _spread(fits: list[int], count: int) -> list[int]:
     if sum(fits) <= count:
         return fits
 
-    def above(level: int) -> list[int]:
-        return [fit - level if fit > level else 0 for fit in fits]
+    def above(mark: int) -> list[int]:
+        return [fit - mark if fit > mark else 0 for fit in fits]
 
-    level = bisect_left(range(max(fits) + 1), True, key=lambda level: sum(above(level)) <= count)
-    counts = above(level)
-    for position in [position for position, fit in enumerate(fits) if fit >= level][
-        : count - sum(counts)
-    ]:
+    # Find the lowest mark down to which the pods suffice to fill every node. The few pods that
+    # remain then go one each to the first nodes that are at the mark.
+    mark = bisect_left(range(max(fits) + 1), True, key=lambda mark: sum(above(mark)) <= count)
+    counts = above(mark)
+    at_mark = [position for position, fit in enumerate(fits) if fit >= mark]
+    for position in at_mark[: count - sum(counts)]:
         counts[position] += 1
     return counts

@@ -85,7 +85,7 @@ class FlavorTrees:
     def set_node(self, name: str, new: Node | None) -> bool:
         """Returns whether anything that matters here has changed, which a heartbeat has not."""
         old = self.usage.nodes.get(name)
-        if old and new and old[1:] == new[1:] and old.meta.labels == new.meta.labels:
+        if old and new and _same_but_for_meta(old, new) and old.meta.labels == new.meta.labels:
             self.usage.nodes[name] = new  # so that the older record can be freed
             return False
         self.usage.set_node(name, new)
@@ -98,12 +98,14 @@ class FlavorTrees:
                     del self._trees[flavor], self._capacities[flavor]
         return True
 
-    def set_flavor(self, name: str, new: ResourceFlavor | None) -> None:
+    def set_flavor(self, name: str, new: ResourceFlavor | None) -> bool:
         old = self.flavors.pop(name, None)
         if new:
             self.flavors[name] = new
-        if (old and old[1:]) != (new and new[1:]):
-            self.drop_all_trees()
+        if _same_but_for_meta(old, new):
+            return False
+        self.drop_all_trees()
+        return True
 
     def set_topology(self, name: str, new: Topology | None) -> None:
         old = self._topologies.pop(name, None)
@@ -115,7 +117,15 @@ class FlavorTrees:
     def drop_all_trees(self) -> None:
         """Every tree goes, since one flavor's Areas count in the trees of others."""
         self.freed_flavors.update(
-            self._trees, (name for name, f in self.flavors.items() if f.topology)
+            self._trees, (name for name, flavor in self.flavors.items() if flavor.topology)
         )
         self._trees.clear()
         self._capacities.clear()
+
+
+def _same_but_for_meta(
+    old: Node | ResourceFlavor | None, new: Node | ResourceFlavor | None
+) -> bool:
+    if old is None or new is None:
+        return old is new
+    return old._replace(meta=new.meta) == new

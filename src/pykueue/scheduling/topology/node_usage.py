@@ -56,20 +56,18 @@ def hostname(node: Node) -> str:
 class NodeUsage:
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
-        self.node_names_by_host: dict[
-            Hashable, tuple[str, ...]
-        ] = {}  # a hostname label need not be a name
+        # Admissions name a node by its hostname label, which need not be its name, nor be unique.
+        self.node_names_by_host: dict[Hashable, tuple[str, ...]] = {}
+        # `totals[account][where][resource]` is the amount in use. Zeros are left out.
         self.totals: list[dict[Hashable, dict[str, int]]] = [{} for _ in Account]
-        self.shapes_by_domain: dict[
-            Hashable, Counter[tuple[PodShape, PodTraits | None]]
-        ] = {}  # by Area
-        self.mounts: dict[Key, Counter[str]] = {}  # by claim, the Workloads
-        self.locations: dict[
-            PodTraits, Counter[tuple[Account, Hashable]]
-        ] = {}  # where such pods are
-        self.with_anti_affinity: dict[
-            PodTraits, None
-        ] = {}  # those of the company that have anti-affinity
+        # For each FlavorDomain, its vacant slots by the shape of their pods.
+        self.shapes_by_domain: dict[Hashable, Counter[tuple[PodShape, PodTraits | None]]] = {}
+        # For each claim, its mounts by the name of their Workload ("" for non-TAS pods).
+        self.mounts: dict[Key, Counter[str]] = {}
+        # For pod affinity: how many pods and vacant slots with these traits are where.
+        self.locations: dict[PodTraits, Counter[tuple[Account, Hashable]]] = {}
+        # The keys of `locations` that have anti-affinity terms, as an ordered set.
+        self.with_anti_affinity: dict[PodTraits, None] = {}
 
     def set_node(self, name: str, node: Node | None) -> None:
         old = self.nodes.pop(name, None)
@@ -117,13 +115,14 @@ class NodeUsage:
         node = self.nodes[name]
         if not node.ready or node.cordoned:
             return 0
-        strangers, bound, hosts, _, trial, _ = self.totals
-        left: int = node.allocatable.get(resource) or WHOLE_PORT * is_host_port(resource)
-        left -= strangers.get(name, EMPTY).get(resource, 0)
-        left -= trial.get(name, EMPTY).get(resource, 0)
+        # This runs for every node, and unpacking is faster than indexing by Account.
+        non_tas_pods, bound_pods, host_slots, _, being_placed, _ = self.totals
+        left: int = node.allocatable.get(resource) or (WHOLE_PORT if is_host_port(resource) else 0)
+        left -= non_tas_pods.get(name, EMPTY).get(resource, 0)
+        left -= being_placed.get(name, EMPTY).get(resource, 0)
         if not empty:
-            left -= bound.get(name, EMPTY).get(resource, 0)
-            left -= hosts.get(hostname(node), EMPTY).get(resource, 0)
+            left -= bound_pods.get(name, EMPTY).get(resource, 0)
+            left -= host_slots.get(hostname(node), EMPTY).get(resource, 0)
         return left
 
 

@@ -35,13 +35,16 @@ class PlacedPods:
 
     def forbidden_domains(self, constraints: PodSetConstraints) -> dict[str, set[str]]:
         """By node label, the domains that anti-affinity keeps these pods out of."""
-        own, usage = constraints.traits, self._usage
+        own = constraints.traits
+        # A pod set with no rule of its own can be kept out only by pods that have anti-affinity.
+        has_rules = own.anti_affinity or constraints.limits
+        others = self._usage.locations if has_rules else self._usage.with_anti_affinity
         forbidden: dict[str, set[str]] = defaultdict(set)
-        for other in (
-            usage.locations if own.anti_affinity or constraints.limits else usage.with_anti_affinity
-        ):
-            is_itself = other[:3] == own[:3]
-            for key in constraints.limits if is_itself else self.anti_affinity_keys(own, other):
+        for other in others:
+            # The pod set's own earlier pods are taken to have used up the limits of their domains.
+            is_itself = other.is_same_workload(own) and other.pod_set == own.pod_set
+            keys = constraints.limits if is_itself else self.anti_affinity_keys(own, other)
+            for key in keys:
                 if values := self._domains(other, key, own):
                     forbidden[key] |= values
         return forbidden
@@ -55,7 +58,7 @@ class PlacedPods:
 
     def claim_problem(self, constraints: PodSetConstraints, users: Counter[str]) -> str | None:
         """`users` counts the Workload's pods by the claims that they mount."""
-        namespace, workload = constraints.traits[:2]
+        namespace, workload = constraints.traits.namespace, constraints.traits.workload
         for name in constraints.claims:
             claim = self._resolver.get(PERSISTENT_VOLUME_CLAIM, (namespace, name))
             # A job may make its claims once it starts. Pods that exist already will not.
@@ -78,7 +81,8 @@ class PlacedPods:
     def _domains(self, other: PodTraits, key: str, own: PodTraits) -> set[str]:
         labels = (node.meta.labels.get(key) for node in self._nodes_of(other, own))
         values = {value for value in labels if value is not None}
-        self.other_workloads_mattered |= bool(values) and not other.is_same_workload(own)
+        if values and not other.is_same_workload(own):
+            self.other_workloads_mattered = True
         return values
 
     def _nodes_of(self, other: PodTraits, own: PodTraits) -> Iterator[Node]:

@@ -48,32 +48,31 @@ def admission_usage(
 ) -> AdmissionUsage:
     """A pod set keeps all its places until all its pods are done: the next may take any of them."""
     workload, demand, admission = reserved
-    usage = AdmissionUsage({}, [])
+    usage = AdmissionUsage(slots={}, mounts=[])
     for pod_set, requests in zip(workload.pod_sets, demand, strict=True):
         assignment = admission.assignment(pod_set.name)
         if not assignment or not assignment.topology or not workload.slot_count(assignment):
             continue
         constraints, placement = resolver.resolve(workload, pod_set), decode(assignment.topology)
-        each, shape = {**requests.node, **constraints.ports}, None
+        per_pod, traits = {**requests.node, **constraints.ports}, constraints.traits
+        shape = None
         if not placement.ends_at_hostname:
             given = [flavors[name] for name in assignment.flavors.values() if name in flavors]
-            shape = resolver.shape(
-                constraints, requests.node, _node_filter(workload, constraints, given)
-            )
+            node_filter = _node_filter(workload, constraints, given)
+            shape = resolver.shape(constraints, requests.node, node_filter)
         for values, pods in placement.domains:
+            key = assignment.name, values
+            if earlier := usage.slots.get(key):  # an assignment may list one domain twice
+                pods += earlier.pods
             if shape:
                 domain = FlavorDomain(
                     _topology_flavor(assignment, flavors), placement.levels, values
                 )
-                slot = UsageEntry(
-                    Account.DOMAIN_SLOTS, domain, each, pods, constraints.traits, shape
+                usage.slots[key] = UsageEntry(
+                    Account.DOMAIN_SLOTS, domain, per_pod, pods, traits, shape
                 )
             else:
-                slot = UsageEntry(Account.HOST_SLOTS, values[-1], each, pods, constraints.traits)
-            same = usage.slots.get((assignment.name, values))
-            usage.slots[assignment.name, values] = (
-                slot._replace(pods=pods + same.pods) if same else slot
-            )
+                usage.slots[key] = UsageEntry(Account.HOST_SLOTS, values[-1], per_pod, pods, traits)
         usage.mounts.extend(
             _mounts(workload.meta.namespace, constraints.claims, workload.meta.name)
         )
@@ -91,7 +90,7 @@ def _node_filter(
 
 def _mounts(namespace: str, claims: Iterable[str], workload: str = "") -> list[UsageEntry]:
     return [
-        UsageEntry(Account.CLAIM_MOUNTS, ClaimMount((namespace, name), workload), EMPTY, 1)
+        UsageEntry(Account.CLAIM_MOUNTS, ClaimMount((namespace, name), workload), EMPTY, pods=1)
         for name in claims
     ]
 
@@ -147,24 +146,25 @@ class PlacedWorkload:
 
     def pod_entries(self, pod: Pod) -> list[UsageEntry]:
         slot = self.slots.get(self.slot_key(pod))
-        if slot and pod.node:
-            # A webhook may have added to the pod. If it took away, the next pod may need it all.
-            more = {
+        if pod.node and slot:
+            # The pod counts for the larger of its own requests and its slot's. A webhook may have
+            # added to the pod, and if one took away, the next pod in the slot may need it all.
+            larger = {
                 name: amount
                 for name, amount in _pod_usage(pod).items()
                 if amount > slot.per_pod.get(name, 0)
             }
-            bound = UsageEntry(
-                Account.BOUND_PODS, pod.node, {**slot.per_pod, **more}, 1, slot.traits
-            )
-            name = pod.meta.annotations[names.WORKLOAD_ANNOTATION]
-            return [bound, *_mounts(pod.meta.namespace, pod.claims, name)]
+            per_pod = {**slot.per_pod, **larger}
+            bound = UsageEntry(Account.BOUND_PODS, pod.node, per_pod, pods=1, traits=slot.traits)
+            workload = pod.meta.annotations[names.WORKLOAD_ANNOTATION]
+            return [bound, *_mounts(pod.meta.namespace, pod.claims, workload)]
         if pod.node:
             return _non_tas_entries(pod)
+        if slot:
+            return []  # the vacant slot stands for the pod until it is bound
+        # The pod has no slot, but it is ungated, so kube-scheduler may still bind it to its host.
         host = pinned_host(pod)
-        return (
-            [UsageEntry(Account.HOST_SLOTS, host, _pod_usage(pod), 1)] if host and not slot else []
-        )
+        return [UsageEntry(Account.HOST_SLOTS, host, _pod_usage(pod), pods=1)] if host else []
 
     def add_or_remove(self, pod: Pod, sign: int) -> list[UsageEntry]:
         """Add a pod or remove it. Returns the place that it thereby takes or gives back, if any."""
@@ -179,7 +179,8 @@ class PlacedWorkload:
         self._bound[slot_key] += sign
         if not self._bound[slot_key]:
             del self._bound[slot_key]
-        has_slot = max(before, before - sign) > 0
+        # A pod beyond the number of slots fills none when it comes, and vacates none when it goes.
+        has_slot = before > 0 if sign > 0 else before >= 0
         return [self.slots[slot_key]._replace(pods=1)] if has_slot else []
 
 
@@ -188,7 +189,9 @@ def _pod_usage(pod: Pod) -> Amounts:
 
 
 def _non_tas_entries(pod: Pod) -> list[UsageEntry]:
-    entry = UsageEntry(Account.NON_TAS_PODS, pod.node, _pod_usage(pod), 1, non_tas_pod_traits(pod))
+    entry = UsageEntry(
+        Account.NON_TAS_PODS, pod.node, _pod_usage(pod), pods=1, traits=non_tas_pod_traits(pod)
+    )
     return [entry, *_mounts(pod.meta.namespace, pod.claims)] if pod.claims else [entry]
 
 
@@ -213,7 +216,7 @@ class PlacedWorkloads:
         placed = self.by_uid.pop(uid, None)
         if placed and placed.reserved:
             key, placed.reserved = placed.reserved.workload.meta.key, None
-            self._replace_slots(placed, AdmissionUsage({}, []))
+            self._replace_slots(placed, AdmissionUsage(slots={}, mounts=[]))
             if not placed.pods:
                 del self.by_key[key]
 
@@ -221,8 +224,8 @@ class PlacedWorkloads:
         return admission_usage(reserved, self._trees.flavors, self._resolver)
 
     def reserved_in(self, flavor: str) -> list[ReservedWorkload]:
-        reservations = (placed.reserved for placed in self.by_uid.values())
-        return [each for each in reservations if each and flavor in each.admission.flavors]
+        reservations = (placed.reserved for placed in self.by_uid.values() if placed.reserved)
+        return [reserved for reserved in reservations if flavor in reserved.admission.flavors]
 
     def set_pod(self, uid: str, pod: Pod | None) -> None:
         old = self._pods.pop(uid, None)
@@ -268,19 +271,20 @@ class PlacedWorkloads:
         return bool(is_bound_or_ungated) and pod.is_live(self._now)
 
     def _count_pod(self, pod: Pod, sign: int) -> None:
-        key = pod.workload
+        key, is_leaving = pod.workload, sign < 0
         if key is None:
-            self._trees.apply(_non_tas_entries(pod), sign, frees=sign < 0)
+            self._trees.apply(_non_tas_entries(pod), sign, frees=is_leaving)
             return
         placed = self.by_key.get(key) or self.by_key.setdefault(key, PlacedWorkload())
-        entries, slot = placed.pod_entries(pod), placed.add_or_remove(pod, sign)
-        # A pod and its place cancel out, unless the place could have been on some other node.
-        on_slots_node = bool(slot) and self._trees.usage.node_names_by_host.get(slot[0].where) == (
-            pod.node,
-        )
-        is_even = on_slots_node and slot[0].per_pod == entries[0].per_pod
-        self._trees.apply(entries, sign, frees=sign < 0 and not is_even)
-        self._trees.apply(slot, -sign, frees=sign > 0 and not on_slots_node)
+        entries = placed.pod_entries(pod)
+        slots = placed.add_or_remove(pod, sign)
+        # A pod and its slot cancel out, which frees nothing, if the slot was counted on the pod's
+        # node alone, and for the same amounts.
+        hosts = self._trees.usage.node_names_by_host
+        is_same_node = bool(slots) and hosts.get(slots[0].where) == (pod.node,)
+        cancels_out = is_same_node and slots[0].per_pod == entries[0].per_pod
+        self._trees.apply(entries, sign, frees=is_leaving and not cancels_out)
+        self._trees.apply(slots, -sign, frees=not is_leaving and not is_same_node)
         if not placed.pods and not placed.reserved:
             del self.by_key[key]
 
@@ -296,8 +300,6 @@ class PlacedWorkloads:
 
 def _accounting_fields(pod: Pod) -> tuple[object, ...]:
     """All that a pod's entries depend on."""
-    pod_set, selector = (
-        pod.meta.labels.get(names.POD_SET_LABEL),
-        dig(pod.body, "spec", "nodeSelector"),
-    )
+    pod_set = pod.meta.labels.get(names.POD_SET_LABEL)
+    selector = dig(pod.body, "spec", "nodeSelector")
     return pod.node, pod.requests, pod.workload, pod_set, selector, non_tas_pod_traits(pod)

@@ -6,7 +6,8 @@ Programs match on Kueue's words for a lack of room, so the sentence contains the
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import compress, repeat
-from operator import lt
+from math import ceil
+from operator import itemgetter, lt
 from typing import NamedTuple
 
 from pykueue.api import kueue_messages
@@ -79,9 +80,11 @@ class PlacementFailure(NamedTuple):
             return f"{start}: {shortage}, since no node has its labels and one for each level"
         terms = [f" in one {self.level}"] if self.level else []
         terms += (f" with {size} pods to a {level}" for level, size in self.slices)
-        terms += [" beside their leader"] * self.has_leader
+        if self.has_leader:
+            terms.append(" beside their leader")
         terms += (f" {rule}" for rule in self.rules)
-        terms += [" even with no other Workload there"] * self.if_empty
+        if self.if_empty:
+            terms.append(" even with no other Workload there")
         return f"{start}: {self._fit_text}{','.join(terms)}{self._exclusions_text}"
 
     @property
@@ -90,7 +93,7 @@ class PlacementFailure(NamedTuple):
         figures = {
             "topology": self.topology,
             "room": self.fitting // size,
-            "wanted": -(-self.wanted // size),
+            "wanted": ceil(self.wanted / size),
             "unit": "slice" if size > 1 else "pod",
         }
         if len(self.slices) > 1:
@@ -107,15 +110,15 @@ class PlacementFailure(NamedTuple):
             for name, count in self.lacking.items()
         }
         for cause, count in self.excluded.items():
-            taint = cause.removeprefix("tainted ")
-            causes[f'taint "{taint}"' if taint != cause else _KUEUE_CAUSES.get(cause, cause)] = (
-                count
-            )
-        worst = sorted(causes.items(), key=lambda cause: (-cause[1], cause[0]))[:SHOWN_CAUSES]
-        listed = ", ".join(f"{cause}: {count}" for cause, count in sorted(worst))
-        return (
-            listed and f". {kueue_messages.EXCLUDED_NODES.format(nodes=self.nodes, causes=listed)}"
-        )
+            if cause.startswith("tainted "):
+                causes[f'taint "{cause.removeprefix("tainted ")}"'] = count
+            else:
+                causes[_KUEUE_CAUSES.get(cause, cause)] = count
+        if not causes:
+            return ""
+        commonest = sorted(causes, key=lambda cause: (-causes[cause], cause))[:SHOWN_CAUSES]
+        listed = ", ".join(f"{cause}: {causes[cause]}" for cause in sorted(commonest))
+        return f". {kueue_messages.EXCLUDED_NODES.format(nodes=self.nodes, causes=listed)}"
 
 
 def describe_shortage(
@@ -133,7 +136,8 @@ def describe_shortage(
         level, largest = required_domain.level, [required_domain.position]
     else:
         ranked = capacity.ranked(level, beside_leader=key.leader is not None)
-        largest = [domain for _, _, domain in sorted(ranked[-SHOWN_DOMAINS:], key=lambda r: -r[0])]
+        shown = sorted(ranked[-SHOWN_DOMAINS:], key=itemgetter(0), reverse=True)
+        largest = [domain for _, _, domain in shown]
     in_one = required or required_domain is not None
     best = max((counts[level][domain] for domain in largest), default=0)
     fitting = max(0, best) * capacity.units[0] if in_one else _fitting_in_all_domains(capacity)

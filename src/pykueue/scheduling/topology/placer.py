@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 from pykueue.api.effective_requests import EffectiveRequests
@@ -59,16 +60,16 @@ class Placer:
         placements = self._find_placements(request, assigned, with_figures=True)
         if isinstance(placements, PlacementFailure):
             return placements
-        done = {
-            m.pod_set.name: self._completed(request, m.assignment, placements) for m in assigned
+        completed = {
+            one.pod_set.name: self._completed(request, one.assignment, placements)
+            for one in assigned
         }
-        return tuple(done.get(each.name, each) for each in request.assignments)
+        return tuple(completed.get(given.name, given) for given in request.assignments)
 
     def fits(self, request: PlacementRequest) -> bool:
-        return not isinstance(
-            self._find_placements(request, self._assigned_pod_sets(request), with_figures=False),
-            PlacementFailure,
-        )
+        assigned = self._assigned_pod_sets(request)
+        result = self._find_placements(request, assigned, with_figures=False)
+        return not isinstance(result, PlacementFailure)
 
     def flavors_of(self, assignment: PodSetAssignment) -> list[ResourceFlavor]:
         known = self._trees.flavors
@@ -79,10 +80,14 @@ class Placer:
 
     def _assigned_pod_sets(self, request: PlacementRequest) -> list[_AssignedPodSet]:
         """The pod sets that have pods. One that requests nothing joins its group's flavor."""
-        given = {each.name: each for each in request.assignments if each.count}
+        given = {
+            assignment.name: assignment for assignment in request.assignments if assignment.count
+        }
         pairs = zip(request.workload.pod_sets, request.demand, strict=True)
         assigned = [
-            _AssignedPodSet(p, demand, given[p.name]) for p, demand in pairs if p.name in given
+            _AssignedPodSet(pod_set, demand, given[pod_set.name])
+            for pod_set, demand in pairs
+            if pod_set.name in given
         ]
         for index, (pod_set, demand, assignment) in enumerate(assigned):
             if (group := group_of(pod_set)) and not self._topology_flavors(assignment):
@@ -135,25 +140,25 @@ class Placer:
                 groups.append(self._prepare_group(request, flavors, group))
             except Unplaceable as problem:
                 return PlacementFailure(group[0].pod_set.name, ", ".join(flavors), str(problem))
-        placed_pods = PlacedPods(
-            self._trees, self._resolver, request.empty, _vacated_hosts(request)
-        )
         prepared = [to_place for group in groups for to_place in group]
-        new_builder = partial(
-            PlacementBuilder, self._trees, self._resolver, placed_pods, request.empty
+        placed_pods = PlacedPods(
+            self._trees, self._resolver, empty=request.empty, vacated_hosts=_vacated_hosts(request)
         )
         attempts = PlacementAttempts(
-            groups, placed_pods, new_builder, self._least_free_first, with_figures
+            groups=groups,
+            placed_pods=placed_pods,
+            new_builder=partial(
+                PlacementBuilder, self._trees, self._resolver, placed_pods, request.empty
+            ),
+            least_free_first=self._least_free_first,
+            with_figures=with_figures,
         )
         result = _claim_failure(request, prepared, placed_pods) or attempts.run()
         if not isinstance(result, PlacementFailure):
             return result
-        if placed_pods.other_workloads_mattered or any(
-            _depends_on_others(to_place) for to_place in prepared
-        ):
-            self._trees.flavors_blocked_by_pods.update(
-                to_place.tree.flavor.meta.name for to_place in prepared
-            )
+        if placed_pods.other_workloads_mattered or any(map(_depends_on_others, prepared)):
+            flavor_names = (to_place.tree.flavor.meta.name for to_place in prepared)
+            self._trees.flavors_blocked_by_pods.update(flavor_names)
             return result._replace(is_workload_specific=True)
         return result
 
@@ -164,14 +169,16 @@ class Placer:
         groups: dict[tuple[tuple[str, ...], str | int], list[_AssignedPodSet]] = {}
         for index, one in enumerate(assigned):
             flavors = self._topology_flavors(one.assignment)
-            concerned = flavors or one.assignment.topology or wants_topology(one.pod_set)
-            if concerned and not self._is_delayed(request, one.assignment):
+            uses_topology = flavors or one.assignment.topology or wants_topology(one.pod_set)
+            if uses_topology and not self._is_delayed(request, one.assignment):
+                # A pod set with no podSetGroupName is a group by itself.
                 groups.setdefault((flavors, group_of(one.pod_set) or index), []).append(one)
-        return [
+        to_place = [
             (flavors, sorted(group, key=lambda one: -one.assignment.count))
-            for (flavors, _), group in sorted(groups.items(), key=lambda item: item[0][0])
+            for (flavors, _), group in groups.items()
             if any(_lacks_slots(request, one.assignment) for one in group)
         ]
+        return sorted(to_place, key=itemgetter(0))
 
     def _prepare_group(
         self, request: PlacementRequest, flavors: Sequence[str], group: Sequence[_AssignedPodSet]
@@ -195,37 +202,41 @@ class Placer:
         self, request: PlacementRequest, flavor: str, one: _AssignedPodSet
     ) -> PodSetToPlace:
         pod_set, demand, assignment = one
-        tree, failed_host = self._trees.tree(flavor), request.failed_hosts.get(pod_set.name)
+        tree = self._trees.tree(flavor)
+        failed_host = request.failed_hosts.get(pod_set.name)
+        # A replacement must not be a node whose taint the pods tolerate only for a while.
         node_filter = NodeFilter.of(
-            request.workload, pod_set, self.flavors_of(assignment), failed_host is not None
+            request.workload, pod_set, self.flavors_of(assignment), lasting=failed_host is not None
         )
-        resolved, constraints = (
-            resolve_request(pod_set, tree.levels),
-            self._resolver.resolve(request.workload, pod_set),
-        )
+        resolved = resolve_request(pod_set, tree.levels)
+        constraints = self._resolver.resolve(request.workload, pod_set)
         if constraints.problem:
             raise Unplaceable(constraints.problem)
-        shape = self._resolver.shape(constraints, demand.node, node_filter)
         to_place = PodSetToPlace(
-            pod_set.name, tree, resolved, constraints, shape, demand.node, assignment.count
+            name=pod_set.name,
+            tree=tree,
+            request=resolved,
+            constraints=constraints,
+            shape=self._resolver.shape(constraints, demand.node, node_filter),
+            pod_requests=demand.node,
+            pod_count=assignment.count,
         )
         if not assignment.topology:
             return to_place
-        levels, domains = decode(assignment.topology)
-        if levels != tree.named_levels:
+        placement = decode(assignment.topology)
+        if placement.levels != tree.named_levels:
             raise Unplaceable(
                 "its other pods were placed by levels that the topology has no longer"
             )
-        replace_at = next(
-            (i for i, (values, _) in enumerate(domains) if values == (failed_host,)), None
-        )
-        kept = tuple(entry for entry in domains if entry[0] != (failed_host,))
-        pods = sum(pods for _, pods in domains) if request.failed_hosts else to_place.pod_count
+        domains, failed = placement.domains, (failed_host,)
         return to_place._replace(
-            pod_count=pods,
-            kept=kept,
-            replace_at=replace_at,
-            missing_ranks=request.missing_ranks.get(to_place.name, ()),
+            # A replacement makes up for the failed node's slots, and adds no others.
+            pod_count=placement.count if request.failed_hosts else assignment.count,
+            kept=tuple((values, pods) for values, pods in domains if values != failed),
+            replace_at=next(
+                (index for index, (values, _) in enumerate(domains) if values == failed), None
+            ),
+            missing_ranks=request.missing_ranks.get(pod_set.name, ()),
         )
 
 
@@ -260,15 +271,18 @@ def _vacated_hosts(request: PlacementRequest) -> set[str]:
     """The nodes on which a Workload that is placed again keeps no place."""
 
     def hosts(assignments: Sequence[PodSetAssignment]) -> set[str]:
-        placements = (decode(each.topology) for each in assignments if each.topology)
-        return {values[-1] for p in placements if p.ends_at_hostname for values, _ in p.domains}
+        placements = (decode(given.topology) for given in assignments if given.topology)
+        return {
+            values[-1]
+            for placement in placements
+            if placement.ends_at_hostname
+            for values, _ in placement.domains
+        }
 
     vacated, stored = set(request.failed_hosts.values()), request.workload.admission
-    return (
-        vacated | (hosts(stored.assignments) - hosts(request.assignments))
-        if request.missing_ranks and stored
-        else vacated
-    )
+    if request.missing_ranks and stored:
+        vacated |= hosts(stored.assignments) - hosts(request.assignments)
+    return vacated
 
 
 def _lacks_slots(request: PlacementRequest, assignment: PodSetAssignment) -> bool:

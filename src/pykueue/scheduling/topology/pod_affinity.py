@@ -37,7 +37,7 @@ class LabelRequirement(NamedTuple):
                 return not found <= self.values
             case "Exists":
                 return found != _ABSENT
-        return None in found
+        return None in found  # DoesNotExist
 
 
 class AffinityTerm(NamedTuple):
@@ -66,7 +66,11 @@ class PodTraits(NamedTuple):
 
     def is_same_workload(self, other: "PodTraits") -> bool:
         """They are of one Workload."""
-        return bool(self.workload) and self[:2] == other[:2]
+        return (
+            bool(self.workload)
+            and self.workload == other.workload
+            and self.namespace == other.namespace
+        )
 
     def anti_affinity_keys(self, other: "PodTraits", labels_of: NamespaceLabels) -> set[str]:
         """The node labels in whose domains the two may not meet. Either one's term is enough."""
@@ -140,7 +144,9 @@ def non_tas_pod_traits(pod: Pod) -> PodTraits | None:
         return None
     namespace, labels = pod.meta.namespace, label_values([pod.meta.labels])
     terms = anti_affinity_terms(pod.body["spec"], namespace, labels)
-    return PodTraits(namespace, "", "", frozenset(labels.items()), terms)
+    return PodTraits(
+        namespace, workload="", pod_set="", labels=frozenset(labels.items()), anti_affinity=terms
+    )
 
 
 def _hard_spread_constraints(spec: Obj) -> list[Obj]:

@@ -81,7 +81,12 @@ def resolve_request(pod_set: PodSet, levels: Sequence[str]) -> ResolvedRequest:
                 f"slices of {outer.size} in a {levels[outer.level]}"
             )
     unconstrained = not named or bool(request.get("unconstrained"))
-    return ResolvedRequest(level, bool(request.get("required")), unconstrained, layers)
+    return ResolvedRequest(
+        level=level,
+        required=bool(request.get("required")),
+        unconstrained=unconstrained,
+        layers=layers,
+    )
 
 
 def _named_layers(request: Obj) -> list[tuple[str, int]]:
@@ -124,18 +129,25 @@ class NodeFilter:
             # A tree holds only the nodes that have its own flavor's labels.
             labels = {} if flavor.topology else dict(flavor.node_labels)
             sources.append({"nodeSelector": labels, "tolerations": flavor.tolerations})
-        updates = (u for c in workload.checks if c.state == "Ready" for u in c.pod_set_updates)
+        ready = (check for check in workload.checks if check.state == "Ready")
+        updates = (update for check in ready for update in check.pod_set_updates)
         sources += (update for update in updates if update["name"] == pod_set.name)
         try:
             selectors = [source["nodeSelector"] for source in sources if source.get("nodeSelector")]
-            tolerations = [each for source in sources for each in source.get("tolerations") or ()]
-            temporary = [each for each in tolerations if each.get("tolerationSeconds") is not None]
+            tolerations = [
+                toleration for source in sources for toleration in source.get("tolerations") or ()
+            ]
+            temporary = [
+                toleration
+                for toleration in tolerations
+                if toleration.get("tolerationSeconds") is not None
+            ]
             required = "requiredDuringSchedulingIgnoredDuringExecution"
             affinity = dig(pod_set.spec, "affinity", "nodeAffinity", required)
         except MALFORMED as error:
             raise Unplaceable(f"its tolerations or affinity are malformed: {error}") from error
         if lasting:
-            tolerations = [each for each in tolerations if each not in temporary]
+            tolerations = [toleration for toleration in tolerations if toleration not in temporary]
         fingerprint = orjson.dumps([selectors, affinity, tolerations], option=orjson.OPT_SORT_KEYS)
         return cls(selectors, affinity, tolerations, fingerprint)
 
@@ -165,7 +177,9 @@ class NodeFilter:
         return unschedulable_reason(node, self.tolerations)
 
 
-ANY_NODE = NodeFilter((), None, ({"operator": "Exists"},), b"any")
+ANY_NODE = NodeFilter(
+    selectors=(), affinity=None, tolerations=({"operator": "Exists"},), fingerprint=b"any"
+)
 
 
 class PodShape(NamedTuple):
@@ -182,8 +196,12 @@ class PodShape(NamedTuple):
 
     def count_fitting(self, free: Iterable[Iterable[int]]) -> Iterable[int]:
         """How many such pods fit on each node, given a column for each of their needs."""
-        each: list[Iterable[int]] = [
-            map(floordiv, f, repeat(n)) for (_, n), f in zip(self.requests, free, strict=True)
+        # Chained `map`s keep the loop over the nodes out of Python bytecode.
+        limits: list[Iterable[int]] = [
+            map(floordiv, column, repeat(amount))
+            for (_, amount), column in zip(self.requests, free, strict=True)
         ]
-        each += [repeat(self.max_per_node)] if self.max_per_node else []
-        return map(max, map(min, *each) if len(each) > 1 else each[0], repeat(0))
+        if self.max_per_node:
+            limits.append(repeat(self.max_per_node))
+        lowest = map(min, *limits) if len(limits) > 1 else limits[0]
+        return map(max, lowest, repeat(0))

@@ -8,6 +8,8 @@ no level go the other way, into the smallest gaps, to leave whole domains to tho
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from math import ceil
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 from pykueue.scheduling.topology.domain_capacity import NO_LEADER, DomainCapacity, RankedDomain
@@ -33,7 +35,9 @@ class DomainSearch:
     def __init__(self, capacity: DomainCapacity, pods: int, least_free_first: bool) -> None:
         self._capacity, self._pods, self._least_free_first = capacity, pods, least_free_first
         self._has_leader = capacity.key.leader is not None
-        self._wanted = -(-pods // capacity.units[0])
+        self._wanted = ceil(
+            pods / capacity.units[0]
+        )  # in outermost slices, which may be single pods
 
     def anywhere(self, request: ResolvedRequest) -> DomainChoice | None:
         """Pods by leaf, in the order of the tree."""
@@ -51,7 +55,8 @@ class DomainSearch:
         """The domains of a level that hold everything, from the tightest."""
         ranked = self._capacity.ranked(level, beside_leader=self._has_leader)
         for index in range(bisect_left(ranked, (self._wanted,)), len(ranked)):
-            yield Domain(level, ranked[index][2])
+            _, _, position = ranked[index]
+            yield Domain(level, position)
 
     def within(self, domain: Domain) -> DomainChoice | None:
         level, position = domain
@@ -83,13 +88,15 @@ class DomainSearch:
                 if self._has_leader
                 else DomainChoice(self._fill(ranked, self._wanted))
             )
+        # Below the slice level each parent keeps its own slices, or they would be split.
         counts = choice.counts
         for level in range(capacity.slice_level + 1, len(capacity.units)):
             factor = capacity.units[level - 1] // capacity.units[level]
-            parts = (
-                _smallest_first(capacity.ranked(level, p), n * factor) for p, n in counts.items()
-            )
-            counts = dict(chain(*parts))
+            children: DomainCounts = {}
+            for parent, count in counts.items():
+                children.update(_smallest_first(capacity.ranked(level, parent), count * factor))
+            counts = children
+        # Turn slices into pods. The last slice may be short.
         pods, left = {}, self._pods
         for leaf in sorted(counts):
             if count := min(left, counts[leaf] * capacity.units[-1]):
@@ -98,16 +105,13 @@ class DomainSearch:
         return DomainChoice(pods, choice.leader)
 
     def _choose_with_leader(self, level: int, ranked: Sequence[RankedDomain]) -> DomainChoice:
-        beside_leader, candidates = (
-            self._capacity.beside_leader[level],
-            self._leader_candidates(level, ranked, ranked),
-        )
+        workers = self._capacity.beside_leader[level]
+        candidates = self._leader_candidates(level, ranked, order=ranked)
         leader_domain = candidates[0]
-        if beside_leader[leader_domain] >= self._wanted and not self._least_free_first:
-            leader_domain = min(
-                (each for each in candidates if beside_leader[each] >= self._wanted),
-                key=beside_leader.__getitem__,
-            )
+        if workers[leader_domain] >= self._wanted and not self._least_free_first:
+            # The whole group fits in one domain, so take the tightest of which that is true.
+            sufficient = (domain for domain in candidates if workers[domain] >= self._wanted)
+            leader_domain = min(sufficient, key=workers.__getitem__)
         return self._fill_around_leader(level, ranked, leader_domain)
 
     def _leader_candidates(
@@ -117,7 +121,7 @@ class DomainSearch:
         pods, beside_leader = self._capacity.pods[level], self._capacity.beside_leader[level]
         spare = sum(fitting for fitting, _, _ in ranked) - self._wanted
         if not self._least_free_first:
-            order = sorted(order, key=lambda fitting: -fitting[0])
+            order = sorted(order, key=itemgetter(0), reverse=True)
         return [
             domain
             for _, _, domain in order
@@ -128,13 +132,15 @@ class DomainSearch:
         self, level: int, ranked: Sequence[RankedDomain], leader_domain: int
     ) -> DomainChoice:
         beside = min(self._wanted, self._capacity.beside_leader[level][leader_domain])
-        others = [fitting for fitting in ranked if fitting[2] != leader_domain]
-        return DomainChoice(
-            {leader_domain: beside} | self._fill(others, self._wanted - beside), leader_domain
-        )
+        others = [
+            (slices, pods, domain) for slices, pods, domain in ranked if domain != leader_domain
+        ]
+        counts = {leader_domain: beside} | self._fill(others, self._wanted - beside)
+        return DomainChoice(counts, leader=leader_domain)
 
     def _fill(self, ranked: Sequence[RankedDomain], wanted: int) -> DomainCounts:
-        return dict((_smallest_first if self._least_free_first else _largest_first)(ranked, wanted))
+        fill = _smallest_first if self._least_free_first else _largest_first
+        return dict(fill(ranked, wanted))
 
 
 def _smallest_first(ranked: Sequence[RankedDomain], wanted: int) -> Iterator[tuple[int, int]]:
@@ -149,12 +155,17 @@ def _largest_first(ranked: Sequence[RankedDomain], wanted: int) -> Iterator[tupl
     """Fill the roomiest, until the rest fits in one: that goes to the tightest that holds it."""
     stop = len(ranked)
     while wanted > 0:
-        start = bisect_left(ranked, (ranked[stop - 1][0],), hi=stop)
+        # `ranked[start:stop]` are the largest domains left, which all fit as many slices. They
+        # are taken from the front, so that a tie goes to the domain that sorts first.
+        largest, _, _ = ranked[stop - 1]
+        start = bisect_left(ranked, (largest,), hi=stop)
         for index in range(start, stop):
             fitting, _, domain = ranked[index]
             if fitting >= wanted:
                 tighter = bisect_left(ranked, (wanted,), hi=start)
-                yield ranked[tighter][2] if tighter < start else domain, wanted
+                if tighter < start:
+                    _, _, domain = ranked[tighter]
+                yield domain, wanted
                 return
             yield domain, fitting
             wanted -= fitting

@@ -29,6 +29,7 @@ from pykueue.scheduling.topology.slot_moves import SlotMover
 
 NODE_FAILURES = "NodeFailures"
 NOT_READY_SECONDS = 30  # how long a node is given, if its pods' end is not what is waited for
+_MAX_NODES_NAMED = 10  # in the message of an eviction
 
 
 class _NodeFailure(NamedTuple):
@@ -97,7 +98,8 @@ class SecondPass:
             self._not_ready_since.pop(old.meta.name, None)
 
     def has_work(self, now: float) -> bool:
-        return bool(self._due or self._suspect_hosts) or (self._wake_at or float("inf")) <= now
+        is_time = self._wake_at is not None and self._wake_at <= now
+        return bool(self._due or self._suspect_hosts) or is_time
 
     def next_wake(self) -> float | None:
         return self._wake_at
@@ -110,9 +112,14 @@ class SecondPass:
             return []
         self._watched -= due
         found = (self._workloads.by_uid.get(uid) for uid in due if uid not in busy)
-        held = [(each, each.reserved) for each in found if each and each.reserved]
+        by_priority = {
+            _priority_order(placed.reserved.workload): (placed, placed.reserved)
+            for placed in found
+            if placed and placed.reserved
+        }
         decisions = []
-        for placed, reserved in sorted(held, key=lambda pair: _priority_order(pair[1].workload)):
+        for order in sorted(by_priority):
+            placed, reserved = by_priority[order]
             try:
                 decision = self._decision_for(placed, reserved, now)
             except Exception as error:
@@ -120,6 +127,7 @@ class SecondPass:
             if decision:
                 decisions.append(decision)
                 if isinstance(decision, Amend):
+                    # Count the new slots now, so that the next Workload cannot take them too.
                     self._workloads.reserve(reserved._replace(admission=decision.admission))
         return decisions
 
@@ -172,8 +180,10 @@ class SecondPass:
         workload, _, admission = reserved
         failed = sorted(host for host, failure in failures.items() if not failure.tolerated)
         if len(failed) > 1:
-            listed = ", ".join(f"{host} is {failures[host].cause}" for host in failed[:10])
-            message = kueue_messages.FAILED_NODES.format(names=", ".join(failed[:10]))
+            listed = ", ".join(
+                f"{host} is {failures[host].cause}" for host in failed[:_MAX_NODES_NAMED]
+            )
+            message = kueue_messages.FAILED_NODES.format(names=", ".join(failed[:_MAX_NODES_NAMED]))
             return Evict(workload, NODE_FAILURES, f"{message} ({listed})")
         for host in failed or sorted(failures):
             amended = self._place_missing(reserved, dict.fromkeys(failures[host].pod_sets, host))
@@ -211,12 +221,11 @@ class SecondPass:
         tolerations: dict[str, _Tolerations | None] = {}
         running = None
         for (pod_set, values), slot in placed.slots.items():
-            nodes = self._usage.nodes_with_hostname(values[-1])
-            if slot.account is not Account.HOST_SLOTS or any(
-                not unschedulable_reason(node, ()) for node in nodes
-            ):
+            host = values[-1]
+            if slot.account is not Account.HOST_SLOTS or host in self.hidden_hosts:
                 continue
-            if values[-1] in self.hidden_hosts:
+            nodes = self._usage.nodes_with_hostname(host)
+            if any(not unschedulable_reason(node, ()) for node in nodes):
                 continue
             if pod_set not in tolerations:
                 tolerations[pod_set] = self._tolerations(reserved, pod_set)
@@ -227,7 +236,7 @@ class SecondPass:
             if running is None:
                 running = {pod.node for pod in placed.pods.values() if not pod.meta.deleting}
             if all(self._is_due_for_replacement(node, failure, running, now) for node in nodes):
-                failures.setdefault(values[-1], failure).pod_sets.append(pod_set)
+                failures.setdefault(host, failure).pod_sets.append(pod_set)
         return failures
 
     def _tolerations(self, reserved: ReservedWorkload, name: str) -> _Tolerations | None:
@@ -275,13 +284,15 @@ def _drop_node(reserved: ReservedWorkload, host: str, pod_sets: Container[str]) 
     """Do without a node, if so many pods are done that the other places will serve the rest."""
     workload, _, admission = reserved
     assignments = list(admission.assignments)
-    for index, each in enumerate(assignments):
-        if each.topology and each.name in pod_sets:
-            levels, domains = decode(each.topology)
-            rest = Placement(levels, tuple(entry for entry in domains if entry[0] != (host,)))
-            if rest.count < workload.slot_count(each):
+    for index, assignment in enumerate(assignments):
+        if assignment.topology and assignment.name in pod_sets:
+            levels, domains = decode(assignment.topology)
+            rest = Placement(
+                levels, tuple((values, pods) for values, pods in domains if values != (host,))
+            )
+            if rest.count < workload.slot_count(assignment):
                 return None
-            assignments[index] = each._replace(topology=encode(rest))
+            assignments[index] = assignment._replace(topology=encode(rest))
     return Amend(workload, admission._replace(assignments=tuple(assignments)))
 
 
@@ -290,8 +301,6 @@ def _priority_order(workload: Workload) -> tuple[object, ...]:
 
 
 def _is_lone_pod(workload: Workload) -> bool:
-    owners, is_group = (
-        workload.meta.owners,
-        names.GROUP_WORKLOAD_ANNOTATION in workload.meta.annotations,
-    )
+    owners = workload.meta.owners
+    is_group = names.GROUP_WORKLOAD_ANNOTATION in workload.meta.annotations
     return len(owners) == 1 and POD.is_kind_of(owners[0]) and not is_group

@@ -38,15 +38,12 @@ class SlotMover:
     def _move_to_pods(self, placed: PlacedWorkload, placement: Placement) -> Placement | None:
         """Scaling down drops the last places, which need not be those of the pods that left."""
         slots = Counter(dict(placement.domains))
-        pods = Counter(
-            values
-            for pod in placed.pods.values()
-            if not pod.meta.deleting
-            and (
-                (values := pinned_domain(pod, placement.levels)) in slots
-                or self._can_stay(pod, values)
-            )
-        )
+        pods: Counter[DomainValues] = Counter()
+        for pod in placed.pods.values():
+            if not pod.meta.deleting:
+                values = pinned_domain(pod, placement.levels)
+                if values in slots or self._can_stay(pod, values):
+                    pods[values] += 1
         vacant, without_slot = list((slots - pods).elements()), sorted((pods - slots).elements())
         if not vacant or not without_slot:
             return None

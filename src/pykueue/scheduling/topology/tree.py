@@ -165,8 +165,8 @@ class DomainTree:
             self._labelled.clear()
         position = self._positions[new.meta.name]
         self._stale_nodes.add(position)
-        for nodes, matches in self._matches.items():
-            matches.record(position, nodes.exclusion_reason(new))
+        for node_filter, matches in self._matches.items():
+            matches.record(position, node_filter.exclusion_reason(new))
         return True
 
     def refresh(self) -> set[int]:
@@ -182,33 +182,33 @@ class DomainTree:
 
     def _update_expected_usage(self, leaf: int) -> None:
         """The pods of an Area that overlaps several leaves count in each, as they may go to any."""
-        nodes, shapes = self.children(self.lowest, leaf), self._usage.shapes_by_domain
-        pods = [
-            (pod, n)
-            for a in self._domains_by_leaf[leaf]
-            for (pod, _), n in shapes.get(a, {}).items()
+        nodes = self.children(self.lowest, leaf)
+        window = slice(nodes.start, nodes.stop)
+        unbound = [
+            (shape, count)
+            for domain in self._domains_by_leaf[leaf]
+            for (shape, _), count in self._usage.shapes_by_domain.get(domain, {}).items()
         ]
-        window, needed = (
-            slice(nodes.start, nodes.stop),
-            {r for pod, _ in pods for r, _ in pod.requests},
+        resources = {resource for shape, _ in unbound for resource, _ in shape.requests}
+        free = {resource: self._column(resource, empty=False)[window] for resource in resources}
+        left = free_after_binding(
+            unbound, free, lambda node_filter: self.matches(node_filter).allowed[window]
         )
-        free = {resource: self._column(resource, False)[window] for resource in needed}
-        left = free_after_binding(pods, free, lambda each: self.matches(each).allowed[window])
         self._expected_usage[leaf] = {name: list(map(sub, free[name], left[name])) for name in free}
-        if not pods:
+        if not unbound:
             del self._domains_by_leaf[leaf], self._expected_usage[leaf]
 
     # Capacity
 
-    def matches(self, nodes: NodeFilter) -> NodeMatches:
-        matches = self._matches.pop(nodes, None)
+    def matches(self, node_filter: NodeFilter) -> NodeMatches:
+        matches = self._matches.pop(node_filter, None)
         if matches is None:
             matches = NodeMatches(bytearray(len(self.node_names)), {})
             for position, name in enumerate(self.node_names):
-                matches.record(position, nodes.exclusion_reason(self._usage.nodes[name]))
+                matches.record(position, node_filter.exclusion_reason(self._usage.nodes[name]))
             if len(self._matches) >= MAX_NODE_FILTERS:
                 del self._matches[next(iter(self._matches))]
-        self._matches[nodes] = matches
+        self._matches[node_filter] = matches
         return matches
 
     def free(self, resource: str, empty: bool, matches: NodeMatches, nodes: range) -> Sequence[int]:

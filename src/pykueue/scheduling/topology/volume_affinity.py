@@ -37,7 +37,7 @@ def _candidates(terms: NodeSelectorTerms, tree: DomainTree) -> Iterable[int]:
     positions = []
     for term in terms:
         rules = term.get("matchExpressions") or ()
-        rule = next((each for each in rules if each["operator"] == "In"), None)
+        rule = next((rule for rule in rules if rule["operator"] == "In"), None)
         if rule is None:
             return range(len(tree.node_names))
         positions += tree.nodes_labelled(rule["key"], rule.get("values") or ())
@@ -52,13 +52,13 @@ def assign_nodes(
     Those with the fewest choices go first, as in `api.volumes.seat`.
     """
     distinct = {id(reached): reached for reached in reachable.values()}
-    usable = {
-        key: sorted(
-            (position for position in reached if position in nodes and capacity.free_on(position)),
-            key=capacity.free_on,
-        )[::-1]
-        for key, reached in distinct.items()
-    }
+    usable = {}
+    for key, reached in distinct.items():
+        free = (
+            position for position in reached if position in nodes and capacity.free_on(position)
+        )
+        # The tightest node comes last, where it is cheap to drop once it is full.
+        usable[key] = sorted(free, key=capacity.free_on)[::-1]
     node_by_rank = {}
     for rank in sorted(reachable, key=lambda rank: (len(usable[id(reachable[rank])]), rank)):
         choices = usable[id(reachable[rank])]
