@@ -73,6 +73,8 @@ class Named(KubeconfigModel):
 
 
 class Extension(Named):
+    """An item of a cluster's `extensions`. One of them can configure an exec plugin."""
+
     extension: Any = None
 
 
@@ -96,6 +98,8 @@ class ClusterInfo(KubeconfigModel):
 
 
 class EnvVar(Named):
+    """An environment variable for an exec plugin."""
+
     value: str = ""
 
 
@@ -147,14 +151,20 @@ class ContextInfo(KubeconfigModel):
 
 
 class NamedCluster(Named):
+    """An item of `clusters`."""
+
     cluster: ClusterInfo = ClusterInfo()
 
 
 class NamedUser(Named):
+    """An item of `users`."""
+
     user: AuthInfo = AuthInfo()
 
 
 class NamedContext(Named):
+    """An item of `contexts`."""
+
     context: ContextInfo = ContextInfo()
 
 
