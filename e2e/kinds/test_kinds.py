@@ -46,7 +46,7 @@ TOLERATION = {"key": "example.com/spot", "operator": "Exists", "effect": "NoSche
 
 
 def running(world, kind):
-    """The kind's sample, running on a flavor that steers pods, and its Workload."""
+    """The kind's sample, running on a flavor with node labels, and its Workload."""
     world.flavor(nodeLabels=SPOT, tolerations=[TOLERATION])
     world.queue(cpu=QUOTA, preemption={"withinClusterQueue": "LowerPriority"})
     job = submit(world, kind)
@@ -182,7 +182,7 @@ def test_a_deactivated_job_that_is_resized_stays_stopped_until_it_is_reactivated
 @pytest.mark.beyond
 @each_kind
 def test_a_job_that_is_resized_while_it_is_stopping_stays_deactivated(world, kind):
-    """Kueue replaces a Workload that still holds quota with a new one, which is active."""
+    """Kueue replaces a Workload that still has quota with a new one, which is active."""
     job, workload = running(world, kind)
     deactivate(world, job, workload)
     resize(world, job, 3)

@@ -55,7 +55,7 @@ def test_a_job_that_requires_one_rack_does_not_run_on_a_prebuilt_workload_that_s
 
 
 def test_labels_and_annotations_given_to_a_waiting_jobs_pods_outlast_an_eviction(world):
-    """Another controller prepares the Job while it is held, and then lets it be queued."""
+    """Another controller prepares the Job while it is gated, and then lets it be queued."""
     world.queue()
     job = world.job(annotations={GATED_BY: "example.com/preparer"})
     workload = waits(world, world.workload_of(job), "AdmissionGated")

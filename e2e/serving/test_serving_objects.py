@@ -1,4 +1,4 @@
-"""What holds for services as a whole: pausing, succession, and surges given as a percentage."""
+"""What is common to serving objects: pausing, taking over orphans, and surges as a percentage."""
 
 import pytest
 

@@ -1,6 +1,7 @@
-"""The public Python interface: what an adapter for a kind of job is made of.
+"""The public Python interface: all that is needed to write an adapter for a kind of job.
 
-Subclass `JobKind`, and name the class in the entry point group `pykueue.job_kinds`.
+Subclass `JobKind`, and name the class in the entry point group `pykueue.job_kinds`. The docstrings
+of `JobKind` are the contract, and docs/job-kinds.md says how to install an adapter.
 """
 
 from pykueue.api.faults import Fault
@@ -13,5 +14,5 @@ __all__ = ["Because", "Fault", "JobKind", "MalformedJob", "Role", "custom_resour
 
 
 def custom_resource(group: str, version: str, kind: str, plural: str) -> Kind[Unstructured]:
-    """The value for an adapter's `api`."""
+    """Describe a namespaced custom resource, for an adapter's `api` attribute."""
     return Kind(group, version, kind, plural, namespaced=True, parse=Unstructured.parse)

@@ -1,3 +1,5 @@
+"""Which pods `remove_gate` lets through: only the Workload's own, and only into free slots."""
+
 from typing import NamedTuple
 
 import pytest

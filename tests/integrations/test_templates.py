@@ -1,3 +1,5 @@
+"""Which differences between two pod specs make them different pods."""
+
 import pytest
 
 from pykueue.integrations.templates import same_pods

@@ -13,11 +13,19 @@ from pykueue.core.view import R, View
 
 
 class Lookup(Protocol):
+    """A way to get one object, for code that runs both in a webhook and in a reconciler."""
+
     def __call__(self, kind: Kind[R], key: Key, /) -> R | None:
-        """Like `View.get`, but None is confirmed by a read. The webhook may be run again for it."""
+        """Return the object, or None if it does not exist.
+
+        In a webhook, a read from the API server confirms a None, and the webhook may be run again
+        once that read is answered. A reconciler passes `View.get`, which confirms nothing.
+        """
 
 
 class UserInfo(NamedTuple):
+    """The sender of a request, as the API server names it in an admission review."""
+
     name: str = ""
     groups: tuple[str, ...] = ()
 
@@ -26,29 +34,35 @@ UNKNOWN_USER = UserInfo()
 
 
 class Review(NamedTuple):
-    """One object on its way through a webhook. Its `metadata.namespace` is always set."""
+    """One object on its way through a webhook. The object's `metadata.namespace` is always set."""
 
     kind: AnyKind
     obj: Obj
     old: Obj | None  # None on creation
     view: View
     lookup: Lookup
-    user: UserInfo = UNKNOWN_USER  # who sent it
+    user: UserInfo = UNKNOWN_USER  # who sent the request
 
 
 class Integration(Reconciler, Protocol):
-    """It writes jobs, pods and the metadata and spec of Workloads, but never their status."""
+    """A reconciler, a pair of webhooks and a source of reports, for one family of kinds.
+
+    An integration writes jobs, pods, and the metadata and spec of Workloads, but never a Workload's
+    status.
+    """
 
     @property
-    def reviewed_kinds(self) -> Collection[AnyKind]: ...
+    def reviewed_kinds(self) -> Collection[AnyKind]:
+        """The kinds whose objects are sent to `default` and `validate`."""
 
     def default(self, review: Review) -> None:
-        """The mutating webhook. Changes `review.obj` in place."""
+        """Run the mutating webhook, which changes `review.obj` in place."""
 
-    def validate(self, review: Review) -> Iterable[Fault]: ...
+    def validate(self, review: Review) -> Iterable[Fault]:
+        """Run the validating webhook, and return the reasons to refuse the object."""
 
     def affected_workloads(self, key: Hashable, view: View) -> Iterable[Key]:
-        """The Workloads whose report may have changed when this key is affected."""
+        """Return the Workloads whose report may have changed when `affected` returned this key."""
 
     def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
-        """None for a Workload that is not this integration's."""
+        """Describe a Workload's owner, or return None if the Workload is not this integration's."""

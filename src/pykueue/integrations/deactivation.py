@@ -1,11 +1,12 @@
 """The annotation that carries a deactivation through a backup and a restore.
 
-A backup tool makes every object anew, in any order, with a new UID and without its owners. A
-restored job cannot wait for its old Workload, which may never come. So for as long as a Workload
-is deactivated, its owner bears an annotation with the owner's own name and UID. An object that
-comes with its own name and another UID there has been restored, and its Workload is made
-deactivated. A job made from its manifest has no annotation, and a copy has another name, so both
-start fresh. The annotation never changes a Workload that exists.
+A backup tool creates every object anew, in any order, with a new UID and without its owners. A
+restored job cannot wait for its old Workload, which may never come. So for as long as a Workload is
+deactivated, its owner has an annotation with the owner's own name and UID.
+
+An object whose annotation shows its own name and another UID has been restored, and its Workload is
+created deactivated. A job created from its manifest has no annotation, and a copy has another name,
+so both start active. The annotation never changes a Workload that already exists.
 """
 
 from pykueue.api import names
@@ -17,24 +18,28 @@ from pykueue.core.requests import Write
 
 
 def annotation_key(group: int = 0) -> str:
-    """A LeaderWorkerSet has a Workload, and so an annotation, for each group."""
+    """Return the annotation's key. A LeaderWorkerSet has a Workload and a key for each group."""
     return names.DEACTIVATED_ANNOTATION + (f"-{group}" if group else "")
 
 
 def is_from_backup(meta: Meta, key: str = names.DEACTIVATED_ANNOTATION) -> bool:
-    """The object was restored from a backup in which this Workload of it was deactivated."""
+    """Return whether the object comes from a backup in which its Workload was deactivated."""
     name, _, uid = meta.annotations.get(key, "").partition("/")
     return name == meta.name and uid != meta.uid
 
 
 def is_recorded(meta: Meta) -> bool:
-    """This very object's Workload was deactivated when it was last seen."""
+    """Return whether the Workload of this very object was deactivated when it was last seen."""
     return meta.annotations.get(names.DEACTIVATED_ANNOTATION) == f"{meta.name}/{meta.uid}"
 
 
 def sync_annotations(kind: AnyKind, meta: Meta, workloads: dict[int, Workload]) -> Write | None:
-    """The write that brings the annotations up to date with the object's Workloads, by group."""
-    # One that is inherited stays until its group has a Workload. A service may have no replicas.
+    """Return the write that makes the annotations agree with the object's Workloads, if one is due.
+
+    `workloads` is keyed by group number. An object with a single Workload has only group 0.
+    """
+    # Remove the annotations of groups without a Workload. One from a backup stays until its
+    # group has a Workload, since a serving object may have been restored with no replicas.
     wanted: dict[str, str | None] = {
         key: None
         for key in meta.annotations

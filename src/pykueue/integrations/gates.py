@@ -1,4 +1,22 @@
-"""The only way in which a pod loses one of our scheduling gates."""
+"""The only code that removes one of pykueue's scheduling gates from a pod.
+
+A pod that loses its gate runs, and no gate can be put back. So promise 4, that no pod runs
+uncharged, depends on every removal being checked. Both the admission gate and the topology gate are
+therefore removed by `remove_gate` alone. Callers choose the pods, their order, and what else the
+same write adds to them. `remove_gate` lets a pod through only if all of this is true:
+
+- The Workload is admitted, is not being evicted, deactivated or deleted, and has no write in
+  flight. Such a write might be the one that releases its quota.
+- The pod is an owner of the Workload. For the topology gate, it may instead descend from one.
+- The pod set has a free slot. A slot is taken by each live pod past the gate, even one that is
+  terminating, and by each gated pod with a write in flight, which may have removed the gate.
+
+Nothing is remembered between calls: the slots are counted from the store each time.
+
+For example, a pod set has 3 slots. Pod a runs, b is terminating, and c and d are gated. Only c is
+let through. A second call, while the write to c is in flight, lets nobody through. Once b has
+stopped, d follows.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,7 +31,7 @@ from pykueue.core.view import PODS_BY_WORKLOAD, View
 
 
 class PodToUngate(NamedTuple):
-    """A pod that is to pass a gate."""
+    """A pod that a caller wants to let through a gate, with what else the write is to do."""
 
     pod: Pod
     change: Obj  # a merge patch that goes in the same write, such as a node selector
@@ -29,13 +47,13 @@ def remove_gate(
     now: float,
     peers: Iterable[Pod] = (),
 ) -> list[Write]:
-    """Let pods of one pod set through, in the order given, while the admission has free slots.
+    """Return the writes that ungate pods of one pod set, in the order given, while slots are free.
 
-    Pods that carry the Workload's name and the pod set's label are counted against the slots.
-    `peers` adds those of the set that may not carry them yet.
+    Pods that name the Workload and have the pod set's label are counted against the slots. `peers`
+    adds the pods of the set that may not have that annotation and label yet.
     """
     assignment = workload.admission.assignment(pod_set) if workload.admission else None
-    # A write in flight to the Workload may be the one that gives its quota back.
+    # A write in flight to the Workload may be the one that releases its quota.
     if (
         assignment is None
         or not workload.may_run_pods
@@ -65,23 +83,29 @@ def remove_gate(
 
 
 def may_have_passed(gate: str, pod: Pod, view: View, now: float) -> bool:
-    """The pod is live beyond the gate, or a write of ours may just have let it through."""
+    """Return whether the pod is live past the gate, or a write in flight may let it through."""
     if gate in pod.gates:
         return view.has_write_in_flight(POD, pod.meta.key)
     return pod.is_live(now)
 
 
 def _waits_at(gate: str, pod: Pod) -> bool:
+    """Return whether this gate is the pod's next. The admission gate comes before any other."""
     is_next = gate == names.ADMISSION_GATE or names.ADMISSION_GATE not in pod.gates
     return gate in pod.gates and is_next and not pod.meta.deleting and not pod.has_ended
 
 
 def _descends_from_owner(pod: Pod, workload: Workload) -> bool:
-    """A bare Workload has no owner to compare, and a nested job's pods name only their parent."""
+    """Return whether the pod may belong to the job that owns the Workload.
+
+    The check cannot be exact. A bare Workload has no owner to compare with, and the pods of a
+    nested job name only their direct parent. So a controller is compared only with owners of its
+    own kind.
+    """
     owners, controller = workload.meta.owners, pod.meta.controller
     if not owners:
         return True
-    # The pods of a group own its Workload themselves, also where none of them does just now.
+    # The pods of a group must own its Workload themselves, even if none of them does yet.
     of_group = workload.meta.annotations.get(names.GROUP_WORKLOAD_ANNOTATION) == "true"
     if controller is None or of_group or any(POD.is_kind_of(owner) for owner in owners):
         return False
@@ -90,5 +114,6 @@ def _descends_from_owner(pod: Pod, workload: Workload) -> bool:
 
 
 def _without(gates: set[str], pod: Pod, change: Obj) -> Obj:
+    """Add the removal of these gates to a merge patch for the pod."""
     kept = [{"name": name} for name in pod.gates if name not in gates]
     return change | {"spec": change.get("spec", {}) | {"schedulingGates": kept or None}}

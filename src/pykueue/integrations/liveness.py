@@ -1,4 +1,4 @@
-"""Whether a set of pods has stopped, and when it last served."""
+"""Whether a set of pods has stopped, and when any of them last served."""
 
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
@@ -12,8 +12,10 @@ from pykueue.core.requests import Read
 
 
 class Liveness(NamedTuple):
+    """Whether any pod of a set is live, and when time alone may change the answer."""
+
     any_live: bool
-    changes_at: float | None  # when a pod that is stuck terminating is given up on
+    changes_at: float | None  # when the next pod that is stuck terminating counts as stopped
 
 
 def liveness(pods: Iterable[Pod], now: float) -> Liveness:
@@ -25,7 +27,7 @@ def liveness(pods: Iterable[Pod], now: float) -> Liveness:
 
 
 def last_ready_at(pods: Iterable[Pod], now: float) -> float:
-    """The last moment at which one of them was ready, or was made. 0 without any."""
+    """Return the last moment at which one of the pods was ready or was created, or else 0."""
     return max((now if pod.ready else _unready_since(pod) for pod in pods), default=0)
 
 
@@ -35,7 +37,10 @@ def _unready_since(pod: Pod) -> float:
 
 
 def read_started_pods(workload: Workload, basis: Hashable = None, selector: str = "") -> Read:
-    """Finds every pod started under the Workload, even one that the watch has not shown."""
+    """Return the read that finds every pod started under the Workload, even one not yet watched.
+
+    By default it selects by pod set label. A caller that knows a narrower `selector` passes that.
+    """
     pod_sets = ",".join(pod_set.name for pod_set in workload.pod_sets)
     selector = selector or f"{names.POD_SET_LABEL} in ({pod_sets})"
     return Read(POD, workload.meta.namespace, "", selector, (workload.meta.resource_version, basis))

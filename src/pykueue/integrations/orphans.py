@@ -1,4 +1,4 @@
-"""Workloads whose owner is gone end when their pods have stopped."""
+"""Reports on Workloads whose owner is gone. Such a Workload ends once its pods have stopped."""
 
 from collections.abc import Hashable, Iterable
 from typing import cast
@@ -27,7 +27,11 @@ _RESTORE_SECONDS = 600  # how long a restored prebuilt Workload waits for its jo
 def orphan_report(
     workload: Workload, view: View, settings: Settings, now: float, *proof: Read
 ) -> OwnerReport:
-    """`proof` are the reads that show that the owner is really gone."""
+    """Report on a Workload without an owner, which keeps its quota while a pod is live.
+
+    `proof` are the reads that show that the owner is really gone, and not just missing from the
+    store.
+    """
     pods = liveness(view.find(PODS_BY_WORKLOAD, workload.meta.key), now)
     stopped = not (pods.any_live and workload.has_quota_reservation)
     if workload.has_quota_reservation:
@@ -43,11 +47,16 @@ def orphan_report(
 
 
 def _is_orphan(workload: Workload) -> bool:
+    """Return whether the Workload was a job's, and has lost its owner references."""
     return not workload.meta.owners and names.JOB_UID_LABEL in workload.meta.labels
 
 
 class Orphans:
-    """The last integration asked: for a job's Workload that has lost its owner references."""
+    """The integration that is asked last, for a Workload that no other one reports on.
+
+    It covers a job's Workload that has lost its owner references, as after `--cascade=orphan` or a
+    restore, and a deleted Workload whose owner's kind is no longer enabled.
+    """
 
     kinds = (POD,)
     reviewed_kinds = ()
@@ -58,6 +67,7 @@ class Orphans:
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
+        """Return the Workload of a pod that has ended, is being deleted or is gone."""
         pod = new or old
         if not isinstance(pod, Pod) or pod.workload is None:
             return ()
@@ -73,11 +83,12 @@ class Orphans:
             and workload.meta.deleting
             and any(k.api.is_kind_of(owner) for k in self._disabled)
         ):
-            # Its kind has left the Configuration, so nobody else would take the finalizer off.
+            # The owner's kind is no longer enabled, so nobody else would remove the finalizer.
             return orphan_report(workload, view, self._settings, now)
         if not _is_orphan(workload):
             return None
-        # Those that we make have our finalizer, and a restored job gets a new one of them.
+        # A Workload that we created has our finalizer, and its job gets a new one if it is
+        # restored. A prebuilt one has none, and waits a while for its job to adopt it again.
         prebuilt = names.IN_USE_FINALIZER not in workload.meta.finalizers
         ends_orphans = self._settings.enabled("FinishOrphanedWorkloads")
         if prebuilt and workload.admission is None and not ends_orphans:
@@ -88,11 +99,11 @@ class Orphans:
         return orphan_report(workload, view, self._settings, now)
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
-        """It only reports. Pods that outstay an eviction are stopped as any others are."""
+        """Do nothing. Pods that run on after an eviction are stopped by `controllers.live_pods`."""
         return Plan()
 
     def default(self, review: Review) -> None:
-        """It reviews no kind."""
+        """Do nothing, since this integration reviews no kind."""
 
     def validate(self, review: Review) -> Iterable[Fault]:
         return ()

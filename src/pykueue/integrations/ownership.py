@@ -1,9 +1,27 @@
 """Chains of owners, in which only the topmost queued object gets a Workload.
 
-Anyone can write an owner reference, so a link counts only if the owner exists and its kind makes
-such children. We can read only the kinds that we queue. A chain is followed across any other kind
-by what lies on both sides of it: an AppWrapper names the objects that it wraps, and the pod
-templates of a started job name its Workload, as do all that are copied from them.
+Jobs create other jobs: a JobSet creates Jobs, and a RayJob a RayCluster. A child runs on its
+ancestor's quota, so it must not be queued a second time. But anyone can write an owner reference,
+and a job that could name any owner would skip its queue. `Ownership.queued_ancestor` therefore
+walks up the controller references under these rules:
+
+- A link counts only if the owner exists with that UID, and its kind creates such children.
+- An owner that already has a Workload ends the walk, and is the answer. Otherwise the answer is the
+  topmost owner that asks to be queued.
+- The walk cannot read a kind that pykueue does not queue. It crosses such an owner by what lies on
+  both sides: an AppWrapper names the objects that it wraps, and the pod templates of a started job
+  name its Workload, as do all templates that are copied from them.
+- An owner of an external framework counts if it has a Workload, or if jobs without a queue name are
+  managed too.
+- A cycle has no top, so each of its members is queued itself.
+
+For example, with AppWrappers and Jobs enabled but not JobSets:
+
+    AppWrapper w  ->  JobSet s  ->  Job j  ->  Pod p
+
+From p the walk reaches j, which exists and may create pods. It cannot read s, but finds s among the
+components of w. So w is the queued ancestor of both j and p. A Job that named j as its controller
+would be queued itself, since Jobs create no Jobs.
 """
 
 from collections.abc import Hashable, Iterable, Iterator
@@ -28,7 +46,7 @@ _GroupKind: TypeAlias = tuple[str, str]
 _POD, _JOB, _RAY_CLUSTER = ("", "Pod"), ("batch", "Job"), ("ray.io", "RayCluster")
 _REPLICA_SET, _STATEFUL_SET = ("apps", "ReplicaSet"), ("apps", "StatefulSet")
 _TRAINING = "PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob"
-# What each kind's controller makes. A kind that is not listed may make any kind but its own.
+# What each kind's controller creates. A kind that is not listed may create any but its own.
 # Every job may have pods, since those are compared with its admission one by one.
 _CHILD_KINDS: dict[_GroupKind, set[_GroupKind]] = {
     **{("kubeflow.org", kind): {_POD} for kind in _TRAINING},
@@ -43,18 +61,22 @@ _CHILD_KINDS: dict[_GroupKind, set[_GroupKind]] = {
     _STATEFUL_SET: {_POD},
     _POD: {_STATEFUL_SET},  # a LeaderWorkerSet's leader owns the StatefulSet of its workers
 }
-_LONGEST_CHAIN = 10
-_DEEPEST_TEMPLATE = 8
+_LONGEST_CHAIN = 10  # how many owners are followed
+_DEEPEST_TEMPLATE = 8  # how many levels of a spec are searched for pod templates
 
 
 class GenericJob(NamedTuple):
+    """A job of any kind that can be suspended, together with the adapter for its kind."""
+
     kind: JobKind
     record: Unstructured
 
 
 class Ownership:
+    """Answers questions about the owners and children of objects, for the kinds that are queued."""
+
     def __init__(self, kinds: Iterable[AnyKind], settings: Settings) -> None:
-        """`kinds` are the ones that our integrations queue."""
+        """`kinds` are all the kinds that the integrations queue, the serving kinds included."""
         self._settings = settings
         self._kinds = {_group_kind(kind): kind for kind in kinds}
         adapters = {_group_kind(kind.api): kind for kind in enabled_kinds(settings)}
@@ -64,28 +86,34 @@ class Ownership:
 
     @property
     def kinds(self) -> list[AnyKind]:
+        """The queued kinds, which are the only owners that can be read."""
         return list(self._kinds.values())
 
     @property
     def job_kinds(self) -> list[AnyKind]:
-        """Those that wait by being suspended."""
+        """The queued kinds that wait by being suspended."""
         return [kind.api for kind in self._jobs.values()]
 
     def is_job(self, owner: OwnerReference) -> bool:
+        """Return whether the owner is of a queued kind that waits by being suspended."""
         return _owner_group_kind(owner) in self._jobs
 
     def is_child(self, meta: Meta) -> bool:
-        """Its controller is of a kind that we, or an external framework, can queue."""
+        """Return whether the object's controller is of a queued or an external kind."""
         owner = meta.controller
         return owner is not None and (
             self.watches(owner) or _owner_group_kind(owner) in self._external
         )
 
     def watches(self, owner: OwnerReference) -> bool:
+        """Return whether the owner is of a queued kind, and so is in the store."""
         return _owner_group_kind(owner) in self._kinds
 
     def has_parent(self, review: Review) -> bool:
-        """Whether it is queued is its owner's choice, so it gets no default queue."""
+        """Return whether an owner decides if the object is queued, so no default queue applies.
+
+        Unlike `queued_ancestor`, this is also true if the parent chose not to be queued.
+        """
         meta = Meta.parse(review.obj)
         if (owner := meta.controller) is None:
             return False
@@ -97,13 +125,18 @@ class Ownership:
         return self.queued_ancestor_of_review(review) is not None
 
     def queued_ancestor_of_review(self, review: Review) -> OwnerReference | None:
+        """Return `queued_ancestor` for the object in a webhook."""
         meta = Meta.parse(review.obj)
         return self.queued_ancestor(meta, review.view, review.lookup, review.kind, review.obj)
 
     def queued_ancestor(
         self, meta: Meta, view: View, lookup: Lookup, kind: AnyKind = POD, body: Obj | None = None
     ) -> OwnerReference | None:
-        """The topmost owner whose Workload covers this object. A pod needs no `body`."""
+        """Return the topmost owner whose Workload covers the object, or None if there is none.
+
+        `kind` and `body` are the object's own. A pod needs no `body`, as it names its Workload in
+        its metadata. The module's docstring has the rules.
+        """
         topmost = None  # the highest owner so far that asks to be queued
         child_kind = _group_kind(kind)
         visited = {meta.uid}
@@ -123,7 +156,7 @@ class Ownership:
             if owner.uid in visited:
                 return None  # a cycle has no top, so each of its members is queued itself
             if view.find(WORKLOADS_BY_CONTROLLER, owner.uid):
-                return owner  # whatever that one has since been made to name as its own owner
+                return owner  # it has a Workload, whatever owner it has been given since
             meta, body, child_kind = parent.meta, parent.body, _owner_group_kind(owner)
             visited.add(meta.uid)
             if asks_to_be_queued(meta, self._settings) and self._runs_pods(owner, parent):
@@ -131,7 +164,10 @@ class Ownership:
         return topmost
 
     def read_missing_parent(self, kind: AnyKind, meta: Meta, view: View) -> Read | None:
-        """The read of a controller that could have made it, but has not been seen, or is gone."""
+        """Return a read of the object's controller, if that may be its parent but is missing.
+
+        The controller is then either gone or not yet seen, and only a read can tell which.
+        """
         owner, child = meta.controller, _group_kind(kind)
         if (
             owner is None
@@ -147,17 +183,17 @@ class Ownership:
     def find_job(
         self, owner: OwnerReference | None, namespace: str, view: View
     ) -> GenericJob | None:
-        """The owner, if it exists and waits by being suspended."""
+        """Return the owner as a job, if it exists and waits by being suspended."""
         kind = owner and self._jobs.get(_owner_group_kind(owner))
         record = self._get_owner(owner, namespace, view.get) if owner and kind else None
         return GenericJob(kind, record) if kind and record else None
 
     def children(self, kind: AnyKind, meta: Meta, view: View) -> Iterator[GenericJob]:
-        """The jobs that it has made, and that run on its quota."""
+        """Return the jobs that the object has created, and that have no Workload of their own."""
         return self._children(_group_kind(kind), meta.uid, view)
 
     def siblings(self, meta: Meta, view: View) -> Iterator[GenericJob]:
-        """The children of its controller, which we need not be able to read."""
+        """Return all child jobs of the object's controller, which need not be readable itself."""
         owner = meta.controller
         return self._children(_owner_group_kind(owner), owner.uid, view) if owner else iter(())
 
@@ -170,7 +206,10 @@ class Ownership:
     def _ancestor_beyond(
         self, owner: OwnerReference, namespace: str, workload_name: str | None, view: View
     ) -> OwnerReference | None:
-        """The queued job beyond an owner that we cannot read."""
+        """Return the queued job above an owner that cannot be read.
+
+        `workload_name` is the Workload that the pods below that owner name, if any.
+        """
         if _group_kind(AppWrapper.api) in self._kinds:
             for wrapper in view.find(WRAPPERS_BY_COMPONENT, (namespace, owner.kind, owner.name)):
                 if asks_to_be_queued(wrapper.meta, self._settings):
@@ -184,6 +223,7 @@ class Ownership:
         )
 
     def _parent(self, meta: Meta, child: _GroupKind, lookup: Lookup) -> Unstructured | None:
+        """Return the object's controller, if it exists and its kind creates such children."""
         owner = meta.controller
         if owner is None or not _can_create(_owner_group_kind(owner), child):
             return None
@@ -197,13 +237,16 @@ class Ownership:
         return record if record and record.meta.uid == owner.uid else None
 
     def _runs_pods(self, owner: OwnerReference, record: Unstructured) -> bool:
-        """A RayJob on an existing cluster has no Workload that could cover its submitter."""
+        """Return False for a job with nothing to queue, whose children must be queued themselves.
+
+        A RayJob on an existing cluster is one: it has no Workload that could cover its submitter.
+        """
         kind = self._jobs.get(_owner_group_kind(owner))
         return kind is None or kind.has_own_pods(record.body)
 
 
 def named_workload(body: Obj | None) -> str | None:
-    """The Workload that a pod template anywhere in the object's spec was started under."""
+    """Return the Workload that a pod template anywhere in the object's spec was started under."""
     return next(_named_workloads(body.get("spec"), _DEEPEST_TEMPLATE), None) if body else None
 
 
@@ -229,6 +272,8 @@ def _child_kinds_among(owner: _GroupKind, kinds: tuple[_GroupKind, ...]) -> list
 
 @cache
 def _by_controller(kind: AnyKind) -> Index[Unstructured]:
+    """Return the index of a kind's objects by the UID of their controller."""
+
     def controllers(job: Unstructured) -> list[Hashable]:
         return [owner.uid for owner in job.meta.owners if owner.controller]
 

@@ -1,4 +1,25 @@
-"""What an admission adds to pods, so that they run where their quota is."""
+"""What an admission adds to the pods of a pod set, and how to add and remove it.
+
+Quota is reserved on particular flavors, so the pods must run on those flavors' nodes. As in Kueue,
+a `PodSetInfo` collects what a pod needs for that: the flavors' node labels and tolerations, the
+`podSetUpdates` of the admission checks, the topology gate, and the labels and annotation that name
+the pod set, the queues and the Workload. The functions here treat a pod and a pod template alike.
+
+- `info_from_admission` computes the info, and `inject` adds it to a template.
+- `info_in` reads the same five fields from a template. With `plus` and `minus`, that makes "what
+  was added" and "what is missing" differences between two infos.
+- `remove_info` removes a known info. `restore_template` is for when nobody recorded it.
+
+Apart from pykueue's own labels and annotation, injecting never overwrites a value. A different
+value for the same key raises `PodSetInfoConflict`. Removing takes out only entries that still have
+the injected value, so a later edit survives. For example, with node selectors:
+
+    the user's template          {disk: ssd}
+    inject {pool: spot}          {disk: ssd, pool: spot}
+    the user edits               {disk: hdd, pool: spot}
+    remove_info {pool: spot}     {disk: hdd}
+    inject {disk: ssd}           raises PodSetInfoConflict
+"""
 
 from typing import NamedTuple
 
@@ -17,10 +38,12 @@ _LONGEST_LABEL_VALUE = 63
 
 
 class PodSetInfoConflict(ValueError):
-    """The pod already sets a key to another value, so it can never run under this admission."""
+    """Two sources give one key different values, so the pod can never run under this admission."""
 
 
 class PodSetInfo(NamedTuple):
+    """What an admission adds to each pod of one pod set, or any other entries in those fields."""
+
     # How many pods were admitted. 0 in an info that does not come from an admission.
     count: int = 0  # type: ignore[assignment]
     labels: Labels = EMPTY
@@ -31,11 +54,13 @@ class PodSetInfo(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
+        """Whether there is no entry in any field. The count is ignored."""
         return not (
             self.labels or self.annotations or self.node_selector or self.tolerations or self.gates
         )
 
     def plus(self, other: "PodSetInfo") -> "PodSetInfo":
+        """Return the entries of both infos. For a key that both have, the other's value wins."""
         return PodSetInfo(
             count=self.count,
             labels={**self.labels, **other.labels},
@@ -46,7 +71,7 @@ class PodSetInfo(NamedTuple):
         )
 
     def minus(self, other: "PodSetInfo") -> "PodSetInfo":
-        """The entries that the other lacks, or has with another value."""
+        """Return the entries that the other info lacks, or has with another value."""
         tolerated = [normalised(entry) for entry in other.tolerations]
         return PodSetInfo(
             count=self.count,
@@ -67,9 +92,10 @@ def _entries_not_in(entries: Labels, others: Labels) -> Labels:
 def info_from_admission(
     workload: Workload, pod_set: str, view: View, settings: Settings
 ) -> PodSetInfo | None:
-    """None if the pod set has no assignment, or one of its flavors is missing.
+    """Return what the Workload's admission adds to a pod set, by its flavors as they are now.
 
-    Raises SteeringConflict if its flavors and admission checks contradict each other.
+    Return None if the pod set has no assignment, or one of its flavors does not exist. Raise
+    PodSetInfoConflict if its flavors and admission checks contradict each other.
     """
     assignment = workload.admission and workload.admission.assignment(pod_set)
     if not workload.admission or not assignment:
@@ -110,7 +136,11 @@ def info_from_admission(
 
 
 def guaranteed_info(workload: Workload, pod_set: str, view: View) -> PodSetInfo | None:
-    """The node labels and the gate that a running pod set is sure to have got at its start."""
+    """Return the node labels and the gate that a running pod set is sure to have got at its start.
+
+    If a flavor was edited, or was created after the reservation, its labels at the start are
+    unknown, and no node label is returned. Return None if the pod set has no reservation.
+    """
     assignment = workload.admission and workload.admission.assignment(pod_set)
     reserved = workload.conditions.get(QUOTA_RESERVED)
     if not assignment or not reserved:
@@ -119,7 +149,7 @@ def guaranteed_info(workload: Workload, pod_set: str, view: View) -> PodSetInfo 
     for name in sorted(set(assignment.flavors.values())):
         flavor = view.get(RESOURCE_FLAVOR, ("", name))
         if not flavor or flavor.meta.generation > 1 or flavor.meta.created_at > reserved.changed_at:
-            selector = {}  # it may have had other labels then
+            selector = {}  # the flavor may have had other labels at the start
             break
         selector |= flavor.node_labels
     gates = (names.TOPOLOGY_GATE,) if assignment.topology else ()
@@ -133,7 +163,7 @@ def _asks_for_topology(workload: Workload, name: str) -> bool:
 
 
 def inject(template: Obj, info: PodSetInfo) -> None:
-    """Change a pod, or a pod template, in place."""
+    """Add the info to a pod or a pod template, in place. Raises PodSetInfoConflict."""
     _remove_workload_labels(template)
     _merge(ensure(template, "metadata", "labels"), info.labels, "label")
     _merge(ensure(template, "metadata", "annotations"), info.annotations, "annotation")
@@ -145,11 +175,12 @@ def inject(template: Obj, info: PodSetInfo) -> None:
 
 
 def is_injected(template: Obj) -> bool:
+    """Return whether the template has the pod set label, which every injection adds."""
     return names.POD_SET_LABEL in (dig(template, "metadata", "labels") or ())
 
 
 def info_in(template: Obj) -> PodSetInfo:
-    """All that a template has in the fields that steering adds to."""
+    """Return all that a template has in the fields that an admission adds to."""
     metadata, spec = template.get("metadata") or {}, template.get("spec") or {}
     return PodSetInfo(
         labels=metadata.get("labels") or {},
@@ -161,13 +192,13 @@ def info_in(template: Obj) -> PodSetInfo:
 
 
 def is_constrained_by(template: Obj, info: PodSetInfo) -> bool:
-    """Its pods can only go where the steering would send them."""
+    """Return whether the template has all of the info's node selector and gates."""
     missing = info.minus(info_in(template))
     return not missing.node_selector and not missing.gates
 
 
 def remove_info(template: Obj, added: PodSetInfo) -> None:
-    """An entry whose value has been edited since is the user's, and stays."""
+    """Remove the added entries from a template, in place. An entry that was edited since stays."""
     left = info_in(template).minus(added)
     metadata, spec = template.get("metadata") or {}, template.get("spec") or {}
     _set_or_drop(metadata, "labels", left.labels)
@@ -178,7 +209,11 @@ def remove_info(template: Obj, added: PodSetInfo) -> None:
 
 
 def restore_template(template: Obj, name: str, workload: Workload | None) -> None:
-    """Take out our marks and, given the Workload, what else its admission must have added."""
+    """Undo an injection into the template of the pod set `name`, in place, without a record of it.
+
+    pykueue's own labels, annotation and topology gate always go. Given the Workload, whose pod set
+    has the template as it was before, so does whatever else the admission must have added.
+    """
     pod_set = workload.pod_set(name) if workload else None
     if workload and pod_set:
         extra = info_in(template).minus(info_in(pod_set.template))
@@ -192,6 +227,7 @@ def restore_template(template: Obj, name: str, workload: Workload | None) -> Non
 
 
 def _set_by_admission(entries: Labels, field: str, updates: list[Obj]) -> Labels:
+    """Return the labels or annotations that an admission check set, or that have Kueue's prefix."""
     from_checks = {key for update in updates for key in update.get(field) or ()}
     return {
         key: value
@@ -201,6 +237,7 @@ def _set_by_admission(entries: Labels, field: str, updates: list[Obj]) -> Labels
 
 
 def _remove_workload_labels(template: Obj) -> None:
+    """Remove the labels and the annotation that name a pod set, its queues and its Workload."""
     metadata = template.get("metadata") or {}
     for field, keys in (("labels", _OUR_LABELS), ("annotations", (names.WORKLOAD_ANNOTATION,))):
         entries = metadata.get(field) or {}
@@ -217,6 +254,7 @@ def _set_or_drop(obj: Obj, field: str, value: object) -> None:
 
 
 def _merge(entries: dict[str, str], more: Labels, what: str) -> None:
+    """Add entries to a map, and raise PodSetInfoConflict for a key that has another value."""
     for key, value in more.items():
         if entries.setdefault(key, value) != value:
             raise PodSetInfoConflict(
@@ -225,6 +263,7 @@ def _merge(entries: dict[str, str], more: Labels, what: str) -> None:
 
 
 def _extend(spec: Obj, field: str, more: tuple[Obj, ...]) -> None:
+    """Append the entries that a list in the spec does not have yet."""
     for entry in more:
         present = spec.get(field) or []
         if normalised(entry) not in map(normalised, present):

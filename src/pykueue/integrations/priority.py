@@ -14,20 +14,29 @@ KINDS = (WORKLOAD_PRIORITY_CLASS, PRIORITY_CLASS)
 
 
 class Priority(NamedTuple):
+    """A priority value, and the class that it comes from, if any."""
+
     value: int = 0
     ref: PriorityClassRef | None = None
 
     def to_spec(self) -> Obj:
+        """Return the fields of a Workload's spec that state this priority."""
         ref = {"priorityClassRef": self.ref._asdict()} if self.ref else {}
         return {"priority": self.value} | ref
 
 
 class MissingPriorityClass(NamedTuple):
+    """The result of `resolve` for a class that does not exist, with a message for the user."""
+
     message: str
 
 
 def resolve(meta: Meta, pod_specs: Iterable[Obj], view: View) -> Priority | MissingPriorityClass:
-    """The label decides, then the first pod spec that names a class, then the cluster's default."""
+    """Return the priority for an object with this metadata and these pod specs.
+
+    The WorkloadPriorityClass label decides, then the first pod spec that names a PriorityClass,
+    then the cluster's default PriorityClass. Of several defaults the lowest wins.
+    """
     if name := meta.labels.get(names.PRIORITY_CLASS_LABEL):
         return _from_class_name(WORKLOAD_PRIORITY_CLASS, name, view)
     for spec in pod_specs:

@@ -1,4 +1,4 @@
-"""The integrations that a Configuration asks for."""
+"""Builds the integrations that a Configuration asks for."""
 
 from typing import NamedTuple
 
@@ -16,13 +16,16 @@ from pykueue.integrations.topology.ungater import Ungater
 
 
 class Registry(NamedTuple):
+    """Everything that this package hands to the engine."""
+
     integrations: list[Integration]  # in the order in which to ask them about a Workload
-    reconcilers: list[Reconciler]
+    reconcilers: list[Reconciler]  # those that have no webhooks or reports
     unsupported: list[str]  # frameworks that are asked for but not built
     ownership: Ownership
 
 
 def built_in_frameworks() -> set[str]:
+    """Return every name in `integrations.frameworks` that pykueue itself implements."""
     return {kind.framework for kind in built_in_kinds()} | {"pod", *SERVING_KINDS}
 
 

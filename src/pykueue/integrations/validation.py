@@ -1,4 +1,4 @@
-"""The rules for the labels and annotations that every queued kind shares."""
+"""The validation of the labels and annotations that every queued kind shares."""
 
 from collections.abc import Iterator
 
@@ -23,11 +23,16 @@ def annotation_field(key: str) -> str:
 
 
 def prebuilt_workload(meta: Meta) -> str | None:
+    """Return the name of the prebuilt Workload that the object asks for, by annotation or label."""
     key = names.PREBUILT_WORKLOAD
     return meta.annotations.get(key) or meta.labels.get(key) or None
 
 
 def label_faults(review: Review, running: bool) -> Iterator[Fault]:
+    """Yield the invalid values, and on an update the forbidden changes, of Kueue's labels.
+
+    Annotations are checked too. `running` forbids the changes that would need a new admission.
+    """
     meta = Meta.parse(review.obj)
     yield from _value_faults(meta)
     old = Meta.parse(review.old) if review.old else None

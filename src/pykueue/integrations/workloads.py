@@ -1,4 +1,4 @@
-"""Making a Workload for an object, and keeping its spec in step with that object's labels."""
+"""Creates the Workload for an object, and keeps its spec in step with that object's labels."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ _PROVISIONING_PREFIX = "provreq.kueue.x-k8s.io/"
 
 
 def workload_name(kind: AnyKind, meta: Meta) -> str:
-    """The name that Kueue would choose, so that either finds what the other made."""
+    """Return the name that Kueue would choose, so that either finds the other's Workloads."""
     identity = [kind.name, kind.group, meta.name, meta.uid]
     suffix = "-" + hashlib.sha1("\n".join(identity).encode(), usedforsecurity=False).hexdigest()[:5]
     return f"{kind.name.lower()}-{meta.name}"[: _LONGEST_NAME - len(suffix)].rstrip(".") + suffix
@@ -34,6 +34,7 @@ def pod_set(
     min_count: int | None = None,
     topology_request: Obj | None = None,
 ) -> Obj:
+    """Return one entry of a Workload's `spec.podSets`."""
     spec = dict(template.get("spec") or {})
     for field in ("initContainers", "containers"):
         if field in spec:
@@ -50,7 +51,7 @@ def pod_set(
 
 
 def max_execution_seconds(labels: Labels) -> int | None:
-    """None without the label, or with one that the webhook would refuse."""
+    """Return the time limit in the labels, or None if the label is missing or invalid."""
     text = labels.get(names.MAX_EXECUTION_TIME_LABEL, "")
     return int(text) if text.isdecimal() and 0 < int(text) <= _LONGEST_TIME else None
 
@@ -68,7 +69,11 @@ def create_workload(
     annotations: Labels = EMPTY,
     active: bool = True,
 ) -> Write:
-    """`meta` is that of the object whose labels describe the work, and `kind` is its kind."""
+    """Return the write that creates a Workload, with its finalizer.
+
+    `kind` and `meta` are those of the object whose labels describe the work. `active` is False only
+    for an object that was restored from a backup in which it was deactivated.
+    """
     copied = {key: meta.labels[key] for key in settings.label_keys_to_copy if key in meta.labels}
     gated_by = names.ADMISSION_GATED_BY_ANNOTATION if settings.enabled("AdmissionGatedBy") else None
     passed_on = {
@@ -100,7 +105,10 @@ def create_workload(
 def patch_from_labels(
     workload: Workload, meta: Meta, priority: Priority | MissingPriorityClass
 ) -> Obj:
-    """The merge patch that the Workload may take now to follow its owner. Empty if none."""
+    """Return the merge patch that makes a Workload follow its owner's labels. It may be empty.
+
+    The queue and the time limit change only while the Workload has no admission.
+    """
     spec: Obj = {}
     if workload.admission is None:
         queue, limit = meta.labels.get(names.QUEUE_LABEL), max_execution_seconds(meta.labels)
@@ -114,12 +122,12 @@ def patch_from_labels(
     key = names.ADMISSION_GATED_BY_ANNOTATION
     gates = meta.annotations.get(key) or None
     if key in workload.meta.annotations and gates != workload.meta.annotations[key]:
-        patch["metadata"] = {"annotations": {key: gates}}  # gates only ever come off
+        patch["metadata"] = {"annotations": {key: gates}}  # admission gates can only be removed
     return patch
 
 
 def update_event(kind: AnyKind, owner: Meta, workload: Workload, patch: Obj) -> Event:
-    """For a patch that makes a Workload follow its owner."""
+    """Return the owner's event for a patch that makes a Workload follow that owner."""
     name = f"{workload.meta.namespace}/{workload.meta.name}"
     spec, annotations = patch.get("spec") or {}, dig(patch, "metadata", "annotations") or {}
     message = f"Updated Workload {name} to match the job"
@@ -131,7 +139,11 @@ def update_event(kind: AnyKind, owner: Meta, workload: Workload, patch: Obj) -> 
 
 
 def _may_change_priority_class(workload: Workload, priority: Priority) -> bool:
-    """Only another class changes the priority, so a value that an admin set by hand stays."""
+    """Return whether the Workload is to take this priority.
+
+    Only a change to another WorkloadPriorityClass counts, so a value that an admin set by hand
+    stays. With an admission, the old class must have been a WorkloadPriorityClass too.
+    """
     old, new = workload.priority_class, priority.ref
     if new is None or new == old or new.kind != WORKLOAD_PRIORITY_CLASS.name:
         return False

@@ -1,3 +1,5 @@
+"""What is particular to batch/v1 Job: partial admission, reclaimable pods and its status."""
+
 import pytest
 
 from pykueue.api.records.workload import Workload

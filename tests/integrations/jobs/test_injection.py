@@ -1,4 +1,4 @@
-"""What a start adds to a job stays while it runs, and nothing else goes when it stops."""
+"""What a start injects into a job stays while it runs, and a stop removes nothing else."""
 
 import json
 

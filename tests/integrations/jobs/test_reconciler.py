@@ -1,3 +1,5 @@
+"""Starting, stopping and editing a job, and when its quota is released."""
+
 import pytest
 
 from pykueue.api.kinds import POD, WORKLOAD

@@ -1,4 +1,4 @@
-"""Jobs whose controller never reports their suspension."""
+"""Jobs whose controller never acknowledges their suspension."""
 
 import pytest
 

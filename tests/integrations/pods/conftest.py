@@ -1,3 +1,5 @@
+"""The fixture that the tests of gated pods share."""
+
 import pytest
 
 from tests.integrations.pods.pod_cluster import PodCluster

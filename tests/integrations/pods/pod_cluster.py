@@ -1,4 +1,4 @@
-"""The in-memory cluster, with the kubelet and the controllers that make pods played on request."""
+"""The in-memory cluster, in which a test plays the kubelet and the controllers that create pods."""
 
 from pykueue.api.kinds import POD
 from pykueue.api.objects import clone, dig, merged
@@ -51,6 +51,7 @@ def owned(obj, owner):
 
 
 def pod_from(source, name, owner, labels=None):
+    """Return the pod that a controller would create from a template."""
     metadata = {"name": name, "namespace": NAMESPACE, "labels": labels or {}}
     made = merged(clone(source), {"apiVersion": "v1", "kind": "Pod", "metadata": metadata})
     return owned(made, owner)
@@ -73,7 +74,10 @@ def is_deleted(obj):
 
 
 class PodCluster(Cluster):
-    """A running pod that is deleted goes on running until `end` or `let_stop`."""
+    """A cluster in which pods start and end only when the test says so.
+
+    A running pod that is deleted goes on running until `end` or `let_stop`.
+    """
 
     def run(self):
         """Start every pod that has no gate. Returns the names of all that run."""
@@ -86,12 +90,14 @@ class PodCluster(Cluster):
         return self.names(lambda each: dig(each, "status", "phase") == "Running")
 
     def end(self, each, phase="Succeeded"):
+        """End a pod as its kubelet would."""
         stored = dig(self.get(each), "status", "conditions") or ()
         conditions = [condition for condition in stored if condition["type"] != "Ready"]
         change = {"metadata": {"deletionGracePeriodSeconds": None}}
         self.patch(each, change | {"status": {"phase": phase, "conditions": conditions}}, False)
 
     def let_stop(self, phase="Failed"):
+        """End every pod that is deleted and still runs."""
         for name in self.stopping():
             self.end(self.pod(name), phase)
 
@@ -153,10 +159,11 @@ class PodCluster(Cluster):
         return self.names(lambda each: is_deleted(each) and each["status"]["phase"] == "Running")
 
     def with_finalizer(self):
+        """Return the names of the pods that still have our finalizer."""
         return self.names(lambda each: MANAGED in each["metadata"].get("finalizers", ()))
 
     def charged(self):
-        """The whole cpus that all Workloads hold."""
+        """Return the whole CPUs that are reserved for all Workloads."""
         records = [Workload.parse(each) for each in self.workloads()]
         return (
             sum(sum(each.quota_usage().values()) for each in records if each.has_quota_reservation)

@@ -1,3 +1,5 @@
+"""Pod groups: their Workload, and what a success, a failure or a replacement does to it."""
+
 import pytest
 
 from tests import builders

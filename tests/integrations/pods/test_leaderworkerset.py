@@ -1,3 +1,5 @@
+"""Each group of a LeaderWorkerSet has a Workload of its own."""
+
 from tests.builders import template
 from tests.integrations.pods.pod_cluster import leaderworkerset, name_of, uid_of
 

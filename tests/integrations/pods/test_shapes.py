@@ -1,3 +1,5 @@
+"""The role hash must be Kueue's, or a pod group could not be taken over from it."""
+
 import pytest
 
 from pykueue.integrations.pods.shapes import role_hash

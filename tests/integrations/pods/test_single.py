@@ -1,3 +1,5 @@
+"""A pod with a Workload of its own: a plain Pod, or a pod of a Deployment."""
+
 import pytest
 
 from pykueue.api.objects import dig

@@ -1,3 +1,5 @@
+"""A StatefulSet keeps one Workload through crashes, scaling, evictions and orphaning."""
+
 import pytest
 
 from pykueue.api.objects import merged

@@ -1,3 +1,5 @@
+"""What the webhooks add to pods and serving objects, and what they refuse."""
+
 import pytest
 
 from pykueue.api.objects import dig, merged

@@ -1,4 +1,4 @@
-"""AppWrapper. What it wraps is never edited: its operator adds `podSetInfos` to the pods."""
+"""The adapter for AppWrapper, which wraps objects of any kind as its components."""
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -23,6 +23,11 @@ _SERVING_KINDS = ("Deployment", "StatefulSet", "LeaderWorkerSet", "RayCluster", 
 
 
 class AppWrapper(JobKind):
+    """An adapter that never edits the wrapped templates.
+
+    A start writes `podSetInfos` beside each component, and the operator adds those to the pods.
+    """
+
     framework = "workload.codeflare.dev/appwrapper"
     api = Kind(
         "workload.codeflare.dev",
@@ -34,7 +39,7 @@ class AppWrapper(JobKind):
     )
 
     def __init__(self, known: Iterable[JobKind] = ()) -> None:
-        """`known` are the kinds whose pods we can count ourselves."""
+        """`known` are the adapters with which the pods of wrapped jobs can be counted."""
         self._known = {(kind.api.api_version, kind.api.name): kind for kind in known}
 
     def is_suspended(self, job: Obj) -> bool:
@@ -44,13 +49,17 @@ class AppWrapper(JobKind):
         ensure(job, "spec")["suspend"] = suspended
 
     def roles(self, job: Obj) -> list[Role]:
-        """A pod set can declare fewer pods than its operator runs, as under Ray's minReplicas."""
+        """Return the declared pod sets, each raised to the number of pods that its operator runs.
+
+        A declared count can be too low, as it is under Ray's `minReplicas`.
+        """
         return [
             role._replace(count=max(role.count, self._pods_made_from(role.template, component)))
             for component, role in _component_roles(job)
         ]
 
     def _pods_made_from(self, template: Obj, component: Obj) -> int:
+        """Count the pods that a wrapped job creates from this template. 0 for an unknown kind."""
         wrapped = component.get("template") or {}
         kind = self._known.get((str(wrapped.get("apiVersion")), str(wrapped.get("kind"))))
         try:
@@ -65,6 +74,7 @@ class AppWrapper(JobKind):
         return {}
 
     def steered_templates(self, job: Obj) -> Mapping[str, Obj]:
+        """Present each entry of `podSetInfos` as both the metadata and the spec of a template."""
         infos = {id(each): iter(each.get("podSetInfos") or ()) for each in _components(job)}
         return {
             role.name: dict.fromkeys(("metadata", "spec"), next(infos[id(component)], {}))
@@ -122,7 +132,7 @@ def _components(job: Obj) -> list[Obj]:
 
 
 def _component_names(job: Unstructured) -> Iterator[Hashable]:
-    """A name that is generated is in the status only."""
+    """Yield each component's namespace, kind and name. A generated name is in the status only."""
     lists = (value_at(job.body, path) for path in ("spec.components", "status.componentStatus"))
     for component, status in zip_longest(*(x if isinstance(x, list) else () for x in lists)):
         name = value_at(component, "template.metadata.name") or value_at(status, "name")
@@ -133,7 +143,11 @@ WRAPPERS_BY_COMPONENT = Index(AppWrapper.api, _component_names)
 
 
 def _component_roles(job: Obj) -> Iterator[tuple[Obj, Role]]:
-    """Nothing until the operator has found the pod sets of the components that declare none."""
+    """Yield each pod set with its component.
+
+    Nothing is yielded until the operator has found the pod sets of the components that declare
+    none.
+    """
     components, found = _components(job), dig(job, "status", "componentStatus") or []
     if len(found) != len(components) and not all(each.get("podSets") for each in components):
         return
@@ -165,7 +179,7 @@ def _role(name: str, component: Obj, pod_set: Obj, prefix: str) -> Role:
 
 
 def _follow(value: Any, path: str) -> Any:
-    """A path such as template.spec.replicatedJobs[0].template."""
+    """Return the value at a path such as `template.spec.replicatedJobs[0].template`, or None."""
     for field, index in re.findall(r"([^.\[\]]+)|\[(\d{1,9})\]", path):
         if field:
             value = value.get(field) if isinstance(value, dict) else None

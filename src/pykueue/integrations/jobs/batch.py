@@ -1,4 +1,4 @@
-"""batch/v1 Job."""
+"""The adapter for batch/v1 Job."""
 
 from collections.abc import Iterator, Mapping
 
@@ -18,13 +18,19 @@ JOB = Kind("batch", "v1", "Job", "jobs", namespaced=True, parse=Unstructured.par
 
 _MIN_PARALLELISM = names.GROUP + "/job-min-parallelism"
 _TIED_COMPLETIONS = names.GROUP + "/job-completions-equal-parallelism"
-_KUEUE_STOPPING = names.GROUP + "/stopping"
+_KUEUE_STOPPING = names.GROUP + "/stopping"  # Kueue leaves this on a Job that it is stopping
 _CONTROLLER = "kubernetes.io/job-controller"
 _ABOUT_TO_END = "SuccessCriteriaMet", "FailureTarget"
 _TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")
 
 
 class BatchJob(JobKind):
+    """One pod set, with partial admission and reclaimable pods.
+
+    Much of this class deals with the API server, which lets a Job's template change only in certain
+    states of its status.
+    """
+
     framework = "batch/job"
     api = JOB
     resets_suspended_condition = True
@@ -49,7 +55,7 @@ class BatchJob(JobKind):
         return Because("Failed" if end["type"] == "Failed" else "Succeeded", end.get("message", ""))
 
     def has_stopped(self, job: Obj) -> bool:
-        # Kubernetes' own controller ignores a Job that another manages, and that one need not say.
+        # Kubernetes' controller ignores a Job that another manages, which need not acknowledge.
         foreign = (dig(job, "spec", "managedBy") or _CONTROLLER) != _CONTROLLER
         acknowledged = foreign or true_condition(job, "Suspended") is not None
         return acknowledged and not dig(job, "status", "active")
@@ -58,7 +64,7 @@ class BatchJob(JobKind):
         return dig(job, "status", "terminating") == 0 and not dig(job, "status", "active")
 
     def is_ready(self, job: Obj) -> bool:
-        """It lacks no pod that its controller is going to make, or to keep."""
+        """Return whether the Job lacks no pod that its controller is going to create or keep."""
         if true_condition(job, *_ABOUT_TO_END):
             return True
         status, completions = job.get("status") or {}, job["spec"].get("completions")
@@ -76,6 +82,7 @@ class BatchJob(JobKind):
         return dig(job, "spec", "selector", "matchLabels") or {}
 
     def reclaimable(self, job: Obj, workload: Workload) -> Mapping[str, int]:
+        """Count the slots that the Job no longer needs, because few completions are left."""
         spec, status = job["spec"], job.get("status") or {}
         completions = spec.get("completions", spec.get("parallelism", 1))
         done = status.get("succeeded", 0)
@@ -84,7 +91,7 @@ class BatchJob(JobKind):
             done = sum(_indexes_below(text or "", completions) for text in lists)
         left, pod_set = completions - done, workload.pod_sets[0]
         if done and left <= 0:
-            return workload.reclaimable  # it is about to finish, which frees it all in one write
+            return workload.reclaimable  # the Job is about to finish, which releases all at once
         return {pod_set.name: max(0, pod_set.count - left)} if done else {}
 
     def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
@@ -104,7 +111,10 @@ class BatchJob(JobKind):
             _resize(job, workload.pod_sets[0].count)
 
     def is_editable(self, job: Obj) -> bool:
-        """Up to Kubernetes 1.35 it must have no startTime, and from 1.36 it must have stopped."""
+        """Return whether the template may change.
+
+        Up to Kubernetes 1.35 the Job must have no startTime, and from 1.36 it must have stopped.
+        """
         return self.may_be_editable(job) and not self._is_stopping(job)
 
     def may_be_editable(self, job: Obj) -> bool:
@@ -119,14 +129,17 @@ class BatchJob(JobKind):
         return {"startTime": None} if clears else None
 
     def _is_stopping(self, job: Obj) -> bool:
-        """Its controller has yet to report the suspension of a Job that ran."""
+        """Return whether the controller has yet to acknowledge the suspension of a Job that ran."""
         metadata = job["metadata"]
         # A Job that never ran has nothing to report, and none comes for one that is being deleted.
         ran = self.is_steered(job) and metadata.get("generation", 1) > 1
         return ran and "deletionTimestamp" not in metadata and not self.has_stopped(job)
 
     def status_to_let_it_end(self, job: Obj) -> Obj | None:
-        """Its last pod can end as it is stopped, and the API server finishes no unstarted Job."""
+        """Give back the startTime that a stop cleared, if the Job is about to end.
+
+        Its last pod can end just as it is stopped, and the API server finishes no unstarted Job.
+        """
         condition = true_condition(job, *_ABOUT_TO_END)
         if condition is None or dig(job, "status", "startTime"):
             return None
@@ -164,6 +177,7 @@ def _annotation(job: Obj, key: str) -> str | None:
 
 
 def _count(job: Obj) -> int:
+    """Return how many pods the Job runs at once."""
     parallelism: int = job["spec"].get("parallelism", 1)
     return min(parallelism, int(job["spec"].get("completions", parallelism)))
 
@@ -174,6 +188,7 @@ def _min_count(job: Obj) -> int | None:
 
 
 def _ties_completions(job: Obj) -> bool:
+    """Return whether a partial admission is to lower `completions` along with `parallelism`."""
     return (_annotation(job, _TIED_COMPLETIONS) or "").lower() in _TRUE
 
 
@@ -184,6 +199,6 @@ def _resize(job: Obj, count: int) -> None:
 
 
 def _indexes_below(text: str, limit: int) -> int:
-    """How many indexes of a list such as "1,3-5" lie below the limit."""
+    """Count the indexes of a list such as "1,3-5" that lie below the limit."""
     ranges = (part.split("-") for part in text.split(",") if part)
     return sum(max(0, min(int(ends[-1]) + 1, limit) - int(ends[0])) for ends in ranges)

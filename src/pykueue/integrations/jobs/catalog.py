@@ -18,11 +18,13 @@ from pykueue.integrations.jobs.ray import RayCluster, RayJob
 
 ENTRY_POINT_GROUP = "pykueue.job_kinds"
 
+# The kinds in built_in.yaml that have a class of their own. The others are Kubeflow's.
 _REFINED = {kind.__name__: kind for kind in (JobSet, MPIJob, RayCluster, RayJob)}
 
 
 @cache
 def built_in_kinds() -> tuple[JobKind, ...]:
+    """Return the adapter of every built-in kind, whether it is enabled or not."""
     file = resources.files(__package__) / "built_in.yaml"
     declarations = parse_declarations(read_manifests(file.read_bytes(), file.name), file.name)
     declared = (
@@ -34,7 +36,10 @@ def built_in_kinds() -> tuple[JobKind, ...]:
 
 @cache
 def installed_kinds() -> tuple[JobKind, ...]:
-    """Raises ConfigurationError for an adapter that cannot be loaded."""
+    """Load the adapters that installed packages name as entry points.
+
+    Raises ConfigurationError for an adapter that cannot be loaded.
+    """
     kinds = []
     for entry in sorted(metadata.entry_points(group=ENTRY_POINT_GROUP), key=lambda e: e.name):
         problem = f"The job adapter {entry.name} ({entry.value})"
@@ -49,7 +54,10 @@ def installed_kinds() -> tuple[JobKind, ...]:
 
 
 def enabled_kinds(settings: Settings) -> list[JobKind]:
-    """A built-in kind must be listed. To declare or install one is to enable it."""
+    """Return the adapters to run: the built-in ones in `frameworks`, and all declared or installed.
+
+    Raises ConfigurationError if two of them are for one kind.
+    """
     kinds = [kind for kind in built_in_kinds() if kind.framework in settings.frameworks]
     kinds += [*map(DeclaredKind, settings.job_kinds), *installed_kinds()]
     seen: set[tuple[str, str]] = set()
@@ -61,7 +69,7 @@ def enabled_kinds(settings: Settings) -> list[JobKind]:
 
 
 def disabled_kinds(settings: Settings) -> list[JobKind]:
-    """The built-in kinds that neither we nor an external framework queue."""
+    """Return the built-in kinds that neither pykueue nor an external framework queues."""
     parts = (name.split(".", 2) for name in settings.external_frameworks)
     queued = {f"{group}/{kind.lower()}" for kind, _, group in parts}.union(settings.frameworks)
     return [kind for kind in built_in_kinds() if kind.framework not in queued]

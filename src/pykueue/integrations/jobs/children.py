@@ -1,10 +1,25 @@
-"""A job that another queued job has made. It runs only under its ancestor's admission.
+"""Child jobs: those that another queued job has created, and that run on its admission.
 
-It is suspended whenever its ancestor is, in case the operator is down or ignores that, as KubeRay
-does for an interactive RayJob. A child that survives the stop still has the old admission in its
-templates, and JobSet's operator would merge the next one into that. So the old one is taken out,
-and the parent is not started until it has been. We resume only a child that we suspended, and
-only if its operator does not. Once the ancestor is over, `aftermath` decides instead.
+A child has no Workload. Normally its parent's operator suspends and resumes it, and copies the
+parent's injected templates into it. Two things can go wrong with that:
+
+- The operator may be down, or may ignore the suspension, as KubeRay does for an interactive RayJob.
+  The child's pods would run on. So we suspend a child whenever its queued ancestor is suspended or
+  not admitted.
+- A child that survives the stop still has the old admission in its templates, and JobSet's operator
+  would merge the next admission into that. So we remove the old one, and do not start the parent
+  until it is gone.
+
+We resume only a child that we suspended, and only if its operator does not. An annotation on the
+child says so. Once a job above it has ended or is being deleted, `ended_parents` decides instead.
+
+For example, a JobSet on the flavor `spot` is preempted, and is then admitted on `on-demand`:
+
+1. The JobSet is suspended and restored. Its Job is suspended, by the operator or by `_suspend`.
+2. `_restore` removes the selector for `spot` and the Workload's name from the Job's template.
+3. If the new admission comes before that, `delay_start` keeps the JobSet suspended.
+4. The JobSet starts. Its operator merges the selector for `on-demand` into the Job, and resumes it.
+   With both selectors, the pods might have matched no node.
 """
 
 from collections.abc import Iterator
@@ -40,13 +55,16 @@ from pykueue.integrations.topology.requests import UNCONSTRAINED
 
 _SUSPENDED_BY_US = names.SUSPENDED_WITH_OWNER_ANNOTATION
 _CHILD_SUSPENDED = "Kueue managed child job suspended"
+# The labels and the annotation that we inject, besides the pod set's and the Workload's name.
 _OUR_KEYS = names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL, UNCONSTRAINED
 _SECONDS_BETWEEN_SUSPENSIONS = 30
-_JOBSET_PREFIX = "jobset.sigs.k8s.io/"  # it gives each Job a selector for exclusive placement
+_JOBSET_PREFIX = (
+    "jobset.sigs.k8s.io/"  # of the selector that it gives a Job for exclusive placement
+)
 
 
 class ChildJobs:
-    """For one kind of job, as a child and as a parent."""
+    """The steps and questions about children for one kind of job, as a child and as a parent."""
 
     def __init__(self, kind: JobKind, settings: Settings, ownership: Ownership) -> None:
         self._kind, self._settings, self._ownership = kind, settings, ownership
@@ -54,6 +72,7 @@ class ChildJobs:
     def reconcile_child(
         self, job: Unstructured, ancestor: OwnerReference, view: View, now: float
     ) -> Plan:
+        """Return the next step that keeps a child in line with its queued ancestor."""
         kind, meta = self._kind, job.meta
         if meta.deleting or not in_managed_namespace(meta, view.get, self._settings):
             return Plan()
@@ -70,6 +89,7 @@ class ChildJobs:
             if not kind.is_suspended(job.body):
                 delay = None if top_suspended else _delay_after_resume(job, parent, now)
                 return delay or self._suspend(job, ancestor, parent)
+            # The ancestor's templates show what to keep, so they must be restored first.
             if (
                 top
                 and parent
@@ -88,16 +108,18 @@ class ChildJobs:
         return Plan()
 
     def awaits_garbage_collection(self, job: Unstructured) -> bool:
-        """For a job whose parent is missing, and which is not just trying to dodge its queue.
+        """Return whether a job whose parent is missing is a true child, and so is to be left alone.
 
-        The webhook lets no job begin unsuspended unless its parent exists.
+        Otherwise it may have named an owner to skip its queue, and is queued itself. A suspended
+        job is left alone if it names no queue. A running one is if its spec was never edited, since
+        the webhook lets no queued job begin unsuspended unless its parent exists.
         """
         if self._kind.is_suspended(job.body):
             return not job.meta.labels.get(names.QUEUE_LABEL)
         return job.meta.generation == 1
 
     def delay_start(self, job: Unstructured, view: View) -> Plan | None:
-        """Until no child would take the old admission with it into the new one."""
+        """Return a plan that only waits, while a child of the job still has an old admission."""
         stale = any(named_workload(child.record.body) for child in self._unfinished(job, view))
         if not stale or not in_managed_namespace(job.meta, view.get, self._settings):
             return None
@@ -105,7 +127,7 @@ class ChildJobs:
         return Plan(events=(Event(self._kind.api, job.meta, "WaitingForChildren", message),))
 
     def may_make_pods(self, job: Unstructured, workload: Workload, view: View) -> bool:
-        """One of its Jobs is between two pods, or has some, under this Workload."""
+        """Return whether a child Job runs under this Workload, and so may still create pods."""
         return workload.has_quota_reservation and any(
             kind.api is JOB
             and not kind.is_suspended(child.body)
@@ -115,7 +137,7 @@ class ChildJobs:
         )
 
     def are_ready(self, job: Unstructured, view: View) -> bool:
-        """A JobSet's Jobs can show that it is ready when its own status does not."""
+        """Return whether a JobSet's Jobs show that it is ready, which its own status may not."""
         kind = self._kind
         if not isinstance(kind, JobSet) or kind.is_suspended(job.body):
             return False
@@ -123,6 +145,7 @@ class ChildJobs:
         return kind.is_ready(job.body, jobs)
 
     def _unfinished(self, job: Unstructured, view: View) -> Iterator[GenericJob]:
+        """Yield the job's children that run pods, and have neither ended nor been deleted."""
         for child in self._ownership.children(self._kind.api, job.meta, view):
             kind, record = child
             if kind.has_own_pods(record.body) and not ended_parents.is_ended_or_deleting(child):
@@ -131,6 +154,7 @@ class ChildJobs:
     def _suspend(
         self, job: Unstructured, ancestor: OwnerReference, parent: GenericJob | None
     ) -> Plan:
+        """Take the next step to suspend a child, and annotate it if it will be ours to resume."""
         why = f"Its owner {ancestor.kind} {ancestor.name} is not admitted"
         write = steps.stop(self._kind, job, job_wl=None, why=why, restore=False)
         if write and write.events:
@@ -146,6 +170,7 @@ class ChildJobs:
     def _restore(
         self, job: Unstructured, top: GenericJob, workloads: list[Workload], view: View
     ) -> Plan:
+        """Remove the old admission from the templates of a suspended child."""
         if not named_workload(job.body):
             return Plan()
         body = clone(job.body)
@@ -156,6 +181,7 @@ class ChildJobs:
         return self._edit(job, body)
 
     def _resume(self, job: Unstructured, workload: Workload, view: View) -> Plan:
+        """Resume a child that we suspended, and inject the admission unless it already has one."""
         kind, body = self._kind, clone(job.body)
         del body["metadata"]["annotations"][_SUSPENDED_BY_US]
         if not kind.is_suspended(body):
@@ -173,6 +199,7 @@ class ChildJobs:
         return self._edit(job, body, Event(kind.api, job.meta, "Started", "Its owner is admitted"))
 
     def _edit(self, job: Unstructured, body: Obj, *events: Event) -> Plan:
+        """Turn the child into `body`. If its templates are not editable, first make them so."""
         kind = self._kind
         if kind.templates(body) != kind.templates(job.body) and not kind.is_editable(job.body):
             status = kind.status_to_make_editable(job.body)
@@ -183,7 +210,11 @@ class ChildJobs:
 
 
 def _delay_after_resume(job: Unstructured, parent: GenericJob | None, now: float) -> Plan | None:
-    """While a parent cannot be suspended, its operator undoes each suspension of its Job."""
+    """Return a plan that waits, if the child was just resumed. None if it may be suspended now.
+
+    While a parent cannot be suspended, its operator undoes each suspension of its Job. The delay
+    keeps the two controllers from doing that in a tight loop.
+    """
     if parent is None or parent.kind.is_suspended(parent.record.body):
         return None
     for condition in dig(job.body, "status", "conditions") or ():
@@ -205,11 +236,12 @@ def _pod_set(template: Obj) -> str | None:
 def _info_of_old_admission(
     template: Obj, original: Obj, workloads: list[Workload], view: View
 ) -> PodSetInfo:
-    """What a child has beyond its parent's template, but for what its operator has given it.
+    """Return what to remove from a child's template, which has no record of its injection.
 
-    The old flavor may have been edited since, so in doubt we choose what lets the pods schedule:
-    an unknown selector goes, and an unknown toleration stays. The pod set's label stays too, since
-    it says which part of the next admission is this one's.
+    That is what it has beyond its ancestor's `original` template, except what its operator gave it.
+    The old flavor may have been edited since, so in doubt we choose what lets the pods schedule: an
+    unknown selector goes, and an unknown toleration stays. The pod set's label stays too, since it
+    says which part of the next admission is this template's.
     """
     extra = info_in(template).minus(info_in(original))
     # The label and annotation keys, and the tolerations, that an admission may have added.

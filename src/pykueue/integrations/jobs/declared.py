@@ -1,4 +1,4 @@
-"""A kind of job that a declaration describes."""
+"""The adapter for a kind of job that is described by a declaration, and not by code."""
 
 from collections.abc import Iterable, Iterator
 from math import prod
@@ -16,6 +16,12 @@ from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role, true_con
 
 
 class DeclaredKind(JobKind):
+    """An adapter that finds everything at the paths that a `Declaration` gives.
+
+    Admins declare their own kinds, and `built_in.yaml` declares most built-in ones. Those use
+    subclasses for what a declaration cannot say.
+    """
+
     def __init__(self, declaration: JobKindDeclaration) -> None:
         self._declared, self._status, job = declaration, declaration.status, declaration.job
         self.framework = declaration.framework
@@ -35,6 +41,7 @@ class DeclaredKind(JobKind):
         return [role for rule in self._declared.pod_sets for role in self._roles(rule, job)]
 
     def _roles(self, rule: PodSetRule, job: Obj) -> Iterator[Role]:
+        """Yield the job's pod sets that one rule of the declaration describes."""
         for prefix, entry in _entries(rule, job):
             template = value_at(entry, rule.template)
             if template is None:
@@ -88,12 +95,17 @@ class DeclaredKind(JobKind):
 
 
 def value_at(obj: Any, path: str) -> Any:
+    """Return the value at a path of field names joined by dots, or None if a step is missing."""
     for step in path.split("."):
         obj = obj.get(step) if isinstance(obj, dict) else None
     return obj
 
 
 def count_at(obj: Any, path: str, prefix: str = "", default: int = 1) -> int:
+    """Return the count at a path, or `default` if there is none.
+
+    An invalid count raises MalformedJob, with `prefix` before the path.
+    """
     count = value_at(obj, path)
     if count is not None and (type(count) is not int or count < 0):
         raise MalformedJob(prefix + path, "must be a whole number, and not negative")
@@ -101,6 +113,7 @@ def count_at(obj: Any, path: str, prefix: str = "", default: int = 1) -> int:
 
 
 def _entries(rule: PodSetRule, job: Obj) -> list[tuple[str, Any]]:
+    """Return each object that the rule's paths start at, with its own path for messages."""
     if rule.for_each is None:
         return [("", job)]
     entries = value_at(job, rule.for_each) or []
@@ -114,6 +127,7 @@ def _any_passes(tests: Iterable[StatusTest], job: Obj) -> bool:
 
 
 def _passes(test: StatusTest, job: Obj) -> bool:
+    """Return whether the job's status passes a test. A `*` in the path stands for any entry."""
     if test.condition:
         return true_condition(job, test.condition) is not None
     values: list[Any] = [job]

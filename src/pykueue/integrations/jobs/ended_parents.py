@@ -1,9 +1,15 @@
-"""The children of a job that has ended or is being deleted.
+"""What becomes of the child jobs of a job that has ended or is being deleted.
 
-They are their operator's, which may still need them: MPI's keeps its launcher running, and KubeRay
-makes a Job that cleans up Redis. To suspend such a Job would only have it resumed again, or would
-keep its owner's finalizer on. So we step in only when quota is at stake, and then once and for
-good: a Job gets a deadline that has passed, and fails.
+Their operator may still need them: MPI's keeps its launcher running, and KubeRay creates a Job that
+cleans up Redis. To suspend such a Job would only have it resumed again, or would keep its owner's
+finalizer on. So a child is left alone, except in three cases:
+
+- It ran under a Workload that has been evicted or deleted, so the quota is wanted back.
+- It has no quota, and asks for more than a small budget.
+- It has no quota, and has run for ten minutes.
+
+Then it is ended for good. A Job gets a deadline that has passed, and fails. Any other kind is
+suspended.
 """
 
 from collections import Counter
@@ -22,7 +28,7 @@ from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.ownership import GenericJob
 
 _SECONDS_TO_CLEAN_UP = 600  # twice what KubeRay allows
-_CLEAN_UP = to_amounts({"cpu": "2", "memory": "2Gi"})
+_CLEAN_UP = to_amounts({"cpu": "2", "memory": "2Gi"})  # the budget of children without quota
 
 
 def is_ended_or_deleting(job: GenericJob) -> bool:
@@ -30,7 +36,11 @@ def is_ended_or_deleting(job: GenericJob) -> bool:
 
 
 def has_ended_parent(child: Meta, parent: GenericJob | None, top: GenericJob | None) -> bool:
-    """`parent` and `top` are its controller and its queued ancestor, where we can read them."""
+    """Return whether a child falls under this module, because a job above it is ending.
+
+    `parent` is the child's controller and `top` its queued ancestor, or None where they cannot be
+    read.
+    """
     has_ended = any(is_ended_or_deleting(job) for job in (parent, top) if job)
     return has_ended or _is_clean_up_job(child, parent)
 
@@ -43,12 +53,17 @@ def plan_for_child(
     workloads: list[Workload],
     now: float,
 ) -> Plan:
-    """`siblings` are all the children of its controller, itself too."""
+    """Leave the child alone, or end it in one of the three cases that the module lists.
+
+    `siblings` are all the children of its controller, itself too. `workloads` are those of its
+    queued ancestor, `top`.
+    """
     meta = child.record.meta
     if child.kind.is_suspended(child.record.body) or any(wl.may_run_pods for wl in workloads):
         return Plan()
     evictions = [wl.conditions[EVICTED].changed_at for wl in workloads if wl.is_true(EVICTED)]
-    if not (top is None or top.record.meta.deleting):  # or else the collector has deleted them
+    # A deleted Workload counts as evicted, unless it merely goes with its deleted job.
+    if not (top is None or top.record.meta.deleting):
         evictions += (wl.meta.deleted_at for wl in workloads if wl.meta.deleted_at)
     if meta.created_at <= max(evictions, default=-1) and not _is_clean_up_job(meta, parent):
         return _plan_end(child, "its quota is wanted back")
@@ -64,7 +79,7 @@ def plan_for_child(
 
 
 def _is_clean_up_job(child: Meta, parent: GenericJob | None) -> bool:
-    """It was made because its controller is being deleted."""
+    """Return whether the child was created because its controller is being deleted."""
     if parent is None:  # a RayCluster makes no other Job, so we need not read it to know
         return child.controller is not None and child.controller.kind == "RayCluster"
     deleted_at = parent.record.meta.deleted_at
@@ -77,9 +92,11 @@ def _is_within_budget(
     top: GenericJob | None,
     workloads: list[Workload],
 ) -> bool:
-    """Anyone can name an owner, so what runs without quota has a budget, and the oldest come first.
+    """Return whether the child may run without quota, once its older siblings have their share.
 
-    Those that ran under the admission share its size. Later ones share what a clean-up needs.
+    Anyone can name an owner, so what runs without quota needs a budget. Children created before the
+    admitted Workload finished share the ancestor's size plus a clean-up's. Later ones share only
+    what a clean-up needs.
     """
     admitted = (wl for wl in workloads if wl.is_finished and wl.is_true(ADMITTED))
     finished_at = max((wl.conditions[FINISHED].changed_at for wl in admitted), default=-1)
@@ -98,6 +115,7 @@ def _is_within_budget(
 
 
 def _requests(job: GenericJob) -> Counter[str]:
+    """Return what all the pods of a job request together."""
     total: Counter[str] = Counter()
     for role in job.kind.roles(job.record.body):
         for resource, amount in pod_requests(role.template.get("spec") or {}).items():
@@ -111,7 +129,10 @@ def _plan_end(child: GenericJob, why: str) -> Plan:
 
 
 def end_child(child: GenericJob, why: str) -> Write | None:
-    """Stops it in a way that its owner's operator does not undo. None if that has been done."""
+    """Return the write that stops a child for good, or None if it has already been made.
+
+    A Job gets a deadline, since its owner's operator would undo a suspension.
+    """
     kind, job = child
     if kind.api is not JOB:
         return steps.stop(kind, job, job_wl=None, why=why, restore=False)

@@ -1,4 +1,4 @@
-"""Which jobs of one kind a change to some object concerns."""
+"""Maps a watch event to the jobs that must be reconciled, as a controller-runtime handler does."""
 
 from collections.abc import Hashable, Iterable, Iterator
 
@@ -15,6 +15,7 @@ from pykueue.integrations.validation import prebuilt_workload
 
 
 def _dependencies(job: Unstructured) -> Iterator[Hashable]:
+    """Yield what a job depends on: its namespace, its controller's UID, and Workloads by key."""
     meta = job.meta
     yield NAMESPACE, meta.namespace
     if owner := meta.controller:
@@ -26,6 +27,7 @@ def _dependencies(job: Unstructured) -> Iterator[Hashable]:
 
 
 def _seen_by_dependants(record: Record) -> tuple[object, ...]:
+    """Return the parts of a namespace or an owner whose change matters to the jobs under it."""
     return record.meta.labels, record.meta.generation, record.meta.deleting
 
 
@@ -34,6 +36,8 @@ def _owners_of(pod: Pod) -> tuple[object, ...]:
 
 
 class EventMapper:
+    """Finds the jobs of one kind that a change to some object concerns."""
+
     def __init__(self, kind: JobKind) -> None:
         self._kind, self._api = kind, kind.api
         self._by_dependency = Index(kind.api, _dependencies)
@@ -42,6 +46,7 @@ class EventMapper:
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Key]:
+        """Return the jobs to reconcile. `old` is None on creation, `new` on deletion."""
         records = [record for record in (old, new) if record]
         if kind is self._api:
             return [records[0].meta.key, *self._dependants(records[0].meta.uid, view)]
@@ -52,8 +57,9 @@ class EventMapper:
         if kind is POD:
             return self._of_pod(old, new, view)
         if kind is RESOURCE_FLAVOR or kind in priority.KINDS:
-            # A job may lack a Workload, or a start, for want of it.
+            # Any job may have been waiting for a new class to get a Workload, or a flavor to start.
             return [job.meta.key for job in view.all(self._api)] if old is None else ()
+        # What is left is a namespace, or an object that may be a job's child or its ancestor.
         parents = [key for record in records for key in self._controller(record)]
         if old and new and _seen_by_dependants(old) == _seen_by_dependants(new):
             return parents
@@ -68,12 +74,14 @@ class EventMapper:
         return [job.meta.key for job in view.find(self._by_dependency, dependency)]
 
     def _controller(self, record: Record) -> list[Key]:
+        """Return the object's controller in a list, if that is a job of this kind."""
         owner = record.meta.controller
         return (
             [(record.meta.namespace, owner.name)] if owner and self._api.is_kind_of(owner) else []
         )
 
     def _of_workload(self, workload: Record, view: View) -> Iterator[Key]:
+        """Yield a Workload's job or former job, that job's children, and the jobs that name it."""
         yield from self._controller(workload)
         yield from self._dependants(workload.meta.key, view)
         if owner := workload.meta.controller:
@@ -82,14 +90,17 @@ class EventMapper:
             yield from (job.meta.key for job in view.find(self._by_uid, uid))
 
     def _of_pod(self, old: Record | None, new: Record | None, view: View) -> list[Key]:
-        """A pod matters when it stops, or outlives its job. The job says when they are ready."""
+        """Return a pod's jobs, if it stops, changes owner or outlives its job.
+
+        Other changes wake nobody, since readiness is read from the job's own status.
+        """
         pod = new or old
         if not isinstance(pod, Pod):
             return []
         keys = self._jobs_of(pod, view)
         if isinstance(old, Pod) and _owners_of(old) != _owners_of(
             pod
-        ):  # it may have ended unseen, and left
+        ):  # its former job is concerned too
             return keys + self._jobs_of(old, view)
         if new is None or pod.has_ended or pod.meta.deleting:
             return keys

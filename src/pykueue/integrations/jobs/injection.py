@@ -1,13 +1,28 @@
-"""The annotation in which a start records what it did to a job.
+"""The annotation in which a start records what it injected into a job.
 
-A stop takes out exactly what is recorded there. So it undoes no edit of the user's, and it needs no
-Workload, which may be gone or, after a backup, another one. The webhook reads the same record to
+A stop must undo the start. Kueue does that by copying the templates back from the Workload. But the
+Workload may be gone or, after a backup, be another one, and the copy would undo the user's later
+edits. So a start writes an `InjectionRecord` into the job, in the same write that injects and
+unsuspends, and a stop removes exactly what is recorded there. The webhook reads the same record to
 put back what an update would strip, and the reconciler to notice that an update did.
 
-Kueue and earlier releases record nothing. What they added is inferred from the Workload, which has
-the templates as they were when it was made. Kueue also leaves our record in place when it stops a
-job and starts it again. So a record names its quota reservation, and under another reservation
-the Workload is consulted as well.
+For example, a Job asks for 4 pods with the selector `disk: ssd`. It is admitted with 3, on a flavor
+with the labels `disk: ssd` and `pool: spot`. Leaving out our own labels and annotations:
+
+    {"reservation": "1735689600 spot", "generation": 2,
+     "podSets": {"main": {"added": {"nodeSelector": {"pool": "spot"}},
+                          "own": {"nodeSelector": {"disk": "ssd"}}}},
+     "resized": {"parallelism": {"asked": 4, "granted": 3}}}
+
+While the Job runs, its template must keep both `added` and `own`. A stop removes only `added`, and
+sets the parallelism back to 4 if it is still 3.
+
+Kueue and earlier releases of pykueue record nothing. What they injected is inferred from the
+Workload, which has the templates as they were before the start. Kueue also leaves our record in
+place when it stops a job and starts it again. So a record names its quota reservation, and under
+another reservation the Workload is consulted as well.
+
+The fields of the models below are the JSON keys in running jobs, so they must not be renamed.
 """
 
 from collections.abc import Mapping
@@ -21,7 +36,7 @@ from pykueue.api.records.workload import QUOTA_RESERVED, Workload
 from pykueue.integrations.jobs.kind import JobKind
 from pykueue.integrations.pod_set_info import PodSetInfo, info_in, remove_info
 
-# Snapshots leave it out, since an admission check can put any text into it.
+# Snapshots leave this annotation out, since an admission check can put any text into it.
 ANNOTATION = "pykueue/added-at-start"
 
 
@@ -30,6 +45,8 @@ class _Model(BaseModel):
 
 
 class _Entries(_Model):
+    """A PodSetInfo without its count, as it is stored."""
+
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     node_selector: dict[str, str] = {}
@@ -45,29 +62,34 @@ class _Entries(_Model):
 
 
 class _PodSetRecord(_Model):
-    added: _Entries
+    added: _Entries  # what the start added, and a stop removes
     own: _Entries = _Entries()  # what the admission needs too, but the user had written
 
 
 class _Resize(_Model):
+    """A size that a partial admission lowered."""
+
     asked: NonNegativeInt
     granted: NonNegativeInt
 
 
 class InjectionRecord(_Model):
-    reservation: str = ""
-    generation: int = 0  # of the job as it was started
+    """What one start did to a job."""
+
+    reservation: str = ""  # see `_reservation_id`
+    generation: int = 0  # the job's `metadata.generation` right after the start
     pod_sets: dict[str, _PodSetRecord] = {}
     resized: dict[str, _Resize] = {}  # by field of the job's spec
 
     def required_infos(self) -> dict[str, PodSetInfo]:
-        """What each pod set must carry while it runs. The counts are not filled in."""
+        """Return what each pod set must have while the job runs. The counts are not filled in."""
         return {
             name: pod_set.own.to_info().plus(pod_set.added.to_info())
             for name, pod_set in self.pod_sets.items()
         }
 
     def is_present_in(self, kind: JobKind, job: Obj) -> bool:
+        """Return whether the job's templates still have every required entry."""
         templates = kind.steered_templates(job)
         return all(
             info.minus(info_in(templates.get(name, {}))).is_empty
@@ -75,21 +97,24 @@ class InjectionRecord(_Model):
         )
 
     def is_for_reservation_of(self, workload: Workload) -> bool:
+        """Return whether the record was made under the Workload's present quota reservation."""
         return self.reservation == _reservation_id(workload)
 
 
 def is_injected(kind: JobKind, job: Obj) -> bool:
-    """It has been started, and not restored since."""
+    """Return whether the job has been started, by us or by Kueue, and not restored since."""
     return dig(job, "metadata", "annotations", ANNOTATION) is not None or kind.is_steered(job)
 
 
 def is_injected_for_another(kind: JobKind, job: Obj, workload: Workload) -> bool:
+    """Return whether one of the job's templates names a Workload other than this one."""
     where = "metadata", "annotations", names.WORKLOAD_ANNOTATION
     named = {dig(template, *where) for template in kind.steered_templates(job).values()}
     return bool(named - {None, workload.meta.name})
 
 
 def read_record(job: Obj) -> InjectionRecord | None:
+    """Return the record in the job's annotation, or None if that is missing or malformed."""
     text = dig(job, "metadata", "annotations", ANNOTATION)
     try:
         return InjectionRecord.model_validate_json(text) if text else None
@@ -98,6 +123,7 @@ def read_record(job: Obj) -> InjectionRecord | None:
 
 
 def write_record(job: Obj, record: InjectionRecord | None) -> None:
+    """Put the record into the job's annotation, in place. None removes the annotation."""
     if record:
         text = record.model_dump_json(by_alias=True, exclude_defaults=True)
         ensure(job, "metadata", "annotations")[ANNOTATION] = text
@@ -108,7 +134,7 @@ def write_record(job: Obj, record: InjectionRecord | None) -> None:
 def injected_copy(
     kind: JobKind, job: Obj, workload: Workload, infos: Mapping[str, PodSetInfo]
 ) -> Obj:
-    """A copy of the job with what the admission adds. Raises SteeringConflict."""
+    """Return a copy of the job with the infos and their record. Raises PodSetInfoConflict."""
     after = clone(job)
     kind.steer(after, infos)
     record = _record_of_difference(kind, job, after, workload, infos)
@@ -118,7 +144,7 @@ def injected_copy(
 
 
 def restored_copy(kind: JobKind, job: Obj, workload: Workload | None) -> Obj:
-    """A copy of the job without what was added at its start, but with the user's edits since."""
+    """Return a copy of the job without what its start injected, but with the user's edits since."""
     body, record = clone(job), read_record(job)
     if record:
         for name, template in kind.templates(body).items():
@@ -135,7 +161,7 @@ def restored_copy(kind: JobKind, job: Obj, workload: Workload | None) -> Obj:
 def read_or_infer_record(
     kind: JobKind, job: Obj, workload: Workload | None
 ) -> InjectionRecord | None:
-    """The record of a steered job, or else the one that it would have."""
+    """Return the record of an injected job. If it is missing or stale, use the Workload."""
     record = read_record(job)
     if workload is None or _is_complete(record, kind, job, workload):
         return record
@@ -145,13 +171,14 @@ def read_or_infer_record(
 def _is_complete(
     record: InjectionRecord | None, kind: JobKind, job: Obj, workload: Workload | None
 ) -> bool:
-    """Nobody else can have started the job since the record was made."""
+    """Return whether there is a record, and no sign that Kueue has started the job since."""
     if record is None or workload is None or workload.admission is None:
         return record is not None
     return record.is_for_reservation_of(workload) or is_injected_for_another(kind, job, workload)
 
 
 def _reservation_id(workload: Workload) -> str:
+    """Identify the Workload's quota reservation by its time and flavors. Empty without one."""
     reserved = workload.conditions.get(QUOTA_RESERVED)
     if workload.admission is None or reserved is None:
         return ""
@@ -161,6 +188,7 @@ def _reservation_id(workload: Workload) -> str:
 def _record_of_difference(
     kind: JobKind, before: Obj, after: Obj, workload: Workload, needed: Mapping[str, PodSetInfo]
 ) -> InjectionRecord:
+    """Return the record of a start that turned `before` into `after`, and required `needed`."""
     record, originals = (
         InjectionRecord(reservation=_reservation_id(workload)),
         kind.steered_templates(before),

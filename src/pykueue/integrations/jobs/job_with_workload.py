@@ -1,4 +1,33 @@
-"""A job beside its Workload: whether they agree, and whether the job has stopped."""
+"""A job beside its Workload: whether the two agree, and whether the job has stopped.
+
+The reconciler decides what to write, and the report decides whether quota may be released. If they
+read a job differently, a job could be stopped and never queued again. So both ask one
+`JobWithWorkload`, which answers three questions.
+
+Does the Workload still describe the job (`matches`)? A started job has its admission injected, so
+it is the `original`, the job with the injection undone, that is compared. The names, counts,
+containers and tolerations of the pod sets must always agree. What only decides an admission, such
+as a node selector or a topology request, must agree only until the job starts.
+
+Is the job bound to its admission (`deviates_from_admission`)? A user can resume a job by hand, or
+remove the flavor's node selector past the webhook. Its pods would then run on nodes that the quota
+does not cover, so the job must be stopped and started properly.
+
+Has the job stopped (`stopped`)? It must be suspended and restored, with no live pod and no write in
+flight, and its controller must have acknowledged the suspension. Two cases are excused, so that
+quota is never stuck: a controller that stays silent, and a job that cannot be written to because a
+webhook is down. Neither excuses a live pod.
+
+For example, a Job of 2 pods runs on the flavor `spot`:
+
+    what happens                            matches   deviates   stopped
+    it is started                           yes       no         no
+    the flavor's node labels are edited     yes       no         no
+    the user sets parallelism to 3          no        no         no
+    it is suspended; pods terminate         no        no         no
+    acknowledged, restored, no live pod     no        no         yes
+    the Workload's count becomes 3          yes       no         yes
+"""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -36,6 +65,7 @@ _PLACEMENT_FIELDS = ("nodeSelector", "affinity")
 
 
 def pod_sets_of(kind: JobKind, job: Obj, settings: Settings) -> list[Obj]:
+    """Return the `spec.podSets` of a Workload for the job, which must not be injected."""
     pod_sets = []
     for role in kind.roles(job):
         metadata = role.template.get("metadata") or {}
@@ -49,6 +79,7 @@ def pod_sets_of(kind: JobKind, job: Obj, settings: Settings) -> list[Obj]:
 
 
 def _min_count(role: Role, settings: Settings) -> int | None:
+    """Return the role's minimum for partial admission, at most its count, or None."""
     if role.min_count is None or not settings.enabled("PartialAdmission"):
         return None
     return min(role.min_count, role.count) or None
@@ -63,23 +94,32 @@ def _topology_request(role: Role, settings: Settings) -> Obj | None:
 
 
 def own_pods(job: Unstructured, view: View) -> list[Pod]:
-    """A pod that names it as owner but was queued itself is not one: no suspension stops that."""
+    """Return the pods that the job controls.
+
+    A pod that names the job as its controller but was queued itself is left out, since suspending
+    the job would not stop it.
+    """
     return [p for p in view.find(PODS_BY_CONTROLLER, job.meta.uid) if workload_key(p) is None]
 
 
 def pods_of(job: Unstructured, workload: Workload, view: View) -> list[Pod]:
-    """Those that it controls, and those that its children made under this Workload."""
+    """Return the pods that the job controls, and those that its children run under the Workload."""
     pods = own_pods(job, view) + view.find(PODS_BY_WORKLOAD, workload.meta.key)
     return list({pod.meta.uid: pod for pod in pods}.values())
 
 
 def read_pods_of(kind: JobKind, job: Unstructured, workload: Workload) -> Read:
+    """Return the read that finds the job's pods, even those that the watch has not shown yet."""
     selector = ",".join(f"{key}={value}" for key, value in kind.pod_selector(job.body).items())
     return read_started_pods(workload, job.meta.resource_version, selector)
 
 
 class JobWithWorkload:
-    """Made for one look at the store, and then thrown away."""
+    """A job and one of its Workloads at one moment.
+
+    Answers are cached, so an instance serves one reconcile or one report and is then thrown away.
+    Anything that reads the job's pod sets can raise MalformedJob.
+    """
 
     def __init__(
         self,
@@ -97,22 +137,24 @@ class JobWithWorkload:
 
     @cached_property
     def original(self) -> Obj:
-        """The job as its user has written it."""
+        """The job as its user has written it, without what its start injected."""
         body = self.job.body
         return injection.restored_copy(self.kind, body, self.workload) if self.injected else body
 
     @cached_property
     def matches(self) -> bool:
+        """Whether the Workload's pod sets describe the job's."""
         roles, pod_sets = self.kind.roles(self.original), self.workload.pod_sets
         return len(roles) == len(pod_sets) and all(map(self._role_matches, roles, pod_sets))
 
     @cached_property
     def reclaimable(self) -> Mapping[str, int] | None:
+        """How many pods of each pod set the job no longer needs. None if its kind cannot tell."""
         return self.kind.reclaimable(self.job.body, self.workload) if self.matches else {}
 
     @property
     def needs_reclaimed_pods(self) -> bool:
-        """It has given up the quota of pods that it is now going to run after all."""
+        """Whether the job has released the quota of pods that it is now going to run after all."""
         given_up = self.workload.reclaimable
         if not given_up or self.job.meta.deleting or not self._settings.enabled("ReclaimablePods"):
             return False
@@ -121,7 +163,7 @@ class JobWithWorkload:
 
     @property
     def is_relabelled(self) -> bool:
-        """It does not run, and now names no queue, another queue or another time limit."""
+        """Whether the job is suspended, and its queue label or time limit label has changed."""
         labels, workload = self.job.meta.labels, self.workload
         if not self.suspended or prebuilt_workload(self.job.meta):
             return False
@@ -145,7 +187,7 @@ class JobWithWorkload:
             return False
         admitted, prebuilt = self.workload.admission, prebuilt_workload(self.job.meta)
         if admitted and not self.suspended and not prebuilt:
-            return True  # it may have its flavor already, from an older release of Kueue
+            return True  # an older release of Kueue may have injected its flavor, without a label
         if self._settings.enabled("TopologyAwareScheduling"):
             request = _topology_request(role, self._settings)
             if _without_rank_fields(request) != _without_rank_fields(pod_set.topology_request):
@@ -157,17 +199,18 @@ class JobWithWorkload:
 
     @property
     def is_injected_for_another(self) -> bool:
-        """It was started under a Workload that has since made way for this one."""
+        """Whether the job was started under another Workload, which this one has since replaced."""
         body = self.job.body
         return self.injected and injection.is_injected_for_another(self.kind, body, self.workload)
 
     @property
     def deviates_from_admission(self) -> bool:
-        """It runs, or would if it were resumed, and its pods are not held to its admission."""
+        """Whether the job runs, or would if resumed, with pods not bound to its admission."""
         if not self.injected:
             if self.suspended:
                 return False
-            # Older releases of Kueue marked no job. But if its pods are marked, the job was too.
+            # Older releases of Kueue put no label on a job that they started, so this one may be
+            # fine. But if its pods name the Workload, it did have our labels, and has lost them.
             if self.workload_pod_liveness.any_live:
                 return True
             return not self._is_constrained(self._current_info)
@@ -184,11 +227,17 @@ class JobWithWorkload:
         return not self._is_constrained(info_of)
 
     def _is_as_started(self, record: injection.InjectionRecord) -> bool:
-        """What its CRD or a policy dropped from our own write, a fresh start would lose again."""
-        guarded = asks_to_be_queued(self.job.meta, self._settings)  # the webhook keeps its record
+        """Return whether the job runs with the very spec that our start wrote.
+
+        Its CRD or a policy may have dropped a part of that write. A fresh start would lose the part
+        again, so that is no reason to stop the job.
+        """
+        # The webhook protects the record only of a job that asks to be queued.
+        guarded = asks_to_be_queued(self.job.meta, self._settings)
         return guarded and not self.suspended and record.generation == self.job.meta.generation
 
     def _is_constrained(self, info_of: Callable[[str], PodSetInfo | None]) -> bool:
+        """Return whether each pod set has its info's selector and gates, and not too many pods."""
         body = self.job.body
         injected_templates = self.kind.steered_templates(body) if self.injected else {}
         for role, pod_set in zip(self.kind.roles(body), self.workload.pod_sets, strict=True):
@@ -203,7 +252,7 @@ class JobWithWorkload:
                 injected_templates.get(role.name, role.template), info
             ):
                 return False
-        # A job whose marks are gone from some templates only would have pods that nobody counts.
+        # If our labels are gone from only some templates, nobody would count those pods.
         injected = [is_injected(template) for template in injected_templates.values()]
         return all(injected) or not any(injected)
 
@@ -214,7 +263,10 @@ class JobWithWorkload:
         return guaranteed_info(self.workload, pod_set, self._view)
 
     def started_job(self) -> Obj | None:
-        """The job as it is to run, or None while a flavor is missing. Raises SteeringConflict."""
+        """Return a copy of the job that is injected and unsuspended.
+
+        Return None while a flavor of the admission does not exist. Raises PodSetInfoConflict.
+        """
         if self.injected:  # someone suspended it by hand, and it only needs resuming
             body = clone(self.job.body)
         else:
@@ -228,6 +280,7 @@ class JobWithWorkload:
         return body
 
     def start_conflict(self) -> str | None:
+        """Return why an admitted job can never start, if its templates contradict the admission."""
         if not (self.suspended and self.workload.may_run_pods and self.matches):
             return None
         try:
@@ -238,20 +291,24 @@ class JobWithWorkload:
 
     @cached_property
     def pod_liveness(self) -> Liveness:
+        """The liveness of all the job's pods, whichever Workload they were started under."""
         return liveness(pods_of(self.job, self.workload, self._view), self._now)
 
     @property
     def last_ready_at(self) -> float | None:
+        """When a pod was last ready or was created, if the job serves. Otherwise None."""
         if not self.kind.serves(self.job.body):
             return None
         return last_ready_at(pods_of(self.job, self.workload, self._view), self._now)
 
     @property
     def workload_pod_liveness(self) -> Liveness:
+        """The liveness of only those pods that name this Workload."""
         return liveness(self._view.find(PODS_BY_WORKLOAD, self.workload.meta.key), self._now)
 
     @property
     def stopped(self) -> bool:
+        """Whether the job has no live pod and will get none, so that its quota may be released."""
         api, meta = self.kind.api, self.job.meta
         # An operator that is down takes its webhook with it, and then the job cannot be edited.
         webhook_down = self._view.webhook_down_for(api, meta) >= stop_ack.TIMEOUT_SECONDS
@@ -265,6 +322,7 @@ class JobWithWorkload:
 
     @property
     def ack_timed_out(self) -> bool:
+        """Whether the job has no live pod, and its controller has had its time to answer."""
         return stop_ack.has_timed_out(self.job.meta, self._now) and not self.pod_liveness.any_live
 
     @property
@@ -275,6 +333,7 @@ class JobWithWorkload:
         )
 
     def evidence(self) -> tuple[Read, ...]:
+        """Return the reads of the job and its pods that confirm `stopped`, as watches lag."""
         meta = self.job.meta
         job = Read(
             self.kind.api, meta.namespace, meta.name, basis=self.workload.meta.resource_version
@@ -283,6 +342,6 @@ class JobWithWorkload:
 
 
 def _without_rank_fields(request: Obj | None) -> Obj:
-    """A topology request without the rank labels, which releases of Kueue fill in differently."""
+    """Drop the rank labels of a topology request, which releases of Kueue fill in differently."""
     ranks = ("podIndexLabel", "subGroupIndexLabel", "subGroupCount")
     return {field: value for field, value in (request or {}).items() if field not in ranks}

@@ -1,4 +1,7 @@
-"""JobSet. Its spec and its status count Jobs, each of which runs several pods."""
+"""The adapter for JobSet. Its spec and its status count Jobs, each of which runs several pods.
+
+A stage here is one entry of `spec.replicatedJobs`, and becomes one pod set.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,6 +20,8 @@ _JOB = BatchJob()
 
 
 class JobSet(DeclaredKind):
+    """A declared kind whose counts of Jobs are multiplied by the pods of one Job."""
+
     def roles(self, job: Obj) -> list[Role]:
         roles, pods = super().roles(job), _pods_of_one_job(job)
         return [
@@ -29,10 +34,10 @@ class JobSet(DeclaredKind):
         ]
 
     def is_ready(self, job: Obj, children: Sequence[Obj] = ()) -> bool:
-        """Every stage whose turn has come is ready.
+        """Return whether every stage whose turn has come is ready.
 
-        The status calls a Job unready even for want of pods that will never be made again. So
-        `children`, the Jobs themselves, have the last word.
+        The status calls a Job unready even for want of pods that will never be created again. So
+        `children`, the Jobs themselves, can overrule it.
         """
         statuses, replicas = _statuses(job), {r.name: r.count for r in super().roles(job)}
 
@@ -49,13 +54,14 @@ class JobSet(DeclaredKind):
             if _ready_or_ended_jobs(job, name, children) < replicas[name]:
                 return False
             if dig(job, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder":
-                break  # the operator holds the later stages back until this one has succeeded
+                break  # the operator delays the later stages until this one has succeeded
         return super().is_ready(job)
 
     def reclaimable(self, job: Obj, workload: Workload) -> Mapping[str, int]:
+        """Count the pods of the Jobs that have succeeded, unless a restart could run them again."""
         pods, statuses = _pods_of_one_job(job), _statuses(job)
         done = {n: pods[n] * statuses[n].get("succeeded", 0) for n in pods if n in statuses}
-        if _may_restart(job):  # what Kueue or an earlier release gave back cannot be taken again
+        if _may_restart(job):  # release nothing more, but keep the counts that are already stored
             return {name: min(n, workload.reclaimable.get(name, 0)) for name, n in done.items()}
         return done
 
@@ -73,7 +79,7 @@ def _statuses(job: Obj) -> dict[str, Obj]:
 
 
 def _ready_or_ended_jobs(job: Obj, stage: str, children: Sequence[Obj]) -> int:
-    """How many Jobs of the stage's present attempt wait for no pod."""
+    """Count the Jobs of the stage's present attempt that wait for no pod."""
     attempt = str(dig(job, "status", "restarts") or 0)
     count = 0
     for child in children:
@@ -86,7 +92,7 @@ def _ready_or_ended_jobs(job: Obj, stage: str, children: Sequence[Obj]) -> int:
 
 
 def _may_restart(job: Obj) -> bool:
-    """A failure could still make every Job again, those that have succeeded too."""
+    """Return whether a failure could still recreate every Job, those that have succeeded too."""
     policy = dig(job, "spec", "failurePolicy") or {}
     actions = set()
     for rule in policy.get("rules") or ():
@@ -105,6 +111,7 @@ def _may_restart(job: Obj) -> bool:
 
 
 def _pods_of_one_job(job: Obj) -> dict[str, int]:
+    """Return how many pods one Job of each stage runs at once."""
     pods = {}
     for index, entry in enumerate(_stages(job)):
         prefix = f"spec.replicatedJobs[{index}]."

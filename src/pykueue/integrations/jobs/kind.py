@@ -1,4 +1,49 @@
-"""What the reconciler of suspended jobs needs to know about one kind."""
+"""The contract between the job reconciler and the adapter for one kind: Kueue's GenericJob.
+
+An adapter is a subclass of `JobKind`. It says where a kind keeps its suspend flag and its pod
+templates, and how to read its status. The reconciler does the rest. Unlike a GenericJob, an adapter
+wraps no object: one instance serves all jobs of the kind, and each method gets the job as a dict.
+This is a whole adapter:
+
+    class Sweep(JobKind):
+        framework = "example.com/sweep"
+        api = custom_resource("example.com", "v1", "Sweep", "sweeps")
+
+        def is_suspended(self, job):
+            return job["spec"].get("paused", False)
+
+        def set_suspended(self, job, suspended):
+            job["spec"]["paused"] = suspended
+
+        def roles(self, job):
+            spec = job["spec"]
+            return [Role("main", spec["pods"], spec["template"], "spec.template")]
+
+        def ending(self, job):
+            phase = job.get("status", {}).get("phase")
+            return Because(phase, "") if phase in ("Succeeded", "Failed") else None
+
+        def has_stopped(self, job):
+            return job.get("status", {}).get("phase") == "Paused"
+
+        def is_ready(self, job):
+            return job.get("status", {}).get("phase") == "Running"
+
+The kind's operator must run no pods while the job is suspended, must accept edits to the templates
+then, and must copy a template's labels and annotations to its pods. The adapter must keep to these
+rules:
+
+- It does no I/O and keeps no state about jobs. Any method may be called often, in any order.
+- It changes a job only in `set_suspended`, `default`, `steer` and `restore`, which get a copy and
+  change that in place. Every other method may get the store's own object.
+- It expects any job that the CRD allows, even one without a status. For pod sets that it cannot
+  read, it raises `MalformedJob`.
+- `roles` counts every pod that the operator may run at once, in an order that does not change.
+
+Besides the abstract methods, an installed adapter may override `default`, `faults`, `has_own_pods`,
+`pod_selector`, `priority_specs` and `templates`. The others serve the built-in kinds. In their
+names, to steer a job is to inject its PodSetInfos.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -18,19 +63,24 @@ from pykueue.integrations.templates import same_pods
 class Role(NamedTuple):
     """One pod set, as the job describes it."""
 
-    name: str
+    name: str  # unique within the job
+    # How many pods run at once.
     count: int  # type: ignore[assignment]
     template: Obj  # part of the job itself, unless the kind overrides `templates`
     field: str  # where the template is, for messages
-    min_count: int | None = None
-    # The labels that give a pod its rank.
+    min_count: int | None = None  # the fewest pods that a partial admission may grant
+    # For topology-aware scheduling: the labels that give a pod its rank, and the number of
+    # subgroups, such as the Jobs of a JobSet.
     index_label: str | None = None
     subgroup_label: str | None = None
     subgroup_count: int | None = None
 
 
 class MalformedJob(ValueError):
-    """Raised by `roles`. The webhook refuses such a job, and one that got past it is suspended."""
+    """A job's pod sets cannot be read. `field` is the path of the fault in the job.
+
+    `roles` raises this. The webhook refuses such a job, and one that got past it is suspended.
+    """
 
     def __init__(self, field: str, message: str) -> None:
         self.fault = Fault(field, message)
@@ -38,6 +88,7 @@ class MalformedJob(ValueError):
 
 
 def true_condition(job: Obj, *types: str) -> Obj | None:
+    """Return the job's first condition that has one of these types and is true."""
     conditions = dig(job, "status", "conditions") or ()
     return next(
         (c for c in conditions if c.get("type") in types and c.get("status") == "True"), None
@@ -45,122 +96,140 @@ def true_condition(job: Obj, *types: str) -> Obj | None:
 
 
 class JobKind(ABC):
-    """Methods that change a job get a copy of it, and change that in place."""
+    """The adapter for one kind of job. The docstring of this class's module has the rules."""
 
+    # The kind's name in the style of `integrations.frameworks`, such as "batch/job".
     framework: str
+    # Where the kind is in the API. See `pykueue.adapters.custom_resource`.
     api: Kind[Unstructured]
-    # Template labels that the job's own controller or the API server owns.
+    # Template labels that the job's controller or the API server sets. Workloads leave them out.
     own_labels: tuple[str, ...] = ()
-    # Its controller sets the condition Suspended again if we remove it from a suspended job.
+    # The job's controller sets the condition Suspended again if we remove it from a suspended job.
     resets_suspended_condition = False
-    # The fields of its spec that a partial admission lowers.
+    # The fields of the job's spec that a partial admission lowers.
     size_fields: tuple[str, ...] = ()
 
     @property
     def writes_status(self) -> bool:
+        """Whether the manager patches the status of such jobs, and so needs the right to."""
         return self.resets_suspended_condition
 
     @abstractmethod
-    def is_suspended(self, job: Obj) -> bool: ...
+    def is_suspended(self, job: Obj) -> bool:
+        """Return whether the job's spec tells its controller to run no pods."""
 
     @abstractmethod
-    def set_suspended(self, job: Obj, suspended: bool) -> None: ...
+    def set_suspended(self, job: Obj, suspended: bool) -> None:
+        """Set the job's suspend flag, in place."""
 
     @abstractmethod
-    def roles(self, job: Obj) -> list[Role]: ...
+    def roles(self, job: Obj) -> list[Role]:
+        """Return the job's pod sets. Raise MalformedJob if they cannot be read."""
 
     @abstractmethod
     def ending(self, job: Obj) -> Because | None:
-        """Succeeded or Failed, once it is over."""
+        """Return Succeeded or Failed, with a message, if the job has ended, and otherwise None."""
 
     @abstractmethod
     def has_stopped(self, job: Obj) -> bool:
-        """Its controller says that it has seen the suspension, and will make no more pods."""
+        """Return whether the controller has seen the suspension, and will create no more pods.
+
+        The reconciler checks for itself that the existing pods have stopped.
+        """
 
     @abstractmethod
-    def is_ready(self, job: Obj) -> bool: ...
+    def is_ready(self, job: Obj) -> bool:
+        """Return whether all the job's pods are ready, for `waitForPodsReady`."""
 
     def has_own_pods(self, job: Obj) -> bool:
-        """If not, there is nothing to queue and the job is left alone."""
+        """Return whether the job runs pods of its own. If not, it is left alone."""
         return True
 
     def reports_no_pods(self, job: Obj) -> bool:
-        """The status of this ended job shows that no pod is left, which saves a read."""
+        """Return whether an ended job's status shows that no pod is left, which saves a read."""
         return False
 
     def serves(self, job: Obj) -> bool:
-        """It has no end, and each of its pods may be of use without the others."""
+        """Return whether the job has no end, and each pod may be of use without the others."""
         return False
 
     def default(self, job: Obj) -> None:  # noqa: B027 - optional
-        """What the mutating webhook does to a new queued job, beside suspending it."""
+        """Change a new queued job in the mutating webhook, in place. It is already suspended."""
 
     def templates(self, job: Obj) -> Mapping[str, Obj]:
-        """The parts of the job that a start adds to and a stop restores, by pod set."""
+        """Return the pod templates that a start injects into and a stop restores, by pod set.
+
+        They must be parts of `job` itself. Override this if `roles` returns copies.
+        """
         return {role.name: role.template for role in self.roles(job)}
 
     def steered_templates(self, job: Obj) -> Mapping[str, Obj]:
-        """Where to read what a start has added, in the shape of pod templates."""
+        """Return where to read what a start injected, by pod set, in the shape of pod templates."""
         return self.templates(job)
 
     def same_pods(self, one: Obj, other: Obj) -> bool:
+        """Return whether two pod specs, such as the job's and its Workload's, cost the same."""
         return same_pods(one, other)
 
     def pod_selector(self, job: Obj) -> Labels:
-        """Labels that all its pods have. They only make a read cheaper."""
+        """Return labels that all the job's pods have. They only make a read of the pods cheaper."""
         return {}
 
     def reclaimable(self, job: Obj, workload: Workload) -> Mapping[str, int] | None:
+        """Return how many pods of each pod set are no longer needed, or None if that is unknown."""
         return None
 
     def priority_specs(self, job: Obj) -> list[Obj]:
-        """The first of these with a `priorityClassName` decides the priority."""
+        """Return pod specs, of which the first with a `priorityClassName` decides the priority."""
         return [role.template.get("spec") or {} for role in self.roles(job)]
 
     def faults(self, job: Obj, old: Obj | None) -> Iterable[Fault]:
+        """Return the kind's own reasons to refuse a queued job. `old` is None on creation."""
         return ()
 
     def is_steered(self, job: Obj) -> bool:
-        """It still bears what we added when we started it."""
+        """Return whether the job's templates still have what a start injected."""
         return any(map(is_injected, self.templates(job).values()))
 
     def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
+        """Inject each pod set's info into the job, in place. Raises PodSetInfoConflict."""
         for name, template in self.templates(job).items():
             inject(template, infos[name])
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
-        """Undo `inject`. The Workload is given only if the job has no record of what was added."""
+        """Undo `steer`, in place. The Workload is given only if the job has no complete record."""
         for name, template in self.templates(job).items():
             restore_template(template, name, workload)
 
     def is_editable(self, job: Obj) -> bool:
-        """The API server accepts a change to the templates of this job in a write that stops it."""
+        """Return whether the API server lets the job's templates change now, or in a stop."""
         return True
 
     def may_be_editable(self, job: Obj) -> bool:
-        """It lacks nothing for `is_editable` but its controller's word, which may never come."""
+        """Return whether `is_editable` lacks at most an acknowledgement, which may never come."""
         return self.is_editable(job)
 
     def status_to_make_editable(self, job: Obj) -> Obj | None:
-        """The status patch that a suspended job needs first, if it is not editable."""
+        """Return the status patch that a suspended job needs before its templates can change."""
         return None
 
     def status_without_pods(self, job: Obj) -> Obj | None:
-        """The status patch that a job without pods needs too, if its controller is silent."""
+        """Return the status patch that shows that no pod is left, for a silent controller."""
         return None
 
     def status_to_let_it_end(self, job: Obj) -> Obj | None:
-        """The status patch without which its controller cannot finish the job, or stop it."""
+        """Return the status patch that the controller needs in order to finish or stop the job."""
         return None
 
     def spec_to_clean_up_now(self, job: Obj) -> Obj | None:
-        """The spec patch after which its controller no longer keeps an ended job's children."""
+        """Return the spec patch that makes the controller remove an ended job's children."""
         return None
 
     def status_without_old_stop(self, job: Obj) -> Obj | None:
-        """The status patch that removes its controller's word on an earlier suspension.
+        """Return the status patch that removes the acknowledgement of an earlier suspension.
 
-        A controller that has not yet reacted to our start still shows it, and may be making pods.
+        A controller that has not yet reacted to our start still shows it, and may be creating pods.
+        It must not pass for the acknowledgement of the next stop.
         """
         stale = true_condition(job, "Suspended") if self.resets_suspended_condition else None
         others = [

@@ -1,4 +1,4 @@
-"""The training operator's kinds. It makes pods for every role, whatever the role is called."""
+"""The adapter for Kubeflow's training jobs, whose operator runs every role, whatever its name."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,8 @@ from pykueue.integrations.jobs.kind import MalformedJob, Role
 
 
 class KubeflowJob(DeclaredKind):
+    """A declared kind that reads roles in any letter case, and refuses those it cannot charge."""
+
     def __init__(self, declaration: JobKindDeclaration) -> None:
         super().__init__(declaration)
         # A template's path is spec.FIELD.ROLE.template.
@@ -24,7 +26,7 @@ class KubeflowJob(DeclaredKind):
         ]
 
     def _spellings(self, job: Obj) -> dict[str, str]:
-        """What the job calls each role. The operator takes `worker` for `Worker`."""
+        """Map each known role to the job's spelling. The operator takes `worker` for `Worker`."""
         spellings: dict[str, str] = {}
         for name in self._named_roles(job):
             known = next((each for each in self._known if each.casefold() == name.casefold()), None)
@@ -36,6 +38,7 @@ class KubeflowJob(DeclaredKind):
         return spellings
 
     def _named_roles(self, job: Obj) -> Iterator[str]:
+        """Yield the names of the roles that the job has, as the job spells them."""
         specs = value_at(job, self.roles_field)
         if isinstance(specs, dict):
             yield from (name for name in sorted(specs) if specs[name] is not None)
@@ -46,6 +49,7 @@ class KubeflowJob(DeclaredKind):
 
 
 def _respelt(rule: PodSetRule, known: str, name: str) -> PodSetRule:
+    """Return the rule with the job's spelling of a role in its paths."""
     if name == known:
         return rule
     template, *count = (p.replace(f".{known}.", f".{name}.") for p in (rule.template, *rule.count))

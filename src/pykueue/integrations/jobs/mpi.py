@@ -1,4 +1,4 @@
-"""MPIJob."""
+"""The adapter for MPIJob."""
 
 from collections.abc import Iterator
 
@@ -9,8 +9,10 @@ from pykueue.integrations.topology.requests import GROUP, INDEX_OFFSET
 
 
 class MPIJob(KubeflowJob):
+    """A Kubeflow job whose operator knows only the exact names `Launcher` and `Worker`."""
+
     def _spellings(self, job: Obj) -> dict[str, str]:
-        """Its operator ignores any other name or letter case, so that makes no pods."""
+        """Accept no other spelling. The operator ignores such a role, so it gets no pods."""
         return {}
 
     def faults(self, job: Obj, old: Obj | None) -> Iterator[Fault]:
@@ -19,7 +21,7 @@ class MPIJob(KubeflowJob):
         yield from (self._unknown(name).fault for name in unknown)
 
     def default(self, job: Obj) -> None:
-        """A launcher that is a worker too takes rank 0, so the workers' indexes start at 1."""
+        """Start the workers' ranks at 1 if the launcher is a worker too, since it takes rank 0."""
         templates = {role.name: role.template for role in self.roles(job)}
         if not dig(job, "spec", "runLauncherAsWorker") or len(templates) < 2:
             return

@@ -1,4 +1,4 @@
-"""RayCluster and RayJob, whose operator runs more than their templates show."""
+"""The adapters for RayCluster and RayJob, whose operator runs more than their templates show."""
 
 from collections.abc import Iterator, Mapping
 
@@ -27,6 +27,8 @@ _REDIS_CLEANUP = {"cpu": "200m", "memory": "256Mi"}
 
 
 class RayCluster(DeclaredKind):
+    """A head and groups of workers, counted as KubeRay runs them."""
+
     _cluster_field = "spec"
 
     def roles(self, job: Obj) -> list[Role]:
@@ -36,7 +38,7 @@ class RayCluster(DeclaredKind):
         ]
 
     def _count(self, rule: PodSetRule, entry: Obj, prefix: str) -> int:
-        """KubeRay holds a worker group's `replicas` within its bounds."""
+        """Count a worker group as KubeRay does, which clamps `replicas` to the group's bounds."""
         if not rule.for_each:
             return super()._count(rule, entry, prefix)
         replicas = count_at(entry, "replicas", prefix, default=0)
@@ -46,10 +48,14 @@ class RayCluster(DeclaredKind):
         return 0 if entry.get("suspend") is True else max(least, min(replicas, most)) * hosts
 
     def templates(self, job: Obj) -> Mapping[str, Obj]:
+        """Return the job's own templates, since `roles` may return a changed copy of the head's."""
         return {role.name: role.template for role in super().roles(job)}
 
     def _head_pod(self, job: Obj, template: Obj) -> Obj:
-        """With fault tolerance a Job cleans up Redis in the head's place, and may need more."""
+        """Return the template to charge the head as.
+
+        With fault tolerance a Job cleans up Redis in the head's place, and may request more.
+        """
         annotated = dig(job, "metadata", "annotations", "ray.io/ft-enabled") or ""
         options = value_at(job, f"{self._cluster_field}.gcsFaultToleranceOptions")
         is_tolerant = annotated.lower() == "true" or options is not None
@@ -71,6 +77,8 @@ class RayCluster(DeclaredKind):
 
 
 class RayJob(RayCluster):
+    """A RayCluster plus a submitter, which is a pod of its own or a sidecar of the head."""
+
     _cluster_field = "spec.rayClusterSpec"
 
     @property
@@ -100,11 +108,13 @@ class RayJob(RayCluster):
         return template | {"spec": spec | {"containers": containers}}
 
     def _default_submitter(self, job: Obj) -> Obj:
+        """Return the template that KubeRay uses for a submitter if the job gives none."""
         head = value_at(job, f"{self._cluster_field}.headGroupSpec.template.spec.containers")
         container = _SUBMITTER_CONTAINER | {"image": head[0].get("image", "") if head else ""}
         return clone({"spec": {"containers": [container], "restartPolicy": "Never"}})
 
     def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
+        """Inject the infos. A default submitter is written out first, to carry its info."""
         if _SUBMITTER in infos and not job["spec"].get(_SUBMITTER_FIELD):
             job["spec"][_SUBMITTER_FIELD] = self._default_submitter(job)
         super().steer(job, infos)
@@ -124,7 +134,7 @@ class RayJob(RayCluster):
         return super().is_ready(job) or _awaits_submission(job)
 
     def status_to_let_it_end(self, job: Obj) -> Obj | None:
-        """KubeRay ignores `suspend` while it awaits a submission, so we take its next step."""
+        """Begin the stop for KubeRay, which ignores `suspend` while it awaits a submission."""
         ignored = self.is_suspended(job) and _awaits_submission(job)
         return {"jobDeploymentStatus": "Suspending"} if ignored else None
 
@@ -145,7 +155,10 @@ class RayJob(RayCluster):
 
 
 def _awaits_submission(job: Obj) -> bool:
-    """An interactive job's cluster is ready. KubeRay no longer copies its state to the job."""
+    """Return whether an interactive RayJob's cluster is ready and waits for work.
+
+    In that state KubeRay no longer copies the cluster's state to the job.
+    """
     return bool(dig(job, "status", "jobDeploymentStatus") == "Waiting")
 
 

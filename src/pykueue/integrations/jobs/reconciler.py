@@ -1,4 +1,52 @@
-"""The integration for any kind of job that waits by being suspended."""
+"""The reconciler for every kind of job that waits by being suspended: Kueue's JobReconciler.
+
+A job may run only while its Workload is admitted, and the quota may be released only when the job's
+pods are gone. There is one `JobReconciler` for each enabled kind, and a `JobKind` adapter hides
+what differs between kinds. The reconciler does no I/O and keeps no state: it reads the store, which
+is the engine's cache of watched objects, through a `View`. Besides the two webhooks, it has two
+entry points:
+
+- `reconcile` looks at one job in the store, and returns a `Plan`: the next write to the job, its
+  pods or its Workload's spec and metadata. The engine sends that, and calls again when the outcome
+  is known. So each pass takes one step, and a restart loses nothing.
+- `report` looks at one Workload, and returns facts about its job: it has ended, has stopped, is
+  ready, has changed. Unlike Kueue's, this reconciler never writes a Workload's status, and so never
+  releases quota. The lifecycle, which reconciles Workloads, does both from the report.
+
+One Job, from its creation to its end:
+
+1. The mutating webhook (`default`) suspends the new Job.
+2. The Job has no Workload, so `_ensure_workload` creates one.
+3. The scheduler reserves quota, and the lifecycle writes the admission.
+4. `_sync` finds no reason to stop, and starts the Job. One write injects the flavors' node
+   selectors and tolerations into the template, records them in an annotation, and unsuspends.
+5. The Job completes. Once none of its pods is live (pending, running or terminating), `report` says
+   that it has ended, and the lifecycle marks the Workload Finished, which releases the quota.
+
+The same Job, if it is preempted after step 4:
+
+1. The lifecycle sets Evicted on the Workload. The quota stays reserved.
+2. `_sync` finds a reason to stop, and suspends the Job.
+3. The Job's own controller deletes the pods, and acknowledges the stop in the Job's status. That
+   shows that it will create no more pods.
+4. `_sync` restores the template: it removes what the start injected. The API server allows that for
+   a Job only now. Other kinds are restored in the write that suspends them.
+5. The Job is suspended, acknowledged, restored and without live pods, so `report` says that it has
+   stopped. The lifecycle releases the quota, and the same Workload is queued again.
+
+A controller that is down acknowledges nothing. So `_with_ack_timer` starts a timer when a suspended
+job has no live pod left, and after 10 s the job counts as stopped, restored or not.
+
+An edit to a running job's size or containers leads to the same stop, without an eviction. The
+Workload's spec is then updated in place, never replaced, so a deactivation is not lost.
+
+The store can lag, so an object that is missing from it may still exist. Where that matters, a plan
+lists reads in `read_first` and a report lists them in `evidence`. The engine makes those reads from
+the API server and asks again, before it sends the writes or releases quota.
+
+A job that a queued job created, such as a JobSet's Job, gets no Workload. It is a child, and is
+suspended and resumed with its ancestor by `ChildJobs`.
+"""
 
 from collections.abc import Hashable, Iterable
 from typing import cast
@@ -35,6 +83,7 @@ from pykueue.integrations.orphans import orphan_report
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.validation import prebuilt_workload
 
+# Workloads by their controller's kind, namespace and name.
 _BY_CONTROLLER_NAME = Index(
     WORKLOAD,
     lambda wl: [(o.kind, wl.meta.namespace, o.name) for o in wl.meta.owners if o.controller],
@@ -42,7 +91,7 @@ _BY_CONTROLLER_NAME = Index(
 
 
 class JobReconciler:
-    """A key is a job's namespace and name."""
+    """The integration for one kind of job. A reconcile key is a job's namespace and name."""
 
     def __init__(self, kind: JobKind, settings: Settings, ownership: Ownership) -> None:
         self._kind, self._settings, self._ownership = kind, settings, ownership
@@ -55,24 +104,29 @@ class JobReconciler:
         self.reviewed_kinds = (kind.api,)
 
     def default(self, review: Review) -> None:
+        """Run the mutating webhook, which suspends a new job and guards a running one."""
         webhooks.default(self._kind, review, self._settings, self._ownership)
 
     def validate(self, review: Review) -> Iterable[Fault]:
+        """Run the validating webhook."""
         return webhooks.validate(self._kind, review, self._settings, self._ownership)
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
+        """Return the jobs to reconcile after a change to an object of any watched kind."""
         return self._event_mapper.affected(kind, old, new, view)
 
     def affected_workloads(self, key: Hashable, view: View) -> Iterable[Key]:
+        """Return the Workloads to report on again. They are found by name: the job may be gone."""
         found = view.find(_BY_CONTROLLER_NAME, (self._api.name, *cast(Key, key)))
         return [workload.meta.key for workload in found]
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        """Return the next step for one job."""
         job = view.get(self._api, cast(Key, key))
         if job is None:
-            return Plan()  # the garbage collector deletes its Workload, and `report` lets that go
+            return Plan()  # there is nothing to write, and `report` deals with its Workload
         if not self._kind.has_own_pods(job.body) and not self._workloads_of(job, view):
             return Plan()  # there is nothing to queue, as for a RayJob on an existing cluster
         if self._kind.ending(job.body):
@@ -87,6 +141,7 @@ class JobReconciler:
             return self._with_ack_timer(plan, job, view, now, awaits_restore=False)
 
     def _reconcile_ended(self, job: Unstructured, view: View, now: float) -> Plan:
+        """Stop the pods that outlive a queued job, since they keep its quota reserved."""
         owned = self._workloads_of(job, view)
         managed = is_managed(job.meta, view.get, self._settings)
         if not (owned or managed or self._ancestor(job, view)):
@@ -95,6 +150,7 @@ class JobReconciler:
         return remaining_pods.plan_stop(self._kind, job, owned, view, now, replaces)
 
     def _reconcile_unfinished(self, job: Unstructured, view: View, now: float) -> Plan:
+        """Return the next step for a job that has not ended. Raises MalformedJob."""
         owned = self._workloads_of(job, view)
         if not owned:
             if ancestor := self._ancestor(job, view):
@@ -117,29 +173,32 @@ class JobReconciler:
     def _with_ack_timer(
         self, plan: Plan, job: Unstructured, view: View, now: float, awaits_restore: bool
     ) -> Plan:
-        """With nothing else to do, time the wait for the controller of a suspended job."""
-        kind, body = self._kind, job.body
+        """Add to a plan without writes the upkeep of the timer for a stop's acknowledgement.
+
+        The timer is an annotation on the job. It runs while a suspended job's controller is waited
+        for, either to release quota or, with `awaits_restore`, to let the templates be restored.
+        """
+        kind = self._kind
         if plan.writes:
             return plan
-        reserved = [
-            workload for workload in self._workloads_of(job, view) if workload.has_quota_reservation
-        ]
-        if not kind.is_suspended(body) or (
-            stop_ack.is_acknowledged(kind, job) and not awaits_restore
-        ):
-            timer = stop_ack.clear_timer(kind, job)
+        reserved = [wl for wl in self._workloads_of(job, view) if wl.has_quota_reservation]
+        is_done = stop_ack.is_acknowledged(kind, job) and not awaits_restore
+        if is_done or not kind.is_suspended(job.body):
+            timer = stop_ack.clear_timer(kind, job)  # the controller is not being waited for
         elif awaits_restore or reserved:
             pods = liveness(self._pods(job, reserved, view), now)
             timer = stop_ack.start_timer(kind, job, pods, now)
         else:
-            return plan
+            return plan  # nothing depends on the acknowledgement
         return plan._replace(writes=timer.writes, wake_at=earliest(plan.wake_at, timer.wake_at))
 
     def _pods(self, job: Unstructured, owned: list[Workload], view: View) -> list[Pod]:
+        """Return the pods that the job controls, and those started under these Workloads."""
         started = [pod for workload in owned for pod in pods_of(job, workload, view)]
         return started or own_pods(job, view)
 
     def _next_step(self, job: Unstructured, owned: list[Workload], view: View, now: float) -> Plan:
+        """Bring the job to exactly one Workload, and then keep the two in step."""
         workload = self._current_workload(job, owned)
         for extra in owned:
             if extra is not workload and not (extra.is_finished or extra.meta.deleting):
@@ -150,13 +209,19 @@ class JobReconciler:
         return self._sync(job_wl, view)
 
     def _ancestor(self, job: Unstructured, view: View) -> OwnerReference | None:
+        """Return the queued owner on whose quota the job runs, if the job is a child."""
         return self._ownership.queued_ancestor(job.meta, view, view.get, self._api, job.body)
 
     def _workloads_of(self, job: Unstructured, view: View) -> list[Workload]:
+        """Return the Workloads that the job controls. Normally there is at most one."""
         return view.find(WORKLOADS_BY_CONTROLLER, job.meta.uid)
 
     def _current_workload(self, job: Unstructured, owned: list[Workload]) -> Workload | None:
-        """Of several, a deactivated one wins, so that no duplicate can restart a stopped job."""
+        """Return the one Workload that counts for the job, or None.
+
+        Of several, a deactivated one wins, so that no duplicate can restart a stopped job. That is
+        true even if the job names another as its prebuilt Workload.
+        """
         if prebuilt := prebuilt_workload(job.meta):
             deactivated = [
                 workload for workload in owned if not workload.active and not workload.meta.deleting
@@ -171,6 +236,7 @@ class JobReconciler:
         return Plan((requests.delete(WORKLOAD, workload.meta, [event]),))
 
     def _ensure_workload(self, job: Unstructured, view: View, now: float) -> Plan:
+        """Take the next step to give a job a Workload: adopt a prebuilt one, or create one."""
         prebuilt_name = prebuilt_workload(job.meta)
         prebuilt = (
             view.get(WORKLOAD, (job.meta.namespace, prebuilt_name)) if prebuilt_name else None
@@ -212,6 +278,11 @@ class JobReconciler:
         return plan
 
     def _can_adopt(self, workload: Workload, view: View, now: float) -> bool:
+        """Return whether a job may take this prebuilt Workload, because nothing else uses it.
+
+        To have no controller is not enough. A pod group and a serving object are plain owners of
+        their Workloads, and the pods of a deleted job may still run under one.
+        """
         meta = workload.meta
         if meta.controller:
             return False
@@ -223,6 +294,7 @@ class JobReconciler:
         return not liveness(view.find(PODS_BY_WORKLOAD, meta.key), now).any_live
 
     def _sync(self, job_wl: JobWithWorkload, view: View) -> Plan:
+        """Return the next step for a job and its Workload. The first step that applies is taken."""
         job, workload = job_wl.job, job_wl.workload
         in_use = not (workload.is_finished or workload.meta.deleting)
 
@@ -269,6 +341,7 @@ class JobReconciler:
         return steps.start(job_wl)
 
     def _is_no_longer_queued(self, job: Unstructured, view: View) -> bool:
+        """Return whether the job has left the queues, as by losing its queue label."""
         if not self._kind.has_own_pods(job.body):
             return True
         if prebuilt_workload(job.meta):
@@ -278,6 +351,7 @@ class JobReconciler:
         return not is_managed(job.meta, view.get, self._settings)
 
     def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
+        """Describe the Workload's job to the lifecycle, or return None for another kind."""
         owner = workload.meta.controller
         if owner is None or not self._api.is_kind_of(owner):
             return None
@@ -307,6 +381,7 @@ class JobReconciler:
 
 
 def _precedence(workload: Workload) -> tuple[object, ...]:
+    """Return the sort key for a job's Workloads. The least is kept, and False sorts first."""
     meta = workload.meta
     return (
         workload.is_finished,

@@ -1,10 +1,10 @@
-"""The pods that still run when their job has ended, as Kubeflow's do by default.
+"""Pods that still run when their job has ended, as Kubeflow's do by default.
 
-They count: the Workload is finished only once they have stopped. So that they do stop, each pod
-that the job itself controls gets an `activeDeadlineSeconds`. Its kubelet then ends it and keeps its
-logs, which a deletion would lose. A pod of one of the job's children is left to the operator,
-which would only make it again. If the Workload is evicted meanwhile, all are deleted, and
-`aftermath` ends the children.
+They still use quota, so the Workload is finished only once they have stopped. To make them stop,
+each pod that the job itself controls gets an `activeDeadlineSeconds`. Its kubelet then ends it and
+keeps its logs, which a deletion would lose. A pod of one of the job's children is left to the
+operator, which would only create it again. If the Workload is evicted meanwhile, all the pods are
+deleted, and `ended_parents` ends the children.
 """
 
 from pykueue.api.kinds import POD
@@ -25,11 +25,11 @@ _SECONDS_OVERDUE = 60  # how long past its deadline and grace period a kubelet i
 
 
 def counted_pods(job: Unstructured, workload: Workload, view: View) -> list[Pod]:
-    """The pods that the Workload waits for."""
+    """Return the pods that must stop before the Workload of an ended job is finished."""
     pods, evicted_at = pods_of(job, workload, view), _evicted_at(workload)
     if evicted_at is None:
         return pods
-    # A child that replaces what we delete would hold the quota for ever, if we cannot end it.
+    # A child that replaces what we delete would keep the quota for ever, if we cannot end it.
     own = {pod.meta.uid for pod in view.find(PODS_BY_CONTROLLER, job.meta.uid)}
     return [pod for pod in pods if pod.meta.uid in own or pod.meta.created_at <= evicted_at]
 
@@ -42,7 +42,11 @@ def plan_stop(
     now: float,
     replaces: bool,
 ) -> Plan:
-    """`replaces`: the operator still makes pods, as MPI's does until its launcher has ended."""
+    """Return the writes that make the remaining pods of an ended job stop.
+
+    `replaces` says that the operator still creates pods, as MPI's does until its launcher has
+    ended. It would then be futile to delete a pod that has not started.
+    """
     for workload in workloads:
         if workload.has_quota_reservation and _evicted_at(workload) is not None:
             if spec := kind.spec_to_clean_up_now(job.body):
@@ -70,7 +74,7 @@ def plan_stop(
 
 
 def _evicted_at(workload: Workload) -> float | None:
-    """Deleting a Workload by hand stops its pods too."""
+    """Return when the Workload was evicted, or else deleted, which stops its pods too."""
     if workload.is_true(EVICTED):
         return workload.conditions[EVICTED].changed_at
     return workload.meta.deleted_at

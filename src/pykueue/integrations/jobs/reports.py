@@ -1,4 +1,4 @@
-"""What a job says about its Workload."""
+"""The reports in which a job is described to the lifecycle, one function for each situation."""
 
 from pykueue.api import names
 from pykueue.api.kinds import POD
@@ -19,22 +19,25 @@ _PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
 
 
 def report_on(job_wl: JobWithWorkload) -> OwnerReport:
+    """Report on a job that has not ended, for its current Workload."""
     kind, job, workload = job_wl.kind, job_wl.job, job_wl.workload
     paused = is_paused(job.meta)
-    # Nobody would end the hold of a Workload that lost its job before it was labelled.
+    # A Workload that lost its job before it had the job's UID label would stay OnHold for ever.
+    # So until it has that label, a pause makes it outdated instead.
     on_hold = _PAUSED if paused and steps.is_labelled(job, workload) else None
     changed = not job_wl.matches or job_wl.is_relabelled
     outdated = changed or job_wl.needs_reclaimed_pods or (paused and not on_hold)
     # Until it is restored, the job could only run on the flavors of its last admission.
     unrestored = job_wl.injected and workload.admission is None
     conflict = None if paused else job_wl.start_conflict()
+    # Whether the job has really stopped matters only when its quota is to be released.
     stopping = workload.has_quota_reservation and bool(
         workload.must_release_quota or on_hold or outdated or conflict
     )
     stopped = job_wl.stopped if stopping else not workload.has_quota_reservation
     ended = None
     if prebuilt_workload(job.meta) and changed and stopped and not job_wl.injected:
-        ended = _OUT_OF_SYNC
+        ended = _OUT_OF_SYNC  # a prebuilt Workload is never updated to follow its job
     elif conflict and stopped:  # pods of an earlier start may still run
         ended = Because(FAILED_TO_START, conflict)
     return OwnerReport(
@@ -55,7 +58,10 @@ def report_on(job_wl: JobWithWorkload) -> OwnerReport:
 def report_on_ended(
     kind: JobKind, job: Unstructured, workload: Workload, ended: Because, view: View, now: float
 ) -> OwnerReport:
-    """To finish the Workload frees its quota, so that waits for the pods."""
+    """Report on a job that has ended.
+
+    To finish the Workload releases its quota, so the end is reported only once no pod is live.
+    """
     owner = kind.api, job.meta
     if not workload.has_quota_reservation:
         return OwnerReport(owner=owner, ended=ended)
@@ -70,7 +76,7 @@ def report_on_ended(
 
 
 def report_on_extra(job_wl: JobWithWorkload) -> OwnerReport:
-    """For a second Workload of one job, which is being deleted."""
+    """Report on a second Workload of one job, which the reconciler is deleting."""
     pods = job_wl.workload_pod_liveness
     # The job may have been started under this one, and its controller may still be making pods.
     done_with = (
@@ -89,7 +95,7 @@ def report_on_extra(job_wl: JobWithWorkload) -> OwnerReport:
 def report_on_malformed(
     kind: JobKind, job: Unstructured, workload: Workload, view: View, now: float
 ) -> OwnerReport:
-    """Its templates cannot be read, so its quota comes back without their being restored."""
+    """Report on a job whose templates cannot be read. It can stop without their being restored."""
     pods = liveness(pods_of(job, workload, view), now)
     idle = kind.is_suspended(job.body) and not view.has_write_in_flight(kind.api, job.meta.key)
     acknowledged = stop_ack.is_acknowledged(kind, job) or stop_ack.has_timed_out(job.meta, now)

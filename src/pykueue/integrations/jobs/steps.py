@@ -19,6 +19,7 @@ from pykueue.integrations.pod_set_info import PodSetInfoConflict
 
 
 def _edit(kind: JobKind, job: Unstructured, body: Obj, *events: Event) -> Write:
+    """Return the patch that turns the job into `body`."""
     return requests.patch(kind.api, job.meta, merge_patch(job.body, body), events=events)
 
 
@@ -44,10 +45,13 @@ def stop(
     restore: bool = True,
     ack_timed_out: bool = False,
 ) -> Write | None:
-    """The next of the writes that suspend a job and take our additions out.
+    """Return the next of the writes that suspend a job and restore its templates.
 
-    None when done, and while its controller has to act before the templates can be edited.
-    `silent` says that it has had its time for that.
+    For a Job these are, as needed: remove an old acknowledgement, suspend, clear
+    `status.startTime`, and restore. Return None when all is done, and also while the job's
+    controller has to act before the templates can be edited. `ack_timed_out` says that the
+    controller has had its time for that. With `restore` off, the job is only suspended. `why` is
+    the message of the Stopped event.
     """
     suspended = kind.is_suspended(job.body)
     needs_restore = restore and injection.is_injected(kind, job.body)
@@ -63,9 +67,8 @@ def stop(
         body = injection.restored_copy(kind, job.body, workload)
     else:
         body = clone(job.body)
-        if (
-            needs_restore
-        ):  # the Workload may have let go of its admission by the time that it is editable
+        if needs_restore:
+            # Record the injection now: the admission may be gone before the job is editable.
             injection.write_record(body, injection.read_or_infer_record(kind, job.body, workload))
     kind.set_suspended(body, True)
     if suspended:
@@ -75,11 +78,13 @@ def stop(
 
 
 def unblock_controller(kind: JobKind, job: Unstructured) -> Write | None:
+    """Return the status write, if any, that the job's controller needs to finish or stop it."""
     status = kind.status_to_let_it_end(job.body)
     return _edit_status(kind, job, status) if status else None
 
 
 def reason_to_stop(job_wl: JobWithWorkload) -> str | None:
+    """Return why the job must not run now, as a message for its event, or None if it may run."""
     workload = job_wl.workload
     if workload.meta.deleting:
         return "Workload is deleted"
@@ -101,6 +106,7 @@ def reason_to_stop(job_wl: JobWithWorkload) -> str | None:
 
 
 def start(job_wl: JobWithWorkload) -> Plan:
+    """Return the next step to start a job that has no reason to stop. Empty if it already runs."""
     kind, job, admission = job_wl.kind, job_wl.job, job_wl.workload.admission
     if not job_wl.suspended or job.meta.deleting or admission is None:
         return Plan()
@@ -123,6 +129,7 @@ def start(job_wl: JobWithWorkload) -> Plan:
 
 
 def create_workload(kind: JobKind, job: Unstructured, view: View, settings: Settings) -> Plan:
+    """Create the job's Workload, unless its priority class or its pod sets are still missing."""
     resolved = priority.resolve(job.meta, kind.priority_specs(job.body), view)
     if isinstance(resolved, priority.MissingPriorityClass):
         event = Event(kind.api, job.meta, "ErrWorkloadCompose", resolved.message, warning=True)
@@ -140,11 +147,15 @@ def create_workload(kind: JobKind, job: Unstructured, view: View, settings: Sett
 
 
 def update_workload(job_wl: JobWithWorkload, view: View, settings: Settings) -> Write | None:
-    """Always in place, so that the Workload keeps its `spec.active`."""
+    """Return the patch that makes the Workload follow the job's labels and pod sets, if one is due.
+
+    A Workload is always updated in place, so that it keeps its `spec.active`. Its pod sets change
+    only once it has no admission and the job is restored.
+    """
     kind, job, workload = job_wl.kind, job_wl.job, job_wl.workload
     resolved = priority.resolve(job.meta, kind.priority_specs(job.body), view)
     patch = workloads.patch_from_labels(workload, job.meta, resolved)
-    # The lifecycle clears an outdated Workload's reclaimable pods first: they may not fit the new.
+    # The lifecycle first clears the reclaimable pods, which may not fit the new pod sets.
     is_free = workload.admission is None and not workload.reclaimable
     if is_free and not job_wl.injected and not job_wl.matches and kind.roles(job.body):
         spec = resolved.to_spec() if isinstance(resolved, priority.Priority) else {}
@@ -157,6 +168,7 @@ def update_workload(job_wl: JobWithWorkload, view: View, settings: Settings) -> 
 
 
 def adopt(kind: JobKind, job: Unstructured, workload: Workload) -> Write:
+    """Return the write that makes the job the controller of a prebuilt Workload."""
     others = [owner for owner in workload.meta.owners if owner.uid != job.meta.uid]
     owners = [*others, kind.api.owner_reference(job.meta, controller=True)]
     metadata = {
@@ -167,7 +179,10 @@ def adopt(kind: JobKind, job: Unstructured, workload: Workload) -> Write:
 
 
 def label_workload(job: Unstructured, workload: Workload) -> Write | None:
-    """Only this label ties a hand-made Workload to the pods if the job is deleted without them."""
+    """Return the write that gives the Workload the job's UID as a label, if it lacks that.
+
+    Only this label ties a hand-made Workload to the pods if the job is deleted without them.
+    """
     if is_labelled(job, workload):
         return None
     change = {"metadata": {"labels": {names.JOB_UID_LABEL: job.meta.uid}}}
@@ -179,7 +194,7 @@ def is_labelled(job: Unstructured, workload: Workload) -> bool:
 
 
 def pending_check_events(job_wl: JobWithWorkload) -> tuple[Event, ...]:
-    """What a job waits for once it has quota, where its owner will look."""
+    """Repeat the messages of pending admission checks on the job, where its user will look."""
     messages = pending_messages(job_wl.workload)
     event = Event(job_wl.kind.api, job_wl.job.meta, "UpdatedAdmissionCheck", messages)
     return (event,) if messages else ()

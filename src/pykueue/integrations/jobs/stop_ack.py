@@ -1,9 +1,9 @@
-"""How long a suspended job's controller is waited for.
+"""The wait for a suspended job's controller to acknowledge the stop.
 
-Quota comes back on the controller's word that it will make no more pods. That word never comes if
-the controller has rejected the job or is down. So once such a job has no live pod, it gets an
-annotation with the time, which a restart does not lose. Ten seconds later the silence counts as
-the answer. Most jobs never get the annotation, since a controller answers before its pods are gone.
+Quota is released when the controller says that it will create no more pods. It never says so if it
+has rejected the job or is down. So once such a job has no live pod, we start a timer: an annotation
+with the time, which a restart does not lose. Ten seconds later the stop counts as acknowledged.
+Most jobs never get the annotation, since a controller answers before its pods are gone.
 """
 
 from pykueue.api import names
@@ -19,17 +19,22 @@ TIMEOUT_SECONDS = 10
 
 
 def is_acknowledged(kind: JobKind, job: Unstructured) -> bool:
-    """No controller answers for a job that never ran, or for one that is being deleted."""
+    """Return whether the controller has acknowledged the suspension, or does not need to.
+
+    No acknowledgement is needed for a job that never ran, and none comes for one that is being
+    deleted.
+    """
     return job.meta.generation == 1 or job.meta.deleting or kind.has_stopped(job.body)
 
 
 def has_timed_out(meta: Meta, now: float) -> bool:
-    """The controller has had its time to answer."""
+    """Return whether the job has a timer that has run out."""
     deadline = _deadline(meta, now)
     return deadline is not None and deadline <= now
 
 
 def times_out_at(meta: Meta, now: float) -> float | None:
+    """Return when the job's timer runs out, or None if no timer is running."""
     deadline = _deadline(meta, now)
     return deadline if deadline is not None and now < deadline else None
 
@@ -44,7 +49,7 @@ def _deadline(meta: Meta, now: float) -> float | None:
 
 
 def start_timer(kind: JobKind, job: Unstructured, pods: Liveness, now: float) -> Plan:
-    """For a suspended job whose controller is waited for."""
+    """Start the timer of a suspended job once it has no live pod, or say when to look again."""
     if _deadline(job.meta, now) is not None:
         return Plan(wake_at=times_out_at(job.meta, now) or pods.changes_at)
     if pods.any_live:
@@ -53,17 +58,18 @@ def start_timer(kind: JobKind, job: Unstructured, pods: Liveness, now: float) ->
 
 
 def clear_timer(kind: JobKind, job: Unstructured) -> Plan:
+    """Return the plan that removes the job's timer, if it has one."""
     running = names.UNANSWERED_ANNOTATION in job.meta.annotations
     return _annotate(kind, job, None) if running else Plan()
 
 
 def drop_timer(job: Obj) -> None:
-    """The time is that of one suspension, so it goes in the write that suspends or resumes."""
+    """Remove the timer in place. It is for one stop, so every suspend and resume drops it."""
     (job["metadata"].get("annotations") or {}).pop(names.UNANSWERED_ANNOTATION, None)
 
 
 def keep_timer(job: Obj, old: Obj) -> None:
-    """No update by a user shortens the wait, or begins it anew."""
+    """Give an updated job its old timer, so that no user can shorten the wait or begin it anew."""
     drop_timer(job)
     if since := dig(old, "metadata", "annotations", names.UNANSWERED_ANNOTATION):
         ensure(job, "metadata", "annotations")[names.UNANSWERED_ANNOTATION] = since

@@ -1,11 +1,11 @@
-"""What the mutating webhook keeps of a queued job when an update would change it.
+"""What the mutating webhook preserves of a queued job when an update would change it.
 
 A manifest knows nothing of the admission. Applying it again replaces whole lists, such as a
 RayCluster's worker groups, and `kubectl replace` replaces everything. The reconciler would stop
 such a job and start it again. With the admission put back, the update changes nothing, and no pod
-is ever made from a template that lacks its flavor.
+is ever created from a template that lacks its flavor.
 
-Nor does an update resume a job. Its pods would run uncharged until the reconciler had stopped it,
+Nor may an update resume a job. Its pods would run uncharged until the reconciler had stopped it,
 and then for as long a grace period as they ask for.
 """
 
@@ -25,7 +25,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None) -> Obj:
-    """The job to store in place of the one that was sent. Raises MalformedJob."""
+    """Return the job to store in place of the one that was sent. Raises MalformedJob."""
     # The API server ignores the status of an update, and some kinds find their pod sets in it.
     job = clone(sent | {"status": old.get("status")})
     record = (
@@ -33,6 +33,7 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
         if injection.is_injected(kind, old)
         else None
     )
+    # An update that drops both the injection and its record has replaced the whole object.
     replaced = kind.is_steered(old) and not kind.is_steered(job) and not injection.read_record(job)
     if replaced:
         _default_again(kind, job, old)
@@ -40,11 +41,12 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
     stop_ack.keep_timer(job, old)
     if record:
         _put_back(kind, job, old, record)
+        # A manifest has the full size, which must not undo a partial admission.
         for field in record.resized.keys() & kind.size_fields:
             asked = {"spec": {field: record.resized[field].asked}}
             if _contains(sent, asked) and (replaced or _is_applied(sent, asked)):
                 job["spec"][field] = old["spec"].get(field)
-    # With other labels for its queue it is left as it is, for the validating webhook to judge.
+    # An update that also changes the queueing labels is left for the validating webhook.
     if kind.is_suspended(job) != kind.is_suspended(old) and _queueing_labels(
         job
     ) == _queueing_labels(old):
@@ -54,7 +56,7 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
 
 
 def _default_again(kind: JobKind, job: Obj, old: Obj) -> None:
-    """What the job got on its creation is not in its manifest either."""
+    """Repeat the defaults that the job got on its creation, which its manifest lacks too."""
     kind.default(job)
     kind.set_suspended(job, kind.is_suspended(job))
     if dig(old, "metadata", "labels", names.QUEUE_LABEL) == names.DEFAULT_LOCAL_QUEUE:
@@ -62,7 +64,10 @@ def _default_again(kind: JobKind, job: Obj, old: Obj) -> None:
 
 
 def _with_old_suspension(kind: JobKind, job: Obj, old: Obj, replaced: bool) -> Obj:
-    """A job is suspended on purpose by a patch, or by a manifest that changes its pods."""
+    """Undo an update's change to the suspend flag, unless it suspends the job on purpose.
+
+    It is on purpose if it comes from a patch, or from a manifest that also changes the pods.
+    """
     as_before = clone(job)
     kind.set_suspended(as_before, kind.is_suspended(old))
     if kind.is_suspended(old):
@@ -72,7 +77,11 @@ def _with_old_suspension(kind: JobKind, job: Obj, old: Obj, replaced: bool) -> O
 
 
 def _put_back(kind: JobKind, job: Obj, old: Obj, record: injection.InjectionRecord) -> None:
-    """An update that renames a pod set or contradicts the admission gets the job stopped anyway."""
+    """Inject the recorded infos again, in place, if the update has stripped any.
+
+    An update that renames a pod set or contradicts the admission is left as it is, and the
+    reconciler then stops the job.
+    """
     same_sets = {role.name for role in kind.roles(job)} == {role.name for role in kind.roles(old)}
     recorded = kind.steered_templates(job).keys() <= record.pod_sets.keys()
     if not (same_sets and recorded) or record.is_present_in(kind, job):
@@ -96,14 +105,14 @@ def _has_same_pods(kind: JobKind, job: Obj, old: Obj) -> bool:
 
 
 def _queueing_labels(job: Obj) -> tuple[object, ...]:
-    """What cannot change while a job runs."""
+    """Return what a job's labels say about its queueing that cannot change while it runs."""
     meta = Meta.parse(job)
     fixed = map(meta.labels.get, (names.QUEUE_LABEL, names.MAX_EXECUTION_TIME_LABEL))
     return prebuilt_workload(meta), bool(meta.labels.get(names.PRIORITY_CLASS_LABEL)), *fixed
 
 
 def _is_applied(job: Obj, change: Obj) -> bool:
-    """The merge patch came from a manifest, and is no edit that someone made on purpose."""
+    """Return whether the change comes from `kubectl apply`, on the client or the server side."""
     with suppress(ValueError):
         text = dig(job, "metadata", "annotations", _LAST_APPLIED) or ""
         if _contains(json_text.decode(text.encode()), change):
@@ -113,6 +122,7 @@ def _is_applied(job: Obj, change: Obj) -> bool:
 
 
 def _contains(obj: Any, change: Any) -> bool:
+    """Return whether an object has every value of a merge patch."""
     if not isinstance(change, dict):
         return bool(obj == change)
     inner = obj if isinstance(obj, dict) else {}
@@ -120,6 +130,7 @@ def _contains(obj: Any, change: Any) -> bool:
 
 
 def _owns(fields: Any, change: Any) -> bool:
+    """Return whether a `fieldsV1` set of a field manager covers every field of a merge patch."""
     if fields is None or not isinstance(change, dict):
         return fields is not None
     return all(_owns(fields.get(f"f:{field}"), value) for field, value in change.items())

@@ -1,4 +1,4 @@
-"""Defaulting and validation for jobs that wait by being suspended."""
+"""The mutating and validating webhooks for jobs that wait by being suspended."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ from pykueue.integrations.validation import annotation_field, label_faults
 
 
 def default(kind: JobKind, review: Review, settings: Settings, ownership: Ownership) -> None:
+    """Suspend a new job that is queued itself, or preserve the admission through an update."""
     if not kind.has_own_pods(review.obj):
         return
     if review.old is not None:
@@ -31,9 +32,10 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
     job, queued = review.obj, _is_queued_itself(review, settings, ownership)
     if queued:
         kind.set_suspended(job, True)
-    with suppress(MalformedJob):  # the validating webhook says so
-        # The pods of a copy of a running job would be charged to the original's Workload.
-        # A queued one without a record is left to the reconciler, which may find its Workload.
+    with suppress(MalformedJob):  # the validating webhook refuses it
+        # Restore a copy of a running job, or its pods would be charged to the original's
+        # Workload. A queued copy without a record is left to the reconciler, which may find a
+        # Workload to restore it from. A child keeps what it has from its parent.
         free = not queued and Meta.parse(job).controller is None
         if (queued and injection.read_record(job)) or (free and injection.is_injected(kind, job)):
             job.update(injection.restored_copy(kind, job, None))
@@ -42,6 +44,7 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
 
 
 def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings) -> None:
+    """Preserve a queued job's admission and suspension, unless the update may be our own write."""
     meta, view = Meta.parse(old), review.view
     # Our own writes come here too if the manager does not run under its ServiceAccount.
     in_flight = view.has_write_in_flight(kind.api, meta.key)
@@ -57,7 +60,7 @@ def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings)
 
 
 def _strips_admission(kind: JobKind, job: Obj, old: Obj) -> bool:
-    """It takes the admission out of a job that runs on, which no write of ours does."""
+    """Return whether an update removes the injection from a job that runs on. We never do that."""
     with suppress(MalformedJob):
         return not (kind.is_suspended(old) or kind.is_suspended(job) or kind.is_steered(job))
     return False
@@ -66,6 +69,7 @@ def _strips_admission(kind: JobKind, job: Obj, old: Obj) -> bool:
 def validate(
     kind: JobKind, review: Review, settings: Settings, ownership: Ownership
 ) -> Iterator[Fault]:
+    """Yield the reasons to refuse a job that asks to be queued, or did before this update."""
     job, old = review.obj, review.old
     if not any(asks_to_be_queued(Meta.parse(each), settings) for each in (job, old) if each):
         return
@@ -81,6 +85,7 @@ def validate(
 
 
 def _is_queued_itself(review: Review, settings: Settings, ownership: Ownership) -> bool:
+    """Return whether the job needs a Workload of its own: it is managed, and is no child."""
     meta = Meta.parse(review.obj)
     managed = is_managed(meta, review.lookup, settings)
     return managed and not ownership.queued_ancestor_of_review(review)

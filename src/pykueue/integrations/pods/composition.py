@@ -1,4 +1,4 @@
-"""Making one Workload out of the waiting pods of a pod group."""
+"""Composes one Workload from the waiting pods of a pod group."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,15 +16,19 @@ from pykueue.integrations.pods.workload_pods import PodContext
 
 
 class CompositionError(ValueError):
-    """Why these pods do not make a group, or not yet."""
+    """These pods do not form a group, or not yet. The message is for their user."""
 
 
 def has_fast_admission(pod: Pod) -> bool:
+    """Return whether the pod stands for its whole group, which is queued before the rest exist."""
     return pod.meta.annotations.get(pod_meta.FAST_ADMISSION) == "true"
 
 
 def group_pod_sets(waiting: Sequence[Pod], context: PodContext) -> list[Obj]:
-    """The pod sets for as many of these pods, taken in order, as the group is to have."""
+    """Return a pod set for each role among the first pods, as many as the group's size.
+
+    Raises CompositionError if the pods are too few, disagree, or have too many roles.
+    """
     first = waiting[0]
     size = pod_meta.group_size(first.meta)
     if size is None:
@@ -48,6 +52,7 @@ def group_pod_sets(waiting: Sequence[Pod], context: PodContext) -> list[Obj]:
 
 
 def create_group_workload(name: str, waiting: Sequence[Pod], context: PodContext) -> Write:
+    """Return the write that creates a group's Workload. Raises CompositionError."""
     pod_sets = group_pod_sets(waiting, context)
     first, members = waiting[0], waiting[: pod_meta.group_size(waiting[0].meta)]
     resolved = priority.resolve(first.meta, map(spec_of, members), context.view)
@@ -71,6 +76,7 @@ def create_group_workload(name: str, waiting: Sequence[Pod], context: PodContext
 
 
 def _disagreements(pods: Sequence[Pod], context: PodContext) -> Iterator[str]:
+    """Yield a message for each label or annotation that the pods must share, and do not."""
     shared = {
         names.QUEUE_LABEL: [pod.meta.labels.get(names.QUEUE_LABEL, "") for pod in pods],
         pod_meta.GROUP_SIZE: [str(pod_meta.group_size(pod.meta)) for pod in pods],
@@ -83,7 +89,11 @@ def _disagreements(pods: Sequence[Pod], context: PodContext) -> Iterator[str]:
 
 
 def _largest_pod(role: str, pods: Sequence[Pod]) -> Pod:
-    """The pod that all of a role are charged as. They differ only if the role was named by hand."""
+    """Return the pod that all of a role are charged as.
+
+    The pods of a role differ only if it was named by hand. Raises CompositionError if the name is
+    invalid, or no pod covers all the others.
+    """
     if fault := dns_label_fault(role):
         raise CompositionError(f"the {pod_meta.ROLE} of pod {pods[0].meta.name} {fault}")
     largest = max(pods, key=lambda pod: sum(pod.requests.values()))

@@ -1,4 +1,4 @@
-"""Each pod of a Deployment is queued as a plain Pod is. The Deployment only pauses them."""
+"""Deployments. Each pod is queued as a plain Pod is, and the Deployment only pauses them."""
 
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Key
@@ -11,7 +11,7 @@ from pykueue.integrations.pods.workload_pods import PodContext
 
 
 def deployment_key(pod: Pod) -> Key | None:
-    """Read from its ReplicaSet's name, which spares us a watch on every ReplicaSet."""
+    """Return the pod's Deployment, from its ReplicaSet's name, which spares a watch on those."""
     replica_set = pod.meta.controller
     if replica_set is None or pod_meta.parent_framework(pod.meta) != pod_meta.DEPLOYMENT_FRAMEWORK:
         return None

@@ -1,4 +1,32 @@
-"""Pods that share a group name, and with it one Workload of that name."""
+"""Pod groups: pods that share a group name, and with it one Workload of that name.
+
+No object stands for a group, and nobody but its user may be there to replace a pod. All that is
+known about it must be read from its pods and its Workload, and pods vanish. So a member becomes an
+owner of the Workload before it starts, and its finalizer keeps it visible for as long as it says
+something: that it succeeded, or that it needs a replacement.
+
+Each pass sorts the members by pod set, into succeeded, current (running or waiting) and lost
+(failed or deleted). The rest follows from the counts:
+
+- A pod set needs its count less its successes. A success releases its quota for good, and stays
+  counted in the Workload's reclaimable pods when the pod is gone.
+- Current pods beyond that need are surplus, and are deleted. With too few, the Workload waits for
+  replacements.
+- The group ends when all its pods have succeeded or, if one is marked as not retriable, when all
+  have stopped. A serving group never ends, and a success there is a lost pod too.
+- When no member is left the Workload is deleted, unless it is deactivated and has an owner that
+  will create the pods again.
+
+For example, a group of 3 pods with one role:
+
+    what happens        succeeded   current   lost   needed   result
+    a, b, c start                   a b c            3
+    a succeeds          a           b c              2        a's quota is released
+    b fails             a           c         b      2        waits; b keeps its finalizer
+    d is created        a           c d       b      2        d starts; b loses its finalizer
+    e is created        a           c d e            2        e is surplus
+    c and d succeed     a c d                        0        the Workload finishes
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -40,20 +68,22 @@ _FAILED = Because("PodsFailed", "Some Failed pods need replacement")
 
 
 class _PodSetMembers(NamedTuple):
-    """The members of one pod set."""
+    """The members of a group that belong to one pod set."""
 
     pod_set: PodSet
     succeeded: list[Pod]
     current: list[Pod]  # running or waiting
     lost: list[Pod]  # failed or deleted
-    done: int  # successes, with those whose pods are gone
+    done: int  # the number of successes, including those whose pods are gone
 
     @property
     def needed(self) -> int:
+        """How many pods are still to succeed."""
         return self.pod_set.count - self.done
 
     @property
     def missing(self) -> int:
+        """How many more pods must be created."""
         return max(0, self.needed - len(self.current))
 
     @property
@@ -62,11 +92,15 @@ class _PodSetMembers(NamedTuple):
 
 
 def is_member(pod: Pod) -> bool:
+    """Return whether the pod is in a pod group. A serving object's pods have a group name too."""
     return pod_meta.group_name(pod.meta) is not None and not pod_meta.has_serving_workload(pod)
 
 
 def is_workload_of_a_group(workload: Workload, pods: Sequence[Pod]) -> bool:
-    """Sharing its name is not enough, or a pod could start under any job's admission."""
+    """Return whether the Workload is a pod group's, or is prebuilt and named by one.
+
+    To share its name is not enough, or a pod could start under any job's admission.
+    """
     meta = workload.meta
     if meta.controller:
         return False
@@ -78,6 +112,7 @@ def is_workload_of_a_group(workload: Workload, pods: Sequence[Pod]) -> bool:
 
 
 def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
+    """Describe a group that has no Workload, which is created once the group is complete."""
     _, name = key
     waiting = in_start_order(pod for pod in pods if is_member(pod) and pod_meta.is_waiting(pod))
     if not waiting:
@@ -93,6 +128,7 @@ def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> Work
 
 
 def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
+    """Describe a group and its Workload."""
     outsiders = (pod for pod in pods if not is_member(pod) or workload.is_finished)
     described = WorkloadPods(pods, workload, events=name_conflicts(outsiders, workload.meta.name))
     owners = {owner.uid for owner in workload.meta.owners}
@@ -113,7 +149,7 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
         # A deactivation is kept for as long as some owner may create the pods again.
         only_pods_own_it = all(map(POD.is_kind_of, workload.meta.owners))
         described.delete_workload = only_pods_own_it or not is_deactivated(workload)
-        # It keeps its finalizer until it is deleted, or it could pass for a bare Workload.
+        # On hold, it keeps its finalizer until it is deleted, and cannot pass for a bare Workload.
         described.report = described.report._replace(on_hold=_EMPTY)
     return described
 
@@ -121,6 +157,7 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
 def _describe(
     described: WorkloadPods, workload: Workload, members: list[Pod], context: PodContext
 ) -> None:
+    """Fill in the description of a group that has members, and a Workload that is still in use."""
     serving = any(pod.meta.annotations.get(pod_meta.SERVING) == "true" for pod in members)
     described.serves = any(map(pod_meta.is_replica, members))
     roles, unmatched = _sort_into_pod_sets(workload, members, serving, context)
@@ -176,7 +213,7 @@ def _describe(
 def _sort_into_pod_sets(
     workload: Workload, members: list[Pod], serving: bool, context: PodContext
 ) -> tuple[list[_PodSetMembers], list[Pod]]:
-    """Sort the members by pod set. Those that are left over wait, and fit none."""
+    """Return the members of each pod set, and the waiting pods that fit none."""
     roles = {
         pod_set.name: _PodSetMembers(pod_set, succeeded=[], current=[], lost=[], done=0)
         for pod_set in workload.pod_sets
@@ -210,7 +247,7 @@ def _fits(pod: Pod, pod_set: PodSet, prebuilt: bool, context: PodContext) -> boo
 
 
 def _recomposed(workload: Workload, members: list[Pod], context: PodContext) -> list[Obj] | None:
-    """The pod sets of a whole group of another shape that has replaced the first."""
+    """Return new pod sets if the waiting pods form a whole group, which has replaced the first."""
     waiting = [pod for pod in members if pod_meta.is_waiting(pod)]
     if workload.reclaimable or prebuilt_workload(waiting[0].meta):
         return None
@@ -240,6 +277,7 @@ def _set_workload_patch(
     pod_sets: list[Obj] | None,
     context: PodContext,
 ) -> None:
+    """Make the Workload follow the pods' labels, and take the new pod sets if there are any."""
     if not pods or prebuilt_workload(pods[0].meta):
         return
     # Pods are relabelled one at a time, and the group moves when the last has been.
@@ -253,6 +291,7 @@ def _set_workload_patch(
 
 
 def _ending(roles: list[_PodSetMembers], members: list[Pod], context: PodContext) -> Because | None:
+    """Return the group's end, if it has come. The reason is Succeeded even if some pods failed."""
     done, size = sum(role.done for role in roles), sum(role.pod_set.count for role in roles)
     given_up = any(pod_meta.is_unretriable(pod.meta) for pod in members) and all(
         pod_meta.is_ended_or_deleting(pod) and not pod.is_live(context.now) for pod in members
@@ -264,7 +303,11 @@ def _ending(roles: list[_PodSetMembers], members: list[Pod], context: PodContext
 def _pods_keeping_finalizer(
     roles: list[_PodSetMembers], members: list[Pod], serving: bool, now: float
 ) -> list[Pod]:
-    """A finalizer keeps the record of a success, or a place for a replacement."""
+    """Return the ended or deleted pods that must stay visible.
+
+    Those are the successes, the lost pods that may yet succeed, and the newest lost pods for each
+    replacement that is missing.
+    """
     gone = (
         p.meta.deleting and not p.is_live(now) and not pod_meta.is_termination_target(p)
         for p in members
@@ -281,16 +324,18 @@ def _pods_keeping_finalizer(
 
 
 def _can_await_replacement(pod: Pod, serving: bool) -> bool:
+    """Return whether a lost pod may stay. It may not if it would be in its replacement's way."""
     in_the_way = pod.meta.deleting and (serving or _comes_back_by_name(pod))
     return names.MANAGED in pod.meta.finalizers and not pod_meta.is_gated(pod) and not in_the_way
 
 
 def _comes_back_by_name(pod: Pod) -> bool:
+    """Return whether the pod is a StatefulSet's, whose replacement needs the same name."""
     return pod.meta.controller is not None and STATEFUL_SET.is_kind_of(pod.meta.controller)
 
 
 def _recreating_controllers(pods: list[Pod], serving: bool) -> list[OwnerReference]:
-    """The controllers whose pods do not stay once deleted, as plain owners."""
+    """Return, as plain owners, the controllers of the pods that do not stay once deleted."""
     remade = (
         pod for pod in pods if not pod.meta.deleting and (serving or _comes_back_by_name(pod))
     )
@@ -299,11 +344,13 @@ def _recreating_controllers(pods: list[Pod], serving: bool) -> list[OwnerReferen
 
 
 def _replacement_reason(workload: Workload) -> Because:
+    """Return why the group waits for replacements: its eviction, or else failed pods."""
     eviction = workload.conditions.get(EVICTED)
     return Because(eviction.reason, eviction.message) if eviction and eviction.is_true else _FAILED
 
 
 def _read_members(workload: Workload, members: list[Pod]) -> Read:
+    """Return the read that finds all the group's pods. Only a label can narrow it."""
     meta = workload.meta
     labelled = members and all(
         pod.meta.labels.get(pod_meta.GROUP_NAME) == meta.name for pod in members

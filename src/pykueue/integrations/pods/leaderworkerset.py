@@ -1,6 +1,7 @@
-"""A LeaderWorkerSet has a group for each leader.
+"""The adapter for LeaderWorkerSet, which has a group of pods for each leader.
 
-It owns a StatefulSet of the leaders, and each leader pod owns a StatefulSet of its workers.
+A LeaderWorkerSet owns a StatefulSet of the leaders, and each leader pod owns a StatefulSet of its
+workers.
 """
 
 from collections.abc import Mapping
@@ -32,7 +33,7 @@ def group_size(spec: Mapping[str, Any]) -> int:
 
 
 def roles(spec: Mapping[str, Any]) -> list[tuple[str, Obj, int]]:
-    """The name, template and count of each pod set of a group."""
+    """Return the name, template and count of each pod set of a group."""
     group, size = spec["leaderWorkerTemplate"], group_size(spec)
     if group.get("leaderTemplate") is None:
         return [(names.DEFAULT_POD_SET, group["workerTemplate"], size)]
@@ -40,6 +41,8 @@ def roles(spec: Mapping[str, Any]) -> list[tuple[str, Obj, int]]:
 
 
 class LeaderWorkerSets(ServingKind):
+    """The serving kind with one Workload of a fixed size for each replica."""
+
     kind = LEADER_WORKER_SET
     resizes = False
 
@@ -113,7 +116,7 @@ class LeaderWorkerSets(ServingKind):
 
 
 def _without_per_pod_keys(template: Obj) -> Obj:
-    """The template without the keys that the LeaderWorkerSet controller sets for each pod."""
+    """Return the template without the keys that its controller sets for each pod."""
     metadata = template.get("metadata") or {}
     kept = {
         field: {

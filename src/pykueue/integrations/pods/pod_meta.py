@@ -1,4 +1,4 @@
-"""The labels and annotations of gated pods and their Workloads, and what they say."""
+"""The labels and annotations of gated pods and their Workloads, and simple questions about pods."""
 
 from pykueue.api import names
 from pykueue.api.objects import dig
@@ -18,53 +18,62 @@ SERVING = _PREFIX + "pod-group-serving"
 RETRIABLE = _PREFIX + "retriable-in-group"
 ROLE = names.ROLE_ANNOTATION
 INDEX_LABEL = _PREFIX + "pod-group-pod-index"
-INDEX_SOURCE = _PREFIX + "pod-group-pod-index-label"
+INDEX_SOURCE = _PREFIX + "pod-group-pod-index-label"  # names the label to copy to INDEX_LABEL
 
+# Annotations on the Workload of a StatefulSet or a LeaderWorkerSet.
 OWNER_KIND = _PREFIX + "job-owner-gvk"
 OWNER_NAME = _PREFIX + "job-owner-name"
 GROUP_INDEX = _PREFIX + "component-workload-index"
 
 TERMINATION_TARGET = "TerminationTarget"
-ALL_MANAGED_PODS = f"{names.MANAGED}=true"
+ALL_MANAGED_PODS = f"{names.MANAGED}=true"  # a label selector
 
 LARGEST_COUNT = 2**31 - 1
 
 
 def whole_number(text: str | None) -> int | None:
-    """A count or an index, or None if the text is not one."""
+    """Parse a count or an index, or return None if the text is not one."""
     if text and text.isascii() and text.isdecimal() and len(text) <= len(str(LARGEST_COUNT)):
         return int(text) if int(text) <= LARGEST_COUNT else None
     return None
 
 
 def group_name(meta: Meta) -> str | None:
+    """Return the name of the pod's group, from its annotation or else its label."""
     return meta.annotations.get(GROUP_NAME) or meta.labels.get(GROUP_NAME) or None
 
 
 def group_size(meta: Meta) -> int | None:
+    """Return the size that the pod states for its group, or None unless it is positive."""
     return whole_number(meta.annotations.get(GROUP_SIZE)) or None
 
 
 def parent_framework(meta: Meta) -> str | None:
+    """Return the framework of the serving object whose template had the pod gated, if any."""
     return meta.annotations.get(names.SUSPENDING_PARENT_ANNOTATION)
 
 
 def has_serving_workload(pod: Pod) -> bool:
-    """Its StatefulSet or LeaderWorkerSet makes its Workload."""
+    """Return whether a StatefulSet or a LeaderWorkerSet provides the pod's Workload."""
     return parent_framework(pod.meta) in (STATEFUL_SET_FRAMEWORK, LEADER_WORKER_SET_FRAMEWORK)
 
 
 def is_replica(pod: Pod) -> bool:
-    """Its controller makes it again once it is deleted. Of other controllers we cannot tell."""
+    """Return whether a controller of the `apps` group will replace the pod once it is deleted.
+
+    Of other controllers we cannot tell.
+    """
     owner = pod.meta.controller
     return owner is not None and owner.group == "apps"
 
 
 def is_unretriable(meta: Meta) -> bool:
+    """Return whether the pod says that its group will get no replacements."""
     return meta.annotations.get(RETRIABLE) == "false"
 
 
 def is_gated(pod: Pod) -> bool:
+    """Return whether the pod has the admission gate."""
     return names.ADMISSION_GATE in pod.gates
 
 
@@ -73,9 +82,11 @@ def is_ended_or_deleting(pod: Pod) -> bool:
 
 
 def is_waiting(pod: Pod) -> bool:
+    """Return whether the pod has the admission gate, and may still be started."""
     return is_gated(pod) and not is_ended_or_deleting(pod)
 
 
 def is_termination_target(pod: Pod) -> bool:
+    """Return whether the pod has the condition that we set before we delete it."""
     conditions = dig(pod.body, "status", "conditions") or ()
     return any(c["type"] == TERMINATION_TARGET and c["status"] == "True" for c in conditions)

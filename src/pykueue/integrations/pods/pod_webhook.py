@@ -1,4 +1,4 @@
-"""The webhooks for Pods."""
+"""The mutating and validating webhooks for Pods."""
 
 from collections.abc import Iterator
 
@@ -29,6 +29,10 @@ _STAYS = "a waiting pod cannot leave its queue: delete it, and make one without 
 
 
 def default_pod(review: Review, settings: Settings, ownership: Ownership) -> None:
+    """Gate a new pod that is queued itself or is a serving object's, and give it its role.
+
+    A pod that is queued itself also gets our label and finalizer. A job's pod gets no gate here.
+    """
     obj, meta = review.obj, Meta.parse(review.obj)
     if review.old is not None or not managed.in_managed_namespace(meta, review.lookup, settings):
         return
@@ -53,6 +57,7 @@ def default_pod(review: Review, settings: Settings, ownership: Ownership) -> Non
 
 
 def _is_queued_itself(review: Review, meta: Meta, settings: Settings, ownership: Ownership) -> bool:
+    """Return whether a new pod is to be gated and queued, because no job's Workload covers it."""
     if not managed.asks_to_be_queued(meta, settings) and not managed.has_default_queue(review):
         return False
     # A mirror pod only shows what a kubelet runs of its own accord, but anyone can call a pod one.
@@ -68,7 +73,7 @@ def _is_queued_itself(review: Review, meta: Meta, settings: Settings, ownership:
 
 
 def _name_workload(review: Review, meta: Meta, ownership: Ownership) -> None:
-    """A pod that passes as a job's goes on counting for that job, even if it loses its owner."""
+    """Annotate a job's pod with the job's Workload, to charge it there even without an owner."""
     if names.WORKLOAD_ANNOTATION in meta.annotations:
         return
     ancestor = ownership.queued_ancestor(meta, review.view, review.lookup)
@@ -79,7 +84,7 @@ def _name_workload(review: Review, meta: Meta, ownership: Ownership) -> None:
 
 
 def _creation_faults(review: Review, settings: Settings, ownership: Ownership) -> Iterator[Fault]:
-    """Other webhooks may have changed the pod since ours gave it its gate, or gave it none."""
+    """Refuse a queued pod without a gate. Other webhooks may have changed it after ours ran."""
     pod, meta = Pod.parse(review.obj), Meta.parse(review.obj)
     if not managed.in_managed_namespace(meta, review.lookup, settings):
         return
@@ -95,7 +100,10 @@ def _creation_faults(review: Review, settings: Settings, ownership: Ownership) -
 
 
 def pod_faults(review: Review, settings: Settings, ownership: Ownership) -> list[Fault]:
-    """What was already wrong does not block an update, or no finalizer could come off the pod."""
+    """Return the reasons to refuse a pod.
+
+    What was already wrong does not block an update, or no finalizer could come off the pod.
+    """
     faults = list(_faults(review))
     if review.old is None:
         return [*faults, *_creation_faults(review, settings, ownership)]
@@ -129,6 +137,7 @@ def _faults(review: Review) -> Iterator[Fault]:
 
 
 def _group_field(meta: Meta) -> str:
+    """Return the path of the label or annotation that names the pod's group, for messages."""
     annotated = meta.annotations.get(pod_meta.GROUP_NAME)
     return (annotation_field if annotated else label_field)(pod_meta.GROUP_NAME)
 
@@ -154,7 +163,7 @@ def _group_faults(meta: Meta) -> Iterator[Fault]:
 
 
 def _change_faults(old: Pod, new: Pod, running: bool) -> Iterator[Fault]:
-    """These say which admission a pod is charged to."""
+    """Refuse changes to what says which admission a pod is charged to, and when its group ends."""
     group = pod_meta.group_name(old.meta)
     if pod_meta.group_name(new.meta) != group:
         yield Fault(_group_field(old.meta), "field is immutable: make a new pod instead")
@@ -170,6 +179,7 @@ def _change_faults(old: Pod, new: Pod, running: bool) -> Iterator[Fault]:
 
 
 def _pause_faults(review: Review, pod: Pod, running: bool) -> Iterator[Fault]:
+    """Refuse to pause a serving object's pod, or a pod or a group that already runs."""
     field, key = annotation_field(names.PAUSED_ANNOTATION), workload_key(pod)
     if pod_meta.parent_framework(pod.meta):
         if review.old is not None:

@@ -1,4 +1,30 @@
-"""The one reconciler for gated pods. A key is a Workload's, or that of a service."""
+"""The one reconciler for all work whose pods wait behind a scheduling gate.
+
+A pod cannot be suspended. The webhook gives it a gate when it is created. To start it is to remove
+the gate, and to stop it is to delete it. That is the same for a plain Pod, a pod group, and the
+pods of a serving object (a Deployment, a StatefulSet or a LeaderWorkerSet). The kinds differ in who
+creates the Workload, which pods may use it, and when it ends.
+
+So there are two sorts of reconcile key:
+
+- The key of a Workload, which need not exist yet. `_describe` finds all pods that name it, and has
+  `single`, `group` or `serving` describe them as a `WorkloadPods`. `steps` turns that into the
+  plan, and into the report for the lifecycle, which alone writes a Workload's status.
+- A `ServingKey`. `serving_workloads` creates the Workloads of a StatefulSet or a LeaderWorkerSet,
+  and writes on each pod which one is its own. A Deployment has no Workload: each of its pods is
+  queued as a plain Pod is.
+
+A pod's labels are its user's to write, so to name a Workload gives a pod no right to it. The
+Workload, if it exists, decides which description applies, and that says which pods are eligible.
+Any other pod stays gated, or is stopped if it runs.
+
+For example, a plain Pod takes these passes:
+
+1. It is gated and has no Workload, so the Workload is created, with the Pod as its controller.
+2. The Workload is admitted. One write injects the flavor into the Pod and removes the gate.
+3. The Pod succeeds. The report says so, and the lifecycle marks the Workload Finished.
+4. The outcome is now recorded, so the Pod's finalizer is removed.
+"""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import cast
@@ -53,10 +79,13 @@ from pykueue.integrations.pods.workload_pods import (
     workload_key,
 )
 
+# All waiting pods, under the one value True.
 _WAITING_PODS = Index(POD, lambda pod: [True] if pod_meta.is_waiting(pod) else [])
 
 
 class PodReconciler:
+    """The integration for gated pods. A reconcile key is a Workload's key or a `ServingKey`."""
+
     def __init__(self, settings: Settings, ownership: Ownership) -> None:
         self._settings, self._ownership = settings, ownership
         self._serving_kinds = [
@@ -111,6 +140,7 @@ class PodReconciler:
         return steps.report(described, context) if described.workload else None
 
     def _describe(self, key: Key, workload: Workload | None, context: PodContext) -> WorkloadPods:
+        """Describe the pods that name this Workload, by the rules of whatever it belongs to."""
         pods = context.view.find(QUEUED_PODS_BY_WORKLOAD, key)
         if workload is None:
             pods = [pod for pod in pods if not _runs_in_unmanaged_namespace(pod, context)]
@@ -149,8 +179,9 @@ class PodReconciler:
         return self._all_waiting(view) if old is None or kind is RESOURCE_FLAVOR else ()
 
     def _keys_of_pod(self, pod: Pod, is_new: bool = False) -> Iterator[Hashable]:
+        """Yield the pod's Workload, and its serving object if that may have to assign it to one."""
         if pod.body is None:
-            return
+            return  # the store keeps no body for a pod that has nothing to do with queueing
         if key := workload_key(pod):
             yield key
         serving_key = serving_key_of_pod(pod)
@@ -158,6 +189,7 @@ class PodReconciler:
             yield serving_key
 
     def _keys_of_workload(self, versions: list[Workload], view: View) -> Iterator[Hashable]:
+        """Yield the keys for a Workload. `versions` has two entries if it was updated."""
         old, workload = versions[0], versions[-1]
         meta = workload.meta
         pods = view.find(QUEUED_PODS_BY_WORKLOAD, meta.key)
@@ -165,7 +197,7 @@ class PodReconciler:
         if pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers or serving_key)):
             yield meta.key
         if len(versions) == 1 or (old.meta.labels, old.active) != (meta.labels, workload.active):
-            # Its pods' service may have waited for the name to be free, or records a deactivation.
+            # A serving object may have waited for this name, or must record a deactivation.
             serving_keys = {serving_key, *map(serving_key_of_pod, pods)}
             yield from sorted(
                 (key for key in serving_keys if key and key.kind in self._adapters), key=str
@@ -174,6 +206,7 @@ class PodReconciler:
     def _keys_of_serving_object(
         self, kind: AnyKind, records: list[Unstructured], view: View
     ) -> Iterator[Hashable]:
+        """Yield the keys for a serving object, or for a LeaderWorkerSet's StatefulSet."""
         meta = records[-1].meta
         if (
             len(records) == 2
@@ -191,12 +224,13 @@ class PodReconciler:
             and LWS_NAME in meta.labels
         ):
             lws_key = ServingKey(LEADER_WORKER_SET, meta.namespace, meta.labels[LWS_NAME])
+            # The leaders' StatefulSet has the set's name, and its size says which groups exist.
             is_of_leaders = lws_key.name == meta.name
             yield from _with_workloads(lws_key, view) if is_of_leaders else [lws_key]
             yield from filter(None, map(workload_key, view.find(PODS_BY_CONTROLLER, meta.uid)))
 
     def _all_waiting(self, view: View, namespace: str | None = None) -> Iterator[Hashable]:
-        """Whatever may have waited for a namespace, a flavor or a priority class."""
+        """Yield the keys of all that may wait for a namespace, a flavor or a priority class."""
         for pod in view.find(_WAITING_PODS, True):
             if namespace in (None, pod.meta.namespace):
                 yield from self._keys_of_pod(pod)
@@ -211,12 +245,13 @@ class PodReconciler:
 
 
 def _may_be_ours(workload: Workload) -> bool:
+    """Return False for a Workload that a job controls."""
     controller = workload.meta.controller
     return controller is None or POD.is_kind_of(controller)
 
 
 def _covers_a_jobs_orphans(workload: Workload) -> bool:
-    """It has lost its owner, but is no prebuilt Workload that a pod is free to take."""
+    """Return whether the Workload has lost its job but still has quota, so no pod may take it."""
     meta = workload.meta
     was_a_jobs = names.JOB_UID_LABEL in meta.labels and not meta.owners
     is_a_groups = names.GROUP_WORKLOAD_ANNOTATION in meta.annotations
@@ -224,14 +259,14 @@ def _covers_a_jobs_orphans(workload: Workload) -> bool:
 
 
 def _runs_in_unmanaged_namespace(pod: Pod, context: PodContext) -> bool:
-    """Our marks, copied onto a pod in a namespace that we do not manage, do not make it ours."""
+    """Return whether a pod runs outside the managed namespaces, where our labels mean nothing."""
     if pod_meta.is_gated(pod) or pod_meta.is_ended_or_deleting(pod):
         return False
     return not in_managed_namespace(pod.meta, context.view.get, context.settings)
 
 
 def _differs_only_in_pod_counts(old: Unstructured, new: Unstructured) -> bool:
-    """Nothing changed but how many pods it reports."""
+    """Return whether only the status changed, and not in the revision that new pods get."""
     same_meta = old.meta._replace(resource_version=0) == new.meta._replace(resource_version=0)
     same_spec = old.body.get("spec") == new.body.get("spec")
     return same_meta and same_spec and latest_revision(old) == latest_revision(new)

@@ -1,6 +1,30 @@
-"""The crew of one group of a StatefulSet or a LeaderWorkerSet.
+"""Describes one group of a StatefulSet or a LeaderWorkerSet, with its Workload and its pods.
 
-No pod event ends its Workload. It is deleted only when the group itself has gone.
+The pods of a serving object come and go: they crash, roll over, and are recreated after each
+eviction. If the Workload ended with them, as a pod group's does, each such moment would lose the
+admission or a deactivation. So no pod event ends this Workload (promise 3). Its spec follows the
+serving object, and the pods only fill its slots.
+
+While the object wants the group, `_describe_wanted_group` applies:
+
+- A gated pod is eligible if its owners lead to this very object, and its rank is within both the
+  wanted and the admitted size. A pod that has started stays eligible.
+- A StatefulSet's new size is written to the Workload in place, and running pods are not disturbed.
+  Any other change that the admission does not cover stops the pods first.
+- With no replicas, or while the object is paused, the Workload stays but wants no quota.
+
+When the group is scaled away or the object is gone, `_describe_unwanted_group` applies. The pods
+stay charged until they have stopped, and then the Workload is deleted. A deactivated one stays
+while the object exists, so that the group is still stopped if it comes back.
+
+For example, a StatefulSet runs web-0 and web-1:
+
+    what happens                count in spec   slots   pods
+    it is scaled to 3           3               2       web-2 is gated
+    the scheduler adds a slot   3               3       web-2 starts
+    it is scaled to 1           1               3       web-1 and web-2 terminate
+    web-2 has stopped           1               2       web-1 is still charged
+    web-1 has stopped           1               1
 """
 
 from collections.abc import Sequence
@@ -58,6 +82,7 @@ def with_workload(
     pods: Sequence[Pod],
     context: PodContext,
 ) -> WorkloadPods:
+    """Describe the Workload of one group of the serving object `key`, and its pods."""
     serving_object = context.view.get(key.kind, (key.namespace, key.name))
     if serving_object and not belongs_to(workload, serving_object):
         serving_object = None
@@ -76,6 +101,10 @@ def with_workload(
 
 
 def _is_ready(described: WorkloadPods, workload: Workload) -> bool:
+    """Return whether each slot that is still wanted has a ready pod.
+
+    Pods that wait for more slots are not counted, so they never get the running ones evicted.
+    """
     if workload.admission is None or not workload.admission.assignments:
         return False
     wanted = {pod_set.name: pod_set.count for pod_set in workload.pod_sets}
@@ -94,9 +123,10 @@ def _describe_wanted_group(
     workload: Workload,
     context: PodContext,
 ) -> None:
+    """Fill in the description of a group that its serving object wants to run."""
     wanted = adapter.pod_sets(serving_object, context)
     size = sum(pod_set["count"] for pod_set in wanted)
-    # While it waits to grow, the slots that it holds are those of its lowest ranks.
+    # While the group waits to grow, its slots belong to the pods of the lowest ranks.
     slots = size
     if workload.admission:
         slots = sum(assignment.count for assignment in workload.admission.assignments)
@@ -111,7 +141,7 @@ def _describe_wanted_group(
     )
     described.extra_owners = [adapter.kind.owner_reference(serving_object.meta)]
     described.paused = is_paused(serving_object.meta)
-    # Somebody else finished it, and that is final: it makes way for a new one.
+    # If somebody else has finished the Workload, that is final, so it makes way for a new one.
     described.delete_workload = (
         workload.is_finished and not is_deactivated(workload) and _is_idle(described, context)
     )
@@ -145,7 +175,11 @@ def _describe_unwanted_group(
     workload: Workload,
     context: PodContext,
 ) -> None:
-    """The group is no longer wanted. Whoever made its pods stops them, and they count till then."""
+    """Fill in the description of a group that is scaled away, or whose object is gone or unqueued.
+
+    Its pods are stopped by whoever created them, and are charged until then. Orphans of a deleted
+    object keep running under the Workload.
+    """
     gone = serving_object is None or serving_object.meta.deleting
     size = sum(pod_set.count for pod_set in workload.pod_sets) if serving_object is None else 0
     _set_eligible(
@@ -170,8 +204,9 @@ def _describe_unwanted_group(
     ):
         described.report = described.report._replace(ready=all(pod.ready for pod in orphans))
         return
-    # The pods of a service that is being deleted may yet be orphaned. Those that a new service
-    # has taken over bring their deactivation along, once it has adopted the Workload too.
+    # Keep the Workload while a successor may still need it. The pods of an object that is being
+    # deleted may yet be orphaned, and a new object that has taken pods over gets their
+    # deactivation only by adopting this Workload.
     may_pass_on = serving_object is not None or is_deactivated(workload)
     may_be_taken_over = (
         may_pass_on and gone and not all(map(pod_meta.is_ended_or_deleting, described.pods))
@@ -188,9 +223,10 @@ def _describe_unwanted_group(
 
 
 def _is_superseded(adapter: ServingKind, workload: Workload, context: PodContext) -> bool:
-    """A new service of the same name has its own Workload for the group, and takes the pods over.
+    """Return whether a new object of the same name has its own Workload for this group.
 
-    A backup tool leaves that behind when it restores the Workload after the service.
+    That object takes the pods over. A backup tool leaves this state behind when it restores the
+    Workload after the serving object.
     """
     key, group = serving_key_of_workload(workload), adapter.group_of_workload(workload.meta)
     successor = key and context.view.get(key.kind, (key.namespace, key.name))
@@ -215,7 +251,11 @@ def _set_eligible(
     size: int,
     context: PodContext,
 ) -> None:
-    """A pod that has started keeps its seat. One that waits needs the right owner and rank."""
+    """Decide which pods may use the admission: started pods first, and then by rank.
+
+    A started pod that owns the Workload stays eligible. A gated one needs `owner_uid` at the top of
+    its owners, where None stands for orphans, and a rank below `size`.
+    """
     owners = {owner.uid for owner in workload.meta.owners}
     eligible: dict[str, list[Pod]] = {pod_set.name: [] for pod_set in workload.pod_sets}
     for pod in sorted(
@@ -242,7 +282,11 @@ def _set_eligible(
 
 
 def _is_from_backup(pod: Pod, workload: Workload, context: PodContext) -> bool:
-    """It has been started before, and a node selector cannot be taken off a pod."""
+    """Return whether a gated pod was started once before, and so must be created anew.
+
+    It has the node selector of an earlier admission, which cannot be taken off a pod. To delete it
+    would not help if its StatefulSet's template has that admission too.
+    """
     if not (pod.workload and workload.may_run_pods and (controller := pod.meta.controller)):
         return False
     found = context.view.get(STATEFUL_SET, (pod.meta.namespace, controller.name))
@@ -251,7 +295,11 @@ def _is_from_backup(pod: Pod, workload: Workload, context: PodContext) -> bool:
 
 
 def _is_too_large(pod: Pod, workload: Workload, context: PodContext) -> bool:
-    """It is of a costlier template. What a webhook adds to a current pod cannot be helped."""
+    """Return whether the pod comes from a costlier template than the Workload's.
+
+    What a webhook adds to a pod of the current template does not count, since a new pod would get
+    it too.
+    """
     pod_set = workload.pod_set(role_of(pod))
     return (
         pod_set is not None
@@ -263,11 +311,15 @@ def _is_too_large(pod: Pod, workload: Workload, context: PodContext) -> bool:
 def _next_pod_sets(
     workload: Workload, wanted: list[Obj], resizes: bool
 ) -> tuple[list[Obj] | None, bool]:
-    """The pod sets to write now, if any, and whether an admission of the present ones is wrong."""
+    """Return the pod sets to write to the Workload now, if any, and whether it is outdated.
+
+    An outdated Workload must not be admitted as it is, and releases any quota that it has.
+    """
     old, new = workload.pod_sets, [PodSet.parse(pod_set) for pod_set in wanted]
     alike = len(old) == len(new) and all(
-        was.name == now.name and (was is now or matches_pod_set(was, now.spec, requests_of(now)))
-        for was, now in zip(old, new, strict=True)
+        stored.name == desired.name
+        and (stored is desired or matches_pod_set(stored, desired.spec, requests_of(desired)))
+        for stored, desired in zip(old, new, strict=True)
     )
     same_size = [pod_set.count for pod_set in old] == [pod_set.count for pod_set in new]
     if workload.admission is None:
@@ -276,11 +328,14 @@ def _next_pod_sets(
         ]
         pairs = zip(old, new, strict=False)
         current = alike and same_size and same_topology
-        current = current and all(same_placement_fields(was.spec, now.spec) for was, now in pairs)
+        current = current and all(
+            same_placement_fields(stored.spec, desired.spec) for stored, desired in pairs
+        )
         return (None, False) if current else (wanted, True)
     if alike and resizes and not same_size:
         return [
-            was.to_obj() | {"count": now.count} for was, now in zip(old, new, strict=True)
+            stored.to_obj() | {"count": desired.count}
+            for stored, desired in zip(old, new, strict=True)
         ], False
     return None, not (alike and same_size)
 
@@ -292,7 +347,10 @@ def _shrink_to(
     workload: Workload,
     context: PodContext,
 ) -> dict[str, int] | None:
-    """The spec is lowered first, so that an admission on its way down never looks like growth."""
+    """Return the slots that a scaled-down StatefulSet still needs, or None if it needs them all.
+
+    The spec is lowered first, so that an admission on its way down never looks like growth.
+    """
     if not adapter.resizes:
         return None
     pod_set = workload.pod_sets[0]
@@ -302,7 +360,7 @@ def _shrink_to(
     ranks = [
         adapter.rank(pod, serving_object) for pod in described.pods if occupies_slot(pod, context)
     ]
-    # Places in a topology go by rank, so they are given up from the top.
+    # Slots in a topology go by rank, so they are released from the highest rank down.
     needed = max(pod_set.count, replicas(serving_object), len(ranks), max(ranks, default=0) + 1)
     return {pod_set.name: needed} if needed < assignment.count else None
 
@@ -314,6 +372,7 @@ def _evidence(
     serving_object: Unstructured | None,
     workload: Workload,
 ) -> tuple[Read, ...]:
+    """Return the reads of the group's owners and pods that must confirm a report."""
     labels = {names.MANAGED: "true", **adapter.pod_labels(key.name, group, serving_object)}
     selector = ",".join(f"{label}={value}" for label, value in sorted(labels.items()))
     basis = workload.meta.resource_version, serving_object and serving_object.meta.generation

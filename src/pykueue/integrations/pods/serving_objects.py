@@ -1,4 +1,4 @@
-"""Services: the Deployments, StatefulSets and LeaderWorkerSets that keep pods running."""
+"""The serving objects: Deployments, StatefulSets and LeaderWorkerSets, and how to read them."""
 
 from pykueue.api import names
 from pykueue.api.kinds import Kind
@@ -14,25 +14,29 @@ WORKER_TEMPLATE = (*_GROUP, "workerTemplate")
 
 
 def replicas(serving_object: Unstructured) -> int:
+    """Return `spec.replicas`, which defaults to 1."""
     count: int | None = dig(serving_object.body, "spec", "replicas")
     return 1 if count is None else count
 
 
 def template_paths(obj: Obj) -> tuple[tuple[str, ...], ...]:
-    """Where its pod templates lie."""
+    """Return the paths of the pod templates that the object has."""
     paths = (TEMPLATE, LEADER_TEMPLATE, WORKER_TEMPLATE)
     return tuple(path for path in paths if dig(obj, *path) is not None)
 
 
 def template_framework(obj: Obj) -> str | None:
-    """The framework that its templates say will gate its pods."""
+    """Return the framework that the templates name as their pods' suspending parent.
+
+    Return None unless all templates name one. The webhook gates every pod that has such a name.
+    """
     where = ("metadata", "annotations", names.SUSPENDING_PARENT_ANNOTATION)
     named = [dig(obj, *path, *where) for path in template_paths(obj)]
     return named[0] if named and all(named) else None
 
 
 def _parse_deployment(obj: Obj) -> Unstructured:
-    """A cluster has many, and their pods are queued one by one, so little is kept."""
+    """Keep little of a Deployment: a cluster has many, and their pods are queued one by one."""
     meta, framework = Meta.parse(obj), template_framework(obj)
     pause = {k: v for k, v in meta.annotations.items() if k == names.PAUSED_ANNOTATION}
     annotations = {names.SUSPENDING_PARENT_ANNOTATION: framework}

@@ -26,6 +26,7 @@ _FIXED = "field is immutable while it is queued, because its quota depends on it
 
 
 def default_serving_object(review: Review, settings: Settings, ownership: Ownership) -> None:
+    """Annotate the templates of a queued serving object, so that its pods will be gated."""
     obj = review.obj
     if _is_of_another_framework(review):
         return
@@ -45,12 +46,16 @@ def default_serving_object(review: Review, settings: Settings, ownership: Owners
 
 
 def _takes_default_queue(review: Review, settings: Settings) -> bool:
-    """An edit queues no service that is older than the default queue: that would restart it."""
+    """Return False for an edit of an object that is not queued: to queue it would restart it."""
     return review.old is None or managed.asks_to_be_queued(Meta.parse(review.old), settings)
 
 
 def late_defaults(kind: AnyKind, serving_object: Unstructured, context: PodContext) -> Write | None:
-    """Gate the pods of a service that names a queue, but got past the webhook."""
+    """Return the write that annotates the templates of an object that got past the webhook.
+
+    Its controller then replaces the pods with ones that are gated. Return None if the object names
+    no queue, or needs no such write.
+    """
     meta = serving_object.meta
     if (
         serving_objects.template_framework(serving_object.body)
@@ -71,6 +76,7 @@ def late_defaults(kind: AnyKind, serving_object: Unstructured, context: PodConte
 def _annotate_templates(
     obj: Obj, kind: AnyKind, meta: Meta, paths: tuple[tuple[str, ...], ...]
 ) -> None:
+    """Add to each template what its pods need in order to be gated and queued, in place."""
     annotations = {names.SUSPENDING_PARENT_ANNOTATION: serving_objects.FRAMEWORK_BY_KIND[kind]}
     if kind is LEADER_WORKER_SET:
         annotations[pod_meta.SERVING] = "true"
@@ -85,7 +91,10 @@ def _annotate_templates(
 
 
 def _is_of_another_framework(review: Review) -> bool:
-    """Such as the StatefulSets that a LeaderWorkerSet is made of. No edit makes one so."""
+    """Return whether this StatefulSet is part of something else, such as a LeaderWorkerSet.
+
+    A StatefulSet that is queued itself cannot become such a part through an edit.
+    """
     if (
         review.old
         and serving_objects.template_framework(review.old) == pod_meta.STATEFUL_SET_FRAMEWORK
@@ -96,11 +105,12 @@ def _is_of_another_framework(review: Review) -> bool:
 
 
 def serving_object_faults(review: Review, settings: Settings) -> Iterator[Fault]:
+    """Yield the reasons to refuse a serving object."""
     if _is_of_another_framework(review):
         return
     obj, old = review.obj, review.old
     queue = ("metadata", "labels", names.QUEUE_LABEL)
-    # One that must be queued and names no queue was never admitted, whatever pods it still has.
+    # An object that must be queued and names no queue was never admitted, whatever pods it has.
     needs_a_queue = settings.manage_jobs_without_queue_name and not dig(old, *queue)
     running = bool(dig(old, "status", "readyReplicas")) and not needs_a_queue
     yield from label_faults(review, running)
@@ -117,6 +127,7 @@ def serving_object_faults(review: Review, settings: Settings) -> Iterator[Fault]
 
 
 def _templates(obj: Obj) -> list[tuple[str, Obj, int | None]]:
+    """Return the path, the body and the pod count, where that is fixed, of each template."""
     paths = serving_objects.template_paths(obj)
     grouped = serving_objects.WORKER_TEMPLATE in paths
     counts = [count for _, _, count in leaderworkerset.roles(obj["spec"])] if grouped else [None]
@@ -124,6 +135,7 @@ def _templates(obj: Obj) -> list[tuple[str, Obj, int | None]]:
 
 
 def _reshaping_faults(kind: AnyKind, old: Obj, new: Obj, settings: Settings) -> Iterator[Fault]:
+    """Refuse the changes to templates and group size that an admission would not cover."""
     before, after = serving_objects.template_paths(old), serving_objects.template_paths(new)
     for path in dict.fromkeys(before + after):
         if path not in before or path not in after:

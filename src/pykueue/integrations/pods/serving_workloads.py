@@ -1,4 +1,22 @@
-"""Giving each group of a service its Workload, and telling each pod which one that is."""
+"""Creates the Workloads of a StatefulSet or a LeaderWorkerSet, and assigns each pod to one.
+
+These Workloads must outlive their pods (promise 3), so they are created from the serving object and
+not from the pods. There is one for each group: a StatefulSet is a single group, and a
+LeaderWorkerSet has one for each leader. A pod is created from a template that names no Workload, so
+`plan_workloads` writes the name on it afterwards, while it is still gated. From then on `serving`
+deals with the Workload and its pods.
+
+An object that is deleted with `--cascade=orphan` leaves running pods and their Workload behind. A
+new object of the same name takes over those pods, so it must adopt the Workload too, or the pods
+would be charged twice. It gets a new Workload only if a read confirms that no such pod is left.
+
+For example, the LeaderWorkerSet `llm` is scaled from 1 replica to 2:
+
+1. Group 1 has no Workload, so `leaderworkerset-llm-1-<hash>` is created.
+2. The gated pods `llm-1` and `llm-1-1` appear. Their owners lead to `llm`, so each is given that
+   Workload's name, its role and the queue label.
+3. The pods now name the Workload, and `serving` lets them start once it is admitted.
+"""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -26,15 +44,17 @@ from pykueue.integrations.pods.serving_objects import replicas
 from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD, PodContext, warning
 
 _LONGEST_LABEL_VALUE = 63
-_CREATIONS_AT_ONCE = 64  # the rest follow when these have settled
+_CREATIONS_AT_ONCE = 64  # the rest follow in later passes
 
 
 def plan_workloads(adapter: ServingKind, key: ServingKey, context: PodContext) -> Plan:
+    """Create a serving object's missing Workloads, assign its pods, and record deactivations."""
     view = context.view
     serving_object = view.get(key.kind, (key.namespace, key.name))
     pods = view.find(ASSIGNABLE_PODS_BY_SERVING_KEY, key)
     if serving_object is None or not adapter.is_queued(serving_object, context):
         return Plan(events=tuple(_stuck_pod_warnings(key, pods, adapter, serving_object, context)))
+    # By group: this object's Workloads, and those of former objects of the same name.
     own: dict[int | None, Workload] = {}
     earlier: dict[int | None, Workload] = {}
     for workload in sorted(
@@ -67,6 +87,7 @@ def _create_or_adopt(
     earlier: dict[int | None, Workload],
     context: PodContext,
 ) -> Plan:
+    """Give each of these groups a Workload. `earlier` has those of a former object of this name."""
     meta, kind = serving_object.meta, adapter.kind
     pod_sets = adapter.pod_sets(serving_object, context)
     resolved = priority.resolve(
@@ -115,7 +136,7 @@ def _create_or_adopt(
 def _has_orphans(
     adapter: ServingKind, serving_object: Unstructured, workload: Workload, context: PodContext
 ) -> bool:
-    """It was left by `--cascade=orphan`, with pods that this new service takes over."""
+    """Return whether `--cascade=orphan` left this Workload with pods for the new object to take."""
     pods = context.view.find(QUEUED_PODS_BY_WORKLOAD, workload.meta.key)
     owner_uids = {
         adapter.top_owner_uid(pod, context.view)
@@ -127,6 +148,7 @@ def _has_orphans(
 
 
 def _adopt(adapter: ServingKind, serving_object: Unstructured, workload: Workload) -> Write:
+    """Return the write that makes the serving object an owner, in place of its predecessor."""
     kept = [owner for owner in workload.meta.owners if not adapter.kind.is_kind_of(owner)]
     metadata = {
         "labels": {names.JOB_UID_LABEL: serving_object.meta.uid},
@@ -145,6 +167,7 @@ def _assign_pod(
     workload: Workload | None,
     context: PodContext,
 ) -> Write | None:
+    """Return the write that gives a pod its Workload's name, its role and its queue, if needed."""
     name = workload.meta.name if workload else adapter.workload_name(serving_object.meta, group)
     labels = {names.MANAGED: "true"} | {
         key: serving_object.meta.labels[key]
@@ -176,7 +199,7 @@ def _stuck_pod_warnings(
     serving_object: Unstructured | None,
     context: PodContext,
 ) -> Iterator[Event]:
-    """Say why pods stay gated, unless the service is merely on its way in or out."""
+    """Say why pods stay gated, unless their serving object is not seen yet or is being deleted."""
     kind = key.kind.name
     for pod in pods:
         if serving_object is None and adapter.top_owner_uid(pod, context.view) is None:

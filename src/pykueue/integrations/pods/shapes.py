@@ -1,4 +1,4 @@
-"""What makes two pods alike for admission."""
+"""Compares pods by their shape, which is what matters to an admission: requests and placement."""
 
 import hashlib
 from collections.abc import Iterator
@@ -25,11 +25,12 @@ _PLACEMENT = (
     "topologySpreadConstraints",
 )
 _CONTAINERS = ("containers", "initContainers")
+# The characters that Go's JSON encoder escapes and orjson does not.
 _GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}
 
 
 def role_hash(spec: Obj) -> str:
-    """The hash that Kueue computes, which is over Go's JSON for the spec's shape.
+    """Return the role hash that Kueue computes, which is over Go's JSON for the spec's shape.
 
     The API server encodes pods with Go too, so nested fields arrive in the order that is needed.
     """
@@ -58,11 +59,12 @@ def spec_of(pod: Pod) -> Obj:
 
 
 def role_of(pod: Pod) -> str:
+    """Return the name of the pod's pod set: its role annotation, or else the hash of its shape."""
     return (pod.meta.annotations.get(ROLE) or role_hash(spec_of(pod))).lower()
 
 
 def reshaped_fields(old: Obj, new: Obj) -> Iterator[str]:
-    """The fields in which a new pod spec is not covered by an admission of the old one."""
+    """Yield the fields in which a new pod spec is not covered by an admission of the old one."""
     before, after = _shape(old), _shape(new)
     fields = sorted(before.keys() | after.keys())
     changed = [f for f in fields if normalised({f: before.get(f)}) != normalised({f: after.get(f)})]
@@ -72,18 +74,20 @@ def reshaped_fields(old: Obj, new: Obj) -> Iterator[str]:
 
 
 def matches_pod_set(pod_set: PodSet, spec: Obj, requests: Amounts) -> bool:
-    """An admission of this pod set is the one that such pods need. Images do not matter."""
+    """Return whether such pods have the pod set's requests and placement. Images do not matter."""
     return requests == requests_of(pod_set) and same_fields(pod_set.spec, spec, _PLACEMENT)
 
 
 def exceeds(requests: Amounts, allowed: Amounts) -> bool:
+    """Return whether more of any resource is requested than is allowed."""
     return any(amount > allowed.get(resource, 0) for resource, amount in requests.items())
 
 
 def outgrows(spec: Obj, template: Obj) -> bool:
-    """A container asks for more than its template says. Injected ones and defaults do not count.
+    """Return whether a container asks for more than the template's container of the same name.
 
-    A device is no default.
+    Injected containers do not count. Nor does a resource that the template leaves out, which may be
+    a default, unless it is a device (a name with a slash).
     """
     stated = {
         container.get("name"): pod_requests({"containers": [container]})
@@ -100,7 +104,7 @@ def outgrows(spec: Obj, template: Obj) -> bool:
 
 
 def is_made_from(spec: Obj, template: Obj) -> bool:
-    """It has the template's containers as they are there, and asks for no other devices."""
+    """Return whether a spec has the template's containers, no larger, and no other devices."""
     stated, own = (
         {container.get("name") for container in pod_spec.get("containers") or ()}
         for pod_spec in (template, spec)
@@ -115,4 +119,5 @@ def is_made_from(spec: Obj, template: Obj) -> bool:
 
 @lru_cache(maxsize=256)
 def requests_of(pod_set: PodSet) -> Amounts:
+    """Return what one pod of the pod set requests."""
     return pod_requests(pod_set.spec)

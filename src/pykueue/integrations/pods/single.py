@@ -1,4 +1,4 @@
-"""A pod with a Workload of its own: a plain Pod, or one of a Deployment."""
+"""Describes a pod that has a Workload of its own: a plain Pod, or a pod of a Deployment."""
 
 from collections.abc import Sequence
 
@@ -30,6 +30,7 @@ _OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with i
 
 
 def is_workload_of_a_pod(workload: Workload) -> bool:
+    """Return whether a single pod controls the Workload, or did until it was deleted."""
     meta = workload.meta
     if controller := meta.controller:
         return POD.is_kind_of(controller)
@@ -39,6 +40,7 @@ def is_workload_of_a_pod(workload: Workload) -> bool:
 
 
 def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
+    """Describe a pod without a Workload, which gets one if it waits and names no prebuilt one."""
     _, name = key
     pod = pods[0]
     if not pod_meta.is_waiting(pod):
@@ -59,6 +61,7 @@ def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> Work
 
 
 def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
+    """Describe a Workload and its pod. Any other pod that names the Workload may not use it."""
     pod = _pod_of(workload, pods)
     conflicts = name_conflicts((other for other in pods if other is not pod), workload.meta.name)
     described = WorkloadPods(
@@ -75,6 +78,7 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
         is_paused(meta) and pod_meta.is_gated(pod)
     )
     if not workload.is_finished:
+        # An ended pod keeps its finalizer until its outcome is recorded in the Workload.
         is_awaited = pod.has_ended and workload.meta.controller and not workload.meta.deleting
         described.keep_finalizer = [meta.uid] if is_awaited else []
         described.to_delete = [pod] if workload.meta.deleting and not meta.deleting else []
@@ -96,13 +100,14 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
 
 
 def _pod_of(workload: Workload, pods: Sequence[Pod]) -> Pod | None:
-    """The pod that owns it. A prebuilt Workload goes to the first that names it."""
+    """Return the pod that controls the Workload. A prebuilt one goes to the first that names it."""
     if controller := workload.meta.controller:
         return next((pod for pod in pods if pod.meta.uid == controller.uid), None)
     return next((pod for pod in in_start_order(pods) if not pod_meta.group_name(pod.meta)), None)
 
 
 def _read_pod(workload: Workload) -> Read:
+    """Return the read that confirms that the Workload's pod is gone."""
     meta = workload.meta
     if controller := meta.controller:
         return Read(POD, meta.namespace, controller.name, basis=meta.resource_version)
@@ -112,6 +117,7 @@ def _read_pod(workload: Workload) -> Read:
 
 
 def _is_outdated(workload: Workload, pod: Pod, context: PodContext) -> bool:
+    """Return whether the Workload no longer describes the pod."""
     if [pod_set.count for pod_set in workload.pod_sets] != [1]:
         return True
     [pod_set] = workload.pod_sets
@@ -128,6 +134,7 @@ def _is_outdated(workload: Workload, pod: Pod, context: PodContext) -> bool:
 def _set_workload_patch(
     described: WorkloadPods, workload: Workload, pod: Pod, outdated: bool, context: PodContext
 ) -> None:
+    """Make the Workload follow the pod's labels and, while neither has started, its spec."""
     resolved = priority.resolve(pod.meta, [spec_of(pod)], context.view)
     described.workload_patch = workloads.patch_from_labels(workload, pod.meta, resolved)
     if outdated and pod_meta.is_gated(pod) and workload.admission is None:
@@ -138,6 +145,7 @@ def _set_workload_patch(
 
 
 def _ending(pod: Pod, outdated: bool, context: PodContext) -> Because | None:
+    """Return why the pod's Workload is to be finished, or None if it is not."""
     # How a pod exits when we stop it says nothing about its work.
     if pod.has_ended and not (pod.meta.deleting and pod_meta.is_termination_target(pod)):
         return Because(pod.phase, dig(pod.body, "status", "message") or "")

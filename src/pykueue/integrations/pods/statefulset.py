@@ -1,4 +1,4 @@
-"""A StatefulSet is one group, whose size follows `spec.replicas`."""
+"""The adapter for StatefulSet, which is one group whose size follows `spec.replicas`."""
 
 from collections.abc import Mapping
 
@@ -19,18 +19,19 @@ _POD_INDEX = "apps.kubernetes.io/pod-index"
 
 
 def ordinal(pod: Pod) -> int:
+    """Return the number at the end of the pod's name."""
     return pod_meta.whole_number(pod.meta.name.rpartition("-")[2]) or 0
 
 
 def latest_revision(stateful_set: Unstructured) -> str | None:
-    """None until its controller has seen its latest template."""
+    """Return the revision that new pods get, or None while the status is out of date."""
     status, generation = stateful_set.body.get("status") or {}, stateful_set.meta.generation
     is_current = status.get("observedGeneration", generation) >= generation
     return status.get("updateRevision") if is_current else None
 
 
 def latest_template(pod: Pod, view: View) -> Obj | None:
-    """Its StatefulSet's pod spec, if the pod was made from that."""
+    """Return the pod spec of the pod's StatefulSet, if the pod was created from that revision."""
     controller = pod.meta.controller
     found = view.get(STATEFUL_SET, (pod.meta.namespace, controller.name)) if controller else None
     is_latest = found is not None and pod.meta.labels.get(_REVISION, "") == latest_revision(found)
@@ -38,6 +39,8 @@ def latest_template(pod: Pod, view: View) -> Obj | None:
 
 
 class StatefulSets(ServingKind):
+    """The serving kind with one Workload, which grows and shrinks in place."""
+
     kind = STATEFUL_SET
     resizes = True
 

@@ -1,4 +1,9 @@
-"""From a crew to its next writes, and to its report."""
+"""Turns a `WorkloadPods` into its next writes and its report, in the same way for every kind.
+
+To start a pod takes up to two writes: the pod becomes an owner of the Workload, and then loses its
+gate. To stop one takes up to three: it gets the condition TerminationTarget, is deleted, and loses
+its finalizer.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -31,17 +36,19 @@ from pykueue.integrations.pods.workload_pods import (
     warning,
 )
 
-_STARTS_AT_ONCE = 128  # the rest follow when these have settled
+_STARTS_AT_ONCE = 128  # for each pod set; the rest follow in later passes
 _NOT_ADMITTED = Because("NotAdmitted", "Not admitted by cluster queue")
 _FROM_BACKUP = Because("Restored", "The pod is held to the nodes of an earlier admission")
 _DELETED = Because("WorkloadDeleted", "Workload is deleted")
 
 
 def occupies_slot(pod: Pod, context: PodContext) -> bool:
+    """Return whether the pod is live past the admission gate, or may be being ungated."""
     return may_have_passed(names.ADMISSION_GATE, pod, context.view, context.now)
 
 
 def report(described: WorkloadPods, context: PodContext) -> OwnerReport:
+    """Complete the description's report with what follows from the pods alone."""
     started = [pod for pod in described.pods if occupies_slot(pod, context)]
     stopped = not described.to_delete and not started
     return described.report._replace(
@@ -53,6 +60,7 @@ def report(described: WorkloadPods, context: PodContext) -> OwnerReport:
 
 
 def plan(key: Key, described: WorkloadPods, context: PodContext) -> Plan:
+    """Return the next writes for the Workload `key` and its pods: stops, upkeep and starts."""
     workload, events = described.workload, list(described.events)
 
     # Stop every running pod if there is a reason to, or else those that nothing admitted.
@@ -97,6 +105,7 @@ def _uids(pods: Sequence[Pod]) -> list[str]:
 
 
 def _next_presumed_stop(described: WorkloadPods, now: float) -> float | None:
+    """Return the next moment at which a pod that is stuck terminating counts as stopped."""
     return min(
         (p.presumed_stopped_at for p in described.pods if p.presumed_stopped_at and p.is_live(now)),
         default=None,
@@ -104,6 +113,7 @@ def _next_presumed_stop(described: WorkloadPods, now: float) -> float | None:
 
 
 def _confirmation(key: Key, described: WorkloadPods, uids: list[str]) -> tuple[Read, ...]:
+    """Return the reads that must come before these pods are stopped or the Workload is deleted."""
     if described.workload is None:
         return (Read(WORKLOAD, *key, basis=frozenset(uids)),)
     basis = described.workload.meta.resource_version, frozenset(uids)
@@ -114,6 +124,7 @@ def _confirmation(key: Key, described: WorkloadPods, uids: list[str]) -> tuple[R
 
 
 def _reason_to_stop(described: WorkloadPods) -> Because | None:
+    """Return why none of the pods may run now, or None if the eligible ones may."""
     workload = described.workload
     if workload is None:
         return _NOT_ADMITTED
@@ -134,7 +145,10 @@ def _reason_to_stop(described: WorkloadPods) -> Because | None:
 
 
 def _unadmitted_pods(described: WorkloadPods, running: list[Pod]) -> dict[str, Because]:
-    """Pods that somebody else started, without a seat or beyond the slots."""
+    """Return the running pods that are not eligible or have no slot, by UID, with the reason.
+
+    Somebody else must have started them.
+    """
     unadmitted = set(_uids(running))
     if (workload := described.workload) and workload.admission:
         for assignment in workload.admission.assignments:
@@ -155,7 +169,7 @@ def _delete_surplus(pod: Pod) -> Write:
 def _next_removal_write(
     pod: Pod, stops: dict[str, Because], described: WorkloadPods, context: PodContext
 ) -> Write | None:
-    """A pod's next step towards being gone, if it is on that way."""
+    """Return the next write for a pod that is to be stopped, or that has ended or is deleted."""
     meta = pod.meta
     if not meta.deleting:
         why = stops.get(meta.uid)
@@ -175,6 +189,7 @@ def _next_removal_write(
 
 
 def _set_termination_target(pod: Pod, why: Because, now: float) -> Write:
+    """Return the write that tells a pod why it is about to be deleted."""
     conditions = dig(pod.body, "status", "conditions") or ()
     others = [
         condition for condition in conditions if condition["type"] != pod_meta.TERMINATION_TARGET
@@ -188,6 +203,7 @@ def _set_termination_target(pod: Pod, why: Because, now: float) -> Write:
 
 
 def _workload_writes(described: WorkloadPods, workload: Workload) -> list[Write]:
+    """Return the write, if any, that deletes the Workload or updates its spec or metadata."""
     meta = workload.meta
     if meta.deleting:
         return []
@@ -211,7 +227,7 @@ def _workload_writes(described: WorkloadPods, workload: Workload) -> list[Write]
         ensure(change, "metadata")["ownerReferences"] = owners
         message = f"Added {len(added)} owner reference(s)"
         events.append(Event(WORKLOAD, meta, "OwnerReferencesAdded", message))
-    # Without it, deleting the Workload would free the quota while the pods still run.
+    # Without the finalizer, deleting the Workload would release the quota while pods still run.
     in_use = workload.may_run_pods and not described.report.departing and not described.report.ended
     if in_use and names.IN_USE_FINALIZER not in meta.finalizers:
         ensure(change, "metadata")["finalizers"] = [*meta.finalizers, names.IN_USE_FINALIZER]
@@ -219,8 +235,11 @@ def _workload_writes(described: WorkloadPods, workload: Workload) -> list[Write]
 
 
 def _record_deactivation(described: WorkloadPods, workload: Workload) -> Iterator[Write]:
-    """On the pods that stay while it lasts. A service's is recorded on the service."""
-    # A write to a gated pod counts as a start until it has settled, which would lift a pause.
+    """Keep the deactivation annotation up to date on the pods that outlast a deactivation.
+
+    A StatefulSet or a LeaderWorkerSet has the annotation itself, so its pods are skipped.
+    """
+    # A write in flight to a gated pod counts as a start, which would end an idle group's pause.
     if described.paused and workload.active:
         return
     owners = {owner.uid for owner in workload.meta.owners}
@@ -245,6 +264,7 @@ def _may_start(owner_report: OwnerReport) -> bool:
 def _ungate_writes(
     described: WorkloadPods, workload: Workload, context: PodContext, events: list[Event]
 ) -> list[Write]:
+    """Return the writes that start eligible pods. Warnings are appended to `events`."""
     writes = []
     for name, pods in described.eligible.items():
         candidates = islice(_pods_to_ungate(workload, name, pods, context, events), _STARTS_AT_ONCE)
@@ -256,6 +276,10 @@ def _ungate_writes(
 def _pods_to_ungate(
     workload: Workload, name: str, pods: Sequence[Pod], context: PodContext, events: list[Event]
 ) -> Iterator[PodToUngate]:
+    """Yield each waiting pod of a pod set with the patch that injects the admission.
+
+    A pod that contradicts the admission is skipped, and a warning is appended to `events`.
+    """
     for pod in filter(pod_meta.is_waiting, pods):
         try:
             info = info_from_admission(workload, name, context.view, context.settings)
@@ -273,7 +297,7 @@ def _injection_patch(pod: Pod, info: PodSetInfo, workload: Workload) -> Obj:
     before = pod.body or {}
     after = clone(before)
     inject(after, info)
-    # Its user may have taken that off while it waited, and it would then pass for a job's pod.
+    # A user may have removed the role while the pod waited, and it would pass for a job's pod.
     after["metadata"]["annotations"].setdefault(pod_meta.ROLE, role_of(pod))
     if pod_meta.has_serving_workload(pod) and workload.queue_name:
         after["metadata"]["labels"][names.QUEUE_LABEL] = workload.queue_name
@@ -283,7 +307,10 @@ def _injection_patch(pod: Pod, info: PodSetInfo, workload: Workload) -> Obj:
 def failure_to_start(
     described: WorkloadPods, workload: Workload, context: PodContext
 ) -> Because | None:
-    """Nothing runs yet, and a pod contradicts its admission. Its spec cannot be put right."""
+    """Return a reason to finish the Workload if nothing runs and a pod contradicts the admission.
+
+    A pod's spec cannot be put right, so to wait would only keep the quota from others.
+    """
     if not workload.may_run_pods or any(occupies_slot(pod, context) for pod in described.pods):
         return None
     events: list[Event] = []

@@ -1,4 +1,4 @@
-"""One Workload and its pods, as an adapter sees them."""
+"""`WorkloadPods`, the description of one Workload and its pods, and helpers to fill it in."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,28 +24,37 @@ PAUSED_MESSAGE = f"Paused by the annotation {names.PAUSED_ANNOTATION}"
 
 @dataclass(slots=True)
 class WorkloadPods:
+    """One Workload, the pods that name it, and what is to become of each.
+
+    `single`, `group` or `serving` fills it in, and `steps` turns it into writes and a report.
+    """
+
     # Every pod that names the Workload, whether or not it has a right to it.
     pods: Sequence[Pod]
     # None if it does not exist, or is somebody else's.
     workload: Workload | None = None
-    # The pods that may use the admission, by pod set, best claim first. Others are stopped.
+    # The pods that may use the admission, by pod set, in the order in which they get slots.
+    # Any other pod stays gated, or is stopped if it runs.
     eligible: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
-    # The adapter's part of the report. `steps` adds what follows from the pods alone.
+    # The kind's part of the report. `steps` adds what follows from the pods alone.
     report: OwnerReport = field(default_factory=OwnerReport)
-    # The pods are replicas of a service, and not parts of a job.
+    # The pods are replicas that serve, and not parts of a job.
     serves: bool = False
     # Stop the pods, whatever the admission says.
     paused: bool = False
-    # Pods that are surplus, and those that go because their Workload is deleted.
+    # Pods beyond the size of their group, which are deleted at once.
     surplus: Sequence[Pod] = ()
+    # Pods that go, even if they only wait, because their Workload is deleted.
     to_delete: Sequence[Pod] = ()
-    # Waiting pods from a backup, which their controller is to make anew.
+    # Waiting pods from a backup, which are deleted so that their controller creates them anew.
     from_backup: Sequence[Pod] = ()
-    # The UIDs of pods that are over, but must keep their finalizer.
+    # The UIDs of pods that must keep their finalizer even if they have ended or are deleted.
     keep_finalizer: Collection[str] = ()
-    # What is to become of the Workload: who else is to own it, and a merge patch.
+    # The write that creates the Workload, if it is missing and can be created.
     create_workload: Write | None = None
+    # Who is to own the Workload besides the eligible pods. For one UID, an entry here wins.
     extra_owners: Sequence[OwnerReference] = ()
+    # A merge patch that makes the Workload follow its pods or its serving object.
     workload_patch: Obj = field(default_factory=dict)
     delete_workload: bool = False
     events: Sequence[Event] = ()
@@ -53,20 +62,28 @@ class WorkloadPods:
 
 @dataclass(frozen=True, slots=True)
 class PodContext:
+    """What one reconcile or report may read, with the helpers that depend on the settings."""
+
     view: View
     settings: Settings
     now: float
 
     def topology_request(self, template: Obj, index_label: str | None) -> Obj | None:
+        """Return the template's topology request, or None if topology-aware scheduling is off."""
         enabled = self.settings.enabled("TopologyAwareScheduling")
         return topology_request(template, index_label) if enabled else None
 
     def pod_set_like(self, pod: Pod, name: str, count: int) -> Obj:
+        """Return a Workload's pod set for `count` pods like this one."""
         request = self.topology_request(pod.body or {}, pod_meta.INDEX_LABEL)
         return workloads.pod_set(name, count, {"spec": spec_of(pod)}, topology_request=request)
 
     def fits_prebuilt(self, pod: Pod, pod_set: PodSet) -> bool:
-        """A prebuilt template lacks the pod's defaults and sidecars, which are charged on top."""
+        """Return whether a pod may run in a pod set of a prebuilt Workload.
+
+        A prebuilt template lacks the pod's defaults and sidecars. So the pod may request more if it
+        was made from that template, and the excess is charged on top.
+        """
         asked, granted = self.topology_request(pod.body or {}, None), pod_set.topology_request
         if asked and not all((granted or {}).get(field) == asked[field] for field in asked):
             return False
@@ -76,7 +93,11 @@ class PodContext:
 
 
 def workload_key(pod: Pod) -> Key | None:
-    """The Workload that a pod of ours names, or that is to be made for it."""
+    """Return the Workload that a pod of this integration names, or that is to be created for it.
+
+    Return None for any other pod, such as a job's, and for a pod of a StatefulSet or a
+    LeaderWorkerSet that has not been assigned to a Workload yet.
+    """
     meta = pod.meta
     if pod_meta.ROLE in meta.annotations and pod.workload:
         ours = True  # we started it, whatever has become of its label
@@ -90,18 +111,22 @@ def workload_key(pod: Pod) -> Key | None:
     return meta.namespace, name or prebuilt_workload(meta) or workloads.workload_name(POD, meta)
 
 
+# Unlike PODS_BY_WORKLOAD, this has the pods that still wait, and has no pod of a job.
 QUEUED_PODS_BY_WORKLOAD = Index(POD, lambda pod: [key] if (key := workload_key(pod)) else [])
 
 
 def is_deactivated(workload: Workload) -> bool:
-    """Deleting it would lose a deactivation. One that is finished first is never deactivated."""
+    """Return whether the Workload is deactivated or about to be, which a deletion would lose.
+
+    A Workload that is finished before its deactivation takes effect is never deactivated.
+    """
     return not workload.active or (
         workload.is_true(DEACTIVATION_TARGET) and not workload.is_finished
     )
 
 
 def in_start_order(pods: Iterable[Pod]) -> list[Pod]:
-    """Pods that were started, then the oldest. Every leader thus picks the same ones."""
+    """Sort started pods first, and then the oldest, so that every leader picks the same ones."""
     return sorted(pods, key=lambda p: (pod_meta.is_gated(p), p.meta.created_at, p.meta.name))
 
 
@@ -110,6 +135,7 @@ def warning(pod: Pod, reason: str, message: str) -> Event:
 
 
 def name_conflicts(pods: Iterable[Pod], name: str) -> list[Event]:
+    """Return a warning for each waiting pod that its Workload's name is taken by other work."""
     message = f"The Workload {name} belongs to other work, so this pod cannot start under it"
     return [
         warning(pod, "WorkloadNameConflict", message) for pod in pods if pod_meta.is_waiting(pod)
