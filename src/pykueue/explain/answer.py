@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from enum import StrEnum
+from itertools import islice
 from typing import NamedTuple
 
 from pykueue.api.objects import Obj, without_blanks
@@ -74,7 +75,7 @@ class Question(NamedTuple):
 
 
 def join_first_few(parts: Iterable[str], count: int, separator: str = "; ") -> str:
-    shown = [part for _, part in zip(range(MAX_NAMED), parts, strict=False)]
+    shown = list(islice(parts, MAX_NAMED))
     more = f"{separator}and {count - len(shown)} more" if count > len(shown) else ""
     return separator.join(shown) + more
 

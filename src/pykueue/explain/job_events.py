@@ -47,16 +47,26 @@ class JobEvents:
             return Plan()
         context = self._sources.workloads.context(workload, view, now)
         job = context.owner.owner if context.owner else None
-        if job is None or context.decision or (workload.is_queued and context.wait is None):
+        if job is None:
             return Plan()
+        if context.decision or (workload.is_queued and context.wait is None):
+            return Plan()  # a status write is on its way, and the event follows that
         # Whoever reads the event may have no rights outside its namespace.
-        question = Question(self._sources, now, key[0], may_name=lambda _: False)
-        verdict, headline, *_ = answer_for_workload(workload, question, in_full=False)
+        question = Question(self._sources, now, workload.meta.namespace, may_name=lambda _: False)
+        answer = answer_for_workload(workload, question, in_full=False)
+        verdict = answer.verdict
         if verdict is WhyVerdict.FINISHED:
             return Plan()
         self._posted.add(key)
-        warning = verdict is WhyVerdict.NEVER
-        return Plan(events=(Event(*job, verdict.title(), f"{verdict}: {headline}", warning),))
+        job_kind, job_meta = job
+        event = Event(
+            job_kind,
+            job_meta,
+            reason=verdict.title(),
+            message=f"{verdict}: {answer.headline}",
+            warning=verdict is WhyVerdict.NEVER,
+        )
+        return Plan(events=(event,))
 
 
 def _needs_no_event(workload: Workload) -> bool:

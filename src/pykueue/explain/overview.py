@@ -40,7 +40,8 @@ def quota_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
     visible = _cluster_queues_of(sources, namespace) if namespace else None
     for root in _by_name(node for node in sources.scheduler.quota_nodes() if node.parent is None):
         if visible is None or any(_is_among(node, visible) for node in root.subtree()):
-            yield from _subtree(sources, root, visible)[1]
+            _, rows = _subtree(sources, root, visible)
+            yield from rows
 
 
 def topology_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
@@ -48,9 +49,9 @@ def topology_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
     visible = _cluster_queues_of(sources, namespace) if namespace else None
     covered: dict[str, set[str]] = {}
     for queue in sources.store.all(CLUSTER_QUEUE):
-        for group in (
-            queue.spec.resource_groups if visible is None or queue.meta.name in visible else ()
-        ):
+        if visible is not None and queue.meta.name not in visible:
+            continue
+        for group in queue.spec.resource_groups:
             for flavor in group.flavors:
                 covered.setdefault(flavor, set()).update(group.resources)
     for tree in free_capacity(sources):
@@ -103,7 +104,7 @@ def _by_name(nodes: Iterable[QuotaNode]) -> list[QuotaNode]:
 def _subtree(
     sources: Source, node: QuotaNode, visible: set[str] | None
 ) -> tuple[_Totals, list[Obj]]:
-    totals = _Totals(Counter({key: quota.nominal for key, quota in node.quotas.items()}))
+    totals = _Totals(quota=Counter({key: quota.nominal for key, quota in node.quotas.items()}))
     below: list[Obj] = []
     for child in _by_name(child for child in node.children if child.parent is node):
         child_totals, rows = _subtree(sources, child, visible)
@@ -130,7 +131,9 @@ def _add_queue_totals(sources: Source, name: str, totals: _Totals) -> str | None
     report = sources.scheduler.cluster_queue_report(name)
     since = min(map(_queued_at, sources.scheduler.pending(name)), default=None)
     used = Counter(report.reserved_usage)
-    totals.add(_Totals(Counter(), used, report.admitted, report.pending, since))
+    totals.add(
+        _Totals(used=used, admitted=report.admitted, waiting=report.pending, waiting_since=since)
+    )
     return None if report.active_condition.active else report.active_condition.reason
 
 
@@ -148,5 +151,6 @@ def _amounts(node: QuotaNode, key: FlavorResource, totals: _Totals) -> Obj:
         "borrowed": max(0, node.usage.get(key, 0) - pooled) if node.parent else 0,
         "limit": node.potential_available(key) + quota - pooled,
     }
-    shown = {name: format_amount(key[1], amount) for name, amount in amounts.items()}
-    return {"flavor": key[0], "resource": key[1]} | shown
+    flavor, resource = key
+    shown = {name: format_amount(resource, amount) for name, amount in amounts.items()}
+    return {"flavor": flavor, "resource": resource} | shown

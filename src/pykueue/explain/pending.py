@@ -41,26 +41,25 @@ def answer_for_pending(explanation: Explanation, question: Question) -> Answer:
         return answer_for_unusable_queue(obstacles[0], question)
     main = main_obstacle(explanation)
     turn = next((each for each in obstacles if each.cause in _WAITS_FOR_OTHERS), None)
-    rest = [each for each in obstacles if each is not turn and (turn or each is not main)]
     if turn:
         answer = _answer_for_turn(turn, explanation, question)
     else:
         verdict = WhyVerdict.WAITING if explanation.could_ever_fit else WhyVerdict.NEVER
         answer = Answer(verdict, _describe(main, explanation, question))
+    in_headline = turn or main
+    rest = [obstacle for obstacle in obstacles if obstacle is not in_headline]
     lines = (_describe(each, explanation, question) for each in rest[:MAX_OTHER_OBSTACLES])
     return answer.with_details(*(f"Also: {line}" for line in lines))
 
 
 def main_obstacle(explanation: Explanation) -> Obstacle:
-    def nearness(obstacle: Obstacle) -> tuple[int, bool]:
-        rank = (
-            _MOST_TRANSIENT_FIRST.index(obstacle.cause)
-            if obstacle.cause in _MOST_TRANSIENT_FIRST
-            else len(_MOST_TRANSIENT_FIRST)
-        )
-        return rank, obstacle.resource in _COMMON_RESOURCES
+    return min(explanation.obstacles, key=_headline_order)
 
-    return min(explanation.obstacles, key=nearness)
+
+def _headline_order(obstacle: Obstacle) -> tuple[int, bool]:
+    causes = _MOST_TRANSIENT_FIRST
+    rank = causes.index(obstacle.cause) if obstacle.cause in causes else len(causes)
+    return rank, obstacle.resource in _COMMON_RESOURCES
 
 
 def answer_for_unusable_queue(obstacle: Obstacle, question: Question) -> Answer:
@@ -130,19 +129,16 @@ def _describe(obstacle: Obstacle, explanation: Explanation, question: Question) 
         needs = _describe_request(request, resource)
         lack = f"needs {needs}, and ClusterQueue {queue} has no quota for that"
         return lack + did_you_mean(resource, covered)
-    if (
-        obstacle.placement_failure
-        and obstacle.placement_failure.nodes
-        and not obstacle.placement_failure.problem
-    ):
+    failure = obstacle.placement_failure
+    if failure and failure.nodes and not failure.problem:
         return _describe_node_shortage(obstacle, request, queue, question)
-    if obstacle.placement_failure:
+    if failure:
         return f"{obstacle.detail}."
     levels = question.sources.scheduler.capacity_report.levels(obstacle.flavor)
-    if obstacle.cause is Cause.TOPOLOGY_MISMATCH and levels:
-        for level in (each for each in _requested_levels(request) if each not in levels):
-            lack = f"the topology of flavor {obstacle.flavor} has no level {level}"
-            return lack + did_you_mean(level, levels)
+    unknown = [level for level in _requested_levels(request) if level not in levels]
+    if obstacle.cause is Cause.TOPOLOGY_MISMATCH and levels and unknown:
+        lack = f"the topology of flavor {obstacle.flavor} has no level {unknown[0]}"
+        return lack + did_you_mean(unknown[0], levels)
     return _plain_sentence(obstacle)
 
 
@@ -153,14 +149,14 @@ def _plain_sentence(obstacle: Obstacle) -> str:
 
 def _describe_quota_shortage(obstacle: Obstacle, limit: Limit, request: PodSetRequest) -> str:
     resource, owner = obstacle.resource, f"{limit.kind} {limit.name}"
-    asked, room, bound = (
+    requested, room, bound = (
         format_amount(resource, each)
         for each in (obstacle.requested, obstacle.available, limit.amount)
     )
     needs = _describe_request(request, resource)
     if obstacle.requested != request.pods * _amount_per_pod(request, resource):
-        needs = f"{asked} {resource}"
-    binds = {
+        needs = f"{requested} {resource}"
+    binding_limit = {
         "nominalQuota": f"{owner} has {bound} in all",
         "borrowingLimit": f"{owner} may borrow {bound} at most",
         "lendingLimit": f"{owner} lends {bound} at most",
@@ -169,7 +165,9 @@ def _describe_quota_shortage(obstacle: Obstacle, limit: Limit, request: PodSetRe
         state = f"its queue can never have more than {room}"
     else:
         state = f"its queue has only {room} free" if obstacle.available else "none is free"
-    return f"needs {needs} of flavor {obstacle.flavor}, and {state}: {binds} ({limit.field})."
+    return (
+        f"needs {needs} of flavor {obstacle.flavor}, and {state}: {binding_limit} ({limit.field})."
+    )
 
 
 def _describe_node_shortage(
@@ -189,21 +187,20 @@ def _describe_node_shortage(
     room = f"{subject} room for {failure.fitting} of those pods{even}."
     for port in filter(is_host_port, sorted(failure.lacking)):
         room += f" Of those nodes, {failure.lacking[port]} already have {port} in use."
-    return f"needs {_describe_request(request, resource)}{where}, and {room}" + _quota_note(
-        obstacle, resource, queue, question
-    )
+    note = _quota_note(obstacle, resource, queue, question)
+    return f"needs {_describe_request(request, resource)}{where}, and {room}{note}"
 
 
 def _quota_note(obstacle: Obstacle, resource: str, queue: str, question: Question) -> str:
-    record, key = (
-        question.sources.store.get(CLUSTER_QUEUE, ("", queue)),
-        (obstacle.flavor, resource),
-    )
-    groups = record.spec.resource_groups if record and obstacle.cause is Cause.NODES_BUSY else ()
-    for quota in filter(None, (g.flavors.get(obstacle.flavor, {}).get(resource) for g in groups)):
-        used = question.sources.scheduler.cluster_queue_report(queue).reserved_usage.get(key, 0)
-        used_of = f"{format_amount(resource, used)} of {format_amount(resource, quota.nominal)}"
-        return f" Quota is fine ({used_of} used)."
+    sources, flavor = question.sources, obstacle.flavor
+    record = sources.store.get(CLUSTER_QUEUE, ("", queue))
+    if record is None or obstacle.cause is not Cause.NODES_BUSY:
+        return ""
+    for group in record.spec.resource_groups:
+        if quota := group.flavors.get(flavor, {}).get(resource):
+            usage = sources.scheduler.cluster_queue_report(queue).reserved_usage
+            used = format_amount(resource, usage.get((flavor, resource), 0))
+            return f" Quota is fine ({used} of {format_amount(resource, quota.nominal)} used)."
     return ""
 
 
@@ -221,18 +218,16 @@ def level_noun(level: str) -> str:
 
 
 def _amount_per_pod(request: PodSetRequest, resource: str) -> int:
-    return (
-        1
-        if resource == "pods"
-        else {**request.demand.node, **request.demand.quota}.get(resource, 0)
-    )
+    if resource == "pods":
+        return 1
+    return {**request.demand.node, **request.demand.quota}.get(resource, 0)
 
 
 def _describe_request(request: PodSetRequest, resource: str) -> str:
     if resource == "pods":
         return f"{request.pods} pods"
-    each = f"{format_amount(resource, _amount_per_pod(request, resource))} {resource}"
-    return each if request.pods == 1 else f"{request.pods} x {each}"
+    per_pod = f"{format_amount(resource, _amount_per_pod(request, resource))} {resource}"
+    return per_pod if request.pods == 1 else f"{request.pods} x {per_pod}"
 
 
 def _requested_levels(request: PodSetRequest) -> Iterator[str]:

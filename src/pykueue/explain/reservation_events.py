@@ -54,15 +54,16 @@ class ReservationEvents:
 def _waits_with_quota(workload: Record | None) -> bool:
     if not isinstance(workload, Workload) or not workload.has_quota_reservation:
         return False
-    return (
-        not workload.is_admitted or bool(workload.unhealthy_nodes)
-    ) and not workload.must_release_quota
+    waits = not workload.is_admitted or bool(workload.unhealthy_nodes)
+    return waits and not workload.must_release_quota
 
 
 def _check_events_on_pods(workload: Workload, view: View) -> Iterator[Event]:
     """A suspended job gets the same from its own reconciler."""
     message = pending_messages(workload)
-    for owner in workload.meta.owners if message else ():
+    if not message:
+        return
+    for owner in workload.meta.owners:
         pod = view.get(POD, (workload.meta.namespace, owner.name)) if owner.kind == "Pod" else None
         if pod and pod.meta.uid == owner.uid:
             yield Event(POD, pod.meta, "UpdatedAdmissionCheck", message)

@@ -19,7 +19,7 @@ from pykueue.scheduling.topology.capacity_report import CapacityUser
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.what_if import QuotaUser, WhatIf
 
-_HIGHEST_PRIORITY = 2**31 - 1
+_LOWEST_PRIORITY, _HIGHEST_PRIORITY = -(2**31), 2**31 - 1  # a priority is an int32
 _MAX_NODES_ITEMIZED = 8
 _MAX_QUEUES_TRIED = 20
 
@@ -32,19 +32,15 @@ def with_suggestions(
         return answer
     obstacle = main_obstacle(explanation) if explanation.obstacles else None
     lacks_room = obstacle is not None and obstacle.cause in (Cause.QUOTA, Cause.NODES_BUSY)
-    if obstacle and obstacle.placement_failure and _has_usable_nodes(obstacle.placement_failure):
-        request = next(a for a in explanation.requests if a.pod_set.name == obstacle.pod_set)
-        answer = answer.with_details(
-            *_describe_domains(
-                obstacle.placement_failure, scarce_resource(obstacle, request), question
-            )
-        )
+    if obstacle and (failure := obstacle.placement_failure) and _has_usable_nodes(failure):
+        request = next(r for r in explanation.requests if r.pod_set.name == obstacle.pod_set)
+        resource = scarce_resource(obstacle, request)
+        answer = answer.with_details(*_describe_domains(failure, resource, question))
     elif obstacle and lacks_room:
-        answer = answer.with_details(
-            _describe_quota_users(obstacle, what_if.quota_users(obstacle), explanation, question)
-        )
+        users = what_if.quota_users(obstacle)
+        answer = answer.with_details(_describe_quota_users(obstacle, users, explanation, question))
     if workload.admission:
-        return answer  # it only waits to grow
+        return answer  # a StatefulSet that waits to scale up has no position in the queue
     position, pending = what_if.position()
     answer = answer._replace(position=position)
     answer = answer.with_details(
@@ -67,7 +63,11 @@ def with_suggestions(
             f"Time limits make room for it by {format_time(moment)}{proviso}."
         )
     if answer.verdict is not WhyVerdict.BLOCKED:
-        answer = answer.with_details(*_suggest_job_changes(workload, what_if, answer.verdict))
+        answer = answer.with_details(
+            _suggest_preferred_topology(workload, what_if),
+            _suggest_fewer_pods(workload, what_if, answer.verdict),
+            _suggest_priority(workload, what_if),
+        )
     return answer.with_details(
         _suggest_other_queue(workload, what_if, question), _suggest_from_obstacle(obstacle)
     )
@@ -80,7 +80,9 @@ def _describe_quota_users(
         amount = f"{format_amount(obstacle.resource, user.amount)} {obstacle.resource}"
         if user.cluster_queue == explanation.cluster_queue:
             return f"{question.job_name(user.workload)}, {amount}"
-        whose = f"ClusterQueue {user.cluster_queue}" + (", which borrows" * user.borrows)
+        whose = f"ClusterQueue {user.cluster_queue}"
+        if user.borrows:
+            whose += ", which borrows"
         return f"{question.job_name(user.workload)}, {amount} in {whose}"
 
     return f"In the way: {join_first_few(map(describe, users), len(users))}." if users else None
@@ -107,48 +109,54 @@ def _describe_domains(
         if 1 < len(by_node) <= _MAX_NODES_ITEMIZED and sum(by_node) == domain.free.get(resource):
             line += f" ({'+'.join(format_amount(resource, each) for each in by_node)})"
         found = report.users(failure.flavor, domain.values, resource)
-        found = [each for each in found if not (failure.if_empty and each.workload)]
-        yield line + (
-            f"   in the way: {join_first_few(map(describe, found), len(found))}" if found else ""
-        )
+        if failure.if_empty:
+            # The pods would not fit even if every Workload left, so none of them is in the way.
+            found = [user for user in found if user.workload is None]
+        if found:
+            line += f"   in the way: {join_first_few(map(describe, found), len(found))}"
+        yield line
     if failure.excluded:
         counts = "; ".join(f"{n} {reason}" for reason, n in sorted(failure.excluded.items()))
         yield f"Of the flavor's {failure.nodes} nodes it may not use: {counts}."
 
 
-def _suggest_job_changes(workload: Workload, what_if: WhatIf, verdict: WhyVerdict) -> Iterator[str]:
-    """Changes to the job itself."""
-    relaxed = tuple(map(_with_preferred_topology, workload.pod_sets))
-    if relaxed != workload.pod_sets and what_if.evaluate_changed(
-        workload._replace(pod_sets=relaxed)
-    ):
-        yield "It would start now with podset-preferred-topology."
-    widest = max(workload.pod_sets, key=lambda each: each.count)
-    if widest.count > 1:
-        index, shrunk = workload.pod_sets.index(widest), _edited(widest, {"minCount": 1})
-        sets = (*workload.pod_sets[:index], shrunk, *workload.pod_sets[index + 1 :])
-        which = f" in pod set {widest.name}" if len(sets) > 1 else ""
-        if evaluation := what_if.evaluate_changed(workload._replace(pod_sets=sets)):
-            pods = evaluation.assignment.pods[index]
-            yield f"It would start now with {pods} of its {widest.count} pods{which}."
-        elif verdict is WhyVerdict.NEVER and (
-            evaluation := what_if.evaluate_changed(
-                workload._replace(pod_sets=sets), EvaluationMode.EMPTY_CLUSTER
-            )
-        ):
-            pods = evaluation.assignment.pods[index]
-            yield f"At most {pods} of its {widest.count} pods{which} could fit."
-    if evaluation := what_if.evaluate_changed(
-        workload._replace(priority=_HIGHEST_PRIORITY), EvaluationMode.WITH_PREEMPTION
-    ):
-        needed = 1 + max(
-            (each.reservation.priority for each in evaluation.victims), default=-(2**31)
-        )
-        raised = workload._replace(priority=needed)
-        if needed > workload.priority and what_if.evaluate_changed(
-            raised, EvaluationMode.WITH_PREEMPTION
-        ):
-            yield f"With priority {needed} it would preempt its way in. It has {workload.priority}."
+def _suggest_preferred_topology(workload: Workload, what_if: WhatIf) -> str | None:
+    relaxed = workload._replace(pod_sets=tuple(map(_with_preferred_topology, workload.pod_sets)))
+    if relaxed.pod_sets != workload.pod_sets and what_if.evaluate_changed(relaxed):
+        return "It would start now with podset-preferred-topology."
+    return None
+
+
+def _suggest_fewer_pods(workload: Workload, what_if: WhatIf, verdict: WhyVerdict) -> str | None:
+    largest = max(workload.pod_sets, key=lambda pod_set: pod_set.count)
+    if largest.count <= 1:
+        return None
+    pod_sets, index = list(workload.pod_sets), workload.pod_sets.index(largest)
+    pod_sets[index] = _edited(largest, {"minCount": 1})
+    shrinkable = workload._replace(pod_sets=tuple(pod_sets))
+    of_all = f"of its {largest.count} pods"
+    if len(pod_sets) > 1:
+        of_all += f" in pod set {largest.name}"
+    if evaluation := what_if.evaluate_changed(shrinkable):
+        return f"It would start now with {evaluation.assignment.pods[index]} {of_all}."
+    if verdict is not WhyVerdict.NEVER:
+        return None
+    if evaluation := what_if.evaluate_changed(shrinkable, EvaluationMode.EMPTY_CLUSTER):
+        return f"At most {evaluation.assignment.pods[index]} {of_all} could fit."
+    return None
+
+
+def _suggest_priority(workload: Workload, what_if: WhatIf) -> str | None:
+    mode = EvaluationMode.WITH_PREEMPTION
+    at_highest = what_if.evaluate_changed(workload._replace(priority=_HIGHEST_PRIORITY), mode)
+    if at_highest is None:
+        return None
+    victim_priorities = (victim.reservation.priority for victim in at_highest.victims)
+    needed = 1 + max(victim_priorities, default=_LOWEST_PRIORITY)
+    raised = workload._replace(priority=needed)
+    if needed > workload.priority and what_if.evaluate_changed(raised, mode):
+        return f"With priority {needed} it would preempt its way in. It has {workload.priority}."
+    return None
 
 
 def _with_preferred_topology(pod_set: PodSet) -> PodSet:
@@ -187,6 +195,8 @@ def _suggest_from_obstacle(obstacle: Obstacle) -> str | None:
     if obstacle.limit is None:
         return None
     more = format_amount(obstacle.resource, obstacle.requested - obstacle.available)
-    field, kind, name, _ = obstacle.limit
-    setting = "quota in" if (field, kind) == ("nominalQuota", "Cohort") else f"the {field} of"
-    return f"It lacks {more} {obstacle.resource}. An admin could raise {setting} {kind} {name}."
+    limit = obstacle.limit
+    is_pooled = limit.field == "nominalQuota" and limit.kind == "Cohort"
+    setting = "quota in" if is_pooled else f"the {limit.field} of"
+    remedy = f"An admin could raise {setting} {limit.kind} {limit.name}."
+    return f"It lacks {more} {obstacle.resource}. {remedy}"

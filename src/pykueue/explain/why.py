@@ -36,7 +36,7 @@ def answer_why(
     record = sources.store.get(kind, key)
     if record is None:
         return None
-    question = Question(sources, now, key[0], may_name)
+    question = Question(sources, now, record.meta.namespace, may_name)
     if workloads := _workloads_of(kind, record, question):
         return _answer_for_workloads(workloads, question)
     answer = _answer_without_workload(kind, record, question)
@@ -94,7 +94,8 @@ def _answer_without_workload(kind: AnyKind, record: Record, question: Question) 
     if isinstance(record, Pod) and record.has_ended:
         return Answer(WhyVerdict.FINISHED, f"{record.phase}.")
     if not asks_to_be_queued(meta, settings) or not in_managed_namespace(meta, view.get, settings):
-        return _answer_for_unmanaged(meta, bool(job_kind and job_kind.is_suspended(body)), question)
+        suspended = job_kind is not None and job_kind.is_suspended(body)
+        return _answer_for_unmanaged(meta, suspended, question)
     if is_paused(meta):
         return answer_for_paused_job(f"{kind.name.lower()}/{meta.name}")
     try:
@@ -122,7 +123,8 @@ def _pod_specs(
         return job_kind.priority_specs(body)
     if kind is POD or kind is DEPLOYMENT:
         pods = view.find(PODS_BY_DEPLOYMENT, record.meta.key) if kind is DEPLOYMENT else []
-        return [dig(each, "spec") or {} for each in [pod.body for pod in pods] or [body]]
+        bodies = [pod.body for pod in pods] or [body]
+        return [dig(each, "spec") or {} for each in bodies]
     return [dig(body, *path, "spec") or {} for path in template_paths(body)]
 
 

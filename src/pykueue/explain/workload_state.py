@@ -31,26 +31,22 @@ _PREEMPTOR_CLAUSES = {
 _STOPPING = "It keeps its quota until its pods have stopped."
 
 
-def answer_for_workload(workload: Workload, question: Question, in_full: bool = True) -> Answer:
+def answer_for_workload(workload: Workload, question: Question, *, in_full: bool = True) -> Answer:
     """Unless `in_full`, only the verdict and the headline can be relied on."""
     context = question.sources.workloads.context(workload, question.sources.store, question.now)
-    answer = _answer_if_finished(workload, context) or _answer_if_stopped(
-        workload, context, question
-    )
+    answer = _answer_if_finished(workload, context)
+    answer = answer or _answer_if_stopped(workload, context, question)
     if answer is None and workload.admission:
         answer = _answer_for_reserved(workload, question, in_full)
         if answer.verdict is WhyVerdict.RUNNING and context.owner and context.owner.departing:
             answer = answer.with_details(f"Its job has ended or is being deleted. {_STOPPING}")
     elif answer is None:
-        answer = _answer_if_not_queued(workload, context, question) or _answer_for_queued(
-            workload, question, in_full
-        )
+        answer = _answer_if_not_queued(workload, context, question)
+        answer = answer or _answer_for_queued(workload, question, in_full)
         answer = answer._replace(since=_true_since(workload, EVICTED) or workload.meta.created_at)
         if in_full and (eviction := workload.eviction):
-            when = format_time(eviction.evicted_at)
-            answer = answer.with_details(
-                f"At {when} it was {_describe_eviction(eviction, question)}."
-            )
+            when, how = format_time(eviction.evicted_at), _describe_eviction(eviction, question)
+            answer = answer.with_details(f"At {when} it was {how}.")
     queue = context.cluster_queue
     return answer._replace(workload=workload.meta.name, cluster_queue=queue and queue.meta.name)
 
@@ -111,9 +107,7 @@ def _answer_for_reserved(workload: Workload, question: Question, in_full: bool) 
     queue, since = workload.admission.cluster_queue, _true_since(workload, QUOTA_RESERVED)
     if eviction := workload.eviction:
         headline = f"it is stopping: it was {_describe_eviction(eviction, question)}."
-        return Answer(WhyVerdict.WAITING, headline, _true_since(workload, EVICTED)).with_details(
-            _STOPPING
-        )
+        return Answer(WhyVerdict.WAITING, headline, eviction.evicted_at).with_details(_STOPPING)
     if not workload.is_admitted:
         unready = [check for check in workload.checks if check.state != "Ready"]
         awaited = "its nodes" if workload.admission.awaits_topology else "admission"
@@ -142,22 +136,19 @@ def _answer_for_running(workload: Workload, question: Question, in_full: bool) -
     admission, limit = workload.admission, execution_deadline(workload)
     pods = sum(map(workload.slot_count, admission.assignments))
     flavors = f" on flavor {', '.join(sorted(admission.flavors))}" if admission.flavors else ""
-    headline = f"ClusterQueue {admission.cluster_queue} admitted {pods} pod{'s' * (pods != 1)}"
-    answer = Answer(
-        WhyVerdict.RUNNING, f"{headline}{flavors}.", _true_since(workload, ADMITTED)
-    ).with_details(
+    noun = "pod" if pods == 1 else "pods"
+    headline = f"ClusterQueue {admission.cluster_queue} admitted {pods} {noun}{flavors}."
+    unhealthy = ", ".join(workload.unhealthy_nodes)
+    answer = Answer(WhyVerdict.RUNNING, headline, _true_since(workload, ADMITTED)).with_details(
         _describe_excess(workload, question),
         "Not all its pods are ready yet." if workload.is_false(PODS_READY) else None,
         f"Its time limit ends it at {format_time(limit)}." if limit else None,
-        f"It waits for a node in place of {', '.join(workload.unhealthy_nodes)}."
-        if workload.unhealthy_nodes
-        else None,
+        f"It waits for a node in place of {unhealthy}." if unhealthy else None,
     )
+    # The scheduler explains a running Workload only if that waits for quota to scale up.
     if in_full and question.sources.scheduler.explain(workload.meta.uid):
-        more, scale_up = (
-            sum(workload.scale_up_counts.values()),
-            _answer_for_queued(workload, question, in_full),
-        )
+        more = sum(workload.scale_up_counts.values())
+        scale_up = _answer_for_queued(workload, question, in_full)
         return answer.with_details(
             f"{more} more: {scale_up.verdict}: {scale_up.headline}", *scale_up.details
         )
@@ -165,13 +156,14 @@ def _answer_for_running(workload: Workload, question: Question, in_full: bool) -
 
 
 def _describe_excess(workload: Workload, question: Question) -> str | None:
-    usage = sorted(
-        question.sources.scheduler_sync.live_pods.excess(workload.meta.key).usage.items()
+    excess = question.sources.scheduler_sync.live_pods.excess(workload.meta.key)
+    if not excess.usage:
+        return None
+    amounts = ", ".join(
+        f"{format_amount(resource, amount)} {resource}"
+        for (_flavor, resource), amount in sorted(excess.usage.items())
     )
-    amounts = ", ".join(f"{format_amount(name, amount)} {name}" for (_, name), amount in usage)
-    return (
-        f"Its live pods request {amounts} more than that, which is charged too." if usage else None
-    )
+    return f"Its live pods request {amounts} more than that, which is charged too."
 
 
 def _answer_if_not_queued(

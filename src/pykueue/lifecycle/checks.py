@@ -18,12 +18,13 @@ def sync_with_cluster_queue(builder: StatusBuilder) -> None:
         return
     wanted = _required_checks(queue.spec, workload)
     kept = [
-        each for each in workload.checks if each.name in wanted or each.state in _NEGATIVE_STATES
+        check
+        for check in workload.checks
+        if check.name in wanted or check.state in _NEGATIVE_STATES
     ]
-    added = sorted(wanted - {each.name for each in kept})
-    builder.update(
-        checks=(*kept, *(AdmissionCheckState(name, "Pending", int(builder.now)) for name in added))
-    )
+    added = sorted(wanted - {check.name for check in kept})
+    new = (AdmissionCheckState(name, "Pending", int(builder.now)) for name in added)
+    builder.update(checks=(*kept, *new))
 
 
 def _required_checks(queue: ClusterQueueSpec, workload: Workload) -> set[str]:
@@ -41,33 +42,36 @@ def apply_retry_or_rejection(builder: StatusBuilder) -> None:
     workload = builder.workload
     if not workload.active or not workload.checks:
         return
-    if rejected := [each for each in workload.checks if each.state == "Rejected"]:
+    if rejected := [check for check in workload.checks if check.state == "Rejected"]:
         description = _describe(rejected)
         if mark_for_deactivation(builder, "AdmissionCheck", description):
             builder.add_event(
                 "AdmissionCheckRejected", f"Deactivated due to {description}", warning=True
             )
-    elif retries := [each for each in workload.checks if each.state == "Retry"]:
+    elif retries := [check for check in workload.checks if check.state == "Retry"]:
         if workload.has_quota_reservation and not workload.is_true(EVICTED):
             evict(builder, "AdmissionCheck", f"Evicted due to {_describe(retries)}")
         _reset_retries(builder, retries)
 
 
 def _reset_retries(builder: StatusBuilder, retries: list[AdmissionCheckState]) -> None:
-    delays = [each.changed_at + each.requeue_after for each in retries if each.requeue_after]
+    delays = [check.changed_at + check.requeue_after for check in retries if check.requeue_after]
     if delays:
         builder.update(requeue_at=max(*delays, builder.workload.requeue_at or 0))
     builder.update(
         checks=tuple(
-            each.reset(builder.now)._replace(retries=(each.retries or 0) + 1)
-            if each.state == "Retry"
-            else each
-            for each in builder.workload.checks
+            check.reset(builder.now)._replace(retries=(check.retries or 0) + 1)
+            if check.state == "Retry"
+            else check
+            for check in builder.workload.checks
         )
     )
 
 
 def _describe(checks: list[AdmissionCheckState]) -> str:
-    checks = sorted(checks, key=lambda each: each.name)
-    parts = (f'"{each.name}"' + (f" ({each.message})" if each.message else "") for each in checks)
-    return f"AdmissionCheck{'s' * (len(checks) > 1)} in {checks[0].state} state: {'; '.join(parts)}"
+    checks = sorted(checks, key=lambda check: check.name)
+    parts = (
+        f'"{check.name}"' + (f" ({check.message})" if check.message else "") for check in checks
+    )
+    noun = "AdmissionChecks" if len(checks) > 1 else "AdmissionCheck"
+    return f"{noun} in {checks[0].state} state: {'; '.join(parts)}"

@@ -68,12 +68,10 @@ def deactivate_if_too_many_pods(builder: StatusBuilder) -> None:
     """Only the job's owner can mend that, so it is not queued again by itself."""
     too_many, owner = builder.context.too_many_pods, builder.context.owner
     if owner and owner.outdated:
-        return  # it was scaled up in the open, and is being stopped to be queued for its new size
-    if (
-        too_many
-        and builder.workload.may_run_pods
-        and builder.is_due(too_many.since + _SECONDS_TO_SCALE_DOWN)
-    ):
+        return  # the job itself was scaled up, and is being stopped to be queued at its new size
+    if too_many is None or not builder.workload.may_run_pods:
+        return
+    if builder.is_due(too_many.since + _SECONDS_TO_SCALE_DOWN):
         builder.evidence = too_many.evidence
         mark_for_deactivation(builder, "TooManyPods", too_many.cause)
 
@@ -84,13 +82,16 @@ def evict_if_inactive(builder: StatusBuilder) -> None:
     if workload.active:
         return
     target = workload.conditions.get(DEACTIVATION_TARGET)
+    # Evicted stays true until the next reservation, so it may be left over from before a requeue.
     requeued_since = workload.admission is None and workload.is_true(REQUEUED)
     if target and target.is_true:
         message = kueue_messages.DEACTIVATED_DUE_TO_MESSAGE.format(detail=target.message)
         evict(builder, DEACTIVATED, message, cause=target.reason)
     elif requeued_since or not workload.is_true(EVICTED):
         evict(builder, DEACTIVATED, kueue_messages.DEACTIVATED_MESSAGE)
-    if workload.admission is None and builder.workload is not workload:
+    evicted_just_now = builder.workload is not workload
+    if evicted_just_now and workload.admission is None:
+        # No release will follow to set this, and `requeue` needs it to record the reactivation.
         eviction = builder.workload.conditions[EVICTED]
         builder.set_condition(REQUEUED, False, eviction.reason, eviction.message)
     builder.remove_condition(DEACTIVATION_TARGET)

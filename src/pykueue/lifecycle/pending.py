@@ -53,9 +53,8 @@ def requeue(builder: StatusBuilder) -> None:
 
 def record_wait_reason(builder: StatusBuilder) -> None:
     workload, owner, wait = builder.workload, builder.context.owner, builder.context.wait
-    was_gated = (reserved := builder.stored.conditions.get(QUOTA_RESERVED)) and (
-        reserved.reason == _GATED
-    )
+    stored = builder.stored.conditions.get(QUOTA_RESERVED)
+    was_gated = stored is not None and stored.reason == _GATED
     gates = workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION)
     if was_gated and not gates:
         builder.add_event(
@@ -76,9 +75,8 @@ def record_wait_reason(builder: StatusBuilder) -> None:
         if builder.set_condition(QUOTA_RESERVED, False, _GATED, f"Admission is gated by: {gates}"):
             builder.add_event(_GATED, f"Workload admission is gated by: {gates}")
     elif wait and workload.is_queued and builder.stored.is_queued:
-        if builder.set_condition(
-            QUOTA_RESERVED, False, wait.reason, _stable_message(builder.stored, wait)
-        ):
+        message = _stable_message(builder.stored, wait)
+        if builder.set_condition(QUOTA_RESERVED, False, wait.reason, message):
             builder.add_event("Pending", wait.message, warning=True)
         if wait.was_evaluated:
             builder.update(
@@ -93,11 +91,9 @@ def _stable_message(workload: Workload, wait: PendingReason) -> str:
     stored = workload.conditions.get(QUOTA_RESERVED)
     if stored is None or stored.generation != workload.meta.generation:
         return wait.message
-    return (
-        stored.message
-        if kueue_messages.differ_only_in_figures(stored.message, wait.message)
-        else wait.message
-    )
+    if kueue_messages.differ_only_in_figures(stored.message, wait.message):
+        return stored.message
+    return wait.message
 
 
 def _total_requests(workload: Workload, each_pod: tuple[Amounts, ...]) -> Mapping[str, Amounts]:

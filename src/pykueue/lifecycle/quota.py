@@ -25,11 +25,10 @@ def apply_decision(builder: StatusBuilder) -> None:
     decision, workload = builder.context.decision, builder.workload
     if decision is None or decision.workload.admission != workload.admission:
         return
+    owner = builder.context.owner
     unedited = decision.workload.meta.generation == workload.meta.generation
     match decision:
-        case Reserve() if (
-            unedited and workload.is_queued and not cannot_use_quota(builder.context.owner)
-        ):
+        case Reserve() if unedited and workload.is_queued and not cannot_use_quota(owner):
             _reserve(builder, decision)
         case Amend() if unedited and not workload.must_release_quota:
             builder.update(admission=decision.admission, unhealthy_nodes=decision.unhealthy_nodes)
@@ -159,7 +158,7 @@ def _shrunk_assignment(assignment: PodSetAssignment, count: int) -> PodSetAssign
     if count >= assignment.count:
         return assignment
     usage = {
-        resource: -(-amount * count // assignment.count)
+        resource: -(-amount * count // assignment.count)  # rounded up
         for resource, amount in assignment.usage.items()
     }
     topology = None

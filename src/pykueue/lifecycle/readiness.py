@@ -50,7 +50,8 @@ def sync_pods_ready(builder: StatusBuilder) -> None:
 def sync_waiting_for_replacement(builder: StatusBuilder) -> None:
     owner = builder.context.owner
     if owner and owner.awaits_replacement:
-        builder.set_condition(WAITING_FOR_REPLACEMENT, True, *owner.awaits_replacement)
+        reason, message = owner.awaits_replacement
+        builder.set_condition(WAITING_FOR_REPLACEMENT, True, reason, message)
     elif owner and builder.workload.is_true(WAITING_FOR_REPLACEMENT):
         builder.set_condition(
             WAITING_FOR_REPLACEMENT, False, PODS_READY, "No pods need replacement"

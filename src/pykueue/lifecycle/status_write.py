@@ -35,7 +35,7 @@ def status_write(old: Workload, new: Workload, events: Iterable[Event]) -> Write
     An admission is never added that way.
     """
     after = _status_of(new)
-    if old.co_owned_fields and not (new.admission and new.admission != old.admission):
+    if old.co_owned_fields and not _sets_admission(old, new):
         before = _status_of(old)
         if any(
             _removes_something(before.get(name), after.get(name)) for name in old.co_owned_fields
@@ -61,6 +61,10 @@ def reclaimable_write(workload: Workload, counts: Mapping[str, int]) -> Write:
         return requests.patch(WORKLOAD, workload.meta, patch, "status")
     status = {"reclaimablePods": [{"name": name, "count": n} for name, n in counts.items()]}
     return requests.apply_status(WORKLOAD, workload.meta, status, _RECLAIMABLE_MANAGER)
+
+
+def _sets_admission(old: Workload, new: Workload) -> bool:
+    return new.admission is not None and new.admission != old.admission
 
 
 def _status_of(workload: Workload) -> Obj:

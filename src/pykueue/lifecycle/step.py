@@ -43,20 +43,33 @@ def next_step(workload: Workload, context: WorkloadContext, now: float) -> Step:
     builder = StatusBuilder(workload, context, now)
     owner = context.owner
     if owner and owner.valid_until is not None:
-        builder.is_due(owner.valid_until)
-    write = _finish(builder) or _remove_finalizer(builder)
-    if write is None and workload.is_finished:
-        write = _delete_finished(builder)
-    elif write is None and not workload.meta.deleting:
-        write = _deactivate(builder) or _update_status(builder) or _update_reclaimable_pods(builder)
-        write = write or _delete_deactivated_owner(builder)
-    deferrable = (
-        workload.is_queued and builder.workload.is_queued and builder.workload is not workload
-    )
+        builder.is_due(owner.valid_until)  # asked only to set the time at which to wake
+    write = _next_write(builder)
+    # A write that leaves a queued Workload queued only says why it waits, which is not urgent.
+    status_changed = builder.workload is not workload
+    deferrable = status_changed and workload.is_queued and builder.workload.is_queued
     plan = Plan(
-        (write,) if write else (), builder.evidence, wake_at=builder.wake_at, deferrable=deferrable
+        writes=(write,) if write else (),
+        read_first=builder.evidence,
+        wake_at=builder.wake_at,
+        deferrable=deferrable,
     )
     return Step(plan, builder.carries_decision)
+
+
+def _next_write(builder: StatusBuilder) -> Write | None:
+    if write := _finish(builder) or _remove_finalizer(builder):
+        return write
+    if builder.stored.is_finished:
+        return _delete_finished(builder)
+    if builder.stored.meta.deleting:
+        return None
+    return (
+        _deactivate(builder)
+        or _update_status(builder)
+        or _update_reclaimable_pods(builder)
+        or _delete_deactivated_owner(builder)
+    )
 
 
 def _finish(builder: StatusBuilder) -> Write | None:
@@ -64,8 +77,8 @@ def _finish(builder: StatusBuilder) -> Write | None:
     if owner is None or owner.ended is None or builder.stored.is_finished:
         return None
     if meta.deleting and owner.stopped and names.IN_USE_FINALIZER in meta.finalizers:
-        return None  # it is about to go anyway
-    builder.set_condition(FINISHED, True, *owner.ended)
+        return None  # removing the finalizer will make the Workload vanish
+    builder.set_condition(FINISHED, True, owner.ended.reason, owner.ended.message)
     builder.evidence = owner.evidence
     if owner.owner:
         message = f"Workload '{meta.namespace}/{meta.name}' is declared finished"
@@ -88,7 +101,7 @@ def _remove_finalizer(builder: StatusBuilder) -> Write | None:
         return None
     if owner and workload.has_quota_reservation:
         builder.evidence = owner.evidence
-    return requests.set_finalizer(WORKLOAD, workload.meta, names.IN_USE_FINALIZER, False)
+    return requests.set_finalizer(WORKLOAD, workload.meta, names.IN_USE_FINALIZER, present=False)
 
 
 def _deactivate(builder: StatusBuilder) -> Write | None:
@@ -117,32 +130,29 @@ def _update_reclaimable_pods(builder: StatusBuilder) -> Write | None:
         return None
     if not builder.context.settings.enabled("ReclaimablePods"):
         return None
-    # Quota that was given back may be someone else's by now.
+    # While quota is reserved no count may fall, since the released part may be in use by now.
     floor = workload.reclaimable if workload.admission else {}
-    counts = {
-        each.name: min(
-            each.count, max(owner.reclaimable.get(each.name, 0), floor.get(each.name, 0))
-        )
-        for each in workload.pod_sets
-    }
-    counts = {name: count for name, count in counts.items() if count}
+    counts = {}
+    for pod_set in workload.pod_sets:
+        reported = max(owner.reclaimable.get(pod_set.name, 0), floor.get(pod_set.name, 0))
+        if count := min(reported, pod_set.count):
+            counts[pod_set.name] = count
     stored = {name: count for name, count in workload.reclaimable.items() if count}
     return None if counts == stored else reclaimable_write(workload, counts)
 
 
 def _delete_finished(builder: StatusBuilder) -> Write | None:
     retention, meta = builder.context.settings.retain_finished, builder.stored.meta
-    # Without it, a job that cannot start would be queued and admitted again and again.
-    is_needed = bool(meta.owners) and builder.reason_of(FINISHED) == FAILED_TO_START
-    is_needed |= builder.context.has_live_pods  # it may be all that says that they were queued
-    if (
-        retention is None
-        or is_needed
-        or not builder.is_due(builder.changed_at(FINISHED) + retention)
-    ):
+    if retention is None:
+        return None
+    if meta.owners and builder.reason_of(FINISHED) == FAILED_TO_START:
+        return None  # its job would get a new Workload, and fail to start again and again
+    if builder.context.has_live_pods:
+        return None  # the Workload may be the only evidence that those pods belong to a queue
+    if not builder.is_due(builder.changed_at(FINISHED) + retention):
         return None
     if names.IN_USE_FINALIZER in meta.finalizers:
-        return requests.set_finalizer(WORKLOAD, meta, names.IN_USE_FINALIZER, False)
+        return requests.set_finalizer(WORKLOAD, meta, names.IN_USE_FINALIZER, present=False)
     event = Event(WORKLOAD, meta, "Deleted", "Deleted finished workload due to elapsed retention")
     return None if meta.deleting else requests.delete(WORKLOAD, meta, [event])
 

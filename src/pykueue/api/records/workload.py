@@ -233,13 +233,11 @@ class Workload(NamedTuple):
         """The pods that a running StatefulSet wants beyond those that it holds, by pod set."""
         if self.admission is None or not any(o.kind == "StatefulSet" for o in self.meta.owners):
             return EMPTY
-        held = {each.name: each.count for each in self.admission.assignments}
-        more = {each.name: each.count - held.get(each.name, 0) for each in self.pod_sets}
-        return (
-            {name: count for name, count in more.items() if count > 0}
-            if self.may_run_pods
-            else EMPTY
-        )
+        if not self.may_run_pods:
+            return EMPTY
+        admitted = {each.name: each.count for each in self.admission.assignments}
+        more = {each.name: each.count - admitted.get(each.name, 0) for each in self.pod_sets}
+        return {name: count for name, count in more.items() if count > 0}
 
     def pod_set(self, name: str) -> PodSet | None:
         return next((each for each in self.pod_sets if each.name == name), None)
@@ -251,21 +249,19 @@ class Workload(NamedTuple):
     def slot_count(self, assignment: PodSetAssignment) -> int:
         """How many pods of an assignment are still charged, and so may be live at once."""
         pod_set = self.pod_set(assignment.name) if assignment.name in self.reclaimable else None
-        return (
-            min(assignment.count, self.count_after_reclaim(pod_set))
-            if pod_set
-            else assignment.count
-        )
+        if pod_set is None:
+            return assignment.count
+        return min(assignment.count, self.count_after_reclaim(pod_set))
 
     def quota_usage(self) -> Usage:
         """What it takes from its ClusterQueue while it holds quota."""
         usage = dict(self.excess)
-        for each in self.admission.assignments if self.admission else ():
-            slots = self.slot_count(each)
-            for resource, flavor in each.flavors.items():
-                amount = each.usage.get(resource, 0)
-                if slots != each.count:
-                    amount = -(-amount * slots // each.count)
+        for assignment in self.admission.assignments if self.admission else ():
+            slots = self.slot_count(assignment)
+            for resource, flavor in assignment.flavors.items():
+                amount = assignment.usage.get(resource, 0)
+                if slots != assignment.count:
+                    amount = -(-amount * slots // assignment.count)  # rounded up
                 usage[flavor, resource] = usage.get((flavor, resource), 0) + amount
         return usage
 
@@ -274,39 +270,44 @@ class Workload(NamedTuple):
         spec, status = obj.get("spec") or {}, obj.get("status") or {}
         pod_sets = tuple(map(PodSet.parse, spec.get("podSets") or ()))
         ref, admission = spec.get("priorityClassRef"), status.get("admission")
+        reclaimable = {each["name"]: each["count"] for each in status.get("reclaimablePods") or ()}
+        evictions = {
+            (each["reason"], each.get("underlyingCause") or ""): each["count"]
+            for each in dig(status, "schedulingStats", "evictions") or ()
+        }
+        resource_requests = {
+            intern(each["name"]): to_amounts(each.get("resources"))
+            for each in status.get("resourceRequests") or ()
+        }
         return cls(
-            Meta.parse(obj),
-            intern(spec.get("queueName") or ""),
-            pod_sets,
-            spec.get("priority") or 0,
-            PriorityClassRef(ref["group"], ref["kind"], ref["name"]) if ref else None,
-            spec.get("active") is not False,
-            spec.get("maximumExecutionTimeSeconds"),
-            parse_conditions(obj),
-            Admission.parse(admission, {p.name: p.count for p in pod_sets}) if admission else None,
-            tuple(map(AdmissionCheckState.parse, status.get("admissionChecks") or ())),
-            {each["name"]: each["count"] for each in status.get("reclaimablePods") or ()} or EMPTY,
-            dig(status, "requeueState", "count"),
-            parse_optional_time(dig(status, "requeueState", "requeueAt")),
-            status.get("accumulatedPastExecutionTimeSeconds"),
-            {
-                (each["reason"], each.get("underlyingCause") or ""): each["count"]
-                for each in dig(status, "schedulingStats", "evictions") or ()
-            }
-            or EMPTY,
-            {
-                intern(each["name"]): to_amounts(each.get("resources"))
-                for each in status.get("resourceRequests") or ()
-            }
-            or EMPTY,
-            tuple(each["name"] for each in status.get("unhealthyNodes") or ()),
-            _co_owned_fields(obj),
+            meta=Meta.parse(obj),
+            queue_name=intern(spec.get("queueName") or ""),
+            pod_sets=pod_sets,
+            priority=spec.get("priority") or 0,
+            priority_class=PriorityClassRef(ref["group"], ref["kind"], ref["name"])
+            if ref
+            else None,
+            active=spec.get("active") is not False,
+            max_execution_seconds=spec.get("maximumExecutionTimeSeconds"),
+            conditions=parse_conditions(obj),
+            admission=Admission.parse(admission, {p.name: p.count for p in pod_sets})
+            if admission
+            else None,
+            checks=tuple(map(AdmissionCheckState.parse, status.get("admissionChecks") or ())),
+            reclaimable=reclaimable or EMPTY,
+            requeue_count=dig(status, "requeueState", "count"),
+            requeue_at=parse_optional_time(dig(status, "requeueState", "requeueAt")),
+            past_execution_seconds=status.get("accumulatedPastExecutionTimeSeconds"),
+            evictions=evictions or EMPTY,
+            resource_requests=resource_requests or EMPTY,
+            unhealthy_nodes=tuple(each["name"] for each in status.get("unhealthyNodes") or ()),
+            co_owned_fields=_co_owned_fields(obj),
         )
 
 
 def _co_owned_fields(obj: Obj) -> tuple[str, ...]:
     return tuple(
-        intern(field[2:])
+        intern(field.removeprefix("f:"))
         for entry in obj["metadata"].get("managedFields") or ()
         if (entry.get("manager"), entry.get("operation")) != (ADMISSION_FIELD_MANAGER, "Apply")
         for field in dig(entry, "fieldsV1", "f:status") or ()
