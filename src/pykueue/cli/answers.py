@@ -14,7 +14,7 @@ from pykueue.cli.object_names import NamedObject, ResourceType, served_types
 if TYPE_CHECKING:
     from pykueue.planning.in_memory_cluster import InMemoryCluster
 
-_OFFLINE = "Or take a `pykueue snapshot` and pass it with --from."
+_OFFLINE_HINT = "Or take a `pykueue snapshot` and pass it with --from."
 
 
 class FromManager:
@@ -33,10 +33,10 @@ class FromManager:
     def workloads(self, namespace: str) -> Iterator[Workload]:
         return map(Workload.parse, self._connection.list(ResourceType.of(WORKLOAD).path(namespace)))
 
-    def explanation(self, target: NamedObject, namespace: str) -> Obj | None:
-        kind = f"{target.type.kind}.{target.type.group}".rstrip(".")
+    def explanation(self, named: NamedObject, namespace: str) -> Obj | None:
+        kind = f"{named.type.kind}.{named.type.group}".rstrip(".")
         try:
-            return self._ask("explanations", namespace, target.name, {"kind": kind})
+            return self._ask("explanations", namespace, named.name, {"kind": kind})
         except ClusterError as error:
             if error.status == 404:
                 return None
@@ -60,8 +60,8 @@ class FromManager:
 class FromFiles:
     """Whoever holds the files may see all that is in them."""
 
-    def __init__(self, rehearsal: "InMemoryCluster", namespace: str | None) -> None:
-        self._rehearsal, self._engine, self._namespace = rehearsal, rehearsal.engine, namespace
+    def __init__(self, cluster: "InMemoryCluster", namespace: str | None) -> None:
+        self._cluster, self._engine, self._namespace = cluster, cluster.engine, namespace
         kinds = WORKLOAD, *self._engine.reviewed_kinds
         self._kinds = {ResourceType.of(kind): kind for kind in kinds}
 
@@ -71,7 +71,7 @@ class FromFiles:
         return self._namespace or (used.pop() if len(used) == 1 else "default")
 
     def now(self) -> float:
-        return self._rehearsal.now
+        return self._cluster.now
 
     def types(self) -> Sequence[ResourceType]:
         return list(self._kinds)
@@ -80,12 +80,12 @@ class FromFiles:
         found = self._engine.store.all(WORKLOAD)
         return (each for each in found if namespace in ("", each.meta.namespace))
 
-    def explanation(self, target: NamedObject, namespace: str) -> Obj | None:
+    def explanation(self, named: NamedObject, namespace: str) -> Obj | None:
         from pykueue.explain import answer_why
 
-        kind, key = self._kinds[target.type], (namespace, target.name)
-        why = answer_why(self._engine, kind, key, self.now(), lambda _: True)
-        return why.to_obj() if why else None
+        kind, key = self._kinds[named.type], (namespace, named.name)
+        answer = answer_why(self._engine, kind, key, self.now(), lambda _: True)
+        return answer.to_obj() if answer else None
 
     def overview(self, name: str, namespace: str) -> list[Obj]:
         from pykueue.explain.overview import OVERVIEWS
@@ -113,9 +113,11 @@ def _with_remedy(error: ClusterError, namespace: str) -> ClusterError:
     if error.status == 404 and not error.details:
         return ClusterError(
             "No pykueue manager serves this cluster's visibility API. Install pykueue with its "
-            f"APIServices. {_OFFLINE}"
+            f"APIServices. {_OFFLINE_HINT}"
         )
     if error.status >= 500:
-        message = f"The pykueue manager does not answer: {error.message}\nTry again. {_OFFLINE}"
+        message = (
+            f"The pykueue manager does not answer: {error.message}\nTry again. {_OFFLINE_HINT}"
+        )
         return ClusterError(message, error.status)
     return error

@@ -84,12 +84,12 @@ class Connection:
         request = method, url, headers, None if body is None else json_text.encode(body)
         used = login.identity
         status, data = self._exchange(*request)
-        now = login.identity
-        if status == 401 and (now.authorization, now.tls) != (used.authorization, used.tls):
+        current = login.identity
+        if status == 401 and (current.authorization, current.tls) != (used.authorization, used.tls):
             status, data = self._exchange(*request)
         if status == 401:
-            raise ClusterError(_refusal(login), status)
-        return _answer(status, data, login.server)
+            raise ClusterError(_describe_401(login), status)
+        return _parse_response(status, data, login.server)
 
     @cached_property
     def _target(self) -> "ClusterTarget":
@@ -153,13 +153,13 @@ def _blocking_session(login: "Login") -> Iterator[Exchange]:
             runner.run(session.close())
 
 
-def _refusal(login: "Login") -> str:
+def _describe_401(login: "Login") -> str:
     if login.server.startswith("http:") and not login.authorization:
         return f"{login.server} asks for credentials, which cross a network only over https."
     return f"{login.server} does not accept your credentials. {login.fault or 'Log in again.'}"
 
 
-def _answer(status: int, data: bytes, server: str) -> Obj:
+def _parse_response(status: int, data: bytes, server: str) -> Obj:
     try:
         answer: Obj = dict(json_text.decode(data))
     except (ValueError, TypeError):

@@ -82,12 +82,12 @@ def capture(connection: Connection, configuration: str | None) -> ClusterFiles:
     essentials = ObjectPruner(settings)
     # Workloads come last, so that none is older than its job or its pods.
     for kind in sorted(Engine(settings).kinds, key=lambda each: each is WORKLOAD):
-        state.add(_readable(_listed(connection, kind), essentials), _CLUSTER)
+        state.add(_valid_essentials(_list_kind(connection, kind), essentials), _CLUSTER)
     state.taken_at = time.time()
     return state
 
 
-def _readable(objects: list[Obj], essentials: ObjectPruner) -> Iterator[Obj]:
+def _valid_essentials(objects: list[Obj], essentials: ObjectPruner) -> Iterator[Obj]:
     """A field without a schema can hold anything, and one user's job must not stop the command."""
     for obj in objects:
         kept, faults = essentials.prune(obj)
@@ -105,12 +105,12 @@ def _readable(objects: list[Obj], essentials: ObjectPruner) -> Iterator[Obj]:
 def _add_installation(connection: Connection, state: ClusterFiles) -> None:
     """The Configuration, the declared job kinds and the gates that the manager runs with."""
     selector = {"fieldSelector": "metadata.name=kueue-controller-manager"}
-    manager = next(iter(_if_allowed(connection, "/apis/apps/v1/deployments", selector)), None)
+    manager = next(iter(_list_if_allowed(connection, "/apis/apps/v1/deployments", selector)), None)
     namespace = dig(manager, "metadata", "namespace") or "kueue-system"
     pod = dig(manager, "spec", "template", "spec") or {}
     # Kustomize adds a hash to their names, and leaves earlier ones behind.
     mounted = {dig(volume, "configMap", "name") for volume in pod.get("volumes", ())}
-    config_maps = _if_allowed(connection, f"/api/v1/namespaces/{namespace}/configmaps", {})
+    config_maps = _list_if_allowed(connection, f"/api/v1/namespaces/{namespace}/configmaps", {})
     for each in sorted(config_maps, key=lambda each: each["metadata"]["creationTimestamp"]):
         if manager is None or each["metadata"]["name"] in mounted:
             state.add([each], _CLUSTER)
@@ -122,7 +122,7 @@ def _add_installation(connection: Connection, state: ClusterFiles) -> None:
     state.feature_gates = ",".join(gates)
 
 
-def _if_allowed(connection: Connection, path: str, params: dict[str, str]) -> list[Obj]:
+def _list_if_allowed(connection: Connection, path: str, params: dict[str, str]) -> list[Obj]:
     try:
         return list(connection.list(path, params))
     except ClusterError as error:
@@ -131,7 +131,7 @@ def _if_allowed(connection: Connection, path: str, params: dict[str, str]) -> li
         return []
 
 
-def _listed(connection: Connection, kind: AnyKind) -> list[Obj]:
+def _list_kind(connection: Connection, kind: AnyKind) -> list[Obj]:
     """Nothing for a kind whose CRD is missing. An older Kueue serves only v1beta1."""
     for version in (kind.version, "v1beta1") if kind.group == names.GROUP else (kind.version,):
         try:

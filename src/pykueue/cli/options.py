@@ -71,27 +71,27 @@ def _connection(params: Mapping[str, Any]) -> Connection:
 def objects_argument(required: bool) -> Callable[[Command], Command]:
     metavar = "TYPE/NAME..." if required else "[TYPE/NAME]..."
     return click.argument(
-        "targets", nargs=-1, required=required, metavar=metavar, shell_complete=_complete_target
+        "objects", nargs=-1, required=required, metavar=metavar, shell_complete=_complete_object
     )
 
 
-def _complete_target(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
-    word, slash, name = begun.partition("/")
+def _complete_object(context: click.Context, _: click.Parameter, prefix: str) -> list[str]:
+    word, slash, name = prefix.partition("/")
     if not slash:
         return [f"{each}/" for each in _USUAL_TYPES if each.startswith(word)]
 
     def path(connection: Connection) -> str:
         return find_type(word, served_types(connection)).path(connection.namespace)
 
-    return [f"{word}/{each}" for each in _names(context, path) if each.startswith(name)]
+    return [f"{word}/{each}" for each in _list_names(context, path) if each.startswith(name)]
 
 
-def _complete_namespace(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
-    found = _names(context, lambda _: "/api/v1/namespaces")
-    return [each for each in found if each.startswith(begun)]
+def _complete_namespace(context: click.Context, _: click.Parameter, prefix: str) -> list[str]:
+    found = _list_names(context, lambda _: "/api/v1/namespaces")
+    return [each for each in found if each.startswith(prefix)]
 
 
-def _names(context: click.Context, path: Callable[[Connection], str]) -> list[str]:
+def _list_names(context: click.Context, path: Callable[[Connection], str]) -> list[str]:
     """Completion has nowhere to show an error."""
     try:
         with closing(_connection(context.params)) as connection:

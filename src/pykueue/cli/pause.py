@@ -13,9 +13,9 @@ from pykueue.cli.pausing import set_paused
 @objects_argument(required=True)
 @output_option
 @cluster_options
-def pause(connection: Connection, targets: Sequence[str], output: str | None) -> None:
+def pause(connection: Connection, objects: Sequence[str], output: str | None) -> None:
     """Stop the pods of jobs and free their quota, until they are resumed.
 
     It sets the annotation pykueue/paused on each job, and needs only the right to patch that.
     """
-    set_paused(connection, targets, True, output)
+    set_paused(connection, objects, True, output)

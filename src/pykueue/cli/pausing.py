@@ -10,63 +10,63 @@ from pykueue.cli.connection import ClusterError, Connection
 from pykueue.cli.object_names import NamedObject, resolve, served_types, split_object_names
 from pykueue.cli.output import one_line, print_data, say
 
-_MANAGER = {"fieldManager": "pykueue-pause"}
+_FIELD_MANAGER = {"fieldManager": "pykueue-pause"}
 
 
 def set_paused(
     connection: Connection, words: Sequence[str], paused: bool, output: str | None
 ) -> None:
     """One job that fails does not stop the others."""
-    targets, changed = resolve(split_object_names(words), served_types(connection)), []
-    for target in targets:
+    objects, changed = resolve(split_object_names(words), served_types(connection)), []
+    for named in objects:
         try:
-            job, outcome = _set_paused(connection, target, paused)
+            job, outcome = _set_paused(connection, named, paused)
         except ClusterError as error:
             error.show()
             continue
         changed.append(job)
         if not output:
-            say(f"{target} {outcome}")
+            say(f"{named} {outcome}")
     if output and changed:
         listed = {"apiVersion": "v1", "kind": "List", "items": changed}
-        print_data(changed[0] if len(targets) == 1 else listed, output)
-    if len(changed) < len(targets):
+        print_data(changed[0] if len(objects) == 1 else listed, output)
+    if len(changed) < len(objects):
         raise SystemExit(1)
 
 
-def _set_paused(connection: Connection, target: NamedObject, paused: bool) -> tuple[Obj, str]:
-    path = target.type.path(connection.namespace, target.name)
+def _set_paused(connection: Connection, named: NamedObject, paused: bool) -> tuple[Obj, str]:
+    path = named.type.path(connection.namespace, named.name)
     job = connection.patch(path, {}, {"dryRun": "All"})  # a read that needs no `get`
     was_paused = dig(job, "metadata", "annotations", names.PAUSED_ANNOTATION) == "true"
     if paused or not was_paused:
-        _require_queued(target, job)
+        _require_queued(named, job)
     if paused:
-        _require_queued_kind(connection, target)
+        _require_queued_kind(connection, named)
     if was_paused == paused:
         return job, "is already paused" if paused else "is not paused"
     annotations = {names.PAUSED_ANNOTATION: "true" if paused else None}
     change = {"metadata": {"uid": job["metadata"]["uid"], "annotations": annotations}}
-    return connection.patch(path, change, _MANAGER), "paused" if paused else "resumed"
+    return connection.patch(path, change, _FIELD_MANAGER), "paused" if paused else "resumed"
 
 
-def _require_queued_kind(connection: Connection, target: NamedObject) -> None:
+def _require_queued_kind(connection: Connection, named: NamedObject) -> None:
     """Only the manager knows its kinds. Pausing needs neither it nor the right to ask it."""
     try:
-        FromManager(connection).explanation(target, connection.namespace)
+        FromManager(connection).explanation(named, connection.namespace)
     except ClusterError as error:
         if error.status == 400:
-            raise ClusterError(f"{target} cannot be paused: {error.message}") from None
+            raise ClusterError(f"{named} cannot be paused: {error.message}") from None
 
 
-def _require_queued(target: NamedObject, job: Obj) -> None:
+def _require_queued(named: NamedObject, job: Obj) -> None:
     metadata = job["metadata"]
     owners = [f"{o['kind'].lower()}/{o['name']}" for o in metadata.get("ownerReferences") or ()]
     instead = f"Name its owner, {one_line(owners[0])}." if owners else ""
-    if (target.type.group, target.type.kind) == (WORKLOAD.group, WORKLOAD.name):
+    if (named.type.group, named.type.kind) == (WORKLOAD.group, WORKLOAD.name):
         instead = instead or "It has no job, so set its spec.active."
-        raise ClusterError(f"{target} is a Workload, and only jobs are paused. {instead}")
+        raise ClusterError(f"{named} is a Workload, and only jobs are paused. {instead}")
     if not dig(metadata, "labels", names.QUEUE_LABEL):
         raise ClusterError(
-            f"{target} has no label {names.QUEUE_LABEL}, so pykueue does not start or stop it. "
+            f"{named} has no label {names.QUEUE_LABEL}, so pykueue does not start or stop it. "
             + (instead or "Put it in a queue first.")
         )

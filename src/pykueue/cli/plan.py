@@ -68,15 +68,15 @@ def plan(
             namespace = connection.chosen_namespace or "default"
         else:
             state, namespace = capture(connection, config), connection.namespace
-        found = forecast(ClusterCopy(state, time.time(), namespace), changes.items)
+        result = forecast(ClusterCopy(state, time.time(), namespace), changes.items)
     if output:
-        print_data(found.to_obj(), output)
+        print_data(result.to_obj(), output)
     else:
-        _print(found)
+        _print(result)
 
 
-def _print(found: "Forecast") -> None:
-    for name, effects in found.effects().items():
+def _print(result: "Forecast") -> None:
+    for name, effects in result.effects().items():
         if not effects:
             continue
         heading, colour = _HEADINGS[name]
@@ -88,7 +88,7 @@ def _print(found: "Forecast") -> None:
             say(f"  {effect.job}{times} -n {effect.namespace}{queue}: {effect.reason}")
         if len(lines) > MAX_SHOWN:
             say(f"  and {len(lines) - MAX_SHOWN} more: -o json lists them all")
-    if not any(found.effects().values()):
+    if not any(result.effects().values()):
         say("Nothing would start, be evicted, borrow or be stranded.")
-    for warning in found.warnings:
+    for warning in result.warnings:
         warn(warning, err=False)

@@ -18,7 +18,7 @@ class PrivateFile:
     def __init__(self, name: str, force: bool) -> None:
         """Asks at once, before the work of making the content. - is standard output."""
         self._name = name
-        with self._reporting():
+        with self._reporting_errors():
             found = _stat(name) if name != "-" else None
             output = _standard_output()
             self._is_output = name == "-" or bool(
@@ -37,7 +37,7 @@ class PrivateFile:
             self._may_replace = force
 
     def write(self, data: bytes) -> None:
-        with self._reporting():
+        with self._reporting_errors():
             if self._is_output:
                 click.echo(data, nl=False)
             elif self._is_stream:
@@ -48,7 +48,9 @@ class PrivateFile:
 
     def _write_file(self, data: bytes) -> None:
         """A new file takes the name, so whoever has the old one open reads nothing new."""
-        descriptor, draft = tempfile.mkstemp(prefix=".pykueue-", dir=os.path.dirname(self._path))
+        descriptor, temporary = tempfile.mkstemp(
+            prefix=".pykueue-", dir=os.path.dirname(self._path)
+        )
         try:
             with open(descriptor, "wb") as file:
                 file.write(data)
@@ -56,26 +58,26 @@ class PrivateFile:
                 os.fsync(descriptor)
             if not self._may_replace:  # one may have appeared since we looked
                 os.close(_open_privately(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
-            os.replace(draft, self._path)
+            os.replace(temporary, self._path)
         finally:
             with contextlib.suppress(FileNotFoundError):
-                os.unlink(draft)
+                os.unlink(temporary)
 
     def _ask(self) -> None:
         what = f"is a link to {self._path}" if os.path.islink(self._name) else "exists"
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
-            raise self._taken(what)
+            raise self._exists_error(what)
         click.confirm(one_line(f"{self._name} {what}. Replace it?"), abort=True, err=True)
 
-    def _taken(self, what: str) -> CommandError:
+    def _exists_error(self, what: str) -> CommandError:
         return CommandError(f"{self._name} {what}. Name another file, or replace it with --force.")
 
     @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except FileExistsError:
-            raise self._taken("exists") from None
+            raise self._exists_error("exists") from None
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except OSError as error:

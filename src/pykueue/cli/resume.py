@@ -13,6 +13,6 @@ from pykueue.cli.pausing import set_paused
 @objects_argument(required=True)
 @output_option
 @cluster_options
-def resume(connection: Connection, targets: Sequence[str], output: str | None) -> None:
+def resume(connection: Connection, objects: Sequence[str], output: str | None) -> None:
     """Put paused jobs back in their queues."""
-    set_paused(connection, targets, False, output)
+    set_paused(connection, objects, False, output)

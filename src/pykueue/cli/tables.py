@@ -17,7 +17,17 @@ from pykueue.cli.output import age, one_line
 BAR_WIDTH = 12
 MAX_TERMS = 4
 _ANY_WIDTH = 10_000
-_NUMBERS = {"QUOTA", "USED", "BORROWED", "LIMIT", "WAITING", "OLDEST", "NODES", "FREE", "CAPACITY"}
+_NUMERIC_COLUMNS = {
+    "QUOTA",
+    "USED",
+    "BORROWED",
+    "LIMIT",
+    "WAITING",
+    "OLDEST",
+    "NODES",
+    "FREE",
+    "CAPACITY",
+}
 
 
 def quota_table(rows: Iterable[Obj], now: float, plain: bool) -> Table:
@@ -60,7 +70,9 @@ def topology_table(rows: Sequence[Obj], plain: bool) -> Table:
         first: list[str | Text] = [label, str(row["nodes"])]
         for each in row["resources"]:
             capacity, free = parse_quantity(each["capacity"]), parse_quantity(each["free"])
-            by_node = _terms(spread.get((row["flavor"], *path, each["resource"]), Counter()))
+            by_node = _describe_free_by_node(
+                spread.get((row["flavor"], *path, each["resource"]), Counter())
+            )
             bar = _bar(capacity - free, capacity, plain)
             _add_row(table, *first, each["resource"], each["capacity"], each["free"], bar, by_node)
             first = ["", ""]
@@ -83,7 +95,7 @@ def _is_node(row: Obj) -> bool:
     return row.get("level") == names.HOSTNAME_LABEL
 
 
-def _terms(nodes: Counter[str]) -> str:
+def _describe_free_by_node(nodes: Counter[str]) -> str:
     """Such as `3 x 8, 6`, the roomiest first."""
     ordered = sorted(nodes, key=parse_quantity, reverse=True)
     terms = [free if nodes[free] == 1 else f"{nodes[free]} x {free}" for free in ordered]
@@ -92,7 +104,8 @@ def _terms(nodes: Counter[str]) -> str:
 
 def _table(*headers: str) -> Table:
     columns = (
-        Column(header, justify="right" if header in _NUMBERS else "left") for header in headers
+        Column(header, justify="right" if header in _NUMERIC_COLUMNS else "left")
+        for header in headers
     )
     return Table(*columns, box=None, pad_edge=False)
 

@@ -65,7 +65,7 @@ def _watch(
 ) -> None:
     """A terminal is redrawn. Anything else gets each change, and nothing in between."""
     redraws = not output and console().is_terminal
-    shown, complaint = None, ""
+    shown, error_line = None, ""
     while True:
         if redraws:
             click.clear()
@@ -73,16 +73,16 @@ def _watch(
             say("---" if output else "")
         if redraws or rows != shown:
             _show(rows, name, answers, output)
-        if redraws and complaint:
-            say(complaint, err=True)
+        if redraws and error_line:
+            say(error_line, err=True)
         shown = rows
         time.sleep(WATCH_SECONDS)
         try:
-            rows, complaint = answers.overview(name, namespace), ""
+            rows, error_line = answers.overview(name, namespace), ""
         except ClusterError as error:  # a failover should not end the watch
-            before, complaint = complaint, f"Out of date. {' '.join(error.message.split())}"
+            before, error_line = error_line, f"Out of date. {' '.join(error.message.split())}"
             if not (redraws or before):
-                say(complaint, err=True)
+                say(error_line, err=True)
 
 
 def _show(rows: list[Obj], name: str, answers: Answers, output: str | None) -> None:

@@ -38,7 +38,7 @@ MAX_LISTED = 200
 @cluster_options
 def why(
     connection: Connection,
-    targets: Sequence[str],
+    objects: Sequence[str],
     all_namespaces: bool,
     files: Sequence[str],
     output: str | None,
@@ -53,14 +53,14 @@ def why(
       0 RUNNING    3 FINISHED   4 WAITING
       5 BLOCKED    6 PAUSED     7 NEVER (as things are configured)
     """
-    pairs = split_object_names(targets)
+    pairs = split_object_names(objects)
     if pairs and all_namespaces:
         raise click.UsageError("A name stands in one namespace: use -n in place of -A.")
     answers = answers_from(connection, files)
     if not pairs:
-        _list_waiting(answers, "" if all_namespaces else answers.namespace(), output)
+        _print_waiting(answers, "" if all_namespaces else answers.namespace(), output)
         return
-    found = [_explained(answers, target) for target in resolve(pairs, answers.types())]
+    found = [_explain(answers, named) for named in resolve(pairs, answers.types())]
     if output:
         print_data(found[0] if len(found) == 1 else {"items": found}, output)
     for each in () if output else found:
@@ -70,16 +70,16 @@ def why(
     raise SystemExit(max(VERDICTS[each["verdict"]].exit_code for each in found))
 
 
-def _explained(answers: Answers, target: NamedObject) -> Obj:
+def _explain(answers: Answers, named: NamedObject) -> Obj:
     namespace = answers.namespace()
-    explanation = answers.explanation(target, namespace)
+    explanation = answers.explanation(named, namespace)
     if explanation is None:
-        raise CommandError(f"There is no {target} in the namespace {namespace}. Check it, and -n.")
-    return {"object": str(target), "namespace": namespace} | explanation
+        raise CommandError(f"There is no {named} in the namespace {namespace}. Check it, and -n.")
+    return {"object": str(named), "namespace": namespace} | explanation
 
 
-def _list_waiting(answers: Answers, namespace: str, output: str | None) -> None:
-    found = list(_waiting(answers, namespace))
+def _print_waiting(answers: Answers, namespace: str, output: str | None) -> None:
+    found = list(_explain_waiting(answers, namespace))
     if output:
         print_data({"items": found}, output)
         return
@@ -91,7 +91,7 @@ def _list_waiting(answers: Answers, namespace: str, output: str | None) -> None:
         say(f"Nothing waits in {where}.", err=True)
 
 
-def _waiting(answers: Answers, namespace: str) -> Iterator[Obj]:
+def _explain_waiting(answers: Answers, namespace: str) -> Iterator[Obj]:
     waiting = [wl for wl in answers.workloads(namespace) if not (wl.is_finished or wl.may_run_pods)]
     waiting.sort(key=lambda wl: (wl.meta.created_at, wl.meta.key))
     if len(waiting) > MAX_LISTED:
@@ -99,8 +99,8 @@ def _waiting(answers: Answers, namespace: str) -> Iterator[Obj]:
         say(note, err=True)
     for workload in waiting[:MAX_LISTED]:
         meta = workload.meta
-        target = NamedObject(ResourceType.of(WORKLOAD), meta.name)
-        if explanation := answers.explanation(target, meta.namespace):  # it may be gone by now
+        named = NamedObject(ResourceType.of(WORKLOAD), meta.name)
+        if explanation := answers.explanation(named, meta.namespace):  # it may be gone by now
             yield {"object": workload.job_name, "namespace": meta.namespace} | explanation
 
 

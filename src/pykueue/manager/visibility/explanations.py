@@ -36,38 +36,38 @@ log = structlog.get_logger()
 
 
 def explanations(
-    engine: Engine, access: Authorizer, api: ApiClient, clock: Callable[[], float]
+    engine: Engine, authorizer: Authorizer, api: ApiClient, clock: Callable[[], float]
 ) -> Endpoint:
     kinds = {_qualified(kind): kind for kind in (WORKLOAD, *engine.reviewed_kinds)}
 
-    async def answer(call: VisibilityRequest) -> Obj:
-        asked = call.query.get("kind") or _qualified(WORKLOAD)
+    async def answer(request: VisibilityRequest) -> Obj:
+        asked = request.query.get("kind") or _qualified(WORKLOAD)
         if asked not in kinds:
             queued = ", ".join(sorted(kind.name for kind in kinds.values()))
             raise VisibilityError(400, f"pykueue does not queue {asked[:100]} here, only {queued}")
 
         def explanation(may_name: Callable[[str], bool]) -> Answer:
-            why = answer_why(engine, kinds[asked], call.key, clock(), may_name)
-            if why is None:
-                raise not_found("explanation", call.key[1])
-            return why
+            result = answer_why(engine, kinds[asked], request.key, clock(), may_name)
+            if result is None:
+                raise not_found("explanation", request.key[1])
+            return result
 
         # The engine cannot wait for a review, so a first pass finds whose jobs would be named.
         others: set[str] = set()
-        discreet = explanation(lambda namespace: _is_own(namespace, call, others))
-        visible = await _listable(access, call.user, others)
-        why = explanation({call.key[0], *visible}.__contains__) if visible else discreet
-        job = engine.store.get(kinds[asked], call.key)
-        if job and (why.awaits_write or engine.wants_to_write(kinds[asked], job, clock())):
-            refusals = await _refusals(api, job.meta)
-            why = with_refused_write(why, refusals, call.key[0], engine.store, clock())
-        return why.to_obj()
+        anonymous = explanation(lambda namespace: _is_own(namespace, request, others))
+        visible = await _listable_namespaces(authorizer, request.user, others)
+        result = explanation({request.key[0], *visible}.__contains__) if visible else anonymous
+        job = engine.store.get(kinds[asked], request.key)
+        if job and (result.awaits_write or engine.wants_to_write(kinds[asked], job, clock())):
+            refusals = await _refusal_events(api, job.meta)
+            result = with_refused_write(result, refusals, request.key[0], engine.store, clock())
+        return result.to_obj()
 
     text = "Why a job or a Workload runs or does not, and what would help."
     return Endpoint("explanations", "", True, "Explanation", text, _PARAMETERS, _SCHEMA, answer)
 
 
-async def _refusals(api: ApiClient, job: Meta) -> list[Obj]:
+async def _refusal_events(api: ApiClient, job: Meta) -> list[Obj]:
     """Only the leader meets a refusal, and any replica may be asked. Its events tell them all."""
     selector = f"involvedObject.uid={job.uid},reason={REFUSED_REASON}"
     reply = await api.send("GET", path_of(EVENT, job.namespace), params={"fieldSelector": selector})
@@ -80,17 +80,17 @@ def _qualified(kind: AnyKind) -> str:
     return f"{kind.name}.{kind.group}".rstrip(".")
 
 
-def _is_own(namespace: str, call: VisibilityRequest, others: set[str]) -> bool:
-    if namespace != call.key[0]:
+def _is_own(namespace: str, request: VisibilityRequest, others: set[str]) -> bool:
+    if namespace != request.key[0]:
         others.add(namespace)
-    return namespace == call.key[0]
+    return namespace == request.key[0]
 
 
-async def _listable(access: Authorizer, user: Caller, namespaces: set[str]) -> set[str]:
+async def _listable_namespaces(authorizer: Authorizer, user: Caller, namespaces: set[str]) -> set[str]:
     """A Workload names its job, so the right to list those is the right to know the names."""
-    if not namespaces or await access.allows(user, _LIST_WORKLOADS):
+    if not namespaces or await authorizer.allows(user, _LIST_WORKLOADS):
         return namespaces
     asked = list(namespaces)
-    reviews = (access.allows(user, _LIST_WORKLOADS._replace(namespace=each)) for each in asked)
+    reviews = (authorizer.allows(user, _LIST_WORKLOADS._replace(namespace=each)) for each in asked)
     allowed = await asyncio.gather(*reviews)
     return {each for each, may in zip(asked, allowed, strict=True) if may}

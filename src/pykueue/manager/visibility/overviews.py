@@ -9,8 +9,8 @@ ROWS_AT_A_TIME = 50
 
 
 def overviews(engine: Engine) -> list[Endpoint]:
-    async def answer(call: VisibilityRequest) -> Obj:
-        namespace, name = call.key
+    async def answer(request: VisibilityRequest) -> Obj:
+        namespace, name = request.key
         if name not in OVERVIEWS:
             raise not_found("overview", name)
         return {"items": await collect(OVERVIEWS[name](engine, namespace), ROWS_AT_A_TIME)}

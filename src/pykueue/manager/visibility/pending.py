@@ -37,23 +37,23 @@ _ITEM = {
 }
 _SCHEMA = {"items": {"type": "array", "items": {"type": "object", "properties": _ITEM}}}
 
-_Place = tuple[Workload, int, int]
+_Position = tuple[Workload, int, int]
 
 
 def pending_workloads(engine: Engine) -> list[Endpoint]:
-    async def of_cluster_queue(call: VisibilityRequest) -> Obj:
-        name = call.key[1]
-        if engine.store.get(CLUSTER_QUEUE, call.key) is None:
+    async def of_cluster_queue(request: VisibilityRequest) -> Obj:
+        name = request.key[1]
+        if engine.store.get(CLUSTER_QUEUE, request.key) is None:
             raise not_found("clusterqueue", name)
-        return await _page(_places(engine.scheduler.pending(name)), call)
+        return await _page(_with_positions(engine.scheduler.pending(name)), request)
 
-    async def of_local_queue(call: VisibilityRequest) -> Obj:
-        queue = engine.store.get(LOCAL_QUEUE, call.key)
+    async def of_local_queue(request: VisibilityRequest) -> Obj:
+        queue = engine.store.get(LOCAL_QUEUE, request.key)
         if queue is None:
-            raise not_found("localqueue", call.key[1])
-        waiting = enumerate(engine.scheduler.pending(queue.cluster_queue))
-        own = ((each, overall) for overall, each in waiting if each.local_queue == call.key)
-        return await _page(((*entry, local) for local, entry in enumerate(own)), call)
+            raise not_found("localqueue", request.key[1])
+        pending = enumerate(engine.scheduler.pending(queue.cluster_queue))
+        own = ((each, overall) for overall, each in pending if each.local_queue == request.key)
+        return await _page(((*entry, local) for local, entry in enumerate(own)), request)
 
     return [
         Endpoint(
@@ -71,24 +71,24 @@ def pending_workloads(engine: Engine) -> list[Endpoint]:
     ]
 
 
-def _places(waiting: Iterable[Workload]) -> Iterator[_Place]:
+def _with_positions(pending: Iterable[Workload]) -> Iterator[_Position]:
     ahead: Counter[Key] = Counter()
-    for position, workload in enumerate(waiting):
+    for position, workload in enumerate(pending):
         queue = workload.local_queue
         yield workload, position, ahead[queue]
         ahead[queue] += 1
 
 
-async def _page(places: Iterator[_Place], call: VisibilityRequest) -> Obj:
+async def _page(positions: Iterator[_Position], request: VisibilityRequest) -> Obj:
     """Numbers out of range are taken as the nearest that is in it, as Kueue does."""
-    offset = max(0, _whole_number(call, "offset"))
-    limit = max(0, min(_whole_number(call, "limit") or DEFAULT_LIMIT, LARGEST_LIMIT))
-    page = islice(islice(places, offset, None), limit)
+    offset = max(0, _whole_number(request, "offset"))
+    limit = max(0, min(_whole_number(request, "limit") or DEFAULT_LIMIT, LARGEST_LIMIT))
+    page = islice(islice(positions, offset, None), limit)
     return {"items": await collect(starmap(_item, page), ITEMS_AT_A_TIME)}
 
 
-def _whole_number(call: VisibilityRequest, parameter: str) -> int:
-    text = call.query.get(parameter) or "0"
+def _whole_number(request: VisibilityRequest, parameter: str) -> int:
+    text = request.query.get(parameter) or "0"
     if not re.fullmatch(r"[+-]?[0-9]{1,19}", text) or abs(int(text)) >= 2**63:
         raise VisibilityError(
             400, f"{parameter} must be a whole number, such as 100, not {text[:40]!r}"

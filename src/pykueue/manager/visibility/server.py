@@ -26,21 +26,21 @@ _REASONS = {
 
 
 def visibility_application(
-    engine: Engine, access: Authorizer, proxy: FrontProxy, explanations: Endpoint
+    engine: Engine, authorizer: Authorizer, proxy: FrontProxy, explanations: Endpoint
 ) -> web.Application:
     async def caller(request: web.Request) -> Caller:
-        return proxy.user(request) or await access.authenticate(request)
+        return proxy.user(request) or await authorizer.authenticate(request)
 
     # Discovery needs no cache, so a replica that is still loading stalls no namespace's deletion.
     async def describe(path: str, document: Obj, request: web.Request) -> web.Response:
-        await access.require_path(await caller(request), path)
+        await authorizer.require_path(await caller(request), path)
         return _json(document)
 
-    async def answer(target: Endpoint, version: str, request: web.Request) -> web.Response:
+    async def answer(endpoint: Endpoint, version: str, request: web.Request) -> web.Response:
         user = await caller(request)
         key = request.match_info.get("namespace", ""), request.match_info["name"]
-        await access.require(
-            user, ResourceAttributes("get", GROUP, target.resource, target.subresource, *key)
+        await authorizer.require(
+            user, ResourceAttributes("get", GROUP, endpoint.resource, endpoint.subresource, *key)
         )
         if not engine.loaded:
             raise VisibilityError(
@@ -50,11 +50,11 @@ def visibility_application(
             raise VisibilityError(
                 503, f"There is no answer, since {engine.scheduler_sync.general_failure}."
             )
-        header = {"apiVersion": f"{GROUP}/{version}", "kind": target.kind, "metadata": {}}
-        return _json(header | await target.answer(VisibilityRequest(user, key, request.query)))
+        header = {"apiVersion": f"{GROUP}/{version}", "kind": endpoint.kind, "metadata": {}}
+        return _json(header | await endpoint.answer(VisibilityRequest(user, key, request.query)))
 
     endpoints = [*pending_workloads(engine), explanations, *overviews(engine)]
-    app = web.Application(middlewares=[_failures_as_status])
+    app = web.Application(middlewares=[_errors_as_status])
     for path, document in documents(endpoints).items():
         for spelling in (path, f"{path}/"):
             app.router.add_get(spelling, partial(describe, path, document))
@@ -65,11 +65,11 @@ def visibility_application(
 
 
 @web.middleware
-async def _failures_as_status(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _errors_as_status(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except VisibilityError as failure:
-        return _status(failure.status, str(failure), failure.details)
+    except VisibilityError as error:
+        return _status(error.status, str(error), error.details)
     except Denied as denial:
         return _status(denial.status, str(denial))
     except web.HTTPNotFound:
