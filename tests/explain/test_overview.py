@@ -37,7 +37,7 @@ def cluster():
 
 
 def test_the_tree_adds_up(cluster):
-    rows = list(quota_rows(cluster.engine))
+    rows = list(quota_rows(cluster.engine.explain_sources))
     assert [(r["name"], r.get("parent"), *list(r["resources"][0].values())[2:]) for r in rows] == [
         # quota, used, borrowed, limit
         ("all", None, "17", "4500m", "0", "17"),
@@ -55,14 +55,14 @@ def test_the_tree_adds_up(cluster):
 
 @pytest.mark.parametrize(("namespace", "shown"), [("team", ["all", "team", "main"]), ("x", [])])
 def test_a_namespace_sees_only_the_way_to_its_queues(cluster, namespace, shown):
-    assert [row["name"] for row in quota_rows(cluster.engine, namespace)] == shown
+    assert [row["name"] for row in quota_rows(cluster.engine.explain_sources, namespace)] == shown
 
 
 def test_a_cycle_of_cohorts_shows_each_member_once():
     cluster = Cluster()
     cluster.create(cohort("a", "b"), cohort("b", "a"))
     cluster.queue(cohortName="a")
-    assert [row["name"] for row in quota_rows(cluster.engine)] == ["a", "b", "main"]
+    assert [row["name"] for row in quota_rows(cluster.engine.explain_sources)] == ["a", "b", "main"]
 
 
 def node(name, rack):
@@ -83,7 +83,7 @@ def test_domains_show_the_resources_that_have_quota():
     )
     cluster.queue()
     cluster.create(builders.job(pod=builders.template(2, nodeSelector={HOST: "n2"})))
-    rows = list(topology_rows(cluster.engine, "team"))
+    rows = list(topology_rows(cluster.engine.explain_sources, "team"))
     assert [("/".join(r["path"]), r["nodes"], *r["resources"]) for r in rows] == [
         (path, nodes, {"resource": "cpu", "capacity": str(8 * nodes), "free": free})
         for path, nodes, free in [
@@ -95,4 +95,4 @@ def test_domains_show_the_resources_that_have_quota():
             ("r1/n2", 1, "6"),
         ]
     ]
-    assert list(topology_rows(cluster.engine, "elsewhere")) == []
+    assert list(topology_rows(cluster.engine.explain_sources, "elsewhere")) == []

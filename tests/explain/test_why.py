@@ -17,7 +17,9 @@ OWN_LOWER = {"withinClusterQueue": "LowerPriority"}
 
 def ask(cluster, obj, may_name=lambda _: True):
     key = obj["metadata"]["namespace"], obj["metadata"]["name"]
-    return answer_why(cluster.engine, cluster.kind_of(obj), key, cluster.now, may_name)
+    return answer_why(
+        cluster.engine.explain_sources, cluster.kind_of(obj), key, cluster.now, may_name
+    )
 
 
 def text(answer):
@@ -436,7 +438,7 @@ def test_an_object_that_does_not_exist_has_no_answer():
 def test_free_capacity_adds_up_by_domain():
     cluster = Cluster()
     fragmentation(cluster)
-    (flavor,) = free_capacity(cluster.engine)
+    (flavor,) = free_capacity(cluster.engine.explain_sources)
     free = {"/".join(each["values"]): each["free"][GPU] for each in flavor["domains"]}
     assert free == {"r0": 14, "r0/n0": 6, "r0/n1": 8, "r1": 8, "r1/n2": 8}
     assert flavor["domains"][0]["capacity"][GPU] == 16

@@ -84,13 +84,15 @@ class FromFiles:
         from pykueue.explain import answer_why
 
         kind, key = self._kinds[named.type], (namespace, named.name)
-        answer = answer_why(self._engine, kind, key, self.now(), lambda _: True)
+        answer = answer_why(
+            self._engine.explain_sources, kind, key, self.now(), may_name=lambda _: True
+        )
         return answer.to_obj() if answer else None
 
     def overview(self, name: str, namespace: str) -> list[Obj]:
         from pykueue.explain.overview import OVERVIEWS
 
-        return list(OVERVIEWS[name](self._engine, namespace))
+        return list(OVERVIEWS[name](self._engine.explain_sources, namespace))
 
 
 Answers = FromManager | FromFiles

@@ -61,10 +61,13 @@ class NamedObject(NamedTuple):
 
 def split_object_names(words: Sequence[str]) -> list[tuple[str, str]]:
     """Each type and name, from `TYPE/NAME ...` or `TYPE NAME ...`."""
-    if not any("/" in word for word in words):
-        pairs = [(words[0], name) for name in words[1:] or [""]] if words else []
+    if not words:
+        return []
+    if any("/" in word for word in words):
+        pairs = [(kind, name) for kind, _, name in (word.partition("/") for word in words)]
     else:
-        pairs = [word.partition("/")[::2] for word in words]
+        kind, *names = words
+        pairs = [(kind, name) for name in names or [""]]
     if any(not kind or "/" in name or name in ("", ".", "..") for kind, name in pairs):
         given = " ".join(words)
         raise click.UsageError(f"{given!r} names no object. Write TYPE/NAME, as in job/train.")

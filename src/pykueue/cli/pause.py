@@ -18,4 +18,4 @@ def pause(connection: Connection, objects: Sequence[str], output: str | None) ->
 
     It sets the annotation pykueue/paused on each job, and needs only the right to patch that.
     """
-    set_paused(connection, objects, True, output)
+    set_paused(connection, objects, paused=True, output=output)

@@ -15,4 +15,4 @@ from pykueue.cli.pausing import set_paused
 @cluster_options
 def resume(connection: Connection, objects: Sequence[str], output: str | None) -> None:
     """Put paused jobs back in their queues."""
-    set_paused(connection, objects, False, output)
+    set_paused(connection, objects, paused=False, output=output)

@@ -36,7 +36,8 @@ def quota_table(rows: Iterable[Obj], now: float, plain: bool) -> Table:
     depths: dict[str | None, int] = {None: -1}
     for row in rows:
         depth, is_cohort = depths[row.get("parent")] + 1, row["kind"] == "Cohort"
-        name = _text("  " * depth + row["name"] + "/" * is_cohort, "bold" if is_cohort else "")
+        label = "  " * depth + row["name"]
+        name = _text(f"{label}/", "bold") if is_cohort else _text(label)
         if is_cohort:
             depths[row["name"]] = depth
         if "inactive" in row:
@@ -99,7 +100,9 @@ def _describe_free_by_node(nodes: Counter[str]) -> str:
     """Such as `3 x 8, 6`, the roomiest first."""
     ordered = sorted(nodes, key=parse_quantity, reverse=True)
     terms = [free if nodes[free] == 1 else f"{nodes[free]} x {free}" for free in ordered]
-    return ", ".join([*terms[:MAX_TERMS], *["..."] * (len(terms) > MAX_TERMS)])
+    if len(terms) > MAX_TERMS:
+        terms[MAX_TERMS:] = ["..."]
+    return ", ".join(terms)
 
 
 def _table(*headers: str) -> Table:
@@ -125,7 +128,7 @@ def _bar(used: Fraction, total: Fraction, plain: bool) -> Text:
         max(1, round(BAR_WIDTH * amount / whole)) if amount > 0 else 0
         for amount in (used - total, total - used)
     )
-    least = int(min(used, total) > 0)
+    least = 1 if min(used, total) > 0 else 0  # cells kept for the use within the total
     over, free = min(over, BAR_WIDTH - least), min(free, BAR_WIDTH - least)
     within = BAR_WIDTH - over - free if least else 0
     full, extra, empty = "#+." if plain else "█▓░"

@@ -63,10 +63,11 @@ def why(
     found = [_explain(answers, named) for named in resolve(pairs, answers.types())]
     if output:
         print_data(found[0] if len(found) == 1 else {"items": found}, output)
-    for each in () if output else found:
-        _say_verdict(each, answers.now(), each["object"] if len(found) > 1 else "")
-        for detail in each.get("details", ()):
-            say(f"  {detail}")
+    else:
+        for answer in found:
+            _say_verdict(answer, answers.now(), answer["object"] if len(found) > 1 else "")
+            for detail in answer.get("details", ()):
+                say(f"  {detail}")
     raise SystemExit(max(VERDICTS[each["verdict"]].exit_code for each in found))
 
 

@@ -46,25 +46,41 @@ def explanations(
             queued = ", ".join(sorted(kind.name for kind in kinds.values()))
             raise VisibilityError(400, f"pykueue does not queue {asked[:100]} here, only {queued}")
 
+        kind, (namespace, name) = kinds[asked], request.key
+
         def explanation(may_name: Callable[[str], bool]) -> Answer:
-            result = answer_why(engine, kinds[asked], request.key, clock(), may_name)
+            result = answer_why(engine.explain_sources, kind, request.key, clock(), may_name)
             if result is None:
-                raise not_found("explanation", request.key[1])
+                raise not_found("explanation", name)
             return result
 
-        # The engine cannot wait for a review, so a first pass finds whose jobs would be named.
+        # An answer is worked out synchronously, and cannot wait for a SubjectAccessReview. So a
+        # first pass names no job of another namespace, and notes which namespaces came up.
         others: set[str] = set()
-        anonymous = explanation(lambda namespace: _is_own(namespace, request, others))
-        visible = await _listable_namespaces(authorizer, request.user, others)
-        result = explanation({request.key[0], *visible}.__contains__) if visible else anonymous
-        job = engine.store.get(kinds[asked], request.key)
-        if job and (result.awaits_write or engine.wants_to_write(kinds[asked], job, clock())):
+
+        def note_and_refuse(other_namespace: str) -> bool:
+            others.add(other_namespace)
+            return False
+
+        result = explanation(note_and_refuse)
+        if visible := await _listable_namespaces(authorizer, request.user, others):
+            result = explanation(lambda other_namespace: other_namespace in visible)
+        job = engine.store.get(kind, request.key)
+        if job and (result.awaits_write or engine.wants_to_write(kind, job, clock())):
             refusals = await _refusal_events(api, job.meta)
-            result = with_refused_write(result, refusals, request.key[0], engine.store, clock())
+            result = with_refused_write(result, refusals, namespace, engine.store, clock())
         return result.to_obj()
 
-    text = "Why a job or a Workload runs or does not, and what would help."
-    return Endpoint("explanations", "", True, "Explanation", text, _PARAMETERS, _SCHEMA, answer)
+    return Endpoint(
+        resource="explanations",
+        subresource="",
+        namespaced=True,
+        kind="Explanation",
+        description="Why a job or a Workload runs or does not, and what would help.",
+        parameters=_PARAMETERS,
+        schema=_SCHEMA,
+        answer=answer,
+    )
 
 
 async def _refusal_events(api: ApiClient, job: Meta) -> list[Obj]:
@@ -80,13 +96,9 @@ def _qualified(kind: AnyKind) -> str:
     return f"{kind.name}.{kind.group}".rstrip(".")
 
 
-def _is_own(namespace: str, request: VisibilityRequest, others: set[str]) -> bool:
-    if namespace != request.key[0]:
-        others.add(namespace)
-    return namespace == request.key[0]
-
-
-async def _listable_namespaces(authorizer: Authorizer, user: Caller, namespaces: set[str]) -> set[str]:
+async def _listable_namespaces(
+    authorizer: Authorizer, user: Caller, namespaces: set[str]
+) -> set[str]:
     """A Workload names its job, so the right to list those is the right to know the names."""
     if not namespaces or await authorizer.allows(user, _LIST_WORKLOADS):
         return namespaces

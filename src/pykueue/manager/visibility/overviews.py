@@ -13,11 +13,19 @@ def overviews(engine: Engine) -> list[Endpoint]:
         namespace, name = request.key
         if name not in OVERVIEWS:
             raise not_found("overview", name)
-        return {"items": await collect(OVERVIEWS[name](engine, namespace), ROWS_AT_A_TIME)}
+        rows = OVERVIEWS[name](engine.explain_sources, namespace)
+        return {"items": await collect(rows, ROWS_AT_A_TIME)}
 
     text = "Use against `quota` in the tree of queues, or free capacity by `topology` domain."
-    schema = {"items": {"type": "array", "items": {"type": "object"}}}
-    return [
-        Endpoint("clusteroverviews", "", False, "ClusterOverview", text, {}, schema, answer),
-        Endpoint("overviews", "", True, "Overview", text, {}, schema, answer),
-    ]
+    cluster_wide = Endpoint(
+        resource="clusteroverviews",
+        subresource="",
+        namespaced=False,
+        kind="ClusterOverview",
+        description=text,
+        parameters={},
+        schema={"items": {"type": "array", "items": {"type": "object"}}},
+        answer=answer,
+    )
+    namespaced = cluster_wide._replace(resource="overviews", namespaced=True, kind="Overview")
+    return [cluster_wide, namespaced]

@@ -37,6 +37,7 @@ _ITEM = {
 }
 _SCHEMA = {"items": {"type": "array", "items": {"type": "object", "properties": _ITEM}}}
 
+# A Workload, its position in its ClusterQueue, and its position in its LocalQueue.
 _Position = tuple[Workload, int, int]
 
 
@@ -57,15 +58,15 @@ def pending_workloads(engine: Engine) -> list[Endpoint]:
 
     return [
         Endpoint(
-            parent.plural,
-            "pendingworkloads",
-            parent.namespaced,
-            "PendingWorkloadsSummary",
-            "The Workloads that wait in a queue, in the order in which they are tried.",
-            _PARAMETERS,
-            _SCHEMA,
-            answer,
-            VERSIONS,
+            resource=parent.plural,
+            subresource="pendingworkloads",
+            namespaced=parent.namespaced,
+            kind="PendingWorkloadsSummary",
+            description="The Workloads that wait in a queue, in the order in which they are tried.",
+            parameters=_PARAMETERS,
+            schema=_SCHEMA,
+            answer=answer,
+            versions=VERSIONS,
         )
         for parent, answer in ((CLUSTER_QUEUE, of_cluster_queue), (LOCAL_QUEUE, of_local_queue))
     ]
