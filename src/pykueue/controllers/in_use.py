@@ -41,10 +41,13 @@ class InUseFinalizerReconciler:
     ) -> Iterator[Hashable]:
         if new and kind in _USERS:
             yield kind, new.meta.name
-        for used, users in _USERS.items() if old else ():
+        if old is None:
+            return
+        # Whatever the changed object has ceased to use may now lose its finalizer.
+        for used_kind, users in _USERS.items():
             if users.kind is kind:
-                still = set(users.values(new)) if new else set()
-                yield from ((used, name) for name in users.values(old) if name not in still)
+                kept = set(users.values(new)) if new else set()
+                yield from ((used_kind, name) for name in users.values(old) if name not in kept)
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         kind, name = cast(tuple[AnyKind, str], key)

@@ -49,10 +49,11 @@ class PriorityValueReconciler:
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         workload = view.get(WORKLOAD, cast(Key, key))
-        for name in _class_of(workload) if workload else ():
+        if workload is None:
+            return Plan()
+        for name in _class_of(workload):
             found = view.get(WORKLOAD_PRIORITY_CLASS, ("", name))
-            if workload and found and (value := found.body.get("value", 0)) != workload.priority:
-                return Plan(
-                    (requests.patch(WORKLOAD, workload.meta, {"spec": {"priority": value}}),)
-                )
+            if found and (value := found.body.get("value", 0)) != workload.priority:
+                change = {"spec": {"priority": value}}
+                return Plan((requests.patch(WORKLOAD, workload.meta, change),))
         return Plan()

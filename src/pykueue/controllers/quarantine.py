@@ -14,7 +14,7 @@ As little as is safe is kept from the scheduler:
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from pykueue.api.kinds import (
     CLUSTER_QUEUE,
@@ -30,10 +30,13 @@ from pykueue.api.records.admission import Admission
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
 from pykueue.core.decisions import Amend, Decision, Reserve
-from pykueue.core.view import View
+from pykueue.core.view import ObjectId, View
 from pykueue.scheduling.topology.node_usage import hostname
 
 MAX_FAILURES_PER_LOCAL_QUEUE = 10
+
+# The kind and name of the Cohort at the top of a tree, or of a ClusterQueue that has no cohort.
+_Root: TypeAlias = tuple[AnyKind, str]
 
 
 class QuarantineEntry(NamedTuple):
@@ -44,14 +47,14 @@ class QuarantineEntry(NamedTuple):
 class Quarantine:
     def __init__(self, view: View) -> None:
         self._view = view
-        self.objects: dict[tuple[AnyKind, Key], QuarantineEntry] = {}
+        self.objects: dict[ObjectId, QuarantineEntry] = {}
         self._local_queues: dict[Key, QuarantineEntry] = {}
-        self._trees: dict[tuple[AnyKind, str], QuarantineEntry] = {}  # by their top
+        self._trees: dict[_Root, QuarantineEntry] = {}  # by their top
         self._nodes: set[Key] = set()
         self.hidden_hosts: set[str] = set()  # the hostname labels of those nodes
         self.hides_placed_pods = False  # any node may be fuller than it seems
 
-    def leaves_out(self, object_id: tuple[AnyKind, Key]) -> bool:
+    def leaves_out(self, object_id: ObjectId) -> bool:
         """For any kind but Workloads."""
         kind, key = object_id
         return object_id in self.objects or (kind is NODE and key in self._nodes)
@@ -91,7 +94,7 @@ class Quarantine:
         nodes = filter(None, (self._view.get(NODE, key) for key in self._nodes))
         self.hidden_hosts = set(map(hostname, nodes))
 
-    def _roots_affected_by(self, admission: Admission) -> set[tuple[AnyKind, str]]:
+    def _roots_affected_by(self, admission: Admission) -> set[_Root]:
         queues = {admission.cluster_queue}
         if _is_placed(admission):
             tas_flavors = {
@@ -103,13 +106,13 @@ class Quarantine:
             }
         return {self._root_of(CLUSTER_QUEUE, name) for name in queues}
 
-    def _root_of_workload(self, workload: Workload) -> tuple[AnyKind, str]:
+    def _root_of_workload(self, workload: Workload) -> _Root:
         if workload.admission:
             return self._root_of(CLUSTER_QUEUE, workload.admission.cluster_queue)
         local_queue = self._view.get(LOCAL_QUEUE, workload.local_queue)
         return self._root_of(CLUSTER_QUEUE, local_queue.cluster_queue if local_queue else "")
 
-    def _root_of(self, kind: AnyKind, name: str) -> tuple[AnyKind, str]:
+    def _root_of(self, kind: AnyKind, name: str) -> _Root:
         visited = set()
         while (kind, name) not in visited:
             visited.add((kind, name))

@@ -18,8 +18,8 @@ _ACTIVE = "Active"
 def cluster_queue_status(queue: ClusterQueue, report: QueueReport, now: float) -> Plan:
     groups, in_cohort = queue.spec.resource_groups, queue.spec.cohort is not None
     status = {
-        "flavorsReservation": _flavors(groups, report.reserved_usage, in_cohort),
-        "flavorsUsage": _flavors(groups, report.admitted_usage, in_cohort),
+        "flavorsReservation": _flavors(groups, report.reserved_usage, can_borrow=in_cohort),
+        "flavorsUsage": _flavors(groups, report.admitted_usage, can_borrow=in_cohort),
         "fairSharing": _share(report.weighted_share),
     }
     return _queue_plan(CLUSTER_QUEUE, queue, status, report, now)

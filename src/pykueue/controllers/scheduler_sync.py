@@ -9,7 +9,7 @@ webhooks answer. Either way everything is tried again after a second, and then e
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pykueue.api.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, WORKLOAD, AnyKind
 from pykueue.api.records.cluster import Pod
@@ -35,6 +35,11 @@ _MAX_IN_QUARANTINE = 100  # past this the bug is not about any of them
 _FIRST_RETRY_DELAY, _MAX_RETRY_DELAY = 1.0, 300.0
 
 
+class _Assumed(NamedTuple):
+    decision: Decision
+    decided_at: float
+
+
 def synced_kinds(scheduler: Scheduler) -> tuple[AnyKind, ...]:
     return (*scheduler.kinds, WORKLOAD, *Demands.kinds)
 
@@ -51,14 +56,15 @@ class SchedulerSync:
         self._scheduler, self._view, self._observer = scheduler, view, observer
         self._scheduler_kinds = dict.fromkeys(k for k in scheduler.kinds if k is not WORKLOAD)
         self.demands = Demands(settings, view)
-        self.live_pods = LivePodTracker(ownership, settings, view, self._recharge)
+        self.live_pods = LivePodTracker(ownership, settings, view, recharge=self._try_put)
         self._blocked: set[str] = set()
-        self._assumed: dict[str, tuple[Decision, float]] = {}
+        self._assumed: dict[str, _Assumed] = {}
         self._quarantine = Quarantine(view)
         self.general_failure = ""  # why nothing at all is admitted
         self.is_consistent = True  # the scheduler may be read
         self._rebuilt = False
-        self._retry_delay, self._retry_at, self._retried_at = _FIRST_RETRY_DELAY, 0.0, 0.0
+        self._retry_delay = _FIRST_RETRY_DELAY
+        self._retry_at = self._retried_at = 0.0
 
     def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
         record = old or new
@@ -79,13 +85,18 @@ class SchedulerSync:
                 return
         self._try(self._apply_change, object_id, old, new, culprit=object_id)
         for workload in stale:
-            self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))
+            self._try_put(workload)
 
     def set_blocked(self, workload: Workload, blocked: bool) -> None:
         """Keep a Workload out of its queue for a reason that is not stored in it."""
-        if blocked != (workload.meta.uid in self._blocked):
-            self._blocked ^= {workload.meta.uid}
-            self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))
+        uid = workload.meta.uid
+        if blocked == (uid in self._blocked):
+            return
+        if blocked:
+            self._blocked.add(uid)
+        else:
+            self._blocked.remove(uid)
+        self._try_put(workload)
 
     def quota_of(self, workload: Workload) -> QuotaNode | None:
         """That of the ClusterQueue that has admitted it."""
@@ -105,7 +116,8 @@ class SchedulerSync:
 
     def cycle(self, now: float) -> list[Decision]:
         decisions = self._try(self._scheduler.cycle, now) or []
-        self._assumed |= {each.workload.meta.uid: (each, now) for each in decisions}
+        for decision in decisions:
+            self._assumed[decision.workload.meta.uid] = _Assumed(decision, now)
         return decisions
 
     def confirm(self, uid: str) -> None:
@@ -161,7 +173,7 @@ class SchedulerSync:
         elif kind in self._scheduler_kinds and not self._quarantine.leaves_out(object_id):
             self._scheduler.observe(kind, old, new)
 
-    def _recharge(self, workload: Workload) -> None:
+    def _try_put(self, workload: Workload) -> None:
         self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))
 
     def _put(self, workload: Workload) -> None:
@@ -189,13 +201,13 @@ class SchedulerSync:
 
     def _record_failure(self, error: Exception, culprit: ObjectId | None) -> bool:
         """Whether anything more is now kept from the scheduler. `culprit` was being fed to it."""
-        objects, cause, left_out = self._quarantine.objects, error.__cause__ or error, True
+        objects, left_out = self._quarantine.objects, True
         if isinstance(error, SchedulerFailure):
             culprit = error.kind, error.key
             # A Workload first only loses its turn, so that its quota still counts.
             left_out = error.kind is not WORKLOAD or culprit in objects
         self._observer.failed(("scheduler", *(culprit or ())), error)
-        message = _failure_message(culprit, cause)
+        message = _failure_message(culprit, error.__cause__ or error)
         already_left_out = culprit in objects and objects[culprit].left_out
         if culprit and not already_left_out and len(objects) < _MAX_IN_QUARANTINE:
             objects[culprit] = QuarantineEntry(message, left_out)
@@ -210,7 +222,7 @@ class SchedulerSync:
             try:
                 self._scheduler.reset()
                 self._quarantine.update_affected(
-                    {uid: each for uid, (each, _) in self._assumed.items()}
+                    {uid: assumed.decision for uid, assumed in self._assumed.items()}
                 )
                 self._scheduler.hide_nodes(self._quarantine.hidden_hosts)
                 if self._quarantine.hides_placed_pods:

@@ -58,11 +58,11 @@ class WorkloadReconciler(Hooks):
         if old and new and _relevant_fields(old) == _relevant_fields(new):
             return ()
         if kind is LOCAL_QUEUE:
-            return [each.meta.key for each in view.find(_BY_LOCAL_QUEUE, meta.key)]
+            return [workload.meta.key for workload in view.find(_BY_LOCAL_QUEUE, meta.key)]
         found = view.find(WORKLOADS_BY_RESERVATION, meta.name)
         for local_queue in view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, meta.name):
             found += view.find(_BY_LOCAL_QUEUE, local_queue.meta.key)
-        return [each.meta.key for each in found]
+        return [workload.meta.key for workload in found]
 
     def add_decision(self, decision: Decision) -> None:
         key = decision.workload.meta.key
@@ -111,49 +111,42 @@ class WorkloadReconciler(Hooks):
 
     def context(self, workload: Workload, view: View, now: float) -> WorkloadContext:
         local_queue = view.get(LOCAL_QUEUE, workload.local_queue)
-        admission, queued = workload.admission, workload.is_queued
-        name = (
-            admission.cluster_queue
-            if admission
-            else local_queue.cluster_queue
-            if local_queue
-            else ""
-        )
         decision = self._decisions.get(workload.meta.key)
-        if isinstance(decision, Reserve):
-            name = decision.admission.cluster_queue
-        reason = self._sync.pending_reason(workload) if queued else None
+        admission = decision.admission if isinstance(decision, Reserve) else workload.admission
+        if admission:
+            queue_name = admission.cluster_queue
+        else:
+            queue_name = local_queue.cluster_queue if local_queue else ""
+        reason = self._sync.pending_reason(workload) if workload.is_queued else None
         reason = self.failed_evictions.annotate(reason, workload.meta.uid)
-        evaluated = reason is not None and reason.was_evaluated
+        demands = self._sync.demands.of(workload) if reason and reason.was_evaluated else ()
         return WorkloadContext(
             self._settings,
             local_queue,
-            view.get(CLUSTER_QUEUE, ("", name)),
-            self._report(workload, view, now),
-            decision,
-            reason,
-            tuple(each.quota for each in self._sync.demands.of(workload)) if evaluated else (),
-            self._violations.too_many_pods(workload) if admission else None,
-            bool(self._sync.live_pods.pods(workload.meta.key)),
+            cluster_queue=view.get(CLUSTER_QUEUE, ("", queue_name)),
+            owner=self._report(workload, view, now),
+            decision=decision,
+            wait=reason,
+            pod_requests=tuple(demand.quota for demand in demands),
+            too_many_pods=self._violations.too_many_pods(workload) if workload.admission else None,
+            has_live_pods=bool(self._sync.live_pods.pods(workload.meta.key)),
         )
 
     def _report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
         meta = workload.meta
-        is_bare = not (meta.owners or meta.labels or meta.annotations)
-        for integration in () if is_bare else self._integrations:
+        if not (meta.owners or meta.labels or meta.annotations):
+            return None  # An integration would have nothing to recognize the Workload by.
+        for integration in self._integrations:
             if (report := integration.report(workload, view, now)) is not None:
                 return self._with_unannotated_pods(report, workload)
         return None
 
     def _with_unannotated_pods(self, report: OwnerReport, workload: Workload) -> OwnerReport:
         """Only the census finds the pods that a job's children made while no webhook ran."""
+        if not (report.stopped and workload.has_quota_reservation):
+            return report
         key = workload.meta.key
-        pods = (
-            self._sync.live_pods.pods(key)
-            if report.stopped and workload.has_quota_reservation
-            else ()
-        )
-        if all(pod.workload for pod in pods):
+        if all(pod.workload for pod in self._sync.live_pods.pods(key)):
             return report
         self.awaiting_pods.add(key)
         return report._replace(stopped=False)

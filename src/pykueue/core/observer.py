@@ -7,7 +7,7 @@ import structlog
 from pykueue.api.kinds import AnyKind
 from pykueue.api.records.meta import Record
 from pykueue.core.decisions import Decision
-from pykueue.core.requests import Request
+from pykueue.core.requests import Request, Write
 
 _log = structlog.get_logger()
 
@@ -25,9 +25,11 @@ class Observer:
 
     def refused(self, request: Request, message: str) -> None:
         """The API server, or our own validation, turned a request down. It is tried again later."""
-        verb = getattr(request, "verb", "read")
-        where = getattr(request, "key", None) or request[1:3]
-        _log.warning("request refused", verb=verb, kind=request.kind.name, key=where, cause=message)
+        if isinstance(request, Write):
+            verb, key = str(request.verb), request.key
+        else:
+            verb, key = "read", (request.namespace, request.name)
+        _log.warning("request refused", verb=verb, kind=request.kind.name, key=key, cause=message)
 
     def failed(self, key: Hashable, error: Exception) -> None:
         """One object could not be handled. All other work goes on."""

@@ -20,8 +20,8 @@ class DeferralPolicy(NamedTuple):
     idle_limit: int  # and in a lull: few enough that urgent work finds the server responsive
 
 
-STATUS = DeferralPolicy(0.1, 10.0, 1, 8)
-EVENTS = DeferralPolicy(0.0, 60.0, 4, 24)
+STATUS = DeferralPolicy(min_delay=0.1, max_delay=10.0, busy_limit=1, idle_limit=8)
+EVENTS = DeferralPolicy(min_delay=0.0, max_delay=60.0, busy_limit=4, idle_limit=24)
 
 
 class Throttle:
@@ -58,10 +58,12 @@ class DeferredWrites:
         self, policy: DeferralPolicy, since: float | None, in_flight: int, urgent: int
     ) -> float | None:
         """When the oldest write of a class is due, given its own and the urgent ones in flight."""
+        if since is None:
+            return None
         moments = []
-        if since is not None and in_flight < policy.busy_limit:
+        if in_flight < policy.busy_limit:
             overloaded = self._mean_latency > _OVERLOADED_LATENCY
             moments.append(since + (policy.max_delay if overloaded else USUAL_DELAY))
-        if since is not None and in_flight < policy.idle_limit and not urgent:
+        if in_flight < policy.idle_limit and not urgent:
             moments.append(max(since + policy.min_delay, self._idle_from))
         return min(moments, default=None)

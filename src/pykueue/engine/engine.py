@@ -145,9 +145,8 @@ class Engine:
         if not self._started or self._initial_objects:
             self.scheduler_sync.live_pods.pass_time(now)  # a standby answers questions too
             return self._leading and self.loaded
-        can_decide = self.scheduler_sync.has_work(
-            now
-        )  # this may rebuild the scheduler, so it goes first
+        # This may rebuild the scheduler, so it goes before the scheduler's changes are taken.
+        can_decide = self.scheduler_sync.has_work(now)
         self._enqueue_scheduler_changes()
         return can_decide or self._runner.has_work(now)
 
@@ -183,10 +182,10 @@ class Engine:
     def wants_to_write(self, kind: AnyKind, record: Record, now: float) -> bool:
         """Whether the leader's next step for this job is a write. Any replica can tell."""
         return self.store.has_write_in_flight(kind, record.meta.key) or any(
-            each.reconcile(key, self.store, now).writes
-            for each in self._integrations
-            if kind in each.kinds
-            for key in each.affected(kind, None, record, self.store)
+            integration.reconcile(key, self.store, now).writes
+            for integration in self._integrations
+            if kind in integration.kinds
+            for key in integration.affected(kind, None, record, self.store)
         )
 
     def _has_write_in_flight(self, kind: AnyKind, key: Key) -> bool:
@@ -210,9 +209,8 @@ class Engine:
                 self._enqueue_affected(kind, None, record)
                 self._block_if_unwanted(record, now)
             elif record is not None:
-                self._enqueue_affected(
-                    kind, None, record, skip=self._workload_controller
-                )  # each has a turn of its own
+                # Every Workload is enqueued above, so a queue need not enqueue all of its own.
+                self._enqueue_affected(kind, None, record, skip=self._workload_controller)
 
     def _changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
         self.scheduler_sync.changed(kind, old, new)
@@ -251,7 +249,7 @@ class Engine:
     def _cycle(self, now: float) -> None:
         self._observer.cycle_started()
         decisions = self.scheduler_sync.cycle(now)
-        self._observer.cycle_ended(any(isinstance(each, Reserve) for each in decisions))
+        self._observer.cycle_ended(any(isinstance(decision, Reserve) for decision in decisions))
         for decision in decisions:
             preemption = decision.preemption if isinstance(decision, Evict) else None
             if preemption and self._block_if_unwanted(preemption.preemptor, now):

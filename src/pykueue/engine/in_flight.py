@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Obj
@@ -33,9 +33,18 @@ class TrackedRequest:
     was_slow: bool = False
 
     @property
-    def was_unanswered(self) -> bool:
+    def had_unknown_outcome(self) -> bool:
         """It is a write that once got no answer, and so may have happened."""
         return self.may_commit_until > 0
+
+    def note_unknown_outcome(self, may_commit_until: float) -> None:
+        self.may_commit_until = max(self.may_commit_until, may_commit_until)
+
+
+class _Resend(NamedTuple):
+    at: float
+    tracked: TrackedRequest
+    request: Request
 
 
 def object_id_of(request: Request) -> ObjectId:
@@ -53,7 +62,7 @@ class InFlight:
     ) -> None:
         self._store, self._observe, self._limits = store, observe, limits
         self._sent: dict[int, tuple[TrackedRequest, Request]] = {}
-        self._delayed: list[tuple[float, TrackedRequest, Request]] = []
+        self._resends: list[_Resend] = []
         self._being_written: set[ObjectId] = set()
 
     def has_write(self, object_id: ObjectId) -> bool:
@@ -69,19 +78,18 @@ class InFlight:
             self._being_written.add(object_id)
             scope = scope_of(request)
         tracked = TrackedRequest(item, request, deferrable, now, self.stored_version(object_id))
-        self._limits.add(
-            tracked, scope, RequestClass.DEFERRED if deferrable else RequestClass.URGENT, now
-        )
+        request_class = RequestClass.DEFERRED if deferrable else RequestClass.URGENT
+        self._limits.add(tracked, scope, request_class, now)
         return self._send(tracked, request)
 
     def next_resend(self) -> float | None:
-        return min((moment for moment, _, _ in self._delayed), default=None)
+        return min((resend.at for resend in self._resends), default=None)
 
     def take_resends(self, now: float, room: int) -> list[Request]:
-        due = [entry for entry in self._delayed if entry[0] <= now][:room]
-        for entry in due:
-            self._delayed.remove(entry)
-        return [self._send(tracked, request) for _, tracked, request in due]
+        due = [resend for resend in self._resends if resend.at <= now][:room]
+        for resend in due:
+            self._resends.remove(resend)
+        return [self._send(resend.tracked, resend.request) for resend in due]
 
     def handle_result(self, request: Request, result: Result, now: float) -> TrackedRequest | None:
         """The flight, if it is over."""
@@ -95,14 +103,14 @@ class InFlight:
                 self._being_written.discard(object_id_of(tracked.original))
             tracked.was_slow = self._limits.remove(tracked)
             return tracked
-        repeated = next_request is request
-        delay = min(_FIRST_DELAY * 2 ** min(tracked.repeats, 10), _MAX_DELAY) if repeated else 0
-        tracked.repeats += repeated
+        delay = 0.0
+        if next_request is request:
+            delay = min(_FIRST_DELAY * 2 ** min(tracked.repeats, 10), _MAX_DELAY)
+            tracked.repeats += 1
         if tracked.result.outcome is Outcome.UNKNOWN and isinstance(next_request, Read):
-            delay = max(
-                delay, tracked.may_commit_until - now
-            )  # until then a read would prove nothing
-        self._delayed.append((now + delay, tracked, next_request))
+            # We have stopped resending the write. A read proves nothing while it may still commit.
+            delay = max(delay, tracked.may_commit_until - now)
+        self._resends.append(_Resend(now + delay, tracked, next_request))
         return None
 
     def _send(self, tracked: TrackedRequest, request: Request) -> Request:
@@ -115,48 +123,55 @@ class InFlight:
         self, tracked: TrackedRequest, write: Write, result: Result, now: float
     ) -> Request | None:
         tracked.result = result
-        if result.outcome is Outcome.UNKNOWN:
-            seconds = (
-                _MAX_REQUEST_SECONDS if result.may_commit_for is None else result.may_commit_for
-            )
-            tracked.may_commit_until = max(tracked.may_commit_until, now + seconds)
-            if (
-                result.may_commit_for is not None
-                and now > tracked.started_at + _MAX_RESENDING_SECONDS
-            ):
-                return Read(write.kind, *write.key)
-            # Its precondition lets it commit once at most, so ask again until we know.
-            return write
+        read_back = Read(write.kind, *write.key)
         if result.outcome is Outcome.DONE:
             self._store_response(tracked, write, result.body or {})
             return None
+        if result.outcome is Outcome.UNKNOWN:
+            if result.may_commit_for is None:
+                # No response came, so the attempt may even be on its way still.
+                tracked.note_unknown_outcome(now + _MAX_REQUEST_SECONDS)
+                return write
+            tracked.note_unknown_outcome(now + result.may_commit_for)
+            return read_back if now > tracked.started_at + _MAX_RESENDING_SECONDS else write
         if result.outcome is Outcome.REFUSED and now < tracked.may_commit_until:
-            return write  # this says nothing about the earlier attempt, which may yet commit
-        store_has_changed = self.stored_version(object_id_of(write)) != tracked.version_at_start
-        if tracked.was_unanswered or not (store_has_changed or result.outcome is Outcome.REFUSED):
-            return Read(write.kind, *write.key)
-        return None
+            return write  # A refusal says nothing about the earlier attempt, which may yet commit.
+        if tracked.had_unknown_outcome:
+            return read_back  # No attempt can commit any more, but one may have.
+        if result.outcome is Outcome.REFUSED:
+            return None
+        # A conflict or a 404 shows that the write was decided on a stale copy. Unless the watch has
+        # replaced that copy by now, the reconciler would only ask for the same write again.
+        is_stale = self.stored_version(object_id_of(write)) == tracked.version_at_start
+        return read_back if is_stale else None
 
     def _store_response(self, tracked: TrackedRequest, write: Write, body: Obj) -> None:
         metadata = body.get("metadata") or {}
-        still_exists = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
-        gone = not still_exists if metadata.get("deletionTimestamp") else write.verb == "delete"
-        if not gone:
+        if metadata.get("deletionTimestamp"):
+            # Any write can end a deletion that has begun, by removing the last finalizer.
+            is_gone = not (metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds"))
+        else:
+            is_gone = write.verb == "delete"
+        if is_gone:
+            self._remove_from_store(tracked)
+        else:
             self._observe(write.kind, body)
-        elif tracked.version_at_start:
-            self._store.remove(write.kind, write.key, tracked.version_at_start[0])
 
     def _after_read(self, tracked: TrackedRequest, read: Read, result: Result) -> Request | None:
-        follows_write = isinstance(tracked.original, Write)
         if result.outcome is Outcome.DONE and result.body is not None:
-            for obj in [result.body] if read.name else result.body.get("items") or ():
+            objects = [result.body] if read.name else (result.body.get("items") or ())
+            for obj in objects:
                 self._observe(read.kind, obj)
         elif result.outcome is Outcome.NOT_FOUND:
-            if tracked.version_at_start:
-                self._store.remove(*object_id_of(read), tracked.version_at_start[0])
-            result = Result(Outcome.DONE)
-        elif tracked.was_unanswered:
-            return read
-        if not follows_write:
+            self._remove_from_store(tracked)
+            result = Result(Outcome.DONE)  # That the object is absent answers the question too.
+        elif tracked.had_unknown_outcome:
+            return read  # Only this read can tell whether the write was committed.
+        if isinstance(tracked.original, Read):
             tracked.result = result
         return None
+
+    def _remove_from_store(self, tracked: TrackedRequest) -> None:
+        if tracked.version_at_start:
+            uid, _ = tracked.version_at_start
+            self._store.remove(*object_id_of(tracked.original), uid)

@@ -62,8 +62,8 @@ class Refusals:
             return []
         _remember(self._reported, item, (letters, now))
         return [
-            Event(*each, REFUSED_REASON, text, warning=True)
-            for each in self._objects_to_notify(write)
+            Event(kind, meta, REFUSED_REASON, text, warning=True)
+            for kind, meta in self._objects_to_notify(write)
         ]
 
     def _objects_to_notify(self, write: Write) -> Iterator[tuple[AnyKind, Meta]]:
@@ -71,11 +71,13 @@ class Refusals:
         if record := self._view.get(write.kind, write.key):
             kind, meta = write.kind, record.meta
         elif write.events:
-            kind, meta = write.events[0][:2]
+            kind, meta = write.events[0].kind, write.events[0].about
         else:
             return
         yield kind, meta
-        for owner in meta.owners[:1] if kind is WORKLOAD else filter(None, [meta.controller]):
+        # The owner of a Workload need not be its controller: a serving object is not.
+        owner = next(iter(meta.owners), None) if kind is WORKLOAD else meta.controller
+        if owner:
             owner_kind = self._kinds.get((owner.group, owner.kind))
             if owner_kind and (job := self._view.get(owner_kind, (meta.namespace, owner.name))):
                 yield owner_kind, job.meta

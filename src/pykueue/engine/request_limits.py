@@ -56,12 +56,15 @@ class RequestLimits(Generic[W]):
 
     def remove(self, key: Hashable) -> bool:
         """Whether it was slow."""
-        if slow := self._slow.pop(key, None):
-            _count(self._slow_per_scope, slow.scope, -1)
-        counted = slow or self._prompt.pop(key)
-        self.prompt[counted.request_class] -= not slow
+        was_slow = key in self._slow
+        if was_slow:
+            counted = self._slow.pop(key)
+            _count(self._slow_per_scope, counted.scope, -1)
+        else:
+            counted = self._prompt.pop(key)
+            self.prompt[counted.request_class] -= 1
         _count(self._per_scope, counted.scope, -1)
-        return slow is not None
+        return was_slow
 
     def next_slow(self) -> float | None:
         """When the oldest request that is not slow will be."""

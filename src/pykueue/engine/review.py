@@ -38,10 +38,12 @@ class Reviewer:
     ) -> None:
         self._sync, self._settings, self._view = sync, settings, view
         self._integrations: dict[tuple[str, str], list[tuple[AnyKind, Integration]]] = {}
-        for each in integrations:
-            for kind in each.reviewed_kinds:
-                self._integrations.setdefault((kind.group, kind.name), []).append((kind, each))
-        self.kinds = [entries[0][0] for entries in self._integrations.values()]
+        for integration in integrations:
+            for kind in integration.reviewed_kinds:
+                self._integrations.setdefault((kind.group, kind.name), []).append(
+                    (kind, integration)
+                )
+        self.kinds = [kind for (kind, _), *_ in self._integrations.values()]
 
     def review(
         self,
@@ -93,13 +95,13 @@ class Reviewer:
     def _warnings(self, obj: Obj, old: Obj | None) -> Iterator[str]:
         """Naming what does not exist is allowed, since it may come later, but is mostly a typo."""
         namespace = dig(obj, "metadata", "namespace") or ""
-        for label, kind, key in (
+        for label, kind, scope in (
             (names.QUEUE_LABEL, LOCAL_QUEUE, namespace),
             (names.PRIORITY_CLASS_LABEL, WORKLOAD_PRIORITY_CLASS, ""),
         ):
             name = dig(obj, "metadata", "labels", label)
             is_new = name and name != dig(old, "metadata", "labels", label)
-            if is_new and self._view.is_loaded(kind) and not self._view.get(kind, (key, name)):
+            if is_new and self._view.is_loaded(kind) and not self._view.get(kind, (scope, name)):
                 yield f"{kind.name} {name!r} does not exist: this will wait until it is created"
 
     def own_faults(self, write: Write) -> list[Fault]:

@@ -22,7 +22,8 @@ from pykueue.engine.work_queue import WorkItem, WorkQueue
 
 _MAX_WRITES_PER_PLAN = 64
 _WEBHOOK_IS_DOWN = "failed calling webhook"  # the API server's words
-_NOT_DEFERRED = (Urgency.DECISION, Urgency.WORKLOAD_STEP, Urgency.NORMAL, Urgency.PENDING_WORKLOAD)
+_BELOW_DECISIONS = (Urgency.WORKLOAD_STEP, Urgency.NORMAL, Urgency.PENDING_WORKLOAD)
+_NOT_DEFERRED = (Urgency.DECISION, *_BELOW_DECISIONS)
 
 
 class Runner:
@@ -103,12 +104,9 @@ class Runner:
             self.add(item)
         requests = self._in_flight.take_resends(now, room)
         if len(requests) < room and self._less_urgent_turn.take(now):
-            for urgency in _NOT_DEFERRED[1:]:
-                requests += (
-                    self._run(self.work_queue.pop(urgency), now)
-                    if self.work_queue.has(urgency)
-                    else ()
-                )
+            for urgency in _BELOW_DECISIONS:
+                if self.work_queue.has(urgency):
+                    requests += self._run(self.work_queue.pop(urgency), now)
         if len(requests) < room and self._deferred_turn.take(now):
             requests += self._deferred_step(now) or ()
         return requests
@@ -123,9 +121,8 @@ class Runner:
     def _deferred_step(self, now: float) -> list[Request] | None:
         status_at, events_at = self._deferred_due_times()
         if status_at is not None and status_at <= now:
-            return self._run(
-                self.work_queue.pop_deferred(now - USUAL_DELAY), now, was_deferred=True
-            )
+            item = self.work_queue.pop_deferred(overdue=now - USUAL_DELAY)
+            return self._run(item, now, was_deferred=True)
         if events_at is not None and events_at <= now:
             return self._start_event(self._events.pop(), now)
         return None
@@ -171,9 +168,8 @@ class Runner:
         else:
             writes = plan.writes[:_MAX_WRITES_PER_PLAN]
             for write in [each for each in writes if self._may_send(item, each, now)]:
-                if not self.has_write_in_flight(object_id_of(write)) and self._has_room(
-                    item, write
-                ):
+                is_free = not self.has_write_in_flight(object_id_of(write))
+                if is_free and self._has_room(item, write):
                     requests.append(self._in_flight.start(item, write, plan.deferrable, now))
         if requests:
             self._open_requests[item] = len(requests)
@@ -233,25 +229,20 @@ class Runner:
                 self.add(item)
 
     def _after_write(self, tracked: TrackedRequest, write: Write, now: float) -> None:
-        item, object_id, done = (
-            tracked.item,
-            object_id_of(write),
-            tracked.result.outcome is Outcome.DONE,
-        )
+        item, object_id, result = tracked.item, object_id_of(write), tracked.result
+        done = result.outcome is Outcome.DONE
         for waiting in self._waiting_for.pop(object_id, ()):
             self.add(waiting)
-        unchanged, stored = (
-            self._in_flight.stored_version(object_id) == tracked.version_at_start,
-            tracked.result.body,
-        )
+        unchanged = self._in_flight.stored_version(object_id) == tracked.version_at_start
         undone_again = bool(self._refusals.undone(item, write))
-        altered = self._refusals.note_stored(item, write, stored) if stored else []
+        altered = self._refusals.note_stored(item, write, result.body) if result.body else []
         if unchanged or (altered and undone_again):
             # The same write would follow at once, and for ever.
-            self._refuse(item, write, tracked.result.message or undone_message(altered), now)
+            self._refuse(item, write, result.message or undone_message(altered), now)
             return
-        for event in write.events if done and not altered else ():
-            self._events.add(event, now)
+        if done and not altered:
+            for event in write.events:
+                self._events.add(event, now)
         self._backoff.succeeded(item)
         self._refusals.forget(item)
         controller, key = item

@@ -39,9 +39,9 @@ class WorkQueue:
         self._queue_status_went_last = False
 
     def add(self, item: WorkItem, urgency: Urgency, since: float = 0) -> None:
-        if self._urgency_of.get(item, len(Urgency)) <= urgency:
-            return
         previous = self._urgency_of.get(item)
+        if previous is not None and previous <= urgency:
+            return
         # One that is owed a status write keeps its place for that, whatever else comes up.
         if previous is not None and previous < Urgency.QUEUE_STATUS:
             del self._queues[previous][item]
@@ -63,13 +63,11 @@ class WorkQueue:
 
     def pop_deferred(self, overdue: float) -> WorkItem:
         """The oldest. But figures from before `overdue` get every other turn beside a backlog."""
-        cuts_in = self._since(Urgency.QUEUE_STATUS) <= overdue and not self._queue_status_went_last
-        self._queue_status_went_last = cuts_in or self._since(Urgency.QUEUE_STATUS) <= self._since(
-            Urgency.PENDING_REASON
-        )
-        return self.pop(
-            Urgency.QUEUE_STATUS if self._queue_status_went_last else Urgency.PENDING_REASON
-        )
+        since = self._since(Urgency.QUEUE_STATUS)
+        is_oldest = since <= self._since(Urgency.PENDING_REASON)
+        cuts_in = since <= overdue and not self._queue_status_went_last
+        self._queue_status_went_last = is_oldest or cuts_in
+        return self.pop(Urgency.QUEUE_STATUS if is_oldest or cuts_in else Urgency.PENDING_REASON)
 
     def _since(self, urgency: Urgency) -> float:
         return next(iter(self._queues[urgency].values()), inf)
@@ -83,13 +81,17 @@ class WorkQueue:
             heapq.heappush(self._timers, (moment, next(self._order), item))
 
     def next_wake(self) -> float | None:
-        while self._timers and self._wake_at.get(self._timers[0][2]) != self._timers[0][0]:
-            heapq.heappop(self._timers)
-        return self._timers[0][0] if self._timers else None
+        while self._timers:
+            moment, _, item = self._timers[0]
+            if self._wake_at.get(item) == moment:
+                return moment
+            heapq.heappop(self._timers)  # This timer was replaced or cancelled.
+        return None
 
     def take_due(self, now: float) -> list[WorkItem]:
         due = []
         while (moment := self.next_wake()) is not None and moment <= now:
-            due.append(heapq.heappop(self._timers)[2])
-            del self._wake_at[due[-1]]
+            _, _, item = heapq.heappop(self._timers)
+            del self._wake_at[item]
+            due.append(item)
         return due

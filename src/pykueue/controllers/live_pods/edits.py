@@ -27,7 +27,7 @@ def edit_faults(review: Review, sync: SchedulerSync, settings: Settings) -> Iter
     if review.old is None:
         return
     old, new = Pod.parse(review.old), Pod.parse(review.obj)
-    if removed := sorted({*old.gates} - {*new.gates} & _OUR_GATES):
+    if removed := sorted((set(old.gates) - set(new.gates)) & _OUR_GATES):
         message = f"{removed[0]} comes off by itself once the pod has its quota and its place"
         yield Fault("spec.schedulingGates", message)
     if old.has_ended or old.workload is None or names.ADMISSION_GATE in old.gates:
@@ -41,7 +41,7 @@ def edit_faults(review: Review, sync: SchedulerSync, settings: Settings) -> Iter
     elif exceeds(new.requests, old.requests):
         workload = review.lookup(WORKLOAD, sync.live_pods.workload_of(old) or old.workload)
         if workload and workload.has_quota_reservation:
-            yield from _resize_faults(new, workload, sync, _is_trusted(review, settings))
+            yield from _resize_faults(new, workload, sync, trusted=_is_trusted(review, settings))
 
 
 def _resize_faults(
@@ -50,18 +50,16 @@ def _resize_faults(
     queue = sync.quota_of(workload)
     if queue is None:
         return
-    before, after = (
-        sync.live_pods.excess(workload.meta.key),
-        sync.live_pods.excess_with(workload, pod),
-    )
+    before = sync.live_pods.excess(workload.meta.key)
+    after = sync.live_pods.excess_with(workload, pod)
     if amount := beyond_any_quota(queue, after.growth.get(LivePodShape.of(pod), {}), workload):
         yield Fault(_RESOURCES, f"the pod would request {amount}: submit it anew, and smaller")
         return
-    for flavor_resource, amount_after in () if trusted else after.usage.items():
-        (flavor, resource), more = (
-            flavor_resource,
-            amount_after - before.usage.get(flavor_resource, 0),
-        )
+    if trusted:
+        return
+    for flavor_resource, amount_after in after.usage.items():
+        flavor, resource = flavor_resource
+        more = amount_after - before.usage.get(flavor_resource, 0)
         if more > (free := queue.available(flavor_resource)):
             yield Fault(
                 _RESOURCES,

@@ -58,9 +58,10 @@ class EnforcementReconciler:
         due_at = {uid: first_seen[uid] + each.delay for uid, each in violations.items()}
         later = min((moment for moment in due_at.values() if moment > now), default=None)
         due = [each for uid, each in violations.items() if due_at[uid] <= now][:_MAX_STOPS_PER_PLAN]
-        writes = {(w.kind, w.key): w for w in (self._stop(key, each, view) for each in due)}
+        stops = [self._stop(key, violation, view) for violation in due]
+        writes = {(write.kind, write.key): write for write in stops}  # Pods may share a child job.
         reads = self._reads_to_verify(key, workload, due) if due else ()
-        return Plan(tuple(writes.values()), reads, events, later)
+        return Plan(tuple(writes.values()), read_first=reads, events=events, wake_at=later)
 
     def _stop(self, key: Key, violation: Violation, view: View) -> Write:
         """A child job would make the pod again, so that is stopped instead."""
@@ -68,27 +69,25 @@ class EnforcementReconciler:
         job = next(self._live_pods.ancestor_jobs(pod.meta), None)
         if job and is_running(job) and (write := self._stop_child(key, job, message, view)):
             return write
-        return requests.delete(POD, pod.meta, [Event(POD, pod.meta, "Stopped", message, True)])
+        return requests.delete(
+            POD, pod.meta, [Event(POD, pod.meta, "Stopped", message, warning=True)]
+        )
 
     def _stop_child(self, key: Key, job: GenericJob, message: str, view: View) -> Write | None:
         """A job is resumed if it has a Workload, and a child by its parent if that runs."""
         meta = job.record.meta
         if view.find(WORKLOADS_BY_CONTROLLER, meta.uid):
             return None
-        ancestors, siblings = (
-            list(self._live_pods.ancestor_jobs(meta)),
-            self._ownership.siblings(meta, view),
-        )
-        if not (
-            ancestors and is_running(ancestors[0]) and any(s.record is job.record for s in siblings)
-        ):
-            return steps.stop(*job, None, message, False)
+        ancestors = list(self._live_pods.ancestor_jobs(meta))
+        siblings = self._ownership.siblings(meta, view)
+        parent_is_running = bool(ancestors) and is_running(ancestors[0])
+        if not (parent_is_running and any(sibling.record is job.record for sibling in siblings)):
+            return steps.stop(job.kind, job.record, None, message, restore=False)
         owned = (view.find(WORKLOADS_BY_CONTROLLER, each.record.meta.uid) for each in ancestors)
-        is_theirs = any(workload.meta.key == key for each in owned for workload in each)
-        # To suspend a cluster would stop all its job's pods for one, unless it has changed hands.
-        return (
-            None if is_theirs and job.kind.api is not JOB else ended_parents.end_child(job, message)
-        )
+        has_same_workload = any(workload.meta.key == key for found in owned for workload in found)
+        if has_same_workload and job.kind.api is not JOB:
+            return None  # Ending a cluster for one pod would stop all the pods of an admitted job.
+        return ended_parents.end_child(job, message)
 
     def _reads_to_verify(
         self, key: Key, workload: Workload | None, due: list[Violation]

@@ -54,12 +54,15 @@ class _PodSetSlots:
     def distance(self, requests: Amounts) -> tuple[int, int]:
         """In how many resources such a pod is larger than a slot, and in how many it is smaller."""
         differences = [requests.get(name, 0) - amount for name, amount in self.slot.items()]
-        return sum(each > 0 for each in differences), sum(each < 0 for each in differences)
+        larger = sum(1 for difference in differences if difference > 0)
+        smaller = sum(1 for difference in differences if difference < 0)
+        return larger, smaller
 
     def surplus(self, resource: str) -> int:
         """What the pods without a slot request, up to the size of one. They are the smallest."""
         slot, left, total = self.slot.get(resource, 0), -self.vacancies, 0
-        for amount, count in sorted((min(r.get(resource, 0), slot), n) for _, r, n in self.pods):
+        sizes = [(min(requests.get(resource, 0), slot), count) for _, requests, count in self.pods]
+        for amount, count in sorted(sizes):
             total += amount * max(0, min(count, left))
             left -= count
         return total
@@ -83,10 +86,15 @@ def excess_of(
                 if more > 0 and (flavor := _flavor(resource, pod_set.assignment, queue)):
                     usage[flavor, resource] += more * count
                     growth.setdefault(shape, {})[flavor, resource] = more
-        for resource, flavor in pod_set.assignment.flavors.items() if pod_set.vacancies < 0 else ():
-            usage[flavor, resource] += pod_set.surplus(resource)
-    pods = sum(max(0, -each.vacancies) for each in pod_sets.values())
-    return Excess(dict(+usage), pods, growth) if usage or pods else NO_EXCESS
+        if pod_set.vacancies < 0:
+            for resource, flavor in pod_set.assignment.flavors.items():
+                usage[flavor, resource] += pod_set.surplus(resource)
+    surplus_pods = sum(max(0, -pod_set.vacancies) for pod_set in pod_sets.values())
+    if not (usage or surplus_pods):
+        return NO_EXCESS
+    return Excess(
+        {key: amount for key, amount in usage.items() if amount > 0}, surplus_pods, growth
+    )
 
 
 def _distribute(
@@ -94,10 +102,8 @@ def _distribute(
 ) -> None:
     """Pods without a pod set's label fill the vacancies that they resemble most."""
     for shape in sorted(shapes, key=lambda each: (each.pod_set not in pod_sets, each)):
-        count, requests = (
-            shapes[shape],
-            {**quota_requests(dict(shape.requests), settings), "pods": 1},
-        )
+        count = shapes[shape]
+        requests = {**quota_requests(dict(shape.requests), settings), "pods": 1}
         if shape.pod_set in pod_sets:
             pod_sets[shape.pod_set].take(shape, requests, count)
             continue
@@ -114,7 +120,9 @@ def _flavor(resource: str, assignment: PodSetAssignment, queue: ClusterQueue | N
     """A resource that was not asked for goes with its group. None if no quota covers it."""
     if resource in assignment.flavors:
         return assignment.flavors[resource]
-    for group in queue.spec.resource_groups if queue else ():
+    if queue is None:
+        return None
+    for group in queue.spec.resource_groups:
         if resource in group.resources:
             assigned = (name for name in assignment.flavors.values() if name in group.flavors)
             return next(assigned, None) or next(iter(group.flavors), None)

@@ -21,10 +21,11 @@ def beyond_any_quota(queue: QuotaNode, growth: Usage, workload: Workload) -> str
     same reason a quota of nothing counts only for devices.
     """
     for flavor_resource, amount in growth.items():
-        limit, resource = queue.potential_available(flavor_resource), flavor_resource[1]
-        if amount > max(limit, workload.quota_usage().get(flavor_resource, 0)) and (
-            limit or "/" in resource
-        ):
+        _, resource = flavor_resource
+        limit = queue.potential_available(flavor_resource)
+        admitted = workload.quota_usage().get(flavor_resource, 0)
+        is_device = "/" in resource
+        if amount > max(limit, admitted) and (limit or is_device):
             return (
                 f"{format_amount(resource, amount)} {resource} more than was admitted, where "
                 f"ClusterQueue {queue.name} can grant {format_amount(resource, limit)} in all"

@@ -143,7 +143,8 @@ class LivePodTracker:
         """Give up on the pods that should long have stopped."""
         self._now = now
         while self._stop_deadlines and self._stop_deadlines[0][0] <= now:
-            if pod := self._view.get(POD, heapq.heappop(self._stop_deadlines)[1]):
+            _, pod_key = heapq.heappop(self._stop_deadlines)
+            if pod := self._view.get(POD, pod_key):
                 self._track(pod.meta.uid, pod)
 
     def _track_descendants(self, kind: AnyKind, meta: Meta, depth: int = 0) -> None:
@@ -178,9 +179,9 @@ class LivePodTracker:
             )
             self._workload_by_pod[uid] = key
             tracked.add(pod)
-        for each in dict.fromkeys(filter(None, (previous, key))):
-            self._changes[each] = None
-            self._update_excess(each)
+        for changed_key in dict.fromkeys(filter(None, (previous, key))):
+            self._changes[changed_key] = None
+            self._update_excess(changed_key)
 
     def _find_workload(self, pod: Pod) -> Key | None:
         if pod.body and (key := workload_key(pod)):
@@ -190,7 +191,8 @@ class LivePodTracker:
             return named.meta.key
         for _, job in self.ancestor_jobs(pod.meta):
             if found := self._view.find(WORKLOADS_BY_CONTROLLER, job.meta.uid):
-                return min((not each.has_quota_reservation, each.meta.key) for each in found)[1]
+                reserving = [workload for workload in found if workload.has_quota_reservation]
+                return min(workload.meta.key for workload in reserving or found)
         return pod.workload
 
     def _update_excess(self, key: Key, recharge: bool = True) -> None:
@@ -220,10 +222,9 @@ def _job_fields(job: Record | None) -> object:
 
 def _workload_fields(workload: Record | None) -> object:
     """What decides whether its job's pods count for it."""
-    return isinstance(workload, Workload) and (
-        workload.meta.controller,
-        workload.has_quota_reservation,
-    )
+    if not isinstance(workload, Workload):
+        return None
+    return workload.meta.controller, workload.has_quota_reservation
 
 
 def _pod_fields(pod: Pod) -> tuple[object, ...]:

@@ -75,22 +75,22 @@ class ViolationFinder:
         if not (job and is_running(job)):
             return None
         own = [pod for pod in self._running(key) if self._belongs_to(pod, job)]
-        admitted = sum(each.count for each in admission.assignments)
+        admitted = sum(assignment.count for assignment in admission.assignments)
+        # Each entry has some pods, the number that was admitted, and the number that is tolerated.
         counts = [(own, admitted, 2 * admitted)]
-        for each in admission.assignments:
-            pods = [
-                p
-                for p in own
-                if LivePodShape.of(p).pod_set == each.name and _is_from_child_job(p, job)
-            ]
-            counts.append((pods, each.count, each.count))
+        from_children = [pod for pod in own if _is_from_child_job(pod, job)]
+        for assignment in admission.assignments:
+            pods = [pod for pod in from_children if LivePodShape.of(pod).pod_set == assignment.name]
+            counts.append((pods, assignment.count, assignment.count))
         for pods, count, limit in counts:
             if len(pods) > limit:
                 message = (
                     f"running {len(pods)} pods where {count} were admitted, past its queue's quota"
                 )
                 return TooManyPods(
-                    message, pods[limit].meta.created_at, self.oldest_pod_reads(workload)
+                    message,
+                    since=pods[limit].meta.created_at,
+                    evidence=self.oldest_pod_reads(workload),
                 )
         return None
 
@@ -156,16 +156,17 @@ class ViolationFinder:
         queue = self._sync.quota_of(workload) if excess.surplus_pods else None
         if queue is None or not is_overdrawn(queue, excess.usage):
             return 0
-        return max(
-            0, excess.surplus_pods - sum(pod.meta.deleting for pod in self._live_pods.pods(key))
-        )
+        terminating = sum(1 for pod in self._live_pods.pods(key) if pod.meta.deleting)
+        return max(0, excess.surplus_pods - terminating)
 
     def _oversized(self, workload: Workload) -> Iterator[Violation]:
         key = workload.meta.key
         growth = self._live_pods.excess(key).growth
         if growth and (queue := self._sync.quota_of(workload)):
             amounts = {shape: beyond_any_quota(queue, growth[shape], workload) for shape in growth}
-            for pod in self._running(key) if any(amounts.values()) else ():
+            if not any(amounts.values()):
+                return
+            for pod in self._running(key):
                 if amount := amounts.get(LivePodShape.of(pod)):
                     yield Violation(pod, f"The pod requests {amount}")
 
