@@ -63,12 +63,12 @@ def is_bad(record):
 
 BUGS = {
     "when it is taken in": (WorkloadCache, "put", lambda _, record, *__: is_bad(record)),
-    "when it is judged": (Evaluator, "evaluate", lambda judge, *_: is_bad(judge._info.workload)),
+    "when it is evaluated": (Evaluator, "evaluate", lambda self, *_: is_bad(self._info.workload)),
     "once it is charged": (Cycle, "_assume", lambda _, decision: is_bad(decision.workload)),
 }
 
 
-def holders(cluster):
+def reserving(cluster):
     return {
         wl["metadata"]["name"]
         for wl in cluster.workloads()
@@ -88,17 +88,17 @@ def test_only_the_workload_that_meets_a_bug_waits(cluster, observer, plant, monk
     plant(*bug)
     cluster.create(workload("bad", priority=9), workload("good", priority=1), workload("late"))
     cluster.wait(3600)
-    assert holders(cluster) == {"first", "good"}
+    assert reserving(cluster) == {"first", "good"}
     finish(cluster, first)
     cluster.restart()
     cluster.wait(1)
-    assert holders(cluster) == {"good", "late"}
+    assert reserving(cluster) == {"good", "late"}
     assert observer.failures < 100
     assert not cluster.engine.scheduler_sync.general_failure
     monkeypatch.undo()
     finish(cluster, workload("good"))
     cluster.wait(300)
-    assert holders(cluster) == {"bad", "late"}
+    assert reserving(cluster) == {"bad", "late"}
 
 
 @pytest.mark.parametrize("bug", BUGS.values(), ids=BUGS)
@@ -115,7 +115,7 @@ def test_the_workload_says_that_it_is_a_bug_and_says_so_once(cluster, plant, bug
 
 
 def test_an_admission_that_is_on_its_way_still_counts_after_a_bug(cluster, plant):
-    plant(*BUGS["when it is judged"])
+    plant(*BUGS["when it is evaluated"])
     cluster.create(workload("first", cpu=2), settle=False)
     assert len(admissions(take(cluster))) == 1
     cluster.create(workload("bad", priority=9), workload("second", priority=5), settle=False)
@@ -136,7 +136,7 @@ def test_where_usage_is_unknown_its_cohort_admits_nothing_and_others_go_on(clust
     cluster.restart()
     cluster.create(workload("lender"), workload("elsewhere", "apart"))
     cluster.wait(600)
-    assert holders(cluster) == {"bad", "elsewhere"}
+    assert reserving(cluster) == {"bad", "elsewhere"}
     assert why(cluster, "lender").verdict == "BLOCKED"
 
 
@@ -159,7 +159,7 @@ def test_a_node_that_meets_a_bug_keeps_its_work_and_gets_no_more(plant, monkeypa
     small = cluster.workload_of(cluster.create(gang("small", pods=1, gpus=2)))
     cluster.wait(600)
     assert cluster.get(running)["status"] == running["status"]
-    assert holders(cluster) == {running["metadata"]["name"]}
+    assert reserving(cluster) == {running["metadata"]["name"]}
     monkeypatch.undo()
     cluster.wait(300)
     assert cluster.record(small).is_admitted
@@ -185,7 +185,7 @@ def test_no_node_is_replaced_while_usage_of_nodes_is_unknown(plant, monkeypatch)
 def test_a_flood_of_bad_workloads_costs_few_rebuilds(cluster, observer, plant):
     plant(*BUGS["when it is taken in"])
     cluster.create(*(workload(f"bad{i}") for i in range(300)), workload("elsewhere", "apart"))
-    assert holders(cluster) == {"elsewhere"}
+    assert reserving(cluster) == {"elsewhere"}
     assert observer.failures == MAX_FAILURES_PER_LOCAL_QUEUE
 
 

@@ -99,13 +99,13 @@ def test_a_workload_that_cannot_be_written_keeps_no_quota_and_is_retried_ever_mo
     answer, refusals = cluster.api.answer, []
 
     def forbid(request, now):
-        if getattr(request, "key", None) != ("team", "cursed"):
+        if getattr(request, "key", None) != ("team", "refused"):
             return answer(request, now)
         refusals.append(now)
         return Result(Outcome.REFUSED, message="denied by policy")
 
     cluster.api.answer = forbid
-    cluster.create(workload("cursed", priority=9))
+    cluster.create(workload("refused", priority=9))
     other = cluster.create(workload("other"))
     cluster.wait(600)
     assert cluster.record(other).is_admitted
@@ -113,7 +113,7 @@ def test_a_workload_that_cannot_be_written_keeps_no_quota_and_is_retried_ever_mo
     cluster.api.answer = answer
     finish(cluster, other)
     cluster.wait(60)
-    assert cluster.record(workload("cursed")).is_admitted
+    assert cluster.record(workload("refused")).is_admitted
 
 
 def test_an_admission_goes_before_the_status_that_a_backlog_is_owed(cluster):
@@ -133,7 +133,7 @@ def test_a_new_job_is_looked_at_before_a_backlog_whose_queue_was_edited(cluster)
     assert ("create", WORKLOAD) in [(each.verb, each.kind) for each in first_round]
 
 
-def test_without_a_lull_the_status_of_a_backlog_goes_out_one_write_at_a_time(cluster, monkeypatch):
+def test_while_busy_the_status_of_a_backlog_goes_out_one_write_at_a_time(cluster, monkeypatch):
     monkeypatch.setattr(request_limits, "SLOW_SECONDS", 60)
     cluster.create(workload("small"), *(workload(f"big{i}", cpu=2) for i in range(9)), settle=False)
     assert len(admissions(take(cluster))) == 1  # it stays in flight
@@ -143,7 +143,7 @@ def test_without_a_lull_the_status_of_a_backlog_goes_out_one_write_at_a_time(clu
     assert len(take(cluster)) == 1
 
 
-def test_there_is_no_lull_while_quota_comes_back(cluster):
+def test_status_is_deferred_while_quota_is_being_released(cluster):
     cluster.queue("wide", cpu=20)
     running = [cluster.create(workload(f"w{i}", "wide")) for i in range(20)]
     for each in running:
@@ -154,7 +154,7 @@ def test_there_is_no_lull_while_quota_comes_back(cluster):
     assert "ClusterQueue" in [each.kind.name for each in take(cluster)]
 
 
-def test_the_figures_of_a_queue_do_not_wait_behind_the_reasons_of_a_backlog(cluster):
+def test_the_status_of_a_queue_does_not_wait_behind_the_reasons_of_a_backlog(cluster):
     cluster.queue("other", cpu=1)
     cluster.create(*(workload(f"big{i}", cpu=2) for i in range(300)), settle=False)
     take(cluster)
@@ -168,11 +168,14 @@ def test_the_figures_of_a_queue_do_not_wait_behind_the_reasons_of_a_backlog(clus
 
 
 def test_a_workload_of_a_stopped_queue_shows_no_requests(cluster):
-    cluster.queue("held", stopPolicy="Hold")
-    held, judged = cluster.create(workload("a", "held")), cluster.create(workload("b", cpu=2))
-    assert cluster.condition(held, "QuotaReserved") == ("False", "Inadmissible")
-    assert "resourceRequests" not in held["status"]
-    assert "resourceRequests" in judged["status"]
+    cluster.queue("stopped", stopPolicy="Hold")
+    stopped, evaluated = (
+        cluster.create(workload("a", "stopped")),
+        cluster.create(workload("b", cpu=2)),
+    )
+    assert cluster.condition(stopped, "QuotaReserved") == ("False", "Inadmissible")
+    assert "resourceRequests" not in stopped["status"]
+    assert "resourceRequests" in evaluated["status"]
 
 
 def test_a_malformed_template_stops_only_its_own_workload(cluster):

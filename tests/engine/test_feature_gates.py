@@ -26,7 +26,7 @@ def test_reclaimable_pods_free_no_quota_whoever_reports_them():
     assert cluster.condition(behind, "QuotaReserved") == ("False", "Pending")
 
 
-def test_a_waiting_workload_asks_for_its_reclaimable_pods_too():
+def test_a_pending_workload_asks_for_its_reclaimable_pods_too():
     cluster = without("ReclaimablePods")
     wide = cluster.create(workload(count=5))
     cluster.patch(wide, {"status": {"reclaimablePods": [{"name": "main", "count": 2}]}})
@@ -66,7 +66,7 @@ def test_only_a_label_names_a_pod_group():
 
 
 @pytest.mark.parametrize("make", [job, pod, workload])
-def test_an_admission_gate_holds_nothing_back_and_is_not_validated(make):
+def test_an_admission_gate_blocks_nothing_and_is_not_validated(make):
     cluster = without("AdmissionGatedBy")
     made = cluster.create(make(annotations={GATED_BY: "not a gate"}))
     (only,) = cluster.workloads()
@@ -74,7 +74,7 @@ def test_an_admission_gate_holds_nothing_back_and_is_not_validated(make):
     cluster.patch(made, {"metadata": {"annotations": {GATED_BY: "example.com/new"}}})
 
 
-def test_the_pods_of_a_service_name_their_workload_in_labels():
+def test_the_pods_of_a_serving_object_name_their_workload_in_labels():
     cluster = without("WorkloadIdentifierAnnotations")
     made = cluster.create(statefulset())
     assert cluster.sync(made) == ["web-0", "web-1"]

@@ -96,7 +96,7 @@ WAITS = {
 
 
 @pytest.mark.parametrize(("fragment", "objects"), WAITS.items(), ids=range(len(WAITS)))
-def test_a_wait_is_known_by_its_message(fragment, objects):
+def test_a_pending_reason_is_known_by_its_message(fragment, objects):
     cluster = Cluster()
     *_, waiting = (cluster.create(each) for each in objects)
     assert fragment in message(cluster, waiting)

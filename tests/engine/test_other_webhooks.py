@@ -83,7 +83,7 @@ def cluster():
 
 
 @pytest.mark.parametrize("kinds", ["Job", "Workload", "Event", "Job Workload Event LocalQueue"])
-def test_a_webhook_that_hangs_in_one_namespace_holds_up_no_other(cluster, kinds):
+def test_a_webhook_that_hangs_in_one_namespace_delays_no_other(cluster, kinds):
     queue = cluster.queue(cpu=1000)
     cluster.webhook = lambda w: None if w.key[0] == "slow" and w.kind.name in kinds.split() else w
     slow = cluster.jobs_in("slow", 200)

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.controllers.live_pods.scene import Scene
+from tests.controllers.live_pods.live_pod_cluster import LivePodCluster
 
 
 @pytest.fixture
-def scene():
-    return Scene()
+def cluster():
+    return LivePodCluster()

@@ -5,7 +5,7 @@ import pytest
 from pykueue.integrations.contract import UserInfo
 from tests import builders
 from tests.builders import PREFIX
-from tests.controllers.live_pods.scene import STRAY, Scene, sized
+from tests.controllers.live_pods.live_pod_cluster import NO_OWNER, LivePodCluster, sized
 from tests.engine.harness import Cluster, Refused
 from tests.integrations.jobs.operators import run
 
@@ -15,50 +15,52 @@ HIDING = {
     "another Workload": {"annotations": {PREFIX + "workload": "other"}},
     "no pod set": {"labels": {PREFIX + "podset": None}},
     "another pod set": {"labels": {PREFIX + "podset": "other"}},
-    "a gated pod's marks": {"annotations": {PREFIX + "role-hash": "main"}},
+    "a queued pod's role": {"annotations": {PREFIX + "role-hash": "main"}},
 }
 
 
 @pytest.mark.parametrize("metadata", HIDING.values(), ids=HIDING)
-def test_a_live_pod_keeps_its_marks_even_where_pods_are_not_queued(metadata):
+def test_a_live_pod_keeps_its_workload_and_pod_set_even_where_pods_are_not_queued(metadata):
     cluster = Cluster(frameworks=("batch/job",))
     cluster.queue()
     pod = run(cluster, cluster.create(builders.job()))
     with pytest.raises(Refused, match="metadata"):
         cluster.patch(pod, {"metadata": metadata})
-    cluster.patch(pod, STRAY)
+    cluster.patch(pod, NO_OWNER)
     cluster.patch(pod, {"status": {"phase": "Failed"}})
     cluster.patch(pod, {"metadata": metadata})
 
 
 @pytest.fixture
-def scene():
-    scene = Scene()
-    scene.create(builders.namespace("kube-system"))
-    scene.queue(cpu=4)
-    scene.running_job(2)
-    return scene
+def cluster():
+    cluster = LivePodCluster()
+    cluster.create(builders.namespace("kube-system"))
+    cluster.queue(cpu=4)
+    cluster.running_job(2)
+    return cluster
 
 
-def test_a_user_may_resize_a_pod_into_unused_quota_and_no_further(scene):
-    scene.resize("job-0", 2)
+def test_a_user_may_resize_a_pod_into_unused_quota_and_no_further(cluster):
+    cluster.resize("job-0", 2)
     with pytest.raises(Refused, match=r"needs 2 cpu more of flavor default.* has 1 unused"):
-        scene.resize("job-1", 3)
-    scene.resize("job-0", 3)
-    assert scene.usage() == 4
-    scene.set_quota(1)
-    scene.resize("job-0", 1)
-    assert scene.usage() == 2
+        cluster.resize("job-1", 3)
+    cluster.resize("job-0", 3)
+    assert cluster.usage() == 4
+    cluster.set_quota(1)
+    cluster.resize("job-0", 1)
+    assert cluster.usage() == 2
 
 
 @pytest.mark.parametrize("user", [AUTOSCALER, UserInfo("admin", ("system:masters",))])
-def test_the_cluster_may_resize_a_pod_past_the_quota(scene, user):
-    scene.patch(scene.pod("job-0"), sized(5), user=user)
-    assert scene.usage() == 6
+def test_an_autoscaler_or_admin_may_resize_a_pod_past_the_quota(cluster, user):
+    cluster.patch(cluster.pod("job-0"), sized(5), user=user)
+    assert cluster.usage() == 6
     with pytest.raises(Refused, match=r"499 cpu more than was admitted.* can grant 4 in all"):
-        scene.patch(scene.pod("job-1"), sized(500), user=user)
+        cluster.patch(cluster.pod("job-1"), sized(500), user=user)
 
 
-def test_a_service_account_of_the_users_own_is_no_autoscaler(scene):
+def test_a_service_account_of_the_users_own_is_no_autoscaler(cluster):
     with pytest.raises(Refused, match="unused"):
-        scene.patch(scene.pod("job-0"), sized(5), user=UserInfo("system:serviceaccount:team:vpa"))
+        cluster.patch(
+            cluster.pod("job-0"), sized(5), user=UserInfo("system:serviceaccount:team:vpa")
+        )

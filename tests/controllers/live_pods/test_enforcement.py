@@ -8,7 +8,7 @@ from pykueue.controllers.live_pods.violations import LONG_DELAY, SHORT_DELAY
 from pykueue.core.requests import Outcome, Read, Result
 from tests import builders
 from tests.builders import PREFIX
-from tests.controllers.live_pods.scene import STRAY, unmarked, with_sidecar
+from tests.controllers.live_pods.live_pod_cluster import NO_OWNER, with_sidecar, without_metadata
 from tests.integrations.jobs.operators import acknowledge_stop, show, suspended, template_of
 from tests.integrations.jobs.test_kinds import jobset, raycluster
 from tests.integrations.pods.pod_cluster import member, owned, pod, statefulset
@@ -16,79 +16,79 @@ from tests.integrations.pods.pod_cluster import member, owned, pod, statefulset
 HOUR = 3600
 
 
-def debugged(scene, quota):
+def job_with_detached_pod(cluster, quota):
     """A pod is taken out of its Job, which makes another."""
-    scene.queue(cpu=quota)
-    job = scene.running_job()
-    scene.patch(scene.pod("job-0"), STRAY)
-    scene.add_pod(job, "next")
+    cluster.queue(cpu=quota)
+    job = cluster.running_job()
+    cluster.patch(cluster.pod("job-0"), NO_OWNER)
+    cluster.add_pod(job, "next")
     return job
 
 
-def child_job(scene, parent, template):
+def child_job(cluster, parent, template):
     child = builders.job("child", None, pod=template, suspend=False)
-    return scene.create(owned(child, parent))
+    return cluster.create(owned(child, parent))
 
 
-def stage_of(parent):
+def child_template(parent):
     return parent["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]
 
 
-def test_a_pod_that_left_its_job_is_stopped_if_the_queue_has_no_room_for_it(scene):
-    job = debugged(scene, quota=1)
-    scene.wait(SHORT_DELAY - 1)
-    assert (scene.usage(), scene.stopping()) == (2, [])
-    scene.wait(1)
-    assert scene.stopping() == ["job-0"] and scene.is_admitted(job)
-    assert "beyond the number that job/job was admitted" in scene.last_event(scene.pod("job-0"))
+def test_a_pod_that_left_its_job_is_stopped_if_the_queue_has_no_room_for_it(cluster):
+    job = job_with_detached_pod(cluster, quota=1)
+    cluster.wait(SHORT_DELAY - 1)
+    assert (cluster.usage(), cluster.stopping()) == (2, [])
+    cluster.wait(1)
+    assert cluster.stopping() == ["job-0"] and cluster.is_admitted(job)
+    assert "beyond the number that job/job was admitted" in cluster.last_event(cluster.pod("job-0"))
 
 
-def test_it_runs_on_for_as_long_as_the_queue_has_room(scene):
-    debugged(scene, quota=2)
-    scene.wait(HOUR)
-    assert (scene.usage(), scene.stopping()) == (2, [])
-    scene.set_quota(1)
-    scene.wait(SHORT_DELAY)
-    assert scene.stopping() == ["job-0"]
+def test_a_detached_pod_runs_on_for_as_long_as_the_queue_has_room(cluster):
+    job_with_detached_pod(cluster, quota=2)
+    cluster.wait(HOUR)
+    assert (cluster.usage(), cluster.stopping()) == (2, [])
+    cluster.set_quota(1)
+    cluster.wait(SHORT_DELAY)
+    assert cluster.stopping() == ["job-0"]
 
 
-def test_it_does_not_keep_the_quota_of_a_job_that_is_stopped(scene):
-    job = debugged(scene, quota=2)
-    scene.set_active(scene.workload_of(job), False)
-    scene.end(scene.pod("next"), "Failed")
-    acknowledge_stop(scene, job)
-    scene.wait(SHORT_DELAY)
-    scene.let_stop()
-    assert scene.usage() == 0
+def test_a_detached_pod_does_not_keep_the_quota_of_a_job_that_is_stopped(cluster):
+    job = job_with_detached_pod(cluster, quota=2)
+    cluster.set_active(cluster.workload_of(job), False)
+    cluster.end(cluster.pod("next"), "Failed")
+    acknowledge_stop(cluster, job)
+    cluster.wait(SHORT_DELAY)
+    cluster.let_stop()
+    assert cluster.usage() == 0
 
 
-def test_it_does_not_keep_the_quota_of_a_job_that_is_deleted(scene):
-    job = debugged(scene, quota=2)
-    workload = scene.workload_of(job)
-    scene.delete(job), scene.delete(workload), scene.end(scene.pod("next"))
-    scene.wait(SHORT_DELAY)
-    scene.let_stop()
-    assert scene.usage() == 0 and not scene.workloads()
+def test_a_detached_pod_does_not_keep_the_quota_of_a_job_that_is_deleted(cluster):
+    job = job_with_detached_pod(cluster, quota=2)
+    workload = cluster.workload_of(job)
+    cluster.delete(job), cluster.delete(workload), cluster.end(cluster.pod("next"))
+    cluster.wait(SHORT_DELAY)
+    cluster.let_stop()
+    assert cluster.usage() == 0 and not cluster.workloads()
 
 
 @pytest.mark.parametrize("make", [builders.job, builders.pytorchjob])
-def test_the_pods_of_a_silent_controller_are_deleted_some_time_after_an_eviction(scene, make):
-    scene.queue()
-    job = scene.running_job(2, make)
-    scene.set_active(scene.workload_of(job), False)
-    scene.wait(LONG_DELAY - 1)
-    assert scene.stopping() == []
-    scene.wait(1)
-    assert scene.stopping() == ["job-0", "job-1"]
-    scene.let_stop()
-    scene.wait(60)
-    assert scene.usage() == 0
+def test_the_pods_of_a_silent_controller_are_deleted_some_time_after_an_eviction(cluster, make):
+    cluster.queue()
+    job = cluster.running_job(2, make)
+    cluster.set_active(cluster.workload_of(job), False)
+    cluster.wait(LONG_DELAY - 1)
+    assert cluster.stopping() == []
+    cluster.wait(1)
+    assert cluster.stopping() == ["job-0", "job-1"]
+    cluster.let_stop()
+    cluster.wait(60)
+    assert cluster.usage() == 0
 
 
-def test_pods_are_not_deleted_from_under_a_job_that_cannot_be_suspended(scene):
-    scene.queue()
-    job = scene.running_job()
-    answer, patches = scene.api.answer, []
+def test_pods_are_not_deleted_from_under_a_job_that_cannot_be_suspended(cluster):
+    cluster.queue()
+    job = cluster.running_job()
+    answer, patches = cluster.api.answer, []
 
     def refusing(request, now):
         if request.kind.name == "Job" and not isinstance(request, Read):
@@ -96,205 +96,218 @@ def test_pods_are_not_deleted_from_under_a_job_that_cannot_be_suspended(scene):
             return Result(Outcome.REFUSED, message="denied")
         return answer(request, now)
 
-    scene.api.answer, scene._observer.refused = refusing, lambda *_: None
-    scene.set_active(scene.workload_of(job), False)
-    scene.wait(HOUR)
-    assert patches and scene.stopping() == []
+    cluster.api.answer, cluster._observer.refused = refusing, lambda *_: None
+    cluster.set_active(cluster.workload_of(job), False)
+    cluster.wait(HOUR)
+    assert patches and cluster.stopping() == []
 
 
 @pytest.mark.parametrize("marked", [True, False])
-def test_a_pod_that_is_made_in_a_running_jobs_name_and_far_larger_is_stopped(scene, marked):
-    scene.queue("default", cpu=2)
-    job = scene.running_job(make=builders.pytorchjob, queue="default")
+def test_a_pod_that_is_made_in_a_running_jobs_name_and_far_larger_is_stopped(cluster, marked):
+    cluster.queue("default", cpu=2)
+    job = cluster.running_job(make=builders.pytorchjob, queue="default")
     forged = with_sidecar(template_of(job), cpu="500")
-    scene.add_pod(job, "forged", forged if marked else unmarked(forged))
-    scene.wait(SHORT_DELAY)
-    assert scene.stopping() == ["forged"] and scene.is_admitted(job)
-    assert "500 cpu more than was admitted" in scene.last_event(scene.pod("forged"))
+    cluster.add_pod(job, "forged", forged if marked else without_metadata(forged))
+    cluster.wait(SHORT_DELAY)
+    assert cluster.stopping() == ["forged"] and cluster.is_admitted(job)
+    assert "500 cpu more than was admitted" in cluster.last_event(cluster.pod("forged"))
 
 
-def test_so_is_one_that_takes_devices_from_a_queue_that_has_none(scene):
-    scene.queue(quotas={"default": {"cpu": 4, "example.com/gpu": 0}})
-    job = scene.create(builders.job())
-    scene.add_pod(job, "a", with_sidecar(template_of(job), **{"example.com/gpu": "1"}))
-    scene.wait(SHORT_DELAY)
-    assert scene.stopping() == ["a"]
+def test_a_pod_that_takes_devices_from_a_queue_that_has_none_is_stopped(cluster):
+    cluster.queue(quotas={"default": {"cpu": 4, "example.com/gpu": 0}})
+    job = cluster.create(builders.job())
+    cluster.add_pod(job, "a", with_sidecar(template_of(job), **{"example.com/gpu": "1"}))
+    cluster.wait(SHORT_DELAY)
+    assert cluster.stopping() == ["a"]
 
 
-def test_so_is_a_pod_of_a_group_that_was_resized_behind_the_webhooks_back(scene):
-    scene.queue(cpu=2)
-    scene.create(member("a"), member("b"))
-    scene.run()
-    scene.resize("a", 500, webhooks=False)
-    scene.wait(SHORT_DELAY)
-    assert scene.stopping() == ["a"]
+def test_a_pod_of_a_group_that_grew_too_large_without_the_webhook_is_stopped(cluster):
+    cluster.queue(cpu=2)
+    cluster.create(member("a"), member("b"))
+    cluster.run()
+    cluster.resize("a", 500, webhooks=False)
+    cluster.wait(SHORT_DELAY)
+    assert cluster.stopping() == ["a"]
 
 
 @pytest.mark.parametrize("state", ["waiting", "ended"])
-def test_a_pod_that_is_made_in_the_name_of_a_job_without_quota_is_stopped(scene, state):
+def test_a_pod_that_is_made_in_the_name_of_a_job_without_quota_is_stopped(cluster, state):
     """The Job controller lets go of a pod that lacks its labels, which hides nothing."""
-    scene.queue("default", cpu=0 if state == "waiting" else 1)
-    job = scene.create(builders.job(queue=None))
-    show(scene, job, "Complete" if state == "ended" else None)
-    scene.patch(scene.add_pod(job, "forged", builders.template()), STRAY)
-    scene.wait(SHORT_DELAY)
-    assert scene.stopping() == ["forged"]
+    cluster.queue("default", cpu=0 if state == "waiting" else 1)
+    job = cluster.create(builders.job(queue=None))
+    show(cluster, job, "Complete" if state == "ended" else None)
+    cluster.patch(cluster.add_pod(job, "forged", builders.template()), NO_OWNER)
+    cluster.wait(SHORT_DELAY)
+    assert cluster.stopping() == ["forged"]
 
 
-def test_a_pod_that_names_another_workload_still_counts_for_its_job(scene):
-    scene.queue(cpu=4)
-    job = scene.running_job(make=builders.pytorchjob)
+def test_a_pod_that_names_another_workload_still_counts_for_its_job(cluster):
+    cluster.queue(cpu=4)
+    job = cluster.running_job(make=builders.pytorchjob)
     notes = {"metadata": {"annotations": {PREFIX + "workload": "no-such"}}}
-    scene.add_pod(job, "forged", merged(template_of(job), notes))
-    assert scene.usage() == 2
+    cluster.add_pod(job, "forged", merged(template_of(job), notes))
+    assert cluster.usage() == 2
 
 
-def test_a_pod_that_borrows_the_marks_of_a_statefulsets_is_stopped(scene):
-    scene.queue("default", cpu=1)
-    service = scene.create(statefulset(queue="default", replicas=1))
-    scene.sync(service)
-    notes = {PREFIX + "workload": scene.workload_of(service)["metadata"]["name"]}
-    scene.add_pod(service, "forged", builders.template(annotations=notes))
-    scene.wait(SHORT_DELAY)
-    assert scene.stopping() == ["forged"]
+def test_a_pod_that_copies_the_annotation_of_a_statefulsets_is_stopped(cluster):
+    cluster.queue("default", cpu=1)
+    serving = cluster.create(statefulset(queue="default", replicas=1))
+    cluster.sync(serving)
+    notes = {PREFIX + "workload": cluster.workload_of(serving)["metadata"]["name"]}
+    cluster.add_pod(serving, "forged", builders.template(annotations=notes))
+    cluster.wait(SHORT_DELAY)
+    assert cluster.stopping() == ["forged"]
 
 
-def test_a_child_whose_pod_is_far_too_large_is_ended_since_it_would_be_resumed(scene):
-    scene.queue(cpu=20)
-    parent = scene.create(jobset())
-    child = child_job(scene, parent, with_sidecar(stage_of(parent), cpu="500"))
-    scene.add_pod(child, "large")
-    scene.wait(SHORT_DELAY)
-    assert scene.get(child)["spec"]["activeDeadlineSeconds"] == 1
-    assert not suspended(scene.get(child)) and scene.is_admitted(parent)
+def test_a_child_whose_pod_is_far_too_large_is_ended_since_it_would_be_resumed(cluster):
+    cluster.queue(cpu=20)
+    parent = cluster.create(jobset())
+    child = child_job(cluster, parent, with_sidecar(child_template(parent), cpu="500"))
+    cluster.add_pod(child, "large")
+    cluster.wait(SHORT_DELAY)
+    assert cluster.get(child)["spec"]["activeDeadlineSeconds"] == 1
+    assert not suspended(cluster.get(child)) and cluster.is_admitted(parent)
 
 
-def test_a_child_that_was_handed_to_another_job_is_ended_when_its_own_gives_way(scene):
-    scene.queue(cpu=40)
-    parent = scene.create(jobset())
-    other = scene.create(merged(jobset(), {"metadata": {"name": "other"}}))
-    child = child_job(scene, parent, stage_of(parent))
-    scene.add_pod(child, "a")
-    scene.patch(child, {"metadata": owned(builders.job("child", None), other)["metadata"]})
-    scene.set_active(scene.workload_of(parent), False)
-    scene.wait(LONG_DELAY)
-    assert scene.get(child)["spec"]["activeDeadlineSeconds"] == 1 and scene.is_admitted(other)
+def test_a_child_that_was_handed_to_another_job_is_ended_when_its_own_gives_way(cluster):
+    cluster.queue(cpu=40)
+    parent = cluster.create(jobset())
+    other = cluster.create(merged(jobset(), {"metadata": {"name": "other"}}))
+    child = child_job(cluster, parent, child_template(parent))
+    cluster.add_pod(child, "a")
+    cluster.patch(child, {"metadata": owned(builders.job("child", None), other)["metadata"]})
+    cluster.set_active(cluster.workload_of(parent), False)
+    cluster.wait(LONG_DELAY)
+    assert cluster.get(child)["spec"]["activeDeadlineSeconds"] == 1 and cluster.is_admitted(other)
 
 
-def test_the_child_of_an_orphaned_workload_is_suspended_when_that_is_evicted(scene):
-    scene.queue(cpu=20)
-    parent = scene.create(jobset())
-    child, workload = child_job(scene, parent, stage_of(parent)), scene.workload_of(parent)
-    scene.add_pod(child, "a")
-    scene.patch(workload, STRAY, False, False), scene.patch(child, STRAY, False, False)
-    scene.delete(parent)
-    scene.wait(HOUR)
-    assert scene.record(workload).has_quota_reservation and not suspended(scene.get(child))
-    scene.set_active(workload, False)
-    scene.wait(SHORT_DELAY)
-    assert suspended(scene.get(child))
+def test_the_child_of_an_orphaned_workload_is_suspended_when_that_is_evicted(cluster):
+    cluster.queue(cpu=20)
+    parent = cluster.create(jobset())
+    child, workload = (
+        child_job(cluster, parent, child_template(parent)),
+        cluster.workload_of(parent),
+    )
+    cluster.add_pod(child, "a")
+    cluster.patch(workload, NO_OWNER, False, False), cluster.patch(child, NO_OWNER, False, False)
+    cluster.delete(parent)
+    cluster.wait(HOUR)
+    assert cluster.record(workload).has_quota_reservation and not suspended(cluster.get(child))
+    cluster.set_active(workload, False)
+    cluster.wait(SHORT_DELAY)
+    assert suspended(cluster.get(child))
 
 
-def crowded(scene, quota):
-    scene.queue(cpu=quota)
-    job = scene.running_job(make=builders.pytorchjob)
-    scene.add_pod(job, "second"), scene.add_pod(job, "third")
+def job_with_three_pods(cluster, quota):
+    cluster.queue(cpu=quota)
+    job = cluster.running_job(make=builders.pytorchjob)
+    cluster.add_pod(job, "second"), cluster.add_pod(job, "third")
     return job
 
 
-def test_a_job_that_runs_more_than_twice_its_pods_past_the_quota_is_deactivated(scene):
-    job = crowded(scene, quota=2)
-    assert scene.is_admitted(job)
-    scene.wait(SHORT_DELAY)
-    workload = scene.workload_of(job)
-    assert scene.condition(workload, "Evicted") == ("True", "DeactivatedDueToTooManyPods")
-    assert "3 pods where 1 were admitted" in scene.record(workload).conditions["Evicted"].message
-    assert suspended(scene.get(job))
+def test_a_job_that_runs_more_than_twice_its_pods_past_the_quota_is_deactivated(cluster):
+    job = job_with_three_pods(cluster, quota=2)
+    assert cluster.is_admitted(job)
+    cluster.wait(SHORT_DELAY)
+    workload = cluster.workload_of(job)
+    assert cluster.condition(workload, "Evicted") == ("True", "DeactivatedDueToTooManyPods")
+    assert "3 pods where 1 were admitted" in cluster.record(workload).conditions["Evicted"].message
+    assert suspended(cluster.get(job))
 
 
-def test_so_is_one_whose_child_job_was_scaled_by_a_single_pod(scene):
-    scene.queue(cpu=100)
-    parent = scene.create(jobset())
-    child, workload = child_job(scene, parent, stage_of(parent)), scene.workload_of(parent)
-    scene.set_quota(scene.charged())
-    for index in range(scene.record(workload).pod_sets[0].count):
-        scene.add_pod(child, f"pod-{index}")
-    scene.delete(scene.pod("pod-0"))
-    scene.add_pod(child, "replacement")
-    scene.wait(SHORT_DELAY)
-    assert scene.is_admitted(parent)
-    scene.add_pod(child, "one-more")
-    scene.wait(SHORT_DELAY)
-    assert scene.condition(workload, "Evicted") == ("True", "DeactivatedDueToTooManyPods")
+def test_a_job_whose_child_job_was_scaled_by_a_single_pod_is_deactivated(cluster):
+    cluster.queue(cpu=100)
+    parent = cluster.create(jobset())
+    child, workload = (
+        child_job(cluster, parent, child_template(parent)),
+        cluster.workload_of(parent),
+    )
+    cluster.set_quota(cluster.charged())
+    for index in range(cluster.record(workload).pod_sets[0].count):
+        cluster.add_pod(child, f"pod-{index}")
+    cluster.delete(cluster.pod("pod-0"))
+    cluster.add_pod(child, "replacement")
+    cluster.wait(SHORT_DELAY)
+    assert cluster.is_admitted(parent)
+    cluster.add_pod(child, "one-more")
+    cluster.wait(SHORT_DELAY)
+    assert cluster.condition(workload, "Evicted") == ("True", "DeactivatedDueToTooManyPods")
 
 
-def test_within_the_quota_it_is_only_charged(scene):
-    job = crowded(scene, quota=3)
-    scene.wait(HOUR)
-    assert scene.is_admitted(job) and scene.usage() == 3
+def test_within_the_quota_too_many_pods_are_only_charged(cluster):
+    job = job_with_three_pods(cluster, quota=3)
+    cluster.wait(HOUR)
+    assert cluster.is_admitted(job) and cluster.usage() == 3
 
 
-def test_a_pod_whose_deletion_the_watch_has_not_shown_gets_no_job_deactivated(scene):
-    job = crowded(scene, quota=2)
-    del scene.api.objects[POD]["team", "job-0"]
-    scene.wait(HOUR)
-    assert scene.is_admitted(job) and scene.usage() == 2
+def test_a_pod_whose_deletion_the_watch_has_not_shown_gets_no_job_deactivated(cluster):
+    job = job_with_three_pods(cluster, quota=2)
+    del cluster.api.objects[POD]["team", "job-0"]
+    cluster.wait(HOUR)
+    assert cluster.is_admitted(job) and cluster.usage() == 2
 
 
-def test_pods_that_someone_else_runs_are_not_stopped(scene):
+def test_pods_that_someone_else_runs_are_not_stopped(cluster):
     """One is of a bare Workload that waits, one of another framework, one of an unqueued Job."""
-    scene.queue(cpu=0)
-    scene.create(builders.workload("bare"))
+    cluster.queue(cpu=0)
+    cluster.create(builders.workload("bare"))
     other = {"apiVersion": "example.com/v1", "kind": "Run", "metadata": {"name": "r", "uid": "r"}}
     gone = builders.template(annotations={PREFIX + "workload": "gone"})
-    scene.create(pod("a", None, annotations={PREFIX + "workload": "bare"}))
-    scene.add_pod(other, "b", gone)
-    scene.add_pod(scene.create(builders.job(queue=None)), "c", gone)
-    scene.wait(HOUR)
-    assert scene.run() == ["a", "b", "c"] and scene.stopping() == []
+    cluster.create(pod("a", None, annotations={PREFIX + "workload": "bare"}))
+    cluster.add_pod(other, "b", gone)
+    cluster.add_pod(cluster.create(builders.job(queue=None)), "c", gone)
+    cluster.wait(HOUR)
+    assert cluster.run() == ["a", "b", "c"] and cluster.stopping() == []
 
 
-def test_where_all_pods_are_queued_the_name_of_a_bare_workload_covers_none(scene):
-    scene.queue("default", cpu=0)
-    scene.create(builders.workload("bare", "default"))
-    scene.create(pod("a", None, annotations={PREFIX + "workload": "bare"}), webhooks=False)
-    scene.run()
-    scene.wait(SHORT_DELAY)
-    assert scene.stopping() == ["a"]
+def test_where_all_pods_are_queued_the_name_of_a_bare_workload_covers_none(cluster):
+    cluster.queue("default", cpu=0)
+    cluster.create(builders.workload("bare", "default"))
+    cluster.create(pod("a", None, annotations={PREFIX + "workload": "bare"}), webhooks=False)
+    cluster.run()
+    cluster.wait(SHORT_DELAY)
+    assert cluster.stopping() == ["a"]
 
 
 @pytest.mark.parametrize("gates", [[], [{"name": PREFIX + "topology"}]])
 @pytest.mark.parametrize("end", ["evicted", "deleted"])
-def test_the_pods_of_an_orphaned_workload_go_when_that_does(scene, gates, end):
-    scene.queue()
-    job = scene.create(builders.job())
-    workload = scene.workload_of(job)
-    made = scene.add_pod(job, "a", merged(template_of(job), {"spec": {"schedulingGates": gates}}))
-    scene.patch(workload, STRAY, False, False), scene.patch(made, STRAY, False, False)
-    scene.delete(job)
-    assert scene.usage() == 1
-    scene.delete(workload) if end == "deleted" else scene.set_active(workload, False)
-    scene.let_stop()
-    assert scene.usage() == 0 and not scene.pods()
+def test_the_pods_of_an_orphaned_workload_go_when_that_does(cluster, gates, end):
+    cluster.queue()
+    job = cluster.create(builders.job())
+    workload = cluster.workload_of(job)
+    made = cluster.add_pod(job, "a", merged(template_of(job), {"spec": {"schedulingGates": gates}}))
+    cluster.patch(workload, NO_OWNER, False, False), cluster.patch(made, NO_OWNER, False, False)
+    cluster.delete(job)
+    assert cluster.usage() == 1
+    cluster.delete(workload) if end == "deleted" else cluster.set_active(workload, False)
+    cluster.let_stop()
+    assert cluster.usage() == 0 and not cluster.pods()
 
 
-def test_a_child_that_another_owner_keeps_alive_does_not_outlive_its_parents_quota(scene):
-    scene.queue(cpu=20)
-    parent = scene.create(jobset())
-    child, workload = child_job(scene, parent, stage_of(parent)), scene.workload_of(parent)
-    scene.add_pod(child, "a")
-    scene.delete(parent), scene.delete(workload)
-    scene.wait(SHORT_DELAY)
-    assert suspended(scene.get(child))
+def test_a_child_that_another_owner_keeps_alive_does_not_outlive_its_parents_quota(cluster):
+    cluster.queue(cpu=20)
+    parent = cluster.create(jobset())
+    child, workload = (
+        child_job(cluster, parent, child_template(parent)),
+        cluster.workload_of(parent),
+    )
+    cluster.add_pod(child, "a")
+    cluster.delete(parent), cluster.delete(workload)
+    cluster.wait(SHORT_DELAY)
+    assert suspended(cluster.get(child))
 
 
-def test_rays_clean_up_job_runs_after_its_clusters_quota_is_gone(scene):
-    scene.queue("default", quotas={"default": {"cpu": 20, "memory": "9Gi"}})
-    cluster = merged(raycluster(), {"metadata": {"finalizers": ["ray.io/redis"]}})
-    cluster = scene.create(merged(cluster, {"metadata": {"labels": {builders.QUEUE: "default"}}}))
-    workload = scene.workload_of(cluster)
-    scene.delete(cluster), scene.delete(workload)
-    child = child_job(scene, cluster, cluster["spec"]["headGroupSpec"]["template"])
-    scene.add_pod(child, "clean-up")
-    scene.wait(300)
-    assert not scene.workloads() and not suspended(scene.get(child)) and scene.stopping() == []
+def test_rays_clean_up_job_runs_after_its_clusters_quota_is_gone(cluster):
+    cluster.queue("default", quotas={"default": {"cpu": 20, "memory": "9Gi"}})
+    ray_cluster = merged(raycluster(), {"metadata": {"finalizers": ["ray.io/redis"]}})
+    ray_cluster = cluster.create(
+        merged(ray_cluster, {"metadata": {"labels": {builders.QUEUE: "default"}}})
+    )
+    workload = cluster.workload_of(ray_cluster)
+    cluster.delete(ray_cluster), cluster.delete(workload)
+    child = child_job(cluster, ray_cluster, ray_cluster["spec"]["headGroupSpec"]["template"])
+    cluster.add_pod(child, "clean-up")
+    cluster.wait(300)
+    assert (
+        not cluster.workloads() and not suspended(cluster.get(child)) and cluster.stopping() == []
+    )

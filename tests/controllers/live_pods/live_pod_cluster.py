@@ -8,7 +8,7 @@ from tests import builders
 from tests.integrations.jobs.operators import show, template_of
 from tests.integrations.pods.pod_cluster import PodCluster, pod_from
 
-STRAY = {"metadata": {"ownerReferences": None}}
+NO_OWNER = {"metadata": {"ownerReferences": None}}
 
 
 def container(name, **requests):
@@ -25,7 +25,7 @@ def with_sidecar(template, **requests):
     return template
 
 
-class Scene(PodCluster):
+class LivePodCluster(PodCluster):
     def __init__(self, **settings):
         super().__init__(frameworks=tuple(built_in_frameworks()), pods_ready=None, **settings)
 
@@ -61,5 +61,5 @@ class Scene(PodCluster):
         return [e for e in self.api.events if dig(e, "involvedObject", "uid") == uid][-1]["message"]
 
 
-def unmarked(template):
+def without_metadata(template):
     return merged(template, {"metadata": {"labels": None, "annotations": None}})
