@@ -5,7 +5,7 @@ from pykueue.api.objects import dig, merged
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.core.observer import Observer
-from pykueue.core.requests import Read, Write
+from pykueue.core.requests import Write
 from pykueue.integrations.contract import UNKNOWN_USER
 from pykueue.planning.in_memory_api import key_of
 from pykueue.planning.in_memory_cluster import InMemoryCluster
@@ -116,15 +116,8 @@ class Cluster(InMemoryCluster):
         return [r for r in self.requests if isinstance(r, Write) and r.kind.name != "Event"]
 
     def _reviewed(self, obj, old, user=UNKNOWN_USER):
-        kind = self.kind_of(obj)
-        for mutating in (True, False):
-            absent = frozenset()
-            review = self.engine.review
-            while isinstance(
-                verdict := review(kind.name, kind.group, obj, old, mutating, absent, user), Read
-            ):
-                absent |= {verdict}
-            if verdict.faults:
-                raise Refused("; ".join(map(str, verdict.faults)))
-            obj, self.warnings = verdict.obj, verdict.warnings
-        return obj
+        result = self.run_webhooks(self.kind_of(obj), obj, old, user)
+        if result.faults:
+            raise Refused("; ".join(map(str, result.faults)))
+        self.warnings = result.warnings
+        return result.obj
