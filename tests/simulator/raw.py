@@ -388,7 +388,9 @@ def charge(workload):
     """
     charged, given, asked = Counter(), assignments(workload), pod_sets(workload)
     for role, count in slots(workload).items():
-        for resource, amount in requests(asked[role]["template"], count).items() if count else ():
+        if not count:
+            continue
+        for resource, amount in requests(asked[role]["template"], count).items():
             charged[given[role]["flavors"][resource], resource] += amount
     return charged
 

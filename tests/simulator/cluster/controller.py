@@ -65,9 +65,10 @@ class Controller:
                 own.append(pod)
             elif (selected or controller) and not (raw.deleting(owner) or raw.deleting(pod)):
                 owners = [each for each in raw.owners(pod) if each["uid"] != uid]
-                owners += [reference(owner)] * selected
+                if selected:
+                    owners.append(reference(owner))
+                    own.append(pod)
                 yield patch(pod, {"metadata": {"ownerReferences": owners or None}})
-                own += [pod] * selected
         return own
 
     def selects(self, owner, selector, pod):

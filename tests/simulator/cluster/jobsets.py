@@ -25,7 +25,8 @@ class JobSetController(Controller):
         restarts, jobs = raw.at(jobset, "status", "restarts") or 0, []
         for job in self.owned("Job", jobset):
             is_current = raw.label(job, _ATTEMPT) == str(restarts)
-            jobs += [job] * is_current
+            if is_current:
+                jobs.append(job)
             is_done_with = not is_current or (raw.is_over(jobset) and not raw.is_over(job))
             if is_done_with and not raw.deleting(job):
                 yield delete(job, "Foreground")

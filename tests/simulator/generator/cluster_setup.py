@@ -46,7 +46,10 @@ class ClusterSetup:
             self.queues, self.cohorts = ["q0", "q1", "q2"], pick([["c"], ["c", "d"]])
         self.check = self.maybe(0.25, pick(["patching", "applying"]))
         self.kinds = sorted({"Workload", "Pod", *(KINDS[sort] for sort in self.sorts)})
-        self.kinds += ["StatefulSet"] * ("lws" in self.sorts) + ["Job"] * ("jobs" in self.sorts)
+        if "lws" in self.sorts:
+            self.kinds.append("StatefulSet")
+        if "jobs" in self.sorts:
+            self.kinds.append("Job")
         self.first_steps = self._draw_first_steps()
         self.undo_steps = []  # steps that end a fault, or undo an edit
 
@@ -63,7 +66,7 @@ class ClusterSetup:
         return step(
             "settings",
             ready=self.maybe(0.45, self.pick(["default", "default", "wait", "wait", "block"])),
-            fair=self.maybe(0.3 * bool(self.cohorts), "on"),
+            fair=self.maybe(0.3 if self.cohorts else 0, "on"),
             usage=self.maybe(0.04, "on"),
             retain=self.maybe(0.15, 20),
             room=self.maybe(0.2, self.pick([1, 2, 3])),
@@ -86,8 +89,11 @@ class ClusterSetup:
             if self._has_two_namespaces:
                 same_name = raw.qualified(raw.OTHER_NAMESPACE, queue)
                 steps.append(step("local-queue", same_name, self.pick(self.queues)))
-        steps += [step("local-queue", "default", "q0")] * (self.random.random() < 0.3)
-        return steps + [step("sidecars")] * (self.random.random() < 0.12)
+        if self.random.random() < 0.3:
+            steps.append(step("local-queue", "default", "q0"))
+        if self.random.random() < 0.12:
+            steps.append(step("sidecars"))
+        return steps
 
     def node(self, host):
         return step("node", host, self.pick([2, 2, 3, 4]))
@@ -95,7 +101,7 @@ class ClusterSetup:
     def cohort(self):
         pick = self.pick
         limits = {"borrow": pick([None, 0, 2]), "lend": pick([None, None, 1])}
-        gpus = self.maybe(self.has_gpus, 1)
+        gpus = self.maybe(1 if self.has_gpus else 0, 1)
         return step("cohort", "d", self._flavors, cpu=pick([1, 2]), parent="c", gpus=gpus, **limits)
 
     def queue(self, name):
@@ -107,7 +113,7 @@ class ClusterSetup:
             policy |= {"borrow": self.maybe(0.3, 1), "lend": self.maybe(0.3, pick([0, 1, 2]))}
             policy["displace"] = reclaim and self.maybe(0.3, "LowerPriority")
         policy |= {"order": self.maybe(0.15, "StrictFIFO"), "check": self.check}
-        policy["gpus"] = self.maybe(0.95 * self.has_gpus, pick([2, 2, 3, 4]))
+        policy["gpus"] = self.maybe(0.95 if self.has_gpus else 0, pick([2, 2, 3, 4]))
         return step("cluster-queue", name, self._flavors, cpu, **policy)
 
     def submit(self, work):
@@ -115,20 +121,20 @@ class ClusterSetup:
         pods = 2 if sort == "group" else pick([1, 2] if sort in ("torch", "lws") else [1, 2, 2, 3])
         options = {
             "priority": pick([None, "low", "high"]),
-            "gpus": self.maybe(0.7 * self.has_gpus, 1),
+            "gpus": self.maybe(0.7 if self.has_gpus else 0, 1),
             "limit": self.maybe(0.15, 40),
-            "place": self.maybe(0.7 * self.has_racks, pick(["required", "preferred"])),
+            "place": self.maybe(0.7 if self.has_racks else 0, pick(["required", "preferred"])),
         }
         if sort in JOBS:
             options["operator"] = self.maybe(
-                0.06, pick(["rejects", "foreign"][: 1 + (sort != "torch")])
+                0.06, pick(["rejects"] if sort == "torch" else ["rejects", "foreign"])
             )
         if sort == "jobs":
             options["restarts"] = pick([None, 1, 2])
         elif sort == "job":
             options["completions"] = pick([pods, pods, 4])
             options["prebuilt"] = self.maybe(0.1, "on")
-            options["least"] = self.maybe(0.3 * (pods > 1), 1)
+            options["least"] = self.maybe(0.3 if pods > 1 else 0, 1)
         elif sort == "set":
             options["start"] = self.maybe(0.3, "OrderedReady")
         elif sort == "lws":

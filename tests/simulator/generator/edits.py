@@ -20,9 +20,12 @@ class Edits:
         edits += [self._scale, self._scale, self._edit, self._relabel, self._pause, self._override]
         edits += [self._drop_workload, self._reconfigure, self._stop_queue, self._recreate]
         edits += [self._fail_probe, self._restore, self._end_two_pods]
-        edits += [self._disturb_node] * 3 * self._setup.has_racks + [self._lose_node]
-        edits += [self._reapply, self._autoscale]
-        return edits + [self._answer_check] * 3 * bool(self._setup.check)
+        if self._setup.has_racks:
+            edits += [self._disturb_node] * 3
+        edits += [self._lose_node, self._reapply, self._autoscale]
+        if self._setup.check:
+            edits += [self._answer_check] * 3
+        return edits
 
     def _index(self):
         return self._setup.random.randrange(4)
@@ -66,7 +69,7 @@ class Edits:
 
     def _scale(self, work):
         most = {"lws": 2, "torch": 2}.get(sort_of(work), 4)
-        least = sort_of(work) in ("job", "torch")
+        least = 1 if sort_of(work) in ("job", "torch") else 0
         count = self._setup.random.randint(least, most)
         return sort_of(work) in _SCALED and [step("scale", work, count)]
 
@@ -123,7 +126,10 @@ class Edits:
     def _reconfigure(self, _):
         choices = [self._setup.queue(queue) for queue in self._setup.queues * 2]
         choices += [step("priority-class", "low", self._pick([0, 20]))]
-        return [self._pick(choices + [self._setup.cohort()] * (len(self._setup.cohorts) > 1))]
+        cohort = self._setup.cohort()
+        if len(self._setup.cohorts) > 1:
+            choices.append(cohort)
+        return [self._pick(choices)]
 
     def _stop_queue(self, work):
         name = self._pick(self._setup.queues)

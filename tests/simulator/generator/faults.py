@@ -26,7 +26,8 @@ class Faults:
 
     def possible(self):
         faults = [self._stall, self._stall, self._stall, self._sabotage, self._sabotage]
-        faults += [self._take_operator_down] * (not JOBS.keys().isdisjoint(self._setup.sorts))
+        if any(sort in JOBS for sort in self._setup.sorts):
+            faults.append(self._take_operator_down)
         return [*faults, self._relist, self._restart, self._outage, self._bug]
 
     def _watched_kind(self):
@@ -36,7 +37,8 @@ class Faults:
     def actor(self):
         controllers = [name for sort in self._setup.sorts for name in _CONTROLLERS.get(sort, ())]
         controllers += ["kubelet", "garbage-collector", "manager"]
-        controllers += ["check-controller"] * bool(self._setup.check)
+        if self._setup.check:
+            controllers.append("check-controller")
         role = self._pick(["watch", "watch", "requests", "answers", None, None])
         kind = self._watched_kind() if role == "watch" else self._pick(self._setup.kinds)
         return f"{role}:{kind}" if role else self._pick(controllers)
@@ -57,7 +59,8 @@ class Faults:
         fates = ["ok"] * self._pick([0, 0, 1, 2]) + self._setup.random.choices(
             FATES, k=self._pick([1, 2])
         )
-        self._setup.undo_steps += [step("land")] * ("late" in fates or "expired" in fates)
+        if "late" in fates or "expired" in fates:
+            self._setup.undo_steps.append(step("land"))
         return [step("sabotage", self._pick([*self._setup.kinds * 2, "Workload", "Event"]), *fates)]
 
     def _bug(self):

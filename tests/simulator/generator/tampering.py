@@ -19,7 +19,7 @@ def draw(setup, world, work):
         step("name-prebuilt", work, other),
         step("resize", work, cpu, index),
     ]
-    vacancy = [step("end-pod", work, "Failed", index)] * (setup.random.random() < 0.3)
+    vacancy = [step("end-pod", work, "Failed", index)] if setup.random.random() < 0.3 else []
     return [*vacancy, setup.pick(choices)]
 
 

@@ -113,8 +113,8 @@ def clone_pod(world, work, index=0, cpu=None, owners="on", prebuilt=None):
         meta["ownerReferences"] = raw.owners(pod) or None if owners == "on" else None
         clone = {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": pod["spec"]}
         change = {"spec": {"nodeName": None} | (with_cpu(pod, cpu * 1000) if cpu else {})}
-        for workload in workloads_of(world, work)[:1] if prebuilt else ():
-            change["metadata"] = {"labels": {raw.PREBUILT: raw.name(workload)}}
+        if prebuilt and (workloads := workloads_of(world, work)):
+            change["metadata"] = {"labels": {raw.PREBUILT: raw.name(workloads[0])}}
         yield create(raw.patched(raw.patched({}, clone), change))
 
 

@@ -90,7 +90,7 @@ def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=N
     for obj in _BUILDERS[sort_of(work)](name, pods, template, **more):
         obj["metadata"]["namespace"] = namespace
         if obj["kind"] == "Workload":
-            obj["spec"] |= {"queueName": queue, "priority": 10 * (priority == "high")}
+            obj["spec"] |= {"queueName": queue, "priority": 10 if priority == "high" else 0}
         else:
             obj = raw.patched(raw.patched(obj, refusal), {"metadata": {"labels": labels}})
         if world.do(create(obj)):
