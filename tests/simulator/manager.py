@@ -176,12 +176,12 @@ class Manager:
 
     def answers(self, now):
         """Return what `why` says of each Workload, and the rows of `top` and `top --topology`."""
-        engine, kind = self.engine, self._kinds["Workload"]
+        sources, kind = self.engine.explain_sources, self._kinds["Workload"]
         verdicts = {
-            raw.qualified(*key): answer_why(engine, kind, key, now, lambda _: True).verdict
-            for key in [each.meta.key for each in engine.store.all(kind)]
+            raw.qualified(*key): answer_why(sources, kind, key, now, lambda _: True).verdict
+            for key in [each.meta.key for each in self.engine.store.all(kind)]
         }
-        return verdicts, list(quota_rows(engine)), list(topology_rows(engine))
+        return verdicts, list(quota_rows(sources)), list(topology_rows(sources))
 
     # Watches
 
