@@ -21,15 +21,15 @@ class Earmarks:
     def add(self, queue: ClusterQueueState, usage: Usage) -> None:
         self._trial.apply(queue.charge, usage)
 
-    def add_within_limits(self, queue: ClusterQueueState, choice: FlavorAssignment) -> None:
+    def add_within_limits(self, queue: ClusterQueueState, assignment: FlavorAssignment) -> None:
         """Keep from borrowers what a head could use, up to the limit that it would stay within."""
         usage = {}
-        for slot, amount in choice.usage.items():
-            nominal, borrowing_limit, _ = queue.quotas.get(slot, Quota(0))
-            allowance = borrowing_limit if choice.borrow_height else 0
+        for fr, amount in assignment.usage.items():
+            nominal, borrowing_limit, _ = queue.quotas.get(fr, Quota(0))
+            allowance = borrowing_limit if assignment.borrow_height else 0
             if allowance is not None:
-                amount = min(amount, nominal + allowance - queue.usage.get(slot, 0))
-            usage[slot] = max(0, amount)
+                amount = min(amount, nominal + allowance - queue.usage.get(fr, 0))
+            usage[fr] = max(0, amount)
         self.add(queue, usage)
 
     def add_preemption(

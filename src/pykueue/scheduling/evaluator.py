@@ -62,39 +62,39 @@ class Evaluator:
 
     def __init__(
         self,
-        catalog: ClusterObjects,
+        objects: ClusterObjects,
         queue: ClusterQueueState,
-        lane: EquivalenceClass,
-        entry: WorkloadInfo,
+        eq_class: EquivalenceClass,
+        info: WorkloadInfo,
     ) -> None:
-        self._objects, self._queue, self._class, self._info = catalog, queue, lane, entry
+        self._objects, self._queue, self._class, self._info = objects, queue, eq_class, info
         self._mode = EvaluationMode.WITH_PREEMPTION
 
-    def evaluate(self, outlook: EvaluationMode = EvaluationMode.WITH_PREEMPTION) -> Evaluation:
+    def evaluate(self, mode: EvaluationMode = EvaluationMode.WITH_PREEMPTION) -> Evaluation:
         if refusal := self._rejection():
             return Evaluation(
                 EvaluationResult.REJECTED, FlavorAssignment((), [], [], False, obstacles=[refusal])
             )
-        self._mode = outlook
+        self._mode = mode
         failures = []
-        for verdict in self._scans():
-            if verdict.can_start:
-                return verdict
-            failures.append(verdict)
+        for evaluation in self._scans():
+            if evaluation.can_start:
+                return evaluation
+            failures.append(evaluation)
         seen = {each[:7]: each for failure in failures for each in failure.assignment.obstacles}
         failures[0].assignment.obstacles = list(seen.values())
-        if not may_preempt(self._info) and outlook is EvaluationMode.WITH_PREEMPTION:
+        if not may_preempt(self._info) and mode is EvaluationMode.WITH_PREEMPTION:
             failures[0].assignment.obstacles.append(Obstacle(Cause.PREEMPTION_LOOP))
         return failures[0]
 
-    def triggers(self, verdict: Evaluation) -> tuple[Trigger, ...]:
+    def triggers(self, evaluation: Evaluation) -> tuple[Trigger, ...]:
         """What could change a verdict against it, short of an edit."""
-        obstacles, asks = verdict.assignment.obstacles, self._class.requests
-        if verdict.result is EvaluationResult.REJECTED:
+        obstacles, requests = evaluation.assignment.obstacles, self._class.requests
+        if evaluation.result is EvaluationResult.REJECTED:
             return ()
         groups = self._queue.spec.resource_groups
-        interlocked = len(asks) > 1 and any(len(group.flavors) > 1 for group in groups)
-        elastic = any(ask.min_pods < ask.pods for ask in asks)
+        interlocked = len(requests) > 1 and any(len(group.flavors) > 1 for group in groups)
+        elastic = any(request.min_pods < request.pods for request in requests)
         if interlocked or elastic or any(each.placement_failure for each in obstacles):
             return (When.ON_RELEASE,)
         # A flavor needs all that it lacks, so watch one thing: small counts make few buckets.
@@ -105,15 +105,17 @@ class Evaluator:
         )
         if short and self._queue.allows_preemption:
             return (When.ON_RELEASE,)
-        watched = {flavor: ((flavor, name), asked) for asked, name, flavor in reversed(short)}
+        watched = {
+            flavor: ((flavor, name), requested) for requested, name, flavor in reversed(short)
+        }
         return tuple(watched.values())
 
     def place(
-        self, choice: FlavorAssignment, empty: bool = False
+        self, assignment: FlavorAssignment, empty: bool = False
     ) -> tuple[PodSetAssignment, ...] | PlacementFailure:
-        entry, delayed = self._info, self._delayed()
-        plain = self._assignments(choice)
-        return self._objects.nodes.place(entry.workload, entry.demand, plain, delayed, empty)
+        info, delayed = self._info, self._delayed()
+        plain = self._assignments(assignment)
+        return self._objects.nodes.place(info.workload, info.demand, plain, delayed, empty)
 
     def _delayed(self) -> frozenset[str]:
         return frozenset() if self._class.grows else self._queue.delayed_flavors
@@ -127,35 +129,40 @@ class Evaluator:
         held = self._info.reservation
         if held and held.queue is not self._queue:
             return Obstacle(Cause.INVALID, detail=f"it runs in ClusterQueue {held.queue.name}")
-        faults = "; ".join(ask.demand.fault for ask in self._class.requests if ask.demand.fault)
+        faults = "; ".join(
+            request.demand.fault for request in self._class.requests if request.demand.fault
+        )
         return Obstacle(Cause.INVALID, detail=faults) if faults else None
 
     def _scans(self) -> Iterator[Evaluation]:
         """A scan that stopped short of the last flavor is taken up again at the next."""
-        scan = FlavorAssigner(self._objects, self._queue, self._class.requests, self._fit)
+        assigner = FlavorAssigner(self._objects, self._queue, self._class.requests, self._fit)
         tried: list[object] = []
-        while (scan.start, scan.excluded) not in tried and len(tried) < MAX_SCANS:
-            tried.append((scan.start, scan.excluded))
-            verdict = self._largest(scan)
-            yield verdict
-            scan.start = verdict.assignment.resume_at
-            if not scan.start:
-                scan.excluded = tuple(
-                    dict.fromkeys((*scan.excluded, *_flavors_to_exclude(verdict)))
+        while (assigner.start, assigner.excluded) not in tried and len(tried) < MAX_SCANS:
+            tried.append((assigner.start, assigner.excluded))
+            evaluation = self._largest(assigner)
+            yield evaluation
+            assigner.start = evaluation.assignment.resume_at
+            if not assigner.start:
+                assigner.excluded = tuple(
+                    dict.fromkeys((*assigner.excluded, *_flavors_to_exclude(evaluation)))
                 )
 
-    def _largest(self, scan: FlavorAssigner) -> Evaluation:
+    def _largest(self, assigner: FlavorAssigner) -> Evaluation:
         """All its pods, or else as many as can be had, each set giving in proportion."""
-        asks = self._class.requests
-        full = self._evaluate_assignment(scan.assign([ask.pods for ask in asks]))
-        slack = sum(ask.pods - ask.min_pods for ask in asks)
+        requests = self._class.requests
+        full = self._evaluate_assignment(assigner.assign([request.pods for request in requests]))
+        slack = sum(request.pods - request.min_pods for request in requests)
         if full.can_start or not slack:
             return full
 
         @cache
         def reduced(cut: int) -> Evaluation:
-            pods = [ask.pods - (ask.pods - ask.min_pods) * cut // slack for ask in asks]
-            return self._evaluate_assignment(scan.assign(pods))
+            pods = [
+                request.pods - (request.pods - request.min_pods) * cut // slack
+                for request in requests
+            ]
+            return self._evaluate_assignment(assigner.assign(pods))
 
         cut = bisect_left(range(slack + 1), True, key=lambda cut: reduced(cut).can_start)
         if cut <= slack:
@@ -165,72 +172,74 @@ class Evaluator:
         ).assignment.obstacles  # what stops even the fewest
         return full
 
-    def _evaluate_assignment(self, choice: FlavorAssignment) -> Evaluation:
-        if not choice.possible or (choice.needs_preemption and not choice.may_seek_victims):
-            return Evaluation(EvaluationResult.NO_FIT, choice)
-        misfit = None
-        if not choice.needs_preemption:
-            placed = self.place(choice, empty=self._mode is EvaluationMode.EMPTY_CLUSTER)
+    def _evaluate_assignment(self, assignment: FlavorAssignment) -> Evaluation:
+        if not assignment.possible or (
+            assignment.needs_preemption and not assignment.may_seek_victims
+        ):
+            return Evaluation(EvaluationResult.NO_FIT, assignment)
+        failure = None
+        if not assignment.needs_preemption:
+            placed = self.place(assignment, empty=self._mode is EvaluationMode.EMPTY_CLUSTER)
             if not isinstance(placed, PlacementFailure):
-                return Evaluation(EvaluationResult.FITS, choice, placed)
-            misfit = placed
-        placed = self.place(choice, empty=True)
+                return Evaluation(EvaluationResult.FITS, assignment, placed)
+            failure = placed
+        placed = self.place(assignment, empty=True)
         if isinstance(placed, PlacementFailure):
-            choice.obstacles.append(_node_obstacle(Cause.NODES_LACKING, placed))
-            return Evaluation(EvaluationResult.NO_FIT, choice)
-        if misfit:
-            choice.obstacles.append(_node_obstacle(Cause.NODES_BUSY, misfit))
-        victims = self._victims_for(choice, [each for each in placed if each.topology])
+            assignment.obstacles.append(_node_obstacle(Cause.NODES_LACKING, placed))
+            return Evaluation(EvaluationResult.NO_FIT, assignment)
+        if failure:
+            assignment.obstacles.append(_node_obstacle(Cause.NODES_BUSY, failure))
+        victims = self._victims_for(assignment, [each for each in placed if each.topology])
         return Evaluation(
             EvaluationResult.PREEMPTS if victims else EvaluationResult.NO_VICTIMS,
-            choice,
+            assignment,
             placed,
             victims,
         )
 
     def _victims_for(
-        self, choice: FlavorAssignment, on_nodes: Sequence[PodSetAssignment]
+        self, assignment: FlavorAssignment, on_nodes: Sequence[PodSetAssignment]
     ) -> tuple[Victim, ...]:
         if not self._may_preempt():
             return ()
         if not on_nodes:
-            return self._search(choice.usage, choice.needs_preemption)
+            return self._search(assignment.usage, assignment.needs_preemption)
         # Quota may be ample and the nodes fragmented, so any of their users could matter.
-        slots = {(flavor, name) for each in on_nodes for name, flavor in each.flavors.items()}
-        entry, nodes, plain = self._info, self._objects.nodes, self._assignments(choice)
+        frs = {(flavor, name) for each in on_nodes for name, flavor in each.flavors.items()}
+        info, nodes, plain = self._info, self._objects.nodes, self._assignments(assignment)
         node_test = NodeTest(
-            nodes, lambda: nodes.fits(entry.workload, entry.demand, plain, self._delayed())
+            nodes, lambda: nodes.fits(info.workload, info.demand, plain, self._delayed())
         )
-        return self._search(choice.usage, choice.needs_preemption | slots, node_test)
+        return self._search(assignment.usage, assignment.needs_preemption | frs, node_test)
 
-    def _fit(self, slot: FlavorResource, amount: int) -> FlavorFit:
+    def _fit(self, fr: FlavorResource, amount: int) -> FlavorFit:
         queue, spec = self._queue, self._queue.spec
         if self._mode is EvaluationMode.EMPTY_CLUSTER:
             return FlavorFit(
-                FitMode.FIT if amount <= queue.potential_available(slot) else FitMode.NO_FIT
+                FitMode.FIT if amount <= queue.potential_available(fr) else FitMode.NO_FIT
             )
-        reach = queue.nearest_covering(slot, amount)
-        if amount <= queue.available(slot):
+        reach = queue.nearest_covering(fr, amount)
+        if amount <= queue.available(fr):
             return FlavorFit(FitMode.FIT, reach.height)
         entitled = (
-            amount <= queue.subtree_quota.get(slot, 0)
+            amount <= queue.subtree_quota.get(fr, 0)
             or reach.parent is not None
             or spec.borrow_within_cohort != "Never"
             or (bool(self._objects.settings.fair_sharing) and spec.reclaim_within_cohort != "Never")
         )
-        if not entitled or amount > queue.potential_available(slot):
+        if not entitled or amount > queue.potential_available(fr):
             return FlavorFit(FitMode.NO_FIT)
         if self._may_preempt():
-            victims = self._search({slot: amount}, (slot,))
+            victims = self._search({fr: amount}, (fr,))
             if victims:
-                return self._fit_after(victims, slot, amount)
+                return self._fit_after(victims, fr, amount)
         return FlavorFit(FitMode.NO_VICTIMS, reach.height)
 
-    def _fit_after(self, victims: Sequence[Victim], slot: FlavorResource, amount: int) -> FlavorFit:
+    def _fit_after(self, victims: Sequence[Victim], fr: FlavorResource, amount: int) -> FlavorFit:
         with Trial() as trial:
             for victim in victims:
                 remove(trial, victim.reservation)
-            level = self._queue.nearest_covering(slot, amount).height
+            level = self._queue.nearest_covering(fr, amount).height
         own = any(victim.reservation.queue is self._queue for victim in victims)
         return FlavorFit(FitMode.PREEMPT if own else FitMode.RECLAIM, level)
 
@@ -247,20 +256,27 @@ class Evaluator:
         return Preemptor(self._queue, workload.priority, waiting_since)
 
     def _search(
-        self, usage: Usage, contested: Collection[FlavorResource], node_test: NodeTest | None = None
+        self,
+        usage: Usage,
+        needs_preemption: Collection[FlavorResource],
+        node_test: NodeTest | None = None,
     ) -> tuple[Victim, ...]:
         settings = self._objects.settings
         with Trial() as trial:
-            search = VictimSearch(trial, self._preemptor(), usage, contested, node_test)
+            search = VictimSearch(trial, self._preemptor(), usage, needs_preemption, node_test)
             if settings.fair_sharing:
                 return FairSearch(search, settings).victims()
             return classic_victims(search)
 
-    def _assignments(self, choice: FlavorAssignment) -> tuple[PodSetAssignment, ...]:
+    def _assignments(self, assignment: FlavorAssignment) -> tuple[PodSetAssignment, ...]:
         chosen = {
-            ask.pod_set.name: PodSetAssignment(ask.pod_set.name, pods, flavors, amounts)
-            for ask, pods, flavors, amounts in zip(
-                self._class.requests, choice.pods, choice.flavors, choice.amounts, strict=True
+            request.pod_set.name: PodSetAssignment(request.pod_set.name, pods, flavors, amounts)
+            for request, pods, flavors, amounts in zip(
+                self._class.requests,
+                assignment.pods,
+                assignment.flavors,
+                assignment.amounts,
+                strict=True,
             )
         }
         held = self._info.workload.admission
@@ -269,17 +285,17 @@ class Evaluator:
         return tuple(_extended(each, chosen.get(each.name)) for each in held.assignments)
 
 
-def _flavors_to_exclude(verdict: Evaluation) -> Iterator[str]:
+def _flavors_to_exclude(evaluation: Evaluation) -> Iterator[str]:
     """The flavors that a scan preferred in vain, passing over the others."""
-    choice = verdict.assignment
-    yield from (each.flavor for each in choice.obstacles if each.placement_failure)
+    assignment = evaluation.assignment
+    yield from (each.flavor for each in assignment.obstacles if each.placement_failure)
     # A pod set that borrows in one flavor can take away another's right to reclaim in the next.
     if (
-        verdict.result is EvaluationResult.NO_VICTIMS
-        and len(choice.pods) > 1
-        and choice.borrow_height
+        evaluation.result is EvaluationResult.NO_VICTIMS
+        and len(assignment.pods) > 1
+        and assignment.borrow_height
     ):
-        yield from sorted(flavor for flavor, _ in choice.needs_preemption)
+        yield from sorted(flavor for flavor, _ in assignment.needs_preemption)
 
 
 def _extended(held: PodSetAssignment, more: PodSetAssignment | None) -> PodSetAssignment:
@@ -290,7 +306,7 @@ def _extended(held: PodSetAssignment, more: PodSetAssignment | None) -> PodSetAs
     return held._replace(count=held.count + more.count, flavors=flavors, usage=usage)
 
 
-def _node_obstacle(cause: Cause, misfit: PlacementFailure) -> Obstacle:
+def _node_obstacle(cause: Cause, failure: PlacementFailure) -> Obstacle:
     return Obstacle(
-        cause, "", misfit.message, misfit.pod_set, misfit.flavor, placement_failure=misfit
+        cause, "", failure.message, failure.pod_set, failure.flavor, placement_failure=failure
     )

@@ -10,40 +10,40 @@ from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 
 
 def explain(
-    catalog: ClusterObjects,
-    entry: WorkloadInfo,
-    lane: EquivalenceClass,
+    objects: ClusterObjects,
+    info: WorkloadInfo,
+    eq_class: EquivalenceClass,
     unready: list[WorkloadInfo],
 ) -> Explanation:
-    local, queue = lane.local_queue, lane.local_queue.queue
-    if local.obstacle or queue is None:
-        assert local.obstacle
-        name = local.record.cluster_queue if local.record else None
-        return Explanation(name, (local.obstacle,), could_ever_fit=False)
-    judge = Evaluator(catalog, queue, lane, entry)
-    at_best = judge.evaluate(EvaluationMode.EMPTY_CLUSTER)
+    local_queue, queue = eq_class.local_queue, eq_class.local_queue.queue
+    if local_queue.obstacle or queue is None:
+        assert local_queue.obstacle
+        name = local_queue.record.cluster_queue if local_queue.record else None
+        return Explanation(name, (local_queue.obstacle,), could_ever_fit=False)
+    evaluator = Evaluator(objects, queue, eq_class, info)
+    at_best = evaluator.evaluate(EvaluationMode.EMPTY_CLUSTER)
     if not at_best.can_start:
         limited = tuple(_with_limit(queue, each) for each in at_best.assignment.obstacles)
-        return Explanation(queue.name, limited, could_ever_fit=False, requests=lane.requests)
-    verdict = judge.evaluate()
-    obstacles = [_with_limit(queue, each) for each in verdict.assignment.obstacles]
-    plan = entry.preemption.evaluation if entry.preemption else verdict
+        return Explanation(queue.name, limited, could_ever_fit=False, requests=eq_class.requests)
+    evaluation = evaluator.evaluate()
+    obstacles = [_with_limit(queue, each) for each in evaluation.assignment.obstacles]
+    plan = info.preemption.evaluation if info.preemption else evaluation
     victims = [each.reservation.info for each in plan.victims if each.reservation.info.reservation]
-    ahead = _head_before(catalog, queue, entry)
+    ahead = _head_before(objects, queue, info)
     if ahead:
         obstacles.insert(0, Obstacle(Cause.BEHIND, queue.name))
-    elif entry.preemption and victims:
+    elif info.preemption and victims:
         obstacles.insert(0, Obstacle(Cause.PREEMPTING, str(len(victims))))
-    elif verdict.result is EvaluationResult.FITS and unready and not lane.grows:
+    elif evaluation.result is EvaluationResult.FITS and unready and not eq_class.grows:
         ahead = unready
         obstacles.append(Obstacle(Cause.PODS_NOT_READY))
-    elif verdict.can_start and (ahead := _earmarked_for(catalog, queue)):
+    elif evaluation.can_start and (ahead := _earmarked_for(objects, queue)):
         obstacles.insert(0, Obstacle(Cause.EARMARKED))
     return Explanation(
         queue.name,
         tuple(obstacles),
         could_ever_fit=True,
-        requests=lane.requests,
+        requests=eq_class.requests,
         victims=tuple(each.workload for each in victims),
         ahead=tuple(each.workload for each in ahead),
     )
@@ -52,11 +52,11 @@ def explain(
 def _with_limit(queue: ClusterQueueState, obstacle: Obstacle) -> Obstacle:
     if obstacle.cause not in (Cause.QUOTA, Cause.TOO_BIG):
         return obstacle
-    slot, when_empty = (obstacle.flavor, obstacle.resource), obstacle.cause is Cause.TOO_BIG
-    return obstacle._replace(limit=queue.binding_limit(slot, obstacle.requested, when_empty))
+    fr, when_empty = (obstacle.flavor, obstacle.resource), obstacle.cause is Cause.TOO_BIG
+    return obstacle._replace(limit=queue.binding_limit(fr, obstacle.requested, when_empty))
 
 
-def blocking_head(catalog: ClusterObjects, queue: ClusterQueueState) -> WorkloadInfo | None:
+def blocking_head(objects: ClusterObjects, queue: ClusterQueueState) -> WorkloadInfo | None:
     """The Workload that keeps the rest of its queue from being judged."""
     if queue.preemptors:
         return min(queue.preemptors, key=queue.sort_key)
@@ -68,13 +68,11 @@ def blocking_head(catalog: ClusterObjects, queue: ClusterQueueState) -> Workload
             else None
         )
     # Judged here and now, because a replica that does not lead has run no cycle.
-    for entry in _firsts(queue):
-        if entry.equivalence_class and entry.equivalence_class.pending_for is PendingFor.ADMISSION:
-            outcome = Evaluator(catalog, queue, entry.equivalence_class, entry).evaluate().result
+    for info in _firsts(queue):
+        if info.equivalence_class and info.equivalence_class.pending_for is PendingFor.ADMISSION:
+            outcome = Evaluator(objects, queue, info.equivalence_class, info).evaluate().result
             if outcome is not EvaluationResult.REJECTED:
-                return (
-                    entry if outcome is not EvaluationResult.FITS or entry.pending_reason else None
-                )
+                return info if outcome is not EvaluationResult.FITS or info.pending_reason else None
     return None
 
 
@@ -82,24 +80,24 @@ def _firsts(queue: ClusterQueueState) -> Iterator[WorkloadInfo]:
     """The head, which nearly always settles it, and only then the first of every lane in order."""
     if head := queue.pending.head(queue.available):
         yield head
-        yield from sorted((lane.first for lane in queue.classes()), key=queue.sort_key)
+        yield from sorted((eq_class.first for eq_class in queue.classes()), key=queue.sort_key)
 
 
 def _head_before(
-    catalog: ClusterObjects, queue: ClusterQueueState, entry: WorkloadInfo
+    objects: ClusterObjects, queue: ClusterQueueState, info: WorkloadInfo
 ) -> list[WorkloadInfo]:
-    head = blocking_head(catalog, queue)
-    behind = head and head is not entry and queue.sort_key(head) < queue.sort_key(entry)
-    return [head] if head and behind and not entry.preemption else []
+    head = blocking_head(objects, queue)
+    behind = head and head is not info and queue.sort_key(head) < queue.sort_key(info)
+    return [head] if head and behind and not info.preemption else []
 
 
-def _earmarked_for(catalog: ClusterObjects, queue: ClusterQueueState) -> list[WorkloadInfo]:
+def _earmarked_for(objects: ClusterObjects, queue: ClusterQueueState) -> list[WorkloadInfo]:
     """The heads of the other queues in its tree for which room is held."""
     found = []
     for other in queue.tree.pending_queues:
         holds = other.spec.strict_fifo and other.spec.reclaim_within_cohort != "Any"
-        head = blocking_head(catalog, other) if holds or other.preemptors else None
+        head = blocking_head(objects, other) if holds or other.preemptors else None
         if head and head.equivalence_class and other is not queue:
-            outcome = Evaluator(catalog, other, head.equivalence_class, head).evaluate().result
+            outcome = Evaluator(objects, other, head.equivalence_class, head).evaluate().result
             found += [head] if head.preemption or outcome is EvaluationResult.NO_VICTIMS else []
-    return sorted(found, key=lambda entry: entry.workload.meta.key)
+    return sorted(found, key=lambda info: info.workload.meta.key)

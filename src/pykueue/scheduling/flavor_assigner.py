@@ -102,19 +102,20 @@ class FlavorAssigner:
 
     def assign(self, pods: Sequence[int]) -> FlavorAssignment:
         amounts = [
-            self._amounts(ask, count) for ask, count in zip(self.requests, pods, strict=True)
+            self._amounts(request, count)
+            for request, count in zip(self.requests, pods, strict=True)
         ]
-        choice = FlavorAssignment(pods, amounts, [{} for _ in pods])
+        assignment = FlavorAssignment(pods, amounts, [{} for _ in pods])
         for members in self._pod_set_groups():
-            marks = dict(choice.resume_at)
-            if not self._assign_group(members, choice):
-                choice.possible, choice.resume_at = False, marks
+            marks = dict(assignment.resume_at)
+            if not self._assign_group(members, assignment):
+                assignment.possible, assignment.resume_at = False, marks
                 break
-        return choice
+        return assignment
 
-    def _amounts(self, ask: PodSetRequest, pods: int) -> dict[str, int]:
+    def _amounts(self, request: PodSetRequest, pods: int) -> dict[str, int]:
         covered = self.queue.group_of
-        amounts = {name: each * pods for name, each in ask.demand.quota.items()}
+        amounts = {name: each * pods for name, each in request.demand.quota.items()}
         if "pods" in covered:
             amounts["pods"] = pods
         lenient = self.objects.settings.ignore_undeclared_resources
@@ -123,89 +124,89 @@ class FlavorAssigner:
     def _pod_set_groups(self) -> Collection[list[int]]:
         """Pod sets that are placed as a group get their flavors together."""
         parties: dict[int | str, list[int]] = {}
-        for index, ask in enumerate(self.requests):
-            name = (ask.pod_set.topology_request or EMPTY).get("podSetGroupName")
+        for index, request in enumerate(self.requests):
+            name = (request.pod_set.topology_request or EMPTY).get("podSetGroupName")
             parties.setdefault(name or index, []).append(index)
         return parties.values()
 
-    def _assign_group(self, members: list[int], choice: FlavorAssignment) -> bool:
-        party = _PodSetGroup(members, choice.usage)
+    def _assign_group(self, members: list[int], assignment: FlavorAssignment) -> bool:
+        pod_sets = _PodSetGroup(members, assignment.usage)
         for index in members:
-            for name, amount in choice.amounts[index].items():
+            for name, amount in assignment.amounts[index].items():
                 if name not in self.queue.group_of:
                     pod_set = self.requests[index].pod_set.name
-                    choice.obstacles.append(
+                    assignment.obstacles.append(
                         Obstacle(
                             Cause.NOT_COVERED, pod_set=pod_set, resource=name, requested=amount
                         )
                     )
                     return False
-                wanted = party.wanted.setdefault(self.queue.group_of[name], {})
+                wanted = pod_sets.wanted.setdefault(self.queue.group_of[name], {})
                 wanted[name] = wanted.get(name, 0) + amount
-        for groups in self._searches(party):
-            party.obstacles = []
-            picks, bookmarks = self._best(party, groups, (), self.start)
-            offers = (offer for pick in picks for offer in pick.fits.values())
-            if not picks or any(offer.mode is not FitMode.FIT for offer in offers):
+        for groups in self._searches(pod_sets):
+            pod_sets.obstacles = []
+            candidates, resume_at = self._best(pod_sets, groups, (), self.start)
+            fits = (fit for candidate in candidates for fit in candidate.fits.values())
+            if not candidates or any(fit.mode is not FitMode.FIT for fit in fits):
                 # A shortage says more than the many pairs of flavors that do not go together.
-                party.obstacles.sort(key=lambda each: each.cause is Cause.LABEL_CONFLICT)
-                choice.obstacles += party.obstacles
-            if not picks:
+                pod_sets.obstacles.sort(key=lambda each: each.cause is Cause.LABEL_CONFLICT)
+                assignment.obstacles += pod_sets.obstacles
+            if not candidates:
                 return False
-            choice.resume_at.update(bookmarks)
-            for pick in picks:
-                _take(pick, party, choice)
+            assignment.resume_at.update(resume_at)
+            for candidate in candidates:
+                _take(candidate, pod_sets, assignment)
         return True
 
-    def _searches(self, party: _PodSetGroup) -> list[tuple[int, ...]]:
+    def _searches(self, pod_sets: _PodSetGroup) -> list[tuple[int, ...]]:
         """Each resource group by itself, but for those that dispute a node label."""
-        groups = sorted(party.wanted)
+        groups = sorted(pod_sets.wanted)
         if len(groups) > 1:
             specs, flavors = self.queue.spec.resource_groups, self.objects.flavors
-            disputes = conflicting_labels(
+            conflicts = conflicting_labels(
                 {g: [flavors[f] for f in specs[g].flavors] for g in groups}
             )
-            party.conflicting_labels = disputes.keys()
-            if linked := set().union(*disputes.values()):
+            pod_sets.conflicting_labels = conflicts.keys()
+            if linked := set().union(*conflicts.values()):
                 return sorted([tuple(sorted(linked)), *((g,) for g in groups if g not in linked)])
         return [(group,) for group in groups]
 
     def _best(
         self,
-        party: _PodSetGroup,
+        pod_sets: _PodSetGroup,
         groups: tuple[int, ...],
         beside: tuple[str, ...],
         start: ResumePoints,
     ) -> Combination:
         """Flavors for these groups that agree with each other, and with those in `beside`."""
         flavors = list(self.queue.spec.resource_groups[groups[0]].flavors)
-        mark = party.members[0], groups[0]
+        mark = pod_sets.members[0], groups[0]
         best, first = Combination(), start.get(mark, 0)
         for index in range(first, len(flavors)):
-            pick = self._try_flavor(party, groups[0], flavors[index], beside)
-            if pick is None:
+            candidate = self._try_flavor(pod_sets, groups[0], flavors[index], beside)
+            if candidate is None:
                 continue
             rest = Combination()
             if later := groups[1:]:
                 # Bookmarks run like an odometer: with a new flavor here, later groups start over.
                 resumed = start if index == first else EMPTY
-                rest = self._completion(party, later, (*beside, pick.flavor), resumed)
+                rest = self._completion(pod_sets, later, (*beside, candidate.flavor), resumed)
                 if not rest.flavors:
                     continue
-            picks = pick, *rest.flavors
-            if all(self._is_good_enough(each.worst) for each in picks):
+            candidates = candidate, *rest.flavors
+            if all(self._is_good_enough(each.worst) for each in candidates):
                 if rest.resume_at:
-                    return Combination(picks, {mark: index, **rest.resume_at})
+                    return Combination(candidates, {mark: index, **rest.resume_at})
                 resumes = self.objects.settings.enabled("FlavorFungibility")
                 more = resumes and index + 1 < len(flavors)
-                return Combination(picks, {mark: index + 1} if more else EMPTY)
-            if self._scores(picks) > self._scores(best.flavors):
-                best = Combination(picks)
+                return Combination(candidates, {mark: index + 1} if more else EMPTY)
+            if self._scores(candidates) > self._scores(best.flavors):
+                best = Combination(candidates)
         return best
 
     def _completion(
         self,
-        party: _PodSetGroup,
+        pod_sets: _PodSetGroup,
         groups: tuple[int, ...],
         beside: tuple[str, ...],
         start: ResumePoints,
@@ -214,40 +215,44 @@ class FlavorAssigner:
         labels = (pair for f in beside for pair in self.objects.flavors[f].node_labels.items())
         key = (
             groups,
-            frozenset(pair for pair in labels if pair[0] in party.conflicting_labels),
+            frozenset(pair for pair in labels if pair[0] in pod_sets.conflicting_labels),
             bool(start),
         )
-        if key not in party.completions:
-            party.completions[key] = self._best(party, groups, beside, start)
-        return party.completions[key]
+        if key not in pod_sets.completions:
+            pod_sets.completions[key] = self._best(pod_sets, groups, beside, start)
+        return pod_sets.completions[key]
 
     def _try_flavor(
-        self, party: _PodSetGroup, group: int, flavor: str, beside: tuple[str, ...]
+        self, pod_sets: _PodSetGroup, group: int, flavor: str, beside: tuple[str, ...]
     ) -> GroupFlavor | None:
-        if flavor in self.excluded or not self._may_use(party.members, party.wanted[group], flavor):
+        if flavor in self.excluded or not self._may_use(
+            pod_sets.members, pod_sets.wanted[group], flavor
+        ):
             return None
         for other in beside:
             if obstacle := label_conflict(
                 self.objects.flavors[flavor], self.objects.flavors[other]
             ):
-                pod_set = self.requests[party.members[0]].pod_set.name
-                party.obstacles.append(obstacle._replace(pod_set=pod_set))
+                pod_set = self.requests[pod_sets.members[0]].pod_set.name
+                pod_sets.obstacles.append(obstacle._replace(pod_set=pod_set))
                 return None
-        if (group, flavor) not in party.tested:
-            party.tested[group, flavor] = self._test_flavor(party, group, flavor)
-        return party.tested[group, flavor]
+        if (group, flavor) not in pod_sets.tested:
+            pod_sets.tested[group, flavor] = self._test_flavor(pod_sets, group, flavor)
+        return pod_sets.tested[group, flavor]
 
-    def _test_flavor(self, party: _PodSetGroup, group: int, flavor: str) -> GroupFlavor | None:
-        if objection := self._mismatch(party.members, group, flavor):
-            party.obstacles.append(objection)
+    def _test_flavor(self, pod_sets: _PodSetGroup, group: int, flavor: str) -> GroupFlavor | None:
+        if mismatch_found := self._mismatch(pod_sets.members, group, flavor):
+            pod_sets.obstacles.append(mismatch_found)
             return None
-        wanted = party.wanted[group]
-        asked = {name: n + party.taken.get((flavor, name), 0) for name, n in wanted.items()}
-        offers = {name: self.test_fit((flavor, name), asked[name]) for name in asked}
-        short = [name for name in sorted(asked) if offers[name].mode is not FitMode.FIT]
-        party.obstacles += [self._shortage(party, (flavor, name), asked[name]) for name in short]
-        worst = min(offers.values(), key=self._score)
-        return None if worst.mode is FitMode.NO_FIT else GroupFlavor(group, flavor, offers, worst)
+        wanted = pod_sets.wanted[group]
+        requested = {name: n + pod_sets.taken.get((flavor, name), 0) for name, n in wanted.items()}
+        fits = {name: self.test_fit((flavor, name), requested[name]) for name in requested}
+        short = [name for name in sorted(requested) if fits[name].mode is not FitMode.FIT]
+        pod_sets.obstacles += [
+            self._shortage(pod_sets, (flavor, name), requested[name]) for name in short
+        ]
+        worst = min(fits.values(), key=self._score)
+        return None if worst.mode is FitMode.NO_FIT else GroupFlavor(group, flavor, fits, worst)
 
     def _may_use(self, members: list[int], resources: Collection[str], flavor: str) -> bool:
         pins = (self.requests[index].flavors for index in members)
@@ -257,63 +262,63 @@ class FlavorAssigner:
         queue, flavor = self.queue, self.objects.flavors[name]
         covered = queue.spec.resource_groups[group].resources
         implied = bool(queue.topology_flavors) and queue.topology_flavors >= {*queue.spec.flavors}
-        for ask in (self.requests[index] for index in members):
+        for request in (self.requests[index] for index in members):
             mismatch = self.objects.nodes.flavor_mismatch(
-                ask.pod_set, ask.demand, flavor, covered, implied
+                request.pod_set, request.demand, flavor, covered, implied
             )
             if mismatch:
-                objection: Obstacle | None = Obstacle(Cause.TOPOLOGY_MISMATCH, detail=mismatch)
+                mismatch_found: Obstacle | None = Obstacle(Cause.TOPOLOGY_MISMATCH, detail=mismatch)
             else:
-                objection = flavor_mismatch(flavor, ask.pod_set.spec)
-            if objection:
-                return objection._replace(pod_set=ask.pod_set.name, flavor=name)
+                mismatch_found = flavor_mismatch(flavor, request.pod_set.spec)
+            if mismatch_found:
+                return mismatch_found._replace(pod_set=request.pod_set.name, flavor=name)
         return None
 
-    def _shortage(self, party: _PodSetGroup, slot: FlavorResource, asked: int) -> Obstacle:
+    def _shortage(self, pod_sets: _PodSetGroup, fr: FlavorResource, requested: int) -> Obstacle:
         ceiling, pod_set = (
-            self.queue.potential_available(slot),
-            self.requests[party.members[0]].pod_set.name,
+            self.queue.potential_available(fr),
+            self.requests[pod_sets.members[0]].pod_set.name,
         )
-        if asked > ceiling:
+        if requested > ceiling:
             cause, available = Cause.TOO_BIG, ceiling
         else:
-            cause, available = Cause.QUOTA, self.queue.available(slot)
-        earlier = party.taken.get(slot, 0)
-        return Obstacle(cause, "", "", pod_set, *slot, asked, available, earlier=earlier)
+            cause, available = Cause.QUOTA, self.queue.available(fr)
+        earlier = pod_sets.taken.get(fr, 0)
+        return Obstacle(cause, "", "", pod_set, *fr, requested, available, earlier=earlier)
 
-    def _scores(self, picks: Sequence[GroupFlavor]) -> list[tuple[int, ...]]:
+    def _scores(self, candidates: Sequence[GroupFlavor]) -> list[tuple[int, ...]]:
         """The worst comes first, and so decides first."""
-        return sorted(self._score(pick.worst) for pick in picks)
+        return sorted(self._score(candidate.worst) for candidate in candidates)
 
-    def _score(self, offer: FlavorFit) -> tuple[int, ...]:
-        if offer.mode is FitMode.NO_FIT:
+    def _score(self, fit: FlavorFit) -> tuple[int, ...]:
+        if fit.mode is FitMode.NO_FIT:
             return (0,)
         if not self.objects.settings.enabled("FlavorFungibility"):
-            return 1, offer.mode
-        viable = 1 + (offer.mode is not FitMode.NO_VICTIMS)
+            return 1, fit.mode
+        viable = 1 + (fit.mode is not FitMode.NO_VICTIMS)
         if self.queue.spec.flavor_preference == "PreemptionOverBorrowing":
-            return viable, -offer.borrow_height, offer.mode
-        return viable, offer.mode, -offer.borrow_height
+            return viable, -fit.borrow_height, fit.mode
+        return viable, fit.mode, -fit.borrow_height
 
-    def _is_good_enough(self, offer: FlavorFit) -> bool:
+    def _is_good_enough(self, fit: FlavorFit) -> bool:
         spec = self.queue.spec
         if not self.objects.settings.enabled("FlavorFungibility"):
-            return offer.mode is FitMode.FIT
+            return fit.mode is FitMode.FIT
         return (
-            offer.mode > FitMode.NO_VICTIMS
-            and (offer.mode is FitMode.FIT or spec.when_can_preempt != "TryNextFlavor")
-            and (offer.borrow_height == 0 or spec.when_can_borrow != "TryNextFlavor")
+            fit.mode > FitMode.NO_VICTIMS
+            and (fit.mode is FitMode.FIT or spec.when_can_preempt != "TryNextFlavor")
+            and (fit.borrow_height == 0 or spec.when_can_borrow != "TryNextFlavor")
         )
 
 
-def _take(pick: GroupFlavor, party: _PodSetGroup, choice: FlavorAssignment) -> None:
-    wanted = party.wanted[pick.group]
-    add_amounts(choice.usage, {(pick.flavor, name): wanted[name] for name in wanted})
-    choice.may_seek_victims |= pick.worst.mode is not FitMode.FIT
-    for name, offer in pick.fits.items():
-        choice.borrow_height = max(choice.borrow_height, offer.borrow_height)
-        if offer.mode is not FitMode.FIT:
-            choice.needs_preemption.add((pick.flavor, name))
-        for index in party.members:
-            if name in choice.amounts[index]:
-                choice.flavors[index][name] = pick.flavor
+def _take(candidate: GroupFlavor, pod_sets: _PodSetGroup, assignment: FlavorAssignment) -> None:
+    wanted = pod_sets.wanted[candidate.group]
+    add_amounts(assignment.usage, {(candidate.flavor, name): wanted[name] for name in wanted})
+    assignment.may_seek_victims |= candidate.worst.mode is not FitMode.FIT
+    for name, fit in candidate.fits.items():
+        assignment.borrow_height = max(assignment.borrow_height, fit.borrow_height)
+        if fit.mode is not FitMode.FIT:
+            assignment.needs_preemption.add((candidate.flavor, name))
+        for index in pod_sets.members:
+            if name in assignment.amounts[index]:
+                assignment.flavors[index][name] = candidate.flavor

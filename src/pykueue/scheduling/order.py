@@ -27,26 +27,26 @@ class Nomination:
     yields: bool = False  # to Workloads of its own queue that outrank it and are yet to be judged
 
 
-def in_order(contenders: Iterable[Nomination], settings: Settings) -> Iterator[Nomination]:
+def in_order(nominations: Iterable[Nomination], settings: Settings) -> Iterator[Nomination]:
     """Under fair sharing, each is chosen only once those before it have been served."""
     if not settings.fair_sharing:
         return iter(
             sorted(
-                contenders,
+                nominations,
                 key=lambda c: (c.evaluation.assignment.borrow_height, _queue_order(c, settings)),
             )
         )
     of_queue: dict[QuotaNode, list[Nomination]] = {}
     below: dict[QuotaNode | None, dict[QuotaNode, None]] = {}
-    for contender in contenders:
-        of_queue.setdefault(contender.queue, []).append(contender)
-        for node in contender.queue.path():
+    for nomination in nominations:
+        of_queue.setdefault(nomination.queue, []).append(nomination)
+        for node in nomination.queue.path():
             below.setdefault(node.parent, {})[node] = None
     return _Tournament(of_queue, below, settings).winners(None)
 
 
-def _queue_order(contender: Nomination, settings: Settings) -> tuple[int, float, str]:
-    urgency, since, uid, _ = contender.rank
+def _queue_order(nomination: Nomination, settings: Settings) -> tuple[int, float, str]:
+    urgency, since, uid, _ = nomination.rank
     return urgency if settings.enabled("PrioritySortingWithinCohort") else 0, since, uid
 
 
@@ -69,10 +69,10 @@ class _Tournament:
         self, child: QuotaNode
     ) -> Iterator[tuple[tuple[bool, Share, tuple[int, float, str]], Nomination]]:
         favours_owners = self.settings.enabled("FairSharingPrioritizeNonBorrowing")
-        for contender in self.winners(child):
-            usage = contender.evaluation.assignment.usage
+        for nomination in self.winners(child):
+            usage = nomination.evaluation.assignment.usage
             with Trial() as trial:
-                trial.apply(contender.queue.charge, usage)
+                trial.apply(nomination.queue.charge, usage)
                 borrows = favours_owners and child.parent is not None and child.borrows_any(usage)
                 share = child.share()
-            yield (borrows, share, _queue_order(contender, self.settings)), contender
+            yield (borrows, share, _queue_order(nomination, self.settings)), nomination

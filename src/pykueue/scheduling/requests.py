@@ -26,38 +26,45 @@ class PodSetRequest(NamedTuple):
 def admission_requests(
     workload: Workload, demand: Sequence[EffectiveRequests], settings: Settings
 ) -> tuple[PodSetRequest, ...]:
-    asks = []
+    requests = []
     for pod_set, each in zip(workload.pod_sets, demand, strict=True):
         fewest = pods = workload.count_after_reclaim(pod_set)
         if pod_set.min_count is not None and settings.enabled("PartialAdmission"):
             fewest = min(pods, pod_set.min_count)
-        asks.append(PodSetRequest(pod_set, each, pods, fewest))
-    return tuple(asks)
+        requests.append(PodSetRequest(pod_set, each, pods, fewest))
+    return tuple(requests)
 
 
 def growth_requests(
     workload: Workload, demand: Sequence[EffectiveRequests]
 ) -> tuple[PodSetRequest, ...]:
     """The pods that a running Workload wants to add, on the flavors that it has."""
-    asks = []
+    requests = []
     for pod_set, each in zip(workload.pod_sets, demand, strict=True):
         held = workload.admission.assignment(pod_set.name) if workload.admission else None
         if held and (more := workload.scale_up_counts.get(pod_set.name)):
-            asks.append(PodSetRequest(pod_set, each, more, more, held.flavors))
-    return tuple(asks)
+            requests.append(PodSetRequest(pod_set, each, more, more, held.flavors))
+    return tuple(requests)
 
 
-def equivalence_key(asks: Sequence[PodSetRequest]) -> Hashable:
+def equivalence_key(requests: Sequence[PodSetRequest]) -> Hashable:
     """Equal for requests that would be judged alike, whatever their images or labels."""
-    return orjson.dumps([_evaluated_parts(ask) for ask in asks], default=dict)
+    return orjson.dumps([_evaluated_parts(request) for request in requests], default=dict)
 
 
-def _evaluated_parts(ask: PodSetRequest) -> object:
-    pod_set, demand = ask.pod_set, ask.demand
+def _evaluated_parts(request: PodSetRequest) -> object:
+    pod_set, demand = request.pod_set, request.demand
     # Amounts go in as text, because they may be too large for 64 bits.
     amounts = repr((demand.quota, demand.node))
-    choice = demand.fault or [pod_set.spec.get(field) for field in _NODE_CHOICE]
-    return pod_set.name, ask.pods, ask.min_pods, amounts, choice, pod_set.topology_request
+    assignment = demand.fault or [pod_set.spec.get(field) for field in _NODE_CHOICE]
+    return (
+        pod_set.name,
+        request.pods,
+        request.min_pods,
+        amounts,
+        assignment,
+        pod_set.topology_request,
+    )
 
 
 def queued_at(workload: Workload, settings: Settings) -> float:

@@ -109,9 +109,9 @@ class Scheduler:
         if self._sample_is_due(now):
             self._sample_usage(now)
         overdue = self._cache.take_due_evictions(now)
-        repairs = list(self._objects.nodes.run_second_pass(now, self._cache.assumed))
-        for repair in repairs:
-            self._cache.assume(repair, now)
+        second_pass = list(self._objects.nodes.run_second_pass(now, self._cache.assumed))
+        for decision in second_pass:
+            self._cache.assume(decision, now)
         if freed := self._objects.nodes.take_freed_flavors():
             for queue in self._hierarchy.topology_queues:
                 if not queue.topology_flavors.isdisjoint(freed):
@@ -119,65 +119,65 @@ class Scheduler:
         cycle, trees = Cycle(self._objects, self._cache, self._queues, now), self._next_trees()
         decisions = cycle.run(trees)
         self._entangled = cycle.node_rivals if trees else self._entangled
-        return [*overdue, *repairs, *decisions]
+        return [*overdue, *second_pass, *decisions]
 
     def pending_reason(self, uid: str) -> PendingReason | None:
         """Why a queued Workload has no quota, or None if it has not been judged."""
         self._hierarchy.refresh()
-        entry = self._cache.infos.get(uid)
+        info = self._cache.infos.get(uid)
         if (
-            entry is None
-            or entry.equivalence_class is None
-            or entry.equivalence_class.pending_for is not PendingFor.ADMISSION
+            info is None
+            or info.equivalence_class is None
+            or info.equivalence_class.pending_for is not PendingFor.ADMISSION
         ):
             return None
-        local = entry.equivalence_class.local_queue
-        if local.obstacle:
-            return pending_reason_for([local.obstacle])
+        local_queue = info.equivalence_class.local_queue
+        if local_queue.obstacle:
+            return pending_reason_for([local_queue.obstacle])
         return (
-            entry.pending_reason
-            or entry.equivalence_class.pending_reason
-            or (local.queue.reason_behind_head if local.queue else None)
+            info.pending_reason
+            or info.equivalence_class.pending_reason
+            or (local_queue.queue.reason_behind_head if local_queue.queue else None)
         )
 
     def explain(self, uid: str) -> Explanation | None:
         """The same as data, also for one that waits to grow. None if it waits for nothing."""
         self._hierarchy.refresh()
-        entry = self._cache.infos.get(uid)
+        info = self._cache.infos.get(uid)
         if (
-            entry is None
-            or entry.equivalence_class is None
-            or entry.equivalence_class.pending_for is PendingFor.REQUEUE
+            info is None
+            or info.equivalence_class is None
+            or info.equivalence_class.pending_for is PendingFor.REQUEUE
         ):
             return None
         unready = [self._cache.infos[each] for each in sorted(self._cache.unready)]
-        return explain(self._objects, entry, entry.equivalence_class, unready)
+        return explain(self._objects, info, info.equivalence_class, unready)
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Why a Workload that got its quota ahead of its nodes cannot be placed now."""
-        entry = self._cache.infos.get(uid)
-        admission = entry.workload.admission if entry else None
-        if entry is None or admission is None or not admission.awaits_topology:
+        info = self._cache.infos.get(uid)
+        admission = info.workload.admission if info else None
+        if info is None or admission is None or not admission.awaits_topology:
             return None
-        placed = self._objects.nodes.place(entry.workload, entry.demand, admission.assignments)
+        placed = self._objects.nodes.place(info.workload, info.demand, admission.assignments)
         return placed if isinstance(placed, PlacementFailure) else None
 
     def what_if(self, uid: str) -> WhatIf | None:
         """For further questions about a Workload that waits in a ClusterQueue."""
         self._hierarchy.refresh()
-        entry = self._cache.infos.get(uid)
+        info = self._cache.infos.get(uid)
         if (
-            entry is None
-            or entry.equivalence_class is None
-            or entry.equivalence_class.local_queue.queue is None
+            info is None
+            or info.equivalence_class is None
+            or info.equivalence_class.local_queue.queue is None
         ):
             return None
         return WhatIf(
             self._objects,
             self._hierarchy,
-            entry,
-            entry.equivalence_class,
-            entry.equivalence_class.local_queue.queue,
+            info,
+            info.equivalence_class,
+            info.equivalence_class.local_queue.queue,
         )
 
     def local_queue_obstacle(self, local_queue: Key) -> Obstacle | None:
@@ -232,8 +232,8 @@ class Scheduler:
 
     def pending(self, cluster_queue: str) -> list[Workload]:
         queue = self._queue(cluster_queue)
-        entries = chain.from_iterable(lane for lane in queue.classes() if not lane.grows)
-        return [entry.workload for entry in sorted(entries, key=queue.sort_key)]
+        infos = chain.from_iterable(eq_class for eq_class in queue.classes() if not eq_class.grows)
+        return [info.workload for info in sorted(infos, key=queue.sort_key)]
 
     def _queue(self, name: str) -> ClusterQueueState:
         self._hierarchy.refresh()
@@ -267,13 +267,15 @@ class Scheduler:
     def _sample_usage(self, now: float) -> None:
         assert self._hierarchy.usage_settings
         self._next_sample = now + max(1, self._hierarchy.usage_settings.sampling_interval)
-        for local in chain.from_iterable(
+        for local_queue in chain.from_iterable(
             each.values() for each in self._hierarchy.local_queues.values()
         ):
-            if local.history and local.history.sample(local.totals.admitted_usage, now):
-                self._queues.changes.local_queues.add(local.key)
-                if local.queue and local.queue.pending.by_usage:
-                    self._queues.mark_due(local.queue.tree)
+            if local_queue.history and local_queue.history.sample(
+                local_queue.totals.admitted_usage, now
+            ):
+                self._queues.changes.local_queues.add(local_queue.key)
+                if local_queue.queue and local_queue.queue.pending.by_usage:
+                    self._queues.mark_due(local_queue.queue.tree)
 
     def _observe_cluster_queue(self, old: Any, new: Any) -> None:
         self._hierarchy.set_cluster_queue((new or old).meta.name, new)

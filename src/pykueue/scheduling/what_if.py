@@ -29,24 +29,24 @@ class WhatIf:
 
     def __init__(
         self,
-        catalog: ClusterObjects,
-        forest: Hierarchy,
-        entry: WorkloadInfo,
-        lane: EquivalenceClass,
+        objects: ClusterObjects,
+        hierarchy: Hierarchy,
+        info: WorkloadInfo,
+        eq_class: EquivalenceClass,
         queue: ClusterQueueState,
     ) -> None:
-        self._objects, self._hierarchy = catalog, forest
-        self._info, self._class, self._queue = entry, lane, queue
+        self._objects, self._hierarchy = objects, hierarchy
+        self._info, self._class, self._queue = info, eq_class, queue
 
     def position(self) -> tuple[int, int]:
         """Its place in its ClusterQueue, from 1, and how many are pending there."""
         score, rank = self._queue.sort_key(self._info)
         assert rank
         ahead = 0
-        for lane in self._queue.classes():
-            theirs, _ = self._queue.sort_key(lane.first)
-            if theirs <= score and not lane.grows:
-                ahead += len(lane.ranks) if theirs < score else lane.ranks.bisect_left(rank)
+        for eq_class in self._queue.classes():
+            theirs, _ = self._queue.sort_key(eq_class.first)
+            if theirs <= score and not eq_class.grows:
+                ahead += len(eq_class.ranks) if theirs < score else eq_class.ranks.bisect_left(rank)
         return ahead + 1, self._queue.totals.pending
 
     def blocks_queue(self) -> bool:
@@ -59,15 +59,15 @@ class WhatIf:
 
     def quota_users(self, shortage: Obstacle) -> list[QuotaUser]:
         """Who holds the quota under the limit that binds: borrowers first, then the largest."""
-        slot, limit = (shortage.flavor, shortage.resource), shortage.limit
+        fr, limit = (shortage.flavor, shortage.resource), shortage.limit
         path = list(self._queue.path())
         bound = (node for node in path if limit and (node.kind, node.name) == limit[1:3])
         found = [
-            QuotaUser(each.info.workload, queue.name, each.usage[slot], queue.borrows(slot))
+            QuotaUser(each.info.workload, queue.name, each.usage[fr], queue.borrows(fr))
             for queue in next(bound, path[-1]).subtree()
             if isinstance(queue, ClusterQueueState)
             for *_, each in queue.reservations
-            if slot in each.usage
+            if fr in each.usage
         ]
         return sorted(found, key=lambda u: (not u.borrows, -u.amount, u.workload.meta.key))
 
@@ -76,8 +76,8 @@ class WhatIf:
         *_, root = self._queue.path()
         queues = {node: None for node in root.subtree() if isinstance(node, ClusterQueueState)}
         queues |= self._hierarchy.topology_queues if self._queue.topology_flavors else {}
-        holdings = (each for queue in queues for *_, each in queue.reservations)
-        ends = ((ends_at(each.info.workload), each) for each in holdings)
+        reservations = (each for queue in queues for *_, each in queue.reservations)
+        ends = ((ends_at(each.info.workload), each) for each in reservations)
         timed = [(end, each) for end, each in ends if end is not None and each.info != self._info]
         timed.sort(key=lambda pair: pair[0])
 
@@ -88,30 +88,30 @@ class WhatIf:
         return timed[index][0] if index < len(timed) else None
 
     def evaluate_changed(
-        self, changed: Workload, outlook: EvaluationMode = EvaluationMode.NO_PREEMPTION
+        self, changed: Workload, mode: EvaluationMode = EvaluationMode.NO_PREEMPTION
     ) -> Evaluation | None:
         """How it would fare with another queue, priority or size, if it could then start."""
-        local = self._hierarchy.find_local_queue(changed.local_queue)
-        if local is None or local.obstacle or local.queue is None:
+        local_queue = self._hierarchy.find_local_queue(changed.local_queue)
+        if local_queue is None or local_queue.obstacle or local_queue.queue is None:
             return None
-        if local.queue is not self._queue and blocking_head(self._objects, local.queue):
+        if local_queue.queue is not self._queue and blocking_head(self._objects, local_queue.queue):
             return None
         demand = self._info.demand
-        lane = EquivalenceClass(
-            local,
+        eq_class = EquivalenceClass(
+            local_queue,
             None,
             admission_requests(changed, demand, self._objects.settings),
             PendingFor.ADMISSION,
         )
-        judge = Evaluator(
-            self._objects, local.queue, lane, WorkloadInfo(changed, demand, blocked=False)
+        evaluator = Evaluator(
+            self._objects, local_queue.queue, eq_class, WorkloadInfo(changed, demand, blocked=False)
         )
-        verdict = judge.evaluate(outlook)
-        return verdict if verdict.can_start else None
+        evaluation = evaluator.evaluate(mode)
+        return evaluation if evaluation.can_start else None
 
-    def _fits_without(self, holdings: list[Reservation]) -> bool:
+    def _fits_without(self, reservations: list[Reservation]) -> bool:
         with Trial() as trial:
-            for holding in holdings:
-                remove(trial, holding, self._objects.nodes)
-            judge = Evaluator(self._objects, self._queue, self._class, self._info)
-            return judge.evaluate(EvaluationMode.NO_PREEMPTION).can_start
+            for reservation in reservations:
+                remove(trial, reservation, self._objects.nodes)
+            evaluator = Evaluator(self._objects, self._queue, self._class, self._info)
+            return evaluator.evaluate(EvaluationMode.NO_PREEMPTION).can_start

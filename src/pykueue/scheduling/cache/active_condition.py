@@ -18,32 +18,34 @@ _LOCAL_REASONS = {
 
 
 def cluster_queue_condition(
-    record: ClusterQueue | None, catalog: ClusterObjects, flaw: ActiveCondition | None
+    record: ClusterQueue | None, objects: ClusterObjects, cohort_problem: ActiveCondition | None
 ) -> ActiveCondition:
     """`flaw` is what is wrong with the cohorts above it."""
     if record is None:
         return MISSING
-    faults = list(_faults(record, catalog)) + ([(flaw.reason, flaw.message)] if flaw else [])
+    faults = list(_faults(record, objects)) + (
+        [(cohort_problem.reason, cohort_problem.message)] if cohort_problem else []
+    )
     if not faults:
         return ActiveCondition(True, "Ready", kueue_messages.CAN_ADMIT)
     return ActiveCondition(False, faults[0][0], "; ".join(message for _, message in faults))
 
 
-def _faults(record: ClusterQueue, catalog: ClusterObjects) -> Iterator[tuple[str, str]]:
-    spec, checks = record.spec, catalog.checks
+def _faults(record: ClusterQueue, objects: ClusterObjects) -> Iterator[tuple[str, str]]:
+    spec, checks = record.spec, objects.checks
     if record.meta.deleting:
         yield "Terminating", f"the {kueue_messages.TERMINATING}"
     if spec.stop_policy != "None":
         yield "Stopped", f"it {kueue_messages.STOPPED} by the stopPolicy {spec.stop_policy}"
-    if missing := [name for name in spec.flavors if name not in catalog.flavors]:
+    if missing := [name for name in spec.flavors if name not in objects.flavors]:
         yield "FlavorNotFound", _it(kueue_messages.MISSING_FLAVORS, missing)
     if missing := [name for name in sorted(spec.checks) if name not in checks]:
         yield "AdmissionCheckNotFound", _it(kueue_messages.MISSING_CHECKS, missing)
     if idle := [name for name in sorted(spec.checks) if name in checks and not checks[name].active]:
         yield "AdmissionCheckInactive", _it(kueue_messages.INACTIVE_CHECKS, idle)
     for flavor in spec.flavors:
-        topology = catalog.topology_of(flavor)
-        if topology and topology not in catalog.topologies:
+        topology = objects.topology_of(flavor)
+        if topology and topology not in objects.topologies:
             message = kueue_messages.MISSING_TOPOLOGY.format(topology=topology, flavor=flavor)
             yield "TopologyNotFound", message
 
@@ -53,12 +55,12 @@ def _it(fragment: str, names: list[str]) -> str:
 
 
 def local_queue_obstacle(
-    local: LocalQueueState, queue: ClusterQueueState | None
+    local_queue: LocalQueueState, queue: ClusterQueueState | None
 ) -> Obstacle | None:
-    if local.record is None or queue is None:
-        return Obstacle(Cause.NO_LOCAL_QUEUE, local.key[1])
-    if local.record.stop_policy != "None":
-        return Obstacle(Cause.LOCAL_QUEUE_STOPPED, local.key[1])
+    if local_queue.record is None or queue is None:
+        return Obstacle(Cause.NO_LOCAL_QUEUE, local_queue.key[1])
+    if local_queue.record.stop_policy != "None":
+        return Obstacle(Cause.LOCAL_QUEUE_STOPPED, local_queue.key[1])
     if queue.record is None:
         return Obstacle(Cause.NO_CLUSTER_QUEUE, queue.name)
     if not queue.active_condition.active:

@@ -22,9 +22,9 @@ MAX_COHORT_LEVELS = 64
 
 
 class Hierarchy:
-    def __init__(self, catalog: ClusterObjects, agenda: QueueManager) -> None:
-        self._objects, self._queues = catalog, agenda
-        settings = catalog.settings
+    def __init__(self, objects: ClusterObjects, queues: QueueManager) -> None:
+        self._objects, self._queues = objects, queues
+        settings = objects.settings
         enabled = settings.enabled("AdmissionFairSharing")
         self.usage_settings = settings.admission_fair_sharing if enabled else None
         self.queues: dict[str, ClusterQueueState] = {}
@@ -72,37 +72,37 @@ class Hierarchy:
         self._link(cohort, record.parent if record else None)
 
     def set_local_queue(self, key: Key, record: LocalQueue | None) -> None:
-        local = self.local_queue(key)
-        old, local.record = local.record, record
+        local_queue = self.local_queue(key)
+        old, local_queue.record = local_queue.record, record
         if record is None or (old and old.meta.uid != record.meta.uid):
-            local.history = None
+            local_queue.history = None
         if record and self.usage_settings:
-            local.history = local.history or UsageHistory(self.usage_settings)
-            local.history.restore(record)
+            local_queue.history = local_queue.history or UsageHistory(self.usage_settings)
+            local_queue.history.restore(record)
         if old and record and _routing(old) == _routing(record):
             return
-        self._queues.detach(local)
+        self._queues.detach(local_queue)
         if old:
-            del self.queues[old.cluster_queue].local_queues[local]
+            del self.queues[old.cluster_queue].local_queues[local_queue]
             self.drop_queue_if_unused(self.queues[old.cluster_queue])
         queue = self.queue(record.cluster_queue) if record else None
         if queue:
-            queue.local_queues[local] = None
-        self._connect(local, queue)
-        self.drop_local_queue_if_unused(local)
+            queue.local_queues[local_queue] = None
+        self._connect(local_queue, queue)
+        self.drop_local_queue_if_unused(local_queue)
 
     def reconsider_namespace(self, namespace: str) -> None:
-        for local in self.local_queues.get(namespace, {}).values():
-            if queue := local.queue:
-                self._queues.detach(local)
-                self._queues.attach(local, queue)
+        for local_queue in self.local_queues.get(namespace, {}).values():
+            if queue := local_queue.queue:
+                self._queues.detach(local_queue)
+                self._queues.attach(local_queue, queue)
 
     def mark_stale(self, queue: ClusterQueueState) -> None:
         self._stale[queue] = None
 
-    def drop_local_queue_if_unused(self, local: LocalQueueState) -> None:
-        namespace, name = local.key
-        if not (local.record or local.classes or local.totals.reserving):
+    def drop_local_queue_if_unused(self, local_queue: LocalQueueState) -> None:
+        namespace, name = local_queue.key
+        if not (local_queue.record or local_queue.classes or local_queue.totals.reserving):
             self.local_queues[namespace].pop(name, None)
             if not self.local_queues[namespace]:
                 del self.local_queues[namespace]
@@ -129,51 +129,54 @@ class Hierarchy:
         self._deriving = marked
         top, cycle = _top_of(marked)
         nodes = top.subtree()
-        flaw = _cycle_flaw(cycle) if cycle else _depth_flaw(nodes)
+        cohort_problem = _cycle_flaw(cycle) if cycle else _depth_flaw(nodes)
         for node in reversed(nodes):
             self._deriving = node
             self._stale.pop(node, None)
-            node.recompute(*((None, ()) if flaw else (node.named_parent, node.children)))
+            node.recompute(*((None, ()) if cohort_problem else (node.named_parent, node.children)))
         tree = CohortTree()
         for node in nodes:
             self._deriving = node
             if isinstance(node, ClusterQueueState):
-                self._derive(node, tree, flaw)
+                self._derive(node, tree, cohort_problem)
             else:
                 self._queues.changes.cohorts.add(node.name)
                 if not (node.children or node.name in self._declared):
                     del self.cohorts[node.name]
 
     def _derive(
-        self, queue: ClusterQueueState, tree: CohortTree, flaw: ActiveCondition | None
+        self, queue: ClusterQueueState, tree: CohortTree, cohort_problem: ActiveCondition | None
     ) -> None:
-        catalog, spec = self._objects, queue.spec
-        for local in queue.local_queues:
-            self._queues.detach(local)
+        objects, spec = self._objects, queue.spec
+        for local_queue in queue.local_queues:
+            self._queues.detach(local_queue)
         self._queues.due.pop(queue.tree, None)
         queue.tree.pending_queues.clear()
         queue.tree, queue.reason_behind_head = tree, None
-        queue.active_condition = cluster_queue_condition(queue.record, catalog, flaw)
+        queue.active_condition = cluster_queue_condition(queue.record, objects, cohort_problem)
         queue.pending = PendingWorkloads(
             spec.uses_admission_fair_sharing and self.usage_settings is not None
         )
-        queue.topology_flavors = frozenset(filter(catalog.topology_of, spec.flavors))
-        queue.delayed_flavors = catalog.provisioned_flavors(spec)
+        queue.topology_flavors = frozenset(filter(objects.topology_of, spec.flavors))
+        queue.delayed_flavors = objects.provisioned_flavors(spec)
         self.topology_queues.pop(queue, None)
         if queue.topology_flavors:
             self.topology_queues[queue] = None
-        for local in queue.local_queues:
-            self._connect(local, queue)
+        for local_queue in queue.local_queues:
+            self._connect(local_queue, queue)
         self._queues.changes.cluster_queues.add(queue.name)
         self.drop_queue_if_unused(queue)
 
-    def _connect(self, local: LocalQueueState, queue: ClusterQueueState | None) -> None:
-        if queue and local.record and local.record.stop_policy == "None":
-            self._queues.attach(local, queue)
-        before, local.obstacle = local.obstacle, local_queue_obstacle(local, queue)
-        self._queues.changes.local_queues.add(local.key)
-        if local.obstacle and local.obstacle != before:
-            self._queues.report_changed(local.classes.values())
+    def _connect(self, local_queue: LocalQueueState, queue: ClusterQueueState | None) -> None:
+        if queue and local_queue.record and local_queue.record.stop_policy == "None":
+            self._queues.attach(local_queue, queue)
+        before, local_queue.obstacle = (
+            local_queue.obstacle,
+            local_queue_obstacle(local_queue, queue),
+        )
+        self._queues.changes.local_queues.add(local_queue.key)
+        if local_queue.obstacle and local_queue.obstacle != before:
+            self._queues.report_changed(local_queue.classes.values())
 
     def _cohort(self, name: str) -> QuotaNode:
         if name not in self.cohorts:

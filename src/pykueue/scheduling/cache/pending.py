@@ -55,15 +55,20 @@ class EquivalenceClass:
 
     def __init__(
         self,
-        local: LocalQueueState,
-        shape: Hashable,
-        asks: tuple[PodSetRequest, ...],
-        aim: PendingFor,
+        local_queue: LocalQueueState,
+        key: Hashable,
+        requests: tuple[PodSetRequest, ...],
+        pending_for: PendingFor,
     ) -> None:
-        self.local_queue, self.key, self.requests, self.pending_for = local, shape, asks, aim
+        self.local_queue, self.key, self.requests, self.pending_for = (
+            local_queue,
+            key,
+            requests,
+            pending_for,
+        )
         self.ranks: SortedList[QueueRank] = SortedList()
         # Any one of them will do. With none, only an edit wakes it.
-        self.triggers = () if aim is PendingFor.REQUEUE else EVALUATE_NOW
+        self.triggers = () if pending_for is PendingFor.REQUEUE else EVALUATE_NOW
         self.pending_reason: PendingReason | None = None
 
     @property
@@ -92,23 +97,23 @@ class PendingWorkloads:
     def __bool__(self) -> bool:
         return bool(self._buckets)
 
-    def add(self, lane: EquivalenceClass) -> None:
-        for key in self._keys(lane):
+    def add(self, eq_class: EquivalenceClass) -> None:
+        for key in self._keys(eq_class):
             if key not in self._buckets:
                 self._buckets[key] = SortedList()
-            self._buckets[key].add(lane.ranks[0])
+            self._buckets[key].add(eq_class.ranks[0])
 
-    def remove(self, lane: EquivalenceClass) -> None:
-        for key in self._keys(lane):
-            self._buckets[key].remove(lane.ranks[0])
+    def remove(self, eq_class: EquivalenceClass) -> None:
+        for key in self._keys(eq_class):
+            self._buckets[key].remove(eq_class.ranks[0])
             if not self._buckets[key]:
                 del self._buckets[key]
 
     def head(self, available: Callable[[FlavorResource], int]) -> WorkloadInfo | None:
         """The first Workload in queue order that is worth judging."""
         firsts = [
-            (local.past_usage if local else 0, ranks[0])
-            for (trigger, local), ranks in self._buckets.items()
+            (local_queue.past_usage if local_queue else 0, ranks[0])
+            for (trigger, local_queue), ranks in self._buckets.items()
             if trigger is When.NOW
             or (isinstance(trigger, tuple) and available(trigger[0]) >= trigger[1])
         ]
@@ -122,6 +127,9 @@ class PendingWorkloads:
             for rank in ranks
         ]
 
-    def _keys(self, lane: EquivalenceClass) -> list[tuple[Trigger, LocalQueueState | None]]:
+    def _keys(self, eq_class: EquivalenceClass) -> list[tuple[Trigger, LocalQueueState | None]]:
         # Under admission fair sharing the order of LocalQueues keeps changing, so each has its own.
-        return [(trigger, lane.local_queue if self.by_usage else None) for trigger in lane.triggers]
+        return [
+            (trigger, eq_class.local_queue if self.by_usage else None)
+            for trigger in eq_class.triggers
+        ]

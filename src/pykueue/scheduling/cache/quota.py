@@ -64,24 +64,24 @@ class QuotaNode:
     def recompute(self, parent: "QuotaNode | None", children: Iterable["QuotaNode"]) -> None:
         """Derive the totals afresh. The children's must be up to date."""
         self.parent, self.height, self._lendable = parent, 0, None
-        self.subtree_quota = {slot: quota.nominal for slot, quota in self.quotas.items()}
+        self.subtree_quota = {fr: quota.nominal for fr, quota in self.quotas.items()}
         if self.kind == "Cohort":
             self.usage = {}
         for child in children:
             self.height = max(self.height, child.height + 1)
-            for slot, amount in child.subtree_quota.items():
-                self.subtree_quota[slot] = (
-                    self.subtree_quota.get(slot, 0) + amount - child.guaranteed.get(slot, 0)
+            for fr, amount in child.subtree_quota.items():
+                self.subtree_quota[fr] = (
+                    self.subtree_quota.get(fr, 0) + amount - child.guaranteed.get(fr, 0)
                 )
-            for slot, amount in child.usage.items():
-                spilled = max(0, amount - child.guaranteed.get(slot, 0))
-                self.usage[slot] = self.usage.get(slot, 0) + spilled
+            for fr, amount in child.usage.items():
+                spilled = max(0, amount - child.guaranteed.get(fr, 0))
+                self.usage[fr] = self.usage.get(fr, 0) + spilled
         self.guaranteed, self._borrowing_cap = {}, {}
-        for slot, quota in self.quotas.items() if parent else ():
+        for fr, quota in self.quotas.items() if parent else ():
             if quota.lending_limit is not None:
-                self.guaranteed[slot] = max(0, self.subtree_quota[slot] - quota.lending_limit)
+                self.guaranteed[fr] = max(0, self.subtree_quota[fr] - quota.lending_limit)
             if quota.borrowing_limit is not None:
-                self._borrowing_cap[slot] = self.subtree_quota[slot] + quota.borrowing_limit
+                self._borrowing_cap[fr] = self.subtree_quota[fr] + quota.borrowing_limit
 
     def path(self) -> Iterator["QuotaNode"]:
         """Itself, then each ancestor."""
@@ -99,57 +99,57 @@ class QuotaNode:
         return nodes
 
     def charge(self, usage: Usage, sign: int = 1) -> None:
-        for slot, amount in usage.items():
+        for fr, amount in usage.items():
             node: QuotaNode | None = self
             amount *= sign
             while node and amount:
-                before = node.usage.get(slot, 0)
-                node.usage[slot] = before + amount
-                if kept := node.guaranteed.get(slot):
+                before = node.usage.get(fr, 0)
+                node.usage[fr] = before + amount
+                if kept := node.guaranteed.get(fr):
                     amount = max(0, before + amount - kept) - max(0, before - kept)
                 node = node.parent
 
-    def unused_guaranteed(self, slot: FlavorResource) -> int:
-        return max(0, self.guaranteed.get(slot, 0) - self.usage.get(slot, 0))
+    def unused_guaranteed(self, fr: FlavorResource) -> int:
+        return max(0, self.guaranteed.get(fr, 0) - self.usage.get(fr, 0))
 
-    def available(self, slot: FlavorResource) -> int:
+    def available(self, fr: FlavorResource) -> int:
         """What it could take now, borrowing included."""
-        return max(0, self._headroom(slot))
+        return max(0, self._headroom(fr))
 
-    def is_overdrawn(self, slot: FlavorResource) -> bool:
-        return self._headroom(slot) < 0
+    def is_overdrawn(self, fr: FlavorResource) -> bool:
+        return self._headroom(fr) < 0
 
-    def _headroom(self, slot: FlavorResource) -> int:
-        used = self.usage.get(slot, 0)
+    def _headroom(self, fr: FlavorResource) -> int:
+        used = self.usage.get(fr, 0)
         if self.parent is None:
-            return self.subtree_quota.get(slot, 0) - used
-        room = self.parent._headroom(slot)
+            return self.subtree_quota.get(fr, 0) - used
+        room = self.parent._headroom(fr)
         if self.guaranteed:
-            room += self.unused_guaranteed(slot)
-        cap = self._borrowing_cap.get(slot)
+            room += self.unused_guaranteed(fr)
+        cap = self._borrowing_cap.get(fr)
         return room if cap is None else min(room, cap - used)
 
-    def potential_available(self, slot: FlavorResource) -> int:
+    def potential_available(self, fr: FlavorResource) -> int:
         """What it could take if nothing ran anywhere."""
         if self.parent is None:
-            return self.subtree_quota.get(slot, 0)
-        room = self.guaranteed.get(slot, 0) + self.parent.potential_available(slot)
-        return min(room, self._borrowing_cap.get(slot, room))
+            return self.subtree_quota.get(fr, 0)
+        room = self.guaranteed.get(fr, 0) + self.parent.potential_available(fr)
+        return min(room, self._borrowing_cap.get(fr, room))
 
     def has_room(self, usage: Usage) -> bool:
-        return all(amount <= self.available(slot) for slot, amount in usage.items())
+        return all(amount <= self.available(fr) for fr, amount in usage.items())
 
-    def borrows(self, slot: FlavorResource, more: int = 0) -> bool:
-        return self.usage.get(slot, 0) + more > self.subtree_quota.get(slot, 0)
+    def borrows(self, fr: FlavorResource, more: int = 0) -> bool:
+        return self.usage.get(fr, 0) + more > self.subtree_quota.get(fr, 0)
 
-    def borrows_any(self, slots: Iterable[FlavorResource]) -> bool:
-        return any(self.usage.get(slot, 0) > self.subtree_quota.get(slot, 0) for slot in slots)
+    def borrows_any(self, frs: Iterable[FlavorResource]) -> bool:
+        return any(self.usage.get(fr, 0) > self.subtree_quota.get(fr, 0) for fr in frs)
 
-    def nearest_covering(self, slot: FlavorResource, amount: int) -> "QuotaNode":
+    def nearest_covering(self, fr: FlavorResource, amount: int) -> "QuotaNode":
         """The nearest node whose own total would cover the request, or else the root."""
         node = self
-        while node.parent and node.borrows(slot, amount):
-            amount -= node.unused_guaranteed(slot)
+        while node.parent and node.borrows(fr, amount):
+            amount -= node.unused_guaranteed(fr)
             node = node.parent
         return node
 
@@ -158,9 +158,9 @@ class QuotaNode:
         if self.parent is None:
             return Share()
         borrowed: dict[str, int] = {}
-        for slot, total in self.subtree_quota.items():
-            if (excess := self.usage.get(slot, 0) - total) > 0:
-                borrowed[slot[1]] = borrowed.get(slot[1], 0) + excess
+        for fr, total in self.subtree_quota.items():
+            if (excess := self.usage.get(fr, 0) - total) > 0:
+                borrowed[fr[1]] = borrowed.get(fr[1], 0) + excess
         if not borrowed:
             return Share()
         lendable = self.parent.lendable()
@@ -174,34 +174,34 @@ class QuotaNode:
         if self._lendable is None:
             *_, root = self.path()
             lendable: dict[str, int] = {}
-            for slot in root.subtree_quota:
-                lendable[slot[1]] = lendable.get(slot[1], 0) + self.potential_available(slot)
+            for fr in root.subtree_quota:
+                lendable[fr[1]] = lendable.get(fr[1], 0) + self.potential_available(fr)
             self._lendable = lendable
         return self._lendable
 
-    def binding_limit(self, slot: FlavorResource, amount: int, when_empty: bool) -> Limit:
+    def binding_limit(self, fr: FlavorResource, amount: int, when_empty: bool) -> Limit:
         """Why a request does not fit now, or would not even if nothing ran."""
 
         def used(node: QuotaNode) -> int:
-            return 0 if when_empty else node.usage.get(slot, 0)
+            return 0 if when_empty else node.usage.get(fr, 0)
 
         def withheld(node: QuotaNode) -> int:
-            return max(0, node.guaranteed.get(slot, 0) - used(node))
+            return max(0, node.guaranteed.get(fr, 0) - used(node))
 
         path = list(self.path())
         for node in path:
-            cap = node._borrowing_cap.get(slot)
+            cap = node._borrowing_cap.get(fr)
             if cap is not None and used(node) + amount > cap:
-                return Limit("borrowingLimit", node.kind, node.name, cap - node.subtree_quota[slot])
+                return Limit("borrowingLimit", node.kind, node.name, cap - node.subtree_quota[fr])
             amount -= withheld(node)
         root = path[-1]
         others = [node for node in root.subtree() if node not in path and withheld(node)]
-        if others and used(root) + amount <= root.subtree_quota[slot] + sum(map(withheld, others)):
+        if others and used(root) + amount <= root.subtree_quota[fr] + sum(map(withheld, others)):
             most = max(others, key=lambda node: (withheld(node), node.name))
             return Limit(
                 "lendingLimit",
                 most.kind,
                 most.name,
-                most.subtree_quota[slot] - most.guaranteed[slot],
+                most.subtree_quota[fr] - most.guaranteed[fr],
             )
-        return Limit("nominalQuota", root.kind, root.name, root.subtree_quota.get(slot, 0))
+        return Limit("nominalQuota", root.kind, root.name, root.subtree_quota.get(fr, 0))

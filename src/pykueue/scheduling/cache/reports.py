@@ -25,26 +25,26 @@ class CohortReport(NamedTuple):
 
 
 def cluster_queue_report(queue: ClusterQueueState, fair_sharing: bool) -> QueueReport:
-    activity = queue.active_condition
-    if not activity.active:
-        cause = activity.message.removeprefix("it ")
-        activity = activity._replace(message=f"{kueue_messages.CANNOT_ADMIT}: {cause}.")
+    condition = queue.active_condition
+    if not condition.active:
+        cause = condition.message.removeprefix("it ")
+        condition = condition._replace(message=f"{kueue_messages.CANNOT_ADMIT}: {cause}.")
     share = queue.share().rounded if fair_sharing else None
-    return _report(activity, queue.totals)._replace(weighted_share=share)
+    return _report(condition, queue.totals)._replace(weighted_share=share)
 
 
-def local_queue_report(local: LocalQueueState) -> QueueReport:
-    history = local.history.status() if local.history else None
-    return _report(local_queue_condition(local.obstacle), local.totals)._replace(
+def local_queue_report(local_queue: LocalQueueState) -> QueueReport:
+    history = local_queue.history.status() if local_queue.history else None
+    return _report(local_queue_condition(local_queue.obstacle), local_queue.totals)._replace(
         usage_history=history
     )
 
 
 def cohort_report(cohort: QuotaNode, fair_sharing: bool) -> CohortReport:
-    tallies = [node.totals for node in cohort.subtree() if isinstance(node, ClusterQueueState)]
+    all_totals = [node.totals for node in cohort.subtree() if isinstance(node, ClusterQueueState)]
     reserved: dict[FlavorResource, int] = {}
-    for tally in tallies:
-        add_amounts(reserved, tally.reserved_usage)
+    for totals in all_totals:
+        add_amounts(reserved, totals.reserved_usage)
     *_, root = cohort.path()
     return CohortReport(
         cohort.named_parent.name if cohort.named_parent else None,
@@ -52,18 +52,18 @@ def cohort_report(cohort: QuotaNode, fair_sharing: bool) -> CohortReport:
         cohort.share().rounded if fair_sharing else None,
         dict(cohort.subtree_quota),
         reserved,
-        sum(tally.admitted for tally in tallies),
+        sum(totals.admitted for totals in all_totals),
     )
 
 
-def _report(activity: ActiveCondition, tally: QueueTotals) -> QueueReport:
+def _report(condition: ActiveCondition, totals: QueueTotals) -> QueueReport:
     return QueueReport(
-        activity,
-        pending=tally.pending,
-        inadmissible=tally.inadmissible if activity.active else tally.pending,
-        reserving=tally.reserving,
-        admitted=tally.admitted,
-        reserved_usage=dict(tally.reserved_usage),
-        admitted_usage=dict(tally.admitted_usage),
-        pending_requests=dict(tally.requests),
+        condition,
+        pending=totals.pending,
+        inadmissible=totals.inadmissible if condition.active else totals.pending,
+        reserving=totals.reserving,
+        admitted=totals.admitted,
+        reserved_usage=dict(totals.reserved_usage),
+        admitted_usage=dict(totals.admitted_usage),
+        pending_requests=dict(totals.requests),
     )

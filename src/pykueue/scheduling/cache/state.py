@@ -104,19 +104,19 @@ class QueueTotals:
     reserved_usage: dict[FlavorResource, int] = field(default_factory=dict)
     admitted_usage: dict[FlavorResource, int] = field(default_factory=dict)
 
-    def count_pending(self, lane: EquivalenceClass, workloads: int) -> None:
-        if not lane.grows:
+    def count_pending(self, eq_class: EquivalenceClass, workloads: int) -> None:
+        if not eq_class.grows:
             self.pending += workloads
-            self.inadmissible += workloads * lane.is_inadmissible
-            for ask in lane.requests:
-                add_amounts(self.requests, ask.demand.quota, ask.pods * workloads)
+            self.inadmissible += workloads * eq_class.is_inadmissible
+            for request in eq_class.requests:
+                add_amounts(self.requests, request.demand.quota, request.pods * workloads)
 
-    def count_reservation(self, holding: Reservation, sign: int) -> None:
+    def count_reservation(self, reservation: Reservation, sign: int) -> None:
         self.reserving += sign
-        add_amounts(self.reserved_usage, holding.usage, sign)
-        if holding.admitted:
+        add_amounts(self.reserved_usage, reservation.usage, sign)
+        if reservation.admitted:
             self.admitted += sign
-            add_amounts(self.admitted_usage, holding.usage, sign)
+            add_amounts(self.admitted_usage, reservation.usage, sign)
 
 
 @dataclass(slots=True, eq=False)
@@ -137,7 +137,7 @@ class LocalQueueState:
         return self.history.score(self.record.weight) if self.history and self.record else 0
 
     def pending_workloads(self) -> Iterator[WorkloadInfo]:
-        return (entry for lane in self.classes.values() for entry in lane)
+        return (info for eq_class in self.classes.values() for info in eq_class)
 
 
 class CohortTree:
@@ -182,15 +182,18 @@ class ClusterQueueState(QuotaNode):
 
     def classes(self) -> list[EquivalenceClass]:
         return [
-            lane for local in self.local_queues if local.queue for lane in local.classes.values()
+            eq_class
+            for local_queue in self.local_queues
+            if local_queue.queue
+            for eq_class in local_queue.classes.values()
         ]
 
-    def sort_key(self, entry: WorkloadInfo) -> tuple[float, QueueRank | None]:
+    def sort_key(self, info: WorkloadInfo) -> tuple[float, QueueRank | None]:
         return (
-            entry.equivalence_class.local_queue.past_usage
-            if entry.equivalence_class and self.pending.by_usage
+            info.equivalence_class.local_queue.past_usage
+            if info.equivalence_class and self.pending.by_usage
             else 0,
-            entry.rank,
+            info.rank,
         )
 
 

@@ -31,17 +31,17 @@ class CandidateQueue(NamedTuple):
 
 
 def classic_victims(search: VictimSearch) -> tuple[Victim, ...]:
-    home = search.preemptor.queue
+    own_queue = search.preemptor.queue
     sources = [
         source
-        for source in (*_borrowers(search), CandidateQueue(home, Relation.SAME_QUEUE))
+        for source in (*_borrowers(search), CandidateQueue(own_queue, Relation.SAME_QUEUE))
         if next(search.candidates(source.queue), None)
     ]
     for may_borrow in _attempts(search, {source.relation for source in sources}):
-        for *_, holding, source in merge(*(_stream(search, source) for source in sources)):
-            reason = _reason(search, holding, source, may_borrow)
+        for *_, reservation, source in merge(*(_stream(search, source) for source in sources)):
+            reason = _reason(search, reservation, source, may_borrow)
             if reason and _still_borrows(search, source):
-                search.take(holding, reason)
+                search.take(reservation, reason)
                 if search.fits(may_borrow):
                     search.drop_unneeded(may_borrow)
                     return tuple(search.victims)
@@ -49,16 +49,16 @@ def classic_victims(search: VictimSearch) -> tuple[Victim, ...]:
     return ()
 
 
-def _attempts(search: VictimSearch, standings: set[Relation]) -> tuple[bool, ...]:
+def _attempts(search: VictimSearch, relations: set[Relation]) -> tuple[bool, ...]:
     """Whether the preemptor may end up borrowing. If it does not, more may be its victims."""
-    home = search.preemptor.queue
-    if standings <= {Relation.SAME_QUEUE}:
+    own_queue = search.preemptor.queue
+    if relations <= {Relation.SAME_QUEUE}:
         return (True,)
-    if home.spec.borrow_within_cohort != "Never":
+    if own_queue.spec.borrow_within_cohort != "Never":
         return True, False
-    if any(home.borrows(slot, 1) for slot in search.needs_preemption):
+    if any(own_queue.borrows(fr, 1) for fr in search.needs_preemption):
         return (True,)
-    return (True, False) if Relation.RECLAIMABLE in standings else (False, True)
+    return (True, False) if Relation.RECLAIMABLE in relations else (False, True)
 
 
 def _borrowers(search: VictimSearch) -> Iterator[CandidateQueue]:
@@ -69,9 +69,7 @@ def _borrowers(search: VictimSearch) -> Iterator[CandidateQueue]:
     owed, unmet = False, dict(search.usage)
     while node.parent:
         owed = owed or not any(node.borrows(*each) for each in unmet.items())
-        unmet = {
-            slot: max(0, amount - node.unused_guaranteed(slot)) for slot, amount in unmet.items()
-        }
+        unmet = {fr: max(0, amount - node.unused_guaranteed(fr)) for fr, amount in unmet.items()}
         branches: list[tuple[QuotaNode, ...]]
         branches = [(sibling,) for sibling in node.parent.children if sibling is not node]
         for branch in branches:
@@ -87,11 +85,11 @@ def _borrowers(search: VictimSearch) -> Iterator[CandidateQueue]:
 def _stream(
     search: VictimSearch, source: CandidateQueue
 ) -> Iterator[tuple[bool, Relation, int, float, str, Reservation, CandidateQueue]]:
-    for holding in search.candidates(source.queue):
+    for reservation in search.candidates(source.queue):
         if not _still_borrows(search, source):
             return
-        staying, priority, recency, uid, _ = holding.victim_rank
-        yield staying, source.relation, priority, recency, uid, holding, source
+        staying, priority, recency, uid, _ = reservation.victim_rank
+        yield staying, source.relation, priority, recency, uid, reservation, source
 
 
 def _still_borrows(search: VictimSearch, source: CandidateQueue) -> bool:
@@ -99,7 +97,7 @@ def _still_borrows(search: VictimSearch, source: CandidateQueue) -> bool:
 
 
 def _reason(
-    search: VictimSearch, holding: Reservation, source: CandidateQueue, may_borrow: bool
+    search: VictimSearch, reservation: Reservation, source: CandidateQueue, may_borrow: bool
 ) -> str | None:
     if source.relation is not Relation.FELLOW_BORROWER:
         return IN_QUEUE if source.relation is Relation.SAME_QUEUE else RECLAMATION
@@ -107,8 +105,8 @@ def _reason(
     threshold = spec.borrow_priority_threshold
     if (
         spec.borrow_within_cohort != "Never"
-        and holding.priority < search.preemptor.priority
-        and (threshold is None or holding.priority <= threshold)
+        and reservation.priority < search.preemptor.priority
+        and (threshold is None or reservation.priority <= threshold)
     ):
         return WHILE_BORROWING
     return None if may_borrow else RECLAMATION

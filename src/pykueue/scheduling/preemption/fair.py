@@ -24,10 +24,12 @@ class _Candidates:
     """The candidates that are left, in the part of the tree that leads to them."""
 
     def __init__(
-        self, home: ClusterQueueState, candidates: Mapping[ClusterQueueState, Iterator[Reservation]]
+        self,
+        own_queue: ClusterQueueState,
+        candidates: Mapping[ClusterQueueState, Iterator[Reservation]],
     ) -> None:
-        self._home, self._rest = home, candidates
-        self._home_path = list(home.path())
+        self._home, self._rest = own_queue, candidates
+        self._home_path = list(own_queue.path())
         self.next_of: dict[ClusterQueueState, Reservation] = {}
         self._below: dict[QuotaNode, dict[QuotaNode, None]] = {}
         for queue, stream in candidates.items():
@@ -38,10 +40,10 @@ class _Candidates:
                         self._below.setdefault(node.parent, {})[node] = None
 
     def pop(self, queue: ClusterQueueState) -> Reservation:
-        holding = self.next_of.pop(queue)
+        reservation = self.next_of.pop(queue)
         if following := next(self._rest[queue], None):
             self.next_of[queue] = following
-        return holding
+        return reservation
 
     def highest_share(self, node: QuotaNode | None = None) -> ClusterQueueState | None:
         """Go down by the highest share to a queue that borrows, or to the preemptor's."""
@@ -94,25 +96,27 @@ class FairSearch:
             yield
 
     def _first_pass(self) -> bool:
-        search, home = self._search, self._home
-        queues = [home]
-        if home.spec.reclaim_within_cohort != "Never":
+        search, own_queue = self._search, self._home
+        queues = [own_queue]
+        if own_queue.spec.reclaim_within_cohort != "Never":
             nodes = self._home_path[-1].subtree()
             others = (
-                node for node in nodes if isinstance(node, ClusterQueueState) and node is not home
+                node
+                for node in nodes
+                if isinstance(node, ClusterQueueState) and node is not own_queue
             )
             queues += [queue for queue in others if queue.borrows_any(search.needs_preemption)]
-        pool = _Candidates(home, {queue: search.candidates(queue) for queue in queues})
+        pool = _Candidates(own_queue, {queue: search.candidates(queue) for queue in queues})
         entitled = self._settings.enabled("FairSharingPreemptWithinNominal") and not any(
-            home.borrows(slot, search.usage.get(slot, 0)) for slot in search.needs_preemption
+            own_queue.borrows(fr, search.usage.get(fr, 0)) for fr in search.needs_preemption
         )
         while pool.next_of:
             with self._admitted():
                 queue = pool.highest_share()
                 if queue is None:
                     break
-                if queue is home or entitled:
-                    search.take(pool.pop(queue), IN_QUEUE if queue is home else RECLAMATION)
+                if queue is own_queue or entitled:
+                    search.take(pool.pop(queue), IN_QUEUE if queue is own_queue else RECLAMATION)
                 elif not self._take_fairly(pool, queue):
                     continue
             if search.fits():
@@ -123,20 +127,24 @@ class FairSearch:
         ours, theirs = self._branches(queue)
         our_share, their_share = ours.share(), theirs.share()
         while queue in pool.next_of:
-            holding = pool.pop(queue)
+            reservation = pool.pop(queue)
             if self._settings.fair_sharing[0] == BY_FINAL_SHARE:
-                is_fair = our_share <= their_share and our_share <= _share_without(theirs, holding)
+                is_fair = our_share <= their_share and our_share <= _share_without(
+                    theirs, reservation
+                )
             else:
                 is_fair = our_share < their_share
             if is_fair:
-                self._search.take(holding, FAIR_SHARING)
+                self._search.take(reservation, FAIR_SHARING)
                 return True
-            self._passed_over.setdefault(queue, []).append(holding)
+            self._passed_over.setdefault(queue, []).append(reservation)
         return False
 
     def _second_pass(self) -> bool:
         """One more victim from each queue whose branch is still the richer."""
-        firsts = {queue: iter(holdings[:1]) for queue, holdings in self._passed_over.items()}
+        firsts = {
+            queue: iter(reservations[:1]) for queue, reservations in self._passed_over.items()
+        }
         pool = _Candidates(self._home, firsts)
         while pool.next_of:
             with self._admitted():
@@ -144,10 +152,10 @@ class FairSearch:
                 if queue is None:
                     break
                 ours, theirs = self._branches(queue)
-                holding = pool.pop(queue)
+                reservation = pool.pop(queue)
                 if ours.share() >= theirs.share():
                     continue
-            self._search.take(holding, FAIR_SHARING)
+            self._search.take(reservation, FAIR_SHARING)
             if self._search.fits():
                 return True
         return False
@@ -159,9 +167,9 @@ class FairSearch:
         victim would have the better claim, and would take its place back.
         """
         with self._admitted():
-            for holding, reason in self._search.victims:
+            for reservation, reason in self._search.victims:
                 if reason == FAIR_SHARING:
-                    ours, theirs = self._branches(holding.queue)
+                    ours, theirs = self._branches(reservation.queue)
                     if ours.share() > self._share_before(theirs):
                         return True
         return False
@@ -169,8 +177,8 @@ class FairSearch:
     def _share_before(self, branch: QuotaNode) -> Share:
         taken = [each for each, _ in self._search.victims if branch in each.queue.path()]
         with Trial() as trial:
-            for holding in taken:
-                put_back(trial, holding)
+            for reservation in taken:
+                put_back(trial, reservation)
             return branch.share()
 
     def _branches(self, queue: ClusterQueueState) -> tuple[QuotaNode, QuotaNode]:
@@ -179,7 +187,7 @@ class FairSearch:
         return next(node for node in self._home_path if node.parent is theirs.parent), theirs
 
 
-def _share_without(branch: QuotaNode, holding: Reservation) -> Share:
+def _share_without(branch: QuotaNode, reservation: Reservation) -> Share:
     with Trial() as trial:
-        remove(trial, holding)
+        remove(trial, reservation)
         return branch.share()

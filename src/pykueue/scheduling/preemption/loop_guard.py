@@ -18,36 +18,38 @@ SHORT_RUN_SECONDS = 60
 LONG_RUN_SECONDS = 3600
 
 
-def may_preempt(entry: WorkloadInfo) -> bool:
-    return entry.preemption_attempts < MAX_ATTEMPTS + (
-        entry.preemption is not None
+def may_preempt(info: WorkloadInfo) -> bool:
+    return info.preemption_attempts < MAX_ATTEMPTS + (
+        info.preemption is not None
     )  # it may finish its last try
 
 
 def record_preemption(preemptor: WorkloadInfo, victims: Sequence[Reservation], now: float) -> None:
     """Call it before the preemptor is given its claim."""
-    is_newcomer, claim = preemptor.preemption_peers is None, preemptor.preemption
-    entries = [each.info for each in victims]
+    is_newcomer, preemption = preemptor.preemption_peers is None, preemptor.preemption
+    infos = [each.info for each in victims]
     # A victim that has started again makes this a new try.
-    if claim is None or any(claim.evicted.get(e.uid, e.releases) != e.releases for e in entries):
+    if preemption is None or any(
+        preemption.evicted.get(e.uid, e.releases) != e.releases for e in infos
+    ):
         preemptor.preemption_attempts += 1
     preemptor.preemption_peers = preemptor.preemption_peers or {}
-    for victim, holding in zip(entries, victims, strict=True):
+    for victim, reservation in zip(infos, victims, strict=True):
         preemptor.preemption_peers[victim] = True
         victim.preemption_peers = victim.preemption_peers or {}
         is_payback = victim.preemption_peers.setdefault(preemptor, False)
-        run = now - holding.reserved_at
-        if is_newcomer or (run > LONG_RUN_SECONDS and not holding.is_releasing):
+        run = now - reservation.reserved_at
+        if is_newcomer or (run > LONG_RUN_SECONDS and not reservation.is_releasing):
             victim.preemption_attempts = 0
-        elif is_payback and run < SHORT_RUN_SECONDS and not holding.is_releasing:
+        elif is_payback and run < SHORT_RUN_SECONDS and not reservation.is_releasing:
             victim.preemption_attempts = MAX_ATTEMPTS  # the circle is plain already
 
 
-def forget_workload(entry: WorkloadInfo) -> list[WorkloadInfo]:
+def forget_workload(info: WorkloadInfo) -> list[WorkloadInfo]:
     """A Workload has ended. Returns those that may preempt again because of that."""
-    freed = [foe for foe in entry.preemption_peers or () if not may_preempt(foe)]
-    for foe in entry.preemption_peers or ():
-        assert foe.preemption_peers
-        del foe.preemption_peers[entry]
-        foe.preemption_attempts = 0
+    freed = [peer for peer in info.preemption_peers or () if not may_preempt(peer)]
+    for peer in info.preemption_peers or ():
+        assert peer.preemption_peers
+        del peer.preemption_peers[info]
+        peer.preemption_attempts = 0
     return freed

@@ -32,23 +32,23 @@ class NodeTest(NamedTuple):
     passes: Callable[[], bool]
 
 
-def remove(trial: Trial, holding: Reservation, nodes: TopologyCache | None = None) -> None:
+def remove(trial: Trial, reservation: Reservation, nodes: TopologyCache | None = None) -> None:
     """Until the trial ends, take a Workload off its queue's usage, and off `nodes` if given."""
-    trial.apply(_count, holding, -1)
+    trial.apply(_count, reservation, -1)
     if nodes:
-        nodes.try_usage(trial, holding.info.uid, -1)
+        nodes.try_usage(trial, reservation.info.uid, -1)
 
 
-def put_back(trial: Trial, holding: Reservation, nodes: TopologyCache | None = None) -> None:
+def put_back(trial: Trial, reservation: Reservation, nodes: TopologyCache | None = None) -> None:
     """Until the trial ends, count again a Workload that this trial or an outer one removed."""
-    trial.apply(_count, holding, +1)
+    trial.apply(_count, reservation, +1)
     if nodes:
-        nodes.try_usage(trial, holding.info.uid, +1)
+        nodes.try_usage(trial, reservation.info.uid, +1)
 
 
-def _count(holding: Reservation, sign: int) -> None:
-    holding.queue.charge(holding.usage, sign)
-    holding.removed_in_trial = sign < 0
+def _count(reservation: Reservation, sign: int) -> None:
+    reservation.queue.charge(reservation.usage, sign)
+    reservation.removed_in_trial = sign < 0
 
 
 @dataclass(slots=True)
@@ -82,20 +82,20 @@ class VictimSearch:
 
     def _allowed(self, queue: ClusterQueueState, policy: str) -> Iterator[Reservation]:
         _, priority, queued_at = self.preemptor
-        contested = set(self.needs_preemption)
-        for staying, their_priority, _, _, holding in queue.reservations:
+        needs_preemption = set(self.needs_preemption)
+        for staying, their_priority, _, _, reservation in queue.reservations:
             if policy != "Any" and their_priority >= priority:
                 if staying and (their_priority > priority or policy == "LowerPriority"):
                     return
-                newer = their_priority == priority and holding.queued_at > queued_at
+                newer = their_priority == priority and reservation.queued_at > queued_at
                 if policy == "LowerPriority" or not newer:
                     continue
-            if not (holding.removed_in_trial or contested.isdisjoint(holding.usage)):
-                yield holding
+            if not (reservation.removed_in_trial or needs_preemption.isdisjoint(reservation.usage)):
+                yield reservation
 
-    def take(self, holding: Reservation, reason: str) -> None:
-        remove(self.trial, holding, self._nodes)
-        self.victims.append(Victim(holding, reason))
+    def take(self, reservation: Reservation, reason: str) -> None:
+        remove(self.trial, reservation, self._nodes)
+        self.victims.append(Victim(reservation, reason))
 
     def fits(self, may_borrow: bool = True) -> bool:
         queue = self.preemptor.queue
