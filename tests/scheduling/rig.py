@@ -143,11 +143,11 @@ class Rig:
                 (self.release if requeue else self.delete)(name)
             self.run()
 
-    def holding(self):
+    def reserving(self):
         return {name for name, each in self.workloads.items() if each.has_quota_reservation}
 
     def evicted(self):
-        """Those that are evicted and still hold quota, with the reasons of their preemption."""
+        """Return the victims that still have quota reserved, with their Preempted reasons."""
         return {
             name: each.conditions["Preempted"].reason
             for name, each in sorted(self.workloads.items())

@@ -72,7 +72,7 @@ def test_where_none_agree_it_says_so_and_starts_once_a_flavor_is_mended():
     assert [each.cause for each in explanation.obstacles] == [Cause.LABEL_CONFLICT]
     rig.put(kinds.RESOURCE_FLAVOR, "gpu-b", {"nodeLabels": {"zone": "a"}})
     rig.run()
-    assert rig.holding() == {"w"}
+    assert rig.reserving() == {"w"}
 
 
 @pytest.mark.parametrize(("freed", "flavors"), [("gpu-a", "cpu-a gpu-a"), ("cpu-b", "cpu-b gpu-b")])
@@ -82,7 +82,7 @@ def test_it_is_woken_by_room_in_any_combination(freed, flavors):
     fill(rig, "gpu-a")
     fill(rig, "cpu-b")
     rig.submit("w", sets=[pods(requests=BOTH)])
-    assert "w" not in rig.holding()
+    assert "w" not in rig.reserving()
     rig.finish(freed)
     assert chosen(rig) == flavors
 
@@ -149,4 +149,4 @@ def test_the_choice_is_that_of_trying_every_combination_in_order():
             if all(quota[name] for name in names)
             and all(len({labels[n][k] for n in names if k in labels[n]}) < 2 for k in "xy")
         ]
-        assert [chosen(rig) for _ in rig.holding()] == usable[:1], seed
+        assert [chosen(rig) for _ in rig.reserving()] == usable[:1], seed

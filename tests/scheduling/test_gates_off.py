@@ -22,7 +22,7 @@ def test_priority_sorting_within_cohort(on, winner, fair_sharing):
     rig.queue("b", cpu=0, cohort="all")
     rig.add("older", "a")
     rig.submit("urgent", "b", priority=9)
-    assert rig.holding() == {winner}
+    assert rig.reserving() == {winner}
 
 
 def owner_that_borrows_gpus(gate, on):

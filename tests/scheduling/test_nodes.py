@@ -71,7 +71,7 @@ def test_heads_of_one_cycle_do_not_share_a_place_and_the_urgent_go_first():
     assert nodes_of(rig, "y") | nodes_of(rig, "z") == {"a": 2, "b": 2}
     assert [each.cause for each in rig.scheduler.explain("x").obstacles] == [Cause.NODES_BUSY]
     rig.finish("y")
-    assert rig.holding() == {"x", "z"}
+    assert rig.reserving() == {"x", "z"}
 
 
 def test_only_victims_that_free_a_rack_are_taken_and_their_nodes_are_kept_from_other_cohorts():
@@ -84,7 +84,7 @@ def test_only_victims_that_free_a_rack_are_taken_and_their_nodes_are_kept_from_o
     rig.release("quick")
     rig.run()
     rig.submit("outsider", "other", sets=gang(1))
-    assert rig.holding() == {"useless", "slow"}
+    assert rig.reserving() == {"useless", "slow"}
     rig.delete("urgent")
     rig.delete("quick")
     rig.run()

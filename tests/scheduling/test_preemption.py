@@ -28,18 +28,18 @@ def test_freed_quota_is_held_for_the_preemptor(lent):
     lent.release("quick")
     lent.submit("mate", "owner", priority=1)
     lent.submit("stranger", "guest", priority=99)
-    assert lent.holding() == {"slow"}
+    assert lent.reserving() == {"slow"}
     assert [each.meta.name for each in lent.scheduler.explain("preemptor").victims] == ["slow"]
     assert [each.meta.name for each in lent.scheduler.explain("stranger").ahead] == ["preemptor"]
     lent.settle()
-    assert lent.holding() == {"preemptor"}
+    assert lent.reserving() == {"preemptor"}
 
 
 def test_more_urgent_work_that_comes_meanwhile_gets_the_room(lent):
     lent.submit("hopeless", "owner", cpu=3, priority=9)
     lent.submit("urgent", "owner", cpu=2, priority=5)
     lent.settle()
-    assert lent.holding() == {"urgent"}
+    assert lent.reserving() == {"urgent"}
     assert len(lent.evictions) == 2
 
 
@@ -48,7 +48,7 @@ def test_no_room_is_held_for_a_preemptor_behind_a_strict_head_that_cannot_start(
     lent.queue("owner", cpu=2, cohort="all", **spec)
     lent.submit("hopeless", "owner", cpu=3, priority=9)
     lent.settle()
-    assert lent.holding() == {"quick", "slow"}
+    assert lent.reserving() == {"quick", "slow"}
     assert "behind the head" in lent.scheduler.pending_reason("preemptor").message
 
 
@@ -57,7 +57,7 @@ def test_the_room_is_free_again_once_the_preemptor_is_gone(lent):
     lent.run()
     lent.delete("preemptor")
     lent.run()
-    assert lent.holding() == {"quick", "slow"}
+    assert lent.reserving() == {"quick", "slow"}
 
 
 def test_a_workload_that_is_leaving_anyway_is_counted_on():
@@ -69,7 +69,7 @@ def test_a_workload_that_is_leaving_anyway_is_counted_on():
     rig.submit("urgent", priority=9)
     rig.release("leaving")
     rig.run()
-    assert (rig.holding(), rig.evictions) == ({"low", "urgent"}, [])
+    assert (rig.reserving(), rig.evictions) == ({"low", "urgent"}, [])
 
 
 def test_an_eviction_that_was_not_written_is_decided_again():
@@ -103,7 +103,7 @@ def test_a_strict_head_keeps_its_own_quota_from_borrowers():
     assert rig.scheduler.explain("second").obstacles[0].cause is Cause.EARMARKED
     rig.delete("head")
     rig.run()
-    assert rig.holding() == {"first", "second"}
+    assert rig.reserving() == {"first", "second"}
 
 
 def test_own_work_that_justified_an_eviction_is_not_spared():
@@ -143,7 +143,7 @@ def test_a_circle_ends_says_so_and_stays_ended_until_one_of_its_members_does(pau
     assert rig.evicted().keys() == {"a-work"}
     rig.delete("twin")
     rig.finish("a-work")
-    assert rig.holding() == {"b-work"}
+    assert rig.reserving() == {"b-work"}
 
 
 def test_a_workload_may_preempt_again_each_time_a_newcomer_has_displaced_it():
@@ -159,7 +159,7 @@ def test_a_workload_may_preempt_again_each_time_a_newcomer_has_displaced_it():
         rig.submit(f"high{number}", priority=9)
         rig.edit("middle", priority=5)
         rig.settle()
-        assert "middle" in rig.holding()
+        assert "middle" in rig.reserving()
     assert [name for name, _ in rig.evictions].count("middle") == rounds
 
 
@@ -199,4 +199,4 @@ def test_a_lender_takes_back_what_a_queue_borrowed_before_it_closed(how, setting
     assert not rig.scheduler.cluster_queue_report("borrower").active_condition.active
     rig.submit("own")
     rig.settle()
-    assert rig.holding() == {"older", "own"}
+    assert rig.reserving() == {"older", "own"}

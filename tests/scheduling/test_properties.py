@@ -1,4 +1,4 @@
-"""What must hold in any cohort tree. Set SCHEDULING_SEEDS to search further."""
+"""What must be true in any cohort tree. Set SCHEDULING_SEEDS to search further."""
 
 import os
 from collections import Counter
@@ -29,9 +29,12 @@ def story(rig):
         for _ in range(4):
             rig.arrive()
         rig.settle()
-        yield {name: rig.workloads[name].admission for name in rig.holding()}, sorted(rig.evictions)
-        if rig.holding():
-            rig.finish(min(rig.holding()))
+        yield (
+            {name: rig.workloads[name].admission for name in rig.reserving()},
+            sorted(rig.evictions),
+        )
+        if rig.reserving():
+            rig.finish(min(rig.reserving()))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -65,12 +68,12 @@ def restarted(rig):
 
 
 def disturb(rig):
-    random, holding = rig.random, sorted(rig.holding())
+    random, reserving = rig.random, sorted(rig.reserving())
     name, roll = random.choice(rig.queues), random.random()
     if roll < 0.5:
         rig.arrive()
-    elif roll < 0.65 and holding:
-        rig.finish(random.choice(holding))
+    elif roll < 0.65 and reserving:
+        rig.finish(random.choice(reserving))
     elif roll < 0.72 and rig.workloads:
         rig.delete(random.choice(sorted(rig.workloads)))
     elif roll < 0.8 and rig.workloads:
@@ -102,7 +105,7 @@ def test_a_restart_finds_the_same_totals_and_nothing_that_was_left_waiting_thoug
         assert reports(fresh, rig.queues) == reports(rig, rig.queues)
         assert not [each for each in fresh.decide() if isinstance(each, Reserve)]
         assert all(
-            rig.scheduler.pending_reason(name) for name in rig.workloads.keys() - rig.holding()
+            rig.scheduler.pending_reason(name) for name in rig.workloads.keys() - rig.reserving()
         )
 
 
@@ -114,7 +117,7 @@ def overbooked(rig):
             for each in getattr(record, "spec", record).resource_groups:
                 for flavor, quotas in each.flavors.items():
                     left.update({(flavor, name): quota.nominal for name, quota in quotas.items()})
-    for name in rig.holding():
+    for name in rig.reserving():
         left.subtract(rig.workloads[name].quota_usage())
     return -left
 

@@ -33,16 +33,16 @@ def test_only_best_effort_lets_a_small_workload_pass(rig, strategy, running):
     rig.queue(cpu=4, queueingStrategy=strategy)
     for name, cpu in ("first", 2), ("big", 3), ("small", 1):
         rig.submit(name, cpu=cpu)
-    assert rig.holding() == running
+    assert rig.reserving() == running
     rig.finish("first")
-    assert rig.holding() == {"big", "small"}
+    assert rig.reserving() == {"big", "small"}
 
 
 def test_a_workload_that_can_never_be_judged_does_not_hold_up_a_strict_queue(rig):
     rig.queue(cpu=4, queueingStrategy="StrictFIFO")
     rig.submit("claims", sets=[pods(pod={"resourceClaims": [{"name": "gpu"}]})])
     rig.submit("plain")
-    assert rig.holding() == {"plain"}
+    assert rig.reserving() == {"plain"}
     assert "resource claims" in rig.scheduler.pending_reason("claims").message
 
 
@@ -64,7 +64,7 @@ def test_the_queue_is_ordered_by_priority_and_then_by_age(reason, by, order):
     assert [each.meta.name for each in rig.scheduler.pending("main")] == order
     for name in order:
         rig.run()
-        assert rig.holding() == {name}
+        assert rig.reserving() == {name}
         rig.finish(name)
 
 
@@ -101,10 +101,10 @@ def test_a_leaving_workload_stays_charged_until_it_gives_its_quota_back(rig, cha
     rig.submit("leaving", cpu=4)
     rig.edit("leaving", **change)
     rig.submit("next", cpu=4, priority=1)
-    assert rig.holding() == {"leaving"}
+    assert rig.reserving() == {"leaving"}
     rig.release("leaving")
     rig.run()
-    assert rig.holding() == {"next"}
+    assert rig.reserving() == {"next"}
 
 
 def test_reclaimable_pods_free_their_part(rig):
@@ -112,7 +112,7 @@ def test_reclaimable_pods_free_their_part(rig):
     rig.submit("next", cpu=2)
     rig.edit("wide", reclaimable={"main": 2})
     rig.run()
-    assert rig.holding() == {"wide", "next"}
+    assert rig.reserving() == {"wide", "next"}
 
 
 def test_reports_follow_the_work(rig):
@@ -186,7 +186,7 @@ def test_a_broken_queue_says_why_admits_nothing_and_recovers(rig, damage, reason
     rig.put(kinds.RESOURCE_FLAVOR, "default")
     rig.queue(cpu=4)
     rig.run()
-    assert rig.holding() == {"w"}
+    assert rig.reserving() == {"w"}
 
 
 def test_a_cycle_of_cohorts_leaves_other_trees_alone_and_heals(rig):
@@ -194,11 +194,11 @@ def test_a_cycle_of_cohorts_leaves_other_trees_alone_and_heals(rig):
     rig.queue("other", cpu=1, cohort="elsewhere")
     rig.add("caught")
     rig.submit("free", "other")
-    assert rig.holding() == {"free"}
+    assert rig.reserving() == {"free"}
     assert rig.scheduler.cohort_report("a").root is None
     rig.cohort("b")
     rig.run()
-    assert rig.holding() == {"free", "caught"}
+    assert rig.reserving() == {"free", "caught"}
     assert rig.scheduler.cohort_report("a")[:2] == ("b", "b")
     assert rig.scheduler.cohort_report("b").admitted == 1
 
@@ -209,7 +209,7 @@ def test_a_namespace_is_admitted_once_its_labels_match(rig):
     assert "namespaceSelector" in rig.scheduler.pending_reason("w").message
     rig.put(kinds.NAMESPACE, NAMESPACE, labels={"team": "a"})
     rig.run()
-    assert rig.holding() == {"w"}
+    assert rig.reserving() == {"w"}
 
 
 def test_block_admission_admits_one_at_a_time_and_the_most_urgent_of_all_queues_first():
@@ -219,11 +219,11 @@ def test_block_admission_admits_one_at_a_time_and_the_most_urgent_of_all_queues_
         rig.queue(f"q{number}", cpu=2)
         rig.add(f"w{number}", f"q{number}", priority=number)
     rig.submit("behind", "q0")
-    assert rig.holding() == {f"w{last}"}
+    assert rig.reserving() == {f"w{last}"}
     assert {rig.scheduler.pending_reason(name).reason for name in ("w0", "behind")} == {"Waiting"}
     rig.edit(f"w{last}", [("PodsReady", True, "Started")])
     rig.run()
-    assert rig.holding() == {f"w{last}", f"w{last - 1}"}
+    assert rig.reserving() == {f"w{last}", f"w{last - 1}"}
 
 
 def test_a_head_that_is_displaced_no_longer_says_that_only_pods_hold_it_up():

@@ -1,10 +1,18 @@
-"""Who gets quota, on which flavors and nodes, and at whose expense. Start at `scheduler`.
+"""The scheduler: who gets quota, on which flavors and nodes, and at whose expense.
 
-What is known: `forest` has the queues and cohorts, over the arithmetic of `quota`; `ledger` has
-what each Workload is charged; `agenda` and `backlog` have who waits, and what would wake them.
+It does no I/O and reads no clock. It is told of every change, and returns decisions. Read
+`scheduler.py` for its interface, and then `cycle.py`.
 
-What is decided: a `cycle` takes the head of each queue, and has the `judge` find its `flavors`, its
-places in the `topology` and its victims by `preemption`. It then serves the heads in `order`.
+    Here                 What it does                                  In Kueue
+    cycle.py             Runs one scheduling cycle                     scheduler.go
+    order.py             Orders the nominations of a cycle             the entry iterators
+    earmarks.py          Keeps room for heads during a cycle           usage in the snapshot
+    evaluator.py         Finds flavors, nodes and victims for a head   getAssignments
+    flavor_assigner.py   Chooses flavors                               flavorassigner
+    preemption/          Chooses victims                               preemption
+    topology/            Places pods on nodes                          the TAS cache
+    cache/               Keeps queues, usage and pending Workloads     pkg/cache
+    trial.py             Undoes temporary changes                      the snapshot
 
-There is no snapshot. A search changes the live totals in a `trial`, which undoes that.
+`explanation.py` and `what_if.py` put questions to the same evaluator, for `pykueue why`.
 """

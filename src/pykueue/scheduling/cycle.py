@@ -1,12 +1,83 @@
-"""One scheduling cycle: judge the head of each queue, then serve those heads in order."""
+"""One scheduling cycle: which pending Workloads get quota now, and whom they evict.
+
+The problem
+-----------
+ClusterQueues in one tree of cohorts share quota, and ClusterQueues with a topology may share nodes.
+Each ClusterQueue puts forward its head, which is the first pending Workload that is worth
+evaluating. The heads are evaluated independently, so two of them may count on the same free quota
+or on the same victim. A cycle settles who gets it.
+
+The cycle follows Kueue's, with two differences. It takes no snapshot, and works on the live totals.
+And it writes nothing: it returns decisions, which the cache *assumes* at once. An assumed admission
+is charged and an assumed victim counts as releasing its quota, so the next cycle need not wait for
+the API server.
+
+The steps
+---------
+1. Requeue. If quota or nodes were released in a tree since its last cycle, the inadmissible
+   Workloads that wait for a release can be heads again.
+2. Nominate. Evaluate each head against the same totals. A head that FITS, or PREEMPTS victims that
+   were found, becomes a nomination. So does one with NO_VICTIMS: it has a right to the quota, but
+   can evict nobody to get it. A head with NO_FIT does not, nor one that is REJECTED before quota
+   is looked at. Every head that cannot start, NO_VICTIMS included, is also turned down here: under
+   BestEffortFIFO it becomes inadmissible, so that a later cycle takes the next Workload, and under
+   StrictFIFO it stays the head and blocks its queue (unless it is REJECTED).
+3. Order the nominations: those that borrow least first, or under fair sharing the lowest share
+   first; then by priority and age.
+4. Process each nomination in that order, and check again that it still has room.
+   - FITS: assume its admission.
+   - PREEMPTS: note the evictions of its victims, and earmark the room for it. It is not admitted
+     yet, because its victims stay charged until their pods have stopped.
+   - NO_VICTIMS: earmark what it could use, so that later nominations do not borrow that.
+   A nomination is skipped if an earlier one took its room or one of its victims.
+5. Retry the skipped. If this cycle admitted something in its tree, or on nodes, it is left to the
+   next cycle, which evaluates it against the new totals. Otherwise it lost to an earmark, and the
+   next cycle would only repeat this one. So it is evaluated again now, with the earmarks in place
+   and without preemption, since it may fit in another flavor. Failing that, it blocks its queue.
+6. Drop the earmarks, and assume the evictions.
+
+An *earmark* is quota or room on nodes that is kept for a nomination until the cycle ends. It is a
+temporary change to the live totals, made in a `Trial`, which undoes it.
+
+Preemptors
+----------
+A Workload that has evicted others stays pending, with a `PendingPreemption`. Until it is admitted
+it is nominated in every cycle of its tree, and so earmarks its room again each time. Three rules
+keep that room from being lost or paid for twice:
+
+- It keeps its victims for as long as their release would still make it fit. A new search could
+  choose other victims, and evict those as well.
+- A victim that is pending again is processed after its preemptor, whatever step 3 says.
+- The rest of its ClusterQueue waits, even under BestEffortFIFO. The exception is a head with a
+  higher priority than all the preemptors of that queue, which is nominated before them. More such
+  Workloads may be behind that head, so in that cycle the preemptors *yield*: they only earmark, and
+  are neither admitted nor evict anyone more.
+
+Invariants
+----------
+- An admission fits both now, with all victims still charged, and later, when the victims have
+  gone and their preemptors have started.
+- A victim serves one preemptor in a cycle.
+- When `run` returns or raises, no earmark is left.
+
+An example
+----------
+ClusterQueues A and B have 4 CPUs each, C has none, and all three are in one cohort. B runs b1 with
+4 CPUs and b2 with 2, so 2 are free. A's head a1 wants 4 and may reclaim. C's head c1 wants 2.
+
+Step 2 finds that a1 PREEMPTS b2, and that c1 FITS: both count on the 2 free CPUs. Step 3 puts a1
+first, since c1 borrows. In step 4, a1 earmarks b2's CPUs and the free ones, so c1 is skipped. In
+step 5 c1 still does not fit. The cycle returns one decision, the eviction of b2. When b2 has
+released its quota, a later cycle finds that a1 FITS, and admits it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from pykueue.api import kueue_messages, names
+from pykueue.api import kueue_messages
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.records.admission import Admission, PodSetAssignment
-from pykueue.core.decisions import Amend, Decision, Evict, PreemptedBy, Reserve
+from pykueue.core.decisions import Amend, Decision, Evict, Reserve
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import EVALUATE_NOW
 from pykueue.scheduling.cache.queue_manager import QueueManager
@@ -15,6 +86,7 @@ from pykueue.scheduling.cache.state import (
     CohortTree,
     PendingPreemption,
     Reservation,
+    Victim,
     WorkloadInfo,
 )
 from pykueue.scheduling.cache.workloads import WorkloadCache
@@ -22,37 +94,41 @@ from pykueue.scheduling.earmarks import Earmarks
 from pykueue.scheduling.evaluator import Evaluation, EvaluationMode, EvaluationResult, Evaluator
 from pykueue.scheduling.failure import SchedulerFailure
 from pykueue.scheduling.order import Nomination, in_order
+from pykueue.scheduling.preemption.eviction import eviction_of
 from pykueue.scheduling.preemption.loop_guard import may_preempt, record_preemption
-from pykueue.scheduling.preemption.search import Victim, remove
+from pykueue.scheduling.preemption.search import remove
 from pykueue.scheduling.reasons import Cause, Obstacle, pending_reason_for
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.trial import Trial
 
-# A longer lane keeps its message while only usage moves, since a change is a write for each member.
+# The Workloads of an equivalence class, which request the same, share one pending reason. A new
+# message costs a write for each of them, so a class that is larger than this keeps its first one.
 LARGEST_CLASS_UPDATED = 16
 
 
 class Cycle:
+    """The state of one scheduling cycle. Make a new one for each call of `run`."""
+
     def __init__(
         self, objects: ClusterObjects, cache: WorkloadCache, queues: QueueManager, now: float
     ) -> None:
         self._objects, self._cache, self._queues, self._now = objects, cache, queues, now
         self._trial = Trial()
-        self._earmarks: defaultdict[CohortTree, Earmarks] = defaultdict(
-            lambda: Earmarks(self._trial)
-        )
-        self._served: set[Nomination] = set()
+        self._earmarks = defaultdict[CohortTree, Earmarks](lambda: Earmarks(self._trial))
+        self._processed: set[Nomination] = set()
         self._skipped: list[Nomination] = []
         self._admitted_in: set[CohortTree] = set()
-        self._nodes_taken = self._nodes_promised = False
+        self._admitted_on_nodes = self._earmarked_nodes = False
+        self._admissions: list[Decision] = []
         self._evictions: list[Evict] = []
-        self._decisions: list[Decision] = []
+        # The Workload that is being worked on, which takes the blame for an exception.
         self._current: WorkloadInfo | None = None
-        self.node_rivals: dict[
-            CohortTree, None
-        ] = {}  # trees that promised nodes, or lost to a promise
+        # The trees that earmarked nodes, or lost nodes to an earmark. The caller includes them in
+        # the next cycle, or another tree could take those nodes once the earmarks are gone.
+        self.trees_competing_for_nodes: dict[CohortTree, None] = {}
 
     def run(self, trees: Iterable[CohortTree]) -> list[Decision]:
+        """Run the cycle over these trees, and return its decisions, which are already assumed."""
         try:
             return self._run(trees)
         except Exception as error:
@@ -61,292 +137,347 @@ class Cycle:
             raise SchedulerFailure(WORKLOAD, self._current.workload.meta.key) from error
 
     def _run(self, trees: Iterable[CohortTree]) -> list[Decision]:
-        nominations = [each for tree in trees for each in self._nominate(tree)]
+        nominations: list[Nomination] = []
+        for tree in trees:
+            self._requeue(tree)
+            nominations += self._nominate(tree)
         with self._trial:
             for nomination in in_order(nominations, self._objects.settings):
-                self._serve(nomination)
+                self._process(nomination)
                 self._current = None
             for nomination in self._skipped:
-                self._reconsider(nomination)
+                self._retry(nomination)
                 self._current = None
+        # The cache defers the eviction of a victim that has an unconfirmed decision.
         evictions = [each for each in self._evictions if self._cache.evict(each, self._now)]
-        return [*self._decisions, *evictions]
+        return [*self._admissions, *evictions]
+
+    # Step 1: requeue
+
+    def _requeue(self, tree: CohortTree) -> None:
+        if tree.released:
+            tree.released = False
+            for queue in list(tree.pending_queues):
+                for info in queue.pending.awaiting_release():
+                    assert info.equivalence_class
+                    self._queues.set_triggers(info.equivalence_class, EVALUATE_NOW)
+        # Whatever changes the tree from here on makes it due for another cycle.
+        self._queues.due.pop(tree, None)
+
+    # Step 2: nominate
 
     def _nominate(self, tree: CohortTree) -> list[Nomination]:
-        released, tree.released = tree.released, False
-        for queue in list(tree.pending_queues):
-            for info in queue.pending.awaiting_release() if released else ():
-                assert info.equivalence_class
-                self._queues.set_triggers(info.equivalence_class, EVALUATE_NOW)
-        self._queues.due.pop(tree, None)
         nominations: list[Nomination] = []
         for queue in list(tree.pending_queues):
             queue.skipped_preemptions = 0
-            nominations += self._heads(queue)
+            nominations += self._nominate_from(queue)
             self._current = None
             if not (queue.pending or queue.preemptors):
                 del tree.pending_queues[queue]
-        by_uid = {each.info.uid: each for each in nominations}
-        for each in nominations:
-            evicted = each.info.preemption.evicted if each.info.preemption else ()
-            for uid in filter(by_uid.__contains__, evicted):
-                # One that now outranks its preemptor must not also wait for it.
-                if not (each.yields and by_uid[uid].queue is each.queue):
-                    by_uid[uid].served_after.append(each)
+        _put_victims_after_preemptors(nominations)
         return nominations
 
-    def _heads(self, queue: ClusterQueueState) -> Iterator[Nomination]:
-        """A preemptor stays at the head of its queue, except for those who outrank it."""
-        infos = sorted(queue.preemptors, key=queue.sort_key)
-        head = queue.pending.head(queue.available)
-        if head and head not in queue.preemptors and all(_outranks(queue, head, e) for e in infos):
-            infos.insert(0, head)
-        if queue.blocked_head and queue.blocked_head not in infos:
+    def _nominate_from(self, queue: ClusterQueueState) -> Iterator[Nomination]:
+        """Evaluate a ClusterQueue's head and preemptors, and yield those that go on to step 3."""
+        heads = _heads_of(queue)
+        if queue.blocked_head and queue.blocked_head not in heads:
             self._queues.set_reason(queue.blocked_head, None)
             queue.blocked_head = None
-        ahead: list[Nomination] = []
-        for info in infos:
+        previous: Nomination | None = None
+        for position, info in enumerate(heads):
             assert info.equivalence_class and info.rank
             self._current = info
             evaluator = Evaluator(self._objects, queue, info.equivalence_class, info)
-            evaluation = self._standing_verdict(info, queue, evaluator) or evaluator.evaluate()
+            evaluation = self._with_same_victims(info, queue, evaluator) or evaluator.evaluate()
             nomination = Nomination(
-                info, info.equivalence_class, info.rank, queue, evaluator, evaluation, ahead[-1:]
+                info=info,
+                equivalence_class=info.equivalence_class,
+                rank=info.rank,
+                queue=queue,
+                evaluator=evaluator,
+                evaluation=evaluation,
+                processed_after=[previous] if previous else [],
+                yields=position > 0 and heads[0].preemption is None,
             )
-            nomination.yields = info is not infos[0] and not infos[0].preemption
             if not evaluation.can_start:
                 self._turn_down(nomination)
             if evaluation.can_start or evaluation.result is EvaluationResult.NO_VICTIMS:
-                ahead.append(nomination)
+                previous = nomination
                 yield nomination
-            if not evaluation.can_start and _keeps_its_place(nomination):
-                # No room is held for those who could not start even if they had it.
-                for behind in infos[infos.index(info) + 1 :]:
-                    self._drop_claim(behind, queue)
+            if not evaluation.can_start and _blocks_strict_fifo(nomination):
+                # The preemptors behind it cannot start, so no room is kept for them any longer.
+                for behind in heads[position + 1 :]:
+                    self._cancel_preemption(behind, queue)
                 return
 
-    def _standing_verdict(
+    def _with_same_victims(
         self, info: WorkloadInfo, queue: ClusterQueueState, evaluator: Evaluator
     ) -> Evaluation | None:
-        """A preemptor keeps its plan while that works, so that it evicts nobody on top."""
-        if info.preemption is None or info.preemption.tree is not queue.tree:
+        """Return a preemptor's earlier evaluation, if waiting for the same victims still works.
+
+        Return None if the Workload is to be evaluated afresh.
+        """
+        earlier = info.preemption
+        # An edit of a ClusterQueue or a Cohort replaces the tree.
+        if earlier is None or earlier.tree is not queue.tree:
             return None
-        plan = info.preemption.evaluation
-        current = ((each.reservation.info.reservation, each.reason) for each in plan.victims)
-        victims = tuple(
-            Victim(reservation, reason) for reservation, reason in current if reservation
+        remaining = tuple(
+            Victim(reservation, victim.reason)
+            for victim in earlier.victims
+            if (reservation := victim.reservation.info.reservation)
         )
-        reservations = [victim.reservation for victim in victims]
-        if not victims or not all(each.is_releasing for each in reservations):
+        reservations = [victim.reservation for victim in remaining]
+        if not remaining or not all(each.is_releasing for each in reservations):
             return None
         if evaluator.evaluate(EvaluationMode.NO_PREEMPTION).can_start:
             return None
-        plan = plan._replace(victims=victims)
-        return plan if self._placed_without(reservations, queue, evaluator, plan) else None
-
-    def _placed_without(
-        self,
-        victims: Sequence[Reservation],
-        queue: ClusterQueueState,
-        evaluator: Evaluator,
-        evaluation: Evaluation,
-    ) -> tuple[PodSetAssignment, ...] | None:
-        nodes = self._objects.nodes if evaluation.needs_nodes else None
-        others = [each.info.uid for each in self._earmarks[queue.tree].victims] if nodes else []
-        with Trial() as trial:
-            for uid in others:
-                self._objects.nodes.try_usage(trial, uid, -1)
-            for victim in victims:
-                remove(trial, victim, nodes)
-            placed = (
-                evaluator.place(evaluation.assignment)
-                if queue.has_room(evaluation.assignment.usage)
-                else None
-            )
-        return None if isinstance(placed, PlacementFailure) else placed
-
-    def _serve(self, nomination: Nomination) -> None:
-        if nomination in self._served:
-            return
-        self._served.add(nomination)
-        for earlier in nomination.served_after:
-            self._serve(earlier)
-        self._current = nomination.info
-        queue, evaluation = nomination.queue, nomination.evaluation
-        if evaluation.result is EvaluationResult.NO_VICTIMS:
-            # A queue that can reclaim from anyone loses nothing by lending in the meantime.
-            if queue.spec.reclaim_within_cohort != "Any":
-                self._earmarks[queue.tree].add_within_limits(queue, evaluation.assignment)
-                self._earmark(nomination, evaluation.pod_sets)
-        elif not (
-            self._preempt(nomination) if evaluation.victims else self._admit(nomination, evaluation)
-        ):
-            self._skipped.append(nomination)
-            queue.skipped_preemptions += bool(evaluation.victims)
-
-    def _admit(self, nomination: Nomination, evaluation: Evaluation) -> bool:
-        queue, info, assignment = nomination.queue, nomination.info, evaluation.assignment
-        earmarks = self._earmarks[queue.tree]
-        is_victim = info.reservation is not None and info.reservation.removed_in_trial
-        if is_victim or not earmarks.has_room(queue, assignment.usage):
-            return False
-        placed: tuple[PodSetAssignment, ...] | PlacementFailure = evaluation.pod_sets
-        if evaluation.needs_nodes and (self._nodes_taken or self._nodes_promised):
-            placed = nomination.evaluator.place(assignment)
-        if isinstance(placed, PlacementFailure):
-            return False
-        if self._cache.unready and not nomination.equivalence_class.grows:
-            self._stall(nomination, Obstacle(Cause.PODS_NOT_READY))
-        elif nomination.yields:
-            earmarks.add(queue, assignment.usage)
-            self._earmark(nomination, placed)
-        else:
-            workload, admission = info.workload, Admission(queue.name, placed)
-            if nomination.equivalence_class.grows:
-                self._assume(Amend(workload, admission, workload.unhealthy_nodes))
-            else:
-                self._assume(Reserve(workload, admission))
-            self._admitted_in.add(queue.tree)
-            self._nodes_taken |= evaluation.needs_nodes
-        return True
-
-    def _preempt(self, nomination: Nomination) -> bool:
-        queue, info, evaluation = nomination.queue, nomination.info, nomination.evaluation
-        # An Amend of this cycle replaces its Workload's holding.
-        victims = [
-            each.reservation.info.reservation or each.reservation for each in evaluation.victims
-        ]
-        if any(victim.removed_in_trial for victim in victims):
-            return False
-        placed = self._placed_without(victims, queue, nomination.evaluator, evaluation)
-        if placed is None:
-            return False
-        self._earmark(nomination, placed)
-        if nomination.yields:
-            leaving = (each for each in victims if each.is_releasing)
-            self._earmarks[queue.tree].add_preemption(queue, evaluation.assignment.usage, leaving)
-            return True
-        self._earmarks[queue.tree].add_preemption(queue, evaluation.assignment.usage, victims)
-        record_preemption(info, victims, self._now)
-        evicted = dict(info.preemption.evicted if info.preemption else ())
-        evicted |= {each.info.uid: each.info.releases for each in victims}
-        info.preemption = PendingPreemption(evaluation, evicted, queue.tree)
-        queue.preemptors[info] = None
-        for reservation, (_, reason) in zip(victims, evaluation.victims, strict=True):
-            if not reservation.is_releasing:
-                self._evictions.append(_eviction(reservation, reason, nomination))
-        pending = Obstacle(Cause.PREEMPTING, str(len(victims)))
-        self._stall(nomination, *evaluation.assignment.obstacles, pending)
-        return True
-
-    def _reconsider(self, nomination: Nomination) -> None:
-        """A head that lost its room tries again: in the next cycle if there is news, else now."""
-        tree, self._current = nomination.queue.tree, nomination.info
-        if tree in self._admitted_in or (self._nodes_taken and nomination.evaluation.needs_nodes):
-            self._queues.mark_due(tree)
-            return
-        evaluation = nomination.evaluator.evaluate(EvaluationMode.NO_PREEMPTION)
-        if nomination.info.preemption or not (
-            evaluation.can_start and self._admit(nomination, evaluation)
-        ):
-            if nomination.evaluation.needs_nodes and self._nodes_promised:
-                self.node_rivals[tree] = None
-            if not (
-                self._is_passing(tree)
-                and (nomination.info.pending_reason or nomination.equivalence_class.pending_reason)
-            ):
-                self._stall(nomination, Obstacle(Cause.EARMARKED))
+        same = Evaluation(
+            EvaluationResult.PREEMPTS, earlier.assignment, earlier.pod_sets, remaining
+        )
+        return same if self._place_without(reservations, queue, evaluator, same) else None
 
     def _turn_down(self, nomination: Nomination) -> None:
-        info, eq_class, queue = nomination.info, nomination.equivalence_class, nomination.queue
+        """Record why a head cannot start, and make it inadmissible or let it block its queue."""
+        info, eq_class = nomination.info, nomination.equivalence_class
         obstacles = nomination.evaluation.assignment.obstacles
-        self._drop_claim(info, queue)
-        if _keeps_its_place(nomination):
-            self._stall(nomination, *obstacles)
+        self._cancel_preemption(info, nomination.queue)
+        if _blocks_strict_fifo(nomination):
+            self._keep_at_head(nomination, *obstacles)
             return
-        is_its_own = any(
-            each.placement_failure and each.placement_failure.is_workload_specific
-            for each in obstacles
-        )
-        if not info.has_own_class and (is_its_own or not may_preempt(info)):
-            self._cache.give_own_class(info)  # the rest of its lane may still fit, or preempt
+        # A whole equivalence class becomes inadmissible with its first Workload. That would be
+        # wrong if the cause is this Workload's alone, such as its volumes, so it leaves the class.
+        failures = (each.placement_failure for each in obstacles if each.placement_failure)
+        if not info.has_own_class and (
+            any(failure.is_workload_specific for failure in failures) or not may_preempt(info)
+        ):
+            self._cache.give_own_class(info)
             return
         if info is eq_class.first:
-            self._queues.set_triggers(
-                eq_class, nomination.evaluator.triggers(nomination.evaluation)
-            )
-        self._queues.set_reason(info, None)
-        if eq_class.pending_reason is None or len(eq_class.ranks) <= LARGEST_CLASS_UPDATED:
-            before, eq_class.pending_reason = eq_class.pending_reason, pending_reason_for(obstacles)
-            if before is None or not kueue_messages.differ_only_in_figures(
-                before.message, eq_class.pending_reason.message
-            ):
+            triggers = nomination.evaluator.triggers(nomination.evaluation)
+            self._queues.set_triggers(eq_class, triggers)
+        self._queues.set_reason(info, None)  # The reason of its class shows instead.
+        old = eq_class.pending_reason
+        if old is None or len(eq_class.ranks) <= LARGEST_CLASS_UPDATED:
+            new = eq_class.pending_reason = pending_reason_for(obstacles)
+            if old is None or not kueue_messages.differ_only_in_figures(old.message, new.message):
                 self._queues.report_changed([eq_class])
 
-    def _drop_claim(self, info: WorkloadInfo, queue: ClusterQueueState) -> None:
+    def _cancel_preemption(self, info: WorkloadInfo, queue: ClusterQueueState) -> None:
+        """Stop keeping room for a preemptor. Its victims stay evicted."""
         if info.preemption:
             info.preemption = None
             del queue.preemptors[info]
             self._queues.set_reason(info, None)
             self._queues.mark_due(queue.tree)
 
-    def _stall(self, nomination: Nomination, *obstacles: Obstacle) -> None:
-        """It stays at the head of its queue, so those behind it are not judged."""
+    # Step 3 is `in_order`. Step 4: process
+
+    def _process(self, nomination: Nomination) -> None:
+        if nomination in self._processed:
+            return
+        self._processed.add(nomination)
+        for earlier in nomination.processed_after:
+            self._process(earlier)
+        self._current = nomination.info
+        queue, evaluation = nomination.queue, nomination.evaluation
+        if evaluation.result is EvaluationResult.NO_VICTIMS:
+            # A queue that can reclaim from anyone loses nothing by lending in the meantime.
+            if queue.spec.reclaim_within_cohort != "Any":
+                self._earmarks[queue.tree].add_within_limits(queue, evaluation.assignment)
+                self._earmark_nodes(nomination, evaluation.pod_sets)
+        elif evaluation.result is EvaluationResult.PREEMPTS:
+            if not self._preempt(nomination):
+                self._skipped.append(nomination)
+                queue.skipped_preemptions += 1
+        elif not self._admit(nomination, evaluation):
+            self._skipped.append(nomination)
+
+    def _admit(self, nomination: Nomination, evaluation: Evaluation) -> bool:
+        """Assume the admission of a nomination that FITS. Return False if its room is gone.
+
+        A nomination that has room but must wait, for `blockAdmission` or because it yields, is
+        not admitted, and the result is still True.
+        """
+        queue, info, usage = nomination.queue, nomination.info, evaluation.assignment.usage
+        # A running StatefulSet that scales up is a head too, and may just have become a victim.
+        is_victim = info.reservation is not None and info.reservation.removed_in_trial
+        if is_victim or not self._earmarks[queue.tree].has_room(queue, usage):
+            return False
+        pod_sets = evaluation.pod_sets
+        if evaluation.needs_nodes and (self._admitted_on_nodes or self._earmarked_nodes):
+            placed = nomination.evaluator.place(evaluation.assignment)
+            if isinstance(placed, PlacementFailure):
+                return False
+            pod_sets = placed
+        scales_up = nomination.equivalence_class.scales_up
+        if self._cache.unready and not scales_up:
+            # Under waitForPodsReady.blockAdmission, an earlier admission is not ready yet.
+            self._keep_at_head(nomination, Obstacle(Cause.PODS_NOT_READY))
+        elif nomination.yields:
+            self._earmarks[queue.tree].add(queue, usage)
+            self._earmark_nodes(nomination, pod_sets)
+        else:
+            workload, admission = info.workload, Admission(queue.name, pod_sets)
+            if scales_up:
+                self._assume(Amend(workload, admission, workload.unhealthy_nodes))
+            else:
+                self._assume(Reserve(workload, admission))
+            self._admitted_in.add(queue.tree)
+            self._admitted_on_nodes |= evaluation.needs_nodes
+        return True
+
+    def _assume(self, decision: Decision) -> None:
+        self._cache.assume(decision, self._now)
+        self._admissions.append(decision)
+
+    def _preempt(self, nomination: Nomination) -> bool:
+        """Earmark a preemptor's room, and note its evictions.
+
+        Return False if an earlier nomination took one of its victims, or room that it counted on.
+        """
+        queue, info, evaluation = nomination.queue, nomination.info, nomination.evaluation
+        earmarks, usage = self._earmarks[queue.tree], evaluation.assignment.usage
+        # A victim that has scaled up in this cycle has a newer reservation.
+        victims = [v.reservation.info.reservation or v.reservation for v in evaluation.victims]
+        if any(victim.removed_in_trial for victim in victims):
+            return False
+        pod_sets = self._place_without(victims, queue, nomination.evaluator, evaluation)
+        if pod_sets is None:
+            return False
+        self._earmark_nodes(nomination, pod_sets)
+        if nomination.yields:
+            earmarks.add_preemption(queue, usage, [each for each in victims if each.is_releasing])
+            return True
+        earmarks.add_preemption(queue, usage, victims)
+        record_preemption(info, victims, self._now)
+        evicted = dict(info.preemption.evicted) if info.preemption else {}
+        evicted |= {victim.info.uid: victim.info.releases for victim in victims}
+        info.preemption = PendingPreemption(
+            evaluation.assignment, evaluation.pod_sets, evaluation.victims, evicted, queue.tree
+        )
+        queue.preemptors[info] = None
+        for reservation, victim in zip(victims, evaluation.victims, strict=True):
+            # A victim that is releasing its quota already needs no second eviction.
+            if not reservation.is_releasing:
+                self._evictions.append(eviction_of(reservation, victim.reason, info, queue))
+        preempting = Obstacle(Cause.PREEMPTING, str(len(victims)))
+        self._keep_at_head(nomination, *evaluation.assignment.obstacles, preempting)
+        return True
+
+    def _place_without(
+        self,
+        victims: Sequence[Reservation],
+        queue: ClusterQueueState,
+        evaluator: Evaluator,
+        evaluation: Evaluation,
+    ) -> tuple[PodSetAssignment, ...] | None:
+        """Return the assignments that a preemptor would get once its victims are gone, or None."""
+        with Trial() as trial:
+            nodes = self._objects.nodes if evaluation.needs_nodes else None
+            if nodes:
+                # Earmarks have taken earlier preemptors' victims off the quota, but not off nodes.
+                for other in self._earmarks[queue.tree].victims:
+                    nodes.try_usage(trial, other.info.uid, -1)
+            for victim in victims:
+                remove(trial, victim, nodes)
+            if not queue.has_room(evaluation.assignment.usage):
+                return None
+            placed = evaluator.place(evaluation.assignment)
+        return None if isinstance(placed, PlacementFailure) else placed
+
+    def _earmark_nodes(self, nomination: Nomination, pod_sets: Sequence[PodSetAssignment]) -> None:
+        if nomination.evaluation.needs_nodes:
+            info = nomination.info
+            self._objects.nodes.earmark(self._trial, info.workload, info.demand, pod_sets)
+            self._earmarked_nodes = True
+            self.trees_competing_for_nodes[nomination.queue.tree] = None
+
+    # Step 5: retry the skipped
+
+    def _retry(self, nomination: Nomination) -> None:
+        info, tree = nomination.info, nomination.queue.tree
+        self._current = info
+        needs_nodes = nomination.evaluation.needs_nodes
+        if tree in self._admitted_in or (needs_nodes and self._admitted_on_nodes):
+            self._queues.mark_due(tree)
+            return
+        evaluation = nomination.evaluator.evaluate(EvaluationMode.NO_PREEMPTION)
+        # A preemptor is not admitted elsewhere here, since it has evicted others for its room.
+        if not info.preemption and evaluation.can_start and self._admit(nomination, evaluation):
+            return
+        if needs_nodes and self._earmarked_nodes:
+            self.trees_competing_for_nodes[tree] = None
+        has_reason = info.pending_reason or nomination.equivalence_class.pending_reason
+        if not (has_reason and self._will_change_soon(tree)):
+            self._keep_at_head(nomination, Obstacle(Cause.EARMARKED))
+
+    # The pending reasons of a head that stays, and of the Workloads behind it
+
+    def _keep_at_head(self, nomination: Nomination, *obstacles: Obstacle) -> None:
+        """Record why a head waits, and give a reason to the unevaluated Workloads behind it.
+
+        The head blocks its queue simply by not becoming inadmissible: the next cycle finds it
+        first again.
+        """
         queue, reason = nomination.queue, pending_reason_for(obstacles)
         self._queues.set_reason(nomination.info, reason)
         if not nomination.info.preemption:
             queue.blocked_head = nomination.info
-        blocked = obstacles[0].cause is Cause.PODS_NOT_READY and not queue.spec.strict_fifo
-        lasts = blocked or queue.spec.strict_fifo or not self._is_passing(queue.tree)
-        stall = reason if blocked else pending_reason_for([Obstacle(Cause.BEHIND, queue.name)])
-        if lasts and queue.reason_behind_head != stall:
-            queue.reason_behind_head = stall
-            self._queues.report_changed(
-                eq_class for eq_class in queue.classes() if eq_class.pending_reason is None
-            )
+        if obstacles[0].cause is Cause.PODS_NOT_READY and not queue.spec.strict_fifo:
+            reason_behind = reason  # The same cause blocks them all.
+        elif queue.spec.strict_fifo or not self._will_change_soon(queue.tree):
+            reason_behind = pending_reason_for([Obstacle(Cause.BEHIND, queue.name)])
+        else:
+            return
+        if queue.reason_behind_head != reason_behind:
+            queue.reason_behind_head = reason_behind
+            unevaluated = [each for each in queue.classes() if each.pending_reason is None]
+            self._queues.report_changed(unevaluated)
 
-    def _is_passing(self, tree: CohortTree) -> bool:
-        """A hold-up that will clear by itself is not worth a write for each Workload."""
-        moving = tree in self._queues.due or tree in self.node_rivals
-        return moving or bool(self._earmarks[tree].victims)
+    def _will_change_soon(self, tree: CohortTree) -> bool:
+        """Say whether a wait in this tree is likely to be brief, and so not worth any writes."""
+        return (
+            tree in self._queues.due
+            or tree in self.trees_competing_for_nodes
+            or bool(self._earmarks[tree].victims)
+        )
 
-    def _earmark(self, nomination: Nomination, placed: tuple[PodSetAssignment, ...]) -> None:
-        if nomination.evaluation.needs_nodes:
-            info = nomination.info
-            self._objects.nodes.earmark(self._trial, info.workload, info.demand, placed)
-            self._nodes_promised = True
-            self.node_rivals[nomination.queue.tree] = None
 
-    def _assume(self, decision: Decision) -> None:
-        self._cache.assume(decision, self._now)
-        self._decisions.append(decision)
+def _heads_of(queue: ClusterQueueState) -> list[WorkloadInfo]:
+    """Return a ClusterQueue's preemptors in order, after its head if that outranks them all.
+
+    Most queues have no preemptor, and then this is the head alone.
+    """
+    heads = sorted(queue.preemptors, key=queue.sort_key)
+    head = queue.pending.head(queue.available)
+    if head and head not in queue.preemptors and all(_outranks(queue, head, p) for p in heads):
+        heads.insert(0, head)
+    return heads
 
 
 def _outranks(queue: ClusterQueueState, info: WorkloadInfo, other: WorkloadInfo) -> bool:
-    more_urgent = info.workload.priority > other.workload.priority
-    return more_urgent and queue.sort_key(info) < queue.sort_key(other)
+    # Under admission fair sharing, a higher priority does not by itself come first in the queue.
+    is_higher = info.workload.priority > other.workload.priority
+    return is_higher and queue.sort_key(info) < queue.sort_key(other)
 
 
-def _keeps_its_place(nomination: Nomination) -> bool:
-    unfit = nomination.evaluation.result is EvaluationResult.REJECTED
+def _put_victims_after_preemptors(nominations: list[Nomination]) -> None:
+    """Keep a victim that is pending again from taking back the room that it has just released."""
+    by_uid = {each.info.uid: each for each in nominations}
+    for preemptor in nominations:
+        if preemptor.info.preemption is None:
+            continue
+        for uid in preemptor.info.preemption.evicted:
+            victim = by_uid.get(uid)
+            # A preemptor that yields already comes after the head of its own queue.
+            if victim and not (preemptor.yields and victim.queue is preemptor.queue):
+                victim.processed_after.append(preemptor)
+
+
+def _blocks_strict_fifo(nomination: Nomination) -> bool:
+    """Say whether a head that cannot start keeps the rest of its ClusterQueue waiting."""
     return (
-        nomination.queue.spec.strict_fifo and not unfit and not nomination.equivalence_class.grows
+        nomination.queue.spec.strict_fifo
+        and nomination.evaluation.result is not EvaluationResult.REJECTED
+        and not nomination.equivalence_class.scales_up
     )
-
-
-def _eviction(victim: Reservation, reason: str, preemptor: Nomination) -> Evict:
-    workload, queue = preemptor.info.workload, preemptor.queue
-    message = kueue_messages.PREEMPTED.format(
-        uid=workload.meta.uid,
-        job_uid=workload.meta.labels.get(names.JOB_UID_LABEL) or "UNKNOWN",
-        cause=kueue_messages.PREEMPTION_CAUSES[reason],
-        preemptor_path=_path(queue),
-        preemptee_path=_path(victim.queue),
-    )
-    preemption = PreemptedBy(reason, workload, queue.name)
-    return Evict(victim.info.workload, "Preempted", message, preemption)
-
-
-def _path(queue: ClusterQueueState) -> str:
-    """From the root cohort down."""
-    return "".join(f"/{node.name}" for node in reversed(list(queue.path())))

@@ -1,4 +1,23 @@
-"""The verdict on one waiting Workload: its flavors, pod counts, nodes and victims."""
+"""Working out whether one pending Workload can start: its flavors, pod counts, nodes and victims.
+
+The cycle asks this of each head, and `pykueue why` of any pending Workload, so the two agree. An
+evaluation leaves the totals as it found them. It is four nested searches, from the outside in:
+
+1. Scans (`_scans`). A scan is one run of the `FlavorAssigner` over the ClusterQueue's flavors. It
+   may stop at a flavor that later proves useless, because no victims or no nodes are found for it.
+   Kueue then tries the next flavor in its next cycle. Here the next scan follows at once, so that
+   "does not fit" means that no flavor works.
+2. Pod counts (`_most_pods`). If all pods do not fit and partial admission is allowed, a binary
+   search finds the most that do.
+3. Flavors. The assigner asks `_fit` how each amount could be had from each flavor: at once, by
+   preemption, or not at all.
+4. Nodes and victims (`_evaluate_assignment`). The pods are placed on nodes if the flavor has a
+   topology. If quota or nodes are short, victims are sought for the Workload as a whole.
+
+For example, a queue has the flavors `a100` and `h100`, and a Workload needs one rack for 16 GPUs.
+The first scan stops at `a100`, which has the quota, but no rack of it is large enough. The second
+scan resumes at `h100`, finds quota and a rack, and the result is FITS.
+"""
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
@@ -9,56 +28,72 @@ from typing import NamedTuple
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import Usage
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.pending import EquivalenceClass, Trigger, When
+from pykueue.scheduling.cache.pending import Trigger, When, WhenAvailable
 from pykueue.scheduling.cache.quota import FlavorResource
-from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
-from pykueue.scheduling.flavor_assigner import FitMode, FlavorAssigner, FlavorAssignment, FlavorFit
+from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, Victim, WorkloadInfo
+from pykueue.scheduling.flavor_assigner import FitMode, FlavorAssigner, FlavorFit
+from pykueue.scheduling.flavor_assignment import FlavorAssignment
 from pykueue.scheduling.preemption.classic import classic_victims
 from pykueue.scheduling.preemption.fair import FairSearch
 from pykueue.scheduling.preemption.loop_guard import may_preempt
-from pykueue.scheduling.preemption.search import NodeTest, Preemptor, Victim, VictimSearch, remove
+from pykueue.scheduling.preemption.search import NodeTest, Preemptor, VictimSearch, remove
 from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.requests import queued_at
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.trial import Trial
 
-# Scans of several pod sets can stop short out of step with each other for a very long time.
+# With several pod sets, the points at which scans resume can combine in very many ways.
 MAX_SCANS = 256
 
 
 class EvaluationResult(Enum):
+    """Whether a Workload can start."""
+
     FITS = auto()
+    # It fits once the victims that were found are gone.
     PREEMPTS = auto()
-    NO_VICTIMS = auto()  # it has a right to room that it cannot make
+    # It has a right to the quota, or would fit on empty nodes, but can evict nobody to get there.
+    NO_VICTIMS = auto()
     NO_FIT = auto()
-    REJECTED = auto()  # refused before quota is looked at, so it holds nobody up
+    # It is invalid, or its namespace is not selected. So it blocks no StrictFIFO queue.
+    REJECTED = auto()
 
 
 class EvaluationMode(Enum):
+    """What an evaluation may assume."""
+
     WITH_PREEMPTION = auto()
-    NO_PREEMPTION = auto()  # without preemption
-    EMPTY_CLUSTER = auto()  # as if nothing ran
+    NO_PREEMPTION = auto()
+    # No Workload has quota reserved. This tells whether the Workload could ever fit.
+    EMPTY_CLUSTER = auto()
 
 
 class Evaluation(NamedTuple):
+    """What the evaluator found. The reasons for a failure are in `assignment.obstacles`."""
+
     result: EvaluationResult
     assignment: FlavorAssignment
-    pod_sets: tuple[
-        PodSetAssignment, ...
-    ] = ()  # unless it fits, on nodes that are taken to be empty
+    # What the admission would say. Unless the result is FITS, any nodes in it were chosen as if
+    # they were empty.
+    pod_sets: tuple[PodSetAssignment, ...] = ()
     victims: tuple[Victim, ...] = ()
 
     @property
     def can_start(self) -> bool:
+        """The Workload fits, at once or after preemption."""
         return self.result in (EvaluationResult.FITS, EvaluationResult.PREEMPTS)
 
     @property
     def needs_nodes(self) -> bool:
+        """Some pod set has a topology assignment."""
         return any(each.topology for each in self.pod_sets)
 
 
 class Evaluator:
-    """Changes nothing. What it finds holds until quota, nodes or settings next change."""
+    """Evaluates one Workload in one ClusterQueue.
+
+    An evaluation is valid until quota, nodes or settings next change.
+    """
 
     def __init__(
         self,
@@ -71,85 +106,94 @@ class Evaluator:
         self._mode = EvaluationMode.WITH_PREEMPTION
 
     def evaluate(self, mode: EvaluationMode = EvaluationMode.WITH_PREEMPTION) -> Evaluation:
-        if refusal := self._rejection():
-            return Evaluation(
-                EvaluationResult.REJECTED, FlavorAssignment((), [], [], False, obstacles=[refusal])
-            )
+        """Return the first way in which the Workload can start, or else why it cannot."""
+        if rejection := self._rejection():
+            nothing = FlavorAssignment((), [], [], possible=False, obstacles=[rejection])
+            return Evaluation(EvaluationResult.REJECTED, nothing)
         self._mode = mode
         failures = []
         for evaluation in self._scans():
             if evaluation.can_start:
                 return evaluation
             failures.append(evaluation)
-        seen = {each[:7]: each for failure in failures for each in failure.assignment.obstacles}
-        failures[0].assignment.obstacles = list(seen.values())
-        if not may_preempt(self._info) and mode is EvaluationMode.WITH_PREEMPTION:
-            failures[0].assignment.obstacles.append(Obstacle(Cause.PREEMPTION_LOOP))
-        return failures[0]
+        # The first scan's result stands, with the obstacles of all scans.
+        first = failures[0]
+        obstacles = (each for failure in failures for each in failure.assignment.obstacles)
+        first.assignment.obstacles = list({each.identity: each for each in obstacles}.values())
+        if mode is EvaluationMode.WITH_PREEMPTION and not may_preempt(self._info):
+            first.assignment.obstacles.append(Obstacle(Cause.PREEMPTION_LOOP))
+        return first
 
     def triggers(self, evaluation: Evaluation) -> tuple[Trigger, ...]:
-        """What could change a verdict against it, short of an edit."""
+        """Return what would have to happen, short of an edit, for a failed evaluation to change."""
         obstacles, requests = evaluation.assignment.obstacles, self._class.requests
         if evaluation.result is EvaluationResult.REJECTED:
             return ()
         groups = self._queue.spec.resource_groups
-        interlocked = len(requests) > 1 and any(len(group.flavors) > 1 for group in groups)
-        elastic = any(request.min_pods < request.pods for request in requests)
-        if interlocked or elastic or any(each.placement_failure for each in obstacles):
+        # No single amount tells when these fit. One pod set's flavor affects another's, the pod
+        # count may vary, or the nodes are what is lacking.
+        flavors_interact = len(requests) > 1 and any(len(group.flavors) > 1 for group in groups)
+        is_partial = any(request.min_pods < request.pods for request in requests)
+        if flavors_interact or is_partial or any(each.placement_failure for each in obstacles):
             return (When.ON_RELEASE,)
-        # A flavor needs all that it lacks, so watch one thing: small counts make few buckets.
-        short = sorted(
+        shortages = sorted(
             (each.requested, each.resource, each.flavor)
             for each in obstacles
             if each.cause is Cause.QUOTA
         )
-        if short and self._queue.allows_preemption:
-            return (When.ON_RELEASE,)
-        watched = {
-            flavor: ((flavor, name), requested) for requested, name, flavor in reversed(short)
+        if shortages and self._queue.allows_preemption:
+            return (When.ON_RELEASE,)  # Any release may leave little enough to preempt.
+        # A flavor fits only when all its shortages are over, so it is enough to watch one of them.
+        # The smallest amount is usually a count of GPUs, which many classes have in common.
+        by_flavor = {
+            flavor: WhenAvailable((flavor, resource), requested)
+            for requested, resource, flavor in reversed(shortages)
         }
-        return tuple(watched.values())
+        return tuple(by_flavor.values())
 
     def place(
         self, assignment: FlavorAssignment, empty: bool = False
     ) -> tuple[PodSetAssignment, ...] | PlacementFailure:
-        info, delayed = self._info, self._delayed()
-        plain = self._assignments(assignment)
-        return self._objects.nodes.place(info.workload, info.demand, plain, delayed, empty)
+        """Choose nodes for an assignment of flavors. With `empty`, as if no Workload used any."""
+        info, delayed = self._info, self._delayed_flavors()
+        unplaced = self._pod_set_assignments(assignment)
+        return self._objects.nodes.place(info.workload, info.demand, unplaced, delayed, empty)
 
-    def _delayed(self) -> frozenset[str]:
-        return frozenset() if self._class.grows else self._queue.delayed_flavors
+    def _delayed_flavors(self) -> frozenset[str]:
+        """Return the flavors whose nodes are chosen later. A scale-up gets its nodes at once."""
+        return frozenset() if self._class.scales_up else self._queue.delayed_flavors
 
     def _rejection(self) -> Obstacle | None:
-        namespace = self._class.local_queue.key[0]
+        """Return what rules the Workload out whatever quota there is."""
+        namespace, _ = self._class.local_queue.key
         if not self._objects.admits_from(self._queue.spec, namespace):
             return Obstacle(Cause.NAMESPACE, self._queue.name)
         if not self._class.requests:
             return Obstacle(Cause.INVALID, detail="it has no pod sets")
-        held = self._info.reservation
-        if held and held.queue is not self._queue:
-            return Obstacle(Cause.INVALID, detail=f"it runs in ClusterQueue {held.queue.name}")
+        current = self._info.reservation
+        if current and current.queue is not self._queue:
+            return Obstacle(Cause.INVALID, detail=f"it runs in ClusterQueue {current.queue.name}")
         faults = "; ".join(
             request.demand.fault for request in self._class.requests if request.demand.fault
         )
         return Obstacle(Cause.INVALID, detail=faults) if faults else None
 
     def _scans(self) -> Iterator[Evaluation]:
-        """A scan that stopped short of the last flavor is taken up again at the next."""
+        """Yield an evaluation for each scan, until a scan would repeat an earlier one."""
         assigner = FlavorAssigner(self._objects, self._queue, self._class.requests, self._fit)
         tried: list[object] = []
         while (assigner.start, assigner.excluded) not in tried and len(tried) < MAX_SCANS:
             tried.append((assigner.start, assigner.excluded))
-            evaluation = self._largest(assigner)
+            evaluation = self._most_pods(assigner)
             yield evaluation
             assigner.start = evaluation.assignment.resume_at
-            if not assigner.start:
+            if not assigner.start:  # Every flavor has had its turn, so start again with fewer.
                 assigner.excluded = tuple(
                     dict.fromkeys((*assigner.excluded, *_flavors_to_exclude(evaluation)))
                 )
 
-    def _largest(self, assigner: FlavorAssigner) -> Evaluation:
-        """All its pods, or else as many as can be had, each set giving in proportion."""
+    def _most_pods(self, assigner: FlavorAssigner) -> Evaluation:
+        """Evaluate all the pods, or else as many as fit. Pod sets shrink in proportion."""
         requests = self._class.requests
         full = self._evaluate_assignment(assigner.assign([request.pods for request in requests]))
         slack = sum(request.pods - request.min_pods for request in requests)
@@ -167,22 +211,23 @@ class Evaluator:
         cut = bisect_left(range(slack + 1), True, key=lambda cut: reduced(cut).can_start)
         if cut <= slack:
             return reduced(cut)
-        full.assignment.obstacles = reduced(
-            slack
-        ).assignment.obstacles  # what stops even the fewest
+        # The obstacles of the smallest size are the ones that the user has to overcome.
+        full.assignment.obstacles = reduced(slack).assignment.obstacles
         return full
 
     def _evaluate_assignment(self, assignment: FlavorAssignment) -> Evaluation:
+        """Find the nodes and the victims that an assignment of flavors needs."""
         if not assignment.possible or (
             assignment.needs_preemption and not assignment.may_seek_victims
         ):
             return Evaluation(EvaluationResult.NO_FIT, assignment)
         failure = None
-        if not assignment.needs_preemption:
+        if not assignment.needs_preemption:  # The quota is there, so only nodes can be lacking.
             placed = self.place(assignment, empty=self._mode is EvaluationMode.EMPTY_CLUSTER)
             if not isinstance(placed, PlacementFailure):
                 return Evaluation(EvaluationResult.FITS, assignment, placed)
             failure = placed
+        # Preemption is pointless if the pods would not fit even on empty nodes.
         placed = self.place(assignment, empty=True)
         if isinstance(placed, PlacementFailure):
             assignment.obstacles.append(_node_obstacle(Cause.NODES_LACKING, placed))
@@ -200,48 +245,57 @@ class Evaluator:
     def _victims_for(
         self, assignment: FlavorAssignment, on_nodes: Sequence[PodSetAssignment]
     ) -> tuple[Victim, ...]:
+        """Return victims that free enough quota, and enough nodes for the pod sets `on_nodes`."""
         if not self._may_preempt():
             return ()
         if not on_nodes:
             return self._search(assignment.usage, assignment.needs_preemption)
         # Quota may be ample and the nodes fragmented, so any of their users could matter.
         frs = {(flavor, name) for each in on_nodes for name, flavor in each.flavors.items()}
-        info, nodes, plain = self._info, self._objects.nodes, self._assignments(assignment)
+        info, nodes, unplaced = (
+            self._info,
+            self._objects.nodes,
+            self._pod_set_assignments(assignment),
+        )
         node_test = NodeTest(
-            nodes, lambda: nodes.fits(info.workload, info.demand, plain, self._delayed())
+            nodes, lambda: nodes.fits(info.workload, info.demand, unplaced, self._delayed_flavors())
         )
         return self._search(assignment.usage, assignment.needs_preemption | frs, node_test)
 
     def _fit(self, fr: FlavorResource, amount: int) -> FlavorFit:
+        """Say how the ClusterQueue could get this amount of one resource in one flavor."""
         queue, spec = self._queue, self._queue.spec
         if self._mode is EvaluationMode.EMPTY_CLUSTER:
             return FlavorFit(
                 FitMode.FIT if amount <= queue.potential_available(fr) else FitMode.NO_FIT
             )
-        reach = queue.nearest_covering(fr, amount)
+        source = queue.nearest_covering(fr, amount)
         if amount <= queue.available(fr):
-            return FlavorFit(FitMode.FIT, reach.height)
-        entitled = (
+            return FlavorFit(FitMode.FIT, source.height)
+        # Preemption is for a request within the queue's nominal quota, or within the unused quota
+        # of a cohort below the root. Beyond that it takes a policy that preempts while borrowing.
+        has_right_to_preempt = (
             amount <= queue.subtree_quota.get(fr, 0)
-            or reach.parent is not None
+            or source.parent is not None
             or spec.borrow_within_cohort != "Never"
             or (bool(self._objects.settings.fair_sharing) and spec.reclaim_within_cohort != "Never")
         )
-        if not entitled or amount > queue.potential_available(fr):
+        if not has_right_to_preempt or amount > queue.potential_available(fr):
             return FlavorFit(FitMode.NO_FIT)
         if self._may_preempt():
             victims = self._search({fr: amount}, (fr,))
             if victims:
                 return self._fit_after(victims, fr, amount)
-        return FlavorFit(FitMode.NO_VICTIMS, reach.height)
+        return FlavorFit(FitMode.NO_VICTIMS, source.height)
 
     def _fit_after(self, victims: Sequence[Victim], fr: FlavorResource, amount: int) -> FlavorFit:
+        """Say how far the request would still borrow once these victims were gone."""
         with Trial() as trial:
             for victim in victims:
                 remove(trial, victim.reservation)
-            level = self._queue.nearest_covering(fr, amount).height
+            height = self._queue.nearest_covering(fr, amount).height
         own = any(victim.reservation.queue is self._queue for victim in victims)
-        return FlavorFit(FitMode.PREEMPT if own else FitMode.RECLAIM, level)
+        return FlavorFit(FitMode.PREEMPT if own else FitMode.RECLAIM, height)
 
     def _may_preempt(self) -> bool:
         return (
@@ -268,7 +322,8 @@ class Evaluator:
                 return FairSearch(search, settings).victims()
             return classic_victims(search)
 
-    def _assignments(self, assignment: FlavorAssignment) -> tuple[PodSetAssignment, ...]:
+    def _pod_set_assignments(self, assignment: FlavorAssignment) -> tuple[PodSetAssignment, ...]:
+        """Return the assignments without new nodes. A scale-up adds to the present admission."""
         chosen = {
             request.pod_set.name: PodSetAssignment(request.pod_set.name, pods, flavors, amounts)
             for request, pods, flavors, amounts in zip(
@@ -279,14 +334,14 @@ class Evaluator:
                 strict=True,
             )
         }
-        held = self._info.workload.admission
-        if held is None:
+        current = self._info.workload.admission
+        if current is None:
             return tuple(chosen.values())
-        return tuple(_extended(each, chosen.get(each.name)) for each in held.assignments)
+        return tuple(_extended(each, chosen.get(each.name)) for each in current.assignments)
 
 
 def _flavors_to_exclude(evaluation: Evaluation) -> Iterator[str]:
-    """The flavors that a scan preferred in vain, passing over the others."""
+    """Yield the flavors that a scan chose in vain, so that the next tries the others."""
     assignment = evaluation.assignment
     yield from (each.flavor for each in assignment.obstacles if each.placement_failure)
     # A pod set that borrows in one flavor can take away another's right to reclaim in the next.
@@ -298,15 +353,20 @@ def _flavors_to_exclude(evaluation: Evaluation) -> Iterator[str]:
         yield from sorted(flavor for flavor, _ in assignment.needs_preemption)
 
 
-def _extended(held: PodSetAssignment, more: PodSetAssignment | None) -> PodSetAssignment:
+def _extended(current: PodSetAssignment, more: PodSetAssignment | None) -> PodSetAssignment:
+    """Add the pods of a scale-up to a pod set's assignment."""
     if more is None:
-        return held
-    flavors = {**held.flavors, **more.flavors}
-    usage = {name: held.usage.get(name, 0) + more.usage.get(name, 0) for name in flavors}
-    return held._replace(count=held.count + more.count, flavors=flavors, usage=usage)
+        return current
+    flavors = {**current.flavors, **more.flavors}
+    usage = {name: current.usage.get(name, 0) + more.usage.get(name, 0) for name in flavors}
+    return current._replace(count=current.count + more.count, flavors=flavors, usage=usage)
 
 
 def _node_obstacle(cause: Cause, failure: PlacementFailure) -> Obstacle:
     return Obstacle(
-        cause, "", failure.message, failure.pod_set, failure.flavor, placement_failure=failure
+        cause,
+        detail=failure.message,
+        pod_set=failure.pod_set,
+        flavor=failure.flavor,
+        placement_failure=failure,
     )

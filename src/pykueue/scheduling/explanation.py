@@ -1,10 +1,20 @@
-"""Why a Workload waits, with today's figures. It is judged afresh, by the scheduler's own judge."""
+"""Why a Workload is pending, with the figures of this moment.
+
+A stored condition message may be old, and a Workload behind its queue's head may never have been
+evaluated. So the Workload is evaluated afresh, by the evaluator that the cycle uses. To that are
+added the obstacles that only a cycle would meet: a head in front of it, `blockAdmission`, and
+earmarks for the heads of other queues.
+"""
 
 from collections.abc import Iterator
 
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.pending import EquivalenceClass, PendingFor
-from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
+from pykueue.scheduling.cache.state import (
+    ClusterQueueState,
+    EquivalenceClass,
+    PendingFor,
+    WorkloadInfo,
+)
 from pykueue.scheduling.evaluator import EvaluationMode, EvaluationResult, Evaluator
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 
@@ -15,6 +25,7 @@ def explain(
     eq_class: EquivalenceClass,
     unready: list[WorkloadInfo],
 ) -> Explanation:
+    """Explain one Workload. `unready` has the Workloads that `blockAdmission` waits for."""
     local_queue, queue = eq_class.local_queue, eq_class.local_queue.queue
     if local_queue.obstacle or queue is None:
         assert local_queue.obstacle
@@ -27,14 +38,14 @@ def explain(
         return Explanation(queue.name, limited, could_ever_fit=False, requests=eq_class.requests)
     evaluation = evaluator.evaluate()
     obstacles = [_with_limit(queue, each) for each in evaluation.assignment.obstacles]
-    plan = info.preemption.evaluation if info.preemption else evaluation
-    victims = [each.reservation.info for each in plan.victims if each.reservation.info.reservation]
+    chosen = info.preemption.victims if info.preemption else evaluation.victims
+    victims = [each.reservation.info for each in chosen if each.reservation.info.reservation]
     ahead = _head_before(objects, queue, info)
     if ahead:
         obstacles.insert(0, Obstacle(Cause.BEHIND, queue.name))
     elif info.preemption and victims:
         obstacles.insert(0, Obstacle(Cause.PREEMPTING, str(len(victims))))
-    elif evaluation.result is EvaluationResult.FITS and unready and not eq_class.grows:
+    elif evaluation.result is EvaluationResult.FITS and unready and not eq_class.scales_up:
         ahead = unready
         obstacles.append(Obstacle(Cause.PODS_NOT_READY))
     elif evaluation.can_start and (ahead := _earmarked_for(objects, queue)):
@@ -50,6 +61,7 @@ def explain(
 
 
 def _with_limit(queue: ClusterQueueState, obstacle: Obstacle) -> Obstacle:
+    """Add to a shortage of quota the setting that causes it."""
     if obstacle.cause not in (Cause.QUOTA, Cause.TOO_BIG):
         return obstacle
     fr, when_empty = (obstacle.flavor, obstacle.resource), obstacle.cause is Cause.TOO_BIG
@@ -57,27 +69,25 @@ def _with_limit(queue: ClusterQueueState, obstacle: Obstacle) -> Obstacle:
 
 
 def blocking_head(objects: ClusterObjects, queue: ClusterQueueState) -> WorkloadInfo | None:
-    """The Workload that keeps the rest of its queue from being judged."""
+    """Return the Workload that keeps the rest of its ClusterQueue from being evaluated, if any."""
     if queue.preemptors:
         return min(queue.preemptors, key=queue.sort_key)
     if not queue.spec.strict_fifo:
         head = queue.pending.head(queue.available)
-        return (
-            head
-            if head and head.pending_reason and head.pending_reason.reason != "Waiting"
-            else None
-        )
-    # Judged here and now, because a replica that does not lead has run no cycle.
+        reason = head.pending_reason if head else None
+        # "Waiting" is the reason under blockAdmission, which stops every Workload alike.
+        return head if reason and reason.reason != "Waiting" else None
+    # The head is evaluated here and now, because a replica that does not lead has run no cycle.
     for info in _firsts(queue):
         if info.equivalence_class and info.equivalence_class.pending_for is PendingFor.ADMISSION:
-            outcome = Evaluator(objects, queue, info.equivalence_class, info).evaluate().result
-            if outcome is not EvaluationResult.REJECTED:
-                return info if outcome is not EvaluationResult.FITS or info.pending_reason else None
+            result = Evaluator(objects, queue, info.equivalence_class, info).evaluate().result
+            if result is not EvaluationResult.REJECTED:
+                return info if result is not EvaluationResult.FITS or info.pending_reason else None
     return None
 
 
 def _firsts(queue: ClusterQueueState) -> Iterator[WorkloadInfo]:
-    """The head, which nearly always settles it, and only then the first of every lane in order."""
+    """Yield the head, which is nearly always enough, and then the first of every class in order."""
     if head := queue.pending.head(queue.available):
         yield head
         yield from sorted((eq_class.first for eq_class in queue.classes()), key=queue.sort_key)
@@ -86,18 +96,20 @@ def _firsts(queue: ClusterQueueState) -> Iterator[WorkloadInfo]:
 def _head_before(
     objects: ClusterObjects, queue: ClusterQueueState, info: WorkloadInfo
 ) -> list[WorkloadInfo]:
+    """Return the blocking head, as a list, if this Workload is behind it."""
     head = blocking_head(objects, queue)
     behind = head and head is not info and queue.sort_key(head) < queue.sort_key(info)
     return [head] if head and behind and not info.preemption else []
 
 
 def _earmarked_for(objects: ClusterObjects, queue: ClusterQueueState) -> list[WorkloadInfo]:
-    """The heads of the other queues in its tree for which room is held."""
+    """Return the heads of the tree's other ClusterQueues for which a cycle earmarks quota."""
     found = []
     for other in queue.tree.pending_queues:
-        holds = other.spec.strict_fifo and other.spec.reclaim_within_cohort != "Any"
-        head = blocking_head(objects, other) if holds or other.preemptors else None
+        earmarks = other.spec.strict_fifo and other.spec.reclaim_within_cohort != "Any"
+        head = blocking_head(objects, other) if earmarks or other.preemptors else None
         if head and head.equivalence_class and other is not queue:
-            outcome = Evaluator(objects, other, head.equivalence_class, head).evaluate().result
-            found += [head] if head.preemption or outcome is EvaluationResult.NO_VICTIMS else []
+            result = Evaluator(objects, other, head.equivalence_class, head).evaluate().result
+            if head.preemption or result is EvaluationResult.NO_VICTIMS:
+                found.append(head)
     return sorted(found, key=lambda info: info.workload.meta.key)

@@ -5,7 +5,10 @@ from pykueue.api.objects import Key
 
 
 class SchedulerFailure(Exception):
-    """Always a bug, which is its `__cause__`. The scheduler's totals cannot be trusted after it."""
+    """A bug in the scheduler, which is this exception's `__cause__`.
+
+    A lasting change may be half made, so the caller must rebuild the scheduler before using it.
+    """
 
     def __init__(self, kind: AnyKind, key: Key) -> None:
         super().__init__(f"{kind.name} {'/'.join(filter(None, key))}")

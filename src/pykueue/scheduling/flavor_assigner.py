@@ -1,11 +1,22 @@
-"""Choosing a flavor for each resource of each pod set.
+"""Choosing a flavor for each resource of each pod set, as Kueue's flavor assigner does.
 
-A scan takes the pod sets in turn and never goes back to one. Each resource group gives a pod set
-the first of its flavors that is good enough for the queue's fungibility, or else the best.
+One call of `FlavorAssigner.assign` is a *scan*. It takes the pod sets in turn, and never goes back
+to one. For each resource group that a pod set needs, it walks the ClusterQueue's flavors in order.
+It stops at the first that is good enough under the queue's `flavorFungibility`, and otherwise takes
+the best. All resources of a group get the same flavor, which is rated by the worst of them. What
+earlier pod sets took of a flavor counts against later ones.
 
-Resource groups are independent, unless their flavors give one node label different values: a pod
-gets the labels of all its flavors, and no node could match. Such groups are searched together,
-depth first, over the combinations that agree, and a combination is as good as its worst flavor.
+A scan that stops early notes where, so that the evaluator can resume at the next flavor if this one
+proves useless.
+
+Resource groups are independent, unless their flavors give one node label different values. A pod
+gets the labels of all its flavors, so it could then match no node. Such groups are searched
+together, depth first, over the combinations that agree. A combination is as good as its worst
+flavor.
+
+For example, CPUs come in `cpu-east` and `cpu-west`, and GPUs only in `gpu-west`, and each flavor
+sets the label `zone`. On its own the CPU group would give `cpu-east`. The joint search finds no GPU
+flavor that agrees with that, and goes on to `cpu-west` with `gpu-west`.
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -22,6 +33,7 @@ from pykueue.scheduling.cache.objects import (
 )
 from pykueue.scheduling.cache.quota import FlavorResource
 from pykueue.scheduling.cache.state import ClusterQueueState, add_amounts
+from pykueue.scheduling.flavor_assignment import FlavorAssignment
 from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.requests import PodSetRequest
 
@@ -30,24 +42,26 @@ class FitMode(IntEnum):
     """How a request could get its quota, from worst to best."""
 
     NO_FIT = 0
-    NO_VICTIMS = 1  # it is entitled to preempt, and there is nobody
-    PREEMPT = 2  # some victims are of its own queue
-    RECLAIM = 3
+    NO_VICTIMS = 1  # It has a right to the quota, but can evict nobody to get it.
+    PREEMPT = 2  # Some victims are in its own ClusterQueue.
+    RECLAIM = 3  # All victims are in other ClusterQueues.
     FIT = 4
 
 
 class FlavorFit(NamedTuple):
+    """How one amount of one resource could be had from one flavor."""
+
     mode: FitMode
-    borrow_height: int = 0  # how far up the cohort tree it borrows; 0 for not at all
+    borrow_height: int = 0  # The height of the cohort that it borrows from, or 0.
 
 
 FitTest: TypeAlias = Callable[[FlavorResource, int], FlavorFit]
 ResumePoints: TypeAlias = Mapping[tuple[int, int], int]
-"""A pod set and a resource group, by index, to the index of the flavor to start from."""
+"""The index of the flavor to start from, by the index of a pod set and of a resource group."""
 
 
 class GroupFlavor(NamedTuple):
-    """A flavor for one resource group."""
+    """A flavor for one resource group, with how each requested resource fits in it."""
 
     group: int
     flavor: str
@@ -56,43 +70,36 @@ class GroupFlavor(NamedTuple):
 
 
 class Combination(NamedTuple):
-    flavors: tuple[GroupFlavor, ...] = ()  # one for each group that was searched, or none
+    """One flavor for each of the resource groups that were searched together."""
+
+    flavors: tuple[GroupFlavor, ...] = ()  # Empty if no combination works.
     resume_at: ResumePoints = EMPTY
 
 
 @dataclass(slots=True)
 class _PodSetGroup:
-    """Pod sets that get their flavors together, and what the search has learnt about them."""
+    """One pod set, or several with one `podSetGroupName`, and the state of the search for them."""
 
-    members: list[int]
-    taken: Mapping[FlavorResource, int]  # by earlier pod sets
-    wanted: dict[int, dict[str, int]] = field(default_factory=dict)  # by group and resource
-    conflicting_labels: Collection[str] = ()  # the node labels on which its groups differ
+    members: list[int]  # The indexes of the pod sets.
+    taken: Mapping[FlavorResource, int]  # What earlier pod sets have been assigned.
+    # The members' total request, by resource group and resource.
+    wanted: dict[int, dict[str, int]] = field(default_factory=dict)
+    # The node labels to which flavors of different resource groups give different values.
+    conflicting_labels: Collection[str] = ()
     obstacles: list[Obstacle] = field(default_factory=list)
+    # These two remember the results of `_test_flavor` and `_completion`.
     tested: dict[tuple[int, str], GroupFlavor | None] = field(default_factory=dict)
     completions: dict[Hashable, Combination] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
-class FlavorAssignment:
-    pods: Sequence[int]  # these three have an item for each ask
-    amounts: list[dict[str, int]]
-    flavors: list[dict[str, str]]
-    possible: bool = True
-    usage: dict[FlavorResource, int] = field(default_factory=dict)
-    needs_preemption: set[FlavorResource] = field(
-        default_factory=set
-    )  # to be had only by preemption
-    # As in Kueue, a flavor is rated by its worst resource, and only that can lead to preemption.
-    # Under PreemptionOverBorrowing the worst may be one that borrows, while another is contested.
-    may_seek_victims: bool = False
-    borrow_height: int = 0
-    obstacles: list[Obstacle] = field(default_factory=list)
-    resume_at: dict[tuple[int, int], int] = field(default_factory=dict)  # where scans stopped short
-
-
-@dataclass(slots=True)
 class FlavorAssigner:
+    """Assigns flavors to the requests of one Workload.
+
+    `test_fit` says how an amount could be had. The caller sets `start` and `excluded` between
+    scans.
+    """
+
     objects: ClusterObjects
     queue: ClusterQueueState
     requests: Sequence[PodSetRequest]
@@ -101,19 +108,25 @@ class FlavorAssigner:
     excluded: Collection[str] = ()
 
     def assign(self, pods: Sequence[int]) -> FlavorAssignment:
+        """Run one scan, with this many pods in each pod set."""
         amounts = [
             self._amounts(request, count)
             for request, count in zip(self.requests, pods, strict=True)
         ]
         assignment = FlavorAssignment(pods, amounts, [{} for _ in pods])
         for members in self._pod_set_groups():
-            marks = dict(assignment.resume_at)
+            resume_before = dict(assignment.resume_at)
             if not self._assign_group(members, assignment):
-                assignment.possible, assignment.resume_at = False, marks
+                assignment.possible, assignment.resume_at = False, resume_before
                 break
         return assignment
 
     def _amounts(self, request: PodSetRequest, pods: int) -> dict[str, int]:
+        """Return what this many pods request.
+
+        A resource that the queue does not cover stays in, and fails later, unless the request is
+        zero or the Configuration ignores such resources.
+        """
         covered = self.queue.group_of
         amounts = {name: each * pods for name, each in request.demand.quota.items()}
         if "pods" in covered:
@@ -122,14 +135,15 @@ class FlavorAssigner:
         return {name: n for name, n in amounts.items() if name in covered or (n and not lenient)}
 
     def _pod_set_groups(self) -> Collection[list[int]]:
-        """Pod sets that are placed as a group get their flavors together."""
-        parties: dict[int | str, list[int]] = {}
+        """Return the indexes of the pod sets, grouped by those that get their flavors together."""
+        groups: dict[int | str, list[int]] = {}
         for index, request in enumerate(self.requests):
             name = (request.pod_set.topology_request or EMPTY).get("podSetGroupName")
-            parties.setdefault(name or index, []).append(index)
-        return parties.values()
+            groups.setdefault(name or index, []).append(index)
+        return groups.values()
 
     def _assign_group(self, members: list[int], assignment: FlavorAssignment) -> bool:
+        """Assign flavors to these pod sets. Return False if some resource gets none."""
         pod_sets = _PodSetGroup(members, assignment.usage)
         for index in members:
             for name, amount in assignment.amounts[index].items():
@@ -159,7 +173,7 @@ class FlavorAssigner:
         return True
 
     def _searches(self, pod_sets: _PodSetGroup) -> list[tuple[int, ...]]:
-        """Each resource group by itself, but for those that dispute a node label."""
+        """Split the resource groups into searches. Groups whose node labels conflict share one."""
         groups = sorted(pod_sets.wanted)
         if len(groups) > 1:
             specs, flavors = self.queue.spec.resource_groups, self.objects.flavors
@@ -175,31 +189,31 @@ class FlavorAssigner:
         self,
         pod_sets: _PodSetGroup,
         groups: tuple[int, ...],
-        beside: tuple[str, ...],
+        chosen: tuple[str, ...],
         start: ResumePoints,
     ) -> Combination:
-        """Flavors for these groups that agree with each other, and with those in `beside`."""
+        """Find flavors for these resource groups that agree with each other and with `chosen`."""
         flavors = list(self.queue.spec.resource_groups[groups[0]].flavors)
-        mark = pod_sets.members[0], groups[0]
-        best, first = Combination(), start.get(mark, 0)
+        point = pod_sets.members[0], groups[0]
+        best, first = Combination(), start.get(point, 0)
         for index in range(first, len(flavors)):
-            candidate = self._try_flavor(pod_sets, groups[0], flavors[index], beside)
+            candidate = self._try_flavor(pod_sets, groups[0], flavors[index], chosen)
             if candidate is None:
                 continue
             rest = Combination()
             if later := groups[1:]:
-                # Bookmarks run like an odometer: with a new flavor here, later groups start over.
+                # With a new flavor for this group, the later groups start from their first again.
                 resumed = start if index == first else EMPTY
-                rest = self._completion(pod_sets, later, (*beside, candidate.flavor), resumed)
+                rest = self._completion(pod_sets, later, (*chosen, candidate.flavor), resumed)
                 if not rest.flavors:
                     continue
             candidates = candidate, *rest.flavors
             if all(self._is_good_enough(each.worst) for each in candidates):
                 if rest.resume_at:
-                    return Combination(candidates, {mark: index, **rest.resume_at})
+                    return Combination(candidates, {point: index, **rest.resume_at})
                 resumes = self.objects.settings.enabled("FlavorFungibility")
                 more = resumes and index + 1 < len(flavors)
-                return Combination(candidates, {mark: index + 1} if more else EMPTY)
+                return Combination(candidates, {point: index + 1} if more else EMPTY)
             if self._scores(candidates) > self._scores(best.flavors):
                 best = Combination(candidates)
         return best
@@ -208,28 +222,32 @@ class FlavorAssigner:
         self,
         pod_sets: _PodSetGroup,
         groups: tuple[int, ...],
-        beside: tuple[str, ...],
+        chosen: tuple[str, ...],
         start: ResumePoints,
     ) -> Combination:
-        """Only disputed labels bind later groups, so most flavors share one search of those."""
-        labels = (pair for f in beside for pair in self.objects.flavors[f].node_labels.items())
+        """Return `_best` for the later groups, from memory if it can.
+
+        Only the conflicting labels of the chosen flavors matter, so most of them share one search.
+        """
+        labels = (pair for f in chosen for pair in self.objects.flavors[f].node_labels.items())
         key = (
             groups,
             frozenset(pair for pair in labels if pair[0] in pod_sets.conflicting_labels),
             bool(start),
         )
         if key not in pod_sets.completions:
-            pod_sets.completions[key] = self._best(pod_sets, groups, beside, start)
+            pod_sets.completions[key] = self._best(pod_sets, groups, chosen, start)
         return pod_sets.completions[key]
 
     def _try_flavor(
-        self, pod_sets: _PodSetGroup, group: int, flavor: str, beside: tuple[str, ...]
+        self, pod_sets: _PodSetGroup, group: int, flavor: str, chosen: tuple[str, ...]
     ) -> GroupFlavor | None:
+        """Return how the pod sets fit in a flavor beside those `chosen`, or None if they cannot."""
         if flavor in self.excluded or not self._may_use(
             pod_sets.members, pod_sets.wanted[group], flavor
         ):
             return None
-        for other in beside:
+        for other in chosen:
             if obstacle := label_conflict(
                 self.objects.flavors[flavor], self.objects.flavors[other]
             ):
@@ -241,8 +259,9 @@ class FlavorAssigner:
         return pod_sets.tested[group, flavor]
 
     def _test_flavor(self, pod_sets: _PodSetGroup, group: int, flavor: str) -> GroupFlavor | None:
-        if mismatch_found := self._mismatch(pod_sets.members, group, flavor):
-            pod_sets.obstacles.append(mismatch_found)
+        """Test a flavor's taints, labels, topology and quota, and note each obstacle."""
+        if obstacle := self._mismatch(pod_sets.members, group, flavor):
+            pod_sets.obstacles.append(obstacle)
             return None
         wanted = pod_sets.wanted[group]
         requested = {name: n + pod_sets.taken.get((flavor, name), 0) for name, n in wanted.items()}
@@ -255,52 +274,62 @@ class FlavorAssigner:
         return None if worst.mode is FitMode.NO_FIT else GroupFlavor(group, flavor, fits, worst)
 
     def _may_use(self, members: list[int], resources: Collection[str], flavor: str) -> bool:
-        pins = (self.requests[index].flavors for index in members)
-        return all(pin.get(name, flavor) == flavor for pin in pins if pin for name in resources)
+        """Say whether a flavor is allowed. A scale-up must stay on the flavors that it has."""
+        fixed = filter(None, (self.requests[index].flavors for index in members))
+        return all(each.get(name, flavor) == flavor for each in fixed for name in resources)
 
     def _mismatch(self, members: list[int], group: int, name: str) -> Obstacle | None:
+        """Return why some pod set may not run on a flavor's nodes, whatever quota there is."""
         queue, flavor = self.queue, self.objects.flavors[name]
         covered = queue.spec.resource_groups[group].resources
+        # A queue that has only flavors with a topology places all pods, even those that do not ask.
         implied = bool(queue.topology_flavors) and queue.topology_flavors >= {*queue.spec.flavors}
         for request in (self.requests[index] for index in members):
             mismatch = self.objects.nodes.flavor_mismatch(
                 request.pod_set, request.demand, flavor, covered, implied
             )
             if mismatch:
-                mismatch_found: Obstacle | None = Obstacle(Cause.TOPOLOGY_MISMATCH, detail=mismatch)
+                obstacle: Obstacle | None = Obstacle(Cause.TOPOLOGY_MISMATCH, detail=mismatch)
             else:
-                mismatch_found = flavor_mismatch(flavor, request.pod_set.spec)
-            if mismatch_found:
-                return mismatch_found._replace(pod_set=request.pod_set.name, flavor=name)
+                obstacle = flavor_mismatch(flavor, request.pod_set.spec)
+            if obstacle:
+                return obstacle._replace(pod_set=request.pod_set.name, flavor=name)
         return None
 
     def _shortage(self, pod_sets: _PodSetGroup, fr: FlavorResource, requested: int) -> Obstacle:
-        ceiling, pod_set = (
-            self.queue.potential_available(fr),
-            self.requests[pod_sets.members[0]].pod_set.name,
-        )
+        ceiling = self.queue.potential_available(fr)
         if requested > ceiling:
             cause, available = Cause.TOO_BIG, ceiling
         else:
             cause, available = Cause.QUOTA, self.queue.available(fr)
-        earlier = pod_sets.taken.get(fr, 0)
-        return Obstacle(cause, "", "", pod_set, *fr, requested, available, earlier=earlier)
+        flavor, resource = fr
+        return Obstacle(
+            cause,
+            pod_set=self.requests[pod_sets.members[0]].pod_set.name,
+            flavor=flavor,
+            resource=resource,
+            requested=requested,
+            available=available,
+            earlier=pod_sets.taken.get(fr, 0),
+        )
 
     def _scores(self, candidates: Sequence[GroupFlavor]) -> list[tuple[int, ...]]:
-        """The worst comes first, and so decides first."""
+        """Return a key that is greater for a better combination. Its worst flavor decides."""
         return sorted(self._score(candidate.worst) for candidate in candidates)
 
     def _score(self, fit: FlavorFit) -> tuple[int, ...]:
+        """Return a key by which the fit that the ClusterQueue prefers is greater."""
         if fit.mode is FitMode.NO_FIT:
             return (0,)
         if not self.objects.settings.enabled("FlavorFungibility"):
             return 1, fit.mode
-        viable = 1 + (fit.mode is not FitMode.NO_VICTIMS)
+        viable = 1 if fit.mode is FitMode.NO_VICTIMS else 2
         if self.queue.spec.flavor_preference == "PreemptionOverBorrowing":
             return viable, -fit.borrow_height, fit.mode
         return viable, fit.mode, -fit.borrow_height
 
     def _is_good_enough(self, fit: FlavorFit) -> bool:
+        """Say whether the queue's `flavorFungibility` ends the search at this fit."""
         spec = self.queue.spec
         if not self.objects.settings.enabled("FlavorFungibility"):
             return fit.mode is FitMode.FIT
@@ -312,6 +341,7 @@ class FlavorAssigner:
 
 
 def _take(candidate: GroupFlavor, pod_sets: _PodSetGroup, assignment: FlavorAssignment) -> None:
+    """Add one resource group's flavor to the assignment."""
     wanted = pod_sets.wanted[candidate.group]
     add_amounts(assignment.usage, {(candidate.flavor, name): wanted[name] for name in wanted})
     assignment.may_seek_victims |= candidate.worst.mode is not FitMode.FIT

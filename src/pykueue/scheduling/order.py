@@ -1,41 +1,61 @@
-"""The order in which the heads of one cycle are served."""
+"""The order in which the nominations of one cycle are processed.
+
+Without fair sharing it is a plain sort: those that borrow from the fewest levels of cohorts first,
+then by priority, then by age.
+
+With fair sharing it is a tournament, as in Kueue. Each cohort compares its children by the share
+that each would have with its next nomination admitted, and passes on that of the lowest. For
+example, cohort `lab` has the children `research` and `serving`, and `research` has the queues
+`speech` and `vision`. The heads of `speech` and `vision` compete by the shares of those queues. The
+winner then competes with the head of `serving`, by the shares of `research` and `serving`.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from heapq import merge
 from operator import itemgetter
+from typing import TypeAlias
 
 from pykueue.api.settings import Settings
-from pykueue.scheduling.cache.pending import EquivalenceClass, QueueRank
+from pykueue.scheduling.cache.pending import QueueRank
 from pykueue.scheduling.cache.quota import QuotaNode, Share
-from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
+from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, WorkloadInfo
 from pykueue.scheduling.evaluator import Evaluation, Evaluator
 from pykueue.scheduling.trial import Trial
+
+_QueueOrder: TypeAlias = tuple[int, float, str]
 
 
 @dataclass(slots=True, eq=False)
 class Nomination:
+    """A head that has been evaluated, and goes on to be processed."""
+
     info: WorkloadInfo
     equivalence_class: EquivalenceClass
-    rank: QueueRank
+    rank: QueueRank[WorkloadInfo]
     queue: ClusterQueueState
     evaluator: Evaluator
     evaluation: Evaluation
-    served_after: list["Nomination"] = field(
-        default_factory=list
-    )  # go first, whatever the order says
-    yields: bool = False  # to Workloads of its own queue that outrank it and are yet to be judged
+    # The nominations that are processed before this one, whatever the order says.
+    processed_after: list["Nomination"] = field(default_factory=list)
+    # True for a preemptor that only earmarks its room in this cycle, because its queue may have
+    # Workloads of a higher priority that are yet to be evaluated.
+    yields: bool = False
 
 
 def in_order(nominations: Iterable[Nomination], settings: Settings) -> Iterator[Nomination]:
-    """Under fair sharing, each is chosen only once those before it have been served."""
+    """Yield the nominations in order.
+
+    Process each before taking the next, since under fair sharing that changes the order of the
+    rest.
+    """
     if not settings.fair_sharing:
-        return iter(
-            sorted(
-                nominations,
-                key=lambda c: (c.evaluation.assignment.borrow_height, _queue_order(c, settings)),
-            )
-        )
+
+        def key(nomination: Nomination) -> tuple[int, _QueueOrder]:
+            height = nomination.evaluation.assignment.borrow_height
+            return height, _queue_order(nomination, settings)
+
+        return iter(sorted(nominations, key=key))
     of_queue: dict[QuotaNode, list[Nomination]] = {}
     below: dict[QuotaNode | None, dict[QuotaNode, None]] = {}
     for nomination in nominations:
@@ -45,34 +65,40 @@ def in_order(nominations: Iterable[Nomination], settings: Settings) -> Iterator[
     return _Tournament(of_queue, below, settings).winners(None)
 
 
-def _queue_order(nomination: Nomination, settings: Settings) -> tuple[int, float, str]:
-    urgency, since, uid, _ = nomination.rank
-    return urgency if settings.enabled("PrioritySortingWithinCohort") else 0, since, uid
+def _queue_order(nomination: Nomination, settings: Settings) -> _QueueOrder:
+    rank = nomination.rank
+    by_priority = settings.enabled("PrioritySortingWithinCohort")
+    return rank.negated_priority if by_priority else 0, rank.queued_at, rank.uid
 
 
 @dataclass(slots=True)
 class _Tournament:
-    """Each cohort sends up the head of whichever child would have the lowest share with it."""
+    """The order under fair sharing. `below` has the children of each node that lead to a
+    nomination.
+    """
 
     of_queue: Mapping[QuotaNode, list[Nomination]]
     below: Mapping[QuotaNode | None, Iterable[QuotaNode]]
     settings: Settings
 
     def winners(self, node: QuotaNode | None) -> Iterator[Nomination]:
+        """Yield the nominations under a node, in order. The node None stands above all roots."""
         if node and node in self.of_queue:
             return iter(self.of_queue[node])
-        # A child's share moves only when one of its own is served, and that is when merge asks.
+        # `merge` scores a child's next nomination only after the previous one has been processed,
+        # which is also the only time that the child's share changes.
         streams = map(self._scored, self.below.get(node, ()))
         return map(itemgetter(1), merge(*streams, key=itemgetter(0)))
 
     def _scored(
         self, child: QuotaNode
-    ) -> Iterator[tuple[tuple[bool, Share, tuple[int, float, str]], Nomination]]:
-        favours_owners = self.settings.enabled("FairSharingPrioritizeNonBorrowing")
+    ) -> Iterator[tuple[tuple[bool, Share, _QueueOrder], Nomination]]:
+        """Yield a child's nominations, each with the key by which the child's parent orders it."""
+        nominal_first = self.settings.enabled("FairSharingPrioritizeNonBorrowing")
         for nomination in self.winners(child):
             usage = nomination.evaluation.assignment.usage
             with Trial() as trial:
                 trial.apply(nomination.queue.charge, usage)
-                borrows = favours_owners and child.parent is not None and child.borrows_any(usage)
+                borrows = nominal_first and child.parent is not None and child.borrows_any(usage)
                 share = child.share()
             yield (borrows, share, _queue_order(nomination, self.settings)), nomination

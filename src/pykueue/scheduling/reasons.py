@@ -1,6 +1,6 @@
-"""Why a Workload waits, as data, and the condition message that is written from it."""
+"""Why a Workload is pending, as data, and the condition message that is written from that."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from enum import StrEnum
 from itertools import groupby
 from typing import NamedTuple
@@ -17,7 +17,11 @@ MAX_OBSTACLES_SHOWN = 8
 
 
 class Cause(StrEnum):
-    """Each value is its message. See `fragments.say_the_same` for figures that move with usage."""
+    """The kinds of obstacle. Each value is a message, with fields of `Obstacle` in braces.
+
+    A message that changes only in its figures is not written again. See
+    `kueue_messages.differ_only_in_figures`.
+    """
 
     NO_LOCAL_QUEUE = kueue_messages.NO_LOCAL_QUEUE
     LOCAL_QUEUE_STOPPED = kueue_messages.INACTIVE_LOCAL_QUEUE + ": it is stopped by its stopPolicy"
@@ -54,17 +58,28 @@ _INADMISSIBLE = (
 
 
 class Obstacle(NamedTuple):
+    """One reason why a Workload cannot start. `str` gives its message."""
+
     cause: Cause
-    subject: str = ""  # the queue, taint or other flavor that it is about, or how many victims
+    # The queue, taint or other flavor that it is about, or the number of victims.
+    subject: str = ""
     detail: str = ""
     pod_set: str = ""
     flavor: str = ""
     resource: str = ""
-    requested: int = 0  # with what earlier pod sets take of the same flavor
+    # The request, including `earlier`, which is what earlier pod sets take of the same flavor.
+    requested: int = 0
     available: int = 0
-    limit: Limit | None = None  # only in an Explanation
+    earlier: int = 0
+    # The setting that causes a shortage. It is filled in only for an Explanation.
+    limit: Limit | None = None
     placement_failure: PlacementFailure | None = None
-    earlier: int = 0  # the part of `asked` that earlier pod sets take
+
+    @property
+    def identity(self) -> Hashable:
+        """A key that is equal when two scans of the flavors have met the same obstacle."""
+        where = self.pod_set, self.flavor, self.resource
+        return self.cause, self.subject, self.detail, where, self.requested
 
     def __str__(self) -> str:
         amounts = {
@@ -79,18 +94,21 @@ class Obstacle(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    """How a waiting Workload stands now. With no obstacles, it is about to be admitted."""
+    """How a pending Workload stands now. If it has no obstacles, it is about to be admitted."""
 
     cluster_queue: str | None
     obstacles: tuple[Obstacle, ...]
-    could_ever_fit: bool  # as queues and nodes are configured, if nothing else ran
-    requests: tuple[PodSetRequest, ...] = ()  # none if its queues keep it from being judged
-    victims: tuple[Workload, ...] = ()  # those that it has preempted, or would
-    ahead: tuple[Workload, ...] = ()  # those that it must let go first
+    could_ever_fit: bool  # It would fit if nothing else ran.
+    requests: tuple[PodSetRequest, ...] = ()  # Empty if its queues are missing or inactive.
+    victims: tuple[Workload, ...] = ()  # Those that it has preempted, or would preempt.
+    ahead: tuple[Workload, ...] = ()  # Those that must start, or be ready, before it.
 
 
 def pending_reason_for(obstacles: Sequence[Obstacle]) -> PendingReason:
-    """The obstacles of each pod set come first, and then those of the whole Workload."""
+    """Write the reason and message of a QuotaReserved condition that is False.
+
+    The obstacles of each pod set come first, and then those of the whole Workload.
+    """
     of_pod_sets = [each for each in obstacles if each.pod_set]
     shown, parts = of_pod_sets[:MAX_OBSTACLES_SHOWN], []
     for pod_set, own in groupby(shown, key=lambda each: each.pod_set):

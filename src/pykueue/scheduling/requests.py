@@ -1,4 +1,4 @@
-"""What a Workload asks for, and where that puts it in its queue."""
+"""What a pending Workload requests, and the time that gives it its place in the queue."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
@@ -14,41 +14,45 @@ _NODE_CHOICE = ("nodeSelector", "affinity", "tolerations")
 
 
 class PodSetRequest(NamedTuple):
-    """The pods of one set that want quota."""
+    """The pods of one pod set that need quota. `demand` is what one of them requests."""
 
     pod_set: PodSet
     demand: EffectiveRequests
     pods: int
-    min_pods: int  # below `pods` only under partial admission
-    flavors: Mapping[str, str] = EMPTY  # by resource: those that it may not change
+    min_pods: int  # Less than `pods` only under partial admission.
+    flavors: Mapping[str, str] = EMPTY  # The flavors that a scale-up must keep, by resource.
 
 
 def admission_requests(
     workload: Workload, demand: Sequence[EffectiveRequests], settings: Settings
 ) -> tuple[PodSetRequest, ...]:
+    """Return the requests of a Workload that has no quota, less its reclaimable pods."""
     requests = []
     for pod_set, each in zip(workload.pod_sets, demand, strict=True):
-        fewest = pods = workload.count_after_reclaim(pod_set)
+        min_pods = pods = workload.count_after_reclaim(pod_set)
         if pod_set.min_count is not None and settings.enabled("PartialAdmission"):
-            fewest = min(pods, pod_set.min_count)
-        requests.append(PodSetRequest(pod_set, each, pods, fewest))
+            min_pods = min(pods, pod_set.min_count)
+        requests.append(PodSetRequest(pod_set, each, pods, min_pods))
     return tuple(requests)
 
 
-def growth_requests(
+def scale_up_requests(
     workload: Workload, demand: Sequence[EffectiveRequests]
 ) -> tuple[PodSetRequest, ...]:
-    """The pods that a running Workload wants to add, on the flavors that it has."""
+    """Return the pods that a running Workload wants to add, on the flavors that it has."""
     requests = []
     for pod_set, each in zip(workload.pod_sets, demand, strict=True):
-        held = workload.admission.assignment(pod_set.name) if workload.admission else None
-        if held and (more := workload.scale_up_counts.get(pod_set.name)):
-            requests.append(PodSetRequest(pod_set, each, more, more, held.flavors))
+        current = workload.admission.assignment(pod_set.name) if workload.admission else None
+        if current and (more := workload.scale_up_counts.get(pod_set.name)):
+            requests.append(PodSetRequest(pod_set, each, more, more, current.flavors))
     return tuple(requests)
 
 
 def equivalence_key(requests: Sequence[PodSetRequest]) -> Hashable:
-    """Equal for requests that would be judged alike, whatever their images or labels."""
+    """Return a key that is equal for requests that would be evaluated alike.
+
+    Images, commands and labels make no difference to it.
+    """
     return orjson.dumps([_evaluated_parts(request) for request in requests], default=dict)
 
 
@@ -56,19 +60,22 @@ def _evaluated_parts(request: PodSetRequest) -> object:
     pod_set, demand = request.pod_set, request.demand
     # Amounts go in as text, because they may be too large for 64 bits.
     amounts = repr((demand.quota, demand.node))
-    assignment = demand.fault or [pod_set.spec.get(field) for field in _NODE_CHOICE]
+    node_choice = demand.fault or [pod_set.spec.get(field) for field in _NODE_CHOICE]
     return (
         pod_set.name,
         request.pods,
         request.min_pods,
         amounts,
-        assignment,
+        node_choice,
         pod_set.topology_request,
     )
 
 
 def queued_at(workload: Workload, settings: Settings) -> float:
-    """The time that orders Workloads of equal priority. Some evictions send one to the back."""
+    """Return the time that orders Workloads of equal priority.
+
+    It is the creation time, except after the evictions that send a Workload to the back.
+    """
     if workload.is_true(EVICTED):
         evicted = workload.conditions[EVICTED]
         by_eviction = settings.pods_ready is None or settings.pods_ready.requeue_by == "Eviction"
@@ -78,5 +85,5 @@ def queued_at(workload: Workload, settings: Settings) -> float:
     if workload.is_true(PREEMPTED) and not settings.enabled("PrioritySortingWithinCohort"):
         preempted = workload.conditions[PREEMPTED]
         if preempted.reason == "InCohortReclaimWhileBorrowing":
-            return preempted.changed_at + 0.001  # behind a preemptor of the same second
+            return preempted.changed_at + 0.001  # This is behind a preemptor of the same second.
     return workload.meta.created_at

@@ -1,7 +1,17 @@
-"""The scheduler as the engine sees it: fed every change, in any order, and asked for decisions.
+"""The scheduler's interface: it is told of every change, in any order, and asked for decisions.
 
-A decision counts from the moment it is made until `settled` is called for its Workload. From then
-on only the latest record counts, so a decision that was never written is simply made again.
+    scheduler.observe(kind, old, new)           # a queue, flavor, node or pod has changed
+    scheduler.put_workload(workload, demand)    # a Workload has changed
+    while scheduler.has_work(now):
+        for decision in scheduler.cycle(now):   # each is assumed, and so counts already
+            ...                                 # write it, and pass on the Workload's new record
+            scheduler.confirm(uid)              # once the outcome of the write is known
+
+The caller need not wait for a write before the next cycle. After `confirm` only the Workload's
+record counts, so a decision that was never stored is simply made again. `cache/workloads.py` has
+the details.
+
+The other methods only read. They give pending reasons, explanations and the figures of queues.
 """
 
 from collections.abc import Callable, Container
@@ -20,11 +30,16 @@ from pykueue.core.decisions import Decision, PendingReason, QueueReport
 from pykueue.scheduling.cache import reports
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.pending import PendingFor
 from pykueue.scheduling.cache.queue_manager import QueueManager
 from pykueue.scheduling.cache.quota import QuotaNode, Share
 from pykueue.scheduling.cache.reports import CohortReport
-from pykueue.scheduling.cache.state import Changes, ClusterQueueState, CohortTree, LocalQueueState
+from pykueue.scheduling.cache.state import (
+    Changes,
+    ClusterQueueState,
+    CohortTree,
+    LocalQueueState,
+    PendingFor,
+)
 from pykueue.scheduling.cache.workloads import WorkloadCache
 from pykueue.scheduling.cycle import Cycle
 from pykueue.scheduling.explanation import explain
@@ -37,17 +52,20 @@ QUEUES_PER_CYCLE = 64
 
 
 class Scheduler:
+    """Decides admissions and preemptions. `kinds` are the kinds that `observe` needs."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings, self._fair_sharing = settings, bool(settings.fair_sharing)
         self.reset()
 
     def reset(self) -> None:
-        """Forget everything, to be fed from the start."""
+        """Forget every object and decision. The caller then passes them all in again."""
         settings = self._settings
         self._objects, self._queues = ClusterObjects(settings), QueueManager()
         self._hierarchy = Hierarchy(self._objects, self._queues)
         self._cache = WorkloadCache(self._objects, self._hierarchy, self._queues)
-        self._entangled: dict[CohortTree, None] = {}
+        # The trees that the last cycle asked to have in the next.
+        self._competing_for_nodes: dict[CohortTree, None] = {}
         self._next_sample = 0.0 if self._hierarchy.usage_settings else None
         self._observers: dict[AnyKind, Callable[[Any, Any], None]] = {
             kinds.CLUSTER_QUEUE: self._observe_cluster_queue,
@@ -63,37 +81,46 @@ class Scheduler:
         self.kinds = tuple(dict.fromkeys([*self._observers, *self._objects.nodes.kinds]))
 
     def observe(self, kind: AnyKind, old: Any, new: Any) -> None:
-        """`old` and `new` are records of that kind, or None where the object is absent."""
+        """Take in a change to any object but a Workload.
+
+        `old` and `new` are records of that kind, or None where the object is absent.
+        """
         if kind in self._node_kinds:
             self._objects.nodes.observe(kind, old, new)
         if kind in self._observers and (old or new):
             self._observers[kind](old, new)
 
     def hide_nodes(self, hosts: Container[str]) -> None:
-        """Until the next `reset`, the absence of these hostnames is no failure of their nodes."""
+        """Until the next `reset`, do not take the absence of these hostnames for node failures."""
         self._objects.nodes.set_hidden_hosts(hosts)
 
     def pause_second_pass(self) -> None:
-        """Until the next `reset`, no Workload that holds quota gets other or further nodes."""
+        """Until the next `reset`, give no other nodes to a Workload that has quota reserved."""
         self._objects.nodes.pause_second_pass()
 
     def put_workload(
         self, workload: Workload, demand: tuple[EffectiveRequests, ...], blocked: bool = False
     ) -> None:
+        """Take in a Workload, with what one pod of each pod set requests.
+
+        A `blocked` Workload is charged as usual, but is not evaluated.
+        """
         self._cache.put(workload, demand, blocked)
 
     def remove_workload(self, uid: str) -> None:
         self._cache.remove(uid)
 
     def assume_again(self, decision: Decision, decided_at: float) -> None:
-        """Count a decision that was made before a `reset`."""
+        """Assume a decision that was made before a `reset`, and is still unconfirmed."""
         if decision.workload.meta.uid in self._cache.infos:
             self._cache.assume(decision, decided_at)
 
     def confirm(self, uid: str) -> None:
+        """Stop assuming a Workload's decision. Pass in its latest record first."""
         self._cache.confirm(uid)
 
     def has_work(self, now: float) -> bool:
+        """Say whether `cycle` has anything to do."""
         self._hierarchy.refresh()
         return (
             bool(self._queues.due or self._cache.due_evictions)
@@ -102,9 +129,15 @@ class Scheduler:
         )
 
     def next_wake(self) -> float | None:
+        """Return the time at which there will be work even if nothing changes."""
         return earliest(self._next_sample, self._objects.nodes.next_wake())
 
     def cycle(self, now: float) -> list[Decision]:
+        """Run one scheduling cycle, and return its decisions, which are already assumed.
+
+        Deferred evictions come first. Then comes the second pass, since Workloads that have quota
+        get nodes before those that are pending.
+        """
         self._hierarchy.refresh()
         if self._sample_is_due(now):
             self._sample_usage(now)
@@ -118,11 +151,12 @@ class Scheduler:
                     self._queues.mark_due(queue.tree, released=True)
         cycle, trees = Cycle(self._objects, self._cache, self._queues, now), self._next_trees()
         decisions = cycle.run(trees)
-        self._entangled = cycle.node_rivals if trees else self._entangled
+        if trees:
+            self._competing_for_nodes = cycle.trees_competing_for_nodes
         return [*overdue, *second_pass, *decisions]
 
     def pending_reason(self, uid: str) -> PendingReason | None:
-        """Why a queued Workload has no quota, or None if it has not been judged."""
+        """Return why a queued Workload has no quota, or None if it has not been evaluated."""
         self._hierarchy.refresh()
         info = self._cache.infos.get(uid)
         if (
@@ -141,7 +175,7 @@ class Scheduler:
         )
 
     def explain(self, uid: str) -> Explanation | None:
-        """The same as data, also for one that waits to grow. None if it waits for nothing."""
+        """Evaluate a queued Workload or a scale-up afresh. Return None for any other Workload."""
         self._hierarchy.refresh()
         info = self._cache.infos.get(uid)
         if (
@@ -154,7 +188,7 @@ class Scheduler:
         return explain(self._objects, info, info.equivalence_class, unready)
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
-        """Why a Workload that got its quota ahead of its nodes cannot be placed now."""
+        """Return why a Workload that got its quota before its nodes cannot be placed now."""
         info = self._cache.infos.get(uid)
         admission = info.workload.admission if info else None
         if info is None or admission is None or not admission.awaits_topology:
@@ -163,7 +197,7 @@ class Scheduler:
         return placed if isinstance(placed, PlacementFailure) else None
 
     def what_if(self, uid: str) -> WhatIf | None:
-        """For further questions about a Workload that waits in a ClusterQueue."""
+        """Return a way to ask more about a Workload that is pending in a ClusterQueue."""
         self._hierarchy.refresh()
         info = self._cache.infos.get(uid)
         if (
@@ -181,10 +215,11 @@ class Scheduler:
         )
 
     def local_queue_obstacle(self, local_queue: Key) -> Obstacle | None:
-        """What keeps everything in a LocalQueue from being judged."""
+        """Return what keeps all Workloads of a LocalQueue from being evaluated, if anything."""
         return self._local_queue(local_queue).obstacle
 
     def take_changes(self) -> Changes:
+        """Return what may have a new pending reason or report since the last call."""
         self._hierarchy.refresh()
         changes, self._queues.changes = self._queues.changes, Changes()
         return changes
@@ -201,13 +236,13 @@ class Scheduler:
         return reports.cohort_report(cohort, self._fair_sharing)
 
     def quota_nodes(self) -> list[QuotaNode]:
-        """Every cohort and ClusterQueue, to be read only."""
+        """Return every cohort and ClusterQueue. The caller must not change them."""
         self._hierarchy.refresh()
         queues = (queue for queue in self._hierarchy.queues.values() if queue.record)
         return [*self._hierarchy.cohorts.values(), *queues]
 
     def quota_of(self, cluster_queue: str) -> QuotaNode | None:
-        """To be read only."""
+        """Return a ClusterQueue's quota and usage. The caller must not change them."""
         queue = self._queue(cluster_queue)
         return queue if queue.record else None
 
@@ -216,23 +251,26 @@ class Scheduler:
         return sorted(self._hierarchy.cohorts)
 
     def exact_share(self, name: str, cohort: bool = False) -> float:
-        """The weighted share of a ClusterQueue or a cohort before rounding."""
+        """Return the weighted share of a ClusterQueue or a cohort, before rounding."""
         self._hierarchy.refresh()
         node = self._hierarchy.cohorts.get(name) if cohort else self._hierarchy.queues.get(name)
         share = node.share() if node else Share()
         return inf if share.zero_weight else share.value
 
     def skipped_preemptions(self, cluster_queue: str) -> int:
-        """Its preemptors that lost their room to another in its last cycle."""
+        """Return how many of a ClusterQueue's preemptors were skipped in its last cycle."""
         return self._queue(cluster_queue).skipped_preemptions
 
     def past_usage(self, local_queue: Key) -> float:
-        """The figure by which admission fair sharing orders LocalQueues."""
+        """Return the figure by which admission fair sharing orders LocalQueues."""
         return self._local_queue(local_queue).past_usage
 
     def pending(self, cluster_queue: str) -> list[Workload]:
+        """Return a ClusterQueue's pending Workloads in queue order."""
         queue = self._queue(cluster_queue)
-        infos = chain.from_iterable(eq_class for eq_class in queue.classes() if not eq_class.grows)
+        infos = chain.from_iterable(
+            eq_class for eq_class in queue.classes() if not eq_class.scales_up
+        )
         return [info.workload for info in sorted(infos, key=queue.sort_key)]
 
     def _queue(self, name: str) -> ClusterQueueState:
@@ -246,7 +284,11 @@ class Scheduler:
         )
 
     def _next_trees(self) -> list[CohortTree]:
-        """Trees that compete, for nodes or for the one admission allowed, share a cycle."""
+        """Choose the trees for a cycle, beginning with the one that has been due longest.
+
+        Trees that compete must share a cycle, whether for nodes or for the one admission that
+        `blockAdmission` allows.
+        """
         trees: dict[CohortTree, None] = {}
         room = QUEUES_PER_CYCLE
         for tree in self._queues.due:
@@ -254,12 +296,13 @@ class Scheduler:
                 break
             trees[tree] = None
             room -= len(tree.pending_queues)
+        # Separate trees may use the same nodes.
         if any(queue.topology_flavors for tree in trees for queue in tree.pending_queues):
             due = self._queues.due
             trees |= {
                 queue.tree: None for queue in self._hierarchy.topology_queues if queue.tree in due
             }
-        return list(trees | self._entangled) if trees else []
+        return list(trees | self._competing_for_nodes) if trees else []
 
     def _sample_is_due(self, now: float) -> bool:
         return self._next_sample is not None and now >= self._next_sample
@@ -313,6 +356,7 @@ class Scheduler:
 
 
 def _store(records: dict[str, Any], old: Any, new: Any) -> str:
+    """File a record under its name, or remove it, and return the name."""
     name: str = (new or old).meta.name
     if new:
         records[name] = new
@@ -322,4 +366,5 @@ def _store(records: dict[str, Any], old: Any, new: Any) -> str:
 
 
 def _differ(old: Any, new: Any, *fields: str) -> bool:
+    """Say whether an object has come or gone, or one of these fields has changed."""
     return not (old and new) or any(getattr(old, name) != getattr(new, name) for name in fields)

@@ -1,14 +1,19 @@
-"""Questions about one waiting Workload. The judge answers them, and nothing is changed."""
+"""Questions about one pending Workload, for `pykueue why`. None of them changes the totals."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Workload
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.pending import EquivalenceClass, PendingFor
-from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, WorkloadInfo
+from pykueue.scheduling.cache.state import (
+    ClusterQueueState,
+    EquivalenceClass,
+    PendingFor,
+    Reservation,
+    WorkloadInfo,
+)
 from pykueue.scheduling.evaluator import Evaluation, EvaluationMode, Evaluator
 from pykueue.scheduling.explanation import blocking_head
 from pykueue.scheduling.preemption.search import remove
@@ -18,14 +23,16 @@ from pykueue.scheduling.trial import Trial
 
 
 class QuotaUser(NamedTuple):
+    """A Workload that has reserved some of the quota that another lacks."""
+
     workload: Workload
     cluster_queue: str
     amount: int
-    borrows: bool  # its queue does
+    borrows: bool  # Its ClusterQueue is over its nominal quota.
 
 
 class WhatIf:
-    """Good until the scheduler is next told of a change."""
+    """Answers questions about one Workload, until the scheduler is next told of a change."""
 
     def __init__(
         self,
@@ -39,17 +46,18 @@ class WhatIf:
         self._info, self._class, self._queue = info, eq_class, queue
 
     def position(self) -> tuple[int, int]:
-        """Its place in its ClusterQueue, from 1, and how many are pending there."""
+        """Return the Workload's position in its ClusterQueue, from 1, and how many are pending."""
         score, rank = self._queue.sort_key(self._info)
         assert rank
         ahead = 0
         for eq_class in self._queue.classes():
             theirs, _ = self._queue.sort_key(eq_class.first)
-            if theirs <= score and not eq_class.grows:
+            if theirs <= score and not eq_class.scales_up:
                 ahead += len(eq_class.ranks) if theirs < score else eq_class.ranks.bisect_left(rank)
         return ahead + 1, self._queue.totals.pending
 
     def blocks_queue(self) -> bool:
+        """Say whether the Workload is the head of a StrictFIFO queue, and others wait behind it."""
         queue = self._queue
         has_followers = queue.spec.strict_fifo and queue.totals.pending > 1
         return has_followers and blocking_head(self._objects, queue) is self._info
@@ -58,25 +66,36 @@ class WhatIf:
         return self._info.preemption is not None
 
     def quota_users(self, shortage: Obstacle) -> list[QuotaUser]:
-        """Who holds the quota under the limit that binds: borrowers first, then the largest."""
+        """Return who uses the quota under the limit that causes a shortage.
+
+        Those whose queue borrows come first, and then the largest.
+        """
         fr, limit = (shortage.flavor, shortage.resource), shortage.limit
-        path = list(self._queue.path())
-        bound = (node for node in path if limit and (node.kind, node.name) == limit[1:3])
+        limiting = self._queue.root()
+        for node in self._queue.path():
+            if limit and (node.kind, node.name) == (limit.kind, limit.name):
+                limiting = node
+                break
         found = [
             QuotaUser(each.info.workload, queue.name, each.usage[fr], queue.borrows(fr))
-            for queue in next(bound, path[-1]).subtree()
+            for queue in limiting.subtree()
             if isinstance(queue, ClusterQueueState)
-            for *_, each in queue.reservations
+            for each in _reservations(queue)
             if fr in each.usage
         ]
         return sorted(found, key=lambda u: (not u.borrows, -u.amount, u.workload.meta.key))
 
     def room_at(self, ends_at: Callable[[Workload], float | None]) -> float | None:
-        """When it would fit if running Workloads ended at those times, and no others."""
-        *_, root = self._queue.path()
+        """Return when the Workload would fit, if the others ended at the times that `ends_at`
+        gives.
+
+        A Workload for which it gives None is taken to run for ever.
+        """
+        root = self._queue.root()
         queues = {node: None for node in root.subtree() if isinstance(node, ClusterQueueState)}
-        queues |= self._hierarchy.topology_queues if self._queue.topology_flavors else {}
-        reservations = (each for queue in queues for *_, each in queue.reservations)
+        if self._queue.topology_flavors:
+            queues |= self._hierarchy.topology_queues  # Other trees may use the same nodes.
+        reservations = (each for queue in queues for each in _reservations(queue))
         ends = ((ends_at(each.info.workload), each) for each in reservations)
         timed = [(end, each) for end, each in ends if end is not None and each.info != self._info]
         timed.sort(key=lambda pair: pair[0])
@@ -90,7 +109,9 @@ class WhatIf:
     def evaluate_changed(
         self, changed: Workload, mode: EvaluationMode = EvaluationMode.NO_PREEMPTION
     ) -> Evaluation | None:
-        """How it would fare with another queue, priority or size, if it could then start."""
+        """Evaluate the Workload with another queue, priority or size. Return None if it cannot
+        start.
+        """
         local_queue = self._hierarchy.find_local_queue(changed.local_queue)
         if local_queue is None or local_queue.obstacle or local_queue.queue is None:
             return None
@@ -115,3 +136,7 @@ class WhatIf:
                 remove(trial, reservation, self._objects.nodes)
             evaluator = Evaluator(self._objects, self._queue, self._class, self._info)
             return evaluator.evaluate(EvaluationMode.NO_PREEMPTION).can_start
+
+
+def _reservations(queue: ClusterQueueState) -> Iterator[Reservation]:
+    return (rank.reservation for rank in queue.reservations)

@@ -6,8 +6,8 @@ import pytest
 
 from tests.scheduling.rig import OWN_LOWER, Rig, group, pods
 
-BACKLOGS = {  # the ClusterQueue, and the memory that the nth waiting Workload asks for
-    "of one shape": ({}, lambda n: 1),
+BACKLOGS = {  # The ClusterQueue, and the memory that the nth pending Workload requests.
+    "of one class": ({}, lambda n: 1),
     "of all different shapes": ({}, lambda n: n + 1),
     "that may preempt": ({"preemption": OWN_LOWER}, lambda n: 1),
     "behind a strict head": ({"queueingStrategy": "StrictFIFO"}, lambda n: n + 1),
@@ -28,7 +28,7 @@ def calls_for_one_finish(spec, memory, waiting, other_queues=0):
     rig.scheduler.take_changes()
     with Profile() as profile:
         rig.finish("first")
-    assert rig.holding() == {"second", "w0"}
+    assert rig.reserving() == {"second", "w0"}
     assert len(rig.scheduler.take_changes().workloads) <= 1
     return sum(entry.callcount for entry in profile.getstats())
 

@@ -68,7 +68,7 @@ def test_the_local_queue_that_used_least_goes_first(scope, weight, winner):
     pass_time(rig)
     assert rig.scheduler.pending("main")[0].meta.name == winner
     rig.finish("much")
-    assert rig.holding() == {"little", winner}
+    assert rig.reserving() == {"little", winner}
 
 
 def test_an_admission_counts_at_once_unless_it_was_never_written():

@@ -1,4 +1,4 @@
-"""Whether a queue can admit, and if not, why."""
+"""The Active condition of a queue: whether it can admit Workloads, and if not, why."""
 
 from collections.abc import Iterator
 
@@ -20,18 +20,20 @@ _LOCAL_REASONS = {
 def cluster_queue_condition(
     record: ClusterQueue | None, objects: ClusterObjects, cohort_problem: ActiveCondition | None
 ) -> ActiveCondition:
-    """`flaw` is what is wrong with the cohorts above it."""
+    """Return a ClusterQueue's condition. `cohort_problem` is what is wrong with its tree."""
     if record is None:
         return MISSING
-    faults = list(_faults(record, objects)) + (
-        [(cohort_problem.reason, cohort_problem.message)] if cohort_problem else []
-    )
+    faults = list(_faults(record, objects))
+    if cohort_problem:
+        faults.append((cohort_problem.reason, cohort_problem.message))
     if not faults:
         return ActiveCondition(True, "Ready", kueue_messages.CAN_ADMIT)
-    return ActiveCondition(False, faults[0][0], "; ".join(message for _, message in faults))
+    first_reason, _ = faults[0]
+    return ActiveCondition(False, first_reason, "; ".join(message for _, message in faults))
 
 
 def _faults(record: ClusterQueue, objects: ClusterObjects) -> Iterator[tuple[str, str]]:
+    """Yield a reason and a message for each thing that makes a ClusterQueue inactive."""
     spec, checks = record.spec, objects.checks
     if record.meta.deleting:
         yield "Terminating", f"the {kueue_messages.TERMINATING}"
@@ -57,6 +59,7 @@ def _it(fragment: str, names: list[str]) -> str:
 def local_queue_obstacle(
     local_queue: LocalQueueState, queue: ClusterQueueState | None
 ) -> Obstacle | None:
+    """Return what keeps every Workload of a LocalQueue from being evaluated, if anything does."""
     if local_queue.record is None or queue is None:
         return Obstacle(Cause.NO_LOCAL_QUEUE, local_queue.key[1])
     if local_queue.record.stop_policy != "None":

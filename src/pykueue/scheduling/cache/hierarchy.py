@@ -1,7 +1,12 @@
-"""Queues and cohorts as their objects describe them.
+"""The LocalQueues, ClusterQueues and cohorts, linked as their objects describe them.
 
-An edit only marks what it touches. The trees that hold a mark are derived afresh, from the quotas
-and from each queue's own usage, before anything next reads them.
+Objects arrive in any order, and may name others that do not exist. So a queue or a cohort has a
+state for as long as it exists or anything refers to it.
+
+An edit of a ClusterQueue or a Cohort only marks it as stale. `refresh`, which every reader calls
+first, derives each tree that has a stale node afresh, from the quotas and from each ClusterQueue's
+own usage. So totals cannot drift through edits, and applying a thousand queues costs one pass. The
+pending Workloads of such a tree are all evaluated again.
 """
 
 from pykueue.api.kinds import CLUSTER_QUEUE, COHORT
@@ -22,6 +27,8 @@ MAX_COHORT_LEVELS = 64
 
 
 class Hierarchy:
+    """Every queue and cohort. A `set_` method takes None for an object that has been deleted."""
+
     def __init__(self, objects: ClusterObjects, queues: QueueManager) -> None:
         self._objects, self._queues = objects, queues
         settings = objects.settings
@@ -29,27 +36,33 @@ class Hierarchy:
         self.usage_settings = settings.admission_fair_sharing if enabled else None
         self.queues: dict[str, ClusterQueueState] = {}
         self.cohorts: dict[str, QuotaNode] = {}
-        self.local_queues: dict[str, dict[str, LocalQueueState]] = {}  # by namespace and name
-        self.topology_queues: dict[
-            ClusterQueueState, None
-        ] = {}  # those with a flavor that has a topology
-        self._declared: set[str] = set()  # cohorts that have an object
+        # The LocalQueues, by namespace and then by name.
+        self.local_queues: dict[str, dict[str, LocalQueueState]] = {}
+        # The ClusterQueues that have a flavor with a topology.
+        self.topology_queues: dict[ClusterQueueState, None] = {}
+        # The cohorts that have a Cohort object. The others exist only while they have children.
+        self._declared: set[str] = set()
         self._stale: dict[QuotaNode, None] = {}
-        self._deriving = QuotaNode("")  # the one to blame for an exception
+        # The node that is being derived, which takes the blame for an exception.
+        self._deriving = QuotaNode("")
 
     def queue(self, name: str) -> ClusterQueueState:
+        """Return a ClusterQueue's state, and make one if there is none."""
         if name not in self.queues:
             self.queues[name] = ClusterQueueState(name)
         return self.queues[name]
 
     def find_local_queue(self, key: Key) -> LocalQueueState | None:
-        return self.local_queues.get(key[0], {}).get(key[1])
+        namespace, name = key
+        return self.local_queues.get(namespace, {}).get(name)
 
     def local_queue(self, key: Key) -> LocalQueueState:
+        """Return a LocalQueue's state, and make one if there is none."""
         found = self.find_local_queue(key)
         if found is None:
-            found = LocalQueueState(key, Obstacle(Cause.NO_LOCAL_QUEUE, key[1]))
-            self.local_queues.setdefault(key[0], {})[key[1]] = found
+            namespace, name = key
+            found = LocalQueueState(key, Obstacle(Cause.NO_LOCAL_QUEUE, name))
+            self.local_queues.setdefault(namespace, {})[name] = found
         return found
 
     def set_cluster_queue(self, name: str, record: ClusterQueue | None) -> None:
@@ -66,7 +79,10 @@ class Hierarchy:
 
     def set_cohort(self, name: str, record: Cohort | None) -> None:
         cohort = self._cohort(name)
-        (self._declared.add if record else self._declared.discard)(name)
+        if record:
+            self._declared.add(name)
+        else:
+            self._declared.discard(name)
         cohort.weight = float(record.weight) if record else 1.0
         cohort.set_quotas(record.resource_groups if record else ())
         self._link(cohort, record.parent if record else None)
@@ -92,12 +108,14 @@ class Hierarchy:
         self.drop_local_queue_if_unused(local_queue)
 
     def reconsider_namespace(self, namespace: str) -> None:
+        """Have a namespace's pending Workloads evaluated again, since its labels have changed."""
         for local_queue in self.local_queues.get(namespace, {}).values():
             if queue := local_queue.queue:
                 self._queues.detach(local_queue)
                 self._queues.attach(local_queue, queue)
 
     def mark_stale(self, queue: ClusterQueueState) -> None:
+        """Have a ClusterQueue's tree derived again, since an object that it names has changed."""
         self._stale[queue] = None
 
     def drop_local_queue_if_unused(self, local_queue: LocalQueueState) -> None:
@@ -116,12 +134,13 @@ class Hierarchy:
             self._queues.changes.cluster_queues.add(queue.name)
 
     def refresh(self) -> None:
+        """Derive every stale tree. Call this before reading any queue or cohort."""
         while self._stale:
             marked = next(iter(self._stale))
             try:
                 self._derive_tree(marked)
             except Exception as error:
-                self._stale[marked] = None  # or the next reader would take the tree for sound
+                self._stale[marked] = None  # The next reader must not trust the tree.
                 kind = CLUSTER_QUEUE if isinstance(self._deriving, ClusterQueueState) else COHORT
                 raise SchedulerFailure(kind, ("", self._deriving.name)) from error
 
@@ -129,11 +148,14 @@ class Hierarchy:
         self._deriving = marked
         top, cycle = _top_of(marked)
         nodes = top.subtree()
-        cohort_problem = _cycle_flaw(cycle) if cycle else _depth_flaw(nodes)
+        cohort_problem = _cycle_problem(cycle) if cycle else _depth_problem(nodes)
         for node in reversed(nodes):
             self._deriving = node
             self._stale.pop(node, None)
-            node.recompute(*((None, ()) if cohort_problem else (node.named_parent, node.children)))
+            if cohort_problem:
+                node.recompute(parent=None, children=())
+            else:
+                node.recompute(node.named_parent, node.children)
         tree = CohortTree()
         for node in nodes:
             self._deriving = node
@@ -147,6 +169,7 @@ class Hierarchy:
     def _derive(
         self, queue: ClusterQueueState, tree: CohortTree, cohort_problem: ActiveCondition | None
     ) -> None:
+        """Put a ClusterQueue into a new tree, and queue its pending Workloads anew."""
         objects, spec = self._objects, queue.spec
         for local_queue in queue.local_queues:
             self._queues.detach(local_queue)
@@ -168,12 +191,11 @@ class Hierarchy:
         self.drop_queue_if_unused(queue)
 
     def _connect(self, local_queue: LocalQueueState, queue: ClusterQueueState | None) -> None:
+        """Put a LocalQueue's Workloads into its ClusterQueue, unless the LocalQueue is stopped."""
         if queue and local_queue.record and local_queue.record.stop_policy == "None":
             self._queues.attach(local_queue, queue)
-        before, local_queue.obstacle = (
-            local_queue.obstacle,
-            local_queue_obstacle(local_queue, queue),
-        )
+        before = local_queue.obstacle
+        local_queue.obstacle = local_queue_obstacle(local_queue, queue)
         self._queues.changes.local_queues.add(local_queue.key)
         if local_queue.obstacle and local_queue.obstacle != before:
             self._queues.report_changed(local_queue.classes.values())
@@ -184,6 +206,7 @@ class Hierarchy:
         return self.cohorts[name]
 
     def _link(self, node: QuotaNode, parent: str | None) -> None:
+        """Give a node another parent, and mark both the old tree and the new as stale."""
         if node.named_parent:
             del node.named_parent.children[node]
             self._stale[node.named_parent] = None
@@ -203,7 +226,10 @@ def _routing(record: LocalQueue) -> object:
 
 
 def _top_of(node: QuotaNode) -> tuple[QuotaNode, list[QuotaNode]]:
-    """The root above a node; or a member of the cycle that is there instead, and that cycle."""
+    """Return the root above a node and an empty list.
+
+    If the parents form a cycle, return one of its members and the whole cycle.
+    """
     climbed: dict[QuotaNode, int] = {}
     while node.named_parent and node not in climbed:
         climbed[node] = len(climbed)
@@ -211,14 +237,14 @@ def _top_of(node: QuotaNode) -> tuple[QuotaNode, list[QuotaNode]]:
     return node, list(climbed)[climbed[node] :] if node in climbed else []
 
 
-def _cycle_flaw(cycle: list[QuotaNode]) -> ActiveCondition:
+def _cycle_problem(cycle: list[QuotaNode]) -> ActiveCondition:
     members = ", ".join(sorted(node.name for node in cycle)[:8])
     message = f"Cohorts {members} form a cycle; change the parentName of one of them"
     return ActiveCondition(False, "CohortCycleDetected", message)
 
 
-def _depth_flaw(nodes: list[QuotaNode]) -> ActiveCondition | None:
-    levels, node = 0, nodes[-1]  # the last is among the deepest
+def _depth_problem(nodes: list[QuotaNode]) -> ActiveCondition | None:
+    levels, node = 0, nodes[-1]  # The last node is among the deepest.
     while node.named_parent:
         levels, node = levels + 1, node.named_parent
     if levels <= MAX_COHORT_LEVELS:

@@ -14,6 +14,8 @@ from pykueue.scheduling.topology.cache import TopologyCache
 
 
 class ClusterObjects:
+    """The settings, flavors, Topologies, AdmissionChecks, namespaces and nodes."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.flavors: dict[str, ResourceFlavor] = {}
@@ -23,12 +25,14 @@ class ClusterObjects:
         self.nodes = TopologyCache(settings)
 
     def topology_of(self, flavor: str) -> str | None:
+        """Return the name of a flavor's Topology, if it has one and the feature is on."""
         found = self.flavors.get(flavor)
         return (
             found.topology if found and self.settings.enabled("TopologyAwareScheduling") else None
         )
 
     def provisioned_flavors(self, spec: ClusterQueueSpec) -> frozenset[str]:
+        """Return the ClusterQueue's flavors that have a ProvisioningRequest admission check."""
         return frozenset(
             flavor
             for name, flavors in spec.checks.items()
@@ -38,15 +42,16 @@ class ClusterObjects:
         )
 
     def admits_from(self, spec: ClusterQueueSpec, namespace: str) -> bool:
+        """Say whether a ClusterQueue's `namespaceSelector` selects a namespace."""
         selector, found = spec.namespace_selector, self.namespaces.get(namespace)
         if found is None:
-            # Not seen yet, so only a selector that asks nothing is sure to select it.
+            # The namespace has not been seen yet, so only an empty selector is sure to select it.
             return selector is not None and not any(selector.values())
         return selects(selector, found.meta.labels)
 
 
 def flavor_mismatch(flavor: ResourceFlavor, pod: Obj) -> Obstacle | None:
-    """Why pods of this spec may not run on the flavor's nodes."""
+    """Return why a pod spec's tolerations or choice of nodes rule out a flavor, if they do."""
     try:
         if flavor.taints:
             tolerations = [*(pod.get("tolerations") or ()), *flavor.tolerations]
@@ -56,13 +61,13 @@ def flavor_mismatch(flavor: ResourceFlavor, pod: Obj) -> Obstacle | None:
             labels = ", ".join(f"{k}={v}" for k, v in sorted(flavor.node_labels.items()))
             return Obstacle(Cause.SELECTOR, detail=labels)
     except (AttributeError, KeyError, TypeError):
-        # The CRD does not check the template, so one that skipped the webhook can hold anything.
+        # The CRD does not check the template, so one that skipped the webhook can contain anything.
         return Obstacle(Cause.INVALID, detail="its tolerations or choice of nodes are malformed")
     return None
 
 
 def label_conflict(flavor: ResourceFlavor, other: ResourceFlavor) -> Obstacle | None:
-    """Why no node can be of both flavors."""
+    """Return why no node can have the labels of both flavors, if none can."""
     for key, value in sorted(flavor.node_labels.items()):
         if (theirs := other.node_labels.get(key, value)) != value:
             detail = f"their node labels contradict each other ({key}={theirs} and {key}={value})"
@@ -71,7 +76,7 @@ def label_conflict(flavor: ResourceFlavor, other: ResourceFlavor) -> Obstacle | 
 
 
 def conflicting_labels(groups: Mapping[int, Iterable[ResourceFlavor]]) -> dict[str, set[int]]:
-    """The node labels to which resource groups give different values, each with those groups."""
+    """Map each node label to which resource groups give different values to those groups."""
     setters: defaultdict[str, set[int]] = defaultdict(set)
     values: defaultdict[str, set[str]] = defaultdict(set)
     for group, flavors in groups.items():
@@ -82,7 +87,10 @@ def conflicting_labels(groups: Mapping[int, Iterable[ResourceFlavor]]) -> dict[s
 
 
 def _accepts(pod: Obj, labels: Labels) -> bool:
-    """Rules about labels that the flavor does not set are left to the pods' own scheduler."""
+    """Say whether a pod accepts nodes that have these labels.
+
+    Rules about other labels are left to kube-scheduler.
+    """
     selector = pod.get("nodeSelector") or {}
     if any(labels.get(key, value) != value for key, value in selector.items()):
         return False

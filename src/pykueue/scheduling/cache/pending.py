@@ -1,135 +1,140 @@
-"""The waiting Workloads of one ClusterQueue, kept so that finding the head costs little.
+"""The pending Workloads of one ClusterQueue, kept so that finding the head costs little.
 
-Workloads of one shape in one LocalQueue form a lane. Only the first of a lane is ever judged: those
-behind it ask for the same with no better claim. A lane that does not fit is parked under the
-conditions that could change that. Lanes with the same condition share a bucket, so one test of a
-condition passes over all of them, however many they are.
+The problem
+-----------
+Kueue keeps a heap and a list of inadmissible Workloads, and moves the whole list back to the heap
+whenever quota is released. With 100,000 pending Workloads, each job that ends then costs 100,000
+evaluations, nearly all of which fail again.
+
+The approach
+------------
+The Workloads of one LocalQueue that request the same form an *equivalence class*. Only the first of
+a class is evaluated. Those behind it request the same with no higher priority, so they would fare
+no better.
+
+A class that does not fit becomes inadmissible with *triggers*, which say what would have to change
+for it to fit. Any one trigger is enough. The classes that have the same trigger share a bucket, in
+queue order. To find the head, `PendingWorkloads.head` tests the trigger of each bucket once, and
+takes the earliest Workload of the buckets that pass. So its cost grows with the number of different
+triggers, and not with the number of Workloads.
+
+The invariant is that a class which could start always has a trigger that passes. A trigger may pass
+in vain, which costs one evaluation. An edit of a queue, a cohort or a flavor resets all triggers.
+
+An example
+----------
+A BestEffortFIFO queue has 3 unused GPUs. 5,000 pending Workloads want 8 GPUs each and 200 want 4,
+which makes two classes. Two evaluations make both inadmissible, with the triggers "8 GPUs are
+available" and "4 GPUs are available". A job ends and releases 2 GPUs. Now the second trigger
+passes, so the head is the first of the 200. Nothing is done for the 5,000.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from sortedcontainers import SortedList
 
-from pykueue.core.decisions import PendingReason
 from pykueue.scheduling.cache.quota import FlavorResource
-from pykueue.scheduling.requests import PodSetRequest
 
-if TYPE_CHECKING:
-    from pykueue.scheduling.cache.state import LocalQueueState, WorkloadInfo
+W = TypeVar("W")
 
-QueueRank: TypeAlias = "tuple[int, float, str, WorkloadInfo]"
-"""Negated priority, the time it was queued and its UID, which settles every comparison."""
+
+class QueueRank(NamedTuple, Generic[W]):
+    """A Workload's place in queue order. UIDs are unique, so `info` is never compared."""
+
+    negated_priority: int
+    queued_at: float
+    uid: str
+    info: W
 
 
 class When(Enum):
+    """The triggers that name no amount."""
+
     NOW = auto()
-    ON_RELEASE = auto()  # of any quota in the tree, or of nodes
+    # At the next release of any quota in the tree of cohorts, or of nodes.
+    ON_RELEASE = auto()
 
 
-Trigger: TypeAlias = When | tuple[FlavorResource, int]
-"""When a lane is worth judging. A pair means once that much of the slot is available."""
+class WhenAvailable(NamedTuple):
+    """The trigger that passes while the ClusterQueue could get this amount without preemption."""
+
+    flavor_resource: FlavorResource
+    amount: int
+
+
+Trigger: TypeAlias = When | WhenAvailable
 
 EVALUATE_NOW: tuple[Trigger, ...] = (When.NOW,)
+"""The triggers of a class that is not inadmissible. Code tests for this very tuple with `is`."""
 
 
-class PendingFor(Enum):
-    ADMISSION = auto()
-    GROWTH = auto()  # its one Workload runs already, so it does not count as pending
-    REQUEUE = auto()  # in a backoff, say: they count as pending, and are never judged
-
-
-class EquivalenceClass:
-    __slots__ = (
-        "key",
-        "local_queue",
-        "pending_for",
-        "pending_reason",
-        "ranks",
-        "requests",
-        "triggers",
-    )
-
-    def __init__(
-        self,
-        local_queue: LocalQueueState,
-        key: Hashable,
-        requests: tuple[PodSetRequest, ...],
-        pending_for: PendingFor,
-    ) -> None:
-        self.local_queue, self.key, self.requests, self.pending_for = (
-            local_queue,
-            key,
-            requests,
-            pending_for,
-        )
-        self.ranks: SortedList[QueueRank] = SortedList()
-        # Any one of them will do. With none, only an edit wakes it.
-        self.triggers = () if pending_for is PendingFor.REQUEUE else EVALUATE_NOW
-        self.pending_reason: PendingReason | None = None
+class HasPastUsage(Protocol):
+    """What the order of pending Workloads needs of a LocalQueue."""
 
     @property
-    def first(self) -> WorkloadInfo:
-        return self.ranks[0][3]
-
-    @property
-    def grows(self) -> bool:
-        return self.pending_for is PendingFor.GROWTH
-
-    @property
-    def is_inadmissible(self) -> bool:
-        return self.triggers is not EVALUATE_NOW
-
-    def __iter__(self) -> Iterator[WorkloadInfo]:
-        return (rank[3] for rank in self.ranks)
+    def past_usage(self) -> float: ...
 
 
-class PendingWorkloads:
-    """Holds each lane by its first Workload, so remove a lane before that changes."""
+class PendingWorkloads(Generic[W]):
+    """The buckets of one ClusterQueue.
+
+    A class is filed by the rank of its first Workload, under each of its triggers. So remove a
+    class before either changes, and add it again afterwards.
+    """
 
     def __init__(self, by_usage: bool = False) -> None:
+        # True under admission fair sharing, where the LocalQueue that has used least goes first.
         self.by_usage = by_usage
-        self._buckets: dict[tuple[Trigger, LocalQueueState | None], SortedList[QueueRank]] = {}
+        self._buckets: dict[tuple[Trigger, HasPastUsage | None], SortedList[QueueRank[W]]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._buckets)
 
-    def add(self, eq_class: EquivalenceClass) -> None:
-        for key in self._keys(eq_class):
+    def add(
+        self, first: QueueRank[W], triggers: Iterable[Trigger], local_queue: HasPastUsage
+    ) -> None:
+        for key in self._keys(triggers, local_queue):
             if key not in self._buckets:
                 self._buckets[key] = SortedList()
-            self._buckets[key].add(eq_class.ranks[0])
+            self._buckets[key].add(first)
 
-    def remove(self, eq_class: EquivalenceClass) -> None:
-        for key in self._keys(eq_class):
-            self._buckets[key].remove(eq_class.ranks[0])
+    def remove(
+        self, first: QueueRank[W], triggers: Iterable[Trigger], local_queue: HasPastUsage
+    ) -> None:
+        for key in self._keys(triggers, local_queue):
+            self._buckets[key].remove(first)
             if not self._buckets[key]:
                 del self._buckets[key]
 
-    def head(self, available: Callable[[FlavorResource], int]) -> WorkloadInfo | None:
-        """The first Workload in queue order that is worth judging."""
+    def head(self, available: Callable[[FlavorResource], int]) -> W | None:
+        """Return the first Workload in queue order that is worth evaluating."""
         firsts = [
             (local_queue.past_usage if local_queue else 0, ranks[0])
             for (trigger, local_queue), ranks in self._buckets.items()
             if trigger is When.NOW
-            or (isinstance(trigger, tuple) and available(trigger[0]) >= trigger[1])
+            or (
+                isinstance(trigger, WhenAvailable)
+                and available(trigger.flavor_resource) >= trigger.amount
+            )
         ]
-        return min(firsts)[1][3] if firsts else None
+        if not firsts:
+            return None
+        _, rank = min(firsts)
+        return rank.info
 
-    def awaiting_release(self) -> list[WorkloadInfo]:
+    def awaiting_release(self) -> list[W]:
+        """Return the first Workload of each class that has the trigger `When.ON_RELEASE`."""
         return [
-            rank[3]
+            rank.info
             for (trigger, _), ranks in self._buckets.items()
             if trigger is When.ON_RELEASE
             for rank in ranks
         ]
 
-    def _keys(self, eq_class: EquivalenceClass) -> list[tuple[Trigger, LocalQueueState | None]]:
-        # Under admission fair sharing the order of LocalQueues keeps changing, so each has its own.
-        return [
-            (trigger, eq_class.local_queue if self.by_usage else None)
-            for trigger in eq_class.triggers
-        ]
+    def _keys(
+        self, triggers: Iterable[Trigger], local_queue: HasPastUsage
+    ) -> list[tuple[Trigger, HasPastUsage | None]]:
+        # Past usage keeps changing the order of LocalQueues, so each then has buckets of its own.
+        return [(trigger, local_queue if self.by_usage else None) for trigger in triggers]

@@ -1,41 +1,48 @@
-"""Who waits where, which trees are due for a cycle, and what has changed for those who report."""
+"""Keeps pending Workloads in their equivalence classes, and the classes in their ClusterQueues.
+
+Whatever could change the head of a ClusterQueue passes through here, and marks its tree as due for
+a cycle. A tree that is not due costs nothing. `pending.py` explains classes and triggers.
+"""
 
 from collections.abc import Iterable
 
 from pykueue.core.decisions import PendingReason
-from pykueue.scheduling.cache.pending import (
-    EVALUATE_NOW,
-    EquivalenceClass,
-    PendingFor,
-    QueueRank,
-    Trigger,
-)
+from pykueue.scheduling.cache.pending import EVALUATE_NOW, QueueRank, Trigger
 from pykueue.scheduling.cache.state import (
     Changes,
     ClusterQueueState,
     CohortTree,
+    EquivalenceClass,
     LocalQueueState,
+    PendingFor,
     WorkloadInfo,
 )
 
 
 class QueueManager:
+    """The pending Workloads, the trees that are due, and the `changes` that are to be reported."""
+
     def __init__(self) -> None:
-        self.due: dict[CohortTree, None] = {}  # the longest due first
+        # The trees that need a cycle, in the order in which they came to need one.
+        self.due: dict[CohortTree, None] = {}
         self.changes = Changes()
 
     def mark_due(self, tree: CohortTree, released: bool = False) -> None:
+        """Ask for a cycle of a tree. With `released`, also requeue what waits for a release."""
         if tree.pending_queues:
             self.due[tree] = None
             tree.released |= released
 
-    def add(self, info: WorkloadInfo, rank: QueueRank, eq_class: EquivalenceClass) -> None:
-        local_queue, leads = eq_class.local_queue, not eq_class.ranks or rank < eq_class.ranks[0]
+    def add(
+        self, info: WorkloadInfo, rank: QueueRank[WorkloadInfo], eq_class: EquivalenceClass
+    ) -> None:
+        """Put a Workload into an equivalence class, which may be new."""
+        local_queue = eq_class.local_queue
+        leads = not eq_class.ranks or rank < eq_class.ranks[0]
         if leads and eq_class.ranks:
+            # A new first Workload may be able to preempt where the old one could not.
             self._unindex(eq_class)
-            self._store_triggers(
-                eq_class, EVALUATE_NOW
-            )  # it may be able to preempt where the others could not
+            self._store_triggers(eq_class, EVALUATE_NOW)
         local_queue.classes[eq_class.key] = eq_class
         eq_class.ranks.add(rank)
         info.equivalence_class, info.rank = eq_class, rank
@@ -52,6 +59,7 @@ class QueueManager:
             self.changes.workloads.add(info.uid)
 
     def remove(self, info: WorkloadInfo) -> None:
+        """Take a Workload out of its equivalence class. The next one inherits the triggers."""
         eq_class, rank = info.equivalence_class, info.rank
         if eq_class is None or rank is None:
             return
@@ -74,12 +82,13 @@ class QueueManager:
                 queue.reason_behind_head = None
 
     def set_triggers(self, eq_class: EquivalenceClass, triggers: tuple[Trigger, ...]) -> None:
+        """Make a class inadmissible until a trigger passes, or requeue it with `EVALUATE_NOW`."""
         self._unindex(eq_class)
         self._store_triggers(eq_class, triggers)
         self._index(eq_class)
 
     def detach(self, local_queue: LocalQueueState) -> None:
-        """Take a LocalQueue's Workloads out of their ClusterQueue, and forget how they fared."""
+        """Take a LocalQueue's Workloads out of their ClusterQueue, and forget their evaluations."""
         queue = local_queue.queue
         for eq_class in local_queue.classes.values():
             self._unindex(eq_class)
@@ -98,6 +107,7 @@ class QueueManager:
         local_queue.queue = None
 
     def attach(self, local_queue: LocalQueueState, queue: ClusterQueueState) -> None:
+        """Put the Workloads of a detached LocalQueue into a ClusterQueue."""
         local_queue.queue = queue
         for eq_class in local_queue.classes.values():
             queue.totals.count_pending(eq_class, len(eq_class.ranks))
@@ -109,32 +119,36 @@ class QueueManager:
         self.changes.cluster_queues.add(queue.name)
 
     def set_reason(self, info: WorkloadInfo, reason: PendingReason | None) -> None:
+        """Give a Workload a pending reason of its own, or None for that of its class."""
         if info.pending_reason != reason:
             info.pending_reason = reason
             self.changes.workloads.add(info.uid)
 
     def report_changed(self, eq_classes: Iterable[EquivalenceClass]) -> None:
+        """Note that every Workload of these classes may have a new pending reason."""
         for eq_class in eq_classes:
-            self.changes.workloads.update(rank[2] for rank in eq_class.ranks)
+            self.changes.workloads.update(rank.uid for rank in eq_class.ranks)
 
     def _index(self, eq_class: EquivalenceClass) -> None:
         if (queue := eq_class.local_queue.queue) and eq_class.pending_for is not PendingFor.REQUEUE:
-            queue.pending.add(eq_class)
+            queue.pending.add(eq_class.ranks[0], eq_class.triggers, eq_class.local_queue)
             if queue.active_condition.active:
                 queue.tree.pending_queues[queue] = None
                 self.mark_due(queue.tree)
 
     def _unindex(self, eq_class: EquivalenceClass) -> None:
-        if eq_class.local_queue.queue:
-            eq_class.local_queue.queue.pending.remove(eq_class)
+        if queue := eq_class.local_queue.queue:
+            queue.pending.remove(eq_class.ranks[0], eq_class.triggers, eq_class.local_queue)
 
     def _store_triggers(self, eq_class: EquivalenceClass, triggers: tuple[Trigger, ...]) -> None:
+        """Change the triggers of a class that is not indexed, and the count of inadmissible."""
         if eq_class.pending_for is PendingFor.REQUEUE:
             return
-        was_parked, eq_class.triggers = eq_class.is_inadmissible, triggers
-        moved = (
-            0 if eq_class.grows else len(eq_class.ranks) * (eq_class.is_inadmissible - was_parked)
-        )
+        was_inadmissible = eq_class.is_inadmissible
+        eq_class.triggers = triggers
+        if eq_class.scales_up or eq_class.is_inadmissible == was_inadmissible:
+            return
+        moved = len(eq_class.ranks) if eq_class.is_inadmissible else -len(eq_class.ranks)
         eq_class.local_queue.totals.inadmissible += moved
         if eq_class.local_queue.queue:
             eq_class.local_queue.queue.totals.inadmissible += moved

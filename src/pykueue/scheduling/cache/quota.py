@@ -1,7 +1,17 @@
 """The arithmetic of quota in a tree of cohorts and ClusterQueues.
 
-A node keeps what its lending limit withholds, and pools the rest of its quota in its parent.
-Usage fills the kept part first, and only what spills over counts against the parent.
+Each flavor and resource is counted by itself, in exact integers. A node's *subtree quota* is its
+nominal quota and all that its children lend it. A `lendingLimit` keeps part of that *guaranteed* to
+the node, and the rest is lent to its parent. Usage fills the guaranteed part first, and only what
+goes beyond it counts against the parent. So a node can get its unused guaranteed quota, and what
+its parent can get, but no more than its `borrowingLimit` allows.
+
+For example, A has 10 CPUs and lends at most 4, and B has 6 with no limit. Their cohort's subtree
+quota is 4 + 6 = 10. While A uses 7, of which 6 are guaranteed, the cohort's usage is 1. B can then
+get 9, and so can A.
+
+A cohort's usage depends only on the usage of the ClusterQueues below it, and not on the order of
+the charges. A `Trial` relies on that.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,19 +22,20 @@ from pykueue.api.records.queues import Quota, ResourceGroup, quotas_by_flavor_re
 from pykueue.api.records.workload import Usage
 
 FlavorResource: TypeAlias = tuple[str, str]
-"""A flavor and a resource."""
+"""The name of a flavor and the name of a resource. Variables of this type are called `fr`."""
 
 INFINITE_SHARE = 2**63 - 1
 
 
 class Share(NamedTuple):
-    """How much a node borrows. A lower one is served sooner, and a higher one preempted sooner."""
+    """The fair sharing value of a node. A lower one is admitted sooner and preempted later."""
 
-    zero_weight: bool = False  # it borrows with a weight of zero, which outdoes any number
+    zero_weight: bool = False  # It borrows with a weight of zero, which exceeds any value.
     value: float = 0
 
     @property
     def rounded(self) -> int:
+        """The value as `status.fairSharing.weightedShare` shows it."""
         return INFINITE_SHARE if self.zero_weight else min(ceil(self.value), INFINITE_SHARE)
 
 
@@ -32,29 +43,34 @@ class Limit(NamedTuple):
     """The setting that keeps a request from fitting."""
 
     field: Literal["nominalQuota", "borrowingLimit", "lendingLimit"]
-    kind: str  # ClusterQueue or Cohort, whose nominal quota takes in all that is pooled below it
+    kind: str  # ClusterQueue or Cohort. The nominalQuota of a Cohort is its subtree quota.
     name: str
     amount: int
 
 
 class QuotaNode:
+    """A cohort, or the quota of a ClusterQueue."""
+
     kind = "Cohort"
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.weight = 1.0
         self.quotas: dict[FlavorResource, Quota] = {}
+        # For a cohort, this is what its children use beyond their guaranteed quota.
         self.usage: dict[FlavorResource, int] = {}
-        # The parent that it names, and those that name it. These links may form a cycle.
+        # The parent that its object names, and the nodes that name it. These may form a cycle.
         self.named_parent: QuotaNode | None = None
         self.children: dict[QuotaNode, None] = {}
-        # The rest is derived by `total_up`.
+
+        # `recompute` derives the rest. In a tree that has a cycle, no node has a `parent`.
         self.parent: QuotaNode | None = None
-        self.height = 0
-        self.subtree_quota: dict[
-            FlavorResource, int
-        ] = {}  # its own quota, and what its children pool
+        self.height = 0  # A ClusterQueue's is 0.
+        # Its nominal quota, and all that its children lend.
+        self.subtree_quota: dict[FlavorResource, int] = {}
+        # The part of that which its lending limit keeps from its parent.
         self.guaranteed: dict[FlavorResource, int] = {}
+        # Its subtree quota and its borrowing limit together, where it has such a limit.
         self._borrowing_cap: dict[FlavorResource, int] = {}
         self._lendable: dict[str, int] | None = None
 
@@ -62,7 +78,7 @@ class QuotaNode:
         self.quotas = quotas_by_flavor_resource(groups)
 
     def recompute(self, parent: "QuotaNode | None", children: Iterable["QuotaNode"]) -> None:
-        """Derive the totals afresh. The children's must be up to date."""
+        """Derive this node's totals afresh. Those of its children must be up to date."""
         self.parent, self.height, self._lendable = parent, 0, None
         self.subtree_quota = {fr: quota.nominal for fr, quota in self.quotas.items()}
         if self.kind == "Cohort":
@@ -74,24 +90,32 @@ class QuotaNode:
                     self.subtree_quota.get(fr, 0) + amount - child.guaranteed.get(fr, 0)
                 )
             for fr, amount in child.usage.items():
-                spilled = max(0, amount - child.guaranteed.get(fr, 0))
-                self.usage[fr] = self.usage.get(fr, 0) + spilled
+                beyond = max(0, amount - child.guaranteed.get(fr, 0))
+                self.usage[fr] = self.usage.get(fr, 0) + beyond
         self.guaranteed, self._borrowing_cap = {}, {}
-        for fr, quota in self.quotas.items() if parent else ():
+        if parent is None:
+            return
+        for fr, quota in self.quotas.items():
             if quota.lending_limit is not None:
                 self.guaranteed[fr] = max(0, self.subtree_quota[fr] - quota.lending_limit)
             if quota.borrowing_limit is not None:
                 self._borrowing_cap[fr] = self.subtree_quota[fr] + quota.borrowing_limit
 
     def path(self) -> Iterator["QuotaNode"]:
-        """Itself, then each ancestor."""
+        """Yield this node and then each of its ancestors."""
         node: QuotaNode | None = self
         while node:
             yield node
             node = node.parent
 
+    def root(self) -> "QuotaNode":
+        node = self
+        while node.parent:
+            node = node.parent
+        return node
+
     def subtree(self) -> list["QuotaNode"]:
-        """Itself and all below it, each parent before its children."""
+        """Return this node and all below it, each parent before its children."""
         nodes, seen = [self], {self}
         for node in nodes:
             nodes += [child for child in node.children if child not in seen]
@@ -99,24 +123,29 @@ class QuotaNode:
         return nodes
 
     def charge(self, usage: Usage, sign: int = 1) -> None:
+        """Add usage (+1) to this node and its ancestors, or take it off (-1).
+
+        Only the WorkloadCache calls this directly. Any other change goes through a Trial.
+        """
         for fr, amount in usage.items():
             node: QuotaNode | None = self
             amount *= sign
             while node and amount:
                 before = node.usage.get(fr, 0)
                 node.usage[fr] = before + amount
-                if kept := node.guaranteed.get(fr):
-                    amount = max(0, before + amount - kept) - max(0, before - kept)
+                if guaranteed := node.guaranteed.get(fr):  # Only the change above this goes up.
+                    amount = max(0, before + amount - guaranteed) - max(0, before - guaranteed)
                 node = node.parent
 
     def unused_guaranteed(self, fr: FlavorResource) -> int:
         return max(0, self.guaranteed.get(fr, 0) - self.usage.get(fr, 0))
 
     def available(self, fr: FlavorResource) -> int:
-        """What it could take now, borrowing included."""
+        """Return how much more this node could use now, borrowing included."""
         return max(0, self._headroom(fr))
 
     def is_overdrawn(self, fr: FlavorResource) -> bool:
+        """Say whether usage is past a limit of this node or above it, as after a cut in quota."""
         return self._headroom(fr) < 0
 
     def _headroom(self, fr: FlavorResource) -> int:
@@ -130,7 +159,7 @@ class QuotaNode:
         return room if cap is None else min(room, cap - used)
 
     def potential_available(self, fr: FlavorResource) -> int:
-        """What it could take if nothing ran anywhere."""
+        """Return how much this node could use if nothing ran anywhere."""
         if self.parent is None:
             return self.subtree_quota.get(fr, 0)
         room = self.guaranteed.get(fr, 0) + self.parent.potential_available(fr)
@@ -140,13 +169,14 @@ class QuotaNode:
         return all(amount <= self.available(fr) for fr, amount in usage.items())
 
     def borrows(self, fr: FlavorResource, more: int = 0) -> bool:
+        """Say whether usage, with `more` added, is over the subtree quota."""
         return self.usage.get(fr, 0) + more > self.subtree_quota.get(fr, 0)
 
     def borrows_any(self, frs: Iterable[FlavorResource]) -> bool:
         return any(self.usage.get(fr, 0) > self.subtree_quota.get(fr, 0) for fr in frs)
 
     def nearest_covering(self, fr: FlavorResource, amount: int) -> "QuotaNode":
-        """The nearest node whose own total would cover the request, or else the root."""
+        """Return the nearest node on the path whose subtree quota has room, or else the root."""
         node = self
         while node.parent and node.borrows(fr, amount):
             amount -= node.unused_guaranteed(fr)
@@ -154,13 +184,18 @@ class QuotaNode:
         return node
 
     def share(self) -> Share:
-        """Its largest borrowing, in thousandths of what its parent could lend, by its weight."""
+        """Return the dominant resource share, divided by the weight.
+
+        That is the most that it borrows of any resource, in thousandths of what its parent could
+        lend.
+        """
         if self.parent is None:
             return Share()
         borrowed: dict[str, int] = {}
         for fr, total in self.subtree_quota.items():
-            if (excess := self.usage.get(fr, 0) - total) > 0:
-                borrowed[fr[1]] = borrowed.get(fr[1], 0) + excess
+            if (over := self.usage.get(fr, 0) - total) > 0:
+                _, resource = fr
+                borrowed[resource] = borrowed.get(resource, 0) + over
         if not borrowed:
             return Share()
         lendable = self.parent.lendable()
@@ -168,19 +203,22 @@ class QuotaNode:
             (amount * 1000 / lendable[name] for name, amount in borrowed.items() if lendable[name]),
             default=0,
         )
-        return Share(False, ratio / self.weight) if self.weight else Share(ratio > 0, ratio)
+        if self.weight:
+            return Share(value=ratio / self.weight)
+        return Share(zero_weight=ratio > 0, value=ratio)
 
     def lendable(self) -> dict[str, int]:
+        """Return how much of each resource, over all flavors, this cohort's children could get."""
         if self._lendable is None:
-            *_, root = self.path()
             lendable: dict[str, int] = {}
-            for fr in root.subtree_quota:
-                lendable[fr[1]] = lendable.get(fr[1], 0) + self.potential_available(fr)
+            for fr in self.root().subtree_quota:
+                _, resource = fr
+                lendable[resource] = lendable.get(resource, 0) + self.potential_available(fr)
             self._lendable = lendable
         return self._lendable
 
     def binding_limit(self, fr: FlavorResource, amount: int, when_empty: bool) -> Limit:
-        """Why a request does not fit now, or would not even if nothing ran."""
+        """Return the setting that keeps a request from fitting, now or if nothing ran."""
 
         def used(node: QuotaNode) -> int:
             return 0 if when_empty else node.usage.get(fr, 0)

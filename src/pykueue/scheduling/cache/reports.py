@@ -1,4 +1,4 @@
-"""How queues and cohorts stand, read from running totals."""
+"""The figures of queues and cohorts, for their status and metrics, read from running totals."""
 
 from typing import NamedTuple
 
@@ -16,11 +16,13 @@ from pykueue.scheduling.cache.state import (
 
 
 class CohortReport(NamedTuple):
+    """A cohort's place in its tree, and its figures."""
+
     parent: str | None
-    root: str | None  # None in or under a cycle
-    weighted_share: int | None  # None without fair sharing
-    subtree_quota: Usage  # its own, and what those below it lend
-    reserved_usage: Usage  # of all the ClusterQueues below it
+    root: str | None  # None in or under a cycle of cohorts.
+    weighted_share: int | None  # None without fair sharing.
+    subtree_quota: Usage  # Its nominal quota, and what its children lend.
+    reserved_usage: Usage  # The sum over all ClusterQueues below it.
     admitted: int
 
 
@@ -45,7 +47,7 @@ def cohort_report(cohort: QuotaNode, fair_sharing: bool) -> CohortReport:
     reserved: dict[FlavorResource, int] = {}
     for totals in all_totals:
         add_amounts(reserved, totals.reserved_usage)
-    *_, root = cohort.path()
+    root = cohort.root()
     return CohortReport(
         cohort.named_parent.name if cohort.named_parent else None,
         None if root.named_parent else root.name,

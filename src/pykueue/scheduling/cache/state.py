@@ -1,25 +1,37 @@
-"""What the scheduler keeps about each Workload, LocalQueue, ClusterQueue and cohort tree."""
+"""What the scheduler keeps about each Workload, LocalQueue, ClusterQueue and tree of cohorts.
+
+These types refer to each other, so they share a module. They have next to no logic:
+`WorkloadCache`, `QueueManager` and `Hierarchy` keep them up to date.
+
+    CohortTree <- ClusterQueueState <- LocalQueueState <- EquivalenceClass <- WorkloadInfo
+                          ^                                  (pending)           |
+                          +---------------- Reservation <------------------------+
+                                       (has quota reserved)
+
+A dict whose values are None is a set that keeps its order, so that decisions are repeatable.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
+from enum import Enum, auto
+from typing import NamedTuple, TypeVar
 
 from sortedcontainers import SortedList
 
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.objects import Key
+from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.queues import ClusterQueue, ClusterQueueSpec, LocalQueue
 from pykueue.api.records.workload import Usage, Workload
 from pykueue.core.decisions import ActiveCondition, Decision, Evict, PendingReason
-from pykueue.scheduling.cache.pending import EquivalenceClass, PendingWorkloads, QueueRank
+from pykueue.scheduling.cache.pending import EVALUATE_NOW, PendingWorkloads, QueueRank
 from pykueue.scheduling.cache.quota import FlavorResource, QuotaNode
 from pykueue.scheduling.cache.usage_history import UsageHistory
+from pykueue.scheduling.flavor_assignment import FlavorAssignment
 from pykueue.scheduling.reasons import Obstacle
-
-if TYPE_CHECKING:
-    from pykueue.scheduling.evaluator import Evaluation
+from pykueue.scheduling.requests import PodSetRequest
 
 K = TypeVar("K")
 
@@ -27,6 +39,7 @@ MISSING = ActiveCondition(False, "ClusterQueueDoesNotExist", "it does not exist"
 
 
 def add_amounts(totals: dict[K, int], amounts: Mapping[K, int], times: int = 1) -> None:
+    """Add `times` the amounts to the totals, and drop the totals that become zero."""
     for key, amount in amounts.items():
         totals[key] = totals.get(key, 0) + amount * times
         if not totals[key]:
@@ -35,23 +48,37 @@ def add_amounts(totals: dict[K, int], amounts: Mapping[K, int], times: int = 1) 
 
 @dataclass(slots=True, eq=False)
 class WorkloadInfo:
-    """A Workload. It may hold quota, wait in a lane, do neither, or (to grow) do both."""
+    """An unfinished Workload.
+
+    It has a `reservation` while it is charged, and an `equivalence_class` while it is pending. An
+    inactive Workload has neither, and a StatefulSet's that waits to scale up has both.
+    """
 
     workload: Workload
+    # What one pod requests, for each pod set.
     demand: tuple[EffectiveRequests, ...]
+    # True if the controllers keep it from being evaluated, for a reason that its record lacks.
     blocked: bool
-    decision: Decision | None = None  # made, and not yet settled
+    # The decision that is assumed and not yet confirmed.
+    decision: Decision | None = None
     decided_at: float = 0
+    # An eviction that has to wait until `decision` is confirmed.
+    deferred_eviction: Evict | None = None
     reservation: Reservation | None = None
+    # How often it has released quota, which tells one run of it from the next.
+    releases: int = 0
+
     equivalence_class: EquivalenceClass | None = None
-    rank: QueueRank | None = None
-    pending_reason: PendingReason | None = None  # in place of its lane's
+    rank: QueueRank[WorkloadInfo] | None = None
+    # True once it has failed for a reason that equal Workloads need not share.
+    has_own_class: bool = False
+    # A reason of its own, which is shown in place of its class's.
+    pending_reason: PendingReason | None = None
+
     preemption: PendingPreemption | None = None
-    deferred_eviction: Evict | None = None  # to be decided once `decision` is settled
-    releases: int = 0  # how often it has given quota back
-    preemption_attempts: int = 0  # at preempting
-    has_own_class: bool = False  # it waits in a lane of its own
-    # Its victims (True) and its other preemptors; None if it never had either.
+    # The next two belong to the guard against preemption loops. The peers are the Workloads that
+    # it has preempted (True) or only been preempted by (False), or None if there never were any.
+    preemption_attempts: int = 0
     preemption_peers: dict[WorkloadInfo, bool] | None = None
 
     @property
@@ -61,7 +88,7 @@ class WorkloadInfo:
 
 @dataclass(slots=True)
 class Reservation:
-    """The quota that a Workload is charged."""
+    """The quota that a Workload is charged. A change to it is made by replacing it."""
 
     info: WorkloadInfo
     queue: ClusterQueueState
@@ -71,45 +98,124 @@ class Reservation:
     queued_at: float
     reserved_at: float
     admitted: bool = False
+    # It is evicted, deactivated or being deleted, and is charged only until its pods have stopped.
     is_releasing: bool = False
-    removed_in_trial: bool = False  # taken out of the totals, for the length of a simulation
+    # An open Trial has taken it off the queue's usage.
+    removed_in_trial: bool = False
 
     @property
     def victim_rank(self) -> VictimRank:
-        return not self.is_releasing, self.priority, -self.reserved_at, self.info.uid, self
+        return VictimRank(
+            not self.is_releasing, self.priority, -self.reserved_at, self.info.uid, self
+        )
 
 
-VictimRank: TypeAlias = tuple[bool, int, float, str, Reservation]
-"""Sorts first those who are preempted first."""
+class VictimRank(NamedTuple):
+    """The order of preemption: releasing Workloads, then the lowest priority, then the newest."""
+
+    is_staying: bool
+    priority: int
+    negated_reserved_at: float
+    uid: str
+    reservation: Reservation
+
+
+class Victim(NamedTuple):
+    """A Workload to preempt, with the reason for its Preempted condition."""
+
+    reservation: Reservation
+    reason: str
 
 
 class PendingPreemption(NamedTuple):
-    """A preemptor's right to the room that its victims are leaving."""
+    """What a preemptor will get once its victims have released their quota."""
 
-    evaluation: Evaluation
-    # All that it has preempted in this wait, who never overtake it, with their `runs` at the time.
+    assignment: FlavorAssignment
+    pod_sets: tuple[PodSetAssignment, ...]
+    victims: tuple[Victim, ...]
+    # The UID of every Workload that it has preempted since it became pending, with the `releases`
+    # that each had at the time.
     evicted: Mapping[str, int]
-    tree: CohortTree  # an edit replaces the tree, and so voids the verdict
+    # An edit of a queue or a cohort replaces the tree, and then the victims are chosen again.
+    tree: CohortTree
+
+
+class PendingFor(Enum):
+    """What the Workloads of an equivalence class wait for."""
+
+    ADMISSION = auto()
+    # More pods for a StatefulSet that runs. Its Workload is not counted as pending.
+    SCALE_UP = auto()
+    # The end of a backoff, say. The Workloads are counted as pending, but are not evaluated.
+    REQUEUE = auto()
+
+
+class EquivalenceClass:
+    """The pending Workloads of one LocalQueue that request the same. See `pending.py`."""
+
+    __slots__ = (
+        "key",
+        "local_queue",
+        "pending_for",
+        "pending_reason",
+        "ranks",
+        "requests",
+        "triggers",
+    )
+
+    def __init__(
+        self,
+        local_queue: LocalQueueState,
+        key: Hashable,
+        requests: tuple[PodSetRequest, ...],
+        pending_for: PendingFor,
+    ) -> None:
+        self.local_queue, self.key = local_queue, key
+        self.requests, self.pending_for = requests, pending_for
+        self.ranks: SortedList[QueueRank[WorkloadInfo]] = SortedList()
+        # With no trigger at all, only an edit gets the class evaluated again.
+        self.triggers = () if pending_for is PendingFor.REQUEUE else EVALUATE_NOW
+        # Why its first Workload could not start, or None if it has not been evaluated.
+        self.pending_reason: PendingReason | None = None
+
+    @property
+    def first(self) -> WorkloadInfo:
+        return self.ranks[0].info
+
+    @property
+    def scales_up(self) -> bool:
+        return self.pending_for is PendingFor.SCALE_UP
+
+    @property
+    def is_inadmissible(self) -> bool:
+        return self.triggers is not EVALUATE_NOW
+
+    def __iter__(self) -> Iterator[WorkloadInfo]:
+        return (rank.info for rank in self.ranks)
 
 
 @dataclass(slots=True)
 class QueueTotals:
-    """The running totals of a queue."""
+    """The running totals of a LocalQueue or a ClusterQueue, for its status and its metrics."""
 
     pending: int = 0
     inadmissible: int = 0
     reserving: int = 0
     admitted: int = 0
+    # What the pending Workloads request, by resource.
     requests: dict[str, int] = field(default_factory=dict)
     reserved_usage: dict[FlavorResource, int] = field(default_factory=dict)
     admitted_usage: dict[FlavorResource, int] = field(default_factory=dict)
 
     def count_pending(self, eq_class: EquivalenceClass, workloads: int) -> None:
-        if not eq_class.grows:
-            self.pending += workloads
-            self.inadmissible += workloads * eq_class.is_inadmissible
-            for request in eq_class.requests:
-                add_amounts(self.requests, request.demand.quota, request.pods * workloads)
+        """Count this many more Workloads of a class, or fewer if the number is negative."""
+        if eq_class.scales_up:
+            return
+        self.pending += workloads
+        if eq_class.is_inadmissible:
+            self.inadmissible += workloads
+        for request in eq_class.requests:
+            add_amounts(self.requests, request.demand.quota, request.pods * workloads)
 
     def count_reservation(self, reservation: Reservation, sign: int) -> None:
         self.reserving += sign
@@ -121,19 +227,21 @@ class QueueTotals:
 
 @dataclass(slots=True, eq=False)
 class LocalQueueState:
-    """A LocalQueue, or the name of one that Workloads refer to."""
+    """A LocalQueue. It has no `record` if it is missing and Workloads still refer to it."""
 
     key: Key
-    obstacle: Obstacle | None  # why nothing in it can be judged
+    # Why none of its Workloads can be evaluated: it or its ClusterQueue is missing or inactive.
+    obstacle: Obstacle | None
     record: LocalQueue | None = None
-    queue: ClusterQueueState | None = None  # the one that it feeds, unless it is stopped
+    # Its ClusterQueue, or None while the LocalQueue is stopped or missing.
+    queue: ClusterQueueState | None = None
     history: UsageHistory | None = None
     classes: dict[Hashable, EquivalenceClass] = field(default_factory=dict)
     totals: QueueTotals = field(default_factory=QueueTotals)
 
     @property
     def past_usage(self) -> float:
-        """Under admission fair sharing, the lowest is served first."""
+        """The figure by which admission fair sharing orders LocalQueues, the lowest first."""
         return self.history.score(self.record.weight) if self.history and self.record else 0
 
     def pending_workloads(self) -> Iterator[WorkloadInfo]:
@@ -141,17 +249,17 @@ class LocalQueueState:
 
 
 class CohortTree:
-    """ClusterQueues that share quota, and so are scheduled together."""
+    """The ClusterQueues under one root cohort, or one that has no cohort. They share a cycle."""
 
     def __init__(self) -> None:
-        self.pending_queues: dict[
-            ClusterQueueState, None
-        ] = {}  # active queues that may have something to judge
-        self.released = False  # since its last cycle
+        # The active ClusterQueues that may have a Workload to evaluate.
+        self.pending_queues: dict[ClusterQueueState, None] = {}
+        # Quota or nodes have been released since the tree's last cycle.
+        self.released = False
 
 
 class ClusterQueueState(QuotaNode):
-    """A ClusterQueue, or the name of one that something refers to."""
+    """A ClusterQueue. It has no `record` if it is missing and something still refers to it."""
 
     kind = "ClusterQueue"
 
@@ -159,20 +267,25 @@ class ClusterQueueState(QuotaNode):
         super().__init__(name)
         self.record: ClusterQueue | None = None
         self.spec = ClusterQueueSpec()
-        self.group_of: dict[str, int] = {}  # the index of each resource's group
-        self.topology_flavors: frozenset[str] = frozenset()
-        self.delayed_flavors: frozenset[str] = frozenset()  # nodes are chosen after provisioning
         self.active_condition = MISSING
         self.tree = CohortTree()
-        self.local_queues: dict[LocalQueueState, None] = {}  # all that name it, stopped or not
-        self.pending = PendingWorkloads()
+        # The index of the resource group that covers each resource.
+        self.group_of: dict[str, int] = {}
+        self.topology_flavors: frozenset[str] = frozenset()
+        # The flavors whose nodes are chosen in a second pass, after a ProvisioningRequest.
+        self.delayed_flavors: frozenset[str] = frozenset()
+        # Every LocalQueue that names it, stopped or not.
+        self.local_queues: dict[LocalQueueState, None] = {}
+        self.pending = PendingWorkloads[WorkloadInfo]()
         self.reservations: SortedList[VictimRank] = SortedList()
+        # Its pending Workloads that have a PendingPreemption.
         self.preemptors: dict[WorkloadInfo, None] = {}
         self.totals = QueueTotals()
-        self.reason_behind_head: PendingReason | None = (
-            None  # for those that are not judged while its head is stuck
-        )
-        self.blocked_head: WorkloadInfo | None = None  # that head, unless it is a claimant
+        # A head that waits and is not a preemptor. Its pending reason goes when it is overtaken.
+        self.blocked_head: WorkloadInfo | None = None
+        # The pending reason of the Workloads that are not evaluated because the head waits.
+        self.reason_behind_head: PendingReason | None = None
+        # How many of its preemptors were skipped in its last cycle.
         self.skipped_preemptions = 0
 
     @property
@@ -181,25 +294,20 @@ class ClusterQueueState(QuotaNode):
         return reclaims or self.spec.within_cluster_queue != "Never"
 
     def classes(self) -> list[EquivalenceClass]:
-        return [
-            eq_class
-            for local_queue in self.local_queues
-            if local_queue.queue
-            for eq_class in local_queue.classes.values()
-        ]
+        """Return the equivalence classes of its LocalQueues, leaving out the stopped ones."""
+        running = (each for each in self.local_queues if each.queue)
+        return [eq_class for local_queue in running for eq_class in local_queue.classes.values()]
 
-    def sort_key(self, info: WorkloadInfo) -> tuple[float, QueueRank | None]:
-        return (
-            info.equivalence_class.local_queue.past_usage
-            if info.equivalence_class and self.pending.by_usage
-            else 0,
-            info.rank,
-        )
+    def sort_key(self, info: WorkloadInfo) -> tuple[float, QueueRank[WorkloadInfo] | None]:
+        """Return the key that sorts its pending Workloads into queue order."""
+        if self.pending.by_usage and info.equivalence_class:
+            return info.equivalence_class.local_queue.past_usage, info.rank
+        return 0, info.rank
 
 
 @dataclass(slots=True)
 class Changes:
-    """Whose `wait` or report may differ from when it was last taken."""
+    """The objects whose pending reason or report may have changed. Workloads go by UID."""
 
     workloads: set[str] = field(default_factory=set)
     cluster_queues: set[str] = field(default_factory=set)

@@ -1,4 +1,40 @@
-"""Keeps what each Workload is charged, and where it waits, true to its record and our decision."""
+"""What each Workload is charged and where it is pending, including assumed decisions.
+
+The problem
+-----------
+A decision takes a round trip to the API server to be stored, and may fail. If the next cycle did
+not count it meanwhile, it would give the same quota away again. If it were counted for good, a
+failed write would leak quota.
+
+The approach
+------------
+A decision is *assumed* when it is made, and *confirmed* when the outcome of its write is known,
+whichever way that went. In between, the decision counts in place of the Workload's record. From
+then on only the record counts. So nothing is ever rolled back: after a failed write the record
+still says that the Workload is pending, and it is queued again.
+
+Every change, whether a new record, an assumption or a confirmation, ends in `_sync`. That derives
+the Workload's reservation and its equivalence class from the record and the decision alone, and
+adjusts the totals by the difference.
+
+    The decision    While it is assumed
+    Reserve         The Workload is charged, and is no longer pending.
+    Amend           It is charged for its new admission.
+    Evict           It stays charged, and counts as releasing. It is charged until its record has
+                    no admission, which is after its pods have stopped.
+
+Invariants
+----------
+- A ClusterQueue's usage is the sum of its reservations, outside of a Trial.
+- A Workload has at most one assumed decision. While it has one, it is in no queue, and an eviction
+  of it is deferred.
+
+An example
+----------
+A cycle assumes Reserve for w, and the queue's usage rises at once. The write meets a conflict,
+because a user has just edited w. The edited record arrives, and w stays charged. Then the decision
+is confirmed. The record has no admission, so the usage falls and w is pending again.
+"""
 
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.objects import EMPTY
@@ -6,30 +42,37 @@ from pykueue.api.records.workload import PODS_READY, PREEMPTED, QUOTA_RESERVED, 
 from pykueue.core.decisions import Amend, Decision, Evict, Reserve
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.pending import EVALUATE_NOW, EquivalenceClass, PendingFor
+from pykueue.scheduling.cache.pending import EVALUATE_NOW, QueueRank
 from pykueue.scheduling.cache.queue_manager import QueueManager
-from pykueue.scheduling.cache.state import Reservation, WorkloadInfo
+from pykueue.scheduling.cache.state import EquivalenceClass, PendingFor, Reservation, WorkloadInfo
 from pykueue.scheduling.preemption.loop_guard import forget_workload
 from pykueue.scheduling.requests import (
     admission_requests,
     equivalence_key,
-    growth_requests,
     queued_at,
+    scale_up_requests,
 )
 
 
 class WorkloadCache:
+    """The Workloads that the scheduler knows. Only this class makes lasting changes to usage."""
+
     def __init__(self, objects: ClusterObjects, hierarchy: Hierarchy, queues: QueueManager) -> None:
         self._settings, self._nodes = objects.settings, objects.nodes
         self._hierarchy, self._queues = hierarchy, queues
         pods_ready = self._settings.pods_ready
         self.blocks_admission = pods_ready is not None and pods_ready.block_admission
+        # Every unfinished Workload, by UID.
         self.infos: dict[str, WorkloadInfo] = {}
-        self.assumed: set[str] = set()  # those whose decision is not settled
-        self.due_evictions: list[WorkloadInfo] = []  # those whose eviction need wait no longer
-        self.unready: set[str] = set()  # holders that block admission
+        # The UIDs of the Workloads that have an assumed decision.
+        self.assumed: set[str] = set()
+        # The Workloads whose deferred eviction need wait no longer.
+        self.due_evictions: list[WorkloadInfo] = []
+        # Under blockAdmission, the UIDs of the Workloads that have quota and are not ready.
+        self.unready: set[str] = set()
 
     def put(self, workload: Workload, demand: tuple[EffectiveRequests, ...], blocked: bool) -> None:
+        """Take in the latest record of a Workload. A finished one is forgotten."""
         info = self.infos.get(workload.meta.uid)
         if info is not None:
             info.workload, info.demand, info.blocked = workload, demand, blocked
@@ -39,6 +82,7 @@ class WorkloadCache:
             self._sync(info)
 
     def remove(self, uid: str) -> None:
+        """Forget a Workload, and release its quota."""
         if info := self.infos.pop(uid, None):
             self.assumed.discard(uid)
             self._dequeue(info)
@@ -48,7 +92,11 @@ class WorkloadCache:
                     self._queues.set_triggers(peer.equivalence_class, EVALUATE_NOW)
 
     def evict(self, eviction: Evict, now: float) -> bool:
-        """Whether it is decided now. If not, the victim still counts as leaving from now on."""
+        """Assume the eviction of a victim, and return True.
+
+        If another decision for it is unconfirmed, defer the eviction and return False. Either way
+        the victim counts as releasing from now on.
+        """
         info = self.infos[eviction.workload.meta.uid]
         if info.decision is None:
             self.assume(eviction, now)
@@ -58,7 +106,10 @@ class WorkloadCache:
         return False
 
     def take_due_evictions(self, now: float) -> list[Decision]:
-        """The evictions that had to wait for another decision, unless the need has passed."""
+        """Assume and return the deferred evictions that need wait no longer.
+
+        One is dropped if its victim is releasing anyway, or its preemptor has gone.
+        """
         infos, self.due_evictions = self.due_evictions, []
         evictions: list[Decision] = []
         for info in infos:
@@ -67,7 +118,7 @@ class WorkloadCache:
                 preemptor = self.infos.get(eviction.preemption.preemptor.meta.uid)
                 stays = info.workload.has_quota_reservation and not info.workload.must_release_quota
                 if stays and preemptor and (preemptor.equivalence_class or preemptor.reservation):
-                    # Both may have changed meanwhile, and the engine judges these records.
+                    # Both may have changed meanwhile, and the decision needs their latest records.
                     preemption = eviction.preemption._replace(preemptor=preemptor.workload)
                     evictions.append(
                         eviction._replace(workload=info.workload, preemption=preemption)
@@ -78,6 +129,7 @@ class WorkloadCache:
         return evictions
 
     def assume(self, decision: Decision, now: float) -> None:
+        """Count a decision from now until it is confirmed."""
         info = self.infos[decision.workload.meta.uid]
         info.decision, info.decided_at = decision, now
         self.assumed.add(info.uid)
@@ -86,6 +138,7 @@ class WorkloadCache:
             self._count_admission(info, 1)
 
     def confirm(self, uid: str) -> None:
+        """Drop a Workload's assumed decision, stored or not, and go by its record from now on."""
         info = self.infos.get(uid)
         if info is None or info.decision is None:
             return
@@ -99,11 +152,13 @@ class WorkloadCache:
             self.due_evictions.append(info)
 
     def give_own_class(self, info: WorkloadInfo) -> None:
+        """Move a pending Workload into an equivalence class by itself, for good."""
         self._dequeue(info)
         info.has_own_class = True
         self._sync(info)
 
     def _sync(self, info: WorkloadInfo) -> None:
+        """Make a Workload's reservation and class agree with its record and its decision."""
         workload, decision = info.workload, info.decision
         if decision is None and workload.is_finished:
             self.remove(info.uid)
@@ -122,37 +177,34 @@ class WorkloadCache:
                 info.preemption = None
 
     def _enqueue(self, info: WorkloadInfo, pending_for: PendingFor) -> None:
-        workload, old, grows = (
-            info.workload,
-            info.equivalence_class,
-            pending_for is PendingFor.GROWTH,
-        )
-        if grows:
-            requests = growth_requests(workload, info.demand)
+        """Put a Workload into the class that it belongs in, unless it is there already."""
+        workload, old = info.workload, info.equivalence_class
+        scales_up = pending_for is PendingFor.SCALE_UP
+        if scales_up:
+            requests = scale_up_requests(workload, info.demand)
         else:
             requests = admission_requests(workload, info.demand, self._settings)
         key = (
             equivalence_key(requests),
             self._nodes.equivalence_key(workload),
             pending_for,
-            (grows or info.has_own_class) and info.uid,
-            info.has_own_class and workload.pod_sets,  # so that an edit of its claims wakes it
+            info.uid if scales_up or info.has_own_class else None,
+            # With the pod sets in the key, an edit of its volumes gets it evaluated again.
+            workload.pod_sets if info.has_own_class else None,
         )
-        rank = -workload.priority, queued_at(workload, self._settings), info.uid, info
+        rank = QueueRank(-workload.priority, queued_at(workload, self._settings), info.uid, info)
         if old:
             if (old.local_queue.key, old.key, info.rank) == (workload.local_queue, key, rank):
                 return
             self._dequeue(info)
             if old.pending_for is pending_for:
-                info.preemption_attempts = 0  # it was edited
+                info.preemption_attempts = 0  # It was edited.
         if old or pending_for is PendingFor.REQUEUE:
             info.preemption = None
         local_queue = self._hierarchy.local_queue(workload.local_queue)
+        eq_class = local_queue.classes.get(key)
         self._queues.add(
-            info,
-            rank,
-            local_queue.classes.get(key)
-            or EquivalenceClass(local_queue, key, requests, pending_for),
+            info, rank, eq_class or EquivalenceClass(local_queue, key, requests, pending_for)
         )
 
     def _dequeue(self, info: WorkloadInfo) -> None:
@@ -161,24 +213,25 @@ class WorkloadCache:
             self._hierarchy.drop_local_queue_if_unused(eq_class.local_queue)
 
     def _reserve(self, info: WorkloadInfo, charged: Workload) -> None:
-        """`charged` is the Workload with the admission that counts."""
+        """Charge a Workload. `charged` is a copy of it that has the admission that counts."""
         assert charged.admission is not None
         workload, old = info.workload, info.reservation
         # Until a reservation is written, the record's conditions are those of an earlier run.
         current = workload if workload.admission else charged
         reserved = current.conditions.get(QUOTA_RESERVED)
+        being_evicted = isinstance(info.decision, Evict) or info.deferred_eviction is not None
         new = Reservation(
-            info,
-            self._hierarchy.queue(charged.admission.cluster_queue),
-            self._hierarchy.local_queue(workload.local_queue),
-            charged.quota_usage(),
-            workload.priority,
-            queued_at(current, self._settings),
-            reserved.changed_at if reserved and reserved.is_true else int(info.decided_at),
-            workload.is_admitted,
-            current.must_release_quota
-            or isinstance(info.decision, Evict)
-            or info.deferred_eviction is not None,
+            info=info,
+            queue=self._hierarchy.queue(charged.admission.cluster_queue),
+            local_queue=self._hierarchy.local_queue(workload.local_queue),
+            usage=charged.quota_usage(),
+            priority=workload.priority,
+            queued_at=queued_at(current, self._settings),
+            reserved_at=(
+                reserved.changed_at if reserved and reserved.is_true else int(info.decided_at)
+            ),
+            admitted=workload.is_admitted,
+            is_releasing=current.must_release_quota or being_evicted,
         )
         if new != old:
             info.reservation = new
@@ -187,17 +240,21 @@ class WorkloadCache:
                 self._count(old, -1)
             new.queue.reservations.add(new.victim_rank)
             self._count(new, 1)
-            grew = old is None or old.usage != new.usage
-            self._queues.mark_due(new.queue.tree, released=grew and self._exposes_its_queue(new))
+            is_new_usage = old is None or old.usage != new.usage
+            requeue = is_new_usage and self._may_give_others_victims(new)
+            self._queues.mark_due(new.queue.tree, released=requeue)
             if old and _frees_room(old, new):
                 self._after_release(old)
-        # If its pod sets changed under a decision, its nodes stay as they are until that settles.
+        # If its pod sets were edited after an assumed decision, its nodes stay until confirmation.
         if charged.pod_sets == workload.pod_sets:
             self._nodes.reserve(workload, info.demand, charged.admission)
         self._set_unready(info, self.blocks_admission and not current.is_true(PODS_READY))
 
-    def _exposes_its_queue(self, reservation: Reservation) -> bool:
-        """Shares have moved, or its side now borrows: others may now find victims."""
+    def _may_give_others_victims(self, reservation: Reservation) -> bool:
+        """Say whether new usage, already charged, may let an inadmissible Workload preempt.
+
+        It may if shares have changed, or if it has made its queue or a cohort a borrower.
+        """
         return any(
             self._settings.fair_sharing or (node.borrows(fr) and not node.borrows(fr, -amount))
             for node in reservation.queue.path()
@@ -233,6 +290,7 @@ class WorkloadCache:
             changes.cohorts.update(node.name for node in queue.parent.path())
 
     def _count_admission(self, info: WorkloadInfo, sign: int) -> None:
+        """Under admission fair sharing, count an admission in the past usage, or take it back."""
         reservation = info.reservation
         if reservation and reservation.queue.pending.by_usage and reservation.local_queue.history:
             reservation.local_queue.history.count_admission(reservation.usage, sign)
@@ -242,16 +300,19 @@ class WorkloadCache:
             self.unready.add(info.uid)
         elif info.uid in self.unready:
             self.unready.remove(info.uid)
-            for queue in () if self.unready else self._hierarchy.queues.values():
-                self._queues.mark_due(queue.tree)
+            if not self.unready:
+                for queue in self._hierarchy.queues.values():
+                    self._queues.mark_due(queue.tree)
 
 
 def _as_assumed(decision: Reserve | Amend) -> Workload:
+    """Return the Workload with the admission of a decision."""
     workload = decision.workload._replace(admission=decision.admission)
     return workload._replace(conditions=EMPTY) if isinstance(decision, Reserve) else workload
 
 
 def _pending_for(info: WorkloadInfo) -> PendingFor | None:
+    """Return what a Workload waits for, or None if it belongs in no queue."""
     workload = info.workload
     if info.decision or info.deferred_eviction:
         return None
@@ -259,11 +320,11 @@ def _pending_for(info: WorkloadInfo) -> PendingFor | None:
         return (
             PendingFor.ADMISSION if workload.is_queued and not info.blocked else PendingFor.REQUEUE
         )
-    return PendingFor.GROWTH if workload.scale_up_counts and not info.blocked else None
+    return PendingFor.SCALE_UP if workload.scale_up_counts and not info.blocked else None
 
 
 def _frees_room(old: Reservation, new: Reservation) -> bool:
-    """Whether a Workload that did not fit, and could not preempt, might now."""
+    """Say whether a change to a reservation may let an inadmissible Workload fit or preempt."""
     return (
         new.queue is not old.queue
         or new.local_queue is not old.local_queue

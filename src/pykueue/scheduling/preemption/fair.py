@@ -1,16 +1,33 @@
-"""Victims under fair sharing: from the branch with the highest share, if that evens things out."""
+"""Choosing victims under fair sharing: from the highest share, if that makes the shares more even.
+
+The search goes down the tree of cohorts, always to the child with the highest share, and takes the
+next candidate of the ClusterQueue that it reaches. Shares are compared between *branches*: the two
+children of the cohort at which the preemptor's path and the candidate's meet. The preemptor's
+share always includes its request. The Configuration's `preemptionStrategies` say what is fair:
+
+- LessThanOrEqualToFinalShare: ours is at most what theirs would be without the victim.
+- LessThanInitialShare: ours is less than theirs is with the victim.
+
+The second strategy, if there is one, gets the candidates that the first passed over. No strategy is
+asked about a victim in the preemptor's own queue, nor when the preemptor stays within its nominal
+quota.
+
+For example, queues A and B have no quota of their own, in a cohort that has 8 GPUs. B runs four
+Workloads of 2 GPUs, and A's head wants 2. A would borrow 2, and B without one victim 6, so that
+victim is taken. A's second Workload gets its way too, at 4 against 4. Its third, at 6 against 2,
+does not.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from pykueue.api.settings import Settings
 from pykueue.scheduling.cache.quota import QuotaNode, Share
-from pykueue.scheduling.cache.state import ClusterQueueState, Reservation
+from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim
 from pykueue.scheduling.preemption.search import (
     FAIR_SHARING,
     IN_QUEUE,
     RECLAMATION,
-    Victim,
     VictimSearch,
     put_back,
     remove,
@@ -21,15 +38,16 @@ BY_FINAL_SHARE = "LessThanOrEqualToFinalShare"
 
 
 class _Candidates:
-    """The candidates that are left, in the part of the tree that leads to them."""
+    """The candidates that are left, with the part of the tree of cohorts that leads to them."""
 
     def __init__(
         self,
         own_queue: ClusterQueueState,
         candidates: Mapping[ClusterQueueState, Iterator[Reservation]],
     ) -> None:
-        self._home, self._rest = own_queue, candidates
-        self._home_path = list(own_queue.path())
+        self._own_queue, self._rest = own_queue, candidates
+        self._own_path = list(own_queue.path())
+        # The next candidate of each ClusterQueue that has one left.
         self.next_of: dict[ClusterQueueState, Reservation] = {}
         self._below: dict[QuotaNode, dict[QuotaNode, None]] = {}
         for queue, stream in candidates.items():
@@ -40,18 +58,22 @@ class _Candidates:
                         self._below.setdefault(node.parent, {})[node] = None
 
     def pop(self, queue: ClusterQueueState) -> Reservation:
+        """Remove and return a ClusterQueue's next candidate."""
         reservation = self.next_of.pop(queue)
         if following := next(self._rest[queue], None):
             self.next_of[queue] = following
         return reservation
 
     def highest_share(self, node: QuotaNode | None = None) -> ClusterQueueState | None:
-        """Go down by the highest share to a queue that borrows, or to the preemptor's."""
-        node = node or self._home_path[-1]
+        """Go down by the highest share to a ClusterQueue that borrows, or to the preemptor's own.
+
+        Branches that have no candidates left are pruned on the way.
+        """
+        node = node or self._own_path[-1]
         if isinstance(node, ClusterQueueState):
             return node if node in self.next_of else None
         children = self._below.get(node, {})
-        for child in [child for child in children if not self._is_open(child)]:
+        for child in [child for child in children if not self._may_have_victims(child)]:
             del children[child]
         while children:
             shares = {child: child.share() for child in children}
@@ -62,72 +84,83 @@ class _Candidates:
             del children[best]
         return None
 
-    def _is_open(self, node: QuotaNode) -> bool:
+    def _may_have_victims(self, node: QuotaNode) -> bool:
         if isinstance(node, ClusterQueueState) and node not in self.next_of:
             return False
-        return node in self._home_path or node.borrows_any(node.subtree_quota)
+        return node in self._own_path or node.borrows_any(node.subtree_quota)
 
     def _tie_break(self, node: QuotaNode) -> tuple[object, ...]:
+        """Order children with equal shares: cohorts first, then queues by their next candidate."""
         if not isinstance(node, ClusterQueueState):
             return 0, node.name
-        staying, *rest = self.next_of[node].victim_rank
-        return 1, staying, node is self._home, *rest
+        rank = self.next_of[node].victim_rank
+        return 1, rank.is_staying, node is self._own_queue, rank
 
 
 class FairSearch:
+    """One search for victims under fair sharing."""
+
     def __init__(self, search: VictimSearch, settings: Settings) -> None:
         self._search, self._settings = search, settings
-        self._home = search.preemptor.queue
-        self._home_path = list(self._home.path())
+        self._own_queue = search.preemptor.queue
+        self._own_path = list(self._own_queue.path())
+        # The candidates that the first strategy did not allow.
         self._passed_over: dict[ClusterQueueState, list[Reservation]] = {}
 
     def victims(self) -> tuple[Victim, ...]:
+        """Return victims that make the preemptor fit, or none."""
         search = self._search
-        found = self._first_pass() or (len(self._settings.fair_sharing) > 1 and self._second_pass())
+        found = self._first_strategy() or (
+            len(self._settings.fair_sharing) > 1 and self._second_strategy()
+        )
         if found:
             search.drop_unneeded(needed=self._victim_could_preempt_back)
         return tuple(search.victims) if found else ()
 
     @contextmanager
-    def _admitted(self) -> Iterator[None]:
-        """Shares are compared as they would be with the preemptor running."""
+    def _with_preemptor(self) -> Iterator[None]:
+        """Charge the preemptor for the length of a `with` block, in which shares are compared."""
         with Trial() as trial:
-            trial.apply(self._home.charge, self._search.usage)
+            trial.apply(self._own_queue.charge, self._search.usage)
             yield
 
-    def _first_pass(self) -> bool:
-        search, own_queue = self._search, self._home
+    def _first_strategy(self) -> bool:
+        """Take victims until the preemptor fits, and say whether it does."""
+        search, own_queue = self._search, self._own_queue
         queues = [own_queue]
         if own_queue.spec.reclaim_within_cohort != "Never":
-            nodes = self._home_path[-1].subtree()
+            nodes = self._own_path[-1].subtree()
             others = (
                 node
                 for node in nodes
                 if isinstance(node, ClusterQueueState) and node is not own_queue
             )
             queues += [queue for queue in others if queue.borrows_any(search.needs_preemption)]
-        pool = _Candidates(own_queue, {queue: search.candidates(queue) for queue in queues})
-        entitled = self._settings.enabled("FairSharingPreemptWithinNominal") and not any(
+        candidates = _Candidates(own_queue, {queue: search.candidates(queue) for queue in queues})
+        within_nominal = self._settings.enabled("FairSharingPreemptWithinNominal") and not any(
             own_queue.borrows(fr, search.usage.get(fr, 0)) for fr in search.needs_preemption
         )
-        while pool.next_of:
-            with self._admitted():
-                queue = pool.highest_share()
+        while candidates.next_of:
+            with self._with_preemptor():
+                queue = candidates.highest_share()
                 if queue is None:
                     break
-                if queue is own_queue or entitled:
-                    search.take(pool.pop(queue), IN_QUEUE if queue is own_queue else RECLAMATION)
-                elif not self._take_fairly(pool, queue):
+                if queue is own_queue or within_nominal:
+                    search.take(
+                        candidates.pop(queue), IN_QUEUE if queue is own_queue else RECLAMATION
+                    )
+                elif not self._take_fairly(candidates, queue):
                     continue
             if search.fits():
                 return True
         return False
 
-    def _take_fairly(self, pool: _Candidates, queue: ClusterQueueState) -> bool:
+    def _take_fairly(self, candidates: _Candidates, queue: ClusterQueueState) -> bool:
+        """Take a ClusterQueue's first candidate that the first strategy allows, if any."""
         ours, theirs = self._branches(queue)
         our_share, their_share = ours.share(), theirs.share()
-        while queue in pool.next_of:
-            reservation = pool.pop(queue)
+        while queue in candidates.next_of:
+            reservation = candidates.pop(queue)
             if self._settings.fair_sharing[0] == BY_FINAL_SHARE:
                 is_fair = our_share <= their_share and our_share <= _share_without(
                     theirs, reservation
@@ -140,19 +173,19 @@ class FairSearch:
             self._passed_over.setdefault(queue, []).append(reservation)
         return False
 
-    def _second_pass(self) -> bool:
-        """One more victim from each queue whose branch is still the richer."""
+    def _second_strategy(self) -> bool:
+        """Take one more victim from each ClusterQueue whose branch still has the higher share."""
         firsts = {
             queue: iter(reservations[:1]) for queue, reservations in self._passed_over.items()
         }
-        pool = _Candidates(self._home, firsts)
-        while pool.next_of:
-            with self._admitted():
-                queue = pool.highest_share()
+        candidates = _Candidates(self._own_queue, firsts)
+        while candidates.next_of:
+            with self._with_preemptor():
+                queue = candidates.highest_share()
                 if queue is None:
                     break
                 ours, theirs = self._branches(queue)
-                reservation = pool.pop(queue)
+                reservation = candidates.pop(queue)
                 if ours.share() >= theirs.share():
                     continue
             self._search.take(reservation, FAIR_SHARING)
@@ -161,12 +194,13 @@ class FairSearch:
         return False
 
     def _victim_could_preempt_back(self) -> bool:
-        """Whether some victim's branch was poorer with it than ours would be with the preemptor.
+        """Say whether some victim's branch, with its victims, has a lower share than ours will
+        have.
 
-        The search may lower our share by taking our own Workloads. Were those then spared, the
-        victim would have the better claim, and would take its place back.
+        The search may have lowered our share by taking Workloads of our own queue. If those were
+        then put back, the victim would have the better right, and would preempt the preemptor.
         """
-        with self._admitted():
+        with self._with_preemptor():
             for reservation, reason in self._search.victims:
                 if reason == FAIR_SHARING:
                     ours, theirs = self._branches(reservation.queue)
@@ -175,6 +209,7 @@ class FairSearch:
         return False
 
     def _share_before(self, branch: QuotaNode) -> Share:
+        """Return a branch's share with the victims that were taken from it put back."""
         taken = [each for each, _ in self._search.victims if branch in each.queue.path()]
         with Trial() as trial:
             for reservation in taken:
@@ -182,9 +217,9 @@ class FairSearch:
             return branch.share()
 
     def _branches(self, queue: ClusterQueueState) -> tuple[QuotaNode, QuotaNode]:
-        """The preemptor's side and the queue's, just below where they meet."""
-        theirs = next(node for node in queue.path() if node.parent in self._home_path)
-        return next(node for node in self._home_path if node.parent is theirs.parent), theirs
+        """Return the preemptor's branch and that of another ClusterQueue."""
+        theirs = next(node for node in queue.path() if node.parent in self._own_path)
+        return next(node for node in self._own_path if node.parent is theirs.parent), theirs
 
 
 def _share_without(branch: QuotaNode, reservation: Reservation) -> Share:

@@ -1,11 +1,20 @@
-"""The last defence against evictions that go round in circles.
+"""The last defence against Workloads that preempt each other for ever.
 
-The rules of preemption allow circles: a Workload may preempt on one flavor and start on another,
-or two may each be owed a different resource. So each has only a few tries at preempting, which it
-gets back only through news from outside: a Workload that it clashed with ends, a newcomer preempts
-it, it is evicted for another reason or after a long run, or it or its queues are edited. Without
-news the tries run out, and evictions cease. Unrelated arrivals are not news, so a busy cluster does
-not keep a circle going.
+Kueue's rules allow such loops. A Workload may preempt on one flavor and then start on another, or
+two Workloads may each have a right to reclaim a different resource from the other.
+
+So a Workload has only `MAX_ATTEMPTS` attempts at preempting. After that it waits until it fits. It
+gets its attempts back only when something happens that a loop could not have caused:
+
+- A Workload that it has preempted, or been preempted by, ends.
+- It is preempted by a Workload that had no part in any preemption before.
+- It is evicted for another reason, or preempted after a long run.
+- It or its queues are edited.
+
+Unrelated arrivals give no attempts back, so a busy cluster does not keep a loop going.
+
+For example, a preempts b, and b at once preempts a. That is a loop, so a loses all its attempts,
+and b keeps running. When b ends, a may preempt again.
 """
 
 from collections.abc import Sequence
@@ -13,22 +22,23 @@ from collections.abc import Sequence
 from pykueue.scheduling.cache.state import Reservation, WorkloadInfo
 
 MAX_ATTEMPTS = 3
-# In a circle, a Workload is preempted as soon as it has its quota.
+# In a loop, a Workload is preempted as soon as it has its quota.
 SHORT_RUN_SECONDS = 60
 LONG_RUN_SECONDS = 3600
 
 
 def may_preempt(info: WorkloadInfo) -> bool:
-    return info.preemption_attempts < MAX_ATTEMPTS + (
-        info.preemption is not None
-    )  # it may finish its last try
+    """Say whether a Workload has an attempt at preempting left."""
+    # A preemptor may finish the attempt that it has begun.
+    limit = MAX_ATTEMPTS + 1 if info.preemption else MAX_ATTEMPTS
+    return info.preemption_attempts < limit
 
 
 def record_preemption(preemptor: WorkloadInfo, victims: Sequence[Reservation], now: float) -> None:
-    """Call it before the preemptor is given its claim."""
-    is_newcomer, preemption = preemptor.preemption_peers is None, preemptor.preemption
+    """Count a preemption. Call this before the preemptor's `preemption` is set."""
+    is_first_preemption, preemption = preemptor.preemption_peers is None, preemptor.preemption
     infos = [each.info for each in victims]
-    # A victim that has started again makes this a new try.
+    # A victim that has started again makes this a new attempt.
     if preemption is None or any(
         preemption.evicted.get(e.uid, e.releases) != e.releases for e in infos
     ):
@@ -37,16 +47,16 @@ def record_preemption(preemptor: WorkloadInfo, victims: Sequence[Reservation], n
     for victim, reservation in zip(infos, victims, strict=True):
         preemptor.preemption_peers[victim] = True
         victim.preemption_peers = victim.preemption_peers or {}
-        is_payback = victim.preemption_peers.setdefault(preemptor, False)
+        preempted_us_before = victim.preemption_peers.setdefault(preemptor, False)
         run = now - reservation.reserved_at
-        if is_newcomer or (run > LONG_RUN_SECONDS and not reservation.is_releasing):
+        if is_first_preemption or (run > LONG_RUN_SECONDS and not reservation.is_releasing):
             victim.preemption_attempts = 0
-        elif is_payback and run < SHORT_RUN_SECONDS and not reservation.is_releasing:
-            victim.preemption_attempts = MAX_ATTEMPTS  # the circle is plain already
+        elif preempted_us_before and run < SHORT_RUN_SECONDS and not reservation.is_releasing:
+            victim.preemption_attempts = MAX_ATTEMPTS  # This is plainly a loop already.
 
 
 def forget_workload(info: WorkloadInfo) -> list[WorkloadInfo]:
-    """A Workload has ended. Returns those that may preempt again because of that."""
+    """Forget a Workload that has ended, and return those that may now preempt again."""
     freed = [peer for peer in info.preemption_peers or () if not may_preempt(peer)]
     for peer in info.preemption_peers or ():
         assert peer.preemption_peers

@@ -1,4 +1,12 @@
-"""What both kinds of victim search share: who may be evicted, and trying out their absence."""
+"""What both kinds of victim search share: who may be evicted, and trying out their absence.
+
+As in Kueue, a search is greedy and has two phases. It takes candidates off the totals, one at a
+time, until the preemptor fits. Then it puts back, in reverse order, each one that proves not to be
+needed. So no victim could be spared, though another set might have been smaller.
+
+For example, a preemptor lacks 4 CPUs, and the candidates have 1, 1 and 4. The first phase takes all
+three. The second puts back both small ones, which leaves one victim.
+"""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -6,28 +14,28 @@ from typing import NamedTuple
 
 from pykueue.api.records.workload import Usage
 from pykueue.scheduling.cache.quota import FlavorResource
-from pykueue.scheduling.cache.state import ClusterQueueState, Reservation
+from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim
 from pykueue.scheduling.topology.cache import TopologyCache
 from pykueue.scheduling.trial import Trial
 
+# The reasons of the Preempted condition.
 IN_QUEUE = "InClusterQueue"
 RECLAMATION = "InCohortReclamation"
 WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
 FAIR_SHARING = "InCohortFairSharing"
 
 
-class Victim(NamedTuple):
-    reservation: Reservation
-    reason: str
-
-
 class Preemptor(NamedTuple):
+    """What the preemption policies need to know of the pending Workload."""
+
     queue: ClusterQueueState
     priority: int
     queued_at: float
 
 
 class NodeTest(NamedTuple):
+    """The test of whether a preemptor's pods fit on the nodes as they are now."""
+
     nodes: TopologyCache
     passes: Callable[[], bool]
 
@@ -53,7 +61,11 @@ def _count(reservation: Reservation, sign: int) -> None:
 
 @dataclass(slots=True)
 class VictimSearch:
-    """Victims are off the live totals from when they are taken until `trial` ends."""
+    """The state of one search, which has `trial` to itself.
+
+    A victim is off the live totals from when it is taken until the trial ends. `usage` is all that
+    the preemptor requests. A candidate must use some flavor and resource in `needs_preemption`.
+    """
 
     trial: Trial
     preemptor: Preemptor
@@ -63,16 +75,17 @@ class VictimSearch:
     victims: list[Victim] = field(default_factory=list)
 
     def candidates(self, queue: ClusterQueueState) -> Iterator[Reservation]:
-        """Those of a queue that the preemptor's policy lets it evict, the most exposed first.
+        """Yield the Workloads of a ClusterQueue that the preemptor may evict, in `VictimRank`
+        order.
 
-        The queue may be stopped or inactive: what it has borrowed still counts, so it is owed.
+        The queue may be stopped or inactive, since what it has borrowed still counts.
         """
         own, spec = queue is self.preemptor.queue, self.preemptor.queue.spec
         policy = spec.within_cluster_queue if own else spec.reclaim_within_cohort
         if policy == "Never":
             return iter(())
         found = self._allowed(queue, policy)
-        if queue.pending.by_usage:
+        if queue.pending.by_usage:  # The LocalQueue that has used most loses first.
             return iter(
                 sorted(
                     found, key=lambda each: (not each.is_releasing, -each.local_queue.past_usage)
@@ -81,23 +94,26 @@ class VictimSearch:
         return found
 
     def _allowed(self, queue: ClusterQueueState, policy: str) -> Iterator[Reservation]:
-        _, priority, queued_at = self.preemptor
+        priority, queued_at = self.preemptor.priority, self.preemptor.queued_at
         needs_preemption = set(self.needs_preemption)
-        for staying, their_priority, _, _, reservation in queue.reservations:
-            if policy != "Any" and their_priority >= priority:
-                if staying and (their_priority > priority or policy == "LowerPriority"):
-                    return
-                newer = their_priority == priority and reservation.queued_at > queued_at
+        for rank in queue.reservations:
+            reservation = rank.reservation
+            if policy != "Any" and rank.priority >= priority:
+                if rank.is_staying and (rank.priority > priority or policy == "LowerPriority"):
+                    return  # All that follow have at least this priority.
+                newer = rank.priority == priority and reservation.queued_at > queued_at
                 if policy == "LowerPriority" or not newer:
                     continue
             if not (reservation.removed_in_trial or needs_preemption.isdisjoint(reservation.usage)):
                 yield reservation
 
     def take(self, reservation: Reservation, reason: str) -> None:
+        """Make a candidate a victim."""
         remove(self.trial, reservation, self._nodes)
         self.victims.append(Victim(reservation, reason))
 
     def fits(self, may_borrow: bool = True) -> bool:
+        """Say whether the preemptor fits without the victims that are taken so far."""
         queue = self.preemptor.queue
         return (
             queue.has_room(self.usage)
@@ -108,7 +124,11 @@ class VictimSearch:
     def drop_unneeded(
         self, may_borrow: bool = True, needed: Callable[[], bool] = lambda: False
     ) -> None:
-        """Put back, the last taken first, each victim that the preemptor can do without."""
+        """Put back each victim that the preemptor can do without, the last taken first.
+
+        `needed` is asked with a victim put back, and can insist on it for a reason other than room.
+        """
+        # The last victim made the preemptor fit, so it is needed for certain.
         for index in range(len(self.victims) - 2, -1, -1):
             victim, savepoint = self.victims.pop(index), self.trial.savepoint()
             put_back(self.trial, victim.reservation, self._nodes)
