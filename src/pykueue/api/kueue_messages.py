@@ -1,7 +1,11 @@
-"""The fragments of Kueue's messages that programs match on. They are interface, like a field name.
+"""The parts of Kueue's messages that programs match on. They are interface, like a field name.
 
-Every wait has the reason `Pending`, so clients tell one from another by its message. A fragment
-may be followed by words of our own, but must stay whole. docs/api.md lists them.
+Most waits have the same reason, `Pending`, so clients tell one from another by its message. A part
+may be followed by words of our own, but must stay whole. docs/api.md lists the parts that clients
+can rely on.
+
+A few facts are stored nowhere but in a message. The functions that read them back stand at the end
+of this module, beside the formats. Other code gets those facts from `Workload.eviction`.
 """
 
 import re
@@ -48,7 +52,7 @@ FAILED_NODES = (
     "Workload eviction triggered due to multiple TAS assigned node failures, including: {names}"
 )
 
-# Who took whose place.
+# Who preempted whom.
 _PREEMPTED_START = "Preempted to accommodate a workload (UID: "
 PREEMPTED = _PREEMPTED_START + (
     "{uid}, JobUID: {job_uid}) due to {cause}; "
@@ -102,9 +106,9 @@ def deactivation_detail(message: str) -> str | None:
 
 
 def differ_only_in_figures(message: str, other: str) -> bool:
-    """Two waits differ at most in figures that move with usage.
+    """Return whether two wait messages are the same but for the figures that move with usage.
 
-    A change of message is a write for each Workload that shows it, so those figures stay as they
+    A change of message costs a write for each Workload that shows it. So those figures stay as they
     were first written, and the message says that they are from "when checked".
     """
     return message == other or _MOVING_FIGURES.sub("", message) == _MOVING_FIGURES.sub("", other)

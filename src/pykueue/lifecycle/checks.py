@@ -1,4 +1,7 @@
-"""Admission checks: which ones a Workload must pass, and acting on their verdicts."""
+"""The rules for admission checks: which ones a Workload must pass, and what Retry and Rejected do.
+
+The checks' own controllers set the states. `quota.py` admits the Workload when all are Ready.
+"""
 
 from pykueue.api.records.admission import AdmissionCheckState
 from pykueue.api.records.queues import ClusterQueueSpec
@@ -10,7 +13,11 @@ _NEGATIVE_STATES = ("Retry", "Rejected")
 
 
 def sync_with_cluster_queue(builder: StatusBuilder) -> None:
-    """List the checks that the ClusterQueue asks for. An unanswered verdict is never dropped."""
+    """Make `status.admissionChecks` list the checks that the ClusterQueue requires.
+
+    A new check starts as Pending. A check that is no longer required is removed, unless it is in
+    Retry or Rejected, which must be acted on first.
+    """
     queue, workload = builder.context.cluster_queue, builder.workload
     if queue is None or not (queue.spec.checks or workload.checks):
         return
@@ -28,6 +35,12 @@ def sync_with_cluster_queue(builder: StatusBuilder) -> None:
 
 
 def _required_checks(queue: ClusterQueueSpec, workload: Workload) -> set[str]:
+    """Return the names of the checks that apply to a Workload.
+
+    A check applies if it names no flavors, or names one that the Workload was assigned. A check
+    that names all the queue's flavors is sure to apply, and so is listed even before the
+    reservation.
+    """
     assigned = workload.admission.flavors if workload.admission else set()
     offered = set(queue.flavors)
     return {
@@ -38,7 +51,11 @@ def _required_checks(queue: ClusterQueueSpec, workload: Workload) -> set[str]:
 
 
 def apply_retry_or_rejection(builder: StatusBuilder) -> None:
-    """In any state, so that a verdict that comes during an eviction or after it still counts."""
+    """Mark a Workload for deactivation if a check is Rejected, or else evict it if one is in Retry.
+
+    This applies to an active Workload in any state, so an answer that arrives during an eviction,
+    or after it, still counts.
+    """
     workload = builder.workload
     if not workload.active or not workload.checks:
         return
@@ -55,6 +72,7 @@ def apply_retry_or_rejection(builder: StatusBuilder) -> None:
 
 
 def _reset_retries(builder: StatusBuilder, retries: list[AdmissionCheckState]) -> None:
+    """Reset the checks in Retry to Pending, and delay the requeue for as long as they ask."""
     delays = [check.changed_at + check.requeue_after for check in retries if check.requeue_after]
     if delays:
         builder.update(requeue_at=max(*delays, builder.workload.requeue_at or 0))
@@ -69,6 +87,7 @@ def _reset_retries(builder: StatusBuilder, retries: list[AdmissionCheckState]) -
 
 
 def _describe(checks: list[AdmissionCheckState]) -> str:
+    """Name checks that are all in one state, with their messages, for a condition or an event."""
     checks = sorted(checks, key=lambda check: check.name)
     parts = (
         f'"{check.name}"' + (f" ({check.message})" if check.message else "") for check in checks

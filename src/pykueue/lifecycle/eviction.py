@@ -1,4 +1,26 @@
-"""Telling a Workload to stop: eviction, deactivation and stop policies."""
+"""The rules that tell a Workload to stop: eviction, deactivation and stop policies.
+
+Stopping a job takes time, and several parties: the lifecycle, the job's integration, the job's own
+controller and the kubelets. So an eviction is only a signal. `evict` sets the Evicted condition,
+and leaves the admission as it is. The integration sees the condition and stops the pods, and then
+`quota.release_when_stopped` releases the quota. The condition stays true until the next
+reservation.
+
+Every eviction goes through `evict`, including those that `checks.py` and `readiness.py` ask for. So
+each is counted in `status.schedulingStats`, and each resets the checks that were Ready.
+
+A deactivation is an eviction after which the Workload is not requeued until a person sets
+`spec.active` to true. A person deactivates a Workload by setting that field to false. When the
+manager does it, the cause has to be stored too, but spec and status cannot change in one write. As
+in Kueue, the DeactivationTarget condition carries the cause from one write to the next, which also
+makes the sequence safe against a restart. For example, when an admission check rejects a Workload:
+
+1. `mark_for_deactivation` sets DeactivationTarget, with the reason AdmissionCheck.
+2. `step.py` sees that condition, and sets `spec.active` to false.
+3. `evict_if_inactive` sets Evicted with the reason DeactivatedDueToAdmissionCheck, and removes
+   DeactivationTarget.
+4. When the pods have stopped, the quota is released, and Requeued is set to false.
+"""
 
 from pykueue.api import kueue_messages
 from pykueue.api.kinds import WORKLOAD
@@ -9,14 +31,20 @@ from pykueue.core.decisions import Evict
 from pykueue.core.requests import Event
 from pykueue.lifecycle.status_builder import StatusBuilder
 
+# After an eviction for one of these reasons, the release of the quota also requeues the Workload.
 REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
+# How long a job may run too many pods before it is deactivated.
 _SECONDS_TO_SCALE_DOWN = 5
 
 
 def evict(builder: StatusBuilder, reason: str, message: str, cause: str = "") -> None:
-    """The quota stays until the pods have stopped."""
+    """Set the Evicted condition, and count the eviction. The quota stays reserved.
+
+    `cause` is the underlying cause of `status.schedulingStats`. For a deactivation it also becomes
+    part of the condition's reason. No event is posted for a Workload that has no quota.
+    """
     full_reason = DEACTIVATED_DUE_TO + cause if reason == DEACTIVATED and cause else reason
-    builder.remove_condition(EVICTED)  # each eviction has a time of its own
+    builder.remove_condition(EVICTED)  # so that this eviction gets its own transition time
     builder.set_condition(EVICTED, True, full_reason, message)
     counts = builder.workload.evictions
     builder.update(
@@ -29,12 +57,13 @@ def evict(builder: StatusBuilder, reason: str, message: str, cause: str = "") ->
 
 
 def reset_ready_checks(builder: StatusBuilder) -> None:
-    """A check's approval is for one reservation only."""
+    """Reset the Ready checks to Pending, since a check passes a Workload for one reservation."""
     checks = builder.workload.checks
     builder.update(checks=tuple(c.reset(builder.now) if c.state == "Ready" else c for c in checks))
 
 
 def apply_eviction_decision(builder: StatusBuilder, decision: Evict) -> None:
+    """Evict a Workload as the scheduler decided, and set Preempted if it is a victim."""
     evict(builder, decision.reason, decision.message)
     if decision.preemption:
         builder.set_condition(PREEMPTED, True, decision.preemption.reason, decision.message)
@@ -42,7 +71,10 @@ def apply_eviction_decision(builder: StatusBuilder, decision: Evict) -> None:
 
 
 def _add_preemption_events(builder: StatusBuilder, preemptor: Workload, message: str) -> None:
-    """Both events go with the victim's write, so the preemptor's never tells of one that failed."""
+    """Add an event about the preemption for the victim, and one for the preemptor.
+
+    Both go with the victim's write, so the preemptor's event never reports an eviction that failed.
+    """
     victim, meta = builder.stored, builder.stored.meta
     priorities = "; ".join(
         kueue_messages.EFFECTIVE_PRIORITY.format(role=role, priority=workload.priority)
@@ -59,13 +91,19 @@ def _add_preemption_events(builder: StatusBuilder, preemptor: Workload, message:
 
 
 def mark_for_deactivation(builder: StatusBuilder, cause: str, message: str) -> bool:
-    """Status and spec cannot change in one write, so the cause is stored first."""
+    """Set the DeactivationTarget condition, and return True.
+
+    If the Workload is marked already, keep the first cause and return False.
+    """
     marked = builder.workload.is_true(DEACTIVATION_TARGET)
     return not marked and builder.set_condition(DEACTIVATION_TARGET, True, cause, message)
 
 
 def deactivate_if_too_many_pods(builder: StatusBuilder) -> None:
-    """Only the job's owner can mend that, so it is not queued again by itself."""
+    """Mark a Workload for deactivation if its job keeps running far more pods than were admitted.
+
+    A plain eviction would not help, because the job would do the same after its next admission.
+    """
     too_many, owner = builder.context.too_many_pods, builder.context.owner
     if owner and owner.outdated:
         return  # the job itself was scaled up, and is being stopped to be queued at its new size
@@ -77,7 +115,11 @@ def deactivate_if_too_many_pods(builder: StatusBuilder) -> None:
 
 
 def evict_if_inactive(builder: StatusBuilder) -> None:
-    """Evict an inactive Workload, and wipe what would count against it once reactivated."""
+    """Evict a Workload whose `spec.active` is false, unless it is evicted already.
+
+    A DeactivationTarget condition replaces an earlier eviction, so that its cause is not lost. The
+    backoff and the checks are reset, so that a reactivated Workload starts afresh.
+    """
     workload = builder.workload
     if workload.active:
         return
@@ -104,6 +146,7 @@ def evict_if_inactive(builder: StatusBuilder) -> None:
 
 
 def evict_if_queue_drains(builder: StatusBuilder) -> None:
+    """Evict an admitted Workload if its LocalQueue or ClusterQueue is set to HoldAndDrain."""
     if not builder.workload.is_admitted or builder.workload.is_true(EVICTED):
         return
     local, cluster = builder.context.local_queue, builder.context.cluster_queue

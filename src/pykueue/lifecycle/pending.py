@@ -1,4 +1,4 @@
-"""A Workload without quota: its way back into the queue, and saying why it waits."""
+"""The rules for a Workload without quota: putting it back in its queue, and saying why it waits."""
 
 from collections.abc import Mapping
 
@@ -22,7 +22,11 @@ _RESTARTED = "The {} was restarted after being stopped"
 
 
 def requeue(builder: StatusBuilder) -> None:
-    """Whatever the eviction was for, only a backoff or a queue still stopped keeps it out."""
+    """Put an evicted Workload back in its queue, by clearing its backoff and setting Requeued.
+
+    Whatever the eviction was for, only three things keep the Workload out: it is deactivated, its
+    backoff has not ended, or the queue that drained it is still stopped.
+    """
     workload = builder.workload
     if builder.stored.admission or not workload.active or workload.is_true(DEACTIVATION_TARGET):
         return
@@ -43,6 +47,7 @@ def requeue(builder: StatusBuilder) -> None:
                 builder.set_condition(
                     REQUEUED, True, "ClusterQueueRestarted", _RESTARTED.format("ClusterQueue")
                 )
+        # A preemption or a node failure leaves Requeued false only if the Workload was inactive.
         case reason if reason.startswith((DEACTIVATED, *REQUEUED_AT_ONCE)):
             builder.set_condition(REQUEUED, True, "Reactivated", "The workload was reactivated")
         case _:
@@ -52,6 +57,10 @@ def requeue(builder: StatusBuilder) -> None:
 
 
 def record_wait_reason(builder: StatusBuilder) -> None:
+    """Make the QuotaReserved condition of a Workload without quota say why it has none.
+
+    A hold by the owner comes first, then an admission gate, and then the scheduler's reason.
+    """
     workload, owner, wait = builder.workload, builder.context.owner, builder.context.wait
     stored = builder.stored.conditions.get(QUOTA_RESERVED)
     was_gated = stored is not None and stored.reason == _GATED
@@ -87,7 +96,11 @@ def record_wait_reason(builder: StatusBuilder) -> None:
 
 
 def _stable_message(workload: Workload, wait: PendingReason) -> str:
-    """Figures that move with usage are renewed only by an edit of the Workload."""
+    """Return the scheduler's message, or the stored one if only its figures are out of date.
+
+    Figures such as "2 more needed" move with every admission, and following them would cost a write
+    to each pending Workload. They are renewed only when the Workload's spec is edited.
+    """
     stored = workload.conditions.get(QUOTA_RESERVED)
     if stored is None or stored.generation != workload.meta.generation:
         return wait.message
@@ -97,6 +110,7 @@ def _stable_message(workload: Workload, wait: PendingReason) -> str:
 
 
 def _total_requests(workload: Workload, each_pod: tuple[Amounts, ...]) -> Mapping[str, Amounts]:
+    """Return `status.resourceRequests`: what all the pods of each pod set request together."""
     return {
         pod_set.name: {
             name: amount * workload.count_after_reclaim(pod_set) for name, amount in amounts.items()

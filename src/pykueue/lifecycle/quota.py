@@ -1,4 +1,35 @@
-"""Taking quota, being admitted, and giving quota back."""
+"""The rules that reserve quota for a Workload, admit it, and release its quota.
+
+A Workload is charged for as long as it has `status.admission` and is not finished. The scheduler
+may give released quota to someone else at once. So if the admission were removed while pods still
+run, the cluster would run more than its quota. If it were never removed, the quota would be lost.
+
+Quota is reserved only on a decision of the scheduler (`apply_decision`). The Workload is admitted
+when, in addition, all its checks are Ready and its topology assignment is complete
+(`admit_when_checks_are_ready`). Only then may pods start.
+
+Two rules remove an admission:
+
+- `release_if_queue_is_unavailable` is for a Workload that is not admitted yet. No pod has started,
+  so the quota is released at once.
+- `release_when_stopped` is for every other case. It needs both a reason to release (the Workload is
+  evicted, or its owner is on hold or has changed) and the owner's report that the pods have
+  stopped. Its write waits for reads that bear this report out.
+
+If no integration manages the owner, there is no such report. That Workload keeps its quota after an
+eviction until its own controller removes the admission. Quota also comes back when a Workload
+finishes, is deleted or has reclaimable pods: see `step.py`.
+
+For example, a Job with one admission check runs for 300 s, and is then preempted:
+
+  Step                            admission  QuotaReserved  Admitted  Evicted  Requeued
+  the scheduler reserves quota    set        True
+  the check becomes Ready         set        True           True
+  the scheduler evicts it         set        True           True      True
+  its pods have stopped 20 s on   removed    False          False     True     True
+
+The eviction also resets the check to Pending, and the release adds 320 s to the execution time.
+"""
 
 from collections.abc import Mapping
 
@@ -21,7 +52,11 @@ from pykueue.lifecycle.status_builder import StatusBuilder
 
 
 def apply_decision(builder: StatusBuilder) -> None:
-    """Only if the Workload is still as the scheduler saw it. If not, it decides again."""
+    """Apply the scheduler's decision to reserve quota, to amend the admission or to evict.
+
+    The decision is ignored if the Workload's spec or admission has changed since the scheduler saw
+    it, or if it no longer makes sense. The scheduler then decides again.
+    """
     decision, workload = builder.context.decision, builder.workload
     if decision is None or decision.workload.admission != workload.admission:
         return
@@ -38,6 +73,7 @@ def apply_decision(builder: StatusBuilder) -> None:
 
 
 def _reserve(builder: StatusBuilder, decision: Reserve) -> None:
+    """Set the admission and QuotaReserved, and end the conditions of an earlier eviction."""
     workload, queue = builder.workload, decision.admission.cluster_queue
     queued_at = (
         builder.changed_at(REQUEUED) if workload.is_true(REQUEUED) else workload.meta.created_at
@@ -47,7 +83,7 @@ def _reserve(builder: StatusBuilder, decision: Reserve) -> None:
     builder.set_condition(
         QUOTA_RESERVED, True, QUOTA_RESERVED, f"Quota reserved in ClusterQueue {queue}"
     )
-    if workload.is_true(ADMITTED):  # its last owner removed the admission and left this
+    if workload.is_true(ADMITTED):  # another controller removed the admission, but not this
         builder.remove_condition(ADMITTED)
     for kind in (EVICTED, PREEMPTED):
         if workload.is_true(kind):
@@ -61,6 +97,11 @@ def _reserve(builder: StatusBuilder, decision: Reserve) -> None:
 
 
 def admit_when_checks_are_ready(builder: StatusBuilder) -> None:
+    """Set Admitted on a Workload that has quota, once every admission check is Ready.
+
+    It is not admitted while it must release its quota, while its ClusterQueue is missing, or while
+    its topology assignment waits for the second pass.
+    """
     workload = builder.workload
     if workload.admission is None or workload.is_true(ADMITTED) or workload.must_release_quota:
         return
@@ -82,7 +123,10 @@ def admit_when_checks_are_ready(builder: StatusBuilder) -> None:
 
 
 def release_if_queue_is_unavailable(builder: StatusBuilder) -> None:
-    """A Workload that was never admitted has no pods, so its quota can go back at once."""
+    """Release the quota of a Workload that is not admitted, if its queue is stopped or gone.
+
+    Such a Workload has no pods yet, so there is nothing to wait for.
+    """
     workload, context = builder.stored, builder.context
     if workload.admission is None or workload.is_true(ADMITTED):
         return
@@ -100,10 +144,14 @@ def release_if_queue_is_unavailable(builder: StatusBuilder) -> None:
 
 
 def release_when_stopped(builder: StatusBuilder) -> None:
-    """The one rule that frees the quota of a Workload that may have had pods and is not over."""
+    """Release the quota of an evicted, on-hold or outdated Workload once its pods have stopped.
+
+    This is the only rule that removes the admission of a Workload that may have had pods. It also
+    shrinks the admission of a serving object that has been scaled down.
+    """
     owner, stored = builder.context.owner, builder.stored
     if owner is None or stored.admission is None or builder.workload is not stored:
-        return  # what else has changed is written first, since this needs reads
+        return  # other changes are written first, so that they do not wait for the reads
     if owner.stopped and (stored.is_true(EVICTED) or owner.outdated or owner.on_hold):
         builder.evidence = owner.evidence
         if owner.on_hold:
@@ -117,6 +165,11 @@ def release_when_stopped(builder: StatusBuilder) -> None:
 
 
 def _release(builder: StatusBuilder, reason: str, message: str) -> None:
+    """Remove the admission, and set QuotaReserved to false with this reason and message.
+
+    After a preemption or a node failure the Workload is requeued in the same write. After any other
+    eviction Requeued is false, until `pending.requeue` finds that nothing keeps the Workload out.
+    """
     workload = builder.workload
     builder.update(admission=None, unhealthy_nodes=())
     builder.set_condition(QUOTA_RESERVED, False, reason, message)
@@ -134,7 +187,11 @@ def _release(builder: StatusBuilder, reason: str, message: str) -> None:
 
 
 def _drop_old_pod_set_updates(builder: StatusBuilder) -> None:
-    """They outlast an eviction, since restoring a job's template needs them."""
+    """Remove the podSetUpdates of the checks that are Pending.
+
+    An eviction resets a check but leaves its updates, since restoring the job's template needs
+    them. Once the quota is released, or reserved anew, they are out of date.
+    """
     builder.update(
         checks=tuple(
             check._replace(pod_set_updates=()) if check.state == "Pending" else check
@@ -144,6 +201,7 @@ def _drop_old_pod_set_updates(builder: StatusBuilder) -> None:
 
 
 def _shrink(builder: StatusBuilder, counts: Mapping[str, int]) -> bool:
+    """Lower the admission to these pod counts, by pod set, and return whether that changed it."""
     admission = builder.workload.admission
     if admission:
         shrunk = (
@@ -155,6 +213,7 @@ def _shrink(builder: StatusBuilder, counts: Mapping[str, int]) -> bool:
 
 
 def _shrunk_assignment(assignment: PodSetAssignment, count: int) -> PodSetAssignment:
+    """Return the assignment for at most `count` pods, with usage and domains cut to match."""
     if count >= assignment.count:
         return assignment
     usage = {

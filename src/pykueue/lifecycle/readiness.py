@@ -1,8 +1,10 @@
-"""`waitForPodsReady`: the PodsReady condition, its timeouts and their backoff.
+"""The rules of `waitForPodsReady`: the PodsReady condition, its two timeouts and their backoff.
 
-A timeout evicts the whole Workload. That suits a job, whose pods need each other and are made
-again. It takes down the healthy replicas of a service, and destroys a bare Pod, so those are
-spared unless an admin has asked for the timeout.
+A timeout evicts the whole Workload. That suits a job, whose pods need each other and are created
+again. But it would take down the healthy replicas of a serving object, and destroy a bare Pod for
+good. So those two are spared while a timeout has its default value, and are evicted only if an
+admin has set it. A serving object that has never been fully ready is still evicted once none of its
+pods has been ready for a whole start timeout.
 """
 
 from pykueue.api.records.workload import ADMITTED, PODS_READY, WAITING_FOR_REPLACEMENT
@@ -14,10 +16,11 @@ _WAIT_FOR_START = "WaitForStart"
 _WAIT_FOR_RECOVERY = "WaitForRecovery"
 _READY = "All pods reached readiness and the workload is running"
 _RECOVERING = "At least one pod has failed, waiting for recovery"
-_MAX_DOUBLINGS = 64
+_MAX_DOUBLINGS = 64  # keeps the backoff from overflowing a float
 
 
 def mark_waiting_for_start(builder: StatusBuilder) -> None:
+    """Set PodsReady to false with the reason WaitForStart, unless it has that reason already."""
     if builder.reason_of(PODS_READY) != _WAIT_FOR_START:
         builder.set_condition(
             PODS_READY, False, _WAIT_FOR_START, "Not all pods are ready or succeeded"
@@ -25,12 +28,17 @@ def mark_waiting_for_start(builder: StatusBuilder) -> None:
 
 
 def _should_be_running(builder: StatusBuilder) -> bool:
+    """Return whether the Workload's pods may run, and its owner wants them to."""
     owner = builder.context.owner
     stopping = owner and (owner.on_hold or owner.outdated or owner.departing)
     return builder.workload.may_run_pods and not stopping
 
 
 def sync_pods_ready(builder: StatusBuilder) -> None:
+    """Make the PodsReady condition follow the owner's report.
+
+    The condition is left alone while the pods are being stopped, since they are not failing then.
+    """
     owner, workload = builder.context.owner, builder.workload
     if owner is None or builder.context.settings.pods_ready is None:
         return
@@ -48,6 +56,7 @@ def sync_pods_ready(builder: StatusBuilder) -> None:
 
 
 def sync_waiting_for_replacement(builder: StatusBuilder) -> None:
+    """Make the WaitingForReplacementPods condition of a pod group follow the owner's report."""
     owner = builder.context.owner
     if owner and owner.awaits_replacement:
         reason, message = owner.awaits_replacement
@@ -59,6 +68,7 @@ def sync_waiting_for_replacement(builder: StatusBuilder) -> None:
 
 
 def enforce_pods_ready_timeouts(builder: StatusBuilder) -> None:
+    """Evict a Workload whose pods have not started, or have not recovered, in time."""
     settings = builder.context.settings.pods_ready
     if settings is None or not _should_be_running(builder) or builder.workload.is_true(PODS_READY):
         return
@@ -71,13 +81,15 @@ def enforce_pods_ready_timeouts(builder: StatusBuilder) -> None:
 
 
 def _start_deadline(builder: StatusBuilder, settings: PodsReadySettings) -> float | None:
+    """Return when the pods must first be ready, or None if this Workload is spared."""
     owner, workload = builder.context.owner, builder.workload
     since = builder.changed_at(ADMITTED)
     if owner is None:
-        # Another controller runs its pods. If that one never reports on them, they may be well.
+        # Another controller runs the pods. If it never sets PodsReady, they may still be healthy.
         unreported = bool(workload.meta.owners) and PODS_READY not in workload.conditions
         return None if unreported and settings.timeout_is_default else since + settings.timeout
-    # One that was admitted while the feature was off gets its whole time from when it came on.
+    # A Workload that was admitted while the feature was off gets the whole timeout from the moment
+    # at which the feature came on, which is when it got its PodsReady condition.
     since = max(since, builder.changed_at(PODS_READY))
     if not settings.timeout_is_default:
         return since + settings.timeout
@@ -85,6 +97,7 @@ def _start_deadline(builder: StatusBuilder, settings: PodsReadySettings) -> floa
 
 
 def _recovery_deadline(builder: StatusBuilder, settings: PodsReadySettings) -> float | None:
+    """Return when the pods must be ready again, or None if no such timeout applies."""
     owner = builder.context.owner
     spared = owner is not None and (owner.irreplaceable or owner.last_ready_at is not None)
     if not settings.recovery_timeout or (spared and settings.recovery_timeout_is_default):
@@ -93,6 +106,7 @@ def _recovery_deadline(builder: StatusBuilder, settings: PodsReadySettings) -> f
 
 
 def _time_out(builder: StatusBuilder, settings: PodsReadySettings, cause: str) -> None:
+    """Evict the Workload with a backoff, or mark it for deactivation if it has no retry left."""
     earlier_requeues = builder.workload.requeue_count or 0
     if settings.backoff_limit is not None and earlier_requeues >= settings.backoff_limit:
         detail = "exceeding the maximum number of re-queuing retries"

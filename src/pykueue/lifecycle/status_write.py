@@ -1,4 +1,28 @@
-"""The write that takes a Workload from one status to another."""
+"""Turn a Workload's new status into a request to the API server.
+
+Others write parts of the status too: check controllers, controllers with conditions of their own,
+and Kueue before or after pykueue runs the cluster. A write must leave their parts alone, and must
+leave ours in a state in which Kueue can take over.
+
+So the usual write is a forced server-side apply under Kueue's own field manager, `kueue-admission`.
+An apply removes every field that its manager owned and now leaves out. The body therefore always
+has the whole of our part of the status, and not only what changed. Conditions of other types are
+left out, so that we never come to own them.
+
+An apply cannot remove a field that another manager also owns, as happens when a backup tool has
+restored the status. If the new status drops something from such a field, the write is a merge
+patch, which removes it whoever owns it. A write that sets an admission is always an apply. The API
+server records a patch as a different manager, so Kueue's own apply could never remove that
+admission.
+
+For example, to release quota:
+
+  Who owns status.admission   The write
+  only our apply              an apply of the whole status, which has no `admission`
+  a backup tool too           a merge patch of what changed, with `"admission": null`
+
+Both forms carry the resourceVersion of the old Workload, and fail if it has changed meanwhile.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -29,11 +53,7 @@ _OUR_CONDITIONS = frozenset(
 
 
 def status_write(old: Workload, new: Workload, events: Iterable[Event]) -> Write:
-    """An apply under Kueue's own field manager, which is what lets Kueue take a cluster back.
-
-    An apply cannot remove what another manager has a share in, so such a change is a merge patch.
-    An admission is never added that way.
-    """
+    """Return the write that changes the status of `old` to that of `new`, with these events."""
     after = _status_of(new)
     if old.co_owned_fields and not _sets_admission(old, new):
         before = _status_of(old)
@@ -49,13 +69,17 @@ def status_write(old: Workload, new: Workload, events: Iterable[Event]) -> Write
 
 
 def status_after_apply(stored: Obj, applied: Obj) -> Obj:
-    """The status that results from our apply, where no other manager shares our fields."""
+    """Return the status that results from our apply, for an API server that is kept in memory.
+
+    It assumes that no other manager shares our fields.
+    """
     theirs = [c for c in stored.get("conditions") or () if c["type"] not in _OUR_CONDITIONS]
     kept = {"reclaimablePods": stored.get("reclaimablePods")}
     return applied | without_blanks(kept | {"conditions": applied.get("conditions", []) + theirs})
 
 
 def reclaimable_write(workload: Workload, counts: Mapping[str, int]) -> Write:
+    """Return the write that sets `status.reclaimablePods`, or removes it if there are no counts."""
     if not counts:
         patch = {"status": {"reclaimablePods": None}}
         return requests.patch(WORKLOAD, workload.meta, patch, "status")
@@ -68,6 +92,7 @@ def _sets_admission(old: Workload, new: Workload) -> bool:
 
 
 def _status_of(workload: Workload) -> Obj:
+    """Return the status as JSON, without `reclaimablePods`, which has its own field manager."""
     requeue_at = None if workload.requeue_at is None else format_time(workload.requeue_at)
     evictions = [
         {"reason": reason, "underlyingCause": cause, "count": count}
@@ -93,7 +118,7 @@ def _status_of(workload: Workload) -> Obj:
 
 
 def _removes_something(before: Any, after: Any) -> bool:
-    """Whether a field or a list entry goes away."""
+    """Return whether any field or list entry of `before`, at any depth, is missing from `after`."""
     if before is None or after is None:
         return before is not None
     if isinstance(before, list):
@@ -104,6 +129,7 @@ def _removes_something(before: Any, after: Any) -> bool:
 
 
 def _by_key(entries: list[Any]) -> dict[Any, Any]:
+    """Index list entries by their type or name, as the API server merges them, or by position."""
     return {
         (each.get("type") or each.get("name") or index) if isinstance(each, dict) else index: each
         for index, each in enumerate(entries)

@@ -1,4 +1,64 @@
-"""The one function from a Workload's state to its next step. Every state has an answer."""
+"""Decide the next write to one Workload. This is the reconcile function of its controller.
+
+In Kueue, the scheduler, the Workload controller and each job's reconciler all write a Workload's
+status. In pykueue only `next_step` does, so they cannot race. The other two hand in what they know,
+as part of a `WorkloadContext`:
+
+- The scheduler hands in a *decision*: reserve this quota, amend this admission, or evict. If it has
+  evaluated the Workload and found no room, it hands in the reason why the Workload waits.
+- The integration that manages the Workload's *owner* (a job, a pod, a pod group or a serving object
+  such as a StatefulSet) hands in a report of facts: the work has ended, its pods have stopped, they
+  are ready, the job is paused, and so on. There is no report if another controller runs the pods.
+
+`next_step` does no I/O and keeps no state. It returns at most one write, and the time at which to
+call it again. The write carries the resourceVersion that it was decided on. After that write, and
+whenever an input changes, the function is called again with the stored Workload. So a transition
+that needs several writes takes several steps, and a restart between two of them loses nothing.
+
+**Which write comes next.** The first of these that has something to write ends the step:
+
+1. Set the Finished condition, if the owner reports that the work has ended.
+2. Remove the finalizer, if the Workload is finished, or if it or its owner is going away and the
+   pods have stopped.
+3. If the Workload is finished, delete it once its retention period is over. A Workload that is
+   finished, or is being deleted, never gets past this point, so it is never queued or admitted
+   again.
+4. Set `spec.active` to false, if an earlier step has set the DeactivationTarget condition.
+5. Run all of `_RULES`, and write the status if they changed it.
+6. Update `status.reclaimablePods`.
+7. Delete the job of a Workload that pykueue deactivated, once its retention period is over.
+
+**The status rules.** Unlike the list above, the rules of item 5 do not stop at the first that
+applies. All of them run, in order, on one `StatusBuilder`. Each sees the changes of those before
+it, and all changes go out in one write. That is why a Workload without admission checks gets its
+quota and is admitted in a single write. The comments in `_RULES` give the reasons for the order.
+
+**Invariants.**
+
+- Eviction does not release quota. It only sets the Evicted condition, on which the integration
+  stops the pods. The quota is released in a later step, when the owner reports that they have
+  stopped.
+- Watches lag, so that report may be stale. A report therefore comes with `evidence`: the reads of
+  the job and its pods that would bear it out. A write that releases the quota passes those on as
+  `Plan.read_first`. The engine does those reads against the API server, calls `next_step` again,
+  and sends the write only if it is still wanted.
+- Nothing here sets `spec.active` to true. Only a person reactivates a Workload.
+- No state is a dead end. From any combination of conditions, including those that Kueue or a person
+  left behind, the steps lead back to running, provided that there is quota, checks pass, and a
+  person reactivates what was deactivated.
+
+**Example.** A running Job is preempted, and later admitted again. Each row is one call.
+
+  What is new in the context        The write
+  --------------------------------  -------------------------------------------------------------
+  the scheduler decides to evict    Evicted=True, Preempted=True. The quota is still reserved.
+  the Job is suspended, pods live   None.
+  the owner reports "stopped"       After the reads: status.admission is removed,
+                                    QuotaReserved=False, Admitted=False, Requeued=True.
+  the scheduler finds no room       The message of QuotaReserved says what is lacking.
+  the scheduler decides to reserve  status.admission, QuotaReserved=True, Admitted=True,
+                                    Evicted=False, Preempted=False.
+"""
 
 from typing import NamedTuple
 
@@ -13,39 +73,63 @@ from pykueue.lifecycle import checks, eviction, pending, quota, readiness, time_
 from pykueue.lifecycle.status_builder import StatusBuilder, WorkloadContext
 from pykueue.lifecycle.status_write import reclaimable_write, status_write
 
-# Each rule sees what the ones before it changed, and all their changes go out in one write.
 _RULES = (
+    # The scheduler's decision comes first. It is valid only for the Workload as it is stored, and
+    # the rules below act on the admission that it sets.
     quota.apply_decision,
+    # Which admission checks apply depends on the flavors just assigned. They must be listed before
+    # the rule that admits, which would otherwise find no check to wait for.
     checks.sync_with_cluster_queue,
+    # These reasons to stop come before the rule that admits, which skips a Workload that has to
+    # stop. Deactivation comes before draining, so that its reason is the one shown if both apply.
     checks.apply_retry_or_rejection,
     eviction.evict_if_inactive,
     eviction.evict_if_queue_drains,
     eviction.deactivate_if_too_many_pods,
+    # This is for a Workload that has quota but is not admitted yet. It has no pods to wait for.
     quota.release_if_queue_is_unavailable,
     quota.admit_when_checks_are_ready,
+    # This keeps the WaitingForReplacementPods condition of a pod group up to date.
     readiness.sync_waiting_for_replacement,
+    # A release has to wait for reads, and an eviction must not. So this rule does nothing if a rule
+    # above has changed anything: that change is written first, and the release in the next step.
     quota.release_when_stopped,
+    # PodsReady is brought up to date before its timeouts, so pods that have just become ready are
+    # not evicted. The maximum execution time comes before those timeouts too, so a Workload that
+    # has passed both is deactivated, and not requeued with a backoff.
     readiness.sync_pods_ready,
     time_limit.enforce_time_limit,
     readiness.enforce_pods_ready_timeouts,
+    # A release adds to the accumulated execution time, so this reset has to follow it.
     time_limit.reset_exceeded_execution_time,
+    # The last two are for a Workload without quota. One puts it back in its queue when nothing
+    # keeps it out any more. The other writes why it waits, given all that the rules above did.
     pending.requeue,
     pending.record_wait_reason,
 )
 
 
 class Step(NamedTuple):
+    """What `next_step` returns."""
+
     plan: Plan
-    carries_decision: bool = False  # the plan's write holds the scheduler's decision
+    # True if the plan's write contains the scheduler's decision. If there was a decision and this
+    # is false, the caller discards that decision, and the scheduler considers the Workload afresh.
+    carries_decision: bool = False
 
 
 def next_step(workload: Workload, context: WorkloadContext, now: float) -> Step:
+    """Return the next write for a stored Workload, if any, and when to look at it again.
+
+    `now` is in seconds since the epoch, like every time in the engine.
+    """
     builder = StatusBuilder(workload, context, now)
     owner = context.owner
     if owner and owner.valid_until is not None:
         builder.is_due(owner.valid_until)  # asked only to set the time at which to wake
     write = _next_write(builder)
-    # A write that leaves a queued Workload queued only says why it waits, which is not urgent.
+    # A write that leaves a queued Workload queued is only informative, so the engine may send more
+    # urgent writes first.
     status_changed = builder.workload is not workload
     deferrable = status_changed and workload.is_queued and builder.workload.is_queued
     plan = Plan(
@@ -58,6 +142,7 @@ def next_step(workload: Workload, context: WorkloadContext, now: float) -> Step:
 
 
 def _next_write(builder: StatusBuilder) -> Write | None:
+    """Return the first write that is due, in the order of the list at the top of this module."""
     if write := _finish(builder) or _remove_finalizer(builder):
         return write
     if builder.stored.is_finished:
@@ -73,6 +158,11 @@ def _next_write(builder: StatusBuilder) -> Write | None:
 
 
 def _finish(builder: StatusBuilder) -> Write | None:
+    """Set the Finished condition if the owner reports that the work has ended.
+
+    A finished Workload keeps `status.admission` but is no longer charged, so this write frees
+    quota, and waits for the owner's reads.
+    """
     owner, meta = builder.context.owner, builder.stored.meta
     if owner is None or owner.ended is None or builder.stored.is_finished:
         return None
@@ -87,14 +177,20 @@ def _finish(builder: StatusBuilder) -> Write | None:
 
 
 def _remove_finalizer(builder: StatusBuilder) -> Write | None:
-    """The finalizer keeps a Workload, and so its charge, for as long as its pods may run."""
+    """Remove the in-use finalizer if it is no longer needed.
+
+    The finalizer keeps a deleted Workload in existence, and so keeps its quota charged, for as long
+    as its pods may run.
+    """
     workload, owner = builder.stored, builder.context.owner
     if names.IN_USE_FINALIZER not in workload.meta.finalizers:
         return None
     if owner is None:
-        # If it has an owner that we do not know, that owner's controller removes the finalizer.
+        # No integration manages this Workload. If it has an owner reference all the same, the
+        # controller of that owner removes the finalizer.
         needed = bool(workload.meta.owners) or not (workload.meta.deleting or workload.is_finished)
     else:
+        # An owner is departing if it is gone, is being deleted or has ended.
         going = workload.meta.deleting or owner.departing
         needed = not (workload.is_finished or (going and owner.stopped))
     if needed:
@@ -105,7 +201,11 @@ def _remove_finalizer(builder: StatusBuilder) -> Write | None:
 
 
 def _deactivate(builder: StatusBuilder) -> Write | None:
-    """The only write to `spec.active`, and it only ever turns it off."""
+    """Set `spec.active` to false if the Workload has the DeactivationTarget condition.
+
+    Spec and status cannot change in one write. So a rule first stores the cause in that condition,
+    this write follows, and in a third step `evict_if_inactive` evicts the Workload with that cause.
+    """
     workload = builder.stored
     if workload.active and workload.is_true(DEACTIVATION_TARGET):
         return requests.patch(WORKLOAD, workload.meta, {"spec": {"active": False}})
@@ -113,10 +213,12 @@ def _deactivate(builder: StatusBuilder) -> Write | None:
 
 
 def _update_status(builder: StatusBuilder) -> Write | None:
+    """Run all the rules, and return the write of the new status if they changed it."""
     for rule in _RULES:
         rule(builder)
     old, new = builder.stored, builder.workload
-    # One that has not been judged yet is likely to be admitted next, in a write that says it all.
+    # A queued Workload that the scheduler has not evaluated yet may well get quota next. Its other
+    # changes, such as a new list of checks, wait to go out with that write or with the wait reason.
     premature = old.is_queued and new.is_queued and builder.context.wait is None
     if new == old or premature:
         builder.workload = old
@@ -125,6 +227,10 @@ def _update_status(builder: StatusBuilder) -> Write | None:
 
 
 def _update_reclaimable_pods(builder: StatusBuilder) -> Write | None:
+    """Record how many pods of each pod set have finished for good, which releases their quota.
+
+    This is a write of its own, because Kueue keeps that field under a separate field manager.
+    """
     workload, owner = builder.stored, builder.context.owner
     if owner is None or owner.reclaimable is None:
         return None
@@ -142,6 +248,7 @@ def _update_reclaimable_pods(builder: StatusBuilder) -> Write | None:
 
 
 def _delete_finished(builder: StatusBuilder) -> Write | None:
+    """Delete a finished Workload once the retention period `afterFinished` is over."""
     retention, meta = builder.context.settings.retain_finished, builder.stored.meta
     if retention is None:
         return None
@@ -158,12 +265,17 @@ def _delete_finished(builder: StatusBuilder) -> Write | None:
 
 
 def _delete_deactivated_owner(builder: StatusBuilder) -> Write | None:
+    """Delete the job of a deactivated Workload once `afterDeactivatedByKueue` is over.
+
+    This applies only if the manager did the deactivation. A job that a person deactivated stays.
+    """
     retention, report = builder.context.settings.retain_deactivated, builder.context.owner
     if retention is None or report is None or report.owner is None or builder.stored.active:
         return None
     kind, meta = report.owner
     if kind is not POD and builder.stored.meta.controller is None:
-        return None  # a serving object, which has other Workloads or will want this one again
+        # The owner is a serving object, which has other Workloads or will want this one again.
+        return None
     evicted = builder.stored.eviction
     if evicted is None or evicted.deactivation_cause is None or meta.deleting:
         return None

@@ -1,4 +1,14 @@
-"""The Workload record, and the predicates that say whether it is queued or charged."""
+"""The Workload record, and the predicates that say whether a Workload is queued or charged.
+
+The scheduler, the lifecycle and the integrations all use these predicates, so they cannot disagree
+about the state of a Workload. Each depends only on the stored object:
+
+  is_pending             it wants quota
+    is_queued            ... and may be given quota now
+  has_quota_reservation  it is charged
+    is_admitted          ... and has been admitted
+      may_run_pods       ... and has not been told to stop
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -35,12 +45,16 @@ ADMISSION_FIELD_MANAGER = "kueue-admission"
 MAX_POD_SETS = 18
 
 Usage: TypeAlias = Mapping[tuple[str, str], int]
-"""A flavor and a resource, to an amount."""
+"""Amounts by flavor and resource."""
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class PodSet:
-    """Made by `parse` only, which returns one object for equal content: compare by identity."""
+    """One entry of `spec.podSets`.
+
+    Create it only with `parse`, which returns the same object for equal content. Thousands of
+    similar Workloads then share one template, and pod sets are compared by identity.
+    """
 
     name: str
     count: int
@@ -50,6 +64,7 @@ class PodSet:
 
     @property
     def spec(self) -> Obj:
+        """The pod spec of the template."""
         return self.template.get("spec") or {}
 
     @staticmethod
@@ -76,6 +91,8 @@ _pod_sets: WeakValueDictionary[bytes, PodSet] = WeakValueDictionary()
 
 
 class PriorityClassRef(NamedTuple):
+    """The WorkloadPriorityClass or PriorityClass from which a Workload has its priority."""
+
     group: str
     kind: str
     name: str
@@ -102,6 +119,8 @@ class EvictionInfo(NamedTuple):
 
 
 class Workload(NamedTuple):
+    """The parts of a Workload that pykueue reads, from its spec and then from its status."""
+
     meta: Meta
     queue_name: str
     pod_sets: tuple[PodSet, ...]
@@ -113,11 +132,11 @@ class Workload(NamedTuple):
     conditions: Mapping[str, Condition] = EMPTY
     admission: Admission | None = None
     checks: tuple[AdmissionCheckState, ...] = ()
-    reclaimable: Mapping[str, int] = EMPTY  # by pod set
-    requeue_count: int | None = None
-    requeue_at: float | None = None
-    past_execution_seconds: int | None = None
-    evictions: Mapping[tuple[str, str], int] = EMPTY  # by reason and underlying cause
+    reclaimable: Mapping[str, int] = EMPTY  # `status.reclaimablePods`, by pod set
+    requeue_count: int | None = None  # how often the PodsReady timeout has evicted it
+    requeue_at: float | None = None  # when its backoff ends
+    past_execution_seconds: int | None = None  # the sum of its earlier admissions
+    evictions: Mapping[tuple[str, str], int] = EMPTY  # counts by reason and underlying cause
     resource_requests: Mapping[str, Amounts] = EMPTY  # `status.resourceRequests`, by pod set
     unhealthy_nodes: tuple[str, ...] = ()
     # Status fields in which another field manager has a share, so that our apply cannot clear them.
@@ -126,27 +145,29 @@ class Workload(NamedTuple):
     excess: Usage = EMPTY
 
     def is_true(self, condition: str) -> bool:
+        """Return whether the condition of this type is present and true."""
         found = self.conditions.get(condition)
         return found is not None and found.status == "True"
 
     def is_false(self, condition: str) -> bool:
-        """The condition is there, and false."""
+        """Return whether the condition of this type is present and false."""
         found = self.conditions.get(condition)
         return found is not None and found.status == "False"
 
     @property
     def local_queue(self) -> Key:
+        """The namespace and name of the Workload's LocalQueue."""
         return self.meta.namespace, self.queue_name
 
     @property
     def job(self) -> OwnerReference | None:
-        """The owner by which users know it. A pod group has none."""
+        """The owner by which users know the Workload. A group of bare pods has none."""
         others = (owner for owner in self.meta.owners if owner.kind != "Pod")
         return self.meta.controller or next(others, None)
 
     @property
     def job_name(self) -> str:
-        """As kubectl would name its job, or else the Workload itself."""
+        """The job as kubectl would name it, such as `job/train`, or else `workload/NAME`."""
         job = self.job
         return f"{job.kind.lower()}/{job.name}" if job else f"workload/{self.meta.name}"
 
@@ -177,7 +198,11 @@ class Workload(NamedTuple):
 
     @property
     def has_quota_reservation(self) -> bool:
-        """It is charged. Neither eviction, deactivation nor a deletion timestamp ends that."""
+        """Whether the Workload is charged against quota.
+
+        It still is after an eviction, a deactivation or a deletion timestamp, until its admission
+        is removed or it finishes.
+        """
         return self.admission is not None and not self.is_true(FINISHED)
 
     @property
@@ -186,7 +211,7 @@ class Workload(NamedTuple):
 
     @property
     def must_release_quota(self) -> bool:
-        """If it holds quota, it will give that back without being preempted."""
+        """Whether the Workload has to stop, and so will release any quota without a preemption."""
         return (
             not self.active
             or self.meta.deleting
@@ -197,17 +222,18 @@ class Workload(NamedTuple):
 
     @property
     def may_run_pods(self) -> bool:
-        """Its pods may be started, and left running."""
+        """Whether the Workload's pods may be started, and left running."""
         return self.is_admitted and not self.must_release_quota
 
     @property
     def is_on_hold(self) -> bool:
+        """Whether the status says that the owner wants no quota for now, as when it is paused."""
         reserved = self.conditions.get(QUOTA_RESERVED)
         return reserved is not None and reserved.status == "False" and reserved.reason == ON_HOLD
 
     @property
     def is_pending(self) -> bool:
-        """It wants quota, and counts as pending in its queues, though it may be in a backoff."""
+        """Whether the Workload wants quota and counts as pending, even if it is in a backoff."""
         return (
             self.admission is None
             and self.active
@@ -220,7 +246,7 @@ class Workload(NamedTuple):
 
     @property
     def is_queued(self) -> bool:
-        """It may be given quota now. Nothing else decides whether a Workload is in a queue."""
+        """Whether the Workload may be given quota now. This alone says that it is in a queue."""
         return (
             self.is_pending
             and not self.is_false(REQUEUED)
@@ -230,7 +256,7 @@ class Workload(NamedTuple):
 
     @property
     def scale_up_counts(self) -> Mapping[str, int]:
-        """The pods that a running StatefulSet wants beyond those that it holds, by pod set."""
+        """How many more pods a running StatefulSet wants than were admitted, by pod set."""
         if self.admission is None or not any(o.kind == "StatefulSet" for o in self.meta.owners):
             return EMPTY
         if not self.may_run_pods:
@@ -243,18 +269,18 @@ class Workload(NamedTuple):
         return next((each for each in self.pod_sets if each.name == name), None)
 
     def count_after_reclaim(self, pod_set: PodSet) -> int:
-        """The pods of a set that have not given their place back."""
+        """Return a pod set's count, less its reclaimable pods."""
         return max(0, pod_set.count - self.reclaimable.get(pod_set.name, 0))
 
     def slot_count(self, assignment: PodSetAssignment) -> int:
-        """How many pods of an assignment are still charged, and so may be live at once."""
+        """Return how many pods of an assignment are still charged, and so may be live at once."""
         pod_set = self.pod_set(assignment.name) if assignment.name in self.reclaimable else None
         if pod_set is None:
             return assignment.count
         return min(assignment.count, self.count_after_reclaim(pod_set))
 
     def quota_usage(self) -> Usage:
-        """What it takes from its ClusterQueue while it holds quota."""
+        """Return what the admission charges: its usage, less reclaimable pods, plus the excess."""
         usage = dict(self.excess)
         for assignment in self.admission.assignments if self.admission else ():
             slots = self.slot_count(assignment)
@@ -306,6 +332,7 @@ class Workload(NamedTuple):
 
 
 def _co_owned_fields(obj: Obj) -> tuple[str, ...]:
+    """Return the top-level status fields that anyone but our own apply has a share in."""
     return tuple(
         intern(field.removeprefix("f:"))
         for entry in obj["metadata"].get("managedFields") or ()
@@ -316,6 +343,6 @@ def _co_owned_fields(obj: Obj) -> tuple[str, ...]:
 
 
 def pending_messages(workload: Workload) -> str:
-    """What the checks that keep a Workload from using its quota have said."""
+    """Join the messages of the Pending checks that keep a Workload from using its quota."""
     checks = workload.checks if workload.has_quota_reservation else ()
     return "; ".join(f"{c.name}: {c.message}" for c in checks if c.state == "Pending" and c.message)
