@@ -18,22 +18,28 @@ _OFFLINE_HINT = "Or take a `pykueue snapshot` and pass it with --from."
 
 
 class FromManager:
+    """Answers from a running manager, through the cluster's visibility API."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     def namespace(self) -> str:
+        """Return the namespace to look in: that of -n, or else that of the context."""
         return self._connection.namespace
 
     def now(self) -> float:
         return time.time()
 
     def types(self) -> Sequence[ResourceType]:
+        """Return the resource types that an argument such as `job/train` may name."""
         return served_types(self._connection)
 
     def workloads(self, namespace: str) -> Iterator[Workload]:
+        """Return the Workloads of a namespace, or of all if `namespace` is empty."""
         return map(Workload.parse, self._connection.list(ResourceType.of(WORKLOAD).path(namespace)))
 
     def explanation(self, named: NamedObject, namespace: str) -> Obj | None:
+        """Return `why`'s answer as JSON, or None if there is no such object."""
         kind = f"{named.type.kind}.{named.type.group}".rstrip(".")
         try:
             return self._ask("explanations", namespace, named.name, {"kind": kind})
@@ -43,12 +49,14 @@ class FromManager:
             raise
 
     def overview(self, name: str, namespace: str) -> list[Obj]:
+        """Return the rows of the overview `quota` or `topology`, for a namespace or for all."""
         resource = "overviews" if namespace else "clusteroverviews"
         return list(self._ask(resource, namespace, name)["items"])
 
     def _ask(
         self, resource: str, namespace: str, name: str, params: Mapping[str, str] = EMPTY
     ) -> Obj:
+        """Get an object of the visibility API, and return it without its header fields."""
         path = ResourceType(names.VISIBILITY_GROUP, "v1beta2", "", resource).path(namespace, name)
         try:
             answer = self._connection.get(path, params)
@@ -58,7 +66,10 @@ class FromManager:
 
 
 class FromFiles:
-    """Whoever holds the files may see all that is in them."""
+    """Answers from an engine in this process, with the same methods as `FromManager`.
+
+    No name is hidden, since whoever has the files can read all that is in them.
+    """
 
     def __init__(self, cluster: "InMemoryCluster", namespace: str | None) -> None:
         self._cluster, self._engine, self._namespace = cluster, cluster.engine, namespace
@@ -66,7 +77,7 @@ class FromFiles:
         self._kinds = {ResourceType.of(kind): kind for kind in kinds}
 
     def namespace(self) -> str:
-        """That of -n, or else the only one that has Workloads."""
+        """Return the namespace of -n, or else the only one with Workloads, or else `default`."""
         used = {workload.meta.namespace for workload in self.workloads("")}
         return self._namespace or (used.pop() if len(used) == 1 else "default")
 
@@ -99,6 +110,7 @@ Answers = FromManager | FromFiles
 
 
 def answers_from(connection: Connection, files: Sequence[str]) -> Answers:
+    """Return the answers from the files of --from, or from the manager if there are none."""
     if not files:
         return FromManager(connection)
     from pykueue.cli.offline import copy_from_files
@@ -109,6 +121,7 @@ def answers_from(connection: Connection, files: Sequence[str]) -> Answers:
 
 
 def _with_remedy(error: ClusterError, namespace: str) -> ClusterError:
+    """Add to an error of the visibility API what the user can do about it."""
     if error.status == 403:
         role = "kueue-batch-user-role" if namespace else "kueue-batch-admin-role"
         return ClusterError(f"{error.message}\nThe ClusterRole {role} allows it.", 403)

@@ -1,6 +1,7 @@
-"""The cluster as kubectl would reach it, and its failures as messages for a person.
+"""Requests to the cluster as kubectl would make them, with failures as messages for a person.
 
-The loader and the HTTP client are slow to import, so they wait until a request needs them.
+The kubeconfig loader and the HTTP client are slow to import, so they wait until a request needs
+them.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -25,12 +26,12 @@ PAGE_SIZE = 500
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 60
 
-# From a method, URL, headers and body to the answer's status and body.
+# Takes a method, a URL, headers and a body, and returns the status and the body of the response.
 Exchange = Callable[[str, str, Obj, bytes | None], tuple[int, bytes]]
 
 
 class ClusterError(click.ClickException):
-    """Its status is 0 if no answer came."""
+    """A failed request. `status` is the HTTP status, or 0 if no response came."""
 
     def __init__(self, message: str, status: int = 0, details: Obj | None = None) -> None:
         super().__init__(printable(message))
@@ -38,10 +39,13 @@ class ClusterError(click.ClickException):
 
 
 class Connection:
-    """Reads no kubeconfig until it is used, so that commands with --from need none."""
+    """A blocking client for the API server.
+
+    It reads no kubeconfig until it is used, so that commands with --from need none.
+    """
 
     def __init__(self, namespace: str | None = None, **flags: Any) -> None:
-        """Takes the fields of `KubeconfigFlags`."""
+        """`namespace` is the value of -n, and `flags` are kubectl's other connection flags."""
         self._flags, self.chosen_namespace = flags, namespace
         self._opened = ExitStack()
 
@@ -50,14 +54,14 @@ class Connection:
 
     @property
     def namespace(self) -> str:
-        """That of -n, or else the context's."""
+        """The namespace of -n, or else the context's."""
         return self.chosen_namespace or self._target.namespace
 
     def get(self, path: str, params: Mapping[str, str] = EMPTY, accept: str = JSON) -> Obj:
         return self._request("GET", path, params, {"Accept": accept})
 
     def list(self, path: str, params: Mapping[str, str] = EMPTY) -> Iterator[Obj]:
-        """A page at a time, each item with its apiVersion and kind."""
+        """Yield the items of a list, page by page, each with its apiVersion and kind."""
         query = {**params, "limit": str(PAGE_SIZE)}
         while True:
             page = self.get(path, query)
@@ -68,6 +72,7 @@ class Connection:
             query["continue"] = token
 
     def patch(self, path: str, change: Obj, params: Mapping[str, str] = EMPTY) -> Obj:
+        """Send a JSON merge patch, and return the patched object."""
         headers = {"Accept": JSON, "Content-Type": "application/merge-patch+json"}
         return self._request("PATCH", path, params, headers, change)
 
@@ -79,6 +84,7 @@ class Connection:
         headers: Obj,
         body: Obj | None = None,
     ) -> Obj:
+        """Send a request. After a 401, send it once more if the credentials have been renewed."""
         login = self._login
         url = login.server + quote(path, safe="/%:") + (f"?{urlencode(params)}" if params else "")
         request = method, url, headers, None if body is None else json_text.encode(body)
@@ -116,7 +122,7 @@ class Connection:
 
 @contextmanager
 def _blocking_session(login: "Login") -> Iterator[Exchange]:
-    """The manager's session, on an event loop that runs only while a request is under way."""
+    """Open the manager's HTTP session, on an event loop that runs only during a request."""
     import asyncio
 
     import aiohttp
@@ -154,12 +160,14 @@ def _blocking_session(login: "Login") -> Iterator[Exchange]:
 
 
 def _describe_401(login: "Login") -> str:
+    """Say why the API server did not accept the credentials."""
     if login.server.startswith("http:") and not login.authorization:
         return f"{login.server} asks for credentials, which cross a network only over https."
     return f"{login.server} does not accept your credentials. {login.fault or 'Log in again.'}"
 
 
 def _parse_response(status: int, data: bytes, server: str) -> Obj:
+    """Return the JSON body of a response, or raise `ClusterError` if it reports a failure."""
     try:
         answer: Obj = dict(json_text.decode(data))
     except (ValueError, TypeError):

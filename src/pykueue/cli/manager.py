@@ -1,4 +1,4 @@
-"""`pykueue manager`, with Kueue's flags."""
+"""`pykueue manager`, which takes the flags of Kueue's manager."""
 
 import gc
 import logging
@@ -22,11 +22,13 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def _settings(configuration: Configuration, job_kinds: Path | None) -> Settings:
+    """Combine the Configuration and the file of --job-kinds into the settings of the engine."""
     declared = load_declarations(job_kinds, built_in_frameworks()) if job_kinds else ()
     return replace(configuration.settings(), job_kinds=declared)
 
 
 def _level(_: click.Context, __: click.Parameter, text: str | None) -> int | None:
+    """Parse the value of --zap-log-level."""
     try:
         return None if text is None else logs.level_of(text)
     except ValueError as error:

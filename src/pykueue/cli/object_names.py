@@ -1,4 +1,4 @@
-"""From `job/NAME`, `deploy NAME` and the like to objects of a cluster or a file."""
+"""Parse arguments such as `job/NAME` and `deploy NAME`, and find the resource types they mean."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ from pykueue.api.objects import Obj
 from pykueue.cli.connection import ClusterError, Connection
 
 _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
-# For files, where no API server says what they are.
+# With --from there is no API server to discover short names from.
 _SHORT_NAMES = {
     "Deployment": ("deploy",),
     "LeaderWorkerSet": ("lws",),
@@ -23,6 +23,8 @@ _SHORT_NAMES = {
 
 
 class ResourceType(NamedTuple):
+    """A kind of namespaced object, with the names by which kubectl knows it."""
+
     group: str
     version: str
     kind: str
@@ -35,12 +37,13 @@ class ResourceType(NamedTuple):
         return cls(kind.group, kind.version, kind.name, kind.plural, short_names)
 
     def spellings(self) -> list[str]:
+        """Return every way to write the type, such as `job`, `jobs.batch` and `jobs.v1.batch`."""
         words = (self.kind.lower(), self.plural, *self.short_names)
         suffixes = ("", self.group, f"{self.version}.{self.group}") if self.group else ("",)
         return [f"{word}.{suffix}".rstrip(".") for suffix in suffixes for word in words]
 
     def path(self, namespace: str, name: str = "") -> str:
-        """No namespace means all of them."""
+        """Return the API path of an object or a list. An empty namespace means all of them."""
         steps = ["apis", self.group] if self.group else ["api"]
         steps += [
             self.version,
@@ -52,6 +55,8 @@ class ResourceType(NamedTuple):
 
 
 class NamedObject(NamedTuple):
+    """An object that the user has named. It prints as `job/train`."""
+
     type: ResourceType
     name: str
 
@@ -60,7 +65,7 @@ class NamedObject(NamedTuple):
 
 
 def split_object_names(words: Sequence[str]) -> list[tuple[str, str]]:
-    """Each type and name, from `TYPE/NAME ...` or `TYPE NAME ...`."""
+    """Return each pair of a type and a name, from `TYPE/NAME ...` or `TYPE NAME ...`."""
     if not words:
         return []
     if any("/" in word for word in words):
@@ -75,11 +80,12 @@ def split_object_names(words: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def resolve(pairs: Iterable[tuple[str, str]], types: Sequence[ResourceType]) -> list[NamedObject]:
+    """Look up the type of each pair from `split_object_names`."""
     return [NamedObject(find_type(word, types), name) for word, name in pairs]
 
 
 def find_type(word: str, types: Sequence[ResourceType]) -> ResourceType:
-    """The first that is spelt so, as with kubectl."""
+    """Return the first type that is spelt this way, as kubectl does, or raise `ClusterError`."""
     for each in types:
         if word.lower() in each.spellings():
             return each
@@ -89,7 +95,7 @@ def find_type(word: str, types: Sequence[ResourceType]) -> ResourceType:
 
 
 def served_types(connection: Connection) -> list[ResourceType]:
-    """The namespaced types that hold objects, in the API server's order of preference."""
+    """Discover the namespaced types that can be patched, the API server's preferred first."""
     return [
         _served_type(group["metadata"].get("name", ""), version["version"], resource)
         for root in ("/api", "/apis")

@@ -1,4 +1,4 @@
-"""A copy of a cluster, made from files or from what its API server lists."""
+"""Load a cluster's objects from files or its API server, for commands that need no manager."""
 
 import sys
 import time
@@ -28,6 +28,7 @@ _GATES_FLAG = "--feature-gates="
 
 @contextmanager
 def user_errors() -> Iterator[None]:
+    """Turn errors about the files or the Configuration into messages without a traceback."""
     try:
         yield
     except PlanningError as error:
@@ -37,13 +38,19 @@ def user_errors() -> Iterator[None]:
 
 
 def copy_from_files(files: Sequence[str], namespace: str | None = None) -> ClusterCopy:
-    """The engine, at rest on what the files hold. `namespace` is for objects that name none."""
+    """Load the files into an engine, and run it until it has nothing more to do.
+
+    `namespace` is given to the objects that name none.
+    """
     with user_errors():
         return ClusterCopy(read_state(files), time.time(), namespace or "default")
 
 
 def read_state(files: Sequence[str], state: ClusterFiles | None = None) -> ClusterFiles:
-    """As with kubectl, a folder stands for the manifests in it, and - for standard input."""
+    """Read the objects of these files, and add them to `state` if one is given.
+
+    As with kubectl, a folder stands for the manifests in it, and - for standard input.
+    """
     state = state or ClusterFiles()
     for name in files:
         folder = Path(name)
@@ -67,7 +74,10 @@ def _read(name: str) -> list[Obj]:
 
 
 def capture(connection: Connection, configuration: str | None) -> ClusterFiles:
-    """Every object that the manager would watch. It needs no manager, and no write."""
+    """List every object that the manager would watch. This needs no manager, and writes nothing.
+
+    `configuration` is the file of --config, which takes the place of the manager's ConfigMap.
+    """
     state = ClusterFiles()
     _add_installation(connection, state)
     if configuration:
@@ -88,10 +98,13 @@ def capture(connection: Connection, configuration: str | None) -> ClusterFiles:
 
 
 def _valid_essentials(objects: list[Obj], essentials: ObjectPruner) -> Iterator[Obj]:
-    """A field without a schema can hold anything, and one user's job must not stop the command."""
+    """Yield the part of each object that queueing reads, and warn about malformed objects.
+
+    A field without a schema can contain anything, and one user's job must not stop the command.
+    """
     for obj in objects:
         kept, faults = essentials.prune(obj)
-        # A Workload may hold quota, so it stays if the rest of it is sound.
+        # A Workload may have quota reserved, so it stays if the rest of it is sound.
         stays = not faults or (is_kueue_kind(obj) and not essentials.prune(kept)[1])
         if faults:
             name = "/".join(filter(None, key_of(obj)))
@@ -103,18 +116,19 @@ def _valid_essentials(objects: list[Obj], essentials: ObjectPruner) -> Iterator[
 
 
 def _add_installation(connection: Connection, state: ClusterFiles) -> None:
-    """The Configuration, the declared job kinds and the gates that the manager runs with."""
+    """Add the Configuration, declared job kinds and feature gates that the manager runs with."""
     selector = {"fieldSelector": "metadata.name=kueue-controller-manager"}
     manager = next(iter(_list_if_allowed(connection, "/apis/apps/v1/deployments", selector)), None)
     namespace = dig(manager, "metadata", "namespace") or "kueue-system"
     pod = dig(manager, "spec", "template", "spec") or {}
-    # Kustomize adds a hash to their names, and leaves earlier ones behind.
+    # Kustomize adds a hash to the names of ConfigMaps and leaves the earlier ones behind, so only
+    # those that the manager mounts count.
     mounted = {dig(volume, "configMap", "name") for volume in pod.get("volumes", ())}
     config_maps = _list_if_allowed(connection, f"/api/v1/namespaces/{namespace}/configmaps", {})
     for each in sorted(config_maps, key=lambda each: each["metadata"]["creationTimestamp"]):
         if manager is None or each["metadata"]["name"] in mounted:
             state.add([each], _CLUSTER)
-    state.items.clear()  # the ConfigMaps that held neither
+    state.items.clear()  # the ConfigMaps with neither a Configuration nor job kinds
     if state.configuration:
         state.configuration.obj.setdefault("namespace", namespace)
     flags = [flag for each in pod.get("containers", ()) for flag in each.get("args", ())]
@@ -123,6 +137,7 @@ def _add_installation(connection: Connection, state: ClusterFiles) -> None:
 
 
 def _list_if_allowed(connection: Connection, path: str, params: dict[str, str]) -> list[Obj]:
+    """List objects, or return none if the user lacks the right to."""
     try:
         return list(connection.list(path, params))
     except ClusterError as error:
@@ -132,7 +147,10 @@ def _list_if_allowed(connection: Connection, path: str, params: dict[str, str]) 
 
 
 def _list_kind(connection: Connection, kind: AnyKind) -> list[Obj]:
-    """Nothing for a kind whose CRD is missing. An older Kueue serves only v1beta1."""
+    """List all objects of a kind, or none if its CRD is missing.
+
+    Kueue's own kinds are also tried as v1beta1, which is all that an older Kueue serves.
+    """
     for version in (kind.version, "v1beta1") if kind.group == names.GROUP else (kind.version,):
         try:
             return list(connection.list(ResourceType.of(kind)._replace(version=version).path("")))

@@ -1,4 +1,4 @@
-"""kubectl's flags, and the completion of what follows them."""
+"""The flags that the commands share with kubectl, and shell completion for their values."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -30,7 +30,7 @@ from_option = click.option(
 
 
 def cluster_options(command: Command) -> Command:
-    """Adds --kubeconfig, --context, -n and the --as flags, and passes them on as `connection`."""
+    """Add --kubeconfig, --context, -n and the --as flags, and pass them as `connection`."""
 
     @click.option(
         "-n", "--namespace", shell_complete=_complete_namespace, help="By default, the context's."
@@ -50,6 +50,7 @@ def cluster_options(command: Command) -> Command:
 
 
 def impersonation_options(command: Command) -> Command:
+    """Add --as, --as-group and --as-uid to a command."""
     user = click.option(
         "--as", "as_user", default="", metavar="USER", help="Act as this user or ServiceAccount."
     )
@@ -69,6 +70,7 @@ def _connection(params: Mapping[str, Any]) -> Connection:
 
 
 def objects_argument(required: bool) -> Callable[[Command], Command]:
+    """Return a decorator that adds the TYPE/NAME arguments, which the command gets as `objects`."""
     metavar = "TYPE/NAME..." if required else "[TYPE/NAME]..."
     return click.argument(
         "objects", nargs=-1, required=required, metavar=metavar, shell_complete=_complete_object
@@ -76,6 +78,7 @@ def objects_argument(required: bool) -> Callable[[Command], Command]:
 
 
 def _complete_object(context: click.Context, _: click.Parameter, prefix: str) -> list[str]:
+    """Complete a common type before the slash, and the name of an object after it."""
     word, slash, name = prefix.partition("/")
     if not slash:
         return [f"{each}/" for each in _USUAL_TYPES if each.startswith(word)]
@@ -92,7 +95,7 @@ def _complete_namespace(context: click.Context, _: click.Parameter, prefix: str)
 
 
 def _list_names(context: click.Context, path: Callable[[Connection], str]) -> list[str]:
-    """Completion has nowhere to show an error."""
+    """Return the names in a list, or none on failure, since completion cannot show an error."""
     try:
         with closing(_connection(context.params)) as connection:
             return [each["metadata"]["name"] for each in connection.list(path(connection))]

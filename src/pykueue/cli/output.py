@@ -1,7 +1,7 @@
 """What commands print: JSON, YAML, or text that is coloured only on a terminal.
 
-Names and messages come from users, and must neither steer a terminal nor add a line of their own.
-So the commands print only through this module, which escapes whatever it is given.
+Names and messages come from users, and must neither control a terminal nor add a line of their own.
+So the commands print them only through this module, which escapes whatever it is given.
 """
 
 import json
@@ -22,22 +22,24 @@ _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]")  # JSON escapes the controls below t
 
 
 class CommandError(click.ClickException):
+    """An error that ends the command with exit code 1. Each argument is one line of its message."""
+
     def __init__(self, *lines: str) -> None:
         super().__init__(printable("\n".join(map(one_line, lines))))
 
 
 def one_line(text: str) -> str:
-    """With escapes for line breaks, control characters and those that reorder or hide text."""
+    """Escape line breaks, control characters, and characters that reorder or hide text."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def printable(message: str) -> str:
-    """For an error of several lines. The later ones are indented, so none passes for a verdict."""
+    """Escape a message, and indent the lines after the first so that none passes for a verdict."""
     return re.sub(r"\n(?!  )", "\n  ", "\n".join(map(one_line, message.split("\n"))))
 
 
 def say(text: str = "", *, lead: str = "", colour: str | None = None, err: bool = False) -> None:
-    """Print one line. Its `lead` comes first, in colour."""
+    """Print one escaped line. `lead` comes before the text, in bold and in `colour`."""
     styled = click.style(one_line(lead), colour, bold=True) if lead else ""
     click.echo(styled + one_line(text), err=err)
 
@@ -47,7 +49,7 @@ def warn(text: str, err: bool = True) -> None:
 
 
 def as_json(data: Any, indented: bool = False) -> str:
-    """The same data to a parser, with escapes for what a terminal would act on."""
+    """Encode data as JSON, with escapes for every character that a terminal would act on."""
     compact = not indented or json_text.has_unparsed_part(data)
     text = json_text.encode(data) if compact else orjson.dumps(data, option=orjson.OPT_INDENT_2)
     return _BEYOND_ASCII.sub(
@@ -56,7 +58,7 @@ def as_json(data: Any, indented: bool = False) -> str:
 
 
 def print_data(data: Any, output: str) -> None:
-    """`output` is the value of -o."""
+    """Print data as JSON or YAML. `output` is the value of -o."""
     # PyYAML cannot write what is too deep to parse, but JSON is YAML too.
     if output == "json" or json_text.has_unparsed_part(data):
         click.echo(as_json(data, indented=True).encode())
@@ -67,7 +69,7 @@ def print_data(data: Any, output: str) -> None:
 
 
 def console() -> "Console":
-    """It takes strings as plain text. Off a terminal it neither colours nor wraps."""
+    """Return a console that reads no markup. Off a terminal it neither colours nor wraps."""
     from rich.console import Console
 
     made = Console(markup=False, emoji=False, highlight=False)
@@ -77,7 +79,7 @@ def console() -> "Console":
 
 
 def age(since: str, now: float) -> str:
-    """Such as 40s, 4m, 3h20m or 5d."""
+    """Return the time since a timestamp in a short form, such as 40s, 4m, 3h20m or 5d."""
     seconds = max(0, int(now - parse_time(since)))
     hours, minutes = divmod(seconds // 60, 60)
     if hours >= 48:

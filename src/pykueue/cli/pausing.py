@@ -1,4 +1,4 @@
-"""Setting and clearing the pause annotation, with no right but `patch` on the job."""
+"""Set and remove the pause annotation for `pause` and `resume`, with no right but `patch`."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,10 @@ _FIELD_MANAGER = {"fieldManager": "pykueue-pause"}
 def set_paused(
     connection: Connection, words: Sequence[str], paused: bool, output: str | None
 ) -> None:
-    """One job that fails does not stop the others."""
+    """Pause or resume the jobs that `words` name, and print the result.
+
+    A job that fails does not stop the others, but makes the command exit with 1.
+    """
     objects, changed = resolve(split_object_names(words), served_types(connection)), []
     for named in objects:
         try:
@@ -35,6 +38,7 @@ def set_paused(
 
 
 def _set_paused(connection: Connection, named: NamedObject, paused: bool) -> tuple[Obj, str]:
+    """Pause or resume one job. Return the job, and the words that say what happened to it."""
     path = named.type.path(connection.namespace, named.name)
     job = connection.patch(path, {}, {"dryRun": "All"})  # a read that needs no `get`
     was_paused = dig(job, "metadata", "annotations", names.PAUSED_ANNOTATION) == "true"
@@ -50,7 +54,10 @@ def _set_paused(connection: Connection, named: NamedObject, paused: bool) -> tup
 
 
 def _require_queued_kind(connection: Connection, named: NamedObject) -> None:
-    """Only the manager knows its kinds. Pausing needs neither it nor the right to ask it."""
+    """Raise `ClusterError` if the manager says that it does not queue this kind.
+
+    Any other failure is ignored, so that pausing needs neither the manager nor the right to ask it.
+    """
     try:
         FromManager(connection).explanation(named, connection.namespace)
     except ClusterError as error:
@@ -59,6 +66,7 @@ def _require_queued_kind(connection: Connection, named: NamedObject) -> None:
 
 
 def _require_queued(named: NamedObject, job: Obj) -> None:
+    """Raise `ClusterError`, with a remedy, for a Workload or an object without a queue label."""
     metadata = job["metadata"]
     owners = [f"{o['kind'].lower()}/{o['name']}" for o in metadata.get("ownerReferences") or ()]
     instead = f"Name its owner, {one_line(owners[0])}." if owners else ""

@@ -76,6 +76,7 @@ def plan(
 
 
 def _print(result: "Forecast") -> None:
+    """Print a forecast as text. The Workloads of one job that have the same effect share a line."""
     for name, effects in result.effects().items():
         if not effects:
             continue

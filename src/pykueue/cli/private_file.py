@@ -1,4 +1,7 @@
-"""Writes a file that only its owner can read, whole or not at all, and over no other unasked."""
+"""Write a file that only its owner can read, as `snapshot` does.
+
+The file is written whole or not at all, and replaces another only with the user's consent.
+"""
 
 import contextlib
 import os
@@ -15,8 +18,10 @@ _OWNER_ONLY = 0o600
 
 
 class PrivateFile:
+    """A destination for private data: a file, a pipe or device, or `-` for standard output."""
+
     def __init__(self, name: str, force: bool) -> None:
-        """Asks at once, before the work of making the content. - is standard output."""
+        """Check the destination, and ask before replacing it, ahead of making the content."""
         self._name = name
         with self._reporting_errors():
             found = _stat(name) if name != "-" else None
@@ -47,7 +52,7 @@ class PrivateFile:
                 self._write_file(data)
 
     def _write_file(self, data: bytes) -> None:
-        """A new file takes the name, so whoever has the old one open reads nothing new."""
+        """Write a new file and rename it, so that a reader of the old one sees nothing new."""
         descriptor, temporary = tempfile.mkstemp(
             prefix=".pykueue-", dir=os.path.dirname(self._path)
         )
@@ -64,6 +69,7 @@ class PrivateFile:
                 os.unlink(temporary)
 
     def _ask(self) -> None:
+        """Ask whether to replace the existing file, or fail if there is no terminal to ask on."""
         what = f"is a link to {self._path}" if os.path.islink(self._name) else "exists"
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
             raise self._exists_error(what)
@@ -97,7 +103,10 @@ def _standard_output() -> os.stat_result | None:
 
 
 def _protect_redirection(output: os.stat_result) -> None:
-    """The shell has made the file. One that is not empty is somebody's log, and keeps its mode."""
+    """Make a file private that the shell has created for standard output, or else warn.
+
+    A file that is not empty may be somebody's log, and keeps its mode.
+    """
     if stat.S_ISREG(output.st_mode) and output.st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         if output.st_size == 0:
             with contextlib.suppress(PermissionError):

@@ -57,11 +57,12 @@ def sandbox(config: Path | None, command: Sequence[str]) -> None:
 
 
 def _stop(number: int, _: FrameType | None) -> NoReturn:
+    """Turn a signal into an exit, so that the sandbox is cleaned up."""
     raise SystemExit(128 + number)
 
 
 def _say(text: str) -> None:
-    """Standard output is kept for the `export` lines and the COMMAND."""
+    """Print to standard error. Standard output is kept for the `export` lines and the COMMAND."""
     click.echo(text, err=True)
 
 
@@ -80,12 +81,14 @@ Logs:       {manager.cluster.workspace.logs}
 
 
 def _run(manager: ManagerProcess, command: Sequence[str]) -> NoReturn:
+    """Run the COMMAND against the sandbox, and exit with the COMMAND's code."""
     code = subprocess.call(command, env=manager.cluster.environment())
     manager.require_running()
     raise SystemExit(code if code >= 0 else 128 - code)
 
 
 def _serve(manager: ManagerProcess) -> NoReturn:
+    """Print how to reach the sandbox, and wait for a signal or for the manager to fail."""
     cluster = manager.cluster
     _say("Ready. Ctrl-C removes it all. In another terminal:\n")
     if not shutil.which("kubectl"):

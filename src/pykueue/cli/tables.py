@@ -1,4 +1,4 @@
-"""The tables of `top`."""
+"""Lay out the rows of `explain/overview.py` as the tables of `top`."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -31,6 +31,10 @@ _NUMERIC_COLUMNS = {
 
 
 def quota_table(rows: Iterable[Obj], now: float, plain: bool) -> Table:
+    """Return the table of cohorts and ClusterQueues, indented by depth.
+
+    Parents must come before their children. With `plain`, the bars are ASCII.
+    """
     amounts = "quota", "used", "borrowed", "limit"
     table = _table("QUEUE", "FLAVOR", "RESOURCE", *map(str.upper, amounts), "", "WAITING", "OLDEST")
     depths: dict[str | None, int] = {None: -1}
@@ -57,7 +61,10 @@ def quota_table(rows: Iterable[Obj], now: float, plain: bool) -> Table:
 
 
 def topology_table(rows: Sequence[Obj], plain: bool) -> Table:
-    """Nodes get no row of their own: the domain above them says how its room is spread."""
+    """Return the table of flavors and their topology domains.
+
+    Nodes get no row of their own. The domain above them says how its free room is spread.
+    """
     table = _table("DOMAIN", "NODES", "RESOURCE", "CAPACITY", "FREE", "", "FREE BY NODE")
     spread: dict[tuple[str, ...], Counter[str]] = {}
     for row in filter(_is_node, rows):
@@ -83,7 +90,7 @@ def topology_table(rows: Sequence[Obj], plain: bool) -> Table:
 
 
 def print_table(table: Table, screen: Console) -> None:
-    """Columns move closer on a narrow terminal, but as with kubectl no cell is cut or folded."""
+    """Print a table. A narrow terminal gets closer columns, but no cell is cut or wrapped."""
     room, screen.width = screen.width, _ANY_WIDTH
     if screen.measure(table).maximum > room:
         table.padding = 0, 1, 0, 0
@@ -97,7 +104,7 @@ def _is_node(row: Obj) -> bool:
 
 
 def _describe_free_by_node(nodes: Counter[str]) -> str:
-    """Such as `3 x 8, 6`, the roomiest first."""
+    """Turn counts of nodes by free amount into text such as `3 x 8, 6`, the roomiest first."""
     ordered = sorted(nodes, key=parse_quantity, reverse=True)
     terms = [free if nodes[free] == 1 else f"{nodes[free]} x {free}" for free in ordered]
     if len(terms) > MAX_TERMS:
@@ -122,7 +129,10 @@ def _text(text: str, style: str = "") -> Text:
 
 
 def _bar(used: Fraction, total: Fraction, plain: bool) -> Text:
-    """Any use shows, and so does any room. What is over the total takes the end of the bar."""
+    """Draw usage against a total, with any usage above the total at the end of the bar.
+
+    Any usage gets at least one cell, and so does any free room.
+    """
     whole = max(used, total) or 1
     over, free = (
         max(1, round(BAR_WIDTH * amount / whole)) if amount > 0 else 0

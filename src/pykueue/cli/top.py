@@ -63,7 +63,7 @@ def top(
 def _watch(
     rows: list[Obj], name: str, answers: Answers, namespace: str, output: str | None
 ) -> None:
-    """A terminal is redrawn. Anything else gets each change, and nothing in between."""
+    """Poll the overview. A terminal is redrawn, and other output gets only the changes."""
     redraws = not output and console().is_terminal
     shown, error_line = None, ""
     while True:
@@ -86,6 +86,7 @@ def _watch(
 
 
 def _show(rows: list[Obj], name: str, answers: Answers, output: str | None) -> None:
+    """Print the rows of an overview, as data or as a table."""
     if output:
         print_data({"items": rows}, output)
     elif rows:

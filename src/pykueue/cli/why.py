@@ -15,6 +15,8 @@ from pykueue.cli.output import CommandError, age, print_data, say
 
 
 class VerdictDisplay(NamedTuple):
+    """How the command shows a verdict: with which exit code, and in which colour."""
+
     exit_code: int  # 1 and 2 are for errors and wrong usage
     colour: str
 
@@ -72,6 +74,7 @@ def why(
 
 
 def _explain(answers: Answers, named: NamedObject) -> Obj:
+    """Return the answer for one object with the object's name, or fail if it does not exist."""
     namespace = answers.namespace()
     explanation = answers.explanation(named, namespace)
     if explanation is None:
@@ -93,6 +96,7 @@ def _print_waiting(answers: Answers, namespace: str, output: str | None) -> None
 
 
 def _explain_waiting(answers: Answers, namespace: str) -> Iterator[Obj]:
+    """Yield the answers for the oldest Workloads that are neither running nor finished."""
     waiting = [wl for wl in answers.workloads(namespace) if not (wl.is_finished or wl.may_run_pods)]
     waiting.sort(key=lambda wl: (wl.meta.created_at, wl.meta.key))
     if len(waiting) > MAX_LISTED:
@@ -106,6 +110,7 @@ def _explain_waiting(answers: Answers, namespace: str) -> Iterator[Obj]:
 
 
 def _say_verdict(explanation: Obj, now: float, subject: str) -> None:
+    """Print an answer's first line: the verdict, its age, the subject and the headline."""
     verdict, since = explanation["verdict"], explanation.get("since")
     words = "".join(f" {word}" for word in (since and age(since, now), subject) if word)
     say(f"{words}: {explanation['headline']}", lead=verdict, colour=VERDICTS[verdict].colour)

@@ -1,4 +1,4 @@
-"""The answer, and what it takes to give one."""
+"""A question to `why`, its answer, and the phrases that several kinds of answer share."""
 
 from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
@@ -11,14 +11,14 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_time
 from pykueue.explain.sources import Source
 
-MAX_NAMED = 3
+MAX_NAMED = 3  # how many items a list in an answer shows
 
 
 class WhyVerdict(StrEnum):
-    """From the most in need of attention to the least."""
+    """The first word of an answer. The order is from most to least in need of attention."""
 
-    NEVER = "NEVER"  # as things are configured
-    BLOCKED = "BLOCKED"  # behind another
+    NEVER = "NEVER"  # it cannot start until it or the queues are changed
+    BLOCKED = "BLOCKED"  # behind another job, or kept out by a bug in the scheduler
     WAITING = "WAITING"
     PAUSED = "PAUSED"
     RUNNING = "RUNNING"
@@ -26,20 +26,24 @@ class WhyVerdict(StrEnum):
 
 
 class Answer(NamedTuple):
+    """What `why` says about one job."""
+
     verdict: WhyVerdict
-    headline: str
-    since: float | None = None
-    details: tuple[str, ...] = ()
-    workload: str | None = None
+    headline: str  # the main cause, worded to follow the verdict and a colon
+    since: float | None = None  # when this state began
+    details: tuple[str, ...] = ()  # further lines
+    workload: str | None = None  # the name of the Workload that the answer is about
     cluster_queue: str | None = None
-    position: int | None = None
-    starts_by: float | None = None  # only where time limits give one
+    position: int | None = None  # in the ClusterQueue, from 1
+    starts_by: float | None = None  # when the time limits of others make room for it
     awaits_write: bool = False  # all that is missing is the manager's own write to the Workload
 
     def with_details(self, *details: str | None) -> "Answer":
+        """Return the answer with these lines added. Any that is None or empty is skipped."""
         return self._replace(details=(*self.details, *filter(None, details)))
 
     def to_obj(self) -> Obj:
+        """Return the answer as the visibility API serves it."""
         return without_blanks(
             {
                 "verdict": self.verdict.value,
@@ -54,15 +58,15 @@ class Answer(NamedTuple):
 
 
 class Question(NamedTuple):
-    """Who wants to know, and when."""
+    """What an answer depends on besides the job: the sources, the time and who is asking."""
 
     sources: Source
     now: float
-    namespace: str  # that of the job in question
-    may_name: Callable[[str], bool]  # the jobs of another namespace
+    namespace: str  # of the job that is asked about
+    may_name: Callable[[str], bool]  # whether the jobs of another namespace may be named
 
     def job_name(self, workload: Workload) -> str:
-        """As kubectl would name its job."""
+        """Name a Workload's job as kubectl would, unless the asker may not see it."""
         meta, name = workload.meta, workload.job_name
         if meta.namespace == self.namespace:
             return name
@@ -71,17 +75,19 @@ class Question(NamedTuple):
         return "a job in another namespace"
 
     def job_names(self, workloads: Collection[Workload]) -> str:
+        """Name the first few of these jobs, and count the rest."""
         return join_first_few(map(self.job_name, workloads), len(workloads), ", ")
 
 
 def join_first_few(parts: Iterable[str], count: int, separator: str = "; ") -> str:
+    """Join the first few of `count` parts, as in "a; b; c; and 2 more"."""
     shown = list(islice(parts, MAX_NAMED))
     more = f"{separator}and {count - len(shown)} more" if count > len(shown) else ""
     return separator.join(shown) + more
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """The end of a sentence about a name that does not exist."""
+    """End a sentence about a name that does not exist, with the closest or a few known names."""
     known = sorted(known)
     if close := get_close_matches(name, known, n=1):
         return f". Did you mean {close[0]}?"

@@ -1,4 +1,4 @@
-"""What is free of the nodes, by flavor and domain."""
+"""The capacity of the nodes and how much of it is free, by flavor and topology domain."""
 
 from pykueue.api.kinds import RESOURCE_FLAVOR
 from pykueue.api.objects import Obj
@@ -6,7 +6,11 @@ from pykueue.explain.sources import Source
 
 
 def free_capacity(sources: Source) -> list[Obj]:
-    """Domains of every level, each parent before its children. Figures are amounts."""
+    """Return the domains of each flavor that has a topology, with their capacity and free room.
+
+    The domains are those of every level, each parent before its children. The figures are the
+    engine's integer amounts, which `format_amount` turns into quantities.
+    """
     report = sources.scheduler.capacity_report
     flavors = sorted(sources.store.all(RESOURCE_FLAVOR), key=lambda flavor: flavor.meta.name)
     return [

@@ -1,4 +1,4 @@
-"""Puts the first line of the answer on the job itself, as an event."""
+"""Post the first line of `why`'s answer as an event on the job, for `kubectl describe`."""
 
 from collections.abc import Hashable, Iterable
 from typing import cast
@@ -16,17 +16,18 @@ from pykueue.explain.workload_state import answer_for_workload
 
 
 class JobEvents:
-    """It looks only when a Workload's status has changed.
+    """The reconciler that posts an event on a job that is not running, when the reason changes.
 
-    So it keeps pace with the status writes, and a restart announces nothing again. A job that runs
-    or finishes has events for that already.
+    It looks at a Workload only when the conditions or the checks have changed. So it keeps pace
+    with the status writes, and a restart posts nothing again. The engine drops an event that is the
+    same as the last one for that Workload.
     """
 
     kinds = (WORKLOAD,)
 
     def __init__(self, sources: Source) -> None:
         self._sources = sources
-        self._posted: set[Key] = set()
+        self._posted: set[Key] = set()  # the Workloads whose last plan had an event
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -34,7 +35,7 @@ class JobEvents:
         if not isinstance(old, Workload) or not old.meta.owners:
             return ()
         if not isinstance(new, Workload) or _needs_no_event(new):
-            # One more look lets the engine forget what it last posted.
+            # A plan without events makes the engine forget the last one, so it can be posted again.
             return (old.meta.key,) if old.meta.key in self._posted else ()
         changed = (old.conditions, old.checks) != (new.conditions, new.checks)
         return (new.meta.key,) if changed else ()
@@ -70,4 +71,5 @@ class JobEvents:
 
 
 def _needs_no_event(workload: Workload) -> bool:
+    """Return whether the job runs, has finished or is going, which other events already say."""
     return workload.may_run_pods or workload.is_finished or workload.meta.deleting

@@ -1,4 +1,7 @@
-"""What `top` shows: the tree of cohorts and ClusterQueues, and the room in each topology."""
+"""The rows of `pykueue top`: quota by cohort and ClusterQueue, and free room by topology domain.
+
+The rows are JSON, as the visibility API serves them. `cli/tables.py` lays them out.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,7 +19,7 @@ from pykueue.scheduling.cache.quota import FlavorResource, QuotaNode
 
 @dataclass(slots=True)
 class _Totals:
-    """Of a node and all below it."""
+    """The sums for a cohort or a ClusterQueue, and for everything below it."""
 
     quota: Counter[FlavorResource] = field(default_factory=Counter)
     used: Counter[FlavorResource] = field(default_factory=Counter)
@@ -33,9 +36,11 @@ class _Totals:
 
 
 def quota_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
-    """Parents before their children. With a namespace, only the way to the queues that it feeds.
+    """Yield a row for each cohort and ClusterQueue, parents before their children.
 
-    Each tree is read in one go, so the cluster may change between two rows.
+    With a namespace, yield only the ClusterQueues that its LocalQueues point to, and the cohorts
+    above them. Each cohort tree is read in one go, so the caller may let the cluster change between
+    two rows.
     """
     visible = _cluster_queues_of(sources, namespace) if namespace else None
     for root in _by_name(node for node in sources.scheduler.quota_nodes() if node.parent is None):
@@ -45,7 +50,11 @@ def quota_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
 
 
 def topology_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
-    """Each flavor and then its domains, with the resources that queues have quota for."""
+    """Yield a row for each flavor that has a topology, followed by a row for each of its domains.
+
+    The rows show only the resources that some ClusterQueue has quota for. With a namespace, only
+    the ClusterQueues that its LocalQueues point to count.
+    """
     visible = _cluster_queues_of(sources, namespace) if namespace else None
     covered: dict[str, set[str]] = {}
     for queue in sources.store.all(CLUSTER_QUEUE):
@@ -67,6 +76,7 @@ OVERVIEWS = {"quota": quota_rows, "topology": topology_rows}
 
 
 def _whole_flavor(domains: list[Obj]) -> Obj:
+    """Add the domains of the top level up to one domain with an empty path."""
     whole: Obj = {"values": [], "nodes": 0, "capacity": Counter(), "free": Counter()}
     for domain in domains:
         if len(domain["values"]) == 1:
@@ -89,6 +99,7 @@ def _domain_row(tree: Obj, domain: Obj, resources: list[str]) -> Obj:
 
 
 def _cluster_queues_of(sources: Source, namespace: str) -> set[str]:
+    """Return the names of the ClusterQueues that a namespace's LocalQueues point to."""
     queues = sources.store.all(LOCAL_QUEUE)
     return {queue.cluster_queue for queue in queues if queue.meta.namespace == namespace}
 
@@ -104,6 +115,10 @@ def _by_name(nodes: Iterable[QuotaNode]) -> list[QuotaNode]:
 def _subtree(
     sources: Source, node: QuotaNode, visible: set[str] | None
 ) -> tuple[_Totals, list[Obj]]:
+    """Return the totals of a node's subtree, and its rows.
+
+    The totals cover every queue. The rows cover only the `visible` queues, or all if that is None.
+    """
     totals = _Totals(quota=Counter({key: quota.nominal for key, quota in node.quotas.items()}))
     below: list[Obj] = []
     for child in _by_name(child for child in node.children if child.parent is node):
@@ -127,7 +142,7 @@ def _subtree(
 
 
 def _add_queue_totals(sources: Source, name: str, totals: _Totals) -> str | None:
-    """Returns the reason why it is inactive, if it is."""
+    """Add a ClusterQueue's figures to `totals`. If it is inactive, return the reason."""
     report = sources.scheduler.cluster_queue_report(name)
     since = min(map(_queued_at, sources.scheduler.pending(name)), default=None)
     used = Counter(report.reserved_usage)
@@ -138,12 +153,15 @@ def _add_queue_totals(sources: Source, name: str, totals: _Totals) -> str | None
 
 
 def _queued_at(workload: Workload) -> float:
+    """Return when a Workload was last requeued, or else when it was created."""
     requeued = workload.conditions.get(REQUEUED)
     return requeued.changed_at if requeued else workload.meta.created_at
 
 
 def _amounts(node: QuotaNode, key: FlavorResource, totals: _Totals) -> Obj:
-    # The node's own figures leave out what lending limits keep for those below it.
+    """Return a row's quota, usage, borrowing and limit for one flavor and resource."""
+    # A cohort's `subtree_quota` leaves out what lending limits keep back for the queues below it,
+    # while the row shows all their nominal quota. So the difference is added to the limit.
     quota, pooled = totals.quota[key], node.subtree_quota.get(key, 0)
     amounts = {
         "quota": quota,

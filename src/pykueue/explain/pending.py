@@ -1,4 +1,8 @@
-"""The verdict on a queued Workload, from the obstacles that the scheduler met."""
+"""The verdict and the headline for a queued Workload, from the obstacles that the scheduler found.
+
+A Workload can meet an obstacle in each flavor, and may also have to wait for other Workloads. One
+obstacle makes the headline, and the others follow as lines that begin with "Also".
+"""
 
 from collections.abc import Iterator
 
@@ -11,10 +15,11 @@ from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.requests import PodSetRequest
 
 MAX_OTHER_OBSTACLES = 6
-# Of the obstacles in different flavors, the one that is nearest to giving way makes the headline.
+# Of the obstacles in different flavors, the one that is most likely to clear makes the headline.
 _MOST_TRANSIENT_FIRST = (Cause.NODES_BUSY, Cause.QUOTA, Cause.NODES_LACKING, Cause.TOO_BIG)
+# These are about other Workloads and not about a flavor. They make the headline ahead of the rest.
 _WAITS_FOR_OTHERS = (Cause.BEHIND, Cause.EARMARKED, Cause.PODS_NOT_READY, Cause.PREEMPTING)
-# A condition's words are fixed by the programs that match on them. A person gets plainer ones.
+# The words of a condition are Kueue's, since programs match on them. A person gets plainer ones.
 _PLAIN_WORDS = {
     Cause.LOCAL_QUEUE_STOPPED: "LocalQueue {subject} is stopped",
     Cause.NAMESPACE: (
@@ -32,6 +37,7 @@ _COMMON_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 
 
 def answer_for_pending(explanation: Explanation, question: Question) -> Answer:
+    """Turn the scheduler's explanation of a queued Workload into an answer without suggestions."""
     obstacles = explanation.obstacles
     if not obstacles:
         return Answer(
@@ -53,6 +59,7 @@ def answer_for_pending(explanation: Explanation, question: Question) -> Answer:
 
 
 def main_obstacle(explanation: Explanation) -> Obstacle:
+    """Return the obstacle that is most likely to clear, preferring a rare resource such as GPUs."""
     return min(explanation.obstacles, key=_headline_order)
 
 
@@ -63,6 +70,7 @@ def _headline_order(obstacle: Obstacle) -> tuple[int, bool]:
 
 
 def answer_for_unusable_queue(obstacle: Obstacle, question: Question) -> Answer:
+    """Answer for a Workload that its LocalQueue or ClusterQueue keeps from being evaluated."""
     name, view = obstacle.subject, question.sources.store
     if obstacle.cause is Cause.NO_LOCAL_QUEUE:
         here = (
@@ -95,6 +103,7 @@ def answer_for_unusable_queue(obstacle: Obstacle, question: Question) -> Answer:
 
 
 def _answer_for_turn(turn: Obstacle, explanation: Explanation, question: Question) -> Answer:
+    """Answer for a Workload that waits for others: its victims, or Workloads that go first."""
     ahead, queue = question.job_names(explanation.ahead), explanation.cluster_queue
     if turn.cause is Cause.PREEMPTING:
         victims = question.job_names(explanation.victims)
@@ -116,6 +125,7 @@ def _answer_for_turn(turn: Obstacle, explanation: Explanation, question: Questio
 
 
 def _describe(obstacle: Obstacle, explanation: Explanation, question: Question) -> str:
+    """Describe one obstacle in a sentence, with figures where it has some."""
     request = next((a for a in explanation.requests if a.pod_set.name == obstacle.pod_set), None)
     queue, resource = explanation.cluster_queue or "", obstacle.resource
     if request is None:
@@ -143,11 +153,13 @@ def _describe(obstacle: Obstacle, explanation: Explanation, question: Question) 
 
 
 def _plain_sentence(obstacle: Obstacle) -> str:
+    """Describe an obstacle in plain words if there are some for its cause, or else in Kueue's."""
     words = _PLAIN_WORDS.get(obstacle.cause)
     return f"{words.format_map(obstacle._asdict()) if words else obstacle}."
 
 
 def _describe_quota_shortage(obstacle: Obstacle, limit: Limit, request: PodSetRequest) -> str:
+    """Say what a pod set needs, how much quota is free, and which setting limits that."""
     resource, owner = obstacle.resource, f"{limit.kind} {limit.name}"
     requested, room, bound = (
         format_amount(resource, each)
@@ -173,6 +185,7 @@ def _describe_quota_shortage(obstacle: Obstacle, limit: Limit, request: PodSetRe
 def _describe_node_shortage(
     obstacle: Obstacle, request: PodSetRequest, queue: str, question: Question
 ) -> str:
+    """Say what a pod set needs of the nodes, and for how many of its pods they have room."""
     failure, resource = obstacle.placement_failure, scarce_resource(obstacle, request)
     assert failure
     if sum(failure.excluded.values()) == failure.nodes:
@@ -192,6 +205,7 @@ def _describe_node_shortage(
 
 
 def _quota_note(obstacle: Obstacle, resource: str, queue: str, question: Question) -> str:
+    """Return a sentence that says that quota is not the problem, if the nodes are only busy."""
     sources, flavor = question.sources, obstacle.flavor
     record = sources.store.get(CLUSTER_QUEUE, ("", queue))
     if record is None or obstacle.cause is not Cause.NODES_BUSY:
@@ -205,14 +219,14 @@ def _quota_note(obstacle: Obstacle, resource: str, queue: str, question: Questio
 
 
 def scarce_resource(obstacle: Obstacle, request: PodSetRequest) -> str:
-    """What most nodes lack for its pods, or else the rarest thing that they ask for."""
+    """Return the resource that most nodes lack for a pod set. In a tie, a rare one wins."""
     lacking = obstacle.placement_failure.lacking if obstacle.placement_failure else {}
     wanted = [name for name, amount in sorted(request.demand.node.items()) if amount] + ["pods"]
     return min(wanted, key=lambda name: (-lacking.get(name, 0), name in _COMMON_RESOURCES))
 
 
 def level_noun(level: str) -> str:
-    """A level's label as a noun."""
+    """Turn the label of a topology level into a noun, such as "rack" for `example.com/rack`."""
     name = level.rpartition("/")[2].removeprefix("topology-")
     return "node" if name == "hostname" else name
 
@@ -224,6 +238,7 @@ def _amount_per_pod(request: PodSetRequest, resource: str) -> int:
 
 
 def _describe_request(request: PodSetRequest, resource: str) -> str:
+    """Say how much of a resource a pod set requests, as in "2 x 8 cpu"."""
     if resource == "pods":
         return f"{request.pods} pods"
     per_pod = f"{format_amount(resource, _amount_per_pod(request, resource))} {resource}"
@@ -231,6 +246,7 @@ def _describe_request(request: PodSetRequest, resource: str) -> str:
 
 
 def _requested_levels(request: PodSetRequest) -> Iterator[str]:
+    """Yield every topology level that a pod set's topology request names."""
     topology_request = request.pod_set.topology_request or {}
     fields = "required", "preferred", "podSetSliceRequiredTopology"
     yield from filter(None, map(topology_request.get, fields))

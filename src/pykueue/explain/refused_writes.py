@@ -1,4 +1,4 @@
-"""The answer for a job whose next step the API server has refused."""
+"""Amend the answer for a job whose next write the API server has refused, as a webhook can."""
 
 from pykueue.api.objects import Obj
 from pykueue.api.times import parse_time
@@ -14,7 +14,12 @@ _REMEDY = (
 def with_refused_write(
     answer: Answer, events: list[Obj], namespace: str, view: View, now: float
 ) -> Answer:
-    """`events` are the job's, about refused writes. Those of an earlier state do not count."""
+    """Return the answer with the latest refusal as its first detail.
+
+    `events` are the job's events about refused writes. One from before the job's present state
+    began is ignored. A job that is admitted but has no live pod becomes WAITING in place of
+    RUNNING.
+    """
     dated = [(parse_time(stamp), each) for each in events if (stamp := each.get("lastTimestamp"))]
     moment, latest = max(dated, key=lambda pair: pair[0], default=(0, None))
     if latest is None or moment < (answer.since or 0):

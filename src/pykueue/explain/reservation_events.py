@@ -1,4 +1,8 @@
-"""Kueue's events about a Workload that has its quota and still waits. No write goes with them."""
+"""Post Kueue's events about a Workload that has its quota and still waits.
+
+Such a Workload waits for an admission check, for the second pass, or for the replacement of a
+failed node. These events do not belong to any write, so they have a reconciler of their own.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator
 from typing import cast
@@ -15,6 +19,8 @@ from pykueue.explain.sources import Source
 
 
 class ReservationEvents:
+    """The reconciler that posts the events UpdatedAdmissionCheck and SecondPassFailed."""
+
     kinds = (WORKLOAD,)
 
     def __init__(self, sources: Source) -> None:
@@ -23,7 +29,11 @@ class ReservationEvents:
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
-        """A restart repeats nothing. One look after the wait lets the engine forget the events."""
+        """Return the Workload's key if it waits with quota, or has just ceased to.
+
+        The first sight of a Workload is skipped, so a restart repeats nothing. The one reconcile
+        after the wait makes the engine forget the events, so that they can be posted again.
+        """
         if isinstance(old, Workload) and (_waits_with_quota(old) or _waits_with_quota(new)):
             return (old.meta.key,)
         return ()
@@ -37,6 +47,7 @@ class ReservationEvents:
         )
 
     def _second_pass_events(self, workload: Workload) -> Iterator[Event]:
+        """Yield a warning if a failed node has no replacement, or the second pass fails."""
         sources, meta = self._sources, workload.meta
         checks_are_ready = all(check.state == "Ready" for check in workload.checks)
         is_due = checks_are_ready and not sources.workloads.has_decision(meta.key)
@@ -59,7 +70,10 @@ def _waits_with_quota(workload: Record | None) -> bool:
 
 
 def _check_events_on_pods(workload: Workload, view: View) -> Iterator[Event]:
-    """A suspended job gets the same from its own reconciler."""
+    """Yield the messages of the Pending checks as an event on each pod that owns the Workload.
+
+    A suspended job gets the same event from its own reconciler.
+    """
     message = pending_messages(workload)
     if not message:
         return

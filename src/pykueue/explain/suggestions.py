@@ -1,6 +1,7 @@
-"""What is in a queued Workload's way, what would help, and when it could start.
+"""The details for a queued Workload: what is in its way, when it could start, and what would help.
 
-Every piece of advice is first tried on the scheduler's judge.
+A suggestion that says that the Workload would start is no guess. The scheduler has evaluated a copy
+of the Workload with that change (`WhatIf`), and found that it can start.
 """
 
 from collections.abc import Iterator
@@ -27,6 +28,10 @@ _MAX_QUEUES_TRIED = 20
 def with_suggestions(
     answer: Answer, workload: Workload, explanation: Explanation, question: Question
 ) -> Answer:
+    """Return the answer with the details for a Workload that waits for quota or nodes.
+
+    No change is suggested for a Workload that fits, or that gets its room by preempting.
+    """
     what_if = question.sources.scheduler.what_if(workload.meta.uid)
     if what_if is None or not explanation.requests:
         return answer
@@ -76,6 +81,8 @@ def with_suggestions(
 def _describe_quota_users(
     obstacle: Obstacle, users: list[QuotaUser], explanation: Explanation, question: Question
 ) -> str | None:
+    """List the Workloads that use the quota that is lacking, or return None if there are none."""
+
     def describe(user: QuotaUser) -> str:
         amount = f"{format_amount(obstacle.resource, user.amount)} {obstacle.resource}"
         if user.cluster_queue == explanation.cluster_queue:
@@ -95,6 +102,7 @@ def _has_usable_nodes(failure: PlacementFailure) -> bool:
 def _describe_domains(
     failure: PlacementFailure, resource: str, question: Question
 ) -> Iterator[str]:
+    """Yield a line for each of the roomiest domains, with its free room and who uses the rest."""
     report = question.sources.scheduler.capacity_report
     levels = report.levels(failure.flavor)
 
@@ -121,6 +129,7 @@ def _describe_domains(
 
 
 def _suggest_preferred_topology(workload: Workload, what_if: WhatIf) -> str | None:
+    """Suggest preferring a topology level in place of requiring it, if the Workload would start."""
     relaxed = workload._replace(pod_sets=tuple(map(_with_preferred_topology, workload.pod_sets)))
     if relaxed.pod_sets != workload.pod_sets and what_if.evaluate_changed(relaxed):
         return "It would start now with podset-preferred-topology."
@@ -128,6 +137,7 @@ def _suggest_preferred_topology(workload: Workload, what_if: WhatIf) -> str | No
 
 
 def _suggest_fewer_pods(workload: Workload, what_if: WhatIf, verdict: WhyVerdict) -> str | None:
+    """Say with how many pods of its largest pod set the Workload would start, or could ever fit."""
     largest = max(workload.pod_sets, key=lambda pod_set: pod_set.count)
     if largest.count <= 1:
         return None
@@ -147,6 +157,7 @@ def _suggest_fewer_pods(workload: Workload, what_if: WhatIf, verdict: WhyVerdict
 
 
 def _suggest_priority(workload: Workload, what_if: WhatIf) -> str | None:
+    """Name a priority with which the Workload would preempt: one above that of all its victims."""
     mode = EvaluationMode.WITH_PREEMPTION
     at_highest = what_if.evaluate_changed(workload._replace(priority=_HIGHEST_PRIORITY), mode)
     if at_highest is None:
@@ -172,6 +183,7 @@ def _edited(pod_set: PodSet, change: Obj) -> PodSet:
 
 
 def _suggest_other_queue(workload: Workload, what_if: WhatIf, question: Question) -> str | None:
+    """Name another LocalQueue of the namespace in which the Workload would start now."""
     keys = sorted(each.meta.key for each in question.sources.store.all(LOCAL_QUEUE))
     others = [
         name
@@ -188,6 +200,7 @@ def _suggest_other_queue(workload: Workload, what_if: WhatIf, question: Question
 
 
 def _suggest_from_obstacle(obstacle: Obstacle) -> str | None:
+    """Name the remedy that follows from the obstacle itself. This one is not evaluated."""
     if obstacle.cause is Cause.TAINT:
         return f"It needs a toleration for {obstacle.subject}."
     if obstacle.cause is Cause.LABEL_CONFLICT:

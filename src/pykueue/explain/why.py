@@ -1,4 +1,4 @@
-"""From a job of any kind to its Workloads, and the answer for one that has none."""
+"""The entry point of `why`: find the Workloads of a job of any kind, or say why it has none."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -32,7 +32,10 @@ from pykueue.integrations.validation import prebuilt_workload
 def answer_why(
     sources: Source, kind: AnyKind, key: Key, now: float, may_name: Callable[[str], bool]
 ) -> Answer | None:
-    """None if there is no such object. `may_name` is asked about other namespaces."""
+    """Say why a job or a Workload runs or does not. Return None if there is no such object.
+
+    `may_name` is called with other namespaces, and says whether their jobs may be named.
+    """
     record = sources.store.get(kind, key)
     if record is None:
         return None
@@ -48,6 +51,11 @@ def answer_why(
 
 
 def _workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Workload]:
+    """Return the Workloads of an object, or else those of the queued job that it is a child of.
+
+    Workloads that are finished or being deleted count only if there is no other, and never for a
+    serving object.
+    """
     view, meta = question.sources.store, record.meta
     if isinstance(record, Workload):
         return [record]
@@ -71,7 +79,7 @@ def _workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Wor
 
 
 def _answer_for_workloads(workloads: list[Workload], question: Question) -> Answer:
-    """Of several, the one that most needs attention speaks for all."""
+    """Answer for the Workload that most needs attention, and count the verdicts of them all."""
     workloads = sorted(workloads, key=lambda each: (each.meta.created_at, each.meta.name))
     if len(workloads) == 1:
         return answer_for_workload(workloads[0], question)
@@ -86,6 +94,7 @@ def _answer_for_workloads(workloads: list[Workload], question: Question) -> Answ
 
 
 def _answer_without_workload(kind: AnyKind, record: Record, question: Question) -> Answer:
+    """Say why an object has no Workload."""
     settings, view, meta = question.sources.settings, question.sources.store, record.meta
     job_kind = next((each for each in enabled_kinds(settings) if each.api.name == kind.name), None)
     body: Obj = getattr(record, "body", None) or {}
@@ -108,6 +117,7 @@ def _answer_without_workload(kind: AnyKind, record: Record, question: Question) 
 
 
 def _answer_for_unmanaged(meta: Meta, suspended: bool, question: Question) -> Answer:
+    """Answer for an object that is in no queue, and that pykueue therefore leaves alone."""
     because = f"it has no label {names.QUEUE_LABEL}"
     if asks_to_be_queued(meta, question.sources.settings):
         because = f"the managedJobsNamespaceSelector leaves out namespace {meta.namespace}"
@@ -119,6 +129,7 @@ def _answer_for_unmanaged(meta: Meta, suspended: bool, question: Question) -> An
 def _pod_specs(
     kind: AnyKind, record: Record, body: Obj, job_kind: JobKind | None, view: View
 ) -> list[Obj]:
+    """Return the pod specs in which the object's `priorityClassName` may stand."""
     if job_kind:
         return job_kind.priority_specs(body)
     if kind is POD or kind is DEPLOYMENT:
@@ -131,6 +142,7 @@ def _pod_specs(
 def _answer_if_priority_class_is_missing(
     meta: Meta, specs: Iterable[Obj], view: View
 ) -> Answer | None:
+    """Answer for a job that gets no Workload because its priority class does not exist."""
     kind, name = WORKLOAD_PRIORITY_CLASS, meta.labels.get(names.PRIORITY_CLASS_LABEL)
     if not name:
         named = (spec.get("priorityClassName") for spec in specs)
@@ -145,6 +157,7 @@ def _answer_if_priority_class_is_missing(
 
 
 def _answer_for_missing_workload(kind: AnyKind, record: Record) -> Answer:
+    """Answer for an object that is sound and queued, but needs no Workload or has none yet."""
     meta = record.meta
     if kind is DEPLOYMENT:
         return Answer(WhyVerdict.PAUSED, "it has no pods that wait or run.")

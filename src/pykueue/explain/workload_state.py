@@ -1,4 +1,8 @@
-"""The answer for each state of a Workload's life."""
+"""The answer for each state of a Workload.
+
+The states are tried in this order: finished; deactivated or on hold; with quota (stopping, not yet
+admitted, or running); kept out of its queue; queued. The last is handed on to `pending.py`.
+"""
 
 from pykueue.api import names
 from pykueue.api.kinds import ADMISSION_CHECK
@@ -22,6 +26,7 @@ from pykueue.explain.suggestions import with_suggestions
 from pykueue.lifecycle.status_builder import WorkloadContext
 from pykueue.lifecycle.time_limit import execution_deadline
 
+# What follows the preemptor's name, by the reason of the Preempted condition.
 _PREEMPTOR_CLAUSES = {
     "InClusterQueue": "which comes first by priority or age in the same ClusterQueue",
     "InCohortReclamation": "whose ClusterQueue took back the quota that it had lent",
@@ -32,7 +37,11 @@ _STOPPING = "It keeps its quota until its pods have stopped."
 
 
 def answer_for_workload(workload: Workload, question: Question, *, in_full: bool = True) -> Answer:
-    """Unless `in_full`, only the verdict and the headline can be relied on."""
+    """Say why a Workload runs or does not.
+
+    Without `in_full` the costly details are skipped, and only the verdict and the headline can be
+    relied on.
+    """
     context = question.sources.workloads.context(workload, question.sources.store, question.now)
     answer = _answer_if_finished(workload, context)
     answer = answer or _answer_if_stopped(workload, context, question)
@@ -52,15 +61,18 @@ def answer_for_workload(workload: Workload, question: Question, *, in_full: bool
 
 
 def answer_for_paused_job(job: str, since: float | None = None) -> Answer:
+    """Answer for a job that has the pause annotation. `job` is its name as in `job/train`."""
     answer = Answer(WhyVerdict.PAUSED, f"by its annotation {names.PAUSED_ANNOTATION}.", since)
     return answer.with_details(f"`pykueue resume {job}` puts it back in its queue.")
 
 
 def _true_since(workload: Workload, condition: str) -> float | None:
+    """Return when a condition became true, or None if it is not true."""
     return workload.conditions[condition].changed_at if workload.is_true(condition) else None
 
 
 def _answer_if_finished(workload: Workload, context: WorkloadContext) -> Answer | None:
+    """Answer if the Workload is finished, or is about to be because its owner has ended."""
     finished = workload.conditions[FINISHED] if workload.is_finished else None
     if end := finished or (context.owner and context.owner.ended):
         headline = f"{end.reason}: {end.message}" if end.message else end.reason
@@ -71,6 +83,7 @@ def _answer_if_finished(workload: Workload, context: WorkloadContext) -> Answer 
 def _answer_if_stopped(
     workload: Workload, context: WorkloadContext, question: Question
 ) -> Answer | None:
+    """Answer if the Workload is deactivated or on hold, or is about to be."""
     on_hold = context.owner.on_hold if context.owner else None
     if not workload.active or workload.is_true(DEACTIVATION_TARGET):
         answer = _answer_for_deactivated(workload)
@@ -88,6 +101,11 @@ def _answer_if_stopped(
 
 
 def _name_to_resume(workload: Workload, question: Question) -> str:
+    """Return the name to give to `pykueue resume`.
+
+    A pod's Workload gets a placeholder, since the annotation may be on the pod or on its
+    Deployment.
+    """
     owner = workload.meta.controller
     return "KIND/NAME" if owner and owner.kind == "Pod" else question.job_name(workload)
 
@@ -103,6 +121,7 @@ def _answer_for_deactivated(workload: Workload) -> Answer:
 
 
 def _answer_for_reserved(workload: Workload, question: Question, in_full: bool) -> Answer:
+    """Answer for a Workload that has quota: it is stopping, is not admitted yet, or runs."""
     assert workload.admission
     queue, since = workload.admission.cluster_queue, _true_since(workload, QUOTA_RESERVED)
     if eviction := workload.eviction:
@@ -156,6 +175,7 @@ def _answer_for_running(workload: Workload, question: Question, in_full: bool) -
 
 
 def _describe_excess(workload: Workload, question: Question) -> str | None:
+    """Say what the live pods request beyond the admission, if anything."""
     excess = question.sources.scheduler_sync.live_pods.excess(workload.meta.key)
     if not excess.usage:
         return None
@@ -169,7 +189,7 @@ def _describe_excess(workload: Workload, question: Question) -> str | None:
 def _answer_if_not_queued(
     workload: Workload, context: WorkloadContext, question: Question
 ) -> Answer | None:
-    """Pending, but not for the scheduler to judge."""
+    """Answer for a Workload that an admission gate, a backoff or a stopped queue keeps out."""
     if gates := workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION):
         answer = Answer(WhyVerdict.WAITING, f"its admission is gated by {gates}.")
         return answer.with_details(
@@ -192,6 +212,7 @@ def _answer_if_not_queued(
 
 
 def _answer_for_queued(workload: Workload, question: Question, in_full: bool) -> Answer:
+    """Answer from the scheduler's evaluation, for a Workload that waits for quota."""
     if failure := question.sources.scheduler_sync.failure_of(workload):
         answer = Answer(WhyVerdict.BLOCKED, _sentence(failure))
         return answer.with_details(
@@ -206,6 +227,7 @@ def _answer_for_queued(workload: Workload, question: Question, in_full: bool) ->
 
 
 def _describe_eviction(eviction: EvictionInfo, question: Question) -> str:
+    """Describe an eviction, in words that follow "it was"."""
     reason, uid = eviction.preemption_reason, eviction.preemptor_uid
     if reason is None:
         return f"evicted ({eviction.reason}): {eviction.message.rstrip('.')}"

@@ -1,4 +1,9 @@
-"""The aggregated API that says where waiting Workloads stand."""
+"""The visibility API, which the API server aggregates and the manager serves from memory.
+
+It has Kueue's `pendingworkloads` (`pending.py`), and the answers of `why` (`explanations.py`) and
+`top` (`overviews.py`). Each of those modules describes its routes as `Endpoint` values. Start with
+`server.py`, which routes and authorises them. `discovery.py` describes them to clients.
+"""
 
 from pykueue.manager.visibility.server import visibility_application
 

@@ -1,4 +1,4 @@
-"""The documents that describe the API to the aggregator and its clients."""
+"""The discovery and OpenAPI documents that describe the API to the aggregator and its clients."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,10 @@ _PARENT_KINDS = {kind.plural: kind.name for kind in (CLUSTER_QUEUE, LOCAL_QUEUE)
 
 
 def documents(endpoints: Sequence[Endpoint]) -> dict[str, Obj]:
-    """By path. The aggregator derives aggregated discovery and OpenAPI 3 from these."""
+    """Return every document, by the path at which it is served.
+
+    The aggregator derives aggregated discovery and OpenAPI 3 from these.
+    """
     versions = [{"groupVersion": f"{GROUP}/{each}", "version": each} for each in VERSIONS]
     group = {"name": GROUP, "versions": versions, "preferredVersion": versions[0]}
     return {
@@ -29,7 +32,10 @@ def _resource_list(version: str, endpoints: Sequence[Endpoint]) -> Obj:
 
 
 def _resources(endpoint: Endpoint) -> list[Obj]:
-    """None can be listed, so the garbage collector and the namespace controller pass them by."""
+    """Return the discovery entries of an endpoint: its resource, and any subresource.
+
+    None can be listed, so the garbage collector and the namespace controller ignore them.
+    """
     name, singular = endpoint.resource, endpoint.resource.removesuffix("s")
     own = {"name": name, "singularName": singular, "namespaced": endpoint.namespaced}
     readable = {"kind": endpoint.kind, "verbs": ["get"]}

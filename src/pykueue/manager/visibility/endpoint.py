@@ -1,4 +1,4 @@
-"""What the visibility server needs to know of an endpoint to route, guard and describe it."""
+"""What the server needs to know about an endpoint to route, authorise and describe it."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -15,7 +15,7 @@ VERSIONS = ("v1beta2", "v1beta1")  # the preferred one first
 
 
 class VisibilityRequest(NamedTuple):
-    """A request that has been authorised."""
+    """A request that has been authenticated and authorised."""
 
     user: Caller
     key: Key
@@ -23,7 +23,7 @@ class VisibilityRequest(NamedTuple):
 
 
 class Endpoint(NamedTuple):
-    """GET on one name of a resource, or on its subresource. It needs the right to get just that."""
+    """A GET of one named resource or its subresource. It needs the right to get exactly that."""
 
     resource: str
     subresource: str
@@ -36,13 +36,14 @@ class Endpoint(NamedTuple):
     versions: tuple[str, ...] = VERSIONS[:1]
 
     def path(self, version: str) -> str:
+        """Return the route, with placeholders for the namespace and the name."""
         scope = "/namespaces/{namespace}" if self.namespaced else ""
         path = f"/apis/{GROUP}/{version}{scope}/{self.resource}/{{name}}/{self.subresource}"
         return path.rstrip("/")
 
 
 class VisibilityError(Exception):
-    """Becomes a Status with this code."""
+    """An error that the server returns as a Kubernetes Status with this HTTP status."""
 
     def __init__(self, status: int, message: str, details: Obj | None = None) -> None:
         super().__init__(message)
@@ -55,7 +56,10 @@ def not_found(resource: str, name: str) -> VisibilityError:
 
 
 async def collect(items: Iterable[Obj], at_a_time: int) -> list[orjson.Fragment]:
-    """As JSON text, which takes a fraction of the memory, and with pauses for other work."""
+    """Encode items as JSON, and let other tasks run after every `at_a_time` of them.
+
+    The text takes a fraction of the memory that the objects would.
+    """
     collected: list[orjson.Fragment] = []
     for item in items:
         collected.append(orjson.Fragment(orjson.dumps(item).decode()))

@@ -1,4 +1,4 @@
-"""The answer to `why`, for a job of any queued kind or for a Workload."""
+"""The endpoint behind `pykueue why`, for a job of any queued kind or for a Workload."""
 
 import asyncio
 from collections.abc import Callable
@@ -38,6 +38,7 @@ log = structlog.get_logger()
 def explanations(
     engine: Engine, authorizer: Authorizer, api: ApiClient, clock: Callable[[], float]
 ) -> Endpoint:
+    """Return the endpoint `explanations`."""
     kinds = {_qualified(kind): kind for kind in (WORKLOAD, *engine.reviewed_kinds)}
 
     async def answer(request: VisibilityRequest) -> Obj:
@@ -84,7 +85,11 @@ def explanations(
 
 
 async def _refusal_events(api: ApiClient, job: Meta) -> list[Obj]:
-    """Only the leader meets a refusal, and any replica may be asked. Its events tell them all."""
+    """Read the job's events about refused writes from the API server.
+
+    Only the leader sees a refusal, but any replica may be asked, so the events are the shared
+    record.
+    """
     selector = f"involvedObject.uid={job.uid},reason={REFUSED_REASON}"
     reply = await api.send("GET", path_of(EVENT, job.namespace), params={"fieldSelector": selector})
     if not reply.ok:
@@ -93,13 +98,17 @@ async def _refusal_events(api: ApiClient, job: Meta) -> list[Obj]:
 
 
 def _qualified(kind: AnyKind) -> str:
+    """Return a kind as the `kind` parameter spells it, such as `Job.batch` or `Pod`."""
     return f"{kind.name}.{kind.group}".rstrip(".")
 
 
 async def _listable_namespaces(
     authorizer: Authorizer, user: Caller, namespaces: set[str]
 ) -> set[str]:
-    """A Workload names its job, so the right to list those is the right to know the names."""
+    """Return those of the namespaces in which the user may list Workloads.
+
+    A Workload names its job, so that right is also the right to know the names of the jobs.
+    """
     if not namespaces or await authorizer.allows(user, _LIST_WORKLOADS):
         return namespaces
     asked = list(namespaces)

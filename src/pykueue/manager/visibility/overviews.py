@@ -1,4 +1,4 @@
-"""The figures of `top`: for the whole cluster, or for the queues that one namespace feeds."""
+"""The endpoints behind `pykueue top`, for the whole cluster or for one namespace's queues."""
 
 from pykueue.api.objects import Obj
 from pykueue.engine.engine import Engine
@@ -9,6 +9,8 @@ ROWS_AT_A_TIME = 50
 
 
 def overviews(engine: Engine) -> list[Endpoint]:
+    """Return the endpoints `clusteroverviews` and `overviews`."""
+
     async def answer(request: VisibilityRequest) -> Obj:
         namespace, name = request.key
         if name not in OVERVIEWS:

@@ -1,4 +1,4 @@
-"""The `pendingworkloads` of a ClusterQueue or a LocalQueue, in queue order."""
+"""Kueue's `pendingworkloads` of a ClusterQueue or a LocalQueue, in queue order."""
 
 import re
 from collections import Counter
@@ -42,6 +42,8 @@ _Position = tuple[Workload, int, int]
 
 
 def pending_workloads(engine: Engine) -> list[Endpoint]:
+    """Return the endpoint for ClusterQueues and the one for LocalQueues."""
+
     async def of_cluster_queue(request: VisibilityRequest) -> Obj:
         name = request.key[1]
         if engine.store.get(CLUSTER_QUEUE, request.key) is None:
@@ -73,6 +75,7 @@ def pending_workloads(engine: Engine) -> list[Endpoint]:
 
 
 def _with_positions(pending: Iterable[Workload]) -> Iterator[_Position]:
+    """Number a ClusterQueue's pending Workloads from 0, overall and within each LocalQueue."""
     ahead: Counter[Key] = Counter()
     for position, workload in enumerate(pending):
         queue = workload.local_queue
@@ -81,7 +84,10 @@ def _with_positions(pending: Iterable[Workload]) -> Iterator[_Position]:
 
 
 async def _page(positions: Iterator[_Position], request: VisibilityRequest) -> Obj:
-    """Numbers out of range are taken as the nearest that is in it, as Kueue does."""
+    """Return the items that the parameters `offset` and `limit` select.
+
+    A number that is out of range is taken as the nearest that is in range, as Kueue does.
+    """
     offset = max(0, _whole_number(request, "offset"))
     limit = max(0, min(_whole_number(request, "limit") or DEFAULT_LIMIT, LARGEST_LIMIT))
     page = islice(islice(positions, offset, None), limit)
@@ -89,6 +95,7 @@ async def _page(positions: Iterator[_Position], request: VisibilityRequest) -> O
 
 
 def _whole_number(request: VisibilityRequest, parameter: str) -> int:
+    """Return a query parameter as a 64-bit integer, or 0 if it is absent."""
     text = request.query.get(parameter) or "0"
     if not re.fullmatch(r"[+-]?[0-9]{1,19}", text) or abs(int(text)) >= 2**63:
         raise VisibilityError(

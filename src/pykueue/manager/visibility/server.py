@@ -1,4 +1,4 @@
-"""Routes, guards and failures, in the manner of a Kubernetes API server."""
+"""The routes, authorisation and errors of the visibility API, as an API server has them."""
 
 from functools import partial
 
@@ -28,10 +28,16 @@ _REASONS = {
 def visibility_application(
     engine: Engine, authorizer: Authorizer, proxy: FrontProxy, explanations: Endpoint
 ) -> web.Application:
+    """Return the application that serves every endpoint and the discovery documents.
+
+    The caller is the user that the aggregator names, or else the owner of the bearer token.
+    """
+
     async def caller(request: web.Request) -> Caller:
         return proxy.user(request) or await authorizer.authenticate(request)
 
-    # Discovery needs no cache, so a replica that is still loading stalls no namespace's deletion.
+    # Discovery answers even while the store is loading. The namespace controller deletes no
+    # namespace while the discovery of any API fails.
     async def describe(path: str, document: Obj, request: web.Request) -> web.Response:
         await authorizer.require_path(await caller(request), path)
         return _json(document)
