@@ -241,7 +241,7 @@ class DomainTree:
         """One leaf, unless the Area is another flavor's or was drawn by an earlier Topology."""
         scope = flavor_domain.flavor, flavor_domain.levels
         if scope not in self._overlaps:
-            overlaps = self._overlaps[scope] = defaultdict(set)
+            overlaps: dict[DomainValues, set[int]] = defaultdict(set)
             for position in range(len(self.node_names)):
                 path = path_of(
                     self.node(position),
@@ -250,6 +250,9 @@ class DomainTree:
                 )
                 if path is not None:
                     overlaps[path].add(self.leaf_of(position))
+            # The index is stored only when complete. A trial gets here through `mark_stale`, and
+            # the tree outlives an exception in that.
+            self._overlaps[scope] = overlaps
         return self._overlaps[scope].get(flavor_domain.values, set())
 
 
