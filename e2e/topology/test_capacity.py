@@ -1,4 +1,4 @@
-"""Which nodes count, and how much room each has left."""
+"""Which nodes count, and how much capacity each has left."""
 
 import pytest
 

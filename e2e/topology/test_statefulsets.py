@@ -1,4 +1,4 @@
-"""A StatefulSet's places as it grows, shrinks and gets its volumes."""
+"""A StatefulSet's slots as it grows, shrinks and gets its volumes."""
 
 import pytest
 

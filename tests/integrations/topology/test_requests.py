@@ -1,3 +1,5 @@
+"""Topology annotations become a topologyRequest, or faults that name the annotation."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Which domain each gated pod gets, when it stays gated, and when a stuck pod is failed."""
+
 import pytest
 
 from pykueue.api import names
@@ -33,6 +35,11 @@ def assignment(name, hosts):
 
 
 class Scene:
+    """A store with the nodes x, y and z, and one admitted Workload.
+
+    `hosts` has a letter for the node of each rank.
+    """
+
     def __init__(self, hosts="zzyx", owner=None, **request):
         self.ungater, self.busy, self.woken = (
             Ungater(Settings(frameworks=("statefulset",))),
@@ -70,6 +77,7 @@ class Scene:
         return self.ungater.reconcile(KEY, self.store, now)
 
     def ungated(self, now=0):
+        """Return the host to which a reconcile would pin each pod, by the pod's name."""
         return {w.key[1]: w.body["spec"]["nodeSelector"][HOST] for w in self.plan(now).writes}
 
 

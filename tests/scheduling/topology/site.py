@@ -34,7 +34,7 @@ def obj(name, namespace="", labels=None, **fields):
 
 
 def node(path, has, labels=None, ready=True, **spec):
-    """`path` is block/rack/name, and `has` its cpus or all that is allocatable."""
+    """Return a node. `path` is block/rack/name, and `has` its cpus or all that is allocatable."""
     block, rack, name = path.split("/")
     labels = {"pool": "main", "block": block, "rack": rack, HOST: name} | (labels or {})
     status = {
@@ -54,6 +54,7 @@ def pod_spec(requests, **spec):
 
 
 def pod_set(pods, requests=1, name="main", spec=None, labels=None, **request):
+    """Return a pod set. Extra keyword arguments are the fields of its topologyRequest."""
     template = {"metadata": {"labels": labels}, "spec": pod_spec(requests, **spec or {})}
     return {"name": name, "count": pods, "template": template, "topologyRequest": request or None}
 
@@ -68,7 +69,10 @@ def layers(*pairs):
 
 
 def pod(name, on, requests=1, of=None, selector=None, phase="Running", deleted_at=None, **more):
-    """One of a Workload's pods is pinned to its node, unless `selector` says otherwise."""
+    """Return a pod on the node `on`, or an unbound one for None.
+
+    A pod `of` a Workload is pinned to its node, unless `selector` says otherwise.
+    """
     meta, spec = more.pop("meta", {}), pod_spec(requests, nodeName=on)
     labels = more.pop("labels", {})
     if of:
@@ -108,14 +112,17 @@ def assignments_of(record, flavor="racked"):
 
 
 def shares(assignment):
+    """Return the slots of an assignment by domain."""
     return {"/".join(values): pods for values, pods in decode(assignment.topology).domains}
 
 
 def mounting(*claims):
+    """Return the fields of a pod spec that mounts these claims."""
     return {"volumes": [{"name": c, "persistentVolumeClaim": {"claimName": c}} for c in claims]}
 
 
 def listening(number=80, **port):
+    """Return the fields of a pod spec that uses a host port."""
     [container] = pod_spec(1)["containers"]
     return {"containers": [container | {"ports": [{"hostPort": number} | port]}]}
 
@@ -125,6 +132,7 @@ def term(key=HOST, labels=None, **more):
 
 
 def avoiding(*terms, kind="podAntiAffinity"):
+    """Return the fields of a pod spec with these required terms of anti-affinity, or of `kind`."""
     return {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": list(terms)}}}
 
 
@@ -148,7 +156,10 @@ def stateful_set_objects(name, volumes, **spec):
 
 
 class Site:
-    """`nodes` maps a path to what the node has, or to that and the other arguments of `node`."""
+    """A `TopologyCache` with the Topology "tree", the flavor "racked" and some nodes.
+
+    `nodes` maps a path to what the node has, or to that and the other arguments of `node`.
+    """
 
     def __init__(self, nodes=None, levels=LEVELS, gates_off=(), **flavor):
         self.settings = Settings(frameworks=("statefulset",), disabled_gates=frozenset(gates_off))
@@ -186,7 +197,7 @@ class Site:
             self.put(kind, body)
 
     def member(self, name, group, labels=None, **spec):
-        """A pod of a group that waits for its admission."""
+        """Add a pod of a pod group that waits for its admission."""
         labels = {names.MANAGED: "true", names.POD_GROUP_NAME: group} | (labels or {})
         gates = [{"name": names.ADMISSION_GATE}, {"name": names.TOPOLOGY_GATE}]
         self.pod(name, None, labels=labels, phase="Pending", schedulingGates=gates, **spec)
@@ -201,10 +212,11 @@ class Site:
         )
 
     def where(self, *pod_sets, **options):
-        """Where a single pod set would go, or a list of that for several. None if nowhere."""
+        """Return where a pod set would go, or a list of that for several, or None if nowhere."""
         return _outcome(self.place(workload("probe", *pod_sets), **options))
 
     def admit(self, name, *pod_sets, flavor="racked", **fields):
+        """Place a new Workload and count its slots. Return what `where` would."""
         record = workload(name, *pod_sets, **fields)
         placed = self.place(record, flavor)
         if not isinstance(placed, PlacementFailure):
@@ -212,6 +224,7 @@ class Site:
         return _outcome(placed)
 
     def grow(self, name, pods):
+        """Raise the count of an admitted Workload's one pod set. Return what `where` would."""
         record = self.reserved[name]
         grown = [record.admission.assignments[0]._replace(count=pods)]
         placed = self.cache.place(record, demand_of(record), grown)

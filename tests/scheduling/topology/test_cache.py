@@ -1,4 +1,4 @@
-"""What takes room, what gives it back, and who is woken."""
+"""What takes capacity on a node, what frees it, and which flavors are then tried again."""
 
 import pytest
 
@@ -24,7 +24,7 @@ both_depths = pytest.mark.parametrize(
 
 
 def fitting(site, **options):
-    """How many pods of one cpu would fit."""
+    """Return how many pods of one cpu would fit."""
     return site.place(workload("probe", pod_set(999)), **options).fitting
 
 

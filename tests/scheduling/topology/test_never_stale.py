@@ -41,7 +41,7 @@ PROBES = [workload("probe", *sets) for sets in [*SHAPES, [pod_set(999, preferred
 
 
 def put_node(site, rng, name):
-    """Mostly where it was, so that changes are absorbed and not just rebuilt."""
+    """Add or change a node. It mostly stays in its rack, so that trees are updated, not rebuilt."""
     rack = int(name[1:]) % 4 if rng.random() < 0.9 else rng.randrange(4)
     labels = {"disk": rng.choice(["ssd", None])} | rng.choice(
         [{}] * 18 + [{"pool": "x"}, {HOST: "n0"}]
@@ -63,6 +63,7 @@ def put_pod(site, rng):
 
 
 def change(site, rng):
+    """Make one random change to the site."""
     name, flavor = f"w{rng.randrange(6)}", rng.choice(FLAVORS)
     match rng.choices(range(10), [8, 1, 10, 3, 8, 3, 1, 0.3, 1, 0.3])[0]:
         case 0:
@@ -90,6 +91,7 @@ def change(site, rng):
 
 
 def afresh(site, rng):
+    """Return a new cache that is told of the site's objects in a random order."""
     cache = TopologyCache(site.settings)
     steps = [(cache.observe, kind, None, record) for (kind, _), record in site.records.items()]
     steps += [(cache.reserve, w, demand_of(w), w.admission) for w in site.reserved.values()]

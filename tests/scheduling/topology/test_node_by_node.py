@@ -1,4 +1,4 @@
-"""What single nodes can take: their host ports, and their room within a wider lowest level."""
+"""Capacity is counted node by node: for host ports, and within a wider lowest level."""
 
 import pytest
 

@@ -1,3 +1,5 @@
+"""Delayed placement, the replacement of failed nodes, and the moves of vacant slots."""
+
 import pytest
 
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR
@@ -24,7 +26,10 @@ PATIENT = ["TASFailedNodeReplacementFailFast"]
 
 
 def second_pass_outcome(site, now=0):
-    """Carry out the one decision that is due, if any, and say what it was."""
+    """Carry out the one decision that is due, and describe it. Return None if none is.
+
+    New slots are described by a letter for the node of each rank, with a space between pod sets.
+    """
     decisions = site.cache.run_second_pass(now, ()) if site.cache.has_work(now) else []
     site.cache.take_freed_flavors()
     match decisions:
@@ -39,6 +44,7 @@ def second_pass_outcome(site, now=0):
 
 
 def running(nodes=SPARE, spec=None, owner=None, **options):
+    """Return a site where the Workload "job" runs one pod on node a and one on b."""
     site = Site(nodes, **options)
     pods = pod_set(2, spec=spec, required="rack")
     assert site.admit("job", pods, owner=owner) == {"a": 1, "b": 1}

@@ -1,4 +1,4 @@
-"""Claims, whatever kind of job mounts them."""
+"""Placement under PersistentVolumeClaims, whatever kind of job mounts them."""
 
 import pytest
 

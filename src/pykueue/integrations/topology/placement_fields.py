@@ -1,4 +1,4 @@
-"""What placement reads of a pod spec beside its requests, selectors and affinity."""
+"""The fields that placement reads in a pod spec, besides its requests, selectors and affinity."""
 
 from pykueue.api.host_ports import host_ports
 from pykueue.api.objects import Obj
@@ -7,7 +7,10 @@ from pykueue.integrations.templates import same_fields
 
 
 def same_placement_fields(one: Obj, other: Obj) -> bool:
-    """A Workload that waits follows an edit of these, which may be what lets it fit."""
+    """Return whether two pod specs have the same claims, host ports and spread constraints.
+
+    A pending Workload is updated after an edit of these, since the edit may be what lets it fit.
+    """
     if one == other:
         return True
     try:

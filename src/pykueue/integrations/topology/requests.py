@@ -1,4 +1,8 @@
-"""A pod template's topology annotations, as a pod set's `topologyRequest` or as faults."""
+"""Reads a pod template's topology annotations into a `topologyRequest`, and validates them.
+
+Reading never fails, because the reconcilers also meet jobs that no webhook has checked. The
+webhooks call `topology_faults`, which reports everything that is wrong.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +34,7 @@ MAX_SIZE = 2**31 - 1
 
 Annotations: TypeAlias = Mapping[str, str]
 Problems: TypeAlias = Iterator[tuple[str, str]]
-"""An annotation, and what is wrong with it."""
+"""Pairs of an annotation's name and what is wrong with it."""
 
 
 def topology_request(
@@ -39,7 +43,11 @@ def topology_request(
     subgroup_label: str | None = None,
     subgroup_count: int | None = None,
 ) -> Obj | None:
-    """Never raises: a value that cannot be read is left out, and `topology_faults` names it."""
+    """Return the `topologyRequest` for a pod template, or None if it would be empty.
+
+    The other arguments say which pod labels give the ranks, which depends on the kind of job. A
+    value that cannot be read is left out, and `topology_faults` names it.
+    """
     annotations = _annotations(template)
     request: Obj = {
         "podIndexLabel": index_label,
@@ -63,9 +71,10 @@ def topology_request(
 
 
 def topology_faults(pod_sets: Sequence[tuple[str, Obj, int | None]]) -> list[Fault]:
-    """Each entry is a template's field path (empty for a Pod), the template and its pod count.
+    """Return all that is wrong with the topology annotations of one job's pod templates.
 
-    A count of None is not known or not fixed, and then nothing is checked against it.
+    Each item of `pod_sets` is a template's field path (empty for a Pod), the template and its pod
+    count. A count of None is not known or not fixed, and then nothing is checked against it.
     """
     entries = [(path, _annotations(template), count) for path, template, count in pod_sets]
     faults = []
@@ -91,11 +100,13 @@ def _annotations(template: Obj) -> Annotations:
 
 
 def _size(text: str) -> int | None:
+    """Parse a slice size, or return None if it is not a positive number that the CRD can store."""
     size = int(text) if re.fullmatch(r"\+?[0-9]{1,20}", text) else 0
     return size if 1 <= size <= MAX_SIZE else None
 
 
 def _layers(text: str) -> list[Obj] | None:
+    """Parse the JSON list of slice layers, or return None if it is malformed."""
     try:
         layers = [
             {"topology": entry["topology"], "size": entry["size"]} for entry in orjson.loads(text)
@@ -165,6 +176,7 @@ def _layer_problems(annotations: Annotations, count: int | None) -> Problems:
 def _group_problems(
     annotations: Annotations, members: Sequence[tuple[Annotations, int | None]]
 ) -> Problems:
+    """Check a pod set group. `members` has the annotations and the count of each pod set."""
     if GROUP not in annotations:
         return
     if re.fullmatch("[0-9]+", annotations[GROUP]) or len(annotations[GROUP]) > MAX_GROUP_LENGTH:

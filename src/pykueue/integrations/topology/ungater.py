@@ -1,4 +1,29 @@
-"""Releases the pods of admitted Workloads to their domains, whatever kind of job made them."""
+"""Pins the pods of admitted Workloads to their domains, whatever kind of job made them.
+
+The problem. A topology assignment says that, for example, two pods go to node a and one to node b.
+But a job's controller makes all the pods of a set from one template, which cannot say that. So the
+pods are created behind the topology gate, and each gets its own node selector here.
+
+The approach. `Ungater` is a reconciler whose key is a Workload's. For each pod set it does two
+things:
+
+1. It ungates pods. `DomainAssigner` chooses a vacant slot for each gated pod, and one write both
+   adds the node selector and removes the gate. A pod stays gated while its slot is on a node that
+   cannot take it, since the second pass may still move that slot.
+2. It fails the pods that are stuck. A node selector cannot be changed, so a pod that is pinned to
+   the wrong domain would be Pending for ever. Such a pod is marked Failed, and its controller makes
+   another. That happens to an unbound pod whose slot has moved or whose node cannot take it, and to
+   a gated pod from a backup that is still pinned by an earlier admission.
+
+Example. The assignment is [a: 2, b: 1], and ranks 0, 1 and 2 are ungated onto a, a and b. Node b
+is deleted before rank 2 is bound, so that pod is failed. The second pass changes the assignment to
+[a: 2, c: 1], and the new pod of rank 2 is ungated onto c.
+
+Invariant: no pod is ungated into a domain whose slots are all taken by live pods. The ungater
+remembers nothing, but counts the taken slots from the pods in the store each time. That count could
+be wrong while a write to the Workload or to one of its gated pods is in flight, so the ungater then
+does nothing.
+"""
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, partial
@@ -40,15 +65,20 @@ from pykueue.core.view import PODS_BY_WORKLOAD, Index, View
 from pykueue.integrations.gates import PodToUngate, remove_gate
 from pykueue.integrations.topology.domain_assigner import DomainAssigner, NodesIn, rank_of
 
+# The key under which `_AWAITING_NODE` lists the pods of all Workloads.
 _ANY = "any"
 
 
 def _is_gated(pod: Pod) -> bool:
+    """Return whether the pod is at the topology gate, and past the admission gate."""
     return names.TOPOLOGY_GATE in pod.gates and names.ADMISSION_GATE not in pod.gates
 
 
 def _awaits_node(pod: Pod) -> bool:
-    """It is at the topology gate, or released to a place that may yet be moved."""
+    """Return whether the pod is at the topology gate, or is ungated but may yet get stuck.
+
+    An ungated pod can get stuck only if it is pinned to a host or mounts claims.
+    """
     if pod.node or pod.has_ended or pod.meta.deleting or not pod.workload:
         return False
     return _is_gated(pod) or (not pod.gates and bool(pinned_host(pod) or pod.claims))
@@ -62,6 +92,8 @@ _NODES_BY_HOST = Index(NODE, lambda node: [node.meta.labels.get(names.HOSTNAME_L
 
 
 class Ungater:
+    """The reconciler that removes the topology gate."""
+
     def __init__(self, settings: Settings) -> None:
         self.kinds: tuple[AnyKind, ...] = (WORKLOAD, POD, NODE, *volume_kinds(settings))
         self._knows_volumes = PERSISTENT_VOLUME in self.kinds
@@ -72,6 +104,10 @@ class Ungater:
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
+        """Return the keys of the Workloads to reconcile after a change to an object.
+
+        A change to a node or to storage affects every Workload with a pod that awaits its node.
+        """
         if kind is WORKLOAD:
             placed = isinstance(new, Workload) and _topology_assignments(new)
             return [new.meta.key] if new and placed else []
@@ -83,11 +119,12 @@ class Ungater:
         return sorted({pod.workload for pod in view.find(_AWAITING_NODE, _ANY) if pod.workload})
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        """Return the writes that ungate or fail the Workload's unbound pods."""
         workload = view.get(WORKLOAD, cast(Key, key))
         unbound = view.find(_AWAITING_NODE, key)
         if workload is None or not workload.may_run_pods or not unbound:
             return Plan()
-        # A write in flight may be changing the places, or giving one to a pod.
+        # A write in flight may be changing the slots, or giving one to a pod.
         busy = (view.has_write_in_flight(POD, pod.meta.key) for pod in unbound if _is_gated(pod))
         if view.has_write_in_flight(WORKLOAD, workload.meta.key) or any(busy):
             return Plan()
@@ -109,6 +146,12 @@ class Ungater:
         view: View,
         now: float,
     ) -> Plan:
+        """Return the plan for one pod set.
+
+        If a pod is to fail because its node is missing from the store, the plan first reads that
+        node, as the watch may lag. It wakes when a pod that is being deleted will stop counting
+        against its slot.
+        """
         assert assignment.topology
         name, placement = assignment.name, decode(assignment.topology)
         pods = [pod for pod in unbound if _pod_set(pod) == name]
@@ -146,6 +189,7 @@ class Ungater:
         ungated: Sequence[Pod],
         view: View,
     ) -> list[PodToUngate]:
+        """Return the gated pods that get a slot now, each with the patch that pins it there."""
         request, placement = _request(workload, assignment.name), assigner.placement
         key = stateful_set_key(workload) if STATEFUL_SET in self.kinds else None
         stateful_set = view.get(STATEFUL_SET, key) if key else None
@@ -159,6 +203,7 @@ class Ungater:
             # The pods beyond these wait for the assignment to grow.
             ranked = [(n, pod) for n, pod in ranked if n is None or n < assignment.count]
         elif self._knows_volumes:
+            # Members of a pod group that are still at the admission gate need their slots too.
             members = view.find(_GATED_MEMBERS_WITH_CLAIMS, workload.meta.key)
             later = [
                 (None, pod)
@@ -185,7 +230,7 @@ class Ungater:
     def _stuck_pods(
         self, pods: Sequence[Pod], placement: Placement, unhealthy: Sequence[str], view: View
     ) -> Iterable[tuple[Pod, str]]:
-        """Released pods that must not, or cannot, reach the domain that they are pinned to."""
+        """Yield the ungated pods that must not or cannot reach their domain, each with its name."""
         if not self._replaces_nodes:
             return
         pods = [pod for pod in pods if all(pinned_domain(pod, placement.levels))]
@@ -197,7 +242,7 @@ class Ungater:
         hosts = {values[-1] for values, _ in placement.domains}
         for pod in pods:
             host = pinned_host(pod)
-            # Otherwise the node has a while to recover, and then its place is moved.
+            # Otherwise the node has a while to recover, and then its slot is moved.
             is_hopeless = self._waits_for_pods or host in unhealthy
             if not pod.gates and (
                 host not in hosts or (is_hopeless and not self._host_accepts(host, pod, view))
@@ -205,6 +250,10 @@ class Ungater:
                 yield pod, host
 
     def _host_accepts(self, host: str, pod: Pod, view: View) -> bool:
+        """Return whether a node with this hostname is one to send the pod to.
+
+        With TASReplaceNodeOnNodeTaints off, any Ready node is, since it will not be replaced.
+        """
         tolerations = dig(pod.body, "spec", "tolerations") or ()
         return any(
             not unschedulable_reason(node, tolerations)
@@ -214,7 +263,7 @@ class Ungater:
 
 
 def _relevant_fields(record: Record) -> object:
-    """What matters here of a node, a claim, a volume or a StatefulSet."""
+    """Return what can matter to ungating in a node, a storage object or a StatefulSet."""
     # A StatefulSet is kept as a whole object, whose generation stands for its spec.
     if isinstance(record, Unstructured):
         return record.meta.generation, record.meta.labels
@@ -222,6 +271,7 @@ def _relevant_fields(record: Record) -> object:
 
 
 def _topology_assignments(workload: Workload | None) -> list[PodSetAssignment]:
+    """Return the Workload's pod set assignments that have a topology assignment."""
     admission = workload.admission if workload else None
     return (
         [assignment for assignment in admission.assignments if assignment.topology]
@@ -235,6 +285,7 @@ def _pod_set(pod: Pod) -> str | None:
 
 
 def _ungated_pods(workload: Workload, pod_set: str, view: View, now: float) -> list[Pod]:
+    """Return the pod set's live pods that are past the topology gate, and so take up a slot."""
     pods = (pod for pod in view.find(PODS_BY_WORKLOAD, workload.meta.key) if pod.is_live(now))
     return [
         pod for pod in pods if _pod_set(pod) == pod_set and names.TOPOLOGY_GATE not in pod.gates
@@ -244,9 +295,10 @@ def _ungated_pods(workload: Workload, pod_set: str, view: View, now: float) -> l
 def _pinned_by_earlier_admission(
     assigner: DomainAssigner, workload: Workload
 ) -> Iterable[tuple[Pod, str]]:
-    """Pods from a backup, which are pinned to their place in an earlier admission.
+    """Yield the gated pods that an earlier admission pinned elsewhere, as after a restore.
 
-    A pod made since has its selector from its template or a webhook, and so would the next.
+    A pod made since this admission has its selector from its template or a webhook. So would the
+    next pod, and failing it would not help.
     """
     admitted_at = workload.conditions[ADMITTED].changed_at
     for pod in assigner.conflicting:
@@ -261,7 +313,10 @@ def _request(workload: Workload, name: str) -> Obj:
 
 
 def _first_index(workload: Workload, assignment: PodSetAssignment) -> int:
-    """A leader and its workers are numbered together, the leader first."""
+    """Return the index label of the pod set's rank 0.
+
+    A leader and its workers are numbered together, with the leader first.
+    """
     group = _request(workload, assignment.name).get("podSetGroupName")
     members = [
         a
@@ -273,6 +328,7 @@ def _first_index(workload: Workload, assignment: PodSetAssignment) -> int:
 
 
 def _ungating_order(ranked: tuple[int | None, Pod]) -> tuple[bool, int, float, str]:
+    """Sort pods by rank, those without one last, and then the oldest first."""
     rank, pod = ranked
     return rank is None, rank or 0, pod.meta.created_at, pod.meta.name
 
@@ -280,6 +336,7 @@ def _ungating_order(ranked: tuple[int | None, Pod]) -> tuple[bool, int, float, s
 def _volume_terms_by_rank(
     stateful_set: Unstructured, ranks: Sequence[int], view: View
 ) -> dict[int, list[NodeSelectorTerms]]:
+    """Return the volumes' node selector terms for those of a StatefulSet's ranks that have any."""
     namespace, shared = stateful_set.meta.namespace, shared_claims(stateful_set)
     terms = {
         n: volume_node_terms(namespace, shared + own_claims(stateful_set, n), view.get)
@@ -291,7 +348,7 @@ def _volume_terms_by_rank(
 def _volume_terms_by_pod(
     pods: Sequence[Pod], placement: Placement, nodes_in: NodesIn, view: View
 ) -> dict[str, list[NodeSelectorTerms]]:
-    """By UID, for the pods that cannot take just any of the places."""
+    """Return the volumes' node selector terms by UID, for the pods that cannot take every slot."""
 
     @cache
     def terms_of(namespace: str, claims: tuple[str, ...]) -> list[NodeSelectorTerms]:
@@ -316,7 +373,7 @@ def _nodes_in(view: View, placement: Placement, values: DomainValues) -> list[No
 
 
 def _fail_pod(pod: Pod, host: str, now: float) -> Write:
-    """A node selector cannot be changed, so the pod's controller must make another."""
+    """Return the write that marks a pod Failed, so that its controller makes another."""
     message = f"The pod is pinned to {host}, which can no longer take it"
     condition = Condition("TerminatedByKueue", "True", "UnschedulableOnAssignedNode", message, now)
     conditions = [*(dig(pod.body, "status", "conditions") or ()), condition.to_obj()]

@@ -1,7 +1,11 @@
-"""The drafts that are tried for one Workload, until one places all its pod sets.
+"""Tries the groups of one Workload in several orders, until one attempt places them all.
 
-Most Workloads get one. Where volumes, ports or affinity let an earlier pod set take the only nodes
-that a later one may use, other orders are tried too.
+The builder is greedy, and most Workloads get one attempt, in their own order. But with volumes,
+host ports or affinity, an earlier pod set can take the only nodes that a later one may use. Such a
+Workload gets a few more attempts, so the search is still not exhaustive.
+
+If required podAffinity links its pod sets, the attempts are repeated within each domain that
+`colocation` proposes. Every attempt has a `Trial` of its own, and leaves the usage as it was.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -23,13 +27,22 @@ PlacementResult: TypeAlias = dict[str, Placement] | PlacementFailure
 
 
 class PlacementAttempts(NamedTuple):
+    """The attempts to place one Workload."""
+
     groups: Groups
     placed_pods: PlacedPods
+    # Makes the builder of one attempt from its trial, `least_free_first` and its confinement.
     new_builder: Callable[[Trial, bool, Confinement], PlacementBuilder]
     least_free_first: bool
-    with_figures: bool  # a Misfit is to have its figures
+    # Whether a lack of capacity is to be described with counts of pods and nodes.
+    with_figures: bool
 
     def run(self) -> PlacementResult:
+        """Return the placements by pod set, or why there are none.
+
+        The first attempt ignores podAffinity. If even that fails, its failure says best what is
+        lacking.
+        """
         unconfined = self._attempt(EMPTY)
         pod_sets = [pod_set for group in self.groups for pod_set in group]
         with_affinity = next(
@@ -54,6 +67,7 @@ class PlacementAttempts(NamedTuple):
         return failure_of(with_affinity, problem, lacks_capacity=True)
 
     def _attempt(self, confinement: Confinement) -> PlacementResult:
+        """Try each order under one confinement. If all fail, return the failure of the first."""
         failures: list[PlacementFailure] = []
         for groups, least_free_first in self._orders(failures):
             with Trial() as trial:
@@ -64,7 +78,12 @@ class PlacementAttempts(NamedTuple):
         return failures[0]
 
     def _orders(self, failures: Sequence[PlacementFailure]) -> Iterator[tuple[Groups, bool]]:
-        """Their own, then with the set that last failed in front, then packed on few nodes."""
+        """Yield the orders of the groups to try, each with a value for `least_free_first`.
+
+        First comes the Workload's own order. Then the pod set that failed last is moved to the
+        front, several times. Lastly unconstrained pods are packed on few nodes. The caller adds to
+        `failures` after each attempt.
+        """
         groups = self.groups
         yield groups, self.least_free_first
         if len(groups) < 2 or not _order_may_matter(groups):
@@ -105,6 +124,10 @@ def _moved_to_front(groups: Groups, name: str) -> Groups:
 def failure_of(
     pod_set: PodSetToPlace, problem: str | None = None, lacks_capacity: bool = False
 ) -> PlacementFailure:
+    """Return a failure of the pod set that has no figures.
+
+    With `lacks_capacity`, its message includes Kueue's words for a lack of capacity.
+    """
     flavor = pod_set.tree.flavor
     topology = (flavor.topology or "") if lacks_capacity else ""
     return PlacementFailure(pod_set.name, flavor.meta.name, problem, topology)

@@ -1,4 +1,36 @@
-"""The placement of one Workload's pod sets, each of which sees what the earlier ones took."""
+"""One attempt to place a Workload's pod sets, group after group.
+
+The problem. `search` places equal pods on a table of capacities. A real Workload has several pod
+sets that compete for the same nodes. Some already have slots, and some have rules that no such
+table can express.
+
+The approach. `PlacementBuilder.place` is called once for each group, and reduces it to searches:
+
+- Earlier groups. Their pods are added to the live node usage, in the account BEING_PLACED and
+  through the builder's `Trial`. So a later group sees less capacity, even in another flavor over
+  the same nodes, and its anti-affinity sees those pods. The caller ends the trial, whatever the
+  outcome.
+- Affinity. Nodes that anti-affinity forbids, or that lie outside the domain that podAffinity
+  confines the pod set to, get a cap of zero pods.
+- Limits that span nodes, such as one pod in each zone, are turned into caps by `domain_limits`.
+- Pods with volumes of their own get their nodes one by one from `volume_affinity`. A search then
+  places the other pods of the set.
+- A pod set that already has slots keeps them. Its missing pods are searched for near them, and
+  first complete any slice that is incomplete.
+- A leader and its workers take one search, unless one of the rules above applies to them. Then
+  they are placed one after the other, in each domain in turn until both fit.
+
+A scope is a domain that a search must stay within, or None for wherever the request allows. When a
+scope fails after some pods were already counted, the builder rolls the trial back to a savepoint
+and tries the next scope.
+
+Example. Nodes a and b, in one rack, fit two pods each. A Workload has pod sets x and y of two pods
+each. The search gives x node a. Before y is searched for, x is counted on a, so y gets b.
+
+Invariant: every read of capacity goes through `_caps`, which first counts the choices made so
+far. The last choice is therefore never counted, and a Workload with one plain pod set never
+changes the usage at all.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -37,12 +69,14 @@ from pykueue.scheduling.topology.volume_affinity import (
 from pykueue.scheduling.trial import Trial
 
 Confinement: TypeAlias = Mapping[str, Mapping[str, str]]
-"""By pod set, node labels that its affinity holds it to."""
+"""For each pod set, the node labels and values that podAffinity confines it to."""
 
 _NO_CAP = 1 << 62
 
 
 class NoCapacity(Exception):
+    """A search found too little capacity. The figures are worked out only on demand."""
+
     def __init__(
         self,
         pod_set: PodSetToPlace,
@@ -56,7 +90,7 @@ class NoCapacity(Exception):
         self.required_domain = required_domain
 
     def failure(self, placed_pods: PlacedPods) -> PlacementFailure:
-        """Call this before the draft's trial ends."""
+        """Describe the shortage. Call this before the builder's trial ends."""
         request, constraints = self.pod_set.request, self.pod_set.constraints
         failure = describe_shortage(
             self.pod_set.name,
@@ -70,6 +104,8 @@ class NoCapacity(Exception):
 
 
 class PlacementBuilder:
+    """Places groups of pod sets, each on the capacity that the earlier ones left."""
+
     def __init__(
         self,
         trees: FlavorTrees,
@@ -92,10 +128,14 @@ class PlacementBuilder:
         self._chosen: list[tuple[PodSetToPlace, DomainCounts, Sequence[int] | None]] = []
 
     def fits_by_node(self, pod_set: PodSetToPlace) -> list[int]:
+        """Return how many of the pod set's pods fit on each node of its tree."""
         return self._capacity(pod_set).on_nodes(range(len(pod_set.tree.node_names)))
 
     def place(self, group: Sequence[PodSetToPlace]) -> dict[str, Placement]:
-        """One pod set, or workers and then their leader."""
+        """Return the placements of one group: a single pod set, or workers and then their leader.
+
+        Raise `NoCapacity` or `Unplaceable` if the group cannot be placed.
+        """
         if any(pod_set.kept for pod_set in group):
             anchor = anchor_leaf(group)
             return {
@@ -119,13 +159,17 @@ class PlacementBuilder:
     def _place_new(
         self, pod_set: PodSetToPlace, scopes: Sequence[Domain | None] | None = None
     ) -> DomainCounts:
+        """Return the pods by leaf for a pod set that has no slots yet."""
         if reachable := self._reachable_nodes(pod_set, range(pod_set.pod_count)):
             tried = scopes or self._scopes(pod_set, pod_set.pod_count, reachable)
             return self._place_with_volumes(pod_set, range(pod_set.pod_count), reachable, tried)
         return self._search(pod_set, pod_set.pod_count, scopes or [None]).counts
 
     def _need_separate_searches(self, workers: PodSetToPlace, leader: PodSetToPlace) -> bool:
-        """A tally with a leader knows only what each node could take by itself."""
+        """Return whether the group has rules that one search for leader and workers cannot follow.
+
+        That search knows only what each node could take by itself.
+        """
         traits = workers.constraints.traits, leader.constraints.traits
         if workers.multi_node_limits or self._placed_pods.anti_affinity_keys(*traits):
             return True
@@ -135,7 +179,10 @@ class PlacementBuilder:
         )
 
     def _place_in_turn(self, workers: PodSetToPlace, leader: PodSetToPlace) -> dict[str, Placement]:
-        """In the first domain that holds both, whichever of the two chooses first."""
+        """Place a leader and its workers one after the other, in the first scope that fits both.
+
+        In each scope, both orders are tried.
+        """
         self._count_chosen()
         savepoint = self._trial.savepoint()
         self._place_new(workers)  # if they do not fit by themselves, this raises with the figures
@@ -158,7 +205,7 @@ class PlacementBuilder:
         )
 
     def _extend(self, pod_set: PodSetToPlace, anchor: int | None) -> DomainCounts:
-        """Places for the pods that have none, in the required domain of those that do."""
+        """Return the pods by leaf for the pods that lack a slot. `anchor` has a kept slot."""
         ranks = pod_set.missing_ranks or range(pod_set.kept_count, pod_set.pod_count)
         if not ranks:
             return {}
@@ -188,7 +235,7 @@ class PlacementBuilder:
         scopes: Sequence[Domain | None] = (None,),
         leader: PodShape | None = None,
     ) -> DomainChoice:
-        """In the first scope that has room. None stands for wherever the request allows."""
+        """Choose leaves in the first scope where the pods fit, or raise `NoCapacity`."""
         unlimited = capacity = self._capacity(pod_set, pod_set.request.layers, leader)
         least_free_first = self._least_free_first and pod_set.request.unconstrained
         limits = pod_set.multi_node_limits
@@ -211,7 +258,7 @@ class PlacementBuilder:
         layers: tuple[ResolvedSliceLayer, ...] = (),
         leader: PodShape | None = None,
     ) -> DomainCapacity:
-        """What each domain can take of a pod set. Every kind of placement starts from this."""
+        """Return what fits of the pod set in each domain now. Every placement starts from this."""
         caps = self._caps(pod_set)
         key = CapacityKey(pod=pod_set.shape, layers=layers, leader=leader, empty=self._empty)
         # This also refreshes the tree, which a count with caps reads too.
@@ -219,7 +266,10 @@ class PlacementBuilder:
         return DomainCapacity(pod_set.tree, key, caps) if caps else capacity
 
     def _caps(self, pod_set: PodSetToPlace) -> list[int] | None:
-        """Zero for the nodes that affinity or anti-affinity rules out. None if there are none."""
+        """Return a cap for each node, which is zero where affinity or anti-affinity rules it out.
+
+        Return None if no node is ruled out.
+        """
         self._count_chosen()
         tree = pod_set.tree
         excluded: list[int] = []
@@ -239,6 +289,7 @@ class PlacementBuilder:
     # Pods with volumes of their own
 
     def _reachable_nodes(self, pod_set: PodSetToPlace, ranks: Sequence[int]) -> ReachableNodes:
+        """Return the usable nodes of each of these ranks whose own volumes restrict it."""
         constraints = pod_set.constraints
         if not constraints.has_own_claims:
             return {}
@@ -253,6 +304,7 @@ class PlacementBuilder:
     def _reachable_nodes_of_missing(
         self, pod_set: PodSetToPlace, ranks: Sequence[int]
     ) -> ReachableNodes:
+        """Like `_reachable_nodes`, for the missing ranks of a pod set that keeps some slots."""
         if pod_set.replace_at is None:
             return self._reachable_nodes(pod_set, ranks)
         # Any rank may have been on the failed node: take those that the kept slots cannot serve.
@@ -268,7 +320,10 @@ class PlacementBuilder:
     def _scopes(
         self, pod_set: PodSetToPlace, pods: int, reachable: ReachableNodes = EMPTY
     ) -> Iterator[Domain | None]:
-        """The domains to try, as a search would rank them, of those that the volumes allow."""
+        """Yield the scopes to try, in the order in which a search would prefer them.
+
+        A domain is skipped if it has no node for the pod whose volumes allow the fewest nodes.
+        """
         request, tree = pod_set.request, pod_set.tree
         most_confined = min(reachable.values(), key=len, default=())
         search = DomainSearch(self._capacity(pod_set), pods, least_free_first=False)
@@ -292,7 +347,11 @@ class PlacementBuilder:
         reachable: ReachableNodes,
         scopes: Iterable[Domain | None],
     ) -> DomainCounts:
-        """In the order of the ranks, so that scaling down drops the right places."""
+        """Give nodes to the pods that volumes restrict, and search for the others in the same
+        scope.
+
+        The leaves are returned in order of rank, so that scaling down drops the right slots.
+        """
         tree, other_count, fits = (
             pod_set.tree,
             len(ranks) - len(reachable),
@@ -325,9 +384,10 @@ class PlacementBuilder:
             lacks_capacity=True,
         )
 
-    # What the draft has taken so far
+    # What this attempt has taken so far
 
     def _count_chosen(self) -> None:
+        """Add the choices made since the last call to the node usage."""
         chosen, self._chosen = self._chosen, []
         for pod_set, counts, caps in chosen:
             tree = pod_set.tree
@@ -338,6 +398,7 @@ class PlacementBuilder:
                 self._count_on_nodes(pod_set, _pack_onto_nodes(capacity, counts, caps))
 
     def _count_on_nodes(self, pod_set: PodSetToPlace, by_node: Mapping[int, int]) -> None:
+        """Count pods of the pod set on nodes, given by position, until the trial ends."""
         per_pod = {**pod_set.pod_requests, **pod_set.constraints.ports}
         names, traits = pod_set.tree.node_names, pod_set.constraints.traits
         entries = [
@@ -347,6 +408,7 @@ class PlacementBuilder:
         self._trees.try_out(self._trial, entries, +1)
 
     def _undo(self, savepoint: int) -> None:
+        """Take back all that was chosen since the savepoint."""
         self._trial.roll_back(savepoint)
         self._chosen.clear()
 
@@ -354,7 +416,11 @@ class PlacementBuilder:
 def _searches_by_level(
     request: ResolvedRequest, scope: Domain | None
 ) -> list[tuple[int | None, ResolvedRequest]]:
-    """A request as searches within the domains of one level each, and then in the whole tree."""
+    """Split a request into searches within one domain of each level, and then in the whole tree.
+
+    Limits that span nodes give different caps depending on the level within which the pods stay.
+    Each result is that level, or None for the whole tree, and the request to search with.
+    """
     if scope or request.required:
         return [(scope.level if scope else request.level, request)]
     searches: list[tuple[int | None, ResolvedRequest]] = []
@@ -367,7 +433,7 @@ def _searches_by_level(
 def _pack_onto_nodes(
     capacity: DomainCapacity, counts: DomainCounts, caps: Sequence[int] | None
 ) -> Counter[int]:
-    """Nodes for the pods of each leaf, from the fullest, which leaves the most to later sets."""
+    """Choose nodes for the pods of each leaf, fullest first, to leave the most to later sets."""
     tree = capacity.tree
     by_node: Counter[int] = Counter()
     for leaf, pods in counts.items():

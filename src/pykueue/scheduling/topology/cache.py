@@ -1,4 +1,35 @@
-"""All that the scheduler needs of topology."""
+"""The scheduler's single entry point to topology-aware scheduling.
+
+The problem. The scheduler asks "does this fit on the nodes?" for each head, and again for each
+victim that a preemption considers. Kueue answers from a snapshot of the nodes that it builds for
+each cycle. Here the answer comes from live state that is kept up to date, so that its cost follows
+the size of the Workload and not that of the cluster.
+
+The approach. `TopologyCache` wires the package's parts together, and has four kinds of method:
+
+    Lasting changes     `observe` takes in nodes, pods, flavors, Topologies, namespaces and storage.
+                        `reserve` and `release` take in admissions.
+    Temporary changes   `try_usage` and `earmark` change the usage until a `Trial` ends.
+    Questions           `flavor_mismatch`, `place`, `fits` and `equivalence_key` leave the usage
+                        as it is.
+    Work for a cycle    `run_second_pass` decides for Workloads that already have quota, and then
+                        `take_freed_flavors` says which pending Workloads are worth another try.
+
+For example, the scheduler tests a preemption like this:
+
+    with Trial() as trial:
+        cache.try_usage(trial, victim_uid, -1)
+        would_fit = cache.fits(workload, demand, assignments)
+
+Invariants:
+
+- Objects may be observed in any order, and may refer to others that do not exist yet. Once
+  `run_second_pass` has caught up with the changes, the cache answers as one would that was built
+  afresh from the same objects.
+- A lasting change that may let more pods fit in a flavor puts that flavor in the next result of
+  `take_freed_flavors`. A node's heartbeat does not, and neither does a trial.
+- With the feature gate TopologyAwareScheduling off, the cache stays empty and everything fits.
+"""
 
 from collections.abc import Collection, Container, Hashable, Sequence
 from typing import Any
@@ -33,9 +64,10 @@ from pykueue.scheduling.trial import Trial
 
 
 class TopologyCache:
-    """Changes may come in any order, and refer to things that do not exist yet."""
+    """The nodes, what is in use on them, and the placement of Workloads on what is left."""
 
     def __init__(self, settings: Settings) -> None:
+        # The kinds of object that `observe` is to be told of.
         self.kinds: tuple[AnyKind, ...] = (
             NAMESPACE,
             NODE,
@@ -52,14 +84,16 @@ class TopologyCache:
         self._second_pass = SecondPass(
             self._trees.usage, self._resolver, self._workloads, self._placer, settings
         )
-        # What has changed since the last cycle that the profiles of held Workloads are made from.
+        # The labels and claims of a reserved Workload come partly from other objects. These three
+        # fields say which of those objects have changed since the last cycle.
         self._changed_workloads: set[Key] = set()
         self._changed_stateful_sets: set[Key] = set()
         self._storage_changed = False
-        # The part of the forest's that repairs have had their turn at.
+        # The freed flavors that the second pass has been told of, and the scheduler not yet.
         self._freed_flavors: set[str] = set()
 
     def observe(self, kind: AnyKind, old: Any, new: Any) -> None:
+        """Take in a change to an object. `old` is None if it is new, and `new` if it is gone."""
         meta = (new or old).meta
         if not self._enabled:
             return
@@ -84,10 +118,11 @@ class TopologyCache:
                     self._changed_stateful_sets.add(meta.key)
 
     def set_hidden_hosts(self, hosts: Container[str]) -> None:
-        """The nodes with these hostnames exist, but will not be observed."""
+        """Name the hosts whose nodes exist but will not be observed, so that none is replaced."""
         self._second_pass.hidden_hosts = hosts
 
     def pause_second_pass(self) -> None:
+        """Make no more second-pass decisions, because some placed pods will not be observed."""
         self._second_pass.paused = True
 
     def _observe_pod(self, old: Pod | None, new: Pod | None) -> None:
@@ -105,12 +140,16 @@ class TopologyCache:
             if key and (placed := self._workloads.by_key.get(key)):
                 self._second_pass.pod_changed(placed, is_gone=new is None)
 
-    # Charging
+    # Changes of usage
 
     def reserve(
         self, workload: Workload, demand: Sequence[EffectiveRequests], admission: Admission
     ) -> None:
-        """Count a Workload's places. Call it for each new record and each settled decision."""
+        """Count the slots of a Workload's admission, in place of any that it had.
+
+        Call this for each new record of the Workload, and whenever a decision about it is assumed
+        or confirmed. It also has the second pass look at the Workload.
+        """
         uses_topology = any(
             assignment.topology or assignment.delayed_topology
             for assignment in admission.assignments
@@ -122,7 +161,7 @@ class TopologyCache:
             self.release(workload.meta.uid)
 
     def release(self, uid: str) -> None:
-        """Its pods go on counting until they stop."""
+        """Stop counting a Workload's slots. Its pods go on counting until they stop."""
         self._workloads.release(uid)
         self._second_pass.forget(uid)
 
@@ -146,7 +185,7 @@ class TopologyCache:
         slots, mounts = self._workloads.usage_of(reserved)
         self._trees.try_out(trial, [*slots.values(), *mounts], +1)
 
-    # Judging
+    # Questions
 
     def flavor_mismatch(
         self,
@@ -156,7 +195,12 @@ class TopologyCache:
         covered: Collection[str],
         implied: bool,
     ) -> str | None:
-        """`covered` is the flavor's resources, and `implied` that its queue has no flat flavor."""
+        """Return why the pod set's topology request rules out a flavor, or None if it does not.
+
+        `covered` lists the resources of the flavor's resource group. `implied` says that every
+        flavor of the ClusterQueue has a Topology, so that a pod set without a request is placed as
+        unconstrained.
+        """
         name = flavor.meta.name
         if not self._enabled:
             return None
@@ -183,10 +227,10 @@ class TopologyCache:
         delayed: Container[str] = (),
         empty: bool = False,
     ) -> tuple[PodSetAssignment, ...] | PlacementFailure:
-        """The assignments with all the places that they lack, or none. Nothing is charged.
+        """Return the assignments with all the slots that they lack, or a failure. Charge nothing.
 
-        Pod sets in `delayed` flavors are left for a second pass. With `empty`, the nodes are taken
-        to hold no Workload.
+        Pod sets in the `delayed` flavors are left for the second pass. With `empty`, the answer is
+        as if no other Workload were on the nodes.
         """
         if not self._involves_topology(workload, assignments):
             return tuple(assignments)
@@ -200,12 +244,17 @@ class TopologyCache:
         assignments: Sequence[PodSetAssignment],
         delayed: Container[str] = (),
     ) -> bool:
-        """Whether `place` would succeed, at less cost."""
+        """Return whether `place` would succeed, without the cost of explaining a failure."""
         request = PlacementRequest(workload, demand, assignments, delayed=delayed)
         return not self._involves_topology(workload, assignments) or self._placer.fits(request)
 
     def equivalence_key(self, workload: Workload) -> Hashable:
-        """What tells apart Workloads that ask for the same."""
+        """Return what topology adds to the key of the Workload's equivalence class.
+
+        Workloads with equal requests can still differ in their host ports, and in the rules among
+        their own pods. What depends on other objects is left out: a failure that comes from those
+        is marked `is_workload_specific` instead.
+        """
         if not self._enabled or not any(map(has_inter_pod_rules, workload.pod_sets)):
             return None
         resolved = [self._resolver.resolve(workload, pod_set) for pod_set in workload.pod_sets]
@@ -239,17 +288,23 @@ class TopologyCache:
         offered = any(flavor and flavor.topology for flavor in flavors)
         return self._enabled and (offered or any(map(wants_topology, workload.pod_sets)))
 
-    # Waking
+    # Work for a cycle
 
     def run_second_pass(self, now: float, busy: Container[str]) -> list[Decision]:
-        """Run this first in a cycle: work that holds quota goes before work that waits for it."""
+        """Return the decisions for Workloads that already have quota, except for the `busy` UIDs.
+
+        Run this first in a cycle, so that such Workloads get free nodes before pending ones do.
+        """
         self._workloads.expire_lost_pods(now)
         self._refresh_changed_workloads()
         self._collect_freed()
         return self._second_pass.run(now, busy)
 
     def _refresh_changed_workloads(self) -> None:
-        """Once for each cycle, since the pods of a large group change in bursts."""
+        """Count anew the reserved Workloads whose pods, StatefulSet or storage have changed.
+
+        This is done once for each cycle, because the pods of a large group change in bursts.
+        """
         changed = [self._workloads.by_key.get(key) for key in sorted(self._changed_workloads)]
         if self._storage_changed:
             for uid in sorted(self._second_pass.with_storage):
@@ -266,7 +321,7 @@ class TopologyCache:
                 self.reserve(*placed.reserved)
 
     def take_freed_flavors(self) -> set[str]:
-        """The flavors in which something that did not fit may fit now."""
+        """Return the flavors in which more may fit than at the last call."""
         self._collect_freed()
         freed, self._freed_flavors = self._freed_flavors, set()
         return freed
@@ -278,10 +333,12 @@ class TopologyCache:
             self._trees.freed_flavors.clear()
 
     def has_work(self, now: float) -> bool:
+        """Return whether `run_second_pass` or `take_freed_flavors` has something to do."""
         deadline = self._workloads.next_deadline()
         expired = deadline is not None and deadline <= now
         changed = self._trees.freed_flavors or self._freed_flavors or self._changed_workloads
         return expired or bool(changed or self._storage_changed) or self._second_pass.has_work(now)
 
     def next_wake(self) -> float | None:
+        """Return when the passing of time alone will next give the cache work, or None."""
         return earliest(self._workloads.next_deadline(), self._second_pass.next_wake())

@@ -1,4 +1,7 @@
-"""Capacity and its users, domain by domain, for people to read. Each call passes over the nodes."""
+"""Capacity and its users by domain, for `pykueue why` and `pykueue top`.
+
+Nothing here is cached, so each call passes over all the nodes. Placement does not use it.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,30 +19,38 @@ from pykueue.scheduling.topology.tree import path_of
 
 
 class DomainResources(NamedTuple):
+    """The names of a domain's nodes, and their allocatable and free resources."""
+
     nodes: list[str]
     total: Counter[str]
     free: Counter[str]
 
 
 class CapacityUser(NamedTuple):
-    workload: Workload | None  # None for pods that no admission covers
-    where: str  # a node, or the lowest domain if that is wider
+    """Who uses how much of one resource in one location."""
+
+    # None for pods that no admission covers.
+    workload: Workload | None
+    # The name of a node. For vacant slots in a wider lowest domain, that domain's own value.
+    where: str
     amount: int
 
 
 class CapacityReport:
+    """A read-only view of the node usage, in terms of one flavor's domains."""
+
     def __init__(self, trees: FlavorTrees, workloads: PlacedWorkloads) -> None:
         self._trees, self._usage, self._workloads = trees, trees.usage, workloads
 
     def levels(self, flavor: str) -> DomainValues:
-        """None at all if it has no topology."""
+        """Return the levels of the flavor's Topology, or none if either of the two is missing."""
         try:
             return self._trees.levels(self._trees.flavors[flavor])
         except (KeyError, Unplaceable):
             return ()
 
     def domains(self, flavor: str) -> dict[DomainValues, DomainResources]:
-        """Those of every level, each parent before its children."""
+        """Return the flavor's domains of every level, each parent before its children."""
         found: dict[DomainValues, DomainResources] = {}
         for path, node in self._nodes(flavor, ()):
             free = {name: self._free(node, name) for name in node.allocatable}
@@ -58,10 +69,11 @@ class CapacityReport:
         return found
 
     def free_by_node(self, flavor: str, domain: DomainValues, resource: str) -> list[int]:
+        """Return the free amount on each node of a domain, leaving out DOMAIN_SLOTS."""
         return [self._free(node, resource) for _, node in self._nodes(flavor, domain)]
 
     def users(self, flavor: str, domain: DomainValues, resource: str) -> list[CapacityUser]:
-        """The largest first."""
+        """Return who uses a resource in a domain, the largest amount first."""
         names = {node.meta.name: None for _, node in self._nodes(flavor, domain)}
         users = [
             CapacityUser(None, name, self._usage.used(Account.NON_TAS_PODS, name).get(resource, 0))
@@ -88,6 +100,7 @@ class CapacityReport:
         )
 
     def _nodes(self, flavor: str, domain: DomainValues) -> Iterator[tuple[DomainValues, Node]]:
+        """Return the flavor's nodes in a domain with their paths, in order. `()` means all."""
         record, levels = self._trees.flavors.get(flavor), self.levels(flavor)
         nodes = self._usage.nodes
         paths = ((path_of(node, record, levels), name) for name, node in nodes.items())
@@ -103,6 +116,7 @@ class CapacityReport:
     def _subtract(
         domains: dict[DomainValues, DomainResources], leaf: DomainValues, amounts: Amounts
     ) -> None:
+        """Take the vacant slots of a leaf from what is free in the leaf and in its ancestors."""
         taken = {name: min(amount, domains[leaf].free[name]) for name, amount in amounts.items()}
         for depth in range(1, len(leaf) + 1):
             domains[leaf[:depth]].free.subtract(taken)

@@ -1,4 +1,12 @@
-"""Required affinity among a Workload's own pods: the sets that it links share one domain."""
+"""Chooses the domain that pod sets must share because of required podAffinity.
+
+A term links its own pod set with each pod set of the Workload that it selects. All the pod sets
+that are linked through one topology key go into a single domain of that key. If the term selects
+pods that are already placed, that must be one of their domains. A term that selects neither is
+left to kube-scheduler.
+
+This is stricter than kube-scheduler, which only needs each pod to be near one selected pod.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,14 +15,19 @@ from pykueue.scheduling.topology.builder import Confinement, PlacementBuilder
 from pykueue.scheduling.topology.placed_pods import PlacedPods
 from pykueue.scheduling.topology.pod_set_to_place import PodSetToPlace
 
-_MAX_TRIED = 8  # of the tightest domains, and as many of the roomiest
+# So many of the tightest domains are tried, and then as many of the largest.
+_MAX_TRIED = 8
 
 
 class Colocation:
+    """The links that podAffinity makes among one Workload's pod sets."""
+
     def __init__(self, pod_sets: Sequence[PodSetToPlace], placed_pods: PlacedPods) -> None:
         self._pod_sets = pod_sets
-        self._linked: dict[str, set[str]] = defaultdict(set)  # by node label, the pod sets
-        self._anchors: dict[str, set[str]] = {}  # where the pods sought are, if any are placed
+        # For each topology key, the names of the pod sets that must share a domain of it.
+        self._linked: dict[str, set[str]] = defaultdict(set)
+        # For each topology key whose terms select placed pods, the values that suit all such terms.
+        self._anchors: dict[str, set[str]] = {}
         for pod_set in pod_sets:
             traits = pod_set.constraints.traits
             for term in pod_set.constraints.affinity:
@@ -33,10 +46,15 @@ class Colocation:
 
     @property
     def keys(self) -> list[str]:
+        """The topology keys through which pod sets are linked."""
         return sorted(self._linked)
 
     def confinements(self, builder: PlacementBuilder) -> Iterator[Confinement]:
-        """The choices of a value for each label that are worth trying."""
+        """Yield the choices of one value for each key that are worth an attempt, tightest first.
+
+        A choice is worth it if each linked pod set would fit there by itself. Only the attempt
+        shows whether they fit together.
+        """
         keys = self.keys
         linked_names = set().union(*self._linked.values())
         linked = [pod_set for pod_set in self._pod_sets if pod_set.name in linked_names]
@@ -60,14 +78,17 @@ class Colocation:
             yield {pod_set.name: self._labels_for(pod_set, domain) for pod_set in linked}
 
     def _is_anchored(self, domain: dict[str, str]) -> bool:
+        """Return whether the domain has the placed pods that the terms select, if there are any."""
         return all(domain[key] in values for key, values in self._anchors.items())
 
     def _labels_for(self, pod_set: PodSetToPlace, domain: dict[str, str]) -> dict[str, str]:
+        """Return those of the domain's labels through which the pod set is linked."""
         return {key: value for key, value in domain.items() if pod_set.name in self._linked[key]}
 
     def _capacity_by_values(
         self, pod_set: PodSetToPlace, builder: PlacementBuilder
     ) -> Counter[tuple[str | None, ...]]:
+        """Return how many of the pod set's pods fit for each combination of values of its keys."""
         keys = [key for key in self.keys if pod_set.name in self._linked[key]]
         capacity: Counter[tuple[str | None, ...]] = Counter()
         for position, pods in enumerate(builder.fits_by_node(pod_set)):

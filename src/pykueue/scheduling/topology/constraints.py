@@ -1,7 +1,9 @@
-"""What the pods of a pod set will really be like, as far as kube-scheduler cares.
+"""What the pods of a pod set will be like, as far as the filters of kube-scheduler care.
 
-A Workload has only a template for each set. The labels come from the job's controller, from the
-StatefulSet or from the gated pods, and each member of a pod group may name claims of its own.
+A Workload has only a template for each pod set, and that is not enough. Further labels come from
+the job's controller, from the StatefulSet or from the gated pods. Each pod of a StatefulSet or a
+pod group may have claims of its own. `ConstraintResolver` keeps those other objects, and combines
+them with the template into `PodSetConstraints`.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -42,18 +44,29 @@ _MAX_CACHED = 1024
 
 
 class PodSetConstraints(NamedTuple):
+    """All that limits where a pod set can go, apart from its requests and its `NodeFilter`."""
+
     pod_set: PodSet
     traits: PodTraits
+    # The host ports of one pod, as amounts of resources.
     ports: Amounts = EMPTY
+    # The required podAffinity terms. The anti-affinity terms are in `traits`.
     affinity: tuple[AffinityTerm, ...] = ()
-    limits: Mapping[str, int] = EMPTY  # by node label, the most of its pods in one domain
-    required_node_labels: tuple[str, ...] = ()  # the labels that its nodes must have
-    shared_claims: tuple[str, ...] = ()  # those that each of its pods mounts
-    pods: Sequence[Pod] = ()  # by rank, in a group
+    # By node label, the most of its own pods that one domain may have.
+    limits: Mapping[str, int] = EMPTY
+    # The label keys that its nodes must have.
+    required_node_labels: tuple[str, ...] = ()
+    # The claims that every one of its pods mounts.
+    shared_claims: tuple[str, ...] = ()
+    # The pods that exist before the admission, as those of a pod group do. A pod's index here
+    # serves as its rank.
+    pods: Sequence[Pod] = ()
     stateful_set: Unstructured | None = None
+    # Why the template cannot be read. The pod set can then not be placed.
     problem: str | None = None
 
     def own_claims(self, rank: int) -> Sequence[str]:
+        """Return the claims of the pod with this rank, other than the shared ones."""
         if self.stateful_set:
             return own_claims(self.stateful_set, rank)
         claims = self.pods[rank].claims if rank < len(self.pods) else ()
@@ -66,12 +79,12 @@ class PodSetConstraints(NamedTuple):
 
     @property
     def claims(self) -> list[str]:
-        """All but those that a StatefulSet makes for each pod."""
+        """The names of all its pods' claims, except those that a StatefulSet makes for each pod."""
         of_pods = (name for pod in self.pods for name in pod.claims)
         return sorted({*self.shared_claims, *of_pods})
 
     def ranks_without(self, count: int, pods: Sequence[Pod]) -> list[int]:
-        """The ranks that are none of these pods."""
+        """Return the ranks of a pod set of `count` that none of these pods has."""
         taken = {pod.meta.name for pod in pods}
         if stateful_set := self.stateful_set:
             first = first_ordinal(stateful_set)
@@ -86,11 +99,12 @@ class PodSetConstraints(NamedTuple):
 
 
 class ConstraintResolver:
-    """Keeps the objects that profiles are made from: pods of ours, namespaces and storage."""
+    """Resolves pod sets, from the managed pods, namespaces and storage objects that it keeps."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._records: dict[tuple[AnyKind, Key], Any] = {}
+        # The pods of each pod group by name, under the key of the group's Workload.
         self._groups: dict[Key, dict[str, Pod]] = {}
         self._cached: dict[Hashable, PodSetConstraints] = {}
 
@@ -98,7 +112,9 @@ class ConstraintResolver:
         return self._records.get((kind, key))
 
     def put(self, kind: AnyKind, key: Key, record: Any) -> bool:
-        """Returns whether some pod set may now be placed otherwise."""
+        """Store an object, or remove it for None, and return whether a placement may depend on
+        that.
+        """
         old = self._records.pop((kind, key), None)
         if record is not None:
             self._records[kind, key] = record
@@ -111,7 +127,10 @@ class ConstraintResolver:
         return bool(old._replace(meta=record.meta) != record)
 
     def put_pod(self, key: Key, pod: Pod | None) -> bool:
-        """Likewise. A job's pods are not kept, since they come after the placement."""
+        """Store a pod, or remove it for None, and return whether a placement may depend on that.
+
+        Only managed pods are kept. The pods of a suspended job are made after its placement.
+        """
         old = self._records.pop((POD, key), None)
         new = pod if pod and names.MANAGED in pod.meta.labels else None
         if old and (group := pod_group_key(old)):
@@ -126,17 +145,20 @@ class ConstraintResolver:
         return before != after
 
     def namespace_labels(self, name: str) -> Labels:
+        """Return a namespace's labels. One that has not been seen has only its name label."""
         found: Unstructured | None = self.get(NAMESPACE, ("", name))
         return found.meta.labels if found else {names.NAMESPACE_NAME_LABEL: name}
 
     def volume_terms(
         self, constraints: PodSetConstraints, claims: Iterable[str]
     ) -> list[NodeSelectorTerms]:
+        """Return the node selector terms of the volumes behind some of the pod set's claims."""
         return volume_node_terms(constraints.traits.namespace, claims, self.get)
 
     def shape(
         self, constraints: PodSetConstraints, requests: Amounts, node_filter: NodeFilter
     ) -> PodShape:
+        """Return the shape of the pods, with every constraint that can be checked node by node."""
         node_filter = node_filter.narrowed(
             self.volume_terms(constraints, constraints.shared_claims),
             constraints.required_node_labels,
@@ -145,6 +167,7 @@ class ConstraintResolver:
         return PodShape.of({**requests, **constraints.ports}, node_filter, max_per_node)
 
     def resolve(self, workload: Workload, pod_set: PodSet) -> PodSetConstraints:
+        """Return the constraints of a pod set. A malformed template gives some with a `problem`."""
         key = stateful_set_key(workload)
         stateful_set: Unstructured | None = self.get(STATEFUL_SET, key) if key else None
         pods = () if key else self._existing_pods(workload, pod_set)
@@ -183,6 +206,7 @@ class ConstraintResolver:
         return constraints._replace(shared_claims=shared, pods=pods, stateful_set=stateful_set)
 
     def _read(self, workload: Workload, pod_set: PodSet, labels: LabelValues) -> PodSetConstraints:
+        """Return the constraints that follow from the template and the labels alone."""
         spec, namespace = pod_set.spec, workload.meta.namespace
         traits = PodTraits(
             namespace=namespace,
@@ -206,7 +230,11 @@ class ConstraintResolver:
         )
 
     def _existing_pods(self, workload: Workload, pod_set: PodSet) -> list[Pod]:
-        """Those that were started come first, and then the oldest, as they get the slots."""
+        """Return the pods of a single Pod's or a pod group's pod set, up to its count.
+
+        Pods that are past the admission gate come first, and then the oldest, since those get the
+        slots.
+        """
         meta, owner = workload.meta, workload.meta.controller
         if owner and POD.is_kind_of(owner) and (pod := self.get(POD, (meta.namespace, owner.name))):
             return [pod]
@@ -224,6 +252,7 @@ class ConstraintResolver:
         stateful_set: Unstructured | None,
         pods: Sequence[Pod],
     ) -> LabelValues:
+        """Return the label values that the pod set's pods have or will have."""
         template = dig(stateful_set.body, "spec", "template") if stateful_set else pod_set.template
         stated = [dig(template, "metadata", "labels") or {}]
         if pods and not _is_from_serving_template(workload):
@@ -232,13 +261,17 @@ class ConstraintResolver:
 
 
 def _is_from_serving_template(workload: Workload) -> bool:
+    """Return whether the Workload's pods are made from its template, even though they exist."""
     return any(owner.kind in ("StatefulSet", "LeaderWorkerSet") for owner in workload.meta.owners)
 
 
 def _claims_of_every_pod(
     workload: Workload, pod_set: PodSet, pods: Sequence[Pod]
 ) -> tuple[str, ...]:
-    """A group's template is only one of its pods, whose claims the others need not have."""
+    """Return the claims that all pods of the set mount, as far as that is known.
+
+    The template of a pod group is only one of its pods, whose claims the others need not have.
+    """
     if not pods or _is_from_serving_template(workload):
         return claim_names(pod_set.spec)
     if len(pods) < workload.count_after_reclaim(pod_set):
@@ -248,7 +281,10 @@ def _claims_of_every_pod(
 
 @lru_cache(maxsize=1024)
 def has_inter_pod_rules(pod_set: PodSet) -> bool:
-    """Its pods use host ports, or care where other pods are."""
+    """Return whether the pods use host ports, pod affinity, anti-affinity or spread constraints.
+
+    A malformed template counts as having them, so that it is read in full and reported.
+    """
     try:
         spec = pod_set.spec
         among_pods = (dig(spec, "affinity", field) for field in ("podAffinity", "podAntiAffinity"))

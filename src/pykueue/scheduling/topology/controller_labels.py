@@ -1,4 +1,8 @@
-"""The labels that a job's controller adds to its pods, which a Workload's templates lack."""
+"""Predicts the labels that a job's controller will add to its pods.
+
+Affinity terms often select by such a label, for example `job-name`. But a Workload's templates lack
+them, and the pods do not exist when the Workload is placed.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeAlias
@@ -10,22 +14,31 @@ from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.scheduling.topology.pod_affinity import DIFFERS_PER_POD, LabelValues
 
+# The labels of only so many Jobs are predicted for one pod set of a JobSet.
 _MAX_JOBS_NAMED = 64
 
 AddedLabels: TypeAlias = Mapping[str, str | Iterable[str | None]]
+"""For each label, the one value of all the pods, or the values among them."""
 
 
 class _JobPodSet(NamedTuple):
+    """A pod set, with the job whose controller will make its pods."""
+
     job: OwnerReference
     pod_set: PodSet
     workload: Workload
 
     def placeholder(self, *parts: str) -> str:
-        """Stands for a hash or a UID, which no selector can name but by `matchLabelKeys`."""
+        """Return a stand-in for a hash or a UID that is not known yet.
+
+        No selector can name such a value except through `matchLabelKeys`, so it only has to be
+        unique.
+        """
         return "/".join([self.workload.meta.uid, *parts])
 
 
 def controller_labels(workload: Workload, pod_set: PodSet, settings: Settings) -> LabelValues:
+    """Return the labels that pykueue and the job's controller will add to the pod set's pods."""
     added: dict[str, str | Iterable[str | None]] = {names.POD_SET_LABEL: pod_set.name}
     if settings.enabled("AssignQueueLabelsForPods"):
         added[names.LOCAL_QUEUE_LABEL] = workload.queue_name
@@ -43,6 +56,7 @@ def controller_labels(workload: Workload, pod_set: PodSet, settings: Settings) -
 
 
 def _of_jobs(name: str | list[str], uid: str | list[str]) -> AddedLabels:
+    """Return the labels that the Job controller gives to the pods of one Job or of several."""
     prefix = "batch.kubernetes.io/"
     labels = {"job-name": name, "controller-uid": uid}
     return labels | {prefix + key: value for key, value in labels.items()}

@@ -1,8 +1,36 @@
-"""How many pods of one shape each domain of a tree has room for.
+"""How many pods of one shape fit in each domain of a tree.
 
-A tally is counted once, with array operations. After that only the leaves that changed and their
-ancestors are counted again, and domains are kept in order of room, so that the cost of a placement
-follows the size of the Workload and not that of the cluster.
+The problem. The search needs this number for every domain, and needs the domains in order of it.
+Counting the whole cluster for each placement would be slow, yet between two placements only a few
+nodes change, and many Workloads have pods of the same shape.
+
+The approach. A `DomainCapacity` is counted once, from the nodes up, and `FlavorTrees` keeps it.
+After that, only the leaves that changed and their ancestors are counted again, and each is moved
+to its new place in the sorted rankings. So the cost of a placement follows the size of the
+Workload, and not that of the cluster.
+
+There are three tables, each indexed by `[level][domain]`:
+
+    pods            How many pods fit. Each node is counted by itself, so two nodes with 1 CPU
+                    free fit no pod of 2 CPUs.
+    slices          How many whole slices fit. Without slices this is the same list as `pods`.
+    beside_leader   How many workers fit if the group's leader is in the domain too, on the node
+                    where it displaces the fewest. It is NO_LEADER if the leader fits nowhere in
+                    the domain. Without a leader this is the same list as `pods`.
+
+Example. A rack has two nodes with 3 CPUs free each, and a pod takes 1:
+
+                    node   node   rack
+    pods             3      3      6
+    slices           1      1      2     with slices of 2 pods on one node: not 6 // 2
+    beside_leader    1      1      4     with a leader of 2 CPUs
+
+Slices can have several layers, such as 8 pods in a rack and within those 2 on a node. `slices`
+then counts at each level in `units[level]` pods: the size of the outermost layer that is at that
+level or below it. Above an inner layer's level, `pods` leaves out the pods that make no whole
+slice of that layer.
+
+Invariant: after `refresh`, the tables and every cached ranking equal those of a new count.
 """
 
 from bisect import bisect_left, insort
@@ -15,48 +43,64 @@ from pykueue.scheduling.topology.request import PodShape, ResolvedSliceLayer
 from pykueue.scheduling.topology.tree import DomainTree
 
 NO_LEADER = -1
-_MIN_DOMAINS_TO_CACHE = 32  # fewer domains than this are ranked afresh each time
+# A ranking of fewer domains than this is sorted afresh each time.
+_MIN_DOMAINS_TO_CACHE = 32
 
 RankedDomain: TypeAlias = tuple[int, int, int]
-"""Whole slices, pods, and the domain that has room for them. The tightest sorts first."""
+"""The whole slices that fit, the pods that fit, and the domain's position.
+
+The tightest domain sorts first. This is a plain tuple, since thousands are made for one ranking.
+"""
 
 
 class CapacityKey(NamedTuple):
+    """All that a `DomainCapacity` depends on besides its tree. Equal keys share one count."""
+
     pod: PodShape
     layers: tuple[ResolvedSliceLayer, ...] = ()
-    leader: PodShape | None = None  # never together with layers
+    # The shape of the group's leader. A group is never sliced, so then there are no layers.
+    leader: PodShape | None = None
+    # Count as if no Workload were on the nodes.
     empty: bool = False
 
 
 class DomainCapacity:
-    """One with `caps`, which limit the pods node by node, serves one search and is not kept."""
+    """The number of pods and slices that fit in each domain.
+
+    `caps` limits the pods on each node, by position. A capacity with caps serves one search, and is
+    not cached.
+    """
 
     def __init__(
         self, tree: DomainTree, key: CapacityKey, caps: Sequence[int] | None = None
     ) -> None:
         self.tree, self.key, self.caps = tree, key, caps
+        # The leaves that have changed since the last `refresh`.
         self.stale: set[int] = set()
+        # The level of the outermost slices. Without slices, each pod is one of the lowest level.
         self.slice_level = key.layers[0].level if key.layers else tree.lowest
         levels = range(len(tree.levels))
-        # The pods in a slice, as each level counts them.
+        # For each level, the number of pods in what `slices` counts there.
         self.units = [
             next((layer.size for layer in key.layers if layer.level >= level), 1)
             for level in levels
         ]
         self.pods = [[0] * tree.width(level) for level in levels]
         self.slices = [list(row) for row in self.pods] if key.layers else self.pods
-        # The pods that fit beside the leader, wherever in the domain it costs the fewest.
+        # The workers that fit in each domain together with their leader.
         self.beside_leader = [list(row) for row in self.pods] if key.leader else self.pods
+        # The cached results of `ranked`, by its arguments.
         self._rankings: dict[tuple[int, int | None, bool], list[RankedDomain]] = {}
         for level in reversed(levels):
             self._count(level, range(tree.width(level)))
 
     @property
     def is_outdated(self) -> bool:
-        """So much has changed that a new tally would cost less than catching up."""
+        """Whether so much has changed that a new count would cost less than `refresh`."""
         return len(self.stale) > max(_MIN_DOMAINS_TO_CACHE, len(self.pods[-1]) // 8)
 
     def refresh(self) -> None:
+        """Count the stale leaves and their ancestors again."""
         domains, self.stale = self.stale, set()
         for level in range(self.tree.lowest, -1, -1):
             parents = {
@@ -69,7 +113,10 @@ class DomainCapacity:
     def ranked(
         self, level: int, parent: int | None = None, beside_leader: bool = False
     ) -> Sequence[RankedDomain]:
-        """A parent's children, or else a whole level, from the tightest to the roomiest."""
+        """Return the domains of a level, or one parent's children in it, from the tightest up.
+
+        With `beside_leader`, they are ranked by the workers that fit together with the leader.
+        """
         ranking = self._rankings.get((level, parent, beside_leader))
         if ranking is None:
             whole = range(self.tree.width(level))
@@ -86,11 +133,12 @@ class DomainCapacity:
         return ranking
 
     def on_nodes(self, nodes: range) -> list[int]:
-        """How many of the pods each of these nodes can take, with no leader beside them."""
+        """Return how many of the pods fit on each of these nodes, with no leader beside them."""
         fits = self.key.pod.count_fitting(self._free(self.key.pod, nodes))
         return list(map(min, fits, self.caps[nodes.start : nodes.stop]) if self.caps else fits)
 
     def _recount(self, level: int, domain: int, parent: int | None) -> None:
+        """Count one domain again, and move it in the cached rankings."""
         before = self._ranking_items(level, domain)
         self._count(level, range(domain, domain + 1))
         after = self._ranking_items(level, domain)
@@ -104,11 +152,13 @@ class DomainCapacity:
                     insort(ranking, new)
 
     def _ranking_items(self, level: int, domain: int) -> tuple[RankedDomain, RankedDomain]:
+        """Return the domain's items in the rankings without and with the leader."""
         alone = self.slices[level][domain], self.pods[level][domain], domain
         workers = self.beside_leader[level][domain]
         return alone, (workers, workers, domain)
 
     def _count(self, level: int, domains: range) -> None:
+        """Fill in the tables for some domains, whose children must be up to date."""
         window = slice(domains.start, domains.stop)
         if level == self.tree.lowest:
             self._count_leaves(domains, window)
@@ -137,6 +187,7 @@ class DomainCapacity:
                 )
 
     def _on_nodes_beside_leader(self, leader: PodShape, nodes: range) -> list[int]:
+        """Return the workers that fit on each node if the leader is on it, or NO_LEADER."""
         pod, leader_requests = self.key.pod, dict(leader.requests)
         columns = zip(pod.requests, self._free(pod, nodes), strict=True)
         left = (map(sub, free, repeat(leader_requests.get(name, 0))) for (name, _), free in columns)
@@ -146,6 +197,7 @@ class DomainCapacity:
         return [beside if fit else NO_LEADER for fit, beside in pairs]
 
     def _free(self, pod: PodShape, nodes: range) -> list[Sequence[int]]:
+        """Return a column of free amounts for each resource that the pod requests."""
         matches = self.tree.matches(pod.node_filter)
         return [self.tree.free(name, self.key.empty, matches, nodes) for name, _ in pod.requests]
 
@@ -166,7 +218,7 @@ class DomainCapacity:
 
 
 def _best_beside_leader(alone: Sequence[int], beside_leader: Sequence[int]) -> int:
-    """The pods that some siblings hold together, with the leader where it costs the fewest."""
+    """Return the workers that fit in some siblings, with the leader where it displaces fewest."""
     total, pairs = sum(alone), zip(alone, beside_leader, strict=True)
     beside = (total - pods + fewer for pods, fewer in pairs if fewer != NO_LEADER)
     return max(beside, default=NO_LEADER)

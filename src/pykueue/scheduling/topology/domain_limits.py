@@ -1,8 +1,11 @@
-"""Room on single nodes, for pods of which a domain accepts only so many.
+"""Capacity for pods of which a domain accepts only so many, such as one in each zone.
 
-A tally adds up what nodes can take. That is wrong for a limit such as one pod to a zone, since a
-pod on one node uses up the room of others. Here nodes are picked one by one instead. The domains
-of a limit may cut across the Topology's levels.
+`DomainCapacity` adds up what each node can take by itself. That is wrong under a limit that spans
+nodes, because a pod on one node uses up the allowance of others: three empty nodes in one zone fit
+one such pod, and not three. So nodes are picked here one by one, in the order of the tree, and the
+picks become caps for a `DomainCapacity`. Any placement within those caps keeps the limits.
+
+The domains of a limit may cut across the levels of the Topology.
 """
 
 from collections import Counter
@@ -13,14 +16,20 @@ from pykueue.scheduling.topology.tree import DomainTree
 
 
 class LimitedCapacity:
-    """`fits` is what each node of the tree could take by itself."""
+    """Tracks the pods of one set that were put on nodes, against the limits of their domains.
+
+    `fits` is what each node of the tree could take by itself. `limits` gives, by node label, the
+    most pods in one domain.
+    """
 
     def __init__(self, tree: DomainTree, fits: Sequence[int], limits: Mapping[str, int]) -> None:
         self._tree, self._fits, self._limits = tree, fits, limits
         self._in_domains: Counter[tuple[str, str]] = Counter()
+        # The pods on each node so far, by position.
         self.taken: Counter[int] = Counter()
 
     def free_on(self, position: int) -> int:
+        """Return how many more pods a node can take."""
         left = (
             self._limits[key] - self._in_domains[key, value]
             for key, value in self._domains(position)
@@ -28,12 +37,13 @@ class LimitedCapacity:
         return min([self._fits[position] - self.taken[position], *left])
 
     def take(self, position: int, pods: int = 1) -> None:
+        """Put pods on a node. A negative number takes them off again."""
         self.taken[position] += pods
         for domain in self._domains(position):
             self._in_domains[domain] += pods
 
     def fill(self, nodes: range, multiple: int) -> None:
-        """Take all that these nodes have, but for what would be only part of a slice."""
+        """Put as many pods on these nodes as fit, rounded down to a multiple of the slice size."""
         for position in nodes:
             if self._fits[position] and (pods := self.free_on(position)):
                 self.take(position, pods)
@@ -46,7 +56,7 @@ class LimitedCapacity:
             remainder -= given_back
 
     def _domains(self, position: int) -> Iterator[tuple[str, str]]:
-        """A node without the label is in no domain, and so under no limit."""
+        """Yield the node's label and value for each limit. A node that lacks a label is exempt."""
         values = ((key, self._tree.label(position, key)) for key in self._limits)
         return ((key, value) for key, value in values if value is not None)
 
@@ -54,7 +64,11 @@ class LimitedCapacity:
 def capacity_within_limits(
     capacity: DomainCapacity, limits: Mapping[str, int], level: int | None
 ) -> DomainCapacity:
-    """A tally that keeps the limits within each domain of a level, or else in the whole tree."""
+    """Return a capacity whose caps keep the limits, for pods that stay in one domain of `level`.
+
+    Only one such domain will be chosen, so each gets the whole allowance. If `level` is None, the
+    pods may go anywhere, and the whole tree shares one allowance.
+    """
     tree, layers = capacity.tree, capacity.key.layers
     fits, caps = capacity.on_nodes(range(len(tree.node_names))), [0] * len(tree.node_names)
     slice_level, size = layers[-1] if layers else (0, 1)

@@ -1,7 +1,9 @@
-"""Where the pods that are on their way to a domain of several nodes can be expected to go.
+"""Guesses which nodes the pods of vacant slots will take, in a domain of several nodes.
 
-kube-scheduler picks the node, and by default the emptiest. That also leaves the smallest gaps, so
-it is the careful guess. A guess lasts only until the pod is bound.
+If a Topology does not end at the hostname, a pod is pinned to, say, a rack, and kube-scheduler
+picks the node. By default it picks the emptiest, so that is the guess. It is also the careful one,
+since it leaves the smallest gaps: two pods of 1 CPU on two nodes of 2 CPUs leave no node for a pod
+of 2. A guess lasts only until the pod is bound.
 """
 
 from bisect import bisect_left
@@ -21,7 +23,11 @@ def free_after_binding(
     free: Mapping[str, list[int]],
     allowed: Callable[[NodeFilter], Sequence[int]],
 ) -> Columns:
-    """What is left after so many pods of each shape. Those with the least choice go first."""
+    """Return what is left of `free` once the unbound pods have taken their expected nodes.
+
+    `unbound` has the number of pods of each shape. `allowed` returns 1 for each node that passes a
+    filter, and 0 for the others. The shapes of which the fewest pods fit go first.
+    """
     left = dict(free)
 
     def fitting(shape: PodShape) -> list[int]:
@@ -50,7 +56,7 @@ def free_after_binding(
 
 
 def _spread(fits: list[int], count: int) -> list[int]:
-    """Pods for each node, as if each in turn took the one with the most room."""
+    """Return the pods for each node, as if each pod in turn took the node where the most fit."""
     if sum(fits) <= count:
         return fits
 

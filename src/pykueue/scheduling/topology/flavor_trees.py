@@ -1,4 +1,17 @@
-"""The trees and tallies of all flavors, kept true to the ledger."""
+"""Owns the node usage, and keeps each flavor's cached tree and capacities true to it.
+
+There are three layers, each derived from the one before: `NodeUsage` for the cluster, a
+`DomainTree` for each flavor, and a `DomainCapacity` for each shape of pod on that tree. The last
+two are built on first use, and can be dropped between placements without loss.
+
+A change of usage only marks the nodes that it touches as stale in each tree. The recount waits
+until `capacity` is next called for that flavor, so a burst of pod events costs little. A tree is
+dropped when a node joins it, leaves it or changes its domain, and all trees are dropped when a
+flavor or a Topology changes.
+
+This is also where changes are turned into `freed_flavors`, which tells the scheduler whose
+inadmissible Workloads to try again.
+"""
 
 from collections.abc import Iterable
 
@@ -11,28 +24,35 @@ from pykueue.scheduling.topology.request import Unplaceable
 from pykueue.scheduling.topology.tree import DomainTree, path_of
 from pykueue.scheduling.trial import Trial
 
-MAX_CACHED_CAPACITIES = 32  # for each flavor; the least recently used makes way
+# The limit for each flavor. The capacity that was used least recently is dropped first.
+MAX_CACHED_CAPACITIES = 32
 
 
 class FlavorTrees:
+    """The node usage, the flavors and Topologies, and all that is cached on top of them."""
+
     def __init__(self) -> None:
         self.usage = NodeUsage()
         self.flavors: dict[str, ResourceFlavor] = {}
-        # Flavors in which something that did not fit may fit now.
+        # The flavors in which something that did not fit may fit now. `TopologyCache` empties this.
         self.freed_flavors: set[str] = set()
-        # Flavors in which pods, perhaps on the nodes of other flavors, have kept others out.
+        # The flavors in which a placement failed because of claims or pod affinity. The cause may
+        # lie on the nodes of another flavor, or on no node at all.
         self.flavors_blocked_by_pods: set[str] = set()
+        # The levels of each Topology, by its name.
         self._topologies: dict[str, DomainValues] = {}
         self._trees: dict[str, DomainTree] = {}
         self._capacities: dict[str, dict[CapacityKey, DomainCapacity]] = {}
 
     def levels(self, flavor: ResourceFlavor) -> DomainValues:
+        """Return the levels of the flavor's Topology, or raise `Unplaceable` if it has none."""
         levels = self._topologies.get(flavor.topology or "")
         if not levels:
             raise Unplaceable(f"its Topology {flavor.topology} does not exist")
         return levels
 
     def tree(self, flavor: str) -> DomainTree:
+        """Return the flavor's tree. Its free resources may be stale until `capacity` is called."""
         if flavor not in self._trees:
             levels = self.levels(self.flavors[flavor])
             self._trees[flavor] = DomainTree(flavor, levels, self.usage, self.flavors)
@@ -40,7 +60,10 @@ class FlavorTrees:
         return self._trees[flavor]
 
     def capacity(self, tree: DomainTree, key: CapacityKey) -> DomainCapacity:
-        """True until the ledger next changes."""
+        """Bring the tree up to date, and return its capacity for one shape of pod.
+
+        The result is true until the usage next changes.
+        """
         capacities = self._capacities[tree.flavor.meta.name]
         if changed := tree.refresh():
             for cached in list(capacities.values()):
@@ -55,6 +78,10 @@ class FlavorTrees:
         return capacity
 
     def apply(self, entries: Iterable[UsageEntry], sign: int, frees: bool = False) -> None:
+        """Add entries to the usage (`sign` is +1) or take them off (-1), as a lasting change.
+
+        With `frees`, the flavors that the entries touch are added to `freed_flavors`.
+        """
         for entry in entries:
             self.usage.apply(entry, sign)
             if (
@@ -79,11 +106,15 @@ class FlavorTrees:
         self.usage.apply(entry, sign)
 
     def wake_blocked_flavors(self) -> None:
+        """Count the flavors that claims or pod affinity have blocked as freed."""
         self.freed_flavors |= self.flavors_blocked_by_pods
         self.flavors_blocked_by_pods.clear()
 
     def set_node(self, name: str, new: Node | None) -> bool:
-        """Returns whether anything that matters here has changed, which a heartbeat has not."""
+        """Add, replace or remove a node, and return whether that can affect a placement.
+
+        A heartbeat cannot.
+        """
         old = self.usage.nodes.get(name)
         if old and new and _same_but_for_meta(old, new) and old.meta.labels == new.meta.labels:
             self.usage.nodes[name] = new  # so that the older record can be freed
@@ -99,6 +130,7 @@ class FlavorTrees:
         return True
 
     def set_flavor(self, name: str, new: ResourceFlavor | None) -> bool:
+        """Add, replace or remove a flavor, and return whether more than its metadata changed."""
         old = self.flavors.pop(name, None)
         if new:
             self.flavors[name] = new
@@ -115,7 +147,11 @@ class FlavorTrees:
             self.drop_all_trees()
 
     def drop_all_trees(self) -> None:
-        """Every tree goes, since one flavor's Areas count in the trees of others."""
+        """Drop every cached tree and capacity, and count every flavor with a Topology as freed.
+
+        A change to one flavor drops them all, because its DOMAIN_SLOTS also count in the trees of
+        other flavors that share its nodes.
+        """
         self.freed_flavors.update(
             self._trees, (name for name, flavor in self.flavors.items() if flavor.topology)
         )

@@ -1,4 +1,53 @@
-"""The nodes, and what is taken on them. Nothing here depends on a flavor or a Topology."""
+"""The nodes, and the totals of what is in use on them.
+
+The problem. A topology assignment takes capacity on a node before any pod exists, and the pod can
+stay there after its Workload is gone. Pods that pykueue never placed take capacity too. Several
+flavors may select one node, and a flavor or its Topology may be deleted and made again while work
+runs. Through all this, a node's capacity must be given out only once.
+
+The approach. There is one `NodeUsage` for the whole cluster. It is keyed by node and not by a
+position in some flavor's tree, so all flavors see each other's usage, and the trees can be thrown
+away and rebuilt from it. It only adds up: callers hand it a `UsageEntry` with the sign +1, and
+later the same amounts with -1. `placed_workloads` decides which entries exist, so that nothing is
+counted twice.
+
+A slot is the place of one pod in a topology assignment, and is vacant until a pod is bound in it.
+Capacity is counted in five accounts, because usage differs in how well its location is known, and
+in whether preemption could free it:
+
+    Account        What it counts                        Keyed by        Counts with `empty`?
+    NON_TAS_PODS   bound pods that have no slot          node name       yes
+    BOUND_PODS     bound pods that have a slot           node name       no
+    HOST_SLOTS     vacant slots that name a node         hostname label  no
+    DOMAIN_SLOTS   vacant slots that name, say, a rack   FlavorDomain    no
+    BEING_PLACED   earlier pod sets of the Workload      node name       yes
+                   whose placement is being computed
+
+`empty` asks what would be free if no Workload had quota reserved. The scheduler uses it to tell
+a Workload that preemption or waiting could help from one that cannot fit at all. Non-TAS pods
+would still be there, and a Workload's own pod sets would still compete with each other.
+BEING_PLACED exists only inside a `Trial`, which undoes it when the computation ends.
+
+A sixth account, CLAIM_MOUNTS, takes no capacity. It records who mounts each PersistentVolumeClaim,
+since a ReadWriteOncePod claim can serve only one pod.
+
+Example. A node has 8 CPUs. A DaemonSet's pod takes 1. A Workload has three slots of 2 CPUs there,
+and one of its pods is bound so far:
+
+    NON_TAS_PODS 1, BOUND_PODS 2, HOST_SLOTS 4:   free is 1, and with `empty` it is 7
+
+When the second pod is bound, 2 CPUs move from HOST_SLOTS to BOUND_PODS, and 1 is still free.
+
+Invariants:
+
+- The totals are the sum of the entries that were added and not yet removed. A total of zero is
+  deleted, so nothing is left of a Workload or a pod that has gone.
+- An entry may name a node that does not exist. It takes effect if the node appears, so events may
+  come in any order.
+- `free` leaves out DOMAIN_SLOTS, because kube-scheduler has yet to pick those pods' nodes.
+  `DomainTree` subtracts them on top, from the nodes that it expects them to go to.
+- Changes go through `FlavorTrees`, which tells the cached trees what is stale.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
@@ -19,16 +68,29 @@ V = TypeVar("V")
 
 
 class Account(IntEnum):
-    NON_TAS_PODS = 0  # by node name: pods that no placement covers, so no preemption removes
-    BOUND_PODS = 1  # by node name: placed pods that have reached their node
-    HOST_SLOTS = 2  # by hostname label: places that await their pods
-    DOMAIN_SLOTS = 3  # by Area: the same, where the lowest level is wider than a node
-    BEING_PLACED = 4  # by node name: earlier pod sets of the Workload that is being placed
-    CLAIM_MOUNTS = 5  # by Mount: the claims that pods mount, or will
+    """The kinds of usage. The module's docstring says why they are kept apart."""
+
+    # Bound pods without a slot, by node name. Some never had a topology assignment, and others have
+    # outlived theirs. No preemption removes them.
+    NON_TAS_PODS = 0
+    # Bound pods that have a slot, by node name.
+    BOUND_PODS = 1
+    # Vacant slots, by hostname label. An ungated pod that is pinned to a host, is not yet bound and
+    # has lost its slot also counts here.
+    HOST_SLOTS = 2
+    # Vacant slots where the lowest level is wider than a node, by FlavorDomain.
+    DOMAIN_SLOTS = 3
+    # The earlier pod sets of the Workload that is being placed, by node name.
+    BEING_PLACED = 4
+    # The claims that pods mount or will mount, by ClaimMount.
+    CLAIM_MOUNTS = 5
 
 
 class FlavorDomain(NamedTuple):
-    """A flavor's nodes that have these values for these labels."""
+    """A lowest domain that is wider than a node: the flavor's nodes with these label values.
+
+    It carries its own levels, so it still names the same nodes after the Topology has changed.
+    """
 
     flavor: str
     levels: tuple[str, ...]
@@ -36,27 +98,41 @@ class FlavorDomain(NamedTuple):
 
 
 class ClaimMount(NamedTuple):
+    """A PersistentVolumeClaim, and the Workload whose pods mount it."""
+
     claim: Key
-    workload: str  # empty for a pod that no placement covers
+    # The Workload's name, or "" for a non-TAS pod.
+    workload: str
 
 
 class UsageEntry(NamedTuple):
+    """Some equal pods, or vacant slots for them, in one location and one account."""
+
     account: Account
+    # A node name, a hostname label, a FlavorDomain or a ClaimMount, depending on the account.
     where: Hashable
-    per_pod: Amounts  # what one pod takes, beside its one of the node's `pods`
+    # What one pod takes, host ports included. It also takes one of the node's `pods`, which
+    # `NodeUsage.apply` adds.
+    per_pod: Amounts
     pods: int
+    # The pods' labels and anti-affinity, for the affinity rules of other pods.
     traits: PodTraits | None = None
-    shape: PodShape | None = None  # in an Area, to tell which of its nodes the pods can take
+    # Set only in DOMAIN_SLOTS, to tell which of the domain's nodes the pods can go to.
+    shape: PodShape | None = None
 
 
 def hostname(node: Node) -> str:
+    """Return the node's hostname label, or "" if it has none."""
     return node.meta.labels.get(names.HOSTNAME_LABEL, "")
 
 
 class NodeUsage:
+    """Every node of the cluster, and the sum of the usage entries that have been applied."""
+
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
         # Admissions name a node by its hostname label, which need not be its name, nor be unique.
+        # HOST_SLOTS count in full on every node that has the label.
         self.node_names_by_host: dict[Hashable, tuple[str, ...]] = {}
         # `totals[account][where][resource]` is the amount in use. Zeros are left out.
         self.totals: list[dict[Hashable, dict[str, int]]] = [{} for _ in Account]
@@ -70,6 +146,7 @@ class NodeUsage:
         self.with_anti_affinity: dict[PodTraits, None] = {}
 
     def set_node(self, name: str, node: Node | None) -> None:
+        """Add or replace a node, or remove it if `node` is None. Its usage stays as it is."""
         old = self.nodes.pop(name, None)
         if old and (host := hostname(old)):
             self.node_names_by_host[host] = tuple(
@@ -86,12 +163,14 @@ class NodeUsage:
         return [self.nodes[name] for name in self.node_names_by_host.get(host, ())]
 
     def apply(self, entry: UsageEntry, sign: int) -> None:
+        """Add an entry to the totals (`sign` is +1) or take it off them (-1)."""
         account, pods, traits = self.totals[entry.account], sign * entry.pods, entry.traits
         if isinstance(entry.where, ClaimMount):
             _add(self.mounts, entry.where.claim, entry.where.workload, pods)
             return
         if entry.shape:
-            # Equal pods land together, unless each Workload's have a limit of their own.
+            # Slots of one shape are pooled across Workloads. But a limit on the pods per node
+            # applies to each pod set by itself, so such slots are kept apart by their traits.
             limited_by = traits if entry.shape.max_per_node else None
             _add(self.shapes_by_domain, entry.where, (entry.shape, limited_by), pods)
         if traits:
@@ -108,10 +187,15 @@ class NodeUsage:
             del account[entry.where]
 
     def used(self, account: Account, where: Hashable) -> Mapping[str, int]:
+        """Return the amounts that one account has in one location."""
         return self.totals[account].get(where, EMPTY)
 
     def free(self, name: str, resource: str, empty: bool) -> int:
-        """What is left on a node, before Areas. With `empty`, as if no Workload held any of it."""
+        """Return what is left of a resource on a node, leaving out DOMAIN_SLOTS.
+
+        The result is negative if the node is overcommitted, and 0 if it is not Ready or is
+        cordoned. With `empty`, the pods and slots of Workloads do not count.
+        """
         node = self.nodes[name]
         if not node.ready or node.cordoned:
             return 0
@@ -127,6 +211,7 @@ class NodeUsage:
 
 
 def _add(counts: dict[K, Counter[V]], key: K, item: V, amount: int) -> None:
+    """Add to `counts[key][item]`, and delete whatever that leaves at zero or empty."""
     inner = counts.get(key) or counts.setdefault(key, Counter())
     if total := inner.pop(item, 0) + amount:
         inner[item] = total

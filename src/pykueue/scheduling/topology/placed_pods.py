@@ -1,4 +1,9 @@
-"""What the pods that are placed already mean for a pod set, because of affinity or its claims."""
+"""What the pods that are already placed mean for a new pod set, through affinity and claims.
+
+"Placed" covers bound pods, vacant slots, and the earlier pod sets of the Workload that is being
+placed. All are read from `NodeUsage` when a question is asked, so a `Trial` that takes a victim
+away also takes away its anti-affinity and its claims.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
@@ -14,7 +19,11 @@ from pykueue.scheduling.topology.tree import path_of
 
 
 class PlacedPods:
-    """As one Workload sees it. `left` are the hostnames whose places it is giving up."""
+    """The placed pods, as the placement of one Workload sees them.
+
+    With `empty`, the pods and slots of other Workloads are left out. The Workload's own are left
+    out on the `vacated_hosts`, whose slots it is giving up.
+    """
 
     def __init__(
         self,
@@ -25,16 +34,18 @@ class PlacedPods:
     ) -> None:
         self._trees, self._usage, self._resolver = trees, trees.usage, resolver
         self._empty, self._vacated_hosts = empty, vacated_hosts
-        self.other_workloads_mattered = False  # other Workloads have, that is
+        # Whether a pod from outside this Workload has figured in an answer about affinity.
+        self.other_workloads_mattered = False
 
     def anti_affinity_keys(self, one: PodTraits, other: PodTraits) -> set[str]:
+        """Return the node labels in whose domains two pod sets may not meet."""
         return one.anti_affinity_keys(other, self._resolver.namespace_labels)
 
     def selects(self, term: AffinityTerm, traits: PodTraits) -> bool:
         return term.selects(traits, self._resolver.namespace_labels)
 
     def forbidden_domains(self, constraints: PodSetConstraints) -> dict[str, set[str]]:
-        """By node label, the domains that anti-affinity keeps these pods out of."""
+        """Return, by node label, the domains that placed pods keep a pod set out of."""
         own = constraints.traits
         # A pod set with no rule of its own can be kept out only by pods that have anti-affinity.
         has_rules = own.anti_affinity or constraints.limits
@@ -50,14 +61,17 @@ class PlacedPods:
         return forbidden
 
     def affinity_domains(self, term: AffinityTerm, own: PodTraits) -> set[str]:
-        """Those in which a pod that the term selects is placed."""
+        """Return the values of the term's topology key where a pod that it selects is placed."""
         selected = (other for other in self._usage.locations if self.selects(term, other))
         return {
             value for other in selected for value in self._domains(other, term.topology_key, own)
         }
 
     def claim_problem(self, constraints: PodSetConstraints, users: Counter[str]) -> str | None:
-        """`users` counts the Workload's pods by the claims that they mount."""
+        """Return why one of the pod set's claims blocks it on every node, or None.
+
+        `users` counts the Workload's own pods by the claims that they mount.
+        """
         namespace, workload = constraints.traits.namespace, constraints.traits.workload
         for name in constraints.claims:
             claim = self._resolver.get(PERSISTENT_VOLUME_CLAIM, (namespace, name))
@@ -79,6 +93,7 @@ class PlacedPods:
         return None
 
     def _domains(self, other: PodTraits, key: str, own: PodTraits) -> set[str]:
+        """Return the values of the label `key` on the nodes where the `other` pods are."""
         labels = (node.meta.labels.get(key) for node in self._nodes_of(other, own))
         values = {value for value in labels if value is not None}
         if values and not other.is_same_workload(own):
@@ -86,6 +101,7 @@ class PlacedPods:
         return values
 
     def _nodes_of(self, other: PodTraits, own: PodTraits) -> Iterator[Node]:
+        """Yield the nodes where the `other` pods count, as the pod set `own` sees them."""
         is_own = other.is_same_workload(own)
         for account, where in self._usage.locations[other]:
             if account in (Account.BEING_PLACED, Account.NON_TAS_PODS):
@@ -97,7 +113,7 @@ class PlacedPods:
                 yield from self._nodes_at(account, where)
 
     def _nodes_at(self, account: Account, where: Hashable) -> Iterable[Node]:
-        """A pod on its way to an Area may go to any of its nodes."""
+        """Return the nodes of a location. The pod of a slot in a wider domain may go to any."""
         nodes = self._usage.nodes
         if isinstance(where, FlavorDomain):
             flavor = self._trees.flavors.get(where.flavor)
@@ -117,7 +133,11 @@ class PlacedPods:
 def pods_per_claim(
     workload: Workload, pod_sets: Sequence[tuple[PodSetConstraints, int]]
 ) -> Counter[str]:
-    """How many pods mount each claim at once. The Jobs of a JobSet may run one after another."""
+    """Return how many of the Workload's pods mount each claim at the same time.
+
+    `pod_sets` has the constraints and the pod count of each. The Jobs of a JobSet may run one after
+    another, so there the largest pod set counts, and not the sum.
+    """
     in_stages = workload.job is not None and workload.job.kind == "JobSet"
     users: Counter[str] = Counter()
     for constraints, pods in pod_sets:

@@ -1,7 +1,49 @@
-"""What Workloads and pods take of the nodes.
+"""Turns admissions and pods into node usage, so that nothing is counted twice or missed.
 
-Every live pod counts on its node, and every place in an admission counts until a pod has taken it.
-So nothing counts twice, and a pod that outlives its admission keeps its node until it stops.
+The problem. Two sources say what is in use on a node. A Workload's topology assignment has slots
+there, each the place of one pod. And pods are bound there. Most pods fill a slot, so adding both
+would count them twice. But neither source is enough by itself: a slot must be kept for a pod that
+does not exist yet, and a pod can keep running after its Workload has lost its quota.
+
+The approach. Every live pod that is bound counts on its node, and a slot counts only while it is
+vacant. For each pod set and domain of an assignment:
+
+    vacant slots = slots - live pods that are bound and were pinned to that domain, or else 0
+
+A pod is matched to its slots by three things that it carries: the name of its Workload, the name
+of its pod set, and the domain in its node selector. Slots of one domain are interchangeable, so
+only their number is tracked. `PlacedWorkload` keeps the slots and pods of one Workload name, and
+works out their entries in the accounts of `node_usage`:
+
+    a vacant slot                         HOST_SLOTS, or DOMAIN_SLOTS if it names no single node
+    a bound pod whose domain has slots    BOUND_PODS, at the larger of its own and a slot's requests
+    any other bound pod                   NON_TAS_PODS
+    an unbound pod that has slots         nothing, since a vacant slot stands for it
+    an unbound, ungated pod without any   HOST_SLOTS if it is pinned to a host, and else nothing
+    a gated pod, or one that has ended    nothing
+
+Example. A Workload gets two slots of 1 CPU on a node:
+
+                                       HOST_SLOTS   BOUND_PODS   NON_TAS_PODS   in use
+    quota is reserved                      2            0             0           2
+    a pod is created and ungated           2            0             0           2
+    the pod is bound                       1            1             0           2
+    the pod ends                           2            0             0           2
+    the next pod is bound                  1            1             0           2
+    the Workload's quota is released       0            0             1           1
+    that pod stops                         0            0             0           0
+
+Invariants:
+
+- Outside a `Trial`, the totals of `NodeUsage` are the sum of `entries()` over all PlacedWorkloads,
+  plus the bound pods that name no Workload. A change takes the old entries off and puts the new
+  ones on. So the totals depend on the current objects, and not on the order of events.
+- A pod set keeps all its slots until all its pods are done, because its next pod may take any of
+  them. Quota, in contrast, goes back pod by pod.
+- While a change of an assignment is being written, both the old and the new slots count, since
+  the write may fail.
+- A pod that is being deleted stops counting one grace period after its deletion time, even if it
+  is never seen to end. Otherwise a pod on a lost node would count for ever.
 """
 
 import heapq
@@ -27,26 +69,35 @@ from pykueue.scheduling.topology.request import ANY_NODE, NodeFilter, Unplaceabl
 _BY_HOST = (names.HOSTNAME_LABEL,)
 
 SlotKey: TypeAlias = tuple[str, DomainValues]
-"""A pod set, and a domain of its placement."""
+"""The name of a pod set, and one domain of its topology assignment."""
 
 
 class ReservedWorkload(NamedTuple):
+    """A Workload that has quota reserved, with the admission to count for it."""
+
     workload: Workload
+    # The requests of one pod, for each pod set.
     demand: Sequence[EffectiveRequests]
+    # This differs from `workload.admission` while the scheduler's decision is not yet stored.
     admission: Admission
 
 
 class AdmissionUsage(NamedTuple):
-    """What an admission holds."""
+    """What an admission takes while none of its pods is bound."""
 
+    # For each pod set and domain, one entry whose `pods` is the number of slots.
     slots: dict[SlotKey, UsageEntry]
+    # The claims that the pods will mount.
     mounts: list[UsageEntry]
 
 
 def admission_usage(
     reserved: ReservedWorkload, flavors: Mapping[str, ResourceFlavor], resolver: ConstraintResolver
 ) -> AdmissionUsage:
-    """A pod set keeps all its places until all its pods are done: the next may take any of them."""
+    """Return the slots and the claim mounts of an admission.
+
+    A pod set is left out if it has no topology assignment, or if all its pods are done.
+    """
     workload, demand, admission = reserved
     usage = AdmissionUsage(slots={}, mounts=[])
     for pod_set, requests in zip(workload.pod_sets, demand, strict=True):
@@ -82,6 +133,7 @@ def admission_usage(
 def _node_filter(
     workload: Workload, constraints: PodSetConstraints, flavors: list[ResourceFlavor]
 ) -> NodeFilter:
+    """Return the nodes that the pod set may use. A malformed template may go to any node."""
     try:
         return NodeFilter.of(workload, constraints.pod_set, flavors)
     except Unplaceable:
@@ -96,24 +148,35 @@ def _mounts(namespace: str, claims: Iterable[str], workload: str = "") -> list[U
 
 
 def _topology_flavor(assignment: PodSetAssignment, flavors: Mapping[str, ResourceFlavor]) -> str:
+    """Return the name of the assignment's flavor that has a Topology, or "" if none is known."""
     known = (flavors[name] for name in assignment.flavors.values() if name in flavors)
     return min((flavor.meta.name for flavor in known if flavor.topology), default="")
 
 
 class PlacedWorkload:
-    """The places and the live pods that go by one Workload's name. Either may be there alone."""
+    """The slots and the live pods that go by one Workload's name.
+
+    Either can be there without the other: slots come before their pods, and pods can outlive their
+    admission. This class only works out entries. `PlacedWorkloads` applies them to the totals.
+    """
 
     __slots__ = "_bound", "_levels", "mounts", "pods", "reserved", "slots"
 
     def __init__(self) -> None:
+        # None if only pods are left, or if they were seen before their Workload.
         self.reserved: ReservedWorkload | None = None
+        # All the slots of the admission, whether vacant or not.
         self.slots: dict[SlotKey, UsageEntry] = {}
         self.mounts: list[UsageEntry] = []
+        # The live pods that are bound or ungated, by UID.
         self.pods: dict[str, Pod] = {}
+        # For each pod set, the node labels by which its assignment names a domain.
         self._levels: dict[str, DomainValues] = {}
+        # The number of bound pods in each pod set and domain.
         self._bound: Counter[SlotKey] = Counter()
 
     def set_slots(self, usage: AdmissionUsage) -> None:
+        """Replace the slots, and match the bound pods against the new ones."""
         self.slots, self.mounts = usage
         assignments = self.reserved.admission.assignments if self.reserved else ()
         self._levels = {
@@ -124,11 +187,12 @@ class PlacedWorkload:
         self._bound = Counter(self.slot_key(pod) for pod in self.pods.values() if pod.node)
 
     def slot_key(self, pod: Pod) -> SlotKey:
+        """Return the pod's pod set, and the domain that its node selector pins it to."""
         pod_set = pod.meta.labels.get(names.POD_SET_LABEL, "")
         return pod_set, pinned_domain(pod, self._levels.get(pod_set, _BY_HOST))
 
     def vacancies(self, slot_key: SlotKey) -> int:
-        """Negative if it has more pods than places."""
+        """Return the slots less the bound pods, which is negative if there are more pods."""
         slot = self.slots.get(slot_key)
         return (slot.pods if slot else 0) - self._bound[slot_key]
 
@@ -137,6 +201,7 @@ class PlacedWorkload:
         return any(self.vacancies(slot_key) > 0 for slot_key in self.slots)
 
     def entries(self) -> Iterator[UsageEntry]:
+        """Yield all that the Workload has in the totals: vacant slots, pods and claim mounts."""
         for slot_key, slot in self.slots.items():
             if (vacant := self.vacancies(slot_key)) > 0:
                 yield slot._replace(pods=vacant)
@@ -145,6 +210,7 @@ class PlacedWorkload:
         yield from self.mounts
 
     def pod_entries(self, pod: Pod) -> list[UsageEntry]:
+        """Return what one of the Workload's live pods counts for."""
         slot = self.slots.get(self.slot_key(pod))
         if pod.node and slot:
             # The pod counts for the larger of its own requests and its slot's. A webhook may have
@@ -167,7 +233,11 @@ class PlacedWorkload:
         return [UsageEntry(Account.HOST_SLOTS, host, _pod_usage(pod), pods=1)] if host else []
 
     def add_or_remove(self, pod: Pod, sign: int) -> list[UsageEntry]:
-        """Add a pod or remove it. Returns the place that it thereby takes or gives back, if any."""
+        """Add a pod (`sign` is +1) or remove it (-1).
+
+        Return a list with the one slot that the pod thereby fills or vacates, or else an empty
+        list.
+        """
         if sign > 0:
             self.pods[pod.meta.uid] = pod
         else:
@@ -189,6 +259,7 @@ def _pod_usage(pod: Pod) -> Amounts:
 
 
 def _non_tas_entries(pod: Pod) -> list[UsageEntry]:
+    """Return the entries of a bound pod that has no slot."""
     entry = UsageEntry(
         Account.NON_TAS_PODS, pod.node, _pod_usage(pod), pods=1, traits=non_tas_pod_traits(pod)
     )
@@ -196,23 +267,31 @@ def _non_tas_entries(pod: Pod) -> list[UsageEntry]:
 
 
 class PlacedWorkloads:
+    """Keeps the totals of `NodeUsage` true to the admissions and pods that it is told of."""
+
     def __init__(self, trees: FlavorTrees, resolver: ConstraintResolver) -> None:
+        # By namespace and name, because that is how a pod refers to its Workload.
         self.by_key: dict[Key, PlacedWorkload] = {}
-        self.by_uid: dict[str, PlacedWorkload] = {}  # those with a holding
+        # The values of `by_key` that have quota reserved, by the Workload's UID.
+        self.by_uid: dict[str, PlacedWorkload] = {}
         self._trees, self._resolver = trees, resolver
-        self._pods: dict[str, Pod] = {}  # all that count
+        # Every live pod that is bound, or is ungated under a Workload, by UID.
+        self._pods: dict[str, Pod] = {}
+        # A heap of the times at which pods that are being deleted stop counting, with their UIDs.
         self._deadlines: list[tuple[float, str]] = []
         self._now = 0.0
 
     def reserve(self, reserved: ReservedWorkload) -> None:
+        """Count the slots of an admission, in place of any earlier ones of that Workload name."""
         meta = reserved.workload.meta
         placed = self.by_key.get(meta.key) or self.by_key.setdefault(meta.key, PlacedWorkload())
-        if placed.reserved:  # perhaps that of a deleted Workload of the same name
+        if placed.reserved:  # this may be a deleted Workload of the same name
             del self.by_uid[placed.reserved.workload.meta.uid]
         placed.reserved, self.by_uid[meta.uid] = reserved, placed
         self._replace_slots(placed, self._usage_to_count(reserved))
 
     def release(self, uid: str) -> None:
+        """Stop counting a Workload's slots. Its bound pods become non-TAS pods."""
         placed = self.by_uid.pop(uid, None)
         if placed and placed.reserved:
             key, placed.reserved = placed.reserved.workload.meta.key, None
@@ -221,13 +300,16 @@ class PlacedWorkloads:
                 del self.by_key[key]
 
     def usage_of(self, reserved: ReservedWorkload) -> AdmissionUsage:
+        """Return what an admission would take, without counting it."""
         return admission_usage(reserved, self._trees.flavors, self._resolver)
 
     def reserved_in(self, flavor: str) -> list[ReservedWorkload]:
+        """Return the Workloads whose admission uses a flavor."""
         reservations = (placed.reserved for placed in self.by_uid.values() if placed.reserved)
         return [reserved for reserved in reservations if flavor in reserved.admission.flavors]
 
     def set_pod(self, uid: str, pod: Pod | None) -> None:
+        """Count the latest record of a pod in place of the last. None means that it is gone."""
         old = self._pods.pop(uid, None)
         new = pod if pod and self._uses_capacity(pod) else None
         if new:
@@ -246,19 +328,24 @@ class PlacedWorkloads:
             self._count_pod(new, +1)
 
     def next_deadline(self) -> float | None:
+        """Return when `expire_lost_pods` next has work, or None."""
         while self._deadlines and self._deadlines[0][1] not in self._pods:
             heapq.heappop(self._deadlines)
         return self._deadlines[0][0] if self._deadlines else None
 
     def expire_lost_pods(self, now: float) -> None:
-        """Give up on the pods that should long have stopped."""
+        """Stop counting the pods that are one grace period past their deletion time."""
         self._now = now
         while self._deadlines and self._deadlines[0][0] <= now:
             _, uid = heapq.heappop(self._deadlines)
             self.set_pod(uid, self._pods.get(uid))
 
     def _usage_to_count(self, reserved: ReservedWorkload) -> AdmissionUsage:
-        """Until a move is stored it may yet fail, so the places that it leaves are not free."""
+        """Return the slots of the admission, together with those of the stored one if it differs.
+
+        A write that moves slots may still fail, so the slots that it leaves are not yet free. Where
+        both have a domain, the larger number of slots counts.
+        """
         usage, stored = self.usage_of(reserved), reserved.workload.admission
         if stored and stored != reserved.admission:
             for slot_key, slot in self.usage_of(reserved._replace(admission=stored)).slots.items():
@@ -271,6 +358,11 @@ class PlacedWorkloads:
         return bool(is_bound_or_ungated) and pod.is_live(self._now)
 
     def _count_pod(self, pod: Pod, sign: int) -> None:
+        """Add a pod's entries (`sign` is +1) or remove them (-1), and do the opposite to its slot.
+
+        `frees` tells `FlavorTrees` that capacity may have come free, so that pending Workloads are
+        tried again.
+        """
         key, is_leaving = pod.workload, sign < 0
         if key is None:
             self._trees.apply(_non_tas_entries(pod), sign, frees=is_leaving)
@@ -289,6 +381,7 @@ class PlacedWorkloads:
             del self.by_key[key]
 
     def _replace_slots(self, placed: PlacedWorkload, usage: AdmissionUsage) -> None:
+        """Swap all the Workload's entries, since new slots can also change how its pods count."""
         if usage != (placed.slots, placed.mounts):
             only_grows = not (placed.pods or placed.mounts) and (
                 placed.slots.items() <= usage.slots.items()
@@ -299,7 +392,7 @@ class PlacedWorkloads:
 
 
 def _accounting_fields(pod: Pod) -> tuple[object, ...]:
-    """All that a pod's entries depend on."""
+    """Return the fields that can change in a pod's life and that its entries depend on."""
     pod_set = pod.meta.labels.get(names.POD_SET_LABEL)
     selector = dig(pod.body, "spec", "nodeSelector")
     return pod.node, pod.requests, pod.workload, pod_set, selector, non_tas_pod_traits(pod)

@@ -1,6 +1,6 @@
-"""Why a pod set has no place, as data and as the sentence that is written from it.
+"""Why a pod set cannot be placed, as data and as the message that is written from the data.
 
-Programs match on Kueue's words for a lack of room, so the sentence contains them.
+Programs match on Kueue's words for a lack of capacity, so the message contains them.
 """
 
 from collections import Counter
@@ -28,33 +28,60 @@ _KUEUE_CAUSES = {
 
 
 class DomainSummary(NamedTuple):
-    values: DomainValues  # from the widest level down to the domain's own
-    pods: int  # how many of the pod set's it has room for
-    free: Amounts  # of what they request, on the nodes that they may use
+    """What one domain has left for a pod set."""
+
+    # The domain's label values, from the widest level down to its own.
+    values: DomainValues
+    # How many of the pod set's pods fit.
+    pods: int
+    # The free amounts of what the pods request, on the nodes that they may use.
+    free: Amounts
 
 
 class PlacementFailure(NamedTuple):
+    """Why one pod set cannot be placed.
+
+    Either `problem` says it in words, or the fields from `level` to `rules` give the figures of a
+    shortage.
+    """
+
     pod_set: str
     flavor: str
-    problem: str | None = None  # a cause other than too little room
+    # A cause that figures cannot show.
+    problem: str | None = None
+    # The Topology's name. It is set only if the cause is a lack of capacity.
     topology: str = ""
-    level: str | None = None  # one domain of this level must hold them all
-    wanted: int = 0  # pods, beside the leader if there is one
-    fitting: int = 0  # the most that one such domain holds, or all together if none is required
-    slices: tuple[tuple[str, int], ...] = ()  # a level and a size for each layer
+    # The level of which one domain must fit all the pods, if there is one.
+    level: str | None = None
+    # The pods to place, not counting a leader.
+    wanted: int = 0
+    # The most pods that fit in one domain of `level`, or without a level in all together.
+    fitting: int = 0
+    # The level and the size of each layer of slices.
+    slices: tuple[tuple[str, int], ...] = ()
     has_leader: bool = False
+    # The number of nodes in the flavor's tree.
     nodes: int = 0
-    excluded: Mapping[str, int] = EMPTY  # nodes, by why these pods may not use them
-    lacking: Mapping[str, int] = EMPTY  # other nodes without room for one pod, by resource
-    domains: tuple[DomainSummary, ...] = ()  # the roomiest, or the one that it is bound to
-    if_empty: bool = False  # the figures are those of nodes that hold no Workload
-    rules: tuple[str, ...] = ()  # what limits the pods beside their requests
-    is_workload_specific: bool = False  # another Workload of the same shape might fit
+    # The number of nodes that the pods may not use, by reason.
+    excluded: Mapping[str, int] = EMPTY
+    # The number of other nodes that have too little for even one pod, by resource.
+    lacking: Mapping[str, int] = EMPTY
+    # The domains in which the most pods fit, or the one domain that the pods must join.
+    domains: tuple[DomainSummary, ...] = ()
+    # Whether the figures are those of nodes with no other Workload on them.
+    if_empty: bool = False
+    # Phrases for what limits the pods besides their requests.
+    rules: tuple[str, ...] = ()
+    # Whether another Workload of the same equivalence class might fit all the same.
+    is_workload_specific: bool = False
 
     def with_rules(
         self, constraints: PodSetConstraints, forbidden_keys: Sequence[str]
     ) -> "PlacementFailure":
-        """`barred` are the node labels in some of whose domains other pods keep these out."""
+        """Return the failure with `rules` filled in from the pod set's constraints.
+
+        `forbidden_keys` are the node labels in some of whose domains other pods keep these out.
+        """
         ports = sorted(name for name, taken in constraints.ports.items() if taken == WHOLE_PORT)
         rules = [f"one to a node for {name}" for name in ports[:1]]
         avoided = {term.topology_key for term in constraints.traits.anti_affinity}
@@ -68,6 +95,7 @@ class PlacementFailure(NamedTuple):
 
     @property
     def message(self) -> str:
+        """The sentence for the Workload's condition and events."""
         start = f"pod set {self.pod_set} cannot be placed"
         start += f" in flavor {self.flavor}" if self.flavor else ""
         if self.problem and self.topology:
@@ -89,6 +117,7 @@ class PlacementFailure(NamedTuple):
 
     @property
     def _fit_text(self) -> str:
+        """Kueue's words for how many pods or slices fit."""
         size = self.slices[0][1] if self.slices else 1
         figures = {
             "topology": self.topology,
@@ -105,6 +134,7 @@ class PlacementFailure(NamedTuple):
 
     @property
     def _exclusions_text(self) -> str:
+        """Kueue's words for the commonest reasons why nodes are of no use, if there are any."""
         causes = {
             name if is_host_port(name) else f'resource "{name}"': count
             for name, count in self.lacking.items()
@@ -129,7 +159,11 @@ def describe_shortage(
     required: bool,
     required_domain: Domain | None,
 ) -> PlacementFailure:
-    """`only` is the domain that the pods must join, if there is one."""
+    """Return the figures of a search that found too little capacity.
+
+    `level` and `required` come from the topology request. `required_domain` is the domain that the
+    pods must join, if there is one.
+    """
     tree, key = capacity.tree, capacity.key
     counts = capacity.beside_leader if key.leader else capacity.slices
     if required_domain:
@@ -171,6 +205,7 @@ def summarize_domain(capacity: DomainCapacity, domain: Domain) -> DomainSummary:
 
 
 def _fitting_in_all_domains(capacity: DomainCapacity) -> int:
+    """Return how many pods fit in the whole tree, in whole slices and beside any leader."""
     total = sum(capacity.slices[0]) * capacity.units[0]
     if not capacity.key.leader:
         return total
@@ -182,6 +217,7 @@ def _fitting_in_all_domains(capacity: DomainCapacity) -> int:
 
 
 def _nodes_lacking_resources(capacity: DomainCapacity) -> dict[str, int]:
+    """Return, by resource, how many of the usable nodes have too little of it for one pod."""
     tree, pod = capacity.tree, capacity.key.pod
     nodes, matches = range(len(tree.node_names)), tree.matches(pod.node_filter)
     lacking = {}

@@ -1,4 +1,42 @@
-"""From the flavors that a Workload's pod sets were given to the placements that they lack."""
+"""Finds nodes for one Workload, once its pod sets have been given flavors.
+
+`Placer.place` takes a Workload's pod set assignments and returns them with their topology
+assignments filled in, or else a `PlacementFailure`. It places all pod sets or none. It charges
+nothing: the nodes count as taken only once the caller passes the admission to
+`TopologyCache.reserve`.
+
+A slot is the place of one pod in a topology assignment. The placer adds the slots that are
+missing and keeps those that exist, so one code path serves five cases:
+
+    Case                  What the `PlacementRequest` has
+    first admission       assignments without a topology assignment
+    delayed placement     the same, from the second pass, once the admission checks are Ready
+    StatefulSet growth    an assignment whose count is larger than its number of slots
+    node replacement      `failed_hosts`: the slots on that host are dropped and placed anew
+    a late-bound volume   `missing_ranks`: the caller has already dropped these pods' slots
+
+The steps:
+
+1. Pair each pod set that has pods with its assignment. A pod set that has no flavor with a
+   Topology, such as a leader that requests nothing, takes that of its pod set group.
+2. Form the groups that need slots. A group is one pod set, or the workers and the leader that share
+   a `podSetGroupName`. Pod sets in a `delayed` flavor are left for the second pass.
+3. Resolve each pod set into a `PodSetToPlace`: its flavor's tree, its request as levels of that
+   tree, the shape of its pods, and the slots that it keeps. A request that no amount of capacity
+   could satisfy fails here.
+4. Check the PersistentVolumeClaims, which can block a Workload on every node.
+5. Have `PlacementAttempts` place the groups, each on the capacity that the earlier ones left. The
+   choice of domains itself is in `search`. Meanwhile the earlier groups are counted in the live
+   node usage, inside a `Trial` that undoes this before the placer returns.
+6. Write the results into the assignments. On a failure, note whether it is specific to this
+   Workload (see `_search`).
+
+Example. Rack r1 has nodes a, b and c, with capacity for one pod each. A pod set of two requires a
+rack, and gets [a: 1, b: 1]. Later node a fails, and the second pass asks again with
+`failed_hosts={"main": "a"}`. The slot on b is kept, which confines the search to r1, and the result
+is [c: 1, b: 1]. Node c takes the position of a in the list because pods fill the slots in order of
+rank: the pod on b is still rank 1, and keeps running.
+"""
 
 from collections.abc import Container, Mapping, Sequence
 from functools import partial
@@ -29,33 +67,43 @@ from pykueue.scheduling.topology.request import (
 
 
 class PlacementRequest(NamedTuple):
-    """One Workload to place."""
+    """One Workload to place, and the circumstances."""
 
     workload: Workload
+    # The requests of one pod, for each of the Workload's pod sets.
     demand: Sequence[EffectiveRequests]
+    # The flavors and the count of each pod set, and any slots that it already has.
     assignments: Sequence[PodSetAssignment]
-    delayed: Container[str] = ()  # flavors whose nodes do not exist until a check has passed
+    # The flavors whose nodes may not exist until a provisioning check has passed.
+    delayed: Container[str] = ()
+    # Place as if no other Workload were on the nodes, which shows whether preemption could help.
     empty: bool = False
-    failed_hosts: Mapping[str, str] = EMPTY  # by pod set, the hostname of a failed node to replace
-    missing_ranks: Mapping[str, Sequence[int]] = (
-        EMPTY  # by pod set, those that lack a place, if not the last
-    )
+    # By pod set, the hostname of a failed node to replace. Other pod sets get no new slots.
+    failed_hosts: Mapping[str, str] = EMPTY
+    # By pod set, the ranks of the pods that lack a slot. By default they are the highest ranks.
+    missing_ranks: Mapping[str, Sequence[int]] = EMPTY
 
 
 class _AssignedPodSet(NamedTuple):
+    """A pod set, with the requests of one pod and the flavors that it was given."""
+
     pod_set: PodSet
     demand: EffectiveRequests
     assignment: PodSetAssignment
 
 
 class Placer:
+    """Computes topology assignments, and leaves the node usage as it found it."""
+
     def __init__(
         self, trees: FlavorTrees, resolver: ConstraintResolver, settings: Settings
     ) -> None:
         self._trees, self._resolver = trees, resolver
+        # Whether unconstrained pod sets go to the domains with the least free capacity first.
         self._least_free_first = settings.enabled("TASProfileMixed")
 
     def place(self, request: PlacementRequest) -> tuple[PodSetAssignment, ...] | PlacementFailure:
+        """Return the assignments with all the slots that they lack, or why some cannot be found."""
         assigned = self._assigned_pod_sets(request)
         placements = self._find_placements(request, assigned, with_figures=True)
         if isinstance(placements, PlacementFailure):
@@ -67,19 +115,22 @@ class Placer:
         return tuple(completed.get(given.name, given) for given in request.assignments)
 
     def fits(self, request: PlacementRequest) -> bool:
+        """Return whether `place` would succeed, without the cost of explaining a failure."""
         assigned = self._assigned_pod_sets(request)
         result = self._find_placements(request, assigned, with_figures=False)
         return not isinstance(result, PlacementFailure)
 
     def flavors_of(self, assignment: PodSetAssignment) -> list[ResourceFlavor]:
+        """Return those of the assignment's flavors that exist, in order of name."""
         known = self._trees.flavors
         return [known[name] for name in sorted(set(assignment.flavors.values())) if name in known]
 
     def _topology_flavors(self, assignment: PodSetAssignment) -> tuple[str, ...]:
+        """Return the names of the assignment's flavors that have a Topology."""
         return tuple(flavor.meta.name for flavor in self.flavors_of(assignment) if flavor.topology)
 
     def _assigned_pod_sets(self, request: PlacementRequest) -> list[_AssignedPodSet]:
-        """The pod sets that have pods. One that requests nothing joins its group's flavor."""
+        """Return the pod sets that have pods, each with its assignment (step 1)."""
         given = {
             assignment.name: assignment for assignment in request.assignments if assignment.count
         }
@@ -89,6 +140,7 @@ class Placer:
             for pod_set, demand in pairs
             if pod_set.name in given
         ]
+        # A leader that requests nothing was given no flavor, but still needs a node by its workers.
         for index, (pod_set, demand, assignment) in enumerate(assigned):
             if (group := group_of(pod_set)) and not self._topology_flavors(assignment):
                 of_group = {
@@ -110,6 +162,7 @@ class Placer:
         assignment: PodSetAssignment,
         placements: Mapping[str, Placement],
     ) -> PodSetAssignment:
+        """Return the assignment with its new placement, or marked as delayed, or else unchanged."""
         if placement := placements.get(assignment.name):
             state = "Ready" if assignment.delayed_topology else None
             return assignment._replace(topology=encode(placement), delayed_topology=state)
@@ -118,12 +171,18 @@ class Placer:
         return assignment
 
     def _is_delayed(self, request: PlacementRequest, assignment: PodSetAssignment) -> bool:
+        """Return whether the pod set is to wait for the second pass."""
         flavors = self._topology_flavors(assignment)
         return not assignment.topology and any(name in request.delayed for name in flavors)
 
     def _find_placements(
         self, request: PlacementRequest, assigned: Sequence[_AssignedPodSet], with_figures: bool
     ) -> dict[str, Placement] | PlacementFailure:
+        """Return the new placements by pod set, or the failure.
+
+        `with_figures` says whether a lack of capacity is to be described with counts of pods and
+        nodes.
+        """
         try:
             return self._search(request, assigned, with_figures)
         except Exception:
@@ -134,6 +193,14 @@ class Placer:
     def _search(
         self, request: PlacementRequest, assigned: Sequence[_AssignedPodSet], with_figures: bool
     ) -> dict[str, Placement] | PlacementFailure:
+        """Carry out steps 2 to 5, and classify a failure.
+
+        The scheduler tries only one of several pending Workloads with equal requests, and tries it
+        again when capacity is freed on its flavor's nodes. Neither is enough if the failure came
+        from claims, or from affinity with other pods. So such a failure is marked
+        `is_workload_specific`, which gives the others their own try. And its flavors are noted, to
+        be tried again when storage changes or a placed pod leaves anywhere in the cluster.
+        """
         groups = []
         for flavors, group in self._groups(request, assigned):
             try:
@@ -165,7 +232,11 @@ class Placer:
     def _groups(
         self, request: PlacementRequest, assigned: Sequence[_AssignedPodSet]
     ) -> list[tuple[tuple[str, ...], list[_AssignedPodSet]]]:
-        """What is placed together, workers first, with its flavors that have a topology."""
+        """Return the groups that lack slots, each with its flavors that have a Topology (step 2).
+
+        The groups are in order of flavor name, and then in the order of the pod sets. Within a
+        group the workers, as the larger pod set, come before their leader.
+        """
         groups: dict[tuple[tuple[str, ...], str | int], list[_AssignedPodSet]] = {}
         for index, one in enumerate(assigned):
             flavors = self._topology_flavors(one.assignment)
@@ -183,6 +254,7 @@ class Placer:
     def _prepare_group(
         self, request: PlacementRequest, flavors: Sequence[str], group: Sequence[_AssignedPodSet]
     ) -> list[PodSetToPlace]:
+        """Resolve the pod sets of one group (step 3), or raise `Unplaceable`."""
         if not flavors:
             raise Unplaceable(
                 "it asks for a topology, but for no resource of a flavor that has one"
@@ -201,6 +273,7 @@ class Placer:
     def _prepare(
         self, request: PlacementRequest, flavor: str, one: _AssignedPodSet
     ) -> PodSetToPlace:
+        """Resolve one pod set against its flavor's tree, or raise `Unplaceable`."""
         pod_set, demand, assignment = one
         tree = self._trees.tree(flavor)
         failed_host = request.failed_hosts.get(pod_set.name)
@@ -243,7 +316,11 @@ class Placer:
 def _claim_failure(
     request: PlacementRequest, prepared: Sequence[PodSetToPlace], placed_pods: PlacedPods
 ) -> PlacementFailure | None:
-    """A failed node is replaced whatever the claims, or the Workload would be evicted for them."""
+    """Return the first problem with a claim that blocks the Workload on every node (step 4).
+
+    Node replacement skips this check. The Workload is already running, and a failure would evict
+    it.
+    """
     if request.failed_hosts or not any(to_place.constraints.claims for to_place in prepared):
         return None
     users = pods_per_claim(
@@ -256,7 +333,11 @@ def _claim_failure(
 
 
 def _depends_on_others(to_place: PodSetToPlace) -> bool:
-    """Objects beside the Workload and the nodes decide where it can go."""
+    """Return whether objects other than the Workload and the nodes decide where the pods can go.
+
+    Those are its claims and, if it has affinity rules, the pods or the StatefulSet that its labels
+    come from.
+    """
     constraints = to_place.constraints
     labels_matter = (
         constraints.traits.anti_affinity or constraints.affinity or constraints.required_node_labels
@@ -268,7 +349,11 @@ def _depends_on_others(to_place: PodSetToPlace) -> bool:
 
 
 def _vacated_hosts(request: PlacementRequest) -> set[str]:
-    """The nodes on which a Workload that is placed again keeps no place."""
+    """Return the hosts whose slots the Workload is giving up in this placement.
+
+    Those slots still count in the node usage, but they must not attract or repel the Workload's new
+    slots through pod affinity.
+    """
 
     def hosts(assignments: Sequence[PodSetAssignment]) -> set[str]:
         placements = (decode(given.topology) for given in assignments if given.topology)
@@ -286,6 +371,7 @@ def _vacated_hosts(request: PlacementRequest) -> set[str]:
 
 
 def _lacks_slots(request: PlacementRequest, assignment: PodSetAssignment) -> bool:
+    """Return whether the pod set needs new slots in this placement."""
     if request.failed_hosts:
         return assignment.name in request.failed_hosts
     return not assignment.topology or decode(assignment.topology).count < assignment.count

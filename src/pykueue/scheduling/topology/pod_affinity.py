@@ -1,7 +1,26 @@
-"""Required affinity and anti-affinity between pods, and spread constraints, read from a pod spec.
+"""Reads required pod affinity, anti-affinity and spread constraints from a pod spec.
 
-The pods of one set are placed alike, but their labels may differ. So a set has all the values
-that any of its pods has for a label, and a term selects the set if it may select one of them.
+The problem. Topology-aware scheduling pins each pod to a domain before kube-scheduler sees it. If
+the pin breaks one of these rules, the pod can never be scheduled. So the rules must be applied at
+admission, when most pods do not exist yet and their exact labels are unknown.
+
+The approach. Terms are matched against pod sets, and not against pods. A pod set's labels are
+`LabelValues`: for each key, every value that one of its pods has or will have. A term selects the
+pod set if each of its requirements may match one of those values. `PodTraits` is all that the rules
+of other pods need to know of a pod set, and is stored with its node usage.
+
+Example. The pods of an indexed Job, whose template has the label `app: train`:
+
+    app                      {"train"}
+    job-name                 {"my-job"}          added by the Job controller
+    job-completion-index     {DIFFERS_PER_POD}   matches any value that a term asks for
+
+An anti-affinity term for `app: train` with the hostname as its topology key selects this pod set
+itself, which so gets at most one pod on each node.
+
+The pods of one set are placed alike, so the match errs towards selecting: anti-affinity to some
+pods of a set keeps all of them away. Preferred rules never make a pod unschedulable, and are
+ignored.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -12,22 +31,26 @@ from pykueue.api.objects import Obj, dig
 from pykueue.api.records.cluster import Pod
 from pykueue.api.selectors import Labels
 
-DIFFERS_PER_POD = "*"  # in place of a value such as an index; no real value has this character
+# Stands for a value such as an index. No real label value has this character.
+DIFFERS_PER_POD = "*"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 LabelValues: TypeAlias = Mapping[str, frozenset[str | None]]
-"""None among a label's values means that some pod lacks the label."""
+"""The values that a pod set's pods have for each label. None means that some pod lacks it."""
 NamespaceLabels: TypeAlias = Callable[[str], Labels]
 
 _ABSENT: frozenset[str | None] = frozenset([None])
 
 
 class LabelRequirement(NamedTuple):
+    """One requirement of a label selector. An entry of `matchLabels` becomes an "In"."""
+
     key: str
     operator: str
     values: frozenset[str | None]
 
     def may_match(self, labels: LabelValues) -> bool:
+        """Return whether some pod with these label values may meet the requirement."""
         found = labels.get(self.key, _ABSENT)
         match self.operator:
             case "In":
@@ -41,12 +64,17 @@ class LabelRequirement(NamedTuple):
 
 
 class AffinityTerm(NamedTuple):
-    topology_key: str  # of a node label, whose values are the term's domains
+    """A required term of podAffinity or podAntiAffinity."""
+
+    # A node label, whose values are the term's domains. It need not be a level of the Topology.
+    topology_key: str
     requirements: tuple[LabelRequirement, ...]
     namespaces: frozenset[str]
+    # The term's `namespaceSelector`, which adds to `namespaces`. An empty one selects them all.
     namespace_requirements: tuple[LabelRequirement, ...] | None = None
 
     def selects(self, other: "PodTraits", labels_of: NamespaceLabels) -> bool:
+        """Return whether the term may select one of the other pod set's pods."""
         if other.namespace not in self.namespaces and not (
             self.namespace_requirements is not None
             and _may_match(self.namespace_requirements, label_values([labels_of(other.namespace)]))
@@ -56,16 +84,18 @@ class AffinityTerm(NamedTuple):
 
 
 class PodTraits(NamedTuple):
-    """What other pods' terms see of a pod set, and which pods it keeps away."""
+    """What the terms of other pods see of a pod set, and which pods the set keeps away."""
 
     namespace: str
+    # The Workload's name. This and `pod_set` are empty for a non-TAS pod.
     workload: str
     pod_set: str
+    # The items of its `LabelValues`, in a form that can be hashed.
     labels: frozenset[tuple[str, frozenset[str | None]]]
     anti_affinity: tuple[AffinityTerm, ...]
 
     def is_same_workload(self, other: "PodTraits") -> bool:
-        """They are of one Workload."""
+        """Return whether both pod sets belong to one Workload."""
         return (
             bool(self.workload)
             and self.workload == other.workload
@@ -73,7 +103,10 @@ class PodTraits(NamedTuple):
         )
 
     def anti_affinity_keys(self, other: "PodTraits", labels_of: NamespaceLabels) -> set[str]:
-        """The node labels in whose domains the two may not meet. Either one's term is enough."""
+        """Return the node labels in whose domains the two pod sets may not meet.
+
+        A term of either one is enough.
+        """
         ours = {term.topology_key for term in self.anti_affinity if term.selects(other, labels_of)}
         return ours | {
             term.topology_key for term in other.anti_affinity if term.selects(self, labels_of)
@@ -81,12 +114,14 @@ class PodTraits(NamedTuple):
 
 
 def label_values(pods: Iterable[Labels]) -> dict[str, frozenset[str | None]]:
+    """Merge the labels of some pods into the values that they have for each key."""
     pods = list(pods)
     keys = {key for labels in pods for key in labels}
     return {key: frozenset([labels.get(key) for labels in pods]) for key in keys}
 
 
 def anti_affinity_terms(spec: Obj, namespace: str, labels: LabelValues) -> tuple[AffinityTerm, ...]:
+    """Return the required anti-affinity terms of a pod spec whose pods have these labels."""
     terms = dig(spec, "affinity", "podAntiAffinity", _REQUIRED) or ()
     return tuple(
         [
@@ -98,7 +133,10 @@ def anti_affinity_terms(spec: Obj, namespace: str, labels: LabelValues) -> tuple
 
 
 def affinity_terms(spec: Obj, namespace: str, labels: LabelValues) -> tuple[AffinityTerm, ...]:
-    """A term that ties each pod only to some of its set is left to kube-scheduler."""
+    """Return the required affinity terms of a pod spec whose pods have these labels.
+
+    A term is left to kube-scheduler if its `matchLabelKeys` link each pod to only some of its set.
+    """
     return tuple(
         _read_term(term, namespace, labels)
         for term in dig(spec, "affinity", "podAffinity", _REQUIRED) or ()
@@ -108,10 +146,11 @@ def affinity_terms(spec: Obj, namespace: str, labels: LabelValues) -> tuple[Affi
 
 
 def spread_limits(spec: Obj, namespace: str, labels: LabelValues) -> dict[str, int]:
-    """By node label, how many pods of the set one domain can be sure to accept.
+    """Return, by node label, how many pods of the set one domain is sure to accept.
 
-    kube-scheduler measures skew only among the nodes that a pod's selector allows, and a pinned
-    pod allows one. So a constraint binds it only if it says to look further, or wants more domains.
+    kube-scheduler measures skew only among the nodes that a pod's selector allows, and a pinned pod
+    allows one. So a spread constraint limits such a pod only if it says to ignore the selector, or
+    has a `minDomains` above 1.
     """
     limits: dict[str, int] = {}
     for rule in _hard_spread_constraints(spec):
@@ -130,7 +169,7 @@ def spread_limits(spec: Obj, namespace: str, labels: LabelValues) -> dict[str, i
 
 
 def required_node_labels(spec: Obj) -> tuple[str, ...]:
-    """The labels without which a node is refused."""
+    """Return the topology keys that kube-scheduler requires a node to have as labels."""
     requirements = (
         *_hard_spread_constraints(spec),
         *(dig(spec, "affinity", "podAffinity", _REQUIRED) or ()),
@@ -139,7 +178,11 @@ def required_node_labels(spec: Obj) -> tuple[str, ...]:
 
 
 def non_tas_pod_traits(pod: Pod) -> PodTraits | None:
-    """For a pod without a place. Only one that keeps others away is worth keeping track of."""
+    """Return the traits of a pod that has no slot, or None unless it has required anti-affinity.
+
+    Only a pod that bears one of pykueue's labels, annotations or gates keeps its spec in its
+    record, so the result for any other pod is None too.
+    """
     if not pod.body or not dig(pod.body, "spec", "affinity", "podAntiAffinity", _REQUIRED):
         return None
     namespace, labels = pod.meta.namespace, label_values([pod.meta.labels])
@@ -187,4 +230,5 @@ def _may_match(requirements: Iterable[LabelRequirement], labels: LabelValues) ->
 
 
 def _varies(values: frozenset[str | None]) -> bool:
+    """Return whether the pods of a set differ in a label."""
     return len(values) > 1 or DIFFERS_PER_POD in values

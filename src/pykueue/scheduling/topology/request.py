@@ -1,4 +1,4 @@
-"""What a pod set asks of a topology, and of each node."""
+"""What a pod set asks of a Topology (`ResolvedRequest`) and of each node (`PodShape`)."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,11 +18,15 @@ from pykueue.api.selectors import has_labels, matches_node_terms
 from pykueue.api.volumes import NodeSelectorTerms, can_reach_volumes
 
 PODS = "pods"
-MALFORMED = AttributeError, KeyError, TypeError  # the CRD does not check pod templates
+# What reading a malformed pod template raises. The Workload CRD does not check templates.
+MALFORMED = (AttributeError, KeyError, TypeError)
 
 
 class Unplaceable(ValueError):
-    """A cause that no count of pods can show. The text says what it is."""
+    """A pod set cannot be placed, for a reason that the text gives and figures could not.
+
+    `lacks_capacity` says that more free capacity could help all the same.
+    """
 
     def __init__(self, text: str, lacks_capacity: bool = False) -> None:
         super().__init__(text)
@@ -30,26 +34,36 @@ class Unplaceable(ValueError):
 
 
 class NoSuchLevel(Unplaceable):
-    pass
+    """A topology request names a level that the Topology does not have."""
 
 
 class ResolvedSliceLayer(NamedTuple):
-    """Every `size` pods stay within one domain of a level."""
+    """One layer of slices: each `size` pods stay within one domain of the level."""
 
     level: int
     size: int
 
 
 class ResolvedRequest(NamedTuple):
-    """A topology request, with its levels as positions in one Topology."""
+    """A topology request, with its levels as indexes into one Topology, where 0 is the widest.
 
+    A request that is neither required nor unconstrained is preferred.
+    """
+
+    # The level at which the search starts. If the request names none, this is the widest level for
+    # a sliced pod set, and otherwise the lowest.
     level: int
     required: bool
     unconstrained: bool
-    layers: tuple[ResolvedSliceLayer, ...]  # from the outermost
+    # The layers of slices, from the outermost.
+    layers: tuple[ResolvedSliceLayer, ...]
 
 
 def wants_topology(pod_set: PodSet) -> bool:
+    """Return whether the pod set asks for topology-aware scheduling in so many words.
+
+    A `topologyRequest` that only names the labels for ranks does not.
+    """
     request = pod_set.topology_request
     if not request:
         return False
@@ -59,10 +73,15 @@ def wants_topology(pod_set: PodSet) -> bool:
 
 
 def group_of(pod_set: PodSet) -> str | None:
+    """Return the pod set's `podSetGroupName`, or None."""
     return dig(pod_set.topology_request, "podSetGroupName") or None
 
 
 def resolve_request(pod_set: PodSet, levels: Sequence[str]) -> ResolvedRequest:
+    """Resolve a pod set's request against the levels of a Topology, or raise `Unplaceable`.
+
+    A pod set that requires and prefers no level is unconstrained.
+    """
     request = pod_set.topology_request or {}
     layers = tuple(
         ResolvedSliceLayer(_position(name, levels), size) for name, size in _named_layers(request)
@@ -90,6 +109,7 @@ def resolve_request(pod_set: PodSet, levels: Sequence[str]) -> ResolvedRequest:
 
 
 def _named_layers(request: Obj) -> list[tuple[str, int]]:
+    """Return the level's name and the size of each layer of slices, in either form of request."""
     if layers := request.get("podsetSliceRequiredTopologyConstraints"):
         return [(layer["topology"], layer["size"]) for layer in layers]
     level = request.get("podSetSliceRequiredTopology")
@@ -104,16 +124,22 @@ def _position(name: str, levels: Sequence[str]) -> int:
 
 @dataclass(frozen=True, slots=True)
 class NodeFilter:
-    """The nodes that a pod may run on. Filters of equal content are equal."""
+    """The nodes that a pod may run on, whatever is in use on them.
+
+    Filters are compared and hashed by `fingerprint` alone, so that Workloads with equal filters
+    share cached results.
+    """
 
     selectors: Sequence[Obj] = field(compare=False)
+    # The required node affinity.
     affinity: Obj | None = field(compare=False)
     tolerations: Sequence[Obj] = field(compare=False)
+    # The other fields as JSON.
     fingerprint: bytes
+    # The node selector terms of each volume that every pod mounts.
     volumes: Sequence[NodeSelectorTerms] = field(compare=False, default=())
-    required_labels: Sequence[str] = field(
-        compare=False, default=()
-    )  # labels that a node must have
+    # The label keys that a node must have.
+    required_labels: Sequence[str] = field(compare=False, default=())
 
     @classmethod
     def of(
@@ -123,10 +149,14 @@ class NodeFilter:
         flavors: Iterable[ResourceFlavor],
         lasting: bool = False,
     ) -> "NodeFilter":
-        """With what flavors and checks will add. `lasting` drops tolerations that run out."""
+        """Return the pod set's filter, with what its flavors and Ready admission checks will add.
+
+        `lasting` leaves out the tolerations that have `tolerationSeconds`. Raise `Unplaceable` if
+        the template is malformed.
+        """
         sources = [pod_set.spec]
         for flavor in flavors:
-            # A tree holds only the nodes that have its own flavor's labels.
+            # A flavor with a Topology needs no selector: its tree has only nodes with its labels.
             labels = {} if flavor.topology else dict(flavor.node_labels)
             sources.append({"nodeSelector": labels, "tolerations": flavor.tolerations})
         ready = (check for check in workload.checks if check.state == "Ready")
@@ -152,12 +182,14 @@ class NodeFilter:
         return cls(selectors, affinity, tolerations, fingerprint)
 
     def narrowed(self, volumes: Sequence[NodeSelectorTerms], keys: Sequence[str]) -> "NodeFilter":
+        """Return a filter whose nodes must also reach these volumes and have these label keys."""
         if not volumes and not keys:
             return self
         fingerprint = self.fingerprint + orjson.dumps([volumes, keys])
         return replace(self, fingerprint=fingerprint, volumes=volumes, required_labels=keys)
 
     def exclusion_reason(self, node: Node) -> str | None:
+        """Return why the pod may not run on a node, in words for messages, or None if it may."""
         labels = node.meta.labels
         try:
             for selector in self.selectors:
@@ -183,11 +215,14 @@ ANY_NODE = NodeFilter(
 
 
 class PodShape(NamedTuple):
-    """All that decides how many of a pod fit on a node."""
+    """All that decides how many equal pods fit on one node."""
 
-    requests: tuple[tuple[str, int], ...]  # positive amounts, `pods` among them
+    # The positive amounts that one pod takes, sorted by resource. They include its host ports, and
+    # one of the node's `pods`.
+    requests: tuple[tuple[str, int], ...]
     node_filter: NodeFilter
-    max_per_node: int = 0  # on one node, if there is a limit
+    # The most of these pods that one node may have, or 0 for no limit.
+    max_per_node: int = 0
 
     @classmethod
     def of(cls, requests: Amounts, node_filter: NodeFilter, max_per_node: int = 0) -> "PodShape":
@@ -195,7 +230,7 @@ class PodShape(NamedTuple):
         return cls(tuple(sorted(positive.items())), node_filter, max_per_node)
 
     def count_fitting(self, free: Iterable[Iterable[int]]) -> Iterable[int]:
-        """How many such pods fit on each node, given a column for each of their needs."""
+        """Return how many pods fit on each node, given a column of free amounts per request."""
         # Chained `map`s keep the loop over the nodes out of Python bytecode.
         limits: list[Iterable[int]] = [
             map(floordiv, column, repeat(amount))

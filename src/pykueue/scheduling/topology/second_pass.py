@@ -1,4 +1,49 @@
-"""Places for Workloads that already hold quota: after a provisioning check, or a failed node."""
+"""Changes the topology assignments of Workloads that already have quota reserved.
+
+Three things call for that:
+
+1. Delayed placement. Under a provisioning check the nodes may not exist when quota is reserved, so
+   the pod sets are placed once all checks are Ready. Until they fit, the Workload keeps its quota
+   and waits. It preempts nothing.
+2. Node replacement. When a node of an admitted Workload fails, its slots are placed anew and the
+   other pods run on. This needs an assignment that names nodes, and not wider domains.
+3. Slot moves, where pods or their volumes turn out to be elsewhere than the vacant slots. See
+   `slot_moves`.
+
+`SecondPass.run` is called at the start of each cycle. It writes nothing, but returns `Amend` and
+`Evict` decisions, at most one for each Workload.
+
+When a node has failed. A node that is deleted has failed at once. One that is not Ready, is
+cordoned or has a taint that the pods do not tolerate has failed once the Workload's pods on it have
+ended or are being deleted. With TASReplaceNodeOnPodTermination off, pods are not waited for: a node
+that is not Ready gets 30 seconds, and the others have failed at once. With
+TASReplaceNodeOnNodeTaints off, only a node that is deleted or not Ready can fail. The Workload of a
+single Pod is left alone once that pod is ungated, because the pod cannot be pinned anew.
+
+What follows from failed nodes:
+
+    two or more                              evict
+    one, and a replacement fits              amend the assignment
+    one, and the other slots are enough      amend the assignment, without the node
+      for the pods that are not yet done
+    one, and neither                         evict; or, with TASFailedNodeReplacementFailFast off,
+                                             list the node in `status.unhealthyNodes` and wait
+
+A taint that the pods tolerate only for `tolerationSeconds` is a special case. Once the pods have
+left, the node is replaced if a replacement fits, but it never causes an eviction.
+
+Which Workloads are looked at. Only those that are due, so a quiet cluster costs nothing. A Workload
+becomes due with each new record of it, and when a node with one of its slots becomes unschedulable
+or disappears. If it then has to wait, for capacity or for pods to leave a node, it is watched: any
+change to a node or to its pods, and any freed capacity, makes it due again.
+
+Example. A Workload has slots on a and b, and b stops being Ready. The Workload is due, but its pod
+is still on b, so it is only watched. When that pod is deleted, the Workload is due again. The
+placer finds c in the same rack, and the decision amends the assignment to a and c.
+
+Invariant: due Workloads are handled in order of priority, and the slots of each `Amend` are counted
+at once, so two Workloads never get the same spare capacity.
+"""
 
 from collections.abc import Container, Mapping, Sequence
 from functools import partial
@@ -28,7 +73,8 @@ from pykueue.scheduling.topology.request import NodeFilter, Unplaceable
 from pykueue.scheduling.topology.slot_moves import SlotMover
 
 NODE_FAILURES = "NodeFailures"
-NOT_READY_SECONDS = 30  # how long a node is given, if its pods' end is not what is waited for
+# How long a node may be not Ready before it is replaced, if its pods are not waited for.
+NOT_READY_SECONDS = 30
 _MAX_NODES_NAMED = 10  # in the message of an eviction
 
 
@@ -37,16 +83,22 @@ class _NodeFailure(NamedTuple):
 
     cause: str
     pod_sets: list[str]
-    # The pods tolerate it for a while, so eviction could put them straight back, for ever.
+    # The pods tolerate the cause for a while. An eviction could then put them straight back on the
+    # node, again and again.
     tolerated: bool
 
 
 class _Tolerations(NamedTuple):
+    """A pod set's tolerations, with those that its flavors and admission checks add."""
+
     present: Sequence[Obj]
+    # The tolerations that have no `tolerationSeconds`.
     lasting: Sequence[Obj]
 
 
 class SecondPass:
+    """Tracks which reserved Workloads need a look, and decides for them."""
+
     def __init__(
         self,
         usage: NodeUsage,
@@ -62,16 +114,24 @@ class SecondPass:
         self._waits_for_pods = settings.enabled("TASReplaceNodeOnPodTermination")
         self._replaces_on_taints = settings.enabled("TASReplaceNodeOnNodeTaints")
         self._skips_lone_pods = settings.enabled("SkipReassignmentForPodOwnedWorkloads")
+        # The UIDs of the Workloads to look at in the next `run`.
         self._due: set[str] = set()
-        self._watched: set[str] = set()  # those on a troubled node, or that found no room
-        self.with_storage: set[str] = set()  # StatefulSets, and others whose pods mount claims
-        self._suspect_hosts: set[str] = set()  # hostnames
+        # The UIDs of those that have a slot on an unschedulable node, or that found no capacity.
+        self._watched: set[str] = set()
+        # The UIDs of the Workloads of StatefulSets, and of others whose pods mount claims. Only
+        # their slots are ever moved by `slot_moves`.
+        self.with_storage: set[str] = set()
+        # The hosts that were seen to be unschedulable or gone since the last `run`.
+        self._suspect_hosts: set[str] = set()
+        # When each node was first found not Ready, if its condition gives no time.
         self._not_ready_since: dict[str, float] = {}
         self._wake_at: float | None = None
-        self.hidden_hosts: Container[str] = ()  # they seem to be gone, but are not
+        # The hosts whose nodes seem to be gone, but are only not observed.
+        self.hidden_hosts: Container[str] = ()
         self.paused = False
 
     def mark_due(self, workload: Workload) -> None:
+        """Have the next `run` look at a Workload, which `PlacedWorkloads` must already know."""
         self._due.add(workload.meta.uid)
         if stateful_set_key(workload) or self._workloads.by_uid[workload.meta.uid].mounts:
             self.with_storage.add(workload.meta.uid)
@@ -84,11 +144,13 @@ class SecondPass:
         self._due |= self._watched
 
     def pod_changed(self, placed: PlacedWorkload, is_gone: bool) -> None:
+        """Make a Workload due if it is watched, or if it has storage and has just lost a pod."""
         meta = placed.reserved and placed.reserved.workload.meta
         if meta and (meta.uid in self._watched or (is_gone and meta.uid in self.with_storage)):
             self._due.add(meta.uid)
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
+        """Note a change to a node, other than a heartbeat."""
         self.mark_watched_due()
         if old and (new is None or hostname(old) != hostname(new)):
             self._suspect_hosts.add(hostname(old))
@@ -102,10 +164,15 @@ class SecondPass:
         return bool(self._due or self._suspect_hosts) or is_time
 
     def next_wake(self) -> float | None:
+        """Return when the time of a node that is not Ready next runs out, or None."""
         return self._wake_at
 
     def run(self, now: float, busy: Container[str]) -> list[Decision]:
-        """A busy Workload is held anew when its write settles, which makes it due again."""
+        """Return the decisions for the Workloads that are due.
+
+        `busy` has the UIDs with an assumed decision. They are skipped, and become due again when
+        that decision is confirmed.
+        """
         self._collect_due(now)
         due, self._due = self._due, set()
         if self.paused:
@@ -132,6 +199,7 @@ class SecondPass:
         return decisions
 
     def _collect_due(self, now: float) -> None:
+        """Make Workloads due for the time that has passed, and for the suspect hosts."""
         if self._wake_at is not None and self._wake_at <= now:
             self._wake_at = None
             self.mark_watched_due()
@@ -153,7 +221,7 @@ class SecondPass:
             return amended if isinstance(amended, Amend) else None
         if not workload.is_admitted:
             return None
-        # A lone pod cannot move once it has been released, and its Workload ends with it.
+        # A lone pod cannot move once it has been ungated, and its Workload ends with it.
         is_pinned = self._skips_lone_pods and placed.pods and _is_lone_pod(workload)
         failures = (
             self._failed_nodes(placed, reserved, now)
@@ -177,6 +245,10 @@ class SecondPass:
     def _replace_failed_nodes(
         self, reserved: ReservedWorkload, failures: Mapping[str, _NodeFailure]
     ) -> Decision | None:
+        """Replace or drop a failed node, evict, or bring `status.unhealthyNodes` up to date.
+
+        Return None if nothing needs to change. The module's docstring has the table of cases.
+        """
         workload, _, admission = reserved
         failed = sorted(host for host, failure in failures.items() if not failure.tolerated)
         if len(failed) > 1:
@@ -201,6 +273,10 @@ class SecondPass:
     def _place_missing(
         self, reserved: ReservedWorkload, failed_hosts: Mapping[str, str]
     ) -> Amend | PlacementFailure:
+        """Place the pod sets that lack slots, or replace the failed host of each given pod set.
+
+        If that fails, the Workload is watched.
+        """
         workload, demand, admission = reserved
         assignments = self._placer.place(
             PlacementRequest(workload, demand, admission.assignments, failed_hosts=failed_hosts)
@@ -217,6 +293,7 @@ class SecondPass:
     def _failed_nodes(
         self, placed: PlacedWorkload, reserved: ReservedWorkload, now: float
     ) -> dict[str, _NodeFailure]:
+        """Return the hosts that the Workload must leave now. Watch it if any is unschedulable."""
         failures: dict[str, _NodeFailure] = {}
         tolerations: dict[str, _Tolerations | None] = {}
         running = None
@@ -240,7 +317,11 @@ class SecondPass:
         return failures
 
     def _tolerations(self, reserved: ReservedWorkload, name: str) -> _Tolerations | None:
-        """None if taints are not to count, or a missing flavor may have tolerated them."""
+        """Return a pod set's tolerations, or None if taints are not to count against it.
+
+        Taints do not count with TASReplaceNodeOnNodeTaints off, nor while one of its flavors is
+        missing, since that flavor may have tolerated them.
+        """
         pod_set, assignment = reserved.workload.pod_set(name), reserved.admission.assignment(name)
         if not pod_set or not assignment or not self._replaces_on_taints:
             return None
@@ -256,6 +337,10 @@ class SecondPass:
     def _is_due_for_replacement(
         self, node: Node, failure: _NodeFailure, running: Container[str | None], now: float
     ) -> bool:
+        """Return whether the wait for an unschedulable node is over. If it is timed, set a wake-up.
+
+        `running` has the names of the nodes with a pod of the Workload that is not being deleted.
+        """
         if self._waits_for_pods or failure.tolerated:
             return node.meta.name not in running
         if node.ready:
@@ -268,7 +353,10 @@ class SecondPass:
 
 
 def _node_failure(nodes: Sequence[Node], tolerations: _Tolerations | None) -> _NodeFailure | None:
-    """`nodes` are those with one hostname label, so nearly always one or none."""
+    """Return what keeps a pod set off a host, or None if nothing does.
+
+    `nodes` are the nodes with that hostname label, so there is nearly always one or none.
+    """
     if not any(node.ready for node in nodes):
         return _NodeFailure("not ready" if nodes else "gone", [], tolerated=False)
     if tolerations is None:
@@ -281,7 +369,10 @@ def _node_failure(nodes: Sequence[Node], tolerations: _Tolerations | None) -> _N
 
 
 def _drop_node(reserved: ReservedWorkload, host: str, pod_sets: Container[str]) -> Amend | None:
-    """Do without a node, if so many pods are done that the other places will serve the rest."""
+    """Amend the admission to do without a host, or return None if its slots are still needed.
+
+    They are not needed if so many pods are done that the other slots will serve the rest.
+    """
     workload, _, admission = reserved
     assignments = list(admission.assignments)
     for index, assignment in enumerate(assignments):
@@ -301,6 +392,7 @@ def _priority_order(workload: Workload) -> tuple[object, ...]:
 
 
 def _is_lone_pod(workload: Workload) -> bool:
+    """Return whether the Workload is that of a single Pod, and not of a pod group."""
     owners = workload.meta.owners
     is_group = names.GROUP_WORKLOAD_ANNOTATION in workload.meta.annotations
     return len(owners) == 1 and POD.is_kind_of(owners[0]) and not is_group

@@ -1,4 +1,14 @@
-"""Moving the vacant places of an admitted Workload to where its pods are, or have to be."""
+"""Moves the vacant slots of an admitted Workload to where its pods are, or have to be.
+
+An assignment can turn out to be wrong without any node failing:
+
+- A StatefulSet scales down. That drops the last slots of its assignment, but the pods that left
+  may have been in other slots. Then a remaining pod has no slot, while another slot is vacant.
+- A claim is bound after the admission, to a volume that no vacant slot can reach. Its pod could
+  never start.
+
+Only vacant slots move, so no bound pod is disturbed.
+"""
 
 from collections import Counter
 from functools import cache
@@ -19,13 +29,18 @@ from pykueue.scheduling.topology.placer import PlacementRequest, Placer
 
 
 class SlotMover:
+    """Works out new assignments for the second pass. It changes no usage itself."""
+
     def __init__(self, usage: NodeUsage, resolver: ConstraintResolver, placer: Placer) -> None:
         self._usage, self._resolver, self._placer = usage, resolver, placer
 
     def moved_assignments(
         self, placed: PlacedWorkload, reserved: ReservedWorkload
     ) -> tuple[PodSetAssignment, ...] | PlacementFailure | None:
-        """None if all is where it should be."""
+        """Return the assignments with slots moved, or None if no slot needs to move.
+
+        Return a failure if a slot must move to a volume and does not fit there.
+        """
         if not placed.has_vacancies:
             return None
         first, *others = reserved.admission.assignments
@@ -36,7 +51,7 @@ class SlotMover:
         return self._move_to_volumes(placed, reserved)
 
     def _move_to_pods(self, placed: PlacedWorkload, placement: Placement) -> Placement | None:
-        """Scaling down drops the last places, which need not be those of the pods that left."""
+        """Move vacant slots to the domains of pods that have none, or return None if none can."""
         slots = Counter(dict(placement.domains))
         pods: Counter[DomainValues] = Counter()
         for pod in placed.pods.values():
@@ -53,6 +68,7 @@ class SlotMover:
         return Placement(placement.levels, tuple((+slots).items()))
 
     def _can_stay(self, pod: Pod, values: DomainValues) -> bool:
+        """Return whether a pod without a slot is pinned, and is on a node that still takes it."""
         node = self._usage.nodes.get(pod.node or "")
         tolerations = dig(pod.body, "spec", "tolerations") or ()
         return all(values) and node is not None and not unschedulable_reason(node, tolerations)
@@ -60,7 +76,7 @@ class SlotMover:
     def _move_to_volumes(
         self, placed: PlacedWorkload, reserved: ReservedWorkload
     ) -> tuple[PodSetAssignment, ...] | PlacementFailure | None:
-        """A volume may be bound after the admission, where no place can reach it."""
+        """Drop the vacant slots that cannot serve their pods' volumes, and place the pods anew."""
         workload, demand, admission = reserved
         assignments, ranks = list(admission.assignments), {}
         for index, assignment in enumerate(assignments):
@@ -82,7 +98,7 @@ class SlotMover:
     def _moves(
         self, placed: PlacedWorkload, constraints: PodSetConstraints, placement: Placement
     ) -> dict[int, DomainValues]:
-        """The ranks that no vacant place can serve, each with a place to give up."""
+        """Return the ranks whose volumes no vacant slot can serve, each with a slot to give up."""
         bound = [
             pod
             for pod in placed.pods.values()
@@ -94,7 +110,10 @@ class SlotMover:
 
         @cache
         def reachable(claims: tuple[str, ...]) -> list[DomainValues] | None:
-            """A place whose node is gone is for node replacement to move."""
+            """Return the domains of vacant slots that reach these claims, or None if any would.
+
+            A slot whose node is gone counts as reachable, and is left to node replacement.
+            """
             terms = self._resolver.volume_terms(constraints, claims)
             if not terms:
                 return None

@@ -1,8 +1,34 @@
-"""One flavor's nodes as a tree of domains, with their free capacity in arrays.
+"""One flavor's nodes as a tree of domains, with their free resources in arrays.
 
-A domain is its position in its level. Every level is sorted by label values, so the descendants of
-a domain are a range, and the lower position wins a tie. Nodes that cannot take pods stay in the
-tree with no room: only a node that comes, goes or moves calls for a new tree.
+The problem. Placement adds up free capacity over thousands of nodes. A tree of Python objects
+would make that a slow walk, so this tree is a few flat lists.
+
+The approach. The nodes are sorted by their label values, from the widest level down. A node or a
+domain is then just its position in its level, and the children of a domain are a range of the next
+level. `starts[level][domain]` is where that range begins. Level 0 is the widest, the domains of the
+lowest level are called leaves, and the children of a leaf are nodes. With the levels block and
+rack:
+
+    node_names   a  b  c  d     starts[1] = [0, 2, 3, 4]   rack 0 has nodes 0 and 1, and so on
+    rack         r1 r1 r2 r1    starts[0] = [0, 2, 3]      block 0 has racks 0 and 1
+    block        b1 b1 b1 b2
+
+The two racks called r1 are different domains, because their blocks differ. Where the search finds
+a tie, the lower position wins, which is the domain whose label values sort first.
+
+For each resource that is asked about, the tree keeps a column with the free amount of every node.
+For each `NodeFilter`, it keeps which nodes pass. `free` multiplies a slice of the one by the other.
+
+If the lowest level is wider than a node, a vacant slot names a leaf, and nobody knows yet which
+node its pod will get. The tree guesses that with `expected_binding`, and `free` subtracts the
+guess.
+
+Invariants:
+
+- The structure never changes. A node that cannot take pods stays in the tree with no capacity, and
+  a node that comes, goes or changes its domain calls for a new tree.
+- The columns and the guesses are true only after `refresh`. `mark_stale` notes what has changed
+  since, and `FlavorTrees` calls both.
 """
 
 from bisect import bisect_right
@@ -25,12 +51,15 @@ MAX_NODE_FILTERS = 64
 
 
 class NodeMatches(NamedTuple):
-    """What a filter makes of each node."""
+    """Which nodes of a tree pass one `NodeFilter`, by position."""
 
+    # 1 for a node that passes and 0 for any other, so that a column can be multiplied by it.
     allowed: bytearray
+    # Why each of the other nodes does not pass.
     exclusions: dict[int, str]
 
     def record(self, position: int, reason: str | None) -> None:
+        """Set why a node is excluded, or None if it passes."""
         self.allowed[position] = reason is None
         if reason is None:
             self.exclusions.pop(position, None)
@@ -41,7 +70,10 @@ class NodeMatches(NamedTuple):
 def path_of(
     node: Node | None, flavor: ResourceFlavor | None, levels: DomainValues
 ) -> DomainValues | None:
-    """None for a node that is not the flavor's, or lacks the label of a level."""
+    """Return the node's label value for each level.
+
+    Return None if the node is not one of the flavor's, or lacks the label of a level.
+    """
     if not node or not flavor or not flavor.node_labels.items() <= node.meta.labels.items():
         return None
     try:
@@ -51,6 +83,8 @@ def path_of(
 
 
 class DomainTree:
+    """The nodes that have a flavor's labels and a label for each level of its Topology."""
+
     def __init__(
         self,
         flavor: str,
@@ -60,52 +94,64 @@ class DomainTree:
     ) -> None:
         self.flavor, self.levels, self.lowest = flavors[flavor], levels, len(levels) - 1
         self.ends_at_hostname = levels[-1] == names.HOSTNAME_LABEL
+        # The levels by which a topology assignment names a leaf.
         self.named_levels = levels[-1:] if self.ends_at_hostname else levels
         self._usage, self._flavors = usage, flavors
         paths = ((path_of(node, self.flavor, levels), name) for name, node in usage.nodes.items())
         sorted_nodes = sorted((path, name) for path, name in paths if path is not None)
         self.node_names = [name for _, name in sorted_nodes]
         self._positions: dict[Hashable, int] = {name: i for i, name in enumerate(self.node_names)}
-        # By level, where each domain's children begin, and then where the last one's end.
+        # For each level, where each domain's children begin, and lastly where the last one's end.
         self.starts = _starts([path for path, _ in sorted_nodes], len(levels))
+        # The free amount of every node, by resource and the flag `empty`.
         self._columns: dict[tuple[str, bool], list[int]] = {}
         self._matches: dict[NodeFilter, NodeMatches] = {}
+        # The positions of the nodes, by label key and value.
         self._labelled: dict[str, dict[str, list[int]]] = {}
+        # By the flavor and levels of a FlavorDomain, and then its values: the leaves that have one
+        # of its nodes.
         self._overlaps: dict[tuple[str, DomainValues], dict[DomainValues, set[int]]] = {}
-        self._domains_by_leaf: dict[int, set[Hashable]] = {}  # by leaf
-        self._expected_usage: dict[int, Columns] = {}  # by leaf: what the pods of Areas will take
+        # For each leaf, the FlavorDomains whose vacant slots may fall on its nodes.
+        self._domains_by_leaf: dict[int, set[Hashable]] = {}
+        # For each such leaf, what the pods of those slots are expected to take on each node.
+        self._expected_usage: dict[int, Columns] = {}
         self._stale_nodes: set[int] = set()
         self._stale_leaves: set[int] = set()
         for flavor_domain in usage.totals[Account.DOMAIN_SLOTS]:
             self.mark_stale(Account.DOMAIN_SLOTS, flavor_domain)
 
-    # Shape
+    # Structure
 
     def width(self, level: int) -> int:
+        """Return the number of domains in a level."""
         return len(self.starts[level]) - 1
 
     def children(self, level: int, domain: int) -> range:
-        """Those of a leaf are nodes."""
+        """Return the domains one level down, or for a leaf its nodes."""
         return range(self.starts[level][domain], self.starts[level][domain + 1])
 
     def leaves(self, level: int, domain: int) -> range:
+        """Return the leaves under a domain."""
         start, stop = domain, domain + 1
         for starts in self.starts[level : self.lowest]:
             start, stop = starts[start], starts[stop]
         return range(start, stop)
 
     def nodes(self, leaves: range) -> range:
+        """Return the positions of the nodes in some leaves."""
         return range(self.starts[-1][leaves.start], self.starts[-1][leaves.stop])
 
     def parent(self, level: int, domain: int) -> int:
         return bisect_right(self.starts[level - 1], domain) - 1
 
     def ancestor(self, leaf: int, level: int) -> int:
+        """Return the domain of a level that contains a leaf."""
         for below in range(self.lowest, level, -1):
             leaf = self.parent(below, leaf)
         return leaf
 
     def leaf_of(self, position: int) -> int:
+        """Return the leaf that contains a node."""
         return self.parent(self.lowest + 1, position)
 
     def node(self, position: int) -> Node:
@@ -115,11 +161,12 @@ class DomainTree:
         return self.node(position).meta.labels.get(key)
 
     def values(self, leaf: int, levels: Iterable[str]) -> DomainValues:
+        """Return a leaf's label values for some levels."""
         labels = self.node(self.starts[-1][leaf]).meta.labels
         return tuple([labels[level] for level in levels])
 
     def find_leaf(self, values: DomainValues) -> int | None:
-        """The leaf that an assignment names."""
+        """Return the leaf that a topology assignment names, or None if it is gone."""
         if self.ends_at_hostname:
             leaves = map(
                 self.leaf_of, self._positions_of(self._usage.node_names_by_host.get(values[0], ()))
@@ -130,7 +177,7 @@ class DomainTree:
         )
 
     def nodes_labelled(self, label: str, values: Iterable[str]) -> list[int]:
-        """The nodes that have one of these values for a label."""
+        """Return the positions of the nodes that have one of these values for a label."""
         if label not in self._labelled:
             index = self._labelled[label] = defaultdict(list)
             for position in range(len(self.node_names)):
@@ -141,7 +188,7 @@ class DomainTree:
     # Changes
 
     def mark_stale(self, account: Account, where: Hashable) -> bool:
-        """The ledger has changed there. Returns whether that is in this tree."""
+        """Note that the usage has changed in a location, and return whether it is in this tree."""
         if isinstance(where, FlavorDomain):
             leaves = self._leaves_in(where)
             for leaf in leaves:
@@ -158,7 +205,11 @@ class DomainTree:
         return bool(positions)
 
     def update_node(self, old: Node, new: Node) -> bool:
-        """Take in a change to a node that stays in its leaf. False if a new tree is needed."""
+        """Take in a change to a node that stays in its leaf, and return True.
+
+        Return False if a new tree is needed, because new labels may have moved the node into or out
+        of a FlavorDomain.
+        """
         if old.meta.labels != new.meta.labels:
             if self._overlaps:
                 return False
@@ -170,7 +221,7 @@ class DomainTree:
         return True
 
     def refresh(self) -> set[int]:
-        """Bring the arrays up to date. Returns the leaves that have changed since the last time."""
+        """Bring the free amounts up to date, and return the leaves in which they may differ."""
         for (resource, empty), column in self._columns.items():
             for position in self._stale_nodes:
                 column[position] = self._usage.free(self.node_names[position], resource, empty)
@@ -181,7 +232,11 @@ class DomainTree:
         return leaves
 
     def _update_expected_usage(self, leaf: int) -> None:
-        """The pods of an Area that overlaps several leaves count in each, as they may go to any."""
+        """Guess anew which of a leaf's nodes the pods of vacant slots will take.
+
+        A FlavorDomain that overlaps several leaves counts in full in each, since its pods may go to
+        any of them.
+        """
         nodes = self.children(self.lowest, leaf)
         window = slice(nodes.start, nodes.stop)
         unbound = [
@@ -201,6 +256,7 @@ class DomainTree:
     # Capacity
 
     def matches(self, node_filter: NodeFilter) -> NodeMatches:
+        """Return which nodes pass a filter. The results that were used most recently are kept."""
         matches = self._matches.pop(node_filter, None)
         if matches is None:
             matches = NodeMatches(bytearray(len(self.node_names)), {})
@@ -212,7 +268,11 @@ class DomainTree:
         return matches
 
     def free(self, resource: str, empty: bool, matches: NodeMatches, nodes: range) -> Sequence[int]:
-        """For each node of some leaves, what pods that pass the sieve can have, or less than 0."""
+        """Return the free amount of a resource on each node in `nodes`, which must be whole leaves.
+
+        The amount is 0 for a node that `matches` excludes, and negative for one that is
+        overcommitted.
+        """
         window = slice(nodes.start, nodes.stop)
         free = self._column(resource, empty)[window]
         if self._expected_usage and nodes and not empty:
@@ -238,7 +298,10 @@ class DomainTree:
         return [self._positions[name] for name in nodes if name in self._positions]
 
     def _leaves_in(self, flavor_domain: FlavorDomain) -> set[int]:
-        """One leaf, unless the Area is another flavor's or was drawn by an earlier Topology."""
+        """Return the leaves that have a node of a FlavorDomain.
+
+        That is one leaf, unless the domain is another flavor's or comes from an earlier Topology.
+        """
         scope = flavor_domain.flavor, flavor_domain.levels
         if scope not in self._overlaps:
             overlaps: dict[DomainValues, set[int]] = defaultdict(set)
@@ -257,6 +320,7 @@ class DomainTree:
 
 
 def _starts(paths: Sequence[DomainValues], depth: int) -> list[list[int]]:
+    """Return `DomainTree.starts` for the sorted paths of the nodes, working up from the leaves."""
     starts: list[list[int]] = []
     for length in range(depth, 0, -1):
         paths = [path[:length] for path in paths]

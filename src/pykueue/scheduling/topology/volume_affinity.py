@@ -1,4 +1,9 @@
-"""Nodes for pods that volumes of their own tie to different places."""
+"""Chooses nodes for pods that each have volumes of their own, as those of a StatefulSet do.
+
+The search treats the pods of a set as interchangeable, which such pods are not. So they get their
+nodes here, one by one. A volume that all the pods mount needs none of this: it is part of their
+`NodeFilter`.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
@@ -10,13 +15,20 @@ from pykueue.scheduling.topology.domain_limits import LimitedCapacity
 from pykueue.scheduling.topology.tree import DomainTree, NodeMatches
 
 ReachableNodes: TypeAlias = Mapping[int, Sequence[int]]
-"""By rank, the nodes from which a pod can reach its volumes. Untied pods are left out."""
+"""By rank, the positions of the nodes from which a pod can reach its volumes.
+
+A pod whose volumes do not restrict it is left out.
+"""
 
 
 def reachable_nodes(
     terms_by_rank: Mapping[int, Sequence[NodeSelectorTerms]], tree: DomainTree, matches: NodeMatches
 ) -> ReachableNodes:
-    """Pods with volumes in one zone share their list of nodes."""
+    """Return the usable nodes from which each rank can reach its volumes.
+
+    Ranks with equal terms, such as those with volumes in one zone, share one list object. Callers
+    rely on that to do their work once for each list.
+    """
     contents = {rank: orjson.dumps(volumes) for rank, volumes in terms_by_rank.items() if volumes}
     distinct = {content: terms_by_rank[rank] for rank, content in contents.items()}
     nodes = {content: _nodes(volumes, tree, matches) for content, volumes in distinct.items()}
@@ -33,7 +45,11 @@ def _nodes(
 
 
 def _candidates(terms: NodeSelectorTerms, tree: DomainTree) -> Iterable[int]:
-    """A local volume names its node, and then no other needs a look."""
+    """Return the nodes that may meet a volume's terms, without a look at every node if possible.
+
+    A local volume names its node in an "In" requirement, which the tree's index of labels can
+    answer.
+    """
     positions = []
     for term in terms:
         rules = term.get("matchExpressions") or ()
@@ -47,9 +63,10 @@ def _candidates(terms: NodeSelectorTerms, tree: DomainTree) -> Iterable[int]:
 def assign_nodes(
     reachable: ReachableNodes, capacity: LimitedCapacity, nodes: range
 ) -> dict[int, int] | None:
-    """A node for every tied pod, in the smallest gaps of these nodes; or else None.
+    """Return a node among `nodes` for every rank, and take it from `capacity`; or else None.
 
-    Those with the fewest choices go first, as in `api.volumes.seat`.
+    The ranks with the fewest choices go first, as in `api.volumes.assign_ranks_to_domains`, and
+    each takes its tightest node.
     """
     distinct = {id(reached): reached for reached in reachable.values()}
     usable = {}
