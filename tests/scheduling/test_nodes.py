@@ -51,7 +51,7 @@ def test_a_gang_falls_to_the_next_flavor_wherever_the_scan_stopped():
         assert nodes_of(rig, "w") == {"b": 3}
 
 
-def test_a_gang_that_no_rack_could_hold_says_so_and_starts_when_a_node_comes():
+def test_a_gang_that_no_rack_could_take_says_so_and_starts_when_a_node_comes():
     rig = site({"f/r1/a": 2, "f/r2/b": 2})
     rig.submit("w", sets=gang(3))
     explanation = rig.scheduler.explain("w")

@@ -24,7 +24,7 @@ def lent(request):
     return rig
 
 
-def test_freed_quota_is_held_for_the_preemptor(lent):
+def test_freed_quota_is_earmarked_for_the_preemptor(lent):
     lent.release("quick")
     lent.submit("mate", "owner", priority=1)
     lent.submit("stranger", "guest", priority=99)
@@ -43,7 +43,7 @@ def test_more_urgent_work_that_comes_meanwhile_gets_the_room(lent):
     assert len(lent.evictions) == 2
 
 
-def test_no_room_is_held_for_a_preemptor_behind_a_strict_head_that_cannot_start(lent):
+def test_no_room_is_earmarked_for_a_preemptor_behind_a_strict_head_that_cannot_start(lent):
     spec = {"preemption": RECLAIM_ANY, "queueingStrategy": "StrictFIFO"}
     lent.queue("owner", cpu=2, cohort="all", **spec)
     lent.submit("hopeless", "owner", cpu=3, priority=9)
@@ -119,7 +119,7 @@ def test_own_work_that_justified_an_eviction_is_not_spared():
 
 
 @pytest.mark.parametrize(("pause", "evictions"), [(1, 2), (SHORT_RUN_SECONDS, 2 * MAX_ATTEMPTS)])
-def test_a_circle_ends_says_so_and_stays_ended_until_one_of_its_members_does(pause, evictions):
+def test_a_loop_ends_says_so_and_stays_ended_until_one_of_its_members_does(pause, evictions):
     """b preempts for its own f2 and then starts on a's f1, which a takes back with f2 besides."""
     rig = Rig(FAIR)
     stop = {"flavorFungibility": {"whenCanPreempt": "MayStopSearch"}}

@@ -38,7 +38,7 @@ def test_only_best_effort_lets_a_small_workload_pass(rig, strategy, running):
     assert rig.reserving() == {"big", "small"}
 
 
-def test_a_workload_that_can_never_be_judged_does_not_hold_up_a_strict_queue(rig):
+def test_a_workload_that_is_rejected_does_not_block_a_strict_queue(rig):
     rig.queue(cpu=4, queueingStrategy="StrictFIFO")
     rig.submit("claims", sets=[pods(pod={"resourceClaims": [{"name": "gpu"}]})])
     rig.submit("plain")
@@ -68,7 +68,7 @@ def test_the_queue_is_ordered_by_priority_and_then_by_age(reason, by, order):
         rig.finish(name)
 
 
-def test_a_decision_counts_until_it_is_settled_and_is_made_again_if_it_was_not_written(rig):
+def test_a_decision_counts_until_it_is_confirmed_and_is_made_again_if_it_was_not_written(rig):
     rig.add("first", cpu=3)
     (decision,) = rig.decide()
     rig.edit("first", priority=0)  # a record that does not show it yet
@@ -226,7 +226,7 @@ def test_block_admission_admits_one_at_a_time_and_the_most_urgent_of_all_queues_
     assert rig.reserving() == {f"w{last}", f"w{last - 1}"}
 
 
-def test_a_head_that_is_displaced_no_longer_says_that_only_pods_hold_it_up():
+def test_a_head_that_is_displaced_no_longer_says_that_only_unready_pods_block_it():
     rig = Rig(Settings(pods_ready=PodsReadySettings(block_admission=True)))
     rig.queue(cpu=3, queueingStrategy="StrictFIFO")
     for name in "running", "head", "behind":
@@ -242,7 +242,7 @@ def scale(rig, name, count):
     rig.edit(name, pod_sets=(PodSet.parse(pods(count)),))
 
 
-def test_a_statefulset_grows_on_its_own_flavor_once_there_is_room(rig):
+def test_a_statefulset_scales_up_on_its_own_flavor_once_there_is_room(rig):
     rig.queue(resourceGroups=[group(first={"cpu": 4}, second={"cpu": 9})])
     rig.submit("web", sets=[pods(2)], ownerReferences=STATEFUL_SET)
     rig.submit("rival")
@@ -258,7 +258,7 @@ def test_a_statefulset_grows_on_its_own_flavor_once_there_is_room(rig):
     assert rig.scheduler.cluster_queue_report("main").reserved_usage == {("first", "cpu"): 4000}
 
 
-def test_growth_that_does_not_fit_holds_nobody_up(rig):
+def test_a_scale_up_that_does_not_fit_blocks_nobody(rig):
     rig.queue(cpu=4, queueingStrategy="StrictFIFO")
     rig.submit("web", sets=[pods(2)], ownerReferences=STATEFUL_SET)
     scale(rig, "web", 9)
@@ -266,7 +266,7 @@ def test_growth_that_does_not_fit_holds_nobody_up(rig):
     assert list(map(type, rig.decide())) == [Reserve]
 
 
-def test_growth_may_preempt(rig):
+def test_a_scale_up_may_preempt(rig):
     rig.queue(cpu=4, preemption=OWN_LOWER)
     rig.submit("web", sets=[pods(2)], priority=1, ownerReferences=STATEFUL_SET)
     rig.submit("low", cpu=2)

@@ -41,7 +41,7 @@ MUTATIONS = {
         3,
         "integrations.pods.steps:report",
         "stopped=stopped,",
-        "stopped=stopped, ended=_DELETED if any(p.has_ended for p in crew.pods) else None,",
+        "stopped=stopped, ended=_DELETED if any(p.has_ended for p in described.pods) else None,",
     ),
     "gates-open-beyond-the-slots": Mutation(
         4, "integrations.gates:remove_gate", "len(taken) >= slots", "False"
@@ -65,7 +65,7 @@ MUTATIONS = {
         6, "lifecycle.quota:release_when_stopped", "owner.stopped and ", ""
     ),
     "the-watch-is-trusted": Mutation(
-        6, "engine.runner:Runner._start_requests", "plan.read_first != confirmed", "False"
+        6, "engine.runner:Runner._start_requests", "plan.read_first != reads_done", "False"
     ),
     "an-ended-job-frees-its-quota-at-once": Mutation(
         6, "integrations.jobs.reports:report_on_ended", "left.any_live or ", ""
@@ -126,8 +126,8 @@ MUTATIONS = {
         "return True or ",
         also=[
             (
-                "controllers.live_pods.violations:ViolationFinder.overrun",
-                "len(pods) > most",
+                "controllers.live_pods.violations:ViolationFinder.too_many_pods",
+                "len(pods) > limit",
                 "False",
             )
         ],
@@ -176,8 +176,8 @@ MUTATIONS = {
     "state-is-kept-in-memory": Mutation(
         8,
         "controllers.queues:QueueReconciler.reconcile",
-        "scheduler.cluster_queue_report(where[1])",
-        "scheduler.cluster_queue_report(where[1])"
+        "scheduler.cluster_queue_report(object_key[1])",
+        "scheduler.cluster_queue_report(object_key[1])"
         '._replace(pending=int(vars(self).setdefault("born", now) > record.meta.created_at + 200))',
     ),
 }

@@ -199,12 +199,12 @@ class Cycle:
                 processed_after=[previous] if previous else [],
                 yields=position > 0 and heads[0].preemption is None,
             )
-            if not evaluation.can_start:
+            if not evaluation.is_feasible:
                 self._turn_down(nomination)
-            if evaluation.can_start or evaluation.result is EvaluationResult.NO_VICTIMS:
+            if evaluation.is_feasible or evaluation.result is EvaluationResult.NO_VICTIMS:
                 previous = nomination
                 yield nomination
-            if not evaluation.can_start and _blocks_strict_fifo(nomination):
+            if not evaluation.is_feasible and _blocks_strict_fifo(nomination):
                 # The preemptors behind it cannot start, so no room is kept for them any longer.
                 for behind in heads[position + 1 :]:
                     self._cancel_preemption(behind, queue)
@@ -229,7 +229,7 @@ class Cycle:
         reservations = [victim.reservation for victim in remaining]
         if not remaining or not all(each.is_releasing for each in reservations):
             return None
-        if evaluator.evaluate(EvaluationMode.NO_PREEMPTION).can_start:
+        if evaluator.evaluate(EvaluationMode.NO_PREEMPTION).is_feasible:
             return None
         same = Evaluation(
             EvaluationResult.PREEMPTS, earlier.assignment, earlier.pod_sets, remaining
@@ -403,7 +403,7 @@ class Cycle:
             return
         evaluation = nomination.evaluator.evaluate(EvaluationMode.NO_PREEMPTION)
         # A preemptor is not admitted elsewhere here, since it has evicted others for its room.
-        if not info.preemption and evaluation.can_start and self._admit(nomination, evaluation):
+        if not info.preemption and evaluation.is_feasible and self._admit(nomination, evaluation):
             return
         if needs_nodes and self._earmarked_nodes:
             self.trees_competing_for_nodes[tree] = None

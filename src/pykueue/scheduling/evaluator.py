@@ -79,7 +79,7 @@ class Evaluation(NamedTuple):
     victims: tuple[Victim, ...] = ()
 
     @property
-    def can_start(self) -> bool:
+    def is_feasible(self) -> bool:
         """The Workload fits, at once or after preemption."""
         return self.result in (EvaluationResult.FITS, EvaluationResult.PREEMPTS)
 
@@ -113,7 +113,7 @@ class Evaluator:
         self._mode = mode
         failures = []
         for evaluation in self._scans():
-            if evaluation.can_start:
+            if evaluation.is_feasible:
                 return evaluation
             failures.append(evaluation)
         # The first scan's result stands, with the obstacles of all scans.
@@ -197,7 +197,7 @@ class Evaluator:
         requests = self._class.requests
         full = self._evaluate_assignment(assigner.assign([request.pods for request in requests]))
         slack = sum(request.pods - request.min_pods for request in requests)
-        if full.can_start or not slack:
+        if full.is_feasible or not slack:
             return full
 
         @cache
@@ -208,7 +208,7 @@ class Evaluator:
             ]
             return self._evaluate_assignment(assigner.assign(pods))
 
-        cut = bisect_left(range(slack + 1), True, key=lambda cut: reduced(cut).can_start)
+        cut = bisect_left(range(slack + 1), True, key=lambda cut: reduced(cut).is_feasible)
         if cut <= slack:
             return reduced(cut)
         # The obstacles of the smallest size are the ones that the user has to overcome.

@@ -33,7 +33,7 @@ def explain(
         return Explanation(name, (local_queue.obstacle,), could_ever_fit=False)
     evaluator = Evaluator(objects, queue, eq_class, info)
     at_best = evaluator.evaluate(EvaluationMode.EMPTY_CLUSTER)
-    if not at_best.can_start:
+    if not at_best.is_feasible:
         limited = tuple(_with_limit(queue, each) for each in at_best.assignment.obstacles)
         return Explanation(queue.name, limited, could_ever_fit=False, requests=eq_class.requests)
     evaluation = evaluator.evaluate()
@@ -48,7 +48,7 @@ def explain(
     elif evaluation.result is EvaluationResult.FITS and unready and not eq_class.scales_up:
         ahead = unready
         obstacles.append(Obstacle(Cause.PODS_NOT_READY))
-    elif evaluation.can_start and (ahead := _earmarked_for(objects, queue)):
+    elif evaluation.is_feasible and (ahead := _earmarked_for(objects, queue)):
         obstacles.insert(0, Obstacle(Cause.EARMARKED))
     return Explanation(
         queue.name,

@@ -128,14 +128,14 @@ class WhatIf:
             self._objects, local_queue.queue, eq_class, WorkloadInfo(changed, demand, blocked=False)
         )
         evaluation = evaluator.evaluate(mode)
-        return evaluation if evaluation.can_start else None
+        return evaluation if evaluation.is_feasible else None
 
     def _fits_without(self, reservations: list[Reservation]) -> bool:
         with Trial() as trial:
             for reservation in reservations:
                 remove(trial, reservation, self._objects.nodes)
             evaluator = Evaluator(self._objects, self._queue, self._class, self._info)
-            return evaluator.evaluate(EvaluationMode.NO_PREEMPTION).can_start
+            return evaluator.evaluate(EvaluationMode.NO_PREEMPTION).is_feasible
 
 
 def _reservations(queue: ClusterQueueState) -> Iterator[Reservation]:

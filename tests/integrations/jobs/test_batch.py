@@ -105,7 +105,7 @@ def running_job():
 
 
 def is_injected(cluster, job):
-    return BatchJob().is_steered(cluster.get(job))
+    return BatchJob().is_injected(cluster.get(job))
 
 
 @pytest.mark.parametrize("cause", ["deactivated", "workload lost"])

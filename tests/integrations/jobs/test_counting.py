@@ -84,7 +84,7 @@ WRONG_ROLES = {"is not a role": {"Worker": 1, "Helper": 4}, "same role": {"Worke
 def test_a_role_in_another_case_is_charged_and_injected(cluster, kind, field):
     job = kubeflow(kind, field, {"wORKER": 4})
     assert counts(cluster, job) == {"worker": 4}
-    assert KINDS[kind].is_steered(cluster.get(job))
+    assert KINDS[kind].is_injected(cluster.get(job))
     assert list(cluster.get(job)["spec"][field]) == ["wORKER"]
 
 

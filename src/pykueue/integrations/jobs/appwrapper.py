@@ -73,7 +73,7 @@ class AppWrapper(JobKind):
     def templates(self, job: Obj) -> Mapping[str, Obj]:
         return {}
 
-    def steered_templates(self, job: Obj) -> Mapping[str, Obj]:
+    def injected_templates(self, job: Obj) -> Mapping[str, Obj]:
         """Present each entry of `podSetInfos` as both the metadata and the spec of a template."""
         infos = {id(each): iter(each.get("podSetInfos") or ()) for each in _components(job)}
         return {
@@ -103,10 +103,10 @@ class AppWrapper(JobKind):
             dig(component, "template", "kind") in _SERVING_KINDS for component in _components(job)
         )
 
-    def is_steered(self, job: Obj) -> bool:
+    def is_injected(self, job: Obj) -> bool:
         return any(component.get("podSetInfos") for component in _components(job))
 
-    def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
+    def inject(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
         for component, role in list(_component_roles(job)):
             info = infos[role.name]
             inject(clone(role.template), info)  # only to find a conflict

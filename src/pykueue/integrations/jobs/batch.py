@@ -94,8 +94,8 @@ class BatchJob(JobKind):
             return workload.reclaimable  # the Job is about to finish, which releases all at once
         return {pod_set.name: max(0, pod_set.count - left)} if done else {}
 
-    def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
-        super().steer(job, infos)
+    def inject(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
+        super().inject(job, infos)
         if _min_count(job) is not None:
             _resize(job, infos[names.DEFAULT_POD_SET].count)
 
@@ -132,7 +132,7 @@ class BatchJob(JobKind):
         """Return whether the controller has yet to acknowledge the suspension of a Job that ran."""
         metadata = job["metadata"]
         # A Job that never ran has nothing to report, and none comes for one that is being deleted.
-        ran = self.is_steered(job) and metadata.get("generation", 1) > 1
+        ran = self.is_injected(job) and metadata.get("generation", 1) > 1
         return ran and "deletionTimestamp" not in metadata and not self.has_stopped(job)
 
     def status_to_let_it_end(self, job: Obj) -> Obj | None:

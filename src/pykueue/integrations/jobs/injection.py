@@ -90,7 +90,7 @@ class InjectionRecord(_Model):
 
     def is_present_in(self, kind: JobKind, job: Obj) -> bool:
         """Return whether the job's templates still have every required entry."""
-        templates = kind.steered_templates(job)
+        templates = kind.injected_templates(job)
         return all(
             info.minus(info_in(templates.get(name, {}))).is_empty
             for name, info in self.required_infos().items()
@@ -103,13 +103,13 @@ class InjectionRecord(_Model):
 
 def is_injected(kind: JobKind, job: Obj) -> bool:
     """Return whether the job has been started, by us or by Kueue, and not restored since."""
-    return dig(job, "metadata", "annotations", ANNOTATION) is not None or kind.is_steered(job)
+    return dig(job, "metadata", "annotations", ANNOTATION) is not None or kind.is_injected(job)
 
 
 def is_injected_for_another(kind: JobKind, job: Obj, workload: Workload) -> bool:
     """Return whether one of the job's templates names a Workload other than this one."""
     where = "metadata", "annotations", names.WORKLOAD_ANNOTATION
-    named = {dig(template, *where) for template in kind.steered_templates(job).values()}
+    named = {dig(template, *where) for template in kind.injected_templates(job).values()}
     return bool(named - {None, workload.meta.name})
 
 
@@ -136,7 +136,7 @@ def injected_copy(
 ) -> Obj:
     """Return a copy of the job with the infos and their record. Raises PodSetInfoConflict."""
     after = clone(job)
-    kind.steer(after, infos)
+    kind.inject(after, infos)
     record = _record_of_difference(kind, job, after, workload, infos)
     record.generation = job["metadata"].get("generation", 1) + 1
     write_record(after, record)
@@ -191,9 +191,9 @@ def _record_of_difference(
     """Return the record of a start that turned `before` into `after`, and required `needed`."""
     record, originals = (
         InjectionRecord(reservation=_reservation_id(workload)),
-        kind.steered_templates(before),
+        kind.injected_templates(before),
     )
-    for name, template in kind.steered_templates(after).items():
+    for name, template in kind.injected_templates(after).items():
         added = info_in(template).minus(info_in(originals.get(name, {})))
         own = needed.get(name, added).minus(added)
         record.pod_sets[name] = _PodSetRecord(added=_Entries.of(added), own=_Entries.of(own))

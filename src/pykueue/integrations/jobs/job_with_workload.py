@@ -239,7 +239,7 @@ class JobWithWorkload:
     def _is_constrained(self, info_of: Callable[[str], PodSetInfo | None]) -> bool:
         """Return whether each pod set has its info's selector and gates, and not too many pods."""
         body = self.job.body
-        injected_templates = self.kind.steered_templates(body) if self.injected else {}
+        injected_templates = self.kind.injected_templates(body) if self.injected else {}
         for role, pod_set in zip(self.kind.roles(body), self.workload.pod_sets, strict=True):
             try:
                 info = info_of(role.name)

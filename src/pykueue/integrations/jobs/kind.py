@@ -34,15 +34,14 @@ then, and must copy a template's labels and annotations to its pods. The adapter
 rules:
 
 - It does no I/O and keeps no state about jobs. Any method may be called often, in any order.
-- It changes a job only in `set_suspended`, `default`, `steer` and `restore`, which get a copy and
+- It changes a job only in `set_suspended`, `default`, `inject` and `restore`, which get a copy and
   change that in place. Every other method may get the store's own object.
 - It expects any job that the CRD allows, even one without a status. For pod sets that it cannot
   read, it raises `MalformedJob`.
 - `roles` counts every pod that the operator may run at once, in an order that does not change.
 
 Besides the abstract methods, an installed adapter may override `default`, `faults`, `has_own_pods`,
-`pod_selector`, `priority_specs` and `templates`. The others serve the built-in kinds. In their
-names, to steer a job is to inject its PodSetInfos.
+`pod_selector`, `priority_specs` and `templates`. The others serve the built-in kinds.
 """
 
 from abc import ABC, abstractmethod
@@ -163,7 +162,7 @@ class JobKind(ABC):
         """
         return {role.name: role.template for role in self.roles(job)}
 
-    def steered_templates(self, job: Obj) -> Mapping[str, Obj]:
+    def injected_templates(self, job: Obj) -> Mapping[str, Obj]:
         """Return where to read what a start injected, by pod set, in the shape of pod templates."""
         return self.templates(job)
 
@@ -187,17 +186,17 @@ class JobKind(ABC):
         """Return the kind's own reasons to refuse a queued job. `old` is None on creation."""
         return ()
 
-    def is_steered(self, job: Obj) -> bool:
+    def is_injected(self, job: Obj) -> bool:
         """Return whether the job's templates still have what a start injected."""
         return any(map(is_injected, self.templates(job).values()))
 
-    def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
+    def inject(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
         """Inject each pod set's info into the job, in place. Raises PodSetInfoConflict."""
         for name, template in self.templates(job).items():
             inject(template, infos[name])
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
-        """Undo `steer`, in place. The Workload is given only if the job has no complete record."""
+        """Undo `inject`, in place. The Workload is given only if the job has no complete record."""
         for name, template in self.templates(job).items():
             restore_template(template, name, workload)
 

@@ -113,11 +113,11 @@ class RayJob(RayCluster):
         container = _SUBMITTER_CONTAINER | {"image": head[0].get("image", "") if head else ""}
         return clone({"spec": {"containers": [container], "restartPolicy": "Never"}})
 
-    def steer(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
+    def inject(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
         """Inject the infos. A default submitter is written out first, to carry its info."""
         if _SUBMITTER in infos and not job["spec"].get(_SUBMITTER_FIELD):
             job["spec"][_SUBMITTER_FIELD] = self._default_submitter(job)
-        super().steer(job, infos)
+        super().inject(job, infos)
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
         super().restore(job, workload)

@@ -34,7 +34,7 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
         else None
     )
     # An update that drops both the injection and its record has replaced the whole object.
-    replaced = kind.is_steered(old) and not kind.is_steered(job) and not injection.read_record(job)
+    replaced = kind.is_injected(old) and not kind.is_injected(job) and not injection.read_record(job)
     if replaced:
         _default_again(kind, job, old)
     injection.write_record(job, record)
@@ -83,13 +83,13 @@ def _put_back(kind: JobKind, job: Obj, old: Obj, record: injection.InjectionReco
     reconciler then stops the job.
     """
     same_sets = {role.name for role in kind.roles(job)} == {role.name for role in kind.roles(old)}
-    recorded = kind.steered_templates(job).keys() <= record.pod_sets.keys()
+    recorded = kind.injected_templates(job).keys() <= record.pod_sets.keys()
     if not (same_sets and recorded) or record.is_present_in(kind, job):
         return
     again = clone(job)
     kind.restore(again, None)
     with suppress(PodSetInfoConflict):
-        kind.steer(again, record.required_infos())
+        kind.inject(again, record.required_infos())
         for field in job.get("spec", {}).keys() & kind.size_fields:
             again["spec"][field] = job["spec"][field]
         job.update(again)

@@ -62,7 +62,7 @@ def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings)
 def _strips_admission(kind: JobKind, job: Obj, old: Obj) -> bool:
     """Return whether an update removes the injection from a job that runs on. We never do that."""
     with suppress(MalformedJob):
-        return not (kind.is_suspended(old) or kind.is_suspended(job) or kind.is_steered(job))
+        return not (kind.is_suspended(old) or kind.is_suspended(job) or kind.is_injected(job))
     return False
 
 
