@@ -7,58 +7,79 @@ Each ClusterQueue puts forward its head, which is the first pending Workload tha
 evaluating. The heads are evaluated independently, so two of them may count on the same free quota
 or on the same victim. A cycle settles who gets it.
 
-The cycle follows Kueue's, with two differences. It takes no snapshot, and works on the live totals.
-And it writes nothing: it returns decisions, which the cache *assumes* at once. An assumed admission
-is charged and an assumed victim counts as releasing its quota, so the next cycle need not wait for
-the API server.
+The steps are those of Kueue's cycle, but two things differ throughout. There is no snapshot: the
+cycle works on the live totals of usage. And it writes nothing: it returns decisions, which the
+cache *assumes* until their writes are confirmed. An assumed admission is charged, and an assumed
+victim counts as *releasing*, so the next cycle need not wait for the API server. A releasing
+Workload stays charged until its pods have stopped.
+
+A tree gets a cycle when it is *due*. Anything that could change a head or its chances makes it due,
+including an admission by this cycle, or a head that this cycle makes inadmissible.
 
 The steps
 ---------
-1. Requeue. If quota or nodes were released in a tree since its last cycle, the inadmissible
-   Workloads that wait for a release can be heads again.
-2. Nominate. Evaluate each head against the same totals. A head that FITS, or PREEMPTS victims that
-   were found, becomes a nomination. So does one with NO_VICTIMS: it has a right to the quota, but
-   can evict nobody to get it. A head with NO_FIT does not, nor one that is REJECTED before quota
-   is looked at. Every head that cannot start, NO_VICTIMS included, is also turned down here: under
-   BestEffortFIFO it becomes inadmissible, so that a later cycle takes the next Workload, and under
-   StrictFIFO it stays the head and blocks its queue (unless it is REJECTED).
+1. Requeue. An inadmissible Workload has *triggers*, which say when it can be a head again. If quota
+   or nodes were released since the tree's last cycle, those that wait for any release now can.
+2. Nominate. Evaluate each head against the same totals. There are five results:
+   - FITS, or PREEMPTS victims that were found. It becomes a nomination.
+   - NO_VICTIMS: it would be allowed to preempt, mostly because it is within its nominal quota, but
+     the Workloads that it may evict are too few. It becomes a nomination, and is turned down too.
+   - NO_FIT, or REJECTED as invalid or from a namespace that is not selected. It is turned down.
+   Under BestEffortFIFO, a head that is turned down becomes inadmissible, and the next cycle takes
+   the next Workload. Under StrictFIFO it stays the head, unless it is REJECTED or a scale-up.
 3. Order the nominations: those that borrow least first, or under fair sharing the lowest share
    first; then by priority and age.
 4. Process each nomination in that order, and check again that it still has room.
    - FITS: assume its admission.
-   - PREEMPTS: note the evictions of its victims, and earmark the room for it. It is not admitted
-     yet, because its victims stay charged until their pods have stopped.
-   - NO_VICTIMS: earmark what it could use, so that later nominations do not borrow that.
+   - PREEMPTS: note the evictions of its victims, and earmark the room for it. It is admitted in a
+     later cycle, once they have released their quota.
+   - NO_VICTIMS: earmark its request, up to its queue's own limits, so that later nominations do not
+     borrow that. This is left out if its queue could reclaim from any borrower anyway.
    A nomination is skipped if an earlier one took its room or one of its victims.
-5. Retry the skipped. If this cycle admitted something in its tree, or on nodes, it is left to the
-   next cycle, which evaluates it against the new totals. Otherwise it lost to an earmark, and the
-   next cycle would only repeat this one. So it is evaluated again now, with the earmarks in place
-   and without preemption, since it may fit in another flavor. Failing that, it blocks its queue.
-6. Drop the earmarks, and assume the evictions.
+5. Retry the skipped. If this cycle admitted something in its tree, or on nodes while it needs nodes
+   too, it is left to the next cycle, which has the new totals. Otherwise it lost to an earmark, and
+   may lose to the same one in every cycle. So it is evaluated again now, beside the earmarks and
+   without preemption, since it may fit in another flavor. Failing that, it stays its queue's head,
+   under either queueing strategy.
+6. Drop the earmarks, and assume the evictions. They come last so that the reservations, which the
+   earmarks refer to, stay as they are until then.
 
+Earmarks
+--------
 An *earmark* is quota or room on nodes that is kept for a nomination until the cycle ends. It is a
-temporary change to the live totals, made in a `Trial`, which undoes it.
+temporary change to the live totals, made in a `Trial`, which undoes it. A preemptor's earmark
+charges the preemptor and takes its victims off. So during steps 4 and 5 the totals show the tree as
+it will be *after* the preemptions, and that is what `queue.has_room` tests. `Earmarks.has_room`
+also tests the tree as it is *now*, with the victims charged and their preemptors not.
 
 Preemptors
 ----------
-A Workload that has evicted others stays pending, with a `PendingPreemption`. Until it is admitted
-it is nominated in every cycle of its tree, and so earmarks its room again each time. Three rules
-keep that room from being lost or paid for twice:
+A Workload that has evicted others stays pending, with a `PendingPreemption`. It is evaluated in
+every cycle of its tree, and earmarks its room again, until it is admitted or turned down. Another
+queue's head that comes earlier in step 3 can still take that room. Three rules protect the rest:
 
-- It keeps its victims for as long as their release would still make it fit. A new search could
-  choose other victims, and evict those as well.
-- A victim that is pending again is processed after its preemptor, whatever step 3 says.
+- It keeps the same victims while all of them are releasing and that would still make it fit. A new
+  search could choose other victims, and evict those as well.
+- A victim that is pending again is processed after its preemptor, even if step 3 puts it earlier.
 - The rest of its ClusterQueue waits, even under BestEffortFIFO. The exception is a head with a
   higher priority than all the preemptors of that queue, which is nominated before them. More such
-  Workloads may be behind that head, so in that cycle the preemptors *yield*: they only earmark, and
-  are neither admitted nor evict anyone more.
+  Workloads may be behind that head, so in that cycle the preemptors *give way*: they only earmark,
+  and are neither admitted nor evict anyone more.
+
+So a ClusterQueue can have several preemptors, and one cycle may admit more than one of them.
+
+Scale-ups
+---------
+A running StatefulSet that wants more pods is a head too, for those pods only. Its decision is an
+`Amend` of its admission, in place of a `Reserve`. It never blocks a StrictFIFO queue, and
+`blockAdmission` does not apply to it, since it is admitted already.
 
 Invariants
 ----------
-- An admission fits both now, with all victims still charged, and later, when the victims have
-  gone and their preemptors have started.
+- An admission fits both now and after this cycle's preemptions.
 - A victim serves one preemptor in a cycle.
-- When `run` returns or raises, no earmark is left.
+- When `run` returns or raises, no earmark is left. After an exception, what was assumed before it
+  is still counted, so the caller rebuilds the scheduler.
 
 An example
 ----------
@@ -148,7 +169,7 @@ class Cycle:
             for nomination in self._skipped:
                 self._retry(nomination)
                 self._current = None
-        # The cache defers the eviction of a victim that has an unconfirmed decision.
+        # If a victim has an unconfirmed decision, the cache keeps its eviction for a later cycle.
         evictions = [each for each in self._evictions if self._cache.evict(each, self._now)]
         return [*self._admissions, *evictions]
 
@@ -197,7 +218,8 @@ class Cycle:
                 evaluator=evaluator,
                 evaluation=evaluation,
                 processed_after=[previous] if previous else [],
-                yields=position > 0 and heads[0].preemption is None,
+                # This is also true for one cycle behind a preemptor that was just turned down.
+                gives_way=position > 0 and heads[0].preemption is None,
             )
             if not evaluation.is_feasible:
                 self._turn_down(nomination)
@@ -221,6 +243,7 @@ class Cycle:
         # An edit of a ClusterQueue or a Cohort replaces the tree.
         if earlier is None or earlier.tree is not queue.tree:
             return None
+        # These are the victims that still have quota, each with its present reservation.
         remaining = tuple(
             Victim(reservation, victim.reason)
             for victim in earlier.victims
@@ -244,15 +267,17 @@ class Cycle:
         if _blocks_strict_fifo(nomination):
             self._keep_at_head(nomination, *obstacles)
             return
-        # A whole equivalence class becomes inadmissible with its first Workload. That would be
-        # wrong if the cause is this Workload's alone, such as its volumes, so it leaves the class.
+        # Workloads that request the same form an equivalence class, which becomes inadmissible as
+        # a whole. That would be wrong if the cause is this Workload's alone: its volumes, say, or
+        # its being barred from preempting after a loop of preemptions. Then it gets a class of
+        # its own, and the next cycle turns down that class.
         failures = (each.placement_failure for each in obstacles if each.placement_failure)
         if not info.has_own_class and (
             any(failure.is_workload_specific for failure in failures) or not may_preempt(info)
         ):
             self._cache.give_own_class(info)
             return
-        if info is eq_class.first:
+        if info is eq_class.first:  # Only a former preemptor can be further back.
             triggers = nomination.evaluator.triggers(nomination.evaluation)
             self._queues.set_triggers(eq_class, triggers)
         self._queues.set_reason(info, None)  # The reason of its class shows instead.
@@ -288,14 +313,14 @@ class Cycle:
         elif evaluation.result is EvaluationResult.PREEMPTS:
             if not self._preempt(nomination):
                 self._skipped.append(nomination)
-                queue.skipped_preemptions += 1
+                queue.skipped_preemptions += 1  # This is for a metric.
         elif not self._admit(nomination, evaluation):
             self._skipped.append(nomination)
 
     def _admit(self, nomination: Nomination, evaluation: Evaluation) -> bool:
         """Assume the admission of a nomination that FITS. Return False if its room is gone.
 
-        A nomination that has room but must wait, for `blockAdmission` or because it yields, is
+        A nomination that has room but must wait, for `blockAdmission` or because it gives way, is
         not admitted, and the result is still True.
         """
         queue, info, usage = nomination.queue, nomination.info, evaluation.assignment.usage
@@ -313,7 +338,7 @@ class Cycle:
         if self._cache.unready and not scales_up:
             # Under waitForPodsReady.blockAdmission, an earlier admission is not ready yet.
             self._keep_at_head(nomination, Obstacle(Cause.PODS_NOT_READY))
-        elif nomination.yields:
+        elif nomination.gives_way:
             self._earmarks[queue.tree].add(queue, usage)
             self._earmark_nodes(nomination, pod_sets)
         else:
@@ -340,17 +365,18 @@ class Cycle:
         # A victim that has scaled up in this cycle has a newer reservation.
         victims = [v.reservation.info.reservation or v.reservation for v in evaluation.victims]
         if any(victim.removed_in_trial for victim in victims):
-            return False
+            return False  # An earlier preemptor's earmark has taken this victim.
         pod_sets = self._place_without(victims, queue, nomination.evaluator, evaluation)
         if pod_sets is None:
             return False
         self._earmark_nodes(nomination, pod_sets)
-        if nomination.yields:
+        if nomination.gives_way:
             earmarks.add_preemption(queue, usage, [each for each in victims if each.is_releasing])
             return True
         earmarks.add_preemption(queue, usage, victims)
         record_preemption(info, victims, self._now)
         evicted = dict(info.preemption.evicted) if info.preemption else {}
+        # The count of releases lets the guard against loops see that a victim has run again.
         evicted |= {victim.info.uid: victim.info.releases for victim in victims}
         info.preemption = PendingPreemption(
             evaluation.assignment, evaluation.pod_sets, evaluation.victims, evicted, queue.tree
@@ -401,10 +427,10 @@ class Cycle:
         if tree in self._admitted_in or (needs_nodes and self._admitted_on_nodes):
             self._queues.mark_due(tree)
             return
-        evaluation = nomination.evaluator.evaluate(EvaluationMode.NO_PREEMPTION)
-        # A preemptor is not admitted elsewhere here, since it has evicted others for its room.
-        if not info.preemption and evaluation.is_feasible and self._admit(nomination, evaluation):
-            return
+        if not info.preemption:  # A preemptor goes on waiting for the room that it has made.
+            evaluation = nomination.evaluator.evaluate(EvaluationMode.NO_PREEMPTION)
+            if evaluation.is_feasible and self._admit(nomination, evaluation):
+                return
         if needs_nodes and self._earmarked_nodes:
             self.trees_competing_for_nodes[tree] = None
         has_reason = info.pending_reason or nomination.equivalence_class.pending_reason
@@ -435,7 +461,10 @@ class Cycle:
             self._queues.report_changed(unevaluated)
 
     def _will_change_soon(self, tree: CohortTree) -> bool:
-        """Say whether a wait in this tree is likely to be brief, and so not worth any writes."""
+        """Say whether a wait in this tree is likely to be brief, and so not worth any writes.
+
+        It is if another cycle follows, or if preemptions are under way, whose end will bring one.
+        """
         return (
             tree in self._queues.due
             or tree in self.trees_competing_for_nodes
@@ -469,8 +498,8 @@ def _put_victims_after_preemptors(nominations: list[Nomination]) -> None:
             continue
         for uid in preemptor.info.preemption.evicted:
             victim = by_uid.get(uid)
-            # A preemptor that yields already comes after the head of its own queue.
-            if victim and not (preemptor.yields and victim.queue is preemptor.queue):
+            # A preemptor that gives way to a victim in its own queue cannot also go before it.
+            if victim and not (preemptor.gives_way and victim.queue is preemptor.queue):
                 victim.processed_after.append(preemptor)
 
 

@@ -1,18 +1,23 @@
 """Working out whether one pending Workload can start: its flavors, pod counts, nodes and victims.
 
 The cycle asks this of each head, and `pykueue why` of any pending Workload, so the two agree. An
-evaluation leaves the totals as it found them. It is four nested searches, from the outside in:
+evaluation leaves all usage as it found it. It is four nested searches, from the outside in:
 
 1. Scans (`_scans`). A scan is one run of the `FlavorAssigner` over the ClusterQueue's flavors. It
    may stop at a flavor that later proves useless, because no victims or no nodes are found for it.
    Kueue then tries the next flavor in its next cycle. Here the next scan follows at once, so that
-   "does not fit" means that no flavor works.
+   "does not fit" means that no flavor works, unless `MAX_SCANS` was reached.
 2. Pod counts (`_most_pods`). If all pods do not fit and partial admission is allowed, a binary
-   search finds the most that do.
+   search finds the most that do, taking it that fewer pods fit wherever more do. The first scan
+   in which any count fits wins, even if a later one would fit more pods.
 3. Flavors. The assigner asks `_fit` how each amount could be had from each flavor: at once, by
-   preemption, or not at all.
+   preemption, or not at all. A search for victims there covers one resource, and only serves to
+   rate the flavor.
 4. Nodes and victims (`_evaluate_assignment`). The pods are placed on nodes if the flavor has a
-   topology. If quota or nodes are short, victims are sought for the Workload as a whole.
+   topology. If quota or nodes are short, the real victims are sought, for the whole Workload.
+
+The Workload may also be a running StatefulSet's that waits to scale up. Then the requests are for
+the further pods only, and the result extends its admission.
 
 For example, a queue has the flavors `a100` and `h100`, and a Workload needs one rack for 16 GPUs.
 The first scan stops at `a100`, which has the quota, but no rack of it is large enough. The second
@@ -52,10 +57,11 @@ class EvaluationResult(Enum):
     FITS = auto()
     # It fits once the victims that were found are gone.
     PREEMPTS = auto()
-    # It has a right to the quota, or would fit on empty nodes, but can evict nobody to get there.
+    # Evicting others could make it fit: it has a right to the quota, and would fit on empty nodes.
+    # But those that it may evict are too few, or it may not preempt at all.
     NO_VICTIMS = auto()
     NO_FIT = auto()
-    # It is invalid, or its namespace is not selected. So it blocks no StrictFIFO queue.
+    # It is invalid, or its namespace is not selected. No release of quota could help it.
     REJECTED = auto()
 
 
@@ -73,8 +79,8 @@ class Evaluation(NamedTuple):
 
     result: EvaluationResult
     assignment: FlavorAssignment
-    # What the admission would say. Unless the result is FITS, any nodes in it were chosen as if
-    # they were empty.
+    # What the admission would say. If the Workload needs evictions, any nodes in it were chosen as
+    # if all were empty. The cycle chooses the real ones, once it knows who leaves.
     pod_sets: tuple[PodSetAssignment, ...] = ()
     victims: tuple[Victim, ...] = ()
 
@@ -92,7 +98,8 @@ class Evaluation(NamedTuple):
 class Evaluator:
     """Evaluates one Workload in one ClusterQueue.
 
-    An evaluation is valid until quota, nodes or settings next change.
+    The requests come from its equivalence class, which is the pending Workloads that request the
+    same. An evaluation is valid until quota, nodes or settings next change.
     """
 
     def __init__(
@@ -102,7 +109,7 @@ class Evaluator:
         eq_class: EquivalenceClass,
         info: WorkloadInfo,
     ) -> None:
-        self._objects, self._queue, self._class, self._info = objects, queue, eq_class, info
+        self._objects, self._queue, self._eq_class, self._info = objects, queue, eq_class, info
         self._mode = EvaluationMode.WITH_PREEMPTION
 
     def evaluate(self, mode: EvaluationMode = EvaluationMode.WITH_PREEMPTION) -> Evaluation:
@@ -116,7 +123,8 @@ class Evaluator:
             if evaluation.is_feasible:
                 return evaluation
             failures.append(evaluation)
-        # The first scan's result stands, with the obstacles of all scans.
+        # The first scan chose the flavors that the queue prefers, so its result stands. The user is
+        # told the obstacles of all scans.
         first = failures[0]
         obstacles = (each for failure in failures for each in failure.assignment.obstacles)
         first.assignment.obstacles = list({each.identity: each for each in obstacles}.values())
@@ -125,13 +133,18 @@ class Evaluator:
         return first
 
     def triggers(self, evaluation: Evaluation) -> tuple[Trigger, ...]:
-        """Return what would have to happen, short of an edit, for a failed evaluation to change."""
-        obstacles, requests = evaluation.assignment.obstacles, self._class.requests
+        """Return what would have to happen for a failed evaluation to change.
+
+        `When.ON_RELEASE` means any release of quota in the tree of cohorts, or more room on nodes.
+        An edit of the Workload, a queue, a flavor or a namespace always brings a new evaluation, so
+        an empty result means that nothing else can help.
+        """
+        obstacles, requests = evaluation.assignment.obstacles, self._eq_class.requests
         if evaluation.result is EvaluationResult.REJECTED:
             return ()
         groups = self._queue.spec.resource_groups
-        # No single amount tells when these fit. One pod set's flavor affects another's, the pod
-        # count may vary, or the nodes are what is lacking.
+        # No single amount tells when the Workload will fit if one pod set's flavor affects
+        # another's, if its pod count may vary, or if nodes are what it lacks.
         flavors_interact = len(requests) > 1 and any(len(group.flavors) > 1 for group in groups)
         is_partial = any(request.min_pods < request.pods for request in requests)
         if flavors_interact or is_partial or any(each.placement_failure for each in obstacles):
@@ -142,9 +155,10 @@ class Evaluator:
             if each.cause is Cause.QUOTA
         )
         if shortages and self._queue.allows_preemption:
-            return (When.ON_RELEASE,)  # Any release may leave little enough to preempt.
+            return (When.ON_RELEASE,)  # After any release, victims may cover what is missing.
         # A flavor fits only when all its shortages are over, so it is enough to watch one of them.
-        # The smallest amount is usually a count of GPUs, which many classes have in common.
+        # The one with the smallest number is kept, by being written last. That is usually a count
+        # of GPUs, which many Workloads share, and equal triggers are tested only once.
         by_flavor = {
             flavor: WhenAvailable((flavor, resource), requested)
             for requested, resource, flavor in reversed(shortages)
@@ -160,41 +174,44 @@ class Evaluator:
         return self._objects.nodes.place(info.workload, info.demand, unplaced, delayed, empty)
 
     def _delayed_flavors(self) -> frozenset[str]:
-        """Return the flavors whose nodes are chosen later. A scale-up gets its nodes at once."""
-        return frozenset() if self._class.scales_up else self._queue.delayed_flavors
+        """Return the flavors whose nodes are chosen only after a ProvisioningRequest.
+
+        A scale-up passes no admission check again, so it gets its nodes at once.
+        """
+        return frozenset() if self._eq_class.scales_up else self._queue.delayed_flavors
 
     def _rejection(self) -> Obstacle | None:
         """Return what rules the Workload out whatever quota there is."""
-        namespace, _ = self._class.local_queue.key
+        namespace, _ = self._eq_class.local_queue.key
         if not self._objects.admits_from(self._queue.spec, namespace):
             return Obstacle(Cause.NAMESPACE, self._queue.name)
-        if not self._class.requests:
+        if not self._eq_class.requests:
             return Obstacle(Cause.INVALID, detail="it has no pod sets")
         current = self._info.reservation
         if current and current.queue is not self._queue:
             return Obstacle(Cause.INVALID, detail=f"it runs in ClusterQueue {current.queue.name}")
         faults = "; ".join(
-            request.demand.fault for request in self._class.requests if request.demand.fault
+            request.demand.fault for request in self._eq_class.requests if request.demand.fault
         )
         return Obstacle(Cause.INVALID, detail=faults) if faults else None
 
     def _scans(self) -> Iterator[Evaluation]:
         """Yield an evaluation for each scan, until a scan would repeat an earlier one."""
-        assigner = FlavorAssigner(self._objects, self._queue, self._class.requests, self._fit)
+        assigner = FlavorAssigner(self._objects, self._queue, self._eq_class.requests, self._fit)
         tried: list[object] = []
         while (assigner.start, assigner.excluded) not in tried and len(tried) < MAX_SCANS:
             tried.append((assigner.start, assigner.excluded))
             evaluation = self._most_pods(assigner)
             yield evaluation
             assigner.start = evaluation.assignment.resume_at
-            if not assigner.start:  # Every flavor has had its turn, so start again with fewer.
+            if not assigner.start:  # Every flavor has had its turn.
                 assigner.excluded = tuple(
                     dict.fromkeys((*assigner.excluded, *_flavors_to_exclude(evaluation)))
                 )
 
     def _most_pods(self, assigner: FlavorAssigner) -> Evaluation:
         """Evaluate all the pods, or else as many as fit. Pod sets shrink in proportion."""
-        requests = self._class.requests
+        requests = self._eq_class.requests
         full = self._evaluate_assignment(assigner.assign([request.pods for request in requests]))
         slack = sum(request.pods - request.min_pods for request in requests)
         if full.is_feasible or not slack:
@@ -217,6 +234,7 @@ class Evaluator:
 
     def _evaluate_assignment(self, assignment: FlavorAssignment) -> Evaluation:
         """Find the nodes and the victims that an assignment of flavors needs."""
+        # `needs_preemption` is the set of flavors and resources whose unused quota is too little.
         if not assignment.possible or (
             assignment.needs_preemption and not assignment.may_seek_victims
         ):
@@ -250,7 +268,7 @@ class Evaluator:
             return ()
         if not on_nodes:
             return self._search(assignment.usage, assignment.needs_preemption)
-        # Quota may be ample and the nodes fragmented, so any of their users could matter.
+        # Quota may be ample and the nodes fragmented, so any user of these flavors is a candidate.
         frs = {(flavor, name) for each in on_nodes for name, flavor in each.flavors.items()}
         info, nodes, unplaced = (
             self._info,
@@ -269,13 +287,14 @@ class Evaluator:
             return FlavorFit(
                 FitMode.FIT if amount <= queue.potential_available(fr) else FitMode.NO_FIT
             )
+        # This is the queue itself or the cohort that it would borrow from. A queue's height is 0.
         source = queue.nearest_covering(fr, amount)
         if amount <= queue.available(fr):
             return FlavorFit(FitMode.FIT, source.height)
-        # Preemption is for a request within the queue's nominal quota, or within the unused quota
-        # of a cohort below the root. Beyond that it takes a policy that preempts while borrowing.
+        # A request may preempt if it is within the queue's nominal quota, or within the unused
+        # quota of a cohort below the root, or if a policy lets it preempt while borrowing.
         has_right_to_preempt = (
-            amount <= queue.subtree_quota.get(fr, 0)
+            amount <= queue.subtree_quota.get(fr, 0)  # For a queue, this is its nominal quota.
             or source.parent is not None
             or spec.borrow_within_cohort != "Never"
             or (bool(self._objects.settings.fair_sharing) and spec.reclaim_within_cohort != "Never")
@@ -327,7 +346,7 @@ class Evaluator:
         chosen = {
             request.pod_set.name: PodSetAssignment(request.pod_set.name, pods, flavors, amounts)
             for request, pods, flavors, amounts in zip(
-                self._class.requests,
+                self._eq_class.requests,
                 assignment.pods,
                 assignment.flavors,
                 assignment.amounts,
@@ -344,7 +363,8 @@ def _flavors_to_exclude(evaluation: Evaluation) -> Iterator[str]:
     """Yield the flavors that a scan chose in vain, so that the next tries the others."""
     assignment = evaluation.assignment
     yield from (each.flavor for each in assignment.obstacles if each.placement_failure)
-    # A pod set that borrows in one flavor can take away another's right to reclaim in the next.
+    # A Workload that borrows for one pod set is a borrower as a whole. It may then find no victims
+    # for a second pod set, in a flavor where that set alone could reclaim. So try other flavors.
     if (
         evaluation.result is EvaluationResult.NO_VICTIMS
         and len(assignment.pods) > 1

@@ -40,7 +40,7 @@ class Nomination:
     processed_after: list["Nomination"] = field(default_factory=list)
     # True for a preemptor that only earmarks its room in this cycle, because its queue may have
     # Workloads of a higher priority that are yet to be evaluated.
-    yields: bool = False
+    gives_way: bool = False
 
 
 def in_order(nominations: Iterable[Nomination], settings: Settings) -> Iterator[Nomination]:

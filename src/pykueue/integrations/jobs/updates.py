@@ -34,7 +34,9 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
         else None
     )
     # An update that drops both the injection and its record has replaced the whole object.
-    replaced = kind.is_injected(old) and not kind.is_injected(job) and not injection.read_record(job)
+    replaced = (
+        kind.is_injected(old) and not kind.is_injected(job) and not injection.read_record(job)
+    )
     if replaced:
         _default_again(kind, job, old)
     injection.write_record(job, record)
