@@ -14,7 +14,7 @@ PROGRAM = Path(sys.executable).with_name("pykueue")
 
 
 class Person:
-    """Their kubeconfig's context names the scenario's namespace."""
+    """Someone who runs the command, with a kubeconfig that names the scenario's namespace."""
 
     def __init__(self, world, name, role, everywhere=False):
         self._world, self.name = world, name

@@ -36,7 +36,7 @@ def test_free_capacity_by_domain(world, user):
 
 
 def heed_interrupts():
-    """A test run in the background of a shell inherits their being ignored."""
+    """Restore interrupts, which a test run in the background of a shell would ignore."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 

@@ -1,4 +1,4 @@
-"""Whatever a file holds, the terminal gets only lines that the command made."""
+"""Whatever a file contains, the terminal gets only lines that the command made."""
 
 import json
 import re

@@ -1,3 +1,5 @@
+"""The list of commands, which must not import any of them."""
+
 import subprocess
 import sys
 

@@ -1,4 +1,4 @@
-"""As a process, since the command takes over logging, signals and the garbage collector."""
+"""`pykueue manager`, run as a process since it takes over logging, signals and the collector."""
 
 import json
 import socket

@@ -1,3 +1,5 @@
+"""Arguments such as `job/train`, and the resource types that they mean."""
+
 import click
 import pytest
 

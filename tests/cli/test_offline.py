@@ -1,3 +1,5 @@
+"""Listing a cluster's objects for `plan` and `snapshot`."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Escaping and formatting of what the commands print."""
+
 import json
 from fractions import Fraction
 

@@ -1,3 +1,5 @@
+"""`pykueue plan` on files."""
+
 import json
 
 import pytest

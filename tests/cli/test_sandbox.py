@@ -1,3 +1,5 @@
+"""How `pykueue sandbox` fails when it cannot start."""
+
 import subprocess
 import sys
 

@@ -1,3 +1,5 @@
+"""The tables of `pykueue top`, and `--watch`."""
+
 import json
 from types import SimpleNamespace
 

@@ -59,7 +59,7 @@ def requeue(builder: StatusBuilder) -> None:
 def record_wait_reason(builder: StatusBuilder) -> None:
     """Make the QuotaReserved condition of a Workload without quota say why it has none.
 
-    A hold by the owner comes first, then an admission gate, and then the scheduler's reason.
+    The reason OnHold comes first, then an admission gate, and then the scheduler's reason.
     """
     workload, owner, wait = builder.workload, builder.context.owner, builder.context.wait
     stored = builder.stored.conditions.get(QUOTA_RESERVED)

@@ -1,3 +1,5 @@
+"""The routes behind `why` and `top`."""
+
 import pytest
 
 from tests import builders

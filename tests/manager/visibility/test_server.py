@@ -1,3 +1,5 @@
+"""The `pendingworkloads` routes, with their paging, authorisation and errors."""
+
 import pytest
 
 from pykueue.api.settings import Settings
