@@ -43,7 +43,10 @@ def cluster(observer):
 @pytest.fixture
 def plant(monkeypatch):
     def plant(owner, method, strikes):
-        """It raises when the work is done, so that the totals are left changed."""
+        """Make a method raise after it has run, so that the totals are left changed.
+
+        `strikes` is given the method's arguments, and says whether to raise.
+        """
         original = getattr(owner, method)
 
         def failing(*arguments):

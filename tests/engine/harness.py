@@ -27,6 +27,8 @@ class Refused(Exception):
 
 
 class Strict(Observer):
+    """Fails the test on any exception or refusal that the engine would only log."""
+
     def failed(self, key, error):
         raise error
 
@@ -43,7 +45,10 @@ class Cluster(InMemoryCluster):
         self.create(builders.namespace())
 
     def create(self, *objects, webhooks=True, settle=True, user=UNKNOWN_USER):
-        """Returns the last object as it is afterwards."""
+        """Create the objects, and return the last one as it is afterwards.
+
+        With `settle=False` the engine only hears of them, and the test advances it.
+        """
         for obj in objects:
             obj = self._reviewed(obj, None, user) if webhooks else obj
             self.api.put(self.kind_of(obj), obj, self.now)
@@ -52,7 +57,7 @@ class Cluster(InMemoryCluster):
         return self.get(objects[-1])
 
     def queue(self, name="main", cpu=4, **spec):
-        """A ClusterQueue, the flavors that it lacks, and a LocalQueue of the same name."""
+        """Create a ClusterQueue, the flavors that it lacks, and a LocalQueue of the same name."""
         flavors = [builders.flavor(each) for each in spec.get("quotas") or ["default"]]
         missing = [each for each in flavors if not self.get(each)]
         queue = builders.cluster_queue(name, cpu, **spec)
@@ -69,12 +74,13 @@ class Cluster(InMemoryCluster):
         return self.get(obj)
 
     def delete(self, obj, settle=True):
-        """There is no garbage collector: delete dependants yourself."""
+        """Delete one object. There is no garbage collector, so delete its dependents yourself."""
         self.api.delete(self.kind_of(obj), key_of(obj), self.now)
         if settle:
             self.settle()
 
     def wait(self, seconds):
+        """Let simulated time pass, and run the engine at each of its timers."""
         until = self.now + seconds
         while (wake := self.engine.next_wake()) is not None and wake <= until:
             self.now = max(self.now, wake)
@@ -103,7 +109,7 @@ class Cluster(InMemoryCluster):
         return self.api.all(POD)
 
     def condition(self, obj, kind):
-        """The status and the reason, or None."""
+        """Return the status and the reason of a condition, or None if the object lacks it."""
         found = [c for c in dig(self.get(obj), "status", "conditions") or () if c["type"] == kind]
         return (found[0]["status"], found[0]["reason"]) if found else None
 
@@ -112,7 +118,7 @@ class Cluster(InMemoryCluster):
         return [each["reason"] for each in self.api.events if each["involvedObject"]["uid"] == uid]
 
     def writes(self):
-        """All writes so far, events apart."""
+        """Return all writes so far, except those of events."""
         return [r for r in self.requests if isinstance(r, Write) and r.kind.name != "Event"]
 
     def _reviewed(self, obj, old, user=UNKNOWN_USER):

@@ -1,3 +1,5 @@
+"""The delays between the retries of a work item that keeps failing."""
+
 from itertools import pairwise
 
 from pykueue.engine.backoff import Backoff

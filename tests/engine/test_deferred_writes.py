@@ -1,9 +1,12 @@
+"""When status writes and events are due, given the latency of urgent requests."""
+
 import pytest
 
 from pykueue.engine.deferred_writes import EVENTS, STATUS, DeferredWrites
 
 
 def after_answers(*seconds):
+    """Return the state at 100 s, after a long run of responses with each of these latencies."""
     deferred = DeferredWrites()
     deferred.note_urgent_response(100, 100)
     for each in seconds:

@@ -21,7 +21,7 @@ def cluster():
 
 
 def take(cluster, room=64):
-    """The engine's next requests, left unanswered."""
+    """Return the engine's next requests, and leave them unanswered."""
     requests = []
     while cluster.engine.has_work(cluster.now) and len(requests) < room:
         requests += cluster.engine.advance(cluster.now, room - len(requests))

@@ -17,7 +17,7 @@ DOWN = Result(Outcome.REFUSED, message='failed calling webhook "policy.example.c
 
 
 class ClusterWithWebhooks(Cluster):
-    """`webhook` sees each write first. It gives a result, another write, or None to hang."""
+    """Passes each write to `webhook`, which returns a result, another write, or None to hang."""
 
     def __init__(self):
         self.webhook, self.hanging = lambda write: write, []

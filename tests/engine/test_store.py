@@ -1,3 +1,5 @@
+"""The store gives the same result in whatever order events and responses arrive."""
+
 import pytest
 
 from pykueue.api.kinds import NAMESPACE

@@ -1,4 +1,8 @@
-"""What each Workload's pods will request, worked out once for each shape and namespace."""
+"""Caches the demand of each pod set: what one of its pods will request once it is created.
+
+That depends on the pod template, on the LimitRanges of the namespace, and on the overhead of the
+RuntimeClass. Many Workloads share a pod set, so it is computed once for each pod set and namespace.
+"""
 
 from weakref import WeakKeyDictionary
 
@@ -14,6 +18,8 @@ _WORKLOADS_BY_NAMESPACE = Index(WORKLOAD, lambda workload: [workload.meta.namesp
 
 
 class Demands:
+    """The cache. An entry goes when no Workload has its pod set any more."""
+
     kinds = (LIMIT_RANGE, RUNTIME_CLASS)
 
     def __init__(self, settings: Settings, view: View) -> None:
@@ -21,6 +27,7 @@ class Demands:
         self._cache: WeakKeyDictionary[PodSet, dict[str, EffectiveRequests]] = WeakKeyDictionary()
 
     def of(self, workload: Workload) -> tuple[EffectiveRequests, ...]:
+        """Return the demand of each of a Workload's pod sets, in their order."""
         namespace, demands = workload.meta.namespace, []
         for pod_set in workload.pod_sets:
             by_namespace = self._cache.setdefault(pod_set, {})
@@ -30,9 +37,9 @@ class Demands:
         return tuple(demands)
 
     def forget(self, namespace: str) -> list[Workload]:
-        """After a change to a namespace's LimitRanges or, without one, to a RuntimeClass.
+        """Drop the entries that a change has outdated, and return the Workloads that it may affect.
 
-        Returns the Workloads whose demand may now differ.
+        `namespace` is that of the changed object: a LimitRange has one, and a RuntimeClass has "".
         """
         for pod_set, by_namespace in self._cache.items():
             if namespace:

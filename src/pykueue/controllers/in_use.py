@@ -1,4 +1,10 @@
-"""The finalizer that keeps a queue, flavor, topology or check for as long as it is needed."""
+"""Keeps the `resource-in-use` finalizer on ClusterQueues, flavors, Topologies and checks.
+
+Every such object gets the finalizer. Once it is being deleted, the finalizer comes off as soon as
+nothing uses the object. A ClusterQueue is used by the Workloads that have quota reserved in it, a
+ResourceFlavor or an AdmissionCheck by the ClusterQueues that name it, and a Topology by the
+ResourceFlavors that name it.
+"""
 
 from collections.abc import Hashable, Iterator
 from typing import Any, cast
@@ -25,6 +31,7 @@ def _reserved_in(workload: Workload) -> list[str]:
 
 
 WORKLOADS_BY_RESERVATION = Index(WORKLOAD, _reserved_in)
+# For each kind, an index that finds the users of an object by its name.
 _USERS: dict[AnyKind, Index[Any]] = {
     CLUSTER_QUEUE: WORKLOADS_BY_RESERVATION,
     RESOURCE_FLAVOR: Index(CLUSTER_QUEUE, lambda queue: queue.spec.flavors),
@@ -34,6 +41,8 @@ _USERS: dict[AnyKind, Index[Any]] = {
 
 
 class InUseFinalizerReconciler:
+    """Adds and removes the finalizer. A key is a kind and the name of an object."""
+
     kinds = (*_USERS, WORKLOAD)
 
     def affected(

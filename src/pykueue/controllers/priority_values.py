@@ -1,4 +1,4 @@
-"""Workloads follow an edit to the value of their WorkloadPriorityClass."""
+"""Updates the priority of Workloads when the value of their WorkloadPriorityClass is edited."""
 
 from collections.abc import Hashable, Iterable
 from typing import cast
@@ -13,6 +13,7 @@ from pykueue.core.view import Index, View
 
 
 def _class_of(workload: Workload) -> list[str]:
+    """Return a list of at most one name: an unfinished Workload's WorkloadPriorityClass."""
     ref = workload.priority_class
     ours = ref and ref.kind == WORKLOAD_PRIORITY_CLASS.name and not workload.is_finished
     return [ref.name] if ref and ours else []
@@ -22,12 +23,20 @@ _BY_CLASS = Index(WORKLOAD, _class_of)
 
 
 def _may_have_changed(priority_class: Unstructured, workload: Workload) -> bool:
+    """Return whether a class may have had another value when the Workload took its priority.
+
+    That is so if the class was ever edited, or was created after the Workload.
+    """
     meta = priority_class.meta
     return meta.generation > 1 or workload.meta.created_at < meta.created_at
 
 
 class PriorityValueReconciler:
-    """Acts when a class changes or is first named, so a priority set by hand otherwise stays."""
+    """Sets a Workload's priority to the value of its class. A key is a Workload's.
+
+    A Workload is enqueued only when the class changes or is first seen on the Workload. At other
+    times, a priority that someone has set by hand stays.
+    """
 
     kinds = (WORKLOAD_PRIORITY_CLASS, WORKLOAD)
 

@@ -1,15 +1,22 @@
-"""The objects on which the scheduler has failed, and the work that must wait because of them.
+"""The objects on which the scheduler has failed, and the Workloads that must wait because of them.
 
-As little as is safe is kept from the scheduler:
+After an exception, `scheduler_sync.py` rebuilds the scheduler with the culprit blocked or left out.
+Leaving an object out is not harmless: the quota or the nodes that it uses would look free, and be
+given away. This module works out the least that must wait so that nothing is overbooked.
 
-- A Workload that could not be judged waits, and those behind it go on.
-- An object that could not even be taken in is left out, as if it did not exist.
-- If that is a ClusterQueue, a Cohort or a Workload with quota, some usage is now unknown. Then
-  nothing is admitted in its tree of cohorts, nor in one that may place pods on the same nodes,
-  and no admitted Workload gets other nodes.
-- If it is a Node, or a Pod on one, nothing more is placed on that node, and what runs there stays.
-- After many failures in one LocalQueue, its other Workloads wait too, since each failure costs a
-  rebuild of the scheduler.
+- A Workload that is only blocked hides nothing. Those behind it in the queue go on.
+- If a ClusterQueue, a Cohort or a Workload with quota is left out, usage in its cohort tree is
+  unknown. Every Workload of that tree is blocked.
+- If that Workload has a topology assignment, the usage of nodes is unknown too. Then every tree
+  that uses a flavor with a topology is blocked, and no Workload with quota gets other nodes.
+- If a Node is left out, or a Pod on one, the node is hidden. Nothing more is placed on it, but it
+  does not count as failed, so what runs there stays.
+- Once ten Workloads of a LocalQueue are in quarantine, all of its Workloads without quota are left
+  out or blocked like them. This limits the cost, as each failure takes a rebuild.
+
+For example, ClusterQueues `a` and `b` share a cohort, and `c` has none. The scheduler raises when
+it is given an admitted Workload of `a`. That Workload is left out, so `a` seems to have unused
+quota, which `b` might borrow. Therefore `a` and `b` admit nothing, while `c` goes on as usual.
 """
 
 from collections import Counter
@@ -40,26 +47,31 @@ _Root: TypeAlias = tuple[AnyKind, str]
 
 
 class QuarantineEntry(NamedTuple):
+    """Why an object is in quarantine, and to what degree."""
+
     message: str
-    left_out: bool  # the scheduler must not even be shown the object
+    left_out: bool  # If false, the scheduler is given the Workload, but as blocked.
 
 
 class Quarantine:
+    """The culprits, which `SchedulerSync` keeps in `objects`, and what follows from them."""
+
     def __init__(self, view: View) -> None:
         self._view = view
         self.objects: dict[ObjectId, QuarantineEntry] = {}
         self._local_queues: dict[Key, QuarantineEntry] = {}
-        self._trees: dict[_Root, QuarantineEntry] = {}  # by their top
+        self._trees: dict[_Root, QuarantineEntry] = {}
         self._nodes: set[Key] = set()
-        self.hidden_hosts: set[str] = set()  # the hostname labels of those nodes
-        self.hides_placed_pods = False  # any node may be fuller than it seems
+        self.hidden_hosts: set[str] = set()  # the hostname labels of `_nodes`
+        self.hides_placed_pods = False  # If true, any node may be fuller than it seems.
 
     def leaves_out(self, object_id: ObjectId) -> bool:
-        """For any kind but Workloads."""
+        """Return whether an object other than a Workload is to be kept from the scheduler."""
         kind, key = object_id
         return object_id in self.objects or (kind is NODE and key in self._nodes)
 
     def of_workload(self, workload: Workload) -> QuarantineEntry | None:
+        """Return the entry that affects a Workload: its own, its LocalQueue's or its tree's."""
         if not self.objects:
             return None
         if own := self.objects.get((WORKLOAD, workload.meta.key)):
@@ -69,7 +81,10 @@ class Quarantine:
         return self._trees.get(self._root_of_workload(workload)) if self._trees else None
 
     def update_affected(self, decisions: Mapping[str, Decision]) -> None:
-        """Find who else must wait. `decisions` are those not yet settled, by UID."""
+        """Work out which LocalQueues, cohort trees and nodes the culprits affect.
+
+        `decisions` are the assumed ones, by Workload UID. Their admissions count like stored ones.
+        """
         self._local_queues, self._trees, self._nodes = {}, {}, set()
         self.hides_placed_pods = False
         failures: Counter[Key] = Counter()
@@ -95,6 +110,7 @@ class Quarantine:
         self.hidden_hosts = set(map(hostname, nodes))
 
     def _roots_affected_by(self, admission: Admission) -> set[_Root]:
+        """Return the trees that could be overbooked if an admission were not counted."""
         queues = {admission.cluster_queue}
         if _is_placed(admission):
             tas_flavors = {
@@ -113,6 +129,10 @@ class Quarantine:
         return self._root_of(CLUSTER_QUEUE, local_queue.cluster_queue if local_queue else "")
 
     def _root_of(self, kind: AnyKind, name: str) -> _Root:
+        """Return the root above a ClusterQueue or a Cohort, from the store and not the scheduler.
+
+        In a cycle of cohorts, this is the first cohort that is reached twice.
+        """
         visited = set()
         while (kind, name) not in visited:
             visited.add((kind, name))

@@ -1,4 +1,7 @@
-"""The status of ClusterQueues, LocalQueues and Cohorts."""
+"""Turns a report of the scheduler into a patch of a queue's or a cohort's status.
+
+Each function returns an empty plan if the stored status is already right.
+"""
 
 from collections.abc import Iterable
 
@@ -16,6 +19,7 @@ _ACTIVE = "Active"
 
 
 def cluster_queue_status(queue: ClusterQueue, report: QueueReport, now: float) -> Plan:
+    """Plan the update of a ClusterQueue's usage, counts, share and Active condition."""
     groups, in_cohort = queue.spec.resource_groups, queue.spec.cohort is not None
     status = {
         "flavorsReservation": _flavors(groups, report.reserved_usage, can_borrow=in_cohort),
@@ -28,6 +32,7 @@ def cluster_queue_status(queue: ClusterQueue, report: QueueReport, now: float) -
 def local_queue_status(
     queue: LocalQueue, cluster_queue: ClusterQueue | None, report: QueueReport, now: float
 ) -> Plan:
+    """Plan the update of a LocalQueue's usage, counts, usage history and Active condition."""
     groups = cluster_queue.spec.resource_groups if cluster_queue else ()
     status: Obj = {
         "flavorsReservation": _flavors(groups, report.reserved_usage),
@@ -39,6 +44,7 @@ def local_queue_status(
 
 
 def cohort_status(cohort: Cohort, weighted_share: int | None) -> Plan:
+    """Plan the update of a Cohort's weighted share. None removes it."""
     share = _share(weighted_share)
     if share == cohort.status.get("fairSharing"):
         return Plan()
@@ -49,7 +55,10 @@ def cohort_status(cohort: Cohort, weighted_share: int | None) -> Plan:
 def _queue_plan(
     kind: AnyKind, queue: ClusterQueue | LocalQueue, status: Obj, report: QueueReport, now: float
 ) -> Plan:
-    """Figures can wait for a quiet moment. A change of the Active condition cannot."""
+    """Add the counts and the Active condition to `status`, and plan a patch of what differs.
+
+    The patch is deferrable unless the Active condition changes.
+    """
     conditions = parse_conditions({"status": queue.status})
     old = conditions.get(_ACTIVE)
     new = updated_condition(old, _ACTIVE, *report.active_condition, queue.meta, now)
@@ -74,7 +83,10 @@ def _share(weighted_share: int | None) -> Obj | None:
 def _flavors(
     groups: Iterable[ResourceGroup], usage: Usage, can_borrow: bool | None = None
 ) -> list[Obj] | None:
-    """`can_borrow` is None for a LocalQueue, whose entries have no `borrowed`."""
+    """Return the usage of every flavor and resource in `groups`, in the form of the status.
+
+    `can_borrow` is None for a LocalQueue, whose entries have no `borrowed`.
+    """
     entries = []
     for flavor, quotas in (pair for group in groups for pair in group.flavors.items()):
         resources = []

@@ -1,4 +1,4 @@
-"""Writes the scheduler's reports into the status of queues and cohorts."""
+"""Writes the scheduler's reports into the status of ClusterQueues, LocalQueues and Cohorts."""
 
 from collections.abc import Hashable, Iterator
 from typing import cast
@@ -16,7 +16,11 @@ LOCAL_QUEUES_BY_CLUSTER_QUEUE = Index(LOCAL_QUEUE, lambda queue: [queue.cluster_
 
 
 class QueueReconciler:
-    """A key is a kind and an object's key."""
+    """Reconciles the status of a queue or a cohort. A key is a kind and an object's key.
+
+    `affected` covers only edits of the objects themselves. When counts or usage change, the
+    scheduler says so, and the engine enqueues the key.
+    """
 
     kinds = (CLUSTER_QUEUE, LOCAL_QUEUE, COHORT)
 
@@ -26,6 +30,10 @@ class QueueReconciler:
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterator[Hashable]:
+        """Yield the changed object and, for an edited ClusterQueue, its LocalQueues.
+
+        The status of a LocalQueue lists the flavors of its ClusterQueue.
+        """
         if new:
             yield kind, new.meta.key
         edited = not (old and new) or old.meta.generation != new.meta.generation

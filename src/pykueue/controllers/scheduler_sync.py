@@ -1,11 +1,78 @@
-"""The only way in which the engine changes the scheduler, so that a bug there stops little else.
+"""Keeps the scheduler in step with the store and with the decisions that are being written.
 
-The scheduler keeps running totals. After an exception they may be half updated, and going on could
-overbook a queue. But they all follow from the store and from the decisions that are not settled.
-So the scheduler is emptied and fed again, without the object that it failed on (`quarantine.py`).
+The scheduler, which here includes Kueue's cache and queue manager, does no I/O. It is told of each
+change in the store (the engine's copy of the watched objects), and keeps running totals of usage. A
+cycle returns decisions: to reserve quota for a Workload, to amend its admission, or to evict it.
+Every call that changes the scheduler goes through `SchedulerSync`, which keeps this true:
 
-If no object can be blamed, nothing is admitted for a while. Jobs still stop and finish, and the
-webhooks answer. Either way everything is tried again after a second, and then ever more rarely.
+    the scheduler's state = the objects in the store + the decisions that are assumed
+
+The life of a decision
+----------------------
+
+Writing a decision takes time and can fail, and the next cycle must neither wait for that nor give
+the same quota away twice.
+
+1. `cycle` returns the decision, which is now assumed: the scheduler counts it as if it had been
+   written. A reservation is charged at once. The victim of an eviction counts as leaving, but stays
+   charged until its pods have stopped. A Workload has one assumed decision at most.
+2. The engine hands it to `WorkloadReconciler` (`workloads.py`), which puts it into the Workload's
+   next status write.
+3. The engine follows that write until it can no longer commit, and the store shows whether it did
+   (`engine/in_flight.py`). Any new version of the Workload reaches the scheduler through `changed`.
+   The scheduler knows a Workload by its UID, and so never charges it twice.
+4. The reconciler calls `confirm`. The scheduler forgets the decision, and from then on goes by the
+   stored Workload alone.
+
+So `confirm` means "the outcome is known", and not "it succeeded". If the write was committed, the
+stored Workload has the admission, and the charge stays. If not, the charge goes, the Workload is
+pending again, and a later cycle decides afresh. A decision that no longer applies, because the
+Workload was edited or deleted first, is confirmed without any write. What must never happen is step
+4 before step 3, since the quota would look free while the write might still take it.
+
+For example, a ClusterQueue has 4 CPUs, and Workloads A and B each ask for 3:
+
+    Event                        A in the store   Assumed     Charged
+    a cycle picks A              pending          reserve A   3    B does not fit.
+    the write times out          pending          reserve A   3    B still does not fit.
+    a read finds it committed    admitted         reserve A   3
+    confirm(A)                   admitted         nothing     3
+
+Had the write been refused instead, `confirm(A)` would have brought the charge down to 0.
+
+What is added to a Workload
+---------------------------
+
+With each Workload the scheduler is given three things that are not stored in it:
+
+- Its demand: what each pod will request, after LimitRanges and RuntimeClasses (`demands.py`).
+- Its excess: what its live pods request beyond its admission, as when a sidecar was injected. That
+  is charged too (`live_pods/`).
+- Whether it is blocked. A blocked Workload keeps any quota that it has, but is given no more. The
+  reconciler blocks one whose job cannot use quota, or whose reservation could not be written.
+
+When the scheduler raises
+-------------------------
+
+An exception is a bug, and may leave the totals half updated, so that going on could overbook a
+queue. But by the equation above they can be recomputed. The scheduler is emptied, and is given
+every object and every assumed decision again. This is called a rebuild. So that the bug does not
+strike again at once, the object that the scheduler was working on, the culprit, is first put in
+quarantine. There are three degrees:
+
+1. A Workload on which a cycle failed is only blocked. Any quota that it has still counts.
+2. Any other culprit is left out, as if it did not exist. That applies to a Workload on which a
+   cycle fails for the second time, to a Workload that the scheduler failed to take in, and to every
+   other kind of object. Where this hides usage, other Workloads are blocked too (`quarantine.py`).
+3. If there is no culprit, if it was left out already, or if the quarantine is full, there is a
+   general failure, and no cycle runs. Jobs still stop and finish, and the webhooks still answer.
+
+A rebuild that raises is repeated with the new culprit in quarantine. If it ends in a general
+failure instead, the scheduler is left inconsistent, and is not called until the next rebuild.
+
+An object leaves quarantine when it is edited or deleted. Besides that, a timer lifts the whole
+quarantine and any general failure, and rebuilds. It fires after 1 s, and while the failure keeps
+coming back the delay doubles, up to 5 minutes.
 """
 
 from collections.abc import Callable
@@ -31,7 +98,7 @@ from pykueue.scheduling.scheduler import Scheduler
 
 T = TypeVar("T")
 
-_MAX_IN_QUARANTINE = 100  # past this the bug is not about any of them
+_MAX_IN_QUARANTINE = 100  # With more culprits than this, the bug is not about any of them.
 _FIRST_RETRY_DELAY, _MAX_RETRY_DELAY = 1.0, 300.0
 
 
@@ -41,10 +108,16 @@ class _Assumed(NamedTuple):
 
 
 def synced_kinds(scheduler: Scheduler) -> tuple[AnyKind, ...]:
+    """Return the kinds that must be watched for the scheduler's sake."""
     return (*scheduler.kinds, WORKLOAD, *Demands.kinds)
 
 
 class SchedulerSync:
+    """The only caller of the scheduler's methods that change its state.
+
+    Others query the scheduler directly. Its answers are right only while `is_consistent` is true.
+    """
+
     def __init__(
         self,
         scheduler: Scheduler,
@@ -57,20 +130,23 @@ class SchedulerSync:
         self._scheduler_kinds = dict.fromkeys(k for k in scheduler.kinds if k is not WORKLOAD)
         self.demands = Demands(settings, view)
         self.live_pods = LivePodTracker(ownership, settings, view, recharge=self._try_put)
-        self._blocked: set[str] = set()
-        self._assumed: dict[str, _Assumed] = {}
+        self._blocked: set[str] = set()  # the UIDs given to `set_blocked`
+        self._assumed: dict[str, _Assumed] = {}  # by the Workload's UID, kept for a rebuild
         self._quarantine = Quarantine(view)
-        self.general_failure = ""  # why nothing at all is admitted
-        self.is_consistent = True  # the scheduler may be read
-        self._rebuilt = False
+        self.general_failure = ""  # the message, while no cycle may run
+        self.is_consistent = True  # false during a rebuild, and after one that gave up
+        self._rebuilt = False  # since the last `take_changes`
         self._retry_delay = _FIRST_RETRY_DELAY
+        # The times of the next retry and of the last. The timer is set while the first is later.
         self._retry_at = self._retried_at = 0.0
 
     def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
+        """Pass on a change that the store already shows. None stands for an absent object."""
         record = old or new
         assert record
         if isinstance(old, Workload) and not new:
             self._blocked.discard(old.meta.uid)
+        # The excess and the demand are updated first, since `_put` reads them.
         try:
             self.live_pods.changed(kind, old, new)
         except Exception as error:
@@ -78,17 +154,17 @@ class SchedulerSync:
         stale = self.demands.forget(record.meta.namespace) if kind in Demands.kinds else ()
         object_id = kind, record.meta.key
         if self._quarantine.objects and _is_edited(old, new):
-            # The edit may be the cure, or may move a queue into a tree that has to wait.
+            # The edit may be the cure, or may move a queue into or out of a blocked cohort tree.
             was_quarantined = self._quarantine.objects.pop(object_id, None)
             if was_quarantined or kind in (CLUSTER_QUEUE, COHORT, LOCAL_QUEUE):
-                self._rebuild()
+                self._rebuild()  # This reads the change from the store.
                 return
         self._try(self._apply_change, object_id, old, new, culprit=object_id)
         for workload in stale:
             self._try_put(workload)
 
     def set_blocked(self, workload: Workload, blocked: bool) -> None:
-        """Keep a Workload out of its queue for a reason that is not stored in it."""
+        """Keep a Workload from getting quota for a reason that is not stored in it, or end that."""
         uid = workload.meta.uid
         if blocked == (uid in self._blocked):
             return
@@ -99,50 +175,72 @@ class SchedulerSync:
         self._try_put(workload)
 
     def quota_of(self, workload: Workload) -> QuotaNode | None:
-        """That of the ClusterQueue that has admitted it."""
+        """Return the quota and usage of the ClusterQueue in a Workload's admission.
+
+        The caller must not change them. Return None if there is no such queue, or if the scheduler
+        is inconsistent.
+        """
         name = workload.admission.cluster_queue if workload.admission else ""
         return self._try(self._scheduler.quota_of, name)
 
     def has_work(self, now: float) -> bool:
+        """Act on the timers that are due, and then return whether a cycle should run."""
         self.live_pods.pass_time(now)
         self.retry_if_due(now)
         return not self.general_failure and bool(self._try(self._scheduler.has_work, now))
 
     def next_wake(self) -> float | None:
+        """Return the next timer of the scheduler, of the live pod tracker, or for a retry."""
         scheduler_wake = None if self.general_failure else self._try(self._scheduler.next_wake)
         return earliest(
             scheduler_wake, self.live_pods.next_wake(), self._retry_at if self._has_failed else None
         )
 
     def cycle(self, now: float) -> list[Decision]:
+        """Run one scheduling cycle, and return its decisions. Each must be confirmed later.
+
+        If the cycle raises, none of its decisions is returned, and the rebuild discards them all.
+        """
         decisions = self._try(self._scheduler.cycle, now) or []
         for decision in decisions:
             self._assumed[decision.workload.meta.uid] = _Assumed(decision, now)
         return decisions
 
     def confirm(self, uid: str) -> None:
+        """Stop assuming the decision for a Workload, whether or not it was written.
+
+        Call this only when no write of the decision can still commit, and the store shows any that
+        did.
+        """
         self._assumed.pop(uid, None)
         self._try(self._scheduler.confirm, uid)
 
     def take_changes(self) -> Changes:
+        """Return the Workloads, queues and cohorts whose status may differ since the last call."""
         changes = self._try(self._scheduler.take_changes) or Changes()
         if self._rebuilt:
+            # The quarantine may have changed why any queued Workload is pending.
             self._rebuilt = False
             changes.workloads.update(wl.meta.uid for wl in self._view.all(WORKLOAD) if wl.is_queued)
         return changes
 
     def failure_of(self, workload: Workload) -> str:
-        """Why a bug keeps this Workload from being admitted. Empty if none does."""
+        """Describe the scheduler bug that keeps a Workload from being admitted, or return ""."""
         failure = self._quarantine.of_workload(workload)
         return failure.message if failure else self.general_failure
 
     def pending_reason(self, workload: Workload) -> PendingReason | None:
-        """A general failure is not written to Workloads, since that would be a write for each."""
+        """Return why a queued Workload has no quota, for its status, or None if that is not known.
+
+        A quarantine is given as the reason. A general failure is not, since that would take a write
+        to every pending Workload.
+        """
         if failure := self._quarantine.of_workload(workload):
             return PendingReason("Inadmissible", failure.message)
         return self._scheduler.pending_reason(workload.meta.uid) if self.is_consistent else None
 
     def retry_if_due(self, now: float) -> None:
+        """After a failure, set the retry timer. On expiry, lift the quarantine and rebuild."""
         if not self._has_failed:
             return
         if self._retry_at <= self._retried_at:
@@ -158,6 +256,7 @@ class SchedulerSync:
 
     @property
     def quarantined(self) -> int:
+        """The number of objects in quarantine."""
         return len(self._quarantine.objects)
 
     @property
@@ -165,6 +264,7 @@ class SchedulerSync:
         return bool(self.general_failure or self._quarantine.objects)
 
     def _apply_change(self, object_id: ObjectId, old: Record | None, new: Record | None) -> None:
+        """Give one change to the scheduler, unless the quarantine leaves the object out."""
         kind, _ = object_id
         if isinstance(new, Workload):
             self._put(new)
@@ -177,6 +277,7 @@ class SchedulerSync:
         self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))
 
     def _put(self, workload: Workload) -> None:
+        """Give the scheduler a Workload, with its demand, its excess and whether it is blocked."""
         if excess := self.live_pods.excess(workload.meta.key).usage:
             workload = workload._replace(excess=excess)
         failure = self._quarantine.of_workload(workload)
@@ -189,7 +290,11 @@ class SchedulerSync:
     def _try(
         self, call: Callable[..., T], *arguments: Any, culprit: ObjectId | None = None
     ) -> T | None:
-        """None if it fails, or if the scheduler is not to be used."""
+        """Make a call that uses the scheduler. If it raises, record the failure and rebuild.
+
+        Return None in that case, and also, without calling, while the scheduler is inconsistent.
+        `culprit` is the object that the call gives to the scheduler, if any.
+        """
         if not self.is_consistent:
             return None
         try:
@@ -200,11 +305,15 @@ class SchedulerSync:
             return None
 
     def _record_failure(self, error: Exception, culprit: ObjectId | None) -> bool:
-        """Whether anything more is now kept from the scheduler. `culprit` was being fed to it."""
+        """Quarantine the culprit and return True, or declare a general failure and return False.
+
+        A `SchedulerFailure` names the object that the scheduler was working on, and overrides
+        `culprit`.
+        """
         objects, left_out = self._quarantine.objects, True
         if isinstance(error, SchedulerFailure):
             culprit = error.kind, error.key
-            # A Workload first only loses its turn, so that its quota still counts.
+            # The first time, a Workload is only blocked, so that its quota still counts.
             left_out = error.kind is not WORKLOAD or culprit in objects
         self._observer.failed(("scheduler", *(culprit or ())), error)
         message = _failure_message(culprit, error.__cause__ or error)
@@ -216,6 +325,10 @@ class SchedulerSync:
         return False
 
     def _rebuild(self) -> None:
+        """Empty the scheduler, and give it the store's objects and the assumed decisions again.
+
+        The loop ends, because each failure either tightens the bounded quarantine or gives up.
+        """
         self._rebuilt, self.is_consistent = True, False
         while not self.is_consistent:
             culprit = None
@@ -235,7 +348,8 @@ class SchedulerSync:
                     culprit = WORKLOAD, decision.workload.meta.key
                     self._scheduler.assume_again(decision, decided_at)
                 culprit = None
-                self._scheduler.quota_nodes()  # this works out the totals
+                # The totals are computed on demand. Demand them now, so that a failure shows here.
+                self._scheduler.quota_nodes()
                 self.is_consistent = True
             except Exception as error:
                 if not self._record_failure(error, culprit):
@@ -243,7 +357,11 @@ class SchedulerSync:
 
 
 def _failure_message(culprit: ObjectId | None, error: BaseException) -> str:
-    """Other namespaces may read it, so it has neither a job's name nor the exception's text."""
+    """Describe a failure for users.
+
+    Users of other namespaces may read this, so it has neither the name of a namespaced object nor
+    the exception's text.
+    """
     subject = ""
     if culprit:
         kind, (namespace, name) = culprit
@@ -252,6 +370,7 @@ def _failure_message(culprit: ObjectId | None, error: BaseException) -> str:
 
 
 def _is_edited(old: Record | None, new: Record | None) -> bool:
+    """Return whether a change could cure a failure, or alter what else the quarantine affects."""
     if (
         isinstance(old, Workload)
         and isinstance(new, Workload)
@@ -259,6 +378,6 @@ def _is_edited(old: Record | None, new: Record | None) -> bool:
     ):
         return True
     if isinstance(old, Pod) and isinstance(new, Pod) and old.node != new.node:
-        return True  # its node must now be kept from the scheduler too
-    # Kinds without a generation are tried again only when the pause is over.
+        return True  # If the pod is a culprit, its new node must be hidden.
+    # An edit of a kind without a generation goes unnoticed, and waits for the retry timer.
     return not (old and new) or old.meta.generation != new.meta.generation

@@ -1,4 +1,4 @@
-"""Says so on an AdmissionCheck whose controller is part of Kueue but not of pykueue."""
+"""Warns of an AdmissionCheck whose controller is part of Kueue but not of pykueue."""
 
 from collections.abc import Hashable, Iterable
 
@@ -11,6 +11,11 @@ from pykueue.core.view import View
 
 
 class UnservedCheckReconciler:
+    """Posts a warning event on such a check. A key is the check's name.
+
+    It writes no condition, since someone else may run a controller for the check.
+    """
+
     kinds = (ADMISSION_CHECK,)
 
     def affected(

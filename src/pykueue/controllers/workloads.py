@@ -1,4 +1,28 @@
-"""Runs the lifecycle for each Workload, with its owner's report and the scheduler's decision."""
+"""Reconciles each Workload: runs the lifecycle on it, and gets the scheduler's decisions written.
+
+The lifecycle (`lifecycle/step.py`) is a pure function from a Workload and its context to the next
+write. This reconciler gathers that context: the Workload's queues, the report of the integration
+that owns it, and the scheduler's decision or its reason for leaving the Workload pending.
+
+It also has the duty to confirm each decision at the right moment (see `scheduler_sync.py`). Too
+early, and the quota could be given away twice. Never, and the quota would be lost. A decision
+arrives through `add_decision`, and ends in one of these ways:
+
+- The lifecycle does not use it, because the Workload has changed or is gone. `reconcile` confirms
+  it at once. That is safe, since no key is reconciled while its last write is in flight.
+- Its write is over and the Workload has changed, whether by that write or by another. `written`
+  confirms it.
+- It is a reservation, and its write fails. `failed` confirms it, and blocks the Workload until the
+  retry. Otherwise the next cycle would pick the same Workload again, and one that can never be
+  written would keep the quota from all others.
+
+If the write of an eviction or an amendment fails, the decision stays assumed, and is tried again
+after the backoff.
+
+For example, a cycle reserves quota for Workload A, and a user deactivates A while the write is in
+flight. The write conflicts, and the store gets the deactivated A. `written` confirms the decision,
+the scheduler finds no admission in the stored A, and the next cycle gives the quota to another.
+"""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import cast
@@ -28,7 +52,7 @@ WORKLOADS_BY_UID = Index(WORKLOAD, lambda wl: [wl.meta.uid])
 
 
 class WorkloadReconciler(Hooks):
-    """The only writer of Workload status. It holds each decision until that has been written."""
+    """The only writer of Workload status. A key is a Workload's namespace and name."""
 
     kinds = (WORKLOAD, LOCAL_QUEUE, CLUSTER_QUEUE)
     deferred_urgency = Urgency.PENDING_REASON
@@ -43,11 +67,14 @@ class WorkloadReconciler(Hooks):
     ) -> None:
         self._sync, self._integrations, self._violations = sync, integrations, violations
         self._settings, self._observer = settings, observer
-        self._decisions: dict[Key, Decision] = {}
+        self._decisions: dict[Key, Decision] = {}  # those that are not yet confirmed
+        # The decision that each Workload's last plan carries. A decision that arrives while another
+        # write is in flight is not here, so the end of that write does not confirm it as written.
         self._being_written: dict[Key, Decision] = {}
-        self._blocked_until: dict[Key, float] = {}
+        self._blocked_until: dict[Key, float] = {}  # after a reservation could not be written
         self.failed_evictions = FailedEvictions()
-        self.awaiting_pods: set[Key] = set()  # to be looked at when the census changes
+        # The engine enqueues these Workloads whenever their live pods change.
+        self.awaiting_pods: set[Key] = set()
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -65,18 +92,25 @@ class WorkloadReconciler(Hooks):
         return [workload.meta.key for workload in found]
 
     def add_decision(self, decision: Decision) -> None:
+        """Keep a decision for its Workload's next reconcile, which the caller must enqueue."""
         key = decision.workload.meta.key
-        self._confirm_decision(key)  # that of an earlier Workload of this name
+        # A decision that is still here is for a deleted Workload of the same name.
+        self._confirm_decision(key)
         self._decisions[key] = decision
 
     def block_if_unwanted(self, workload: Workload, view: View, now: float) -> bool:
-        """Take it out of its queue now, rather than at its turn, if its owner cannot use quota."""
+        """Block a queued Workload, and return True, if its owner cannot use quota.
+
+        `reconcile` does the same, and later unblocks it. This is for callers that cannot wait for
+        the Workload's turn.
+        """
         unwanted = workload.is_queued and cannot_use_quota(self._report(workload, view, now))
         if unwanted:
             self._sync.set_blocked(workload, True)
         return unwanted
 
     def has_decision(self, key: Hashable) -> bool:
+        """Return whether a Workload has a decision that is not yet confirmed."""
         return key in self._decisions
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
@@ -93,7 +127,7 @@ class WorkloadReconciler(Hooks):
             return Plan()
         context = self.context(workload, view, now)
         if workload.is_finished and context.has_live_pods:
-            self.awaiting_pods.add(key)  # its retention waits for them
+            self.awaiting_pods.add(key)  # Retention deletes it only once its pods are gone.
         blocked = blocked_until > now or (
             workload.admission is None and cannot_use_quota(context.owner)
         )
@@ -110,6 +144,7 @@ class WorkloadReconciler(Hooks):
         return step.plan
 
     def context(self, workload: Workload, view: View, now: float) -> WorkloadContext:
+        """Gather all that the lifecycle needs to know beside the Workload itself."""
         local_queue = view.get(LOCAL_QUEUE, workload.local_queue)
         decision = self._decisions.get(workload.meta.key)
         admission = decision.admission if isinstance(decision, Reserve) else workload.admission
@@ -133,6 +168,7 @@ class WorkloadReconciler(Hooks):
         )
 
     def _report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
+        """Return the report of the first integration that knows the Workload as its own, if any."""
         meta = workload.meta
         if not (meta.owners or meta.labels or meta.annotations):
             return None  # An integration would have nothing to recognize the Workload by.
@@ -142,7 +178,11 @@ class WorkloadReconciler(Hooks):
         return None
 
     def _with_unannotated_pods(self, report: OwnerReport, workload: Workload) -> OwnerReport:
-        """Only the census finds the pods that a job's children made while no webhook ran."""
+        """Correct a report that says "stopped" while pods without a Workload annotation are live.
+
+        A job's children make such pods while our webhooks are skipped. The integration does not see
+        them, and only the live pod tracker does.
+        """
         if not (report.stopped and workload.has_quota_reservation):
             return report
         key = workload.meta.key
@@ -160,7 +200,7 @@ class WorkloadReconciler(Hooks):
         return Urgency.WORKLOAD_STEP
 
     def written(self, key: Hashable, succeeded: bool) -> None:
-        """The store now shows what became of the write, so the decision need count no longer."""
+        """Confirm the decision that a finished write carried. The store now shows the outcome."""
         key = cast(Key, key)
         decision = self._being_written.pop(key, None)
         if decision and self._decisions.get(key) is decision:
@@ -172,7 +212,11 @@ class WorkloadReconciler(Hooks):
                 self._observer.failed(key, error)
 
     def failed(self, key: Hashable, view: View, retry_at: float) -> None:
-        """A Workload that cannot be written must not keep quota from others meanwhile."""
+        """Give up a reservation that cannot be written, and block its Workload until the retry.
+
+        Any other decision is kept. If it is a preemption, the preemptor's message says that it has
+        failed.
+        """
         key = cast(Key, key)
         self._being_written.pop(key, None)
         self.failed_evictions.add(self._decisions.get(key))
@@ -189,7 +233,7 @@ class WorkloadReconciler(Hooks):
 
 
 def _relevant_fields(queue: Record) -> object:
-    """What a Workload's step can depend on."""
+    """Return the fields of a queue that the lifecycle reads. Other edits enqueue no Workload."""
     if isinstance(queue, ClusterQueue):
         return queue.spec.stop_policy, queue.spec.checks, queue.spec.flavors, queue.meta.deleting
     return cast(LocalQueue, queue).stop_policy, queue.meta.deleting

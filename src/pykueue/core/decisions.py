@@ -1,4 +1,10 @@
-"""What the scheduler concludes, in the form in which the lifecycle writes it down."""
+"""The scheduler's output: decisions about Workloads, and reports on queues.
+
+The scheduler writes nothing itself. The lifecycle turns a `Decision` or a `PendingReason` into a
+Workload's status, and `controllers/queue_status.py` turns a `QueueReport` into a queue's. A
+decision has the Workload as the scheduler saw it, so that the lifecycle can tell whether it still
+applies. `controllers/scheduler_sync.py` follows a decision from the cycle to its write.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
@@ -9,27 +15,34 @@ from pykueue.api.records.workload import Usage, Workload
 
 
 class Reserve(NamedTuple):
-    """Give a queued Workload quota."""
+    """The decision to reserve quota for a queued Workload."""
 
     workload: Workload
     admission: Admission
 
 
 class Amend(NamedTuple):
-    """Change what a Workload holds: more pods, its delayed placement, or a failed node."""
+    """The decision to change the admission or the unhealthy nodes of a Workload that has quota.
+
+    It grants more pods, adds a delayed topology assignment, or deals with a failed node.
+    """
 
     workload: Workload
     admission: Admission
-    unhealthy_nodes: tuple[str, ...] = ()
+    unhealthy_nodes: tuple[str, ...] = ()  # the new value of `status.unhealthyNodes`
 
 
 class PreemptedBy(NamedTuple):
+    """The Workload that an eviction makes room for, and by what right."""
+
     reason: str  # of the Preempted condition
     preemptor: Workload
     cluster_queue: str  # the preemptor's
 
 
 class Evict(NamedTuple):
+    """The decision to evict a Workload. Its quota is released later, once its pods have stopped."""
+
     workload: Workload
     reason: str  # Preempted or NodeFailures
     message: str
@@ -47,7 +60,7 @@ class PendingReason(NamedTuple):
 
     @property
     def was_evaluated(self) -> bool:
-        """A missing or stopped queue never looks at what its Workloads request."""
+        """Whether the Workload's requests were looked at. A missing or stopped queue never does."""
         return self.reason != "Inadmissible"
 
 
@@ -60,7 +73,7 @@ class ActiveCondition(NamedTuple):
 
 
 class QueueReport(NamedTuple):
-    """How a ClusterQueue or a LocalQueue stands."""
+    """The state of a ClusterQueue or a LocalQueue, for its status and its metrics."""
 
     active_condition: ActiveCondition
     pending: int = 0
@@ -69,7 +82,7 @@ class QueueReport(NamedTuple):
     admitted: int = 0
     reserved_usage: Usage = EMPTY
     admitted_usage: Usage = EMPTY
-    weighted_share: int | None = None
+    weighted_share: int | None = None  # under fair sharing
     # A LocalQueue's `status.fairSharing`, under admission fair sharing.
     usage_history: Obj | None = None
-    pending_requests: Mapping[str, int] = EMPTY
+    pending_requests: Mapping[str, int] = EMPTY  # what pending Workloads ask for, by resource

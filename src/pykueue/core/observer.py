@@ -13,18 +13,22 @@ _log = structlog.get_logger()
 
 
 class Observer:
+    """Logs refusals and exceptions. Subclass it to count or to record what the engine does."""
+
     def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
-        """The store took in a change, and the scheduler has seen it."""
+        """Take note that an object has changed in the store. The scheduler has already seen it."""
 
     def decision_written(self, decision: Decision) -> None:
-        """The write that held a decision succeeded."""
+        """Take note that the API server has answered the write of a decision with success."""
 
-    def cycle_started(self) -> None: ...
+    def cycle_started(self) -> None:
+        """Take note that a scheduling cycle begins."""
 
-    def cycle_ended(self, admitted: bool) -> None: ...
+    def cycle_ended(self, admitted: bool) -> None:
+        """Take note that the cycle is over, and whether it reserved quota for any Workload."""
 
     def refused(self, request: Request, message: str) -> None:
-        """The API server, or our own validation, turned a request down. It is tried again later."""
+        """Log a request that the API server or our own validation refused. It is retried later."""
         if isinstance(request, Write):
             verb, key = str(request.verb), request.key
         else:
@@ -32,5 +36,5 @@ class Observer:
         _log.warning("request refused", verb=verb, kind=request.kind.name, key=key, cause=message)
 
     def failed(self, key: Hashable, error: Exception) -> None:
-        """One object could not be handled. All other work goes on."""
+        """Log an exception that was raised over one object. All other work goes on."""
         _log.error("cannot handle object", key=str(key), exc_info=error)

@@ -1,4 +1,4 @@
-"""What a job, a pod or a serving object has to say about its Workload."""
+"""What an integration reports about the owner of a Workload: a job, a pod or a serving object."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,12 +11,19 @@ FAILED_TO_START = "FailedToStart"
 
 
 class Because(NamedTuple):
+    """The reason and the message for a condition."""
+
     reason: str
     message: str
 
 
 class OwnerReport(NamedTuple):
-    """Facts only. The lifecycle alone turns them into a Workload's status and finalizer."""
+    """The facts about a Workload's owner and its pods.
+
+    An integration never writes a Workload's status. It works out this report afresh each time that
+    the Workload is reconciled, and the lifecycle alone turns it into conditions, the release of
+    quota and the removal of the finalizer.
+    """
 
     # The owner itself. Events about the Workload's end go there, and retention deletes it.
     owner: tuple[AnyKind, Meta] | None = None
@@ -24,16 +31,17 @@ class OwnerReport(NamedTuple):
     ended: Because | None = None
     # No pod is live, the owner's controller will start none, and no write of ours might.
     stopped: bool = False
-    # All the pods that it holds slots for are ready.
+    # All the pods that the Workload has slots for are ready.
     ready: bool = False
-    # Set for a service, which has no end: when any one of its pods was last ready, or was made.
+    # Set only for a serving object: when any one of its pods was last ready, or was created.
     last_ready_at: float | None = None
     # An eviction would delete a live pod that nothing would make again.
     irreplaceable: bool = False
-    # The Workload no longer describes its owner. It gives its quota back once stopped, and is not
+    # The Workload no longer describes its owner. It releases its quota once stopped, and is not
     # queued until the integration has brought its spec up to date.
     outdated: bool = False
-    # Why the owner wants no quota for now. It gives its quota back once stopped.
+    # Why the owner wants no quota for now. The Workload releases its quota once stopped, and shows
+    # this message with the reason OnHold.
     on_hold: str | None = None
     # Pods that have finished and will not be replaced, by pod set. None leaves the counts alone.
     reclaimable: Mapping[str, int] | None = None
@@ -41,18 +49,18 @@ class OwnerReport(NamedTuple):
     shrink_to: Mapping[str, int] | None = None
     # Set while a pod group waits for pods to replace the ones that it lost.
     awaits_replacement: Because | None = None
-    # The owner is gone, going or over, so once stopped the Workload needs its finalizer no longer.
+    # The owner is deleted, being deleted or ended. Once stopped, the Workload needs no finalizer.
     departing: bool = False
-    # Reads that must bear this report out before quota is freed on its word.
+    # The reads to make before quota is released because of this report, since watches may lag.
     evidence: tuple[Read, ...] = ()
-    # When the report changes through time alone.
+    # When the report will change through the passing of time alone.
     valid_until: float | None = None
     # The cause of `on_hold` is the annotation pykueue/paused, which `pykueue resume` removes.
     paused: bool = False
 
 
 def cannot_use_quota(owner: OwnerReport | None) -> bool:
-    """The owner could not use quota if its Workload were given some."""
+    """Return whether the owner would start no pods if its Workload were given quota now."""
     return owner is not None and bool(
         owner.ended
         or owner.outdated

@@ -1,4 +1,27 @@
-"""What a reconciler is asked, and what it answers."""
+"""What a reconciler is asked, and what it answers.
+
+As in controller-runtime, a change to an object enqueues keys, and each key is later reconciled from
+the current state. The difference is that a reconciler has no client. It reads a `View` and returns
+a `Plan`, and the engine sends the requests, retries them and backs off. A reconciler that has three
+writes to make in order returns the first, and is called again when that one is over.
+
+This reconciler keeps a label on every Namespace:
+
+    class NamespaceLabeller:
+        kinds = (NAMESPACE,)
+
+        def affected(self, kind, old, new, view):
+            return [new.meta.key] if new else []
+
+        def reconcile(self, key, view, now):
+            namespace = view.get(NAMESPACE, key)
+            if namespace is None or "seen" in namespace.meta.labels:
+                return Plan()
+            change = {"metadata": {"labels": {"seen": "true"}}}
+            return Plan((requests.patch(NAMESPACE, namespace.meta, change),))
+
+Reconcilers are registered in `Engine.__init__`, and `engine/runner.py` carries out their plans.
+"""
 
 from collections.abc import Collection, Hashable, Iterable
 from enum import IntEnum
@@ -11,34 +34,50 @@ from pykueue.core.view import View
 
 
 class Plan(NamedTuple):
-    """A reconciler's next step. It is asked again once these writes have settled.
+    """The next step for one key. An empty plan means that there is nothing to do.
 
-    The engine sends only some of the writes of a long plan, and none to a busy object.
+    If the engine sends any request of the plan, it reconciles the key again once all of them are
+    over, or after a backoff if one failed. So it is free to leave writes out for now: it sends only
+    the first writes of a long plan, and none to an object that already has a write in flight. The
+    writes of one plan go out together, in no guaranteed order.
     """
 
     writes: tuple[Write, ...] = ()
-    # The writes wait until these reads are in the store and the reconciler asks for them again.
+    # Reads to make before the writes, for a step that a lagging watch must not cause. Their answers
+    # go into the store, and the key is reconciled again. The writes of that second plan are sent if
+    # it has the same reads. A plan without writes makes no reads.
     read_first: tuple[Read, ...] = ()
-    # Posted unless this key's last plan had them too.
+    # Events to post, whatever becomes of the writes. Any that the key's last plan had are skipped.
     events: tuple[Event, ...] = ()
+    # When to reconcile the key again if nothing changes. It replaces the time of the last plan.
     wake_at: float | None = None
-    # The writes only inform, so they can wait for a quiet moment.
+    # The writes only inform, so they may wait until the engine is idle.
     deferrable: bool = False
 
 
 class Reconciler(Protocol):
-    """Brings one key at a time a step closer to how it should be. It keeps no state."""
+    """Brings one key at a time a step closer to how it should be.
+
+    A key is any hashable value, and has a meaning only for its reconciler. `reconcile` may be
+    called more often than needed, and its plan may be discarded. It must derive the plan from the
+    view, so that a restart loses nothing.
+    """
 
     @property
     def kinds(self) -> Collection[AnyKind]:
-        """The kinds that it reads. The engine watches them."""
+        """The kinds that the reconciler reads. The engine watches them."""
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
-        """The keys to reconcile after a change to an object of one of its kinds."""
+        """Return the keys to reconcile after a change to an object of one of `kinds`.
 
-    def reconcile(self, key: Hashable, view: View, now: float) -> Plan: ...
+        `old` is None for a new object, and `new` is None for a deleted one. A new leader presents
+        every existing object as new. The view already shows the change.
+        """
+
+    def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
+        """Return the next step for a key. If this raises, the key is retried after a backoff."""
 
 
 class Urgency(IntEnum):

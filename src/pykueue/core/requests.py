@@ -1,4 +1,8 @@
-"""What the engine asks of the API server, and what it hears back."""
+"""What the engine asks of the API server, and what it hears back.
+
+Requests are plain values. A reconciler puts them in a `Plan`, whoever drives the engine sends them,
+and each comes back with a `Result`.
+"""
 
 from collections.abc import Hashable, Iterable
 from enum import Enum
@@ -10,6 +14,8 @@ from pykueue.api.records.meta import Meta
 
 
 class Event(NamedTuple):
+    """A Kubernetes Event to post about the object that `kind` and `about` identify."""
+
     kind: AnyKind
     about: Meta
     reason: str
@@ -18,10 +24,14 @@ class Event(NamedTuple):
 
 
 class Write(NamedTuple):
-    """`patch` is a JSON merge patch and `apply` a forced server-side apply.
+    """A request that changes one object.
 
-    The body of a `delete` is its DeleteOptions. Make writes with the functions below, which add
-    the preconditions.
+    `patch` is a JSON merge patch, and `apply` a forced server-side apply. The body of a `delete` is
+    its DeleteOptions.
+
+    Make writes with the functions of this module, which add the `resourceVersion` that the write
+    was decided on as a precondition. A write then conflicts if its object has changed since, and
+    the engine can safely send it again when it gets no answer.
     """
 
     verb: Literal["create", "patch", "apply", "delete"]
@@ -30,7 +40,7 @@ class Write(NamedTuple):
     body: Obj
     subresource: str = ""
     field_manager: str = "kueue"
-    events: tuple[Event, ...] = ()  # posted once it has succeeded
+    events: tuple[Event, ...] = ()  # posted once the write has succeeded
 
 
 class Read(NamedTuple):
@@ -40,7 +50,8 @@ class Read(NamedTuple):
     namespace: str
     name: str = ""
     selector: str = ""
-    # What the question was asked about, such as a job's version. An answer counts for no other.
+    # This is not sent, and only makes reads unequal. With a job's version here, a read that was
+    # made for one version does not satisfy `Plan.read_first` for the next.
     basis: Hashable = None
 
 
@@ -48,22 +59,29 @@ Request: TypeAlias = Write | Read
 
 
 class Outcome(Enum):
+    """What one attempt at a request has shown."""
+
     DONE = "done"
     CONFLICT = "conflict"  # 409
     NOT_FOUND = "not found"  # 404
     REFUSED = "refused"  # any other answer that shows that nothing was stored
-    UNKNOWN = "unknown"  # a timeout, a lost connection or a 5xx of no webhook: it may yet commit
+    # A timeout, a lost connection, or a 5xx that no webhook caused. A write may yet commit.
+    UNKNOWN = "unknown"
 
 
 class Result(NamedTuple):
+    """The API server's answer to one attempt at a request, or the lack of one."""
+
     outcome: Outcome
     body: Obj | None = None  # the object or the list, when done
     message: str = ""
-    # For how many more seconds a write of unknown outcome may be stored. None if no answer came.
+    # For a write whose outcome is UNKNOWN: for how many more seconds the API server may commit it.
+    # None if no response came at all, so that the write may not even have arrived yet.
     may_commit_for: float | None = None
 
 
 def create(kind: AnyKind, obj: Obj, events: Iterable[Event] = ()) -> Write:
+    """Return a write that creates `obj`. It needs a name, so that a resend makes no second one."""
     key = obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
     body = {"apiVersion": kind.api_version, "kind": kind.name} | obj
     return Write("create", kind, key, body, events=tuple(events))
@@ -72,6 +90,7 @@ def create(kind: AnyKind, obj: Obj, events: Iterable[Event] = ()) -> Write:
 def patch(
     kind: AnyKind, meta: Meta, change: Obj, subresource: str = "", events: Iterable[Event] = ()
 ) -> Write:
+    """Return a JSON merge patch of the version of an object that `meta` describes."""
     metadata = change.get("metadata", {}) | {"resourceVersion": str(meta.resource_version)}
     body = change | {"metadata": metadata}
     return Write("patch", kind, meta.key, body, subresource, events=tuple(events))
@@ -80,6 +99,7 @@ def patch(
 def apply_status(
     kind: AnyKind, meta: Meta, status: Obj, field_manager: str, events: Iterable[Event] = ()
 ) -> Write:
+    """Return a forced server-side apply to the status of the version that `meta` describes."""
     metadata = {"name": meta.name, "resourceVersion": str(meta.resource_version)}
     body = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
     return Write(
@@ -88,12 +108,14 @@ def apply_status(
 
 
 def delete(kind: AnyKind, meta: Meta, events: Iterable[Event] = ()) -> Write:
+    """Return a deletion of exactly this version of an object. Dependents go in the background."""
     preconditions = {"uid": meta.uid, "resourceVersion": str(meta.resource_version)}
     options = {"preconditions": preconditions, "propagationPolicy": "Background"}
     return Write("delete", kind, meta.key, options, events=tuple(events))
 
 
 def set_finalizer(kind: AnyKind, meta: Meta, finalizer: str, present: bool) -> Write:
+    """Return a patch that adds or removes one finalizer, and keeps all others."""
     others = [name for name in meta.finalizers if name != finalizer]
     finalizers = [*others, finalizer] if present else others
     return patch(kind, meta, {"metadata": {"finalizers": finalizers or None}})

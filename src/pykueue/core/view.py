@@ -1,4 +1,4 @@
-"""Reading the engine's store."""
+"""Read access to the store, which is the engine's copy of the watched objects."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
@@ -16,37 +16,54 @@ ObjectId: TypeAlias = tuple[AnyKind, Key]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Index(Generic[R]):
-    """A way to look records up. The store builds it on first use and then keeps it up to date."""
+    """A way to look up the records of one kind, like an informer's indexer.
+
+    The store builds an index on first use and then keeps it up to date. It tells indexes apart by
+    identity, so define each one once, at module level.
+    """
 
     kind: Kind[R]
-    values: Callable[[R], Iterable[Hashable]]
+    values: Callable[[R], Iterable[Hashable]]  # the values under which a record is found
 
 
 class View(Protocol):
-    """Each kind lags on its own, but never behind our own writes."""
+    """The read-only interface of the store.
 
-    def get(self, kind: Kind[R], key: Key) -> R | None: ...
+    Each kind has a watch of its own, so one kind may lag behind another: that a pod is missing here
+    does not prove that it is gone. But no object is ever older than our own last finished write to
+    it.
+    """
 
-    def all(self, kind: Kind[R]) -> Collection[R]: ...
+    def get(self, kind: Kind[R], key: Key) -> R | None:
+        """Return an object by namespace and name. A cluster-scoped object's namespace is ""."""
 
-    def find(self, index: Index[R], value: Hashable) -> list[R]: ...
+    def all(self, kind: Kind[R]) -> Collection[R]:
+        """Return every object of a kind. The collection is live, and not a copy."""
+
+    def find(self, index: Index[R], value: Hashable) -> list[R]:
+        """Return a new list of the objects that an index files under `value`."""
 
     def is_loaded(self, kind: AnyKind) -> bool:
-        """Its first list has arrived. Reconcilers run only once every kind's has."""
+        """Return whether a kind has been listed. Reconcilers run only once every kind has."""
 
     def has_write_in_flight(self, kind: AnyKind, key: Key) -> bool:
-        """A write of ours to this object is in flight, and may or may not have happened.
+        """Return whether a write of ours to an object is in flight, and so may have happened.
 
-        A reconciler that is told so is run again once the write has settled.
+        A reconciler that gets True is run again for the same key once that write is over.
         """
 
     def webhook_down_for(self, kind: AnyKind, meta: Meta) -> float:
-        """For how many seconds a webhook that is down has failed our writes to this version."""
+        """Return for how many seconds our writes to an object have met a webhook that is down.
+
+        The time runs from the first such failure to the latest. Any change of the object resets it.
+        """
 
 
+# These three are looked up by the owner's UID.
 WORKLOADS_BY_OWNER = Index(WORKLOAD, lambda workload: [o.uid for o in workload.meta.owners])
 WORKLOADS_BY_CONTROLLER = Index(
     WORKLOAD, lambda wl: [o.uid for o in wl.meta.owners if o.controller]
 )
 PODS_BY_CONTROLLER = Index(POD, lambda pod: [o.uid for o in pod.meta.owners if o.controller])
+# This is looked up by the key of the Workload that a pod's annotation names.
 PODS_BY_WORKLOAD = Index(POD, lambda pod: [key] if (key := pod.workload) else [])

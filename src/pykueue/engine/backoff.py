@@ -1,4 +1,9 @@
-"""How long a task that keeps failing waits before it is tried again."""
+"""How long a work item that keeps failing waits before it is tried again.
+
+The delay doubles from 0.25 s. Beyond 2 s it is at most an eighth of the time since the first
+failure, and it never exceeds a minute. Plain doubling would be too slow, because many refusals end
+without any watch event, as when the API server takes 30 s to learn of a new kind.
+"""
 
 from collections import OrderedDict
 from typing import NamedTuple
@@ -8,24 +13,26 @@ from pykueue.engine.work_queue import WorkItem
 _FIRST_DELAY = 0.25
 _MAX_DELAY = 60.0
 _FORGOTTEN_AFTER = 5 * _MAX_DELAY
-# Many refusals pass unannounced, as when the API server takes 30 s to learn of a new kind. So past
-# the first seconds, a delay is only a small part of the time that the trouble has lasted.
 _BRIEF_DELAY = 2.0
 _FRACTION_OF_STREAK = 1 / 8
 
 
 class _FailureStreak(NamedTuple):
+    """The failures of one item since its last success."""
+
     failures: int
     first_at: float
     retry_at: float
 
 
 class Backoff:
+    """The retry times of the items that are failing. An item that stops retrying is forgotten."""
+
     def __init__(self) -> None:
         self._streaks: OrderedDict[WorkItem, _FailureStreak] = OrderedDict()
 
     def retry_at(self, item: WorkItem) -> float | None:
-        """None unless its last try failed."""
+        """Return when an item is to be tried again, or None unless its last try failed."""
         streak = self._streaks.get(item)
         return streak.retry_at if streak else None
 
@@ -33,7 +40,7 @@ class Backoff:
         self._streaks.pop(item, None)
 
     def failed(self, item: WorkItem, now: float) -> float:
-        """The moment to try again."""
+        """Count a failure of an item, and return when to try it again."""
         streaks = self._streaks
         while streaks and next(iter(streaks.values())).retry_at < now - _FORGOTTEN_AFTER:
             streaks.popitem(last=False)

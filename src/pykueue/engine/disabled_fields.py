@@ -1,7 +1,8 @@
 """Hides the annotations and fields whose feature gate is off.
 
-Objects pass through here on their way to the store and to the webhooks, so no code that reads such
-a field has to ask about its gate. Nothing is removed from the cluster: our writes are patches.
+Objects pass through here on their way to the store and to the integrations' webhooks, so code that
+reads such a field need not check its gate. Nothing is removed from the cluster, since our patches
+leave out what we do not see.
 """
 
 from pykueue.api import names
@@ -14,7 +15,7 @@ _SERVING_FRAMEWORKS = (pod_meta.STATEFUL_SET_FRAMEWORK, pod_meta.LEADER_WORKER_S
 
 
 def without_disabled_fields(obj: Obj, settings: Settings) -> Obj:
-    """`obj` is left as it is, and is itself returned if it has nothing to hide."""
+    """Return a shallow copy of `obj` without the disabled fields, or `obj` if it has none."""
     if not settings.disabled_gates:
         return obj
     if hidden := disabled_annotations(obj, settings):
@@ -26,13 +27,14 @@ def without_disabled_fields(obj: Obj, settings: Settings) -> Obj:
 
 
 def disabled_annotations(obj: Obj, settings: Settings) -> dict[str, str]:
+    """Return those of an object's annotations that are to be hidden."""
     annotations = dig(obj, "metadata", "annotations") or {}
     keys = [] if settings.enabled("AdmissionGatedBy") else [names.ADMISSION_GATED_BY_ANNOTATION]
-    # We name the Workload of a service's pod ourselves, and may have done so with the gate on.
+    # We name the Workload of a serving object's pod, and may have done so with the gate on.
     of_serving_object = annotations.get(names.SUSPENDING_PARENT_ANNOTATION) in _SERVING_FRAMEWORKS
     if not settings.enabled("WorkloadIdentifierAnnotations") and not of_serving_object:
         keys.append(pod_meta.GROUP_NAME)
-        # A name that no label could hold counts all the same.
+        # A name that is too long for a label can only be an annotation, so it stays visible.
         fits_a_label = len(annotations.get(names.PREBUILT_WORKLOAD, "")) <= _LONGEST_LABEL_VALUE
         if fits_a_label or dig(obj, "metadata", "labels", names.PREBUILT_WORKLOAD):
             keys.append(names.PREBUILT_WORKLOAD)

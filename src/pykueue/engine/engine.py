@@ -1,4 +1,39 @@
-"""The controller as a state machine: objects and results go in, requests come out."""
+"""The whole controller as a state machine: objects and results go in, and requests come out.
+
+The hard bugs of a controller lie in the order of events: a late watch, a lost answer, a restart
+between two writes. Tests can choose that order only if the logic does not do its own I/O. So the
+engine has no sockets, threads or clock. The manager, the fault simulator and `pykueue plan` all
+drive the same engine, in essence like this:
+
+    engine = Engine(settings)
+    for kind in engine.kinds:
+        for obj in list_objects(kind):
+            engine.observe(kind, obj)  # and later, each watch event
+        engine.listed(kind, uids, version)
+    engine.start_leading()
+    while True:
+        for request in engine.advance(now(), room=32):
+            engine.handle_result(request, send(request), now())  # now, or much later
+        if not engine.has_work(now()):
+            sleep_until(engine.next_wake())  # or until an event or a result arrives
+
+An engine goes through three stages.
+
+1. Until it leads and every kind is listed, changes only fill the store and the scheduler. That is
+   enough for a standby replica to serve webhooks and answer questions.
+2. It then enqueues the keys of every object, a slice in each call of `advance`. It also takes out
+   of their queues the Workloads whose jobs cannot use quota. Nothing is decided yet.
+3. From then on, each change in the store goes first to the scheduler, and then enqueues the keys
+   that it affects. `advance` runs scheduling cycles and reconciles keys.
+
+Within `advance`, a cycle runs whenever the scheduler has work and no Workload with a decision is
+waiting in the work queue. A cycle therefore goes ahead of other reconciling, apart from the turns
+that `Runner.begin_round` grants, but not ahead of the last cycle's decisions. It does not wait for
+the answers to their writes, as the scheduler has assumed them (`controllers/scheduler_sync.py`).
+
+The engine keeps no queue of writes. It reconciles only as many keys as the caller has room for, so
+each write is based on the latest state.
+"""
 
 from collections import deque
 from collections.abc import Collection
@@ -47,7 +82,7 @@ _BUILT_IN_GROUPS = ("", "apps", "batch", "node.k8s.io", "scheduling.k8s.io", nam
 
 
 class Engine:
-    """Not thread-safe. It reads no clock and does no I/O, so a test or a plan can drive it too."""
+    """Wires the store, the scheduler and the reconcilers together. It is not thread-safe."""
 
     def __init__(self, settings: Settings, observer: Observer | None = None) -> None:
         self.settings = settings
@@ -65,7 +100,9 @@ class Engine:
         readers = (*registry.integrations, *simple, *registry.reconcilers)
         read = (kind for reconciler in readers for kind in reconciler.kinds)
         kinds = dict.fromkeys((*synced_kinds(self.scheduler), WORKLOAD_PRIORITY_CLASS, *read))
+        # The kinds that the caller must list and watch.
         self.kinds: Collection[AnyKind] = list(kinds)
+        # These are the kinds of other projects, whose CRDs need not be installed.
         self.optional_kinds = [kind for kind in self.kinds if kind.group not in _BUILT_IN_GROUPS]
         self.store = store = Store(kinds, self._changed, self._has_write_in_flight, observer.failed)
 
@@ -118,9 +155,14 @@ class Engine:
 
     @property
     def loaded(self) -> bool:
+        """Whether every kind has been listed."""
         return self.store.loaded
 
     def observe(self, kind: AnyKind, obj: Obj, deleted: bool = False) -> None:
+        """Take in an object from a watch, a list or a response. An old version is ignored.
+
+        An object that cannot be parsed is reported to the observer, and the store stays as it was.
+        """
         metadata = obj["metadata"]
         key = metadata.get("namespace") or "", metadata["name"]
         if deleted:
@@ -134,16 +176,17 @@ class Engine:
                 self.store.put(kind, record)
 
     def listed(self, kind: AnyKind, uids: Collection[str], version: int) -> None:
+        """Take note that all objects of a list have been observed. See `Store.listed`."""
         self.store.listed(kind, uids, version)
 
     def start_leading(self) -> None:
-        """From now on it may write, as soon as every kind is loaded."""
+        """Allow `advance` to return requests, as soon as every kind is loaded."""
         self._leading = True
 
     def has_work(self, now: float) -> bool:
-        """Whether `advance` has something to do at once, given room."""
+        """Return whether `advance` has something to do now, if it is given room."""
         if not self._started or self._initial_objects:
-            self.scheduler_sync.live_pods.pass_time(now)  # a standby answers questions too
+            self.scheduler_sync.live_pods.pass_time(now)  # A standby answers questions too.
             return self._leading and self.loaded
         # This may rebuild the scheduler, so it goes before the scheduler's changes are taken.
         can_decide = self.scheduler_sync.has_work(now)
@@ -151,11 +194,18 @@ class Engine:
         return can_decide or self._runner.has_work(now)
 
     def next_wake(self) -> float | None:
+        """Return when the passing of time alone will next bring work, or None if it never will."""
         if not self._started:
             return None
         return earliest(self._runner.next_wake(), self.scheduler_sync.next_wake())
 
     def advance(self, now: float, room: int) -> list[Request]:
+        """Do a few milliseconds of work, and return the requests to send.
+
+        `room` is how many requests the caller can start now. No further work is begun once there
+        are that many, but the last plans may take the number beyond it. An empty list does not mean
+        that all is done: ask `has_work`.
+        """
         if not self._started and self._leading and self.loaded:
             self._start()
         self._enqueue_initial_objects(now)
@@ -177,10 +227,17 @@ class Engine:
         return requests
 
     def handle_result(self, request: Request, result: Result, now: float) -> None:
+        """Take in the result of a request. Call this once for each request from `advance`.
+
+        Pass the very object that `advance` returned, since requests are told apart by identity.
+        """
         self._runner.handle_result(request, result, now)
 
     def wants_to_write(self, kind: AnyKind, record: Record, now: float) -> bool:
-        """Whether the leader's next step for this job is a write. Any replica can tell."""
+        """Return whether a write to a job is in flight, or its integration would now plan a write.
+
+        This sends nothing, so a standby replica can tell what the leader is trying to do.
+        """
         return self.store.has_write_in_flight(kind, record.meta.key) or any(
             integration.reconcile(key, self.store, now).writes
             for integration in self._integrations
@@ -192,7 +249,7 @@ class Engine:
         return self._runner.has_write_in_flight((kind, key))
 
     def _start(self) -> None:
-        """Until now changes only filled the caches, so everything is owed one look."""
+        """Begin to act. No change has enqueued a key so far, so every object counts as new."""
         self._started = True
         self.scheduler_sync.take_changes()
         for key in self.scheduler_sync.live_pods.all_keys():
@@ -201,7 +258,10 @@ class Engine:
             self._initial_objects.extend((kind, record.meta.key) for record in self.store.all(kind))
 
     def _enqueue_initial_objects(self, now: float) -> None:
-        """In slices, as webhooks and the Lease share the thread. Nothing is decided meanwhile."""
+        """Enqueue the keys of the next slice of the objects that existed at the start.
+
+        Doing all at once would stall the webhooks and the Lease, which share the thread.
+        """
         for _ in range(min(len(self._initial_objects), _INITIAL_OBJECTS_PER_ROUND)):
             kind, key = self._initial_objects.popleft()
             record = self.store.get(kind, key)
@@ -213,6 +273,7 @@ class Engine:
                 self._enqueue_affected(kind, None, record, skip=self._workload_controller)
 
     def _changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
+        """Pass a change in the store on to the scheduler, the observer and the reconcilers."""
         self.scheduler_sync.changed(kind, old, new)
         try:
             self._observer.changed(kind, old, new)
@@ -223,6 +284,7 @@ class Engine:
             if _has_quota_reservation(old) and not _has_quota_reservation(new):
                 self._runner.note_released_quota()
         else:
+            # `_start` enqueues every key anyway, so the changes need not pile up until then.
             self.scheduler_sync.live_pods.take_changes()
 
     def _enqueue_affected(
@@ -247,19 +309,25 @@ class Engine:
             self._runner.add((self._workload_controller, workload.meta.key))
 
     def _cycle(self, now: float) -> None:
+        """Run one scheduling cycle, and hand its decisions to the Workload reconciler."""
         self._observer.cycle_started()
         decisions = self.scheduler_sync.cycle(now)
         self._observer.cycle_ended(any(isinstance(decision, Reserve) for decision in decisions))
         for decision in decisions:
             preemption = decision.preemption if isinstance(decision, Evict) else None
             if preemption and self._block_if_unwanted(preemption.preemptor, now):
+                # Drop the eviction. Confirming it unwritten leaves the victim as it was.
                 self.scheduler_sync.confirm(decision.workload.meta.uid)
                 continue
             self.workloads.add_decision(decision)
             self._runner.add((self._workload_controller, decision.workload.meta.key))
 
     def _block_if_unwanted(self, workload: Workload, now: float) -> bool:
-        """The scheduler runs ahead of the reconcilers, and must not evict for such a Workload."""
+        """Take a Workload out of its queue, and return True, if its owner cannot use quota.
+
+        The Workload's own reconcile would do the same. But cycles go ahead of reconciles, and no
+        victim may be evicted meanwhile for a job that has ended or is paused.
+        """
         try:
             return self.workloads.block_if_unwanted(workload, self.store, now)
         except Exception as error:
@@ -267,9 +335,13 @@ class Engine:
             return False
 
     def _enqueue_scheduler_changes(self) -> None:
+        """Enqueue the keys that changes within the scheduler or the live pod tracker affect.
+
+        No watch event announces these, for example that a Workload is pending for a new reason.
+        """
         changes, add = self.scheduler_sync.take_changes(), self._runner.add
         live_pods = self.scheduler_sync.live_pods
-        # Any change of a queue's figures may take a surplus past its limits.
+        # Surplus pods are tolerated within a queue's limits, so any change of usage can matter.
         to_recheck = live_pods.with_surplus if changes.cluster_queues or changes.cohorts else ()
         for key in (*live_pods.take_changes(), *to_recheck):
             add((self._enforcement_controller, key))

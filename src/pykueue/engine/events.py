@@ -1,4 +1,4 @@
-"""Kubernetes Events that are still to be posted."""
+"""The Kubernetes Events that are still to be posted."""
 
 from collections import deque
 from itertools import count
@@ -18,6 +18,8 @@ _LONGEST_NAME_STEM = 230
 
 
 class EventQueue:
+    """A bounded FIFO queue of events. Events only inform, so dropping some under load is safe."""
+
     def __init__(self) -> None:
         self._waiting: deque[tuple[float, Event | Write]] = deque(maxlen=_MAX_WAITING)
         self._set_aside: dict[str, deque[Write]] = {}
@@ -27,16 +29,20 @@ class EventQueue:
         self._waiting.append((now, event))
 
     def retry(self, write: Write, now: float) -> None:
-        """Its name stays the same, so it is stored once at most."""
+        """Queue an event again after an unknown outcome. Its fixed name prevents a duplicate."""
         if now < parse_time(write.body["lastTimestamp"]) + _LONGEST_RETRYING:
             self._waiting.append((now + _RETRY_DELAY, write))
 
     def set_aside(self, write: Write) -> None:
-        """Its namespace has as many in flight as it may, and those of others must not wait."""
+        """Keep an event whose namespace has too many in flight, so that it delays no others."""
         self._set_aside.setdefault(write.key[0], deque(maxlen=_MAX_SET_ASIDE)).append(write)
 
     def resume_namespace(self, namespace: str) -> None:
-        """Put the next that were set aside first. Two, so that a namespace can recover."""
+        """Move the next events that were set aside for a namespace to the front of the queue.
+
+        This is called whenever one of its events is answered. It moves two, so that the number in
+        flight can grow again once the namespace has recovered.
+        """
         waiting = self._set_aside.get(namespace, deque())
         for write in reversed([waiting.popleft() for _ in range(min(2, len(waiting)))]):
             self._waiting.appendleft((0, write))
@@ -44,9 +50,11 @@ class EventQueue:
             self._set_aside.pop(namespace, None)
 
     def waiting_since(self) -> float | None:
+        """Return since when the next event has waited, or None if there is none."""
         return self._waiting[0][0] if self._waiting else None
 
     def pop(self) -> Write:
+        """Remove the next event, and return the write that posts it."""
         moment, event = self._waiting.popleft()
         if isinstance(event, Write):
             return event

@@ -1,4 +1,62 @@
-"""Requests in flight, each followed until the store shows what became of it."""
+"""Follows each request to the API server until the store shows what became of it.
+
+The problem is a write that times out. It may have been committed, it may never be, or it may be
+committed some seconds from now. Suppose that the write reserves quota for a Workload. If we took
+the timeout for a failure and gave the quota to another Workload, and the first write then
+committed, the queue would be overbooked.
+
+So a request is "in flight" for longer than one HTTP call. It stays in flight through any number of
+attempts and follow-up reads, and is "over" only when both of these are true:
+
+- No attempt at it can commit any more.
+- If an attempt did commit, the store (the engine's cache of watched objects) shows that.
+
+Only then does the caller, `Runner`, hear of it. Until then the runner starts no other write to the
+same object, does not reconcile the same key again, and leaves any scheduling decision in the write
+charged against quota. This module does no I/O: its methods return the requests to send, and are
+given the results.
+
+Resending is safe because every write has a precondition: the `resourceVersion` that it was decided
+on or, for a create, a fixed name. However many copies are sent, at most one commits. For the same
+reason a conflict or a 404 is conclusive. It shows that the precondition is no longer met, so all
+earlier copies that are still on their way will fail too. A refusal, such as a webhook's denial, is
+not conclusive: it concerns only the copy that was refused.
+
+An attempt ends as DONE, CONFLICT (409), NOT_FOUND (404), REFUSED (any other answer that shows that
+this attempt stored nothing) or UNKNOWN (a timeout, a lost connection or a server error). An UNKNOWN
+attempt may commit until a deadline: the one in its result, or else 60 s later. For a write, this is
+what follows:
+
+    Outcome      Circumstances                                 What follows
+    -----------  --------------------------------------------  -------------------------------
+    DONE                                                       Store the response. Over.
+
+    UNKNOWN      no response came at all                       Resend, without a time limit.
+                 an error came, up to 30 s after the start     Resend.
+                 an error came, later than that                Wait until no attempt can
+                                                               commit, then read the object.
+
+    REFUSED      no attempt was UNKNOWN                        Over.
+                 one was, and it may still commit              Resend.
+                 one was, and its deadline has passed          Read the object.
+
+    CONFLICT or  some attempt was UNKNOWN                      Read the object.
+    NOT_FOUND    none was, and the stored object has changed   Over.
+                 none was, and the stored object is the same   Read the object, as it is stale.
+
+After such a read the write is over. If the read fails, it is repeated until it succeeds, but only
+if some attempt at the write was UNKNOWN. Otherwise we know that nothing was committed, and the
+write is over all the same. A read that a reconciler itself asked for is tried only once.
+
+For example, the store has a Workload at version 7, and we write its admission:
+
+    apply on version 7   UNKNOWN    It timed out, but was in fact committed as version 8.
+    the same again       CONFLICT   Version 7 is gone, through our write or another's.
+    read the Workload    DONE       Version 8, with the admission, goes into the store.
+
+Now the write is over, and its result is CONFLICT. We never find out whose write made version 8, and
+need not: the reconciler and the scheduler go on from what the store shows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,29 +70,35 @@ from pykueue.engine.request_limits import RequestClass, RequestLimits, WebhookSc
 from pykueue.engine.store import Store
 from pykueue.engine.work_queue import WorkItem
 
+# The delay before a request is repeated doubles each time, between these bounds in seconds.
 _FIRST_DELAY = 0.05
 _MAX_DELAY = 5.0
-_MAX_REQUEST_SECONDS = 60.0  # the API server gives up on any request by then
-# A write that meets only errors for this long is given up, so that its task can decide again.
+_MAX_REQUEST_SECONDS = 60.0  # The API server gives up on any request by then.
+# A write that still gets error responses after this long is not resent again. Otherwise a webhook
+# that always times out would keep its reconciler from ever planning anything else.
 _MAX_RESENDING_SECONDS = 30.0
 
 
 @dataclass(slots=True, eq=False)
 class TrackedRequest:
-    item: WorkItem
+    """One request of a plan, with what is known after all the attempts and reads made for it."""
+
+    item: WorkItem  # the controller and the key whose plan had the request
     original: Request
-    deferrable: bool
+    deferrable: bool  # the plan was one that only informs, and was not urgent
     started_at: float
-    # The UID and version of the object as the store had it when the request was made.
+    # The UID and version of the object as the store had it when the request was started.
     version_at_start: tuple[str, int] | None
+    # The result of the latest attempt at `original`. A read that follows a write leaves it alone.
     result: Result = Result(Outcome.UNKNOWN)  # noqa: RUF009 - it is immutable
-    may_commit_until: float = 0  # how long an attempt that got no answer may take to commit
-    repeats: int = 0
-    was_slow: bool = False
+    # The last moment at which an UNKNOWN attempt can commit. It is 0 if there was no such attempt.
+    may_commit_until: float = 0
+    repeats: int = 0  # how often a request was sent again, which sets the next delay
+    was_slow: bool = False  # set once it is over; see `request_limits.py`
 
     @property
     def had_unknown_outcome(self) -> bool:
-        """It is a write that once got no answer, and so may have happened."""
+        """Whether some attempt at this write ended as UNKNOWN, and so may have committed."""
         return self.may_commit_until > 0
 
     def note_unknown_outcome(self, may_commit_until: float) -> None:
@@ -42,37 +106,54 @@ class TrackedRequest:
 
 
 class _Resend(NamedTuple):
+    """A request that is to be sent at a given time: a repeat, or the read that follows a write."""
+
     at: float
     tracked: TrackedRequest
     request: Request
 
 
 def object_id_of(request: Request) -> ObjectId:
+    """Return the object that a request is about. For a read of a list, the name is empty."""
     key = request.key if isinstance(request, Write) else (request.namespace, request.name)
     return request.kind, key
 
 
 def scope_of(write: Write) -> WebhookScope:
+    """Return the kind and namespace of a write, by which webhooks select it."""
     return write.kind, write.key[0]
 
 
 class InFlight:
+    """The requests that have been started and are not yet over.
+
+    `observe` parses an object and puts it into the store. `limits` counts each request from its
+    start until it is over.
+    """
+
     def __init__(
         self, store: Store, observe: Callable[[AnyKind, Obj], None], limits: RequestLimits[Any]
     ) -> None:
         self._store, self._observe, self._limits = store, observe, limits
+        # The attempts that await a result, by their `id()`. Keeping each one keeps its id unique.
         self._sent: dict[int, tuple[TrackedRequest, Request]] = {}
         self._resends: list[_Resend] = []
         self._being_written: set[ObjectId] = set()
 
     def has_write(self, object_id: ObjectId) -> bool:
+        """Return whether a write to an object is in flight."""
         return object_id in self._being_written
 
     def stored_version(self, object_id: ObjectId) -> tuple[str, int] | None:
+        """Return the UID and `resourceVersion` of an object, or None if the store lacks it."""
         record = self._store.get(*object_id)
         return (record.meta.uid, record.meta.resource_version) if record else None
 
     def start(self, item: WorkItem, request: Request, deferrable: bool, now: float) -> Request:
+        """Begin to track a request, and return the copy of it that is to be sent.
+
+        For a write, the caller must have checked that `has_write` is false for its object.
+        """
         object_id, scope = object_id_of(request), None
         if isinstance(request, Write):
             self._being_written.add(object_id)
@@ -83,16 +164,21 @@ class InFlight:
         return self._send(tracked, request)
 
     def next_resend(self) -> float | None:
+        """Return when the next repeat or follow-up read is due, if there is one."""
         return min((resend.at for resend in self._resends), default=None)
 
     def take_resends(self, now: float, room: int) -> list[Request]:
+        """Return up to `room` of the repeats and follow-up reads that are due, to be sent now."""
         due = [resend for resend in self._resends if resend.at <= now][:room]
         for resend in due:
             self._resends.remove(resend)
         return [self._send(resend.tracked, resend.request) for resend in due]
 
     def handle_result(self, request: Request, result: Result, now: float) -> TrackedRequest | None:
-        """The flight, if it is over."""
+        """Take in the result of one attempt, and return the tracked request if that is now over.
+
+        Otherwise schedule what has to be sent next, for `take_resends`, and return None.
+        """
         tracked, _ = self._sent.pop(id(request))
         if isinstance(request, Write):
             next_request = self._after_write(tracked, request, result, now)
@@ -114,7 +200,8 @@ class InFlight:
         return None
 
     def _send(self, tracked: TrackedRequest, request: Request) -> Request:
-        # A fresh tuple, since a plan may hold the same request twice, and we know it by identity.
+        """Return a copy of a request, registered so that its result finds the way to `tracked`."""
+        # Results are matched by identity, and the same tuple may be in flight twice, so copy it.
         request = request._replace()
         self._sent[id(request)] = tracked, request
         return request
@@ -122,6 +209,7 @@ class InFlight:
     def _after_write(
         self, tracked: TrackedRequest, write: Write, result: Result, now: float
     ) -> Request | None:
+        """Return what to send after this result of a write, or None if the write is over."""
         tracked.result = result
         read_back = Read(write.kind, *write.key)
         if result.outcome is Outcome.DONE:
@@ -146,6 +234,7 @@ class InFlight:
         return read_back if is_stale else None
 
     def _store_response(self, tracked: TrackedRequest, write: Write, body: Obj) -> None:
+        """Bring the store up to date with a successful write, without waiting for the watch."""
         metadata = body.get("metadata") or {}
         if metadata.get("deletionTimestamp"):
             # Any write can end a deletion that has begun, by removing the last finalizer.
@@ -158,6 +247,7 @@ class InFlight:
             self._observe(write.kind, body)
 
     def _after_read(self, tracked: TrackedRequest, read: Read, result: Result) -> Request | None:
+        """Store what a read found. Return the read if it must be repeated, and otherwise None."""
         if result.outcome is Outcome.DONE and result.body is not None:
             objects = [result.body] if read.name else (result.body.get("items") or ())
             for obj in objects:
@@ -172,6 +262,7 @@ class InFlight:
         return None
 
     def _remove_from_store(self, tracked: TrackedRequest) -> None:
+        """Remove the object that the request was about, but not a newer one with the same name."""
         if tracked.version_at_start:
             uid, _ = tracked.version_at_start
             self._store.remove(*object_id_of(tracked.original), uid)

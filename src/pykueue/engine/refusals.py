@@ -1,8 +1,13 @@
-"""Telling a job's owner that the API server keeps one of our writes from taking effect.
+"""Tells users, through events, that the API server keeps one of our writes from taking effect.
 
-Besides refusing a write, a cluster can accept it and store something else, when a mutating webhook
-or policy undoes it. Differences alone prove nothing, since the API server also fills in defaults
-and respells quantities. A write counts as undone once the very same one is wanted again.
+A cluster can refuse a write outright. It can also accept the write and store something else, when a
+mutating webhook or policy undoes it. A difference between what we sent and what was stored proves
+nothing by itself, since the API server also fills in defaults and respells quantities. So a write
+counts as undone only once the reconciler asks for the very same write again.
+
+For example, we patch a Job with `suspend: false`, and a policy sets it back to true. The field is
+noted. The reconciler sees a suspended Job and plans the same patch. Now the Job gets a warning that
+names `spec.suspend`, and the patch is retried with backoff.
 """
 
 from collections import OrderedDict
@@ -23,11 +28,18 @@ _MAX_REMEMBERED = 10_000
 
 
 class _Altered(NamedTuple):
+    """An item's last patch, without its version, and the fields that were stored differently."""
+
     content: tuple[object, ...]
     fields: list[str]
 
 
 class Refusals:
+    """Remembers for each work item what was altered, and what users were last told.
+
+    `kinds` has the watched kinds, by group and name.
+    """
+
     def __init__(self, view: View, kinds: dict[tuple[str, str], AnyKind]) -> None:
         """`kinds` has the watched ones, by group and name."""
         self._view, self._kinds = view, kinds
@@ -35,7 +47,7 @@ class Refusals:
         self._altered: OrderedDict[WorkItem, _Altered] = OrderedDict()
 
     def note_stored(self, item: WorkItem, write: Write, stored: Obj) -> list[str]:
-        """The fields that a patch set, and that the API server stored with other values."""
+        """Remember and return the fields of a patch that were stored with other values."""
         self._altered.pop(item, None)
         fields = (
             list(_differences(_without_version(write), stored)) if write.verb == "patch" else []
@@ -45,17 +57,18 @@ class Refusals:
         return fields
 
     def undone(self, item: WorkItem, write: Write) -> list[str]:
-        """The fields that came out differently when the task last sent this same write."""
+        """Return the fields that were altered, if the item's last stored write was this one."""
         altered = self._altered.get(item)
         return altered.fields if altered and altered.content == _content(write) else []
 
     def forget(self, item: WorkItem) -> None:
+        """Forget the last warning for an item, so that its next refusal is reported at once."""
         self._reported.pop(item, None)
 
     def events(self, item: WorkItem, write: Write, cause: str, now: float) -> list[Event]:
-        """For the job, unless it has lately been told the same."""
+        """Return the warnings to post about a refused write, unless they were posted lately."""
         text = f"Cannot {write.verb} {write.kind.name} {write.key[1]}: {cause}"
-        # A cause may hold a port or a request's ID, and so differ each time.
+        # A cause may contain a port or a request ID that differs each time. So ignore digits.
         letters = "".join(filter(str.isalpha, text))
         reported, reported_at = self._reported.get(item, ("", 0))
         if (reported == letters and now < reported_at + _REPEAT_SECONDS) or now < reported_at + 1:
@@ -67,7 +80,10 @@ class Refusals:
         ]
 
     def _objects_to_notify(self, write: Write) -> Iterator[tuple[AnyKind, Meta]]:
-        """The object itself or what it is made for, and the jobs behind a Workload or a pod."""
+        """Yield the written object and its owner, if the store has that.
+
+        An object that could not be created is replaced by the one that the write's event is about.
+        """
         if record := self._view.get(write.kind, write.key):
             kind, meta = write.kind, record.meta
         elif write.events:
@@ -84,6 +100,7 @@ class Refusals:
 
 
 def undone_message(fields: list[str]) -> str:
+    """Describe a write that was accepted, but changed nothing or had these fields undone."""
     if not fields:
         return "the API server accepted it but changed nothing. A mutating webhook may undo it"
     named = ", ".join(fields[:_MAX_FIELDS_NAMED])
@@ -91,6 +108,7 @@ def undone_message(fields: list[str]) -> str:
 
 
 def _remember(memory: OrderedDict[WorkItem, Any], item: WorkItem, value: object) -> None:
+    """Store a value for an item, and drop the oldest entry if there are too many."""
     memory[item] = value
     memory.move_to_end(item)
     if len(memory) > _MAX_REMEMBERED:
@@ -107,7 +125,10 @@ def _content(write: Write) -> tuple[object, ...]:
 
 
 def _differences(wanted: Any, stored: Any, path: str = "") -> Iterator[str]:
-    """What the API server adds is no difference, and neither is leaving out an empty value."""
+    """Yield the paths of the fields in `wanted` that were stored with other values.
+
+    Fields that the API server added are no difference, and neither is an omitted empty value.
+    """
     if isinstance(wanted, dict) and isinstance(stored, dict):
         for name, value in wanted.items():
             yield from _differences(value, stored.get(name), f"{path}.{name}".lstrip("."))

@@ -1,12 +1,19 @@
-"""Keeps the requests that someone's slow webhook holds up from taking the room of all others.
+"""Keeps someone's slow webhook from using up the connections that all other requests need.
 
-A webhook selects by kind and namespace, so that pair is the scope of a write. A request that has
-had no answer for a second is slow. It then no longer counts as being in flight, for the writer's
-limit or for the pacing of lazy writes. In return its scope gets a limit of its own, and the tasks
-that want to write there wait their turn, without a connection.
+The manager has only so many requests in flight at a time. If a third party's webhook takes 10 s for
+each edit of a Job in one namespace, those edits would soon fill every connection, and nothing would
+be admitted anywhere.
 
-With a webhook that holds each edit of a Job in namespace `a` for 10 s, 24 of those edits are in
-flight at a time. Workloads in `a`, and Jobs anywhere else, are written as if it were not there.
+Webhooks mostly select by kind and namespace, so that pair is called the scope of a write. A request
+is prompt at first, and becomes slow once it has been in flight for a second. A slow request no
+longer counts against the writer's limit, nor does it delay deferred writes. In return, its scope
+gets a limit of its own. Work items that want to write to a full scope wait here, in order and
+without a connection. The limit applies for as long as the scope has a slow request or a waiting
+item. Other scopes have no limit here.
+
+In the example, the first edits turn slow after a second. From then on no new one starts while 24
+are in flight. Workloads in that namespace, and Jobs in any other, are written as if the webhook
+were not there. If 12 namespaces had such a webhook, they would share 96 requests, and get 8 each.
 """
 
 from collections import Counter
@@ -17,15 +24,18 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from pykueue.api.kinds import AnyKind
 
-WebhookScope: TypeAlias = tuple[AnyKind, str]
+WebhookScope: TypeAlias = tuple[AnyKind, str]  # a kind and a namespace
 W = TypeVar("W", bound=Hashable)
 
 SLOW_SECONDS = 1.0
-# The API server keeps one of our seats for each of them, and all slow scopes share the second.
+# A slow request still occupies one of our seats in API Priority and Fairness, so the slow scopes
+# also share a total. Each of them may always have one request.
 MAX_PER_SLOW_SCOPE, MAX_IN_ALL_SLOW_SCOPES = 24, 96
 
 
 class RequestClass(Enum):
+    """The classes of requests that `deferred_writes.py` needs to have counted apart."""
+
     URGENT = auto()
     DEFERRED = auto()
     EVENT = auto()
@@ -38,24 +48,27 @@ class _CountedRequest(NamedTuple):
 
 
 class RequestLimits(Generic[W]):
+    """Counts the requests in flight, and queues the waiters (of type `W`) of each full scope."""
+
     def __init__(self) -> None:
         self.max_per_slow_scope = MAX_PER_SLOW_SCOPE
-        self.prompt: Counter[RequestClass] = Counter()  # those in flight that are not slow
+        self.prompt: Counter[RequestClass] = Counter()  # how many prompt ones are in flight
         self._prompt: dict[Hashable, _CountedRequest] = {}  # the oldest first
         self._slow: dict[Hashable, _CountedRequest] = {}
-        self._per_scope: dict[WebhookScope | None, int] = {}
+        self._per_scope: dict[WebhookScope | None, int] = {}  # prompt and slow requests together
         self._slow_per_scope: dict[WebhookScope | None, int] = {}
         self._waiting: dict[WebhookScope, dict[W, None]] = {}
 
     def add(
         self, key: Hashable, scope: WebhookScope | None, request_class: RequestClass, now: float
     ) -> None:
+        """Start counting a request. `key` is any value that identifies it for `remove`."""
         self._prompt[key] = _CountedRequest(scope, request_class, now + SLOW_SECONDS)
         self.prompt[request_class] += 1
         _count(self._per_scope, scope, +1)
 
     def remove(self, key: Hashable) -> bool:
-        """Whether it was slow."""
+        """Stop counting a request, and return whether it had become slow."""
         was_slow = key in self._slow
         if was_slow:
             counted = self._slow.pop(key)
@@ -67,10 +80,11 @@ class RequestLimits(Generic[W]):
         return was_slow
 
     def next_slow(self) -> float | None:
-        """When the oldest request that is not slow will be."""
+        """Return when the oldest prompt request will become slow, if there is one."""
         return next((counted.slow_at for counted in self._prompt.values()), None)
 
     def pass_time(self, now: float) -> None:
+        """Mark as slow the requests that have been in flight for long enough."""
         while (moment := self.next_slow()) is not None and moment <= now:
             key = next(iter(self._prompt))
             counted = self._slow[key] = self._prompt.pop(key)
@@ -78,16 +92,18 @@ class RequestLimits(Generic[W]):
             _count(self._slow_per_scope, counted.scope, +1)
 
     def is_full(self, scope: WebhookScope) -> bool:
+        """Return whether a scope has a limit, and has reached it."""
         return (scope in self._slow_per_scope or scope in self._waiting) and self._room(scope) <= 0
 
     def wait(self, scope: WebhookScope, waiter: W) -> None:
+        """Queue a waiter until a scope has room. One that is already queued keeps its place."""
         self._waiting.setdefault(scope, {})[waiter] = None
 
     def has_ready_waiters(self) -> bool:
         return any(self._room(scope) > 0 for scope in self._waiting)
 
     def take_ready_waiters(self) -> Iterator[W]:
-        """Those who have waited longest, as far as their scopes have room."""
+        """Remove and yield the oldest waiters of each scope, as many as the scope has room for."""
         for scope, waiting in list(self._waiting.items()):
             for waiter in list(islice(waiting, max(0, self._room(scope)))):
                 del waiting[waiter]
@@ -96,6 +112,7 @@ class RequestLimits(Generic[W]):
                 del self._waiting[scope]
 
     def _room(self, scope: WebhookScope) -> int:
+        """Return how many more requests a limited scope may start. The number can be negative."""
         share = MAX_IN_ALL_SLOW_SCOPES // max(1, len(self._slow_per_scope), len(self._waiting))
         return max(1, min(self.max_per_slow_scope, share)) - self._per_scope.get(scope, 0)
 

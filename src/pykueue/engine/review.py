@@ -1,4 +1,10 @@
-"""The webhooks of every kind, and the same checks for our own writes, which skip the webhooks."""
+"""The logic of the admission webhooks, for Kueue's own kinds and for jobs and pods.
+
+Kueue's kinds are defaulted and validated by `api/validation`, and other kinds by their
+integrations. A webhook sometimes needs an object that the store lacks, such as the parent of a job
+that was created a moment ago. The engine does no I/O, so `review` then returns a `Read`. The caller
+makes that read, and calls `review` again.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -18,17 +24,23 @@ from pykueue.integrations.contract import UNKNOWN_USER, Integration, Review, Use
 
 
 class ReviewResult(NamedTuple):
+    """A webhook's answer: the object with its defaults, the reasons to deny it, and warnings."""
+
     obj: Obj
     faults: tuple[Fault, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
 class _NotInStore(Exception):
+    """Ends a review that needs an object which the store lacks, and which may yet exist."""
+
     def __init__(self, read: Read) -> None:
         self.read = read
 
 
 class Reviewer:
+    """Answers webhook requests, and checks our own writes, which skip the webhooks."""
+
     def __init__(
         self,
         integrations: Iterable[Integration],
@@ -55,7 +67,13 @@ class Reviewer:
         absent: frozenset[Read],
         user: UserInfo = UNKNOWN_USER,
     ) -> ReviewResult | Read:
-        """`obj` is left as it is. A kind that is not enabled passes untouched."""
+        """Default an object if `mutating` is set, and otherwise validate it.
+
+        `obj` is not changed. An object of a kind that is not enabled passes as it is.
+
+        If a `Read` is returned, make it and call again. Before that, give the object to
+        `Engine.observe` if it exists, or add the read to `absent` if it does not.
+        """
 
         def lookup(kind: Kind[R], key: Key) -> R | None:
             record, read = self._view.get(kind, key), Read(kind, *key)
@@ -87,13 +105,16 @@ class Reviewer:
                 faults += edit_faults(review, self._sync, self._settings)
         except _NotInStore as missing:
             return missing.read
-        if hidden:
+        if hidden:  # Put these back, or the webhook would remove them from the object.
             ensure(obj, "metadata", "annotations").update(hidden)
         warnings = self._warnings(obj, old) if entries and not mutating else ()
         return ReviewResult(obj, tuple(faults), tuple(warnings))
 
     def _warnings(self, obj: Obj, old: Obj | None) -> Iterator[str]:
-        """Naming what does not exist is allowed, since it may come later, but is mostly a typo."""
+        """Warn of a label that newly names a missing LocalQueue or WorkloadPriorityClass.
+
+        That is allowed, since the object may be created later, but it is usually a typo.
+        """
         namespace = dig(obj, "metadata", "namespace") or ""
         for label, kind, scope in (
             (names.QUEUE_LABEL, LOCAL_QUEUE, namespace),
@@ -105,7 +126,10 @@ class Reviewer:
                 yield f"{kind.name} {name!r} does not exist: this will wait until it is created"
 
     def own_faults(self, write: Write) -> list[Fault]:
-        """What the Workload webhook would say to pod sets that we write. Defaults them in place."""
+        """Default the pod sets in one of our writes, in place, and return their faults.
+
+        This stands in for the Workload webhook. A write without pod sets has no faults.
+        """
         if write.kind is not WORKLOAD or not dig(write.body, "spec", "podSets"):
             return []
         identity = {"kind": WORKLOAD.name, "metadata": {"name": write.key[1]}}

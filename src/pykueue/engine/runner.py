@@ -1,4 +1,39 @@
-"""Runs reconcilers in order of urgency, and sees each of their plans through."""
+"""Reconciles keys in order of urgency, and carries out their plans.
+
+A reconciler only returns a `Plan`. All that controllers have in common beyond that is done here,
+once: ordering, sending, waiting, retrying and backing off. The unit of work is an item, which is a
+controller and one of its keys. One run of an item goes like this:
+
+1. The item is taken from the work queue and reconciled. The plan's timer is set, and its new events
+   are queued.
+2. If the plan's writes are deferrable, they are discarded, and the item waits for a turn (see
+   `deferred_writes.py`). At its turn it is reconciled afresh.
+3. If the plan has writes and `read_first`, only the reads are sent, and their answers go into the
+   store. The writes are sent by the next run, provided that its plan names the same reads.
+4. Otherwise the writes are sent. A write is left out if its object already has one in flight, or if
+   a slow webhook has filled its scope (see `request_limits.py`). The item is enqueued again when
+   that obstacle is gone.
+5. Once all its requests are over (see `in_flight.py`), the item is enqueued again, so that the
+   reconciler can take its next step. If one of them failed, that happens after a backoff.
+
+These rules always apply:
+
+- An item is not reconciled while a request of its last plan is in flight. No change is lost by
+  that, because of step 5.
+- An object has at most one write in flight, whichever items want to write it.
+- The store shows whether a write was progress, and its status code does not. If the object has
+  changed, even through someone else's edit, the next plan has something new to go on. If it has
+  not, the next plan would be the same, so the write counts as refused and the item backs off.
+- An exception in `reconcile` affects only its own item, which backs off too.
+
+For example, a Workload has been evicted and its pods seem to be gone. Its plan is to release the
+quota, with a read of the job's pods first. The read finds a pod that the watch had not yet shown.
+So the second run plans no release, and the write is never sent. Had the read found nothing new, the
+second run would have returned the same plan, and the write would have gone out.
+
+Kubernetes Events take a shorter path. They belong to no item once they are queued, and nothing
+waits for them.
+"""
 
 from collections.abc import Callable
 
@@ -27,7 +62,11 @@ _NOT_DEFERRED = (Urgency.DECISION, *_BELOW_DECISIONS)
 
 
 class Runner:
-    """A task is not run again while any request of its last plan is in flight."""
+    """Takes items from the work queue, and turns their plans into requests.
+
+    `observe` parses an object and puts it into the store. `webhook_failed` is called with an object
+    that could not be written because a webhook is down.
+    """
 
     def __init__(
         self,
@@ -46,30 +85,40 @@ class Runner:
         self._events = EventQueue()
         self._deferred_writes = DeferredWrites()
         self._quota_was_released = False
+        # Each urgency below DECISION gets a turn every 0.1 s, and deferred work every 0.5 s.
         self._less_urgent_turn, self._deferred_turn = Throttle(0.1), Throttle(0.5)
-        self._current: WorkItem | None = None
-        self._open_requests: dict[WorkItem, int] = {}
+        self._current: WorkItem | None = None  # the item that is being run
+        self._open_requests: dict[WorkItem, int] = {}  # how many each item has in flight
+        # The items to enqueue when the write to an object is over. Inner dicts are ordered sets.
         self._waiting_for: dict[ObjectId, dict[WorkItem, None]] = {}
+        # The `read_first` that was sent for an item's last plan. It counts for the next run only.
         self._reads_done: dict[WorkItem, tuple[Read, ...]] = {}
         self._last_events: dict[WorkItem, frozenset[tuple[str, str, str]]] = {}
         self._backoff = Backoff()
+        # The failed items that still have requests in flight. A timer enqueues them, not `_finish`.
         self._backing_off: set[WorkItem] = set()
 
     def add(self, item: WorkItem) -> None:
+        """Enqueue an item, with the urgency that its controller gives it now."""
         controller, key = item
         self.work_queue.add(item, controller.hooks.urgency(key, self._store))
 
     def note_released_quota(self) -> None:
-        """Writes that end Workloads are as urgent as admissions, whoever sends them."""
+        """Count a release of quota as urgent activity, whoever wrote it, as admissions follow."""
         self._quota_was_released = True
 
     def has_write_in_flight(self, object_id: ObjectId) -> bool:
+        """Return whether an object has a write in flight.
+
+        If it has, the item that is being run is enqueued again when that write is over.
+        """
         busy = self._in_flight.has_write(object_id)
         if busy and self._current:
             self._waiting_for.setdefault(object_id, {})[self._current] = None
         return busy
 
     def has_work(self, now: float) -> bool:
+        """Return whether an item, a resend, a timer or a deferred write is due now."""
         moment = self.next_wake()
         is_due = moment is not None and moment <= now
         return (
@@ -87,6 +136,7 @@ class Runner:
         return earliest(*timers, *self._deferred_due_times())
 
     def _deferred_due_times(self) -> tuple[float | None, float | None]:
+        """Return when the next deferred status write is due, and when the next event is."""
         due_at, prompt = self._deferred_writes.due_at, self.request_limits.prompt
         urgent = prompt[RequestClass.URGENT]
         return (
@@ -95,7 +145,11 @@ class Runner:
         )
 
     def begin_round(self, now: float, room: int) -> list[Request]:
-        """Resends, and one turn for whatever more urgent work has long kept waiting."""
+        """Enqueue the items whose wait is over, and return the requests that precede `step`.
+
+        Those are the resends that are due, and the turns that prevent starvation: `step` always
+        takes the most urgent item, so a long run of admissions would otherwise stop all else.
+        """
         if self._quota_was_released:
             self._quota_was_released = False
             self._deferred_writes.note_activity(now)
@@ -112,7 +166,10 @@ class Runner:
         return requests
 
     def step(self, now: float) -> list[Request] | None:
-        """The requests of the most urgent task, or None if nothing is due."""
+        """Run the most urgent item or post an event, and return the requests.
+
+        Return None if nothing is due.
+        """
         for urgency in _NOT_DEFERRED:
             if self.work_queue.has(urgency):
                 return self._run(self.work_queue.pop(urgency), now)
@@ -136,8 +193,9 @@ class Runner:
 
     def _run(self, item: WorkItem, now: float, was_deferred: bool = False) -> list[Request]:
         if item in self._open_requests:
-            self._backing_off.discard(item)  # a change, or the end of the backoff, must not be lost
-            return []  # it is added again when its requests have settled
+            # Make sure that `_finish` enqueues the item, or this change or timer would be lost.
+            self._backing_off.discard(item)
+            return []
         self._current = item
         controller, key = item
         try:
@@ -156,6 +214,7 @@ class Runner:
             self._current = None
 
     def _start_requests(self, item: WorkItem, plan: Plan, now: float) -> list[Request]:
+        """Start the plan's reads if they are still to be made, and otherwise its writes."""
         reads_done = self._reads_done.pop(item, ())
         requests: list[Request] = []
         if plan.writes and not self._has_room(item, plan.writes[0]):
@@ -176,13 +235,16 @@ class Runner:
         return requests
 
     def _has_room(self, item: WorkItem, write: Write) -> bool:
+        """Return whether the write's scope has room. If not, make the item wait for room there."""
         if full := self.request_limits.is_full(scope_of(write)):
             self.request_limits.wait(scope_of(write), item)
         return not full
 
     def _may_send(self, item: WorkItem, write: Write, now: float) -> bool:
+        """Return False for a write that is invalid, or that a webhook has lately undone."""
         if undone := self._refusals.undone(item, write):
-            # Each try may still change the object, which would run the task again at once.
+            # Each try may still change the object, which would run the item again at once. So here
+            # a change does not cut the backoff short.
             retry_at = self._backoff.retry_at(item)
             if retry_at is None:
                 self._refuse(item, write, undone_message(undone), now)
@@ -195,6 +257,7 @@ class Runner:
         return not faults
 
     def _add_new_events(self, item: WorkItem, events: tuple[Event, ...], now: float) -> None:
+        """Queue those of a plan's events that the item's previous plan did not have."""
         before = self._last_events.pop(item, frozenset())
         for event in events:
             if _identity(event) not in before:
@@ -203,6 +266,7 @@ class Runner:
             self._last_events[item] = frozenset(map(_identity, events))
 
     def handle_result(self, request: Request, result: Result, now: float) -> None:
+        """Take in the result of one attempt at a request."""
         if request.kind is EVENT and isinstance(request, Write):
             self.request_limits.remove(request.key)
             self._events.resume_namespace(request.key[0])
@@ -212,6 +276,7 @@ class Runner:
             self._finish(tracked, now)
 
     def _finish(self, tracked: TrackedRequest, now: float) -> None:
+        """Act on a request that is over. After an item's last request, enqueue the item again."""
         item, request, result = tracked.item, tracked.original, tracked.result
         if not (tracked.deferrable or tracked.was_slow):
             self._deferred_writes.note_urgent_response(tracked.started_at, now)
@@ -229,6 +294,7 @@ class Runner:
                 self.add(item)
 
     def _after_write(self, tracked: TrackedRequest, write: Write, now: float) -> None:
+        """Decide whether a finished write was progress or a failure, and tell the item's hooks."""
         item, object_id, result = tracked.item, object_id_of(write), tracked.result
         done = result.outcome is Outcome.DONE
         for waiting in self._waiting_for.pop(object_id, ()):
@@ -249,6 +315,7 @@ class Runner:
         controller.hooks.written(key, succeeded=done)
 
     def _refuse(self, item: WorkItem, request: Request, message: str, now: float) -> None:
+        """Log a request that had no effect, warn users of it if it is a write, and back off."""
         self._observer.refused(request, message)
         if isinstance(request, Write):
             for event in self._refusals.events(item, request, message, now):
@@ -259,7 +326,10 @@ class Runner:
         self._back_off(item, now)
 
     def _back_off(self, item: WorkItem, now: float) -> None:
-        """A change to the task's objects still runs it at once, since that may be the cure."""
+        """Set a timer to retry a failed item, and tell its hooks.
+
+        A change to the item's objects still runs it at once, since the change may be the cure.
+        """
         retry_at = self._backoff.failed(item, now)
         self.work_queue.set_timer(item, retry_at)
         if item in self._open_requests:

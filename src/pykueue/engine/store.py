@@ -1,4 +1,29 @@
-"""The latest known version of every watched object, with the indexes that reconcilers ask for."""
+"""The latest known version of every watched object, with the indexes that reconcilers ask for.
+
+This is the engine's informer cache, with one difference: the responses to our own writes and reads
+go into it too. So a reconciler sees the effect of its last write without waiting for the watch, and
+needs no expectations. The price is that objects arrive in any order, since a response can overtake
+the watch or be overtaken by it. Three rules make the order irrelevant:
+
+- An object is replaced only by a higher `resourceVersion`. Versions are compared as integers, and
+  only within a kind.
+- The UIDs of deleted objects are remembered, and an object with such a UID is ignored.
+- A deletion names a UID, so it leaves a newer object of the same name alone.
+
+For example:
+
+    watch      pod a, version 5    stored
+    response   pod a, version 7    stored
+    watch      pod a, version 6    ignored, as it is older
+    watch      pod a, deleted      removed
+    response   pod a, version 8    ignored, as its UID is deleted
+
+The listener hears of each change once the records and the indexes show it. It never sees the UID
+change between `old` and `new`: an object that is created again is a deletion and then an addition.
+
+All this assumes that versions only grow. They do not when etcd is restored from a backup. The
+manager detects that with `progress` and `is_ahead_of`, and starts afresh.
+"""
 
 from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any, NamedTuple
@@ -9,7 +34,7 @@ from pykueue.api.records.meta import Meta, Record
 from pykueue.core.observer import Observer
 from pykueue.core.view import Index, R
 
-# Far more than can be deleted between a write and its answer, or while a watch lags.
+# This is far more than can be deleted between a write and its answer, or while a watch lags.
 _REMEMBERED_DELETIONS = 20_000
 
 _LOG_FAILURE = Observer().failed
@@ -18,14 +43,18 @@ Listener = Callable[[AnyKind, Any, Any], None]
 
 
 class StoreProgress(NamedTuple):
-    """How far the store had got at some moment. A list that is asked for later cannot be behind."""
+    """How far the store had got at some moment. A list that is requested later cannot be behind."""
 
-    version: int
-    deletions: int
+    version: int  # the highest `resourceVersion` of the kind that it had seen
+    deletions: int  # how many deletions of any kind it had seen
 
 
 class Store:
-    """Events and responses come in any order. Neither can roll an object back or revive it."""
+    """The records of all watched kinds. It implements `View`, which documents the ways to read.
+
+    `changed` is called with the kind, the old record and the new one after each change. `failed` is
+    called when an index raises over a record.
+    """
 
     def __init__(
         self,
@@ -36,7 +65,7 @@ class Store:
     ) -> None:
         self._records: dict[AnyKind, dict[Key, Any]] = {kind: {} for kind in kinds}
         self._indexes: dict[AnyKind, dict[Index[Any], _IndexTable]] = {k: {} for k in self._records}
-        self._listed_at: dict[AnyKind, int] = {}
+        self._listed_at: dict[AnyKind, int] = {}  # the version of the last complete list
         self._deleted: dict[str, int] = {}  # by UID, how many deletions came before
         self._deletions = 0
         self._newest = dict.fromkeys(self._records, 0)
@@ -45,6 +74,7 @@ class Store:
             has_write_in_flight,
             failed,
         )
+        # When a webhook that is down first and last failed a write to each object.
         self._webhook_failures: dict[tuple[AnyKind, Key], tuple[float, float]] = {}
 
     def get(self, kind: Kind[R], key: Key) -> R | None:
@@ -74,7 +104,7 @@ class Store:
         return last - first
 
     def note_webhook_down(self, kind: AnyKind, key: Key, now: float) -> None:
-        """Any change to the object ends that."""
+        """Record that a write to an object has failed because a webhook is down."""
         if key in self._records[kind]:
             self._webhook_failures[kind, key] = (
                 self._webhook_failures.get((kind, key), (now, now))[0],
@@ -83,20 +113,26 @@ class Store:
 
     @property
     def loaded(self) -> bool:
+        """Whether every kind has been listed."""
         return len(self._listed_at) == len(self._records)
 
     def has_version(self, kind: AnyKind, key: Key, version: int) -> bool:
-        """It already has this version or a later one, so there is no need to parse it."""
+        """Return whether the store has this version of an object, or a later one."""
         record = self._records[kind].get(key)
         return record is not None and record.meta.resource_version >= version
 
     def progress(self, kind: AnyKind) -> StoreProgress:
+        """Return how far the store has got with a kind. Call this before a list is requested."""
         return StoreProgress(max(self._newest[kind], self._listed_at.get(kind, 0)), self._deletions)
 
     def is_ahead_of(
         self, kind: AnyKind, listed: Obj, list_version: int, progress: StoreProgress
     ) -> bool:
-        """A list undoes a change or a deletion that it should show, so etcd has been restored."""
+        """Return whether a listed object proves that etcd has gone back in time.
+
+        It does if the list lacks a change that is no newer than the list itself, or if the object
+        was known to be deleted before the list was requested.
+        """
         metadata = listed["metadata"]
         record = self._records[kind].get((metadata.get("namespace") or "", metadata["name"]))
         if (
@@ -107,6 +143,7 @@ class Store:
         return self._deleted.get(metadata["uid"], progress.deletions) < progress.deletions
 
     def put(self, kind: AnyKind, record: Record) -> None:
+        """Store a record, unless it is of a deleted object or no newer than the stored one."""
         meta = record.meta
         key = meta.key
         if meta.uid in self._deleted or self.has_version(kind, key, meta.resource_version):
@@ -120,6 +157,7 @@ class Store:
         self._notify(kind, key, old, record)
 
     def remove(self, kind: AnyKind, key: Key, uid: str) -> None:
+        """Remember that the object with this UID is deleted, and remove it if it is stored."""
         self._deleted.setdefault(uid, self._deletions)
         self._deletions += 1
         if len(self._deleted) > 2 * _REMEMBERED_DELETIONS:
@@ -130,7 +168,11 @@ class Store:
             self._notify(kind, key, old, None)
 
     def listed(self, kind: AnyKind, uids: Collection[str], version: int) -> None:
-        """What a list lacks has vanished, unless it is newer. Version 0 means no CRD."""
+        """Mark a kind as loaded, and remove the objects that a complete list of it lacks.
+
+        An object that is newer than the list stays. Version 0 means that the kind's CRD is not
+        installed, so that no object stays.
+        """
         listed = set(uids)
         for meta in [record.meta for record in self.all(kind)]:
             if meta.uid not in listed and (meta.resource_version <= version or not version):
@@ -145,7 +187,10 @@ class Store:
 
 
 class _IndexTable:
-    """One index. Most values belong to one object, whose key then stands without a container."""
+    """The contents of one index: for each value, the keys of the objects that have it.
+
+    Most values belong to one object. Its key is then stored without a container, to save memory.
+    """
 
     def __init__(self, index: Index[Any], failed: Callable[[Hashable, Exception], None]) -> None:
         self._index, self._failed = index, failed
@@ -156,6 +201,7 @@ class _IndexTable:
         return found if isinstance(found, dict) else (found,)
 
     def move(self, key: Key, old: Record | None, new: Record | None) -> None:
+        """File a key under the values of `new`, in place of those of `old`."""
         before = self._values(old) if old else ()
         after = self._values(new) if new else ()
         if before == after:
@@ -174,7 +220,7 @@ class _IndexTable:
                 self._keys[value] = {found: None, key: None}
 
     def _values(self, record: Record) -> tuple[Hashable, ...]:
-        """An object that cannot be filed must not spoil the index for all others."""
+        """Return a record's values, or none if that raises, so that the index stays usable."""
         try:
             return tuple(self._index.values(record))
         except Exception as error:

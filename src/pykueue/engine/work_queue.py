@@ -1,4 +1,20 @@
-"""What is to be looked at next, in order of urgency."""
+"""The keys that are to be reconciled, in order of urgency, and the timers that enqueue them.
+
+In controller-runtime each controller has a queue and workers of its own. Here all controllers share
+one thread and one budget of requests, so they share one work queue too. Otherwise an edit of a
+ClusterQueue with 10,000 pending Workloads could put 10,000 status writes ahead of the next
+admission. The work queue is a FIFO queue for each `Urgency`, and follows these rules:
+
+- Adding an item that is already there with the same or a higher urgency does nothing. So changes
+  that come close together cost one reconcile.
+- Adding it with a higher urgency moves it to the back of that queue.
+- But an item never loses its place in one of the two deferred queues. It is then in two queues at
+  once. Without this, an item that is changed all the time would never get to write.
+
+For example, a pending Workload's plan is deferred at 0 s, so its item goes into PENDING_REASON. At
+1 s the Workload is edited, and the item is added to PENDING_WORKLOAD as well. It is reconciled, and
+its new plan is deferred again. The item still counts as having waited since 0 s.
+"""
 
 import heapq
 from collections import OrderedDict
@@ -28,27 +44,31 @@ WorkItem: TypeAlias = tuple[Controller, Hashable]
 
 
 class WorkQueue:
-    """A task is in one lane at most, so changes that come close together cost one look."""
+    """One FIFO queue of items for each urgency, and at most one timer for each item."""
 
     def __init__(self) -> None:
+        # For each urgency, its items in order, with the time since which they have been deferred.
         self._queues: list[OrderedDict[WorkItem, float]] = [OrderedDict() for _ in Urgency]
-        self._urgency_of: dict[WorkItem, Urgency] = {}
+        self._urgency_of: dict[WorkItem, Urgency] = {}  # the highest, if it is in two queues
+        # This heap also has replaced timers. Only those that agree with `_wake_at` count.
         self._timers: list[tuple[float, int, WorkItem]] = []
         self._wake_at: dict[WorkItem, float] = {}
-        self._order = count()
+        self._order = count()  # breaks ties in the heap
         self._queue_status_went_last = False
 
     def add(self, item: WorkItem, urgency: Urgency, since: float = 0) -> None:
+        """Enqueue an item. For a deferred urgency, `since` is when the item began to wait."""
         previous = self._urgency_of.get(item)
         if previous is not None and previous <= urgency:
             return
-        # One that is owed a status write keeps its place for that, whatever else comes up.
+        # An item keeps its place in a deferred queue.
         if previous is not None and previous < Urgency.QUEUE_STATUS:
             del self._queues[previous][item]
         self._urgency_of[item] = urgency
         self._queues[urgency].setdefault(item, since)
 
     def pop(self, urgency: Urgency) -> WorkItem:
+        """Remove and return the oldest item of an urgency, which must have one."""
         item, _ = self._queues[urgency].popitem(last=False)
         if self._urgency_of.get(item) is urgency:
             del self._urgency_of[item]
@@ -58,11 +78,16 @@ class WorkQueue:
         return bool(self._queues[urgency])
 
     def deferred_since(self) -> float | None:
+        """Return when the oldest deferred item began to wait, or None if there is none."""
         since = min(self._since(Urgency.QUEUE_STATUS), self._since(Urgency.PENDING_REASON))
         return None if since == inf else since
 
     def pop_deferred(self, overdue: float) -> WorkItem:
-        """The oldest. But figures from before `overdue` get every other turn beside a backlog."""
+        """Remove and return the next deferred item, which is normally the oldest.
+
+        A queue's status must not wait behind the messages of thousands of pending Workloads. So if
+        it has waited since `overdue` or longer, it gets every other turn.
+        """
         since = self._since(Urgency.QUEUE_STATUS)
         is_oldest = since <= self._since(Urgency.PENDING_REASON)
         cuts_in = since <= overdue and not self._queue_status_went_last
@@ -73,7 +98,7 @@ class WorkQueue:
         return next(iter(self._queues[urgency].values()), inf)
 
     def set_timer(self, item: WorkItem, moment: float | None) -> None:
-        """Replaces the task's earlier timer."""
+        """Set an item's timer, in place of any earlier one. None cancels the timer."""
         if moment is None:
             self._wake_at.pop(item, None)
         elif self._wake_at.get(item) != moment:
@@ -81,6 +106,7 @@ class WorkQueue:
             heapq.heappush(self._timers, (moment, next(self._order), item))
 
     def next_wake(self) -> float | None:
+        """Return the time of the earliest timer, or None if none is set."""
         while self._timers:
             moment, _, item = self._timers[0]
             if self._wake_at.get(item) == moment:
@@ -89,6 +115,7 @@ class WorkQueue:
         return None
 
     def take_due(self, now: float) -> list[WorkItem]:
+        """Clear the timers that have expired, and return their items for the caller to enqueue."""
         due = []
         while (moment := self.next_wake()) is not None and moment <= now:
             _, _, item = heapq.heappop(self._timers)

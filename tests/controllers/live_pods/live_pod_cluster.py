@@ -30,7 +30,7 @@ class LivePodCluster(PodCluster):
         super().__init__(frameworks=tuple(built_in_frameworks()), pods_ready=None, **settings)
 
     def running_job(self, pods=1, make=builders.job, **fields):
-        """The job, with pods called job-0 and so on."""
+        """Create and return a job with running pods, called job-0 and so on."""
         job = self.create(make(name="job", pods=pods, **fields))
         for index in range(pods):
             self.add_pod(job, f"job-{index}")
@@ -47,7 +47,7 @@ class LivePodCluster(PodCluster):
         return self.patch(self.pod(name), sized(cpu), **options)
 
     def usage(self, queue="main", resource="cpu", flavor="default"):
-        """As the ClusterQueue's status shows it."""
+        """Return the usage of a resource, as the ClusterQueue's status shows it."""
         status = self.get(builders.cluster_queue(queue))["status"]
         [used] = (each for each in status["flavorsUsage"] if each["name"] == flavor)
         [amount] = (each for each in used["resources"] if each["name"] == resource)

@@ -1,11 +1,24 @@
-"""Compares each Workload's live pods with its admission, whoever made or changed them.
+"""Compares each Workload's live pods with its admission, whoever created or changed them.
 
-An integration charges what a job's templates say. This package catches what they do not say: a
-sidecar that a webhook injects, a pod that is resized, taken out of its job or made in its name, or
-an operator that counts differently.
+A Workload is admitted for what its job's templates say, but the pods that run can differ. A webhook
+injects a sidecar, an autoscaler resizes a pod, an operator surges, or a user takes a pod out of its
+job or creates one in the job's name. If only templates counted, all of that would run without
+quota. Yet most of it is legitimate, and must not be stopped. So the rule is to charge the
+difference, and to stop only what charging cannot put right.
 
-- `census` files every live pod under a Workload, and `excess` works out what they request beyond
-  its admission. The scheduler charges that too. It is stored nowhere, since the pods show it.
-- `enforcement` stops the few pods that no charge can put right.
-- `edits` refuses the edits that would hide a pod from the census, or grow it past the quota.
+These words are used throughout:
+
+- A pod is live if it runs, or could start without a write of ours (`Pod.is_live`).
+- A slot is the place of one pod in an admission, with the requests that were admitted for it.
+- The excess of a Workload is what its live pods request beyond its slots. It comes from pods that
+  are larger than a slot (growth), and from pods that have no slot (surplus).
+
+Read the modules in this order:
+
+1. `tracker.py` knows which Workload each live pod counts for.
+2. `excess.py` computes the excess, which the scheduler charges with the admission. It is not
+   written to the Workload, since a restart can compute it from the pods again.
+3. `violations.py` finds the pods that charging cannot put right, with the help of `limits.py`.
+4. `enforcement.py` stops those pods.
+5. `edits.py` is the webhook that refuses to let a pod hide, or grow past the quota.
 """

@@ -1,4 +1,9 @@
-"""The webhook for edits of a pod that counts for a Workload, whatever kind of job made it."""
+"""Validates edits of a pod that counts for a Workload, whatever kind of job created the pod.
+
+The tracker relies on a pod's Workload annotation and pod set label, so those cannot change while
+the pod is live. Users cannot remove our scheduling gates either. A resize must fit into the queue's
+unused quota, unless it comes from an autoscaler or a cluster admin.
+"""
 
 from collections.abc import Iterator
 
@@ -24,6 +29,7 @@ _RESOURCES = "spec.containers[*].resources"
 
 
 def edit_faults(review: Review, sync: SchedulerSync, settings: Settings) -> Iterator[Fault]:
+    """Yield the reasons to deny an update of a pod. A creation has none."""
     if review.old is None:
         return
     old, new = Pod.parse(review.old), Pod.parse(review.obj)
@@ -47,6 +53,10 @@ def edit_faults(review: Review, sync: SchedulerSync, settings: Settings) -> Iter
 def _resize_faults(
     pod: Pod, workload: Workload, sync: SchedulerSync, trusted: bool
 ) -> Iterator[Fault]:
+    """Yield the reasons why a pod may not grow to its new size.
+
+    A `trusted` user may exceed the unused quota, but not what the queue could ever grant.
+    """
     queue = sync.quota_of(workload)
     if queue is None:
         return
@@ -70,7 +80,10 @@ def _resize_faults(
 
 
 def _is_trusted(review: Review, settings: Settings) -> bool:
-    """An autoscaler, which runs where nothing is queued, or a cluster admin."""
+    """Return whether the user is a cluster admin, or counts as an autoscaler.
+
+    Any service account of a namespace that pykueue does not manage counts as one.
+    """
     if "system:masters" in review.user.groups:
         return True
     prefix, *account = review.user.name.rsplit(":", 2)

@@ -1,6 +1,16 @@
-"""Stops each offending pod once its controller has had its turn.
+"""Stops the pods that `violations.py` finds.
 
-The waits are timed in memory, so a restart makes them longer and never shorter.
+Stopping a pod cannot be undone, so three precautions come first:
+
+- A violation must last for its delay, which gives the pod's own controller time to act. The delays
+  are timed in memory, so a restart makes them longer and never shorter.
+- The Workload and the owners that the finding rests on are read from the API server, since their
+  watches may lag. The pod is stopped only if it is still a violation after that.
+- If a running child job would only create the pod again, that job is stopped in its place.
+
+For example, a Job is suspended after an eviction, but its controller is down and two pods run on.
+They are violations with the long delay. Two minutes later the Workload and the Job are read,
+nothing has changed, and both pods are deleted. Once they have stopped, the quota can be released.
 """
 
 from collections.abc import Hashable, Iterable
@@ -25,19 +35,26 @@ _CHARGED = "Its pods request more than was admitted, and the excess is charged t
 
 
 class EnforcementReconciler:
-    """A key is a Workload's, which need not exist."""
+    """Stops violating pods, and posts the event `ExcessCharged`.
+
+    A key is a Workload's namespace and name. The Workload need not exist.
+    """
 
     def __init__(
         self, ownership: Ownership, live_pods: LivePodTracker, violations: ViolationFinder
     ) -> None:
         self._ownership, self._live_pods, self._violations = ownership, live_pods, violations
         self.kinds: tuple[AnyKind, ...] = (WORKLOAD, *ownership.job_kinds)
+        # When each violation was first seen, by the Workload's key and the pod's UID.
         self._first_seen: dict[Key, dict[str, float]] = {}
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
     ) -> Iterable[Hashable]:
-        """The census reports the changes of pods, and of the children that make them."""
+        """Return the Workloads with live pods that a change to a Workload or its job affects.
+
+        Changes to pods and child jobs come through `LivePodTracker.take_changes` instead.
+        """
         meta = (new or old).meta  # type: ignore[union-attr]
         if kind is WORKLOAD:
             keys = [meta.key]
@@ -64,7 +81,7 @@ class EnforcementReconciler:
         return Plan(tuple(writes.values()), read_first=reads, events=events, wake_at=later)
 
     def _stop(self, key: Key, violation: Violation, view: View) -> Write:
-        """A child job would make the pod again, so that is stopped instead."""
+        """Return a write that deletes a pod, or that stops the child job which runs it."""
         pod, message = violation.pod, violation.message
         job = next(self._live_pods.ancestor_jobs(pod.meta), None)
         if job and is_running(job) and (write := self._stop_child(key, job, message, view)):
@@ -74,7 +91,12 @@ class EnforcementReconciler:
         )
 
     def _stop_child(self, key: Key, job: GenericJob, message: str, view: View) -> Write | None:
-        """A job is resumed if it has a Workload, and a child by its parent if that runs."""
+        """Return a write that stops a job for good, or None if the pod is to be deleted instead.
+
+        A job with a Workload of its own is left to its integration, which would resume it. Any
+        other job is suspended, unless it has a running parent that would resume it. Then it is
+        ended.
+        """
         meta = job.record.meta
         if view.find(WORKLOADS_BY_CONTROLLER, meta.uid):
             return None
@@ -92,7 +114,7 @@ class EnforcementReconciler:
     def _reads_to_verify(
         self, key: Key, workload: Workload | None, due: list[Violation]
     ) -> tuple[Read, ...]:
-        """Each verdict rests on other objects, whose watches may lag."""
+        """Return reads of the objects that these violations rest on, as their watches may lag."""
         metas = [each.pod.meta for each in due]
         basis = workload and workload.meta.resource_version, tuple(meta.uid for meta in metas)
         metas += [job.record.meta for meta in metas for job in self._live_pods.ancestor_jobs(meta)]

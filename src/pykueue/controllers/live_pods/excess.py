@@ -1,4 +1,20 @@
-"""What a Workload's live pods request beyond its admission."""
+"""Computes what a Workload's live pods request beyond its admission.
+
+The admission gives each pod set a number of slots of equal size. Each pod is counted against one
+pod set. Then, for each resource, the excess has two parts:
+
+- Growth: whatever a pod requests beyond the size of a slot.
+- Surplus: if there are more pods than slots, what the extra pods request, up to the size of a slot.
+  The smallest pods are taken to be the extra ones.
+
+The excess is never negative. A vacant slot or a pod that has shrunk offsets nothing, because the
+job may at any moment create a pod that needs the whole slot.
+
+For example, a pod set has 2 slots of 2 CPUs, and three pods run with 3, 2 and 1 CPUs. The growth is
+1 CPU, from the first pod. The surplus is 1 CPU, which is the third pod. So the Workload is charged
+4 + 2 CPUs. If only the first and the third pod ran, they would request 4 CPUs in all, but the
+excess would still be 1 CPU.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -16,7 +32,7 @@ from pykueue.api.settings import Settings
 
 
 class LivePodShape(NamedTuple):
-    """All that matters of a pod here. The pods of a large job have only a few shapes."""
+    """A pod's pod set and requests. Even a large job has few shapes, so we count pods by shape."""
 
     pod_set: str  # empty if its label is missing
     requests: tuple[tuple[str, int], ...]
@@ -30,36 +46,41 @@ ShapeCounts: TypeAlias = Mapping[LivePodShape, int]
 
 
 class Excess(NamedTuple):
-    usage: Usage = EMPTY
-    surplus_pods: int = 0  # beyond the slots, those that are terminating included
-    growth: Mapping[LivePodShape, Usage] = EMPTY  # what one such pod requests beyond one slot
+    """How far the live pods of one Workload exceed its admission."""
+
+    usage: Usage = EMPTY  # what is charged on top of the admission
+    surplus_pods: int = 0  # the number beyond the slots, including terminating pods
+    growth: Mapping[LivePodShape, Usage] = EMPTY  # what one pod of a shape has beyond a slot
 
 
 NO_EXCESS = Excess()
 
 
 class _PodSetSlots:
-    """One assignment, and the live pods that are counted against it."""
+    """The slots of one pod set, and the live pods that are counted against them."""
 
     def __init__(self, assignment: PodSetAssignment, slots: int) -> None:
-        self.assignment, self.vacancies = assignment, slots
+        self.assignment = assignment
+        self.vacancies = slots  # negative if there are more pods than slots
         count = max(1, assignment.count)
+        # The size of one slot, rounded up.
         self.slot = {name: -(-amount // count) for name, amount in assignment.usage.items()}
-        self.pods: list[tuple[LivePodShape, Amounts, int]] = []
+        self.pods: list[tuple[LivePodShape, Amounts, int]] = []  # shape, requests and count
 
     def take(self, shape: LivePodShape, requests: Amounts, count: int) -> None:
+        """Count `count` pods of one shape against the slots, even if too few are vacant."""
         self.pods.append((shape, requests, count))
         self.vacancies -= count
 
     def distance(self, requests: Amounts) -> tuple[int, int]:
-        """In how many resources such a pod is larger than a slot, and in how many it is smaller."""
+        """Count the resources in which a pod is larger than a slot, and in which it is smaller."""
         differences = [requests.get(name, 0) - amount for name, amount in self.slot.items()]
         larger = sum(1 for difference in differences if difference > 0)
         smaller = sum(1 for difference in differences if difference < 0)
         return larger, smaller
 
     def surplus(self, resource: str) -> int:
-        """What the pods without a slot request, up to the size of one. They are the smallest."""
+        """Return what the pods without a slot request of a resource, each up to a slot's size."""
         slot, left, total = self.slot.get(resource, 0), -self.vacancies, 0
         sizes = [(min(requests.get(resource, 0), slot), count) for _, requests, count in self.pods]
         for amount, count in sorted(sizes):
@@ -71,7 +92,10 @@ class _PodSetSlots:
 def excess_of(
     workload: Workload, shapes: ShapeCounts, queue: ClusterQueue | None, settings: Settings
 ) -> Excess:
-    """A vacant slot and a pod that has shrunk offset nothing: the next pod may need it all."""
+    """Return the excess of a Workload whose charged live pods have these shapes.
+
+    A Workload without quota has no excess. Its pods are a matter for `violations.py`.
+    """
     assignments = workload.admission.assignments if workload.admission else ()
     if not (workload.has_quota_reservation and assignments and shapes):
         return NO_EXCESS
@@ -100,7 +124,11 @@ def excess_of(
 def _distribute(
     shapes: ShapeCounts, pod_sets: Mapping[str, _PodSetSlots], settings: Settings
 ) -> None:
-    """Pods without a pod set's label fill the vacancies that they resemble most."""
+    """Count each pod against the pod set that its label names.
+
+    Pods whose label names no pod set come last, and fill the vacant slots that they resemble most.
+    Any that are left over go to the most similar pod set.
+    """
     for shape in sorted(shapes, key=lambda each: (each.pod_set not in pod_sets, each)):
         count = shapes[shape]
         requests = {**quota_requests(dict(shape.requests), settings), "pods": 1}
@@ -117,7 +145,11 @@ def _distribute(
 
 
 def _flavor(resource: str, assignment: PodSetAssignment, queue: ClusterQueue | None) -> str | None:
-    """A resource that was not asked for goes with its group. None if no quota covers it."""
+    """Return the flavor to charge for a resource, or None if no quota covers the resource.
+
+    A resource that the admission lacks goes to the admitted flavor of its resource group, or else
+    to that group's first flavor.
+    """
     if resource in assignment.flavors:
         return assignment.flavors[resource]
     if queue is None:

@@ -1,4 +1,4 @@
-"""How a Workload's excess stands to its ClusterQueue's quota."""
+"""Compares a Workload's excess with the quota of its ClusterQueue."""
 
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Usage, Workload
@@ -6,7 +6,7 @@ from pykueue.scheduling.cache.quota import QuotaNode
 
 
 def is_overdrawn(queue: QuotaNode, excess: Usage) -> bool:
-    """The queue uses more than it has or can borrow, of something that this excess takes."""
+    """Return whether a queue uses more than it has or can borrow, of a resource in `excess`."""
     return any(
         queue.borrows(flavor_resource) and queue.is_overdrawn(flavor_resource)
         for flavor_resource in excess
@@ -14,11 +14,12 @@ def is_overdrawn(queue: QuotaNode, excess: Usage) -> bool:
 
 
 def beyond_any_quota(queue: QuotaNode, growth: Usage, workload: Workload) -> str | None:
-    """Says what was added to one pod, if that alone is more than its queue could ever grant.
+    """Describe one pod's growth if that alone exceeds what its queue could ever grant.
 
-    No sidecar or autoscaler accounts for that. But an admin may have lowered the quota of a queue
-    that still runs work, so it must be more than the whole Workload was admitted for too. For the
-    same reason a quota of nothing counts only for devices.
+    Return None otherwise. No sidecar or autoscaler explains such growth. But an admin may have
+    lowered the quota of a queue that still runs work, and that must stop no pod. So the growth must
+    also exceed what the whole Workload was admitted for, and a quota of zero counts only for
+    extended resources, such as devices.
     """
     for flavor_resource, amount in growth.items():
         _, resource = flavor_resource

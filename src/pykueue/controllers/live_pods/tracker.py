@@ -1,8 +1,23 @@
-"""The live pods of each Workload, kept up to date one event at a time.
+"""Tracks the live pods of each Workload, and their excess, one change at a time.
 
-A pod counts for the Workload that its annotation names. The webhook lets nobody take that off, so
-no edit of labels or owners hides the pod. If it names none that holds quota, it counts for that of
-the nearest job that it descends from.
+Labels and owner references can be edited, so neither is enough to say whose quota a pod uses. A
+live pod counts for the first of these that applies:
+
+1. If pykueue queues the pod itself (a plain pod, a member of a group, or a pod of a serving
+   object), the Workload that it is queued under.
+2. The Workload that its annotation `kueue.x-k8s.io/workload` names, if that has quota reserved. The
+   webhook lets nobody change this annotation.
+3. The Workload of the nearest job among its owners that has one.
+4. The Workload that its annotation names, even if that has no quota or does not exist. This is how
+   `violations.py` finds the pods that run without an admission.
+
+A pod to which none applies is not tracked, and no pod counts for two Workloads. The answer depends
+on Workloads and jobs too, and their watches may lag behind that of pods. So a change to one of
+those has its pods looked at again, and the order in which objects arrive does not matter.
+
+For example, a user removes the owner reference of a Job's pod to debug it, and the Job creates a
+replacement. Both pods have the annotation, so by rule 2 both count for the Job's Workload. That has
+one slot, so the requests of one pod are charged as excess.
 """
 
 import heapq
@@ -28,15 +43,20 @@ from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, WORKLOADS_BY
 from pykueue.integrations.ownership import GenericJob, Ownership
 from pykueue.integrations.pods.workload_pods import workload_key
 
-_MAX_OWNER_DEPTH = 10  # also ends a cycle of owners
+_MAX_OWNER_DEPTH = 10  # This also ends a cycle of owners.
 
 
 def is_charged(pod: Pod) -> bool:
-    """One that waits for its node is let through only to a free slot."""
+    """Return whether a live pod counts against its Workload's slots.
+
+    A pod behind the topology gate does not, as we ungate it only when a slot is free.
+    """
     return names.TOPOLOGY_GATE not in pod.gates
 
 
 class _TrackedPods:
+    """The live pods of one Workload by UID, the number of charged pods by shape, and the excess."""
+
     __slots__ = "excess", "pods", "shapes"
 
     def __init__(self) -> None:
@@ -59,7 +79,10 @@ class _TrackedPods:
 
 
 class LivePodTracker:
-    """`recharge` is called with a Workload whose excess has changed."""
+    """The live pods and the excess of every Workload, by the Workload's key.
+
+    `recharge` is called with a Workload whose excess usage has changed.
+    """
 
     def __init__(
         self,
@@ -73,24 +96,29 @@ class LivePodTracker:
         self._job_kinds = frozenset(ownership.job_kinds)
         self._by_workload: dict[Key, _TrackedPods] = {}
         self._workload_by_pod: dict[str, Key] = {}  # by the pod's UID
+        # A heap of the terminating pods, by the time at which they are presumed to have stopped.
         self._stop_deadlines: list[tuple[float, Key]] = []
         self._now = 0.0
+        # The Workloads that have more pods than slots. This and `_changes` are ordered sets.
         self.with_surplus: dict[Key, None] = {}
         self._changes: dict[Key, None] = {}
 
     def pods(self, key: Key) -> Collection[Pod]:
+        """Return the live pods that count for a Workload."""
         tracked = self._by_workload.get(key)
         return tracked.pods.values() if tracked else ()
 
     def excess(self, key: Key) -> Excess:
+        """Return what a Workload's live pods request beyond its admission."""
         tracked = self._by_workload.get(key)
         return tracked.excess if tracked else NO_EXCESS
 
     def workload_of(self, pod: Pod) -> Key | None:
+        """Return the key of the Workload that a pod counts for, or None if it is not tracked."""
         return self._workload_by_pod.get(pod.meta.uid)
 
     def excess_with(self, workload: Workload, pod: Pod) -> Excess:
-        """The excess that there would be with this version of one of its pods."""
+        """Return the excess that a Workload would have if one of its pods were edited to `pod`."""
         tracked = self._by_workload.get(workload.meta.key) or _TrackedPods()
         shapes = tracked.shapes + Counter([LivePodShape.of(pod)])
         if (old := tracked.pods.get(pod.meta.uid)) and is_charged(old):
@@ -98,15 +126,16 @@ class LivePodTracker:
         return self._excess_of(workload, shapes)
 
     def all_keys(self) -> Iterable[Key]:
+        """Return the key of every Workload that has live pods. The Workload need not exist."""
         return self._by_workload
 
     def take_changes(self) -> Iterable[Key]:
-        """The Workloads that have gained or lost a live pod, or whose pods have changed hands."""
+        """Return the Workloads whose pods need to be checked again, since the last call."""
         changes, self._changes = self._changes, {}
         return changes
 
     def ancestor_jobs(self, meta: Meta) -> Iterator[GenericJob]:
-        """The jobs that an object descends from, nearest first, as far as they are known."""
+        """Yield the jobs that an object descends from, nearest first, as far as they are known."""
         for _ in range(_MAX_OWNER_DEPTH):
             job = self._ownership.find_job(meta.controller, meta.namespace, self._view)
             if job is None:
@@ -115,7 +144,7 @@ class LivePodTracker:
             meta = job.record.meta
 
     def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
-        """A Workload's own change is passed on by the caller, so it needs no `recharge`."""
+        """Take in a change that the store already shows."""
         meta = (new or old).meta  # type: ignore[union-attr]
         if kind is POD:
             self._track(meta.uid, new if isinstance(new, Pod) else None)
@@ -126,21 +155,23 @@ class LivePodTracker:
                 for owner in dict.fromkeys(each.meta.controller for each in (old, new) if each):
                     if job := self._ownership.find_job(owner, meta.namespace, self._view):
                         self._track_descendants(job.kind.api, job.record.meta)
+            # The caller gives the changed Workload to the scheduler next, with this excess.
             self._update_excess(meta.key, recharge=False)
         elif kind is CLUSTER_QUEUE:
             if not (old and new) or old.meta.generation != new.meta.generation:
                 for workload in self._view.find(WORKLOADS_BY_RESERVATION, meta.name):
                     self._update_excess(workload.meta.key)
-                    if self.excess(workload.meta.key).growth:  # which may now be too much
+                    if self.excess(workload.meta.key).growth:  # It may now be too much.
                         self._changes[workload.meta.key] = None
         elif kind in self._job_kinds and _job_fields(old) != _job_fields(new):
             self._track_descendants(kind, meta)
 
     def next_wake(self) -> float | None:
+        """Return when the next terminating pod is presumed to have stopped."""
         return self._stop_deadlines[0][0] if self._stop_deadlines else None
 
     def pass_time(self, now: float) -> None:
-        """Give up on the pods that should long have stopped."""
+        """Stop counting the terminating pods that should long have stopped, as on a lost node."""
         self._now = now
         while self._stop_deadlines and self._stop_deadlines[0][0] <= now:
             _, pod_key = heapq.heappop(self._stop_deadlines)
@@ -148,6 +179,7 @@ class LivePodTracker:
                 self._track(pod.meta.uid, pod)
 
     def _track_descendants(self, kind: AnyKind, meta: Meta, depth: int = 0) -> None:
+        """Look again at the pods of a job, and at those of its child jobs."""
         for pod in self._view.find(PODS_BY_CONTROLLER, meta.uid):
             self._track(pod.meta.uid, pod)
             if key := self._workload_by_pod.get(pod.meta.uid):
@@ -157,6 +189,7 @@ class LivePodTracker:
                 self._track_descendants(child.kind.api, child.record.meta, depth + 1)
 
     def _track(self, uid: str, pod: Pod | None) -> None:
+        """Count a pod for the right Workload, or for none. `pod` is None if it was deleted."""
         previous = self._workload_by_pod.get(uid)
         key = self._find_workload(pod) if pod and pod.is_live(self._now) else None
         old = self._by_workload[previous].pods[uid] if previous else None
@@ -184,6 +217,7 @@ class LivePodTracker:
             self._update_excess(changed_key)
 
     def _find_workload(self, pod: Pod) -> Key | None:
+        """Apply the four rules in the module's docstring."""
         if pod.body and (key := workload_key(pod)):
             return key
         named = self._view.get(WORKLOAD, pod.workload) if pod.workload else None
@@ -217,15 +251,17 @@ class LivePodTracker:
 
 
 def _job_fields(job: Record | None) -> object:
+    """Return the fields of a job whose change calls for another look at its pods."""
     return job and (job.meta.controller, job.meta.generation, job.meta.deleting)
 
 
 def _workload_fields(workload: Record | None) -> object:
-    """What decides whether its job's pods count for it."""
+    """Return the fields of a Workload that decide which pods count for it."""
     if not isinstance(workload, Workload):
         return None
     return workload.meta.controller, workload.has_quota_reservation
 
 
 def _pod_fields(pod: Pod) -> tuple[object, ...]:
+    """Return the fields of a pod that the excess and the violations depend on."""
     return LivePodShape.of(pod), is_charged(pod), pod.meta.owners, pod.presumed_stopped_at

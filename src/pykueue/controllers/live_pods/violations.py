@@ -1,15 +1,26 @@
-"""Finds the live pods that no charge can put right.
+"""Finds the live pods that charging cannot put right.
 
-A pod that is larger than its slot, or one more than the slots, is charged and left alone. These
-are not:
+Excess is normally charged and left alone, even past the quota, because sidecars, resizes and
+replacement pods are legitimate. A pod is a violation, which `enforcement.py` stops, only in these
+cases:
 
-- a pod that has grown by more than its ClusterQueue could ever grant;
-- a pod beyond the slots that is none of its job's, once the queue is past its limits;
-- a pod whose Workload has no quota, or whose job is stopped, when nobody else stops it.
+- Its Workload has no quota or does not exist, so there is nothing to charge it to.
+- Its job is suspended, or has ended or gone while the Workload must release its quota, and nobody
+  has stopped the pod. It would keep that quota from being released.
+- It has no slot, it does not belong to the Workload's job, and the queue is past its limits.
+- It has grown by more than its ClusterQueue could ever grant.
 
-A job whose own pods are more than twice the admitted number, in a queue that is past its limits,
-is deactivated. A surge needs no more than that, and to delete the pods would only bring others.
-A child Job never surges, so there one pod too many shows that someone has edited it or added one.
+The first three cases leave out the pods that another controller is responsible for, such as those
+of an external framework, and the pods that the pod integration queues and stops itself.
+
+Deleting a job's own surplus pods would only make its controller create others. So `too_many_pods`
+has the whole Workload deactivated instead, if the queue is past its limits and the job runs more
+than twice the admitted number. A surge needs no more than that. A child Job never surges, so for
+its pods one too many is enough: someone has edited that Job, or added one.
+
+For example, a Job with one slot runs two pods, because a user has taken the first out of the Job.
+While the queue has quota for both, both are charged and neither is a violation. If the quota is
+then lowered to one pod, the third case applies to the pod that was taken out.
 """
 
 from collections.abc import Iterable, Iterator
@@ -37,7 +48,7 @@ from pykueue.lifecycle.status_builder import TooManyPods
 
 # Controllers get their turn first, since a pod that we delete may count as a failure of its job.
 SHORT_DELAY = 5  # seconds, for a pod that no controller will stop
-LONG_DELAY = 120  # for one that its controller should have stopped
+LONG_DELAY = 120  # seconds, for a pod that its controller should have stopped
 
 _PODS_TO_READ = 16
 _NO_QUOTA = "The pod has no admission: its Workload {} holds no quota"
@@ -46,12 +57,16 @@ _SURPLUS = "The pod is beyond the number that {} was admitted for, and its queue
 
 
 class Violation(NamedTuple):
+    """A pod that must be stopped, and the message of the event that says why."""
+
     pod: Pod
     message: str
-    delay: int = SHORT_DELAY
+    delay: int = SHORT_DELAY  # for how many seconds it must last before the pod is stopped
 
 
 class ViolationFinder:
+    """Checks the live pods of one Workload at a time. It keeps no state and writes nothing."""
+
     def __init__(
         self, ownership: Ownership, sync: SchedulerSync, settings: Settings, view: View
     ) -> None:
@@ -59,6 +74,7 @@ class ViolationFinder:
         self._sync, self._live_pods = sync, sync.live_pods
 
     def find(self, key: Key, workload: Workload | None) -> Iterator[Violation]:
+        """Yield the violations among the pods that count for `key`. The Workload may be absent."""
         if workload is None or not workload.has_quota_reservation:
             yield from self._without_quota(key, workload)
             return
@@ -68,6 +84,7 @@ class ViolationFinder:
         yield from self._oversized(workload)
 
     def too_many_pods(self, workload: Workload) -> TooManyPods | None:
+        """Return the grounds to deactivate a Workload whose job runs far too many pods, if any."""
         key, admission = workload.meta.key, workload.admission
         if not (admission and workload.may_run_pods and self._surplus(workload)):
             return None
@@ -95,11 +112,15 @@ class ViolationFinder:
         return None
 
     def oldest_pod_reads(self, workload: Workload) -> tuple[Read, ...]:
-        """Reads that show whether a count includes pods that have since been replaced."""
+        """Return reads of a Workload's oldest pods, which may be gone without our having seen it.
+
+        A count that includes both such a pod and its replacement would be too high.
+        """
         pods = self._running(workload.meta.key)[:_PODS_TO_READ]
         return tuple(Read(POD, *pod.meta.key, basis=workload.meta.resource_version) for pod in pods)
 
     def _without_quota(self, key: Key, workload: Workload | None) -> Iterator[Violation]:
+        """Yield the pods that run although their Workload has no quota or does not exist."""
         view = self._view
         for pods, ancestors in self._pods_by_controller(key):
             meta, owner = pods[0].meta, pods[0].meta.controller
@@ -107,7 +128,7 @@ class ViolationFinder:
                 return
             if workload is None:
                 ours = owner is None or self._ownership.watches(owner)
-            else:  # where all pods are queued, one with no owner has dodged that
+            else:  # Where all pods are queued, one without an owner has bypassed the queue.
                 ours = self._is_ours(workload) or (owner is None and self._queues_all(key[0]))
             if ours and not (ancestors and self._may_run(ancestors[-1])):
                 late = _is_stopping(ancestors[0]) if ancestors else self._is_unknown(owner)
@@ -117,18 +138,23 @@ class ViolationFinder:
                 )
 
     def _may_run(self, job: GenericJob) -> bool:
-        """A queued job is about to be suspended. Another needs no quota, unless all work does."""
+        """Return whether a job's pods are to be left alone although their Workload has no quota.
+
+        They are if the job is running and queued, as its integration is about to suspend it. A
+        running job that is not queued needs no quota, unless all work in its namespace does.
+        """
         meta = job.record.meta
         has_workload = bool(self._view.find(WORKLOADS_BY_CONTROLLER, meta.uid))
         queued = has_workload or asks_to_be_queued(meta, self._settings)
         return is_running(job) and (queued or not self._queues_all(meta.namespace))
 
     def _queues_all(self, namespace: str) -> bool:
+        """Return whether work in a namespace is queued even if it names no queue."""
         default = self._view.get(LOCAL_QUEUE, (namespace, names.DEFAULT_LOCAL_QUEUE))
         return default is not None or self._settings.manage_jobs_without_queue_name
 
     def _left_running(self, workload: Workload) -> Iterator[Violation]:
-        """They would keep the quota from whoever waits for it."""
+        """Yield the pods that still use a Workload's quota after its job has stopped or gone."""
         job, key = self._job(workload), workload.meta.key
         suspended = job is not None and job.kind.is_suspended(job.record.body)
         if not (suspended or (workload.must_release_quota and not (job and is_running(job)))):
@@ -141,6 +167,7 @@ class ViolationFinder:
             yield from (Violation(pod, _LEFT_RUNNING.format(key[1]), delay) for pod in pods)
 
     def _foreign_surplus(self, workload: Workload) -> Iterator[Violation]:
+        """Yield the newest pods that are not of the Workload's job, as many as are surplus."""
         key, job = workload.meta.key, self._job(workload)
         if not (surplus := self._surplus(workload)):
             return
@@ -150,7 +177,10 @@ class ViolationFinder:
             yield Violation(pod, _SURPLUS.format(workload.job_name))
 
     def _surplus(self, workload: Workload) -> int:
-        """The pods beyond the slots that are not leaving, if the queue is past its limits."""
+        """Return how many pods are beyond the slots, not counting terminating ones.
+
+        Return 0 while the queue is within its limits, since the pods are then only charged.
+        """
         key = workload.meta.key
         excess = self._live_pods.excess(key)
         queue = self._sync.quota_of(workload) if excess.surplus_pods else None
@@ -160,6 +190,7 @@ class ViolationFinder:
         return max(0, excess.surplus_pods - terminating)
 
     def _oversized(self, workload: Workload) -> Iterator[Violation]:
+        """Yield the pods that have grown by more than their ClusterQueue could ever grant."""
         key = workload.meta.key
         growth = self._live_pods.excess(key).growth
         if growth and (queue := self._sync.quota_of(workload)):
@@ -171,14 +202,16 @@ class ViolationFinder:
                     yield Violation(pod, f"The pod requests {amount}")
 
     def _running(self, key: Key) -> list[Pod]:
+        """Return a Workload's charged pods that are not terminating, oldest first."""
         return _by_age(
             p for p in self._live_pods.pods(key) if is_charged(p) and not p.meta.deleting
         )
 
     def _pods_by_controller(self, key: Key) -> Iterator[tuple[list[Pod], list[GenericJob]]]:
-        """The pods of each controller, with the jobs that they descend from.
+        """Yield a Workload's pods in groups by controller, each with its ancestor jobs.
 
-        The integrations see to the pods that they gate, and to those of a clean-up Job.
+        Terminating pods are left out. So are the pods that an integration sees to: those that are
+        queued themselves, and those of a clean-up Job.
         """
         by_controller: dict[OwnerReference | None, list[Pod]] = {}
         for pod in self._live_pods.pods(key):
@@ -190,15 +223,16 @@ class ViolationFinder:
                 yield pods, ancestors
 
     def _is_unknown(self, owner: OwnerReference | None) -> bool:
-        """We cannot read it, so it may be about to stop its pods."""
+        """Return whether we cannot read an owner as a job. It may be about to stop its pods."""
         return owner is not None and not self._ownership.is_job(owner)
 
     def _belongs_to(self, pod: Pod, job: GenericJob | None) -> bool:
+        """Return whether a pod's chain of owners leads to this queued job."""
         ancestor = self._ownership.queued_ancestor(pod.meta, self._view, self._view.get)
         return job is not None and ancestor is not None and ancestor.uid == job.record.meta.uid
 
     def _is_ours(self, workload: Workload) -> bool:
-        """If someone else runs a Workload's pods, it is for them to stop those."""
+        """Return whether pykueue starts and stops a Workload's pods, and not another controller."""
         owners = workload.meta.owners
         if not owners:
             return names.JOB_UID_LABEL in workload.meta.labels
@@ -211,16 +245,21 @@ class ViolationFinder:
 
 
 def is_running(job: GenericJob) -> bool:
+    """Return whether a job is neither suspended, nor ended, nor being deleted."""
     return not (job.kind.is_suspended(job.record.body) or is_ended_or_deleting(job))
 
 
 def _is_from_child_job(pod: Pod, job: GenericJob) -> bool:
-    """A batch Job below the queued job made it."""
+    """Return whether a pod's controller is a batch Job other than the queued job itself."""
     owner = pod.meta.controller
     return owner is not None and JOB.is_kind_of(owner) and owner.uid != job.record.meta.uid
 
 
 def _is_clean_up_job(job: GenericJob, *above: GenericJob) -> bool:
+    """Return whether a job runs on under an ancestor that has ended or is being deleted.
+
+    `above` has its ancestors, nearest first. The job integration limits how long that may last.
+    """
     parent, top = (above[0], above[-1]) if above else (None, None)
     return is_running(job) and has_ended_parent(job.record.meta, parent, top)
 
@@ -230,7 +269,7 @@ def _by_age(pods: Iterable[Pod]) -> list[Pod]:
 
 
 def _is_stopping(job: GenericJob) -> bool:
-    """Its controller has yet to answer its suspension."""
+    """Return whether a job was suspended by an edit that its controller has yet to act on."""
     kind, record = job
     suspended = kind.is_suspended(record.body) and record.meta.generation > 1
     return suspended and not kind.has_stopped(record.body)
