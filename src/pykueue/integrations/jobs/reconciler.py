@@ -27,22 +27,29 @@ The same Job, if it is preempted after step 4:
 
 1. The lifecycle sets Evicted on the Workload. The quota stays reserved.
 2. `_sync` finds a reason to stop, and suspends the Job.
-3. The Job's own controller deletes the pods, and acknowledges the stop in the Job's status. That
-   shows that it will create no more pods.
+3. The Job's own controller deletes the pods, and *acknowledges* the stop: it sets the condition
+   Suspended, with no pod active. That shows that it will create no more pods.
 4. `_sync` restores the template: it removes what the start injected. The API server allows that for
    a Job only now. Other kinds are restored in the write that suspends them.
 5. The Job is suspended, acknowledged, restored and without live pods, so `report` says that it has
    stopped. The lifecycle releases the quota, and the same Workload is queued again.
 
 A controller that is down acknowledges nothing. So `_with_ack_timer` starts a timer when a suspended
-job has no live pod left, and after 10 s the job counts as stopped, restored or not.
+job has no live pod left, and after 10 s the job counts as stopped, restored or not. Pods that such
+a controller leaves running are deleted by the reconciler of live pods, in `controllers/`.
 
-An edit to a running job's size or containers leads to the same stop, without an eviction. The
-Workload's spec is then updated in place, never replaced, so a deactivation is not lost.
+An edit to a running job's size or containers leads to the same stop and the same release of quota,
+without an Evicted condition. Only after that are the Workload's pod sets updated. That is done in
+place, never by replacing the Workload, so a deactivation is not lost. A prebuilt Workload's spec
+is left as it is.
+
+A job has *ended* when it has succeeded or failed, and a Workload is *Finished*. A job has *stopped*
+when it is suspended and its pods are gone. It is *paused* when `pykueue pause` has annotated it.
 
 The store can lag, so an object that is missing from it may still exist. Where that matters, a plan
 lists reads in `read_first` and a report lists them in `evidence`. The engine makes those reads from
-the API server and asks again, before it sends the writes or releases quota.
+the API server and asks again, before it sends the writes or releases quota. A read's `basis` is
+whatever the question was about, such as a version or a UID, so an old answer is not used again.
 
 A job that a queued job created, such as a JobSet's Job, gets no Workload. It is a child, and is
 suspended and resumed with its ancestor by `ChildJobs`.
@@ -146,8 +153,8 @@ class JobReconciler:
         managed = is_managed(job.meta, view.get, self._settings)
         if not (owned or managed or self._ancestor(job, view)):
             return Plan()
-        replaces = any(self._children.may_make_pods(job, workload, view) for workload in owned)
-        return remaining_pods.plan_stop(self._kind, job, owned, view, now, replaces)
+        makes_pods = any(self._children.may_make_pods(job, workload, view) for workload in owned)
+        return remaining_pods.plan_stop(self._kind, job, owned, view, now, replaces=makes_pods)
 
     def _reconcile_unfinished(self, job: Unstructured, view: View, now: float) -> Plan:
         """Return the next step for a job that has not ended. Raises MalformedJob."""
@@ -158,13 +165,15 @@ class JobReconciler:
             if not is_managed(job.meta, view.get, self._settings):
                 return Plan()  # it names no queue, or its namespace is not managed
             if read_parent := self._ownership.read_missing_parent(self._api, job.meta, view):
-                # The job names a parent that is not in the store. A true child is left alone.
-                # Any other job is queued itself, once a read shows that the parent is gone.
+                # The job names a parent that is not in the store, whether late or deleted. If it
+                # looks like that parent's child, it is left alone. Otherwise it may have named an
+                # owner to skip its queue, and is queued itself once a read finds no parent.
                 if self._children.awaits_garbage_collection(job):
                     return Plan()
                 return self._ensure_workload(job, view, now)._replace(read_first=(read_parent,))
         elif write := steps.unblock_controller(self._kind, job):
-            # Some controllers can neither finish nor stop a job until we patch its status.
+            # A controller may need a status patch to go on. KubeRay, for one, ignores `suspend`
+            # while a RayJob awaits its submission.
             return Plan((write,))
         plan = self._next_step(job, owned, view, now)
         injected = injection.is_injected(self._kind, job.body)
@@ -173,10 +182,10 @@ class JobReconciler:
     def _with_ack_timer(
         self, plan: Plan, job: Unstructured, view: View, now: float, awaits_restore: bool
     ) -> Plan:
-        """Add to a plan without writes the upkeep of the timer for a stop's acknowledgement.
+        """Start or clear the timer for a stop's acknowledgement, if the plan has no other write.
 
-        The timer is an annotation on the job. It runs while a suspended job's controller is waited
-        for, either to release quota or, with `awaits_restore`, to let the templates be restored.
+        The timer is an annotation on the job. It runs while something waits for a suspended job's
+        controller: the release of quota or, with `awaits_restore`, the restore of the templates.
         """
         kind = self._kind
         if plan.writes:
@@ -195,11 +204,12 @@ class JobReconciler:
     def _pods(self, job: Unstructured, owned: list[Workload], view: View) -> list[Pod]:
         """Return the pods that the job controls, and those started under these Workloads."""
         started = [pod for workload in owned for pod in pods_of(job, workload, view)]
-        return started or own_pods(job, view)
+        return started or own_pods(job, view)  # `pods_of` includes these, but needs a Workload
 
     def _next_step(self, job: Unstructured, owned: list[Workload], view: View, now: float) -> Plan:
         """Bring the job to exactly one Workload, and then keep the two in step."""
         workload = self._current_workload(job, owned)
+        # An extra Workload that has quota keeps it, by its finalizer, until its pods have stopped.
         for extra in owned:
             if extra is not workload and not (extra.is_finished or extra.meta.deleting):
                 return self._delete_workload(job, extra, "is one too many for the job")
@@ -219,8 +229,9 @@ class JobReconciler:
     def _current_workload(self, job: Unstructured, owned: list[Workload]) -> Workload | None:
         """Return the one Workload that counts for the job, or None.
 
-        Of several, a deactivated one wins, so that no duplicate can restart a stopped job. That is
-        true even if the job names another as its prebuilt Workload.
+        Among those that are neither finished nor being deleted, a deactivated one wins, so that no
+        duplicate can restart a stopped job. A deactivated one also wins over the prebuilt Workload
+        that the job names.
         """
         if prebuilt := prebuilt_workload(job.meta):
             deactivated = [
@@ -271,8 +282,8 @@ class JobReconciler:
 
         plan = steps.create_workload(self._kind, job, view, self._settings)
         if deactivation.is_recorded(job.meta):
-            # The job's last Workload was deactivated. A copy that the watch has not shown may
-            # have replaced it, and a new, active Workload would then restart the job.
+            # The job's last Workload was deactivated, and is not in the store. A backup tool may
+            # have created it again, unseen by the watch. A new, active one would restart the job.
             read_workloads = Read(WORKLOAD, job.meta.namespace, basis=job.meta.resource_version)
             return plan._replace(read_first=(read_workloads,))
         return plan
@@ -280,7 +291,7 @@ class JobReconciler:
     def _can_adopt(self, workload: Workload, view: View, now: float) -> bool:
         """Return whether a job may take this prebuilt Workload, because nothing else uses it.
 
-        To have no controller is not enough. A pod group and a serving object are plain owners of
+        To have no controller is not enough. A pod group and a StatefulSet are plain owners of
         their Workloads, and the pods of a deleted job may still run under one.
         """
         meta = workload.meta
@@ -323,7 +334,8 @@ class JobReconciler:
             if write:
                 return Plan((write,))
 
-        # 4. Note on the job whether its Workload is deactivated, so that a backup keeps that.
+        # 4. Note on the job whether its Workload is deactivated, so that the job stays stopped if
+        # it is restored from a backup. The 0 is for kinds that have a Workload for each group.
         if write := deactivation.sync_annotations(self._api, job.meta, {0: workload}):
             return Plan((write,))
 
@@ -331,8 +343,8 @@ class JobReconciler:
         if reason:
             return Plan(events=steps.pending_check_events(job_wl))
 
-        # 6. Start the job, unless it already runs. A fresh start waits until no child has the
-        # last admission, and until the pods of the last run are gone.
+        # 6. Start the job, unless it already runs. A fresh start waits until the pods of the last
+        # run are gone, and no child Job still has that run's node selectors.
         is_fresh_start = job_wl.suspended and not job_wl.injected
         if is_fresh_start and (wait := self._children.delay_start(job, view)):
             return wait
