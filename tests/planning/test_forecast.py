@@ -2,11 +2,22 @@ import random
 
 import pytest
 
+from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import merged
+from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import PlanningError
+from pykueue.planning.forecast import forecast
 from tests import builders as b
 from tests.engine.harness import Cluster
-from tests.planning.helpers import acknowledge_stops, dump, plan, running, snapshot, summary
+from tests.planning.helpers import (
+    acknowledge_stops,
+    dump,
+    plan,
+    running,
+    snapshot,
+    state_of,
+    summary,
+)
 
 KUEUE = "kueue.x-k8s.io/"
 PREEMPTS = {"preemption": {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}}
@@ -175,6 +186,20 @@ def test_a_dump_without_the_jobs_still_counts_and_names_them():
     ours = [obj for obj in dump(cluster) if obj["apiVersion"].startswith(KUEUE)]
     found = summary(plan(ours, URGENT))
     assert found == {"starts": ["job/urgent"], "evicts": ["job/a", "statefulset/web"]}
+
+
+def test_the_lifecycle_releases_the_quota_of_a_workload_whose_job_is_not_in_the_files():
+    cluster = Cluster()
+    cluster.create(*QUEUE, b.job("a", pods=2))
+    cluster.wait(60)
+    kueue_objects = [obj for obj in dump(cluster) if obj["apiVersion"].startswith(KUEUE)]
+    files = state_of(*kueue_objects)
+    files.taken_at = cluster.now
+    copy = ClusterCopy(files, cluster.now)
+    forecast(copy, state_of(URGENT).items)
+    [victim] = (w for w in copy.engine.store.all(WORKLOAD) if w.job_name == "job/a")
+    assert victim.is_queued
+    assert victim.past_execution_seconds == 60  # only the lifecycle's release counts this
 
 
 def random_queue(rng, name):

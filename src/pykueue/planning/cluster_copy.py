@@ -110,7 +110,7 @@ class ClusterCopy(InMemoryCluster):
         for key in stopping:
             workload = store.get(WORKLOAD, key)
             if workload and workload.has_quota_reservation and workload.is_true(EVICTED):
-                fake_controllers.give_quota_back(self, workload)
+                fake_controllers.report_stopped(self, workload)
         for key in _drain(witness.deployments):
             self._deployments.sync(key)
 

@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from itertools import count
 
-from pykueue.api.kinds import POD, WORKLOAD
+from pykueue.api.kinds import POD
 from pykueue.api.objects import Key, Obj, dig, merged
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.workload import ADMITTED, EVICTED, QUOTA_RESERVED, REQUEUED, Workload
+from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_time
+from pykueue.core.owner import OwnerReport
 from pykueue.core.view import PODS_BY_WORKLOAD
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT, template_framework
-from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE
+from pykueue.lifecycle.step import next_step
 from pykueue.planning.in_memory_api import key_of
 from pykueue.planning.in_memory_cluster import InMemoryCluster
 
@@ -43,23 +44,16 @@ def remove_pod(rehearsal: InMemoryCluster, pod: Pod) -> None:
         rehearsal.api.put(POD, merged(stored, patch), rehearsal.now)
 
 
-def give_quota_back(rehearsal: InMemoryCluster, workload: Workload) -> None:
-    """For an evicted Workload whose owner is not here, or says in its own way that it stopped."""
-    stored = rehearsal.api.objects[WORKLOAD][workload.meta.key]
-    evicted = workload.conditions[EVICTED]
-    changed = {
-        QUOTA_RESERVED: (False, "Pending"),
-        ADMITTED: (False, "NoReservation"),
-        REQUEUED: (evicted.reason in REQUEUED_AT_ONCE, evicted.reason),
-    }
-    common = {"message": evicted.message, "lastTransitionTime": format_time(rehearsal.now)}
-    conditions = [each for each in stored["status"]["conditions"] if each["type"] not in changed]
-    conditions += [
-        {"type": kind, "status": str(holds), "reason": reason} | common
-        for kind, (holds, reason) in changed.items()
-    ]
-    patch = {"status": {"admission": None, "conditions": conditions}}
-    rehearsal.api.put(WORKLOAD, merged(stored, patch), rehearsal.now)
+def report_stopped(cluster: InMemoryCluster, workload: Workload) -> None:
+    """Take the lifecycle's next step for an evicted Workload, as if its owner had stopped.
+
+    The engine waits for a report that never comes here if the owner is not in the files, or if its
+    kind shows a stop in some other way than the condition that `stop_pods` sets.
+    """
+    context = cluster.engine.workloads.context(workload, cluster.engine.store, cluster.now)
+    stopped = (context.owner or OwnerReport())._replace(stopped=True)
+    for write in next_step(workload, context._replace(owner=stopped), cluster.now).plan.writes:
+        cluster.api.answer(write, cluster.now)
 
 
 class FakeDeploymentController:
