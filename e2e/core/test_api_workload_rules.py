@@ -14,11 +14,11 @@ from pykueue.sandbox.client import RequestError, now
 from tests.api.schema.kueue import ROOT, kueues_crds, needs_kueues_crds
 
 RESERVED, ADMITTED = "QuotaReserved", "Admitted"
-PENDING, HOLDING = {RESERVED: "False"}, {RESERVED: "True", ADMITTED: "False"}
+PENDING, ONLY_RESERVED = {RESERVED: "False"}, {RESERVED: "True", ADMITTED: "False"}
 RUNNING = {ADMITTED: "True", RESERVED: "True"}
 TRANSITIONS = [
-    (None, None), ({}, RUNNING), (PENDING, HOLDING), (HOLDING, HOLDING),
-    (HOLDING, RUNNING), (RUNNING, RUNNING), (RUNNING, PENDING), (RUNNING, None),
+    (None, None), ({}, RUNNING), (PENDING, ONLY_RESERVED), (ONLY_RESERVED, ONLY_RESERVED),
+    (ONLY_RESERVED, RUNNING), (RUNNING, RUNNING), (RUNNING, PENDING), (RUNNING, None),
 ]  # fmt: skip
 POD_CLASS = {"group": "scheduling.k8s.io", "kind": "PriorityClass"}
 OWN_CLASS = {"group": "kueue.x-k8s.io", "kind": "WorkloadPriorityClass"}
@@ -50,22 +50,22 @@ def edits(version):
             yield (old, before, 1), (new, after, assigned)
 
 
-def broken(edit):
+def forbidden_fields(edit):
     """The fields that the edit may not change."""
     (old, before, _), (new, after, assigned) = edit
 
-    def holds(condition, *sides):
+    def is_true(condition, *sides):
         return all((side or {}).get(condition) == "True" for side in sides)
 
     def differs(field):
         return old.get(field) != new.get(field)
 
-    reserved, both_named = holds(RESERVED, before), NAME in old and NAME in new
+    reserved, both_named = is_true(RESERVED, before), NAME in old and NAME in new
     both_refer = reserved and REF in old and REF in new
-    verdicts = {
-        "podSetAssignments": holds(RESERVED, after) and assigned == 2,
-        "queueName": holds(RESERVED, before, after) and differs("queueName"),
-        LIMIT: holds(ADMITTED, before, after) and differs(LIMIT),
+    forbidden = {
+        "podSetAssignments": is_true(RESERVED, after) and assigned == 2,
+        "queueName": is_true(RESERVED, before, after) and differs("queueName"),
+        LIMIT: is_true(ADMITTED, before, after) and differs(LIMIT),
         SOURCE: reserved and differs(SOURCE),
         NAME: reserved and both_named and new[SOURCE] != OWN_SOURCE and differs(NAME),
         REF: reserved and (REF in old) != (REF in new),
@@ -75,7 +75,12 @@ def broken(edit):
         and new[REF]["kind"] == POD_CLASS["kind"]
         and old[REF]["name"] != new[REF]["name"],
     }
-    return {field for field, is_broken in verdicts.items() if is_broken}
+    return {field for field, is_forbidden in forbidden.items() if is_forbidden}
+
+
+def fields_in(message):
+    """Return the fields that the messages of the rules name."""
+    return set(re.findall(r"([\w.]+) (?:is immutable|must have the same)", message))
 
 
 def content(spec, conditions, assigned):
@@ -130,11 +135,13 @@ def test_the_rules_refuse_exactly_the_forbidden_edits(cluster, source, version):
             try:
                 kube.request("PUT", kube.path(stored), json=edited, params={"dryRun": "All"})
             except RequestError as error:
-                fields = re.findall(r"([\w.]+) (?:is immutable|must have the same)", error.message)
+                fields = fields_in(error.message)
                 assert fields, error.message
-                return set(fields)
+                return fields
             return set()
 
         found = in_parallel(refusals, range(len(tried)))
-    assert [edit for edit, fields in zip(tried, found, strict=True) if fields != broken(edit)] == []
+    assert [
+        edit for edit, fields in zip(tried, found, strict=True) if fields != forbidden_fields(edit)
+    ] == []
     assert len(set().union(*found)) == {"v1beta1": 5, "v1beta2": 7}[version], "a rule never fired"

@@ -157,7 +157,7 @@ REFUSALS = {
     "nominalQuota: -1 must be greater": b.cluster_queue(cpu=-1),
     "is not a quantity": b.cluster_queue(cpu="4 cores"),
     "spec.clusterQueue: field is immutable": b.local_queue(target="other"),
-    "needs reclaimWithinCohort": b.cluster_queue(
+    "spec.preemption: reclaimWithinCohort=Never and borrowWithinCohort": b.cluster_queue(
         preemption={"borrowWithinCohort": {"policy": "LowerPriority"}}
     ),
     "Did you mean ClusterQueue?": b.cluster_queue() | {"kind": "Clusterqueue"},

@@ -11,9 +11,12 @@ from pykueue.api.conversion import convert
 from pykueue.api.faults import Fault
 from pykueue.api.models import model_for
 from pykueue.api.objects import Obj, dig, merged
+from pykueue.api.settings import Settings
 from pykueue.api.syntax import at, dns_label_fault, dns_subdomain_fault, labels_faults
+from pykueue.api.validation import default_object
 from pykueue.api.validation.pod_template import type_faults, unknown_fields, without_nulls
 from pykueue.planning.core_schemas import LAST_APPLIED
+from pykueue.planning.crd_rules import crd_faults
 
 STORED_VERSION = f"{names.GROUP}/v1beta2"
 
@@ -26,7 +29,7 @@ _GIVEN_METADATA = ("name", "namespace", "labels", "annotations", "finalizers")
 
 class ApiRefusal(ValueError):
     def __init__(self, *faults: Fault) -> None:
-        super().__init__("; ".join(map(str, faults)))
+        super().__init__("; ".join(str(f) if f.field else f.message for f in faults))
 
 
 def is_kueue_kind(obj: Obj) -> bool:
@@ -72,7 +75,7 @@ def _typed_parts(path: str, value: Any) -> Iterator[tuple[str, Any, str]]:
                     yield from _typed_parts(f"{path}.{name}", each)
 
 
-def applied(manifest: Obj, old: Obj | None) -> Obj:
+def applied(manifest: Obj, old: Obj | None, settings: Settings) -> Obj:
     """A field that the last apply set and this one lacks is removed. Other fields stay."""
     given = {field: manifest["metadata"].get(field) for field in _GIVEN_METADATA}
     manifest = manifest | {"metadata": {field: v for field, v in given.items() if v is not None}}
@@ -86,7 +89,7 @@ def applied(manifest: Obj, old: Obj | None) -> Obj:
     new = merged(
         new, {"metadata": {"annotations": {LAST_APPLIED: orjson.dumps(manifest).decode()}}}
     )
-    return _defaulted(new, old) if is_kueue_kind(new) else new
+    return _defaulted(new, old, settings) if is_kueue_kind(new) else new
 
 
 def _with_removals(new: Obj, earlier: Obj) -> Obj:
@@ -98,18 +101,19 @@ def _with_removals(new: Obj, earlier: Obj) -> Obj:
     return patch
 
 
-def _defaulted(obj: Obj, old: Obj | None) -> Obj:
+def _defaulted(obj: Obj, old: Obj | None, settings: Settings) -> Obj:
     version = obj["apiVersion"].partition("/")[2]
     given = {field: value for field, value in obj.items() if field != "status"}
     try:
         model = model_for(obj["kind"], version).model_validate(given)
     except ValidationError as error:
         raise ApiRefusal(*(_fault(e["loc"], e["type"], e["msg"]) for e in error.errors())) from None
-    new = convert(obj | model.model_dump(by_alias=True, exclude_none=True), STORED_VERSION)
-    before = dig(convert(old, STORED_VERSION), "spec") if old else None
-    if faults := list(_rule_faults(obj["kind"], new.get("spec") or {}, before)):
+    new = obj | model.model_dump(by_alias=True, exclude_none=True)
+    # The API server runs the rules after the mutating webhook, which can drop a `minCount`.
+    default_object(new, old, settings)
+    if faults := crd_faults(new, old):
         raise ApiRefusal(*faults)
-    return new
+    return convert(new, STORED_VERSION)
 
 
 def _fault(steps: tuple[int | str, ...], kind: str, message: str) -> Fault:
@@ -117,31 +121,3 @@ def _fault(steps: tuple[int | str, ...], kind: str, message: str) -> Fault:
     if kind == "extra_forbidden":
         return Fault(path[1:], "unknown field in this version")
     return Fault(path[1:], message.removeprefix("Value error, ").partition(" or instance of")[0])
-
-
-def _rule_faults(kind: str, spec: Obj, before: Obj | None) -> Iterator[Fault]:
-    """The CEL rules of the kinds that an admin writes. Only an API server can run the originals."""
-    fixed = {"LocalQueue": ["clusterQueue"], "AdmissionCheck": ["controllerName"]}.get(kind, [])
-    if before and before.get("topologyName"):
-        fixed = ["topologyName", "nodeLabels", "tolerations"]
-    if kind == "Topology":
-        levels, earlier = (
-            [e["nodeLabel"] for e in s.get("levels", ())] for s in (spec, before or {})
-        )
-        fixed = [] if levels[-1:] == earlier[-1:] == [names.HOSTNAME_LABEL] else ["levels"]
-        if len(set(levels)) < len(levels) or names.HOSTNAME_LABEL in levels[:-1]:
-            yield Fault("spec.levels", f"must be unique, with any {names.HOSTNAME_LABEL} last")
-    for field in fixed if before else ():
-        if spec.get(field) != dig(before, field):
-            yield Fault(f"spec.{field}", "field is immutable")
-    if spec.get("topologyName") and not spec.get("nodeLabels"):
-        yield Fault("spec.nodeLabels", "at least one is required when topologyName is set")
-    for index, group in enumerate(spec.get("resourceGroups") or ()):
-        if any(len(f["resources"]) != len(group["coveredResources"]) for f in group["flavors"]):
-            yield Fault(f"spec.resourceGroups[{index}]", "each flavor must list every resource")
-    borrows = dig(spec, "preemption", "borrowWithinCohort", "policy") == "LowerPriority"
-    if borrows and spec["preemption"]["reclaimWithinCohort"] == "Never":
-        yield Fault("spec.preemption", "borrowWithinCohort needs reclaimWithinCohort")
-    search = spec.get("flavorFungibility") or {}
-    if "preference" in search and "MayStopSearch" in search.values():
-        yield Fault("spec.flavorFungibility.preference", "needs TryNextFlavor in both other fields")

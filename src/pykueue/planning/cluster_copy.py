@@ -70,8 +70,9 @@ class ClusterCopy(InMemoryCluster):
             self._warn(manifest, typos(manifest))
             key = key_of(manifest)
             old = self.api.get(kind, key)
+            new = applied(manifest, old, self.engine.settings)
             # Pruned like the stored object, or each would look like a change of the other.
-            new = self._reviewed(kind, self._checked(applied(manifest, old), whole=True), old)
+            new = self._reviewed(kind, self._checked(new, whole=True), old)
             self._store(kind, self._as_its_controller_leaves_it(kind, new, old))
         for workload in self.engine.store.find(WORKLOADS_BY_OWNER, dig(old, "metadata", "uid")):
             self.observer.workloads[workload.meta.key] = None

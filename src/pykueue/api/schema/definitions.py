@@ -64,8 +64,13 @@ def _version(declared: type[KubernetesObject], version: str) -> Obj:
         entry["additionalPrinterColumns"] = [_column(column) for column in columns]
     if paths := applicable(declared.selectable, version):
         entry["selectableFields"] = [{"jsonPath": path} for path in paths]
+    return entry | {"schema": {"openAPIV3Schema": openapi_schema(declared, version)}}
+
+
+def openapi_schema(declared: type[KubernetesObject], version: str) -> Obj:
+    """Return the schema that a kind's CRD has for one API version, with its CEL rules."""
     schema = in_version(declared, version).model_json_schema(schema_generator=_WithoutNulls)
-    return entry | {"schema": {"openAPIV3Schema": _structural(schema, schema.pop("$defs", {}))}}
+    return _structural(schema, schema.pop("$defs", {}))
 
 
 def _column(column: Column) -> Obj:
