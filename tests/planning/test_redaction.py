@@ -146,7 +146,7 @@ def answers(rehearsal):
         for kind in engine.reviewed_kinds
         for record in engine.store.all(kind)
     }
-    return found, [list(rows(engine)) for rows in OVERVIEWS.values()]
+    return found, [list(rows(engine.explain_sources)) for rows in OVERVIEWS.values()]
 
 
 def from_snapshot(objects):

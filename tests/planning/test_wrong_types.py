@@ -49,9 +49,9 @@ def ask_everything(objects):
     copy = ClusterCopy(state_of(SWEEP, *objects), 0)
     for kind in copy.engine.reviewed_kinds:
         for record in copy.engine.store.all(kind):
-            answer_why(copy.engine, kind, record.meta.key, copy.now, bool)
+            answer_why(copy.engine.explain_sources, kind, record.meta.key, copy.now, bool)
     for rows in OVERVIEWS.values():
-        list(rows(copy.engine))
+        list(rows(copy.engine.explain_sources))
     return list(copy.observer.warnings)
 
 

@@ -181,7 +181,9 @@ class _Comparison:
         return why is not None and why.verdict is WhyVerdict.NEVER
 
     def _why(self, kind: AnyKind, key: Key) -> Answer | None:
-        return answer_why(self._copy.engine, kind, key, self._copy.now, lambda _: True)
+        return answer_why(
+            self._copy.engine.explain_sources, kind, key, self._copy.now, lambda _: True
+        )
 
     def _effect(self, workload: Workload, reason: str) -> Effect:
         meta, local = workload.meta, self._store.get(LOCAL_QUEUE, workload.local_queue)

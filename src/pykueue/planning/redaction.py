@@ -1,7 +1,6 @@
 """Takes out of a snapshot the free text that queueing reads only to pass it on."""
 
-import re
-
+from pykueue.api import kueue_messages
 from pykueue.api.objects import Obj
 from pykueue.api.records.workload import EVICTED, PREEMPTED
 from pykueue.lifecycle.eviction import DEACTIVATED_DUE_TO
@@ -9,7 +8,7 @@ from pykueue.planning.applying import is_kueue_kind
 
 WITHHELD = "(a snapshot keeps no messages)"
 
-_PREEMPTOR = re.compile(r"\(UID: [\w-]{1,64}(?=[,)])")
+
 # These set up the manager's process. MultiKueue's can hold commands and credentials.
 _PROCESS_SECTIONS = """clientConnection controller health internalCertManagement leaderElection
     metrics multiKueue pprofBindAddress tls visibilityServer webhook"""
@@ -34,10 +33,11 @@ def _without_message(entry: Obj) -> Obj:
     if not entry.get("message"):
         return entry
     message, reason = WITHHELD, entry.get("reason", "")
-    if entry.get("type") == PREEMPTED and (preemptor := _PREEMPTOR.search(entry["message"])):
-        message = f"Preempted to accommodate a workload {preemptor[0]})"
+    if entry.get("type") == PREEMPTED and (uid := kueue_messages.preemptor_uid(entry["message"])):
+        message = kueue_messages.preempted_stub(uid)
     elif entry.get("type") == EVICTED and reason.startswith(DEACTIVATED_DUE_TO):
-        message = f"The workload is deactivated due to {reason.removeprefix(DEACTIVATED_DUE_TO)}"
+        detail = reason.removeprefix(DEACTIVATED_DUE_TO)
+        message = kueue_messages.DEACTIVATED_DUE_TO_MESSAGE.format(detail=detail)
     return entry | {"message": message}
 
 
