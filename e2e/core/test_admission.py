@@ -66,7 +66,7 @@ def test_pod_sets_are_admitted_together_or_not_at_all(world):
     assert [charged(workload, i) for i in (0, 1)] == [{"cpu": 1}, {"cpu": 4}]
 
 
-def test_a_resource_that_the_queue_does_not_cover_keeps_a_workload_waiting(world):
+def test_a_resource_that_the_queue_does_not_cover_keeps_a_workload_pending(world):
     queue = world.queue(cpu=4)
     workload = waits(world, world.workload("w", requests={"cpu": 1, "memory": "1Gi"}))
     assert "memory" in condition(workload, "QuotaReserved")["message"]
@@ -127,7 +127,7 @@ def test_best_effort_fifo_lets_a_small_workload_pass_a_blocked_one(world):
 
 
 @pytest.mark.parametrize("how", ["admitted", "deleted", "deactivated"])
-def test_strict_fifo_holds_everything_behind_a_blocked_head(world, how):
+def test_strict_fifo_blocks_everything_behind_a_head_that_does_not_fit(world, how):
     queue = world.queue(cpu=4, queueingStrategy="StrictFIFO")
     running = world.admitted(world.workload("running", cpu=2))
     big = waits(world, world.workload("big", cpu=3))
@@ -190,7 +190,7 @@ def test_without_the_label_the_priority_is_that_of_the_pods_or_zero(world):
     assert plain["priority"] == 0 and "priorityClassRef" not in plain
 
 
-def test_changing_the_priority_label_moves_a_waiting_job_ahead(world):
+def test_changing_the_priority_label_moves_a_pending_job_ahead(world):
     queue = world.queue(cpu=1)
     for name, value in (("low", 1), ("middle", 5), ("high", 9)):
         world.priority_class(name, value)

@@ -109,10 +109,10 @@ def test_invalid_workloads_are_refused(world):
     check_all_refused(world, "Workload", sets(pod_set()), invalid)
 
 
-def test_a_workloads_shape_is_fixed_while_it_holds_quota(world):
+def test_a_workloads_shape_is_fixed_while_it_has_quota_reserved(world):
     world.queue(cpu=2)
     admitted = world.admitted(world.workload("admitted", count=2))
-    waiting = waits(world, world.workload("waiting", count=2), seconds=0)
+    pending = waits(world, world.workload("pending", count=2), seconds=0)
     reference = {"group": "kueue.x-k8s.io", "kind": "WorkloadPriorityClass", "name": "high"}
     for spec in (
         {"podSets": [pod_set(count=3, pod=template(restartPolicy="Never"))]},
@@ -122,7 +122,7 @@ def test_a_workloads_shape_is_fixed_while_it_holds_quota(world):
     ):
         with refused():
             world.kube.patch(admitted, {"spec": spec})
-        world.kube.patch(waiting, {"spec": spec})
+        world.kube.patch(pending, {"spec": spec})
     assert world.kube.patch(admitted, {"spec": {"priority": 7}})["spec"]["priority"] == 7
 
 
@@ -168,11 +168,11 @@ def test_a_running_job_cannot_change_queue_or_time_limit_or_gain_a_priority_clas
     world.queue()
     world.priority_class("high", 9)
     running = submit(world, kind, "running")
-    waiting = submit(world, kind, "waiting", queue="missing")
+    pending = submit(world, kind, "pending", queue="missing")
     world.runs(1)
     for label, value in ((QUEUE, "other"), (MAX_TIME, "60"), (PRIORITY, world.name("high"))):
         with refused(label):
             relabel(world, running, {label: value})
-        relabel(world, waiting, {label: value})
+        relabel(world, pending, {label: value})
     with refused(PRIORITY):
-        relabel(world, waiting, {PRIORITY: None})
+        relabel(world, pending, {PRIORITY: None})

@@ -75,14 +75,14 @@ def test_restored_work_runs_again_and_is_charged_once(world, order):
 @each_order
 def test_deactivated_work_stays_stopped_after_a_restore_until_it_is_reactivated(world, order):
     world.queue(cpu=3)
-    job, service = world.job(), world.statefulset(replicas=2)
+    job, stateful_set = world.job(), world.statefulset(replicas=2)
     world.runs(3)
-    waiting = [world.pod("alone"), member(world, "a", 2), member(world, "b", 2)]
-    workloads = [group_workload(world), *map(world.workload_of, (waiting[0], job, service))]
+    pending = [world.pod("alone"), member(world, "a", 2), member(world, "b", 2)]
+    workloads = [group_workload(world), *map(world.workload_of, (pending[0], job, stateful_set))]
     for workload in workloads:
         world.set_active(workload, False)
     world.runs(0)
-    eventually(lambda: all(is_recorded(world, each) for each in (job, service, *waiting)))
+    eventually(lambda: all(is_recorded(world, each) for each in (job, stateful_set, *pending)))
     saved = back_up(world, order)
     lose(world)
     restore(world, saved)

@@ -150,7 +150,7 @@ def test_deactivation_stops_a_job_and_reactivation_runs_it_again(world, kind):
     assert state(again, "Evicted") == ("False", "QuotaReserved")
 
 
-def test_a_deactivated_waiting_workload_leaves_the_queue(world):
+def test_a_deactivated_pending_workload_leaves_the_queue(world):
     queue = world.queue(cpu=1)
     blocker = world.admitted(world.workload("blocker"))
     workload = waits(world, world.workload("w", priority=9), seconds=0)
@@ -259,7 +259,9 @@ def test_scaling_in_the_same_moment_as_the_deactivation_keeps_it(world, kind):
 @pytest.mark.beyond
 @pytest.mark.parametrize(("kind", "edit"), [("Job", "size"), ("PyTorchJob", "requests")])
 @pytest.mark.smoke
-def test_a_deactivation_and_an_edit_made_while_the_manager_is_down_both_hold(world, kind, edit):
+def test_a_deactivation_and_an_edit_made_while_the_manager_is_down_both_take_effect(
+    world, kind, edit
+):
     job, workload, history = running(world, kind)
     change, followed = EDITS[edit]
     with manager_down(world):

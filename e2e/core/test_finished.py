@@ -93,14 +93,14 @@ def test_a_pod_that_outlives_its_failed_job_gets_a_deadline_and_counts_until_it_
     world.queue(cpu=2)
     workload = world.workload_of(job := world.pytorchjob(workers=2))
     failing, left = world.runs(2)
-    waiting = waits(world, world.workload("waiting", cpu=2), seconds=0)
+    pending = waits(world, world.workload("pending", cpu=2), seconds=0)
     world.end_pod(failing, exit_code=1)
     eventually(lambda: world.has(job, "Failed"))
     eventually(lambda: world.kube.get(left)["spec"].get("activeDeadlineSeconds"))
-    world.stays_pending(waiting)
+    world.stays_pending(pending)
     world.end_pod(left, exit_code=143)
     reaches(world, workload, "Finished", True, "Failed")
-    world.admitted(waiting)
+    world.admitted(pending)
     assert len(world.pods()) == 2
 
 
@@ -129,16 +129,16 @@ def test_a_finished_job_whose_workload_is_deleted_gets_no_new_one(world):
     consistently(lambda: not world.workloads(job), 1)
 
 
-def test_jobs_that_end_or_are_deleted_while_the_manager_is_down_free_their_quota(world):
+def test_jobs_that_end_or_are_deleted_while_the_manager_is_down_release_their_quota(world):
     world.queue(cpu=2)
     ends, goes = world.job("ends"), world.job("goes")
     ended, gone = world.workload_of(ends), world.workload_of(goes)
     world.runs(2)
-    waiting = waits(world, world.workload("waiting", cpu=2), seconds=0)
+    pending = waits(world, world.workload("pending", cpu=2), seconds=0)
     with manager_down(world):
         world.end_pod(world.running("job-name=ends")[0])
         eventually(lambda: world.has(ends, "Complete"))
         world.kube.delete(goes)
     reaches(world, ended, "Finished", True, "Succeeded")
     eventually(lambda: not world.kube.find(gone))
-    world.admitted(waiting)
+    world.admitted(pending)

@@ -96,7 +96,7 @@ def test_a_taint_that_does_not_bind_rules_nothing_out(world, spec):
     assert flavor_of(world, with_pod(world, "plain")) == "spot"
 
 
-def test_removing_a_taint_from_a_flavor_wakes_a_waiting_workload(world):
+def test_removing_a_taint_from_a_flavor_wakes_a_pending_workload(world):
     spot = world.flavor("spot", nodeTaints=[SPOT])
     world.queue(quotas={"spot": {"cpu": 1}})
     workload = waits(world, with_pod(world, "plain"))

@@ -139,18 +139,18 @@ def test_a_prebuilt_workload_that_differs_from_its_job_is_finished_as_out_of_syn
     consistently(lambda: suspended(world.kube.get(job)) and not world.pods(), 1)
 
 
-def test_quota_is_given_back_for_pods_that_a_job_will_not_need_again(world):
+def test_quota_is_released_for_pods_that_a_job_will_not_need_again(world):
     queue = world.queue(cpu=3)
     workload = world.workload_of(world.job(pods=3, completions=4))
     first, second, third = world.runs(3)
-    waiting = world.workload("waiting", cpu=2)
+    pending = world.workload("pending", cpu=2)
     world.end_pod(first)
     eventually(lambda: len(world.pods()) == 4)  # three completions are left, for three slots
-    world.stays_pending(waiting, seconds=1)
+    world.stays_pending(pending, seconds=1)
     assert not reclaimable(world, workload)
     world.end_pod(second)
     eventually(lambda: reclaimable(world, workload) == {"main": 1})
     eventually(lambda: usage(world, queue) == {"cpu": 2})
     world.end_pod(third)
-    world.admitted(waiting)
+    world.admitted(pending)
     assert reclaimable(world, workload) == {"main": 2}

@@ -77,23 +77,25 @@ def test_a_job_is_charged_for_the_smaller_of_parallelism_and_completions(world):
 
 @each_kind
 @pytest.mark.parametrize(("exit_code", "reason"), [(0, "Succeeded"), (1, "Failed")])
-def test_the_end_of_a_job_finishes_its_workload_and_frees_the_quota(world, kind, exit_code, reason):
+def test_the_end_of_a_job_finishes_its_workload_and_releases_the_quota(
+    world, kind, exit_code, reason
+):
     queue = world.queue(cpu=1)
     job = once(world, kind)
     workload = world.workload_of(job)
     (pod,) = world.runs(1)
-    waiting = waits(world, world.workload("waiting"), seconds=0)
+    pending = waits(world, world.workload("pending"), seconds=0)
     world.end_pod(pod, exit_code)
     finished = reaches(world, workload, "Finished", True, reason)
     assert is_true(finished, "Admitted") and "admission" in finished["status"]
-    world.admitted(waiting)
+    world.admitted(pending)
     eventually(lambda: counts(world, queue) == (0, 1, 1))
     eventually(lambda: not world.kube.get(workload)["metadata"].get("finalizers"))
     eventually(lambda: "FinishedWorkload" in world.event_reasons(job))
 
 
 @each_kind
-def test_deleting_a_job_removes_its_workload_and_frees_the_quota(world, kind):
+def test_deleting_a_job_removes_its_workload_and_releases_the_quota(world, kind):
     world.queue(cpu=1)
     job = submit(world, kind)
     workload = world.admitted(world.workload_of(job))
@@ -101,10 +103,10 @@ def test_deleting_a_job_removes_its_workload_and_frees_the_quota(world, kind):
     queued_workload = waits(world, world.workload_of(queued), seconds=0)
     world.kube.delete(queued)
     eventually(lambda: not world.kube.find(queued_workload))
-    waiting = world.workload("waiting")
+    pending = world.workload("pending")
     world.kube.delete(job)
     eventually(lambda: not world.kube.find(workload))
-    world.admitted(waiting)
+    world.admitted(pending)
 
 
 def test_a_workload_orphaned_by_the_deletion_of_its_job_is_finished(world):
@@ -121,19 +123,19 @@ def test_a_workload_orphaned_by_the_deletion_of_its_job_is_finished(world):
 
 
 @pytest.mark.beyond
-def test_a_job_whose_deletion_is_held_up_keeps_its_quota_while_its_pod_runs(world):
+def test_a_job_whose_deletion_is_delayed_keeps_its_quota_while_its_pod_runs(world):
     world.queue(cpu=1)
     job = world.job()
     world.runs(1)
-    waiting = waits(world, world.workload("waiting"), seconds=0)
+    pending = waits(world, world.workload("pending"), seconds=0)
     world.kube.patch(job, {"metadata": {"finalizers": ["example.com/hold"]}})
     world.kube.delete(job)
     try:
-        world.stays_pending(waiting, seconds=4)
+        world.stays_pending(pending, seconds=4)
         assert len(world.running()) == 1
     finally:
         world.kube.patch(job, {"metadata": {"finalizers": None}})
-    world.admitted(waiting)
+    world.admitted(pending)
 
 
 @pytest.mark.beyond
@@ -142,9 +144,9 @@ def test_an_evicted_job_keeps_its_quota_until_its_pods_have_stopped(world, kind)
     world.queue(cpu=1)
     workload = world.workload_of(submit(world, kind, pod=scripted(stop_seconds=6)))
     (pod,) = world.runs(1)
-    waiting = waits(world, world.workload("waiting"), seconds=0)
+    pending = waits(world, world.workload("pending"), seconds=0)
     world.set_active(workload, False)
-    world.admitted(waiting)
+    world.admitted(pending)
     left = world.kube.find(pod)
     assert not left or left["status"]["phase"] != "Running"
 
@@ -166,7 +168,7 @@ def test_deleting_the_workload_of_a_running_job_stops_it_and_queues_it_anew(worl
 
 
 @each_kind
-def test_scaling_a_waiting_job_updates_its_workload_in_place(world, kind):
+def test_scaling_a_pending_job_updates_its_workload_in_place(world, kind):
     world.queue(cpu=2)
     job = submit(world, kind, pods=3)
     workload = waits(world, world.workload_of(job), seconds=0)
@@ -178,7 +180,7 @@ def test_scaling_a_waiting_job_updates_its_workload_in_place(world, kind):
     eventually(lambda: "UpdatedWorkload" in world.event_reasons(job))
 
 
-def test_lowering_the_requests_of_a_waiting_pytorchjob_lets_it_in(world):
+def test_lowering_the_requests_of_a_pending_pytorchjob_lets_it_in(world):
     world.queue(cpu=2)
     job = world.pytorchjob(pod=template({"cpu": "3"}))
     workload = waits(world, world.workload_of(job), seconds=0)
@@ -187,7 +189,7 @@ def test_lowering_the_requests_of_a_waiting_pytorchjob_lets_it_in(world):
 
 
 @each_kind
-def test_changing_the_queue_label_moves_a_waiting_job(world, kind):
+def test_changing_the_queue_label_moves_a_pending_job(world, kind):
     world.queue("large")
     job = submit(world, kind, queue="missing")
     workload = waits(world, world.workload_of(job), "Inadmissible", seconds=0)

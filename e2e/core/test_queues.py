@@ -73,7 +73,7 @@ def test_one_missing_flavor_makes_the_whole_queue_inactive_until_it_exists(world
     reaches(world, local_queue(world), "Active", True, "Ready")
 
 
-def test_a_waiting_workload_can_be_moved_to_another_queue(world):
+def test_a_pending_workload_can_be_moved_to_another_queue(world):
     small, large = world.queue("small", cpu=1), world.queue("large", cpu=4)
     workload = waits(world, world.workload("w", queue="small", cpu=2))
     world.kube.patch(workload, {"spec": {"queueName": "large"}})
@@ -133,12 +133,12 @@ def test_a_deleted_flavor_stays_until_no_cluster_queue_names_it(world):
 def test_deleting_a_local_queue_leaves_admitted_work_running_and_charged(world):
     queue = world.queue(cpu=2)
     running = world.admitted(world.workload("running", cpu=2))
-    waiting = waits(world, world.workload("waiting"), seconds=0)
+    pending = waits(world, world.workload("pending"), seconds=0)
     world.kube.delete(local_queue(world))
     eventually(lambda: counts(world, queue) == (0, 1, 1))
     assert not world.has(running, "Evicted")
     world.finish(running)
     manager_acts(world)
-    assert not world.has(waiting, "QuotaReserved")
+    assert not world.has(pending, "QuotaReserved")
     world.make("LocalQueue", "main", clusterQueue=world.name("main"))
-    world.admitted(waiting)
+    world.admitted(pending)

@@ -31,7 +31,7 @@ def random_spec(rng, pod_level):
 
     lasting = [{}, {"restartPolicy": "Always"}]
     return {
-        "serviceAccountName": "judged",
+        "serviceAccountName": "probe",
         "containers": [container(f"c{n}") for n in range(rng.randint(1, 2))],
         "initContainers": [
             container(f"i{n}") | rng.choice(lasting) for n in range(rng.randrange(3))
@@ -47,13 +47,13 @@ def random_spec(rng, pod_level):
 def test_a_template_is_charged_and_refused_as_its_pod_would_be(cluster, items, pod_level):
     kube, namespace = cluster.kube, f"oracle-{secrets.token_hex(3)}"
     kube.create(ref("Namespace", namespace))
-    kube.create(ref("ServiceAccount", "judged", namespace))
+    kube.create(ref("ServiceAccount", "probe", namespace))
     kube.create(ref("LimitRange", "limits", namespace) | {"spec": {"limits": items}})
 
     def admit(spec):
-        return kube.create(ref("Pod", "judged", namespace) | {"spec": spec}, dryRun="All")
+        return kube.create(ref("Pod", "probe", namespace) | {"spec": spec}, dryRun="All")
 
-    bare = {"serviceAccountName": "judged", "containers": [{"name": "c", "image": "none"}]}
+    bare = {"serviceAccountName": "probe", "containers": [{"name": "c", "image": "none"}]}
     eventually(lambda: bool(pod_requests(admit(bare)["spec"])) == bool(items))
     rng, admitted = random.Random(1), 0
     for _ in range(150):

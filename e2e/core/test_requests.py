@@ -114,7 +114,7 @@ def test_the_overhead_of_a_runtime_class_is_charged_for_each_pod(world):
     world.runs(2)
 
 
-def test_lowering_the_overhead_of_a_runtime_class_wakes_a_waiting_job(world):
+def test_lowering_the_overhead_of_a_runtime_class_wakes_a_pending_job(world):
     sandbox = runtime_class(world, "sandbox", {"cpu": "2"})
     world.queue(cpu=2)
     job = world.job(pod=template(runtimeClassName=world.name("sandbox")))
@@ -171,7 +171,7 @@ def test_a_pod_level_limit_is_not_charged_when_the_containers_have_requests(worl
 
 
 @pytest.mark.beyond
-def test_raising_the_maximum_of_a_limit_range_wakes_a_waiting_job(world):
+def test_raising_the_maximum_of_a_limit_range_wakes_a_pending_job(world):
     limits = limit_range(world, max={"cpu": "1"}, default={"cpu": "1"})
     world.queue(quotas=ROOMY)
     pod = template(containers=[container("a", {"cpu": "2"}, limits={"cpu": "2"})])

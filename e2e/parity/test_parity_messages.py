@@ -28,14 +28,14 @@ def test_a_wait_for_quota_is_known_by_its_message(world):
     assert NO_FLAVOR in said and "insufficient unused quota" in said, said
 
 
-def test_a_gang_that_no_rack_can_hold_is_known_by_its_message(world):
+def test_a_gang_that_fits_no_rack_is_known_by_its_message(world):
     site = Site(world, {"b/r1/n1": 2, "b/r2/n2": 2})
     gang = waits(world, site.submit("gang", pod_set(3, required=RACK)), seconds=0)
     said = message(world, gang)
     assert NO_FLAVOR in said and "allows to fit only" in said, said
 
 
-def test_so_is_a_gang_whose_rack_is_only_busy(world):
+def test_a_gang_whose_rack_is_only_busy_is_known_by_the_same_message(world):
     site = Site(world, {"b/r1/n1": 3})
     world.admitted(site.submit("first", pod_set(1)))
     gang = waits(world, site.submit("gang", pod_set(3, required=RACK)), seconds=0)

@@ -7,7 +7,7 @@ from pykueue.api.records.workload import PodSet
 from pykueue.api.settings import Settings, Transformation
 
 
-def demand(requests, *rules, excluded=(), **spec):
+def requests_of(requests, *rules, excluded=(), **spec):
     containers = [{"name": "c", "resources": {"requests": requests}}]
     pod_set = PodSet.parse({"template": {"spec": {"containers": containers} | spec}})
     settings = Settings(transformations=rules, excluded_resource_prefixes=excluded)
@@ -41,7 +41,7 @@ CHARGES = {
 
 @pytest.mark.parametrize(("requests", "rules", "quota"), CHARGES.values(), ids=CHARGES)
 def test_transformations(requests, rules, quota):
-    assert demand(requests, *rules).quota == quota
+    assert requests_of(requests, *rules).quota == quota
 
 
 EXCLUSIONS = {
@@ -53,17 +53,17 @@ EXCLUSIONS = {
 
 @pytest.mark.parametrize(("requests", "rule", "quota"), EXCLUSIONS.values(), ids=EXCLUSIONS)
 def test_resources_are_transformed_before_any_is_excluded(requests, rule, quota):
-    assert demand(requests, rule, excluded=("no/",)).quota == quota
+    assert requests_of(requests, rule, excluded=("no/",)).quota == quota
 
 
 def test_an_excluded_resource_still_needs_a_node():
-    found = demand({"cpu": 1, "a.io/x": 1}, excluded=("a.io/",))
+    found = requests_of({"cpu": 1, "a.io/x": 1}, excluded=("a.io/",))
     assert found == ({"cpu": 1000}, {"cpu": 1000, "a.io/x": 1}, None)
 
 
 @pytest.mark.parametrize(("name", "cpu"), [("vm", 1250), ("missing", 1000)])
 def test_overhead_of_the_runtime_class(name, cpu):
-    assert demand({"cpu": 1}, runtimeClassName=name).quota == {"cpu": cpu}
+    assert requests_of({"cpu": 1}, runtimeClassName=name).quota == {"cpu": cpu}
 
 
 @pytest.mark.parametrize(
@@ -77,4 +77,4 @@ def test_overhead_of_the_runtime_class(name, cpu):
     ],
 )
 def test_a_pod_that_cannot_be_admitted_says_why(requests, spec, cause):
-    assert cause in demand(requests, **spec).fault
+    assert cause in requests_of(requests, **spec).fault

@@ -11,6 +11,6 @@ CASES = {
 
 
 @pytest.mark.parametrize(("old", "new", "patch"), CASES.values(), ids=CASES)
-def test_a_merge_patch_holds_only_the_change_and_reproduces_it(old, new, patch):
+def test_a_merge_patch_contains_only_the_change_and_reproduces_it(old, new, patch):
     assert merge_patch(old, new) == patch
     assert merged(old, patch) == new

@@ -13,9 +13,9 @@ from tests.engine.harness import START
 
 
 def state_of(*objects):
-    state = ClusterFiles()
-    state.add(orjson.loads(orjson.dumps(objects)), "file")
-    return state
+    files = ClusterFiles()
+    files.add(orjson.loads(orjson.dumps(objects)), "file")
+    return files
 
 
 def stored(cluster):

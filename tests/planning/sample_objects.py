@@ -144,15 +144,15 @@ def from_kueue():
     return orjson.loads((ROOT / "tests/integrations/pods/takeover.json").read_bytes())["items"]
 
 
-def places(value, path=()):
+def paths_in(value, path=()):
     """The path to every value within."""
     entries = value.items() if isinstance(value, dict) else ()
     for step, each in enumerate(value) if isinstance(value, list) else entries:
         yield (*path, step)
-        yield from places(each, (*path, step))
+        yield from paths_in(each, (*path, step))
 
 
-def holder(obj, path):
+def parent_of(obj, path):
     for step in path[:-1]:
         obj = obj[step]
     return obj

@@ -18,7 +18,7 @@ TAKEOVER = HERE.parent / "integrations" / "pods" / "takeover.json"
 CONFIGURATION = {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration"}
 
 
-def standing(workloads):
+def states(workloads):
     return {
         w.meta.key: (w.admission, w.active, w.is_finished, w.must_release_quota) for w in workloads
     }
@@ -27,15 +27,15 @@ def standing(workloads):
 @pytest.mark.parametrize("form", ["dump", "v1beta1", "snapshot"])
 def test_a_cluster_that_kueue_filled_is_copied_as_it_stands(form):
     objects = json.loads(TAKEOVER.read_bytes())["items"]
-    expected = standing(WORKLOAD.parse(obj) for obj in objects if obj["kind"] == "Workload")
+    expected = states(WORKLOAD.parse(obj) for obj in objects if obj["kind"] == "Workload")
     if form == "v1beta1":
         old = "kueue.x-k8s.io/v1beta1"
         objects = [convert(o, old) if "kueue" in o["apiVersion"] else o for o in objects]
-    state = state_of(*objects)
+    files = state_of(*objects)
     if form == "snapshot":
-        state = state_of(state.to_snapshot(state.start_time(0)))
-    copy = ClusterCopy(state, START)
-    assert standing(copy.engine.store.all(WORKLOAD)) == expected
+        files = state_of(files.to_snapshot(files.start_time(0)))
+    copy = ClusterCopy(files, START)
+    assert states(copy.engine.store.all(WORKLOAD)) == expected
     assert not copy.observer.warnings
 
 
@@ -44,7 +44,7 @@ def test_a_snapshot_of_the_first_format_is_read():
     assert summary(plan([before], b.cluster_queue(cpu=6))) == {"starts": ["job/b"]}
 
 
-def test_a_snapshot_holds_no_environment_commands_or_secrets():
+def test_a_snapshot_contains_no_environment_commands_or_secrets():
     secret = "hunter2"
     pod = b.template(annotations={"note": secret}, volumes=[{"name": "v", "secret": {"a": secret}}])
     pod["spec"]["containers"][0] |= {
@@ -70,13 +70,13 @@ def test_a_snapshot_holds_no_environment_commands_or_secrets():
 
 def test_a_snapshot_keeps_the_configuration_and_the_gates():
     text = json.dumps(CONFIGURATION | {"manageJobsWithoutQueueName": True})
-    state = state_of(b.obj("v1", "ConfigMap", "c", data={"controller_manager_config.yaml": text}))
-    state.feature_gates = "PartialAdmission=false"
-    settings = state_of(state.to_snapshot(START)).settings()
+    files = state_of(b.obj("v1", "ConfigMap", "c", data={"controller_manager_config.yaml": text}))
+    files.feature_gates = "PartialAdmission=false"
+    settings = state_of(files.to_snapshot(START)).settings()
     assert settings.manage_jobs_without_queue_name and not settings.enabled("PartialAdmission")
 
 
-def test_an_old_dump_is_judged_as_of_its_own_time():
+def test_an_old_dump_is_read_as_of_its_own_time():
     cluster = Cluster()
     cluster.queue()
     cluster.create(b.job())
@@ -113,9 +113,9 @@ def test_a_snapshot_that_cannot_be_read_says_why(change, message):
 )
 def test_times_are_read_in_other_spellings(spelling):
     text = (HERE / "snapshot-v1.json").read_text().replace("2027-01-15T08:00:00Z", spelling)
-    state = state_of(json.loads(text))
-    workloads = ClusterCopy(state, 0).engine.store.all(WORKLOAD)
-    assert {state.taken_at, *(each.meta.created_at for each in workloads)} == {START}
+    files = state_of(json.loads(text))
+    workloads = ClusterCopy(files, 0).engine.store.all(WORKLOAD)
+    assert {files.taken_at, *(each.meta.created_at for each in workloads)} == {START}
 
 
 def test_a_namespace_that_no_cluster_could_have_is_named():

@@ -32,7 +32,7 @@ SHARED = [
 ]
 
 
-def service(kind, replicas, cpu=1):
+def serving_object(kind, replicas, cpu=1):
     spec = {"replicas": replicas, "selector": {"matchLabels": {"a": "b"}}}
     return b.queued("apps/v1", kind, "web", "main", **spec, template=b.template(cpu, {"a": "b"}))
 
@@ -81,8 +81,8 @@ CASES = {
         for name, victim, more in [
             ("workload/w", b.workload(), {}),
             ("pytorchjob/train", b.pytorchjob(), {}),
-            ("statefulset/web", service("StatefulSet", 2), {}),
-            ("deployment/web", service("Deployment", 1), {"waits": ["deployment/web"]}),
+            ("statefulset/web", serving_object("StatefulSet", 2), {}),
+            ("deployment/web", serving_object("Deployment", 1), {"waits": ["deployment/web"]}),
             ("pod/p", b.queued("v1", "Pod", "p", "main", **b.template()["spec"]), {}),
         ]
     },
@@ -92,13 +92,13 @@ CASES = {
         {"starts": ["job/b"], "evicts": ["job/a"]},
     ),
     "a StatefulSet grows": (
-        [*QUEUE, service("StatefulSet", 1)],
-        [service("StatefulSet", 3)],
+        [*QUEUE, serving_object("StatefulSet", 1)],
+        [serving_object("StatefulSet", 3)],
         {"starts": ["statefulset/web"]},
     ),
     "a Deployment grows": (
-        [*QUEUE, service("Deployment", 3)],
-        [service("Deployment", 5)],
+        [*QUEUE, serving_object("Deployment", 3)],
+        [serving_object("Deployment", 5)],
         {"starts": ["deployment/web"], "waits": ["deployment/web"]},
     ),
     "a new borrower": (
@@ -182,7 +182,7 @@ def test_what_apply_would_refuse_is_an_error_that_names_the_file(phrase):
 
 def test_a_dump_without_the_jobs_still_counts_and_names_them():
     cluster = Cluster()
-    cluster.create(*QUEUE, b.job("a", pods=2), service("StatefulSet", 2), b.job("b", pods=3))
+    cluster.create(*QUEUE, b.job("a", pods=2), serving_object("StatefulSet", 2), b.job("b", pods=3))
     ours = [obj for obj in dump(cluster) if obj["apiVersion"].startswith(KUEUE)]
     found = summary(plan(ours, URGENT))
     assert found == {"starts": ["job/urgent"], "evicts": ["job/a", "statefulset/web"]}

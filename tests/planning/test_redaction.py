@@ -24,8 +24,8 @@ from tests.planning.sample_objects import (
     busy,
     busy_cluster,
     from_kueue,
-    holder,
-    places,
+    parent_of,
+    paths_in,
 )
 
 MARK = "hunter2"
@@ -48,14 +48,14 @@ CHOICES = """completionMode evictions flavorFungibility phase preemption queuein
 def marked(obj):
     """With the mark in every text, and with unknown fields in every object."""
     obj = clone(obj)
-    for path in [(), *places(obj)]:
-        value = holder(obj, path)[path[-1]] if path else obj
+    for path in [(), *paths_in(obj)]:
+        value = parent_of(obj, path)[path[-1]] if path else obj
         if isinstance(value, dict):
             value.update(UNKNOWN | value)
         elif isinstance(value, str) and path[-1] == LAST_APPLIED:
-            holder(obj, path)[path[-1]] = json.dumps(marked(json.loads(value)))
+            parent_of(obj, path)[path[-1]] = json.dumps(marked(json.loads(value)))
         elif isinstance(value, str) and not is_structure(obj, path):
-            holder(obj, path)[path[-1]] = MARK
+            parent_of(obj, path)[path[-1]] = MARK
     return obj
 
 
@@ -65,8 +65,8 @@ def is_structure(obj, path):
 
 
 def marks_in(obj):
-    for path in places(obj):
-        value = holder(obj, path)[path[-1]]
+    for path in paths_in(obj):
+        value = parent_of(obj, path)[path[-1]]
         if path[-1] == LAST_APPLIED:
             yield from marks_in(json.loads(value))
         elif isinstance(value, str) and MARK in value:
@@ -133,16 +133,16 @@ def test_of_a_kind_with_a_python_adapter_only_the_text_that_decides_is_kept(monk
 
 def test_the_deactivation_of_each_group_is_kept():
     notes = {deactivation.annotation_key(group): "llm/1" for group in (0, 12)}
-    service = b.obj("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "llm", annotations=notes)
-    assert state_of(service).to_snapshot(0)["items"] == [service]
+    serving_object = b.obj(
+        "leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "llm", annotations=notes
+    )
+    assert state_of(serving_object).to_snapshot(0)["items"] == [serving_object]
 
 
-def answers(rehearsal):
-    engine = rehearsal.engine
+def answers(cluster):
+    engine = cluster.engine
     found = {
-        (kind.name, record.meta.name): answer_why(
-            engine, kind, record.meta.key, rehearsal.now, bool
-        )
+        (kind.name, record.meta.name): answer_why(engine, kind, record.meta.key, cluster.now, bool)
         for kind in engine.reviewed_kinds
         for record in engine.store.all(kind)
     }

@@ -11,10 +11,10 @@ from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import PlanningError
 from tests import builders as b
 from tests.planning.helpers import plan, state_of
-from tests.planning.sample_objects import SWEEP, busy, from_kueue, holder, places
+from tests.planning.sample_objects import SWEEP, busy, from_kueue, parent_of, paths_in
 
 VALUES = ["3", 3, 0.5, True, ["3"], [[]], {"a": 3}]
-SETTING = "Namespace", "ResourceFlavor", "Topology", "ClusterQueue", "LocalQueue", "Node"
+QUEUE_KINDS = "Namespace", "ResourceFlavor", "Topology", "ClusterQueue", "LocalQueue", "Node"
 
 
 def fields_of(objects):
@@ -22,7 +22,7 @@ def fields_of(objects):
     return {
         (obj["kind"], *(step if isinstance(step, str) else 0 for step in path)): (obj, path)
         for obj in objects
-        for path in places(obj)
+        for path in paths_in(obj)
         if len(path) > 1 or path[0] not in ("apiVersion", "kind", "metadata")
     }.values()
 
@@ -35,13 +35,13 @@ def surroundings(obj, objects):
         return {each["metadata"]["uid"], *(owner["uid"] for owner in owners)}
 
     others = (each for each in objects if each is not obj)
-    return [each for each in others if each["kind"] in SETTING or uids(each) & uids(obj)]
+    return [each for each in others if each["kind"] in QUEUE_KINDS or uids(each) & uids(obj)]
 
 
-def spoilt(obj, path, rng):
+def with_wrong_type(obj, path, rng):
     obj = clone(obj)
-    old = holder(obj, path)[path[-1]]
-    holder(obj, path)[path[-1]] = rng.choice([v for v in VALUES if type(v) is not type(old)])
+    old = parent_of(obj, path)[path[-1]]
+    parent_of(obj, path)[path[-1]] = rng.choice([v for v in VALUES if type(v) is not type(old)])
     return obj
 
 
@@ -75,7 +75,7 @@ def sample(objects, rng, size):
 def test_in_a_dump(source, seed=0, size=120):
     objects, rng = source(), random.Random(seed)
     for obj, path in sample(objects, rng, size):
-        given = [spoilt(obj, path, rng), *surroundings(obj, objects)]
+        given = [with_wrong_type(obj, path, rng), *surroundings(obj, objects)]
         check(obj, path, lambda given=given: ask_everything(given))
 
 
@@ -84,7 +84,7 @@ def test_in_a_manifest(seed=0, size=120):
     queue = [SWEEP, b.flavor(), b.cluster_queue(), b.local_queue()]
     manifests = [{k: v for k, v in each.items() if k != "status"} for each in objects]
     for obj, path in sample([each for each in manifests if is_accepted(queue, each)], rng, size):
-        given = spoilt(obj, path, rng)
+        given = with_wrong_type(obj, path, rng)
         check(obj, path, lambda given=given: plan(queue, given).warnings)
 
 

@@ -121,7 +121,7 @@ class _Requirement(ConfigSection):
     values: list[str] = Field(default_factory=list)
 
 
-class LabelSelector(ConfigSection):
+class LabelSelectorConfig(ConfigSection):
     match_labels: dict[str, str] = Field(default_factory=dict)
     match_expressions: list[_Requirement] = Field(default_factory=list)
 

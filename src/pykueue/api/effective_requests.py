@@ -29,14 +29,14 @@ def effective_requests(
     try:
         spec = pod_set.spec
         runtime_class = spec.get("runtimeClassName")
-        node = pod_requests(
+        requests = pod_requests(
             spec, limit_items, overhead_of(runtime_class) if runtime_class else None
         )
-        node.pop("pods", None)
+        requests.pop("pods", None)
         faults = resource_faults(spec, limit_items)
         if not settings.enabled("WorkloadValidateResourcesAreNonNegative"):
-            node = {name: max(0, amount) for name, amount in node.items()}
-        faults += [f"its request for {name} is negative" for name in node if node[name] < 0]
+            requests = {name: max(0, amount) for name, amount in requests.items()}
+        faults += [f"its request for {name} is negative" for name in requests if requests[name] < 0]
         if spec.get("resourceClaims"):
             faults.append("it has resource claims, and pykueue does not support quota for DRA")
     except (AttributeError, TypeError, ValueError) as error:
@@ -45,7 +45,7 @@ def effective_requests(
             {}, {}, f"pod set {pod_set.name} has a malformed template: {error}"
         )
     fault = f"pod set {pod_set.name}: {'; '.join(faults)}" if faults else None
-    return EffectiveRequests(quota_requests(node, settings), node, fault)
+    return EffectiveRequests(quota_requests(requests, settings), requests, fault)
 
 
 def quota_requests(requests: Amounts, settings: Settings) -> Amounts:
@@ -61,14 +61,16 @@ def _transformed(requests: Amounts, transformations: Sequence[Transformation]) -
         return requests
     values = {name: Fraction(amount, amounts_per_unit(name)) for name, amount in requests.items()}
     result = {
-        name: v for name, v in values.items() if name not in rules or not rules[name].replaces
+        name: value
+        for name, value in values.items()
+        if name not in rules or not rules[name].replaces
     }
     generated: dict[str, Fraction] = {}
     for name in sorted(rules.keys() & values.keys()):
         rule = rules[name]
         units = values[name] * values.get(rule.multiply_by or "", 1)
-        for output, each in rule.outputs.items():
-            generated[output] = generated.get(output, 0) + units * each
+        for output, per_unit in rule.outputs.items():
+            generated[output] = generated.get(output, 0) + units * per_unit
     # A negative output is an allowance: it offsets other outputs, and never a real request.
     for name, value in generated.items():
         result[name] = result.get(name, Fraction()) + max(value, Fraction())

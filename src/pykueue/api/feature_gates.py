@@ -111,9 +111,14 @@ def gate_faults(field: str, given: Mapping[str, bool]) -> Iterator[Fault]:
 
 
 def gate_warnings(given: Mapping[str, bool]) -> Iterator[str]:
-    moot = {name for needed, on in _DEPENDANTS.items() if given.get(needed) is False for name in on}
+    off_by_dependency = {
+        name
+        for needed, dependants in _DEPENDANTS.items()
+        if given.get(needed) is False
+        for name in dependants
+    }
     for name, value in sorted(given.items()):
         if value and name in LEFT_OUT | NOT_BUILT:
             yield f"feature gate {name}=true has no effect: pykueue does not have that feature"
-        elif not value and name in ALWAYS_ON - moot:
+        elif not value and name in ALWAYS_ON - off_by_dependency:
             yield f"feature gate {name}=false has no effect: pykueue has no switch for it"

@@ -20,7 +20,7 @@ MAX_ALIASED_VALUES = 1_000_000
 
 _AS_JSON = "Use `kubectl get -o json` or `pykueue snapshot`."
 _NOT_BLANK = re.compile(r"[^ \t\r\n]")
-_PASTED = {
+_PASTING_MISTAKES = {
     r"[:-]\xa0|^ *\xa0": "it has a no-break space. Replace that with a plain one.",
     r"^\s*//": "a comment starts with # in YAML, and JSON has none. Remove it.",
 }
@@ -62,10 +62,10 @@ def read_manifests(data: bytes, source: str) -> list[Obj]:
 def _syntax_message(error: yaml.MarkedYAMLError, data: bytes, source: str) -> str:
     """It quotes the line, so that a tab shows. The parser notices some mistakes too late."""
     index = error.problem_mark.line if error.problem_mark else 0
-    lines = [each.decode(errors="replace") for each in data.splitlines()[: index + 1]]
+    lines = [raw.decode(errors="replace") for raw in data.splitlines()[: index + 1]]
     line, cause = "".join(lines[index:]), ", ".join(filter(None, [error.context, error.problem]))
     for number in range(max(0, index - 2), len(lines)):
-        for pattern, mistake in _PASTED.items():
+        for pattern, mistake in _PASTING_MISTAKES.items():
             if re.search(pattern, lines[number]):
                 index, line, cause = number, lines[number], mistake
     return f"{source}, line {index + 1}: {quoted(line)} is not valid YAML or JSON: {cause}"
@@ -179,12 +179,12 @@ class _ManifestLoader(yaml.CSafeLoader):
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         if node.tag not in _JSON_TAGS:
-            raise _refusal(node, f"the tag {node.tag} has no meaning in a manifest")
+            raise _yaml_error(node, f"the tag {node.tag} has no meaning in a manifest")
         self.constructed_objects.pop(node, None)  # each alias gets a copy of its own
         try:
             value = super().construct_object(node, deep=True)
         except (ValueError, LookupError):
-            raise _refusal(node, f"it cannot be read as {node.tag.removeprefix(_TAG)}") from None
+            raise _yaml_error(node, f"it cannot be read as {node.tag.removeprefix(_TAG)}") from None
         if type(value) is int and abs(value) >= 2**63:
             return float(value) if abs(value) < 10**308 else math.inf
         return _number(value) if isinstance(value, float) else value
@@ -193,10 +193,14 @@ class _ManifestLoader(yaml.CSafeLoader):
         seen = set()
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise _refusal(key, "a key must be text. Is this a template that was not rendered?")
+                raise _yaml_error(
+                    key, "a key must be text. Is this a template that was not rendered?"
+                )
             if key.tag != _TAG + "merge":
                 if key.value in seen:
-                    raise _refusal(key, f"the key {key.value!r} is given twice. Is a --- missing?")
+                    raise _yaml_error(
+                        key, f"the key {key.value!r} is given twice. Is a --- missing?"
+                    )
                 seen.add(key.value)
                 key.tag = _TAG + "str"
         super().flatten_mapping(node)
@@ -208,5 +212,5 @@ _ManifestLoader.add_implicit_resolver(
 )
 
 
-def _refusal(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+def _yaml_error(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)

@@ -13,13 +13,13 @@ from pykueue.api import kueue_messages
 from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import amounts_per_unit, format_quantity, parse_quantity
 
-Values: TypeAlias = dict[str, Fraction]
+_Values: TypeAlias = dict[str, Fraction]
 
 
 class _Container(NamedTuple):
     name: str
-    requests: Values
-    limits: Values
+    requests: _Values
+    limits: _Values
     is_init: bool
     is_sidecar: bool
 
@@ -52,9 +52,9 @@ def resource_faults(spec: Obj, limit_items: Sequence[Obj] = ()) -> list[str]:
         invalid += _pod_level_faults(spec, containers, _pod_total(spec, limit_items, "requests"))
     for item in limit_items:
         if item.get("type") == "Container":
-            for each in containers:
-                who = f"container {each.name}"
-                out_of_range += _out_of_range(who, item, each.requests, each.limits)
+            for container in containers:
+                subject = f"container {container.name}"
+                out_of_range += _out_of_range(subject, item, container.requests, container.limits)
         elif item.get("type") == "Pod":
             requests, limits = (_pod_total(spec, limit_items, s) for s in ("requests", "limits"))
             out_of_range += _out_of_range("the pod", item, requests, limits)
@@ -63,11 +63,11 @@ def resource_faults(spec: Obj, limit_items: Sequence[Obj] = ()) -> list[str]:
     ]
 
 
-def _above_own_limit(who: str, name: str) -> str:
-    return f"{who} requests more {name} than its limit ({kueue_messages.ABOVE_OWN_LIMIT})"
+def _above_own_limit(subject: str, name: str) -> str:
+    return f"{subject} requests more {name} than its limit ({kueue_messages.ABOVE_OWN_LIMIT})"
 
 
-def _pod_level_faults(spec: Obj, containers: list[_Container], requests: Values) -> Iterable[str]:
+def _pod_level_faults(spec: Obj, containers: list[_Container], requests: _Values) -> Iterable[str]:
     for name, needed in _combine(containers, "requests").items():
         if needed > requests[name]:
             yield f"the containers request more {name} than the pod does"
@@ -79,18 +79,18 @@ def _pod_level_faults(spec: Obj, containers: list[_Container], requests: Values)
                 yield f"container {container.name} has a higher {name} limit than the pod"
 
 
-def _out_of_range(who: str, item: Obj, requests: Values, limits: Values) -> Iterable[str]:
-    for name, least in _values(item.get("min")).items():
-        if requests.get(name, 0) < least:
-            yield f"for {who}, {name} {kueue_messages.BELOW_LIMIT_RANGE} of {_show(name, least)}"
-    for name, most in _values(item.get("max")).items():
-        if max(requests.get(name, 0), limits.get(name, 0)) > most:
-            rule = f"{kueue_messages.ABOVE_LIMIT_RANGE} of {_show(name, most)}"
-            yield f"for {who}, {name} limits and {rule}"
+def _out_of_range(subject: str, item: Obj, requests: _Values, limits: _Values) -> Iterable[str]:
+    for name, minimum in _values(item.get("min")).items():
+        if requests.get(name, 0) < minimum:
+            yield f"for {subject}, {name} {kueue_messages.BELOW_LIMIT_RANGE} of {_show(name, minimum)}"
+    for name, maximum in _values(item.get("max")).items():
+        if max(requests.get(name, 0), limits.get(name, 0)) > maximum:
+            rule = f"{kueue_messages.ABOVE_LIMIT_RANGE} of {_show(name, maximum)}"
+            yield f"for {subject}, {name} limits and {rule}"
     for name, ratio in _values(item.get("maxLimitRequestRatio")).items():
         if limits.get(name, 0) > requests.get(name, 0) * ratio:
             yield (
-                f"the {name} limit of {who} is more than {format_quantity(ratio)} times "
+                f"the {name} limit of {subject} is more than {format_quantity(ratio)} times "
                 "its request, which a LimitRange forbids"
             )
 
@@ -99,15 +99,17 @@ def _show(name: str, value: Fraction) -> str:
     return format_quantity(value, binary=name != "cpu")
 
 
-def _pod_total(spec: Obj, limit_items: Sequence[Obj], side: str) -> Values:
+def _pod_total(spec: Obj, limit_items: Sequence[Obj], side: str) -> _Values:
     total = _combine(_containers(spec, limit_items), side)
-    own = _values(dig(spec, "resources", side))
+    pod_level = _values(dig(spec, "resources", side))
     limits = _values(dig(spec, "resources", "limits"))
     if limits and side == "requests":
         # A pod-level limit makes the server pin the request, before any LimitRange applies.
         declared = _combine(_containers(spec, ()), side)
-        own = limits | {n: v for n, v in declared.items() if n in ("cpu", "memory")} | own
-    return total | {name: value for name, value in own.items() if _is_pod_level(name)}
+        pod_level = (
+            limits | {n: v for n, v in declared.items() if n in ("cpu", "memory")} | pod_level
+        )
+    return total | {name: value for name, value in pod_level.items() if _is_pod_level(name)}
 
 
 def _is_pod_level(name: str) -> bool:
@@ -115,8 +117,8 @@ def _is_pod_level(name: str) -> bool:
 
 
 def _containers(spec: Obj, limit_items: Sequence[Obj]) -> list[_Container]:
-    default_requests: Values = {}
-    default_limits: Values = {}
+    default_requests: _Values = {}
+    default_limits: _Values = {}
     for item in limit_items:
         if item.get("type") == "Container":
             # A stored LimitRange has these gaps filled in, but one read from a file does not.
@@ -137,26 +139,28 @@ def _containers(spec: Obj, limit_items: Sequence[Obj]) -> list[_Container]:
     return containers
 
 
-def _combine(containers: Iterable[_Container], side: str) -> Values:
+def _combine(containers: Iterable[_Container], side: str) -> _Values:
     """The peak over a pod's life: each init container runs beside the sidecars before it."""
-    lasting: Values = {}
-    peak: Values = {}
+    long_running: _Values = {}
+    init_peak: _Values = {}
     for container in containers:
         values = container.requests if side == "requests" else container.limits
         if container.is_init and not container.is_sidecar:
             for name, value in values.items():
-                peak[name] = max(peak.get(name, value), lasting.get(name, 0) + value)
+                init_peak[name] = max(init_peak.get(name, value), long_running.get(name, 0) + value)
         else:
-            _add(lasting, values)
-    return peak | {name: max(value, peak.get(name, value)) for name, value in lasting.items()}
+            _add(long_running, values)
+    return init_peak | {
+        name: max(value, init_peak.get(name, value)) for name, value in long_running.items()
+    }
 
 
-def _add(total: Values, more: Values) -> None:
+def _add(total: _Values, more: _Values) -> None:
     for name, value in more.items():
         total[name] = total[name] + value if name in total else value
 
 
-def _values(quantities: Obj | None) -> Values:
+def _values(quantities: Obj | None) -> _Values:
     return {
         n: parse_quantity(value) for n, value in (quantities or {}).items() if value is not None
     }

@@ -41,10 +41,10 @@ class Placement(NamedTuple):
     def truncated(self, count: int) -> "Placement":
         """The part that the pods of the lowest ranks take."""
         kept = []
-        for values, share in self.domains:
+        for values, pods in self.domains:
             if count > 0:
-                kept.append((values, min(share, count)))
-            count -= share
+                kept.append((values, min(pods, count)))
+            count -= pods
         return Placement(self.levels, tuple(kept))
 
 
@@ -61,11 +61,11 @@ def pinned_host(pod: Pod) -> str:
 
 def decode(assignment: Obj) -> Placement:
     domains: list[DomainCount] = []
-    for piece in assignment.get("slices") or ():
-        size, counts = piece["domainCount"], piece["podCounts"]
-        columns = [_decode_column(column, size) for column in piece["valuesPerLevel"]]
-        shares = counts.get("individual") or [counts["universal"]] * size
-        domains += zip(zip(*columns, strict=True), shares, strict=True)
+    for slice_ in assignment.get("slices") or ():
+        size, counts = slice_["domainCount"], slice_["podCounts"]
+        columns = [_decode_column(column, size) for column in slice_["valuesPerLevel"]]
+        pod_counts = counts.get("individual") or [counts["universal"]] * size
+        domains += zip(zip(*columns, strict=True), pod_counts, strict=True)
     return Placement(tuple(assignment["levels"]), tuple(domains))
 
 
@@ -88,7 +88,7 @@ def _splits(domains: Sequence[DomainCount]) -> Iterator[list[Sequence[DomainCoun
     """All in one run; or a run for each node pool, whose names differ only after the last dash."""
     yield _chunks(domains)
     if len(domains) >= _WORTH_SPLITTING:
-        pools = groupby(domains, lambda share: share[0][-1].rpartition("-")[0])
+        pools = groupby(domains, lambda domain: domain[0][-1].rpartition("-")[0])
         runs = [run for _, pool in pools for run in _chunks(list(pool))]
         if 1 < len(runs) <= min(MAX_SLICES, len(domains) // 2):
             yield runs

@@ -80,7 +80,7 @@ class StorageClass(NamedTuple):
 
     @classmethod
     def parse(cls, obj: Obj) -> "StorageClass":
-        allowed = (each.get("matchLabelExpressions") for each in obj.get("allowedTopologies") or ())
+        allowed = (term.get("matchLabelExpressions") for term in obj.get("allowedTopologies") or ())
         terms = [
             {"matchExpressions": [rule | {"operator": "In"} for rule in rules]}
             for rules in filter(None, allowed)
@@ -121,7 +121,9 @@ def shared_claims(stateful_set: Unstructured) -> tuple[str, ...]:
     """Those that all its pods mount. A claim template replaces a volume of the same name."""
     replaced = _claim_templates(stateful_set)
     volumes = dig(stateful_set.body, "spec", "template", "spec", "volumes") or ()
-    return claim_names({"volumes": [each for each in volumes if each["name"] not in replaced]})
+    return claim_names(
+        {"volumes": [volume for volume in volumes if volume["name"] not in replaced]}
+    )
 
 
 def own_claims(stateful_set: Unstructured, rank: int) -> tuple[str, ...]:
@@ -132,21 +134,21 @@ def own_claims(stateful_set: Unstructured, rank: int) -> tuple[str, ...]:
 
 def _claim_templates(stateful_set: Unstructured) -> list[str]:
     templates = dig(stateful_set.body, "spec", "volumeClaimTemplates") or ()
-    return [each["metadata"]["name"] for each in templates]
+    return [template["metadata"]["name"] for template in templates]
 
 
 def volume_node_terms(
     namespace: str, claims: Iterable[str], get: Lookup
 ) -> list[NodeSelectorTerms]:
     """What a node must meet for a pod with these claims. A missing claim asks for nothing."""
-    ties: list[NodeSelectorTerms] = []
+    required: list[NodeSelectorTerms] = []
     for claim in filter(None, (get(PERSISTENT_VOLUME_CLAIM, (namespace, name)) for name in claims)):
         if claim.volume:
             volume = get(PERSISTENT_VOLUME, ("", claim.volume))
-            ties += volume.node_terms if volume else ()
+            required += volume.node_terms if volume else ()
         elif (found := get(STORAGE_CLASS, ("", claim.storage_class or ""))) and found.terms:
-            ties.append(found.terms)
-    return ties
+            required.append(found.terms)
+    return required
 
 
 def awaits_volume(claim: PersistentVolumeClaim, get: Lookup) -> bool:
@@ -169,11 +171,11 @@ def assign_ranks_to_domains(choices: Mapping[int, Sequence[D]], room: Counter[D]
     Those with the fewest choices go first, which seats as many as can be when the volumes'
     domains nest, as nodes, zones and regions do.
     """
-    seats = {}
+    assigned = {}
     for rank in sorted(choices, key=lambda rank: (len(choices[rank]), rank)):
         for domain in choices[rank]:
             if room[domain] > 0:
                 room[domain] -= 1
-                seats[rank] = domain
+                assigned[rank] = domain
                 break
-    return seats
+    return assigned

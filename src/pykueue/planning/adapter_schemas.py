@@ -16,9 +16,9 @@ from pykueue.planning.pruning import BLANK, FLAG, NUMBER, TEXT, Fields, Schema
 
 
 def adapter_schema(adapter: JobKind, job: Obj) -> Schema:
-    trial = clone(job)
-    expected = _answers(adapter, trial)
-    return _fields(trial, lambda: _answers(adapter, trial) == expected)
+    probe = clone(job)
+    expected = _answers(adapter, probe)
+    return _fields(probe, lambda: _answers(adapter, probe) == expected)
 
 
 def _answers(adapter: JobKind, job: Obj) -> list[object]:
@@ -42,8 +42,8 @@ def _answers(adapter: JobKind, job: Obj) -> list[object]:
     return answers
 
 
-def _schema(holder: Any, step: str | int, is_same: Callable[[], bool]) -> Schema | None:
-    value = holder[step]
+def _schema(parent: Any, step: str | int, is_same: Callable[[], bool]) -> Schema | None:
+    value = parent[step]
     if step == "metadata":
         return POD_TEMPLATE.known["metadata"]
     if isinstance(value, dict):
@@ -52,25 +52,25 @@ def _schema(holder: Any, step: str | int, is_same: Callable[[], bool]) -> Schema
     if isinstance(value, bool | int):
         return FLAG if isinstance(value, bool) else NUMBER
     if isinstance(step, str):
-        before = dict(holder)
-        del holder[step]
+        before = dict(parent)
+        del parent[step]
         if is_same():
             return None
-        holder.clear()
-        holder.update(before)  # in the same order, which an answer may follow
+        parent.clear()
+        parent.update(before)  # in the same order, which an answer may follow
     if isinstance(value, list):
         entries = [_schema(value, index, is_same) for index in range(len(value))]
-        return tuple(BLANK if each is None else each for each in entries)
+        return tuple(BLANK if schema is None else schema for schema in entries)
     if not isinstance(value, str):
         return "quantity" if isinstance(value, float) else None
     # It may need the field but not the text, as with a message that it only passes on.
-    holder[step] = BLANK
+    parent[step] = BLANK
     if is_same():
         return BLANK
-    holder[step] = value
+    parent[step] = value
     return TEXT
 
 
 def _fields(obj: Obj, is_same: Callable[[], bool]) -> Fields:
     found = {name: _schema(obj, name, is_same) for name in list(obj)}
-    return Fields(**{name: each for name, each in found.items() if each is not None})
+    return Fields(**{name: schema for name, schema in found.items() if schema is not None})

@@ -50,24 +50,24 @@ def _above_quota(engine: Engine) -> Iterator[Advice]:
 
 def _quota_above_nodes(engine: Engine) -> Iterator[Advice]:
     nodes = list(engine.store.all(NODE))
-    invented = {name for rule in engine.settings.transformations for name in rule.outputs}
-    promised: Counter[tuple[str, str]] = Counter()
+    generated = {name for rule in engine.settings.transformations for name in rule.outputs}
+    nominal: Counter[tuple[str, str]] = Counter()
     owners = defaultdict(set)
-    for each in engine.scheduler.quota_nodes() if nodes else ():
-        for slot, quota in each.quotas.items():
-            promised[slot] += quota.nominal
-            owners[slot].add((each.kind, each.name))
-    for (name, resource), amount in sorted(promised.items()):
+    for member in engine.scheduler.quota_nodes() if nodes else ():
+        for flavor_resource, quota in member.quotas.items():
+            nominal[flavor_resource] += quota.nominal
+            owners[flavor_resource].add((member.kind, member.name))
+    for (name, resource), amount in sorted(nominal.items()):
         flavor = engine.store.get(RESOURCE_FLAVOR, ("", name))
-        if flavor is None or resource in invented:
+        if flavor is None or resource in generated:
             continue
-        its = [node for node in nodes if has_labels(node.meta.labels, flavor.node_labels)]
-        there = sum(node.allocatable.get(resource, 0) for node in its)
-        if amount > there:
+        flavor_nodes = [node for node in nodes if has_labels(node.meta.labels, flavor.node_labels)]
+        allocatable = sum(node.allocatable.get(resource, 0) for node in flavor_nodes)
+        if amount > allocatable:
             yield Advice(
                 f"quota for {resource} in flavor {name} adds up to "
                 f"{format_amount(resource, amount)}, but its nodes have "
-                f"{format_amount(resource, there)}. Unless more are added, pods will be admitted "
+                f"{format_amount(resource, allocatable)}. Unless more are added, pods will be admitted "
                 "that cannot run",
                 frozenset({("ResourceFlavor", name), *owners[name, resource]}),
             )

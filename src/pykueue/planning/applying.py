@@ -60,19 +60,19 @@ def typos(manifest: Obj) -> Iterator[str]:
 
 def _typed_parts(path: str, value: Any) -> Iterator[tuple[str, Any, str]]:
     if isinstance(value, list):
-        for index, each in enumerate(value):
-            yield from _typed_parts(f"{path}[{index}]", each)
+        for index, child in enumerate(value):
+            yield from _typed_parts(f"{path}[{index}]", child)
     elif isinstance(value, dict):
         if isinstance(value.get("spec"), dict) and "containers" in value["spec"]:
             yield path, value, _TEMPLATE
         else:
-            for name, each in value.items():
-                if name in _SCALARS and each is not None:
-                    yield f"{path}.{name}", each, _SCALARS[name]
+            for name, child in value.items():
+                if name in _SCALARS and child is not None:
+                    yield f"{path}.{name}", child, _SCALARS[name]
                 elif name not in ("metadata", "status") and not name.endswith(
                     ("Labels", "Selector")
                 ):
-                    yield from _typed_parts(f"{path}.{name}", each)
+                    yield from _typed_parts(f"{path}.{name}", child)
 
 
 def applied(manifest: Obj, old: Obj | None, settings: Settings) -> Obj:
@@ -89,7 +89,7 @@ def applied(manifest: Obj, old: Obj | None, settings: Settings) -> Obj:
     new = merged(
         new, {"metadata": {"annotations": {LAST_APPLIED: orjson.dumps(manifest).decode()}}}
     )
-    return _defaulted(new, old, settings) if is_kueue_kind(new) else new
+    return _defaulted_and_checked(new, old, settings) if is_kueue_kind(new) else new
 
 
 def _with_removals(new: Obj, earlier: Obj) -> Obj:
@@ -101,7 +101,7 @@ def _with_removals(new: Obj, earlier: Obj) -> Obj:
     return patch
 
 
-def _defaulted(obj: Obj, old: Obj | None, settings: Settings) -> Obj:
+def _defaulted_and_checked(obj: Obj, old: Obj | None, settings: Settings) -> Obj:
     version = obj["apiVersion"].partition("/")[2]
     given = {field: value for field, value in obj.items() if field != "status"}
     try:

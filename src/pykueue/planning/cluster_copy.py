@@ -35,26 +35,33 @@ from pykueue.planning.plan_observer import PlanObserver
 from pykueue.planning.pruning import REQUIRED
 
 _MAX_ROUNDS = 1000
-_PLACING = ("containers", "initContainers", "resources", "nodeSelector", "tolerations", "affinity")
+_ROLLOUT_FIELDS = (
+    "containers",
+    "initContainers",
+    "resources",
+    "nodeSelector",
+    "tolerations",
+    "affinity",
+)
 
 
 class ClusterCopy(InMemoryCluster):
-    def __init__(self, state: ClusterFiles, now: float, namespace: str = "default") -> None:
+    def __init__(self, files: ClusterFiles, now: float, namespace: str = "default") -> None:
         """Stored objects are taken as they are. The others are applied, in order."""
         self.observer = PlanObserver()
-        super().__init__(state.settings(), state.start_time(now), self.observer)
+        super().__init__(files.settings(), files.start_time(now), self.observer)
         self.left_out: Counter[str] = Counter()
         self._namespace, self._serial = namespace, count(1)
-        self._essentials = ObjectPruner(self.engine.settings)
-        self._kind_names = KindChecker(self.engine.kinds)
-        stored = [item for item in state.items if item.is_stored]
+        self._pruner = ObjectPruner(self.engine.settings)
+        self._kind_checker = KindChecker(self.engine.kinds)
+        stored = [item for item in files.items if item.is_stored]
         uids = {str(item.obj["metadata"]["uid"]) for item in stored if self.kind_of(item.obj)}
         for item in stored:
             self._load(item, uids)
         self._deployments = fake_controllers.FakeDeploymentController(self, self._create_pod)
         self.restart()
         self.run()
-        for item in state.items:
+        for item in files.items:
             if not item.is_stored:
                 self.apply(item)
 
@@ -63,22 +70,22 @@ class ClusterCopy(InMemoryCluster):
         kind = self._kind(item, as_stored=False)
         if kind is None:
             return None
-        with _blaming(item):
-            manifest = self._placed(kind, item.obj)
+        with _errors_about(item):
+            manifest = self._named(kind, item.obj)
             require_types(manifest)
-            self._checked(manifest, whole=False)
+            self._pruned(manifest, whole=False)
             self._warn(manifest, typos(manifest))
             key = key_of(manifest)
             old = self.api.get(kind, key)
             new = applied(manifest, old, self.engine.settings)
             # Pruned like the stored object, or each would look like a change of the other.
-            new = self._reviewed(kind, self._checked(new, whole=True), old)
+            new = self._reviewed(kind, self._pruned(new, whole=True), old)
             self._store(kind, self._as_its_controller_leaves_it(kind, new, old))
         for workload in self.engine.store.find(WORKLOADS_BY_OWNER, dig(old, "metadata", "uid")):
             self.observer.workloads[workload.meta.key] = None
         if kind is DEPLOYMENT:
             before, after = (dig(each, "spec", "template", "spec") for each in (old, new))
-            if before and after and not same_fields(before, after, _PLACING):
+            if before and after and not same_fields(before, after, _ROLLOUT_FIELDS):
                 self._deployments.roll_out(key)
             self.observer.deployments[key] = None
         self.run()
@@ -91,19 +98,19 @@ class ClusterCopy(InMemoryCluster):
                 self.settle()
                 self.requests.clear()
                 version = self.api.version
-                self._play_controllers()
+                self._run_fake_controllers()
                 if self.api.version == version:
                     return
         except DoesNotSettle:
             pass
         raise PlanningError("The cluster would not come to rest: Workloads keep being evicted.")
 
-    def _play_controllers(self) -> None:
-        store, witness = self.engine.store, self.observer
-        for key in _drain(witness.ending_pods):
+    def _run_fake_controllers(self) -> None:
+        store, observer = self.engine.store, self.observer
+        for key in _drain(observer.ending_pods):
             if pod := store.get(POD, key):
                 fake_controllers.remove_pod(self, pod)
-        stopping = [key for key in _drain(witness.workloads) if self._is_stopping(key)]
+        stopping = [key for key in _drain(observer.workloads) if self._is_stopping(key)]
         for key in stopping:
             fake_controllers.stop_pods(self, Workload.parse(self.api.objects[WORKLOAD][key]))
         if stopping:
@@ -112,7 +119,7 @@ class ClusterCopy(InMemoryCluster):
             workload = store.get(WORKLOAD, key)
             if workload and workload.has_quota_reservation and workload.is_true(EVICTED):
                 fake_controllers.report_stopped(self, workload)
-        for key in _drain(witness.deployments):
+        for key in _drain(observer.deployments):
             self._deployments.sync(key)
 
     def _is_stopping(self, key: Key) -> bool:
@@ -125,7 +132,7 @@ class ClusterCopy(InMemoryCluster):
     def _kind(self, item: SourcedObject, as_stored: bool) -> AnyKind | None:
         """A dump has the version that its server prefers, which need not be the manager's."""
         obj = item.obj
-        if fault := self._kind_names.fault(obj["apiVersion"], obj["kind"], any_version=as_stored):
+        if fault := self._kind_checker.fault(obj["apiVersion"], obj["kind"], any_version=as_stored):
             raise item.fault(f"{'is malformed' if as_stored else 'would be refused'}: {fault}")
         kind = self.kind_of(obj)
         if kind is None:
@@ -134,27 +141,27 @@ class ClusterCopy(InMemoryCluster):
 
     def _load(self, item: SourcedObject, uids: set[str]) -> None:
         if kind := self._kind(item, as_stored=True):
-            obj, faults = self._essentials.prune(item.obj)
+            obj, faults = self._pruner.prune(item.obj)
             if namespace := dig(obj, "metadata", "namespace"):
                 faults += at("metadata.namespace", dns_label_fault(namespace))
             if faults:
                 raise item.fault(f"is malformed: {faults[0]}. Mend it, or take it out of the file.")
-            with _blaming(item):
-                obj = self._placed(kind, obj)
+            with _errors_about(item):
+                obj = self._named(kind, obj)
                 obj = convert(obj, STORED_VERSION) if is_kueue_kind(obj) else obj
                 obj["metadata"].setdefault("generation", 1)
-                self._store(kind, _detached(obj, uids) if kind is WORKLOAD else obj)
+                self._store(kind, _without_missing_owners(obj, uids) if kind is WORKLOAD else obj)
         if kind is WORKLOAD:
             self.observer.workloads[key_of(obj)] = None
 
-    def _checked(self, manifest: Obj, whole: bool) -> Obj:
+    def _pruned(self, manifest: Obj, whole: bool) -> Obj:
         """Its essentials. Unless it is `whole`, the stored object may have what it lacks."""
-        kept, faults = self._essentials.prune(manifest)
-        if faults := [each for each in faults if whole or each.message != REQUIRED]:
+        kept, faults = self._pruner.prune(manifest)
+        if faults := [fault for fault in faults if whole or fault.message != REQUIRED]:
             raise ApiRefusal(*faults)
         return kept
 
-    def _placed(self, kind: AnyKind, obj: Obj) -> Obj:
+    def _named(self, kind: AnyKind, obj: Obj) -> Obj:
         """With a name, and in a namespace that exists."""
         metadata = obj["metadata"]
         name = metadata.get("name") or f"{metadata['generateName']}{next(self._serial):05}"
@@ -193,15 +200,15 @@ class ClusterCopy(InMemoryCluster):
 
     def _warn(self, obj: Obj, warnings: Iterable[str]) -> None:
         subject = f"{obj['kind']} {obj['metadata']['name']}"
-        self.observer.warnings |= dict.fromkeys(f"{subject}: {each}" for each in warnings)
+        self.observer.warnings |= dict.fromkeys(f"{subject}: {warning}" for warning in warnings)
 
     def _create_pod(self, pod: Obj) -> None:
-        with _blaming(SourcedObject(pod, "a Deployment's pod")):
+        with _errors_about(SourcedObject(pod, "a Deployment's pod")):
             self._store(POD, self._reviewed(POD, pod, None))
 
 
 @contextmanager
-def _blaming(item: SourcedObject) -> Iterator[None]:
+def _errors_about(item: SourcedObject) -> Iterator[None]:
     try:
         yield
     except ApiRefusal as refusal:
@@ -226,7 +233,7 @@ def _drain(keys: dict[Key, None]) -> list[Key]:
     return drained
 
 
-def _detached(workload: Obj, uids: set[str]) -> Obj:
+def _without_missing_owners(workload: Obj, uids: set[str]) -> Obj:
     """A Workload whose job is not in the files would be finished as an orphan.
 
     So its owners move to a group that no integration serves. They keep their kinds and names.

@@ -92,8 +92,8 @@ class ClusterFiles:
         return self.taken_at or max(times, default=now)
 
     def to_snapshot(self, now: float) -> Obj:
-        essentials = ObjectPruner(self.settings())
-        items = [without_messages(essentials.prune(item.obj)[0]) for item in self.items]
+        pruner = ObjectPruner(self.settings())
+        items = [without_messages(pruner.prune(item.obj)[0]) for item in self.items]
         if self.configuration:
             items.insert(0, queueing_settings(self.configuration.obj))
         header = {"apiVersion": SNAPSHOT_VERSION, "kind": "Snapshot", "takenAt": format_time(now)}
@@ -159,7 +159,7 @@ def _times(obj: Obj) -> Iterator[float]:
     """One that cannot be read is reported when its object is loaded."""
     conditions = value_at(obj, "status.conditions")
     listed = conditions if isinstance(conditions, list) else ()
-    changes = (value_at(each, "lastTransitionTime") for each in listed)
+    changes = (value_at(condition, "lastTransitionTime") for condition in listed)
     for value in obj["metadata"].get("creationTimestamp"), *changes:
         with contextlib.suppress(ValueError):
             yield parse_time(read_time(value))

@@ -98,11 +98,11 @@ _JOB = Fields(
         uncountedTerminatedPods=Fields(succeeded=ListOf(TEXT)),
     ),
 )
-_SERVICE_STATUS = Fields(readyReplicas=COUNT, observedGeneration=NUMBER, updateRevision=TEXT)
+_SERVING_STATUS = Fields(readyReplicas=COUNT, observedGeneration=NUMBER, updateRevision=TEXT)
 _DEPLOYMENT = Fields(
     "spec",
     spec=Fields("template", template=POD_TEMPLATE, selector=_SELECTOR, replicas=COUNT),
-    status=_SERVICE_STATUS,
+    status=_SERVING_STATUS,
 )
 _CLAIM_TEMPLATES = ListOf(Fields("metadata", metadata=Fields(name=TEXT)))
 _STATEFUL_SET = union(
@@ -115,7 +115,7 @@ _GROUP = Fields(
 _LEADER_WORKER_SET = Fields(
     "spec",
     spec=Fields("leaderWorkerTemplate", leaderWorkerTemplate=_GROUP, replicas=COUNT),
-    status=_SERVICE_STATUS,
+    status=_SERVING_STATUS,
 )
 _TAINT = Fields("key", "effect", key=TEXT, value=TEXT, effect=TEXT, timeAdded=TIME)
 _ALLOWED = ListOf(Fields("key", key=TEXT, values=ListOf(TEXT)))
@@ -149,7 +149,7 @@ BY_GROUP_AND_KIND: dict[tuple[str, str], Schema] = {
 }
 
 # Kueue's kinds keep what their CRDs have, but for these.
-_INSTEAD: dict[str, Schema] = {"template": POD_TEMPLATE, "annotations": ANNOTATIONS}
+_OVERRIDES: dict[str, Schema] = {"template": POD_TEMPLATE, "annotations": ANNOTATIONS}
 _UNREAD = {"metadata", "description", "parameters", "clusterName", "nominatedClusterNames"}
 _DISPENSABLE = {"message", "reason", "lastTransitionTime", "underlyingCause"}
 # The CRD leaves these optional, and the engine cannot do without them.
@@ -175,8 +175,8 @@ def _from_model(schema: Obj, definitions: Obj) -> Schema:
         return _from_model(outer | schema["anyOf"][0], definitions)
     if "properties" in schema:
         known = {
-            name: _INSTEAD.get(name) or _from_model(each, definitions)
-            for name, each in schema["properties"].items()
+            name: _OVERRIDES.get(name) or _from_model(field, definitions)
+            for name, field in schema["properties"].items()
             if name not in _UNREAD
         }
         required = (known.keys() & schema.get("required", ())) - _DISPENSABLE

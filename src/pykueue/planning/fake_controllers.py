@@ -20,28 +20,28 @@ from pykueue.planning.in_memory_cluster import InMemoryCluster
 MAX_REPLICAS = 10_000
 
 
-def stop_pods(rehearsal: InMemoryCluster, workload: Workload) -> None:
+def stop_pods(cluster: InMemoryCluster, workload: Workload) -> None:
     """And have its job acknowledge the suspension, as most kinds do."""
-    api, namespace = rehearsal.api, workload.meta.namespace
-    engine, key = rehearsal.engine, workload.meta.key
+    api, namespace = cluster.api, workload.meta.namespace
+    engine, key = cluster.engine, workload.meta.key
     for pod in [
         *engine.store.find(PODS_BY_WORKLOAD, key),
         *engine.scheduler_sync.live_pods.pods(key),
     ]:
-        remove_pod(rehearsal, pod)
+        remove_pod(cluster, pod)
     owner = workload.meta.controller
-    kind = owner and rehearsal.kind_of({"apiVersion": owner.api_version, "kind": owner.kind})
+    kind = owner and cluster.kind_of({"apiVersion": owner.api_version, "kind": owner.kind})
     job = api.get(kind, (namespace, owner.name)) if owner and kind else None
     if kind and job and kind is not POD:
         status = {"conditions": [{"type": "Suspended", "status": "True"}]}
-        api.put(kind, job | {"status": status}, rehearsal.now)
+        api.put(kind, job | {"status": status}, cluster.now)
 
 
-def remove_pod(rehearsal: InMemoryCluster, pod: Pod) -> None:
-    if stored := rehearsal.api.get(POD, pod.meta.key):
-        ended = {"deletionTimestamp": format_time(rehearsal.now), "deletionGracePeriodSeconds": 0}
+def remove_pod(cluster: InMemoryCluster, pod: Pod) -> None:
+    if stored := cluster.api.get(POD, pod.meta.key):
+        ended = {"deletionTimestamp": format_time(cluster.now), "deletionGracePeriodSeconds": 0}
         patch = {"metadata": ended, "status": {"phase": "Failed"}}
-        rehearsal.api.put(POD, merged(stored, patch), rehearsal.now)
+        cluster.api.put(POD, merged(stored, patch), cluster.now)
 
 
 def report_stopped(cluster: InMemoryCluster, workload: Workload) -> None:
@@ -59,20 +59,20 @@ def report_stopped(cluster: InMemoryCluster, workload: Workload) -> None:
 class FakeDeploymentController:
     """Only a Deployment's pods have to exist to be queued, since each gets a Workload."""
 
-    def __init__(self, rehearsal: InMemoryCluster, create: Callable[[Obj], None]) -> None:
-        self._rehearsal, self._create, self._serial = rehearsal, create, count(1)
+    def __init__(self, cluster: InMemoryCluster, create: Callable[[Obj], None]) -> None:
+        self._cluster, self._create, self._serial = cluster, create, count(1)
         # Replicas whose pods a dump leaves out. Their Workloads are there, so none is made anew.
         self._unseen: dict[Key, int] = {}
-        for obj in rehearsal.api.all(DEPLOYMENT):
+        for obj in cluster.api.all(DEPLOYMENT):
             key = key_of(obj)
             self._unseen[key] = max(0, _replicas(obj) - len(self._pods(key)))
 
     def roll_out(self, key: Key) -> None:
         for pod in self._pods(key):
-            remove_pod(self._rehearsal, pod)
+            remove_pod(self._cluster, pod)
 
     def sync(self, key: Key) -> None:
-        obj = self._rehearsal.api.get(DEPLOYMENT, key)
+        obj = self._cluster.api.get(DEPLOYMENT, key)
         if obj is None or not template_framework(obj):
             return
         pods = sorted(
@@ -80,7 +80,7 @@ class FakeDeploymentController:
         )
         wanted = max(0, min(_replicas(obj), MAX_REPLICAS) - self._unseen.get(key, 0))
         for pod in pods[wanted:]:
-            remove_pod(self._rehearsal, pod)
+            remove_pod(self._cluster, pod)
         owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{key[1]}-planned"}
         owner_references = [owner | {"uid": f"{obj['metadata']['uid']}-set", "controller": True}]
         for _ in range(wanted - len(pods)):
@@ -90,7 +90,7 @@ class FakeDeploymentController:
             self._create(merged(obj["spec"]["template"], identity))
 
     def _pods(self, key: Key) -> list[Pod]:
-        pods = self._rehearsal.engine.store.find(PODS_BY_DEPLOYMENT, key)
+        pods = self._cluster.engine.store.find(PODS_BY_DEPLOYMENT, key)
         return [pod for pod in pods if not (pod.has_ended or pod.meta.deleting)]
 
 

@@ -47,9 +47,9 @@ class Forecast(NamedTuple):
 
 def forecast(copy: ClusterCopy, changes: Iterable[SourcedObject]) -> Forecast:
     """The copy is left with the changes applied."""
-    witness, comparison = copy.observer, _Comparison(copy)
+    observer, comparison = copy.observer, _Comparison(copy)
     known = {each.text for each in advice(copy.engine)}
-    for earlier in (witness.stopped, witness.preemptors, copy.left_out):
+    for earlier in (observer.stopped, observer.preemptors, copy.left_out):
         earlier.clear()
     touched = [found for item in changes if (found := copy.apply(item))]
     about = {(kind.name, key[1]) for kind, key in touched}
@@ -59,14 +59,14 @@ def forecast(copy: ClusterCopy, changes: Iterable[SourcedObject]) -> Forecast:
             for each in advice(copy.engine)
             if each.text not in known or each.about & about
         ),
-        *witness.warnings,
+        *observer.warnings,
     ]
     if copy.left_out:
         kinds = ", ".join(f"{number} {kind}" for kind, number in sorted(copy.left_out.items()))
         warnings.append(f"left out, as the manager does not queue or read the kind: {kinds}")
     jobs = list(comparison.without_workloads(touched))
     warnings += [
-        f"{job.job}: {job.reason}" for why, job in jobs if why.verdict is WhyVerdict.RUNNING
+        f"{job.job}: {job.reason}" for answer, job in jobs if answer.verdict is WhyVerdict.RUNNING
     ]
     strands, waits = comparison.waiting(jobs)
     effects = comparison.starts(), comparison.evicts(), comparison.borrows(), strands, waits
@@ -81,7 +81,7 @@ class _Comparison:
         self._copy, self._store = copy, copy.engine.store
         self._before = {each.meta.uid: each for each in self._store.all(WORKLOAD)}
         self._borrowed = dict(self._borrowing())
-        self._stranded = {uid for uid, each in self._before.items() if self._is_hopeless(each)}
+        self._stranded = {uid for uid, each in self._before.items() if self._is_stranded(each)}
 
     def starts(self) -> Iterator[Effect]:
         for workload in filter(is_running, self._store.all(WORKLOAD)):
@@ -98,10 +98,10 @@ class _Comparison:
                 yield self._effect(workload, text)
 
     def evicts(self) -> Iterator[Effect]:
-        witness = self._copy.observer
-        for uid, after in witness.stopped.items():
+        observer = self._copy.observer
+        for uid, after in observer.stopped.items():
             if (old := self._before.get(uid)) and is_running(old):
-                if preemptor := witness.preemptors.get(uid):
+                if preemptor := observer.preemptors.get(uid):
                     where = preemptor.meta.namespace
                     text = f"preempted by {self._name(preemptor)}"
                     text += f" in namespace {where}" * (where != old.meta.namespace)
@@ -122,9 +122,9 @@ class _Comparison:
         self, touched: list[tuple[AnyKind, Key]]
     ) -> Iterator[tuple[Answer, Effect]]:
         for kind, key in dict.fromkeys(touched):
-            why = self._why(kind, key) if kind in self._copy.engine.reviewed_kinds else None
-            if why and not why.workload:
-                yield why, Effect(key[0], f"{kind.name.lower()}/{key[1]}", None, why.headline)
+            answer = self._why(kind, key) if kind in self._copy.engine.reviewed_kinds else None
+            if answer and not answer.workload:
+                yield answer, Effect(key[0], f"{kind.name.lower()}/{key[1]}", None, answer.headline)
 
     def waiting(
         self, without_workloads: list[tuple[Answer, Effect]]
@@ -136,13 +136,13 @@ class _Comparison:
             is_new = uid not in self._before and not (
                 workload.has_quota_reservation or workload.is_finished
             )
-            if is_new or (uid not in self._stranded and self._is_hopeless(workload)):
-                why = self._why(WORKLOAD, workload.meta.key)
-                found += [(why, self._effect(workload, why.headline))] if why else []
+            if is_new or (uid not in self._stranded and self._is_stranded(workload)):
+                answer = self._why(WORKLOAD, workload.meta.key)
+                found += [(answer, self._effect(workload, answer.headline))] if answer else []
         found += [each for each in without_workloads if each[0].verdict in _UNSTARTED]
         return (
-            [effect for why, effect in found if why.verdict is WhyVerdict.NEVER],
-            [effect for why, effect in found if why.verdict is not WhyVerdict.NEVER],
+            [effect for answer, effect in found if answer.verdict is WhyVerdict.NEVER],
+            [effect for answer, effect in found if answer.verdict is not WhyVerdict.NEVER],
         )
 
     def _borrowing(self) -> Iterator[tuple[Key, str]]:
@@ -150,7 +150,9 @@ class _Comparison:
         nodes = self._copy.engine.scheduler.quota_nodes()
         quotas = {n.name: n.quotas for n in nodes if n.kind == "ClusterQueue" and n.parent}
         used: Counter[tuple[str, str, str]] = Counter()
-        for workload in sorted(filter(is_running, self._store.all(WORKLOAD)), key=self._seniority):
+        for workload in sorted(
+            filter(is_running, self._store.all(WORKLOAD)), key=self._reclaim_order
+        ):
             queue = workload.admission.cluster_queue if workload.admission else ""
             parts, excess = (
                 [],
@@ -167,18 +169,18 @@ class _Comparison:
             if parts:
                 yield workload.meta.key, f"{', '.join(parts)} beyond its queue's own quota"
 
-    def _seniority(self, workload: Workload) -> tuple[object, ...]:
+    def _reclaim_order(self, workload: Workload) -> tuple[object, ...]:
         reserved, old = workload.conditions.get(QUOTA_RESERVED), self._before.get(workload.meta.uid)
         is_newcomer = old is None or not is_running(old)
         since = reserved.changed_at if reserved else 0
         return -workload.priority, is_newcomer, since, workload.meta.created_at, workload.meta.key
 
-    def _is_hopeless(self, workload: Workload) -> bool:
+    def _is_stranded(self, workload: Workload) -> bool:
         explanation = self._copy.engine.scheduler.explain(workload.meta.uid)
         if explanation.could_ever_fit if explanation else not workload.is_pending:
             return False
-        why = self._why(WORKLOAD, workload.meta.key)
-        return why is not None and why.verdict is WhyVerdict.NEVER
+        answer = self._why(WORKLOAD, workload.meta.key)
+        return answer is not None and answer.verdict is WhyVerdict.NEVER
 
     def _why(self, kind: AnyKind, key: Key) -> Answer | None:
         return answer_why(

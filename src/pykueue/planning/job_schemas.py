@@ -121,13 +121,13 @@ def _tested(value: Any, steps: Sequence[str], one_of: Sequence[str] | None, kept
     step, rest = steps[0], steps[1:]
     if isinstance(value, list) and step == "*":
         pairs = zip_longest(value, kept if isinstance(kept, list) else ())
-        return [_tested(each, rest, one_of, before) for each, before in pairs]
+        return [_tested(child, rest, one_of, before) for child, before in pairs]
     if not isinstance(value, dict):
         return kept
     kept = kept if isinstance(kept, dict) else {}
     names = value if step == "*" else [step]
     more = ((name, _tested(value.get(name), rest, one_of, kept.get(name))) for name in names)
-    return kept | {name: each for name, each in more if each is not None}
+    return kept | {name: child for name, child in more if child is not None}
 
 
 _RANKS = "pod-index-label", "sub-group-index-label", "sub-group-count"
@@ -174,9 +174,12 @@ def _wrapped_schema(component: Any) -> Schema:
     """The name and the spec of a job whose pods we count ourselves."""
     api, kind = value_at(component, "template.apiVersion"), value_at(component, "template.kind")
     known: Schema | None = BY_GROUP_AND_KIND["batch", "Job"] if kind == "Job" else None
-    for each in built_in_declarations():
-        if (api, kind) == (f"{each.job.group}/{each.job.version}", each.job.kind):
-            known = declared_schema(each)
+    for declaration in built_in_declarations():
+        if (api, kind) == (
+            f"{declaration.job.group}/{declaration.job.version}",
+            declaration.job.kind,
+        ):
+            known = declared_schema(declaration)
     if not isinstance(known, Fields):
         return Fields()
     return Fields(template=Fields(metadata=Fields(name=TEXT), spec=known.known["spec"]))

@@ -24,9 +24,13 @@ _HEADER = Fields(apiVersion=TEXT, kind=TEXT, metadata=METADATA)
 class ObjectPruner:
     def __init__(self, settings: Settings) -> None:
         declarations = *job_schemas.built_in_declarations(), *settings.job_kinds
-        self._declared = {(each.job.group, each.job.kind): each for each in declarations}
+        self._declared = {
+            (declaration.job.group, declaration.job.kind): declaration
+            for declaration in declarations
+        }
         self._schemas = BY_GROUP_AND_KIND | {
-            name: job_schemas.declared_schema(each) for name, each in self._declared.items()
+            name: job_schemas.declared_schema(declaration)
+            for name, declaration in self._declared.items()
         }
         self._adapters = {(kind.api.group, kind.api.name): kind for kind in installed_kinds()}
 

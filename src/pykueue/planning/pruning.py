@@ -102,9 +102,9 @@ def _pruned(value: Any, schema: Schema, path: _Path, faults: list[Fault]) -> Any
     elif isinstance(value, list):
         schemas = schema if isinstance(schema, tuple) else [schema.entry] * len(value)
         entries = enumerate(zip(value, schemas, strict=True))
-        kept = (_pruned(each, inner, (*path, index), faults) for index, (each, inner) in entries)
+        kept = (_pruned(entry, inner, (*path, index), faults) for index, (entry, inner) in entries)
         having = None if isinstance(schema, tuple) else schema.having
-        return [each for each in kept if each is not None and (not having or having in each)]
+        return [entry for entry in kept if entry is not None and (not having or having in entry)]
     else:
         problem = f"must be a list, but is {quoted(value)}"
     faults.append(Fault(_spelt(path), problem))

@@ -21,7 +21,7 @@ def without_messages(obj: Obj) -> Obj:
     """
     status = obj.get("status", {}) if is_kueue_kind(obj) else {}
     lists = {
-        field: [_without_message(each) for each in status[field]]
+        field: [_without_message(entry) for entry in status[field]]
         for field in ("conditions", "admissionChecks")
         if field in status
     }

@@ -150,7 +150,7 @@ def test_settings(load, fields, expected):
     assert load(fields).settings() == Settings(**expected)
 
 
-def test_the_pods_namespace_is_the_default_and_holds_the_lease(load):
+def test_the_pods_namespace_is_the_default_and_contains_the_lease(load):
     assert load({"pod": "ops"}).settings().managed_namespaces["matchExpressions"][0]["values"] == [
         "kube-system",
         "ops",

@@ -48,8 +48,8 @@ def check(state, **update):
     return {"status": {"admissionChecks": [entry]}}
 
 
-WAITING = {"kind": "Workload", "metadata": {"name": "w"}} | sets(pod_set())
-RUNNING = merged(WAITING, reserved())
+PENDING = {"kind": "Workload", "metadata": {"name": "w"}} | sets(pod_set())
+RUNNING = merged(PENDING, reserved())
 REQUESTS = f"{SET}.template.spec.containers[0].resources.requests"
 SLICE_SIZE = f"{SET}.topologyRequest.podSetSliceSize"
 UPDATE = "status.admissionChecks[0].podSetUpdates[0]"
@@ -98,7 +98,7 @@ def faulty_fields(obj, old=None, *disabled):
 
 @pytest.mark.parametrize(("patch", "field"), NEW.values(), ids=NEW)
 def test_a_new_workload(patch, field):
-    assert faulty_fields(merged(WAITING, patch)) == ([field] if field else [])
+    assert faulty_fields(merged(PENDING, patch)) == ([field] if field else [])
 
 
 @pytest.mark.parametrize(
@@ -111,12 +111,12 @@ def test_a_new_workload(patch, field):
     ],
 )
 def test_a_gate_turns_its_check_off(case, gate):
-    assert faulty_fields(merged(WAITING, NEW[case][0]), None, gate) == []
+    assert faulty_fields(merged(PENDING, NEW[case][0]), None, gate) == []
 
 
 RECLAIMED = merged(RUNNING, reclaimed(1))
 READY = merged(RUNNING, check("Ready", labels={"a": "b"}))
-NOMINATED = merged(WAITING, {"status": {"nominatedClusterNames": ["a"]}})
+NOMINATED = merged(PENDING, {"status": {"nominatedClusterNames": ["a"]}})
 RELEASE = {"status": {"admission": None, "conditions": None, "reclaimablePods": None}}
 REWRITTEN = pod_set(
     {"resources": {"requests": {"cpu": "1000m"}, "limits": {}}, "stdin": False},
@@ -124,7 +124,7 @@ REWRITTEN = pod_set(
 )
 
 UPDATES = {
-    "a waiting one may change": (WAITING, sets(pod_set(count=9)), None),
+    "a pending one may change": (PENDING, sets(pod_set(count=9)), None),
     "more pods": (RUNNING, sets(pod_set(count=3)), f"{SET}.count"),
     "fewer pods": (RUNNING, sets(pod_set(count=1)), None),
     "another pod set": (RUNNING, sets(pod_set(), pod_set(name="b")), "spec.podSets"),
@@ -142,15 +142,15 @@ UPDATES = {
         {"status": {"reclaimablePods": None}},
         "status.reclaimablePods[main]",
     ),
-    "giving the quota back": (RECLAIMED, RELEASE, None),
+    "releasing the quota": (RECLAIMED, RELEASE, None),
     "updates of a ready check": (READY, check("Ready"), "status.admissionChecks[a].podSetUpdates"),
     "updates of a check that retries": (READY, check("Retry"), None),
-    "a gate removed": (merged(WAITING, gated("a.com/x,a.com/y")), gated("a.com/y"), None),
-    "a gate added": (WAITING, gated("a.com/x"), GATES),
+    "a gate removed": (merged(PENDING, gated("a.com/x,a.com/y")), gated("a.com/y"), None),
+    "a gate added": (PENDING, gated("a.com/x"), GATES),
     "a nominated cluster": (NOMINATED, {"status": {"clusterName": "a"}}, None),
     "another cluster": (NOMINATED, {"status": {"clusterName": "b"}}, "status.clusterName"),
     "a malformed one stops": (merged(RUNNING, asking(cpu=[])), {"spec": {"active": False}}, None),
-    "1 becomes true": (merged(WAITING, asking(cpu=1)), asking(cpu=True), f"{REQUESTS}[cpu]"),
+    "1 becomes true": (merged(PENDING, asking(cpu=1)), asking(cpu=True), f"{REQUESTS}[cpu]"),
 }
 
 
@@ -161,13 +161,13 @@ def test_an_update(old, patch, field):
 
 def test_a_minimum_is_dropped_without_partial_admission():
     for disabled, expected in (((), 1), (("PartialAdmission",), None)):
-        obj = merged(WAITING, sets(pod_set(minCount=1)))
+        obj = merged(PENDING, sets(pod_set(minCount=1)))
         default_object(obj, None, Settings(disabled_gates=frozenset(disabled)))
         assert obj["spec"]["podSets"][0].get("minCount") == expected
 
 
 def test_nulls_in_a_template_are_pruned():
-    obj = merged(WAITING, sets(pod_set({"env": None, "resources": {"requests": {"cpu": None}}})))
+    obj = merged(PENDING, sets(pod_set({"env": None, "resources": {"requests": {"cpu": None}}})))
     default_object(obj, None, Settings())
     assert obj["spec"] == asking()["spec"]
 
@@ -181,9 +181,9 @@ def test_defaulting_leaves_malformed_objects_to_the_schema(spec):
 
 
 def test_a_typo_in_a_template_is_warned_of_once():
-    obj = merged(WAITING, sets(pod_set({"resourcs": {}})))
+    obj = merged(PENDING, sets(pod_set({"resourcs": {}})))
     assert object_warnings(obj, None) == [
         f"{SET}.template.spec.containers[0]: unknown field 'resourcs' is ignored. "
         "Did you mean resources?"
     ]
-    assert object_warnings(obj, obj) == object_warnings(WAITING, None) == []
+    assert object_warnings(obj, obj) == object_warnings(PENDING, None) == []

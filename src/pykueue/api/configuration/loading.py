@@ -56,10 +56,10 @@ def parse_configuration(
 def only_configuration(documents: list[Obj], source: str) -> Obj:
     found = [(document["kind"], document["apiVersion"]) for document in documents]
     if found not in ([("Configuration", _V1BETA1)], [("Configuration", _V1BETA2)]):
-        held = ", ".join(f"kind {quoted(k)} of apiVersion {quoted(v)}" for k, v in found[:3])
+        described = ", ".join(f"kind {quoted(k)} of apiVersion {quoted(v)}" for k, v in found[:3])
         raise ConfigurationError(
             f"{source} must hold one object, of kind Configuration and apiVersion {_V1BETA2} or "
-            f"v1beta1, but it holds {held or 'nothing'}"
+            f"v1beta1, but it holds {described or 'nothing'}"
         )
     return documents[0]
 

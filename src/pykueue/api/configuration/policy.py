@@ -110,7 +110,7 @@ class WaitForPodsReady(ConfigSection):
         )
 
 
-class FairSharing(ConfigSection):
+class FairSharingConfig(ConfigSection):
     preemption_strategies: list[_Strategy] = Field(default_factory=list)
 
     def _faults(self) -> Iterable[Fault]:

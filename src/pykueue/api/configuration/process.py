@@ -12,7 +12,7 @@ from pykueue.api.config_fields import (
     Count,
     DnsLabel,
     DnsSubdomain,
-    LabelSelector,
+    LabelSelectorConfig,
     NonEmpty,
     Port,
     PositiveDuration,
@@ -109,7 +109,7 @@ class HealthConfig(ConfigSection):
 
 class LocalQueueMetrics(ConfigSection):
     enable: bool = False
-    local_queue_selector: LabelSelector | None = None
+    local_queue_selector: LabelSelectorConfig | None = None
 
 
 class CustomLabel(ConfigSection):

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from pykueue.api import feature_gates
-from pykueue.api.config_fields import ConfigSection, DnsLabel, LabelSelector
+from pykueue.api.config_fields import ConfigSection, DnsLabel, LabelSelectorConfig
 from pykueue.api.configuration import policy, process
 from pykueue.api.configuration.left_out import MultiKueue
 from pykueue.api.faults import Fault
@@ -23,10 +23,10 @@ class Configuration(ConfigSection):
     feature_gates: dict[str, bool] = Field(default_factory=dict)
 
     manage_jobs_without_queue_name: bool = False
-    managed_jobs_namespace_selector: LabelSelector | None = None
+    managed_jobs_namespace_selector: LabelSelectorConfig | None = None
     integrations: policy.Integrations = Field(default_factory=policy.Integrations)
     wait_for_pods_ready: policy.WaitForPodsReady = Field(default_factory=policy.WaitForPodsReady)
-    fair_sharing: policy.FairSharing | None = None
+    fair_sharing: policy.FairSharingConfig | None = None
     admission_fair_sharing: policy.AdmissionFairSharing | None = None
     resources: policy.Resources = Field(default_factory=policy.Resources)
     object_retention_policies: policy.ObjectRetentionPolicies = Field(
@@ -59,8 +59,10 @@ class Configuration(ConfigSection):
 
     def settings(self) -> Settings:
         resources, retention = self.resources, self.object_retention_policies.workloads
-        usage = self.admission_fair_sharing if self.enabled("AdmissionFairSharing") else None
-        waits = not self.enabled("DisableWaitForPodsReady")
+        admission_fair_sharing = (
+            self.admission_fair_sharing if self.enabled("AdmissionFairSharing") else None
+        )
+        waits_for_pods = not self.enabled("DisableWaitForPodsReady")
         return Settings(
             namespace=self.namespace,
             manage_jobs_without_queue_name=self.manage_jobs_without_queue_name,
@@ -68,17 +70,21 @@ class Configuration(ConfigSection):
             frameworks=self.integrations.with_implied(),
             external_frameworks=tuple(self.integrations.external_frameworks),
             label_keys_to_copy=tuple(self.integrations.label_keys_to_copy),
-            pods_ready=self.wait_for_pods_ready.settings() if waits else None,
+            pods_ready=self.wait_for_pods_ready.settings() if waits_for_pods else None,
             fair_sharing=tuple(
                 self.fair_sharing.preemption_strategies if self.fair_sharing else ()
             ),
-            admission_fair_sharing=usage.settings() if usage else None,
+            admission_fair_sharing=admission_fair_sharing.settings()
+            if admission_fair_sharing
+            else None,
             excluded_resource_prefixes=tuple(resources.exclude_resource_prefixes),
             ignore_undeclared_resources=self._ignores_undeclared(),
-            transformations=tuple(each.settings() for each in resources.transformations),
+            transformations=tuple(rule.settings() for rule in resources.transformations),
             retain_finished=retention.after_finished,
             retain_deactivated=retention.after_deactivated_by_kueue,
-            disabled_gates=frozenset(g for g in feature_gates.SWITCHABLE if not self.enabled(g)),
+            disabled_gates=frozenset(
+                gate for gate in feature_gates.SWITCHABLE if not self.enabled(gate)
+            ),
         )
 
     def warnings(self) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from pykueue.api.config_fields import ConfigSection, Count, LabelSelector
+from pykueue.api.config_fields import ConfigSection, Count, LabelSelectorConfig
 from pykueue.api.configuration.policy import BOTH_STRATEGIES, RequeuingStrategy
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, merged
@@ -44,8 +44,8 @@ class _QueueVisibility(ConfigSection):
 
 
 class _PodOptions(ConfigSection):
-    namespace_selector: LabelSelector | None = None
-    pod_selector: LabelSelector | None = None
+    namespace_selector: LabelSelectorConfig | None = None
+    pod_selector: LabelSelectorConfig | None = None
 
 
 class _Integrations(ConfigSection, extra="ignore"):
@@ -70,11 +70,11 @@ class Differences(ConfigSection, extra="ignore"):
         patch["apiVersion"] = "config.kueue.x-k8s.io/v1beta2"
         if self.integrations:
             patch["integrations"] = {"podOptions": None}
-        if (waiting := self.wait_for_pods_ready) and waiting.enable:
+        if (pods_ready := self.wait_for_pods_ready) and pods_ready.enable:
             patch["waitForPodsReady"] = {
                 "enable": None,
-                "timeout": "5m" if waiting.timeout is None else waiting.timeout,
-                "blockAdmission": waiting.block_admission,
+                "timeout": "5m" if pods_ready.timeout is None else pods_ready.timeout,
+                "blockAdmission": pods_ready.block_admission,
             }
         if (sharing := self.fair_sharing) and sharing.enable:
             strategies = sharing.preemption_strategies or list(BOTH_STRATEGIES)
@@ -86,7 +86,7 @@ class Differences(ConfigSection, extra="ignore"):
             yield "queueVisibility has no effect: the visibility API lists pending Workloads"
         if self.integrations and self.integrations.pod_options:
             yield "integrations.podOptions has no effect: use managedJobsNamespaceSelector"
-        if (waiting := self.wait_for_pods_ready) and "enable" not in waiting.model_fields_set:
+        if (pods_ready := self.wait_for_pods_ready) and "enable" not in pods_ready.model_fields_set:
             yield "waitForPodsReady has no effect without enable: true, and no timeout applies"
         if (sharing := self.fair_sharing) and sharing.preemption_strategies and not sharing.enable:
             yield "fairSharing has no effect without enable: true"

@@ -53,7 +53,11 @@ def downgrade(obj: Obj) -> None:
     spec = part(obj, "spec")
     half = unstow(obj, V1BETA1_FIELDS)
     if reference := spec.pop("priorityClassRef", None):
-        sources = (s for s, each in _CLASSES.items() if each["group"] == reference.get("group"))
+        sources = (
+            source
+            for source, identity in _CLASSES.items()
+            if identity["group"] == reference.get("group")
+        )
         spec |= without_blanks({_NAME: reference.get("name"), _SOURCE: next(sources, None)})
     elif isinstance(half.get(_NAME), str) and not dns_subdomain_fault(half[_NAME]):
         spec[_NAME] = half[_NAME]
@@ -67,9 +71,9 @@ def downgrade(obj: Obj) -> None:
 
 
 def _topology_assignments(obj: Obj, having: str) -> Iterator[Obj]:
-    for each in part(obj, "status", "admission").get("podSetAssignments") or ():
-        if part(each, "topologyAssignment").get(having) is not None:
-            yield each["topologyAssignment"]
+    for assignment in part(obj, "status", "admission").get("podSetAssignments") or ():
+        if part(assignment, "topologyAssignment").get(having) is not None:
+            yield assignment["topologyAssignment"]
 
 
 def _pod_sets(obj: Obj) -> dict[str, Obj]:
@@ -79,7 +83,8 @@ def _pod_sets(obj: Obj) -> dict[str, Obj]:
 
 def _take_newer_fields(obj: Obj) -> Obj:
     layers = {
-        name: take(part(each, "topologyRequest"), _LAYERS) for name, each in _pod_sets(obj).items()
+        name: take(part(pod_set, "topologyRequest"), _LAYERS)
+        for name, pod_set in _pod_sets(obj).items()
     }
     taken = {
         "spec": take(part(obj, "spec"), _GATES),

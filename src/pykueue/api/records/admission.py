@@ -49,11 +49,11 @@ class Admission(NamedTuple):
 
     @property
     def flavors(self) -> set[str]:
-        return {flavor for each in self.assignments for flavor in each.flavors.values()}
+        return {flavor for assignment in self.assignments for flavor in assignment.flavors.values()}
 
     @property
     def awaits_topology(self) -> bool:
-        return any(each.delayed_topology == "Pending" for each in self.assignments)
+        return any(assignment.delayed_topology == "Pending" for assignment in self.assignments)
 
     def assignment(self, pod_set: str) -> PodSetAssignment | None:
         return next((each for each in self.assignments if each.name == pod_set), None)
@@ -67,7 +67,7 @@ class Admission(NamedTuple):
         )
 
     def to_obj(self) -> Obj:
-        assignments = [each.to_obj() for each in self.assignments]
+        assignments = [assignment.to_obj() for assignment in self.assignments]
         return {"clusterQueue": self.cluster_queue, "podSetAssignments": assignments}
 
 

@@ -14,7 +14,7 @@ from pykueue.api.quantity import Amounts, to_amounts
 from pykueue.api.records.meta import Meta, parse_conditions, without_managed_fields
 from pykueue.api.times import parse_optional_time
 
-_MARKS = (names.MANAGED, names.POD_SET_LABEL)
+_MANAGED_LABELS = (names.MANAGED, names.POD_SET_LABEL)
 
 
 class Pod(NamedTuple):
@@ -55,21 +55,21 @@ class Pod(NamedTuple):
         meta, spec = Meta.parse(obj), obj.get("spec") or {}
         node, phase = spec.get("nodeName"), intern(dig(obj, "status", "phase") or "Pending")
         grace = obj["metadata"].get("deletionGracePeriodSeconds") or 0
-        lost_at = None if meta.deleted_at is None else meta.deleted_at + grace
-        pod = cls(meta, intern(node) if node else None, phase, _requests(spec), lost_at)
+        presumed_stopped_at = None if meta.deleted_at is None else meta.deleted_at + grace
+        pod = cls(meta, intern(node) if node else None, phase, _requests(spec), presumed_stopped_at)
         ports, claims = host_ports(spec), claim_names(spec)
         if ports or claims:
             pod = pod._replace(ports=ports, claims=claims)
         gates = tuple(intern(gate["name"]) for gate in spec.get("schedulingGates") or ())
-        marked = (
-            any(mark in meta.labels for mark in _MARKS)
+        is_managed = (
+            any(label in meta.labels for label in _MANAGED_LABELS)
             or names.WORKLOAD_ANNOTATION in meta.annotations
             or names.SUSPENDING_PARENT_ANNOTATION in meta.annotations
             or names.MANAGED in meta.finalizers
             or names.ADMISSION_GATE in gates
             or names.TOPOLOGY_GATE in gates
         )
-        if not marked:
+        if not is_managed:
             return pod._replace(meta=meta._replace(labels=EMPTY, annotations=EMPTY, finalizers=()))
         ready = parse_conditions(obj).get("Ready")
         return pod._replace(
@@ -88,8 +88,11 @@ def _requests(spec: Obj) -> Amounts:
     shape = {field: spec.get(field) for field in ("resources", "overhead")}
     for field in ("initContainers", "containers"):
         shape[field] = [
-            {"resources": each.get("resources"), "restartPolicy": each.get("restartPolicy")}
-            for each in spec.get(field) or ()
+            {
+                "resources": container.get("resources"),
+                "restartPolicy": container.get("restartPolicy"),
+            }
+            for container in spec.get(field) or ()
         ]
     return _requests_of_shape(orjson.dumps(shape))
 
@@ -112,13 +115,15 @@ class Node(NamedTuple):
     @classmethod
     def parse(cls, obj: Obj) -> "Node":
         conditions = dig(obj, "status", "conditions") or ()
-        state: Obj = next((each for each in conditions if each["type"] == "Ready"), {})
-        ready = state.get("status") == "True"
+        ready_condition: Obj = next(
+            (condition for condition in conditions if condition["type"] == "Ready"), {}
+        )
+        ready = ready_condition.get("status") == "True"
         return cls(
             Meta.parse(obj)._replace(annotations=EMPTY),
             to_amounts(dig(obj, "status", "allocatable")),
             tuple(dig(obj, "spec", "taints") or ()),
             ready,
             bool(dig(obj, "spec", "unschedulable")),
-            None if ready else parse_optional_time(state.get("lastTransitionTime")),
+            None if ready else parse_optional_time(ready_condition.get("lastTransitionTime")),
         )

@@ -30,7 +30,7 @@ class OwnerReference(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _shared(owners: tuple[OwnerReference, ...]) -> tuple[OwnerReference, ...]:
+def _interned(owners: tuple[OwnerReference, ...]) -> tuple[OwnerReference, ...]:
     """Sibling pods hold one copy of their owners."""
     return owners
 
@@ -85,7 +85,7 @@ class Meta(NamedTuple):
             meta.get("labels") or EMPTY,
             meta.get("annotations") or EMPTY,
             tuple(map(intern, meta.get("finalizers") or ())),
-            _shared(owners) if owners else (),
+            _interned(owners) if owners else (),
         )
 
 

@@ -31,7 +31,7 @@ class ResourceGroup(NamedTuple):
     @classmethod
     def parse(cls, obj: Obj) -> "ResourceGroup":
         flavors = {
-            flavor["name"]: {each["name"]: Quota.parse(each) for each in flavor["resources"]}
+            flavor["name"]: {quota["name"]: Quota.parse(quota) for quota in flavor["resources"]}
             for flavor in obj["flavors"]
         }
         return cls(tuple(obj["coveredResources"]), flavors)

@@ -93,7 +93,7 @@ _STRATEGIES = [list(policy.BOTH_STRATEGIES), *([each] for each in policy.BOTH_ST
 _SECTION_RULES: dict[str, Obj] = {
     "Configuration": {"properties": {"featureGates": _gates()}},
     "Integrations": {"properties": {"frameworks": _UNIQUE, "externalFrameworks": _UNIQUE}},
-    "FairSharing": {
+    "FairSharingConfig": {
         "properties": {"preemptionStrategies": {"enum": _STRATEGIES}},
         "required": ["preemptionStrategies"],
     },
@@ -102,7 +102,7 @@ _SECTION_RULES: dict[str, Obj] = {
         "if": {"properties": {"minVersion": {"const": "VersionTLS13"}}, "required": ["minVersion"]},
         "then": {"properties": {"cipherSuites": {"maxItems": 0}}},
     },
-    "LabelSelector": {
+    "LabelSelectorConfig": {
         "properties": {
             "matchLabels": {"propertyNames": _LABEL_KEY, "additionalProperties": _LABEL_VALUE}
         }
@@ -178,8 +178,8 @@ def _with_blanks(section: Obj) -> Obj:
     """The manager takes a null as a field that is left out."""
     required = section.get("required", ())
     properties = {
-        name: each if name in required else _or_null(each)
-        for name, each in section["properties"].items()
+        name: field if name in required else _or_null(field)
+        for name, field in section["properties"].items()
     }
     return merged(section, {"title": None, "description": None}) | {"properties": properties}
 

@@ -28,19 +28,19 @@ def cluster_queue_faults(spec: Obj) -> Iterator[Fault]:
     yield from _size_faults(groups)
     for path, quota in _quotas(groups):
         yield from _quota_faults(path, quota, None if spec.get("cohortName") else "cohort")
-        lent, owned = quota.get("lendingLimit", 0), quota["nominalQuota"]
-        valid = not (amount_fault(lent) or amount_fault(owned))
-        if valid and parse_quantity(lent) > parse_quantity(owned):
-            message = f"{lent} must be less than or equal to the nominalQuota, {owned}"
+        lending_limit, nominal = quota.get("lendingLimit", 0), quota["nominalQuota"]
+        valid = not (amount_fault(lending_limit) or amount_fault(nominal))
+        if valid and parse_quantity(lending_limit) > parse_quantity(nominal):
+            message = f"{lending_limit} must be less than or equal to the nominalQuota, {nominal}"
             yield Fault(f"{path}.lendingLimit", message)
     yield from selector_faults("spec.namespaceSelector", spec.get("namespaceSelector"))
     yield from _weight_faults(spec)
     flavors = {flavor["name"] for group in groups for flavor in group["flavors"]}
     for index, check in enumerate(dig(spec, "admissionChecksStrategy", "admissionChecks") or ()):
-        for place, name in enumerate(check.get("onFlavors") or ()):
+        for entry_index, name in enumerate(check.get("onFlavors") or ()):
             if name not in flavors:
                 yield Fault(
-                    f"spec.admissionChecksStrategy.admissionChecks[{index}].onFlavors[{place}]",
+                    f"spec.admissionChecksStrategy.admissionChecks[{index}].onFlavors[{entry_index}]",
                     f"Unsupported value: {quoted(name)} is not a flavor in {_GROUPS}",
                 )
 
@@ -76,18 +76,18 @@ def _group_faults(groups: list[Obj]) -> Iterator[Fault]:
     flavors: set[str] = set()
     for index, group in enumerate(groups):
         covered = group["coveredResources"]
-        for place, name in enumerate(covered):
-            path = f"{_GROUPS}[{index}].coveredResources[{place}]"
+        for entry_index, name in enumerate(covered):
+            path = f"{_GROUPS}[{index}].coveredResources[{entry_index}]"
             yield from at(path, label_key_fault(name), _repeat_fault(name, resources))
-        for place, flavor in enumerate(group["flavors"]):
-            path = f"{_GROUPS}[{index}].flavors[{place}]"
+        for entry_index, flavor in enumerate(group["flavors"]):
+            path = f"{_GROUPS}[{index}].flavors[{entry_index}]"
             yield from at(f"{path}.name", _repeat_fault(flavor["name"], flavors))
-            for position, (quota, name) in enumerate(
+            for resource_index, (quota, name) in enumerate(
                 zip(flavor["resources"], covered, strict=False)
             ):
                 if quota["name"] != name:
                     yield Fault(
-                        f"{path}.resources[{position}].name",
+                        f"{path}.resources[{resource_index}].name",
                         f"{quoted(quota['name'])} must match the name in coveredResources, "
                         f"{quoted(name)}: list them in the same order",
                     )
@@ -115,9 +115,12 @@ def _size_faults(groups: list[Obj]) -> Iterator[Fault]:
 
 def _quotas(groups: list[Obj]) -> Iterator[tuple[str, Obj]]:
     for index, group in enumerate(groups):
-        for place, flavor in enumerate(group["flavors"]):
-            for position, quota in enumerate(flavor["resources"]):
-                yield f"{_GROUPS}[{index}].flavors[{place}].resources[{position}]", quota
+        for entry_index, flavor in enumerate(group["flavors"]):
+            for resource_index, quota in enumerate(flavor["resources"]):
+                yield (
+                    f"{_GROUPS}[{index}].flavors[{entry_index}].resources[{resource_index}]",
+                    quota,
+                )
 
 
 def _quota_faults(path: str, quota: Obj, lacking: str | None) -> Iterator[Fault]:

@@ -20,7 +20,12 @@ def change_faults(obj: Obj, old: Obj) -> Iterator[Fault]:
         if reserves_quota(status):
             yield from _reclaimable_faults(status, before)
     given, had = status.get("admission"), before.get("admission")
-    if given is not None and had is not None and given != had and _grant(given) != _grant(had):
+    if (
+        given is not None
+        and had is not None
+        and given != had
+        and _without_topology(given) != _without_topology(had)
+    ):
         yield Fault("status.admission", "field is immutable: it can only be set and removed")
     ready = _updates_of_ready_checks(before)
     for name, updates in _updates_of_ready_checks(status).items():
@@ -66,19 +71,19 @@ def _reclaimable_faults(status: Obj, before: Obj) -> Iterator[Fault]:
             yield Fault(f"{path}.count", f"cannot be less than {entry['count']}")
 
 
-def _grant(admission: Obj) -> Any:
+def _without_topology(admission: Obj) -> Any:
     """An admission less its placement, which moves when a node fails."""
     return admission.get("clusterQueue"), [
         (
-            each.get("name"),
-            each.get("count"),
-            each.get("flavors") or {},
+            assignment.get("name"),
+            assignment.get("count"),
+            assignment.get("flavors") or {},
             {
                 name: value if scalar_fault("quantity", value) else parse_quantity(value)
-                for name, value in (each.get("resourceUsage") or {}).items()
+                for name, value in (assignment.get("resourceUsage") or {}).items()
             },
         )
-        for each in admission.get("podSetAssignments") or ()
+        for assignment in admission.get("podSetAssignments") or ()
     ]
 
 

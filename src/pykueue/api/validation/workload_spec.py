@@ -17,10 +17,10 @@ def pod_sets_faults(pod_sets: list[Obj], is_elastic: bool, settings: Settings) -
         request = pod_set.get("topologyRequest")
         if request and settings.enabled("TASValidateWorkloadSliceSize"):
             yield from at(f"{path}.topologyRequest.podSetSliceSize", _slice_size_fault(request))
-    flexible = sum(pod_set.get("minCount") is not None for pod_set in pod_sets)
-    if flexible > 1:
+    with_min_count = sum(pod_set.get("minCount") is not None for pod_set in pod_sets)
+    if with_min_count > 1:
         yield Fault("spec.podSets", "at most one podSet can use minCount")
-    if flexible and is_elastic:
+    if with_min_count and is_elastic:
         yield Fault("spec.podSets", "partial admission and elastic job cannot be used together")
 
 
@@ -39,10 +39,10 @@ def _template_faults(path: str, template: Obj, settings: Settings) -> Iterator[F
             yield from _resource_faults(f"{path}.spec.{field}[{index}]", container, settings)
 
 
-def _resource_faults(path: str, owner: Obj, settings: Settings) -> Iterator[Fault]:
+def _resource_faults(path: str, pod_or_container: Obj, settings: Settings) -> Iterator[Fault]:
     refuses_negative = settings.enabled("WorkloadValidateResourcesAreNonNegative")
     for side in ("requests", "limits"):
-        for name, quantity in (dig(owner, "resources", side) or {}).items():
+        for name, quantity in (dig(pod_or_container, "resources", side) or {}).items():
             if name == "pods":
                 fault = "the key is reserved for internal kueue use: each pod counts as one"
                 yield Fault(f"{path}.resources.{side}[pods]", fault)

@@ -17,7 +17,7 @@ def reserves_quota(status: Obj) -> bool:
 
 
 def status_faults(status: Obj, pod_sets: list[Obj]) -> Iterator[Fault]:
-    counts = {each.get("name", "main"): each.get("count", 1) for each in pod_sets}
+    counts = {pod_set.get("name", "main"): pod_set.get("count", 1) for pod_set in pod_sets}
     if reserves_quota(status):
         yield from _admission_faults(status.get("admission"), counts)
     for entry in status.get("reclaimablePods") or ():
@@ -27,8 +27,8 @@ def status_faults(status: Obj, pod_sets: list[Obj]) -> Iterator[Fault]:
             message = f"{entry['count']} should be less or equal to {counts[name]}"
             yield Fault(f"{path}.count", message)
     for index, check in enumerate(status.get("admissionChecks") or ()):
-        for place, update in enumerate(check.get("podSetUpdates") or ()):
-            path = f"status.admissionChecks[{index}].podSetUpdates[{place}]"
+        for update_index, update in enumerate(check.get("podSetUpdates") or ()):
+            path = f"status.admissionChecks[{index}].podSetUpdates[{update_index}]"
             yield from at(f"{path}.name", _pod_set_fault(update["name"], counts))
             yield from toleration_faults(f"{path}.tolerations", update.get("tolerations"))
             yield from annotations_faults(f"{path}.annotations", update.get("annotations"))
