@@ -142,7 +142,9 @@ def test_the_deactivation_of_each_group_is_kept():
 def answers(cluster):
     engine = cluster.engine
     found = {
-        (kind.name, record.meta.name): answer_why(engine, kind, record.meta.key, cluster.now, bool)
+        (kind.name, record.meta.name): answer_why(
+            engine.explain_sources, kind, record.meta.key, cluster.now, bool
+        )
         for kind in engine.reviewed_kinds
         for record in engine.store.all(kind)
     }

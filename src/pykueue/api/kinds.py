@@ -41,7 +41,12 @@ class Kind(Generic[R_co]):
 
     def owner_reference(self, meta: Meta, controller: bool = False) -> OwnerReference:
         return OwnerReference(
-            self.api_version, self.name, meta.name, meta.uid, controller, controller
+            self.api_version,
+            self.name,
+            meta.name,
+            meta.uid,
+            controller=controller,
+            blocks_deletion=controller,
         )
 
     def __repr__(self) -> str:
@@ -51,25 +56,47 @@ class Kind(Generic[R_co]):
 AnyKind: TypeAlias = Kind[Any]
 
 _KUEUE = names.GROUP, "v1beta2"
-WORKLOAD = Kind(*_KUEUE, "Workload", "workloads", True, Workload.parse)
-CLUSTER_QUEUE = Kind(*_KUEUE, "ClusterQueue", "clusterqueues", False, ClusterQueue.parse)
-LOCAL_QUEUE = Kind(*_KUEUE, "LocalQueue", "localqueues", True, LocalQueue.parse)
-COHORT = Kind(*_KUEUE, "Cohort", "cohorts", False, Cohort.parse)
-RESOURCE_FLAVOR = Kind(*_KUEUE, "ResourceFlavor", "resourceflavors", False, ResourceFlavor.parse)
-TOPOLOGY = Kind(*_KUEUE, "Topology", "topologies", False, Topology.parse)
-ADMISSION_CHECK = Kind(*_KUEUE, "AdmissionCheck", "admissionchecks", False, AdmissionCheck.parse)
+WORKLOAD = Kind(*_KUEUE, "Workload", "workloads", namespaced=True, parse=Workload.parse)
+CLUSTER_QUEUE = Kind(
+    *_KUEUE, "ClusterQueue", "clusterqueues", namespaced=False, parse=ClusterQueue.parse
+)
+LOCAL_QUEUE = Kind(*_KUEUE, "LocalQueue", "localqueues", namespaced=True, parse=LocalQueue.parse)
+COHORT = Kind(*_KUEUE, "Cohort", "cohorts", namespaced=False, parse=Cohort.parse)
+RESOURCE_FLAVOR = Kind(
+    *_KUEUE, "ResourceFlavor", "resourceflavors", namespaced=False, parse=ResourceFlavor.parse
+)
+TOPOLOGY = Kind(*_KUEUE, "Topology", "topologies", namespaced=False, parse=Topology.parse)
+ADMISSION_CHECK = Kind(
+    *_KUEUE, "AdmissionCheck", "admissionchecks", namespaced=False, parse=AdmissionCheck.parse
+)
 WORKLOAD_PRIORITY_CLASS = Kind(
-    *_KUEUE, "WorkloadPriorityClass", "workloadpriorityclasses", False, Unstructured.parse
+    *_KUEUE,
+    "WorkloadPriorityClass",
+    "workloadpriorityclasses",
+    namespaced=False,
+    parse=Unstructured.parse,
 )
 
-POD = Kind("", "v1", "Pod", "pods", True, Pod.parse)
-NODE = Kind("", "v1", "Node", "nodes", False, Node.parse)
-NAMESPACE = Kind("", "v1", "Namespace", "namespaces", False, Unstructured.parse)
-LIMIT_RANGE = Kind("", "v1", "LimitRange", "limitranges", True, Unstructured.parse)
+POD = Kind("", "v1", "Pod", "pods", namespaced=True, parse=Pod.parse)
+NODE = Kind("", "v1", "Node", "nodes", namespaced=False, parse=Node.parse)
+NAMESPACE = Kind("", "v1", "Namespace", "namespaces", namespaced=False, parse=Unstructured.parse)
+LIMIT_RANGE = Kind("", "v1", "LimitRange", "limitranges", namespaced=True, parse=Unstructured.parse)
 RUNTIME_CLASS = Kind(
-    "node.k8s.io", "v1", "RuntimeClass", "runtimeclasses", False, Unstructured.parse
+    "node.k8s.io",
+    "v1",
+    "RuntimeClass",
+    "runtimeclasses",
+    namespaced=False,
+    parse=Unstructured.parse,
 )
 PRIORITY_CLASS = Kind(
-    "scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses", False, Unstructured.parse
+    "scheduling.k8s.io",
+    "v1",
+    "PriorityClass",
+    "priorityclasses",
+    namespaced=False,
+    parse=Unstructured.parse,
 )
-EVENT = Kind("", "v1", "Event", "events", True, Unstructured.parse)  # written, never watched
+EVENT = Kind(
+    "", "v1", "Event", "events", namespaced=True, parse=Unstructured.parse
+)  # written, never watched

@@ -82,7 +82,8 @@ def _pod_level_faults(spec: Obj, containers: list[_Container], requests: _Values
 def _out_of_range(subject: str, item: Obj, requests: _Values, limits: _Values) -> Iterable[str]:
     for name, minimum in _values(item.get("min")).items():
         if requests.get(name, 0) < minimum:
-            yield f"for {subject}, {name} {kueue_messages.BELOW_LIMIT_RANGE} of {_show(name, minimum)}"
+            rule = f"{kueue_messages.BELOW_LIMIT_RANGE} of {_show(name, minimum)}"
+            yield f"for {subject}, {name} {rule}"
     for name, maximum in _values(item.get("max")).items():
         if max(requests.get(name, 0), limits.get(name, 0)) > maximum:
             rule = f"{kueue_messages.ABOVE_LIMIT_RANGE} of {_show(name, maximum)}"

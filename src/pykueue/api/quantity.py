@@ -38,13 +38,13 @@ def parse_quantity(quantity: Quantity) -> Fraction:
 @lru_cache(maxsize=4096)
 def _parse(text: str) -> Fraction:
     match = _GRAMMAR.fullmatch(text) if len(text) <= MAX_LENGTH else None
-    if not match or abs(int(match[3] or 0)) > MAX_EXPONENT:
+    number, binary, exponent, decimal = match.groups() if match else ("",) * 4
+    if not match or abs(int(exponent or 0)) > MAX_EXPONENT:
         raise QuantityError(
             f"{text[:MAX_LENGTH]!r} is not a quantity: write a number of at most {MAX_LENGTH} "
             f"characters with an optional suffix or an exponent up to {MAX_EXPONENT}, "
             "such as 500m, 2 or 16Gi"
         )
-    number, binary, exponent, decimal = match.groups()
     if binary:
         scale = Fraction(2 ** _BINARY[binary])
     else:

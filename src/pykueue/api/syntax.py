@@ -25,6 +25,11 @@ def quoted(value: object) -> str:
     return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
 
 
+def escaped(key: str) -> str:
+    """Return a map's key as `quoted` does but without the quotes, for a path like labels[team]."""
+    return quoted(key)[1:-1]
+
+
 def _fault(text: str, form: re.Pattern[str], limit: int, what: str, characters: str) -> str | None:
     if len(text) > limit:
         return f"{quoted(text)} must be no more than {limit} characters"

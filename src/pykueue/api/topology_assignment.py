@@ -88,10 +88,15 @@ def _splits(domains: Sequence[DomainCount]) -> Iterator[list[Sequence[DomainCoun
     """All in one run; or a run for each node pool, whose names differ only after the last dash."""
     yield _chunks(domains)
     if len(domains) >= _WORTH_SPLITTING:
-        pools = groupby(domains, lambda domain: domain[0][-1].rpartition("-")[0])
+        pools = groupby(domains, _node_pool)
         runs = [run for _, pool in pools for run in _chunks(list(pool))]
         if 1 < len(runs) <= min(MAX_SLICES, len(domains) // 2):
             yield runs
+
+
+def _node_pool(domain: DomainCount) -> str:
+    values, _ = domain
+    return values[-1].rpartition("-")[0]
 
 
 def _chunks(domains: Sequence[DomainCount]) -> list[Sequence[DomainCount]]:

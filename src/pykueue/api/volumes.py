@@ -43,11 +43,11 @@ class PersistentVolumeClaim(NamedTuple):
         spec = obj.get("spec") or {}
         named = dig(obj, "metadata", "annotations", STORAGE_CLASS_ANNOTATION)
         return cls(
-            _bare_meta(obj),
-            spec.get("volumeName") or None,
-            named or spec.get("storageClassName") or None,
-            "ReadWriteOncePod" in (spec.get("accessModes") or ()),
-            dig(obj, "status", "phase") == "Pending",
+            meta=_bare_meta(obj),
+            volume=spec.get("volumeName") or None,
+            storage_class=named or spec.get("storageClassName") or None,
+            is_read_write_once_pod="ReadWriteOncePod" in (spec.get("accessModes") or ()),
+            is_pending=dig(obj, "status", "phase") == "Pending",
         )
 
 
@@ -89,15 +89,32 @@ class StorageClass(NamedTuple):
 
 
 PERSISTENT_VOLUME_CLAIM = Kind(
-    "", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True, PersistentVolumeClaim.parse
+    "",
+    "v1",
+    "PersistentVolumeClaim",
+    "persistentvolumeclaims",
+    namespaced=True,
+    parse=PersistentVolumeClaim.parse,
 )
 PERSISTENT_VOLUME = Kind(
-    "", "v1", "PersistentVolume", "persistentvolumes", False, PersistentVolume.parse
+    "",
+    "v1",
+    "PersistentVolume",
+    "persistentvolumes",
+    namespaced=False,
+    parse=PersistentVolume.parse,
 )
 STORAGE_CLASS = Kind(
-    "storage.k8s.io", "v1", "StorageClass", "storageclasses", False, StorageClass.parse
+    "storage.k8s.io",
+    "v1",
+    "StorageClass",
+    "storageclasses",
+    namespaced=False,
+    parse=StorageClass.parse,
 )
-STATEFUL_SET = Kind("apps", "v1", "StatefulSet", "statefulsets", True, Unstructured.parse)
+STATEFUL_SET = Kind(
+    "apps", "v1", "StatefulSet", "statefulsets", namespaced=True, parse=Unstructured.parse
+)
 
 
 def volume_kinds(settings: Settings) -> tuple[AnyKind, ...]:

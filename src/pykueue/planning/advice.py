@@ -38,7 +38,9 @@ def advice(engine: Engine) -> Iterator[Advice]:
 
 def _above_quota(engine: Engine) -> Iterator[Advice]:
     for node in engine.scheduler.quota_nodes():
-        for (flavor, resource), used in sorted(node.usage.items()) if node.parent is None else ():
+        if node.parent is not None:
+            continue  # it may borrow, so only the root's total is a limit
+        for (flavor, resource), used in sorted(node.usage.items()):
             if used > (total := node.subtree_quota.get((flavor, resource), 0)):
                 yield Advice(
                     f"{node.kind} {node.name} has {format_amount(resource, used)} {resource} of "
@@ -50,10 +52,12 @@ def _above_quota(engine: Engine) -> Iterator[Advice]:
 
 def _quota_above_nodes(engine: Engine) -> Iterator[Advice]:
     nodes = list(engine.store.all(NODE))
+    if not nodes:
+        return  # the files may simply leave the nodes out
     generated = {name for rule in engine.settings.transformations for name in rule.outputs}
     nominal: Counter[tuple[str, str]] = Counter()
     owners = defaultdict(set)
-    for member in engine.scheduler.quota_nodes() if nodes else ():
+    for member in engine.scheduler.quota_nodes():
         for flavor_resource, quota in member.quotas.items():
             nominal[flavor_resource] += quota.nominal
             owners[flavor_resource].add((member.kind, member.name))
@@ -67,7 +71,7 @@ def _quota_above_nodes(engine: Engine) -> Iterator[Advice]:
             yield Advice(
                 f"quota for {resource} in flavor {name} adds up to "
                 f"{format_amount(resource, amount)}, but its nodes have "
-                f"{format_amount(resource, allocatable)}. Unless more are added, pods will be admitted "
-                "that cannot run",
+                f"{format_amount(resource, allocatable)}. Unless more are added, pods will be "
+                "admitted that cannot run",
                 frozenset({("ResourceFlavor", name), *owners[name, resource]}),
             )

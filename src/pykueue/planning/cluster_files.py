@@ -64,10 +64,12 @@ class ClusterFiles:
             if (group, obj["kind"]) == ("pykueue", "Snapshot"):
                 self._add_snapshot(obj, source)
             elif (group, obj["kind"]) == ("pykueue", "JobKind"):
-                self.job_kinds += [] if obj in self.job_kinds else [obj]
+                if obj not in self.job_kinds:
+                    self.job_kinds.append(obj)
             elif group == "config.kueue.x-k8s.io":
                 self.configuration = SourcedObject(obj, source)
-                self.feature_gates = "" if "featureGates" in obj else self.feature_gates
+                if "featureGates" in obj:
+                    self.feature_gates = ""  # the field and the flag cannot go together
             elif obj["kind"] == "ConfigMap" and (embedded := list(_embedded(obj, source))):
                 self.add(embedded, source)
             else:
@@ -150,7 +152,9 @@ def checked_item(obj: Obj, source: str) -> SourcedObject:
 
 def _embedded(config_map: Obj, source: str) -> Iterator[Obj]:
     data = config_map.get("data")
-    for key in (CONFIGURATION_KEY, JOB_KINDS_KEY) if isinstance(data, dict) else ():
+    if not isinstance(data, dict):
+        return
+    for key in (CONFIGURATION_KEY, JOB_KINDS_KEY):
         if isinstance(text := dig(data, key), str):
             yield from documents_in(text.encode(), f"{source}, {key}")
 

@@ -81,11 +81,12 @@ class FakeDeploymentController:
         wanted = max(0, min(_replicas(obj), MAX_REPLICAS) - self._unseen.get(key, 0))
         for pod in pods[wanted:]:
             remove_pod(self._cluster, pod)
-        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{key[1]}-planned"}
+        namespace, deployment = key
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{deployment}-planned"}
         owner_references = [owner | {"uid": f"{obj['metadata']['uid']}-set", "controller": True}]
         for _ in range(wanted - len(pods)):
-            name = f"{key[1][:200]}-planned-{next(self._serial)}"
-            metadata = {"name": name, "namespace": key[0], "ownerReferences": owner_references}
+            name = f"{deployment[:200]}-planned-{next(self._serial)}"
+            metadata = {"name": name, "namespace": namespace, "ownerReferences": owner_references}
             identity = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
             self._create(merged(obj["spec"]["template"], identity))
 

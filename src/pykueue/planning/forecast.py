@@ -12,6 +12,7 @@ from pykueue.explain import Answer, WhyVerdict, answer_why
 from pykueue.planning.advice import advice
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import SourcedObject
+from pykueue.planning.in_memory_api import NEW_UID_PREFIX
 from pykueue.planning.plan_observer import is_running
 
 _UNSTARTED = (WhyVerdict.NEVER, WhyVerdict.WAITING)
@@ -25,8 +26,15 @@ class Effect(NamedTuple):
     workload: str | None = None  # only for one that exists already
 
     def to_obj(self) -> Obj:
-        fields = ("namespace", "object", "clusterQueue", "reason", "workload")
-        return without_blanks(dict(zip(fields, self, strict=True)))
+        return without_blanks(
+            {
+                "namespace": self.namespace,
+                "object": self.job,
+                "clusterQueue": self.cluster_queue,
+                "reason": self.reason,
+                "workload": self.workload,
+            }
+        )
 
 
 class Forecast(NamedTuple):
@@ -38,26 +46,34 @@ class Forecast(NamedTuple):
     warnings: list[str]
 
     def effects(self) -> dict[str, list[Effect]]:
-        return dict(zip(self._fields, self[:-1], strict=False))
+        return {
+            "starts": self.starts,
+            "evicts": self.evicts,
+            "borrows": self.borrows,
+            "strands": self.strands,
+            "waits": self.waits,
+        }
 
     def to_obj(self) -> Obj:
-        lists = {name: [each.to_obj() for each in found] for name, found in self.effects().items()}
+        lists = {
+            name: [effect.to_obj() for effect in found] for name, found in self.effects().items()
+        }
         return lists | {"warnings": self.warnings}
 
 
 def forecast(copy: ClusterCopy, changes: Iterable[SourcedObject]) -> Forecast:
     """The copy is left with the changes applied."""
     observer, comparison = copy.observer, _Comparison(copy)
-    known = {each.text for each in advice(copy.engine)}
+    known = {advised.text for advised in advice(copy.engine)}
     for earlier in (observer.stopped, observer.preemptors, copy.left_out):
         earlier.clear()
     touched = [found for item in changes if (found := copy.apply(item))]
-    about = {(kind.name, key[1]) for kind, key in touched}
+    about = {(kind.name, name) for kind, (_, name) in touched}
     warnings = [
         *(
-            each.text
-            for each in advice(copy.engine)
-            if each.text not in known or each.about & about
+            advised.text
+            for advised in advice(copy.engine)
+            if advised.text not in known or advised.about & about
         ),
         *observer.warnings,
     ]
@@ -69,9 +85,18 @@ def forecast(copy: ClusterCopy, changes: Iterable[SourcedObject]) -> Forecast:
         f"{job.job}: {job.reason}" for answer, job in jobs if answer.verdict is WhyVerdict.RUNNING
     ]
     strands, waits = comparison.waiting(jobs)
-    effects = comparison.starts(), comparison.evicts(), comparison.borrows(), strands, waits
-    starts, evicts, borrows, strands, waits = (sorted(e, key=lambda x: x[:2]) for e in effects)
-    return Forecast(starts, evicts, borrows, strands, waits, warnings)
+    return Forecast(
+        starts=_by_name(comparison.starts()),
+        evicts=_by_name(comparison.evicts()),
+        borrows=_by_name(comparison.borrows()),
+        strands=_by_name(strands),
+        waits=_by_name(waits),
+        warnings=warnings,
+    )
+
+
+def _by_name(effects: Iterable[Effect]) -> list[Effect]:
+    return sorted(effects, key=lambda effect: (effect.namespace, effect.job))
 
 
 class _Comparison:
@@ -79,9 +104,11 @@ class _Comparison:
 
     def __init__(self, copy: ClusterCopy) -> None:
         self._copy, self._store = copy, copy.engine.store
-        self._before = {each.meta.uid: each for each in self._store.all(WORKLOAD)}
+        self._before = {workload.meta.uid: workload for workload in self._store.all(WORKLOAD)}
         self._borrowed = dict(self._borrowing())
-        self._stranded = {uid for uid, each in self._before.items() if self._is_stranded(each)}
+        self._stranded = {
+            uid for uid, workload in self._before.items() if self._is_stranded(workload)
+        }
 
     def starts(self) -> Iterator[Effect]:
         for workload in filter(is_running, self._store.all(WORKLOAD)):
@@ -90,10 +117,10 @@ class _Comparison:
             anew = old is None or not is_running(old) or uid in self._copy.observer.stopped
             pods = _pods(workload) - (0 if anew or old is None else _pods(old))
             if admission and (anew or pods > 0):
-                text = f"{pods}{'' if anew else ' more'} pod{'s' * (pods != 1)}"
+                text = f"{pods}{'' if anew else ' more'} pod{'' if pods == 1 else 's'}"
                 if admission.flavors:
                     text += f" on {', '.join(sorted(admission.flavors))}"
-                if checks := [each.name for each in workload.checks if each.state != "Ready"]:
+                if checks := [check.name for check in workload.checks if check.state != "Ready"]:
                     text += f", once it passes {', '.join(checks)}"
                 yield self._effect(workload, text)
 
@@ -104,11 +131,12 @@ class _Comparison:
                 if preemptor := observer.preemptors.get(uid):
                     where = preemptor.meta.namespace
                     text = f"preempted by {self._name(preemptor)}"
-                    text += f" in namespace {where}" * (where != old.meta.namespace)
-                elif after.is_true(EVICTED) or after.is_false(QUOTA_RESERVED):
-                    text = after.conditions[
-                        EVICTED if after.is_true(EVICTED) else QUOTA_RESERVED
-                    ].message
+                    if where != old.meta.namespace:
+                        text += f" in namespace {where}"
+                elif after.is_true(EVICTED):
+                    text = after.conditions[EVICTED].message
+                elif after.is_false(QUOTA_RESERVED):
+                    text = after.conditions[QUOTA_RESERVED].message
                 else:
                     text = "it is stopped by the change to it"
                 yield self._effect(old, text)
@@ -124,7 +152,9 @@ class _Comparison:
         for kind, key in dict.fromkeys(touched):
             answer = self._why(kind, key) if kind in self._copy.engine.reviewed_kinds else None
             if answer and not answer.workload:
-                yield answer, Effect(key[0], f"{kind.name.lower()}/{key[1]}", None, answer.headline)
+                namespace, name = key
+                job = f"{kind.name.lower()}/{name}"
+                yield answer, Effect(namespace, job, cluster_queue=None, reason=answer.headline)
 
     def waiting(
         self, without_workloads: list[tuple[Answer, Effect]]
@@ -138,8 +168,11 @@ class _Comparison:
             )
             if is_new or (uid not in self._stranded and self._is_stranded(workload)):
                 answer = self._why(WORKLOAD, workload.meta.key)
-                found += [(answer, self._effect(workload, answer.headline))] if answer else []
-        found += [each for each in without_workloads if each[0].verdict in _UNSTARTED]
+                if answer:
+                    found.append((answer, self._effect(workload, answer.headline)))
+        found += [
+            (answer, job) for answer, job in without_workloads if answer.verdict in _UNSTARTED
+        ]
         return (
             [effect for answer, effect in found if answer.verdict is WhyVerdict.NEVER],
             [effect for answer, effect in found if answer.verdict is not WhyVerdict.NEVER],
@@ -154,13 +187,10 @@ class _Comparison:
             filter(is_running, self._store.all(WORKLOAD)), key=self._reclaim_order
         ):
             queue = workload.admission.cluster_queue if workload.admission else ""
-            parts, excess = (
-                [],
-                self._copy.engine.scheduler_sync.live_pods.excess(workload.meta.key).usage,
-            )
-            for (flavor, resource), amount in sorted(
-                workload._replace(excess=excess).quota_usage().items()
-            ):
+            excess = self._copy.engine.scheduler_sync.live_pods.excess(workload.meta.key).usage
+            usage = workload._replace(excess=excess).quota_usage()
+            parts = []
+            for (flavor, resource), amount in sorted(usage.items()):
                 used[queue, flavor, resource] += amount
                 quota = quotas.get(queue, {}).get((flavor, resource))
                 over = min(amount, used[queue, flavor, resource] - (quota.nominal if quota else 0))
@@ -177,7 +207,10 @@ class _Comparison:
 
     def _is_stranded(self, workload: Workload) -> bool:
         explanation = self._copy.engine.scheduler.explain(workload.meta.uid)
-        if explanation.could_ever_fit if explanation else not workload.is_pending:
+        # Asking `why` is costly, so first rule out what the scheduler knows can start some day.
+        if explanation and explanation.could_ever_fit:
+            return False
+        if not explanation and not workload.is_pending:
             return False
         answer = self._why(WORKLOAD, workload.meta.key)
         return answer is not None and answer.verdict is WhyVerdict.NEVER
@@ -190,7 +223,7 @@ class _Comparison:
     def _effect(self, workload: Workload, reason: str) -> Effect:
         meta, local = workload.meta, self._store.get(LOCAL_QUEUE, workload.local_queue)
         place = workload.admission or local
-        name = None if meta.uid.startswith("new-") else meta.name
+        name = None if meta.uid.startswith(NEW_UID_PREFIX) else meta.name
         queue = place.cluster_queue if place else None
         return Effect(meta.namespace, self._name(workload), queue, reason, name)
 
@@ -201,4 +234,8 @@ class _Comparison:
 
 
 def _pods(workload: Workload) -> int:
-    return sum(each.count for each in workload.admission.assignments) if workload.admission else 0
+    return (
+        sum(assignment.count for assignment in workload.admission.assignments)
+        if workload.admission
+        else 0
+    )

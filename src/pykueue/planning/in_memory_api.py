@@ -10,6 +10,8 @@ from pykueue.api.times import format_time
 from pykueue.core.requests import Outcome, Read, Request, Result, Write
 from pykueue.lifecycle.status_write import status_after_apply
 
+NEW_UID_PREFIX = "new-"  # tells an object that was created here from one that was read from a file
+
 
 class InMemoryApi:
     def __init__(self, notify: Callable[[AnyKind, Obj, bool], None]) -> None:
@@ -32,7 +34,7 @@ class InMemoryApi:
         metadata = obj["metadata"]
         old = self.get(kind, key_of(obj))
         if old is None:
-            metadata.setdefault("uid", f"new-{next(self._uids)}")
+            metadata.setdefault("uid", f"{NEW_UID_PREFIX}{next(self._uids)}")
             metadata["creationTimestamp"] = metadata.get("creationTimestamp") or format_time(now)
             metadata.setdefault("generation", 1)
         elif old.get("spec") != obj.get("spec"):
@@ -77,7 +79,8 @@ class InMemoryApi:
     def _read(self, read: Read) -> Result:
         if not read.name:
             # The selector only saves work: objects beyond it tell the engine nothing new.
-            found = [obj for obj in self.all(read.kind) if key_of(obj)[0] == read.namespace]
+            stored = self.objects.get(read.kind, {})
+            found = [obj for (namespace, _), obj in stored.items() if namespace == read.namespace]
             return Result(Outcome.DONE, {"items": found})
         obj = self.get(read.kind, (read.namespace, read.name))
         return Result(Outcome.NOT_FOUND) if obj is None else Result(Outcome.DONE, obj)

@@ -59,8 +59,10 @@ class KindChecker:
         cause = f"there is no kind {quoted(kind)} in apiVersion {quoted(api_version)}."
         if meant is None:
             return f"{cause} `kubectl api-resources` lists those that there are."
-        right = self._versions[meant]
-        return f"{cause} Did you mean {meant[1]}{f' of {right}' * (meant[0] != group)}?"
+        meant_group, meant_kind = meant
+        if meant_group == group:
+            return f"{cause} Did you mean {meant_kind}?"
+        return f"{cause} Did you mean {meant_kind} of {self._versions[meant]}?"
 
     def _meant(self, group: str, kind: str, closed: bool) -> tuple[str, str] | None:
         if (group, kind) in _NAMESAKES:
@@ -68,10 +70,11 @@ class KindChecker:
         # The group of a CRD has a dot, and one of ours has no namesakes.
         is_familiar = "." not in group or any(group == known for known, _ in self._versions)
         likeness = {
-            known: max(_likeness(kind, known[1]), _likeness(kind, f"{known[1]}s"))
-            for known in self._versions
-            if closed or (known[1] in self._queueing and (is_familiar or _akin(group, known[0])))
+            (known_group, known): max(_likeness(kind, known), _likeness(kind, f"{known}s"))
+            for known_group, known in self._versions
+            if closed or (known in self._queueing and (is_familiar or _akin(group, known_group)))
         }
+        # Of two kinds that are equally alike, the one in the given group wins.
         best = max(likeness, key=lambda known: (likeness[known], known[0] == group), default=None)
         return best if best and likeness[best] >= (_SOMEWHAT_ALIKE if closed else _ALIKE) else None
 

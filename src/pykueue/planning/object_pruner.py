@@ -66,8 +66,9 @@ class ObjectPruner:
         return kept, faults
 
     def _schema(self, name: tuple[str, str], version: str, obj: Obj) -> Schema:
-        if name[0] == names.GROUP and name[1] in KINDS and version in VERSIONS:
-            return kueue_schema(name[1], version)
+        group, kind = name
+        if group == names.GROUP and kind in KINDS and version in VERSIONS:
+            return kueue_schema(kind, version)
         if adapter := self._adapters.get(name):
             return adapter_schema(adapter, obj)
         if name == (AppWrapper.api.group, AppWrapper.api.name):

@@ -41,7 +41,8 @@ class PlanObserver(Observer):
             self.ending_pods[new.meta.key] = None
         if isinstance(pod := new or old, Pod) and (key := deployment_key(pod)):
             self.deployments[key] = None
-            self.deployment_of[pod.meta.uid] = key[1]
+            _, deployment = key
+            self.deployment_of[pod.meta.uid] = deployment
 
     def decision_written(self, decision: Decision) -> None:
         if isinstance(decision, Evict) and decision.preemption:

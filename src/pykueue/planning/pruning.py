@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
-from pykueue.api.syntax import quoted
+from pykueue.api.syntax import escaped, quoted
 from pykueue.api.times import read_time
 from pykueue.api.validation.pod_template import structs
 from pykueue.api.validation.scalars import scalar_fault
@@ -140,5 +140,5 @@ def _scalar(value: Any, scalar: str) -> Any:
 
 
 def _spelt(path: _Path) -> str:
-    steps = (f".{s}" if str(s).isidentifier() else f"[{quoted(str(s))[1:-1]}]" for s in path)
+    steps = (f".{s}" if str(s).isidentifier() else f"[{escaped(str(s))}]" for s in path)
     return "".join(steps).removeprefix(".")

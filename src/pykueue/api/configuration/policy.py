@@ -140,8 +140,12 @@ class ResourceTransformation(ConfigSection):
     outputs: dict[LabelKey, ExactQuantity] = Field(default_factory=dict)
 
     def settings(self) -> Transformation:
-        replaces = self.strategy == "Replace"
-        return Transformation(self.input, self.outputs, replaces, self.multiply_by or None)
+        return Transformation(
+            self.input,
+            self.outputs,
+            replaces=self.strategy == "Replace",
+            multiply_by=self.multiply_by or None,
+        )
 
 
 class Resources(ConfigSection):

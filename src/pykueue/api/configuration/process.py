@@ -59,9 +59,11 @@ def split_address(address: str) -> tuple[str, int] | None:
     if address == "0":
         return None
     match = re.fullmatch(r"(?:\[([^\[\]]+)\]|([^:\[\]/\s]*)):([0-9]{1,5})", address)
-    if not match or int(match[3]) > 65535:
-        raise ValueError(f"{quoted(address)} must be HOST:PORT, :PORT, or 0 for no server")
-    return match[1] or match[2], int(match[3])
+    if match:
+        ipv6_host, host, port = match.groups()
+        if int(port) <= 65535:
+            return ipv6_host or host, int(port)
+    raise ValueError(f"{quoted(address)} must be HOST:PORT, :PORT, or 0 for no server")
 
 
 def _address(given: object) -> str:

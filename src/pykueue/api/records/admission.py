@@ -22,12 +22,12 @@ class PodSetAssignment(NamedTuple):
     @classmethod
     def parse(cls, obj: Obj, default_count: int) -> "PodSetAssignment":
         return cls(
-            intern(obj["name"]),
-            obj.get("count", default_count),
-            obj.get("flavors") or {},
-            to_amounts(obj.get("resourceUsage")),
-            obj.get("topologyAssignment"),
-            obj.get("delayedTopologyRequest"),
+            name=intern(obj["name"]),
+            count=obj.get("count", default_count),
+            flavors=obj.get("flavors") or {},
+            usage=to_amounts(obj.get("resourceUsage")),
+            topology=obj.get("topologyAssignment"),
+            delayed_topology=obj.get("delayedTopologyRequest"),
         )
 
     def to_obj(self) -> Obj:
@@ -56,7 +56,10 @@ class Admission(NamedTuple):
         return any(assignment.delayed_topology == "Pending" for assignment in self.assignments)
 
     def assignment(self, pod_set: str) -> PodSetAssignment | None:
-        return next((each for each in self.assignments if each.name == pod_set), None)
+        for assignment in self.assignments:
+            if assignment.name == pod_set:
+                return assignment
+        return None
 
     @classmethod
     def parse(cls, obj: Obj, counts: Mapping[str, int]) -> "Admission":
@@ -88,13 +91,13 @@ class AdmissionCheckState(NamedTuple):
     @classmethod
     def parse(cls, obj: Obj) -> "AdmissionCheckState":
         return cls(
-            obj["name"],
-            obj["state"],
-            parse_optional_time(obj.get("lastTransitionTime")) or 0,
-            obj.get("message") or "",
-            obj.get("requeueAfterSeconds"),
-            obj.get("retryCount"),
-            tuple(obj.get("podSetUpdates") or ()),
+            name=obj["name"],
+            state=obj["state"],
+            changed_at=parse_optional_time(obj.get("lastTransitionTime")) or 0,
+            message=obj.get("message") or "",
+            requeue_after=obj.get("requeueAfterSeconds"),
+            retries=obj.get("retryCount"),
+            pod_set_updates=tuple(obj.get("podSetUpdates") or ()),
         )
 
     def to_obj(self) -> Obj:

@@ -120,10 +120,12 @@ class Node(NamedTuple):
         )
         ready = ready_condition.get("status") == "True"
         return cls(
-            Meta.parse(obj)._replace(annotations=EMPTY),
-            to_amounts(dig(obj, "status", "allocatable")),
-            tuple(dig(obj, "spec", "taints") or ()),
-            ready,
-            bool(dig(obj, "spec", "unschedulable")),
-            None if ready else parse_optional_time(ready_condition.get("lastTransitionTime")),
+            meta=Meta.parse(obj)._replace(annotations=EMPTY),
+            allocatable=to_amounts(dig(obj, "status", "allocatable")),
+            taints=tuple(dig(obj, "spec", "taints") or ()),
+            ready=ready,
+            cordoned=bool(dig(obj, "spec", "unschedulable")),
+            not_ready_since=None
+            if ready
+            else parse_optional_time(ready_condition.get("lastTransitionTime")),
         )

@@ -81,21 +81,24 @@ class ClusterQueueSpec(NamedTuple):
     def parse(cls, spec: Obj) -> "ClusterQueueSpec":
         rules = dig(spec, "admissionChecksStrategy", "admissionChecks") or ()
         return cls(
-            _groups(spec),
-            spec.get("cohortName") or None,
-            spec.get("queueingStrategy") == "StrictFIFO",
-            spec.get("namespaceSelector"),
-            dig(spec, "flavorFungibility", "whenCanBorrow") or "MayStopSearch",
-            dig(spec, "flavorFungibility", "whenCanPreempt") or "TryNextFlavor",
-            dig(spec, "flavorFungibility", "preference"),
-            dig(spec, "preemption", "withinClusterQueue") or "Never",
-            dig(spec, "preemption", "reclaimWithinCohort") or "Never",
-            dig(spec, "preemption", "borrowWithinCohort", "policy") or "Never",
-            dig(spec, "preemption", "borrowWithinCohort", "maxPriorityThreshold"),
-            {rule["name"]: tuple(rule.get("onFlavors") or ()) for rule in rules},
-            spec.get("stopPolicy") or "None",
-            _weight(spec),
-            dig(spec, "admissionScope", "admissionMode") == "UsageBasedAdmissionFairSharing",
+            resource_groups=_groups(spec),
+            cohort=spec.get("cohortName") or None,
+            strict_fifo=spec.get("queueingStrategy") == "StrictFIFO",
+            namespace_selector=spec.get("namespaceSelector"),
+            when_can_borrow=dig(spec, "flavorFungibility", "whenCanBorrow") or "MayStopSearch",
+            when_can_preempt=dig(spec, "flavorFungibility", "whenCanPreempt") or "TryNextFlavor",
+            flavor_preference=dig(spec, "flavorFungibility", "preference"),
+            within_cluster_queue=dig(spec, "preemption", "withinClusterQueue") or "Never",
+            reclaim_within_cohort=dig(spec, "preemption", "reclaimWithinCohort") or "Never",
+            borrow_within_cohort=dig(spec, "preemption", "borrowWithinCohort", "policy") or "Never",
+            borrow_priority_threshold=dig(
+                spec, "preemption", "borrowWithinCohort", "maxPriorityThreshold"
+            ),
+            checks={rule["name"]: tuple(rule.get("onFlavors") or ()) for rule in rules},
+            stop_policy=spec.get("stopPolicy") or "None",
+            weight=_weight(spec),
+            uses_admission_fair_sharing=dig(spec, "admissionScope", "admissionMode")
+            == "UsageBasedAdmissionFairSharing",
         )
 
 
@@ -149,11 +152,11 @@ class ResourceFlavor(NamedTuple):
     def parse(cls, obj: Obj) -> "ResourceFlavor":
         spec = obj.get("spec") or {}
         return cls(
-            Meta.parse(obj),
-            spec.get("nodeLabels") or EMPTY,
-            tuple(spec.get("nodeTaints") or ()),
-            tuple(spec.get("tolerations") or ()),
-            spec.get("topologyName"),
+            meta=Meta.parse(obj),
+            node_labels=spec.get("nodeLabels") or EMPTY,
+            taints=tuple(spec.get("nodeTaints") or ()),
+            tolerations=tuple(spec.get("tolerations") or ()),
+            topology=spec.get("topologyName"),
         )
 
 

@@ -16,7 +16,7 @@ import orjson
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import parse_quantity
-from pykueue.api.syntax import quoted
+from pykueue.api.syntax import escaped, quoted
 from pykueue.api.validation.scalars import scalar_fault
 
 _ROOT = "PodTemplateSpec"
@@ -59,7 +59,7 @@ def type_faults(path: str, value: Any, type_: str = _ROOT) -> Iterator[Fault]:
                 yield from type_faults(f"{path}.{name}", item, inner)
     elif type_.startswith("{}"):
         for key, item in value.items():
-            yield from type_faults(f"{path}[{quoted(key)[1:-1]}]", item, type_[2:])
+            yield from type_faults(f"{path}[{escaped(key)}]", item, type_[2:])
 
 
 def unknown_fields(path: str, value: Any, type_: str = _ROOT) -> Iterator[str]:

@@ -34,7 +34,9 @@ def default_object(obj: Obj, old: Obj | None, settings: Settings) -> None:
     if obj["kind"] == "Workload":
         spec = obj.get("spec")
         pod_sets = spec.get("podSets") if isinstance(spec, dict) else None
-        for pod_set in pod_sets if isinstance(pod_sets, list) else ():
+        if not isinstance(pod_sets, list):
+            return
+        for pod_set in pod_sets:
             if isinstance(pod_set, dict) and "template" in pod_set:
                 pod_set["template"] = without_nulls(pod_set["template"])
                 if not settings.enabled("PartialAdmission"):

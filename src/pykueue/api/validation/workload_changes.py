@@ -16,7 +16,9 @@ _WHILE_RESERVED = "field is immutable while the Workload holds quota: deactivate
 def change_faults(obj: Obj, old: Obj) -> Iterator[Fault]:
     status, before = obj.get("status") or {}, old.get("status") or {}
     if reserves_quota(before):
-        yield from _pod_set_faults(*(dig(each, "spec", "podSets") or [] for each in (obj, old)))
+        yield from _pod_set_faults(
+            dig(obj, "spec", "podSets") or [], dig(old, "spec", "podSets") or []
+        )
         if reserves_quota(status):
             yield from _reclaimable_faults(status, before)
     given, had = status.get("admission"), before.get("admission")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig
 from pykueue.api.settings import Settings
-from pykueue.api.syntax import annotations_faults, at, labels_faults, quoted
+from pykueue.api.syntax import annotations_faults, at, escaped, labels_faults
 from pykueue.api.validation.pod_template import type_faults
 from pykueue.api.validation.scalars import amount_fault
 
@@ -17,8 +17,8 @@ def pod_sets_faults(pod_sets: list[Obj], is_elastic: bool, settings: Settings) -
         request = pod_set.get("topologyRequest")
         if request and settings.enabled("TASValidateWorkloadSliceSize"):
             yield from at(f"{path}.topologyRequest.podSetSliceSize", _slice_size_fault(request))
-    with_min_count = sum(pod_set.get("minCount") is not None for pod_set in pod_sets)
-    if with_min_count > 1:
+    with_min_count = [pod_set for pod_set in pod_sets if pod_set.get("minCount") is not None]
+    if len(with_min_count) > 1:
         yield Fault("spec.podSets", "at most one podSet can use minCount")
     if with_min_count and is_elastic:
         yield Fault("spec.podSets", "partial admission and elastic job cannot be used together")
@@ -47,7 +47,7 @@ def _resource_faults(path: str, pod_or_container: Obj, settings: Settings) -> It
                 fault = "the key is reserved for internal kueue use: each pod counts as one"
                 yield Fault(f"{path}.resources.{side}[pods]", fault)
             elif refuses_negative and (negative := amount_fault(quantity)):
-                yield Fault(f"{path}.resources.{side}[{quoted(name)[1:-1]}]", negative)
+                yield Fault(f"{path}.resources.{side}[{escaped(name)}]", negative)
 
 
 def _slice_size_fault(request: Obj) -> str | None:

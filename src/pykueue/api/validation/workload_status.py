@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import to_amount
-from pykueue.api.syntax import annotations_faults, at, labels_faults, quoted, toleration_faults
+from pykueue.api.syntax import (
+    annotations_faults,
+    at,
+    escaped,
+    labels_faults,
+    quoted,
+    toleration_faults,
+)
 from pykueue.api.validation.scalars import amount_fault
 
 
@@ -53,4 +60,4 @@ def _admission_faults(admission: Obj | None, counts: dict[str, int]) -> Iterator
             if not fault and count and to_amount(resource, quantity) % count:
                 fault = f"{quantity} is not a multiple of {count}, the number of pods"
             if fault:
-                yield Fault(f"{path}.resourceUsage[{quoted(resource)[1:-1]}]", fault)
+                yield Fault(f"{path}.resourceUsage[{escaped(resource)}]", fault)
