@@ -1,4 +1,9 @@
-"""API objects that mention only what a test is about."""
+"""Builders of API objects as plain JSON, so that a test mentions only what it is about.
+
+The defaults fit together: a `job()` goes to `local_queue()`, which points to `cluster_queue()`,
+which has 4 cpu of `flavor()`. Other keyword arguments go into the spec, unless a builder names
+them.
+"""
 
 KUEUE = "kueue.x-k8s.io/v1beta2"
 PREFIX = "kueue.x-k8s.io/"
@@ -7,6 +12,7 @@ NAMESPACE = "team"
 
 
 def obj(api, kind, name, namespace=None, labels=None, annotations=None, **fields):
+    """Build an object of any kind. Other keyword arguments become its top-level fields."""
     metadata = {"name": name, "namespace": namespace, "labels": labels, "annotations": annotations}
     metadata = {field: value for field, value in metadata.items() if value}
     return {"apiVersion": api, "kind": kind, "metadata": metadata} | fields
@@ -21,7 +27,10 @@ def flavor(name="default", **spec):
 
 
 def resource_group(quotas):
-    """{"spot": {"cpu": 4}}, or {"spot": {"cpu": {"nominalQuota": 4, "lendingLimit": 1}}}."""
+    """Build a resource group from quotas by flavor and resource.
+
+    Write {"spot": {"cpu": 4}}, or {"spot": {"cpu": {"nominalQuota": 4, "lendingLimit": 1}}}.
+    """
     flavors = [
         {
             "name": name,
@@ -36,12 +45,14 @@ def resource_group(quotas):
 
 
 def cluster_queue(name="main", cpu=4, quotas=None, **spec):
+    """Build a ClusterQueue for all namespaces. `quotas` is as for `resource_group`."""
     groups = [resource_group(quotas or {"default": {"cpu": cpu}})]
     spec = {"namespaceSelector": {}, "resourceGroups": groups} | spec
     return obj(KUEUE, "ClusterQueue", name, spec=spec)
 
 
 def local_queue(name="main", target=None, **spec):
+    """Build a LocalQueue for the ClusterQueue `target`, or else the one of the same name."""
     return obj(KUEUE, "LocalQueue", name, NAMESPACE, spec={"clusterQueue": target or name} | spec)
 
 
@@ -50,11 +61,13 @@ def priority_class(name, value):
 
 
 def admission_check(name, controller="example.com/check"):
+    """Build an AdmissionCheck that is already active."""
     active = {"conditions": [{"type": "Active", "status": "True"}]}
     return obj(KUEUE, "AdmissionCheck", name, spec={"controllerName": controller}, status=active)
 
 
 def template(cpu=1, labels=None, annotations=None, requests=None, **spec):
+    """Build a pod template with one container. `requests` takes the place of `cpu`."""
     resources = {"requests": {"cpu": str(cpu)} if requests is None else requests}
     container = {"name": "main", "image": "sleep:1", "resources": resources}
     metadata = {"labels": labels or {}, "annotations": annotations or {}}
@@ -68,11 +81,13 @@ def workload(name="w", queue="main", cpu=1, count=1, annotations=None, **spec):
 
 
 def queued(api, kind, name, queue, labels=None, annotations=None, **spec):
+    """Build an object of any kind with the queue-name label, or without it if `queue` is None."""
     labels = ({QUEUE: queue} if queue else {}) | (labels or {})
     return obj(api, kind, name, NAMESPACE, labels, annotations, spec=spec)
 
 
 def job(name="job", queue="main", pods=1, pod=None, **fields):
+    """Build a Job of `pods` parallel pods, with so many completions that none is reclaimable."""
     spec = {"parallelism": pods, "completions": 50, "template": pod or template()}
     return queued("batch/v1", "Job", name, queue, **spec | fields)
 

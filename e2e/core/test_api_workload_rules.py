@@ -38,7 +38,11 @@ def pairs(field, *values):
 
 
 def edits(version):
-    """Every change of each field, in each transition. Fields have rules apart, so share edits."""
+    """Yield each change of each field, in each transition of the conditions.
+
+    Each field has rules of its own, so one edit changes several fields at once. A side of an edit
+    is the spec, the conditions, and how many pod sets the admission has.
+    """
     for before, after in TRANSITIONS:
         for priority, queue, limit, assigned in zip(
             product(PRIORITIES[version], repeat=2),
@@ -51,7 +55,7 @@ def edits(version):
 
 
 def forbidden_fields(edit):
-    """The fields that the edit may not change."""
+    """Return the fields that an edit changes and may not."""
     (old, before, _), (new, after, assigned) = edit
 
     def is_true(condition, *sides):
@@ -99,7 +103,10 @@ def content(spec, conditions, assigned):
 
 @contextlib.contextmanager
 def served_alone(kube, source, version):
-    """One version in a group of its own: no webhook sees it, and one write sets the status too."""
+    """Serve one version of a Workload CRD in a group of its own.
+
+    No webhook sees those objects, and one write sets the status too.
+    """
     if source == "kueues":
         crd = kueues_crds()["workloads"]
     else:

@@ -29,6 +29,7 @@ def back_up(world, order):
 
 
 def lose(world):
+    """Delete the namespace's work, and wait until its pods and Workloads are gone."""
     for kind in ("Job", "StatefulSet", "Pod"):
         path = world.kube.collection(kind, world.namespace)
         world.kube.request("DELETE", path, json={"propagationPolicy": "Background"})
@@ -44,6 +45,7 @@ def restore(world, saved):
 
 
 def is_recorded(world, obj):
+    """Return whether a Workload's owner has the annotation that records a deactivation."""
     annotations = world.kube.get(obj)["metadata"].get("annotations", {})
     return "pykueue/deactivated" in annotations
 

@@ -116,6 +116,7 @@ EDITS = {
 
 
 def running(world, kind, **fields):
+    """Start a job, and return it with its Workload and a recording of all Workloads from now on."""
     world.queue()
     job = submit(world, kind, **fields)
     workload = world.admitted(world.workload_of(job))

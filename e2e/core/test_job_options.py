@@ -35,7 +35,7 @@ def manage_namespace(world):
 
 
 def prebuilt_for(world, job_spec, name="prebuilt", count=1):
-    """A Workload with the pod template that the API server would store for this Job."""
+    """Create a Workload with the pod template that the API server would store for this Job."""
     stored = world.kube.create(world.build("Job", "dry", **job_spec), dryRun="All")
     pod = {"spec": stored["spec"]["template"]["spec"]}
     return world.workload(name, podSets=[{"name": "main", "count": count, "template": pod}])

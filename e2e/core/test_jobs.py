@@ -29,7 +29,7 @@ each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
 def once(world, kind, name="job", **fields):
-    """A job that is over when its one pod has ended."""
+    """Create a job that is over when its one pod has ended."""
     if kind == "Job":
         return world.job(name, backoffLimit=0, **fields)
     return world.pytorchjob(name, **fields)

@@ -1,4 +1,4 @@
-"""The API server as the judge of what a pod requests, for random pods and LimitRanges."""
+"""`pod_requests` agrees with a real API server, for random pods and LimitRanges."""
 
 import random
 import secrets

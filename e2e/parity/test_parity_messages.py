@@ -1,4 +1,4 @@
-"""What other controllers read to tell one wait from another, and who took whose place."""
+"""The messages by which other controllers tell why a Workload is pending, and who preempted it."""
 
 import re
 

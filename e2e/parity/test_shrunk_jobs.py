@@ -10,7 +10,7 @@ POOL = "example.com/pool"
 
 
 def clear_admission(world, workload):
-    """As an admin or another controller does it: with no eviction first."""
+    """Remove an admission with no eviction first, as an admin or another controller might."""
 
     def change(fresh):
         del fresh["status"]["admission"]

@@ -4,7 +4,7 @@ from pykueue.api.pod_resources import pod_requests, resource_faults
 
 
 def cpu(request=None, limit=None, **fields):
-    """A container, or the pod's own resources."""
+    """Build a container with a cpu request and limit, or the pod-level resources of a spec."""
     sides = {"requests": request, "limits": limit}
     return {"resources": {side: {"cpu": v} for side, v in sides.items() if v is not None}} | fields
 

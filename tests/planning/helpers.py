@@ -1,4 +1,4 @@
-"""Clusters to plan on, and the way from one of them to a copy."""
+"""Helpers that take a test's cluster to files, to a copy and to a forecast."""
 
 import re
 
@@ -13,6 +13,7 @@ from tests.engine.harness import START
 
 
 def state_of(*objects):
+    """Return the objects as if they had been read from a file called "file"."""
     files = ClusterFiles()
     files.add(orjson.loads(orjson.dumps(objects)), "file")
     return files
@@ -23,7 +24,7 @@ def stored(cluster):
 
 
 def dump(cluster):
-    """Its objects, with UIDs that a copy would not make up itself."""
+    """Return a cluster's objects, with UIDs that a copy would not make up itself."""
     return orjson.loads(re.sub(rb"\bnew-(?=\d)", b"real-", orjson.dumps(stored(cluster))))
 
 
@@ -33,15 +34,17 @@ def snapshot(cluster):
 
 
 def plan(before, *changes):
+    """Return the forecast for applying `changes` to a cluster that has the objects `before`."""
     return forecast(ClusterCopy(state_of(*before), START), state_of(*changes).items)
 
 
 def summary(found):
+    """Return the names of the jobs in each of a forecast's lists that is not empty."""
     return {name: [e.job for e in effects] for name, effects in found.effects().items() if effects}
 
 
 def acknowledge_stops(cluster):
-    """As the Job controller would, until nothing more is evicted."""
+    """Acknowledge each Job's suspension as its controller would, until nothing more is evicted."""
     for _ in range(100):
         stopping = [
             obj
@@ -60,5 +63,6 @@ def acknowledge_stops(cluster):
 
 
 def running(cluster):
+    """Return the Workloads whose pods may run, by the name of their Job."""
     records = cluster.engine.store.all(WORKLOAD)
     return {f"job/{each.meta.controller.name}": each for each in records if each.may_run_pods}

@@ -1,4 +1,4 @@
-"""Stored objects of every kind that a snapshot can hold, with all that users put into them."""
+"""Stored objects of every kind that a snapshot can contain, with all that users put into them."""
 
 import json
 from functools import cache
@@ -26,6 +26,7 @@ SWEEP["status"]["failed"] = {"field": "status.error"}
 
 
 def with_every_field(type_):
+    """Return a value of a type of pod_types.json in which every field is set."""
     if type_.startswith("[]"):
         return [with_every_field(type_[2:])]
     if type_.startswith("{}"):
@@ -92,6 +93,7 @@ def other_objects():
 
 
 def answer(cluster, name, state):
+    """Create a job in the queue with a check, and answer that check with a state."""
     workload = cluster.workload_of(cluster.create(b.job(name, "checked")))
     update = {"name": "main", "annotations": {"token": FAILURE}, "nodeSelector": {"a": "b"}}
     check = {"name": "budget", "state": state, "message": FAILURE, "podSetUpdates": [update]}
@@ -100,7 +102,7 @@ def answer(cluster, name, state):
 
 @cache
 def busy_cluster():
-    """It is shared, so leave it as it is."""
+    """Return a cluster with jobs of every kind and state. Tests share it, so do not change it."""
     declared = parse_declarations([SWEEP], "sample")
     cluster = Cluster(frameworks=tuple(built_in_frameworks()), job_kinds=declared)
     cluster.create(*other_objects(), webhooks=False)
@@ -140,12 +142,12 @@ def busy():
 
 
 def from_kueue():
-    """As a real API server stored them."""
+    """Return the objects of a cluster that Kueue ran, as a real API server stored them."""
     return orjson.loads((ROOT / "tests/integrations/pods/takeover.json").read_bytes())["items"]
 
 
 def paths_in(value, path=()):
-    """The path to every value within."""
+    """Yield the path to every value within a value."""
     entries = value.items() if isinstance(value, dict) else ()
     for step, each in enumerate(value) if isinstance(value, list) else entries:
         yield (*path, step)
@@ -153,6 +155,7 @@ def paths_in(value, path=()):
 
 
 def parent_of(obj, path):
+    """Return the list or object that contains the value at a path."""
     for step in path[:-1]:
         obj = obj[step]
     return obj

@@ -1,3 +1,5 @@
+"""Snapshots and dumps are read into a copy as they stand, or refused with a reason."""
+
 import json
 from pathlib import Path
 

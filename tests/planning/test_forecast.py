@@ -1,3 +1,5 @@
+"""What `plan` predicts, warns of and refuses, and that a cluster then does as predicted."""
+
 import random
 
 import pytest

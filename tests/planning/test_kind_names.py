@@ -1,3 +1,5 @@
+"""A misspelt kind or apiVersion is refused with a remedy, and an unrelated kind is left out."""
+
 import pytest
 
 from pykueue.planning.cluster_files import PlanningError

@@ -31,7 +31,7 @@ from tests.planning.sample_objects import (
 MARK = "hunter2"
 UNKNOWN = dict.fromkeys(("note", "path", "userName", "accessMode", "message"), MARK)
 
-# Maps of labels, of which any key is kept, and rules of placement, which hold only labels.
+# Maps of labels, of which any key is kept, and rules of placement, which have only labels.
 LABELS = """affinity clusterSelector flavors labels matchLabels nodeAffinity nodeLabels nodeSelector
     selector taints tolerations topologyAssignment topologyRequest topologySpreadConstraints"""
 NAMES = """claimName claims clusterQueue cohortName controllerName coveredResources finalizers
@@ -46,7 +46,7 @@ CHOICES = """completionMode evictions flavorFungibility phase preemption queuein
 
 
 def marked(obj):
-    """With the mark in every text, and with unknown fields in every object."""
+    """Return a copy with the mark in every text, and with unknown fields in every object."""
     obj = clone(obj)
     for path in [(), *paths_in(obj)]:
         value = parent_of(obj, path)[path[-1]] if path else obj
@@ -74,6 +74,7 @@ def marks_in(obj):
 
 
 def may_stay(obj, path):
+    """Return whether the text at a path is a name, a label or a state, which a snapshot keeps."""
     parent, field = ["", *path][-2:]
     if parent == "annotations":
         return field.startswith(("kueue", "pykueue", "leaderworkerset", "ray", "workload.code"))

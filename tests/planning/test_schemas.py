@@ -23,7 +23,7 @@ NOT_NEEDED = {("status", "message"), ("fieldsV1", "f:status")}
 
 
 def steps_in(schema, parent=None):
-    """Each field, with the one that it lies in."""
+    """Yield each field of a schema, after the name of the field that it lies in."""
     if isinstance(schema, Fields):
         for name, inner in schema.known.items():
             yield parent, name
@@ -34,7 +34,7 @@ def steps_in(schema, parent=None):
 
 
 def steps_read():
-    """The same for every `dig(obj, "a", "b")` in the source."""
+    """Yield the same pairs for every `dig(obj, "a", "b")` in the source."""
     files = (f for folder in READERS for f in (ROOT / "src/pykueue" / folder).rglob("*.py"))
     for node in (node for file in files for node in ast.walk(ast.parse(file.read_text()))):
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "dig":

@@ -18,7 +18,7 @@ QUEUE_KINDS = "Namespace", "ResourceFlavor", "Topology", "ClusterQueue", "LocalQ
 
 
 def fields_of(objects):
-    """One example of each field of each kind."""
+    """Return one example, as an object and a path, of each field of each kind."""
     return {
         (obj["kind"], *(step if isinstance(step, str) else 0 for step in path)): (obj, path)
         for obj in objects
@@ -28,7 +28,7 @@ def fields_of(objects):
 
 
 def surroundings(obj, objects):
-    """The queues, and its owners and dependants."""
+    """Return the queues and nodes, and an object's owners and dependants."""
 
     def uids(each):
         owners = each["metadata"].get("ownerReferences", ())
@@ -56,6 +56,7 @@ def ask_everything(objects):
 
 
 def check(obj, path, action):
+    """Assert that an action either works, or raises an error that names the kind and the field."""
     try:
         warnings = action()
     except PlanningError as error:

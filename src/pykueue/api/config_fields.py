@@ -1,4 +1,8 @@
-"""What the sections of the Configuration are made of."""
+"""The base class and the field types of the Configuration and of JobKind declarations.
+
+`schema/sections.py` turns these into JSON Schema, and finds each validator by its function's name.
+So a validator that is added or renamed here needs an entry there.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -28,7 +32,7 @@ _LONGEST_SECONDS = 2**63 / 1e9
 
 
 class FieldErrors(ValueError):
-    """Faults whose paths start at the section that raises them."""
+    """Carries a section's faults through pydantic. Their paths start at that section."""
 
     def __init__(self, faults: list[Fault]) -> None:
         super().__init__("; ".join(map(str, faults)))
@@ -36,6 +40,11 @@ class FieldErrors(ValueError):
 
 
 class ConfigSection(BaseModel):
+    """A block of a configuration file, with camelCase keys, strict types and no unknown fields.
+
+    A subclass may override `_fill_in` and `_faults`, which run once every field is valid.
+    """
+
     model_config = ConfigDict(
         alias_generator=to_camel, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True
     )
@@ -43,7 +52,7 @@ class ConfigSection(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_blanks(cls, given: Any) -> Any:
-        """A null, or empty text in place of a default one, is the same as leaving it out."""
+        """Treat a null as left out, and so too empty text where the default is text."""
         if not isinstance(given, dict):
             return given
         defaults = {field.alias: field.default for field in cls.model_fields.values()}
@@ -65,12 +74,12 @@ class ConfigSection(BaseModel):
         """Set the defaults that depend on other fields."""
 
     def _faults(self) -> Iterable[Fault]:
-        """What is wrong between fields that are each valid."""
+        """Yield what is wrong between fields that are each valid."""
         return ()
 
 
 def parse_duration(text: object) -> float:
-    """Go's syntax, in seconds."""
+    """Parse a duration in Go's syntax, such as 1h30m, into seconds. It may not be negative."""
     if text == "0":
         return 0
     if not (isinstance(text, str) and re.fullmatch(f"[-+]?({_TERM})+", text)):
@@ -92,6 +101,8 @@ def _or_default(seconds: float) -> float:
 
 
 def checked(fault_of: Callable[[str], str | None]) -> AfterValidator:
+    """Turn a `..._fault` function into a pydantic validator."""
+
     def check(text: str) -> str:
         if fault := fault_of(text):
             raise ValueError(fault)
@@ -101,7 +112,7 @@ def checked(fault_of: Callable[[str], str | None]) -> AfterValidator:
 
 
 def repeats(field: str, values: Iterable[object]) -> Iterable[Fault]:
-    """`field` has {} where the index goes."""
+    """Yield a fault for each value that came before. `field` has {} where the index goes."""
     seen = set()
     for index, value in enumerate(values):
         if value in seen:
@@ -122,10 +133,13 @@ class _Requirement(ConfigSection):
 
 
 class LabelSelectorConfig(ConfigSection):
+    """A label selector in the Configuration."""
+
     match_labels: dict[str, str] = Field(default_factory=dict)
     match_expressions: list[_Requirement] = Field(default_factory=list)
 
     def as_object(self) -> Obj:
+        """Return the selector as plain JSON, for `selectors.selects`."""
         return self.model_dump(by_alias=True, exclude_defaults=True)
 
     def _faults(self) -> Iterable[Fault]:

@@ -14,16 +14,17 @@ from pykueue.api.manifests import ManifestError, read_manifests
 from pykueue.api.objects import Obj
 from pykueue.api.syntax import quoted
 
-MAX_BYTES = 2**20  # what a ConfigMap can hold
+MAX_BYTES = 2**20  # the limit of a ConfigMap
 
 _S = TypeVar("_S", bound=ConfigSection)
 
 
 class ConfigurationError(ValueError):
-    pass
+    """A file or a flag is not valid. The message is for the admin, with a line for each fault."""
 
 
 def read_documents(path: Path, flag: str) -> list[Obj]:
+    """Return the objects in a file. `flag` is the option that named the file, for errors."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -37,6 +38,7 @@ def read_documents(path: Path, flag: str) -> list[Obj]:
 
 
 def parse_section(model: type[_S], document: Obj, source: str) -> _S:
+    """Validate a document, or raise a ConfigurationError that lists every faulty field."""
     try:
         return model.model_validate(document)
     except ValidationError as error:
@@ -45,6 +47,7 @@ def parse_section(model: type[_S], document: Obj, source: str) -> _S:
 
 
 def refuse_if_faulty(source: str, faults: Iterable[Fault]) -> None:
+    """Raise a ConfigurationError that lists the faults, if there are any."""
     if found := list(faults):
         raise _error(source, found)
 
@@ -54,6 +57,7 @@ def _error(source: str, faults: list[Fault]) -> ConfigurationError:
 
 
 def _faults(model: type[ConfigSection], details: ErrorDetails) -> Iterator[Fault]:
+    """Reword one of pydantic's errors, with the path as the file spells it."""
     steps = [step for step in details["loc"] if step != "[key]"]
     path = "".join(f".{s}" if str(s).isidentifier() else f"[{quoted(s)}]" for s in steps)[1:]
     cause = details.get("ctx", {}).get("error")
@@ -81,6 +85,7 @@ def _unknown_field(known: list[str], name: str) -> str:
 
 
 def _field_names(annotation: Any, steps: list[str | int]) -> list[str]:
+    """Return the fields of the section that a path leads to, for a hint about a typo."""
     if isinstance(annotation, type) and issubclass(annotation, ConfigSection):
         fields = {f.alias or "": f.annotation for f in annotation.model_fields.values()}
         names = [step for step in steps if isinstance(step, str)]

@@ -1,4 +1,26 @@
-"""What a Workload's pods will ask of quota and of nodes."""
+"""What one pod of a pod set takes from quota, and what it takes from a node.
+
+The two differ, because the Configuration's `resources` section changes only what is charged. A node
+has to fit what the pod really requests, which `pod_resources` works out. The quota is derived from
+that in two steps:
+
+1. Transformations turn each unit of an input resource into some output resources, and keep or
+   replace the input. Outputs are not transformed again, so the order of the rules does not matter.
+2. Resources with an excluded prefix are dropped. They still count as inputs in step 1.
+
+The resource `pods` is in neither result, since the scheduler counts one for each pod by itself. A
+template that no pod could be made from gives a fault and not an exception, so its Workload stays
+pending with a message.
+
+Here a GPU slice is charged as credits, and the node must still have the slices:
+
+    >>> rule = Transformation("a.io/slice", {"a.io/credits": Fraction(10)}, replaces=True)
+    >>> container = {"resources": {"requests": {"cpu": "1", "a.io/slice": "2"}}}
+    >>> pod_set = PodSet.parse({"template": {"spec": {"containers": [container]}}})
+    >>> requests = effective_requests(pod_set, [], {}.get, Settings(transformations=(rule,)))
+    >>> requests.quota, requests.node
+    ({'cpu': 1000, 'a.io/credits': 20}, {'cpu': 1000, 'a.io/slice': 2})
+"""
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -13,10 +35,10 @@ from pykueue.api.settings import Settings, Transformation
 
 
 class EffectiveRequests(NamedTuple):
-    """For one pod of a pod set. Neither mapping counts the resource `pods`."""
+    """The requests of one pod of a pod set. Neither mapping has the resource `pods`."""
 
     quota: Amounts  # after the Configuration's transformations and exclusions
-    node: Amounts
+    node: Amounts  # what kube-scheduler counts
     fault: str | None = None  # why such a pod cannot be admitted anywhere
 
 
@@ -26,6 +48,11 @@ def effective_requests(
     overhead_of: Callable[[str], Obj | None],
     settings: Settings,
 ) -> EffectiveRequests:
+    """Work out the requests of one pod of a pod set, or why it cannot be admitted.
+
+    `limit_items` are the `spec.limits` entries of the namespace's LimitRanges. `overhead_of`
+    returns the overhead of a RuntimeClass by its name.
+    """
     try:
         spec = pod_set.spec
         runtime_class = spec.get("runtimeClassName")
@@ -40,7 +67,7 @@ def effective_requests(
         if spec.get("resourceClaims"):
             faults.append("it has resource claims, and pykueue does not support quota for DRA")
     except (AttributeError, TypeError, ValueError) as error:
-        # The CRD does not check the template, so one that skipped the webhook can hold anything.
+        # The CRD does not check the template, so one that skipped the webhook can be anything.
         return EffectiveRequests(
             {}, {}, f"pod set {pod_set.name} has a malformed template: {error}"
         )
@@ -49,7 +76,7 @@ def effective_requests(
 
 
 def quota_requests(requests: Amounts, settings: Settings) -> Amounts:
-    """The quota that one pod takes. An excluded resource still feeds the transformations."""
+    """Return what a pod with these requests is charged, after transformations and exclusions."""
     prefixes = settings.excluded_resource_prefixes
     transformed = _transformed(requests, settings.transformations)
     return {name: amount for name, amount in transformed.items() if not name.startswith(prefixes)}

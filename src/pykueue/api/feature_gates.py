@@ -1,4 +1,10 @@
-"""Kueue's feature gates, and what each does here."""
+"""Kueue's feature gates, and what each does here.
+
+Every gate of Kueue v0.19 is accepted, so that an existing Configuration loads unchanged. The sets
+below say which are obeyed. Setting any other to a value that pykueue cannot honour gives a warning,
+or an error if the gate is locked. `DisableWaitForPodsReady` is the one gate that is off by default
+and obeyed.
+"""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -39,6 +45,7 @@ LEFT_OUT = _names("""
     MultiKueueIncrementalDispatcherConfig MultiKueueIncrementalDispatcherRespectConfigOrder
     MultiKueueRemoteSpecSync ValidateRayAndSparkJobUpdates
 """)
+# Kueue refuses to change these two sets, and so does pykueue.
 LOCKED_ON = _names("""
     HierarchicalCohorts ManagedJobsNamespaceSelectorAlwaysRespected
     MultiKueueRedoAdmissionOnEvictionInWorker MultiKueueWaitForWorkloadAdmitted
@@ -68,6 +75,7 @@ _NODE_REPLACEMENT = _names("""
     TASFailedNodeReplacementFailFast TASReplaceNodeDueToNotReadyOverFixedTime
     TASReplaceNodeOnPodTermination
 """)
+# For a gate, those that may be on only while it is.
 _DEPENDANTS = {
     "TopologyAwareScheduling": _NODE_REPLACEMENT
     | _names("""
@@ -87,7 +95,7 @@ _DEPENDANTS = {
 
 
 def parse_gates(flag: str) -> dict[str, bool]:
-    """The value of --feature-gates."""
+    """Parse the value of --feature-gates, such as "A=true,B=false", or raise ValueError."""
     gates = {}
     for entry in filter(str.strip, flag.split(",")):
         name, _, value = (part.strip() for part in entry.partition("="))
@@ -98,6 +106,7 @@ def parse_gates(flag: str) -> dict[str, bool]:
 
 
 def gate_faults(field: str, given: Mapping[str, bool]) -> Iterator[Fault]:
+    """Yield the gates that are unknown, locked, or on without a gate that they need."""
     for name, value in given.items():
         if name not in DEFAULTS:
             hint = "".join(f" Did you mean {m}?" for m in get_close_matches(name, DEFAULTS, 1, 0.8))
@@ -111,6 +120,7 @@ def gate_faults(field: str, given: Mapping[str, bool]) -> Iterator[Fault]:
 
 
 def gate_warnings(given: Mapping[str, bool]) -> Iterator[str]:
+    """Yield a line for each gate that is set to a value that has no effect."""
     off_by_dependency = {
         name
         for needed, dependants in _DEPENDANTS.items()

@@ -1,4 +1,9 @@
-"""Declarations: where a kind of job keeps its suspend flag, its pods and its status."""
+"""JobKind declarations, which say where a kind of job keeps its suspend flag, pods and status.
+
+A declaration is a YAML document that lets pykueue queue a custom resource without any Python. This
+module has its format and its checks. `integrations/jobs/declared.py` acts on it, and
+docs/job-kinds.md describes the fields for users.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -18,6 +23,8 @@ _STEP = r"[A-Za-z_][\w-]*"
 
 
 def _matching(pattern: str, example: str) -> AfterValidator:
+    """Return a validator for a path or a name, whose message shows a valid example."""
+
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text, re.ASCII):
             raise ValueError(f"must look like {example}, but is {syntax.quoted(text)}")
@@ -27,6 +34,7 @@ def _matching(pattern: str, example: str) -> AfterValidator:
 
 
 def _listed(given: Any) -> Any:
+    """Let a single value stand for a list of one."""
     return given if isinstance(given, list) else [given]
 
 
@@ -36,7 +44,10 @@ StatusPath = Annotated[str, _matching(rf"status(\.({_STEP}|\*))+", "status.repli
 
 
 class StatusTest(ConfigSection):
-    """A condition that is true, or a field that has one of some values, or else any but 0."""
+    """A test of a job's status: a condition is true, or a field has a value.
+
+    The value must be in `oneOf`. Without `oneOf`, any value counts that is not zero or empty.
+    """
 
     condition: str | None = None
     field: StatusPath | None = None
@@ -53,6 +64,8 @@ AnyOf = Annotated[list[StatusTest], BeforeValidator(_listed)]
 
 
 class StatusRules(ConfigSection):
+    """How a job's status shows each state. A state applies if any of its tests passes."""
+
     active: AnyOf = Field(default_factory=list)
     suspended: AnyOf = Field(default_factory=list)
     ready: Annotated[AnyOf, Field(min_length=1)]
@@ -68,6 +81,8 @@ class StatusRules(ConfigSection):
 
 
 class PodSetRule(ConfigSection):
+    """Where a job keeps one pod set, or with `forEach` a list of them."""
+
     name: str | None = None
     for_each: SpecPath | None = None  # a list; the other paths then start at each of its entries
     name_from: FieldPath | None = None
@@ -87,6 +102,8 @@ class PodSetRule(ConfigSection):
 
 
 class JobApi(ConfigSection):
+    """Where the API server serves a kind of job."""
+
     group: str
     version: str
     kind: Annotated[str, _matching(r"[A-Z][A-Za-z0-9]{0,62}", "TrainingRun")]
@@ -99,6 +116,8 @@ class JobApi(ConfigSection):
 
 
 class JobKindDeclaration(ConfigSection):
+    """One document of kind JobKind."""
+
     api_version: Literal["pykueue/v1"]
     kind: Literal["JobKind"]
     job: JobApi
@@ -111,6 +130,7 @@ class JobKindDeclaration(ConfigSection):
 
     @property
     def framework(self) -> str:
+        """The kind's name in the style of `integrations.frameworks`, such as ray.io/rayjob."""
         return f"{self.job.group}/{self.job.kind.lower()}"
 
     def _faults(self) -> Iterator[Fault]:
@@ -125,13 +145,17 @@ class JobKindDeclaration(ConfigSection):
 
 
 def load_declarations(path: Path, taken: Iterable[str] = ()) -> tuple[JobKindDeclaration, ...]:
-    """Raises ConfigurationError. `taken` are the frameworks that are built in."""
+    """Read the file of --job-kinds, or raise ConfigurationError.
+
+    `taken` are the frameworks that are built in, which may not be declared again.
+    """
     return parse_declarations(read_documents(path, "--job-kinds"), str(path), taken)
 
 
 def parse_declarations(
     documents: Iterable[Obj], source: str, taken: Iterable[str] = ()
 ) -> tuple[JobKindDeclaration, ...]:
+    """Check documents as `load_declarations` does. `source` names their file in errors."""
     declarations: dict[str, JobKindDeclaration] = {}
     built_in = set(taken)
     for number, document in enumerate(documents, 1):

@@ -25,12 +25,13 @@ _MARKED_STRING = re.compile(rb'"%b[^"\\]*+(?:\\.[^"\\]*+)*+"' % _MARK.encode())
 
 
 def decode(data: bytes) -> Any:
-    """Raises ValueError if it is not JSON."""
+    """Parse JSON of any depth. Raise ValueError if the data is not JSON."""
     value = _parsed_if_shallow(data)
     return orjson.loads(_with_depths_as_strings(data)) if value is None else value
 
 
 def encode(value: Any) -> bytes:
+    """Write a value as JSON, with the parts that `decode` left unparsed put back."""
     data = orjson.dumps(value)
     if _MARK.encode() not in data:
         return data
@@ -38,16 +39,21 @@ def encode(value: Any) -> bytes:
 
 
 def has_unparsed_part(value: Any) -> bool:
+    """Return whether a value has a part that only `encode` can write correctly."""
     return _MARK.encode() in orjson.dumps(value)
 
 
 def with_depth_capped(data: bytes) -> bytes:
-    """The same JSON for another parser, which then gets what `decode` would give."""
+    """Rewrite JSON so that another parser gets from it what `decode` would give."""
     return data if _parsed_if_shallow(data) is not None else _with_depths_as_strings(data)
 
 
 def _parsed_if_shallow(data: bytes) -> Any:
-    """orjson's own limit on writing measures the depth far faster than a walk in Python would."""
+    """Parse JSON, or return None if it is invalid or too deep.
+
+    orjson's own limit on writing measures the depth far faster than a walk in Python would. The
+    value is wrapped in just enough lists that the limit falls at `MAX_PARSED_DEPTH`.
+    """
     try:
         value = wrapped = orjson.loads(data)
         for _ in range(_DEEPEST_WRITTEN_BY_ORJSON - MAX_PARSED_DEPTH):
@@ -59,6 +65,7 @@ def _parsed_if_shallow(data: bytes) -> Any:
 
 
 def _with_depths_as_strings(data: bytes) -> bytes:
+    """Replace each list or object below `MAX_PARSED_DEPTH` with a marked string of its text."""
     parts: list[bytes] = []
     depth = copied = start = 0
     for token in _STRING_OR_BRACKET.finditer(data):

@@ -1,4 +1,7 @@
-"""The kinds of object that pykueue watches, each with its place in the API and its record."""
+"""The kinds of object that pykueue watches, each with its place in the API and its record.
+
+The kinds of volumes are in `volumes.py`, and those of jobs come from their integrations.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +26,10 @@ R_co = TypeVar("R_co", bound=Record, covariant=True)
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Kind(Generic[R_co]):
-    """Compared by identity: define each kind once."""
+    """A kind of API object: where it is served, and how to parse one into a record.
+
+    Kinds are compared by identity, and the store has a table for each. So define each kind once.
+    """
 
     group: str
     version: str
@@ -37,9 +43,11 @@ class Kind(Generic[R_co]):
         return f"{self.group}/{self.version}" if self.group else self.version
 
     def is_kind_of(self, owner: OwnerReference) -> bool:
+        """Return whether an owner reference points to this kind, in any API version."""
         return owner.kind == self.name and owner.group == self.group
 
     def owner_reference(self, meta: Meta, controller: bool = False) -> OwnerReference:
+        """Return a reference to an object of this kind. A controller's also blocks its deletion."""
         return OwnerReference(
             self.api_version,
             self.name,

@@ -1,4 +1,9 @@
-"""Reads YAML or JSON manifests into the plain objects that kubectl would send."""
+"""Reads YAML or JSON manifests into the plain objects that kubectl would send.
+
+PyYAML and Kubernetes read the same text differently: to PyYAML `1:30` is 90 and `2024-01-02` is a
+date. The loader here gives only JSON's types. Files come from users, so each error names the file
+and the place, and size, depth and aliases are limited before any value is built.
+"""
 
 import json
 import math
@@ -20,6 +25,7 @@ MAX_ALIASED_VALUES = 1_000_000
 
 _AS_JSON = "Use `kubectl get -o json` or `pykueue snapshot`."
 _NOT_BLANK = re.compile(r"[^ \t\r\n]")
+# Mistakes of text that was copied from elsewhere, for which the parser's own message misleads.
 _PASTING_MISTAKES = {
     r"[:-]\xa0|^ *\xa0": "it has a no-break space. Replace that with a plain one.",
     r"^\s*//": "a comment starts with # in YAML, and JSON has none. Remove it.",
@@ -29,11 +35,11 @@ _JSON_TAGS = {_TAG + name for name in ("null", "bool", "int", "float", "str", "s
 
 
 class ManifestError(ValueError):
-    pass
+    """A file cannot be read as manifests. The message is for the user."""
 
 
 def read_manifests(data: bytes, source: str) -> list[Obj]:
-    """Every object in the file, with Lists flattened. `source` names the file in errors."""
+    """Return every object in a file, with Lists flattened. `source` names the file in errors."""
     if len(data) > MAX_BYTES:
         raise ManifestError(f"{source} is larger than {MAX_BYTES >> 20} MiB. Split it.")
     try:
@@ -60,7 +66,10 @@ def read_manifests(data: bytes, source: str) -> list[Obj]:
 
 
 def _syntax_message(error: yaml.MarkedYAMLError, data: bytes, source: str) -> str:
-    """It quotes the line, so that a tab shows. The parser notices some mistakes too late."""
+    """Word a syntax error, with the line quoted so that a tab shows.
+
+    The parser notices some mistakes too late, so the two lines before are searched for those too.
+    """
     index = error.problem_mark.line if error.problem_mark else 0
     lines = [raw.decode(errors="replace") for raw in data.splitlines()[: index + 1]]
     line, cause = "".join(lines[index:]), ", ".join(filter(None, [error.context, error.problem]))
@@ -72,7 +81,7 @@ def _syntax_message(error: yaml.MarkedYAMLError, data: bytes, source: str) -> st
 
 
 def objects_in(document: Any, where: str) -> Iterator[Obj]:
-    """The document itself, or the items of a List."""
+    """Yield a document itself, or the items of a List. `where` names the document in errors."""
     if not isinstance(document, dict):
         raise ManifestError(f"{where}: expected an object with apiVersion and kind")
     kind = document.get("kind")
@@ -102,7 +111,7 @@ def _documents(data: bytes) -> list[Any]:
 
 
 def _json_documents(text: str) -> list[Any]:
-    """As with kubectl, one may follow another."""
+    """Parse JSON text in which, as with kubectl, one document may follow another."""
     if text.lstrip().startswith(("{", "[")):
         text = json_text.with_depth_capped(text.encode()).decode()
     documents, end = [], 0
@@ -117,13 +126,13 @@ def _json_documents(text: str) -> list[Any]:
 
 
 def _number(written: str | float) -> int | float:
-    """kubectl sends 3.0 as 3."""
+    """Read a number as kubectl sends it, which is 3.0 as 3."""
     value = float(written)
     return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
 
 def _integer(written: str) -> int | float:
-    """As in Go, one that 64 bits cannot hold becomes a float."""
+    """Read an integer as Go does: one that does not fit in 64 bits becomes a float."""
     return int(written) if len(written) <= 20 and abs(int(written)) < 2**63 else float(written)
 
 
@@ -142,7 +151,11 @@ _JSON = json.JSONDecoder(
 
 
 def check_yaml_limits(data: bytes) -> None:
-    """libyaml builds values recursively in C, and aliases can multiply a small file."""
+    """Refuse YAML that would crash the parser or exhaust memory, before any value is built.
+
+    libyaml builds values recursively in C, and aliases can multiply a small file. Too much depth
+    raises RecursionError, and too many values or an anchor within itself ValueError.
+    """
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     values = aliased = 0
@@ -169,7 +182,7 @@ def check_yaml_limits(data: bytes) -> None:
 
 
 class _ManifestLoader(yaml.CSafeLoader):
-    """YAML as Kubernetes reads it: only JSON's types, keys as text, and no key twice."""
+    """Loads YAML as Kubernetes does: only JSON's types, keys as text, and no key twice."""
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]

@@ -1,4 +1,8 @@
-"""The labels, annotations, finalizers and gates that pykueue shares with Kueue."""
+"""The names of labels, annotations, finalizers and scheduling gates.
+
+Those under kueue.x-k8s.io are shared with Kueue, and those under pykueue/ are pykueue's own. A
+snapshot keeps an annotation of either prefix if its key is a constant of this module.
+"""
 
 GROUP = "kueue.x-k8s.io"
 VISIBILITY_GROUP = f"visibility.{GROUP}"
@@ -8,7 +12,7 @@ QUEUE_LABEL = _PREFIX + "queue-name"
 PRIORITY_CLASS_LABEL = _PREFIX + "priority-class"
 MAX_EXECUTION_TIME_LABEL = _PREFIX + "max-exec-time-seconds"
 PREBUILT_WORKLOAD = _PREFIX + "prebuilt-workload-name"  # a label or an annotation
-POD_GROUP_NAME = _PREFIX + "pod-group-name"  # likewise
+POD_GROUP_NAME = _PREFIX + "pod-group-name"  # a label or an annotation
 JOB_UID_LABEL = _PREFIX + "job-uid"
 MANAGED = _PREFIX + "managed"  # a label and a finalizer
 POD_SET_LABEL = _PREFIX + "podset"
@@ -21,10 +25,14 @@ ADMISSION_GATED_BY_ANNOTATION = _PREFIX + "admission-gated-by"
 SUSPENDING_PARENT_ANNOTATION = _PREFIX + "pod-suspending-parent"
 ELASTIC_JOB_ANNOTATION = _PREFIX + "elastic-job"
 GROUP_WORKLOAD_ANNOTATION = _PREFIX + "is-group-workload"
-PAUSED_ANNOTATION = "pykueue/paused"  # ours alone
-DEACTIVATED_ANNOTATION = "pykueue/deactivated"  # likewise
-SUSPENDED_WITH_OWNER_ANNOTATION = "pykueue/suspended-with-owner"  # likewise
-UNANSWERED_ANNOTATION = "pykueue/unanswered-since"  # likewise
+
+PAUSED_ANNOTATION = "pykueue/paused"  # a user wants the object stopped and without quota
+# Records a Workload's deactivation on its owner, so that it survives a backup and a restore.
+DEACTIVATED_ANNOTATION = "pykueue/deactivated"
+# Marks a child job that the manager suspended, so that the manager resumes only those.
+SUSPENDED_WITH_OWNER_ANNOTATION = "pykueue/suspended-with-owner"
+# Since when a job's controller has left a suspension unacknowledged.
+UNANSWERED_ANNOTATION = "pykueue/unanswered-since"
 
 IN_USE_FINALIZER = _PREFIX + "resource-in-use"
 ADMISSION_GATE = _PREFIX + "admission"
@@ -37,4 +45,5 @@ NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 PROVISIONING_REQUEST_CONTROLLER = _PREFIX + "provisioning-request"
 MULTIKUEUE_CONTROLLER = _PREFIX + "multikueue"
+# The admission check controllers that Kueue has built in, and pykueue does not.
 UNSERVED_CONTROLLERS = (PROVISIONING_REQUEST_CONTROLLER, MULTIKUEUE_CONTROLLER)

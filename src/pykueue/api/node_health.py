@@ -8,7 +8,7 @@ from pykueue.api.selectors import untolerated_taint
 
 
 def unschedulable_reason(node: Node, tolerations: Iterable[Obj]) -> str | None:
-    """What keeps a pod with these tolerations off the node, in a few words."""
+    """Say in a few words what keeps a pod with these tolerations off a node, or return None."""
     if not node.ready:
         return "not ready"
     if node.cordoned:

@@ -10,11 +10,12 @@ Obj: TypeAlias = dict[str, Any]
 Key: TypeAlias = tuple[str, str]
 """A namespace and a name. The namespace of a cluster-scoped object is empty."""
 
+# One read-only mapping for all the records that have no labels, conditions and so on.
 EMPTY: Mapping[Any, Any] = MappingProxyType({})
 
 
 def dig(obj: Any, *path: str) -> Any:
-    """The value at a path, or None where a step is missing or null."""
+    """Return the value at a path, or None where a step is missing or null."""
     for step in path:
         if obj is None:
             return None
@@ -23,7 +24,7 @@ def dig(obj: Any, *path: str) -> Any:
 
 
 def ensure(obj: Obj, *path: str) -> Obj:
-    """The object at a path, made on the way if need be."""
+    """Return the object at a path, and create any step of it that is missing or null."""
     for step in path:
         if obj.get(step) is None:
             obj[step] = {}
@@ -32,17 +33,21 @@ def ensure(obj: Obj, *path: str) -> Obj:
 
 
 def clone(obj: Obj) -> Obj:
+    """Return a deep copy. A round trip through orjson is much faster than `copy.deepcopy`."""
     copy: Obj = orjson.loads(orjson.dumps(obj))
     return copy
 
 
 def without_blanks(fields: Obj) -> Obj:
-    """Leave out what Kubernetes' own encoder would: None, and empty strings and collections."""
+    """Leave out None, and empty strings and collections, as Kubernetes' own encoder would.
+
+    Zero and False stay.
+    """
     return {name: value for name, value in fields.items() if value or value == 0}
 
 
 def merge_patch(old: Obj, new: Obj) -> Obj:
-    """The JSON merge patch (RFC 7386) that turns one object into the other."""
+    """Return the JSON merge patch (RFC 7386) that turns one object into the other."""
     patch: Obj = dict.fromkeys(old.keys() - new.keys())
     for name, value in new.items():
         before = old.get(name)
@@ -53,7 +58,7 @@ def merge_patch(old: Obj, new: Obj) -> Obj:
 
 
 def merged(obj: Obj, patch: Obj) -> Obj:
-    """An object after a JSON merge patch. Untouched parts are shared with the original."""
+    """Return an object after a JSON merge patch. Untouched parts are shared with the original."""
     result = dict(obj)
     for name, value in patch.items():
         if value is None:

@@ -1,7 +1,28 @@
-"""What a pod requests, worked out in the order in which the API server fills in defaults.
+"""What a pod will request, worked out from its template before the pod exists.
 
-First a container's limits stand in for its missing requests, then pod-level requests are derived,
-and only then do LimitRanges and the RuntimeClass have their say.
+Quota is reserved for a template, but a pod's requests are final only once the API server has filled
+in its defaults. If the two differed, a queue would be charged for less or more than runs. So this
+module repeats the API server's steps, in the API server's order:
+
+1. A container's limit stands in for a request that the container lacks.
+2. If the pod has pod-level limits, its missing pod-level requests are fixed now: cpu and memory to
+   what the containers request so far, and otherwise to the limit.
+3. The namespace's LimitRanges fill in the requests and limits that containers still lack.
+4. The containers are combined. Ordinary containers and sidecars add up. Each other init container
+   runs alone beside the sidecars before it, and the largest of these phases counts.
+5. A pod-level request for cpu, memory or huge pages replaces the containers' total.
+6. The overhead is added: the pod's own, or else that of its RuntimeClass.
+
+Values stay exact until the end, and are rounded up once. Live pods go through the same function, so
+a pod and its template cannot disagree through rounding or order.
+
+The order matters. Here the container's limit wins over the LimitRange's default request:
+
+    >>> spec = {"containers": [{"resources": {"limits": {"cpu": "3"}}}, {}]}
+    >>> pod_requests(spec, [{"type": "Container", "defaultRequest": {"cpu": "500m"}}])
+    {'cpu': 3500}
+
+e2e/core/test_request_oracle.py compares the results with a real API server's, for random pods.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,10 +34,12 @@ from pykueue.api import kueue_messages
 from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import amounts_per_unit, format_quantity, parse_quantity
 
-_Values: TypeAlias = dict[str, Fraction]
+_Values: TypeAlias = dict[str, Fraction]  # exact values, by resource
 
 
 class _Container(NamedTuple):
+    """A container's resources, with all defaults filled in."""
+
     name: str
     requests: _Values
     limits: _Values
@@ -27,9 +50,10 @@ class _Container(NamedTuple):
 def pod_requests(
     spec: Obj, limit_items: Sequence[Obj] = (), class_overhead: Obj | None = None
 ) -> dict[str, int]:
-    """The amounts that the scheduler will count for one pod.
+    """Return the amounts that kube-scheduler will count for one pod with this spec.
 
-    `limit_items` are the `spec.limits` entries of the namespace's LimitRanges.
+    `limit_items` are the `spec.limits` entries of the namespace's LimitRanges. `class_overhead` is
+    the `overhead.podFixed` of the pod's RuntimeClass.
     """
     total = _pod_total(spec, limit_items, "requests")
     _add(total, _values(spec.get("overhead") or class_overhead))
@@ -37,7 +61,7 @@ def pod_requests(
 
 
 def resource_faults(spec: Obj, limit_items: Sequence[Obj] = ()) -> list[str]:
-    """Why the API server would refuse such a pod for its resources.
+    """Return the reasons why the API server would refuse such a pod for its resources.
 
     A limit that a LimitRange requires and the pod lacks is let through, as Kueue does: a mutating
     webhook may still add it.
@@ -68,6 +92,7 @@ def _above_own_limit(subject: str, name: str) -> str:
 
 
 def _pod_level_faults(spec: Obj, containers: list[_Container], requests: _Values) -> Iterable[str]:
+    """Yield the conflicts between the pod-level resources and those of the containers."""
     for name, needed in _combine(containers, "requests").items():
         if needed > requests[name]:
             yield f"the containers request more {name} than the pod does"
@@ -80,6 +105,7 @@ def _pod_level_faults(spec: Obj, containers: list[_Container], requests: _Values
 
 
 def _out_of_range(subject: str, item: Obj, requests: _Values, limits: _Values) -> Iterable[str]:
+    """Yield the bounds of one LimitRange entry that a container or a pod breaks."""
     for name, minimum in _values(item.get("min")).items():
         if requests.get(name, 0) < minimum:
             rule = f"{kueue_messages.BELOW_LIMIT_RANGE} of {_show(name, minimum)}"
@@ -101,6 +127,7 @@ def _show(name: str, value: Fraction) -> str:
 
 
 def _pod_total(spec: Obj, limit_items: Sequence[Obj], side: str) -> _Values:
+    """Return a pod's total without overhead. `side` is "requests" or "limits"."""
     total = _combine(_containers(spec, limit_items), side)
     pod_level = _values(dig(spec, "resources", side))
     limits = _values(dig(spec, "resources", "limits"))
@@ -118,6 +145,10 @@ def _is_pod_level(name: str) -> bool:
 
 
 def _containers(spec: Obj, limit_items: Sequence[Obj]) -> list[_Container]:
+    """Return the init containers and then the others, with their defaults filled in.
+
+    Where two LimitRange entries give a default for one resource, the first counts.
+    """
     default_requests: _Values = {}
     default_limits: _Values = {}
     for item in limit_items:
@@ -141,7 +172,7 @@ def _containers(spec: Obj, limit_items: Sequence[Obj]) -> list[_Container]:
 
 
 def _combine(containers: Iterable[_Container], side: str) -> _Values:
-    """The peak over a pod's life: each init container runs beside the sidecars before it."""
+    """Return the peak over a pod's life. An init container runs beside earlier sidecars."""
     long_running: _Values = {}
     init_peak: _Values = {}
     for container in containers:

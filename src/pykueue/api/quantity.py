@@ -1,6 +1,22 @@
 """Kubernetes quantities, and the exact integers ("amounts") that pykueue counts in.
 
-An amount is in thousandths for cpu and in whole units for every other resource, rounded up.
+A quantity such as `500m`, `1.5Gi` or `1e9` has many spellings, and floats cannot add them exactly:
+three pods of 0.1 cpu must fit a quota of 0.3. So there are three forms:
+
+- A quantity is the text or number in an API object.
+- Its value is an exact `Fraction`. Sums within one pod, and transformations, use values.
+- An amount is an integer: thousandths for cpu, and whole units for every other resource. Quota and
+  node capacity are counted in amounts.
+
+A value is rounded up to an amount, so nothing is charged less than it asks for. An amount can be
+formatted and parsed again without loss. Python's integers do not overflow, so no sum needs a guard.
+
+    >>> parse_quantity("1.5")
+    Fraction(3, 2)
+    >>> to_amount("cpu", "1.5"), to_amount("memory", "1Ki"), to_amount("memory", "100m")
+    (1500, 1024, 1)
+    >>> format_amount("cpu", 1500), format_amount("memory", 3 * 2**29)
+    ('1500m', '1536Mi')
 """
 
 import math
@@ -11,9 +27,10 @@ from functools import lru_cache
 from typing import TypeAlias
 
 Amounts: TypeAlias = Mapping[str, int]
-"""Resource name to amount."""
+"""Amounts by the name of the resource."""
 Quantity: TypeAlias = str | int | float
 
+# Without limits, a quantity such as 1e999999999 would take all the manager's time to parse.
 MAX_LENGTH = 64
 MAX_EXPONENT = 64
 
@@ -27,11 +44,11 @@ _GRAMMAR = re.compile(
 
 
 class QuantityError(ValueError):
-    pass
+    """A value is not a quantity. The message is for the user who wrote it."""
 
 
 def parse_quantity(quantity: Quantity) -> Fraction:
-    """The exact value, rounded away from zero to nine decimals as Kubernetes does."""
+    """Return a quantity's value, rounded away from zero to nine decimals as Kubernetes does."""
     return _parse(str(quantity))
 
 
@@ -57,7 +74,10 @@ def _parse(text: str) -> Fraction:
 
 
 def format_quantity(value: Fraction | int, binary: bool = False) -> str:
-    """Kubernetes' canonical form: a whole number with the largest suffix that keeps it exact."""
+    """Write a value in canonical form: a whole number with the largest suffix that is exact.
+
+    With `binary`, a suffix from Ki to Ei is preferred where one is exact.
+    """
     if not value:
         return "0"
     if binary and value.denominator == 1 and abs(value.numerator) <= _BINARY_CAP:
@@ -73,16 +93,19 @@ def format_quantity(value: Fraction | int, binary: bool = False) -> str:
 
 
 def amounts_per_unit(resource: str) -> int:
+    """Return the amount that stands for a quantity of 1: a thousand for cpu, and else one."""
     return 1000 if resource == "cpu" else 1
 
 
 @lru_cache(maxsize=4096)
 def to_amount(resource: str, quantity: Quantity) -> int:
+    """Convert a quantity of a resource to an amount, rounding up."""
     return math.ceil(parse_quantity(quantity) * amounts_per_unit(resource))
 
 
 @lru_cache(maxsize=4096)
 def format_amount(resource: str, amount: int) -> str:
+    """Write an amount as a quantity. Resources that count bytes get binary suffixes."""
     in_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
     return format_quantity(Fraction(amount, amounts_per_unit(resource)), binary=in_bytes)
 

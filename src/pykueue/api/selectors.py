@@ -12,7 +12,7 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,63}")
 
 
 def selects(selector: Obj | None, labels: Labels) -> bool:
-    """A missing label selector selects nothing, and an empty one everything."""
+    """Return whether a label selector matches. None selects nothing, and `{}` everything."""
     return (
         selector is not None
         and has_labels(labels, selector.get("matchLabels") or {})
@@ -27,7 +27,7 @@ def has_labels(labels: Labels, wanted: Labels) -> bool:
 
 
 def matches_requirement(requirement: Obj, labels: Labels) -> bool:
-    """One entry of `matchExpressions` or `matchFields`."""
+    """Return whether labels meet one entry of `matchExpressions` or `matchFields`."""
     value, listed = labels.get(requirement["key"]), requirement.get("values") or []
     match requirement["operator"]:
         case "In":
@@ -44,14 +44,14 @@ def matches_requirement(requirement: Obj, labels: Labels) -> bool:
 
 
 def _compares(left: str, operator: str, right: str) -> bool:
-    """Gt or Lt, on whole numbers only. Python's `int` alone would also read 1_000."""
+    """Evaluate Gt or Lt, on whole numbers only. Python's `int` alone would also read 1_000."""
     if not (_INTEGER.fullmatch(left) and _INTEGER.fullmatch(right)):
         return False
     return int(left) > int(right) if operator == "Gt" else int(left) < int(right)
 
 
 def matches_node_terms(terms: Iterable[Obj], labels: Labels, node_name: str) -> bool:
-    """Whether a node meets any of a NodeSelector's terms. An empty term matches no node."""
+    """Return whether a node meets any of a NodeSelector's terms. An empty term matches no node."""
     for term in terms:
         on_labels, on_fields = term.get("matchExpressions") or (), term.get("matchFields") or ()
         if (
@@ -80,7 +80,7 @@ def tolerates(toleration: Obj, taint: Obj) -> bool:
 
 
 def untolerated_taint(taints: Iterable[Obj], tolerations: Iterable[Obj]) -> Obj | None:
-    """The first taint that keeps such a pod from being scheduled."""
+    """Return the first taint that keeps a pod with these tolerations off a node, or None."""
     tolerations = list(tolerations)
     for taint in taints:
         binding = taint.get("effect") in ("NoSchedule", "NoExecute")

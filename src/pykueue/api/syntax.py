@@ -1,4 +1,8 @@
-"""Kubernetes' rules for names, labels and selectors. A `..._fault` is None for valid text."""
+"""Kubernetes' rules for names, labels and selectors.
+
+Throughout `api/`, a function named `..._fault` returns a message or None for one value, and one
+named `..._faults` gives a `Fault` for each field that is wrong.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,17 +14,18 @@ DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 DNS_SUBDOMAIN = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 LABEL_NAME = r"([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
 MAX_ANNOTATION_BYTES = 256 * 1024
+# The spellings that Go's strconv.ParseBool accepts, and so Kueue does in flags and annotations.
 GO_BOOLEANS = {
     **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
     **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
 }
 
 _DNS_LABEL, _DNS_SUBDOMAIN, _LABEL_NAME = map(re.compile, (DNS_LABEL, DNS_SUBDOMAIN, LABEL_NAME))
-_SHOWN = 80
+_SHOWN = 80  # characters of a user's value in a message
 
 
 def quoted(value: object) -> str:
-    """A user's value for a message: escaped, and cut short."""
+    """Return a user's value for a message: in quotes, escaped, and cut short."""
     text = repr(value)
     return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
 
@@ -55,7 +60,7 @@ def _label_part_fault(text: str, what: str) -> str | None:
 
 
 def label_key_fault(text: str) -> str | None:
-    """Resource names and annotation keys have this form too."""
+    """Check a label's key. Resource names and annotation keys have this form too."""
     prefix, slash, name = text.rpartition("/")
     if slash and (fault := dns_subdomain_fault(prefix)):
         return f"in {quoted(text)}, the prefix {fault}"
@@ -68,7 +73,7 @@ def label_value_fault(text: str) -> str | None:
 
 
 def at(field: str, *messages: str | None) -> Iterator[Fault]:
-    """A fault of that field for each message that is not None."""
+    """Yield a fault of a field for each message that is not None."""
     return (Fault(field, message) for message in messages if message)
 
 
@@ -104,7 +109,7 @@ def selector_faults(field: str, selector: Obj | None) -> Iterator[Fault]:
 
 
 def toleration_faults(field: str, tolerations: list[Obj] | None) -> Iterator[Fault]:
-    """Only their keys: the CRDs check the rest."""
+    """Check the keys of tolerations. The CRDs' CEL rules check the rest."""
     for index, toleration in enumerate(tolerations or ()):
         if toleration.get("key"):
             yield from at(f"{field}[{index}].key", label_key_fault(toleration["key"]))

@@ -1,4 +1,7 @@
-"""Moments are seconds since the epoch. The API stores whole seconds."""
+"""Converts between the API's timestamps and moments, which are seconds since the epoch.
+
+The API stores whole seconds, so a moment loses its fraction when it is written.
+"""
 
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -6,11 +9,15 @@ from functools import lru_cache
 
 @lru_cache(maxsize=4096)
 def parse_time(text: str) -> float:
+    """Return the moment of a timestamp that the API server has checked."""
     return datetime.fromisoformat(text).timestamp()
 
 
 def read_time(value: object) -> str:
-    """A time from a file, in any ISO 8601 spelling, as the API writes it. Raises ValueError."""
+    """Rewrite a time from a user's file, in any ISO 8601 spelling, in RFC 3339.
+
+    Raise ValueError if the value is no time, or has no time zone.
+    """
     shown = f"but is {repr(value)[:80]}"
     try:
         moment = datetime.fromisoformat(value.strip().upper() if isinstance(value, str) else "")
@@ -35,4 +42,5 @@ def _format_second(second: int) -> str:
 
 
 def earliest(*moments: float | None) -> float | None:
+    """Return the earliest of the moments that are not None, or None if there is none."""
     return min((moment for moment in moments if moment is not None), default=None)

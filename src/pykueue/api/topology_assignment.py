@@ -1,6 +1,16 @@
 """Where the pods of a pod set go, and the compact form that v1beta2 stores this in.
 
-The order of the domains matters: pods fill them by rank.
+A `Placement` lists domains, each with a number of pods. The order of the domains matters, since
+pods fill them by rank, so encoding keeps it.
+
+A Workload must fit in one etcd value even with thousands of nodes. So a `topologyAssignment` has
+slices, each for a run of domains. Within a slice the label values are stored level by level, and
+what they share is stored once:
+
+    >>> domains = ((("gpu-1",), 4), (("gpu-2",), 4))
+    >>> [only] = encode(Placement(("kubernetes.io/hostname",), domains))["slices"]
+    >>> only["valuesPerLevel"], only["podCounts"]
+    ([{'individual': {'prefix': 'gpu-', 'roots': ['1', '2']}}], {'universal': 4})
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,19 +37,23 @@ _WORTH_SPLITTING = 16  # with fewer domains, a second slice costs more than it s
 
 
 class Placement(NamedTuple):
-    levels: tuple[str, ...]
+    """A decoded `topologyAssignment`: the domains of one pod set, in the order of the ranks."""
+
+    levels: tuple[str, ...]  # the node labels whose values name a domain
     domains: tuple[DomainCount, ...]
 
     @property
     def count(self) -> int:  # type: ignore[override]
+        """The number of pods in all domains."""
         return sum(count for _, count in self.domains)
 
     @property
     def ends_at_hostname(self) -> bool:
+        """Whether the lowest level is the hostname, so that each domain is one host."""
         return self.levels[-1:] == (names.HOSTNAME_LABEL,)
 
     def truncated(self, count: int) -> "Placement":
-        """The part that the pods of the lowest ranks take."""
+        """Return the part of the placement that the `count` pods of the lowest ranks take."""
         kept = []
         for values, pods in self.domains:
             if count > 0:
@@ -49,17 +63,18 @@ class Placement(NamedTuple):
 
 
 def pinned_domain(pod: Pod, levels: Sequence[str]) -> DomainValues:
-    """The domain that a pod's node selector names. A level that it leaves open is empty."""
+    """Return the domain that a pod's node selector names, with "" for a level that it lacks."""
     selector = dig(pod.body, "spec", "nodeSelector") or {}
     return tuple([selector.get(level, "") for level in levels])
 
 
 def pinned_host(pod: Pod) -> str:
-    """Empty if its node selector names none."""
+    """Return the hostname in a pod's node selector, or "" if there is none."""
     return pinned_domain(pod, (names.HOSTNAME_LABEL,))[0]
 
 
 def decode(assignment: Obj) -> Placement:
+    """Read a v1beta2 `topologyAssignment`."""
     domains: list[DomainCount] = []
     for slice_ in assignment.get("slices") or ():
         size, counts = slice_["domainCount"], slice_["podCounts"]
@@ -78,14 +93,14 @@ def _decode_column(column: Obj, size: int) -> list[str]:
 
 
 def encode(placement: Placement) -> Obj:
-    """The shortest of the forms tried, since a Workload must fit in one etcd value."""
+    """Write a v1beta2 `topologyAssignment`, in the shortest of the forms that are tried."""
     forms = ([_encode_slice(run) for run in runs] for runs in _splits(placement.domains))
     slices = min(forms, key=lambda form: len(orjson.dumps(form)))
     return {"levels": list(placement.levels), "slices": slices}
 
 
 def _splits(domains: Sequence[DomainCount]) -> Iterator[list[Sequence[DomainCount]]]:
-    """All in one run; or a run for each node pool, whose names differ only after the last dash."""
+    """Yield the ways to cut domains into slices: as few as possible, or by node pool."""
     yield _chunks(domains)
     if len(domains) >= _WORTH_SPLITTING:
         pools = groupby(domains, _node_pool)
@@ -95,6 +110,7 @@ def _splits(domains: Sequence[DomainCount]) -> Iterator[list[Sequence[DomainCoun
 
 
 def _node_pool(domain: DomainCount) -> str:
+    """Return the lowest label value up to its last dash, which the nodes of a pool share."""
     values, _ = domain
     return values[-1].rpartition("-")[0]
 

@@ -1,4 +1,12 @@
-"""Volumes, which tie the pods that claim them to the nodes that can reach them."""
+"""Persistent volumes, which limit the pods that claim them to the nodes that can reach them.
+
+Topology-aware scheduling pins each pod to a domain. If the pod's volume is in another zone,
+kube-scheduler can never place it, and its quota is wasted. So claims, volumes and storage classes
+are reduced here to node selector terms, which placement and ungating then respect.
+
+A bound claim gives the terms of its volume. An unbound one gives the allowed topologies of its
+storage class. A StatefulSet's claims have predictable names, so they are known before its pods are.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -15,7 +23,8 @@ from pykueue.api.settings import Settings
 NodeSelectorTerms: TypeAlias = Sequence[Obj]
 """The `nodeSelectorTerms` of one volume. A node must meet one of them."""
 Lookup: TypeAlias = Callable[[AnyKind, Key], Any]
-D = TypeVar("D", bound=Hashable)
+"""Returns the record of a kind with a key, or None, as `View.get` does."""
+D = TypeVar("D", bound=Hashable)  # whatever the caller names a domain by
 
 # The labels by which older volumes name their place. A node may have the newer one instead.
 _ZONE_LABELS = {
@@ -28,12 +37,15 @@ STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
 def _bare_meta(obj: Obj) -> Meta:
+    """Parse metadata without the labels and annotations, which would only take memory."""
     return Meta.parse(obj)._replace(labels=EMPTY, annotations=EMPTY)
 
 
 class PersistentVolumeClaim(NamedTuple):
+    """The record of a claim."""
+
     meta: Meta
-    volume: str | None
+    volume: str | None  # the name of its PersistentVolume
     storage_class: str | None
     is_read_write_once_pod: bool
     is_pending: bool  # also while it names a volume to which it is still being bound
@@ -52,6 +64,8 @@ class PersistentVolumeClaim(NamedTuple):
 
 
 class PersistentVolume(NamedTuple):
+    """The record of a volume: which nodes can reach it, by node affinity and by zone labels."""
+
     meta: Meta
     node_terms: tuple[NodeSelectorTerms, ...]  # a node must meet each
 
@@ -64,7 +78,7 @@ class PersistentVolume(NamedTuple):
 
 
 def _zone_terms(key: str, text: str) -> NodeSelectorTerms:
-    """A zone label as node affinity. A node with no zone or region at all reaches every zone."""
+    """Turn a zone label into node affinity. A node without any such label reaches every zone."""
     listed = {"operator": "In", "values": text.split("__")}
     absent = {label: {"key": label, "operator": "DoesNotExist"} for label in _ZONE_LABELS}
     choices: list[list[Obj]] = [[{"key": key, **listed}], list(absent.values())]
@@ -74,6 +88,8 @@ def _zone_terms(key: str, text: str) -> NodeSelectorTerms:
 
 
 class StorageClass(NamedTuple):
+    """The record of a storage class: when and where its volumes are made."""
+
     meta: Meta
     waits_for_first_consumer: bool  # its volumes are made where the first pod goes
     terms: NodeSelectorTerms  # where they can be made; none for anywhere
@@ -118,7 +134,7 @@ STATEFUL_SET = Kind(
 
 
 def volume_kinds(settings: Settings) -> tuple[AnyKind, ...]:
-    """Volumes are watched only where they can matter."""
+    """Return the kinds to watch for volumes. Only topology-aware scheduling needs any."""
     if not settings.enabled("TopologyAwareScheduling"):
         return ()
     templates = (STATEFUL_SET,) if "statefulset" in settings.frameworks else ()
@@ -126,16 +142,21 @@ def volume_kinds(settings: Settings) -> tuple[AnyKind, ...]:
 
 
 def stateful_set_key(workload: Workload) -> Key | None:
+    """Return the key of the StatefulSet that owns a Workload, if one does."""
     owner = next(filter(STATEFUL_SET.is_kind_of, workload.meta.owners), None)
     return (workload.meta.namespace, owner.name) if owner else None
 
 
 def first_ordinal(stateful_set: Unstructured) -> int:
+    """Return the ordinal of a StatefulSet's pod of rank 0."""
     return dig(stateful_set.body, "spec", "ordinals", "start") or 0
 
 
 def shared_claims(stateful_set: Unstructured) -> tuple[str, ...]:
-    """Those that all its pods mount. A claim template replaces a volume of the same name."""
+    """Return the claims that all the pods of a StatefulSet mount.
+
+    A claim template replaces a volume of the same name.
+    """
     replaced = _claim_templates(stateful_set)
     volumes = dig(stateful_set.body, "spec", "template", "spec", "volumes") or ()
     return claim_names(
@@ -144,7 +165,7 @@ def shared_claims(stateful_set: Unstructured) -> tuple[str, ...]:
 
 
 def own_claims(stateful_set: Unstructured, rank: int) -> tuple[str, ...]:
-    """Those that one pod has to itself, or will have once it is made."""
+    """Return the claims that a StatefulSet's pod has to itself, or will have once it exists."""
     pod = f"{stateful_set.meta.name}-{first_ordinal(stateful_set) + rank}"
     return tuple([f"{name}-{pod}" for name in _claim_templates(stateful_set)])
 
@@ -157,7 +178,10 @@ def _claim_templates(stateful_set: Unstructured) -> list[str]:
 def volume_node_terms(
     namespace: str, claims: Iterable[str], get: Lookup
 ) -> list[NodeSelectorTerms]:
-    """What a node must meet for a pod with these claims. A missing claim asks for nothing."""
+    """Return the terms that a node must meet for a pod with these claims.
+
+    A claim, volume or storage class that is missing asks for nothing.
+    """
     required: list[NodeSelectorTerms] = []
     for claim in filter(None, (get(PERSISTENT_VOLUME_CLAIM, (namespace, name)) for name in claims)):
         if claim.volume:
@@ -169,7 +193,10 @@ def volume_node_terms(
 
 
 def awaits_volume(claim: PersistentVolumeClaim, get: Lookup) -> bool:
-    """kube-scheduler places no pod of this claim yet, so an admission would only hold quota."""
+    """Return whether a claim must be bound before kube-scheduler places any pod that mounts it.
+
+    Until then, an admission would reserve quota that no pod can use.
+    """
     if claim.volume:
         return claim.is_pending or get(PERSISTENT_VOLUME, ("", claim.volume)) is None
     if claim.storage_class is None:
@@ -179,14 +206,16 @@ def awaits_volume(claim: PersistentVolumeClaim, get: Lookup) -> bool:
 
 
 def can_reach_volumes(node: Node, volumes: Iterable[NodeSelectorTerms]) -> bool:
+    """Return whether a node meets the terms of every volume."""
     return all(matches_node_terms(terms, node.meta.labels, node.meta.name) for terms in volumes)
 
 
 def assign_ranks_to_domains(choices: Mapping[int, Sequence[D]], room: Counter[D]) -> dict[int, D]:
-    """Give each rank the first of its choices that has room, and take that room.
+    """Give each rank the first of its domains that has room, and subtract from `room` in place.
 
-    Those with the fewest choices go first, which seats as many as can be when the volumes'
-    domains nest, as nodes, zones and regions do.
+    A rank that finds no room is left out of the result. Ranks with the fewest choices go first,
+    which assigns as many as possible when the volumes' domains nest, as nodes, zones and regions
+    do.
     """
     assigned = {}
     for rank in sorted(choices, key=lambda rank: (len(choices[rank]), rank)):

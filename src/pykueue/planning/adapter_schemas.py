@@ -1,8 +1,11 @@
-"""The fields that queueing reads of a job whose kind has a Python adapter.
+"""Finds the fields that queueing reads of a job whose kind has a Python adapter.
 
-An adapter does not say what it reads, so it is asked. Each text and list is taken out of a copy of
+An adapter does not say what it reads, so it is probed. Each text and list is taken out of a copy of
 the job in turn, and is put back only if the adapter then answers differently. Numbers and flags
 stay, and pod specs are pruned as everywhere.
+
+For example, an adapter may report a job as failed when `status.error` is set. Without the field the
+answer changes, but with other text it does not. So the field is kept, and its text is blanked.
 """
 
 from collections.abc import Callable
@@ -16,12 +19,14 @@ from pykueue.planning.pruning import BLANK, FLAG, NUMBER, TEXT, Fields, Schema
 
 
 def adapter_schema(adapter: JobKind, job: Obj) -> Schema:
+    """Return a schema of the fields of this one job that change the adapter's answers."""
     probe = clone(job)
     expected = _answers(adapter, probe)
     return _fields(probe, lambda: _answers(adapter, probe) == expected)
 
 
 def _answers(adapter: JobKind, job: Obj) -> list[object]:
+    """Return what the adapter says of a job, in a form that can be compared."""
     questions: list[Callable[[Obj], object]] = [
         adapter.is_suspended,
         adapter.has_stopped,
@@ -43,6 +48,10 @@ def _answers(adapter: JobKind, job: Obj) -> list[object]:
 
 
 def _schema(parent: Any, step: str | int, is_same: Callable[[], bool]) -> Schema | None:
+    """Return the schema of `parent[step]`, or None if the adapter does not need the value.
+
+    What is not needed stays removed or blanked in `parent`. `is_same` asks the adapter again.
+    """
     value = parent[step]
     if step == "metadata":
         return POD_TEMPLATE.known["metadata"]
@@ -63,7 +72,7 @@ def _schema(parent: Any, step: str | int, is_same: Callable[[], bool]) -> Schema
         return tuple(BLANK if schema is None else schema for schema in entries)
     if not isinstance(value, str):
         return "quantity" if isinstance(value, float) else None
-    # It may need the field but not the text, as with a message that it only passes on.
+    # The adapter may need the field but not the text, as with a message that it only passes on.
     parent[step] = BLANK
     if is_same():
         return BLANK

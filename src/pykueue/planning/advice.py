@@ -1,4 +1,4 @@
-"""Set-ups that are valid and probably not meant."""
+"""Warnings about set-ups that are valid and probably not meant."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -11,11 +11,14 @@ from pykueue.engine.engine import Engine
 
 
 class Advice(NamedTuple):
+    """One warning. A plan repeats an old one only if it changes an object that this is about."""
+
     text: str
     about: frozenset[tuple[str, str]]  # kinds and names
 
 
 def advice(engine: Engine) -> Iterator[Advice]:
+    """Yield the warnings about a cluster as it stands."""
     yield from _quota_above_nodes(engine)
     for node in engine.scheduler.quota_nodes():
         about = frozenset((each.kind, each.name) for each in (node, *node.children))
@@ -37,6 +40,7 @@ def advice(engine: Engine) -> Iterator[Advice]:
 
 
 def _above_quota(engine: Engine) -> Iterator[Advice]:
+    """Warn of each root cohort or lone queue that uses more than its quota, as after a cut."""
     for node in engine.scheduler.quota_nodes():
         if node.parent is not None:
             continue  # it may borrow, so only the root's total is a limit
@@ -51,6 +55,10 @@ def _above_quota(engine: Engine) -> Iterator[Advice]:
 
 
 def _quota_above_nodes(engine: Engine) -> Iterator[Advice]:
+    """Warn where the nominal quotas of a flavor add up to more than its nodes have.
+
+    The outputs of transformations are skipped, since no node needs to have them.
+    """
     nodes = list(engine.store.all(NODE))
     if not nodes:
         return  # the files may simply leave the nodes out

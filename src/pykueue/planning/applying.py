@@ -1,4 +1,9 @@
-"""What `kubectl apply` and the API server would make of a manifest, before the webhooks."""
+"""What `kubectl apply` and the API server would make of a manifest, before the webhooks.
+
+A manifest is merged into the stored object as client-side apply does it, with the annotation that
+records the last apply. For Kueue's kinds the CRD's defaults and rules follow. For other kinds there
+is no schema here, so only names, labels and the types of pod templates and counts are checked.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -28,6 +33,8 @@ _GIVEN_METADATA = ("name", "namespace", "labels", "annotations", "finalizers")
 
 
 class ApiRefusal(ValueError):
+    """The API server or a webhook would refuse an object for these faults."""
+
     def __init__(self, *faults: Fault) -> None:
         super().__init__("; ".join(str(f) if f.field else f.message for f in faults))
 
@@ -37,7 +44,7 @@ def is_kueue_kind(obj: Obj) -> bool:
 
 
 def require_types(manifest: Obj) -> None:
-    """Of its metadata, its counts, and whatever in it looks like a pod template."""
+    """Raise ApiRefusal for a bad name or label, or a wrong type in a count or a pod template."""
     faults = list(
         type_faults("metadata", without_nulls(manifest["metadata"], "ObjectMeta"), "ObjectMeta")
     )
@@ -53,12 +60,18 @@ def require_types(manifest: Obj) -> None:
 
 
 def typos(manifest: Obj) -> Iterator[str]:
+    """Yield a warning for each unknown field in the manifest's pod specs."""
     for path, value, type_ in _typed_parts("", manifest):
         if type_ == _TEMPLATE:
             yield from unknown_fields(f"{path}.spec"[1:], value["spec"], "PodSpec")
 
 
 def _typed_parts(path: str, value: Any) -> Iterator[tuple[str, Any, str]]:
+    """Yield the path, value and type of each part whose type can be told without a schema.
+
+    Anything with `spec.containers` is taken for a pod template. Labels and selectors are skipped,
+    since a label may well be called `replicas`.
+    """
     if isinstance(value, list):
         for index, child in enumerate(value):
             yield from _typed_parts(f"{path}[{index}]", child)
@@ -76,7 +89,11 @@ def _typed_parts(path: str, value: Any) -> Iterator[tuple[str, Any, str]]:
 
 
 def applied(manifest: Obj, old: Obj | None, settings: Settings) -> Obj:
-    """A field that the last apply set and this one lacks is removed. Other fields stay."""
+    """Return the object that applying a manifest gives, in the stored version.
+
+    A field that the last apply set and this one lacks is removed. Other fields of `old` stay. Raise
+    ApiRefusal if the kind's CRD would refuse the result.
+    """
     given = {field: manifest["metadata"].get(field) for field in _GIVEN_METADATA}
     manifest = manifest | {"metadata": {field: v for field, v in given.items() if v is not None}}
     if manifest["kind"] != "Node":  # files that describe a cluster have no kubelet to fill it in
@@ -93,6 +110,7 @@ def applied(manifest: Obj, old: Obj | None, settings: Settings) -> Obj:
 
 
 def _with_removals(new: Obj, earlier: Obj) -> Obj:
+    """Return `new` as a merge patch, with a null for each field that only `earlier` has."""
     patch = dict.fromkeys(earlier.keys() - new.keys() - {"namespace", "status"}) | new
     for name, value in earlier.items():
         if isinstance(value, dict) and name in ("annotations", "labels", *new):
@@ -102,6 +120,7 @@ def _with_removals(new: Obj, earlier: Obj) -> Obj:
 
 
 def _defaulted_and_checked(obj: Obj, old: Obj | None, settings: Settings) -> Obj:
+    """Default and check an object of Kueue's in its manifest's version, and then convert it."""
     version = obj["apiVersion"].partition("/")[2]
     given = {field: value for field, value in obj.items() if field != "status"}
     try:
@@ -117,6 +136,7 @@ def _defaulted_and_checked(obj: Obj, old: Obj | None, settings: Settings) -> Obj
 
 
 def _fault(steps: tuple[int | str, ...], kind: str, message: str) -> Fault:
+    """Reword one of pydantic's errors, with the path as the manifest spells it."""
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
     if kind == "extra_forbidden":
         return Fault(path[1:], "unknown field in this version")

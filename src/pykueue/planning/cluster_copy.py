@@ -1,4 +1,12 @@
-"""A cluster rebuilt in memory, to which manifests can be applied."""
+"""A cluster rebuilt in memory from files, to which manifests can be applied.
+
+An object with a UID came from a cluster, and is stored as it is, with its status. An object without
+one is a manifest, and goes the way of `kubectl apply`. All stored objects are loaded before the
+engine starts, as a manager lists everything before it decides.
+
+After the constructor and after each `apply`, the copy is at rest: neither the engine nor the fake
+controllers have anything more to do.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -35,6 +43,7 @@ from pykueue.planning.plan_observer import PlanObserver
 from pykueue.planning.pruning import REQUIRED
 
 _MAX_ROUNDS = 1000
+# A Deployment's pods are replaced only for a change of their size or their placement.
 _ROLLOUT_FIELDS = (
     "containers",
     "initContainers",
@@ -46,11 +55,16 @@ _ROLLOUT_FIELDS = (
 
 
 class ClusterCopy(InMemoryCluster):
+    """The engine, an in-memory API server and the fake controllers, filled from files."""
+
     def __init__(self, files: ClusterFiles, now: float, namespace: str = "default") -> None:
-        """Stored objects are taken as they are. The others are applied, in order."""
+        """Load the stored objects, and then apply the manifests in order.
+
+        `now` counts only if the files give no time. `namespace` is for objects that name none.
+        """
         self.observer = PlanObserver()
         super().__init__(files.settings(), files.start_time(now), self.observer)
-        self.left_out: Counter[str] = Counter()
+        self.left_out: Counter[str] = Counter()  # objects that the engine does not watch, by kind
         self._namespace, self._serial = namespace, count(1)
         self._pruner = ObjectPruner(self.engine.settings)
         self._kind_checker = KindChecker(self.engine.kinds)
@@ -66,7 +80,11 @@ class ClusterCopy(InMemoryCluster):
                 self.apply(item)
 
     def apply(self, item: SourcedObject) -> tuple[AnyKind, Key] | None:
-        """Raises PlanningError if it would be refused. None if its kind plays no part."""
+        """Apply a manifest, run the copy until it is at rest, and return the object's kind and key.
+
+        Return None if the engine does not watch the kind. Raise PlanningError if the manifest would
+        be refused.
+        """
         kind = self._kind(item, as_stored=False)
         if kind is None:
             return None
@@ -92,7 +110,7 @@ class ClusterCopy(InMemoryCluster):
         return kind, key
 
     def run(self) -> None:
-        """Until the engine and the stand-ins have nothing more to do."""
+        """Run the engine and the fake controllers in turn, until neither changes anything."""
         try:
             for _ in range(_MAX_ROUNDS):
                 self.settle()
@@ -106,6 +124,7 @@ class ClusterCopy(InMemoryCluster):
         raise PlanningError("The cluster would not come to rest: Workloads keep being evicted.")
 
     def _run_fake_controllers(self) -> None:
+        """Give each fake controller one turn, on the objects that the observer saw change."""
         store, observer = self.engine.store, self.observer
         for key in _drain(observer.ending_pods):
             if pod := store.get(POD, key):
@@ -123,6 +142,7 @@ class ClusterCopy(InMemoryCluster):
             self._deployments.sync(key)
 
     def _is_stopping(self, key: Key) -> bool:
+        """Return whether a Workload has quota reserved, and waits for its pods to stop."""
         workload = self.engine.store.get(WORKLOAD, key)
         if workload is None or not workload.has_quota_reservation:
             return False
@@ -130,7 +150,10 @@ class ClusterCopy(InMemoryCluster):
         return workload.is_true(EVICTED) or bool(owner and (owner.outdated or owner.on_hold))
 
     def _kind(self, item: SourcedObject, as_stored: bool) -> AnyKind | None:
-        """A dump has the version that its server prefers, which need not be the manager's."""
+        """Return an object's kind, or None if the engine does not watch it. Raise for a typo.
+
+        A stored object may be in any version, since a dump has the one that its server prefers.
+        """
         obj = item.obj
         if fault := self._kind_checker.fault(obj["apiVersion"], obj["kind"], any_version=as_stored):
             raise item.fault(f"{'is malformed' if as_stored else 'would be refused'}: {fault}")
@@ -140,6 +163,7 @@ class ClusterCopy(InMemoryCluster):
         return kind
 
     def _load(self, item: SourcedObject, uids: set[str]) -> None:
+        """Store an object that came from a cluster. `uids` are those of all such objects."""
         if kind := self._kind(item, as_stored=True):
             obj, faults = self._pruner.prune(item.obj)
             if namespace := dig(obj, "metadata", "namespace"):
@@ -155,14 +179,18 @@ class ClusterCopy(InMemoryCluster):
             self.observer.workloads[key_of(obj)] = None
 
     def _pruned(self, manifest: Obj, whole: bool) -> Obj:
-        """Its essentials. Unless it is `whole`, the stored object may have what it lacks."""
+        """Return a manifest pruned, or raise ApiRefusal for a wrong type or a missing field.
+
+        Unless the manifest is `whole`, a missing field is no fault, as the stored object may have
+        it.
+        """
         kept, faults = self._pruner.prune(manifest)
         if faults := [fault for fault in faults if whole or fault.message != REQUIRED]:
             raise ApiRefusal(*faults)
         return kept
 
     def _named(self, kind: AnyKind, obj: Obj) -> Obj:
-        """With a name, and in a namespace that exists."""
+        """Return an object with a name and a namespace, and create that namespace if need be."""
         metadata = obj["metadata"]
         name = metadata.get("name") or f"{metadata['generateName']}{next(self._serial):05}"
         namespace = (metadata.get("namespace") or self._namespace) if kind.namespaced else None
@@ -172,15 +200,18 @@ class ClusterCopy(InMemoryCluster):
         return merged(obj, {"metadata": {"name": name, "namespace": namespace}})
 
     def _store(self, kind: AnyKind, obj: Obj) -> None:
+        """Put an object into the API server, or raise if it cannot be parsed into a record."""
         if kind is NAMESPACE:
             obj = merged(
                 obj, {"metadata": {"labels": {names.NAMESPACE_NAME_LABEL: obj["metadata"]["name"]}}}
             )
         identity = {"uid": "", "resourceVersion": "0", "creationTimestamp": None}
-        kind.parse(obj | {"metadata": identity | obj["metadata"]})  # the engine would only skip it
+        # The engine would skip an object that it cannot parse, but the user should hear of it.
+        kind.parse(obj | {"metadata": identity | obj["metadata"]})
         self.api.put(kind, obj, self.now)
 
     def _as_its_controller_leaves_it(self, kind: AnyKind, new: Obj, old: Obj | None) -> Obj:
+        """Return a new AdmissionCheck or claim as if its absent controller had acted."""
         is_new_check = kind is ADMISSION_CHECK and old is None
         if is_new_check and dig(new, "spec", "controllerName") not in names.UNSERVED_CONTROLLERS:
             self._warn(new, ["its controller is taken to make it active"])
@@ -191,6 +222,7 @@ class ClusterCopy(InMemoryCluster):
         return new
 
     def _reviewed(self, kind: AnyKind, obj: Obj, old: Obj | None) -> Obj:
+        """Return an object as the webhooks leave it, or raise ApiRefusal."""
         result = self.run_webhooks(kind, obj, old)
         if result.faults:
             raise ApiRefusal(*result.faults)
@@ -209,6 +241,7 @@ class ClusterCopy(InMemoryCluster):
 
 @contextmanager
 def _errors_about(item: SourcedObject) -> Iterator[None]:
+    """Turn what goes wrong with an object into a PlanningError that names it and its file."""
     try:
         yield
     except ApiRefusal as refusal:
@@ -220,7 +253,7 @@ def _errors_about(item: SourcedObject) -> Iterator[None]:
 
 
 def _cause(error: Exception) -> str:
-    """Python's own messages would mean nothing to the user."""
+    """Word an error for the user, to whom Python's own messages would mean nothing."""
     if isinstance(error, KeyError):
         return f"{error} is missing"
     ours = isinstance(error, ConversionError | MalformedJob | QuantityError)
@@ -234,9 +267,10 @@ def _drain(keys: dict[Key, None]) -> list[Key]:
 
 
 def _without_missing_owners(workload: Obj, uids: set[str]) -> Obj:
-    """A Workload whose job is not in the files would be finished as an orphan.
+    """Return a Workload that keeps its place even if its job is not in the files.
 
-    So its owners move to a group that no integration serves. They keep their kinds and names.
+    The engine would finish it as an orphan. So its owners move to an API group that no integration
+    serves. They keep their kinds and names, by which the plan refers to the Workload.
     """
     owners = workload["metadata"].get("ownerReferences") or []
     main = [owner for owner in owners if owner["kind"] != "Pod"] or owners

@@ -1,4 +1,8 @@
-"""What files say about a cluster: a snapshot, a dump, plain manifests, or any mix of them."""
+"""What files say about a cluster: a snapshot, a dump, plain manifests, or any mix of them.
+
+`ClusterFiles` sorts documents into API objects, the Configuration and JobKind declarations, and can
+write them out again as a snapshot. It reads no file itself: the command line does that.
+"""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -27,7 +31,11 @@ _SNAPSHOT_HEADER = Fields("takenAt", takenAt=TIME, featureGates=TEXT)
 
 
 class PlanningError(ValueError):
-    """Its message is for the user. A line break within one of its lines is somebody's text."""
+    """The input cannot be planned on. The message is for the user.
+
+    `lines` keeps the message's own lines apart. A line break within one of them comes from the
+    input, and should be escaped when it is shown.
+    """
 
     def __init__(self, *lines: str) -> None:
         super().__init__("\n".join(lines))
@@ -35,15 +43,18 @@ class PlanningError(ValueError):
 
 
 class SourcedObject(NamedTuple):
+    """An object, with the name of the file that it came from."""
+
     obj: Obj
     source: str
 
     @property
     def is_stored(self) -> bool:
-        """It was read from a cluster, and has been through its defaults and webhooks."""
+        """Whether the object came from a cluster, and so has passed its defaults and webhooks."""
         return bool(self.obj["metadata"].get("uid"))
 
     def fault(self, cause: object) -> PlanningError:
+        """Return an error that names the file and the object, followed by `cause`."""
         metadata = self.obj["metadata"]
         name = quoted(metadata.get("name") or metadata.get("generateName"))
         return PlanningError(f"{self.source}: {self.obj['kind']} {name} {cause}")
@@ -51,14 +62,19 @@ class SourcedObject(NamedTuple):
 
 @dataclass
 class ClusterFiles:
+    """The contents of all the files that describe one cluster."""
+
     items: list[SourcedObject] = field(default_factory=list)
     configuration: SourcedObject | None = None
-    feature_gates: str = ""  # the manager's flag
-    job_kinds: list[Obj] = field(default_factory=list)
-    taken_at: float | None = None
+    feature_gates: str = ""  # the value of the manager's --feature-gates
+    job_kinds: list[Obj] = field(default_factory=list)  # JobKind declarations, not yet checked
+    taken_at: float | None = None  # set by a snapshot
 
     def add(self, documents: Iterable[Obj], source: str) -> None:
-        """A later Configuration replaces an earlier one."""
+        """Add the documents of one file, unpacking snapshots and the manager's ConfigMaps.
+
+        A later Configuration replaces an earlier one.
+        """
         for obj in documents:
             group = obj["apiVersion"].partition("/")[0]
             if (group, obj["kind"]) == ("pykueue", "Snapshot"):
@@ -76,7 +92,10 @@ class ClusterFiles:
                 self.items.append(checked_item(obj, source))
 
     def settings(self) -> Settings:
-        """Without a Configuration, the defaults, with every kind that is built in."""
+        """Return the engine's settings, or raise PlanningError.
+
+        Without a Configuration, the defaults apply, with every built-in kind of job enabled.
+        """
         document: Obj = {"integrations": {"frameworks": sorted(built_in_frameworks())}}
         source = self.configuration.source if self.configuration else "the files"
         try:
@@ -89,11 +108,16 @@ class ClusterFiles:
         return replace(settings, job_kinds=declared)
 
     def start_time(self, now: float) -> float:
-        """A dump is judged as of its last change, so that no time limit has run out since."""
+        """Return the time at which a copy of the cluster starts.
+
+        That is when the snapshot was taken, or else the last change in a dump, so that no time
+        limit has run out since. For plain manifests it is `now`.
+        """
         times = (moment for item in self.items if item.is_stored for moment in _times(item.obj))
         return self.taken_at or max(times, default=now)
 
     def to_snapshot(self, now: float) -> Obj:
+        """Return everything as one Snapshot object, pruned and redacted."""
         pruner = ObjectPruner(self.settings())
         items = [without_messages(pruner.prune(item.obj)[0]) for item in self.items]
         if self.configuration:
@@ -122,6 +146,7 @@ class ClusterFiles:
 
 
 def documents_in(data: bytes, source: str) -> list[Obj]:
+    """Return the objects in a file's data, or raise PlanningError."""
     with _as_planning_error():
         return read_manifests(data, source)
 
@@ -135,6 +160,7 @@ def _as_planning_error() -> Iterator[None]:
 
 
 def checked_item(obj: Obj, source: str) -> SourcedObject:
+    """Pair an object with its source, or raise PlanningError if it has no usable name."""
     metadata = obj.get("metadata")
     if obj["kind"] == "Kustomization":
         raise PlanningError(f"{source} is a Kustomization. Pipe in `kubectl kustomize` with -.")
@@ -151,6 +177,7 @@ def checked_item(obj: Obj, source: str) -> SourcedObject:
 
 
 def _embedded(config_map: Obj, source: str) -> Iterator[Obj]:
+    """Yield the Configuration and the JobKind declarations that a ConfigMap contains."""
     data = config_map.get("data")
     if not isinstance(data, dict):
         return
@@ -160,7 +187,10 @@ def _embedded(config_map: Obj, source: str) -> Iterator[Obj]:
 
 
 def _times(obj: Obj) -> Iterator[float]:
-    """One that cannot be read is reported when its object is loaded."""
+    """Yield when an object was created, and when each of its conditions changed.
+
+    A time that cannot be read is skipped here, and reported when the object is loaded.
+    """
     conditions = value_at(obj, "status.conditions")
     listed = conditions if isinstance(conditions, list) else ()
     changes = (value_at(condition, "lastTransitionTime") for condition in listed)

@@ -1,4 +1,8 @@
-"""The fields that queueing reads of Kubernetes' own kinds, of services and of Kueue's kinds."""
+"""The fields that queueing reads of Kubernetes' own kinds, serving objects and Kueue's kinds.
+
+Kueue's kinds take their schemas from the models. The others are listed here, so a field that the
+engine starts to read must be added. tests/planning/test_schemas.py catches most that are not.
+"""
 
 import re
 from functools import cache
@@ -148,9 +152,11 @@ BY_GROUP_AND_KIND: dict[tuple[str, str], Schema] = {
     ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): _LEADER_WORKER_SET,
 }
 
-# Kueue's kinds keep what their CRDs have, but for these.
+# Kueue's kinds keep every field of their CRDs, but these get a narrower schema.
 _OVERRIDES: dict[str, Schema] = {"template": POD_TEMPLATE, "annotations": ANNOTATIONS}
+# These are dropped. The pruner adds the same `metadata` to every kind.
 _UNREAD = {"metadata", "description", "parameters", "clusterName", "nominatedClusterNames"}
+# The CRDs require these, but the engine can do without them.
 _DISPENSABLE = {"message", "reason", "lastTransitionTime", "underlyingCause"}
 # The CRD leaves these optional, and the engine cannot do without them.
 _WHOLE_WORKLOAD = Fields(
@@ -160,12 +166,14 @@ _WHOLE_WORKLOAD = Fields(
 
 @cache
 def kueue_schema(kind: str, version: str) -> Schema:
+    """Return the schema of one of Kueue's kinds in one version."""
     schema = model_for(kind, version).model_json_schema()
     declared = _from_model(schema, schema.get("$defs", {}))
     return union(declared, _WHOLE_WORKLOAD) if kind == "Workload" else declared
 
 
 def _from_model(schema: Obj, definitions: Obj) -> Schema:
+    """Translate a model's JSON Schema into a schema for pruning."""
     if reference := schema.get("$ref"):
         return _from_model(definitions[reference.rpartition("/")[2]], definitions)
     if schema.get("x-kubernetes-int-or-string"):

@@ -1,4 +1,8 @@
-"""The controllers that a copy of a cluster lacks. What is told to stop stops at once."""
+"""Fakes of the controllers that a copy of a cluster lacks: kubelets, job operators and Deployments.
+
+They do only what queueing waits for. Whatever is told to stop stops at once. A job's pods are never
+created, since its Workload already says what they request.
+"""
 
 from collections.abc import Callable
 from itertools import count
@@ -17,11 +21,11 @@ from pykueue.lifecycle.step import next_step
 from pykueue.planning.in_memory_api import key_of
 from pykueue.planning.in_memory_cluster import InMemoryCluster
 
-MAX_REPLICAS = 10_000
+MAX_REPLICAS = 10_000  # of one Deployment, so that a typo cannot make a plan endless
 
 
 def stop_pods(cluster: InMemoryCluster, workload: Workload) -> None:
-    """And have its job acknowledge the suspension, as most kinds do."""
+    """Remove a Workload's pods, and give its job the condition Suspended, as most operators do."""
     api, namespace = cluster.api, workload.meta.namespace
     engine, key = cluster.engine, workload.meta.key
     for pod in [
@@ -38,6 +42,7 @@ def stop_pods(cluster: InMemoryCluster, workload: Workload) -> None:
 
 
 def remove_pod(cluster: InMemoryCluster, pod: Pod) -> None:
+    """End a pod and delete it, with no grace period. A finalizer still keeps the object."""
     if stored := cluster.api.get(POD, pod.meta.key):
         ended = {"deletionTimestamp": format_time(cluster.now), "deletionGracePeriodSeconds": 0}
         patch = {"metadata": ended, "status": {"phase": "Failed"}}
@@ -57,9 +62,14 @@ def report_stopped(cluster: InMemoryCluster, workload: Workload) -> None:
 
 
 class FakeDeploymentController:
-    """Only a Deployment's pods have to exist to be queued, since each gets a Workload."""
+    """Creates and removes the pods of queued Deployments.
+
+    Each such pod gets a Workload of its own, so a Deployment is the one kind whose pods must exist
+    for it to be queued.
+    """
 
     def __init__(self, cluster: InMemoryCluster, create: Callable[[Obj], None]) -> None:
+        """Note each Deployment's replicas. `create` reviews and stores a new pod."""
         self._cluster, self._create, self._serial = cluster, create, count(1)
         # Replicas whose pods a dump leaves out. Their Workloads are there, so none is made anew.
         self._unseen: dict[Key, int] = {}
@@ -68,10 +78,12 @@ class FakeDeploymentController:
             self._unseen[key] = max(0, _replicas(obj) - len(self._pods(key)))
 
     def roll_out(self, key: Key) -> None:
+        """Remove a Deployment's pods, so that `sync` creates them from the new template."""
         for pod in self._pods(key):
             remove_pod(self._cluster, pod)
 
     def sync(self, key: Key) -> None:
+        """Bring a Deployment's pods to its replicas. Gated pods go first, then the newest."""
         obj = self._cluster.api.get(DEPLOYMENT, key)
         if obj is None or not template_framework(obj):
             return

@@ -1,4 +1,9 @@
-"""What applying manifests would change, beyond what happens anyway."""
+"""What applying manifests would change, beyond what happens anyway.
+
+The copy is at rest before the changes and after them, so most effects are differences between those
+two states. Evictions are not, since a Workload may be evicted and admitted again in between. The
+copy's observer notes those as they happen.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,11 +24,13 @@ _UNSTARTED = (WhyVerdict.NEVER, WhyVerdict.WAITING)
 
 
 class Effect(NamedTuple):
+    """What happens to one Workload, or to a job that has none."""
+
     namespace: str
     job: str  # as kubectl names it
     cluster_queue: str | None
-    reason: str
-    workload: str | None = None  # only for one that exists already
+    reason: str  # a few words for the user
+    workload: str | None = None  # the Workload's name, if it exists in the real cluster
 
     def to_obj(self) -> Obj:
         return without_blanks(
@@ -38,14 +45,17 @@ class Effect(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    starts: list[Effect]
-    evicts: list[Effect]
-    borrows: list[Effect]
-    strands: list[Effect]
+    """The result of a plan. The fields are the keys of `pykueue plan -o json`."""
+
+    starts: list[Effect]  # work that gets quota, or more of it
+    evicts: list[Effect]  # running work that is stopped
+    borrows: list[Effect]  # work that newly runs beyond its queue's nominal quota
+    strands: list[Effect]  # work for which `why` newly says NEVER
     waits: list[Effect]  # new work that could start later
     warnings: list[str]
 
     def effects(self) -> dict[str, list[Effect]]:
+        """Return the lists of effects by name, in the order in which they are shown."""
         return {
             "starts": self.starts,
             "evicts": self.evicts,
@@ -62,7 +72,10 @@ class Forecast(NamedTuple):
 
 
 def forecast(copy: ClusterCopy, changes: Iterable[SourcedObject]) -> Forecast:
-    """The copy is left with the changes applied."""
+    """Apply the changes to the copy in order, and return their effects.
+
+    The copy is left with the changes applied. Raise PlanningError if one would be refused.
+    """
     observer, comparison = copy.observer, _Comparison(copy)
     known = {advised.text for advised in advice(copy.engine)}
     for earlier in (observer.stopped, observer.preemptors, copy.left_out):
@@ -100,7 +113,7 @@ def _by_name(effects: Iterable[Effect]) -> list[Effect]:
 
 
 class _Comparison:
-    """It notes how things stand when it is made, and compares that with how they stand later."""
+    """Notes a copy's Workloads when it is created. Its methods compare the present with that."""
 
     def __init__(self, copy: ClusterCopy) -> None:
         self._copy, self._store = copy, copy.engine.store
@@ -111,6 +124,7 @@ class _Comparison:
         }
 
     def starts(self) -> Iterator[Effect]:
+        """Yield the Workloads that have quota newly reserved, or for more pods than before."""
         for workload in filter(is_running, self._store.all(WORKLOAD)):
             uid, admission = workload.meta.uid, workload.admission
             old = self._before.get(uid)
@@ -125,6 +139,7 @@ class _Comparison:
                 yield self._effect(workload, text)
 
     def evicts(self) -> Iterator[Effect]:
+        """Yield the Workloads that ran before and were stopped, even if they run again now."""
         observer = self._copy.observer
         for uid, after in observer.stopped.items():
             if (old := self._before.get(uid)) and is_running(old):
@@ -142,6 +157,7 @@ class _Comparison:
                 yield self._effect(old, text)
 
     def borrows(self) -> Iterator[Effect]:
+        """Yield the Workloads that borrow now and did not before."""
         for key, text in self._borrowing():
             if key not in self._borrowed and (workload := self._store.get(WORKLOAD, key)):
                 yield self._effect(workload, text)
@@ -149,6 +165,7 @@ class _Comparison:
     def without_workloads(
         self, touched: list[tuple[AnyKind, Key]]
     ) -> Iterator[tuple[Answer, Effect]]:
+        """Yield each applied job that has no Workload, with what `why` says of it."""
         for kind, key in dict.fromkeys(touched):
             answer = self._why(kind, key) if kind in self._copy.engine.reviewed_kinds else None
             if answer and not answer.workload:
@@ -159,7 +176,7 @@ class _Comparison:
     def waiting(
         self, without_workloads: list[tuple[Answer, Effect]]
     ) -> tuple[list[Effect], list[Effect]]:
-        """What can newly never start, and what else is new and waits."""
+        """Return the work that can newly never start, and the other new work that must wait."""
         found: list[tuple[Answer, Effect]] = []
         for workload in self._store.all(WORKLOAD):
             uid = workload.meta.uid
@@ -179,7 +196,11 @@ class _Comparison:
         )
 
     def _borrowing(self) -> Iterator[tuple[Key, str]]:
-        """A queue's own quota goes to those that a reclaim takes last: by priority, then age."""
+        """Yield each Workload that borrows now, with words for how much.
+
+        Borrowing is a fact about a queue, and not about one Workload. So the nominal quota is
+        counted for the Workloads that a reclaim would take last, and the others are said to borrow.
+        """
         nodes = self._copy.engine.scheduler.quota_nodes()
         quotas = {n.name: n.quotas for n in nodes if n.kind == "ClusterQueue" and n.parent}
         used: Counter[tuple[str, str, str]] = Counter()
@@ -200,12 +221,14 @@ class _Comparison:
                 yield workload.meta.key, f"{', '.join(parts)} beyond its queue's own quota"
 
     def _reclaim_order(self, workload: Workload) -> tuple[object, ...]:
+        """Return a sort key that puts first the Workload that a reclaim would take last."""
         reserved, old = workload.conditions.get(QUOTA_RESERVED), self._before.get(workload.meta.uid)
         is_newcomer = old is None or not is_running(old)
         since = reserved.changed_at if reserved else 0
         return -workload.priority, is_newcomer, since, workload.meta.created_at, workload.meta.key
 
     def _is_stranded(self, workload: Workload) -> bool:
+        """Return whether `why` says NEVER of a Workload."""
         explanation = self._copy.engine.scheduler.explain(workload.meta.uid)
         # Asking `why` is costly, so first rule out what the scheduler knows can start some day.
         if explanation and explanation.could_ever_fit:
@@ -228,6 +251,7 @@ class _Comparison:
         return Effect(meta.namespace, self._name(workload), queue, reason, name)
 
     def _name(self, workload: Workload) -> str:
+        """Name a Workload by its job, or by the Deployment if it is that of a Deployment's pod."""
         owner = workload.job
         deployment = owner and self._copy.observer.deployment_of.get(owner.uid)
         return f"deployment/{deployment}" if deployment else workload.job_name

@@ -1,4 +1,9 @@
-"""As much of an API server as the engine's requests need, in memory. It runs no controllers."""
+"""As much of an API server as the engine's requests need, in memory.
+
+It has resource versions, conflicts, generations and finalizers. It has no validation, no webhooks
+and no garbage collector, and no request is lost or delayed. The fault simulator has an API server
+of its own for that.
+"""
 
 from collections.abc import Callable
 from itertools import count
@@ -14,11 +19,13 @@ NEW_UID_PREFIX = "new-"  # tells an object that was created here from one that w
 
 
 class InMemoryApi:
+    """Stores objects as plain JSON, and tells one watcher of each change at once."""
+
     def __init__(self, notify: Callable[[AnyKind, Obj, bool], None]) -> None:
-        """`notify` gets each new version of an object, and whether that was deleted."""
+        """`notify` is called with each new version of an object, and whether it is now gone."""
         self.objects: dict[AnyKind, dict[Key, Obj]] = {}
         self.events: list[Obj] = []
-        self.version = 0
+        self.version = 0  # the last resourceVersion, of any kind
         self._notify = notify
         self._uids = count(1)
 
@@ -29,7 +36,11 @@ class InMemoryApi:
         return list(self.objects.get(kind, {}).values())
 
     def put(self, kind: AnyKind, obj: Obj, now: float) -> Obj:
-        """Store an object as it is, and fill in the metadata that a server would."""
+        """Store a copy of an object with the metadata that a server would fill in, and return it.
+
+        An object with a deletion timestamp is removed, unless a finalizer or a grace period keeps
+        it.
+        """
         obj = clone(obj)
         metadata = obj["metadata"]
         old = self.get(kind, key_of(obj))
@@ -51,11 +62,13 @@ class InMemoryApi:
         return obj
 
     def delete(self, kind: AnyKind, key: Key, now: float) -> Obj:
+        """Give an object a deletion timestamp, which removes it unless something keeps it."""
         obj = self.objects[kind][key]
         deleted_at = obj["metadata"].get("deletionTimestamp") or format_time(now)
         return self.put(kind, merged(obj, {"metadata": {"deletionTimestamp": deleted_at}}), now)
 
     def answer(self, request: Request, now: float) -> Result:
+        """Carry out one of the engine's requests, and return what a server would answer."""
         if isinstance(request, Read):
             return self._read(request)
         if request.kind is EVENT:
@@ -87,10 +100,16 @@ class InMemoryApi:
 
 
 def key_of(obj: Obj) -> Key:
+    """Return the namespace and the name of an object in plain JSON."""
     return obj["metadata"].get("namespace") or "", obj["metadata"]["name"]
 
 
 def _changed(old: Obj, write: Write) -> Obj:
+    """Return an object after a patch or an apply.
+
+    No field managers are tracked. The apply of a Workload's admission status removes the fields
+    that it leaves out, and any other is treated as a merge patch.
+    """
     if write.kind is WORKLOAD and (write.verb, write.field_manager) == (
         "apply",
         ADMISSION_FIELD_MANAGER,

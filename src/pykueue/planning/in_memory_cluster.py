@@ -10,15 +10,21 @@ from pykueue.engine.review import ReviewResult
 from pykueue.integrations.contract import UNKNOWN_USER, UserInfo
 from pykueue.planning.in_memory_api import InMemoryApi
 
-_ROOM = 64
-_SETTLING_SECONDS = 0.2  # long enough for the writes that wait for a lull
+_ROOM = 64  # how many requests the engine may make at a time
+_SETTLING_SECONDS = 0.2  # long enough for the writes that are deferred until the engine is idle
 
 
 class DoesNotSettle(RuntimeError):
-    """The engine keeps making requests."""
+    """The engine keeps making requests, and never comes to rest."""
 
 
 class InMemoryCluster:
+    """An engine that leads, wired to an in-memory API server.
+
+    Every change reaches the engine at once, and every request is answered at once. Change objects
+    through `api`, and then call `settle`. `requests` collects all that the engine has sent.
+    """
+
     def __init__(self, settings: Settings, now: float, observer: Observer | None = None) -> None:
         self.now = now
         self.api = InMemoryApi(self._deliver)
@@ -30,6 +36,7 @@ class InMemoryCluster:
         """Replace the engine with a new one, which knows only what is stored."""
         self.engine = Engine(self._settings, self._observer)
         self._kinds = {(kind.group, kind.name): kind for kind in self.engine.kinds}
+        # Kinds are compared by identity, and a new engine may define those of jobs anew.
         stored = {(kind.group, kind.name): table for kind, table in self.api.objects.items()}
         self.api.objects = {kind: stored.get(name, {}) for name, kind in self._kinds.items()}
         for kind in self.engine.kinds:
@@ -41,11 +48,14 @@ class InMemoryCluster:
         self.engine.start_leading()
 
     def kind_of(self, obj: Obj) -> AnyKind | None:
-        """None for a kind that the engine does not watch."""
+        """Return an object's kind, in whatever version, or None if the engine does not watch it."""
         return self._kinds.get((obj["apiVersion"].rpartition("/")[0], obj["kind"]))
 
     def settle(self, most_rounds: int = 100_000) -> None:
-        """Answer requests until there are none. Time moves on by a fraction of a second."""
+        """Answer the engine's requests until it has none, or raise DoesNotSettle.
+
+        The clock moves on to any wake-up that is a fraction of a second away, and to no later one.
+        """
         for _ in range(most_rounds):
             if self.engine.has_work(self.now):
                 for request in self.engine.advance(self.now, _ROOM):

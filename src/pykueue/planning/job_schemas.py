@@ -1,4 +1,8 @@
-"""The fields that queueing reads of the kinds of job that other operators define."""
+"""The fields that queueing reads of the kinds of job that other operators define.
+
+A JobKind declaration names the paths that are read, so most of a schema is derived from it. An
+AppWrapper's schema depends on the object, which says itself where its pod templates are.
+"""
 
 import re
 from collections.abc import Sequence
@@ -76,12 +80,13 @@ _REFINEMENTS = {
 
 @cache
 def built_in_declarations() -> tuple[JobKindDeclaration, ...]:
+    """Return the declarations of the built-in kinds, whether or not they are enabled."""
     file = resources.files("pykueue.integrations.jobs") / "built_in.yaml"
     return load_declarations(Path(str(file)))
 
 
 def declared_schema(declaration: JobKindDeclaration) -> Schema:
-    """Without the fields that its status rules test: see `tested_status`."""
+    """Return the schema of a declared kind. `tested_status` adds the status fields it tests."""
     parts = [Fields("spec"), _CONDITIONS, at_path(declaration.suspend, FLAG)]
     parts += map(_pod_set_schema, declaration.pod_sets)
     if declaration.job.group == "kubeflow.org" and declaration in built_in_declarations():
@@ -102,9 +107,10 @@ def _pod_set_schema(rule: PodSetRule) -> Schema:
 
 
 def tested_status(declaration: JobKindDeclaration, job: Obj, kept: Obj) -> Obj:
-    """`kept`, with just enough more of the job that each status rule has the same outcome.
+    """Return `kept` with just enough more of the job that each status rule has the same outcome.
 
-    A rule can point at any text, such as an error. Unless it lists the text, `true` stands for it.
+    `kept` is the pruned job. A rule can point at any text, such as an error message. So `true`
+    stands for that text, unless the rule lists it in `oneOf`.
     """
     rules = declaration.status
     for test in (*rules.active, *rules.suspended, *rules.ready, *rules.succeeded, *rules.failed):
@@ -114,6 +120,7 @@ def tested_status(declaration: JobKindDeclaration, job: Obj, kept: Obj) -> Obj:
 
 
 def _tested(value: Any, steps: Sequence[str], one_of: Sequence[str] | None, kept: Any) -> Any:
+    """Copy into `kept` what one status test reads at the path `steps`, where * is any entry."""
     if not steps and one_of:
         return value if value in one_of else kept
     if not steps:
@@ -158,7 +165,11 @@ _MAX_STEPS = 100
 
 
 def app_wrapper_schema(job: Obj) -> Schema:
-    """It can wrap anything, a Secret too. Only the pod templates that it points to are kept."""
+    """Return the schema of one AppWrapper.
+
+    An AppWrapper can wrap anything, a Secret too. So only the pod templates that it points to are
+    kept, and the specs of wrapped jobs of known kinds.
+    """
     components, found = _listed(job, "spec.components"), _listed(job, "status.componentStatus")
     schemas: list[Schema] = []
     for component, status in zip_longest(components, found[: len(components)]):
@@ -171,7 +182,7 @@ def app_wrapper_schema(job: Obj) -> Schema:
 
 
 def _wrapped_schema(component: Any) -> Schema:
-    """The name and the spec of a job whose pods we count ourselves."""
+    """Return the schema of a component's name and spec, if it wraps a job of a known kind."""
     api, kind = value_at(component, "template.apiVersion"), value_at(component, "template.kind")
     known: Schema | None = BY_GROUP_AND_KIND["batch", "Job"] if kind == "Job" else None
     for declaration in built_in_declarations():
@@ -186,6 +197,8 @@ def _wrapped_schema(component: Any) -> Schema:
 
 
 def _to_templates(value: Any, paths: Sequence[Sequence[str]]) -> Schema:
+    """Return a schema that keeps only the pod templates at the ends of these paths."""
+
     def below(step: str, inner: Any) -> Schema:
         return _to_templates(inner, [path[1:] for path in paths if path[0] == step])
 

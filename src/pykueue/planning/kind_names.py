@@ -24,12 +24,15 @@ _CLOSED = {
     "batch/v1": "CronJob Job",
     f"{names.GROUP}/v1beta2": " ".join(KINDS),
 }
+# By group, one more version that is accepted.
 _OLDER_VERSIONS = {names.GROUP: "v1beta1", "ray.io": "v1alpha1"}
-_NAMESAKES = {("scheduling.k8s.io", "Workload")}
-_ALIKE, _SOMEWHAT_ALIKE = 0.88, 0.6
+_NAMESAKES = {("scheduling.k8s.io", "Workload")}  # real kinds that would look like a mistake
+_ALIKE, _SOMEWHAT_ALIKE = 0.88, 0.6  # similarity from 0 to 1; the lower is for closed groups
 
 
 class KindChecker:
+    """Checks an apiVersion and a kind against the kinds that are watched or well known."""
+
     def __init__(self, watched: Iterable[AnyKind]) -> None:
         kinds = *watched, *(each.api for each in built_in_kinds()), *SERVING_KINDS.values()
         self._versions = {
@@ -43,7 +46,10 @@ class KindChecker:
         self._queueing = {kind.name for kind in kinds} | KINDS.keys()
 
     def fault(self, api_version: str, kind: str, any_version: bool = False) -> str | None:
-        """The cause and the remedy. None for a kind that is right, or is someone else's."""
+        """Return what is wrong and how to mend it, or None for a right or an unrelated kind.
+
+        With `any_version`, a known kind outside Kueue's group may be in any version.
+        """
         group, _, version = api_version.rpartition("/")
         if right := self._versions.get((group, kind)):
             if api_version == right or version == _OLDER_VERSIONS.get(group):
@@ -65,9 +71,14 @@ class KindChecker:
         return f"{cause} Did you mean {meant_kind} of {self._versions[meant]}?"
 
     def _meant(self, group: str, kind: str, closed: bool) -> tuple[str, str] | None:
+        """Return the known group and kind that were probably meant, or None.
+
+        `closed` says that every kind of the given group is known, so that any other is a mistake.
+        """
         if (group, kind) in _NAMESAKES:
             return None
-        # The group of a CRD has a dot, and one of ours has no namesakes.
+        # A group without a dot is no CRD's, and a known group is no other operator's. In either
+        # case, a kind that is like a queued one is a mistake.
         is_familiar = "." not in group or any(group == known for known, _ in self._versions)
         likeness = {
             (known_group, known): max(_likeness(kind, known), _likeness(kind, f"{known}s"))
@@ -84,7 +95,11 @@ def _group(api_version: str) -> str:
 
 
 def _akin(group: str, known: str) -> bool:
-    """Such as kueue.sh or kueu.x-k8s.io. Many groups begin as Kubernetes' own do."""
+    """Return whether a group looks like a slip for a known one, as kueue.sh or kueu.x-k8s.io do.
+
+    The same first word is not enough for Kubernetes' own groups, since many others begin as they
+    do.
+    """
     begins_alike = group.split(".")[0] == known.split(".")[0]
     is_operators = "." in known and not known.endswith(".k8s.io")
     return (begins_alike and is_operators) or _likeness(group, known) >= _ALIKE

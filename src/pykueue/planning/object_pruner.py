@@ -22,6 +22,11 @@ _HEADER = Fields(apiVersion=TEXT, kind=TEXT, metadata=METADATA)
 
 
 class ObjectPruner:
+    """Picks the schema for an object's kind, and prunes the object by it.
+
+    Of a kind without a schema, only `apiVersion`, `kind` and the pruned metadata are kept.
+    """
+
     def __init__(self, settings: Settings) -> None:
         declarations = *job_schemas.built_in_declarations(), *settings.job_kinds
         self._declared = {
@@ -35,7 +40,7 @@ class ObjectPruner:
         self._adapters = {(kind.api.group, kind.api.name): kind for kind in installed_kinds()}
 
     def prune(self, obj: Obj) -> tuple[Obj, list[Fault]]:
-        """With the faults of the fields that were dropped for their type, or are missing."""
+        """Return a pruned copy, and a fault for each field that has a wrong type or is missing."""
         kept, faults = self._pruned(obj)
         annotations = kept.get("metadata", {}).get("annotations", {})
         if earlier := self._last_applied(annotations.pop(LAST_APPLIED, ""), obj):
@@ -43,7 +48,11 @@ class ObjectPruner:
         return kept, faults
 
     def _last_applied(self, text: str, obj: Obj) -> str | None:
-        """It says which fields the next `kubectl apply` removes."""
+        """Prune the manifest in kubectl's last-applied annotation, or return None if it is garbled.
+
+        The annotation says which fields the next apply removes, so it must stay. But it is a whole
+        manifest, with every secret that the object has.
+        """
         try:
             earlier = json_text.decode(text.encode()) if text else None
         except ValueError:

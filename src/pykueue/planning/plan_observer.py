@@ -1,4 +1,4 @@
-"""Follows the engine during a rehearsal, for the stand-ins and for the plan."""
+"""Follows the engine on a copy of a cluster, for the fake controllers and for the forecast."""
 
 from collections.abc import Hashable
 
@@ -14,21 +14,30 @@ from pykueue.integrations.pods.deployment import deployment_key
 
 
 def is_running(workload: Workload) -> bool:
-    """It holds quota and is to keep it. It may still wait for admission checks."""
+    """Return whether a Workload has quota reserved and is to keep it.
+
+    It may still wait for admission checks, which a plan cannot answer.
+    """
     return workload.has_quota_reservation and not workload.must_release_quota
 
 
 class PlanObserver(Observer):
+    """Collects the changes that need a fake controller, and who was stopped by whom.
+
+    A dict with None for values serves as a set that keeps its order, so plans are repeatable.
+    """
+
     def __init__(self) -> None:
         self.warnings: dict[str, None] = {}
-        # What the stand-ins have yet to look at.
+        # What the fake controllers have yet to look at.
         self.workloads: dict[Key, None] = {}
         self.ending_pods: dict[Key, None] = {}
         self.deployments: dict[Key, None] = {}
-        # By UID: each Workload as it was just after it first stopped running, and who made it.
+        # By UID: each Workload as it was just after it first stopped running, and its preemptor.
         self.stopped: dict[str, Workload] = {}
         self.preemptors: dict[str, Workload] = {}
-        self.deployment_of: dict[str, str] = {}  # by the UID of a pod, even one that is gone
+        # The name of each pod's Deployment, by the pod's UID, even once the pod is gone.
+        self.deployment_of: dict[str, str] = {}
 
     def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
         if isinstance(new, Workload) and new.has_quota_reservation:

@@ -3,6 +3,13 @@
 A schema is `Fields`, `ListOf`, `MapOf`, a tuple with a schema for each entry of a list, or the name
 of a scalar as `scalar_fault` knows it. Three scalars are added here: `COUNT` cannot be negative,
 `TIME` may be in any spelling that `read_time` reads, and `BLANK` takes the place of any value.
+
+An unknown field is dropped in silence. A known one of the wrong type is dropped with a fault:
+
+    >>> schema = Fields(name=TEXT, replicas=COUNT)
+    >>> kept, [fault] = pruned({"name": "a", "replicas": -1, "token": "secret"}, schema)
+    >>> kept, str(fault)
+    ({'name': 'a'}, 'replicas: must not be negative, but is -1')
 """
 
 import re
@@ -22,23 +29,30 @@ REQUIRED = "is required"
 
 
 class Fields:
+    """An object. Keywords give the fields to keep, and positional arguments the required ones."""
+
     def __init__(self, /, *required: str, **known: "Schema") -> None:
         self.required, self.known = required, known
 
 
 @dataclass(frozen=True)
 class ListOf:
+    """A list whose entries all have one schema."""
+
     entry: "Schema"
     having: str | None = None  # a field without which an entry is of no interest
-    needs_entry: bool = False
+    needs_entry: bool = False  # an empty list is a fault
 
 
 @dataclass(frozen=True)
 class MapOf:
+    """A map with any keys, whose values all have one schema."""
+
     entry: "Schema"
     keys: re.Pattern[str] | None = None  # only these are kept
 
     def schema_of(self, key: str) -> "Schema | None":
+        """Return the schema of a key's value, or None if the key is not kept."""
         return self.entry if self.keys is None or self.keys.fullmatch(key) else None
 
 
@@ -47,13 +61,16 @@ _Path: TypeAlias = tuple[str | int, ...]
 
 
 def pruned(obj: Obj, schema: Schema) -> tuple[Obj, list[Fault]]:
-    """A copy without nulls, unknown fields and values of the wrong type, which are the faults."""
+    """Return a copy without nulls, unknown fields and values of the wrong type, and the faults.
+
+    A value of the wrong type is a fault, and so is a required field that is missing.
+    """
     faults: list[Fault] = []
     return _pruned(obj, schema, (), faults), faults
 
 
 def union(one: Schema, other: Schema) -> Schema:
-    """Where the two disagree, the second counts."""
+    """Return a schema that keeps what either keeps. Where the two disagree, the second counts."""
     if isinstance(one, Fields) and isinstance(other, Fields):
         both = one.known.keys() & other.known.keys()
         shared = {name: union(one.known[name], other.known[name]) for name in both}
@@ -65,14 +82,14 @@ def union(one: Schema, other: Schema) -> Schema:
 
 
 def at_path(path: str, schema: Schema) -> Schema:
-    """For a path such as spec.template."""
+    """Return a schema that has `schema` at a path such as spec.template, and nothing else."""
     for step in reversed(path.split(".")):
         schema = Fields(**{step: schema})
     return schema
 
 
 def pod_type(name: str) -> Schema:
-    """The whole of a type that a pod template holds, in the notation of pod_types.json."""
+    """Return the schema of a whole type of a pod template, named as in pod_types.json."""
     if name.startswith(("[]", "{}")):
         return (ListOf if name[0] == "[" else MapOf)(pod_type(name[2:]))
     struct = structs().get(name)
@@ -80,12 +97,13 @@ def pod_type(name: str) -> Schema:
 
 
 def some_of(struct: str, names: str, *required: str) -> Fields:
+    """Return the schema of some fields of a pod template's struct. `names` is split at spaces."""
     types = structs()[struct].fields
     return Fields(*required, **{name: pod_type(types[name]) for name in names.split()})
 
 
 def _pruned(value: Any, schema: Schema, path: _Path, faults: list[Fault]) -> Any:
-    """None for a value that goes."""
+    """Return a value pruned, or None if it is dropped. Faults are appended to `faults`."""
     if schema == TEXT and type(value) is str:
         return value
     if isinstance(schema, str):
@@ -140,5 +158,6 @@ def _scalar(value: Any, scalar: str) -> Any:
 
 
 def _spelt(path: _Path) -> str:
+    """Write a path for a message, such as spec.podSets[0].count."""
     steps = (f".{s}" if str(s).isidentifier() else f"[{escaped(str(s))}]" for s in path)
     return "".join(steps).removeprefix(".")

@@ -1,4 +1,7 @@
-"""Takes out of a snapshot the free text that queueing reads only to pass it on."""
+"""Takes out of a snapshot the free text that queueing reads only to pass it on.
+
+Pruning cannot do this, since a plan on a live cluster should still quote those messages.
+"""
 
 from pykueue.api import kueue_messages
 from pykueue.api.objects import Obj
@@ -9,15 +12,16 @@ from pykueue.planning.applying import is_kueue_kind
 WITHHELD = "(a snapshot keeps no messages)"
 
 
-# These set up the manager's process. MultiKueue's can hold commands and credentials.
+# These set up the manager's process. MultiKueue's can contain commands and credentials.
 _PROCESS_SECTIONS = """clientConnection controller health internalCertManagement leaderElection
     metrics multiKueue pprofBindAddress tls visibilityServer webhook"""
 
 
 def without_messages(obj: Obj) -> Obj:
-    """For the essentials of an object, among which only Kueue's kinds have messages.
+    """Return a pruned object with the messages of its conditions and checks withheld.
 
-    No message is safe: even the manager's own quote those of jobs and of admission checks.
+    After pruning, only Kueue's kinds have messages. None is safe to keep: even the manager's own
+    quote those of jobs and of admission checks.
     """
     status = obj.get("status", {}) if is_kueue_kind(obj) else {}
     lists = {
@@ -29,7 +33,11 @@ def without_messages(obj: Obj) -> Obj:
 
 
 def _without_message(entry: Obj) -> Obj:
-    """`why` finds the preemptor, and the cause of a deactivation, in the message."""
+    """Return a condition or a check with its message replaced.
+
+    `why` reads the preemptor and the cause of a deactivation from the message. So those two get a
+    new message that is built from a UID or from the reason, and has no free text.
+    """
     if not entry.get("message"):
         return entry
     message, reason = WITHHELD, entry.get("reason", "")
@@ -42,5 +50,6 @@ def _without_message(entry: Obj) -> Obj:
 
 
 def queueing_settings(configuration: Obj) -> Obj:
+    """Return a Configuration without the sections that only set up the manager's process."""
     unread = _PROCESS_SECTIONS.split()
     return {name: value for name, value in configuration.items() if name not in unread}

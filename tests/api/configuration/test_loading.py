@@ -21,6 +21,11 @@ BOTH = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
 
 @pytest.fixture
 def load(tmp_path):
+    """Give a function that writes fields to a file, and loads it as the Configuration.
+
+    The key "flag" is the value of --feature-gates, and "pod" the namespace of the manager's pod.
+    """
+
     def load(fields):
         fields = dict(fields)
         gates, namespace = fields.pop("flag", ""), fields.pop("pod", None)

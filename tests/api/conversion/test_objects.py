@@ -1,3 +1,5 @@
+"""Round trips between the API versions, on random objects that are drawn from the CRDs' schemas."""
+
 import json
 import random
 
@@ -48,7 +50,7 @@ ALWAYS = ["metadata", "spec", "podSets", "clusterQueue", "podSetAssignments", "n
 
 
 def sample(rng, schema, name=""):
-    """A random value that the schema allows, with defaults filled in as the API server does."""
+    """Return a random value that the schema allows, with the API server's defaults filled in."""
     if name in SPECIAL:
         return SPECIAL[name](rng, schema)
     if "enum" in schema:
@@ -100,7 +102,7 @@ def test_any_v1beta1_object_keeps_its_meaning(kind):
 
 
 def stray_fields(value, schema):
-    """Those that the API server would prune."""
+    """Return the fields that the schema lacks, which the API server would prune."""
     if isinstance(value, list):
         return [name for item in value for name in stray_fields(item, schema["items"])]
     known = schema.get("properties")
@@ -119,7 +121,7 @@ def test_any_v1beta1_workload_comes_back_whole():
 
 
 def pruned(rng, value):
-    """Less some fields, as server-side apply takes them out. Lists without names are atomic."""
+    """Drop some fields at random, as server-side apply does. Lists without names are atomic."""
     if isinstance(value, list):
         return [pruned(rng, v) | {"name": v["name"]} if "name" in named(v) else v for v in value]
     if isinstance(value, dict):

@@ -1,3 +1,5 @@
+"""The generated CRDs are up to date, describe every field, and match Kueue's."""
+
 import pytest
 
 from pykueue.api.schema import custom_resource_definitions
@@ -16,6 +18,7 @@ def test_the_generated_files_are_up_to_date():
 
 
 def schemas(schema, path=""):
+    """Yield a schema and every schema within it, each with its path."""
     yield path, schema
     for name, field in schema.get("properties", {}).items():
         yield from schemas(field, f"{path}.{name}")
@@ -35,7 +38,7 @@ def test_every_field_is_explained(plural):
 
 
 def facts(crd):
-    """Everything that a CRD states, by path, less descriptions and the spacing of CEL."""
+    """Return all that a CRD states, by path, without descriptions and the spacing of CEL."""
     found = {"spec": {name: value for name, value in crd["spec"].items() if name != "versions"}}
     for version in crd["spec"]["versions"]:
         found[version["name"]] = {k: v for k, v in version.items() if k != "schema" and v != {}}

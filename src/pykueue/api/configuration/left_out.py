@@ -43,6 +43,8 @@ class _DeviceSource(ConfigSection):
 
 
 class DeviceClassMapping(ConfigSection):
+    """One entry of `resources.deviceClassMappings`."""
+
     name: LabelKey
     device_class_names: list[LabelKey] = Field(min_length=1, max_length=8)
     sources: list[_DeviceSource] = Field(default_factory=list)
@@ -90,6 +92,8 @@ class _IncrementalDispatcher(ConfigSection):
 
 
 class MultiKueue(ConfigSection):
+    """`multiKueue`: the dispatch of jobs to other clusters."""
+
     gc_interval: Duration = 60
     origin: LabelValue = "multikueue"
     worker_lost_timeout: Duration = 900

@@ -21,7 +21,10 @@ _V1BETA1, _V1BETA2 = "config.kueue.x-k8s.io/v1beta1", "config.kueue.x-k8s.io/v1b
 def load_configuration(
     path: Path | None, feature_gates: str = "", namespace: str | None = None
 ) -> Configuration:
-    """`feature_gates` is the flag's value, and `namespace` that of the manager's pod."""
+    """Read the Configuration, or give the defaults without a path. Raise ConfigurationError.
+
+    `feature_gates` is the value of the flag, and `namespace` that of the manager's pod.
+    """
     source = str(path) if path else "the default Configuration"
     document = only_configuration(read_documents(path, "--config"), source) if path else {}
     return parse_configuration(document, source, feature_gates, namespace)
@@ -30,6 +33,7 @@ def load_configuration(
 def parse_configuration(
     document: Obj, source: str, feature_gates: str = "", namespace: str | None = None
 ) -> Configuration:
+    """Do as `load_configuration` for a parsed document. `source` names its file in errors."""
     document = dict(document)
     differences = v1beta1.Differences()
     if document.get("apiVersion") == _V1BETA1:
@@ -54,6 +58,7 @@ def parse_configuration(
 
 
 def only_configuration(documents: list[Obj], source: str) -> Obj:
+    """Return a file's one document, or raise ConfigurationError if that is no Configuration."""
     found = [(document["kind"], document["apiVersion"]) for document in documents]
     if found not in ([("Configuration", _V1BETA1)], [("Configuration", _V1BETA2)]):
         described = ", ".join(f"kind {quoted(k)} of apiVersion {quoted(v)}" for k, v in found[:3])

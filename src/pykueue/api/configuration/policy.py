@@ -27,6 +27,7 @@ from pykueue.api.settings import (
 )
 from pykueue.api.syntax import quoted
 
+# Every framework that Kueue knows, with its Kind.version.group. pykueue does not queue them all.
 FRAMEWORKS = {
     "batch/job": "Job.v1.batch",
     "pod": "Pod.v1.",
@@ -58,6 +59,8 @@ def _framework_fault(name: str) -> str | None:
 
 
 class Integrations(ConfigSection):
+    """`integrations`: the kinds that are queued."""
+
     frameworks: list[Annotated[str, checked(_framework_fault)]] = Field(default_factory=list)
     external_frameworks: list[QualifiedKind] = Field(default_factory=list)
     label_keys_to_copy: list[str] = Field(default_factory=list)
@@ -74,11 +77,14 @@ class Integrations(ConfigSection):
                 yield Fault("externalFrameworks", message)
 
     def with_implied(self) -> tuple[str, ...]:
+        """Return the frameworks, with `pod` added if a serving object's pods need it."""
         implied = ["pod"] if _QUEUED_AS_PODS.intersection(self.frameworks) else []
         return tuple(dict.fromkeys(self.frameworks + implied))
 
 
 class RequeuingStrategy(ConfigSection):
+    """`waitForPodsReady.requeuingStrategy`: the backoff after a timeout."""
+
     timestamp: Literal["Eviction", "Creation"] = "Eviction"
     backoff_limit_count: Count | None = None
     backoff_base_seconds: Count = 60
@@ -86,6 +92,8 @@ class RequeuingStrategy(ConfigSection):
 
 
 class WaitForPodsReady(ConfigSection):
+    """`waitForPodsReady`: how long admitted pods may take to be ready."""
+
     timeout: Duration = 0  # 0s asks for the default
     recovery_timeout: Duration | None = None
     block_admission: bool = False
@@ -93,7 +101,7 @@ class WaitForPodsReady(ConfigSection):
 
     def settings(self) -> PodsReadySettings:
         strategy, timeout = self.requeuing_strategy, self.timeout or DEFAULT_PODS_READY.timeout
-        # Under blockAdmission, a Workload that was spared would hold up all others for ever.
+        # Under blockAdmission, a Workload that was spared would block all others for ever.
         is_default = not self.timeout and not self.block_admission
         return PodsReadySettings(
             timeout=timeout,
@@ -111,6 +119,8 @@ class WaitForPodsReady(ConfigSection):
 
 
 class FairSharingConfig(ConfigSection):
+    """`fairSharing`, which is on when the block is present."""
+
     preemption_strategies: list[_Strategy] = Field(default_factory=list)
 
     def _faults(self) -> Iterable[Fault]:
@@ -123,6 +133,8 @@ class FairSharingConfig(ConfigSection):
 
 
 class AdmissionFairSharing(ConfigSection):
+    """`admissionFairSharing`: how the past usage of LocalQueues is counted."""
+
     usage_half_life_time: Duration = 0
     usage_sampling_interval: PositiveDuration = 300
     resource_weights: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
@@ -134,6 +146,8 @@ class AdmissionFairSharing(ConfigSection):
 
 
 class ResourceTransformation(ConfigSection):
+    """One entry of `resources.transformations`."""
+
     input: NonEmpty
     strategy: Literal["Retain", "Replace"] = "Retain"
     multiply_by: str = ""
@@ -149,6 +163,8 @@ class ResourceTransformation(ConfigSection):
 
 
 class Resources(ConfigSection):
+    """`resources`: how a pod's requests become what it is charged."""
+
     exclude_resource_prefixes: list[str] = Field(default_factory=list)
     quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = "BlockUndeclared"
     transformations: list[ResourceTransformation] = Field(default_factory=list)
@@ -162,9 +178,13 @@ class Resources(ConfigSection):
 
 
 class WorkloadRetention(ConfigSection):
+    """`objectRetentionPolicies.workloads`. Without a delay, nothing is deleted."""
+
     after_finished: Duration | None = None
     after_deactivated_by_kueue: Duration | None = None
 
 
 class ObjectRetentionPolicies(ConfigSection):
+    """`objectRetentionPolicies`: when the manager deletes what is over."""
+
     workloads: WorkloadRetention = Field(default_factory=WorkloadRetention)

@@ -22,7 +22,7 @@ from pykueue.api.config_fields import (
 from pykueue.api.faults import Fault
 from pykueue.api.syntax import quoted
 
-_RETRY_JITTER = 1.2
+_RETRY_JITTER = 1.2  # client-go's factor, so that the same Lease timings are refused
 
 # The TLS 1.2 suites that Go offers, by their IANA names, with OpenSSL's name for each.
 # TLS 1.3 suites are accepted and, as in Go, cannot be chosen.
@@ -55,7 +55,10 @@ CIPHER_SUITES: dict[str, str | None] = {
 
 
 def split_address(address: str) -> tuple[str, int] | None:
-    """The host (empty for all addresses) and port, or None for "0", which turns a server off."""
+    """Split a bind address into its host, which is empty for all addresses, and its port.
+
+    Return None for "0", which turns a server off.
+    """
     if address == "0":
         return None
     match = re.fullmatch(r"(?:\[([^\[\]]+)\]|([^:\[\]/\s]*)):([0-9]{1,5})", address)
@@ -94,12 +97,16 @@ _UrlPath = Annotated[str, checked(_path_fault)]
 
 
 class WebhookConfig(ConfigSection):
+    """`webhook`: the server of the admission and conversion webhooks."""
+
     host: str = ""
     port: Port = 9443
     cert_dir: str = "/tmp/k8s-webhook-server/serving-certs"
 
 
 class HealthConfig(ConfigSection):
+    """`health`: the server of the probes."""
+
     health_probe_bind_address: _Address = ":8081"
     liveness_endpoint_name: _UrlPath = "/healthz"
     readiness_endpoint_name: _UrlPath = "/readyz"
@@ -110,11 +117,15 @@ class HealthConfig(ConfigSection):
 
 
 class LocalQueueMetrics(ConfigSection):
+    """`metrics.localQueueMetrics`. They are on without this block, but off by default within it."""
+
     enable: bool = False
     local_queue_selector: LabelSelectorConfig | None = None
 
 
 class CustomLabel(ConfigSection):
+    """One entry of `metrics.customLabels`, which is accepted and has no effect."""
+
     name: NonEmpty
     source_kind: Literal["Cohort", "LocalQueue", "ClusterQueue", "Workload"] = "ClusterQueue"
     source_label_key: str = ""
@@ -123,6 +134,8 @@ class CustomLabel(ConfigSection):
 
 
 class MetricsConfig(ConfigSection):
+    """`metrics`: the Prometheus endpoint."""
+
     bind_address: _Address = ":8443"
     enable_cluster_queue_resources: bool = False
     local_queue_metrics: LocalQueueMetrics = Field(
@@ -132,11 +145,15 @@ class MetricsConfig(ConfigSection):
 
 
 class VisibilityServer(ConfigSection):
+    """`visibilityServer`: the API that lists pending Workloads."""
+
     bind_address: Annotated[str, checked(_ip_fault)] = "0.0.0.0"
     bind_port: Port = 8082
 
 
 class Tls(ConfigSection):
+    """`tls`: the versions, ciphers and curves that the manager's servers offer."""
+
     min_version: Literal["VersionTLS12", "VersionTLS13"] = "VersionTLS12"
     cipher_suites: list[Annotated[str, checked(_suite_fault)]] = Field(default_factory=list)
     # IANA's numbers: P-256, P-384, P-521, X25519, and their hybrids with ML-KEM.
@@ -149,6 +166,8 @@ class Tls(ConfigSection):
 
 
 class InternalCertManagement(ConfigSection):
+    """`internalCertManagement`: whether the manager issues its own serving certificate."""
+
     enable: bool = True
     webhook_service_name: DnsLabel = "kueue-webhook-service"
     webhook_secret_name: DnsSubdomain = "kueue-webhook-server-cert"
@@ -159,6 +178,8 @@ class InternalCertManagement(ConfigSection):
 
 
 class LeaderElection(ConfigSection):
+    """`leaderElection`: the Lease, and the times by which it is renewed and lost."""
+
     leader_elect: bool = True
     resource_name: DnsSubdomain = "c1f6bfd2.kueue.x-k8s.io"
     resource_namespace: DnsLabel = ""  # filled in on loading
@@ -182,6 +203,8 @@ class LeaderElection(ConfigSection):
 
 
 class ClientConnection(ConfigSection):
+    """`clientConnection`: the rate of requests to the API server."""
+
     qps: float = 300  # negative for no limit
     burst: Count = 500
 
@@ -191,9 +214,12 @@ class ClientConnection(ConfigSection):
 
 
 class ControllerConfig(ConfigSection):
+    """`controller`, of which only `cacheSyncTimeout` has an effect."""
+
     group_kind_concurrency: dict[str, int] = Field(default_factory=dict)
     cache_sync_nanoseconds: int = Field(0, alias="cacheSyncTimeout", ge=0)
 
     @property
     def cache_sync_timeout(self) -> float:
+        """The timeout in seconds. The file gives it in nanoseconds, with 0 for the default."""
         return self.cache_sync_nanoseconds / 1e9 or 120

@@ -17,6 +17,8 @@ from pykueue.api.settings import Settings, namespaces_except
 
 
 class Configuration(ConfigSection):
+    """The whole file, checked and with its defaults filled in."""
+
     api_version: Literal["config.kueue.x-k8s.io/v1beta2"] = "config.kueue.x-k8s.io/v1beta2"
     kind: Literal["Configuration"] = "Configuration"
     namespace: DnsLabel = "kueue-system"
@@ -51,13 +53,15 @@ class Configuration(ConfigSection):
     _notes: list[str] = []  # noqa: RUF012 (pydantic copies it)
 
     def enabled(self, gate: str) -> bool:
+        """Return whether a feature gate is on. Unlike `Settings.enabled`, this knows every gate."""
         return self.feature_gates.get(gate, feature_gates.DEFAULTS[gate])
 
     def note(self, warning: str) -> None:
-        """Add to `warnings` something that only the original file shows."""
+        """Add a line to `warnings` about something that only the original v1beta1 file shows."""
         self._notes.append(warning)
 
     def settings(self) -> Settings:
+        """Return what the engine needs, without the sections whose gate is off."""
         resources, retention = self.resources, self.object_retention_policies.workloads
         admission_fair_sharing = (
             self.admission_fair_sharing if self.enabled("AdmissionFairSharing") else None
@@ -88,7 +92,7 @@ class Configuration(ConfigSection):
         )
 
     def warnings(self) -> list[str]:
-        """A line for each setting that is accepted and has no effect."""
+        """Return a line for each setting that is accepted and has no effect."""
         ignored = {
             "multiKueue": (self.multi_kueue, "pykueue does not dispatch to other clusters"),
             "resources.deviceClassMappings": (

@@ -1,4 +1,8 @@
-"""Rewrites a v1beta1 Configuration as a v1beta2 one."""
+"""Rewrites a v1beta1 Configuration as a v1beta2 one.
+
+Most fields are the same, and are left for `root.Configuration` to check. The main difference is
+that v1beta1 turns a block on with `enable: true`, where v1beta2 does by having the block.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -61,11 +65,12 @@ class Differences(ConfigSection, extra="ignore"):
     integrations: _Integrations | None = None
 
     def gates(self) -> dict[str, bool]:
-        """What v1beta2 can say only with a feature gate."""
+        """Return the feature gates that v1beta2 needs to say what this file says."""
         is_off = self.wait_for_pods_ready is not None and not self.wait_for_pods_ready.enable
         return {"DisableWaitForPodsReady": True} if is_off else {}
 
     def upgrade(self, document: Obj) -> Obj:
+        """Return the document in v1beta2, with v1beta1's defaults written out where they differ."""
         patch: Obj = dict.fromkeys(("waitForPodsReady", "fairSharing", "queueVisibility"))
         patch["apiVersion"] = "config.kueue.x-k8s.io/v1beta2"
         if self.integrations:
@@ -82,6 +87,7 @@ class Differences(ConfigSection, extra="ignore"):
         return merged(document, patch)
 
     def warnings(self) -> Iterator[str]:
+        """Yield a line for each block that asks for something, and that `upgrade` drops."""
         if self.queue_visibility:
             yield "queueVisibility has no effect: the visibility API lists pending Workloads"
         if self.integrations and self.integrations.pod_options:
@@ -93,6 +99,7 @@ class Differences(ConfigSection, extra="ignore"):
 
 
 def newer_field_faults(document: Obj) -> Iterator[Fault]:
+    """Yield a fault for each field of a v1beta1 document that only v1beta2 has."""
     for field in _NEWER_FIELDS:
         if _has(document, field.split(".")):
             yield Fault(

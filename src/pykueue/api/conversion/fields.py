@@ -1,4 +1,4 @@
-"""Moving fields, and keeping in an annotation those that the other version has no place for."""
+"""Helpers that move fields, and keep in an annotation those that the other version lacks."""
 
 import orjson
 
@@ -10,21 +10,24 @@ V1BETA2_FIELDS = f"{GROUP}/v1beta2-fields"
 
 
 def part(obj: Obj, *path: str) -> Obj:
-    """The object at a path, or a blank one that is attached to nothing."""
+    """Return the object at a path. If it is missing, return a blank one whose edits are lost."""
     found: Obj | None = dig(obj, *path)
     return {} if found is None else found
 
 
 def rename(obj: Obj, old: str, new: str) -> None:
+    """Rename a field in place, if the object has it."""
     if old in obj:
         obj[new] = obj.pop(old)
 
 
 def take(obj: Obj, *fields: str) -> Obj:
+    """Remove fields from an object, and return those that it had."""
     return {field: obj.pop(field) for field in fields if field in obj}
 
 
 def stow(obj: Obj, annotation: str, fields: Obj) -> None:
+    """Keep fields as JSON in an annotation. Without any, remove the annotation."""
     _remove(obj, annotation)
     if fields:
         text = orjson.dumps(fields, option=orjson.OPT_SORT_KEYS).decode()
@@ -32,7 +35,11 @@ def stow(obj: Obj, annotation: str, fields: Obj) -> None:
 
 
 def unstow(obj: Obj, annotation: str) -> Obj:
-    """Anyone can edit an annotation, so the caller checks what it gets."""
+    """Remove an annotation, and return the fields that `stow` kept in it.
+
+    Anyone can edit an annotation, so the caller checks what it gets. A garbled one raises
+    ValueError on the way to storage, and is ignored on the way from it.
+    """
     text = _remove(obj, annotation)
     try:
         fields = orjson.loads(text) if text else {}
@@ -46,7 +53,10 @@ def unstow(obj: Obj, annotation: str) -> Obj:
 
 
 def require_v1beta2(kind: str, fields: Obj) -> None:
-    """Restored fields go to storage unseen by the schema of the version that was written."""
+    """Raise ValueError unless fields from the annotation are valid in v1beta2.
+
+    The API server checks a write against the schema of v1beta1, which does not see these fields.
+    """
     from pydantic import ValidationError  # few objects need the models
 
     from pykueue.api.models import model_for

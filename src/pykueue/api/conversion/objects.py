@@ -1,9 +1,4 @@
-"""The entry point.
-
-A v1beta2 object comes back from v1beta1 with the same meaning: fields that v1beta1 lacks travel in
-an annotation. A v1beta1 object comes back in its v1beta2 spelling, and without the status fields
-that no controller fills in any more.
-"""
+"""The entry point of conversion, with the table of the kinds whose versions differ."""
 
 from collections.abc import Callable
 
@@ -14,6 +9,7 @@ from pykueue.api.syntax import quoted
 
 V1BETA1, V1BETA2 = f"{GROUP}/v1beta1", f"{GROUP}/v1beta2"
 
+# By kind and target version. Without an entry, only `apiVersion` changes.
 _STEPS: dict[tuple[str, str], Callable[[Obj], None]] = {
     ("Workload", V1BETA2): workloads.upgrade,
     ("Workload", V1BETA1): workloads.downgrade,
@@ -28,11 +24,11 @@ _STEPS: dict[tuple[str, str], Callable[[Obj], None]] = {
 
 
 class ConversionError(ValueError):
-    pass
+    """An object has an unknown version or is malformed. The message is for its author."""
 
 
 def convert(obj: Obj, api_version: str) -> Obj:
-    """A copy of the object in that version."""
+    """Return a copy of an object in an API version, or raise ConversionError."""
     for version in (obj.get("apiVersion"), api_version):
         if version not in (V1BETA1, V1BETA2):
             raise ConversionError(

@@ -1,4 +1,7 @@
-"""The kinds other than Workload whose versions differ. Each function works in place."""
+"""Converts the kinds other than Workload whose versions differ.
+
+Each function works in place. An upgrade goes to v1beta2, and a downgrade to v1beta1.
+"""
 
 from pykueue.api.conversion.fields import (
     V1BETA2_FIELDS,
@@ -17,7 +20,8 @@ _POLICY = "concurrentAdmissionPolicy"
 def upgrade_cluster_queue(obj: Obj) -> None:
     spec = part(obj, "spec")
     rename(spec, "cohort", "cohortName")
-    # The list wins: applied a second time, it meets the strategy that the first time left behind.
+    # If both are set, the list wins. A manifest with the list that is applied a second time meets
+    # the strategy into which the first time was converted.
     if checks := spec.pop("admissionChecks", None):
         if not isinstance(checks, list):
             raise ValueError("spec.admissionChecks must be a list")
@@ -43,6 +47,7 @@ def downgrade_cluster_queue(obj: Obj) -> None:
 
 
 def drop_past_usage(obj: Obj) -> None:
+    """Remove the usage that only a LocalQueue's status has in v1beta2."""
     part(obj, "status", "fairSharing").pop("admissionFairSharingStatus", None)
 
 
@@ -57,6 +62,7 @@ def downgrade_local_queue(obj: Obj) -> None:
 
 
 def upgrade_worker_cluster(obj: Obj) -> None:
+    """Move a MultiKueueCluster's kubeconfig or profile into `clusterSource`."""
     spec = part(obj, "spec")
     source = take(spec, "kubeConfig", "clusterProfileRef")
     if "clusterProfileRef" in source and not part(source, "kubeConfig").get("location"):
@@ -65,6 +71,7 @@ def upgrade_worker_cluster(obj: Obj) -> None:
 
 
 def downgrade_worker_cluster(obj: Obj) -> None:
+    """Move a MultiKueueCluster's kubeconfig or profile out of `clusterSource`."""
     spec = part(obj, "spec")
     spec.update(spec.pop("clusterSource", None) or {})
     spec.setdefault("kubeConfig", {"location": "", "locationType": "Secret"})  # v1beta1 requires it

@@ -1,4 +1,4 @@
-"""Workloads. Each function works in place.
+"""Converts Workloads. Each function works in place.
 
 Server-side apply also converts objects from which it has taken one manager's fields, so even a
 required field can be absent.
@@ -21,6 +21,7 @@ from pykueue.api.objects import Obj, ensure, without_blanks
 from pykueue.api.syntax import dns_subdomain_fault
 from pykueue.api.topology_assignment import Placement, decode, encode
 
+# The misspelling is part of v1beta1.
 _OLD_TIME, _NEW_TIME = "accumulatedPastExexcutionTimeSeconds", "accumulatedPastExecutionTimeSeconds"
 _NAME, _SOURCE, _GATES = "priorityClassName", "priorityClassSource", "preemptionGates"
 _LAYERS = "podsetSliceRequiredTopologyConstraints"
@@ -34,6 +35,7 @@ _CLASSES = {
 
 
 def upgrade(obj: Obj) -> None:
+    """Convert a Workload from v1beta1 to v1beta2."""
     spec = part(obj, "spec")
     priority = {field: value for field, value in take(spec, _NAME, _SOURCE).items() if value}
     if _NAME in priority and priority.get(_SOURCE) in _CLASSES:
@@ -50,6 +52,7 @@ def upgrade(obj: Obj) -> None:
 
 
 def downgrade(obj: Obj) -> None:
+    """Convert a Workload from v1beta2 to v1beta1."""
     spec = part(obj, "spec")
     half = unstow(obj, V1BETA1_FIELDS)
     if reference := spec.pop("priorityClassRef", None):
@@ -71,6 +74,7 @@ def downgrade(obj: Obj) -> None:
 
 
 def _topology_assignments(obj: Obj, having: str) -> Iterator[Obj]:
+    """Yield the Workload's topology assignments in which the field `having` is set."""
     for assignment in part(obj, "status", "admission").get("podSetAssignments") or ():
         if part(assignment, "topologyAssignment").get(having) is not None:
             yield assignment["topologyAssignment"]
@@ -82,6 +86,7 @@ def _pod_sets(obj: Obj) -> dict[str, Obj]:
 
 
 def _take_newer_fields(obj: Obj) -> Obj:
+    """Remove the fields that v1beta1 lacks, and return them in the annotation's format."""
     layers = {
         name: take(part(pod_set, "topologyRequest"), _LAYERS)
         for name, pod_set in _pod_sets(obj).items()
@@ -95,6 +100,7 @@ def _take_newer_fields(obj: Obj) -> Obj:
 
 
 def _restore_newer_fields(obj: Obj, stowed: Obj) -> None:
+    """Put back what `_take_newer_fields` took, for the pod sets that still exist."""
     for place in ("spec", "status"):
         if gates := take(part(stowed, place), _GATES):
             require_v1beta2("Workload", {place: gates})

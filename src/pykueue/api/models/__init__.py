@@ -1,4 +1,9 @@
-"""pydantic models of Kueue's kinds. The CRDs are generated from them."""
+"""pydantic models of Kueue's kinds, from which the CRDs are generated.
+
+Start with `base`, which shows how one class describes both API versions. The docstrings of model
+classes and of their fields are the text of `kubectl explain`, so run `make generate` after you edit
+one. The engine works on `api.records`, not on these.
+"""
 
 from pydantic import BaseModel
 
@@ -24,5 +29,8 @@ KINDS: dict[str, type[KubernetesObject]] = {
 
 
 def model_for(kind: str, version: str) -> type[BaseModel]:
-    """It checks types and limits and fills in defaults. CEL rules are left to the API server."""
+    """Return the model of a kind in one version, which checks types and fills in defaults.
+
+    It does not run the CEL rules. The API server does, and so does `planning.crd_rules`.
+    """
     return in_version(KINDS[kind], version)

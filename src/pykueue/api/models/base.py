@@ -1,8 +1,16 @@
 """How one declaration describes both versions of a kind.
 
-A class declares every field of either version. `Old[...]` and `New[...]` mark a field that only
-v1beta1 or only v1beta2 has, and `old(...)` and `new(...)` a constraint. `in_version` resolves the
-marks into a plain pydantic model. Docstrings become the text of `kubectl explain`.
+The two versions share most fields, so a class declares every field of either. `Old[...]` and
+`New[...]` mark a field that only v1beta1 or only v1beta2 has, and `old(...)` and `new(...)` a
+constraint. `in_version` resolves the marks into a plain pydantic model. For example:
+
+    class Spec(Model):
+        cohort: Old[str | None] = None
+        cohort_name: New[str | None] = None
+        label: Annotated[str | None, old(REQUIRED), new(MaxLen(63))] = None
+
+In v1beta1 that has `cohort` and a required `label`. In v1beta2 it has `cohortName` and an optional
+`label` of at most 63 characters. Docstrings become the text of `kubectl explain`.
 """
 
 import operator
@@ -25,18 +33,22 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class _Only:
+    """Marks a field that exists in one version only."""
+
     version: str
 
 
 @dataclass(frozen=True, eq=False)
 class _Marks:
+    """Constraints, rules or columns that apply in one version only."""
+
     version: str
     marks: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Instead:
-    """For old(...): another type."""
+    """Gives a field another type. Use it within `old(...)` or `new(...)`."""
 
     annotation: Any
 
@@ -46,16 +58,18 @@ New = Annotated[_T, _Only(V1BETA2)]
 
 
 def old(*marks: Any) -> _Marks:
+    """Make marks apply in v1beta1 only."""
     return _Marks(V1BETA1, marks)
 
 
 def new(*marks: Any) -> _Marks:
+    """Make marks apply in v1beta2 only."""
     return _Marks(V1BETA2, marks)
 
 
 @dataclass(frozen=True, eq=False)
 class Keywords:
-    """Schema keywords that only the API server acts on."""
+    """Schema keywords that go into the CRD, and that pydantic does not enforce."""
 
     values: Obj
 
@@ -65,12 +79,16 @@ class Keywords:
 
 @dataclass(frozen=True)
 class CelRule:
-    """A CEL rule. Clients match on these messages, so they are Kueue's."""
+    """A CEL rule, for a field's annotation or a model's `rules`.
+
+    Clients match on the messages, so they are Kueue's.
+    """
 
     rule: str
     message: str
 
     def add_to(self, schema: Obj) -> Obj:
+        """Return a schema with this rule after the rules that it has."""
         rules = [*schema.get("x-kubernetes-validations", ()), vars(self).copy()]
         return schema | {"x-kubernetes-validations": rules}
 
@@ -79,11 +97,13 @@ class CelRule:
 
 
 def filled(**values: Any) -> Any:
-    """The default of an object whose own fields then get their defaults."""
+    """Return a default for an object, whose own fields then get their defaults."""
     return Field(default=values, validate_default=True)
 
 
 class Model(BaseModel):
+    """The base of every declaration: camelCase keys, strict types and no unknown fields."""
+
     model_config = ConfigDict(
         alias_generator=to_camel,
         extra="forbid",
@@ -91,24 +111,28 @@ class Model(BaseModel):
         defer_build=True,
         use_attribute_docstrings=True,
     )
-    rules: ClassVar[tuple[CelRule | _Marks, ...]] = ()
+    rules: ClassVar[tuple[CelRule | _Marks, ...]] = ()  # on the object as a whole
 
 
 class Column(NamedTuple):
+    """A column of `kubectl get`."""
+
     name: str
     path: str
     type: str = "string"
-    wide: bool = False
+    wide: bool = False  # shown only with -o wide
 
 
 class KubernetesObject(Model):
+    """The declaration of a whole kind. Its class variables fill in the rest of the CRD."""
+
     plural: ClassVar[str]
     short_names: ClassVar[tuple[str, ...]]
     namespaced: ClassVar[bool] = False
     converted: ClassVar[bool] = False  # whether the versions differ enough to need the webhook
     deprecates_v1beta1: ClassVar[bool] = True
     columns: ClassVar[tuple[Column | _Marks, ...]] = ()
-    selectable: ClassVar[tuple[str | _Marks, ...]] = ()
+    selectable: ClassVar[tuple[str | _Marks, ...]] = ()  # the paths for field selectors
 
     api_version: str | None = None
     """The API group and version."""
@@ -118,7 +142,7 @@ class KubernetesObject(Model):
 
 
 def applicable(marks: Any, version: str) -> list[Any]:
-    """The marks that hold in a version."""
+    """Return the marks that apply in a version, with `old(...)` and `new(...)` unwrapped."""
     return [
         each
         for mark in marks
@@ -129,6 +153,7 @@ def applicable(marks: Any, version: str) -> list[Any]:
 
 @cache
 def in_version(declared: type[Model], version: str) -> type[BaseModel]:
+    """Build the plain pydantic model that a declaration stands for in one version."""
     fields: dict[str, Any] = {}
     required = []
     for name, field in declared.model_fields.items():
@@ -158,6 +183,7 @@ def _field_info(field: FieldInfo, required: bool) -> Any:
 
 
 def _annotated(annotation: Any, marks: list[Any], version: str) -> Any:
+    """Return a field's type in a version, with only the marks that pydantic should see."""
     for mark in marks:
         if isinstance(mark, Instead):
             annotation = mark.annotation
@@ -167,6 +193,7 @@ def _annotated(annotation: Any, marks: list[Any], version: str) -> Any:
 
 
 def _resolve(annotation: Any, version: str) -> Any:
+    """Replace each declaration within a type by its model in a version."""
     origin, inner = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _annotated(inner[0], applicable(inner[1:], version), version)

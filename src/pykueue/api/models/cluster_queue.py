@@ -122,6 +122,7 @@ class ConcurrentAdmissionPolicy(Model):
 
 
 def _borrowing_needs(cohort: str) -> CelRule:
+    """Return the rule that a borrowing limit needs a cohort, whose field differs by version."""
     return CelRule(
         f"!has(self.{cohort}) && has(self.resourceGroups) ? self.resourceGroups.all(rg, "
         "rg.flavors.all(f, f.resources.all(r, !has(r.borrowingLimit)))) : true",

@@ -22,14 +22,17 @@ UNIQUE = CelRule("size(self.filter(i, size(self.filter(j, j == i)) > 1)) == 0", 
 
 
 def keyed_by(*keys: str) -> Keywords:
+    """Mark a list whose entries are told apart by these fields, as server-side apply needs."""
     return Keywords({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": list(keys)})
 
 
 def matching(pattern: str) -> StringConstraints:
+    """Require text to match a pattern from start to end."""
     return StringConstraints(pattern=f"^{pattern}$")
 
 
 def exactly_one_of(*fields: str, rule: str = "") -> CelRule:
+    """Return a rule that exactly one of the fields is set. `rule` replaces its expression."""
     present = ",".join(f"has(self.{field})" for field in fields)
     return CelRule(
         rule or f"[{present}].filter(x,x==true).size() == 1",
@@ -38,6 +41,8 @@ def exactly_one_of(*fields: str, rule: str = "") -> CelRule:
 
 
 def _of_type(scalar: str) -> AfterValidator:
+    """Make pydantic check a `format` such as int32, which it would otherwise ignore."""
+
     def check(value: object) -> object:
         if value is not None and (fault := scalar_fault(scalar, value)):
             raise ValueError(fault)

@@ -1,4 +1,4 @@
-"""LocalQueue."""
+"""LocalQueue, with its spec and status."""
 
 from typing import Annotated
 

@@ -19,6 +19,7 @@ from pykueue.api.names import HOSTNAME_LABEL
 
 
 def _fixed_by_topology(field: str) -> CelRule:
+    """Return the rule that a flavor's field is immutable once the flavor has a topology."""
     return CelRule(
         f"!has(oldSelf.topologyName) || (has(self.{field}) == has(oldSelf.{field}) && "
         f"(!has(self.{field}) || self.{field} == oldSelf.{field}))",

@@ -8,6 +8,7 @@ from pykueue.api.models.base import CelRule, new, old
 
 
 def _is(condition: str, side: str) -> str:
+    """Return CEL for "the condition is true". `side` is self or oldSelf."""
     return (
         f"has({side}.status) && has({side}.status.conditions) && "
         f"{side}.status.conditions.exists(c, c.type == '{condition}' && c.status == 'True')"
@@ -15,6 +16,7 @@ def _is(condition: str, side: str) -> str:
 
 
 def _stays(condition: str) -> str:
+    """Return CEL for "the condition is true both before and after the update"."""
     return f"{_is(condition, 'oldSelf')} && {_is(condition, 'self')}"
 
 
@@ -32,6 +34,11 @@ def _time_limit(side: str) -> str:
 
 
 def _fixed(field: str, *allowed: str, when: str, scope: str = "", unless: str = "") -> CelRule:
+    """Return a rule that a field is immutable `when` some CEL is true.
+
+    The update passes if any expression of `allowed` is true, and those are tested first. `scope`
+    and `unless` only add words to the message.
+    """
     message = f"{field} is immutable {scope}while workload quota reserved{unless}"
     return CelRule(" || ".join([*allowed, f"!({when})"]), message)
 

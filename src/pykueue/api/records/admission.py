@@ -1,4 +1,4 @@
-"""The quota that a Workload holds, and the checks that stand between that and running."""
+"""The quota that is reserved for a Workload, and the states of its admission checks."""
 
 from collections.abc import Mapping
 from sys import intern
@@ -10,9 +10,10 @@ from pykueue.api.times import format_time, parse_optional_time
 
 
 class PodSetAssignment(NamedTuple):
-    """What one pod set was given."""
+    """What one pod set was given: one entry of `status.admission.podSetAssignments`."""
 
     name: str
+    # The pods that were admitted. With partial admission they are fewer than the pod set's.
     count: int  # type: ignore[assignment]
     flavors: Mapping[str, str]  # by resource
     usage: Amounts  # of all `count` pods
@@ -21,6 +22,7 @@ class PodSetAssignment(NamedTuple):
 
     @classmethod
     def parse(cls, obj: Obj, default_count: int) -> "PodSetAssignment":
+        """Parse one entry. `default_count` is the pod set's, for an entry without a count."""
         return cls(
             name=intern(obj["name"]),
             count=obj.get("count", default_count),
@@ -44,18 +46,23 @@ class PodSetAssignment(NamedTuple):
 
 
 class Admission(NamedTuple):
+    """A Workload's `status.admission`: the quota that is reserved for it."""
+
     cluster_queue: str
     assignments: tuple[PodSetAssignment, ...]
 
     @property
     def flavors(self) -> set[str]:
+        """The flavors of all pod sets and resources."""
         return {flavor for assignment in self.assignments for flavor in assignment.flavors.values()}
 
     @property
     def awaits_topology(self) -> bool:
+        """Whether a pod set still needs the second pass to give it a topology assignment."""
         return any(assignment.delayed_topology == "Pending" for assignment in self.assignments)
 
     def assignment(self, pod_set: str) -> PodSetAssignment | None:
+        """Return the assignment of the pod set with this name, or None."""
         for assignment in self.assignments:
             if assignment.name == pod_set:
                 return assignment
@@ -63,6 +70,7 @@ class Admission(NamedTuple):
 
     @classmethod
     def parse(cls, obj: Obj, counts: Mapping[str, int]) -> "Admission":
+        """Parse an admission. `counts` has the count of each pod set in the Workload's spec."""
         entries = obj.get("podSetAssignments") or ()
         return cls(
             intern(obj["clusterQueue"]),
@@ -75,16 +83,21 @@ class Admission(NamedTuple):
 
 
 class AdmissionCheckState(NamedTuple):
+    """One entry of a Workload's `status.admissionChecks`."""
+
     name: str
     state: str  # Pending, Ready, Retry or Rejected
-    changed_at: float
+    changed_at: float  # `lastTransitionTime`
     message: str = ""
-    requeue_after: int | None = None
+    requeue_after: int | None = None  # in seconds
     retries: int | None = None
     pod_set_updates: tuple[Obj, ...] = ()
 
     def reset(self, now: float) -> "AdmissionCheckState":
-        """The delay stays for the check's controller to read. It counts only in the Retry state."""
+        """Return the check as Pending again, without its count of retries.
+
+        `requeue_after` stays for the check's controller to read. It has an effect only in Retry.
+        """
         message = f"Reset to Pending after eviction. Previously: {self.state}"
         return self._replace(state="Pending", changed_at=int(now), message=message, retries=None)
 

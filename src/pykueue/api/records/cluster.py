@@ -18,19 +18,25 @@ _MANAGED_LABELS = (names.MANAGED, names.POD_SET_LABEL)
 
 
 class Pod(NamedTuple):
-    """Only a pod that bears one of our marks keeps its body, labels and annotations."""
+    """The record of a pod.
+
+    Every pod in the cluster has one, since any pod takes room on a node. Only a pod with one of
+    Kueue's labels, annotations, finalizers or gates keeps `body`, `gates`, `ready`, and its labels,
+    annotations and finalizers.
+    """
 
     meta: Meta
     node: str | None
     phase: str
     requests: Amounts
-    # One grace period past its deletion time it counts as stopped, so a lost node holds nothing.
+    # One grace period past its deletion time. The pod counts as stopped from then on, so that a
+    # lost node cannot keep quota reserved.
     presumed_stopped_at: float | None = None
     ready: bool = False
-    gates: tuple[str, ...] = ()
-    body: Obj | None = None
-    ports: Amounts = EMPTY  # of its node
-    claims: tuple[str, ...] = ()
+    gates: tuple[str, ...] = ()  # the names of its scheduling gates
+    body: Obj | None = None  # the whole object, without managedFields
+    ports: Amounts = EMPTY  # its host ports, as `host_ports` counts them
+    claims: tuple[str, ...] = ()  # the names of the PersistentVolumeClaims that it mounts
 
     @property
     def has_ended(self) -> bool:
@@ -38,12 +44,16 @@ class Pod(NamedTuple):
 
     @property
     def workload(self) -> Key | None:
-        """The Workload that it was started under."""
+        """The key of the Workload that the pod was started under, from its annotation."""
         name = self.meta.annotations.get(names.WORKLOAD_ANNOTATION)
         return (self.meta.namespace, name) if name else None
 
     def is_live(self, now: float) -> bool:
-        """It runs, or may yet without a write of ours."""
+        """Return whether the pod runs, or could start without another write of the manager's.
+
+        A pod that is being deleted is live only if it is on a node, and until
+        `presumed_stopped_at`.
+        """
         if self.has_ended or names.ADMISSION_GATE in self.gates:
             return False
         return self.presumed_stopped_at is None or (
@@ -78,13 +88,13 @@ class Pod(NamedTuple):
 
 
 def claim_names(spec: Obj) -> tuple[str, ...]:
-    """The PersistentVolumeClaims that a pod mounts."""
+    """Return the names of the PersistentVolumeClaims that a pod spec mounts."""
     sources = (volume.get("persistentVolumeClaim") for volume in spec.get("volumes") or ())
     return tuple([intern(source.get("claimName") or "") for source in sources if source])
 
 
 def _requests(spec: Obj) -> Amounts:
-    """Pods of one shape share the work and the result."""
+    """Return a pod's requests. Pods with the same resources share the work and the result."""
     shape = {field: spec.get(field) for field in ("resources", "overhead")}
     for field in ("initContainers", "containers"):
         shape[field] = [
@@ -103,7 +113,7 @@ def _requests_of_shape(shape: bytes) -> Amounts:
 
 
 class Node(NamedTuple):
-    """A heartbeat changes nothing here but `meta.version`."""
+    """The record of a node. A heartbeat changes nothing in it but `meta.resource_version`."""
 
     meta: Meta
     allocatable: Amounts

@@ -12,6 +12,8 @@ from pykueue.api.times import format_time, parse_optional_time
 
 
 class OwnerReference(NamedTuple):
+    """One entry of `metadata.ownerReferences`."""
+
     api_version: str
     kind: str
     name: str
@@ -31,15 +33,17 @@ class OwnerReference(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _interned(owners: tuple[OwnerReference, ...]) -> tuple[OwnerReference, ...]:
-    """Sibling pods hold one copy of their owners."""
+    """Return an equal tuple that was seen before, so that sibling pods share one copy."""
     return owners
 
 
 class Meta(NamedTuple):
+    """An object's metadata. Times are seconds since the epoch."""
+
     namespace: str
     name: str
     uid: str
-    resource_version: int
+    resource_version: int  # an integer, so that the newer of two versions can be told
     generation: int = 1
     created_at: float = 0
     deleted_at: float | None = None
@@ -54,10 +58,12 @@ class Meta(NamedTuple):
 
     @property
     def deleting(self) -> bool:
+        """Whether the object has a deletion timestamp."""
         return self.deleted_at is not None
 
     @property
     def controller(self) -> OwnerReference | None:
+        """The owner that is marked as the controller, if there is one."""
         return next((owner for owner in self.owners if owner.controller), None)
 
     @classmethod
@@ -90,17 +96,21 @@ class Meta(NamedTuple):
 
 
 class Record(Protocol):
+    """Anything that the store can keep: it needs only metadata."""
+
     @property
     def meta(self) -> Meta: ...
 
 
 class Condition(NamedTuple):
+    """One entry of `status.conditions`."""
+
     type: str
     status: str
     reason: str
     message: str
-    changed_at: float
-    generation: int | None = None
+    changed_at: float  # `lastTransitionTime`
+    generation: int | None = None  # `observedGeneration`
 
     @property
     def is_true(self) -> bool:
@@ -113,7 +123,7 @@ class Condition(NamedTuple):
 
 
 def parse_conditions(obj: Obj) -> Mapping[str, Condition]:
-    """An object's `status.conditions`, by type."""
+    """Return an object's `status.conditions`, by type."""
     conditions = (
         Condition(
             intern(entry["type"]),
@@ -137,19 +147,22 @@ def updated_condition(
     meta: Meta,
     now: float,
 ) -> Condition:
-    """The transition time moves only when the status does."""
+    """Return the condition that follows `old`. Its time moves only when its status does."""
     changed_at = old.changed_at if old and old.status == str(status) else int(now)
     return Condition(kind, str(status), reason, message, changed_at, meta.generation)
 
 
 def without_managed_fields(obj: Obj) -> Obj:
-    """The object without its `managedFields`, which can outweigh the rest."""
+    """Return an object without its `managedFields`, which can outweigh the rest."""
     return obj | {"metadata": {k: v for k, v in obj["metadata"].items() if k != "managedFields"}}
 
 
 @dataclass(frozen=True, slots=True)
 class Unstructured:
-    """An object that is kept whole, such as a job, because we patch fields that we do not know."""
+    """The record of an object that is kept whole as plain JSON, without `managedFields`.
+
+    Jobs are kept so, because they are patched and have fields that pykueue does not know.
+    """
 
     meta: Meta
     body: Obj

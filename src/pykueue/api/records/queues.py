@@ -11,6 +11,8 @@ from pykueue.api.selectors import Labels
 
 
 class Quota(NamedTuple):
+    """The quota of one resource in one flavor, as amounts. A limit of None is no limit."""
+
     nominal: int
     borrowing_limit: int | None = None
     lending_limit: int | None = None
@@ -25,7 +27,9 @@ class Quota(NamedTuple):
 
 
 class ResourceGroup(NamedTuple):
-    resources: tuple[str, ...]
+    """Resources for which a pod set gets one flavor, and the quotas of those flavors."""
+
+    resources: tuple[str, ...]  # `coveredResources`
     flavors: Mapping[str, Mapping[str, Quota]]  # in the order to try them, then by resource
 
     @classmethod
@@ -38,7 +42,7 @@ class ResourceGroup(NamedTuple):
 
 
 def quotas_by_flavor_resource(groups: Iterable[ResourceGroup]) -> dict[tuple[str, str], Quota]:
-    """By flavor and resource."""
+    """Return the quotas of all groups, keyed by flavor and resource."""
     return {
         (flavor, resource): quota
         for group in groups
@@ -57,24 +61,30 @@ def _weight(spec: Obj) -> Fraction:
 
 
 class ClusterQueueSpec(NamedTuple):
+    """A ClusterQueue's spec, flattened and with its defaults. Policies keep the API's values."""
+
     resource_groups: tuple[ResourceGroup, ...] = ()
     cohort: str | None = None
     strict_fifo: bool = False
-    namespace_selector: Obj | None = None
+    namespace_selector: Obj | None = None  # None selects no namespace
+    # From `flavorFungibility`.
     when_can_borrow: str = "MayStopSearch"
     when_can_preempt: str = "TryNextFlavor"
     flavor_preference: str | None = None
+    # From `preemption`.
     within_cluster_queue: str = "Never"
     reclaim_within_cohort: str = "Never"
     borrow_within_cohort: str = "Never"
     borrow_priority_threshold: int | None = None
-    checks: Mapping[str, tuple[str, ...]] = EMPTY  # to the flavors it is on; none means all
+    # Each admission check, with its `onFlavors`. An empty tuple means every flavor.
+    checks: Mapping[str, tuple[str, ...]] = EMPTY
     stop_policy: str = "None"
-    weight: Fraction = Fraction(1)
+    weight: Fraction = Fraction(1)  # for fair sharing
     uses_admission_fair_sharing: bool = False
 
     @property
     def flavors(self) -> list[str]:
+        """The flavors of all resource groups, in the order of the spec."""
         return [flavor for group in self.resource_groups for flavor in group.flavors]
 
     @classmethod
@@ -103,6 +113,8 @@ class ClusterQueueSpec(NamedTuple):
 
 
 class ClusterQueue(NamedTuple):
+    """The record of a ClusterQueue. Its status stays plain JSON, as it is stored."""
+
     meta: Meta
     spec: ClusterQueueSpec
     status: Obj
@@ -114,6 +126,8 @@ class ClusterQueue(NamedTuple):
 
 
 class LocalQueue(NamedTuple):
+    """The record of a LocalQueue. `weight` is for admission fair sharing."""
+
     meta: Meta
     cluster_queue: str
     stop_policy: str
@@ -128,6 +142,8 @@ class LocalQueue(NamedTuple):
 
 
 class Cohort(NamedTuple):
+    """The record of a Cohort object. A cohort that queues only name has none."""
+
     meta: Meta
     parent: str | None
     resource_groups: tuple[ResourceGroup, ...]
@@ -142,6 +158,8 @@ class Cohort(NamedTuple):
 
 
 class ResourceFlavor(NamedTuple):
+    """The record of a flavor. `topology` is the name of its Topology, if it has one."""
+
     meta: Meta
     node_labels: Labels = EMPTY
     taints: tuple[Obj, ...] = ()
@@ -161,6 +179,8 @@ class ResourceFlavor(NamedTuple):
 
 
 class Topology(NamedTuple):
+    """The record of a Topology."""
+
     meta: Meta
     levels: tuple[str, ...]  # node labels, from the widest to the narrowest
 
@@ -171,6 +191,8 @@ class Topology(NamedTuple):
 
 
 class AdmissionCheck(NamedTuple):
+    """The record of an AdmissionCheck: its controller's name, and whether it is Active."""
+
     meta: Meta
     controller: str
     active: bool

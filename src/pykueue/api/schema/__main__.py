@@ -11,6 +11,7 @@ _HEADER = "# Generated from src/pykueue/api/models by `make generate`. Do not ed
 
 
 def generated_files() -> dict[Path, str]:
+    """Return the text of each generated file, by its path from the project's root."""
     documents = {
         f"{crd['spec']['names']['plural']}.yaml": crd for crd in custom_resource_definitions()
     }

@@ -1,4 +1,4 @@
-"""From the models to CustomResourceDefinitions."""
+"""Builds the CustomResourceDefinitions from the models."""
 
 from typing import Any
 
@@ -25,6 +25,8 @@ _CONVERSION = {
 
 
 def custom_resource_definitions() -> list[Obj]:
+    """Return the CRD of each of Kueue's kinds."""
+    # Without copies, YAML would write the parts that the CRDs share as aliases.
     return [clone(_definition(declared)) for declared in KINDS.values()]
 
 
@@ -79,14 +81,17 @@ def _column(column: Column) -> Obj:
 
 
 class _WithoutNulls(GenerateJsonSchema):
-    """To Kubernetes an optional field is absent, never null."""
+    """Generates schemas without nulls, since to Kubernetes an optional field is absent."""
 
     def nullable_schema(self, schema: Any) -> Obj:
         return self.generate_inner(schema["schema"])
 
 
 def _structural(schema: Obj, definitions: Obj) -> Obj:
-    """With references inlined, and without the keywords that a CRD may not have."""
+    """Return a schema with references inlined, and without keywords that a CRD may not have.
+
+    Keywords come in a fixed order, with the description first, so that the files are easy to read.
+    """
     if reference := schema.get("$ref"):
         schema = definitions[reference.rpartition("/")[2]] | schema
     result = {

@@ -13,7 +13,8 @@ _SCALARS = {
     "datetime": "time",
     "object": "object",
 }
-# What the package's models do not tell apart, by field name.
+# The package's models do not tell some types apart. For each scalar, this has the finer type and
+# the names of the fields that have it.
 _FINER = {
     "int32": (
         "int64",
@@ -27,8 +28,8 @@ _FINER = {
 
 
 def pod_types_json() -> str:
-    """A line for each struct. See `validation.pod_template` for the notation."""
-    # Only `make generate` comes here, so the package is no import of this layer.
+    """Return the table as JSON, a struct on each line. `validation.pod_template` reads it."""
+    # Imported by name, as only generation needs the package, and `api` must not depend on it.
     models = import_module("kubernetes.client.models")
     table: dict[str, Obj] = {}
     pending = ["V1PodTemplateSpec"]

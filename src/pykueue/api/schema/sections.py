@@ -20,7 +20,10 @@ from pykueue.api.syntax import DNS_LABEL, DNS_SUBDOMAIN, LABEL_NAME
 
 
 def section_schema(section: type[config_fields.ConfigSection]) -> Obj:
-    """Without references, since Helm's messages then name the value that is wrong."""
+    """Return the JSON Schema of a section.
+
+    References are inlined, since Helm's messages then name the value that is wrong.
+    """
     schema = section.model_json_schema(schema_generator=_AsValidated)
     definitions = schema.pop("$defs")
 
@@ -42,6 +45,8 @@ def _text(pattern: str, **limits: int) -> Obj:
 
 
 def _gates() -> Obj:
+    """Return the schema of `featureGates`: the known names, the locks and the dependencies."""
+
     def states(names: frozenset[str], value: bool) -> Obj:
         return {name: {"const": value} for name in sorted(names)}
 
@@ -84,6 +89,7 @@ _TEXT_RULES: dict[str, Obj] = {
     # The chart sets the fields that have these, and takes none of them from the user.
     **{name: {"type": "string"} for name in ("_address", "_ip_fault", "_path_fault")},
 }
+# Validators that ask nothing of a single value.
 _FILLING_IN = {"_drop_blanks", "_refuse_faults", "_or_default"}
 
 _UNIQUE = {"uniqueItems": True}
@@ -131,7 +137,10 @@ _SECTION_RULES: dict[str, Obj] = {
 
 
 class _AsValidated(GenerateJsonSchema):
-    """Only sections have a title here. It marks them for `_with_blanks`, which removes it."""
+    """Generates a schema of what a file may say, and not of the types that it is parsed into.
+
+    Only sections have a title here. The title marks them for `_with_blanks`, which removes it.
+    """
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -157,6 +166,7 @@ class _AsValidated(GenerateJsonSchema):
         return merged(super().model_schema(schema), _SECTION_RULES.get(schema["cls"].__name__, {}))
 
     def function_before_schema(self, schema: Any) -> Obj:
+        """Return the schema of a value that has a validator, which is looked up by its name."""
         validator: Callable[..., Any] = schema["function"]["function"]
         if isinstance(validator, partial):  # one of Pydantic's bounds, which it adds itself
             return self.generate_inner(schema["schema"])
@@ -175,7 +185,7 @@ class _AsValidated(GenerateJsonSchema):
 
 
 def _with_blanks(section: Obj) -> Obj:
-    """The manager takes a null as a field that is left out."""
+    """Allow null for each optional field of a section, as the manager takes it for left out."""
     required = section.get("required", ())
     properties = {
         name: field if name in required else _or_null(field)
@@ -194,7 +204,7 @@ def _or_null(schema: Obj) -> Obj:
 
 
 def _or_empty(schema: Obj) -> Obj:
-    """It takes empty text likewise, where the default is text."""
+    """Allow empty text, which the manager takes for left out where the default is text."""
     if "enum" in schema:
         return schema | {"enum": [*schema["enum"], ""]}
     return schema | {"pattern": f"{schema['pattern']}|^$"} if "pattern" in schema else schema

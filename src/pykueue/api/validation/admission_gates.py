@@ -1,4 +1,4 @@
-"""The annotation kueue.x-k8s.io/admission-gated-by, on a Workload or a job."""
+"""Checks the annotation kueue.x-k8s.io/admission-gated-by, on a Workload or a job."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,10 @@ _MAX_CHARACTERS = 63
 def admission_gate_faults(
     annotations: Mapping[str, str] | None, before: Mapping[str, str] | None
 ) -> Iterator[Fault]:
-    """`before` is None for a new object."""
+    """Check the gates of a new object, or that an update only removes gates.
+
+    `before` has the stored annotations, and is None for a new object.
+    """
     gates = _gates(annotations)
     if before is not None:
         if set(gates) - set(_gates(before)):

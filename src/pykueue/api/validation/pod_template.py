@@ -1,8 +1,12 @@
-"""The types of a Workload's pod template, which our CRD leaves to the webhook.
+"""Checks the types in a Workload's pod template, which our CRD leaves to the webhook.
 
-One field of the wrong type would make every typed client fail to list Workloads. The generated
-pod_types.json maps each struct to its fields: `name!` is required, `[]T` is a list of T, `{}T` a
-map to T, and a T in lower case is one of `scalars`.
+The CRD keeps the template opaque, so the API server neither checks nor tracks its many fields on
+every status write. But one field of the wrong type would make every typed client fail to list
+Workloads.
+
+The generated pod_types.json maps each struct to its fields: `name!` is required, `[]T` is a list of
+T, `{}T` a map to T, and a T in lower case is one of `scalars`. The parameter `type_` of the
+functions here is in that notation.
 """
 
 from collections.abc import Iterator
@@ -23,12 +27,15 @@ _ROOT = "PodTemplateSpec"
 
 
 class Struct(NamedTuple):
+    """One of Kubernetes' types: the type of each field, and the fields that are required."""
+
     fields: dict[str, str]
     required: tuple[str, ...]
 
 
 @cache
 def structs() -> dict[str, Struct]:
+    """Return the table of pod_types.json, by the name of the struct."""
     table = orjson.loads(files(__package__).joinpath("pod_types.json").read_bytes())
     return {
         name: Struct(
@@ -40,6 +47,7 @@ def structs() -> dict[str, Struct]:
 
 
 def type_faults(path: str, value: Any, type_: str = _ROOT) -> Iterator[Fault]:
+    """Yield a fault for each value of the wrong type, and each required field that is missing."""
     struct = structs().get(type_)
     if type_.startswith("[]"):
         if type(value) is not list:
@@ -63,7 +71,7 @@ def type_faults(path: str, value: Any, type_: str = _ROOT) -> Iterator[Fault]:
 
 
 def unknown_fields(path: str, value: Any, type_: str = _ROOT) -> Iterator[str]:
-    """A warning for each. They are let through, since a newer Kubernetes may know them."""
+    """Yield a warning for each unknown field. A newer Kubernetes may know it, so it is no fault."""
     if type_.startswith("[]") and isinstance(value, list):
         for index, item in enumerate(value):
             yield from unknown_fields(f"{path}[{index}]", item, type_[2:])
@@ -78,7 +86,7 @@ def unknown_fields(path: str, value: Any, type_: str = _ROOT) -> Iterator[str]:
 
 
 def without_nulls(value: Any, type_: str = _ROOT) -> Any:
-    """A copy less its null fields and map entries, which a full schema would have pruned."""
+    """Return a copy without null fields and map entries, which a full schema would have pruned."""
     if type_.startswith("[]") and isinstance(value, list):
         return [without_nulls(item, type_[2:]) for item in value]
     if not (type_ and isinstance(value, dict)):
@@ -88,7 +96,10 @@ def without_nulls(value: Any, type_: str = _ROOT) -> Any:
 
 
 def same_template(one: Obj, other: Obj) -> bool:
-    """Whether they are equal but for what a typed client changes when it writes one back."""
+    """Return whether two templates are equal but for what a typed client changes in a rewrite.
+
+    Such a client drops unknown and empty fields, and spells quantities in its own way.
+    """
     if one == other:
         return True
     if any(type_faults("", one)) or any(type_faults("", other)):

@@ -1,4 +1,4 @@
-"""What the CRDs cannot check of ClusterQueues, Cohorts and ResourceFlavors."""
+"""Checks what the CRDs cannot of ClusterQueues, Cohorts and ResourceFlavors."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -23,6 +23,7 @@ _MAX_QUOTAS_IN_A_GROUP = 512
 
 
 def cluster_queue_faults(spec: Obj) -> Iterator[Fault]:
+    """Check a ClusterQueue's quotas, selector, weight and admission checks."""
     groups = spec.get("resourceGroups") or []
     yield from _group_faults(groups)
     yield from _size_faults(groups)
@@ -46,11 +47,13 @@ def cluster_queue_faults(spec: Obj) -> Iterator[Fault]:
 
 
 def cluster_queue_change_faults(spec: Obj, before: Obj) -> Iterator[Fault]:
+    """Check an update of a ClusterQueue's spec, of which one field is immutable."""
     if spec.get("concurrentAdmissionPolicy") != before.get("concurrentAdmissionPolicy"):
         yield Fault("spec.concurrentAdmissionPolicy", "field is immutable")
 
 
 def cohort_faults(spec: Obj) -> Iterator[Fault]:
+    """Check a Cohort's quotas and weight. Unlike a queue, it may lend beyond its own quota."""
     groups = spec.get("resourceGroups") or []
     yield from _group_faults(groups)
     for path, quota in _quotas(groups):
@@ -59,6 +62,7 @@ def cohort_faults(spec: Obj) -> Iterator[Fault]:
 
 
 def flavor_faults(spec: Obj) -> Iterator[Fault]:
+    """Check a ResourceFlavor's labels, tolerations and taints."""
     yield from labels_faults("spec.nodeLabels", spec.get("nodeLabels"))
     yield from toleration_faults("spec.tolerations", spec.get("tolerations"))
     seen = set()
@@ -72,6 +76,7 @@ def flavor_faults(spec: Obj) -> Iterator[Fault]:
 
 
 def _group_faults(groups: list[Obj]) -> Iterator[Fault]:
+    """Check that no resource or flavor is listed twice, and that quotas follow the resources."""
     resources: set[str] = set()
     flavors: set[str] = set()
     for index, group in enumerate(groups):
@@ -94,6 +99,7 @@ def _group_faults(groups: list[Obj]) -> Iterator[Fault]:
 
 
 def _repeat_fault(name: str, seen: set[str]) -> str | None:
+    """Return a message if the name is in `seen`, and otherwise add it there."""
     if name in seen:
         return f"Duplicate value: {quoted(name)} may be listed once, in one resource group"
     seen.add(name)
@@ -114,6 +120,7 @@ def _size_faults(groups: list[Obj]) -> Iterator[Fault]:
 
 
 def _quotas(groups: list[Obj]) -> Iterator[tuple[str, Obj]]:
+    """Yield the path and the object of each resource's quota in each flavor."""
     for index, group in enumerate(groups):
         for entry_index, flavor in enumerate(group["flavors"]):
             for resource_index, quota in enumerate(flavor["resources"]):
@@ -124,7 +131,7 @@ def _quotas(groups: list[Obj]) -> Iterator[tuple[str, Obj]]:
 
 
 def _quota_faults(path: str, quota: Obj, lacking: str | None) -> Iterator[Fault]:
-    """`lacking` names what it would share with, if it has none."""
+    """Check one quota. `lacking` is "cohort" or "parent" if there is none to share with."""
     yield from at(f"{path}.nominalQuota", amount_fault(quota["nominalQuota"]))
     for limit in ("borrowingLimit", "lendingLimit"):
         if limit in quota:

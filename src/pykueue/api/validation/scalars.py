@@ -23,6 +23,7 @@ def _is_integer(value: object, bits: int) -> bool:
 
 
 def scalar_fault(scalar: str, value: object) -> str | None:
+    """Check a value against a scalar type of pod_types.json. Any other name means an object."""
     match scalar:
         case "string":
             valid, wanted = type(value) is str, "text (put it in quotes)"
@@ -49,7 +50,7 @@ def scalar_fault(scalar: str, value: object) -> str | None:
 
 
 def amount_fault(quantity: str | int | float) -> str | None:
-    """For a quantity that may not be negative."""
+    """Check that a value is a quantity, and is not negative."""
     if fault := scalar_fault("quantity", quantity):
         return fault
     return (

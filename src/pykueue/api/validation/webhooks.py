@@ -1,4 +1,7 @@
-"""The entry points. They take v1beta2 objects as plain JSON."""
+"""The entry points of the webhooks. They take v1beta2 objects as plain JSON.
+
+Throughout, `old` is the stored object in an update, and None in a creation.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -18,7 +21,7 @@ from pykueue.api.validation.workload_status import status_faults
 
 DEFAULTED_KINDS = ("ClusterQueue", "ResourceFlavor", "Workload")
 VALIDATED_KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Workload")
-MAX_REPORTED = 50
+MAX_REPORTED = 50  # faults or warnings in one answer
 
 _SPEC_FAULTS = {
     "ClusterQueue": queues.cluster_queue_faults,
@@ -28,7 +31,11 @@ _SPEC_FAULTS = {
 
 
 def default_object(obj: Obj, old: Obj | None, settings: Settings) -> None:
-    """In place. The API server has not checked the object's types yet."""
+    """Fill in a new object's defaults, in place. An update is left alone.
+
+    The API server has not checked the object's types yet, so a malformed part is left for the
+    schema to refuse.
+    """
     if old is not None:
         return
     if obj["kind"] == "Workload":
@@ -48,7 +55,7 @@ def default_object(obj: Obj, old: Obj | None, settings: Settings) -> None:
 
 
 def validate_object(obj: Obj, old: Obj | None, settings: Settings) -> list[Fault]:
-    """For an object that has passed its CRD's schema.
+    """Return the faults of an object that has passed its CRD's schema.
 
     An update is not refused for a fault that the object had already. One that got in while the
     webhook was off can then still be deactivated, mended bit by bit, and rid of its finalizers.
@@ -69,13 +76,20 @@ def validate_object(obj: Obj, old: Obj | None, settings: Settings) -> list[Fault
 
 
 def object_warnings(obj: Obj, old: Obj | None) -> list[str]:
-    """What is accepted and has no effect. Said once, when the spec is written."""
+    """Return a warning for each field that is accepted and has no effect.
+
+    An update that leaves the spec alone gets none, so that status writes do not repeat them.
+    """
     if old is not None and _spec(old) == _spec(obj):
         return []
     return list(islice(_warnings(obj), MAX_REPORTED))
 
 
 def _own_faults(obj: Obj, old: Obj | None, settings: Settings) -> Iterable[Fault]:
+    """Yield the faults of the object in itself, as opposed to those of a change.
+
+    `old` only saves work: pod sets that have not changed are not checked again.
+    """
     spec = _spec(obj)
     if obj["kind"] in _SPEC_FAULTS:
         yield from _SPEC_FAULTS[obj["kind"]](spec)

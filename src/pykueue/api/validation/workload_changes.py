@@ -1,4 +1,4 @@
-"""Which updates of a Workload are allowed."""
+"""Checks which updates of a Workload are allowed, beyond the CRD's own transition rules."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +14,7 @@ _WHILE_RESERVED = "field is immutable while the Workload holds quota: deactivate
 
 
 def change_faults(obj: Obj, old: Obj) -> Iterator[Fault]:
+    """Yield a fault for each change from `old` that is forbidden in the Workload's state."""
     status, before = obj.get("status") or {}, old.get("status") or {}
     if reserves_quota(before):
         yield from _pod_set_faults(
@@ -42,7 +43,10 @@ def change_faults(obj: Obj, old: Obj) -> Iterator[Fault]:
 
 
 def _pod_set_faults(pod_sets: list[Obj], before: list[Obj]) -> Iterator[Fault]:
-    """Only a count may change, and only downwards: the admission still covers that."""
+    """Check pod sets that have quota reserved. Only a count may change, and only downwards.
+
+    The admission still covers a lower count.
+    """
     if len(pod_sets) != len(before):
         yield Fault("spec.podSets", _WHILE_RESERVED)
         return
@@ -59,11 +63,13 @@ def _pod_set_faults(pod_sets: list[Obj], before: list[Obj]) -> Iterator[Fault]:
 
 
 def _topology_request(pod_set: Obj) -> Obj | None:
+    """Return a pod set's topology request without empty lists, which a typed client drops."""
     request = pod_set.get("topologyRequest")
     return request and {name: value for name, value in request.items() if value != []}
 
 
 def _reclaimable_faults(status: Obj, before: Obj) -> Iterator[Fault]:
+    """Check that no reclaimable count falls, since that quota may be another Workload's by now."""
     counts = {entry["name"]: entry["count"] for entry in status.get("reclaimablePods") or ()}
     for entry in before.get("reclaimablePods") or ():
         name, path = entry["name"], f"status.reclaimablePods[{entry['name']}]"
@@ -74,7 +80,10 @@ def _reclaimable_faults(status: Obj, before: Obj) -> Iterator[Fault]:
 
 
 def _without_topology(admission: Obj) -> Any:
-    """An admission less its placement, which moves when a node fails."""
+    """Return the immutable part of an admission, with quantities parsed for comparison.
+
+    The topology assignment is left out, because it changes when a failed node is replaced.
+    """
     return admission.get("clusterQueue"), [
         (
             assignment.get("name"),

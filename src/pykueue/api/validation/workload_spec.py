@@ -1,4 +1,4 @@
-"""What the CRD cannot check of a Workload's spec."""
+"""Checks what the CRD cannot of a Workload's spec."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ from pykueue.api.validation.scalars import amount_fault
 
 
 def pod_sets_faults(pod_sets: list[Obj], is_elastic: bool, settings: Settings) -> Iterator[Fault]:
+    """Check each pod set's template and topology request, and the use of `minCount`."""
     for index, pod_set in enumerate(pod_sets):
         path = f"spec.podSets[{index}]"
         yield from _template_faults(f"{path}.template", pod_set["template"], settings)

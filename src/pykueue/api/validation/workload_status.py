@@ -1,4 +1,4 @@
-"""What the CRD cannot check of a Workload's status."""
+"""Checks what the CRD cannot of a Workload's status."""
 
 from collections.abc import Iterator
 
@@ -17,6 +17,7 @@ from pykueue.api.validation.scalars import amount_fault
 
 
 def reserves_quota(status: Obj) -> bool:
+    """Return whether a status, as plain JSON, has the condition QuotaReserved true."""
     return any(
         condition["type"] == "QuotaReserved" and condition["status"] == "True"
         for condition in status.get("conditions") or ()
@@ -24,6 +25,7 @@ def reserves_quota(status: Obj) -> bool:
 
 
 def status_faults(status: Obj, pod_sets: list[Obj]) -> Iterator[Fault]:
+    """Check the admission, reclaimable pods and pod set updates against the spec's pod sets."""
     counts = {pod_set.get("name", "main"): pod_set.get("count", 1) for pod_set in pod_sets}
     if reserves_quota(status):
         yield from _admission_faults(status.get("admission"), counts)
