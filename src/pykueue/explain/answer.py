@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_time
-from pykueue.explain.sources import Source
+from pykueue.explain.sources import ExplainSources
 
 MAX_NAMED = 3  # how many items a list in an answer shows
 
@@ -60,7 +60,7 @@ class Answer(NamedTuple):
 class Question(NamedTuple):
     """What an answer depends on besides the job: the sources, the time and who is asking."""
 
-    sources: Source
+    sources: ExplainSources
     now: float
     namespace: str  # of the job that is asked about
     may_name: Callable[[str], bool]  # whether the jobs of another namespace may be named

@@ -2,10 +2,10 @@
 
 from pykueue.api.kinds import RESOURCE_FLAVOR
 from pykueue.api.objects import Obj
-from pykueue.explain.sources import Source
+from pykueue.explain.sources import ExplainSources
 
 
-def free_capacity(sources: Source) -> list[Obj]:
+def free_capacity(sources: ExplainSources) -> list[Obj]:
     """Return the domains of each flavor that has a topology, with their capacity and free room.
 
     The domains are those of every level, each parent before its children. The figures are the

@@ -11,7 +11,7 @@ from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
 from pykueue.core.view import View
 from pykueue.explain.answer import Question, WhyVerdict
-from pykueue.explain.sources import Source
+from pykueue.explain.sources import ExplainSources
 from pykueue.explain.workload_state import answer_for_workload
 
 
@@ -25,7 +25,7 @@ class JobEvents:
 
     kinds = (WORKLOAD,)
 
-    def __init__(self, sources: Source) -> None:
+    def __init__(self, sources: ExplainSources) -> None:
         self._sources = sources
         self._posted: set[Key] = set()  # the Workloads whose last plan had an event
 

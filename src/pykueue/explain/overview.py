@@ -13,7 +13,7 @@ from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import REQUEUED, Workload
 from pykueue.api.times import earliest, format_time
 from pykueue.explain.capacity import free_capacity
-from pykueue.explain.sources import Source
+from pykueue.explain.sources import ExplainSources
 from pykueue.scheduling.cache.quota import FlavorResource, QuotaNode
 
 
@@ -35,7 +35,7 @@ class _Totals:
         self.waiting_since = earliest(self.waiting_since, other.waiting_since)
 
 
-def quota_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
+def quota_rows(sources: ExplainSources, namespace: str = "") -> Iterator[Obj]:
     """Yield a row for each cohort and ClusterQueue, parents before their children.
 
     With a namespace, yield only the ClusterQueues that its LocalQueues point to, and the cohorts
@@ -49,7 +49,7 @@ def quota_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
             yield from rows
 
 
-def topology_rows(sources: Source, namespace: str = "") -> Iterator[Obj]:
+def topology_rows(sources: ExplainSources, namespace: str = "") -> Iterator[Obj]:
     """Yield a row for each flavor that has a topology, followed by a row for each of its domains.
 
     The rows show only the resources that some ClusterQueue has quota for. With a namespace, only
@@ -98,7 +98,7 @@ def _domain_row(tree: Obj, domain: Obj, resources: list[str]) -> Obj:
     return where | {"nodes": domain["nodes"], "resources": amounts}
 
 
-def _cluster_queues_of(sources: Source, namespace: str) -> set[str]:
+def _cluster_queues_of(sources: ExplainSources, namespace: str) -> set[str]:
     """Return the names of the ClusterQueues that a namespace's LocalQueues point to."""
     queues = sources.store.all(LOCAL_QUEUE)
     return {queue.cluster_queue for queue in queues if queue.meta.namespace == namespace}
@@ -113,7 +113,7 @@ def _by_name(nodes: Iterable[QuotaNode]) -> list[QuotaNode]:
 
 
 def _subtree(
-    sources: Source, node: QuotaNode, visible: set[str] | None
+    sources: ExplainSources, node: QuotaNode, visible: set[str] | None
 ) -> tuple[_Totals, list[Obj]]:
     """Return the totals of a node's subtree, and its rows.
 
@@ -141,7 +141,7 @@ def _subtree(
     return totals, [row | {"resources": [_amounts(node, key, totals) for key in keys]}, *below]
 
 
-def _add_queue_totals(sources: Source, name: str, totals: _Totals) -> str | None:
+def _add_queue_totals(sources: ExplainSources, name: str, totals: _Totals) -> str | None:
     """Add a ClusterQueue's figures to `totals`. If it is inactive, return the reason."""
     report = sources.scheduler.cluster_queue_report(name)
     since = min(map(_queued_at, sources.scheduler.pending(name)), default=None)

@@ -15,7 +15,7 @@ from pykueue.api.records.workload import Workload, pending_messages
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
 from pykueue.core.view import View
-from pykueue.explain.sources import Source
+from pykueue.explain.sources import ExplainSources
 
 
 class ReservationEvents:
@@ -23,7 +23,7 @@ class ReservationEvents:
 
     kinds = (WORKLOAD,)
 
-    def __init__(self, sources: Source) -> None:
+    def __init__(self, sources: ExplainSources) -> None:
         self._sources = sources
 
     def affected(

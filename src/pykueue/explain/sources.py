@@ -88,25 +88,3 @@ class ExplainSources(NamedTuple):
     scheduler: SchedulerReader
     scheduler_sync: SchedulerSyncReader
     workloads: WorkloadReader
-
-
-class Source(Protocol):
-    """Anything with the fields of `ExplainSources`."""
-
-    @property
-    def settings(self) -> Settings: ...
-
-    @property
-    def kinds(self) -> Collection[AnyKind]: ...
-
-    @property
-    def store(self) -> View: ...
-
-    @property
-    def scheduler(self) -> SchedulerReader: ...
-
-    @property
-    def scheduler_sync(self) -> SchedulerSyncReader: ...
-
-    @property
-    def workloads(self) -> WorkloadReader: ...

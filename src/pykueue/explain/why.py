@@ -11,7 +11,7 @@ from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core.view import WORKLOADS_BY_OWNER, View
 from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
-from pykueue.explain.sources import Source
+from pykueue.explain.sources import ExplainSources
 from pykueue.explain.workload_state import answer_for_paused_job, answer_for_workload
 from pykueue.integrations.jobs.catalog import enabled_kinds
 from pykueue.integrations.jobs.kind import JobKind, MalformedJob
@@ -30,7 +30,7 @@ from pykueue.integrations.validation import prebuilt_workload
 
 
 def answer_why(
-    sources: Source, kind: AnyKind, key: Key, now: float, may_name: Callable[[str], bool]
+    sources: ExplainSources, kind: AnyKind, key: Key, now: float, may_name: Callable[[str], bool]
 ) -> Answer | None:
     """Say why a job or a Workload runs or does not. Return None if there is no such object.
 
