@@ -1,13 +1,12 @@
 """JSON from and to the API server, however deeply it is nested.
 
 The API server stores objects that are nested 10,000 deep, in `managedFields` or in any field
-without a schema. Python's parsers give up near 1,000, orjson writes 255, and so does any function
-of ours that walks an object. One such object must not make a whole list unreadable.
+without a schema. Python's parsers, and any function of ours that walks an object, give up near
+1,000 levels, and orjson writes only 255. One such object must not make a whole list unreadable.
 
-So `decode` leaves whatever lies below `MAX_PARSED_DEPTH` unparsed, in a string that starts with
-a mark, and
-`encode` puts that text back. The rest of the object is ordinary, so it is still counted, converted
-and patched, and nothing of it is lost.
+So `decode` leaves whatever lies below `MAX_PARSED_DEPTH` unparsed, in a string that starts with a
+mark, and `encode` puts that text back. The rest of the object is ordinary, so it is still counted,
+converted and patched, and nothing of it is lost.
 """
 
 import re
