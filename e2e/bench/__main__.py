@@ -7,11 +7,10 @@ import statistics
 from contextlib import nullcontext
 from pathlib import Path
 
-from e2e.support.managers import contender
-
 from e2e.bench.cases import CASES
 from e2e.bench.rig import DEFAULT_LIMIT, LIFTED_LIMIT, Figures, fresh_world
 from e2e.bench.vitals import worst_vitals
+from e2e.support.contenders import contender
 
 parser = argparse.ArgumentParser(prog="bench", description=__doc__)
 parser.add_argument("cases", nargs="*", metavar="case", help=", ".join(CASES))
