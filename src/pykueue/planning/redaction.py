@@ -5,8 +5,7 @@ Pruning cannot do this, since a plan on a live cluster should still quote those 
 
 from pykueue.api import kueue_messages
 from pykueue.api.objects import Obj
-from pykueue.api.records.workload import EVICTED, PREEMPTED
-from pykueue.lifecycle.eviction import DEACTIVATED_DUE_TO
+from pykueue.api.records.workload import DEACTIVATED_DUE_TO, EVICTED, PREEMPTED
 from pykueue.planning.applying import is_kueue_kind
 
 WITHHELD = "(a snapshot keeps no messages)"
