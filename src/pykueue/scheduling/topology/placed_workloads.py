@@ -8,19 +8,29 @@ does not exist yet, and a pod can keep running after its Workload has lost its q
 The approach. Every live pod that is bound counts on its node, and a slot counts only while it is
 vacant. For each pod set and domain of an assignment:
 
-    vacant slots = slots - live pods that are bound and were pinned to that domain, or else 0
+    vacant slots = max(0, slots - live pods that are bound and were pinned to that domain)
 
 A pod is matched to its slots by three things that it carries: the name of its Workload, the name
 of its pod set, and the domain in its node selector. Slots of one domain are interchangeable, so
 only their number is tracked. `PlacedWorkload` keeps the slots and pods of one Workload name, and
 works out their entries in the accounts of `node_usage`:
 
-    a vacant slot                         HOST_SLOTS, or DOMAIN_SLOTS if it names no single node
-    a bound pod whose domain has slots    BOUND_PODS, at the larger of its own and a slot's requests
-    any other bound pod                   NON_TAS_PODS
-    an unbound pod that has slots         nothing, since a vacant slot stands for it
-    an unbound, ungated pod without any   HOST_SLOTS if it is pinned to a host, and else nothing
-    a gated pod, or one that has ended    nothing
+    a vacant slot                          HOST_SLOTS, or DOMAIN_SLOTS if it names no single node
+    a bound pod, its domain assigned       BOUND_PODS, at the larger of its and a slot's requests
+    any other bound pod                    NON_TAS_PODS, even if it once had a slot
+    an unbound pod, its domain assigned    nothing, since the slots stand for such pods
+    any other unbound pod                  HOST_SLOTS if it is pinned to a host, and else nothing
+    a pod that has ended, or is unbound    nothing
+      and still has the topology gate
+
+Host ports count as resources. An entry also carries its pods' *traits*, which are the labels and
+anti-affinity rules that other pods must respect. The PersistentVolumeClaims of an admission and of
+its pods go into CLAIM_MOUNTS, which only serves to tell who uses a claim, so a claim may be in it
+several times. Preemption can free a Workload's slots and pods, and never a pod of no Workload.
+
+A change that may leave more room on some node is applied with `frees`, and then the inadmissible
+Workloads of the flavors on that node are evaluated again. To say so needlessly only costs time.
+The two commonest changes do without it: a new reservation, and a pod that takes its slot's place.
 
 Example. A Workload gets two slots of 1 CPU on a node:
 
@@ -35,15 +45,17 @@ Example. A Workload gets two slots of 1 CPU on a node:
 
 Invariants:
 
-- Outside a `Trial`, the totals of `NodeUsage` are the sum of `entries()` over all PlacedWorkloads,
-  plus the bound pods that name no Workload. A change takes the old entries off and puts the new
-  ones on. So the totals depend on the current objects, and not on the order of events.
+- The totals of `NodeUsage` are the sum of `entries()` over all PlacedWorkloads, plus the bound pods
+  that name no Workload. Only a search changes that, in a `Trial`, which undoes it. A change takes
+  the old entries off and puts the new ones on, so it does not matter whether a pod or its Workload
+  is seen first.
 - A pod set keeps all its slots until all its pods are done, because its next pod may take any of
-  them. Quota, in contrast, goes back pod by pod.
-- While a change of an assignment is being written, both the old and the new slots count, since
-  the write may fail.
-- A pod that is being deleted stops counting one grace period after its deletion time, even if it
-  is never seen to end. Otherwise a pod on a lost node would count for ever.
+  them. Quota, in contrast, goes back pod by pod, as pods become reclaimable.
+- While a change of an assignment is being written, each domain has the larger of its old and its
+  new number of slots, since the write may fail.
+- A pod that is being deleted stops counting one more grace period after its `deletionTimestamp`,
+  which is the end of its first, even if it is never seen to end. Nothing tells a lost node from a
+  slow one, and a pod on a lost node would otherwise count for ever.
 """
 
 import heapq
@@ -115,7 +127,7 @@ def admission_usage(
             key = assignment.name, values
             if earlier := usage.slots.get(key):  # an assignment may list one domain twice
                 pods += earlier.pods
-            if shape:
+            if shape:  # The domain is wider than a node, so kube-scheduler chooses the node.
                 domain = FlavorDomain(
                     _topology_flavor(assignment, flavors), placement.levels, values
                 )
@@ -250,8 +262,9 @@ class PlacedWorkload:
         if not self._bound[slot_key]:
             del self._bound[slot_key]
         # A pod beyond the number of slots fills none when it comes, and vacates none when it goes.
-        has_slot = before > 0 if sign > 0 else before >= 0
-        return [self.slots[slot_key]._replace(pods=1)] if has_slot else []
+        if max(0, self.vacancies(slot_key)) == max(0, before):
+            return []
+        return [self.slots[slot_key]._replace(pods=1)]
 
 
 def _pod_usage(pod: Pod) -> Amounts:
@@ -338,7 +351,7 @@ class PlacedWorkloads:
         self._now = now
         while self._deadlines and self._deadlines[0][0] <= now:
             _, uid = heapq.heappop(self._deadlines)
-            self.set_pod(uid, self._pods.get(uid))
+            self.set_pod(uid, self._pods.get(uid))  # The same record is now no longer live.
 
     def _usage_to_count(self, reserved: ReservedWorkload) -> AdmissionUsage:
         """Return the slots of the admission, together with those of the stored one if it differs.
@@ -358,11 +371,7 @@ class PlacedWorkloads:
         return bool(is_bound_or_ungated) and pod.is_live(self._now)
 
     def _count_pod(self, pod: Pod, sign: int) -> None:
-        """Add a pod's entries (`sign` is +1) or remove them (-1), and do the opposite to its slot.
-
-        `frees` tells `FlavorTrees` that capacity may have come free, so that pending Workloads are
-        tried again.
-        """
+        """Add a pod's entries (`sign` is +1) or remove them (-1), and do the opposite to its slot."""
         key, is_leaving = pod.workload, sign < 0
         if key is None:
             self._trees.apply(_non_tas_entries(pod), sign, frees=is_leaving)
@@ -370,23 +379,27 @@ class PlacedWorkloads:
         placed = self.by_key.get(key) or self.by_key.setdefault(key, PlacedWorkload())
         entries = placed.pod_entries(pod)
         slots = placed.add_or_remove(pod, sign)
-        # A pod and its slot cancel out, which frees nothing, if the slot was counted on the pod's
-        # node alone, and for the same amounts.
         hosts = self._trees.usage.node_names_by_host
-        is_same_node = bool(slots) and hosts.get(slots[0].where) == (pod.node,)
-        cancels_out = is_same_node and slots[0].per_pod == entries[0].per_pod
-        self._trees.apply(entries, sign, frees=is_leaving and not cancels_out)
-        self._trees.apply(slots, -sign, frees=not is_leaving and not is_same_node)
+        slot_is_on_its_node = bool(slots) and hosts.get(slots[0].where) == (pod.node,)
+        if is_leaving:
+            # Nothing comes free if the vacated slot takes what the pod took, on the same node.
+            cancels_out = slot_is_on_its_node and slots[0].per_pod == entries[0].per_pod
+            self._trees.apply(entries, -1, frees=not cancels_out)
+            self._trees.apply(slots, +1)
+        else:
+            # A pod takes at least what its slot took, so room comes free only on other nodes.
+            self._trees.apply(entries, +1)
+            self._trees.apply(slots, -1, frees=not slot_is_on_its_node)
         if not placed.pods and not placed.reserved:
             del self.by_key[key]
 
     def _replace_slots(self, placed: PlacedWorkload, usage: AdmissionUsage) -> None:
         """Swap all the Workload's entries, since new slots can also change how its pods count."""
         if usage != (placed.slots, placed.mounts):
-            only_grows = not (placed.pods or placed.mounts) and (
-                placed.slots.items() <= usage.slots.items()
-            )
-            self._trees.apply(placed.entries(), -1, frees=not only_grows)
+            # Nothing can come free if all that was counted is slots that stay exactly as they are.
+            keeps_slots = placed.slots.items() <= usage.slots.items()
+            frees = bool(placed.pods or placed.mounts) or not keeps_slots
+            self._trees.apply(placed.entries(), -1, frees=frees)
             placed.set_slots(usage)
             self._trees.apply(placed.entries(), +1)
 
