@@ -14,8 +14,9 @@ Writing a decision takes time and can fail, and the next cycle must neither wait
 the same quota away twice.
 
 1. `cycle` returns the decision, which is now assumed: the scheduler counts it as if it had been
-   written. A reservation is charged at once. The victim of an eviction counts as leaving, but stays
-   charged until its pods have stopped. A Workload has one assumed decision at most.
+   written. A reservation is charged at once. The victim of an eviction counts as releasing, but
+   stays charged until its pods have stopped.
+   A Workload has one assumed decision at most.
 2. The engine hands it to `WorkloadReconciler` (`workloads.py`), which puts it into the Workload's
    next status write.
 3. The engine follows that write until it can no longer commit, and the store shows whether it did
@@ -49,7 +50,9 @@ With each Workload the scheduler is given three things that are not stored in it
 - Its excess: what its live pods request beyond its admission, as when a sidecar was injected. That
   is charged too (`live_pods/`).
 - Whether it is blocked. A blocked Workload keeps any quota that it has, but is given no more. The
-  reconciler blocks one whose job cannot use quota, or whose reservation could not be written.
+  reconciler blocks one while its job would start no pods, because it is paused or has ended, say.
+  It also blocks one whose reservation the API server refused, until its backoff is over, so that
+  the Workloads behind it get their turn. After a mere conflict it is pending again at once.
 
 When the scheduler raises
 -------------------------
@@ -60,19 +63,24 @@ every object and every assumed decision again. This is called a rebuild. So that
 strike again at once, the object that the scheduler was working on, the culprit, is first put in
 quarantine. There are three degrees:
 
-1. A Workload on which a cycle failed is only blocked. Any quota that it has still counts.
-2. Any other culprit is left out, as if it did not exist. That applies to a Workload on which a
-   cycle fails for the second time, to a Workload that the scheduler failed to take in, and to every
-   other kind of object. Where this hides usage, other Workloads are blocked too (`quarantine.py`).
+1. A Workload on which a cycle failed is only blocked, so it is not evaluated, and any quota that it
+   has still counts. A cycle names that Workload by raising `SchedulerFailure`.
+2. Any other culprit is left out, as if it did not exist, and so is any decision for it. That is a
+   Workload that the scheduler failed to take in, one that fails again although it is blocked, and
+   every other kind of object. Usage may then be missing from the totals. So the Workloads of the
+   same tree of cohorts are blocked, a failing node is hidden from placement, and no admitted
+   Workload gets other nodes while their usage is unknown. `quarantine.py` has the details.
 3. If there is no culprit, if it was left out already, or if the quarantine is full, there is a
    general failure, and no cycle runs. Jobs still stop and finish, and the webhooks still answer.
 
-A rebuild that raises is repeated with the new culprit in quarantine. If it ends in a general
-failure instead, the scheduler is left inconsistent, and is not called until the next rebuild.
+A rebuild that raises is repeated with the new culprit in quarantine. So after a general failure the
+scheduler is in one of two states. If the rebuild succeeded, it is consistent: it is kept up to date
+and may be queried. If the rebuild gave up, nobody may use it until the next one. A query that
+raises needs no rebuild, since it changes the totals only in a `Trial`, which undoes that.
 
-An object leaves quarantine when it is edited or deleted. Besides that, a timer lifts the whole
-quarantine and any general failure, and rebuilds. It fires after 1 s, and while the failure keeps
-coming back the delay doubles, up to 5 minutes.
+An object leaves quarantine when it is deleted or its `metadata.generation` changes. Besides that, a
+timer lifts the whole quarantine and any general failure, and rebuilds. It fires within 1 s, and
+while the failure keeps coming back the delay doubles, up to 5 minutes.
 """
 
 from collections.abc import Callable
@@ -115,7 +123,7 @@ def synced_kinds(scheduler: Scheduler) -> tuple[AnyKind, ...]:
 class SchedulerSync:
     """The only caller of the scheduler's methods that change its state.
 
-    Others query the scheduler directly. Its answers are right only while `is_consistent` is true.
+    Others query the scheduler directly, and may do so only while `is_consistent` is true.
     """
 
     def __init__(
@@ -154,7 +162,7 @@ class SchedulerSync:
         stale = self.demands.forget(record.meta.namespace) if kind in Demands.kinds else ()
         object_id = kind, record.meta.key
         if self._quarantine.objects and _is_edited(old, new):
-            # The edit may be the cure, or may move a queue into or out of a blocked cohort tree.
+            # The edit may be the cure, or may move a queue into or out of an affected tree.
             was_quarantined = self._quarantine.objects.pop(object_id, None)
             if was_quarantined or kind in (CLUSTER_QUEUE, COHORT, LOCAL_QUEUE):
                 self._rebuild()  # This reads the change from the store.

@@ -19,21 +19,23 @@ given the results.
 Resending is safe because every write has a precondition: the `resourceVersion` that it was decided
 on or, for a create, a fixed name. However many copies are sent, at most one commits. For the same
 reason a conflict or a 404 is conclusive. It shows that the precondition is no longer met, so all
-earlier copies that are still on their way will fail too. A refusal, such as a webhook's denial, is
-not conclusive: it concerns only the copy that was refused.
+earlier copies that are still on their way will fail too. (A late create can succeed if the name has
+become free again. That grants no quota, and the new object is reconciled like any other.) A
+refusal, such as a webhook's denial, is not conclusive: it concerns only the copy that was refused.
 
 An attempt ends as DONE, CONFLICT (409), NOT_FOUND (404), REFUSED (any other answer that shows that
-this attempt stored nothing) or UNKNOWN (a timeout, a lost connection or a server error). An UNKNOWN
-attempt may commit until a deadline: the one in its result, or else 60 s later. For a write, this is
-what follows:
+this attempt committed nothing) or UNKNOWN (a timeout, a lost connection or a 5xx). An UNKNOWN
+attempt may commit until a deadline. After a 5xx the sender knows it from the timeout that it gave
+the API server, and puts it in `may_commit_for`. With no response at all that field is None, and the
+deadline is taken to be 60 s later. For a write, this is what follows:
 
     Outcome      Circumstances                                 What follows
     -----------  --------------------------------------------  -------------------------------
     DONE                                                       Store the response. Over.
 
     UNKNOWN      no response came at all                       Resend, without a time limit.
-                 an error came, up to 30 s after the start     Resend.
-                 an error came, later than that                Wait until no attempt can
+                 a 5xx, up to 30 s after the first attempt     Resend.
+                 a 5xx, later than that                        Wait until no attempt can
                                                                commit, then read the object.
 
     REFUSED      no attempt was UNKNOWN                        Over.
@@ -41,8 +43,8 @@ what follows:
                  one was, and its deadline has passed          Read the object.
 
     CONFLICT or  some attempt was UNKNOWN                      Read the object.
-    NOT_FOUND    none was, and the stored object has changed   Over.
-                 none was, and the stored object is the same   Read the object, as it is stale.
+    NOT_FOUND    none was, and the store has a newer version   Over.
+                 none was, and the store's is still the same   Read the object, as it is stale.
 
 After such a read the write is over. If the read fails, it is repeated until it succeeds, but only
 if some attempt at the write was UNKNOWN. Otherwise we know that nothing was committed, and the
@@ -54,8 +56,9 @@ For example, the store has a Workload at version 7, and we write its admission:
     the same again       CONFLICT   Version 7 is gone, through our write or another's.
     read the Workload    DONE       Version 8, with the admission, goes into the store.
 
-Now the write is over, and its result is CONFLICT. We never find out whose write made version 8, and
-need not: the reconciler and the scheduler go on from what the store shows.
+Now the write is over. Its result is that of the last attempt, here CONFLICT, even though it took
+effect. We never find out whose write made version 8, and need not: the reconciler and the scheduler
+go on from what the store shows.
 """
 
 from collections.abc import Callable
@@ -74,18 +77,21 @@ from pykueue.engine.work_queue import WorkItem
 _FIRST_DELAY = 0.05
 _MAX_DELAY = 5.0
 _MAX_REQUEST_SECONDS = 60.0  # The API server gives up on any request by then.
-# A write that still gets error responses after this long is not resent again. Otherwise a webhook
-# that always times out would keep its reconciler from ever planning anything else.
+# A write that still gets a 5xx after this long is not resent again. Otherwise a webhook that makes
+# the API server time out on every attempt would keep its reconciler from doing anything else.
 _MAX_RESENDING_SECONDS = 30.0
 
 
 @dataclass(slots=True, eq=False)
 class TrackedRequest:
-    """One request of a plan, with what is known after all the attempts and reads made for it."""
+    """One request, with what is known after all the attempts and reads made for it.
+
+    A request comes from a `Plan`, which is what one call of a reconciler returns.
+    """
 
     item: WorkItem  # the controller and the key whose plan had the request
     original: Request
-    deferrable: bool  # the plan was one that only informs, and was not urgent
+    deferrable: bool  # It is not urgent, as with a queue's status or a pending reason.
     started_at: float
     # The UID and version of the object as the store had it when the request was started.
     version_at_start: tuple[str, int] | None
@@ -94,7 +100,7 @@ class TrackedRequest:
     # The last moment at which an UNKNOWN attempt can commit. It is 0 if there was no such attempt.
     may_commit_until: float = 0
     repeats: int = 0  # how often a request was sent again, which sets the next delay
-    was_slow: bool = False  # set once it is over; see `request_limits.py`
+    was_slow: bool = False  # It took so long that a slow webhook is suspected. Set at its end.
 
     @property
     def had_unknown_outcome(self) -> bool:
@@ -190,7 +196,7 @@ class InFlight:
             tracked.was_slow = self._limits.remove(tracked)
             return tracked
         delay = 0.0
-        if next_request is request:
+        if next_request is request:  # The same request is to be repeated.
             delay = min(_FIRST_DELAY * 2 ** min(tracked.repeats, 10), _MAX_DELAY)
             tracked.repeats += 1
         if tracked.result.outcome is Outcome.UNKNOWN and isinstance(next_request, Read):
@@ -221,6 +227,7 @@ class InFlight:
                 tracked.note_unknown_outcome(now + _MAX_REQUEST_SECONDS)
                 return write
             tracked.note_unknown_outcome(now + result.may_commit_for)
+            # `handle_result` delays this read until no attempt can commit.
             return read_back if now > tracked.started_at + _MAX_RESENDING_SECONDS else write
         if result.outcome is Outcome.REFUSED and now < tracked.may_commit_until:
             return write  # A refusal says nothing about the earlier attempt, which may yet commit.
@@ -256,7 +263,7 @@ class InFlight:
             self._remove_from_store(tracked)
             result = Result(Outcome.DONE)  # That the object is absent answers the question too.
         elif tracked.had_unknown_outcome:
-            return read  # Only this read can tell whether the write was committed.
+            return read  # The write may have been committed, and the store must show that.
         if isinstance(tracked.original, Read):
             tracked.result = result
         return None

@@ -371,7 +371,7 @@ class PlacedWorkloads:
         return bool(is_bound_or_ungated) and pod.is_live(self._now)
 
     def _count_pod(self, pod: Pod, sign: int) -> None:
-        """Add a pod's entries (`sign` is +1) or remove them (-1), and do the opposite to its slot."""
+        """Add a pod's entries (+1) or remove them (-1), and do the opposite to its slot."""
         key, is_leaving = pod.workload, sign < 0
         if key is None:
             self._trees.apply(_non_tas_entries(pod), sign, frees=is_leaving)
