@@ -155,7 +155,7 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
               queueingStrategy:
-                description: With StrictFIFO a Workload that does not fit holds up those behind it.
+                description: With StrictFIFO a Workload that does not fit blocks those behind it.
                 type: string
                 default: BestEffortFIFO
                 enum:
@@ -347,7 +347,7 @@ spec:
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -377,15 +377,15 @@ spec:
                 type: integer
                 format: int32
               reservingWorkloads:
-                description: Unfinished Workloads that hold quota.
+                description: Unfinished Workloads that have quota reserved.
                 type: integer
                 format: int32
               admittedWorkloads:
-                description: Unfinished Workloads that hold quota and have passed their admission checks.
+                description: Unfinished Workloads that have quota reserved and have passed their admission checks.
                 type: integer
                 format: int32
               flavorsReservation:
-                description: The quota that Workloads hold.
+                description: The quota that Workloads have reserved.
                 type: array
                 maxItems: 64
                 x-kubernetes-list-map-keys:
@@ -403,7 +403,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     resources:
-                      description: What is held of each resource.
+                      description: What is reserved of each resource.
                       type: array
                       maxItems: 64
                       x-kubernetes-list-map-keys:
@@ -418,7 +418,7 @@ spec:
                             description: The resource.
                             type: string
                           total:
-                            description: The amount that is held.
+                            description: The amount that is reserved.
                             anyOf:
                             - type: integer
                             - type: string
@@ -432,7 +432,7 @@ spec:
                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                             x-kubernetes-int-or-string: true
               flavorsUsage:
-                description: The quota that admitted Workloads hold.
+                description: The quota of admitted Workloads.
                 type: array
                 maxItems: 64
                 x-kubernetes-list-map-keys:
@@ -450,7 +450,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     resources:
-                      description: What is held of each resource.
+                      description: What is reserved of each resource.
                       type: array
                       maxItems: 64
                       x-kubernetes-list-map-keys:
@@ -465,7 +465,7 @@ spec:
                             description: The resource.
                             type: string
                           total:
-                            description: The amount that is held.
+                            description: The amount that is reserved.
                             anyOf:
                             - type: integer
                             - type: string
@@ -662,7 +662,7 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
               queueingStrategy:
-                description: With StrictFIFO a Workload that does not fit holds up those behind it.
+                description: With StrictFIFO a Workload that does not fit blocks those behind it.
                 type: string
                 default: BestEffortFIFO
                 enum:
@@ -888,7 +888,7 @@ spec:
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -918,15 +918,15 @@ spec:
                 type: integer
                 format: int32
               reservingWorkloads:
-                description: Unfinished Workloads that hold quota.
+                description: Unfinished Workloads that have quota reserved.
                 type: integer
                 format: int32
               admittedWorkloads:
-                description: Unfinished Workloads that hold quota and have passed their admission checks.
+                description: Unfinished Workloads that have quota reserved and have passed their admission checks.
                 type: integer
                 format: int32
               flavorsReservation:
-                description: The quota that Workloads hold.
+                description: The quota that Workloads have reserved.
                 type: array
                 maxItems: 64
                 x-kubernetes-list-map-keys:
@@ -944,7 +944,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     resources:
-                      description: What is held of each resource.
+                      description: What is reserved of each resource.
                       type: array
                       maxItems: 64
                       x-kubernetes-list-map-keys:
@@ -959,7 +959,7 @@ spec:
                             description: The resource.
                             type: string
                           total:
-                            description: The amount that is held.
+                            description: The amount that is reserved.
                             anyOf:
                             - type: integer
                             - type: string
@@ -973,7 +973,7 @@ spec:
                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                             x-kubernetes-int-or-string: true
               flavorsUsage:
-                description: The quota that admitted Workloads hold.
+                description: The quota of admitted Workloads.
                 type: array
                 maxItems: 64
                 x-kubernetes-list-map-keys:
@@ -991,7 +991,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     resources:
-                      description: What is held of each resource.
+                      description: What is reserved of each resource.
                       type: array
                       maxItems: 64
                       x-kubernetes-list-map-keys:
@@ -1006,7 +1006,7 @@ spec:
                             description: The resource.
                             type: string
                           total:
-                            description: The amount that is held.
+                            description: The amount that is reserved.
                             anyOf:
                             - type: integer
                             - type: string

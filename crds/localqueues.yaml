@@ -115,7 +115,7 @@ spec:
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -145,15 +145,15 @@ spec:
                 type: integer
                 format: int32
               reservingWorkloads:
-                description: Unfinished Workloads that hold quota.
+                description: Unfinished Workloads that have quota reserved.
                 type: integer
                 format: int32
               admittedWorkloads:
-                description: Unfinished Workloads that hold quota and have passed their admission checks.
+                description: Unfinished Workloads that have quota reserved and have passed their admission checks.
                 type: integer
                 format: int32
               flavorsReservation:
-                description: The quota that its Workloads hold.
+                description: The quota that its Workloads have reserved.
                 type: array
                 maxItems: 64
                 x-kubernetes-list-map-keys:
@@ -171,7 +171,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     resources:
-                      description: What is held of each resource.
+                      description: What is reserved of each resource.
                       type: array
                       maxItems: 64
                       x-kubernetes-list-map-keys:
@@ -186,14 +186,14 @@ spec:
                             description: The resource.
                             type: string
                           total:
-                            description: The amount that is held.
+                            description: The amount that is reserved.
                             anyOf:
                             - type: integer
                             - type: string
                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                             x-kubernetes-int-or-string: true
               flavorUsage:
-                description: The quota that its admitted Workloads hold.
+                description: The quota of its admitted Workloads.
                 type: array
                 maxItems: 64
                 x-kubernetes-list-map-keys:
@@ -211,7 +211,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     resources:
-                      description: What is held of each resource.
+                      description: What is reserved of each resource.
                       type: array
                       maxItems: 64
                       x-kubernetes-list-map-keys:
@@ -226,7 +226,7 @@ spec:
                             description: The resource.
                             type: string
                           total:
-                            description: The amount that is held.
+                            description: The amount that is reserved.
                             anyOf:
                             - type: integer
                             - type: string
@@ -423,7 +423,7 @@ spec:
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -453,15 +453,15 @@ spec:
                 type: integer
                 format: int32
               reservingWorkloads:
-                description: Unfinished Workloads that hold quota.
+                description: Unfinished Workloads that have quota reserved.
                 type: integer
                 format: int32
               admittedWorkloads:
-                description: Unfinished Workloads that hold quota and have passed their admission checks.
+                description: Unfinished Workloads that have quota reserved and have passed their admission checks.
                 type: integer
                 format: int32
               flavorsReservation:
-                description: The quota that its Workloads hold.
+                description: The quota that its Workloads have reserved.
                 type: array
                 maxItems: 64
                 x-kubernetes-list-map-keys:
@@ -479,7 +479,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     resources:
-                      description: What is held of each resource.
+                      description: What is reserved of each resource.
                       type: array
                       maxItems: 64
                       x-kubernetes-list-map-keys:
@@ -494,14 +494,14 @@ spec:
                             description: The resource.
                             type: string
                           total:
-                            description: The amount that is held.
+                            description: The amount that is reserved.
                             anyOf:
                             - type: integer
                             - type: string
                             pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                             x-kubernetes-int-or-string: true
               flavorsUsage:
-                description: The quota that its admitted Workloads hold.
+                description: The quota of its admitted Workloads.
                 type: array
                 maxItems: 64
                 x-kubernetes-list-map-keys:
@@ -519,7 +519,7 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     resources:
-                      description: What is held of each resource.
+                      description: What is reserved of each resource.
                       type: array
                       maxItems: 64
                       x-kubernetes-list-map-keys:
@@ -534,7 +534,7 @@ spec:
                             description: The resource.
                             type: string
                           total:
-                            description: The amount that is held.
+                            description: The amount that is reserved.
                             anyOf:
                             - type: integer
                             - type: string

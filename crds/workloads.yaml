@@ -98,7 +98,7 @@ spec:
               rule: 'has(self.priorityClassName) ? has(self.priority) : true'
             properties:
               podSets:
-                description: Groups of like pods, all admitted together. Fixed while quota is held.
+                description: Groups of like pods, all admitted together. Fixed while quota is reserved.
                 type: array
                 maxItems: 18
                 minItems: 1
@@ -170,7 +170,7 @@ spec:
                           type: integer
                           format: int32
               queueName:
-                description: The LocalQueue to wait in. Fixed while quota is held.
+                description: The LocalQueue to wait in. Fixed while quota is reserved.
                 type: string
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -231,7 +231,7 @@ spec:
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -257,14 +257,14 @@ spec:
                       format: int64
                       minimum: 0
               admission:
-                description: Set while it holds quota. Only the placement of its pods can change.
+                description: Set while it has quota reserved. Only the placement of its pods can change.
                 type: object
                 required:
                 - clusterQueue
                 - podSetAssignments
                 properties:
                   clusterQueue:
-                    description: The queue whose quota it holds.
+                    description: The ClusterQueue in which it has quota reserved.
                     type: string
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -459,7 +459,7 @@ spec:
                                   type: integer
                                   format: int64
               reclaimablePods:
-                description: Pods that are done, whose quota is free. Counts cannot fall while quota is held.
+                description: Pods that are done, whose quota is free. Counts cannot fall while quota is reserved.
                 type: array
                 maxItems: 18
                 x-kubernetes-list-map-keys:
@@ -651,7 +651,7 @@ spec:
               rule: '!has(self.priorityClassRef) || has(self.priority)'
             properties:
               podSets:
-                description: Groups of like pods, all admitted together. Fixed while quota is held.
+                description: Groups of like pods, all admitted together. Fixed while quota is reserved.
                 type: array
                 maxItems: 18
                 minItems: 1
@@ -749,7 +749,7 @@ spec:
                                 format: int32
                                 minimum: 1
               queueName:
-                description: The LocalQueue to wait in. Fixed while quota is held.
+                description: The LocalQueue to wait in. Fixed while quota is reserved.
                 type: string
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -846,7 +846,7 @@ spec:
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -872,11 +872,11 @@ spec:
                       format: int64
                       minimum: 0
               admission:
-                description: Set while it holds quota. Only the placement of its pods can change.
+                description: Set while it has quota reserved. Only the placement of its pods can change.
                 type: object
                 properties:
                   clusterQueue:
-                    description: The queue whose quota it holds.
+                    description: The ClusterQueue in which it has quota reserved.
                     type: string
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -1141,7 +1141,7 @@ spec:
                                   type: integer
                                   format: int64
               reclaimablePods:
-                description: Pods that are done, whose quota is free. Counts cannot fall while quota is held.
+                description: Pods that are done, whose quota is free. Counts cannot fall while quota is reserved.
                 type: array
                 maxItems: 18
                 x-kubernetes-list-map-keys:

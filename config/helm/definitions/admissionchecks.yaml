@@ -101,7 +101,7 @@ spec:
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -210,7 +210,7 @@ spec:
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'

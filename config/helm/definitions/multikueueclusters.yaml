@@ -112,7 +112,7 @@ spec:
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -230,7 +230,7 @@ spec:
                       maxLength: 316
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'

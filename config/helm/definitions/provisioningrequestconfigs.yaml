@@ -103,7 +103,7 @@ spec:
                           minLength: 1
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                         valueFromProvisioningClassDetail:
-                          description: The detail of the ProvisioningRequest that holds its value.
+                          description: The detail of the ProvisioningRequest that has its value.
                           type: string
                           maxLength: 32768
                           minLength: 1
@@ -202,7 +202,7 @@ spec:
                           minLength: 1
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
                         valueFromProvisioningClassDetail:
-                          description: The detail of the ProvisioningRequest that holds its value.
+                          description: The detail of the ProvisioningRequest that has its value.
                           type: string
                           maxLength: 32768
                           minLength: 1

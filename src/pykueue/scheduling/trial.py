@@ -14,7 +14,7 @@ So every temporary change goes through a `Trial`, which logs it, and undoes the 
     # Here the victim is charged again.
 
 A change is a function that adds something to a total if its sign is +1, and takes it off if its
-sign is -1. The log holds these calls and not the old values, so a lasting change that is made while
+sign is -1. The log has these calls and not the old values, so a lasting change that is made while
 a trial is open survives the trial. A cycle relies on that: it admits Workloads while the earmarks
 of its trial stand. Trials may be nested.
 

@@ -118,7 +118,7 @@ class PodSetAssignment(Model):
 
 class Admission(Model):
     cluster_queue: Annotated[ObjectName | None, old(REQUIRED)] = None
-    """The queue whose quota it holds."""
+    """The ClusterQueue in which it has quota reserved."""
     pod_set_assignments: Annotated[
         list[PodSetAssignment] | None, MaxLen(18), BY_NAME, old(REQUIRED)
     ] = None

@@ -80,7 +80,7 @@ class ProvisionedLabel(Model):
     key: Annotated[str, Len(1, 317), LABEL_KEY]
     """The node label."""
     value_from_provisioning_class_detail: Annotated[Message, MinLen(1)]
-    """The detail of the ProvisioningRequest that holds its value."""
+    """The detail of the ProvisioningRequest that has its value."""
 
 
 class ProvisionedUpdates(Model):

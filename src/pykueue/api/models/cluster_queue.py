@@ -140,7 +140,7 @@ class ClusterQueueSpec(Model):
     cohort: Old[ObjectName | None] = None
     """The cohort in which it lends and borrows. No Cohort object is needed."""
     queueing_strategy: Literal["StrictFIFO", "BestEffortFIFO"] = "BestEffortFIFO"
-    """With StrictFIFO a Workload that does not fit holds up those behind it."""
+    """With StrictFIFO a Workload that does not fit blocks those behind it."""
     namespace_selector: Annotated[LabelSelector | None, ATOMIC_MAP] = None
     """The namespaces that may use the queue: {} for all. Unset, none may."""
     flavor_fungibility: FlavorFungibility = filled()
@@ -170,7 +170,7 @@ class FlavorUsage(Model):
     name: ObjectName
     """The flavor."""
     resources: Annotated[list[BorrowedUsage], MaxLen(64), BY_NAME]
-    """What is held of each resource."""
+    """What is reserved of each resource."""
 
 
 class ClusterQueuePendingWorkload(Model):
@@ -191,9 +191,9 @@ class PendingWorkloadsStatus(Model):
 
 class ClusterQueueStatus(QueueStatus):
     flavors_reservation: Annotated[list[FlavorUsage], MaxLen(64), BY_NAME] | None = None
-    """The quota that Workloads hold."""
+    """The quota that Workloads have reserved."""
     flavors_usage: Annotated[list[FlavorUsage], MaxLen(64), BY_NAME] | None = None
-    """The quota that admitted Workloads hold."""
+    """The quota of admitted Workloads."""
     fair_sharing: ShareStatus | None = None
     """The queue's share, when fair sharing is configured."""
     pending_workloads_status: Old[PendingWorkloadsStatus | None] = None

@@ -89,7 +89,7 @@ class Condition(Model):
     type: Annotated[str, MaxLen(316), LABEL_KEY]
     """What the condition is about."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition is true."""
     reason: Annotated[
         str, MinLen(1), MaxLen(1024), matching("[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?")
     ]

@@ -32,7 +32,7 @@ class LocalFlavorUsage(Model):
     name: ObjectName
     """The flavor."""
     resources: Annotated[list[ResourceUsage], MaxLen(64), BY_NAME]
-    """What is held of each resource."""
+    """What is reserved of each resource."""
 
 
 _Usage = Annotated[list[LocalFlavorUsage], MaxLen(64), BY_NAME]
@@ -67,11 +67,11 @@ class LocalShareStatus(Model):
 
 class LocalQueueStatus(QueueStatus):
     flavors_reservation: _Usage | None = None
-    """The quota that its Workloads hold."""
+    """The quota that its Workloads have reserved."""
     flavors_usage: New[_Usage | None] = None
-    """The quota that its admitted Workloads hold."""
+    """The quota of its admitted Workloads."""
     flavor_usage: Old[_Usage | None] = None
-    """The quota that its admitted Workloads hold."""
+    """The quota of its admitted Workloads."""
     flavors: Old[Annotated[list[FlavorSummary], MaxLen(64), BY_NAME] | None] = None
     """Not filled in: see the ClusterQueue and its ResourceFlavors."""
     fair_sharing: LocalShareStatus | None = None

@@ -75,7 +75,7 @@ class ResourceUsage(Model):
     name: str
     """The resource."""
     total: Quantity | None = None
-    """The amount that is held."""
+    """The amount that is reserved."""
 
 
 class QueueStatus(Model):
@@ -84,6 +84,6 @@ class QueueStatus(Model):
     pending_workloads: Int32 | None = None
     """Workloads that wait for quota."""
     reserving_workloads: Int32 | None = None
-    """Unfinished Workloads that hold quota."""
+    """Unfinished Workloads that have quota reserved."""
     admitted_workloads: Int32 | None = None
-    """Unfinished Workloads that hold quota and have passed their admission checks."""
+    """Unfinished Workloads that have quota reserved and have passed their admission checks."""

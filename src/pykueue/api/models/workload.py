@@ -131,9 +131,9 @@ class WorkloadSpec(Model):
     )
 
     pod_sets: Annotated[list[PodSet] | None, Len(1, 18), BY_NAME, old(REQUIRED)] = None
-    """Groups of like pods, all admitted together. Fixed while quota is held."""
+    """Groups of like pods, all admitted together. Fixed while quota is reserved."""
     queue_name: ObjectName | None = None
-    """The LocalQueue to wait in. Fixed while quota is held."""
+    """The LocalQueue to wait in. Fixed while quota is reserved."""
     active: bool = True
     """False stops the Workload and keeps it out of the queue. The manager never sets it back."""
     priority: Int32 | None = None

@@ -126,11 +126,11 @@ class WorkloadStatus(Model):
     conditions: Conditions | None = None
     """QuotaReserved (its message says why it waits), Admitted, PodsReady, Evicted, Finished..."""
     admission: Admission | None = None
-    """Set while it holds quota. Only the placement of its pods can change."""
+    """Set while it has quota reserved. Only the placement of its pods can change."""
     admission_checks: Annotated[list[AdmissionCheckState], MaxLen(8), BY_NAME] | None = None
     """The answer of each check that applies."""
     reclaimable_pods: Annotated[list[ReclaimablePods], MaxLen(18), BY_NAME] | None = None
-    """Pods that are done, whose quota is free. Counts cannot fall while quota is held."""
+    """Pods that are done, whose quota is free. Counts cannot fall while quota is reserved."""
     requeue_state: RequeueState | None = None
     """The delay after an eviction."""
     resource_requests: Annotated[list[PodSetResourceRequests], MaxLen(18), BY_NAME] | None = None
