@@ -38,6 +38,7 @@ nav:
       - repository/CHANGELOG.md
       - repository/SECURITY.md
   - Contribute:
+      - repository/CONTRIBUTING.md
       - architecture.md
       - simulator.md
       - development.md
