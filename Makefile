@@ -25,11 +25,12 @@ bench: | $(UV) ## Run the benchmarks, or ARGS="drain jobs --runs 3"
 soak: | $(UV) ## Run the fault simulator on all cores, with FIRST_SEED=0 HISTORIES=10000
 	@$(RUN) python -m tests.simulator soak --first-seed $(FIRST_SEED) --histories $(HISTORIES)
 
-lint: | $(UV) ## Check style, types and layers
+lint: | $(UV) ## Check style, types and layers, and build the manual
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
+	NO_MKDOCS_2_WARNING=1 $(RUN) mkdocs build --strict
 
 format: | $(UV) ## Format the code and sort its imports
 	$(RUN) ruff check --select I --fix .
