@@ -82,7 +82,10 @@ def test_the_message_why_and_a_snapshot_agree(pod, objects, words):
     assert words in cluster.record(workload).conditions["QuotaReserved"].message
     copy = ClusterCopy(state_of(*snapshot(cluster)), cluster.now)
     key = cluster.record(workload).meta.key
-    live, copied = (answer_why(c.engine, WORKLOAD, key, cluster.now, bool) for c in (cluster, copy))
+    live, copied = (
+        answer_why(c.engine.explain_sources, WORKLOAD, key, cluster.now, bool)
+        for c in (cluster, copy)
+    )
     assert words in live.headline and copied.headline == live.headline
 
 

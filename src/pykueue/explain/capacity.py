@@ -12,7 +12,7 @@ def free_capacity(sources: ExplainSources) -> list[Obj]:
     engine's integer amounts, which `format_amount` turns into quantities.
     """
     report = sources.scheduler.capacity_report
-    flavors = sorted(sources.store.all(RESOURCE_FLAVOR), key=lambda flavor: flavor.meta.name)
+    flavors = sorted(sources.view.all(RESOURCE_FLAVOR), key=lambda flavor: flavor.meta.name)
     return [
         {
             "flavor": flavor.meta.name,

@@ -57,7 +57,7 @@ def topology_rows(sources: ExplainSources, namespace: str = "") -> Iterator[Obj]
     """
     visible = _cluster_queues_of(sources, namespace) if namespace else None
     covered: dict[str, set[str]] = {}
-    for queue in sources.store.all(CLUSTER_QUEUE):
+    for queue in sources.view.all(CLUSTER_QUEUE):
         if visible is not None and queue.meta.name not in visible:
             continue
         for group in queue.spec.resource_groups:
@@ -100,7 +100,7 @@ def _domain_row(tree: Obj, domain: Obj, resources: list[str]) -> Obj:
 
 def _cluster_queues_of(sources: ExplainSources, namespace: str) -> set[str]:
     """Return the names of the ClusterQueues that a namespace's LocalQueues point to."""
-    queues = sources.store.all(LOCAL_QUEUE)
+    queues = sources.view.all(LOCAL_QUEUE)
     return {queue.cluster_queue for queue in queues if queue.meta.namespace == namespace}
 
 

@@ -71,7 +71,7 @@ def _headline_order(obstacle: Obstacle) -> tuple[int, bool]:
 
 def answer_for_unusable_queue(obstacle: Obstacle, question: Question) -> Answer:
     """Answer for a Workload that its LocalQueue or ClusterQueue keeps from being evaluated."""
-    name, view = obstacle.subject, question.sources.store
+    name, view = obstacle.subject, question.sources.view
     if obstacle.cause is Cause.NO_LOCAL_QUEUE:
         here = (
             q.meta.name for q in view.all(LOCAL_QUEUE) if q.meta.namespace == question.namespace
@@ -117,7 +117,7 @@ def _answer_for_turn(turn: Obstacle, explanation: Explanation, question: Questio
     elif turn.cause is Cause.EARMARKED:
         headline = f"the room that it needs is held for {ahead}."
     else:
-        record = question.sources.store.get(CLUSTER_QUEUE, ("", queue or ""))
+        record = question.sources.view.get(CLUSTER_QUEUE, ("", queue or ""))
         strict = "StrictFIFO " if record and record.spec.strict_fifo else ""
         headline = f"behind {ahead}, which is at the head of {strict}ClusterQueue {queue}."
     alone = "It would fit now by itself." if len(explanation.obstacles) == 1 else None
@@ -133,7 +133,7 @@ def _describe(obstacle: Obstacle, explanation: Explanation, question: Question) 
     if obstacle.limit:
         return _describe_quota_shortage(obstacle, obstacle.limit, request)
     if obstacle.cause is Cause.NOT_COVERED:
-        record = question.sources.store.get(CLUSTER_QUEUE, ("", queue))
+        record = question.sources.view.get(CLUSTER_QUEUE, ("", queue))
         groups = record.spec.resource_groups if record else ()
         covered = (name for group in groups for name in group.resources)
         needs = _describe_request(request, resource)
@@ -207,7 +207,7 @@ def _describe_node_shortage(
 def _quota_note(obstacle: Obstacle, resource: str, queue: str, question: Question) -> str:
     """Return a sentence that says that quota is not the problem, if the nodes are only busy."""
     sources, flavor = question.sources, obstacle.flavor
-    record = sources.store.get(CLUSTER_QUEUE, ("", queue))
+    record = sources.view.get(CLUSTER_QUEUE, ("", queue))
     if record is None or obstacle.cause is not Cause.NODES_BUSY:
         return ""
     for group in record.spec.resource_groups:

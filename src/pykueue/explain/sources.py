@@ -84,7 +84,7 @@ class ExplainSources(NamedTuple):
 
     settings: Settings
     kinds: Collection[AnyKind]  # the kinds that are watched
-    store: View
+    view: View
     scheduler: SchedulerReader
     scheduler_sync: SchedulerSyncReader
     workloads: WorkloadReader

@@ -184,15 +184,15 @@ def _edited(pod_set: PodSet, change: Obj) -> PodSet:
 
 def _suggest_other_queue(workload: Workload, what_if: WhatIf, question: Question) -> str | None:
     """Name another LocalQueue of the namespace in which the Workload would start now."""
-    keys = sorted(each.meta.key for each in question.sources.store.all(LOCAL_QUEUE))
+    keys = sorted(each.meta.key for each in question.sources.view.all(LOCAL_QUEUE))
     others = [
         name
         for namespace, name in keys
         if namespace == question.namespace and name != workload.queue_name
     ]
-    own = question.sources.store.get(LOCAL_QUEUE, workload.local_queue)
+    own = question.sources.view.get(LOCAL_QUEUE, workload.local_queue)
     for name in others[:_MAX_QUEUES_TRIED]:
-        local = question.sources.store.get(LOCAL_QUEUE, (question.namespace, name))
+        local = question.sources.view.get(LOCAL_QUEUE, (question.namespace, name))
         elsewhere = local and own and local.cluster_queue != own.cluster_queue
         if elsewhere and what_if.evaluate_changed(workload._replace(queue_name=name)):
             return f"It would start now in LocalQueue {name}."

@@ -36,7 +36,7 @@ def answer_why(
 
     `may_name` is called with other namespaces, and says whether their jobs may be named.
     """
-    record = sources.store.get(kind, key)
+    record = sources.view.get(kind, key)
     if record is None:
         return None
     question = Question(sources, now, record.meta.namespace, may_name)
@@ -56,7 +56,7 @@ def _workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Wor
     Workloads that are finished or being deleted count only if there is no other, and never for a
     serving object.
     """
-    view, meta = question.sources.store, record.meta
+    view, meta = question.sources.view, record.meta
     if isinstance(record, Workload):
         return [record]
     if kind is POD or kind is DEPLOYMENT:
@@ -95,7 +95,7 @@ def _answer_for_workloads(workloads: list[Workload], question: Question) -> Answ
 
 def _answer_without_workload(kind: AnyKind, record: Record, question: Question) -> Answer:
     """Say why an object has no Workload."""
-    settings, view, meta = question.sources.settings, question.sources.store, record.meta
+    settings, view, meta = question.sources.settings, question.sources.view, record.meta
     job_kind = next((each for each in enabled_kinds(settings) if each.api.name == kind.name), None)
     body: Obj = getattr(record, "body", None) or {}
     if job_kind and (ending := job_kind.ending(body)):

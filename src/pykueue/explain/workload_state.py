@@ -42,7 +42,7 @@ def answer_for_workload(workload: Workload, question: Question, *, in_full: bool
     Without `in_full` the costly details are skipped, and only the verdict and the headline can be
     relied on.
     """
-    context = question.sources.workloads.context(workload, question.sources.store, question.now)
+    context = question.sources.workloads.context(workload, question.sources.view, question.now)
     answer = _answer_if_finished(workload, context)
     answer = answer or _answer_if_stopped(workload, context, question)
     if answer is None and workload.admission:
@@ -145,7 +145,7 @@ def _answer_for_reserved(workload: Workload, question: Question, in_full: bool) 
 
 
 def _describe_check(name: str, message: str, question: Question) -> str:
-    check = question.sources.store.get(ADMISSION_CHECK, ("", name))
+    check = question.sources.view.get(ADMISSION_CHECK, ("", name))
     decider = f", decided by {check.controller}" if check else ""
     return _sentence(f"Check {name}{decider}: {message or 'no word yet'}")
 
@@ -231,7 +231,7 @@ def _describe_eviction(eviction: EvictionInfo, question: Question) -> str:
     reason, uid = eviction.preemption_reason, eviction.preemptor_uid
     if reason is None:
         return f"evicted ({eviction.reason}): {eviction.message.rstrip('.')}"
-    found = question.sources.store.find(WORKLOADS_BY_UID, uid) if uid else []
+    found = question.sources.view.find(WORKLOADS_BY_UID, uid) if uid else []
     preemptor = question.job_name(found[0]) if found else "a job that has since been deleted"
     return f"preempted by {preemptor}, {_PREEMPTOR_CLAUSES.get(reason, reason)}"
 

@@ -24,9 +24,15 @@ makes the sequence safe against a restart. For example, when an admission check 
 
 from pykueue.api import kueue_messages
 from pykueue.api.kinds import WORKLOAD
-from pykueue.api.records.workload import DEACTIVATED as DEACTIVATED
-from pykueue.api.records.workload import DEACTIVATED_DUE_TO as DEACTIVATED_DUE_TO
-from pykueue.api.records.workload import DEACTIVATION_TARGET, EVICTED, PREEMPTED, REQUEUED, Workload
+from pykueue.api.records.workload import (
+    DEACTIVATED,
+    DEACTIVATED_DUE_TO,
+    DEACTIVATION_TARGET,
+    EVICTED,
+    PREEMPTED,
+    REQUEUED,
+    Workload,
+)
 from pykueue.core.decisions import Evict
 from pykueue.core.requests import Event
 from pykueue.lifecycle.status_builder import StatusBuilder

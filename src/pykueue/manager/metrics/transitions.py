@@ -8,6 +8,8 @@ from pykueue.api.objects import EMPTY
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import (
     ADMITTED,
+    DEACTIVATED,
+    DEACTIVATED_DUE_TO,
     EVICTED,
     PODS_READY,
     QUOTA_RESERVED,
@@ -16,7 +18,6 @@ from pykueue.api.records.workload import (
 )
 from pykueue.core.view import View
 from pykueue.integrations.pods.pod_meta import group_name
-from pykueue.lifecycle.eviction import DEACTIVATED, DEACTIVATED_DUE_TO
 from pykueue.manager.metrics import families
 from pykueue.manager.metrics.counts import Counts
 from pykueue.manager.metrics.families import Family, FamilyPair, LabelValues
