@@ -10,7 +10,7 @@ from pathlib import Path
 from e2e.bench.cases import CASES
 from e2e.bench.rig import DEFAULT_LIMIT, LIFTED_LIMIT, Figures, fresh_world
 from e2e.bench.vitals import worst_vitals
-from e2e.support.contenders import contender
+from e2e.support.manager_choice import manager_for
 
 parser = argparse.ArgumentParser(prog="bench", description=__doc__)
 parser.add_argument("cases", nargs="*", metavar="case", help=", ".join(CASES))
@@ -26,9 +26,9 @@ if args.scale <= 0 or args.runs < 1:
     parser.error("--scale and --runs must be positive")
 
 config = DEFAULT_LIMIT if args.limited else LIFTED_LIMIT
-managers = {"manager": contender("MANAGER")}
+managers = {"manager": manager_for("MANAGER")}
 if "PEER_COMMAND" in os.environ:
-    managers["peer"] = contender("PEER")
+    managers["peer"] = manager_for("PEER")
 
 print("| case | figure |", " | ".join(managers), "|\n|---|---|" + "---|" * len(managers))
 report: dict[str, dict[str, Figures]] = {}

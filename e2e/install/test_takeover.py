@@ -13,7 +13,7 @@ import yaml
 
 from e2e.install.loopback.rewire import hooks_of, rewired
 from e2e.install.site import NAMESPACE, WEBHOOKS, LiveWork, manual
-from e2e.support.contenders import contender
+from e2e.support.manager_choice import manager_for
 from e2e.support.operations import client, down
 from e2e.support.waiting import eventually
 from e2e.support.world import World
@@ -31,7 +31,7 @@ OUTSIDE_A_POD = {
 
 
 def kueue_manifests(site):
-    docs = render(site.cluster, contender("PEER")[1])
+    docs = render(site.cluster, manager_for("PEER")[1])
     docs = json.loads(json.dumps(docs).replace('name": "pykueue"', 'name": "kueue"'))
     files = renewed({}, [f"kueue-webhook-service.{NAMESPACE}.svc"], datetime.now(UTC))
     for name, content in files.items():
@@ -49,7 +49,7 @@ def kueue_manifests(site):
 def start_kueue(site):
     eventually(lambda: site.kube.list("Workload") is not None)  # Kueue exits without its CRDs
     files = {"webhook": {"certDir": str(site.folder)}}
-    site.start_manager(contender("PEER")[0], **OUTSIDE_A_POD, **files)
+    site.start_manager(manager_for("PEER")[0], **OUTSIDE_A_POD, **files)
 
 
 @pytest.mark.timeout(600)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from e2e.support.contenders import contender
+from e2e.support.manager_choice import manager_for
 from pykueue.sandbox.bundle import render
 from pykueue.sandbox.cluster import Cluster
 from pykueue.sandbox.manager import ManagerProcess
@@ -23,7 +23,7 @@ def control_plane(folders: pytest.TempPathFactory) -> Iterator[Cluster]:
 
 
 def started_manager(cluster: Cluster) -> ManagerProcess:
-    command, manifests = contender("MANAGER")
+    command, manifests = manager_for("MANAGER")
     manager = ManagerProcess(cluster, command)
     roomy = node("roomy", {"example.com/size": "roomy"}, ROOMY)
     bring_up(manager, render(cluster, manifests), [roomy])

@@ -8,7 +8,7 @@ from pykueue.api.faults import Fault
 from pykueue.api.kinds import Kind
 from pykueue.api.records.meta import Unstructured
 from pykueue.core.owner import Because
-from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role
+from pykueue.integrations.kinds.kind import JobKind, MalformedJob, Role
 
 __all__ = ["Because", "Fault", "JobKind", "MalformedJob", "Role", "custom_resource"]
 

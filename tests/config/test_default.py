@@ -7,7 +7,7 @@ import yaml
 
 from pykueue.api.configuration import load_configuration
 from pykueue.engine.engine import Engine
-from pykueue.integrations.jobs.catalog import built_in_kinds
+from pykueue.integrations.kinds.catalog import built_in_kinds
 from pykueue.integrations.registry import built_in_frameworks
 from pykueue.manager.installation import CONVERTED
 from pykueue.manager.job_kind_manifests import needed_rights

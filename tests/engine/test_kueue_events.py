@@ -3,7 +3,7 @@
 import pytest
 
 from tests import builders as b
-from tests.engine.test_fragments import notes
+from tests.engine.test_kueue_messages import notes
 from tests.explain.test_why import second_pass
 from tests.integrations.pods.pod_cluster import PodCluster, member, pod, statefulset
 

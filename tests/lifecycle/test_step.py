@@ -159,7 +159,8 @@ def test_a_decision_about_a_workload_that_has_changed_is_dropped(obj, owner):
 def test_a_waiting_workload_is_written_only_once_evaluated_and_that_write_is_deferrable():
     assert not plan_for(waiting(), context(checked=True, owner=OwnerReport())).writes
     plan = plan_for(
-        waiting(), context(wait=PendingReason("Pending", "no cpu"), pod_requests=({"cpu": 5},))
+        waiting(),
+        context(pending_reason=PendingReason("Pending", "no cpu"), pod_requests=({"cpu": 5},)),
     )
     assert plan.deferrable
     assert plan.writes[0].body["status"]["resourceRequests"][0]["resources"] == {"cpu": "5m"}

@@ -14,7 +14,7 @@ from pykueue.integrations.registry import built_in_frameworks
 from pykueue.planning.core_schemas import LAST_APPLIED
 from tests import builders as b
 from tests.engine.harness import Cluster
-from tests.integrations.jobs import test_kinds as kinds
+from tests.integrations.kinds import test_kinds as kinds
 from tests.planning.helpers import acknowledge_stops, dump
 
 ROOT = Path(__file__).parents[2]

@@ -9,13 +9,13 @@ from pykueue.core.owner import Because
 from pykueue.explain import answer_why
 from pykueue.explain.overview import OVERVIEWS
 from pykueue.integrations import deactivation
-from pykueue.integrations.jobs.kind import Role
+from pykueue.integrations.kinds.kind import Role
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.core_schemas import LAST_APPLIED
 from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.redaction import WITHHELD
 from tests import builders as b
-from tests.integrations.jobs.test_declared import SweepAdapter
+from tests.integrations.kinds.test_declared import SweepAdapter
 from tests.planning import sample_objects
 from tests.planning.helpers import state_of
 from tests.planning.sample_objects import (

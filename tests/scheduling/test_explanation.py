@@ -1,6 +1,6 @@
 import pytest
 
-from pykueue.scheduling.cache.quota import Limit
+from pykueue.scheduling.quota import Limit
 from pykueue.scheduling.reasons import Cause
 from tests.scheduling.rig import OWN_LOWER, Rig, pods
 

@@ -5,8 +5,8 @@ from math import inf
 import pytest
 
 from pykueue.api import kinds
-from pykueue.scheduling.cache.quota import INFINITE_SHARE
-from pykueue.scheduling.preemption.loop_guard import MAX_ATTEMPTS, SHORT_RUN_SECONDS
+from pykueue.scheduling.cache.loop_guard import MAX_ATTEMPTS, SHORT_RUN_SECONDS
+from pykueue.scheduling.quota import INFINITE_SHARE
 from pykueue.scheduling.reasons import Cause
 from tests.scheduling.rig import FAIR, OWN_LOWER, RECLAIM_ANY, Rig, group, pods
 

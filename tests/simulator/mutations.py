@@ -99,7 +99,7 @@ MUTATIONS = {
     ),
     "a-jobset-restarts-on-quota-that-it-gave-back": Mutation(
         4,
-        "integrations.jobs.jobset:JobSet.reclaimable",
+        "integrations.kinds.jobset:JobSet.reclaimable",
         "_may_restart(job)",
         "False",
         also=[

@@ -1,7 +1,7 @@
 """JobKind declarations, which say where a kind of job keeps its suspend flag, pods and status.
 
 A declaration is a YAML document that lets pykueue queue a custom resource without any Python. This
-module has its format and its checks. `integrations/jobs/declared.py` acts on it, and
+module has its format and its checks. `integrations/kinds/declared.py` acts on it, and
 docs/job-kinds.md describes the fields for users.
 """
 

@@ -99,9 +99,9 @@ from pykueue.core.decisions import Decision, PendingReason
 from pykueue.core.observer import Observer
 from pykueue.core.view import ObjectId, View
 from pykueue.integrations.ownership import Ownership
-from pykueue.scheduling.cache.quota import QuotaNode
 from pykueue.scheduling.cache.state import Changes
 from pykueue.scheduling.failure import SchedulerFailure
+from pykueue.scheduling.quota import QuotaNode
 from pykueue.scheduling.scheduler import Scheduler
 
 T = TypeVar("T")

@@ -161,7 +161,7 @@ class WorkloadReconciler(Hooks):
             cluster_queue=view.get(CLUSTER_QUEUE, ("", queue_name)),
             owner=self._report(workload, view, now),
             decision=decision,
-            wait=reason,
+            pending_reason=reason,
             pod_requests=tuple(demand.quota for demand in demands),
             too_many_pods=self._violations.too_many_pods(workload) if workload.admission else None,
             has_live_pods=bool(self._sync.live_pods.pods(workload.meta.key)),

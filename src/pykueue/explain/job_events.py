@@ -50,7 +50,7 @@ class JobEvents:
         job = context.owner.owner if context.owner else None
         if job is None:
             return Plan()
-        if context.decision or (workload.is_queued and context.wait is None):
+        if context.decision or (workload.is_queued and context.pending_reason is None):
             return Plan()  # a status write is on its way, and the event follows that
         # Whoever reads the event may have no rights outside its namespace.
         question = Question(self._sources, now, workload.meta.namespace, may_name=lambda _: False)

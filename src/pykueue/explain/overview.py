@@ -14,7 +14,7 @@ from pykueue.api.records.workload import REQUEUED, Workload
 from pykueue.api.times import earliest, format_time
 from pykueue.explain.capacity import free_capacity
 from pykueue.explain.sources import ExplainSources
-from pykueue.scheduling.cache.quota import FlavorResource, QuotaNode
+from pykueue.scheduling.quota import FlavorResource, QuotaNode
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ from pykueue.api.host_ports import is_host_port
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE
 from pykueue.api.quantity import format_amount
 from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
-from pykueue.scheduling.cache.quota import Limit
+from pykueue.scheduling.quota import Limit
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.requests import PodSetRequest
 

@@ -16,7 +16,7 @@ from pykueue.controllers.live_pods.excess import Excess
 from pykueue.core.decisions import QueueReport
 from pykueue.core.view import View
 from pykueue.lifecycle.status_builder import WorkloadContext
-from pykueue.scheduling.cache.quota import QuotaNode
+from pykueue.scheduling.quota import QuotaNode
 from pykueue.scheduling.reasons import Explanation, Obstacle
 from pykueue.scheduling.topology.capacity_report import CapacityReport
 from pykueue.scheduling.topology.placement_failure import PlacementFailure

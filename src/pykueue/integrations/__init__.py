@@ -5,6 +5,7 @@ is admitted, and stops them when it is evicted. It never writes a Workload's sta
 the object in an `OwnerReport`, and the lifecycle turns that into status.
 
 - `jobs/` is for kinds that can be suspended. Start with `jobs/reconciler.py`.
+- `kinds/` has an adapter for each of those kinds.
 - `pods/` is for pods that wait behind a scheduling gate. Start with `pods/reconciler.py`.
 - `topology/` gives each pod of a topology-aware admission its domain.
 

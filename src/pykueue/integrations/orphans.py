@@ -16,7 +16,7 @@ from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Read
 from pykueue.core.view import PODS_BY_WORKLOAD, View
 from pykueue.integrations.contract import Review
-from pykueue.integrations.jobs.catalog import disabled_kinds
+from pykueue.integrations.kinds.catalog import disabled_kinds
 from pykueue.integrations.liveness import liveness, read_started_pods
 
 _OWNER_NOT_FOUND = Because("OwnerNotFound", "The workload's owner no longer exists")

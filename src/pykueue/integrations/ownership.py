@@ -36,9 +36,9 @@ from pykueue.api.settings import Settings
 from pykueue.core.requests import Read
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, WORKLOADS_BY_OWNER, Index, View
 from pykueue.integrations.contract import Lookup, Review
-from pykueue.integrations.jobs.appwrapper import WRAPPERS_BY_COMPONENT, AppWrapper
-from pykueue.integrations.jobs.catalog import enabled_kinds
-from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.kinds.appwrapper import WRAPPERS_BY_COMPONENT, AppWrapper
+from pykueue.integrations.kinds.catalog import enabled_kinds
+from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.managed import asks_to_be_queued
 
 _GroupKind: TypeAlias = tuple[str, str]

@@ -7,8 +7,8 @@ from pykueue.api.settings import Settings
 from pykueue.core.reconciler import Reconciler
 from pykueue.integrations import pods
 from pykueue.integrations.contract import Integration
-from pykueue.integrations.jobs.catalog import built_in_kinds, enabled_kinds
 from pykueue.integrations.jobs.reconciler import JobReconciler
+from pykueue.integrations.kinds.catalog import built_in_kinds, enabled_kinds
 from pykueue.integrations.orphans import Orphans
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.pods.serving_objects import SERVING_KINDS

@@ -56,12 +56,16 @@ def requeue(builder: StatusBuilder) -> None:
             )
 
 
-def record_wait_reason(builder: StatusBuilder) -> None:
+def record_pending_reason(builder: StatusBuilder) -> None:
     """Make the QuotaReserved condition of a Workload without quota say why it has none.
 
     The reason OnHold comes first, then an admission gate, and then the scheduler's reason.
     """
-    workload, owner, wait = builder.workload, builder.context.owner, builder.context.wait
+    workload, owner, pending = (
+        builder.workload,
+        builder.context.owner,
+        builder.context.pending_reason,
+    )
     stored = builder.stored.conditions.get(QUOTA_RESERVED)
     was_gated = stored is not None and stored.reason == _GATED
     gates = workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION)
@@ -83,11 +87,11 @@ def record_wait_reason(builder: StatusBuilder) -> None:
     elif gates:
         if builder.set_condition(QUOTA_RESERVED, False, _GATED, f"Admission is gated by: {gates}"):
             builder.add_event(_GATED, f"Workload admission is gated by: {gates}")
-    elif wait and workload.is_queued and builder.stored.is_queued:
-        message = _stable_message(builder.stored, wait)
-        if builder.set_condition(QUOTA_RESERVED, False, wait.reason, message):
-            builder.add_event("Pending", wait.message, warning=True)
-        if wait.was_evaluated:
+    elif pending and workload.is_queued and builder.stored.is_queued:
+        message = _stable_message(builder.stored, pending)
+        if builder.set_condition(QUOTA_RESERVED, False, pending.reason, message):
+            builder.add_event("Pending", pending.message, warning=True)
+        if pending.was_evaluated:
             builder.update(
                 resource_requests=_total_requests(workload, builder.context.pod_requests)
             )
@@ -95,7 +99,7 @@ def record_wait_reason(builder: StatusBuilder) -> None:
         builder.set_condition(QUOTA_RESERVED, False, "Pending", "The workload waits for quota")
 
 
-def _stable_message(workload: Workload, wait: PendingReason) -> str:
+def _stable_message(workload: Workload, pending: PendingReason) -> str:
     """Return the scheduler's message, or the stored one if only its figures are out of date.
 
     Figures such as "2 more needed" move with every admission, and following them would cost a write
@@ -103,10 +107,10 @@ def _stable_message(workload: Workload, wait: PendingReason) -> str:
     """
     stored = workload.conditions.get(QUOTA_RESERVED)
     if stored is None or stored.generation != workload.meta.generation:
-        return wait.message
-    if kueue_messages.differ_only_in_figures(stored.message, wait.message):
+        return pending.message
+    if kueue_messages.differ_only_in_figures(stored.message, pending.message):
         return stored.message
-    return wait.message
+    return pending.message
 
 
 def _total_requests(workload: Workload, each_pod: tuple[Amounts, ...]) -> Mapping[str, Amounts]:

@@ -56,7 +56,7 @@ class WorkloadContext(NamedTuple):
     owner: OwnerReport | None = None  # None if no integration manages the owner
     decision: Decision | None = None  # a decision of the scheduler that is yet to be written
     # Why a queued Workload has no quota. It is None until the scheduler has considered it.
-    wait: PendingReason | None = None
+    pending_reason: PendingReason | None = None
     pod_requests: tuple[Amounts, ...] = ()  # what one pod of each pod set would be charged
     too_many_pods: TooManyPods | None = None
     has_live_pods: bool = False  # whatever the owner reports, some live pod belongs to it

@@ -105,7 +105,7 @@ _RULES = (
     # The last two are for a Workload without quota. One puts it back in its queue when nothing
     # keeps it out any more. The other writes why it waits, given all that the rules above did.
     pending.requeue,
-    pending.record_wait_reason,
+    pending.record_pending_reason,
 )
 
 
@@ -218,8 +218,8 @@ def _update_status(builder: StatusBuilder) -> Write | None:
         rule(builder)
     old, new = builder.stored, builder.workload
     # A queued Workload that the scheduler has not evaluated yet may well get quota next. Its other
-    # changes, such as a new list of checks, wait to go out with that write or with the wait reason.
-    premature = old.is_queued and new.is_queued and builder.context.wait is None
+    # changes, such as a new list of checks, wait to go out with that write or with its pending reason.
+    premature = old.is_queued and new.is_queued and builder.context.pending_reason is None
     if new == old or premature:
         builder.workload = old
         return None

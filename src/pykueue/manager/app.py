@@ -46,7 +46,7 @@ from pykueue.api.kinds import WORKLOAD
 from pykueue.api.settings import Settings
 from pykueue.core.requests import Request, Result
 from pykueue.engine.engine import Engine
-from pykueue.integrations.jobs.catalog import enabled_kinds
+from pykueue.integrations.kinds.catalog import enabled_kinds
 from pykueue.manager.certificates.service_monitor import follow_mounted_authority
 from pykueue.manager.certificates.serving import ServingCertificates
 from pykueue.manager.driver import drive

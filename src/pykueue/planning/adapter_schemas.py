@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from pykueue.api.objects import Obj, clone
-from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind
 from pykueue.planning.core_schemas import POD_TEMPLATE
 from pykueue.planning.pruning import BLANK, FLAG, NUMBER, TEXT, Fields, Schema
 

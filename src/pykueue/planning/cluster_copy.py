@@ -22,7 +22,7 @@ from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.syntax import at, dns_label_fault
 from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM
 from pykueue.core.view import WORKLOADS_BY_OWNER
-from pykueue.integrations.jobs.kind import MalformedJob
+from pykueue.integrations.kinds.kind import MalformedJob
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT
 from pykueue.integrations.templates import same_fields
 from pykueue.planning import fake_controllers

@@ -18,7 +18,7 @@ from pykueue.api.objects import Obj, dig, without_blanks
 from pykueue.api.settings import Settings
 from pykueue.api.syntax import quoted
 from pykueue.api.times import format_time, parse_time, read_time
-from pykueue.integrations.jobs.declared import value_at
+from pykueue.integrations.kinds.declared import value_at
 from pykueue.integrations.registry import built_in_frameworks
 from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.pruning import TEXT, TIME, Fields, pruned

@@ -12,7 +12,7 @@ from pykueue.api.conversion import fields as conversion
 from pykueue.api.models import model_for
 from pykueue.api.objects import Obj
 from pykueue.api.volumes import STORAGE_CLASS_ANNOTATION
-from pykueue.integrations.jobs import batch
+from pykueue.integrations.kinds import batch
 from pykueue.integrations.pods import leaderworkerset, pod_meta
 from pykueue.integrations.topology import requests as topology
 from pykueue.planning.pruning import (

@@ -14,7 +14,7 @@ from typing import Any
 
 from pykueue.api.job_kinds import JobKindDeclaration, PodSetRule, load_declarations
 from pykueue.api.objects import Obj
-from pykueue.integrations.jobs.declared import value_at
+from pykueue.integrations.kinds.declared import value_at
 from pykueue.planning.core_schemas import BY_GROUP_AND_KIND, LABELS, POD_TEMPLATE
 from pykueue.planning.pruning import (
     BLANK,
@@ -81,7 +81,7 @@ _REFINEMENTS = {
 @cache
 def built_in_declarations() -> tuple[JobKindDeclaration, ...]:
     """Return the declarations of the built-in kinds, whether or not they are enabled."""
-    file = resources.files("pykueue.integrations.jobs") / "built_in.yaml"
+    file = resources.files("pykueue.integrations.kinds") / "built_in.yaml"
     return load_declarations(Path(str(file)))
 
 

@@ -12,7 +12,7 @@ from pykueue.api.kinds import AnyKind
 from pykueue.api.models import KINDS
 from pykueue.api.syntax import quoted
 from pykueue.api.volumes import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM
-from pykueue.integrations.jobs.catalog import built_in_kinds
+from pykueue.integrations.kinds.catalog import built_in_kinds
 from pykueue.integrations.pods.serving_objects import SERVING_KINDS
 
 # Every kind of these groups is known, so any other is a mistake.

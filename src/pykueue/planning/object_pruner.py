@@ -11,8 +11,8 @@ from pykueue.api.models import KINDS
 from pykueue.api.models.base import VERSIONS
 from pykueue.api.objects import Obj
 from pykueue.api.settings import Settings
-from pykueue.integrations.jobs.appwrapper import AppWrapper
-from pykueue.integrations.jobs.catalog import installed_kinds
+from pykueue.integrations.kinds.appwrapper import AppWrapper
+from pykueue.integrations.kinds.catalog import installed_kinds
 from pykueue.planning import job_schemas
 from pykueue.planning.adapter_schemas import adapter_schema
 from pykueue.planning.core_schemas import BY_GROUP_AND_KIND, LAST_APPLIED, METADATA, kueue_schema

@@ -12,6 +12,7 @@ It does no I/O and reads no clock. It is told of every change, and returns decis
     preemption/          Chooses victims                               preemption
     topology/            Places pods on nodes                          the TAS cache
     cache/               Keeps queues, usage and pending Workloads     pkg/cache
+    quota.py             Does the arithmetic of cohorts                resource_node.go
     trial.py             Undoes temporary changes                      the snapshot
 
 `explanation.py` and `what_if.py` put questions to the same evaluator, for `pykueue why`.

@@ -99,6 +99,7 @@ from pykueue.api import kueue_messages
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.records.admission import Admission, PodSetAssignment
 from pykueue.core.decisions import Amend, Decision, Evict, Reserve
+from pykueue.scheduling.cache.loop_guard import may_preempt, record_preemption
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import EVALUATE_NOW
 from pykueue.scheduling.cache.queue_manager import QueueManager
@@ -116,7 +117,6 @@ from pykueue.scheduling.evaluator import Evaluation, EvaluationMode, EvaluationR
 from pykueue.scheduling.failure import SchedulerFailure
 from pykueue.scheduling.order import Nomination, in_order
 from pykueue.scheduling.preemption.eviction import eviction_of
-from pykueue.scheduling.preemption.loop_guard import may_preempt, record_preemption
 from pykueue.scheduling.preemption.search import remove
 from pykueue.scheduling.reasons import Cause, Obstacle, pending_reason_for
 from pykueue.scheduling.topology.placement_failure import PlacementFailure

@@ -32,16 +32,16 @@ from typing import NamedTuple
 
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import Usage
+from pykueue.scheduling.cache.loop_guard import may_preempt
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import Trigger, When, WhenAvailable
-from pykueue.scheduling.cache.quota import FlavorResource
 from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, Victim, WorkloadInfo
 from pykueue.scheduling.flavor_assigner import FitMode, FlavorAssigner, FlavorFit
 from pykueue.scheduling.flavor_assignment import FlavorAssignment
 from pykueue.scheduling.preemption.classic import classic_victims
 from pykueue.scheduling.preemption.fair import FairSearch
-from pykueue.scheduling.preemption.loop_guard import may_preempt
 from pykueue.scheduling.preemption.search import NodeTest, Preemptor, VictimSearch, remove
+from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.requests import queued_at
 from pykueue.scheduling.topology.placement_failure import PlacementFailure

@@ -31,9 +31,9 @@ from pykueue.scheduling.cache.objects import (
     flavor_mismatch,
     label_conflict,
 )
-from pykueue.scheduling.cache.quota import FlavorResource
 from pykueue.scheduling.cache.state import ClusterQueueState, add_amounts
 from pykueue.scheduling.flavor_assignment import FlavorAssignment
+from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.requests import PodSetRequest
 

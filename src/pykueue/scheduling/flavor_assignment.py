@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pykueue.scheduling.cache.quota import FlavorResource
+from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.reasons import Obstacle
 
 

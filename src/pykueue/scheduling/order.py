@@ -18,9 +18,9 @@ from typing import TypeAlias
 
 from pykueue.api.settings import Settings
 from pykueue.scheduling.cache.pending import QueueRank
-from pykueue.scheduling.cache.quota import QuotaNode, Share
 from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, WorkloadInfo
 from pykueue.scheduling.evaluator import Evaluation, Evaluator
+from pykueue.scheduling.quota import QuotaNode, Share
 from pykueue.scheduling.trial import Trial
 
 _QueueOrder: TypeAlias = tuple[int, float, str]

@@ -9,7 +9,7 @@ from pykueue.api import kueue_messages
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Workload
 from pykueue.core.decisions import PendingReason
-from pykueue.scheduling.cache.quota import Limit
+from pykueue.scheduling.quota import Limit
 from pykueue.scheduling.requests import PodSetRequest
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 

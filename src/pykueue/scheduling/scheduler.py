@@ -31,7 +31,6 @@ from pykueue.scheduling.cache import reports
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.queue_manager import QueueManager
-from pykueue.scheduling.cache.quota import QuotaNode, Share
 from pykueue.scheduling.cache.reports import CohortReport
 from pykueue.scheduling.cache.state import (
     Changes,
@@ -43,6 +42,7 @@ from pykueue.scheduling.cache.state import (
 from pykueue.scheduling.cache.workloads import WorkloadCache
 from pykueue.scheduling.cycle import Cycle
 from pykueue.scheduling.explanation import explain
+from pykueue.scheduling.quota import QuotaNode, Share
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle, pending_reason_for
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.what_if import WhatIf

@@ -10,7 +10,7 @@ from tests import builders
 from tests.builders import PREFIX
 from tests.controllers.live_pods.live_pod_cluster import NO_OWNER, with_sidecar, without_metadata
 from tests.integrations.jobs.operators import acknowledge_stop, show, suspended, template_of
-from tests.integrations.jobs.test_kinds import jobset, raycluster
+from tests.integrations.kinds.test_kinds import jobset, raycluster
 from tests.integrations.pods.pod_cluster import member, owned, pod, statefulset
 
 HOUR = 3600

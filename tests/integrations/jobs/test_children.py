@@ -8,7 +8,7 @@ from tests import builders
 from tests.builders import PREFIX, queued, template
 from tests.engine.harness import Cluster
 from tests.integrations.jobs.operators import acknowledge_stop, show, suspended
-from tests.integrations.jobs.test_kinds import jobset, mpijob, raycluster, rayjob
+from tests.integrations.kinds.test_kinds import jobset, mpijob, raycluster, rayjob
 
 ON, OFF = {"spec": {"active": True}}, {"spec": {"active": False}}
 SPOT = {"key": "spot", "operator": "Exists"}

@@ -12,7 +12,7 @@ from tests.builders import PREFIX, QUEUE, template
 from tests.engine.harness import Cluster, Refused
 from tests.integrations.jobs import operators
 from tests.integrations.jobs.operators import run, stop, suspended, template_of, with_pods
-from tests.integrations.jobs.test_kinds import appwrapper, jobset, mpijob, raycluster, rayjob
+from tests.integrations.kinds.test_kinds import appwrapper, jobset, mpijob, raycluster, rayjob
 
 MANIFESTS = [
     builders.job(),

@@ -9,7 +9,7 @@ from pykueue.integrations.registry import built_in_frameworks
 from tests import builders
 from tests.engine.harness import Cluster
 from tests.integrations.jobs.operators import run, show
-from tests.integrations.jobs.test_kinds import appwrapper, pod_under, rayjob
+from tests.integrations.kinds.test_kinds import appwrapper, pod_under, rayjob
 
 ENDED, DAY = {"status": {"phase": "Failed"}}, 86400
 

@@ -1,6 +1,6 @@
 from structlog.testing import capture_logs
 
-from pykueue.integrations.jobs.catalog import built_in_kinds
+from pykueue.integrations.kinds.catalog import built_in_kinds
 from pykueue.manager.kube.rbac import report_missing_rights
 from tests.manager.fake_api import FakeApi
 

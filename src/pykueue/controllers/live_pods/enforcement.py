@@ -27,7 +27,7 @@ from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.jobs import ended_parents, steps
-from pykueue.integrations.jobs.batch import JOB
+from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.ownership import GenericJob, Ownership
 
 _MAX_STOPS_PER_PLAN = 32

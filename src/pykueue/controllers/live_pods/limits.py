@@ -2,7 +2,7 @@
 
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Usage, Workload
-from pykueue.scheduling.cache.quota import QuotaNode
+from pykueue.scheduling.quota import QuotaNode
 
 
 def is_overdrawn(queue: QuotaNode, excess: Usage) -> bool:

@@ -39,8 +39,8 @@ from pykueue.controllers.live_pods.tracker import is_charged
 from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.core.requests import Read
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
-from pykueue.integrations.jobs.batch import JOB
 from pykueue.integrations.jobs.ended_parents import has_ended_parent, is_ended_or_deleting
+from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace
 from pykueue.integrations.ownership import GenericJob, Ownership
 from pykueue.integrations.pods.workload_pods import workload_key

@@ -36,10 +36,10 @@ from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.jobs import ended_parents, injection, steps
-from pykueue.integrations.jobs.batch import JOB
-from pykueue.integrations.jobs.jobset import JobSet
-from pykueue.integrations.jobs.kind import JobKind
-from pykueue.integrations.jobs.mpi import MPIJob
+from pykueue.integrations.kinds.batch import JOB
+from pykueue.integrations.kinds.jobset import JobSet
+from pykueue.integrations.kinds.kind import JobKind
+from pykueue.integrations.kinds.mpi import MPIJob
 from pykueue.integrations.managed import in_managed_namespace
 from pykueue.integrations.ownership import GenericJob, Ownership, named_workload
 from pykueue.integrations.pod_set_info import (

@@ -24,7 +24,7 @@ from pykueue.core import requests
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Write
 from pykueue.integrations.jobs import steps
-from pykueue.integrations.jobs.batch import JOB
+from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.ownership import GenericJob
 
 _SECONDS_TO_CLEAN_UP = 600  # twice what KubeRay allows

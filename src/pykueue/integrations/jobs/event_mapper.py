@@ -9,7 +9,7 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record, Unstructured
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, View
 from pykueue.integrations import priority
-from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.ownership import named_workload
 from pykueue.integrations.validation import prebuilt_workload
 

@@ -33,7 +33,7 @@ from pydantic.alias_generators import to_camel
 from pykueue.api import names
 from pykueue.api.objects import Obj, clone, dig, ensure
 from pykueue.api.records.workload import QUOTA_RESERVED, Workload
-from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.pod_set_info import PodSetInfo, info_in, remove_info
 
 # Snapshots leave this annotation out, since an admission check can put any text into it.

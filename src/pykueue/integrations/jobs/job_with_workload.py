@@ -43,7 +43,7 @@ from pykueue.core.requests import Read
 from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, View
 from pykueue.integrations import workloads
 from pykueue.integrations.jobs import injection, stop_ack
-from pykueue.integrations.jobs.kind import JobKind, Role
+from pykueue.integrations.kinds.kind import JobKind, Role
 from pykueue.integrations.liveness import Liveness, last_ready_at, liveness, read_started_pods
 from pykueue.integrations.managed import asks_to_be_queued
 from pykueue.integrations.pod_set_info import (

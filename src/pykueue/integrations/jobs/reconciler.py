@@ -77,13 +77,13 @@ from pykueue.integrations.jobs import injection, remaining_pods, steps, stop_ack
 from pykueue.integrations.jobs.children import ChildJobs
 from pykueue.integrations.jobs.event_mapper import EventMapper
 from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, own_pods, pods_of
-from pykueue.integrations.jobs.kind import JobKind, MalformedJob
 from pykueue.integrations.jobs.reports import (
     report_on,
     report_on_ended,
     report_on_extra,
     report_on_malformed,
 )
+from pykueue.integrations.kinds.kind import JobKind, MalformedJob
 from pykueue.integrations.liveness import liveness
 from pykueue.integrations.managed import is_managed
 from pykueue.integrations.orphans import orphan_report

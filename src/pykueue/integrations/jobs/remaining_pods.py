@@ -18,7 +18,7 @@ from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Write
 from pykueue.core.view import PODS_BY_CONTROLLER, View
 from pykueue.integrations.jobs.job_with_workload import pods_of
-from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind
 
 _SECONDS_TO_END = 60  # workers often end by themselves just after their master
 _SECONDS_OVERDUE = 60  # how long past its deadline and grace period a kubelet is waited for

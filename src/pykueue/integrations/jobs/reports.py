@@ -9,7 +9,7 @@ from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
 from pykueue.core.view import View
 from pykueue.integrations.jobs import remaining_pods, steps, stop_ack
 from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, pods_of, read_pods_of
-from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.liveness import liveness, read_started_pods
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.validation import prebuilt_workload

@@ -13,7 +13,7 @@ from pykueue.core.view import View
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.jobs import injection, stop_ack
 from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, pod_sets_of
-from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.pod_set_info import PodSetInfoConflict
 

@@ -12,7 +12,7 @@ from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.times import format_time, parse_optional_time
 from pykueue.core import requests
 from pykueue.core.reconciler import Plan
-from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.liveness import Liveness
 
 TIMEOUT_SECONDS = 10

@@ -17,7 +17,7 @@ from pykueue.api.objects import Obj, clone, dig, ensure, merge_patch
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import Workload
 from pykueue.integrations.jobs import injection, stop_ack
-from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.pod_set_info import PodSetInfoConflict
 from pykueue.integrations.validation import prebuilt_workload
 

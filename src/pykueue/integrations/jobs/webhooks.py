@@ -13,7 +13,7 @@ from pykueue.api.settings import Settings
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs import injection, updates
-from pykueue.integrations.jobs.kind import JobKind, MalformedJob
+from pykueue.integrations.kinds.kind import JobKind, MalformedJob
 from pykueue.integrations.managed import apply_default_queue, asks_to_be_queued, is_managed
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.topology.requests import topology_faults

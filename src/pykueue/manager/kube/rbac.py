@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import structlog
 
 from pykueue.api.kinds import AnyKind
-from pykueue.integrations.jobs.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind
 from pykueue.manager.errors import ApiError
 from pykueue.manager.job_kind_manifests import needed_rights
 from pykueue.manager.kube.client import ApiClient

@@ -17,10 +17,10 @@ from pykueue.scheduling.cache.active_condition import cluster_queue_condition, l
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import PendingWorkloads
 from pykueue.scheduling.cache.queue_manager import QueueManager
-from pykueue.scheduling.cache.quota import QuotaNode
 from pykueue.scheduling.cache.state import ClusterQueueState, CohortTree, LocalQueueState
 from pykueue.scheduling.cache.usage_history import UsageHistory
 from pykueue.scheduling.failure import SchedulerFailure
+from pykueue.scheduling.quota import QuotaNode
 from pykueue.scheduling.reasons import Cause, Obstacle
 
 MAX_COHORT_LEVELS = 64

@@ -35,7 +35,7 @@ from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from sortedcontainers import SortedList
 
-from pykueue.scheduling.cache.quota import FlavorResource
+from pykueue.scheduling.quota import FlavorResource
 
 W = TypeVar("W")
 

@@ -6,13 +6,13 @@ from pykueue.api import kueue_messages
 from pykueue.api.records.workload import Usage
 from pykueue.core.decisions import ActiveCondition, QueueReport
 from pykueue.scheduling.cache.active_condition import local_queue_condition
-from pykueue.scheduling.cache.quota import FlavorResource, QuotaNode
 from pykueue.scheduling.cache.state import (
     ClusterQueueState,
     LocalQueueState,
     QueueTotals,
     add_amounts,
 )
+from pykueue.scheduling.quota import FlavorResource, QuotaNode
 
 
 class CohortReport(NamedTuple):

@@ -27,9 +27,9 @@ from pykueue.api.records.queues import ClusterQueue, ClusterQueueSpec, LocalQueu
 from pykueue.api.records.workload import Usage, Workload
 from pykueue.core.decisions import ActiveCondition, Decision, Evict, PendingReason
 from pykueue.scheduling.cache.pending import EVALUATE_NOW, PendingWorkloads, QueueRank
-from pykueue.scheduling.cache.quota import FlavorResource, QuotaNode
 from pykueue.scheduling.cache.usage_history import UsageHistory
 from pykueue.scheduling.flavor_assignment import FlavorAssignment
+from pykueue.scheduling.quota import FlavorResource, QuotaNode
 from pykueue.scheduling.reasons import Obstacle
 from pykueue.scheduling.requests import PodSetRequest
 

@@ -41,11 +41,11 @@ from pykueue.api.objects import EMPTY
 from pykueue.api.records.workload import PODS_READY, PREEMPTED, QUOTA_RESERVED, Workload
 from pykueue.core.decisions import Amend, Decision, Evict, Reserve
 from pykueue.scheduling.cache.hierarchy import Hierarchy
+from pykueue.scheduling.cache.loop_guard import forget_workload
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import EVALUATE_NOW, QueueRank
 from pykueue.scheduling.cache.queue_manager import QueueManager
 from pykueue.scheduling.cache.state import EquivalenceClass, PendingFor, Reservation, WorkloadInfo
-from pykueue.scheduling.preemption.loop_guard import forget_workload
 from pykueue.scheduling.requests import (
     admission_requests,
     equivalence_key,

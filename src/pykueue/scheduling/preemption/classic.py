@@ -15,7 +15,6 @@ from enum import IntEnum
 from heapq import merge
 from typing import NamedTuple
 
-from pykueue.scheduling.cache.quota import QuotaNode
 from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim
 from pykueue.scheduling.preemption.search import (
     IN_QUEUE,
@@ -23,6 +22,7 @@ from pykueue.scheduling.preemption.search import (
     WHILE_BORROWING,
     VictimSearch,
 )
+from pykueue.scheduling.quota import QuotaNode
 
 
 class Relation(IntEnum):

@@ -22,7 +22,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from pykueue.api.settings import Settings
-from pykueue.scheduling.cache.quota import QuotaNode, Share
 from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim
 from pykueue.scheduling.preemption.search import (
     FAIR_SHARING,
@@ -32,6 +31,7 @@ from pykueue.scheduling.preemption.search import (
     put_back,
     remove,
 )
+from pykueue.scheduling.quota import QuotaNode, Share
 from pykueue.scheduling.trial import Trial
 
 BY_FINAL_SHARE = "LessThanOrEqualToFinalShare"

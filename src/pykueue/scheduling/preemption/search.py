@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Usage
-from pykueue.scheduling.cache.quota import FlavorResource
 from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim
+from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.topology.cache import TopologyCache
 from pykueue.scheduling.trial import Trial
 

@@ -10,7 +10,7 @@ from pykueue import adapters
 from pykueue.api.configuration import ConfigurationError
 from pykueue.api.job_kinds import load_declarations, parse_declarations
 from pykueue.api.objects import merged
-from pykueue.integrations.jobs import catalog
+from pykueue.integrations.kinds import catalog
 from tests.builders import queued, template
 from tests.engine.harness import Cluster
 

@@ -11,8 +11,8 @@ from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core.owner import Because
 from pykueue.core.view import Index
-from pykueue.integrations.jobs.declared import count_at, value_at
-from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role, true_condition
+from pykueue.integrations.kinds.declared import count_at, value_at
+from pykueue.integrations.kinds.kind import JobKind, MalformedJob, Role, true_condition
 from pykueue.integrations.pod_set_info import PodSetInfo, inject
 from pykueue.integrations.templates import same_pods
 

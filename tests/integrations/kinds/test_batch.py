@@ -3,7 +3,7 @@
 import pytest
 
 from pykueue.api.records.workload import Workload
-from pykueue.integrations.jobs.batch import BatchJob
+from pykueue.integrations.kinds.batch import BatchJob
 from tests import builders
 from tests.builders import PREFIX
 from tests.engine.harness import Cluster, Refused

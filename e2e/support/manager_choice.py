@@ -9,7 +9,7 @@ from pykueue.sandbox.bundle import DEFAULT_MANIFESTS
 from pykueue.sandbox.manager import COMMAND
 
 
-def contender(role: str) -> tuple[Sequence[str], Path]:
+def manager_for(role: str) -> tuple[Sequence[str], Path]:
     """Return the command in <role>_COMMAND, and the folder or file in <role>_MANIFESTS."""
     command = shlex.split(os.environ.get(f"{role}_COMMAND", "")) or COMMAND
     return command, Path(os.environ.get(f"{role}_MANIFESTS") or DEFAULT_MANIFESTS)

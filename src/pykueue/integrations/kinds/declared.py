@@ -12,7 +12,7 @@ from pykueue.api.records.meta import Unstructured
 from pykueue.api.selectors import Labels
 from pykueue.api.syntax import label_value_fault
 from pykueue.core.owner import Because
-from pykueue.integrations.jobs.kind import JobKind, MalformedJob, Role, true_condition
+from pykueue.integrations.kinds.kind import JobKind, MalformedJob, Role, true_condition
 
 
 class DeclaredKind(JobKind):

@@ -10,7 +10,7 @@ from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels
 from pykueue.core.owner import Because
-from pykueue.integrations.jobs.kind import JobKind, Role, true_condition
+from pykueue.integrations.kinds.kind import JobKind, Role, true_condition
 from pykueue.integrations.pod_set_info import PodSetInfo
 from pykueue.integrations.validation import annotation_field
 

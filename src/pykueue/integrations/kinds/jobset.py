@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.workload import Workload
-from pykueue.integrations.jobs.batch import BatchJob
-from pykueue.integrations.jobs.declared import DeclaredKind, count_at
-from pykueue.integrations.jobs.kind import Role
+from pykueue.integrations.kinds.batch import BatchJob
+from pykueue.integrations.kinds.declared import DeclaredKind, count_at
+from pykueue.integrations.kinds.kind import Role
 
 _REPLICATED_JOB = "jobset.sigs.k8s.io/replicatedjob-name"
 _ATTEMPT = "jobset.sigs.k8s.io/restart-attempt"

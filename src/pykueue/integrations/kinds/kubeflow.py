@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from pykueue.api.job_kinds import JobKindDeclaration, PodSetRule
 from pykueue.api.objects import Obj
-from pykueue.integrations.jobs.declared import DeclaredKind, value_at
-from pykueue.integrations.jobs.kind import MalformedJob, Role
+from pykueue.integrations.kinds.declared import DeclaredKind, value_at
+from pykueue.integrations.kinds.kind import MalformedJob, Role
 
 
 class KubeflowJob(DeclaredKind):

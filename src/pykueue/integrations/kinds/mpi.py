@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig, ensure
-from pykueue.integrations.jobs.kubeflow import KubeflowJob
+from pykueue.integrations.kinds.kubeflow import KubeflowJob
 from pykueue.integrations.topology.requests import GROUP, INDEX_OFFSET
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from pykueue.integrations.jobs.catalog import built_in_kinds
+from pykueue.integrations.kinds.catalog import built_in_kinds
 from pykueue.integrations.registry import built_in_frameworks
 from pykueue.planning.object_pruner import ObjectPruner
 from tests.builders import queued, template
 from tests.engine.harness import Cluster, Refused
-from tests.integrations.jobs.test_kinds import jobset, kubeflow, raycluster, rayjob
+from tests.integrations.kinds.test_kinds import jobset, kubeflow, raycluster, rayjob
 
 KINDS = {kind.api.name: kind for kind in built_in_kinds()}
 

@@ -8,8 +8,8 @@ from pykueue.api.objects import Obj, clone, dig, ensure
 from pykueue.api.quantity import parse_quantity
 from pykueue.api.records.workload import Workload
 from pykueue.core.owner import Because
-from pykueue.integrations.jobs.declared import DeclaredKind, count_at, value_at
-from pykueue.integrations.jobs.kind import Role
+from pykueue.integrations.kinds.declared import DeclaredKind, count_at, value_at
+from pykueue.integrations.kinds.kind import Role
 from pykueue.integrations.pod_set_info import PodSetInfo
 from pykueue.integrations.templates import normalised
 

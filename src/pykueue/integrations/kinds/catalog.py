@@ -7,14 +7,14 @@ from pykueue.api.configuration import ConfigurationError
 from pykueue.api.job_kinds import parse_declarations
 from pykueue.api.manifests import read_manifests
 from pykueue.api.settings import Settings
-from pykueue.integrations.jobs.appwrapper import AppWrapper
-from pykueue.integrations.jobs.batch import BatchJob
-from pykueue.integrations.jobs.declared import DeclaredKind
-from pykueue.integrations.jobs.jobset import JobSet
-from pykueue.integrations.jobs.kind import JobKind
-from pykueue.integrations.jobs.kubeflow import KubeflowJob
-from pykueue.integrations.jobs.mpi import MPIJob
-from pykueue.integrations.jobs.ray import RayCluster, RayJob
+from pykueue.integrations.kinds.appwrapper import AppWrapper
+from pykueue.integrations.kinds.batch import BatchJob
+from pykueue.integrations.kinds.declared import DeclaredKind
+from pykueue.integrations.kinds.jobset import JobSet
+from pykueue.integrations.kinds.kind import JobKind
+from pykueue.integrations.kinds.kubeflow import KubeflowJob
+from pykueue.integrations.kinds.mpi import MPIJob
+from pykueue.integrations.kinds.ray import RayCluster, RayJob
 
 ENTRY_POINT_GROUP = "pykueue.job_kinds"
 
