@@ -218,7 +218,7 @@ def _update_status(builder: StatusBuilder) -> Write | None:
         rule(builder)
     old, new = builder.stored, builder.workload
     # A queued Workload that the scheduler has not evaluated yet may well get quota next. Its other
-    # changes, such as a new list of checks, wait to go out with that write or with its pending reason.
+    # changes, such as a new list of checks, go out with that write or with its pending reason.
     premature = old.is_queued and new.is_queued and builder.context.pending_reason is None
     if new == old or premature:
         builder.workload = old

@@ -15,9 +15,9 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import selects
 from pykueue.api.settings import Settings
+from pykueue.controllers.live_pods.charges import Charges
 from pykueue.controllers.live_pods.excess import LivePodShape
 from pykueue.controllers.live_pods.limits import beyond_any_quota
-from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.integrations.contract import Review
 from pykueue.integrations.pods.shapes import exceeds
 from pykueue.integrations.pods.workload_pods import workload_key
@@ -28,7 +28,7 @@ _OUR_GATES = {names.ADMISSION_GATE, names.TOPOLOGY_GATE}
 _RESOURCES = "spec.containers[*].resources"
 
 
-def edit_faults(review: Review, sync: SchedulerSync, settings: Settings) -> Iterator[Fault]:
+def edit_faults(review: Review, charges: Charges, settings: Settings) -> Iterator[Fault]:
     """Yield the reasons to deny an update of a pod. A creation has none."""
     if review.old is None:
         return
@@ -45,23 +45,23 @@ def edit_faults(review: Review, sync: SchedulerSync, settings: Settings) -> Iter
     elif workload_key(old) is None and workload_key(new) is not None:
         yield Fault("metadata", "a job's pod cannot take the marks of a pod that is queued itself")
     elif exceeds(new.requests, old.requests):
-        workload = review.lookup(WORKLOAD, sync.live_pods.workload_of(old) or old.workload)
+        workload = review.lookup(WORKLOAD, charges.live_pods.workload_of(old) or old.workload)
         if workload and workload.has_quota_reservation:
-            yield from _resize_faults(new, workload, sync, trusted=_is_trusted(review, settings))
+            yield from _resize_faults(new, workload, charges, trusted=_is_trusted(review, settings))
 
 
 def _resize_faults(
-    pod: Pod, workload: Workload, sync: SchedulerSync, trusted: bool
+    pod: Pod, workload: Workload, charges: Charges, trusted: bool
 ) -> Iterator[Fault]:
     """Yield the reasons why a pod may not grow to its new size.
 
     A `trusted` user may exceed the unused quota, but not what the queue could ever grant.
     """
-    queue = sync.quota_of(workload)
+    queue = charges.quota_of(workload)
     if queue is None:
         return
-    before = sync.live_pods.excess(workload.meta.key)
-    after = sync.live_pods.excess_with(workload, pod)
+    before = charges.live_pods.excess(workload.meta.key)
+    after = charges.live_pods.excess_with(workload, pod)
     if amount := beyond_any_quota(queue, after.growth.get(LivePodShape.of(pod), {}), workload):
         yield Fault(_RESOURCES, f"the pod would request {amount}: submit it anew, and smaller")
         return

@@ -33,10 +33,10 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import OwnerReference
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
+from pykueue.controllers.live_pods.charges import Charges
 from pykueue.controllers.live_pods.excess import LivePodShape
 from pykueue.controllers.live_pods.limits import beyond_any_quota, is_overdrawn
 from pykueue.controllers.live_pods.tracker import is_charged
-from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.core.requests import Read
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.jobs.ended_parents import has_ended_parent, is_ended_or_deleting
@@ -68,10 +68,10 @@ class ViolationFinder:
     """Checks the live pods of one Workload at a time. It keeps no state and writes nothing."""
 
     def __init__(
-        self, ownership: Ownership, sync: SchedulerSync, settings: Settings, view: View
+        self, ownership: Ownership, charges: Charges, settings: Settings, view: View
     ) -> None:
         self._ownership, self._settings, self._view = ownership, settings, view
-        self._sync, self._live_pods = sync, sync.live_pods
+        self._charges, self._live_pods = charges, charges.live_pods
 
     def find(self, key: Key, workload: Workload | None) -> Iterator[Violation]:
         """Yield the violations among the pods that count for `key`. The Workload may be absent."""
@@ -183,7 +183,7 @@ class ViolationFinder:
         """
         key = workload.meta.key
         excess = self._live_pods.excess(key)
-        queue = self._sync.quota_of(workload) if excess.surplus_pods else None
+        queue = self._charges.quota_of(workload) if excess.surplus_pods else None
         if queue is None or not is_overdrawn(queue, excess.usage):
             return 0
         terminating = sum(1 for pod in self._live_pods.pods(key) if pod.meta.deleting)
@@ -193,7 +193,7 @@ class ViolationFinder:
         """Yield the pods that have grown by more than their ClusterQueue could ever grant."""
         key = workload.meta.key
         growth = self._live_pods.excess(key).growth
-        if growth and (queue := self._sync.quota_of(workload)):
+        if growth and (queue := self._charges.quota_of(workload)):
             amounts = {shape: beyond_any_quota(queue, growth[shape], workload) for shape in growth}
             if not any(amounts.values()):
                 return
