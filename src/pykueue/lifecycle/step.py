@@ -4,11 +4,14 @@ In Kueue, the scheduler, the Workload controller and each job's reconciler all w
 status. In pykueue only `next_step` does, so they cannot race. The other two hand in what they know,
 as part of a `WorkloadContext`:
 
-- The scheduler hands in a *decision*: reserve this quota, amend this admission, or evict. If it has
-  evaluated the Workload and found no room, it hands in the reason why the Workload waits.
+- The scheduler hands in a *decision*: reserve this quota, evict, or amend this admission with more
+  pods or other nodes. If it has evaluated the Workload and found no room, it hands in a pending
+  reason. It evaluates only *queued* Workloads: pending ones that no backoff or check keeps out.
 - The integration that manages the Workload's *owner* (a job, a pod, a pod group or a serving object
   such as a StatefulSet) hands in a report of facts: the work has ended, its pods have stopped, they
-  are ready, the job is paused, and so on. There is no report if another controller runs the pods.
+  are ready, the job is paused, and so on. `context.owner` is that report, and its field `owner` is
+  the object that events are posted on. There is no report if another controller runs the pods.
+  That controller then removes the admission after an eviction, as it does under Kueue.
 
 `next_step` does no I/O and keeps no state. It returns at most one write, and the time at which to
 call it again. The write carries the resourceVersion that it was decided on. After that write, and
@@ -20,11 +23,12 @@ that needs several writes takes several steps, and a restart between two of them
 1. Set the Finished condition, if the owner reports that the work has ended.
 2. Remove the finalizer, if the Workload is finished, or if it or its owner is going away and the
    pods have stopped.
-3. If the Workload is finished, delete it once its retention period is over. A Workload that is
-   finished, or is being deleted, never gets past this point, so it is never queued or admitted
-   again.
+3. If the Workload is finished, delete it once its retention period is over, after removing any
+   finalizer of ours that is left. A Workload that is finished, or is being deleted, never gets past
+   this point, so it is never queued or admitted again.
 4. Set `spec.active` to false, if an earlier step has set the DeactivationTarget condition.
-5. Run all of `_RULES`, and write the status if they changed it.
+5. Run all of `_RULES`, and write the status if they changed it. For a queued Workload, that waits
+   until the scheduler has evaluated it, which saves a write.
 6. Update `status.reclaimablePods`.
 7. Delete the job of a Workload that pykueue deactivated, once its retention period is over.
 
@@ -39,13 +43,15 @@ quota and is admitted in a single write. The comments in `_RULES` give the reaso
   stops the pods. The quota is released in a later step, when the owner reports that they have
   stopped.
 - Watches lag, so that report may be stale. A report therefore comes with `evidence`: the reads of
-  the job and its pods that would bear it out. A write that releases the quota passes those on as
+  the job and its pods that would bear it out. A write that ends a reservation passes those on as
   `Plan.read_first`. The engine does those reads against the API server, calls `next_step` again,
-  and sends the write only if it is still wanted.
+  and sends the write only if it is still wanted. Reclaimable pods need no reads, since a pod that
+  has finished for good stays so.
 - Nothing here sets `spec.active` to true. Only a person reactivates a Workload.
-- No state is a dead end. From any combination of conditions, including those that Kueue or a person
-  left behind, the steps lead back to running, provided that there is quota, checks pass, and a
-  person reactivates what was deactivated.
+- No state is a dead end, unless the Workload is finished or being deleted. From any other
+  combination of conditions, including those that Kueue or a person left behind, the steps lead back
+  to running, provided that there is quota, checks pass, and a person reactivates what was
+  deactivated.
 
 **Example.** A running Job is preempted, and later admitted again. Each row is one call.
 
@@ -74,8 +80,8 @@ from pykueue.lifecycle.status_builder import StatusBuilder, WorkloadContext
 from pykueue.lifecycle.status_write import reclaimable_write, status_write
 
 _RULES = (
-    # The scheduler's decision comes first. It is valid only for the Workload as it is stored, and
-    # the rules below act on the admission that it sets.
+    # The scheduler's decision comes first, and the rules below act on the admission that it sets.
+    # It is dropped if the Workload has been edited or deactivated since the scheduler saw it.
     quota.apply_decision,
     # Which admission checks apply depends on the flavors just assigned. They must be listed before
     # the rule that admits, which would otherwise find no check to wait for.
@@ -91,8 +97,9 @@ _RULES = (
     quota.admit_when_checks_are_ready,
     # This keeps the WaitingForReplacementPods condition of a pod group up to date.
     readiness.sync_waiting_for_replacement,
-    # A release has to wait for reads, and an eviction must not. So this rule does nothing if a rule
-    # above has changed anything: that change is written first, and the release in the next step.
+    # A release waits for reads, and those must not delay an eviction. So this rule does nothing if
+    # a rule above has changed anything: that is written first, and the release in the next step.
+    # The rules below that evict have nothing to do once the quota is released.
     quota.release_when_stopped,
     # PodsReady is brought up to date before its timeouts, so pods that have just become ready are
     # not evicted. The maximum execution time comes before those timeouts too, so a Workload that
@@ -126,11 +133,12 @@ def next_step(workload: Workload, context: WorkloadContext, now: float) -> Step:
     builder = StatusBuilder(workload, context, now)
     owner = context.owner
     if owner and owner.valid_until is not None:
-        builder.is_due(owner.valid_until)  # asked only to set the time at which to wake
+        # The report changes at that time with no event, as when a pod's grace period runs out.
+        builder.is_due(owner.valid_until)  # Asking sets the time at which to wake.
     write = _next_write(builder)
     # A write that leaves a queued Workload queued is only informative, so the engine may send more
     # urgent writes first.
-    status_changed = builder.workload is not workload
+    status_changed = builder.workload is not workload  # A change replaces the builder's record.
     deferrable = status_changed and workload.is_queued and builder.workload.is_queued
     plan = Plan(
         writes=(write,) if write else (),
@@ -180,7 +188,7 @@ def _remove_finalizer(builder: StatusBuilder) -> Write | None:
     """Remove the in-use finalizer if it is no longer needed.
 
     The finalizer keeps a deleted Workload in existence, and so keeps its quota charged, for as long
-    as its pods may run.
+    as its pods may run. A finished Workload is not charged, and needs no finalizer.
     """
     workload, owner = builder.stored, builder.context.owner
     if names.IN_USE_FINALIZER not in workload.meta.finalizers:
@@ -258,7 +266,7 @@ def _delete_finished(builder: StatusBuilder) -> Write | None:
         return None  # the Workload may be the only evidence that those pods belong to a queue
     if not builder.is_due(builder.changed_at(FINISHED) + retention):
         return None
-    if names.IN_USE_FINALIZER in meta.finalizers:
+    if names.IN_USE_FINALIZER in meta.finalizers:  # Another controller has not removed it in time.
         return requests.set_finalizer(WORKLOAD, meta, names.IN_USE_FINALIZER, present=False)
     event = Event(WORKLOAD, meta, "Deleted", "Deleted finished workload due to elapsed retention")
     return None if meta.deleting else requests.delete(WORKLOAD, meta, [event])
