@@ -189,7 +189,7 @@ def _describe_node_shortage(
     failure, resource = obstacle.placement_failure, scarce_resource(obstacle, request)
     assert failure
     if sum(failure.excluded.values()) == failure.nodes:
-        reasons = " or ".join(sorted(failure.excluded))
+        reasons = " or ".join(sorted(each.phrase for each in failure.excluded))
         return f"its pods may use no node of flavor {failure.flavor}: each is {reasons}."
     level = level_noun(failure.level) if failure.level else None
     where = f" in one {level}" if level else ""

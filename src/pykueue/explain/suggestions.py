@@ -124,7 +124,7 @@ def _describe_domains(
             line += f"   in the way: {join_first_few(map(describe, found), len(found))}"
         yield line
     if failure.excluded:
-        counts = "; ".join(f"{n} {reason}" for reason, n in sorted(failure.excluded.items()))
+        counts = "; ".join(f"{n} {reason.phrase}" for reason, n in sorted(failure.excluded.items()))
         yield f"Of the flavor's {failure.nodes} nodes it may not use: {counts}."
 
 

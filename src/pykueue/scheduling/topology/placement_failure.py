@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pykueue.api import kueue_messages
 from pykueue.api.host_ports import WHOLE_PORT, is_host_port
+from pykueue.api.node_health import NodeExclusion
 from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
 from pykueue.api.topology_assignment import DomainValues
@@ -21,10 +22,6 @@ from pykueue.scheduling.topology.search import Domain
 
 SHOWN_DOMAINS = 5
 SHOWN_CAUSES = 5
-_KUEUE_CAUSES = {
-    "outside the nodeSelector": "nodeSelector",
-    "outside the node affinity": "affinity",
-}
 
 
 class DomainSummary(NamedTuple):
@@ -63,7 +60,7 @@ class PlacementFailure(NamedTuple):
     # The number of nodes in the flavor's tree.
     nodes: int = 0
     # The number of nodes that the pods may not use, by reason.
-    excluded: Mapping[str, int] = EMPTY
+    excluded: Mapping[NodeExclusion, int] = EMPTY
     # The number of other nodes that have too little for even one pod, by resource.
     lacking: Mapping[str, int] = EMPTY
     # The domains in which the most pods fit, or the one domain that the pods must join.
@@ -139,11 +136,8 @@ class PlacementFailure(NamedTuple):
             name if is_host_port(name) else f'resource "{name}"': count
             for name, count in self.lacking.items()
         }
-        for cause, count in self.excluded.items():
-            if cause.startswith("tainted "):
-                causes[f'taint "{cause.removeprefix("tainted ")}"'] = count
-            else:
-                causes[_KUEUE_CAUSES.get(cause, cause)] = count
+        for exclusion, count in self.excluded.items():
+            causes[exclusion.kueue_name or exclusion.phrase] = count
         if not causes:
             return ""
         commonest = sorted(causes, key=lambda cause: (-causes[cause], cause))[:SHOWN_CAUSES]

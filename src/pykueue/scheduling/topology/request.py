@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import orjson
 
-from pykueue.api.node_health import unschedulable_reason
+from pykueue.api.node_health import NodeExclusion, unschedulable_reason
 from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Node
@@ -188,24 +188,24 @@ class NodeFilter:
         fingerprint = self.fingerprint + orjson.dumps([volumes, keys])
         return replace(self, fingerprint=fingerprint, volumes=volumes, required_labels=keys)
 
-    def exclusion_reason(self, node: Node) -> str | None:
-        """Return why the pod may not run on a node, in words for messages, or None if it may."""
+    def exclusion_reason(self, node: Node) -> NodeExclusion | None:
+        """Return why the pod may not run on a node, or None if it may."""
         labels = node.meta.labels
         try:
             for selector in self.selectors:
                 if not has_labels(labels, selector):
-                    return "outside the nodeSelector"
+                    return NodeExclusion("outside the nodeSelector", kueue_name="nodeSelector")
             if self.affinity is not None and not matches_node_terms(
                 self.affinity.get("nodeSelectorTerms") or (), labels, node.meta.name
             ):
-                return "outside the node affinity"
+                return NodeExclusion("outside the node affinity", kueue_name="affinity")
         except MALFORMED:
-            return "not matched by a malformed nodeSelector or affinity"
+            return NodeExclusion("not matched by a malformed nodeSelector or affinity")
         if self.volumes and not can_reach_volumes(node, self.volumes):
-            return "out of reach of its volumes"
+            return NodeExclusion("out of reach of its volumes")
         for key in self.required_labels:
             if key not in labels:
-                return f"without the label {key}"
+                return NodeExclusion(f"without the label {key}")
         return unschedulable_reason(node, self.tolerations)
 
 

@@ -363,8 +363,8 @@ def _node_failure(nodes: Sequence[Node], tolerations: _Tolerations | None) -> _N
         return None
     for given, tolerated in ((tolerations.present, False), (tolerations.lasting, True)):
         causes = [unschedulable_reason(node, given) for node in nodes]
-        if all(causes):
-            return _NodeFailure(str(causes[0]), [], tolerated)
+        if all(causes) and (cause := causes[0]):
+            return _NodeFailure(cause.phrase, [], tolerated)
     return None
 
 

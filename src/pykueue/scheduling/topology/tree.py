@@ -38,6 +38,7 @@ from operator import mul, sub
 from typing import NamedTuple
 
 from pykueue.api import names
+from pykueue.api.node_health import NodeExclusion
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.topology_assignment import DomainValues
@@ -56,9 +57,9 @@ class NodeMatches(NamedTuple):
     # 1 for a node that passes and 0 for any other, so that a column can be multiplied by it.
     allowed: bytearray
     # Why each of the other nodes does not pass.
-    exclusions: dict[int, str]
+    exclusions: dict[int, NodeExclusion]
 
-    def record(self, position: int, reason: str | None) -> None:
+    def record(self, position: int, reason: NodeExclusion | None) -> None:
         """Set why a node is excluded, or None if it passes."""
         self.allowed[position] = reason is None
         if reason is None:
