@@ -22,25 +22,27 @@ The steps
    or nodes were released since the tree's last cycle, those that wait for any release now can.
 2. Nominate. Evaluate each head against the same totals. There are five results:
    - FITS, or PREEMPTS victims that were found. It becomes a nomination.
-   - NO_VICTIMS: it would be allowed to preempt, mostly because it is within its nominal quota, but
-     the Workloads that it may evict are too few. It becomes a nomination, and is turned down too.
+   - NO_VICTIMS: evictions could make it fit, as when it is within its nominal quota, but the
+     Workloads that it may evict are too few. It is turned down, and nominated only to earmark.
    - NO_FIT, or REJECTED as invalid or from a namespace that is not selected. It is turned down.
-   Under BestEffortFIFO, a head that is turned down becomes inadmissible, and the next cycle takes
-   the next Workload. Under StrictFIFO it stays the head, unless it is REJECTED or a scale-up.
+   Under BestEffortFIFO, a head that is turned down becomes inadmissible, along with the Workloads
+   that request the same, and the next cycle takes the next Workload. Under StrictFIFO it stays the
+   head, unless it is REJECTED or a scale-up, and any preemptors behind it lose their room.
 3. Order the nominations: those that borrow least first, or under fair sharing the lowest share
    first; then by priority and age.
 4. Process each nomination in that order, and check again that it still has room.
-   - FITS: assume its admission.
+   - FITS: assume its admission, unless `blockAdmission` waits for an earlier one to be ready.
    - PREEMPTS: note the evictions of its victims, and earmark the room for it. It is admitted in a
      later cycle, once they have released their quota.
    - NO_VICTIMS: earmark its request, up to its queue's own limits, so that later nominations do not
-     borrow that. This is left out if its queue could reclaim from any borrower anyway.
+     borrow that. This is left out if its queue could reclaim from any borrower anyway. As in Kueue,
+     it lasts only under StrictFIFO, where the same head is nominated in every cycle.
    A nomination is skipped if an earlier one took its room or one of its victims.
 5. Retry the skipped. If this cycle admitted something in its tree, or on nodes while it needs nodes
    too, it is left to the next cycle, which has the new totals. Otherwise it lost to an earmark, and
    may lose to the same one in every cycle. So it is evaluated again now, beside the earmarks and
-   without preemption, since it may fit in another flavor. Failing that, it stays its queue's head,
-   under either queueing strategy.
+   without preemption, since it may fit in another flavor. Failing that, or if it has already
+   evicted others, it stays its queue's head, under either queueing strategy.
 6. Drop the earmarks, and assume the evictions. They come last so that the reservations, which the
    earmarks refer to, stay as they are until then.
 
@@ -218,7 +220,8 @@ class Cycle:
                 evaluator=evaluator,
                 evaluation=evaluation,
                 processed_after=[previous] if previous else [],
-                # This is also true for one cycle behind a preemptor that was just turned down.
+                # This is also true behind a preemptor that was just turned down. That only costs
+                # one cycle, since the tree is then due again.
                 gives_way=position > 0 and heads[0].preemption is None,
             )
             if not evaluation.is_feasible:
