@@ -2,14 +2,14 @@
 
 After an exception, `scheduler_sync.py` rebuilds the scheduler with the culprit blocked or left out.
 Leaving an object out is not harmless: the quota or the nodes that it uses would look free, and be
-given away. This module works out the least that must wait so that nothing is overbooked.
+given away. This module works out what must wait so that nothing is overbooked.
 
 - A Workload that is only blocked hides nothing. Those behind it in the queue go on.
 - If a ClusterQueue, a Cohort or a Workload with quota is left out, usage in its cohort tree is
   unknown. Every Workload of that tree is blocked.
 - If that Workload has a topology assignment, the usage of nodes is unknown too. Then every tree
   that uses a flavor with a topology is blocked, and no Workload with quota gets other nodes.
-- If a Node is left out, or a Pod on one, the node is hidden. Nothing more is placed on it, but it
+- If a Node or a bound Pod is left out, that node is hidden. Nothing more is placed on it, but it
   does not count as failed, so what runs there stays.
 - Once ten Workloads of a LocalQueue are in quarantine, all of its Workloads without quota are left
   out or blocked like them. This limits the cost, as each failure takes a rebuild.

@@ -78,8 +78,9 @@ scheduler is in one of two states. If the rebuild succeeded, it is consistent: i
 and may be queried. If the rebuild gave up, nobody may use it until the next one. A query that
 raises needs no rebuild, since it changes the totals only in a `Trial`, which undoes that.
 
-An object leaves quarantine when it is deleted or its `metadata.generation` changes. Besides that, a
-timer lifts the whole quarantine and any general failure, and rebuilds. It fires within 1 s, and
+An object leaves quarantine when it is deleted or its `metadata.generation` changes. So does a
+Workload that gains or loses quota, and a pod when it gets bound to a node. Besides that, a timer
+lifts the whole quarantine and any general failure, and rebuilds. It first fires after 1 s, and
 while the failure keeps coming back the delay doubles, up to 5 minutes.
 """
 

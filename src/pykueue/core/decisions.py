@@ -60,7 +60,7 @@ class PendingReason(NamedTuple):
 
     @property
     def was_evaluated(self) -> bool:
-        """Whether the Workload's requests were looked at. A missing or stopped queue never does."""
+        """False if a missing or inactive queue, or a quarantine, keeps the Workload waiting."""
         return self.reason != "Inadmissible"
 
 
@@ -77,7 +77,8 @@ class QueueReport(NamedTuple):
 
     active_condition: ActiveCondition
     pending: int = 0
-    inadmissible: int = 0  # those of `pending` that were tried, and wait for a change
+    # Those of `pending` that wait for a change or a backoff. In an inactive queue, that is all.
+    inadmissible: int = 0
     reserving: int = 0
     admitted: int = 0
     reserved_usage: Usage = EMPTY

@@ -115,7 +115,7 @@ class Hooks:
         """
 
     def failed(self, key: Hashable, view: View, retry_at: float) -> None:
-        """Take note that the key's plan had no effect, and is tried again at `retry_at`.
+        """Take note that the key's plan, or part of it, failed and is retried at `retry_at`.
 
         Either `reconcile` raised, a read of the plan failed, or a write was refused, changed
         nothing or was undone by a webhook. Each finished write leads to this or to `written`.

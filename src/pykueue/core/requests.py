@@ -29,9 +29,9 @@ class Write(NamedTuple):
     `patch` is a JSON merge patch, and `apply` a forced server-side apply. The body of a `delete` is
     its DeleteOptions.
 
-    Make writes with the functions of this module, which add the `resourceVersion` that the write
-    was decided on as a precondition. A write then conflicts if its object has changed since, and
-    the engine can safely send it again when it gets no answer.
+    Make writes with the functions of this module, which (except `create`) add the `resourceVersion`
+    that the write was decided on as a precondition. A write then conflicts if its object has
+    changed since, and the engine can safely send it again when it gets no answer.
     """
 
     verb: Literal["create", "patch", "apply", "delete"]

@@ -3,13 +3,15 @@
 A queue's counts, the message of a pending Workload and an Event each cost the API server about as
 much as an admission does, and there are more of them. Sent at once, they would slow down
 admissions, and many would be out of date a moment later. So they are deferred. A deferred status is
-worked out only when its turn comes, so that many changes become one write.
+worked out afresh when its turn comes, so that many changes become one write.
 
 The engine is idle when no urgent request is in flight, and for a short gap none has been answered
-and no quota has been released. A slow request (see `request_limits.py`) is not counted. The oldest
-deferred write of a class is due in either of two cases:
+and no quota has been released. A slow request (see `request_limits.py`) is not counted. There are
+two classes of deferred writes, statuses and Events, and each has a `DeferralPolicy` with its
+limits. The oldest write of a class is due in either of two cases:
 
-- The engine is idle. Then up to `idle_limit` of that class may be in flight.
+- The engine is idle, and the write has waited for `min_delay`. Then up to `idle_limit` of that
+  class may be in flight.
 - The write has waited for 2 s. Then it goes however busy the engine is, but only up to `busy_limit`
   may be in flight. If the API server is overloaded, which the mean latency of urgent requests
   shows, the wait is `max_delay` instead.

@@ -31,8 +31,8 @@ waiting in the work queue. A cycle therefore goes ahead of other reconciling, ap
 that `Runner.begin_round` grants, but not ahead of the last cycle's decisions. It does not wait for
 the answers to their writes, as the scheduler has assumed them (`controllers/scheduler_sync.py`).
 
-The engine keeps no queue of writes. It reconciles only as many keys as the caller has room for, so
-each write is based on the latest state.
+Apart from Events and resends, the engine keeps no queue of writes. It reconciles only as many keys
+as the caller has room for, so each write is based on the latest state.
 """
 
 from collections import deque

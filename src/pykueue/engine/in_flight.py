@@ -24,10 +24,10 @@ become free again. That grants no quota, and the new object is reconciled like a
 refusal, such as a webhook's denial, is not conclusive: it concerns only the copy that was refused.
 
 An attempt ends as DONE, CONFLICT (409), NOT_FOUND (404), REFUSED (any other answer that shows that
-this attempt committed nothing) or UNKNOWN (a timeout, a lost connection or a 5xx). An UNKNOWN
-attempt may commit until a deadline. After a 5xx the sender knows it from the timeout that it gave
-the API server, and puts it in `may_commit_for`. With no response at all that field is None, and the
-deadline is taken to be 60 s later. For a write, this is what follows:
+this attempt committed nothing) or UNKNOWN (a timeout, a lost connection, or a 5xx that no webhook
+caused). An UNKNOWN attempt may commit until a deadline. After a 5xx the sender knows it from the
+timeout that it gave the API server, and puts it in `may_commit_for`. With no response at all that
+field is None, and the deadline is taken to be 60 s later. For a write, this is what follows:
 
     Outcome      Circumstances                                 What follows
     -----------  --------------------------------------------  -------------------------------

@@ -3,11 +3,12 @@
 A cluster can refuse a write outright. It can also accept the write and store something else, when a
 mutating webhook or policy undoes it. A difference between what we sent and what was stored proves
 nothing by itself, since the API server also fills in defaults and respells quantities. So a write
-counts as undone only once the reconciler asks for the very same write again.
+that changed its object counts as undone only once the reconciler asks for the very same write
+again. One that changed nothing is reported at once.
 
-For example, we patch a Job with `suspend: false`, and a policy sets it back to true. The field is
-noted. The reconciler sees a suspended Job and plans the same patch. Now the Job gets a warning that
-names `spec.suspend`, and the patch is retried with backoff.
+For example, we patch a Job with `suspend: false`, and a policy sets it back to true and adds an
+annotation. The field is noted. The reconciler sees a suspended Job and plans the same patch. Now
+the Job gets a warning that names `spec.suspend`, and the patch is retried with backoff.
 """
 
 from collections import OrderedDict
@@ -41,7 +42,6 @@ class Refusals:
     """
 
     def __init__(self, view: View, kinds: dict[tuple[str, str], AnyKind]) -> None:
-        """`kinds` has the watched ones, by group and name."""
         self._view, self._kinds = view, kinds
         self._reported: OrderedDict[WorkItem, tuple[str, float]] = OrderedDict()
         self._altered: OrderedDict[WorkItem, _Altered] = OrderedDict()

@@ -6,7 +6,7 @@ be admitted anywhere.
 
 Webhooks mostly select by kind and namespace, so that pair is called the scope of a write. A request
 is prompt at first, and becomes slow once it has been in flight for a second. A slow request no
-longer counts against the writer's limit, nor does it delay deferred writes. In return, its scope
+longer counts against the manager's limit, nor does it delay deferred writes. In return, its scope
 gets a limit of its own. Work items that want to write to a full scope wait here, in order and
 without a connection. The limit applies for as long as the scope has a slow request or a waiting
 item. Other scopes have no limit here.

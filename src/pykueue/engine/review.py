@@ -39,7 +39,7 @@ class _NotInStore(Exception):
 
 
 class Reviewer:
-    """Answers webhook requests, and checks our own writes, which skip the webhooks."""
+    """Answers webhook requests, and checks our own writes, which skip our webhooks."""
 
     def __init__(
         self,

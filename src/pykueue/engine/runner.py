@@ -12,7 +12,8 @@ controller and one of its keys. One run of an item goes like this:
    store. The writes are sent by the next run, provided that its plan names the same reads.
 4. Otherwise the writes are sent. A write is left out if its object already has one in flight, or if
    a slow webhook has filled its scope (see `request_limits.py`). The item is enqueued again when
-   that obstacle is gone.
+   that obstacle is gone. A write that our own validation rejects is not sent, and counts as
+   refused.
 5. Once all its requests are over (see `in_flight.py`), the item is enqueued again, so that the
    reconciler can take its next step. If one of them failed, that happens after a backoff.
 
@@ -23,7 +24,8 @@ These rules always apply:
 - An object has at most one write in flight, whichever items want to write it.
 - The store shows whether a write was progress, and its status code does not. If the object has
   changed, even through someone else's edit, the next plan has something new to go on. If it has
-  not, the next plan would be the same, so the write counts as refused and the item backs off.
+  not, the next plan would be the same, so the write counts as refused and the item backs off. It
+  also backs off if a webhook keeps undoing part of the write (see `refusals.py`).
 - An exception in `reconcile` affects only its own item, which backs off too.
 
 For example, a Workload has been evicted and its pods seem to be gone. Its plan is to release the

@@ -18,8 +18,9 @@ For example:
     watch      pod a, deleted      removed
     response   pod a, version 8    ignored, as its UID is deleted
 
-The listener hears of each change once the records and the indexes show it. It never sees the UID
-change between `old` and `new`: an object that is created again is a deletion and then an addition.
+The listener, which is the engine's `changed` callback, hears of each change once the records and
+the indexes show it. It never sees the UID change between `old` and `new`: an object that is created
+again is a deletion and then an addition.
 
 All this assumes that versions only grow. They do not when etcd is restored from a backup. The
 manager detects that with `progress` and `is_ahead_of`, and starts afresh.

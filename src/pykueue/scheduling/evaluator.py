@@ -5,8 +5,9 @@ evaluation leaves all usage as it found it. It is four nested searches, from the
 
 1. Scans (`_scans`). A scan is one run of the `FlavorAssigner` over the ClusterQueue's flavors. It
    may stop at a flavor that later proves useless, because no victims or no nodes are found for it.
-   Kueue then tries the next flavor in its next cycle. Here the next scan follows at once, so that
-   "does not fit" means that no flavor works, unless `MAX_SCANS` was reached.
+   Kueue then tries the next flavor in its next cycle. Here the next scan follows at once, up to
+   `MAX_SCANS`, so one evaluation covers all the flavors. With several pod sets it does not cover
+   every combination of them.
 2. Pod counts (`_most_pods`). If all pods do not fit and partial admission is allowed, a binary
    search finds the most that do, taking it that fewer pods fit wherever more do. The first scan
    in which any count fits wins, even if a later one would fit more pods.

@@ -4,10 +4,12 @@ Without fair sharing it is a plain sort: those that borrow from the fewest level
 then by priority, then by age.
 
 With fair sharing it is a tournament, as in Kueue. Each cohort compares its children by the share
-that each would have with its next nomination admitted, and passes on that of the lowest. For
-example, cohort `lab` has the children `research` and `serving`, and `research` has the queues
-`speech` and `vision`. The heads of `speech` and `vision` compete by the shares of those queues. The
-winner then competes with the head of `serving`, by the shares of `research` and `serving`.
+that each would have with its next nomination admitted, and passes on the nomination of the child
+with the lowest. Under FairSharingPrioritizeNonBorrowing, a child that would not borrow goes first
+whatever its share. For example, cohort `lab` has the children `research` and `serving`, and
+`research` has the queues `speech` and `vision`. The heads of `speech` and `vision` compete by the
+shares of those queues. The winner then competes with the head of `serving`, by the shares of
+`research` and `serving`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping

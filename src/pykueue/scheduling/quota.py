@@ -63,7 +63,7 @@ class QuotaNode:
         self.named_parent: QuotaNode | None = None
         self.children: dict[QuotaNode, None] = {}
 
-        # `recompute` derives the rest. In a tree that has a cycle, no node has a `parent`.
+        # `recompute` derives the rest. If a tree has a cycle or is too deep, no `parent` is set.
         self.parent: QuotaNode | None = None
         self.height = 0  # A ClusterQueue's is 0.
         # Its nominal quota, and all that its children lend.

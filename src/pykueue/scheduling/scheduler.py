@@ -11,7 +11,9 @@ The caller need not wait for a write before the next cycle. After `confirm` only
 record counts, so a decision that was never stored is simply made again. `cache/workloads.py` has
 the details.
 
-The other methods only read. They give pending reasons, explanations and the figures of queues.
+`take_changes` says whose status may have changed. `reset`, `assume_again`, `hide_nodes` and
+`pause_second_pass` serve a rebuild after a bug (`controllers/scheduler_sync.py`). Apart from
+`remove_workload`, the rest only read: pending reasons, explanations and the figures of queues.
 """
 
 from collections.abc import Callable, Container
@@ -156,7 +158,7 @@ class Scheduler:
         return [*overdue, *second_pass, *decisions]
 
     def pending_reason(self, uid: str) -> PendingReason | None:
-        """Return why a queued Workload has no quota, or None if it has not been evaluated."""
+        """Return why a queued Workload has no quota, or None if no reason is known yet."""
         self._hierarchy.refresh()
         info = self._cache.infos.get(uid)
         if (

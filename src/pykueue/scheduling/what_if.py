@@ -86,10 +86,9 @@ class WhatIf:
         return sorted(found, key=lambda u: (not u.borrows, -u.amount, u.workload.meta.key))
 
     def room_at(self, ends_at: Callable[[Workload], float | None]) -> float | None:
-        """Return when the Workload would fit, if the others ended at the times that `ends_at`
-        gives.
+        """Return when the Workload would fit if the others ended at `ends_at`, or None if never.
 
-        A Workload for which it gives None is taken to run for ever.
+        A Workload for which `ends_at` gives None is taken to run for ever.
         """
         root = self._queue.root()
         queues = {node: None for node in root.subtree() if isinstance(node, ClusterQueueState)}

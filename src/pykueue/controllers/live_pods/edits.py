@@ -2,7 +2,8 @@
 
 The tracker relies on a pod's Workload annotation and pod set label, so those cannot change while
 the pod is live. Users cannot remove our scheduling gates either. A resize must fit into the queue's
-unused quota, unless it comes from an autoscaler or a cluster admin.
+unused quota, unless it comes from an autoscaler or a cluster admin. A pod without the annotation
+has only its gates checked.
 """
 
 from collections.abc import Iterator

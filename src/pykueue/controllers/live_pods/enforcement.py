@@ -9,8 +9,9 @@ Stopping a pod cannot be undone, so three precautions come first:
 - If a running child job would only create the pod again, that job is stopped in its place.
 
 For example, a Job is suspended after an eviction, but its controller is down and two pods run on.
-They are violations with the long delay. Two minutes later the Workload and the Job are read,
-nothing has changed, and both pods are deleted. Once they have stopped, the quota can be released.
+They are violations with `LONG_DELAY`, which is two minutes. After that the Workload and the Job are
+read, nothing has changed, and both pods are deleted. Once they have stopped, the quota can be
+released.
 """
 
 from collections.abc import Hashable, Iterable

@@ -9,9 +9,11 @@ gets its attempts back only when something happens that a loop could not have ca
 - A Workload that it has preempted, or been preempted by, ends.
 - It is preempted by a Workload that had no part in any preemption before.
 - It is evicted for another reason, or preempted after a long run.
-- It or its queues are edited.
+- While it is pending, someone edits its requests or priority, its LocalQueue, its namespace's
+  labels, or a ClusterQueue, cohort or flavor of its tree.
 
-Unrelated arrivals give no attempts back, so a busy cluster does not keep a loop going.
+Unrelated arrivals give no attempts back, so a busy cluster does not keep a loop going. The counts
+are kept in memory, and so begin afresh after a restart.
 
 For example, a preempts b, and b at once preempts a. That is a loop, so a loses all its attempts,
 and b keeps running. When b ends, a may preempt again.

@@ -76,7 +76,7 @@ def label_conflict(flavor: ResourceFlavor, other: ResourceFlavor) -> Obstacle | 
 
 
 def conflicting_labels(groups: Mapping[int, Iterable[ResourceFlavor]]) -> dict[str, set[int]]:
-    """Map each node label to which resource groups give different values to those groups."""
+    """Return the node labels on which resource groups disagree, each with the groups setting it."""
     setters: defaultdict[str, set[int]] = defaultdict(set)
     values: defaultdict[str, set[str]] = defaultdict(set)
     for group, flavors in groups.items():

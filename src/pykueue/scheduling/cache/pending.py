@@ -2,15 +2,16 @@
 
 The problem
 -----------
-Kueue keeps a heap and a list of inadmissible Workloads, and moves the whole list back to the heap
-whenever quota is released. With 100,000 pending Workloads, each job that ends then costs 100,000
-evaluations, nearly all of which fail again.
+Kueue keeps a heap and a list of inadmissible Workloads, and moves the list back to the heap when
+quota is released. If each Workload were then evaluated, with 100,000 pending every job that ends
+would cost 100,000 evaluations, nearly all of which fail again.
 
 The approach
 ------------
 The Workloads of one LocalQueue that request the same form an *equivalence class*. Only the first of
 a class is evaluated. Those behind it request the same with no higher priority, so they would fare
-no better.
+no better. A Workload that fails for a reason of its own, such as its volumes, is moved to a class
+by itself.
 
 A class that does not fit becomes inadmissible with *triggers*, which say what would have to change
 for it to fit. Any one trigger is enough. The classes that have the same trigger share a bucket, in
@@ -18,15 +19,19 @@ queue order. To find the head, `PendingWorkloads.head` tests the trigger of each
 takes the earliest Workload of the buckets that pass. So its cost grows with the number of different
 triggers, and not with the number of Workloads.
 
-The invariant is that a class which could start always has a trigger that passes. A trigger may pass
-in vain, which costs one evaluation. An edit of a queue, a cohort or a flavor resets all triggers.
+Where no single amount tells when a class will fit, as when it may preempt or lacks nodes, its
+trigger is `When.ON_RELEASE`. That does not pass by itself: the first cycle after a release changes
+it to `When.NOW`. The invariant is that, after this, a class which could start has a trigger that
+passes. A trigger may pass in vain, which costs one evaluation. An edit of a ClusterQueue, a cohort
+or a flavor resets the triggers in each tree that it affects.
 
 An example
 ----------
-A BestEffortFIFO queue has 3 unused GPUs. 5,000 pending Workloads want 8 GPUs each and 200 want 4,
-which makes two classes. Two evaluations make both inadmissible, with the triggers "8 GPUs are
-available" and "4 GPUs are available". A job ends and releases 2 GPUs. Now the second trigger
-passes, so the head is the first of the 200. Nothing is done for the 5,000.
+A BestEffortFIFO queue without preemption has 3 unused GPUs. In its one LocalQueue, 5,000 pending
+Workloads want 8 GPUs each and 200 want 4, which makes two classes. Two evaluations make both
+inadmissible, with the triggers "8 GPUs are available" and "4 GPUs are available". A job ends and
+releases 2 GPUs. Now the second trigger passes, so the head is the first of the 200. Nothing is done
+for the 5,000.
 """
 
 from collections.abc import Callable, Iterable

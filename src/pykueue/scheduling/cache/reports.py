@@ -19,7 +19,7 @@ class CohortReport(NamedTuple):
     """A cohort's place in its tree, and its figures."""
 
     parent: str | None
-    root: str | None  # None in or under a cycle of cohorts.
+    root: str | None  # None in or under a cycle of cohorts, or below the top of too deep a tree.
     weighted_share: int | None  # None without fair sharing.
     subtree_quota: Usage  # Its nominal quota, and what its children lend.
     reserved_usage: Usage  # The sum over all ClusterQueues below it.

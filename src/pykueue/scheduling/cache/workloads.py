@@ -14,7 +14,7 @@ then on only the record counts. So nothing is ever rolled back: after a failed w
 still says that the Workload is pending, and it is queued again.
 
 Every change, whether a new record, an assumption or a confirmation, ends in `_sync`. That derives
-the Workload's reservation and its equivalence class from the record and the decision alone, and
+the Workload's reservation and its equivalence class afresh from the record and the decision, and
 adjusts the totals by the difference.
 
     The decision    While it is assumed
@@ -108,7 +108,8 @@ class WorkloadCache:
     def take_due_evictions(self, now: float) -> list[Decision]:
         """Assume and return the deferred evictions that need wait no longer.
 
-        One is dropped if its victim is releasing anyway, or its preemptor has gone.
+        One is dropped if its victim has no quota or is releasing anyway, or if its preemptor no
+        longer wants quota.
         """
         infos, self.due_evictions = self.due_evictions, []
         evictions: list[Decision] = []

@@ -5,9 +5,10 @@ borrow. They are taken in this order: those that are releasing quota anyway, the
 `Relation` to the preemptor, then the lowest priority, then the newest. Nothing more is taken from
 another queue once it, or a cohort above it, has stopped borrowing.
 
-A preemptor that will stay within its nominal quota may reclaim from any borrower. One that will
-borrow may evict a fellow borrower only as `borrowWithinCohort` allows. Which of the two it is
-depends on the victims, so the search may be tried both ways.
+A preemptor that will stay within its nominal quota may reclaim from any borrowing queue the
+Workloads that `reclaimWithinCohort` allows. One that will borrow may evict a fellow borrower only
+if `borrowWithinCohort` allows that too. Which of the two it is depends on the victims, so the
+search may be tried both ways.
 """
 
 from collections.abc import Iterator

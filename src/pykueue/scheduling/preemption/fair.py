@@ -8,14 +8,15 @@ share always includes its request. The Configuration's `preemptionStrategies` sa
 - LessThanOrEqualToFinalShare: ours is at most what theirs would be without the victim.
 - LessThanInitialShare: ours is less than theirs is with the victim.
 
-The second strategy, if there is one, gets the candidates that the first passed over. No strategy is
-asked about a victim in the preemptor's own queue, nor when the preemptor stays within its nominal
-quota.
+The second strategy, if there is one, is LessThanInitialShare. From each ClusterQueue it gets one
+candidate, the earliest that the first strategy passed over. No strategy is asked about a victim in
+the preemptor's own queue, nor, under FairSharingPreemptWithinNominal, when the preemptor stays
+within its nominal quota.
 
 For example, queues A and B have no quota of their own, in a cohort that has 8 GPUs. B runs four
-Workloads of 2 GPUs, and A's head wants 2. A would borrow 2, and B without one victim 6, so that
-victim is taken. A's second Workload gets its way too, at 4 against 4. Its third, at 6 against 2,
-does not.
+Workloads of 2 GPUs, and A's head wants 2 and may reclaim from any of them. A would borrow 2, and B
+without one victim 6, so that victim is taken. A's second Workload gets its way too, at 4 against 4.
+Its third, at 6 against 2, does not.
 """
 
 from collections.abc import Iterator, Mapping
@@ -194,8 +195,7 @@ class FairSearch:
         return False
 
     def _victim_could_preempt_back(self) -> bool:
-        """Say whether some victim's branch, with its victims, has a lower share than ours will
-        have.
+        """Say whether our share will exceed that of some victim's branch before its evictions.
 
         The search may have lowered our share by taking Workloads of our own queue. If those were
         then put back, the victim would have the better right, and would preempt the preemptor.

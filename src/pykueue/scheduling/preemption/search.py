@@ -75,10 +75,10 @@ class VictimSearch:
     victims: list[Victim] = field(default_factory=list)
 
     def candidates(self, queue: ClusterQueueState) -> Iterator[Reservation]:
-        """Yield the Workloads of a ClusterQueue that the preemptor may evict, in `VictimRank`
-        order.
+        """Yield the Workloads of a ClusterQueue that the preemptor may evict.
 
-        The queue may be stopped or inactive, since what it has borrowed still counts.
+        They come in `VictimRank` order, except under admission fair sharing. The queue may be
+        stopped or inactive, since what it has borrowed still counts.
         """
         own, spec = queue is self.preemptor.queue, self.preemptor.queue.spec
         policy = spec.within_cluster_queue if own else spec.reclaim_within_cohort

@@ -15,8 +15,8 @@ The approach. `PlacementBuilder.place` is called once for each group, and reduce
 - Limits that span nodes, such as one pod in each zone, are turned into caps by `domain_limits`.
 - Pods with volumes of their own get their nodes one by one from `volume_affinity`. A search then
   places the other pods of the set.
-- A pod set that already has slots keeps them. Its missing pods are searched for near them, and
-  first complete any slice that is incomplete.
+- A pod set that already has slots keeps them. Its missing pods first complete any slice that is
+  incomplete. The rest are searched for near the kept slots, as far as `scopes_near` requires.
 - A leader and its workers take one search, unless one of the rules above applies to them. Then
   they are placed one after the other, in each domain in turn until both fit.
 
@@ -27,9 +27,9 @@ and tries the next scope.
 Example. Nodes a and b, in one rack, fit two pods each. A Workload has pod sets x and y of two pods
 each. The search gives x node a. Before y is searched for, x is counted on a, so y gets b.
 
-Invariant: every read of capacity goes through `_caps`, which first counts the choices made so
-far. The last choice is therefore never counted, and a Workload with one plain pod set never
-changes the usage at all.
+Invariant: every search gets its capacity through `_caps`, which first counts the choices made so
+far. So the last search's choice is not counted, and a Workload with one plain pod set does not
+change the usage at all.
 """
 
 from collections import Counter
@@ -205,7 +205,7 @@ class PlacementBuilder:
         )
 
     def _extend(self, pod_set: PodSetToPlace, anchor: int | None) -> DomainCounts:
-        """Return the pods by leaf for the pods that lack a slot. `anchor` has a kept slot."""
+        """Return the missing slots by leaf. `anchor` is a leaf where the group keeps a slot."""
         ranks = pod_set.missing_ranks or range(pod_set.kept_count, pod_set.pod_count)
         if not ranks:
             return {}

@@ -71,7 +71,7 @@ class Account(IntEnum):
     """The kinds of usage. The module's docstring says why they are kept apart."""
 
     # Bound pods without a slot, by node name. Some never had a topology assignment, and others have
-    # outlived theirs. No preemption removes them.
+    # outlived theirs. They count even with `empty`.
     NON_TAS_PODS = 0
     # Bound pods that have a slot, by node name.
     BOUND_PODS = 1

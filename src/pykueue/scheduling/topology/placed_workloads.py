@@ -29,8 +29,9 @@ its pods go into CLAIM_MOUNTS, which only serves to tell who uses a claim, so a 
 several times. Preemption can free a Workload's slots and pods, and never a pod of no Workload.
 
 A change that may leave more room on some node is applied with `frees`, and then the inadmissible
-Workloads of the flavors on that node are evaluated again. To say so needlessly only costs time.
-The two commonest changes do without it: a new reservation, and a pod that takes its slot's place.
+Workloads of the flavors on that node are evaluated again. To say so needlessly only costs time. The
+two commonest changes do without it: a new reservation, and a pod that is bound to the very node
+that its slot names.
 
 Example. A Workload gets two slots of 1 CPU on a node:
 
@@ -46,9 +47,9 @@ Example. A Workload gets two slots of 1 CPU on a node:
 Invariants:
 
 - The totals of `NodeUsage` are the sum of `entries()` over all PlacedWorkloads, plus the bound pods
-  that name no Workload. Only a search changes that, in a `Trial`, which undoes it. A change takes
-  the old entries off and puts the new ones on, so it does not matter whether a pod or its Workload
-  is seen first.
+  that name no Workload. Only an open `Trial`, such as a search's or an earmark's, departs from
+  that. A change takes the old entries off and puts the new ones on, so it does not matter whether a
+  pod or its Workload is seen first.
 - A pod set keeps all its slots until all its pods are done, because its next pod may take any of
   them. Quota, in contrast, goes back pod by pod, as pods become reclaimable.
 - While a change of an assignment is being written, each domain has the larger of its old and its

@@ -6,7 +6,8 @@ Three things call for that:
    the pod sets are placed once all checks are Ready. Until they fit, the Workload keeps its quota
    and waits. It preempts nothing.
 2. Node replacement. When a node of an admitted Workload fails, its slots are placed anew and the
-   other pods run on. This needs an assignment that names nodes, and not wider domains.
+   other pods run on. This needs the feature gate TASFailedNodeReplacement, and an assignment that
+   names nodes and not wider domains.
 3. Slot moves, where pods or their volumes turn out to be elsewhere than the vacant slots. See
    `slot_moves`.
 
@@ -17,8 +18,9 @@ When a node has failed. A node that is deleted has failed at once. One that is n
 cordoned or has a taint that the pods do not tolerate has failed once the Workload's pods on it have
 ended or are being deleted. With TASReplaceNodeOnPodTermination off, pods are not waited for: a node
 that is not Ready gets 30 seconds, and the others have failed at once. With
-TASReplaceNodeOnNodeTaints off, only a node that is deleted or not Ready can fail. The Workload of a
-single Pod is left alone once that pod is ungated, because the pod cannot be pinned anew.
+TASReplaceNodeOnNodeTaints off, only a node that is deleted or not Ready can fail. With
+SkipReassignmentForPodOwnedWorkloads on, the Workload of a single Pod is left alone once that pod is
+ungated, because the pod cannot be pinned anew.
 
 What follows from failed nodes:
 
@@ -34,8 +36,9 @@ left, the node is replaced if a replacement fits, but it never causes an evictio
 
 Which Workloads are looked at. Only those that are due, so a quiet cluster costs nothing. A Workload
 becomes due with each new record of it, and when a node with one of its slots becomes unschedulable
-or disappears. If it then has to wait, for capacity or for pods to leave a node, it is watched: any
-change to a node or to its pods, and any freed capacity, makes it due again.
+or disappears. One with storage also becomes due when it loses a pod, and when storage changes while
+it has a vacant slot. If a due Workload has to wait, for capacity or for pods to leave a node, it is
+watched: any change to a node or to the Workload's pods, and any freed capacity, makes it due again.
 
 Example. A Workload has slots on a and b, and b stops being Ready. The Workload is due, but its pod
 is still on b, so it is only watched. When that pod is deleted, the Workload is due again. The
