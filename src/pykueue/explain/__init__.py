@@ -1,19 +1,20 @@
 """Answers for people: why a job waits (`pykueue why`) and who uses the quota (`pykueue top`).
 
 A condition's message is short, may be out of date, and is worded for the programs that match on it.
-So an answer is not parsed out of messages. It is worked out when the question is asked, from the
-stored objects and from the scheduler's own evaluation, which arrives as data. The package reads
-those through `ExplainSources` (`sources.py`), and changes neither. A standby replica can therefore
-answer too, and so can an engine that was fed from a snapshot.
+So the reason for a wait is not parsed out of messages. It is worked out when the question is asked,
+from the stored objects and from the scheduler's own evaluation, which arrives as data. The package
+reads those through `ExplainSources` (`sources.py`), and changes neither. A standby replica can
+therefore answer too, and so can an engine that was fed from a snapshot.
 
-`answer_why` puts an `Answer` together in four steps:
+An `Answer` has a verdict such as WAITING, a headline with the main cause, and lines of detail.
+`answer_why` puts it together in four steps:
 
 1. `why.py` finds the Workloads of the object that was named. If there is none, it says why not. If
    there are several, it picks the one that most needs attention.
 2. `workload_state.py` looks at the state of that Workload. That is enough for one that is finished,
    deactivated, on hold, gated or in a backoff, or that has quota.
-3. For a queued Workload, `pending.py` takes the obstacles that the scheduler reports, and turns the
-   main one into the verdict and the headline.
+3. For a queued Workload, `pending.py` takes the scheduler's obstacles (its reasons not to reserve
+   quota), and turns the main one into the verdict and the headline.
 4. `suggestions.py` adds who is in the way, the position in the queue, and what would help.
 
 For example, a Job asks for 2 pods of 1 CPU each in a ClusterQueue that has 4 CPUs, of which another
@@ -27,8 +28,8 @@ available. Step 3 makes the first line of it, and step 4 the others:
     It would start now with 1 of its 2 pods.
     It lacks 1 cpu. An admin could raise the nominalQuota of ClusterQueue main.
 
-Namespaces share quota, so what is in the way may belong to someone else. Every name of a job goes
-through `Question.job_name`, which hides those that the asker may not see.
+Namespaces share quota, so what is in the way may belong to someone else. Every name of another job
+goes through `Question.job_name`, which hides those that the asker may not see.
 
 `overview.py` and `capacity.py` give the rows of `top`. `job_events.py` and `reservation_events.py`
 are reconcilers that post events, for those who use `kubectl describe`. `refused_writes.py` amends

@@ -1,7 +1,7 @@
 """The verdict and the headline for a queued Workload, from the obstacles that the scheduler found.
 
 A Workload can meet an obstacle in each flavor, and may also have to wait for other Workloads. One
-obstacle makes the headline, and the others follow as lines that begin with "Also".
+obstacle makes the headline, and the first few others follow as lines that begin with "Also".
 """
 
 from collections.abc import Iterator

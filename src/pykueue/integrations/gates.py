@@ -1,15 +1,18 @@
 """The only code that removes one of pykueue's scheduling gates from a pod.
 
-A pod that loses its gate runs, and no gate can be put back. So promise 4, that no pod runs
-uncharged, depends on every removal being checked. Both the admission gate and the topology gate are
-therefore removed by `remove_gate` alone. Callers choose the pods, their order, and what else the
-same write adds to them. `remove_gate` lets a pod through only if all of this is true:
+A pod that loses its gate runs, and no gate can be put back. So promise 4 of docs/promises.md, that
+no pod runs uncharged, depends on every removal being checked. Both the admission gate and the
+topology gate are therefore removed by `remove_gate` alone. Callers choose the pods, their order,
+and what else the same write adds to them. `remove_gate` lets a pod through only if all of this is
+true:
 
 - The Workload is admitted, is not being evicted, deactivated or deleted, and has no write in
   flight. Such a write might be the one that releases its quota.
-- The pod is an owner of the Workload. For the topology gate, it may instead descend from one.
-- The pod set has a free slot. A slot is taken by each live pod past the gate, even one that is
-  terminating, and by each gated pod with a write in flight, which may have removed the gate.
+- The pod is an owner of the Workload. For the topology gate, it may instead descend from one, or
+  the Workload may have no owner at all.
+- The pod set has a free slot, which is the place of one pod in the admission. A slot is taken by
+  each pod past the gate that has not stopped, even one that is terminating on its node, and by each
+  gated pod with a write in flight, which may have removed the gate.
 
 Nothing is remembered between calls: the slots are counted from the store each time.
 

@@ -1,4 +1,8 @@
-"""Reports on Workloads whose owner is gone. Such a Workload ends once its pods have stopped."""
+"""Reports on Workloads whose owner is gone.
+
+Once its pods have stopped, such a Workload loses its finalizer and, with the feature gate
+FinishOrphanedWorkloads, is finished.
+"""
 
 from collections.abc import Hashable, Iterable
 from typing import cast

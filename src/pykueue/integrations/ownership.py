@@ -7,15 +7,15 @@ walks up the controller references under these rules:
 
 - A link counts only if the owner exists with that UID, and its kind creates such children.
 - An owner that already has a Workload ends the walk, and is the answer. Otherwise the answer is the
-  topmost owner that asks to be queued.
+  topmost owner that asks to be queued and has pods of its own to queue.
 - The walk cannot read a kind that pykueue does not queue. It crosses such an owner by what lies on
   both sides: an AppWrapper names the objects that it wraps, and the pod templates of a started job
   name its Workload, as do all templates that are copied from them.
-- An owner of an external framework counts if it has a Workload, or if jobs without a queue name are
-  managed too.
+- An owner whose kind is in `externalFrameworks` ends the walk. It is the answer if it has a
+  Workload, or if jobs without a queue name are managed too.
 - A cycle has no top, so each of its members is queued itself.
 
-For example, with AppWrappers and Jobs enabled but not JobSets:
+For example, with AppWrappers and Jobs enabled but not JobSets, and a queue label on w:
 
     AppWrapper w  ->  JobSet s  ->  Job j  ->  Pod p
 

@@ -6,8 +6,9 @@ a `PodSetInfo` collects what a pod needs for that: the flavors' node labels and 
 the pod set, the queues and the Workload. The functions here treat a pod and a pod template alike.
 
 - `info_from_admission` computes the info, and `inject` adds it to a template.
-- `info_in` reads the same five fields from a template. With `plus` and `minus`, that makes "what
-  was added" and "what is missing" differences between two infos.
+- `info_in` reads the same fields (labels, annotations, node selector, tolerations and gates) from a
+  template. With `plus` and `minus`, that makes "what was added" and "what is missing" differences
+  between two infos.
 - `remove_info` removes a known info. `restore_template` is for when nobody recorded it.
 
 Apart from pykueue's own labels and annotation, injecting never overwrites a value. A different

@@ -53,8 +53,9 @@ def _required_checks(queue: ClusterQueueSpec, workload: Workload) -> set[str]:
 def apply_retry_or_rejection(builder: StatusBuilder) -> None:
     """Mark a Workload for deactivation if a check is Rejected, or else evict it if one is in Retry.
 
-    This applies to an active Workload in any state, so an answer that arrives during an eviction,
-    or after it, still counts.
+    Only a Workload that has quota is evicted, but a check in Retry is always reset. The rule
+    applies to an active Workload in any state, so an answer that arrives during an eviction, or
+    after it, still counts.
     """
     workload = builder.workload
     if not workload.active or not workload.checks:

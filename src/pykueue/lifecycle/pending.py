@@ -103,7 +103,8 @@ def _stable_message(workload: Workload, pending: PendingReason) -> str:
     """Return the scheduler's message, or the stored one if only its figures are out of date.
 
     Figures such as "2 more needed" move with every admission, and following them would cost a write
-    to each pending Workload. They are renewed only when the Workload's spec is edited.
+    to each pending Workload. They are renewed when the rest of the message changes, or the
+    Workload's spec is edited.
     """
     stored = workload.conditions.get(QUOTA_RESERVED)
     if stored is None or stored.generation != workload.meta.generation:

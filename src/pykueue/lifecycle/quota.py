@@ -10,13 +10,13 @@ when, in addition, all its checks are Ready and its topology assignment is compl
 
 Two rules remove an admission:
 
-- `release_if_queue_is_unavailable` is for a Workload that is not admitted yet. No pod has started,
-  so the quota is released at once.
+- `release_if_queue_is_unavailable` is for a Workload that is not admitted yet, and whose queue is
+  stopped or gone. No pod has started, so the quota is released at once.
 - `release_when_stopped` is for every other case. It needs both a reason to release (the Workload is
-  evicted, or its owner is on hold or has changed) and the owner's report that the pods have
-  stopped. Its write waits for reads that bear this report out.
+  evicted, or its job has changed or wants no quota for now) and the integration's report that the
+  pods have stopped. Its write waits for reads that bear this report out.
 
-If no integration manages the owner, there is no such report. That Workload keeps its quota after an
+If no integration manages the job, there is no such report. That Workload keeps its quota after an
 eviction until its own controller removes the admission. Quota also comes back when a Workload
 finishes, is deleted or has reclaimable pods: see `step.py`.
 

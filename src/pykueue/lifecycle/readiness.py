@@ -2,9 +2,10 @@
 
 A timeout evicts the whole Workload. That suits a job, whose pods need each other and are created
 again. But it would take down the healthy replicas of a serving object, and destroy a bare Pod for
-good. So those two are spared while a timeout has its default value, and are evicted only if an
-admin has set it. A serving object that has never been fully ready is still evicted once none of its
-pods has been ready for a whole start timeout.
+good. So while a timeout has its default value, it spares those two, and also a Workload whose
+external controller never sets PodsReady. There is one exception: a serving object that has not been
+fully ready since its admission is evicted once none of its pods has been ready, or been created,
+for a whole start timeout. A timeout that an admin has set spares nothing.
 """
 
 from pykueue.api.records.workload import ADMITTED, PODS_READY, WAITING_FOR_REPLACEMENT

@@ -14,9 +14,9 @@ An edit that changes nothing keeps the same record. So `builder.workload is buil
 that no rule has changed anything, and a rule can set what should be true without checking first.
 The events that a rule adds are posted only if the write succeeds.
 
-Rules have no timers. A rule works out its deadline from a timestamp in the Workload and asks
-`is_due`, which notes the earliest deadline that is still ahead. A restart therefore neither loses
-nor resets a deadline. For example, on a Workload that has no conditions yet:
+Rules have no timers. A rule works out its deadline from a stored timestamp and asks `is_due`, which
+notes the earliest deadline that is still ahead. A restart therefore neither loses nor resets a
+deadline. For example, on a Workload that has no conditions yet:
 
     builder = StatusBuilder(stored, context, now=100)
     builder.set_condition("PodsReady", False, "WaitForStart", "")  # True: this is a change

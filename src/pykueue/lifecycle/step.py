@@ -6,7 +6,8 @@ as part of a `WorkloadContext`:
 
 - The scheduler hands in a *decision*: reserve this quota, evict, or amend this admission with more
   pods or other nodes. If it has evaluated the Workload and found no room, it hands in a pending
-  reason. It evaluates only *queued* Workloads: pending ones that no backoff or check keeps out.
+  reason. It reserves quota only for *queued* Workloads: pending ones that no backoff, check or
+  `Requeued=False` keeps out.
 - The integration that manages the Workload's *owner* (a job, a pod, a pod group or a serving object
   such as a StatefulSet) hands in a report of facts: the work has ended, its pods have stopped, they
   are ready, the job is paused, and so on. `context.owner` is that report, and its field `owner` is
@@ -22,13 +23,14 @@ that needs several writes takes several steps, and a restart between two of them
 
 1. Set the Finished condition, if the owner reports that the work has ended.
 2. Remove the finalizer, if the Workload is finished, or if it or its owner is going away and the
-   pods have stopped.
+   pods have stopped. If the Workload has an owner that no integration manages, that is left to the
+   owner's controller.
 3. If the Workload is finished, delete it once its retention period is over, after removing any
    finalizer of ours that is left. A Workload that is finished, or is being deleted, never gets past
    this point, so it is never queued or admitted again.
 4. Set `spec.active` to false, if an earlier step has set the DeactivationTarget condition.
-5. Run all of `_RULES`, and write the status if they changed it. For a queued Workload, that waits
-   until the scheduler has evaluated it, which saves a write.
+5. Run all of `_RULES`, and write the status if they changed it. For a Workload that is and stays
+   queued, that waits until the scheduler has evaluated it, which saves a write.
 6. Update `status.reclaimablePods`.
 7. Delete the job of a Workload that pykueue deactivated, once its retention period is over.
 
@@ -43,10 +45,10 @@ quota and is admitted in a single write. The comments in `_RULES` give the reaso
   stops the pods. The quota is released in a later step, when the owner reports that they have
   stopped.
 - Watches lag, so that report may be stale. A report therefore comes with `evidence`: the reads of
-  the job and its pods that would bear it out. A write that ends a reservation passes those on as
-  `Plan.read_first`. The engine does those reads against the API server, calls `next_step` again,
-  and sends the write only if it is still wanted. Reclaimable pods need no reads, since a pod that
-  has finished for good stays so.
+  the job and its pods that would bear it out. A write that releases quota because of the report
+  passes those on as `Plan.read_first`. The engine does those reads against the API server, calls
+  `next_step` again, and sends the write only if it is still wanted. Reclaimable pods need no reads,
+  since a pod that has finished for good stays so.
 - Nothing here sets `spec.active` to true. Only a person reactivates a Workload.
 - No state is a dead end, unless the Workload is finished or being deleted. From any other
   combination of conditions, including those that Kueue or a person left behind, the steps lead back

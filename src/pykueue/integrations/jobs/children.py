@@ -1,7 +1,8 @@
 """Child jobs: those that another queued job has created, and that run on its admission.
 
-A child has no Workload. Normally its parent's operator suspends and resumes it, and copies the
-parent's injected templates into it. Two things can go wrong with that:
+A child has no Workload. It runs on that of its queued ancestor, which `ownership` finds. Normally
+its parent's operator suspends and resumes it, and copies the parent's injected templates into it.
+Two things can go wrong with that:
 
 - The operator may be down, or may ignore the suspension, as KubeRay does for an interactive RayJob.
   The child's pods would run on. So we suspend a child whenever its queued ancestor is suspended or
@@ -10,12 +11,14 @@ parent's injected templates into it. Two things can go wrong with that:
   would merge the next admission into that. So we remove the old one, and do not start the parent
   until it is gone.
 
-We resume only a child that we suspended, and only if its operator does not. An annotation on the
-child says so. Once a job above it has ended or is being deleted, `ended_parents` decides instead.
+We resume only a child that we suspended, which we mark with an annotation. The Jobs of a JobSet or
+an MPIJob are not marked, since their operators resume them. Once a job above a child has ended or
+is being deleted, `ended_parents` decides instead.
 
 For example, a JobSet on the flavor `spot` is preempted, and is then admitted on `on-demand`:
 
-1. The JobSet is suspended and restored. Its Job is suspended, by the operator or by `_suspend`.
+1. The JobSet is suspended, and the admission is removed from its templates. Its Job is suspended,
+   by the operator or by `_suspend`.
 2. `_restore` removes the selector for `spot` and the Workload's name from the Job's template.
 3. If the new admission comes before that, `delay_start` keeps the JobSet suspended.
 4. The JobSet starts. Its operator merges the selector for `on-demand` into the Job, and resumes it.
@@ -58,9 +61,8 @@ _CHILD_SUSPENDED = "Kueue managed child job suspended"
 # The labels and the annotation that we inject, besides the pod set's and the Workload's name.
 _OUR_KEYS = names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL, UNCONSTRAINED
 _SECONDS_BETWEEN_SUSPENSIONS = 30
-_JOBSET_PREFIX = (
-    "jobset.sigs.k8s.io/"  # of the selector that it gives a Job for exclusive placement
-)
+# Marks the node selector that JobSet's operator gives a Job for exclusive placement.
+_JOBSET_PREFIX = "jobset.sigs.k8s.io/"
 
 
 class ChildJobs:

@@ -4,9 +4,10 @@ Their operator may still need them: MPI's keeps its launcher running, and KubeRa
 cleans up Redis. To suspend such a Job would only have it resumed again, or would keep its owner's
 finalizer on. So a child is left alone, except in three cases:
 
-- It ran under a Workload that has been evicted or deleted, so the quota is wanted back.
-- It has no quota, and asks for more than a small budget.
-- It has no quota, and has run for ten minutes.
+- It ran under a Workload that has been evicted or deleted, so the quota is wanted back. A Workload
+  that is deleted along with its job does not count, and a clean-up Job is exempt.
+- It has no quota, and asks for more than the budget of `_is_within_budget`.
+- It has no quota, and ten minutes have passed since it was created and the Workload finished.
 
 Then it is ended for good. A Job gets a deadline that has passed, and fails. Any other kind is
 suspended.

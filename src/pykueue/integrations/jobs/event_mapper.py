@@ -98,10 +98,8 @@ class EventMapper:
         if not isinstance(pod, Pod):
             return []
         keys = self._jobs_of(pod, view)
-        if isinstance(old, Pod) and _owners_of(old) != _owners_of(
-            pod
-        ):  # its former job is concerned too
-            return keys + self._jobs_of(old, view)
+        if isinstance(old, Pod) and _owners_of(old) != _owners_of(pod):
+            return keys + self._jobs_of(old, view)  # its former job is concerned too
         if new is None or pod.has_ended or pod.meta.deleting:
             return keys
         jobs = (view.get(self._api, key) for key in keys)

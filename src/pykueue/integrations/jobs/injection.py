@@ -14,8 +14,9 @@ with the labels `disk: ssd` and `pool: spot`. Leaving out our own labels and ann
                           "own": {"nodeSelector": {"disk": "ssd"}}}},
      "resized": {"parallelism": {"asked": 4, "granted": 3}}}
 
-While the Job runs, its template must keep both `added` and `own`. A stop removes only `added`, and
-sets the parallelism back to 4 if it is still 3.
+`own` is what the admission needs but the user had already written. While the Job runs, its template
+must keep both `added` and `own`. A stop removes only `added`, and sets the parallelism back to 4 if
+it is still 3.
 
 Kueue and earlier releases of pykueue record nothing. What they injected is inferred from the
 Workload, which has the templates as they were before the start. Kueue also leaves our record in

@@ -9,14 +9,14 @@ it is the `original`, the job with the injection undone, that is compared. The n
 containers and tolerations of the pod sets must always agree. What only decides an admission, such
 as a node selector or a topology request, must agree only until the job starts.
 
-Is the job bound to its admission (`deviates_from_admission`)? A user can resume a job by hand, or
-remove the flavor's node selector past the webhook. Its pods would then run on nodes that the quota
-does not cover, so the job must be stopped and started properly.
+Could its pods run outside its admission (`deviates_from_admission`)? A user can resume a job by
+hand, or remove the flavor's node selector past the webhook. Its pods would then run on nodes that
+the quota does not cover, so the job must be stopped and started properly.
 
-Has the job stopped (`stopped`)? It must be suspended and restored, with no live pod and no write in
-flight, and its controller must have acknowledged the suspension. Two cases are excused, so that
-quota is never stuck: a controller that stays silent, and a job that cannot be written to because a
-webhook is down. Neither excuses a live pod.
+Has the job stopped (`stopped`)? It must be suspended and restored (its injection undone), with no
+live pod and no write in flight, and its controller must have acknowledged the suspension. Two cases
+are excused, so that quota is never stuck: a controller that stays silent, and a job that cannot be
+written to because a webhook is down. Neither excuses a live pod.
 
 For example, a Job of 2 pods runs on the flavor `spot`:
 
@@ -24,9 +24,12 @@ For example, a Job of 2 pods runs on the flavor `spot`:
     it is started                           yes       no         no
     the flavor's node labels are edited     yes       no         no
     the user sets parallelism to 3          no        no         no
-    it is suspended; pods terminate         no        no         no
+    it is suspended; pods terminate         no        yes        no
     acknowledged, restored, no live pod     no        no         yes
     the Workload's count becomes 3          yes       no         yes
+
+An edit to a flavor disturbs no job that runs. But in the fourth row the Job is suspended, and if it
+were resumed as it is, its pods would lack the flavor's new labels.
 """
 
 from collections.abc import Callable, Mapping

@@ -1,7 +1,7 @@
 """The reconciler for every kind of job that waits by being suspended: Kueue's JobReconciler.
 
 A job may run only while its Workload is admitted, and the quota may be released only when the job's
-pods are gone. There is one `JobReconciler` for each enabled kind, and a `JobKind` adapter hides
+pods have stopped. There is one `JobReconciler` for each enabled kind, and a `JobKind` adapter hides
 what differs between kinds. The reconciler does no I/O and keeps no state: it reads the store, which
 is the engine's cache of watched objects, through a `View`. Besides the two webhooks, it has two
 entry points:
@@ -36,23 +36,24 @@ The same Job, if it is preempted after step 4:
 
 A controller that is down acknowledges nothing. So `_with_ack_timer` starts a timer when a suspended
 job has no live pod left, and after 10 s the job counts as stopped, restored or not. Pods that such
-a controller leaves running are deleted by the reconciler of live pods, in `controllers/`.
+a controller leaves running are deleted by the reconciler of live pods, in `controllers/live_pods/`.
 
 An edit to a running job's size or containers leads to the same stop and the same release of quota,
 without an Evicted condition. Only after that are the Workload's pod sets updated. That is done in
-place, never by replacing the Workload, so a deactivation is not lost. A prebuilt Workload's spec
-is left as it is.
+place, never by replacing the Workload, so a deactivation is not lost. A prebuilt Workload is not
+updated: it is finished, with the reason OutOfSync.
 
 A job has *ended* when it has succeeded or failed, and a Workload is *Finished*. A job has *stopped*
-when it is suspended and its pods are gone. It is *paused* when `pykueue pause` has annotated it.
+when it has no live pod and will get none, as in step 5 of the preemption. It is *paused* when
+`pykueue pause` has annotated it.
 
 The store can lag, so an object that is missing from it may still exist. Where that matters, a plan
 lists reads in `read_first` and a report lists them in `evidence`. The engine makes those reads from
 the API server and asks again, before it sends the writes or releases quota. A read's `basis` is
 whatever the question was about, such as a version or a UID, so an old answer is not used again.
 
-A job that a queued job created, such as a JobSet's Job, gets no Workload. It is a child, and is
-suspended and resumed with its ancestor by `ChildJobs`.
+A job that a queued job created, such as a JobSet's Job, gets no Workload. It is a child, which its
+parent's operator normally suspends and resumes. `ChildJobs` steps in where that fails.
 """
 
 from collections.abc import Hashable, Iterable
@@ -335,7 +336,7 @@ class JobReconciler:
                 return Plan((write,))
 
         # 4. Note on the job whether its Workload is deactivated, so that the job stays stopped if
-        # it is restored from a backup. The 0 is for kinds that have a Workload for each group.
+        # it is restored from a backup. The 0 is a group number: a job has only that one group.
         if write := deactivation.sync_annotations(self._api, job.meta, {0: workload}):
             return Plan((write,))
 

@@ -2,9 +2,10 @@
 
 They still use quota, so the Workload is finished only once they have stopped. To make them stop,
 each pod that the job itself controls gets an `activeDeadlineSeconds`. Its kubelet then ends it and
-keeps its logs, which a deletion would lose. A pod of one of the job's children is left to the
-operator, which would only create it again. If the Workload is evicted meanwhile, all the pods are
-deleted, and `ended_parents` ends the children.
+keeps its logs, which a deletion would lose. A pod that has not started, or is well past that
+deadline, is deleted. A pod of one of the job's children is left to the operator, which would only
+create it again. If the Workload is evicted or deleted meanwhile, the job's pods are deleted, as are
+those that its children had by then, and `ended_parents` ends the children.
 """
 
 from pykueue.api.kinds import POD

@@ -1,9 +1,10 @@
 """The wait for a suspended job's controller to acknowledge the stop.
 
 Quota is released when the controller says that it will create no more pods. It never says so if it
-has rejected the job or is down. So once such a job has no live pod, we start a timer: an annotation
-with the time, which a restart does not lose. Ten seconds later the stop counts as acknowledged.
-Most jobs never get the annotation, since a controller answers before its pods are gone.
+has rejected the job or is down. So if a suspended job has no live pod and no such answer yet, we
+start a timer: an annotation with the time, which a restart does not lose. Ten seconds later the
+stop counts as acknowledged. Most jobs never get the annotation, since a controller answers before
+its pods are gone.
 """
 
 from pykueue.api import names

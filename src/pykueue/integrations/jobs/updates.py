@@ -2,11 +2,13 @@
 
 A manifest knows nothing of the admission. Applying it again replaces whole lists, such as a
 RayCluster's worker groups, and `kubectl replace` replaces everything. The reconciler would stop
-such a job and start it again. With the admission put back, the update changes nothing, and no pod
-is ever created from a template that lacks its flavor.
+such a job and start it again. So the webhook puts the admission back, and no pod is created from a
+template that lacks its flavor. It cannot do that for an update that renames a pod set or
+contradicts the admission.
 
 Nor may an update resume a job. Its pods would run uncharged until the reconciler had stopped it,
-and then for as long a grace period as they ask for.
+and then for as long a grace period as they ask for. A manifest's `suspend: true` does not stop a
+running job either, unless the manifest also changes the pods or the labels that queue the job.
 """
 
 from contextlib import suppress

@@ -114,6 +114,7 @@ class BatchJob(JobKind):
         """Return whether the template may change.
 
         Up to Kubernetes 1.35 the Job must have no startTime, and from 1.36 it must have stopped.
+        Both are required here, whatever the version.
         """
         return self.may_be_editable(job) and not self._is_stopping(job)
 

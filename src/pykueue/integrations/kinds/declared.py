@@ -16,7 +16,7 @@ from pykueue.integrations.kinds.kind import JobKind, MalformedJob, Role, true_co
 
 
 class DeclaredKind(JobKind):
-    """An adapter that finds everything at the paths that a `Declaration` gives.
+    """An adapter that finds everything at the paths that a `JobKindDeclaration` gives.
 
     Admins declare their own kinds, and `built_in.yaml` declares most built-in ones. Those use
     subclasses for what a declaration cannot say.

@@ -3,7 +3,7 @@
 An adapter is a subclass of `JobKind`. It says where a kind keeps its suspend flag and its pod
 templates, and how to read its status. The reconciler does the rest. Unlike a GenericJob, an adapter
 wraps no object: one instance serves all jobs of the kind, and each method gets the job as a dict.
-This is a whole adapter:
+With the names that `pykueue.adapters` exports, this is a whole adapter:
 
     class Sweep(JobKind):
         framework = "example.com/sweep"
@@ -196,16 +196,20 @@ class JobKind(ABC):
             inject(template, infos[name])
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
-        """Undo `inject`, in place. The Workload is given only if the job has no complete record."""
+        """Undo `inject`, in place.
+
+        The Workload, which has the original templates, is given only if the job's own record of the
+        injection (see `jobs/injection.py`) is missing or stale.
+        """
         for name, template in self.templates(job).items():
             restore_template(template, name, workload)
 
     def is_editable(self, job: Obj) -> bool:
-        """Return whether the API server lets the job's templates change now, or in a stop."""
+        """Return whether the job's templates may change now, or in the write that suspends it."""
         return True
 
     def may_be_editable(self, job: Obj) -> bool:
-        """Return whether `is_editable` lacks at most an acknowledgement, which may never come."""
+        """Return `is_editable`, without waiting for the controller to acknowledge a suspension."""
         return self.is_editable(job)
 
     def status_to_make_editable(self, job: Obj) -> Obj | None:

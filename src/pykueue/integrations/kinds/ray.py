@@ -77,7 +77,7 @@ class RayCluster(DeclaredKind):
 
 
 class RayJob(RayCluster):
-    """A RayCluster plus a submitter, which is a pod of its own or a sidecar of the head."""
+    """A RayCluster plus, in two submission modes, a submitter: a pod or a sidecar of the head."""
 
     _cluster_field = "spec.rayClusterSpec"
 

@@ -1,4 +1,4 @@
-"""Work whose pods wait behind a scheduling gate: Pods, pod groups and serving objects.
+"""Work whose pods wait behind the admission gate: Pods, pod groups and serving objects.
 
 Start with `reconciler`. For each Workload, one of `single`, `group` and `serving` describes its
 pods as a `WorkloadPods`. From that alone `steps` decides the writes and the report, so starting and

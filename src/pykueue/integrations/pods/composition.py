@@ -25,9 +25,10 @@ def has_fast_admission(pod: Pod) -> bool:
 
 
 def group_pod_sets(waiting: Sequence[Pod], context: PodContext) -> list[Obj]:
-    """Return a pod set for each role among the first pods, as many as the group's size.
+    """Return a pod set for each role among the waiting pods, ignoring any beyond the group's size.
 
-    Raises CompositionError if the pods are too few, disagree, or have too many roles.
+    Under fast admission the first pod stands for all. Raises CompositionError if the pods are too
+    few, disagree, or have too many roles.
     """
     first = waiting[0]
     size = pod_meta.group_size(first.meta)

@@ -13,11 +13,13 @@ Each pass sorts the members by pod set, into succeeded, current (running or wait
 - Current pods beyond that need are surplus, and are deleted. With too few, the Workload waits for
   replacements.
 - The group ends when all its pods have succeeded or, if one is marked as not retriable, when all
-  have stopped. A serving group never ends, and a success there is a lost pod too.
+  have stopped. It also ends if nothing runs and a pod contradicts the admission. A serving group,
+  whose pods have the annotation `pod-group-serving`, never ends, and a success there is a lost pod
+  too.
 - When no member is left the Workload is deleted, unless it is deactivated and has an owner that
   will create the pods again.
 
-For example, a group of 3 pods with one role:
+For example, a group of 3 pods in one pod set:
 
     what happens        succeeded   current   lost   needed   result
     a, b, c start                   a b c            3
@@ -335,7 +337,10 @@ def _comes_back_by_name(pod: Pod) -> bool:
 
 
 def _recreating_controllers(pods: list[Pod], serving: bool) -> list[OwnerReference]:
-    """Return, as plain owners, the controllers of the pods that do not stay once deleted."""
+    """Return, as plain owners, the controllers that will create these pods again once deleted.
+
+    Only StatefulSets and the controllers of a serving group's pods are known to do that.
+    """
     remade = (
         pod for pod in pods if not pod.meta.deleting and (serving or _comes_back_by_name(pod))
     )

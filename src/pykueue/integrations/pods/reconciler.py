@@ -1,22 +1,22 @@
-"""The one reconciler for all work whose pods wait behind a scheduling gate.
+"""The one reconciler for all work whose pods wait behind the admission gate.
 
-A pod cannot be suspended. The webhook gives it a gate when it is created. To start it is to remove
-the gate, and to stop it is to delete it. That is the same for a plain Pod, a pod group, and the
-pods of a serving object (a Deployment, a StatefulSet or a LeaderWorkerSet). The kinds differ in who
-creates the Workload, which pods may use it, and when it ends.
+A pod cannot be suspended. The webhook gives it a scheduling gate when it is created. To start it is
+to remove the gate, and to stop it is to delete it. That is the same for a plain Pod, a pod group,
+and the pods of a serving object (a Deployment, a StatefulSet or a LeaderWorkerSet). The kinds
+differ in who creates the Workload, which pods may use it, and when it ends.
 
 So there are two sorts of reconcile key:
 
 - The key of a Workload, which need not exist yet. `_describe` finds all pods that name it, and has
   `single`, `group` or `serving` describe them as a `WorkloadPods`. `steps` turns that into the
   plan, and into the report for the lifecycle, which alone writes a Workload's status.
-- A `ServingKey`. `serving_workloads` creates the Workloads of a StatefulSet or a LeaderWorkerSet,
-  and writes on each pod which one is its own. A Deployment has no Workload: each of its pods is
-  queued as a plain Pod is.
+- A `ServingKey`, which names a serving object. `serving_workloads` creates the Workloads of a
+  StatefulSet or a LeaderWorkerSet, and writes on each pod which one is its own. A Deployment has no
+  Workload: each of its pods is queued as a plain Pod is.
 
 A pod's labels are its user's to write, so to name a Workload gives a pod no right to it. The
-Workload, if it exists, decides which description applies, and that says which pods are eligible.
-Any other pod stays gated, or is stopped if it runs.
+Workload, if it exists, decides which description applies, and that says which pods are eligible to
+use its admission. Any other pod stays gated, or is stopped if it runs.
 
 For example, a plain Pod takes these passes:
 

@@ -1,21 +1,24 @@
 """Describes one group of a StatefulSet or a LeaderWorkerSet, with its Workload and its pods.
 
-The pods of a serving object come and go: they crash, roll over, and are recreated after each
+A StatefulSet is one group, and a LeaderWorkerSet has one for each replica. A pod's rank is its
+position in its group. The pods come and go: they crash, roll over, and are recreated after each
 eviction. If the Workload ended with them, as a pod group's does, each such moment would lose the
-admission or a deactivation. So no pod event ends this Workload (promise 3). Its spec follows the
-serving object, and the pods only fill its slots.
+admission or a deactivation. So no pod event ends this Workload (promise 3 of docs/promises.md). Its
+spec follows the serving object, and the pods only fill its slots.
 
 While the object wants the group, `_describe_wanted_group` applies:
 
-- A gated pod is eligible if its owners lead to this very object, and its rank is within both the
-  wanted and the admitted size. A pod that has started stays eligible.
+- A gated pod is eligible to start only if its owners lead to this very object, and its rank is
+  within both the wanted and the admitted size. A pod that has started stays eligible.
 - A StatefulSet's new size is written to the Workload in place, and running pods are not disturbed.
   Any other change that the admission does not cover stops the pods first.
-- With no replicas, or while the object is paused, the Workload stays but wants no quota.
+- While the object is paused, or a StatefulSet has no replicas, the Workload stays but wants no
+  quota.
 
-When the group is scaled away or the object is gone, `_describe_unwanted_group` applies. The pods
-stay charged until they have stopped, and then the Workload is deleted. A deactivated one stays
-while the object exists, so that the group is still stopped if it comes back.
+When a LeaderWorkerSet's group is scaled away, or the object is gone or no longer queued,
+`_describe_unwanted_group` applies. The pods stay charged until they have stopped, and then the
+Workload is deleted. Pods that `--cascade=orphan` left behind keep running under it. A deactivated
+Workload stays while the object exists, so that the group is still stopped if it comes back.
 
 For example, a StatefulSet runs web-0 and web-1:
 

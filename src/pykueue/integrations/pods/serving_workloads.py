@@ -1,14 +1,15 @@
 """Creates the Workloads of a StatefulSet or a LeaderWorkerSet, and assigns each pod to one.
 
-These Workloads must outlive their pods (promise 3), so they are created from the serving object and
-not from the pods. There is one for each group: a StatefulSet is a single group, and a
-LeaderWorkerSet has one for each leader. A pod is created from a template that names no Workload, so
-`plan_workloads` writes the name on it afterwards, while it is still gated. From then on `serving`
-deals with the Workload and its pods.
+These Workloads must outlive their pods (promise 3 of docs/promises.md), so they are created from
+the serving object and not from the pods. There is one for each group: a StatefulSet is a single
+group, and a LeaderWorkerSet has one for each leader. A pod is created from a template that names no
+Workload, so `plan_workloads` writes the name on it afterwards, while it is still gated. From then
+on `serving` deals with the Workload and its pods.
 
 An object that is deleted with `--cascade=orphan` leaves running pods and their Workload behind. A
 new object of the same name takes over those pods, so it must adopt the Workload too, or the pods
-would be charged twice. It gets a new Workload only if a read confirms that no such pod is left.
+would be charged twice. It gets a new Workload only if a read confirms that no such pod is left, or
+the old Workload is finished, deleted or gone.
 
 For example, the LeaderWorkerSet `llm` is scaled from 1 replica to 2:
 

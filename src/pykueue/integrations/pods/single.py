@@ -134,7 +134,7 @@ def _is_outdated(workload: Workload, pod: Pod, context: PodContext) -> bool:
 def _set_workload_patch(
     described: WorkloadPods, workload: Workload, pod: Pod, outdated: bool, context: PodContext
 ) -> None:
-    """Make the Workload follow the pod's labels and, while neither has started, its spec."""
+    """Make the Workload follow the pod's labels and, while gated and without quota, its spec."""
     resolved = priority.resolve(pod.meta, [spec_of(pod)], context.view)
     described.workload_patch = workloads.patch_from_labels(workload, pod.meta, resolved)
     if outdated and pod_meta.is_gated(pod) and workload.admission is None:

@@ -1,16 +1,16 @@
 """Chooses a domain of the topology assignment for each gated pod of a pod set.
 
 The problem. An assignment only says how many slots each domain has. Which pod gets which slot still
-matters: neighbouring ranks talk to each other most, and a pod with a bound volume can run only
-where the volume is. Pods also appear one at a time, so an early pod must not take the only slot
-that a later one can use.
+matters: pods of neighbouring ranks (indexes in the pod set) talk to each other most, and a pod with
+a bound volume can run only where the volume is. Pods also appear one at a time, so an early pod
+must not take the only slot that a later one can use.
 
 The approach. Written out in order, the slots of an assignment belong to ranks 0, 1, 2 and so on.
 The slots of pods that are already ungated are taken. The vacant ones are given out in three rounds:
 
-1. Slots are set aside for the ranks whose volumes restrict them, even if their pods do not exist
-   yet. Such a rank gets its own slot if that reaches its volumes, and otherwise another that does.
-   If none does, its pod stays gated.
+1. Slots are set aside for the ranks whose volumes restrict them. For a StatefulSet that is done
+   even if their pods do not exist yet. Such a rank gets its own slot if that is vacant and reaches
+   its volumes, and otherwise another that does. If none does, its pod stays gated.
 2. Every other pod takes a slot in the domain of its rank, if one is vacant.
 3. The pods that are left, including those without a rank, take the first vacant slots.
 

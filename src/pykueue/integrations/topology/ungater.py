@@ -7,13 +7,14 @@ pods are created behind the topology gate, and each gets its own node selector h
 The approach. `Ungater` is a reconciler whose key is a Workload's. For each pod set it does two
 things:
 
-1. It ungates pods. `DomainAssigner` chooses a vacant slot for each gated pod, and one write both
-   adds the node selector and removes the gate. A pod stays gated while its slot is on a node that
-   cannot take it, since the second pass may still move that slot.
+1. It ungates pods. `DomainAssigner` chooses a vacant slot (the place of one pod in a domain) for
+   each gated pod, and one write both adds the node selector and removes the gate. A pod stays gated
+   while its slot is on a node that cannot take it, since the second pass may still move that slot.
 2. It fails the pods that are stuck. A node selector cannot be changed, so a pod that is pinned to
-   the wrong domain would be Pending for ever. Such a pod is marked Failed, and its controller makes
-   another. That happens to an unbound pod whose slot has moved or whose node cannot take it, and to
-   a gated pod from a backup that is still pinned by an earlier admission.
+   the wrong domain would be Pending for ever. Such a pod is marked Failed, so that its controller
+   makes another. That happens to a gated pod from a backup that is still pinned by an earlier
+   admission. With the feature gate TASFailedNodeReplacement, it also happens to an ungated pod that
+   is not bound to a node yet, if its slot has moved or its node cannot take it.
 
 Example. The assignment is [a: 2, b: 1], and ranks 0, 1 and 2 are ungated onto a, a and b. Node b
 is deleted before rank 2 is bound, so that pod is failed. The second pass changes the assignment to
@@ -230,7 +231,7 @@ class Ungater:
     def _stuck_pods(
         self, pods: Sequence[Pod], placement: Placement, unhealthy: Sequence[str], view: View
     ) -> Iterable[tuple[Pod, str]]:
-        """Yield the ungated pods that must not or cannot reach their domain, each with its name."""
+        """Yield each ungated pod that must not or cannot reach its domain, and the domain."""
         if not self._replaces_nodes:
             return
         pods = [pod for pod in pods if all(pinned_domain(pod, placement.levels))]
@@ -242,7 +243,8 @@ class Ungater:
         hosts = {values[-1] for values, _ in placement.domains}
         for pod in pods:
             host = pinned_host(pod)
-            # Otherwise the node has a while to recover, and then its slot is moved.
+            # With TASReplaceNodeOnPodTermination a node is replaced only when its pods have ended,
+            # so the pod must fail first. Without it, the node has a while to recover.
             is_hopeless = self._waits_for_pods or host in unhealthy
             if not pod.gates and (
                 host not in hosts or (is_hopeless and not self._host_accepts(host, pod, view))
