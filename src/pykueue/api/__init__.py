@@ -1,7 +1,7 @@
 """The objects that pykueue reads and writes, and the rules that they obey.
 
 This is the lowest layer: it imports no other part of pykueue. An API object has three forms here,
-because three jobs want different things of it.
+because three uses want different things of it.
 
 - Plain JSON (`objects.Obj`) is what travels to and from the API server. Webhooks, conversion and
   patches work on it, since they must keep fields that they do not know.
@@ -9,9 +9,10 @@ because three jobs want different things of it.
   limits and CEL rules. The CRDs are generated from the models, and `pykueue plan` checks manifests
   with them. The engine does not keep objects as models.
 - A record (`records/`) is an immutable tuple with only what decisions read, parsed once for each
-  version of an object. Quantities are integers, times are seconds, and equal pod sets are one
-  object. The engine keeps a record of every Workload, pod and node, so size and speed matter. A
-  record checks nothing, as the API server has done so already.
+  version of an object. (Jobs and queued pods, which get patched, keep their JSON as well, and so do
+  some small kinds.) Quantities are integers, times are seconds, and equal pod sets are one object.
+  The engine keeps a record of every Workload, pod and node, so size and speed matter. A record
+  checks nothing, as the API server has done so already.
 
 For example, the model of a ClusterQueue says that `nominalQuota` is required and must look like a
 quantity. The record of one whose JSON has `nominalQuota: 1500m` for cpu has `Quota(nominal=1500)`.

@@ -47,7 +47,7 @@ class Kind(Generic[R_co]):
         return owner.kind == self.name and owner.group == self.group
 
     def owner_reference(self, meta: Meta, controller: bool = False) -> OwnerReference:
-        """Return a reference to an object of this kind. A controller's also blocks its deletion."""
+        """Return a reference to an object of this kind. A controller's sets blockOwnerDeletion."""
         return OwnerReference(
             self.api_version,
             self.name,

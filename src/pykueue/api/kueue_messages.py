@@ -5,7 +5,8 @@ may be followed by words of our own, but must stay whole. docs/api.md lists the 
 can rely on.
 
 A few facts are stored nowhere but in a message. The functions that read them back stand at the end
-of this module, beside the formats. Other code gets those facts from `Workload.eviction`.
+of this module, beside the formats. Code that has a record gets those facts from
+`Workload.eviction`.
 """
 
 import re

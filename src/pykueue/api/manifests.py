@@ -2,7 +2,8 @@
 
 PyYAML and Kubernetes read the same text differently: to PyYAML `1:30` is 90 and `2024-01-02` is a
 date. The loader here gives only JSON's types. Files come from users, so each error names the file
-and the place, and size, depth and aliases are limited before any value is built.
+and, where it is known, the place. The size of a file, and the depth and aliases of YAML, are
+limited before any value is built.
 """
 
 import json

@@ -1,7 +1,8 @@
 """Kubernetes' rules for names, labels and selectors.
 
 Throughout `api/`, a function named `..._fault` returns a message or None for one value, and one
-named `..._faults` gives a `Fault` for each field that is wrong.
+named `..._faults` gives a `Fault` for each field that is wrong. Those of `pod_resources` give plain
+messages.
 """
 
 import re

@@ -7,7 +7,7 @@ and then read `driver.py`, the loop that runs the engine.
 Each row imports only from the rows below it:
 
     app                                   start-up, leadership and shutdown
-    driver, fail_closed, certificates/,   the jobs that run for the life of the process
+    driver, fail_closed, certificates/,   the long-running tasks and their HTTP endpoints
       metrics/, visibility/
     servers/, installation                incoming HTTP; the names of the installed objects
     kube/                                 the connection to the API server

@@ -2,13 +2,14 @@
 
 The order matters because the manager and the API server depend on each other. Listing Workloads may
 make the API server call our conversion webhook, so the webhooks must answer before anything is
-listed. And two leaders must never write at once, so the Lease outlasts every write.
+listed. And an old leader's decision must not be stored under a new leader, so the Lease must
+outlast the engine's writes (`kube/lease_deadline.py`).
 
 Start-up (`Manager._start`):
 
 1. Serve the health probes, so that the kubelet sees a live process while the rest takes its time.
 2. Get the serving certificate. Then serve the webhooks, the metrics and the visibility API.
-3. Try once to take the Lease.
+3. Try once to take the Lease. With leader election off, the replica simply leads.
 4. List and watch every kind. A follower does this too: it answers webhooks and queries from its own
    store, and can take over without loading the cluster.
 5. Wait for the Lease and for the lists. A replica that got the Lease only after step 3 lists the
@@ -25,8 +26,9 @@ Shutdown (`Manager._stop`):
 5. Close the servers. Until now the webhooks have answered.
 
 A manager ends on SIGTERM or SIGINT, or when any background task raises. One exception does not end
-the process: after `ClusterRolledBack` all that the manager remembers is in doubt, so `run` shuts it
-down as above and starts a new `Manager` with an empty store.
+the process: `ClusterRolledBack` says that etcd was restored or the cluster's clock was set back.
+All that the manager remembers is then in doubt, so `run` shuts it down as above and starts a new
+`Manager` with an empty store.
 """
 
 import asyncio

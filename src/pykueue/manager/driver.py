@@ -1,6 +1,6 @@
 """The loop that runs the engine on the leader, and hands its requests to the writer.
 
-The engine does nothing by itself. Watch events and the results of requests only change its store
+The engine does nothing by itself. Watch events and the results of requests only update its state
 and fill its work queue. It decides when `Engine.advance` is called, and this loop is the only
 caller in the manager.
 
@@ -10,7 +10,8 @@ decided from the latest state just before it is sent, and an admission never wai
 status updates that were decided earlier.
 
 For example, with 1,000 Workloads to admit and capacity for 32 requests, the loop sends 32 and
-sleeps. Each answer sets `changed` and frees a connection, and the loop asks for the next request.
+sleeps. Each answer frees a connection and sets `changed`, the event that wakes the loop, and the
+loop asks for the next request.
 
 The loop keeps three rules:
 

@@ -112,7 +112,7 @@ def _without_namespace_list(selector: Obj) -> Obj:
 
 
 def _edited(found: Obj, own: Obj, wanted: Obj) -> Obj:
-    """Return `found` with our `own` rules replaced by the `wanted` ones, in the same order."""
+    """Return `found` with our `own` rules replaced by the `wanted` ones. New rules go last."""
 
     def stays(rule: Obj) -> bool:
         if _lists_namespaces(rule):

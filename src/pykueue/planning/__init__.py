@@ -4,7 +4,8 @@
 the first, so it runs the manager's own engine, which does no I/O, against an API server in memory.
 `why --from` and `top --from` ask the same copy. A plan goes through these steps:
 
-1. `cluster_files` collects the input: a snapshot, a dump or plain manifests, and the Configuration.
+1. `cluster_files` collects the input: a snapshot (see below), a dump from `kubectl get` or plain
+   manifests, and the Configuration.
 2. `object_pruner` cuts each object down to the fields that queueing reads, and checks their types.
 3. `cluster_copy` stores those objects and runs the engine until it has nothing more to do. So what
    would happen anyway has happened before the comparison begins.
@@ -13,12 +14,13 @@ the first, so it runs the manager's own engine, which does no I/O, against an AP
    after each, while `fake_controllers` stop evicted pods and create a Deployment's.
 5. `forecast` compares the Workloads before and after, and `advice` adds warnings.
 
-For example, a queue of 4 cpu runs job a, of 3 cpu, and the file has an urgent job of 4 cpu. The
-webhook suspends the new job, the engine creates its Workload and evicts a's, a fake controller
-stops a, and the engine admits the urgent job. The forecast has that job in `starts`, and a in
-`evicts`.
+For example, a queue of 4 cpu that preempts lower priorities runs job a, of 3 cpu, and the file has
+an urgent job of 4 cpu. The webhook suspends the new job, the engine creates its Workload and evicts
+a's, a fake controller stops a, and the engine admits the urgent job. The forecast has that job in
+`starts`, and a in `evicts`.
 
-The copy's clock moves only by fractions of a second, so nothing finishes and no timeout ends.
+The copy's clock moves only by fractions of a second, so no job finishes, and a timeout or a backoff
+ends only if it was already due.
 
 A snapshot is steps 1 and 2 written to a file, which people pass around. Pruning keeps only listed
 fields, so an environment variable or any field that nobody has thought of stays out. `redaction`

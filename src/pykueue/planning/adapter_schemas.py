@@ -1,8 +1,8 @@
 """Finds the fields that queueing reads of a job whose kind has a Python adapter.
 
 An adapter does not say what it reads, so it is probed. Each text and list is taken out of a copy of
-the job in turn, and is put back only if the adapter then answers differently. Numbers and flags
-stay, and pod specs are pruned as everywhere.
+the job in turn, and is put back only if the adapter then answers differently. Whole numbers and
+flags stay, and metadata and pod specs are pruned as everywhere.
 
 For example, an adapter may report a job as failed when `status.error` is set. Without the field the
 answer changes, but with other text it does not. So the field is kept, and its text is blanked.

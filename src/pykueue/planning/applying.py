@@ -1,8 +1,9 @@
-"""What `kubectl apply` and the API server would make of a manifest, before the webhooks.
+"""What `kubectl apply` and the API server would make of a manifest, before the engine reviews it.
 
 A manifest is merged into the stored object as client-side apply does it, with the annotation that
-records the last apply. For Kueue's kinds the CRD's defaults and rules follow. For other kinds there
-is no schema here, so only names, labels and the types of pod templates and counts are checked.
+records the last apply. For Kueue's kinds the CRD's defaults follow, then those of the mutating
+webhook, and then the CRD's rules. For other kinds there is no schema here, so only names, labels
+and the types of pod templates and counts are checked.
 """
 
 from collections.abc import Iterator

@@ -1,8 +1,8 @@
 """A cluster rebuilt in memory from files, to which manifests can be applied.
 
-An object with a UID came from a cluster, and is stored as it is, with its status. An object without
-one is a manifest, and goes the way of `kubectl apply`. All stored objects are loaded before the
-engine starts, as a manager lists everything before it decides.
+An object with a UID came from a cluster, and is pruned and stored with its status, without defaults
+or webhooks. An object without one is a manifest, and goes the way of `kubectl apply`. All stored
+objects are loaded before the engine starts, as a manager lists everything before it decides.
 
 After the constructor and after each `apply`, the copy is at rest: neither the engine nor the fake
 controllers have anything more to do.
@@ -43,7 +43,7 @@ from pykueue.planning.plan_observer import PlanObserver
 from pykueue.planning.pruning import REQUIRED
 
 _MAX_ROUNDS = 1000
-# A Deployment's pods are replaced only for a change of their size or their placement.
+# A Deployment's pods are replaced only if one of these fields of the pruned template changes.
 _ROLLOUT_FIELDS = (
     "containers",
     "initContainers",
@@ -152,7 +152,8 @@ class ClusterCopy(InMemoryCluster):
     def _kind(self, item: SourcedObject, as_stored: bool) -> AnyKind | None:
         """Return an object's kind, or None if the engine does not watch it. Raise for a typo.
 
-        A stored object may be in any version, since a dump has the one that its server prefers.
+        A stored object outside Kueue's group may be in any version, since a dump has the one that
+        its server prefers.
         """
         obj = item.obj
         if fault := self._kind_checker.fault(obj["apiVersion"], obj["kind"], any_version=as_stored):

@@ -152,7 +152,7 @@ BY_GROUP_AND_KIND: dict[tuple[str, str], Schema] = {
     ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): _LEADER_WORKER_SET,
 }
 
-# Kueue's kinds keep every field of their CRDs, but these get a narrower schema.
+# Kueue's kinds keep the fields of their CRDs, with exceptions. These get a narrower schema.
 _OVERRIDES: dict[str, Schema] = {"template": POD_TEMPLATE, "annotations": ANNOTATIONS}
 # These are dropped. The pruner adds the same `metadata` to every kind.
 _UNREAD = {"metadata", "description", "parameters", "clusterName", "nominatedClusterNames"}

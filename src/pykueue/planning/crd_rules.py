@@ -113,7 +113,7 @@ def _list_faults(
 
 
 def _rule_faults(path: str, rule: Obj, value: Any, old: Any) -> Iterator[Fault]:
-    from pykueue.planning.cel import evaluate  # slow to import, and most plans need no rule
+    from pykueue.planning.cel import evaluate  # slow to import, and a plan may need no rule
 
     result = evaluate(rule["rule"], orjson.dumps(value), orjson.dumps(old))
     if result.missing_field:

@@ -54,7 +54,7 @@ class InMemoryCluster:
     def settle(self, most_rounds: int = 100_000) -> None:
         """Answer the engine's requests until it has none, or raise DoesNotSettle.
 
-        The clock moves on to any wake-up that is a fraction of a second away, and to no later one.
+        The clock moves on to any wake-up that is at most 0.2 s away, and to no later one.
         """
         for _ in range(most_rounds):
             if self.engine.has_work(self.now):

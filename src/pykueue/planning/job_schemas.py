@@ -110,7 +110,7 @@ def tested_status(declaration: JobKindDeclaration, job: Obj, kept: Obj) -> Obj:
     """Return `kept` with just enough more of the job that each status rule has the same outcome.
 
     `kept` is the pruned job. A rule can point at any text, such as an error message. So `true`
-    stands for that text, unless the rule lists it in `oneOf`.
+    stands for that text. If the rule has `oneOf`, the text is kept only if it is listed there.
     """
     rules = declaration.status
     for test in (*rules.active, *rules.suspended, *rules.ready, *rules.succeeded, *rules.failed):

@@ -5,7 +5,8 @@ v1beta1, edit it and write it back, and that must not lose what v1beta1 cannot e
 differences are renamed or reshaped fields. The others travel as JSON in an annotation, which the
 conversion back removes again.
 
-- From v1beta2 to v1beta1 and back, an object loses nothing.
+- From v1beta2 to v1beta1 and back, an object loses nothing, though a `topologyAssignment` may come
+  back cut into other slices.
 - From v1beta1 to v1beta2 and back, an object has the same meaning. It may come back in v1beta2's
   spelling, and without the status fields that no controller fills in any more.
 - The input is unchecked: the API server converts before it validates, and server-side apply

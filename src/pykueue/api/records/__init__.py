@@ -1,8 +1,9 @@
 """Small immutable records, parsed once from API objects, on which the engine decides.
 
-A record keeps only what decisions read. Its `parse` trusts the API server's validation and fills in
-the defaults. Records share parts with each other and with the JSON that they came from, so never
-change a record's dicts: make a new record with `_replace`.
+A record keeps only what decisions read, though `Unstructured` and a managed `Pod` keep the whole
+JSON. Its `parse` trusts the API server's validation and fills in the defaults. Records share parts
+with each other and with the JSON that they came from, so never change a record's dicts: make a new
+record with `_replace`.
 
 Start with `workload`. `meta` has what all records share, `admission` a Workload's reservation,
 `queues` what an admin writes, and `cluster` pods and nodes.

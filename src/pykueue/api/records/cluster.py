@@ -20,9 +20,9 @@ _MANAGED_LABELS = (names.MANAGED, names.POD_SET_LABEL)
 class Pod(NamedTuple):
     """The record of a pod.
 
-    Every pod in the cluster has one, since any pod takes room on a node. Only a pod with one of
-    Kueue's labels, annotations, finalizers or gates keeps `body`, `gates`, `ready`, and its labels,
-    annotations and finalizers.
+    Every pod in the cluster has one, since any pod takes room on a node. Only a managed pod, which
+    is one with a mark that `parse` looks for (the queue label alone is none), keeps `body`,
+    `gates`, `ready`, and its labels, annotations and finalizers.
     """
 
     meta: Meta

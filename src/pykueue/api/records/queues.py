@@ -142,7 +142,7 @@ class LocalQueue(NamedTuple):
 
 
 class Cohort(NamedTuple):
-    """The record of a Cohort object. A cohort that queues only name has none."""
+    """The record of a Cohort object. A cohort that is only named by others has no object."""
 
     meta: Meta
     parent: str | None

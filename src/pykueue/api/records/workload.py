@@ -102,7 +102,8 @@ class EvictionInfo(NamedTuple):
     """What a stored Workload says about its eviction, whether pykueue or Kueue wrote it.
 
     Kueue's API has no field for the preemptor or for the detail of a deactivation, so those two are
-    read from messages. All other code takes them from here, and treats a message as opaque text.
+    read from messages. Code that has a record takes them from here, and treats a message as opaque
+    text.
     """
 
     reason: str  # that of the Evicted condition
@@ -135,7 +136,7 @@ class Workload(NamedTuple):
     reclaimable: Mapping[str, int] = EMPTY  # `status.reclaimablePods`, by pod set
     requeue_count: int | None = None  # how often the PodsReady timeout has evicted it
     requeue_at: float | None = None  # when its backoff ends
-    past_execution_seconds: int | None = None  # the sum of its earlier admissions
+    past_execution_seconds: int | None = None  # for how long it was admitted before
     evictions: Mapping[tuple[str, str], int] = EMPTY  # counts by reason and underlying cause
     resource_requests: Mapping[str, Amounts] = EMPTY  # `status.resourceRequests`, by pod set
     unhealthy_nodes: tuple[str, ...] = ()

@@ -1,7 +1,8 @@
 """Generates the CRDs, and other schemas, from the Python that already describes them.
 
-The CRDs must accept exactly what Kueue's do, and `plan` must check a manifest as the CRDs would.
-With one source, the models, the two cannot drift apart. For each kind and version:
+The CRDs must accept what Kueue's do, but for the differences in docs/api.md, and `plan` must check
+a manifest as the CRDs would. With one source, the models, the two cannot drift apart. For each kind
+and version:
 
 1. `models.base.in_version` resolves the declaration into a plain pydantic model.
 2. pydantic gives that model's JSON Schema. CEL rules and Kubernetes' keywords add themselves.

@@ -6,8 +6,8 @@ server each learn of a change at a different moment.
 
 There are two sources, as in Kueue:
 
-- With `internalCertManagement`, the manager is its own authority. `issuing` is a pure function that
-  says what the Secret should contain now. `secret` stores that, and copies the authority into the
+- With `internalCertManagement`, the manager is its own authority. `issuing` works out, without I/O,
+  what the Secret should contain now. `secret` stores that, and copies the authority into the
   `caBundle` of every object that makes the API server call us.
 - Otherwise someone else, such as cert-manager, issues the certificate, and it is mounted as files.
 

@@ -1,4 +1,4 @@
-"""Single requests to the API server. Every failure becomes a Reply or an ApiError here."""
+"""Single requests to the API server. A network or HTTP failure becomes a Reply or an ApiError."""
 
 import asyncio
 import re
@@ -79,7 +79,8 @@ class Reply(NamedTuple):
 class ApiClient:
     """An HTTP client for the API server.
 
-    Each client has its own connections, so that the Lease never waits behind the writer.
+    Each client has its own connections, with no limit on their number, so the Lease never waits for
+    one.
     """
 
     def __init__(

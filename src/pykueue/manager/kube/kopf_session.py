@@ -4,8 +4,8 @@ Kopf lists a kind and then watches from the list's version, as an informer does.
 that do not suit us, and neither has a setting.
 
 Kopf gives every listed object a task of its own, and never says that a list is complete. The engine
-must know when it is. So the first page of a list goes to the lister, which reads the rest. Kopf is
-shown an empty list with the real list's version, and watches from there.
+must know when it is. So the first page of a list goes to the lister (`lister.py`), which reads the
+rest. Kopf is shown an empty list with the real list's version, and watches from there.
 
 Kopf resumes a broken watch from its last version. If the API server was away in between, etcd may
 have been restored, and that version may now mean something else. So after an outage Kopf is told

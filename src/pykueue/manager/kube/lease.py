@@ -4,9 +4,9 @@ The leader writes its identity and a duration into the Lease, and renews it ever
 write carries the `resourceVersion` that was read, so of two candidates only one succeeds.
 
 Clocks are never compared between machines. A follower counts the duration from the moment at which
-it saw the Lease change, and takes the Lease if it stays unchanged for that long. The leader counts
-from the moment at which it sent the renewal, which is earlier. So the leader's own deadline passes
-before any follower can take over.
+it saw the Lease change, and takes the Lease if it stays unchanged for that long, or at once if it
+names no holder. The leader counts from the moment at which it sent the renewal, which is earlier.
+So the leader's own deadline passes before any follower can take over.
 
 A leader that cannot renew does not exit. Its writes pause, and it keeps trying. If the Lease still
 names it when the API server is back, nobody has led in between, and it carries on. If the Lease

@@ -1,17 +1,19 @@
-"""The fence between leaders: no write of an old leader is stored once a new one leads.
+"""The fence between leaders: no decision of an old leader is stored once a new one leads.
 
 Checking the Lease before a write is not enough, since the write can then spend many seconds in
 someone's webhook. Suppose that the leader sends an admission and freezes. Its successor lists the
 Workloads, sees free quota, and gives it away. Then the first admission is stored, and the quota is
 used twice. A `resourceVersion` does not prevent this, as the two writes are to different objects.
 
-So every write carries a `timeout` parameter, after which the API server drops it, and a write is
-sent only with a timeout that ends before the Lease does. There are three invariants:
+So each of the engine's writes carries a `timeout` parameter, after which the API server drops it,
+and is sent only with a timeout that ends before the Lease does. Events are exempt, and so are the
+manager's own writes of certificates and webhook configurations. A margin allows for a write's way
+to etcd. There are three invariants:
 
 - `begin_write` lets a write leave only if its timeout and a margin end before the Lease.
 - No renewal shortens the Lease under a write that has left (`needed_lease_seconds`).
-- No request starts once the Lease is near its end (`valid`). With the usual duration, that is when
-  `renewDeadline` has passed since the last renewal.
+- No request of the engine's starts once the Lease is near its end (`valid`). With the usual
+  duration, that is when `renewDeadline` has passed since the last renewal.
 
 For example, with the default Lease of 15 s, a `renewDeadline` of 10 s and so a margin of 1 s:
 
@@ -22,11 +24,11 @@ For example, with the default Lease of 15 s, a `renewDeadline` of 10 s and so a 
     15 s   Another replica may lead. Both writes have been stored or dropped.
 
 The usual timeout is enough for a webhook with the default limit of 10 s. But a webhook may take 30
-s, and the API server gives a write 34 s in all. So once a write has run out of time, writes count
-as slow: they wait until the Lease has been renewed for about 40 s, and then get the full time.
-Every candidate, Kueue too, waits for the duration that it finds in the Lease. A takeover after a
-crash is thus slow only while writes are, and the Lease is short again a minute after the last slow
-write.
+s, and the API server gives a write 34 s in all. So once a write has taken nearly all of its
+timeout, or nearly 11 s, writes count as slow: they wait until the Lease has been renewed for about
+40 s, and then get the full time. Every candidate, Kueue too, waits for the duration that it finds
+in the Lease. A takeover after a crash is thus slow only while writes are, and the Lease is short
+again a minute after the last slow write.
 
 All moments here are values of `uptime()`. Without leader election the deadline is infinite.
 """

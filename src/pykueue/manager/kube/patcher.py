@@ -28,7 +28,8 @@ class ObjectPatcher:
 
         `change` takes the stored object and returns a merge patch, or None if none is needed.
         `wanted` stands for all else that `change` depends on, and is only compared with its last
-        value. API errors are not raised.
+        value. API errors are not raised. After a 403 or a 404 the result is True, since trying
+        again soon would not help.
         """
         try:
             await self._ensure(wanted, change)

@@ -12,8 +12,9 @@ things matter most: every request gets exactly one result, and no result says mo
     none, 408, 5xx, or a garbled body        UNKNOWN     perhaps, or perhaps later
 
 The writer sends a write again only if it knows that nothing was stored and that the cause will
-pass: after a 429, after the Lease's deadline stopped the write before it left, or after our own
-short timeout interrupted a webhook. What follows any other failure is the engine's decision.
+pass: after a 429, after a 401 if there is a newer token, after the Lease's deadline stopped the
+write before it left, or after our own short timeout interrupted a webhook. What follows any other
+failure is the engine's decision.
 
 Every write but an Event is fenced: it carries a timeout that ends before the Lease does (see
 `lease_deadline.py`). The writer remembers until when each such write could be stored, so that a

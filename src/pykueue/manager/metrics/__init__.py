@@ -6,8 +6,8 @@ from the store and the scheduler's reports (`gauges`).
 
 Counters and histograms must be stored (`counts`). Most are derived from two successive versions of
 a Workload in the store (`transitions`), not from what the engine set out to write. A write that
-fails or is repeated thus counts nothing or once. Only the leader counts, so a sum over the replicas
-counts each transition once, and loading the cluster counts nothing.
+fails or is repeated thus counts nothing or once. Only the leader counts transitions, so a sum over
+the replicas counts none twice, and loading the cluster counts nothing.
 
 For example, a Workload in the ClusterQueue `main` is stored with `Admitted=True` for the first
 time. The leader adds one to `kueue_admitted_workloads_total` for `main`. Nothing touches

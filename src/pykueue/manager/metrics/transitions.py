@@ -166,7 +166,7 @@ class Transitions:
     def _add_both(
         self, pair: FamilyPair, workload: Workload, labels: LabelValues, amount: float = 1
     ) -> None:
-        """Count for the Workload's ClusterQueue and, if that has metrics, for its LocalQueue."""
+        """Count for the Workload's ClusterQueue and for its LocalQueue, if that has metrics."""
         self._add(pair.cluster_queue, workload, labels, amount)
         local = self._view.get(LOCAL_QUEUE, workload.local_queue)
         if local and self._options.includes(local):

@@ -21,7 +21,7 @@ from pykueue.manager.kube.client import ApiClient
 GRANT_SECONDS = 10  # how long a withdrawn token or right may still work
 REFUSAL_SECONDS = 1  # how long a new token or right may still be refused
 CACHE_SIZE = 1024
-MAX_CONCURRENT_REVIEWS = 8  # a flood of callers must not take the connections that the Lease needs
+MAX_CONCURRENT_REVIEWS = 8  # so that a flood of callers does not reach the API server
 REVIEW_SECONDS = 10
 
 log = structlog.get_logger()

@@ -2,7 +2,7 @@
 
     /healthz           succeeds while the event loop runs
     /readyz/webhooks   succeeds while the webhooks are served
-    /readyz            also fails, and says why, whenever this replica could admit nothing
+    /readyz            also fails, and says why, for any `BlockedReason`; a follower is ready
 
 The pod's readiness probe asks only for `/readyz/webhooks`. Kubernetes takes an unready pod out of
 its Services, and then neither the conversion webhook that a list may need nor the edit that mends

@@ -86,7 +86,8 @@ def _with_positions(pending: Iterable[Workload]) -> Iterator[_Position]:
 async def _page(positions: Iterator[_Position], request: VisibilityRequest) -> Obj:
     """Return the items that the parameters `offset` and `limit` select.
 
-    A number that is out of range is taken as the nearest that is in range, as Kueue does.
+    A number that is out of range is taken as the nearest that is in range, as Kueue does. A limit
+    of 0 means the default.
     """
     offset = max(0, _whole_number(request, "offset"))
     limit = max(0, min(_whole_number(request, "limit") or DEFAULT_LIMIT, LARGEST_LIMIT))
