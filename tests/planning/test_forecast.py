@@ -258,3 +258,22 @@ def test_what_is_predicted_then_happens(seed):
         ever |= now.keys()
         finish(cluster, now)
     assert not predicted["strands"] & ever
+
+
+def ray_cluster(cpu):
+    head = {"template": b.template(cpu)}
+    return b.queued("ray.io/v1", "RayCluster", "ray", "main", headGroupSpec=head)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        merged(ray_cluster(3), {"metadata": {"annotations": {"pykueue/paused": "true"}}}),
+        ray_cluster(1),
+    ],
+    ids=["paused", "made smaller"],
+)
+def test_a_kind_that_shows_a_stop_in_its_own_way_releases_its_quota(change):
+    effects = plan([*QUEUE, ray_cluster(3), b.job("next", pods=3)], change).effects()
+    assert [each.job for each in effects["evicts"]] == ["raycluster/ray"]
+    assert "job/next" in [each.job for each in effects["starts"]]

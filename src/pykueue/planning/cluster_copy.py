@@ -136,7 +136,7 @@ class ClusterCopy(InMemoryCluster):
             self.settle()
         for key in stopping:
             workload = store.get(WORKLOAD, key)
-            if workload and workload.has_quota_reservation and workload.is_true(EVICTED):
+            if workload and self._is_stopping(key):
                 fake_controllers.report_stopped(self, workload)
         for key in _drain(observer.deployments):
             self._deployments.sync(key)

@@ -50,7 +50,7 @@ def remove_pod(cluster: InMemoryCluster, pod: Pod) -> None:
 
 
 def report_stopped(cluster: InMemoryCluster, workload: Workload) -> None:
-    """Take the lifecycle's next step for an evicted Workload, as if its owner had stopped.
+    """Take the lifecycle's next step for a stopping Workload, as if its owner had stopped.
 
     The engine waits for a report that never comes here if the owner is not in the files, or if its
     kind shows a stop in some other way than the condition that `stop_pods` sets.
