@@ -38,8 +38,10 @@ from pykueue.scheduling.cache.state import (
     Changes,
     ClusterQueueState,
     CohortTree,
+    EquivalenceClass,
     LocalQueueState,
     PendingFor,
+    WorkloadInfo,
 )
 from pykueue.scheduling.cache.workloads import WorkloadCache
 from pykueue.scheduling.cycle import Cycle
@@ -159,35 +161,25 @@ class Scheduler:
 
     def pending_reason(self, uid: str) -> PendingReason | None:
         """Return why a queued Workload has no quota, or None if no reason is known yet."""
-        self._hierarchy.refresh()
-        info = self._cache.infos.get(uid)
-        if (
-            info is None
-            or info.equivalence_class is None
-            or info.equivalence_class.pending_for is not PendingFor.ADMISSION
-        ):
+        info, eq_class = self._find_pending(uid)
+        if info is None or eq_class is None or eq_class.pending_for is not PendingFor.ADMISSION:
             return None
-        local_queue = info.equivalence_class.local_queue
+        local_queue = eq_class.local_queue
         if local_queue.obstacle:
             return pending_reason_for([local_queue.obstacle])
         return (
             info.pending_reason
-            or info.equivalence_class.pending_reason
+            or eq_class.pending_reason
             or (local_queue.queue.reason_behind_head if local_queue.queue else None)
         )
 
     def explain(self, uid: str) -> Explanation | None:
         """Evaluate a queued Workload or a scale-up afresh. Return None for any other Workload."""
-        self._hierarchy.refresh()
-        info = self._cache.infos.get(uid)
-        if (
-            info is None
-            or info.equivalence_class is None
-            or info.equivalence_class.pending_for is PendingFor.REQUEUE
-        ):
+        info, eq_class = self._find_pending(uid)
+        if info is None or eq_class is None or eq_class.pending_for is PendingFor.REQUEUE:
             return None
         unready = [self._cache.infos[each] for each in sorted(self._cache.unready)]
-        return explain(self._objects, info, info.equivalence_class, unready)
+        return explain(self._objects, info, eq_class, unready)
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Return why a Workload that got its quota before its nodes cannot be placed now."""
@@ -200,21 +192,10 @@ class Scheduler:
 
     def what_if(self, uid: str) -> WhatIf | None:
         """Return a way to ask more about a Workload that is pending in a ClusterQueue."""
-        self._hierarchy.refresh()
-        info = self._cache.infos.get(uid)
-        if (
-            info is None
-            or info.equivalence_class is None
-            or info.equivalence_class.local_queue.queue is None
-        ):
+        info, eq_class = self._find_pending(uid)
+        if info is None or eq_class is None or eq_class.local_queue.queue is None:
             return None
-        return WhatIf(
-            self._objects,
-            self._hierarchy,
-            info,
-            info.equivalence_class,
-            info.equivalence_class.local_queue.queue,
-        )
+        return WhatIf(self._objects, self._hierarchy, info, eq_class, eq_class.local_queue.queue)
 
     def local_queue_obstacle(self, local_queue: Key) -> Obstacle | None:
         """Return what keeps all Workloads of a LocalQueue from being evaluated, if anything."""
@@ -274,6 +255,12 @@ class Scheduler:
             eq_class for eq_class in queue.classes() if not eq_class.scales_up
         )
         return [info.workload for info in sorted(infos, key=queue.sort_key)]
+
+    def _find_pending(self, uid: str) -> tuple[WorkloadInfo | None, EquivalenceClass | None]:
+        """Return a Workload, if it is known, and its equivalence class, if it is in a queue."""
+        self._hierarchy.refresh()
+        info = self._cache.infos.get(uid)
+        return info, info.equivalence_class if info else None
 
     def _queue(self, name: str) -> ClusterQueueState:
         self._hierarchy.refresh()
