@@ -1,8 +1,6 @@
 """No exception, wherever it strikes, lets a search leave the scheduler's totals changed."""
 
 import ast
-import sys
-from inspect import CO_GENERATOR
 from itertools import count
 from pathlib import Path
 
@@ -10,8 +8,8 @@ import pytest
 
 from pykueue import scheduling
 from pykueue.scheduling.evaluator import EvaluationMode
-from pykueue.scheduling.topology.node_usage import NodeUsage
 from pykueue.scheduling.trial import Trial
+from tests.scheduling.injection import Injected, injecting
 from tests.scheduling.rig import FAIR, OWN_LOWER, RECLAIM_ANY, Rig, pods
 from tests.scheduling.test_nodes import gang, site
 
@@ -99,38 +97,15 @@ def totals(rig):
     )
 
 
-class Injected(Exception):
-    pass
-
-
 def fails_at(step, action):
-    """Raise at the given call of any function of the scheduler. Say whether there were so many.
-
-    Undoing, and the arithmetic of one change to a node, are what everything else relies on, so
-    they are left alone.
-    """
+    """Raise at the given call of any function of the scheduler. Say whether there were so many."""
     calls = count()
-    relied_on = {Trial.__exit__.__code__, Trial.roll_back.__code__, NodeUsage.apply.__code__}
-
-    def trace(frame, event, argument):
-        code = frame.f_code
-        if not code.co_filename.startswith(str(PACKAGE)) or code.co_flags & CO_GENERATOR:
-            return
-        caller = frame if code is Trial.__exit__.__code__ else frame.f_back
-        while caller and caller.f_code not in relied_on:
-            caller = caller.f_back
-        if caller is None and next(calls) == step:
-            raise Injected
-
-    previous = sys.gettrace()
-    sys.settrace(trace)
     try:
-        action()
+        with injecting(scheduling, lambda frame: next(calls) == step):
+            action()
     except Exception as error:
         assert isinstance(error.__cause__ or error, Injected)
         return True
-    finally:
-        sys.settrace(previous)
     return False
 
 

@@ -3,16 +3,13 @@
 `pykueue why` asks its questions of the live cache, and nothing is rebuilt if one of them raises.
 """
 
-import sys
 from contextlib import contextmanager
-from inspect import CO_GENERATOR
-from pathlib import Path
 
 import pytest
 
 from pykueue.scheduling import topology
-from pykueue.scheduling.topology.node_usage import NodeUsage
 from pykueue.scheduling.trial import Trial
+from tests.scheduling.injection import Injected, injecting
 from tests.scheduling.topology.site import (
     HOST,
     LEVELS,
@@ -25,18 +22,11 @@ from tests.scheduling.topology.site import (
     workload,
 )
 
-PACKAGE = str(Path(topology.__file__).parent)
-# A Trial requires these to run to their end: the undoing, and the arithmetic on the totals.
-INDIVISIBLE = {Trial.roll_back.__code__, NodeUsage.apply.__code__}
 TEAM = {"required": "rack", "podSetGroupName": "team"}
 APART = {"spec": avoiding(term()), "labels": {"app": "x"}}
 PENDING = workload("pending", pod_set(1, name="leader", **TEAM, **APART), pod_set(2, **TEAM))
 HEAD = workload("head", pod_set(2, required="rack"))
 TOO_LARGE = workload("large", pod_set(99))
-
-
-class Injected(Exception):
-    pass
 
 
 @contextmanager
@@ -47,26 +37,13 @@ def failing_at(chosen):
     """
     seen = {}
 
-    def profile(frame, event, _):
-        code, caller = frame.f_code, frame.f_back
-        if event != "call" or not code.co_filename.startswith(PACKAGE):
-            return
-        if code.co_flags & CO_GENERATOR:
-            return  # a generator is also entered to be closed, where Python ignores exceptions
-        call = caller.f_code, caller.f_lineno, code
-        while caller and caller.f_code not in INDIVISIBLE:
-            caller = caller.f_back
-        if caller is None:
-            seen[call] = None
-            if call == chosen:
-                raise Injected
+    def strikes(frame):
+        call = frame.f_back.f_code, frame.f_back.f_lineno, frame.f_code
+        seen[call] = None
+        return call == chosen
 
-    previous = sys.getprofile()
-    sys.setprofile(profile)
-    try:
+    with injecting(topology, strikes):
         yield seen
-    finally:
-        sys.setprofile(previous)
 
 
 def busy_site(levels):
