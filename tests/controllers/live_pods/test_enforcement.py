@@ -34,6 +34,13 @@ def child_template(parent):
     return parent["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]
 
 
+def jobset_with_child(cluster):
+    """Return a new JobSet, the Job that its operator would create, and the JobSet's Workload."""
+    parent = cluster.create(jobset())
+    child = child_job(cluster, parent, child_template(parent))
+    return parent, child, cluster.workload_of(parent)
+
+
 def test_a_pod_that_left_its_job_is_stopped_if_the_queue_has_no_room_for_it(cluster):
     job = job_with_detached_pod(cluster, quota=1)
     cluster.wait(SHORT_DELAY - 1)
@@ -183,11 +190,7 @@ def test_a_child_that_was_handed_to_another_job_is_ended_when_its_own_gives_way(
 
 def test_the_child_of_an_orphaned_workload_is_suspended_when_that_is_evicted(cluster):
     cluster.queue(cpu=20)
-    parent = cluster.create(jobset())
-    child, workload = (
-        child_job(cluster, parent, child_template(parent)),
-        cluster.workload_of(parent),
-    )
+    parent, child, workload = jobset_with_child(cluster)
     cluster.add_pod(child, "a")
     cluster.patch(workload, NO_OWNER, False, False), cluster.patch(child, NO_OWNER, False, False)
     cluster.delete(parent)
@@ -217,11 +220,7 @@ def test_a_job_that_runs_more_than_twice_its_pods_past_the_quota_is_deactivated(
 
 def test_a_job_whose_child_job_was_scaled_by_a_single_pod_is_deactivated(cluster):
     cluster.queue(cpu=100)
-    parent = cluster.create(jobset())
-    child, workload = (
-        child_job(cluster, parent, child_template(parent)),
-        cluster.workload_of(parent),
-    )
+    parent, child, workload = jobset_with_child(cluster)
     cluster.set_quota(cluster.charged())
     for index in range(cluster.record(workload).pod_sets[0].count):
         cluster.add_pod(child, f"pod-{index}")
@@ -286,11 +285,7 @@ def test_the_pods_of_an_orphaned_workload_go_when_that_does(cluster, gates, end)
 
 def test_a_child_that_another_owner_keeps_alive_does_not_outlive_its_parents_quota(cluster):
     cluster.queue(cpu=20)
-    parent = cluster.create(jobset())
-    child, workload = (
-        child_job(cluster, parent, child_template(parent)),
-        cluster.workload_of(parent),
-    )
+    parent, child, workload = jobset_with_child(cluster)
     cluster.add_pod(child, "a")
     cluster.delete(parent), cluster.delete(workload)
     cluster.wait(SHORT_DELAY)
