@@ -54,7 +54,7 @@ def effective_requests(
     returns the overhead of a RuntimeClass by its name.
     """
     try:
-        spec = pod_set.spec
+        spec = pod_set.scheduling_spec
         runtime_class = spec.get("runtimeClassName")
         requests = pod_requests(
             spec, limit_items, overhead_of(runtime_class) if runtime_class else None

@@ -21,7 +21,7 @@ from typing import NamedTuple, TypeAlias
 import orjson
 
 from pykueue.api import names
-from pykueue.api.objects import Obj, dig, without_blanks
+from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.records.cluster import Pod
 
 DomainValues: TypeAlias = tuple[str, ...]
@@ -64,7 +64,7 @@ class Placement(NamedTuple):
 
 def pinned_domain(pod: Pod, levels: Sequence[str]) -> DomainValues:
     """Return the domain that a pod's node selector names, with "" for a level that it lacks."""
-    selector = dig(pod.body, "spec", "nodeSelector") or {}
+    selector = pod.placement.get("nodeSelector") or {}
     return tuple([selector.get(level, "") for level in levels])
 
 

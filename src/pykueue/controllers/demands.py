@@ -63,4 +63,6 @@ class Demands:
 
 
 def _has_runtime_class(pod_set: PodSet) -> bool:
-    return isinstance(pod_set.spec, dict) and "runtimeClassName" in pod_set.spec
+    return (
+        isinstance(pod_set.scheduling_spec, dict) and "runtimeClassName" in pod_set.scheduling_spec
+    )

@@ -1,8 +1,9 @@
 """Records of pods and nodes. There are many of both, so they keep as little as they can."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from sys import intern
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -11,7 +12,9 @@ from pykueue.api.host_ports import host_ports
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import Amounts, to_amounts
-from pykueue.api.records.meta import Meta, parse_conditions, without_managed_fields
+from pykueue.api.records.meta import Meta, parse_conditions, without_bookkeeping
+from pykueue.api.records.packed import Packed
+from pykueue.api.records.pod_spec import placement
 from pykueue.api.times import parse_optional_time
 
 _MANAGED_LABELS = (names.MANAGED, names.POD_SET_LABEL)
@@ -22,7 +25,7 @@ class Pod(NamedTuple):
 
     Every pod in the cluster has one, since any pod takes room on a node. Only a managed pod, which
     is one with a mark that `parse` looks for (the queue label alone is none), keeps `body`,
-    `gates`, `ready`, and its labels, annotations and finalizers.
+    `gates`, `ready`, `placement`, and its labels, annotations and finalizers.
     """
 
     meta: Meta
@@ -34,9 +37,19 @@ class Pod(NamedTuple):
     presumed_stopped_at: float | None = None
     ready: bool = False
     gates: tuple[str, ...] = ()  # the names of its scheduling gates
-    body: Obj | None = None  # the whole object, without managedFields
+    packed: Packed | None = None  # what `body` decodes
     ports: Amounts = EMPTY  # its host ports, as `host_ports` counts them
     claims: tuple[str, ...] = ()  # the names of the PersistentVolumeClaims that it mounts
+    placement: Mapping[str, Any] = EMPTY  # its spec's `nodeSelector`, `affinity` and `tolerations`
+
+    @property
+    def is_managed(self) -> bool:
+        return self.packed is not None
+
+    @property
+    def body(self) -> Obj | None:
+        """The object of a managed pod, which may have to be decoded."""
+        return self.packed.value if self.packed else None
 
     @property
     def has_ended(self) -> bool:
@@ -83,7 +96,10 @@ class Pod(NamedTuple):
             return pod._replace(meta=meta._replace(labels=EMPTY, annotations=EMPTY, finalizers=()))
         ready = parse_conditions(obj).get("Ready")
         return pod._replace(
-            ready=ready is not None and ready.is_true, gates=gates, body=without_managed_fields(obj)
+            ready=ready is not None and ready.is_true,
+            gates=gates,
+            packed=Packed(without_bookkeeping(obj)),
+            placement=placement(spec),
         )
 
 

@@ -7,8 +7,11 @@ from sys import intern
 from typing import NamedTuple, Protocol, Self
 
 from pykueue.api.objects import EMPTY, Key, Obj, dig
+from pykueue.api.records.packed import Packed
 from pykueue.api.selectors import Labels
 from pykueue.api.times import format_time, parse_optional_time
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class OwnerReference(NamedTuple):
@@ -89,7 +92,7 @@ class Meta(NamedTuple):
             parse_optional_time(meta.get("creationTimestamp")) or 0,
             parse_optional_time(meta.get("deletionTimestamp")),
             meta.get("labels") or EMPTY,
-            meta.get("annotations") or EMPTY,
+            _without_last_applied(meta.get("annotations") or EMPTY) or EMPTY,
             tuple(map(intern, meta.get("finalizers") or ())),
             _interned(owners) if owners else (),
         )
@@ -152,21 +155,38 @@ def updated_condition(
     return Condition(kind, str(status), reason, message, changed_at, meta.generation)
 
 
-def without_managed_fields(obj: Obj) -> Obj:
-    """Return an object without its `managedFields`, which can outweigh the rest."""
-    return obj | {"metadata": {k: v for k, v in obj["metadata"].items() if k != "managedFields"}}
+def without_bookkeeping(obj: Obj) -> Obj:
+    """Return an object without `managedFields` and kubectl's last-applied annotation.
 
-
-@dataclass(frozen=True, slots=True)
-class Unstructured:
-    """The record of an object that is kept whole as plain JSON, without `managedFields`.
-
-    Jobs are kept so, because they are patched and have fields that pykueue does not know.
+    Either can outweigh the rest. A merge patch that is worked out without them leaves them alone.
     """
+    metadata = dict(obj["metadata"])
+    metadata.pop("managedFields", None)
+    if _LAST_APPLIED in (metadata.get("annotations") or ()):
+        metadata["annotations"] = _without_last_applied(metadata["annotations"])
+    return obj | {"metadata": metadata}
+
+
+def _without_last_applied(annotations: Labels) -> Labels:
+    return {key: value for key, value in annotations.items() if key != _LAST_APPLIED}
+
+
+@dataclass(frozen=True, slots=True, init=False)
+class Unstructured:
+    """The record of an object that is kept as JSON, since it has fields that pykueue ignores."""
 
     meta: Meta
-    body: Obj
+    packed: Packed
+
+    def __init__(self, meta: Meta, body: Obj) -> None:
+        object.__setattr__(self, "meta", meta)
+        object.__setattr__(self, "packed", Packed(body))
+
+    @property
+    def body(self) -> Obj:
+        """The object, which may have to be decoded."""
+        return self.packed.value
 
     @classmethod
     def parse(cls, obj: Obj) -> Self:
-        return cls(Meta.parse(obj), without_managed_fields(obj))
+        return cls(Meta.parse(obj), without_bookkeeping(obj))

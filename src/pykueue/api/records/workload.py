@@ -16,13 +16,13 @@ from sys import intern
 from typing import NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
-import orjson
-
 from pykueue.api import kueue_messages, names
 from pykueue.api.objects import EMPTY, Key, Obj, dig, without_blanks
 from pykueue.api.quantity import Amounts, to_amounts
 from pykueue.api.records.admission import Admission, AdmissionCheckState, PodSetAssignment
 from pykueue.api.records.meta import Condition, Meta, OwnerReference, parse_conditions
+from pykueue.api.records.packed import Packed, digest, shared
+from pykueue.api.records.pod_spec import scheduling_spec
 from pykueue.api.times import parse_optional_time
 
 QUOTA_RESERVED = "QuotaReserved"
@@ -59,8 +59,15 @@ class PodSet:
     name: str
     count: int
     min_count: int | None
-    template: Obj
     topology_request: Obj | None
+    # The pod spec with only what decides requests, nodes, ports and claims. It needs no decoding.
+    scheduling_spec: Obj
+    packed: Packed
+
+    @property
+    def template(self) -> Obj:
+        """The pod template, which may have to be decoded."""
+        return self.packed.value
 
     @property
     def spec(self) -> Obj:
@@ -69,15 +76,17 @@ class PodSet:
 
     @staticmethod
     def parse(obj: Obj) -> "PodSet":
-        content = orjson.dumps(obj, option=orjson.OPT_SORT_KEYS)
+        content = digest(obj)
         pod_set = _pod_sets.get(content)
         if pod_set is None:
+            template = obj.get("template") or {}
             pod_set = _pod_sets[content] = PodSet(
                 intern(obj.get("name") or names.DEFAULT_POD_SET),
                 obj.get("count", 1),
                 obj.get("minCount"),
-                obj.get("template") or {},
-                obj.get("topologyRequest"),
+                shared(obj.get("topologyRequest")),
+                scheduling_spec(template.get("spec") or {} if type(template) is dict else template),
+                Packed(template),
             )
         return pod_set
 
