@@ -8,12 +8,14 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
 from aiohttp import web
 
 from pykueue.api.objects import merged
 from pykueue.manager.event_loop import cancel_all
 from pykueue.manager.kube.client import ApiClient, path_of
 from pykueue.manager.kube.credentials import Credentials
+from pykueue.manager.shared_engine import SharedEngine
 
 
 class SeenRequest(NamedTuple):
@@ -174,3 +176,8 @@ class FakeApi:
             line = event if isinstance(event, bytes) else json.dumps(event).encode()
             await response.write(line + b"\n")
         return response
+
+
+def shared(engine):
+    """Return a SharedEngine whose unawaited calls must not raise."""
+    return SharedEngine(engine, on_error=lambda error: pytest.fail(repr(error)))

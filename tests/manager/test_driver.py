@@ -3,7 +3,7 @@ import time
 
 from pykueue.manager.driver import drive
 from pykueue.manager.kube.lease_deadline import LeaseDeadline
-from tests.manager.fake_api import running, until
+from tests.manager.fake_api import running, shared, until
 
 
 class Parts:
@@ -15,7 +15,7 @@ class Parts:
         self.deadline.extend()
 
     def driven(self):
-        return running(drive(self, self, self.deadline, self.changed, time.time))
+        return running(drive(shared(self), self, self.deadline, self.changed, time.time))
 
     def has_work(self, now):
         return bool(self.backlog) and now >= (self.due or 0)

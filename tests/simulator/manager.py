@@ -328,11 +328,11 @@ class Manager:
         for mutating in (True, False):
             if not is_reviewed(obj, old, subresource, mutating):
                 continue
-            ask, absent = partial(self.engine.review, kind, group, obj, old, mutating), frozenset()
-            while type(response := ask(absent, user)) is Read:
+            ask, fetched = partial(self.engine.review, kind, group, obj, old, mutating), {}
+            while type(response := ask(fetched, user)) is Read:
                 if found := self._server.get(response.kind.name, _key(response)):
                     self._show(found)
-                absent |= {response}
+                fetched[response] = None
             if response.faults:
                 raise Rejection(403, "; ".join(map(str, response.faults)))
             obj = response.obj

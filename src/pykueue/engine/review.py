@@ -4,9 +4,12 @@ Kueue's kinds are defaulted and validated by `api/validation`, and other kinds b
 integrations. A webhook sometimes needs an object that the store lacks, such as the parent of a job
 that was created a moment ago. The engine does no I/O, so `review` then returns a `Read`. The caller
 makes that read, and calls `review` again.
+
+A review changes nothing and reads only the store, unless `reads_scheduler` says otherwise. So it
+may run while another call of the engine has stopped at a yield point (`core/turns.py`).
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from pykueue.api import names
@@ -21,6 +24,7 @@ from pykueue.core.requests import Read, Write
 from pykueue.core.view import R, View
 from pykueue.engine.disabled_fields import disabled_annotations, without_disabled_fields
 from pykueue.integrations.contract import UNKNOWN_USER, Integration, Review, UserInfo
+from pykueue.integrations.pods.shapes import exceeds
 
 
 class ReviewResult(NamedTuple):
@@ -36,6 +40,13 @@ class _NotInStore(Exception):
 
     def __init__(self, read: Read) -> None:
         self.read = read
+
+
+def reads_scheduler(kind_name: str, group: str, obj: Obj, old: Obj | None, mutating: bool) -> bool:
+    """Return whether a review reads the scheduler and the live pods, as that of a resize does."""
+    if (group, kind_name) != (POD.group, POD.name) or mutating or old is None:
+        return False
+    return exceeds(POD.parse(obj).requests, POD.parse(old).requests)
 
 
 class Reviewer:
@@ -64,22 +75,25 @@ class Reviewer:
         obj: Obj,
         old: Obj | None,
         mutating: bool,
-        absent: frozenset[Read],
+        fetched: Mapping[Read, Obj | None],
         user: UserInfo = UNKNOWN_USER,
     ) -> ReviewResult | Read:
         """Default an object if `mutating` is set, and otherwise validate it.
 
         `obj` is not changed. An object of a kind that is not enabled passes as it is.
 
-        If a `Read` is returned, make it and call again. Before that, give the object to
-        `Engine.observe` if it exists, or add the read to `absent` if it does not.
+        If a `Read` is returned, make it, and call again with its answer in `fetched`: the object,
+        or None if there is none.
         """
 
         def lookup(kind: Kind[R], key: Key) -> R | None:
             record, read = self._view.get(kind, key), Read(kind, *key)
-            if record is None and read not in absent:
+            if record is not None:
+                return record
+            if read not in fetched:
                 raise _NotInStore(read)
-            return record
+            found = fetched[read]
+            return kind.parse(without_disabled_fields(found, self._settings)) if found else None
 
         obj = clone(obj) if mutating else obj
         if group == names.GROUP and mutating:

@@ -18,7 +18,8 @@ Start-up (`Manager._start`):
 
 Shutdown (`Manager._stop`):
 
-1. Fail the readiness probe, and stop running the engine, so that it asks for no new write.
+1. Fail the readiness probe, and stop running the engine, so that it asks for no new write. If an
+   `advance` is under way, it runs on, and its requests are not sent.
 2. Wait a limited time for the writes in flight. The Lease is still renewed meanwhile.
 3. Stop the watches and the other background tasks.
 4. Release the Lease. If a write could still be stored, leave the Lease to run out after that
@@ -73,6 +74,7 @@ from pykueue.manager.servers.front_proxy import FrontProxy
 from pykueue.manager.servers.listeners import Listeners
 from pykueue.manager.servers.probes import BlockedReason, probes_application
 from pykueue.manager.servers.webhooks import Webhooks
+from pykueue.manager.shared_engine import SharedEngine
 from pykueue.manager.visibility import visibility_application
 from pykueue.manager.visibility.explanations import explanations
 
@@ -128,10 +130,11 @@ class Manager:
         self._api = ApiClient(credentials, clock)
         self._metrics = Metrics(config, clock, self._blocked_reasons)
         self._engine = Engine(self._settings, self._metrics)
+        self._shared = SharedEngine(self._engine, on_error=self._end)
         self._metrics.attach(self._engine)
         self._changed = asyncio.Event()  # wakes the driver after the engine was told something
         self._lister = Lister(
-            self._engine, self._api, wake=self._changed.set, on_rollback=self._end
+            self._shared, self._api, wake=self._changed.set, on_rollback=self._end
         )
         self._elector = _elector(config, self._api)
         self._deadline = self._elector.deadline if self._elector else LeaseDeadline()
@@ -185,7 +188,7 @@ class Manager:
         await certificates.prepare()
         await self._listeners.serve(
             "webhook.port",
-            Webhooks(self._engine, self._api, self._changed).application(),
+            Webhooks(self._shared, self._api, self._changed).application(),
             (config.webhook.host, config.webhook.port),
             certificates.context(),
         )
@@ -256,18 +259,19 @@ class Manager:
         if not led_first:
             await self._catch_up()
         self._metrics.lead()
-        self._engine.start_leading()
+        await self._shared.call(self._engine.start_leading)
         log.info("Leading")
         patcher = ObjectPatcher(self._api, self._installation.webhook_configuration("mutating"))
         keeping = keep_fail_closed(patcher, self._engine.store, self._settings, self._deadline)
         self._leader_tasks.append(self._spawn(keeping))
-        await drive(self._engine, self._writer, self._deadline, self._changed, self._clock)
+        await drive(self._shared, self._writer, self._deadline, self._changed, self._clock)
 
     async def _follow(self, elector: LeaderElector) -> None:
         """Stay a follower until the Lease is taken."""
         while not await elector.try_acquire():
             await asyncio.sleep(self._config.leader_election.retry_period)
-            self._engine.scheduler_sync.retry_if_due(self._clock())  # a leader's driver does this
+            # On the leader, the driver does this.
+            self._shared.submit(lambda: self._engine.scheduler_sync.retry_if_due(self._clock()))
 
     async def _catch_up(self) -> None:
         """List the Workloads again, as our watch may lag behind the last leader's admissions."""
@@ -288,6 +292,7 @@ class Manager:
         if self._elector:
             await self._elector.release(storable_seconds)
         await self._listeners.close()
+        self._shared.close()
         await self._api.close()
         log.info("Stopped")
 
@@ -318,8 +323,11 @@ class Manager:
             self._end(ClusterRolledBack(f"the API server's clock was set back by {seconds:.0f}s"))
 
     def _on_result(self, request: Request, result: Result) -> None:
-        self._engine.handle_result(request, result, self._clock())
-        self._changed.set()
+        def handle() -> None:
+            self._engine.handle_result(request, result, self._clock())
+            self._changed.set()
+
+        self._shared.submit(handle)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Start a background task. If the task raises, the manager ends with that exception."""

@@ -15,41 +15,61 @@ loop asks for the next request.
 
 The loop keeps three rules:
 
-- The engine advances only while the Lease allows writes.
-- One `advance` takes a few milliseconds. Between two of them the watches, the webhooks and the
-  Lease get the event loop.
-- `changed` is cleared before the engine is asked, so no event that comes afterwards is missed.
+- An `advance` begins only while the Lease allows writes. It may take many turns of the event loop
+  (`shared_engine.py`), so the writer checks the Lease again before it sends.
+- The time and the capacity are read when the call begins, and not when it joins the line. Capacity
+  can only grow during the call, as nobody else sends.
+- `changed` is cleared when the call begins, so no event that is observed afterwards is missed.
 """
 
 import asyncio
 from collections.abc import Callable
+from typing import NamedTuple
 
-from pykueue.engine.engine import Engine
+from pykueue.core.requests import Request
 from pykueue.manager.event_loop import wait_for_event, yield_to_loop
 from pykueue.manager.kube.lease_deadline import LeaseDeadline
 from pykueue.manager.kube.writer import Writer
+from pykueue.manager.shared_engine import SharedEngine
+
+
+class _Round(NamedTuple):
+    """What to do after one call of the engine."""
+
+    requests: list[Request]
+    has_work: bool
+    wake_at: float | None = None
 
 
 async def drive(
-    engine: Engine,
+    shared: SharedEngine,
     writer: Writer,
     deadline: LeaseDeadline,
     changed: asyncio.Event,
     clock: Callable[[], float],
 ) -> None:
     """Run the engine until cancelled. Whoever tells the engine something must set `changed`."""
+    engine = shared.engine
+
+    def advance() -> _Round:
+        if not deadline.valid:
+            return _Round([], has_work=True)
+        changed.clear()
+        requests = engine.advance(clock(), writer.capacity())
+        if engine.has_work(clock()):
+            return _Round(requests, has_work=True)
+        return _Round(requests, has_work=False, wake_at=engine.next_wake())
+
     while True:
         await deadline.wait_until_valid()
-        changed.clear()
-        capacity = writer.capacity()
-        if not capacity:
+        if not writer.capacity():
+            changed.clear()
             await wait_for_event(changed, writer.seconds_until_capacity())
             continue
-        for request in engine.advance(clock(), capacity):
+        requests, has_work, wake_at = await shared.call(advance)
+        for request in requests:
             writer.send(request)
-        now = clock()
-        if engine.has_work(now):
+        if has_work:
             await yield_to_loop()
         else:
-            wake_at = engine.next_wake()
-            await wait_for_event(changed, None if wake_at is None else wake_at - now)
+            await wait_for_event(changed, None if wake_at is None else wake_at - clock())

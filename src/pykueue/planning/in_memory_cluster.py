@@ -85,12 +85,12 @@ class InMemoryCluster:
     ) -> ReviewResult:
         # A webhook asks for a read when an object is not in the store, since a watch may lag.
         # Here the store never lags, so the answer is always that the object is absent.
-        absent: frozenset[Read] = frozenset()
+        fetched: dict[Read, Obj | None] = {}
         while True:
-            result = self.engine.review(kind.name, kind.group, obj, old, mutating, absent, user)
+            result = self.engine.review(kind.name, kind.group, obj, old, mutating, fetched, user)
             if not isinstance(result, Read):
                 return result
-            absent |= {result}
+            fetched[result] = None
 
     def _deliver(self, kind: AnyKind, obj: Obj, deleted: bool) -> None:
         self.engine.observe(kind, obj, deleted)

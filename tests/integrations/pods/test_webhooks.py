@@ -82,7 +82,7 @@ def test_a_pod_that_names_a_serving_object_but_is_not_of_its_template_is_queued_
 
 @pytest.mark.parametrize("made", [pod(), pod(queue=None, annotations={PARENT: "statefulset"})])
 def test_a_pod_that_comes_without_its_gate_from_a_later_webhook_is_refused(made):
-    review = PodCluster().engine.review("Pod", "", made, None, False, frozenset())
+    review = PodCluster().engine.review("Pod", "", made, None, False, {})
     assert [fault.field for fault in review.faults] == ["spec.schedulingGates"]
 
 

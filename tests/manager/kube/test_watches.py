@@ -10,7 +10,7 @@ from pykueue.api.kinds import NAMESPACE, NODE, TOPOLOGY
 from pykueue.engine.store import Store
 from pykueue.manager.kube import lister, watches
 from pykueue.manager.kube.client import path_of
-from tests.manager.fake_api import FakeApi, running, status, until
+from tests.manager.fake_api import FakeApi, running, shared, status, until
 
 EXPIRED = {"type": "ERROR", "object": {"code": 410}}
 BROKEN = {"type": "ERROR", "object": {"code": 500}}
@@ -58,7 +58,7 @@ async def watched(nodes="abc", spoil=lambda request: None, kinds=(NAMESPACE, NOD
         api.kinds, api.spoil, engine = list(kinds), spoil, Recorder()
         for name in nodes:
             api.add(NODE, name)
-        under_test = lister.Lister(engine, api.client, lambda: None, engine.restores.append)
+        under_test = lister.Lister(shared(engine), api.client, lambda: None, engine.restores.append)
         engine.lister = under_test
         watcher = watches.Watches(api.credentials, api.client, under_test, lambda: None)
         async with running(watcher.run(engine.kinds, [TOPOLOGY])):

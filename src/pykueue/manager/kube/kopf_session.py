@@ -25,7 +25,7 @@ whole outage, so the lister first checks that etcd's revision has not gone back.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import aiohttp
@@ -54,10 +54,16 @@ class _WatchBody:
     """A watch's body as Kopf reads it: only a 410 if `expired`, and otherwise the events.
 
     Kopf's parser would fail on a very deeply nested object, so the deepest parts become strings.
+    Kopf's own queues have no bound, so each event is passed on only after `wait_for_room`.
     """
 
-    def __init__(self, content: aiohttp.StreamReader, expired: bool) -> None:
-        self._content, self._expired = content, expired
+    def __init__(
+        self,
+        content: aiohttp.StreamReader,
+        expired: bool,
+        wait_for_room: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._content, self._expired, self._wait_for_room = content, expired, wait_for_room
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._content, name)
@@ -70,6 +76,7 @@ class _WatchBody:
         async for chunk in self._content.iter_chunked(size):
             *lines, rest = (rest + chunk).split(b"\n")
             for line in lines:
+                await self._wait_for_room()
                 yield with_depth_capped(line) + b"\n"
 
 
@@ -114,7 +121,7 @@ class KopfInterceptor:
     async def _list(
         self, kind: AnyKind, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> KopfResponse:
-        known = self._lister.known(kind)
+        known = await self._lister.known(kind)
         async with asyncio.timeout(PAGE_TIMEOUT_SECONDS):
             response = await _send_authorized(request, send)
             first_page = Reply(response.status, await response.read())
@@ -135,7 +142,8 @@ class KopfInterceptor:
             self._just_listed.discard(kind)
             if not (expired := kind in self._cut_off):
                 self._lister.note_watching(kind)
-            response.content = _WatchBody(response.content, expired)  # type: ignore[assignment]
+            body = _WatchBody(response.content, expired, self._lister.wait_for_room)
+            response.content = body  # type: ignore[assignment]
         return response
 
 

@@ -4,8 +4,11 @@ This module only speaks HTTP and the review formats. The engine defaults and val
 and `api.conversion` converts it. Every replica answers, whether or not it leads.
 
 A review may need an object that the store lacks, such as an owner that was created a moment ago.
-The engine does no I/O, so it returns a Read in place of an answer. The object is then fetched and
-put into the store, and the review runs again.
+The engine does no I/O, so it returns a Read in place of an answer. The object is then fetched, and
+the review runs again with it.
+
+A review reads only the store, so it runs between two turns of the engine's work and never waits for
+that work to end. The exception is a pod's resize, which is compared with the scheduler's totals.
 """
 
 import asyncio
@@ -22,12 +25,13 @@ from pykueue.api.conversion import V1BETA1, ConversionError, convert
 from pykueue.api.json_text import decode, encode
 from pykueue.api.objects import Obj
 from pykueue.core.requests import Outcome, Read
-from pykueue.engine.engine import Engine
+from pykueue.engine.review import reads_scheduler
 from pykueue.integrations.contract import UserInfo
 from pykueue.manager.errors import ApiError
 from pykueue.manager.event_loop import yield_to_loop
 from pykueue.manager.kube.client import JSON, ApiClient
 from pykueue.manager.kube.writer import read
+from pykueue.manager.shared_engine import SharedEngine
 
 # An admission review has two objects of at most 3 MiB. A conversion review may have a whole page.
 LARGEST_ADMISSION_BYTES = 8 << 20
@@ -45,8 +49,8 @@ log = structlog.get_logger()
 class Webhooks:
     """The handlers of the webhook server. `changed` is set when a review adds to the store."""
 
-    def __init__(self, engine: Engine, api: ApiClient, changed: asyncio.Event) -> None:
-        self._engine, self._api, self._changed = engine, api, changed
+    def __init__(self, shared: SharedEngine, api: ApiClient, changed: asyncio.Event) -> None:
+        self._shared, self._engine, self._api, self._changed = shared, shared.engine, api, changed
 
     def application(self) -> web.Application:
         app = web.Application(client_max_size=LARGEST_ADMISSION_BYTES)
@@ -85,14 +89,15 @@ class Webhooks:
         kind, old = request["kind"], request.get("oldObject")
         sender = request.get("userInfo") or {}
         user = UserInfo(sender.get("username") or "", tuple(sender.get("groups") or ()))
-        review = partial(self._engine.review, kind["kind"], kind["group"], sent, old, mutating)
-        absent: frozenset[Read] = frozenset()
+        subject = kind["kind"], kind["group"], sent, old, mutating
+        fetched: dict[Read, Obj | None] = {}
+        review = partial(self._engine.review, *subject, fetched, user)
+        must_wait = reads_scheduler(*subject)
         for _ in range(MAX_READS):
-            result = review(absent, user)
+            result = await self._shared.call(review) if must_wait else review()
             if not isinstance(result, Read):
                 break
-            if not await self._look_up(result):
-                absent |= {result}
+            fetched[result] = await self._fetch(result)
         else:
             raise ApiError(0, f"still undecided after {MAX_READS} reads")
         response: Obj = {"allowed": not result.faults}
@@ -106,18 +111,19 @@ class Webhooks:
             response |= {"patchType": "JSONPatch", "patch": encoded}
         return response
 
-    async def _look_up(self, wanted: Read) -> bool:
-        """Read objects into the store, and return whether there were any. Raises ApiError."""
+    async def _fetch(self, wanted: Read) -> Obj | None:
+        """Read an object for this review and for the store, or return None. Raises ApiError."""
         result = await read(self._api, wanted)
         if result.outcome is Outcome.NOT_FOUND:
-            return False
+            return None
         if result.body is None:
             raise ApiError(0, result.message)
-        found = [result.body] if wanted.name else result.body["items"]
-        for obj in found:
-            self._engine.observe(wanted.kind, obj)
+        self._shared.submit(partial(self._observe, wanted, result.body))
+        return result.body
+
+    def _observe(self, wanted: Read, obj: Obj) -> None:
+        self._engine.observe(wanted.kind, obj)
         self._changed.set()
-        return bool(found)
 
 
 def json_patch(old: Any, new: Any, path: str = "") -> Iterator[Obj]:
