@@ -24,11 +24,16 @@ but every function between the caller and the loop would then have to be one.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, TypeVar
+from heapq import merge
+from itertools import islice
+from typing import Any, Generic, TypeVar
 
 from greenlet import getcurrent, greenlet
 
 T = TypeVar("T")
+
+# So many items take a millisecond or two to sort, or to pass over with simple arithmetic.
+ITEMS_AT_A_TIME = 1000
 
 
 class _Stack(greenlet):
@@ -71,3 +76,29 @@ def yielding(items: Iterable[T]) -> Iterator[T]:
     for item in items:
         yield_point()
         yield item
+
+
+def spans(whole: range) -> Iterator[range]:
+    """Cut a range into short ones, with a yield point before each.
+
+    This is for loops whose steps are so cheap that a yield point in each would slow them down.
+    """
+    for start in range(0, len(whole), ITEMS_AT_A_TIME):
+        yield_point()
+        yield whole[start : start + ITEMS_AT_A_TIME]
+
+
+def sorted_in_turns(items: Iterable[T], key: Callable[[T], Any] | None = None) -> list[T]:
+    """Return what `sorted` would, with yield points if there are many items."""
+    remaining: Iterator[Any] = iter(items)
+    runs = []
+    while len(run := sorted(islice(remaining, ITEMS_AT_A_TIME), key=key)) == ITEMS_AT_A_TIME:
+        runs.append(run)
+        yield_point()
+    if not runs:
+        return run
+    merged, result = merge(*runs, run, key=key), []
+    while part := list(islice(merged, ITEMS_AT_A_TIME)):
+        result += part
+        yield_point()
+    return result
