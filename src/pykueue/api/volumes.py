@@ -143,7 +143,7 @@ def volume_kinds(settings: Settings) -> tuple[AnyKind, ...]:
 
 def stateful_set_key(workload: Workload) -> Key | None:
     """Return the key of the StatefulSet that owns a Workload, if one does."""
-    owner = next(filter(STATEFUL_SET.is_kind_of, workload.meta.owners), None)
+    owner = next(filter(STATEFUL_SET.is_kind_of, workload.meta.owners_other_than_pods), None)
     return (workload.meta.namespace, owner.name) if owner else None
 
 

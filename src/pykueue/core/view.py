@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind, Kind
 from pykueue.api.objects import Key
@@ -26,6 +26,22 @@ class Index(Generic[R]):
     values: Callable[[R], Iterable[Hashable]]  # the values under which a record is found
 
 
+class Summary(Protocol):
+    """Running counts over the records that an index files under one value.
+
+    The store reports each change to them. Neither method may raise, or have a yield point.
+    """
+
+    def put(self, record: Any) -> None:
+        """Take in a record that is new under the value, or a new version of one."""
+
+    def remove(self, record: Any) -> None:
+        """Forget a record that is no longer under the value."""
+
+
+S = TypeVar("S", bound=Summary)
+
+
 class View(Protocol):
     """The read-only interface of the store.
 
@@ -43,6 +59,16 @@ class View(Protocol):
     def find(self, index: Index[R], value: Hashable) -> list[R]:
         """Return a new list of the objects that an index files under `value`."""
 
+    def count(self, index: Index[R], value: Hashable) -> int:
+        """Return how many objects `find` would, without listing them."""
+
+    def summary(self, index: Index[R], value: Hashable, make: Callable[[], S]) -> S:
+        """Return a summary of the objects that `find` would return, which got them in that order.
+
+        The store keeps one summary up to date for each `make`, for as long as the value has
+        objects. To save memory it makes that of a single object anew each time.
+        """
+
     def is_loaded(self, kind: AnyKind) -> bool:
         """Return whether a kind has been listed. Reconcilers run only once every kind has."""
 
@@ -51,6 +77,9 @@ class View(Protocol):
 
         A reconciler that gets True is run again for the same key once that write is over.
         """
+
+    def writes_in_flight(self) -> Collection[ObjectId]:
+        """Return the objects for which `has_write_in_flight` is true. This runs no key again."""
 
     def webhook_down_for(self, kind: AnyKind, meta: Meta) -> float:
         """Return for how many seconds our writes to an object have met a webhook that is down.

@@ -63,7 +63,7 @@ from pykueue.core.decisions import Evict, Reserve
 from pykueue.core.observer import Observer
 from pykueue.core.reconciler import Reconciler, Urgency
 from pykueue.core.requests import Request, Result
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, ObjectId
 from pykueue.engine.disabled_fields import without_disabled_fields
 from pykueue.engine.refusals import Refusals
 from pykueue.engine.review import Reviewer
@@ -104,7 +104,9 @@ class Engine:
         self.kinds: Collection[AnyKind] = list(kinds)
         # These are the kinds of other projects, whose CRDs need not be installed.
         self.optional_kinds = [kind for kind in self.kinds if kind.group not in _BUILT_IN_GROUPS]
-        self.store = store = Store(kinds, self._changed, self._has_write_in_flight, observer.failed)
+        self.store = store = Store(
+            kinds, self._changed, self._has_write_in_flight, observer.failed, self._writes_in_flight
+        )
 
         sync = SchedulerSync(self.scheduler, settings, registry.ownership, store, observer)
         violations = ViolationFinder(registry.ownership, sync, settings, store)
@@ -247,6 +249,9 @@ class Engine:
 
     def _has_write_in_flight(self, kind: AnyKind, key: Key) -> bool:
         return self._runner.has_write_in_flight((kind, key))
+
+    def _writes_in_flight(self) -> Collection[ObjectId]:
+        return self._runner.writes_in_flight()
 
     def _start(self) -> None:
         """Begin to act. No change has enqueued a key so far, so every object counts as new."""

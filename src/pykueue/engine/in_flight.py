@@ -61,7 +61,7 @@ effect. We never find out whose write made version 8, and need not: the reconcil
 go on from what the store shows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -149,6 +149,10 @@ class InFlight:
     def has_write(self, object_id: ObjectId) -> bool:
         """Return whether a write to an object is in flight."""
         return object_id in self._being_written
+
+    def being_written(self) -> Collection[ObjectId]:
+        """Return the objects that have a write in flight."""
+        return self._being_written
 
     def stored_version(self, object_id: ObjectId) -> tuple[str, int] | None:
         """Return the UID and `resourceVersion` of an object, or None if the store lacks it."""

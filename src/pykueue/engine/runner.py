@@ -84,6 +84,7 @@ class Runner:
         self.work_queue = WorkQueue()
         self.request_limits: RequestLimits[WorkItem] = RequestLimits()
         self._in_flight = InFlight(store, observe, self.request_limits)
+        self.writes_in_flight = self._in_flight.being_written
         self._events = EventQueue()
         self._deferred_writes = DeferredWrites()
         self._quota_was_released = False

@@ -27,13 +27,14 @@ manager detects that with `progress` and `is_ahead_of`, and starts afresh.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import Key, Obj
 from pykueue.api.records.meta import Meta, Record
 from pykueue.core.observer import Observer
-from pykueue.core.view import Index, R
+from pykueue.core.turns import yielding
+from pykueue.core.view import Index, ObjectId, R, S, Summary
 
 # This is far more than can be deleted between a write and its answer, or while a watch lags.
 _REMEMBERED_DELETIONS = 20_000
@@ -63,7 +64,9 @@ class Store:
         changed: Listener,
         has_write_in_flight: Callable[[AnyKind, Key], bool],
         failed: Callable[[Hashable, Exception], None] = _LOG_FAILURE,
+        writes_in_flight: Callable[[], Collection[ObjectId]] = tuple,
     ) -> None:
+        self._writes_in_flight = writes_in_flight
         self._records: dict[AnyKind, dict[Key, Any]] = {kind: {} for kind in kinds}
         self._indexes: dict[AnyKind, dict[Index[Any], _IndexTable]] = {k: {} for k in self._records}
         self._listed_at: dict[AnyKind, int] = {}  # the version of the last complete list
@@ -86,19 +89,40 @@ class Store:
         return self._records[kind].values()
 
     def find(self, index: Index[R], value: Hashable) -> list[R]:
-        records, indexes = self._records[index.kind], self._indexes[index.kind]
+        records = self._records[index.kind]
+        return [records[key] for key in self._table(index).keys(value)]
+
+    def count(self, index: Index[R], value: Hashable) -> int:
+        return len(self._table(index).keys(value))
+
+    def summary(self, index: Index[R], value: Hashable, make: Callable[[], S]) -> S:
+        table, records = self._table(index), self._records[index.kind]
+        if (kept := table.summaries.get(value)) and make in kept:
+            return cast(S, kept[make])
+        summary, keys = make(), table.keys(value)
+        for key in yielding(keys):
+            summary.put(records[key])
+        if len(keys) > 1:
+            table.summaries.setdefault(value, {})[make] = summary
+        return summary
+
+    def _table(self, index: Index[R]) -> "_IndexTable":
+        indexes = self._indexes[index.kind]
         if index not in indexes:
             table = _IndexTable(index, self._failed)
-            for key, record in records.items():
+            for key, record in self._records[index.kind].items():
                 table.move(key, None, record)
             indexes[index] = table
-        return [records[key] for key in indexes[index].keys(value)]
+        return indexes[index]
 
     def is_loaded(self, kind: AnyKind) -> bool:
         return kind in self._listed_at
 
     def has_write_in_flight(self, kind: AnyKind, key: Key) -> bool:
         return self._has_write_in_flight(kind, key)
+
+    def writes_in_flight(self) -> Collection[ObjectId]:
+        return self._writes_in_flight()
 
     def webhook_down_for(self, kind: AnyKind, meta: Meta) -> float:
         first, last = self._webhook_failures.get((kind, meta.key), (0, 0))
@@ -196,8 +220,9 @@ class _IndexTable:
     def __init__(self, index: Index[Any], failed: Callable[[Hashable, Exception], None]) -> None:
         self._index, self._failed = index, failed
         self._keys: dict[Hashable, Key | dict[Key, None]] = {}
+        self.summaries: dict[Hashable, dict[Callable[[], Summary], Summary]] = {}
 
-    def keys(self, value: Hashable) -> Iterable[Key]:
+    def keys(self, value: Hashable) -> Collection[Key]:
         found = self._keys.get(value, {})
         return found if isinstance(found, dict) else (found,)
 
@@ -205,6 +230,10 @@ class _IndexTable:
         """File a key under the values of `new`, in place of those of `old`."""
         before = self._values(old) if old else ()
         after = self._values(new) if new else ()
+        if self.summaries:
+            for value in dict.fromkeys(before + after):
+                for summary in self.summaries.get(value, {}).values():
+                    summary.put(new) if value in after else summary.remove(old)
         if before == after:
             return
         for value in set(before).difference(after):
@@ -213,6 +242,7 @@ class _IndexTable:
                 del found[key]
             else:
                 del self._keys[value]
+                self.summaries.pop(value, None)
         for value in after:
             found = self._keys.setdefault(value, key)
             if isinstance(found, dict):

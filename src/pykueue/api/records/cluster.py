@@ -17,6 +17,8 @@ from pykueue.api.records.packed import Packed
 from pykueue.api.records.pod_spec import placement
 from pykueue.api.times import parse_optional_time
 
+TERMINATION_TARGET = "TerminationTarget"
+
 _MANAGED_LABELS = (names.MANAGED, names.POD_SET_LABEL)
 
 
@@ -25,7 +27,7 @@ class Pod(NamedTuple):
 
     Every pod in the cluster has one, since any pod takes room on a node. Only a managed pod, which
     is one with a mark that `parse` looks for (the queue label alone is none), keeps `body`,
-    `gates`, `ready`, `placement`, and its labels, annotations and finalizers.
+    `gates`, `ready`, the fields from `placement` on, and its labels, annotations and finalizers.
     """
 
     meta: Meta
@@ -41,6 +43,9 @@ class Pod(NamedTuple):
     ports: Amounts = EMPTY  # its host ports, as `host_ports` counts them
     claims: tuple[str, ...] = ()  # the names of the PersistentVolumeClaims that it mounts
     placement: Mapping[str, Any] = EMPTY  # its spec's `nodeSelector`, `affinity` and `tolerations`
+    ready_changed_at: float = 0  # when its Ready condition last changed
+    is_termination_target: bool = False  # it has the condition that we set before we delete it
+    priority_class_name: str = ""
 
     @property
     def is_managed(self) -> bool:
@@ -94,12 +99,16 @@ class Pod(NamedTuple):
         )
         if not is_managed:
             return pod._replace(meta=meta._replace(labels=EMPTY, annotations=EMPTY, finalizers=()))
-        ready = parse_conditions(obj).get("Ready")
+        conditions = parse_conditions(obj)
+        ready, target = conditions.get("Ready"), conditions.get(TERMINATION_TARGET)
         return pod._replace(
             ready=ready is not None and ready.is_true,
             gates=gates,
             packed=Packed(without_bookkeeping(obj)),
             placement=placement(spec),
+            ready_changed_at=ready.changed_at if ready else 0,
+            is_termination_target=target is not None and target.is_true,
+            priority_class_name=intern(spec.get("priorityClassName") or ""),
         )
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from sys import intern
 from typing import NamedTuple, Protocol, Self
+
+import orjson
 
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.records.packed import Packed
@@ -12,6 +14,9 @@ from pykueue.api.selectors import Labels
 from pykueue.api.times import format_time, parse_optional_time
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+_FEW_OWNERS = 8
 
 
 class OwnerReference(NamedTuple):
@@ -28,6 +33,10 @@ class OwnerReference(NamedTuple):
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
+    @property
+    def is_pod(self) -> bool:
+        return self.kind == "Pod" and not self.group
+
     def to_obj(self) -> Obj:
         obj: Obj = {"apiVersion": self.api_version, "kind": self.kind}
         flags = {"controller": self.controller, "blockOwnerDeletion": self.blocks_deletion}
@@ -38,6 +47,45 @@ class OwnerReference(NamedTuple):
 def _interned(owners: tuple[OwnerReference, ...]) -> tuple[OwnerReference, ...]:
     """Return an equal tuple that was seen before, so that sibling pods share one copy."""
     return owners
+
+
+class _ManyOwners(tuple[OwnerReference, ...]):
+    """The owners of a large group's Workload, which remember what would take a pass over them."""
+
+    @cached_property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self if owner.controller), None)
+
+    @cached_property
+    def uids(self) -> frozenset[str]:
+        return frozenset([owner.uid for owner in self])
+
+    @cached_property
+    def other_than_pods(self) -> tuple[OwnerReference, ...]:
+        return tuple([owner for owner in self if not owner.is_pod])
+
+
+@lru_cache(maxsize=16)
+def _many_owners(text: bytes) -> _ManyOwners:
+    """Parse a long list of owners, which the versions of a Workload mostly share."""
+    return _ManyOwners(map(_parse_owner, orjson.loads(text)))
+
+
+def _parse_owner(ref: Obj) -> OwnerReference:
+    return OwnerReference(
+        intern(ref["apiVersion"]),
+        intern(ref["kind"]),
+        ref["name"],
+        ref["uid"],
+        bool(ref.get("controller")),
+        bool(ref.get("blockOwnerDeletion")),
+    )
+
+
+def _parse_owners(refs: list[Obj]) -> tuple[OwnerReference, ...]:
+    if len(refs) > _FEW_OWNERS:
+        return _many_owners(orjson.dumps(refs))
+    return _interned(tuple(map(_parse_owner, refs)))
 
 
 class Meta(NamedTuple):
@@ -67,22 +115,31 @@ class Meta(NamedTuple):
     @property
     def controller(self) -> OwnerReference | None:
         """The owner that is marked as the controller, if there is one."""
+        if isinstance(self.owners, _ManyOwners):
+            return self.owners.controller
         return next((owner for owner in self.owners if owner.controller), None)
+
+    @property
+    def owner_uids(self) -> frozenset[str]:
+        if isinstance(self.owners, _ManyOwners):
+            return self.owners.uids
+        return frozenset([owner.uid for owner in self.owners])
+
+    @property
+    def owners_other_than_pods(self) -> tuple[OwnerReference, ...]:
+        """The owners that are not pods. This costs no more for a Workload that many pods own."""
+        if isinstance(self.owners, _ManyOwners):
+            return self.owners.other_than_pods
+        return tuple([owner for owner in self.owners if not owner.is_pod])
+
+    @property
+    def is_owned_by_a_pod(self) -> bool:
+        return len(self.owners_other_than_pods) < len(self.owners)
 
     @classmethod
     def parse(cls, obj: Obj) -> "Meta":
         meta = obj["metadata"]
-        owners = tuple(
-            OwnerReference(
-                intern(ref["apiVersion"]),
-                intern(ref["kind"]),
-                ref["name"],
-                ref["uid"],
-                bool(ref.get("controller")),
-                bool(ref.get("blockOwnerDeletion")),
-            )
-            for ref in meta.get("ownerReferences") or ()
-        )
+        owners = meta.get("ownerReferences")
         return cls(
             intern(meta.get("namespace") or ""),
             meta.get("name") or "",
@@ -94,7 +151,7 @@ class Meta(NamedTuple):
             meta.get("labels") or EMPTY,
             _without_last_applied(meta.get("annotations") or EMPTY) or EMPTY,
             tuple(map(intern, meta.get("finalizers") or ())),
-            _interned(owners) if owners else (),
+            _parse_owners(owners) if owners else (),
         )
 
 

@@ -172,8 +172,7 @@ class Workload(NamedTuple):
     @property
     def job(self) -> OwnerReference | None:
         """The owner by which users know the Workload. A group of bare pods has none."""
-        others = (owner for owner in self.meta.owners if owner.kind != "Pod")
-        return self.meta.controller or next(others, None)
+        return self.meta.controller or next(iter(self.meta.owners_other_than_pods), None)
 
     @property
     def job_name(self) -> str:
@@ -267,7 +266,9 @@ class Workload(NamedTuple):
     @property
     def scale_up_counts(self) -> Mapping[str, int]:
         """How many more pods a running StatefulSet wants than were admitted, by pod set."""
-        if self.admission is None or not any(o.kind == "StatefulSet" for o in self.meta.owners):
+        if self.admission is None or not any(
+            owner.kind == "StatefulSet" for owner in self.meta.owners_other_than_pods
+        ):
             return EMPTY
         if not self.may_run_pods:
             return EMPTY
