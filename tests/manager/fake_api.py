@@ -12,6 +12,7 @@ import pytest
 from aiohttp import web
 
 from pykueue.api.objects import merged
+from pykueue.core.turns import yield_point
 from pykueue.manager.event_loop import cancel_all
 from pykueue.manager.kube.client import ApiClient, path_of
 from pykueue.manager.kube.credentials import Credentials
@@ -181,3 +182,20 @@ class FakeApi:
 def shared(engine):
     """Return a SharedEngine whose unawaited calls must not raise."""
     return SharedEngine(engine, on_error=lambda error: pytest.fail(repr(error)))
+
+
+class LongCall:
+    """A call of the engine that goes on, turn after turn, until `may_end` is set."""
+
+    def __init__(self):
+        self.turns, self.may_end, self.has_ended = 0, False, False
+
+    @property
+    def has_begun(self):
+        return self.turns > 0
+
+    def __call__(self):
+        while not self.may_end:
+            self.turns += 1
+            yield_point()
+        self.has_ended = True

@@ -23,7 +23,7 @@ class Parts:
     def next_wake(self):
         return self.due if self.backlog else None
 
-    def advance(self, now, capacity):
+    def advance(self, now, capacity, is_late):
         return [self.backlog.pop(0)] if self.has_work(now) else []
 
     def capacity(self):

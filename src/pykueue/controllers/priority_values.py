@@ -9,6 +9,7 @@ from pykueue.api.records.meta import Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core import requests
 from pykueue.core.reconciler import Plan
+from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
 
 
@@ -53,7 +54,7 @@ class PriorityValueReconciler:
             return ()
         if isinstance(old, Unstructured) and old.body.get("value") == new.body.get("value"):
             return ()
-        workloads = view.find(_BY_CLASS, new.meta.name)
+        workloads = yielding(view.find(_BY_CLASS, new.meta.name))
         return [each.meta.key for each in workloads if old or _may_have_changed(new, each)]
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:

@@ -37,6 +37,7 @@ from pykueue.api.records.admission import Admission
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
 from pykueue.core.decisions import Amend, Decision, Reserve
+from pykueue.core.turns import yielding
 from pykueue.core.view import ObjectId, View
 from pykueue.scheduling.topology.node_usage import hostname
 
@@ -88,7 +89,7 @@ class Quarantine:
         self._local_queues, self._trees, self._nodes = {}, {}, set()
         self.hides_placed_pods = False
         failures: Counter[Key] = Counter()
-        for (kind, key), failure in self.objects.items():
+        for (kind, key), failure in yielding(self.objects.items()):
             record, for_others = self._view.get(kind, key), failure._replace(left_out=False)
             if isinstance(record, Workload):
                 failures[record.local_queue] += 1

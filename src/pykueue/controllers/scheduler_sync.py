@@ -98,6 +98,7 @@ from pykueue.controllers.live_pods.tracker import LivePodTracker
 from pykueue.controllers.quarantine import Quarantine, QuarantineEntry
 from pykueue.core.decisions import Decision, PendingReason
 from pykueue.core.observer import Observer
+from pykueue.core.turns import yielding
 from pykueue.core.view import ObjectId, View
 from pykueue.integrations.ownership import Ownership
 from pykueue.scheduling.cache.state import Changes
@@ -169,7 +170,7 @@ class SchedulerSync:
                 self._rebuild()  # This reads the change from the store.
                 return
         self._try(self._apply_change, object_id, old, new, culprit=object_id)
-        for workload in stale:
+        for workload in yielding(stale):
             self._try_put(workload)
 
     def set_blocked(self, workload: Workload, blocked: bool) -> None:
@@ -230,7 +231,8 @@ class SchedulerSync:
         if self._rebuilt:
             # The quarantine may have changed why any queued Workload is pending.
             self._rebuilt = False
-            changes.workloads.update(wl.meta.uid for wl in self._view.all(WORKLOAD) if wl.is_queued)
+            workloads = yielding(self._view.all(WORKLOAD))
+            changes.workloads.update(wl.meta.uid for wl in workloads if wl.is_queued)
         return changes
 
     def failure_of(self, workload: Workload) -> str:
@@ -350,10 +352,10 @@ class SchedulerSync:
                 if self._quarantine.hides_placed_pods:
                     self._scheduler.pause_second_pass()
                 for kind in (*self._scheduler_kinds, WORKLOAD):
-                    for record in self._view.all(kind):
+                    for record in yielding(self._view.all(kind)):
                         culprit = kind, record.meta.key
                         self._apply_change(culprit, None, record)
-                for decision, decided_at in self._assumed.values():
+                for decision, decided_at in yielding(self._assumed.values()):
                     culprit = WORKLOAD, decision.workload.meta.key
                     self._scheduler.assume_again(decision, decided_at)
                 culprit = None

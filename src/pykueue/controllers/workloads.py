@@ -42,6 +42,7 @@ from pykueue.core.decisions import Decision, Reserve
 from pykueue.core.observer import Observer
 from pykueue.core.owner import OwnerReport, cannot_use_quota
 from pykueue.core.reconciler import Hooks, Plan, Urgency
+from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
 from pykueue.integrations.contract import Integration
 from pykueue.lifecycle.status_builder import WorkloadContext
@@ -85,11 +86,11 @@ class WorkloadReconciler(Hooks):
         if old and new and _relevant_fields(old) == _relevant_fields(new):
             return ()
         if kind is LOCAL_QUEUE:
-            return [workload.meta.key for workload in view.find(_BY_LOCAL_QUEUE, meta.key)]
+            return [wl.meta.key for wl in yielding(view.find(_BY_LOCAL_QUEUE, meta.key))]
         found = view.find(WORKLOADS_BY_RESERVATION, meta.name)
-        for local_queue in view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, meta.name):
+        for local_queue in yielding(view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, meta.name)):
             found += view.find(_BY_LOCAL_QUEUE, local_queue.meta.key)
-        return [workload.meta.key for workload in found]
+        return [workload.meta.key for workload in yielding(found)]
 
     def add_decision(self, decision: Decision) -> None:
         """Keep a decision for its Workload's next reconcile, which the caller must enqueue."""

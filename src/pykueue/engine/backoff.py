@@ -8,6 +8,7 @@ without any watch event, as when the API server takes 30 s to learn of a new kin
 from collections import OrderedDict
 from typing import NamedTuple
 
+from pykueue.core.turns import yield_point
 from pykueue.engine.work_queue import WorkItem
 
 _FIRST_DELAY = 0.25
@@ -44,6 +45,7 @@ class Backoff:
         streaks = self._streaks
         while streaks and next(iter(streaks.values())).retry_at < now - _FORGOTTEN_AFTER:
             streaks.popitem(last=False)
+            yield_point()
         earlier, first_at, _ = streaks.pop(item, _FailureStreak(0, now, now))
         bound = max(_BRIEF_DELAY, (now - first_at) * _FRACTION_OF_STREAK)
         retry_at = now + min(_FIRST_DELAY * 2.0 ** min(earlier, 10), bound, _MAX_DELAY)

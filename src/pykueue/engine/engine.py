@@ -33,10 +33,13 @@ the answers to their writes, as the scheduler has assumed them (`controllers/sch
 
 Apart from Events and resends, the engine keeps no queue of writes. It reconciles only as many keys
 as the caller has room for, so each write is based on the latest state.
+
+Any call can be long in a large cluster, and so has yield points (`core/turns.py`). While a call has
+stopped at one, the caller may only read the store and use `review`.
 """
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from pykueue.api import names
 from pykueue.api.kinds import (
@@ -63,6 +66,7 @@ from pykueue.core.decisions import Evict, Reserve
 from pykueue.core.observer import Observer
 from pykueue.core.reconciler import Reconciler, Urgency
 from pykueue.core.requests import Request, Result
+from pykueue.core.turns import sorted_in_turns, yield_point, yielding
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, ObjectId
 from pykueue.engine.disabled_fields import without_disabled_fields
 from pykueue.engine.refusals import Refusals
@@ -76,7 +80,7 @@ from pykueue.explain.sources import ExplainSources
 from pykueue.integrations.registry import build_registry
 from pykueue.scheduling.scheduler import Scheduler
 
-_STEPS_PER_ROUND = 64  # a few milliseconds' work
+_STEPS_PER_ROUND = 64
 _INITIAL_OBJECTS_PER_ROUND = 250
 _BUILT_IN_GROUPS = ("", "apps", "batch", "node.k8s.io", "scheduling.k8s.io", names.GROUP)
 
@@ -142,7 +146,7 @@ class Engine:
         }
 
         reviewer = Reviewer(registry.integrations, sync, settings, store)
-        self.review, self.reviewed_kinds = reviewer.review, reviewer.kinds
+        self.reviewed_kinds = reviewer.kinds
         self._runner = Runner(
             store,
             observe=self.observe,
@@ -151,20 +155,27 @@ class Engine:
             refusals=Refusals(store, {(kind.group, kind.name): kind for kind in kinds}),
             observer=observer,
         )
+        self.review = self._runner.outside_any_item(reviewer.review)
         self.request_limits = self._runner.request_limits
         self._leading = self._started = False
-        self._initial_objects: deque[tuple[AnyKind, Key]] = deque()
+        # The objects that existed at the start and whose keys are not yet enqueued, by kind.
+        self._initial_objects: dict[AnyKind, deque[Record]] = {}
 
     @property
     def loaded(self) -> bool:
         """Whether every kind has been listed."""
         return self.store.loaded
 
+    def count_objects(self) -> int:
+        """Return how many objects of all kinds are in the store."""
+        return sum(len(self.store.all(kind)) for kind in self.kinds)
+
     def observe(self, kind: AnyKind, obj: Obj, deleted: bool = False) -> None:
         """Take in an object from a watch, a list or a response. An old version is ignored.
 
         An object that cannot be parsed is reported to the observer, and the store stays as it was.
         """
+        yield_point()
         metadata = obj["metadata"]
         key = metadata.get("namespace") or "", metadata["name"]
         if deleted:
@@ -201,12 +212,17 @@ class Engine:
             return None
         return earliest(self._runner.next_wake(), self.scheduler_sync.next_wake())
 
-    def advance(self, now: float, room: int) -> list[Request]:
-        """Do a few milliseconds of work, and return the requests to send.
+    def advance(
+        self, now: float, room: int, is_late: Callable[[], bool] = lambda: False
+    ) -> list[Request]:
+        """Run a limited number of cycles and reconciles, and return the requests to send.
 
         `room` is how many requests the caller can start now. No further work is begun once there
         are that many, but the last plans may take the number beyond it. An empty list does not mean
         that all is done: ask `has_work`.
+
+        `is_late` is asked after each cycle or reconcile, and ends the call if it is true. A caller
+        uses it so that requests and events do not wait for a series of long cycles.
         """
         if not self._started and self._leading and self.loaded:
             self._start()
@@ -215,8 +231,8 @@ class Engine:
             return []
         runner = self._runner
         requests = runner.begin_round(now, room)
-        for _ in range(_STEPS_PER_ROUND):
-            if len(requests) >= room:
+        for steps in yielding(range(_STEPS_PER_ROUND)):
+            if len(requests) >= room or (steps and is_late()):
                 break
             if not runner.work_queue.has(Urgency.DECISION) and self.scheduler_sync.has_work(now):
                 self._cycle(now)
@@ -257,19 +273,25 @@ class Engine:
         """Begin to act. No change has enqueued a key so far, so every object counts as new."""
         self._started = True
         self.scheduler_sync.take_changes()
-        for key in self.scheduler_sync.live_pods.all_keys():
+        for key in yielding(self.scheduler_sync.live_pods.all_keys()):
             self._runner.add((self._enforcement_controller, key))
-        for kind in self.kinds:
-            self._initial_objects.extend((kind, record.meta.key) for record in self.store.all(kind))
+        for kind in yielding(self.kinds):
+            if records := self.store.all(kind):
+                self._initial_objects[kind] = deque(records)
 
     def _enqueue_initial_objects(self, now: float) -> None:
         """Enqueue the keys of the next slice of the objects that existed at the start.
 
-        Doing all at once would stall the webhooks and the Lease, which share the thread.
+        Doing all at once would keep watch events and questions waiting for seconds.
         """
-        for _ in range(min(len(self._initial_objects), _INITIAL_OBJECTS_PER_ROUND)):
-            kind, key = self._initial_objects.popleft()
-            record = self.store.get(kind, key)
+        for _ in range(_INITIAL_OBJECTS_PER_ROUND):
+            if not self._initial_objects:
+                return
+            yield_point()
+            kind, records = next(iter(self._initial_objects.items()))
+            record = self.store.get(kind, records.popleft().meta.key)
+            if not records:
+                del self._initial_objects[kind]
             if isinstance(record, Workload):
                 self._enqueue_affected(kind, None, record)
                 self._block_if_unwanted(record, now)
@@ -318,7 +340,7 @@ class Engine:
         self._observer.cycle_started()
         decisions = self.scheduler_sync.cycle(now)
         self._observer.cycle_ended(any(isinstance(decision, Reserve) for decision in decisions))
-        for decision in decisions:
+        for decision in yielding(decisions):
             preemption = decision.preemption if isinstance(decision, Evict) else None
             if preemption and self._block_if_unwanted(preemption.preemptor, now):
                 # Drop the eviction. Confirming it unwritten leaves the victim as it was.
@@ -352,7 +374,8 @@ class Engine:
             add((self._enforcement_controller, key))
             if key in live_pods.with_surplus or key in self.workloads.awaiting_pods:
                 add((self._workload_controller, key))
-        for uid in sorted(changes.workloads | self.workloads.failed_evictions.take_changed()):
+        changes.workloads.update(self.workloads.failed_evictions.take_changed())
+        for uid in sorted_in_turns(changes.workloads):
             for workload in self.store.find(WORKLOADS_BY_UID, uid):
                 add((self._workload_controller, workload.meta.key))
         for kind, keys in (
@@ -360,7 +383,7 @@ class Engine:
             (LOCAL_QUEUE, changes.local_queues),
             (COHORT, [("", name) for name in changes.cohorts]),
         ):
-            for key in sorted(keys):
+            for key in sorted_in_turns(keys):
                 add((self._queue_controller, (kind, key)))
 
 

@@ -19,6 +19,7 @@ from pykueue.api.kinds import WORKLOAD, AnyKind
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta
 from pykueue.core.requests import Event, Write
+from pykueue.core.turns import yielding
 from pykueue.core.view import View
 from pykueue.engine.work_queue import WorkItem
 
@@ -133,7 +134,7 @@ def _differences(wanted: Any, stored: Any, path: str = "") -> Iterator[str]:
         for name, value in wanted.items():
             yield from _differences(value, stored.get(name), f"{path}.{name}".lstrip("."))
     elif isinstance(wanted, list) and isinstance(stored, list) and len(wanted) <= len(stored):
-        for index, value in enumerate(wanted):
+        for index, value in enumerate(yielding(wanted)):
             yield from _differences(value, stored[index], f"{path}[{index}]")
     elif isinstance(wanted, dict) and stored is None:
         yield from _differences(wanted, {}, path)

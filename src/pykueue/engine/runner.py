@@ -38,6 +38,7 @@ waits for them.
 """
 
 from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 from pykueue.api.kinds import EVENT, AnyKind
 from pykueue.api.objects import Obj
@@ -46,6 +47,7 @@ from pykueue.api.times import earliest
 from pykueue.core.observer import Observer
 from pykueue.core.reconciler import Plan, Urgency
 from pykueue.core.requests import Event, Outcome, Read, Request, Result, Write
+from pykueue.core.turns import yield_point, yielding
 from pykueue.core.view import ObjectId
 from pykueue.engine.backoff import Backoff
 from pykueue.engine.deferred_writes import EVENTS, STATUS, USUAL_DELAY, DeferredWrites, Throttle
@@ -56,6 +58,9 @@ from pykueue.engine.request_limits import RequestClass, RequestLimits
 from pykueue.engine.review import Reviewer
 from pykueue.engine.store import Store
 from pykueue.engine.work_queue import WorkItem, WorkQueue
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _MAX_WRITES_PER_PLAN = 64
 _WEBHOOK_IS_DOWN = "failed calling webhook"  # the API server's words
@@ -96,13 +101,15 @@ class Runner:
         self._waiting_for: dict[ObjectId, dict[WorkItem, None]] = {}
         # The `read_first` that was sent for an item's last plan. It counts for the next run only.
         self._reads_done: dict[WorkItem, tuple[Read, ...]] = {}
-        self._last_events: dict[WorkItem, frozenset[tuple[str, str, str]]] = {}
+        # Most waiting jobs have an entry here, so it has only a hash of each event.
+        self._last_events: dict[WorkItem, tuple[int, ...]] = {}
         self._backoff = Backoff()
         # The failed items that still have requests in flight. A timer enqueues them, not `_finish`.
         self._backing_off: set[WorkItem] = set()
 
     def add(self, item: WorkItem) -> None:
         """Enqueue an item, with the urgency that its controller gives it now."""
+        yield_point()  # One change can enqueue every Workload.
         controller, key = item
         self.work_queue.add(item, controller.hooks.urgency(key, self._store))
 
@@ -119,6 +126,21 @@ class Runner:
         if busy and self._current:
             self._waiting_for.setdefault(object_id, {})[self._current] = None
         return busy
+
+    def outside_any_item(self, call: Callable[P, T]) -> Callable[P, T]:
+        """Wrap a call that may be made while the run of an item has stopped at a yield point.
+
+        What the call asks of `has_write_in_flight` is then not taken for a question of that item.
+        """
+
+        def wrapped(*arguments: P.args, **options: P.kwargs) -> T:
+            stopped, self._current = self._current, None
+            try:
+                return call(*arguments, **options)
+            finally:
+                self._current = stopped
+
+        return wrapped
 
     def has_work(self, now: float) -> bool:
         """Return whether an item, a resend, a timer or a deferred write is due now."""
@@ -229,7 +251,7 @@ class Runner:
             ]
         else:
             writes = plan.writes[:_MAX_WRITES_PER_PLAN]
-            for write in [each for each in writes if self._may_send(item, each, now)]:
+            for write in [each for each in yielding(writes) if self._may_send(item, each, now)]:
                 is_free = not self.has_write_in_flight(object_id_of(write))
                 if is_free and self._has_room(item, write):
                     requests.append(self._in_flight.start(item, write, plan.deferrable, now))
@@ -261,12 +283,14 @@ class Runner:
 
     def _add_new_events(self, item: WorkItem, events: tuple[Event, ...], now: float) -> None:
         """Queue those of a plan's events that the item's previous plan did not have."""
-        before = self._last_events.pop(item, frozenset())
-        for event in events:
+        last = self._last_events.pop(item, ())
+        if not events:
+            return
+        before = set(last)
+        for event in yielding(events):
             if _identity(event) not in before:
                 self._events.add(event, now)
-        if events:
-            self._last_events[item] = frozenset(map(_identity, events))
+        self._last_events[item] = tuple(map(_identity, events))
 
     def handle_result(self, request: Request, result: Result, now: float) -> None:
         """Take in the result of one attempt at a request."""
@@ -341,5 +365,5 @@ class Runner:
         controller.hooks.failed(key, self._store, retry_at)
 
 
-def _identity(event: Event) -> tuple[str, str, str]:
-    return event.about.uid, event.reason, event.message
+def _identity(event: Event) -> int:
+    return hash((event.about.uid, event.reason, event.message))

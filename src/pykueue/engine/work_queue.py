@@ -26,6 +26,7 @@ from typing import TypeAlias
 
 from pykueue.api.objects import Key
 from pykueue.core.reconciler import Hooks, Reconciler, Urgency
+from pykueue.core.turns import yield_point
 from pykueue.core.view import View
 
 
@@ -72,6 +73,10 @@ class WorkQueue:
         item, _ = self._queues[urgency].popitem(last=False)
         if self._urgency_of.get(item) is urgency:
             del self._urgency_of[item]
+        # A dict keeps the table of its greatest size until it is cleared.
+        for table in (self._queues[urgency], self._urgency_of):
+            if not table:
+                table.clear()
         return item
 
     def has(self, urgency: Urgency) -> bool:
@@ -112,6 +117,7 @@ class WorkQueue:
             if self._wake_at.get(item) == moment:
                 return moment
             heapq.heappop(self._timers)  # This timer was replaced or cancelled.
+            yield_point()
         return None
 
     def take_due(self, now: float) -> list[WorkItem]:
@@ -121,4 +127,5 @@ class WorkQueue:
             _, _, item = heapq.heappop(self._timers)
             del self._wake_at[item]
             due.append(item)
+            yield_point()
         return due

@@ -23,6 +23,7 @@ The loop keeps three rules:
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -31,6 +32,9 @@ from pykueue.manager.event_loop import wait_for_event, yield_to_loop
 from pykueue.manager.kube.lease_deadline import LeaseDeadline
 from pykueue.manager.kube.writer import Writer
 from pykueue.manager.shared_engine import SharedEngine
+
+# An `advance` begins no more work after this long. Its requests and all watch events wait for it.
+ADVANCE_SECONDS = 0.05
 
 
 class _Round(NamedTuple):
@@ -55,7 +59,8 @@ async def drive(
         if not deadline.valid:
             return _Round([], has_work=True)
         changed.clear()
-        requests = engine.advance(clock(), writer.capacity())
+        late_at = time.monotonic() + ADVANCE_SECONDS
+        requests = engine.advance(clock(), writer.capacity(), lambda: time.monotonic() > late_at)
         if engine.has_work(clock()):
             return _Round(requests, has_work=True)
         return _Round(requests, has_work=False, wake_at=engine.next_wake())

@@ -28,10 +28,12 @@ OBJECTS = st.dictionaries(KEYS, VALUES, max_size=3)
 
 
 @contextlib.asynccontextmanager
-async def serving():
-    """With an engine that has loaded nothing."""
+async def serving(busy_with=lambda: None):
+    """With an engine that has loaded nothing, and whose first call is `busy_with`."""
     async with FakeApi() as api:
-        app = Webhooks(shared(Engine(Settings())), api.client, asyncio.Event()).application()
+        engine = shared(Engine(Settings()))
+        engine.submit(busy_with)
+        app = Webhooks(engine, api.client, asyncio.Event()).application()
         async with TestClient(TestServer(app)) as client:
             yield api, client
 
@@ -81,6 +83,34 @@ async def test_what_the_store_lacks_is_read_before_a_job_is_reviewed():
         queued = await mutated(client, job())
         assert queued["metadata"]["labels"] == {QUEUE_LABEL: "default"}
         assert queued["spec"]["suspend"]
+
+
+async def test_a_review_does_not_wait_for_a_long_call_even_if_it_needs_a_read():
+    async with serving(long := LongCall()) as (api, client):
+        add_namespace(api)
+        queued = await mutated(client, job(**{QUEUE_LABEL: "main"}))
+        assert queued["spec"]["suspend"] and api.seen and not long.has_ended
+        long.may_end = True
+
+
+async def test_only_a_pods_resize_waits_for_a_long_call():
+    def pod(cpu):
+        containers = [{"name": "c", "resources": {"requests": {"cpu": cpu}}}]
+        return {"metadata": {"name": "p"}, "spec": {"containers": containers}}
+
+    def edit_to(cpu):
+        body = review(pod(cpu), kind="Pod", group="")
+        body["request"] |= {"operation": "UPDATE", "oldObject": pod("1")}
+        return answer(client, "/validate", body)
+
+    async with serving(long := LongCall()) as (api, client):
+        add_namespace(api)
+        resize = asyncio.create_task(edit_to("2"))
+        for _ in range(3):
+            assert (await edit_to("1"))["allowed"]
+        assert not resize.done()
+        long.may_end = True
+        assert (await resize)["allowed"]
 
 
 async def test_a_read_that_fails_leaves_the_outcome_to_the_failure_policy():
