@@ -13,6 +13,9 @@ Requests. Each is an `Exchange`, which goes through three stages with any delay 
 2. `serve` takes a request to the server, unless a `sabotage` step has given it another fate.
 3. `answer` gives the result to the engine.
 
+Turns. Some calls of the engine stop at their yield points, and a recent webhook request is reviewed
+again at each stop. That must change nothing, so the stops come from a random stream of their own.
+
 Everything that the engine is shown is also shown to the checker's `Seen`, because several promises
 are stated in terms of what the manager had seen.
 """
@@ -20,13 +23,16 @@ are stated in terms of what the manager had seen.
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 from functools import partial
+from random import Random
 
 import orjson
 
 from pykueue.api.settings import AdmissionFairSharingSettings, PodsReadySettings, Settings
 from pykueue.core.observer import Observer
 from pykueue.core.requests import Outcome, Read, Result
+from pykueue.core.turns import Resumable
 from pykueue.engine.engine import Engine
+from pykueue.engine.review import reads_scheduler
 from pykueue.explain import answer_why
 from pykueue.explain.overview import quota_rows, topology_rows
 from pykueue.integrations.contract import UserInfo
@@ -119,6 +125,9 @@ class Manager:
         self.bugs = deque()  # where the scheduler raises next
         self.narrate = lambda text: None
         self.cursors = Counter()  # by kind: the events delivered
+        self.stop_rate = 0.2  # the share of calls that may stop, and of their yield points that do
+        self.reviews_between_turns = 0
+        self._stops, self._recent_reviews = Random(0), deque(maxlen=20)
         self.start()
 
     def start(self, standby=False):
@@ -174,6 +183,23 @@ class Manager:
         scheduler.cycle, scheduler.put_workload = failing_cycle, failing_put
         scheduler.observe = failing_observe
 
+    def _in_turns(self, call, *arguments):
+        """Make a call of the engine, perhaps with stops at which a webhook is served."""
+
+        def stops():
+            return self._stops.random() < self.stop_rate
+
+        if not (self._recent_reviews and stops()):
+            return call(*arguments)
+        resumable = Resumable(partial(call, *arguments))
+        while not resumable.run_turn(stops):
+            subject, user = self._stops.choice(self._recent_reviews)
+            fetched = {}
+            while type(response := self.engine.review(*subject, fetched, user)) is Read:
+                fetched[response] = self._server.get(response.kind.name, _key(response))
+            self.reviews_between_turns += 1
+        return resumable.result
+
     def answers(self, now):
         """Return what `why` says of each Workload, and the rows of `top` and `top --topology`."""
         sources, kind = self.engine.explain_sources, self._kinds["Workload"]
@@ -202,7 +228,8 @@ class Manager:
             for obj in objects:
                 self._show(obj)
             self._promises.seen.listed(kind, objects, version)
-            self.engine.listed(self._kinds[kind], list(map(raw.uid, objects)), version or 1)
+            uids = list(map(raw.uid, objects))
+            self._in_turns(self.engine.listed, self._kinds[kind], uids, version or 1)
 
     def deliver(self, kind, most=None):
         """Show the engine the next `most` events of a kind, or all that it has not seen."""
@@ -215,7 +242,7 @@ class Manager:
 
     def _show(self, obj, gone=False):
         self._promises.seen.show(obj, gone)
-        self.engine.observe(self._kinds[obj["kind"]], obj, gone)
+        self._in_turns(self.engine.observe, self._kinds[obj["kind"]], obj, gone)
 
     # Requests
 
@@ -223,9 +250,9 @@ class Manager:
         """Let the engine work until `room` requests are in flight. Return whether it had work."""
         now = self._server.now
         room = (room or self._room) - len(self.exchanges)
-        if room <= 0 or not self.engine.has_work(now):
+        if room <= 0 or not self._in_turns(self.engine.has_work, now):
             return False
-        for request in self.engine.advance(now, room):
+        for request in self._in_turns(self.engine.advance, now, room):
             kind = request.kind.name
             if kind == "Event":
                 lost = self.sabotage[kind] and self.sabotage[kind].popleft()
@@ -298,7 +325,8 @@ class Manager:
         """Give the result of a served request to the engine."""
         self.exchanges.remove(exchange)
         self._promises.seen.answered(exchange, _key(exchange.request))
-        self.engine.handle_result(exchange.request, exchange.result, self._server.now)
+        now = self._server.now
+        self._in_turns(self.engine.handle_result, exchange.request, exchange.result, now)
 
     def _commit(self, exchange):
         self._promises.evidence = exchange.evidence
@@ -328,8 +356,10 @@ class Manager:
         for mutating in (True, False):
             if not is_reviewed(obj, old, subresource, mutating):
                 continue
-            ask, fetched = partial(self.engine.review, kind, group, obj, old, mutating), {}
-            while type(response := ask(fetched, user)) is Read:
+            subject, fetched = (kind, group, obj, old, mutating), {}
+            if not reads_scheduler(*subject):
+                self._recent_reviews.append((subject, user))
+            while type(response := self.engine.review(*subject, fetched, user)) is Read:
                 if found := self._server.get(response.kind.name, _key(response)):
                     self._show(found)
                 fetched[response] = None

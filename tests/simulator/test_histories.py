@@ -70,6 +70,24 @@ def test_a_history_is_the_same_in_any_process():
     assert first == second
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_webhooks_between_the_turns_of_a_call_change_nothing(seed):
+    def play(stop_rate):
+        changes = []
+
+        def prepare(world):
+            world.manager.stop_rate = stop_rate
+            world.server.listeners.append(changes.append)
+
+        played = history.from_seed(seed, prepare)
+        assert played.violation is None
+        return changes, played.world.manager.reviews_between_turns
+
+    (without, never), (with_stops, often) = play(0), play(1)
+    assert never == 0 < often
+    assert with_stops == without
+
+
 def test_a_soak_says_how_many_histories_passed():
     result = CliRunner().invoke(main, "soak --first-seed 7 --histories 2 --workers 1")
     assert (result.exit_code, result.output) == (0, "2 histories from seed 7 passed\n")
