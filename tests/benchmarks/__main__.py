@@ -1,8 +1,6 @@
-import gc
-
 import click
 
-from pykueue.manager.app import GC_THRESHOLDS
+from pykueue.manager.garbage import collect_everything, take_over_collection
 from tests.benchmarks.cases import CASES
 
 
@@ -11,11 +9,11 @@ from tests.benchmarks.cases import CASES
 @click.option("--scale", default=1.0, help="Multiplies the number of objects.")
 def main(cases, scale):
     """Benchmark the engine with no API server."""
-    gc.set_threshold(*GC_THRESHOLDS)
+    take_over_collection()
     for name in cases or CASES:
         for figure, value in CASES[name](scale).items():
             click.echo(f"{name:12}{value:>10,.1f}  {figure}")
-        gc.collect()
+        collect_everything()
 
 
 main()

@@ -33,7 +33,6 @@ All that the manager remembers is then in doubt, so `run` shuts it down as above
 """
 
 import asyncio
-import gc
 import signal
 import time
 from collections.abc import Coroutine
@@ -56,6 +55,7 @@ from pykueue.manager.driver import drive
 from pykueue.manager.errors import ApiError, ClusterRolledBack
 from pykueue.manager.event_loop import cancel_all, wait_for_event
 from pykueue.manager.fail_closed import keep_fail_closed
+from pykueue.manager.garbage import Collector, collect_everything, take_over_collection
 from pykueue.manager.installation import Installation
 from pykueue.manager.kube.client import ApiClient
 from pykueue.manager.kube.clock import ClusterClock
@@ -78,8 +78,6 @@ from pykueue.manager.shared_engine import SharedEngine
 from pykueue.manager.visibility import visibility_application
 from pykueue.manager.visibility.explanations import explanations
 
-# The store is most of the heap and has no reference cycles, so frequent collections find nothing.
-GC_THRESHOLDS = 20_000, 20, 50
 # A watch that fails for less time is not reported, and a shorter step of the clock is tolerated.
 BRIEF_OUTAGE_SECONDS = 10
 # Kueue reads the certificates of these two servers from fixed paths.
@@ -94,9 +92,7 @@ def run(config: Configuration, settings: Settings, credentials: Credentials) -> 
     log.info("Starting", version=USER_AGENT, frameworks=config.integrations.frameworks)
     for warning in config.warnings():
         log.warning("A setting has no effect", detail=warning)
-    gc.freeze()
-    gc.set_threshold(*GC_THRESHOLDS)
-    gc.enable()
+    take_over_collection()
 
     async def main() -> None:
         clock = ClusterClock()
@@ -106,7 +102,7 @@ def run(config: Configuration, settings: Settings, credentials: Credentials) -> 
             except ClusterRolledBack as sign:
                 log.warning("The cluster has gone back in time: starting afresh", sign=str(sign))
             clock.on_step_back = lambda _: None
-            gc.collect()  # or the old copy of the cluster would stay in memory beside the new one
+            collect_everything()  # or the old copy of the cluster would stay beside the new one
 
     uvloop.run(main())
 
@@ -159,6 +155,7 @@ class Manager:
         self._install_signal_handlers()
         if unsupported := self._engine.unsupported_frameworks:
             log.warning("These frameworks are not supported, and not queued", names=unsupported)
+        self._tasks.append(self._spawn(Collector(self._engine.count_objects).run()))
         self._tasks += [self._spawn(self._credentials.keep_fresh()), self._spawn(self._start())]
         try:
             error = await self._ended
