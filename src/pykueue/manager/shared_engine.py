@@ -49,7 +49,7 @@ class SharedEngine:
         self.engine, self._on_error = engine, on_error
         self._waiting: deque[tuple[Callable[[], Any], asyncio.Future[Any] | None]] = deque()
         self._serving: Resumable[None] | None = None  # set while a turn is scheduled or running
-        self._has_room = asyncio.Event()
+        self._got_room = asyncio.Event()
         self._closed = False
 
     async def call(self, work: Callable[[], T]) -> T:
@@ -65,11 +65,16 @@ class SharedEngine:
         """Have `work` run when all earlier calls have ended, without waiting for it."""
         self._join(work, None)
 
+    @property
+    def has_room(self) -> bool:
+        """Whether the line is short enough for a call that is optional, or can wait."""
+        return len(self._waiting) < MAX_WAITING_CALLS
+
     async def wait_for_room(self) -> None:
         """Wait while the line is long. Whoever submits without limit must call this in between."""
-        while len(self._waiting) >= MAX_WAITING_CALLS:
-            self._has_room.clear()
-            await self._has_room.wait()
+        while not self.has_room:
+            self._got_room.clear()
+            await self._got_room.wait()
 
     def close(self) -> None:
         """Abandon the running call and those that wait. Call this when no caller is left."""
@@ -99,8 +104,8 @@ class SharedEngine:
             self._serving = None
         else:
             loop.call_soon(self._run_turn, ITERATIONS_PER_YIELD)
-        if len(self._waiting) < MAX_WAITING_CALLS:
-            self._has_room.set()
+        if self.has_room:
+            self._got_room.set()
 
     def _serve(self) -> None:
         while self._waiting:

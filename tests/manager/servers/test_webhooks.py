@@ -14,7 +14,7 @@ from pykueue.api.names import QUEUE_LABEL
 from pykueue.api.settings import Settings
 from pykueue.engine.engine import Engine
 from pykueue.manager.servers.webhooks import LARGEST_ADMISSION_BYTES, Webhooks, json_patch
-from tests.manager.fake_api import FakeApi, shared, status
+from tests.manager.fake_api import FakeApi, LongCall, shared, status
 
 BETA1, BETA2 = "kueue.x-k8s.io/v1beta1", "kueue.x-k8s.io/v1beta2"
 DEFAULT_QUEUE = f"/apis/{BETA2}/namespaces/team/localqueues/default"

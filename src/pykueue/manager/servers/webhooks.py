@@ -118,7 +118,8 @@ class Webhooks:
             return None
         if result.body is None:
             raise ApiError(0, result.message)
-        self._shared.submit(partial(self._observe, wanted, result.body))
+        if self._shared.has_room:  # The watch brings it too, so this only saves further reads.
+            self._shared.submit(partial(self._observe, wanted, result.body))
         return result.body
 
     def _observe(self, wanted: Read, obj: Obj) -> None:
