@@ -1,9 +1,12 @@
 """The `pykueue` command. Each subcommand is the object of its own name in `pykueue.cli.<name>`."""
 
 import importlib
+from contextlib import nullcontext
 
 import click
 from click.shell_completion import CompletionItem
+
+from pykueue.cli.lean_imports import lean_imports
 
 # The summaries stand here so that `--help` imports none of the commands.
 COMMANDS = {
@@ -29,7 +32,8 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         name = cmd_name.replace("-", "_")
-        command: click.Command = getattr(importlib.import_module(f"pykueue.cli.{name}"), name)
+        with lean_imports() if name == "manager" else nullcontext():
+            command: click.Command = getattr(importlib.import_module(f"pykueue.cli.{name}"), name)
         return command
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:

@@ -11,6 +11,7 @@ import structlog
 from pykueue.api.configuration import Configuration, ConfigurationError, load_configuration
 from pykueue.api.job_kinds import load_declarations
 from pykueue.api.settings import Settings
+from pykueue.cli.lean_imports import lean_imports
 from pykueue.cli.options import impersonation_options
 from pykueue.integrations.registry import built_in_frameworks
 from pykueue.kubeconfig.target import pod_namespace
@@ -100,8 +101,8 @@ def manager(
         configuration = load_configuration(config, feature_gates, pod_namespace())
         settings = _settings(configuration, job_kinds)
         credentials = Credentials(kubeconfig, as_user, as_uid, as_groups)
-        from pykueue.manager.app import run  # a faulty file is reported without waiting for Kopf
-
+        with lean_imports():  # A faulty file is reported without waiting for Kopf.
+            from pykueue.manager.app import run
         run(configuration, settings, credentials)
     except (ConfigurationError, ManagerError) as error:
         structlog.get_logger().error("The manager cannot run", error=str(error))

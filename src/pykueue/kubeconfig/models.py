@@ -38,6 +38,7 @@ class KubeconfigModel(BaseModel):
         populate_by_name=True,
         hide_input_in_errors=True,
         frozen=True,
+        defer_build=True,
     )
 
     @model_validator(mode="before")
