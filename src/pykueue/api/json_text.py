@@ -47,6 +47,20 @@ def with_depth_capped(data: bytes) -> bytes:
     return data if _parsed_if_shallow(data) is not None else _with_depths_as_strings(data)
 
 
+def end_of_value(data: bytes, start: int) -> int:
+    """Return the position after the next list or object, or the data's length if it has no end."""
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(data, start):
+        first = data[token.start()]
+        if first in b"[{":
+            depth += 1
+        elif first in b"]}":
+            depth -= 1
+            if depth <= 0:
+                return token.end()
+    return len(data)
+
+
 def _parsed_if_shallow(data: bytes) -> Any:
     """Parse JSON, or return None if it is invalid or too deep.
 

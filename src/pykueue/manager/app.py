@@ -137,7 +137,12 @@ class Manager:
         limit = config.client_connection
         bucket = TokenBucket(limit.qps, limit.burst, time.monotonic())
         self._writer = Writer(
-            credentials, self._deadline, bucket, on_result=self._on_result, on_error=self._end
+            credentials,
+            self._deadline,
+            bucket,
+            on_result=self._on_result,
+            on_page=self._lister.observe_read,
+            on_error=self._end,
         )
         self._listeners = Listeners()
         self._serving = False
@@ -169,7 +174,8 @@ class Manager:
         # Lists that are requested after the Lease is ours show every write of the last leader.
         led_first = not self._elector or await self._elector.try_acquire()
         watches = Watches(self._credentials, self._api, self._lister, self._install_signal_handlers)
-        watching = watches.run(self._engine.kinds, self._engine.optional_kinds)
+        # The API server takes longest over the Workloads, which are many and of a custom resource.
+        watching = watches.run(self._engine.kinds, self._engine.optional_kinds, early=[WORKLOAD])
         self._tasks += [self._spawn(watching), self._spawn(self._report_loading())]
         self._leader_tasks.append(self._spawn(self._lead(led_first)))
 

@@ -8,7 +8,7 @@ import pytest
 
 from pykueue.api.kinds import NAMESPACE, NODE, TOPOLOGY
 from pykueue.engine.store import Store
-from pykueue.manager.kube import lister, watches
+from pykueue.manager.kube import kopf_session, lister, pages, watch_events, watches
 from pykueue.manager.kube.client import path_of
 from tests.manager.fake_api import FakeApi, running, shared, status, until
 
@@ -48,12 +48,13 @@ def _quickly(monkeypatch):
     monkeypatch.setattr(watches, "DISCOVERY_SECONDS", 0.02)
     monkeypatch.setattr(watches, "RETRY_SECONDS", 0.01)
     monkeypatch.setattr(watches, "PATIENCE_SECONDS", 0.05)
-    for module in (lister, watches):
-        monkeypatch.setattr(module, "PAGE_SIZE", 2)
+    monkeypatch.setattr(pages, "PAGE_OBJECTS", 2)
+    for module in (kopf_session, lister, watches):
+        monkeypatch.setattr(module, "FIRST_PAGE_OBJECTS", 2)
 
 
 @contextlib.asynccontextmanager
-async def watched(nodes="abc", spoil=lambda request: None, kinds=(NAMESPACE, NODE)):
+async def watched(nodes="abc", spoil=lambda request: None, kinds=(NAMESPACE, NODE), early=()):
     async with FakeApi() as api:
         api.kinds, api.spoil, engine = list(kinds), spoil, Recorder()
         for name in nodes:
@@ -61,7 +62,7 @@ async def watched(nodes="abc", spoil=lambda request: None, kinds=(NAMESPACE, NOD
         under_test = lister.Lister(shared(engine), api.client, lambda: None, engine.restores.append)
         engine.lister = under_test
         watcher = watches.Watches(api.credentials, api.client, under_test, lambda: None)
-        async with running(watcher.run(engine.kinds, [TOPOLOGY])):
+        async with running(watcher.run(engine.kinds, [TOPOLOGY], early)):
             await under_test.loaded.wait()
             yield api, engine
 
@@ -82,12 +83,70 @@ async def test_a_list_is_read_once_in_pages_and_the_watch_starts_from_its_versio
         assert not api.writes()
 
 
-async def test_the_pages_of_a_long_list_grow_to_a_bound(monkeypatch):
-    monkeypatch.setattr(lister, "MAX_PAGE_SIZE", 5)
-    async with watched([f"n{i}" for i in range(80)]) as (api, engine):
-        assert len(engine.observed) == len(engine.lists[NODE][0]) == 80
+async def test_the_pages_of_a_long_list_grow_to_a_bound():
+    async with watched([f"n{i}" for i in range(200)]) as (api, engine):
+        assert len(engine.observed) == len(engine.lists[NODE][0]) == 200
         sizes = [int(seen.query["limit"]) for seen in api.seen if "continue" in seen.query]
-        assert sizes == sorted(sizes) and (sizes[0], sizes[-1]) == (2, 5)
+        assert sizes == sorted(sizes) and (sizes[0], sizes[-1]) == (2, 8)
+
+
+async def test_an_early_list_begins_before_discovery_ends_and_is_not_repeated():
+    listed = asyncio.Event()
+
+    async def after_the_list():
+        await listed.wait()
+        return status(503)
+
+    def spoil(request):
+        if request.query.get("continue") == "4":
+            listed.set()
+        return after_the_list() if request.path == "/api/v1" and not listed.is_set() else None
+
+    async with watched("abcde", spoil, early=[NODE]) as (api, engine):
+        tell(api, {"type": "ADDED", "object": api.add(NODE, "new")})
+        await until(lambda: ("new", False) in engine.observed)
+        assert len(engine.observed) == 6
+        assert [s.query["resourceVersion"] for s in api.seen if "watch" in s.query] == ["5"]
+
+
+async def test_an_early_list_that_fails_is_made_again():
+    failures = [status(500)]
+
+    def spoil(request):
+        return failures.pop() if "continue" in request.query and failures else None
+
+    async with watched(spoil=spoil, early=[NODE]) as (_, engine):
+        assert engine.lists[NODE] == (set("abc"), 3)
+        assert not failures
+
+
+async def test_an_event_whose_version_is_stored_is_skipped_and_the_watch_resumes_after_it():
+    async with watched() as (api, engine):
+        written = api.add(NODE, "a")
+        engine.observe(NODE, written)
+        tell(api, {"type": "MODIFIED", "object": written})
+        tell(api, None)
+        await until(lambda: any(seen.query.get("resourceVersion") == "4" for seen in api.seen))
+        tell(api, {"type": "DELETED", "object": written})
+        await until(lambda: ("a", True) in engine.observed)
+        assert engine.observed[3:] == [("a", False), ("a", True)]
+
+
+async def test_a_burst_of_events_arrives_in_order_with_few_on_their_way(monkeypatch):
+    waiting, deliver = [], watch_events.WatchEvents.deliver
+
+    def counting(events, kind, event):
+        waiting.append(len(events._undelivered))
+        deliver(events, kind, event)
+
+    monkeypatch.setattr(watch_events.WatchEvents, "deliver", counting)
+    async with watched() as (api, engine):
+        burst = [{"type": "MODIFIED", "object": api.add(NODE, "a")} for _ in range(300)]
+        burst.append({"type": "DELETED", "object": api.add(NODE, "a")})
+        tell(api, "\n".join(map(json.dumps, burst)).encode())
+        await until(lambda: ("a", True) in engine.observed)
+        assert engine.observed[3:] == [("a", False)] * 300 + [("a", True)]
+        assert max(waiting) <= watch_events.MAX_UNDELIVERED
 
 
 @pytest.mark.parametrize("error", [EXPIRED, BROKEN], ids=["410", "an error that ends Kopf"])

@@ -20,16 +20,24 @@ PATCH = requests.patch(NODE, META, {"spec": {"unschedulable": True}})
 
 class Rig:
     def __init__(self, api, rate):
-        self.api, self.results, self.failures = api, [], []
+        self.api, self.results, self.failures, self.listed = api, [], [], []
         self.deadline = LeaseDeadline(pause_seconds=5)
         self.deadline.extend()
         bucket = TokenBucket(rate, 3, now=0)
         self.writer = Writer(
-            api.credentials, self.deadline, bucket, self.on_result, self.failures.append
+            api.credentials,
+            self.deadline,
+            bucket,
+            self.on_result,
+            self.on_page,
+            self.failures.append,
         )
 
     def on_result(self, request, result):
         self.results.append(result)
+
+    async def on_page(self, kind, page):
+        self.listed += page
 
     async def send(self, request):
         self.writer.send(request)
@@ -69,11 +77,23 @@ async def test_what_each_verb_sends(write, method, end, form, query):
         assert (query | {"timeout": "35000ms"}).items() <= sent.query.items()
 
 
-async def test_a_read_by_selector_gives_a_list():
+async def test_a_read_by_selector_hands_over_every_page_before_its_result():
     async with writing() as rig:
+        for number in range(150):
+            rig.api.add(NODE, f"n{number}")
         result = await rig.send(Read(NODE, "", selector="a=b,c in (d)"))
-        assert [item["kind"] for item in result.body["items"]] == ["Node"]
-        assert rig.api.seen[0].query == {"labelSelector": "a=b,c in (d)"}
+        assert result.outcome is Outcome.DONE
+        assert [item["kind"] for item in rig.listed] == ["Node"] * 151
+        assert [seen.query["labelSelector"] for seen in rig.api.seen] == ["a=b,c in (d)"] * 2
+
+
+@pytest.mark.parametrize(("code", "outcome"), [(410, Outcome.REFUSED), (500, Outcome.UNKNOWN)])
+async def test_a_read_that_breaks_off_is_not_done(code, outcome):
+    async with writing() as rig:
+        for number in range(150):
+            rig.api.add(NODE, f"n{number}")
+        rig.api.answer_next(None, status(code))
+        assert (await rig.send(Read(NODE, ""))).outcome is outcome
 
 
 OUTCOMES = {

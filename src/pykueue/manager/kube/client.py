@@ -1,6 +1,7 @@
 """Single requests to the API server. A network or HTTP failure becomes a Reply or an ApiError."""
 
 import asyncio
+import io
 import re
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
@@ -36,6 +37,10 @@ def path_of(kind: AnyKind, namespace: str = "", name: str = "", subresource: str
     if namespace and kind.namespaced:
         path += f"/namespaces/{quote(namespace, safe='')}"
     return "/".join(filter(None, (path, kind.plural, quote(name, safe=""), subresource)))
+
+
+class AnswerTooLarge(Exception):
+    """An answer had more bytes than the caller allowed, and was not read to its end."""
 
 
 class Reply(NamedTuple):
@@ -107,11 +112,13 @@ class ApiClient:
         content_type: str = JSON,
         accept: str = JSON,
         timeout: float | None = None,
+        max_bytes: int | None = None,
     ) -> Reply:
         """Send one request, and return the reply even if it is an error or no answer came.
 
         The request is repeated only if its token was refused and there is a newer one. `timeout`
-        limits the connecting and each read, not their sum.
+        limits the connecting and each read, not their sum. A body that is longer than `max_bytes`
+        raises AnswerTooLarge.
         """
         timeout = timeout or (READ_SECONDS if method == "GET" else ANY_WRITE_SECONDS)
         query = f"?{urlencode(params)}" if params else ""
@@ -122,9 +129,9 @@ class ApiClient:
             "timeout": aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout),
         }
         used = self._credentials.authorization
-        reply = await self._exchange(method, url, options)
+        reply = await self._exchange(method, url, options, max_bytes)
         if reply.status == 401 and self._credentials.authorization != used:
-            reply = await self._exchange(method, url, options)
+            reply = await self._exchange(method, url, options, max_bytes)
         return reply
 
     async def send_retrying_429(
@@ -135,7 +142,7 @@ class ApiClient:
             await asyncio.sleep(reply.retry_after)
         return reply
 
-    async def _exchange(self, method: str, url: URL, options: Obj) -> Reply:
+    async def _exchange(self, method: str, url: URL, options: Obj, max_bytes: int | None) -> Reply:
         sent_at = uptime()
         try:
             async with self._session.request(
@@ -150,6 +157,17 @@ class ApiClient:
                     self._clock.observe_date(mktime_tz(date), sent_at)
                 delay = response.headers.get("Retry-After", "")
                 seconds = min(int(delay), MAX_RETRY_AFTER_SECONDS) if delay.isdecimal() else 1
-                return Reply(response.status, await response.read(), seconds or 0.1)
+                data = await (_read_at_most(response, max_bytes) if max_bytes else response.read())
+                return Reply(response.status, data, seconds or 0.1)
         except (aiohttp.ClientError, OSError) as error:
             return Reply(0, f"{type(error).__name__}: {error}".encode())
+
+
+async def _read_at_most(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    body = io.BytesIO()  # Joining the chunks would need twice the memory.
+    async for chunk in response.content.iter_any():
+        if body.tell() + len(chunk) > max_bytes:
+            response.close()
+            raise AnswerTooLarge
+        body.write(chunk)
+    return body.getvalue()

@@ -25,18 +25,19 @@ whole outage, so the lister first checks that etcd's revision has not gone back.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 import aiohttp
 
-from pykueue.api.json_text import with_depth_capped
 from pykueue.api.kinds import AnyKind
 from pykueue.manager.errors import ApiError
 from pykueue.manager.kube.client import Reply, path_of
-from pykueue.manager.kube.lister import PAGE_TIMEOUT_SECONDS, Lister
+from pykueue.manager.kube.lister import FIRST_PAGE_OBJECTS, Lister
+from pykueue.manager.kube.pages import PAGE_TIMEOUT_SECONDS, Page
+from pykueue.manager.kube.watch_events import WatchEvents
 
-_EXPIRED = b'{"type": "ERROR", "object": {"code": 410}}\n'
+EarlyLists = dict[AnyKind, asyncio.Task[int | None]]
 
 
 class KopfResponse(aiohttp.ClientResponse):
@@ -51,33 +52,24 @@ class KopfResponse(aiohttp.ClientResponse):
 
 
 class _WatchBody:
-    """A watch's body as Kopf reads it: only a 410 if `expired`, and otherwise the events.
-
-    Kopf's parser would fail on a very deeply nested object, so the deepest parts become strings.
-    Kopf's own queues have no bound, so each event is passed on only after `wait_for_room`.
-    """
+    """A watch's body as Kopf reads it: only a 410 if `expired`, and otherwise the events."""
 
     def __init__(
-        self,
-        content: aiohttp.StreamReader,
-        expired: bool,
-        wait_for_room: Callable[[], Awaitable[None]],
+        self, content: aiohttp.StreamReader, kind: AnyKind, events: WatchEvents, expired: bool
     ) -> None:
-        self._content, self._expired, self._wait_for_room = content, expired, wait_for_room
+        self._content, self._kind, self._events, self._expired = content, kind, events, expired
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._content, name)
 
-    async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
+    def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
         if self._expired:
-            yield _EXPIRED
-            return
-        rest = b""
-        async for chunk in self._content.iter_chunked(size):
-            *lines, rest = (rest + chunk).split(b"\n")
-            for line in lines:
-                await self._wait_for_room()
-                yield with_depth_capped(line) + b"\n"
+            return _only_expiry()
+        return self._events.lines_for_kopf(self._kind, self._content.iter_any())
+
+
+async def _only_expiry() -> AsyncIterator[bytes]:
+    yield b'{"type": "ERROR", "object": {"code": 410}}\n'
 
 
 class KopfInterceptor:
@@ -85,10 +77,15 @@ class KopfInterceptor:
 
     Every failure reaches Kopf as a connection error or an HTTP status. Kopf retries a connection
     error for as long as it takes.
+
+    `early_lists` are lists that were begun before Kopf. Each gives its version, or None if it
+    failed, and stands in for Kopf's first list of that kind.
     """
 
-    def __init__(self, lister: Lister, kinds: set[AnyKind]) -> None:
-        self._lister = lister
+    def __init__(
+        self, lister: Lister, events: WatchEvents, kinds: set[AnyKind], early_lists: EarlyLists
+    ) -> None:
+        self._lister, self._events, self._early_lists = lister, events, early_lists
         self._kinds = {path_of(kind): kind for kind in kinds}
         self.never_requested = set(kinds)
         self._just_listed: set[AnyKind] = set()  # listed, and not yet watched
@@ -121,12 +118,18 @@ class KopfInterceptor:
     async def _list(
         self, kind: AnyKind, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> KopfResponse:
-        known = await self._lister.known(kind)
+        known, early = await self._lister.known(kind), self._early_lists.pop(kind, None)
         async with asyncio.timeout(PAGE_TIMEOUT_SECONDS):
             response = await _send_authorized(request, send)
             first_page = Reply(response.status, await response.read())
-        if first_page.ok:
-            response.listed_version = await self._lister.load(kind, (known, first_page))
+        if not first_page.ok:
+            return response
+        if early:
+            # That list may be old by now, so the watch checks etcd's revision as after a freeze.
+            response.listed_version = await early or await self._lister.load(kind)
+        else:
+            page = Page(kind, FIRST_PAGE_OBJECTS, first_page)
+            response.listed_version = await self._lister.load(kind, (known, page))
             self._cut_off.discard(kind)
             self._just_listed.add(kind)
         return response
@@ -142,7 +145,7 @@ class KopfInterceptor:
             self._just_listed.discard(kind)
             if not (expired := kind in self._cut_off):
                 self._lister.note_watching(kind)
-            body = _WatchBody(response.content, expired, self._lister.wait_for_room)
+            body = _WatchBody(response.content, kind, self._events, expired)
             response.content = body  # type: ignore[assignment]
         return response
 

@@ -35,13 +35,12 @@ from pykueue.api.objects import Obj
 from pykueue.core.turns import yielding
 from pykueue.engine.store import StoreProgress
 from pykueue.manager.errors import ApiError, ClusterRolledBack
-from pykueue.manager.kube.client import ApiClient, Reply, path_of
+from pykueue.manager.kube.client import ApiClient
+from pykueue.manager.kube.pages import Page, Pager
 from pykueue.manager.shared_engine import SharedEngine
 
-PAGE_SIZE = 250
-# Each page costs the API server a pass over all the rest, so the pages of a long list grow.
-MAX_PAGE_SIZE = 1000
-PAGE_TIMEOUT_SECONDS = 70  # the API server gives up after 60
+# The first page of a list shows how large the objects are, so it must be safe for any size.
+FIRST_PAGE_OBJECTS = 32
 
 log = structlog.get_logger()
 
@@ -84,6 +83,11 @@ class Lister:
 
     def note_watching(self, kind: AnyKind) -> None:
         self._failing.pop(kind, None)
+
+    def has_stored(self, kind: AnyKind, metadata: Obj) -> bool:
+        """Return whether the store has this version of an object, or a later one."""
+        key = metadata.get("namespace") or "", metadata["name"]
+        return self._engine.store.has_version(kind, key, int(metadata["resourceVersion"]))
 
     def observe_event(self, kind: AnyKind, obj: Obj, deleted: bool) -> None:
         """Give a watch event to the engine, unless a list has overtaken it."""
@@ -131,56 +135,54 @@ class Lister:
         Raises ApiError if it has, or if the request fails.
         """
         known = await self.known(kind)
-        self._checked_version(kind, (await self._fetch(kind, size=1)).json(), known)
+        page = await Pager(self._api, kind).fetch(limit=1)
+        self._check_list_version(kind, page, known)
 
-    async def load(self, kind: AnyKind, begun: tuple[StoreProgress, Reply] | None = None) -> int:
+    async def load(self, kind: AnyKind, begun: tuple[StoreProgress, Page] | None = None) -> int:
         """Give the engine a consistent list, and return the list's version. Raises ApiError.
 
         If the first page has been fetched already, `begun` is what `known` returned before that
         request, and the page.
         """
         uids: set[str] = set()
-        known, first_page = begun or (await self.known(kind), await self._fetch(kind, PAGE_SIZE))
-        page = first_page.json()
-        while token := page["metadata"].get("continue"):
-            # The API server prepares the next page while we work through this one.
-            size = min(max(PAGE_SIZE, len(uids) // 10), MAX_PAGE_SIZE)
-            next_page = asyncio.create_task(self._fetch(kind, size, token))
-            try:
-                await self._shared.call(partial(self._observe, kind, page, uids, known))
-                page = (await next_page).json()
-            finally:
-                next_page.cancel()
-        await self._shared.call(partial(self._observe, kind, page, uids, known))
-        version = self._checked_version(kind, page, known)
-        await self._shared.call(partial(self._complete, kind, uids, version))
-        log.debug("Listed", kind=kind.name, objects=len(uids), version=version)
-        return version
+        pager = Pager(self._api, kind)
+        known, first = begun or (await self.known(kind), await pager.fetch(FIRST_PAGE_OBJECTS))
 
-    async def _fetch(self, kind: AnyKind, size: int, token: str = "") -> Reply:
-        params = {"limit": str(size)} | ({"continue": token} if token else {})
-        return await self._api.send_retrying_429(
-            "GET", path_of(kind), params=params, timeout=PAGE_TIMEOUT_SECONDS
-        )
+        async def take(page: Page) -> None:
+            await self._shared.call(partial(self._observe_listed, kind, page, uids, known))
 
-    def _observe(self, kind: AnyKind, page: Obj, uids: set[str], known: StoreProgress) -> None:
+        await pager.read(first, take)
+        await self._shared.call(partial(self._complete, kind, uids, first.version))
+        log.debug("Listed", kind=kind.name, objects=len(uids), version=first.version)
+        return first.version
+
+    async def observe_read(self, kind: AnyKind, page: Page) -> None:
+        """Give the engine the objects of one page of a list that the engine has asked for."""
+
+        def observe() -> None:
+            for obj in yielding(page):
+                self._engine.observe(kind, obj)
+            self._wake()
+
+        await self._shared.call(observe)
+
+    def _observe_listed(
+        self, kind: AnyKind, page: Page, uids: set[str], known: StoreProgress
+    ) -> None:
         """Give the engine the objects of one page, and add their UIDs to `uids`."""
-        version = self._checked_version(kind, page, known)
-        for obj in yielding(list_items(kind, page)):
-            if self._engine.store.is_ahead_of(kind, obj, version, known):
+        self._check_list_version(kind, page, known)
+        for obj in yielding(page):
+            if self._engine.store.is_ahead_of(kind, obj, page.version, known):
                 self._report_rollback(
                     f"{kind.name} {obj['metadata']['name']} is back in an earlier state"
                 )
             uids.add(obj["metadata"]["uid"])
             self._engine.observe(kind, obj)
-        page["items"] = None  # or two parsed pages would be in memory at once
 
-    def _checked_version(self, kind: AnyKind, page: Obj, known: StoreProgress) -> int:
-        """Return the list's version, or report a rollback if it is older than one already seen."""
-        version = int(page["metadata"]["resourceVersion"])
-        if version < known.version:
+    def _check_list_version(self, kind: AnyKind, page: Page, known: StoreProgress) -> None:
+        """Report a rollback if the list's version is older than one already seen."""
+        if page.version < known.version:
             self._report_rollback(f"the list of {kind.plural} has an older version than before")
-        return version
 
     def _report_rollback(self, sign: str) -> NoReturn:
         """Ask the manager to start afresh, and abandon the list."""
@@ -193,11 +195,3 @@ class Lister:
         if self._engine.loaded:
             self.loaded.set()
         self._wake()
-
-
-def list_items(kind: AnyKind, page: Obj) -> list[Obj]:
-    """Return a list's objects with `apiVersion` and `kind`, which built-in kinds' lists omit."""
-    items: list[Obj] = page.get("items") or []
-    for obj in items:
-        obj["apiVersion"], obj["kind"] = kind.api_version, kind.name
-    return items

@@ -1,13 +1,13 @@
 """Lists and watches every kind that the engine needs, with Kopf.
 
-This does the job of controller-runtime's informers, in three modules:
+This does the job of controller-runtime's informers, in these modules:
 
 - This one decides which kinds can be watched, and runs Kopf on them. Kopf keeps the connections,
   retries, and calls an `on.event` handler for each event. No other kind of handler is used, since
   the others write to users' objects.
 - `kopf_session.py` sits in Kopf's HTTP session. It takes the lists away from Kopf, and makes Kopf
-  list again after an outage.
-- `lister.py` reads the lists, and hands both lists and events to the engine.
+  list again after an outage. `watch_events.py` makes each event cheap for Kopf.
+- `lister.py` reads the lists with `pages.py`, and hands both lists and events to the engine.
 
 The engine decides nothing until every kind has been listed. That is right for built-in kinds and
 Kueue's own, but other operators' kinds are optional: a missing RayJob CRD must not stop Jobs. An
@@ -42,10 +42,11 @@ from pykueue.manager.errors import ApiError
 from pykueue.manager.event_loop import cancel_all
 from pykueue.manager.kube.client import ApiClient, path_of
 from pykueue.manager.kube.credentials import Credentials
-from pykueue.manager.kube.kopf_session import KopfInterceptor, KopfResponse
-from pykueue.manager.kube.lister import PAGE_SIZE, Lister
+from pykueue.manager.kube.kopf_session import EarlyLists, KopfInterceptor, KopfResponse
+from pykueue.manager.kube.lister import FIRST_PAGE_OBJECTS, Lister
 from pykueue.manager.kube.rbac import is_allowed
 from pykueue.manager.kube.session import open_session
+from pykueue.manager.kube.watch_events import WatchEvents
 
 DISCOVERY_SECONDS = 5
 RETRY_SECONDS = 1
@@ -78,9 +79,18 @@ class Watches:
         self._restore_signal_handlers = restore_signal_handlers
         self._unwatchable: dict[AnyKind, _Unwatchable] = {}
         self._required_listed_at = math.inf
+        self._early_lists: EarlyLists = {}
 
-    async def run(self, kinds: Collection[AnyKind], optional: Collection[AnyKind]) -> None:
-        """Watch `kinds` until cancelled. The engine need not wait for those in `optional`."""
+    async def run(
+        self,
+        kinds: Collection[AnyKind],
+        optional: Collection[AnyKind],
+        early: Collection[AnyKind] = (),
+    ) -> None:
+        """Watch `kinds` until cancelled. The engine need not wait for those in `optional`.
+
+        The lists of the kinds in `early` begin at once, without waiting for discovery and Kopf.
+        """
         unwatched = set(kinds)
 
         async def watch(watchable: set[AnyKind]) -> None:
@@ -88,6 +98,7 @@ class Watches:
             unwatched.update(watchable)
 
         async with asyncio.TaskGroup() as operators:
+            self._early_lists |= {kind: operators.create_task(self._list(kind)) for kind in early}
             while True:
                 asked = set(unwatched)
                 try:
@@ -102,6 +113,13 @@ class Watches:
                     operators.create_task(watch(watchable))
                 self._stop_waiting_for_optional(optional)
                 await asyncio.sleep(DISCOVERY_SECONDS)
+
+    async def _list(self, kind: AnyKind) -> int | None:
+        """List a kind and return the version. A failure is left to Kopf's own list to report."""
+        try:
+            return await self._lister.load(kind)
+        except ApiError:
+            return None
 
     def _stop_waiting_for_optional(self, optional: Collection[AnyKind]) -> None:
         """Let the engine start without the optional kinds whose lists take too long.
@@ -167,7 +185,8 @@ class Watches:
 
     async def _run_operator(self, kinds: set[AnyKind]) -> None:
         """Run Kopf on these kinds until it gives up, as it does when one of the CRDs is deleted."""
-        interceptor = KopfInterceptor(self._lister, kinds)
+        events = WatchEvents(self._lister)
+        interceptor = KopfInterceptor(self._lister, events, kinds, self._early_lists)
         async with open_session(
             self._credentials,
             middlewares=[interceptor.intercept],
@@ -175,7 +194,7 @@ class Watches:
         ) as session:
             login = kopf.AiohttpSession(server=self._credentials.server, aiohttp_session=session)
             tasks = await kopf.spawn_tasks(
-                registry=_registry(kinds, self._lister, login),
+                registry=_registry(kinds, events, login),
                 settings=_settings(),
                 clusterwide=True,
                 standalone=True,
@@ -199,7 +218,7 @@ class Watches:
 
 
 def _registry(
-    kinds: set[AnyKind], lister: Lister, login: kopf.AiohttpSession
+    kinds: set[AnyKind], events: WatchEvents, login: kopf.AiohttpSession
 ) -> kopf.OperatorRegistry:
     """Register Kopf's handlers: one that supplies our session, and one for each kind's events."""
     registry = kopf.OperatorRegistry()
@@ -211,7 +230,7 @@ def _registry(
     def handle(kind: AnyKind) -> None:
         @kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, registry=registry)
         async def observe(event: Any, **_: Any) -> None:
-            lister.observe_event(kind, event["object"], deleted=event["type"] == "DELETED")
+            events.deliver(kind, event)
 
     for kind in kinds:
         handle(kind)
@@ -244,7 +263,8 @@ def _settings() -> kopf.OperatorSettings:
     settings.networking.error_backoffs = itertools.repeat(RETRY_SECONDS)
     settings.networking.connect_timeout = 10
     settings.networking.request_timeout = None  # a list's time includes all of its pages
-    settings.watching.chunk_size = PAGE_SIZE
+    settings.watching.chunk_size = FIRST_PAGE_OBJECTS
     settings.queueing.idle_timeout = 0.5
+    settings.queueing.error_delays = ()  # Kopf would skip events during such a delay.
     settings.queueing.exit_timeout = 0.1
     return settings

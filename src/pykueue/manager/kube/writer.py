@@ -32,27 +32,40 @@ for a longer Lease, sends the write again with 35 s, and reports DONE. The engin
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
-from pykueue.api.kinds import EVENT
+from pykueue.api.kinds import EVENT, AnyKind
 from pykueue.core.requests import Outcome, Read, Request, Result, Write
 from pykueue.engine.request_limits import SLOW_SECONDS
 from pykueue.manager.errors import ApiError
 from pykueue.manager.event_loop import cancel_all
-from pykueue.manager.kube.client import APPLY_PATCH, JSON, MERGE_PATCH, ApiClient, Reply, path_of
+from pykueue.manager.kube.client import (
+    APPLY_PATCH,
+    JSON,
+    MERGE_PATCH,
+    READ_SECONDS,
+    ApiClient,
+    Reply,
+    path_of,
+)
 from pykueue.manager.kube.credentials import Credentials
 from pykueue.manager.kube.lease_deadline import (
     FULL_WRITE_SECONDS,
     USUAL_WRITE_SECONDS,
     LeaseDeadline,
 )
-from pykueue.manager.kube.lister import list_items
+from pykueue.manager.kube.pages import Page, Pager
 
 # Slow requests do not count towards the first limit, but all count towards the second.
 CONNECTIONS, MAX_CONNECTIONS = 32, 256
+# A list has two pages in memory, so only a few lists go beyond a small first page at once.
+FIRST_READ_OBJECTS, LONG_READS = 100, 4
 DRAIN_SECONDS = 15  # well within the time that a pod is given to stop
 ANSWER_MARGIN_SECONDS = 2  # for the server's own timeout to reach us
 METHODS = {
@@ -105,10 +118,15 @@ class _SentRequest:
     storable_until: float = 0  # the API server may store the latest attempt until then
 
 
+# The request on which the current task works. A task that fetches a list's next page inherits it.
+_being_sent: ContextVar[_SentRequest] = ContextVar("being_sent")
+
+
 class Writer:
     """Sends requests concurrently, and calls `on_result` once for each.
 
-    An unexpected exception goes to `on_error`, which must end the manager.
+    A list may be of any length, so its objects go to `on_page`, and its result has no items. An
+    unexpected exception goes to `on_error`, which must end the manager.
     """
 
     def __init__(
@@ -117,13 +135,15 @@ class Writer:
         deadline: LeaseDeadline,
         bucket: TokenBucket,
         on_result: Callable[[Request, Result], None],
+        on_page: Callable[[AnyKind, Page], Awaitable[None]],
         on_error: Callable[[Exception], None],
     ) -> None:
         self._api = ApiClient(credentials, before_send=self._check_deadline)
         self._deadline, self._bucket, self._on_result = deadline, bucket, on_result
         self._in_flight: dict[asyncio.Task[None] | None, _SentRequest] = {}
         self._unknown_storable_until = 0.0  # the latest such moment of all UNKNOWN writes
-        self._on_error = on_error
+        self._on_page, self._on_error = on_page, on_error
+        self._long_reads = asyncio.Semaphore(LONG_READS)
 
     def capacity(self) -> int:
         """Return how many more requests may start now."""
@@ -173,13 +193,14 @@ class Writer:
 
         The session calls this between getting a connection and sending on it.
         """
-        sent = self._in_flight[asyncio.current_task()]
+        sent = _being_sent.get()
         if not self._deadline.begin_write(sent.timeout):
             raise _DeadlinePassed
         if sent.timeout:
             sent.storable_until = time.monotonic() + sent.timeout + ANSWER_MARGIN_SECONDS
 
     async def _run(self, sent: _SentRequest) -> None:
+        _being_sent.set(sent)
         try:
             result = await self._result(sent)
             del self._in_flight[asyncio.current_task()]
@@ -193,12 +214,26 @@ class Writer:
             await self._deadline.wait_until_valid()
             try:
                 if isinstance(sent.request, Read):
-                    return await read(self._api, sent.request)
+                    return await self._read(sent.request)
                 if result := await self._attempt(sent, sent.request):
                     _log_write(sent.request, result)
                     return result
             except _DeadlinePassed:
                 continue
+
+    async def _read(self, request: Read) -> Result:
+        if request.name:
+            return await read(self._api, request)
+        params = {"labelSelector": request.selector} if request.selector else {}
+        pager = Pager(self._api, request.kind, request.namespace, params, READ_SECONDS)
+        take = partial(self._on_page, request.kind)
+        try:
+            page = await pager.fetch(FIRST_READ_OBJECTS)
+            async with self._long_reads if page.continue_token else nullcontext():
+                await pager.read(page, take)
+        except ApiError as error:
+            return Result(_outcome_of(error), message=str(error))
+        return Result(Outcome.DONE, {"items": []})
 
     async def _attempt(self, sent: _SentRequest, write: Write) -> Result | None:
         """Send a write once, and return its result, or None if it must be sent again."""
@@ -254,13 +289,9 @@ def _is_fenced(request: Request) -> bool:
 
 
 async def read(api: ApiClient, request: Read) -> Result:
-    """Read one object or a list for the engine, waiting out any 429."""
+    """Read one object for the engine, waiting out any 429."""
     path = path_of(request.kind, request.namespace, request.name)
-    params = {"labelSelector": request.selector} if request.selector else {}
-    result = result_of(await api.send_retrying_429("GET", path, params=params))
-    if result.body and not request.name:
-        result.body["items"] = list_items(request.kind, result.body)
-    return result
+    return result_of(await api.send_retrying_429("GET", path))
 
 
 def result_of(reply: Reply) -> Result:
@@ -268,14 +299,14 @@ def result_of(reply: Reply) -> Result:
     try:
         return Result(Outcome.DONE, reply.json())
     except ApiError as error:
-        if reply.rejected_by_webhook:
-            outcome = Outcome.REFUSED
-        elif error.status in (0, 408) or error.status >= 500:
-            outcome = Outcome.UNKNOWN
-        else:
-            known = {404: Outcome.NOT_FOUND, 409: Outcome.CONFLICT}
-            outcome = known.get(error.status, Outcome.REFUSED)
+        outcome = Outcome.REFUSED if reply.rejected_by_webhook else _outcome_of(error)
         return Result(outcome, message=str(error))
+
+
+def _outcome_of(error: ApiError) -> Outcome:
+    if error.status in (0, 408) or error.status >= 500:
+        return Outcome.UNKNOWN
+    return {404: Outcome.NOT_FOUND, 409: Outcome.CONFLICT}.get(error.status, Outcome.REFUSED)
 
 
 def _log_write(write: Write, result: Result) -> None:

@@ -1,0 +1,142 @@
+"""Reads a list from the API server in pages of bounded size, and parses it a little at a time.
+
+The API server limits a page by its number of objects, and an object may have 1 KiB or 1 MiB. Parsed
+JSON takes about six times the memory of its text, and a call of the parser cannot be interrupted.
+So memory and turns are bounded here, by bytes:
+
+- Each page is asked for with as many objects as would fill it, going by the page before. If the
+  objects have become far larger, the answer is dropped part way and asked for with fewer.
+- A `Page` keeps its text, and parses one slice of it at a time while it is iterated.
+
+A slice must end where an object does. All objects of a list begin alike, for example with
+`{"metadata":`, so a search for that text finds a likely end at once. It could be in the middle of
+an object, but then the slice has unclosed brackets and does not parse. Only in that case is the end
+found the slow way, by counting brackets.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+
+from pykueue.api.json_text import decode, end_of_value
+from pykueue.api.kinds import AnyKind
+from pykueue.api.objects import EMPTY, Obj
+from pykueue.manager.errors import ApiError
+from pykueue.manager.kube.client import AnswerTooLarge, ApiClient, Reply, path_of
+
+PAGE_OBJECTS = 500
+# Each page costs the API server a pass over all the rest, so the pages of a long list grow.
+MAX_GROWTH = 4
+PAGE_BYTES = 2 << 20
+MAX_ANSWER_BYTES = 16 << 20
+SLICE_BYTES = 32 << 10
+PAGE_TIMEOUT_SECONDS = 70  # the API server gives up after 60
+_LONGEST_OPENING = 200
+
+
+class Page:
+    """One answer to a list. Iterating it parses its objects, and may raise ApiError."""
+
+    def __init__(self, kind: AnyKind, limit: int, reply: Reply) -> None:
+        """Parse only the list's own metadata. Raise ApiError if the request has failed."""
+        self._kind, data = kind, reply.data
+        self._data, self._start, self._end = data, data.find(b"[") + 1, data.rfind(b"]")
+        if reply.ok and 0 < self._start <= self._end:
+            reply = reply._replace(data=data[: self._start] + data[self._end :])
+        else:
+            self._start = self._end = 0  # `items` may be null.
+        metadata = reply.json().get("metadata") or {}
+        if "resourceVersion" not in metadata:
+            raise ApiError(0, f"The answer is not a list of {kind.plural}")
+        self.version = int(metadata["resourceVersion"])
+        self.continue_token: str = metadata.get("continue") or ""
+        self.limit = limit  # Every page but the last has this many objects.
+        self.size = len(data)
+
+    def __iter__(self) -> Iterator[Obj]:
+        """Yield the objects with `apiVersion` and `kind`, which built-in kinds' lists omit."""
+        data, start = self._data, self._start
+        opening, found, _ = data[start : start + _LONGEST_OPENING].partition(b'"metadata":')
+        boundary = b"," + opening + found if found else None
+        while start < self._end:
+            objects, end = self._parse_slice(start, boundary)
+            start = end + 1
+            for obj in objects:
+                obj["apiVersion"], obj["kind"] = self._kind.api_version, self._kind.name
+                yield obj
+
+    def _parse_slice(self, start: int, boundary: bytes | None) -> tuple[list[Obj], int]:
+        """Parse the next few objects, and return them with the position of the comma after them."""
+        data, least = self._data, start + SLICE_BYTES
+        if least >= self._end:
+            return self._parse(start, self._end), self._end
+        if boundary and (likely := data.find(boundary, least, self._end)) > 0:
+            with contextlib.suppress(ApiError):
+                return self._parse(start, likely), likely
+        end = start
+        while end < least:
+            end = end_of_value(data, end)
+        comma = data.find(b",", end, self._end)
+        end = self._end if comma < 0 else comma
+        return self._parse(start, end), end
+
+    def _parse(self, start: int, end: int) -> list[Obj]:
+        try:
+            objects: list[Obj] = decode(b"[%b]" % self._data[start:end])
+        except ValueError as error:
+            raise ApiError(0, f"The answer is not JSON: {error}") from error
+        return objects
+
+
+class Pager:
+    """One consistent list: of a kind or, with `namespace` and `params`, of a part of it."""
+
+    def __init__(
+        self,
+        api: ApiClient,
+        kind: AnyKind,
+        namespace: str = "",
+        params: Mapping[str, str] = EMPTY,
+        timeout: float = PAGE_TIMEOUT_SECONDS,
+    ) -> None:
+        self._api, self._kind, self._path = api, kind, path_of(kind, namespace)
+        self._params, self._timeout = params, timeout
+
+    async def fetch(self, limit: int, token: str = "") -> Page:
+        """Return a page of at most `limit` objects. Raises ApiError."""
+        while True:
+            params = {**self._params, "limit": str(limit)} | ({"continue": token} if token else {})
+            try:
+                reply = await self._api.send_retrying_429(
+                    "GET",
+                    self._path,
+                    params=params,
+                    timeout=self._timeout,
+                    max_bytes=MAX_ANSWER_BYTES if limit > 1 else None,
+                )
+            except AnswerTooLarge:
+                limit = max(1, limit // 8)
+            else:
+                return Page(self._kind, limit, reply)
+
+    async def read(self, page: Page, take: Callable[[Page], Awaitable[None]]) -> None:
+        """Give `take` this page and all that follow it. Raises ApiError."""
+        objects = 0
+        while page.continue_token:
+            objects += page.limit
+            # The API server prepares the next page while this one is taken in.
+            limit = _next_limit(page.size / page.limit, objects)
+            next_page = asyncio.create_task(self.fetch(limit, page.continue_token))
+            try:
+                await take(page)
+                page = await next_page
+            finally:
+                if not next_page.cancel() and not next_page.cancelled():
+                    next_page.exception()  # Otherwise asyncio would log it as never retrieved.
+        await take(page)
+
+
+def _next_limit(object_bytes: float, objects_so_far: int) -> int:
+    """Return how many objects of this size the next page should have."""
+    usual = max(1, min(PAGE_OBJECTS, int(PAGE_BYTES / object_bytes)))
+    return min(max(usual, objects_so_far // 20), MAX_GROWTH * usual)
