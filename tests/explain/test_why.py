@@ -3,10 +3,11 @@
 import pytest
 
 from pykueue.api import names
+from pykueue.api.kinds import RESOURCE_FLAVOR
 from pykueue.api.settings import PodsReadySettings
 from pykueue.api.times import format_time
 from pykueue.engine.engine import Engine
-from pykueue.explain import answer_why, free_capacity
+from pykueue.explain import answer_why
 from tests import builders as b
 from tests.engine.harness import Cluster
 
@@ -438,7 +439,9 @@ def test_an_object_that_does_not_exist_has_no_answer():
 def test_free_capacity_adds_up_by_domain():
     cluster = Cluster()
     fragmentation(cluster)
-    (flavor,) = free_capacity(cluster.engine.explain_sources)
-    free = {"/".join(each["values"]): each["free"][GPU] for each in flavor["domains"]}
-    assert free == {"r0": 14, "r0/n0": 6, "r0/n1": 8, "r1": 8, "r1/n2": 8}
-    assert flavor["domains"][0]["capacity"][GPU] == 16
+    report = cluster.engine.scheduler.capacity_report
+    (flavor,) = cluster.engine.store.all(RESOURCE_FLAVOR)
+    domains = {"/".join(d.values): d for d in report.capacity(flavor.meta.name, [GPU]).domains()}
+    free = {path: domain.free[GPU] for path, domain in domains.items()}
+    assert free == {"": 22, "r0": 14, "r0/n0": 6, "r0/n1": 8, "r1": 8, "r1/n2": 8}
+    assert domains["r0"].total[GPU] == 16

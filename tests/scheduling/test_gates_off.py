@@ -59,7 +59,7 @@ def test_without_priority_sorting_the_victim_of_a_borrower_goes_to_the_back(on, 
     rig.add("newer")
     rig.now += 10
     rig.edit("victim", [("Preempted", True, "InCohortReclaimWhileBorrowing")])
-    assert rig.scheduler.pending("main")[-1].meta.name == behind
+    assert list(rig.scheduler.pending("main"))[-1].meta.name == behind
 
 
 @pytest.mark.parametrize(("on", "first"), [(True, "humble"), (False, "urgent")])
@@ -72,7 +72,7 @@ def test_admission_fair_sharing(on, first):
     rig.submit("running")
     rig.submit("urgent", priority=9)
     rig.submit("humble", "light")
-    assert rig.scheduler.pending("main")[0].meta.name == first
+    assert next(rig.scheduler.pending("main")).meta.name == first
 
 
 def test_without_the_skip_even_a_released_lone_pod_is_given_another_node():

@@ -90,10 +90,11 @@ def with_another_priority(rig):
 def totals(rig):
     nodes = rig.scheduler.quota_nodes()
     ranks = [rank for node in nodes for rank in getattr(node, "reservations", ())]
+    capacity = rig.scheduler.capacity_report.capacity("f", ["cpu", "pods"])
     return (
         {node.name: {fr: used for fr, used in node.usage.items() if used} for node in nodes},
         [rank.uid for rank in ranks if rank.reservation.removed_in_trial],
-        {path: domain.free for path, domain in rig.scheduler.capacity_report.domains("f").items()},
+        list(capacity.domains()) if capacity else None,
     )
 
 

@@ -31,13 +31,12 @@ available. Step 3 makes the first line of it, and step 4 the others:
 Namespaces share quota, so what is in the way may belong to someone else. Every name of another job
 goes through `Question.job_name`, which hides those that the asker may not see.
 
-`overview.py` and `capacity.py` give the rows of `top`. `job_events.py` and `reservation_events.py`
-are reconcilers that post events, for those who use `kubectl describe`. `refused_writes.py` amends
-an answer when the API server refuses the manager's writes.
+`overview.py` gives the rows of `top`. `job_events.py` and `reservation_events.py` are reconcilers
+that post events, for those who use `kubectl describe`. `refused_writes.py` amends an answer when
+the API server refuses the manager's writes.
 """
 
 from pykueue.explain.answer import Answer, WhyVerdict
-from pykueue.explain.capacity import free_capacity
 from pykueue.explain.why import answer_why
 
-__all__ = ["Answer", "WhyVerdict", "answer_why", "free_capacity"]
+__all__ = ["Answer", "WhyVerdict", "answer_why"]

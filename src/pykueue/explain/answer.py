@@ -6,12 +6,17 @@ from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
 
+from pykueue.api.kinds import LOCAL_QUEUE
 from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_time
+from pykueue.core.turns import sorted_in_turns, yielding
+from pykueue.core.view import Index
 from pykueue.explain.sources import ExplainSources
 
 MAX_NAMED = 3  # how many items a list in an answer shows
+
+LOCAL_QUEUES_BY_NAMESPACE = Index(LOCAL_QUEUE, lambda queue: [queue.meta.namespace])
 
 
 class WhyVerdict(StrEnum):
@@ -88,7 +93,7 @@ def join_first_few(parts: Iterable[str], count: int, separator: str = "; ") -> s
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """End a sentence about a name that does not exist, with the closest or a few known names."""
-    known = sorted(known)
-    if close := get_close_matches(name, known, n=1):
+    known = sorted_in_turns(known)
+    if close := get_close_matches(name, yielding(known), n=1):
         return f". Did you mean {close[0]}?"
     return f". It could name {join_first_few(known, len(known), ', ')}." if known else "."

@@ -1,20 +1,26 @@
 """The rows of `pykueue top`: quota by cohort and ClusterQueue, and free room by topology domain.
 
 The rows are JSON, as the visibility API serves them. `cli/tables.py` lays them out.
+
+Both overviews read their figures at once, and return an iterator that formats them. The cluster may
+change while that is consumed, so the engine need not wait for it.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE
+from pykueue.api.kinds import CLUSTER_QUEUE, RESOURCE_FLAVOR
 from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.quantity import format_amount
-from pykueue.api.records.workload import REQUEUED, Workload
+from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.times import earliest, format_time
-from pykueue.explain.capacity import free_capacity
+from pykueue.api.topology_assignment import DomainValues
+from pykueue.core.turns import sorted_in_turns, yield_point, yielding
+from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE
 from pykueue.explain.sources import ExplainSources
 from pykueue.scheduling.quota import FlavorResource, QuotaNode
+from pykueue.scheduling.topology.capacity_report import DomainResources
 
 
 @dataclass(slots=True)
@@ -36,72 +42,71 @@ class _Totals:
 
 
 def quota_rows(sources: ExplainSources, namespace: str = "") -> Iterator[Obj]:
-    """Yield a row for each cohort and ClusterQueue, parents before their children.
+    """Return a row for each cohort and ClusterQueue, parents before their children.
 
-    With a namespace, yield only the ClusterQueues that its LocalQueues point to, and the cohorts
-    above them. Each cohort tree is read in one go, so the caller may let the cluster change between
-    two rows.
+    With a namespace, show only the ClusterQueues that its LocalQueues point to, and the cohorts
+    above them.
     """
     visible = _cluster_queues_of(sources, namespace) if namespace else None
+    rows: list[Obj] = []
     for root in _by_name(node for node in sources.scheduler.quota_nodes() if node.parent is None):
+        yield_point()
         if visible is None or any(_is_among(node, visible) for node in root.subtree()):
-            _, rows = _subtree(sources, root, visible)
-            yield from rows
+            _, of_tree = _subtree(sources, root, visible)
+            rows += of_tree
+    return (row | {"resources": list(map(_formatted, row["resources"]))} for row in rows)
 
 
 def topology_rows(sources: ExplainSources, namespace: str = "") -> Iterator[Obj]:
-    """Yield a row for each flavor that has a topology, followed by a row for each of its domains.
+    """Return a row for each flavor that has a topology, followed by a row for each of its domains.
 
     The rows show only the resources that some ClusterQueue has quota for. With a namespace, only
     the ClusterQueues that its LocalQueues point to count.
     """
     visible = _cluster_queues_of(sources, namespace) if namespace else None
     covered: dict[str, set[str]] = {}
-    for queue in sources.view.all(CLUSTER_QUEUE):
+    for queue in yielding(sources.view.all(CLUSTER_QUEUE)):
         if visible is not None and queue.meta.name not in visible:
             continue
         for group in queue.spec.resource_groups:
-            for flavor in group.flavors:
-                covered.setdefault(flavor, set()).update(group.resources)
-    for tree in free_capacity(sources):
-        if resources := sorted(covered.get(tree["flavor"], ())):
-            domains = [
-                _whole_flavor(tree["domains"]),
-                *sorted(tree["domains"], key=lambda d: d["values"]),
-            ]
-            yield from (_domain_row(tree, domain, resources) for domain in domains)
+            for name in group.flavors:
+                covered.setdefault(name, set()).update(group.resources)
+    report = sources.scheduler.capacity_report
+    capacities = [
+        (flavor, capacity)
+        for name, resources in sorted(covered.items())
+        if resources
+        and (flavor := sources.view.get(RESOURCE_FLAVOR, ("", name)))
+        and (capacity := report.capacity(name, sorted(resources)))
+    ]
+    return (
+        _domain_row(flavor, capacity.levels, domain)
+        for flavor, capacity in capacities
+        for domain in capacity.domains()
+    )
 
 
 OVERVIEWS = {"quota": quota_rows, "topology": topology_rows}
 
 
-def _whole_flavor(domains: list[Obj]) -> Obj:
-    """Add the domains of the top level up to one domain with an empty path."""
-    whole: Obj = {"values": [], "nodes": 0, "capacity": Counter(), "free": Counter()}
-    for domain in domains:
-        if len(domain["values"]) == 1:
-            whole["nodes"] += domain["nodes"]
-            whole["capacity"].update(domain["capacity"])
-            whole["free"].update(domain["free"])
-    return whole
-
-
-def _domain_row(tree: Obj, domain: Obj, resources: list[str]) -> Obj:
-    path = list(domain["values"])
+def _domain_row(flavor: ResourceFlavor, levels: DomainValues, domain: DomainResources) -> Obj:
+    path = list(domain.values)
     amounts = [
-        {"resource": resource}
-        | {f: format_amount(resource, domain[f].get(resource, 0)) for f in ("capacity", "free")}
-        for resource in resources
+        {
+            "resource": resource,
+            "capacity": format_amount(resource, total),
+            "free": format_amount(resource, domain.free[resource]),
+        }
+        for resource, total in domain.total.items()
     ]
-    level = {"level": tree["levels"][len(path) - 1]} if path else {}
-    where = {"flavor": tree["flavor"], "topology": tree["topology"], "path": path} | level
-    return where | {"nodes": domain["nodes"], "resources": amounts}
+    level = {"level": levels[len(path) - 1]} if path else {}
+    where = {"flavor": flavor.meta.name, "topology": flavor.topology, "path": path} | level
+    return where | {"nodes": domain.nodes, "resources": amounts}
 
 
 def _cluster_queues_of(sources: ExplainSources, namespace: str) -> set[str]:
     """Return the names of the ClusterQueues that a namespace's LocalQueues point to."""
-    queues = sources.view.all(LOCAL_QUEUE)
-    return {queue.cluster_queue for queue in queues if queue.meta.namespace == namespace}
+    return {each.cluster_queue for each in sources.view.find(LOCAL_QUEUES_BY_NAMESPACE, namespace)}
 
 
 def _is_among(node: QuotaNode, queues: set[str]) -> bool:
@@ -109,7 +114,7 @@ def _is_among(node: QuotaNode, queues: set[str]) -> bool:
 
 
 def _by_name(nodes: Iterable[QuotaNode]) -> list[QuotaNode]:
-    return sorted(nodes, key=lambda node: (node.name, node.kind))
+    return sorted_in_turns(nodes, key=lambda node: (node.name, node.kind))
 
 
 def _subtree(
@@ -119,6 +124,7 @@ def _subtree(
 
     The totals cover every queue. The rows cover only the `visible` queues, or all if that is None.
     """
+    yield_point()
     totals = _Totals(quota=Counter({key: quota.nominal for key, quota in node.quotas.items()}))
     below: list[Obj] = []
     for child in _by_name(child for child in node.children if child.parent is node):
@@ -144,7 +150,7 @@ def _subtree(
 def _add_queue_totals(sources: ExplainSources, name: str, totals: _Totals) -> str | None:
     """Add a ClusterQueue's figures to `totals`. If it is inactive, return the reason."""
     report = sources.scheduler.cluster_queue_report(name)
-    since = min(map(_queued_at, sources.scheduler.pending(name)), default=None)
+    since = sources.scheduler.waiting_since(name)
     used = Counter(report.reserved_usage)
     totals.add(
         _Totals(used=used, admitted=report.admitted, waiting=report.pending, waiting_since=since)
@@ -152,23 +158,22 @@ def _add_queue_totals(sources: ExplainSources, name: str, totals: _Totals) -> st
     return None if report.active_condition.active else report.active_condition.reason
 
 
-def _queued_at(workload: Workload) -> float:
-    """Return when a Workload was last requeued, or else when it was created."""
-    requeued = workload.conditions.get(REQUEUED)
-    return requeued.changed_at if requeued else workload.meta.created_at
-
-
-def _amounts(node: QuotaNode, key: FlavorResource, totals: _Totals) -> Obj:
-    """Return a row's quota, usage, borrowing and limit for one flavor and resource."""
+def _amounts(
+    node: QuotaNode, key: FlavorResource, totals: _Totals
+) -> tuple[FlavorResource, dict[str, int]]:
+    """Return a flavor and resource, with a row's quota, usage, borrowing and limit for it."""
     # A cohort's `subtree_quota` leaves out what lending limits keep back for the queues below it,
     # while the row shows all their nominal quota. So the difference is added to the limit.
     quota, pooled = totals.quota[key], node.subtree_quota.get(key, 0)
-    amounts = {
+    return key, {
         "quota": quota,
         "used": totals.used[key],
         "borrowed": max(0, node.usage.get(key, 0) - pooled) if node.parent else 0,
         "limit": node.potential_available(key) + quota - pooled,
     }
-    flavor, resource = key
+
+
+def _formatted(figures: tuple[FlavorResource, dict[str, int]]) -> Obj:
+    (flavor, resource), amounts = figures
     shown = {name: format_amount(resource, amount) for name, amount in amounts.items()}
     return {"flavor": flavor, "resource": resource} | shown

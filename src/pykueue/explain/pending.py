@@ -7,9 +7,15 @@ obstacle makes the headline, and the first few others follow as lines that begin
 from collections.abc import Iterator
 
 from pykueue.api.host_ports import is_host_port
-from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE
+from pykueue.api.kinds import CLUSTER_QUEUE
 from pykueue.api.quantity import format_amount
-from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
+from pykueue.explain.answer import (
+    LOCAL_QUEUES_BY_NAMESPACE,
+    Answer,
+    Question,
+    WhyVerdict,
+    did_you_mean,
+)
 from pykueue.scheduling.quota import Limit
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.requests import PodSetRequest
@@ -73,9 +79,7 @@ def answer_for_unusable_queue(obstacle: Obstacle, question: Question) -> Answer:
     """Answer for a Workload that its LocalQueue or ClusterQueue keeps from being evaluated."""
     name, view = obstacle.subject, question.sources.view
     if obstacle.cause is Cause.NO_LOCAL_QUEUE:
-        here = (
-            q.meta.name for q in view.all(LOCAL_QUEUE) if q.meta.namespace == question.namespace
-        )
+        here = (q.meta.name for q in view.find(LOCAL_QUEUES_BY_NAMESPACE, question.namespace))
         missing = f"namespace {question.namespace} has no LocalQueue {name}"
         return Answer(
             WhyVerdict.NEVER, (missing if name else "it names no queue") + did_you_mean(name, here)

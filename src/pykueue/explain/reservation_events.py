@@ -14,6 +14,7 @@ from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload, pending_messages
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
+from pykueue.core.turns import yielding
 from pykueue.core.view import View
 from pykueue.explain.sources import ExplainSources
 
@@ -77,7 +78,7 @@ def _check_events_on_pods(workload: Workload, view: View) -> Iterator[Event]:
     message = pending_messages(workload)
     if not message:
         return
-    for owner in workload.meta.owners:
+    for owner in yielding(workload.meta.owners):
         pod = view.get(POD, (workload.meta.namespace, owner.name)) if owner.kind == "Pod" else None
         if pod and pod.meta.uid == owner.uid:
             yield Event(POD, pod.meta, "UpdatedAdmissionCheck", message)

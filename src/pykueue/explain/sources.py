@@ -48,8 +48,8 @@ class SchedulerReader(Protocol):
     def quota_nodes(self) -> list[QuotaNode]:
         """Return every cohort and ClusterQueue. The caller must not change them."""
 
-    def pending(self, cluster_queue: str) -> list[Workload]:
-        """Return the pending Workloads of a ClusterQueue, in queue order."""
+    def waiting_since(self, cluster_queue: str) -> float | None:
+        """Return since when the longest waiting Workload of a ClusterQueue has been pending."""
 
 
 class LivePodReader(Protocol):

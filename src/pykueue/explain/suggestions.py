@@ -5,13 +5,22 @@ of the Workload with that change (`WhatIf`), and found that it can start.
 """
 
 from collections.abc import Iterator
+from heapq import nsmallest
 
 from pykueue.api.kinds import LOCAL_QUEUE
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.times import format_time
-from pykueue.explain.answer import MAX_NAMED, Answer, Question, WhyVerdict, join_first_few
+from pykueue.core.turns import yielding
+from pykueue.explain.answer import (
+    LOCAL_QUEUES_BY_NAMESPACE,
+    MAX_NAMED,
+    Answer,
+    Question,
+    WhyVerdict,
+    join_first_few,
+)
 from pykueue.explain.pending import level_noun, main_obstacle, scarce_resource
 from pykueue.lifecycle.time_limit import execution_deadline
 from pykueue.scheduling.evaluator import EvaluationMode
@@ -113,9 +122,11 @@ def _describe_domains(
     for domain in failure.domains[:MAX_NAMED]:
         line = f"{level_noun(levels[len(domain.values) - 1])} {domain.values[-1]}   "
         line += f"{format_amount(resource, domain.free.get(resource, 0))} {resource} free"
-        by_node = report.free_by_node(failure.flavor, domain.values, resource)
-        if 1 < len(by_node) <= _MAX_NODES_ITEMIZED and sum(by_node) == domain.free.get(resource):
-            line += f" ({'+'.join(format_amount(resource, each) for each in by_node)})"
+        nodes = report.node_names(failure.flavor, domain.values)
+        if 1 < len(nodes) <= _MAX_NODES_ITEMIZED:
+            by_node = [report.free_on(node, resource) for node in nodes]
+            if sum(by_node) == domain.free.get(resource):
+                line += f" ({'+'.join(format_amount(resource, each) for each in by_node)})"
         found = report.users(failure.flavor, domain.values, resource)
         if failure.if_empty:
             # The pods would not fit even if every Workload left, so none of them is in the way.
@@ -184,16 +195,13 @@ def _edited(pod_set: PodSet, change: Obj) -> PodSet:
 
 def _suggest_other_queue(workload: Workload, what_if: WhatIf, question: Question) -> str | None:
     """Name another LocalQueue of the namespace in which the Workload would start now."""
-    keys = sorted(each.meta.key for each in question.sources.view.all(LOCAL_QUEUE))
-    others = [
-        name
-        for namespace, name in keys
-        if namespace == question.namespace and name != workload.queue_name
-    ]
-    own = question.sources.view.get(LOCAL_QUEUE, workload.local_queue)
-    for name in others[:_MAX_QUEUES_TRIED]:
-        local = question.sources.view.get(LOCAL_QUEUE, (question.namespace, name))
-        elsewhere = local and own and local.cluster_queue != own.cluster_queue
+    view = question.sources.view
+    queues = yielding(view.find(LOCAL_QUEUES_BY_NAMESPACE, question.namespace))
+    others = (each for each in queues if each.meta.name != workload.queue_name)
+    own = view.get(LOCAL_QUEUE, workload.local_queue)
+    for local in nsmallest(_MAX_QUEUES_TRIED, others, key=lambda each: each.meta.name):
+        name = local.meta.name
+        elsewhere = own and local.cluster_queue != own.cluster_queue
         if elsewhere and what_if.evaluate_changed(workload._replace(queue_name=name)):
             return f"It would start now in LocalQueue {name}."
     return None

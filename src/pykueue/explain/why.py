@@ -9,6 +9,7 @@ from pykueue.api.objects import Key, Obj, dig
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.records.workload import Workload
+from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_OWNER, View
 from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
 from pykueue.explain.sources import ExplainSources
@@ -61,8 +62,10 @@ def _workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Wor
         return [record]
     if kind is POD or kind is DEPLOYMENT:
         pods = [record] if isinstance(record, Pod) else view.find(PODS_BY_DEPLOYMENT, meta.key)
-        keys = sorted({key for pod in pods if (key := workload_key(pod) or pod.workload)})
-        found = [workload for key in keys if (workload := view.get(WORKLOAD, key))]
+        keys = sorted_in_turns(
+            {key for pod in yielding(pods) if (key := workload_key(pod) or pod.workload)}
+        )
+        found = [workload for key in yielding(keys) if (workload := view.get(WORKLOAD, key))]
     else:
         found = view.find(WORKLOADS_BY_OWNER, meta.uid)
     if not found:
@@ -74,16 +77,18 @@ def _workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Wor
         )
         ancestor = ownership.queued_ancestor(meta, view, view.get, kind, body)
         found = view.find(WORKLOADS_BY_OWNER, ancestor.uid) if ancestor else []
-    current = [each for each in found if not (each.is_finished or each.meta.deleting)]
+    current = [each for each in yielding(found) if not (each.is_finished or each.meta.deleting)]
     return current or ([] if kind in FRAMEWORK_BY_KIND else found)
 
 
 def _answer_for_workloads(workloads: list[Workload], question: Question) -> Answer:
     """Answer for the Workload that most needs attention, and count the verdicts of them all."""
-    workloads = sorted(workloads, key=lambda each: (each.meta.created_at, each.meta.name))
+    workloads = sorted_in_turns(workloads, key=lambda each: (each.meta.created_at, each.meta.name))
     if len(workloads) == 1:
         return answer_for_workload(workloads[0], question)
-    verdicts = [answer_for_workload(each, question, in_full=False).verdict for each in workloads]
+    verdicts = [
+        answer_for_workload(each, question, in_full=False).verdict for each in yielding(workloads)
+    ]
     counts = Counter(verdicts)
     worst = next(verdict for verdict in WhyVerdict if counts[verdict])
     answer = answer_for_workload(workloads[verdicts.index(worst)], question)
@@ -128,14 +133,14 @@ def _answer_for_unmanaged(meta: Meta, suspended: bool, question: Question) -> An
 
 def _pod_specs(
     kind: AnyKind, record: Record, body: Obj, job_kind: JobKind | None, view: View
-) -> list[Obj]:
+) -> Iterable[Obj]:
     """Return the pod specs in which the object's `priorityClassName` may stand."""
     if job_kind:
         return job_kind.priority_specs(body)
     if kind is POD or kind is DEPLOYMENT:
         pods = view.find(PODS_BY_DEPLOYMENT, record.meta.key) if kind is DEPLOYMENT else []
-        bodies = [pod.body for pod in pods] or [body]
-        return [dig(each, "spec") or {} for each in bodies]
+        bodies = (pod.body for pod in yielding(pods)) if pods else [body]
+        return (dig(each, "spec") or {} for each in bodies)
     return [dig(body, *path, "spec") or {} for path in template_paths(body)]
 
 

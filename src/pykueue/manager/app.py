@@ -208,19 +208,19 @@ class Manager:
         authorizer, visibility = Authorizer(self._api), self._config.visibility_server
         await self._listeners.serve(
             "metrics.bindAddress",
-            metrics_application(self._metrics, authorizer),
+            metrics_application(self._metrics, self._shared, authorizer),
             split_address(self._config.metrics.bind_address),
             certificates.context(METRICS_CERTIFICATES),
         )
         if not self._config.enabled("VisibilityOnDemand"):
             return
         proxy = FrontProxy(self._api, lambda: certificates.context(VISIBILITY_CERTIFICATES))
-        why = explanations(self._engine, authorizer, self._api, self._clock)
+        why = explanations(self._shared, authorizer, self._api, self._clock)
         await proxy.refresh()
         self._tasks.append(self._spawn(proxy.keep_fresh()))
         await self._listeners.serve(
             "visibilityServer.bindPort",
-            visibility_application(self._engine, authorizer, proxy, why),
+            visibility_application(self._shared, authorizer, proxy, why),
             (visibility.bind_address, visibility.bind_port),
             proxy.tls,
         )

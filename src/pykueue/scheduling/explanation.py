@@ -8,6 +8,7 @@ earmarks for the heads of other queues.
 
 from collections.abc import Iterator
 
+from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.state import (
     ClusterQueueState,
@@ -78,7 +79,7 @@ def blocking_head(objects: ClusterObjects, queue: ClusterQueueState) -> Workload
         # "Waiting" is the reason under blockAdmission, which stops every Workload alike.
         return head if reason and reason.reason != "Waiting" else None
     # The head is evaluated here and now, because a replica that does not lead has run no cycle.
-    for info in _firsts(queue):
+    for info in yielding(_firsts(queue)):
         if info.equivalence_class and info.equivalence_class.pending_for is PendingFor.ADMISSION:
             result = Evaluator(objects, queue, info.equivalence_class, info).evaluate().result
             if result is not EvaluationResult.REJECTED:
@@ -90,7 +91,9 @@ def _firsts(queue: ClusterQueueState) -> Iterator[WorkloadInfo]:
     """Yield the head, which is nearly always enough, and then the first of every class in order."""
     if head := queue.pending.head(queue.available):
         yield head
-        yield from sorted((eq_class.first for eq_class in queue.classes()), key=queue.sort_key)
+        yield from sorted_in_turns(
+            (eq_class.first for eq_class in queue.classes()), key=queue.sort_key
+        )
 
 
 def _head_before(
@@ -105,11 +108,13 @@ def _head_before(
 def _earmarked_for(objects: ClusterObjects, queue: ClusterQueueState) -> list[WorkloadInfo]:
     """Return the heads of the tree's other ClusterQueues for which a cycle earmarks quota."""
     found = []
-    for other in queue.tree.pending_queues:
+    for other in yielding(queue.tree.pending_queues):
         earmarks = other.spec.strict_fifo and other.spec.reclaim_within_cohort != "Any"
-        head = blocking_head(objects, other) if earmarks or other.preemptors else None
-        if head and head.equivalence_class and other is not queue:
-            result = Evaluator(objects, other, head.equivalence_class, head).evaluate().result
-            if head.preemption or result is EvaluationResult.NO_VICTIMS:
+        if other is queue or not (earmarks or other.preemptors):
+            continue
+        head = blocking_head(objects, other)
+        if head and head.equivalence_class:
+            evaluator = Evaluator(objects, other, head.equivalence_class, head)
+            if head.preemption or evaluator.evaluate().result is EvaluationResult.NO_VICTIMS:
                 found.append(head)
     return sorted(found, key=lambda info: info.workload.meta.key)

@@ -16,7 +16,7 @@ the details.
 `remove_workload`, the rest only read: pending reasons, explanations and the figures of queues.
 """
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from itertools import chain
 from math import inf
 from typing import Any
@@ -248,13 +248,13 @@ class Scheduler:
         """Return the figure by which admission fair sharing orders LocalQueues."""
         return self._local_queue(local_queue).past_usage
 
-    def pending(self, cluster_queue: str) -> list[Workload]:
-        """Return a ClusterQueue's pending Workloads in queue order."""
-        queue = self._queue(cluster_queue)
-        infos = chain.from_iterable(
-            eq_class for eq_class in queue.classes() if not eq_class.scales_up
-        )
-        return [info.workload for info in sorted(infos, key=queue.sort_key)]
+    def pending(self, cluster_queue: str) -> Iterator[Workload]:
+        """Yield a ClusterQueue's pending Workloads in queue order, until the next change."""
+        return reports.pending_in_order(self._queue(cluster_queue))
+
+    def waiting_since(self, cluster_queue: str) -> float | None:
+        """Return since when the longest waiting Workload of a ClusterQueue has been pending."""
+        return reports.waiting_since(self._queue(cluster_queue))
 
     def _find_pending(self, uid: str) -> tuple[WorkloadInfo | None, EquivalenceClass | None]:
         """Return a Workload, if it is known, and its equivalence class, if it is in a queue."""

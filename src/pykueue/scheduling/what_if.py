@@ -2,9 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Workload
+from pykueue.core.turns import sorted_in_turns, yield_point, yielding
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.state import (
@@ -50,7 +52,7 @@ class WhatIf:
         score, rank = self._queue.sort_key(self._info)
         assert rank
         ahead = 0
-        for eq_class in self._queue.classes():
+        for eq_class in yielding(self._queue.classes()):
             theirs, _ = self._queue.sort_key(eq_class.first)
             if theirs <= score and not eq_class.scales_up:
                 ahead += len(eq_class.ranks) if theirs < score else eq_class.ranks.bisect_left(rank)
@@ -83,7 +85,7 @@ class WhatIf:
             for each in _reservations(queue)
             if fr in each.usage
         ]
-        return sorted(found, key=lambda u: (not u.borrows, -u.amount, u.workload.meta.key))
+        return sorted_in_turns(found, key=lambda u: (not u.borrows, -u.amount, u.workload.meta.key))
 
     def room_at(self, ends_at: Callable[[Workload], float | None]) -> float | None:
         """Return when the Workload would fit if the others ended at `ends_at`, or None if never.
@@ -97,12 +99,26 @@ class WhatIf:
         reservations = (each for queue in queues for each in _reservations(queue))
         ends = ((ends_at(each.info.workload), each) for each in reservations)
         timed = [(end, each) for end, each in ends if end is not None and each.info != self._info]
-        timed.sort(key=lambda pair: pair[0])
+        timed = sorted_in_turns(timed, key=itemgetter(0))
+        evaluator = Evaluator(self._objects, self._queue, self._class, self._info)
+        savepoints: list[int] = []  # one before each Workload that is taken away
+
+        def take_away(count: int) -> None:
+            """Have exactly the first `count` gone, and change only what differs from before."""
+            for _, reservation in yielding(timed[len(savepoints) : count]):
+                savepoints.append(trial.savepoint())
+                remove(trial, reservation, self._objects.nodes)
+            while len(savepoints) > count:
+                yield_point()
+                trial.roll_back(savepoints.pop())
 
         def fits_after(index: int) -> bool:
-            return self._fits_without([each for _, each in timed[: index + 1]])
+            take_away(index + 1)
+            return evaluator.evaluate(EvaluationMode.NO_PREEMPTION).is_feasible
 
-        index = bisect_left(range(len(timed)), True, key=fits_after)
+        with Trial() as trial:
+            index = bisect_left(range(len(timed)), True, key=fits_after)
+            take_away(0)
         return timed[index][0] if index < len(timed) else None
 
     def evaluate_changed(
@@ -129,13 +145,6 @@ class WhatIf:
         evaluation = evaluator.evaluate(mode)
         return evaluation if evaluation.is_feasible else None
 
-    def _fits_without(self, reservations: list[Reservation]) -> bool:
-        with Trial() as trial:
-            for reservation in reservations:
-                remove(trial, reservation, self._objects.nodes)
-            evaluator = Evaluator(self._objects, self._queue, self._class, self._info)
-            return evaluator.evaluate(EvaluationMode.NO_PREEMPTION).is_feasible
-
 
 def _reservations(queue: ClusterQueueState) -> Iterator[Reservation]:
-    return (rank.reservation for rank in queue.reservations)
+    return (rank.reservation for rank in yielding(queue.reservations))

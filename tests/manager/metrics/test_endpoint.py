@@ -3,6 +3,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from pykueue.manager.metrics import metrics_application
 from pykueue.manager.servers.authorization import Authorizer
+from tests.manager.fake_api import shared
 from tests.manager.metrics.rig import MeteredCluster
 from tests.manager.reviews import ReviewingApi, bearer
 
@@ -21,7 +22,7 @@ async def test_who_may_scrape(headers, status):
     cluster = MeteredCluster()
     cluster.queue()
     async with ReviewingApi(reader=["/metrics"]) as api:
-        app = metrics_application(cluster.metrics, Authorizer(api.client))
+        app = metrics_application(cluster.metrics, shared(cluster.engine), Authorizer(api.client))
         async with TestClient(TestServer(app)) as client:
             answer = await client.get("/metrics", headers=headers)
             assert answer.status == status

@@ -10,6 +10,7 @@ from pykueue.manager.servers.authorization import Authorizer
 from pykueue.manager.servers.front_proxy import FrontProxy
 from pykueue.manager.visibility import visibility_application
 from pykueue.manager.visibility.explanations import explanations
+from tests.manager.fake_api import shared
 from tests.manager.reviews import ReviewingApi, bearer
 
 GROUP = "/apis/visibility.kueue.x-k8s.io"
@@ -24,8 +25,9 @@ async def serving(engine, rights):
     async with ReviewingApi(**rights) as api:
         proxy = FrontProxy(api.client, lambda: ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
         access = Authorizer(api.client)
-        why = explanations(engine, access, api.client, time.time)
-        app = visibility_application(engine, access, proxy, why)
+        line = shared(engine)
+        why = explanations(line, access, api.client, time.time)
+        app = visibility_application(line, access, proxy, why)
         async with TestClient(TestServer(app)) as client:
             ask.api = api
             yield ask

@@ -68,7 +68,7 @@ async def test_pages(engine, path, expected):
 
 
 async def test_the_default_and_the_largest_limit(engine, monkeypatch):
-    for name, value in {"DEFAULT_LIMIT": 2, "LARGEST_LIMIT": 3, "ITEMS_AT_A_TIME": 2}.items():
+    for name, value in {"DEFAULT_LIMIT": 2, "LARGEST_LIMIT": 3}.items():
         monkeypatch.setattr(pending, name, value)
     async with serving(engine, RIGHTS) as ask:
         assert places((await ask(CLUSTER))[1]) == [A, B]

@@ -66,7 +66,7 @@ def test_the_local_queue_that_used_least_goes_first(scope, weight, winner):
     rig.submit("urgent", "busy", cpu=3, priority=9)
     rig.submit("humble", "light", cpu=3)
     pass_time(rig)
-    assert rig.scheduler.pending("main")[0].meta.name == winner
+    assert next(rig.scheduler.pending("main")).meta.name == winner
     rig.finish("much")
     assert rig.reserving() == {"little", winner}
 

@@ -15,8 +15,8 @@ time. The leader adds one to `kueue_admitted_workloads_total` for `main`. Nothin
 `main` is deleted, its counters are dropped, and its gauges are simply no longer computed.
 
 With thousands of queues a scrape is tens of megabytes, on the event loop that also runs the engine.
-So it is a generator of small pieces (`exposition`), which `endpoint` streams, letting other tasks
-run in between.
+So only the scheduler's figures are read while the engine waits. The text is a generator of small
+pieces (`exposition`), which `endpoint` streams in turns while the engine goes on.
 
 `families` defines every metric, and `options` says which are turned on. Start with `observer`,
 which ties the parts together.

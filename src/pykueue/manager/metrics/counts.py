@@ -6,7 +6,7 @@ much memory for thousands of queues. The library still writes the text format.
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from pykueue.manager.metrics.families import Family, LabelValues, Scope
 
@@ -62,10 +62,8 @@ class Counts:
     def families(self) -> list[Family]:
         return list(self._series)
 
-    def series(self, family: Family) -> list[tuple[LabelValues, Series]]:
-        """Return each series of a family with all of its label values."""
-        return [
-            (subject + labels, series)
-            for subject, of_subject in self._series[family].items()
-            for labels, series in of_subject.items()
-        ]
+    def series(self, family: Family) -> Iterator[tuple[LabelValues, Series]]:
+        """Yield each series of a family with all of its label values. Counting may go on."""
+        for subject, of_subject in self._series[family].copy().items():
+            for labels, series in list(of_subject.items()):
+                yield subject + labels, series

@@ -4,7 +4,7 @@ import platform
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple, TypeAlias
 
 from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
@@ -54,18 +54,17 @@ def of_gauge(family: Family, rows: Sequence[Row], role: str) -> Iterator[bytes]:
 
 
 def of_counted(
-    family: Family, rows: Sequence[tuple[LabelValues, Series]], role: str
+    family: Family, rows: Iterator[tuple[LabelValues, Series]], role: str
 ) -> Iterator[bytes]:
     """Yield the text for one counter or histogram in pieces."""
     name = f"{family.name}_sum" if family.buckets else family.name
-    for start in range(0, len(rows), _SERIES_AT_A_TIME):
-        batch = rows[start : start + _SERIES_AT_A_TIME]
+    for index, batch in enumerate(iter(lambda: list(islice(rows, _SERIES_AT_A_TIME)), [])):
         header, lines = _write(
             family, name, [(labels, series.total) for labels, series in batch], role
         )
         if family.buckets:
             lines = b"".join(_with_buckets(family, lines, (series for _, series in batch)))
-        yield lines if start else header + lines
+        yield lines if index else header + lines
 
 
 def _write(family: Family, name: str, rows: Sequence[Row], role: str) -> tuple[bytes, bytes]:

@@ -11,51 +11,77 @@ from pykueue.api.quantity import amounts_per_unit
 from pykueue.api.records.queues import ClusterQueue, LocalQueue, quotas_by_flavor_resource
 from pykueue.api.records.workload import Usage
 from pykueue.core.decisions import QueueReport
+from pykueue.core.turns import yield_point, yielding
 from pykueue.engine.engine import Engine
 from pykueue.manager.metrics import families
 from pykueue.manager.metrics.families import Family, LabelValues
 from pykueue.manager.metrics.options import MetricsOptions
 from pykueue.manager.metrics.transitions import cluster_queue_of
+from pykueue.scheduling.cache.reports import CohortReport
 
 Reading: TypeAlias = tuple[Family, LabelValues, float]
 
-_WORKLOADS_AT_A_TIME = 1000
-
 
 class Gauges:
-    """Computes the gauges for one scrape."""
+    """Takes the scheduler's figures for one scrape when it is made. `read` computes the gauges."""
 
     def __init__(self, engine: Engine, options: MetricsOptions) -> None:
-        self._store, self._scheduler, self._options = engine.store, engine.scheduler, options
+        store, scheduler = engine.store, engine.scheduler
+        self._store, self._options = store, options
+        self._workloads = list(store.all(WORKLOAD))
+        self._cohorts = [
+            (
+                name,
+                scheduler.cohort_report(name) if options.cohorts else None,
+                scheduler.exact_share(name, cohort=True),
+            )
+            for name in yielding(scheduler.cohort_names())
+        ]
+        self._cluster_queues = [
+            (
+                queue,
+                scheduler.cluster_queue_report(queue.meta.name),
+                scheduler.exact_share(queue.meta.name),
+                scheduler.skipped_preemptions(queue.meta.name),
+            )
+            for queue in yielding(store.all(CLUSTER_QUEUE))
+        ]
+        self._local_queues = [
+            (
+                queue,
+                scheduler.local_queue_report(queue.meta.key),
+                scheduler.past_usage(queue.meta.key),
+            )
+            for queue in yielding(store.all(LOCAL_QUEUE))
+            if options.includes(queue)
+        ]
         self._finished: Counter[str | Key] = Counter()  # by ClusterQueue and by LocalQueue
         self._roots: dict[str, str] = {}  # each cohort's root
 
-    def read(self) -> Iterator[Iterable[Reading]]:
-        """Yield the readings in short steps, between which the store may change.
+    def read(self) -> Iterator[Reading]:
+        """Yield the readings, once. The engine may go on meanwhile.
 
         The order matters: the queues' gauges use the counts of finished Workloads and the cohorts'
-        roots, which earlier steps collect. So consume each step before asking for the next.
+        roots.
         """
-        workloads = list(self._store.all(WORKLOAD))
-        for start in range(0, len(workloads), _WORKLOADS_AT_A_TIME):
-            for workload in workloads[start : start + _WORKLOADS_AT_A_TIME]:
-                if workload.is_finished:
-                    self._finished[cluster_queue_of(workload, self._store)] += 1
-                    self._finished[workload.local_queue] += 1
-            yield ()
-        for name in self._scheduler.cohort_names():
-            yield self._cohort(name)
-        for queue in list(self._store.all(CLUSTER_QUEUE)):
-            yield self._cluster_queue(queue)
-        for local in list(self._store.all(LOCAL_QUEUE)):
-            yield self._local_queue(local) if self._options.includes(local) else ()
+        while self._workloads:
+            yield_point()
+            workload = self._workloads.pop()
+            if workload.is_finished:
+                self._finished[cluster_queue_of(workload, self._store)] += 1
+                self._finished[workload.local_queue] += 1
+        for cohort in yielding(self._cohorts):
+            yield from self._cohort(*cohort)
+        for queue in yielding(self._cluster_queues):
+            yield from self._cluster_queue(*queue)
+        for local in yielding(self._local_queues):
+            yield from self._local_queue(*local)
 
-    def _cohort(self, name: str) -> Iterator[Reading]:
+    def _cohort(self, name: str, report: CohortReport | None, share: float) -> Iterator[Reading]:
         if self._options.fair_sharing:
-            yield families.COHORT_SHARE, (name,), self._scheduler.exact_share(name, cohort=True)
-        if not self._options.cohorts:
+            yield families.COHORT_SHARE, (name,), share
+        if report is None:
             return
-        report = self._scheduler.cohort_report(name)
         root = self._roots[name] = report.root or ""
         quota = {
             flavor_resource: amount
@@ -67,27 +93,28 @@ class Gauges:
         yield from _amounts(families.COHORT_QUOTA, (name,), quota, always=())
         yield from _amounts(families.COHORT_RESERVED, (name,), report.reserved_usage, quota)
 
-    def _cluster_queue(self, queue: ClusterQueue) -> Iterator[Reading]:
+    def _cluster_queue(
+        self, queue: ClusterQueue, report: QueueReport, share: float, skipped_preemptions: int
+    ) -> Iterator[Reading]:
         name, cohort = queue.meta.name, queue.spec.cohort or ""
-        report = self._scheduler.cluster_queue_report(name)
         for pair, labels, count in _workload_counts(report, self._finished[name]):
             yield pair.cluster_queue, (name, *labels), count
         status = "active" if report.active_condition.active else "pending"
         status = "terminating" if queue.meta.deleting else status
         for value in ("pending", "active", "terminating"):
             yield families.CLUSTER_STATUS, (name, value), value == status
-        yield families.PREEMPTION_SKIPS, (name,), self._scheduler.skipped_preemptions(name)
+        yield families.PREEMPTION_SKIPS, (name,), skipped_preemptions
         if self._options.cohorts:
             yield families.CLUSTER_INFO, (name, cohort, self._roots.get(cohort, "")), 1
         if self._options.resources:
             yield from _resources(queue, report)
         if self._options.resources and self._options.fair_sharing:
-            share = self._scheduler.exact_share(name)
             yield families.CLUSTER_SHARE, (name, cohort), math.nan if share == math.inf else share
 
-    def _local_queue(self, queue: LocalQueue) -> Iterator[Reading]:
+    def _local_queue(
+        self, queue: LocalQueue, report: QueueReport, past_usage: float
+    ) -> Iterator[Reading]:
         key, subject = queue.meta.key, (queue.meta.name, queue.meta.namespace)
-        report = self._scheduler.local_queue_report(key)
         for pair, labels, count in _workload_counts(report, self._finished[key]):
             yield pair.local_queue, subject + labels, count
         status = str(report.active_condition.active)
@@ -98,8 +125,7 @@ class Gauges:
         yield from _amounts(families.LOCAL_RESERVED, subject, report.reserved_usage, always)
         yield from _amounts(families.LOCAL_USED, subject, report.admitted_usage, always)
         if self._options.admission_fair_sharing:
-            usage = self._scheduler.past_usage(key)
-            yield families.LOCAL_PAST_USAGE, (*subject, queue.cluster_queue), usage
+            yield families.LOCAL_PAST_USAGE, (*subject, queue.cluster_queue), past_usage
 
 
 def _workload_counts(

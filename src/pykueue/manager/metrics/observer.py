@@ -85,7 +85,23 @@ class Metrics(Observer):
         super().failed(key, error)
 
     def expose(self) -> Iterator[bytes]:
-        """Yield a scrape in the text format, in pieces that are quick to make and may be empty."""
+        """Read the scheduler, and return a scrape in the text format as small pieces.
+
+        Call this between two calls of the engine. The engine may go on while the pieces are made.
+        """
+        engine, gauges = self._engine, None
+        try:
+            # Gauges are left out while they would count only a part of the cluster.
+            if engine.loaded and engine.scheduler_sync.is_consistent:
+                gauges = Gauges(engine, self._options)
+                # A cohort need not be an object, so no event says that it is gone.
+                cohorts = {(name,) for name in engine.scheduler.cohort_names()}
+                self._counts.keep_only(families.COHORT_ADMISSIONS, cohorts)
+        except Exception as error:  # the other metrics must still tell of the trouble
+            self.failed("the gauges", error)
+        return self._pieces(gauges, engine.scheduler_sync.quarantined)
+
+    def _pieces(self, gauges: Gauges | None, quarantined: int) -> Iterator[bytes]:
         from pykueue.manager.metrics import exposition  # loaded only if someone scrapes
 
         role = "leader" if self._leading else "follower"
@@ -94,29 +110,15 @@ class Metrics(Observer):
         blocked_reasons = self._blocked_reasons()
         blocked = [((reason.value,), float(reason in blocked_reasons)) for reason in BlockedReason]
         yield from exposition.of_gauge(families.ADMISSION_BLOCKED, blocked, role)
-        quarantined = [((), float(self._engine.scheduler_sync.quarantined))]
-        yield from exposition.of_gauge(families.QUARANTINED, quarantined, role)
+        yield from exposition.of_gauge(families.QUARANTINED, [((), float(quarantined))], role)
         readings: defaultdict[Family, list[tuple[LabelValues, float]]] = defaultdict(list)
         try:
-            # Gauges are left out while they would count only a part of the cluster.
-            if self._engine.loaded and self._engine.scheduler_sync.is_consistent:
-                yield from self._read_gauges(readings)
-        except Exception as error:  # the other metrics must still tell of the trouble
+            for family, labels, value in gauges.read() if gauges else ():
+                readings[family].append((labels, value))
+        except Exception as error:
             self.failed("the gauges", error)
             readings.clear()
-        for family, rows in readings.items():
-            yield from exposition.of_gauge(family, rows, role)
+        for family in list(readings):
+            yield from exposition.of_gauge(family, readings.pop(family), role)
         for family in self._counts.families():
             yield from exposition.of_counted(family, self._counts.series(family), role)
-
-    def _read_gauges(
-        self, readings: defaultdict[Family, list[tuple[LabelValues, float]]]
-    ) -> Iterator[bytes]:
-        """Fill `readings`, and yield an empty piece after each step so the caller can pause."""
-        for step in Gauges(self._engine, self._options).read():
-            for family, labels, value in step:
-                readings[family].append((labels, value))
-            yield b""
-        # A cohort need not be an object, so no event says that it is gone.
-        cohorts = {(name,) for name in self._engine.scheduler.cohort_names()}
-        self._counts.keep_only(families.COHORT_ADMISSIONS, cohorts)

@@ -1,14 +1,15 @@
 """What the server needs to know about an endpoint to route, authorise and describe it."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import NamedTuple
-
-import orjson
+from collections.abc import Awaitable, Callable, Mapping
+from typing import NamedTuple, TypeVar
 
 from pykueue.api import names
 from pykueue.api.objects import Key, Obj
-from pykueue.manager.event_loop import yield_to_loop
+from pykueue.engine.engine import Engine
 from pykueue.manager.servers.authorization import Caller
+from pykueue.manager.shared_engine import SharedEngine
+
+T = TypeVar("T")
 
 GROUP = names.VISIBILITY_GROUP
 VERSIONS = ("v1beta2", "v1beta1")  # the preferred one first
@@ -32,6 +33,7 @@ class Endpoint(NamedTuple):
     description: str
     parameters: Mapping[str, Obj]  # of the query, each with its OpenAPI type and description
     schema: Obj  # OpenAPI for the fields that `answer` gives
+    # The field "items" of its result may be an iterator, which is consumed as the response is sent.
     answer: Callable[[VisibilityRequest], Awaitable[Obj]]
     versions: tuple[str, ...] = VERSIONS[:1]
 
@@ -55,14 +57,16 @@ def not_found(resource: str, name: str) -> VisibilityError:
     return VisibilityError(404, f'{resource}.{GROUP} "{name}" not found', details)
 
 
-async def collect(items: Iterable[Obj], at_a_time: int) -> list[orjson.Fragment]:
-    """Encode items as JSON, and let other tasks run after every `at_a_time` of them.
+async def ask_engine(shared: SharedEngine, question: Callable[[Engine], T]) -> T:
+    """Run a question between two calls of the engine, and return its result.
 
-    The text takes a fraction of the memory that the objects would.
+    Admissions wait meanwhile, so a question only takes what it needs, and formats nothing long.
     """
-    collected: list[orjson.Fragment] = []
-    for item in items:
-        collected.append(orjson.Fragment(orjson.dumps(item).decode()))
-        if len(collected) % at_a_time == 0:
-            await yield_to_loop()
-    return collected
+
+    def ask() -> T:
+        sync = shared.engine.scheduler_sync
+        if not sync.is_consistent:
+            raise VisibilityError(503, f"There is no answer, since {sync.general_failure}.")
+        return question(shared.engine)
+
+    return await shared.call(ask)

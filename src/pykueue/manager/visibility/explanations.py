@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 import structlog
 
@@ -15,10 +16,12 @@ from pykueue.explain.answer import Answer
 from pykueue.explain.refused_writes import with_refused_write
 from pykueue.manager.kube.client import ApiClient, path_of
 from pykueue.manager.servers.authorization import Authorizer, Caller, ResourceAttributes
+from pykueue.manager.shared_engine import SharedEngine
 from pykueue.manager.visibility.endpoint import (
     Endpoint,
     VisibilityError,
     VisibilityRequest,
+    ask_engine,
     not_found,
 )
 
@@ -36,10 +39,10 @@ log = structlog.get_logger()
 
 
 def explanations(
-    engine: Engine, authorizer: Authorizer, api: ApiClient, clock: Callable[[], float]
+    shared: SharedEngine, authorizer: Authorizer, api: ApiClient, clock: Callable[[], float]
 ) -> Endpoint:
     """Return the endpoint `explanations`."""
-    kinds = {_qualified(kind): kind for kind in (WORKLOAD, *engine.reviewed_kinds)}
+    kinds = {_qualified(kind): kind for kind in (WORKLOAD, *shared.engine.reviewed_kinds)}
 
     async def answer(request: VisibilityRequest) -> Obj:
         asked = request.query.get("kind") or _qualified(WORKLOAD)
@@ -49,13 +52,13 @@ def explanations(
 
         kind, (namespace, name) = kinds[asked], request.key
 
-        def explanation(may_name: Callable[[str], bool]) -> Answer:
+        def explanation(may_name: Callable[[str], bool], engine: Engine) -> Answer:
             result = answer_why(engine.explain_sources, kind, request.key, clock(), may_name)
             if result is None:
                 raise not_found("explanation", name)
             return result
 
-        # An answer is worked out synchronously, and cannot wait for a SubjectAccessReview. So a
+        # The engine must not wait for a SubjectAccessReview while an answer is worked out. So a
         # first pass names no job of another namespace, and notes which namespaces came up.
         others: set[str] = set()
 
@@ -63,13 +66,21 @@ def explanations(
             others.add(other_namespace)
             return False
 
-        result = explanation(note_and_refuse)
+        def job_awaiting_write(engine: Engine) -> Meta | None:
+            job = engine.store.get(kind, request.key)
+            awaits = job and (result.awaits_write or engine.wants_to_write(kind, job, clock()))
+            return job.meta if job and awaits else None
+
+        result = await ask_engine(shared, partial(explanation, note_and_refuse))
         if visible := await _listable_namespaces(authorizer, request.user, others):
-            result = explanation(lambda other_namespace: other_namespace in visible)
-        job = engine.store.get(kind, request.key)
-        if job and (result.awaits_write or engine.wants_to_write(kind, job, clock())):
-            refusals = await _refusal_events(api, job.meta)
-            result = with_refused_write(result, refusals, namespace, engine.store, clock())
+            result = await ask_engine(shared, partial(explanation, visible.__contains__))
+        if job := await shared.call(partial(job_awaiting_write, shared.engine)):
+            refusals = await _refusal_events(api, job)
+            result = await shared.call(
+                partial(
+                    with_refused_write, result, refusals, namespace, shared.engine.store, clock()
+                )
+            )
         return result.to_obj()
 
     return Endpoint(

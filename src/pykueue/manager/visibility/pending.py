@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice, starmap
 
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE
@@ -10,18 +11,18 @@ from pykueue.api.objects import Key, Obj
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_time
 from pykueue.engine.engine import Engine
+from pykueue.manager.shared_engine import SharedEngine
 from pykueue.manager.visibility.endpoint import (
     VERSIONS,
     Endpoint,
     VisibilityError,
     VisibilityRequest,
-    collect,
+    ask_engine,
     not_found,
 )
 
 DEFAULT_LIMIT = 1000
 LARGEST_LIMIT = 100_000
-ITEMS_AT_A_TIME = 1000
 
 _PARAMETERS = {
     "limit": {"type": "integer", "description": f"The most items; {DEFAULT_LIMIT} by default."},
@@ -39,24 +40,15 @@ _SCHEMA = {"items": {"type": "array", "items": {"type": "object", "properties": 
 
 # A Workload, its position in its ClusterQueue, and its position in its LocalQueue.
 _Position = tuple[Workload, int, int]
+_PageOf = Callable[[VisibilityRequest, Engine], list[_Position]]
 
 
-def pending_workloads(engine: Engine) -> list[Endpoint]:
+def pending_workloads(shared: SharedEngine) -> list[Endpoint]:
     """Return the endpoint for ClusterQueues and the one for LocalQueues."""
 
-    async def of_cluster_queue(request: VisibilityRequest) -> Obj:
-        name = request.key[1]
-        if engine.store.get(CLUSTER_QUEUE, request.key) is None:
-            raise not_found("clusterqueue", name)
-        return await _page(_with_positions(engine.scheduler.pending(name)), request)
-
-    async def of_local_queue(request: VisibilityRequest) -> Obj:
-        queue = engine.store.get(LOCAL_QUEUE, request.key)
-        if queue is None:
-            raise not_found("localqueue", request.key[1])
-        pending = enumerate(engine.scheduler.pending(queue.cluster_queue))
-        own = ((each, overall) for overall, each in pending if each.local_queue == request.key)
-        return await _page(((*entry, local) for local, entry in enumerate(own)), request)
+    async def answer(page_of: _PageOf, request: VisibilityRequest) -> Obj:
+        page = await ask_engine(shared, partial(page_of, request))
+        return {"items": starmap(_item, page)}
 
     return [
         Endpoint(
@@ -67,11 +59,30 @@ def pending_workloads(engine: Engine) -> list[Endpoint]:
             description="The Workloads that wait in a queue, in the order in which they are tried.",
             parameters=_PARAMETERS,
             schema=_SCHEMA,
-            answer=answer,
+            answer=partial(answer, page_of),
             versions=VERSIONS,
         )
-        for parent, answer in ((CLUSTER_QUEUE, of_cluster_queue), (LOCAL_QUEUE, of_local_queue))
+        for parent, page_of in ((CLUSTER_QUEUE, _of_cluster_queue), (LOCAL_QUEUE, _of_local_queue))
     ]
+
+
+def _of_cluster_queue(request: VisibilityRequest, engine: Engine) -> list[_Position]:
+    name, scheduler = request.key[1], engine.scheduler
+    if engine.store.get(CLUSTER_QUEUE, request.key) is None:
+        raise not_found("clusterqueue", name)
+    count = scheduler.cluster_queue_report(name).pending
+    return _page(_with_positions(scheduler.pending(name)), count, request)
+
+
+def _of_local_queue(request: VisibilityRequest, engine: Engine) -> list[_Position]:
+    key, scheduler = request.key, engine.scheduler
+    queue = engine.store.get(LOCAL_QUEUE, key)
+    if queue is None:
+        raise not_found("localqueue", key[1])
+    pending = enumerate(scheduler.pending(queue.cluster_queue))
+    own = ((each, overall) for overall, each in pending if each.local_queue == key)
+    positions = ((*entry, local) for local, entry in enumerate(own))
+    return _page(positions, scheduler.local_queue_report(key).pending, request)
 
 
 def _with_positions(pending: Iterable[Workload]) -> Iterator[_Position]:
@@ -83,16 +94,18 @@ def _with_positions(pending: Iterable[Workload]) -> Iterator[_Position]:
         ahead[queue] += 1
 
 
-async def _page(positions: Iterator[_Position], request: VisibilityRequest) -> Obj:
-    """Return the items that the parameters `offset` and `limit` select.
+def _page(
+    positions: Iterator[_Position], count: int, request: VisibilityRequest
+) -> list[_Position]:
+    """Return those of `count` positions that `offset` and `limit` select, and read no further.
 
     A number that is out of range is taken as the nearest that is in range, as Kueue does. A limit
     of 0 means the default.
     """
     offset = max(0, _whole_number(request, "offset"))
     limit = max(0, min(_whole_number(request, "limit") or DEFAULT_LIMIT, LARGEST_LIMIT))
-    page = islice(islice(positions, offset, None), limit)
-    return {"items": await collect(starmap(_item, page), ITEMS_AT_A_TIME)}
+    stop = min(offset + limit, count)
+    return list(islice(positions, offset, stop)) if offset < stop else []
 
 
 def _whole_number(request: VisibilityRequest, parameter: str) -> int:

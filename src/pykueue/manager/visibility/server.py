@@ -1,5 +1,6 @@
 """The routes, authorisation and errors of the visibility API, as an API server has them."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import orjson
@@ -7,14 +8,16 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pykueue.api.objects import Obj
-from pykueue.engine.engine import Engine
 from pykueue.manager.servers.authorization import Authorizer, Caller, Denied, ResourceAttributes
 from pykueue.manager.servers.front_proxy import FrontProxy
+from pykueue.manager.servers.streaming import Streamer
+from pykueue.manager.shared_engine import SharedEngine
 from pykueue.manager.visibility.discovery import documents
 from pykueue.manager.visibility.endpoint import GROUP, Endpoint, VisibilityError, VisibilityRequest
 from pykueue.manager.visibility.overviews import overviews
 from pykueue.manager.visibility.pending import pending_workloads
 
+_JSON = "application/json"
 _REASONS = {
     400: "BadRequest",
     401: "Unauthorized",
@@ -26,7 +29,7 @@ _REASONS = {
 
 
 def visibility_application(
-    engine: Engine, authorizer: Authorizer, proxy: FrontProxy, explanations: Endpoint
+    shared: SharedEngine, authorizer: Authorizer, proxy: FrontProxy, explanations: Endpoint
 ) -> web.Application:
     """Return the application that serves every endpoint and the discovery documents.
 
@@ -42,24 +45,25 @@ def visibility_application(
         await authorizer.require_path(await caller(request), path)
         return _json(document)
 
-    async def answer(endpoint: Endpoint, version: str, request: web.Request) -> web.Response:
+    async def answer(endpoint: Endpoint, version: str, request: web.Request) -> web.StreamResponse:
         user = await caller(request)
         key = request.match_info.get("namespace", ""), request.match_info["name"]
         await authorizer.require(
             user, ResourceAttributes("get", GROUP, endpoint.resource, endpoint.subresource, *key)
         )
-        if not engine.loaded:
+        if not shared.engine.loaded:
             raise VisibilityError(
                 503, "The manager is still loading the cluster. Try again shortly."
             )
-        if not engine.scheduler_sync.is_consistent:
-            raise VisibilityError(
-                503, f"There is no answer, since {engine.scheduler_sync.general_failure}."
-            )
         header = {"apiVersion": f"{GROUP}/{version}", "kind": endpoint.kind, "metadata": {}}
-        return _json(header | await endpoint.answer(VisibilityRequest(user, key, request.query)))
+        body = header | await endpoint.answer(VisibilityRequest(user, key, request.query))
+        if "items" not in body:
+            return _json(body)
+        response = web.StreamResponse(headers={"Content-Type": _JSON})
+        return await streamer.send(request, response, _list_in_pieces(body))
 
-    endpoints = [*pending_workloads(engine), explanations, *overviews(engine)]
+    streamer = Streamer()
+    endpoints = [*pending_workloads(shared), explanations, *overviews(shared)]
     app = web.Application(middlewares=[_errors_as_status])
     for path, document in documents(endpoints).items():
         for spelling in (path, f"{path}/"):
@@ -90,5 +94,14 @@ def _status(code: int, message: str, details: Obj | None = None) -> web.Response
     return _json(status | outcome, code)
 
 
+def _list_in_pieces(body: Obj) -> Iterator[bytes]:
+    """Yield the JSON of a list item by item, since the whole can be tens of megabytes."""
+    header = {field: value for field, value in body.items() if field != "items"}
+    yield orjson.dumps(header).removesuffix(b"}") + b',"items":['
+    for index, item in enumerate(body["items"]):
+        yield (b"," if index else b"") + orjson.dumps(item)
+    yield b"]}"
+
+
 def _json(obj: Obj, status: int = 200) -> web.Response:
-    return web.Response(body=orjson.dumps(obj), status=status, content_type="application/json")
+    return web.Response(body=orjson.dumps(obj), status=status, content_type=_JSON)

@@ -1,15 +1,20 @@
-"""The figures of queues and cohorts, for their status and metrics, read from running totals."""
+"""The figures of queues and cohorts, for their status, their metrics and the visibility API."""
 
+from collections.abc import Iterator
+from heapq import heappop, heappush, heapreplace
 from typing import NamedTuple
 
 from pykueue.api import kueue_messages
-from pykueue.api.records.workload import Usage
+from pykueue.api.records.workload import REQUEUED, Usage, Workload
 from pykueue.core.decisions import ActiveCondition, QueueReport
+from pykueue.core.turns import yield_point, yielding
 from pykueue.scheduling.cache.active_condition import local_queue_condition
+from pykueue.scheduling.cache.pending import QueueRank
 from pykueue.scheduling.cache.state import (
     ClusterQueueState,
     LocalQueueState,
     QueueTotals,
+    WorkloadInfo,
     add_amounts,
 )
 from pykueue.scheduling.quota import FlavorResource, QuotaNode
@@ -45,7 +50,7 @@ def local_queue_report(local_queue: LocalQueueState) -> QueueReport:
 def cohort_report(cohort: QuotaNode, fair_sharing: bool) -> CohortReport:
     all_totals = [node.totals for node in cohort.subtree() if isinstance(node, ClusterQueueState)]
     reserved: dict[FlavorResource, int] = {}
-    for totals in all_totals:
+    for totals in yielding(all_totals):
         add_amounts(reserved, totals.reserved_usage)
     root = cohort.root()
     return CohortReport(
@@ -56,6 +61,42 @@ def cohort_report(cohort: QuotaNode, fair_sharing: bool) -> CohortReport:
         reserved,
         sum(totals.admitted for totals in all_totals),
     )
+
+
+def pending_in_order(queue: ClusterQueueState) -> Iterator[Workload]:
+    """Yield a ClusterQueue's pending Workloads in queue order. The queue must not change meanwhile.
+
+    Each equivalence class is in order already, so the classes are merged, and only as far as the
+    caller reads. `heapq.merge` would order all the classes in one step, with no yield point.
+    """
+    heap: list[tuple[float, QueueRank[WorkloadInfo], Iterator[QueueRank[WorkloadInfo]]]] = []
+    for eq_class in yielding(queue.classes()):
+        if not eq_class.scales_up:
+            ranks = iter(eq_class.ranks)
+            first = next(ranks)
+            score, _ = queue.sort_key(first.info)
+            heappush(heap, (score, first, ranks))
+    while heap:
+        yield_point()
+        score, rank, ranks = heap[0]
+        yield rank.info.workload
+        if following := next(ranks, None):
+            heapreplace(heap, (score, following, ranks))
+        else:
+            heappop(heap)
+
+
+def waiting_since(queue: ClusterQueueState) -> float | None:
+    """Return the earliest time at which a pending Workload was last requeued, or else created."""
+    since = None
+    for eq_class in queue.classes():
+        for rank in yielding(() if eq_class.scales_up else eq_class.ranks):
+            workload = rank.info.workload
+            requeued = workload.conditions.get(REQUEUED)
+            moment = requeued.changed_at if requeued else workload.meta.created_at
+            if since is None or moment < since:
+                since = moment
+    return since
 
 
 def _report(condition: ActiveCondition, totals: QueueTotals) -> QueueReport:

@@ -39,6 +39,7 @@ from typing import TypeAlias
 from pykueue.api.objects import EMPTY
 from pykueue.api.topology_assignment import Placement
 from pykueue.api.volumes import assign_ranks_to_domains
+from pykueue.core.turns import sorted_in_turns, yield_point, yielding
 from pykueue.scheduling.topology.constraints import ConstraintResolver
 from pykueue.scheduling.topology.domain_capacity import CapacityKey, DomainCapacity
 from pykueue.scheduling.topology.domain_limits import LimitedCapacity, capacity_within_limits
@@ -239,7 +240,7 @@ class PlacementBuilder:
         unlimited = capacity = self._capacity(pod_set, pod_set.request.layers, leader)
         least_free_first = self._least_free_first and pod_set.request.unconstrained
         limits = pod_set.multi_node_limits
-        for scope in scopes:
+        for scope in yielding(scopes):
             searches = (
                 _searches_by_level(pod_set.request, scope) if limits else [(None, pod_set.request)]
             )
@@ -281,6 +282,7 @@ class PlacementBuilder:
             )
         if not excluded:
             return None
+        yield_point()
         caps = [_NO_CAP] * len(tree.node_names)
         for position in excluded:
             caps[position] = 0
@@ -297,7 +299,7 @@ class PlacementBuilder:
             return {}  # they fit nowhere, so their claims need no look
         terms = {
             rank: self._resolver.volume_terms(constraints, constraints.own_claims(rank))
-            for rank in ranks
+            for rank in yielding(ranks)
         }
         return reachable_nodes(terms, pod_set.tree, pod_set.tree.matches(pod_set.shape.node_filter))
 
@@ -311,7 +313,9 @@ class PlacementBuilder:
         reachable = self._reachable_nodes(pod_set, range(pod_set.pod_count))
         # Ranks with equal volumes share one list, whose leaves are looked up once.
         distinct = {id(nodes): nodes for nodes in reachable.values()}
-        leaves = {key: list(map(pod_set.tree.leaf_of, nodes)) for key, nodes in distinct.items()}
+        leaves = {
+            key: list(map(pod_set.tree.leaf_of, yielding(nodes))) for key, nodes in distinct.items()
+        }
         choices = {rank: leaves[id(nodes)] for rank, nodes in reachable.items()}
         served = assign_ranks_to_domains(choices, kept_by_leaf(pod_set))
         unserved = (nodes for rank, nodes in reachable.items() if rank not in served)
@@ -330,10 +334,12 @@ class PlacementBuilder:
         widest = request.level if request.required or request.unconstrained else 0
         levels = range(request.level, widest - 1, -1)
         # The caller changes the usage between two scopes, so all levels are ranked beforehand.
-        by_level = [list(search.fitting_domains(level)) for level in levels]
+        by_level = [list(yielding(search.fitting_domains(level))) for level in levels]
         for domains in filter(None, by_level):
             level = domains[0].level
-            possible = {tree.ancestor(tree.leaf_of(position), level) for position in most_confined}
+            possible = {
+                tree.ancestor(tree.leaf_of(position), level) for position in yielding(most_confined)
+            }
             for domain in domains:
                 if not reachable or domain.position in possible:
                     yield domain
@@ -358,7 +364,7 @@ class PlacementBuilder:
             self.fits_by_node(pod_set),
         )
         savepoint = self._trial.savepoint()
-        for scope in scopes:
+        for scope in yielding(scopes):
             nodes = tree.nodes(tree.leaves(*scope)) if scope else range(len(tree.node_names))
             limited = LimitedCapacity(tree, fits, pod_set.multi_node_limits)
             node_by_rank = assign_nodes(reachable, limited, nodes)
@@ -403,7 +409,7 @@ class PlacementBuilder:
         names, traits = pod_set.tree.node_names, pod_set.constraints.traits
         entries = [
             UsageEntry(Account.BEING_PLACED, names[position], per_pod, pods, traits)
-            for position, pods in by_node.items()
+            for position, pods in yielding(by_node.items())
         ]
         self._trees.try_out(self._trial, entries, +1)
 
@@ -436,9 +442,11 @@ def _pack_onto_nodes(
     """Choose nodes for the pods of each leaf, fullest first, to leave the most to later sets."""
     tree = capacity.tree
     by_node: Counter[int] = Counter()
-    for leaf, pods in counts.items():
+    for leaf, pods in yielding(counts.items()):
         nodes = tree.children(tree.lowest, leaf)
-        for fit, position in sorted(zip(capacity.on_nodes(nodes), nodes, strict=True)):
+        for fit, position in yielding(
+            sorted_in_turns(zip(capacity.on_nodes(nodes), nodes, strict=True))
+        ):
             by_node[position] = min(pods, fit, caps[position] if caps else fit)
             pods -= by_node[position]
         # Pods are left over if their leader was packed onto a node where it displaces more of

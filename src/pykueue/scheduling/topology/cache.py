@@ -37,7 +37,7 @@ from typing import Any
 from pykueue.api import kueue_messages
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.kinds import NAMESPACE, NODE, POD, RESOURCE_FLAVOR, TOPOLOGY, AnyKind
-from pykueue.api.objects import Key, dig
+from pykueue.api.objects import Key
 from pykueue.api.pod_groups import pod_group_key
 from pykueue.api.records.admission import Admission, PodSetAssignment
 from pykueue.api.records.cluster import Pod
@@ -47,6 +47,7 @@ from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.api.volumes import STATEFUL_SET, stateful_set_key, volume_kinds
 from pykueue.core.decisions import Decision
+from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.topology.capacity_report import CapacityReport
 from pykueue.scheduling.topology.constraints import ConstraintResolver, has_inter_pod_rules
 from pykueue.scheduling.topology.flavor_trees import FlavorTrees
@@ -106,7 +107,7 @@ class TopologyCache:
             if self._trees.set_flavor(meta.name, new):
                 # The usage of slots in a domain of several nodes depends on the flavor, and so
                 # does the question whether a taint is tolerated.
-                for reserved in self._workloads.reserved_in(meta.name):
+                for reserved in yielding(self._workloads.reserved_in(meta.name)):
                     self.reserve(*reserved)
         elif kind is TOPOLOGY:
             self._trees.set_topology(meta.name, new)
@@ -132,7 +133,7 @@ class TopologyCache:
             self._workloads.set_pod(new.meta.uid, new)
         pods = [pod for pod in (old, new) if pod]
         if self._resolver.put_pod(pods[0].meta.key, new):
-            if any(pod.claims or dig(pod.body, "spec", "affinity") for pod in pods):
+            if any(pod.claims or pod.placement.get("affinity") for pod in pods):
                 self._trees.wake_blocked_flavors()
             keys = (key for pod in pods for key in (pod.workload, pod_group_key(pod)) if key)
             self._changed_workloads.update(key for key in keys if key in self._workloads.by_key)
@@ -305,9 +306,11 @@ class TopologyCache:
 
         This is done once for each cycle, because the pods of a large group change in bursts.
         """
-        changed = [self._workloads.by_key.get(key) for key in sorted(self._changed_workloads)]
+        changed = [
+            self._workloads.by_key.get(key) for key in sorted_in_turns(self._changed_workloads)
+        ]
         if self._storage_changed:
-            for uid in sorted(self._second_pass.with_storage):
+            for uid in yielding(sorted_in_turns(self._second_pass.with_storage)):
                 placed = self._workloads.by_uid.get(uid)
                 if placed and placed.reserved:
                     stateful_set = stateful_set_key(placed.reserved.workload)
@@ -316,7 +319,7 @@ class TopologyCache:
         self._changed_workloads = set()
         self._changed_stateful_sets = set()
         self._storage_changed = False
-        for placed in changed:
+        for placed in yielding(changed):
             if placed and placed.reserved:
                 self.reserve(*placed.reserved)
 

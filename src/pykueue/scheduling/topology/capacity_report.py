@@ -1,29 +1,35 @@
 """Capacity and its users by domain, for `pykueue why` and `pykueue top`.
 
-Nothing here is cached, so each call passes over all the nodes. Placement does not use it.
+The figures come from the flavor's `DomainTree`, in which the nodes of a domain are one range.
+Placement does not use this module.
 """
 
-from collections import Counter
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
+from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.workload import Workload
 from pykueue.api.topology_assignment import DomainValues
+from pykueue.core.turns import sorted_in_turns, spans, yielding
 from pykueue.scheduling.topology.flavor_trees import FlavorTrees
-from pykueue.scheduling.topology.node_usage import Account, FlavorDomain
-from pykueue.scheduling.topology.placed_workloads import PlacedWorkloads
+from pykueue.scheduling.topology.node_usage import Account, FlavorDomain, hostname
+from pykueue.scheduling.topology.placed_workloads import PlacedWorkload, PlacedWorkloads
 from pykueue.scheduling.topology.request import PODS, Unplaceable
-from pykueue.scheduling.topology.tree import path_of
 
 
 class DomainResources(NamedTuple):
-    """The names of a domain's nodes, and their allocatable and free resources."""
+    """The number of a domain's nodes, and their allocatable and free resources."""
 
-    nodes: list[str]
-    total: Counter[str]
-    free: Counter[str]
+    # The domain's label values from the widest level down, or () for the whole flavor.
+    values: DomainValues
+    nodes: int
+    total: Amounts
+    free: Amounts
 
 
 class CapacityUser(NamedTuple):
@@ -34,6 +40,60 @@ class CapacityUser(NamedTuple):
     # The name of a node. For vacant slots in a wider lowest domain, that domain's own value.
     where: str
     amount: int
+
+
+class FlavorCapacity(NamedTuple):
+    """A copy of one flavor's figures, which is quick to take and does not change afterwards."""
+
+    levels: DomainValues
+    # The nodes in the order of the tree, and the label values of each.
+    nodes: Sequence[Node]
+    paths: Sequence[DomainValues]
+    # By resource, the free amount on each node. It is negative where a node is overcommitted.
+    free: Mapping[str, Sequence[int]]
+    # What vacant slots take in domains that are wider than a node.
+    vacant: Mapping[DomainValues, Amounts]
+
+    def domains(self) -> Iterator[DomainResources]:
+        """Yield the whole flavor and then its domains in order, each parent before its children."""
+        total: dict[str, list[int]] = {name: [] for name in self.free}
+        free: dict[str, list[int]] = {name: [] for name in self.free}
+        for name, column in self.free.items():
+            for span in spans(range(len(self.nodes))):
+                total[name] += (self.nodes[at].allocatable.get(name, 0) for at in span)
+                free[name] += map(max, column[span.start : span.stop], repeat(0))
+        taken = self._taken_by_vacant_slots(free)
+        for values, nodes in yielding(self._subtree((), range(len(self.nodes)))):
+            window, less = slice(nodes.start, nodes.stop), taken.get(values, EMPTY)
+            yield DomainResources(
+                values,
+                len(nodes),
+                total={name: sum(column[window]) for name, column in total.items()},
+                free={name: sum(free[name][window]) - less.get(name, 0) for name in free},
+            )
+
+    def _subtree(self, values: DomainValues, nodes: range) -> Iterator[tuple[DomainValues, range]]:
+        """Yield a domain and those below it, each with the positions of its nodes."""
+        yield values, nodes
+        start = nodes.start
+        while start < nodes.stop and len(values) < len(self.levels):
+            child = self.paths[start][: len(values) + 1]
+            stop = _positions(self.paths, child, range(start, nodes.stop)).stop
+            yield from self._subtree(child, range(start, stop))
+            start = stop
+
+    def _taken_by_vacant_slots(
+        self, free: Mapping[str, Sequence[int]]
+    ) -> Mapping[DomainValues, Counter[str]]:
+        """Return what vacant slots take of each domain. They take no more than is free there."""
+        taken: dict[DomainValues, Counter[str]] = defaultdict(Counter)
+        for values, amounts in yielding(self.vacant.items()):
+            nodes = _positions(self.paths, values, range(len(self.paths)))
+            for name, column in free.items():
+                left = sum(column[nodes.start : nodes.stop]) - taken[values][name]
+                for depth in range(len(values) + 1):
+                    taken[values[:depth]][name] += min(amounts.get(name, 0), left)
+        return taken
 
 
 class CapacityReport:
@@ -49,39 +109,47 @@ class CapacityReport:
         except (KeyError, Unplaceable):
             return ()
 
-    def domains(self, flavor: str) -> dict[DomainValues, DomainResources]:
-        """Return the flavor's domains of every level, each parent before its children."""
-        found: dict[DomainValues, DomainResources] = {}
-        for path, node in self._nodes(flavor, ()):
-            free = {name: self._free(node, name) for name in node.allocatable}
-            for depth in range(1, len(path) + 1):
-                domain = found.setdefault(path[:depth], DomainResources([], Counter(), Counter()))
-                domain.nodes.append(node.meta.name)
-                domain.total.update(node.allocatable)
-                domain.free.update(free)
-        for flavor_domain, vacant in self._usage.totals[Account.DOMAIN_SLOTS].items():
-            if (
-                isinstance(flavor_domain, FlavorDomain)
-                and flavor_domain.flavor == flavor
-                and flavor_domain.values in found
-            ):
-                self._subtract(found, flavor_domain.values, vacant)
-        return found
+    def capacity(self, flavor: str, resources: Collection[str]) -> FlavorCapacity | None:
+        """Return the flavor's figures for these resources, or None if it has no Topology."""
+        if not self.levels(flavor):
+            return None
+        tree = self._trees.tree(flavor)
+        self._trees.refresh(tree)
+        nodes: list[Node] = []
+        for span in spans(range(len(tree.node_names))):
+            nodes += map(self._usage.nodes.__getitem__, tree.node_names[span.start : span.stop])
+        free = {name: list(tree.column(name, empty=False)) for name in resources}
+        vacant = {
+            where.values: dict(amounts)
+            for where, amounts in yielding(self._usage.totals[Account.DOMAIN_SLOTS].items())
+            if isinstance(where, FlavorDomain) and where.flavor == flavor
+        }
+        return FlavorCapacity(tree.levels, nodes, tree.paths, free, vacant)
 
-    def free_by_node(self, flavor: str, domain: DomainValues, resource: str) -> list[int]:
-        """Return the free amount on each node of a domain, leaving out DOMAIN_SLOTS."""
-        return [self._free(node, resource) for _, node in self._nodes(flavor, domain)]
+    def node_names(self, flavor: str, domain: DomainValues) -> list[str]:
+        """Return the names of a domain's nodes, in the order of the tree."""
+        tree = self._trees.tree(flavor)
+        nodes = _positions(tree.paths, domain, range(len(tree.paths)))
+        return tree.node_names[nodes.start : nodes.stop]
+
+    def free_on(self, node: str, resource: str) -> int:
+        """Return the free amount on a node, leaving out DOMAIN_SLOTS."""
+        return max(0, self._usage.free(node, resource, empty=False))
 
     def users(self, flavor: str, domain: DomainValues, resource: str) -> list[CapacityUser]:
         """Return who uses a resource in a domain, the largest amount first."""
-        names = {node.meta.name: None for _, node in self._nodes(flavor, domain)}
+        names = dict.fromkeys(self.node_names(flavor, domain))
+        hosts = {hostname(self._usage.nodes[name]) for name in yielding(names)}.union(names)
         users = [
-            CapacityUser(None, name, self._usage.used(Account.NON_TAS_PODS, name).get(resource, 0))
-            for name in names
+            CapacityUser(None, name, amount)
+            for name in yielding(names)
+            if (amount := self._usage.used(Account.NON_TAS_PODS, name).get(resource))
         ]
-        for placed in self._workloads.by_key.values():
+        for placed in yielding(self._workloads.by_key.values()):
+            if not _may_use(placed, hosts):
+                continue
             used: Counter[str] = Counter()
-            for entry in placed.entries():
+            for entry in yielding(placed.entries()):
                 where = entry.where
                 amount = entry.pods * (1 if resource == PODS else entry.per_pod.get(resource, 0))
                 if isinstance(where, FlavorDomain):
@@ -94,29 +162,20 @@ class CapacityReport:
                     if node in names:
                         used[node] += amount
             workload = placed.reserved.workload if placed.reserved else None
-            users += (CapacityUser(workload, where, amount) for where, amount in used.items())
-        return sorted(
-            (user for user in users if user.amount), key=lambda user: (-user.amount, user.where)
-        )
+            users += (CapacityUser(workload, at, amount) for at, amount in used.items() if amount)
+        return sorted_in_turns(users, key=lambda user: (-user.amount, user.where))
 
-    def _nodes(self, flavor: str, domain: DomainValues) -> Iterator[tuple[DomainValues, Node]]:
-        """Return the flavor's nodes in a domain with their paths, in order. `()` means all."""
-        record, levels = self._trees.flavors.get(flavor), self.levels(flavor)
-        nodes = self._usage.nodes
-        paths = ((path_of(node, record, levels), name) for name, node in nodes.items())
-        inside = sorted(
-            (path, name) for path, name in paths if path and path[: len(domain)] == domain
-        )
-        return ((path, nodes[name]) for path, name in inside)
 
-    def _free(self, node: Node, resource: str) -> int:
-        return max(0, self._usage.free(node.meta.name, resource, empty=False))
+def _may_use(placed: PlacedWorkload, hosts: Container[object]) -> bool:
+    """Rule out most Workloads that have nothing on these nodes, without making their entries."""
+    return any(
+        slot.where in hosts or slot.account is Account.DOMAIN_SLOTS
+        for slot in placed.slots.values()
+    ) or any(pod.node is None or pod.node in hosts for pod in placed.pods.values())
 
-    @staticmethod
-    def _subtract(
-        domains: dict[DomainValues, DomainResources], leaf: DomainValues, amounts: Amounts
-    ) -> None:
-        """Take the vacant slots of a leaf from what is free in the leaf and in its ancestors."""
-        taken = {name: min(amount, domains[leaf].free[name]) for name, amount in amounts.items()}
-        for depth in range(1, len(leaf) + 1):
-            domains[leaf[:depth]].free.subtract(taken)
+
+def _positions(paths: Sequence[DomainValues], domain: DomainValues, within: range) -> range:
+    """Return the positions of a domain's nodes, given the sorted label values of all nodes."""
+    depth = len(domain)
+    start = bisect_left(paths, domain, within.start, within.stop)
+    return range(start, bisect_right(paths, domain, start, within.stop, key=lambda p: p[:depth]))

@@ -11,6 +11,7 @@ This is stricter than kube-scheduler, which only needs each pod to be near one s
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from pykueue.core.turns import yielding
 from pykueue.scheduling.topology.builder import Confinement, PlacementBuilder
 from pykueue.scheduling.topology.placed_pods import PlacedPods
 from pykueue.scheduling.topology.pod_set_to_place import PodSetToPlace
@@ -61,7 +62,7 @@ class Colocation:
         capacities = [(pod_set, self._capacity_by_values(pod_set, builder)) for pod_set in linked]
         tree = max(linked, key=lambda pod_set: len(pod_set.constraints.affinity)).tree
         spare_by_values: dict[tuple[str, ...], int] = {}
-        for position in range(len(tree.node_names)):
+        for position in yielding(range(len(tree.node_names))):
             domain = {
                 key: value for key in keys if (value := tree.label(position, key)) is not None
             }
@@ -91,6 +92,6 @@ class Colocation:
         """Return how many of the pod set's pods fit for each combination of values of its keys."""
         keys = [key for key in self.keys if pod_set.name in self._linked[key]]
         capacity: Counter[tuple[str | None, ...]] = Counter()
-        for position, pods in enumerate(builder.fits_by_node(pod_set)):
+        for position, pods in enumerate(yielding(builder.fits_by_node(pod_set))):
             capacity[tuple([pod_set.tree.label(position, key) for key in keys])] += pods
         return capacity

@@ -30,6 +30,7 @@ from pykueue.api.volumes import (
     stateful_set_key,
     volume_node_terms,
 )
+from pykueue.core.turns import yielding
 from pykueue.scheduling.topology import pod_affinity
 from pykueue.scheduling.topology.controller_labels import controller_labels
 from pykueue.scheduling.topology.pod_affinity import (
@@ -207,7 +208,7 @@ class ConstraintResolver:
 
     def _read(self, workload: Workload, pod_set: PodSet, labels: LabelValues) -> PodSetConstraints:
         """Return the constraints that follow from the template and the labels alone."""
-        spec, namespace = pod_set.spec, workload.meta.namespace
+        spec, namespace = pod_set.scheduling_spec, workload.meta.namespace
         traits = PodTraits(
             namespace=namespace,
             workload=workload.meta.name,
@@ -241,7 +242,7 @@ class ConstraintResolver:
         if meta.key not in self._groups:
             return []
         group = self._groups[meta.key].values()
-        pods = [pod for pod in group if belongs_to_pod_set(pod, workload, pod_set.name)]
+        pods = [pod for pod in yielding(group) if belongs_to_pod_set(pod, workload, pod_set.name)]
         pods.sort(key=lambda p: (names.ADMISSION_GATE in p.gates, p.meta.created_at, p.meta.name))
         return pods[: pod_set.count]
 
@@ -273,7 +274,7 @@ def _claims_of_every_pod(
     The template of a pod group is only one of its pods, whose claims the others need not have.
     """
     if not pods or _is_from_serving_template(workload):
-        return claim_names(pod_set.spec)
+        return claim_names(pod_set.scheduling_spec)
     if len(pods) < workload.count_after_reclaim(pod_set):
         return ()
     return tuple([name for name in pods[0].claims if all(name in p.claims for p in pods)])
@@ -286,7 +287,7 @@ def has_inter_pod_rules(pod_set: PodSet) -> bool:
     A malformed template counts as having them, so that it is read in full and reported.
     """
     try:
-        spec = pod_set.spec
+        spec = pod_set.scheduling_spec
         among_pods = (dig(spec, "affinity", field) for field in ("podAffinity", "podAntiAffinity"))
         return bool(host_ports(spec) or spec.get("topologySpreadConstraints") or any(among_pods))
     except MALFORMED:

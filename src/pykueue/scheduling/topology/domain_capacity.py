@@ -34,11 +34,13 @@ Invariant: after `refresh`, the tables and every cached ranking equal those of a
 """
 
 from bisect import bisect_left, insort
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import pairwise, repeat
-from operator import floordiv, sub
+from itertools import chain, compress, pairwise, repeat
+from operator import floordiv, lt, sub
 from typing import NamedTuple, TypeAlias
 
+from pykueue.core.turns import ITEMS_AT_A_TIME, sorted_in_turns, spans, yield_point
 from pykueue.scheduling.topology.request import PodShape, ResolvedSliceLayer
 from pykueue.scheduling.topology.tree import DomainTree
 
@@ -91,8 +93,10 @@ class DomainCapacity:
         self.beside_leader = [list(row) for row in self.pods] if key.leader else self.pods
         # The cached results of `ranked`, by its arguments.
         self._rankings: dict[tuple[int, int | None, bool], list[RankedDomain]] = {}
+        self._lacking: dict[str, int] | None = None
         for level in reversed(levels):
-            self._count(level, range(tree.width(level)))
+            for domains in spans(range(tree.width(level))):
+                self._count(level, domains)
 
     @property
     def is_outdated(self) -> bool:
@@ -101,12 +105,15 @@ class DomainCapacity:
 
     def refresh(self) -> None:
         """Count the stale leaves and their ancestors again."""
-        domains, self.stale = self.stale, set()
+        if not self.stale:
+            return
+        domains, self.stale, self._lacking = self.stale, set(), None
         for level in range(self.tree.lowest, -1, -1):
             parents = {
                 domain: self.tree.parent(level, domain) if level else None for domain in domains
             }
             for domain, parent in parents.items():
+                yield_point()
                 self._recount(level, domain, parent)
             domains = {parent for parent in parents.values() if parent is not None}
 
@@ -126,16 +133,30 @@ class DomainCapacity:
                 if beside_leader
                 else (self.slices, self.pods)
             )
-            window = slice(domains.start, domains.stop)
-            ranking = sorted(zip(slices[level][window], pods[level][window], domains, strict=True))
+            ranking = _ranking(slices[level], pods[level], domains)
             if len(domains) >= _MIN_DOMAINS_TO_CACHE:
                 self._rankings[level, parent, beside_leader] = ranking
         return ranking
 
     def on_nodes(self, nodes: range) -> list[int]:
         """Return how many of the pods fit on each of these nodes, with no leader beside them."""
+        if len(nodes) > ITEMS_AT_A_TIME:
+            return [pods for span in spans(nodes) for pods in self.on_nodes(span)]
         fits = self.key.pod.count_fitting(self._free(self.key.pod, nodes))
         return list(map(min, fits, self.caps[nodes.start : nodes.stop]) if self.caps else fits)
+
+    def nodes_lacking(self) -> dict[str, int]:
+        """Return, by resource, how many of the usable nodes have too little of it for one pod."""
+        if self._lacking is None or self.stale:
+            tree, pod = self.tree, self.key.pod
+            matches, lacking = tree.matches(pod.node_filter), Counter[str]()
+            for name, need in pod.requests:
+                for nodes in spans(range(len(tree.node_names))):
+                    free = tree.free(name, self.key.empty, matches, nodes)
+                    usable = compress(free, matches.allowed[nodes.start : nodes.stop])
+                    lacking[name] += sum(map(lt, usable, repeat(need)))
+            self._lacking = dict(+lacking)
+        return self._lacking
 
     def _recount(self, level: int, domain: int, parent: int | None) -> None:
         """Count one domain again, and move it in the cached rankings."""
@@ -188,6 +209,9 @@ class DomainCapacity:
 
     def _on_nodes_beside_leader(self, leader: PodShape, nodes: range) -> list[int]:
         """Return the workers that fit on each node if the leader is on it, or NO_LEADER."""
+        if len(nodes) > ITEMS_AT_A_TIME:
+            parts = (self._on_nodes_beside_leader(leader, span) for span in spans(nodes))
+            return [workers for part in parts for workers in part]
         pod, leader_requests = self.key.pod, dict(leader.requests)
         columns = zip(pod.requests, self._free(pod, nodes), strict=True)
         left = (map(sub, free, repeat(leader_requests.get(name, 0))) for (name, _), free in columns)
@@ -215,6 +239,20 @@ class DomainCapacity:
             self.beside_leader[level][domain] = _best_beside_leader(
                 pods, self.beside_leader[below][children]
             )
+
+
+def _ranking(slices: Sequence[int], pods: Sequence[int], domains: range) -> list[RankedDomain]:
+    """Return some domains of a level from the tightest up, given that level's tables."""
+    if len(domains) <= ITEMS_AT_A_TIME:
+        window = slice(domains.start, domains.stop)
+        return sorted(zip(slices[window], pods[window], domains, strict=True))
+    # Many domains have the same figures, so only the distinct figures need to be sorted.
+    by_figures: dict[tuple[int, int], list[RankedDomain]] = defaultdict(list)
+    for span in spans(domains):
+        for domain in span:
+            figures = slices[domain], pods[domain]
+            by_figures[figures].append((*figures, domain))
+    return list(chain.from_iterable(map(by_figures.__getitem__, sorted_in_turns(by_figures))))
 
 
 def _best_beside_leader(alone: Sequence[int], beside_leader: Sequence[int]) -> int:

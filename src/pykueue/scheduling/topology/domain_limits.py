@@ -11,6 +11,7 @@ The domains of a limit may cut across the levels of the Topology.
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from pykueue.core.turns import yielding
 from pykueue.scheduling.topology.domain_capacity import DomainCapacity
 from pykueue.scheduling.topology.tree import DomainTree
 
@@ -44,13 +45,13 @@ class LimitedCapacity:
 
     def fill(self, nodes: range, multiple: int) -> None:
         """Put as many pods on these nodes as fit, rounded down to a multiple of the slice size."""
-        for position in nodes:
+        for position in yielding(nodes):
             if self._fits[position] and (pods := self.free_on(position)):
                 self.take(position, pods)
-        remainder = sum(self.taken[position] for position in nodes) % multiple
+        remainder = sum(self.taken[position] for position in yielding(nodes)) % multiple
         if not remainder:
             return
-        for position in reversed(nodes):
+        for position in yielding(reversed(nodes)):
             given_back = min(remainder, self.taken[position])
             self.take(position, -given_back)
             remainder -= given_back
@@ -80,7 +81,7 @@ def capacity_within_limits(
         if scope not in by_scope:
             by_scope[scope] = LimitedCapacity(tree, fits, limits)
         by_scope[scope].fill(tree.nodes(leaves), size if step == slice_level else 1)
-    for limited in by_scope.values():
+    for limited in yielding(by_scope.values()):
         for position, pods in limited.taken.items():
             caps[position] = pods
     return DomainCapacity(tree, capacity.key, caps)

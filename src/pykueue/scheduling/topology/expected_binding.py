@@ -12,6 +12,7 @@ from itertools import compress
 from operator import mul
 from typing import TypeAlias
 
+from pykueue.core.turns import yield_point
 from pykueue.scheduling.topology.request import NodeFilter, PodShape
 
 Columns: TypeAlias = dict[str, list[int]]
@@ -31,6 +32,7 @@ def free_after_binding(
     left = dict(free)
 
     def fitting(shape: PodShape) -> list[int]:
+        yield_point()
         by_resources = shape.count_fitting(left[name] for name, _ in shape.requests)
         return list(map(mul, by_resources, allowed(shape.node_filter)))
 
@@ -42,6 +44,7 @@ def free_after_binding(
     for shape, count in sorted(unbound, key=order) if len(unbound) > 1 else unbound:
         counts = _spread(fitting(shape), count)
         for resource, need in shape.requests:
+            yield_point()
             column = [
                 amount - need * pods for amount, pods in zip(left[resource], counts, strict=True)
             ]
@@ -61,6 +64,7 @@ def _spread(fits: list[int], count: int) -> list[int]:
         return fits
 
     def above(mark: int) -> list[int]:
+        yield_point()
         return [fit - mark if fit > mark else 0 for fit in fits]
 
     # Find the lowest mark down to which the pods suffice to fill every node. The few pods that

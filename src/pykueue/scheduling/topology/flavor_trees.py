@@ -18,6 +18,7 @@ from collections.abc import Iterable
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.queues import ResourceFlavor, Topology
 from pykueue.api.topology_assignment import DomainValues
+from pykueue.core.turns import yield_point
 from pykueue.scheduling.topology.domain_capacity import CapacityKey, DomainCapacity
 from pykueue.scheduling.topology.node_usage import Account, NodeUsage, UsageEntry
 from pykueue.scheduling.topology.request import Unplaceable
@@ -52,24 +53,30 @@ class FlavorTrees:
         return levels
 
     def tree(self, flavor: str) -> DomainTree:
-        """Return the flavor's tree. Its free resources may be stale until `capacity` is called."""
+        """Return the flavor's tree. Its free resources may be stale until `refresh` is called."""
         if flavor not in self._trees:
             levels = self.levels(self.flavors[flavor])
             self._trees[flavor] = DomainTree(flavor, levels, self.usage, self.flavors)
             self._capacities[flavor] = {}
         return self._trees[flavor]
 
+    def refresh(self, tree: DomainTree) -> None:
+        """Bring a tree's free resources up to date, and tell its capacities what has changed."""
+        if changed := tree.refresh():
+            capacities = self._capacities[tree.flavor.meta.name]
+            for cached in list(capacities.values()):
+                cached.stale |= changed
+                if cached.is_outdated:
+                    del capacities[cached.key]
+                    yield_point()
+
     def capacity(self, tree: DomainTree, key: CapacityKey) -> DomainCapacity:
         """Bring the tree up to date, and return its capacity for one shape of pod.
 
         The result is true until the usage next changes.
         """
+        self.refresh(tree)
         capacities = self._capacities[tree.flavor.meta.name]
-        if changed := tree.refresh():
-            for cached in list(capacities.values()):
-                cached.stale |= changed
-                if cached.is_outdated:
-                    del capacities[cached.key]
         capacity = capacities.pop(key, None) or DomainCapacity(tree, key)
         capacity.refresh()
         capacities[key] = capacity
@@ -83,6 +90,7 @@ class FlavorTrees:
         With `frees`, the flavors that the entries touch are added to `freed_flavors`.
         """
         for entry in entries:
+            yield_point()
             self.usage.apply(entry, sign)
             if (
                 frees
@@ -97,6 +105,7 @@ class FlavorTrees:
     def try_out(self, trial: Trial, entries: Iterable[UsageEntry], sign: int) -> None:
         """Add or remove usage until the trial ends. That requeues no pending Workload."""
         for entry in entries:
+            yield_point()
             trial.apply(self._try_entry, entry, sign)
 
     def _try_entry(self, entry: UsageEntry, sign: int) -> None:

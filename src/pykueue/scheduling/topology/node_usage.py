@@ -60,6 +60,7 @@ from pykueue.api.objects import EMPTY, Key
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Node
 from pykueue.api.topology_assignment import DomainValues
+from pykueue.core.turns import yielding
 from pykueue.scheduling.topology.pod_affinity import PodTraits
 from pykueue.scheduling.topology.request import PODS, PodShape
 
@@ -144,10 +145,14 @@ class NodeUsage:
         self.locations: dict[PodTraits, Counter[tuple[Account, Hashable]]] = {}
         # The keys of `locations` that have anti-affinity terms, as an ordered set.
         self.with_anti_affinity: dict[PodTraits, None] = {}
+        # The names of the nodes, by some label keys and then their values. It is filled on demand.
+        self._names_by_labels: dict[tuple[str, ...], dict[tuple[str | None, ...], list[str]]] = {}
 
     def set_node(self, name: str, node: Node | None) -> None:
         """Add or replace a node, or remove it if `node` is None. Its usage stays as it is."""
         old = self.nodes.pop(name, None)
+        if self._names_by_labels and not (old and node and old.meta.labels == node.meta.labels):
+            self._names_by_labels.clear()
         if old and (host := hostname(old)):
             self.node_names_by_host[host] = tuple(
                 other for other in self.node_names_by_host[host] if other != name
@@ -161,6 +166,15 @@ class NodeUsage:
 
     def nodes_with_hostname(self, host: str) -> list[Node]:
         return [self.nodes[name] for name in self.node_names_by_host.get(host, ())]
+
+    def nodes_in(self, levels: tuple[str, ...], values: DomainValues) -> list[Node]:
+        """Return the nodes of any flavor that have these values for these label keys."""
+        if levels not in self._names_by_labels:
+            index: dict[tuple[str | None, ...], list[str]] = {}
+            for name, node in yielding(self.nodes.items()):
+                index.setdefault(tuple(map(node.meta.labels.get, levels)), []).append(name)
+            self._names_by_labels[levels] = index
+        return [self.nodes[name] for name in self._names_by_labels[levels].get(values, ())]
 
     def apply(self, entry: UsageEntry, sign: int) -> None:
         """Add an entry to the totals (`sign` is +1) or take it off them (-1)."""

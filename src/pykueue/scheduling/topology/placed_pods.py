@@ -11,6 +11,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.workload import Workload
 from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM, awaits_volume
+from pykueue.core.turns import yielding
 from pykueue.scheduling.topology.constraints import ConstraintResolver, PodSetConstraints
 from pykueue.scheduling.topology.flavor_trees import FlavorTrees
 from pykueue.scheduling.topology.node_usage import Account, FlavorDomain, hostname
@@ -51,7 +52,7 @@ class PlacedPods:
         has_rules = own.anti_affinity or constraints.limits
         others = self._usage.locations if has_rules else self._usage.with_anti_affinity
         forbidden: dict[str, set[str]] = defaultdict(set)
-        for other in others:
+        for other in yielding(others):
             # The pod set's own earlier pods are taken to have used up the limits of their domains.
             is_itself = other.is_same_workload(own) and other.pod_set == own.pod_set
             keys = constraints.limits if is_itself else self.anti_affinity_keys(own, other)
@@ -62,7 +63,7 @@ class PlacedPods:
 
     def affinity_domains(self, term: AffinityTerm, own: PodTraits) -> set[str]:
         """Return the values of the term's topology key where a pod that it selects is placed."""
-        selected = (other for other in self._usage.locations if self.selects(term, other))
+        selected = (other for other in yielding(self._usage.locations) if self.selects(term, other))
         return {
             value for other in selected for value in self._domains(other, term.topology_key, own)
         }
@@ -73,7 +74,7 @@ class PlacedPods:
         `users` counts the Workload's own pods by the claims that they mount.
         """
         namespace, workload = constraints.traits.namespace, constraints.traits.workload
-        for name in constraints.claims:
+        for name in yielding(constraints.claims):
             claim = self._resolver.get(PERSISTENT_VOLUME_CLAIM, (namespace, name))
             # A job may make its claims once it starts. Pods that exist already will not.
             if claim is None and constraints.pods:
@@ -103,7 +104,7 @@ class PlacedPods:
     def _nodes_of(self, other: PodTraits, own: PodTraits) -> Iterator[Node]:
         """Yield the nodes where the `other` pods count, as the pod set `own` sees them."""
         is_own = other.is_same_workload(own)
-        for account, where in self._usage.locations[other]:
+        for account, where in yielding(self._usage.locations[other]):
             if account in (Account.BEING_PLACED, Account.NON_TAS_PODS):
                 yield from self._nodes_at(account, where)
             elif is_own:
@@ -117,11 +118,8 @@ class PlacedPods:
         nodes = self._usage.nodes
         if isinstance(where, FlavorDomain):
             flavor = self._trees.flavors.get(where.flavor)
-            return (
-                node
-                for node in nodes.values()
-                if path_of(node, flavor, where.levels) == where.values
-            )
+            labelled = yielding(self._usage.nodes_in(where.levels, where.values))
+            return (node for node in labelled if path_of(node, flavor, where.levels) is not None)
         names = (
             self._usage.node_names_by_host.get(where, ())
             if account is Account.HOST_SLOTS

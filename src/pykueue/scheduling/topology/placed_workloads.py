@@ -66,13 +66,14 @@ from typing import NamedTuple, TypeAlias
 
 from pykueue.api import names
 from pykueue.api.effective_requests import EffectiveRequests
-from pykueue.api.objects import EMPTY, Key, dig
+from pykueue.api.objects import EMPTY, Key
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.admission import Admission, PodSetAssignment
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import Workload
 from pykueue.api.topology_assignment import DomainValues, decode, pinned_domain, pinned_host
+from pykueue.core.turns import yield_point, yielding
 from pykueue.scheduling.topology.constraints import ConstraintResolver, PodSetConstraints
 from pykueue.scheduling.topology.flavor_trees import FlavorTrees
 from pykueue.scheduling.topology.node_usage import Account, ClaimMount, FlavorDomain, UsageEntry
@@ -124,7 +125,7 @@ def admission_usage(
             given = [flavors[name] for name in assignment.flavors.values() if name in flavors]
             node_filter = _node_filter(workload, constraints, given)
             shape = resolver.shape(constraints, requests.node, node_filter)
-        for values, pods in placement.domains:
+        for values, pods in yielding(placement.domains):
             key = assignment.name, values
             if earlier := usage.slots.get(key):  # an assignment may list one domain twice
                 pods += earlier.pods
@@ -197,7 +198,9 @@ class PlacedWorkload:
             for assignment in assignments
             if assignment.topology
         }
-        self._bound = Counter(self.slot_key(pod) for pod in self.pods.values() if pod.node)
+        self._bound = Counter(
+            self.slot_key(pod) for pod in yielding(self.pods.values()) if pod.node
+        )
 
     def slot_key(self, pod: Pod) -> SlotKey:
         """Return the pod's pod set, and the domain that its node selector pins it to."""
@@ -320,7 +323,9 @@ class PlacedWorkloads:
     def reserved_in(self, flavor: str) -> list[ReservedWorkload]:
         """Return the Workloads whose admission uses a flavor."""
         reservations = (placed.reserved for placed in self.by_uid.values() if placed.reserved)
-        return [reserved for reserved in reservations if flavor in reserved.admission.flavors]
+        return [
+            reserved for reserved in yielding(reservations) if flavor in reserved.admission.flavors
+        ]
 
     def set_pod(self, uid: str, pod: Pod | None) -> None:
         """Count the latest record of a pod in place of the last. None means that it is gone."""
@@ -351,6 +356,7 @@ class PlacedWorkloads:
         """Stop counting the pods that are one grace period past their deletion time."""
         self._now = now
         while self._deadlines and self._deadlines[0][0] <= now:
+            yield_point()
             _, uid = heapq.heappop(self._deadlines)
             self.set_pod(uid, self._pods.get(uid))  # The same record is now no longer live.
 
@@ -408,5 +414,5 @@ class PlacedWorkloads:
 def _accounting_fields(pod: Pod) -> tuple[object, ...]:
     """Return the fields that can change in a pod's life and that its entries depend on."""
     pod_set = pod.meta.labels.get(names.POD_SET_LABEL)
-    selector = dig(pod.body, "spec", "nodeSelector")
+    selector = pod.placement.get("nodeSelector")
     return pod.node, pod.requests, pod.workload, pod_set, selector, non_tas_pod_traits(pod)

@@ -3,11 +3,10 @@
 Programs match on Kueue's words for a lack of capacity, so the message contains them.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import compress, repeat
+from itertools import repeat
 from math import ceil
-from operator import itemgetter, lt
+from operator import itemgetter
 from typing import NamedTuple
 
 from pykueue.api import kueue_messages
@@ -16,6 +15,7 @@ from pykueue.api.node_health import NodeExclusion
 from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
 from pykueue.api.topology_assignment import DomainValues
+from pykueue.core.turns import spans
 from pykueue.scheduling.topology.constraints import PodSetConstraints
 from pykueue.scheduling.topology.domain_capacity import DomainCapacity
 from pykueue.scheduling.topology.search import Domain
@@ -179,8 +179,8 @@ def describe_shortage(
         slices=tuple((tree.levels[at], size) for at, size in key.layers),
         has_leader=key.leader is not None,
         nodes=len(tree.node_names),
-        excluded=Counter(tree.matches(key.pod.node_filter).exclusions.values()),
-        lacking=_nodes_lacking_resources(capacity),
+        excluded=dict(tree.matches(key.pod.node_filter).reasons),
+        lacking=capacity.nodes_lacking(),
         domains=tuple(summarize_domain(capacity, Domain(level, domain)) for domain in largest),
         if_empty=key.empty,
     )
@@ -190,10 +190,12 @@ def summarize_domain(capacity: DomainCapacity, domain: Domain) -> DomainSummary:
     tree, pod = capacity.tree, capacity.key.pod
     leaves, matches = tree.leaves(*domain), tree.matches(pod.node_filter)
     nodes = tree.nodes(leaves)
-    free = {
-        name: sum(map(max, tree.free(name, capacity.key.empty, matches, nodes), repeat(0)))
-        for name, _ in pod.requests
-    }
+    free = dict.fromkeys((name for name, _ in pod.requests), 0)
+    for span in spans(nodes):
+        for name in free:
+            free[name] += sum(
+                map(max, tree.free(name, capacity.key.empty, matches, span), repeat(0))
+            )
     values = tree.values(leaves.start, tree.levels[: domain.level + 1])
     return DomainSummary(values, capacity.pods[domain.level][domain.position], free)
 
@@ -208,15 +210,3 @@ def _fitting_in_all_domains(capacity: DomainCapacity) -> int:
         (total - alone + beside_leader for alone, beside_leader in pairs if beside_leader >= 0),
         default=0,
     )
-
-
-def _nodes_lacking_resources(capacity: DomainCapacity) -> dict[str, int]:
-    """Return, by resource, how many of the usable nodes have too little of it for one pod."""
-    tree, pod = capacity.tree, capacity.key.pod
-    nodes, matches = range(len(tree.node_names)), tree.matches(pod.node_filter)
-    lacking = {}
-    for name, need in pod.requests:
-        free = compress(tree.free(name, capacity.key.empty, matches, nodes), matches.allowed)
-        if count := sum(map(lt, free, repeat(need))):
-            lacking[name] = count
-    return lacking

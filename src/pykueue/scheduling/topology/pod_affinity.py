@@ -180,13 +180,13 @@ def required_node_labels(spec: Obj) -> tuple[str, ...]:
 def non_tas_pod_traits(pod: Pod) -> PodTraits | None:
     """Return the traits of a pod that has no slot, or None unless it has required anti-affinity.
 
-    Only a pod that bears one of pykueue's labels, annotations or gates keeps its spec in its
+    Only a pod that bears one of pykueue's labels, annotations or gates has `placement` in its
     record, so the result for any other pod is None too.
     """
-    if not pod.body or not dig(pod.body, "spec", "affinity", "podAntiAffinity", _REQUIRED):
+    if not dig(pod.placement.get("affinity"), "podAntiAffinity", _REQUIRED):
         return None
     namespace, labels = pod.meta.namespace, label_values([pod.meta.labels])
-    terms = anti_affinity_terms(pod.body["spec"], namespace, labels)
+    terms = anti_affinity_terms(dict(pod.placement), namespace, labels)
     return PodTraits(
         namespace, workload="", pod_set="", labels=frozenset(labels.items()), anti_affinity=terms
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pykueue.api import names
 from pykueue.api.quantity import Amounts
 from pykueue.api.topology_assignment import DomainCount, Placement
+from pykueue.core.turns import yielding
 from pykueue.scheduling.topology.constraints import PodSetConstraints
 from pykueue.scheduling.topology.request import PodShape, ResolvedRequest, Unplaceable
 from pykueue.scheduling.topology.search import Domain, DomainCounts
@@ -48,7 +49,7 @@ class PodSetToPlace(NamedTuple):
 
 def kept_by_leaf(pod_set: PodSetToPlace) -> Counter[int]:
     """Return the kept slots by leaf, without those whose nodes have left the tree."""
-    found = ((pod_set.tree.find_leaf(values), pods) for values, pods in pod_set.kept)
+    found = ((pod_set.tree.find_leaf(values), pods) for values, pods in yielding(pod_set.kept))
     return Counter({leaf: pods for leaf, pods in found if leaf is not None})
 
 
@@ -89,7 +90,7 @@ def incomplete_slice(
     """
     for level, size in reversed(pod_set.request.layers):
         pods_by_domain: Counter[int] = Counter()
-        for leaf, pods in (kept_by_leaf(pod_set) + added).items():
+        for leaf, pods in yielding((kept_by_leaf(pod_set) + added).items()):
             pods_by_domain[pod_set.tree.ancestor(leaf, level)] += pods
         partial = [domain for domain in sorted(pods_by_domain) if pods_by_domain[domain] % size]
         for domain in partial:
@@ -106,7 +107,7 @@ def merged_placement(pod_set: PodSetToPlace, counts: DomainCounts) -> Placement:
     The new slots go last, or where the failed node was, so that the other ranks keep their slots.
     """
     levels = pod_set.tree.named_levels
-    new = [(pod_set.tree.values(leaf, levels), pods) for leaf, pods in counts.items()]
+    new = [(pod_set.tree.values(leaf, levels), pods) for leaf, pods in yielding(counts.items())]
     position = len(pod_set.kept) if pod_set.replace_at is None else pod_set.replace_at
     merged: dict[tuple[str, ...], int] = {}
     for values, pods in (*pod_set.kept[:position], *new, *pod_set.kept[position:]):

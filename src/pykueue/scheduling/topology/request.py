@@ -154,7 +154,7 @@ class NodeFilter:
         `lasting` leaves out the tolerations that have `tolerationSeconds`. Raise `Unplaceable` if
         the template is malformed.
         """
-        sources = [pod_set.spec]
+        sources = [pod_set.scheduling_spec]
         for flavor in flavors:
             # A flavor with a Topology needs no selector: its tree has only nodes with its labels.
             labels = {} if flavor.topology else dict(flavor.node_labels)
@@ -173,7 +173,7 @@ class NodeFilter:
                 if toleration.get("tolerationSeconds") is not None
             ]
             required = "requiredDuringSchedulingIgnoredDuringExecution"
-            affinity = dig(pod_set.spec, "affinity", "nodeAffinity", required)
+            affinity = dig(pod_set.scheduling_spec, "affinity", "nodeAffinity", required)
         except MALFORMED as error:
             raise Unplaceable(f"its tolerations or affinity are malformed: {error}") from error
         if lasting:

@@ -43,6 +43,7 @@ from math import ceil
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
+from pykueue.core.turns import sorted_in_turns, yield_point, yielding
 from pykueue.scheduling.topology.domain_capacity import NO_LEADER, DomainCapacity, RankedDomain
 from pykueue.scheduling.topology.request import ResolvedRequest
 
@@ -123,8 +124,8 @@ class DomainSearch:
         capacity = self._capacity
         for level in range(top + 1, capacity.slice_level + 1):
             # Whole slices may move between the chosen domains, if that takes fewer children.
-            siblings = [capacity.ranked(level, parent) for parent in choice.counts]
-            ranked = siblings[0] if len(siblings) == 1 else sorted(chain(*siblings))
+            siblings = [capacity.ranked(level, parent) for parent in yielding(choice.counts)]
+            ranked = siblings[0] if len(siblings) == 1 else sorted_in_turns(chain(*siblings))
             choice = (
                 self._choose_with_leader(level, ranked)
                 if self._has_leader
@@ -135,7 +136,7 @@ class DomainSearch:
         for level in range(capacity.slice_level + 1, len(capacity.units)):
             factor = capacity.units[level - 1] // capacity.units[level]
             children: DomainCounts = {}
-            for parent, count in counts.items():
+            for parent, count in yielding(counts.items()):
                 children.update(_smallest_first(capacity.ranked(level, parent), count * factor))
             counts = children
         # Turn slices into pods. The last slice may be short.
@@ -167,11 +168,12 @@ class DomainSearch:
         """
         pods, beside_leader = self._capacity.pods[level], self._capacity.beside_leader[level]
         spare = sum(fitting for fitting, _, _ in ranked) - self._wanted
+        yield_point()
         if not self._least_free_first:
             order = sorted(order, key=itemgetter(0), reverse=True)
         return [
             domain
-            for _, _, domain in order
+            for _, _, domain in yielding(order)
             if beside_leader[domain] != NO_LEADER and pods[domain] - beside_leader[domain] <= spare
         ]
 
@@ -181,7 +183,9 @@ class DomainSearch:
         """Put as many workers as fit in the leader's domain, and the rest in the others."""
         beside = min(self._wanted, self._capacity.beside_leader[level][leader_domain])
         others = [
-            (slices, pods, domain) for slices, pods, domain in ranked if domain != leader_domain
+            (slices, pods, domain)
+            for slices, pods, domain in yielding(ranked)
+            if domain != leader_domain
         ]
         counts = {leader_domain: beside} | self._fill(others, self._wanted - beside)
         return DomainChoice(counts, leader=leader_domain)

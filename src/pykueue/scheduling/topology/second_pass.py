@@ -62,6 +62,7 @@ from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import Placement, decode, encode
 from pykueue.api.volumes import stateful_set_key
 from pykueue.core.decisions import Amend, Decision, Evict
+from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.failure import SchedulerFailure
 from pykueue.scheduling.topology.constraints import ConstraintResolver
 from pykueue.scheduling.topology.node_usage import Account, NodeUsage, hostname
@@ -181,14 +182,14 @@ class SecondPass:
         if self.paused:
             return []
         self._watched -= due
-        found = (self._workloads.by_uid.get(uid) for uid in due if uid not in busy)
+        found = (self._workloads.by_uid.get(uid) for uid in yielding(due) if uid not in busy)
         by_priority = {
             _priority_order(placed.reserved.workload): (placed, placed.reserved)
             for placed in found
             if placed and placed.reserved
         }
         decisions = []
-        for order in sorted(by_priority):
+        for order in yielding(sorted_in_turns(by_priority)):
             placed, reserved = by_priority[order]
             try:
                 decision = self._decision_for(placed, reserved, now)
@@ -207,7 +208,7 @@ class SecondPass:
             self._wake_at = None
             self.mark_watched_due()
         if self._suspect_hosts:
-            for uid, placed in self._workloads.by_uid.items():
+            for uid, placed in yielding(self._workloads.by_uid.items()):
                 if any(slot.where in self._suspect_hosts for slot in placed.slots.values()):
                     self._due.add(uid)
             self._suspect_hosts.clear()
@@ -300,7 +301,7 @@ class SecondPass:
         failures: dict[str, _NodeFailure] = {}
         tolerations: dict[str, _Tolerations | None] = {}
         running = None
-        for (pod_set, values), slot in placed.slots.items():
+        for (pod_set, values), slot in yielding(placed.slots.items()):
             host = values[-1]
             if slot.account is not Account.HOST_SLOTS or host in self.hidden_hosts:
                 continue

@@ -15,12 +15,11 @@ from functools import cache
 
 from pykueue.api import names
 from pykueue.api.node_health import unschedulable_reason
-from pykueue.api.objects import dig
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import Node, Pod
-from pykueue.api.selectors import has_labels
 from pykueue.api.topology_assignment import DomainValues, Placement, decode, encode, pinned_domain
 from pykueue.api.volumes import assign_ranks_to_domains, can_reach_volumes, stateful_set_key
+from pykueue.core.turns import yielding
 from pykueue.scheduling.topology.constraints import ConstraintResolver, PodSetConstraints
 from pykueue.scheduling.topology.node_usage import NodeUsage
 from pykueue.scheduling.topology.placed_workloads import PlacedWorkload, ReservedWorkload
@@ -54,7 +53,7 @@ class SlotMover:
         """Move vacant slots to the domains of pods that have none, or return None if none can."""
         slots = Counter(dict(placement.domains))
         pods: Counter[DomainValues] = Counter()
-        for pod in placed.pods.values():
+        for pod in yielding(placed.pods.values()):
             if not pod.meta.deleting:
                 values = pinned_domain(pod, placement.levels)
                 if values in slots or self._can_stay(pod, values):
@@ -70,7 +69,7 @@ class SlotMover:
     def _can_stay(self, pod: Pod, values: DomainValues) -> bool:
         """Return whether a pod without a slot is pinned, and is on a node that still takes it."""
         node = self._usage.nodes.get(pod.node or "")
-        tolerations = dig(pod.body, "spec", "tolerations") or ()
+        tolerations = pod.placement.get("tolerations") or ()
         return all(values) and node is not None and not unschedulable_reason(node, tolerations)
 
     def _move_to_volumes(
@@ -105,8 +104,8 @@ class SlotMover:
             if pod.node and pod.meta.labels.get(names.POD_SET_LABEL) == constraints.pod_set.name
         ]
         vacant = Counter(dict(placement.domains))
-        vacant -= Counter(pinned_domain(pod, placement.levels) for pod in bound)
-        nodes = {values: self._nodes_in(placement, values) for values in vacant}
+        vacant -= Counter(pinned_domain(pod, placement.levels) for pod in yielding(bound))
+        nodes = {values: self._nodes_in(placement, values) for values in yielding(vacant)}
 
         @cache
         def reachable(claims: tuple[str, ...]) -> list[DomainValues] | None:
@@ -119,14 +118,14 @@ class SlotMover:
                 return None
             return [
                 values
-                for values in nodes
+                for values in yielding(nodes)
                 if not nodes[values]
                 or any(can_reach_volumes(node, terms) for node in nodes[values])
             ]
 
         choices = {
             rank: slots
-            for rank in constraints.ranks_without(placement.count, bound)
+            for rank in yielding(constraints.ranks_without(placement.count, bound))
             if (slots := reachable((*constraints.shared_claims, *constraints.own_claims(rank))))
             is not None
         }
@@ -137,5 +136,4 @@ class SlotMover:
     def _nodes_in(self, placement: Placement, values: DomainValues) -> list[Node]:
         if placement.ends_at_hostname:
             return self._usage.nodes_with_hostname(values[-1])
-        labels = dict(zip(placement.levels, values, strict=True))
-        return [node for node in self._usage.nodes.values() if has_labels(node.meta.labels, labels)]
+        return self._usage.nodes_in(placement.levels, values)

@@ -32,7 +32,7 @@ Invariants:
 """
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from operator import mul, sub
 from typing import NamedTuple
@@ -42,6 +42,7 @@ from pykueue.api.node_health import NodeExclusion
 from pykueue.api.records.cluster import Node
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.topology_assignment import DomainValues
+from pykueue.core.turns import sorted_in_turns, spans, yielding
 from pykueue.scheduling.topology.expected_binding import Columns, free_after_binding
 from pykueue.scheduling.topology.node_usage import Account, FlavorDomain, NodeUsage
 from pykueue.scheduling.topology.request import NodeFilter
@@ -58,14 +59,19 @@ class NodeMatches(NamedTuple):
     allowed: bytearray
     # Why each of the other nodes does not pass.
     exclusions: dict[int, NodeExclusion]
+    # How many nodes each reason excludes.
+    reasons: Counter[NodeExclusion]
 
     def record(self, position: int, reason: NodeExclusion | None) -> None:
         """Set why a node is excluded, or None if it passes."""
         self.allowed[position] = reason is None
-        if reason is None:
-            self.exclusions.pop(position, None)
-        else:
+        if earlier := self.exclusions.pop(position, None):
+            self.reasons[earlier] -= 1
+            if not self.reasons[earlier]:
+                del self.reasons[earlier]
+        if reason:
             self.exclusions[position] = reason
+            self.reasons[reason] += 1
 
 
 def path_of(
@@ -98,12 +104,21 @@ class DomainTree:
         # The levels by which a topology assignment names a leaf.
         self.named_levels = levels[-1:] if self.ends_at_hostname else levels
         self._usage, self._flavors = usage, flavors
-        paths = ((path_of(node, self.flavor, levels), name) for name, node in usage.nodes.items())
-        sorted_nodes = sorted((path, name) for path, name in paths if path is not None)
-        self.node_names = [name for _, name in sorted_nodes]
-        self._positions: dict[Hashable, int] = {name: i for i, name in enumerate(self.node_names)}
+        found = (
+            (path, name)
+            for name, node in yielding(usage.nodes.items())
+            if (path := path_of(node, self.flavor, levels)) is not None
+        )
+        # By position, each node's name and its label value for each level.
+        self.node_names: list[str] = []
+        self.paths: list[DomainValues] = []
+        self._positions: dict[Hashable, int] = {}
+        for position, (path, name) in enumerate(yielding(sorted_in_turns(found))):
+            self.node_names.append(name)
+            self.paths.append(path)
+            self._positions[name] = position
         # For each level, where each domain's children begin, and lastly where the last one's end.
-        self.starts = _starts([path for path, _ in sorted_nodes], len(levels))
+        self.starts = _starts(self.paths, len(levels))
         # The free amount of every node, by resource and the flag `empty`.
         self._columns: dict[tuple[str, bool], list[int]] = {}
         self._matches: dict[NodeFilter, NodeMatches] = {}
@@ -118,7 +133,7 @@ class DomainTree:
         self._expected_usage: dict[int, Columns] = {}
         self._stale_nodes: set[int] = set()
         self._stale_leaves: set[int] = set()
-        for flavor_domain in usage.totals[Account.DOMAIN_SLOTS]:
+        for flavor_domain in yielding(usage.totals[Account.DOMAIN_SLOTS]):
             self.mark_stale(Account.DOMAIN_SLOTS, flavor_domain)
 
     # Structure
@@ -180,11 +195,13 @@ class DomainTree:
     def nodes_labelled(self, label: str, values: Iterable[str]) -> list[int]:
         """Return the positions of the nodes that have one of these values for a label."""
         if label not in self._labelled:
-            index = self._labelled[label] = defaultdict(list)
-            for position in range(len(self.node_names)):
+            index = defaultdict(list)
+            for position in yielding(range(len(self.node_names))):
                 if (value := self.label(position, label)) is not None:
                     index[value].append(position)
-        return [position for value in values for position in self._labelled[label].get(value, ())]
+            self._labelled[label] = index
+        labelled = self._labelled[label]
+        return [position for value in yielding(values) for position in labelled.get(value, ())]
 
     # Changes
 
@@ -223,12 +240,16 @@ class DomainTree:
 
     def refresh(self) -> set[int]:
         """Bring the free amounts up to date, and return the leaves in which they may differ."""
-        for (resource, empty), column in self._columns.items():
-            for position in self._stale_nodes:
-                column[position] = self._usage.free(self.node_names[position], resource, empty)
-        leaves = self._stale_leaves | set(map(self.leaf_of, self._stale_nodes))
+        leaves, nodes = self._stale_leaves, self._stale_nodes
+        if not (leaves or nodes):
+            return set()
+        for position in yielding(nodes):
+            name = self.node_names[position]
+            for (resource, empty), column in self._columns.items():
+                column[position] = self._usage.free(name, resource, empty)
+            leaves.add(self.leaf_of(position))
         self._stale_nodes, self._stale_leaves = set(), set()
-        for leaf in leaves & self._domains_by_leaf.keys():
+        for leaf in yielding(leaves & self._domains_by_leaf.keys()):
             self._update_expected_usage(leaf)
         return leaves
 
@@ -246,7 +267,7 @@ class DomainTree:
             for (shape, _), count in self._usage.shapes_by_domain.get(domain, {}).items()
         ]
         resources = {resource for shape, _ in unbound for resource, _ in shape.requests}
-        free = {resource: self._column(resource, empty=False)[window] for resource in resources}
+        free = {resource: self.column(resource, empty=False)[window] for resource in resources}
         left = free_after_binding(
             unbound, free, lambda node_filter: self.matches(node_filter).allowed[window]
         )
@@ -260,8 +281,8 @@ class DomainTree:
         """Return which nodes pass a filter. The results that were used most recently are kept."""
         matches = self._matches.pop(node_filter, None)
         if matches is None:
-            matches = NodeMatches(bytearray(len(self.node_names)), {})
-            for position, name in enumerate(self.node_names):
+            matches = NodeMatches(bytearray(len(self.node_names)), {}, Counter())
+            for position, name in enumerate(yielding(self.node_names)):
                 matches.record(position, node_filter.exclusion_reason(self._usage.nodes[name]))
             if len(self._matches) >= MAX_NODE_FILTERS:
                 del self._matches[next(iter(self._matches))]
@@ -269,29 +290,33 @@ class DomainTree:
         return matches
 
     def free(self, resource: str, empty: bool, matches: NodeMatches, nodes: range) -> Sequence[int]:
-        """Return the free amount of a resource on each node in `nodes`, which must be whole leaves.
+        """Return the free amount of a resource on each node in `nodes`.
 
         The amount is 0 for a node that `matches` excludes, and negative for one that is
         overcommitted.
         """
         window = slice(nodes.start, nodes.stop)
-        free = self._column(resource, empty)[window]
+        free = self.column(resource, empty)[window]
         if self._expected_usage and nodes and not empty:
-            for leaf in range(self.leaf_of(nodes[0]), self.leaf_of(nodes[-1]) + 1):
+            for leaf in yielding(range(self.leaf_of(nodes[0]), self.leaf_of(nodes[-1]) + 1)):
                 if leaf in self._expected_usage and (
                     taken := self._expected_usage[leaf].get(resource)
                 ):
+                    # The first and the last leaf may reach beyond `nodes`.
                     start = self.starts[-1][leaf] - nodes.start
-                    of_leaf = slice(start, start + len(taken))
-                    free[of_leaf] = map(sub, free[of_leaf], taken)
+                    of_leaf = slice(max(0, start), start + len(taken))
+                    free[of_leaf] = map(sub, free[of_leaf], taken[max(0, -start) :])
         return list(map(mul, free, matches.allowed[window]))
 
-    def _column(self, resource: str, empty: bool) -> list[int]:
+    def column(self, resource: str, empty: bool) -> list[int]:
+        """Return the tree's own list of each node's free amount, as `NodeUsage.free` counts it."""
         column = self._columns.get((resource, empty))
         if column is None:
             if len(self._columns) >= MAX_COLUMNS:
                 self._columns.clear()
-            column = [self._usage.free(name, resource, empty) for name in self.node_names]
+            column, free = [], self._usage.free
+            for span in spans(range(len(self.node_names))):
+                column += [free(self.node_names[at], resource, empty) for at in span]
             self._columns[resource, empty] = column
         return column
 
@@ -306,7 +331,7 @@ class DomainTree:
         scope = flavor_domain.flavor, flavor_domain.levels
         if scope not in self._overlaps:
             overlaps: dict[DomainValues, set[int]] = defaultdict(set)
-            for position in range(len(self.node_names)):
+            for position in yielding(range(len(self.node_names))):
                 path = path_of(
                     self.node(position),
                     self._flavors.get(flavor_domain.flavor),
@@ -324,8 +349,12 @@ def _starts(paths: Sequence[DomainValues], depth: int) -> list[list[int]]:
     """Return `DomainTree.starts` for the sorted paths of the nodes, working up from the leaves."""
     starts: list[list[int]] = []
     for length in range(depth, 0, -1):
-        paths = [path[:length] for path in paths]
-        firsts = [i for i, path in enumerate(paths) if i == 0 or path != paths[i - 1]]
+        firsts = [
+            at
+            for span in spans(range(len(paths)))
+            for at in span
+            if at == 0 or paths[at][:length] != paths[at - 1][:length]
+        ]
         starts.insert(0, [*firsts, len(paths)])
-        paths = [paths[i] for i in firsts]
+        paths = [paths[at] for at in firsts]
     return starts

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import orjson
 
 from pykueue.api.volumes import NodeSelectorTerms, can_reach_volumes
+from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.topology.domain_limits import LimitedCapacity
 from pykueue.scheduling.topology.tree import DomainTree, NodeMatches
 
@@ -29,7 +30,9 @@ def reachable_nodes(
     Ranks with equal terms, such as those with volumes in one zone, share one list object. Callers
     rely on that to do their work once for each list.
     """
-    contents = {rank: orjson.dumps(volumes) for rank, volumes in terms_by_rank.items() if volumes}
+    contents = {
+        rank: orjson.dumps(volumes) for rank, volumes in yielding(terms_by_rank.items()) if volumes
+    }
     distinct = {content: terms_by_rank[rank] for rank, content in contents.items()}
     nodes = {content: _nodes(volumes, tree, matches) for content, volumes in distinct.items()}
     return {rank: nodes[content] for rank, content in contents.items()}
@@ -38,7 +41,11 @@ def reachable_nodes(
 def _nodes(
     volumes: Sequence[NodeSelectorTerms], tree: DomainTree, matches: NodeMatches
 ) -> list[int]:
-    usable = (position for position in _candidates(volumes[0], tree) if matches.allowed[position])
+    usable = (
+        position
+        for position in yielding(_candidates(volumes[0], tree))
+        if matches.allowed[position]
+    )
     return sorted(
         {position for position in usable if can_reach_volumes(tree.node(position), volumes)}
     )
@@ -72,12 +79,16 @@ def assign_nodes(
     usable = {}
     for key, reached in distinct.items():
         free = (
-            position for position in reached if position in nodes and capacity.free_on(position)
+            position
+            for position in yielding(reached)
+            if position in nodes and capacity.free_on(position)
         )
         # The tightest node comes last, where it is cheap to drop once it is full.
-        usable[key] = sorted(free, key=capacity.free_on)[::-1]
+        usable[key] = sorted_in_turns(free, key=capacity.free_on)[::-1]
     node_by_rank = {}
-    for rank in sorted(reachable, key=lambda rank: (len(usable[id(reachable[rank])]), rank)):
+    for rank in yielding(
+        sorted(reachable, key=lambda rank: (len(usable[id(reachable[rank])]), rank))
+    ):
         choices = usable[id(reachable[rank])]
         while choices and not capacity.free_on(choices[-1]):
             choices.pop()
