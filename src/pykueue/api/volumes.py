@@ -12,10 +12,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from pykueue.api import names
 from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.records.cluster import Node, claim_names
-from pykueue.api.records.meta import Meta, Unstructured
+from pykueue.api.records.meta import Meta, Unstructured, only_read_keys
+from pykueue.api.records.pod_spec import scheduling_spec
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import matches_node_terms
 from pykueue.api.settings import Settings
@@ -104,6 +106,20 @@ class StorageClass(NamedTuple):
         return cls(_bare_meta(obj), obj.get("volumeBindingMode") == "WaitForFirstConsumer", terms)
 
 
+def _parse_stateful_set(obj: Obj) -> Unstructured:
+    """Keep a StatefulSet whole only if it is queued. Of another, keep the shape of its pods."""
+    meta, template = Meta.parse(obj), dig(obj, "spec", "template") or {}
+    annotations = only_read_keys(dig(template, "metadata", "annotations"))
+    if names.QUEUE_LABEL in meta.labels or names.SUSPENDING_PARENT_ANNOTATION in annotations:
+        return Unstructured.parse(obj)
+    kept = {
+        "metadata": {"labels": dig(template, "metadata", "labels"), "annotations": annotations},
+        "spec": scheduling_spec(template.get("spec") or {}),
+    }
+    spec = (obj.get("spec") or {}) | {"template": kept}
+    return Unstructured(meta, {"spec": spec, "status": obj.get("status")})
+
+
 PERSISTENT_VOLUME_CLAIM = Kind(
     "",
     "v1",
@@ -129,7 +145,7 @@ STORAGE_CLASS = Kind(
     parse=StorageClass.parse,
 )
 STATEFUL_SET = Kind(
-    "apps", "v1", "StatefulSet", "statefulsets", namespaced=True, parse=Unstructured.parse
+    "apps", "v1", "StatefulSet", "statefulsets", namespaced=True, parse=_parse_stateful_set
 )
 
 

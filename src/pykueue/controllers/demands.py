@@ -1,7 +1,7 @@
 """Caches the demand of each pod set: what one of its pods will request once it is created.
 
 That depends on the pod template, on the LimitRanges of the namespace, and on the overhead of the
-RuntimeClass. Many Workloads share a pod set, so it is computed once for each pod set and namespace.
+RuntimeClass. Many pod sets have one shape, so it is computed once for each shape and namespace.
 """
 
 from weakref import WeakKeyDictionary
@@ -9,8 +9,10 @@ from weakref import WeakKeyDictionary
 from pykueue.api.effective_requests import EffectiveRequests, effective_requests
 from pykueue.api.kinds import LIMIT_RANGE, RUNTIME_CLASS, WORKLOAD
 from pykueue.api.objects import Obj, dig
+from pykueue.api.records.pod_spec import Shape
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
+from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
 
 _LIMIT_RANGES_BY_NAMESPACE = Index(LIMIT_RANGE, lambda limits: [limits.meta.namespace])
@@ -18,19 +20,19 @@ _WORKLOADS_BY_NAMESPACE = Index(WORKLOAD, lambda workload: [workload.meta.namesp
 
 
 class Demands:
-    """The cache. An entry goes when no Workload has its pod set any more."""
+    """The cache. An entry goes when no Workload has its shape any more."""
 
     kinds = (LIMIT_RANGE, RUNTIME_CLASS)
 
     def __init__(self, settings: Settings, view: View) -> None:
         self._settings, self._view = settings, view
-        self._cache: WeakKeyDictionary[PodSet, dict[str, EffectiveRequests]] = WeakKeyDictionary()
+        self._cache: WeakKeyDictionary[Shape, dict[str, EffectiveRequests]] = WeakKeyDictionary()
 
     def of(self, workload: Workload) -> tuple[EffectiveRequests, ...]:
         """Return the demand of each of a Workload's pod sets, in their order."""
         namespace, demands = workload.meta.namespace, []
         for pod_set in workload.pod_sets:
-            by_namespace = self._cache.setdefault(pod_set, {})
+            by_namespace = self._cache.setdefault(pod_set.shape, {})
             if namespace not in by_namespace:
                 by_namespace[namespace] = self._compute(pod_set, namespace)
             demands.append(by_namespace[namespace])
@@ -41,14 +43,21 @@ class Demands:
 
         `namespace` is that of the changed object: a LimitRange has one, and a RuntimeClass has "".
         """
-        for pod_set, by_namespace in self._cache.items():
+        # A webhook may add an entry between two turns, so this passes over a copy.
+        for reference in yielding(self._cache.keyrefs()):
+            if (shape := reference()) is None:
+                continue
             if namespace:
-                by_namespace.pop(namespace, None)
-            elif _has_runtime_class(pod_set):
-                by_namespace.clear()
+                self._cache[shape].pop(namespace, None)
+            elif _has_runtime_class(shape):
+                self._cache[shape].clear()
         if namespace:
             return self._view.find(_WORKLOADS_BY_NAMESPACE, namespace)
-        return [wl for wl in self._view.all(WORKLOAD) if any(map(_has_runtime_class, wl.pod_sets))]
+        return [
+            workload
+            for workload in yielding(self._view.all(WORKLOAD))
+            if any(_has_runtime_class(pod_set.shape) for pod_set in workload.pod_sets)
+        ]
 
     def _compute(self, pod_set: PodSet, namespace: str) -> EffectiveRequests:
         def overhead_of(name: str) -> Obj | None:
@@ -62,7 +71,5 @@ class Demands:
         return effective_requests(pod_set, items, overhead_of, self._settings)
 
 
-def _has_runtime_class(pod_set: PodSet) -> bool:
-    return (
-        isinstance(pod_set.scheduling_spec, dict) and "runtimeClassName" in pod_set.scheduling_spec
-    )
+def _has_runtime_class(shape: Shape) -> bool:
+    return isinstance(shape.spec, dict) and "runtimeClassName" in shape.spec

@@ -19,11 +19,24 @@ class Index(Generic[R]):
     """A way to look up the records of one kind, like an informer's indexer.
 
     The store builds an index on first use and then keeps it up to date. It tells indexes apart by
-    identity, so define each one once, at module level.
+    identity, so define each one once, at module level. Pass one that a webhook reads through
+    `for_webhooks`.
     """
 
     kind: Kind[R]
     values: Callable[[R], Iterable[Hashable]]  # the values under which a record is found
+
+
+WEBHOOK_INDEXES: list[Index[Any]] = []
+
+
+def for_webhooks(index: Index[R]) -> Index[R]:
+    """Have every store keep an index from the start, and return that index.
+
+    To build an index takes many turns in a large cluster, and a webhook has only one.
+    """
+    WEBHOOK_INDEXES.append(index)
+    return index
 
 
 class Summary(Protocol):
@@ -89,9 +102,9 @@ class View(Protocol):
 
 
 # These three are looked up by the owner's UID.
-WORKLOADS_BY_OWNER = Index(WORKLOAD, lambda workload: [o.uid for o in workload.meta.owners])
-WORKLOADS_BY_CONTROLLER = Index(
-    WORKLOAD, lambda wl: [o.uid for o in wl.meta.owners if o.controller]
+WORKLOADS_BY_OWNER = for_webhooks(Index(WORKLOAD, lambda wl: [o.uid for o in wl.meta.owners]))
+WORKLOADS_BY_CONTROLLER = for_webhooks(
+    Index(WORKLOAD, lambda wl: [o.uid for o in wl.meta.owners if o.controller])
 )
 PODS_BY_CONTROLLER = Index(POD, lambda pod: [o.uid for o in pod.meta.owners if o.controller])
 # This is looked up by the key of the Workload that a pod's annotation names.

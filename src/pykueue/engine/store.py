@@ -27,14 +27,15 @@ manager detects that with `progress` and `is_ahead_of`, and starts afresh.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable
+from itertools import islice
 from typing import Any, NamedTuple, cast
 
 from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import Key, Obj
 from pykueue.api.records.meta import Meta, Record
 from pykueue.core.observer import Observer
-from pykueue.core.turns import yielding
-from pykueue.core.view import Index, ObjectId, R, S, Summary
+from pykueue.core.turns import ITEMS_AT_A_TIME, yield_point, yielding
+from pykueue.core.view import WEBHOOK_INDEXES, Index, ObjectId, R, S, Summary
 
 # This is far more than can be deleted between a write and its answer, or while a watch lags.
 _REMEMBERED_DELETIONS = 20_000
@@ -80,6 +81,9 @@ class Store:
         )
         # When a webhook that is down first and last failed a write to each object.
         self._webhook_failures: dict[tuple[AnyKind, Key], tuple[float, float]] = {}
+        for index in WEBHOOK_INDEXES:
+            if index.kind in self._records:
+                self._table(index)
 
     def get(self, kind: Kind[R], key: Key) -> R | None:
         record: R | None = self._records[kind].get(key)
@@ -89,8 +93,11 @@ class Store:
         return self._records[kind].values()
 
     def find(self, index: Index[R], value: Hashable) -> list[R]:
-        records = self._records[index.kind]
-        return [records[key] for key in self._table(index).keys(value)]
+        records, keys = self._records[index.kind], self._table(index).keys(value)
+        if len(keys) <= ITEMS_AT_A_TIME:
+            return [records[key] for key in keys]
+        # Work that only reads, such as `why`, may see the store change between its turns.
+        return [record for key in yielding(list(keys)) if (record := records.get(key))]
 
     def count(self, index: Index[R], value: Hashable) -> int:
         return len(self._table(index).keys(value))
@@ -108,12 +115,12 @@ class Store:
 
     def _table(self, index: Index[R]) -> "_IndexTable":
         indexes = self._indexes[index.kind]
-        if index not in indexes:
-            table = _IndexTable(index, self._failed)
-            for key, record in self._records[index.kind].items():
-                table.move(key, None, record)
-            indexes[index] = table
-        return indexes[index]
+        table = indexes.get(index)
+        if table is None:
+            table = indexes[index] = _IndexTable(index, self._records[index.kind], self._failed)
+        if table.unfiled:
+            table.fill()
+        return table
 
     def is_loaded(self, kind: AnyKind) -> bool:
         return kind in self._listed_at
@@ -186,7 +193,7 @@ class Store:
         self._deleted.setdefault(uid, self._deletions)
         self._deletions += 1
         if len(self._deleted) > 2 * _REMEMBERED_DELETIONS:
-            self._deleted = dict(list(self._deleted.items())[_REMEMBERED_DELETIONS:])
+            self._deleted = dict(islice(self._deleted.items(), _REMEMBERED_DELETIONS, None))
         old = self._records[kind].get(key)
         if old is not None and old.meta.uid == uid:
             del self._records[kind][key]
@@ -198,8 +205,12 @@ class Store:
         An object that is newer than the list stays. Version 0 means that the kind's CRD is not
         installed, so that no object stays.
         """
-        listed = set(uids)
-        for meta in [record.meta for record in self.all(kind)]:
+        listed, remaining = set[str](), iter(uids)
+        while some := list(islice(remaining, ITEMS_AT_A_TIME)):
+            listed.update(some)
+            yield_point()
+        for record in yielding(list(self.all(kind))):
+            meta = record.meta
             if meta.uid not in listed and (meta.resource_version <= version or not version):
                 self.remove(kind, meta.key, meta.uid)
         self._listed_at[kind] = version
@@ -215,12 +226,31 @@ class _IndexTable:
     """The contents of one index: for each value, the keys of the objects that have it.
 
     Most values belong to one object. Its key is then stored without a container, to save memory.
+
+    A new table is filled in turns. Whoever needs it meanwhile goes on from the same place, and a
+    change to a record that is still unfiled only replaces that record.
     """
 
-    def __init__(self, index: Index[Any], failed: Callable[[Hashable, Exception], None]) -> None:
+    def __init__(
+        self,
+        index: Index[Any],
+        records: dict[Key, Any],
+        failed: Callable[[Hashable, Exception], None],
+    ) -> None:
+        # A record that is filed or deleted becomes None, since the iterator must not lose a key.
+        self.unfiled: dict[Key, Record | None] = records.copy()
+        self._to_file = iter(self.unfiled.items())
         self._index, self._failed = index, failed
         self._keys: dict[Hashable, Key | dict[Key, None]] = {}
         self.summaries: dict[Hashable, dict[Callable[[], Summary], Summary]] = {}
+
+    def fill(self) -> None:
+        """File the records that the store had when the table was made."""
+        for key, record in self._to_file:
+            self.unfiled[key] = None
+            self.move(key, None, record)
+            yield_point()
+        self.unfiled, self._to_file = {}, iter(())
 
     def keys(self, value: Hashable) -> Collection[Key]:
         found = self._keys.get(value, {})
@@ -228,6 +258,9 @@ class _IndexTable:
 
     def move(self, key: Key, old: Record | None, new: Record | None) -> None:
         """File a key under the values of `new`, in place of those of `old`."""
+        if self.unfiled and self.unfiled.get(key) is not None:
+            self.unfiled[key] = new
+            return
         before = self._values(old) if old else ()
         after = self._values(new) if new else ()
         if self.summaries:

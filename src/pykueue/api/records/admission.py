@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.quantity import Amounts, format_amounts, to_amounts
+from pykueue.api.records.sharing import shared
 from pykueue.api.times import format_time, parse_optional_time
 
 
@@ -26,7 +27,7 @@ class PodSetAssignment(NamedTuple):
         return cls(
             name=intern(obj["name"]),
             count=obj.get("count", default_count),
-            flavors=obj.get("flavors") or {},
+            flavors=shared(obj.get("flavors") or {}),
             usage=to_amounts(obj.get("resourceUsage")),
             topology=obj.get("topologyAssignment"),
             delayed_topology=obj.get("delayedTopologyRequest"),
@@ -104,8 +105,8 @@ class AdmissionCheckState(NamedTuple):
     @classmethod
     def parse(cls, obj: Obj) -> "AdmissionCheckState":
         return cls(
-            name=obj["name"],
-            state=obj["state"],
+            name=intern(obj["name"]),
+            state=intern(obj["state"]),
             changed_at=parse_optional_time(obj.get("lastTransitionTime")) or 0,
             message=obj.get("message") or "",
             requeue_after=obj.get("requeueAfterSeconds"),

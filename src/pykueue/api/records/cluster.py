@@ -12,14 +12,16 @@ from pykueue.api.host_ports import host_ports
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import Amounts, to_amounts
-from pykueue.api.records.meta import Meta, parse_conditions, without_bookkeeping
+from pykueue.api.records.meta import Meta, only_read_keys, parse_conditions, without_bookkeeping
 from pykueue.api.records.packed import Packed
-from pykueue.api.records.pod_spec import placement
+from pykueue.api.records.pod_spec import placement, scheduling_spec
+from pykueue.api.records.sharing import shared, shared_by_content, shared_text
 from pykueue.api.times import parse_optional_time
 
 TERMINATION_TARGET = "TerminationTarget"
 
 _MANAGED_LABELS = (names.MANAGED, names.POD_SET_LABEL)
+_ENDED_STATUS_FIELDS = ("phase", "startTime", "conditions", "reason", "message")
 
 
 class Pod(NamedTuple):
@@ -53,7 +55,10 @@ class Pod(NamedTuple):
 
     @property
     def body(self) -> Obj | None:
-        """The object of a managed pod, which may have to be decoded."""
+        """The object of a managed pod, which may have to be decoded.
+
+        Of a pod that has ended it has only what `_remains` keeps.
+        """
         return self.packed.value if self.packed else None
 
     @property
@@ -84,7 +89,9 @@ class Pod(NamedTuple):
         node, phase = spec.get("nodeName"), intern(dig(obj, "status", "phase") or "Pending")
         grace = obj["metadata"].get("deletionGracePeriodSeconds") or 0
         presumed_stopped_at = None if meta.deleted_at is None else meta.deleted_at + grace
-        pod = cls(meta, intern(node) if node else None, phase, _requests(spec), presumed_stopped_at)
+        pod = cls(
+            meta, shared_text(node) if node else None, phase, _requests(spec), presumed_stopped_at
+        )
         ports, claims = host_ports(spec), claim_names(spec)
         if ports or claims:
             pod = pod._replace(ports=ports, claims=claims)
@@ -104,7 +111,10 @@ class Pod(NamedTuple):
         return pod._replace(
             ready=ready is not None and ready.is_true,
             gates=gates,
-            packed=Packed(without_bookkeeping(obj)),
+            # Kueue's hash of a pod's role depends on the order of the keys.
+            packed=Packed(
+                _remains(obj) if pod.has_ended else without_bookkeeping(obj), keep_order=True
+            ),
             placement=placement(spec),
             ready_changed_at=ready.changed_at if ready else 0,
             is_termination_target=target is not None and target.is_true,
@@ -112,10 +122,23 @@ class Pod(NamedTuple):
         )
 
 
+def _remains(pod: Obj) -> Obj:
+    """Return what is still read of a pod that has ended: its shape, and how and when it ended.
+
+    Its conditions stay whole, since a patch that adds one has to repeat the others.
+    """
+    status = pod["status"]
+    return {
+        "metadata": {"annotations": only_read_keys(pod["metadata"].get("annotations"))},
+        "spec": scheduling_spec(pod.get("spec") or {}),
+        "status": {field: status[field] for field in _ENDED_STATUS_FIELDS if field in status},
+    }
+
+
 def claim_names(spec: Obj) -> tuple[str, ...]:
     """Return the names of the PersistentVolumeClaims that a pod spec mounts."""
     sources = (volume.get("persistentVolumeClaim") for volume in spec.get("volumes") or ())
-    return tuple([intern(source.get("claimName") or "") for source in sources if source])
+    return tuple([shared_text(source.get("claimName") or "") for source in sources if source])
 
 
 def _requests(spec: Obj) -> Amounts:
@@ -129,12 +152,15 @@ def _requests(spec: Obj) -> Amounts:
             }
             for container in spec.get(field) or ()
         ]
-    return _requests_of_shape(orjson.dumps(shape))
+    return _requests_of_shape(orjson.dumps(shape).decode())
 
 
 @lru_cache(maxsize=4096)
-def _requests_of_shape(shape: bytes) -> Amounts:
+def _requests_of_shape(shape: str) -> Amounts:
     return pod_requests(orjson.loads(shape))
+
+
+_parse_amounts = shared_by_content(to_amounts)
 
 
 class Node(NamedTuple):
@@ -156,8 +182,8 @@ class Node(NamedTuple):
         ready = ready_condition.get("status") == "True"
         return cls(
             meta=Meta.parse(obj)._replace(annotations=EMPTY),
-            allocatable=to_amounts(dig(obj, "status", "allocatable")),
-            taints=tuple(dig(obj, "spec", "taints") or ()),
+            allocatable=_parse_amounts(dig(obj, "status", "allocatable")),
+            taints=tuple(map(shared, dig(obj, "spec", "taints") or ())),
             ready=ready,
             cordoned=bool(dig(obj, "spec", "unschedulable")),
             not_ready_since=None

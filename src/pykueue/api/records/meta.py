@@ -1,5 +1,6 @@
 """Metadata and conditions, which all records share."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -10,12 +11,15 @@ import orjson
 
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.records.packed import Packed
+from pykueue.api.records.sharing import shared_by_content, shared_text
 from pykueue.api.selectors import Labels
 from pykueue.api.times import format_time, parse_optional_time
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
-
+# The annotations that are read from a record: Kueue's, pykueue's, and a few that others set.
+_READ_ANNOTATION = re.compile(
+    r"[^/]*kueue[^/]*/|leaderworkerset\.sigs\.k8s\.io/|kubernetes\.io/config\.mirror"
+)
 _FEW_OWNERS = 8
 
 
@@ -41,12 +45,6 @@ class OwnerReference(NamedTuple):
         obj: Obj = {"apiVersion": self.api_version, "kind": self.kind}
         flags = {"controller": self.controller, "blockOwnerDeletion": self.blocks_deletion}
         return obj | {"name": self.name, "uid": self.uid} | {f: True for f in flags if flags[f]}
-
-
-@lru_cache(maxsize=1024)
-def _interned(owners: tuple[OwnerReference, ...]) -> tuple[OwnerReference, ...]:
-    """Return an equal tuple that was seen before, so that sibling pods share one copy."""
-    return owners
 
 
 class _ManyOwners(tuple[OwnerReference, ...]):
@@ -75,8 +73,8 @@ def _parse_owner(ref: Obj) -> OwnerReference:
     return OwnerReference(
         intern(ref["apiVersion"]),
         intern(ref["kind"]),
-        ref["name"],
-        ref["uid"],
+        shared_text(ref["name"]),
+        shared_text(ref["uid"]),
         bool(ref.get("controller")),
         bool(ref.get("blockOwnerDeletion")),
     )
@@ -85,7 +83,27 @@ def _parse_owner(ref: Obj) -> OwnerReference:
 def _parse_owners(refs: list[Obj]) -> tuple[OwnerReference, ...]:
     if len(refs) > _FEW_OWNERS:
         return _many_owners(orjson.dumps(refs))
-    return _interned(tuple(map(_parse_owner, refs)))
+    return _few_owners(refs)
+
+
+@shared_by_content
+def _few_owners(refs: list[Obj]) -> tuple[OwnerReference, ...]:
+    return tuple(map(_parse_owner, refs))
+
+
+@shared_by_content
+def _parse_labels(labels: Obj) -> Labels:
+    return {shared_text(k): shared_text(v) if type(v) is str else v for k, v in labels.items()}
+
+
+@lru_cache(maxsize=256)
+def _shared_finalizers(*finalizers: str) -> tuple[str, ...]:
+    return finalizers
+
+
+def only_read_keys(entries: Labels | None) -> Obj:
+    """Return those annotations or labels whose keys mean something to pykueue."""
+    return {key: value for key, value in (entries or {}).items() if _READ_ANNOTATION.match(key)}
 
 
 class Meta(NamedTuple):
@@ -99,7 +117,7 @@ class Meta(NamedTuple):
     created_at: float = 0
     deleted_at: float | None = None
     labels: Labels = EMPTY
-    annotations: Labels = EMPTY
+    annotations: Labels = EMPTY  # only those that pykueue reads, since others can be large
     finalizers: tuple[str, ...] = ()
     owners: tuple[OwnerReference, ...] = ()
 
@@ -139,18 +157,19 @@ class Meta(NamedTuple):
     @classmethod
     def parse(cls, obj: Obj) -> "Meta":
         meta = obj["metadata"]
-        owners = meta.get("ownerReferences")
+        owners, labels = meta.get("ownerReferences"), meta.get("labels")
+        annotations = meta.get("annotations") and only_read_keys(meta["annotations"])
         return cls(
             intern(meta.get("namespace") or ""),
-            meta.get("name") or "",
-            meta.get("uid") or "",
+            shared_text(meta.get("name") or ""),
+            shared_text(meta.get("uid") or ""),
             int(meta.get("resourceVersion") or 0),
             meta.get("generation") or 1,
             parse_optional_time(meta.get("creationTimestamp")) or 0,
             parse_optional_time(meta.get("deletionTimestamp")),
-            meta.get("labels") or EMPTY,
-            _without_last_applied(meta.get("annotations") or EMPTY) or EMPTY,
-            tuple(map(intern, meta.get("finalizers") or ())),
+            _parse_labels(labels) if labels else EMPTY,
+            _parse_labels(annotations) if annotations else EMPTY,
+            _shared_finalizers(*meta.get("finalizers") or ()),
             _parse_owners(owners) if owners else (),
         )
 
@@ -184,18 +203,24 @@ class Condition(NamedTuple):
 
 def parse_conditions(obj: Obj) -> Mapping[str, Condition]:
     """Return an object's `status.conditions`, by type."""
+    entries = dig(obj, "status", "conditions")
+    return _conditions_by_type(entries) if entries else EMPTY
+
+
+@shared_by_content
+def _conditions_by_type(entries: list[Obj]) -> Mapping[str, Condition]:
     conditions = (
         Condition(
             intern(entry["type"]),
             intern(entry["status"]),
             intern(entry.get("reason") or ""),
-            intern(entry.get("message") or ""),
+            shared_text(entry.get("message") or ""),
             parse_optional_time(entry.get("lastTransitionTime")) or 0,
             entry.get("observedGeneration"),
         )
-        for entry in dig(obj, "status", "conditions") or ()
+        for entry in entries
     )
-    return {condition.type: condition for condition in conditions} or EMPTY
+    return {condition.type: condition for condition in conditions}
 
 
 def updated_condition(
@@ -220,12 +245,9 @@ def without_bookkeeping(obj: Obj) -> Obj:
     metadata = dict(obj["metadata"])
     metadata.pop("managedFields", None)
     if _LAST_APPLIED in (metadata.get("annotations") or ()):
-        metadata["annotations"] = _without_last_applied(metadata["annotations"])
+        metadata["annotations"] = dict(metadata["annotations"])
+        del metadata["annotations"][_LAST_APPLIED]
     return obj | {"metadata": metadata}
-
-
-def _without_last_applied(annotations: Labels) -> Labels:
-    return {key: value for key, value in annotations.items() if key != _LAST_APPLIED}
 
 
 @dataclass(frozen=True, slots=True, init=False)

@@ -10,6 +10,8 @@ shared by content as two parts:
     what the containers run    the same in a Job, its Workload and all its pods
     the rest of the spec       the same in a Job and its Workload, and often in many Jobs
 
+So are the annotations beside a pod spec, if they are long.
+
 A new version of an object finds its parts there already, so a change of status compresses only the
 little that is left.
 
@@ -22,14 +24,13 @@ import zlib
 from collections import deque
 from functools import lru_cache
 from hashlib import sha256
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 import orjson
 
 from pykueue.api.objects import Obj
 
-T = TypeVar("T")
 _Path: TypeAlias = tuple[str | int, ...]
 
 CONTAINER_LISTS = ("initContainers", "containers")
@@ -40,39 +41,59 @@ _MOST_PARSED_BYTES = 256 * 1024
 # One reconciler reads several objects by turns, and they must all fit however large they are.
 _FEWEST_PARSED = 24
 
+_LONG_ANNOTATIONS = 512  # bytes of JSON, below which sharing would cost more than it saves
+_SHORTEST_COMPRESSED = 128
+_WINDOW_BITS, _MEMORY_LEVEL = 13, 5  # The defaults take longer to set up than a short text takes.
+
+# What remains of an object without its pod spec is too short to compress by itself. So each text is
+# compressed as if it followed this one.
+_COMMON_TEXT = (
+    b'"volumeMounts":[{"mountPath":"/var/run/secrets/kubernetes.io/serviceaccount","readOnly":true'
+    b'"terminationMessagePath":"/dev/termination-log","terminationMessagePolicy":"File",'
+    b'"imagePullPolicy":"IfNotPresent","resources":{"limits":{"memory":"requests":{"cpu":"'
+    b'"containerStatuses":[{"state":{"running":{"startedAt":"restartCount":0,"imageID":"containerID'
+    b'{"apiVersion":"batch/v1","kind":"Job","metadata":{"name":"namespace":"uid":"resourceVersion":'
+    b'"generation":1,"creationTimestamp":"labels":{"batch.kubernetes.io/controller-uid":"job-name":'
+    b'"kueue.x-k8s.io/queue-name":"annotations":{"kueue.x-k8s.io/workload":"ownerReferences":[{'
+    b'"spec":{"parallelism":1,"completions":1,"backoffLimit":6,"selector":{"matchLabels":{'
+    b'"template":{"completionMode":"NonIndexed","suspend":true,"manualSelector":false,'
+    b'"podReplacementPolicy":"TerminatingOrFailed"},"status":{"phase":"Succeeded","startTime":"'
+    b'"conditions":[{"type":"PodReadyToStartContainers"},{"type":"Initialized"},{"type":"Complete'
+    b'{"type":"PodScheduled"},{"type":"ContainersReady","status":"False","reason":"PodCompleted"},'
+    b'{"type":"Ready","observedGeneration":1,"status":"True","message":"lastProbeTime":null,'
+    b'"lastTransitionTime":"20'
+)
+
 
 def digest(value: Any) -> bytes:
     """Return 16 bytes that stand for a JSON value, whatever the order of its keys."""
     return _digest_of_text(_sorted_text(value))
 
 
-def shared(value: T) -> T:
-    """Return an equal JSON value that many records can share. It is for small values that recur."""
-    found: T = _parsed(orjson.dumps(value))
-    return found
-
-
 class Packed:
-    """A JSON object, compressed. Change neither the object that was given nor `value`."""
+    """A JSON object, compressed. Change neither the object that was given nor `value`.
 
-    __slots__ = ("_pod_specs", "_rest", "_value")
+    The keys within a pod spec may come back in another order, unless `keep_order` is set. It is
+    not the default, since the API server orders a Job's keys one way and a Workload's another.
+    """
 
-    def __init__(self, value: Obj) -> None:
-        pod_specs: list[_PodSpec] = []
-        text = orjson.dumps(_without_pod_specs(value, (), pod_specs))
-        self._rest, self._pod_specs = _compress(text), tuple(pod_specs)
+    __slots__ = ("_cuts", "_rest", "_value")
+
+    def __init__(self, value: Obj, keep_order: bool = False) -> None:
+        cutter = _Cutter(keep_order)
+        text = orjson.dumps(cutter.remainder(value, ()))
+        self._rest, self._cuts = _compress(text), tuple(cutter.cuts)
         self._value: Obj | None = None
         _recent.add(self, value, len(text))
 
     @property
     def value(self) -> Obj:
-        """The object. The keys within a pod spec may come back in another order."""
         value = self._value
         if value is None:
             text = _decompress(self._rest)
             value = orjson.loads(text)
-            for pod_spec in self._pod_specs:
-                pod_spec.put_into(value)
+            for cut in self._cuts:
+                cut.put_back(value)
             _recent.add(self, value, len(text))
         return value
 
@@ -91,8 +112,8 @@ class _RecentValues:
         self._size = 0
 
     def add(self, packed: Packed, value: Obj, size: int) -> None:
-        for pod_spec in packed._pod_specs:
-            size += pod_spec.programs.size + pod_spec.rest.size
+        for cut in packed._cuts:
+            size += cut.part.size + (cut.programs.size if cut.programs else 0)
         packed._value = value
         self._entries.append((packed, size))
         self._size += size
@@ -114,8 +135,7 @@ class _Part:
         self._data, self.size = _compress(text), len(text)
 
     @staticmethod
-    def of(value: Any) -> "_Part":
-        text = _sorted_text(value)
+    def of(text: bytes) -> "_Part":
         key = _digest_of_text(text)
         part = _parts.get(key)
         if part is None:
@@ -129,49 +149,67 @@ class _Part:
 _parts: WeakValueDictionary[bytes, _Part] = WeakValueDictionary()
 
 
-class _PodSpec(NamedTuple):
-    """A pod spec that was cut out of an object."""
+class _Cut(NamedTuple):
+    """A pod spec, or the annotations beside one, that was cut out of an object."""
 
     path: _Path
-    programs: _Part  # the `_PROGRAM_FIELDS` of each container
-    rest: _Part
+    part: _Part
+    programs: _Part | None = None  # of a pod spec, the `_PROGRAM_FIELDS` of each container
 
-    @classmethod
-    def cut(cls, spec: Obj, path: _Path) -> "_PodSpec":
+    def put_back(self, holder: Any) -> None:
+        value = self.part.decode()
+        if self.programs:
+            containers = [each for field in CONTAINER_LISTS for each in value.get(field) or ()]
+            for container, program in zip(containers, self.programs.decode(), strict=True):
+                container.update(program)
+        for step in self.path[:-1]:
+            holder = holder[step]
+        holder[self.path[-1]] = value
+
+
+class _Cutter:
+    """Cuts the parts that can be shared out of one object, and leaves that object unchanged."""
+
+    def __init__(self, keep_order: bool) -> None:
+        self._text_of = orjson.dumps if keep_order else _sorted_text
+        self.cuts: list[_Cut] = []
+
+    def remainder(self, value: Any, path: _Path) -> Any:
+        """Return a value with null in place of each part, and add the parts to `cuts`."""
+        if type(value) not in (dict, list):
+            return value
+        if path and _is_pod_spec(value):
+            return self._cut_pod_spec(value, path)
+        result = value
+        for step, child in value.items() if type(value) is dict else enumerate(value):
+            if type(child) not in (dict, list) or step == "status":
+                continue
+            if step != "metadata":
+                rest = self.remainder(child, (*path, step))
+            elif "annotations" in child and _is_pod_spec(value.get("spec")):
+                rest = self._cut_annotations(child, (*path, step, "annotations"))
+            else:
+                continue
+            if rest is not child:
+                result = value.copy() if result is value else result
+                result[step] = rest
+        return result
+
+    def _cut_pod_spec(self, spec: Obj, path: _Path) -> None:
         rest, programs = dict(spec), []
         for field in CONTAINER_LISTS:
             if spec.get(field):
                 rest[field] = containers = [dict(container) for container in spec[field]]
                 programs += [{f: c.pop(f) for f in _PROGRAM_FIELDS if f in c} for c in containers]
-        return cls(_shared_path(path), _Part.of(programs), _Part.of(rest))
+        parts = _Part.of(self._text_of(rest)), _Part.of(_sorted_text(programs))
+        self.cuts.append(_Cut(_shared_path(path), *parts))
 
-    def put_into(self, holder: Any) -> None:
-        spec = self.rest.decode()
-        containers = [container for field in CONTAINER_LISTS for container in spec.get(field) or ()]
-        for container, program in zip(containers, self.programs.decode(), strict=True):
-            container.update(program)
-        for step in self.path[:-1]:
-            holder = holder[step]
-        holder[self.path[-1]] = spec
-
-
-def _without_pod_specs(value: Any, path: _Path, found: list[_PodSpec]) -> Any:
-    """Return an object or a list with null in place of each pod spec, and add those to `found`."""
-    if type(value) not in (dict, list):
-        return value
-    result = value
-    for step, child in value.items() if type(value) is dict else enumerate(value):
-        if type(child) not in (dict, list) or step in ("metadata", "status"):
-            continue
-        if _is_pod_spec(child):
-            found.append(_PodSpec.cut(child, (*path, step)))
-            rest = None
-        elif (rest := _without_pod_specs(child, (*path, step), found)) is child:
-            continue
-        if result is value:
-            result = value.copy()
-        result[step] = rest
-    return result
+    def _cut_annotations(self, metadata: Any, path: _Path) -> Any:
+        text = _sorted_text(metadata["annotations"]) if type(metadata) is dict else b""
+        if len(text) < _LONG_ANNOTATIONS:
+            return metadata
+        self.cuts.append(_Cut(_shared_path(path), _Part.of(text)))
+        return metadata | {"annotations": None}
 
 
 def _is_pod_spec(value: Any) -> bool:
@@ -187,11 +225,6 @@ def _shared_path(path: _Path) -> _Path:
     return path
 
 
-@lru_cache(maxsize=512)
-def _parsed(text: bytes) -> Any:
-    return orjson.loads(text)
-
-
 def _sorted_text(value: Any) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
 
@@ -201,8 +234,14 @@ def _digest_of_text(text: bytes) -> bytes:
 
 
 def _compress(text: bytes) -> bytes:
-    return zlib.compress(text, 1)
+    """Return a text compressed, or a short one as it is. A leading zero marks the latter."""
+    if len(text) < _SHORTEST_COMPRESSED:
+        return b"\0" + text
+    deflate = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=_MEMORY_LEVEL, zdict=_COMMON_TEXT)
+    return deflate.compress(text) + deflate.flush()
 
 
 def _decompress(data: bytes) -> bytes:
-    return zlib.decompress(data)
+    if not data[0]:
+        return data[1:]
+    return zlib.decompressobj(_WINDOW_BITS, zdict=_COMMON_TEXT).decompress(data)

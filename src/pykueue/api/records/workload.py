@@ -20,9 +20,16 @@ from pykueue.api import kueue_messages, names
 from pykueue.api.objects import EMPTY, Key, Obj, dig, without_blanks
 from pykueue.api.quantity import Amounts, to_amounts
 from pykueue.api.records.admission import Admission, AdmissionCheckState, PodSetAssignment
-from pykueue.api.records.meta import Condition, Meta, OwnerReference, parse_conditions
-from pykueue.api.records.packed import Packed, digest, shared
-from pykueue.api.records.pod_spec import scheduling_spec
+from pykueue.api.records.meta import (
+    Condition,
+    Meta,
+    OwnerReference,
+    only_read_keys,
+    parse_conditions,
+)
+from pykueue.api.records.packed import Packed, digest
+from pykueue.api.records.pod_spec import Shape, scheduling_spec
+from pykueue.api.records.sharing import shared, shared_by_content
 from pykueue.api.times import parse_optional_time
 
 QUOTA_RESERVED = "QuotaReserved"
@@ -54,15 +61,22 @@ class PodSet:
 
     Create it only with `parse`, which returns the same object for equal content. Thousands of
     similar Workloads then share one template, and pod sets are compared by identity.
+
+    A finished Workload never runs again, so its pod sets keep no more of their templates than
+    `_remains` says.
     """
 
     name: str
     count: int
     min_count: int | None
     topology_request: Obj | None
-    # The pod spec with only what decides requests, nodes, ports and claims. It needs no decoding.
-    scheduling_spec: Obj
+    shape: Shape
     packed: Packed
+
+    @property
+    def scheduling_spec(self) -> Obj:
+        """The pod spec with only the fields that scheduling reads. It needs no decoding."""
+        return self.shape.spec
 
     @property
     def template(self) -> Obj:
@@ -80,12 +94,14 @@ class PodSet:
         pod_set = _pod_sets.get(content)
         if pod_set is None:
             template = obj.get("template") or {}
+            spec = template.get("spec") or {} if type(template) is dict else template
+            shape = Shape.of(obj.get("name") or names.DEFAULT_POD_SET, spec)
             pod_set = _pod_sets[content] = PodSet(
-                intern(obj.get("name") or names.DEFAULT_POD_SET),
+                shape.name,
                 obj.get("count", 1),
                 obj.get("minCount"),
                 shared(obj.get("topologyRequest")),
-                scheduling_spec(template.get("spec") or {} if type(template) is dict else template),
+                shape,
                 Packed(template),
             )
         return pod_set
@@ -97,6 +113,24 @@ class PodSet:
 
 
 _pod_sets: WeakValueDictionary[bytes, PodSet] = WeakValueDictionary()
+
+
+def _remains(pod_set: Obj, keep_metadata: bool) -> Obj:
+    """Return a pod set of a finished Workload, with what is still read of its template.
+
+    That is the shape, and whatever an admission may add to. A job that Kueue started is restored by
+    comparison with those fields. Other people's labels and annotations matter to that only if an
+    admission check has set some, and then `keep_metadata` is true.
+    """
+    try:
+        template = pod_set["template"]
+        metadata = template.get("metadata") or {}
+        if not keep_metadata:
+            metadata = {f: only_read_keys(metadata.get(f)) for f in ("labels", "annotations")}
+        spec = scheduling_spec(template.get("spec") or {})
+    except (AttributeError, KeyError, TypeError):
+        return pod_set  # No schema vouches for a template.
+    return pod_set | {"template": {"metadata": metadata, "spec": spec}}
 
 
 class PriorityClassRef(NamedTuple):
@@ -305,41 +339,56 @@ class Workload(NamedTuple):
     @classmethod
     def parse(cls, obj: Obj) -> "Workload":
         spec, status = obj.get("spec") or {}, obj.get("status") or {}
-        pod_sets = tuple(map(PodSet.parse, spec.get("podSets") or ()))
+        conditions, entries = parse_conditions(obj), spec.get("podSets") or ()
+        checks = tuple(map(AdmissionCheckState.parse, status.get("admissionChecks") or ()))
+        if FINISHED in conditions and conditions[FINISHED].is_true:
+            has_updates = any(check.pod_set_updates for check in checks)
+            entries = [_remains(entry, keep_metadata=has_updates) for entry in entries]
+        pod_sets = tuple(map(PodSet.parse, entries))
         ref, admission = spec.get("priorityClassRef"), status.get("admission")
         reclaimable = {each["name"]: each["count"] for each in status.get("reclaimablePods") or ()}
         evictions = {
             (each["reason"], each.get("underlyingCause") or ""): each["count"]
             for each in dig(status, "schedulingStats", "evictions") or ()
         }
-        resource_requests = {
-            intern(each["name"]): to_amounts(each.get("resources"))
-            for each in status.get("resourceRequests") or ()
-        }
+        requests = status.get("resourceRequests")
         return cls(
             meta=Meta.parse(obj),
             queue_name=intern(spec.get("queueName") or ""),
             pod_sets=pod_sets,
             priority=spec.get("priority") or 0,
-            priority_class=PriorityClassRef(ref["group"], ref["kind"], ref["name"])
-            if ref
-            else None,
+            priority_class=_parse_priority_class(ref) if ref else None,
             active=spec.get("active") is not False,
             max_execution_seconds=spec.get("maximumExecutionTimeSeconds"),
-            conditions=parse_conditions(obj),
-            admission=Admission.parse(admission, {p.name: p.count for p in pod_sets})
+            conditions=conditions,
+            admission=_parse_admission([admission, {p.name: p.count for p in pod_sets}])
             if admission
             else None,
-            checks=tuple(map(AdmissionCheckState.parse, status.get("admissionChecks") or ())),
+            checks=checks,
             reclaimable=reclaimable or EMPTY,
             requeue_count=dig(status, "requeueState", "count"),
             requeue_at=parse_optional_time(dig(status, "requeueState", "requeueAt")),
             past_execution_seconds=status.get("accumulatedPastExecutionTimeSeconds"),
             evictions=evictions or EMPTY,
-            resource_requests=resource_requests or EMPTY,
+            resource_requests=_parse_requests(requests) if requests else EMPTY,
             unhealthy_nodes=tuple(each["name"] for each in status.get("unhealthyNodes") or ()),
             co_owned_fields=_co_owned_fields(obj),
         )
+
+
+@shared_by_content
+def _parse_admission(admission_and_counts: list[Obj]) -> Admission:
+    return Admission.parse(*admission_and_counts)
+
+
+@shared_by_content
+def _parse_priority_class(ref: Obj) -> PriorityClassRef:
+    return PriorityClassRef(ref["group"], ref["kind"], ref["name"])
+
+
+@shared_by_content
+def _parse_requests(entries: list[Obj]) -> Mapping[str, Amounts]:
+    return {each["name"]: to_amounts(each.get("resources")) for each in entries}
 
 
 def _co_owned_fields(obj: Obj) -> tuple[str, ...]:
