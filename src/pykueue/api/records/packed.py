@@ -20,7 +20,6 @@ come close together, so they seldom decode. A loop over many objects would decod
 read parsed fields of the records instead.
 """
 
-import zlib
 from collections import deque
 from functools import lru_cache
 from hashlib import sha256
@@ -28,6 +27,7 @@ from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 import orjson
+import zstandard
 
 from pykueue.api.objects import Obj
 
@@ -42,8 +42,6 @@ _MOST_PARSED_BYTES = 256 * 1024
 _FEWEST_PARSED = 24
 
 _LONG_ANNOTATIONS = 512  # bytes of JSON, below which sharing would cost more than it saves
-_SHORTEST_COMPRESSED = 128
-_WINDOW_BITS, _MEMORY_LEVEL = 13, 5  # The defaults take longer to set up than a short text takes.
 
 # What remains of an object without its pod spec is too short to compress by itself. So each text is
 # compressed as if it followed this one.
@@ -63,6 +61,9 @@ _COMMON_TEXT = (
     b'{"type":"Ready","observedGeneration":1,"status":"True","message":"lastProbeTime":null,'
     b'"lastTransitionTime":"20'
 )
+_DICTIONARY = zstandard.ZstdCompressionDict(_COMMON_TEXT, zstandard.DICT_TYPE_RAWCONTENT)
+_compressor = zstandard.ZstdCompressor(level=1, dict_data=_DICTIONARY)
+_decompress = zstandard.ZstdDecompressor(dict_data=_DICTIONARY).decompress
 
 
 def digest(value: Any) -> bytes:
@@ -234,14 +235,5 @@ def _digest_of_text(text: bytes) -> bytes:
 
 
 def _compress(text: bytes) -> bytes:
-    """Return a text compressed, or a short one as it is. A leading zero marks the latter."""
-    if len(text) < _SHORTEST_COMPRESSED:
-        return b"\0" + text
-    deflate = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=_MEMORY_LEVEL, zdict=_COMMON_TEXT)
-    return deflate.compress(text) + deflate.flush()
-
-
-def _decompress(data: bytes) -> bytes:
-    if not data[0]:
-        return data[1:]
-    return zlib.decompressobj(_WINDOW_BITS, zdict=_COMMON_TEXT).decompress(data)
+    # The result keeps a buffer as long as the text, so only a copy of it is small.
+    return bytes(memoryview(_compressor.compress(text)))

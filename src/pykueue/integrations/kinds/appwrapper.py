@@ -10,7 +10,7 @@ from pykueue.api.objects import Obj, clone, dig, ensure, without_blanks
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core.owner import Because
-from pykueue.core.view import Index
+from pykueue.core.view import Index, for_webhooks
 from pykueue.integrations.kinds.declared import count_at, value_at
 from pykueue.integrations.kinds.kind import JobKind, MalformedJob, Role, true_condition
 from pykueue.integrations.pod_set_info import PodSetInfo, inject
@@ -139,7 +139,7 @@ def _component_names(job: Unstructured) -> Iterator[Hashable]:
         yield job.meta.namespace, str(value_at(component, "template.kind")), str(name)
 
 
-WRAPPERS_BY_COMPONENT = Index(AppWrapper.api, _component_names)
+WRAPPERS_BY_COMPONENT = for_webhooks(Index(AppWrapper.api, _component_names))
 
 
 def _component_roles(job: Obj) -> Iterator[tuple[Obj, Role]]:

@@ -12,7 +12,7 @@ from pykueue.api.records.workload import DEACTIVATION_TARGET, PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.core.owner import OwnerReport
 from pykueue.core.requests import Event, Write
-from pykueue.core.view import Index, View
+from pykueue.core.view import Index, View, for_webhooks
 from pykueue.integrations import workloads
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.shapes import exceeds, is_made_from, requests_of, spec_of
@@ -112,7 +112,9 @@ def workload_key(pod: Pod) -> Key | None:
 
 
 # Unlike PODS_BY_WORKLOAD, this has the pods that still wait, and has no pod of a job.
-QUEUED_PODS_BY_WORKLOAD = Index(POD, lambda pod: [key] if (key := workload_key(pod)) else [])
+QUEUED_PODS_BY_WORKLOAD = for_webhooks(
+    Index(POD, lambda pod: [key] if (key := workload_key(pod)) else [])
+)
 
 
 def is_deactivated(workload: Workload) -> bool:
