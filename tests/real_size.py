@@ -40,3 +40,28 @@ def _container(name, run, variables):
         "env": env,
         "volumeMounts": [{"name": f"data-{i}", "mountPath": f"/mnt/data/{i}"} for i in range(5)],
     }
+
+
+def real_sized(obj):
+    """Return a Job or a bare Workload with real templates in place of its tiny ones.
+
+    The templates request what they did before. Any other object is returned as it is.
+    """
+    name, spec = obj["metadata"]["name"], obj.get("spec", {})
+    if obj["kind"] == "Job":
+        return obj | {"spec": _with_real_template(spec, name)}
+    if obj["kind"] == "Workload" and "ownerReferences" not in obj["metadata"]:
+        pod_sets = [_with_real_template(pod_set, name) for pod_set in spec["podSets"]]
+        return obj | {"spec": spec | {"podSets": pod_sets}}
+    return obj
+
+
+def _with_real_template(parent, run):
+    tiny = parent["template"]
+    if len(tiny["spec"]["containers"]) > 1:
+        return parent
+    real = real_template(run)
+    containers = real["spec"]["containers"]
+    containers[0]["resources"] = tiny["spec"]["containers"][0].get("resources", {})
+    spec = real["spec"] | tiny["spec"] | {"containers": containers}
+    return parent | {"template": tiny | {"spec": spec}}

@@ -1,23 +1,25 @@
-"""Start a fresh control plane with a manager, and measure time, CPU, memory and writes on it."""
+"""Start a fresh control plane with a manager for one case."""
 
 import contextlib
-import re
 import signal
+import sys
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-import psutil
-
+from e2e.bench import probe
 from e2e.support.waiting import eventually
 from e2e.support.world import World
 from pykueue.api.objects import Obj
 from pykueue.sandbox.bundle import SIMULATED_CRDS, render
+from pykueue.sandbox.client import ref
 from pykueue.sandbox.cluster import Cluster
 from pykueue.sandbox.manager import ManagerProcess
+from tests.real_size import real_sized
 
 Figures = dict[str, float]
+MAX_WAIT = 900
 LIFTED_LIMIT = {"clientConnection": {"qps": 5000, "burst": 5000}}
 DEFAULT_LIMIT = {"clientConnection": {"qps": 300, "burst": 500}}
 # Those of Kueue's shipped configuration.
@@ -31,98 +33,78 @@ WORKERS = {
 }  # fmt: skip
 
 
+class ProbedManager(ManagerProcess):
+    """A manager whose turns are measured by `probe.py`, through all of its restarts."""
+
+    probed = True
+
+    def start(self, wait: bool = True) -> None:
+        super().start(wait)
+        if self.probed:
+            assert self.process
+            target = str(self.process.pid), str(self.ports["health"])
+            argv = [sys.executable, "-I", "-S", probe.__file__, *target]
+            self._probe_log = self.cluster.workspace.run("probe", argv).log
+
+    def longest_turn(self, since: float, label: str = "longest turn, ms") -> Figures:
+        """Return the longest turn since a monotonic time, or no figure without the probe."""
+        if not self.probed:
+            return {}
+        rows = (line.split() for line in self._probe_log.read_text().split("\n")[:-1])
+        return {label: max((float(ms) for at, ms in rows if float(at) >= since), default=0)}
+
+
+class BenchWorld(World):
+    """A world that can give each Job and Workload a real-sized template of its own."""
+
+    manager: ProbedManager
+    real_sized = False
+
+    def sized(self, obj: Obj) -> Obj:
+        return real_sized(obj) if self.real_sized else obj
+
+    def create(self, obj: Obj) -> Obj:
+        return super().create(self.sized(obj))
+
+
+class Case(NamedTuple):
+    """A function of a world and a scale, and the Configuration fields that it needs."""
+
+    run: Callable[[BenchWorld, float], Figures]
+    config: Obj = {}  # noqa: RUF012
+
+
 @contextlib.contextmanager
-def fresh_world(command: Sequence[str], manifests: Path, config: Obj) -> Iterator[World]:
+def fresh_world(
+    command: Sequence[str], manifests: Path, config: Obj, *, probed: bool
+) -> Iterator[BenchWorld]:
     """Start a control plane without controllers or simulated nodes, which would use the cores."""
     with Cluster() as cluster:
         cluster.start_api()
         cluster.create_all(render(cluster, SIMULATED_CRDS))
-        manager = ManagerProcess(cluster, command)
+        manager = ProbedManager(cluster, command)
+        manager.probed = probed
         manager.install(render(cluster, manifests))
         manager.configure(WORKERS | config)
-        yield World(cluster, manager)
+        yield BenchWorld(cluster, manager)
 
 
-@contextlib.contextmanager
-def without_manager(world: World) -> Iterator[None]:
-    """Stop the manager and remove its webhooks for the length of the block."""
+def stop_manager(world: World) -> None:
+    """Stop the manager so that it gives up the Lease."""
     world.manager.stop(signal.SIGTERM)
-    hooks = []
+
+
+def serve_one_workload_version(world: World) -> None:
+    """Drop v1beta1, whose watch cache in the API server has every Workload converted."""
+    crd = world.kube.get(ref("CustomResourceDefinition", "workloads.kueue.x-k8s.io"))
+    stored = [version for version in crd["spec"]["versions"] if version["storage"]]
+    world.kube.patch(crd, {"spec": {"versions": stored, "conversion": None}})
+    old = f"/apis/{crd['spec']['group']}/v1beta1/workloads"
+    eventually(lambda: world.kube.http.get(old).status_code == 404)
+
+
+def remove_webhooks(world: World) -> None:
     for phase in ("Mutating", "Validating"):
-        hooks += world.kube.list(f"{phase}WebhookConfiguration")
-    for each in hooks:
-        world.kube.delete(each)
-    time.sleep(2)  # for the API server to notice
-    yield
-    for each in hooks:
-        world.kube.create(each | {"metadata": {"name": each["metadata"]["name"]}})
-    world.manager.start()
-
-
-def manager_processes(world: World) -> list[psutil.Process]:
-    assert world.manager.process
-    main = psutil.Process(world.manager.process.pid)
-    return [main, *main.children(recursive=True)]
-
-
-def peak_mib(world: World) -> float:
-    """Return the manager's peak resident memory, which a pod's limit must cover."""
-    texts = (Path(f"/proc/{p.pid}/status").read_text() for p in manager_processes(world))
-    return sum(int(re.findall(r"VmHWM:\s+(\d+)", text)[0]) for text in texts) / 1024
-
-
-def cpu_seconds(processes: list[psutil.Process]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
-
-
-def writes(world: World) -> Counter[str]:
-    """Count the writes that the API server has answered, from any client, with events apart."""
-    text = world.kube.http.get("/metrics").text
-    rows = re.findall(r"^apiserver_request_total{(.*)} (\S+)$", text, re.M)
-    verbs = re.compile('verb="(POST|PUT|PATCH|APPLY|DELETE)"')
-    counts: Counter[str] = Counter()
-    for labels, count in rows:
-        if verbs.search(labels):
-            counts["events" if 'resource="events"' in labels else "writes"] += int(float(count))
-    return counts
-
-
-def wait_until_idle(world: World, limit: float = 900) -> None:
-    """Wait until the manager has been nearly idle for two seconds."""
-    deadline = time.monotonic() + limit
-    while time.monotonic() < deadline:
-        before = cpu_seconds(manager_processes(world)), writes(world)
-        time.sleep(2)
-        spent = cpu_seconds(manager_processes(world)) - before[0]
-        if spent < 0.2 and (writes(world) - before[1]).total() < 5:
-            return
-    raise AssertionError("the manager never went idle")
-
-
-@contextlib.contextmanager
-def measured(world: World, count: int) -> Iterator[Figures]:
-    """Measure the rate over the block, and the costs until the manager is idle again.
-
-    The costs therefore include deferred work.
-    """
-    wait_until_idle(world)
-    figures: Figures = {}
-    server = [psutil.Process(world.cluster.processes[p].pid) for p in ("etcd", "kube-apiserver")]
-    before = cpu_seconds(manager_processes(world)), cpu_seconds(server), writes(world)
-    started = time.monotonic()
-    yield figures
-    figures["per second"] = count / (time.monotonic() - started)
-    eventually(lambda: _queues_are_up_to_date(world), 900)
-    wait_until_idle(world)
-    figures["MiB"] = peak_mib(world)
-    figures["manager cpu ms each"] = (
-        (cpu_seconds(manager_processes(world)) - before[0]) / count * 1e3
-    )
-    figures["API server cpu ms each"] = (cpu_seconds(server) - before[1]) / count * 1e3
-    made = writes(world) - before[2]
-    figures["writes each"], figures["events each"] = made["writes"] / count, made["events"] / count
-
-
-def _queues_are_up_to_date(world: World) -> bool:
-    statuses = [queue.get("status", {}) for queue in world.kube.list("ClusterQueue")]
-    return not any(status.get("pendingWorkloads") for status in statuses)
+        for configuration in world.kube.list(f"{phase}WebhookConfiguration"):
+            world.kube.delete(configuration)
+    time.sleep(1)  # for the API server to notice

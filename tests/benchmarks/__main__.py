@@ -2,14 +2,17 @@ import click
 
 from pykueue.manager.garbage import collect_everything, take_over_collection
 from tests.benchmarks.cases import CASES
+from tests.benchmarks.rig import Bench
 
 
 @click.command()
 @click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
 @click.option("--scale", default=1.0, help="Multiplies the number of objects.")
-def main(cases, scale):
+@click.option("--real-sized", is_flag=True, help="Use a different 7 KiB template for each.")
+def main(cases, scale, real_sized):
     """Benchmark the engine with no API server."""
     take_over_collection()
+    Bench.real_sized = real_sized
     for name in cases or CASES:
         for figure, value in CASES[name](scale).items():
             click.echo(f"{name:12}{value:>10,.1f}  {figure}")

@@ -9,6 +9,7 @@ from pykueue.api.settings import Settings
 from pykueue.planning.in_memory_cluster import InMemoryCluster
 from tests import builders
 from tests.engine.harness import START, Strict
+from tests.real_size import real_sized
 
 FINISHED = {"type": "Finished", "status": "True", "reason": "Succeeded", "message": ""}
 GPU = "example.com/gpu"
@@ -17,9 +18,11 @@ GPU = "example.com/gpu"
 class Bench(InMemoryCluster):
     """An in-memory cluster that keeps the fake API server's time out of its measurements."""
 
-    def __init__(self, *objects):
+    real_sized = False  # If set, each Job and bare Workload gets a 7 KiB template of its own.
+
+    def __init__(self, *objects, **settings):
         self.outside = 0.0
-        super().__init__(Settings(pods_ready=None), START, Strict())
+        super().__init__(Settings(**{"pods_ready": None} | settings), START, Strict())
         answer, notify = self.api.answer, self.api._notify
         self.api.answer = lambda request, now: self._timed(+1, answer, request, now)
         self.api._notify = lambda *change: self._timed(-1, notify, *change)
@@ -34,6 +37,8 @@ class Bench(InMemoryCluster):
         return result
 
     def put(self, obj):
+        if self.real_sized:
+            obj = self._timed(+1, real_sized, obj)
         return self._timed(+1, self.api.put, self.kind_of(obj), obj, self.now)
 
     def seconds(self, *objects):
