@@ -14,7 +14,7 @@ class Circle:
 
 @pytest.fixture(autouse=True)
 def _as_in_the_manager(monkeypatch):
-    monkeypatch.setattr(garbage, "CPU_SECONDS_BETWEEN_COLLECTIONS", 0)
+    monkeypatch.setattr(garbage, "CPU_SECONDS_BETWEEN_COUNTS", 0)
     thresholds = gc.get_threshold()
     garbage.take_over_collection()
     yield
@@ -53,6 +53,5 @@ def test_frozen_circles_are_collected_if_the_store_does_not_explain_the_memory(
     collector = Collector(lambda: now["stored"])
     for figures in ({"memory": 100, "stored": 1000}, {"memory": memory, "stored": stored}):
         now |= figures
-        collector.step()
         collector.check_for_leak()
     assert (circle() is None) == collected

@@ -5,9 +5,10 @@ other in a circle, but to find those it visits all objects, and cannot be interr
 in the store that takes seconds. Its own schedule does not help: it counts allocations less
 deallocations, so while new records replace old ones it never runs, and then meets them all at once.
 
-So collections go by CPU time, and the objects that survive are *frozen* (`gc.freeze`) once there
-are enough of them. The collector ignores frozen objects, and thus never visits more than a few tens
-of thousands. Reference counting still frees a frozen object, such as a record that is replaced.
+So the objects are counted several times in a second of CPU. Once there are many they are collected,
+and the survivors are *frozen* (`gc.freeze`). The collector ignores frozen objects, and thus never
+visits more than a few tens of thousands. Reference counting still frees a frozen object, such as a
+record that is replaced.
 
 What is lost is a circle that becomes garbage after it was frozen. Records have no circles, so that
 is rare: a connection that happened to be open, say, or a tree of cohorts that was since rebuilt.
@@ -25,12 +26,12 @@ from collections.abc import Callable
 import structlog
 
 POLL_SECONDS = 0.04
-CPU_SECONDS_BETWEEN_COLLECTIONS = 0.02
-MAX_UNFROZEN = 20_000  # Collecting these takes a few milliseconds.
+CPU_SECONDS_BETWEEN_COUNTS = 0.15  # Counting the unfrozen objects takes up to a millisecond.
+MAX_UNFROZEN = 10_000  # Collecting these takes a few milliseconds.
 LEAK_CHECK_SECONDS = 600
 SUSPECT_GROWTH = 1.1
 # Python itself collects the youngest objects after this many allocations, and older ones never.
-THRESHOLDS = 20_000, 1 << 30, 1 << 30
+THRESHOLDS = 10_000, 1 << 30, 1 << 30
 
 log = structlog.get_logger()
 
@@ -60,7 +61,7 @@ class Collector:
 
     def __init__(self, stored: Callable[[], int]) -> None:
         self._stored = stored
-        self._collected_at = time.process_time()
+        self._counted_at = time.process_time()
         self._most_stored = 0
         # The peaks of memory and of stored objects, when memory was last known to be needed.
         self._needed: tuple[int, int] | None = None
@@ -75,18 +76,25 @@ class Collector:
             self.check_for_leak()
 
     def step(self) -> None:
-        """If the process has been busy, and many objects are unfrozen, collect and freeze those."""
-        if time.process_time() < self._collected_at + CPU_SECONDS_BETWEEN_COLLECTIONS:
+        """If many objects are unfrozen, collect them, and freeze the survivors unless few."""
+        _, young_collections, _ = gc.get_count()
+        if not young_collections and not self._count_shows_many():
             return
         self._most_stored = max(self._most_stored, self._stored())
-        if len(gc.get_objects()) > MAX_UNFROZEN:
-            gc.collect()
-            if len(gc.get_objects()) > MAX_UNFROZEN // 2:
-                gc.freeze()
-        self._collected_at = time.process_time()
+        gc.collect()
+        if len(gc.get_objects()) > MAX_UNFROZEN // 2:
+            gc.freeze()
+
+    def _count_shows_many(self) -> bool:
+        """Count the unfrozen objects if that is due, and return whether there are too many."""
+        if time.process_time() < self._counted_at + CPU_SECONDS_BETWEEN_COUNTS:
+            return False
+        self._counted_at = time.process_time()
+        return len(gc.get_objects()) > MAX_UNFROZEN
 
     def check_for_leak(self) -> None:
         """Collect everything if memory has grown by more than the store explains."""
+        self._most_stored = max(self._most_stored, self._stored())
         if self._needed:
             memory, stored = self._needed
             if self._most_stored <= stored * SUSPECT_GROWTH:
