@@ -5,6 +5,7 @@ from pykueue.api.objects import Obj
 from pykueue.api.settings import Settings
 from pykueue.core.observer import Observer
 from pykueue.core.requests import Read, Request
+from pykueue.core.turns import yielding
 from pykueue.engine.engine import Engine
 from pykueue.engine.review import ReviewResult
 from pykueue.integrations.contract import UNKNOWN_USER, UserInfo
@@ -43,7 +44,7 @@ class InMemoryCluster:
             objects = self.api.all(kind)
             for obj in objects:
                 self.engine.observe(kind, obj)
-            uids = [obj["metadata"]["uid"] for obj in objects]
+            uids = [obj["metadata"]["uid"] for obj in yielding(objects)]
             self.engine.listed(kind, uids, self.api.version + 1)
         self.engine.start_leading()
 
