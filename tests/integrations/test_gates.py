@@ -70,7 +70,12 @@ CASES = {
 def test_which_pods_pass(case):
     body = builders.workload(count=2) | {"status": ADMITTED}
     body = merged(merged(body, {"metadata": {"ownerReferences": case.owners}}), case.change or {})
-    store = Store([POD], lambda *_: None, lambda _, key: key[1] == case.busy)
+    store = Store(
+        [POD],
+        lambda *_: None,
+        lambda _, key: key[1] == case.busy,
+        writes_in_flight=lambda: [(POD, (NAMESPACE, case.busy))],
+    )
     for each in case.pods:
         store.put(POD, each)
     candidates = [PodToUngate(each, {}) for each in case.pods]

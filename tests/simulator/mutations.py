@@ -44,7 +44,7 @@ MUTATIONS = {
         "stopped=stopped, ended=_DELETED if any(p.has_ended for p in described.pods) else None,",
     ),
     "gates-open-beyond-the-slots": Mutation(
-        4, "integrations.gates:remove_gate", "len(taken) >= slots", "False"
+        4, "integrations.gates:remove_gate", "taken >= slots", "False"
     ),
     "a-job-starts-before-its-checks": Mutation(
         4,
@@ -140,7 +140,7 @@ MUTATIONS = {
         "integrations.pods.workload_pods:PodContext.fits_prebuilt",
         "return not exceeds",
         "return True or not exceeds",
-        also=[("integrations.pods.group:_sort_into_pod_sets", "all(prebuilt", "any(prebuilt")],
+        also=[("integrations.pods.group:_sort_into_pod_sets", "members.every(", "members.some(")],
     ),
     "a-waiting-pod-leaves-its-queue": Mutation(
         4,

@@ -14,14 +14,14 @@ true:
   each pod past the gate that has not stopped, even one that is terminating on its node, and by each
   gated pod with a write in flight, which may have removed the gate.
 
-Nothing is remembered between calls: the slots are counted from the store each time.
+The slots are counted from the store's summaries (`pod_buckets.py`), which follow the pods alone.
 
 For example, a pod set has 3 slots. Pod a runs, b is terminating, and c and d are gated. Only c is
 let through. A second call, while the write to c is in flight, lets nobody through. Once b has
 stopped, d follows.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from pykueue.api import names
@@ -30,7 +30,23 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
 from pykueue.core.requests import Event, Write, patch
-from pykueue.core.view import PODS_BY_WORKLOAD, View
+from pykueue.core.view import Index, View
+from pykueue.integrations.pod_buckets import NO_PODS, WRITES_AT_ONCE, PodBuckets, Pods
+
+# By the key of the Workload that they name, the pods that take a slot or may yet take one.
+SLOT_PODS_BY_WORKLOAD = Index(
+    POD, lambda pod: [key] if (key := pod.workload) and (pod.gates or not pod.has_ended) else []
+)
+
+
+class _PodsByGate(PodBuckets):
+    """The pods that name a Workload, by their pod set and their gates."""
+
+    def _traits(self, pod: Pod) -> Hashable:
+        return pod.meta.labels.get(names.POD_SET_LABEL), pod.gates
+
+    def select(self, view: View, now: float) -> Pods:
+        return self._all(view, now)
 
 
 class PodToUngate(NamedTuple):
@@ -48,12 +64,13 @@ def remove_gate(
     candidates: Iterable[PodToUngate],
     view: View,
     now: float,
-    peers: Iterable[Pod] = (),
+    peers: Pods = NO_PODS,
 ) -> list[Write]:
     """Return the writes that ungate pods of one pod set, in the order given, while slots are free.
 
     Pods that name the Workload and have the pod set's label are counted against the slots. `peers`
-    adds the pods of the set that may not have that annotation and label yet.
+    adds the pods of the set that may not have that annotation and label yet. The writes end
+    at as many as the engine sends at once.
     """
     assignment = workload.admission.assignment(pod_set) if workload.admission else None
     # A write in flight to the Workload may be the one that releases its quota.
@@ -63,26 +80,40 @@ def remove_gate(
         or view.has_write_in_flight(WORKLOAD, workload.meta.key)
     ):
         return []
-    labelled = view.find(PODS_BY_WORKLOAD, workload.meta.key)
-    pods = [*peers, *(p for p in labelled if p.meta.labels.get(names.POD_SET_LABEL) == pod_set)]
-    taken = {pod.meta.uid for pod in pods if may_have_passed(gate, pod, view, now)}
+
+    def is_labelled(pod: Pod) -> bool:
+        label = pod.meta.labels.get(names.POD_SET_LABEL)
+        return label == pod_set and pod.workload == workload.meta.key
+
+    named = view.summary(SLOT_PODS_BY_WORKLOAD, workload.meta.key, _PodsByGate).select(view, now)
+    counted = peers - peers.where(is_labelled), named.where(is_labelled)
+    taken = sum(len(past_gate(gate, pods, view, now)) for pods in counted)
     slots = workload.slot_count(assignment)
     # Nobody else would remove the topology gate of a pod that was admitted without a placement.
     removed = {gate} if assignment.topology else {gate, names.TOPOLOGY_GATE}
-    owners = {owner.uid for owner in workload.meta.owners}
-    writes = []
+    owners = workload.meta.owner_uids
+    writes: list[Write] = []
     for pod, change, events in candidates:
-        if view.has_write_in_flight(POD, pod.meta.key):
-            taken.add(pod.meta.uid)
-        if len(taken) >= slots:
+        is_being_written = view.has_write_in_flight(POD, pod.meta.key)
+        if is_being_written and not is_labelled(pod) and pod not in peers:
+            taken += 1
+        if taken >= slots or len(writes) == WRITES_AT_ONCE:
             break
         entitled = pod.meta.uid in owners or (
             gate == names.TOPOLOGY_GATE and _descends_from_owner(pod, workload)
         )
-        if entitled and pod.meta.uid not in taken and _waits_at(gate, pod):
-            taken.add(pod.meta.uid)
+        if entitled and not is_being_written and _waits_at(gate, pod):
+            taken += 1
             writes.append(patch(POD, pod.meta, _without(removed, pod, change), events=events))
     return writes
+
+
+def past_gate(gate: str, pods: Pods, view: View, now: float) -> Pods:
+    """Return the pods for which `may_have_passed` is true."""
+    passed = pods.where(lambda pod: may_have_passed(gate, pod, view, now))
+    for pod in passed.where(lambda pod: gate in pod.gates):
+        view.has_write_in_flight(POD, pod.meta.key)  # To ask has the key run again after the write.
+    return passed
 
 
 def may_have_passed(gate: str, pod: Pod, view: View, now: float) -> bool:
@@ -110,7 +141,7 @@ def _descends_from_owner(pod: Pod, workload: Workload) -> bool:
         return True
     # The pods of a group must own its Workload themselves, even if none of them does yet.
     of_group = workload.meta.annotations.get(names.GROUP_WORKLOAD_ANNOTATION) == "true"
-    if controller is None or of_group or any(POD.is_kind_of(owner) for owner in owners):
+    if controller is None or of_group or workload.meta.is_owned_by_a_pod:
         return False
     alike = [owner.uid for owner in owners if owner.kind == controller.kind]
     return not alike or controller.uid in alike

@@ -1,7 +1,6 @@
 """The labels and annotations of gated pods and their Workloads, and simple questions about pods."""
 
 from pykueue.api import names
-from pykueue.api.objects import dig
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta
 
@@ -25,7 +24,6 @@ OWNER_KIND = _PREFIX + "job-owner-gvk"
 OWNER_NAME = _PREFIX + "job-owner-name"
 GROUP_INDEX = _PREFIX + "component-workload-index"
 
-TERMINATION_TARGET = "TerminationTarget"
 ALL_MANAGED_PODS = f"{names.MANAGED}=true"  # a label selector
 
 LARGEST_COUNT = 2**31 - 1
@@ -67,6 +65,17 @@ def is_replica(pod: Pod) -> bool:
     return owner is not None and owner.group == "apps"
 
 
+def shares_its_controller(pod: Pod) -> bool:
+    """Return whether the pod's controller is of a sort that makes many pods of one group."""
+    meta = pod.meta
+    return is_replica(pod) or parent_framework(meta) is not None or is_serving(meta)
+
+
+def is_serving(meta: Meta) -> bool:
+    """Return whether the pod says that its group serves, and so never ends."""
+    return meta.annotations.get(SERVING) == "true"
+
+
 def is_unretriable(meta: Meta) -> bool:
     """Return whether the pod says that its group will get no replacements."""
     return meta.annotations.get(RETRIABLE) == "false"
@@ -84,9 +93,3 @@ def is_ended_or_deleting(pod: Pod) -> bool:
 def is_waiting(pod: Pod) -> bool:
     """Return whether the pod has the admission gate, and may still be started."""
     return is_gated(pod) and not is_ended_or_deleting(pod)
-
-
-def is_termination_target(pod: Pod) -> bool:
-    """Return whether the pod has the condition that we set before we delete it."""
-    conditions = dig(pod.body, "status", "conditions") or ()
-    return any(c["type"] == TERMINATION_TARGET and c["status"] == "True" for c in conditions)

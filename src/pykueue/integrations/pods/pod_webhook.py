@@ -4,18 +4,19 @@ from collections.abc import Iterator
 
 from pykueue.api import names
 from pykueue.api.faults import Fault
-from pykueue.api.objects import ensure
+from pykueue.api.kinds import POD
+from pykueue.api.objects import Key, ensure
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta
 from pykueue.api.settings import Settings
 from pykueue.api.syntax import dns_subdomain_fault
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, for_webhooks
 from pykueue.integrations import managed
 from pykueue.integrations.contract import Review
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.shapes import role_hash
-from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD, workload_key
+from pykueue.integrations.pods.workload_pods import workload_key
 from pykueue.integrations.topology.requests import topology_faults
 from pykueue.integrations.validation import (
     annotation_field,
@@ -26,6 +27,16 @@ from pykueue.integrations.validation import (
 
 _MIRROR = "kubernetes.io/config.mirror"
 _STAYS = "a waiting pod cannot leave its queue: delete it, and make one without the queue label"
+
+
+def _workload_if_running(pod: Pod) -> list[Key]:
+    """Return the key of the pod's Workload in a list, if the pod is in a group and runs."""
+    if not pod_meta.group_name(pod.meta) or pod_meta.is_gated(pod):
+        return []
+    return [key] if not pod_meta.is_ended_or_deleting(pod) and (key := workload_key(pod)) else []
+
+
+_RUNNING_MEMBERS_BY_WORKLOAD = for_webhooks(Index(POD, _workload_if_running))
 
 
 def default_pod(review: Review, settings: Settings, ownership: Ownership) -> None:
@@ -186,10 +197,7 @@ def _pause_faults(review: Review, pod: Pod, running: bool) -> Iterator[Fault]:
             yield Fault(field, "a pod would be replaced at once: pause the object that made it")
         return
     grouped = pod_meta.group_name(pod.meta) is not None
-    peers = review.view.find(QUEUED_PODS_BY_WORKLOAD, key) if key and grouped else []
-    if running or any(
-        not pod_meta.is_gated(peer) and not pod_meta.is_ended_or_deleting(peer) for peer in peers
-    ):
+    if running or (key and grouped and review.view.count(_RUNNING_MEMBERS_BY_WORKLOAD, key)):
         what = "pod group" if grouped else "Pod"
         yield Fault(
             field,

@@ -14,6 +14,9 @@ So there are two sorts of reconcile key:
   StatefulSet or a LeaderWorkerSet, and writes on each pod which one is its own. A Deployment has no
   Workload: each of its pods is queued as a plain Pod is.
 
+A pass costs the same for a group of any size, because the pods are kept in buckets of those that
+are alike (`queued_pods`), and the rules ask one pod of each bucket.
+
 A pod's labels are its user's to write, so to name a Workload gives a pod no right to it. The
 Workload, if it exists, decides which description applies, and that says which pods are eligible to
 use its admission. Any other pod stays gated, or is stopped if it runs.
@@ -40,15 +43,18 @@ from pykueue.api.settings import Settings
 from pykueue.api.volumes import STATEFUL_SET
 from pykueue.core.owner import OwnerReport
 from pykueue.core.reconciler import Plan
+from pykueue.core.turns import yielding
 from pykueue.core.view import PODS_BY_CONTROLLER, Index, View
 from pykueue.integrations import priority
 from pykueue.integrations.contract import Review
 from pykueue.integrations.managed import in_managed_namespace, is_paused
 from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.pod_buckets import Pods
 from pykueue.integrations.pods import group, pod_meta, serving, single, steps
 from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
 from pykueue.integrations.pods.leaderworkerset import LeaderWorkerSets
 from pykueue.integrations.pods.pod_webhook import default_pod, pod_faults
+from pykueue.integrations.pods.queued_pods import QueuedPods
 from pykueue.integrations.pods.serving_kind import (
     LWS_NAME,
     WORKLOADS_BY_SERVING_KEY,
@@ -141,26 +147,21 @@ class PodReconciler:
 
     def _describe(self, key: Key, workload: Workload | None, context: PodContext) -> WorkloadPods:
         """Describe the pods that name this Workload, by the rules of whatever it belongs to."""
-        pods = context.view.find(QUEUED_PODS_BY_WORKLOAD, key)
+        serving_key = serving_key_of_workload(workload) if workload else None
+        adapter = self._adapters.get(serving_key.kind) if serving_key else None
+        queued = context.view.summary(QUEUED_PODS_BY_WORKLOAD, key, QueuedPods)
+        pods = queued.select(workload, adapter, context)
         if workload is None:
-            pods = [pod for pod in pods if not _runs_in_unmanaged_namespace(pod, context)]
-            if pods and not any(pod_meta.group_name(pod.meta) for pod in pods):
+            pods = pods.where(lambda pod: not _runs_in_unmanaged_namespace(pod, context))
+            if pods and not pods.some(lambda pod: pod_meta.group_name(pod.meta)):
                 return single.without_workload(key, pods, context)
             return group.without_workload(key, pods, context)
-        serving_key = serving_key_of_workload(workload)
-        if serving_key and (adapter := self._adapters.get(serving_key.kind)):
-            return serving.with_workload(adapter, serving_key, workload, pods, context)
-        if single.is_workload_of_a_pod(workload):
-            return single.with_workload(workload, pods, context)
-        if _covers_a_jobs_orphans(workload):
-            return WorkloadPods(pods, events=name_conflicts(pods, workload.meta.name))
-        if not serving_key and group.is_workload_of_a_group(workload, pods):
-            return group.with_workload(workload, pods, context)
-        # A prebuilt Workload that nothing controls yet goes to a single pod that names it.
-        is_free = workload.meta.controller is None and not serving_key
-        if is_free and any(pod_meta.group_name(pod.meta) is None for pod in pods):
-            return single.with_workload(workload, pods, context)
-        return WorkloadPods(pods, events=name_conflicts(pods, workload.meta.name))
+        if serving_key and adapter:
+            described = serving.with_workload(adapter, serving_key, workload, pods, context)
+        else:
+            described = _describe_bare_pods(workload, pods, serving_key is not None, context)
+        described.last_ready_at = queued.last_ready_at(context.now)
+        return described
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -180,8 +181,8 @@ class PodReconciler:
 
     def _keys_of_pod(self, pod: Pod, is_new: bool = False) -> Iterator[Hashable]:
         """Yield the pod's Workload, and its serving object if that may have to assign it to one."""
-        if pod.body is None:
-            return  # the store keeps no body for a pod that has nothing to do with queueing
+        if not pod.is_managed:
+            return
         if key := workload_key(pod):
             yield key
         serving_key = serving_key_of_pod(pod)
@@ -192,13 +193,14 @@ class PodReconciler:
         """Yield the keys for a Workload. `versions` has two entries if it was updated."""
         old, workload = versions[0], versions[-1]
         meta = workload.meta
-        pods = view.find(QUEUED_PODS_BY_WORKLOAD, meta.key)
+        has_pods = view.count(QUEUED_PODS_BY_WORKLOAD, meta.key) > 0
         serving_key = serving_key_of_workload(workload)
-        if pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers or serving_key)):
+        if has_pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers or serving_key)):
             yield meta.key
         if len(versions) == 1 or (old.meta.labels, old.active) != (meta.labels, workload.active):
             # A serving object may have waited for this name, or must record a deactivation.
-            serving_keys = {serving_key, *map(serving_key_of_pod, pods)}
+            pods = view.find(QUEUED_PODS_BY_WORKLOAD, meta.key)
+            serving_keys = {serving_key, *map(serving_key_of_pod, yielding(pods))}
             yield from sorted(
                 (key for key in serving_keys if key and key.kind in self._adapters), key=str
             )
@@ -217,7 +219,7 @@ class PodReconciler:
         if kind in self._serving_kinds:
             yield from _with_workloads(ServingKey(kind, *meta.key), view)
         if kind is DEPLOYMENT and any(is_paused(record.meta) for record in records):
-            yield from filter(None, map(workload_key, view.find(PODS_BY_DEPLOYMENT, meta.key)))
+            yield from _workloads_of(view.find(PODS_BY_DEPLOYMENT, meta.key))
         if (
             kind is STATEFUL_SET
             and LEADER_WORKER_SET in self._serving_kinds
@@ -227,21 +229,36 @@ class PodReconciler:
             # The leaders' StatefulSet has the set's name, and its size says which groups exist.
             is_of_leaders = lws_key.name == meta.name
             yield from _with_workloads(lws_key, view) if is_of_leaders else [lws_key]
-            yield from filter(None, map(workload_key, view.find(PODS_BY_CONTROLLER, meta.uid)))
+            yield from _workloads_of(view.find(PODS_BY_CONTROLLER, meta.uid))
 
     def _all_waiting(self, view: View, namespace: str | None = None) -> Iterator[Hashable]:
         """Yield the keys of all that may wait for a namespace, a flavor or a priority class."""
-        for pod in view.find(_WAITING_PODS, True):
+        for pod in yielding(view.find(_WAITING_PODS, True)):
             if namespace in (None, pod.meta.namespace):
                 yield from self._keys_of_pod(pod)
         for kind in self._serving_kinds:
-            for serving_object in view.all(kind):
-                asks = (
-                    template_framework(serving_object.body)
-                    or names.QUEUE_LABEL in serving_object.meta.labels
-                )
-                if asks and namespace in (None, serving_object.meta.namespace):
-                    yield from _with_workloads(ServingKey(kind, *serving_object.meta.key), view)
+            for serving_object in yielding(view.all(kind)):
+                meta = serving_object.meta
+                if namespace in (None, meta.namespace) and (
+                    names.QUEUE_LABEL in meta.labels or template_framework(serving_object.body)
+                ):
+                    yield from _with_workloads(ServingKey(kind, *meta.key), view)
+
+
+def _describe_bare_pods(
+    workload: Workload, pods: Pods, is_of_disabled_kind: bool, context: PodContext
+) -> WorkloadPods:
+    """Describe the pods of a Workload that belongs to no serving object of an enabled kind."""
+    if single.is_workload_of_a_pod(workload):
+        return single.with_workload(workload, pods, context)
+    if not is_of_disabled_kind and not _covers_a_jobs_orphans(workload):
+        if group.is_workload_of_a_group(workload, pods):
+            return group.with_workload(workload, pods, context)
+        # A prebuilt Workload that nothing controls yet goes to a single pod that names it.
+        is_free = workload.meta.controller is None
+        if is_free and pods.some(lambda pod: pod_meta.group_name(pod.meta) is None):
+            return single.with_workload(workload, pods, context)
+    return WorkloadPods(pods, events=name_conflicts(pods, workload.meta.name))
 
 
 def _may_be_ours(workload: Workload) -> bool:
@@ -272,5 +289,11 @@ def _differs_only_in_pod_counts(old: Unstructured, new: Unstructured) -> bool:
     return same_meta and same_spec and latest_revision(old) == latest_revision(new)
 
 
-def _with_workloads(key: ServingKey, view: View) -> list[Hashable]:
-    return [key, *(workload.meta.key for workload in view.find(WORKLOADS_BY_SERVING_KEY, key))]
+def _workloads_of(pods: list[Pod]) -> Iterable[Key]:
+    return dict.fromkeys(filter(None, map(workload_key, yielding(pods))))
+
+
+def _with_workloads(key: ServingKey, view: View) -> Iterator[Hashable]:
+    yield key
+    for workload in yielding(view.find(WORKLOADS_BY_SERVING_KEY, key)):
+        yield workload.meta.key

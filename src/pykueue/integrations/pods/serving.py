@@ -30,8 +30,6 @@ For example, a StatefulSet runs web-0 and web-1:
     web-1 has stopped           1               1
 """
 
-from collections.abc import Sequence
-
 from pykueue.api import names
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Obj
@@ -44,6 +42,7 @@ from pykueue.core.requests import Read
 from pykueue.integrations import priority, workloads
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.ownership import named_workload
+from pykueue.integrations.pod_buckets import NO_PODS, Pods
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.serving_kind import (
     WORKLOADS_BY_SERVING_KEY,
@@ -62,13 +61,13 @@ from pykueue.integrations.pods.shapes import (
     spec_of,
 )
 from pykueue.integrations.pods.statefulset import latest_template
-from pykueue.integrations.pods.steps import occupies_slot
+from pykueue.integrations.pods.steps import is_idle, occupying_slots
 from pykueue.integrations.pods.workload_pods import (
     PAUSED_MESSAGE,
     PodContext,
     WorkloadPods,
     is_deactivated,
-    warning,
+    warnings,
 )
 from pykueue.integrations.topology.placement_fields import same_placement_fields
 
@@ -82,7 +81,7 @@ def with_workload(
     adapter: ServingKind,
     key: ServingKey,
     workload: Workload,
-    pods: Sequence[Pod],
+    pods: Pods,
     context: PodContext,
 ) -> WorkloadPods:
     """Describe the Workload of one group of the serving object `key`, and its pods."""
@@ -112,8 +111,8 @@ def _is_ready(described: WorkloadPods, workload: Workload) -> bool:
         return False
     wanted = {pod_set.name: pod_set.count for pod_set in workload.pod_sets}
     for assignment in workload.admission.assignments:
-        pods = described.eligible.get(assignment.name, ())
-        ready = [pod for pod in pods if pod.ready and not pod_meta.is_ended_or_deleting(pod)]
+        pods = described.eligible.get(assignment.name, NO_PODS)
+        ready = pods.where(lambda pod: pod.ready and not pod_meta.is_ended_or_deleting(pod))
         if len(ready) < min(assignment.count, wanted.get(assignment.name, 0)):
             return False
     return True
@@ -146,7 +145,7 @@ def _describe_wanted_group(
     described.paused = is_paused(serving_object.meta)
     # If somebody else has finished the Workload, that is final, so it makes way for a new one.
     described.delete_workload = (
-        workload.is_finished and not is_deactivated(workload) and _is_idle(described, context)
+        workload.is_finished and not is_deactivated(workload) and is_idle(described.pods, context)
     )
     if size == 0:
         described.report = described.report._replace(
@@ -194,28 +193,25 @@ def _describe_unwanted_group(
         size=size,
         context=context,
     )
-    orphans = [
-        pod
-        for pods in described.eligible.values()
-        for pod in pods
-        if not pod_meta.is_ended_or_deleting(pod)
-    ]
+    orphans = NO_PODS
+    for pods in described.eligible.values():
+        orphans |= pods.where(lambda pod: not pod_meta.is_ended_or_deleting(pod))
     if (
         gone
         and orphans
-        and not (_is_idle(described, context) and _is_superseded(adapter, workload, context))
+        and not (is_idle(described.pods, context) and _is_superseded(adapter, workload, context))
     ):
-        described.report = described.report._replace(ready=all(pod.ready for pod in orphans))
+        described.report = described.report._replace(ready=orphans.every(lambda pod: pod.ready))
         return
     # Keep the Workload while a successor may still need it. The pods of an object that is being
     # deleted may yet be orphaned, and a new object that has taken pods over gets their
     # deactivation only by adopting this Workload.
     may_pass_on = serving_object is not None or is_deactivated(workload)
     may_be_taken_over = (
-        may_pass_on and gone and not all(map(pod_meta.is_ended_or_deleting, described.pods))
+        may_pass_on and gone and not described.pods.every(pod_meta.is_ended_or_deleting)
     )
     described.delete_workload = (
-        _is_idle(described, context)
+        is_idle(described.pods, context)
         and not may_be_taken_over
         and (gone or not is_deactivated(workload))
     )
@@ -241,10 +237,6 @@ def _is_superseded(adapter: ServingKind, workload: Workload, context: PodContext
     )
 
 
-def _is_idle(described: WorkloadPods, context: PodContext) -> bool:
-    return not any(occupies_slot(pod, context) for pod in described.pods)
-
-
 def _set_eligible(
     described: WorkloadPods,
     adapter: ServingKind,
@@ -259,29 +251,25 @@ def _set_eligible(
     A started pod that owns the Workload stays eligible. A gated one needs `owner_uid` at the top of
     its owners, where None stands for orphans, and a rank below `size`.
     """
-    owners = {owner.uid for owner in workload.meta.owners}
-    eligible: dict[str, list[Pod]] = {pod_set.name: [] for pod_set in workload.pod_sets}
-    for pod in sorted(
-        described.pods, key=lambda p: (p.workload is None, adapter.rank(p, serving_object))
-    ):
-        if not pod_meta.has_serving_workload(pod) or role_of(pod) not in eligible:
-            continue
-        if pod_meta.is_gated(pod) and not occupies_slot(pod, context):
-            wanted = 0 <= adapter.rank(pod, serving_object) < size if serving_object else size > 0
-            is_eligible = wanted and adapter.top_owner_uid(pod, context.view) == owner_uid
-            if is_eligible and _is_too_large(pod, workload, context):
-                described.events = [*described.events, warning(pod, "FailedToStart", _TOO_LARGE)]
-                continue
-            if is_eligible and serving_object and _is_from_backup(pod, workload, context):
-                described.from_backup = [*described.from_backup, pod]
-                continue
-        else:
-            is_eligible = (
-                pod.meta.uid in owners or adapter.top_owner_uid(pod, context.view) == owner_uid
-            )
-        if is_eligible:
-            eligible[role_of(pod)].append(pod)
-    described.eligible = eligible
+    owners, roles = workload.meta.owner_uids, [pod_set.name for pod_set in workload.pod_sets]
+
+    def has_owner(pod: Pod) -> bool:
+        return adapter.top_owner_uid(pod, context.view) == owner_uid
+
+    pods = described.pods.where(lambda p: pod_meta.has_serving_workload(p) and role_of(p) in roles)
+    gated = pods.where(pod_meta.is_gated)
+    gated -= occupying_slots(gated, context)
+    started = (pods - gated).where(lambda pod: pod.meta.uid in owners or has_owner(pod))
+    if serving_object:
+        gated = gated.within(range(size), lambda pod: adapter.rank(pod, serving_object))
+    wanted = gated.where(has_owner) if size else NO_PODS
+    too_large = wanted.where(lambda pod: _is_too_large(pod, workload, context))
+    described.events = warnings(too_large, "FailedToStart", _TOO_LARGE)
+    wanted -= too_large
+    if serving_object:
+        described.from_backup = wanted.where(lambda pod: _is_from_backup(pod, workload, context))
+    by_role = (started | (wanted - described.from_backup)).split(role_of)
+    described.eligible = {role: by_role.get(role, NO_PODS) for role in roles}
 
 
 def _is_from_backup(pod: Pod, workload: Workload, context: PodContext) -> bool:
@@ -307,7 +295,7 @@ def _is_too_large(pod: Pod, workload: Workload, context: PodContext) -> bool:
     return (
         pod_set is not None
         and exceeds(pod.requests, requests_of(pod_set))
-        and outgrows(latest_template(pod, context.view) or spec_of(pod), pod_set.spec)
+        and outgrows(latest_template(pod, context.view) or spec_of(pod), pod_set.scheduling_spec)
     )
 
 
@@ -360,11 +348,10 @@ def _shrink_to(
     assignment = workload.admission.assignment(pod_set.name) if workload.admission else None
     if assignment is None or assignment.count <= max(pod_set.count, replicas(serving_object)):
         return None
-    ranks = [
-        adapter.rank(pod, serving_object) for pod in described.pods if occupies_slot(pod, context)
-    ]
+    occupying = occupying_slots(described.pods, context)
+    ranks = [adapter.rank(pod, serving_object) for pod in occupying.last_of_each_bucket()]
     # Slots in a topology go by rank, so they are released from the highest rank down.
-    needed = max(pod_set.count, replicas(serving_object), len(ranks), max(ranks, default=0) + 1)
+    needed = max(pod_set.count, replicas(serving_object), len(occupying), max(ranks, default=0) + 1)
     return {pod_set.name: needed} if needed < assignment.count else None
 
 

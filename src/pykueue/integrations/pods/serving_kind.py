@@ -113,7 +113,7 @@ def serving_key_of_workload(workload: Workload) -> ServingKey | None:
             pod_meta.OWNER_NAME
         ):
             return ServingKey(kind, meta.namespace, annotations[pod_meta.OWNER_NAME])
-        for owner in filter(kind.is_kind_of, meta.owners):
+        for owner in filter(kind.is_kind_of, meta.owners_other_than_pods):
             if meta.name.startswith(f"{kind.name.lower()}-{owner.name}-"):
                 return ServingKey(kind, meta.namespace, owner.name)
     return None
@@ -140,7 +140,7 @@ def is_assignable(pod: Pod) -> bool:
 def belongs_to(workload: Workload, serving_object: Unstructured) -> bool:
     """Return whether the Workload is this very object's, and not a predecessor's."""
     uid, meta = serving_object.meta.uid, workload.meta
-    return meta.labels.get(names.JOB_UID_LABEL) == uid or any(o.uid == uid for o in meta.owners)
+    return meta.labels.get(names.JOB_UID_LABEL) == uid or uid in meta.owner_uids
 
 
 WORKLOADS_BY_SERVING_KEY = Index(

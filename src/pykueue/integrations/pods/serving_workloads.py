@@ -11,6 +11,9 @@ new object of the same name takes over those pods, so it must adopt the Workload
 would be charged twice. It gets a new Workload only if a read confirms that no such pod is left, or
 the old Workload is finished, deleted or gone.
 
+Each event of a gated pod leads here. So two summaries remember what needs no second look: that
+every group has its Workload (`_Workloads`), and which pods have been assigned (`_AssignablePods`).
+
 For example, the LeaderWorkerSet `llm` is scaled from 1 replica to 2:
 
 1. Group 1 has no Workload, so `leaderworkerset-llm-1-<hash>` is created.
@@ -19,8 +22,9 @@ For example, the LeaderWorkerSet `llm` is scaled from 1 replica to 2:
 3. The pods now name the Workload, and `serving` lets them start once it is admitted.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Mapping
 from itertools import islice
+from typing import NamedTuple
 
 from pykueue.api import names
 from pykueue.api.kinds import POD, WORKLOAD
@@ -31,7 +35,9 @@ from pykueue.api.records.workload import Workload
 from pykueue.core import requests
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
+from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.integrations import deactivation, priority, workloads
+from pykueue.integrations.pod_buckets import WRITES_AT_ONCE, PodBuckets, Pods
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.serving_kind import (
     ASSIGNABLE_PODS_BY_SERVING_KEY,
@@ -42,43 +48,119 @@ from pykueue.integrations.pods.serving_kind import (
     kind_annotation,
 )
 from pykueue.integrations.pods.serving_objects import replicas
-from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD, PodContext, warning
+from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD, PodContext, warnings
 
 _LONGEST_LABEL_VALUE = 63
 _CREATIONS_AT_ONCE = 64  # the rest follow in later passes
+
+
+class _Groups(NamedTuple):
+    """What is to be done about a serving object's Workloads, and what its pods need to know."""
+
+    plan: Plan
+    # The Workloads that were adopted, and so have another name than their group would get.
+    names: Mapping[int, str]
+    # The groups for which it is still open whether a predecessor's Workload is adopted.
+    undecided: frozenset[int]
+
+
+class _Workloads:
+    """The summary of a serving object's Workloads, which notes when none is to be written."""
+
+    def __init__(self) -> None:
+        self._fields: dict[str, object] = {}  # by UID
+        # The last result without a plan, and the facts about the serving object that it is for.
+        self.at_rest: tuple[object, _Groups] | None = None
+
+    def put(self, workload: Workload) -> None:
+        meta = workload.meta
+        fields = meta.labels, meta.annotations, meta.owners_other_than_pods, workload.active
+        if self._fields.get(meta.uid) != fields:
+            self.at_rest = None
+        self._fields[meta.uid] = fields
+
+    def remove(self, workload: Workload) -> None:
+        del self._fields[workload.meta.uid]
+        self.at_rest = None
+
+
+class _AssignablePods(PodBuckets):
+    """A serving object's assignable pods, in buckets by the one question that is asked of them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._question: Callable[[Pod], Hashable] = bool
+        self._basis: object = None
+
+    def select(
+        self, question: Callable[[Pod], Hashable], basis: object, context: PodContext
+    ) -> Pods:
+        """Return all the pods. `basis` has all that the answers depend on, besides the pod."""
+        if basis != self._basis:
+            self._reconsider()
+        self._question, self._basis = question, basis
+        return self._all(context.view, context.now)
+
+    def _traits(self, pod: Pod) -> Hashable:
+        return self._question(pod)
 
 
 def plan_workloads(adapter: ServingKind, key: ServingKey, context: PodContext) -> Plan:
     """Create a serving object's missing Workloads, assign its pods, and record deactivations."""
     view = context.view
     serving_object = view.get(key.kind, (key.namespace, key.name))
-    pods = view.find(ASSIGNABLE_PODS_BY_SERVING_KEY, key)
+    assignable = view.summary(ASSIGNABLE_PODS_BY_SERVING_KEY, key, _AssignablePods)
     if serving_object is None or not adapter.is_queued(serving_object, context):
+        pods = assignable.select(lambda p: (p.meta.controller, pod_meta.is_gated(p)), (), context)
         return Plan(events=tuple(_stuck_pod_warnings(key, pods, adapter, serving_object, context)))
+    meta, groups = serving_object.meta, _plan_groups(adapter, key, serving_object, context)
+
+    def assign(pod: Pod) -> Write | None:
+        group = adapter.group_of_pod(pod)
+        if group is None or group in groups.undecided:
+            return None
+        name = groups.names.get(group) or adapter.workload_name(meta, group)
+        return _assign_pod(adapter, serving_object, pod, name, context)
+
+    basis = meta.uid, meta.generation, meta.labels, groups.names, groups.undecided
+    pods = assignable.select(lambda pod: assign(pod) is None, basis, context).where(assign)
+    own = (pod for pod in pods if adapter.top_owner_uid(pod, view) == meta.uid)
+    assignments = islice(filter(None, map(assign, own)), WRITES_AT_ONCE)
+    return groups.plan._replace(writes=(*groups.plan.writes, *assignments))
+
+
+def _plan_groups(
+    adapter: ServingKind, key: ServingKey, serving_object: Unstructured, context: PodContext
+) -> _Groups:
+    """Create or adopt the Workloads that a serving object lacks, and record deactivations."""
+    view, meta = context.view, serving_object.meta
+    groups = adapter.groups(serving_object, view) if replicas(serving_object) else range(0)
+    summary = view.summary(WORKLOADS_BY_SERVING_KEY, key, _Workloads)
+    basis = meta.uid, meta.annotations, groups
+    if summary.at_rest and summary.at_rest[0] == basis:
+        return summary.at_rest[1]
     # By group: this object's Workloads, and those of former objects of the same name.
     own: dict[int | None, Workload] = {}
     earlier: dict[int | None, Workload] = {}
-    for workload in sorted(
-        view.find(WORKLOADS_BY_SERVING_KEY, key), key=lambda workload: workload.meta.created_at
-    ):
+    by_age = sorted_in_turns(view.find(WORKLOADS_BY_SERVING_KEY, key), lambda w: w.meta.created_at)
+    for workload in yielding(by_age):
         found = own if belongs_to(workload, serving_object) else earlier
         found[adapter.group_of_workload(workload.meta)] = workload
-    groups = adapter.groups(serving_object, view) if replicas(serving_object) else ()
     lacking = list(islice((group for group in groups if group not in own), _CREATIONS_AT_ONCE))
     plan = (
         _create_or_adopt(adapter, serving_object, lacking, earlier, context) if lacking else Plan()
     )
-    assignments = [
-        write
-        for pod in pods
-        if (group := adapter.group_of_pod(pod)) is not None
-        and not (group in lacking and group in earlier)  # which Workload it gets is still open
-        and adapter.top_owner_uid(pod, view) == serving_object.meta.uid
-        and (write := _assign_pod(adapter, serving_object, pod, group, own.get(group), context))
-    ]
     numbered = {group: workload for group, workload in own.items() if group is not None}
-    record = deactivation.sync_annotations(key.kind, serving_object.meta, numbered)
-    return plan._replace(writes=(*plan.writes, *filter(None, [record]), *assignments))
+    if record := deactivation.sync_annotations(key.kind, meta, numbered):
+        plan = plan._replace(writes=(*plan.writes, record))
+    adopted = {
+        group: workload.meta.name
+        for group, workload in yielding(numbered.items())
+        if workload.meta.name != adapter.workload_name(meta, group)
+    }
+    result = _Groups(plan, adopted, frozenset(group for group in lacking if group in earlier))
+    summary.at_rest = None if lacking or record else (basis, result)
+    return result
 
 
 def _create_or_adopt(
@@ -141,7 +223,7 @@ def _has_orphans(
     pods = context.view.find(QUEUED_PODS_BY_WORKLOAD, workload.meta.key)
     owner_uids = {
         adapter.top_owner_uid(pod, context.view)
-        for pod in pods
+        for pod in yielding(pods)
         if not pod_meta.is_ended_or_deleting(pod)
     }
     usable = not workload.meta.deleting and not workload.is_finished
@@ -164,12 +246,10 @@ def _assign_pod(
     adapter: ServingKind,
     serving_object: Unstructured,
     pod: Pod,
-    group: int,
-    workload: Workload | None,
+    name: str,
     context: PodContext,
 ) -> Write | None:
     """Return the write that gives a pod its Workload's name, its role and its queue, if needed."""
-    name = workload.meta.name if workload else adapter.workload_name(serving_object.meta, group)
     labels = {names.MANAGED: "true"} | {
         key: serving_object.meta.labels[key]
         for key in (names.QUEUE_LABEL, names.PRIORITY_CLASS_LABEL)
@@ -195,18 +275,19 @@ def _assign_pod(
 
 def _stuck_pod_warnings(
     key: ServingKey,
-    pods: list[Pod],
+    pods: Pods,
     adapter: ServingKind,
     serving_object: Unstructured | None,
     context: PodContext,
-) -> Iterator[Event]:
+) -> list[Event]:
     """Say why pods stay gated, unless their serving object is not seen yet or is being deleted."""
     kind = key.kind.name
-    for pod in pods:
-        if serving_object is None and adapter.top_owner_uid(pod, context.view) is None:
-            why = f"Its {kind} {key.name} is gone: create that again, or delete the pod's owner"
-        elif serving_object and not serving_object.meta.deleting and pod_meta.is_gated(pod):
-            why = f"Its {kind} {key.name} is not queued: give it the label {names.QUEUE_LABEL}"
-        else:
-            continue
-        yield warning(pod, "ErrWorkloadCompose", why)
+    if serving_object is None:
+        stuck = pods.where(lambda pod: adapter.top_owner_uid(pod, context.view) is None)
+        why = f"Its {kind} {key.name} is gone: create that again, or delete the pod's owner"
+    elif serving_object.meta.deleting:
+        return []
+    else:
+        stuck = pods.where(pod_meta.is_gated)
+        why = f"Its {kind} {key.name} is not queued: give it the label {names.QUEUE_LABEL}"
+    return warnings(stuck, "ErrWorkloadCompose", why)

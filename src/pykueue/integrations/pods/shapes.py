@@ -10,6 +10,7 @@ from pykueue.api.objects import Obj, dig
 from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Pod
+from pykueue.api.records.packed import digest
 from pykueue.api.records.workload import PodSet
 from pykueue.integrations.pods.pod_meta import ROLE
 from pykueue.integrations.templates import normalised, same_fields
@@ -56,6 +57,16 @@ def _shape(spec: Obj) -> Obj:
 
 def spec_of(pod: Pod) -> Obj:
     return dig(pod.body, "spec") or {}
+
+
+def sizes_of(pod: Pod) -> bytes:
+    """Return a digest of all that `outgrows` and `is_made_from` read in a pod's spec."""
+    spec = spec_of(pod)
+    containers = [
+        [[each.get(key) for key in ("name", "resources", "restartPolicy")] for each in listed or ()]
+        for listed in map(spec.get, _CONTAINERS)
+    ]
+    return digest([containers, spec.get("resources"), spec.get("overhead")])
 
 
 def role_of(pod: Pod) -> str:
@@ -120,4 +131,4 @@ def is_made_from(spec: Obj, template: Obj) -> bool:
 @lru_cache(maxsize=256)
 def requests_of(pod_set: PodSet) -> Amounts:
     """Return what one pod of the pod set requests."""
-    return pod_requests(pod_set.spec)
+    return pod_requests(pod_set.scheduling_spec)

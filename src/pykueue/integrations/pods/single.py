@@ -1,7 +1,5 @@
 """Describes a pod that has a Workload of its own: a plain Pod, or a pod of a Deployment."""
 
-from collections.abc import Sequence
-
 from pykueue.api import names
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Key, dig
@@ -11,6 +9,7 @@ from pykueue.core.owner import Because, OwnerReport
 from pykueue.core.requests import Read
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.managed import is_paused
+from pykueue.integrations.pod_buckets import NO_PODS, Pods
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.deployment import is_of_paused_deployment
 from pykueue.integrations.pods.shapes import exceeds, matches_pod_set, requests_of, spec_of
@@ -19,8 +18,8 @@ from pykueue.integrations.pods.workload_pods import (
     PAUSED_MESSAGE,
     PodContext,
     WorkloadPods,
-    in_start_order,
     name_conflicts,
+    pod_priority,
     warning,
 )
 from pykueue.integrations.validation import prebuilt_workload
@@ -39,16 +38,16 @@ def is_workload_of_a_pod(workload: Workload) -> bool:
     return made_by_us and not meta.owners and meta.name.startswith("pod-")
 
 
-def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
+def without_workload(key: Key, pods: Pods, context: PodContext) -> WorkloadPods:
     """Describe a pod without a Workload, which gets one if it waits and names no prebuilt one."""
     _, name = key
-    pod = pods[0]
+    [pod] = pods.earliest(1)
     if not pod_meta.is_waiting(pod):
         return WorkloadPods(pods)
     if prebuilt_workload(pod.meta):
         message = f"The prebuilt Workload {name} does not exist: the pod waits for it"
         return WorkloadPods(pods, events=[warning(pod, "ErrWorkloadCompose", message)])
-    resolved = priority.resolve(pod.meta, [spec_of(pod)], context.view)
+    resolved = pod_priority(pods.only(pod), context.view)
     if isinstance(resolved, priority.MissingPriorityClass):
         return WorkloadPods(pods, events=[warning(pod, "ErrWorkloadCompose", resolved.message)])
     pod_sets = [context.pod_set_like(pod, names.DEFAULT_POD_SET, 1)]
@@ -60,18 +59,19 @@ def without_workload(key: Key, pods: Sequence[Pod], context: PodContext) -> Work
     return WorkloadPods(pods, create_workload=creation)
 
 
-def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) -> WorkloadPods:
+def with_workload(workload: Workload, pods: Pods, context: PodContext) -> WorkloadPods:
     """Describe a Workload and its pod. Any other pod that names the Workload may not use it."""
     pod = _pod_of(workload, pods)
-    conflicts = name_conflicts((other for other in pods if other is not pod), workload.meta.name)
+    own = pods.only(pod) if pod else NO_PODS
+    conflicts = name_conflicts(pods - own, workload.meta.name)
     described = WorkloadPods(
-        pods, workload, serves=any(map(pod_meta.is_replica, pods)), events=conflicts
+        pods, workload, serves=pods.some(pod_meta.is_replica), events=conflicts
     )
     if pod is None:
         described.report = OwnerReport(ended=_GONE, departing=True, evidence=(_read_pod(workload),))
         return described
     meta = pod.meta
-    described.eligible = {pod_set.name: [pod] for pod_set in workload.pod_sets[:1]}
+    described.eligible = {pod_set.name: own for pod_set in workload.pod_sets[:1]}
     if not pod_meta.is_ended_or_deleting(pod):
         described.extra_owners = [POD.owner_reference(meta, controller=True)]
     described.paused = is_of_paused_deployment(pod, context) or (
@@ -80,8 +80,8 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
     if not workload.is_finished:
         # An ended pod keeps its finalizer until its outcome is recorded in the Workload.
         is_awaited = pod.has_ended and workload.meta.controller and not workload.meta.deleting
-        described.keep_finalizer = [meta.uid] if is_awaited else []
-        described.to_delete = [pod] if workload.meta.deleting and not meta.deleting else []
+        described.keep_finalizer = own if is_awaited else NO_PODS
+        described.to_delete = own if workload.meta.deleting and not meta.deleting else NO_PODS
     outdated = not pod_meta.is_ended_or_deleting(pod) and _is_outdated(workload, pod, context)
     if not pod_meta.is_ended_or_deleting(pod) and not prebuilt_workload(meta):
         _set_workload_patch(described, workload, pod, outdated, context)
@@ -99,11 +99,13 @@ def with_workload(workload: Workload, pods: Sequence[Pod], context: PodContext) 
     return described
 
 
-def _pod_of(workload: Workload, pods: Sequence[Pod]) -> Pod | None:
+def _pod_of(workload: Workload, pods: Pods) -> Pod | None:
     """Return the pod that controls the Workload. A prebuilt one goes to the first that names it."""
     if controller := workload.meta.controller:
-        return next((pod for pod in pods if pod.meta.uid == controller.uid), None)
-    return next((pod for pod in in_start_order(pods) if not pod_meta.group_name(pod.meta)), None)
+        owning = pods.where(lambda pod: pod.meta.uid in workload.meta.owner_uids)
+        return next((pod for pod in owning if pod.meta.uid == controller.uid), None)
+    alone = pods.where(lambda pod: not pod_meta.group_name(pod.meta))
+    return alone.first if alone else None
 
 
 def _read_pod(workload: Workload) -> Read:
@@ -135,7 +137,7 @@ def _set_workload_patch(
     described: WorkloadPods, workload: Workload, pod: Pod, outdated: bool, context: PodContext
 ) -> None:
     """Make the Workload follow the pod's labels and, while gated and without quota, its spec."""
-    resolved = priority.resolve(pod.meta, [spec_of(pod)], context.view)
+    resolved = pod_priority(described.pods.only(pod), context.view)
     described.workload_patch = workloads.patch_from_labels(workload, pod.meta, resolved)
     if outdated and pod_meta.is_gated(pod) and workload.admission is None:
         pod_sets = [context.pod_set_like(pod, names.DEFAULT_POD_SET, 1)]
@@ -147,7 +149,7 @@ def _set_workload_patch(
 def _ending(pod: Pod, outdated: bool, context: PodContext) -> Because | None:
     """Return why the pod's Workload is to be finished, or None if it is not."""
     # How a pod exits when we stop it says nothing about its work.
-    if pod.has_ended and not (pod.meta.deleting and pod_meta.is_termination_target(pod)):
+    if pod.has_ended and not (pod.meta.deleting and pod.is_termination_target):
         return Because(pod.phase, dig(pod.body, "status", "message") or "")
     if pod.meta.deleting and not pod.is_live(context.now):
         return _GONE

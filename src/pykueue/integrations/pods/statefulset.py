@@ -14,7 +14,7 @@ from pykueue.integrations.pods.serving_kind import ServingKind
 from pykueue.integrations.pods.serving_objects import replicas
 from pykueue.integrations.pods.workload_pods import PodContext
 
-_REVISION = "controller-revision-hash"
+REVISION = "controller-revision-hash"
 _POD_INDEX = "apps.kubernetes.io/pod-index"
 
 
@@ -34,7 +34,7 @@ def latest_template(pod: Pod, view: View) -> Obj | None:
     """Return the pod spec of the pod's StatefulSet, if the pod was created from that revision."""
     controller = pod.meta.controller
     found = view.get(STATEFUL_SET, (pod.meta.namespace, controller.name)) if controller else None
-    is_latest = found is not None and pod.meta.labels.get(_REVISION, "") == latest_revision(found)
+    is_latest = found is not None and pod.meta.labels.get(REVISION, "") == latest_revision(found)
     return dig(found.body, "spec", "template", "spec") if found and is_latest else None
 
 

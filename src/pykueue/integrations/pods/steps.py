@@ -3,6 +3,8 @@
 To start a pod takes up to two writes: the pod becomes an owner of the Workload, and then loses its
 gate. To stop one takes up to three: it gets the condition TerminationTarget, is deleted, and loses
 its finalizer.
+
+Only the pods that are due a write are listed, and no more of them than the engine sends at once.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,16 +13,17 @@ from itertools import islice
 from pykueue.api import names
 from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.objects import Key, Obj, clone, dig, ensure, merge_patch
-from pykueue.api.records.cluster import Pod
+from pykueue.api.records.cluster import TERMINATION_TARGET, Pod
 from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.times import format_time
 from pykueue.core import requests
 from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
+from pykueue.core.turns import yielding
 from pykueue.integrations import deactivation, workloads
-from pykueue.integrations.gates import PodToUngate, may_have_passed, remove_gate
-from pykueue.integrations.liveness import last_ready_at
+from pykueue.integrations.gates import PodToUngate, may_have_passed, past_gate, remove_gate
+from pykueue.integrations.pod_buckets import NO_PODS, WRITES_AT_ONCE, Pods
 from pykueue.integrations.pod_set_info import (
     PodSetInfo,
     PodSetInfoConflict,
@@ -36,7 +39,7 @@ from pykueue.integrations.pods.workload_pods import (
     warning,
 )
 
-_STARTS_AT_ONCE = 128  # for each pod set; the rest follow in later passes
+_CANDIDATES_AT_ONCE = 2 * WRITES_AT_ONCE  # for each pod set, as some may have a write in flight
 _NOT_ADMITTED = Because("NotAdmitted", "Not admitted by cluster queue")
 _FROM_BACKUP = Because("Restored", "The pod is held to the nodes of an earlier admission")
 _DELETED = Because("WorkloadDeleted", "Workload is deleted")
@@ -47,15 +50,25 @@ def occupies_slot(pod: Pod, context: PodContext) -> bool:
     return may_have_passed(names.ADMISSION_GATE, pod, context.view, context.now)
 
 
+def occupying_slots(pods: Pods, context: PodContext) -> Pods:
+    """Return the pods for which `occupies_slot` is true."""
+    return past_gate(names.ADMISSION_GATE, pods, context.view, context.now)
+
+
+def is_idle(pods: Pods, context: PodContext) -> bool:
+    """Return whether none of the pods occupies a slot."""
+    return not pods.some(lambda pod: occupies_slot(pod, context))
+
+
 def report(described: WorkloadPods, context: PodContext) -> OwnerReport:
     """Complete the description's report with what follows from the pods alone."""
-    started = [pod for pod in described.pods if occupies_slot(pod, context)]
+    started = occupying_slots(described.pods, context)
     stopped = not described.to_delete and not started
     return described.report._replace(
         stopped=stopped,
-        last_ready_at=last_ready_at(described.pods, context.now) if described.serves else None,
-        irreplaceable=not all(map(pod_meta.is_replica, started)),
-        valid_until=_next_presumed_stop(described, context.now),
+        last_ready_at=described.last_ready_at if described.serves else None,
+        irreplaceable=not started.every(pod_meta.is_replica),
+        valid_until=described.pods.next_presumed_stop(context.now),
     )
 
 
@@ -64,24 +77,17 @@ def plan(key: Key, described: WorkloadPods, context: PodContext) -> Plan:
     workload, events = described.workload, list(described.events)
 
     # Stop every running pod if there is a reason to, or else those that nothing admitted.
-    running = [pod for pod in described.pods if pod.is_live(context.now) and not pod.meta.deleting]
-    if stop_reason := _reason_to_stop(described):
-        stops = dict.fromkeys(_uids(running), stop_reason)
-    else:
-        stops = _unadmitted_pods(described, running)
+    running = described.pods.where(lambda p: p.is_live(context.now) and not p.meta.deleting)
+    stop_reason = _reason_to_stop(described)
+    to_stop = running if stop_reason else _unadmitted_pods(described, running)
     # A stop that rests on something being absent from the store must be confirmed by a read.
-    unconfirmed = [] if stop_reason and workload else list(stops)
-    surplus = set(_uids(described.surplus))
-    unconfirmed += surplus
-    stops |= dict.fromkeys(_uids(described.to_delete), _DELETED)
-    stops |= dict.fromkeys(_uids(described.from_backup), _FROM_BACKUP)
-
-    writes = []
-    for pod in described.pods:
-        if pod.meta.uid in surplus:
-            writes.append(_delete_surplus(pod))
-        elif write := _next_removal_write(pod, stops, described, context):
-            writes.append(write)
+    unconfirmed = described.surplus | (NO_PODS if stop_reason and workload else to_stop)
+    stops = (
+        (described.from_backup, _FROM_BACKUP),
+        (described.to_delete, _DELETED),
+        (to_stop, stop_reason or _NOT_ADMITTED),
+    )
+    writes = _removal_writes(described, running, stops, context.now)
 
     if workload is not None:
         writes += _workload_writes(described, workload)
@@ -96,27 +102,16 @@ def plan(key: Key, described: WorkloadPods, context: PodContext) -> Plan:
         writes=tuple(writes),
         read_first=_confirmation(key, described, unconfirmed) if needs_reads else (),
         events=tuple(events),
-        wake_at=_next_presumed_stop(described, context.now),
+        wake_at=described.pods.next_presumed_stop(context.now),
     )
 
 
-def _uids(pods: Sequence[Pod]) -> list[str]:
-    return [pod.meta.uid for pod in pods]
-
-
-def _next_presumed_stop(described: WorkloadPods, now: float) -> float | None:
-    """Return the next moment at which a pod that is stuck terminating counts as stopped."""
-    return min(
-        (p.presumed_stopped_at for p in described.pods if p.presumed_stopped_at and p.is_live(now)),
-        default=None,
-    )
-
-
-def _confirmation(key: Key, described: WorkloadPods, uids: list[str]) -> tuple[Read, ...]:
+def _confirmation(key: Key, described: WorkloadPods, pods: Pods) -> tuple[Read, ...]:
     """Return the reads that must come before these pods are stopped or the Workload is deleted."""
+    uids = frozenset(pod.meta.uid for pod in pods.earliest())
     if described.workload is None:
-        return (Read(WORKLOAD, *key, basis=frozenset(uids)),)
-    basis = described.workload.meta.resource_version, frozenset(uids)
+        return (Read(WORKLOAD, *key, basis=uids),)
+    basis = described.workload.meta.resource_version, uids
     return tuple(read._replace(basis=basis) for read in described.report.evidence)
 
 
@@ -144,21 +139,40 @@ def _reason_to_stop(described: WorkloadPods) -> Because | None:
     return None
 
 
-def _unadmitted_pods(described: WorkloadPods, running: list[Pod]) -> dict[str, Because]:
-    """Return the running pods that are not eligible or have no slot, by UID, with the reason.
+def _unadmitted_pods(described: WorkloadPods, running: Pods) -> Pods:
+    """Return the running pods that are not eligible or have no slot.
 
     Somebody else must have started them.
     """
-    unadmitted = set(_uids(running))
+    unadmitted = running
     if (workload := described.workload) and workload.admission:
         for assignment in workload.admission.assignments:
-            eligible = [
-                uid
-                for uid in _uids(described.eligible.get(assignment.name, ()))
-                if uid in unadmitted
-            ]
-            unadmitted -= set(eligible[: workload.slot_count(assignment)])
-    return dict.fromkeys(unadmitted, _NOT_ADMITTED)
+            eligible = described.eligible.get(assignment.name, NO_PODS) & unadmitted
+            unadmitted -= eligible.head(workload.slot_count(assignment))
+    return unadmitted
+
+
+def _removal_writes(
+    described: WorkloadPods, running: Pods, stops: Sequence[tuple[Pods, Because]], now: float
+) -> list[Write]:
+    """Return the next writes for pods that are to be stopped, or that have ended or are deleted.
+
+    A pod that is in several of `stops` is given the first reason.
+    """
+    with_finalizer = described.pods.where(
+        lambda pod: pod_meta.is_ended_or_deleting(pod) and names.MANAGED in pod.meta.finalizers
+    )
+    # A stop that was announced is carried through, even if its reason has passed.
+    due = described.surplus | running.where(lambda pod: pod.is_termination_target)
+    due |= with_finalizer - described.keep_finalizer
+    for pods, _ in stops:
+        due |= pods.where(lambda pod: not pod.meta.deleting)
+    return [
+        _delete_surplus(pod)
+        if pod in described.surplus
+        else _next_removal_write(pod, next((why for pods, why in stops if pod in pods), None), now)
+        for pod in due.earliest()
+    ]
 
 
 def _delete_surplus(pod: Pod) -> Write:
@@ -166,35 +180,23 @@ def _delete_surplus(pod: Pod) -> Write:
     return requests.delete(POD, pod.meta, [event])
 
 
-def _next_removal_write(
-    pod: Pod, stops: dict[str, Because], described: WorkloadPods, context: PodContext
-) -> Write | None:
-    """Return the next write for a pod that is to be stopped, or that has ended or is deleted."""
+def _next_removal_write(pod: Pod, why: Because | None, now: float) -> Write:
+    """Return the next of the three writes that remove a pod. `why` is the reason to stop it."""
     meta = pod.meta
     if not meta.deleting:
-        why = stops.get(meta.uid)
-        if why and not pod_meta.is_termination_target(pod):
-            return _set_termination_target(pod, why, context.now)
-        # A stop that was announced is carried through, even if its reason has passed.
-        if why or (pod.is_live(context.now) and pod_meta.is_termination_target(pod)):
+        if why and not pod.is_termination_target:
+            return _set_termination_target(pod, why, now)
+        if why or pod.is_live(now):
             message = why.message if why else "The pod was marked for termination"
             return requests.delete(POD, meta, [Event(POD, meta, "Stopped", message)])
-    if (
-        pod_meta.is_ended_or_deleting(pod)
-        and names.MANAGED in meta.finalizers
-        and meta.uid not in described.keep_finalizer
-    ):
-        return requests.set_finalizer(POD, meta, names.MANAGED, present=False)
-    return None
+    return requests.set_finalizer(POD, meta, names.MANAGED, present=False)
 
 
 def _set_termination_target(pod: Pod, why: Because, now: float) -> Write:
     """Return the write that tells a pod why it is about to be deleted."""
     conditions = dig(pod.body, "status", "conditions") or ()
-    others = [
-        condition for condition in conditions if condition["type"] != pod_meta.TERMINATION_TARGET
-    ]
-    target = {"type": pod_meta.TERMINATION_TARGET, "status": "True"} | why._asdict()
+    others = [condition for condition in conditions if condition["type"] != TERMINATION_TARGET]
+    target = {"type": TERMINATION_TARGET, "status": "True"} | why._asdict()
     status = {"conditions": [*others, target | {"lastTransitionTime": format_time(now)}]}
     return requests.patch(POD, pod.meta, {"status": status}, "status")
 
@@ -214,16 +216,20 @@ def _workload_writes(described: WorkloadPods, workload: Workload) -> list[Write]
     change, events = clone(described.workload_patch), []
     if change and described.report.owner:
         events.append(workloads.update_event(*described.report.owner, workload, change))
-    known = {owner.uid for owner in meta.owners}
+    known = meta.owner_uids
     eligible = [
         pod
         for pods in described.eligible.values()
-        for pod in pods
-        if not pod_meta.is_ended_or_deleting(pod)
+        for pod in pods.where(
+            lambda pod: not pod_meta.is_ended_or_deleting(pod) and pod.meta.uid not in known
+        )
     ]
-    wanted = [*(POD.owner_reference(pod.meta) for pod in eligible), *described.extra_owners]
-    if added := {owner.uid: owner for owner in wanted if owner.uid not in known}:
-        owners = [owner.to_obj() for owner in (*meta.owners, *added.values())]
+    wanted = [
+        *(POD.owner_reference(pod.meta) for pod in yielding(eligible)),
+        *described.extra_owners,
+    ]
+    if added := {owner.uid: owner for owner in yielding(wanted) if owner.uid not in known}:
+        owners = [owner.to_obj() for owner in yielding((*meta.owners, *added.values()))]
         ensure(change, "metadata")["ownerReferences"] = owners
         message = f"Added {len(added)} owner reference(s)"
         events.append(Event(WORKLOAD, meta, "OwnerReferencesAdded", message))
@@ -242,16 +248,14 @@ def _record_deactivation(described: WorkloadPods, workload: Workload) -> Iterato
     # A write in flight to a gated pod counts as a start, which would end an idle group's pause.
     if described.paused and workload.active:
         return
-    owners = {owner.uid for owner in workload.meta.owners}
-    for pod in described.pods:
-        stays = pod_meta.is_waiting(pod) or pod.meta.uid in described.keep_finalizer
+    owners = workload.meta.owner_uids
+
+    def write_for(pod: Pod) -> Write | None:
         ours = pod.meta.uid in owners and not pod_meta.has_serving_workload(pod)
-        if (
-            stays
-            and ours
-            and (write := deactivation.sync_annotations(POD, pod.meta, {0: workload}))
-        ):
-            yield write
+        return deactivation.sync_annotations(POD, pod.meta, {0: workload}) if ours else None
+
+    staying = described.pods.where(pod_meta.is_waiting) | described.keep_finalizer
+    yield from filter(None, map(write_for, staying.where(write_for).earliest()))
 
 
 # Starting
@@ -267,20 +271,22 @@ def _ungate_writes(
     """Return the writes that start eligible pods. Warnings are appended to `events`."""
     writes = []
     for name, pods in described.eligible.items():
-        candidates = islice(_pods_to_ungate(workload, name, pods, context, events), _STARTS_AT_ONCE)
+        candidates = islice(
+            _pods_to_ungate(workload, name, pods, context, events), _CANDIDATES_AT_ONCE
+        )
         gate = names.ADMISSION_GATE
         writes += remove_gate(gate, workload, name, candidates, context.view, context.now, pods)
     return writes
 
 
 def _pods_to_ungate(
-    workload: Workload, name: str, pods: Sequence[Pod], context: PodContext, events: list[Event]
+    workload: Workload, name: str, pods: Pods, context: PodContext, events: list[Event]
 ) -> Iterator[PodToUngate]:
     """Yield each waiting pod of a pod set with the patch that injects the admission.
 
     A pod that contradicts the admission is skipped, and a warning is appended to `events`.
     """
-    for pod in filter(pod_meta.is_waiting, pods):
+    for pod in pods.where(pod_meta.is_waiting):
         try:
             info = info_from_admission(workload, name, context.view, context.settings)
             if info is None or workload.admission is None:
@@ -294,7 +300,12 @@ def _pods_to_ungate(
 
 
 def _injection_patch(pod: Pod, info: PodSetInfo, workload: Workload) -> Obj:
-    before = pod.body or {}
+    """Return the patch that injects the info, worked out on just the fields that may change."""
+    metadata = {
+        field: dig(pod.body, "metadata", field) or {} for field in ("labels", "annotations")
+    }
+    spec = {**pod.placement, "schedulingGates": [{"name": gate} for gate in pod.gates]}
+    before = {"metadata": metadata, "spec": spec}
     after = clone(before)
     inject(after, info)
     # A user may have removed the role while the pod waited, and it would pass for a job's pod.
@@ -311,7 +322,7 @@ def failure_to_start(
 
     A pod's spec cannot be put right, so to wait would only keep the quota from others.
     """
-    if not workload.may_run_pods or any(occupies_slot(pod, context) for pod in described.pods):
+    if not workload.may_run_pods or not is_idle(described.pods, context):
         return None
     events: list[Event] = []
     for name, pods in described.eligible.items():

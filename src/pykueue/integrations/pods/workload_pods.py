@@ -1,6 +1,6 @@
 """`WorkloadPods`, the description of one Workload and its pods, and helpers to fill it in."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pykueue.api import names
@@ -12,13 +12,15 @@ from pykueue.api.records.workload import DEACTIVATION_TARGET, PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.core.owner import OwnerReport
 from pykueue.core.requests import Event, Write
-from pykueue.core.view import Index, View, for_webhooks
-from pykueue.integrations import workloads
+from pykueue.core.view import Index, View
+from pykueue.integrations import priority, workloads
+from pykueue.integrations.pod_buckets import NO_PODS, Pods
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.shapes import exceeds, is_made_from, requests_of, spec_of
 from pykueue.integrations.topology.requests import topology_request
 from pykueue.integrations.validation import prebuilt_workload
 
+WARNINGS_AT_ONCE = 64
 PAUSED_MESSAGE = f"Paused by the annotation {names.PAUSED_ANNOTATION}"
 
 
@@ -30,26 +32,28 @@ class WorkloadPods:
     """
 
     # Every pod that names the Workload, whether or not it has a right to it.
-    pods: Sequence[Pod]
+    pods: Pods
     # None if it does not exist, or is somebody else's.
     workload: Workload | None = None
     # The pods that may use the admission, by pod set, in the order in which they get slots.
     # Any other pod stays gated, or is stopped if it runs.
-    eligible: Mapping[str, Sequence[Pod]] = field(default_factory=dict)
+    eligible: Mapping[str, Pods] = field(default_factory=dict)
     # The kind's part of the report. `steps` adds what follows from the pods alone.
     report: OwnerReport = field(default_factory=OwnerReport)
     # The pods are replicas that serve, and not parts of a job.
     serves: bool = False
+    # The last moment at which one of the pods was ready or was created.
+    last_ready_at: float = 0
     # Stop the pods, whatever the admission says.
     paused: bool = False
     # Pods beyond the size of their group, which are deleted at once.
-    surplus: Sequence[Pod] = ()
+    surplus: Pods = NO_PODS
     # Pods that go, even if they only wait, because their Workload is deleted.
-    to_delete: Sequence[Pod] = ()
+    to_delete: Pods = NO_PODS
     # Waiting pods from a backup, which are deleted so that their controller creates them anew.
-    from_backup: Sequence[Pod] = ()
-    # The UIDs of pods that must keep their finalizer even if they have ended or are deleted.
-    keep_finalizer: Collection[str] = ()
+    from_backup: Pods = NO_PODS
+    # The pods that must keep their finalizer even if they have ended or are deleted.
+    keep_finalizer: Pods = NO_PODS
     # The write that creates the Workload, if it is missing and can be created.
     create_workload: Write | None = None
     # Who is to own the Workload besides the eligible pods. For one UID, an entry here wins.
@@ -88,7 +92,7 @@ class PodContext:
         if asked and not all((granted or {}).get(field) == asked[field] for field in asked):
             return False
         return not exceeds(pod.requests, requests_of(pod_set)) or is_made_from(
-            spec_of(pod), pod_set.spec
+            spec_of(pod), pod_set.scheduling_spec
         )
 
 
@@ -112,9 +116,7 @@ def workload_key(pod: Pod) -> Key | None:
 
 
 # Unlike PODS_BY_WORKLOAD, this has the pods that still wait, and has no pod of a job.
-QUEUED_PODS_BY_WORKLOAD = for_webhooks(
-    Index(POD, lambda pod: [key] if (key := workload_key(pod)) else [])
-)
+QUEUED_PODS_BY_WORKLOAD = Index(POD, lambda pod: [key] if (key := workload_key(pod)) else [])
 
 
 def is_deactivated(workload: Workload) -> bool:
@@ -127,18 +129,25 @@ def is_deactivated(workload: Workload) -> bool:
     )
 
 
-def in_start_order(pods: Iterable[Pod]) -> list[Pod]:
-    """Sort started pods first, and then the oldest, so that every leader picks the same ones."""
-    return sorted(pods, key=lambda p: (pod_meta.is_gated(p), p.meta.created_at, p.meta.name))
+def pod_priority(pods: Pods, view: View) -> priority.Priority | priority.MissingPriorityClass:
+    """Return the priority of a Workload for these pods. The first one's labels go before all."""
+    specs = ({"priorityClassName": pod.priority_class_name} for pod in pods.samples())
+    return priority.resolve(pods.first.meta, specs, view)
 
 
 def warning(pod: Pod, reason: str, message: str) -> Event:
     return Event(POD, pod.meta, reason, message, warning=True)
 
 
-def name_conflicts(pods: Iterable[Pod], name: str) -> list[Event]:
-    """Return a warning for each waiting pod that its Workload's name is taken by other work."""
+def warnings(pods: Pods, reason: str, message: str) -> list[Event]:
+    """Return a warning for each pod, or for the latest if there are many.
+
+    Pods that come a few at a time are each among the latest once, and so all get their warning.
+    """
+    return [warning(pod, reason, message) for pod in pods.latest(WARNINGS_AT_ONCE)]
+
+
+def name_conflicts(pods: Pods, name: str) -> list[Event]:
+    """Warn the waiting pods that their Workload's name is taken by other work."""
     message = f"The Workload {name} belongs to other work, so this pod cannot start under it"
-    return [
-        warning(pod, "WorkloadNameConflict", message) for pod in pods if pod_meta.is_waiting(pod)
-    ]
+    return warnings(pods.where(pod_meta.is_waiting), "WorkloadNameConflict", message)
