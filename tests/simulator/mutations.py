@@ -164,14 +164,14 @@ MUTATIONS = {
     "strays-run-past-the-quota": Mutation(
         4,
         "controllers.live_pods.violations:ViolationFinder.find",
-        "yield from self._foreign_surplus(workload)",
-        "pass",
+        "self._foreign_surplus(workload)",
+        "()",
     ),
     "pods-outstay-an-eviction": Mutation(
         4,
         "controllers.live_pods.violations:ViolationFinder.find",
-        "yield from self._left_running(workload)",
-        "pass",
+        "self._left_running(workload)",
+        "()",
     ),
     "state-is-kept-in-memory": Mutation(
         8,

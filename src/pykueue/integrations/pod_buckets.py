@@ -30,7 +30,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import islice
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Key
@@ -41,6 +41,7 @@ from pykueue.core.view import View
 # The engine sends no more writes of one plan than this. The rest follow in later plans.
 WRITES_AT_ONCE = 64
 
+K = TypeVar("K", bound=Hashable)
 PodTest: TypeAlias = Callable[[Pod], object]
 
 _ORDER, _ARRIVAL, _STOP = attrgetter("order"), attrgetter("arrival"), attrgetter("stop")
@@ -157,6 +158,13 @@ class Pods:
             return self or other
         return Pods(self._runs + (other - self)._runs, self._entries)
 
+    @staticmethod
+    def joined(selections: Iterable["Pods"]) -> "Pods":
+        """Return the union of selections that have no pod in common."""
+        found = [each for each in selections if each]
+        runs = [run for each in found for run in each._runs]
+        return Pods(runs, found[0]._entries) if found else NO_PODS
+
     def where(self, test: PodTest) -> "Pods":
         """Return the pods that pass a test of their traits."""
         if not self._runs:
@@ -180,10 +188,11 @@ class Pods:
         """Return whether all pods pass a test of their traits."""
         return not self.some(lambda pod: not test(pod))
 
-    def split(self, key: Callable[[Pod], str]) -> dict[str, "Pods"]:
-        """Return the pods by a key that follows from their traits."""
-        parts: dict[str, list[_Run]] = {}
-        for run in yielding(self._runs):
+    def split(self, key: Callable[[Pod], K]) -> dict[K, "Pods"]:
+        """Return the pods by a key that follows from their traits, in the order of arrival."""
+        parts: dict[K, list[_Run]] = {}
+        for run in sorted_in_turns(self._runs, lambda run: run.bucket.by_arrival[0].arrival):
+            yield_point()
             parts.setdefault(key(run.first.pod), []).append(run)
         return {name: Pods(runs, self._entries) for name, runs in parts.items()}
 
@@ -347,7 +356,8 @@ class PodBuckets(ABC):
             self._changed = set()
 
     def _file(self, entry: _Entry, is_being_written: bool) -> None:
-        pod, traits = entry.pod, ()
+        pod = entry.pod
+        traits: Hashable = ()
         if len(self._entries) > 1:
             traits = pod.is_live(self._now), is_being_written and bool(pod.gates), self._traits(pod)
         order, tally = (*self._order(pod), entry.arrival), self._tally(pod)

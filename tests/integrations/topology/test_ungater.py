@@ -46,7 +46,14 @@ class Scene:
             set(),
             [],
         )
-        self.store = Store(self.ungater.kinds, self._changed, lambda _, key: key[1] in self.busy)
+        self.store = Store(
+            self.ungater.kinds,
+            self._changed,
+            lambda _, key: key[1] in self.busy,
+            writes_in_flight=lambda: [
+                (POD, each.meta.key) for each in self.store.all(POD) if each.meta.name in self.busy
+            ],
+        )
         self.owner = owner
         for host in "xyz":
             self.put(NODE, node(f"b1/r1/{host}", 9))

@@ -18,7 +18,8 @@ Read the modules in this order:
 1. `tracker.py` knows which Workload each live pod counts for.
 2. `excess.py` computes the excess, which the scheduler charges with the admission. It is not
    written to the Workload, since a restart can compute it from the pods again.
-3. `violations.py` finds the pods that charging cannot put right, with the help of `limits.py`.
+3. `violations.py` finds the pods that charging cannot put right, with the help of `limits.py`. It
+   asks one pod of each bucket (`buckets.py`), and so does not pass over all.
 4. `enforcement.py` stops those pods.
 5. `edits.py` is the webhook that refuses to let a pod hide, or grow past the quota.
 """

@@ -19,17 +19,21 @@ from typing import cast
 
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
+from pykueue.api.times import earliest
 from pykueue.controllers.live_pods.tracker import LivePodTracker
-from pykueue.controllers.live_pods.violations import Violation, ViolationFinder, is_running
+from pykueue.controllers.live_pods.violations import ViolationFinder, is_running
 from pykueue.core import requests
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
+from pykueue.core.turns import yielding
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.jobs import ended_parents, steps
 from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.ownership import GenericJob, Ownership
+from pykueue.integrations.pod_buckets import Pods
 
 _MAX_STOPS_PER_PLAN = 32
 _CHARGED = "Its pods request more than was admitted, and the excess is charged too"
@@ -46,8 +50,6 @@ class EnforcementReconciler:
     ) -> None:
         self._ownership, self._live_pods, self._violations = ownership, live_pods, violations
         self.kinds: tuple[AnyKind, ...] = (WORKLOAD, *ownership.job_kinds)
-        # When each violation was first seen, by the Workload's key and the pod's UID.
-        self._first_seen: dict[Key, dict[str, float]] = {}
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -65,25 +67,38 @@ class EnforcementReconciler:
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         key = cast(Key, key)
-        workload, first_seen = view.get(WORKLOAD, key), self._first_seen.pop(key, {})
+        workload = view.get(WORKLOAD, key)
         events: tuple[Event, ...] = ()
         if workload and self._live_pods.excess(key).growth:
             events = (Event(WORKLOAD, workload.meta, "ExcessCharged", _CHARGED),)
-        violations = {each.pod.meta.uid: each for each in self._violations.find(key, workload)}
-        if not violations:
-            return Plan(events=events)
-        first_seen = self._first_seen[key] = {uid: first_seen.get(uid, now) for uid in violations}
-        due_at = {uid: first_seen[uid] + each.delay for uid, each in violations.items()}
-        later = min((moment for moment in due_at.values() if moment > now), default=None)
-        due = [each for uid, each in violations.items() if due_at[uid] <= now][:_MAX_STOPS_PER_PLAN]
-        stops = [self._stop(key, violation, view) for violation in due]
+        due, later = self._due(key, workload, now)
+        stops = [self._stop(key, pod, message, view) for pod, message in due]
         writes = {(write.kind, write.key): write for write in stops}  # Pods may share a child job.
-        reads = self._reads_to_verify(key, workload, due) if due else ()
+        reads = self._reads_to_verify(key, workload, [pod for pod, _ in due]) if due else ()
         return Plan(tuple(writes.values()), read_first=reads, events=events, wake_at=later)
 
-    def _stop(self, key: Key, violation: Violation, view: View) -> Write:
+    def _due(
+        self, key: Key, workload: Workload | None, now: float
+    ) -> tuple[list[tuple[Pod, str]], float | None]:
+        """Return the next pods to stop with their messages, and when the next delay is over."""
+        violations = list(self._violations.find(key, workload))
+        buckets = self._live_pods.buckets(key)
+        if buckets is None or not (violations or buckets.first_seen):
+            return [], None
+        violating = Pods.joined(violation.pods for violation in violations)
+        if buckets.time_violations(self._live_pods.select(key), violating, now):
+            violations = list(self._violations.find(key, workload))
+        due: list[tuple[Pod, str]] = []
+        later = None
+        for pods, message, delay in yielding(violations):
+            overdue = buckets.overdue(pods, delay, now)
+            due += ((pod, message) for pod in overdue.earliest(_MAX_STOPS_PER_PLAN - len(due)))
+            if waiting := pods - overdue:
+                later = earliest(later, buckets.first_seen[waiting.first.meta.uid] + delay)
+        return due, later
+
+    def _stop(self, key: Key, pod: Pod, message: str, view: View) -> Write:
         """Return a write that deletes a pod, or that stops the child job which runs it."""
-        pod, message = violation.pod, violation.message
         job = next(self._live_pods.ancestor_jobs(pod.meta), None)
         if job and is_running(job) and (write := self._stop_child(key, job, message, view)):
             return write
@@ -113,10 +128,10 @@ class EnforcementReconciler:
         return ended_parents.end_child(job, message)
 
     def _reads_to_verify(
-        self, key: Key, workload: Workload | None, due: list[Violation]
+        self, key: Key, workload: Workload | None, due: list[Pod]
     ) -> tuple[Read, ...]:
         """Return reads of the objects that these violations rest on, as their watches may lag."""
-        metas = [each.pod.meta for each in due]
+        metas = [pod.meta for pod in due]
         basis = workload and workload.meta.resource_version, tuple(meta.uid for meta in metas)
         metas += [job.record.meta for meta in metas for job in self._live_pods.ancestor_jobs(meta)]
         metas += [workload.meta] if workload else []

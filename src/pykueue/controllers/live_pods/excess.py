@@ -31,6 +31,14 @@ from pykueue.api.records.workload import Usage, Workload
 from pykueue.api.settings import Settings
 
 
+def is_charged(pod: Pod) -> bool:
+    """Return whether a live pod counts against its Workload's slots.
+
+    A pod behind the topology gate does not, as we ungate it only when a slot is free.
+    """
+    return names.TOPOLOGY_GATE not in pod.gates
+
+
 class LivePodShape(NamedTuple):
     """A pod's pod set and requests. Even a large job has few shapes, so we count pods by shape."""
 

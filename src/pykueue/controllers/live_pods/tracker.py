@@ -24,7 +24,6 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from pykueue.api import names
 from pykueue.api.kinds import CLUSTER_QUEUE, POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
@@ -32,45 +31,52 @@ from pykueue.api.records.meta import Meta, Record
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.controllers.in_use import WORKLOADS_BY_RESERVATION
+from pykueue.controllers.live_pods.buckets import LivePodBuckets
 from pykueue.controllers.live_pods.excess import (
     NO_EXCESS,
     Excess,
     LivePodShape,
     ShapeCounts,
     excess_of,
+    is_charged,
 )
+from pykueue.core.turns import yield_point, yielding
 from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.ownership import GenericJob, Ownership
+from pykueue.integrations.pod_buckets import NO_PODS, Pods
 from pykueue.integrations.pods.workload_pods import workload_key
 
 _MAX_OWNER_DEPTH = 10  # This also ends a cycle of owners.
 
 
-def is_charged(pod: Pod) -> bool:
-    """Return whether a live pod counts against its Workload's slots.
-
-    A pod behind the topology gate does not, as we ungate it only when a slot is free.
-    """
-    return names.TOPOLOGY_GATE not in pod.gates
-
-
 class _TrackedPods:
     """The live pods of one Workload by UID, the number of charged pods by shape, and the excess."""
 
-    __slots__ = "excess", "pods", "shapes"
+    __slots__ = "buckets", "excess", "pods", "shapes"
 
     def __init__(self) -> None:
         self.pods: dict[str, Pod] = {}
         self.shapes: Counter[LivePodShape] = Counter()
         self.excess = NO_EXCESS
+        self.buckets: LivePodBuckets | None = None
+
+    def put(self, pod: Pod) -> None:
+        """Keep the latest version of a pod. Its shape must be counted already, or next."""
+        self.pods[pod.meta.uid] = pod
+        if self.buckets:
+            self.buckets.put(pod)
 
     def add(self, pod: Pod) -> None:
-        self.pods[pod.meta.uid] = pod
+        self.put(pod)
         if is_charged(pod):
             self.shapes[LivePodShape.of(pod)] += 1
 
-    def remove(self, pod: Pod) -> None:
+    def remove(self, pod: Pod, for_good: bool) -> None:
         del self.pods[pod.meta.uid]
+        if self.buckets:
+            self.buckets.remove(pod)
+            if for_good:
+                self.buckets.first_seen.pop(pod.meta.uid, None)
         if is_charged(pod):
             shape = LivePodShape.of(pod)
             self.shapes[shape] -= 1
@@ -107,6 +113,23 @@ class LivePodTracker:
         """Return the live pods that count for a Workload."""
         tracked = self._by_workload.get(key)
         return tracked.pods.values() if tracked else ()
+
+    def select(self, key: Key) -> Pods:
+        """Return the same pods as `pods`, as a selection from their buckets."""
+        tracked = self._by_workload.get(key)
+        if tracked is None:
+            return NO_PODS
+        if tracked.buckets is None:
+            buckets = LivePodBuckets()
+            for pod in yielding(tracked.pods.values()):
+                buckets.put(pod)
+            tracked.buckets = buckets
+        return tracked.buckets.select(self._view, self._now)
+
+    def buckets(self, key: Key) -> LivePodBuckets | None:
+        """Return a Workload's buckets, or None if its pods have never been selected."""
+        tracked = self._by_workload.get(key)
+        return tracked.buckets if tracked else None
 
     def excess(self, key: Key) -> Excess:
         """Return what a Workload's live pods request beyond its admission."""
@@ -150,7 +173,7 @@ class LivePodTracker:
             self._track(meta.uid, new if isinstance(new, Pod) else None)
         elif kind is WORKLOAD:
             if _workload_fields(old) != _workload_fields(new):
-                for pod in self._view.find(PODS_BY_WORKLOAD, meta.key):
+                for pod in yielding(self._view.find(PODS_BY_WORKLOAD, meta.key)):
                     self._track(pod.meta.uid, pod)
                 for owner in dict.fromkeys(each.meta.controller for each in (old, new) if each):
                     if job := self._ownership.find_job(owner, meta.namespace, self._view):
@@ -159,7 +182,7 @@ class LivePodTracker:
             self._update_excess(meta.key, recharge=False)
         elif kind is CLUSTER_QUEUE:
             if not (old and new) or old.meta.generation != new.meta.generation:
-                for workload in self._view.find(WORKLOADS_BY_RESERVATION, meta.name):
+                for workload in yielding(self._view.find(WORKLOADS_BY_RESERVATION, meta.name)):
                     self._update_excess(workload.meta.key)
                     if self.excess(workload.meta.key).growth:  # It may now be too much.
                         self._changes[workload.meta.key] = None
@@ -174,17 +197,18 @@ class LivePodTracker:
         """Stop counting the terminating pods that should long have stopped, as on a lost node."""
         self._now = now
         while self._stop_deadlines and self._stop_deadlines[0][0] <= now:
+            yield_point()
             _, pod_key = heapq.heappop(self._stop_deadlines)
             if pod := self._view.get(POD, pod_key):
                 self._track(pod.meta.uid, pod)
 
     def _track_descendants(self, kind: AnyKind, meta: Meta, depth: int = 0) -> None:
         """Look again at the pods of a job, and at those of its child jobs."""
-        for pod in self._view.find(PODS_BY_CONTROLLER, meta.uid):
+        for pod in yielding(self._view.find(PODS_BY_CONTROLLER, meta.uid)):
             self._track(pod.meta.uid, pod)
             if key := self._workload_by_pod.get(pod.meta.uid):
                 self._changes[key] = None
-        for child in self._ownership.children(kind, meta, self._view):
+        for child in yielding(self._ownership.children(kind, meta, self._view)):
             if depth < _MAX_OWNER_DEPTH:
                 self._track_descendants(child.kind.api, child.record.meta, depth + 1)
 
@@ -201,11 +225,11 @@ class LivePodTracker:
         ):
             heapq.heappush(self._stop_deadlines, (pod.presumed_stopped_at, pod.meta.key))
         if pod and old and key and key == previous and _pod_fields(old) == _pod_fields(pod):
-            self._by_workload[key].pods[uid] = pod
+            self._by_workload[key].put(pod)
             return
         if previous and old:
             del self._workload_by_pod[uid]
-            self._by_workload[previous].remove(old)
+            self._by_workload[previous].remove(old, for_good=key != previous)
         if key and pod:
             tracked = self._by_workload.get(key) or self._by_workload.setdefault(
                 key, _TrackedPods()
@@ -218,7 +242,7 @@ class LivePodTracker:
 
     def _find_workload(self, pod: Pod) -> Key | None:
         """Apply the four rules in the module's docstring."""
-        if pod.body and (key := workload_key(pod)):
+        if pod.is_managed and (key := workload_key(pod)):
             return key
         named = self._view.get(WORKLOAD, pod.workload) if pod.workload else None
         if named and named.has_quota_reservation:

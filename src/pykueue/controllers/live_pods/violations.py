@@ -34,15 +34,16 @@ from pykueue.api.records.meta import OwnerReference
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.controllers.live_pods.charges import Charges
-from pykueue.controllers.live_pods.excess import LivePodShape
+from pykueue.controllers.live_pods.excess import LivePodShape, is_charged
 from pykueue.controllers.live_pods.limits import beyond_any_quota, is_overdrawn
-from pykueue.controllers.live_pods.tracker import is_charged
 from pykueue.core.requests import Read
+from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.jobs.ended_parents import has_ended_parent, is_ended_or_deleting
 from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace
 from pykueue.integrations.ownership import GenericJob, Ownership
+from pykueue.integrations.pod_buckets import Pods
 from pykueue.integrations.pods.workload_pods import workload_key
 from pykueue.lifecycle.status_builder import TooManyPods
 
@@ -57,11 +58,11 @@ _SURPLUS = "The pod is beyond the number that {} was admitted for, and its queue
 
 
 class Violation(NamedTuple):
-    """A pod that must be stopped, and the message of the event that says why."""
+    """Pods that must be stopped, and the message of the event that says why."""
 
-    pod: Pod
+    pods: Pods
     message: str
-    delay: int = SHORT_DELAY  # for how many seconds it must last before the pod is stopped
+    delay: int = SHORT_DELAY  # for how many seconds it must last before a pod is stopped
 
 
 class ViolationFinder:
@@ -74,14 +75,18 @@ class ViolationFinder:
         self._charges, self._live_pods = charges, charges.live_pods
 
     def find(self, key: Key, workload: Workload | None) -> Iterator[Violation]:
-        """Yield the violations among the pods that count for `key`. The Workload may be absent."""
+        """Yield the violations among the pods that count for `key`. The Workload may be absent.
+
+        No pod is in two of them.
+        """
         if workload is None or not workload.has_quota_reservation:
             yield from self._without_quota(key, workload)
             return
+        violations = list(self._oversized(workload))
         if self._is_ours(workload):
-            yield from self._left_running(workload)
-            yield from self._foreign_surplus(workload)
-        yield from self._oversized(workload)
+            violations = _overridden(self._foreign_surplus(workload), violations)
+            violations = _overridden(self._left_running(workload), violations)
+        yield from violations
 
     def too_many_pods(self, workload: Workload) -> TooManyPods | None:
         """Return the grounds to deactivate a Workload whose job runs far too many pods, if any."""
@@ -91,14 +96,15 @@ class ViolationFinder:
         job = self._job(workload)
         if not (job and is_running(job)):
             return None
-        own = [pod for pod in self._running(key) if self._belongs_to(pod, job)]
+        own = self._running(key).where(lambda pod: self._belongs_to(pod, job))
         admitted = sum(assignment.count for assignment in admission.assignments)
         # Each entry has some pods, the number that was admitted, and the number that is tolerated.
         counts = [(own, admitted, 2 * admitted)]
-        from_children = [pod for pod in own if _is_from_child_job(pod, job)]
+        from_children = own.where(lambda pod: _is_from_child_job(pod, job))
+        by_pod_set = from_children.split(lambda pod: LivePodShape.of(pod).pod_set)
         for assignment in admission.assignments:
-            pods = [pod for pod in from_children if LivePodShape.of(pod).pod_set == assignment.name]
-            counts.append((pods, assignment.count, assignment.count))
+            if pods := by_pod_set.get(assignment.name):
+                counts.append((pods, assignment.count, assignment.count))
         for pods, count, limit in counts:
             if len(pods) > limit:
                 message = (
@@ -106,7 +112,7 @@ class ViolationFinder:
                 )
                 return TooManyPods(
                     message,
-                    since=pods[limit].meta.created_at,
+                    since=_by_age(pods)[limit].meta.created_at,
                     evidence=self.oldest_pod_reads(workload),
                 )
         return None
@@ -116,14 +122,14 @@ class ViolationFinder:
 
         A count that includes both such a pod and its replacement would be too high.
         """
-        pods = self._running(workload.meta.key)[:_PODS_TO_READ]
+        pods = _by_age(self._running(workload.meta.key))[:_PODS_TO_READ]
         return tuple(Read(POD, *pod.meta.key, basis=workload.meta.resource_version) for pod in pods)
 
     def _without_quota(self, key: Key, workload: Workload | None) -> Iterator[Violation]:
         """Yield the pods that run although their Workload has no quota or does not exist."""
         view = self._view
         for pods, ancestors in self._pods_by_controller(key):
-            meta, owner = pods[0].meta, pods[0].meta.controller
+            meta, owner = pods.first.meta, pods.first.meta.controller
             if not in_managed_namespace(meta, view.get, self._settings):
                 return
             if workload is None:
@@ -133,9 +139,7 @@ class ViolationFinder:
             if ours and not (ancestors and self._may_run(ancestors[-1])):
                 late = _is_stopping(ancestors[0]) if ancestors else self._is_unknown(owner)
                 message = _NO_QUOTA.format(key[1])
-                yield from (
-                    Violation(pod, message, LONG_DELAY if late else SHORT_DELAY) for pod in pods
-                )
+                yield Violation(pods, message, LONG_DELAY if late else SHORT_DELAY)
 
     def _may_run(self, job: GenericJob) -> bool:
         """Return whether a job's pods are to be left alone although their Workload has no quota.
@@ -160,11 +164,11 @@ class ViolationFinder:
         if not (suspended or (workload.must_release_quota and not (job and is_running(job)))):
             return
         for pods, ancestors in self._pods_by_controller(key):
-            owner = pods[0].meta.controller
+            owner = pods.first.meta.controller
             delay = LONG_DELAY if (ancestors and job) or self._is_unknown(owner) else SHORT_DELAY
             if owner is None and workload.must_release_quota:
                 delay = 0
-            yield from (Violation(pod, _LEFT_RUNNING.format(key[1]), delay) for pod in pods)
+            yield Violation(pods, _LEFT_RUNNING.format(key[1]), delay)
 
     def _foreign_surplus(self, workload: Workload) -> Iterator[Violation]:
         """Yield the newest pods that are not of the Workload's job, as many as are surplus."""
@@ -172,9 +176,9 @@ class ViolationFinder:
         if not (surplus := self._surplus(workload)):
             return
         groups = (pods for pods, _ in self._pods_by_controller(key))
-        foreign = (pod for pods in groups if not self._belongs_to(pods[0], job) for pod in pods)
-        for pod in _by_age(filter(is_charged, foreign))[-surplus:]:
-            yield Violation(pod, _SURPLUS.format(workload.job_name))
+        foreign = Pods.joined(pods for pods in groups if not self._belongs_to(pods.first, job))
+        for pod in _by_age(foreign.where(is_charged))[-surplus:]:
+            yield Violation(foreign.only(pod), _SURPLUS.format(workload.job_name))
 
     def _surplus(self, workload: Workload) -> int:
         """Return how many pods are beyond the slots, not counting terminating ones.
@@ -186,7 +190,7 @@ class ViolationFinder:
         queue = self._charges.quota_of(workload) if excess.surplus_pods else None
         if queue is None or not is_overdrawn(queue, excess.usage):
             return 0
-        terminating = sum(1 for pod in self._live_pods.pods(key) if pod.meta.deleting)
+        terminating = len(self._live_pods.select(key).where(lambda pod: pod.meta.deleting))
         return max(0, excess.surplus_pods - terminating)
 
     def _oversized(self, workload: Workload) -> Iterator[Violation]:
@@ -197,28 +201,24 @@ class ViolationFinder:
             amounts = {shape: beyond_any_quota(queue, growth[shape], workload) for shape in growth}
             if not any(amounts.values()):
                 return
-            for pod in self._running(key):
-                if amount := amounts.get(LivePodShape.of(pod)):
-                    yield Violation(pod, f"The pod requests {amount}")
+            for shape, pods in self._running(key).split(LivePodShape.of).items():
+                if amount := amounts.get(shape):
+                    yield Violation(pods, f"The pod requests {amount}")
 
-    def _running(self, key: Key) -> list[Pod]:
-        """Return a Workload's charged pods that are not terminating, oldest first."""
-        return _by_age(
-            p for p in self._live_pods.pods(key) if is_charged(p) and not p.meta.deleting
-        )
+    def _running(self, key: Key) -> Pods:
+        """Return a Workload's charged pods that are not terminating."""
+        return self._live_pods.select(key).where(lambda p: is_charged(p) and not p.meta.deleting)
 
-    def _pods_by_controller(self, key: Key) -> Iterator[tuple[list[Pod], list[GenericJob]]]:
+    def _pods_by_controller(self, key: Key) -> Iterator[tuple[Pods, list[GenericJob]]]:
         """Yield a Workload's pods in groups by controller, each with its ancestor jobs.
 
         Terminating pods are left out. So are the pods that an integration sees to: those that are
         queued themselves, and those of a clean-up Job.
         """
-        by_controller: dict[OwnerReference | None, list[Pod]] = {}
-        for pod in self._live_pods.pods(key):
-            if not pod.meta.deleting and workload_key(pod) is None:
-                by_controller.setdefault(pod.meta.controller, []).append(pod)
-        for pods in by_controller.values():
-            ancestors = list(self._live_pods.ancestor_jobs(pods[0].meta))
+        live = self._live_pods.select(key)
+        unattended = live.where(lambda pod: not pod.meta.deleting and workload_key(pod) is None)
+        for pods in yielding(unattended.split(lambda pod: pod.meta.controller).values()):
+            ancestors = list(self._live_pods.ancestor_jobs(pods.first.meta))
             if not (ancestors and _is_clean_up_job(*ancestors)):
                 yield pods, ancestors
 
@@ -236,7 +236,7 @@ class ViolationFinder:
         owners = workload.meta.owners
         if not owners:
             return names.JOB_UID_LABEL in workload.meta.labels
-        return any(POD.is_kind_of(owner) or self._ownership.watches(owner) for owner in owners)
+        return workload.meta.is_owned_by_a_pod or any(map(self._ownership.watches, owners))
 
     def _job(self, workload: Workload) -> GenericJob | None:
         return self._ownership.find_job(
@@ -247,6 +247,12 @@ class ViolationFinder:
 def is_running(job: GenericJob) -> bool:
     """Return whether a job is neither suspended, nor ended, nor being deleted."""
     return not (job.kind.is_suspended(job.record.body) or is_ended_or_deleting(job))
+
+
+def _overridden(violations: Iterable[Violation], others: list[Violation]) -> list[Violation]:
+    """Return both sorts of violation. A pod that is in both stays only in `others`."""
+    taken = Pods.joined(other.pods for other in others)
+    return [each._replace(pods=each.pods - taken) for each in yielding(violations)] + others
 
 
 def _is_from_child_job(pod: Pod, job: GenericJob) -> bool:
@@ -261,11 +267,11 @@ def _is_clean_up_job(job: GenericJob, *above: GenericJob) -> bool:
     `above` has its ancestors, nearest first. The job integration limits how long that may last.
     """
     parent, top = (above[0], above[-1]) if above else (None, None)
-    return is_running(job) and has_ended_parent(job.record.meta, parent, top)
+    return has_ended_parent(job.record.meta, parent, top) and is_running(job)
 
 
 def _by_age(pods: Iterable[Pod]) -> list[Pod]:
-    return sorted(pods, key=lambda pod: (pod.meta.created_at, pod.meta.name))
+    return sorted_in_turns(pods, key=lambda pod: (pod.meta.created_at, pod.meta.name))
 
 
 def _is_stopping(job: GenericJob) -> bool:

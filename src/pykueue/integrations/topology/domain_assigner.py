@@ -21,17 +21,16 @@ Invariants: no domain is given more pods than it has vacant slots, and no pod is
 contradicts its own node selector. A `DomainAssigner` serves one reconcile, and is then thrown away.
 """
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, count
 from typing import TypeAlias
 
-from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Node, Pod
-from pykueue.api.topology_assignment import DomainValues, Placement, pinned_domain
+from pykueue.api.topology_assignment import DomainValues, pinned_domain
 from pykueue.api.volumes import NodeSelectorTerms, assign_ranks_to_domains, can_reach_volumes
-from pykueue.integrations.topology.requests import INDEX_OFFSET
+from pykueue.core.turns import yielding
+from pykueue.integrations.topology.slots import PodSetSlots
 
 NodesIn: TypeAlias = Callable[[DomainValues], Sequence[Node]]
 """Returns the nodes of a domain."""
@@ -39,39 +38,27 @@ RankedPod: TypeAlias = tuple[int | None, Pod]
 """A pod's rank, or None if it has none, and the pod."""
 
 
-def rank_of(pod: Pod, request: Obj, count: int, first_index: int) -> int | None:
-    """Return the pod's index in its pod set of `count` pods, or None if its labels give none.
+class _Vacancies(Counter[DomainValues]):
+    """The vacant slots by domain, which can be given out without a change to the running counts."""
 
-    `request` is the pod set's `topologyRequest`, which names those labels. `first_index` is the
-    index label of rank 0, unless the pod's offset annotation gives another.
-    """
-    labels = pod.meta.labels
-    index = _number(labels.get(request.get("podIndexLabel", "")))
-    if index is None:
-        return None
-    if label := request.get("subGroupIndexLabel"):
-        subgroup, subgroups = _number(labels.get(label)), request.get("subGroupCount") or 0
-        if subgroup is None or subgroups < 1:
-            return None
-        index += subgroup * (count // subgroups)
-    offset = _number(pod.meta.annotations.get(INDEX_OFFSET))
-    rank = index - (first_index if offset is None else offset)
-    return rank if rank >= 0 else None
+    def __init__(self, slots: PodSetSlots) -> None:
+        super().__init__()
+        self._slots = slots
 
+    def __missing__(self, values: DomainValues) -> int:
+        return self._slots.vacant_in(values)
 
-def _number(text: str | None) -> int | None:
-    return int(text) if text and re.fullmatch("[0-9]{1,10}", text) else None
+    def domains(self) -> Iterator[DomainValues]:
+        return (values for values in yielding(self._slots.vacant_domains()) if self[values] > 0)
 
 
 class DomainAssigner:
     """Gives out the vacant slots of one pod set. Call a `set_aside` method first, if at all."""
 
-    def __init__(self, placement: Placement, ungated: Sequence[Pod]) -> None:
-        self.placement, self._levels = placement, placement.levels
-        # The domain of each rank's own slot.
-        self._by_rank = [values for values, pods in placement.domains for _ in range(pods)]
-        self._vacant = Counter(self._by_rank)
-        self._vacant.subtract(pinned_domain(pod, self._levels) for pod in ungated)
+    def __init__(self, slots: PodSetSlots) -> None:
+        self.placement, self._levels = slots.placement, slots.placement.levels
+        self._slots, self._by_rank, self._vacant = slots, slots.by_rank, _Vacancies(slots)
+        self._taken = 0
         # The domain for each rank with volumes. It is None if there is none, or once it is given
         # out.
         self._set_aside: dict[int, DomainValues | None] = {}
@@ -86,13 +73,13 @@ class DomainAssigner:
         def reachable(rank: int, domains: Sequence[DomainValues]) -> list[DomainValues]:
             return [
                 domain
-                for domain in domains
+                for domain in yielding(domains)
                 if any(can_reach_volumes(node, volume_terms[rank]) for node in nodes_in(domain))
             ]
 
         own = {rank: reachable(rank, self._by_rank[rank : rank + 1]) for rank in volume_terms}
-        if len(assign_ranks_to_domains(own, self._vacant.copy())) < len(volume_terms):
-            vacant = list(+self._vacant)
+        if len(assign_ranks_to_domains(own, _Vacancies(self._slots))) < len(volume_terms):
+            vacant = list(self._vacant.domains())
             own = {rank: own[rank] + reachable(rank, vacant) for rank in volume_terms}
         self._set_aside = dict.fromkeys(volume_terms) | assign_ranks_to_domains(own, self._vacant)
 
@@ -111,7 +98,7 @@ class DomainAssigner:
         spare = count(max([len(self._by_rank), *filter(None, pods_by_rank)]) + 1)
         ranked: list[RankedPod] = []
         by_rank = {}
-        for rank, pod in pods:
+        for rank, pod in yielding(pods):
             if pod.meta.uid in volume_terms:
                 rank = rank if rank is not None and pods_by_rank[rank] == 1 else next(spare)
                 by_rank[rank] = volume_terms[pod.meta.uid]
@@ -119,10 +106,16 @@ class DomainAssigner:
         self.set_aside_for_ranks(by_rank, nodes_in)
         return ranked
 
-    def assign(self, gated: Sequence[RankedPod]) -> Iterator[tuple[Pod, DomainValues]]:
-        """Yield each pod that gets a slot, with its domain. Earlier pods of `gated` go first."""
-        unassigned = []
-        for rank, pod in gated:
+    def assign(self, gated: Iterable[RankedPod]) -> Iterator[tuple[Pod, DomainValues]]:
+        """Yield each pod that gets a slot, with its domain. Earlier pods of `gated` go first.
+
+        Pods without a rank come last, unless slots were set aside. No more of `gated` is read than
+        the caller's use of the result needs.
+        """
+        unassigned, remaining = [], yielding(gated)
+        for rank, pod in remaining:
+            if self._taken == self._slots.vacancies and not self._set_aside:
+                return
             if rank in self._set_aside:
                 values, self._set_aside[rank] = self._set_aside[rank], None
                 if values and self._selector_allows(pod, values):
@@ -137,13 +130,16 @@ class DomainAssigner:
                 yield pod, self._by_rank[rank]
             else:
                 unassigned.append(pod)
-        vacant = list(+self._vacant)
-        for pod in unassigned:
-            if values := next((domain for domain in vacant if self._take(pod, domain)), None):
-                if not self._vacant[values]:
-                    vacant.remove(values)
+                if rank is None and not self._set_aside:
+                    break  # Round 2 has nothing for the remaining pods either.
+        for pod in chain(unassigned, (pod for _, pod in remaining)):
+            if not any(self._vacant.domains()):
+                return
+            if values := next(
+                (each for each in self._vacant.domains() if self._take(pod, each)), None
+            ):
                 yield pod, values
-            elif vacant:
+            else:
                 self.conflicting.append(pod)
 
     def _take(self, pod: Pod, values: DomainValues) -> bool:
@@ -151,6 +147,7 @@ class DomainAssigner:
         if self._vacant[values] < 1 or not self._selector_allows(pod, values):
             return False
         self._vacant[values] -= 1
+        self._taken += 1
         return True
 
     def _selector_allows(self, pod: Pod, values: DomainValues) -> bool:

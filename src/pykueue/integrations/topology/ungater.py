@@ -20,22 +20,22 @@ Example. The assignment is [a: 2, b: 1], and ranks 0, 1 and 2 are ungated onto a
 is deleted before rank 2 is bound, so that pod is failed. The second pass changes the assignment to
 [a: 2, c: 1], and the new pod of rank 2 is ungated onto c.
 
-Invariant: no pod is ungated into a domain whose slots are all taken by live pods. The ungater
-remembers nothing, but counts the taken slots from the pods in the store each time. That count could
-be wrong while a write to the Workload or to one of its gated pods is in flight, so the ungater then
-does nothing.
+Invariant: no pod is ungated into a domain whose slots are all taken by live pods. The taken slots
+are counted from the pods in the store (`slots.py`). That count could be wrong while a write to the
+Workload or to one of its gated pods is in flight, so the ungater then does nothing.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache, partial
+from itertools import islice
 from typing import Any, cast
 
 from pykueue.api import names
 from pykueue.api.kinds import NODE, POD, WORKLOAD, AnyKind
 from pykueue.api.node_health import unschedulable_reason
-from pykueue.api.objects import Key, Obj, dig
+from pykueue.api.objects import Key, dig
 from pykueue.api.pod_groups import belongs_to_pod_set, pod_group_key
-from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import Node, Pod
 from pykueue.api.records.meta import Condition, Record, Unstructured
 from pykueue.api.records.workload import ADMITTED, Workload
@@ -44,7 +44,6 @@ from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import (
     DomainValues,
     Placement,
-    decode,
     pinned_domain,
     pinned_host,
 )
@@ -62,9 +61,17 @@ from pykueue.api.volumes import (
 )
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write, patch
-from pykueue.core.view import PODS_BY_WORKLOAD, Index, View
-from pykueue.integrations.gates import PodToUngate, remove_gate
-from pykueue.integrations.topology.domain_assigner import DomainAssigner, NodesIn, rank_of
+from pykueue.core.turns import sorted_in_turns, yielding
+from pykueue.core.view import Index, View
+from pykueue.integrations.gates import SLOT_PODS_BY_WORKLOAD, PodToUngate, remove_gate
+from pykueue.integrations.pod_buckets import NO_PODS, WRITES_AT_ONCE, PodBuckets, Pods
+from pykueue.integrations.topology.domain_assigner import DomainAssigner, NodesIn, RankedPod
+from pykueue.integrations.topology.slots import (
+    PodSetSlots,
+    WorkloadSlots,
+    pod_set_of,
+    topology_assignments,
+)
 
 # The key under which `_AWAITING_NODE` lists the pods of all Workloads.
 _ANY = "any"
@@ -92,6 +99,58 @@ _GATED_MEMBERS_WITH_CLAIMS = Index(
 _NODES_BY_HOST = Index(NODE, lambda node: [node.meta.labels.get(names.HOSTNAME_LABEL)])
 
 
+class _UnboundPods(PodBuckets):
+    """One Workload's pods that await a node: by rank, those without one last, and then by age."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._slots: Mapping[str, PodSetSlots] = {}
+        self._stuck_at: Callable[[Pod], str | None] = lambda pod: None
+        self._basis: object = None
+
+    def select(
+        self,
+        slots: Mapping[str, PodSetSlots],
+        stuck_at: Callable[[Pod], str | None],
+        basis: object,
+        view: View,
+        now: float,
+    ) -> Pods:
+        """Return all the pods. `basis` has all else that `stuck_at` depends on, besides the pod."""
+        if (slots, basis) != (self._slots, self._basis):
+            self._reconsider()
+        self._slots, self._stuck_at, self._basis = slots, stuck_at, basis
+        return self._all(view, now)
+
+    def _traits(self, pod: Pod) -> Hashable:
+        return pod_set_of(pod), _is_gated(pod), bool(pod.claims), self._stuck_at(pod) is None
+
+    def _order(self, pod: Pod) -> tuple[bool, int, float, str]:
+        slots = self._slots.get(pod_set_of(pod))
+        rank = slots.rank(pod) if slots else None
+        return rank is None, rank or 0, pod.meta.created_at, pod.meta.name
+
+
+class _AwaitingWorkloads:
+    """The summary of all pods that await a node, which says how many each Workload has."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Key] = Counter()
+        self._workload_of: dict[str, Key] = {}  # by the pod's UID
+
+    def put(self, pod: Pod) -> None:
+        assert pod.workload
+        self.remove(pod)
+        self._workload_of[pod.meta.uid] = key = pod.workload
+        self.counts[key] += 1
+
+    def remove(self, pod: Pod) -> None:
+        if key := self._workload_of.pop(pod.meta.uid, None):
+            self.counts[key] -= 1
+            if not self.counts[key]:
+                del self.counts[key]
+
+
 class Ungater:
     """The reconciler that removes the topology gate."""
 
@@ -101,6 +160,7 @@ class Ungater:
         self._replaces_nodes = settings.enabled("TASFailedNodeReplacement")
         self._waits_for_pods = settings.enabled("TASReplaceNodeOnPodTermination")
         self._replaces_on_taints = settings.enabled("TASReplaceNodeOnNodeTaints")
+        self._nodes_version = object()  # replaced whenever a node changes in a way that matters
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -110,153 +170,130 @@ class Ungater:
         A change to a node or to storage affects every Workload with a pod that awaits its node.
         """
         if kind is WORKLOAD:
-            placed = isinstance(new, Workload) and _topology_assignments(new)
+            placed = isinstance(new, Workload) and topology_assignments(new)
             return [new.meta.key] if new and placed else []
         if kind is POD:
             keys = {pod.workload for pod in (old, new) if isinstance(pod, Pod)}
-            return [key for key in keys if key and _topology_assignments(view.get(WORKLOAD, key))]
+            return [key for key in keys if key and topology_assignments(view.get(WORKLOAD, key))]
         if old and new and _relevant_fields(old) == _relevant_fields(new):
             return []
-        return sorted({pod.workload for pod in view.find(_AWAITING_NODE, _ANY) if pod.workload})
+        if kind is NODE:
+            self._nodes_version = object()
+        return sorted_in_turns(view.summary(_AWAITING_NODE, _ANY, _AwaitingWorkloads).counts)
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         """Return the writes that ungate or fail the Workload's unbound pods."""
         workload = view.get(WORKLOAD, cast(Key, key))
-        unbound = view.find(_AWAITING_NODE, key)
-        if workload is None or not workload.may_run_pods or not unbound:
+        if workload is None or not workload.may_run_pods or not view.count(_AWAITING_NODE, key):
             return Plan()
         # A write in flight may be changing the slots, or giving one to a pod.
-        busy = (view.has_write_in_flight(POD, pod.meta.key) for pod in unbound if _is_gated(pod))
-        if view.has_write_in_flight(WORKLOAD, workload.meta.key) or any(busy):
+        if view.has_write_in_flight(WORKLOAD, workload.meta.key):
             return Plan()
-        plans = [
-            self._plan_pod_set(workload, assignment, unbound, view, now)
-            for assignment in _topology_assignments(workload)
-        ]
+        owner = stateful_set_key(workload) if STATEFUL_SET in self.kinds else None
+        stateful_set = view.get(STATEFUL_SET, owner) if owner else None
+        slots = view.summary(SLOT_PODS_BY_WORKLOAD, key, WorkloadSlots)
+        first = first_ordinal(stateful_set) if stateful_set else None
+        ungated = slots.update(workload, first, view, now).split(pod_set_of)
+        stuck_at = partial(self._stuck_at, slots.by_pod_set, workload.unhealthy_nodes, view)
+        basis = workload.unhealthy_nodes, self._nodes_version
+        summary = view.summary(_AWAITING_NODE, key, _UnboundPods)
+        unbound = summary.select(slots.by_pod_set, stuck_at, basis, view, now)
+        written = unbound.where(
+            lambda p: _is_gated(p) and view.has_write_in_flight(POD, p.meta.key)
+        )
+        if written:
+            return Plan()
+        plans, by_pod_set = [], unbound.split(pod_set_of)
+        for name, own in slots.by_pod_set.items():
+            pods = by_pod_set.get(name, NO_PODS)
+            stuck = [(p, stuck_at(p) or "") for p in pods.where(stuck_at).earliest()]
+            plans.append(_fail_stuck_pods(workload, own.placement, stuck, view, now))
+            if gated := pods.where(_is_gated):
+                writes = self._ungate(workload, name, own, gated, stateful_set, view, now)
+                # A pod that is being deleted will stop counting against its slot.
+                wake_at = ungated.get(name, NO_PODS).next_presumed_stop(now)
+                plans.append(Plan(tuple(writes), wake_at=wake_at))
         return Plan(
             tuple(write for plan in plans for write in plan.writes),
             tuple(dict.fromkeys(read for plan in plans for read in plan.read_first)),
             wake_at=min((plan.wake_at for plan in plans if plan.wake_at), default=None),
         )
 
-    def _plan_pod_set(
+    def _ungate(
         self,
         workload: Workload,
-        assignment: PodSetAssignment,
-        unbound: list[Pod],
+        pod_set: str,
+        slots: PodSetSlots,
+        gated: Pods,
+        stateful_set: Unstructured | None,
         view: View,
         now: float,
-    ) -> Plan:
-        """Return the plan for one pod set.
-
-        If a pod is to fail because its node is missing from the store, the plan first reads that
-        node, as the watch may lag. It wakes when a pod that is being deleted will stop counting
-        against its slot.
-        """
-        assert assignment.topology
-        name, placement = assignment.name, decode(assignment.topology)
-        pods = [pod for pod in unbound if _pod_set(pod) == name]
-        stuck = list(self._stuck_pods(pods, placement, workload.unhealthy_nodes, view))
-        writes = [_fail_pod(pod, host, now) for pod, host in stuck]
-        hosts = {host for _, host in stuck if placement.ends_at_hostname}
-        gone = sorted(host for host in hosts if not view.find(_NODES_BY_HOST, host))
-        selectors = (f"{names.HOSTNAME_LABEL}={host}" for host in gone)
-        reads = tuple(
-            Read(NODE, "", selector=selector, basis=workload.meta.resource_version)
-            for selector in selectors
-        )
-        wake_at = None
-        if gated := [pod for pod in pods if _is_gated(pod)]:
-            ungated = _ungated_pods(workload, name, view, now)
-            assigner = DomainAssigner(placement, ungated)
-            to_ungate = self._pods_to_ungate(workload, assignment, assigner, gated, ungated, view)
-            writes += remove_gate(names.TOPOLOGY_GATE, workload, name, to_ungate, view, now)
-            writes += (
-                _fail_pod(pod, host, now)
-                for pod, host in _pinned_by_earlier_admission(assigner, workload)
-            )
-            wake_at = min(
-                (pod.presumed_stopped_at for pod in ungated if pod.presumed_stopped_at),
-                default=None,
-            )
-        return Plan(tuple(writes), reads, wake_at=wake_at)
-
-    def _pods_to_ungate(
-        self,
-        workload: Workload,
-        assignment: PodSetAssignment,
-        assigner: DomainAssigner,
-        gated: Sequence[Pod],
-        ungated: Sequence[Pod],
-        view: View,
-    ) -> list[PodToUngate]:
-        """Return the gated pods that get a slot now, each with the patch that pins it there."""
-        request, placement = _request(workload, assignment.name), assigner.placement
-        key = stateful_set_key(workload) if STATEFUL_SET in self.kinds else None
-        stateful_set = view.get(STATEFUL_SET, key) if key else None
-        first = first_ordinal(stateful_set) if stateful_set else _first_index(workload, assignment)
-        rank = partial(rank_of, request=request, count=assignment.count, first_index=first)
+    ) -> list[Write]:
+        """Return the writes that ungate a pod set's gated pods, or fail those that cannot be."""
+        assigner, placement = DomainAssigner(slots), slots.placement
         nodes_in = cache(partial(_nodes_in, view, placement))
-        ranked = sorted(((rank(pod), pod) for pod in gated), key=_ungating_order)
+        ranked: Iterable[RankedPod] = ((slots.rank(pod), pod) for pod in gated)
         if stateful_set:
-            ranks = sorted(set(range(assignment.count)) - set(map(rank, ungated)))
-            assigner.set_aside_for_ranks(_volume_terms_by_rank(stateful_set, ranks, view), nodes_in)
+            terms = _volume_terms_by_rank(stateful_set, slots.ranks_without_pod, view)
+            assigner.set_aside_for_ranks(terms, nodes_in)
             # The pods beyond these wait for the assignment to grow.
-            ranked = [(n, pod) for n, pod in ranked if n is None or n < assignment.count]
+            ranked = ((n, pod) for n, pod in ranked if n is None or n < slots.size)
         elif self._knows_volumes:
             # Members of a pod group that are still at the admission gate need their slots too.
-            members = view.find(_GATED_MEMBERS_WITH_CLAIMS, workload.meta.key)
             later = [
                 (None, pod)
-                for pod in members
-                if names.ADMISSION_GATE in pod.gates
-                and belongs_to_pod_set(pod, workload, assignment.name)
+                for pod in yielding(view.find(_GATED_MEMBERS_WITH_CLAIMS, workload.meta.key))
+                if names.ADMISSION_GATE in pod.gates and belongs_to_pod_set(pod, workload, pod_set)
             ]
-            terms = _volume_terms_by_pod(
-                [pod for _, pod in (*ranked, *later)], placement, nodes_in, view
-            )
-            ranked = assigner.set_aside_for_pods([*ranked, *later], terms, nodes_in)[: len(ranked)]
-        return [
+            if later or gated.some(lambda pod: pod.claims):
+                pods = [*ranked, *later]
+                by_uid = _volume_terms_by_pod([pod for _, pod in pods], placement, nodes_in, view)
+                ranked = assigner.set_aside_for_pods(pods, by_uid, nodes_in)[: len(gated)]
+        assigned = assigner.assign(ranked)
+        candidates = (
             PodToUngate(
                 pod, {"spec": {"nodeSelector": dict(zip(placement.levels, values, strict=True))}}
             )
-            for pod, values in assigner.assign(ranked)
+            for pod, values in assigned
             if not placement.ends_at_hostname
             or (
                 values[-1] not in workload.unhealthy_nodes
                 and self._host_accepts(values[-1], pod, view)
             )
-        ]
+        )
+        writes = remove_gate(names.TOPOLOGY_GATE, workload, pod_set, candidates, view, now)
+        if len(writes) < WRITES_AT_ONCE:
+            deque(assigned, maxlen=0)  # Only then does the assigner know all the conflicting pods.
+            pinned = islice(_pinned_by_earlier_admission(assigner, workload), WRITES_AT_ONCE)
+            writes += (_fail_pod(pod, host, now) for pod, host in pinned)
+        return writes
 
-    def _stuck_pods(
-        self, pods: Sequence[Pod], placement: Placement, unhealthy: Sequence[str], view: View
-    ) -> Iterable[tuple[Pod, str]]:
-        """Yield each ungated pod that must not or cannot reach its domain, and the domain."""
-        if not self._replaces_nodes:
-            return
-        pods = [pod for pod in pods if all(pinned_domain(pod, placement.levels))]
-        if not placement.ends_at_hostname:
-            domains = {values for values, _ in placement.domains}
-            pinned = ((pod, pinned_domain(pod, placement.levels)) for pod in pods if not pod.gates)
-            yield from ((pod, values[-1]) for pod, values in pinned if values not in domains)
-            return
-        hosts = {values[-1] for values, _ in placement.domains}
-        for pod in pods:
-            host = pinned_host(pod)
-            # With TASReplaceNodeOnPodTermination a node is replaced only when its pods have ended,
-            # so the pod must fail first. Without it, the node has a while to recover.
-            is_hopeless = self._waits_for_pods or host in unhealthy
-            if not pod.gates and (
-                host not in hosts or (is_hopeless and not self._host_accepts(host, pod, view))
-            ):
-                yield pod, host
+    def _stuck_at(
+        self, by_pod_set: Mapping[str, PodSetSlots], unhealthy: Sequence[str], view: View, pod: Pod
+    ) -> str | None:
+        """Return the domain of an ungated pod, if the pod must not or cannot reach it."""
+        slots = by_pod_set.get(pod_set_of(pod))
+        if slots is None or pod.gates or not self._replaces_nodes:
+            return None
+        values = pinned_domain(pod, slots.placement.levels)
+        if not all(values):
+            return None
+        host = values[-1]
+        if not slots.placement.ends_at_hostname:
+            return None if slots.has_domain(values) else host
+        # With TASReplaceNodeOnPodTermination a node is replaced only when its pods have ended, so
+        # the pod must fail first. Without it, the node has a while to recover.
+        is_hopeless = self._waits_for_pods or host in unhealthy
+        if host not in slots.hosts or (is_hopeless and not self._host_accepts(host, pod, view)):
+            return host
+        return None
 
     def _host_accepts(self, host: str, pod: Pod, view: View) -> bool:
         """Return whether a node with this hostname is one to send the pod to.
 
         With TASReplaceNodeOnNodeTaints off, any Ready node is, since it will not be replaced.
         """
-        tolerations = dig(pod.body, "spec", "tolerations") or ()
+        tolerations = pod.placement.get("tolerations") or ()
         return any(
             not unschedulable_reason(node, tolerations)
             or (node.ready and not self._replaces_on_taints)
@@ -272,26 +309,19 @@ def _relevant_fields(record: Record) -> object:
     return cast(Any, record)._replace(meta=None), record.meta.labels
 
 
-def _topology_assignments(workload: Workload | None) -> list[PodSetAssignment]:
-    """Return the Workload's pod set assignments that have a topology assignment."""
-    admission = workload.admission if workload else None
-    return (
-        [assignment for assignment in admission.assignments if assignment.topology]
-        if admission
-        else []
-    )
+def _fail_stuck_pods(
+    workload: Workload, placement: Placement, stuck: list[tuple[Pod, str]], view: View, now: float
+) -> Plan:
+    """Return the plan that fails pods, each of which is given with its domain.
 
-
-def _pod_set(pod: Pod) -> str | None:
-    return pod.meta.labels.get(names.POD_SET_LABEL)
-
-
-def _ungated_pods(workload: Workload, pod_set: str, view: View, now: float) -> list[Pod]:
-    """Return the pod set's live pods that are past the topology gate, and so take up a slot."""
-    pods = (pod for pod in view.find(PODS_BY_WORKLOAD, workload.meta.key) if pod.is_live(now))
-    return [
-        pod for pod in pods if _pod_set(pod) == pod_set and names.TOPOLOGY_GATE not in pod.gates
-    ]
+    If a pod is to fail because its node is missing from the store, the plan first reads that node,
+    as the watch may lag.
+    """
+    hosts = {host for _, host in stuck if placement.ends_at_hostname}
+    gone = sorted(host for host in hosts if not view.count(_NODES_BY_HOST, host))
+    version = workload.meta.resource_version
+    reads = (Read(NODE, "", selector=f"{names.HOSTNAME_LABEL}={h}", basis=version) for h in gone)
+    return Plan(tuple(_fail_pod(pod, host, now) for pod, host in stuck), tuple(reads))
 
 
 def _pinned_by_earlier_admission(
@@ -303,46 +333,22 @@ def _pinned_by_earlier_admission(
     next pod, and failing it would not help.
     """
     admitted_at = workload.conditions[ADMITTED].changed_at
-    for pod in assigner.conflicting:
+    for pod in yielding(assigner.conflicting):
         values = pinned_domain(pod, assigner.placement.levels)
         if all(values) and pod.meta.created_at <= admitted_at:
             yield pod, values[-1]
 
 
-def _request(workload: Workload, name: str) -> Obj:
-    pod_set = workload.pod_set(name)
-    return (pod_set and pod_set.topology_request) or {}
-
-
-def _first_index(workload: Workload, assignment: PodSetAssignment) -> int:
-    """Return the index label of the pod set's rank 0.
-
-    A leader and its workers are numbered together, with the leader first.
-    """
-    group = _request(workload, assignment.name).get("podSetGroupName")
-    members = [
-        a
-        for a in _topology_assignments(workload)
-        if _request(workload, a.name).get("podSetGroupName") == group
-    ]
-    leader = min(members, key=lambda member: member.count)
-    return leader.count if group and leader.name != assignment.name else 0
-
-
-def _ungating_order(ranked: tuple[int | None, Pod]) -> tuple[bool, int, float, str]:
-    """Sort pods by rank, those without one last, and then the oldest first."""
-    rank, pod = ranked
-    return rank is None, rank or 0, pod.meta.created_at, pod.meta.name
-
-
 def _volume_terms_by_rank(
-    stateful_set: Unstructured, ranks: Sequence[int], view: View
+    stateful_set: Unstructured, ranks: Iterable[int], view: View
 ) -> dict[int, list[NodeSelectorTerms]]:
     """Return the volumes' node selector terms for those of a StatefulSet's ranks that have any."""
     namespace, shared = stateful_set.meta.namespace, shared_claims(stateful_set)
+    if not shared and not own_claims(stateful_set, 0):
+        return {}
     terms = {
         n: volume_node_terms(namespace, shared + own_claims(stateful_set, n), view.get)
-        for n in ranks
+        for n in yielding(ranks)
     }
     return {rank: volumes for rank, volumes in terms.items() if volumes}
 
@@ -357,13 +363,15 @@ def _volume_terms_by_pod(
         terms = volume_node_terms(namespace, claims, view.get)
         if not terms:
             return []
-        for values, _ in placement.domains:
+        for values, _ in yielding(placement.domains):
             if not any(can_reach_volumes(node, terms) for node in nodes_in(values)):
                 return terms
         return []
 
     return {
-        pod.meta.uid: terms for pod in pods if (terms := terms_of(pod.meta.namespace, pod.claims))
+        pod.meta.uid: terms
+        for pod in yielding(pods)
+        if (terms := terms_of(pod.meta.namespace, pod.claims))
     }
 
 
@@ -371,7 +379,7 @@ def _nodes_in(view: View, placement: Placement, values: DomainValues) -> list[No
     if placement.ends_at_hostname:
         return view.find(_NODES_BY_HOST, values[-1])
     labels = dict(zip(placement.levels, values, strict=True))
-    return [node for node in view.all(NODE) if has_labels(node.meta.labels, labels)]
+    return [node for node in yielding(view.all(NODE)) if has_labels(node.meta.labels, labels)]
 
 
 def _fail_pod(pod: Pod, host: str, now: float) -> Write:
