@@ -7,6 +7,7 @@ import pytest
 
 from pykueue.api.json_text import encode
 from pykueue.api.kinds import NODE
+from pykueue.manager import json_list
 from pykueue.manager.errors import ApiError
 from pykueue.manager.kube import pages
 from pykueue.manager.kube.client import Reply
@@ -34,14 +35,14 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 @pytest.mark.parametrize("count", [0, 1, 60])
 def test_a_page_gives_every_object_and_parses_little_at_a_time(monkeypatch, count, layout, decoy):
-    parsed, decode = [0], pages.decode
-    monkeypatch.setattr(pages, "decode", lambda data: parsed.append(len(data)) or decode(data))
-    monkeypatch.setattr(pages, "SLICE_BYTES", 300)
+    parsed, decode = [0], json_list.decode
+    monkeypatch.setattr(json_list, "decode", lambda data: parsed.append(len(data)) or decode(data))
+    monkeypatch.setattr(json_list, "SLICE_BYTES", 300)
     items = [{"metadata": {"name": f"é{i}"}, "spec": decoy} for i in range(count)]
     page = Page(NODE, count, Reply(200, layout(items)))
     assert (page.version, page.continue_token) == (7, "next")
     assert list(page) == [item | TYPE for item in items]
-    assert max(parsed) <= 300 + len(layout(items[-1:]))
+    assert max(parsed) <= 2 * 300 + len(layout(items[-1:]))
 
 
 def test_a_page_may_have_null_for_its_items():
@@ -49,7 +50,7 @@ def test_a_page_may_have_null_for_its_items():
 
 
 def test_an_object_too_deep_for_the_parser_is_kept_whole(monkeypatch):
-    monkeypatch.setattr(pages, "SLICE_BYTES", 10)
+    monkeypatch.setattr(json_list, "SLICE_BYTES", 10)
     deep = b"[" * 9000 + b"]" * 9000
     text = LAYOUTS["built-in"]([{"metadata": {}, "odd": "here"}] * 2).replace(b'"here"', deep)
     assert [deep in encode(obj) for obj in Page(NODE, 2, Reply(200, text))] == [True, True]
@@ -61,7 +62,7 @@ def test_an_object_too_deep_for_the_parser_is_kept_whole(monkeypatch):
     ids=["no JSON", "no list", "a broken object"],
 )
 def test_a_garbled_answer_is_an_error(monkeypatch, text):
-    monkeypatch.setattr(pages, "SLICE_BYTES", 3)
+    monkeypatch.setattr(json_list, "SLICE_BYTES", 3)
     with pytest.raises(ApiError):
         list(Page(NODE, 2, Reply(200, text)))
 

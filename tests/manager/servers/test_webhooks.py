@@ -152,6 +152,13 @@ async def test_objects_are_converted_in_order_before_anything_is_loaded():
         assert "v9" in failure["message"]
 
 
+async def test_a_conversion_of_objects_that_are_no_json_is_refused():
+    request = {"uid": "u", "desiredAPIVersion": BETA2, "objects": ["here"]}
+    body = json.dumps({"kind": "ConversionReview", "request": request}).replace('"here"', "{")
+    async with serving() as (_, client):
+        assert (await client.post("/convert", data=body)).status == 400
+
+
 async def test_a_conversion_returns_all_metadata_but_the_managed_fields():
     kept = {"name": "f", "uid": "1", "labels": {"a": "b"}, "annotations": {"c": "d"}}
     metadata = kept | {"managedFields": [{"manager": "kubectl"}]}

@@ -6,22 +6,17 @@ So memory and turns are bounded here, by bytes:
 
 - Each page is asked for with as many objects as would fill it, going by the page before. If the
   objects have become far larger, the answer is dropped part way and asked for with fewer.
-- A `Page` keeps its text, and parses one slice of it at a time while it is iterated.
-
-A slice must end where an object does. All objects of a list begin alike, for example with
-`{"metadata":`, so a search for that text finds a likely end at once. It could be in the middle of
-an object, but then the slice has unclosed brackets and does not parse. Only in that case is the end
-found the slow way, by counting brackets.
+- A `Page` keeps its text, and parses one slice of it at a time while it is iterated
+  (`json_list.py`).
 """
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
-from pykueue.api.json_text import decode, end_of_value
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import EMPTY, Obj
 from pykueue.manager.errors import ApiError
+from pykueue.manager.json_list import JsonList
 from pykueue.manager.kube.client import AnswerTooLarge, ApiClient, Reply, path_of
 
 PAGE_OBJECTS = 500
@@ -29,9 +24,7 @@ PAGE_OBJECTS = 500
 MAX_GROWTH = 4
 PAGE_BYTES = 2 << 20
 MAX_ANSWER_BYTES = 16 << 20
-SLICE_BYTES = 32 << 10
 PAGE_TIMEOUT_SECONDS = 70  # the API server gives up after 60
-_LONGEST_OPENING = 200
 
 
 class Page:
@@ -39,53 +32,26 @@ class Page:
 
     def __init__(self, kind: AnyKind, limit: int, reply: Reply) -> None:
         """Parse only the list's own metadata. Raise ApiError if the request has failed."""
-        self._kind, data = kind, reply.data
-        self._data, self._start, self._end = data, data.find(b"[") + 1, data.rfind(b"]")
-        if reply.ok and 0 < self._start <= self._end:
-            reply = reply._replace(data=data[: self._start] + data[self._end :])
-        else:
-            self._start = self._end = 0  # `items` may be null.
+        self._kind, self._objects = kind, JsonList(reply.data)
+        self.size = len(reply.data)
+        if reply.ok:
+            reply = reply._replace(data=self._objects.envelope)
         metadata = reply.json().get("metadata") or {}
         if "resourceVersion" not in metadata:
             raise ApiError(0, f"The answer is not a list of {kind.plural}")
         self.version = int(metadata["resourceVersion"])
         self.continue_token: str = metadata.get("continue") or ""
         self.limit = limit  # Every page but the last has this many objects.
-        self.size = len(data)
 
     def __iter__(self) -> Iterator[Obj]:
         """Yield the objects with `apiVersion` and `kind`, which built-in kinds' lists omit."""
-        data, start = self._data, self._start
-        opening, found, _ = data[start : start + _LONGEST_OPENING].partition(b'"metadata":')
-        boundary = b"," + opening + found if found else None
-        while start < self._end:
-            objects, end = self._parse_slice(start, boundary)
-            start = end + 1
-            for obj in objects:
-                obj["apiVersion"], obj["kind"] = self._kind.api_version, self._kind.name
-                yield obj
-
-    def _parse_slice(self, start: int, boundary: bytes | None) -> tuple[list[Obj], int]:
-        """Parse the next few objects, and return them with the position of the comma after them."""
-        data, least = self._data, start + SLICE_BYTES
-        if least >= self._end:
-            return self._parse(start, self._end), self._end
-        if boundary and (likely := data.find(boundary, least, self._end)) > 0:
-            with contextlib.suppress(ApiError):
-                return self._parse(start, likely), likely
-        end = start
-        while end < least:
-            end = end_of_value(data, end)
-        comma = data.find(b",", end, self._end)
-        end = self._end if comma < 0 else comma
-        return self._parse(start, end), end
-
-    def _parse(self, start: int, end: int) -> list[Obj]:
+        api_version, name = self._kind.api_version, self._kind.name
         try:
-            objects: list[Obj] = decode(b"[%b]" % self._data[start:end])
+            for obj in self._objects:
+                obj["apiVersion"], obj["kind"] = api_version, name
+                yield obj
         except ValueError as error:
             raise ApiError(0, f"The answer is not JSON: {error}") from error
-        return objects
 
 
 class Pager:

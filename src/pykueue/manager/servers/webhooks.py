@@ -13,6 +13,7 @@ that work to end. The exception is a pod's resize, which is compared with the sc
 
 import asyncio
 import base64
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -29,14 +30,14 @@ from pykueue.engine.review import reads_scheduler
 from pykueue.integrations.contract import UserInfo
 from pykueue.manager.errors import ApiError
 from pykueue.manager.event_loop import yield_to_loop
+from pykueue.manager.json_list import JsonList
 from pykueue.manager.kube.client import JSON, ApiClient
 from pykueue.manager.kube.writer import read
-from pykueue.manager.shared_engine import SharedEngine
+from pykueue.manager.shared_engine import TURN_SECONDS, SharedEngine
 
 # An admission review has two objects of at most 3 MiB. A conversion review may have a whole page.
 LARGEST_ADMISSION_BYTES = 8 << 20
 LARGEST_CONVERSION_BYTES = 32 << 20
-CONVERSIONS_IN_A_SLICE = 50
 # After our outage the API server refills its v1beta1 cache, with a call for each object. Our first
 # lists do not need those conversions, so each is delayed a little while the lists are under way.
 DOWNGRADE_PAUSE_SECONDS = 0.02
@@ -59,7 +60,7 @@ class Webhooks:
         return app
 
     async def _admit(self, http: web.Request) -> web.Response:
-        review = await _read_review(http, "AdmissionReview", "kind", "operation")
+        review = _parse_review(await http.read(), "AdmissionReview", "kind", "operation")
         request = review["request"]
         try:
             async with asyncio.timeout(READ_SECONDS):
@@ -74,10 +75,11 @@ class Webhooks:
 
     async def _convert(self, http: web.Request) -> web.Response:
         http = http.clone(client_max_size=LARGEST_CONVERSION_BYTES)
-        review = await _read_review(http, "ConversionReview", "objects", "desiredAPIVersion")
+        objects = JsonList(await http.read())
+        review = _parse_review(objects.envelope, "ConversionReview", "objects", "desiredAPIVersion")
         if review["request"]["desiredAPIVersion"] == V1BETA1 and not self._engine.loaded:
             await asyncio.sleep(DOWNGRADE_PAUSE_SECONDS)
-        return await _converted(review)
+        return await _converted(review, objects)
 
     async def _review(self, request: Obj, mutating: bool) -> Obj:
         """Return the `response` of an AdmissionReview, after any reads that the engine asks for."""
@@ -141,27 +143,30 @@ def json_patch(old: Any, new: Any, path: str = "") -> Iterator[Obj]:
                 yield {"op": "remove", "path": pointer}
 
 
-async def _converted(review: Obj) -> web.Response:
-    """Answer a ConversionReview, and let other tasks run between slices of a long one."""
-    objects = review["request"]["objects"]
+async def _converted(review: Obj, objects: JsonList) -> web.Response:
+    """Answer a ConversionReview of these objects, in several turns if there are many."""
+    encoded, ends_at = [], time.monotonic() + TURN_SECONDS
     try:
-        for index, obj in enumerate(objects):
+        for obj in objects:
+            if time.monotonic() > ends_at:
+                await yield_to_loop()
+                ends_at = time.monotonic() + TURN_SECONDS
             # The API server keeps its own copy of these, and they are half of what it would parse.
             obj.get("metadata", {}).pop("managedFields", None)
             converted = convert(obj, review["request"]["desiredAPIVersion"])
-            objects[index] = orjson.Fragment(encode(converted))  # a fraction of the memory
-            if (index + 1) % CONVERSIONS_IN_A_SLICE == 0:
-                await yield_to_loop()
+            encoded.append(orjson.Fragment(encode(converted)))  # a fraction of the memory
     except ConversionError as error:
         log.warning("Cannot convert an object", error=str(error))
         return _answer(review, {"result": {"status": "Failure", "message": str(error)}})
-    return _answer(review, {"result": {"status": "Success"}, "convertedObjects": objects})
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=f"The objects cannot be read: {error}") from error
+    return _answer(review, {"result": {"status": "Success"}, "convertedObjects": encoded})
 
 
-async def _read_review(http: web.Request, kind: str, *fields: str) -> Obj:
+def _parse_review(body: bytes, kind: str, *fields: str) -> Obj:
     """Parse the body as a review of this kind with these fields in its request, or answer 400."""
     try:
-        review = decode(await http.read())
+        review = decode(body)
     except ValueError as error:
         raise web.HTTPBadRequest(text=f"The body is not JSON: {error}") from error
     request = review.get("request") if isinstance(review, dict) else None
