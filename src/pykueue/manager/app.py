@@ -10,8 +10,8 @@ Start-up (`Manager._start`):
 1. Serve the health probes, so that the kubelet sees a live process while the rest takes its time.
 2. Get the serving certificate. Then serve the webhooks, the metrics and the visibility API.
 3. Try once to take the Lease. With leader election off, the replica simply leads.
-4. List and watch every kind. A follower does this too: it answers webhooks and queries from its own
-   store, and can take over without loading the cluster.
+4. List and watch every kind, beginning with the Workloads. A follower does this too: it answers
+   webhooks and queries from its own store, and can take over without loading the cluster.
 5. Wait for the Lease and for the lists. A replica that got the Lease only after step 3 lists the
    Workloads again, since its watch may not yet have shown the last leader's last admissions.
 6. Run the engine (`driver.py`), and keep the fail-closed webhook up to date (`fail_closed.py`).

@@ -5,6 +5,7 @@ import contextlib
 import json
 
 import pytest
+from aiohttp import web
 
 from pykueue.api.kinds import NAMESPACE, NODE, TOPOLOGY
 from pykueue.engine.store import Store
@@ -83,7 +84,8 @@ async def test_a_list_is_read_once_in_pages_and_the_watch_starts_from_its_versio
         assert not api.writes()
 
 
-async def test_the_pages_of_a_long_list_grow_to_a_bound():
+async def test_the_pages_of_a_long_list_grow_to_a_bound(monkeypatch):
+    monkeypatch.setattr(pages, "LONG_LIST", 20)
     async with watched([f"n{i}" for i in range(200)]) as (api, engine):
         assert len(engine.observed) == len(engine.lists[NODE][0]) == 200
         sizes = [int(seen.query["limit"]) for seen in api.seen if "continue" in seen.query]
@@ -107,6 +109,32 @@ async def test_an_early_list_begins_before_discovery_ends_and_is_not_repeated():
         await until(lambda: ("new", False) in engine.observed)
         assert len(engine.observed) == 6
         assert [s.query["resourceVersion"] for s in api.seen if "watch" in s.query] == ["5"]
+
+
+async def test_no_list_overtakes_an_early_one_though_kopfs_first_request_fails():
+    retried, first_pages = asyncio.Event(), []
+
+    async def late_page(page):
+        await retried.wait()
+        await asyncio.sleep(0.05)
+        return web.json_response(page)
+
+    def spoil(request):
+        if request.path != path_of(NODE) or "watch" in request.query:
+            return None
+        if "continue" in request.query:
+            ghost = {"metadata": {"name": "ghost", "uid": "ghost", "resourceVersion": "1"}}
+            page = {"metadata": {"resourceVersion": "3"}, "items": [ghost]}
+            return None if retried.is_set() else late_page(page)
+        first_pages.append(request)
+        if len(first_pages) == 3:
+            retried.set()
+        return status(503) if len(first_pages) == 2 else None
+
+    async with watched(spoil=spoil, early=[NODE]) as (_, engine):
+        await until(lambda: ("ghost", False) in engine.observed)
+        await until(lambda: engine.lists[NODE][0] == set("abc"))
+        assert engine.store.get(NODE, ("", "ghost")) is None
 
 
 async def test_an_early_list_that_fails_is_made_again():

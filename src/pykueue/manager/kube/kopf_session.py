@@ -15,7 +15,7 @@ For example:
 
     Kopf sends              the middleware                     Kopf sees
     list                    has the lister read all pages      no items, version 900
-    watch from 900          passes the events on               events up to 950
+    watch from 900          shortens each event                events up to 950
     watch from 950          notes that the connection failed   a connection error
     watch from 950          connects, and replaces the body    410 Gone
     list                    has the lister read all pages      no items, version 980
@@ -118,14 +118,15 @@ class KopfInterceptor:
     async def _list(
         self, kind: AnyKind, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> KopfResponse:
-        known, early = await self._lister.known(kind), self._early_lists.pop(kind, None)
+        known = await self._lister.known(kind)
         async with asyncio.timeout(PAGE_TIMEOUT_SECONDS):
             response = await _send_authorized(request, send)
             first_page = Reply(response.status, await response.read())
         if not first_page.ok:
             return response
-        if early:
-            # That list may be old by now, so the watch checks etcd's revision as after a freeze.
+        if early := self._early_lists.pop(kind, None):
+            # No other list may overtake that one, whose late pages could bring back what is gone.
+            # It may be old by now, so the watch checks etcd's revision as after a freeze.
             response.listed_version = await early or await self._lister.load(kind)
         else:
             page = Page(kind, FIRST_PAGE_OBJECTS, first_page)

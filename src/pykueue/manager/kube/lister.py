@@ -1,8 +1,9 @@
 """Reads lists page by page, and hands listed and watched objects to the engine.
 
 A list may have tens of thousands of objects, and shares the event loop with the webhooks and the
-Lease. So it is read in pages, and each is observed in turns while the next is already being
-fetched. Pages and events are observed in order (`shared_engine.py`). There are three invariants:
+Lease. So it is read in pages (`pages.py`), and each is observed in turns while the next is already
+being fetched. Pages and events are observed in order (`shared_engine.py`). There are three
+invariants:
 
 - The engine is told that a kind is listed only after the last page. It then drops the objects that
   the list lacks, so a list that broke off must never count.

@@ -19,10 +19,11 @@ from pykueue.manager.errors import ApiError
 from pykueue.manager.json_list import JsonList
 from pykueue.manager.kube.client import AnswerTooLarge, ApiClient, Reply, path_of
 
-PAGE_OBJECTS = 500
-# Each page costs the API server a pass over all the rest, so the pages of a long list grow.
+PAGE_OBJECTS, PAGE_BYTES = 500, 2 << 20
+# Each page costs the API server a pass over the keys of all the rest, so the pages of a long list
+# grow: in objects beyond the first of these lengths, and in bytes beyond the second.
+LONG_LIST, VERY_LONG_LIST = 10 * PAGE_OBJECTS, 40 * PAGE_OBJECTS
 MAX_GROWTH = 4
-PAGE_BYTES = 2 << 20
 MAX_ANSWER_BYTES = 16 << 20
 PAGE_TIMEOUT_SECONDS = 70  # the API server gives up after 60
 
@@ -104,5 +105,9 @@ class Pager:
 
 def _next_limit(object_bytes: float, objects_so_far: int) -> int:
     """Return how many objects of this size the next page should have."""
-    usual = max(1, min(PAGE_OBJECTS, int(PAGE_BYTES / object_bytes)))
-    return min(max(usual, objects_so_far // 20), MAX_GROWTH * usual)
+
+    def growth(beyond: int) -> float:
+        return min(max(1, objects_so_far / beyond), MAX_GROWTH)
+
+    most_bytes = PAGE_BYTES * growth(VERY_LONG_LIST)
+    return max(1, int(min(PAGE_OBJECTS * growth(LONG_LIST), most_bytes / object_bytes)))
