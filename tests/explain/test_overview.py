@@ -96,3 +96,21 @@ def test_domains_show_the_resources_that_have_quota():
         ]
     ]
     assert list(topology_rows(cluster.engine.explain_sources, "elsewhere")) == []
+
+
+def test_rows_show_vacant_slots_of_a_rack_as_they_were_when_the_question_was_asked():
+    cluster = Cluster()
+    cluster.create(
+        node("n0", "r0"),
+        node("n1", "r0"),
+        obj(KUEUE, "Topology", "racks", spec={"levels": [{"nodeLabel": RACK}]}),
+        builders.flavor(nodeLabels={"pool": "a"}, topologyName="racks"),
+    )
+    cluster.queue()
+    running = cluster.create(builders.workload(cpu=3))
+    sources = cluster.engine.explain_sources
+    domains, queues = topology_rows(sources), quota_rows(sources)
+    cluster.delete(running)
+    cluster.create(node("n2", "r0"))
+    assert [(row["nodes"], row["resources"][0]["free"]) for row in domains] == [(2, "13")] * 2
+    assert [row["resources"][0]["used"] for row in queues] == ["3"]

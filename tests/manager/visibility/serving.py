@@ -29,5 +29,5 @@ async def serving(engine, rights):
         why = explanations(line, access, api.client, time.time)
         app = visibility_application(line, access, proxy, why)
         async with TestClient(TestServer(app)) as client:
-            ask.api = api
+            ask.api, ask.line, ask.client = api, line, client
             yield ask

@@ -1,12 +1,17 @@
 """The `pendingworkloads` routes, with their paging, authorisation and errors."""
 
+import asyncio
+
 import pytest
 
 from pykueue.api.settings import Settings
+from pykueue.core.turns import Resumable, yield_point
 from pykueue.engine.engine import Engine
+from pykueue.manager.servers import streaming
 from pykueue.manager.visibility import pending
 from tests import builders
 from tests.engine.harness import Cluster
+from tests.manager.reviews import bearer
 from tests.manager.visibility.serving import GROUP, serving
 
 CLUSTER = f"{GROUP}/v1beta2/clusterqueues/main/pendingworkloads"
@@ -73,6 +78,42 @@ async def test_the_default_and_the_largest_limit(engine, monkeypatch):
     async with serving(engine, RIGHTS) as ask:
         assert places((await ask(CLUSTER))[1]) == [A, B]
         assert places((await ask(CLUSTER + "?limit=5"))[1]) == [A, B, C]
+
+
+async def test_a_question_waits_for_the_call_that_has_the_engine(engine):
+    arrived = []
+
+    def cycle():
+        while not arrived:
+            yield_point()
+
+    async with serving(engine, RIGHTS) as ask:
+        ask.line.submit(cycle)
+        question = asyncio.create_task(ask(CLUSTER))
+        for path in DOCUMENTS:
+            assert (await ask(path))[0] == 200
+        assert not question.done()
+        arrived.append(True)
+        assert places((await question)[1]) == [A, B, C, D, E]
+
+
+async def test_a_list_is_whole_if_each_item_takes_a_turn(engine, monkeypatch):
+    monkeypatch.setattr(streaming, "TURN_SECONDS", -1)
+    async with serving(engine, RIGHTS) as ask:
+        assert (await ask.client.head(CLUSTER, headers=bearer("admin"))).status == 200
+        answers = await asyncio.gather(ask(CLUSTER), ask(LOCAL))
+    assert [places(summary) for _, summary in answers] == [[A, B, C, D, E], [A, C]]
+
+
+def test_the_first_of_many_pending_workloads_is_found_without_reading_the_others():
+    cluster = Cluster()
+    cluster.queue(cpu=0)
+    cluster.create(*(builders.workload(f"w{n}", cpu=1 + n % 2, priority=n) for n in range(40)))
+    in_order, steps = cluster.engine.scheduler.pending("main"), []
+    first = Resumable(lambda: next(in_order))
+    first.run_turn(lambda: steps.append(1))
+    assert len(steps) < 10
+    assert [each.priority for each in (first.result, *in_order)] == list(range(39, -1, -1))
 
 
 async def test_an_item_names_its_job():

@@ -7,6 +7,7 @@ import pytest
 
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR, TOPOLOGY
 from pykueue.api.topology_assignment import decode
+from pykueue.core import turns
 from pykueue.scheduling.topology import domain_capacity, flavor_trees
 from pykueue.scheduling.topology.cache import TopologyCache
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
@@ -137,6 +138,23 @@ def test_the_cache_equals_one_built_afresh(seed, monkeypatch):
         assert kept == answers(afresh(site, rng), questions)
         outcomes.update(isinstance(answer, PlacementFailure) for answer in kept)
     assert outcomes[True] and outcomes[False]
+
+
+@pytest.mark.parametrize("levels", [LEVELS, ("block", "rack")])
+@pytest.mark.parametrize("seed", range(3))
+def test_counting_a_few_nodes_in_each_turn_gives_the_same_answers(seed, levels, monkeypatch):
+    rng, questions = random.Random(seed), questions_for(PROBES)
+    site = populated(rng)
+    site.topology(levels)
+    for index, shape in enumerate(SHAPES[:4]):
+        site.admit(f"w{index}", *shape)
+    at_once = answers(site.cache, questions)
+    for module in (turns, domain_capacity):
+        monkeypatch.setattr(module, "ITEMS_AT_A_TIME", 4)
+    work = turns.Resumable(lambda: answers(afresh(site, rng), questions))
+    while not work.run_turn(lambda: True):
+        pass
+    assert work.result == at_once
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -7,6 +7,7 @@ import pytest
 
 from pykueue.api import names
 from pykueue.api.kinds import NAMESPACE, NODE, POD
+from pykueue.scheduling.topology import placed_workloads
 from pykueue.scheduling.trial import Trial
 from tests.scheduling.topology.site import (
     HOST,
@@ -170,6 +171,21 @@ def test_a_workload_that_is_reserved_before_its_pods_are_seen_gets_their_labels(
     site.member("p", "team", X)
     assert second_pass_outcome(site) is None
     assert site.where(pod_set(1, spec=avoiding(term()))) is None
+
+
+def test_a_large_group_is_seen_with_its_present_labels_without_being_counted_anew(monkeypatch):
+    site = Site({"b1/r1/a": 101})
+    site.admit("team", pod_set(100))
+    site.cache.run_second_pass(0, ())
+    monkeypatch.setattr(placed_workloads, "admission_usage", None)
+    avoiding_x = pod_set(1, spec=avoiding(term()))
+    assert site.where(avoiding_x) == {"a": 1}
+    site.member("p", "team", X)
+    assert second_pass_outcome(site) is None
+    assert site.where(avoiding_x) is None
+    site.member("p", "team")
+    assert site.cache.take_freed_flavors() == {"racked"}
+    assert site.where(avoiding_x) == {"a": 1}
 
 
 def test_a_namespace_selector_reads_the_namespaces_labels():

@@ -2,11 +2,13 @@
 
 import pytest
 
+from pykueue.api import names
 from pykueue.api.kinds import NODE, POD, RESOURCE_FLAVOR
 from pykueue.api.records.admission import AdmissionCheckState
 from pykueue.api.times import format_time
 from pykueue.api.topology_assignment import decode, encode
 from pykueue.core.decisions import Amend, Evict
+from pykueue.scheduling.topology.node_usage import NodeUsage
 from tests.scheduling.topology.site import (
     HOST,
     Site,
@@ -295,3 +297,16 @@ def test_the_second_pass_waits_for_the_checks_and_then_for_the_nodes_that_they_n
     site.node("b1/r2/b", 4, {"order": "mine"})
     assert second_pass_outcome(site) == "bb"
     assert site.reserved["job"].admission.assignments[0].delayed_topology == "Ready"
+
+
+def test_a_new_pod_of_a_stateful_set_costs_no_look_at_its_nodes_until_one_changes(monkeypatch):
+    site, looks = Site(SPARE), []
+    site.stateful_set("web", {}, volumeClaimTemplates=[])
+    site.admit("web", pod_set(2, required="rack"), owner="StatefulSet")
+    assert second_pass_outcome(site) is None
+    look = NodeUsage.nodes_with_hostname
+    monkeypatch.setattr(NodeUsage, "nodes_with_hostname", lambda *a: looks.append(a) or look(*a))
+    site.pod("web-0", "a", of="web", labels={names.MANAGED: "true"})
+    assert (second_pass_outcome(site), looks) == (None, [])
+    site.delete(NODE, "b")
+    assert second_pass_outcome(site) == "ac"

@@ -63,6 +63,9 @@ from pykueue.scheduling.topology.request import (
 from pykueue.scheduling.topology.second_pass import SecondPass
 from pykueue.scheduling.trial import Trial
 
+# With fewer pods than this, a Workload is counted anew in less than a millisecond.
+_LARGE_GROUP = 32
+
 
 class TopologyCache:
     """The nodes, what is in use on them, and the placement of Workloads on what is left."""
@@ -136,10 +139,32 @@ class TopologyCache:
             if any(pod.claims or pod.placement.get("affinity") for pod in pods):
                 self._trees.wake_blocked_flavors()
             keys = (key for pod in pods for key in (pod.workload, pod_group_key(pod)) if key)
-            self._changed_workloads.update(key for key in keys if key in self._workloads.by_key)
+            for key in keys:
+                self._members_changed(key, has_claims=any(pod.claims for pod in pods))
         for key in {pod.workload for pod in pods}:
             if key and (placed := self._workloads.by_key.get(key)):
                 self._second_pass.pod_changed(placed, is_gone=new is None)
+
+    def _members_changed(self, key: Key, has_claims: bool) -> None:
+        """Take in that a pod of a Workload has come, gone or changed its labels.
+
+        Counting a Workload anew costs as much as it is large. A StatefulSet's slots do not depend
+        on its pods, so it needs none of that. Nor does a large pod group without claims and without
+        rules about other pods: only its labels can differ, which are read when a rule asks.
+        """
+        placed = self._workloads.by_key.get(key)
+        if placed is None or placed.reserved is None:
+            return
+        workload = placed.reserved.workload
+        if not stateful_set_key(workload):
+            is_small = sum(pod_set.count for pod_set in workload.pod_sets) < _LARGE_GROUP
+            has_rules = any(map(has_inter_pod_rules, workload.pod_sets))
+            if is_small or has_rules or has_claims or placed.mounts:
+                self._changed_workloads.add(key)
+                return
+            self._resolver.mark_relabelled(workload)
+            self._trees.wake_blocked_flavors()
+        self._second_pass.members_changed(workload)
 
     # Changes of usage
 
@@ -314,7 +339,7 @@ class TopologyCache:
                 placed = self._workloads.by_uid.get(uid)
                 if placed and placed.reserved:
                     stateful_set = stateful_set_key(placed.reserved.workload)
-                    if stateful_set in self._changed_stateful_sets or placed.has_vacancies:
+                    if stateful_set in self._changed_stateful_sets or placed.vacant:
                         changed.append(placed)
         self._changed_workloads = set()
         self._changed_stateful_sets = set()

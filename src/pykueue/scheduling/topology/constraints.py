@@ -108,6 +108,9 @@ class ConstraintResolver:
         # The pods of each pod group by name, under the key of the group's Workload.
         self._groups: dict[Key, dict[str, Pod]] = {}
         self._cached: dict[Hashable, PodSetConstraints] = {}
+        # The Workloads whose traits in the node usage may have outdated labels, each with the
+        # present traits of those pod sets that have been asked for.
+        self._relabelled: dict[Key, tuple[Workload, dict[str, PodTraits]]] = {}
 
     def get(self, kind: AnyKind, key: Key) -> Any:
         return self._records.get((kind, key))
@@ -144,6 +147,24 @@ class ConstraintResolver:
                 self._groups.setdefault(group, {})[new.meta.name] = new
         before, after = (p and (p.meta.uid, p.meta.labels, pod_group_key(p)) for p in (old, new))
         return before != after
+
+    def mark_relabelled(self, workload: Workload) -> None:
+        """Note that the labels among a Workload's pods have changed since it was counted."""
+        self._relabelled[workload.meta.key] = workload, {}
+
+    def mark_counted(self, key: Key) -> None:
+        """Note that the node usage has a Workload's present traits, or none."""
+        self._relabelled.pop(key, None)
+
+    def current(self, traits: PodTraits) -> PodTraits:
+        """Return traits from the node usage with the labels that their pods have now."""
+        relabelled = self._relabelled.get((traits.namespace, traits.workload))
+        if relabelled is None:
+            return traits
+        (workload, known), name = relabelled, traits.pod_set
+        if name not in known and (pod_set := workload.pod_set(name)):
+            known[name] = self.resolve(workload, pod_set).traits
+        return known.get(name, traits)
 
     def namespace_labels(self, name: str) -> Labels:
         """Return a namespace's labels. One that has not been seen has only its name label."""

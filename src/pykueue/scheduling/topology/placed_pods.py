@@ -55,7 +55,11 @@ class PlacedPods:
         for other in yielding(others):
             # The pod set's own earlier pods are taken to have used up the limits of their domains.
             is_itself = other.is_same_workload(own) and other.pod_set == own.pod_set
-            keys = constraints.limits if is_itself else self.anti_affinity_keys(own, other)
+            keys = (
+                constraints.limits
+                if is_itself
+                else self.anti_affinity_keys(own, self._resolver.current(other))
+            )
             for key in keys:
                 if values := self._domains(other, key, own):
                     forbidden[key] |= values
@@ -63,7 +67,11 @@ class PlacedPods:
 
     def affinity_domains(self, term: AffinityTerm, own: PodTraits) -> set[str]:
         """Return the values of the term's topology key where a pod that it selects is placed."""
-        selected = (other for other in yielding(self._usage.locations) if self.selects(term, other))
+        selected = (
+            other
+            for other in yielding(self._usage.locations)
+            if self.selects(term, self._resolver.current(other))
+        )
         return {
             value for other in selected for value in self._domains(other, term.topology_key, own)
         }

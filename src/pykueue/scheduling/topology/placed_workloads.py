@@ -50,6 +50,8 @@ Invariants:
   that name no Workload. Only an open `Trial`, such as a search's or an earmark's, departs from
   that. A change takes the old entries off and puts the new ones on, so it does not matter whether a
   pod or its Workload is seen first.
+- The labels in an entry's traits may be older than its pods'. `ConstraintResolver.current` gives
+  the present ones, so that one pod of thousands can change without all being counted anew.
 - A pod set keeps all its slots until all its pods are done, because its next pod may take any of
   them. Quota, in contrast, goes back pod by pod, as pods become reclaimable.
 - While a change of an assignment is being written, each domain has the larger of its old and its
@@ -174,7 +176,17 @@ class PlacedWorkload:
     admission. This class only works out entries. `PlacedWorkloads` applies them to the totals.
     """
 
-    __slots__ = "_bound", "_levels", "mounts", "pods", "reserved", "slots"
+    __slots__ = (
+        "_bound",
+        "_levels",
+        "_unbound",
+        "mounts",
+        "pods",
+        "reserved",
+        "slots",
+        "surplus",
+        "vacant",
+    )
 
     def __init__(self) -> None:
         # None if only pods are left, or if they were seen before their Workload.
@@ -186,8 +198,11 @@ class PlacedWorkload:
         self.pods: dict[str, Pod] = {}
         # For each pod set, the node labels by which its assignment names a domain.
         self._levels: dict[str, DomainValues] = {}
-        # The number of bound pods in each pod set and domain.
+        # The number of bound and of unbound pods in each pod set and domain.
         self._bound: Counter[SlotKey] = Counter()
+        self._unbound: Counter[SlotKey] = Counter()
+        # The number of vacant slots, and of pods beyond the slots of the domain that they name.
+        self.vacant = self.surplus = 0
 
     def set_slots(self, usage: AdmissionUsage) -> None:
         """Replace the slots, and match the bound pods against the new ones."""
@@ -198,9 +213,10 @@ class PlacedWorkload:
             for assignment in assignments
             if assignment.topology
         }
-        self._bound = Counter(
-            self.slot_key(pod) for pod in yielding(self.pods.values()) if pod.node
-        )
+        self._bound, self._unbound = Counter(), Counter()
+        self.vacant, self.surplus = sum(slot.pods for slot in self.slots.values()), 0
+        for pod in yielding(self.pods.values()):
+            self._count(pod, self.slot_key(pod), +1)
 
     def slot_key(self, pod: Pod) -> SlotKey:
         """Return the pod's pod set, and the domain that its node selector pins it to."""
@@ -211,10 +227,6 @@ class PlacedWorkload:
         """Return the slots less the bound pods, which is negative if there are more pods."""
         slot = self.slots.get(slot_key)
         return (slot.pods if slot else 0) - self._bound[slot_key]
-
-    @property
-    def has_vacancies(self) -> bool:
-        return any(self.vacancies(slot_key) > 0 for slot_key in self.slots)
 
     def entries(self) -> Iterator[UsageEntry]:
         """Yield all that the Workload has in the totals: vacant slots, pods and claim mounts."""
@@ -258,17 +270,21 @@ class PlacedWorkload:
             self.pods[pod.meta.uid] = pod
         else:
             del self.pods[pod.meta.uid]
-        if not pod.node:
-            return []
-        slot_key = self.slot_key(pod)
-        before = self.vacancies(slot_key)
-        self._bound[slot_key] += sign
-        if not self._bound[slot_key]:
-            del self._bound[slot_key]
+        slot_key, before = self.slot_key(pod), self.vacant
+        self._count(pod, slot_key, sign)
         # A pod beyond the number of slots fills none when it comes, and vacates none when it goes.
-        if max(0, self.vacancies(slot_key)) == max(0, before):
-            return []
-        return [self.slots[slot_key]._replace(pods=1)]
+        return [] if self.vacant == before else [self.slots[slot_key]._replace(pods=1)]
+
+    def _count(self, pod: Pod, slot_key: SlotKey, sign: int) -> None:
+        """Add a pod to the counts of its domain and to the totals, or take it off them."""
+        counts, vacancies = self._bound if pod.node else self._unbound, self.vacancies(slot_key)
+        surplus = self._unbound[slot_key] - vacancies
+        counts[slot_key] += sign
+        if not counts[slot_key]:
+            del counts[slot_key]
+        self.surplus += max(0, surplus + sign) - max(0, surplus)
+        if pod.node:
+            self.vacant += max(0, vacancies - sign) - max(0, vacancies)
 
 
 def _pod_usage(pod: Pod) -> Amounts:
@@ -305,6 +321,7 @@ class PlacedWorkloads:
         if placed.reserved:  # this may be a deleted Workload of the same name
             del self.by_uid[placed.reserved.workload.meta.uid]
         placed.reserved, self.by_uid[meta.uid] = reserved, placed
+        self._resolver.mark_counted(meta.key)
         self._replace_slots(placed, self._usage_to_count(reserved))
 
     def release(self, uid: str) -> None:
@@ -312,6 +329,7 @@ class PlacedWorkloads:
         placed = self.by_uid.pop(uid, None)
         if placed and placed.reserved:
             key, placed.reserved = placed.reserved.workload.meta.key, None
+            self._resolver.mark_counted(key)
             self._replace_slots(placed, AdmissionUsage(slots={}, mounts=[]))
             if not placed.pods:
                 del self.by_key[key]

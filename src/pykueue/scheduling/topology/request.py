@@ -178,8 +178,9 @@ class NodeFilter:
             raise Unplaceable(f"its tolerations or affinity are malformed: {error}") from error
         if lasting:
             tolerations = [toleration for toleration in tolerations if toleration not in temporary]
-        fingerprint = orjson.dumps([selectors, affinity, tolerations], option=orjson.OPT_SORT_KEYS)
-        return cls(selectors, affinity, tolerations, fingerprint)
+        text = orjson.dumps([selectors, affinity, tolerations], option=orjson.OPT_SORT_KEYS)
+        # The text is copied, because orjson's own result keeps a buffer of some KiB.
+        return cls(selectors, affinity, tolerations, bytes(memoryview(text)))
 
     def narrowed(self, volumes: Sequence[NodeSelectorTerms], keys: Sequence[str]) -> "NodeFilter":
         """Return a filter whose nodes must also reach these volumes and have these label keys."""

@@ -122,6 +122,9 @@ class SecondPass:
         self._due: set[str] = set()
         # The UIDs of those that have a slot on an unschedulable node, or that found no capacity.
         self._watched: set[str] = set()
+        # The UIDs of those whose nodes could all be used at the last look. Until such a Workload or
+        # one of its nodes changes, its slots need no other look for failed nodes.
+        self._on_sound_nodes: set[str] = set()
         # The UIDs of the Workloads of StatefulSets, and of others whose pods mount claims. Only
         # their slots are ever moved by `slot_moves`.
         self.with_storage: set[str] = set()
@@ -137,11 +140,16 @@ class SecondPass:
     def mark_due(self, workload: Workload) -> None:
         """Have the next `run` look at a Workload, which `PlacedWorkloads` must already know."""
         self._due.add(workload.meta.uid)
+        self._on_sound_nodes.discard(workload.meta.uid)
         if stateful_set_key(workload) or self._workloads.by_uid[workload.meta.uid].mounts:
             self.with_storage.add(workload.meta.uid)
 
+    def members_changed(self, workload: Workload) -> None:
+        """Make a Workload due because a pod has come or gone, while its slots are as they were."""
+        self._due.add(workload.meta.uid)
+
     def forget(self, uid: str) -> None:
-        for uids in (self._due, self._watched, self.with_storage):
+        for uids in (self._due, self._watched, self._on_sound_nodes, self.with_storage):
             uids.discard(uid)
 
     def mark_watched_due(self) -> None:
@@ -211,6 +219,7 @@ class SecondPass:
             for uid, placed in yielding(self._workloads.by_uid.items()):
                 if any(slot.where in self._suspect_hosts for slot in placed.slots.values()):
                     self._due.add(uid)
+                    self._on_sound_nodes.discard(uid)
             self._suspect_hosts.clear()
 
     def _decision_for(
@@ -298,6 +307,9 @@ class SecondPass:
         self, placed: PlacedWorkload, reserved: ReservedWorkload, now: float
     ) -> dict[str, _NodeFailure]:
         """Return the hosts that the Workload must leave now. Watch it if any is unschedulable."""
+        uid = reserved.workload.meta.uid
+        if uid in self._on_sound_nodes:
+            return {}
         failures: dict[str, _NodeFailure] = {}
         tolerations: dict[str, _Tolerations | None] = {}
         running = None
@@ -313,11 +325,13 @@ class SecondPass:
             failure = _node_failure(nodes, tolerations[pod_set])
             if failure is None:
                 continue
-            self._watched.add(reserved.workload.meta.uid)
+            self._watched.add(uid)
             if running is None:
                 running = {pod.node for pod in placed.pods.values() if not pod.meta.deleting}
             if all(self._is_due_for_replacement(node, failure, running, now) for node in nodes):
                 failures.setdefault(host, failure).pod_sets.append(pod_set)
+        if uid not in self._watched:
+            self._on_sound_nodes.add(uid)
         return failures
 
     def _tolerations(self, reserved: ReservedWorkload, name: str) -> _Tolerations | None:

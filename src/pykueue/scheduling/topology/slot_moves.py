@@ -40,10 +40,10 @@ class SlotMover:
 
         Return a failure if a slot must move to a volume and does not fit there.
         """
-        if not placed.has_vacancies:
+        if not placed.vacant:
             return None
         first, *others = reserved.admission.assignments
-        if stateful_set_key(reserved.workload) and first.topology and not others:
+        if placed.surplus and stateful_set_key(reserved.workload) and first.topology and not others:
             moved = self._move_to_pods(placed, decode(first.topology))
             if moved:
                 return (first._replace(topology=encode(moved)),)
@@ -82,8 +82,11 @@ class SlotMover:
             pod_set = workload.pod_set(assignment.name)
             if not pod_set or not assignment.topology or not workload.slot_count(assignment):
                 continue
+            constraints = self._resolver.resolve(workload, pod_set)
+            if not (constraints.shared_claims or constraints.has_own_claims):
+                continue
             placement = decode(assignment.topology)
-            if moves := self._moves(placed, self._resolver.resolve(workload, pod_set), placement):
+            if moves := self._moves(placed, constraints, placement):
                 slots = Counter(dict(placement.domains)) - Counter(moves.values())
                 kept = Placement(placement.levels, tuple(slots.items()))
                 assignments[index] = assignment._replace(topology=encode(kept))

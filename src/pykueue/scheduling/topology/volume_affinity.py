@@ -31,7 +31,9 @@ def reachable_nodes(
     rely on that to do their work once for each list.
     """
     contents = {
-        rank: orjson.dumps(volumes) for rank, volumes in yielding(terms_by_rank.items()) if volumes
+        rank: orjson.dumps(volumes).decode()
+        for rank, volumes in yielding(terms_by_rank.items())
+        if volumes
     }
     distinct = {content: terms_by_rank[rank] for rank, content in contents.items()}
     nodes = {content: _nodes(volumes, tree, matches) for content, volumes in distinct.items()}
