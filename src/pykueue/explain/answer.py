@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from enum import StrEnum
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -93,7 +94,11 @@ def join_first_few(parts: Iterable[str], count: int, separator: str = "; ") -> s
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """End a sentence about a name that does not exist, with the closest or a few known names."""
-    known = sorted_in_turns(known)
+    return _did_you_mean(name, tuple(sorted_in_turns(known)))
+
+
+@lru_cache(maxsize=16)  # Thousands of jobs may make the same mistake, and each gets an event.
+def _did_you_mean(name: str, known: tuple[str, ...]) -> str:
     if close := get_close_matches(name, yielding(known), n=1):
         return f". Did you mean {close[0]}?"
     return f". It could name {join_first_few(known, len(known), ', ')}." if known else "."

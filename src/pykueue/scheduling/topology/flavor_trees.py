@@ -5,9 +5,9 @@ There are three layers, each derived from the one before: `NodeUsage` for the cl
 two are built on first use, and can be dropped between placements without loss.
 
 A change of usage only marks the nodes that it touches as stale in each tree. The recount waits
-until `capacity` is next called for that flavor, so a burst of pod events costs little. A tree is
-dropped when a node joins it, leaves it or changes its domain, and all trees are dropped when a
-flavor or a Topology changes.
+until that flavor is next asked about, so a burst of pod events costs little. A tree is dropped when
+a node joins it, leaves it or changes its domain, and all trees are dropped when a flavor or a
+Topology changes.
 
 This is also where changes are turned into `freed_flavors`, which tells the scheduler whose
 inadmissible Workloads to try again.
