@@ -185,7 +185,12 @@ def test_a_large_group_is_seen_with_its_present_labels_without_being_counted_ane
     assert site.where(avoiding_x) is None
     site.member("p", "team")
     assert site.cache.take_freed_flavors() == {"racked"}
+    site.reserve(site.reserved["team"]._replace(reclaimable={"main": 99}))
     assert site.where(avoiding_x) == {"a": 1}
+    assert site.where(pod_set(2)) is None
+    monkeypatch.undo()
+    site.reserve(site.reserved["team"]._replace(reclaimable={"main": 100}))
+    assert site.where(pod_set(101)) == {"a": 101}
 
 
 def test_a_namespace_selector_reads_the_namespaces_labels():

@@ -51,7 +51,11 @@ from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.topology.capacity_report import CapacityReport
 from pykueue.scheduling.topology.constraints import ConstraintResolver, has_inter_pod_rules
 from pykueue.scheduling.topology.flavor_trees import FlavorTrees
-from pykueue.scheduling.topology.placed_workloads import PlacedWorkloads, ReservedWorkload
+from pykueue.scheduling.topology.placed_workloads import (
+    PlacedWorkload,
+    PlacedWorkloads,
+    ReservedWorkload,
+)
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.topology.placer import PlacementRequest, Placer
 from pykueue.scheduling.topology.request import (
@@ -111,7 +115,7 @@ class TopologyCache:
                 # The usage of slots in a domain of several nodes depends on the flavor, and so
                 # does the question whether a taint is tolerated.
                 for reserved in yielding(self._workloads.reserved_in(meta.name)):
-                    self.reserve(*reserved)
+                    self._count_anew(reserved)
         elif kind is TOPOLOGY:
             self._trees.set_topology(meta.name, new)
         elif kind in self.kinds and self._resolver.put(kind, meta.key, new):
@@ -139,8 +143,8 @@ class TopologyCache:
             if any(pod.claims or pod.placement.get("affinity") for pod in pods):
                 self._trees.wake_blocked_flavors()
             keys = (key for pod in pods for key in (pod.workload, pod_group_key(pod)) if key)
-            for key in keys:
-                self._members_changed(key, has_claims=any(pod.claims for pod in pods))
+            for workload in keys:
+                self._members_changed(workload, has_claims=any(pod.claims for pod in pods))
         for key in {pod.workload for pod in pods}:
             if key and (placed := self._workloads.by_key.get(key)):
                 self._second_pass.pod_changed(placed, is_gone=new is None)
@@ -157,14 +161,12 @@ class TopologyCache:
             return
         workload = placed.reserved.workload
         if not stateful_set_key(workload):
-            is_small = sum(pod_set.count for pod_set in workload.pod_sets) < _LARGE_GROUP
-            has_rules = any(map(has_inter_pod_rules, workload.pod_sets))
-            if is_small or has_rules or has_claims or placed.mounts:
+            if has_claims or not _is_large_and_plain(placed):
                 self._changed_workloads.add(key)
                 return
             self._resolver.mark_relabelled(workload)
             self._trees.wake_blocked_flavors()
-        self._second_pass.members_changed(workload)
+        self._second_pass.mark_due_with_same_slots(workload)
 
     # Changes of usage
 
@@ -180,11 +182,19 @@ class TopologyCache:
             assignment.topology or assignment.delayed_topology
             for assignment in admission.assignments
         )
-        if uses_topology and self._enabled:
-            self._workloads.reserve(ReservedWorkload(workload, demand, admission))
-            self._second_pass.mark_due(workload)
-        else:
+        reserved = ReservedWorkload(workload, demand, admission)
+        placed = self._workloads.by_uid.get(workload.meta.uid)
+        if not (uses_topology and self._enabled):
             self.release(workload.meta.uid)
+        elif placed and _is_large_and_plain(placed) and _have_same_slots(placed.reserved, reserved):
+            placed.reserved = reserved
+            self._second_pass.mark_due_with_same_slots(workload)
+        else:
+            self._count_anew(reserved)
+
+    def _count_anew(self, reserved: ReservedWorkload) -> None:
+        self._workloads.reserve(reserved)
+        self._second_pass.mark_due(reserved.workload)
 
     def release(self, uid: str) -> None:
         """Stop counting a Workload's slots. Its pods go on counting until they stop."""
@@ -346,7 +356,7 @@ class TopologyCache:
         self._storage_changed = False
         for placed in yielding(changed):
             if placed and placed.reserved:
-                self.reserve(*placed.reserved)
+                self._count_anew(placed.reserved)
 
     def take_freed_flavors(self) -> set[str]:
         """Return the flavors in which more may fit than at the last call."""
@@ -370,3 +380,26 @@ class TopologyCache:
     def next_wake(self) -> float | None:
         """Return when the passing of time alone will next give the cache work, or None."""
         return earliest(self._workloads.next_deadline(), self._second_pass.next_wake())
+
+
+def _is_large_and_plain(placed: PlacedWorkload) -> bool:
+    """Return whether a Workload has many pods, and neither claims nor rules about other pods."""
+    pod_sets = placed.reserved.workload.pod_sets if placed.reserved else ()
+    return (
+        sum(pod_set.count for pod_set in pod_sets) >= _LARGE_GROUP
+        and not placed.mounts
+        and not any(map(has_inter_pod_rules, pod_sets))
+    )
+
+
+def _have_same_slots(old: ReservedWorkload | None, new: ReservedWorkload) -> bool:
+    """Return whether two records of a plain Workload agree in all that its slots depend on."""
+
+    def inputs(reserved: ReservedWorkload) -> tuple[object, ...]:
+        workload, demand, admission = reserved
+        owners = workload.meta.controller, workload.meta.owners_other_than_pods
+        has_pods = [workload.slot_count(each) > 0 for each in admission.assignments]
+        spec = workload.pod_sets, workload.queue_name, owners
+        return spec, demand, admission, workload.admission, workload.checks, has_pods
+
+    return old is not None and inputs(old) == inputs(new)

@@ -30,7 +30,7 @@ from pykueue.api.volumes import (
     stateful_set_key,
     volume_node_terms,
 )
-from pykueue.core.turns import yielding
+from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.topology import pod_affinity
 from pykueue.scheduling.topology.controller_labels import controller_labels
 from pykueue.scheduling.topology.pod_affinity import (
@@ -196,7 +196,8 @@ class ConstraintResolver:
         if stateful_set or pods or has_inter_pod_rules(pod_set):
             return self._resolve_uncached(workload, pod_set, stateful_set, pods)
         # This depends on the Workload alone, and is asked for at each step of its admission.
-        cache_key = workload.meta.uid, workload.meta.owners, workload.queue_name, pod_set
+        owners = workload.meta.controller, workload.meta.owners_other_than_pods
+        cache_key = workload.meta.uid, owners, workload.queue_name, pod_set
         if cache_key not in self._cached:
             if len(self._cached) >= _MAX_CACHED:
                 self._cached.clear()
@@ -263,8 +264,10 @@ class ConstraintResolver:
         if meta.key not in self._groups:
             return []
         group = self._groups[meta.key].values()
-        pods = [pod for pod in yielding(group) if belongs_to_pod_set(pod, workload, pod_set.name)]
-        pods.sort(key=lambda p: (names.ADMISSION_GATE in p.gates, p.meta.created_at, p.meta.name))
+        pods = sorted_in_turns(
+            (pod for pod in yielding(group) if belongs_to_pod_set(pod, workload, pod_set.name)),
+            key=lambda p: (names.ADMISSION_GATE in p.gates, p.meta.created_at, p.meta.name),
+        )
         return pods[: pod_set.count]
 
     def _labels(
@@ -284,7 +287,10 @@ class ConstraintResolver:
 
 def _is_from_serving_template(workload: Workload) -> bool:
     """Return whether the Workload's pods are made from its template, even though they exist."""
-    return any(owner.kind in ("StatefulSet", "LeaderWorkerSet") for owner in workload.meta.owners)
+    return any(
+        owner.kind in ("StatefulSet", "LeaderWorkerSet")
+        for owner in workload.meta.owners_other_than_pods
+    )
 
 
 def _claims_of_every_pod(

@@ -144,8 +144,8 @@ class SecondPass:
         if stateful_set_key(workload) or self._workloads.by_uid[workload.meta.uid].mounts:
             self.with_storage.add(workload.meta.uid)
 
-    def members_changed(self, workload: Workload) -> None:
-        """Make a Workload due because a pod has come or gone, while its slots are as they were."""
+    def mark_due_with_same_slots(self, workload: Workload) -> None:
+        """Like `mark_due`, after a change that left its slots and tolerations as they were."""
         self._due.add(workload.meta.uid)
 
     def forget(self, uid: str) -> None:
