@@ -306,3 +306,33 @@ def test_rays_clean_up_job_runs_after_its_clusters_quota_is_gone(cluster):
     assert (
         not cluster.workloads() and not suspended(cluster.get(child)) and cluster.stopping() == []
     )
+
+
+def test_each_pod_is_stopped_when_its_own_delay_is_over(cluster):
+    cluster.queue(cpu=10)
+    job = cluster.running_job(pods=3)
+    template = template_of(cluster.get(job))
+    cluster.set_active(cluster.workload_of(job), False)
+    cluster.wait(LONG_DELAY / 2)
+    cluster.add_pod(job, "late", template)
+    cluster.wait(LONG_DELAY / 2)
+    assert cluster.stopping() == ["job-0", "job-1", "job-2"]
+    cluster.wait(LONG_DELAY / 2)
+    assert "late" in cluster.stopping()
+
+
+def test_the_pods_of_child_jobs_in_one_state_are_checked_together(cluster):
+    cluster.queue(cpu=100)
+    parent, first, workload = jobset_with_child(cluster)
+    cluster.add_pod(first, "pod-0")
+    for index in range(1, 5):
+        sibling = builders.job(f"child-{index}", None, pod=template_of(first), suspend=False)
+        cluster.add_pod(cluster.create(owned(sibling, parent)), f"pod-{index}")
+    live_pods, key = cluster.engine.scheduler_sync.live_pods, cluster.record(workload).meta.key
+
+    def samples():
+        return [pod.meta.name for pod in live_pods.select(key).samples()]
+
+    assert samples() == ["pod-0"]
+    show(cluster, sibling, "Failed")
+    assert samples() == ["pod-0", "pod-4"]

@@ -159,7 +159,7 @@ def test_plans_and_reports_are_those_of_a_full_pass(compared, kind, topology, se
 @pytest.mark.parametrize("seed", range(20))
 def test_selections_agree_with_sorted_lists(seed):
     choose = random.Random(seed)
-    buckets, pods = LivePodBuckets(), {}
+    buckets, pods = LivePodBuckets(lambda pod: None), {}
     for _ in range(60):
         name = f"p{choose.randrange(25)}"
         if name in pods and choose.random() < 0.3:

@@ -68,3 +68,10 @@ def test_the_pods_of_a_deleted_set_never_start_under_its_successor(cluster):
 def test_many_groups_all_get_a_workload(cluster):
     cluster.create(leaderworkerset(replicas=70))
     assert len(cluster.workloads()) == 70
+
+
+def test_the_templates_of_a_set_in_no_queue_are_not_kept(cluster):
+    lws = cluster.create(leaderworkerset(queue=None, replicas=3))
+    [record] = cluster.engine.store.all(cluster.kind_of(lws))
+    assert record.body == {"spec": {"replicas": 3}}
+    assert not cluster.workloads()

@@ -4,7 +4,7 @@
 pods have had to be checked, and keeps them up to date from then on.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from math import inf
 
 from pykueue.api.records.cluster import Pod
@@ -15,10 +15,14 @@ from pykueue.integrations.pods.workload_pods import workload_key
 
 
 class LivePodBuckets(PodBuckets):
-    """The live pods that count for one Workload, in the order in which they became violations."""
+    """The live pods that count for one Workload, in the order in which they became violations.
 
-    def __init__(self) -> None:
+    `origin_of` is `LivePodTracker.origin_of`. A pod must be put again when its origin changes.
+    """
+
+    def __init__(self, origin_of: Callable[[Pod], Hashable]) -> None:
         super().__init__()
+        self._origin_of = origin_of
         # When each violation was first seen, by the pod's UID.
         self.first_seen: dict[str, float] = {}
 
@@ -50,7 +54,7 @@ class LivePodBuckets(PodBuckets):
     def _traits(self, pod: Pod) -> Hashable:
         meta = pod.meta
         return (
-            meta.controller,
+            self._origin_of(pod),
             meta.deleting,
             meta.uid in self.first_seen,
             pod.workload,

@@ -23,8 +23,9 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import earliest
+from pykueue.controllers.live_pods.job_states import is_running
 from pykueue.controllers.live_pods.tracker import LivePodTracker
-from pykueue.controllers.live_pods.violations import ViolationFinder, is_running
+from pykueue.controllers.live_pods.violations import ViolationFinder
 from pykueue.core import requests
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write

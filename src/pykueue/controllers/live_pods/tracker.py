@@ -22,12 +22,13 @@ one slot, so the requests of one pod are charged as excess.
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from itertools import islice
 
 from pykueue.api.kinds import CLUSTER_QUEUE, POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import Meta, Record
+from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.controllers.in_use import WORKLOADS_BY_RESERVATION
@@ -40,6 +41,7 @@ from pykueue.controllers.live_pods.excess import (
     excess_of,
     is_charged,
 )
+from pykueue.controllers.live_pods.job_states import state_of_child
 from pykueue.core.turns import yield_point, yielding
 from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.ownership import GenericJob, Ownership
@@ -120,7 +122,7 @@ class LivePodTracker:
         if tracked is None:
             return NO_PODS
         if tracked.buckets is None:
-            buckets = LivePodBuckets()
+            buckets = LivePodBuckets(self.origin_of)
             for pod in yielding(tracked.pods.values()):
                 buckets.put(pod)
             tracked.buckets = buckets
@@ -166,6 +168,18 @@ class LivePodTracker:
             yield job
             meta = job.record.meta
 
+    def origin_of(self, pod: Pod) -> Hashable:
+        """Return a pod's controller, or the state of that if it is a child job without a Workload.
+
+        A JobSet can have thousands of child Jobs, whose pods are thereby checked together.
+        """
+        jobs = list(islice(self.ancestor_jobs(pod.meta), 2))
+        if len(jobs) == 2 and not self._view.count(
+            WORKLOADS_BY_CONTROLLER, jobs[0].record.meta.uid
+        ):
+            return state_of_child(jobs[0])
+        return pod.meta.controller
+
     def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
         """Take in a change that the store already shows."""
         meta = (new or old).meta  # type: ignore[union-attr]
@@ -188,6 +202,8 @@ class LivePodTracker:
                         self._changes[workload.meta.key] = None
         elif kind in self._job_kinds and _job_fields(old) != _job_fields(new):
             self._track_descendants(kind, meta)
+        elif kind in self._job_kinds and meta.controller and isinstance(old, Unstructured):
+            self._child_changed(kind, old)
 
     def next_wake(self) -> float | None:
         """Return when the next terminating pod is presumed to have stopped."""
@@ -201,6 +217,17 @@ class LivePodTracker:
             _, pod_key = heapq.heappop(self._stop_deadlines)
             if pod := self._view.get(POD, pod_key):
                 self._track(pod.meta.uid, pod)
+
+    def _child_changed(self, kind: AnyKind, old: Unstructured) -> None:
+        """Look again at a child job's pods if its new status gives them another origin."""
+        meta = old.meta
+        if not self._view.count(PODS_BY_CONTROLLER, meta.uid):
+            return
+        job = self._ownership.find_job(kind.owner_reference(meta), meta.namespace, self._view)
+        if job and state_of_child(job) != state_of_child(job._replace(record=old)):
+            for pod in yielding(self._view.find(PODS_BY_CONTROLLER, meta.uid)):
+                if key := self._workload_by_pod.get(pod.meta.uid):
+                    self._by_workload[key].put(pod)
 
     def _track_descendants(self, kind: AnyKind, meta: Meta, depth: int = 0) -> None:
         """Look again at the pods of a job, and at those of its child jobs."""

@@ -35,11 +35,12 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.controllers.live_pods.charges import Charges
 from pykueue.controllers.live_pods.excess import LivePodShape, is_charged
+from pykueue.controllers.live_pods.job_states import is_running, is_stopping
 from pykueue.controllers.live_pods.limits import beyond_any_quota, is_overdrawn
 from pykueue.core.requests import Read
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
-from pykueue.integrations.jobs.ended_parents import has_ended_parent, is_ended_or_deleting
+from pykueue.integrations.jobs.ended_parents import has_ended_parent
 from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace
 from pykueue.integrations.ownership import GenericJob, Ownership
@@ -128,7 +129,7 @@ class ViolationFinder:
     def _without_quota(self, key: Key, workload: Workload | None) -> Iterator[Violation]:
         """Yield the pods that run although their Workload has no quota or does not exist."""
         view = self._view
-        for pods, ancestors in self._pods_by_controller(key):
+        for pods, ancestors in self._pods_by_origin(key):
             meta, owner = pods.first.meta, pods.first.meta.controller
             if not in_managed_namespace(meta, view.get, self._settings):
                 return
@@ -137,7 +138,7 @@ class ViolationFinder:
             else:  # Where all pods are queued, one without an owner has bypassed the queue.
                 ours = self._is_ours(workload) or (owner is None and self._queues_all(key[0]))
             if ours and not (ancestors and self._may_run(ancestors[-1])):
-                late = _is_stopping(ancestors[0]) if ancestors else self._is_unknown(owner)
+                late = is_stopping(ancestors[0]) if ancestors else self._is_unknown(owner)
                 message = _NO_QUOTA.format(key[1])
                 yield Violation(pods, message, LONG_DELAY if late else SHORT_DELAY)
 
@@ -163,7 +164,7 @@ class ViolationFinder:
         suspended = job is not None and job.kind.is_suspended(job.record.body)
         if not (suspended or (workload.must_release_quota and not (job and is_running(job)))):
             return
-        for pods, ancestors in self._pods_by_controller(key):
+        for pods, ancestors in self._pods_by_origin(key):
             owner = pods.first.meta.controller
             delay = LONG_DELAY if (ancestors and job) or self._is_unknown(owner) else SHORT_DELAY
             if owner is None and workload.must_release_quota:
@@ -175,7 +176,7 @@ class ViolationFinder:
         key, job = workload.meta.key, self._job(workload)
         if not (surplus := self._surplus(workload)):
             return
-        groups = (pods for pods, _ in self._pods_by_controller(key))
+        groups = (pods for pods, _ in self._pods_by_origin(key))
         foreign = Pods.joined(pods for pods in groups if not self._belongs_to(pods.first, job))
         for pod in _by_age(foreign.where(is_charged))[-surplus:]:
             yield Violation(foreign.only(pod), _SURPLUS.format(workload.job_name))
@@ -209,15 +210,15 @@ class ViolationFinder:
         """Return a Workload's charged pods that are not terminating."""
         return self._live_pods.select(key).where(lambda p: is_charged(p) and not p.meta.deleting)
 
-    def _pods_by_controller(self, key: Key) -> Iterator[tuple[Pods, list[GenericJob]]]:
-        """Yield a Workload's pods in groups by controller, each with its ancestor jobs.
+    def _pods_by_origin(self, key: Key) -> Iterator[tuple[Pods, list[GenericJob]]]:
+        """Yield a Workload's pods in groups by origin, each with the ancestor jobs of its first.
 
         Terminating pods are left out. So are the pods that an integration sees to: those that are
         queued themselves, and those of a clean-up Job.
         """
         live = self._live_pods.select(key)
         unattended = live.where(lambda pod: not pod.meta.deleting and workload_key(pod) is None)
-        for pods in yielding(unattended.split(lambda pod: pod.meta.controller).values()):
+        for pods in yielding(unattended.split(self._live_pods.origin_of).values()):
             ancestors = list(self._live_pods.ancestor_jobs(pods.first.meta))
             if not (ancestors and _is_clean_up_job(*ancestors)):
                 yield pods, ancestors
@@ -244,11 +245,6 @@ class ViolationFinder:
         )
 
 
-def is_running(job: GenericJob) -> bool:
-    """Return whether a job is neither suspended, nor ended, nor being deleted."""
-    return not (job.kind.is_suspended(job.record.body) or is_ended_or_deleting(job))
-
-
 def _overridden(violations: Iterable[Violation], others: list[Violation]) -> list[Violation]:
     """Return both sorts of violation. A pod that is in both stays only in `others`."""
     taken = Pods.joined(other.pods for other in others)
@@ -272,10 +268,3 @@ def _is_clean_up_job(job: GenericJob, *above: GenericJob) -> bool:
 
 def _by_age(pods: Iterable[Pod]) -> list[Pod]:
     return sorted_in_turns(pods, key=lambda pod: (pod.meta.created_at, pod.meta.name))
-
-
-def _is_stopping(job: GenericJob) -> bool:
-    """Return whether a job was suspended by an edit that its controller has yet to act on."""
-    kind, record = job
-    suspended = kind.is_suspended(record.body) and record.meta.generation > 1
-    return suspended and not kind.has_stopped(record.body)

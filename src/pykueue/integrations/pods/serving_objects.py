@@ -44,6 +44,14 @@ def _parse_deployment(obj: Obj) -> Unstructured:
     return Unstructured(meta._replace(annotations=pause or EMPTY), body)
 
 
+def _parse_leader_worker_set(obj: Obj) -> Unstructured:
+    """Keep a LeaderWorkerSet whole only if it is queued, or asks to be."""
+    meta = Meta.parse(obj)
+    if names.QUEUE_LABEL in meta.labels or template_framework(obj):
+        return Unstructured.parse(obj)
+    return Unstructured(meta, {"spec": {"replicas": dig(obj, "spec", "replicas")}})
+
+
 DEPLOYMENT = Kind(
     "apps", "v1", "Deployment", "deployments", namespaced=True, parse=_parse_deployment
 )
@@ -53,7 +61,7 @@ LEADER_WORKER_SET = Kind(
     "LeaderWorkerSet",
     "leaderworkersets",
     namespaced=True,
-    parse=Unstructured.parse,
+    parse=_parse_leader_worker_set,
 )
 
 SERVING_KINDS = {
