@@ -193,6 +193,16 @@ def test_a_large_group_is_seen_with_its_present_labels_without_being_counted_ane
     assert site.where(pod_set(101)) == {"a": 101}
 
 
+def test_the_term_of_a_large_group_follows_the_labels_of_its_pods():
+    site, apart_from_own = Site({"b1/r1/a": 101}), term(matchLabelKeys=["run"])
+    site.member("p", "team", {"run": "1"})
+    site.admit("team", pod_set(100, spec=avoiding(apart_from_own)))
+    other = pod_set(1, labels=X | {"run": "2"})
+    assert site.where(other) == {"a": 1}
+    site.member("p", "team", {"run": "2"})
+    assert site.where(other) is None
+
+
 def test_a_namespace_selector_reads_the_namespaces_labels():
     site = Site(NODES)
     asked = pod_set(2, spec=avoiding(term(namespaceSelector={"matchLabels": X})), labels=X)

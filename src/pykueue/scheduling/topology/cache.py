@@ -34,7 +34,7 @@ Invariants:
 from collections.abc import Collection, Container, Hashable, Sequence
 from typing import Any
 
-from pykueue.api import kueue_messages
+from pykueue.api import kueue_messages, names
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.kinds import NAMESPACE, NODE, POD, RESOURCE_FLAVOR, TOPOLOGY, AnyKind
 from pykueue.api.objects import Key
@@ -153,8 +153,8 @@ class TopologyCache:
         """Take in that a pod of a Workload has come, gone or changed its labels.
 
         Counting a Workload anew costs as much as it is large. A StatefulSet's slots do not depend
-        on its pods, so it needs none of that. Nor does a large pod group without claims and without
-        rules about other pods: only its labels can differ, which are read when a rule asks.
+        on its pods, so it needs none of that. Nor, as a rule, does a large pod group: only its
+        traits can differ, and those are worked out when another placement reads them.
         """
         placed = self._workloads.by_key.get(key)
         if placed is None or placed.reserved is None:
@@ -383,12 +383,18 @@ class TopologyCache:
 
 
 def _is_large_and_plain(placed: PlacedWorkload) -> bool:
-    """Return whether a Workload has many pods, and neither claims nor rules about other pods."""
-    pod_sets = placed.reserved.workload.pod_sets if placed.reserved else ()
-    return (
-        sum(pod_set.count for pod_set in pod_sets) >= _LARGE_GROUP
-        and not placed.mounts
-        and not any(map(has_inter_pod_rules, pod_sets))
+    """Return whether a Workload has many pods, and they bear on its usage only through its traits.
+
+    Claims do more than that. So do rules about other pods, where slots name a domain of several
+    nodes, since the rules then decide which of the nodes the slots are expected to take.
+    """
+    if placed.reserved is None or placed.mounts:
+        return False
+    workload, _, admission = placed.reserved
+    levels = (each.topology["levels"] for each in admission.assignments if each.topology)
+    return sum(pod_set.count for pod_set in workload.pod_sets) >= _LARGE_GROUP and (
+        all(each[-1] == names.HOSTNAME_LABEL for each in levels)
+        or not any(map(has_inter_pod_rules, workload.pod_sets))
     )
 
 
