@@ -130,6 +130,8 @@ def _differences(wanted: Any, stored: Any, path: str = "") -> Iterator[str]:
 
     Fields that the API server added are no difference, and neither is an omitted empty value.
     """
+    if wanted == stored:
+        return
     if isinstance(wanted, dict) and isinstance(stored, dict):
         for name, value in wanted.items():
             yield from _differences(value, stored.get(name), f"{path}.{name}".lstrip("."))
@@ -138,5 +140,5 @@ def _differences(wanted: Any, stored: Any, path: str = "") -> Iterator[str]:
             yield from _differences(value, stored[index], f"{path}[{index}]")
     elif isinstance(wanted, dict) and stored is None:
         yield from _differences(wanted, {}, path)
-    elif wanted != stored and (wanted or stored):
+    elif wanted or stored:
         yield path

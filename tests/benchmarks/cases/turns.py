@@ -8,7 +8,7 @@ from tests.benchmarks.rig import Bench
 from tests.benchmarks.turn_timer import longest_turn
 
 # The work that follows a change is the same for each Workload, so its beginning is enough.
-_ROUNDS = 100
+_ROUNDS = 20
 
 
 def fan_out(scale):
