@@ -33,7 +33,7 @@ class Owners:
         self.latest: dict[str, Obj] = {}
         self.usage: Counter[Any] = Counter()
         self.admissions = self.evictions = self.finishes = 0
-        self._listed = world.kube.request("GET", world.kube.collection("Workload", world.namespace))
+        self.listed = world.kube.request("GET", world.kube.collection("Workload", world.namespace))
 
     async def until_done(self) -> None:
         """Return when the run is over."""
@@ -67,7 +67,7 @@ class Owners:
             load_client(self.world) as self.client,
             asyncio.TaskGroup() as self._group,
         ):
-            for workload in self._listed["items"]:
+            for workload in self.listed["items"]:
                 self._observe(workload)
             self.spawn(self._follow())
             await self.until_done()
@@ -75,7 +75,7 @@ class Owners:
                 task.cancel()
 
     async def _follow(self) -> None:
-        version = self._listed["metadata"]["resourceVersion"]
+        version = self.listed["metadata"]["resourceVersion"]
         async for workload in self.client.watch("Workload", version):
             self._observe(workload)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from e2e.bench import probe
+from e2e.support.manager_choice import base_config_for
 from e2e.support.waiting import eventually
 from e2e.support.world import World
 from pykueue.api.objects import Obj
@@ -82,7 +83,7 @@ def fresh_world(
     with Cluster() as cluster:
         cluster.start_api()
         cluster.create_all(render(cluster, SIMULATED_CRDS))
-        manager = ProbedManager(cluster, command)
+        manager = ProbedManager(cluster, command, base_config=base_config_for(command))
         manager.probed = probed
         manager.install(render(cluster, manifests))
         manager.configure(WORKERS | config)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from e2e.support.manager_choice import manager_for
+from e2e.support.manager_choice import base_config_for, manager_for
 from pykueue.sandbox.bundle import render
 from pykueue.sandbox.cluster import Cluster
 from pykueue.sandbox.manager import ManagerProcess
@@ -24,7 +24,7 @@ def control_plane(folders: pytest.TempPathFactory) -> Iterator[Cluster]:
 
 def started_manager(cluster: Cluster) -> ManagerProcess:
     command, manifests = manager_for("MANAGER")
-    manager = ManagerProcess(cluster, command)
+    manager = ManagerProcess(cluster, command, base_config=base_config_for(command))
     roomy = node("roomy", {"example.com/size": "roomy"}, ROOMY)
     bring_up(manager, render(cluster, manifests), [roomy])
     return manager

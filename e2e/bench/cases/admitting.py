@@ -67,7 +67,8 @@ def drain_one(world: BenchWorld, scale: float) -> Figures:
 def floor(world: BenchWorld, scale: float) -> Figures:
     """Measure the limit for `drain`: one status write for each Workload, and nothing else.
 
-    There is no manager, webhook, conversion or event, and the write is of the cheapest kind.
+    There is no manager, webhook, conversion or event. An update or an apply would cost the API
+    server about as much as this merge patch.
     """
     count = math.ceil(1500 * scale)
     stop_manager(world)

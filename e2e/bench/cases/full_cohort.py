@@ -131,7 +131,7 @@ class _SteadyOwners(Owners):
         self._queues, self._random = queues, rng
         self._slack = max(2 * max(SIZES), capacity // 50)
         self._running: dict[str, int] = {}  # The CPUs of those that are not on their way out.
-        self._pending = {w["metadata"]["name"] for w in self._listed["items"] if not admitted(w)}
+        self._pending = {w["metadata"]["name"] for w in self.listed["items"] if not admitted(w)}
         self._names = (f"new-{i}" for i in itertools.count())
         self._changed = asyncio.Event()
         self.figures: Figures = {}
