@@ -33,8 +33,10 @@ class Etcd:
 
     def __init__(self, cluster: Cluster) -> None:
         flags = dict(flag.split("=", 1) for flag in cluster.processes["etcd"].argv[1:])
-        url = flags["--listen-client-urls"]
-        self._http = httpx.Client(base_url=f"{url}/v3/kv", trust_env=False, timeout=60)
+        url = f"{flags['--listen-client-urls']}/v3/kv"
+        # There is no TLS, but a client without a context would spend time on making one.
+        trust = cluster.kube.trust
+        self._http = httpx.Client(base_url=url, verify=trust, trust_env=False, timeout=60)
 
     def __enter__(self) -> Self:
         return self

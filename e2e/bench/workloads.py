@@ -53,7 +53,7 @@ def evaluated(world: World, workload: Obj) -> Obj:
 
 
 def multiply(world: World, firsts: list[Obj], total: int) -> None:
-    """Once some pending Workloads have a status, copy them in rotation until there are `total`."""
+    """Once some Workloads have a status, copy them in rotation until there are `total`."""
     originals = [Original(evaluated(world, first)) for first in firsts]
     names = [first["metadata"]["name"] for first in firsts]
     copies = (divmod(i, len(firsts)) for i in range(len(firsts), total))

@@ -63,8 +63,8 @@ def _make_originals(world: BenchWorld) -> Originals:
     brief = {"sim/run-seconds": "0"}
     waiting, running = job("first-waiting", "full"), job("first-running", "main")
     finished, unqueued = job("first-finished", "main", **brief), job("first-other", None, **brief)
-    pod = real_template("first-pod")
-    pod = world.pod("first-pod", None, merged(pod, {"metadata": {"annotations": {}}}))
+    bare = merged(real_template("first-pod"), {"metadata": {"annotations": {}}})
+    pod = world.pod("first-pod", None, bare)
     evaluated(world, world.workload_of(waiting))
     eventually(lambda: world.has(unqueued, "Complete"), 60)
     eventually(lambda: is_true(world.workload_of(finished), "Finished"), 60)
@@ -106,7 +106,8 @@ def memory(world: BenchWorld, scale: float) -> Figures:
     """Measure the resident memory that each object adds, for five kinds and states of object."""
     count, figures = math.ceil(2000 * scale), {"MiB when empty": resident_mib(world)}
     originals = _make_originals(world)._asdict()
-    for name, original in originals.items():
+    # The smallest come first, or they would fit unseen in the gaps that the others leave.
+    for name, original in reversed(originals.items()):
         prefix = name.replace("_", "-")
         # The first copies also fill caches, and memory that was freed earlier.
         _add_gradually(world, original, prefix, range(WARM_UP))
@@ -147,8 +148,12 @@ def crowded(world: BenchWorld, scale: float) -> Figures:
             await client.delete(obj)
 
     listed, started = pods_listed(world), time.monotonic()
-    for_each(world, delete_with_dependents, doomed)
-    _expect(world, pending=waiting, admitted=0, finished=finished)
+    try:
+        for_each(world, delete_with_dependents, doomed)
+        _expect(world, pending=waiting, admitted=0, finished=finished)
+    except BaseException as error:
+        error.add_note(f"Before the deletions: {figures}")  # They took minutes to get.
+        raise
     return figures | {
         "seconds to delete": time.monotonic() - started,
         "peak MiB with the deletions": peak_mib(world),
