@@ -1,9 +1,11 @@
 """Small random cohort trees and Workloads, from a seed."""
 
 from random import Random
+from string import ascii_lowercase
 
 from pykueue.api import kinds
 from pykueue.api.settings import Settings
+from pykueue.core.decisions import Reserve
 from tests.scheduling.rig import FINAL, INITIAL, Rig, group, pods
 
 STRATEGIES = [(), (), (FINAL, INITIAL), (FINAL, INITIAL), (FINAL,), (INITIAL,)]
@@ -11,13 +13,13 @@ COHORTS = {"root": None, "left": "root", "right": "root", "deep": "left"}
 
 
 class RandomTree(Rig):
-    def __init__(self, seed):
+    def __init__(self, seed, most_queues=4, **settings):
         self.random = random = Random(seed)
-        super().__init__(Settings(fair_sharing=random.choice(STRATEGIES)))
+        super().__init__(Settings(fair_sharing=random.choice(STRATEGIES), **settings))
         self.resources = random.choice([["cpu"], ["cpu", "memory"]])
         self.flavor_names = random.choice([["f1"], ["f1", "f2"]])
         self.homes = random.choice([["root"], list(COHORTS)])
-        self.queues = list("abcd")[: random.randint(2, 4)]
+        self.queues = list(ascii_lowercase)[: random.randint(2, most_queues)]
         self.count = 0
         for name in self.homes:
             self.shape_cohort(name)
@@ -84,3 +86,34 @@ class RandomTree(Rig):
 
         flavors = random.sample(self.flavor_names, random.randint(1, len(self.flavor_names)))
         return group(**{flavor: {name: quota() for name in self.resources} for flavor in flavors})
+
+
+def crowded_history(seed):
+    """Return the decisions of a tree that is full and has a backlog, and whose victims linger."""
+    random = Random(seed)
+    gates = random.choice([(), (), ("FairSharingPreemptWithinNominal",)])
+    rig = RandomTree(seed, random.choice([2, 5, 12]), disabled_gates=frozenset(gates))
+    history = []
+
+    def decide():
+        while decisions := rig.decide():
+            for each in decisions:
+                outcome = each.admission if isinstance(each, Reserve) else each.preemption.reason
+                history.append((each.workload.meta.name, outcome))
+                rig.write(each)
+
+    for _ in range(6 * len(rig.queues) + 10):
+        rig.arrive()
+        if random.random() < 0.5:
+            decide()
+    for _ in range(30):
+        decide()
+        rig.release(*(name for name in rig.evicted() if random.random() < 0.5))
+        if rig.reserving() and random.random() < 0.6:
+            name = random.choice(sorted(rig.reserving()))
+            rig.delete(name)
+        if random.random() < 0.6:
+            rig.arrive()
+        if random.random() < 0.05:
+            rig.shape_queue(random.choice(rig.queues))
+    return history

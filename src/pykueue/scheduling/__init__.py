@@ -6,6 +6,7 @@ It does no I/O and reads no clock. It is told of every change, and returns decis
     Here                 What it does                                  In Kueue
     cycle.py             Runs one scheduling cycle                     scheduler.go
     order.py             Orders the nominations of a cycle             the entry iterators
+    passing_over.py      Skips the heads that are sure to fail         nothing
     earmarks.py          Keeps room for heads during a cycle           usage in the snapshot
     evaluator.py         Finds flavors, nodes and victims for a head   getAssignments
     flavor_assigner.py   Chooses flavors                               flavorassigner

@@ -18,8 +18,8 @@ including an admission by this cycle, or a head that this cycle makes inadmissib
 
 The steps
 ---------
-1. Requeue. An inadmissible Workload has *triggers*, which say when it can be a head again. If quota
-   or nodes were released since the tree's last cycle, those that wait for any release now can.
+1. Requeue. An inadmissible Workload has a *trigger*, which says when it can be a head again. If
+   quota or nodes were released since the tree's last cycle, those that wait for any release can.
 2. Nominate. Evaluate each head against the same totals. There are five results:
    - FITS, or PREEMPTS victims that were found. It becomes a nomination.
    - NO_VICTIMS: evictions could make it fit, as when it is within its nominal quota, but the
@@ -28,6 +28,7 @@ The steps
    Under BestEffortFIFO, a head that is turned down becomes inadmissible, along with the Workloads
    that request the same, and the next cycle takes the next Workload. Under StrictFIFO it stays the
    head, unless it is REJECTED or a scale-up, and any preemptors behind it lose their room.
+   A requeued head that is sure to fail is passed over with no evaluation (`passing_over.py`).
 3. Order the nominations: those that borrow least first, or under fair sharing the lowest share
    first; then by priority and age.
 4. Process each nomination in that order, and check again that it still has room.
@@ -45,6 +46,10 @@ The steps
    evicted others, it stays its queue's head, under either queueing strategy.
 6. Drop the earmarks, and assume the evictions. They come last so that the reservations, which the
    earmarks refer to, stay as they are until then.
+
+A cycle that has changed nothing leaves its feasible evaluations to the next, and skips the cycles
+that would only pass over more heads. A long cycle stops at yield points, during which nothing
+changes (`core/turns.py`).
 
 Earmarks
 --------
@@ -95,15 +100,16 @@ released its quota, a later cycle finds that a1 FITS, and admits it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from pykueue.api import kueue_messages
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.records.admission import Admission, PodSetAssignment
 from pykueue.core.decisions import Amend, Decision, Evict, Reserve
+from pykueue.core.turns import yielding
 from pykueue.scheduling.cache.loop_guard import may_preempt, record_preemption
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.pending import EVALUATE_NOW
 from pykueue.scheduling.cache.queue_manager import QueueManager
 from pykueue.scheduling.cache.state import (
     ClusterQueueState,
@@ -118,6 +124,7 @@ from pykueue.scheduling.earmarks import Earmarks
 from pykueue.scheduling.evaluator import Evaluation, EvaluationMode, EvaluationResult, Evaluator
 from pykueue.scheduling.failure import SchedulerFailure
 from pykueue.scheduling.order import Nomination, in_order
+from pykueue.scheduling.passing_over import failed_head_matters, is_out_of_reach, skip_cycles
 from pykueue.scheduling.preemption.eviction import eviction_of
 from pykueue.scheduling.preemption.search import remove
 from pykueue.scheduling.reasons import Cause, Obstacle, pending_reason_for
@@ -137,9 +144,13 @@ class Cycle:
     ) -> None:
         self._objects, self._cache, self._queues, self._now = objects, cache, queues, now
         self._trial = Trial()
-        self._earmarks = defaultdict[CohortTree, Earmarks](lambda: Earmarks(self._trial))
+        self._earmarks = defaultdict[CohortTree, Earmarks](partial(Earmarks, self._trial))
         self._processed: set[Nomination] = set()
         self._skipped: list[Nomination] = []
+        # The ClusterQueues whose head was turned down or passed over, and will be another.
+        self._moved_on: dict[ClusterQueueState, None] = {}
+        self._preemptors_changed = False
+        self._known: dict[WorkloadInfo, Evaluation] = {}  # The last cycle's, if they still hold.
         self._admitted_in: set[CohortTree] = set()
         self._admitted_on_nodes = self._earmarked_nodes = False
         self._admissions: list[Decision] = []
@@ -150,7 +161,7 @@ class Cycle:
         # the next cycle, or another tree could take those nodes once the earmarks are gone.
         self.trees_competing_for_nodes: dict[CohortTree, None] = {}
 
-    def run(self, trees: Iterable[CohortTree]) -> list[Decision]:
+    def run(self, trees: Sequence[CohortTree]) -> list[Decision]:
         """Run the cycle over these trees, and return its decisions, which are already assumed."""
         try:
             return self._run(trees)
@@ -159,59 +170,95 @@ class Cycle:
                 raise
             raise SchedulerFailure(WORKLOAD, self._current.workload.meta.key) from error
 
-    def _run(self, trees: Iterable[CohortTree]) -> list[Decision]:
-        nominations: list[Nomination] = []
-        for tree in trees:
-            self._requeue(tree)
-            nominations += self._nominate(tree)
+    def _run(self, trees: Sequence[CohortTree]) -> list[Decision]:
+        nominations = self._nominate(trees)
         with self._trial:
-            for nomination in in_order(nominations, self._objects.settings):
+            for nomination in yielding(in_order(nominations, self._objects.settings)):
                 self._process(nomination)
                 self._current = None
-            for nomination in self._skipped:
+            for nomination in yielding(self._skipped):
                 self._retry(nomination)
                 self._current = None
+        if not (self._admissions or self._evictions or self._preemptors_changed):
+            self._prepare_next_cycles(nominations)
         # If a victim has an unconfirmed decision, the cache keeps its eviction for a later cycle.
-        evictions = [each for each in self._evictions if self._cache.evict(each, self._now)]
+        evictions = [e for e in yielding(self._evictions) if self._cache.evict(e, self._now)]
         return [*self._admissions, *evictions]
+
+    def _prepare_next_cycles(self, nominations: Sequence[Nomination]) -> None:
+        """After a cycle that changed nothing, save the next ones from repeating its work."""
+        settings = self._objects.settings
+        for each in nominations:
+            # Nodes can change with no word to the tree.
+            if each.evaluation.is_feasible and not each.queue.topology_flavors:
+                each.queue.tree.evaluations[each.info] = each.evaluation
+        # A nomination that was skipped might get its room beside another head that fails.
+        if not (self._skipped and any(failed_head_matters(q, settings) for q in self._moved_on)):
+            skip_cycles(self._moved_on, settings)
 
     # Step 1: requeue
 
     def _requeue(self, tree: CohortTree) -> None:
         if tree.released:
             tree.released = False
-            for queue in list(tree.pending_queues):
-                for info in queue.pending.awaiting_release():
-                    assert info.equivalence_class
-                    self._queues.set_triggers(info.equivalence_class, EVALUATE_NOW)
+            for queue in tree.pending_queues:
+                queue.pending.requeue()
         # Whatever changes the tree from here on makes it due for another cycle.
         self._queues.due.pop(tree, None)
+        self._known |= tree.evaluations
+        tree.evaluations = {}
 
     # Step 2: nominate
 
-    def _nominate(self, tree: CohortTree) -> list[Nomination]:
+    def _nominate(self, trees: Sequence[CohortTree]) -> list[Nomination]:
+        settings = self._objects.settings
         nominations: list[Nomination] = []
-        for queue in list(tree.pending_queues):
-            queue.skipped_preemptions = 0
-            nominations += self._nominate_from(queue)
-            self._current = None
-            if not (queue.pending or queue.preemptors):
-                del tree.pending_queues[queue]
+        out_of_reach: dict[ClusterQueueState, WorkloadInfo] = {}
+        for tree in trees:
+            self._requeue(tree)
+            for queue in yielding(list(tree.pending_queues)):
+                queue.skipped_preemptions = 0
+                heads = _heads_of(queue)
+                if queue.blocked_head and queue.blocked_head not in heads:
+                    self._queues.set_reason(queue.blocked_head, None)
+                    queue.blocked_head = None
+                self._current = heads[0] if len(heads) == 1 else None
+                if self._current and is_out_of_reach(self._current, queue, settings):
+                    out_of_reach[queue] = self._current
+                else:
+                    nominations += self._nominate_from(queue, heads)
+                self._current = None
+                if not (queue.pending or queue.preemptors):
+                    del tree.pending_queues[queue]
+        any_feasible = any(each.evaluation.is_feasible for each in nominations)
+        victims = {
+            uid for n in nominations if n.info.preemption for uid in n.info.preemption.evicted
+        }
+        for queue, head in yielding(out_of_reach.items()):
+            matters = any_feasible and (failed_head_matters(queue, settings) or head.uid in victims)
+            if matters or head.preemption:
+                nominations += self._nominate_from(queue, [head])
+                self._current = None
+            else:
+                self._queues.pass_over(head, queue)
+                self._moved_on[queue] = None
         _put_victims_after_preemptors(nominations)
         return nominations
 
-    def _nominate_from(self, queue: ClusterQueueState) -> Iterator[Nomination]:
+    def _nominate_from(
+        self, queue: ClusterQueueState, heads: Sequence[WorkloadInfo]
+    ) -> Iterator[Nomination]:
         """Evaluate a ClusterQueue's head and preemptors, and yield those that go on to step 3."""
-        heads = _heads_of(queue)
-        if queue.blocked_head and queue.blocked_head not in heads:
-            self._queues.set_reason(queue.blocked_head, None)
-            queue.blocked_head = None
         previous: Nomination | None = None
         for position, info in enumerate(heads):
             assert info.equivalence_class and info.rank
             self._current = info
             evaluator = Evaluator(self._objects, queue, info.equivalence_class, info)
-            evaluation = self._with_same_victims(info, queue, evaluator) or evaluator.evaluate()
+            evaluation = (
+                self._known.get(info)
+                or self._with_same_victims(info, queue, evaluator)
+                or evaluator.evaluate()
+            )
             nomination = Nomination(
                 info=info,
                 equivalence_class=info.equivalence_class,
@@ -270,6 +317,7 @@ class Cycle:
         if _blocks_strict_fifo(nomination):
             self._keep_at_head(nomination, *obstacles)
             return
+        self._moved_on[nomination.queue] = None
         # Workloads that request the same form an equivalence class, which becomes inadmissible as
         # a whole. That would be wrong if the cause is this Workload's alone: its volumes, say, or
         # its being barred from preempting after a loop of preemptions. Then it gets a class of
@@ -281,8 +329,7 @@ class Cycle:
             self._cache.give_own_class(info)
             return
         if info is eq_class.first:  # Only a former preemptor can be further back.
-            triggers = nomination.evaluator.triggers(nomination.evaluation)
-            self._queues.set_triggers(eq_class, triggers)
+            self._queues.set_trigger(eq_class, nomination.evaluator.trigger(nomination.evaluation))
         self._queues.set_reason(info, None)  # The reason of its class shows instead.
         old = eq_class.pending_reason
         if old is None or len(eq_class.ranks) <= LARGEST_CLASS_UPDATED:
@@ -295,6 +342,7 @@ class Cycle:
         if info.preemption:
             info.preemption = None
             del queue.preemptors[info]
+            self._preemptors_changed = True
             self._queues.set_reason(info, None)
             self._queues.mark_due(queue.tree)
 
@@ -377,6 +425,7 @@ class Cycle:
             earmarks.add_preemption(queue, usage, [each for each in victims if each.is_releasing])
             return True
         earmarks.add_preemption(queue, usage, victims)
+        self._preemptors_changed |= info.preemption is None
         record_preemption(info, victims, self._now)
         evicted = dict(info.preemption.evicted) if info.preemption else {}
         # The count of releases lets the guard against loops see that a victim has run again.
@@ -430,7 +479,8 @@ class Cycle:
         if tree in self._admitted_in or (needs_nodes and self._admitted_on_nodes):
             self._queues.mark_due(tree)
             return
-        if not info.preemption:  # A preemptor goes on waiting for the room that it has made.
+        # A preemptor goes on waiting for the room that it has made.
+        if not info.preemption and nomination.evaluator.may_fit_now(nomination.evaluation):
             evaluation = nomination.evaluator.evaluate(EvaluationMode.NO_PREEMPTION)
             if evaluation.is_feasible and self._admit(nomination, evaluation):
                 return
@@ -449,6 +499,7 @@ class Cycle:
         first again.
         """
         queue, reason = nomination.queue, pending_reason_for(obstacles)
+        self._queues.keep_head(nomination.info, queue)
         self._queues.set_reason(nomination.info, reason)
         if not nomination.info.preemption:
             queue.blocked_head = nomination.info
@@ -481,7 +532,7 @@ def _heads_of(queue: ClusterQueueState) -> list[WorkloadInfo]:
     Most queues have no preemptor, and then this is the head alone.
     """
     heads = sorted(queue.preemptors, key=queue.sort_key)
-    head = queue.pending.head(queue.available)
+    head = queue.pending.head()
     if head and head not in queue.preemptors and all(_outranks(queue, head, p) for p in heads):
         heads.insert(0, head)
     return heads
@@ -501,8 +552,10 @@ def _put_victims_after_preemptors(nominations: list[Nomination]) -> None:
             continue
         for uid in preemptor.info.preemption.evicted:
             victim = by_uid.get(uid)
+            if victim is None or victim.queue.tree is not preemptor.queue.tree:
+                continue
             # A preemptor that gives way to a victim in its own queue cannot also go before it.
-            if victim and not (preemptor.gives_way and victim.queue is preemptor.queue):
+            if not (preemptor.gives_way and victim.queue is preemptor.queue):
                 victim.processed_after.append(preemptor)
 
 

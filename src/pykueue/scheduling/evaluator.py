@@ -26,21 +26,23 @@ scan resumes at `h100`, finds quota and a rack, and the result is FITS.
 """
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import Usage
+from pykueue.core.turns import yield_point
 from pykueue.scheduling.cache.loop_guard import may_preempt
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.pending import Trigger, When, WhenAvailable
+from pykueue.scheduling.cache.pending import ON_EDIT, Trigger, When
 from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, Victim, WorkloadInfo
 from pykueue.scheduling.flavor_assigner import FitMode, FlavorAssigner, FlavorFit
 from pykueue.scheduling.flavor_assignment import FlavorAssignment
-from pykueue.scheduling.preemption.classic import classic_victims
+from pykueue.scheduling.preemption.classic import ClassicSearch
 from pykueue.scheduling.preemption.fair import FairSearch
+from pykueue.scheduling.preemption.reach import amounts_to_watch, is_in_reach
 from pykueue.scheduling.preemption.search import NodeTest, Preemptor, VictimSearch, remove
 from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.reasons import Cause, Obstacle
@@ -112,13 +114,14 @@ class Evaluator:
     ) -> None:
         self._objects, self._queue, self._eq_class, self._info = objects, queue, eq_class, info
         self._mode = EvaluationMode.WITH_PREEMPTION
+        self._searched: dict[Hashable, tuple[Victim, ...]] = {}  # within one evaluation
 
     def evaluate(self, mode: EvaluationMode = EvaluationMode.WITH_PREEMPTION) -> Evaluation:
         """Return the first way in which the Workload can start, or else why it cannot."""
         if rejection := self._rejection():
             nothing = FlavorAssignment((), [], [], possible=False, obstacles=[rejection])
             return Evaluation(EvaluationResult.REJECTED, nothing)
-        self._mode = mode
+        self._mode, self._searched = mode, {}
         failures = []
         for evaluation in self._scans():
             if evaluation.is_feasible:
@@ -133,38 +136,56 @@ class Evaluator:
             first.assignment.obstacles.append(Obstacle(Cause.PREEMPTION_LOOP))
         return first
 
-    def triggers(self, evaluation: Evaluation) -> tuple[Trigger, ...]:
+    def trigger(self, evaluation: Evaluation) -> Trigger:
         """Return what would have to happen for a failed evaluation to change.
 
         `When.ON_RELEASE` means any release of quota in the tree of cohorts, or more room on nodes.
-        An edit of the Workload, a queue, a flavor or a namespace always brings a new evaluation, so
-        an empty result means that nothing else can help.
+        An edit of the Workload, a queue, a flavor or a namespace always brings a new evaluation.
         """
         obstacles, requests = evaluation.assignment.obstacles, self._eq_class.requests
         if evaluation.result is EvaluationResult.REJECTED:
-            return ()
+            return ON_EDIT
         groups = self._queue.spec.resource_groups
-        # No single amount tells when the Workload will fit if one pod set's flavor affects
+        # No unused amount tells when the Workload will fit if one pod set's flavor affects
         # another's, if its pod count may vary, or if nodes are what it lacks.
         flavors_interact = len(requests) > 1 and any(len(group.flavors) > 1 for group in groups)
         is_partial = any(request.min_pods < request.pods for request in requests)
-        if flavors_interact or is_partial or any(each.placement_failure for each in obstacles):
-            return (When.ON_RELEASE,)
         shortages = sorted(
             (each.requested, each.resource, each.flavor)
             for each in obstacles
             if each.cause is Cause.QUOTA
         )
-        if shortages and self._queue.allows_preemption:
-            return (When.ON_RELEASE,)  # After any release, victims may cover what is missing.
+        queue, settings = self._queue, self._objects.settings
+        if any(each.placement_failure for each in obstacles):
+            # It is evaluated even while quota is short, or its reason could go on blaming nodes.
+            return Trigger(When.ON_RELEASE)
+        if flavors_interact or is_partial:
+            needed = amounts_to_watch(self._preemptor(), requests, obstacles, settings)
+            return Trigger(When.ON_RELEASE, needed)
+        if shortages and queue.allows_preemption:
+            # After any release, victims may cover what is missing. But a request that can never
+            # fit is evaluated again, to get the trigger ON_EDIT once nothing else is short.
+            needed = amounts_to_watch(self._preemptor(), requests, obstacles, settings)
+            never_fits = all(amount > queue.potential_available(fr) for fr, amount in needed) or (
+                len(requests) > 1 and any(each.cause is Cause.TOO_BIG for each in obstacles)
+            )
+            return Trigger(When.ON_RELEASE, () if never_fits else needed)
         # A flavor fits only when all its shortages are over, so it is enough to watch one of them.
         # The one with the smallest number is kept, by being written last. That is usually a count
-        # of GPUs, which many Workloads share, and equal triggers are tested only once.
+        # of GPUs, which are what is scarce.
         by_flavor = {
-            flavor: WhenAvailable((flavor, resource), requested)
+            flavor: ((flavor, resource), requested)
             for requested, resource, flavor in reversed(shortages)
         }
-        return tuple(by_flavor.values())
+        return Trigger(When.AVAILABLE, tuple(by_flavor.values()))
+
+    def may_fit_now(self, evaluation: Evaluation) -> bool:
+        """Say whether the Workload may fit now, given an earlier evaluation that was feasible."""
+        return (
+            self._queue.has_room(evaluation.assignment.usage)
+            or any(len(group.flavors) > 1 for group in self._queue.spec.resource_groups)
+            or any(request.min_pods < request.pods for request in self._eq_class.requests)
+        )
 
     def place(
         self, assignment: FlavorAssignment, empty: bool = False
@@ -201,6 +222,7 @@ class Evaluator:
         assigner = FlavorAssigner(self._objects, self._queue, self._eq_class.requests, self._fit)
         tried: list[object] = []
         while (assigner.start, assigner.excluded) not in tried and len(tried) < MAX_SCANS:
+            yield_point()
             tried.append((assigner.start, assigner.excluded))
             evaluation = self._most_pods(assigner)
             yield evaluation
@@ -335,12 +357,23 @@ class Evaluator:
         needs_preemption: Collection[FlavorResource],
         node_test: NodeTest | None = None,
     ) -> tuple[Victim, ...]:
-        settings = self._objects.settings
-        with Trial() as trial:
-            search = VictimSearch(trial, self._preemptor(), usage, needs_preemption, node_test)
-            if settings.fair_sharing:
-                return FairSearch(search, settings).victims()
-            return classic_victims(search)
+        """Return the victims that make room for `usage`, or none."""
+        # The search that rated a flavor is often the very one that the Workload then needs.
+        key = *usage.items(), *needs_preemption
+        if node_test is None and key in self._searched:
+            return self._searched[key]
+        preemptor, settings = self._preemptor(), self._objects.settings
+        victims: tuple[Victim, ...] = ()
+        if all(is_in_reach(preemptor, fr, usage.get(fr, 0), settings) for fr in needs_preemption):
+            with Trial() as trial:
+                search = VictimSearch(trial, preemptor, usage, needs_preemption, node_test)
+                if settings.fair_sharing:
+                    victims = FairSearch(search, settings).victims()
+                else:
+                    victims = ClassicSearch(search).victims()
+        if node_test is None:
+            self._searched[key] = victims
+        return victims
 
     def _pod_set_assignments(self, assignment: FlavorAssignment) -> tuple[PodSetAssignment, ...]:
         """Return the assignments without new nodes. A scale-up adds to the present admission."""

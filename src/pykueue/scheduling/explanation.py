@@ -74,7 +74,7 @@ def blocking_head(objects: ClusterObjects, queue: ClusterQueueState) -> Workload
     if queue.preemptors:
         return min(queue.preemptors, key=queue.sort_key)
     if not queue.spec.strict_fifo:
-        head = queue.pending.head(queue.available)
+        head = queue.pending.head()
         reason = head.pending_reason if head else None
         # "Waiting" is the reason under blockAdmission, which stops every Workload alike.
         return head if reason and reason.reason != "Waiting" else None
@@ -89,7 +89,7 @@ def blocking_head(objects: ClusterObjects, queue: ClusterQueueState) -> Workload
 
 def _firsts(queue: ClusterQueueState) -> Iterator[WorkloadInfo]:
     """Yield the head, which is nearly always enough, and then the first of every class in order."""
-    if head := queue.pending.head(queue.available):
+    if head := queue.pending.head():
         yield head
         yield from sorted_in_turns(
             (eq_class.first for eq_class in queue.classes()), key=queue.sort_key

@@ -291,7 +291,7 @@ class FlavorAssigner:
             if mismatch:
                 obstacle: Obstacle | None = Obstacle(Cause.TOPOLOGY_MISMATCH, detail=mismatch)
             else:
-                obstacle = flavor_mismatch(flavor, request.pod_set.spec)
+                obstacle = flavor_mismatch(flavor, request.pod_set.scheduling_spec)
             if obstacle:
                 return obstacle._replace(pod_set=request.pod_set.name, flavor=name)
         return None

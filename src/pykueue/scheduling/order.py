@@ -19,6 +19,7 @@ from operator import itemgetter
 from typing import TypeAlias
 
 from pykueue.api.settings import Settings
+from pykueue.core.turns import yielding
 from pykueue.scheduling.cache.pending import QueueRank
 from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, WorkloadInfo
 from pykueue.scheduling.evaluator import Evaluation, Evaluator
@@ -97,7 +98,7 @@ class _Tournament:
     ) -> Iterator[tuple[tuple[bool, Share, _QueueOrder], Nomination]]:
         """Yield a child's nominations, each with the key by which the child's parent orders it."""
         nominal_first = self.settings.enabled("FairSharingPrioritizeNonBorrowing")
-        for nomination in self.winners(child):
+        for nomination in yielding(self.winners(child)):
             usage = nomination.evaluation.assignment.usage
             with Trial() as trial:
                 trial.apply(nomination.queue.charge, usage)

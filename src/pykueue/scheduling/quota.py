@@ -18,6 +18,7 @@ from collections.abc import Iterable, Iterator
 from math import ceil
 from typing import Literal, NamedTuple, TypeAlias
 
+from pykueue.api.objects import EMPTY
 from pykueue.api.records.queues import Quota, ResourceGroup, quotas_by_flavor_resource
 from pykueue.api.records.workload import Usage
 
@@ -37,6 +38,9 @@ class Share(NamedTuple):
     def rounded(self) -> int:
         """The value as `status.fairSharing.weightedShare` shows it."""
         return INFINITE_SHARE if self.zero_weight else min(ceil(self.value), INFINITE_SHARE)
+
+
+NO_SHARE = Share()
 
 
 class Limit(NamedTuple):
@@ -142,17 +146,18 @@ class QuotaNode:
 
     def available(self, fr: FlavorResource) -> int:
         """Return how much more this node could use now, borrowing included."""
-        return max(0, self._headroom(fr))
+        return max(0, self.headroom(fr))
 
     def is_overdrawn(self, fr: FlavorResource) -> bool:
         """Say whether usage is past a limit of this node or above it, as after a cut in quota."""
-        return self._headroom(fr) < 0
+        return self.headroom(fr) < 0
 
-    def _headroom(self, fr: FlavorResource) -> int:
+    def headroom(self, fr: FlavorResource) -> int:
+        """Return what `available` does, or a negative amount if the node is overdrawn."""
         used = self.usage.get(fr, 0)
         if self.parent is None:
             return self.subtree_quota.get(fr, 0) - used
-        room = self.parent._headroom(fr)
+        room = self.parent.headroom(fr)
         if self.guaranteed:
             room += self.unused_guaranteed(fr)
         cap = self._borrowing_cap.get(fr)
@@ -166,7 +171,7 @@ class QuotaNode:
         return min(room, self._borrowing_cap.get(fr, room))
 
     def has_room(self, usage: Usage) -> bool:
-        return all(amount <= self.available(fr) for fr, amount in usage.items())
+        return all(amount <= 0 or amount <= self.headroom(fr) for fr, amount in usage.items())
 
     def borrows(self, fr: FlavorResource, more: int = 0) -> bool:
         """Say whether usage, with `more` added, is over the subtree quota."""
@@ -183,28 +188,27 @@ class QuotaNode:
             node = node.parent
         return node
 
-    def share(self) -> Share:
+    def share(self, change: Usage = EMPTY, sign: int = 1) -> Share:
         """Return the dominant resource share, divided by the weight.
 
         That is the most that it borrows of any resource, in thousandths of what its parent could
-        lend.
+        lend. It is as if this node's usage had `change` added (+1) or taken off (-1).
         """
         if self.parent is None:
-            return Share()
+            return NO_SHARE
         borrowed: dict[str, int] = {}
         for fr, total in self.subtree_quota.items():
-            if (over := self.usage.get(fr, 0) - total) > 0:
+            if (over := self.usage.get(fr, 0) + sign * change.get(fr, 0) - total) > 0:
                 _, resource = fr
                 borrowed[resource] = borrowed.get(resource, 0) + over
         if not borrowed:
-            return Share()
-        lendable = self.parent.lendable()
-        ratio = max(
-            (amount * 1000 / lendable[name] for name, amount in borrowed.items() if lendable[name]),
-            default=0,
-        )
+            return NO_SHARE
+        lendable, ratio = self.parent.lendable(), 0.0
+        for name, amount in borrowed.items():
+            if lendable[name]:
+                ratio = max(ratio, amount * 1000 / lendable[name])
         if self.weight:
-            return Share(value=ratio / self.weight)
+            return Share(False, ratio / self.weight)
         return Share(zero_weight=ratio > 0, value=ratio)
 
     def lendable(self) -> dict[str, int]:

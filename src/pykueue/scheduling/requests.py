@@ -53,14 +53,15 @@ def equivalence_key(requests: Sequence[PodSetRequest]) -> Hashable:
 
     Images, commands and labels make no difference to it.
     """
-    return orjson.dumps([_evaluated_parts(request) for request in requests], default=dict)
+    # The bytes that orjson returns keep a buffer of 4 KiB, which text does not.
+    return orjson.dumps([_evaluated_parts(request) for request in requests], default=dict).decode()
 
 
 def _evaluated_parts(request: PodSetRequest) -> object:
     pod_set, demand = request.pod_set, request.demand
     # Amounts go in as text, because they may be too large for 64 bits.
     amounts = repr((demand.quota, demand.node))
-    node_choice = demand.fault or [pod_set.spec.get(field) for field in _NODE_CHOICE]
+    node_choice = demand.fault or [pod_set.scheduling_spec.get(field) for field in _NODE_CHOICE]
     return (
         pod_set.name,
         request.pods,

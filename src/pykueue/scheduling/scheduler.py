@@ -51,7 +51,7 @@ from pykueue.scheduling.reasons import Cause, Explanation, Obstacle, pending_rea
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.what_if import WhatIf
 
-# A cycle takes whole trees until it has this many queues, so that it lasts only milliseconds.
+# A cycle takes whole trees until it has this many queues, so that decisions go out early.
 QUEUES_PER_CYCLE = 64
 
 

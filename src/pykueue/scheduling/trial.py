@@ -25,6 +25,8 @@ plain arithmetic.
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
+from pykueue.core.turns import yield_point
+
 T = TypeVar("T")
 
 
@@ -57,3 +59,5 @@ class Trial:
         while len(log) > savepoint:
             change, what, sign = log.pop()
             change(what, -sign)
+            if not len(log) % 256 and log:  # Nearly all logs are short, and need no yield point.
+                yield_point()

@@ -13,6 +13,7 @@ from pykueue.api.kinds import CLUSTER_QUEUE, COHORT
 from pykueue.api.objects import Key
 from pykueue.api.records.queues import ClusterQueue, ClusterQueueSpec, Cohort, LocalQueue
 from pykueue.core.decisions import ActiveCondition
+from pykueue.core.turns import yielding
 from pykueue.scheduling.cache.active_condition import cluster_queue_condition, local_queue_obstacle
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import PendingWorkloads
@@ -149,7 +150,7 @@ class Hierarchy:
         top, cycle = _top_of(marked)
         nodes = top.subtree()
         cohort_problem = _cycle_problem(cycle) if cycle else _depth_problem(nodes)
-        for node in reversed(nodes):
+        for node in yielding(reversed(nodes)):
             self._deriving = node
             self._stale.pop(node, None)
             if cohort_problem:
@@ -157,7 +158,7 @@ class Hierarchy:
             else:
                 node.recompute(node.named_parent, node.children)
         tree = CohortTree()
-        for node in nodes:
+        for node in yielding(nodes):
             self._deriving = node
             if isinstance(node, ClusterQueueState):
                 self._derive(node, tree, cohort_problem)
@@ -178,8 +179,10 @@ class Hierarchy:
         queue.tree, queue.reason_behind_head = tree, None
         queue.active_condition = cluster_queue_condition(queue.record, objects, cohort_problem)
         queue.pending = PendingWorkloads(
-            spec.uses_admission_fair_sharing and self.usage_settings is not None
+            queue.available, spec.uses_admission_fair_sharing and self.usage_settings is not None
         )
+        if queue.parent:
+            tree.borrowers.changed[queue] = None
         queue.topology_flavors = frozenset(filter(objects.topology_of, spec.flavors))
         queue.delayed_flavors = objects.provisioned_flavors(spec)
         self.topology_queues.pop(queue, None)

@@ -13,17 +13,22 @@ a class is evaluated. Those behind it request the same with no higher priority, 
 no better. A Workload that fails for a reason of its own, such as its volumes, is moved to a class
 by itself.
 
-A class that does not fit becomes inadmissible with *triggers*, which say what would have to change
-for it to fit. Any one trigger is enough. The classes that have the same trigger share a bucket, in
-queue order. To find the head, `PendingWorkloads.head` tests the trigger of each bucket once, and
-takes the earliest Workload of the buckets that pass. So its cost grows with the number of different
-triggers, and not with the number of Workloads.
+A class that does not fit becomes inadmissible with a `Trigger`, which says what would have to
+change for it to fit. There are two kinds:
 
-Where no single amount tells when a class will fit, as when it may preempt or lacks nodes, its
-trigger is `When.ON_RELEASE`. That does not pass by itself: the first cycle after a release changes
-it to `When.NOW`. The invariant is that, after this, a class which could start has a trigger that
-passes. A trigger may pass in vain, which costs one evaluation. An edit of a ClusterQueue, a cohort
-or a flavor resets the triggers in each tree that it affects.
+- `When.AVAILABLE` names amounts, one for each flavor. The class can be the head while any of them
+  is unused.
+- `When.ON_RELEASE` is for a class whose chances no unused amount tells, as when it may preempt or
+  lacks nodes. Any release in the tree of cohorts requeues all such classes, and they are then heads
+  one after another, as in Kueue. A requeue moves no class. It only sets a cursor back to the start:
+  the classes from the cursor on are the requeued ones. This trigger names amounts too, if it can.
+  While all of them are out of reach the class needs no evaluation, and the cursor just moves on
+  (`scheduling/passing_over.py`).
+
+Each kind has a `RankedList`, which finds the first class with a small enough amount without looking
+at the others. The invariant is that a class which could start is new, has an amount available, or
+is requeued by the next cycle. A trigger may pass in vain, which costs one evaluation. An edit of a
+ClusterQueue, a cohort or a flavor resets the triggers in each tree that it affects.
 
 An example
 ----------
@@ -34,12 +39,16 @@ releases 2 GPUs. Now the second trigger passes, so the head is the first of the 
 for the 5,000.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from enum import Enum, auto
+from heapq import merge
+from itertools import islice, repeat
+from math import inf
 from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from sortedcontainers import SortedList
 
+from pykueue.scheduling.cache.ranked_list import END, START, Amounts, Position, RankedList
 from pykueue.scheduling.quota import FlavorResource
 
 W = TypeVar("W")
@@ -55,24 +64,31 @@ class QueueRank(NamedTuple, Generic[W]):
 
 
 class When(Enum):
-    """The triggers that name no amount."""
+    """The kinds of trigger."""
 
     NOW = auto()
+    # While the ClusterQueue could get one of the amounts without preemption.
+    AVAILABLE = auto()
     # At the next release of any quota in the tree of cohorts, or of nodes.
     ON_RELEASE = auto()
 
 
-class WhenAvailable(NamedTuple):
-    """The trigger that passes while the ClusterQueue could get this amount without preemption."""
+class Trigger(NamedTuple):
+    """What gets an equivalence class evaluated."""
 
-    flavor_resource: FlavorResource
-    amount: int
+    when: When
+    # The class cannot start unless it gets one of these. Under ON_RELEASE there may be none known.
+    amounts: Amounts = ()
 
 
-Trigger: TypeAlias = When | WhenAvailable
+EVALUATE_NOW = Trigger(When.NOW)
+"""The trigger of a class that is not inadmissible. Code tests for this very object with `is`."""
+ON_EDIT = Trigger(When.AVAILABLE)
+"""The trigger that never passes, so that only an edit gets the class evaluated again."""
 
-EVALUATE_NOW: tuple[Trigger, ...] = (When.NOW,)
-"""The triggers of a class that is not inadmissible. Code tests for this very tuple with `is`."""
+Place: TypeAlias = tuple[float, Position]
+"""A place in a ClusterQueue's order: the past usage of a LocalQueue, or 0, and then a position."""
+LAST_PLACE: Place = (inf, END)
 
 
 class HasPastUsage(Protocol):
@@ -82,64 +98,148 @@ class HasPastUsage(Protocol):
     def past_usage(self) -> float: ...
 
 
-class PendingWorkloads(Generic[W]):
-    """The buckets of one ClusterQueue.
+class _Classes(Generic[W]):
+    """Equivalence classes by their kind of trigger, each filed by its first Workload's rank."""
 
-    A class is filed by the rank of its first Workload, under each of its triggers. So remove a
-    class before either changes, and add it again afterwards.
+    __slots__ = ("cursor", "local_queue", "now", "on_release", "passed_early", "when_available")
+
+    def __init__(self, local_queue: HasPastUsage | None) -> None:
+        self.local_queue = local_queue
+        self.now: SortedList[QueueRank[W]] = SortedList()
+        self.when_available = RankedList[QueueRank[W]]()
+        self.on_release = RankedList[QueueRank[W]]()
+        self.cursor = END  # The classes of `on_release` from here on are requeued.
+        # Classes that were turned down ahead of the cursor, and join `on_release` at a requeue.
+        self.passed_early: dict[QueueRank[W], Amounts] = {}
+
+    @property
+    def past_usage(self) -> float:
+        return self.local_queue.past_usage if self.local_queue else 0
+
+    def position_of(self, place: Place) -> Position:
+        """Return where a place in the ClusterQueue's order lies among these classes."""
+        past_usage, position = place
+        if self.past_usage == past_usage:
+            return position
+        return END if self.past_usage < past_usage else START
+
+    def move_cursor(self, position: Position) -> None:
+        """Move the cursor on to a position, or to the end if no class is left from there."""
+        if position > self.cursor:
+            self.cursor = position if self.on_release.first(position) else END
+
+
+class PendingWorkloads(Generic[W]):
+    """The equivalence classes of one ClusterQueue.
+
+    A class is filed by its trigger and the rank of its first Workload. So remove a class before
+    either changes, and add it again afterwards. `available` says how much of a flavor's resource
+    the ClusterQueue could get without preemption.
     """
 
-    def __init__(self, by_usage: bool = False) -> None:
+    def __init__(self, available: Callable[[FlavorResource], int], by_usage: bool = False) -> None:
         # True under admission fair sharing, where the LocalQueue that has used least goes first.
         self.by_usage = by_usage
-        self._buckets: dict[tuple[Trigger, HasPastUsage | None], SortedList[QueueRank[W]]] = {}
+        self._available = available
+        # Past usage keeps changing the order of LocalQueues, so each then has an entry of its own.
+        self._classes: dict[HasPastUsage | None, _Classes[W]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._buckets)
+        return bool(self._classes)
 
-    def add(
-        self, first: QueueRank[W], triggers: Iterable[Trigger], local_queue: HasPastUsage
-    ) -> None:
-        for key in self._keys(triggers, local_queue):
-            if key not in self._buckets:
-                self._buckets[key] = SortedList()
-            self._buckets[key].add(first)
+    def add(self, first: QueueRank[W], trigger: Trigger, local_queue: HasPastUsage) -> None:
+        if trigger == ON_EDIT:
+            return
+        key = local_queue if self.by_usage else None
+        classes = self._classes.get(key) or self._classes.setdefault(key, _Classes(key))
+        if trigger.when is When.NOW:
+            classes.now.add(first)
+        elif trigger.when is When.AVAILABLE:
+            classes.when_available.add(first, trigger.amounts)
+        else:
+            classes.on_release.add(first, trigger.amounts)
 
-    def remove(
-        self, first: QueueRank[W], triggers: Iterable[Trigger], local_queue: HasPastUsage
-    ) -> None:
-        for key in self._keys(triggers, local_queue):
-            self._buckets[key].remove(first)
-            if not self._buckets[key]:
-                del self._buckets[key]
+    def remove(self, first: QueueRank[W], trigger: Trigger, local_queue: HasPastUsage) -> None:
+        if trigger == ON_EDIT:
+            return
+        key = local_queue if self.by_usage else None
+        classes = self._classes[key]
+        if trigger.when is When.NOW:
+            classes.now.remove(first)
+        elif trigger.when is When.AVAILABLE:
+            classes.when_available.remove(first)
+        elif classes.passed_early.pop(first, None) is None:
+            classes.on_release.remove(first)
+        if not (
+            classes.now or classes.when_available or classes.on_release or classes.passed_early
+        ):
+            del self._classes[key]
 
-    def head(self, available: Callable[[FlavorResource], int]) -> W | None:
-        """Return the first Workload in queue order that is worth evaluating."""
-        firsts = [
-            (local_queue.past_usage if local_queue else 0, ranks[0])
-            for (trigger, local_queue), ranks in self._buckets.items()
-            if trigger is When.NOW
-            or (
-                isinstance(trigger, WhenAvailable)
-                and available(trigger.flavor_resource) >= trigger.amount
-            )
-        ]
-        if not firsts:
-            return None
-        _, rank = min(firsts)
-        return rank.info
+    def requeue(self) -> None:
+        """Requeue every class that has the trigger `When.ON_RELEASE`."""
+        for classes in self._classes.values():
+            while classes.passed_early:
+                classes.on_release.add(*classes.passed_early.popitem())
+            classes.cursor = START if classes.on_release else END
 
-    def awaiting_release(self) -> list[W]:
-        """Return the first Workload of each class that has the trigger `When.ON_RELEASE`."""
-        return [
-            rank.info
-            for (trigger, _), ranks in self._buckets.items()
-            if trigger is When.ON_RELEASE
-            for rank in ranks
-        ]
+    def pass_over(self, first: QueueRank[W], local_queue: HasPastUsage) -> None:
+        """Have a class with the trigger `When.ON_RELEASE` wait for the next requeue."""
+        classes = self._classes[local_queue if self.by_usage else None]
+        if first < classes.cursor or first in classes.passed_early:
+            return
+        if classes.on_release.first(classes.cursor) is first:
+            # No UID lies between this one and itself with a NUL appended.
+            classes.move_cursor((first.negated_priority, first.queued_at, first.uid + "\0"))
+        else:  # A preemptor is evaluated out of turn.
+            classes.passed_early[first] = classes.on_release.remove(first)
 
-    def _keys(
-        self, triggers: Iterable[Trigger], local_queue: HasPastUsage
-    ) -> list[tuple[Trigger, HasPastUsage | None]]:
-        # Past usage keeps changing the order of LocalQueues, so each then has buckets of its own.
-        return [(trigger, local_queue if self.by_usage else None) for trigger in triggers]
+    def head(self) -> W | None:
+        """Return the first Workload in queue order whose trigger passes."""
+        firsts = self._firsts_not_requeued()
+        for classes in self._classes.values():
+            if rank := classes.on_release.first(classes.cursor):
+                firsts.append((classes.past_usage, rank))
+        return min(firsts)[1].info if firsts else None
+
+    def first_to_evaluate(
+        self, in_reach: Callable[[QueueRank[W], FlavorResource, int], bool]
+    ) -> Place:
+        """Return the place of the first head to come, but for requeued ones out of reach."""
+        firsts = self._firsts_not_requeued()
+        for classes in self._classes.values():
+            if rank := classes.on_release.find(in_reach, classes.cursor):
+                firsts.append((classes.past_usage, rank))
+        return min(firsts, default=LAST_PLACE)
+
+    def requeued_before(self, place: Place) -> int:
+        """Return how many requeued classes come before a place."""
+        return sum(
+            classes.on_release.count(classes.cursor, classes.position_of(place))
+            for classes in self._classes.values()
+        )
+
+    def place_after(self, count: int) -> Place:
+        """Return the place of the requeued class that has `count` others before it."""
+        places = (
+            zip(repeat(classes.past_usage), classes.on_release.ranks(classes.cursor))
+            for classes in self._classes.values()
+        )
+        return next(islice(merge(*places), count, None), LAST_PLACE)
+
+    def pass_over_before(self, place: Place) -> None:
+        """Move the cursor past every requeued class that comes before a place."""
+        for classes in self._classes.values():
+            classes.move_cursor(classes.position_of(place))
+
+    def _firsts_not_requeued(self) -> list[tuple[float, QueueRank[W]]]:
+        """Return the first class with `When.NOW`, and the first that has an amount available."""
+        firsts = []
+        for classes in self._classes.values():
+            if classes.now:
+                firsts.append((classes.past_usage, classes.now[0]))
+            if classes.when_available and (rank := classes.when_available.find(self._is_available)):
+                firsts.append((classes.past_usage, rank))
+        return firsts
+
+    def _is_available(self, _: QueueRank[W], fr: FlavorResource, amount: int) -> bool:
+        return amount <= self._available(fr)

@@ -7,7 +7,8 @@ a cycle. A tree that is not due costs nothing. `pending.py` explains classes and
 from collections.abc import Iterable
 
 from pykueue.core.decisions import PendingReason
-from pykueue.scheduling.cache.pending import EVALUATE_NOW, QueueRank, Trigger
+from pykueue.core.turns import yielding
+from pykueue.scheduling.cache.pending import EVALUATE_NOW, QueueRank, Trigger, When
 from pykueue.scheduling.cache.state import (
     Changes,
     ClusterQueueState,
@@ -29,6 +30,7 @@ class QueueManager:
 
     def mark_due(self, tree: CohortTree, released: bool = False) -> None:
         """Ask for a cycle of a tree. With `released`, also requeue what waits for a release."""
+        tree.evaluations.clear()
         if tree.pending_queues:
             self.due[tree] = None
             tree.released |= released
@@ -42,7 +44,7 @@ class QueueManager:
         if leads and eq_class.ranks:
             # A new first Workload may be able to preempt where the old one could not.
             self._unindex(eq_class)
-            self._store_triggers(eq_class, EVALUATE_NOW)
+            self._store_trigger(eq_class, EVALUATE_NOW)
         local_queue.classes[eq_class.key] = eq_class
         eq_class.ranks.add(rank)
         info.equivalence_class, info.rank = eq_class, rank
@@ -59,7 +61,7 @@ class QueueManager:
             self.changes.workloads.add(info.uid)
 
     def remove(self, info: WorkloadInfo) -> None:
-        """Take a Workload out of its equivalence class. The next one inherits the triggers."""
+        """Take a Workload out of its equivalence class. The next one inherits the trigger."""
         eq_class, rank = info.equivalence_class, info.rank
         if eq_class is None or rank is None:
             return
@@ -81,18 +83,36 @@ class QueueManager:
             if not queue.totals.pending:
                 queue.reason_behind_head = None
 
-    def set_triggers(self, eq_class: EquivalenceClass, triggers: tuple[Trigger, ...]) -> None:
-        """Make a class inadmissible until a trigger passes, or requeue it with `EVALUATE_NOW`."""
+    def set_trigger(self, eq_class: EquivalenceClass, trigger: Trigger) -> None:
+        """Make a class inadmissible until its trigger passes, or requeue it with `EVALUATE_NOW`."""
         self._unindex(eq_class)
-        self._store_triggers(eq_class, triggers)
+        self._store_trigger(eq_class, trigger)
         self._index(eq_class)
+        if trigger.when is When.ON_RELEASE and (queue := eq_class.local_queue.queue):
+            queue.pending.pass_over(eq_class.ranks[0], eq_class.local_queue)
+
+    def pass_over(self, head: WorkloadInfo, queue: ClusterQueueState) -> None:
+        """Leave a requeued head's class inadmissible, with no evaluation."""
+        assert head.equivalence_class and head.rank
+        queue.pending.pass_over(head.rank, head.equivalence_class.local_queue)
+        self.mark_due(queue.tree)
+
+    def keep_head(self, head: WorkloadInfo, queue: ClusterQueueState) -> None:
+        """Make the class of a requeued head that stays the head count as active."""
+        assert head.equivalence_class and head.rank
+        eq_class = head.equivalence_class
+        if eq_class.trigger.when is When.ON_RELEASE and head is eq_class.first:
+            queue.pending.pass_over(head.rank, eq_class.local_queue)
+            self._unindex(eq_class)
+            self._store_trigger(eq_class, EVALUATE_NOW)
+            queue.pending.add(head.rank, EVALUATE_NOW, eq_class.local_queue)
 
     def detach(self, local_queue: LocalQueueState) -> None:
         """Take a LocalQueue's Workloads out of their ClusterQueue, and forget their evaluations."""
         queue = local_queue.queue
-        for eq_class in local_queue.classes.values():
+        for eq_class in yielding(local_queue.classes.values()):
             self._unindex(eq_class)
-            self._store_triggers(eq_class, EVALUATE_NOW)
+            self._store_trigger(eq_class, EVALUATE_NOW)
             eq_class.pending_reason = None
             if queue:
                 queue.totals.count_pending(eq_class, -len(eq_class.ranks))
@@ -109,10 +129,10 @@ class QueueManager:
     def attach(self, local_queue: LocalQueueState, queue: ClusterQueueState) -> None:
         """Put the Workloads of a detached LocalQueue into a ClusterQueue."""
         local_queue.queue = queue
-        for eq_class in local_queue.classes.values():
+        for eq_class in yielding(local_queue.classes.values()):
             queue.totals.count_pending(eq_class, len(eq_class.ranks))
             self._index(eq_class)
-        for info in local_queue.pending_workloads():
+        for info in yielding(local_queue.pending_workloads()):
             info.pending_reason, info.preemption_attempts = None, 0
             if info.preemption:
                 queue.preemptors[info] = None
@@ -127,25 +147,25 @@ class QueueManager:
     def report_changed(self, eq_classes: Iterable[EquivalenceClass]) -> None:
         """Note that every Workload of these classes may have a new pending reason."""
         for eq_class in eq_classes:
-            self.changes.workloads.update(rank.uid for rank in eq_class.ranks)
+            self.changes.workloads.update(rank.uid for rank in yielding(eq_class.ranks))
 
     def _index(self, eq_class: EquivalenceClass) -> None:
         if (queue := eq_class.local_queue.queue) and eq_class.pending_for is not PendingFor.REQUEUE:
-            queue.pending.add(eq_class.ranks[0], eq_class.triggers, eq_class.local_queue)
+            queue.pending.add(eq_class.ranks[0], eq_class.trigger, eq_class.local_queue)
             if queue.active_condition.active:
                 queue.tree.pending_queues[queue] = None
                 self.mark_due(queue.tree)
 
     def _unindex(self, eq_class: EquivalenceClass) -> None:
         if queue := eq_class.local_queue.queue:
-            queue.pending.remove(eq_class.ranks[0], eq_class.triggers, eq_class.local_queue)
+            queue.pending.remove(eq_class.ranks[0], eq_class.trigger, eq_class.local_queue)
 
-    def _store_triggers(self, eq_class: EquivalenceClass, triggers: tuple[Trigger, ...]) -> None:
-        """Change the triggers of a class that is not indexed, and the count of inadmissible."""
+    def _store_trigger(self, eq_class: EquivalenceClass, trigger: Trigger) -> None:
+        """Change the trigger of a class that is not indexed, and the count of inadmissible."""
         if eq_class.pending_for is PendingFor.REQUEUE:
             return
         was_inadmissible = eq_class.is_inadmissible
-        eq_class.triggers = triggers
+        eq_class.trigger = trigger
         if eq_class.scales_up or eq_class.is_inadmissible == was_inadmissible:
             return
         moved = len(eq_class.ranks) if eq_class.is_inadmissible else -len(eq_class.ranks)

@@ -13,10 +13,11 @@ A dict whose values are None is a set that keeps its order, so that decisions ar
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from sortedcontainers import SortedList
 
@@ -26,14 +27,16 @@ from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.queues import ClusterQueue, ClusterQueueSpec, LocalQueue
 from pykueue.api.records.workload import Usage, Workload
 from pykueue.core.decisions import ActiveCondition, Decision, Evict, PendingReason
-from pykueue.scheduling.cache.pending import EVALUATE_NOW, PendingWorkloads, QueueRank
+from pykueue.scheduling.cache.pending import EVALUATE_NOW, ON_EDIT, PendingWorkloads, QueueRank
 from pykueue.scheduling.cache.usage_history import UsageHistory
 from pykueue.scheduling.flavor_assignment import FlavorAssignment
-from pykueue.scheduling.quota import FlavorResource, QuotaNode
+from pykueue.scheduling.quota import FlavorResource, QuotaNode, Share
 from pykueue.scheduling.reasons import Obstacle
 from pykueue.scheduling.requests import PodSetRequest
 
 K = TypeVar("K")
+SortKey: TypeAlias = tuple[Any, ...]
+UsageByPriority: TypeAlias = dict[int, dict[FlavorResource, int]]
 
 MISSING = ActiveCondition(False, "ClusterQueueDoesNotExist", "it does not exist")
 
@@ -44,6 +47,13 @@ def add_amounts(totals: dict[K, int], amounts: Mapping[K, int], times: int = 1) 
         totals[key] = totals.get(key, 0) + amount * times
         if not totals[key]:
             del totals[key]
+
+
+def add_by_priority(totals: UsageByPriority, priority: int, usage: Usage, sign: int) -> None:
+    """Add usage to a priority's total (+1) or take it off (-1), and drop a total that is empty."""
+    add_amounts(totals.setdefault(priority, {}), usage, sign)
+    if not totals[priority]:
+        del totals[priority]
 
 
 @dataclass(slots=True, eq=False)
@@ -160,7 +170,7 @@ class EquivalenceClass:
         "pending_reason",
         "ranks",
         "requests",
-        "triggers",
+        "trigger",
     )
 
     def __init__(
@@ -173,8 +183,7 @@ class EquivalenceClass:
         self.local_queue, self.key = local_queue, key
         self.requests, self.pending_for = requests, pending_for
         self.ranks: SortedList[QueueRank[WorkloadInfo]] = SortedList()
-        # With no trigger at all, only an edit gets the class evaluated again.
-        self.triggers = () if pending_for is PendingFor.REQUEUE else EVALUATE_NOW
+        self.trigger = ON_EDIT if pending_for is PendingFor.REQUEUE else EVALUATE_NOW
         # Why its first Workload could not start, or None if it has not been evaluated.
         self.pending_reason: PendingReason | None = None
 
@@ -188,7 +197,7 @@ class EquivalenceClass:
 
     @property
     def is_inadmissible(self) -> bool:
-        return self.triggers is not EVALUATE_NOW
+        return self.trigger is not EVALUATE_NOW
 
     def __iter__(self) -> Iterator[WorkloadInfo]:
         return (rank.info for rank in self.ranks)
@@ -248,6 +257,40 @@ class LocalQueueState:
         return (info for eq_class in self.classes.values() for info in eq_class)
 
 
+@dataclass(slots=True, eq=False)
+class Borrower:
+    """A ClusterQueue or a cohort that borrows, as it was when its reservations last changed."""
+
+    node: QuotaNode
+    share: Share
+    share_key: SortKey  # Its place among its siblings under fair sharing.
+    first: VictimRank | None  # A ClusterQueue's first Workload in the order of preemption.
+    # For a cohort, these two are minus infinity and empty.
+    lowest_priority: float
+    usage_by_priority: UsageByPriority
+    # Its highest share without one Workload that uses a flavor's resource, once that is asked.
+    final_shares: dict[FlavorResource | None, Share] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class BorrowerIndex:
+    """The borrowers of a tree. Get it from `preemption.borrowers.borrowers_of`, which explains."""
+
+    # The ClusterQueues whose reservations have changed since the rest was brought up to date.
+    changed: dict[ClusterQueueState, None] = field(default_factory=dict)
+    by_node: dict[QuotaNode, Borrower] = field(default_factory=dict)
+    # The children of each cohort that borrow, the highest share first.
+    by_share: dict[QuotaNode, SortedList[tuple[SortKey, Borrower]]] = field(
+        default_factory=lambda: defaultdict(SortedList)
+    )
+    # The first Workload of each ClusterQueue that borrows.
+    by_rank: SortedList[VictimRank] = field(default_factory=SortedList)
+    # All that those ClusterQueues use.
+    usage_by_priority: UsageByPriority = field(default_factory=dict)
+    # What `preemption/reach.py` has worked out from all this.
+    answers: dict[Hashable, Any] = field(default_factory=dict)
+
+
 class CohortTree:
     """The ClusterQueues under one root cohort, or one that has no cohort. They share a cycle."""
 
@@ -256,6 +299,9 @@ class CohortTree:
         self.pending_queues: dict[ClusterQueueState, None] = {}
         # Quota or nodes have been released since the tree's last cycle.
         self.released = False
+        self.borrowers = BorrowerIndex()
+        # The last cycle's evaluations of the heads that stayed, until the tree is next marked due.
+        self.evaluations: dict[WorkloadInfo, Any] = {}
 
 
 class ClusterQueueState(QuotaNode):
@@ -276,8 +322,9 @@ class ClusterQueueState(QuotaNode):
         self.delayed_flavors: frozenset[str] = frozenset()
         # Every LocalQueue that names it, stopped or not.
         self.local_queues: dict[LocalQueueState, None] = {}
-        self.pending = PendingWorkloads[WorkloadInfo]()
+        self.pending = PendingWorkloads[WorkloadInfo](self.available)
         self.reservations: SortedList[VictimRank] = SortedList()
+        self.usage_by_priority: UsageByPriority = {}
         # Its pending Workloads that have a PendingPreemption.
         self.preemptors: dict[WorkloadInfo, None] = {}
         self.totals = QueueTotals()

@@ -45,7 +45,13 @@ from pykueue.scheduling.cache.loop_guard import forget_workload
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import EVALUATE_NOW, QueueRank
 from pykueue.scheduling.cache.queue_manager import QueueManager
-from pykueue.scheduling.cache.state import EquivalenceClass, PendingFor, Reservation, WorkloadInfo
+from pykueue.scheduling.cache.state import (
+    EquivalenceClass,
+    PendingFor,
+    Reservation,
+    WorkloadInfo,
+    add_by_priority,
+)
 from pykueue.scheduling.requests import (
     admission_requests,
     equivalence_key,
@@ -89,7 +95,7 @@ class WorkloadCache:
             self._release(info)
             for peer in forget_workload(info):
                 if peer.equivalence_class:
-                    self._queues.set_triggers(peer.equivalence_class, EVALUATE_NOW)
+                    self._queues.set_trigger(peer.equivalence_class, EVALUATE_NOW)
 
     def evict(self, eviction: Evict, now: float) -> bool:
         """Assume the eviction of a victim, and return True.
@@ -283,11 +289,13 @@ class WorkloadCache:
     def _count(self, reservation: Reservation, sign: int) -> None:
         queue, changes = reservation.queue, self._queues.changes
         queue.charge(reservation.usage, sign)
+        add_by_priority(queue.usage_by_priority, reservation.priority, reservation.usage, sign)
         queue.totals.count_reservation(reservation, sign)
         reservation.local_queue.totals.count_reservation(reservation, sign)
         changes.cluster_queues.add(queue.name)
         changes.local_queues.add(reservation.local_queue.key)
         if queue.parent:
+            queue.tree.borrowers.changed[queue] = None
             changes.cohorts.update(node.name for node in queue.parent.path())
 
     def _count_admission(self, info: WorkloadInfo, sign: int) -> None:

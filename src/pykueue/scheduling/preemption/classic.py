@@ -13,14 +13,19 @@ search may be tried both ways.
 
 from collections.abc import Iterator
 from enum import IntEnum
-from heapq import merge
-from typing import NamedTuple
+from heapq import heappop, heappush
+from itertools import chain, pairwise, takewhile
+from math import inf
+from typing import NamedTuple, TypeAlias
 
-from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim
+from pykueue.core.turns import yielding
+from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim, VictimRank
+from pykueue.scheduling.preemption.borrowers import borrowers_of
 from pykueue.scheduling.preemption.search import (
     IN_QUEUE,
     RECLAMATION,
     WHILE_BORROWING,
+    Preemptor,
     VictimSearch,
 )
 from pykueue.scheduling.quota import QuotaNode
@@ -46,71 +51,133 @@ class CandidateQueue(NamedTuple):
     branch: tuple[QuotaNode, ...] = ()
 
 
-def classic_victims(search: VictimSearch) -> tuple[Victim, ...]:
-    """Return victims that make the preemptor fit, or none."""
-    own_queue = search.preemptor.queue
-    sources = [
-        source
-        for source in (*_borrowers(search), CandidateQueue(own_queue, Relation.SAME_QUEUE))
-        if next(search.candidates(source.queue), None)
-    ]
-    for may_borrow in _attempts(search, {source.relation for source in sources}):
-        for _, reservation, source in merge(*(_stream(search, source) for source in sources)):
-            reason = _reason(search, reservation, source, may_borrow)
-            if reason and _still_borrows(search, source):
-                search.take(reservation, reason)
-                if search.fits(may_borrow):
-                    search.drop_unneeded(may_borrow)
-                    return tuple(search.victims)
-        search.start_over()
-    return ()
+_SortKey: TypeAlias = tuple[bool, Relation, int, float, str]
+_Stream: TypeAlias = Iterator[tuple[_SortKey, Reservation, CandidateQueue]]
 
 
-def _attempts(search: VictimSearch, relations: set[Relation]) -> tuple[bool, ...]:
-    """Return, for each attempt in turn, whether the preemptor may end up borrowing."""
-    own_queue = search.preemptor.queue
-    if relations <= {Relation.SAME_QUEUE}:
-        return (True,)
-    if own_queue.spec.borrow_within_cohort != "Never":
-        return True, False
-    if any(own_queue.borrows(fr, 1) for fr in search.needs_preemption):
-        return (True,)  # The queue has used its nominal quota already.
-    return (True, False) if Relation.RECLAIMABLE in relations else (False, True)
+class ClassicSearch:
+    """One search for victims without fair sharing."""
+
+    def __init__(self, search: VictimSearch) -> None:
+        self._search, self._own_queue = search, search.preemptor.queue
+        self._own_path = list(self._own_queue.path())
+        self._borrowers = borrowers_of(self._own_queue.tree)
+        # How a queue stands to the preemptor, by the nearest cohort that they have in common.
+        self._relations: dict[QuotaNode, Relation] = {}
+        reclaimable, unmet = False, dict(search.usage)
+        for node, cohort in pairwise(self._own_path):
+            reclaimable = reclaimable or not any(node.borrows(*each) for each in unmet.items())
+            unmet = {fr: max(0, n - node.unused_guaranteed(fr)) for fr, n in unmet.items()}
+            self._relations[cohort] = (
+                Relation.RECLAIMABLE if reclaimable else Relation.FELLOW_BORROWER
+            )
+        self._best_relation = min(self._relations.values(), default=Relation.FELLOW_BORROWER)
+
+    def victims(self) -> tuple[Victim, ...]:
+        """Return victims that make the preemptor fit, or none."""
+        search = self._search
+        for may_borrow in self._attempts():
+            if not (may_borrow or self._could_stop_borrowing()):
+                continue
+            for reservation, source in self._in_order(may_borrow):
+                reason = _reason(search, reservation, source, may_borrow)
+                if reason and _still_borrows(search, source):
+                    search.take(reservation, reason)
+                    if search.fits(may_borrow):
+                        search.drop_unneeded(may_borrow)
+                        return tuple(search.victims)
+            search.start_over()
+        return ()
+
+    def _attempts(self) -> tuple[bool, ...]:
+        """Return, for each attempt in turn, whether the preemptor may end up borrowing."""
+        search, own_queue = self._search, self._own_queue
+        relations = (
+            source.relation
+            for _, source in self._other_queues(inf)
+            if next(search.candidates(source.queue), None)
+        )
+        first = next(relations, None)
+        if first is None:
+            return (True,)
+        if own_queue.spec.borrow_within_cohort != "Never":
+            return True, False
+        if any(own_queue.borrows(fr, 1) for fr in search.needs_preemption):
+            return (True,)  # The queue has used its nominal quota already.
+        reclaims = self._best_relation is Relation.RECLAIMABLE and (
+            Relation.RECLAIMABLE in chain([first], relations)
+        )
+        return (True, False) if reclaims else (False, True)
+
+    def _could_stop_borrowing(self) -> bool:
+        """Say whether evictions in its own queue could keep the preemptor within nominal quota."""
+        own = self._search.preemptor.evictable_in_own_queue()
+        wanted = self._search.usage.items()
+        return not any(self._own_queue.borrows(fr, n - own.get(fr, 0)) for fr, n in wanted)
+
+    def _in_order(self, may_borrow: bool) -> Iterator[tuple[Reservation, CandidateQueue]]:
+        """Yield the candidates of all queues in order. A queue is read when it may be next."""
+        heap: list[tuple[_SortKey, Reservation, CandidateQueue, _Stream]] = []
+
+        def push_next(stream: _Stream) -> None:
+            if found := next(stream, None):
+                heappush(heap, (*found, stream))
+
+        def pop_before(key: _SortKey | None) -> Iterator[tuple[Reservation, CandidateQueue]]:
+            while heap and (key is None or heap[0][0] < key):
+                _, reservation, source, stream = heappop(heap)
+                yield reservation, source
+                push_next(stream)
+
+        search = self._search
+        push_next(_stream(search, CandidateQueue(self._own_queue, Relation.SAME_QUEUE)))
+        below = may_evict_fellows_below(search.preemptor) if may_borrow else inf
+        for first, source in self._other_queues(below):
+            yield from pop_before(_sort_key(first, self._best_relation))
+            push_next(_stream(search, source))
+        yield from pop_before(None)
+
+    def _other_queues(self, fellows_below: float) -> Iterator[tuple[VictimRank, CandidateQueue]]:
+        """Yield the other ClusterQueues that borrow, as do their cohorts, by their first Workload.
+
+        Fellow borrowers that run nothing with a priority below `fellows_below` may be left out.
+        """
+        preemptor, policy = self._search.preemptor, self._own_queue.spec.reclaim_within_cohort
+        below = inf if policy == "Any" else preemptor.priority
+        if self._best_relation is Relation.FELLOW_BORROWER:
+            below = min(below, fellows_below)
+        if policy == "Never" or below == -inf:
+            return
+        for first in yielding(self._borrowers.by_rank):
+            if first.is_staying and first.priority >= below:
+                return
+            queue = first.reservation.queue
+            branch = tuple(takewhile(lambda node: node not in self._own_path, queue.path()))
+            if branch and (cohort := branch[-1].parent):
+                source = CandidateQueue(queue, self._relations[cohort], branch)
+                if _still_borrows(self._search, source):
+                    yield first, source
 
 
-def _borrowers(search: VictimSearch) -> Iterator[CandidateQueue]:
-    """Yield the other ClusterQueues that borrow, as do their cohorts, from the nearest on."""
-    node: QuotaNode = search.preemptor.queue
-    if search.preemptor.queue.spec.reclaim_within_cohort == "Never":
-        return
-    reclaimable, unmet = False, dict(search.usage)
-    while node.parent:
-        reclaimable = reclaimable or not any(node.borrows(*each) for each in unmet.items())
-        unmet = {fr: max(0, amount - node.unused_guaranteed(fr)) for fr, amount in unmet.items()}
-        branches: list[tuple[QuotaNode, ...]]
-        branches = [(sibling,) for sibling in node.parent.children if sibling is not node]
-        for branch in branches:
-            if (tip := branch[-1]).borrows_any(search.needs_preemption):
-                branches += [(*branch, child) for child in tip.children]
-                if isinstance(tip, ClusterQueueState):
-                    yield CandidateQueue(
-                        tip,
-                        Relation.RECLAIMABLE if reclaimable else Relation.FELLOW_BORROWER,
-                        branch,
-                    )
-        node = node.parent
+def _sort_key(rank: VictimRank, relation: Relation) -> _SortKey:
+    return rank.is_staying, relation, rank.priority, rank.negated_reserved_at, rank.uid
 
 
-def _stream(
-    search: VictimSearch, source: CandidateQueue
-) -> Iterator[tuple[tuple[bool, Relation, int, float, str], Reservation, CandidateQueue]]:
+def may_evict_fellows_below(preemptor: Preemptor) -> float:
+    """Return the priority below which a preemptor that will borrow may evict a fellow borrower."""
+    spec = preemptor.queue.spec
+    if spec.borrow_within_cohort == "Never":
+        return -inf
+    threshold = spec.borrow_priority_threshold
+    return preemptor.priority if threshold is None else min(preemptor.priority, threshold + 1)
+
+
+def _stream(search: VictimSearch, source: CandidateQueue) -> _Stream:
     """Yield a queue's candidates, each with a sort key, for as long as the queue borrows."""
     for reservation in search.candidates(source.queue):
         if not _still_borrows(search, source):
             return
-        rank = reservation.victim_rank
-        order = rank.is_staying, source.relation, rank.priority, rank.negated_reserved_at, rank.uid
-        yield order, reservation, source
+        yield _sort_key(reservation.victim_rank, source.relation), reservation, source
 
 
 def _still_borrows(search: VictimSearch, source: CandidateQueue) -> bool:
@@ -123,12 +190,6 @@ def _reason(
     """Return the reason of a candidate's Preempted condition, or None if it may not be evicted."""
     if source.relation is not Relation.FELLOW_BORROWER:
         return IN_QUEUE if source.relation is Relation.SAME_QUEUE else RECLAMATION
-    spec = search.preemptor.queue.spec
-    threshold = spec.borrow_priority_threshold
-    if (
-        spec.borrow_within_cohort != "Never"
-        and reservation.priority < search.preemptor.priority
-        and (threshold is None or reservation.priority <= threshold)
-    ):
+    if reservation.priority < may_evict_fellows_below(search.preemptor):
         return WHILE_BORROWING
     return None if may_borrow else RECLAMATION

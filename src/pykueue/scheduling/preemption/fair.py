@@ -13,17 +13,23 @@ candidate, the earliest that the first strategy passed over. No strategy is aske
 the preemptor's own queue, nor, under FairSharingPreemptWithinNominal, when the preemptor stays
 within its nominal quota.
 
+The children of each cohort are kept in order of share (`borrowers.py`), so a search looks only at
+those that it comes to.
+
 For example, queues A and B have no quota of their own, in a cohort that has 8 GPUs. B runs four
 Workloads of 2 GPUs, and A's head wants 2 and may reclaim from any of them. A would borrow 2, and B
 without one victim 6, so that victim is taken. A's second Workload gets its way too, at 4 against 4.
 Its third, at 6 against 2, does not.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from heapq import heappop, heappush
 
 from pykueue.api.settings import Settings
-from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim
+from pykueue.core.turns import yield_point, yielding
+from pykueue.scheduling.cache.state import Borrower, ClusterQueueState, Reservation, SortKey, Victim
+from pykueue.scheduling.preemption.borrowers import borrowers_of, cohort_share_key, queue_share_key
 from pykueue.scheduling.preemption.search import (
     FAIR_SHARING,
     IN_QUEUE,
@@ -38,32 +44,54 @@ from pykueue.scheduling.trial import Trial
 BY_FINAL_SHARE = "LessThanOrEqualToFinalShare"
 
 
+class _Children:
+    """The children of one cohort that a search may still go down to, but for the preemptor's own.
+
+    Most are never looked at, and stay in the index. The rest are in a heap, by their real keys.
+    """
+
+    __slots__ = ("heap", "in_use", "indexed", "next_indexed", "own")
+
+    def __init__(self, indexed: Iterable[tuple[SortKey, Borrower]], own: QuotaNode | None) -> None:
+        self.indexed = iter(indexed)
+        self.next_indexed = next(self.indexed, None)
+        self.heap: list[tuple[SortKey, QuotaNode]] = []
+        # The child that was chosen last. It is out of the heap, since its key may have changed.
+        self.in_use: QuotaNode | None = None
+        self.own = own  # The child on the preemptor's path, until it has no candidates left.
+
+
 class _Candidates:
-    """The candidates that are left, with the part of the tree of cohorts that leads to them."""
+    """The candidates that are left. `of_queue` is asked once for those of each ClusterQueue."""
 
     def __init__(
         self,
-        own_queue: ClusterQueueState,
-        candidates: Mapping[ClusterQueueState, Iterator[Reservation]],
+        own_path: Sequence[QuotaNode],
+        by_share: Mapping[QuotaNode, Iterable[tuple[SortKey, Borrower]]],
+        of_queue: Callable[[ClusterQueueState], Iterator[Reservation]],
     ) -> None:
-        self._own_queue, self._rest = own_queue, candidates
-        self._own_path = list(own_queue.path())
-        # The next candidate of each ClusterQueue that has one left.
-        self.next_of: dict[ClusterQueueState, Reservation] = {}
-        self._below: dict[QuotaNode, dict[QuotaNode, None]] = {}
-        for queue, stream in candidates.items():
-            if first := next(stream, None):
-                self.next_of[queue] = first
-                for node in queue.path():
-                    if node.parent:
-                        self._below.setdefault(node.parent, {})[node] = None
+        self._own_path, self._by_share, self._of_queue = own_path, by_share, of_queue
+        self._children: dict[QuotaNode, _Children] = {}
+        self._rest: dict[ClusterQueueState, Iterator[Reservation]] = {}
+        self._next: dict[ClusterQueueState, Reservation | None] = {}
+
+    def peek(self, queue: ClusterQueueState) -> Reservation | None:
+        """Return a ClusterQueue's next candidate, if it has one left."""
+        if queue not in self._next:
+            self._rest[queue] = self._of_queue(queue)
+            self._next[queue] = next(self._rest[queue], None)
+        return self._next[queue]
 
     def pop(self, queue: ClusterQueueState) -> Reservation:
         """Remove and return a ClusterQueue's next candidate."""
-        reservation = self.next_of.pop(queue)
-        if following := next(self._rest[queue], None):
-            self.next_of[queue] = following
+        reservation = self._next[queue]
+        assert reservation
+        self._next[queue] = next(self._rest[queue], None)
         return reservation
+
+    def drop(self, queue: ClusterQueueState) -> None:
+        """Remove all of a ClusterQueue's candidates."""
+        self._next[queue] = None
 
     def highest_share(self, node: QuotaNode | None = None) -> ClusterQueueState | None:
         """Go down by the highest share to a ClusterQueue that borrows, or to the preemptor's own.
@@ -72,30 +100,50 @@ class _Candidates:
         """
         node = node or self._own_path[-1]
         if isinstance(node, ClusterQueueState):
-            return node if node in self.next_of else None
-        children = self._below.get(node, {})
-        for child in [child for child in children if not self._may_have_victims(child)]:
-            del children[child]
-        while children:
-            shares = {child: child.share() for child in children}
-            highest = max(shares.values())
-            best = min((c for c in children if shares[c] == highest), key=self._tie_break)
+            return node if self.peek(node) else None
+        children = self._children.get(node)
+        if children is None:
+            own = next((each for each in self._own_path if each.parent is node), None)
+            children = self._children[node] = _Children(self._by_share.get(node, ()), own)
+        while best := self._best(children):
             if found := self.highest_share(best):
                 return found
-            del children[best]
+            if best is children.own:
+                children.own = None
+            children.in_use = None
         return None
 
-    def _may_have_victims(self, node: QuotaNode) -> bool:
-        if isinstance(node, ClusterQueueState) and node not in self.next_of:
-            return False
-        return node in self._own_path or node.borrows_any(node.subtree_quota)
+    def _best(self, children: _Children) -> QuotaNode | None:
+        """Return the child with the highest share."""
+        if children.in_use:
+            self._push(children, children.in_use)
+            children.in_use = None
+        heap = children.heap
+        own_key = self._key(children.own) if children.own else None
+        while entry := children.next_indexed:
+            lowest, borrower = entry
+            if (heap and heap[0][0] < lowest) or (own_key and own_key < lowest):
+                break
+            yield_point()
+            children.next_indexed = next(children.indexed, None)
+            if borrower.node not in self._own_path:
+                self._push(children, borrower.node)
+        if heap and not (own_key and own_key < heap[0][0]):
+            _, children.in_use = heappop(heap)
+            return children.in_use
+        return children.own if own_key else None
 
-    def _tie_break(self, node: QuotaNode) -> tuple[object, ...]:
-        """Order children with equal shares: cohorts first, then queues by their next candidate."""
+    def _push(self, children: _Children, node: QuotaNode) -> None:
+        if node.borrows_any(node.subtree_quota) and (key := self._key(node)):
+            heappush(children.heap, (key, node))
+
+    def _key(self, node: QuotaNode) -> SortKey | None:
+        """Return a node's place among its siblings, or None for a queue without candidates."""
         if not isinstance(node, ClusterQueueState):
-            return 0, node.name
-        rank = self.next_of[node].victim_rank
-        return 1, rank.is_staying, node is self._own_queue, rank
+            return cohort_share_key(node.share(), node)
+        first = self.peek(node)
+        is_own = node is self._own_path[0]
+        return queue_share_key(node.share(), first.victim_rank, is_own) if first else None
 
 
 class FairSearch:
@@ -105,8 +153,10 @@ class FairSearch:
         self._search, self._settings = search, settings
         self._own_queue = search.preemptor.queue
         self._own_path = list(self._own_queue.path())
-        # The candidates that the first strategy did not allow.
-        self._passed_over: dict[ClusterQueueState, list[Reservation]] = {}
+        reclaims = self._own_queue.spec.reclaim_within_cohort != "Never"
+        self._by_share = borrowers_of(self._own_queue.tree).by_share if reclaims else {}
+        # The first candidate of each ClusterQueue that the first strategy did not allow.
+        self._passed_over: dict[ClusterQueueState, Reservation] = {}
 
     def victims(self) -> tuple[Victim, ...]:
         """Return victims that make the preemptor fit, or none."""
@@ -125,68 +175,80 @@ class FairSearch:
             trial.apply(self._own_queue.charge, self._search.usage)
             yield
 
+    def _candidates_of(self, queue: ClusterQueueState) -> Iterator[Reservation]:
+        if queue is self._own_queue or queue.borrows_any(self._search.needs_preemption):
+            return self._search.candidates(queue)
+        return iter(())
+
     def _first_strategy(self) -> bool:
         """Take victims until the preemptor fits, and say whether it does."""
         search, own_queue = self._search, self._own_queue
-        queues = [own_queue]
-        if own_queue.spec.reclaim_within_cohort != "Never":
-            nodes = self._own_path[-1].subtree()
-            others = (
-                node
-                for node in nodes
-                if isinstance(node, ClusterQueueState) and node is not own_queue
-            )
-            queues += [queue for queue in others if queue.borrows_any(search.needs_preemption)]
-        candidates = _Candidates(own_queue, {queue: search.candidates(queue) for queue in queues})
+        candidates = _Candidates(self._own_path, self._by_share, self._candidates_of)
         within_nominal = self._settings.enabled("FairSharingPreemptWithinNominal") and not any(
             own_queue.borrows(fr, search.usage.get(fr, 0)) for fr in search.needs_preemption
         )
-        while candidates.next_of:
+        while True:
             with self._with_preemptor():
                 queue = candidates.highest_share()
                 if queue is None:
-                    break
+                    return False
                 if queue is own_queue or within_nominal:
                     search.take(
                         candidates.pop(queue), IN_QUEUE if queue is own_queue else RECLAMATION
                     )
+                elif self._nothing_more_is_fair(queue):
+                    return False
                 elif not self._take_fairly(candidates, queue):
                     continue
             if search.fits():
                 return True
-        return False
+
+    def _nothing_more_is_fair(self, highest: ClusterQueueState) -> bool:
+        """Say whether our share is above all that are left, and no strategy can lower it."""
+        ours, theirs = self._branches(highest)
+        return (
+            ours.parent is self._own_path[-1]
+            and ours.share() > theirs.share()
+            and (
+                ours is self._own_queue
+                or not any(ours in queue.path() for queue in self._passed_over)
+            )
+        )
 
     def _take_fairly(self, candidates: _Candidates, queue: ClusterQueueState) -> bool:
         """Take a ClusterQueue's first candidate that the first strategy allows, if any."""
         ours, theirs = self._branches(queue)
         our_share, their_share = ours.share(), theirs.share()
-        while queue in candidates.next_of:
+        by_final = self._settings.fair_sharing[0] == BY_FINAL_SHARE
+        some_may_be_fair = our_share <= their_share if by_final else our_share < their_share
+        while candidates.peek(queue):
             reservation = candidates.pop(queue)
-            if self._settings.fair_sharing[0] == BY_FINAL_SHARE:
-                is_fair = our_share <= their_share and our_share <= _share_without(
-                    theirs, reservation
-                )
-            else:
-                is_fair = our_share < their_share
-            if is_fair:
+            if some_may_be_fair and (
+                not by_final or our_share <= share_without(theirs, reservation)
+            ):
                 self._search.take(reservation, FAIR_SHARING)
                 return True
-            self._passed_over.setdefault(queue, []).append(reservation)
+            self._passed_over.setdefault(queue, reservation)
+            if not some_may_be_fair:
+                candidates.drop(queue)
         return False
 
     def _second_strategy(self) -> bool:
         """Take one more victim from each ClusterQueue whose branch still has the higher share."""
-        firsts = {
-            queue: iter(reservations[:1]) for queue, reservations in self._passed_over.items()
-        }
-        candidates = _Candidates(self._own_queue, firsts)
-        while candidates.next_of:
+        left = self._passed_over
+        candidates = _Candidates(
+            self._own_path,
+            self._by_share,
+            lambda queue: iter([left[queue]] if queue in left else []),
+        )
+        while left:
             with self._with_preemptor():
                 queue = candidates.highest_share()
                 if queue is None:
                     break
                 ours, theirs = self._branches(queue)
                 reservation = candidates.pop(queue)
+                del left[queue]
                 if ours.share() >= theirs.share():
                     continue
             self._search.take(reservation, FAIR_SHARING)
@@ -201,12 +263,9 @@ class FairSearch:
         then put back, the victim would have the better right, and would preempt the preemptor.
         """
         with self._with_preemptor():
-            for reservation, reason in self._search.victims:
-                if reason == FAIR_SHARING:
-                    ours, theirs = self._branches(reservation.queue)
-                    if ours.share() > self._share_before(theirs):
-                        return True
-        return False
+            queues = {each.queue for each, reason in self._search.victims if reason == FAIR_SHARING}
+            branches = yielding({self._branches(queue) for queue in queues})
+            return any(ours.share() > self._share_before(theirs) for ours, theirs in branches)
 
     def _share_before(self, branch: QuotaNode) -> Share:
         """Return a branch's share with the victims that were taken from it put back."""
@@ -222,7 +281,10 @@ class FairSearch:
         return next(node for node in self._own_path if node.parent is theirs.parent), theirs
 
 
-def _share_without(branch: QuotaNode, reservation: Reservation) -> Share:
+def share_without(branch: QuotaNode, reservation: Reservation) -> Share:
+    """Return the share that a branch would have without one of its Workloads."""
+    if branch is reservation.queue:
+        return branch.share(reservation.usage, -1)
     with Trial() as trial:
         remove(trial, reservation)
         return branch.share()

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Usage
-from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim
+from pykueue.core.turns import yield_point, yielding
+from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim, add_amounts
 from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.topology.cache import TopologyCache
 from pykueue.scheduling.trial import Trial
@@ -31,6 +32,23 @@ class Preemptor(NamedTuple):
     queue: ClusterQueueState
     priority: int
     queued_at: float
+
+    def evictable_in_own_queue(self) -> Usage:
+        """Return the usage of all the Workloads in its own ClusterQueue that it may evict."""
+        queue, policy = self.queue, self.queue.spec.within_cluster_queue
+        total: dict[FlavorResource, int] = {}
+        if policy == "Never":
+            return total
+        for priority, usage in queue.usage_by_priority.items():
+            if priority < self.priority:
+                add_amounts(total, usage)
+        if policy != "LowerPriority" and self.priority in queue.usage_by_priority:
+            for is_staying in (False, True):
+                equals = (is_staying, self.priority), (is_staying, self.priority + 1)
+                for rank in yielding(queue.reservations.irange(*equals)):  # type: ignore[arg-type]
+                    if rank.reservation.queued_at > self.queued_at:
+                        add_amounts(total, rank.reservation.usage)
+        return total
 
 
 class NodeTest(NamedTuple):
@@ -97,6 +115,7 @@ class VictimSearch:
         priority, queued_at = self.preemptor.priority, self.preemptor.queued_at
         needs_preemption = set(self.needs_preemption)
         for rank in queue.reservations:
+            yield_point()
             reservation = rank.reservation
             if policy != "Any" and rank.priority >= priority:
                 if rank.is_staying and (rank.priority > priority or policy == "LowerPriority"):
@@ -130,6 +149,7 @@ class VictimSearch:
         """
         # The last victim made the preemptor fit, so it is needed for certain.
         for index in range(len(self.victims) - 2, -1, -1):
+            yield_point()
             victim, savepoint = self.victims.pop(index), self.trial.savepoint()
             put_back(self.trial, victim.reservation, self._nodes)
             if not self.fits(may_borrow) or needed():

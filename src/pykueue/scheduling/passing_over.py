@@ -1,0 +1,92 @@
+"""Passing over the requeued Workloads that cannot start, with the result of evaluating them.
+
+A release requeues every Workload of its tree that waits for one. Each cycle then takes one head
+from each ClusterQueue, so a queue with 2,000 different requests would need 2,000 cycles, each with
+a search for victims, to find that none can start.
+
+A head is *out of reach* if `is_in_reach` refuses every amount of its trigger. Its evaluation would
+fail, so it is passed over: the queue's cursor moves on, and the class stays inadmissible with the
+reason that it had. Two shortcuts are built on that, and neither changes a decision.
+
+- Within a cycle, such a head is not evaluated unless it could affect another nomination. It can if
+  it earmarks quota, or has a place in the order that others depend on.
+- After a cycle that changed nothing, `skip_cycles` skips the next cycles in which every new head is
+  out of reach. All queues move on by the same number of heads, so the Workloads that can start meet
+  the same rivals in the same cycle as they would have.
+
+For example, after a release queue A has 3 heads out of reach and then one that is not, and B has
+2,000 that are all out of reach. The first cycle passes over one head of each. Two more are skipped
+in each. The next cycle evaluates A's fourth, which fails, and then B's other 1,996 are skipped.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+from math import inf
+
+from pykueue.api.settings import Settings
+from pykueue.core.turns import yielding
+from pykueue.scheduling.cache.pending import LAST_PLACE, Place, QueueRank, When
+from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
+from pykueue.scheduling.preemption.reach import is_in_reach
+from pykueue.scheduling.preemption.search import Preemptor
+from pykueue.scheduling.quota import FlavorResource
+
+
+def is_out_of_reach(head: WorkloadInfo, queue: ClusterQueueState, settings: Settings) -> bool:
+    """Say whether a head is a requeued one whose evaluation is sure to fail."""
+    assert head.equivalence_class and head.rank
+    when, amounts = head.equivalence_class.trigger
+    if when is not When.ON_RELEASE or not amounts:
+        return False
+    return not any(_in_reach(queue, settings, head.rank, fr, amount) for fr, amount in amounts)
+
+
+def failed_head_matters(queue: ClusterQueueState, settings: Settings) -> bool:
+    """Say whether a head of this queue that finds no victims can affect other queues' heads."""
+    if queue.parent is None:
+        return bool(queue.topology_flavors)  # It may earmark nodes.
+    # Under fair sharing, a cohort below the root competes with its next nomination, even that one.
+    is_in_tournament = bool(settings.fair_sharing) and queue.parent.parent is not None
+    return queue.spec.reclaim_within_cohort != "Any" or is_in_tournament
+
+
+def skip_cycles(queues: Iterable[ClusterQueueState], settings: Settings) -> None:
+    """Pass over the heads of the cycles to come, up to the first that needs an evaluation.
+
+    `queues` are all those whose head will be another in the next cycle. The last cycle must have
+    changed nothing, so that the heads of the other queues would fare the same again.
+    """
+    stops: dict[ClusterQueueState, Place] = {}
+    cycles = inf
+    for queue in yielding(queues):
+        stop = stops[queue] = _next_evaluation(queue, settings)
+        if stop != LAST_PLACE:
+            cycles = min(cycles, queue.pending.requeued_before(stop))
+            if not cycles:
+                return
+    for queue, stop in yielding(stops.items()):
+        if cycles < inf:
+            stop = min(stop, queue.pending.place_after(int(cycles)))
+        queue.pending.pass_over_before(stop)
+
+
+def _next_evaluation(queue: ClusterQueueState, settings: Settings) -> Place:
+    """Return the place of a ClusterQueue's next head that cannot be passed over."""
+    stop = queue.pending.first_to_evaluate(partial(_in_reach, queue, settings))
+    for preemptor in queue.preemptors:
+        # A preemptor stops giving way when no head with a higher priority is left before it.
+        if queue.pending.by_usage:
+            return (-inf, stop[1])
+        stop = min(stop, (0, (-preemptor.workload.priority,)))
+    return stop
+
+
+def _in_reach(
+    queue: ClusterQueueState,
+    settings: Settings,
+    rank: QueueRank[WorkloadInfo],
+    fr: FlavorResource,
+    amount: int,
+) -> bool:
+    preemptor = Preemptor(queue, -rank.negated_priority, rank.queued_at)
+    return is_in_reach(preemptor, fr, amount, settings)

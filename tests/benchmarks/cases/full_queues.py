@@ -1,0 +1,150 @@
+"""What a finished Workload costs where all quota is in use and the queues may preempt."""
+
+import statistics
+from random import Random
+
+from pykueue.api.kinds import WORKLOAD
+from pykueue.api.times import format_time
+from tests import builders
+from tests.benchmarks.rig import FINISHED, Bench
+from tests.benchmarks.turn_timer import longest_turn
+
+SHARING = {"fair": ("LessThanOrEqualToFinalShare", "LessThanInitialShare"), "classic": ()}
+PREEMPTION = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"}
+RUNNING, WAITING = 10, 5
+
+
+def _cohort(queues, quota, fair_sharing):
+    """Return a cohort in which each queue has `quota`, and the cohort as much again for each."""
+    shared = builders.resource_group({"default": {"cpu": queues * quota}})
+    return Bench(
+        builders.flavor(),
+        builders.obj(builders.KUEUE, "Cohort", "all", spec={"resourceGroups": [shared]}),
+        *(
+            builders.cluster_queue(f"q{i}", quota, cohortName="all", preemption=PREEMPTION)
+            for i in range(queues)
+        ),
+        *(builders.local_queue(f"q{i}") for i in range(queues)),
+        fair_sharing=fair_sharing,
+    )
+
+
+def _finished(bench, name):
+    return bench.changed(builders.workload(name), {"status": {"conditions": [FINISHED]}})
+
+
+def _timed(bench, *objects):
+    """Return the engine's CPU time for these objects, and its longest turn, both in ms."""
+    spent = []
+    turn = longest_turn(lambda: spent.append(bench.seconds(*objects)))
+    return spent[0] * 1e3, turn
+
+
+def full_cohort(scale):
+    """Finish one Workload among 10 and 100 queues. Each runs 10, borrows 5, and has 5 waiting."""
+    figures = {}
+    for sharing, strategies in SHARING.items():
+        for queues in (max(2, int(size * scale)) for size in (10, 100)):
+            finish, turn = _finish_in_full_cohort(queues, strategies)
+            figures[f"ms for a finish, {sharing}, {queues:,} queues"] = finish
+        figures[f"ms for the longest turn, {sharing}"] = turn
+    return figures
+
+
+def _finish_in_full_cohort(queues, strategies):
+    bench, each_queue = _cohort(queues, RUNNING // 2, strategies), range(queues)
+    running = (
+        builders.workload(f"q{q}-runs-{i}", f"q{q}") for i in range(RUNNING) for q in each_queue
+    )
+    waiting = (
+        builders.workload(f"q{q}-waits-{size}", f"q{q}", cpu=size)
+        for size in range(2, 2 + WAITING)
+        for q in each_queue
+    )
+    turns, times = [_timed(bench, *running)[1], _timed(bench, *waiting)[1]], []
+    for number in range(5):
+        queue = f"q{number % queues}"
+        spent, turn = _timed(bench, _finished(bench, f"{queue}-runs-{number}"))
+        times.append(spent)
+        turns.append(turn)
+        bench.seconds(builders.workload(f"fills-{number}", queue))
+    assert bench.count(lambda workload: workload.may_run_pods) == queues * RUNNING
+    assert bench.count(lambda workload: workload.is_queued) == queues * WAITING
+    return statistics.median(times), max(turns)
+
+
+def churn(scale):
+    """Keep 100 queues full, with random sizes and priorities. Each finish brings an arrival."""
+    figures = {}
+    for sharing, strategies in SHARING.items():
+        finish, turn = _churn(max(2, int(100 * scale)), strategies)
+        figures[f"ms for a finish and an arrival, {sharing}"] = finish
+        figures[f"ms for the longest turn, {sharing}"] = turn
+    return figures
+
+
+def _churn(queues, strategies, steps=40):
+    bench, random = _cohort(queues, 22, strategies), Random(1)
+
+    def arrival(number):
+        queue, cpu = f"q{random.randrange(queues)}", random.randint(1, 8)
+        return builders.workload(f"w{number}", queue, cpu, priority=random.randrange(10))
+
+    def released_victims():
+        status = {"admission": None, "conditions": [_condition("QuotaReserved", bench.now)]}
+        return [
+            bench.changed(builders.workload(each.meta.name), {"status": status})
+            for each in bench.engine.store.all(WORKLOAD)
+            if each.has_quota_reservation and each.must_release_quota
+        ]
+
+    def until_settled(*objects):
+        results = [_timed(bench, *objects)]
+        while victims := released_victims():
+            results.append(_timed(bench, *victims))
+        return sum(spent for spent, _ in results), max(turn for _, turn in results)
+
+    count = queues * (RUNNING + WAITING)
+    until_settled(*map(arrival, range(count)))
+    results = []
+    for number in range(count, count + steps):
+        bench.now += 1
+        running = [each for each in bench.engine.store.all(WORKLOAD) if each.may_run_pods]
+        ended = _finished(bench, random.choice(running).meta.name)
+        results.append(until_settled(ended, arrival(number)))
+    reserving = (each for each in bench.engine.store.all(WORKLOAD) if each.has_quota_reservation)
+    used = sum(sum(each.quota_usage().values()) for each in reserving) / 1000
+    assert queues * 44 - 16 <= used <= queues * 44
+    return statistics.mean(spent for spent, _ in results), max(turn for _, turn in results)
+
+
+def _condition(kind, now):
+    stamp = format_time(now)
+    return {"type": kind, "status": "False", "reason": "Pending", "lastTransitionTime": stamp}
+
+
+def shapes(scale):
+    """Finish one Workload beside 200 and 2,000 different requests, with and without preemption."""
+    figures = {}
+    for name, preemption in (("preempting", PREEMPTION), ("not preempting", {})):
+        for count in (max(1, int(size * scale)) for size in (200, 2000)):
+            finish, turn = _finish_beside_shapes(count, preemption)
+            figures[f"ms for a finish beside {count:,}, {name}"] = finish
+        figures[f"ms for the longest turn, {name}"] = turn
+    return figures
+
+
+def _finish_beside_shapes(count, preemption):
+    queue = builders.cluster_queue(cpu=100, preemption=preemption)
+    running = (builders.workload(f"runs-{i}", priority=10) for i in range(100))
+    bench = Bench(builders.flavor(), queue, builders.local_queue(), *running)
+    sizes = Random(1).sample(range(40_000, 100_000), count)
+    waiting = (builders.workload(f"w{n}", cpu=f"{n}m", priority=n % 10) for n in sizes)
+    arrival = _timed(bench, *waiting)
+    results = [_timed(bench, _finished(bench, f"runs-{i}")) for i in range(30)]
+    assert bench.count(lambda workload: workload.has_quota_reservation) == 70
+    finish = statistics.median(spent for spent, _ in results)
+    return finish, max(turn for _, turn in (arrival, *results))
+
+
+CASES = {case.__name__: case for case in (full_cohort, churn, shapes)}
