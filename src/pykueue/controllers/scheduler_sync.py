@@ -52,7 +52,7 @@ With each Workload the scheduler is given three things that are not stored in it
 - Whether it is blocked. A blocked Workload keeps any quota that it has, but is given no more. The
   reconciler blocks one while its job would start no pods, because it is paused or has ended, say.
   It also blocks one whose reservation the API server refused, until its backoff is over, so that
-  the Workloads behind it get their turn. After a mere conflict it is pending again at once.
+  the Workloads behind it can go ahead. After a mere conflict it is pending again at once.
 
 When the scheduler raises
 -------------------------

@@ -103,7 +103,7 @@ class WorkloadReconciler(Hooks):
         """Block a queued Workload, and return True, if its owner cannot use quota.
 
         `reconcile` does the same, and later unblocks it. This is for callers that cannot wait for
-        the Workload's turn.
+        that.
         """
         unwanted = workload.is_queued and cannot_use_quota(self._report(workload, view, now))
         if unwanted:

@@ -87,7 +87,7 @@ class Urgency(IntEnum):
     WORKLOAD_STEP = 1  # any other Workload that is not queued
     NORMAL = 2  # starting and stopping jobs, finalizers, a queue's Active condition
     PENDING_WORKLOAD = 3  # a queued Workload; one edit of a queue can affect thousands
-    # The last two are only for keys whose plan was deferrable, and now waits for its turn.
+    # The last two are only for keys whose plan was deferrable, and now waits until it is due.
     QUEUE_STATUS = 4  # the counts and usage of a queue or a cohort
     PENDING_REASON = 5  # the message that says why a Workload is pending
 

@@ -3,7 +3,7 @@
 A queue's counts, the message of a pending Workload and an Event each cost the API server about as
 much as an admission does, and there are more of them. Sent at once, they would slow down
 admissions, and many would be out of date a moment later. So they are deferred. A deferred status is
-worked out afresh when its turn comes, so that many changes become one write.
+worked out afresh when it is due, so that many changes become one write.
 
 The engine is idle when no urgent request is in flight, and for a short gap none has been answered
 and no quota has been released. A slow request (see `request_limits.py`) is not counted. There are
@@ -47,7 +47,7 @@ EVENTS = DeferralPolicy(min_delay=0.0, max_delay=60.0, busy_limit=4, idle_limit=
 
 
 class Throttle:
-    """Grants one turn in each interval."""
+    """Allows something once in each interval."""
 
     def __init__(self, interval: float) -> None:
         self._interval, self._next = interval, 0.0

@@ -27,8 +27,8 @@ An engine goes through three stages.
    that it affects. `advance` runs scheduling cycles and reconciles keys.
 
 Within `advance`, a cycle runs whenever the scheduler has work and no Workload with a decision is
-waiting in the work queue. A cycle therefore goes ahead of other reconciling, apart from the turns
-that `Runner.begin_round` grants, but not ahead of the last cycle's decisions. It does not wait for
+waiting in the work queue. A cycle therefore goes ahead of other reconciling, apart from the items
+that `Runner.begin_round` runs, but not ahead of the last cycle's decisions. It does not wait for
 the answers to their writes, as the scheduler has assumed them (`controllers/scheduler_sync.py`).
 
 Apart from Events and resends, the engine keeps no queue of writes. It reconciles only as many keys

@@ -6,8 +6,8 @@ controller and one of its keys. One run of an item goes like this:
 
 1. The item is taken from the work queue and reconciled. The plan's timer is set, and its new events
    are queued.
-2. If the plan's writes are deferrable, they are discarded, and the item waits for a turn (see
-   `deferred_writes.py`). At its turn it is reconciled afresh.
+2. If the plan's writes are deferrable, they are discarded, and the item waits until it is due (see
+   `deferred_writes.py`). Then it is reconciled afresh.
 3. If the plan has writes and `read_first`, only the reads are sent, and their answers go into the
    store. The writes are sent by the next run, provided that its plan names the same reads.
 4. Otherwise the writes are sent. A write is left out if its object already has one in flight, or if
@@ -93,8 +93,8 @@ class Runner:
         self._events = EventQueue()
         self._deferred_writes = DeferredWrites()
         self._quota_was_released = False
-        # Each urgency below DECISION gets a turn every 0.1 s, and deferred work every 0.5 s.
-        self._less_urgent_turn, self._deferred_turn = Throttle(0.1), Throttle(0.5)
+        # Each urgency below DECISION gets a run every 0.1 s, and deferred work every 0.5 s.
+        self._less_urgent_runs, self._deferred_runs = Throttle(0.1), Throttle(0.5)
         self._current: WorkItem | None = None  # the item that is being run
         self._open_requests: dict[WorkItem, int] = {}  # how many each item has in flight
         # The items to enqueue when the write to an object is over. Inner dicts are ordered sets.
@@ -172,7 +172,7 @@ class Runner:
     def begin_round(self, now: float, room: int) -> list[Request]:
         """Enqueue the items whose wait is over, and return the requests that precede `step`.
 
-        Those are the resends that are due, and the turns that prevent starvation: `step` always
+        Those are the resends that are due, and the runs that prevent starvation: `step` always
         takes the most urgent item, so a long run of admissions would otherwise stop all else.
         """
         if self._quota_was_released:
@@ -182,11 +182,11 @@ class Runner:
         for item in (*self.work_queue.take_due(now), *self.request_limits.take_ready_waiters()):
             self.add(item)
         requests = self._in_flight.take_resends(now, room)
-        if len(requests) < room and self._less_urgent_turn.take(now):
+        if len(requests) < room and self._less_urgent_runs.take(now):
             for urgency in _BELOW_DECISIONS:
                 if self.work_queue.has(urgency):
                     requests += self._run(self.work_queue.pop(urgency), now)
-        if len(requests) < room and self._deferred_turn.take(now):
+        if len(requests) < room and self._deferred_runs.take(now):
             requests += self._deferred_step(now) or ()
         return requests
 

@@ -91,7 +91,7 @@ class WorkQueue:
         """Remove and return the next deferred item, which is normally the oldest.
 
         A queue's status must not wait behind the messages of thousands of pending Workloads. So if
-        it has waited since `overdue` or longer, it gets every other turn.
+        it has waited since `overdue` or longer, it goes every other time.
         """
         since = self._since(Urgency.QUEUE_STATUS)
         is_oldest = since <= self._since(Urgency.PENDING_REASON)
