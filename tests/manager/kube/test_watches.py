@@ -9,9 +9,10 @@ from aiohttp import web
 
 from pykueue.api.kinds import NAMESPACE, NODE, TOPOLOGY
 from pykueue.engine.store import Store
+from pykueue.manager.errors import ApiError
 from pykueue.manager.kube import kopf_session, lister, pages, watch_events, watches
 from pykueue.manager.kube.client import path_of
-from tests.manager.fake_api import FakeApi, running, shared, status, until
+from tests.manager.fake_api import FakeApi, LongCall, running, shared, status, until
 
 EXPIRED = {"type": "ERROR", "object": {"code": 410}}
 BROKEN = {"type": "ERROR", "object": {"code": 500}}
@@ -60,7 +61,8 @@ async def watched(nodes="abc", spoil=lambda request: None, kinds=(NAMESPACE, NOD
         api.kinds, api.spoil, engine = list(kinds), spoil, Recorder()
         for name in nodes:
             api.add(NODE, name)
-        under_test = lister.Lister(shared(engine), api.client, lambda: None, engine.restores.append)
+        engine.shared = shared(engine)
+        under_test = lister.Lister(engine.shared, api.client, lambda: None, engine.restores.append)
         engine.lister = under_test
         watcher = watches.Watches(api.credentials, api.client, under_test, lambda: None)
         async with running(watcher.run(engine.kinds, [TOPOLOGY], early)):
@@ -312,6 +314,20 @@ async def test_a_restore_of_etcd_is_noticed(change, revision):
             fail_next_watch(api)
         tell(api, None)
         await until(lambda: engine.restores)
+
+
+async def test_a_restore_of_etcd_is_noticed_by_an_event_that_still_waits_for_the_engine():
+    async with watched() as (api, engine):
+        engine.shared.submit(long := LongCall())
+        backup = dict(api.objects)
+        engine.lister.observe_event(NODE, api.add(NODE, "new"), deleted=False)
+        api.objects, api.version = backup, 3
+        checking = asyncio.create_task(engine.lister.check_version(NODE))
+        await until(lambda: long.turns > 2)
+        long.may_end = True
+        with pytest.raises(ApiError, match="older version"):
+            await checking
+        assert engine.restores
 
 
 async def test_an_outage_with_newer_objects_is_no_restore():
