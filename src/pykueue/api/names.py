@@ -18,6 +18,8 @@ MANAGED = _PREFIX + "managed"  # a label and a finalizer
 POD_SET_LABEL = _PREFIX + "podset"
 LOCAL_QUEUE_LABEL = _PREFIX + "local-queue-name"
 CLUSTER_QUEUE_LABEL = _PREFIX + "cluster-queue-name"
+# On the pods of a job that gives them no label of its own to select them by.
+POD_JOB_UID_LABEL = "pykueue/job-uid"
 
 WORKLOAD_ANNOTATION = _PREFIX + "workload"
 ROLE_ANNOTATION = _PREFIX + "role-hash"

@@ -1,14 +1,10 @@
 """Whether a set of pods has stopped, and when any of them last served."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from pykueue.api import names
-from pykueue.api.kinds import POD
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import parse_conditions
-from pykueue.api.records.workload import Workload
-from pykueue.core.requests import Read
 
 
 class Liveness(NamedTuple):
@@ -34,13 +30,3 @@ def last_ready_at(pods: Iterable[Pod], now: float) -> float:
 def _unready_since(pod: Pod) -> float:
     condition = parse_conditions(pod.body or {}).get("Ready")
     return max(pod.meta.created_at, condition.changed_at if condition else 0)
-
-
-def read_started_pods(workload: Workload, basis: Hashable = None, selector: str = "") -> Read:
-    """Return the read that finds every pod started under the Workload, even one not yet watched.
-
-    By default it selects by pod set label. A caller that knows a narrower `selector` passes that.
-    """
-    pod_sets = ",".join(pod_set.name for pod_set in workload.pod_sets)
-    selector = selector or f"{names.POD_SET_LABEL} in ({pod_sets})"
-    return Read(POD, workload.meta.namespace, "", selector, (workload.meta.resource_version, basis))

@@ -21,7 +21,8 @@ from pykueue.core.requests import Read
 from pykueue.core.view import PODS_BY_WORKLOAD, View
 from pykueue.integrations.contract import Review
 from pykueue.integrations.kinds.catalog import disabled_kinds
-from pykueue.integrations.liveness import liveness, read_started_pods
+from pykueue.integrations.liveness import liveness
+from pykueue.integrations.started_pods import StartedPods
 
 _OWNER_NOT_FOUND = Because("OwnerNotFound", "The workload's owner no longer exists")
 _AWAITS_JOB = "It has lost its job, which may yet be restored from a backup"
@@ -29,7 +30,12 @@ _RESTORE_SECONDS = 600  # how long a restored prebuilt Workload waits for its jo
 
 
 def orphan_report(
-    workload: Workload, view: View, settings: Settings, now: float, *proof: Read
+    workload: Workload,
+    view: View,
+    settings: Settings,
+    now: float,
+    started_pods: StartedPods,
+    *proof: Read,
 ) -> OwnerReport:
     """Report on a Workload without an owner, which keeps its quota while a pod is live.
 
@@ -39,7 +45,7 @@ def orphan_report(
     pods = liveness(view.find(PODS_BY_WORKLOAD, workload.meta.key), now)
     stopped = not (pods.any_live and workload.has_quota_reservation)
     if workload.has_quota_reservation:
-        proof += (read_started_pods(workload),)
+        proof += (started_pods.read_without_job(workload),)
     finish = stopped and settings.enabled("FinishOrphanedWorkloads")
     return OwnerReport(
         ended=_OWNER_NOT_FOUND if finish else None,
@@ -65,7 +71,8 @@ class Orphans:
     kinds = (POD,)
     reviewed_kinds = ()
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, started_pods: StartedPods) -> None:
+        self._started_pods = started_pods
         self._settings, self._disabled = settings, disabled_kinds(settings)
 
     def affected(
@@ -88,7 +95,7 @@ class Orphans:
             and any(k.api.is_kind_of(owner) for k in self._disabled)
         ):
             # The owner's kind is no longer enabled, so nobody else would remove the finalizer.
-            return orphan_report(workload, view, self._settings, now)
+            return orphan_report(workload, view, self._settings, now, self._started_pods)
         if not _is_orphan(workload):
             return None
         # A Workload that we created has our finalizer, and its job gets a new one if it is
@@ -100,7 +107,7 @@ class Orphans:
         deadline = workload.meta.created_at + _RESTORE_SECONDS
         if prebuilt and workload.admission is None and now < deadline:
             return OwnerReport(stopped=True, on_hold=_AWAITS_JOB, valid_until=deadline)
-        return orphan_report(workload, view, self._settings, now)
+        return orphan_report(workload, view, self._settings, now, self._started_pods)
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         """Do nothing. Pods that run on after an eviction are stopped by `controllers.live_pods`."""

@@ -34,7 +34,12 @@ from pykueue.core.view import View
 from pykueue.integrations.templates import normalised
 from pykueue.integrations.topology.requests import UNCONSTRAINED
 
-_OUR_LABELS = (names.POD_SET_LABEL, names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL)
+_OUR_LABELS = (
+    names.POD_SET_LABEL,
+    names.LOCAL_QUEUE_LABEL,
+    names.CLUSTER_QUEUE_LABEL,
+    names.POD_JOB_UID_LABEL,
+)
 _LONGEST_LABEL_VALUE = 63
 
 
@@ -238,7 +243,7 @@ def _set_by_admission(entries: Labels, field: str, updates: list[Obj]) -> Labels
 
 
 def _remove_workload_labels(template: Obj) -> None:
-    """Remove the labels and the annotation that name a pod set, its queues and its Workload."""
+    """Remove the labels and the annotation that name a pod set, its queues, Workload and job."""
     metadata = template.get("metadata") or {}
     for field, keys in (("labels", _OUR_LABELS), ("annotations", (names.WORKLOAD_ANNOTATION,))):
         entries = metadata.get(field) or {}

@@ -8,10 +8,11 @@ from pykueue.core.reconciler import Reconciler
 from pykueue.integrations import pods
 from pykueue.integrations.contract import Integration
 from pykueue.integrations.jobs.reconciler import JobReconciler
-from pykueue.integrations.kinds.catalog import built_in_kinds, enabled_kinds
+from pykueue.integrations.kinds.catalog import built_in_kinds, disabled_kinds, enabled_kinds
 from pykueue.integrations.orphans import Orphans
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.pods.serving_objects import SERVING_KINDS
+from pykueue.integrations.started_pods import StartedPods
 from pykueue.integrations.topology.ungater import Ungater
 
 
@@ -33,9 +34,12 @@ def build_registry(settings: Settings) -> Registry:
     job_kinds = enabled_kinds(settings)
     queued: list[AnyKind] = [*(kind.api for kind in job_kinds), *pods.queued_kinds(settings)]
     ownership = Ownership(queued, settings)
-    integrations: list[Integration] = [JobReconciler(k, settings, ownership) for k in job_kinds]
-    integrations += [*pods.build(settings, ownership), Orphans(settings)]
+    started_pods = StartedPods(job_kinds, disabled_kinds(settings))
+    integrations: list[Integration] = [
+        JobReconciler(kind, settings, ownership, started_pods) for kind in job_kinds
+    ]
+    integrations += [*pods.build(settings, ownership), Orphans(settings, started_pods)]
     built = built_in_frameworks() | {kind.framework for kind in job_kinds}
-    reconcilers: list[Reconciler] = [Ungater(settings)]
+    reconcilers: list[Reconciler] = [Ungater(settings), started_pods]
     unsupported = [name for name in settings.frameworks if name not in built]
     return Registry(integrations, reconcilers, unsupported, ownership)

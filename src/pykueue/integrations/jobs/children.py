@@ -53,13 +53,19 @@ from pykueue.integrations.pod_set_info import (
     inject,
     remove_info,
 )
+from pykueue.integrations.started_pods import with_uid_label
 from pykueue.integrations.templates import normalised
 from pykueue.integrations.topology.requests import UNCONSTRAINED
 
 _SUSPENDED_BY_US = names.SUSPENDED_WITH_OWNER_ANNOTATION
 _CHILD_SUSPENDED = "Kueue managed child job suspended"
 # The labels and the annotation that we inject, besides the pod set's and the Workload's name.
-_OUR_KEYS = names.LOCAL_QUEUE_LABEL, names.CLUSTER_QUEUE_LABEL, UNCONSTRAINED
+_OUR_KEYS = (
+    names.LOCAL_QUEUE_LABEL,
+    names.CLUSTER_QUEUE_LABEL,
+    names.POD_JOB_UID_LABEL,
+    UNCONSTRAINED,
+)
 _SECONDS_BETWEEN_SUSPENSIONS = 30
 # Marks the node selector that JobSet's operator gives a Job for exclusive placement.
 _JOBSET_PREFIX = "jobset.sigs.k8s.io/"
@@ -106,7 +112,7 @@ class ChildJobs:
             if workload.may_run_pods and not view.has_write_in_flight(WORKLOAD, workload.meta.key)
         ]
         if running and _SUSPENDED_BY_US in meta.annotations:
-            return self._resume(job, running[0], view)
+            return self._resume(job, top, running[0], view)
         return Plan()
 
     def awaits_garbage_collection(self, job: Unstructured) -> bool:
@@ -182,7 +188,9 @@ class ChildJobs:
             remove_info(template, _info_of_old_admission(template, original, workloads, view))
         return self._edit(job, body)
 
-    def _resume(self, job: Unstructured, workload: Workload, view: View) -> Plan:
+    def _resume(
+        self, job: Unstructured, top: GenericJob | None, workload: Workload, view: View
+    ) -> Plan:
         """Resume a child that we suspended, and inject the admission unless it already has one."""
         kind, body = self._kind, clone(job.body)
         del body["metadata"]["annotations"][_SUSPENDED_BY_US]
@@ -193,7 +201,7 @@ class ChildJobs:
                 for template in kind.templates(body).values():
                     pod_set = _pod_set(template) or ""
                     if info := info_from_admission(workload, pod_set, view, self._settings):
-                        inject(template, info)
+                        inject(template, with_uid_label(info, *top) if top else info)
         except PodSetInfoConflict as conflict:
             message = f"It cannot be resumed with its owner: {conflict}"
             return Plan(events=(Event(kind.api, job.meta, "FailedToStart", message, warning=True),))

@@ -47,7 +47,7 @@ from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, View
 from pykueue.integrations import workloads
 from pykueue.integrations.jobs import injection, stop_ack
 from pykueue.integrations.kinds.kind import JobKind, Role
-from pykueue.integrations.liveness import Liveness, last_ready_at, liveness, read_started_pods
+from pykueue.integrations.liveness import Liveness, last_ready_at, liveness
 from pykueue.integrations.managed import asks_to_be_queued
 from pykueue.integrations.pod_set_info import (
     PodSetInfo,
@@ -58,6 +58,7 @@ from pykueue.integrations.pod_set_info import (
     is_injected,
 )
 from pykueue.integrations.pods.workload_pods import workload_key
+from pykueue.integrations.started_pods import StartedPods, with_uid_label
 from pykueue.integrations.templates import same_fields
 from pykueue.integrations.topology.placement_fields import same_placement_fields
 from pykueue.integrations.topology.requests import topology_request
@@ -109,12 +110,6 @@ def pods_of(job: Unstructured, workload: Workload, view: View) -> list[Pod]:
     """Return the pods that the job controls, and those that its children run under the Workload."""
     pods = own_pods(job, view) + view.find(PODS_BY_WORKLOAD, workload.meta.key)
     return list({pod.meta.uid: pod for pod in pods}.values())
-
-
-def read_pods_of(kind: JobKind, job: Unstructured, workload: Workload) -> Read:
-    """Return the read that finds the job's pods, even those that the watch has not shown yet."""
-    selector = ",".join(f"{key}={value}" for key, value in kind.pod_selector(job.body).items())
-    return read_started_pods(workload, job.meta.resource_version, selector)
 
 
 class JobWithWorkload:
@@ -277,7 +272,7 @@ class JobWithWorkload:
             for pod_set in self.workload.pod_sets:
                 if (info := self._current_info(pod_set.name)) is None:
                     return None
-                infos[pod_set.name] = info
+                infos[pod_set.name] = with_uid_label(info, self.kind, self.job)
             body = injection.injected_copy(self.kind, self.job.body, self.workload, infos)
         self.kind.set_suspended(body, False)
         return body
@@ -335,13 +330,13 @@ class JobWithWorkload:
             self.pod_liveness.changes_at, stop_ack.times_out_at(self.job.meta, self._now)
         )
 
-    def evidence(self) -> tuple[Read, ...]:
+    def evidence(self, started_pods: StartedPods) -> tuple[Read, ...]:
         """Return the reads of the job and its pods that confirm `stopped`, as watches lag."""
         meta = self.job.meta
         job = Read(
             self.kind.api, meta.namespace, meta.name, basis=self.workload.meta.resource_version
         )
-        return job, read_pods_of(self.kind, self.job, self.workload)
+        return job, started_pods.read(self.workload, self.kind, self.job)
 
 
 def _without_rank_fields(request: Obj | None) -> Obj:

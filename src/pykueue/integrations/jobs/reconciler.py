@@ -89,6 +89,7 @@ from pykueue.integrations.liveness import liveness
 from pykueue.integrations.managed import is_managed
 from pykueue.integrations.orphans import orphan_report
 from pykueue.integrations.ownership import Ownership
+from pykueue.integrations.started_pods import StartedPods
 from pykueue.integrations.validation import prebuilt_workload
 
 # Workloads by their controller's kind, namespace and name.
@@ -101,7 +102,10 @@ _BY_CONTROLLER_NAME = Index(
 class JobReconciler:
     """The integration for one kind of job. A reconcile key is a job's namespace and name."""
 
-    def __init__(self, kind: JobKind, settings: Settings, ownership: Ownership) -> None:
+    def __init__(
+        self, kind: JobKind, settings: Settings, ownership: Ownership, started_pods: StartedPods
+    ) -> None:
+        self._started_pods = started_pods
         self._kind, self._settings, self._ownership = kind, settings, ownership
         self._api = kind.api  # the job's group, version and kind
         self._event_mapper = EventMapper(kind)
@@ -372,7 +376,7 @@ class JobReconciler:
         if job is None or job.meta.uid != owner.uid:
             # The job is gone, if this read confirms it. Its pods keep the quota until they stop.
             read_job = Read(self._api, workload.meta.namespace, owner.name, basis=owner.uid)
-            return orphan_report(workload, view, self._settings, now, read_job)
+            return orphan_report(workload, view, self._settings, now, self._started_pods, read_job)
         if workload.is_finished:
             return OwnerReport(owner=(self._api, job.meta))
         if ended := self._kind.ending(job.body):
@@ -380,17 +384,17 @@ class JobReconciler:
                 # A child Job still runs, so say only that the job is on its way out, and not yet
                 # that it has ended, which would release the quota.
                 return OwnerReport(owner=(self._api, job.meta), departing=True)
-            return report_on_ended(self._kind, job, workload, ended, view, now)
+            return report_on_ended(self._kind, job, workload, ended, view, now, self._started_pods)
         is_current = self._current_workload(job, self._workloads_of(job, view)) is workload
         try:
             job_wl = JobWithWorkload(self._kind, job, workload, view, self._settings, now)
             if not is_current:
-                return report_on_extra(job_wl)
-            report = report_on(job_wl)
+                return report_on_extra(job_wl, self._started_pods)
+            report = report_on(job_wl, self._started_pods)
             # A JobSet's Jobs can show that it is ready when its own status does not.
             return report._replace(ready=report.ready or self._children.are_ready(job, view))
         except MalformedJob:
-            return report_on_malformed(self._kind, job, workload, view, now)
+            return report_on_malformed(self._kind, job, workload, view, now, self._started_pods)
 
 
 def _precedence(workload: Workload) -> tuple[object, ...]:

@@ -8,17 +8,18 @@ from pykueue.api.times import earliest
 from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
 from pykueue.core.view import View
 from pykueue.integrations.jobs import remaining_pods, steps, stop_ack
-from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, pods_of, read_pods_of
+from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, pods_of
 from pykueue.integrations.kinds.kind import JobKind
-from pykueue.integrations.liveness import liveness, read_started_pods
+from pykueue.integrations.liveness import liveness
 from pykueue.integrations.managed import is_paused
+from pykueue.integrations.started_pods import StartedPods
 from pykueue.integrations.validation import prebuilt_workload
 
 _OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with its user job")
 _PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
 
 
-def report_on(job_wl: JobWithWorkload) -> OwnerReport:
+def report_on(job_wl: JobWithWorkload, started_pods: StartedPods) -> OwnerReport:
     """Report on a job that has not ended, for its current Workload."""
     kind, job, workload = job_wl.kind, job_wl.job, job_wl.workload
     paused = is_paused(job.meta)
@@ -50,13 +51,19 @@ def report_on(job_wl: JobWithWorkload) -> OwnerReport:
         on_hold=on_hold,
         paused=on_hold is not None,
         reclaimable=job_wl.reclaimable,
-        evidence=job_wl.evidence() if stopping and stopped else (),
+        evidence=job_wl.evidence(started_pods) if stopping and stopped else (),
         valid_until=job_wl.may_stop_at if stopping else None,
     )
 
 
 def report_on_ended(
-    kind: JobKind, job: Unstructured, workload: Workload, ended: Because, view: View, now: float
+    kind: JobKind,
+    job: Unstructured,
+    workload: Workload,
+    ended: Because,
+    view: View,
+    now: float,
+    started_pods: StartedPods,
 ) -> OwnerReport:
     """Report on a job that has ended.
 
@@ -71,11 +78,11 @@ def report_on_ended(
     starting = any(pod.gates and view.has_write_in_flight(POD, pod.meta.key) for pod in pods)
     if left.any_live or starting:
         return OwnerReport(owner=owner, departing=True, valid_until=left.changes_at)
-    evidence = () if kind.reports_no_pods(job.body) else (read_pods_of(kind, job, workload),)
+    evidence = () if kind.reports_no_pods(job.body) else (started_pods.read(workload, kind, job),)
     return OwnerReport(owner=owner, ended=ended, evidence=evidence)
 
 
-def report_on_extra(job_wl: JobWithWorkload) -> OwnerReport:
+def report_on_extra(job_wl: JobWithWorkload, started_pods: StartedPods) -> OwnerReport:
     """Report on a second Workload of one job, which the reconciler is deleting."""
     pods = job_wl.workload_pod_liveness
     # The job may have been started under this one, and its controller may still be making pods.
@@ -87,13 +94,18 @@ def report_on_extra(job_wl: JobWithWorkload) -> OwnerReport:
     return OwnerReport(
         stopped=done_with and not pods.any_live,
         outdated=True,
-        evidence=job_wl.evidence(),
+        evidence=job_wl.evidence(started_pods),
         valid_until=earliest(pods.changes_at, job_wl.may_stop_at),
     )
 
 
 def report_on_malformed(
-    kind: JobKind, job: Unstructured, workload: Workload, view: View, now: float
+    kind: JobKind,
+    job: Unstructured,
+    workload: Workload,
+    view: View,
+    now: float,
+    started_pods: StartedPods,
 ) -> OwnerReport:
     """Report on a job whose templates cannot be read. It can stop without their being restored."""
     pods = liveness(pods_of(job, workload, view), now)
@@ -102,6 +114,6 @@ def report_on_malformed(
     return OwnerReport(
         stopped=not workload.has_quota_reservation or (idle and acknowledged and not pods.any_live),
         outdated=True,
-        evidence=(read_started_pods(workload, job.meta.resource_version),),
+        evidence=(started_pods.read(workload, kind, job),),
         valid_until=earliest(pods.changes_at, stop_ack.times_out_at(job.meta, now)),
     )

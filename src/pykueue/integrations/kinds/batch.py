@@ -19,6 +19,7 @@ JOB = Kind("batch", "v1", "Job", "jobs", namespaced=True, parse=Unstructured.par
 _MIN_PARALLELISM = names.GROUP + "/job-min-parallelism"
 _TIED_COMPLETIONS = names.GROUP + "/job-completions-equal-parallelism"
 _KUEUE_STOPPING = names.GROUP + "/stopping"  # Kueue leaves this on a Job that it is stopping
+_NAME = "batch.kubernetes.io/job-name"
 _CONTROLLER = "kubernetes.io/job-controller"
 _ABOUT_TO_END = "SuccessCriteriaMet", "FailureTarget"
 _TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")
@@ -80,6 +81,14 @@ class BatchJob(JobKind):
 
     def pod_selector(self, job: Obj) -> Labels:
         return dig(job, "spec", "selector", "matchLabels") or {}
+
+    def has_unique_pod_selector(self, job: Obj) -> bool:
+        return not dig(job, "spec", "manualSelector")
+
+    def pod_selector_by_name(self, name: str, workload: Workload) -> Labels:
+        """Select by the label that the API server adds, unless the Job had a manual selector."""
+        labels = (dig(each.template, "metadata", "labels", _NAME) for each in workload.pod_sets)
+        return {_NAME: name} if name in labels else {}
 
     def reclaimable(self, job: Obj, workload: Workload) -> Mapping[str, int]:
         """Count the slots that the Job no longer needs, because few completions are left."""

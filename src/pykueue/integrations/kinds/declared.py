@@ -9,6 +9,7 @@ from pykueue.api.job_kinds import JobKindDeclaration, PodSetRule, StatusTest
 from pykueue.api.kinds import Kind
 from pykueue.api.objects import Obj, ensure
 from pykueue.api.records.meta import Unstructured
+from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels
 from pykueue.api.syntax import label_value_fault
 from pykueue.core.owner import Because
@@ -80,7 +81,13 @@ class DeclaredKind(JobKind):
         return not self._status.succeeded
 
     def pod_selector(self, job: Obj) -> Labels:
-        label, name = self._declared.job_name_label, job["metadata"]["name"]
+        return self._name_label(job["metadata"]["name"])
+
+    def pod_selector_by_name(self, name: str, workload: Workload) -> Labels:
+        return self._name_label(name)
+
+    def _name_label(self, name: str) -> Labels:
+        label = self._declared.job_name_label
         return {label: name} if label and not label_value_fault(name) else {}
 
     def priority_specs(self, job: Obj) -> list[Obj]:

@@ -174,6 +174,14 @@ class JobKind(ABC):
         """Return labels that all the job's pods have. They only make a read of the pods cheaper."""
         return {}
 
+    def has_unique_pod_selector(self, job: Obj) -> bool:
+        """Return whether `pod_selector` leaves out other jobs' pods. If not, a label is injected."""
+        return bool(self.pod_selector(job))
+
+    def pod_selector_by_name(self, name: str, workload: Workload) -> Labels:
+        """Return `pod_selector` for a job of which only the name and the Workload are left."""
+        return {}
+
     def reclaimable(self, job: Obj, workload: Workload) -> Mapping[str, int] | None:
         """Return how many pods of each pod set are no longer needed, or None if that is unknown."""
         return None
