@@ -59,17 +59,21 @@ For example, the store has a Workload at version 7, and we write its admission:
 Now the write is over. Its result is that of the last attempt, here CONFLICT, even though it took
 effect. We never find out whose write made version 8, and need not: the reconciler and the scheduler
 go on from what the store shows.
+
+Several reads of lists may share one request (see `shared_lists.py`). All are over when that is.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Obj
 from pykueue.core.requests import Outcome, Read, Request, Result, Write
+from pykueue.core.turns import yielding
 from pykueue.core.view import ObjectId
 from pykueue.engine.request_limits import RequestClass, RequestLimits, WebhookScope
+from pykueue.engine.shared_lists import SharedLists
 from pykueue.engine.store import Store
 from pykueue.engine.work_queue import WorkItem
 
@@ -100,6 +104,7 @@ class TrackedRequest:
     # The last moment at which an UNKNOWN attempt can commit. It is 0 if there was no such attempt.
     may_commit_until: float = 0
     repeats: int = 0  # how often a request was sent again, which sets the next delay
+    sharers: Sequence["TrackedRequest"] = ()  # other reads that the answer to this list serves
     was_slow: bool = False  # It took so long that a slow webhook is suspected. Set at its end.
 
     @property
@@ -145,6 +150,7 @@ class InFlight:
         self._sent: dict[int, tuple[TrackedRequest, Request]] = {}
         self._resends: list[_Resend] = []
         self._being_written: set[ObjectId] = set()
+        self._lists: SharedLists[TrackedRequest] = SharedLists()
 
     def has_write(self, object_id: ObjectId) -> bool:
         """Return whether a write to an object is in flight."""
@@ -159,19 +165,34 @@ class InFlight:
         record = self._store.get(*object_id)
         return (record.meta.uid, record.meta.resource_version) if record else None
 
-    def start(self, item: WorkItem, request: Request, deferrable: bool, now: float) -> Request:
-        """Begin to track a request, and return the copy of it that is to be sent.
+    def start_write(self, item: WorkItem, write: Write, deferrable: bool, now: float) -> Request:
+        """Begin to track a write, and return the copy of it that is to be sent.
 
-        For a write, the caller must have checked that `has_write` is false for its object.
+        The caller must have checked that `has_write` is false for its object.
         """
-        object_id, scope = object_id_of(request), None
-        if isinstance(request, Write):
-            self._being_written.add(object_id)
-            scope = scope_of(request)
-        tracked = TrackedRequest(item, request, deferrable, now, self.stored_version(object_id))
+        self._being_written.add(object_id_of(write))
+        return self._send(self._track(item, write, deferrable, now), write)
+
+    def start_reads(
+        self, item: WorkItem, reads: Sequence[Read], deferrable: bool, now: float
+    ) -> list[Request]:
+        """Begin to track reads, and return copies of those that are to be sent now."""
+        requests = []
+        for read in reads:
+            tracked = self._track(item, read, deferrable, now)
+            if read.name or self._lists.start(read, tracked):
+                requests.append(self._send(tracked, read))
+        return requests
+
+    def _track(
+        self, item: WorkItem, request: Request, deferrable: bool, now: float
+    ) -> TrackedRequest:
+        version = self.stored_version(object_id_of(request))
+        tracked = TrackedRequest(item, request, deferrable, now, version)
+        scope = scope_of(request) if isinstance(request, Write) else None
         request_class = RequestClass.DEFERRED if deferrable else RequestClass.URGENT
         self._limits.add(tracked, scope, request_class, now)
-        return self._send(tracked, request)
+        return tracked
 
     def next_resend(self) -> float | None:
         """Return when the next repeat or follow-up read is due, if there is one."""
@@ -184,10 +205,10 @@ class InFlight:
             self._resends.remove(resend)
         return [self._send(resend.tracked, resend.request) for resend in due]
 
-    def handle_result(self, request: Request, result: Result, now: float) -> TrackedRequest | None:
-        """Take in the result of one attempt, and return the tracked request if that is now over.
+    def handle_result(self, request: Request, result: Result, now: float) -> list[TrackedRequest]:
+        """Take in the result of one attempt, and return the tracked requests that are now over.
 
-        Otherwise schedule what has to be sent next, for `take_resends`, and return None.
+        What has to be sent next is scheduled for `take_resends`.
         """
         tracked, _ = self._sent.pop(id(request))
         if isinstance(request, Write):
@@ -195,10 +216,7 @@ class InFlight:
         else:
             next_request = self._after_read(tracked, request, result)
         if next_request is None:
-            if isinstance(tracked.original, Write):
-                self._being_written.discard(object_id_of(tracked.original))
-            tracked.was_slow = self._limits.remove(tracked)
-            return tracked
+            return self._end(tracked, now)
         delay = 0.0
         if next_request is request:  # The same request is to be repeated.
             delay = min(_FIRST_DELAY * 2 ** min(tracked.repeats, 10), _MAX_DELAY)
@@ -207,7 +225,21 @@ class InFlight:
             # We have stopped resending the write. A read proves nothing while it may still commit.
             delay = max(delay, tracked.may_commit_until - now)
         self._resends.append(_Resend(now + delay, tracked, next_request))
-        return None
+        return []
+
+    def _end(self, tracked: TrackedRequest, now: float) -> list[TrackedRequest]:
+        """Stop tracking a request and those that shared it, and return them all."""
+        request = tracked.original
+        if isinstance(request, Write):
+            self._being_written.discard(object_id_of(request))
+        elif not request.name and (following := self._lists.end(request)):
+            read, (first, *others) = following
+            first.sharers = others
+            self._resends.append(_Resend(now, first, read))
+        over = [tracked, *tracked.sharers]
+        for each in yielding(over):
+            each.result, each.was_slow = tracked.result, self._limits.remove(each)
+        return over
 
     def _send(self, tracked: TrackedRequest, request: Request) -> Request:
         """Return a copy of a request, registered so that its result finds the way to `tracked`."""

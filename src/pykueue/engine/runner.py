@@ -241,20 +241,18 @@ class Runner:
     def _start_requests(self, item: WorkItem, plan: Plan, now: float) -> list[Request]:
         """Start the plan's reads if they are still to be made, and otherwise its writes."""
         reads_done = self._reads_done.pop(item, ())
-        requests: list[Request] = []
         if plan.writes and not self._has_room(item, plan.writes[0]):
             return []
         if plan.writes and plan.read_first and plan.read_first != reads_done:
             self._reads_done[item] = plan.read_first
-            requests = [
-                self._in_flight.start(item, read, plan.deferrable, now) for read in plan.read_first
-            ]
-        else:
-            writes = plan.writes[:_MAX_WRITES_PER_PLAN]
-            for write in [each for each in yielding(writes) if self._may_send(item, each, now)]:
-                is_free = not self.has_write_in_flight(object_id_of(write))
-                if is_free and self._has_room(item, write):
-                    requests.append(self._in_flight.start(item, write, plan.deferrable, now))
+            self._open_requests[item] = len(plan.read_first)
+            return self._in_flight.start_reads(item, plan.read_first, plan.deferrable, now)
+        requests: list[Request] = []
+        writes = plan.writes[:_MAX_WRITES_PER_PLAN]
+        for write in [each for each in yielding(writes) if self._may_send(item, each, now)]:
+            is_free = not self.has_write_in_flight(object_id_of(write))
+            if is_free and self._has_room(item, write):
+                requests.append(self._in_flight.start_write(item, write, plan.deferrable, now))
         if requests:
             self._open_requests[item] = len(requests)
         return requests
@@ -299,8 +297,9 @@ class Runner:
             self._events.resume_namespace(request.key[0])
             if result.outcome is Outcome.UNKNOWN:
                 self._events.retry(request, now)
-        elif tracked := self._in_flight.handle_result(request, result, now):
-            self._finish(tracked, now)
+        else:
+            for tracked in yielding(self._in_flight.handle_result(request, result, now)):
+                self._finish(tracked, now)
 
     def _finish(self, tracked: TrackedRequest, now: float) -> None:
         """Act on a request that is over. After an item's last request, enqueue the item again."""

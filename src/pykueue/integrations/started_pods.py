@@ -12,8 +12,8 @@ annotation, which a list cannot select by. So the selector is the first of these
 
 By the time of the read, the job may have been deleted, or restored and so have lost our label. So
 its selector is remembered from before that, for as long as the Workload has quota. A restart
-forgets it, which only makes the read wider. Reads that are alike then share one request (see
-`engine/in_flight.py`).
+forgets it, which only makes the read wider. The reads of many jobs share one request (see
+`engine/shared_lists.py`).
 """
 
 from collections.abc import Hashable, Iterable

@@ -42,7 +42,7 @@ ANNOTATION = "pykueue/added-at-start"
 
 
 class _Model(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
 
 class _Entries(_Model):

@@ -175,7 +175,7 @@ class JobKind(ABC):
         return {}
 
     def has_unique_pod_selector(self, job: Obj) -> bool:
-        """Return whether `pod_selector` leaves out other jobs' pods. If not, a label is injected."""
+        """Return whether `pod_selector` leaves out others' pods. If not, a label is injected."""
         return bool(self.pod_selector(job))
 
     def pod_selector_by_name(self, name: str, workload: Workload) -> Labels:
