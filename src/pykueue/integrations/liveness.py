@@ -1,10 +1,14 @@
-"""Whether a set of pods has stopped, and when any of them last served."""
+"""Whether a set of pods has stopped."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from math import inf
 from typing import NamedTuple
 
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.meta import parse_conditions
+from pykueue.api.records.workload import Workload
+from pykueue.core.ordering import Ordering
+from pykueue.core.view import PODS_BY_WORKLOAD, View
 
 
 class Liveness(NamedTuple):
@@ -22,11 +26,19 @@ def liveness(pods: Iterable[Pod], now: float) -> Liveness:
     )
 
 
-def last_ready_at(pods: Iterable[Pod], now: float) -> float:
-    """Return the last moment at which one of the pods was ready or was created, or else 0."""
-    return max((now if pod.ready else _unready_since(pod) for pod in pods), default=0)
+def stop_time(pod: Pod) -> float | None:
+    """Return until when a pod is live unless it changes, or None if it is not live at any time."""
+    return (pod.presumed_stopped_at or inf) if pod.is_live(-inf) else None
 
 
-def _unready_since(pod: Pod) -> float:
-    condition = parse_conditions(pod.body or {}).get("Ready")
-    return max(pod.meta.created_at, condition.changed_at if condition else 0)
+_BY_STOP_TIME = Ordering(PODS_BY_WORKLOAD, stop_time)
+
+
+def live_pods_under(workload: Workload, view: View, now: float) -> Iterator[Pod]:
+    """Iterate over the live pods that name a Workload. The next to count as stopped is first."""
+    return _BY_STOP_TIME.of(view, workload.meta.key, above=now)
+
+
+def workload_liveness(workload: Workload, view: View, now: float) -> Liveness:
+    """Return the liveness of the pods that name a Workload, without a pass over them."""
+    return liveness(islice(live_pods_under(workload, view, now), 1), now)

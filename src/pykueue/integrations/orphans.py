@@ -18,10 +18,10 @@ from pykueue.api.settings import Settings
 from pykueue.core.owner import Because, OwnerReport
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Read
-from pykueue.core.view import PODS_BY_WORKLOAD, View
+from pykueue.core.view import View
 from pykueue.integrations.contract import Review
 from pykueue.integrations.kinds.catalog import disabled_kinds
-from pykueue.integrations.liveness import liveness
+from pykueue.integrations.liveness import workload_liveness
 from pykueue.integrations.started_pods import StartedPods
 
 _OWNER_NOT_FOUND = Because("OwnerNotFound", "The workload's owner no longer exists")
@@ -42,7 +42,7 @@ def orphan_report(
     `proof` are the reads that show that the owner is really gone, and not just missing from the
     store.
     """
-    pods = liveness(view.find(PODS_BY_WORKLOAD, workload.meta.key), now)
+    pods = workload_liveness(workload, view, now)
     stopped = not (pods.any_live and workload.has_quota_reservation)
     if workload.has_quota_reservation:
         proof += (started_pods.read_without_job(workload),)

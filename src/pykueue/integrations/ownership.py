@@ -24,7 +24,7 @@ components of w. So w is the queued ancestor of both j and p. A Job that named j
 would be queued itself, since Jobs create no Jobs.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -33,6 +33,7 @@ from pykueue.api.kinds import POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta, OwnerReference, Unstructured
 from pykueue.api.settings import Settings
+from pykueue.core.ordering import Ordering
 from pykueue.core.requests import Read
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, WORKLOADS_BY_OWNER, Index, View
 from pykueue.integrations.contract import Lookup, Review
@@ -70,6 +71,9 @@ class GenericJob(NamedTuple):
 
     kind: JobKind
     record: Unstructured
+
+
+_ChildTest: TypeAlias = Callable[[GenericJob], bool]
 
 
 class Ownership:
@@ -192,6 +196,19 @@ class Ownership:
         """Return the jobs that the object has created, and that have no Workload of their own."""
         return self._children(_group_kind(kind), meta.uid, view)
 
+    def children_that(
+        self, test: _ChildTest, kind: AnyKind, meta: Meta, view: View
+    ) -> Iterator[GenericJob]:
+        """Return those of `children` that pass a test, without a pass over the others.
+
+        The test may depend only on the child, and must be defined once, at module level.
+        """
+        for name in _child_kinds_among(_group_kind(kind), tuple(self._jobs)):
+            child_kind = self._jobs[name]
+            for record in _passing(child_kind, test).of(view, meta.uid):
+                if not view.find(WORKLOADS_BY_CONTROLLER, record.meta.uid):
+                    yield GenericJob(child_kind, record)
+
     def siblings(self, meta: Meta, view: View) -> Iterator[GenericJob]:
         """Return all child jobs of the object's controller, which need not be readable itself."""
         owner = meta.controller
@@ -278,6 +295,19 @@ def _by_controller(kind: AnyKind) -> Index[Unstructured]:
         return [owner.uid for owner in job.meta.owners if owner.controller]
 
     return Index(kind, controllers)
+
+
+@cache
+def _passing(kind: JobKind, test: _ChildTest) -> Ordering[Unstructured]:
+    """Return the ordering of a controller's jobs that leaves out those that fail a test."""
+
+    def rank(job: Unstructured) -> int | None:
+        try:
+            return 0 if test(GenericJob(kind, job)) else None
+        except Exception:
+            return 0  # A rank must not raise. Whoever reads this job next meets the fault.
+
+    return Ordering(_by_controller(kind.api), rank)
 
 
 def _owner_group_kind(owner: OwnerReference) -> _GroupKind:

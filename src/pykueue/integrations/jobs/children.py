@@ -25,8 +25,6 @@ For example, a JobSet on the flavor `spot` is preempted, and is then admitted on
    With both selectors, the pods might have matched no node.
 """
 
-from collections.abc import Iterator
-
 from pykueue.api import names
 from pykueue.api.kinds import RESOURCE_FLAVOR, WORKLOAD
 from pykueue.api.objects import Obj, clone, dig, merge_patch, merged
@@ -128,7 +126,7 @@ class ChildJobs:
 
     def delay_start(self, job: Unstructured, view: View) -> Plan | None:
         """Return a plan that only waits, while a child of the job still has an old admission."""
-        stale = any(named_workload(child.record.body) for child in self._unfinished(job, view))
+        stale = any(self._ownership.children_that(_has_admission, self._kind.api, job.meta, view))
         if not stale or not in_managed_namespace(job.meta, view.get, self._settings):
             return None
         message = "It starts once its children have stopped and have lost their last flavor"
@@ -137,11 +135,10 @@ class ChildJobs:
     def may_make_pods(self, job: Unstructured, workload: Workload, view: View) -> bool:
         """Return whether a child Job runs under this Workload, and so may still create pods."""
         return workload.has_quota_reservation and any(
-            kind.api is JOB
-            and not kind.is_suspended(child.body)
-            and named_workload(child.body) == workload.meta.name
-            and any(role.count for role in kind.roles(child.body))
-            for kind, child in self._unfinished(job, view)
+            named_workload(child.body) == workload.meta.name
+            for _, child in self._ownership.children_that(
+                _is_running_job, self._kind.api, job.meta, view
+            )
         )
 
     def are_ready(self, job: Unstructured, view: View) -> bool:
@@ -149,15 +146,7 @@ class ChildJobs:
         kind = self._kind
         if not isinstance(kind, JobSet) or kind.is_suspended(job.body):
             return False
-        jobs = [child.record.body for child in self._ownership.children(kind.api, job.meta, view)]
-        return kind.is_ready(job.body, jobs)
-
-    def _unfinished(self, job: Unstructured, view: View) -> Iterator[GenericJob]:
-        """Yield the job's children that run pods, and have neither ended nor been deleted."""
-        for child in self._ownership.children(self._kind.api, job.meta, view):
-            kind, record = child
-            if kind.has_own_pods(record.body) and not ended_parents.is_ended_or_deleting(child):
-                yield child
+        return kind.is_ready(job.body, view if JOB in self._ownership.job_kinds else None)
 
     def _suspend(
         self, job: Unstructured, ancestor: OwnerReference, parent: GenericJob | None
@@ -217,6 +206,24 @@ class ChildJobs:
             return Plan((write,) if write else ())
         change = merge_patch(job.body, body)
         return Plan((requests.patch(kind.api, job.meta, change, events=events),) if change else ())
+
+
+def _has_admission(child: GenericJob) -> bool:
+    """Return whether a child that has neither ended nor been deleted names a Workload."""
+    kind, record = child
+    is_unfinished = kind.has_own_pods(record.body) and not ended_parents.is_ended_or_deleting(child)
+    return is_unfinished and bool(named_workload(record.body))
+
+
+def _is_running_job(child: GenericJob) -> bool:
+    """Return whether a child is a Job that has an admission, and wants pods."""
+    kind, record = child
+    return (
+        kind.api is JOB
+        and not kind.is_suspended(record.body)
+        and _has_admission(child)
+        and any(role.count for role in kind.roles(record.body))
+    )
 
 
 def _delay_after_resume(job: Unstructured, parent: GenericJob | None, now: float) -> Plan | None:

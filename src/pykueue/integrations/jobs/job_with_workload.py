@@ -37,17 +37,17 @@ from functools import cached_property
 
 from pykueue.api import names
 from pykueue.api.objects import Obj, clone
-from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.core.requests import Read
-from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, View
+from pykueue.core.view import View
 from pykueue.integrations import workloads
 from pykueue.integrations.jobs import injection, stop_ack
+from pykueue.integrations.jobs.job_pods import job_liveness, last_ready_at
 from pykueue.integrations.kinds.kind import JobKind, Role
-from pykueue.integrations.liveness import Liveness, last_ready_at, liveness
+from pykueue.integrations.liveness import Liveness, workload_liveness
 from pykueue.integrations.managed import asks_to_be_queued
 from pykueue.integrations.pod_set_info import (
     PodSetInfo,
@@ -57,7 +57,6 @@ from pykueue.integrations.pod_set_info import (
     is_constrained_by,
     is_injected,
 )
-from pykueue.integrations.pods.workload_pods import workload_key
 from pykueue.integrations.started_pods import StartedPods, with_uid_label
 from pykueue.integrations.templates import same_fields
 from pykueue.integrations.topology.placement_fields import same_placement_fields
@@ -95,21 +94,6 @@ def _topology_request(role: Role, settings: Settings) -> Obj | None:
     return topology_request(
         role.template, role.index_label, role.subgroup_label, role.subgroup_count
     )
-
-
-def own_pods(job: Unstructured, view: View) -> list[Pod]:
-    """Return the pods that the job controls.
-
-    A pod that names the job as its controller but was queued itself is left out, since suspending
-    the job would not stop it.
-    """
-    return [p for p in view.find(PODS_BY_CONTROLLER, job.meta.uid) if workload_key(p) is None]
-
-
-def pods_of(job: Unstructured, workload: Workload, view: View) -> list[Pod]:
-    """Return the pods that the job controls, and those that its children run under the Workload."""
-    pods = own_pods(job, view) + view.find(PODS_BY_WORKLOAD, workload.meta.key)
-    return list({pod.meta.uid: pod for pod in pods}.values())
 
 
 class JobWithWorkload:
@@ -290,19 +274,19 @@ class JobWithWorkload:
     @cached_property
     def pod_liveness(self) -> Liveness:
         """The liveness of all the job's pods, whichever Workload they were started under."""
-        return liveness(pods_of(self.job, self.workload, self._view), self._now)
+        return job_liveness(self.job, [self.workload], self._view, self._now)
 
     @property
     def last_ready_at(self) -> float | None:
         """When a pod was last ready or was created, if the job serves. Otherwise None."""
         if not self.kind.serves(self.job.body):
             return None
-        return last_ready_at(pods_of(self.job, self.workload, self._view), self._now)
+        return last_ready_at(self.job, self.workload, self._view, self._now)
 
     @property
     def workload_pod_liveness(self) -> Liveness:
         """The liveness of only those pods that name this Workload."""
-        return liveness(self._view.find(PODS_BY_WORKLOAD, self.workload.meta.key), self._now)
+        return workload_liveness(self.workload, self._view, self._now)
 
     @property
     def stopped(self) -> bool:

@@ -62,7 +62,6 @@ from typing import cast
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
-from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import OwnerReference, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
@@ -71,13 +70,14 @@ from pykueue.core import requests
 from pykueue.core.owner import OwnerReport
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read
-from pykueue.core.view import PODS_BY_WORKLOAD, WORKLOADS_BY_CONTROLLER, Index, View
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, View
 from pykueue.integrations import deactivation, priority, workloads
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs import injection, remaining_pods, steps, stop_ack, webhooks
 from pykueue.integrations.jobs.children import ChildJobs
 from pykueue.integrations.jobs.event_mapper import EventMapper
-from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, own_pods, pods_of
+from pykueue.integrations.jobs.job_pods import job_liveness
+from pykueue.integrations.jobs.job_with_workload import JobWithWorkload
 from pykueue.integrations.jobs.reports import (
     report_on,
     report_on_ended,
@@ -85,7 +85,7 @@ from pykueue.integrations.jobs.reports import (
     report_on_malformed,
 )
 from pykueue.integrations.kinds.kind import JobKind, MalformedJob
-from pykueue.integrations.liveness import liveness
+from pykueue.integrations.liveness import workload_liveness
 from pykueue.integrations.managed import is_managed
 from pykueue.integrations.orphans import orphan_report
 from pykueue.integrations.ownership import Ownership
@@ -95,7 +95,7 @@ from pykueue.integrations.validation import prebuilt_workload
 # Workloads by their controller's kind, namespace and name.
 _BY_CONTROLLER_NAME = Index(
     WORKLOAD,
-    lambda wl: [(o.kind, wl.meta.namespace, o.name) for o in wl.meta.owners if o.controller],
+    lambda wl: [(o.kind, wl.meta.namespace, o.name)] if (o := wl.meta.controller) else [],
 )
 
 
@@ -200,16 +200,11 @@ class JobReconciler:
         if is_done or not kind.is_suspended(job.body):
             timer = stop_ack.clear_timer(kind, job)  # the controller is not being waited for
         elif awaits_restore or reserved:
-            pods = liveness(self._pods(job, reserved, view), now)
+            pods = job_liveness(job, reserved, view, now)
             timer = stop_ack.start_timer(kind, job, pods, now)
         else:
             return plan  # nothing depends on the acknowledgement
         return plan._replace(writes=timer.writes, wake_at=earliest(plan.wake_at, timer.wake_at))
-
-    def _pods(self, job: Unstructured, owned: list[Workload], view: View) -> list[Pod]:
-        """Return the pods that the job controls, and those started under these Workloads."""
-        started = [pod for workload in owned for pod in pods_of(job, workload, view)]
-        return started or own_pods(job, view)  # `pods_of` includes these, but needs a Workload
 
     def _next_step(self, job: Unstructured, owned: list[Workload], view: View, now: float) -> Plan:
         """Bring the job to exactly one Workload, and then keep the two in step."""
@@ -261,7 +256,7 @@ class JobReconciler:
             return Plan((steps.adopt(self._kind, job, prebuilt),))
 
         # No job may run without a Workload, so first suspend and restore it, if it needs that.
-        pods = liveness(own_pods(job, view), now)
+        pods = job_liveness(job, (), view, now)
         timed_out = stop_ack.has_timed_out(job.meta, now) and not pods.any_live
         why = "It has no Workload"
         if write := steps.stop(self._kind, job, job_wl=None, why=why, ack_timed_out=timed_out):
@@ -300,14 +295,14 @@ class JobReconciler:
         their Workloads, and the pods of a deleted job may still run under one.
         """
         meta = workload.meta
-        if meta.controller:
+        if meta.controller or meta.is_owned_by_a_pod:
             return False
-        other_kinds = (kind for kind in (POD, *self._ownership.kinds) if kind is not self._api)
+        other_kinds = (kind for kind in self._ownership.kinds if kind is not self._api)
         if any(kind.is_kind_of(owner) for kind in other_kinds for owner in meta.owners):
             return False
         if not workload.has_quota_reservation:
             return True
-        return not liveness(view.find(PODS_BY_WORKLOAD, meta.key), now).any_live
+        return not workload_liveness(workload, view, now).any_live
 
     def _sync(self, job_wl: JobWithWorkload, view: View) -> Plan:
         """Return the next step for a job and its Workload. The first step that applies is taken."""

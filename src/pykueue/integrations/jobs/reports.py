@@ -1,16 +1,15 @@
 """The reports in which a job is described to the lifecycle, one function for each situation."""
 
 from pykueue.api import names
-from pykueue.api.kinds import POD
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import earliest
 from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
 from pykueue.core.view import View
 from pykueue.integrations.jobs import remaining_pods, steps, stop_ack
-from pykueue.integrations.jobs.job_with_workload import JobWithWorkload, pods_of
+from pykueue.integrations.jobs.job_pods import job_liveness
+from pykueue.integrations.jobs.job_with_workload import JobWithWorkload
 from pykueue.integrations.kinds.kind import JobKind
-from pykueue.integrations.liveness import liveness
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.started_pods import StartedPods
 from pykueue.integrations.validation import prebuilt_workload
@@ -72,11 +71,8 @@ def report_on_ended(
     owner = kind.api, job.meta
     if not workload.has_quota_reservation:
         return OwnerReport(owner=owner, ended=ended)
-    pods = remaining_pods.counted_pods(job, workload, view)
-    left = liveness(pods, now)
-    # A write in flight may be letting a pod through its gate, on this Workload's quota.
-    starting = any(pod.gates and view.has_write_in_flight(POD, pod.meta.key) for pod in pods)
-    if left.any_live or starting:
+    left = remaining_pods.counted_liveness(job, workload, view, now)
+    if left.any_live or remaining_pods.may_be_ungating(job, workload, view):
         return OwnerReport(owner=owner, departing=True, valid_until=left.changes_at)
     evidence = () if kind.reports_no_pods(job.body) else (started_pods.read(workload, kind, job),)
     return OwnerReport(owner=owner, ended=ended, evidence=evidence)
@@ -108,7 +104,7 @@ def report_on_malformed(
     started_pods: StartedPods,
 ) -> OwnerReport:
     """Report on a job whose templates cannot be read. It can stop without their being restored."""
-    pods = liveness(pods_of(job, workload, view), now)
+    pods = job_liveness(job, [workload], view, now)
     idle = kind.is_suspended(job.body) and not view.has_write_in_flight(kind.api, job.meta.key)
     acknowledged = stop_ack.is_acknowledged(kind, job) or stop_ack.has_timed_out(job.meta, now)
     return OwnerReport(

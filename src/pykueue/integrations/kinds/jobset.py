@@ -3,11 +3,13 @@
 A stage here is one entry of `spec.replicatedJobs`, and becomes one pod set.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping
 
 from pykueue.api.objects import Obj, dig
+from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
-from pykueue.integrations.kinds.batch import BatchJob
+from pykueue.core.view import Index, View
+from pykueue.integrations.kinds.batch import JOB, BatchJob
 from pykueue.integrations.kinds.declared import DeclaredKind, count_at
 from pykueue.integrations.kinds.kind import Role
 
@@ -33,11 +35,11 @@ class JobSet(DeclaredKind):
             for role in roles
         ]
 
-    def is_ready(self, job: Obj, children: Sequence[Obj] = ()) -> bool:
+    def is_ready(self, job: Obj, view: View | None = None) -> bool:
         """Return whether every stage whose turn has come is ready.
 
         The status calls a Job unready even for want of pods that will never be created again. So
-        `children`, the Jobs themselves, can overrule it.
+        the Jobs themselves, if there is a `view` of them, can overrule it.
         """
         statuses, replicas = _statuses(job), {r.name: r.count for r in super().roles(job)}
 
@@ -51,7 +53,7 @@ class JobSet(DeclaredKind):
             is_due = all(has_reached(_name(each), each.get("status")) for each in needs)
             if not is_due or has_reached(name, "Ready"):
                 continue
-            if _ready_or_ended_jobs(job, name, children) < replicas[name]:
+            if (_ready_or_ended_jobs(job, name, view) if view else 0) < replicas[name]:
                 return False
             if dig(job, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder":
                 break  # the operator delays the later stages until this one has succeeded
@@ -78,17 +80,23 @@ def _statuses(job: Obj) -> dict[str, Obj]:
     return {_name(status): status for status in dig(job, "status", "replicatedJobsStatus") or ()}
 
 
-def _ready_or_ended_jobs(job: Obj, stage: str, children: Sequence[Obj]) -> int:
+def _stage_if_ready(child: Unstructured) -> list[Hashable]:
+    """Return the JobSet's UID, the stage and the attempt of a Job that waits for no pod."""
+    owner, labels = child.meta.controller, child.meta.labels
+    if owner is None or _REPLICATED_JOB not in labels:
+        return []
+    body = child.body
+    is_ready = _JOB.ending(body) or (not _JOB.is_suspended(body) and _JOB.is_ready(body))
+    return [(owner.uid, labels[_REPLICATED_JOB], labels.get(_ATTEMPT))] if is_ready else []
+
+
+_READY_JOBS = Index(JOB, _stage_if_ready)
+
+
+def _ready_or_ended_jobs(job: Obj, stage: str, view: View) -> int:
     """Count the Jobs of the stage's present attempt that wait for no pod."""
-    attempt = str(dig(job, "status", "restarts") or 0)
-    count = 0
-    for child in children:
-        labels = child["metadata"].get("labels") or {}
-        if labels.get(_REPLICATED_JOB) != stage or labels.get(_ATTEMPT, attempt) != attempt:
-            continue
-        if _JOB.ending(child) or (not _JOB.is_suspended(child) and _JOB.is_ready(child)):
-            count += 1
-    return count
+    uid, attempt = job["metadata"]["uid"], str(dig(job, "status", "restarts") or 0)
+    return sum(view.count(_READY_JOBS, (uid, stage, each)) for each in (attempt, None))
 
 
 def _may_restart(job: Obj) -> bool:
