@@ -65,7 +65,7 @@ MUTATIONS = {
         6, "lifecycle.quota:release_when_stopped", "owner.stopped and ", ""
     ),
     "the-watch-is-trusted": Mutation(
-        6, "engine.runner:Runner._start_requests", "plan.read_first != reads_done", "False"
+        6, "engine.runner:Runner._start_requests", "plan.read_first if", "() if"
     ),
     "an-ended-job-frees-its-quota-at-once": Mutation(
         6, "integrations.jobs.reports:report_on_ended", "left.any_live or ", ""

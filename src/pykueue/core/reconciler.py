@@ -45,7 +45,7 @@ class Plan(NamedTuple):
     writes: tuple[Write, ...] = ()
     # Reads to make before the writes, for a step that a lagging watch must not cause. Their answers
     # go into the store, and the key is reconciled again. The writes of that second plan are sent if
-    # it has the same reads. A plan without writes makes no reads.
+    # it has the same reads. A plan without writes does not make them.
     read_first: tuple[Read, ...] = ()
     # Events to post, whatever becomes of the writes. Any that the key's last plan had are skipped.
     events: tuple[Event, ...] = ()
@@ -53,6 +53,9 @@ class Plan(NamedTuple):
     wake_at: float | None = None
     # The writes only inform, so they may wait until the engine is idle.
     deferrable: bool = False
+    # For a plan without writes: reads of what the store does not keep. The key is then reconciled
+    # again. If that plan has the same reads, they wait until the key's next turn.
+    reads: tuple[Read, ...] = ()
 
 
 class Reconciler(Protocol):

@@ -92,7 +92,7 @@ class Engine:
         self.settings = settings
         self._observer = observer = observer or Observer()
         registry = build_registry(settings)
-        self._integrations = registry.integrations
+        self._integrations, self._job_records = registry.integrations, registry.job_records
         self.unsupported_frameworks = registry.unsupported
         self.scheduler = Scheduler(settings)
         simple: list[Reconciler] = [
@@ -180,13 +180,17 @@ class Engine:
         key = metadata.get("namespace") or "", metadata["name"]
         if deleted:
             self.store.remove(kind, key, metadata["uid"])
-        elif not self.store.has_version(kind, key, int(metadata["resourceVersion"])):
+            return
+        store = self.store
+        is_new = not store.has_version(kind, key, int(metadata["resourceVersion"]))
+        if is_new or self._job_records.is_incomplete(kind, key, store):
             try:
-                record = kind.parse(without_disabled_fields(obj, self.settings))
+                obj = without_disabled_fields(obj, self.settings)
+                record = self._job_records.parse(kind, obj, store)
             except Exception as error:
                 self._observer.failed((kind.name, *key), error)
             else:
-                self.store.put(kind, record)
+                (store.put if is_new else store.replace)(kind, record)
 
     def listed(self, kind: AnyKind, uids: Collection[str], version: int) -> None:
         """Take note that all objects of a list have been observed. See `Store.listed`."""

@@ -243,10 +243,10 @@ class Runner:
         reads_done = self._reads_done.pop(item, ())
         if plan.writes and not self._has_room(item, plan.writes[0]):
             return []
-        if plan.writes and plan.read_first and plan.read_first != reads_done:
-            self._reads_done[item] = plan.read_first
-            self._open_requests[item] = len(plan.read_first)
-            return self._in_flight.start_reads(item, plan.read_first, plan.deferrable, now)
+        reads = plan.read_first if plan.writes else plan.reads
+        if reads and reads != reads_done:
+            self._reads_done[item], self._open_requests[item] = reads, len(reads)
+            return self._in_flight.start_reads(item, reads, plan.deferrable, now)
         requests: list[Request] = []
         writes = plan.writes[:_MAX_WRITES_PER_PLAN]
         for write in [each for each in yielding(writes) if self._may_send(item, each, now)]:

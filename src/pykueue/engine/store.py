@@ -188,6 +188,14 @@ class Store:
         self._newest[kind] = max(self._newest[kind], meta.resource_version)
         self._notify(kind, key, old, record)
 
+    def replace(self, kind: AnyKind, record: Record) -> None:
+        """Store a fuller record in place of one of the same version. Ignore any other version."""
+        key = record.meta.key
+        old = self._records[kind].get(key)
+        if old is not None and old.meta.resource_version == record.meta.resource_version:
+            self._records[kind][key] = record
+            self._notify(kind, key, old, record)
+
     def remove(self, kind: AnyKind, key: Key, uid: str) -> None:
         """Remember that the object with this UID is deleted, and remove it if it is stored."""
         self._deleted.setdefault(uid, self._deletions)

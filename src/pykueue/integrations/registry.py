@@ -8,6 +8,7 @@ from pykueue.core.reconciler import Reconciler
 from pykueue.integrations import pods
 from pykueue.integrations.contract import Integration
 from pykueue.integrations.jobs.reconciler import JobReconciler
+from pykueue.integrations.jobs.records import JobRecords
 from pykueue.integrations.kinds.catalog import built_in_kinds, disabled_kinds, enabled_kinds
 from pykueue.integrations.orphans import Orphans
 from pykueue.integrations.ownership import Ownership
@@ -23,6 +24,7 @@ class Registry(NamedTuple):
     reconcilers: list[Reconciler]  # those that have no webhooks or reports
     unsupported: list[str]  # frameworks that are asked for but not built
     ownership: Ownership
+    job_records: JobRecords
 
 
 def built_in_frameworks() -> set[str]:
@@ -42,4 +44,6 @@ def build_registry(settings: Settings) -> Registry:
     built = built_in_frameworks() | {kind.framework for kind in job_kinds}
     reconcilers: list[Reconciler] = [Ungater(settings), started_pods]
     unsupported = [name for name in settings.frameworks if name not in built]
-    return Registry(integrations, reconcilers, unsupported, ownership)
+    return Registry(
+        integrations, reconcilers, unsupported, ownership, JobRecords(job_kinds, settings)
+    )

@@ -37,6 +37,7 @@ from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.jobs import ended_parents, injection, steps
+from pykueue.integrations.jobs.records import TrimmedJob
 from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.kinds.jobset import JobSet
 from pykueue.integrations.kinds.kind import JobKind
@@ -95,11 +96,12 @@ class ChildJobs:
             if not kind.is_suspended(job.body):
                 delay = None if top_suspended else _delay_after_resume(job, parent, now)
                 return delay or self._suspend(job, ancestor, parent)
-            # The ancestor's templates show what to keep, so they must be restored first.
+            # The ancestor's templates show what to keep, so they must be whole and restored.
             if (
                 top
                 and parent
                 and top_suspended
+                and not isinstance(top.record, TrimmedJob)
                 and not injection.is_injected(top.kind, top.record.body)
             ):
                 return self._restore(job, top, workloads, view)

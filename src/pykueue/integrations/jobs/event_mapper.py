@@ -9,6 +9,7 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record, Unstructured
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, View
 from pykueue.integrations import priority
+from pykueue.integrations.jobs.records import TrimmedJob
 from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.ownership import named_workload
 from pykueue.integrations.validation import prebuilt_workload
@@ -28,7 +29,12 @@ def _dependencies(job: Unstructured) -> Iterator[Hashable]:
 
 def _seen_by_dependants(record: Record) -> tuple[object, ...]:
     """Return the parts of a namespace or an owner whose change matters to the jobs under it."""
-    return record.meta.labels, record.meta.generation, record.meta.deleting
+    return (
+        record.meta.labels,
+        record.meta.generation,
+        record.meta.deleting,
+        isinstance(record, TrimmedJob),
+    )
 
 
 def _owners_of(pod: Pod) -> tuple[object, ...]:

@@ -78,6 +78,7 @@ from pykueue.integrations.jobs.children import ChildJobs
 from pykueue.integrations.jobs.event_mapper import EventMapper
 from pykueue.integrations.jobs.job_pods import job_liveness
 from pykueue.integrations.jobs.job_with_workload import JobWithWorkload
+from pykueue.integrations.jobs.records import TrimmedJob, needs_templates
 from pykueue.integrations.jobs.reports import (
     report_on,
     report_on_ended,
@@ -92,6 +93,7 @@ from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.started_pods import StartedPods
 from pykueue.integrations.validation import prebuilt_workload
 
+_SECONDS_TO_READ_AGAIN = 10  # if a read has not brought a job's templates back
 # Workloads by their controller's kind, namespace and name.
 _BY_CONTROLLER_NAME = Index(
     WORKLOAD,
@@ -143,6 +145,9 @@ class JobReconciler:
             return Plan()  # there is nothing to queue, as for a RayJob on an existing cluster
         if self._kind.ending(job.body):
             return self._reconcile_ended(job, view, now)
+        if isinstance(job, TrimmedJob) and needs_templates(job.meta, view, self._settings):
+            read_back = Read(self._api, *job.meta.key, basis=job.meta.resource_version)
+            return Plan(reads=(read_back,), wake_at=now + _SECONDS_TO_READ_AGAIN)
         try:
             return self._reconcile_unfinished(job, view, now)
         except MalformedJob as error:
@@ -380,6 +385,10 @@ class JobReconciler:
                 # that it has ended, which would release the quota.
                 return OwnerReport(owner=(self._api, job.meta), departing=True)
             return report_on_ended(self._kind, job, workload, ended, view, now, self._started_pods)
+        if isinstance(job, TrimmedJob):
+            # Until `reconcile` has read the templates back, quota is neither given nor released.
+            stopped = not workload.has_quota_reservation
+            return OwnerReport(owner=(self._api, job.meta), stopped=stopped, outdated=True)
         is_current = self._current_workload(job, self._workloads_of(job, view)) is workload
         try:
             job_wl = JobWithWorkload(self._kind, job, workload, view, self._settings, now)

@@ -29,6 +29,7 @@ class AppWrapper(JobKind):
     """
 
     framework = "workload.codeflare.dev/appwrapper"
+    needs_whole_job = False
     api = Kind(
         "workload.codeflare.dev",
         "v1beta2",

@@ -34,6 +34,7 @@ class BatchJob(JobKind):
 
     framework = "batch/job"
     api = JOB
+    needs_whole_job = False
     resets_suspended_condition = True
     size_fields = ("parallelism", "completions")
     own_labels = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")

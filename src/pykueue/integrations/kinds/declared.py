@@ -23,6 +23,8 @@ class DeclaredKind(JobKind):
     subclasses for what a declaration cannot say.
     """
 
+    needs_whole_job = False
+
     def __init__(self, declaration: JobKindDeclaration) -> None:
         self._declared, self._status, job = declaration, declaration.status, declaration.job
         self.framework = declaration.framework

@@ -107,6 +107,8 @@ class JobKind(ABC):
     resets_suspended_condition = False
     # The fields of the job's spec that a partial admission lowers.
     size_fields: tuple[str, ...] = ()
+    # If False, a job that has ended or is in no queue is trimmed (see `jobs/records.py`).
+    needs_whole_job = True
 
     @property
     def writes_status(self) -> bool:
