@@ -3,10 +3,19 @@
 from collections.abc import Hashable, Iterable, Iterator
 
 from pykueue.api import names
-from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
+from pykueue.api.kinds import (
+    NAMESPACE,
+    POD,
+    RESOURCE_FLAVOR,
+    WORKLOAD,
+    WORKLOAD_PRIORITY_CLASS,
+    AnyKind,
+)
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record, Unstructured
+from pykueue.api.records.workload import Workload
+from pykueue.core.turns import yielding
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, View
 from pykueue.integrations import priority
 from pykueue.integrations.jobs.records import TrimmedJob
@@ -14,11 +23,17 @@ from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.ownership import named_workload
 from pykueue.integrations.validation import prebuilt_workload
 
+_RESERVED_BY_FLAVOR = Index(
+    WORKLOAD, lambda wl: sorted(wl.admission.flavors) if wl.admission and not wl.is_finished else ()
+)
+
 
 def _dependencies(job: Unstructured) -> Iterator[Hashable]:
-    """Yield what a job depends on: its namespace, its controller's UID, and Workloads by key."""
+    """Yield what a job depends on: its namespace, class, controller's UID and Workloads' keys."""
     meta = job.meta
     yield NAMESPACE, meta.namespace
+    if name := meta.labels.get(names.PRIORITY_CLASS_LABEL):
+        yield WORKLOAD_PRIORITY_CLASS, name
     if owner := meta.controller:
         yield owner.uid
         if name := named_workload(job.body):  # its queued ancestor may be further up
@@ -34,6 +49,14 @@ def _seen_by_dependants(record: Record) -> tuple[object, ...]:
         record.meta.generation,
         record.meta.deleting,
         isinstance(record, TrimmedJob),
+    )
+
+
+def _only_reclaims(old: Workload, new: Workload) -> bool:
+    """Return whether a change is only to the reclaimable pods, which concern no child job."""
+    meta = old.meta._replace(resource_version=new.meta.resource_version)
+    return old.reclaimable != new.reclaimable and new == old._replace(
+        meta=meta, reclaimable=new.reclaimable
     )
 
 
@@ -59,12 +82,13 @@ class EventMapper:
         if not view.all(self._api):
             return ()
         if kind is WORKLOAD:
+            if isinstance(old, Workload) and isinstance(new, Workload) and _only_reclaims(old, new):
+                return self._controller(new)  # A JobSet has such a change for each of its Jobs.
             return dict.fromkeys(key for each in records for key in self._of_workload(each, view))
         if kind is POD:
             return self._of_pod(old, new, view)
         if kind is RESOURCE_FLAVOR or kind in priority.KINDS:
-            # Any job may have been waiting for a new class to get a Workload, or a flavor to start.
-            return [job.meta.key for job in view.all(self._api)] if old is None else ()
+            return self._waiting_for(kind, records[0].meta.name, view) if old is None else ()
         # What is left is a namespace, or an object that may be a job's child or its ancestor.
         parents = [key for record in records for key in self._controller(record)]
         if old and new and _seen_by_dependants(old) == _seen_by_dependants(new):
@@ -76,8 +100,24 @@ class EventMapper:
         below = (key for each in (meta.uid, *workloads) for key in self._dependants(each, view))
         return dict.fromkeys((*parents, *below))
 
+    def _waiting_for(self, kind: AnyKind, name: str, view: View) -> list[Key]:
+        """Return the jobs that may have needed a new flavor to start, or a new priority class.
+
+        A new leader presents every flavor and class as new, so this must not be all the jobs.
+        """
+        if kind is RESOURCE_FLAVOR:
+            reserved = yielding(view.find(_RESERVED_BY_FLAVOR, name))
+            return [key for workload in reserved for key in self._controller(workload)]
+        if kind is WORKLOAD_PRIORITY_CLASS:
+            return self._dependants((kind, name), view)
+        # A PriorityClass is named in the templates, and is read only to create a Workload.
+        whole = (
+            job.meta for job in yielding(view.all(self._api)) if not isinstance(job, TrimmedJob)
+        )
+        return [meta.key for meta in whole if not view.count(WORKLOADS_BY_CONTROLLER, meta.uid)]
+
     def _dependants(self, dependency: Hashable, view: View) -> list[Key]:
-        return [job.meta.key for job in view.find(self._by_dependency, dependency)]
+        return [job.meta.key for job in yielding(view.find(self._by_dependency, dependency))]
 
     def _controller(self, record: Record) -> list[Key]:
         """Return the object's controller in a list, if that is a job of this kind."""
