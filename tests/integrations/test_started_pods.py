@@ -7,7 +7,7 @@ from pykueue.api.objects import clone
 from pykueue.core.observer import Observer
 from pykueue.core.requests import Outcome, Result
 from tests.engine.harness import Cluster
-from tests.integrations.jobs.pod_reads import BUILDERS, SETTINGS, is_pod_list, pods_of, selects
+from tests.integrations.jobs.running_jobs import BUILDERS, SETTINGS, is_pod_list, pods_of, selects
 
 each_kind = pytest.mark.parametrize("build", BUILDERS.values(), ids=BUILDERS)
 

@@ -1,11 +1,13 @@
 """Running jobs of each kind with their pods, and the pods that the engine's lists select."""
 
 from pykueue.api.job_kinds import parse_declarations
-from pykueue.api.kinds import POD
+from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.objects import clone, merged
 from pykueue.api.times import format_time
 from pykueue.core.requests import Read
+from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.kinds.catalog import enabled_kinds
+from pykueue.planning.in_memory_api import key_of
 from tests import builders
 from tests.builders import queued, template
 
@@ -128,3 +130,53 @@ def selects(read, pod):
 
 def is_pod_list(request):
     return isinstance(request, Read) and request.kind is POD and not request.name
+
+
+def with_child_jobs(cluster, jobset, pods):
+    """Create a Job for each of a JobSet's pods, as its operator does, and yield the pods."""
+    for pod in pods:
+        labels = {"jobset.sigs.k8s.io/replicatedjob-name": "main"}
+        template = jobset["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]
+        job = queued("batch/v1", "Job", pod["metadata"]["name"], None, labels, template=template)
+        job["metadata"]["ownerReferences"] = controlled_by(jobset)
+        job = cluster.api.put(cluster.kind_of(job), job, cluster.now)
+        yield merged(pod, {"metadata": {"ownerReferences": controlled_by(job)}})
+
+
+_ENDS = {"Job": "Failed", "PyTorchJob": "Succeeded", "JobSet": "Failed"}
+LARGE_JOB_STATES = [
+    (kind, state)
+    for kind in ("Job", "JobSet", "PyTorchJob", "RayCluster")
+    for state in ("running", "evicted", "ended")
+    if state != "ended" or kind in _ENDS
+]
+
+
+def start_large_job(cluster, kind, state, size):
+    """Bring a job of so many running pods to a state, and return the pods."""
+    api = cluster.api
+
+    def change(obj, patch):
+        stored = api.get(cluster.kind_of(obj), key_of(obj)) or obj
+        api.put(cluster.kind_of(obj), merged(stored, patch), cluster.now)
+        cluster.settle(10**7)
+        return api.get(cluster.kind_of(obj), key_of(obj))
+
+    job = change(BUILDERS[kind]("large", size), {})
+    pods = pods_of(cluster, job)
+    for pod in with_child_jobs(cluster, job, pods) if kind == "JobSet" else pods:
+        api.put(POD, pod, cluster.now)
+    cluster.settle(10**7)
+    if state == "evicted":
+        change(api.all(WORKLOAD)[0], {"spec": {"active": False}})
+    elif state == "ended":
+        change(job, {"status": {"conditions": [{"type": _ENDS[kind], "status": "True"}]}})
+    return api.all(POD)
+
+
+def end_of_pod(cluster, pod):
+    """Return the changed objects when a pod fails: itself, and its Job if that is a child."""
+    changed = [merged(pod, {"status": {"phase": "Failed"}})]
+    if job := cluster.api.get(JOB, key_of(pod)):
+        changed.append(job | {"status": {"failed": 1}})
+    return changed
