@@ -123,3 +123,12 @@ def test_a_broken_adapter_is_named(install, value):
     install(value)
     with pytest.raises(ConfigurationError, match=f"adapter sweep \\({value}\\)"):
         Cluster()
+
+
+def test_an_installed_adapter_gets_the_whole_of_a_job_that_is_in_no_queue(install):
+    install(f"{__name__}:SweepAdapter")
+    cluster, job = Cluster(), sweep()
+    del job["metadata"]["labels"]
+    job = cluster.create(job)
+    (record,) = cluster.engine.store.all(cluster.kind_of(job))
+    assert record.body == job

@@ -28,7 +28,7 @@ from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace
 from pykueue.integrations.ownership import named_workload
 
-_METADATA_FIELDS = ("name", "uid", "generation", "creationTimestamp", "deletionTimestamp", "labels")
+_METADATA_FIELDS = ("name", "generation", "creationTimestamp", "deletionTimestamp")
 _LONGEST_NAME = 253  # Longer text in a spec is a script or a file, which no adapter of ours reads.
 _LONGEST_FLAG = 5  # An adapter may read another project's annotation, if it is true or false.
 
@@ -57,8 +57,10 @@ class JobRecords:
             needs_templates(meta, view, self._settings) or _is_child_to_edit(meta, obj)
         ):
             body = _trimmed_job(obj)
-            annotations = body["metadata"].get("annotations") or EMPTY
-            return TrimmedJob(meta._replace(annotations=annotations), body)
+            if injection.ANNOTATION in meta.annotations:
+                kept = {k: v for k, v in meta.annotations.items() if k != injection.ANNOTATION}
+                meta = meta._replace(annotations=kept or EMPTY)
+            return TrimmedJob(meta, body)
         return Unstructured(meta, without_bookkeeping(obj))
 
     def is_incomplete(self, kind: AnyKind, key: Key, view: View) -> bool:
@@ -128,7 +130,8 @@ def _trimmed_template(template: Obj) -> Obj | None:
                 kept[field] = [_only(each, ("resources", "restartPolicy")) for each in containers]
         for field in ("labels", "annotations"):
             entries = dig(template, "metadata", field) or {}
-            metadata[field] = {key: value for key, value in entries.items() if _is_kueues(key)}
+            if ours := {key: value for key, value in entries.items() if _is_kueues(key)}:
+                metadata[field] = ours
     except (AttributeError, TypeError):
         return None
     return template | {"metadata": metadata, "spec": kept}

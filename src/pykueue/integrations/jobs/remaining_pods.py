@@ -32,6 +32,7 @@ _SECONDS_OVERDUE = 60  # how long past its deadline and grace period a kubelet i
 _PODS_PER_PLAN = 64  # The engine sends no more writes at once.
 
 # Each pod event leads to a new plan, so these orderings put the pods that are due a write first.
+_RUNNING = Ordering(PODS_BY_CONTROLLER, lambda pod: 0 if _runs(pod) else None)
 _OWN_RUNNING = own_pods_by(lambda pod: 0 if _runs(pod) else None)
 _RUNNING_OLDEST_FIRST = Ordering(
     PODS_BY_WORKLOAD, lambda pod: pod.meta.created_at if _runs(pod) else None
@@ -87,6 +88,8 @@ def plan_stop(
         if workload.has_quota_reservation and (evicted_at := _evicted_at(workload)) is not None:
             return _plan_deletions(kind, job, workload, evicted_at, view)
     uid, writes = job.meta.uid, {}
+    if not any(_RUNNING.of(view, uid)):
+        return Plan()
     for pod in () if replaces else _first(_NOT_STARTED.of(view, uid)):
         writes[pod.meta.uid] = _delete(pod, "the pod has no start time to set a deadline by")
     latest = _LATEST_DEADLINE_FIRST.of(view, uid)

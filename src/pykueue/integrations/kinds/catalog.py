@@ -4,7 +4,7 @@ from functools import cache
 from importlib import metadata, resources
 
 from pykueue.api.configuration import ConfigurationError
-from pykueue.api.job_kinds import parse_declarations
+from pykueue.api.job_kinds import JobKindDeclaration, parse_declarations
 from pykueue.api.manifests import read_manifests
 from pykueue.api.settings import Settings
 from pykueue.integrations.kinds.appwrapper import AppWrapper
@@ -20,6 +20,7 @@ ENTRY_POINT_GROUP = "pykueue.job_kinds"
 
 # The kinds in built_in.yaml that have a class of their own. The others are Kubeflow's.
 _REFINED = {kind.__name__: kind for kind in (JobSet, MPIJob, RayCluster, RayJob)}
+_declared_kinds: dict[str, DeclaredKind] = {}  # by the JSON of the declaration
 
 
 @cache
@@ -53,13 +54,21 @@ def installed_kinds() -> tuple[JobKind, ...]:
     return tuple(kinds)
 
 
+def _declared_kind(declaration: JobKindDeclaration) -> DeclaredKind:
+    """Return the one adapter for a declaration, since the store tells kinds apart by identity."""
+    text = declaration.model_dump_json()
+    if text not in _declared_kinds:
+        _declared_kinds[text] = DeclaredKind(declaration)
+    return _declared_kinds[text]
+
+
 def enabled_kinds(settings: Settings) -> list[JobKind]:
     """Return the adapters to run: the built-in ones in `frameworks`, and all declared or installed.
 
     Raises ConfigurationError if two of them are for one kind.
     """
     kinds = [kind for kind in built_in_kinds() if kind.framework in settings.frameworks]
-    kinds += [*map(DeclaredKind, settings.job_kinds), *installed_kinds()]
+    kinds += [*map(_declared_kind, settings.job_kinds), *installed_kinds()]
     seen: set[tuple[str, str]] = set()
     for kind in kinds:
         if (identity := (kind.api.group, kind.api.name)) in seen:
