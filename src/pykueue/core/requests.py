@@ -73,7 +73,9 @@ class Result(NamedTuple):
     """The API server's answer to one attempt at a request, or the lack of one."""
 
     outcome: Outcome
-    body: Obj | None = None  # the object or the list, when done
+    # The object or the list, when done. A caller may instead give a list's objects to
+    # `Engine.observe` first, and leave `items` empty.
+    body: Obj | None = None
     message: str = ""
     # For a write whose outcome is UNKNOWN: for how many more seconds the API server may commit it.
     # None if no response came at all, so that the write may not even have arrived yet.
