@@ -9,7 +9,8 @@ controller and one of its keys. One run of an item goes like this:
 2. If the plan's writes are deferrable, they are discarded, and the item waits until it is due (see
    `deferred_writes.py`). Then it is reconciled afresh.
 3. If the plan has writes and `read_first`, only the reads are sent, and their answers go into the
-   store. The writes are sent by the next run, provided that its plan names the same reads.
+   store. The writes are sent by the next run, provided that its plan names the same reads. A plan
+   without writes may have `reads`, which are made in the same way.
 4. Otherwise the writes are sent. A write is left out if its object already has one in flight, or if
    a slow webhook has filled its scope (see `request_limits.py`). The item is enqueued again when
    that obstacle is gone. A write that our own validation rejects is not sent, and counts as

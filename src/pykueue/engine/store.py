@@ -6,7 +6,7 @@ needs no expectations. The price is that objects arrive in any order, since a re
 the watch or be overtaken by it. Three rules make the order irrelevant:
 
 - An object is replaced only by a higher `resourceVersion`. Versions are compared as integers, and
-  only within a kind.
+  only within a kind. (`replace` only completes the record of a version that is already stored.)
 - The UIDs of deleted objects are remembered, and an object with such a UID is ignored.
 - A deletion names a UID, so it leaves a newer object of the same name alone.
 

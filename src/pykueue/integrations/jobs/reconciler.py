@@ -52,6 +52,9 @@ lists reads in `read_first` and a report lists them in `evidence`. The engine ma
 the API server and asks again, before it sends the writes or releases quota. A read's `basis` is
 whatever the question was about, such as a version or a UID, so an old answer is not used again.
 
+The store keeps no templates of a job that has ended or is in no queue. If one comes to need them,
+`reconcile` first has them read back (see `records.py`).
+
 A job that a queued job created, such as a JobSet's Job, gets no Workload. It is a child, which its
 parent's operator normally suspends and resumes. `ChildJobs` steps in where that fails.
 """

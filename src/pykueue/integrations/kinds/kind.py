@@ -173,7 +173,7 @@ class JobKind(ABC):
         return same_pods(one, other)
 
     def pod_selector(self, job: Obj) -> Labels:
-        """Return labels that all the job's pods have. They only make a read of the pods cheaper."""
+        """Return labels that all the job's pods have, and no other job's, to list the pods by."""
         return {}
 
     def has_unique_pod_selector(self, job: Obj) -> bool:
