@@ -3,10 +3,12 @@
 import pytest
 
 from pykueue.api.objects import clone
+from pykueue.api.records.workload import PodSet
 from pykueue.core.observer import Observer
 from pykueue.core.requests import Outcome, Read, Result
+from pykueue.integrations.jobs.job_with_workload import JobWithWorkload
 from pykueue.integrations.jobs.records import TrimmedJob
-from pykueue.integrations.kinds.batch import JOB
+from pykueue.integrations.kinds.batch import JOB, BatchJob
 from pykueue.integrations.kinds.catalog import enabled_kinds
 from pykueue.planning.in_memory_api import key_of
 from tests import builders
@@ -108,3 +110,24 @@ def test_a_restart_that_lists_a_job_before_its_workload_writes_nothing():
     cluster.requests.clear()
     cluster.settle()
     assert not cluster.writes() and len(reads_of_jobs(cluster)) == 1
+
+
+def test_a_waiting_job_is_compared_with_its_workload_without_decoding_the_pod_set(monkeypatch):
+    cluster = Cluster()
+    job = cluster.create(builders.job(pod=real_template("run")))
+    workload, store = cluster.record(cluster.workload_of(job)), cluster.engine.store
+    monkeypatch.delattr(PodSet, "spec")
+    settings = cluster.engine.settings
+    assert JobWithWorkload(BatchJob(), stored(cluster, job), workload, store, settings, 0).matches
+
+
+def test_a_copy_of_the_jobs_pod_spec_in_another_field_is_no_match():
+    cluster = Cluster()
+    job = cluster.create(builders.job(pod=real_template("run")))
+    template = builders.template() | {"other": job["spec"]["template"]["spec"]}
+    pod_sets = (PodSet.parse({"name": "main", "count": 1, "template": template}),)
+    workload = cluster.record(cluster.workload_of(job))._replace(pod_sets=pod_sets)
+    store, settings = cluster.engine.store, cluster.engine.settings
+    assert not JobWithWorkload(
+        BatchJob(), stored(cluster, job), workload, store, settings, 0
+    ).matches

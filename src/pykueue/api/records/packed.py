@@ -21,8 +21,9 @@ read parsed fields of the records instead.
 """
 
 from collections import deque
-from functools import lru_cache
+from functools import lru_cache, reduce
 from hashlib import sha256
+from operator import getitem
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -97,6 +98,15 @@ class Packed:
                 cut.put_back(value)
             _recent.add(self, value, len(text))
         return value
+
+    def has_pod_spec(self, spec: Obj, of: "Packed") -> bool:
+        """Return True if this template's `spec` is known, without decoding it, to equal `spec`.
+
+        That is known only if `spec` is itself a part of `of.value`.
+        """
+        parts = {(cut.part, cut.programs) for cut in self._cuts if cut.path == ("spec",)}
+        equal = (cut for cut in of._cuts if (cut.part, cut.programs) in parts)
+        return any(reduce(getitem, cut.path, of.value) is spec for cut in equal)  # type: ignore[arg-type]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Packed) and (self is other or self.value == other.value)

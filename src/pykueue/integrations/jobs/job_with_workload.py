@@ -159,9 +159,12 @@ class JobWithWorkload:
         spec = role.template.get("spec") or {}
         if (role.name, role.count) != (pod_set.name, pod_set.count):
             return False
-        if not self.kind.same_pods(spec, pod_set.spec):
+        # Most pod sets are plain copies, and decoding them would slow the first pass over all jobs.
+        is_copy = pod_set.packed.has_pod_spec(spec, of=self.job.packed)
+        queued_spec = spec if is_copy else pod_set.spec
+        if not self.kind.same_pods(spec, queued_spec):
             return False
-        if not same_fields(spec, pod_set.spec, ["tolerations"]):
+        if not same_fields(spec, queued_spec, ["tolerations"]):
             return False
         if self.injected:
             return True  # what only decided its admission no longer matters
@@ -174,10 +177,10 @@ class JobWithWorkload:
             request = _topology_request(role, self._settings)
             if _without_rank_fields(request) != _without_rank_fields(pod_set.topology_request):
                 return False
-            if not (admitted or prebuilt or same_placement_fields(spec, pod_set.spec)):
+            if not (admitted or prebuilt or same_placement_fields(spec, queued_spec)):
                 return False
         # Whoever got a prebuilt Workload admitted may have chosen its nodes on purpose.
-        return bool(admitted and prebuilt) or same_fields(spec, pod_set.spec, _PLACEMENT_FIELDS)
+        return bool(admitted and prebuilt) or same_fields(spec, queued_spec, _PLACEMENT_FIELDS)
 
     @property
     def is_injected_for_another(self) -> bool:
