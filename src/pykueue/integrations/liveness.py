@@ -42,9 +42,3 @@ def live_pods_under(workload: Workload, view: View, now: float) -> Iterator[Pod]
 def workload_liveness(workload: Workload, view: View, now: float) -> Liveness:
     """Return the liveness of the pods that name a Workload, without a pass over them."""
     return liveness(islice(live_pods_under(workload, view, now), 1), now)
-
-
-def last_ready_at(pods: Iterable[Pod], now: float) -> float:
-    """Return the last moment at which one of the pods was ready or was created, or else 0."""
-    moments = (now if p.ready else max(p.meta.created_at, p.ready_changed_at) for p in pods)
-    return max(moments, default=0)
