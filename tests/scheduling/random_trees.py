@@ -56,7 +56,7 @@ class RandomTree(Rig):
             fairSharing=self._weight(),
         )
 
-    def arrive(self):
+    def arrive(self, copies=1):
         random = self.random
         sets = [
             pods(
@@ -67,9 +67,10 @@ class RandomTree(Rig):
             )
             for index in range(random.choice([1, 1, 1, 2]))
         ]
-        self.count += 1
         queue = random.choice(self.queues)
-        self.add(f"w{self.count:02}", queue, priority=random.randint(0, 4), sets=sets)
+        for _ in range(copies):
+            self.count += 1
+            self.add(f"w{self.count:02}", queue, priority=random.randint(0, 4), sets=sets)
 
     def _weight(self):
         return {"weight": self.random.choice([1, 1, 1, 2, "0.5", 0])}
@@ -102,8 +103,9 @@ def crowded_history(seed):
                 history.append((each.workload.meta.name, outcome))
                 rig.write(each)
 
-    for _ in range(6 * len(rig.queues) + 10):
-        rig.arrive()
+    copies = random.choice([[1], [1, 1, 3]])
+    for _ in range(4 * len(rig.queues) + 8):
+        rig.arrive(random.choice(copies))
         if random.random() < 0.5:
             decide()
     for _ in range(30):
@@ -114,6 +116,8 @@ def crowded_history(seed):
             rig.delete(name)
         if random.random() < 0.6:
             rig.arrive()
+        if rig.workloads and random.random() < 0.2:
+            rig.delete(random.choice(sorted(rig.workloads)))
         if random.random() < 0.05:
             rig.shape_queue(random.choice(rig.queues))
     return history

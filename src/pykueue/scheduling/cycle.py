@@ -499,7 +499,7 @@ class Cycle:
         first again.
         """
         queue, reason = nomination.queue, pending_reason_for(obstacles)
-        self._queues.keep_head(nomination.info, queue)
+        self._queues.keep_head(nomination.info)
         self._queues.set_reason(nomination.info, reason)
         if not nomination.info.preemption:
             queue.blocked_head = nomination.info

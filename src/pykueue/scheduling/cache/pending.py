@@ -182,15 +182,20 @@ class PendingWorkloads(Generic[W]):
                 classes.on_release.add(*classes.passed_early.popitem())
             classes.cursor = START if classes.on_release else END
 
+    def is_requeued(self, first: QueueRank[W], local_queue: HasPastUsage) -> bool:
+        """Say whether a class with the trigger `When.ON_RELEASE` is requeued."""
+        classes = self._classes[local_queue if self.by_usage else None]
+        return first >= classes.cursor and first not in classes.passed_early
+
     def pass_over(self, first: QueueRank[W], local_queue: HasPastUsage) -> None:
         """Have a class with the trigger `When.ON_RELEASE` wait for the next requeue."""
-        classes = self._classes[local_queue if self.by_usage else None]
-        if first < classes.cursor or first in classes.passed_early:
+        if not self.is_requeued(first, local_queue):
             return
+        classes = self._classes[local_queue if self.by_usage else None]
         if classes.on_release.first(classes.cursor) is first:
             # No UID lies between this one and itself with a NUL appended.
             classes.move_cursor((first.negated_priority, first.queued_at, first.uid + "\0"))
-        else:  # A preemptor is evaluated out of turn.
+        else:  # It is a preemptor that was evaluated out of turn, or has lost its first Workload.
             classes.passed_early[first] = classes.on_release.remove(first)
 
     def head(self) -> W | None:

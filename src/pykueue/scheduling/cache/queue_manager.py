@@ -67,6 +67,7 @@ class QueueManager:
             return
         queue, leads = eq_class.local_queue.queue, eq_class.first is info
         if leads:
+            self._activate_if_requeued(eq_class)
             self._unindex(eq_class)
         eq_class.ranks.remove(rank)
         info.equivalence_class = info.rank = info.pending_reason = None
@@ -88,8 +89,6 @@ class QueueManager:
         self._unindex(eq_class)
         self._store_trigger(eq_class, trigger)
         self._index(eq_class)
-        if trigger.when is When.ON_RELEASE and (queue := eq_class.local_queue.queue):
-            queue.pending.pass_over(eq_class.ranks[0], eq_class.local_queue)
 
     def pass_over(self, head: WorkloadInfo, queue: ClusterQueueState) -> None:
         """Leave a requeued head's class inadmissible, with no evaluation."""
@@ -97,15 +96,10 @@ class QueueManager:
         queue.pending.pass_over(head.rank, head.equivalence_class.local_queue)
         self.mark_due(queue.tree)
 
-    def keep_head(self, head: WorkloadInfo, queue: ClusterQueueState) -> None:
-        """Make the class of a requeued head that stays the head count as active."""
-        assert head.equivalence_class and head.rank
-        eq_class = head.equivalence_class
-        if eq_class.trigger.when is When.ON_RELEASE and head is eq_class.first:
-            queue.pending.pass_over(head.rank, eq_class.local_queue)
-            self._unindex(eq_class)
-            self._store_trigger(eq_class, EVALUATE_NOW)
-            queue.pending.add(head.rank, EVALUATE_NOW, eq_class.local_queue)
+    def keep_head(self, head: WorkloadInfo) -> None:
+        """Have a head that waits evaluated in every cycle, and its class counted as active."""
+        assert head.equivalence_class
+        self._activate_if_requeued(head.equivalence_class)
 
     def detach(self, local_queue: LocalQueueState) -> None:
         """Take a LocalQueue's Workloads out of their ClusterQueue, and forget their evaluations."""
@@ -149,9 +143,22 @@ class QueueManager:
         for eq_class in eq_classes:
             self.changes.workloads.update(rank.uid for rank in yielding(eq_class.ranks))
 
+    def _activate_if_requeued(self, eq_class: EquivalenceClass) -> None:
+        """Give a requeued class the trigger `EVALUATE_NOW`, which does not depend on the cursor."""
+        local_queue, first = eq_class.local_queue, eq_class.ranks[0]
+        queue = local_queue.queue
+        if queue is None or eq_class.trigger.when is not When.ON_RELEASE:
+            return
+        if queue.pending.is_requeued(first, local_queue):
+            self._unindex(eq_class)
+            self._store_trigger(eq_class, EVALUATE_NOW)
+            queue.pending.add(first, EVALUATE_NOW, local_queue)
+
     def _index(self, eq_class: EquivalenceClass) -> None:
         if (queue := eq_class.local_queue.queue) and eq_class.pending_for is not PendingFor.REQUEUE:
             queue.pending.add(eq_class.ranks[0], eq_class.trigger, eq_class.local_queue)
+            if eq_class.trigger.when is When.ON_RELEASE:
+                queue.pending.pass_over(eq_class.ranks[0], eq_class.local_queue)
             if queue.active_condition.active:
                 queue.tree.pending_queues[queue] = None
                 self.mark_due(queue.tree)
