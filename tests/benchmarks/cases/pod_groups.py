@@ -10,6 +10,7 @@ from pykueue.api.settings import Settings
 from pykueue.api.times import format_time
 from tests import builders
 from tests.benchmarks.rig import Bench
+from tests.benchmarks.turn_timer import longest_turn
 from tests.builders import NAMESPACE
 from tests.engine.harness import FRAMEWORKS
 from tests.integrations.pods import pod_cluster
@@ -33,12 +34,8 @@ class Group(Bench):
             cluster[0] = builders.flavor(nodeLabels={"pool": "a"}, topologyName="dc")
             cluster.append(builders.obj(builders.KUEUE, "Topology", "dc", spec=levels))
             cluster += map(_node, range(size // PODS_PER_NODE + 1))
-        super().__init__(*cluster)
+        super().__init__(*cluster, frameworks=FRAMEWORKS, pods_ready=Settings().pods_ready)
         self.create_owner()
-
-    def restart(self):
-        self._settings = Settings(frameworks=FRAMEWORKS)
-        super().restart()
 
     def create_owner(self):
         """Create the object that makes the pods."""
@@ -59,7 +56,7 @@ class Group(Bench):
     def life(self, samples):
         """Yield the name of each event, and the new versions of the pods that it is for.
 
-        Of most events, `samples` are for one pod each. Those without a name bring the other pods
+        Of most events, `samples` are for one pod each. Those "of all" bring the other pods
         along. Each must be applied before the next is asked for.
         """
         pods = [self.reviewed(self.new_pod(i, f"web-{i}")) for i in range(self.size)]
@@ -72,7 +69,10 @@ class Group(Bench):
         yield from (("creation", [pod]) for pod in some)
         yield "creation and ungating of all", last
         assert not any(pod.gates for pod in self.engine.store.all(POD))
-        yield None, [self._ready(_bound(self.changed(pod, {}))) for pod in others]
+        yield (
+            "binding and readiness of all",
+            [self._ready(_bound(self.changed(pod, {}))) for pod in others],
+        )
         yield from each("binding", _bound, some + last)
         yield from each("turning ready", self._ready, some + last)
         assert self.count(lambda workload: not workload.is_true("PodsReady")) == 0
@@ -86,7 +86,10 @@ class Group(Bench):
             assert not self.engine.store.get(POD, (NAMESPACE, name)).gates
         if self.succeeds:
             yield from each("success", partial(_ended, "Succeeded"), others[-samples:])
-        yield None, [self.changed(self.api.all(WORKLOAD)[0], {"spec": {"active": False}})]
+        yield (
+            "eviction of all",
+            [self.changed(self.api.all(WORKLOAD)[0], {"spec": {"active": False}})],
+        )
         assert self.count(lambda workload: workload.is_true("Evicted")) == 1
         for pod in others[1 : samples + 1]:
             yield from each("deletion of a running pod", self._stopped, [pod])
@@ -171,15 +174,18 @@ def _ended(phase, pod):
 
 def costs(group, samples, measure):
     """Return what `measure` gives for each event of a group's life, for one pod."""
-    found, for_all = defaultdict(list), 0
+    found = _measured(group, samples, measure)
+    return {
+        event: sum(each) / group.size if event.endswith("of all") else statistics.median(each)
+        for event, each in found.items()
+    }
+
+
+def _measured(group, samples, measure):
+    found = defaultdict(list)
     for event, objects in group.life(samples):
-        cost = measure(*objects)
-        if event and event.endswith("of all"):
-            for_all += cost
-            found[event] = [for_all / group.size]
-        elif event:
-            found[event].append(cost)
-    return {event: statistics.median(each) for event, each in found.items()}
+        found[event].append(measure(*objects))
+    return found
 
 
 def _case(kind, topology, scale):
@@ -194,6 +200,17 @@ def _case(kind, topology, scale):
     }
 
 
+def group_turn(scale):
+    """The longest turn in the life of a pod group of 20,000 with a topology, and at a restart."""
+    group = Group(max(6, int(20_000 * scale)), topology=True)
+    found = _measured(group, 1, lambda *objects: longest_turn(lambda: group.seconds(*objects)))
+    figures = {event: max(each) for event, each in found.items()}
+    old_engine = group.engine  # Freeing it is no part of a start.
+    figures["a restart"] = longest_turn(lambda: (group.restart(), group.seconds()))
+    assert group.engine is not old_engine
+    return {f"ms for {event}": ms for event, ms in figures.items()}
+
+
 KINDS = {
     "pod_group": Group,
     "statefulset": StatefulSet,
@@ -205,4 +222,4 @@ CASES = {
     name + suffix: partial(_case, kind, topology)
     for name, kind in KINDS.items()
     for suffix, topology in (("", False), ("_tas", True))
-}
+} | {"group_turn": group_turn}

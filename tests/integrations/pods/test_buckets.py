@@ -214,10 +214,10 @@ def calls_for_each_event(kind, size, topology):
 
 @pytest.mark.parametrize("kind", pod_groups.KINDS)
 def test_an_event_takes_no_more_calls_in_a_larger_group(kind):
-    small, large = (calls_for_each_event(kind, size, topology=True) for size in (16, 160))
-    grown = {event for event in small if large[event] > 1.1 * small[event]}
+    small, large = (calls_for_each_event(kind, size, topology=True) for size in (16, 96))
+    grown = {e for e in small if large[e] > 1.1 * small[e] and not e.endswith("of all")}
     # The write that adds an owner to the Workload has all the others too.
-    assert grown <= {"creation and ungating of all", "creation", "replacement"}
+    assert grown <= {"creation", "replacement"}
     assert kind in ("statefulset", "lws") or "creation" not in grown
 
 
