@@ -69,7 +69,7 @@ def create_group_workload(name: str, waiting: Pods, context: PodContext) -> Writ
         pod_sets,
         resolved,
         context.settings,
-        owners=[POD.owner_reference(pod.meta) for pod in members],
+        owners=(POD.owner_reference(pod.meta) for pod in members),
         labels={k: pod.meta.labels[k] for pod in members for k in keys if k in pod.meta.labels},
         annotations={names.GROUP_WORKLOAD_ANNOTATION: "true"},
         active=not waiting.some(lambda pod: deactivation.is_from_backup(pod.meta)),

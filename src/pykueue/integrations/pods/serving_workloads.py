@@ -232,11 +232,11 @@ def _has_orphans(
 
 def _adopt(adapter: ServingKind, serving_object: Unstructured, workload: Workload) -> Write:
     """Return the write that makes the serving object an owner, in place of its predecessor."""
-    kept = [owner for owner in workload.meta.owners if not adapter.kind.is_kind_of(owner)]
+    kept = [owner for owner in yielding(workload.meta.owners) if not adapter.kind.is_kind_of(owner)]
     metadata = {
         "labels": {names.JOB_UID_LABEL: serving_object.meta.uid},
         "ownerReferences": [
-            o.to_obj() for o in (adapter.kind.owner_reference(serving_object.meta), *kept)
+            o.to_obj() for o in yielding((adapter.kind.owner_reference(serving_object.meta), *kept))
         ],
     }
     return requests.patch(WORKLOAD, workload.meta, {"metadata": metadata})
