@@ -11,5 +11,6 @@ controller) turns that into status.
 - `topology/` gives each pod of a topology-aware admission its domain.
 
 The modules at this level are shared. `contract` says what the engine expects of an integration, and
-`registry` builds the ones that the Configuration enables.
+`registry` builds the ones that the Configuration enables. `pod_buckets` is why a large group
+of pods costs no more to reconcile than a small one.
 """

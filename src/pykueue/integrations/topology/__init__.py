@@ -5,7 +5,8 @@ and validates them for the webhooks. `placement_fields` tells which other edits 
 to placement.
 
 After admission, `ungater` pins each pod to a domain of the topology assignment and removes its
-gate. `domain_assigner` chooses that domain. Start with `ungater`.
+gate. `domain_assigner` chooses that domain, by the pod's rank (`ranks`) and the vacant slots
+(`slots`). Start with `ungater`.
 
 The topology assignment itself is computed in `pykueue.scheduling.topology`.
 """
