@@ -29,6 +29,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.core.decisions import Decision, PendingReason, QueueReport
+from pykueue.core.turns import yielding
 from pykueue.scheduling.cache import reports
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
@@ -299,9 +300,8 @@ class Scheduler:
     def _sample_usage(self, now: float) -> None:
         assert self._hierarchy.usage_settings
         self._next_sample = now + max(1, self._hierarchy.usage_settings.sampling_interval)
-        for local_queue in chain.from_iterable(
-            each.values() for each in self._hierarchy.local_queues.values()
-        ):
+        by_namespace = self._hierarchy.local_queues.values()
+        for local_queue in yielding(chain.from_iterable(each.values() for each in by_namespace)):
             if local_queue.history and local_queue.history.sample(
                 local_queue.totals.admitted_usage, now
             ):
@@ -340,7 +340,7 @@ class Scheduler:
             self._hierarchy.reconsider_namespace(name)
 
     def _mark_queues(self, affected: Callable[[ClusterQueueState], bool]) -> None:
-        for queue in filter(affected, self._hierarchy.queues.values()):
+        for queue in filter(affected, yielding(self._hierarchy.queues.values())):
             self._hierarchy.mark_stale(queue)
 
 

@@ -50,6 +50,7 @@ _MISMATCHES = (Cause.TAINT, Cause.SELECTOR, Cause.TOPOLOGY_MISMATCH)
 
 def is_in_reach(preemptor: Preemptor, fr: FlavorResource, amount: int, settings: Settings) -> bool:
     """Return False only if no victims could give a Workload this amount. No Trial may be open."""
+    yield_point()
     queue, spec = preemptor.queue, preemptor.queue.spec
     own = preemptor.evictable_in_own_queue()
     lacking = amount - queue.headroom(fr) - own.get(fr, 0)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Usage
-from pykueue.core.turns import yield_point, yielding
+from pykueue.core.turns import sorted_in_turns, yield_point, yielding
 from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim, add_amounts
 from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.topology.cache import TopologyCache
@@ -105,7 +105,7 @@ class VictimSearch:
         found = self._allowed(queue, policy)
         if queue.pending.by_usage:  # The LocalQueue that has used most loses first.
             return iter(
-                sorted(
+                sorted_in_turns(
                     found, key=lambda each: (not each.is_releasing, -each.local_queue.past_usage)
                 )
             )
