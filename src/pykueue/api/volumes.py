@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from pykueue.api import names
 from pykueue.api.kinds import AnyKind, Kind
-from pykueue.api.objects import EMPTY, Key, Obj, dig
+from pykueue.api.objects import Key, Obj, dig
 from pykueue.api.records.cluster import Node, claim_names
 from pykueue.api.records.meta import Meta, Unstructured, only_read_keys
 from pykueue.api.records.pod_spec import scheduling_spec
@@ -38,11 +38,6 @@ _ZONE_LABELS = {
 STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
-def _bare_meta(obj: Obj) -> Meta:
-    """Parse metadata without the labels and annotations, which would only take memory."""
-    return Meta.parse(obj)._replace(labels=EMPTY, annotations=EMPTY)
-
-
 class PersistentVolumeClaim(NamedTuple):
     """The record of a claim."""
 
@@ -57,7 +52,7 @@ class PersistentVolumeClaim(NamedTuple):
         spec = obj.get("spec") or {}
         named = dig(obj, "metadata", "annotations", STORAGE_CLASS_ANNOTATION)
         return cls(
-            meta=_bare_meta(obj),
+            meta=Meta.parse(obj, bare=True),
             volume=spec.get("volumeName") or None,
             storage_class=named or spec.get("storageClassName") or None,
             is_read_write_once_pod="ReadWriteOncePod" in (spec.get("accessModes") or ()),
@@ -76,7 +71,7 @@ class PersistentVolume(NamedTuple):
         terms = dig(obj, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
         labels = dig(obj, "metadata", "labels") or {}
         zones = (_zone_terms(key, labels[key]) for key in _ZONE_LABELS if labels.get(key))
-        return cls(_bare_meta(obj), (*([terms] if terms else ()), *zones))
+        return cls(Meta.parse(obj, bare=True), (*([terms] if terms else ()), *zones))
 
 
 def _zone_terms(key: str, text: str) -> NodeSelectorTerms:
@@ -103,7 +98,11 @@ class StorageClass(NamedTuple):
             {"matchExpressions": [rule | {"operator": "In"} for rule in rules]}
             for rules in filter(None, allowed)
         ]
-        return cls(_bare_meta(obj), obj.get("volumeBindingMode") == "WaitForFirstConsumer", terms)
+        return cls(
+            Meta.parse(obj, bare=True),
+            obj.get("volumeBindingMode") == "WaitForFirstConsumer",
+            terms,
+        )
 
 
 def _parse_stateful_set(obj: Obj) -> Unstructured:

@@ -26,10 +26,11 @@ from tests.engine.harness import START, Strict
 from tests.real_size import real_template
 
 _RUNS = 4000
+_FRAMEWORKS = ("batch/job", "pod", "deployment", "statefulset")
 _QUEUE_KINDS = ("Namespace", "ResourceFlavor", "ClusterQueue", "LocalQueue")
 
 
-class _Cluster(InMemoryCluster):
+class TwoQueues(InMemoryCluster):
     """A cluster in which the queue `main` has room for everything, and `full` for nothing."""
 
     def __init__(self):
@@ -55,9 +56,6 @@ class _Cluster(InMemoryCluster):
                 taken += table.values()
                 table.clear()
         return taken
-
-
-_FRAMEWORKS = ("batch/job", "pod", "deployment", "statefulset")
 
 
 def waiting_job(cluster, run, template=real_template):
@@ -94,7 +92,7 @@ def node(cluster, run):
 
 def objects_of_runs(create, runs):
     """Yield, for each run, the JSON of the objects that `create` leaves behind."""
-    cluster = _Cluster()
+    cluster = TwoQueues()
     for run in range(runs):
         cluster.now += 7
         create(cluster, run)
@@ -107,9 +105,9 @@ def objects_of_runs(create, runs):
         yield b"[%b]" % b",".join(map(real_objects.as_sent, objects))
 
 
-def growth_per_run(lines, runs, measure):
-    """Give an engine the objects of each run, and return how much `measure` grows for one."""
-    cluster, counts = _Cluster(), {}
+def growth_per_run(cluster, lines, runs, measure):
+    """Give a new cluster's engine the objects, and return how much `measure` grows for a run."""
+    counts = {}
 
     def load(some):
         for line in some:
@@ -134,7 +132,7 @@ def growth_per_run(lines, runs, measure):
 
 def _resident_growth(path, runs):
     with open(path, "rb") as lines:
-        return growth_per_run(lines, runs, lambda: psutil.Process().memory_info().rss)
+        return growth_per_run(TwoQueues(), lines, runs, lambda: psutil.Process().memory_info().rss)
 
 
 def _measure(figures, scale):

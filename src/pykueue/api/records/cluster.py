@@ -12,7 +12,7 @@ from pykueue.api.host_ports import host_ports
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import Amounts, to_amounts
-from pykueue.api.records.meta import Meta, only_read_keys, parse_conditions, without_bookkeeping
+from pykueue.api.records.meta import Meta, parse_conditions, without_bookkeeping
 from pykueue.api.records.packed import Packed
 from pykueue.api.records.pod_spec import placement, scheduling_spec
 from pykueue.api.records.sharing import shared, shared_by_content, shared_text
@@ -20,15 +20,14 @@ from pykueue.api.times import parse_optional_time
 
 TERMINATION_TARGET = "TerminationTarget"
 
-_MANAGED_LABELS = (names.MANAGED, names.POD_SET_LABEL)
-_ENDED_STATUS_FIELDS = ("phase", "startTime", "conditions", "reason", "message")
+_NOTHING = Packed({})
 
 
 class Pod(NamedTuple):
     """The record of a pod.
 
     Every pod in the cluster has one, since any pod takes room on a node. Only a managed pod, which
-    is one with a mark that `parse` looks for (the queue label alone is none), keeps `body`,
+    is one with a mark that `_is_managed` looks for (the queue label is none), keeps `body`,
     `gates`, `ready`, the fields from `placement` on, and its labels, annotations and finalizers.
     """
 
@@ -85,7 +84,10 @@ class Pod(NamedTuple):
 
     @classmethod
     def parse(cls, obj: Obj) -> "Pod":
-        meta, spec = Meta.parse(obj), obj.get("spec") or {}
+        spec = obj.get("spec") or {}
+        gates = tuple([intern(gate["name"]) for gate in spec.get("schedulingGates") or ()])
+        is_managed = _is_managed(obj["metadata"], gates)
+        meta = Meta.parse(obj, bare=not is_managed)
         node, phase = spec.get("nodeName"), intern(dig(obj, "status", "phase") or "Pending")
         grace = obj["metadata"].get("deletionGracePeriodSeconds") or 0
         presumed_stopped_at = None if meta.deleted_at is None else meta.deleted_at + grace
@@ -95,26 +97,17 @@ class Pod(NamedTuple):
         ports, claims = host_ports(spec), claim_names(spec)
         if ports or claims:
             pod = pod._replace(ports=ports, claims=claims)
-        gates = tuple(intern(gate["name"]) for gate in spec.get("schedulingGates") or ())
-        is_managed = (
-            any(label in meta.labels for label in _MANAGED_LABELS)
-            or names.WORKLOAD_ANNOTATION in meta.annotations
-            or names.SUSPENDING_PARENT_ANNOTATION in meta.annotations
-            or names.MANAGED in meta.finalizers
-            or names.ADMISSION_GATE in gates
-            or names.TOPOLOGY_GATE in gates
-        )
         if not is_managed:
-            return pod._replace(meta=meta._replace(labels=EMPTY, annotations=EMPTY, finalizers=()))
+            return pod
         conditions = parse_conditions(obj)
         ready, target = conditions.get("Ready"), conditions.get(TERMINATION_TARGET)
         return pod._replace(
             ready=ready is not None and ready.is_true,
             gates=gates,
             # Kueue's hash of a pod's role depends on the order of the keys.
-            packed=Packed(
-                _remains(obj) if pod.has_ended else without_bookkeeping(obj), keep_order=True
-            ),
+            packed=_remains(obj, meta)
+            if pod.has_ended
+            else Packed(without_bookkeeping(obj), keep_order=True),
             placement=placement(spec),
             ready_changed_at=ready.changed_at if ready else 0,
             is_termination_target=target is not None and target.is_true,
@@ -122,17 +115,40 @@ class Pod(NamedTuple):
         )
 
 
-def _remains(pod: Obj) -> Obj:
-    """Return what is still read of a pod that has ended: its shape, and how and when it ended.
+def _is_managed(metadata: Obj, gates: tuple[str, ...]) -> bool:
+    labels, annotations = metadata.get("labels") or (), metadata.get("annotations") or ()
+    return (
+        names.MANAGED in labels
+        or names.POD_SET_LABEL in labels
+        or names.WORKLOAD_ANNOTATION in annotations
+        or names.SUSPENDING_PARENT_ANNOTATION in annotations
+        or names.MANAGED in (metadata.get("finalizers") or ())
+        or names.ADMISSION_GATE in gates
+        or names.TOPOLOGY_GATE in gates
+    )
 
-    Its conditions stay whole, since a patch that adds one has to repeat the others.
+
+def _remains(pod: Obj, meta: Meta) -> Packed:
+    """Return what is still read of the body of a pod that has ended.
+
+    Of a job's pod that is nothing. A pod that was queued itself still counts in its group, so it
+    keeps its shape and how it ended. Its conditions stay whole, since a patch that adds one has to
+    repeat the others.
     """
+    if not (
+        names.MANAGED in meta.labels
+        or names.MANAGED in meta.finalizers
+        or names.ROLE_ANNOTATION in meta.annotations
+        or names.SUSPENDING_PARENT_ANNOTATION in meta.annotations
+    ):
+        return _NOTHING
     status = pod["status"]
-    return {
-        "metadata": {"annotations": only_read_keys(pod["metadata"].get("annotations"))},
+    body = {
+        "metadata": {"annotations": dict(meta.annotations)},
         "spec": scheduling_spec(pod.get("spec") or {}),
-        "status": {field: status[field] for field in _ENDED_STATUS_FIELDS if field in status},
+        "status": {field: status[field] for field in ("conditions", "message") if field in status},
     }
+    return Packed(body, keep_order=True)
 
 
 def claim_names(spec: Obj) -> tuple[str, ...]:

@@ -155,10 +155,12 @@ class Meta(NamedTuple):
         return len(self.owners_other_than_pods) < len(self.owners)
 
     @classmethod
-    def parse(cls, obj: Obj) -> "Meta":
+    def parse(cls, obj: Obj, bare: bool = False) -> "Meta":
+        """Parse an object's metadata. If `bare`, leave out labels, annotations and finalizers."""
         meta = obj["metadata"]
-        owners, labels = meta.get("ownerReferences"), meta.get("labels")
-        annotations = meta.get("annotations") and only_read_keys(meta["annotations"])
+        owners, marks = meta.get("ownerReferences"), EMPTY if bare else meta
+        labels = marks.get("labels")
+        annotations = marks.get("annotations") and only_read_keys(marks["annotations"])
         return cls(
             intern(meta.get("namespace") or ""),
             shared_text(meta.get("name") or ""),
@@ -169,7 +171,7 @@ class Meta(NamedTuple):
             parse_optional_time(meta.get("deletionTimestamp")),
             _parse_labels(labels) if labels else EMPTY,
             _parse_labels(annotations) if annotations else EMPTY,
-            _shared_finalizers(*meta.get("finalizers") or ()),
+            _shared_finalizers(*marks.get("finalizers") or ()),
             _parse_owners(owners) if owners else (),
         )
 
