@@ -43,7 +43,7 @@ def test_a_value_is_left_unchanged_and_decodes_to_its_equal(value):
     assert orjson.dumps(value) == text
 
 
-def test_objects_that_outweigh_the_cache_can_be_read_by_turns():
+def test_objects_that_outweigh_the_cache_can_be_read_alternately():
     values = [{"large": str(index) * 500_000} for index in range(3)]
     kept = [Packed(value) for value in values]
     assert all(each.value is value for each, value in zip(kept, values, strict=True))

@@ -12,7 +12,7 @@ from pykueue.api.host_ports import host_ports
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import Amounts, to_amounts
-from pykueue.api.records.meta import Meta, parse_conditions, without_bookkeeping
+from pykueue.api.records.meta import Meta, without_bookkeeping
 from pykueue.api.records.packed import Packed
 from pykueue.api.records.pod_spec import placement, scheduling_spec
 from pykueue.api.records.sharing import shared, shared_by_content, shared_text
@@ -99,18 +99,18 @@ class Pod(NamedTuple):
             pod = pod._replace(ports=ports, claims=claims)
         if not is_managed:
             return pod
-        conditions = parse_conditions(obj)
-        ready, target = conditions.get("Ready"), conditions.get(TERMINATION_TARGET)
+        conditions = {each["type"]: each for each in dig(obj, "status", "conditions") or ()}
+        ready, target = conditions.get("Ready", EMPTY), conditions.get(TERMINATION_TARGET, EMPTY)
         return pod._replace(
-            ready=ready is not None and ready.is_true,
+            ready=ready.get("status") == "True",
             gates=gates,
             # Kueue's hash of a pod's role depends on the order of the keys.
             packed=_remains(obj, meta)
             if pod.has_ended
             else Packed(without_bookkeeping(obj), keep_order=True),
             placement=placement(spec),
-            ready_changed_at=ready.changed_at if ready else 0,
-            is_termination_target=target is not None and target.is_true,
+            ready_changed_at=parse_optional_time(ready.get("lastTransitionTime")) or 0,
+            is_termination_target=target.get("status") == "True",
             priority_class_name=intern(spec.get("priorityClassName") or ""),
         )
 

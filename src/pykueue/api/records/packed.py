@@ -39,8 +39,8 @@ _PROGRAM_FIELDS = ("image", "command", "args", "env")
 
 # The bound is on the length of the JSON text. The parsed values take about six times as much.
 _MOST_PARSED_BYTES = 256 * 1024
-# One reconciler reads several objects by turns, and they must all fit however large they are.
-_FEWEST_PARSED = 24
+# A reconciler goes back and forth between a few objects, which must fit however large they are.
+_FEWEST_PARSED = 8
 
 _LONG_ANNOTATIONS = 512  # bytes of JSON, below which sharing would cost more than it saves
 
