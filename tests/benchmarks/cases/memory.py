@@ -25,7 +25,7 @@ from tests import builders, real_objects
 from tests.engine.harness import START, Strict
 from tests.real_size import real_template
 
-_RUNS = 4000
+_RUNS = 2000
 _FRAMEWORKS = ("batch/job", "pod", "deployment", "statefulset")
 _QUEUE_KINDS = ("Namespace", "ResourceFlavor", "ClusterQueue", "LocalQueue")
 

@@ -5,7 +5,6 @@ Workloads of a sweep the same admission. The caches here are small, and remember
 lately. A miss costs one more copy, so no code may rely on equal parts being the same object.
 """
 
-import sys
 from collections.abc import Callable
 from functools import lru_cache, wraps
 from typing import Any, TypeVar
@@ -17,11 +16,9 @@ T = TypeVar("T")
 _REMEMBERED_VALUES = 256
 _LONGEST_SHARED_JSON = 2048  # which, with the number above, bounds the size of a cache
 
-# This is for texts of which there are ever new ones, such as names and UIDs. Python 3.12 alone
-# never frees an interned string.
-shared_text: Callable[[str], str] = (
-    lru_cache(maxsize=8192)(str) if sys.version_info[:2] == (3, 12) else sys.intern
-)
+# This is for texts of which there are ever new ones, such as names and UIDs. `sys.intern` would
+# keep them in a table that grows by megabytes at a time, and Python 3.12 would never free them.
+shared_text: Callable[[str], str] = lru_cache(maxsize=1024)(str)
 
 
 def shared_by_content(parse: Callable[[Any], T]) -> Callable[[Any], T]:
