@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from sys import intern
 from typing import NamedTuple, Protocol, Self
 
@@ -39,7 +39,7 @@ class OwnerReference(NamedTuple):
 
     @property
     def is_pod(self) -> bool:
-        return self.kind == "Pod" and not self.group
+        return self.kind == "Pod" and "/" not in self.api_version
 
     def to_obj(self) -> Obj:
         obj: Obj = {"apiVersion": self.api_version, "kind": self.kind}
@@ -65,8 +65,23 @@ class _ManyOwners(tuple[OwnerReference, ...]):
 
 @lru_cache(maxsize=16)
 def _many_owners(text: bytes) -> _ManyOwners:
-    """Parse a long list of owners, which the versions of a Workload mostly share."""
-    return _ManyOwners(map(_parse_owner, orjson.loads(text)))
+    """Parse a long list of owners, which the versions of a Workload mostly share.
+
+    There can be over ten thousand, with no yield point among them. So this is `_parse_owner`
+    without its calls of Python functions, which take most of its time.
+    """
+    fields = (
+        (
+            intern(ref["apiVersion"]),
+            intern(ref["kind"]),
+            ref["name"],
+            ref["uid"],
+            bool(ref.get("controller")),
+            bool(ref.get("blockOwnerDeletion")),
+        )
+        for ref in orjson.loads(text)
+    )
+    return _ManyOwners(map(partial(tuple.__new__, OwnerReference), fields))
 
 
 def _parse_owner(ref: Obj) -> OwnerReference:
