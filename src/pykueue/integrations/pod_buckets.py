@@ -27,7 +27,7 @@ For example, a group of 2,000 pods has one failure and one replacement:
 import heapq
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -325,11 +325,14 @@ class PodBuckets(ABC):
         self._changed.discard(pod.meta.key)
         self._take_out(self._entries.pop(pod.meta.key))
 
-    def _reconsider(self, test: PodTest = bool) -> None:
-        """Have the traits of pods worked out again, after a change to what they depend on."""
-        self._changed.update(
-            key for key, entry in yielding(self._entries.items()) if test(entry.pod)
-        )
+    def _reconsider(self, uids: Container[str] | None = None) -> None:
+        """Have the traits of these pods, or of all, worked out again at the next selection."""
+        if uids is None:
+            self._changed.update(self._entries)
+        else:
+            self._changed.update(
+                [key for key, e in self._entries.items() if e.pod.meta.uid in uids]
+            )
 
     def _all(self, view: View, now: float) -> Pods:
         """Move the pods that have changed to their buckets, and return the selection of all."""

@@ -62,7 +62,7 @@ class QueuedPods(PodBuckets):
         if owners is not self._owners:
             differing, self._owners = owners ^ self._owners, owners
             if differing:
-                self._reconsider(lambda pod: pod.meta.uid in differing)
+                self._reconsider(differing)
         return self._all(context.view, context.now)
 
     def last_ready_at(self, now: float) -> float:

@@ -20,7 +20,7 @@ from pykueue.core import requests
 from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
-from pykueue.core.turns import yielding
+from pykueue.core.turns import spans, yielding
 from pykueue.integrations import deactivation, workloads
 from pykueue.integrations.gates import PodToUngate, may_have_passed, past_gate, remove_gate
 from pykueue.integrations.pod_buckets import NO_PODS, WRITES_AT_ONCE, Pods
@@ -229,7 +229,8 @@ def _workload_writes(described: WorkloadPods, workload: Workload) -> list[Write]
         *described.extra_owners,
     ]
     if added := {owner.uid: owner for owner in yielding(wanted) if owner.uid not in known}:
-        owners = [owner.to_obj() for owner in yielding((*meta.owners, *added.values()))]
+        references = (*meta.owners, *added.values())
+        owners = [references[i].to_obj() for span in spans(range(len(references))) for i in span]
         ensure(change, "metadata")["ownerReferences"] = owners
         message = f"Added {len(added)} owner reference(s)"
         events.append(Event(WORKLOAD, meta, "OwnerReferencesAdded", message))
