@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
+from itertools import chain
 from sys import intern
 from typing import NamedTuple, Protocol, Self
 
@@ -21,6 +22,7 @@ _READ_ANNOTATION = re.compile(
     r"[^/]*kueue[^/]*/|leaderworkerset\.sigs\.k8s\.io/|kubernetes\.io/config\.mirror"
 )
 _FEW_OWNERS = 8
+_OWNERS_IN_A_SLICE = 128
 
 
 class OwnerReference(NamedTuple):
@@ -42,9 +44,17 @@ class OwnerReference(NamedTuple):
         return self.kind == "Pod" and "/" not in self.api_version
 
     def to_obj(self) -> Obj:
-        obj: Obj = {"apiVersion": self.api_version, "kind": self.kind}
-        flags = {"controller": self.controller, "blockOwnerDeletion": self.blocks_deletion}
-        return obj | {"name": self.name, "uid": self.uid} | {f: True for f in flags if flags[f]}
+        obj: Obj = {
+            "apiVersion": self.api_version,
+            "kind": self.kind,
+            "name": self.name,
+            "uid": self.uid,
+        }
+        if self.controller:
+            obj["controller"] = True
+        if self.blocks_deletion:
+            obj["blockOwnerDeletion"] = True
+        return obj
 
 
 class _ManyOwners(tuple[OwnerReference, ...]):
@@ -60,12 +70,18 @@ class _ManyOwners(tuple[OwnerReference, ...]):
 
     @cached_property
     def other_than_pods(self) -> tuple[OwnerReference, ...]:
-        return tuple([owner for owner in self if not owner.is_pod])
+        return tuple([owner for owner in self if owner.kind != "Pod" or not owner.is_pod])
 
 
 @lru_cache(maxsize=16)
-def _many_owners(text: bytes) -> _ManyOwners:
-    """Parse a long list of owners, which the versions of a Workload mostly share.
+def _many_owners(slices: tuple[bytes, ...]) -> _ManyOwners:
+    """Parse a long list of owners, which the versions of a Workload mostly share."""
+    return _ManyOwners(chain.from_iterable(map(_slice_of_owners, slices)))
+
+
+@lru_cache(maxsize=128)
+def _slice_of_owners(text: bytes) -> tuple[OwnerReference, ...]:
+    """Parse a part of a long list of owners. When an owner is added, only the last part is new.
 
     There can be over ten thousand, with no yield point among them. So this is `_parse_owner`
     without its calls of Python functions, which take most of its time.
@@ -81,7 +97,7 @@ def _many_owners(text: bytes) -> _ManyOwners:
         )
         for ref in orjson.loads(text)
     )
-    return _ManyOwners(map(partial(tuple.__new__, OwnerReference), fields))
+    return tuple(map(partial(tuple.__new__, OwnerReference), fields))
 
 
 def _parse_owner(ref: Obj) -> OwnerReference:
@@ -97,7 +113,8 @@ def _parse_owner(ref: Obj) -> OwnerReference:
 
 def _parse_owners(refs: list[Obj]) -> tuple[OwnerReference, ...]:
     if len(refs) > _FEW_OWNERS:
-        return _many_owners(orjson.dumps(refs))
+        starts = range(0, len(refs), _OWNERS_IN_A_SLICE)
+        return _many_owners(tuple(orjson.dumps(refs[i : i + _OWNERS_IN_A_SLICE]) for i in starts))
     return _few_owners(refs)
 
 
