@@ -8,7 +8,8 @@ from pykueue.scheduling import cycle, evaluator, passing_over
 from tests.scheduling.random_trees import crowded_history
 from tests.scheduling.rig import FAIR, OWN_LOWER, Rig
 
-SEEDS = range(int(os.environ.get("SCHEDULING_SEEDS", "20")))
+TROUBLESOME = [175, 223]  # a preemptor that gives way to a head that finds no victims
+SEEDS = sorted({*range(int(os.environ.get("SCHEDULING_SEEDS", "20"))), *TROUBLESOME})
 
 
 @pytest.mark.parametrize("seed", SEEDS)

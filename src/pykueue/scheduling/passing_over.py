@@ -43,6 +43,8 @@ def is_out_of_reach(head: WorkloadInfo, queue: ClusterQueueState, settings: Sett
 
 def failed_head_matters(queue: ClusterQueueState, settings: Settings) -> bool:
     """Say whether a head of this queue that finds no victims can affect other queues' heads."""
+    if queue.preemptors:
+        return True  # They are processed after it, and so may lose their room to others.
     if queue.parent is None:
         return bool(queue.topology_flavors)  # It may earmark nodes.
     # Under fair sharing, a cohort below the root competes with its next nomination, even that one.
