@@ -104,7 +104,7 @@ class View(Protocol):
 # These three are looked up by the owner's UID.
 WORKLOADS_BY_OWNER = for_webhooks(Index(WORKLOAD, lambda wl: [o.uid for o in wl.meta.owners]))
 WORKLOADS_BY_CONTROLLER = for_webhooks(
-    Index(WORKLOAD, lambda wl: [o.uid for o in wl.meta.owners if o.controller])
+    Index(WORKLOAD, lambda wl: [owner.uid] if (owner := wl.meta.controller) else [])
 )
 PODS_BY_CONTROLLER = Index(POD, lambda pod: [o.uid for o in pod.meta.owners if o.controller])
 # This is looked up by the key of the Workload that a pod's annotation names.

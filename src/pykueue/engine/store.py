@@ -277,6 +277,8 @@ class _IndexTable:
                     summary.put(new) if value in after else summary.remove(old)
         if before == after:
             return
+        if after[: len(before)] == before:  # A Workload of a large group has gained an owner, say.
+            before, after = (), after[len(before) :]
         for value in set(before).difference(after):
             found = self._keys[value]
             if isinstance(found, dict) and len(found) > 1:

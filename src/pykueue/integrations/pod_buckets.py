@@ -27,7 +27,7 @@ For example, a group of 2,000 pods has one failure and one replacement:
 import heapq
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -289,6 +289,7 @@ class PodBuckets(ABC):
 
     def __init__(self) -> None:
         self._entries: dict[Key, _Entry] = {}
+        self._keys_by_uid: dict[str, Key] = {}
         self._buckets: dict[Hashable, _Bucket] = {}
         self._changed: set[Key] = set()  # the pods that may be in the wrong bucket
         self._being_written: set[Key] = set()
@@ -319,20 +320,20 @@ class PodBuckets(ABC):
                 self._changed.update(self._entries)  # A pod that was alone has no traits yet.
             self._arrivals += 1
             self._entries[key] = _Entry(pod, self._arrivals)
+            self._keys_by_uid[pod.meta.uid] = key
         self._changed.add(key)
 
     def remove(self, pod: Pod) -> None:
         self._changed.discard(pod.meta.key)
+        del self._keys_by_uid[pod.meta.uid]
         self._take_out(self._entries.pop(pod.meta.key))
 
-    def _reconsider(self, uids: Container[str] | None = None) -> None:
+    def _reconsider(self, uids: Iterable[str] | None = None) -> None:
         """Have the traits of these pods, or of all, worked out again at the next selection."""
         if uids is None:
             self._changed.update(self._entries)
         else:
-            self._changed.update(
-                [key for key, e in self._entries.items() if e.pod.meta.uid in uids]
-            )
+            self._changed.update(filter(None, map(self._keys_by_uid.get, uids)))
 
     def _all(self, view: View, now: float) -> Pods:
         """Move the pods that have changed to their buckets, and return the selection of all."""

@@ -1,10 +1,11 @@
 """Metadata and conditions, which all records share."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import chain
+from operator import attrgetter
 from sys import intern
 from typing import NamedTuple, Protocol, Self
 
@@ -57,12 +58,26 @@ class OwnerReference(NamedTuple):
         return obj
 
 
+class _SliceOfOwners(tuple[OwnerReference, ...]):
+    """A part of a long list of owners, which the versions of a Workload share."""
+
+    @cached_property
+    def objs(self) -> list[Obj]:
+        return [owner.to_obj() for owner in self]
+
+    @cached_property
+    def other_than_pods(self) -> list[OwnerReference]:
+        return [owner for owner in self if not owner.is_pod]
+
+
 class _ManyOwners(tuple[OwnerReference, ...]):
     """The owners of a large group's Workload, which remember what would take a pass over them."""
 
+    slices: tuple[_SliceOfOwners, ...]
+
     @cached_property
     def controller(self) -> OwnerReference | None:
-        return next((owner for owner in self if owner.controller), None)
+        return next(filter(attrgetter("controller"), self), None)
 
     @cached_property
     def uids(self) -> frozenset[str]:
@@ -70,17 +85,20 @@ class _ManyOwners(tuple[OwnerReference, ...]):
 
     @cached_property
     def other_than_pods(self) -> tuple[OwnerReference, ...]:
-        return tuple([owner for owner in self if owner.kind != "Pod" or not owner.is_pod])
+        return tuple(owner for each in self.slices for owner in each.other_than_pods)
 
 
 @lru_cache(maxsize=16)
 def _many_owners(slices: tuple[bytes, ...]) -> _ManyOwners:
     """Parse a long list of owners, which the versions of a Workload mostly share."""
-    return _ManyOwners(chain.from_iterable(map(_slice_of_owners, slices)))
+    parsed = tuple(map(_slice_of_owners, slices))
+    owners = _ManyOwners(chain.from_iterable(parsed))
+    owners.slices = parsed
+    return owners
 
 
 @lru_cache(maxsize=128)
-def _slice_of_owners(text: bytes) -> tuple[OwnerReference, ...]:
+def _slice_of_owners(text: bytes) -> _SliceOfOwners:
     """Parse a part of a long list of owners. When an owner is added, only the last part is new.
 
     There can be over ten thousand, with no yield point among them. So this is `_parse_owner`
@@ -97,7 +115,7 @@ def _slice_of_owners(text: bytes) -> tuple[OwnerReference, ...]:
         )
         for ref in orjson.loads(text)
     )
-    return tuple(map(partial(tuple.__new__, OwnerReference), fields))
+    return _SliceOfOwners(map(partial(tuple.__new__, OwnerReference), fields))
 
 
 def _parse_owner(ref: Obj) -> OwnerReference:
@@ -181,6 +199,13 @@ class Meta(NamedTuple):
         if isinstance(self.owners, _ManyOwners):
             return self.owners.other_than_pods
         return tuple([owner for owner in self.owners if not owner.is_pod])
+
+    def owner_objs(self) -> Iterator[list[Obj]]:
+        """Yield `metadata.ownerReferences` as JSON, a part at a time. Do not change the parts."""
+        if isinstance(self.owners, _ManyOwners):
+            yield from (each.objs for each in self.owners.slices)
+        else:
+            yield [owner.to_obj() for owner in self.owners]
 
     @property
     def is_owned_by_a_pod(self) -> bool:

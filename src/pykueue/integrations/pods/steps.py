@@ -8,7 +8,7 @@ Only the pods that are due a write are listed, and no more of them than the engi
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from pykueue.api import names
 from pykueue.api.kinds import POD, WORKLOAD
@@ -20,7 +20,7 @@ from pykueue.core import requests
 from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
-from pykueue.core.turns import spans, yielding
+from pykueue.core.turns import yielding
 from pykueue.integrations import deactivation, workloads
 from pykueue.integrations.gates import PodToUngate, may_have_passed, past_gate, remove_gate
 from pykueue.integrations.pod_buckets import NO_PODS, WRITES_AT_ONCE, Pods
@@ -229,8 +229,8 @@ def _workload_writes(described: WorkloadPods, workload: Workload) -> list[Write]
         *described.extra_owners,
     ]
     if added := {owner.uid: owner for owner in yielding(wanted) if owner.uid not in known}:
-        references = (*meta.owners, *added.values())
-        owners = [references[i].to_obj() for span in spans(range(len(references))) for i in span]
+        owners = list(chain.from_iterable(yielding(meta.owner_objs())))
+        owners += [owner.to_obj() for owner in yielding(added.values())]
         ensure(change, "metadata")["ownerReferences"] = owners
         message = f"Added {len(added)} owner reference(s)"
         events.append(Event(WORKLOAD, meta, "OwnerReferencesAdded", message))
