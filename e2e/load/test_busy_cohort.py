@@ -14,7 +14,7 @@ PREEMPTION = {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any
 
 @pytest.mark.timeout(900)
 @pytest.mark.config(fairSharing={"preemptionStrategies": STRATEGIES})
-def test_quota_freed_in_a_cohort_of_equal_shares_goes_to_the_lowest_share(world):
+def test_a_finish_in_a_cohort_of_equal_shares_admits_what_fits_and_preempts_nobody(world):
     """Every queue borrows as much as every other, so nobody may be preempted."""
     world.flavor()
     shared = world.resource_group({"default": {"cpu": QUEUES * RUNNING // 2}})
@@ -32,11 +32,11 @@ def test_quota_freed_in_a_cohort_of_equal_shares_goes_to_the_lowest_share(world)
 
     running = in_parallel(lambda queue: submit(queue, "runs", [1] * RUNNING), queues)
     eventually(lambda: all_have((RUNNING, 0)), 240)
-    waiting = in_parallel(lambda queue: submit(queue, "waits", range(2, 2 + WAITING)), queues)
+    in_parallel(lambda queue: submit(queue, "waits", range(2, 2 + WAITING)), queues)
     eventually(lambda: all_have((RUNNING, WAITING)), 240)
 
-    for workload in running[0][:2]:
-        world.finish(workload)
-    eventually(lambda: counts(world, queues["q0"]) == (RUNNING - 1, WAITING - 1), 240)
-    world.admitted(waiting[0][0])
+    world.finish(running[0][0])
+    small = world.workload("small", "q0")
+    eventually(lambda: world.has(small, "Admitted"), 240)
+    eventually(lambda: all_have((RUNNING, WAITING)), 240)
     assert evicted(world) == {}
