@@ -28,8 +28,8 @@ MUTATIONS = {
     "finished-work-is-queued": Mutation(
         2,
         "api.records.meta:parse_conditions",
-        "in conditions}",
-        'in conditions if condition.type != "Finished"}',
+        "_conditions_by_type(entries)",
+        '_conditions_by_type([each for each in entries if each["type"] != "Finished"])',
     ),
     "pods-alone-own-a-serving-workload": Mutation(
         3,

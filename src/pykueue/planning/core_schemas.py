@@ -86,6 +86,7 @@ _JOB = Fields(
         "template",
         template=POD_TEMPLATE,
         selector=_SELECTOR,
+        manualSelector=FLAG,
         suspend=FLAG,
         parallelism=COUNT,
         completions=COUNT,

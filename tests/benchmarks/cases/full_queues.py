@@ -4,7 +4,6 @@ import statistics
 from random import Random
 
 from pykueue.api.kinds import WORKLOAD
-from pykueue.api.times import format_time
 from tests import builders
 from tests.benchmarks.rig import FINISHED, Bench
 from tests.benchmarks.turn_timer import longest_turn
@@ -91,9 +90,8 @@ def _churn(queues, strategies, steps=40):
         return builders.workload(f"w{number}", queue, cpu, priority=random.randrange(10))
 
     def released_victims():
-        status = {"admission": None, "conditions": [_condition("QuotaReserved", bench.now)]}
         return [
-            bench.changed(builders.workload(each.meta.name), {"status": status})
+            _released(bench, each)
             for each in bench.engine.store.all(WORKLOAD)
             if each.has_quota_reservation and each.must_release_quota
         ]
@@ -118,9 +116,14 @@ def _churn(queues, strategies, steps=40):
     return statistics.mean(spent for spent, _ in results), max(turn for _, turn in results)
 
 
-def _condition(kind, now):
-    stamp = format_time(now)
-    return {"type": kind, "status": "False", "reason": "Pending", "lastTransitionTime": stamp}
+def _released(bench, workload):
+    """Return an evicted Workload with its quota given back, as its owner would leave it."""
+    conditions = [
+        each.to_obj() | ({"status": "False"} if each.type in ("QuotaReserved", "Admitted") else {})
+        for each in workload.conditions.values()
+    ]
+    status = {"admission": None, "conditions": conditions}
+    return bench.changed(builders.workload(workload.meta.name), {"status": status})
 
 
 def shapes(scale):
