@@ -68,7 +68,7 @@ def _fill(world: BenchWorld, running: list[Work], waiting: Iterable[Work]) -> No
         return [workload]
 
     store(world, (stored(work, runs=True) for work in running))
-    eventually(lambda: queue_total(world, "admittedWorkloads") == len(running), MAX_WAIT)
+    wait_until_idle(world)  # Kueue does not always count such Workloads in its queues' status.
     store(world, (stored(work, runs=False) for work in waiting))
 
 
