@@ -19,7 +19,9 @@ def restart(world: BenchWorld, scale: float) -> Figures:
     world.flavor()
     active_queues(world, 30, lambda name, _: world.queue(name, cpu=10, active=False))
     running = in_parallel(lambda i: world.admitted(world.workload(f"runs-{i}", f"q{i}")), range(30))
+    stop_manager(world)  # A running Kueue misses some Workloads that are created with an admission.
     multiply(world, running, fit)
+    world.manager.start()
     eventually(lambda: queue_total(world, "admittedWorkloads") == fit, MAX_WAIT)
     firsts = in_parallel(lambda i: world.workload(f"waits-{i}", f"q{i}"), range(30))
     multiply(world, firsts, int(5000 * scale) - fit)

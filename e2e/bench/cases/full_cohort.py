@@ -11,7 +11,7 @@ from typing import NamedTuple
 from e2e.bench.etcd import Original, store
 from e2e.bench.measures import Costs, manager_cpu, queue_total, wait_until_idle
 from e2e.bench.owners import Owners, reserved_cpus
-from e2e.bench.rig import MAX_WAIT, BenchWorld, Case, Figures
+from e2e.bench.rig import MAX_WAIT, BenchWorld, Case, Figures, stop_manager
 from e2e.bench.workloads import PREEMPTION, active_queues, admitted
 from e2e.support.waiting import eventually
 from e2e.support.world import is_true, scrape, template
@@ -67,8 +67,11 @@ def _fill(world: BenchWorld, running: list[Work], waiting: Iterable[Work]) -> No
             del workload["status"]
         return [workload]
 
+    # A running Kueue misses some of the Workloads that are created with an admission.
+    stop_manager(world)
     store(world, (stored(work, runs=True) for work in running))
-    wait_until_idle(world)  # Kueue does not always count such Workloads in its queues' status.
+    world.manager.start()
+    eventually(lambda: queue_total(world, "admittedWorkloads") == len(running), MAX_WAIT)
     store(world, (stored(work, runs=False) for work in waiting))
 
 
