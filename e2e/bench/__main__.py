@@ -40,6 +40,7 @@ def run_once(case: Case, role: str) -> Figures:
         fresh_world(*manager_for(role.upper()), config, probed=role == "manager") as world,
         worst_vitals(world) if args.vitals else nullcontext({}) as vitals,
     ):
+        world.is_peer = role == "peer"
         world.real_sized, started = args.real_sized, time.monotonic()
         figures = case.run(world, args.scale) | world.manager.longest_turn(started)
     return figures | vitals

@@ -20,7 +20,7 @@ def reserved_cpus(workload: Obj) -> int:
 
 
 class Owners:
-    """Follows all Workloads, and fails if a cohort is ever overbooked.
+    """Follows all Workloads, and fails if the manager ever overbooks a cohort.
 
     A subclass decides when a running Workload finishes, and what is submitted.
     """
@@ -33,6 +33,7 @@ class Owners:
         self.latest: dict[str, Obj] = {}
         self.usage: Counter[Any] = Counter()
         self.admissions = self.evictions = self.finishes = 0
+        self.overbooked = 0  # The most CPUs by which a cohort has been over its quota.
         self.listed = world.kube.request("GET", world.kube.collection("Workload", world.namespace))
 
     async def until_done(self) -> None:
@@ -84,7 +85,9 @@ class Owners:
         old, self.latest[name] = self.latest.get(name, {}), new
         had, has = reserved_cpus(old), reserved_cpus(new)
         self.usage[cohort] += has - had
-        assert self.usage[cohort] <= self.capacity, f"{name} overbooked its cohort"
+        self.overbooked = max(self.overbooked, self.usage[cohort] - self.capacity)
+        # Kueue does overbook a cohort that preempts, for a while. That is reported as a figure.
+        assert self.world.is_peer or not self.overbooked, f"{name} overbooked its cohort"
         if is_true(new, "Finished"):
             if not is_true(old, "Finished"):
                 self.finishes += 1

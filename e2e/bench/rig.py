@@ -60,6 +60,7 @@ class BenchWorld(World):
 
     manager: ProbedManager
     real_sized = False
+    is_peer = False
 
     def sized(self, obj: Obj) -> Obj:
         return real_sized(obj) if self.real_sized else obj

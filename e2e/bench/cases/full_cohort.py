@@ -168,6 +168,7 @@ class _SteadyOwners(Owners):
             "useful admissions a second": (admissions - evictions) / seconds,
             "preemptions a second": evictions / seconds,
             "quota in use, %": statistics.mean(usage) / self.capacity * 100,
+            "most CPUs overbooked": self.overbooked,
             "waiting": statistics.mean(backlog),
             "load generator, % of a core": (time.process_time() - own_cpu) / seconds * 100,
         } | costs.each(admissions)
