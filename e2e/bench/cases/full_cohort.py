@@ -164,6 +164,7 @@ class _SteadyOwners(Owners):
         admissions, evictions = self.admissions - admissions, self.evictions - evictions
         assert admissions, "nothing was admitted"
         self.figures = {
+            "admissions a second": admissions / seconds,
             # Each preemption undoes an admission.
             "useful admissions a second": (admissions - evictions) / seconds,
             "preemptions a second": evictions / seconds,

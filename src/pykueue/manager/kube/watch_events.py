@@ -39,15 +39,15 @@ class WatchEvents:
 
     def __init__(self, lister: Lister) -> None:
         self._lister = lister
-        self._undelivered: dict[int, Obj] = {}
+        self._undelivered: dict[int, tuple[Obj, asyncio.Semaphore]] = {}
         self._numbers = itertools.count()
-        self._room = asyncio.Semaphore(MAX_UNDELIVERED)
 
     async def lines_for_kopf(
         self, kind: AnyKind, chunks: AsyncIterable[bytes]
     ) -> AsyncIterator[bytes]:
         """Yield a line for each event in the body of a watch."""
-        rest = b""
+        # Kopf drops the events of a watch that it stops, so no other watch may wait for those.
+        room, rest = asyncio.Semaphore(MAX_UNDELIVERED), b""
         async for chunk in chunks:
             *lines, rest = (rest + chunk).split(b"\n")
             pause_at = time.monotonic() + TURN_SECONDS
@@ -55,15 +55,15 @@ class WatchEvents:
                 if time.monotonic() > pause_at:
                     await yield_to_loop()
                     pause_at = time.monotonic() + TURN_SECONDS
-                yield await self._shorten(kind, line) + b"\n"
+                yield await self._shorten(kind, line, room) + b"\n"
 
     def deliver(self, kind: AnyKind, event: Obj) -> None:
         """Give the lister the object of an event that Kopf has passed to a handler."""
-        obj = self._undelivered.pop(event["number"])
-        self._room.release()
+        obj, room = self._undelivered.pop(event["number"])
+        room.release()
         self._lister.observe_event(kind, obj, deleted=event["type"] == "DELETED")
 
-    async def _shorten(self, kind: AnyKind, line: bytes) -> bytes:
+    async def _shorten(self, kind: AnyKind, line: bytes, room: asyncio.Semaphore) -> bytes:
         event = decode(line)
         if event["type"] not in _CHANGES:
             return line
@@ -72,9 +72,9 @@ class WatchEvents:
         if event["type"] != "DELETED" and self._lister.has_stored(kind, metadata):
             return orjson.dumps({"type": "BOOKMARK", "object": {"metadata": shown}})
         await self._lister.wait_for_room()
-        await self._room.acquire()
+        await room.acquire()
         number = next(self._numbers)
-        self._undelivered[number] = event["object"]
+        self._undelivered[number] = event["object"], room
         return orjson.dumps(
             {"type": event["type"], "object": {"metadata": shown}, "number": number}
         )
