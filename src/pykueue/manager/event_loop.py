@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 
 # A watch event or an HTTPS request takes several iterations of the loop. If long work yielded
 # only once, each of those iterations would wait for another slice of that work.
 ITERATIONS_PER_YIELD = 8
 RECANCEL_SECONDS = 2
+MAX_HANDSHAKES = 6
+SLOW_HANDSHAKE_SECONDS = 0.1
 
 
 async def yield_to_loop() -> None:
@@ -21,6 +23,26 @@ async def wait_for_event(event: asyncio.Event, seconds: float | None) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
+
+
+class HandshakeLimit:
+    """Keeps few TLS handshakes under way, since all whose packets have arrived run in one turn.
+
+    Each costs a millisecond or two. A slow one stops counting, so that it cannot block the others.
+    """
+
+    def __init__(self) -> None:
+        self._room = asyncio.Semaphore(MAX_HANDSHAKES)
+
+    @contextlib.asynccontextmanager
+    async def one(self) -> AsyncIterator[None]:
+        """Wait for room, and then count a handshake until the block ends or is slow."""
+        await self._room.acquire()
+        with contextlib.ExitStack() as counted:  # It releases the room only once.
+            counted.callback(self._room.release)
+            timer = asyncio.get_running_loop().call_later(SLOW_HANDSHAKE_SECONDS, counted.close)
+            counted.callback(timer.cancel)
+            yield
 
 
 async def cancel_all(tasks: Iterable[asyncio.Task[None]]) -> None:

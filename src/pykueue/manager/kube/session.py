@@ -15,6 +15,7 @@ from yarl import URL
 from pykueue.kubeconfig.identity import basic_authorization
 from pykueue.kubeconfig.login import Login
 from pykueue.kubeconfig.proxies import SOCKS_SCHEMES
+from pykueue.manager.event_loop import HandshakeLimit
 
 USER_AGENT = f"pykueue/{version('pykueue')}"
 KEEPALIVE_SECONDS = 60
@@ -28,6 +29,7 @@ class _Connector(aiohttp.TCPConnector):
     def __init__(self, before_send: Callable[[], None], socks_proxy: URL | None) -> None:
         super().__init__(limit=0, keepalive_timeout=KEEPALIVE_SECONDS)
         self._before_send, self._socks_proxy = before_send, socks_proxy
+        self._handshakes = HandshakeLimit()
 
     async def connect(self, *args: Any, **options: Any) -> Connection:
         connection = await super().connect(*args, **options)
@@ -42,7 +44,8 @@ class _Connector(aiohttp.TCPConnector):
         self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
     ) -> ResponseHandler:
         # aiohttp would wait for ever for a proxy that takes the connection and then says nothing.
-        async with asyncio.timeout(TUNNEL_SECONDS if req.proxy or self._socks_proxy else None):
+        seconds = TUNNEL_SECONDS if req.proxy or self._socks_proxy else None
+        async with self._handshakes.one(), asyncio.timeout(seconds):
             if self._socks_proxy:
                 return await self._through_socks(self._socks_proxy, req)
             return await super()._create_connection(req, traces, timeout)

@@ -2,7 +2,7 @@
 
 The API server opens a connection for each webhook call that it has under way, so a burst of Jobs
 brings hundreds at once, and a TLS handshake costs a millisecond or two. The event loop's own server
-would take them all in one turn. So connections are accepted here, one in each iteration.
+would take them all in one turn. So connections are accepted here, a few at a time.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from collections.abc import Coroutine
 from aiohttp import web
 
 from pykueue.manager.errors import ManagerError
-from pykueue.manager.event_loop import cancel_all
+from pykueue.manager.event_loop import HandshakeLimit, cancel_all
 
 BACKLOG = 1024
 ACCEPT_RETRY_SECONDS = 0.1
@@ -76,21 +76,26 @@ class Listeners:
     async def _accept(
         self, listening: socket.socket, server: web.Server, tls: ssl.SSLContext | None
     ) -> None:
+        handshakes = HandshakeLimit()
         while True:
             try:
                 connection, _ = await asyncio.get_running_loop().sock_accept(listening)
             except OSError:  # The process has too many open files, say.
                 await asyncio.sleep(ACCEPT_RETRY_SECONDS)
             else:
-                self._start(_connect(connection, server, tls))
+                self._start(_connect(connection, server, tls, handshakes))
                 await asyncio.sleep(0)
 
 
 async def _connect(
-    connection: socket.socket, server: web.Server, tls: ssl.SSLContext | None
+    connection: socket.socket,
+    server: web.Server,
+    tls: ssl.SSLContext | None,
+    handshakes: HandshakeLimit,
 ) -> None:
     with contextlib.suppress(OSError):  # The client has gone, or has refused our certificate.
-        await asyncio.get_running_loop().connect_accepted_socket(server, connection, ssl=tls)
+        async with handshakes.one():
+            await asyncio.get_running_loop().connect_accepted_socket(server, connection, ssl=tls)
 
 
 async def _listening_sockets(host: str | None, port: int) -> list[socket.socket]:
