@@ -84,7 +84,11 @@ def fresh_world(
     with Cluster() as cluster:
         cluster.start_api()
         cluster.create_all(render(cluster, SIMULATED_CRDS))
-        manager = ProbedManager(cluster, command, base_config=base_config_for(command))
+        base_config = base_config_for(command)
+        if election := base_config.get("leaderElection"):
+            # On two busy cores Kueue can miss the default deadline, and then it exits.
+            election |= {"leaseDuration": "300s", "renewDeadline": "240s"}
+        manager = ProbedManager(cluster, command, base_config=base_config)
         manager.probed = probed
         manager.install(render(cluster, manifests))
         manager.configure(WORKERS | config)
