@@ -23,6 +23,7 @@ parser.add_argument("--scale", type=float, default=1, help="multiplies every cas
 parser.add_argument("--runs", type=int, default=1, help="report the median of this many")
 parser.add_argument("--real-sized", action="store_true", help="use different 7 KiB templates")
 parser.add_argument("--limited", action="store_true", help="keep the default request limit")
+parser.add_argument("--no-probe", action="store_true", help="do not measure the longest turn")
 parser.add_argument("--vitals", action="store_true", help="time the Lease and the probes")
 parser.add_argument("--json", type=Path, help="also write the figures here")
 args = parser.parse_args()
@@ -36,8 +37,9 @@ roles = ["manager", "peer"] if "PEER_COMMAND" in os.environ else ["manager"]
 def run_once(case: Case, role: str) -> Figures:
     config = (DEFAULT_LIMIT if args.limited else LIFTED_LIMIT) | case.config
     # A turn has no meaning for Kueue, which has no event loop.
+    probed = role == "manager" and not args.no_probe
     with (
-        fresh_world(*manager_for(role.upper()), config, probed=role == "manager") as world,
+        fresh_world(*manager_for(role.upper()), config, probed=probed) as world,
         worst_vitals(world) if args.vitals else nullcontext({}) as vitals,
     ):
         world.is_peer = role == "peer"
