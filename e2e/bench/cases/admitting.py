@@ -132,6 +132,9 @@ def turnover(world: BenchWorld, scale: float) -> Figures:
         total = 30 * max(1, round(each * scale))
         multiply(world, firsts, total)
         count += total
+    # A running Kueue can miss some of the copies, and would never admit those.
+    stop_manager(world)
+    world.manager.start()
     owners = _TimedOwners(world, stopped)
     with measured(world, count) as figures:
         owners.play()
