@@ -38,7 +38,14 @@ SINGLE_JOBS = 20
 MIX = {"small": (35, 1, 50, 0.2), "medium": (10, 5, 100, 0.5), "large": (5, 20, 200, 1.0)}
 
 
+def _restart(world: BenchWorld) -> None:
+    """Have the controller list the backlog. A running Kueue can miss some of the copies."""
+    stop_manager(world)
+    world.manager.start()
+
+
 def _resume(world: BenchWorld, stopped: list[Obj], count: int) -> Figures:
+    _restart(world)
     with measured(world, count) as figures:
         recording = world.watch("Workload")
         set_stop_policy(world, stopped, "None")
@@ -132,9 +139,7 @@ def turnover(world: BenchWorld, scale: float) -> Figures:
         total = 30 * max(1, round(each * scale))
         multiply(world, firsts, total)
         count += total
-    # A running Kueue can miss some of the copies, and would never admit those.
-    stop_manager(world)
-    world.manager.start()
+    _restart(world)
     owners = _TimedOwners(world, stopped)
     with measured(world, count) as figures:
         owners.play()
