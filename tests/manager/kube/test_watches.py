@@ -8,10 +8,10 @@ import pytest
 from aiohttp import web
 
 from pykueue.api.kinds import NAMESPACE, NODE, TOPOLOGY
-from pykueue.engine.store import Store
+from pykueue.engine.store import Store, StoreProgress
 from pykueue.manager.errors import ApiError
 from pykueue.manager.kube import kopf_session, lister, pages, watch_events, watches
-from pykueue.manager.kube.client import path_of
+from pykueue.manager.kube.client import Reply, path_of
 from tests.manager.fake_api import FakeApi, LongCall, running, shared, status, until
 
 EXPIRED = {"type": "ERROR", "object": {"code": 410}}
@@ -194,6 +194,19 @@ async def test_an_event_that_a_list_has_overtaken_is_dropped():
         tell(api, {"type": "ADDED", "object": api.add(NODE, "new")})
         await until(lambda: ("new", False) in engine.observed)
         assert ("ghost", False) not in engine.observed
+
+
+@pytest.mark.parametrize("asked_by", ["a new leader", "the engine"])
+async def test_a_page_that_a_list_has_overtaken_brings_back_no_deleted_object(asked_by):
+    async with watched() as (_, engine):
+        ghost = {"metadata": {"name": "ghost", "uid": "ghost", "resourceVersion": "1"}}
+        text = json.dumps({"metadata": {"resourceVersion": "1"}, "items": [ghost]})
+        late = pages.Page(NODE, 2, Reply(200, text.encode()))
+        if asked_by == "a new leader":
+            await engine.lister.load(NODE, (StoreProgress(0, 0), late))
+        else:
+            await engine.lister.observe_read(NODE, late)
+        assert engine.store.get(NODE, ("", "ghost")) is None
 
 
 @pytest.mark.parametrize("code", [403, 410, 500])

@@ -7,8 +7,8 @@ invariants:
 
 - The engine is told that a kind is listed only after the last page. It then drops the objects that
   the list lacks, so a list that broke off must never count.
-- A watch event that is not newer than the kind's latest list is ignored. The list has overtaken it,
-  and it could bring back an object that is gone.
+- A watch event or a page that is older than the kind's latest complete list is ignored. The list
+  has overtaken it, and it could bring back an object that is gone.
 - A list must not be behind what the store knew before the list was requested. That includes
   the events that were still waiting for the engine.
 
@@ -161,8 +161,9 @@ class Lister:
         """Give the engine the objects of one page of a list that the engine has asked for."""
 
         def observe() -> None:
-            for obj in yielding(page):
-                self._engine.observe(kind, obj)
+            if not self._is_overtaken(kind, page):
+                for obj in yielding(page):
+                    self._engine.observe(kind, obj)
             self._wake()
 
         await self._shared.call(observe)
@@ -178,7 +179,11 @@ class Lister:
                     f"{kind.name} {obj['metadata']['name']} is back in an earlier state"
                 )
             uids.add(obj["metadata"]["uid"])
-            self._engine.observe(kind, obj)
+            if not self._is_overtaken(kind, page):
+                self._engine.observe(kind, obj)
+
+    def _is_overtaken(self, kind: AnyKind, page: Page) -> bool:
+        return page.version < self._listed_at.get(kind, 0)
 
     def _check_list_version(self, kind: AnyKind, page: Page, known: StoreProgress) -> None:
         """Report a rollback if the list's version is older than one already seen."""
@@ -191,8 +196,9 @@ class Lister:
         raise ApiError(0, sign)
 
     def _complete(self, kind: AnyKind, uids: set[str], version: int) -> None:
-        self._engine.listed(kind, uids, version)
-        self._listed_at[kind] = max(version, self._listed_at.get(kind, 0))
+        if version >= self._listed_at.get(kind, 0):
+            self._engine.listed(kind, uids, version)
+            self._listed_at[kind] = version
         if self._engine.loaded:
             self.loaded.set()
         self._wake()
