@@ -6,6 +6,7 @@ from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import merged
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
+from pykueue.core.turns import yield_point
 from pykueue.planning.in_memory_cluster import InMemoryCluster
 from tests import builders
 from tests.engine.harness import START, Strict
@@ -43,8 +44,11 @@ class Bench(InMemoryCluster):
 
     def seconds(self, *objects):
         """Return the CPU time that the engine needs for these objects and all that follows."""
-        self.requests.clear()
-        self.api.events.clear()
+        # Freeing thousands of these at once would be a long turn that the manager does not have.
+        for recorded in (self.requests, self.api.events):
+            while recorded:
+                del recorded[-100:]
+                yield_point()
         began = time.process_time() - self.outside
         for obj in objects:
             self.put(obj)
