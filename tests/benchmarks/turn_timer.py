@@ -5,7 +5,7 @@ import time
 
 from pykueue.core.turns import Resumable
 from pykueue.manager import garbage
-from pykueue.manager.shared_engine import TURN_SECONDS
+from pykueue.manager.event_loop import TURN_SECONDS
 
 
 def longest_turn(work):

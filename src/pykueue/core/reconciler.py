@@ -32,6 +32,9 @@ from pykueue.api.records.meta import Record
 from pykueue.core.requests import Event, Read, Write
 from pykueue.core.view import View
 
+# The engine sends no more writes of one plan than this, so a reconciler need not work out more.
+MAX_WRITES_PER_PLAN = 64
+
 
 class Plan(NamedTuple):
     """The next step for one key. An empty plan means that there is nothing to do.

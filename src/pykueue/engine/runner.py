@@ -46,7 +46,7 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Record
 from pykueue.api.times import earliest
 from pykueue.core.observer import Observer
-from pykueue.core.reconciler import Plan, Urgency
+from pykueue.core.reconciler import MAX_WRITES_PER_PLAN, Plan, Urgency
 from pykueue.core.requests import Event, Outcome, Read, Request, Result, Write
 from pykueue.core.turns import yield_point, yielding
 from pykueue.core.view import ObjectId
@@ -63,7 +63,6 @@ from pykueue.engine.work_queue import WorkItem, WorkQueue
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_MAX_WRITES_PER_PLAN = 64
 _WEBHOOK_IS_DOWN = "failed calling webhook"  # the API server's words
 _BELOW_DECISIONS = (Urgency.WORKLOAD_STEP, Urgency.NORMAL, Urgency.PENDING_WORKLOAD)
 _NOT_DEFERRED = (Urgency.DECISION, *_BELOW_DECISIONS)
@@ -249,7 +248,7 @@ class Runner:
             self._reads_done[item], self._open_requests[item] = reads, len(reads)
             return self._in_flight.start_reads(item, reads, plan.deferrable, now)
         requests: list[Request] = []
-        writes = plan.writes[:_MAX_WRITES_PER_PLAN]
+        writes = plan.writes[:MAX_WRITES_PER_PLAN]
         for write in [each for each in yielding(writes) if self._may_send(item, each, now)]:
             is_free = not self.has_write_in_flight(object_id_of(write))
             if is_free and self._has_room(item, write):

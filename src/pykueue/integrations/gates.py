@@ -29,9 +29,10 @@ from pykueue.api.kinds import POD, WORKLOAD
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
+from pykueue.core.reconciler import MAX_WRITES_PER_PLAN
 from pykueue.core.requests import Event, Write, patch
 from pykueue.core.view import Index, View
-from pykueue.integrations.pod_buckets import NO_PODS, WRITES_AT_ONCE, PodBuckets, Pods
+from pykueue.integrations.pod_buckets import NO_PODS, PodBuckets, Pods
 
 # By the key of the Workload that they name, the pods that take a slot or may yet take one.
 SLOT_PODS_BY_WORKLOAD = Index(
@@ -97,7 +98,7 @@ def remove_gate(
         is_being_written = view.has_write_in_flight(POD, pod.meta.key)
         if is_being_written and not is_labelled(pod) and pod not in peers:
             taken += 1
-        if taken >= slots or len(writes) == WRITES_AT_ONCE:
+        if taken >= slots or len(writes) == MAX_WRITES_PER_PLAN:
             break
         entitled = pod.meta.uid in owners or (
             gate == names.TOPOLOGY_GATE and _descends_from_owner(pod, workload)

@@ -35,11 +35,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
+from pykueue.core.reconciler import MAX_WRITES_PER_PLAN
 from pykueue.core.turns import sorted_in_turns, yield_point, yielding
 from pykueue.core.view import View
-
-# The engine sends no more writes of one plan than this. The rest follow in later plans.
-WRITES_AT_ONCE = 64
 
 K = TypeVar("K", bound=Hashable)
 PodTest: TypeAlias = Callable[[Pod], object]
@@ -241,7 +239,7 @@ class Pods:
             for run in yielding(self._runs)
         )
 
-    def earliest(self, count: int = WRITES_AT_ONCE) -> list[Pod]:
+    def earliest(self, count: int = MAX_WRITES_PER_PLAN) -> list[Pod]:
         """Return up to `count` pods in the order in which the store's index lists them."""
         if not self._runs:
             return []

@@ -2,8 +2,13 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Iterable
+from typing import TypeVar
 
+T = TypeVar("T")
+
+TURN_SECONDS = 0.005
 # A watch event or an HTTPS request takes several iterations of the loop. If long work yielded
 # only once, each of those iterations would wait for another slice of that work.
 ITERATIONS_PER_YIELD = 8
@@ -16,6 +21,16 @@ async def yield_to_loop() -> None:
     """Let other tasks run. Call this between two slices of long work."""
     for _ in range(ITERATIONS_PER_YIELD):
         await asyncio.sleep(0)
+
+
+async def in_turns(items: Iterable[T]) -> AsyncIterator[T]:
+    """Iterate, and let other tasks run whenever the work on the items has taken a turn."""
+    ends_at = time.monotonic() + TURN_SECONDS
+    for item in items:
+        if time.monotonic() > ends_at:
+            await yield_to_loop()
+            ends_at = time.monotonic() + TURN_SECONDS
+        yield item
 
 
 async def wait_for_event(event: asyncio.Event, seconds: float | None) -> None:

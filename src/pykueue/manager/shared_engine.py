@@ -30,11 +30,10 @@ from typing import Any, TypeVar
 
 from pykueue.core.turns import Resumable, yield_point
 from pykueue.engine.engine import Engine
-from pykueue.manager.event_loop import ITERATIONS_PER_YIELD
+from pykueue.manager.event_loop import ITERATIONS_PER_YIELD, TURN_SECONDS
 
 T = TypeVar("T")
 
-TURN_SECONDS = 0.005
 # A waiting watch event holds its whole object, which is some 50 KiB for a real Job.
 MAX_WAITING_CALLS = 200
 

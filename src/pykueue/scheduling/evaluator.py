@@ -150,11 +150,6 @@ class Evaluator:
         # another's, if its pod count may vary, or if nodes are what it lacks.
         flavors_interact = len(requests) > 1 and any(len(group.flavors) > 1 for group in groups)
         is_partial = any(request.min_pods < request.pods for request in requests)
-        shortages = sorted(
-            (each.requested, each.resource, each.flavor)
-            for each in obstacles
-            if each.cause is Cause.QUOTA
-        )
         queue, settings = self._queue, self._objects.settings
         if any(each.placement_failure for each in obstacles):
             # It is evaluated even while quota is short, or its reason could go on blaming nodes.
@@ -162,6 +157,11 @@ class Evaluator:
         if flavors_interact or is_partial:
             needed = amounts_to_watch(self._preemptor(), requests, obstacles, settings)
             return Trigger(When.ON_RELEASE, needed)
+        shortages = [
+            (each.requested, each.resource, each.flavor)
+            for each in obstacles
+            if each.cause is Cause.QUOTA
+        ]
         if shortages and queue.allows_preemption:
             # After any release, victims may cover what is missing. But a request that can never
             # fit is evaluated again, to get the trigger ON_EDIT once nothing else is short.
@@ -175,7 +175,7 @@ class Evaluator:
         # of GPUs, which are what is scarce.
         by_flavor = {
             flavor: ((flavor, resource), requested)
-            for requested, resource, flavor in reversed(shortages)
+            for requested, resource, flavor in sorted(shortages, reverse=True)
         }
         return Trigger(When.AVAILABLE, tuple(by_flavor.values()))
 

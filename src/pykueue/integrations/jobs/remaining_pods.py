@@ -20,7 +20,7 @@ from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.times import parse_optional_time
 from pykueue.core import requests
 from pykueue.core.ordering import Ordering
-from pykueue.core.reconciler import Plan
+from pykueue.core.reconciler import MAX_WRITES_PER_PLAN, Plan
 from pykueue.core.requests import Event, Write
 from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, View
 from pykueue.integrations.jobs.job_pods import first_of_each, live_own_pods, own_pods_by
@@ -29,7 +29,6 @@ from pykueue.integrations.liveness import Liveness, live_pods_under, liveness
 
 _SECONDS_TO_END = 60  # workers often end by themselves just after their master
 _SECONDS_OVERDUE = 60  # how long past its deadline and grace period a kubelet is waited for
-_PODS_PER_PLAN = 64  # The engine sends no more writes at once.
 
 # Each pod event leads to a new plan, so these orderings put the pods that are due a write first.
 _RUNNING = Ordering(PODS_BY_CONTROLLER, lambda pod: 0 if _runs(pod) else None)
@@ -120,7 +119,7 @@ def _plan_deletions(
 
 
 def _first(pods: Iterable[Pod]) -> Iterable[Pod]:
-    return islice(pods, _PODS_PER_PLAN)
+    return islice(pods, MAX_WRITES_PER_PLAN)
 
 
 def _started_at(pod: Pod) -> float | None:

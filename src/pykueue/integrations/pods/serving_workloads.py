@@ -33,11 +33,11 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.core import requests
-from pykueue.core.reconciler import Plan
+from pykueue.core.reconciler import MAX_WRITES_PER_PLAN, Plan
 from pykueue.core.requests import Event, Read, Write
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.integrations import deactivation, priority, workloads
-from pykueue.integrations.pod_buckets import WRITES_AT_ONCE, PodBuckets, Pods
+from pykueue.integrations.pod_buckets import PodBuckets, Pods
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.serving_kind import (
     ASSIGNABLE_PODS_BY_SERVING_KEY,
@@ -125,7 +125,7 @@ def plan_workloads(adapter: ServingKind, key: ServingKey, context: PodContext) -
     basis = meta.uid, meta.generation, meta.labels, groups.names, groups.undecided
     pods = assignable.select(lambda pod: assign(pod) is None, basis, context).where(assign)
     own = (pod for pod in pods if adapter.top_owner_uid(pod, view) == meta.uid)
-    assignments = islice(filter(None, map(assign, own)), WRITES_AT_ONCE)
+    assignments = islice(filter(None, map(assign, own)), MAX_WRITES_PER_PLAN)
     return groups.plan._replace(writes=(*groups.plan.writes, *assignments))
 
 

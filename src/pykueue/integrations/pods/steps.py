@@ -18,12 +18,12 @@ from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.times import format_time
 from pykueue.core import requests
 from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
-from pykueue.core.reconciler import Plan
+from pykueue.core.reconciler import MAX_WRITES_PER_PLAN, Plan
 from pykueue.core.requests import Event, Read, Write
 from pykueue.core.turns import yielding
 from pykueue.integrations import deactivation, workloads
 from pykueue.integrations.gates import PodToUngate, may_have_passed, past_gate, remove_gate
-from pykueue.integrations.pod_buckets import NO_PODS, WRITES_AT_ONCE, Pods
+from pykueue.integrations.pod_buckets import NO_PODS, Pods
 from pykueue.integrations.pod_set_info import (
     PodSetInfo,
     PodSetInfoConflict,
@@ -39,7 +39,8 @@ from pykueue.integrations.pods.workload_pods import (
     warning,
 )
 
-_CANDIDATES_AT_ONCE = 2 * WRITES_AT_ONCE  # for each pod set, as some may have a write in flight
+# This is for each pod set. It is twice a plan, as some pods may have a write in flight.
+_CANDIDATES_AT_ONCE = 2 * MAX_WRITES_PER_PLAN
 _NOT_ADMITTED = Because("NotAdmitted", "Not admitted by cluster queue")
 _FROM_BACKUP = Because("Restored", "The pod is held to the nodes of an earlier admission")
 _DELETED = Because("WorkloadDeleted", "Workload is deleted")

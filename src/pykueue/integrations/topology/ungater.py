@@ -59,12 +59,12 @@ from pykueue.api.volumes import (
     volume_kinds,
     volume_node_terms,
 )
-from pykueue.core.reconciler import Plan
+from pykueue.core.reconciler import MAX_WRITES_PER_PLAN, Plan
 from pykueue.core.requests import Event, Read, Write, patch
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import Index, View
 from pykueue.integrations.gates import SLOT_PODS_BY_WORKLOAD, PodToUngate, remove_gate
-from pykueue.integrations.pod_buckets import NO_PODS, WRITES_AT_ONCE, PodBuckets, Pods
+from pykueue.integrations.pod_buckets import NO_PODS, PodBuckets, Pods
 from pykueue.integrations.topology.domain_assigner import DomainAssigner, NodesIn, RankedPod
 from pykueue.integrations.topology.slots import (
     PodSetSlots,
@@ -262,9 +262,9 @@ class Ungater:
             )
         )
         writes = remove_gate(names.TOPOLOGY_GATE, workload, pod_set, candidates, view, now)
-        if len(writes) < WRITES_AT_ONCE:
+        if len(writes) < MAX_WRITES_PER_PLAN:
             deque(assigned, maxlen=0)  # Only then does the assigner know all the conflicting pods.
-            pinned = islice(_pinned_by_earlier_admission(assigner, workload), WRITES_AT_ONCE)
+            pinned = islice(_pinned_by_earlier_admission(assigner, workload), MAX_WRITES_PER_PLAN)
             writes += (_fail_pod(pod, host, now) for pod, host in pinned)
         return writes
 

@@ -18,7 +18,6 @@ watch is read no further while too many objects are on their way to the engine.
 
 import asyncio
 import itertools
-import time
 from collections.abc import AsyncIterable, AsyncIterator
 
 import orjson
@@ -26,9 +25,8 @@ import orjson
 from pykueue.api.json_text import decode
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Obj
-from pykueue.manager.event_loop import yield_to_loop
+from pykueue.manager.event_loop import in_turns
 from pykueue.manager.kube.lister import Lister
-from pykueue.manager.shared_engine import TURN_SECONDS
 
 MAX_UNDELIVERED = 32
 _CHANGES = ("ADDED", "MODIFIED", "DELETED")
@@ -50,11 +48,7 @@ class WatchEvents:
         room, rest = asyncio.Semaphore(MAX_UNDELIVERED), b""
         async for chunk in chunks:
             *lines, rest = (rest + chunk).split(b"\n")
-            pause_at = time.monotonic() + TURN_SECONDS
-            for line in filter(None, lines):
-                if time.monotonic() > pause_at:
-                    await yield_to_loop()
-                    pause_at = time.monotonic() + TURN_SECONDS
+            async for line in in_turns(filter(None, lines)):
                 yield await self._shorten(kind, line, room) + b"\n"
 
     def deliver(self, kind: AnyKind, event: Obj) -> None:

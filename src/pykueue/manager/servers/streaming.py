@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from aiohttp import hdrs, web
 
 from pykueue.core.turns import Resumable, yield_point
-from pykueue.manager.event_loop import yield_to_loop
-from pykueue.manager.shared_engine import TURN_SECONDS
+from pykueue.manager.event_loop import TURN_SECONDS, yield_to_loop
 
 
 class Streamer:

@@ -13,7 +13,6 @@ that work to end. The exception is a pod's resize, which is compared with the sc
 
 import asyncio
 import base64
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -29,11 +28,11 @@ from pykueue.core.requests import Outcome, Read
 from pykueue.engine.review import reads_scheduler
 from pykueue.integrations.contract import UserInfo
 from pykueue.manager.errors import ApiError
-from pykueue.manager.event_loop import yield_to_loop
+from pykueue.manager.event_loop import in_turns
 from pykueue.manager.json_list import JsonList
 from pykueue.manager.kube.client import JSON, ApiClient
 from pykueue.manager.kube.writer import read
-from pykueue.manager.shared_engine import TURN_SECONDS, SharedEngine
+from pykueue.manager.shared_engine import SharedEngine
 
 # An admission review has two objects of at most 3 MiB. A conversion review may have a whole page.
 LARGEST_ADMISSION_BYTES = 8 << 20
@@ -145,12 +144,9 @@ def json_patch(old: Any, new: Any, path: str = "") -> Iterator[Obj]:
 
 async def _converted(review: Obj, objects: JsonList) -> web.Response:
     """Answer a ConversionReview of these objects, in several turns if there are many."""
-    encoded, ends_at = [], time.monotonic() + TURN_SECONDS
+    encoded = []
     try:
-        for obj in objects:
-            if time.monotonic() > ends_at:
-                await yield_to_loop()
-                ends_at = time.monotonic() + TURN_SECONDS
+        async for obj in in_turns(objects):
             # The API server keeps its own copy of these, and they are half of what it would parse.
             obj.get("metadata", {}).pop("managedFields", None)
             converted = convert(obj, review["request"]["desiredAPIVersion"])

@@ -48,7 +48,7 @@ from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from sortedcontainers import SortedList
 
-from pykueue.scheduling.cache.ranked_list import END, START, Amounts, Position, RankedList
+from pykueue.scheduling.cache.ranked_list import END, START, FlavorAmounts, Position, RankedList
 from pykueue.scheduling.quota import FlavorResource
 
 W = TypeVar("W")
@@ -78,7 +78,7 @@ class Trigger(NamedTuple):
 
     when: When
     # The class cannot start unless it gets one of these. Under ON_RELEASE there may be none known.
-    amounts: Amounts = ()
+    amounts: FlavorAmounts = ()
 
 
 EVALUATE_NOW = Trigger(When.NOW)
@@ -110,7 +110,7 @@ class _Classes(Generic[W]):
         self.on_release = RankedList[QueueRank[W]]()
         self.cursor = END  # The classes of `on_release` from here on are requeued.
         # Classes that were turned down ahead of the cursor, and join `on_release` at a requeue.
-        self.passed_early: dict[QueueRank[W], Amounts] = {}
+        self.passed_early: dict[QueueRank[W], FlavorAmounts] = {}
 
     @property
     def past_usage(self) -> float:

@@ -22,7 +22,7 @@ from pykueue.scheduling.quota import FlavorResource
 Position: TypeAlias = tuple[Any, ...]
 """A rank, or any tuple that compares with ranks and so marks a place between two."""
 R = TypeVar("R", bound=Position)
-Amounts: TypeAlias = tuple[tuple[FlavorResource, int], ...]
+FlavorAmounts: TypeAlias = tuple[tuple[FlavorResource, int], ...]
 
 START: Position = (-inf,)
 END: Position = (inf,)
@@ -31,7 +31,7 @@ _MAX_BLOCK = 64
 _rank = itemgetter(0)
 
 
-def _smallest(all_amounts: Iterable[Amounts]) -> Amounts:
+def _smallest(all_amounts: Iterable[FlavorAmounts]) -> FlavorAmounts:
     """Return the smallest amount of each flavor and resource, or none if some item has none."""
     smallest: dict[FlavorResource, int] = {}
     for amounts in all_amounts:
@@ -46,14 +46,14 @@ def _smallest(all_amounts: Iterable[Amounts]) -> Amounts:
 class _Block(Generic[R]):
     __slots__ = ("_smallest", "items")
 
-    def __init__(self, items: list[tuple[R, Amounts]]) -> None:
+    def __init__(self, items: list[tuple[R, FlavorAmounts]]) -> None:
         self.items = items
-        self._smallest: Amounts | None = None
+        self._smallest: FlavorAmounts | None = None
 
     def changed(self) -> None:
         self._smallest = None
 
-    def smallest(self) -> Amounts:
+    def smallest(self) -> FlavorAmounts:
         if self._smallest is None:
             self._smallest = _smallest(amounts for _, amounts in self.items)
         return self._smallest
@@ -70,7 +70,7 @@ class RankedList(Generic[R]):
     def __bool__(self) -> bool:
         return bool(self._blocks)
 
-    def add(self, rank: R, amounts: Amounts) -> None:
+    def add(self, rank: R, amounts: FlavorAmounts) -> None:
         if not self._blocks:
             self._blocks.append(_Block([(rank, amounts)]))
             return
@@ -82,7 +82,7 @@ class RankedList(Generic[R]):
             self._blocks.insert(index + 1, _Block(block.items[_MAX_BLOCK // 2 :]))
             del block.items[_MAX_BLOCK // 2 :]
 
-    def remove(self, rank: R) -> Amounts:
+    def remove(self, rank: R) -> FlavorAmounts:
         """Remove an item, and return its amounts."""
         index, offset = self._locate(rank)
         block = self._blocks[index]
@@ -117,7 +117,7 @@ class RankedList(Generic[R]):
         """Return the first rank from `start` on that has an accepted amount, or has no amounts."""
         refused: dict[FlavorResource, int] = {}
 
-        def passes(rank: R, amounts: Amounts) -> bool:
+        def passes(rank: R, amounts: FlavorAmounts) -> bool:
             for fr, amount in amounts:
                 if amount < refused.get(fr, inf):
                     if accepts(rank, fr, amount):

@@ -28,7 +28,7 @@ from math import inf
 from pykueue.api.records.workload import Usage
 from pykueue.api.settings import Settings
 from pykueue.core.turns import yield_point
-from pykueue.scheduling.cache.ranked_list import Amounts
+from pykueue.scheduling.cache.ranked_list import FlavorAmounts
 from pykueue.scheduling.cache.state import (
     Borrower,
     BorrowerIndex,
@@ -81,7 +81,7 @@ def amounts_to_watch(
     requests: Sequence[PodSetRequest],
     obstacles: Sequence[Obstacle],
     settings: Settings,
-) -> Amounts:
+) -> FlavorAmounts:
     """Return amounts of which a Workload needs at least one, and which it lacks now.
 
     They are of one resource group, one for each flavor that `obstacles` do not rule out. Amounts
