@@ -62,6 +62,7 @@ class Collector:
     def __init__(self, stored: Callable[[], int]) -> None:
         self._stored = stored
         self._counted_at = time.process_time()
+        self._many_survived = False
         self._most_stored = 0
         # The peaks of memory and of stored objects, when memory was last known to be needed.
         self._needed: tuple[int, int] | None = None
@@ -76,14 +77,20 @@ class Collector:
             self.check_for_leak()
 
     def step(self) -> None:
-        """If many objects are unfrozen, collect them, and freeze the survivors unless few."""
+        """Collect if many objects are unfrozen. If many survive, freeze them in the next step.
+
+        Freezing at once would miss the large tables. A collection of the oldest generation stops
+        tracking a dict of plain keys until it gets another, and only what is tracked is frozen.
+        """
         _, young_collections, _ = gc.get_count()
-        if not young_collections and not self._count_shows_many():
-            return
-        self._most_stored = max(self._most_stored, self._stored())
-        gc.collect()
-        if len(gc.get_objects()) > MAX_UNFROZEN // 2:
+        if self._many_survived:
+            gc.collect(generation=1)
             gc.freeze()
+            self._many_survived = False
+        elif young_collections or self._count_shows_many():
+            self._most_stored = max(self._most_stored, self._stored())
+            gc.collect()
+            self._many_survived = len(gc.get_objects()) > MAX_UNFROZEN // 2
 
     def _count_shows_many(self) -> bool:
         """Count the unfrozen objects if that is due, and return whether there are too many."""
