@@ -16,6 +16,7 @@ from pykueue.api.objects import Obj
 from pykueue.sandbox.bundle import SIMULATED_CRDS, render
 from pykueue.sandbox.client import ref
 from pykueue.sandbox.cluster import Cluster
+from pykueue.sandbox.errors import SandboxError
 from pykueue.sandbox.manager import ManagerProcess
 from tests.real_size import real_sized
 
@@ -38,14 +39,39 @@ class ProbedManager(ManagerProcess):
     """A manager whose turns are measured by `probe.py`, through all of its restarts."""
 
     probed = True
+    _meant_to_run = False
 
     def start(self, wait: bool = True) -> None:
         super().start(wait)
+        self._meant_to_run = True
         if self.probed:
             assert self.process
             target = str(self.process.pid), str(self.ports["health"])
             argv = [sys.executable, "-I", "-S", probe.__file__, *target]
             self._probe_log = self.cluster.workspace.run("probe", argv).log
+
+    def stop(self, number: int = signal.SIGKILL) -> int | None:
+        self._meant_to_run = False
+        return super().stop(number)
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[None]:
+        """Fail the block within a second if a process exits. Its waits would take minutes to."""
+
+        def check(*_: object) -> None:
+            try:
+                if self._meant_to_run:
+                    self.require_running()
+            except SandboxError as error:
+                self._meant_to_run = False
+                raise RuntimeError(error) from None  # `eventually` would retry a SandboxError.
+
+        signal.signal(signal.SIGALRM, check)
+        signal.setitimer(signal.ITIMER_REAL, 1, 1)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
     def longest_turn(self, since: float, label: str = "longest turn, ms") -> Figures:
         """Return the longest turn since a monotonic time, or no figure without the probe."""
@@ -92,7 +118,8 @@ def fresh_world(
         manager.probed = probed
         manager.install(render(cluster, manifests))
         manager.configure(WORKERS | config)
-        yield BenchWorld(cluster, manager)
+        with manager.watched():
+            yield BenchWorld(cluster, manager)
 
 
 def stop_manager(world: World) -> None:
