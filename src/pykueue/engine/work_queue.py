@@ -17,7 +17,7 @@ its new plan is deferred again. The item still counts as having waited since 0 s
 """
 
 import heapq
-from collections import OrderedDict
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
@@ -44,12 +44,48 @@ class Controller:
 WorkItem: TypeAlias = tuple[Controller, Hashable]
 
 
+class _Fifo:
+    """Distinct items in order, each with the time since which it has been deferred.
+
+    An OrderedDict would do, but it hashes all its keys again whenever it grows: 50 ms for 200,000.
+    """
+
+    def __init__(self) -> None:
+        self.since: dict[WorkItem, float] = {}
+        self._order: deque[WorkItem] = deque()
+        self._removed: Counter[WorkItem] = Counter()  # how many of its first places are void
+
+    def add(self, item: WorkItem, since: float) -> None:
+        """Append an item, unless it is there already."""
+        if item not in self.since:
+            self.since[item] = since
+            self._order.append(item)
+
+    def first(self) -> WorkItem:
+        return self._order[0]
+
+    def remove(self, item: WorkItem) -> None:
+        del self.since[item]
+        if item == self._order[0]:
+            self._order.popleft()
+        else:
+            self._removed[item] += 1
+        while self._removed and self._order[0] in self._removed:
+            void = self._order.popleft()
+            self._removed[void] -= 1
+            if not self._removed[void]:
+                del self._removed[void]
+            yield_point()
+        if not self.since:  # A dict keeps the table of its greatest size until it is cleared.
+            self.since.clear()
+            self._removed.clear()
+
+
 class WorkQueue:
     """One FIFO queue of items for each urgency, and at most one timer for each item."""
 
     def __init__(self) -> None:
-        # For each urgency, its items in order, with the time since which they have been deferred.
-        self._queues: list[OrderedDict[WorkItem, float]] = [OrderedDict() for _ in Urgency]
+        self._queues = [_Fifo() for _ in Urgency]
         self._urgency_of: dict[WorkItem, Urgency] = {}  # the highest, if it is in two queues
         # This heap also has replaced timers. Only those that agree with `_wake_at` count.
         self._timers: list[tuple[float, int, WorkItem]] = []
@@ -64,23 +100,22 @@ class WorkQueue:
             return
         # An item keeps its place in a deferred queue.
         if previous is not None and previous < Urgency.QUEUE_STATUS:
-            del self._queues[previous][item]
+            self._queues[previous].remove(item)
         self._urgency_of[item] = urgency
-        self._queues[urgency].setdefault(item, since)
+        self._queues[urgency].add(item, since)
 
     def pop(self, urgency: Urgency) -> WorkItem:
         """Remove and return the oldest item of an urgency, which must have one."""
-        item, _ = self._queues[urgency].popitem(last=False)
+        item = self._queues[urgency].first()
+        self._queues[urgency].remove(item)
         if self._urgency_of.get(item) is urgency:
             del self._urgency_of[item]
-        # A dict keeps the table of its greatest size until it is cleared.
-        for table in (self._queues[urgency], self._urgency_of):
-            if not table:
-                table.clear()
+            if not self._urgency_of:
+                self._urgency_of.clear()  # This frees its table.
         return item
 
     def has(self, urgency: Urgency) -> bool:
-        return bool(self._queues[urgency])
+        return bool(self._queues[urgency].since)
 
     def deferred_since(self) -> float | None:
         """Return when the oldest deferred item began to wait, or None if there is none."""
@@ -100,7 +135,8 @@ class WorkQueue:
         return self.pop(Urgency.QUEUE_STATUS if is_oldest or cuts_in else Urgency.PENDING_REASON)
 
     def _since(self, urgency: Urgency) -> float:
-        return next(iter(self._queues[urgency].values()), inf)
+        queue = self._queues[urgency]
+        return queue.since[queue.first()] if queue.since else inf
 
     def set_timer(self, item: WorkItem, moment: float | None) -> None:
         """Set an item's timer, in place of any earlier one. None cancels the timer."""

@@ -331,7 +331,7 @@ class PodBuckets(ABC):
         if uids is None:
             self._changed.update(self._entries)
         else:
-            self._changed.update(filter(None, map(self._keys_by_uid.get, uids)))
+            self._changed.update(filter(None, map(self._keys_by_uid.get, yielding(uids))))
 
     def _all(self, view: View, now: float) -> Pods:
         """Move the pods that have changed to their buckets, and return the selection of all."""
