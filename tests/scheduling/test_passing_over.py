@@ -5,6 +5,7 @@ import os
 import pytest
 
 from pykueue.scheduling import cycle, evaluator, passing_over
+from pykueue.scheduling.preemption.classic import ClassicSearch
 from tests.scheduling.random_trees import crowded_history
 from tests.scheduling.rig import FAIR, OWN_LOWER, Rig
 
@@ -18,6 +19,7 @@ def test_the_decisions_are_those_of_evaluating_every_head(seed, monkeypatch):
     for module in (evaluator, passing_over):
         monkeypatch.setattr(module, "is_in_reach", lambda *_: True)
     monkeypatch.setattr(cycle.Cycle, "_prepare_next_cycles", lambda *_: None)
+    monkeypatch.setattr(ClassicSearch, "_worth_trying", ClassicSearch._in_order)
     assert decided
     assert crowded_history(seed) == decided
 

@@ -73,10 +73,14 @@ def _finish_in_full_cohort(queues, strategies):
 
 
 def churn(scale):
-    """Keep 100 queues full, with random sizes and priorities. Each finish brings an arrival."""
+    """Keep 100 queues full, with random sizes and priorities. Each finish brings an arrival.
+
+    The backlog comes once the cohort is full, so that much of it preempts at the same time.
+    """
     figures = {}
     for sharing, strategies in SHARING.items():
-        finish, turn = _churn(max(2, int(100 * scale)), strategies)
+        backlog, finish, turn = _churn(max(2, int(100 * scale)), strategies)
+        figures[f"ms for each of the backlog, {sharing}"] = backlog
         figures[f"ms for a finish and an arrival, {sharing}"] = finish
         figures[f"ms for the longest turn, {sharing}"] = turn
     return figures
@@ -102,8 +106,9 @@ def _churn(queues, strategies, steps=40):
             results.append(_timed(bench, *victims))
         return sum(spent for spent, _ in results), max(turn for _, turn in results)
 
-    count = queues * (RUNNING + WAITING)
-    until_settled(*map(arrival, range(count)))
+    first, count = queues * RUNNING, queues * (RUNNING + WAITING)
+    until_settled(*map(arrival, range(first)))
+    backlog, turn = until_settled(*map(arrival, range(first, count)))
     results = []
     for number in range(count, count + steps):
         bench.now += 1
@@ -113,7 +118,8 @@ def _churn(queues, strategies, steps=40):
     reserving = (each for each in bench.engine.store.all(WORKLOAD) if each.has_quota_reservation)
     used = sum(sum(each.quota_usage().values()) for each in reserving) / 1000
     assert queues * 44 - 16 <= used <= queues * 44
-    return statistics.mean(spent for spent, _ in results), max(turn for _, turn in results)
+    finishes, turns = zip(*results, strict=True)
+    return backlog / (count - first), statistics.mean(finishes), max(turn, *turns)
 
 
 def _released(bench, workload):

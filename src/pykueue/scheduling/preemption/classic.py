@@ -79,7 +79,7 @@ class ClassicSearch:
         for may_borrow in self._attempts():
             if not (may_borrow or self._could_stop_borrowing()):
                 continue
-            for reservation, source in self._in_order(may_borrow):
+            for reservation, source in self._worth_trying(may_borrow):
                 reason = _reason(search, reservation, source, may_borrow)
                 if reason and _still_borrows(search, source):
                     search.take(reservation, reason)
@@ -114,6 +114,20 @@ class ClassicSearch:
         own = self._search.preemptor.evictable_in_own_queue()
         wanted = self._search.usage.items()
         return not any(self._own_queue.borrows(fr, n - own.get(fr, 0)) for fr, n in wanted)
+
+    def _worth_trying(self, may_borrow: bool) -> Iterator[tuple[Reservation, CandidateQueue]]:
+        """Yield the candidates in order, but none that would be taken only to be put back.
+
+        Once there is room, a preemptor that still does not fit must only stop borrowing. No other
+        queue's Workload helps with that, and there may be thousands before those of its own.
+        """
+        search = self._search
+        for candidate in self._in_order(may_borrow):
+            yield candidate
+            if not (may_borrow or search.node_test) and self._own_queue.has_room(search.usage):
+                own = CandidateQueue(self._own_queue, Relation.SAME_QUEUE)
+                yield from ((each, own) for each in search.candidates(self._own_queue))
+                return
 
     def _in_order(self, may_borrow: bool) -> Iterator[tuple[Reservation, CandidateQueue]]:
         """Yield the candidates of all queues in order. A queue is read when it may be next."""
