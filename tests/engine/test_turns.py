@@ -2,6 +2,7 @@
 
 import pytest
 
+from pykueue.api.kinds import WORKLOAD
 from pykueue.core.reconciler import Plan
 from pykueue.core.turns import Resumable, yield_point
 from pykueue.engine.work_queue import Controller
@@ -58,6 +59,20 @@ def test_an_advance_that_is_late_takes_one_step_and_leaves_the_rest():
     engine, now = cluster.engine, cluster.now
     assert 0 < len(engine.advance(now, WORKLOADS, is_late=lambda: True)) <= 2
     assert len(engine.advance(now, WORKLOADS)) >= WORKLOADS - 2
+
+
+def test_without_a_cycle_an_advance_reconciles_and_admits_nothing():
+    cluster = with_backlog()
+    ample = builders.cluster_queue(cpu=WORKLOADS)
+    cluster.patch(ample, {"spec": ample["spec"]}, settle=False)
+    engine, now = cluster.engine, cluster.now
+    while engine.has_work(now, may_schedule=False):
+        for request in engine.advance(now, WORKLOADS, may_schedule=False):
+            engine.handle_result(request, cluster.api.answer(request, now), now)
+    assert not any(workload.is_admitted for workload in engine.store.all(WORKLOAD))
+    assert engine.has_work(now)
+    cluster.settle()
+    assert all(workload.is_admitted for workload in engine.store.all(WORKLOAD))
 
 
 def test_a_review_between_turns_does_not_have_the_stopped_item_run_again():

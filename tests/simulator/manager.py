@@ -246,13 +246,15 @@ class Manager:
 
     # Requests
 
-    def advance(self, room=None):
+    def advance(self, room=None, may_schedule=True):
         """Let the engine work until `room` requests are in flight. Return whether it had work."""
         now = self._server.now
         room = (room or self._room) - len(self.exchanges)
-        if room <= 0 or not self._in_turns(self.engine.has_work, now):
+        has_work = partial(self.engine.has_work, may_schedule=may_schedule)
+        advance = partial(self.engine.advance, may_schedule=may_schedule)
+        if room <= 0 or not self._in_turns(has_work, now):
             return False
-        for request in self._in_turns(self.engine.advance, now, room):
+        for request in self._in_turns(advance, now, room):
             kind = request.kind.name
             if kind == "Event":
                 lost = self.sabotage[kind] and self.sabotage[kind].popleft()

@@ -4,6 +4,7 @@ The world is a set of actors around one API server. An actor does nothing until 
 turn, and nothing here is random, so the steps alone decide the order of events. The actors are:
 
     manager           the engine, which decides and sends requests
+    scheduler         the engine's cycles alone, which the manager holds back after a long one
     watch:KIND        delivers the events of one kind to the engine
     requests:KIND     carries the engine's requests about one kind to the server
     answers:KIND      carries the results back
@@ -109,7 +110,8 @@ class World:
             if actor not in stalled:
                 del self._behind[kind]
                 manager.deliver(kind)
-        busy = "manager" not in stalled and manager.advance()
+        may_schedule = "scheduler" not in stalled
+        busy = "manager" not in stalled and manager.advance(may_schedule=may_schedule)
         for exchange in list(manager.exchanges):
             if exchange.result is None and "requests:" + exchange.kind not in stalled:
                 manager.serve(exchange)
@@ -128,7 +130,7 @@ class World:
         manager, (role, _, kind) = self.manager, actor.partition(":")
         if role == "watch":
             manager.deliver(kind, 1)
-        elif role == "manager":
+        elif role in ("manager", "scheduler"):
             manager.advance(len(manager.exchanges) + 1)
         elif kind:
             served = role == "answers"

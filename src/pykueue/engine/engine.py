@@ -200,7 +200,7 @@ class Engine:
         """Allow `advance` to return requests, as soon as every kind is loaded."""
         self._leading = True
 
-    def has_work(self, now: float) -> bool:
+    def has_work(self, now: float, *, may_schedule: bool = True) -> bool:
         """Return whether `advance` has something to do now, if it is given room."""
         if not self._started or self._initial_objects:
             self.scheduler_sync.live_pods.pass_time(now)  # A standby answers questions too.
@@ -208,7 +208,7 @@ class Engine:
         # This may rebuild the scheduler, so it goes before the scheduler's changes are taken.
         can_decide = self.scheduler_sync.has_work(now)
         self._enqueue_scheduler_changes()
-        return can_decide or self._runner.has_work(now)
+        return (may_schedule and can_decide) or self._runner.has_work(now)
 
     def next_wake(self) -> float | None:
         """Return when the passing of time alone will next bring work, or None if it never will."""
@@ -217,7 +217,12 @@ class Engine:
         return earliest(self._runner.next_wake(), self.scheduler_sync.next_wake())
 
     def advance(
-        self, now: float, room: int, is_late: Callable[[], bool] = lambda: False
+        self,
+        now: float,
+        room: int,
+        is_late: Callable[[], bool] = lambda: False,
+        *,
+        may_schedule: bool = True,
     ) -> list[Request]:
         """Run a limited number of cycles and reconciles, and return the requests to send.
 
@@ -226,7 +231,8 @@ class Engine:
         that all is done: ask `has_work`.
 
         `is_late` is asked after each cycle or reconcile, and ends the call if it is true. A caller
-        uses it so that requests and events do not wait for a series of long cycles.
+        uses it so that requests and events do not wait for a series of long cycles. Without
+        `may_schedule` no cycle runs, so that the rest of the work can catch up after a long one.
         """
         if not self._started and self._leading and self.loaded:
             self._start()
@@ -238,7 +244,8 @@ class Engine:
         for steps in yielding(range(_STEPS_PER_ROUND)):
             if len(requests) >= room or (steps and is_late()):
                 break
-            if not runner.work_queue.has(Urgency.DECISION) and self.scheduler_sync.has_work(now):
+            may_cycle = may_schedule and not runner.work_queue.has(Urgency.DECISION)
+            if may_cycle and self.scheduler_sync.has_work(now):
                 self._cycle(now)
                 continue
             self._enqueue_scheduler_changes()

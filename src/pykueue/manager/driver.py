@@ -13,6 +13,11 @@ For example, with 1,000 Workloads to admit and capacity for 32 requests, the loo
 sleeps. Each answer frees a connection and sets `changed`, the event that wakes the loop, and the
 loop asks for the next request.
 
+A cycle goes ahead of other work, and nearly any event makes another due. Where a cycle takes a
+second, as it can in a cohort of a thousand queues, jobs would then be started and watches read only
+in the gaps. So a long cycle is followed by a pause of the same length in which no cycle begins. The
+pause ends early once there is nothing else to do.
+
 The loop keeps three rules:
 
 - An `advance` begins only while the Lease allows writes. It may take many turns of the event loop
@@ -35,6 +40,8 @@ from pykueue.manager.shared_engine import SharedEngine
 
 # An `advance` begins no more work after this long. Its requests and all watch events wait for it.
 ADVANCE_SECONDS = 0.05
+LONG_SECONDS = 2 * ADVANCE_SECONDS  # Only a long cycle makes an `advance` take this long.
+QUIET_SECONDS = 0.01  # If no event or answer comes for this long, the watches have caught up.
 
 
 class _Round(NamedTuple):
@@ -43,6 +50,7 @@ class _Round(NamedTuple):
     requests: list[Request]
     has_work: bool
     wake_at: float | None = None
+    is_paused: bool = False
 
 
 async def drive(
@@ -54,16 +62,27 @@ async def drive(
 ) -> None:
     """Run the engine until cancelled. Whoever tells the engine something must set `changed`."""
     engine = shared.engine
+    paused_until = 0.0
 
     def advance() -> _Round:
+        nonlocal paused_until
         if not deadline.valid:
             return _Round([], has_work=True)
         changed.clear()
-        late_at = time.monotonic() + ADVANCE_SECONDS
-        requests = engine.advance(clock(), writer.capacity(), lambda: time.monotonic() > late_at)
-        if engine.has_work(clock()):
+        began = time.monotonic()
+        may_schedule = began >= paused_until
+        requests = engine.advance(
+            clock(),
+            writer.capacity(),
+            lambda: time.monotonic() > began + ADVANCE_SECONDS,
+            may_schedule=may_schedule,
+        )
+        if may_schedule and (seconds := time.monotonic() - began) > LONG_SECONDS:
+            paused_until, may_schedule = began + 2 * seconds, False
+        if engine.has_work(clock(), may_schedule=may_schedule):
             return _Round(requests, has_work=True)
-        return _Round(requests, has_work=False, wake_at=engine.next_wake())
+        wake_at = engine.next_wake() if may_schedule else None
+        return _Round(requests, has_work=False, wake_at=wake_at, is_paused=not may_schedule)
 
     while True:
         await deadline.wait_until_valid()
@@ -71,10 +90,14 @@ async def drive(
             changed.clear()
             await wait_for_event(changed, writer.seconds_until_capacity())
             continue
-        requests, has_work, wake_at = await shared.call(advance)
+        requests, has_work, wake_at, is_paused = await shared.call(advance)
         for request in requests:
             writer.send(request)
         if has_work:
             await yield_to_loop()
+        elif is_paused:
+            await wait_for_event(changed, QUIET_SECONDS)
+            if not changed.is_set():
+                paused_until = 0
         else:
             await wait_for_event(changed, None if wake_at is None else wake_at - clock())

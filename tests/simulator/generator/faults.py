@@ -36,7 +36,7 @@ class Faults:
 
     def actor(self):
         controllers = [name for sort in self._setup.sorts for name in _CONTROLLERS.get(sort, ())]
-        controllers += ["kubelet", "garbage-collector", "manager"]
+        controllers += ["kubelet", "garbage-collector", "manager", "scheduler"]
         if self._setup.check:
             controllers.append("check-controller")
         role = self._pick(["watch", "watch", "requests", "answers", None, None])
