@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +23,7 @@ from tests.real_size import real_sized
 
 Figures = dict[str, float]
 MAX_WAIT = 900
+STALL_SECONDS = 60  # A run that has made no progress for this long fails.
 LIFTED_LIMIT = {"clientConnection": {"qps": 5000, "burst": 5000}}
 DEFAULT_LIMIT = {"clientConnection": {"qps": 300, "burst": 500}}
 # Those of Kueue's shipped configuration.
@@ -52,7 +54,12 @@ class ProbedManager(ManagerProcess):
 
     def stop(self, number: int = signal.SIGKILL) -> int | None:
         self._meant_to_run = False
-        return super().stop(number)
+        try:
+            return super().stop(number)
+        except subprocess.TimeoutExpired:  # A busy Kueue can take minutes to shut down.
+            code = super().stop()
+            self._delete_lease()
+            return code
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from e2e.bench.etcd import Original, store
-from e2e.bench.rig import MAX_WAIT
+from e2e.bench.rig import MAX_WAIT, STALL_SECONDS
 from e2e.support.parallel import in_parallel
 from e2e.support.recording import Recording
 from e2e.support.waiting import eventually
@@ -18,11 +18,13 @@ def wait_for(recording: Recording, count: int, done: Callable[[Obj], bool]) -> N
     """Return as soon as `count` different objects were seen to be done."""
     names, read, deadline = set(), 0, time.monotonic() + MAX_WAIT
     while len(names) < count:
-        assert time.monotonic() < deadline, f"only {len(names)} of {count} in {MAX_WAIT}s"
+        assert time.monotonic() < deadline, f"stalled at {len(names)} of {count}"
         time.sleep(0.002)
         fresh = recording.events[read:]
         read += len(fresh)
         names |= {obj["metadata"]["name"] for _, obj in fresh if done(obj)}
+        if fresh and names:
+            deadline = time.monotonic() + STALL_SECONDS
 
 
 def admitted(workload: Obj) -> bool:

@@ -11,6 +11,7 @@ from e2e.bench.etcd import Original, store
 from e2e.bench.measures import measured, server_cpu
 from e2e.bench.owners import Owners
 from e2e.bench.rig import (
+    STALL_SECONDS,
     BenchWorld,
     Case,
     Figures,
@@ -112,8 +113,11 @@ class _TimedOwners(Owners):
 
     async def until_done(self) -> None:
         await asyncio.to_thread(set_stop_policy, self.world, self._stopped, "None")
-        while self.finishes < len(self.latest):
-            await asyncio.sleep(0.01)
+        while (finishes := self.finishes) < len(self.latest):
+            deadline = time.monotonic() + STALL_SECONDS
+            while self.finishes == finishes:
+                assert time.monotonic() < deadline, f"stalled after {finishes} finishes"
+                await asyncio.sleep(0.01)
 
     def started(self, name: str) -> None:
         *_, seconds = MIX[name.split("-")[0]]
