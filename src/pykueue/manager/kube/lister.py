@@ -161,7 +161,7 @@ class Lister:
         """Give the engine the objects of one page of a list that the engine has asked for."""
 
         def observe() -> None:
-            if not self._is_overtaken(kind, page):
+            if not self._is_overtaken(kind, page.version):
                 for obj in yielding(page):
                     self._engine.observe(kind, obj)
             self._wake()
@@ -179,11 +179,11 @@ class Lister:
                     f"{kind.name} {obj['metadata']['name']} is back in an earlier state"
                 )
             uids.add(obj["metadata"]["uid"])
-            if not self._is_overtaken(kind, page):
+            if not self._is_overtaken(kind, page.version):
                 self._engine.observe(kind, obj)
 
-    def _is_overtaken(self, kind: AnyKind, page: Page) -> bool:
-        return page.version < self._listed_at.get(kind, 0)
+    def _is_overtaken(self, kind: AnyKind, list_version: int) -> bool:
+        return list_version < self._listed_at.get(kind, 0)
 
     def _check_list_version(self, kind: AnyKind, page: Page, known: StoreProgress) -> None:
         """Report a rollback if the list's version is older than one already seen."""
@@ -196,7 +196,7 @@ class Lister:
         raise ApiError(0, sign)
 
     def _complete(self, kind: AnyKind, uids: set[str], version: int) -> None:
-        if version >= self._listed_at.get(kind, 0):
+        if not self._is_overtaken(kind, version):
             self._engine.listed(kind, uids, version)
             self._listed_at[kind] = version
         if self._engine.loaded:
