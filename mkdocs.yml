@@ -28,6 +28,7 @@ nav:
       - topology.md
       - live-pods.md
       - commands.md
+      - why.md
       - planning.md
   - Reference:
       - lifecycle.md

@@ -24,7 +24,7 @@ def ask(cluster, obj, may_name=lambda _: True):
 
 
 def text(answer):
-    return "\n".join([f"{answer.verdict}: {answer.headline}", *answer.details])
+    return "\n".join([f"{answer.verdict}: {answer.headline}", *answer.lines])
 
 
 def job(name="job", cpu=1, priority=None, **fields):

@@ -41,6 +41,17 @@ def _format_second(second: int) -> str:
     return datetime.fromtimestamp(second, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def format_duration(seconds: float) -> str:
+    """Return a span of time in a short form, such as 40s, 4m, 3h20m or 5d."""
+    whole = max(0, int(seconds))
+    hours, minutes = divmod(whole // 60, 60)
+    if hours >= 48:
+        return f"{hours // 24}d"
+    if hours:
+        return f"{hours}h{minutes}m" if minutes and hours < 8 else f"{hours}h"
+    return f"{minutes}m" if minutes else f"{whole}s"
+
+
 def earliest(*moments: float | None) -> float | None:
     """Return the earliest of the moments that are not None, or None if there is none."""
     return min((moment for moment in moments if moment is not None), default=None)

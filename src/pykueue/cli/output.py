@@ -12,7 +12,7 @@ import click
 import orjson
 
 from pykueue.api import json_text
-from pykueue.api.times import parse_time
+from pykueue.api.times import format_duration, parse_time
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -80,10 +80,4 @@ def console() -> "Console":
 
 def age(since: str, now: float) -> str:
     """Return the time since a timestamp in a short form, such as 40s, 4m, 3h20m or 5d."""
-    seconds = max(0, int(now - parse_time(since)))
-    hours, minutes = divmod(seconds // 60, 60)
-    if hours >= 48:
-        return f"{hours // 24}d"
-    if hours:
-        return f"{hours}h{minutes}m" if minutes and hours < 8 else f"{hours}h"
-    return f"{minutes}m" if minutes else f"{seconds}s"
+    return format_duration(now - parse_time(since))

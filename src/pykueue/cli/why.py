@@ -28,6 +28,7 @@ VERDICTS = {
     "BLOCKED": VerdictDisplay(5, "yellow"),
     "PAUSED": VerdictDisplay(6, "cyan"),
     "NEVER": VerdictDisplay(7, "red"),
+    "UNSCHEDULABLE": VerdictDisplay(8, "red"),
 }
 MAX_LISTED = 200
 

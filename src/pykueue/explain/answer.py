@@ -1,21 +1,23 @@
 """A question to `why`, its answer, and the phrases that several kinds of answer share."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from enum import StrEnum
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pykueue.api.kinds import LOCAL_QUEUE
-from pykueue.api.objects import Obj, without_blanks
+from pykueue.api.objects import EMPTY, Obj, without_blanks
 from pykueue.api.records.workload import Workload
-from pykueue.api.times import format_time
+from pykueue.api.times import format_duration, format_time
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import Index
+from pykueue.explain.remedy import Remedy
 from pykueue.explain.sources import ExplainSources
 
 MAX_NAMED = 3  # how many items a list in an answer shows
+STOPPING = "It keeps its quota until its pods have stopped."
 
 LOCAL_QUEUES_BY_NAMESPACE = Index(LOCAL_QUEUE, lambda queue: [queue.meta.namespace])
 
@@ -25,6 +27,7 @@ class WhyVerdict(StrEnum):
 
     NEVER = "NEVER"  # it cannot start until it or the queues are changed
     BLOCKED = "BLOCKED"  # behind another job, or kept out by a bug in the scheduler
+    UNSCHEDULABLE = "UNSCHEDULABLE"  # admitted, but kube-scheduler cannot place its pods
     WAITING = "WAITING"
     PAUSED = "PAUSED"
     RUNNING = "RUNNING"
@@ -43,10 +46,26 @@ class Answer(NamedTuple):
     position: int | None = None  # in the ClusterQueue, from 1
     starts_by: float | None = None  # when the time limits of others make room for it
     awaits_write: bool = False  # all that is missing is the manager's own write to the Workload
+    remedies: tuple[Remedy, ...] = ()  # their texts follow the details
+    figures: Mapping[str, Any] = EMPTY  # what the lines say, as further keys of the JSON
 
     def with_details(self, *details: str | None) -> "Answer":
         """Return the answer with these lines added. Any that is None or empty is skipped."""
         return self._replace(details=(*self.details, *filter(None, details)))
+
+    def with_remedies(self, *remedies: Remedy | None) -> "Answer":
+        """Return the answer with these remedies added. Any that is None is skipped."""
+        return self._replace(remedies=(*self.remedies, *filter(None, remedies)))
+
+    def with_figures(self, **figures: Any) -> "Answer":
+        """Return the answer with these keys added to its JSON. Any that is None is skipped."""
+        given = {key: value for key, value in figures.items() if value is not None}
+        return self._replace(figures={**self.figures, **given})
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        """All that follows the headline."""
+        return *self.details, *(each.text for each in self.remedies)
 
     def to_obj(self) -> Obj:
         """Return the answer as the visibility API serves it."""
@@ -60,7 +79,11 @@ class Answer(NamedTuple):
                 "position": self.position,
                 "startsBy": format_time(self.starts_by) if self.starts_by else None,
             }
-        ) | {"details": list(self.details)}
+        ) | {
+            **self.figures,
+            "details": list(self.lines),
+            "remedies": [each.to_obj() for each in self.remedies],
+        }
 
 
 class Question(NamedTuple):
@@ -70,6 +93,27 @@ class Question(NamedTuple):
     now: float
     namespace: str  # of the job that is asked about
     may_name: Callable[[str], bool]  # whether the jobs of another namespace may be named
+    for_event: bool = False  # an event is read later, when "in 5m" would be wrong
+
+    def when(self, moment: float) -> str:
+        """Give a moment as in "in 25m (2030-01-02T15:04:05Z)" or "3h ago (...)"."""
+        if self.for_event:
+            return f"at {format_time(moment)}"
+        span = format_duration(abs(moment - self.now))
+        return f"{f'in {span}' if moment >= self.now else f'{span} ago'} ({format_time(moment)})"
+
+    def may_see(self, workload: Workload) -> bool:
+        """Say whether the asker may know the name of a Workload's job."""
+        return workload.meta.namespace == self.namespace or self.may_name(workload.meta.namespace)
+
+    def job_reference(self, workload: Workload) -> Obj:
+        """Name a Workload's job in JSON. Of one that the asker may not see, give only the queue."""
+        admission, meta = workload.admission, workload.meta
+        queue = {"clusterQueue": admission.cluster_queue} if admission else {}
+        if not self.may_see(workload):
+            return queue
+        named = {"object": workload.job_name, "namespace": meta.namespace, "workload": meta.name}
+        return named | queue
 
     def job_name(self, workload: Workload) -> str:
         """Name a Workload's job as kubectl would, unless the asker may not see it."""
@@ -83,6 +127,10 @@ class Question(NamedTuple):
     def job_names(self, workloads: Collection[Workload]) -> str:
         """Name the first few of these jobs, and count the rest."""
         return join_first_few(map(self.job_name, workloads), len(workloads), ", ")
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else text + "."
 
 
 def join_first_few(parts: Iterable[str], count: int, separator: str = "; ") -> str:

@@ -53,7 +53,9 @@ class JobEvents:
         if context.decision or (workload.is_queued and context.pending_reason is None):
             return Plan()  # a status write is on its way, and the event follows that
         # Whoever reads the event may have no rights outside its namespace.
-        question = Question(self._sources, now, workload.meta.namespace, may_name=lambda _: False)
+        question = Question(
+            self._sources, now, workload.meta.namespace, may_name=lambda _: False, for_event=True
+        )
         answer = answer_for_workload(workload, question, in_full=False)
         verdict = answer.verdict
         if verdict is WhyVerdict.FINISHED:

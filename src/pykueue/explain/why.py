@@ -13,7 +13,8 @@ from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_OWNER, View
 from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
 from pykueue.explain.sources import ExplainSources
-from pykueue.explain.workload_state import answer_for_paused_job, answer_for_workload
+from pykueue.explain.stopped import answer_for_paused_job
+from pykueue.explain.workload_state import answer_for_workload
 from pykueue.integrations.kinds.catalog import enabled_kinds
 from pykueue.integrations.kinds.kind import JobKind, MalformedJob
 from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace, is_paused

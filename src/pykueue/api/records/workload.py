@@ -240,6 +240,16 @@ class Workload(NamedTuple):
         return info
 
     @property
+    def queued_since(self) -> float:
+        """When the Workload was last queued. Every wait that is reported counts from it."""
+        requeued = self.conditions.get(REQUEUED)
+        return requeued.changed_at if requeued else self.meta.created_at
+
+    def true_since(self, condition: str) -> float | None:
+        """Return when a condition became true, or None if it is not true."""
+        return self.conditions[condition].changed_at if self.is_true(condition) else None
+
+    @property
     def has_quota_reservation(self) -> bool:
         """Whether the Workload is charged against quota.
 

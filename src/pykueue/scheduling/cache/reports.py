@@ -5,7 +5,7 @@ from heapq import heappop, heappush, heapreplace
 from typing import NamedTuple
 
 from pykueue.api import kueue_messages
-from pykueue.api.records.workload import REQUEUED, Usage, Workload
+from pykueue.api.records.workload import Usage, Workload
 from pykueue.core.decisions import ActiveCondition, QueueReport
 from pykueue.core.turns import yield_point, yielding
 from pykueue.scheduling.cache.active_condition import local_queue_condition
@@ -91,9 +91,7 @@ def waiting_since(queue: ClusterQueueState) -> float | None:
     since = None
     for eq_class in queue.classes():
         for rank in yielding(() if eq_class.scales_up else eq_class.ranks):
-            workload = rank.info.workload
-            requeued = workload.conditions.get(REQUEUED)
-            moment = requeued.changed_at if requeued else workload.meta.created_at
+            moment = rank.info.workload.queued_since
             if since is None or moment < since:
                 since = moment
     return since
