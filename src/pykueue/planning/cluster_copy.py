@@ -4,7 +4,7 @@ An object with a UID came from a cluster, and is pruned and stored with its stat
 or webhooks. An object without one is a manifest, and goes the way of `kubectl apply`. All stored
 objects are loaded before the engine starts, as a manager lists everything before it decides.
 
-After the constructor and after each `apply`, the copy is at rest: neither the engine nor the fake
+After the constructor and after `apply`, the copy is at rest: neither the engine nor the fake
 controllers have anything more to do.
 """
 
@@ -34,9 +34,10 @@ from pykueue.planning.applying import (
     require_types,
     typos,
 )
+from pykueue.planning.arrival import TICK
 from pykueue.planning.cluster_files import ClusterFiles, PlanningError, SourcedObject
 from pykueue.planning.in_memory_api import key_of
-from pykueue.planning.in_memory_cluster import DoesNotSettle, InMemoryCluster
+from pykueue.planning.in_memory_cluster import SETTLING_SECONDS, DoesNotSettle, InMemoryCluster
 from pykueue.planning.kind_names import KindChecker
 from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.plan_observer import PlanObserver
@@ -73,18 +74,24 @@ class ClusterCopy(InMemoryCluster):
         for item in stored:
             self._load(item, uids)
         self._deployments = fake_controllers.FakeDeploymentController(self, self._create_pod)
+        self.api.exact_times = True
         self.restart()
-        self.run()
-        for item in files.items:
-            if not item.is_stored:
-                self.apply(item)
+        self.now += TICK
+        self.run(patience=0)
+        self.apply(item for item in files.items if not item.is_stored)
 
-    def apply(self, item: SourcedObject) -> tuple[AnyKind, Key] | None:
-        """Apply a manifest, run the copy until it is at rest, and return the object's kind and key.
+    def apply(self, items: Iterable[SourcedObject]) -> list[tuple[AnyKind, Key]]:
+        """Apply manifests in order, and return the kinds and keys of those that the engine watches.
 
-        Return None if the engine does not watch the kind. Raise PlanningError if the manifest would
-        be refused.
+        All that follows from one is decided before the next. Only the writes that inform wait until
+        the end, as they need time to pass. Raise PlanningError if a manifest would be refused.
         """
+        touched = [found for item in items if (found := self._apply(item))]
+        self.run()
+        return touched
+
+    def _apply(self, item: SourcedObject) -> tuple[AnyKind, Key] | None:
+        self.now += TICK
         kind = self._kind(item, as_stored=False)
         if kind is None:
             return None
@@ -106,14 +113,14 @@ class ClusterCopy(InMemoryCluster):
             if before and after and not same_fields(before, after, _ROLLOUT_FIELDS):
                 self._deployments.roll_out(key)
             self.observer.deployments[key] = None
-        self.run()
+        self.run(patience=0)
         return kind, key
 
-    def run(self) -> None:
+    def run(self, patience: float = SETTLING_SECONDS) -> None:
         """Run the engine and the fake controllers in turn, until neither changes anything."""
         try:
             for _ in range(_MAX_ROUNDS):
-                self.settle()
+                self.settle(patience=patience)
                 self.requests.clear()
                 version = self.api.version
                 self._run_fake_controllers()
@@ -133,7 +140,7 @@ class ClusterCopy(InMemoryCluster):
         for key in stopping:
             fake_controllers.stop_pods(self, Workload.parse(self.api.objects[WORKLOAD][key]))
         if stopping:
-            self.settle()
+            self.settle(patience=0)
         for key in stopping:
             workload = store.get(WORKLOAD, key)
             if workload and self._is_stopping(key):

@@ -113,8 +113,12 @@ class ClusterFiles:
         That is when the snapshot was taken, or else the last change in a dump, so that no time
         limit has run out since. For plain manifests it is `now`.
         """
-        times = (moment for item in self.items if item.is_stored for moment in _times(item.obj))
-        return self.taken_at or max(times, default=now)
+        stored = [item.obj for item in self.items if item.is_stored]
+        if self.taken_at is None:
+            return max((moment for obj in stored for moment in _times(obj)), default=now)
+        # The clock of whoever took the snapshot may lag, and new work must come after all of it.
+        workloads = (obj for obj in stored if obj["kind"] == "Workload")
+        return max([self.taken_at, *(moment for obj in workloads for moment in _times(obj))])
 
     def to_snapshot(self, now: float) -> Obj:
         """Return everything as one Snapshot object, pruned and redacted."""

@@ -80,7 +80,7 @@ def forecast(copy: ClusterCopy, changes: Iterable[SourcedObject]) -> Forecast:
     known = {advised.text for advised in advice(copy.engine)}
     for earlier in (observer.stopped, observer.preemptors, copy.left_out):
         earlier.clear()
-    touched = [found for item in changes if (found := copy.apply(item))]
+    touched = copy.apply(changes)
     about = {(kind.name, name) for kind, (_, name) in touched}
     warnings = [
         *(

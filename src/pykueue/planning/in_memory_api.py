@@ -14,6 +14,7 @@ from pykueue.api.records.workload import ADMISSION_FIELD_MANAGER
 from pykueue.api.times import format_time
 from pykueue.core.requests import Outcome, Read, Request, Result, Write
 from pykueue.lifecycle.status_write import status_after_apply
+from pykueue.planning.arrival import keep_exact_times
 
 NEW_UID_PREFIX = "new-"  # tells an object that was created here from one that was read from a file
 
@@ -26,6 +27,7 @@ class InMemoryApi:
         self.objects: dict[AnyKind, dict[Key, Obj]] = {}
         self.events: list[Obj] = []
         self.version = 0  # the last resourceVersion, of any kind
+        self.exact_times = False  # whether Workloads' times keep their fractions: see `arrival`
         self._notify = notify
         self._uids = count(1)
 
@@ -44,6 +46,8 @@ class InMemoryApi:
         obj = clone(obj)
         metadata = obj["metadata"]
         old = self.get(kind, key_of(obj))
+        if self.exact_times and kind is WORKLOAD:
+            keep_exact_times(obj, old, now)
         if old is None:
             metadata.setdefault("uid", f"{NEW_UID_PREFIX}{next(self._uids)}")
             metadata["creationTimestamp"] = metadata.get("creationTimestamp") or format_time(now)

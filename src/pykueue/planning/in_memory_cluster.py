@@ -12,7 +12,7 @@ from pykueue.integrations.contract import UNKNOWN_USER, UserInfo
 from pykueue.planning.in_memory_api import InMemoryApi
 
 _ROOM = 64  # how many requests the engine may make at a time
-_SETTLING_SECONDS = 0.2  # long enough for the writes that are deferred until the engine is idle
+SETTLING_SECONDS = 0.2  # long enough for the writes that are deferred until the engine is idle
 
 
 class DoesNotSettle(RuntimeError):
@@ -52,10 +52,10 @@ class InMemoryCluster:
         """Return an object's kind, in whatever version, or None if the engine does not watch it."""
         return self._kinds.get((obj["apiVersion"].rpartition("/")[0], obj["kind"]))
 
-    def settle(self, most_rounds: int = 100_000) -> None:
+    def settle(self, most_rounds: int = 100_000, patience: float = SETTLING_SECONDS) -> None:
         """Answer the engine's requests until it has none, or raise DoesNotSettle.
 
-        The clock moves on to any wake-up that is at most 0.2 s away, and to no later one.
+        The clock moves on to any wake-up that is at most `patience` away, and to no later one.
         """
         for _ in range(most_rounds):
             if self.engine.has_work(self.now):
@@ -64,7 +64,7 @@ class InMemoryCluster:
                     self.engine.handle_result(request, self.api.answer(request, self.now), self.now)
                 continue
             wake = self.engine.next_wake()
-            if wake is None or wake > self.now + _SETTLING_SECONDS:
+            if wake is None or wake > self.now + patience:
                 return
             self.now = max(wake, self.now + 0.001)
         raise DoesNotSettle(f"still busy after {most_rounds} rounds, with {self.requests[-1:]}")
