@@ -86,9 +86,18 @@ _BUILT_IN_GROUPS = ("", "apps", "batch", "node.k8s.io", "scheduling.k8s.io", nam
 
 
 class Engine:
-    """Wires the store, the scheduler and the reconcilers together. It is not thread-safe."""
+    """Wires the store, the scheduler and the reconcilers together. It is not thread-safe.
 
-    def __init__(self, settings: Settings, observer: Observer | None = None) -> None:
+    `shows_pods` says whether the caller would report a Workload's pods as they start and run, as a
+    real cluster does. Only then does an answer make anything of their absence.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        observer: Observer | None = None,
+        shows_pods: Callable[[Workload], bool] = lambda _: False,
+    ) -> None:
         self.settings = settings
         self._observer = observer = observer or Observer()
         registry = build_registry(settings)
@@ -119,7 +128,7 @@ class Engine:
             sync, registry.integrations, violations, settings, observer
         )
         self.explain_sources = ExplainSources(
-            settings, self.kinds, store, self.scheduler, sync, self.workloads
+            settings, self.kinds, store, self.scheduler, sync, self.workloads, shows_pods
         )
 
         self._workload_controller = Controller(self.workloads, hooks=self.workloads)

@@ -5,11 +5,12 @@ list only methods that leave the scheduler and the controllers as they found the
 checker rejects an answer that would admit, evict or write.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Key
+from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.controllers.live_pods.excess import Excess
@@ -48,12 +49,24 @@ class SchedulerReader(Protocol):
     def quota_nodes(self) -> list[QuotaNode]:
         """Return every cohort and ClusterQueue. The caller must not change them."""
 
+    def quota_of(self, cluster_queue: str) -> QuotaNode | None:
+        """Return a ClusterQueue's quota and usage. The caller must not change them."""
+
     def waiting_since(self, cluster_queue: str) -> float | None:
         """Return since when the longest waiting Workload of a ClusterQueue has been pending."""
 
 
 class LivePodReader(Protocol):
-    """The question that the `LivePodTracker` answers."""
+    """The questions that the `LivePodTracker` answers."""
+
+    def pods(self, key: Key, /) -> Collection[Pod]:
+        """Return the live pods that count for a Workload."""
+
+    def states(self, key: Key, /) -> Sequence[int]:
+        """Return how many of those pods are in each `PodState`."""
+
+    def workload_of(self, pod: Pod, /) -> Key | None:
+        """Return the key of the Workload that a live pod counts for, if any."""
 
     def excess(self, key: Key, /) -> Excess:
         """Return what a Workload's live pods request beyond its admission."""
@@ -88,3 +101,5 @@ class ExplainSources(NamedTuple):
     scheduler: SchedulerReader
     scheduler_sync: SchedulerSyncReader
     workloads: WorkloadReader
+    # Whether a Workload's pods would be seen to run if they did. In plain manifests they never are.
+    shows_pods: Callable[[Workload], bool]

@@ -125,7 +125,7 @@ class Manager:
         )
         self._api = ApiClient(credentials, clock)
         self._metrics = Metrics(config, clock, self._blocked_reasons)
-        self._engine = Engine(self._settings, self._metrics)
+        self._engine = Engine(self._settings, self._metrics, shows_pods=lambda _: True)
         self._shared = SharedEngine(self._engine, on_error=self._end)
         self._metrics.attach(self._engine)
         self._changed = asyncio.Event()  # wakes the driver after the engine was told something

@@ -1,6 +1,7 @@
 """Records of pods and nodes. There are many of both, so they keep as little as they can."""
 
 from collections.abc import Mapping
+from enum import IntEnum
 from functools import lru_cache
 from sys import intern
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import Amounts, to_amounts
 from pykueue.api.records.meta import Meta, without_bookkeeping
 from pykueue.api.records.packed import Packed
+from pykueue.api.records.pod_problems import UNSCHEDULABLE, problem_of
 from pykueue.api.records.pod_spec import placement, scheduling_spec
 from pykueue.api.records.sharing import shared, shared_by_content, shared_text
 from pykueue.api.times import parse_optional_time
@@ -21,6 +23,16 @@ from pykueue.api.times import parse_optional_time
 TERMINATION_TARGET = "TerminationTarget"
 
 _NOTHING = Packed({})
+
+
+class PodState(IntEnum):
+    """How far a live pod has got. The values index a list of counts."""
+
+    STARTING = 0
+    UNSCHEDULABLE = 1
+    FAILING = 2  # it has a node, and a container that cannot start or has crashed
+    RUNNING = 3
+    STOPPING = 4
 
 
 class Pod(NamedTuple):
@@ -43,6 +55,7 @@ class Pod(NamedTuple):
     packed: Packed | None = None  # what `body` decodes
     ports: Amounts = EMPTY  # its host ports, as `host_ports` counts them
     claims: tuple[str, ...] = ()  # the names of the PersistentVolumeClaims that it mounts
+    problem: str = ""  # the reason of its `PodProblem`, whose message is only in `body`
     placement: Mapping[str, Any] = EMPTY  # its spec's `nodeSelector`, `affinity` and `tolerations`
     ready_changed_at: float = 0  # when its Ready condition last changed
     is_termination_target: bool = False  # it has the condition that we set before we delete it
@@ -63,6 +76,15 @@ class Pod(NamedTuple):
     @property
     def has_ended(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def state(self) -> PodState:
+        """The state of a pod that is live."""
+        if self.presumed_stopped_at is not None:
+            return PodState.STOPPING
+        if self.problem:
+            return PodState.UNSCHEDULABLE if self.problem == UNSCHEDULABLE else PodState.FAILING
+        return PodState.RUNNING if self.phase == "Running" else PodState.STARTING
 
     @property
     def workload(self) -> Key | None:
@@ -97,6 +119,8 @@ class Pod(NamedTuple):
         ports, claims = host_ports(spec), claim_names(spec)
         if ports or claims:
             pod = pod._replace(ports=ports, claims=claims)
+        if not pod.has_ended and (problem := problem_of(obj)):
+            pod = pod._replace(problem=intern(problem.reason))
         if not is_managed:
             return pod
         conditions = {each["type"]: each for each in dig(obj, "status", "conditions") or ()}

@@ -22,12 +22,12 @@ one slot, so the requests of one pod are charged as excess.
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from pykueue.api.kinds import CLUSTER_QUEUE, POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
-from pykueue.api.records.cluster import Pod
+from pykueue.api.records.cluster import Pod, PodState
 from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
@@ -49,21 +49,26 @@ from pykueue.integrations.pod_buckets import NO_PODS, Pods
 from pykueue.integrations.pods.workload_pods import workload_key
 
 _MAX_OWNER_DEPTH = 10  # This also ends a cycle of owners.
+_NO_STATES = (0,) * len(PodState)
 
 
 class _TrackedPods:
-    """The live pods of one Workload by UID, the number of charged pods by shape, and the excess."""
+    """The live pods of one Workload by UID, their number by state and by shape, and the excess."""
 
-    __slots__ = "buckets", "excess", "pods", "shapes"
+    __slots__ = "buckets", "excess", "pods", "shapes", "states"
 
     def __init__(self) -> None:
         self.pods: dict[str, Pod] = {}
-        self.shapes: Counter[LivePodShape] = Counter()
+        self.shapes: Counter[LivePodShape] = Counter()  # of the pods that are charged
+        self.states = list(_NO_STATES)
         self.excess = NO_EXCESS
         self.buckets: LivePodBuckets | None = None
 
     def put(self, pod: Pod) -> None:
         """Keep the latest version of a pod. Its shape must be counted already, or next."""
+        if old := self.pods.get(pod.meta.uid):
+            self.states[old.state] -= 1
+        self.states[pod.state] += 1
         self.pods[pod.meta.uid] = pod
         if self.buckets:
             self.buckets.put(pod)
@@ -75,6 +80,7 @@ class _TrackedPods:
 
     def remove(self, pod: Pod, for_good: bool) -> None:
         del self.pods[pod.meta.uid]
+        self.states[pod.state] -= 1
         if self.buckets:
             self.buckets.remove(pod)
             if for_good:
@@ -115,6 +121,11 @@ class LivePodTracker:
         """Return the live pods that count for a Workload."""
         tracked = self._by_workload.get(key)
         return tracked.pods.values() if tracked else ()
+
+    def states(self, key: Key) -> Sequence[int]:
+        """Return how many of those pods are in each `PodState`."""
+        tracked = self._by_workload.get(key)
+        return tracked.states if tracked else _NO_STATES
 
     def select(self, key: Key) -> Pods:
         """Return the same pods as `pods`, as a selection from their buckets."""

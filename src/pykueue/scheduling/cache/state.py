@@ -27,6 +27,7 @@ from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.queues import ClusterQueue, ClusterQueueSpec, LocalQueue
 from pykueue.api.records.workload import Usage, Workload
 from pykueue.core.decisions import ActiveCondition, Decision, Evict, PendingReason
+from pykueue.core.turns import sorted_in_turns
 from pykueue.scheduling.cache.pending import EVALUATE_NOW, ON_EDIT, PendingWorkloads, QueueRank
 from pykueue.scheduling.cache.usage_history import UsageHistory
 from pykueue.scheduling.flavor_assignment import FlavorAssignment
@@ -350,6 +351,16 @@ class ClusterQueueState(QuotaNode):
         if self.pending.by_usage and info.equivalence_class:
             return info.equivalence_class.local_queue.past_usage, info.rank
         return 0, info.rank
+
+    def in_order_of_past_usage(self, victims: Iterator[Reservation]) -> Iterator[Reservation]:
+        """Under admission fair sharing, move up the victims whose LocalQueue has used most."""
+        if not self.pending.by_usage:
+            return victims
+        return iter(
+            sorted_in_turns(
+                victims, key=lambda each: (not each.is_releasing, -each.local_queue.past_usage)
+            )
+        )
 
 
 @dataclass(slots=True)

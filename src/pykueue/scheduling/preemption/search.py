@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Usage
-from pykueue.core.turns import sorted_in_turns, yield_point, yielding
+from pykueue.core.turns import yield_point, yielding
 from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, Victim, add_amounts
 from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.topology.cache import TopologyCache
@@ -102,14 +102,7 @@ class VictimSearch:
         policy = spec.within_cluster_queue if own else spec.reclaim_within_cohort
         if policy == "Never":
             return iter(())
-        found = self._allowed(queue, policy)
-        if queue.pending.by_usage:  # The LocalQueue that has used most loses first.
-            return iter(
-                sorted_in_turns(
-                    found, key=lambda each: (not each.is_releasing, -each.local_queue.past_usage)
-                )
-            )
-        return found
+        return queue.in_order_of_past_usage(self._allowed(queue, policy))
 
     def _allowed(self, queue: ClusterQueueState, policy: str) -> Iterator[Reservation]:
         priority, queued_at = self.preemptor.priority, self.preemptor.queued_at

@@ -1,0 +1,50 @@
+"""How many of an admitted Workload's pods run. Every command and metric counts them here."""
+
+from typing import NamedTuple
+
+from pykueue.api.records.cluster import PodState
+from pykueue.api.records.workload import Workload
+from pykueue.explain.sources import ExplainSources
+
+
+class PodCounts(NamedTuple):
+    """The slots of an admission, and its live pods by state. The fields are keys of the JSON."""
+
+    admitted: int = 0  # the slots, less those whose pods have finished for good
+    running: int = 0
+    starting: int = 0
+    failing: int = 0
+    unschedulable: int = 0
+
+    @property
+    def missing(self) -> int:
+        """How many slots have no pod that runs or is on its way."""
+        present = self.running + self.starting + self.failing + self.unschedulable
+        return max(0, self.admitted - present)
+
+    def plus(self, other: "PodCounts") -> "PodCounts":
+        return PodCounts(*map(sum, zip(self, other, strict=True)))
+
+
+def admitted_pods(workload: Workload) -> int:
+    """Return for how many pods a Workload has quota."""
+    return sum(
+        map(workload.slot_count, workload.admission.assignments if workload.admission else ())
+    )
+
+
+def pod_counts(workload: Workload, sources: ExplainSources) -> PodCounts | None:
+    """Count a Workload's pods, at a cost that does not grow with their number.
+
+    Return None if nothing is known of them, as in plain manifests, where no pod ever runs.
+    """
+    states = sources.scheduler_sync.live_pods.states(workload.meta.key)
+    counts = PodCounts(
+        admitted_pods(workload),
+        running=states[PodState.RUNNING],
+        starting=states[PodState.STARTING],
+        failing=states[PodState.FAILING],
+        unschedulable=states[PodState.UNSCHEDULABLE],
+    )
+    is_reported = counts.running or counts.failing or counts.unschedulable
+    return counts if is_reported or sources.shows_pods(workload) else None
