@@ -8,6 +8,7 @@ from pykueue.api.records.workload import (
     ADMITTED,
     DEACTIVATED,
     DEACTIVATION_TARGET,
+    GATED,
     ON_HOLD,
     QUOTA_RESERVED,
     REQUEUED,
@@ -16,8 +17,9 @@ from pykueue.api.records.workload import (
 from pykueue.core.decisions import PendingReason
 from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE
 from pykueue.lifecycle.status_builder import StatusBuilder
+from pykueue.lifecycle.waiting import restart_wait
 
-_GATED = "AdmissionGated"
+_RESUMED = "The workload is no longer on hold"
 _RESTARTED = "The {} was restarted after being stopped"
 
 
@@ -67,7 +69,7 @@ def record_pending_reason(builder: StatusBuilder) -> None:
         builder.context.pending_reason,
     )
     stored = builder.stored.conditions.get(QUOTA_RESERVED)
-    was_gated = stored is not None and stored.reason == _GATED
+    was_gated = stored is not None and stored.reason == GATED
     gates = workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION)
     if was_gated and not gates:
         builder.add_event(
@@ -81,12 +83,11 @@ def record_pending_reason(builder: StatusBuilder) -> None:
         builder.set_condition(QUOTA_RESERVED, False, ON_HOLD, owner.on_hold)
     elif workload.is_on_hold:
         if owner and not owner.outdated:
-            builder.set_condition(
-                QUOTA_RESERVED, False, "Pending", "The workload is no longer on hold"
-            )
+            builder.set_condition(QUOTA_RESERVED, False, "Pending", _RESUMED)
+            restart_wait(builder, "Resumed", _RESUMED)
     elif gates:
-        if builder.set_condition(QUOTA_RESERVED, False, _GATED, f"Admission is gated by: {gates}"):
-            builder.add_event(_GATED, f"Workload admission is gated by: {gates}")
+        if builder.set_condition(QUOTA_RESERVED, False, GATED, f"Admission is gated by: {gates}"):
+            builder.add_event(GATED, f"Workload admission is gated by: {gates}")
     elif pending and workload.is_queued and builder.stored.is_queued:
         message = _stable_message(builder.stored, pending)
         if builder.set_condition(QUOTA_RESERVED, False, pending.reason, message):

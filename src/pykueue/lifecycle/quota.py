@@ -49,6 +49,7 @@ from pykueue.core.owner import cannot_use_quota
 from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE, apply_eviction_decision, reset_ready_checks
 from pykueue.lifecycle.readiness import mark_waiting_for_start
 from pykueue.lifecycle.status_builder import StatusBuilder
+from pykueue.lifecycle.waiting import restart_wait
 
 
 def apply_decision(builder: StatusBuilder) -> None:
@@ -75,9 +76,6 @@ def apply_decision(builder: StatusBuilder) -> None:
 def _reserve(builder: StatusBuilder, decision: Reserve) -> None:
     """Set the admission and QuotaReserved, and end the conditions of an earlier eviction."""
     workload, queue = builder.workload, decision.admission.cluster_queue
-    queued_at = (
-        builder.changed_at(REQUEUED) if workload.is_true(REQUEUED) else workload.meta.created_at
-    )
     builder.update(admission=decision.admission, resource_requests={})
     _drop_old_pod_set_updates(builder)
     builder.set_condition(
@@ -91,7 +89,7 @@ def _reserve(builder: StatusBuilder, decision: Reserve) -> None:
             builder.set_condition(kind, False, QUOTA_RESERVED, previously)
     if PODS_READY in workload.conditions:
         mark_waiting_for_start(builder)
-    waited = max(0, builder.now - queued_at)
+    waited = max(0, builder.now - workload.queued_since)
     message = f"Quota reserved in ClusterQueue {queue}, wait time since queued was {waited:.0f}s"
     builder.add_event(QUOTA_RESERVED, message)
 
@@ -184,6 +182,8 @@ def _release(builder: StatusBuilder, reason: str, message: str) -> None:
         at_once = workload.active and eviction.reason in REQUEUED_AT_ONCE
         builder.remove_condition(REQUEUED)  # waiting times count from this release
         builder.set_condition(REQUEUED, at_once, eviction.reason, eviction.message)
+    elif reason != ON_HOLD:
+        restart_wait(builder, "QuotaReleased", message)
 
 
 def _drop_old_pod_set_updates(builder: StatusBuilder) -> None:

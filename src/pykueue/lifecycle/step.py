@@ -77,12 +77,14 @@ from pykueue.core import requests
 from pykueue.core.owner import FAILED_TO_START
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Write
-from pykueue.lifecycle import checks, eviction, pending, quota, readiness, time_limit
+from pykueue.lifecycle import checks, eviction, pending, quota, readiness, time_limit, waiting
 from pykueue.lifecycle.status_builder import StatusBuilder, WorkloadContext
 from pykueue.lifecycle.status_write import reclaimable_write, status_write
 
 _RULES = (
-    # The scheduler's decision comes first, and the rules below act on the admission that it sets.
+    # This reads conditions that a reservation would replace, and sets the time that it reports.
+    waiting.restart_wait_if_let_in_by_others,
+    # The scheduler's decision comes next, and the rules below act on the admission that it sets.
     # It is dropped if the Workload has been edited or deactivated since the scheduler saw it.
     quota.apply_decision,
     # Which admission checks apply depends on the flavors just assigned. They must be listed before
@@ -111,6 +113,8 @@ _RULES = (
     readiness.enforce_pods_ready_timeouts,
     # A release adds to the accumulated execution time, so this reset has to follow it.
     time_limit.reset_exceeded_execution_time,
+    # Only now is it known whether a scale-up has to wait.
+    waiting.record_scale_up,
     # The last two are for a Workload without quota. One puts it back in its queue when nothing
     # keeps it out any more. The other writes why it waits, given all that the rules above did.
     pending.requeue,
@@ -139,9 +143,11 @@ def next_step(workload: Workload, context: WorkloadContext, now: float) -> Step:
         builder.is_due(owner.valid_until)  # Asking sets the time at which to wake.
     write = _next_write(builder)
     # A write that leaves a queued Workload queued is only informative, so the engine may send more
-    # urgent writes first.
+    # urgent writes first. One that starts a wait would store a wrong time if it were deferred.
     status_changed = builder.workload is not workload  # A change replaces the builder's record.
-    deferrable = status_changed and workload.is_queued and builder.workload.is_queued
+    stays_queued = workload.is_queued and builder.workload.is_queued
+    same_wait = workload.queued_since == builder.workload.queued_since
+    deferrable = status_changed and stays_queued and same_wait
     plan = Plan(
         writes=(write,) if write else (),
         read_first=builder.evidence,

@@ -42,6 +42,8 @@ DEACTIVATION_TARGET = "DeactivationTarget"
 WAITING_FOR_REPLACEMENT = "WaitingForReplacementPods"
 FINISHED = "Finished"
 ON_HOLD = "OnHold"  # the one reason that Kueue's API defines as a state
+GATED = "AdmissionGated"  # a reason of QuotaReserved
+SCALING_UP = "ScalingUp"  # the reason of Requeued while a running StatefulSet waits for more quota
 
 # Reasons of the Evicted condition. With an underlying cause, the first becomes the second followed
 # by that cause, as in DeactivatedDueToAdmissionCheck.
@@ -241,9 +243,22 @@ class Workload(NamedTuple):
 
     @property
     def queued_since(self) -> float:
-        """When the Workload was last queued. Every wait that is reported counts from it."""
+        """When the Workload was last queued. Every wait that is reported counts from it.
+
+        `lifecycle/waiting.py` stores that time. Another controller that releases the quota may not,
+        so a wait also never counts from before the end of the last admission.
+        """
+        since, admitted = self.meta.created_at, self.conditions.get(ADMITTED)
+        if requeued := self.conditions.get(REQUEUED):
+            since = max(since, requeued.changed_at)
+        return max(since, admitted.changed_at) if admitted and not admitted.is_true else since
+
+    @property
+    def scaling_up_since(self) -> float | None:
+        """Since when a running StatefulSet has waited for quota for more pods, if it does."""
         requeued = self.conditions.get(REQUEUED)
-        return requeued.changed_at if requeued else self.meta.created_at
+        is_recorded = requeued is not None and requeued.reason == SCALING_UP
+        return self.queued_since if is_recorded and self.scale_up_counts else None
 
     def true_since(self, condition: str) -> float | None:
         """Return when a condition became true, or None if it is not true."""

@@ -13,7 +13,6 @@ from pykueue.api.records.workload import (
     EVICTED,
     PODS_READY,
     QUOTA_RESERVED,
-    REQUEUED,
     Workload,
 )
 from pykueue.core.view import View
@@ -56,9 +55,9 @@ class Transitions:
             old = new._replace(conditions=EMPTY, admission=None, evictions=EMPTY)
         if new.admission:
             if not old.admission:
-                self._reserved(new)
+                self._reserved(new, max(old.queued_since, new.queued_since))
             if new.is_true(ADMITTED) and not (old.admission and old.is_true(ADMITTED)):
-                self._admitted(new)
+                self._admitted(new, max(old.queued_since, new.queued_since))
             if new.is_true(PODS_READY) and not old.is_true(PODS_READY):
                 self._became_ready(new)
         if old.admission:
@@ -98,15 +97,15 @@ class Transitions:
             latency = workload.meta.created_at - job.meta.created_at
             self._counts.add(families.CREATION_LATENCY, (), (owner.kind,), latency)
 
-    def _reserved(self, workload: Workload) -> None:
+    def _reserved(self, workload: Workload, queued_since: float) -> None:
         labels = (_priority_class(workload),)
         self._add_both(families.RESERVATIONS, workload, labels)
-        self._add_both(families.RESERVATION_WAIT, workload, labels, self._since(workload, REQUEUED))
+        self._add_both(families.RESERVATION_WAIT, workload, labels, self._clock() - queued_since)
 
-    def _admitted(self, workload: Workload) -> None:
+    def _admitted(self, workload: Workload, queued_since: float) -> None:
         labels = (_priority_class(workload),)
         self._add_both(families.ADMISSIONS, workload, labels)
-        self._add_both(families.ADMISSION_WAIT, workload, labels, self._since(workload, REQUEUED))
+        self._add_both(families.ADMISSION_WAIT, workload, labels, self._clock() - queued_since)
         if workload.checks:
             waited = self._since(workload, QUOTA_RESERVED)
             self._add_both(families.CHECKS_WAIT, workload, labels, waited)
@@ -117,8 +116,11 @@ class Transitions:
     def _became_ready(self, workload: Workload) -> None:
         if self._options.pods_ready and workload.conditions[PODS_READY].reason != "Recovered":
             labels = (_priority_class(workload),)
-            self._add_both(families.READY_WAIT, workload, labels, self._since(workload, REQUEUED))
-            self._add_both(families.START_WAIT, workload, labels, self._since(workload, ADMITTED))
+            starting = self._since(workload, ADMITTED)
+            # A scale-up may have begun a new wait since the admission.
+            waited = max(starting, self._clock() - workload.queued_since)
+            self._add_both(families.READY_WAIT, workload, labels, waited)
+            self._add_both(families.START_WAIT, workload, labels, starting)
 
     def _evicted(self, old: Workload, new: Workload) -> None:
         """Count the evictions by which the Workload's own statistics have grown."""

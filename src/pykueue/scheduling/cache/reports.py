@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from heapq import heappop, heappush, heapreplace
+from math import inf
 from typing import NamedTuple
+
+from sortedcontainers import SortedList
 
 from pykueue.api import kueue_messages
 from pykueue.api.records.workload import Usage, Workload
@@ -87,13 +90,28 @@ def pending_in_order(queue: ClusterQueueState) -> Iterator[Workload]:
 
 
 def waiting_since(queue: ClusterQueueState) -> float | None:
-    """Return the earliest time at which a pending Workload was last requeued, or else created."""
-    since = None
-    for eq_class in queue.classes():
-        for rank in yielding(() if eq_class.scales_up else eq_class.ranks):
-            moment = rank.info.workload.queued_since
-            if since is None or moment < since:
-                since = moment
+    """Return when the longest wait of a pending Workload or of a scale-up began."""
+    since = inf
+    for eq_class in yielding(queue.classes()):
+        if eq_class.scales_up:
+            since = min(since, eq_class.first.workload.scaling_up_since or inf)
+        else:
+            since = _earliest_queued(eq_class.ranks, since)
+    return None if since == inf else since
+
+
+def _earliest_queued(ranks: "SortedList[QueueRank[WorkloadInfo]]", since: float) -> float:
+    """Return the earliest `queued_since` in a class, or `since` if that is earlier.
+
+    No wait begins before the time that orders the Workload. So the search leaves each priority at
+    the first Workload that is ordered too late, which is nearly always the second.
+    """
+    rest: Iterator[QueueRank[WorkloadInfo]] = iter(ranks)
+    while rank := next(rest, None):
+        yield_point()
+        since = min(since, rank.info.workload.queued_since)
+        if rank.queued_at >= since:
+            rest = ranks.irange(rank._replace(queued_at=inf))
     return since
 
 
