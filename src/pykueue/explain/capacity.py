@@ -56,10 +56,9 @@ def nodes_by_flavor(view: View) -> dict[str, FlavorNodes]:
     found = {}
     for flavor in yielding(flavors):
         candidates = (by_label[label] for label in flavor.node_labels.items())
+        fewest = min(candidates, key=len, default=nodes)
         topology = view.get(TOPOLOGY, ("", flavor.topology)) if flavor.topology else None
-        found[flavor.meta.name] = _sort_out(
-            min(candidates, key=len, default=nodes), flavor, topology.levels if topology else ()
-        )
+        found[flavor.meta.name] = _sort_out(fewest, flavor, topology.levels if topology else ())
     return found
 
 
