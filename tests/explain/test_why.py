@@ -1,5 +1,7 @@
 """Every cause that keeps a job from running, as its owner is told of it."""
 
+import re
+
 import pytest
 
 from pykueue.api import names
@@ -261,10 +263,10 @@ CAUSES = {
     preempting: ["WAITING: it has preempted job/low, and starts once those pods stop."],
     taint: ["NEVER:", "does not tolerate the taint spot of flavor default"],
     selector: ["NEVER:", "node selector or affinity", "have pool=a"],
-    no_such_nodes: ["NEVER:", "no node of flavor gpu: each is outside the nodeSelector"],
+    no_such_nodes: ["NEVER:", "no node of flavor gpu: each is outside the nodeSelector disk=ssd."],
     fragmentation: [
         f"WAITING: needs 2 x 8 {GPU} in one rack, and the roomiest rack has room for 1 of those",
-        "Quota is fine (2 of 32 used).",
+        "Quota is fine: its queue has 30 unused.",
         f"rack r0   14 {GPU} free (6+8)   in the way: job/small, 2 on n0",
         "It would start now with podset-preferred-topology.",
     ],
@@ -275,7 +277,7 @@ CAUSES = {
         "a flavor of the same nodes",
     ],
     second_pass: ["WAITING: it waits for its nodes: ", "allows to fit only 1 out of 2"],
-    backoff: ["WAITING: it is in a backoff until", "retry 1", "evicted (PodsReadyTimeout)"],
+    backoff: ["WAITING: it is in a backoff that ends", "retry 1", "evicted (PodsReadyTimeout)"],
     preempted: ["WAITING: needs 4 cpu", "preempted by job/urgent, which comes first"],
 }
 # These have events of their own, or have no Workload.
@@ -290,7 +292,8 @@ def test_the_answer_names_the_cause_and_its_first_line_is_an_event_on_the_job(ca
     answer = text(ask(cluster, subject))
     assert answer.startswith(CAUSES[cause][0])
     assert [part for part in CAUSES[cause] if part not in answer] == [], answer
-    expected = [] if cause in WITHOUT_EVENT else [answer.splitlines()[0]]
+    first_line = re.sub(r"in \w+ \((\S+Z)\)", r"at \1", answer.splitlines()[0])
+    expected = [] if cause in WITHOUT_EVENT else [first_line]
     assert first_line_events(cluster, subject)[-1:] == expected
 
 

@@ -1,28 +1,30 @@
 import pytest
 
-from pykueue.scheduling.quota import Limit
+from pykueue.scheduling.quota import Limit, Withheld
 from pykueue.scheduling.reasons import Cause
 from tests.scheduling.rig import OWN_LOWER, Rig, pods
 
 CAPPED = {"nominalQuota": 2, "borrowingLimit": 1}
 STINGY = {"nominalQuota": 4, "lendingLimit": 1}
-ALL = Limit("nominalQuota", "Cohort", "all", 6000)
-BORROWING = Limit("borrowingLimit", "ClusterQueue", "main", 1000)
-LENDING = Limit("lendingLimit", "ClusterQueue", "lender", 1000)
-SHORTAGES = {  # its quota, the lender's, its request beside 2 in use; cause, room and limit
-    "a full cohort": (2, 4, 5, Cause.QUOTA, 4000, ALL),
-    "too big for the cohort": (2, 4, 7, Cause.TOO_BIG, 6000, ALL),
-    "at the borrowing limit": (CAPPED, 4, 2, Cause.QUOTA, 1000, BORROWING),
-    "too big for that limit": (CAPPED, 4, 4, Cause.TOO_BIG, 3000, BORROWING),
-    "another's lending limit": (2, STINGY, 2, Cause.QUOTA, 1000, LENDING),
+ALL = Limit("nominalQuota", "Cohort", "all", 6000, lacking=1000)
+BORROWING = Limit("borrowingLimit", "ClusterQueue", "main", 1000, lacking=1000)
+LENDING = ALL._replace(withheld=(Withheld("ClusterQueue", "lender", 3000),))
+BOTH = ALL._replace(amount=2000, lacking=2000), BORROWING
+SHORTAGES = {  # its quota, the lender's, its request beside 2 in use; cause, room and limits
+    "a full cohort": (2, 4, 5, Cause.QUOTA, 4000, (ALL,)),
+    "too big for the cohort": (2, 4, 7, Cause.TOO_BIG, 6000, (ALL,)),
+    "at the borrowing limit": (CAPPED, 4, 2, Cause.QUOTA, 1000, (BORROWING,)),
+    "too big for that limit": (CAPPED, 4, 4, Cause.TOO_BIG, 3000, (BORROWING,)),
+    "another's lending limit": (2, STINGY, 2, Cause.QUOTA, 1000, (LENDING,)),
+    "two limits, the tighter first": (CAPPED, 0, 2, Cause.QUOTA, 0, BOTH),
 }
 
 
 @pytest.mark.parametrize(
-    ("own", "lent", "cpu", "cause", "available", "limit"), SHORTAGES.values(), ids=SHORTAGES
+    ("own", "lent", "cpu", "cause", "available", "limits"), SHORTAGES.values(), ids=SHORTAGES
 )
 def test_a_shortage_has_its_figures_and_the_limit_that_binds(
-    own, lent, cpu, cause, available, limit
+    own, lent, cpu, cause, available, limits
 ):
     rig = Rig()
     rig.queue(cpu=own, cohort="all")
@@ -32,7 +34,7 @@ def test_a_shortage_has_its_figures_and_the_limit_that_binds(
     explanation = rig.scheduler.explain("w")
     (found,) = explanation.obstacles
     assert (found.cause, found.flavor, found.resource) == (cause, "default", "cpu")
-    assert (found.requested, found.available, found.limit) == (cpu * 1000, available, limit)
+    assert (found.requested, found.available, found.limits) == (cpu * 1000, available, limits)
     assert explanation.could_ever_fit == (cause is Cause.QUOTA)
     assert rig.scheduler.pending_reason("w") == (
         "Pending",

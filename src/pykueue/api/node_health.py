@@ -7,6 +7,13 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Node
 from pykueue.api.selectors import untolerated_taint
 
+# Kubernetes and the cluster autoscaler set these for a node's condition, and remove them again.
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+)
+
 
 class NodeExclusion(NamedTuple):
     """Why a pod may not run on a node."""
@@ -27,3 +34,11 @@ def unschedulable_reason(node: Node, tolerations: Iterable[Obj]) -> NodeExclusio
         name = f"{taint['key']}:{taint['effect']}"
         return NodeExclusion(f"tainted {name}", kueue_name=f'taint "{name}"')
     return None
+
+
+def back_in_service(node: Node) -> Node:
+    """Return the node as it will be when it is ready and uncordoned, or itself if it is so now."""
+    taints = tuple(each for each in node.taints if not each["key"].startswith(_PASSING_TAINTS))
+    if node.ready and not node.cordoned and taints == node.taints:
+        return node
+    return node._replace(ready=True, cordoned=False, not_ready_since=None, taints=taints)

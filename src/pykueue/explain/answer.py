@@ -46,6 +46,7 @@ class Answer(NamedTuple):
     position: int | None = None  # in the ClusterQueue, from 1
     starts_by: float | None = None  # when the time limits of others make room for it
     awaits_write: bool = False  # all that is missing is the manager's own write to the Workload
+    brief: str = ""  # the main cause of a wait in a few words, for a table
     remedies: tuple[Remedy, ...] = ()  # their texts follow the details
     figures: Mapping[str, Any] = EMPTY  # what the lines say, as further keys of the JSON
 
@@ -140,13 +141,13 @@ def join_first_few(parts: Iterable[str], count: int, separator: str = "; ") -> s
     return separator.join(shown) + more
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str], listed_as: str = "There is only") -> str:
     """End a sentence about a name that does not exist, with the closest or a few known names."""
-    return _did_you_mean(name, tuple(sorted_in_turns(known)))
+    return _did_you_mean(name, tuple(sorted_in_turns(known)), listed_as)
 
 
 @lru_cache(maxsize=16)  # Thousands of jobs may make the same mistake, and each gets an event.
-def _did_you_mean(name: str, known: tuple[str, ...]) -> str:
+def _did_you_mean(name: str, known: tuple[str, ...], listed_as: str) -> str:
     if close := get_close_matches(name, yielding(known), n=1):
         return f". Did you mean {close[0]}?"
-    return f". It could name {join_first_few(known, len(known), ', ')}." if known else "."
+    return f". {listed_as} {join_first_few(known, len(known), ', ')}." if known else "."

@@ -1,11 +1,7 @@
 """The answer for a Workload that has no quota, and wants some."""
 
 from pykueue.api import names
-from pykueue.api.records.workload import (
-    REQUEUED,
-    Workload,
-)
-from pykueue.api.times import format_time
+from pykueue.api.records.workload import Workload
 from pykueue.explain.answer import Answer, Question, WhyVerdict, sentence
 from pykueue.explain.pending import answer_for_pending, answer_for_unusable_queue
 from pykueue.explain.suggestions import with_suggestions
@@ -17,36 +13,36 @@ def answer_if_not_queued(
 ) -> Answer | None:
     """Answer for a Workload that an admission gate, a backoff or a stopped queue keeps out."""
     if gates := workload.meta.annotations.get(names.ADMISSION_GATED_BY_ANNOTATION):
-        answer = Answer(WhyVerdict.WAITING, f"its admission is gated by {gates}.")
+        answer = Answer(WhyVerdict.WAITING, f"its admission is gated by {gates}.", brief="gated")
         return answer.with_details(
             f"It is queued once {names.ADMISSION_GATED_BY_ANNOTATION} is removed."
         )
+    obstacle = question.sources.scheduler.local_queue_obstacle(workload.local_queue)
+    if obstacle and not workload.is_queued:
+        return answer_for_unusable_queue(obstacle, question)
     if workload.requeue_at is not None:
-        headline = f"it is in a backoff until {format_time(workload.requeue_at)}."
+        headline = f"it is in a backoff that ends {question.when(workload.requeue_at)}."
         pods_ready = context.settings.pods_ready
         limit = pods_ready.backoff_limit if pods_ready else None
         of = "" if limit is None else f" of {limit}, after which it is deactivated"
         count = workload.requeue_count
-        return Answer(WhyVerdict.WAITING, headline).with_details(
+        return Answer(WhyVerdict.WAITING, headline, brief="backoff").with_details(
             f"This is retry {count}{of}." if count else None
         )
-    if workload.is_false(REQUEUED) and (
-        obstacle := question.sources.scheduler.local_queue_obstacle(workload.local_queue)
-    ):
-        return answer_for_unusable_queue(obstacle, question)
     return None
 
 
 def answer_for_queued(workload: Workload, question: Question, in_full: bool) -> Answer:
     """Answer from the scheduler's evaluation, for a Workload that waits for quota."""
     if failure := question.sources.scheduler_sync.failure_of(workload):
-        answer = Answer(WhyVerdict.BLOCKED, sentence(failure))
+        answer = Answer(WhyVerdict.BLOCKED, sentence(failure), brief="scheduler bug")
         return answer.with_details(
             "It is tried again by itself. The manager's log has the details."
         )
     explanation = question.sources.scheduler.explain(workload.meta.uid)
     if explanation is None:
         state = "being deleted" if workload.meta.deleting else "being updated"
-        return Answer(WhyVerdict.WAITING, f"its Workload is {state}.", awaits_write=True)
+        headline = f"its Workload is {state}."
+        return Answer(WhyVerdict.WAITING, headline, awaits_write=True, brief=state)
     answer = answer_for_pending(explanation, question)
     return with_suggestions(answer, workload, explanation, question) if in_full else answer

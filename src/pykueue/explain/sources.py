@@ -17,6 +17,7 @@ from pykueue.controllers.live_pods.excess import Excess
 from pykueue.core.decisions import QueueReport
 from pykueue.core.view import View
 from pykueue.lifecycle.status_builder import WorkloadContext
+from pykueue.scheduling.prospects import Prospects
 from pykueue.scheduling.quota import QuotaNode
 from pykueue.scheduling.reasons import Explanation, Obstacle
 from pykueue.scheduling.topology.capacity_report import CapacityReport
@@ -36,6 +37,9 @@ class SchedulerReader(Protocol):
 
     def what_if(self, uid: str) -> WhatIf | None:
         """Return an object that evaluates variants of a Workload that waits in a ClusterQueue."""
+
+    def prospects(self) -> Prospects:
+        """Return a way to ask which pending Workloads could ever start, and in which order."""
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Return why a Workload that got its quota ahead of its nodes cannot be placed now."""

@@ -21,7 +21,9 @@ from pykueue.explain.answer import (
     WhyVerdict,
     join_first_few,
 )
-from pykueue.explain.pending import level_noun, main_obstacle, scarce_resource
+from pykueue.explain.obstacles import level_noun, scarce_resource
+from pykueue.explain.pending import relevant_obstacles
+from pykueue.explain.positions import Positions
 from pykueue.lifecycle.time_limit import execution_deadline
 from pykueue.scheduling.evaluator import EvaluationMode
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
@@ -44,7 +46,7 @@ def with_suggestions(
     what_if = question.sources.scheduler.what_if(workload.meta.uid)
     if what_if is None or not explanation.requests:
         return answer
-    obstacle = main_obstacle(explanation) if explanation.obstacles else None
+    obstacle = relevant_obstacles(explanation)[0] if explanation.obstacles else None
     lacks_room = obstacle is not None and obstacle.cause in (Cause.QUOTA, Cause.NODES_BUSY)
     if obstacle and (failure := obstacle.placement_failure) and _has_usable_nodes(failure):
         request = next(r for r in explanation.requests if r.pod_set.name == obstacle.pod_set)
@@ -55,10 +57,16 @@ def with_suggestions(
         answer = answer.with_details(_describe_quota_users(obstacle, users, explanation, question))
     if workload.admission:
         return answer  # a StatefulSet that waits to scale up has no position in the queue
-    position, pending = what_if.position()
-    answer = answer._replace(position=position)
+    positions = Positions(question.sources)
+    position, pending = (
+        positions.of(workload) or 0,
+        positions.in_line(explanation.cluster_queue or ""),
+    )
+    answer = answer._replace(position=position or None)
     answer = answer.with_details(
         f"Position {position} of {pending} in ClusterQueue {explanation.cluster_queue}."
+        if position
+        else None
     )
     if what_if.blocks_queue():
         answer = answer.with_details(
@@ -213,11 +221,4 @@ def _suggest_from_obstacle(obstacle: Obstacle) -> str | None:
         return f"It needs a toleration for {obstacle.subject}."
     if obstacle.cause is Cause.LABEL_CONFLICT:
         return "An admin could list, for each of those resources, a flavor of the same nodes."
-    if obstacle.limit is None:
-        return None
-    more = format_amount(obstacle.resource, obstacle.requested - obstacle.available)
-    limit = obstacle.limit
-    is_pooled = limit.field == "nominalQuota" and limit.kind == "Cohort"
-    setting = "quota in" if is_pooled else f"the {limit.field} of"
-    remedy = f"An admin could raise {setting} {limit.kind} {limit.name}."
-    return f"It lacks {more} {obstacle.resource}. {remedy}"
+    return None

@@ -6,18 +6,20 @@ added the obstacles that only a cycle would meet: a head in front of it, `blockA
 earmarks for the heads of other queues.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pykueue.core.turns import sorted_in_turns, yielding
-from pykueue.scheduling.cache.objects import ClusterObjects
+from pykueue.scheduling.cache.objects import ClusterObjects, flavor_mismatch
 from pykueue.scheduling.cache.state import (
     ClusterQueueState,
     EquivalenceClass,
     PendingFor,
     WorkloadInfo,
 )
-from pykueue.scheduling.evaluator import EvaluationMode, EvaluationResult, Evaluator
+from pykueue.scheduling.evaluator import EvaluationResult, Evaluator
+from pykueue.scheduling.prospects import could_ever_fit, prospect_of
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
+from pykueue.scheduling.requests import PodSetRequest
 
 
 def explain(
@@ -33,15 +35,19 @@ def explain(
         name = local_queue.record.cluster_queue if local_queue.record else None
         return Explanation(name, (local_queue.obstacle,), could_ever_fit=False)
     evaluator = Evaluator(objects, queue, eq_class, info)
-    at_best = evaluator.evaluate(EvaluationMode.EMPTY_CLUSTER)
-    if not at_best.is_feasible:
-        limited = tuple(_with_limit(queue, each) for each in at_best.assignment.obstacles)
-        return Explanation(queue.name, limited, could_ever_fit=False, requests=eq_class.requests)
+    prospect, requests = prospect_of(objects, evaluator), eq_class.requests
+    if not prospect.could_ever_fit:
+        lasting = tuple(_refined(objects, queue, requests, each) for each in prospect.obstacles)
+        return Explanation(queue.name, lasting, could_ever_fit=False, requests=requests)
     evaluation = evaluator.evaluate()
-    obstacles = [_with_limit(queue, each) for each in evaluation.assignment.obstacles]
+    # Without the nodes, it does not matter who has the quota just now.
+    found = prospect.obstacles or evaluation.assignment.obstacles
+    obstacles = [_refined(objects, queue, requests, each) for each in found]
     chosen = info.preemption.victims if info.preemption else evaluation.victims
     victims = [each.reservation.info for each in chosen if each.reservation.info.reservation]
     ahead = _head_before(objects, queue, info)
+    heads = (each.equivalence_class for each in ahead if each.equivalence_class)
+    head_never_fits = any(not could_ever_fit(objects, each) for each in heads)
     if ahead:
         obstacles.insert(0, Obstacle(Cause.BEHIND, queue.name))
     elif info.preemption and victims:
@@ -55,18 +61,32 @@ def explain(
         queue.name,
         tuple(obstacles),
         could_ever_fit=True,
-        requests=eq_class.requests,
+        requests=requests,
         victims=tuple(each.workload for each in victims),
         ahead=tuple(each.workload for each in ahead),
+        head_never_fits=head_never_fits,
+        awaits_nodes=bool(prospect.obstacles),
     )
 
 
-def _with_limit(queue: ClusterQueueState, obstacle: Obstacle) -> Obstacle:
-    """Add to a shortage of quota the setting that causes it."""
-    if obstacle.cause not in (Cause.QUOTA, Cause.TOO_BIG):
-        return obstacle
-    fr, when_empty = (obstacle.flavor, obstacle.resource), obstacle.cause is Cause.TOO_BIG
-    return obstacle._replace(limit=queue.binding_limit(fr, obstacle.requested, when_empty))
+def _refined(
+    objects: ClusterObjects,
+    queue: ClusterQueueState,
+    requests: Sequence[PodSetRequest],
+    obstacle: Obstacle,
+) -> Obstacle:
+    """Return an obstacle with what a person needs to know of it, and a cycle does not."""
+    if obstacle.cause in (Cause.QUOTA, Cause.TOO_BIG):
+        fr, when_empty = (obstacle.flavor, obstacle.resource), obstacle.cause is Cause.TOO_BIG
+        limits = queue.limits_passed(fr, obstacle.requested, when_empty)
+        return obstacle._replace(limits=tuple(limits))
+    if obstacle.cause in (Cause.TAINT, Cause.TOPOLOGY_MISMATCH):
+        # Neither matters in a flavor that the pod set itself rules out.
+        pod_set = next(each.pod_set for each in requests if each.pod_set.name == obstacle.pod_set)
+        untainted = objects.flavors[obstacle.flavor]._replace(taints=())
+        if ruled_out := flavor_mismatch(untainted, pod_set.scheduling_spec):
+            return ruled_out._replace(pod_set=obstacle.pod_set, flavor=obstacle.flavor)
+    return obstacle
 
 
 def blocking_head(objects: ClusterObjects, queue: ClusterQueueState) -> WorkloadInfo | None:

@@ -43,13 +43,23 @@ class Share(NamedTuple):
 NO_SHARE = Share()
 
 
-class Limit(NamedTuple):
-    """The setting that keeps a request from fitting."""
+class Withheld(NamedTuple):
+    """Unused quota that the `lendingLimit` of a ClusterQueue or a cohort keeps from the others."""
 
-    field: Literal["nominalQuota", "borrowingLimit", "lendingLimit"]
-    kind: str  # ClusterQueue or Cohort. The nominalQuota of a Cohort is its subtree quota.
+    kind: str
     name: str
     amount: int
+
+
+class Limit(NamedTuple):
+    """A setting that keeps a request from fitting."""
+
+    field: Literal["nominalQuota", "borrowingLimit"]
+    kind: str  # ClusterQueue or Cohort
+    name: str
+    amount: int  # The nominalQuota of a cohort includes that of everything below it.
+    lacking: int  # By how much the request passes it.
+    withheld: tuple[Withheld, ...] = ()  # Parts of a nominalQuota, the largest first.
 
 
 class QuotaNode:
@@ -221,29 +231,33 @@ class QuotaNode:
             self._lendable = lendable
         return self._lendable
 
-    def binding_limit(self, fr: FlavorResource, amount: int, when_empty: bool) -> Limit:
-        """Return the setting that keeps a request from fitting, now or if nothing ran."""
+    def limits_passed(self, fr: FlavorResource, amount: int, when_empty: bool) -> list[Limit]:
+        """Return the settings that keep a request from fitting, now or if nothing ran.
+
+        The one that it passes by most comes first, since that gives the amount which is free.
+        """
 
         def used(node: QuotaNode) -> int:
             return 0 if when_empty else node.usage.get(fr, 0)
 
-        def withheld(node: QuotaNode) -> int:
+        def unused_guaranteed(node: QuotaNode) -> int:
             return max(0, node.guaranteed.get(fr, 0) - used(node))
 
-        path = list(self.path())
+        limits, path = [], list(self.path())
         for node in path:
             cap = node._borrowing_cap.get(fr)
-            if cap is not None and used(node) + amount > cap:
-                return Limit("borrowingLimit", node.kind, node.name, cap - node.subtree_quota[fr])
-            amount -= withheld(node)
+            if cap is not None and (lacking := used(node) + amount - cap) > 0:
+                setting = cap - node.subtree_quota[fr]
+                limits.append(Limit("borrowingLimit", node.kind, node.name, setting, lacking))
+            amount -= unused_guaranteed(node)
         root = path[-1]
-        others = [node for node in root.subtree() if node not in path and withheld(node)]
-        if others and used(root) + amount <= root.subtree_quota[fr] + sum(map(withheld, others)):
-            most = max(others, key=lambda node: (withheld(node), node.name))
-            return Limit(
-                "lendingLimit",
-                most.kind,
-                most.name,
-                most.subtree_quota[fr] - most.guaranteed[fr],
+        if (lacking := used(root) + amount - root.subtree_quota.get(fr, 0)) > 0:
+            nodes = root.subtree()
+            total = sum(node.quotas[fr].nominal for node in nodes if fr in node.quotas)
+            others = (node for node in nodes if unused_guaranteed(node) and node not in path)
+            withheld = [Withheld(node.kind, node.name, unused_guaranteed(node)) for node in others]
+            withheld.sort(key=lambda each: (-each.amount, each.name))
+            limits.append(
+                Limit("nominalQuota", root.kind, root.name, total, lacking, tuple(withheld))
             )
-        return Limit("nominalQuota", root.kind, root.name, root.subtree_quota.get(fr, 0))
+        return sorted(limits, key=lambda limit: -limit.lacking)

@@ -71,8 +71,8 @@ class Obstacle(NamedTuple):
     requested: int = 0
     available: int = 0
     earlier: int = 0
-    # The setting that causes a shortage. It is filled in only for an Explanation.
-    limit: Limit | None = None
+    # The settings that cause a shortage. They are filled in only for an Explanation.
+    limits: tuple[Limit, ...] = ()
     placement_failure: PlacementFailure | None = None
 
     @property
@@ -98,10 +98,12 @@ class Explanation(NamedTuple):
 
     cluster_queue: str | None
     obstacles: tuple[Obstacle, ...]
-    could_ever_fit: bool  # It would fit if nothing else ran.
+    could_ever_fit: bool  # Waiting can help it. See `prospects.py`.
     requests: tuple[PodSetRequest, ...] = ()  # Empty if its queues are missing or inactive.
     victims: tuple[Workload, ...] = ()  # Those that it has preempted, or would preempt.
     ahead: tuple[Workload, ...] = ()  # Those that must start, or be ready, before it.
+    head_never_fits: bool = False  # It is behind a head that can never start.
+    awaits_nodes: bool = False  # It would not fit on the nodes as they are, even if nothing ran.
 
 
 def pending_reason_for(obstacles: Sequence[Obstacle]) -> PendingReason:

@@ -47,6 +47,7 @@ from pykueue.scheduling.cache.state import (
 from pykueue.scheduling.cache.workloads import WorkloadCache
 from pykueue.scheduling.cycle import Cycle
 from pykueue.scheduling.explanation import explain
+from pykueue.scheduling.prospects import Prospects
 from pykueue.scheduling.quota import QuotaNode, Share
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle, pending_reason_for
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
@@ -197,6 +198,11 @@ class Scheduler:
         if info is None or eq_class is None or eq_class.local_queue.queue is None:
             return None
         return WhatIf(self._objects, self._hierarchy, info, eq_class, eq_class.local_queue.queue)
+
+    def prospects(self) -> Prospects:
+        """Return a way to ask which pending Workloads could ever start, and in which order."""
+        self._hierarchy.refresh()
+        return Prospects(self._objects, self._hierarchy, self._cache.infos)
 
     def local_queue_obstacle(self, local_queue: Key) -> Obstacle | None:
         """Return what keeps all Workloads of a LocalQueue from being evaluated, if anything."""

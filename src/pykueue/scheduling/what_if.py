@@ -47,17 +47,6 @@ class WhatIf:
         self._objects, self._hierarchy = objects, hierarchy
         self._info, self._class, self._queue = info, eq_class, queue
 
-    def position(self) -> tuple[int, int]:
-        """Return the Workload's position in its ClusterQueue, from 1, and how many are pending."""
-        score, rank = self._queue.sort_key(self._info)
-        assert rank
-        ahead = 0
-        for eq_class in yielding(self._queue.classes()):
-            theirs, _ = self._queue.sort_key(eq_class.first)
-            if theirs <= score and not eq_class.scales_up:
-                ahead += len(eq_class.ranks) if theirs < score else eq_class.ranks.bisect_left(rank)
-        return ahead + 1, self._queue.totals.pending
-
     def blocks_queue(self) -> bool:
         """Say whether the Workload is the head of a StrictFIFO queue, and others wait behind it."""
         queue = self._queue
@@ -72,10 +61,10 @@ class WhatIf:
 
         Those whose queue borrows come first, and then the largest.
         """
-        fr, limit = (shortage.flavor, shortage.resource), shortage.limit
+        fr, limit = (shortage.flavor, shortage.resource), shortage.limits[0]
         limiting = self._queue.root()
         for node in self._queue.path():
-            if limit and (node.kind, node.name) == (limit.kind, limit.name):
+            if (node.kind, node.name) == (limit.kind, limit.name):
                 limiting = node
                 break
         found = [

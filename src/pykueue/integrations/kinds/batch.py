@@ -36,6 +36,7 @@ class BatchJob(JobKind):
     api = JOB
     needs_whole_job = False
     resets_suspended_condition = True
+    active_deadline_field = "spec.activeDeadlineSeconds"
     size_fields = ("parallelism", "completions")
     own_labels = ("job-name", "controller-uid", "batch.kubernetes.io/controller-uid")
 

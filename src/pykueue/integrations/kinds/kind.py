@@ -109,6 +109,8 @@ class JobKind(ABC):
     size_fields: tuple[str, ...] = ()
     # If False, a job that has ended or is in no queue is trimmed (see `jobs/records.py`).
     needs_whole_job = True
+    # The path of the seconds after `status.startTime` at which the job's controller fails it.
+    active_deadline_field: str | None = None
 
     @property
     def writes_status(self) -> bool:

@@ -11,6 +11,8 @@ from pykueue.integrations.kinds.kind import MalformedJob, Role
 class KubeflowJob(DeclaredKind):
     """A declared kind that reads roles in any letter case, and refuses those it cannot charge."""
 
+    active_deadline_field: str | None = "spec.runPolicy.activeDeadlineSeconds"
+
     def __init__(self, declaration: JobKindDeclaration) -> None:
         super().__init__(declaration)
         # A template's path is spec.FIELD.ROLE.template.

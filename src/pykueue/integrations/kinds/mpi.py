@@ -11,6 +11,9 @@ from pykueue.integrations.topology.requests import GROUP, INDEX_OFFSET
 class MPIJob(KubeflowJob):
     """A Kubeflow job whose operator knows only the exact names `Launcher` and `Worker`."""
 
+    # The operator hands the limit to the launcher's Job, which may start long after the MPIJob.
+    active_deadline_field = None
+
     def _spellings(self, job: Obj) -> dict[str, str]:
         """Accept no other spelling. The operator ignores such a role, so it gets no pods."""
         return {}

@@ -80,6 +80,7 @@ class RayJob(RayCluster):
     """A RayCluster plus, in two submission modes, a submitter: a pod or a sidecar of the head."""
 
     _cluster_field = "spec.rayClusterSpec"
+    active_deadline_field = "spec.activeDeadlineSeconds"
 
     @property
     def writes_status(self) -> bool:

@@ -169,6 +169,7 @@ class EquivalenceClass:
         "local_queue",
         "pending_for",
         "pending_reason",
+        "prospect",
         "ranks",
         "requests",
         "trigger",
@@ -187,6 +188,8 @@ class EquivalenceClass:
         self.trigger = ON_EDIT if pending_for is PendingFor.REQUEUE else EVALUATE_NOW
         # Why its first Workload could not start, or None if it has not been evaluated.
         self.pending_reason: PendingReason | None = None
+        # Whether it could ever fit, after the inputs for which `prospects.py` found that.
+        self.prospect: tuple[Hashable, bool] | None = None
 
     @property
     def first(self) -> WorkloadInfo:

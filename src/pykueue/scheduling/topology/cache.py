@@ -9,7 +9,7 @@ The approach. `TopologyCache` wires the package's parts together, and has four k
 
     Lasting changes     `observe` takes in nodes, pods, flavors, Topologies, namespaces and storage.
                         `reserve` and `release` take in admissions.
-    Temporary changes   `try_usage` and `earmark` change the usage until a `Trial` ends.
+    Temporary changes   `try_usage`, `earmark` and `end_passing_states` last until a `Trial` ends.
     Questions           `flavor_mismatch`, `place`, `fits` and `equivalence_key` leave the usage
                         as it is.
     Work for a cycle    `run_second_pass` decides for Workloads that already have quota, and then
@@ -37,6 +37,7 @@ from typing import Any
 from pykueue.api import kueue_messages, names
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.kinds import NAMESPACE, NODE, POD, RESOURCE_FLAVOR, TOPOLOGY, AnyKind
+from pykueue.api.node_health import back_in_service
 from pykueue.api.objects import Key
 from pykueue.api.pod_groups import pod_group_key
 from pykueue.api.records.admission import Admission, PodSetAssignment
@@ -221,7 +222,28 @@ class TopologyCache:
         slots, mounts = self._workloads.usage_of(reserved)
         self._trees.try_out(trial, [*slots.values(), *mounts], +1)
 
+    def end_passing_states(self, trial: Trial, flavors: Collection[str]) -> bool:
+        """Until the trial ends, put the flavors' nodes in service, with only their own daemons.
+
+        Return whether that changes anything.
+        """
+        before = trial.savepoint()
+        known = filter(self.capacity_report.levels, sorted(flavors))
+        nodes = dict.fromkeys(name for each in known for name in self._trees.tree(each).node_names)
+        for name in yielding(nodes):
+            node = self._trees.usage.nodes[name]
+            if (in_service := back_in_service(node)) is not node:
+                self._trees.try_node(trial, in_service)
+        if nodes:
+            self._trees.try_out(trial, self._workloads.passing_pods_on(nodes), -1)
+        return trial.savepoint() > before
+
     # Questions
+
+    @property
+    def version(self) -> int:
+        """A number that changes with the nodes and their daemons."""
+        return self._trees.version
 
     def flavor_mismatch(
         self,

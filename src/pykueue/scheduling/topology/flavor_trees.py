@@ -34,6 +34,8 @@ class FlavorTrees:
 
     def __init__(self) -> None:
         self.usage = NodeUsage()
+        # This counts the changes to what the nodes could give Workloads at best.
+        self.version = 0
         self.flavors: dict[str, ResourceFlavor] = {}
         # The flavors in which something that did not fit may fit now. `TopologyCache` empties this.
         self.freed_flavors: set[str] = set()
@@ -114,6 +116,17 @@ class FlavorTrees:
             tree.mark_stale(entry.account, entry.where)
         self.usage.apply(entry, sign)
 
+    def try_node(self, trial: Trial, new: Node) -> None:
+        """Until the trial ends, give a node another state. Its labels must stay the same."""
+        trial.apply(self._try_node, (self.usage.nodes[new.meta.name], new))
+
+    def _try_node(self, records: tuple[Node, Node], sign: int) -> None:
+        old, new = records[::sign]
+        for tree in self._trees.values():
+            if path_of(new, tree.flavor, tree.levels):
+                tree.update_node(old, new)
+        self.usage.nodes[new.meta.name] = new
+
     def wake_blocked_flavors(self) -> None:
         """Count the flavors that claims or pod affinity have blocked as freed."""
         self.freed_flavors |= self.flavors_blocked_by_pods
@@ -128,6 +141,7 @@ class FlavorTrees:
         if old and new and _same_but_for_meta(old, new) and old.meta.labels == new.meta.labels:
             self.usage.nodes[name] = new  # so that the older record can be freed
             return False
+        self.version += 1
         self.usage.set_node(name, new)
         self.wake_blocked_flavors()
         for flavor, tree in list(self._trees.items()):

@@ -63,7 +63,7 @@ Invariants:
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from pykueue.api import names
@@ -291,6 +291,11 @@ def _pod_usage(pod: Pod) -> Amounts:
     return {**pod.requests, **pod.ports} if pod.ports else pod.requests
 
 
+def _stays_with_node(pod: Pod) -> bool:
+    """Return whether a pod is a DaemonSet's or static, and so lasts as long as its node."""
+    return any(owner.kind in ("DaemonSet", "Node") for owner in pod.meta.owners)
+
+
 def _non_tas_entries(pod: Pod) -> list[UsageEntry]:
     """Return the entries of a bound pod that has no slot."""
     entry = UsageEntry(
@@ -364,6 +369,14 @@ class PlacedWorkloads:
         if new:
             self._count_pod(new, +1)
 
+    def passing_pods_on(self, nodes: Container[str | None]) -> Iterator[UsageEntry]:
+        """Yield the entries of the non-TAS pods on these nodes that may end or move."""
+        for pod in yielding(self._pods.values()):
+            if pod.node in nodes and not _stays_with_node(pod):
+                entries = self.by_key[key].pod_entries(pod) if (key := pod.workload) else None
+                if entries is None or entries[0].account is Account.NON_TAS_PODS:
+                    yield from entries or _non_tas_entries(pod)
+
     def next_deadline(self) -> float | None:
         """Return when `expire_lost_pods` next has work, or None."""
         while self._deadlines and self._deadlines[0][1] not in self._pods:
@@ -399,6 +412,7 @@ class PlacedWorkloads:
         """Add a pod's entries (+1) or remove them (-1), and do the opposite to its slot."""
         key, is_leaving = pod.workload, sign < 0
         if key is None:
+            self._trees.version += _stays_with_node(pod)
             self._trees.apply(_non_tas_entries(pod), sign, frees=is_leaving)
             return
         placed = self.by_key.get(key) or self.by_key.setdefault(key, PlacedWorkload())
