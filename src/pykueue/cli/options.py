@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from pykueue.api.selector_text import SelectorError, parse_selector
 from pykueue.cli.connection import Connection
 from pykueue.cli.object_names import find_type, served_types
 
@@ -26,6 +27,28 @@ from_option = click.option(
     type=click.Path(allow_dash=True),
     metavar="FILE",
     help="Use a snapshot or manifests in place of a cluster. May be repeated; - is standard input.",
+)
+
+
+def _checked_selector(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    # kubectl takes this to mean everything, so a variable that is not set would pause every job.
+    if not text.strip():
+        raise click.BadParameter("it is empty. Write a requirement, as in sweep=lr.")
+    try:
+        parse_selector(text)
+    except SelectorError as error:
+        raise click.BadParameter(f"{error}.") from None
+    return text
+
+
+selector_option = click.option(
+    "-l",
+    "--selector",
+    callback=_checked_selector,
+    metavar="SELECTOR",
+    help="Select jobs by their labels, as in sweep=lr or 'seed in (1,2)'.",
 )
 
 
