@@ -162,6 +162,10 @@ rules:
   - apiGroups: ["workload.codeflare.dev"]
     resources: [appwrappers/finalizers]
     verbs: [update]
+  # Read to tell whether a stopped Job halts its CronJob.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get, list, watch]
   # Callers of the metrics and visibility servers are checked with the API server.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

@@ -1263,6 +1263,36 @@ webhooks:
           object.metadata.?labels["kueue.x-k8s.io/podset"] != oldObject.metadata.?labels["kueue.x-k8s.io/podset"] ||
           ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
+  # Only warns of labels that belong in the jobTemplate, and so fails open.
+  - name: cronjobs.kueue.x-k8s.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /validate
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [cronjobs]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - kueue-system
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: has-a-queueing-label
+        expression: >-
+          ["queue-name", "priority-class", "max-exec-time-seconds"].exists(name,
+          object.metadata.?labels["kueue.x-k8s.io/" + name].hasValue())
   # Fails open, so that an outage of the manager stops nobody else's work.
   - name: unlabelled.kueue.x-k8s.io
     admissionReviewVersions: [v1]

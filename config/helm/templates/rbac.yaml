@@ -52,6 +52,12 @@ rules:
     verbs: [{{ if not $subresource }}get, list, watch, {{ end }}{{ join ", " $verbs }}]
   {{- end }}
   {{- end }}
+  {{- if hasKey $jobs "batch/job" }}
+  # Read to tell whether a stopped Job halts its CronJob.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get, list, watch]
+  {{- end }}
   # Callers of the metrics and visibility servers are checked with the API server.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

@@ -57,6 +57,25 @@ webhooks:
           ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
   {{- end }}
+  {{- if and (eq $verb "validate") (hasKey $jobs "batch/job") }}
+  # Only warns of labels that belong in the jobTemplate, and so fails open.
+  - name: cronjobs.kueue.x-k8s.io
+    {{- include "pykueue.hook" (list $ "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [cronjobs]
+        operations: [CREATE, UPDATE]
+    {{- include "pykueue.managedNamespaces" $ | nindent 4 }}
+    matchConditions:
+      {{- include "pykueue.notOurs" $ | nindent 6 }}
+      - name: has-a-queueing-label
+        expression: >-
+          ["queue-name", "priority-class", "max-exec-time-seconds"].exists(name,
+          object.metadata.?labels["kueue.x-k8s.io/" + name].hasValue())
+  {{- end }}
   {{- /* A pod that is not ours has nothing to validate. */}}
   {{- with ternary $jobs (omit $jobs "pod") (eq $verb "mutate") }}
   # Fails open, so that an outage of the manager stops nobody else's work.

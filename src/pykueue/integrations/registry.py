@@ -7,8 +7,10 @@ from pykueue.api.settings import Settings
 from pykueue.core.reconciler import Reconciler
 from pykueue.integrations import pods
 from pykueue.integrations.contract import Integration
+from pykueue.integrations.jobs.cron_jobs import CronJobWarnings
 from pykueue.integrations.jobs.reconciler import JobReconciler
 from pykueue.integrations.jobs.records import JobRecords
+from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.kinds.catalog import built_in_kinds, disabled_kinds, enabled_kinds
 from pykueue.integrations.orphans import Orphans
 from pykueue.integrations.ownership import Ownership
@@ -43,6 +45,8 @@ def build_registry(settings: Settings) -> Registry:
     integrations += [*pods.build(settings, ownership), Orphans(settings, started_pods)]
     built = built_in_frameworks() | {kind.framework for kind in job_kinds}
     reconcilers: list[Reconciler] = [Ungater(settings), started_pods]
+    if JOB in queued:
+        reconcilers.append(CronJobWarnings(settings))
     unsupported = [name for name in settings.frameworks if name not in built]
     return Registry(
         integrations, reconcilers, unsupported, ownership, JobRecords(job_kinds, settings)
