@@ -1263,7 +1263,7 @@ webhooks:
           object.metadata.?labels["kueue.x-k8s.io/podset"] != oldObject.metadata.?labels["kueue.x-k8s.io/podset"] ||
           ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
-  # Only warns of labels that belong in the jobTemplate, and so fails open.
+  # Only warns, of misplaced labels and of Jobs that could never start, and so fails open.
   - name: cronjobs.kueue.x-k8s.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -1292,7 +1292,8 @@ webhooks:
       - name: has-a-queueing-label
         expression: >-
           ["queue-name", "priority-class", "max-exec-time-seconds"].exists(name,
-          object.metadata.?labels["kueue.x-k8s.io/" + name].hasValue())
+          object.metadata.?labels["kueue.x-k8s.io/" + name].hasValue()) ||
+          object.spec.jobTemplate.?metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue()
   # Fails open, so that an outage of the manager stops nobody else's work.
   - name: unlabelled.kueue.x-k8s.io
     admissionReviewVersions: [v1]

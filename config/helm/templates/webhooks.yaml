@@ -58,7 +58,7 @@ webhooks:
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
   {{- end }}
   {{- if and (eq $verb "validate") (hasKey $jobs "batch/job") }}
-  # Only warns of labels that belong in the jobTemplate, and so fails open.
+  # Only warns, of misplaced labels and of Jobs that could never start, and so fails open.
   - name: cronjobs.kueue.x-k8s.io
     {{- include "pykueue.hook" (list $ "/validate") | nindent 4 }}
     failurePolicy: Ignore
@@ -74,7 +74,8 @@ webhooks:
       - name: has-a-queueing-label
         expression: >-
           ["queue-name", "priority-class", "max-exec-time-seconds"].exists(name,
-          object.metadata.?labels["kueue.x-k8s.io/" + name].hasValue())
+          object.metadata.?labels["kueue.x-k8s.io/" + name].hasValue()) ||
+          object.spec.jobTemplate.?metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue()
   {{- end }}
   {{- /* A pod that is not ours has nothing to validate. */}}
   {{- with ternary $jobs (omit $jobs "pod") (eq $verb "mutate") }}

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from pykueue.api import names
+from pykueue.api.cron_jobs import CRON_JOB
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import LOCAL_QUEUE, POD, WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind, Kind
 from pykueue.api.objects import Key, Obj, clone, dig, ensure, merged
@@ -33,6 +34,8 @@ class ReviewResult(NamedTuple):
     obj: Obj
     faults: tuple[Fault, ...] = ()
     warnings: tuple[str, ...] = ()
+    # Those of the warnings that say it cannot start. The scheduler's own reason replaces them.
+    obstacles: tuple[str, ...] = ()
 
 
 class _NotInStore(Exception):
@@ -102,6 +105,9 @@ class Reviewer:
         if group == names.GROUP:
             found = validate_object(obj, old, self._settings)
             return ReviewResult(obj, tuple(found), tuple(object_warnings(obj, old)))
+        if (group, kind_name) == (CRON_JOB.group, CRON_JOB.name):
+            misplaced = () if mutating else CRON_JOB.parse(obj).label_warnings()
+            return ReviewResult(obj, warnings=tuple(misplaced))
         faults: list[Fault] = []
         entries = self._integrations.get((group, kind_name), ())
         hidden = disabled_annotations(obj, self._settings)
@@ -121,14 +127,17 @@ class Reviewer:
             return missing.read
         if hidden:  # Put these back, or the webhook would remove them from the object.
             ensure(obj, "metadata", "annotations").update(hidden)
-        warnings = self._warnings(obj, old) if entries and not mutating else ()
-        return ReviewResult(obj, tuple(faults), tuple(warnings))
+        missing_names = tuple(self._missing_names(obj, old)) if entries and not mutating else ()
+        return ReviewResult(obj, tuple(faults), warnings=missing_names, obstacles=missing_names)
 
-    def _warnings(self, obj: Obj, old: Obj | None) -> Iterator[str]:
+    def _missing_names(self, obj: Obj, old: Obj | None) -> Iterator[str]:
         """Warn of a label that newly names a missing LocalQueue or WorkloadPriorityClass.
 
-        That is allowed, since the object may be created later, but it is usually a typo.
+        That is allowed, since the object may be created later, but it is usually a typo. A pod
+        that a controller made gets no warning, since the object that it was made from got one.
         """
+        if obj.get("kind") == POD.name and dig(obj, "metadata", "ownerReferences"):
+            return
         namespace = dig(obj, "metadata", "namespace") or ""
         for label, kind, scope in (
             (names.QUEUE_LABEL, LOCAL_QUEUE, namespace),

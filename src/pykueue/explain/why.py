@@ -117,7 +117,7 @@ def _answer_without_workload(kind: AnyKind, record: Record, question: Question) 
         specs = _pod_specs(kind, record, body, job_kind, view)
     except MalformedJob as error:
         return Answer(WhyVerdict.NEVER, f"it is malformed: {error}.")
-    return _answer_if_priority_class_is_missing(meta, specs, view) or _answer_for_missing_workload(
+    return answer_if_priority_class_is_missing(meta, specs, view) or _answer_for_missing_workload(
         kind, record
     )
 
@@ -145,7 +145,7 @@ def _pod_specs(
     return [dig(body, *path, "spec") or {} for path in template_paths(body)]
 
 
-def _answer_if_priority_class_is_missing(
+def answer_if_priority_class_is_missing(
     meta: Meta, specs: Iterable[Obj], view: View
 ) -> Answer | None:
     """Answer for a job that gets no Workload because its priority class does not exist."""

@@ -51,6 +51,7 @@ from pykueue.scheduling.prospects import Prospects
 from pykueue.scheduling.quota import QuotaNode, Share
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle, pending_reason_for
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
+from pykueue.scheduling.unstored import explain_if_never
 from pykueue.scheduling.what_if import WhatIf
 
 # A cycle takes whole trees until it has this many queues, so that decisions go out early.
@@ -182,6 +183,13 @@ class Scheduler:
             return None
         unready = [self._cache.infos[each] for each in sorted(self._cache.unready)]
         return explain(self._objects, info, eq_class, unready)
+
+    def explain_if_never(
+        self, workload: Workload, demand: tuple[EffectiveRequests, ...]
+    ) -> Explanation | None:
+        """Explain a Workload that is not stored, or return None if it could start some day."""
+        local_queue = self._local_queue(workload.local_queue)
+        return explain_if_never(self._objects, local_queue, workload, demand)
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Return why a Workload that got its quota before its nodes cannot be placed now."""

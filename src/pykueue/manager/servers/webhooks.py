@@ -9,6 +9,7 @@ the review runs again with it.
 
 A review reads only the store, so it runs between two turns of the engine's work and never waits for
 that work to end. The exception is a pod's resize, which is compared with the scheduler's totals.
+The warning that a job could never start needs the scheduler too, but gives up on a busy engine.
 """
 
 import asyncio
@@ -32,6 +33,7 @@ from pykueue.manager.event_loop import in_turns
 from pykueue.manager.json_list import JsonList
 from pykueue.manager.kube.client import JSON, ApiClient
 from pykueue.manager.kube.writer import read
+from pykueue.manager.servers.start_warnings import StartWarnings
 from pykueue.manager.shared_engine import SharedEngine
 
 # An admission review has two objects of at most 3 MiB. A conversion review may have a whole page.
@@ -51,6 +53,7 @@ class Webhooks:
 
     def __init__(self, shared: SharedEngine, api: ApiClient, changed: asyncio.Event) -> None:
         self._shared, self._engine, self._api, self._changed = shared, shared.engine, api, changed
+        self._start_warnings = StartWarnings(shared)
 
     def application(self) -> web.Application:
         app = web.Application(client_max_size=LARGEST_ADMISSION_BYTES)
@@ -102,8 +105,12 @@ class Webhooks:
         else:
             raise ApiError(0, f"still undecided after {MAX_READS} reads")
         response: Obj = {"allowed": not result.faults}
-        if result.warnings:
-            response["warnings"] = list(result.warnings)
+        warnings = list(result.warnings)
+        may_warn = not (mutating or result.faults)
+        if may_warn and (never := await self._start_warnings.of(*subject[:-1])):
+            warnings = [never, *(each for each in warnings if each not in result.obstacles)]
+        if warnings:
+            response["warnings"] = warnings
         if result.faults:
             message = "; ".join(map(str, result.faults))
             response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
