@@ -402,7 +402,8 @@ def test_of_several_workloads_the_one_that_waits_is_explained():
     api = "leaderworkerset.x-k8s.io/v1"
     subject = cluster.create(serving_object(api, "LeaderWorkerSet", 3, leaderWorkerTemplate=group))
     answer = text(ask(cluster, subject))
-    assert answer.startswith("WAITING: needs 2 x 1 cpu")
+    assert answer.startswith("RUNNING: 4 of 6 pods admitted")
+    assert "2 more: WAITING 0s: needs 2 x 1 cpu" in answer
     assert "It has 3 Workloads: 1 WAITING, 2 RUNNING." in answer
 
 
@@ -411,9 +412,9 @@ def test_a_statefulset_that_cannot_grow_runs_and_says_what_it_lacks():
     cluster.queue()
     subject = cluster.create(serving_object("apps/v1", "StatefulSet", 3, template=b.template()))
     answer = text(ask(cluster, cluster.patch(subject, {"spec": {"replicas": 5}})))
-    assert answer.startswith("RUNNING: ClusterQueue main admitted 3 pods")
+    assert answer.startswith("RUNNING: ClusterQueue main admitted 3 of 5 pods")
     assert (
-        "2 more: WAITING: needs 2 x 1 cpu of flavor default, and its queue has only 1 free"
+        "2 more: WAITING 0s: needs 2 x 1 cpu of flavor default, and its queue has only 1 free"
         in answer
     )
 
@@ -422,7 +423,7 @@ def test_a_deployment_is_answered_through_its_pods():
     cluster = Cluster()
     cluster.queue(cpu=1)
     subject = cluster.create(serving_object("apps/v1", "Deployment", 2, template=b.template()))
-    assert ask(cluster, subject).verdict == "PAUSED"
+    assert ask(cluster, subject).verdict == "WAITING"
     template = subject["spec"]["template"]
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1a", "uid": "rs"}
     for name in "one", "two":

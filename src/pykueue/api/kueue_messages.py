@@ -72,6 +72,9 @@ EFFECTIVE_PRIORITY = "{role} effective priority: {priority} (base: {priority}, b
 DEACTIVATED_MESSAGE = "The workload is deactivated"
 DEACTIVATED_DUE_TO_MESSAGE = DEACTIVATED_MESSAGE + " due to {detail}"
 
+# How a group of pods ended.
+PODS_SUCCEEDED = "Pods succeeded: {done}/{size}."
+
 # The Active condition of a queue.
 CAN_ADMIT = "Can admit new workloads"
 CANNOT_ADMIT = "Can't admit new workloads"
@@ -87,6 +90,8 @@ LOCAL_QUEUE_STOPPED = "LocalQueue is stopped"
 
 _MOVING_FIGURES = re.compile(r"\S+(?= more needed)|(?<=\[when checked: )[^]]*")
 _PREEMPTOR_UID = re.compile(re.escape(_PREEMPTED_START) + r"([\w-]{1,64})[,)]")
+_PREEMPTOR_QUEUE = re.compile(r"preemptor path: (?:/[\w.-]+)*/([\w.-]{1,253});")
+_PODS_SUCCEEDED = re.compile(r"Pods succeeded: (\d+)/(\d+)\.")
 
 
 def preemptor_uid(message: str) -> str | None:
@@ -95,9 +100,28 @@ def preemptor_uid(message: str) -> str | None:
     return match[1] if match else None
 
 
-def preempted_stub(uid: str) -> str:
-    """Return a `PREEMPTED` message that is cut off after the preemptor's UID."""
-    return f"{_PREEMPTED_START}{uid})"
+def preemptor_queue(message: str) -> str | None:
+    """Read the preemptor's ClusterQueue from a `PREEMPTED` message. No field stores it."""
+    match = _PREEMPTOR_QUEUE.search(message)
+    return match[1] if match else None
+
+
+def preemption_reason(message: str) -> str | None:
+    """Read from a `PREEMPTED` message the reason that its condition had while it was true."""
+    causes = PREEMPTION_CAUSES.items()
+    return next((reason for reason, cause in causes if f" due to {cause};" in message), None)
+
+
+def preempted_stub(uid: str, reason: str | None = None, queue: str | None = None) -> str:
+    """Return as much of a `PREEMPTED` message as the functions above read these facts from."""
+    cause = f" due to {PREEMPTION_CAUSES[reason]};" if reason else ""
+    return f"{_PREEMPTED_START}{uid}){cause}" + (f" preemptor path: /{queue};" if queue else "")
+
+
+def some_pods_failed(message: str) -> bool:
+    """Return whether this is a `PODS_SUCCEEDED` message, and counts fewer than all the pods."""
+    match = _PODS_SUCCEEDED.fullmatch(message)
+    return match is not None and match[1] != match[2]
 
 
 def deactivation_detail(message: str) -> str | None:

@@ -36,7 +36,8 @@ def admitted_pods(workload: Workload) -> int:
 def pod_counts(workload: Workload, sources: ExplainSources) -> PodCounts | None:
     """Count a Workload's pods, at a cost that does not grow with their number.
 
-    Return None if nothing is known of them, as in plain manifests, where no pod ever runs.
+    Return None if nothing is known of them. In plain manifests no pod ever runs. And whoever made
+    a Workload for a kind that pykueue does not queue need not mark its pods.
     """
     states = sources.scheduler_sync.live_pods.states(workload.meta.key)
     counts = PodCounts(
@@ -46,5 +47,18 @@ def pod_counts(workload: Workload, sources: ExplainSources) -> PodCounts | None:
         failing=states[PodState.FAILING],
         unschedulable=states[PodState.UNSCHEDULABLE],
     )
-    is_reported = counts.running or counts.failing or counts.unschedulable
-    return counts if is_reported or sources.shows_pods(workload) else None
+    if counts.running or counts.failing or counts.unschedulable:
+        return counts
+    if not sources.shows_pods(workload):
+        return None
+    return counts if counts.starting or _has_our_owner(workload, sources) else None
+
+
+def pods_in_words(count: int) -> str:
+    return "1 pod" if count == 1 else f"{count} pods"
+
+
+def _has_our_owner(workload: Workload, sources: ExplainSources) -> bool:
+    """Say whether the Workload belongs to an object of a kind that pykueue queues."""
+    owner = workload.job or next(iter(workload.meta.owners), None)
+    return owner is not None and any(kind.is_kind_of(owner) for kind in sources.kinds)

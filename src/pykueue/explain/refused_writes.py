@@ -17,15 +17,14 @@ def with_refused_write(
     """Return the answer with the latest refusal as its first detail.
 
     `events` are the job's events about refused writes. One from before the job's present state
-    began is ignored. A job that is admitted but has no live pod becomes WAITING in place of
-    RUNNING.
+    began is ignored. For a job that is admitted but has no live pod, the refusal is the main cause.
     """
     dated = [(parse_time(stamp), each) for each in events if (stamp := each.get("lastTimestamp"))]
     moment, latest = max(dated, key=lambda pair: pair[0], default=(0, None))
     if latest is None or moment < (answer.since or 0):
         return answer
     refusal = f"At {latest['lastTimestamp']}: {latest.get('message', '').rstrip('.')}."
-    if answer.verdict is WhyVerdict.RUNNING:
+    if answer.verdict is WhyVerdict.RUNNING or "pods" in answer.figures:
         pods = view.find(PODS_BY_WORKLOAD, (namespace, answer.workload or ""))
         if not liveness(pods, now).any_live:
             headline = "it is admitted, but the write that would start it does not get through."

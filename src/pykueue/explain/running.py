@@ -1,42 +1,56 @@
 """The answer for a Workload that has quota."""
 
+from pykueue.api import names
 from pykueue.api.kinds import ADMISSION_CHECK
 from pykueue.api.quantity import format_amount
-from pykueue.api.records.workload import (
-    ADMITTED,
-    PODS_READY,
-    QUOTA_RESERVED,
-    Workload,
-)
-from pykueue.api.times import format_time
+from pykueue.api.records.cluster import Pod, PodState
+from pykueue.api.records.workload import ADMITTED, PODS_READY, QUOTA_RESERVED, Workload
+from pykueue.api.times import format_duration
+from pykueue.core.owner import OwnerReport
+from pykueue.core.turns import sorted_in_turns, yielding
+from pykueue.core.view import PODS_BY_WORKLOAD
 from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, sentence
 from pykueue.explain.history import describe_eviction
+from pykueue.explain.pod_counts import PodCounts, admitted_pods, pod_counts, pods_in_words
+from pykueue.explain.pod_states import answer_from_pods, describe_running, with_pod_details
 from pykueue.explain.queued import answer_for_queued
-from pykueue.lifecycle.time_limit import execution_deadline
+from pykueue.lifecycle.status_builder import WorkloadContext
+
+_MAX_PODS_TO_DELETE = 50  # how many names one command is given
 
 
-def answer_for_reserved(workload: Workload, question: Question, in_full: bool) -> Answer:
-    """Answer for a Workload that has quota: it is stopping, is not admitted yet, or runs."""
+def answer_for_reserved(
+    workload: Workload, context: WorkloadContext, question: Question, in_full: bool
+) -> Answer:
+    """Answer for a Workload that has quota: it is stopping, is not admitted yet, or is admitted."""
     assert workload.admission
     queue, since = workload.admission.cluster_queue, workload.true_since(QUOTA_RESERVED)
     if eviction := workload.eviction:
-        headline = f"it is stopping: it was {describe_eviction(eviction, question)}."
-        return Answer(WhyVerdict.WAITING, headline, eviction.evicted_at).with_details(STOPPING)
+        headline = f"it is stopping: it was {describe_eviction(workload, question)}."
+        answer = Answer(WhyVerdict.WAITING, headline, eviction.evicted_at, brief="stopping")
+        return answer.with_details(STOPPING)
     if not workload.is_admitted:
         unready = [check for check in workload.checks if check.state != "Ready"]
         awaited = "its nodes" if workload.admission.awaits_topology else "admission"
         state = f"it waits for {awaited}"
+        brief = f"check {unready[0].name}" if unready else f"awaits {awaited}"
         if unready:
             state = f"admission check {unready[0].name} is {unready[0].state}"
         elif failure := question.sources.scheduler.second_pass_failure(workload.meta.uid):
             state = f"it waits for its nodes: {failure.message}"
-        answer = Answer(
-            WhyVerdict.WAITING, f"{state}. It has its quota in ClusterQueue {queue}.", since
-        )
-        return answer.with_details(
+        headline = f"{state}. It has its quota in ClusterQueue {queue}."
+        return Answer(WhyVerdict.WAITING, headline, since, brief=brief).with_details(
             *(_describe_check(each.name, each.message, question) for each in unready)
         )
-    return _answer_for_running(workload, question, in_full)
+    return _answer_for_admitted(workload, context, question, in_full)
+
+
+def with_more_that_waits(answer: Answer, pods: int, waiting: Answer, question: Question) -> Answer:
+    """Add, to the answer for work that runs, the answer for those of its pods that do not."""
+    age = f" {format_duration(question.now - waiting.since)}" if waiting.since else ""
+    more = f"{pods} more: {waiting.verdict}{age}: {waiting.headline}"
+    answer = answer._replace(figures={**waiting.figures, **answer.figures})
+    return answer.with_details(more, *waiting.details).with_remedies(*waiting.remedies)
 
 
 def _describe_check(name: str, message: str, question: Question) -> str:
@@ -45,28 +59,81 @@ def _describe_check(name: str, message: str, question: Question) -> str:
     return sentence(f"Check {name}{decider}: {message or 'no word yet'}")
 
 
-def _answer_for_running(workload: Workload, question: Question, in_full: bool) -> Answer:
-    assert workload.admission
-    admission, limit = workload.admission, execution_deadline(workload)
-    pods = sum(map(workload.slot_count, admission.assignments))
-    flavors = f" on flavor {', '.join(sorted(admission.flavors))}" if admission.flavors else ""
-    noun = "pod" if pods == 1 else "pods"
-    headline = f"ClusterQueue {admission.cluster_queue} admitted {pods} {noun}{flavors}."
-    unhealthy = ", ".join(workload.unhealthy_nodes)
-    answer = Answer(WhyVerdict.RUNNING, headline, workload.true_since(ADMITTED)).with_details(
-        _describe_excess(workload, question),
-        "Not all its pods are ready yet." if workload.is_false(PODS_READY) else None,
-        f"Its time limit ends it at {format_time(limit)}." if limit else None,
-        f"It waits for a node in place of {unhealthy}." if unhealthy else None,
-    )
+def _answer_for_admitted(
+    workload: Workload, context: WorkloadContext, question: Question, in_full: bool
+) -> Answer:
+    counts, admitted = _counts(workload, context.owner, question), _describe_admission(workload)
+    if counts and (answer := answer_from_pods(workload, counts, context, question)):
+        answer = answer.with_details(f"{admitted}.")
+    else:
+        headline = f"{admitted}; {describe_running(counts)}." if counts else f"{admitted}."
+        answer = Answer(WhyVerdict.RUNNING, headline, workload.true_since(ADMITTED))
+    if context.owner and context.owner.departing:
+        answer = _with_departure(answer, workload, context.owner, question)
+    if not in_full:
+        return answer
+    if counts:
+        answer = with_pod_details(answer, workload, counts, context, question)
+    elif workload.is_false(PODS_READY):
+        answer = answer.with_details("Not all its pods are ready yet.")
+    answer = answer.with_details(_describe_excess(workload, question))
     # The scheduler explains a running Workload only if that waits for quota to scale up.
-    if in_full and question.sources.scheduler.explain(workload.meta.uid):
+    if question.sources.scheduler.explain(workload.meta.uid):
         more = sum(workload.scale_up_counts.values())
-        scale_up = answer_for_queued(workload, question, in_full)
-        return answer.with_details(
-            f"{more} more: {scale_up.verdict}: {scale_up.headline}", *scale_up.details
-        )
+        waiting = answer_for_queued(workload, question, in_full)
+        waiting = waiting._replace(since=workload.scaling_up_since)
+        return with_more_that_waits(answer, more, waiting, question)
     return answer
+
+
+def _counts(workload: Workload, owner: OwnerReport | None, question: Question) -> PodCounts | None:
+    """Count the pods, unless the job says that they are ready and none is seen.
+
+    The pod watch lags then, or the job's controller runs the pods in another cluster.
+    """
+    sources, key = question.sources, workload.meta.key
+    live = sources.scheduler_sync.live_pods.pods(key)
+    is_seen = live or sources.view.count(PODS_BY_WORKLOAD, key)
+    return pod_counts(workload, sources) if is_seen or (owner and not owner.ready) else None
+
+
+def _describe_admission(workload: Workload) -> str:
+    assert workload.admission
+    admission, pods = workload.admission, admitted_pods(workload)
+    wanted = sum(map(workload.count_after_reclaim, workload.pod_sets))
+    count = f"{pods} of {wanted} pods" if pods < wanted else pods_in_words(pods)
+    flavors = f" on flavor {', '.join(sorted(admission.flavors))}" if admission.flavors else ""
+    return f"ClusterQueue {admission.cluster_queue} admitted {count}{flavors}"
+
+
+def _with_departure(
+    answer: Answer, workload: Workload, owner: OwnerReport, question: Question
+) -> Answer:
+    """Say that the job has ended or is gone. If nothing will stop its pods, say which they are."""
+    live = question.sources.scheduler_sync.live_pods.pods(workload.meta.key)
+    left = [pod for pod in yielding(live) if pod.state is not PodState.STOPPING]
+    if owner.owner or not left:
+        return answer.with_details(f"Its job has ended or is being deleted. {STOPPING}")
+    headline = f"its job is gone, and has left {pods_in_words(len(left))} behind."
+    pods = sorted_in_turns(pod.meta.name for pod in yielding(left))
+    command = f"kubectl -n {workload.meta.namespace} delete pod {_selection(workload, left, pods)}"
+    answer = answer._replace(
+        headline=headline, details=(answer.headline, *answer.details), brief="job is gone"
+    )
+    return answer.with_figures(orphanedPods=pods).with_details(
+        f"{STOPPING} To stop them: {command}"
+    )
+
+
+def _selection(workload: Workload, pods: list[Pod], pod_names: list[str]) -> str:
+    """Return the arguments with which kubectl selects these pods of one job."""
+    if len(pods) <= _MAX_PODS_TO_DELETE:
+        return " ".join(pod_names)
+    uid = workload.meta.labels.get(names.JOB_UID_LABEL)
+    for key in sorted(pods[0].meta.labels) if uid else ():
+        if all(pod.meta.labels.get(key) == uid for pod in yielding(pods)):
+            return f"-l {key}={uid}"
+    return f"{' '.join(pod_names[:_MAX_PODS_TO_DELETE])}  # and the rest, which -o json lists"
 
 
 def _describe_excess(workload: Workload, question: Question) -> str | None:

@@ -1,6 +1,5 @@
 """The entry point of `why`: find the Workloads of a job of any kind, or say why it has none."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 
 from pykueue.api import names
@@ -9,12 +8,15 @@ from pykueue.api.objects import Key, Obj, dig
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.records.workload import Workload
+from pykueue.core.owner import Because
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_OWNER, View
 from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
+from pykueue.explain.history import answer_for_ending
+from pykueue.explain.pod_states import NOT_CREATED_ADVICE
+from pykueue.explain.several_workloads import answer_for_replicas, answer_for_workloads
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.stopped import answer_for_paused_job
-from pykueue.explain.workload_state import answer_for_workload
 from pykueue.integrations.kinds.catalog import enabled_kinds
 from pykueue.integrations.kinds.kind import JobKind, MalformedJob
 from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace, is_paused
@@ -24,6 +26,7 @@ from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
 from pykueue.integrations.pods.serving_objects import (
     DEPLOYMENT,
     FRAMEWORK_BY_KIND,
+    LEADER_WORKER_SET,
     replicas,
     template_paths,
 )
@@ -41,18 +44,29 @@ def answer_why(
     record = sources.view.get(kind, key)
     if record is None:
         return None
-    question = Question(sources, now, record.meta.namespace, may_name)
-    if workloads := _workloads_of(kind, record, question):
-        return _answer_for_workloads(workloads, question)
+    return answer_for_record(kind, record, Question(sources, now, record.meta.namespace, may_name))
+
+
+def answer_for_record(
+    kind: AnyKind, record: Record, question: Question, *, in_full: bool = True
+) -> Answer:
+    """Answer for a stored object. Without `in_full` the costly details are skipped."""
+    workloads = workloads_of(kind, record, question)
+    if kind is DEPLOYMENT and workloads and isinstance(record, Unstructured):
+        return answer_for_replicas(workloads, replicas(record), question, in_full)
+    if kind is LEADER_WORKER_SET and workloads:
+        return answer_for_replicas(workloads, 0, question, in_full)
+    if workloads:
+        return answer_for_workloads(workloads, question, in_full)
     answer = _answer_without_workload(kind, record, question)
-    return (
-        answer._replace(since=record.meta.created_at)
-        if answer.verdict is WhyVerdict.NEVER
-        else answer
-    )
+    # A serving object is edited and scaled all its life, so its age says nothing about a wait.
+    has_waited = answer.verdict in (WhyVerdict.NEVER, WhyVerdict.WAITING)
+    if has_waited and kind not in FRAMEWORK_BY_KIND:
+        return answer._replace(since=record.meta.created_at)
+    return answer
 
 
-def _workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Workload]:
+def workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Workload]:
     """Return the Workloads of an object, or else those of the queued job that it is a child of.
 
     Workloads that are finished or being deleted count only if there is no other, and never for a
@@ -62,7 +76,7 @@ def _workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Wor
     if isinstance(record, Workload):
         return [record]
     if kind is POD or kind is DEPLOYMENT:
-        pods = [record] if isinstance(record, Pod) else view.find(PODS_BY_DEPLOYMENT, meta.key)
+        pods = [record] if isinstance(record, Pod) else _replicas_of(meta, view)
         keys = sorted_in_turns(
             {key for pod in yielding(pods) if (key := workload_key(pod) or pod.workload)}
         )
@@ -82,21 +96,10 @@ def _workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Wor
     return current or ([] if kind in FRAMEWORK_BY_KIND else found)
 
 
-def _answer_for_workloads(workloads: list[Workload], question: Question) -> Answer:
-    """Answer for the Workload that most needs attention, and count the verdicts of them all."""
-    workloads = sorted_in_turns(workloads, key=lambda each: (each.meta.created_at, each.meta.name))
-    if len(workloads) == 1:
-        return answer_for_workload(workloads[0], question)
-    verdicts = [
-        answer_for_workload(each, question, in_full=False).verdict for each in yielding(workloads)
-    ]
-    counts = Counter(verdicts)
-    worst = next(verdict for verdict in WhyVerdict if counts[verdict])
-    answer = answer_for_workload(workloads[verdicts.index(worst)], question)
-    summary = ", ".join(f"{counts[each]} {each}" for each in WhyVerdict if counts[each])
-    return answer.with_details(
-        f"It has {len(workloads)} Workloads: {summary}. This is about {answer.workload}."
-    )
+def _replicas_of(deployment: Meta, view: View) -> list[Pod]:
+    """Return a Deployment's pods, less those that a rollout or a scale-down is removing."""
+    pods = view.find(PODS_BY_DEPLOYMENT, deployment.key)
+    return [pod for pod in yielding(pods) if pod.is_termination_target or not pod.meta.deleting]
 
 
 def _answer_without_workload(kind: AnyKind, record: Record, question: Question) -> Answer:
@@ -105,9 +108,9 @@ def _answer_without_workload(kind: AnyKind, record: Record, question: Question) 
     job_kind = next((each for each in enabled_kinds(settings) if each.api.name == kind.name), None)
     body: Obj = getattr(record, "body", None) or {}
     if job_kind and (ending := job_kind.ending(body)):
-        return Answer(WhyVerdict.FINISHED, f"{ending.reason}.")
+        return answer_for_ending(ending)
     if isinstance(record, Pod) and record.has_ended:
-        return Answer(WhyVerdict.FINISHED, f"{record.phase}.")
+        return answer_for_ending(Because(record.phase, ""))
     if not asks_to_be_queued(meta, settings) or not in_managed_namespace(meta, view.get, settings):
         suspended = job_kind is not None and job_kind.is_suspended(body)
         return _answer_for_unmanaged(meta, suspended, question)
@@ -116,7 +119,7 @@ def _answer_without_workload(kind: AnyKind, record: Record, question: Question) 
     try:
         specs = _pod_specs(kind, record, body, job_kind, view)
     except MalformedJob as error:
-        return Answer(WhyVerdict.NEVER, f"it is malformed: {error}.")
+        return Answer(WhyVerdict.NEVER, f"it is malformed: {error}.", brief="malformed")
     return answer_if_priority_class_is_missing(meta, specs, view) or _answer_for_missing_workload(
         kind, record
     )
@@ -128,8 +131,10 @@ def _answer_for_unmanaged(meta: Meta, suspended: bool, question: Question) -> An
     if asks_to_be_queued(meta, question.sources.settings):
         because = f"the managedJobsNamespaceSelector leaves out namespace {meta.namespace}"
     if suspended:
-        return Answer(WhyVerdict.PAUSED, f"it is suspended, and in no queue: {because}.")
-    return Answer(WhyVerdict.RUNNING, f"no queue holds it back: {because}.")
+        return Answer(
+            WhyVerdict.PAUSED, f"it is suspended, and in no queue: {because}.", brief="in no queue"
+        )
+    return Answer(WhyVerdict.RUNNING, f"no queue holds it back: {because}.", brief="in no queue")
 
 
 def _pod_specs(
@@ -157,7 +162,9 @@ def answer_if_priority_class_is_missing(
         return None
     known = (each.meta.name for each in view.all(kind))
     answer = Answer(
-        WhyVerdict.NEVER, f"{kind.name} {name} does not exist{did_you_mean(name, known)}"
+        WhyVerdict.NEVER,
+        f"{kind.name} {name} does not exist{did_you_mean(name, known)}",
+        brief=f"no priority class {name}",
     )
     return answer.with_details("It is queued as soon as it names a class that exists.")
 
@@ -165,10 +172,10 @@ def answer_if_priority_class_is_missing(
 def _answer_for_missing_workload(kind: AnyKind, record: Record) -> Answer:
     """Answer for an object that is sound and queued, but needs no Workload or has none yet."""
     meta = record.meta
-    if kind is DEPLOYMENT:
-        return Answer(WhyVerdict.PAUSED, "it has no pods that wait or run.")
     if kind in FRAMEWORK_BY_KIND and isinstance(record, Unstructured) and not replicas(record):
-        return Answer(WhyVerdict.PAUSED, "it is scaled to zero.")
+        return Answer(WhyVerdict.PAUSED, "it is scaled to zero.", brief="scaled to zero")
+    if kind is DEPLOYMENT and isinstance(record, Unstructured):
+        return _answer_for_deployment_without_workloads(record)
     if prebuilt := prebuilt_workload(meta):
         headline = f"it has not been joined to its prebuilt Workload {prebuilt}."
     elif group := pod_meta.group_name(meta):
@@ -177,4 +184,17 @@ def _answer_for_missing_workload(kind: AnyKind, record: Record) -> Answer:
         )
     else:
         headline = "it has no Workload yet. If that lasts, its events say why."
-    return Answer(WhyVerdict.WAITING, headline, meta.created_at)
+    return Answer(WhyVerdict.WAITING, headline, brief="no Workload yet")
+
+
+def _answer_for_deployment_without_workloads(deployment: Unstructured) -> Answer:
+    wanted = replicas(deployment)
+    if ready := dig(deployment.body, "status", "readyReplicas"):  # as in a dump without pods
+        headline = f"its status has {ready} of {wanted} pods ready, but none is seen in a queue."
+        return Answer(WhyVerdict.RUNNING, headline)
+    answer = Answer(
+        WhyVerdict.WAITING,
+        f"0 of {wanted} pods running, and none is queued yet.",
+        brief="no pods yet",
+    )
+    return answer.with_details(NOT_CREATED_ADVICE).with_figures(wantedPods=wanted)

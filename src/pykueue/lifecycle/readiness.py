@@ -8,16 +8,48 @@ fully ready since its admission is evicted once none of its pods has been ready,
 for a whole start timeout. A timeout that an admin has set spares nothing.
 """
 
-from pykueue.api.records.workload import ADMITTED, PODS_READY, WAITING_FOR_REPLACEMENT
+from typing import NamedTuple
+
+from pykueue.api.records.workload import ADMITTED, PODS_READY, WAITING_FOR_REPLACEMENT, Workload
 from pykueue.api.settings import PodsReadySettings
 from pykueue.lifecycle.eviction import evict, mark_for_deactivation
-from pykueue.lifecycle.status_builder import StatusBuilder
+from pykueue.lifecycle.status_builder import StatusBuilder, WorkloadContext
 
 _WAIT_FOR_START = "WaitForStart"
 _WAIT_FOR_RECOVERY = "WaitForRecovery"
 _READY = "All pods reached readiness and the workload is running"
 _RECOVERING = "At least one pod has failed, waiting for recovery"
 _MAX_DOUBLINGS = 64  # keeps the backoff from overflowing a float
+
+
+class Timeout(NamedTuple):
+    """The eviction that is to come unless all of a Workload's pods become ready."""
+
+    at: float
+    setting: str  # the field of waitForPodsReady that sets it
+    is_last: bool  # no retry is left, so the Workload is deactivated
+
+
+def has_been_ready(workload: Workload) -> bool:
+    """Return whether all of a Workload's pods have been ready at once since its admission."""
+    ready = workload.conditions.get(PODS_READY)
+    return ready is not None and (ready.is_true or ready.reason == _WAIT_FOR_RECOVERY)
+
+
+def next_timeout(workload: Workload, context: WorkloadContext, now: float) -> Timeout | None:
+    """Return the timeout that would evict a Workload if its pods stayed as they are, if any."""
+    builder, settings = StatusBuilder(workload, context, now), context.settings.pods_ready
+    if settings is None or not workload.may_run_pods:
+        return None
+    sync_pods_ready(builder)
+    cause, deadline = _deadline(builder, settings)
+    if deadline is None:
+        return None
+    last_ready_at = context.owner.last_ready_at if context.owner else None
+    if cause == _WAIT_FOR_START and settings.timeout_is_default and last_ready_at == now:
+        return None  # A replica is ready, and puts the deadline off for as long as it stays so.
+    setting = "timeout" if cause == _WAIT_FOR_START else "recoveryTimeout"
+    return Timeout(deadline, setting, is_last=_has_no_retry_left(workload, settings))
 
 
 def mark_waiting_for_start(builder: StatusBuilder) -> None:
@@ -71,14 +103,25 @@ def sync_waiting_for_replacement(builder: StatusBuilder) -> None:
 def enforce_pods_ready_timeouts(builder: StatusBuilder) -> None:
     """Evict a Workload whose pods have not started, or have not recovered, in time."""
     settings = builder.context.settings.pods_ready
-    if settings is None or not _should_be_running(builder) or builder.workload.is_true(PODS_READY):
+    if settings is None:
         return
-    if builder.reason_of(PODS_READY) == _WAIT_FOR_RECOVERY:
-        cause, deadline = _WAIT_FOR_RECOVERY, _recovery_deadline(builder, settings)
-    else:
-        cause, deadline = _WAIT_FOR_START, _start_deadline(builder, settings)
+    cause, deadline = _deadline(builder, settings)
     if deadline is not None and builder.is_due(deadline):
         _time_out(builder, settings, cause)
+
+
+def _deadline(builder: StatusBuilder, settings: PodsReadySettings) -> tuple[str, float | None]:
+    """Return what the pods are awaited for, and the deadline if one applies."""
+    if not _should_be_running(builder) or builder.workload.is_true(PODS_READY):
+        return "", None
+    if builder.reason_of(PODS_READY) == _WAIT_FOR_RECOVERY:
+        return _WAIT_FOR_RECOVERY, _recovery_deadline(builder, settings)
+    return _WAIT_FOR_START, _start_deadline(builder, settings)
+
+
+def _has_no_retry_left(workload: Workload, settings: PodsReadySettings) -> bool:
+    limit = settings.backoff_limit
+    return limit is not None and (workload.requeue_count or 0) >= limit
 
 
 def _start_deadline(builder: StatusBuilder, settings: PodsReadySettings) -> float | None:
@@ -109,7 +152,7 @@ def _recovery_deadline(builder: StatusBuilder, settings: PodsReadySettings) -> f
 def _time_out(builder: StatusBuilder, settings: PodsReadySettings, cause: str) -> None:
     """Evict the Workload with a backoff, or mark it for deactivation if it has no retry left."""
     earlier_requeues = builder.workload.requeue_count or 0
-    if settings.backoff_limit is not None and earlier_requeues >= settings.backoff_limit:
+    if _has_no_retry_left(builder.workload, settings):
         detail = "exceeding the maximum number of re-queuing retries"
         mark_for_deactivation(builder, "RequeuingLimitExceeded", detail)
         return

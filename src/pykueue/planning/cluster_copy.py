@@ -18,7 +18,7 @@ from pykueue.api.conversion import ConversionError, convert
 from pykueue.api.kinds import ADMISSION_CHECK, NAMESPACE, POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key, Obj, dig, merged
 from pykueue.api.quantity import QuantityError
-from pykueue.api.records.workload import EVICTED, Workload
+from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
 from pykueue.api.syntax import at, dns_label_fault
 from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM
 from pykueue.core.view import WORKLOADS_BY_OWNER
@@ -73,12 +73,34 @@ class ClusterCopy(InMemoryCluster):
         uids = {str(item.obj["metadata"]["uid"]) for item in stored if self.kind_of(item.obj)}
         for item in stored:
             self._load(item, uids)
+        self._admissions_with_pods = self._admissions_shown_in(files)
         self._deployments = fake_controllers.FakeDeploymentController(self, self._create_pod)
         self.api.exact_times = True
         self.restart()
         self.now += TICK
         self.run(patience=0)
         self.apply(item for item in files.items if not item.is_stored)
+
+    def shows_pods(self, workload: Workload) -> bool:
+        """Say whether the files show the pods of a Workload's admission, which the copy cannot."""
+        admitted_at = workload.true_since(ADMITTED)
+        return (workload.meta.uid, admitted_at) in self._admissions_with_pods
+
+    def _admissions_shown_in(self, files: ClusterFiles) -> set[tuple[str, float | None]]:
+        """Return the UID and the time of each admission whose pods the files show.
+
+        A snapshot of a whole cluster has every pod. Other files are taken to have all the pods of
+        a namespace if they have a live one that kube-scheduler has seen.
+        """
+        store = self.engine.store
+        is_whole = files.taken_at and store.get(NAMESPACE, ("", "kube-system"))
+        seen = (pod for pod in store.all(POD) if (pod.node or pod.problem) and not pod.has_ended)
+        namespaces = {pod.meta.namespace for pod in seen}
+        return {
+            (workload.meta.uid, workload.true_since(ADMITTED))
+            for workload in store.all(WORKLOAD)
+            if is_whole or workload.meta.namespace in namespaces
+        }
 
     def apply(self, items: Iterable[SourcedObject]) -> list[tuple[AnyKind, Key]]:
         """Apply manifests in order, and return the kinds and keys of those that the engine watches.

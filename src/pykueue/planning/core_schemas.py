@@ -11,6 +11,7 @@ from pykueue.api import names
 from pykueue.api.conversion import fields as conversion
 from pykueue.api.models import model_for
 from pykueue.api.objects import Obj
+from pykueue.api.records.pod_problems import CONTAINER_STATUS_LISTS
 from pykueue.api.volumes import STORAGE_CLASS_ANNOTATION
 from pykueue.integrations.kinds import batch
 from pykueue.integrations.pods import leaderworkerset, pod_meta
@@ -79,6 +80,16 @@ _POD_SPEC = union(
 )
 POD_TEMPLATE = Fields(metadata=Fields(labels=LABELS, annotations=ANNOTATIONS), spec=_POD_SPEC)
 
+_CAUSE = Fields(reason=TEXT, message=TEXT)
+_CONTAINER_STATE = Fields(waiting=_CAUSE, terminated=Fields(reason=TEXT, exitCode="int32"))
+_POD_STATUS = Fields(
+    phase=TEXT,
+    startTime=TIME,
+    nominatedNodeName=TEXT,
+    conditions=union(CONDITIONS, ListOf(_CAUSE)),
+    **dict.fromkeys(CONTAINER_STATUS_LISTS, ListOf(Fields(name=TEXT, state=_CONTAINER_STATE))),
+)
+
 _SELECTOR = pod_type("LabelSelector")
 _JOB = Fields(
     "spec",
@@ -127,9 +138,7 @@ _ALLOWED = ListOf(Fields("key", key=TEXT, values=ListOf(TEXT)))
 _BOUNDS = "min", "max", "default", "defaultRequest", "maxLimitRequestRatio"
 
 BY_GROUP_AND_KIND: dict[tuple[str, str], Schema] = {
-    ("", "Pod"): Fields(
-        spec=_POD_SPEC, status=Fields(phase=TEXT, startTime=TIME, conditions=CONDITIONS)
-    ),
+    ("", "Pod"): Fields(spec=_POD_SPEC, status=_POD_STATUS),
     ("", "Node"): Fields(
         spec=Fields(taints=ListOf(_TAINT), unschedulable=FLAG),
         status=Fields(allocatable=_AMOUNTS, conditions=CONDITIONS),

@@ -2,6 +2,7 @@
 
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Obj
+from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.core.observer import Observer
 from pykueue.core.requests import Read, Request
@@ -35,7 +36,7 @@ class InMemoryCluster:
 
     def restart(self) -> None:
         """Replace the engine with a new one, which knows only what is stored."""
-        self.engine = Engine(self._settings, self._observer)
+        self.engine = Engine(self._settings, self._observer, self.shows_pods)
         self._kinds = {(kind.group, kind.name): kind for kind in self.engine.kinds}
         # Kinds are compared by identity, and a new engine may define those of jobs anew.
         stored = {(kind.group, kind.name): table for kind, table in self.api.objects.items()}
@@ -47,6 +48,10 @@ class InMemoryCluster:
             uids = [obj["metadata"]["uid"] for obj in yielding(objects)]
             self.engine.listed(kind, uids, self.api.version + 1)
         self.engine.start_leading()
+
+    def shows_pods(self, workload: Workload) -> bool:
+        """Say whether a Workload's pods would be seen to run. Nothing runs them here."""
+        return False
 
     def kind_of(self, obj: Obj) -> AnyKind | None:
         """Return an object's kind, in whatever version, or None if the engine does not watch it."""

@@ -40,7 +40,10 @@ def _parse_deployment(obj: Obj) -> Unstructured:
     meta, framework = Meta.parse(obj), template_framework(obj)
     pause = {k: v for k, v in meta.annotations.items() if k == names.PAUSED_ANNOTATION}
     annotations = {names.SUSPENDING_PARENT_ANNOTATION: framework}
-    body = {"spec": {"template": {"metadata": {"annotations": annotations}} if framework else {}}}
+    spec = {"template": {"metadata": {"annotations": annotations}} if framework else {}}
+    body = {"spec": spec | {"replicas": dig(obj, "spec", "replicas")}}
+    if framework and (ready := dig(obj, "status", "readyReplicas")):
+        body["status"] = {"readyReplicas": ready}
     return Unstructured(meta._replace(annotations=pause or EMPTY), body)
 
 

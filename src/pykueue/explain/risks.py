@@ -1,0 +1,106 @@
+"""What may stop work that is admitted: a reclaim, the state of its nodes, and its time limit.
+
+Each function takes all the admitted Workloads of one job, since a Deployment has one for each pod.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from pykueue.api.kinds import NODE
+from pykueue.api.objects import Obj
+from pykueue.api.quantity import format_amount
+from pykueue.api.records.workload import Usage, Workload
+from pykueue.api.times import earliest, format_time
+from pykueue.core.turns import sorted_in_turns, yielding
+from pykueue.core.view import Index
+from pykueue.explain.answer import Answer, Question, join_first_few
+from pykueue.explain.borrowing import QueueBorrowing, Reclaimer
+from pykueue.explain.deadlines import ends_at
+from pykueue.scheduling.quota import FlavorResource
+
+_CORDONED = Index(NODE, lambda node: [True] if node.cordoned else [])
+
+
+def with_risks(answer: Answer, workloads: Sequence[Workload], question: Question) -> Answer:
+    """Add what these admitted Workloads borrow, what ails their nodes, and when they must end."""
+    by_queue: dict[str, list[Workload]] = defaultdict(list)
+    for workload in yielding(workloads):
+        assert workload.admission
+        by_queue[workload.admission.cluster_queue].append(workload)
+    for queue, in_queue in by_queue.items():
+        answer = _with_borrowing(answer, queue, in_queue, question)
+    answer = _with_nodes(answer, workloads, question)
+    if end := earliest(*(ends_at(each, question) for each in yielding(workloads))):
+        subject = "it" if len(workloads) == 1 else "the first of its Workloads"
+        line = f"Its time limit ends {subject} {question.when(end)}."
+        answer = answer.with_details(line).with_figures(endsAt=format_time(end))
+    return answer
+
+
+def _with_borrowing(
+    answer: Answer, queue: str, workloads: Sequence[Workload], question: Question
+) -> Answer:
+    borrowing = QueueBorrowing(question.sources, queue)
+    exposed = {fr: n for each in yielding(workloads) for fr, n in borrowing.exposed(each).items()}
+    if not exposed:
+        return answer
+    by_workload, borrowed = borrowing.by_workload(), Counter[FlavorResource]()
+    for workload in yielding(workloads):
+        borrowed.update(by_workload.get(workload.meta.uid, {}))
+    reclaimers = borrowing.reclaimers(exposed)
+    if borrowed:
+        fact = f"It borrows {_in_words(borrowed)}, beyond the nominalQuota of ClusterQueue {queue}."
+        risk = "No other queue's reclaimWithinCohort lets it take that back."
+        if reclaimers:
+            risk = f"{_who(reclaimers)} may preempt it to take that back."
+    elif reclaimers:
+        fact = f"ClusterQueue {queue} borrows {_in_words(exposed)}."
+        risk = f"{_who(reclaimers)} may preempt this job too, but tries others of {queue} first."
+    else:
+        return answer
+    figures = answer.figures
+    return answer.with_details(f"{fact} {risk}").with_figures(
+        borrowed=[*figures.get("borrowed", ()), *_as_data(borrowed)],
+        reclaimableBy=sorted_in_turns(
+            {*figures.get("reclaimableBy", ()), *(each.cluster_queue for each in reclaimers)}
+        ),
+    )
+
+
+def _who(reclaimers: Sequence[Reclaimer]) -> str:
+    """Name the queues, as the subject of a sentence."""
+    parts = (
+        each.cluster_queue + (" (with a higher priority)" if each.needs_higher_priority else "")
+        for each in reclaimers
+    )
+    return f"Work of ClusterQueue {join_first_few(parts, len(reclaimers), ', ')}"
+
+
+def _as_data(usage: Usage) -> Iterator[Obj]:
+    for (flavor, resource), amount in sorted(usage.items()):
+        yield {"flavor": flavor, "resource": resource, "amount": format_amount(resource, amount)}
+
+
+def _in_words(usage: Usage) -> str:
+    return ", ".join("{amount} {resource} of flavor {flavor}".format(**x) for x in _as_data(usage))
+
+
+def _with_nodes(answer: Answer, workloads: Sequence[Workload], question: Question) -> Answer:
+    if unhealthy := sorted({n for each in yielding(workloads) for n in each.unhealthy_nodes}):
+        answer = answer.with_details(f"It waits for a node in place of {', '.join(unhealthy)}.")
+    cordoned = _cordoned_nodes(workloads, question)
+    if not cordoned:
+        return answer
+    listed = join_first_few(cordoned, len(cordoned), ", ")
+    subject = f"node {listed} is" if len(cordoned) == 1 else f"nodes {listed} are"
+    return answer.with_figures(cordonedNodes=cordoned).with_details(
+        f"Its {subject} cordoned. That stops no pod, but a drain would, and none can start there."
+    )
+
+
+def _cordoned_nodes(workloads: Sequence[Workload], question: Question) -> list[str]:
+    """Return the cordoned nodes that the pods are on."""
+    cordoned = {node.meta.name for node in yielding(question.sources.view.find(_CORDONED, True))}
+    live = question.sources.scheduler_sync.live_pods
+    pods = (pod for each in workloads if cordoned for pod in live.pods(each.meta.key))
+    return sorted_in_turns(cordoned.intersection(pod.node for pod in yielding(pods)))
