@@ -26,6 +26,7 @@ FILES = {
     "components/two-replicas/disruption-budget.yaml": "podDisruptionBudget=true",
     "monitoring/service-monitor.yaml": "monitoring.serviceMonitor=true",
 }
+FOR_THE_DASHBOARD = "metrics:\n  enableClusterQueueResources: true\n"
 # The Services, probes and RBAC depend on these, so the Configuration gets them from the chart.
 SET_BY_THE_CHART = {
     **dict.fromkeys(("namespace", "health", "webhook", "visibilityServer")),
@@ -47,6 +48,9 @@ def generated_files() -> Iterator[tuple[str, str]]:
     alerts, dashboard = "monitoring/alerts.yaml", "monitoring/dashboard.json"
     yield f"helm/{alerts}", HEADER.format(alerts) + (CONFIG / alerts).read_text("utf-8")
     yield f"helm/{dashboard}", (CONFIG / dashboard).read_text("utf-8")
+    default = "default/controller_manager_config.yaml"
+    configuration = HEADER.format(default) + (CONFIG / default).read_text("utf-8")
+    yield "overlays/prometheus/controller_manager_config.yaml", configuration + FOR_THE_DASHBOARD
     yield "helm/values.schema.json", values_schema()
     for file in FILES:
         yield file, render(file)

@@ -70,7 +70,8 @@ monitoring:
   alerts: false
   # The labels by which your Prometheus selects both, such as release: kube-prometheus-stack.
   labels: {}
-  # A ConfigMap for Grafana's dashboard sidecar.
+  # A ConfigMap for Grafana's dashboard sidecar. Its Quota panels need
+  # config.metrics.enableClusterQueueResources, so this turns that on unless you set it.
   dashboard: false
 
 # The manager uses one core at most.

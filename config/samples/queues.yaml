@@ -1,11 +1,10 @@
 # One flavor, one ClusterQueue with quota, and the LocalQueue `lq` that jobs name.
-# These use the older API version, which is still served. `kubectl get -o yaml` shows v1beta2.
-apiVersion: kueue.x-k8s.io/v1beta1
+apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:
   name: default-flavor
 ---
-apiVersion: kueue.x-k8s.io/v1beta1
+apiVersion: kueue.x-k8s.io/v1beta2
 kind: ClusterQueue
 metadata:
   name: cluster-queue
@@ -20,7 +19,7 @@ spec:
       - {name: memory, nominalQuota: 36Gi}
       - {name: pods, nominalQuota: 5}
 ---
-apiVersion: kueue.x-k8s.io/v1beta1
+apiVersion: kueue.x-k8s.io/v1beta2
 kind: LocalQueue
 metadata:
   name: lq

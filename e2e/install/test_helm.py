@@ -58,6 +58,18 @@ def test_install_upgrade_and_uninstall_under_live_work(site):
     assert len(work.world.running()) == 4
 
 
+def test_a_first_installation_says_what_to_do_next_and_nothing_warns(site):
+    output = site.shell(f"{INSTALL} 2>&1")
+    assert "symbolic link" not in output
+    site.start_manager()
+    notes = output.partition("NOTES:")[2].splitlines()
+    [apply] = [line for line in notes if "kubectl apply" in line]
+    eventually(lambda: site.shell(f"{apply} --warnings-as-errors"), 60)
+
+    with pytest.raises(AssertionError, match="'timout' not allowed"):
+        site.shell(f"{INSTALL} --set config.waitForPodsReady.timout=10m")
+
+
 def test_keys_are_replaced_without_a_restart(site):
     site.shell(INSTALL)
     site.start_manager()

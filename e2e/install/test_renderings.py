@@ -69,6 +69,7 @@ REFUSED = {
     "replicas=two": "replicas",
     "image.pullPolicy=Sometimes": "pullPolicy",
     "config.waitForPodReady.timeout=1m": "waitForPodReady",
+    "config.waitForPodsReady.timout=10m": "timout",
     "config.webhook.port=1": "webhook",
     "config.metrics.bindAddress=:1": "bindAddress",
     "ports.webhook=443": "webhook",
@@ -114,6 +115,21 @@ def test_the_user_is_left_to_the_image_or_the_platform_unless_one_is_asked_for()
     """OpenShift refuses a pod that names a user or group outside its namespace's range."""
     assert not re.search("runAsUser|runAsGroup|fsGroup", kustomized("default"))
     assert "runAsUser: 1234\n" in helm_template("runAsUser=1234").stdout
+
+
+@pytest.mark.parametrize(
+    ("dashboard", "metrics", "expected"),
+    [
+        (False, None, False),
+        (True, None, True),
+        (True, {"localQueueMetrics": {"enable": False}}, True),
+        (True, {"enableClusterQueueResources": False}, False),
+    ],
+)
+def test_the_dashboard_brings_its_metrics_unless_they_are_turned_off(dashboard, metrics, expected):
+    objects = rendered({"monitoring": {"dashboard": dashboard}, "config": {"metrics": metrics}})
+    config = parse_configuration(configuration_in(objects), "")
+    assert config.metrics.enable_cluster_queue_resources == expected
 
 
 def test_without_leader_election_one_pod_runs_at_a_time():

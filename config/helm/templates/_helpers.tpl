@@ -85,7 +85,11 @@ subjects:
 {{- with (.Values.ports).visibility }}{{ $_ := set $fixed "visibilityServer" (dict "bindPort" .) }}{{ end }}
 {{- with (.Values.ports).metrics }}{{ $_ := set $fixed "metrics" (dict "bindAddress" (printf ":%v" .)) }}{{ end }}
 {{- with (.Values.ports).health }}{{ $_ := set $fixed "health" (dict "healthProbeBindAddress" (printf ":%v" .)) }}{{ end }}
-{{- mergeOverwrite (.Values.config | default dict | deepCopy) $fixed | toYaml }}
+{{- $config := mergeOverwrite (.Values.config | default dict | deepCopy) $fixed }}
+{{- if and .Values.monitoring.dashboard (kindIs "invalid" ($config.metrics).enableClusterQueueResources) }}
+{{- $_ := set $config "metrics" (set ($config.metrics | default dict) "enableClusterQueueResources" true) }}
+{{- end }}
+{{- toYaml $config }}
 {{- end }}
 
 {{- define "pykueue.jobKinds" -}}
