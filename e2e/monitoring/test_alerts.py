@@ -46,6 +46,26 @@ def evictions(reason, a_minute, first):
     ]
 
 
+def gauge(name, value, role="leader", **labels):
+    return [steady(f"pykueue_{name}", value, replica_role=role, **labels)]
+
+
+def flavor(quota=96, usable=96, idle=0, pending=0, resource="nvidia.com/gpu"):
+    amounts = {"nominal_quota": quota, "usable_capacity": usable, "idle_capacity": idle}
+    return [
+        series
+        for name, amount in (amounts | {"resource_pending": pending}).items()
+        for series in gauge(f"flavor_{name}", amount, flavor="a100", resource=resource)
+    ]
+
+
+def timeouts_at(*minutes):
+    def count(now):
+        return sum(minute <= now for minute in minutes)
+
+    return [("kueue_evicted_workloads_total", {"reason": "PodsReadyTimeout"}, count)]
+
+
 # For each alert, a history that must set it off, then some that must not.
 HISTORIES = {
     "PykueueDown": [replicas("up", 0, 0), replicas("up", 0, 1)],
@@ -79,11 +99,36 @@ HISTORIES = {
         queue(reserving=2, admitted=2),
     ],
     "AdmittedPodsDoNotStart": [
-        evictions("PodsReadyTimeout", 0.1, 0),
-        evictions("PodsReadyTimeout", 0.02, 0),
+        timeouts_at(10, 25, 40),
+        timeouts_at(10, 40),
         evictions("Preempted", 1, 0),
     ],
     "PreemptionChurn": [evictions("Preempted", 1, 0.1), evictions("Preempted", 1, 1)],
+    "WorkloadsCanNeverStart": [
+        gauge("never_fitting_workloads", 1, cluster_queue=""),
+        gauge("never_fitting_workloads", 0),
+        gauge("never_fitting_workloads", 1, role="follower"),
+    ],
+    "WorkloadWaitsTooLong": [
+        gauge("oldest_wait_seconds", 7 * 3600),
+        gauge("oldest_wait_seconds", 5 * 3600),
+    ],
+    "AdmittedPodsUnschedulable": [
+        gauge("unschedulable_workloads", 1),
+        gauge("unschedulable_workloads", 0),
+    ],
+    "JobsStoppedAtTheirLimit": [
+        gauge("deactivated_workloads", 1, underlying_cause="RequeuingLimitExceeded"),
+        gauge("deactivated_workloads", 1, underlying_cause="AdmissionCheck"),
+    ],
+    "GPUsIdleWhileWorkWaits": [
+        flavor(idle=16, pending=8),
+        flavor(idle=16),
+        flavor(idle=3, pending=8),
+        flavor(usable=0, pending=8),
+        flavor(idle=16, pending=8, resource="rdma/hca"),
+    ],
+    "QuotaAboveNodes": [flavor(usable=64), flavor(), flavor(usable=128)],
 }
 
 

@@ -69,6 +69,8 @@ def make_things_happen(world):
     world.workload("large", queue="starved")
     world.queue("inactive", quotas={"missing": {"cpu": 1}}, active=False)
     world.workload("stuck", queue="inactive")
+    world.queue("gpus", quotas={"default": {"nvidia.com/gpu": 1}})
+    world.workload("brief", queue="side", maximumExecutionTimeSeconds=1)
 
 
 def dashboard_queries():

@@ -84,6 +84,10 @@ def last_reported_wait(cluster):
     return messages[-1].rpartition("wait time since queued was ")[2]
 
 
+def set_stop_policy(cluster, policy):
+    cluster.patch(b.cluster_queue(), {"spec": {"stopPolicy": policy}})
+
+
 def set_quota(cluster, cpu):
     cluster.patch(b.cluster_queue(), {"spec": b.cluster_queue(cpu=cpu)["spec"]})
 
@@ -93,7 +97,7 @@ def test_what_is_queued_again_waits_from_then_on_even_after_a_restart(set_up):
     cluster = MeteredCluster(integrations=FRAMEWORKS)
     cluster.queue()
     subject, edit = set_up(cluster)
-    set_quota(cluster, 0)
+    set_stop_policy(cluster, "Hold")
     cluster.wait(LONG_AGO - cluster.now % 1)
     put_back(cluster, subject, edit)
     queued_at = int(cluster.now)
@@ -106,7 +110,7 @@ def test_what_is_queued_again_waits_from_then_on_even_after_a_restart(set_up):
     assert answer_why(sources, kind, key, cluster.now, lambda _: True).since == queued_at
     assert oldest(cluster) == format_time(queued_at)
 
-    set_quota(cluster, 4)
+    set_stop_policy(cluster, "None")
     assert last_reported_wait(cluster) == "30s"
     assert cluster.value("quota_reserved_wait_time_seconds_sum") == pytest.approx(30, abs=1)
     assert cluster.value("admission_wait_time_seconds_sum") == pytest.approx(30, abs=1)
@@ -127,7 +131,7 @@ def test_what_starts_as_soon_as_it_is_queued_again_has_not_waited(set_up):
 
 def test_a_resumed_job_keeps_its_place_in_the_queue():
     cluster = Cluster()
-    cluster.queue(cpu=0)
+    cluster.queue(cpu=1, stopPolicy="Hold")
     older = cluster.patch(cluster.create(b.job("older")), PAUSE)
     cluster.wait(100)
     younger = cluster.create(b.job("younger"))
@@ -135,7 +139,7 @@ def test_a_resumed_job_keeps_its_place_in_the_queue():
     cluster.wait(100)
     cluster.patch(older, RESUME)
     assert oldest(cluster) == younger_since
-    set_quota(cluster, 1)
+    set_stop_policy(cluster, "None")
     assert [cluster.get(job)["spec"]["suspend"] for job in (older, younger)] == [False, True]
 
 
@@ -163,7 +167,7 @@ def test_a_scale_up_waits_from_its_start_until_every_pod_has_quota():
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 2)), min_size=1, max_size=12))
 def test_the_oldest_wait_is_the_earliest_of_all_priorities_and_requeues(steps):
     cluster = Cluster()
-    cluster.queue(cpu=0)
+    cluster.queue(stopPolicy="Hold")
     for number, priority in steps:
         workload = b.workload(f"w{number}", priority=priority)
         if cluster.get(workload):

@@ -121,3 +121,90 @@ spec:
           annotations:
             summary: The same Workloads of ClusterQueue {{ $labels.cluster_queue }} keep being preempted
             description: They lose their progress each time. Review their priority and the queue's quota.
+    - name: pykueue-jobs
+      rules:
+        - alert: WorkloadsCanNeverStart
+          expr: max by (cluster_queue) (pykueue_never_fitting_workloads{replica_role!="follower"}) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ $value }} Workloads
+              {{ with $labels.cluster_queue }}of ClusterQueue {{ . }}{{ else }}without a ClusterQueue{{ end }}
+              can never start
+            description: >-
+              Waiting will not help them. `pykueue why -A` lists them as NEVER, and
+              `pykueue why` for one of them says what to change.
+        - alert: WorkloadWaitsTooLong
+          expr: max by (cluster_queue) (pykueue_oldest_wait_seconds{replica_role!="follower"}) > 6 * 3600
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              A Workload of ClusterQueue {{ $labels.cluster_queue }} has waited for
+              {{ $value | humanizeDuration }}
+            description: >-
+              Find it with `pykueue jobs -A`. `pykueue why` says what is in its way, whether later
+              jobs overtake it, and what would start it.
+        - alert: AdmittedPodsUnschedulable
+          expr: max by (cluster_queue) (pykueue_unschedulable_workloads{replica_role!="follower"}) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ $value }} admitted Workloads of ClusterQueue {{ $labels.cluster_queue }} have pods
+              for which there is no node
+            description: >-
+              They keep quota that they cannot use. `pykueue why -A` lists them as UNSCHEDULABLE,
+              with kube-scheduler's message.
+        - alert: JobsStoppedAtTheirLimit
+          expr: |
+            sum by (namespace, underlying_cause) (
+              pykueue_deactivated_workloads{
+                replica_role!="follower",
+                underlying_cause=~"MaximumExecutionTimeExceeded|RequeuingLimitExceeded"
+              }
+            ) > 0
+          for: 15m
+          labels: {severity: info}
+          annotations:
+            summary: >-
+              {{ $value }} jobs in namespace {{ $labels.namespace }} are stopped
+              ({{ $labels.underlying_cause }})
+            description: >-
+              They have used up their time limit or their retries, and will not run again by
+              themselves. Their owner can find them with `pykueue why -n {{ $labels.namespace }}`,
+              and run each again with `pykueue resume`, or delete it.
+        # A few GPUs are always left between jobs, so a tenth of the flavor must be idle.
+        - alert: GPUsIdleWhileWorkWaits
+          expr: |
+            max by (flavor, resource) (
+              pykueue_flavor_idle_capacity{replica_role!="follower", resource=~".*(gpu|/mig-|/tpu).*"} > 0
+              and pykueue_flavor_idle_capacity >= pykueue_flavor_usable_capacity / 10
+              and pykueue_flavor_resource_pending > 0
+            )
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ $value }} {{ $labels.resource }} of flavor {{ $labels.flavor }} are idle while
+              Workloads wait for some
+            description: >-
+              `pykueue why` for the first waiting job says what keeps it from them: quota, a
+              borrowing or lending limit, the order of a StrictFIFO queue, or free GPUs that are
+              spread over too many nodes.
+        - alert: QuotaAboveNodes
+          expr: |
+            max by (flavor, resource) (
+              pykueue_flavor_nominal_quota{replica_role!="follower"} - pykueue_flavor_usable_capacity
+            ) > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              The quota for {{ $labels.resource }} in flavor {{ $labels.flavor }} is
+              {{ $value | humanize }} above what its nodes have
+            description: >-
+              Queues cannot all get their quota. Bring back the nodes that are cordoned or not
+              ready, or try a lower quota with `pykueue plan`. Silence this for a flavor that an
+              autoscaler grows.

@@ -88,11 +88,13 @@ class Prospects:
     def never_counts(self) -> Counter[str]:
         """Count the Workloads that can never start, by ClusterQueue or else under ""."""
         counts: Counter[str] = Counter()
-        for local_queue, eq_class in yielding(self._all_classes()):
-            if not (eq_class.scales_up or could_ever_fit(self._objects, eq_class)):
-                queue = local_queue.queue
-                counts[queue.name if queue and queue.record else ""] += len(eq_class.ranks)
+        for eq_class in filter(self.is_never, self.all_classes()):
+            counts[counted_under(eq_class)] += len(eq_class.ranks)
         return counts
+
+    def is_never(self, eq_class: EquivalenceClass) -> bool:
+        """Say whether the Workloads of a class can never start. One that scales up has started."""
+        return not (eq_class.scales_up or could_ever_fit(self._objects, eq_class))
 
     def classes_in_line(self, cluster_queue: str) -> dict[EquivalenceClass, None]:
         """Return a ClusterQueue's classes that could ever start, which must not be changed."""
@@ -127,10 +129,17 @@ class Prospects:
             self._positions[queue] = {each: place for place, each in enumerate(in_order, 1)}
         return self._positions[queue][info]
 
-    def _all_classes(self) -> Iterator[tuple[LocalQueueState, EquivalenceClass]]:
+    def all_classes(self) -> Iterator[EquivalenceClass]:
+        """Yield the classes of every LocalQueue, whether it exists or not."""
         for of_namespace in self._hierarchy.local_queues.values():
             for local_queue in yielding(of_namespace.values()):
-                yield from ((local_queue, each) for each in local_queue.classes.values())
+                yield from yielding(local_queue.classes.values())
+
+
+def counted_under(eq_class: EquivalenceClass) -> str:
+    """Return the name of a class's ClusterQueue, or "" if it is missing or out of its reach."""
+    queue = eq_class.local_queue.queue
+    return queue.name if queue and queue.record else ""
 
 
 def count_ahead(queue: ClusterQueueState, eq_class: EquivalenceClass, info: WorkloadInfo) -> int:

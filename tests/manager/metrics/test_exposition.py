@@ -71,7 +71,8 @@ def test_the_cluster_may_change_at_any_point_of_a_scrape():
         cluster.delete(cluster.create(builders.workload(queue=f"q{n}")))
         cluster.delete(builders.local_queue(f"q{n - 1}"))
         cluster.delete(builders.cluster_queue(f"q{n - 1}"))
-    names = [family.name for family in text_string_to_metric_families(b"".join(pieces).decode())]
+    names = re.findall(r"# TYPE (\w+)", b"".join(pieces).decode())
+    assert list(text_string_to_metric_families(b"".join(pieces).decode()))
     assert len(names) == len(set(names)) > 10
 
 

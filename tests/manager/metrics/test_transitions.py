@@ -69,7 +69,7 @@ def test_admission_waits_for_checks():
     cluster.queue(admissionChecksStrategy={"admissionChecks": [{"name": "check"}]})
     waiting = cluster.create(workload())
     assert both(cluster, "quota_reserved_workloads_total") == 1
-    assert both(cluster, "admitted_workloads_total") is None
+    assert both(cluster, "admitted_workloads_total") == 0
     cluster.wait(20)
     (state,) = cluster.get(waiting)["status"]["admissionChecks"]
     cluster.patch(waiting, {"status": {"admissionChecks": [state | {"state": "Ready"}]}})
@@ -134,7 +134,7 @@ def test_deactivating_a_pending_workload_evicts_nothing():
     cluster = MeteredCluster()
     cluster.queue(cpu=0)
     cluster.patch(cluster.create(workload()), INACTIVE)
-    assert both(cluster, "evicted_workloads_total") is None
+    assert both(cluster, "evicted_workloads_total") == 0
     assert cluster.value("admission_attempts_total", result="inadmissible") >= 1
 
 
@@ -158,7 +158,8 @@ def test_a_restart_rebuilds_gauges_and_counts_nothing():
     cluster.restart()
     cluster.settle()
     assert both(cluster, "admitted_active_workloads") == 1
-    assert not {"admitted_workloads", "workload_creation_latency_seconds"} & cluster.names()
+    assert both(cluster, "admitted_workloads_total") == 0
+    assert "workload_creation_latency_seconds" not in cluster.names()
 
 
 def test_a_follower_shows_gauges_and_leaves_counting_to_the_leader():
@@ -210,7 +211,7 @@ def test_series_go_with_their_queue_and_do_not_come_back():
     assert naming("main", "cohort") == []
     assert cluster.value("admitted_workloads_total") == 1
     cluster.queue(cohortName="cohort")
-    assert both(cluster, "admitted_workloads_total") is None
+    assert both(cluster, "admitted_workloads_total") == 0
 
 
 def test_a_local_queue_that_leaves_the_selector_loses_its_series():

@@ -6,8 +6,9 @@ much memory for thousands of queues. The library still writes the text format.
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from pykueue.api.objects import EMPTY
 from pykueue.manager.metrics.families import Family, LabelValues, Scope
 
 
@@ -62,8 +63,15 @@ class Counts:
     def families(self) -> list[Family]:
         return list(self._series)
 
-    def series(self, family: Family) -> Iterator[tuple[LabelValues, Series]]:
-        """Yield each series of a family with all of its label values. Counting may go on."""
-        for subject, of_subject in self._series[family].copy().items():
-            for labels, series in list(of_subject.items()):
+    def series(
+        self, family: Family, foreseen: Mapping[LabelValues, Iterable[LabelValues]] = EMPTY
+    ) -> Iterator[tuple[LabelValues, Series]]:
+        """Yield each series of a family with all of its label values. Counting may go on.
+
+        `foreseen` gives the labels of series to yield even if nothing was counted, by subject.
+        """
+        stored, zero = self._series[family].copy(), Series(family)
+        for subject in dict.fromkeys((*stored, *foreseen)):
+            of_subject = dict.fromkeys(foreseen.get(subject, ()), zero) | stored.get(subject, {})
+            for labels, series in of_subject.items():
                 yield subject + labels, series

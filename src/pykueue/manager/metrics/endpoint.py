@@ -24,7 +24,9 @@ def metrics_application(
             return web.Response(status=denial.status, text=f"{denial}\n")
         # The first scrape loads prometheus-client, which takes longer than a turn.
         await asyncio.to_thread(import_module, "pykueue.manager.metrics.exposition")
-        pieces = await shared.call(metrics.expose)
+        steps, pieces = metrics.scrape(), None
+        while pieces is None:
+            pieces = await shared.call(steps.__next__)
         response = web.StreamResponse(headers={"Content-Type": TEXT_FORMAT})
         response.enable_compression()
         return await streamer.send(request, response, pieces)

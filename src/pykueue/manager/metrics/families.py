@@ -1,6 +1,6 @@
 """The name, type, labels and buckets of every metric."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -80,6 +80,11 @@ def _with_local_queue(cluster: Family) -> FamilyPair:
     return FamilyPair(cluster, Family(name, cluster.type, cluster.help, _LOCAL, labels, buckets))
 
 
+def _own_gauge(name: str, text: str, scope: Scope, *labels: str) -> Family:
+    """Return a gauge that Kueue does not have."""
+    return replace(_gauge(name, text, scope, *labels), name=f"pykueue_{name}")
+
+
 def _resource_gauge(name: str, text: str) -> Family:
     return _gauge(f"cluster_queue_{name}", text, _CLUSTER, "cohort", *_FLAVOR_RESOURCE)
 
@@ -100,12 +105,11 @@ GATE_REMOVAL = _histogram(
 ERRORS = Family(
     "pykueue_errors_total", "counter", "Refused requests, and objects that could not be handled",
     _MANAGER, ("type",))
-ADMISSION_BLOCKED = Family(
-    "pykueue_admission_blocked", "gauge", "1 while this replica can admit nothing, for this reason",
-    _MANAGER, ("reason",))
-QUARANTINED = Family(
-    "pykueue_quarantined_objects", "gauge", "Objects that the scheduler has failed on",
-    _MANAGER, ())
+ADMISSION_BLOCKED = _own_gauge(
+    "admission_blocked", "1 while this replica can admit nothing, for this reason",
+    _MANAGER, "reason")
+QUARANTINED = _own_gauge(
+    "quarantined_objects", "Objects that the scheduler has failed on", _MANAGER)
 
 PENDING = _with_local_queue(_gauge(
     "pending_workloads", "Pending Workloads: due for a try, or tried and waiting for a change",
@@ -198,4 +202,33 @@ COHORT_ADMISSIONS = _counter(
     "cohort_subtree_admitted_workloads_total", "Admissions below the cohort", _COHORT, _CLASS)
 COHORT_SHARE = _gauge(
     "cohort_weighted_share", "The fair share", _COHORT)
+COHORT_NOMINAL_QUOTA = _own_gauge(
+    "cohort_nominal_quota", "The sum of the nominal quotas of the cohort and all below it",
+    _COHORT, *_FLAVOR_RESOURCE)
+
+OLDEST_WAIT = _own_gauge(
+    "oldest_wait_seconds", "The longest wait for quota that is still going on", _CLUSTER)
+NEVER = _own_gauge(
+    "never_fitting_workloads", "Pending Workloads that no amount of waiting will start", _CLUSTER)
+AWAITING_CHECKS = _own_gauge(
+    "awaiting_checks_workloads", "Workloads that have quota and wait for an admission check",
+    _CLUSTER)
+UNSCHEDULABLE = _own_gauge(
+    "unschedulable_workloads", "Admitted Workloads with a pod for which there is no node", _CLUSTER)
+STOPPED = _own_gauge(
+    "deactivated_workloads", "Workloads that the manager deactivated, and that are still so",
+    _CLUSTER, "namespace", "underlying_cause")
+
+FLAVOR_QUOTA = _own_gauge(
+    "flavor_nominal_quota", "The sum of the nominal quotas of all queues and cohorts",
+    _MANAGER, *_FLAVOR_RESOURCE)
+FLAVOR_CAPACITY = _own_gauge(
+    "flavor_usable_capacity", "Allocatable on the flavor's nodes that are in service",
+    _MANAGER, *_FLAVOR_RESOURCE)
+FLAVOR_IDLE = _own_gauge(
+    "flavor_idle_capacity", "The usable capacity that no pod on those nodes requests",
+    _MANAGER, *_FLAVOR_RESOURCE)
+FLAVOR_PENDING = _own_gauge(
+    "flavor_resource_pending", "Asked for by pending Workloads that could use the flavor",
+    _MANAGER, *_FLAVOR_RESOURCE)
 # fmt: on

@@ -1,34 +1,35 @@
 """Gauges, computed from the store and the scheduler's reports, so that none can go stale."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
 
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
-from pykueue.api.objects import Key
-from pykueue.api.quantity import amounts_per_unit
 from pykueue.api.records.queues import ClusterQueue, LocalQueue, quotas_by_flavor_resource
 from pykueue.api.records.workload import Usage
 from pykueue.core.decisions import QueueReport
-from pykueue.core.turns import yield_point, yielding
+from pykueue.core.turns import yielding
 from pykueue.engine.engine import Engine
 from pykueue.manager.metrics import families
+from pykueue.manager.metrics.backlog import Backlog
+from pykueue.manager.metrics.census import Census
 from pykueue.manager.metrics.families import Family, LabelValues
 from pykueue.manager.metrics.options import MetricsOptions
-from pykueue.manager.metrics.transitions import cluster_queue_of
+from pykueue.manager.metrics.problems import FlavorGauges, WaitingGauges
+from pykueue.manager.metrics.readings import Reading, in_units
 from pykueue.scheduling.cache.reports import CohortReport
-
-Reading: TypeAlias = tuple[Family, LabelValues, float]
 
 
 class Gauges:
     """Takes the scheduler's figures for one scrape when it is made. `read` computes the gauges."""
 
-    def __init__(self, engine: Engine, options: MetricsOptions) -> None:
+    def __init__(
+        self, engine: Engine, options: MetricsOptions, backlog: Backlog, now: float
+    ) -> None:
         store, scheduler = engine.store, engine.scheduler
         self._store, self._options = store, options
-        self._workloads = list(store.all(WORKLOAD))
+        self.census = Census(list(store.all(WORKLOAD)), store)
+        self._waiting = WaitingGauges(engine, backlog, now)
+        self._flavors = FlavorGauges(engine, backlog)
         self._cohorts = [
             (
                 name,
@@ -55,21 +56,16 @@ class Gauges:
             for queue in yielding(store.all(LOCAL_QUEUE))
             if options.includes(queue)
         ]
-        self._finished: Counter[str | Key] = Counter()  # by ClusterQueue and by LocalQueue
         self._roots: dict[str, str] = {}  # each cohort's root
 
     def read(self) -> Iterator[Reading]:
         """Yield the readings, once. The engine may go on meanwhile.
 
-        The order matters: the queues' gauges use the counts of finished Workloads and the cohorts'
-        roots.
+        The order matters: the queues' gauges use the census and the cohorts' roots.
         """
-        while self._workloads:
-            yield_point()
-            workload = self._workloads.pop()
-            if workload.is_finished:
-                self._finished[cluster_queue_of(workload, self._store)] += 1
-                self._finished[workload.local_queue] += 1
+        self.census.count()
+        yield from self._waiting.read(self.census)
+        yield from self._flavors.read()
         for cohort in yielding(self._cohorts):
             yield from self._cohort(*cohort)
         for queue in yielding(self._cluster_queues):
@@ -83,21 +79,18 @@ class Gauges:
         if report is None:
             return
         root = self._roots[name] = report.root or ""
-        quota = {
-            flavor_resource: amount
-            for flavor_resource, amount in report.subtree_quota.items()
-            if amount
-        }
+        quota, nominal = _above_zero(report.subtree_quota), _above_zero(report.nominal_quota)
         yield families.COHORT_INFO, (name, report.parent or "", root), 1
         yield families.COHORT_ADMITTED, (name,), report.admitted
         yield from _amounts(families.COHORT_QUOTA, (name,), quota, always=())
-        yield from _amounts(families.COHORT_RESERVED, (name,), report.reserved_usage, quota)
+        yield from _amounts(families.COHORT_NOMINAL_QUOTA, (name,), nominal, always=())
+        yield from _amounts(families.COHORT_RESERVED, (name,), report.reserved_usage, nominal)
 
     def _cluster_queue(
         self, queue: ClusterQueue, report: QueueReport, share: float, skipped_preemptions: int
     ) -> Iterator[Reading]:
         name, cohort = queue.meta.name, queue.spec.cohort or ""
-        for pair, labels, count in _workload_counts(report, self._finished[name]):
+        for pair, labels, count in _workload_counts(report, self.census.finished[name]):
             yield pair.cluster_queue, (name, *labels), count
         status = "active" if report.active_condition.active else "pending"
         status = "terminating" if queue.meta.deleting else status
@@ -115,7 +108,7 @@ class Gauges:
         self, queue: LocalQueue, report: QueueReport, past_usage: float
     ) -> Iterator[Reading]:
         key, subject = queue.meta.key, (queue.meta.name, queue.meta.namespace)
-        for pair, labels, count in _workload_counts(report, self._finished[key]):
+        for pair, labels, count in _workload_counts(report, self.census.finished[key]):
             yield pair.local_queue, subject + labels, count
         status = str(report.active_condition.active)
         for value in ("True", "False", "Unknown"):
@@ -126,6 +119,10 @@ class Gauges:
         yield from _amounts(families.LOCAL_USED, subject, report.admitted_usage, always)
         if self._options.admission_fair_sharing:
             yield families.LOCAL_PAST_USAGE, (*subject, queue.cluster_queue), past_usage
+
+
+def _above_zero(amounts: Usage) -> Usage:
+    return {flavor_resource: amount for flavor_resource, amount in amounts.items() if amount}
 
 
 def _workload_counts(
@@ -146,14 +143,14 @@ def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
     quotas = quotas_by_flavor_resource(queue.spec.resource_groups)
     for (flavor, resource), quota in quotas.items():
         labels = (*subject, flavor, resource)
-        yield families.NOMINAL_QUOTA, labels, _units(resource, quota.nominal)
-        yield families.BORROWING_LIMIT, labels, _units(resource, quota.borrowing_limit)
-        yield families.LENDING_LIMIT, labels, _units(resource, quota.lending_limit)
+        yield families.NOMINAL_QUOTA, labels, in_units(resource, quota.nominal)
+        yield families.BORROWING_LIMIT, labels, in_units(resource, quota.borrowing_limit)
+        yield families.LENDING_LIMIT, labels, in_units(resource, quota.lending_limit)
     yield from _amounts(families.CLUSTER_RESERVED, subject, report.reserved_usage, quotas)
     yield from _amounts(families.CLUSTER_USED, subject, report.admitted_usage, quotas)
     requested = {resource: 0 for _, resource in quotas} | dict(report.pending_requests)
     for resource, amount in requested.items():
-        yield families.CLUSTER_REQUESTED, (queue.meta.name, resource), _units(resource, amount)
+        yield families.CLUSTER_REQUESTED, (queue.meta.name, resource), in_units(resource, amount)
 
 
 def _amounts(
@@ -164,9 +161,4 @@ def _amounts(
     Those in `always` have a series even at zero, so that ratios with the quota have no gaps.
     """
     for (flavor, resource), amount in (dict.fromkeys(always, 0) | dict(usage)).items():
-        yield family, (*subject, flavor, resource), _units(resource, amount)
-
-
-def _units(resource: str, amount: int | None) -> float:
-    """Convert an internal amount to cores, bytes or items. None means no limit."""
-    return math.inf if amount is None else amount / amounts_per_unit(resource)
+        yield family, (*subject, flavor, resource), in_units(resource, amount)

@@ -1,4 +1,4 @@
-"""The engine's observer, which counts while this replica leads, and produces each scrape."""
+"""The engine's observer. It counts and logs while this replica leads, and produces scrapes."""
 
 import time
 from collections import defaultdict
@@ -12,11 +12,14 @@ from pykueue.core.observer import Observer
 from pykueue.core.requests import Request
 from pykueue.engine.engine import Engine
 from pykueue.manager.metrics import families
+from pykueue.manager.metrics.backlog import Backlog
 from pykueue.manager.metrics.counts import Counts
 from pykueue.manager.metrics.families import Family, LabelValues, Scope
 from pykueue.manager.metrics.gauges import Gauges
 from pykueue.manager.metrics.options import MetricsOptions
 from pykueue.manager.metrics.transitions import Transitions
+from pykueue.manager.metrics.workload_log import log_change
+from pykueue.manager.metrics.zeros import Foreseen, foresee
 from pykueue.manager.servers.probes import BlockedReason
 
 
@@ -50,12 +53,16 @@ class Metrics(Observer):
     def lead(self) -> None:
         """Start counting transitions. Earlier ones were loaded, or counted by another leader."""
         self._leading = True
+        for result in ("success", "inadmissible"):
+            self._counts.add(families.ATTEMPTS, (), (result,), 0)
 
     def changed(self, kind: AnyKind, old: Any, new: Any) -> None:
         if not self._leading:
             return
-        if kind is WORKLOAD and new:
-            self._transitions.workload_changed(old, new)
+        if kind is WORKLOAD:
+            if new:
+                self._transitions.workload_changed(old, new)
+            log_change(old, new, self._engine.store, self._clock())
         elif kind is POD and old and new:
             self._transitions.pod_changed(old, new)
         elif kind is CLUSTER_QUEUE and not new:
@@ -84,22 +91,31 @@ class Metrics(Observer):
         self._counts.add(families.ERRORS, (), ("failed",))
         super().failed(key, error)
 
-    def expose(self) -> Iterator[bytes]:
-        """Read the scheduler, and return a scrape in the text format as small pieces.
+    def scrape(self) -> Iterator[Iterator[bytes] | None]:
+        """Read the scheduler in steps, and yield None after each but the last.
 
-        Call this between two calls of the engine. The engine may go on while the pieces are made.
+        The last step yields the scrape in the text format, as small pieces. Take each step between
+        two calls of the engine. The engine may go on between steps, and while the pieces are made.
         """
-        engine, gauges = self._engine, None
+        engine, gauges, backlog = self._engine, None, Backlog(self._engine)
         try:
             # Gauges are left out while they would count only a part of the cluster.
-            if engine.loaded and engine.scheduler_sync.is_consistent:
-                gauges = Gauges(engine, self._options)
+            while engine.loaded and engine.scheduler_sync.is_consistent:
+                if not backlog.step():
+                    yield None
+                    continue
+                gauges = Gauges(engine, self._options, backlog, self._clock())
                 # A cohort need not be an object, so no event says that it is gone.
                 cohorts = {(name,) for name in engine.scheduler.cohort_names()}
                 self._counts.keep_only(families.COHORT_ADMISSIONS, cohorts)
+                break
         except Exception as error:  # the other metrics must still tell of the trouble
             self.failed("the gauges", error)
-        return self._pieces(gauges, engine.scheduler_sync.quarantined)
+        yield self._pieces(gauges, engine.scheduler_sync.quarantined)
+
+    def expose(self) -> Iterator[bytes]:
+        """Take all the steps of a scrape at once, and return its pieces."""
+        return next(filter(None, self.scrape()))
 
     def _pieces(self, gauges: Gauges | None, quarantined: int) -> Iterator[bytes]:
         from pykueue.manager.metrics import exposition  # loaded only if someone scrapes
@@ -112,13 +128,18 @@ class Metrics(Observer):
         yield from exposition.of_gauge(families.ADMISSION_BLOCKED, blocked, role)
         yield from exposition.of_gauge(families.QUARANTINED, [((), float(quarantined))], role)
         readings: defaultdict[Family, list[tuple[LabelValues, float]]] = defaultdict(list)
+        foreseen: dict[Family, Foreseen] = {}
         try:
             for family, labels, value in gauges.read() if gauges else ():
                 readings[family].append((labels, value))
+            if gauges and self._leading:
+                engine, in_use = self._engine, gauges.census.priority_classes
+                foreseen = foresee(engine.store, engine.settings, self._options, in_use)
         except Exception as error:
             self.failed("the gauges", error)
             readings.clear()
         for family in list(readings):
             yield from exposition.of_gauge(family, readings.pop(family), role)
-        for family in self._counts.families():
-            yield from exposition.of_counted(family, self._counts.series(family), role)
+        for family in dict.fromkeys((*self._counts.families(), *foreseen)):
+            series = self._counts.series(family, foreseen.get(family, {}))
+            yield from exposition.of_counted(family, series, role)

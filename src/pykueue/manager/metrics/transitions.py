@@ -6,6 +6,7 @@ from pykueue.api import names
 from pykueue.api.kinds import CLUSTER_QUEUE, COHORT, LOCAL_QUEUE, WORKLOAD, AnyKind
 from pykueue.api.objects import EMPTY
 from pykueue.api.records.cluster import Pod
+from pykueue.api.records.queues import ClusterQueue
 from pykueue.api.records.workload import (
     ADMITTED,
     DEACTIVATED,
@@ -29,6 +30,30 @@ def cluster_queue_of(workload: Workload, view: View) -> str:
         return workload.admission.cluster_queue
     local = view.get(LOCAL_QUEUE, workload.local_queue)
     return local.cluster_queue if local else ""
+
+
+def cohorts_above(queue: ClusterQueue | None, view: View) -> list[str]:
+    """Return the cohorts above a ClusterQueue, each once even in a cycle."""
+    found: list[str] = []
+    name = queue.spec.cohort if queue else None
+    while name and name not in found:
+        found.append(name)
+        cohort = view.get(COHORT, ("", name))
+        name = cohort.parent if cohort else None
+    return found
+
+
+def was_admitted(old: Workload | None, new: Workload) -> bool:
+    """Return whether a Workload was admitted between two versions."""
+    if not (new.admission and new.is_true(ADMITTED)):
+        return False
+    return not (old and old.admission and old.is_true(ADMITTED))
+
+
+def new_evictions(old: Workload, new: Workload) -> dict[tuple[str, str], int]:
+    """Return by how many evictions a Workload's own statistics have grown, by reason and cause."""
+    grown = ((why, count - old.evictions.get(why, 0)) for why, count in new.evictions.items())
+    return {why: count for why, count in grown if count > 0}
 
 
 class Transitions:
@@ -56,7 +81,7 @@ class Transitions:
         if new.admission:
             if not old.admission:
                 self._reserved(new, max(old.queued_since, new.queued_since))
-            if new.is_true(ADMITTED) and not (old.admission and old.is_true(ADMITTED)):
+            if was_admitted(old, new):
                 self._admitted(new, max(old.queued_since, new.queued_since))
             if new.is_true(PODS_READY) and not old.is_true(PODS_READY):
                 self._became_ready(new)
@@ -110,7 +135,8 @@ class Transitions:
             waited = self._since(workload, QUOTA_RESERVED)
             self._add_both(families.CHECKS_WAIT, workload, labels, waited)
         if self._options.cohorts:
-            for cohort in self._cohorts_above(workload):
+            queue = self._view.get(CLUSTER_QUEUE, ("", cluster_queue_of(workload, self._view)))
+            for cohort in cohorts_above(queue, self._view):
                 self._counts.add(families.COHORT_ADMISSIONS, (cohort,), labels)
 
     def _became_ready(self, workload: Workload) -> None:
@@ -123,13 +149,10 @@ class Transitions:
             self._add_both(families.START_WAIT, workload, labels, starting)
 
     def _evicted(self, old: Workload, new: Workload) -> None:
-        """Count the evictions by which the Workload's own statistics have grown."""
-        for why, count in new.evictions.items():
-            earlier, labels = old.evictions.get(why, 0), (*why, _priority_class(new))
-            if count <= earlier:
-                continue
-            self._add_both(families.EVICTIONS, old, labels, count - earlier)
-            if not earlier:
+        for why, count in new_evictions(old, new).items():
+            labels = (*why, _priority_class(new))
+            self._add_both(families.EVICTIONS, old, labels, count)
+            if not old.evictions.get(why):
                 self._add(families.FIRST_EVICTIONS, old, labels)
             if self._options.pods_ready and old.is_true(PODS_READY):
                 self._add(families.READY_UNTIL_EVICTED, old, why, self._since(old, PODS_READY))
@@ -141,17 +164,6 @@ class Transitions:
             reason = evicted.conditions[EVICTED].reason
             reason = DEACTIVATED if reason.startswith(DEACTIVATED_DUE_TO) else reason
             self._add(families.EVICTION_LATENCY, old, (reason,), self._since(evicted, EVICTED))
-
-    def _cohorts_above(self, workload: Workload) -> list[str]:
-        """Return the cohorts above the Workload's ClusterQueue, each once even in a cycle."""
-        queue = self._view.get(CLUSTER_QUEUE, ("", cluster_queue_of(workload, self._view)))
-        found: list[str] = []
-        name = queue.spec.cohort if queue else None
-        while name and name not in found:
-            found.append(name)
-            cohort = self._view.get(COHORT, ("", name))
-            name = cohort.parent if cohort else None
-        return found
 
     def _since(self, workload: Workload, condition: str) -> float:
         """Return the seconds since the condition last changed or, without it, since creation."""

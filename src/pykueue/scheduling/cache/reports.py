@@ -1,11 +1,10 @@
 """The figures of queues and cohorts, for their status, their metrics and the visibility API."""
 
+from collections import Counter
 from collections.abc import Iterator
 from heapq import heappop, heappush, heapreplace
 from math import inf
 from typing import NamedTuple
-
-from sortedcontainers import SortedList
 
 from pykueue.api import kueue_messages
 from pykueue.api.records.workload import Usage, Workload
@@ -15,6 +14,7 @@ from pykueue.scheduling.cache.active_condition import local_queue_condition
 from pykueue.scheduling.cache.pending import QueueRank
 from pykueue.scheduling.cache.state import (
     ClusterQueueState,
+    EquivalenceClass,
     LocalQueueState,
     QueueTotals,
     WorkloadInfo,
@@ -30,6 +30,7 @@ class CohortReport(NamedTuple):
     root: str | None  # None in or under a cycle of cohorts, or below the top of too deep a tree.
     weighted_share: int | None  # None without fair sharing.
     subtree_quota: Usage  # Its nominal quota, and what its children lend.
+    nominal_quota: Usage  # The sum over itself and all below it, whatever they may lend.
     reserved_usage: Usage  # The sum over all ClusterQueues below it.
     admitted: int
 
@@ -55,12 +56,17 @@ def cohort_report(cohort: QuotaNode, fair_sharing: bool) -> CohortReport:
     reserved: dict[FlavorResource, int] = {}
     for totals in yielding(all_totals):
         add_amounts(reserved, totals.reserved_usage)
+    nominal: Counter[FlavorResource] = Counter()
+    for node in yielding(cohort.subtree()):
+        for key, quota in node.quotas.items():
+            nominal[key] += quota.nominal
     root = cohort.root()
     return CohortReport(
         cohort.named_parent.name if cohort.named_parent else None,
         None if root.named_parent else root.name,
         cohort.share().rounded if fair_sharing else None,
         dict(cohort.subtree_quota),
+        nominal,
         reserved,
         sum(totals.admitted for totals in all_totals),
     )
@@ -93,25 +99,29 @@ def waiting_since(queue: ClusterQueueState) -> float | None:
     """Return when the longest wait of a pending Workload or of a scale-up began."""
     since = inf
     for eq_class in yielding(queue.classes()):
-        if eq_class.scales_up:
-            since = min(since, eq_class.first.workload.scaling_up_since or inf)
-        else:
-            since = _earliest_queued(eq_class.ranks, since)
+        since = earliest_wait(eq_class, since)
     return None if since == inf else since
 
 
-def _earliest_queued(ranks: "SortedList[QueueRank[WorkloadInfo]]", since: float) -> float:
-    """Return the earliest `queued_since` in a class, or `since` if that is earlier.
+def earliest_wait(eq_class: EquivalenceClass, since: float) -> float:
+    """Return when the longest wait in a class began, or `since` if that is earlier.
 
     No wait begins before the time that orders the Workload. So the search leaves each priority at
     the first Workload that is ordered too late, which is nearly always the second.
     """
+    if eq_class.scales_up:
+        return min(since, eq_class.first.workload.scaling_up_since or inf)
+    ranks = eq_class.ranks
     rest: Iterator[QueueRank[WorkloadInfo]] = iter(ranks)
+    searched = None  # the last priority, negated, of which nothing earlier is left
     while rank := next(rest, None):
         yield_point()
-        since = min(since, rank.info.workload.queued_since)
-        if rank.queued_at >= since:
+        if rank.negated_priority == searched:
             rest = ranks.irange(rank._replace(queued_at=inf))
+        elif rank.queued_at < since:
+            since = min(since, rank.info.workload.queued_since)
+        else:
+            searched = rank.negated_priority
     return since
 
 
