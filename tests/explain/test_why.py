@@ -137,6 +137,7 @@ def borrowing_limit(cluster):
 def could_preempt(cluster):
     cluster.queue(preemption=OWN_LOWER)
     cluster.create(b.priority_class("high", 9), job("first", cpu=4, priority="high"))
+    cluster.create(b.priority_class("top", 10))
     return cluster.create(job())
 
 
@@ -257,7 +258,10 @@ CAUSES = {
         "ClusterQueue main may borrow 2 at most (borrowingLimit)",
         "In the way: job/first, 3 cpu.",
     ],
-    could_preempt: ["WAITING:", "With priority 10 it would preempt its way in. It has 0."],
+    could_preempt: [
+        "WAITING:",
+        "It would start with priority class top, and preempt job/first (yours, ran 3s).",
+    ],
     strict_head: ["BLOCKED: behind job/head", "StrictFIFO", "fit now by itself", "Position 2 of 2"],
     blocking_its_queue: ["WAITING: needs 3 cpu", "It holds up the 1 behind it"],
     preempting: ["WAITING: it has preempted job/low, and starts once those pods stop."],
@@ -350,22 +354,6 @@ def test_a_hold_is_not_taken_for_a_pause_because_of_its_message():
     on_hold["lastTransitionTime"] = format_time(cluster.now)
     cluster.patch(workload, {"status": {"conditions": [on_hold]}})
     assert text(ask(cluster, workload)) == f"PAUSED: {message}."
-
-
-def test_only_time_limits_give_a_start_time():
-    cluster = Cluster()
-    cluster.queue()
-    for name, seconds in ("short", 100), ("long", 900), ("endless", None):
-        limit = {names.MAX_EXECUTION_TIME_LABEL: str(seconds)} if seconds else {}
-        began = cluster.create(job(name, labels=limit))
-        if name == "long":
-            ends = (
-                cluster.record(cluster.workload_of(began)).conditions["Admitted"].changed_at + 900
-            )
-    three = cluster.create(job("three", cpu=3))
-    assert ask(cluster, three).to_obj()["startsBy"] == format_time(ends)
-    cluster.wait(2)
-    assert "Time limits" not in text(ask(cluster, cluster.create(job("four", cpu=4))))
 
 
 @pytest.mark.parametrize(

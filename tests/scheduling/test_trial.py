@@ -77,8 +77,9 @@ def victims(rig):
     return [each.meta.name for each in rig.scheduler.explain("w").victims]
 
 
-def room_at(rig):
-    return rig.scheduler.what_if("w").room_at(lambda workload: workload.meta.created_at)
+def sets_to_stop(rig):
+    running = [[rig.workloads[name]] for name in sorted(rig.reserving())]
+    return list(rig.scheduler.what_if("w").sets_to_stop(running, most=3))
 
 
 def with_another_priority(rig):
@@ -110,7 +111,7 @@ def fails_at(step, action):
     return False
 
 
-@pytest.mark.parametrize("question", [victims, room_at, with_another_priority])
+@pytest.mark.parametrize("question", [victims, sets_to_stop, with_another_priority])
 @pytest.mark.parametrize("scene", SCENES)
 def test_a_question_that_fails_at_any_step_changes_nothing(scene, question):
     before, answer = totals(scene()), question(scene())

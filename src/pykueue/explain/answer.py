@@ -1,6 +1,6 @@
 """A question to `why`, its answer, and the phrases that several kinds of answer share."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from enum import StrEnum
 from functools import lru_cache
@@ -95,6 +95,7 @@ class Question(NamedTuple):
     namespace: str  # of the job that is asked about
     may_name: Callable[[str], bool]  # whether the jobs of another namespace may be named
     for_event: bool = False  # an event is read later, when "in 5m" would be wrong
+    siblings: Sequence[Workload] = ()  # all the Workloads of a job that has several
 
     def when(self, moment: float) -> str:
         """Give a moment as in "in 25m (2030-01-02T15:04:05Z)" or "3h ago (...)"."""
@@ -134,9 +135,11 @@ def sentence(text: str) -> str:
     return text if text.endswith((".", "?", "!")) else text + "."
 
 
-def join_first_few(parts: Iterable[str], count: int, separator: str = "; ") -> str:
+def join_first_few(
+    parts: Iterable[str], count: int, separator: str = "; ", most: int = MAX_NAMED
+) -> str:
     """Join the first few of `count` parts, as in "a; b; c; and 2 more"."""
-    shown = list(islice(parts, MAX_NAMED))
+    shown = list(islice(parts, most))
     more = f"{separator}and {count - len(shown)} more" if count > len(shown) else ""
     return separator.join(shown) + more
 

@@ -2,11 +2,17 @@
 
 from typing import NamedTuple
 
-from pykueue.api.records.meta import Unstructured
+from pykueue.api.kinds import POD, AnyKind
+from pykueue.api.records.cluster import Pod
+from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.records.workload import Workload
+from pykueue.core.turns import sorted_in_turns, yielding
+from pykueue.core.view import WORKLOADS_BY_OWNER, View
 from pykueue.explain.sources import ExplainSources
 from pykueue.integrations.kinds.catalog import enabled_kinds
 from pykueue.integrations.kinds.kind import JobKind
+from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT, deployment_key
+from pykueue.integrations.pods.serving_objects import DEPLOYMENT, FRAMEWORK_BY_KIND
 
 
 class StoredJob(NamedTuple):
@@ -24,3 +30,41 @@ def job_of(workload: Workload, sources: ExplainSources) -> StoredJob | None:
             record = sources.view.get(kind.api, (workload.meta.namespace, owner.name))
             return StoredJob(kind, record) if record and record.meta.uid == owner.uid else None
     return None
+
+
+class QueuedObject(NamedTuple):
+    """The object that a user labels and pauses: a job, a serving object or a single Pod."""
+
+    kind: AnyKind
+    meta: Meta
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind.name.lower()}/{self.meta.name}"
+
+
+def queued_object_of(workload: Workload, sources: ExplainSources) -> QueuedObject | None:
+    """Return the object behind a Workload. A pod group or a bare Workload has none."""
+    if job := job_of(workload, sources):
+        return QueuedObject(job.kind.api, job.record.meta)
+    owner, view = workload.job, sources.view
+    kinds: list[AnyKind] = [POD, *FRAMEWORK_BY_KIND]
+    watched = (each for each in kinds if each in sources.kinds)
+    kind = next((each for each in watched if owner and each.is_kind_of(owner)), None)
+    record = view.get(kind, (workload.meta.namespace, owner.name)) if kind and owner else None
+    if kind is None or record is None:
+        return None
+    if isinstance(record, Pod) and (key := deployment_key(record)):
+        deployment = view.get(DEPLOYMENT, key) if DEPLOYMENT in sources.kinds else None
+        return QueuedObject(DEPLOYMENT, deployment.meta) if deployment else None
+    return QueuedObject(kind, record.meta)
+
+
+def workloads_of_object(found: QueuedObject, view: View) -> list[Workload]:
+    """Return an object's unfinished Workloads, those that have quota first."""
+    uids = [found.meta.uid]
+    if found.kind is DEPLOYMENT:
+        uids = [pod.meta.uid for pod in view.find(PODS_BY_DEPLOYMENT, found.meta.key)]
+    owned = (each for uid in yielding(uids) for each in view.find(WORKLOADS_BY_OWNER, uid))
+    unfinished = (each for each in owned if not each.is_finished)
+    return sorted_in_turns(unfinished, key=lambda each: (not each.admission, each.meta.name))

@@ -8,6 +8,7 @@ checker rejects an answer that would admit, evict or write.
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
 
+from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
@@ -20,6 +21,7 @@ from pykueue.lifecycle.status_builder import WorkloadContext
 from pykueue.scheduling.prospects import Prospects
 from pykueue.scheduling.quota import QuotaNode
 from pykueue.scheduling.reasons import Explanation, Obstacle
+from pykueue.scheduling.scheduler_copy import SchedulerCopy
 from pykueue.scheduling.topology.capacity_report import CapacityReport
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.what_if import WhatIf
@@ -36,7 +38,10 @@ class SchedulerReader(Protocol):
         """Return what keeps a Workload from getting quota, or None if it waits for none."""
 
     def what_if(self, uid: str) -> WhatIf | None:
-        """Return an object that evaluates variants of a Workload that waits in a ClusterQueue."""
+        """Return an object that evaluates variants of a Workload that is pending."""
+
+    def copy(self, now: float) -> SchedulerCopy:
+        """Return a copy of the scheduler on which changes can be tried."""
 
     def prospects(self) -> Prospects:
         """Return a way to ask which pending Workloads could ever start, and in which order."""
@@ -76,11 +81,21 @@ class LivePodReader(Protocol):
         """Return what a Workload's live pods request beyond its admission."""
 
 
+class DemandReader(Protocol):
+    """The question that `Demands` answers."""
+
+    def of(self, workload: Workload, /) -> tuple[EffectiveRequests, ...]:
+        """Return what one pod of each of a Workload's pod sets will request."""
+
+
 class SchedulerSyncReader(Protocol):
     """The questions that the `SchedulerSync` answers."""
 
     @property
     def live_pods(self) -> LivePodReader: ...
+
+    @property
+    def demands(self) -> DemandReader: ...
 
     def failure_of(self, workload: Workload) -> str:
         """Describe the scheduler bug that keeps a Workload from being admitted, or return ""."""

@@ -16,5 +16,6 @@ It does no I/O and reads no clock. It is told of every change, and returns decis
     quota.py             Does the arithmetic of cohorts                resource_node.go
     trial.py             Undoes temporary changes                      the snapshot
 
-`explanation.py` and `what_if.py` put questions to the same evaluator, for `pykueue why`.
+`explanation.py` and `what_if.py` put questions to the same evaluator, for `pykueue why`, and
+`scheduler_copy.py` runs the same cycle on a copy, to try a remedy.
 """

@@ -50,6 +50,7 @@ from pykueue.scheduling.explanation import explain
 from pykueue.scheduling.prospects import Prospects
 from pykueue.scheduling.quota import QuotaNode, Share
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle, pending_reason_for
+from pykueue.scheduling.scheduler_copy import SchedulerCopy
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.unstored import explain_if_never
 from pykueue.scheduling.what_if import WhatIf
@@ -201,11 +202,18 @@ class Scheduler:
         return placed if isinstance(placed, PlacementFailure) else None
 
     def what_if(self, uid: str) -> WhatIf | None:
-        """Return a way to ask more about a Workload that is pending in a ClusterQueue."""
+        """Return a way to ask more about a Workload that is pending."""
         info, eq_class = self._find_pending(uid)
-        if info is None or eq_class is None or eq_class.local_queue.queue is None:
-            return None
-        return WhatIf(self._objects, self._hierarchy, info, eq_class, eq_class.local_queue.queue)
+        return (
+            WhatIf(self._objects, self._hierarchy, self._cache.infos, info)
+            if info and eq_class
+            else None
+        )
+
+    def copy(self, now: float) -> SchedulerCopy:
+        """Return a copy on which changes can be tried. It costs nothing until one is."""
+        self._hierarchy.refresh()
+        return SchedulerCopy(self._objects, self._hierarchy, self._cache, now)
 
     def prospects(self) -> Prospects:
         """Return a way to ask which pending Workloads could ever start, and in which order."""

@@ -1,12 +1,14 @@
-"""Questions about one pending Workload, for `pykueue why`. None of them changes the totals."""
+"""Questions about one pending Workload, for `pykueue why`. None of them changes the totals.
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from operator import itemgetter
+They look at the Workload alone, so their answers are only proposals. `scheduler_copy.py` tells
+whether it would really start, beside all the others that wait.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Workload
-from pykueue.core.turns import sorted_in_turns, yield_point, yielding
+from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.state import (
@@ -18,8 +20,10 @@ from pykueue.scheduling.cache.state import (
 )
 from pykueue.scheduling.evaluator import Evaluation, EvaluationMode, Evaluator
 from pykueue.scheduling.explanation import blocking_head
+from pykueue.scheduling.latest_start import EndsAt, LatestStart, latest_start
 from pykueue.scheduling.preemption.search import remove
-from pykueue.scheduling.reasons import Obstacle
+from pykueue.scheduling.quota import FlavorResource, Limit
+from pykueue.scheduling.reasons import Cause
 from pykueue.scheduling.requests import admission_requests
 from pykueue.scheduling.trial import Trial
 
@@ -34,18 +38,28 @@ class QuotaUser(NamedTuple):
 
 
 class WhatIf:
-    """Answers questions about one Workload, until the scheduler is next told of a change."""
+    """Answers questions about one Workload, until the scheduler is next told of a change.
+
+    Only `evaluate_changed` may be used if its LocalQueue is missing or stopped.
+    """
 
     def __init__(
         self,
         objects: ClusterObjects,
         hierarchy: Hierarchy,
+        infos: Mapping[str, WorkloadInfo],
         info: WorkloadInfo,
-        eq_class: EquivalenceClass,
-        queue: ClusterQueueState,
     ) -> None:
-        self._objects, self._hierarchy = objects, hierarchy
-        self._info, self._class, self._queue = info, eq_class, queue
+        self._objects, self._hierarchy, self._infos, self._info = objects, hierarchy, infos, info
+
+    @property
+    def _queue(self) -> ClusterQueueState:
+        assert self._info.equivalence_class and self._info.equivalence_class.local_queue.queue
+        return self._info.equivalence_class.local_queue.queue
+
+    def _evaluator(self) -> Evaluator:
+        assert self._info.equivalence_class
+        return Evaluator(self._objects, self._queue, self._info.equivalence_class, self._info)
 
     def blocks_queue(self) -> bool:
         """Say whether the Workload is the head of a StrictFIFO queue, and others wait behind it."""
@@ -56,59 +70,82 @@ class WhatIf:
     def has_preempted(self) -> bool:
         return self._info.preemption is not None
 
-    def quota_users(self, shortage: Obstacle) -> list[QuotaUser]:
-        """Return who uses the quota under the limit that causes a shortage.
+    def quota_users(self, fr: FlavorResource, limit: Limit | None) -> list[QuotaUser]:
+        """Return who uses the quota under a limit, or else in the whole tree.
 
-        Those whose queue borrows come first, and then the largest.
+        Those whose queue borrows come first, then the largest, and then the oldest.
         """
-        fr, limit = (shortage.flavor, shortage.resource), shortage.limits[0]
-        limiting = self._queue.root()
-        for node in self._queue.path():
-            if (node.kind, node.name) == (limit.kind, limit.name):
-                limiting = node
-                break
+        path = list(self._queue.path())
+        named = (node for node in path if limit and (node.kind, node.name) == limit[1:3])
         found = [
-            QuotaUser(each.info.workload, queue.name, each.usage[fr], queue.borrows(fr))
-            for queue in limiting.subtree()
+            (not queue.borrows(fr), -each.usage[fr], each.reserved_at, each.info.uid, each)
+            for queue in next(named, path[-1]).subtree()
             if isinstance(queue, ClusterQueueState)
-            for each in _reservations(queue)
-            if fr in each.usage
+            for each in (rank.reservation for rank in yielding(queue.reservations))
+            if each.usage.get(fr) and each.info is not self._info
         ]
-        return sorted_in_turns(found, key=lambda u: (not u.borrows, -u.amount, u.workload.meta.key))
+        return [
+            QuotaUser(each.info.workload, each.queue.name, each.usage[fr], not within_quota)
+            for within_quota, *_, each in yielding(sorted_in_turns(found))
+        ]
 
-    def room_at(self, ends_at: Callable[[Workload], float | None]) -> float | None:
-        """Return when the Workload would fit if the others ended at `ends_at`, or None if never.
+    def latest_start(self, ends_at: EndsAt) -> LatestStart | None:
+        """Return by when the Workload is sure to start, if it is first in its ClusterQueue."""
+        return latest_start(self._objects, self._hierarchy, self._queue, self._info, ends_at)
 
-        A Workload for which `ends_at` gives None is taken to run for ever.
+    def sets_to_stop(self, jobs: Sequence[Sequence[Workload]], most: int) -> Iterator[list[int]]:
+        """Yield small sets of jobs, by index, without which the Workload would fit or may reclaim.
+
+        Each job is a list of Workloads. Earlier jobs are taken first where one is not enough.
         """
-        root = self._queue.root()
-        queues = {node: None for node in root.subtree() if isinstance(node, ClusterQueueState)}
-        if self._queue.topology_flavors:
-            queues |= self._hierarchy.topology_queues  # Other trees may use the same nodes.
-        reservations = (each for queue in queues for each in _reservations(queue))
-        ends = ((ends_at(each.info.workload), each) for each in reservations)
-        timed = [(end, each) for end, each in ends if end is not None and each.info != self._info]
-        timed = sorted_in_turns(timed, key=itemgetter(0))
-        evaluator = Evaluator(self._objects, self._queue, self._class, self._info)
-        savepoints: list[int] = []  # one before each Workload that is taken away
+        queue, evaluator = self._queue, self._evaluator()
+        infos = [[self._infos.get(each.meta.uid) for each in job] for job in jobs]
+        groups = [
+            [info.reservation for info in each if info and info.reservation] for each in infos
+        ]
 
-        def take_away(count: int) -> None:
-            """Have exactly the first `count` gone, and change only what differs from before."""
-            for _, reservation in yielding(timed[len(savepoints) : count]):
-                savepoints.append(trial.savepoint())
-                remove(trial, reservation, self._objects.nodes)
-            while len(savepoints) > count:
-                yield_point()
-                trial.roll_back(savepoints.pop())
-
-        def fits_after(index: int) -> bool:
-            take_away(index + 1)
+        def fits() -> bool:
             return evaluator.evaluate(EvaluationMode.NO_PREEMPTION).is_feasible
 
-        with Trial() as trial:
-            index = bisect_left(range(len(timed)), True, key=fits_after)
-            take_away(0)
-        return timed[index][0] if index < len(timed) else None
+        # A search for victims cannot run in a trial, so this only asks for the right to one.
+        def may_reclaim() -> bool:
+            obstacles = evaluator.evaluate(EvaluationMode.NO_PREEMPTION).assignment.obstacles
+            short = [each for each in obstacles if each.cause is Cause.QUOTA]
+            borrowed = {
+                o.flavor for o in short if queue.borrows((o.flavor, o.resource), o.requested)
+            }
+            return any(each.flavor not in borrowed for each in short)
+
+        if fits():
+            yield []
+            return
+        reclaims = queue.spec.reclaim_within_cohort != "Never" and not may_reclaim()
+        for is_enough in (may_reclaim, fits) if reclaims else (fits,):
+            if found := self._fewest(groups, is_enough, most):
+                yield found
+
+    def _fewest(
+        self, groups: Sequence[Sequence[Reservation]], is_enough: Callable[[], bool], most: int
+    ) -> list[int]:
+        def is_enough_without(chosen: Sequence[int]) -> bool:
+            with Trial() as trial:
+                for reservation in yielding(each for index in chosen for each in groups[index]):
+                    remove(trial, reservation, self._objects.nodes)
+                return is_enough()
+
+        def importance(index: int) -> tuple[int, int]:
+            return max((each.priority for each in groups[index]), default=0), -index
+
+        indexes = range(len(groups))
+        for index in sorted(indexes, key=importance):
+            if is_enough_without([index]):
+                return [index]
+        count = next((n for n in range(2, len(groups) + 1) if is_enough_without(indexes[:n])), 0)
+        chosen = list(indexes[:count])
+        for index in indexes[:count]:
+            if is_enough_without(fewer := [each for each in chosen if each != index]):
+                chosen = fewer
+        return chosen if len(chosen) <= most else []
 
     def evaluate_changed(
         self, changed: Workload, mode: EvaluationMode = EvaluationMode.NO_PREEMPTION
@@ -118,8 +155,6 @@ class WhatIf:
         """
         local_queue = self._hierarchy.find_local_queue(changed.local_queue)
         if local_queue is None or local_queue.obstacle or local_queue.queue is None:
-            return None
-        if local_queue.queue is not self._queue and blocking_head(self._objects, local_queue.queue):
             return None
         demand = self._info.demand
         eq_class = EquivalenceClass(
@@ -133,7 +168,3 @@ class WhatIf:
         )
         evaluation = evaluator.evaluate(mode)
         return evaluation if evaluation.is_feasible else None
-
-
-def _reservations(queue: ClusterQueueState) -> Iterator[Reservation]:
-    return (rank.reservation for rank in yielding(queue.reservations))

@@ -125,7 +125,7 @@ def test_too_little_capacity_is_explained_with_the_free_capacity_of_the_best_dom
     site = Site(nodes)
     site.admit("small", pod_set(1, 2, spec={"nodeSelector": {HOST: "a"}}))
     failure = site.place(workload("w", pod_set(2, 8, required="rack")))
-    assert [(d.values, d.pods, d.free["cpu"]) for d in failure.domains] == [
+    assert site.cache.capacity_report.roomiest(failure, "cpu", 3) == [
         (("b1", "r1"), 1, 14_000),
         (("b1", "r2"), 0, 7_000),
     ]

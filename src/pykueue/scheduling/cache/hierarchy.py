@@ -42,7 +42,7 @@ class Hierarchy:
         # The ClusterQueues that have a flavor with a topology.
         self.topology_queues: dict[ClusterQueueState, None] = {}
         # The cohorts that have a Cohort object. The others exist only while they have children.
-        self._declared: set[str] = set()
+        self.declared: dict[str, Cohort] = {}
         self._stale: dict[QuotaNode, None] = {}
         # The node that is being derived, which takes the blame for an exception.
         self._deriving = QuotaNode("")
@@ -81,9 +81,9 @@ class Hierarchy:
     def set_cohort(self, name: str, record: Cohort | None) -> None:
         cohort = self._cohort(name)
         if record:
-            self._declared.add(name)
+            self.declared[name] = record
         else:
-            self._declared.discard(name)
+            self.declared.pop(name, None)
         cohort.weight = float(record.weight) if record else 1.0
         cohort.set_quotas(record.resource_groups if record else ())
         self._link(cohort, record.parent if record else None)
@@ -164,7 +164,7 @@ class Hierarchy:
                 self._derive(node, tree, cohort_problem)
             else:
                 self._queues.changes.cohorts.add(node.name)
-                if not (node.children or node.name in self._declared):
+                if not (node.children or node.name in self.declared):
                     del self.cohorts[node.name]
 
     def _derive(

@@ -7,6 +7,7 @@ Placement does not use this module.
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from heapq import nsmallest
 from itertools import repeat
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from pykueue.core.turns import sorted_in_turns, spans, yielding
 from pykueue.scheduling.topology.flavor_trees import FlavorTrees
 from pykueue.scheduling.topology.node_usage import Account, FlavorDomain, hostname
 from pykueue.scheduling.topology.placed_workloads import PlacedWorkload, PlacedWorkloads
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.topology.request import PODS, Unplaceable
 
 
@@ -30,6 +32,17 @@ class DomainResources(NamedTuple):
     nodes: int
     total: Amounts
     free: Amounts
+
+
+class DomainSummary(NamedTuple):
+    """What one domain has left for a pod set."""
+
+    # The domain's label values, from the widest level down to its own.
+    values: DomainValues
+    # How many of the pod set's pods fit.
+    pods: int
+    # The free amount of one resource, on the nodes that the pods may use.
+    free: int
 
 
 class CapacityUser(NamedTuple):
@@ -125,6 +138,32 @@ class CapacityReport:
             if isinstance(where, FlavorDomain) and where.flavor == flavor
         }
         return FlavorCapacity(tree.levels, nodes, tree.paths, free, vacant)
+
+    def roomiest(self, failure: PlacementFailure, resource: str, count: int) -> list[DomainSummary]:
+        """Return the domains in which most of a failure's pods fit, and then most is free.
+
+        A domain without a node that the pods may use is left out.
+        """
+        key, level = failure.counted, failure.counted_level
+        if key is None:
+            return []
+        tree = self._trees.tree(failure.flavor)
+        capacity, matches = self._trees.capacity(tree, key), tree.matches(key.pod.node_filter)
+        found = []
+        for domain in yielding(range(tree.width(level))):
+            nodes, values = tree.nodes(tree.leaves(level, domain)), tree.path(level, domain)
+            is_usable = any(matches.allowed[nodes.start : nodes.stop])
+            if is_usable and failure.required_domain in ((), values):
+                columns = (tree.free(resource, key.empty, matches, span) for span in spans(nodes))
+                free = sum(sum(map(max, column, repeat(0))) for column in columns)
+                found.append(DomainSummary(values, capacity.pods[level][domain], free))
+        return nsmallest(count, yielding(found), key=lambda each: (-each.pods, -each.free))
+
+    def taken_on(self, node: str) -> Counter[str]:
+        """Return what the pods on a node request, whether or not its flavor has a Topology."""
+        taken = Counter(self._usage.used(Account.NON_TAS_PODS, node))
+        taken.update(self._usage.used(Account.BOUND_PODS, node))
+        return taken
 
     def node_names(self, flavor: str, domain: DomainValues) -> list[str]:
         """Return the names of a domain's nodes, in the order of the tree."""

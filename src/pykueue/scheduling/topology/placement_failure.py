@@ -4,35 +4,19 @@ Programs match on Kueue's words for a lack of capacity, so the message contains 
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import repeat
 from math import ceil
-from operator import itemgetter
 from typing import NamedTuple
 
 from pykueue.api import kueue_messages
 from pykueue.api.host_ports import WHOLE_PORT, is_host_port
 from pykueue.api.node_health import NodeExclusion
 from pykueue.api.objects import EMPTY
-from pykueue.api.quantity import Amounts
 from pykueue.api.topology_assignment import DomainValues
-from pykueue.core.turns import spans
 from pykueue.scheduling.topology.constraints import PodSetConstraints
-from pykueue.scheduling.topology.domain_capacity import DomainCapacity
+from pykueue.scheduling.topology.domain_capacity import CapacityKey, DomainCapacity
 from pykueue.scheduling.topology.search import Domain
 
-SHOWN_DOMAINS = 5
 SHOWN_CAUSES = 5
-
-
-class DomainSummary(NamedTuple):
-    """What one domain has left for a pod set."""
-
-    # The domain's label values, from the widest level down to its own.
-    values: DomainValues
-    # How many of the pod set's pods fit.
-    pods: int
-    # The free amounts of what the pods request, on the nodes that they may use.
-    free: Amounts
 
 
 class PlacementFailure(NamedTuple):
@@ -63,8 +47,11 @@ class PlacementFailure(NamedTuple):
     excluded: Mapping[NodeExclusion, int] = EMPTY
     # The number of other nodes that have too little for even one pod, by resource.
     lacking: Mapping[str, int] = EMPTY
-    # The domains in which the most pods fit, or the one domain that the pods must join.
-    domains: tuple[DomainSummary, ...] = ()
+    # For `CapacityReport.roomiest`: the pods that were counted, the level at which they were, and
+    # the one domain of it that they must join, if any.
+    counted: CapacityKey | None = None
+    counted_level: int = 0
+    required_domain: DomainValues = ()
     # Whether the figures are those of nodes with no other Workload on them.
     if_empty: bool = False
     # Phrases for what limits the pods besides their requests.
@@ -164,8 +151,7 @@ def describe_shortage(
         level, largest = required_domain.level, [required_domain.position]
     else:
         ranked = capacity.ranked(level, beside_leader=key.leader is not None)
-        shown = sorted(ranked[-SHOWN_DOMAINS:], key=itemgetter(0), reverse=True)
-        largest = [domain for _, _, domain in shown]
+        largest = [domain for _, _, domain in ranked[-1:]]
     in_one = required or required_domain is not None
     best = max((counts[level][domain] for domain in largest), default=0)
     fitting = max(0, best) * capacity.units[0] if in_one else _fitting_in_all_domains(capacity)
@@ -181,23 +167,11 @@ def describe_shortage(
         nodes=len(tree.node_names),
         excluded=dict(tree.matches(key.pod.node_filter).reasons),
         lacking=capacity.nodes_lacking(),
-        domains=tuple(summarize_domain(capacity, Domain(level, domain)) for domain in largest),
+        counted=key,
+        counted_level=level,
+        required_domain=tree.path(*required_domain) if required_domain else (),
         if_empty=key.empty,
     )
-
-
-def summarize_domain(capacity: DomainCapacity, domain: Domain) -> DomainSummary:
-    tree, pod = capacity.tree, capacity.key.pod
-    leaves, matches = tree.leaves(*domain), tree.matches(pod.node_filter)
-    nodes = tree.nodes(leaves)
-    free = dict.fromkeys((name for name, _ in pod.requests), 0)
-    for span in spans(nodes):
-        for name in free:
-            free[name] += sum(
-                map(max, tree.free(name, capacity.key.empty, matches, span), repeat(0))
-            )
-    values = tree.values(leaves.start, tree.levels[: domain.level + 1])
-    return DomainSummary(values, capacity.pods[domain.level][domain.position], free)
 
 
 def _fitting_in_all_domains(capacity: DomainCapacity) -> int:

@@ -181,6 +181,10 @@ class DomainTree:
         labels = self.node(self.starts[-1][leaf]).meta.labels
         return tuple([labels[level] for level in levels])
 
+    def path(self, level: int, domain: int) -> DomainValues:
+        """Return a domain's label values, from the widest level down to its own."""
+        return self.paths[self.nodes(self.leaves(level, domain)).start][: level + 1]
+
     def find_leaf(self, values: DomainValues) -> int | None:
         """Return the leaf that a topology assignment names, or None if it is gone."""
         if self.ends_at_hostname:

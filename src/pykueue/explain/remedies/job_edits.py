@@ -1,0 +1,224 @@
+"""Remedies that change the job itself: its queue, its priority class, its size or its placement."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from heapq import nsmallest
+
+from pykueue.api import names
+from pykueue.api.kinds import LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD_PRIORITY_CLASS
+from pykueue.api.objects import Obj, dig, ensure
+from pykueue.api.records.workload import PodSet, Workload
+from pykueue.api.selectors import untolerated_taint
+from pykueue.api.volumes import STATEFUL_SET
+from pykueue.core.turns import sorted_in_turns, yielding
+from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE
+from pykueue.explain.owners import job_of, queued_object_of
+from pykueue.explain.pending import relevant_obstacles
+from pykueue.explain.remedies.verifier import Verifier
+from pykueue.explain.remedy import Actor, Change, Remedy
+from pykueue.integrations.kinds.batch import _MIN_PARALLELISM as MIN_PARALLELISM
+from pykueue.integrations.kinds.batch import JOB
+from pykueue.integrations.pods.serving_objects import DEPLOYMENT
+from pykueue.integrations.topology.requests import PREFERRED, REQUIRED
+from pykueue.integrations.validation import prebuilt_workload
+from pykueue.scheduling.evaluator import EvaluationMode
+from pykueue.scheduling.reasons import Cause, Explanation
+
+_MAX_QUEUES_TRIED = 20
+_MAX_CLASSES_TRIED = 8
+
+
+def job_edits(verifier: Verifier, explanation: Explanation) -> Iterator[Remedy | str]:
+    """Yield at most one remedy of each sort."""
+    editor = _JobEditor(verifier, explanation)
+    if verifier.workload.admission:
+        return  # A StatefulSet that runs cannot be changed in these ways.
+    sorts = [editor.other_queue]
+    if explanation.requests:
+        sorts += [editor.topology, editor.toleration, editor.fewer_pods, editor.priority_class]
+    yield from filter(None, (sort() for sort in sorts))
+
+
+class _JobEditor:
+    """Proposes and tries the edits of one job."""
+
+    def __init__(self, verifier: Verifier, explanation: Explanation) -> None:
+        self._verifier, self._explanation = verifier, explanation
+        self._workload, self._question = verifier.workload, verifier.question
+        self._sources = self._question.sources
+        self._what_if = self._sources.scheduler.what_if(self._workload.meta.uid)
+        found = queued_object_of(self._workload, self._sources)
+        # An edit would replace a Deployment's pods, and would not reach a prebuilt Workload. The
+        # webhooks refuse it while a part of the object runs.
+        is_editable = (
+            found is not None
+            and found.kind is not DEPLOYMENT
+            and not prebuilt_workload(found.meta)
+            and not any(each.admission for each in self._question.siblings)
+        )
+        self._object = found if is_editable else None
+
+    def other_queue(self) -> Remedy | str | None:
+        view, workload = self._sources.view, self._workload
+        own = view.get(LOCAL_QUEUE, workload.local_queue)
+        queues = yielding(view.find(LOCAL_QUEUES_BY_NAMESPACE, workload.meta.namespace))
+        others = [q.meta.name for q in queues if not own or q.cluster_queue != own.cluster_queue]
+        likely = get_close_matches(workload.queue_name, yielding(others), n=1) if not own else []
+        for name in dict.fromkeys([*likely, *nsmallest(_MAX_QUEUES_TRIED, others)]):
+            edited = [each._replace(queue_name=name) for each in self._verifier.waiting]
+            # Another queue is somebody else's, so it is not offered as a way to preempt there.
+            mode = (
+                EvaluationMode.WITH_PREEMPTION if name in likely else EvaluationMode.NO_PREEMPTION
+            )
+            if self._what_if and self._what_if.evaluate_changed(edited[0], mode):
+                condition = f"in LocalQueue {name}"
+                if remedy := self._relabel(edited, names.QUEUE_LABEL, name, condition):
+                    return remedy
+        return None
+
+    def priority_class(self) -> Remedy | str | None:
+        """Offer the lowest WorkloadPriorityClass with which the job would start."""
+        if not self._explanation.could_ever_fit or self._what_if is None:
+            return None
+        classes = yielding(self._sources.view.all(WORKLOAD_PRIORITY_CLASS))
+        ranked = sorted_in_turns((each.body.get("value", 0), each.meta.name) for each in classes)
+        by_value = dict(reversed(ranked))
+        tried = 0
+        for value in yielding(sorted(v for v in by_value if v > self._workload.priority)):
+            edited = [each._replace(priority=value) for each in self._verifier.waiting]
+            if self._what_if.evaluate_changed(edited[0], EvaluationMode.WITH_PREEMPTION):
+                name, tried = by_value[value], tried + 1
+                condition = f"with priority class {name}"
+                remedy = self._relabel(edited, names.PRIORITY_CLASS_LABEL, name, condition)
+                if remedy or tried == _MAX_CLASSES_TRIED:
+                    return remedy
+        return None
+
+    def fewer_pods(self) -> Remedy | str | None:
+        """Say with how many pods of its largest pod set the job would start, or could ever fit."""
+        workload, what_if = self._workload, self._what_if
+        largest = max(workload.pod_sets, key=lambda pod_set: pod_set.count)
+        if largest.count <= 1 or what_if is None or len(self._verifier.waiting) > 1:
+            return None
+        index, of_all = workload.pod_sets.index(largest), f"of its {largest.count} pods"
+        if len(workload.pod_sets) > 1:
+            of_all += f" in pod set {largest.name}"
+        shrinkable = _with_pod_sets(workload, {largest.name: {"minCount": 1}})
+        if evaluation := what_if.evaluate_changed(shrinkable):
+            count = evaluation.assignment.pods[index]
+            if count < largest.count and (remedy := self._shrink(largest, count, of_all)):
+                return remedy
+        if self._explanation.could_ever_fit:
+            return None
+        evaluation = what_if.evaluate_changed(shrinkable, EvaluationMode.EMPTY_CLUSTER)
+        return evaluation and f"At most {evaluation.assignment.pods[index]} {of_all} could fit."
+
+    def _shrink(self, pod_set: PodSet, count: int, of_all: str) -> Remedy | str | None:
+        kind = self._object.kind if self._object else None
+        field, action = "count", ""
+        patch: Obj | None = None
+        if kind is JOB and self._sources.settings.enabled("PartialAdmission"):
+            field, action = "minCount", f"allow that with the annotation {MIN_PARALLELISM}={count}"
+            patch = {"metadata": {"annotations": {MIN_PARALLELISM: str(count)}}}
+        elif kind is STATEFUL_SET:
+            action = f"scale it to {count}"
+            patch = {"spec": {"replicas": count}}
+        edited = _with_pod_sets(self._workload, {pod_set.name: {field: count}})
+        return self._offer([edited], f"with {count} {of_all}", action, patch)
+
+    def topology(self) -> Remedy | str | None:
+        """Put a misspelt level right, or else prefer the level that the job requires."""
+        obstacle = relevant_obstacles(self._explanation)[0]
+        levels = self._sources.scheduler.capacity_report.levels(obstacle.flavor)
+        requests, annotations = {}, {}
+        for pod_set in self._workload.pod_sets:
+            request = dict(pod_set.topology_request or {})
+            field, key = (
+                ("required", REQUIRED) if "required" in request else ("preferred", PREFERRED)
+            )
+            level = request.get(field)
+            if level and level not in levels and (close := get_close_matches(level, levels, n=1)):
+                condition, action = (
+                    f"with the level {close[0]}",
+                    f"put that in its annotation {key}",
+                )
+                request[field], change = close[0], {key: close[0]}
+            elif level in levels and field == "required":
+                condition = "with podset-preferred-topology"
+                action = "use that annotation in place of podset-required-topology"
+                request["preferred"] = request.pop("required")
+                change = {REQUIRED: None, PREFERRED: level}
+            else:
+                continue
+            requests[pod_set.name] = {"topologyRequest": request}
+            annotations[pod_set.name] = {"metadata": {"annotations": change}}
+        if not requests:
+            return None
+        edited = [_with_pod_sets(each, requests) for each in self._verifier.waiting]
+        return self._offer(edited, condition, action, self._template_patch(annotations))
+
+    def toleration(self) -> Remedy | str | None:
+        """Tolerate a flavor's taints, but only if nothing else is left for the job."""
+        obstacles = relevant_obstacles(self._explanation)
+        name = next((each.flavor for each in obstacles if each.cause is Cause.TAINT), "")
+        flavor = self._sources.view.get(RESOURCE_FLAVOR, ("", name))
+        if flavor is None:
+            return None
+        templates, patches, keys = {}, {}, set()
+        for pod_set in self._workload.pod_sets:
+            tolerations = list(pod_set.scheduling_spec.get("tolerations") or ())
+            while taint := untolerated_taint(flavor.taints, [*tolerations, *flavor.tolerations]):
+                keys.add(taint["key"])
+                tolerations.append(
+                    {"key": taint["key"], "operator": "Exists", "effect": taint["effect"]}
+                )
+                patches[pod_set.name] = {"spec": {"tolerations": tolerations}}
+            spec = pod_set.spec | {"tolerations": tolerations}
+            templates[pod_set.name] = {"template": pod_set.template | {"spec": spec}}
+        edited = [_with_pod_sets(each, templates) for each in self._verifier.waiting]
+        condition = f"with a toleration for {', '.join(sorted(keys))}"
+        action = "add that to its pod template"
+        return self._offer(edited, condition, action, self._template_patch(patches))
+
+    def _relabel(
+        self, edited: list[Workload], label: str, value: str, condition: str
+    ) -> Remedy | str | None:
+        patch = {"metadata": {"labels": {label: value}}}
+        return self._offer(edited, condition, f"set its label {label}={value}", patch)
+
+    def _template_patch(self, by_pod_set: Mapping[str, Obj]) -> Obj | None:
+        """Return the patch of a job that changes these pod sets' templates, if there is a safe one.
+
+        A merge patch replaces a list whole. From a snapshot, it would wipe what that leaves out.
+        """
+        job = job_of(self._workload, self._sources)
+        if job is None or not job.kind.is_editable(job.record.body):
+            return None
+        patch: Obj = {}
+        for role in job.kind.roles(job.record.body):
+            if role.name in by_pod_set:
+                *path, last = role.field.split(".")
+                if dig(job.record.body, *path, last) is None:
+                    return None
+                ensure(patch, *path)[last] = by_pod_set[role.name]
+        return patch
+
+    def _offer(
+        self, edited: list[Workload], condition: str, action: str, patch: Obj | None
+    ) -> Remedy | str | None:
+        start = self._verifier.start(self._verifier.edits_of(edited))
+        if start is None:
+            return None
+        if self._object is None or patch is None:
+            return start.sentence(condition)
+        change = Change(self._object.kind, self._object.meta.key, patch)
+        return start.remedy(condition, Actor.OWNER, action, [change])
+
+
+def _with_pod_sets(workload: Workload, changes: Mapping[str, Obj]) -> Workload:
+    """Return the Workload with some fields of some pod sets replaced."""
+    pod_sets = (
+        PodSet.parse(each.to_obj() | changes[each.name]) if each.name in changes else each
+        for each in workload.pod_sets
+    )
+    return workload._replace(pod_sets=tuple(pod_sets))

@@ -1,0 +1,106 @@
+"""Remedies that pause other jobs: the owner's own if that is enough, and otherwise anyone's."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pykueue.api import names
+from pykueue.api.kinds import POD
+from pykueue.api.records.workload import Workload
+from pykueue.core.turns import yielding
+from pykueue.explain.owners import QueuedObject, queued_object_of, workloads_of_object
+from pykueue.explain.remedies.verifier import Start, Verifier, describe_victims
+from pykueue.explain.remedy import Actor, Change, Remedy
+from pykueue.scheduling.reasons import Explanation
+from pykueue.scheduling.scheduler_copy import Edits
+
+_MAX_PAUSED = 8  # More than these are no remedy that anyone would follow.
+_MAX_CONSIDERED = 64
+_PAUSE = {"metadata": {"annotations": {names.PAUSED_ANNOTATION: "true"}}}
+
+
+class _Job(NamedTuple):
+    """An object that can be paused, and the Workloads that would stop with it."""
+
+    object: QueuedObject
+    workloads: Sequence[Workload]
+
+
+def pauses(
+    verifier: Verifier, explanation: Explanation, blockers: Sequence[Workload]
+) -> Iterator[Remedy | str]:
+    """Yield at most one remedy. `blockers` are the Workloads that have what the job lacks."""
+    if not (explanation.could_ever_fit and explanation.requests):
+        return
+    for by in Actor:
+        if remedy := _PauseFinder(verifier, by).find(explanation, blockers):
+            yield remedy
+            return
+
+
+class _PauseFinder:
+    """Looks for few jobs to pause, among those that one actor may."""
+
+    def __init__(self, verifier: Verifier, by: Actor) -> None:
+        self._verifier, self._by, self._question = verifier, by, verifier.question
+        self._own = queued_object_of(verifier.workload, self._question.sources)
+
+    def find(self, explanation: Explanation, blockers: Sequence[Workload]) -> Remedy | str | None:
+        what_if = self._question.sources.scheduler.what_if(self._verifier.workload.meta.uid)
+        assert what_if
+        jobs = self._pausable(blockers)
+        proposals = what_if.sets_to_stop([job.workloads for job in jobs], _MAX_PAUSED)
+        for proposal in proposals:
+            chosen = [jobs[index] for index in proposal]
+            # Those that go first would take the room, or keep the job waiting without it.
+            ahead = explanation.ahead
+            while len(chosen := self._with(chosen, ahead)) <= _MAX_PAUSED and chosen:
+                edits = Edits(stopped=[each for job in chosen for each in job.workloads])
+                outcome = self._verifier.outcome(edits)
+                if (start := self._verifier.start(edits, outcome)) and self._holds(start, edits):
+                    return self._remedy(start, chosen)
+                ahead = outcome.explanation.ahead if outcome.explanation else ()
+                if self._with(chosen, ahead) == chosen:
+                    break
+        return None
+
+    def _with(self, chosen: list[_Job], workloads: Sequence[Workload]) -> list[_Job]:
+        more = [job for job in self._pausable(workloads) if job not in chosen]
+        return [*more, *chosen]
+
+    def _holds(self, start: Start, edits: Edits) -> bool:
+        """Say whether the outcome is the same if the pods stop in the opposite order."""
+        if sum(each.admission is not None for each in edits.stopped) <= 1:
+            return True
+        other = self._verifier.start(Edits(stopped=edits.stopped[::-1]))
+        return other is not None and other.preempted == start.preempted
+
+    def _pausable(self, workloads: Sequence[Workload]) -> list[_Job]:
+        question, jobs = self._question, {}
+        for workload in yielding(workloads):
+            is_own = workload.meta.namespace == question.namespace
+            may_pause = is_own or (self._by is Actor.ADMIN and question.may_see(workload))
+            found = queued_object_of(workload, question.sources) if may_pause else None
+            if found is None or found == self._own or found.meta.uid in jobs:
+                continue
+            # Nothing would make a running Pod again, and a job in no queue cannot be paused.
+            if (
+                found.kind is POD and workload.admission
+            ) or names.QUEUE_LABEL not in found.meta.labels:
+                continue
+            jobs[found.meta.uid] = _Job(found, workloads_of_object(found, question.sources.view))
+            if len(jobs) == _MAX_CONSIDERED:
+                break
+        return list(jobs.values())
+
+    def _remedy(self, start: Start, jobs: Sequence[_Job]) -> Remedy | str:
+        question = self._question
+        names_ = describe_victims([job.workloads[0] for job in jobs], question)
+        by_namespace: dict[str, list[str]] = {}
+        for job in jobs:
+            by_namespace.setdefault(job.object.meta.namespace, []).append(job.object.name)
+        commands = (
+            f"`pykueue pause -n {ns} {' '.join(each)}`" for ns, each in by_namespace.items()
+        )
+        by = Actor.OWNER if list(by_namespace) == [question.namespace] else Actor.ADMIN
+        changes = [Change(job.object.kind, job.object.meta.key, _PAUSE) for job in jobs]
+        return start.remedy(f"if {names_} stopped", by, f"run {' and '.join(commands)}", changes)
