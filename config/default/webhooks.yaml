@@ -60,6 +60,29 @@ webhooks:
     matchConditions:
       - name: not-from-the-manager
         expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+  # Keeps a job's owner from resuming a stop once an admin has set spec.active, even to false again.
+  - name: stopped-workloads.kueue.x-k8s.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /mutate
+    failurePolicy: Fail
+    rules:
+      - apiGroups: [kueue.x-k8s.io]
+        apiVersions: [v1beta2]
+        resources: [workloads]
+        operations: [UPDATE]
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: is-resumable
+        expression: oldObject.metadata.?annotations["pykueue/resumable"].hasValue()
+      # A storage migration also sends updates that change nothing.
+      - name: not-a-storage-migration
+        expression: '!request.userInfo.username.contains("storage-version-migrator")'
   - name: mjob.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None

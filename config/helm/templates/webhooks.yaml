@@ -22,6 +22,24 @@ webhooks:
     matchConditions:
       {{- include "pykueue.notOurs" $ | nindent 6 }}
   {{- end }}
+  {{- if eq $verb "mutate" }}
+  # Keeps a job's owner from resuming a stop once an admin has set spec.active, even to false again.
+  - name: stopped-workloads.kueue.x-k8s.io
+    {{- include "pykueue.hook" (list $ "/mutate") | nindent 4 }}
+    failurePolicy: Fail
+    rules:
+      - apiGroups: [kueue.x-k8s.io]
+        apiVersions: [v1beta2]
+        resources: [workloads]
+        operations: [UPDATE]
+    matchConditions:
+      {{- include "pykueue.notOurs" $ | nindent 6 }}
+      - name: is-resumable
+        expression: oldObject.metadata.?annotations["pykueue/resumable"].hasValue()
+      # A storage migration also sends updates that change nothing.
+      - name: not-a-storage-migration
+        expression: '!request.userInfo.username.contains("storage-version-migrator")'
+  {{- end }}
   {{- range $jobs }}
   - name: {{ trunc 1 $verb }}{{ .hook | default .kind | lower }}.kb.io
     {{- include "pykueue.hook" (list $ (printf "/%s-%s-%s-%s" $verb (replace "." "-" .group) .version (lower .kind))) | nindent 4 }}

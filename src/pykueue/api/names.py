@@ -31,6 +31,12 @@ GROUP_WORKLOAD_ANNOTATION = _PREFIX + "is-group-workload"
 PAUSED_ANNOTATION = "pykueue/paused"  # a user wants the object stopped and without quota
 # Records a Workload's deactivation on its owner, so that it survives a backup and a restore.
 DEACTIVATED_ANNOTATION = "pykueue/deactivated"
+# The ID of a stop for a limit, which the owner may undo. It is on the Workload and on the job.
+RESUMABLE_ANNOTATION = "pykueue/resumable"
+RESUME_ANNOTATION = "pykueue/resume"  # the IDs of the stops that a job's owner undoes
+ON_LIMIT_ANNOTATION = "pykueue/on-limit"  # whether a Job that is stopped for a limit is failed
+# The raised time limit of an admitted Workload, whose spec cannot change.
+EXTENDED_LIMIT_ANNOTATION = "pykueue/extended-max-exec-time-seconds"
 # Marks a child job that the manager suspended, so that the manager resumes only those.
 SUSPENDED_WITH_OWNER_ANNOTATION = "pykueue/suspended-with-owner"
 # Since when a job's controller has left a suspension unacknowledged.

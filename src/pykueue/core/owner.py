@@ -57,6 +57,10 @@ class OwnerReport(NamedTuple):
     valid_until: float | None = None
     # The cause of `on_hold` is the annotation pykueue/paused, which `pykueue resume` removes.
     paused: bool = False
+    # The time limit in the owner's label, if the Workload follows it. It may be newly raised.
+    time_limit: int | None = None
+    # The IDs in the owner's annotation pykueue/resume.
+    resumed_stops: frozenset[str] = frozenset()
 
 
 def cannot_use_quota(owner: OwnerReport | None) -> bool:

@@ -7,12 +7,16 @@ deactivated, its owner has an annotation with the owner's own name and UID.
 An object whose annotation shows its own name and another UID has been restored, and its Workload is
 created deactivated. A job created from its manifest has no annotation, and a copy has another name,
 so both start active. The annotation never changes a Workload that already exists.
+
+A second annotation repeats the IDs of the stops that the owner may undo (`lifecycle/resuming.py`),
+for those who may not read Workloads.
 """
 
 from pykueue.api import names
 from pykueue.api.kinds import AnyKind
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import Workload
+from pykueue.api.resuming import join_stops
 from pykueue.core import requests
 from pykueue.core.requests import Write
 
@@ -47,5 +51,6 @@ def sync_annotations(kind: AnyKind, meta: Meta, workloads: dict[int, Workload]) 
     }
     for group, workload in workloads.items():
         wanted[annotation_key(group)] = None if workload.active else f"{meta.name}/{meta.uid}"
+    wanted[names.RESUMABLE_ANNOTATION] = join_stops(wl.resumable_stop for wl in workloads.values())
     change = {key: value for key, value in wanted.items() if meta.annotations.get(key) != value}
     return requests.patch(kind, meta, {"metadata": {"annotations": change}}) if change else None

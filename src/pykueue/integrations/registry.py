@@ -8,6 +8,7 @@ from pykueue.core.reconciler import Reconciler
 from pykueue.integrations import pods
 from pykueue.integrations.contract import Integration
 from pykueue.integrations.jobs.cron_jobs import CronJobWarnings
+from pykueue.integrations.jobs.failing import StoppedJobFailer
 from pykueue.integrations.jobs.reconciler import JobReconciler
 from pykueue.integrations.jobs.records import JobRecords
 from pykueue.integrations.kinds.batch import JOB
@@ -46,7 +47,7 @@ def build_registry(settings: Settings) -> Registry:
     built = built_in_frameworks() | {kind.framework for kind in job_kinds}
     reconcilers: list[Reconciler] = [Ungater(settings), started_pods]
     if JOB in queued:
-        reconcilers.append(CronJobWarnings(settings))
+        reconcilers += [StoppedJobFailer(), CronJobWarnings(settings)]
     unsupported = [name for name in settings.frameworks if name not in built]
     return Registry(
         integrations, reconcilers, unsupported, ownership, JobRecords(job_kinds, settings)

@@ -9,9 +9,9 @@ from pykueue.api.syntax import dns_subdomain_fault
 from pykueue.api.validation.admission_gates import admission_gate_faults
 from pykueue.integrations.contract import Review
 from pykueue.integrations.managed import has_default_queue
-from pykueue.integrations.workloads import max_execution_seconds
+from pykueue.integrations.workloads import max_execution_seconds, raises_time_limit
 
-_FIXED_WHILE_RUNNING = (names.QUEUE_LABEL, names.MAX_EXECUTION_TIME_LABEL, names.PREBUILT_WORKLOAD)
+_FIXED_WHILE_RUNNING = (names.QUEUE_LABEL, names.PREBUILT_WORKLOAD)
 
 
 def label_field(key: str) -> str:
@@ -28,17 +28,26 @@ def prebuilt_workload(meta: Meta) -> str | None:
     return meta.annotations.get(key) or meta.labels.get(key) or None
 
 
-def label_faults(review: Review, running: bool) -> Iterator[Fault]:
+def own_time_limit(meta: Meta) -> int | None:
+    """Return the time limit in the object's label, unless its Workload does not follow that."""
+    return None if prebuilt_workload(meta) else max_execution_seconds(meta.labels)
+
+
+def label_faults(review: Review, running: bool, *, has_workload: bool) -> Iterator[Fault]:
     """Yield the invalid values, and on an update the forbidden changes, of Kueue's labels.
 
     Annotations are checked too. `running` forbids the changes that would need a new admission.
+    `has_workload` says that the object is queued itself, and not through its parent or its pods.
     """
     meta = Meta.parse(review.obj)
     yield from _value_faults(meta)
+    yield from _on_limit_faults(review, meta)
     old = Meta.parse(review.old) if review.old else None
     yield from admission_gate_faults(meta.annotations, old.annotations if old else None)
     if old:
         yield from _change_faults(review, old, meta, running)
+    if old and running:
+        yield from _time_limit_faults(old, meta, has_workload)
 
 
 def _value_faults(meta: Meta) -> Iterator[Fault]:
@@ -53,6 +62,42 @@ def _value_faults(meta: Meta) -> Iterator[Fault]:
         yield Fault(label_field(key), "must be a whole number of seconds greater than 0")
     if meta.annotations.get(names.PAUSED_ANNOTATION, "true") not in ("true", "false"):
         yield Fault(annotation_field(names.PAUSED_ANNOTATION), 'must be "true" or "false"')
+
+
+def _on_limit_faults(review: Review, meta: Meta) -> Iterator[Fault]:
+    key = names.ON_LIMIT_ANNOTATION
+    if key not in meta.annotations:
+        return
+    if (review.kind.group, review.kind.name) != ("batch", "Job"):
+        yield Fault(
+            annotation_field(key), f"is for Jobs, and not for a {review.kind.name}: remove it"
+        )
+    elif meta.annotations[key] not in ("Fail", "Stop"):
+        yield Fault(annotation_field(key), 'must be "Fail" or "Stop"')
+
+
+def _time_limit_faults(old: Meta, new: Meta, has_workload: bool) -> Iterator[Fault]:
+    """Refuse all changes to the time limit of a running object, but for an extension.
+
+    A lower limit mostly comes from a manifest that predates an extension, and would stop the job.
+    """
+    key = names.MAX_EXECUTION_TIME_LABEL
+    if old.labels.get(key) == new.labels.get(key):
+        return
+    if not has_workload or prebuilt_workload(new):
+        problem = (
+            "field is immutable while it runs, and has no effect here: "
+            "the limit is that of its parent, of its pods or of its prebuilt Workload"
+        )
+    elif key not in old.labels:
+        problem = "field is immutable while it runs without a limit: stop it first"
+    elif not raises_time_limit(old.labels, new.labels):
+        problem = (
+            f"can only be raised while it runs: give {old.labels[key]} or more, or stop it first"
+        )
+    else:
+        return
+    yield Fault(label_field(key), problem)
 
 
 def _change_faults(review: Review, old: Meta, new: Meta, running: bool) -> Iterator[Fault]:

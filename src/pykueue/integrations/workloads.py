@@ -7,7 +7,7 @@ from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
 from pykueue.api.objects import EMPTY, Obj, dig, without_blanks
 from pykueue.api.records.meta import Meta, OwnerReference
-from pykueue.api.records.workload import Workload
+from pykueue.api.records.workload import Workload, parse_time_limit
 from pykueue.api.selectors import Labels
 from pykueue.api.settings import Settings
 from pykueue.core import requests
@@ -16,7 +16,6 @@ from pykueue.integrations.priority import MissingPriorityClass, Priority
 from pykueue.integrations.templates import unique_env
 
 _LONGEST_NAME = 253
-_LONGEST_TIME = 2**31 - 1
 _PROVISIONING_PREFIX = "provreq.kueue.x-k8s.io/"
 
 
@@ -52,8 +51,13 @@ def pod_set(
 
 def max_execution_seconds(labels: Labels) -> int | None:
     """Return the time limit in the labels, or None if the label is missing or invalid."""
-    text = labels.get(names.MAX_EXECUTION_TIME_LABEL, "")
-    return int(text) if text.isdecimal() and 0 < int(text) <= _LONGEST_TIME else None
+    return parse_time_limit(labels.get(names.MAX_EXECUTION_TIME_LABEL, ""))
+
+
+def raises_time_limit(old: Labels, new: Labels) -> bool:
+    """Return whether both sets of labels have a time limit, and the new one is longer."""
+    before, after = max_execution_seconds(old), max_execution_seconds(new)
+    return before is not None and after is not None and after > before
 
 
 def create_workload(
@@ -107,23 +111,30 @@ def patch_from_labels(
 ) -> Obj:
     """Return the merge patch that makes a Workload follow its owner's labels. It may be empty.
 
-    The queue and the time limit change only while the Workload has no admission.
+    The queue and the time limit of the spec change only while the Workload has no admission. Until
+    then, a time limit that was raised is kept in an annotation.
     """
     spec: Obj = {}
+    annotations: Obj = {}
+    limit, extension = max_execution_seconds(meta.labels), names.EXTENDED_LIMIT_ANNOTATION
     if workload.admission is None:
-        queue, limit = meta.labels.get(names.QUEUE_LABEL), max_execution_seconds(meta.labels)
+        queue = meta.labels.get(names.QUEUE_LABEL)
         if queue and queue != workload.queue_name:
             spec["queueName"] = queue
-        if limit != workload.max_execution_seconds:
+        if extension in workload.meta.annotations:
+            annotations[extension] = None
+        if annotations or limit != workload.max_execution_seconds:
             spec["maximumExecutionTimeSeconds"] = limit
+    elif limit and limit > (workload.max_execution_seconds or limit):
+        annotations[extension] = str(limit)
     if isinstance(priority, Priority) and _may_change_priority_class(workload, priority):
         spec |= priority.to_spec()
     patch = {"spec": spec} if spec else {}
     key = names.ADMISSION_GATED_BY_ANNOTATION
     gates = meta.annotations.get(key) or None
     if key in workload.meta.annotations and gates != workload.meta.annotations[key]:
-        patch["metadata"] = {"annotations": {key: gates}}  # admission gates can only be removed
-    return patch
+        annotations[key] = gates  # admission gates can only be removed
+    return patch | ({"metadata": {"annotations": annotations}} if annotations else {})
 
 
 def update_event(kind: AnyKind, owner: Meta, workload: Workload, patch: Obj) -> Event:
@@ -133,6 +144,8 @@ def update_event(kind: AnyKind, owner: Meta, workload: Workload, patch: Obj) -> 
     message = f"Updated Workload {name} to match the job"
     if (key := names.ADMISSION_GATED_BY_ANNOTATION) in annotations:
         message = f'Updated workload AdmissionGatedBy to "{annotations[key] or ""}"'
+    elif limit := annotations.get(names.EXTENDED_LIMIT_ANNOTATION):
+        message = f"Extended the time limit of Workload {name} to {limit}s"
     elif "priority" in spec and "podSets" not in spec:
         message = f"Updated workload priority class: {name}"
     return Event(kind, owner, "UpdatedWorkload", message)

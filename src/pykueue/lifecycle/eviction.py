@@ -9,11 +9,12 @@ reservation.
 Every eviction goes through `evict`, including those that `checks.py` and `readiness.py` ask for. So
 each is counted in `status.schedulingStats`, and each resets the checks that were Ready.
 
-A deactivation is an eviction after which the Workload is not requeued until a person sets
-`spec.active` to true. A person deactivates a Workload by setting that field to false. When the
-manager does it, the cause has to be stored too, but spec and status cannot change in one write. As
-in Kueue, the DeactivationTarget condition carries the cause from one write to the next, which also
-makes the sequence safe against a restart. For example, when an admission check rejects a Workload:
+A deactivation is an eviction after which the Workload is not requeued until a person has
+`spec.active` set to true, by hand or through `resuming.py`. A person deactivates a Workload by
+setting that field to false. When the manager does it, the cause has to be stored too, but spec and
+status cannot change in one write. As in Kueue, the DeactivationTarget condition carries the cause
+from one write to the next, which also makes the sequence safe against a restart. For example, when
+an admission check rejects a Workload:
 
 1. `mark_for_deactivation` sets DeactivationTarget, with the reason AdmissionCheck.
 2. `step.py` sees that condition, and sets `spec.active` to false.

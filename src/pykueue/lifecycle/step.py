@@ -28,11 +28,13 @@ that needs several writes takes several steps, and a restart between two of them
 3. If the Workload is finished, delete it once its retention period is over, after removing any
    finalizer of ours that is left. A Workload that is finished, or is being deleted, never gets past
    this point, so it is never queued or admitted again.
-4. Set `spec.active` to false, if an earlier step has set the DeactivationTarget condition.
+4. Set `spec.active` to false, if an earlier step has set the DeactivationTarget condition. Or else
+   remove the ID of a stop that the job's owner may no longer undo (see `resuming.py`).
 5. Run all of `_RULES`, and write the status if they changed it. For a Workload that is and stays
    queued, that waits until the scheduler has evaluated it, which saves a write.
 6. Update `status.reclaimablePods`.
-7. Delete the job of a Workload that pykueue deactivated, once its retention period is over.
+7. Set `spec.active` to true, if the job's owner has resumed a stop for a limit.
+8. Delete the job of a Workload that pykueue deactivated, once its retention period is over.
 
 **The status rules.** Unlike the list above, the rules of item 5 do not stop at the first that
 applies. All of them run, in order, on one `StatusBuilder`. Each sees the changes of those before
@@ -49,7 +51,7 @@ quota and is admitted in a single write. The comments in `_RULES` give the reaso
   passes those on as `Plan.read_first`. The engine does those reads against the API server, calls
   `next_step` again, and sends the write only if it is still wanted. Reclaimable pods need no reads,
   since a pod that has finished for good stays so.
-- Nothing here sets `spec.active` to true. Only a person reactivates a Workload.
+- Only a person reactivates a Workload. Item 7 does it for one who may not edit the Workload.
 - No state is a dead end, unless the Workload is finished or being deleted. From any other
   combination of conditions, including those that Kueue or a person left behind, the steps lead back
   to running, provided that there is quota, checks pass, and a person reactivates what was
@@ -77,7 +79,16 @@ from pykueue.core import requests
 from pykueue.core.owner import FAILED_TO_START
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Write
-from pykueue.lifecycle import checks, eviction, pending, quota, readiness, time_limit, waiting
+from pykueue.lifecycle import (
+    checks,
+    eviction,
+    pending,
+    quota,
+    readiness,
+    resuming,
+    time_limit,
+    waiting,
+)
 from pykueue.lifecycle.status_builder import StatusBuilder, WorkloadContext
 from pykueue.lifecycle.status_write import reclaimable_write, status_write
 
@@ -167,8 +178,10 @@ def _next_write(builder: StatusBuilder) -> Write | None:
         return None
     return (
         _deactivate(builder)
+        or resuming.drop_outdated_stop_id(builder)
         or _update_status(builder)
         or _update_reclaimable_pods(builder)
+        or resuming.reactivate_if_resumed(builder)
         or _delete_deactivated_owner(builder)
     )
 
@@ -224,7 +237,7 @@ def _deactivate(builder: StatusBuilder) -> Write | None:
     """
     workload = builder.stored
     if workload.active and workload.is_true(DEACTIVATION_TARGET):
-        return requests.patch(WORKLOAD, workload.meta, {"spec": {"active": False}})
+        return requests.patch(WORKLOAD, workload.meta, resuming.deactivation_patch(workload))
     return None
 
 
@@ -280,22 +293,29 @@ def _delete_finished(builder: StatusBuilder) -> Write | None:
     return None if meta.deleting else requests.delete(WORKLOAD, meta, [event])
 
 
-def _delete_deactivated_owner(builder: StatusBuilder) -> Write | None:
-    """Delete the job of a deactivated Workload once `afterDeactivatedByKueue` is over.
+def job_deleted_at(workload: Workload, context: WorkloadContext) -> float | None:
+    """Return when `afterDeactivatedByKueue` is over for a Workload's job, if it applies.
 
-    This applies only if the manager did the deactivation. A job that a person deactivated stays.
+    It does only if the manager did the deactivation. A job that a person deactivated stays.
     """
-    retention, report = builder.context.settings.retain_deactivated, builder.context.owner
-    if retention is None or report is None or report.owner is None or builder.stored.active:
+    retention, report = context.settings.retain_deactivated, context.owner
+    if retention is None or report is None or report.owner is None or workload.active:
         return None
     kind, meta = report.owner
-    if kind is not POD and builder.stored.meta.controller is None:
+    if kind is not POD and workload.meta.controller is None:
         # The owner is a serving object, which has other Workloads or will want this one again.
         return None
-    evicted = builder.stored.eviction
+    evicted = workload.eviction
     if evicted is None or evicted.deactivation_cause is None or meta.deleting:
         return None
-    if not builder.is_due(evicted.evicted_at + retention):
+    return evicted.evicted_at + retention
+
+
+def _delete_deactivated_owner(builder: StatusBuilder) -> Write | None:
+    """Delete the job of a deactivated Workload once its retention period is over."""
+    moment, report = job_deleted_at(builder.stored, builder.context), builder.context.owner
+    if moment is None or report is None or report.owner is None or not builder.is_due(moment):
         return None
+    kind, meta = report.owner
     event = Event(kind, meta, "Deleted", "Deleted job: deactivation retention period expired")
     return requests.delete(kind, meta, [event])

@@ -49,9 +49,15 @@ SCALING_UP = "ScalingUp"  # the reason of Requeued while a running StatefulSet w
 # by that cause, as in DeactivatedDueToAdmissionCheck.
 DEACTIVATED = "Deactivated"
 DEACTIVATED_DUE_TO = DEACTIVATED + "DueTo"
+# The causes of a deactivation that the job's owner may undo.
+TIME_LIMIT_EXCEEDED = "MaximumExecutionTimeExceeded"
+RETRIES_EXCEEDED = "RequeuingLimitExceeded"
+LIMIT_CAUSES = TIME_LIMIT_EXCEEDED, RETRIES_EXCEEDED
 
 ADMISSION_FIELD_MANAGER = "kueue-admission"
 MAX_POD_SETS = 18
+_UID_DIGITS_IN_A_STOP_ID = 12
+_LONGEST_TIME_LIMIT = 2**31 - 1
 
 Usage: TypeAlias = Mapping[tuple[str, str], int]
 """Amounts by flavor and resource."""
@@ -173,7 +179,7 @@ class Workload(NamedTuple):
     priority: int = 0
     priority_class: PriorityClassRef | None = None
     active: bool = True
-    max_execution_seconds: int | None = None
+    max_execution_seconds: int | None = None  # that of the spec, or of an extension
 
     conditions: Mapping[str, Condition] = EMPTY
     admission: Admission | None = None
@@ -240,6 +246,41 @@ class Workload(NamedTuple):
                 preemptor_uid=kueue_messages.preemptor_uid(preempted.message),
             )
         return info
+
+    @property
+    def deactivation_cause(self) -> str | None:
+        """Why the manager is deactivating the Workload, or did so at its last eviction."""
+        if self.is_true(DEACTIVATION_TARGET):
+            return self.conditions[DEACTIVATION_TARGET].reason
+        return eviction.deactivation_cause if (eviction := self.eviction) else None
+
+    @property
+    def deactivation_detail(self) -> str | None:
+        """The `deactivation_cause` in words, such as "exceeding the maximum execution time"."""
+        if self.is_true(DEACTIVATION_TARGET):
+            detail: str | None = self.conditions[DEACTIVATION_TARGET].message
+        else:
+            detail = eviction.deactivation_detail if (eviction := self.eviction) else None
+        return detail or self.deactivation_cause
+
+    @property
+    def resumable_stop(self) -> str | None:
+        """The ID of the Workload's deactivation, if the job's owner may undo it."""
+        if self.active or self.is_finished or self.deactivation_cause not in LIMIT_CAUSES:
+            return None
+        is_rejected = any(check.state == "Rejected" for check in self.checks)
+        stop_id = self.meta.annotations.get(names.RESUMABLE_ANNOTATION, "")
+        is_its_own = stop_id.startswith(self._stop_id_prefix)  # and not from a backup
+        return stop_id if is_its_own and not (is_rejected or self.meta.deleting) else None
+
+    @property
+    def new_stop_id(self) -> str:
+        """An ID that no other version of this Workload, and no other Workload, would get."""
+        return f"{self._stop_id_prefix}{self.meta.resource_version}"
+
+    @property
+    def _stop_id_prefix(self) -> str:
+        return f"{self.meta.uid[-_UID_DIGITS_IN_A_STOP_ID:]}-"
 
     @property
     def queued_since(self) -> float:
@@ -377,14 +418,17 @@ class Workload(NamedTuple):
             for each in dig(status, "schedulingStats", "evictions") or ()
         }
         requests = status.get("resourceRequests")
+        meta, limit = Meta.parse(obj), spec.get("maximumExecutionTimeSeconds")
+        if limit and (extended := meta.annotations.get(names.EXTENDED_LIMIT_ANNOTATION)):
+            limit = max(limit, parse_time_limit(extended) or 0)
         return cls(
-            meta=Meta.parse(obj),
+            meta=meta,
             queue_name=intern(spec.get("queueName") or ""),
             pod_sets=pod_sets,
             priority=spec.get("priority") or 0,
             priority_class=_parse_priority_class(ref) if ref else None,
             active=spec.get("active") is not False,
-            max_execution_seconds=spec.get("maximumExecutionTimeSeconds"),
+            max_execution_seconds=limit,
             conditions=conditions,
             admission=_parse_admission([admission, {p.name: p.count for p in pod_sets}])
             if admission
@@ -399,6 +443,12 @@ class Workload(NamedTuple):
             unhealthy_nodes=tuple(each["name"] for each in status.get("unhealthyNodes") or ()),
             co_owned_fields=_co_owned_fields(obj),
         )
+
+
+def parse_time_limit(text: str) -> int | None:
+    """Return the seconds in a label or an annotation, or None if they are no valid time limit."""
+    is_number = text.isdecimal() and len(text) <= 63
+    return int(text) if is_number and 0 < int(text) <= _LONGEST_TIME_LIMIT else None
 
 
 @shared_by_content

@@ -11,6 +11,7 @@ import orjson
 from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig, ensure
+from pykueue.api.resuming import overrides_stop
 from pykueue.api.settings import Settings
 from pykueue.api.validation import queues
 from pykueue.api.validation.admission_gates import admission_gate_faults
@@ -31,12 +32,14 @@ _SPEC_FAULTS = {
 
 
 def default_object(obj: Obj, old: Obj | None, settings: Settings) -> None:
-    """Fill in a new object's defaults, in place. An update is left alone.
+    """Fill in a new object's defaults, in place. An update loses at most the ID of a stop.
 
     The API server has not checked the object's types yet, so a malformed part is left for the
     schema to refuse.
     """
     if old is not None:
+        if obj["kind"] == "Workload" and overrides_stop(obj, old):
+            del obj["metadata"]["annotations"][names.RESUMABLE_ANNOTATION]
         return
     if obj["kind"] == "Workload":
         spec = obj.get("spec")
@@ -78,8 +81,15 @@ def validate_object(obj: Obj, old: Obj | None, settings: Settings) -> list[Fault
 def object_warnings(obj: Obj, old: Obj | None) -> list[str]:
     """Return a warning for each field that is accepted and has no effect.
 
-    An update that leaves the spec alone gets none, so that status writes do not repeat them.
+    An update that leaves the spec alone gets none, so that status writes do not repeat them. But
+    one that makes a stop last is told so, since its sender may not have meant that.
     """
+    key = names.RESUMABLE_ANNOTATION
+    ends_resuming = old is not None and key in _annotations(old) and key not in _annotations(obj)
+    if ends_resuming and _spec(obj).get("active") is False:
+        return [
+            "the job's owner can no longer resume it: it stays stopped until spec.active is true"
+        ]
     if old is not None and _spec(old) == _spec(obj):
         return []
     return list(islice(_warnings(obj), MAX_REPORTED))

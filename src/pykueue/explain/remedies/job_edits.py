@@ -16,8 +16,7 @@ from pykueue.explain.owners import job_of, queued_object_of
 from pykueue.explain.pending import relevant_obstacles
 from pykueue.explain.remedies.verifier import Verifier
 from pykueue.explain.remedy import Actor, Change, Remedy
-from pykueue.integrations.kinds.batch import _MIN_PARALLELISM as MIN_PARALLELISM
-from pykueue.integrations.kinds.batch import JOB
+from pykueue.integrations.kinds.batch import JOB, MIN_PARALLELISM
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT
 from pykueue.integrations.topology.requests import PREFERRED, REQUIRED
 from pykueue.integrations.validation import prebuilt_workload

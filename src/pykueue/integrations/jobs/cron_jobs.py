@@ -14,6 +14,7 @@ from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
 from pykueue.core.turns import yielding
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, View
+from pykueue.integrations.jobs.failing import reason_to_fail
 from pykueue.integrations.managed import in_managed_namespace
 
 _SECONDS_TO_REPEAT = 3600  # The API server forgets an event after an hour.
@@ -84,7 +85,9 @@ def _halting_workloads(cron_job: CronJob, view: View) -> Iterator[Workload]:
     """Yield the Workloads of the stopped Jobs that the CronJob waits for."""
     if cron_job.forbids_concurrency and not cron_job.suspended:
         for uid in yielding(cron_job.active_job_uids):
-            yield from filter(_is_stopped, view.find(WORKLOADS_BY_CONTROLLER, uid))
+            for workload in view.find(WORKLOADS_BY_CONTROLLER, uid):
+                if _is_stopped(workload) and not reason_to_fail(workload, view):
+                    yield workload
 
 
 def _halted_event(cron_job: CronJob, workload: Workload, hours: int) -> Event:

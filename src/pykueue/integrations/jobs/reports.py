@@ -3,6 +3,7 @@
 from pykueue.api import names
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import Workload
+from pykueue.api.resuming import listed_stops
 from pykueue.api.times import earliest
 from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
 from pykueue.core.view import View
@@ -12,7 +13,7 @@ from pykueue.integrations.jobs.job_with_workload import JobWithWorkload
 from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.started_pods import StartedPods
-from pykueue.integrations.validation import prebuilt_workload
+from pykueue.integrations.validation import own_time_limit, prebuilt_workload
 
 _OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with its user job")
 _PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
@@ -49,6 +50,8 @@ def report_on(job_wl: JobWithWorkload, started_pods: StartedPods) -> OwnerReport
         outdated=outdated or unrestored,
         on_hold=on_hold,
         paused=on_hold is not None,
+        time_limit=own_time_limit(job.meta),
+        resumed_stops=listed_stops(job.meta),
         reclaimable=job_wl.reclaimable,
         evidence=job_wl.evidence(started_pods) if stopping and stopped else (),
         valid_until=job_wl.may_stop_at if stopping else None,

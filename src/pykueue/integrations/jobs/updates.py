@@ -22,6 +22,7 @@ from pykueue.integrations.jobs import injection, stop_ack
 from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.pod_set_info import PodSetInfoConflict
 from pykueue.integrations.validation import prebuilt_workload
+from pykueue.integrations.workloads import raises_time_limit
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -51,9 +52,7 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
             if _contains(sent, asked) and (replaced or _is_applied(sent, asked)):
                 job["spec"][field] = old["spec"].get(field)
     # An update that also changes the queueing labels is left for the validating webhook.
-    if kind.is_suspended(job) != kind.is_suspended(old) and _queueing_labels(
-        job
-    ) == _queueing_labels(old):
+    if kind.is_suspended(job) != kind.is_suspended(old) and _may_run_on(job, old):
         job = _with_old_suspension(kind, job, old, replaced)
     del job["status"]
     return job | {field: sent[field] for field in sent.keys() & {"status"}}
@@ -108,11 +107,18 @@ def _has_same_pods(kind: JobKind, job: Obj, old: Obj) -> bool:
     )
 
 
-def _queueing_labels(job: Obj) -> tuple[object, ...]:
+def _may_run_on(job: Obj, old: Obj) -> bool:
+    """Return whether an update changes no label in a way that is refused while the job runs."""
+    after, before, key = Meta.parse(job), Meta.parse(old), names.MAX_EXECUTION_TIME_LABEL
+    same_limit = after.labels.get(key) == before.labels.get(key)
+    keeps_its_time = same_limit or raises_time_limit(before.labels, after.labels)
+    return keeps_its_time and _queueing_labels(after) == _queueing_labels(before)
+
+
+def _queueing_labels(job: Meta) -> tuple[object, ...]:
     """Return what a job's labels say about its queueing that cannot change while it runs."""
-    meta = Meta.parse(job)
-    fixed = map(meta.labels.get, (names.QUEUE_LABEL, names.MAX_EXECUTION_TIME_LABEL))
-    return prebuilt_workload(meta), bool(meta.labels.get(names.PRIORITY_CLASS_LABEL)), *fixed
+    has_class = bool(job.labels.get(names.PRIORITY_CLASS_LABEL))
+    return prebuilt_workload(job), has_class, job.labels.get(names.QUEUE_LABEL)
 
 
 def _is_applied(job: Obj, change: Obj) -> bool:

@@ -73,8 +73,9 @@ def validate(
     job, old = review.obj, review.old
     if not any(asks_to_be_queued(Meta.parse(each), settings) for each in (job, old) if each):
         return
-    yield from label_faults(review, running=not kind.is_suspended(job))
-    if not kind.has_own_pods(job) or not _is_queued_itself(review, settings, ownership):
+    has_workload = kind.has_own_pods(job) and _is_queued_itself(review, settings, ownership)
+    yield from label_faults(review, running=not kind.is_suspended(job), has_workload=has_workload)
+    if not has_workload:
         return
     faults = _spec_faults(kind, job, old, settings)
     if faults and old and asks_to_be_queued(Meta.parse(old), settings):

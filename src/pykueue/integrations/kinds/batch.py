@@ -16,7 +16,7 @@ from pykueue.integrations.validation import annotation_field
 
 JOB = Kind("batch", "v1", "Job", "jobs", namespaced=True, parse=Unstructured.parse)
 
-_MIN_PARALLELISM = names.GROUP + "/job-min-parallelism"
+MIN_PARALLELISM = names.GROUP + "/job-min-parallelism"
 _TIED_COMPLETIONS = names.GROUP + "/job-completions-equal-parallelism"
 _KUEUE_STOPPING = names.GROUP + "/stopping"  # Kueue leaves this on a Job that it is stopping
 _NAME = "batch.kubernetes.io/job-name"
@@ -59,8 +59,7 @@ class BatchJob(JobKind):
 
     def has_stopped(self, job: Obj) -> bool:
         # Kubernetes' controller ignores a Job that another manages, which need not acknowledge.
-        foreign = (dig(job, "spec", "managedBy") or _CONTROLLER) != _CONTROLLER
-        acknowledged = foreign or true_condition(job, "Suspended") is not None
+        acknowledged = has_foreign_controller(job) or true_condition(job, "Suspended") is not None
         return acknowledged and not dig(job, "status", "active")
 
     def reports_no_pods(self, job: Obj) -> bool:
@@ -159,12 +158,12 @@ class BatchJob(JobKind):
         return {"startTime": moment}
 
     def faults(self, job: Obj, old: Obj | None) -> Iterator[Fault]:
-        minimum, tied = _annotation(job, _MIN_PARALLELISM), _annotation(job, _TIED_COMPLETIONS)
-        old_minimum = _annotation(old, _MIN_PARALLELISM) if old else None
+        minimum, tied = _annotation(job, MIN_PARALLELISM), _annotation(job, _TIED_COMPLETIONS)
+        old_minimum = _annotation(old, MIN_PARALLELISM) if old else None
         new_minimum = minimum is not None and minimum != old_minimum
         if new_minimum and not 0 < (_min_count(job) or 0) < _count(job):
             message = f"must be a whole number above 0 and below the job's {_count(job)} pods"
-            yield Fault(annotation_field(_MIN_PARALLELISM), message)
+            yield Fault(annotation_field(MIN_PARALLELISM), message)
         if tied is not None and tied.lower() not in (*_TRUE, *_FALSE):
             yield Fault(annotation_field(_TIED_COMPLETIONS), 'must be "true" or "false"')
         spec = job["spec"]
@@ -177,10 +176,15 @@ class BatchJob(JobKind):
         resized = spec.get("parallelism") != old["spec"].get("parallelism")
         if resized and _min_count(old) is not None:
             yield Fault(
-                "spec.parallelism", f"cannot change while a job with {_MIN_PARALLELISM} runs"
+                "spec.parallelism", f"cannot change while a job with {MIN_PARALLELISM} runs"
             )
         if not self.is_suspended(job) and _ties_completions(job) != _ties_completions(old):
             yield Fault(annotation_field(_TIED_COMPLETIONS), "field is immutable while it runs")
+
+
+def has_foreign_controller(job: Obj) -> bool:
+    """Return whether the Job's `spec.managedBy` names another controller than Kubernetes' own."""
+    return bool((dig(job, "spec", "managedBy") or _CONTROLLER) != _CONTROLLER)
 
 
 def _annotation(job: Obj, key: str) -> str | None:
@@ -195,7 +199,7 @@ def _count(job: Obj) -> int:
 
 
 def _min_count(job: Obj) -> int | None:
-    text = _annotation(job, _MIN_PARALLELISM) or ""
+    text = _annotation(job, MIN_PARALLELISM) or ""
     return int(text) if text.isdecimal() and len(text) < 10 and int(text) else None
 
 

@@ -39,6 +39,7 @@ from pykueue.api.objects import Key, Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import OwnerReference
 from pykueue.api.records.workload import EVICTED, PodSet, Workload
+from pykueue.api.resuming import listed_stops
 from pykueue.api.volumes import STATEFUL_SET
 from pykueue.core.owner import Because, OwnerReport
 from pykueue.core.requests import Read
@@ -65,7 +66,7 @@ from pykueue.integrations.pods.workload_pods import (
     warning,
     warnings,
 )
-from pykueue.integrations.validation import prebuilt_workload
+from pykueue.integrations.validation import own_time_limit, prebuilt_workload
 
 _EMPTY = "The pod group has no pods"
 _FAILED = Because("PodsFailed", "Some Failed pods need replacement")
@@ -211,6 +212,8 @@ def _describe(
         outdated=pod_sets is not None,
         on_hold=PAUSED_MESSAGE if described.paused else None,
         paused=described.paused,
+        time_limit=own_time_limit(_with_longest_limit(remaining).meta) if remaining else None,
+        resumed_stops=frozenset().union(*(listed_stops(pod.meta) for pod in members.samples())),
         reclaimable={role.pod_set.name: role.done for role in roles if role.done},
         awaits_replacement=_replacement_reason(workload) if missing and not ended else None,
     )
@@ -276,11 +279,17 @@ def _set_workload_patch(
     # Pods are relabelled one at a time, and the group moves when the last has been.
     if len({pod.meta.labels.get(names.QUEUE_LABEL) for pod in pods.samples()}) == 1:
         resolved = pod_priority(pods, context.view)
-        described.workload_patch = workloads.patch_from_labels(workload, pods.first.meta, resolved)
+        followed = _with_longest_limit(pods) if workload.admission else pods.first
+        described.workload_patch = workloads.patch_from_labels(workload, followed.meta, resolved)
     if pod_sets and workload.admission is None:
         described.workload_patch["spec"] = described.workload_patch.get("spec", {}) | {
             "podSets": pod_sets
         }
+
+
+def _with_longest_limit(pods: Pods) -> Pod:
+    """Return a pod with the longest time limit, since to raise that of one extends the group."""
+    return max(pods.samples(), key=lambda pod: own_time_limit(pod.meta) or 0)
 
 
 def _ending(roles: list[_PodSetMembers], members: Pods, context: PodContext) -> Because | None:

@@ -130,7 +130,7 @@ def _faults(review: Review) -> Iterator[Fault]:
     old = Pod.parse(review.old) if review.old else None
     ours = old is not None and workload_key(old) is not None
     running = old is not None and not pod_meta.is_gated(old) and not old.has_ended
-    yield from label_faults(review, running)
+    yield from label_faults(review, running, has_workload=ours)
     if meta.labels.get(names.MANAGED, "true") != "true":
         yield Fault(label_field(names.MANAGED), "managed label value can only be 'true'")
     yield from _group_faults(meta)

@@ -23,10 +23,17 @@ from pykueue.integrations.pods.workload_pods import PodContext
 from pykueue.integrations.topology.requests import topology_request
 from pykueue.integrations.validation import prebuilt_workload
 
-_LABELS = (names.QUEUE_LABEL, names.POD_SET_LABEL, pod_meta.GROUP_NAME)
+_LABELS = (
+    names.QUEUE_LABEL,
+    names.MAX_EXECUTION_TIME_LABEL,
+    names.POD_SET_LABEL,
+    pod_meta.GROUP_NAME,
+)
 _ANNOTATIONS = (
     names.WORKLOAD_ANNOTATION,
     names.PAUSED_ANNOTATION,
+    names.RESUMABLE_ANNOTATION,
+    names.RESUME_ANNOTATION,
     names.SUSPENDING_PARENT_ANNOTATION,
     pod_meta.GROUP_NAME,
     pod_meta.SERVING,

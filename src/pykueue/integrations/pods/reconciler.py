@@ -197,7 +197,8 @@ class PodReconciler:
         serving_key = serving_key_of_workload(workload)
         if has_pods or (_may_be_ours(workload) and (meta.owners or meta.finalizers or serving_key)):
             yield meta.key
-        if len(versions) == 1 or (old.meta.labels, old.active) != (meta.labels, workload.active):
+        same_stop = (old.active, old.resumable_stop) == (workload.active, workload.resumable_stop)
+        if len(versions) == 1 or old.meta.labels != meta.labels or not same_stop:
             # A serving object may have waited for this name, or must record a deactivation.
             pods = view.find(QUEUED_PODS_BY_WORKLOAD, meta.key)
             serving_keys = {serving_key, *map(serving_key_of_pod, yielding(pods))}

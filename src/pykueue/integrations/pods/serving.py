@@ -36,6 +36,7 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import ADMITTED, PodSet, Workload
+from pykueue.api.resuming import listed_stops
 from pykueue.api.volumes import STATEFUL_SET
 from pykueue.core.owner import OwnerReport
 from pykueue.core.requests import Read
@@ -93,6 +94,7 @@ def with_workload(
     described.report = OwnerReport(
         owner=(key.kind, serving_object.meta) if serving_object else None,
         evidence=_evidence(adapter, key, group, serving_object, workload),
+        resumed_stops=listed_stops(serving_object.meta) if serving_object else frozenset(),
     )
     queued = serving_object is not None and adapter.is_queued(serving_object, context)
     if serving_object and queued and group in adapter.groups(serving_object, context.view):
@@ -166,6 +168,7 @@ def _describe_wanted_group(
         outdated=outdated or queue != workload.queue_name,
         on_hold=PAUSED_MESSAGE if described.paused else None,
         paused=described.paused,
+        time_limit=workloads.max_execution_seconds(serving_object.meta.labels),
         shrink_to=_shrink_to(described, adapter, serving_object, workload, context),
     )
 

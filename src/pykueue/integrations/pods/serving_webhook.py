@@ -113,7 +113,7 @@ def serving_object_faults(review: Review, settings: Settings) -> Iterator[Fault]
     # An object that must be queued and names no queue was never admitted, whatever pods it has.
     needs_a_queue = settings.manage_jobs_without_queue_name and not dig(old, *queue)
     running = bool(dig(old, "status", "readyReplicas")) and not needs_a_queue
-    yield from label_faults(review, running)
+    yield from label_faults(review, running, has_workload=review.kind is not DEPLOYMENT)
     if dig(old, *queue) and not dig(obj, *queue):
         yield Fault(label_field(names.QUEUE_LABEL), "cannot be removed: name another queue instead")
     if serving_objects.template_framework(obj) is None:

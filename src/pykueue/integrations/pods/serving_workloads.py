@@ -74,7 +74,8 @@ class _Workloads:
 
     def put(self, workload: Workload) -> None:
         meta = workload.meta
-        fields = meta.labels, meta.annotations, meta.owners_other_than_pods, workload.active
+        stop = workload.active, workload.resumable_stop
+        fields = meta.labels, meta.annotations, meta.owners_other_than_pods, stop
         if self._fields.get(meta.uid) != fields:
             self.at_rest = None
         self._fields[meta.uid] = fields

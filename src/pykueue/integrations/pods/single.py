@@ -5,6 +5,7 @@ from pykueue.api.kinds import POD
 from pykueue.api.objects import Key, dig
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
+from pykueue.api.resuming import listed_stops
 from pykueue.core.owner import Because, OwnerReport
 from pykueue.core.requests import Read
 from pykueue.integrations import deactivation, priority, workloads
@@ -22,7 +23,7 @@ from pykueue.integrations.pods.workload_pods import (
     pod_priority,
     warning,
 )
-from pykueue.integrations.validation import prebuilt_workload
+from pykueue.integrations.validation import own_time_limit, prebuilt_workload
 
 _GONE = Because("OwnerNotFound", "The pod was deleted")
 _OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with its user job")
@@ -93,6 +94,8 @@ def with_workload(workload: Workload, pods: Pods, context: PodContext) -> Worklo
         outdated=outdated,
         on_hold=PAUSED_MESSAGE if described.paused else None,
         paused=described.paused,
+        time_limit=own_time_limit(meta),
+        resumed_stops=listed_stops(meta),
         departing=meta.deleting,
         evidence=() if pod.has_ended else (read_pod,),
     )
