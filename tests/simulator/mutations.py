@@ -22,6 +22,18 @@ MUTATIONS = {
         'patch = {"spec": spec} if',
         'patch = {"spec": spec | {"active": True}} if',
     ),
+    "an-old-resume-undoes-the-next-stop": Mutation(
+        1, "api.records.workload:Workload.new_stop_id", "{self.meta.resource_version}", ""
+    ),
+    "a-resume-undoes-an-admins-deactivation": Mutation(
+        1, "api.resuming:overrides_stop", "return toggled or", "return toggled and"
+    ),
+    "a-resume-is-ignored": Mutation(
+        7, "lifecycle.resuming:reactivate_if_resumed", "report is None", "True"
+    ),
+    "an-extension-comes-too-late": Mutation(
+        7, "integrations.jobs.reports:report_on", "own_time_limit(job.meta)", "None"
+    ),
     "a-deactivated-group-is-discarded": Mutation(
         1, "integrations.pods.workload_pods:is_deactivated", "return ", "return False and "
     ),

@@ -5,7 +5,9 @@ from tests.simulator import raw
 
 def is_reviewed(obj, old, subresource, mutating):
     if obj["apiVersion"].startswith(raw.PREFIX):
-        return old is None or not mutating
+        return (
+            old is None or not mutating or (not subresource and raw.annotation(old, raw.RESUMABLE))
+        )
     is_queued = _is_queued(obj) or (old and _is_queued(old))
     if obj["kind"] != "Pod":
         return old is None or is_queued or not mutating

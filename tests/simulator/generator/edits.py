@@ -23,6 +23,7 @@ class Edits:
         if self._setup.has_racks:
             edits += [self._disturb_node] * 3
         edits += [self._lose_node, self._reapply, self._autoscale]
+        edits += [self._extend, self._extend, self._run_out_of_time, self._run_out_of_time]
         if self._setup.check:
             edits += [self._answer_check] * 3
         return edits
@@ -32,6 +33,29 @@ class Edits:
 
     def _deactivate(self, work):
         return self._for_a_while(step("deactivate", work, self._index()), step("reactivate", work))
+
+    def _with_time_limit(self, work):
+        """Submit the work with a limit of 40 s, unless it exists, and let it start."""
+        options = self._setup.submit(work).options | {"limit": 40}
+        return [step("submit", work, self._pick(self._setup.queues), **options), step("run", 8)]
+
+    def _extend(self, work):
+        """The owner raises the time limit, often just before it runs out."""
+        before, after = step("wait", self._pick([1, 20, 35])), step("wait", self._pick([1, 10]))
+        extension = step("extend", work, self._pick([5, 30]))
+        return [*self._with_time_limit(work), before, extension, after]
+
+    def _run_out_of_time(self, work):
+        """Work with a limit runs until it is stopped, and its owner resumes it now or later.
+
+        Sometimes an admin deactivates it too, at any point of the stop or of the resumption.
+        """
+        steps = [step("wait", 45), step("run", self._pick([1, 2, 8])), step("wait", 35)]
+        steps += [step("run", 8), step("resume-work", work), step("run", self._pick([1, 8]))]
+        if self._maybe(0.4, True):
+            steps.insert(self._setup.random.randint(1, len(steps)), step("deactivate", work))
+        self._setup.undo_steps.append(step("resume-work", work))
+        return [*self._with_time_limit(work), *steps]
 
     def _delete(self, work):
         return [step("delete", work, self._pick(_POLICIES))]

@@ -27,6 +27,7 @@ from tests.simulator.promises.at_rest.pending import has_given_up_preempting
 from tests.simulator.promises.lineage import Lineage
 from tests.simulator.promises.overbooking import OverbookingCheck
 from tests.simulator.promises.restores import RestoreCheck
+from tests.simulator.promises.resumes import ResumeCheck
 from tests.simulator.promises.seen import Seen
 from tests.simulator.promises.starts_and_releases import StartAndReleaseCheck
 from tests.simulator.promises.violation import Violation
@@ -38,6 +39,7 @@ class PromiseChecker:
     def __init__(self, server, options):
         self._server, self._options = server, options
         self.lineage, self._restores = Lineage(), RestoreCheck()
+        self.resumes = ResumeCheck(server)
         self._starts = StartAndReleaseCheck(server, self.lineage)
         self._silent, self._duplicates = False, set()
         self.evidence = None  # what `sending` returned for the write that is being stored
@@ -70,11 +72,13 @@ class PromiseChecker:
             self._duplicates.add(raw.uid(going))
         if call.kind == "Workload" and call.subresource:
             needless_stops.check_deactivation(call, self.seen, self.lineage)
+            needless_stops.check_time_limit(call, self.seen, self._server.now)
         return self._starts.sending(call, self.seen)
 
     def changed(self, change):
         self.lineage.changed(change)
         self._restores.changed(change)
+        self.resumes.changed(change)
         if change.kind == "Workload":
             identity.check(change, self._server, self.evidence, self._duplicates)
         if change.kind == "Job" and change.by == raw.MANAGER and change.old and change.new:
@@ -85,6 +89,7 @@ class PromiseChecker:
 
     def check_at_rest(self):
         at_rest.check(self._server, self.lineage, self._options)
+        self.resumes.check_at_rest()
 
     def expect_silence(self):
         """Treat every later write as a breach of promise 8.

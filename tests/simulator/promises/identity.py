@@ -68,8 +68,6 @@ def _check_creation(workload, server, known):
 
 
 def _check_update(old, new, server):
-    if not raw.is_activated(old) and raw.is_activated(new):
-        raise Violation(1, f"the manager reactivates {raw.title(old)}")
     if serving_object := _staying_serving_object(old, server):
         if _gains(old, new, "Finished"):
             raise Violation(

@@ -1,7 +1,7 @@
 """Check part of promise 7: the manager stops no work without cause."""
 
 from tests.simulator import raw
-from tests.simulator.promises.identity import serving_reference
+from tests.simulator.promises.identity import group_index, serving_reference
 from tests.simulator.promises.violation import Violation
 
 
@@ -45,6 +45,31 @@ def check_deactivation(call, seen, lineage):
     reasons = {each["reason"] for each in raw.conditions(call.body)}
     if workload and "TooManyPods" in reasons and not lineage.is_tampered_with(workload):
         raise Violation(7, f"the manager deactivates {raw.title(workload)} without cause")
+
+
+def check_time_limit(call, seen, now):
+    """Check that no job is stopped for its time limit before the one in its label is used up."""
+    workload = seen.get("Workload", call.key)
+    marks = {(each["type"], each["reason"]) for each in raw.conditions(call.body)}
+    if not workload or ("DeactivationTarget", "MaximumExecutionTimeExceeded") not in marks:
+        return
+    reference = serving_reference(workload) or raw.controller(workload)
+    owner = reference and seen.get(reference["kind"], raw.beside(workload, reference["name"]))
+    if not owner or raw.uid(owner) != reference["uid"] or not _follows_its_label(workload, owner):
+        return
+    since = next(each for each in raw.conditions(call.body) if each["type"] == "Admitted")
+    earlier = raw.at(workload, "status", "accumulatedPastExecutionTimeSeconds") or 0
+    used = earlier + now - raw.moment(since["lastTransitionTime"])
+    if used < int(raw.label(owner, raw.TIME_LIMIT) or 0):
+        raise Violation(7, f"the manager stops {raw.title(owner)} before its time limit")
+
+
+def _follows_its_label(workload, owner):
+    """Return whether the owner wants this Workload, and gives it its time limit."""
+    is_prebuilt = raw.label(owner, raw.PREBUILT) or raw.annotation(owner, raw.PREBUILT)
+    is_spare = raw.name(workload).startswith("copy-") or raw.has(workload, "DeactivationTarget")
+    is_wanted = owner["spec"].get("replicas", 1) > group_index(workload) and not raw.is_over(owner)
+    return is_wanted and not (is_prebuilt or is_spare or raw.deleting(owner))
 
 
 def check_reapplied(old, new):

@@ -222,6 +222,24 @@ def pause(world, work, state="on"):
 
 
 @verb
+def extend(world, work, seconds):
+    """Raise the time limit by so many seconds, if there is one."""
+    for obj in objects_of(world, work):
+        if (limit := raw.label(obj, raw.TIME_LIMIT) or "").isdecimal():
+            longer = str(int(limit) + seconds)
+            world.do(patch(obj, {"metadata": {"labels": {raw.TIME_LIMIT: longer}}}))
+
+
+@verb
+def resume_work(world, work):
+    """Undo the stops that the work says it has, as `pykueue resume` does without Workloads."""
+    for obj in objects_of(world, work):
+        stops = raw.annotation(obj, raw.RESUMABLE)
+        if stops and world.do(patch(obj, {"metadata": {"annotations": {raw.RESUME: stops}}})):
+            world.promises.resumes.resumed(workloads_of(world, work))
+
+
+@verb
 def delete(world, work, how="Background"):
     for obj in objects_of(world, work):
         admins.delete(world, obj, how)
@@ -233,13 +251,18 @@ def delete(world, work, how="Background"):
 @verb
 def deactivate(world, work, index=0):
     for workload in nth(workloads_of(world, work), index):
-        world.do(patch(workload, {"spec": {"active": False}}))
+        _set_active(world, workload, False)
 
 
 @verb
 def reactivate(world, work):
     for workload in workloads_of(world, work):
-        world.do(patch(workload, {"spec": {"active": True}}))
+        _set_active(world, workload, True)
+
+
+def _set_active(world, workload, active):
+    if world.do(patch(workload, {"spec": {"active": active}})) and not world.outage:
+        world.promises.resumes.overridden(workload)
 
 
 @verb
