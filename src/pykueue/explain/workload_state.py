@@ -23,7 +23,7 @@ def answer_for_workload(
     """
     context = question.sources.workloads.context(workload, question.sources.view, question.now)
     answer = answer_if_finished(workload, context)
-    answer = answer or answer_if_stopped(workload, context, question)
+    answer = answer or answer_if_stopped(workload, context, question, in_full)
     if answer is None and workload.admission:
         answer = answer_for_reserved(workload, context, question, in_full)
         if in_full and with_own_risks and workload.may_run_pods:
