@@ -276,8 +276,12 @@ class Scheduler:
         return reports.pending_in_order(self._queue(cluster_queue))
 
     def waiting_since(self, cluster_queue: str) -> float | None:
-        """Return since when the longest waiting Workload of a ClusterQueue has been pending."""
-        return reports.waiting_since(self._queue(cluster_queue))
+        """Return when the longest wait in a ClusterQueue began, but for what can never start."""
+        prospects, since = self.prospects(), inf
+        for eq_class in yielding(self._queue(cluster_queue).classes()):
+            if not prospects.is_never(eq_class):
+                since = reports.earliest_wait(eq_class, since)
+        return None if since == inf else since
 
     def _find_pending(self, uid: str) -> tuple[WorkloadInfo | None, EquivalenceClass | None]:
         """Return a Workload, if it is known, and its equivalence class, if it is in a queue."""

@@ -3,6 +3,7 @@
 import pytest
 
 from pykueue.api.kinds import WORKLOAD
+from pykueue.api.times import parse_time
 from pykueue.explain import answer_why
 from pykueue.explain.overview import quota_rows
 from pykueue.manager.metrics import backlog
@@ -63,6 +64,8 @@ def test_what_can_never_start_is_counted_as_why_judges_it_and_is_not_the_oldest_
     assert own(cluster, "never_fitting_workloads", cluster_queue="main") == 2
     assert own(cluster, "never_fitting_workloads", cluster_queue="") == 1
     assert own(cluster, "oldest_wait_seconds") == 70
+    [row] = quota_rows(sources)
+    assert int(cluster.now - parse_time(row["waitingSince"])) == 70
 
     cluster.patch(b.cluster_queue(), {"spec": b.cluster_queue(cpu=5)["spec"]})
     assert own(cluster, "never_fitting_workloads", cluster_queue="main") == 0

@@ -95,14 +95,6 @@ def pending_in_order(queue: ClusterQueueState) -> Iterator[Workload]:
             heappop(heap)
 
 
-def waiting_since(queue: ClusterQueueState) -> float | None:
-    """Return when the longest wait of a pending Workload or of a scale-up began."""
-    since = inf
-    for eq_class in yielding(queue.classes()):
-        since = earliest_wait(eq_class, since)
-    return None if since == inf else since
-
-
 def earliest_wait(eq_class: EquivalenceClass, since: float) -> float:
     """Return when the longest wait in a class began, or `since` if that is earlier.
 
