@@ -90,6 +90,7 @@ LOCAL_QUEUE_STOPPED = "LocalQueue is stopped"
 
 _MOVING_FIGURES = re.compile(r"\S+(?= more needed)|(?<=\[when checked: )[^]]*")
 _PREEMPTOR_UID = re.compile(re.escape(_PREEMPTED_START) + r"([\w-]{1,64})[,)]")
+_PREEMPTOR_JOB_UID = re.compile(r", JobUID: ([\w-]{1,64})\)")
 _PREEMPTOR_QUEUE = re.compile(r"preemptor path: (?:/[\w.-]+)*/([\w.-]{1,253});")
 _PODS_SUCCEEDED = re.compile(r"Pods succeeded: (\d+)/(\d+)\.")
 
@@ -97,6 +98,12 @@ _PODS_SUCCEEDED = re.compile(r"Pods succeeded: (\d+)/(\d+)\.")
 def preemptor_uid(message: str) -> str | None:
     """Read the preemptor's UID from a `PREEMPTED` message. No field of a Workload stores it."""
     match = _PREEMPTOR_UID.search(message)
+    return match[1] if match else None
+
+
+def preemptor_job_uid(message: str) -> str | None:
+    """Read the UID of the preemptor's job from a `PREEMPTED` message. No field stores it."""
+    match = _PREEMPTOR_JOB_UID.search(message)
     return match[1] if match else None
 
 

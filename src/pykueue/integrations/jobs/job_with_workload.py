@@ -41,6 +41,7 @@ from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
+from pykueue.core.preemptor import eviction_message
 from pykueue.core.requests import Read
 from pykueue.core.view import View
 from pykueue.integrations import workloads
@@ -116,6 +117,11 @@ class JobWithWorkload:
         self._view, self._settings, self._now = view, settings, now
         self.suspended = kind.is_suspended(job.body)
         self.injected = injection.is_injected(kind, job.body)
+
+    @property
+    def eviction_message(self) -> str:
+        """What to tell the job's owner of the eviction of its Workload."""
+        return eviction_message(self.workload, self._view)
 
     @cached_property
     def original(self) -> Obj:

@@ -89,7 +89,7 @@ def reason_to_stop(job_wl: JobWithWorkload) -> str | None:
     if workload.meta.deleting:
         return "Workload is deleted"
     if workload.has_quota_reservation and workload.is_true(EVICTED):
-        return workload.conditions[EVICTED].message or "Workload is evicted"
+        return job_wl.eviction_message or "Workload is evicted"
     if not workload.may_run_pods:
         return "Not admitted by cluster queue"
     if is_paused(job_wl.job.meta):

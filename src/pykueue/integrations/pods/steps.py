@@ -18,9 +18,11 @@ from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.api.times import format_time
 from pykueue.core import requests
 from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
+from pykueue.core.preemptor import eviction_message
 from pykueue.core.reconciler import MAX_WRITES_PER_PLAN, Plan
 from pykueue.core.requests import Event, Read, Write
 from pykueue.core.turns import yielding
+from pykueue.core.view import View
 from pykueue.integrations import deactivation, workloads
 from pykueue.integrations.gates import PodToUngate, may_have_passed, past_gate, remove_gate
 from pykueue.integrations.pod_buckets import NO_PODS, Pods
@@ -79,7 +81,7 @@ def plan(key: Key, described: WorkloadPods, context: PodContext) -> Plan:
 
     # Stop every running pod if there is a reason to, or else those that nothing admitted.
     running = described.pods.where(lambda p: p.is_live(context.now) and not p.meta.deleting)
-    stop_reason = _reason_to_stop(described)
+    stop_reason = _reason_to_stop(described, context.view)
     to_stop = running if stop_reason else _unadmitted_pods(described, running)
     # A stop that rests on something being absent from the store must be confirmed by a read.
     unconfirmed = described.surplus | (NO_PODS if stop_reason and workload else to_stop)
@@ -119,7 +121,7 @@ def _confirmation(key: Key, described: WorkloadPods, pods: Pods) -> tuple[Read, 
 # Stopping
 
 
-def _reason_to_stop(described: WorkloadPods) -> Because | None:
+def _reason_to_stop(described: WorkloadPods, view: View) -> Because | None:
     """Return why none of the pods may run now, or None if the eligible ones may."""
     workload = described.workload
     if workload is None:
@@ -127,8 +129,8 @@ def _reason_to_stop(described: WorkloadPods) -> Because | None:
     if workload.meta.deleting:
         return _DELETED
     if workload.is_true(EVICTED):
-        eviction = workload.conditions[EVICTED]
-        return Because(f"WorkloadEvictedDueTo{eviction.reason}", eviction.message)
+        reason = workload.conditions[EVICTED].reason
+        return Because(f"WorkloadEvictedDueTo{reason}", eviction_message(workload, view))
     if not workload.active:
         return Because("WorkloadEvictedDueToDeactivated", "The workload is deactivated")
     if not workload.may_run_pods:
