@@ -46,7 +46,7 @@ def with_suggestions(
 def _advice(obstacle: Obstacle | None, explanation: Explanation) -> str | None:
     failure = obstacle.placement_failure if obstacle else None
     if explanation.awaits_nodes and failure and failure.nodes:
-        return "It can start once those nodes are back in service, and free of other pods."
+        return "It would fit if all those nodes were in service, and had only DaemonSets' pods."
     return _ADVICE.get(obstacle.cause) if obstacle else None
 
 

@@ -41,6 +41,7 @@ from pykueue.api.records.workload import (
     EVICTED,
     PREEMPTED,
     QUOTA_RESERVED,
+    REQUEUED,
     Usage,
     Workload,
 )
@@ -191,6 +192,8 @@ class SchedulerCopy:
         for eq_class in yielding(c for each in local_queues for c in each.classes.values()):
             if eq_class.pending_for is PendingFor.ADMISSION:
                 self._copy_next(iter(eq_class))
+            elif eq_class.pending_for is PendingFor.REQUEUE:
+                self._copy_next(each for each in yielding(eq_class) if _was_drained(each.workload))
         return queues
 
     def _copy_next(self, members: Iterator[WorkloadInfo]) -> None:
@@ -206,6 +209,8 @@ class SchedulerCopy:
         if real is None or real.uid in self._cache.infos:
             return
         workload = real.workload
+        if _was_drained(workload):  # Its queue keeps it out, unless a change starts that again.
+            workload = _without_conditions(workload, REQUEUED)
         for decision in filter(None, (real.decision, real.deferred_eviction)):
             workload = _stored(workload, decision, real.decided_at)
         self._cache.put(workload, real.demand, real.blocked)
@@ -248,6 +253,12 @@ class SchedulerCopy:
 
     def _run(self, edits: Edits) -> Outcome:
         before = self._usage()
+        # Between an edit of a job's pods and that of its Workload, later ones can go ahead.
+        for workload, _ in yielding(edits.workloads):
+            info = self._cache.infos.get(workload.meta.uid)
+            if info and info.workload.pod_sets != workload.pod_sets:
+                self._put(info.workload._replace(active=False), info.demand)
+                self._run_cycles()
         for workload, demand in yielding(edits.workloads):
             self._put(workload, demand)
         if edits.queue is not None:
@@ -309,10 +320,8 @@ class SchedulerCopy:
     def _release(self, uid: str) -> None:
         del self._stopping[uid]
         info = self._cache.infos[uid]
-        conditions = dict(info.workload.conditions)
-        for kind in QUOTA_RESERVED, ADMITTED:
-            conditions.pop(kind, None)
-        released = info.workload._replace(admission=None, conditions=conditions, excess=EMPTY)
+        released = _without_conditions(info.workload, QUOTA_RESERVED, ADMITTED)
+        released = released._replace(admission=None, excess=EMPTY)
         self._touched[uid] = None
         self._cache.put(released, info.demand, info.blocked)
         for queue in self._hierarchy.topology_queues:
@@ -346,6 +355,17 @@ class SchedulerCopy:
 def _has_started(info: WorkloadInfo) -> bool:
     """Say whether a Workload has all the quota that it wants."""
     return info.reservation is not None and not info.workload.scale_up_counts
+
+
+def _was_drained(workload: Workload) -> bool:
+    """Say whether a Workload is to be queued again as soon as its stopPolicy is None."""
+    requeued = workload.conditions.get(REQUEUED)
+    return requeued is not None and requeued.reason in ("ClusterQueueStopped", "LocalQueueStopped")
+
+
+def _without_conditions(workload: Workload, *kinds: str) -> Workload:
+    kept = {kind: each for kind, each in workload.conditions.items() if kind not in kinds}
+    return workload._replace(conditions=kept)
 
 
 def _stored(workload: Workload, decision: Decision, now: float) -> Workload:

@@ -133,10 +133,13 @@ class WhatIf:
                     remove(trial, reservation, self._objects.nodes)
                 return is_enough()
 
-        def importance(index: int) -> tuple[int, int]:
-            return max((each.priority for each in groups[index]), default=0), -index
+        def importance(index: int) -> tuple[int, float, int]:
+            """Rank a job by its priority, and then by how much of the quota it has."""
+            usage = (pair for each in groups[index] for pair in each.usage.items())
+            size = sum(amount / (quota.get(fr) or 1) for fr, amount in usage)
+            return max((each.priority for each in groups[index]), default=0), size, -index
 
-        indexes = range(len(groups))
+        quota, indexes = self._queue.root().subtree_quota, range(len(groups))
         for index in sorted(indexes, key=importance):
             if is_enough_without([index]):
                 return [index]

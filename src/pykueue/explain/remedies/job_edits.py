@@ -12,7 +12,7 @@ from pykueue.api.selectors import untolerated_taint
 from pykueue.api.volumes import STATEFUL_SET
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE
-from pykueue.explain.owners import job_of, queued_object_of
+from pykueue.explain.owners import job_of
 from pykueue.explain.pending import relevant_obstacles
 from pykueue.explain.remedies.verifier import Verifier
 from pykueue.explain.remedy import Actor, Change, Remedy
@@ -46,14 +46,14 @@ class _JobEditor:
         self._workload, self._question = verifier.workload, verifier.question
         self._sources = self._question.sources
         self._what_if = self._sources.scheduler.what_if(self._workload.meta.uid)
-        found = queued_object_of(self._workload, self._sources)
+        found = verifier.object
         # An edit would replace a Deployment's pods, and would not reach a prebuilt Workload. The
         # webhooks refuse it while a part of the object runs.
         is_editable = (
             found is not None
             and found.kind is not DEPLOYMENT
             and not prebuilt_workload(found.meta)
-            and not any(each.admission for each in self._question.siblings)
+            and not any(each.admission for each in verifier.siblings)
         )
         self._object = found if is_editable else None
 

@@ -1,6 +1,6 @@
-"""Remedies that pause other jobs: the owner's own if that is enough, and otherwise anyone's."""
+"""Remedies that pause other jobs: those of its own LocalQueue if that is enough, or else others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from pykueue.api import names
@@ -31,18 +31,27 @@ def pauses(
     """Yield at most one remedy. `blockers` are the Workloads that have what the job lacks."""
     if not (explanation.could_ever_fit and explanation.requests):
         return
-    for by in Actor:
-        if remedy := _PauseFinder(verifier, by).find(explanation, blockers):
-            yield remedy
-            return
+    workload, question = verifier.workload, verifier.question
+    circles: list[Callable[[Workload], bool]] = [
+        lambda other: other.local_queue == workload.local_queue,
+        lambda other: other.meta.namespace == question.namespace,
+        question.may_see,
+    ]
+    tried = None
+    for may_pause in circles:
+        others = [each for each in yielding([*explanation.ahead, *blockers]) if may_pause(each)]
+        if others and others != tried:
+            if remedy := _PauseFinder(verifier, may_pause).find(explanation, blockers):
+                yield remedy
+                return
+            tried = others
 
 
 class _PauseFinder:
-    """Looks for few jobs to pause, among those that one actor may."""
+    """Looks for few jobs to pause, among those that a test allows."""
 
-    def __init__(self, verifier: Verifier, by: Actor) -> None:
-        self._verifier, self._by, self._question = verifier, by, verifier.question
-        self._own = queued_object_of(verifier.workload, self._question.sources)
+    def __init__(self, verifier: Verifier, may_pause: Callable[[Workload], bool]) -> None:
+        self._verifier, self._may_pause, self._question = verifier, may_pause, verifier.question
 
     def find(self, explanation: Explanation, blockers: Sequence[Workload]) -> Remedy | str | None:
         what_if = self._question.sources.scheduler.what_if(self._verifier.workload.meta.uid)
@@ -77,10 +86,9 @@ class _PauseFinder:
     def _pausable(self, workloads: Sequence[Workload]) -> list[_Job]:
         question, jobs = self._question, {}
         for workload in yielding(workloads):
-            is_own = workload.meta.namespace == question.namespace
-            may_pause = is_own or (self._by is Actor.ADMIN and question.may_see(workload))
+            may_pause = self._may_pause(workload)
             found = queued_object_of(workload, question.sources) if may_pause else None
-            if found is None or found == self._own or found.meta.uid in jobs:
+            if found is None or found == self._verifier.object or found.meta.uid in jobs:
                 continue
             # Nothing would make a running Pod again, and a job in no queue cannot be paused.
             if (
@@ -94,7 +102,7 @@ class _PauseFinder:
 
     def _remedy(self, start: Start, jobs: Sequence[_Job]) -> Remedy | str:
         question = self._question
-        names_ = describe_victims([job.workloads[0] for job in jobs], question)
+        stopped = describe_victims([job.workloads[0] for job in jobs], start.local_queue, question)
         by_namespace: dict[str, list[str]] = {}
         for job in jobs:
             by_namespace.setdefault(job.object.meta.namespace, []).append(job.object.name)
@@ -103,4 +111,4 @@ class _PauseFinder:
         )
         by = Actor.OWNER if list(by_namespace) == [question.namespace] else Actor.ADMIN
         changes = [Change(job.object.kind, job.object.meta.key, _PAUSE) for job in jobs]
-        return start.remedy(f"if {names_} stopped", by, f"run {' and '.join(commands)}", changes)
+        return start.remedy(f"if {stopped} stopped", by, f"run {' and '.join(commands)}", changes)

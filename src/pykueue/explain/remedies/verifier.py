@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pykueue.api.kinds import CLUSTER_QUEUE
+from pykueue.api.objects import Key
 from pykueue.api.records.admission import Admission
 from pykueue.api.records.workload import (
     ADMITTED,
@@ -15,6 +16,7 @@ from pykueue.api.records.workload import (
 )
 from pykueue.api.times import format_duration
 from pykueue.explain.answer import Question, join_first_few
+from pykueue.explain.owners import queued_object_of, workloads_of_object
 from pykueue.explain.remedies.hardware import Hardware
 from pykueue.explain.remedy import Actor, Change, Remedy
 from pykueue.scheduling.scheduler_copy import Edits, Outcome, TooMuchWork
@@ -27,6 +29,7 @@ class Start(NamedTuple):
     """How a job would start after a change that was tried."""
 
     question: Question
+    local_queue: Key  # of the job
     stopped: Sequence[Workload]  # by the change itself
     preempted: Sequence[Workload]
     checks: Sequence[str]  # the admission checks that would follow
@@ -37,7 +40,8 @@ class Start(NamedTuple):
         words = "It would", what, "" if self.stopped or self.preempted else "now", condition
         text = " ".join(filter(None, words))
         if self.preempted:
-            text += f", and preempt {describe_victims(self.preempted, self.question)}"
+            victims = describe_victims(self.preempted, self.local_queue, self.question)
+            text += f", and preempt {victims}"
         if self.checks:
             text += f", and then wait for admission check {', '.join(self.checks)}"
         return text + "."
@@ -53,11 +57,14 @@ class Start(NamedTuple):
         return Remedy(text, by, tuple(changes), tuple(victims))
 
 
-def describe_victims(victims: Sequence[Workload], question: Question) -> str:
-    """Name jobs that would be stopped, each with whose it is and for how long it has run."""
+def describe_victims(victims: Sequence[Workload], local_queue: Key, question: Question) -> str:
+    """Name jobs that would be stopped, each with whose it is and for how long it has run.
+
+    Those of `local_queue`, which is that of the job in question, are taken to be the asker's own.
+    """
 
     def describe(victim: Workload) -> str:
-        facts = ["yours"] if victim.meta.namespace == question.namespace else []
+        facts = ["yours"] if victim.local_queue == local_queue else []
         if victim.admission and not facts:
             facts.append(f"ClusterQueue {victim.admission.cluster_queue}")
         since = victim.true_since(ADMITTED)
@@ -72,7 +79,9 @@ class Verifier:
 
     def __init__(self, workload: Workload, question: Question) -> None:
         self.workload, self.question = workload, question
-        others = (each for each in question.siblings if each.meta.uid != workload.meta.uid)
+        self.object = found = queued_object_of(workload, question.sources)
+        self.siblings = workloads_of_object(found, question.sources.view) if found else []
+        others = (each for each in self.siblings if each.meta.uid != workload.meta.uid)
         self.waiting = [workload, *(each for each in others if each.admission is None)]
         self._copy = question.sources.scheduler.copy(question.now)
         self._hardware = Hardware(question.sources)
@@ -94,13 +103,15 @@ class Verifier:
         outcome = outcome or self.outcome(edits)
         if not outcome.admissions or self.lacks_nodes(edits, outcome):
             return None
-        own = {each.meta.uid for each in self.question.siblings}
+        own = {each.meta.uid for each in self.siblings}
         if any(each.meta.uid in own for each in outcome.victims):
             return None  # One part of the job would only take the place of another.
         stopped = {each.meta.uid for each in edits.stopped}
         preempted = [each for each in outcome.victims if each.meta.uid not in stopped]
         checks = {name for each in outcome.admissions for name in self._checks_for(each)}
-        return Start(self.question, edits.stopped, preempted, sorted(checks))
+        return Start(
+            self.question, self.workload.local_queue, edits.stopped, preempted, sorted(checks)
+        )
 
     def lacks_nodes(self, edits: Edits, outcome: Outcome) -> str | None:
         """Return a flavor without a Topology that would admit the job, and have no room for it."""
@@ -120,7 +131,7 @@ class Verifier:
 def would_start(workload: Workload, question: Question) -> Start | None:
     """Return how a Workload that is stopped, or not stored yet, would start if it were queued.
 
-    The question's other Workloads that have no quota are queued with it.
+    The other Workloads of its job that have no quota are queued with it.
     """
     verifier = Verifier(workload, question)
     try:

@@ -1,0 +1,65 @@
+"""Follow one remedy of `why` in the cluster at rest, and check that it keeps its word."""
+
+from pykueue.explain import answer_why
+from tests.simulator import raw
+from tests.simulator.cluster.server import patch
+from tests.simulator.promises.violation import Violation
+
+_JOB_KINDS = ("Job", "PyTorchJob", "JobSet", "Deployment", "StatefulSet", "LeaderWorkerSet")
+# Victims may need their grace period, and a silent operator is waited for.
+_PATIENCE_SECONDS = 100
+_MAX_ROUNDS = 1500
+
+
+def follow_a_remedy(world):
+    """Return the remedy that was followed, or None if no job was offered one."""
+    server, engine = world.server, world.manager.engine
+    offers = [
+        (raw.qualified(key[0], answer.workload), remedy.to_obj())
+        for kind in engine.kinds
+        if kind.name in (*_JOB_KINDS, "Workload")
+        for key in sorted(each.meta.key for each in engine.store.all(kind))
+        for answer in [answer_why(engine.explain_sources, kind, key, server.now, lambda _: True)]
+        for remedy in answer.remedies
+        if answer.workload
+    ]
+    if not offers:
+        return None
+    key, remedy = offers[server.version % len(offers)]
+    world.narrate(f"{key} is told: {remedy['text']}")
+    world.promises.allow_writes()
+    for change in remedy["changes"]:
+        target = server.get(change["kind"], raw.qualified(change.get("namespace"), change["name"]))
+        if not world.do(patch(target, change["patch"])):
+            raise Violation(7, f"a remedy for {key} is refused: {remedy['text']}")
+    if not _starts(world, key):
+        raise Violation(7, f"{key} does not start after its remedy: {remedy['text']}")
+    return remedy
+
+
+def _starts(world, key):
+    server, deadline = world.server, world.server.now + _PATIENCE_SECONDS
+    for _ in range(_MAX_ROUNDS):
+        is_busy = world.run_round()
+        workload = server.get("Workload", key)
+        if workload and raw.has(workload, "Admitted") and _has_all_its_slots(workload):
+            return True
+        if not is_busy:
+            wake = world.manager.engine.next_wake()
+            if wake is None or wake > deadline:
+                return False
+            server.now = max(server.now, wake)
+    return False
+
+
+def _has_all_its_slots(workload):
+    """A StatefulSet that waits to scale up is admitted already, for fewer pods."""
+    if not any(
+        each["kind"] == "StatefulSet" for each in workload["metadata"].get("ownerReferences", ())
+    ):
+        return True
+    (pod_set,), (assignment,) = (
+        workload["spec"]["podSets"],
+        raw.admission(workload)["podSetAssignments"],
+    )
+    return assignment["count"] >= pod_set["count"]
