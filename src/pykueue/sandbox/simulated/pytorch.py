@@ -55,6 +55,10 @@ def _ended(job: Obj) -> bool:
     return any(c["type"] in ("Succeeded", "Failed") and c["status"] == "True" for c in conditions)
 
 
+def _chief(job: Obj) -> str:
+    return "Master" if "Master" in job["spec"]["pytorchReplicaSpecs"] else "Worker"
+
+
 def is_replaced(pod: Obj) -> bool:
     """Return whether a pod has failed and its role's restartPolicy asks for another."""
     failed = pod["status"].get("phase") == "Failed"
@@ -75,10 +79,13 @@ def wanted_pods(job: Obj) -> list[Obj]:
             meta |= {"name": f"{name}-{role.lower()}-{index}", "namespace": namespace}
             meta["ownerReferences"] = [owner_reference(job)]
             meta["labels"] = meta.get("labels", {}) | {
+                LABEL + "operator-name": "pytorchjob-controller",
                 LABEL + "job-name": name,
                 LABEL + "replica-type": role.lower(),
                 LABEL + "replica-index": str(index),
             }
+            if role == _chief(job) and index == 0:
+                meta["labels"][LABEL + "job-role"] = "master"
             pods.append(pod)
     return pods
 
@@ -92,7 +99,7 @@ def job_status(job: Obj, pods: list[Obj]) -> Obj:
         count = counts.get(pod["metadata"]["labels"][LABEL + "replica-type"].capitalize())
         if field and count is not None and not is_deleted(pod) and not is_replaced(pod):
             count[field] = count.get(field, 0) + 1
-    chief = "Master" if "Master" in roles else "Worker"
+    chief = _chief(job)
     state = {
         "Created": True,
         "Suspended": suspended,
