@@ -8,7 +8,7 @@ from e2e.support.basics import answer, checked_queue, scripted
 from e2e.support.topology import RACK, REQUIRED, Site
 from e2e.support.waiting import eventually
 from e2e.support.world import PREFIX, World, template
-from pykueue.cli.why import VERDICTS
+from pykueue.cli.verdicts import VERDICTS
 
 
 def needing(cpu, **spec):

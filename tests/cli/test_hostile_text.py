@@ -35,6 +35,8 @@ CASES = {
     "top by topology": ("top --topology", []),
     "a failure message": ("why workload/failed", []),
     "what waits": ("why -A", []),
+    "the jobs": ("jobs -A", []),
+    "a queue in an error": (f"top x{HOSTILE}", []),
     "a plan": ("plan -f change", [b.job()]),
     "a warning": ("plan -f change", [b.obj("example.com/v1", HOSTILE, "any")]),
     "a kind in an error": ("plan -f change", [b.obj("v1", HOSTILE, "any")]),

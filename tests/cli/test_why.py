@@ -7,7 +7,7 @@ import yaml
 from click.testing import CliRunner
 
 from pykueue.cli.main import main
-from pykueue.cli.why import VERDICTS
+from pykueue.cli.verdicts import VERDICTS
 from pykueue.explain import WhyVerdict
 from tests import builders
 
@@ -54,15 +54,9 @@ def test_without_a_name_it_lists_what_does_not_run():
         each["object"]: each["verdict"] for each in json.loads(run("why -o json").stdout)["items"]
     }
     assert listed == {"job/second": "WAITING", "job/huge": "NEVER", "job/resting": "PAUSED"}
-    assert " job/second -n team: needs 1 cpu" in run("why -A").stdout
-
-
-def test_a_long_list_says_that_it_is_cut(monkeypatch):
-    monkeypatch.setattr("pykueue.cli.why.MAX_LISTED", 1)
-    done = run("why")
-    assert (done.stdout.count("\n"), "oldest 1 of 3" in done.stderr) == (1, True)
+    assert " job/second -n team, #1 in main: needs 1 cpu" in run("why -A").stdout
 
 
 def test_top():
     (queue,) = yaml.safe_load(run("top -o yaml").stdout)["items"]
-    assert (queue["waiting"], queue["resources"][0]["used"]) == (2, "2")
+    assert (queue["waiting"], queue["never"], queue["resources"][0]["used"]) == (1, 1, "2")

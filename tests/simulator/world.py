@@ -35,6 +35,7 @@ from tests.simulator.cluster.serving import (
 from tests.simulator.manager import Manager
 from tests.simulator.promises.answers import check_answers
 from tests.simulator.promises.checker import PromiseChecker
+from tests.simulator.promises.job_list import check_job_list
 from tests.simulator.promises.violation import Violation
 
 _CONTROLLERS = (
@@ -175,6 +176,7 @@ class World:
         self.come_to_rest()
         self.promises.check_at_rest()
         check_answers(self.server, *self.manager.answers(self.server.now))
+        check_job_list(self.manager.engine, self.server.now)
         self.narrate("the manager restarts")
         self.promises.expect_silence()
         self.manager.start()

@@ -1,13 +1,14 @@
-"""Where `why` and `top` get their answers: from the manager, or from an engine fed with files."""
+"""Where `jobs`, `why` and `top` get their answers: from the manager, or from an engine here."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
-from pykueue.api.objects import EMPTY, Obj
-from pykueue.api.records.workload import Workload
+from pykueue.api.objects import EMPTY, Obj, without_blanks
+from pykueue.api.selector_text import parse_selector
 from pykueue.cli.connection import ClusterError, Connection
 from pykueue.cli.object_names import NamedObject, ResourceType, served_types
 
@@ -34,9 +35,29 @@ class FromManager:
         """Return the resource types that an argument such as `job/train` may name."""
         return served_types(self._connection)
 
-    def workloads(self, namespace: str) -> Iterator[Workload]:
-        """Return the Workloads of a namespace, or of all if `namespace` is empty."""
-        return map(Workload.parse, self._connection.list(ResourceType.of(WORKLOAD).path(namespace)))
+    def jobs(self, namespace: str, selector: str | None, finished: bool) -> list[Obj]:
+        """Return a row for each job of a namespace, or of all if `namespace` is empty."""
+        params = without_blanks({"labelSelector": selector, "finished": "true" * finished})
+        try:
+            return self._job_rows(namespace, params)
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+            raise ClusterError(
+                f"The cluster's pykueue manager is older than this command, and cannot list jobs. "
+                f"Upgrade it. {_OFFLINE_HINT}"
+            ) from None
+
+    def _job_rows(self, namespace: str, params: Mapping[str, str]) -> list[Obj]:
+        try:
+            return self.overview("jobs", namespace, params)
+        except ClusterError as error:
+            if namespace or error.status != 403:
+                raise
+            # The user's role can be bound in all namespaces, but has no `clusteroverviews`.
+            with suppress(ClusterError):
+                return self.overview("jobs", self.namespace(), {**params, "allNamespaces": "true"})
+            raise
 
     def explanation(self, named: NamedObject, namespace: str) -> Obj | None:
         """Return `why`'s answer as JSON, or None if there is no such object."""
@@ -48,10 +69,10 @@ class FromManager:
                 return None
             raise
 
-    def overview(self, name: str, namespace: str) -> list[Obj]:
-        """Return the rows of the overview `quota` or `topology`, for a namespace or for all."""
+    def overview(self, name: str, namespace: str, params: Mapping[str, str] = EMPTY) -> list[Obj]:
+        """Return the rows of an overview, such as `quota`, for a namespace or for all."""
         resource = "overviews" if namespace else "clusteroverviews"
-        return list(self._ask(resource, namespace, name)["items"])
+        return list(self._ask(resource, namespace, name, params)["items"])
 
     def _ask(
         self, resource: str, namespace: str, name: str, params: Mapping[str, str] = EMPTY
@@ -77,8 +98,14 @@ class FromFiles:
         self._kinds = {ResourceType.of(kind): kind for kind in kinds}
 
     def namespace(self) -> str:
-        """Return the namespace of -n, or else the only one with Workloads, or else `default`."""
-        used = {workload.meta.namespace for workload in self.workloads("")}
+        """Return the namespace of -n, or else the only one with jobs, or else `default`."""
+        store = self._engine.store
+        used = {each.meta.namespace for each in store.all(WORKLOAD)} or {
+            each.meta.namespace
+            for kind in self._kinds.values()
+            for each in store.all(kind)
+            if names.QUEUE_LABEL in each.meta.labels
+        }
         return self._namespace or (used.pop() if len(used) == 1 else "default")
 
     def now(self) -> float:
@@ -87,9 +114,12 @@ class FromFiles:
     def types(self) -> Sequence[ResourceType]:
         return list(self._kinds)
 
-    def workloads(self, namespace: str) -> Iterator[Workload]:
-        found = self._engine.store.all(WORKLOAD)
-        return (each for each in found if namespace in ("", each.meta.namespace))
+    def jobs(self, namespace: str, selector: str | None, finished: bool) -> list[Obj]:
+        from pykueue.explain.job_list import JobList
+
+        parsed = parse_selector(selector) if selector else None
+        jobs = JobList(self._engine.explain_sources, namespace, parsed, with_finished=finished)
+        return list(jobs.read_all(self.now()))
 
     def explanation(self, named: NamedObject, namespace: str) -> Obj | None:
         from pykueue.explain import answer_why

@@ -10,12 +10,13 @@ from pykueue.cli.lean_imports import lean_imports
 
 # The summaries stand here so that `--help` imports none of the commands.
 COMMANDS = {
+    "jobs": "List the jobs that run or wait.",
     "why": "Say why a job waits, and what would help.",
     "top": "Show use against quota, or free capacity by topology domain.",
     "pause": "Stop the pods of jobs and free their quota.",
     "resume": "Put paused jobs back in their queues.",
     "plan": "Say what applying queues or jobs would start, evict or strand.",
-    "snapshot": "Save the cluster's state for why, top and plan.",
+    "snapshot": "Save the cluster's state for jobs, why, top and plan.",
     "job-kinds": "Print the RBAC and webhooks for job kinds that you declare.",
     "manager": "Run the operator.",
     "sandbox": "Run a local Kubernetes control plane with pykueue on it.",

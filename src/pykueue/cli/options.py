@@ -20,6 +20,10 @@ output_option = click.option(
     "-o", "--output", type=click.Choice(["json", "yaml"]), help="Print data in place of text."
 )
 
+expand_option = click.option(
+    "--expand", is_flag=True, help="Give each job of a sweep a line of its own."
+)
+
 from_option = click.option(
     "--from",
     "files",

@@ -26,6 +26,12 @@ def selected_types(words: Sequence[str], types: Sequence[ResourceType]) -> list[
     return [find_type(each, types) for word in words for each in word.split(",")]
 
 
+def describe_scope(namespace: str, selector: str | None = None) -> str:
+    """Say where jobs were looked for, as in "in the namespace vision with the labels sweep=lr"."""
+    where = f"in the namespace {namespace}" if namespace else "in any namespace"
+    return f"{where} with the labels {selector}" if selector else where
+
+
 def selected_jobs(
     connection: Connection, words: Sequence[str], selector: str, types: Sequence[ResourceType]
 ) -> Iterator[tuple[NamedObject, Obj]]:

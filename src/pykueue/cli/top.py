@@ -2,13 +2,14 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import click
 
 from pykueue.api.objects import Obj
 from pykueue.cli.answers import Answers, answers_from
 from pykueue.cli.connection import ClusterError, Connection
+from pykueue.cli.narrowing import narrowed_overview
 from pykueue.cli.options import cluster_options, from_option, output_option
 from pykueue.cli.output import console, print_data, say
 
@@ -20,6 +21,15 @@ _EMPTY = {
 
 
 @click.command()
+@click.argument("queues", nargs=-1, metavar="[QUEUE]...")
+@click.option(
+    "-r",
+    "--resource",
+    "resources",
+    multiple=True,
+    metavar="NAME",
+    help="Only this resource, as in nvidia.com/gpu or just gpu. May be repeated.",
+)
 @click.option("--topology", is_flag=True, help="Free capacity by topology domain.")
 @click.option("-w", "--watch", is_flag=True, help="Keep it up to date, until Ctrl-C.")
 @click.option("-A", "--all-namespaces", is_flag=True, help="All queues, or else an error.")
@@ -28,6 +38,8 @@ _EMPTY = {
 @cluster_options
 def top(
     connection: Connection,
+    queues: Sequence[str],
+    resources: Sequence[str],
     topology: bool,
     watch: bool,
     all_namespaces: bool,
@@ -37,19 +49,24 @@ def top(
     """Show the tree of cohorts and ClusterQueues, with use against quota and what waits.
 
     It shows every queue if you may see them all. With -n, or without that right, it shows those
-    that the namespace's LocalQueues feed.
+    that the namespace's LocalQueues feed. Name ClusterQueues or cohorts to see only those, with
+    what is above and below them.
     """
     if watch and files:
         raise click.UsageError("--watch follows a cluster, so it cannot go with --from.")
     answers, name = answers_from(connection, files), "topology" if topology else "quota"
     namespace = "" if all_namespaces else connection.chosen_namespace or ""
+
+    def read() -> list[Obj]:
+        return narrowed_overview(answers, name, namespace, queues, resources)
+
     try:
-        rows = answers.overview(name, namespace)
+        rows = read()
     except ClusterError as error:
         if error.status != 403 or all_namespaces or namespace:
             raise
         namespace = answers.namespace()
-        rows = answers.overview(name, namespace)
+        rows = read()
     if not rows:
         scope = f"the namespace {namespace}" if namespace else "this cluster"
         say(_EMPTY[name].format(scope), err=True)
@@ -57,11 +74,11 @@ def top(
         _show(rows, name, answers, output)
         return
     with contextlib.suppress(KeyboardInterrupt):
-        _watch(rows, name, answers, namespace, output)
+        _watch(rows, read, name, answers, output)
 
 
 def _watch(
-    rows: list[Obj], name: str, answers: Answers, namespace: str, output: str | None
+    rows: list[Obj], read: Callable[[], list[Obj]], name: str, answers: Answers, output: str | None
 ) -> None:
     """Poll the overview. A terminal is redrawn, and other output gets only the changes."""
     redraws = not output and console().is_terminal
@@ -78,7 +95,7 @@ def _watch(
         shown = rows
         time.sleep(WATCH_SECONDS)
         try:
-            rows, error_line = answers.overview(name, namespace), ""
+            rows, error_line = read(), ""
         except ClusterError as error:  # a failover should not end the watch
             before, error_line = error_line, f"Out of date. {' '.join(error.message.split())}"
             if not (redraws or before):

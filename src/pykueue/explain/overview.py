@@ -7,20 +7,20 @@ change while that is consumed, so the engine need not wait for it.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from pykueue.api.kinds import CLUSTER_QUEUE, RESOURCE_FLAVOR
-from pykueue.api.objects import Obj, without_blanks
-from pykueue.api.quantity import format_amount
-from pykueue.api.records.queues import ResourceFlavor
+from pykueue.api.objects import EMPTY, Obj, without_blanks
+from pykueue.api.quantity import format_amount, format_amounts
 from pykueue.api.times import earliest, format_time
-from pykueue.api.topology_assignment import DomainValues
 from pykueue.core.turns import sorted_in_turns, yield_point, yielding
-from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE
+from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE, Question
+from pykueue.explain.domains import FlavorDomains
 from pykueue.explain.sources import ExplainSources
+from pykueue.explain.unqueued import UnqueuedUse
+from pykueue.scheduling.cache.state import add_amounts
 from pykueue.scheduling.quota import FlavorResource, QuotaNode
-from pykueue.scheduling.topology.capacity_report import DomainResources
 
 
 @dataclass(slots=True)
@@ -30,7 +30,9 @@ class _Totals:
     quota: Counter[FlavorResource] = field(default_factory=Counter)
     used: Counter[FlavorResource] = field(default_factory=Counter)
     admitted: int = 0
-    waiting: int = 0
+    waiting: int = 0  # the pending Workloads that could ever start
+    never: int = 0  # the other pending Workloads
+    wanted: Counter[str] = field(default_factory=Counter)  # what `waiting` ask for, by resource
     waiting_since: float | None = None
 
     def add(self, other: "_Totals") -> None:
@@ -38,6 +40,8 @@ class _Totals:
         self.used.update(other.used)
         self.admitted += other.admitted
         self.waiting += other.waiting
+        self.never += other.never
+        self.wanted.update(other.wanted)
         self.waiting_since = earliest(self.waiting_since, other.waiting_since)
 
 
@@ -48,20 +52,27 @@ def quota_rows(sources: ExplainSources, namespace: str = "") -> Iterator[Obj]:
     above them.
     """
     visible = _cluster_queues_of(sources, namespace) if namespace else None
+    reader, unqueued = _TreeReader(sources, visible), UnqueuedUse(sources)
     rows: list[Obj] = []
     for root in _by_name(node for node in sources.scheduler.quota_nodes() if node.parent is None):
         yield_point()
         if visible is None or any(_is_among(node, visible) for node in root.subtree()):
-            _, of_tree = _subtree(sources, root, visible)
+            _, of_tree = reader.subtree(root)
             rows += of_tree
-    return (row | {"resources": list(map(_formatted, row["resources"]))} for row in rows)
+    return (
+        row | {"resources": [_formatted(each, unqueued) for each in row["resources"]]}
+        for row in rows
+    )
 
 
-def topology_rows(sources: ExplainSources, namespace: str = "") -> Iterator[Obj]:
+def topology_rows(
+    sources: ExplainSources, namespace: str = "", *, names_all: bool = True
+) -> Iterator[Obj]:
     """Return a row for each flavor that has a topology, followed by a row for each of its domains.
 
     The rows show only the resources that some ClusterQueue has quota for. With a namespace, only
-    the ClusterQueues that its LocalQueues point to count.
+    the ClusterQueues that its LocalQueues point to count. Without `names_all`, only the jobs of
+    that namespace are named.
     """
     visible = _cluster_queues_of(sources, namespace) if namespace else None
     covered: dict[str, set[str]] = {}
@@ -72,36 +83,22 @@ def topology_rows(sources: ExplainSources, namespace: str = "") -> Iterator[Obj]
             for name in group.flavors:
                 covered.setdefault(name, set()).update(group.resources)
     report = sources.scheduler.capacity_report
-    capacities = [
-        (flavor, capacity)
+    question = Question(sources, now=0, namespace=namespace, may_name=lambda _: names_all)
+    flavors = [
+        FlavorDomains(flavor, capacity, question)
         for name, resources in sorted(covered.items())
         if resources
         and (flavor := sources.view.get(RESOURCE_FLAVOR, ("", name)))
         and (capacity := report.capacity(name, sorted(resources)))
     ]
-    return (
-        _domain_row(flavor, capacity.levels, domain)
-        for flavor, capacity in capacities
-        for domain in capacity.domains()
-    )
+    unqueued = UnqueuedUse(sources)
+    return (row for each in flavors for row in each.rows(unqueued))
 
 
-OVERVIEWS = {"quota": quota_rows, "topology": topology_rows}
-
-
-def _domain_row(flavor: ResourceFlavor, levels: DomainValues, domain: DomainResources) -> Obj:
-    path = list(domain.values)
-    amounts = [
-        {
-            "resource": resource,
-            "capacity": format_amount(resource, total),
-            "free": format_amount(resource, domain.free[resource]),
-        }
-        for resource, total in domain.total.items()
-    ]
-    level = {"level": levels[len(path) - 1]} if path else {}
-    where = {"flavor": flavor.meta.name, "topology": flavor.topology, "path": path} | level
-    return where | {"nodes": domain.nodes, "resources": amounts}
+OVERVIEWS: Mapping[str, Callable[..., Iterator[Obj]]] = {
+    "quota": quota_rows,
+    "topology": topology_rows,
+}
 
 
 def _cluster_queues_of(sources: ExplainSources, namespace: str) -> set[str]:
@@ -117,45 +114,56 @@ def _by_name(nodes: Iterable[QuotaNode]) -> list[QuotaNode]:
     return sorted_in_turns(nodes, key=lambda node: (node.name, node.kind))
 
 
-def _subtree(
-    sources: ExplainSources, node: QuotaNode, visible: set[str] | None
-) -> tuple[_Totals, list[Obj]]:
-    """Return the totals of a node's subtree, and its rows.
+class _TreeReader:
+    """Reads the scheduler's figures into rows, whose amounts `_formatted` has yet to format."""
 
-    The totals cover every queue. The rows cover only the `visible` queues, or all if that is None.
-    """
-    yield_point()
-    totals = _Totals(quota=Counter({key: quota.nominal for key, quota in node.quotas.items()}))
-    below: list[Obj] = []
-    for child in _by_name(child for child in node.children if child.parent is node):
-        child_totals, rows = _subtree(sources, child, visible)
-        totals.add(child_totals)
-        below += rows
-    inactive = (
-        _add_queue_totals(sources, node.name, totals) if node.kind == "ClusterQueue" else None
-    )
-    if not (visible is None or below or _is_among(node, visible)):
-        return totals, []
-    optional = {
-        "parent": node.parent.name if node.parent else None,
-        "inactive": inactive,
-        "waitingSince": format_time(totals.waiting_since) if totals.waiting_since else None,
-    }
-    keys = sorted(totals.quota.keys() | totals.used.keys())
-    row = {"kind": node.kind, "name": node.name} | without_blanks(optional)
-    row |= {"admitted": totals.admitted, "waiting": totals.waiting}
-    return totals, [row | {"resources": [_amounts(node, key, totals) for key in keys]}, *below]
+    def __init__(self, sources: ExplainSources, visible: set[str] | None) -> None:
+        self._scheduler, self._visible = sources.scheduler, visible
+        self._prospects = sources.scheduler.prospects()
+        self._fair_sharing = bool(sources.settings.fair_sharing)
 
+    def subtree(self, node: QuotaNode) -> tuple[_Totals, list[Obj]]:
+        """Return the totals of a node's subtree, and its rows.
 
-def _add_queue_totals(sources: ExplainSources, name: str, totals: _Totals) -> str | None:
-    """Add a ClusterQueue's figures to `totals`. If it is inactive, return the reason."""
-    report = sources.scheduler.cluster_queue_report(name)
-    since = sources.scheduler.waiting_since(name)
-    used = Counter(report.reserved_usage)
-    totals.add(
-        _Totals(used=used, admitted=report.admitted, waiting=report.pending, waiting_since=since)
-    )
-    return None if report.active_condition.active else report.active_condition.reason
+        The totals cover every queue. The rows cover only the visible queues, or all if that is
+        None.
+        """
+        yield_point()
+        totals = _Totals(quota=Counter({key: quota.nominal for key, quota in node.quotas.items()}))
+        below: list[Obj] = []
+        for child in _by_name(child for child in node.children if child.parent is node):
+            child_totals, rows = self.subtree(child)
+            totals.add(child_totals)
+            below += rows
+        is_queue = node.kind == "ClusterQueue"
+        inactive = self._add_queue_totals(node.name, totals) if is_queue else None
+        if not (self._visible is None or below or _is_among(node, self._visible)):
+            return totals, []
+        optional = {
+            "parent": node.parent.name if node.parent else None,
+            "inactive": inactive,
+            "waitingSince": format_time(totals.waiting_since) if totals.waiting_since else None,
+        }
+        row: Obj = {"kind": node.kind, "name": node.name} | without_blanks(optional)
+        row |= {"admitted": totals.admitted, "waiting": totals.waiting, "never": totals.never}
+        if self._fair_sharing:
+            row["weightedShare"] = node.share().rounded
+        keys = sorted(totals.quota.keys() | totals.used.keys())
+        row["wanted"] = format_amounts({name: n for _, name in keys if (n := totals.wanted[name])})
+        return totals, [row | {"resources": [_amounts(node, key, totals) for key in keys]}, *below]
+
+    def _add_queue_totals(self, name: str, totals: _Totals) -> str | None:
+        """Add a ClusterQueue's figures to `totals`. If it is inactive, return the reason."""
+        report, waiting = self._scheduler.cluster_queue_report(name), self._prospects.in_line(name)
+        totals.used.update(report.reserved_usage)
+        totals.admitted, totals.waiting = report.admitted, waiting
+        totals.never = report.pending - waiting
+        totals.waiting_since = self._scheduler.waiting_since(name)
+        for eq_class in yielding(self._prospects.classes_in_line(name)):
+            for request in eq_class.requests:
+                pods = request.pods * len(eq_class.ranks)
+                add_amounts(totals.wanted, {**request.demand.quota, "pods": 1}, pods)
+        return None if report.active_condition.active else report.active_condition.reason
 
 
 def _amounts(
@@ -173,7 +181,9 @@ def _amounts(
     }
 
 
-def _formatted(figures: tuple[FlavorResource, dict[str, int]]) -> Obj:
+def _formatted(figures: tuple[FlavorResource, dict[str, int]], unqueued: UnqueuedUse) -> Obj:
     (flavor, resource), amounts = figures
+    if outside := unqueued.by_flavor.get(flavor, EMPTY).get(resource):
+        amounts = amounts | {"unqueued": outside}
     shown = {name: format_amount(resource, amount) for name, amount in amounts.items()}
     return {"flavor": flavor, "resource": resource} | shown

@@ -18,6 +18,7 @@ from pykueue.controllers.live_pods.excess import Excess
 from pykueue.core.decisions import QueueReport
 from pykueue.core.view import View
 from pykueue.lifecycle.status_builder import WorkloadContext
+from pykueue.scheduling.equal_explanations import EqualExplanations
 from pykueue.scheduling.prospects import Prospects
 from pykueue.scheduling.quota import QuotaNode
 from pykueue.scheduling.reasons import Explanation, Obstacle
@@ -45,6 +46,9 @@ class SchedulerReader(Protocol):
 
     def prospects(self) -> Prospects:
         """Return a way to ask which pending Workloads could ever start, and in which order."""
+
+    def equal_explanations(self) -> EqualExplanations:
+        """Return a way to explain many Workloads, with one evaluation for equal ones."""
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Return why a Workload that got its quota ahead of its nodes cannot be placed now."""

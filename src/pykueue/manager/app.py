@@ -220,7 +220,7 @@ class Manager:
         self._tasks.append(self._spawn(proxy.keep_fresh()))
         await self._listeners.serve(
             "visibilityServer.bindPort",
-            visibility_application(self._shared, authorizer, proxy, why),
+            visibility_application(self._shared, authorizer, proxy, why, self._clock),
             (visibility.bind_address, visibility.bind_port),
             proxy.tls,
         )

@@ -46,6 +46,7 @@ from pykueue.scheduling.cache.state import (
 )
 from pykueue.scheduling.cache.workloads import WorkloadCache
 from pykueue.scheduling.cycle import Cycle
+from pykueue.scheduling.equal_explanations import EqualExplanations
 from pykueue.scheduling.explanation import explain
 from pykueue.scheduling.prospects import Prospects
 from pykueue.scheduling.quota import QuotaNode, Share
@@ -191,6 +192,11 @@ class Scheduler:
         """Explain a Workload that is not stored, or return None if it could start some day."""
         local_queue = self._local_queue(workload.local_queue)
         return explain_if_never(self._objects, local_queue, workload, demand)
+
+    def equal_explanations(self) -> EqualExplanations:
+        """Return a way to explain many Workloads, with one evaluation for equal ones."""
+        self._hierarchy.refresh()
+        return EqualExplanations(self._objects, self._cache.infos, self.explain)
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Return why a Workload that got its quota before its nodes cannot be placed now."""

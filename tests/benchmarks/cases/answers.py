@@ -1,4 +1,4 @@
-"""`why`, `top`, a pending list and a scrape, asked of a replica that has loaded a large cluster."""
+"""`why`, `top`, `jobs`, a pending list and a scrape, asked of an engine with a large cluster."""
 
 import time
 from itertools import chain, count, islice
@@ -9,13 +9,16 @@ from pykueue.api.configuration import Configuration
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.times import format_time
 from pykueue.api.topology_assignment import Placement, encode
+from pykueue.cli.job_table import job_table
+from pykueue.cli.sweeps import in_order, lines_of
 from pykueue.core.turns import yielding
 from pykueue.engine.engine import Engine
 from pykueue.explain import WhyVerdict, answer_why
+from pykueue.explain.job_list import JobList
 from pykueue.explain.overview import quota_rows, topology_rows
 from pykueue.manager.metrics import Metrics, exposition  # noqa: F401  (not timed)
 from tests import builders
-from tests.benchmarks.rig import GPU
+from tests.benchmarks.rig import GPU, Bench
 from tests.benchmarks.turn_timer import longest_turn
 from tests.engine.harness import START
 
@@ -179,4 +182,35 @@ def ask_nodes(scale):
     return replica.figures
 
 
-CASES = {case.__name__: case for case in (ask_cohort, ask_backlog, ask_nodes)}
+def ask_jobs(scale):
+    """List 20,000 Jobs of a real size: 20 sweeps that take turns to arrive, of which 1,000 run."""
+    jobs, sweeps = max(40, int(20_000 * scale)), 20
+    bench = Bench(builders.flavor(), builders.cluster_queue(cpu=jobs // 20), builders.local_queue())
+    bench.real_sized = True
+    pods = [builders.template(f"{1000 - sweep}m") for sweep in range(sweeps)]
+    bench.seconds(*(builders.job(f"s{i % sweeps}-{i}", pod=pods[i % sweeps]) for i in range(jobs)))
+    rows, calls = [], []
+
+    def timed(call, *arguments):
+        began = time.process_time()
+        result = call(*arguments)
+        calls.append(time.process_time() - began)
+        return result
+
+    def read():
+        listed = timed(JobList, bench.engine.explain_sources, builders.NAMESPACE)
+        while not listed.is_read:
+            rows.extend(timed(listed.read_part, bench.now))
+
+    turn, longest, total = longest_turn(read), max(calls), sum(calls)
+    table = timed(lambda: list(job_table(lines_of(in_order(rows), False), bench.now, False)))
+    assert len(rows) == jobs and len(table) <= 1 + 3 * sweeps
+    return {
+        "ms for jobs, in the manager": total * 1e3,
+        "ms for jobs, longest wait of the engine": longest * 1e3,
+        "ms for jobs, longest turn": turn,
+        "ms for jobs, to lay out the table": calls[-1] * 1e3,
+    }
+
+
+CASES = {case.__name__: case for case in (ask_cohort, ask_backlog, ask_nodes, ask_jobs)}

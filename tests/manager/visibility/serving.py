@@ -27,7 +27,7 @@ async def serving(engine, rights):
         access = Authorizer(api.client)
         line = shared(engine)
         why = explanations(line, access, api.client, time.time)
-        app = visibility_application(line, access, proxy, why)
+        app = visibility_application(line, access, proxy, why, time.time)
         async with TestClient(TestServer(app)) as client:
             ask.api, ask.line, ask.client = api, line, client
             yield ask

@@ -1,6 +1,6 @@
 """The routes, authorisation and errors of the visibility API, as an API server has them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import orjson
@@ -29,7 +29,11 @@ _REASONS = {
 
 
 def visibility_application(
-    shared: SharedEngine, authorizer: Authorizer, proxy: FrontProxy, explanations: Endpoint
+    shared: SharedEngine,
+    authorizer: Authorizer,
+    proxy: FrontProxy,
+    explanations: Endpoint,
+    clock: Callable[[], float],
 ) -> web.Application:
     """Return the application that serves every endpoint and the discovery documents.
 
@@ -63,7 +67,7 @@ def visibility_application(
         return await streamer.send(request, response, _list_in_pieces(body))
 
     streamer = Streamer()
-    endpoints = [*pending_workloads(shared), explanations, *overviews(shared)]
+    endpoints = [*pending_workloads(shared), explanations, *overviews(shared, authorizer, clock)]
     app = web.Application(middlewares=[_errors_as_status])
     for path, document in documents(endpoints).items():
         for spelling in (path, f"{path}/"):

@@ -6,7 +6,7 @@ Placement does not use this module.
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from heapq import nsmallest
 from itertools import repeat
 from typing import NamedTuple
@@ -66,6 +66,14 @@ class FlavorCapacity(NamedTuple):
     free: Mapping[str, Sequence[int]]
     # What vacant slots take in domains that are wider than a node.
     vacant: Mapping[DomainValues, Amounts]
+
+    def without_room_on(self, positions: Collection[int]) -> "FlavorCapacity":
+        """Return the figures with nothing free on the nodes at these positions."""
+        free = {name: list(column) for name, column in self.free.items()}
+        for column in free.values():
+            for at in yielding(positions):
+                column[at] = 0
+        return self._replace(free=free)
 
     def domains(self) -> Iterator[DomainResources]:
         """Yield the whole flavor and then its domains in order, each parent before its children."""
@@ -175,15 +183,49 @@ class CapacityReport:
         """Return the free amount on a node, leaving out DOMAIN_SLOTS."""
         return max(0, self._usage.free(node, resource, empty=False))
 
+    def used_on(self, node: str, resources: Iterable[str]) -> Amounts:
+        """Return what pods and their slots take on a node, even if it can take no more."""
+        places = (
+            (Account.NON_TAS_PODS, node),
+            (Account.BOUND_PODS, node),
+            (Account.HOST_SLOTS, hostname(self._usage.nodes[node])),
+        )
+        used = [self._usage.used(*place) for place in places]
+        return {name: sum(each.get(name, 0) for each in used) for name in resources}
+
+    def workloads_on(self, nodes: Collection[str]) -> dict[str, dict[str, Workload]]:
+        """Return the Workloads that have a pod or a slot on each of these nodes, by UID."""
+        found: dict[str, dict[str, Workload]] = defaultdict(dict)
+        busy = {name: None for name in yielding(nodes) if self._has_workloads(name)}
+        for workload, used in self._use_by_workload(busy, PODS) if busy else ():
+            if workload:
+                for node in used:
+                    found[node][workload.meta.uid] = workload
+        return found
+
+    def _has_workloads(self, node: str) -> bool:
+        host = hostname(self._usage.nodes[node])
+        return bool(
+            self._usage.used(Account.BOUND_PODS, node) or self._usage.used(Account.HOST_SLOTS, host)
+        )
+
     def users(self, flavor: str, domain: DomainValues, resource: str) -> list[CapacityUser]:
         """Return who uses a resource in a domain, the largest amount first."""
         names = dict.fromkeys(self.node_names(flavor, domain))
-        hosts = {hostname(self._usage.nodes[name]) for name in yielding(names)}.union(names)
         users = [
             CapacityUser(None, name, amount)
             for name in yielding(names)
             if (amount := self._usage.used(Account.NON_TAS_PODS, name).get(resource))
         ]
+        for workload, used in self._use_by_workload(names, resource, flavor, domain):
+            users += (CapacityUser(workload, at, amount) for at, amount in used.items() if amount)
+        return sorted_in_turns(users, key=lambda user: (-user.amount, user.where))
+
+    def _use_by_workload(
+        self, names: Collection[str], resource: str, flavor: str = "", domain: DomainValues = ()
+    ) -> Iterator[tuple[Workload | None, Counter[str]]]:
+        """Yield what Workloads use on these nodes, and by their vacant slots in this domain."""
+        hosts = {hostname(self._usage.nodes[name]) for name in yielding(names)}.union(names)
         for placed in yielding(self._workloads.by_key.values()):
             if not _may_use(placed, hosts):
                 continue
@@ -200,9 +242,7 @@ class CapacityReport:
                         node = self._usage.node_names_by_host.get(where, (node,))[0]
                     if node in names:
                         used[node] += amount
-            workload = placed.reserved.workload if placed.reserved else None
-            users += (CapacityUser(workload, at, amount) for at, amount in used.items() if amount)
-        return sorted_in_turns(users, key=lambda user: (-user.amount, user.where))
+            yield placed.reserved.workload if placed.reserved else None, used
 
 
 def _may_use(placed: PlacedWorkload, hosts: Container[object]) -> bool:

@@ -1,0 +1,119 @@
+"""The rows of `pykueue top --topology`: capacity and free room by topology domain.
+
+A node that is cordoned, not ready or tainted is *closed*. A domain's row counts such nodes, and
+says what still runs on them, so that an admin can tell when a rack is empty. Those that
+`capacity.py` calls unusable have no free room. The others, which have a `NoSchedule` taint, keep
+theirs for the pods that tolerate it.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pykueue.api.node_health import unschedulable_reason
+from pykueue.api.objects import EMPTY, Obj, without_blanks
+from pykueue.api.quantity import format_amount
+from pykueue.api.records.cluster import Node
+from pykueue.api.records.queues import ResourceFlavor
+from pykueue.api.records.workload import Workload
+from pykueue.api.topology_assignment import DomainValues
+from pykueue.core.turns import sorted_in_turns, spans, yielding
+from pykueue.explain.answer import Question
+from pykueue.explain.capacity import why_unusable
+from pykueue.explain.unqueued import UnqueuedUse
+from pykueue.scheduling.topology.capacity_report import DomainResources, FlavorCapacity
+
+MAX_JOBS_NAMED = 20  # in one row
+
+
+@dataclass(slots=True)
+class _Extras:
+    """What a domain's row says beside its capacity. All but `unqueued` is about closed nodes."""
+
+    states: Counter[str] = field(default_factory=Counter)
+    unusable: Counter[str] = field(default_factory=Counter)  # neither used nor free
+    used: Counter[str] = field(default_factory=Counter)
+    workloads: dict[str, Workload] = field(default_factory=dict)  # by UID
+    unqueued: Counter[str] = field(default_factory=Counter)
+
+
+class FlavorDomains:
+    """One flavor's figures as they were when it was made. `rows` may be read later."""
+
+    def __init__(
+        self, flavor: ResourceFlavor, capacity: FlavorCapacity, question: Question
+    ) -> None:
+        self._flavor, self._capacity, self._question = flavor, capacity, question
+        self._closed = dict(_closed_nodes(capacity.nodes, flavor))
+        names = [capacity.nodes[at].meta.name for at in self._closed]
+        report = question.sources.scheduler.capacity_report
+        self._workloads = report.workloads_on(names) if names else {}
+        self._used = {name: report.used_on(name, capacity.free) for name in yielding(names)}
+
+    def rows(self, unqueued: UnqueuedUse) -> Iterator[Obj]:
+        """Yield the row of the whole flavor, and then those of its domains, parents first."""
+        capacity, extras = self._capacity, defaultdict[DomainValues, _Extras](_Extras)
+        for at, node in enumerate(yielding(capacity.nodes)):
+            outside = unqueued.by_node.get(node.meta.name)
+            if at in self._closed or outside:
+                path = capacity.paths[at]
+                for depth in range(len(path) + 1):
+                    extras[path[:depth]].unqueued.update(outside)
+                    self._add_closed(extras[path[:depth]], at)
+        unusable = {at for at in self._closed if why_unusable(capacity.nodes[at], self._flavor)}
+        for domain in capacity.without_room_on(unusable).domains():
+            yield self._row(domain, extras.get(domain.values))
+
+    def _add_closed(self, extras: _Extras, position: int) -> None:
+        if state := self._closed.get(position):
+            node = self._capacity.nodes[position]
+            extras.states[state] += 1
+            extras.used.update(used := self._used[node.meta.name])
+            extras.workloads |= self._workloads.get(node.meta.name, EMPTY)
+            if why_unusable(node, self._flavor):
+                extras.unusable.update(Counter(node.allocatable) - Counter(used))
+
+    def _row(self, domain: DomainResources, extras: _Extras | None) -> Obj:
+        flavor, path = self._flavor, list(domain.values)
+        row: Obj = {"flavor": flavor.meta.name, "topology": flavor.topology, "path": path}
+        if path:
+            row["level"] = self._capacity.levels[len(path) - 1]
+        row["nodes"] = domain.nodes
+        if extras and extras.states:
+            row["closedNodes"] = dict(sorted(extras.states.items()))
+            row |= self._jobs(extras.workloads)
+        return row | {"resources": [_amounts(name, domain, extras) for name in domain.total]}
+
+    def _jobs(self, workloads: Mapping[str, Workload]) -> Obj:
+        visible = filter(self._question.may_see, yielding(workloads.values()))
+        named = sorted_in_turns(visible, key=lambda each: each.meta.key)[:MAX_JOBS_NAMED]
+        references = list(map(self._question.job_reference, named))
+        return {"stillRunning": len(workloads)} | without_blanks({"stillRunningJobs": references})
+
+
+def _amounts(resource: str, domain: DomainResources, extras: _Extras | None) -> Obj:
+    amounts = {"capacity": domain.total[resource], "free": domain.free[resource]}
+    if extras and extras.states:
+        amounts |= {"unusable": extras.unusable[resource], "stillUsed": extras.used[resource]}
+    if extras and extras.unqueued[resource]:
+        amounts["unqueued"] = extras.unqueued[resource]
+    return {"resource": resource} | {k: format_amount(resource, n) for k, n in amounts.items()}
+
+
+def _closed_nodes(nodes: Sequence[Node], flavor: ResourceFlavor) -> Iterator[tuple[int, str]]:
+    """Yield the position of each closed node, with words such as "cordoned"."""
+    for span in spans(range(len(nodes))):
+        for at in span:
+            node = nodes[at]
+            if node.cordoned or node.taints or not node.ready:
+                exclusion = why_unusable(node, flavor) or unschedulable_reason(
+                    _without_usual_taints(node, flavor), flavor.tolerations
+                )
+                if exclusion:
+                    yield at, exclusion.phrase
+
+
+def _without_usual_taints(node: Node, flavor: ResourceFlavor) -> Node:
+    """Drop the taints that the flavor lists, and those that reserve a node for a resource."""
+    usual = {each.get("key") for each in flavor.taints}.union(node.allocatable)
+    return node._replace(taints=tuple(each for each in node.taints if each["key"] not in usual))

@@ -1,0 +1,165 @@
+"""The row of one job: `why`'s verdict and headline, and the figures that a table needs.
+
+Work that runs can have pods that do not, such as a StatefulSet with 3 of its 20 replicas. Its
+verdict is RUNNING, and the key `waitingPart` has the state of the others.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from pykueue.api import names
+from pykueue.api.objects import Obj, without_blanks
+from pykueue.api.quantity import format_amounts
+from pykueue.api.records.workload import Usage, Workload
+from pykueue.api.times import earliest, format_time
+from pykueue.core.turns import yielding
+from pykueue.explain.answer import Answer, Question, WhyVerdict
+from pykueue.explain.borrowing import QueueBorrowing
+from pykueue.explain.deadlines import ends_at
+from pykueue.explain.job_list.places import places_of
+from pykueue.explain.job_list.sizes import by_resource, size_of
+from pykueue.explain.job_list.subjects import Subject
+from pykueue.explain.pod_counts import PodCounts, pod_counts
+from pykueue.explain.positions import Positions
+from pykueue.explain.queued import answer_for_queued
+from pykueue.explain.sources import ExplainSources
+from pykueue.explain.start_time import starts_by
+from pykueue.explain.why import answer_for_record, workloads_of
+from pykueue.explain.workload_state import answer_for_workload
+from pykueue.integrations.pods.serving_objects import FRAMEWORK_BY_KIND
+
+_BY_NEED_OF_ATTENTION = list(WhyVerdict)
+
+
+class Comparisons:
+    """The figures that rank Workloads against each other, all as they were at one moment."""
+
+    def __init__(self, sources: ExplainSources, workloads: Sequence[Workload]) -> None:
+        self._positions = Positions(sources)
+        self._overtaken: dict[object, int] = {}
+        self.position: dict[str, int | None] = {}  # by UID
+        self.borrowed: dict[str, Usage] = {}  # by UID
+        queues: dict[str, None] = {}
+        for each in yielding(workloads):
+            if each.admission:
+                queues[each.admission.cluster_queue] = None
+            elif each.is_queued:
+                self.position[each.meta.uid] = self._positions.of(each)
+        for name in yielding(queues):
+            self.borrowed |= QueueBorrowing(sources, name).by_workload()
+
+    def overtaken(self, workload: Workload) -> int:
+        """Count the later jobs that have passed it. Those of a sweep mostly share the count."""
+        key = workload.local_queue, workload.meta.created_at, workload.queued_since
+        if key not in self._overtaken:
+            self._overtaken[key] = self._positions.overtaken(workload)
+        return self._overtaken[key]
+
+
+def job_row(subject: Subject, comparisons: Comparisons, question: Question) -> Obj:
+    """Return the row of a job, as the visibility API serves it. Blank keys are left out."""
+    kind, record, sources = subject.kind, subject.record, question.sources
+    answer = answer_for_record(kind, record, question, in_full=False)
+    workloads = workloads_of(kind, record, question)
+    reserving = [each for each in yielding(workloads) if each.has_quota_reservation]
+    about = next((each for each in yielding(workloads) if each.meta.name == answer.workload), None)
+    wanted, requests = size_of(subject, workloads, sources)
+    counts = _sum_of_counts(reserving, sources)
+    end = earliest(*(ends_at(each, question) for each in yielding(reserving) if each.may_run_pods))
+    borrowed = (comparisons.borrowed.get(each.meta.uid, {}) for each in reserving)
+    row: Obj = {"object": subject.name, "namespace": record.meta.namespace}
+    row |= {"apiVersion": kind.api_version, "kind": kind.name, "name": record.meta.name}
+    row |= _state(answer, about, comparisons, question)
+    row |= {
+        "localQueue": about.queue_name if about else record.meta.labels.get(names.QUEUE_LABEL),
+        "priority": about.priority if about else None,
+        "wantedPods": wanted,
+        "pods": counts._asdict() if counts else None,
+        "requests": format_amounts(requests),
+        "reserved": format_amounts(by_resource(each.quota_usage() for each in reserving)),
+        "borrows": format_amounts(by_resource(borrowed)),
+        "where": places_of(reserving, sources),
+        "endsAt": format_time(end) if end else None,
+    }
+    if answer.verdict is WhyVerdict.RUNNING and workloads:
+        part = _waiting_part(workloads, question)
+        part = part or _stuck_part(counts, wanted if kind in FRAMEWORK_BY_KIND else 0)
+        if part:
+            pods, rest, workload = part
+            row["waitingPart"] = {"pods": pods} | _state(rest, workload, comparisons, question)
+    return without_blanks(row)
+
+
+def _state(
+    answer: Answer, workload: Workload | None, comparisons: Comparisons, question: Question
+) -> Obj:
+    """Return the keys that `why` has too, and the brief reason."""
+    state: Obj = {
+        "verdict": answer.verdict.value,
+        "headline": answer.headline,
+        "reason": answer.brief,
+        "since": format_time(answer.since) if answer.since else None,
+        "workload": answer.workload,
+        "clusterQueue": answer.cluster_queue,
+    }
+    is_in_line = answer.verdict in (WhyVerdict.WAITING, WhyVerdict.BLOCKED)
+    position = comparisons.position.get(workload.meta.uid) if workload and is_in_line else None
+    if workload and position and workload.is_queued:
+        state |= {"position": position, "overtakenBy": comparisons.overtaken(workload)}
+        if position == 1 and answer.verdict is WhyVerdict.WAITING:
+            state["startsBy"] = _start_of_head(workload, question)
+    return without_blanks(state)
+
+
+def _start_of_head(workload: Workload, question: Question) -> str | None:
+    """Return the start time of a Workload that is still first, and waits only for room."""
+    explanation = question.sources.scheduler.explain(workload.meta.uid)
+    waits_for_room = explanation and explanation.obstacles and not explanation.victims
+    if not waits_for_room or Positions(question.sources).of(workload) != 1:
+        return None
+    moment = starts_by(workload, question)
+    return format_time(moment) if moment else None
+
+
+def _sum_of_counts(workloads: Sequence[Workload], sources: ExplainSources) -> PodCounts | None:
+    counted = (pod_counts(each, sources) for each in yielding(workloads) if each.is_admitted)
+    known = list(filter(None, counted))
+    return reduce(PodCounts.plus, yielding(known)) if known else None
+
+
+def _waiting_part(
+    workloads: Sequence[Workload], question: Question
+) -> tuple[int, Answer, Workload | None] | None:
+    """Return how many pods wait for a scale-up or in other Workloads, and the worst case."""
+    if len(workloads) == 1:
+        (workload,) = workloads
+        if not (more := sum(workload.scale_up_counts.values())):
+            return None
+        answer = answer_for_queued(workload, question, in_full=False)
+        return more, answer._replace(since=workload.scaling_up_since), None
+    answers = ((answer_for_workload(w, question, in_full=False), w) for w in yielding(workloads))
+    waiting = [pair for pair in answers if pair[0].verdict is not WhyVerdict.RUNNING]
+    if not waiting:
+        return None
+    answer, worst = min(yielding(waiting), key=_worst_first)
+    return sum(each.count for _, w in yielding(waiting) for each in w.pod_sets), answer, worst
+
+
+def _worst_first(pair: tuple[Answer, Workload]) -> tuple[int, float, str]:
+    answer, workload = pair
+    return _BY_NEED_OF_ATTENTION.index(answer.verdict), workload.meta.created_at, workload.meta.name
+
+
+def _stuck_part(counts: PodCounts | None, replicas: int) -> tuple[int, Answer, None] | None:
+    """Return the pods that have quota and keep failing, or else the replicas that do not run.
+
+    A job that is no serving object may have fewer pods than slots for a good reason.
+    """
+    if counts and counts.failing:
+        headline = "their containers cannot start, or keep crashing."
+        return counts.failing, Answer(WhyVerdict.WAITING, headline, brief="failing"), None
+    if counts and counts.running < replicas:
+        brief = "starting" if counts.starting else "not created"
+        answer = Answer(WhyVerdict.WAITING, f"they are {brief}.", brief=brief)
+        return replicas - counts.running, answer, None
+    return None
