@@ -52,7 +52,8 @@ def test_replicas_that_were_never_created_are_counted():
     cluster, subject = serving(5, 3)
     answer = cluster.why(subject)
     assert (
-        answer["headline"].startswith("3 of 5 pods running") and "2 not created" in answer["text"]
+        answer["headline"].startswith("3 of 5 pods running")
+        and "2 pods not created" in answer["text"]
     )
 
 

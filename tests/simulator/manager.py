@@ -136,7 +136,7 @@ class Manager:
         A fresh process lists every kind. A standby knows only what the watches have delivered so
         far, and lists only the Workloads when it becomes the leader.
         """
-        self.engine = engine = Engine(self._settings, _Strict())
+        self.engine = engine = Engine(self._settings, _Strict(), shows_pods=lambda _: True)
         self._kinds = {kind.name: kind for kind in engine.kinds}
         self.exchanges, self.late_writes, self._writes = [], [], {}
         self._promises.manager_started()
@@ -203,11 +203,11 @@ class Manager:
     def answers(self, now):
         """Return what `why` says of each Workload, and the rows of `top` and `top --topology`."""
         sources, kind = self.engine.explain_sources, self._kinds["Workload"]
-        verdicts = {
-            raw.qualified(*key): answer_why(sources, kind, key, now, lambda _: True).verdict
+        answers = {
+            raw.qualified(*key): answer_why(sources, kind, key, now, lambda _: True)
             for key in [each.meta.key for each in self.engine.store.all(kind)]
         }
-        return verdicts, list(quota_rows(sources)), list(topology_rows(sources))
+        return answers, list(quota_rows(sources)), list(topology_rows(sources))
 
     # Watches
 

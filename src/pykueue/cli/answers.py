@@ -94,7 +94,7 @@ class FromFiles:
 
     def __init__(self, cluster: "InMemoryCluster", namespace: str | None) -> None:
         self._cluster, self._engine, self._namespace = cluster, cluster.engine, namespace
-        kinds = WORKLOAD, *self._engine.reviewed_kinds
+        kinds = self._engine.explained_kinds
         self._kinds = {ResourceType.of(kind): kind for kind in kinds}
 
     def namespace(self) -> str:

@@ -42,10 +42,12 @@ from collections import deque
 from collections.abc import Callable, Collection
 
 from pykueue.api import names
+from pykueue.api.cron_jobs import CRON_JOB
 from pykueue.api.kinds import (
     CLUSTER_QUEUE,
     COHORT,
     LOCAL_QUEUE,
+    WORKLOAD,
     WORKLOAD_PRIORITY_CLASS,
     AnyKind,
 )
@@ -156,6 +158,8 @@ class Engine:
 
         reviewer = Reviewer(registry.integrations, sync, settings, store)
         self.reviewed_kinds = reviewer.kinds
+        # The kinds that `why` can be asked about.
+        self.explained_kinds = [k for k in (WORKLOAD, *reviewer.kinds, CRON_JOB) if k in kinds]
         self._runner = Runner(
             store,
             observe=self.observe,

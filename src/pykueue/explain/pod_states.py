@@ -36,8 +36,8 @@ _SECONDS_BETWEEN_PODS = 30
 _LONGEST_QUOTE = 700  # of another component's message, so that an event has room for it
 
 NOT_CREATED_ADVICE = (
-    "If pods stay missing, the job's events say why: a ResourceQuota, Pod Security or a webhook "
-    "may refuse them. If there is no such event, check that the job's controller is up."
+    "If pods stay missing, a ResourceQuota, Pod Security or a webhook may be refusing them: look "
+    "for FailedCreate in `kubectl get events`. If there is none, check that its controller is up."
 )
 
 

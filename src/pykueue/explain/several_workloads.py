@@ -11,7 +11,7 @@ from pykueue.api.records.workload import ADMITTED, Workload
 from pykueue.api.times import earliest
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.explain.answer import Answer, Question, WhyVerdict
-from pykueue.explain.pod_counts import PodCounts, admitted_pods, pod_counts
+from pykueue.explain.pod_counts import PodCounts, admitted_pods, pod_counts, pods_in_words
 from pykueue.explain.pod_states import NOT_CREATED_ADVICE
 from pykueue.explain.risks import with_risks
 from pykueue.explain.running import with_more_that_waits
@@ -53,7 +53,9 @@ def answer_for_replicas(
         if wanted > 1:
             answer = answer._replace(headline=f"{summary}. One of its Workloads: {answer.headline}")
     if wanted > queued:
-        answer = answer.with_details(f"{wanted - queued} not created. {NOT_CREATED_ADVICE}")
+        answer = answer.with_details(
+            f"{pods_in_words(wanted - queued)} not created.", NOT_CREATED_ADVICE
+        )
     if len(workloads) > 1:
         about = f" This is about {answer.workload}." if len(running) < len(workloads) else ""
         answer = answer.with_details(_count(by_verdict) + about)
@@ -85,7 +87,7 @@ def _answer_for_running(
 def _by_verdict(workloads: list[Workload], question: Question) -> dict[WhyVerdict, list[Workload]]:
     """Group Workloads by their verdicts, the worst first. Each group has the oldest first."""
     found: dict[WhyVerdict, list[Workload]] = {verdict: [] for verdict in WhyVerdict}
-    by_age = sorted_in_turns(workloads, key=lambda each: (each.meta.created_at, each.meta.name))
+    by_age = sorted_in_turns(workloads, key=lambda each: (each.meta.created_at, each.meta.uid))
     for workload in yielding(by_age):
         found[answer_for_workload(workload, question, in_full=False).verdict].append(workload)
     return {verdict: group for verdict, group in found.items() if group}

@@ -1,8 +1,10 @@
 """The entry point of `why`: find the Workloads of a job of any kind, or say why it has none."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from pykueue.api import names
+from pykueue.api.cron_jobs import CRON_JOB, CronJob
 from pykueue.api.kinds import POD, PRIORITY_CLASS, WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
 from pykueue.api.objects import Key, Obj, dig
 from pykueue.api.records.cluster import Pod
@@ -12,11 +14,13 @@ from pykueue.core.owner import Because
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_OWNER, View
 from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
+from pykueue.explain.cron_jobs import answer_for_cron_job, describe_labels_of_parent
 from pykueue.explain.history import answer_for_ending
 from pykueue.explain.pod_states import NOT_CREATED_ADVICE
 from pykueue.explain.several_workloads import answer_for_replicas, answer_for_workloads
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.stopped import answer_for_paused_job
+from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.kinds.catalog import enabled_kinds
 from pykueue.integrations.kinds.kind import JobKind, MalformedJob
 from pykueue.integrations.managed import asks_to_be_queued, in_managed_namespace, is_paused
@@ -51,6 +55,9 @@ def answer_for_record(
     kind: AnyKind, record: Record, question: Question, *, in_full: bool = True
 ) -> Answer:
     """Answer for a stored object. Without `in_full` the costly details are skipped."""
+    if isinstance(record, CronJob):
+        for_job = partial(answer_for_record, JOB, question=question, in_full=in_full)
+        return answer_for_cron_job(record, question, for_job)
     workloads = workloads_of(kind, record, question)
     if kind is DEPLOYMENT and workloads and isinstance(record, Unstructured):
         return answer_for_replicas(workloads, replicas(record), question, in_full)
@@ -113,7 +120,8 @@ def _answer_without_workload(kind: AnyKind, record: Record, question: Question) 
         return answer_for_ending(Because(record.phase, ""))
     if not asks_to_be_queued(meta, settings) or not in_managed_namespace(meta, view.get, settings):
         suspended = job_kind is not None and job_kind.is_suspended(body)
-        return _answer_for_unmanaged(meta, suspended, question)
+        hints = describe_labels_of_parent(meta, view) if CRON_JOB in question.sources.kinds else ()
+        return _answer_for_unmanaged(meta, suspended, question).with_details(*hints)
     if is_paused(meta):
         return answer_for_paused_job(f"{kind.name.lower()}/{meta.name}")
     try:

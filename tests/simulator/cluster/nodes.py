@@ -10,7 +10,7 @@ def takes_pods(node):
 
 
 class Kubelet(Controller):
-    """Binds pods without regard to capacity, runs them, and ends them."""
+    """Binds pods without regard to capacity, or marks them unschedulable. Runs and ends them."""
 
     name = "kubelet"
     kinds = ("Pod", "Node")
@@ -50,7 +50,10 @@ class Kubelet(Controller):
                 meta = {"name": raw.name(pod), "uid": raw.uid(pod)}
                 binding = {"metadata": meta, "target": {"name": raw.name(node)}}
                 return Call("bind", "Pod", raw.key(pod), binding)
-        return None
+        if any(each["type"] == "PodScheduled" for each in raw.conditions(pod)):
+            return None
+        failure = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+        return patch(pod, {"status": {"conditions": [*raw.conditions(pod), failure]}}, "status")
 
     def _report(self, pod, phase, ready=False):
         conditions = self.with_conditions(pod, {"Ready": ready})

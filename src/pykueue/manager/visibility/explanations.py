@@ -13,6 +13,7 @@ from pykueue.engine.engine import Engine
 from pykueue.engine.refusals import REFUSED_REASON
 from pykueue.explain import answer_why
 from pykueue.explain.answer import Answer
+from pykueue.explain.recorded_events import uid_with_events, with_recorded_events
 from pykueue.explain.refused_writes import with_refused_write
 from pykueue.manager.kube.client import ApiClient, path_of
 from pykueue.manager.servers.authorization import Authorizer, Caller, ResourceAttributes
@@ -42,7 +43,7 @@ def explanations(
     shared: SharedEngine, authorizer: Authorizer, api: ApiClient, clock: Callable[[], float]
 ) -> Endpoint:
     """Return the endpoint `explanations`."""
-    kinds = {_qualified(kind): kind for kind in (WORKLOAD, *shared.engine.reviewed_kinds)}
+    kinds = {_qualified(kind): kind for kind in shared.engine.explained_kinds}
 
     async def answer(request: VisibilityRequest) -> Obj:
         asked = request.query.get("kind") or _qualified(WORKLOAD)
@@ -75,12 +76,16 @@ def explanations(
         if visible := await _listable_namespaces(authorizer, request.user, others):
             result = await ask_engine(shared, partial(explanation, visible.__contains__))
         if job := await shared.call(partial(job_awaiting_write, shared.engine)):
-            refusals = await _refusal_events(api, job)
+            refusals = await _events(api, namespace, job.uid, f"reason={REFUSED_REASON}")
             result = await shared.call(
                 partial(
                     with_refused_write, result, refusals, namespace, shared.engine.store, clock()
                 )
             )
+        record = shared.engine.store.get(kind, request.key)
+        if uid := record and uid_with_events(kind, record, result):
+            warnings = await _events(api, namespace, uid, "type=Warning")
+            result = with_recorded_events(result, warnings)
         return result.to_obj()
 
     return Endpoint(
@@ -95,16 +100,16 @@ def explanations(
     )
 
 
-async def _refusal_events(api: ApiClient, job: Meta) -> list[Obj]:
-    """Read the job's events about refused writes from the API server.
+async def _events(api: ApiClient, namespace: str, uid: str, having: str) -> list[Obj]:
+    """Read from the API server those events of a job that match a field selector.
 
     Only the leader sees a refusal, but any replica may be asked, so the events are the shared
     record.
     """
-    selector = f"involvedObject.uid={job.uid},reason={REFUSED_REASON}"
-    reply = await api.send("GET", path_of(EVENT, job.namespace), params={"fieldSelector": selector})
+    selector = f"involvedObject.uid={uid},{having}"
+    reply = await api.send("GET", path_of(EVENT, namespace), params={"fieldSelector": selector})
     if not reply.ok:
-        log.warning("Cannot read a job's events", namespace=job.namespace, error=reply.message)
+        log.warning("Cannot read a job's events", namespace=namespace, error=reply.message)
     return list(reply.json()["items"] or ()) if reply.ok else []
 
 
