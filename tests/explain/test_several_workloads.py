@@ -4,6 +4,7 @@ from pykueue.api.times import format_time
 from tests import builders as b
 from tests.explain.running_jobs import (
     NO_ROOM,
+    RUNS,
     ClusterWithPods,
     container_waits,
     deployment,
@@ -34,8 +35,11 @@ def test_a_deployment_runs_while_a_few_replicas_wait_and_says_what_those_need():
     assert answer["text"].startswith("RUNNING: 42 of 45 pods running")
     assert answer["details"][0].startswith("3 more: WAITING 0s: needs 1 cpu")
     assert answer["workloads"] == {"WAITING": 3, "RUNNING": 42}
-    [waiting] = [w for w in cluster.workloads() if w["metadata"]["name"] == answer["workload"]]
-    assert answer["remedies"] == cluster.why(waiting)["remedies"]
+    [change] = answer["remedies"][-1]["changes"]
+    cluster.patch(b.cluster_queue(), change["patch"])
+    for pod in cluster.pods():
+        cluster.start(pod, RUNS)
+    assert cluster.why(subject)["headline"].startswith("45 of 45 pods running")
 
 
 def test_a_deployment_waits_while_no_replica_runs():

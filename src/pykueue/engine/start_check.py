@@ -15,7 +15,7 @@ from pykueue.engine.disabled_fields import without_disabled_fields
 from pykueue.engine.engine import Engine
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.pending import answer_for_pending
-from pykueue.explain.why import answer_if_priority_class_is_missing
+from pykueue.explain.priority_classes import answer_if_priority_class_is_missing
 from pykueue.integrations import priority
 from pykueue.integrations.drafts import Draft, Drafter
 from pykueue.scheduling.reasons import Explanation

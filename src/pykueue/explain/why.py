@@ -5,7 +5,7 @@ from functools import partial
 
 from pykueue.api import names
 from pykueue.api.cron_jobs import CRON_JOB, CronJob
-from pykueue.api.kinds import POD, PRIORITY_CLASS, WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
+from pykueue.api.kinds import POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key, Obj, dig
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Meta, Record, Unstructured
@@ -13,10 +13,11 @@ from pykueue.api.records.workload import Workload
 from pykueue.core.owner import Because
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_OWNER, View
-from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
+from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.cron_jobs import answer_for_cron_job, describe_labels_of_parent
 from pykueue.explain.history import answer_for_ending
 from pykueue.explain.pod_states import NOT_CREATED_ADVICE
+from pykueue.explain.priority_classes import answer_if_priority_class_is_missing, with_likely_class
 from pykueue.explain.several_workloads import answer_for_replicas, answer_for_workloads
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.stopped import answer_for_paused_job
@@ -65,7 +66,7 @@ def answer_for_record(
         return answer_for_replicas(workloads, 0, question, in_full)
     if workloads:
         return answer_for_workloads(workloads, question, in_full)
-    answer = _answer_without_workload(kind, record, question)
+    answer = _answer_without_workload(kind, record, question, in_full)
     # A serving object is edited and scaled all its life, so its age says nothing about a wait.
     has_waited = answer.verdict in (WhyVerdict.NEVER, WhyVerdict.WAITING)
     if has_waited and kind not in FRAMEWORK_BY_KIND:
@@ -109,7 +110,9 @@ def _replicas_of(deployment: Meta, view: View) -> list[Pod]:
     return [pod for pod in yielding(pods) if pod.is_termination_target or not pod.meta.deleting]
 
 
-def _answer_without_workload(kind: AnyKind, record: Record, question: Question) -> Answer:
+def _answer_without_workload(
+    kind: AnyKind, record: Record, question: Question, in_full: bool
+) -> Answer:
     """Say why an object has no Workload."""
     settings, view, meta = question.sources.settings, question.sources.view, record.meta
     job_kind = next((each for each in enabled_kinds(settings) if each.api.name == kind.name), None)
@@ -128,9 +131,10 @@ def _answer_without_workload(kind: AnyKind, record: Record, question: Question) 
         specs = _pod_specs(kind, record, body, job_kind, view)
     except MalformedJob as error:
         return Answer(WhyVerdict.NEVER, f"it is malformed: {error}.", brief="malformed")
-    return answer_if_priority_class_is_missing(meta, specs, view) or _answer_for_missing_workload(
-        kind, record
-    )
+    answer = answer_if_priority_class_is_missing(meta, specs, view)
+    if answer and in_full and job_kind and isinstance(record, Unstructured):
+        return with_likely_class(answer, job_kind, record, question)
+    return answer or _answer_for_missing_workload(kind, record)
 
 
 def _answer_for_unmanaged(meta: Meta, suspended: bool, question: Question) -> Answer:
@@ -156,25 +160,6 @@ def _pod_specs(
         bodies = (pod.body for pod in yielding(pods)) if pods else [body]
         return (dig(each, "spec") or {} for each in bodies)
     return [dig(body, *path, "spec") or {} for path in template_paths(body)]
-
-
-def answer_if_priority_class_is_missing(
-    meta: Meta, specs: Iterable[Obj], view: View
-) -> Answer | None:
-    """Answer for a job that gets no Workload because its priority class does not exist."""
-    kind, name = WORKLOAD_PRIORITY_CLASS, meta.labels.get(names.PRIORITY_CLASS_LABEL)
-    if not name:
-        named = (spec.get("priorityClassName") for spec in specs)
-        kind, name = PRIORITY_CLASS, next(filter(None, named), None)
-    if not name or view.get(kind, ("", name)):
-        return None
-    known = (each.meta.name for each in view.all(kind))
-    answer = Answer(
-        WhyVerdict.NEVER,
-        f"{kind.name} {name} does not exist{did_you_mean(name, known)}",
-        brief=f"no priority class {name}",
-    )
-    return answer.with_details("It is queued as soon as it names a class that exists.")
 
 
 def _answer_for_missing_workload(kind: AnyKind, record: Record) -> Answer:

@@ -33,7 +33,7 @@ For example, a group of 3 pods in one pod set:
 from functools import partial
 from typing import NamedTuple
 
-from pykueue.api import names
+from pykueue.api import kueue_messages, names
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Key, Obj
 from pykueue.api.records.cluster import Pod
@@ -299,7 +299,8 @@ def _ending(roles: list[_PodSetMembers], members: Pods, context: PodContext) -> 
         lambda pod: pod_meta.is_ended_or_deleting(pod) and not pod.is_live(context.now)
     )
     finished = done == size or given_up
-    return Because("Succeeded", f"Pods succeeded: {done}/{size}.") if finished else None
+    message = kueue_messages.PODS_SUCCEEDED.format(done=done, size=size)
+    return Because("Succeeded", message) if finished else None
 
 
 def _pods_keeping_finalizer(
