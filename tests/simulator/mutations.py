@@ -185,6 +185,9 @@ MUTATIONS = {
         "self._left_running(workload)",
         "()",
     ),
+    "a-job-without-nodes-is-said-to-run": Mutation(
+        8, "explain.pod_states:answer_from_pods", "if not workload.may_run_pods:", "if True:"
+    ),
     "state-is-kept-in-memory": Mutation(
         8,
         "controllers.queues:QueueReconciler.reconcile",
