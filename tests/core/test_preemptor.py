@@ -35,3 +35,4 @@ def test_a_victim_is_told_who_preempted_it(victim, namespace, who):
     assert kueues.endswith("preemptor path: /lab/speech; preemptee path: /lab/main")
     expected = f"{kueues}; preempted by {who} in ClusterQueue speech"
     assert message(cluster, victim, "Stopped") == expected
+    assert message(cluster, workload, "EvictedDueToPreempted") == expected

@@ -35,6 +35,7 @@ from pykueue.api.records.workload import (
     Workload,
 )
 from pykueue.core.decisions import Evict
+from pykueue.core.preemptor import name_preemptor
 from pykueue.core.requests import Event
 from pykueue.lifecycle.status_builder import StatusBuilder
 
@@ -44,7 +45,9 @@ REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
 _SECONDS_TO_SCALE_DOWN = 5
 
 
-def evict(builder: StatusBuilder, reason: str, message: str, cause: str = "") -> None:
+def evict(
+    builder: StatusBuilder, reason: str, message: str, cause: str = "", event_message: str = ""
+) -> None:
     """Set the Evicted condition, and count the eviction. The quota stays reserved.
 
     `cause` is the underlying cause of `status.schedulingStats`. For a deactivation it also becomes
@@ -60,7 +63,7 @@ def evict(builder: StatusBuilder, reason: str, message: str, cause: str = "") ->
     )
     reset_ready_checks(builder)
     if builder.workload.admission:
-        builder.add_event(f"EvictedDueTo{full_reason}", message)
+        builder.add_event(f"EvictedDueTo{full_reason}", event_message or message)
 
 
 def reset_ready_checks(builder: StatusBuilder) -> None:
@@ -71,10 +74,14 @@ def reset_ready_checks(builder: StatusBuilder) -> None:
 
 def apply_eviction_decision(builder: StatusBuilder, decision: Evict) -> None:
     """Evict a Workload as the scheduler decided, and set Preempted if it is a victim."""
-    evict(builder, decision.reason, decision.message)
-    if decision.preemption:
-        builder.set_condition(PREEMPTED, True, decision.preemption.reason, decision.message)
-        _add_preemption_events(builder, decision.preemption.preemptor, decision.message)
+    message, by = decision.message, decision.preemption
+    if by is None:
+        evict(builder, decision.reason, message)
+        return
+    told = name_preemptor(message, builder.stored, by.preemptor, by.cluster_queue)
+    evict(builder, decision.reason, message, event_message=told)
+    builder.set_condition(PREEMPTED, True, by.reason, message)
+    _add_preemption_events(builder, by.preemptor, message)
 
 
 def _add_preemption_events(builder: StatusBuilder, preemptor: Workload, message: str) -> None:
