@@ -51,6 +51,10 @@ class Prometheus:
         """The labels of each series that it gives."""
         return [each["metric"] for each in self.api("query", query=expression, **params)["result"]]
 
+    def values(self, expression):
+        """The value of each series that it gives."""
+        return [float(each["value"][1]) for each in self.api("query", query=expression)["result"]]
+
     def scrapes_its_target(self):
         targets = self.api("targets")["activeTargets"]
         assert [(each["health"], each["lastError"]) for each in targets] == [("up", "")]
