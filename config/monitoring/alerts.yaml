@@ -128,9 +128,9 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: >-
-              {{ $value }} Workloads
+              Workloads
               {{ with $labels.cluster_queue }}of ClusterQueue {{ . }}{{ else }}without a ClusterQueue{{ end }}
-              can never start
+              can never start: {{ $value }}
             description: >-
               Waiting will not help them. `pykueue why -A` lists them as NEVER, and
               `pykueue why` for one of them says what to change.
@@ -151,8 +151,8 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: >-
-              {{ $value }} admitted Workloads of ClusterQueue {{ $labels.cluster_queue }} have pods
-              for which there is no node
+              Admitted Workloads of ClusterQueue {{ $labels.cluster_queue }} have pods
+              for which there is no node: {{ $value }}
             description: >-
               They keep quota that they cannot use. `pykueue why -A` lists them as UNSCHEDULABLE,
               with kube-scheduler's message.
@@ -168,8 +168,8 @@ spec:
           labels: {severity: info}
           annotations:
             summary: >-
-              {{ $value }} jobs in namespace {{ $labels.namespace }} are stopped
-              ({{ $labels.underlying_cause }})
+              Jobs in namespace {{ $labels.namespace }} are stopped
+              ({{ $labels.underlying_cause }}): {{ $value }}
             description: >-
               They have used up their time limit or their retries, and will not run again by
               themselves. Their owner can find them with `pykueue why -n {{ $labels.namespace }}`,

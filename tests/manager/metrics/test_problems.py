@@ -9,7 +9,7 @@ from pykueue.explain.overview import quota_rows
 from pykueue.manager.metrics import backlog
 from tests import builders as b
 from tests.explain.test_capacity import GPU, node
-from tests.manager.metrics.rig import MeteredCluster, samples
+from tests.manager.metrics.rig import RESOURCES, MeteredCluster, samples
 from tests.manager.metrics.test_transitions import run, stop
 
 SPOT = {"key": "spot", "effect": "NoSchedule"}
@@ -69,6 +69,16 @@ def test_what_can_never_start_is_counted_as_why_judges_it_and_is_not_the_oldest_
 
     cluster.patch(b.cluster_queue(), {"spec": b.cluster_queue(cpu=5)["spec"]})
     assert own(cluster, "never_fitting_workloads", cluster_queue="main") == 0
+
+
+def test_what_waiting_work_asks_for_is_the_figure_of_top():
+    cluster = MeteredCluster(**RESOURCES)
+    cluster.queue()
+    cluster.create(b.workload("running", cpu=4), b.workload("huge", cpu=5))
+    cluster.create(b.workload("first", count=3), b.workload("second", count=3))
+    [row] = quota_rows(cluster.engine.explain_sources)
+    assert (row["wanted"], own(cluster, "resource_wanted")) == ({"cpu": "6"}, 6)
+    assert cluster.value("cluster_queue_resource_pending") == 11
 
 
 def test_the_engine_goes_on_between_the_steps_of_a_scrape(monkeypatch):

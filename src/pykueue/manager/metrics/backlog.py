@@ -12,10 +12,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import inf
 
-from pykueue.core.turns import yield_point
+from pykueue.core.turns import yield_point, yielding
 from pykueue.engine.engine import Engine
 from pykueue.scheduling.cache.reports import earliest_wait
-from pykueue.scheduling.cache.state import EquivalenceClass
+from pykueue.scheduling.cache.state import EquivalenceClass, add_amounts
 from pykueue.scheduling.prospects import Prospects, counted_under
 from pykueue.scheduling.requests import PodSetRequest
 
@@ -55,4 +55,13 @@ class Backlog:
             self.never[queue] += len(eq_class.ranks)
         elif queue:
             self.waiting_since[queue] = earliest_wait(eq_class, self.waiting_since.get(queue, inf))
-            self.requests[queue].append((eq_class.requests, len(eq_class.ranks)))
+            if not eq_class.scales_up:
+                self.requests[queue].append((eq_class.requests, len(eq_class.ranks)))
+
+    def wanted(self, queue: str) -> dict[str, int]:
+        """Return what a ClusterQueue's Workloads that could ever start ask for, by resource."""
+        total: dict[str, int] = {}
+        for requests, count in yielding(self.requests[queue]):
+            for request in requests:
+                add_amounts(total, {**request.demand.quota, "pods": 1}, request.pods * count)
+        return total

@@ -210,6 +210,8 @@ OLDEST_WAIT = _own_gauge(
     "oldest_wait_seconds", "The longest wait for quota that is still going on", _CLUSTER)
 NEVER = _own_gauge(
     "never_fitting_workloads", "Pending Workloads that no amount of waiting will start", _CLUSTER)
+WANTED = _own_gauge(
+    "resource_wanted", "Asked for by pending Workloads that could ever start", _CLUSTER, "resource")
 AWAITING_CHECKS = _own_gauge(
     "awaiting_checks_workloads", "Workloads that have quota and wait for an admission check",
     _CLUSTER)

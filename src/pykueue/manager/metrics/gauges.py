@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
+from pykueue.api.quantity import Amounts
 from pykueue.api.records.queues import ClusterQueue, LocalQueue, quotas_by_flavor_resource
 from pykueue.api.records.workload import Usage
 from pykueue.core.decisions import QueueReport
@@ -26,7 +27,7 @@ class Gauges:
         self, engine: Engine, options: MetricsOptions, backlog: Backlog, now: float
     ) -> None:
         store, scheduler = engine.store, engine.scheduler
-        self._store, self._options = store, options
+        self._store, self._options, self._backlog = store, options, backlog
         self.census = Census(list(store.all(WORKLOAD)), store)
         self._waiting = WaitingGauges(engine, backlog, now)
         self._flavors = FlavorGauges(engine, backlog)
@@ -100,7 +101,7 @@ class Gauges:
         if self._options.cohorts:
             yield families.CLUSTER_INFO, (name, cohort, self._roots.get(cohort, "")), 1
         if self._options.resources:
-            yield from _resources(queue, report)
+            yield from _resources(queue, report, self._backlog.wanted(name))
         if self._options.resources and self._options.fair_sharing:
             yield families.CLUSTER_SHARE, (name, cohort), math.nan if share == math.inf else share
 
@@ -138,7 +139,7 @@ def _workload_counts(
     ]
 
 
-def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
+def _resources(queue: ClusterQueue, report: QueueReport, wanted: Amounts) -> Iterator[Reading]:
     subject = queue.meta.name, queue.spec.cohort or ""
     quotas = quotas_by_flavor_resource(queue.spec.resource_groups)
     for (flavor, resource), quota in quotas.items():
@@ -151,6 +152,9 @@ def _resources(queue: ClusterQueue, report: QueueReport) -> Iterator[Reading]:
     requested = {resource: 0 for _, resource in quotas} | dict(report.pending_requests)
     for resource, amount in requested.items():
         yield families.CLUSTER_REQUESTED, (queue.meta.name, resource), in_units(resource, amount)
+    for resource in dict.fromkeys(resource for _, resource in quotas):
+        amount = wanted.get(resource, 0)
+        yield families.WANTED, (queue.meta.name, resource), in_units(resource, amount)
 
 
 def _amounts(

@@ -1,7 +1,7 @@
 """The gauges that the alerts about people's problems need, and that Kueue does not have.
 
 Each figure is taken from the function that gives it to `why`, `top` or `plan`, so that an alert and
-the command in its runbook agree. They are shown whatever the Configuration says.
+the command in its runbook agree. They need no setting.
 """
 
 from collections import Counter
