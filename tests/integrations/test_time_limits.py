@@ -130,7 +130,7 @@ def test_the_spec_takes_the_raised_limit_once_the_quota_is_released():
     assert execution_deadline(cluster.record(workload)) == int(cluster.now) + 240
 
 
-def test_a_manifest_that_says_suspend_and_raises_the_limit_does_not_stop_the_job():
+def test_a_manifest_that_says_suspend_stops_no_job_with_its_new_limit_or_its_old():
     cluster, job, workload = start("Job")
     applied = {"kubectl.kubernetes.io/last-applied-configuration": '{"spec": {"suspend": true}}'}
     manifest = {"metadata": {"annotations": applied}, "spec": {"suspend": True}}
@@ -138,6 +138,8 @@ def test_a_manifest_that_says_suspend_and_raises_the_limit_does_not_stop_the_job
     assert not operators.suspended(cluster.patch(job, merged(manifest, limited(300))))
     assert [write.kind for write in cluster.writes()[earlier_writes:]] == [WORKLOAD]
     assert execution_deadline(cluster.record(workload)) == START + 300
+    with pytest.raises(Refused, match="can only be raised"):
+        cluster.patch(job, merged(manifest, limited(100)))
 
 
 def test_a_waiting_job_is_not_started_by_an_edit_that_also_raises_its_limit():

@@ -52,7 +52,7 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
             if _contains(sent, asked) and (replaced or _is_applied(sent, asked)):
                 job["spec"][field] = old["spec"].get(field)
     # An update that also changes the queueing labels is left for the validating webhook.
-    if kind.is_suspended(job) != kind.is_suspended(old) and _may_run_on(job, old):
+    if kind.is_suspended(job) != kind.is_suspended(old) and not _is_relabelled(job, old, workload):
         job = _with_old_suspension(kind, job, old, replaced)
     del job["status"]
     return job | {field: sent[field] for field in sent.keys() & {"status"}}
@@ -107,12 +107,19 @@ def _has_same_pods(kind: JobKind, job: Obj, old: Obj) -> bool:
     )
 
 
-def _may_run_on(job: Obj, old: Obj) -> bool:
-    """Return whether an update changes no label in a way that is refused while the job runs."""
+def _is_relabelled(job: Obj, old: Obj, workload: Workload | None) -> bool:
+    """Return whether an update changes the labels in a way for which a job must be suspended.
+
+    An extension does not. Nor does another limit after one: that is mostly the manifest from before
+    the extension, which the validating webhook must refuse even if it says `suspend: true`.
+    """
     after, before, key = Meta.parse(job), Meta.parse(old), names.MAX_EXECUTION_TIME_LABEL
-    same_limit = after.labels.get(key) == before.labels.get(key)
-    keeps_its_time = same_limit or raises_time_limit(before.labels, after.labels)
-    return keeps_its_time and _queueing_labels(after) == _queueing_labels(before)
+    if _queueing_labels(after) != _queueing_labels(before):
+        return True
+    was_extended = workload and names.EXTENDED_LIMIT_ANNOTATION in workload.meta.annotations
+    if was_extended or raises_time_limit(before.labels, after.labels):
+        return False
+    return after.labels.get(key) != before.labels.get(key)
 
 
 def _queueing_labels(job: Meta) -> tuple[object, ...]:
