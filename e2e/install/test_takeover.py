@@ -13,10 +13,11 @@ import yaml
 
 from e2e.install.loopback.rewire import hooks_of, rewired
 from e2e.install.site import NAMESPACE, WEBHOOKS, LiveWork, manual
+from e2e.support.basics import MAX_TIME, relabel, uids
 from e2e.support.manager_choice import manager_for
 from e2e.support.operations import client, down
-from e2e.support.waiting import eventually
-from e2e.support.world import World
+from e2e.support.waiting import consistently, eventually
+from e2e.support.world import World, condition
 from pykueue.manager.certificates.issuing import renewed
 from pykueue.sandbox.bundle import render
 from pykueue.sandbox.client import now, ref
@@ -80,6 +81,27 @@ def test_a_busy_cluster_is_taken_over_and_given_back(site):
     start_kueue(site)
     work.is_undisturbed()
     work.moves_on()
+
+
+def test_an_extended_job_is_handed_to_kueue_with_its_limit_in_the_spec(site):
+    site.shell(manual("install.md", "With Helm"))
+    site.start_manager()
+    site.cluster.start_controllers()
+    world = World(site.cluster, site.manager)
+    world.queue()
+    job = world.job(labels={MAX_TIME: "600"})
+    world.job("unlimited")
+    pods, before = uids(world.runs(2)), world.admitted(world.workload_of(job))
+    relabel(world, job, {MAX_TIME: "900"})
+    eventually(lambda: world.workload_of(job)["metadata"].get("annotations"))
+
+    site.stop_manager()
+    site.shell(manual("lifecycle.md", "Handing extensions to Kueue"))
+    after = world.workload_of(job)
+    assert after["spec"] == before["spec"] | {"maximumExecutionTimeSeconds": 900}
+    assert condition(after, "Admitted") == condition(before, "Admitted")
+    site.start_manager()
+    consistently(lambda: uids(world.running()) == pods, 3)
 
 
 def test_kueue_can_clear_our_admission_by_leaving_it_out_of_an_apply(world):
