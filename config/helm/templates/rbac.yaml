@@ -20,8 +20,12 @@ rules:
     resources: [cohorts, localqueues, workloadpriorityclasses]
     verbs: [get, list, watch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues/status, cohorts/status, localqueues/status, workloads/status]
+    resources: [clusterqueues/status, cohorts/status, localqueues/status]
     verbs: [patch]
+  # Read only by kubectl, when an admin acts as the manager to hand extended time limits to Kueue.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads/status]
+    verbs: [get, patch]
   - apiGroups: [""]
     resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes]
     verbs: [get, list, watch]
