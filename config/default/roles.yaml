@@ -31,6 +31,20 @@ aggregationRule:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: kueue-planner-role
+  labels:
+    app.kubernetes.io/name: pykueue
+  annotations:
+    # Deleted together with its parts, it may be made again by Kubernetes, and then blocks an install.
+    helm.sh/resource-policy: keep
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        rbac.kueue.x-k8s.io/planner: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: kueue-job-submitter-role
   labels:
     app.kubernetes.io/name: pykueue
@@ -172,6 +186,91 @@ rules:
   - apiGroups: ["apps"]
     resources: [statefulsets/status]
     verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kueue-cluster-reader-role
+  labels:
+    app.kubernetes.io/name: pykueue
+    rbac.kueue.x-k8s.io/batch-admin: "true"
+    rbac.kueue.x-k8s.io/planner: "true"
+# What `pykueue plan` and `pykueue snapshot` read: the kinds that the manager watches, and its settings.
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources:
+      - admissionchecks
+      - clusterqueues
+      - cohorts
+      - localqueues
+      - resourceflavors
+      - topologies
+      - workloadpriorityclasses
+      - workloads
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: ["batch"]
+    resources: [jobs, cronjobs]
+    verbs: [list]
+  - apiGroups: ["apps"]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: ["jobset.x-k8s.io"]
+    resources: [jobsets]
+    verbs: [list]
+  - apiGroups: ["kubeflow.org"]
+    resources: [jaxjobs]
+    verbs: [list]
+  - apiGroups: ["kubeflow.org"]
+    resources: [mpijobs]
+    verbs: [list]
+  - apiGroups: ["kubeflow.org"]
+    resources: [paddlejobs]
+    verbs: [list]
+  - apiGroups: ["kubeflow.org"]
+    resources: [pytorchjobs]
+    verbs: [list]
+  - apiGroups: ["kubeflow.org"]
+    resources: [tfjobs]
+    verbs: [list]
+  - apiGroups: ["kubeflow.org"]
+    resources: [xgboostjobs]
+    verbs: [list]
+  - apiGroups: ["leaderworkerset.x-k8s.io"]
+    resources: [leaderworkersets]
+    verbs: [list]
+  - apiGroups: ["ray.io"]
+    resources: [rayclusters]
+    verbs: [list]
+  - apiGroups: ["ray.io"]
+    resources: [rayjobs]
+    verbs: [list]
+  - apiGroups: ["apps"]
+    resources: [statefulsets]
+    verbs: [list]
+  - apiGroups: ["workload.codeflare.dev"]
+    resources: [appwrappers]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [kueue-controller-manager]
+    verbs: [list]
+  # Kustomize adds the same hashes to these names as to the ConfigMaps'.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kueue-manager-config, kueue-job-kinds]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -56,3 +56,8 @@ def user(person):
 @pytest.fixture
 def admin(person):
     return person("admin", "kueue-batch-admin-role", everywhere=True)
+
+
+@pytest.fixture
+def planner(person):
+    return person("planner", "kueue-planner-role", everywhere=True)

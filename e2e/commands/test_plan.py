@@ -7,22 +7,13 @@ import subprocess
 import pytest
 
 from e2e.support.basics import PRIORITY, usage, waits
+from e2e.support.plans import saved
 from e2e.support.waiting import eventually
 from e2e.support.world import QUEUE, template
 
 pytestmark = pytest.mark.beyond
 
 PREEMPTS = {"withinClusterQueue": "LowerPriority"}
-
-
-@pytest.fixture
-def planner(person):
-    return person("planner", "cluster-admin", everywhere=True)
-
-
-def saved(path, *objects):
-    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
-    return str(path)
 
 
 def predicted(world, done):
@@ -35,7 +26,7 @@ def predicted(world, done):
 
 
 @pytest.mark.smoke
-def test_a_quota_cut_and_an_urgent_job(world, planner, tmp_path):
+def test_a_quota_cut_and_an_urgent_job(world, planner, user, tmp_path):
     queue = world.queue(cpu=6, cohort="all", preemption=PREEMPTS)
     world.queue("lender", cpu=1, cohort="all")
     world.priority_class("high", 9)
@@ -58,7 +49,7 @@ def test_a_quota_cut_and_an_urgent_job(world, planner, tmp_path):
 
     nothing = {"starts": [], "evicts": [], "borrows": [], "strands": []}
     assert plan_and_apply(cut) == nothing | {"borrows": ["job/low"], "strands": ["job/big"]}
-    planner.sees("why job/big", 7, "NEVER")
+    user.sees("why job/big", 7, "NEVER")
     eventually(lambda: world.status(queue)["flavorsUsage"][0]["resources"][0]["borrowed"] == "1")
 
     assert plan_and_apply(urgent) == nothing | {"starts": ["job/urgent"], "evicts": ["job/low"]}
@@ -130,3 +121,11 @@ def test_a_deeply_nested_job_breaks_no_command(world, planner, tmp_path):
         assert predicted(world, planner.run("plan", "-f", change, "-ojson"))["evicts"] == []
     finally:
         world.cluster.kubectl("delete", "job", "deep", *scope)
+
+
+def test_a_batch_admin_may_plan_and_a_user_is_told_of_the_role(world, admin, user, tmp_path):
+    change = saved(tmp_path / "change.json", world.build("ResourceFlavor", "more"))
+    admin.sees(f"plan -f {change}", 0, "Nothing would start")
+    admin.sees("snapshot", 0, '"Snapshot"')
+    for words in (f"plan -f {change}", "snapshot"):
+        user.sees(words, 1, "nodes", "clusterqueues.kueue.x-k8s.io", "kueue-planner-role")

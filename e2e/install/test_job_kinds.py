@@ -59,7 +59,7 @@ def a_sweep_is_queued_and_started(site):
 def test_the_chart_and_the_command_give_the_same_rules():
     command = [helm_program(), "template", "x", ROOT / "config/helm", "-n", NAMESPACE, "-f-"]
     chart = parsed(subprocess.check_output(command, input=VALUES, text=True))
-    assert len(for_sweeps(chart)) == 8
+    assert len(for_sweeps(chart)) == 9
     assert for_sweeps(printed()) == for_sweeps(chart)
 
 

@@ -56,8 +56,9 @@ def test_an_older_kueue_is_read_as_v1beta1(capsys):
 
 
 def test_a_partial_view_is_refused():
-    with pytest.raises(ClusterError, match="in all namespaces"):
-        capture(Listings({"/api/v1/pods": 403}), None)
+    with pytest.raises(ClusterError, match=r"in all namespaces: cronjobs\.batch, pods\.") as error:
+        capture(Listings({"/api/v1/pods": 403, "/apis/batch/v1/cronjobs": 403}), None)
+    assert "--clusterrole=kueue-planner-role" in error.value.message
 
 
 def test_a_job_with_a_field_of_the_wrong_type_is_named_and_left_out(capsys):

@@ -63,6 +63,16 @@ def test_a_user_changes_nothing_but_jobs_and_has_no_right_that_an_admin_lacks():
     assert role_of("user") <= role_of("admin")
 
 
+def test_a_planner_may_list_the_watched_kinds_and_the_managers_settings_and_no_more():
+    roles = documents("config/default/roles.yaml")
+    [role] = (r for r in roles if "rbac.kueue.x-k8s.io/planner" in r["metadata"]["labels"])
+    unnamed = [rule for rule in role["rules"] if "resourceNames" not in rule]
+    named = [rule for rule in role["rules"] if "resourceNames" in rule]
+    assert covered(unnamed, "verbs") == {(k.group, k.plural, "list") for k in ENGINE.kinds}
+    assert covered(named, "verbs") == {("", "configmaps", "list"), ("apps", "deployments", "list")}
+    assert covered(role["rules"], "verbs") <= role_of("admin")
+
+
 def test_every_watched_kind_may_be_read():
     assert {
         (k.group, k.plural, v) for k in ENGINE.kinds for v in ("get", "list", "watch")

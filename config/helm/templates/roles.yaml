@@ -1,17 +1,17 @@
-{{- /* The two roles for people gather every ClusterRole with their label, as Kueue's do. */ -}}
-{{- range list "admin" "user" }}
+{{- /* The roles for people gather every ClusterRole with their label, as Kueue's do. */ -}}
+{{- range list "batch-admin" "batch-user" "planner" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- include "pykueue.metadata" (list $ (printf "kueue-batch-%s-role" .)) | nindent 2 }}
+  {{- include "pykueue.metadata" (list $ (printf "kueue-%s-role" .)) | nindent 2 }}
   annotations:
     # Deleted together with its parts, it may be made again by Kubernetes, and then blocks an install.
     helm.sh/resource-policy: keep
 aggregationRule:
   clusterRoleSelectors:
     - matchLabels:
-        rbac.kueue.x-k8s.io/batch-{{ . }}: "true"
+        rbac.kueue.x-k8s.io/{{ . }}: "true"
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -85,6 +85,52 @@ rules:
     verbs: [get]
   {{- end }}
   {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "pykueue.metadata" (list . "kueue-cluster-reader-role") | nindent 2 }}
+    rbac.kueue.x-k8s.io/batch-admin: "true"
+    rbac.kueue.x-k8s.io/planner: "true"
+# What `pykueue plan` and `pykueue snapshot` read: the kinds that the manager watches, and its settings.
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources:
+      - admissionchecks
+      - clusterqueues
+      - cohorts
+      - localqueues
+      - resourceflavors
+      - topologies
+      - workloadpriorityclasses
+      - workloads
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  {{- range $name, $kind := omit (include "pykueue.kinds" . | fromYaml) "pod" }}
+  - apiGroups: [{{ quote .group }}]
+    resources: [{{ .plural }}{{ if eq $name "batch/job" }}, cronjobs{{ end }}]
+    verbs: [list]
+  {{- end }}
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [kueue-controller-manager]
+    verbs: [list]
+  # Kustomize adds the same hashes to these names as to the ConfigMaps'.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kueue-manager-config, kueue-job-kinds]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

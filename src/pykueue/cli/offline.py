@@ -24,6 +24,8 @@ from pykueue.planning.object_pruner import ObjectPruner
 _SUFFIXES = (".yaml", ".yml", ".json")
 _CLUSTER = "the cluster"
 _GATES_FLAG = "--feature-gates="
+_CONFIG_MAPS = "kueue-job-kinds", "kueue-manager-config"
+PLANNER_ROLE = "kueue-planner-role"
 
 
 @contextmanager
@@ -87,12 +89,20 @@ def capture(connection: Connection, configuration: str | None) -> ClusterFiles:
             raise PlanningError(f"{configuration} holds no Configuration. Check --config.")
     elif state.configuration is None:
         note = "the manager's ConfigMap cannot be read, so defaults are assumed"
-        warn(f"{note}. Pass the manager's file with --config.")
+        warn(f"{note}. Pass the manager's file with --config. {PLANNER_ROLE} may read it.")
     settings = state.settings()
     essentials = ObjectPruner(settings)
     # Workloads come last, so that none is older than its job or its pods.
-    for kind in sorted(Engine(settings).kinds, key=lambda each: each is WORKLOAD):
-        state.add(_valid_essentials(_list_kind(connection, kind), essentials), _CLUSTER)
+    kinds = sorted(Engine(settings).kinds, key=lambda each: each is WORKLOAD)
+    for position, kind in enumerate(kinds):
+        try:
+            objects = _list_kind(connection, kind)
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            others = [each for each in kinds[position + 1 :] if _is_forbidden(connection, each)]
+            raise _missing_rights(error, [kind, *others]) from None
+        state.add(_valid_essentials(objects, essentials), _CLUSTER)
     state.taken_at = time.time()
     return state
 
@@ -124,7 +134,13 @@ def _add_installation(connection: Connection, state: ClusterFiles) -> None:
     # Kustomize adds a hash to the names of ConfigMaps and leaves the earlier ones behind, so only
     # those that the manager mounts count.
     mounted = {dig(volume, "configMap", "name") for volume in pod.get("volumes", ())}
-    config_maps = _list_if_allowed(connection, f"/api/v1/namespaces/{namespace}/configmaps", {})
+    path = f"/api/v1/namespaces/{namespace}/configmaps"
+    # The planner's role may list only those of certain names.
+    config_maps = _list_if_allowed(connection, path, {}) or [
+        each
+        for name in (sorted(filter(None, mounted)) if manager else _CONFIG_MAPS)
+        for each in _list_if_allowed(connection, path, {"fieldSelector": f"metadata.name={name}"})
+    ]
     for each in sorted(config_maps, key=lambda each: each["metadata"]["creationTimestamp"]):
         if manager is None or each["metadata"]["name"] in mounted:
             state.add([each], _CLUSTER)
@@ -134,6 +150,11 @@ def _add_installation(connection: Connection, state: ClusterFiles) -> None:
     flags = [flag for each in pod.get("containers", ()) for flag in each.get("args", ())]
     gates = (flag.removeprefix(_GATES_FLAG) for flag in flags if flag.startswith(_GATES_FLAG))
     state.feature_gates = ",".join(gates)
+    if not state.job_kinds and any(flag.startswith("--job-kinds") for flag in flags):
+        warn(
+            "the ConfigMap of the manager's --job-kinds cannot be read, so jobs of those kinds "
+            f"count only by their Workloads. That takes the right to list it in {namespace}."
+        )
 
 
 def _list_if_allowed(connection: Connection, path: str, params: dict[str, str]) -> list[Obj]:
@@ -146,6 +167,27 @@ def _list_if_allowed(connection: Connection, path: str, params: dict[str, str]) 
         return []
 
 
+def _is_forbidden(connection: Connection, kind: AnyKind) -> bool:
+    """Return whether the user may not list a kind. This reads one page at most."""
+    try:
+        next(iter(connection.list(ResourceType.of(kind).path(""))), None)
+    except ClusterError as error:
+        return error.status == 403
+    return False
+
+
+def _missing_rights(first: ClusterError, kinds: Sequence[AnyKind]) -> ClusterError:
+    """Return the error that names every kind that the user may not list, and the role for it."""
+    listed = ", ".join(sorted(f"{kind.plural}.{kind.group}".rstrip(".") for kind in kinds))
+    return ClusterError(
+        f"{first.message}\nYou lack the right to list these in all namespaces: {listed}.\n"
+        f"An admin can grant that with: kubectl create clusterrolebinding NAME "
+        f"--clusterrole={PLANNER_ROLE} --user=USER\n"
+        "To learn whether a job could ever start, kubectl apply --dry-run=server is enough.",
+        403,
+    )
+
+
 def _list_kind(connection: Connection, kind: AnyKind) -> list[Obj]:
     """List all objects of a kind, or none if its CRD is missing.
 
@@ -155,9 +197,6 @@ def _list_kind(connection: Connection, kind: AnyKind) -> list[Obj]:
         try:
             return list(connection.list(ResourceType.of(kind)._replace(version=version).path("")))
         except ClusterError as error:
-            if error.status == 403:
-                remedy = "It takes the right to list that in all namespaces. Or use a snapshot."
-                raise ClusterError(f"{error.message}\n{remedy}", 403) from None
             if error.status != 404:
                 raise
     return []

@@ -35,7 +35,7 @@ _IS_SUSPENDED_OR_GATED = (
 
 
 def job_kind_manifests(declarations: Sequence[JobKindDeclaration]) -> list[Obj]:
-    """Return the manager's role and binding, the users' role, and both webhook configurations."""
+    """Return the manager's role and binding, the roles for people, and the webhooks."""
     jobs = [declaration.job for declaration in declarations]
     managing = [
         _rule(declaration.job, subresource, verbs)
@@ -46,6 +46,7 @@ def job_kind_manifests(declarations: Sequence[JobKindDeclaration]) -> list[Obj]:
         rule for job in jobs for rule in (_rule(job, "", EDIT), _rule(job, "status", ["get"]))
     ]
     aggregation_labels = {f"rbac.{names.GROUP}/batch-{who}": "true" for who in ("admin", "user")}
+    planner_label = {f"rbac.{names.GROUP}/planner": "true"}
     binding = {
         "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": MANAGER_ROLE},
         "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": NAMESPACE}],
@@ -55,6 +56,8 @@ def job_kind_manifests(declarations: Sequence[JobKindDeclaration]) -> list[Obj]:
         _object(RBAC, "ClusterRoleBinding", MANAGER_ROLE) | binding,
         _object(RBAC, "ClusterRole", "kueue-declared-kinds-editor-role", aggregation_labels)
         | {"rules": editing},
+        _object(RBAC, "ClusterRole", "kueue-declared-kinds-reader-role", planner_label)
+        | {"rules": [_rule(job, "", ["list"]) for job in jobs]},
         _webhooks(jobs, "mutate", "mutating"),
         _webhooks(jobs, "validate", "validating"),
     ]
