@@ -13,12 +13,13 @@ from pykueue.cli.output import print_data, say, warn
 from pykueue.cli.snapshot import config_option
 
 if TYPE_CHECKING:
-    from pykueue.planning.forecast import Forecast
+    from pykueue.planning.effects import Effect, Forecast
 
 MAX_SHOWN = 50
 
 _HEADINGS = {
     "starts": ("Would start", "green"),
+    "unschedulable": ("Would get quota, but no nodes", "red"),
     "evicts": ("Would be evicted", "red"),
     "borrows": ("Would run on borrowed quota", "yellow"),
     "strands": ("Could never start", "red"),
@@ -32,10 +33,15 @@ _HEADINGS = {
     "--filename",
     "manifests",
     multiple=True,
-    required=True,
     metavar="FILE",
     type=click.Path(allow_dash=True),
-    help="Queues or jobs, as for kubectl apply: a file, a folder or -. Can be repeated.",
+    help="Queues, jobs or nodes, as for kubectl apply: a file, a folder or -. Can be repeated.",
+)
+@click.option(
+    "--drain",
+    multiple=True,
+    metavar="SELECTOR",
+    help="Then drain the nodes with these labels, as kubectl drain -l would. Can be repeated.",
 )
 @from_option
 @config_option
@@ -44,19 +50,25 @@ _HEADINGS = {
 def plan(
     connection: Connection,
     manifests: Sequence[str],
+    drain: Sequence[str],
     files: Sequence[str],
     config: str | None,
     output: str | None,
 ) -> None:
-    """Say what applying queues or jobs would start, evict, turn into a borrower or strand.
+    """Say what applying queues or jobs, or draining nodes, would start, evict or strand.
 
     It changes nothing: the manager's own engine runs on a copy of the cluster.
     """
     from pykueue.cli.offline import capture, read_state, user_errors
     from pykueue.planning.cluster_copy import ClusterCopy
     from pykueue.planning.forecast import forecast
+    from pykueue.planning.node_selection import read_selector
 
+    if not (manifests or drain):
+        raise click.UsageError("Say what to plan, with -f FILE or --drain SELECTOR.")
     with user_errors():
+        for selector in drain:
+            read_selector(selector)  # A typo should not have to wait until the cluster is read.
         changes = read_state(manifests)
         if changes.configuration or changes.job_kinds:
             raise click.UsageError(
@@ -68,7 +80,7 @@ def plan(
             namespace = connection.chosen_namespace or "default"
         else:
             state, namespace = capture(connection, config), connection.namespace
-        result = forecast(ClusterCopy(state, time.time(), namespace), changes.items)
+        result = forecast(ClusterCopy(state, time.time(), namespace), changes.items, drain)
     if output:
         print_data(result.to_obj(), output)
     else:
@@ -77,10 +89,17 @@ def plan(
 
 def _print(result: "Forecast") -> None:
     """Print a forecast as text. The Workloads of one job that have the same effect share a line."""
-    for name, effects in result.effects().items():
-        if not effects:
+    from pykueue.planning.phrases import some
+
+    if result.drains:
+        say(f"Would drain {some(result.drains, 'node')}.")
+    sections: dict[str, list[Effect]] = result.effects() | {
+        "starts": [each for each in result.starts if not each.unschedulable_pods],
+        "unschedulable": [each for each in result.starts if each.unschedulable_pods],
+    }
+    for name, (heading, colour) in _HEADINGS.items():
+        if not (effects := sections[name]):
             continue
-        heading, colour = _HEADINGS[name]
         say(lead=f"{heading} ({len(effects)}):", colour=colour)
         lines = Counter(effect._replace(workload=None) for effect in effects)
         for effect, number in list(lines.items())[:MAX_SHOWN]:

@@ -12,7 +12,9 @@ the first, so it runs the manager's own engine, which does no I/O, against an AP
 4. Each changed manifest is applied as kubectl and the API server would: `applying` merges and
    defaults it, `crd_rules` checks it, and the engine's webhooks review it. The engine runs again
    after each, while `fake_controllers` stop evicted pods and create a Deployment's.
-5. `forecast` compares the Workloads before and after, and `advice` adds warnings.
+5. `pod_evictions` takes pods off the nodes that are drained or tainted. `occupants` knows who is
+   there, and `pod_room` stands in for kube-scheduler.
+6. `forecast` compares the Workloads before and after, and the `advice` modules add warnings.
 
 For example, a queue of 4 cpu that preempts lower priorities runs job a, of 3 cpu, and the file has
 an urgent job of 4 cpu. The webhook suspends the new job, the engine creates its Workload and evicts
@@ -20,7 +22,7 @@ a's, a fake controller stops a, and the engine admits the urgent job. The foreca
 `starts`, and a in `evicts`.
 
 The copy's clock moves only by fractions of a second, so no job finishes, and a timeout or a backoff
-ends only if it was already due.
+ends only if it was already due. `arrival` keeps the order of events all the same.
 
 A snapshot is steps 1 and 2 written to a file, which people pass around. Pruning keeps only listed
 fields, so an environment variable or any field that nobody has thought of stays out. `redaction`

@@ -1,13 +1,17 @@
-"""Warnings about set-ups that are valid and probably not meant."""
+"""Warnings about set-ups of queues that are valid and probably not meant."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pykueue.api.kinds import CLUSTER_QUEUE, NODE, RESOURCE_FLAVOR
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, NAMESPACE
 from pykueue.api.quantity import format_amount
-from pykueue.api.selectors import has_labels
+from pykueue.api.records.meta import Meta
+from pykueue.api.selectors import selects
 from pykueue.engine.engine import Engine
+from pykueue.integrations.managed import in_managed_namespace
+from pykueue.planning.phrases import few, some
+from pykueue.scheduling.quota import QuotaNode
 
 
 class Advice(NamedTuple):
@@ -19,13 +23,14 @@ class Advice(NamedTuple):
 
 def advice(engine: Engine) -> Iterator[Advice]:
     """Yield the warnings about a cluster as it stands."""
-    yield from _quota_above_nodes(engine)
     for node in engine.scheduler.quota_nodes():
         about = frozenset((each.kind, each.name) for each in (node, *node.children))
         if node.kind == "Cohort" and len(node.children) == 1 and not (node.quotas or node.parent):
             [only] = node.children
             text = f"cohort {node.name} has only {only.kind} {only.name}, so nothing can be lent"
             yield Advice(f"{text}. Is its name spelt the same everywhere?", about)
+        if node.kind == "Cohort" and node.quotas:
+            yield from _quota_out_of_reach(node)
     for queue in engine.store.all(CLUSTER_QUEUE):
         name, about = queue.meta.name, frozenset({("ClusterQueue", queue.meta.name)})
         report = engine.scheduler.cluster_queue_report(name)
@@ -36,6 +41,7 @@ def advice(engine: Engine) -> Iterator[Advice]:
         if queue.spec.namespace_selector is None:
             text = f"ClusterQueue {name} admits nothing: give it a namespaceSelector, {{}} for all"
             yield Advice(text, about)
+    yield from _unusable_local_queues(engine)
     yield from _above_quota(engine)
 
 
@@ -54,32 +60,45 @@ def _above_quota(engine: Engine) -> Iterator[Advice]:
                 )
 
 
-def _quota_above_nodes(engine: Engine) -> Iterator[Advice]:
-    """Warn where the nominal quotas of a flavor add up to more than its nodes have.
-
-    The outputs of transformations are skipped, since no node needs to have them.
-    """
-    nodes = list(engine.store.all(NODE))
-    if not nodes:
-        return  # the files may simply leave the nodes out
-    generated = {name for rule in engine.settings.transformations for name in rule.outputs}
-    nominal: Counter[tuple[str, str]] = Counter()
-    owners = defaultdict(set)
-    for member in engine.scheduler.quota_nodes():
-        for flavor_resource, quota in member.quotas.items():
-            nominal[flavor_resource] += quota.nominal
-            owners[flavor_resource].add((member.kind, member.name))
-    for (name, resource), amount in sorted(nominal.items()):
-        flavor = engine.store.get(RESOURCE_FLAVOR, ("", name))
-        if flavor is None or resource in generated:
+def _unusable_local_queues(engine: Engine) -> Iterator[Advice]:
+    """Warn of the LocalQueues whose jobs would never start, or would not be queued at all."""
+    store = engine.store
+    found: defaultdict[tuple[str, str], list[Meta]] = defaultdict(list)
+    for local in store.all(LOCAL_QUEUE):
+        name, meta = local.cluster_queue, local.meta
+        queue, namespace = (
+            store.get(CLUSTER_QUEUE, ("", name)),
+            store.get(NAMESPACE, ("", meta.namespace)),
+        )
+        selector = queue.spec.namespace_selector if queue else None
+        if queue is None:
+            cause = f"ClusterQueue {name} does not exist, so nothing can start in"
+        elif not in_managed_namespace(meta, store.get, engine.settings):
+            cause = "the managedJobsNamespaceSelector lets jobs run without queueing in"
+        elif namespace and selector and not selects(selector, namespace.meta.labels):
+            cause = f"the namespaceSelector of ClusterQueue {name} shuts out the jobs of"
+        else:
             continue
-        flavor_nodes = [node for node in nodes if has_labels(node.meta.labels, flavor.node_labels)]
-        allocatable = sum(node.allocatable.get(resource, 0) for node in flavor_nodes)
-        if amount > allocatable:
-            yield Advice(
-                f"quota for {resource} in flavor {name} adds up to "
-                f"{format_amount(resource, amount)}, but its nodes have "
-                f"{format_amount(resource, allocatable)}. Unless more are added, pods will be "
-                "admitted that cannot run",
-                frozenset({("ResourceFlavor", name), *owners[name, resource]}),
-            )
+        found[name, cause].append(meta)
+    for (name, cause), metas in sorted(found.items()):
+        about = {("ClusterQueue", name), *(("LocalQueue", meta.name) for meta in metas)}
+        about.update(("Namespace", meta.namespace) for meta in metas)
+        local_queues = (f"{meta.name} -n {meta.namespace}" for meta in metas)
+        yield Advice(f"{cause} {some(local_queues, 'LocalQueue')}", frozenset(about))
+
+
+def _quota_out_of_reach(cohort: QuotaNode) -> Iterator[Advice]:
+    """Warn of a Cohort's own quota that no ClusterQueue of its tree lists, and so none can use."""
+    *_, root = cohort.path()
+    members = [each for each in root.subtree() if each.kind == "ClusterQueue"]
+    unlisted = [
+        f"{resource} of flavor {flavor}"
+        for (flavor, resource), quota in cohort.quotas.items()
+        if quota.nominal and not any((flavor, resource) in each.quotas for each in members)
+    ]
+    if unlisted:
+        yield Advice(
+            f"no ClusterQueue can borrow the {few(unlisted)} that Cohort {cohort.name} has. A "
+            "member must list that in its resourceGroups, even with a nominalQuota of 0",
+            frozenset((each.kind, each.name) for each in (cohort, *members)),
+        )

@@ -2,8 +2,8 @@
 
 A manifest is merged into the stored object as client-side apply does it, with the annotation that
 records the last apply. For Kueue's kinds the CRD's defaults follow, then those of the mutating
-webhook, and then the CRD's rules. For other kinds there is no schema here, so only names, labels
-and the types of pod templates and counts are checked.
+webhook, and then the CRD's rules. For other kinds there is no schema here, so only names, labels,
+the types of pod templates and counts, and the taints of Nodes are checked.
 """
 
 from collections.abc import Iterator
@@ -18,9 +18,10 @@ from pykueue.api.faults import Fault
 from pykueue.api.models import model_for
 from pykueue.api.objects import Obj, dig, merged
 from pykueue.api.settings import Settings
-from pykueue.api.syntax import at, dns_label_fault, dns_subdomain_fault, labels_faults
+from pykueue.api.syntax import at, dns_label_fault, dns_subdomain_fault, labels_faults, quoted
 from pykueue.api.validation import default_object
 from pykueue.api.validation.pod_template import type_faults, unknown_fields, without_nulls
+from pykueue.api.validation.queues import taint_faults
 from pykueue.planning.core_schemas import LAST_APPLIED
 from pykueue.planning.crd_rules import crd_faults
 
@@ -30,6 +31,7 @@ _TEMPLATE = "PodTemplateSpec"
 _SCALARS = {"suspend": "boolean"} | dict.fromkeys(
     ("completions", "parallelism", "replicas"), "int32"
 )
+_EFFECTS = "NoSchedule", "PreferNoSchedule", "NoExecute"
 _GIVEN_METADATA = ("name", "namespace", "labels", "annotations", "finalizers")
 
 
@@ -62,9 +64,14 @@ def require_types(manifest: Obj) -> None:
 
 def typos(manifest: Obj) -> Iterator[str]:
     """Yield a warning for each unknown field in the manifest's pod specs."""
-    for path, value, type_ in _typed_parts("", manifest):
-        if type_ == _TEMPLATE:
-            yield from unknown_fields(f"{path}.spec"[1:], value["spec"], "PodSpec")
+    for path, template in pod_templates(manifest):
+        yield from unknown_fields(f"{path}.spec"[1:], template["spec"], "PodSpec")
+
+
+def pod_templates(manifest: Obj) -> Iterator[tuple[str, Obj]]:
+    """Yield each pod template with its path, which begins with a dot. A Pod's own is empty."""
+    parts = _typed_parts("", manifest)
+    return ((path, value) for path, value, type_ in parts if type_ == _TEMPLATE)
 
 
 def _typed_parts(path: str, value: Any) -> Iterator[tuple[str, Any, str]]:
@@ -107,7 +114,19 @@ def applied(manifest: Obj, old: Obj | None, settings: Settings) -> Obj:
     new = merged(
         new, {"metadata": {"annotations": {LAST_APPLIED: orjson.dumps(manifest).decode()}}}
     )
+    if new["kind"] == "Node" and (faults := list(_node_faults(new))):
+        raise ApiRefusal(*faults)
     return _defaulted_and_checked(new, old, settings) if is_kueue_kind(new) else new
+
+
+def _node_faults(node: Obj) -> Iterator[Fault]:
+    """Check a Node's taints, since one with a misspelt effect would seem to do no harm."""
+    taints = dig(node, "spec", "taints") or []
+    yield from taint_faults("spec.taints", taints)
+    for index, taint in enumerate(taints):
+        if taint["effect"] not in _EFFECTS:
+            message = f"{quoted(taint['effect'])} is not one of {', '.join(_EFFECTS)}"
+            yield Fault(f"spec.taints[{index}].effect", message)
 
 
 def _with_removals(new: Obj, earlier: Obj) -> Obj:

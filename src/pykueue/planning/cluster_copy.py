@@ -11,11 +11,19 @@ controllers have anything more to do.
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, groupby
+from typing import TypeVar
 
 from pykueue.api import names
 from pykueue.api.conversion import ConversionError, convert
-from pykueue.api.kinds import ADMISSION_CHECK, NAMESPACE, POD, WORKLOAD, AnyKind
+from pykueue.api.kinds import (
+    ADMISSION_CHECK,
+    NAMESPACE,
+    NODE,
+    POD,
+    WORKLOAD,
+    AnyKind,
+)
 from pykueue.api.objects import Key, Obj, dig, merged
 from pykueue.api.quantity import QuantityError
 from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
@@ -39,9 +47,14 @@ from pykueue.planning.cluster_files import ClusterFiles, PlanningError, SourcedO
 from pykueue.planning.in_memory_api import key_of
 from pykueue.planning.in_memory_cluster import SETTLING_SECONDS, DoesNotSettle, InMemoryCluster
 from pykueue.planning.kind_names import KindChecker
+from pykueue.planning.label_advice import misplaced_keys
 from pykueue.planning.object_pruner import ObjectPruner
+from pykueue.planning.occupants import Occupants
 from pykueue.planning.plan_observer import PlanObserver
+from pykueue.planning.pod_evictions import PodEvictions
 from pykueue.planning.pruning import REQUIRED
+
+T = TypeVar("T")
 
 _MAX_ROUNDS = 1000
 # A Deployment's pods are replaced only if one of these fields of the pruned template changes.
@@ -66,7 +79,9 @@ class ClusterCopy(InMemoryCluster):
         self.observer = PlanObserver()
         super().__init__(files.settings(), files.start_time(now), self.observer)
         self.left_out: Counter[str] = Counter()  # objects that the engine does not watch, by kind
-        self._namespace, self._serial = namespace, count(1)
+        self.occupants = Occupants(self)
+        self.evictions = self.new_evictions()
+        self.namespace, self._serial = namespace, count(1)
         self._pruner = ObjectPruner(self.engine.settings)
         self._kind_checker = KindChecker(self.engine.kinds)
         stored = [item for item in files.items if item.is_stored]
@@ -108,9 +123,24 @@ class ClusterCopy(InMemoryCluster):
         All that follows from one is decided before the next. Only the writes that inform wait until
         the end, as they need time to pass. Raise PlanningError if a manifest would be refused.
         """
-        touched = [found for item in items if (found := self._apply(item))]
+        touched = []
+        for kind, batch in groupby(items, key=lambda item: self.kind_of(item.obj)):
+            if kind is NODE:
+                self.occupants.add_stand_ins()
+            before = list(self.engine.store.all(NODE)) if kind is NODE else []
+            touched += [found for item in batch if (found := self._apply(item))]
+            # kubectl is done with a series of nodes before the first of their pods has gone.
+            self.evictions.evict_for_taints(before)
         self.run()
         return touched
+
+    def new_evictions(self) -> PodEvictions:
+        """Return a record of removed pods that starts afresh."""
+        return PodEvictions(self, self.occupants, self._tick)
+
+    def _tick(self) -> None:
+        self.now += TICK
+        self.run(patience=0)
 
     def _apply(self, item: SourcedObject) -> tuple[AnyKind, Key] | None:
         self.now += TICK
@@ -122,6 +152,8 @@ class ClusterCopy(InMemoryCluster):
             require_types(manifest)
             self._pruned(manifest, whole=False)
             self._warn(manifest, typos(manifest))
+            if kind in self.engine.reviewed_kinds:
+                self._warn(manifest, misplaced_keys(manifest))
             key = key_of(manifest)
             old = self.api.get(kind, key)
             new = applied(manifest, old, self.engine.settings)
@@ -145,8 +177,9 @@ class ClusterCopy(InMemoryCluster):
                 self.settle(patience=patience)
                 self.requests.clear()
                 version = self.api.version
+                freed = [self.occupants.forget(uid) for uid in _drain(self.observer.stopped_uids)]
                 self._run_fake_controllers()
-                if self.api.version == version:
+                if self.api.version == version and not any(freed):
                     return
         except DoesNotSettle:
             pass
@@ -223,7 +256,7 @@ class ClusterCopy(InMemoryCluster):
         """Return an object with a name and a namespace, and create that namespace if need be."""
         metadata = obj["metadata"]
         name = metadata.get("name") or f"{metadata['generateName']}{next(self._serial):05}"
-        namespace = (metadata.get("namespace") or self._namespace) if kind.namespaced else None
+        namespace = (metadata.get("namespace") or self.namespace) if kind.namespaced else None
         if isinstance(namespace, str) and not self.api.get(NAMESPACE, ("", namespace)):
             bare = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
             self._store(NAMESPACE, bare)
@@ -290,7 +323,7 @@ def _cause(error: Exception) -> str:
     return str(error) if ours else "its fields do not agree with each other"
 
 
-def _drain(keys: dict[Key, None]) -> list[Key]:
+def _drain(keys: dict[T, None]) -> list[T]:
     drained = list(keys)
     keys.clear()
     return drained

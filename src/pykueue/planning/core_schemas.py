@@ -91,6 +91,7 @@ _POD_STATUS = Fields(
 )
 
 _SELECTOR = pod_type("LabelSelector")
+_FAILURE_RULE = Fields(action=TEXT, onPodConditions=ListOf(Fields(type=TEXT, status=TEXT)))
 _JOB = Fields(
     "spec",
     spec=Fields(
@@ -104,6 +105,9 @@ _JOB = Fields(
         completionMode=TEXT,
         activeDeadlineSeconds=NUMBER,
         managedBy=TEXT,
+        backoffLimit=COUNT,
+        backoffLimitPerIndex=COUNT,
+        podFailurePolicy=Fields(rules=ListOf(_FAILURE_RULE)),
     ),
     status=Fields(
         **dict.fromkeys(("active", "ready", "terminating", "succeeded", "failed"), COUNT),
@@ -113,6 +117,15 @@ _JOB = Fields(
         failedIndexes=TEXT,
         uncountedTerminatedPods=Fields(succeeded=ListOf(TEXT)),
     ),
+)
+_CRON_JOB = Fields(
+    spec=Fields(
+        schedule=TEXT,
+        suspend=FLAG,
+        concurrencyPolicy=TEXT,
+        jobTemplate=Fields(metadata=POD_TEMPLATE.known["metadata"], spec=_JOB.known["spec"]),
+    ),
+    status=Fields(active=ListOf(Fields(uid=TEXT))),
 )
 _SERVING_STATUS = Fields(readyReplicas=COUNT, observedGeneration=NUMBER, updateRevision=TEXT)
 _DEPLOYMENT = Fields(
@@ -157,6 +170,7 @@ BY_GROUP_AND_KIND: dict[tuple[str, str], Schema] = {
     ("node.k8s.io", "RuntimeClass"): at_path("overhead.podFixed", _AMOUNTS),
     ("scheduling.k8s.io", "PriorityClass"): Fields(value="int32", globalDefault=FLAG),
     ("batch", "Job"): _JOB,
+    ("batch", "CronJob"): _CRON_JOB,
     ("apps", "Deployment"): _DEPLOYMENT,
     ("apps", "StatefulSet"): _STATEFUL_SET,
     ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): _LEADER_WORKER_SET,

@@ -6,6 +6,7 @@ created, since its Workload already says what they request.
 
 from collections.abc import Callable
 from itertools import count
+from math import inf
 
 from pykueue.api.kinds import POD
 from pykueue.api.objects import Key, Obj, dig, merged
@@ -22,6 +23,10 @@ from pykueue.planning.in_memory_api import key_of
 from pykueue.planning.in_memory_cluster import InMemoryCluster
 
 MAX_REPLICAS = 10_000  # of one Deployment, so that a typo cannot make a plan endless
+
+_JOB = {"apiVersion": "batch/v1", "kind": "Job"}
+_DEFAULT_BACKOFF_LIMIT = 6
+_DISRUPTED = "DisruptionTarget", "True"
 
 
 def stop_pods(cluster: InMemoryCluster, workload: Workload) -> None:
@@ -47,6 +52,39 @@ def remove_pod(cluster: InMemoryCluster, pod: Pod) -> None:
         ended = {"deletionTimestamp": format_time(cluster.now), "deletionGracePeriodSeconds": 0}
         patch = {"metadata": ended, "status": {"phase": "Failed"}}
         cluster.api.put(POD, merged(stored, patch), cluster.now)
+
+
+def count_failed_pods(cluster: InMemoryCluster, workload: Workload, pods: int) -> str | None:
+    """Count evicted pods against a Job, as its controller does. If it fails, return the setting.
+
+    Jobs of other kinds are taken to make their pods again.
+    """
+    owner, kind = workload.meta.controller, cluster.kind_of(_JOB)
+    if not (owner and kind and kind.is_kind_of(owner)):
+        return None
+    job = cluster.api.get(kind, (workload.meta.namespace, owner.name))
+    action = _action_on_disruption(job) if job else "Ignore"
+    if job is None or action == "Ignore":
+        return None
+    status: Obj = {"failed": (dig(job, "status", "failed") or 0) + pods}
+    default = inf if "backoffLimitPerIndex" in job["spec"] else _DEFAULT_BACKOFF_LIMIT
+    limit, cause = job["spec"].get("backoffLimit", default), None
+    if action == "FailJob" or status["failed"] > limit:
+        cause = "podFailurePolicy" if action == "FailJob" else f"backoffLimit of {limit}"
+        status |= {"active": 0, "conditions": [{"type": "Failed", "status": "True"}]}
+        for pod in list(cluster.engine.scheduler_sync.live_pods.pods(workload.meta.key)):
+            remove_pod(cluster, pod)
+    cluster.api.put(kind, merged(job, {"status": status}), cluster.now)
+    return cause
+
+
+def _action_on_disruption(job: Obj) -> str:
+    """Return what a Job's `podFailurePolicy` does about an evicted pod, whatever its exit code."""
+    for rule in dig(job, "spec", "podFailurePolicy", "rules") or ():
+        for condition in rule.get("onPodConditions") or ():
+            if (condition.get("type"), condition.get("status", "True")) == _DISRUPTED:
+                return str(rule.get("action"))
+    return "Count"
 
 
 def report_stopped(cluster: InMemoryCluster, workload: Workload) -> None:

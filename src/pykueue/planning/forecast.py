@@ -5,90 +5,61 @@ two states. Evictions are not, since a Workload may be evicted and admitted agai
 copy's observer notes those as they happen.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
-from pykueue.api.kinds import LOCAL_QUEUE, WORKLOAD, AnyKind
-from pykueue.api.objects import Key, Obj, without_blanks
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, NODE, WORKLOAD, AnyKind
+from pykueue.api.objects import Key
 from pykueue.api.quantity import format_amount
-from pykueue.api.records.workload import EVICTED, QUOTA_RESERVED, Workload
+from pykueue.api.records.workload import EVICTED, QUOTA_RESERVED, Usage, Workload
 from pykueue.explain import Answer, WhyVerdict, answer_why
+from pykueue.explain.borrowing import QueueBorrowing
 from pykueue.planning.advice import advice
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import SourcedObject
+from pykueue.planning.cron_jobs import NextJobs
+from pykueue.planning.disruptions import describe_loss, node_warnings
+from pykueue.planning.effects import Effect, Forecast
 from pykueue.planning.in_memory_api import NEW_UID_PREFIX
+from pykueue.planning.node_advice import NodesAndQuota
+from pykueue.planning.node_selection import selected_nodes
+from pykueue.planning.phrases import counted
 from pykueue.planning.plan_observer import is_running
+from pykueue.planning.pod_room import Room, find_room
 
 _UNSTARTED = (WhyVerdict.NEVER, WhyVerdict.WAITING)
 
 
-class Effect(NamedTuple):
-    """What happens to one Workload, or to a job that has none."""
+def forecast(
+    copy: ClusterCopy, changes: Iterable[SourcedObject], drain: Sequence[str] = ()
+) -> Forecast:
+    """Apply the changes to the copy in order, then drain nodes, and return the effects.
 
-    namespace: str
-    job: str  # as kubectl names it
-    cluster_queue: str | None
-    reason: str  # a few words for the user
-    workload: str | None = None  # the Workload's name, if it exists in the real cluster
-
-    def to_obj(self) -> Obj:
-        return without_blanks(
-            {
-                "namespace": self.namespace,
-                "object": self.job,
-                "clusterQueue": self.cluster_queue,
-                "reason": self.reason,
-                "workload": self.workload,
-            }
-        )
-
-
-class Forecast(NamedTuple):
-    """The result of a plan. The fields are the keys of `pykueue plan -o json`."""
-
-    starts: list[Effect]  # work that gets quota, or more of it
-    evicts: list[Effect]  # running work that is stopped
-    borrows: list[Effect]  # work that newly runs beyond its queue's nominal quota
-    strands: list[Effect]  # work for which `why` newly says NEVER
-    waits: list[Effect]  # new work that could start later
-    warnings: list[str]
-
-    def effects(self) -> dict[str, list[Effect]]:
-        """Return the lists of effects by name, in the order in which they are shown."""
-        return {
-            "starts": self.starts,
-            "evicts": self.evicts,
-            "borrows": self.borrows,
-            "strands": self.strands,
-            "waits": self.waits,
-        }
-
-    def to_obj(self) -> Obj:
-        lists = {
-            name: [effect.to_obj() for effect in found] for name, found in self.effects().items()
-        }
-        return lists | {"warnings": self.warnings}
-
-
-def forecast(copy: ClusterCopy, changes: Iterable[SourcedObject]) -> Forecast:
-    """Apply the changes to the copy in order, and return their effects.
-
-    The copy is left with the changes applied. Raise PlanningError if one would be refused.
+    `drain` has label selectors. The copy is left with the changes applied. Raise PlanningError if
+    one would be refused, or if a selector matches no node.
     """
-    observer, comparison = copy.observer, _Comparison(copy)
-    known = {advised.text for advised in advice(copy.engine)}
+    engine, observer, next_jobs = copy.engine, copy.observer, NextJobs(copy)
+    comparison, before = _Comparison(copy, next_jobs), NodesAndQuota(engine)
+    known = {advised.text for advised in (*before.advice(), *advice(engine))}
     for earlier in (observer.stopped, observer.preemptors, copy.left_out):
         earlier.clear()
-    touched = copy.apply(changes)
-    about = {(kind.name, name) for kind, (_, name) in touched}
+    copy.evictions = copy.new_evictions()
+    touched = copy.apply(next_jobs.added_to(changes))
+    if drained := selected_nodes(drain, engine.store.all(NODE)):
+        copy.evictions.drain(drained)
+        copy.run()
+    about = {(kind.name, name) for kind, (_, name) in touched} | {("Node", n) for n in drained}
+    after = NodesAndQuota(engine)
     warnings = [
+        *node_warnings(copy, before.nodes, comparison.name),
+        *after.changes_since(before),
         *(
             advised.text
-            for advised in advice(copy.engine)
+            for advised in (*after.advice(), *advice(engine))
             if advised.text not in known or advised.about & about
         ),
         *observer.warnings,
+        *next_jobs.warnings,
     ]
     if copy.left_out:
         kinds = ", ".join(f"{number} {kind}" for kind, number in sorted(copy.left_out.items()))
@@ -105,6 +76,7 @@ def forecast(copy: ClusterCopy, changes: Iterable[SourcedObject]) -> Forecast:
         strands=_by_name(strands),
         waits=_by_name(waits),
         warnings=warnings,
+        drains=drained,
     )
 
 
@@ -115,10 +87,10 @@ def _by_name(effects: Iterable[Effect]) -> list[Effect]:
 class _Comparison:
     """Notes a copy's Workloads when it is created. Its methods compare the present with that."""
 
-    def __init__(self, copy: ClusterCopy) -> None:
-        self._copy, self._store = copy, copy.engine.store
+    def __init__(self, copy: ClusterCopy, next_jobs: NextJobs) -> None:
+        self._copy, self._store, self._next_jobs = copy, copy.engine.store, next_jobs
         self._before = {workload.meta.uid: workload for workload in self._store.all(WORKLOAD)}
-        self._borrowed = dict(self._borrowing())
+        self._borrowed = self._borrowing()
         self._stranded = {
             uid for uid, workload in self._before.items() if self._is_stranded(workload)
         }
@@ -136,16 +108,27 @@ class _Comparison:
                     text += f" on {', '.join(sorted(admission.flavors))}"
                 if checks := [check.name for check in workload.checks if check.state != "Ready"]:
                     text += f", once it passes {', '.join(checks)}"
-                yield self._effect(workload, text)
+                room = self._rooms.get(uid) or Room([])
+                if room.unplaced:
+                    text += (
+                        f", but {counted(room.unplaced, 'pod')} would stay Pending: {room.cause}"
+                    )
+                yield self._effect(workload, text)._replace(unschedulable_pods=room.unplaced)
 
     def evicts(self) -> Iterator[Effect]:
-        """Yield the Workloads that ran before and were stopped, even if they run again now."""
-        observer = self._copy.observer
-        for uid, after in observer.stopped.items():
+        """Yield the Workloads that ran before and lost pods or were stopped, if only briefly."""
+        observer, losses = self._copy.observer, self._copy.evictions.losses
+        for uid, loss in losses.items():
             if (old := self._before.get(uid)) and is_running(old):
+                room = self._rooms.get(uid) or Room([])
+                text, disruption = describe_loss(self._copy, loss, room, self._headline)
+                effect = self._effect(old, text)
+                yield effect._replace(unschedulable_pods=room.unplaced, disruption=disruption)
+        for uid, after in observer.stopped.items():
+            if (old := self._before.get(uid)) and is_running(old) and uid not in losses:
                 if preemptor := observer.preemptors.get(uid):
                     where = preemptor.meta.namespace
-                    text = f"preempted by {self._name(preemptor)}"
+                    text = f"preempted by {self.name(preemptor)}"
                     if where != old.meta.namespace:
                         text += f" in namespace {where}"
                 elif after.is_true(EVICTED):
@@ -158,9 +141,16 @@ class _Comparison:
 
     def borrows(self) -> Iterator[Effect]:
         """Yield the Workloads that borrow now and did not before."""
-        for key, text in self._borrowing():
-            if key not in self._borrowed and (workload := self._store.get(WORKLOAD, key)):
-                yield self._effect(workload, text)
+        borrowed = self._borrowing()
+        for workload in self._store.all(WORKLOAD):
+            if (
+                usage := borrowed.get(workload.meta.uid)
+            ) and workload.meta.uid not in self._borrowed:
+                parts = (
+                    f"{format_amount(resource, amount)} {resource} of {flavor}"
+                    for (flavor, resource), amount in sorted(usage.items())
+                )
+                yield self._effect(workload, f"{', '.join(parts)} beyond its queue's own quota")
 
     def without_workloads(
         self, touched: list[tuple[AnyKind, Key]]
@@ -170,7 +160,7 @@ class _Comparison:
             answer = self._why(kind, key) if kind in self._copy.engine.reviewed_kinds else None
             if answer and not answer.workload:
                 namespace, name = key
-                job = f"{kind.name.lower()}/{name}"
+                job = self._next_jobs.shown(namespace, f"{kind.name.lower()}/{name}")
                 yield answer, Effect(namespace, job, cluster_queue=None, reason=answer.headline)
 
     def waiting(
@@ -195,37 +185,28 @@ class _Comparison:
             [effect for answer, effect in found if answer.verdict is not WhyVerdict.NEVER],
         )
 
-    def _borrowing(self) -> Iterator[tuple[Key, str]]:
-        """Yield each Workload that borrows now, with words for how much.
+    @cached_property
+    def _rooms(self) -> Mapping[str, Room]:
+        """Where the pods that running work lacks would go. Ask only once the changes are made."""
+        copy = self._copy
+        if not self._store.all(NODE):
+            return {}  # The files may simply leave the nodes out.
+        # Pods that tolerate a taint for a while may come back, only to be evicted again.
+        avoided = {
+            uid: loss.pods_by_node
+            for uid, loss in copy.evictions.losses.items()
+            if loss.after_seconds
+        }
+        bound = (each.place for each in copy.occupants)
+        return find_room(copy.engine, copy.occupants.running(), bound, avoided)
 
-        Borrowing is a fact about a queue, and not about one Workload. So the nominal quota is
-        counted for the Workloads that a reclaim would take last, and the others are said to borrow.
-        """
-        nodes = self._copy.engine.scheduler.quota_nodes()
-        quotas = {n.name: n.quotas for n in nodes if n.kind == "ClusterQueue" and n.parent}
-        used: Counter[tuple[str, str, str]] = Counter()
-        for workload in sorted(
-            filter(is_running, self._store.all(WORKLOAD)), key=self._reclaim_order
-        ):
-            queue = workload.admission.cluster_queue if workload.admission else ""
-            excess = self._copy.engine.scheduler_sync.live_pods.excess(workload.meta.key).usage
-            usage = workload._replace(excess=excess).quota_usage()
-            parts = []
-            for (flavor, resource), amount in sorted(usage.items()):
-                used[queue, flavor, resource] += amount
-                quota = quotas.get(queue, {}).get((flavor, resource))
-                over = min(amount, used[queue, flavor, resource] - (quota.nominal if quota else 0))
-                if queue in quotas and over > 0:
-                    parts.append(f"{format_amount(resource, over)} {resource} of {flavor}")
-            if parts:
-                yield workload.meta.key, f"{', '.join(parts)} beyond its queue's own quota"
-
-    def _reclaim_order(self, workload: Workload) -> tuple[object, ...]:
-        """Return a sort key that puts first the Workload that a reclaim would take last."""
-        reserved, old = workload.conditions.get(QUOTA_RESERVED), self._before.get(workload.meta.uid)
-        is_newcomer = old is None or not is_running(old)
-        since = reserved.changed_at if reserved else 0
-        return -workload.priority, is_newcomer, since, workload.meta.created_at, workload.meta.key
+    def _borrowing(self) -> dict[str, Usage]:
+        """Return what each Workload borrows now, by UID."""
+        sources = self._copy.engine.explain_sources
+        borrowed: dict[str, Usage] = {}
+        for queue in self._store.all(CLUSTER_QUEUE):
+            borrowed |= QueueBorrowing(sources, queue.meta.name).by_workload()
+        return borrowed
 
     def _is_stranded(self, workload: Workload) -> bool:
         """Return whether `why` says NEVER of a Workload."""
@@ -238,6 +219,10 @@ class _Comparison:
         answer = self._why(WORKLOAD, workload.meta.key)
         return answer is not None and answer.verdict is WhyVerdict.NEVER
 
+    def _headline(self, workload: Workload) -> str:
+        answer = self._why(WORKLOAD, workload.meta.key)
+        return answer.headline if answer else ""
+
     def _why(self, kind: AnyKind, key: Key) -> Answer | None:
         return answer_why(
             self._copy.engine.explain_sources, kind, key, self._copy.now, lambda _: True
@@ -248,13 +233,15 @@ class _Comparison:
         place = workload.admission or local
         name = None if meta.uid.startswith(NEW_UID_PREFIX) else meta.name
         queue = place.cluster_queue if place else None
-        return Effect(meta.namespace, self._name(workload), queue, reason, name)
+        return Effect(meta.namespace, self.name(workload), queue, reason, name)
 
-    def _name(self, workload: Workload) -> str:
-        """Name a Workload by its job, or by the Deployment if it is that of a Deployment's pod."""
+    def name(self, workload: Workload) -> str:
+        """Name a Workload by its job, or by the Deployment or the CronJob that stands behind it."""
         owner = workload.job
         deployment = owner and self._copy.observer.deployment_of.get(owner.uid)
-        return f"deployment/{deployment}" if deployment else workload.job_name
+        if deployment:
+            return f"deployment/{deployment}"
+        return self._next_jobs.shown(workload.meta.namespace, workload.job_name)
 
 
 def _pods(workload: Workload) -> int:

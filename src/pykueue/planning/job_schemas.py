@@ -20,7 +20,9 @@ from pykueue.planning.pruning import (
     BLANK,
     COUNT,
     FLAG,
+    NUMBER,
     TEXT,
+    TIME,
     Fields,
     ListOf,
     MapOf,
@@ -70,10 +72,11 @@ _REFINEMENTS = {
             clusterSelector=LABELS,
             shutdownAfterJobFinishes=FLAG,
             ttlSecondsAfterFinished="int32",
+            activeDeadlineSeconds=NUMBER,
             submissionMode=TEXT,
             submitterPodTemplate=POD_TEMPLATE,
         ),
-        status=Fields(jobStatus=TEXT, jobDeploymentStatus=TEXT),
+        status=Fields(jobStatus=TEXT, jobDeploymentStatus=TEXT, startTime=TIME),
     ),
 }
 
@@ -93,6 +96,10 @@ def declared_schema(declaration: JobKindDeclaration) -> Schema:
         # A role counts in any letter case, and one of another name makes the job malformed.
         roles = declaration.pod_sets[0].template.rsplit(".", 2)[0]
         parts.append(at_path(roles, MapOf(Fields(replicas="int32", template=POD_TEMPLATE))))
+        parts += (
+            at_path("spec.runPolicy.activeDeadlineSeconds", NUMBER),
+            at_path("status.startTime", TIME),
+        )
     if declaration.priority_class:
         parts.append(at_path(declaration.priority_class, TEXT))
     return reduce(union, parts, _REFINEMENTS.get(declaration.framework, Fields()))

@@ -33,6 +33,7 @@ class PlanObserver(Observer):
         self.workloads: dict[Key, None] = {}
         self.ending_pods: dict[Key, None] = {}
         self.deployments: dict[Key, None] = {}
+        self.stopped_uids: dict[str, None] = {}
         # By UID: each Workload as it was just after it first stopped running, and its preemptor.
         self.stopped: dict[str, Workload] = {}
         self.preemptors: dict[str, Workload] = {}
@@ -46,6 +47,7 @@ class PlanObserver(Observer):
             after = new if isinstance(new, Workload) else old._replace(admission=None)
             if not is_running(after):
                 self.stopped.setdefault(old.meta.uid, after)
+                self.stopped_uids[old.meta.uid] = None
         if isinstance(new, Pod) and new.meta.deleting and not new.has_ended:
             self.ending_pods[new.meta.key] = None
         if isinstance(pod := new or old, Pod) and (key := deployment_key(pod)):

@@ -65,9 +65,14 @@ def flavor_faults(spec: Obj) -> Iterator[Fault]:
     """Check a ResourceFlavor's labels, tolerations and taints."""
     yield from labels_faults("spec.nodeLabels", spec.get("nodeLabels"))
     yield from toleration_faults("spec.tolerations", spec.get("tolerations"))
+    yield from taint_faults("spec.nodeTaints", spec.get("nodeTaints") or [])
+
+
+def taint_faults(field: str, taints: list[Obj]) -> Iterator[Fault]:
+    """Check the keys and values of taints, and that none is there twice."""
     seen = set()
-    for index, taint in enumerate(spec.get("nodeTaints") or ()):
-        path = f"spec.nodeTaints[{index}]"
+    for index, taint in enumerate(taints):
+        path = f"{field}[{index}]"
         yield from at(f"{path}.key", label_key_fault(taint["key"]))
         yield from at(f"{path}.value", label_value_fault(taint.get("value", "")))
         if (taint["key"], taint["effect"]) in seen:
