@@ -10,7 +10,13 @@ for a whole start timeout. A timeout that an admin has set spares nothing.
 
 from typing import NamedTuple
 
-from pykueue.api.records.workload import ADMITTED, PODS_READY, WAITING_FOR_REPLACEMENT, Workload
+from pykueue.api.records.workload import (
+    ADMITTED,
+    PODS_READY,
+    RETRIES_EXCEEDED,
+    WAITING_FOR_REPLACEMENT,
+    Workload,
+)
 from pykueue.api.settings import PodsReadySettings
 from pykueue.lifecycle.eviction import evict, mark_for_deactivation
 from pykueue.lifecycle.status_builder import StatusBuilder, WorkloadContext
@@ -154,7 +160,7 @@ def _time_out(builder: StatusBuilder, settings: PodsReadySettings, cause: str) -
     earlier_requeues = builder.workload.requeue_count or 0
     if _has_no_retry_left(builder.workload, settings):
         detail = "exceeding the maximum number of re-queuing retries"
-        mark_for_deactivation(builder, "RequeuingLimitExceeded", detail)
+        mark_for_deactivation(builder, RETRIES_EXCEEDED, detail)
         return
     delay = min(
         settings.backoff_base * 2 ** min(earlier_requeues, _MAX_DOUBLINGS), settings.backoff_max
