@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 from e2e.support.topology import RACK, Site, pod_set
+from e2e.support.world import template
 from pykueue.sandbox.client import ref
 
 
@@ -32,7 +33,7 @@ def test_free_capacity_by_domain(world, user):
     site = Site(world, {"b/r0/n0": 8, "b/r0/n1": 8, "b/r1/n2": 1})
     world.admitted(site.submit("small", pod_set(1, cpu=2, required=RACK)))
     text = user.sees("top --topology", 0, "rack r1")
-    assert row(text, "r0")[2:] == ["2", "cpu", "16", "14", "##..........", "8,", "6"]
+    assert row(text, "r0", "cpu")[2:] == ["2", "cpu", "16", "14", "##..........", "8,", "6"]
 
 
 def heed_interrupts():
@@ -62,3 +63,25 @@ def test_watch_prints_each_change_and_ends_at_an_interrupt(world, user):
             assert watching.wait(20) == 0
         finally:
             watching.kill()
+
+
+def test_a_user_watches_a_cordoned_rack_empty(world, user):
+    site = Site(world, {"b/r0/n0": 8, "b/r1/n1": 2})
+    job = world.job("train", pod=template({"cpu": "6"}))
+    world.runs(1)
+    world.kube.patch(ref("Node", world.name("n0")), {"spec": {"unschedulable": True}})
+    words = f"top --topology {site.queue['metadata']['name']} --resource cpu"
+    user.sees(words, 0, "#########xxx", f"1 cordoned: 6 in use by job/train -n {world.namespace}")
+    world.kube.delete(job)
+    assert "x" * 12 in row(user.sees(words, 0, "1 cordoned: empty"), "r0")
+
+
+def test_what_waits_what_never_starts_and_what_is_in_no_queue(world, user):
+    site = Site(world, {"b/r0/n0": 8})
+    world.pod("rogue", queue=None, pod=template({"cpu": "3"}, nodeSelector=site.pool))
+    world.runs(1)
+    world.job("next", pod=template({"cpu": "6"}))
+    world.job("vast", pod=template({"cpu": "9"}))
+    text = user.sees("top -r cpu", 0, "WANTED", "NEVER", "(no queue)")
+    waiting, _, wanted, never = row(text, world.name("main"))[-4:]
+    assert (waiting, wanted, never, row(text, "(no")[-1]) == ("1", "6", "1", "3")
