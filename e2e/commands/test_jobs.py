@@ -48,17 +48,17 @@ def test_a_researcher_sees_what_runs_and_a_sweep_in_one_line(world, user):
 def test_work_that_runs_in_part_or_cannot_be_placed_is_listed(world, user):
     world.queue(cpu=3)
     world.queue("serving", cpu=2)
-    world.queue("wide", cpu=10_000)
+    world.queue("wide")
     database = world.statefulset("db", replicas=3, pod=needing(1))
     world.runs(3)
     world.kube.patch(database, {"spec": {"replicas": 20}})
     world.deployment("web", queue="serving", replicas=5, pod=needing(1))
-    world.job("giant", queue="wide", pod=needing(9_000))
+    world.job("astray", queue="wide", pod=template(nodeSelector={"example.com/pool": "absent"}))
     world.job("resting", annotations={"pykueue/paused": "true"})
 
     phrases = "17 of 20 pods never", "3 of 5 pods waiting: #1", "unschedulable", "paused"
     table = lines(user.sees("jobs", 0, *phrases))
-    assert set(table) == {"JOB", "statefulset/db", "deployment/web", "job/giant", "job/resting"}
+    assert set(table) == {"JOB", "statefulset/db", "deployment/web", "job/astray", "job/resting"}
     assert "3 of 20 cpu running" in table["statefulset/db"]
     assert "2 of 5 cpu running" in table["deployment/web"]
     for row in json.loads(user.sees("jobs -o json", 0))["items"]:

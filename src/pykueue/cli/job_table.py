@@ -85,10 +85,11 @@ def _where_or_why(line: Line) -> Iterator[str]:
     yield from _places(line)
     if borrowing := sum("borrows" in each for each in line.rows):
         yield "borrowed" if borrowing == len(line.rows) else f"{borrowing} borrowed"
-    yield row.get("reason", "")
     if part := row.get("waitingPart"):
         pods = f"{part['pods']} of {row['wantedPods']} pods {part['verdict'].lower()}"
         yield f"{pods}: {', '.join(filter(None, (Line([part]).positions, _reason(part))))}"
+    else:
+        yield row.get("reason", "")
 
 
 def _reason(state: Obj) -> str:

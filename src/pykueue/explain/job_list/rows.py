@@ -6,6 +6,7 @@ verdict is RUNNING, and the key `waitingPart` has the state of the others.
 
 from collections.abc import Sequence
 from functools import reduce
+from math import inf
 
 from pykueue.api import names
 from pykueue.api.objects import Obj, without_blanks
@@ -27,6 +28,7 @@ from pykueue.explain.start_time import starts_by
 from pykueue.explain.why import answer_for_record, workloads_of
 from pykueue.explain.workload_state import answer_for_workload
 from pykueue.integrations.pods.serving_objects import FRAMEWORK_BY_KIND
+from pykueue.scheduling.reasons import Explanation
 
 _BY_NEED_OF_ATTENTION = list(WhyVerdict)
 
@@ -82,7 +84,7 @@ def job_row(subject: Subject, comparisons: Comparisons, question: Question) -> O
         "endsAt": format_time(end) if end else None,
     }
     if answer.verdict is WhyVerdict.RUNNING and workloads:
-        part = _waiting_part(workloads, question)
+        part = _waiting_part(workloads, comparisons, question)
         part = part or _stuck_part(counts, wanted if kind in FRAMEWORK_BY_KIND else 0)
         if part:
             pods, rest, workload = part
@@ -104,17 +106,17 @@ def _state(
     }
     is_in_line = answer.verdict in (WhyVerdict.WAITING, WhyVerdict.BLOCKED)
     position = comparisons.position.get(workload.meta.uid) if workload and is_in_line else None
-    if workload and position and workload.is_queued:
+    explanation = question.sources.scheduler.explain(workload.meta.uid) if workload else None
+    if workload and position and workload.is_queued and explanation:
         state |= {"position": position, "overtakenBy": comparisons.overtaken(workload)}
         if position == 1 and answer.verdict is WhyVerdict.WAITING:
-            state["startsBy"] = _start_of_head(workload, question)
+            state["startsBy"] = _start_of_head(workload, explanation, question)
     return without_blanks(state)
 
 
-def _start_of_head(workload: Workload, question: Question) -> str | None:
+def _start_of_head(workload: Workload, explanation: Explanation, question: Question) -> str | None:
     """Return the start time of a Workload that is still first, and waits only for room."""
-    explanation = question.sources.scheduler.explain(workload.meta.uid)
-    waits_for_room = explanation and explanation.obstacles and not explanation.victims
+    waits_for_room = explanation.obstacles and not explanation.victims
     if not waits_for_room or Positions(question.sources).of(workload) != 1:
         return None
     moment = starts_by(workload, question)
@@ -128,7 +130,7 @@ def _sum_of_counts(workloads: Sequence[Workload], sources: ExplainSources) -> Po
 
 
 def _waiting_part(
-    workloads: Sequence[Workload], question: Question
+    workloads: Sequence[Workload], comparisons: Comparisons, question: Question
 ) -> tuple[int, Answer, Workload | None] | None:
     """Return how many pods wait for a scale-up or in other Workloads, and the worst case."""
     if len(workloads) == 1:
@@ -141,13 +143,14 @@ def _waiting_part(
     waiting = [pair for pair in answers if pair[0].verdict is not WhyVerdict.RUNNING]
     if not waiting:
         return None
-    answer, worst = min(yielding(waiting), key=_worst_first)
+
+    def worst_first(pair: tuple[Answer, Workload]) -> tuple[int, float, float]:
+        meta = pair[1].meta
+        position = comparisons.position.get(meta.uid) or inf
+        return _BY_NEED_OF_ATTENTION.index(pair[0].verdict), position, meta.created_at
+
+    answer, worst = min(yielding(waiting), key=worst_first)
     return sum(each.count for _, w in yielding(waiting) for each in w.pod_sets), answer, worst
-
-
-def _worst_first(pair: tuple[Answer, Workload]) -> tuple[int, float, str]:
-    answer, workload = pair
-    return _BY_NEED_OF_ATTENTION.index(answer.verdict), workload.meta.created_at, workload.meta.name
 
 
 def _stuck_part(counts: PodCounts | None, replicas: int) -> tuple[int, Answer, None] | None:
