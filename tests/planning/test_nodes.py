@@ -185,7 +185,7 @@ def test_a_selector_must_match_a_node(selector, message):
     "spec", [{"unschedulable": True}, {"taints": [TAINT | {"effect": "NoSchedule"}]}]
 )
 def test_a_cordon_evicts_nothing_and_names_who_is_there(files, spec):
-    found = plan(files(site(), gang()), server(0, **spec), server(1, **spec))
+    found = plan(files(site(), gang()), server(0, **spec), b.obj("v1", "Node", "n1", spec=spec))
     assert summary(found) == {}
     assert found.warnings[0].startswith(
         "1 running job is on nodes that would take no new pods (n0, n1): job/gang -n team."

@@ -24,6 +24,7 @@ from pykueue.api.validation.pod_template import type_faults, unknown_fields, wit
 from pykueue.api.validation.queues import taint_faults
 from pykueue.planning.core_schemas import LAST_APPLIED
 from pykueue.planning.crd_rules import crd_faults
+from pykueue.planning.in_memory_api import NEW_UID_PREFIX
 
 STORED_VERSION = f"{names.GROUP}/v1beta2"
 
@@ -106,6 +107,9 @@ def applied(manifest: Obj, old: Obj | None, settings: Settings) -> Obj:
     manifest = manifest | {"metadata": {field: v for field, v in given.items() if v is not None}}
     if manifest["kind"] != "Node":  # files that describe a cluster have no kubelet to fill it in
         manifest.pop("status", None)
+    elif old and old["metadata"]["uid"].startswith(NEW_UID_PREFIX):
+        # In a cluster the kubelet sets a Node's labels, so a manifest without any removes none.
+        manifest["metadata"].setdefault("labels", old["metadata"].get("labels") or {})
     text = dig(old, "metadata", "annotations", LAST_APPLIED)
     patch = _with_removals(manifest, orjson.loads(text) if text else {})
     if old and is_kueue_kind(manifest):

@@ -16,14 +16,7 @@ from typing import TypeVar
 
 from pykueue.api import names
 from pykueue.api.conversion import ConversionError, convert
-from pykueue.api.kinds import (
-    ADMISSION_CHECK,
-    NAMESPACE,
-    NODE,
-    POD,
-    WORKLOAD,
-    AnyKind,
-)
+from pykueue.api.kinds import ADMISSION_CHECK, NAMESPACE, NODE, POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key, Obj, dig, merged
 from pykueue.api.quantity import QuantityError
 from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
@@ -139,6 +132,7 @@ class ClusterCopy(InMemoryCluster):
         return PodEvictions(self, self.occupants, self._tick)
 
     def _tick(self) -> None:
+        """Let the engine decide what follows from a change, as a moment of its own."""
         self.now += TICK
         self.run(patience=0)
 

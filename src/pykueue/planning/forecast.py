@@ -141,11 +141,9 @@ class _Comparison:
 
     def borrows(self) -> Iterator[Effect]:
         """Yield the Workloads that borrow now and did not before."""
-        borrowed = self._borrowing()
+        new = {uid: usage for uid, usage in self._borrowing().items() if uid not in self._borrowed}
         for workload in self._store.all(WORKLOAD):
-            if (
-                usage := borrowed.get(workload.meta.uid)
-            ) and workload.meta.uid not in self._borrowed:
+            if usage := new.get(workload.meta.uid):
                 parts = (
                     f"{format_amount(resource, amount)} {resource} of {flavor}"
                     for (flavor, resource), amount in sorted(usage.items())

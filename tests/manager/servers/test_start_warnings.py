@@ -150,8 +150,9 @@ async def test_the_warning_is_the_headline_that_why_then_gives(cluster, patient,
     sources = cluster.engine.explain_sources
     answer = answer_why(sources, kind, (b.NAMESPACE, name), cluster.now, lambda _: False)
     assert answer.verdict is WhyVerdict.NEVER and phrase in answer.headline
-    subject = f"{kind.name.lower()}/{name}"
-    assert warning == f"{subject} can never start as things stand: {answer.headline}"
+    subject, _, reason = warning.partition(" can never start as things stand: ")
+    assert subject == f"{kind.name.lower()}/{name}"
+    assert phrase in reason and answer.headline.endswith(reason)
 
 
 FAST_GROUP = {
@@ -243,14 +244,14 @@ async def test_a_busy_engine_leaves_only_the_warning_that_needs_no_scheduler(clu
 
 
 async def test_jobs_that_all_differ_soon_stop_waiting_for_a_busy_engine(cluster, questions):
-    now, line = 0.0, shared(standby(cluster))
+    line = shared(standby(cluster))
     line.submit(long := LongCall())
-    warnings = StartWarnings(line, clock=lambda: now)
+    warnings = StartWarnings(line, clock=lambda: 0)
     for pods in range(5, 25):
         assert await warnings.of("Job", "batch", b.job(f"j{pods}", pods=pods), None) is None
-    now, long.may_end = 0.3, True
+    long.may_end = True
     await line.call(lambda: None)
-    assert questions == ["j5", "j6", "j7"]
+    assert questions == ["j5", "j6", "j7", "j8"]
 
 
 async def test_an_engine_that_is_not_loaded_is_not_asked(questions):

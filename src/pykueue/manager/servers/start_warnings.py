@@ -22,10 +22,10 @@ from pykueue.engine.start_check import StartCheck
 from pykueue.integrations.drafts import Draft
 from pykueue.manager.shared_engine import SharedEngine
 
-PATIENCE_SECONDS = 0.2
+PATIENCE_SECONDS = 0.5
 FRESH_SECONDS = 1.0
 SHARE_OF_TIME = 0.1
-SAVED_SECONDS = 0.5  # the most waiting that can be saved up
+SAVED_SECONDS = 2.0  # the most waiting that can be saved up
 MAX_KEPT = 256
 LONGEST_WARNING = 1000  # The API server cuts all warnings short if together they pass 4096.
 
