@@ -4,9 +4,11 @@ import pytest
 
 from pykueue.api import names
 from pykueue.api.objects import merged
+from pykueue.planning.cluster_copy import ClusterCopy
 from tests import builders as b
-from tests.engine.harness import Cluster
+from tests.engine.harness import START, Cluster
 from tests.explain.running_jobs import why
+from tests.planning.helpers import snapshot, state_of
 
 IN_QUEUE = {b.QUEUE: "main"}
 
@@ -52,7 +54,7 @@ def test_the_answer_is_that_of_the_current_job_and_then_tells_of_the_last():
 def test_a_stopped_job_is_said_to_halt_a_cron_job_that_forbids_concurrency():
     cluster, cron_job = with_cron_job(concurrencyPolicy="Forbid")
     deactivate(cluster, run(cluster, cron_job, "eval-1"))
-    for asked in [cluster]:
+    for asked in cluster, ClusterCopy(state_of(*snapshot(cluster)), START):
         answer = why(asked, cron_job)
         assert answer["text"].startswith("PAUSED: it is halted by job/eval-1: ")
         assert answer["haltedBy"] == "job/eval-1"

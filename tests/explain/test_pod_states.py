@@ -22,6 +22,7 @@ from tests.explain.running_jobs import (
     deployment,
     from_template,
     job,
+    placed,
     succeeded,
     unschedulable,
     why,
@@ -235,6 +236,18 @@ def test_pods_behind_someone_elses_gate_are_said_to_be():
     cluster.patch(pod, {"spec": {"schedulingGates": [{"name": "example.com/x"}]}}, webhooks=False)
     expected = "0 of 1 pods running: 1 behind the scheduling gate example.com/x."
     assert cluster.why(subject)["headline"] == expected
+
+
+def test_every_operators_pods_are_counted_by_the_marks_that_admission_puts_in_the_template():
+    cluster = ClusterWithPods()
+    cluster.queue()
+    subject = cluster.create(b.pytorchjob(pods=2))
+    template = subject["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]
+    between = {"apiVersion": "example.com/v1", "kind": "Unwatched", "name": "x", "uid": "x"}
+    for name, status in ("a", RUNS), ("b", unschedulable()):
+        pod = from_template(template, name, between | {"controller": True})
+        cluster.create(placed(pod, status, "n0"), webhooks=False)
+    assert cluster.why(subject)["text"].startswith("UNSCHEDULABLE: 1 of 2 pods running")
 
 
 def test_a_partly_admitted_job_says_how_many_of_its_pods_are():

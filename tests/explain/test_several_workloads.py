@@ -1,5 +1,6 @@
 """`why` for a Deployment, whose pods each have a Workload."""
 
+from pykueue.api.objects import merged
 from pykueue.api.times import format_time
 from tests import builders as b
 from tests.explain.running_jobs import (
@@ -59,6 +60,23 @@ def test_replicas_that_were_never_created_are_counted():
         answer["headline"].startswith("3 of 5 pods running")
         and "2 pods not created" in answer["text"]
     )
+
+
+def test_a_replica_that_gets_no_workload_for_want_of_its_priority_class_is_not_overlooked():
+    cluster, _ = serving(0, 0)
+    high, labels = (
+        cluster.create(b.priority_class("high", 9)),
+        {b.PREFIX + "priority-class": "high"},
+    )
+    subject = cluster.create(
+        merged(deployment(2), {"metadata": {"name": "chat", "labels": labels}})
+    )
+    cluster.replica_of(subject, "old")
+    cluster.delete(high)
+    cluster.replica_of(subject, "new")
+    answer = cluster.why(subject)
+    assert answer["text"].startswith("NEVER: WorkloadPriorityClass high does not exist")
+    assert "Its other pods: RUNNING: 1 of 2 pods running" in answer["text"]
 
 
 def test_one_replica_that_cannot_be_placed_decides_the_verdict():

@@ -61,7 +61,7 @@ def answer_for_record(
         return answer_for_cron_job(record, question, for_job)
     workloads = workloads_of(kind, record, question)
     if kind is DEPLOYMENT and workloads and isinstance(record, Unstructured):
-        return answer_for_replicas(workloads, replicas(record), question, in_full)
+        return _answer_for_deployment(record, workloads, question, in_full)
     if kind is LEADER_WORKER_SET and workloads:
         return answer_for_replicas(workloads, 0, question, in_full)
     if workloads:
@@ -102,6 +102,23 @@ def workloads_of(kind: AnyKind, record: Record, question: Question) -> list[Work
         found = view.find(WORKLOADS_BY_OWNER, ancestor.uid) if ancestor else []
     current = [each for each in yielding(found) if not (each.is_finished or each.meta.deleting)]
     return current or ([] if kind in FRAMEWORK_BY_KIND else found)
+
+
+def _answer_for_deployment(
+    deployment: Unstructured, workloads: list[Workload], question: Question, in_full: bool
+) -> Answer:
+    """Answer for a Deployment of which at least one pod has a Workload."""
+    view = question.sources.view
+    answer = answer_for_replicas(workloads, replicas(deployment), question, in_full)
+    waiting = filter(pod_meta.is_waiting, yielding(_replicas_of(deployment.meta, view)))
+    pod = next(
+        (p for p in waiting if (key := workload_key(p)) and not view.get(WORKLOAD, key)), None
+    )
+    specs = [{"priorityClassName": pod.priority_class_name}] if pod else []
+    if missing := pod and answer_if_priority_class_is_missing(pod.meta, specs, view):
+        rest = f"Its other pods: {answer.verdict}: {answer.headline}"
+        return missing.with_details(rest).with_figures(pods=answer.figures.get("pods"))
+    return answer
 
 
 def _replicas_of(deployment: Meta, view: View) -> list[Pod]:
