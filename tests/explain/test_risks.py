@@ -110,3 +110,4 @@ def test_either_kind_of_time_limit_says_when_it_ends_the_job(fields):
     answer = why(cluster, cluster.create(job(**fields)))
     assert parse_time(answer["endsAt"]) == pytest.approx(cluster.now + 600, abs=2)
     assert "Its time limit ends it in " in answer["text"]
+    assert ("To extend it, raise its label" in answer["text"]) == ("labels" in fields)

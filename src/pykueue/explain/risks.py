@@ -6,6 +6,7 @@ Each function takes all the admitted Workloads of one job, since a Deployment ha
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from pykueue.api import names
 from pykueue.api.kinds import NODE
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import format_amount
@@ -16,6 +17,7 @@ from pykueue.core.view import Index
 from pykueue.explain.answer import Answer, Question, join_first_few
 from pykueue.explain.borrowing import QueueBorrowing, Reclaimer
 from pykueue.explain.deadlines import ends_at
+from pykueue.lifecycle.time_limit import execution_deadline
 from pykueue.scheduling.quota import FlavorResource
 
 _CORDONED = Index(NODE, lambda node: [True] if node.cordoned else [])
@@ -33,8 +35,16 @@ def with_risks(answer: Answer, workloads: Sequence[Workload], question: Question
     if end := earliest(*(ends_at(each, question) for each in yielding(workloads))):
         subject = "it" if len(workloads) == 1 else "the first of its Workloads"
         line = f"Its time limit ends {subject} {question.when(end)}."
+        if _may_be_extended(workloads[0], end, question):
+            line += f" To extend it, raise its label {names.MAX_EXECUTION_TIME_LABEL}."
         answer = answer.with_details(line).with_figures(endsAt=format_time(end))
     return answer
+
+
+def _may_be_extended(workload: Workload, end: float, question: Question) -> bool:
+    """Say whether the end comes from the job's own label, which its owner may raise."""
+    owner = question.sources.workloads.context(workload, question.sources.view, question.now).owner
+    return bool(owner and owner.time_limit) and end == execution_deadline(workload)
 
 
 def _with_borrowing(
