@@ -14,6 +14,7 @@ from pykueue.scheduling.scheduler import Scheduler
 from tests import builders as b
 from tests.cli import gpu_cluster as gpu
 from tests.engine.harness import Cluster
+from tests.explain.listed_jobs import listed_jobs
 from tests.explain.running_jobs import (
     RUNS,
     ClusterWithPods,
@@ -31,6 +32,10 @@ def rows(cluster, selector=None, **options):
     parsed = parse_selector(selector) if selector else None
     jobs = JobList(cluster.engine.explain_sources, b.NAMESPACE, parsed, **options)
     return {row["object"]: row for row in jobs.read_all(cluster.now)}
+
+
+def check_against_why(cluster):
+    check_job_list(cluster.workloads(), listed_jobs(cluster.engine, cluster.now))
 
 
 def table(cluster):
@@ -58,7 +63,7 @@ def test_a_deployment_is_one_row_that_says_what_waits():
     assert (part["pods"], part["verdict"], part["position"]) == (3, "WAITING", 1)
     assert "42 of 45 cpu" in table(cluster) and "3 of 45 pods waiting: #1, " in table(cluster)
     assert rows(cluster, "tier=other") == {}
-    check_job_list(cluster.engine, cluster.now)
+    check_against_why(cluster)
 
 
 def test_a_statefulset_that_is_stuck_below_its_replicas_says_why():
@@ -96,7 +101,7 @@ def test_admitted_jobs_whose_pods_do_not_run():
     found = rows(cluster)
     assert found["job/wide"]["verdict"] == "UNSCHEDULABLE"
     assert found["job/crashing"]["waitingPart"]["reason"] == "failing"
-    check_job_list(cluster.engine, cluster.now)
+    check_against_why(cluster)
 
 
 def test_each_thing_that_was_submitted_has_one_row():
@@ -132,7 +137,7 @@ def test_each_thing_that_was_submitted_has_one_row():
     assert rows(cluster, with_finished=True).keys() - found.keys() == {"job/done"}
     assert list(rows(cluster, "x=y")) == ["workload/pair"]
     assert "workload/pair" not in rows(cluster, "x!=y")
-    check_job_list(cluster.engine, cluster.now)
+    check_against_why(cluster)
 
 
 def test_the_head_is_told_how_often_it_was_overtaken():
@@ -165,6 +170,17 @@ def test_equal_jobs_are_evaluated_once(monkeypatch):
     explain, asked = Scheduler.explain, []
     monkeypatch.setattr(Scheduler, "explain", lambda *args: asked.append(args) or explain(*args))
     assert (len(rows(cluster)), len(asked)) == (30, 2)
+
+
+def test_a_job_whose_workload_lags_does_not_share_the_answer_of_its_sweep():
+    cluster = Cluster()
+    cluster.queue(cpu=0)
+    _, paused, failed, _ = (cluster.create(job(f"job-{number}")) for number in range(4))
+    cluster.patch(paused, {"metadata": {"annotations": {"pykueue/paused": "true"}}}, settle=False)
+    ended = {"status": {"conditions": [{"type": "Failed", "status": "True"}]}}
+    cluster.patch(failed, ended, settle=False)
+    verdicts = [row["verdict"] for row in rows(cluster, with_finished=True).values()]
+    assert verdicts == ["NEVER", "PAUSED", "FINISHED", "NEVER"]
 
 
 def test_the_cluster_may_change_between_two_parts(monkeypatch):
@@ -215,4 +231,4 @@ def random_cluster(draw):
 def test_state_time_and_position_are_those_of_why_on_random_clusters(seed):
     cluster = random_cluster(random.Random(seed))
     assert len(rows(cluster)) == 20
-    check_job_list(cluster.engine, cluster.now)
+    check_against_why(cluster)

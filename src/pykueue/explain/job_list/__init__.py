@@ -12,7 +12,7 @@ A list can have 100,000 jobs, and admissions wait while the engine answers a que
 
 The first call notes which objects there are, and takes the figures that compare jobs with each
 other: the positions, and who borrows. So no two jobs get the same position. Each part then reads
-the present state of its jobs, and evaluates equal ones once.
+the present state of its jobs, and answers for equal ones once (`equal_answers.py`).
 """
 
 from collections.abc import Callable, Iterator
@@ -20,6 +20,7 @@ from typing import Any, cast
 
 from pykueue.api.objects import Obj
 from pykueue.explain.answer import Question, WhyVerdict
+from pykueue.explain.job_list.equal_answers import EqualAnswers
 from pykueue.explain.job_list.rows import Comparisons, job_row
 from pykueue.explain.job_list.subjects import Subjects
 from pykueue.explain.sources import ExplainSources, SchedulerReader
@@ -55,10 +56,11 @@ class JobList:
         explanations, rows = self._sources.scheduler.equal_explanations(), []
         scheduler = _WithExplain(self._sources.scheduler, explanations.explain)
         sources = self._sources._replace(scheduler=cast(SchedulerReader, scheduler))
+        answers = EqualAnswers(sources)
         for count, subject in enumerate(self._subjects, 1):
             if subject:
                 question = Question(sources, now, subject.record.meta.namespace, self._may_name)
-                row = job_row(subject, self._comparisons, question)
+                row = job_row(subject, answers, self._comparisons, question)
                 if self._with_finished or row["verdict"] != WhyVerdict.FINISHED:
                     rows.append(row)
             if count >= OBJECTS_IN_A_PART or explanations.evaluations >= EVALUATIONS_IN_A_PART:

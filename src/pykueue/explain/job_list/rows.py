@@ -17,6 +17,7 @@ from pykueue.core.turns import yielding
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.borrowing import QueueBorrowing
 from pykueue.explain.deadlines import ends_at
+from pykueue.explain.job_list.equal_answers import EqualAnswers
 from pykueue.explain.job_list.places import places_of
 from pykueue.explain.job_list.sizes import by_resource, size_of
 from pykueue.explain.job_list.subjects import Subject
@@ -25,7 +26,7 @@ from pykueue.explain.positions import Positions
 from pykueue.explain.queued import answer_for_queued
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.start_time import starts_by
-from pykueue.explain.why import answer_for_record, workloads_of
+from pykueue.explain.why import workloads_of
 from pykueue.explain.workload_state import answer_for_workload
 from pykueue.integrations.pods.serving_objects import FRAMEWORK_BY_KIND
 from pykueue.scheduling.reasons import Explanation
@@ -58,17 +59,15 @@ class Comparisons:
         return self._overtaken[key]
 
 
-def job_row(subject: Subject, comparisons: Comparisons, question: Question) -> Obj:
+def job_row(
+    subject: Subject, answers: EqualAnswers, comparisons: Comparisons, question: Question
+) -> Obj:
     """Return the row of a job, as the visibility API serves it. Blank keys are left out."""
     kind, record, sources = subject.kind, subject.record, question.sources
-    answer = answer_for_record(kind, record, question, in_full=False)
     workloads = workloads_of(kind, record, question)
-    reserving = [each for each in yielding(workloads) if each.has_quota_reservation]
+    answer = answers.of(subject, workloads, question)
     about = next((each for each in yielding(workloads) if each.meta.name == answer.workload), None)
     wanted, requests = size_of(subject, workloads, sources)
-    counts = _sum_of_counts(reserving, sources)
-    end = earliest(*(ends_at(each, question) for each in yielding(reserving) if each.may_run_pods))
-    borrowed = (comparisons.borrowed.get(each.meta.uid, {}) for each in reserving)
     row: Obj = {"object": subject.name, "namespace": record.meta.namespace}
     row |= {"apiVersion": kind.api_version, "kind": kind.name, "name": record.meta.name}
     row |= _state(answer, about, comparisons, question)
@@ -76,20 +75,32 @@ def job_row(subject: Subject, comparisons: Comparisons, question: Question) -> O
         "localQueue": about.queue_name if about else record.meta.labels.get(names.QUEUE_LABEL),
         "priority": about.priority if about else None,
         "wantedPods": wanted,
-        "pods": counts._asdict() if counts else None,
         "requests": format_amounts(requests),
-        "reserved": format_amounts(by_resource(each.quota_usage() for each in reserving)),
-        "borrows": format_amounts(by_resource(borrowed)),
-        "where": places_of(reserving, sources),
-        "endsAt": format_time(end) if end else None,
     }
-    if answer.verdict is WhyVerdict.RUNNING and workloads:
+    reserving = [each for each in yielding(workloads) if each.has_quota_reservation]
+    if not reserving:
+        return without_blanks(row)
+    counts = _sum_of_counts(reserving, sources)
+    row |= {"pods": counts and counts._asdict()} | _use(reserving, comparisons, question)
+    if answer.verdict is WhyVerdict.RUNNING:
         part = _waiting_part(workloads, comparisons, question)
         part = part or _stuck_part(counts, wanted if kind in FRAMEWORK_BY_KIND else 0)
         if part:
             pods, rest, workload = part
             row["waitingPart"] = {"pods": pods} | _state(rest, workload, comparisons, question)
     return without_blanks(row)
+
+
+def _use(reserving: Sequence[Workload], comparisons: Comparisons, question: Question) -> Obj:
+    """Return what the Workloads that have quota take, where, and until when."""
+    end = earliest(*(ends_at(each, question) for each in yielding(reserving) if each.may_run_pods))
+    borrowed = (comparisons.borrowed.get(each.meta.uid, {}) for each in reserving)
+    return {
+        "reserved": format_amounts(by_resource(each.quota_usage() for each in reserving)),
+        "borrows": format_amounts(by_resource(borrowed)),
+        "where": places_of(reserving, question.sources),
+        "endsAt": format_time(end) if end else None,
+    }
 
 
 def _state(
