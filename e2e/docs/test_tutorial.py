@@ -19,7 +19,7 @@ from pykueue.sandbox import tools
 
 PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text("utf-8")
 # These commands change nothing, so a reader may repeat them until the cluster has caught up.
-REPEATABLE = ("kubectl get ", "pykueue top", "pykueue why ", "pykueue plan ")
+REPEATABLE = ("kubectl get ", "pykueue jobs", "pykueue top", "pykueue why ", "pykueue plan ")
 VARYING = {
     "TIME": r"\d{4}-\d\d-\d\dT[\d:]{8}Z",
     "AGE": r"\b(\d+[smh])+\b",

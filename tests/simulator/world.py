@@ -20,6 +20,7 @@ Every history ends with `World.finish`, which stops the faults and checks the fi
 from collections import defaultdict
 
 from tests import builders
+from tests.explain.listed_jobs import listed_jobs
 from tests.simulator import raw
 from tests.simulator.cluster.checks import CheckController
 from tests.simulator.cluster.garbage import GarbageCollector
@@ -176,7 +177,8 @@ class World:
         self.come_to_rest()
         self.promises.check_at_rest()
         check_answers(self.server, *self.manager.answers(self.server.now))
-        check_job_list(self.manager.engine, self.server.now)
+        listed = listed_jobs(self.manager.engine, self.server.now)
+        check_job_list(self.server.all("Workload"), listed)
         self.narrate("the manager restarts")
         self.promises.expect_silence()
         self.manager.start()

@@ -16,7 +16,7 @@ from pykueue.cli.selection import describe_scope, selected_types
 from pykueue.cli.sweeps import Line, in_order, lines_of
 from pykueue.cli.verdicts import say_details, say_verdict
 
-MAX_ITEMS_IN_FULL = 200  # in JSON
+MAX_ITEMS_IN_FULL = 25  # in JSON
 MAX_LINES_IN_FULL = 10  # in the text of -l
 
 _AT_EASE = ("RUNNING", "FINISHED")
