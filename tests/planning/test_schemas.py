@@ -4,8 +4,11 @@ import ast
 from itertools import pairwise
 
 from pykueue.api.models import KINDS
+from pykueue.api.settings import Settings
 from pykueue.planning import core_schemas, job_schemas
+from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.pruning import Fields
+from tests import builders as b
 from tests.planning.sample_objects import ROOT, wrapper
 
 READERS = (
@@ -51,6 +54,17 @@ def test_every_field_that_the_engine_digs_for_is_kept():
         job_schemas.app_wrapper_schema(wrapper()),
     ]
     keys = core_schemas.ANNOTATIONS
-    read = {(a, b) for a, b in steps_read() if not (a == "annotations" and keys.schema_of(b))}
+    read = {(x, y) for x, y in steps_read() if not (x == "annotations" and keys.schema_of(y))}
     assert ("status", "startTime") in read
     assert read - {step for each in schemas for step in steps_in(each)} - NOT_NEEDED == set()
+
+
+def test_deadlines_are_kept():
+    deadline, status = {"activeDeadlineSeconds": 60}, {"startTime": "2030-01-02T15:04:05Z"}
+    pruner = ObjectPruner(Settings())
+    for api, kind, spec in [
+        ("kubeflow.org/v1", "PyTorchJob", {"runPolicy": deadline}),
+        ("ray.io/v1", "RayJob", deadline),
+    ]:
+        job = b.obj(api, kind, "job", spec=spec, status=status)
+        assert pruner.prune(job) == (job, [])
