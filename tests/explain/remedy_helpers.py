@@ -32,13 +32,17 @@ def stop_jobs(cluster, choose=min):
         stopping = sorted(
             (each.meta.key, each)
             for each in cluster.engine.store.all(WORKLOAD)
-            if each.has_quota_reservation and dig(_job_of(cluster, each), "spec", "suspend")
+            if each.has_quota_reservation and _is_suspended(_job_of(cluster, each))
         )
         if not stopping:
             return
         _, workload = choose(stopping)
         cluster.patch(_job_of(cluster, workload), {"status": _SUSPENDED})
     raise AssertionError("the jobs never come to rest")
+
+
+def _is_suspended(job):
+    return dig(job, "spec", "suspend") or dig(job, "spec", "runPolicy", "suspend")
 
 
 def _job_of(cluster, workload):

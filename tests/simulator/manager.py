@@ -209,6 +209,21 @@ class Manager:
         }
         return answers, list(quota_rows(sources)), list(topology_rows(sources))
 
+    def remedies(self, kinds, now):
+        """Return each remedy that `why` offers for these kinds, with the key of its Workload."""
+        sources = self.engine.explain_sources
+        answers = (
+            (key, answer_why(sources, kind, key, now, lambda _: True))
+            for kind in map(self._kinds.get, kinds)
+            for key in sorted(each.meta.key for each in self.engine.store.all(kind))
+        )
+        return [
+            (raw.qualified(namespace, answer.workload), remedy.to_obj())
+            for (namespace, _), answer in answers
+            for remedy in answer.remedies
+            if answer.workload
+        ]
+
     # Watches
 
     def relist(self, kind, position=None):

@@ -34,6 +34,9 @@ MUTATIONS = {
     "an-extension-comes-too-late": Mutation(
         7, "integrations.jobs.reports:report_on", "own_time_limit(job.meta)", "None"
     ),
+    "a-remedy-forgets-the-jobs-ahead": Mutation(
+        7, "scheduling.scheduler_copy:SchedulerCopy._copy_next", "in members", "in ()"
+    ),
     "a-deactivated-group-is-discarded": Mutation(
         1, "integrations.pods.workload_pods:is_deactivated", "return ", "return False and "
     ),

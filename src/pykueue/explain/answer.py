@@ -1,6 +1,6 @@
 """A question to `why`, its answer, and the phrases that several kinds of answer share."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from enum import StrEnum
 from functools import lru_cache
@@ -95,7 +95,6 @@ class Question(NamedTuple):
     namespace: str  # of the job that is asked about
     may_name: Callable[[str], bool]  # whether the jobs of another namespace may be named
     for_event: bool = False  # an event is read later, when "in 5m" would be wrong
-    siblings: Sequence[Workload] = ()  # all the Workloads of a job that has several
 
     def when(self, moment: float) -> str:
         """Give a moment as in "in 25m (2030-01-02T15:04:05Z)" or "3h ago (...)"."""

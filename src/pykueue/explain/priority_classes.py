@@ -54,7 +54,9 @@ def with_likely_class(
         return answer
     queue = meta.labels.get(names.QUEUE_LABEL, "")
     draft = Draft(kind.api, meta, queue, pod_sets_of(kind, job.body, sources.settings), [])
-    start = would_start(draft.to_workload(question.now)._replace(priority=values[likely]), question)
+    start = would_start(
+        [draft.to_workload(question.now)._replace(priority=values[likely])], question
+    )
     if start is None:
         return answer
     change = Change(

@@ -17,8 +17,9 @@ def answer_if_not_queued(
         return answer.with_details(
             f"It is queued once {names.ADMISSION_GATED_BY_ANNOTATION} is removed."
         )
-    obstacle = question.sources.scheduler.local_queue_obstacle(workload.local_queue)
-    if obstacle and not workload.is_queued:
+    if workload.is_queued:
+        return None
+    if obstacle := question.sources.scheduler.local_queue_obstacle(workload.local_queue):
         return answer_for_unusable_queue(obstacle, question)
     if workload.requeue_at is not None:
         headline = f"it is in a backoff that ends {question.when(workload.requeue_at)}."

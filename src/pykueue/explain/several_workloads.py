@@ -39,7 +39,7 @@ def answer_for_replicas(
     workloads: list[Workload], replicas: int, question: Question, in_full: bool
 ) -> Answer:
     """Answer for a serving object. `replicas` is how many pods it wants, if that is more."""
-    question = question._replace(siblings=workloads)
+    question = question
     by_verdict = _by_verdict(workloads, question)
     verdict, counts = overall_verdict(by_verdict), _sum_of_counts(workloads, question)
     queued = sum(_size(each) for each in yielding(workloads))

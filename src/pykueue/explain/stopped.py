@@ -123,7 +123,7 @@ def _with_undoing(
     answer = answer.with_figures(toQueueAgain={"by": undoing.by.value, "changes": changes})
     action, start = f"run {undoing.commands}", None
     if _would_be_queued_at_once(undoing, report, question.now):
-        start = would_start(workload, question._replace(siblings=undoing.workloads))
+        start = would_start(undoing.workloads, question)
     if start is None:
         who = "You" if undoing.by is Actor.OWNER else "An admin"
         return answer.with_details(f"{who} can {action} to put it back in its queue.")

@@ -91,7 +91,7 @@ class Outcome(NamedTuple):
     admissions: tuple[Admission, ...]
     # Why the first of them still waits, if it is queued.
     explanation: Explanation | None
-    victims: tuple[Workload, ...]  # Those that have quota now, and were preempted.
+    victims: tuple[Workload, ...]  # Those that were preempted, as they really are now.
     # By how much the usage of all queues together has grown.
     growth: Usage
     # What the ClusterQueue could still get, just after the last of them was admitted.
@@ -173,19 +173,23 @@ class SchedulerCopy:
     def _copy_tree(self, member: ClusterQueueState) -> list[ClusterQueueState]:
         """Copy a tree of cohorts with its Workloads, and return its real ClusterQueues."""
         self._trees.add(member.tree)
-        root, queues = member.root(), []
+        root = member.root()
         # Within a cycle of cohorts no node has a parent. Such a queue admits nothing.
-        for node in yielding(root.subtree() if not root.named_parent else ()):
+        nodes = [] if root.named_parent else root.subtree()
+        queues = [node for node in nodes if isinstance(node, ClusterQueueState)]
+        local_queues = [each for queue in yielding(queues) for each in queue.local_queues]
+        classes = sum(len(each.classes) for each in local_queues)
+        self._spend(len(local_queues) + sum(len(queue.reservations) for queue in queues))
+        if self._steps + 2 * classes > MAX_STEPS:  # Each class is copied, and then evaluated.
+            self._spend(MAX_STEPS)
+        for node in yielding(nodes):
             if isinstance(node, ClusterQueueState):
-                queues.append(node)
                 self._hierarchy.set_cluster_queue(node.name, node.record)
             else:
                 self._hierarchy.set_cohort(node.name, self._real_hierarchy.declared.get(node.name))
-        local_queues = [each for queue in queues for each in queue.local_queues]
         for local_queue in yielding(local_queues):
             self._hierarchy.set_local_queue(local_queue.key, local_queue.record)
         self._hierarchy.refresh()
-        self._spend(len(local_queues) + sum(len(queue.reservations) for queue in queues))
         self._copy_past_usage()
         for rank in yielding(rank for queue in queues for rank in queue.reservations):
             self._copy_workload(rank.reservation.info)
@@ -309,7 +313,7 @@ class SchedulerCopy:
         self._cache.confirm(uid)
         if isinstance(decision, Evict):
             self._stopping[uid] = None
-            if real and real.reservation:
+            if real:
                 self._victims[uid] = real.workload
             if decision.preemption:  # It has used up an attempt, and may go on waiting.
                 self._touched[decision.preemption.preemptor.meta.uid] = None

@@ -1,9 +1,13 @@
 """The routes behind `why` and `top`."""
 
+import asyncio
+
 import pytest
 
+from pykueue.manager.visibility.endpoint import Pacer
 from tests import builders
 from tests.engine.harness import Cluster
+from tests.manager.fake_api import shared
 from tests.manager.visibility.serving import GROUP, serving
 
 TEAM = f"{GROUP}/v1beta2/namespaces/team"
@@ -58,3 +62,20 @@ async def test_an_overview_is_as_wide_as_its_path(engine):
         _, wide = await ask(f"{GROUP}/v1beta2/clusteroverviews/quota", "admin")
     assert [row["name"] for row in narrow["items"]] == ["main"]
     assert [row["name"] for row in wide["items"]] == ["main", "unrelated"]
+
+
+async def test_after_a_long_question_the_engine_is_left_alone_for_as_long(engine, monkeypatch):
+    now, began, sleep = [0.0], [], asyncio.sleep
+
+    async def pass_time(seconds):
+        now[0] += seconds
+        await sleep(0)
+
+    def question(seconds):
+        began.append(now[0])
+        now[0] += seconds
+
+    monkeypatch.setattr(asyncio, "sleep", pass_time)
+    pacer = Pacer(shared(engine), clock=lambda: now[0])
+    await asyncio.gather(*(pacer.ask(lambda _, s=s: question(s)) for s in (2, 0.0625, 1, 0)))
+    assert began == [0, 4, 4.0625, 6.0625]

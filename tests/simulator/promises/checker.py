@@ -98,6 +98,10 @@ class PromiseChecker:
         """
         self._silent = not any(map(has_given_up_preempting, self._server.all("Workload")))
 
+    def allow_writes(self):
+        """End `expect_silence`, since something is about to be changed."""
+        self._silent = False
+
     def _only_rewords_a_wait(self, call):
         """Return whether a write changes only the message of a pending Workload.
 

@@ -1,11 +1,18 @@
 """Follow one remedy of `why` in the cluster at rest, and check that it keeps its word."""
 
-from pykueue.explain import answer_why
 from tests.simulator import raw
 from tests.simulator.cluster.server import patch
 from tests.simulator.promises.violation import Violation
 
-_JOB_KINDS = ("Job", "PyTorchJob", "JobSet", "Deployment", "StatefulSet", "LeaderWorkerSet")
+_JOB_KINDS = (
+    "Job",
+    "PyTorchJob",
+    "JobSet",
+    "Deployment",
+    "StatefulSet",
+    "LeaderWorkerSet",
+    "Workload",
+)
 # Victims may need their grace period, and a silent operator is waited for.
 _PATIENCE_SECONDS = 100
 _MAX_ROUNDS = 1500
@@ -13,16 +20,7 @@ _MAX_ROUNDS = 1500
 
 def follow_a_remedy(world):
     """Return the remedy that was followed, or None if no job was offered one."""
-    server, engine = world.server, world.manager.engine
-    offers = [
-        (raw.qualified(key[0], answer.workload), remedy.to_obj())
-        for kind in engine.kinds
-        if kind.name in (*_JOB_KINDS, "Workload")
-        for key in sorted(each.meta.key for each in engine.store.all(kind))
-        for answer in [answer_why(engine.explain_sources, kind, key, server.now, lambda _: True)]
-        for remedy in answer.remedies
-        if answer.workload
-    ]
+    server, offers = world.server, world.manager.remedies(_JOB_KINDS, world.server.now)
     if not offers:
         return None
     key, remedy = offers[server.version % len(offers)]
@@ -32,6 +30,9 @@ def follow_a_remedy(world):
         target = server.get(change["kind"], raw.qualified(change.get("namespace"), change["name"]))
         if not world.do(patch(target, change["patch"])):
             raise Violation(7, f"a remedy for {key} is refused: {remedy['text']}")
+        resumed = (raw.at(change["patch"], "metadata", "annotations", raw.RESUME) or "").split(",")
+        stopped = (w for w in server.all("Workload") if raw.annotation(w, raw.RESUMABLE) in resumed)
+        world.promises.resumes.resumed(stopped)
     if not _starts(world, key):
         raise Violation(7, f"{key} does not start after its remedy: {remedy['text']}")
     return remedy

@@ -106,6 +106,8 @@ class Verifier:
         own = {each.meta.uid for each in self.siblings}
         if any(each.meta.uid in own for each in outcome.victims):
             return None  # One part of the job would only take the place of another.
+        if any(each.admission is None for each in outcome.victims):
+            return None  # Waiting work would be started, only to be preempted.
         stopped = {each.meta.uid for each in edits.stopped}
         preempted = [each for each in outcome.victims if each.meta.uid not in stopped]
         checks = {name for each in outcome.admissions for name in self._checks_for(each)}
@@ -128,12 +130,10 @@ class Verifier:
         return [name for name, on in rules if not on or not admission.flavors.isdisjoint(on)]
 
 
-def would_start(workload: Workload, question: Question) -> Start | None:
-    """Return how a Workload that is stopped, or not stored yet, would start if it were queued.
-
-    The other Workloads of its job that have no quota are queued with it.
-    """
-    verifier = Verifier(workload, question)
+def would_start(workloads: Sequence[Workload], question: Question) -> Start | None:
+    """Return how a job's Workloads that are stopped, or not stored yet, would start if queued."""
+    verifier = Verifier(workloads[0], question)
+    verifier.waiting = list(workloads)
     try:
         return verifier.start(verifier.edits_of(list(map(_queued_again, verifier.waiting))))
     except TooMuchWork:

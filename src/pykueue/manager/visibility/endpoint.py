@@ -1,5 +1,7 @@
 """What the server needs to know about an endpoint to route, authorise and describe it."""
 
+import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple, TypeVar
 
@@ -13,6 +15,7 @@ T = TypeVar("T")
 
 GROUP = names.VISIBILITY_GROUP
 VERSIONS = ("v1beta2", "v1beta1")  # the preferred one first
+_LONG_QUESTION_SECONDS = 0.1
 
 
 class VisibilityRequest(NamedTuple):
@@ -70,3 +73,30 @@ async def ask_engine(shared: SharedEngine, question: Callable[[Engine], T]) -> T
         return question(shared.engine)
 
     return await shared.call(ask)
+
+
+class Pacer:
+    """Asks costly questions one at a time, and leaves the engine alone after a long one.
+
+    The pause is as long as the question was. So however many people ask, and however often,
+    admissions have at least half of the engine's time.
+    """
+
+    def __init__(self, shared: SharedEngine, clock: Callable[[], float] = time.monotonic) -> None:
+        self._shared, self._clock = shared, clock
+        self._one_at_a_time = asyncio.Lock()
+        self._not_before = 0.0
+
+    async def ask(self, question: Callable[[Engine], T]) -> T:
+        def timed(engine: Engine) -> T:
+            began = self._clock()
+            try:
+                return question(engine)
+            finally:
+                took = self._clock() - began
+                self._not_before = began + 2 * took if took > _LONG_QUESTION_SECONDS else 0
+
+        async with self._one_at_a_time:
+            while (pause := self._not_before - self._clock()) > 0:
+                await asyncio.sleep(pause)
+            return await ask_engine(self._shared, timed)

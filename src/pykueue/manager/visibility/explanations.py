@@ -20,13 +20,14 @@ from pykueue.manager.servers.authorization import Authorizer, Caller, ResourceAt
 from pykueue.manager.shared_engine import SharedEngine
 from pykueue.manager.visibility.endpoint import (
     Endpoint,
+    Pacer,
     VisibilityError,
     VisibilityRequest,
-    ask_engine,
     not_found,
 )
 
 _LIST_WORKLOADS = ResourceAttributes("list", WORKLOAD.group, WORKLOAD.plural)
+_MAX_NAMESPACES_REVIEWED = 32  # The jobs of any further ones go without a name.
 _STRING = {"type": "string"}
 _PARAMETERS = {"kind": _STRING | {"description": "Such as Job.batch. By default, a Workload."}}
 _SCHEMA = {
@@ -34,6 +35,7 @@ _SCHEMA = {
     "headline": _STRING,
     "since": _STRING | {"format": "date-time"},
     "details": {"type": "array", "items": _STRING},
+    "remedies": {"type": "array", "items": {"type": "object"}},
 }
 
 log = structlog.get_logger()
@@ -44,6 +46,7 @@ def explanations(
 ) -> Endpoint:
     """Return the endpoint `explanations`."""
     kinds = {_qualified(kind): kind for kind in shared.engine.explained_kinds}
+    pacer = Pacer(shared)
 
     async def answer(request: VisibilityRequest) -> Obj:
         asked = request.query.get("kind") or _qualified(WORKLOAD)
@@ -64,7 +67,8 @@ def explanations(
         others: set[str] = set()
 
         def note_and_refuse(other_namespace: str) -> bool:
-            others.add(other_namespace)
+            if len(others) < _MAX_NAMESPACES_REVIEWED:
+                others.add(other_namespace)
             return False
 
         def job_awaiting_write(engine: Engine) -> Meta | None:
@@ -72,9 +76,11 @@ def explanations(
             awaits = job and (result.awaits_write or engine.wants_to_write(kind, job, clock()))
             return job.meta if job and awaits else None
 
-        result = await ask_engine(shared, partial(explanation, note_and_refuse))
+        sees_all = await authorizer.allows(request.user, _LIST_WORKLOADS)
+        may_name = (lambda _: True) if sees_all else note_and_refuse
+        result = await pacer.ask(partial(explanation, may_name))
         if visible := await _listable_namespaces(authorizer, request.user, others):
-            result = await ask_engine(shared, partial(explanation, visible.__contains__))
+            result = await pacer.ask(partial(explanation, visible.__contains__))
         if job := await shared.call(partial(job_awaiting_write, shared.engine)):
             refusals = await _events(api, namespace, job.uid, f"reason={REFUSED_REASON}")
             result = await shared.call(
@@ -125,8 +131,6 @@ async def _listable_namespaces(
 
     A Workload names its job, so that right is also the right to know the names of the jobs.
     """
-    if not namespaces or await authorizer.allows(user, _LIST_WORKLOADS):
-        return namespaces
     asked = list(namespaces)
     reviews = (authorizer.allows(user, _LIST_WORKLOADS._replace(namespace=each)) for each in asked)
     allowed = await asyncio.gather(*reviews)
