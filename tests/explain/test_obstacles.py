@@ -1,8 +1,10 @@
 """The cause that an answer names, its figures, and when the verdict is NEVER."""
 
+from collections import Counter
+
 import pytest
 
-from pykueue.explain.never import never_counts
+from pykueue.scheduling.prospects import counted_under
 from tests import builders as b
 from tests.explain.gpu_site import GPU, GpuSite, gpu_pod
 from tests.scheduling.rig import FAIR
@@ -11,7 +13,10 @@ SPOT = {"key": "spot", "effect": "NoSchedule"}
 
 
 def never(site):
-    return dict(never_counts(site.engine.explain_sources))
+    """Count the Workloads that can never start by ClusterQueue, as the metrics do."""
+    prospects = site.engine.scheduler.prospects()
+    classes = filter(prospects.is_never, prospects.all_classes())
+    return Counter(counted_under(eq_class) for eq_class in classes for _ in eq_class)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,10 @@ def answer_if_not_queued(
         return answer.with_details(
             f"It is queued once {names.ADMISSION_GATED_BY_ANNOTATION} is removed."
         )
+    if context.owner and context.owner.awaits_replacement:
+        headline = "its pod group lacks pods, and is queued again once they are replaced."
+        answer = Answer(WhyVerdict.WAITING, headline, brief="lacks pods")
+        return answer.with_details("Nothing makes the pods of a group: create them again.")
     if workload.is_queued:
         return None
     if obstacle := question.sources.scheduler.local_queue_obstacle(workload.local_queue):

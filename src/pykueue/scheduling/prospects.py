@@ -85,13 +85,6 @@ class Prospects:
         self._positions: dict[ClusterQueueState, dict[WorkloadInfo, int]] = {}
         self._searches: Counter[ClusterQueueState] = Counter()
 
-    def never_counts(self) -> Counter[str]:
-        """Count the Workloads that can never start, by ClusterQueue or else under ""."""
-        counts: Counter[str] = Counter()
-        for eq_class in filter(self.is_never, self.all_classes()):
-            counts[counted_under(eq_class)] += len(eq_class.ranks)
-        return counts
-
     def is_never(self, eq_class: EquivalenceClass) -> bool:
         """Say whether the Workloads of a class can never start. One that scales up has started."""
         return not (eq_class.scales_up or could_ever_fit(self._objects, eq_class))

@@ -21,7 +21,8 @@ _MAX_ROUNDS = 1500
 def follow_a_remedy(world):
     """Return the remedy that was followed, or None if no job was offered one."""
     server, offers = world.server, world.manager.remedies(_JOB_KINDS, world.server.now)
-    if not offers:
+    # The size of a pod that gets a sidecar is known only once it exists.
+    if not offers or world.injects_sidecars:
         return None
     key, remedy = offers[server.version % len(offers)]
     world.narrate(f"{key} is told: {remedy['text']}")
