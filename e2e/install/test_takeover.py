@@ -16,7 +16,7 @@ from e2e.install.site import NAMESPACE, WEBHOOKS, LiveWork, manual
 from e2e.support.basics import MAX_TIME, relabel, uids
 from e2e.support.manager_choice import manager_for
 from e2e.support.operations import client, down
-from e2e.support.waiting import consistently, eventually
+from e2e.support.waiting import eventually
 from e2e.support.world import World, condition
 from pykueue.manager.certificates.issuing import renewed
 from pykueue.sandbox.bundle import render
@@ -100,8 +100,7 @@ def test_an_extended_job_is_handed_to_kueue_with_its_limit_in_the_spec(site):
     after = world.workload_of(job)
     assert after["spec"] == before["spec"] | {"maximumExecutionTimeSeconds": 900}
     assert condition(after, "Admitted") == condition(before, "Admitted")
-    site.start_manager()
-    consistently(lambda: uids(world.running()) == pods, 3)
+    assert uids(world.running()) == pods
 
 
 def test_kueue_can_clear_our_admission_by_leaving_it_out_of_an_apply(world):
