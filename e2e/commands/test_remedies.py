@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from e2e.support.operations import RBAC
 from e2e.support.topology import RACK, REQUIRED, Site
 from e2e.support.waiting import eventually
 from e2e.support.world import PREFIX, template
@@ -70,6 +71,13 @@ def pause(world):
     return "pykueue pause"
 
 
+def delete_a_pod(world):
+    world.queue(cpu=1)
+    world.admitted(world.workload_of(world.pod("victim", labels={"job-name": "victim"})))
+    world.job()
+    return "kubectl delete"
+
+
 def quota(world):
     world.queue(quotas={"default": {"cpu": "1500m", "memory": "1Gi"}})
     started(world, "first")
@@ -128,13 +136,23 @@ def stop_policy(world):
 
 SORTS = [
     another_queue, priority_class, fewer_pods, preferred_topology, misspelt_level, toleration,
-    pause, quota, borrowing_limit, lending_limit, reclaim, preemption_within_the_queue,
+    pause, delete_a_pod, quota, borrowing_limit, lending_limit, reclaim, preemption_within_the_queue,
     queueing_strategy, stop_policy,
 ]  # fmt: skip
+WITH_A_VICTIM = priority_class, pause, delete_a_pod, reclaim, preemption_within_the_queue
+
+
+def may_edit(world, person):
+    """Give someone the role `edit` in the namespace, which has the rights to pods."""
+    subject = {"kind": "ServiceAccount", "name": person.name, "namespace": world.namespace}
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "edit"}
+    binding = world.build("RoleBinding", "edit", api=RBAC)
+    world.create(binding | {"roleRef": role, "subjects": [subject]})
 
 
 @pytest.mark.parametrize("sort", SORTS)
 def test_the_job_runs_after_its_remedy(world, user, admin, sort):
+    may_edit(world, user)
     phrase = sort(world)
 
     def offered():
@@ -142,14 +160,15 @@ def test_the_job_runs_after_its_remedy(world, user, admin, sort):
         return next((each for each in remedies if phrase in each["text"]), None)
 
     remedy = eventually(offered, 45)
+    victims = ["victim"] * (sort in WITH_A_VICTIM)
     kubeconfig = {"owner": user, "admin": admin}[remedy["by"]].kubeconfig
     for change in remedy["changes"]:
         namespace = ["-n", change["namespace"]] if "namespace" in change else []
-        words = ["patch", change["kind"], change["name"], *namespace, "--type=merge"]
+        patch = ["patch", "--type=merge", "-p", json.dumps(change.get("patch"))]
+        words = ["delete"] if change.get("delete") else patch
         kubectl = [tools.control_plane()["kubectl"], f"--kubeconfig={kubeconfig}"]
-        subprocess.run([*kubectl, *words, "-p", json.dumps(change["patch"])], check=True)
+        subprocess.run([*kubectl, *words, change["kind"], change["name"], *namespace], check=True)
     user.sees("why job/job", 0, "RUNNING")
     eventually(lambda: world.running("job-name=job"))
-    had_a_victim = bool(world.kube.find(world.build("Job", "victim")))
-    assert [each["object"] for each in remedy["victims"]] == ["job/victim"] * had_a_victim
+    assert [each["object"].partition("/")[2] for each in remedy["victims"]] == victims
     assert not world.running("job-name=victim")

@@ -1,5 +1,6 @@
-"""Remedies that pause other jobs: those of its own LocalQueue if that is enough, or else others."""
+"""Remedies that stop other jobs: those of its own LocalQueue if that is enough, or else others."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ _PAUSE = {"metadata": {"annotations": {names.PAUSED_ANNOTATION: "true"}}}
 
 
 class _Job(NamedTuple):
-    """An object that can be paused, and the Workloads that would stop with it."""
+    """An object that can be paused or deleted, and the Workloads that would stop with it."""
 
     object: QueuedObject
     workloads: Sequence[Workload]
@@ -90,10 +91,9 @@ class _PauseFinder:
             found = queued_object_of(workload, question.sources) if may_pause else None
             if found is None or found == self._verifier.object or found.meta.uid in jobs:
                 continue
-            # Nothing would make a running Pod again, and a job in no queue cannot be paused.
-            if (
-                found.kind is POD and workload.admission
-            ) or names.QUEUE_LABEL not in found.meta.labels:
+            # A job in no queue cannot be paused, and a pod with a controller would be replaced.
+            is_replaced = found.kind is POD and found.meta.controller
+            if is_replaced or names.QUEUE_LABEL not in found.meta.labels:
                 continue
             jobs[found.meta.uid] = _Job(found, workloads_of_object(found, question.sources.view))
             if len(jobs) == _MAX_CONSIDERED:
@@ -103,12 +103,15 @@ class _PauseFinder:
     def _remedy(self, start: Start, jobs: Sequence[_Job]) -> Remedy | str:
         question = self._question
         stopped = describe_victims([job.workloads[0] for job in jobs], start.local_queue, question)
-        by_namespace: dict[str, list[str]] = {}
+        changes, commands = [], defaultdict[str, list[str]](list)
         for job in jobs:
-            by_namespace.setdefault(job.object.meta.namespace, []).append(job.object.name)
-        commands = (
-            f"`pykueue pause -n {ns} {' '.join(each)}`" for ns, each in by_namespace.items()
-        )
-        by = Actor.OWNER if list(by_namespace) == [question.namespace] else Actor.ADMIN
-        changes = [Change(job.object.kind, job.object.meta.key, _PAUSE) for job in jobs]
-        return start.remedy(f"if {stopped} stopped", by, f"run {' and '.join(commands)}", changes)
+            kind, meta = job.object
+            # A Pod that runs cannot be paused, since nothing would make it again.
+            deletes = kind is POD and job.workloads[0].admission
+            changes.append(Change(kind, meta.key, None if deletes else _PAUSE))
+            command = "kubectl delete" if deletes else "pykueue pause"
+            commands[f"{command} -n {meta.namespace}"].append(job.object.name)
+        action = " and ".join(f"`{each} {' '.join(objects)}`" for each, objects in commands.items())
+        is_own = all(job.object.meta.namespace == question.namespace for job in jobs)
+        by = Actor.OWNER if is_own else Actor.ADMIN
+        return start.remedy(f"if {stopped} stopped", by, f"run {action}", changes)
