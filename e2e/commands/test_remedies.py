@@ -136,8 +136,8 @@ def stop_policy(world):
 
 SORTS = [
     another_queue, priority_class, fewer_pods, preferred_topology, misspelt_level, toleration,
-    pause, delete_a_pod, quota, borrowing_limit, lending_limit, reclaim, preemption_within_the_queue,
-    queueing_strategy, stop_policy,
+    pause, delete_a_pod, quota, borrowing_limit, lending_limit, reclaim,
+    preemption_within_the_queue, queueing_strategy, stop_policy,
 ]  # fmt: skip
 WITH_A_VICTIM = priority_class, pause, delete_a_pod, reclaim, preemption_within_the_queue
 

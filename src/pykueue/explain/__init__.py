@@ -1,4 +1,4 @@
-"""Answers for people: why a job waits (`pykueue why`) and who uses the quota (`pykueue top`).
+"""Answers for people: why a job waits (`why`), what runs (`jobs`) and who uses quota (`top`).
 
 A condition's message is short, may be out of date, and is worded for the programs that match on it.
 So the reason for a wait is not parsed out of messages. It is worked out when the question is asked,
@@ -10,12 +10,12 @@ An `Answer` has a verdict such as WAITING, a headline with the main cause, and l
 `answer_why` puts it together in four steps:
 
 1. `why.py` finds the Workloads of the object that was named. If there is none, it says why not. If
-   there are several, it picks the one that most needs attention.
-2. `workload_state.py` looks at the state of that Workload. That is enough for one that is finished,
-   deactivated, on hold, gated or in a backoff, or that has quota.
+   there are several, `several_workloads.py` sums them up, and picks one that needs attention.
+2. `workload_state.py` goes by the state of that Workload: to `history.py` if it has finished, to
+   `stopped.py` if it is paused or deactivated, and to `running.py` if it has quota.
 3. For a queued Workload, `pending.py` takes the scheduler's obstacles (its reasons not to reserve
    quota), and turns the main one into the verdict and the headline.
-4. `suggestions.py` adds who is in the way, the position in the queue, and what would help.
+4. `suggestions.py` adds who is in the way, the position, any start time, and the `remedies/`.
 
 For example, a Job asks for 2 pods of 1 CPU each in a ClusterQueue that has 4 CPUs, of which another
 Job uses 3. The scheduler reports one obstacle, with the cause QUOTA, 2 CPUs requested and 1
@@ -24,16 +24,16 @@ available. Step 3 makes the first line of it, and step 4 the others:
   WAITING: needs 2 x 1 cpu of flavor default, and its queue has only 1 free: ClusterQueue main
   has 4 in all (nominalQuota).
     In the way: job/first, 3 cpu.
-    Position 1 of 1 in ClusterQueue main.
-    It would start now with 1 of its 2 pods.
-    It lacks 1 cpu. An admin could raise the nominalQuota of ClusterQueue main.
+    Position 1 of 1 in ClusterQueue main. No later job has overtaken it yet.
+    It would start now with 1 of its 2 pods. You can allow that with the annotation ...
+    It would start now with more quota. An admin can raise the nominalQuota of ...
 
 Namespaces share quota, so what is in the way may belong to someone else. Every name of another job
 goes through `Question.job_name`, which hides those that the asker may not see.
 
-`overview.py` gives the rows of `top`. `job_events.py` and `reservation_events.py` are reconcilers
-that post events, for those who use `kubectl describe`. `refused_writes.py` amends an answer when
-the API server refuses the manager's writes.
+`overview.py` gives the rows of `top`, and `job_list/` those of `jobs`. `job_events.py` and
+`reservation_events.py` are reconcilers that post events, for those who use `kubectl describe`.
+`refused_writes.py` amends an answer when the API server refuses the manager's writes.
 """
 
 from pykueue.explain.answer import Answer, WhyVerdict
