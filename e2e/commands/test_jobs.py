@@ -45,6 +45,18 @@ def test_a_researcher_sees_what_runs_and_a_sweep_in_one_line(world, user):
     assert all(each["details"] for each in waiting)
 
 
+def test_a_snapshot_gives_the_same_list(world, user, admin, tmp_path):
+    Site(world, {"b/r0/n0": 4})
+    for number in range(4):
+        world.job(f"sweep-{number}", pod=needing(3), labels={"sweep": "lr"})
+    world.job("other", pod=needing(9))
+    user.sees("jobs", 0, " running ", "#1-3", " never ")
+    admin.sees(f"snapshot {tmp_path / 'cluster.json'}", 0)
+    words = f"jobs -n {world.namespace} -l sweep=lr -o json"
+    live = json.loads(user.sees(words, 0))
+    assert json.loads(user.sees(f"{words} --from {tmp_path / 'cluster.json'}", 0)) == live
+
+
 def test_work_that_runs_in_part_or_cannot_be_placed_is_listed(world, user):
     world.queue(cpu=3)
     world.queue("serving", cpu=2)

@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from pykueue.cli.answers import FromFiles
 from pykueue.cli.sweeps import in_order, lines_of
 from tests import builders as b
 from tests.cli.gpu_cluster import (
@@ -150,6 +151,18 @@ def test_why_hides_no_job_of_a_long_list_and_says_which_are_abridged(monkeypatch
     assert all(released | {"details"} <= each.keys() for each in found)
     named = json.loads(run("why job/other -o json", *SMALL).stdout)
     assert found[-1].keys() == named.keys()
+
+
+def test_why_leaves_out_jobs_that_have_started_or_gone_since_they_were_listed(monkeypatch):
+    later = {"sweep-002": {"verdict": "RUNNING"}, "sweep-003": None}
+    explain = FromFiles.explanation
+
+    def under_churn(self, named, namespace):
+        return later[named.name] if named.name in later else explain(self, named, namespace)
+
+    monkeypatch.setattr(FromFiles, "explanation", under_churn)
+    listed = [each["object"] for each in items("why", *SMALL)]
+    assert listed == ["job/sweep-004", "job/sweep-005", "job/other"]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from pykueue.cli.job_table import job_table
 from pykueue.cli.sweeps import in_order, lines_of
 from pykueue.explain import job_list
 from pykueue.explain.job_list import JobList
+from pykueue.explain.overview import quota_rows
 from pykueue.scheduling.scheduler import Scheduler
 from tests import builders as b
 from tests.cli import gpu_cluster as gpu
@@ -230,5 +231,11 @@ def random_cluster(draw):
 @pytest.mark.parametrize("seed", range(25))
 def test_state_time_and_position_are_those_of_why_on_random_clusters(seed):
     cluster = random_cluster(random.Random(seed))
-    assert len(rows(cluster)) == 20
+    found = rows(cluster).values()
+    assert len(found) == 20
+    for queue in quota_rows(cluster.engine.explain_sources):
+        if queue["kind"] == "ClusterQueue":
+            own = [row for row in found if row.get("clusterQueue") == queue["name"]]
+            assert queue["never"] == sum(row["verdict"] == "NEVER" for row in own)
+            assert queue["waiting"] == sum("position" in row for row in own)
     check_against_why(cluster)

@@ -4,19 +4,16 @@ The labels are the jobs' own. A Workload does not carry them.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import click
 
 from pykueue.api import names
-from pykueue.api.configuration.policy import FRAMEWORKS
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta
 from pykueue.cli.connection import ClusterError, Connection
 from pykueue.cli.object_names import NamedObject, ResourceType, find_type
 from pykueue.cli.output import warn
-
-_QUEUED_KINDS = {(kind, group) for kind, _, group in (f.split(".", 2) for f in FRAMEWORKS.values())}
-_PARENT_KINDS = _QUEUED_KINDS | {("ReplicaSet", "apps")}
 
 
 def selected_types(words: Sequence[str], types: Sequence[ResourceType]) -> list[ResourceType]:
@@ -61,11 +58,21 @@ def _queued_types(types: Sequence[ResourceType]) -> list[ResourceType]:
     """Return the preferred version of each built-in kind that is served."""
     found: dict[tuple[str, str], ResourceType] = {}
     for each in types:
-        if (each.kind, each.group) in _QUEUED_KINDS:
+        if (each.kind, each.group) in _built_in_kinds():
             found.setdefault((each.kind, each.group), each)
     return list(found.values())
 
 
 def _is_child(job: Obj) -> bool:
     owner = Meta.parse(job, bare=True).controller
-    return owner is not None and (owner.kind, owner.group) in _PARENT_KINDS
+    parents = _built_in_kinds() | {("ReplicaSet", "apps")}
+    return owner is not None and (owner.kind, owner.group) in parents
+
+
+@cache
+def _built_in_kinds() -> frozenset[tuple[str, str]]:
+    """Return each kind with its group. The Configuration is slow to import, so that waits."""
+    from pykueue.api.configuration.policy import FRAMEWORKS
+
+    parts = (each.split(".", 2) for each in FRAMEWORKS.values())
+    return frozenset((kind, group) for kind, _, group in parts)

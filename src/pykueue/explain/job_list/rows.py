@@ -32,6 +32,7 @@ from pykueue.integrations.pods.serving_objects import FRAMEWORK_BY_KIND
 from pykueue.scheduling.reasons import Explanation
 
 _BY_NEED_OF_ATTENTION = list(WhyVerdict)
+_AT_EASE = WhyVerdict.RUNNING, WhyVerdict.FINISHED
 
 
 class Comparisons:
@@ -151,7 +152,7 @@ def _waiting_part(
         answer = answer_for_queued(workload, question, in_full=False)
         return more, answer._replace(since=workload.scaling_up_since), None
     answers = ((answer_for_workload(w, question, in_full=False), w) for w in yielding(workloads))
-    waiting = [pair for pair in answers if pair[0].verdict is not WhyVerdict.RUNNING]
+    waiting = [pair for pair in answers if pair[0].verdict not in _AT_EASE]
     if not waiting:
         return None
 
