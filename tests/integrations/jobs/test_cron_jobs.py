@@ -84,6 +84,16 @@ def test_a_job_that_halts_nothing_stays_until_the_policy_changes(cluster, policy
     assert cluster.condition(job, "FailureTarget")
 
 
+def test_a_job_that_its_cronjob_does_not_wait_for_stays_until_it_does(cluster):
+    """`kubectl create job --from` makes such a Job: the CronJob owns it, and does not list it."""
+    parent, job = scheduled(cluster)
+    cluster.patch(parent, {"status": {"active": None}})
+    run_out(cluster, job)
+    assert (cluster.condition(job, "FailureTarget"), warnings(cluster, parent)) == (None, [])
+    cluster.patch(parent, {"status": {"active": [{"uid": job["metadata"]["uid"]}]}})
+    assert cluster.condition(job, "FailureTarget")
+
+
 def test_a_job_that_is_resumed_while_it_stops_is_not_failed(cluster):
     _, job = scheduled(cluster)
     operators.run(cluster, job)

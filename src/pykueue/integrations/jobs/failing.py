@@ -1,7 +1,8 @@
 """Fails a Job that the manager has stopped for a limit, where to stay stopped would do harm.
 
 A deactivated Job is only suspended, so a CronJob with `concurrencyPolicy: Forbid` would wait for it
-for ever. Such a Job is failed instead, as is any Job whose annotation asks for that.
+for ever. Such a Job is failed instead, as is any Job whose annotation asks for that. A CronJob also
+owns the Jobs of `kubectl create job --from`, but does not wait for them, so they only stay stopped.
 
 The manager does not set the condition Failed. The API server allows that only once all the pods are
 counted, which is the Job controller's business. It sets FailureTarget, as that controller does when
@@ -24,16 +25,13 @@ from pykueue.core import requests
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read, Write
 from pykueue.core.turns import yielding
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, View
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.kinds.batch import JOB, has_foreign_controller
 from pykueue.integrations.kinds.kind import true_condition
 from pykueue.integrations.managed import is_paused
 
 _FAILURE_TARGET = "FailureTarget"
 _ENDING = _FAILURE_TARGET, "Failed", "SuccessCriteriaMet", "Complete"
-_RESUMABLE_BY_NAMESPACE = Index(
-    WORKLOAD, lambda workload: [workload.meta.namespace] if workload.resumable_stop else []
-)
 
 
 def reason_to_fail(workload: Workload, view: View) -> str | None:
@@ -49,7 +47,7 @@ def reason_to_fail(workload: Workload, view: View) -> str | None:
     if choice := job.meta.annotations.get(names.ON_LIMIT_ANNOTATION):
         return f"it has {names.ON_LIMIT_ANNOTATION}: Fail" if choice == "Fail" else None
     cron_job = _cron_job_of(job.meta, view)
-    if cron_job and cron_job.forbids_concurrency:
+    if cron_job and job.meta.uid in _awaited_jobs(cron_job):
         return f"cronjob/{cron_job.meta.name} makes no Job until it has ended"
     return None
 
@@ -65,8 +63,8 @@ class StoppedJobFailer:
         if isinstance(new, Workload):
             found = [new]
         elif isinstance(new, CronJob):
-            is_same = isinstance(old, CronJob) and old.concurrency_policy == new.concurrency_policy
-            found = [] if is_same else view.find(_RESUMABLE_BY_NAMESPACE, new.meta.namespace)
+            uids = yielding(_awaited_jobs(new))
+            found = [each for uid in uids for each in view.find(WORKLOADS_BY_CONTROLLER, uid)]
         else:
             found = view.find(WORKLOADS_BY_CONTROLLER, new.meta.uid) if new else []
         return [workload.meta.key for workload in yielding(found) if workload.resumable_stop]
@@ -82,6 +80,11 @@ class StoppedJobFailer:
         # A failure is final, and an admin may just have reactivated the Workload.
         read = Read(WORKLOAD, *workload.meta.key, basis=workload.meta.resource_version)
         return Plan((_fail(job, workload, reason, view, now),), read_first=(read,))
+
+
+def _awaited_jobs(cron_job: CronJob) -> tuple[str, ...]:
+    """Return the UIDs of the Jobs that have to end before the CronJob makes another."""
+    return cron_job.active_job_uids if cron_job.forbids_concurrency else ()
 
 
 def _job_of(workload: Workload, view: View) -> Unstructured | None:
