@@ -178,6 +178,17 @@ def test_an_admins_other_edits_leave_a_stop_to_the_owner(cluster):
     assert is_active(cluster, job)
 
 
+def test_an_admin_who_deactivates_along_with_another_edit_is_told_how_to_make_it_last(cluster):
+    job = out_of_time(cluster)
+    workload = cluster.workload_of(job)
+    cluster.patch(workload, {"spec": {"active": False}} | annotated("example.com/why", "runaway"))
+    [warning] = cluster.warnings
+    assert f"remove the annotation {names.RESUMABLE_ANNOTATION}" in warning
+    cluster.patch(workload, annotated(names.RESUMABLE_ANNOTATION, None))
+    cluster.patch(workload, annotated("example.com/why", "still a runaway"))
+    assert not cluster.warnings
+
+
 def test_a_deactivation_that_comes_between_the_managers_two_writes_is_the_admins(cluster):
     job = cluster.create(builders.job(labels=LIMITED))
     workload = cluster.workload_of(job)

@@ -10,6 +10,8 @@ from pykueue.api import names
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.meta import Meta, without_bookkeeping
 
+_STOP_ID = "metadata", "annotations", names.RESUMABLE_ANNOTATION
+
 
 def listed_stops(job: Meta, key: str = names.RESUME_ANNOTATION) -> frozenset[str]:
     """Return the IDs in one of a job's annotations, by default those that its owner has resumed."""
@@ -36,12 +38,29 @@ def overrides_stop(workload: Obj, old: Obj) -> bool:
     A webhook sees only the result. To deactivate a Workload that is inactive changes nothing, so an
     update that changes nothing is taken for that.
     """
-    where = "metadata", "annotations", names.RESUMABLE_ANNOTATION
-    if not dig(old, *where) or dig(workload, *where) != dig(old, *where):
+    if not dig(old, *_STOP_ID) or dig(workload, *_STOP_ID) != dig(old, *_STOP_ID):
         return False
     spec = workload.get("spec")
     toggled = isinstance(spec, dict) and spec.get("active") != dig(old, "spec", "active")
     return toggled or _editable_parts(workload) == _editable_parts(old)
+
+
+def stop_warning(workload: Obj, old: Obj) -> str | None:
+    """Return what to tell whoever edits a Workload with a stop's ID, if it stays inactive.
+
+    They may have meant either outcome: a deactivation that comes with another edit looks like that
+    edit alone.
+    """
+    if not dig(old, *_STOP_ID) or dig(workload, "spec", "active") is not False:
+        return None
+    if not dig(workload, *_STOP_ID):
+        return "the job's owner can no longer resume it: it stays stopped until spec.active is true"
+    if _editable_parts(workload) == _editable_parts(old):  # Only the status is written.
+        return None
+    return (
+        "the job's owner can still resume it: to keep it stopped, "
+        f"remove the annotation {names.RESUMABLE_ANNOTATION}"
+    )
 
 
 def _editable_parts(workload: Obj) -> tuple[object, ...]:

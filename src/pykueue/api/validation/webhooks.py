@@ -11,7 +11,7 @@ import orjson
 from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig, ensure
-from pykueue.api.resuming import overrides_stop
+from pykueue.api.resuming import overrides_stop, stop_warning
 from pykueue.api.settings import Settings
 from pykueue.api.validation import queues
 from pykueue.api.validation.admission_gates import admission_gate_faults
@@ -81,18 +81,13 @@ def validate_object(obj: Obj, old: Obj | None, settings: Settings) -> list[Fault
 def object_warnings(obj: Obj, old: Obj | None) -> list[str]:
     """Return a warning for each field that is accepted and has no effect.
 
-    An update that leaves the spec alone gets none, so that status writes do not repeat them. But
-    one that makes a stop last is told so, since its sender may not have meant that.
+    An update that leaves the spec alone gets none, so that status writes do not repeat them. An
+    edit of a Workload that was stopped for a limit is also told who can undo the stop.
     """
-    key = names.RESUMABLE_ANNOTATION
-    ends_resuming = old is not None and key in _annotations(old) and key not in _annotations(obj)
-    if ends_resuming and _spec(obj).get("active") is False:
-        return [
-            "the job's owner can no longer resume it: it stays stopped until spec.active is true"
-        ]
+    of_stop = [text] if old is not None and (text := stop_warning(obj, old)) else []
     if old is not None and _spec(old) == _spec(obj):
-        return []
-    return list(islice(_warnings(obj), MAX_REPORTED))
+        return of_stop
+    return [*of_stop, *islice(_warnings(obj), MAX_REPORTED)]
 
 
 def _own_faults(obj: Obj, old: Obj | None, settings: Settings) -> Iterable[Fault]:
