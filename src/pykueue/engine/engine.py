@@ -117,8 +117,11 @@ class Engine:
         kinds = dict.fromkeys((*synced_kinds(self.scheduler), WORKLOAD_PRIORITY_CLASS, *read))
         # The kinds that the caller must list and watch.
         self.kinds: Collection[AnyKind] = list(kinds)
-        # These are the kinds of other projects, whose CRDs need not be installed.
-        self.optional_kinds = [kind for kind in self.kinds if kind.group not in _BUILT_IN_GROUPS]
+        # Admission need not wait for these. Other projects' CRDs need not be installed, and no
+        # decision about quota reads a CronJob.
+        self.optional_kinds = [
+            kind for kind in self.kinds if kind.group not in _BUILT_IN_GROUPS or kind is CRON_JOB
+        ]
         self.store = store = Store(
             kinds, self._changed, self._has_write_in_flight, observer.failed, self._writes_in_flight
         )

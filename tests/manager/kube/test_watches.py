@@ -7,7 +7,10 @@ import json
 import pytest
 from aiohttp import web
 
+from pykueue.api.cron_jobs import CRON_JOB
 from pykueue.api.kinds import NAMESPACE, NODE, TOPOLOGY
+from pykueue.api.settings import Settings
+from pykueue.engine.engine import Engine
 from pykueue.engine.store import Store, StoreProgress
 from pykueue.manager.errors import ApiError
 from pykueue.manager.kube import kopf_session, lister, pages, watch_events, watches
@@ -256,6 +259,19 @@ async def test_a_kind_that_we_may_not_list_delays_no_other_and_joins_once_we_may
         assert not any(seen.path == path_of(TOPOLOGY) for seen in api.seen)
         api.forbidden.clear()
         await until(lambda: engine.lists[TOPOLOGY][0] == {"racks"})
+
+
+async def test_the_manager_starts_without_the_right_to_read_cronjobs():
+    engine = Engine(Settings(frameworks=("batch/job",)))
+    async with FakeApi() as api:
+        api.kinds = list(engine.kinds)
+        api.forbidden.add("list cronjobs")
+        api.spoil = lambda seen: status(403) if seen.path == path_of(CRON_JOB) else None
+        under_test = lister.Lister(shared(engine), api.client, lambda: None, pytest.fail)
+        watcher = watches.Watches(api.credentials, api.client, under_test, lambda: None)
+        async with running(watcher.run(engine.kinds, engine.optional_kinds)):
+            await until(lambda: engine.loaded)
+    assert CRON_JOB in engine.kinds
 
 
 async def test_an_event_too_deep_for_kopfs_parser_breaks_no_watch():
