@@ -21,6 +21,7 @@ from tests import builders
 from tests.benchmarks.rig import GPU, Bench
 from tests.benchmarks.turn_timer import longest_turn
 from tests.engine.harness import START
+from tests.manager.metrics.rig import pieces_of
 
 HOST = "kubernetes.io/hostname"
 PREEMPTS = {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"}
@@ -83,7 +84,7 @@ class Replica:
         """Return how often a scrape has the name of a series."""
         return self.measure(
             "a scrape",
-            self.metrics.expose,
+            lambda: pieces_of(self.metrics),
             lambda pieces: sum(piece.count(b"\n%s{" % series) for piece in yielding(pieces)),
         )
 

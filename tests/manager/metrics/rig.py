@@ -13,6 +13,11 @@ FRAMEWORKS = {"integrations": {"frameworks": ["batch/job", "pod"]}}
 RESOURCES = {"metrics": {"enableClusterQueueResources": True}}
 
 
+def pieces_of(metrics):
+    """Take all the steps of a scrape at once, and return its pieces."""
+    return next(filter(None, metrics.scrape()))
+
+
 class StrictMetrics(Strict, Metrics):
     pass
 
@@ -67,7 +72,7 @@ class MeteredCluster(Cluster):
 
 
 def families(metrics):
-    return list(text_string_to_metric_families(b"".join(metrics.expose()).decode()))
+    return list(text_string_to_metric_families(b"".join(pieces_of(metrics)).decode()))
 
 
 def samples(metrics):

@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from pykueue.manager.metrics import exposition, families
 from pykueue.manager.metrics.counts import Counts
 from tests import builders
-from tests.manager.metrics.rig import RESOURCES, MeteredCluster
+from tests.manager.metrics.rig import RESOURCES, MeteredCluster, pieces_of
 
 MANUAL = Path(__file__).parents[3] / "docs/monitoring.md"
 
@@ -65,7 +65,7 @@ def test_the_cluster_may_change_at_any_point_of_a_scrape():
     cluster = MeteredCluster(**RESOURCES)
     cluster.queue("q0", cohortName="c0")
     pieces = []
-    for n, piece in enumerate(cluster.metrics.expose(), 1):
+    for n, piece in enumerate(pieces_of(cluster.metrics), 1):
         pieces.append(piece)
         cluster.queue(f"q{n}", cohortName=f"c{n}")
         cluster.delete(cluster.create(builders.workload(queue=f"q{n}")))

@@ -113,10 +113,6 @@ class Metrics(Observer):
             self.failed("the gauges", error)
         yield self._pieces(gauges, engine.scheduler_sync.quarantined)
 
-    def expose(self) -> Iterator[bytes]:
-        """Take all the steps of a scrape at once, and return its pieces."""
-        return next(filter(None, self.scrape()))
-
     def _pieces(self, gauges: Gauges | None, quarantined: int) -> Iterator[bytes]:
         from pykueue.manager.metrics import exposition  # loaded only if someone scrapes
 

@@ -27,7 +27,12 @@ from pykueue.api.kinds import (
 )
 from pykueue.api.objects import Key
 from pykueue.api.records.queues import ClusterQueueSpec
-from pykueue.api.records.workload import DEACTIVATED, PREEMPTED
+from pykueue.api.records.workload import (
+    DEACTIVATED,
+    PREEMPTED,
+    RETRIES_EXCEEDED,
+    TIME_LIMIT_EXCEEDED,
+)
 from pykueue.api.settings import Settings
 from pykueue.core.turns import yielding
 from pykueue.core.view import View
@@ -168,9 +173,8 @@ def _outlook(spec: ClusterQueueSpec, view: View, settings: Settings) -> _Outlook
         ("LocalQueueStopped", ""): True,
         (DEACTIVATED, ""): True,
         (DEACTIVATED, "AdmissionCheck"): spec.checks,
-        (DEACTIVATED, "MaximumExecutionTimeExceeded"): True,
-        (DEACTIVATED, "RequeuingLimitExceeded"): pods_ready
-        and pods_ready.backoff_limit is not None,
+        (DEACTIVATED, TIME_LIMIT_EXCEEDED): True,
+        (DEACTIVATED, RETRIES_EXCEEDED): pods_ready and pods_ready.backoff_limit is not None,
         (DEACTIVATED, "TooManyPods"): True,
     }
     reclaims = spec.cohort and spec.reclaim_within_cohort != "Never"
