@@ -6,15 +6,18 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple, TypeVar
 
 from pykueue.api import names
+from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Key, Obj
 from pykueue.engine.engine import Engine
-from pykueue.manager.servers.authorization import Caller
+from pykueue.manager.servers.authorization import Caller, ResourceAttributes
 from pykueue.manager.shared_engine import SharedEngine
 
 T = TypeVar("T")
 
 GROUP = names.VISIBILITY_GROUP
 VERSIONS = ("v1beta2", "v1beta1")  # the preferred one first
+# A Workload names its job, so this right is also the right to know the names of the jobs.
+LIST_WORKLOADS = ResourceAttributes("list", WORKLOAD.group, WORKLOAD.plural)
 _LONG_QUESTION_SECONDS = 0.1
 
 

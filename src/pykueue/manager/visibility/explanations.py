@@ -16,9 +16,10 @@ from pykueue.explain.answer import Answer
 from pykueue.explain.recorded_events import uid_with_events, with_recorded_events
 from pykueue.explain.refused_writes import with_refused_write
 from pykueue.manager.kube.client import ApiClient, path_of
-from pykueue.manager.servers.authorization import Authorizer, Caller, ResourceAttributes
+from pykueue.manager.servers.authorization import Authorizer, Caller
 from pykueue.manager.shared_engine import SharedEngine
 from pykueue.manager.visibility.endpoint import (
+    LIST_WORKLOADS,
     Endpoint,
     Pacer,
     VisibilityError,
@@ -26,7 +27,6 @@ from pykueue.manager.visibility.endpoint import (
     not_found,
 )
 
-_LIST_WORKLOADS = ResourceAttributes("list", WORKLOAD.group, WORKLOAD.plural)
 _MAX_NAMESPACES_REVIEWED = 32  # The jobs of any further ones go without a name.
 _STRING = {"type": "string"}
 _PARAMETERS = {"kind": _STRING | {"description": "Such as Job.batch. By default, a Workload."}}
@@ -76,7 +76,7 @@ def explanations(
             awaits = job and (result.awaits_write or engine.wants_to_write(kind, job, clock()))
             return job.meta if job and awaits else None
 
-        sees_all = await authorizer.allows(request.user, _LIST_WORKLOADS)
+        sees_all = await authorizer.allows(request.user, LIST_WORKLOADS)
         may_name = (lambda _: True) if sees_all else note_and_refuse
         result = await pacer.ask(partial(explanation, may_name))
         if visible := await _listable_namespaces(authorizer, request.user, others):
@@ -127,11 +127,8 @@ def _qualified(kind: AnyKind) -> str:
 async def _listable_namespaces(
     authorizer: Authorizer, user: Caller, namespaces: set[str]
 ) -> set[str]:
-    """Return those of the namespaces in which the user may list Workloads.
-
-    A Workload names its job, so that right is also the right to know the names of the jobs.
-    """
+    """Return those of the namespaces in which the user may list Workloads."""
     asked = list(namespaces)
-    reviews = (authorizer.allows(user, _LIST_WORKLOADS._replace(namespace=each)) for each in asked)
+    reviews = (authorizer.allows(user, LIST_WORKLOADS._replace(namespace=each)) for each in asked)
     allowed = await asyncio.gather(*reviews)
     return {each for each, may in zip(asked, allowed, strict=True) if may}

@@ -7,16 +7,16 @@ whatever right lets them ask for an overview.
 from collections.abc import Callable
 from functools import partial
 
-from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj
 from pykueue.api.selector_text import SelectorError, parse_selector
 from pykueue.api.syntax import GO_BOOLEANS, quoted
 from pykueue.engine.engine import Engine
 from pykueue.explain.job_list import JobList
 from pykueue.explain.overview import OVERVIEWS
-from pykueue.manager.servers.authorization import Authorizer, ResourceAttributes
+from pykueue.manager.servers.authorization import Authorizer
 from pykueue.manager.shared_engine import SharedEngine
 from pykueue.manager.visibility.endpoint import (
+    LIST_WORKLOADS,
     Endpoint,
     VisibilityError,
     VisibilityRequest,
@@ -24,7 +24,6 @@ from pykueue.manager.visibility.endpoint import (
     not_found,
 )
 
-_LIST_WORKLOADS = ResourceAttributes("list", WORKLOAD.group, WORKLOAD.plural)
 _PARAMETERS = {
     "labelSelector": {"type": "string", "description": "For `jobs`: selects by the jobs' labels."},
     "finished": {"type": "boolean", "description": "For `jobs`: adds those that have finished."},
@@ -45,7 +44,7 @@ def overviews(
             raise not_found("overview", name)
         rows_of = OVERVIEWS[name]
         if name == "topology":
-            names_all = await authorizer.allows(request.user, _LIST_WORKLOADS)
+            names_all = await authorizer.allows(request.user, LIST_WORKLOADS)
             rows_of = partial(rows_of, names_all=names_all)
         rows = await ask_engine(shared, lambda engine: rows_of(engine.explain_sources, namespace))
         return {"items": rows}
@@ -53,9 +52,9 @@ def overviews(
     async def job_rows(request: VisibilityRequest) -> list[Obj]:
         namespace = "" if _flag(request, "allNamespaces") else request.key[0]
         selector, with_finished = _selector(request), _flag(request, "finished")
-        names_all = await authorizer.allows(request.user, _LIST_WORKLOADS)
+        names_all = await authorizer.allows(request.user, LIST_WORKLOADS)
         if not names_all:
-            await authorizer.require(request.user, _LIST_WORKLOADS._replace(namespace=namespace))
+            await authorizer.require(request.user, LIST_WORKLOADS._replace(namespace=namespace))
 
         def begin(engine: Engine) -> JobList:
             return JobList(
