@@ -2,7 +2,8 @@
 
 `draft` and `key` read only the store, and may run at any time. `reason` asks the scheduler, so it
 has to wait for other calls of the engine. The scheduler decides as it will for the real Workload,
-and the words are the headline of `why`.
+and the words are the headline of `why`. A pod that would get quota, but is larger than every node,
+is warned of too.
 """
 
 from collections.abc import Hashable
@@ -14,6 +15,7 @@ from pykueue.api.objects import Obj, dig
 from pykueue.engine.disabled_fields import without_disabled_fields
 from pykueue.engine.engine import Engine
 from pykueue.explain.answer import Answer, Question, WhyVerdict
+from pykueue.explain.oversized_pods import describe_oversized_pod
 from pykueue.explain.pending import answer_for_pending
 from pykueue.explain.priority_classes import answer_if_priority_class_is_missing
 from pykueue.integrations import priority
@@ -62,7 +64,10 @@ class StartCheck:
         workload = draft.to_workload(now)
         demand = engine.scheduler_sync.demands.of(workload)
         explanation = engine.scheduler.explain_if_never(workload, demand)
-        if explanation is None or _depends_on_other_pods(explanation):
+        if explanation is None:
+            oversized = describe_oversized_pod(workload, engine.explain_sources)
+            return Answer(WhyVerdict.NEVER, oversized) if oversized else None
+        if _depends_on_other_pods(explanation):
             return None
         # The sender may have no rights outside the namespace.
         question = Question(engine.explain_sources, now, meta.namespace, may_name=lambda _: False)

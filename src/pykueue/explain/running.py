@@ -11,6 +11,7 @@ from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import PODS_BY_WORKLOAD
 from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, sentence
 from pykueue.explain.history import describe_eviction
+from pykueue.explain.oversized_pods import describe_oversized_pod
 from pykueue.explain.pod_counts import PodCounts, admitted_pods, pod_counts, pods_in_words
 from pykueue.explain.pod_states import answer_from_pods, describe_running, with_pod_details
 from pykueue.explain.queued import answer_for_queued
@@ -63,7 +64,11 @@ def _answer_for_admitted(
     workload: Workload, context: WorkloadContext, question: Question, in_full: bool
 ) -> Answer:
     counts, admitted = _counts(workload, context.owner, question), _describe_admission(workload)
-    if counts and (answer := answer_from_pods(workload, counts, context, question)):
+    if counts:
+        answer = answer_from_pods(workload, counts, context, question)
+    else:
+        answer = _answer_if_oversized(workload, question)
+    if answer:
         answer = answer.with_details(f"{admitted}.")
     else:
         headline = f"{admitted}; {describe_running(counts)}." if counts else f"{admitted}."
@@ -84,6 +89,15 @@ def _answer_for_admitted(
         waiting = waiting._replace(since=workload.scaling_up_since)
         return with_more_that_waits(answer, more, waiting, question)
     return answer
+
+
+def _answer_if_oversized(workload: Workload, question: Question) -> Answer | None:
+    """Foresee kube-scheduler's refusal where there are no pods to see, as in plain manifests."""
+    unready = workload.is_false(PODS_READY)
+    if not (headline := unready and describe_oversized_pod(workload, question.sources)):
+        return None
+    since = workload.true_since(ADMITTED)
+    return Answer(WhyVerdict.UNSCHEDULABLE, headline, since, brief="pod larger than any node")
 
 
 def _counts(workload: Workload, owner: OwnerReport | None, question: Question) -> PodCounts | None:

@@ -140,6 +140,17 @@ NEVER = {
 }
 
 
+async def test_a_pod_larger_than_every_node_is_warned_of_without_a_topology(cluster, patient):
+    cluster.create(b.flavor("scaled-to-zero", nodeLabels={"pool": "b"}))
+    cluster.queue("flat", cpu=100)
+    cluster.queue("either", quotas={"default": {"cpu": 100}, "scaled-to-zero": {"cpu": 100}})
+    async with applying(cluster) as warnings:
+        [warning] = await warnings(b.job(queue="flat", pod=BIG))
+        assert warning.endswith("a pod needs 5 cpu, and the largest node of flavor default has 4.")
+        assert await warnings(b.job(queue="flat", pods=9, pod=b.template(cpu=4))) == []
+        assert await warnings(b.job(queue="either", pod=BIG)) == []
+
+
 @pytest.mark.parametrize("phrase", NEVER)
 async def test_the_warning_is_the_headline_that_why_then_gives(cluster, patient, phrase):
     manifest = NEVER[phrase]
