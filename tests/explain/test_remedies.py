@@ -261,3 +261,13 @@ def test_past_the_limit_of_work_the_answer_says_that_remedies_were_not_tried(mon
     answer = ask(site, jobs[-1])
     assert (answer["position"], answer["remedies"]) == (1, [])
     assert answer["details"][-1] == "Too much work runs and waits here to try every remedy."
+
+
+def test_a_cohort_may_be_told_to_lend_more_than_its_own_nominal_quota():
+    site = GpuSite()
+    group = b.resource_group({"gpu": {GPU: {"nominalQuota": 0, "lendingLimit": 2}}})
+    spec = {"parentName": "lab", "resourceGroups": [group]}
+    site.create(b.obj(b.KUEUE, "Cohort", "audio", spec=spec))
+    site.gpu_queue("a", 4)
+    site.gpu_queue("b", 16, cohortName="audio")
+    assert only(site.why(site.job("w", "a", 8)), "lendingLimit of Cohort audio from 2 to 4")

@@ -100,7 +100,7 @@ def describe_obstacle(obstacle: Obstacle, explanation: Explanation, question: Qu
         return plain_sentence(obstacle)
     if obstacle.limits:
         note = _reclaim_note(obstacle, explanation, question)
-        return _describe_quota_shortage(obstacle, request) + note
+        return _describe_quota_shortage(obstacle, request, explanation) + note
     if obstacle.cause is Cause.NOT_COVERED:
         record = question.sources.view.get(CLUSTER_QUEUE, ("", queue))
         groups = record.spec.resource_groups if record else ()
@@ -127,7 +127,9 @@ def plain_sentence(obstacle: Obstacle) -> str:
     return f"{words.format_map(obstacle._asdict()) if words else obstacle}."
 
 
-def _describe_quota_shortage(obstacle: Obstacle, request: PodSetRequest) -> str:
+def _describe_quota_shortage(
+    obstacle: Obstacle, request: PodSetRequest, explanation: Explanation
+) -> str:
     """Say what a pod set needs, how much quota is free, and which settings limit that."""
     resource = obstacle.resource
     room, needs = format_amount(resource, obstacle.available), _describe_request(request, resource)
@@ -138,7 +140,11 @@ def _describe_quota_shortage(obstacle: Obstacle, request: PodSetRequest) -> str:
     else:
         state = f"its queue has only {room} free" if obstacle.available else "none is free"
     limits = ", and ".join(_describe_limit(each, resource) for each in obstacle.limits)
-    return f"needs {needs} of flavor {obstacle.flavor}, and {state}: {limits}."
+    # The scheduler stops at the first pod set that does not fit, which may be a small leader.
+    total = sum(each.pods * _amount_per_pod(each, resource) for each in explanation.requests)
+    rest = total - obstacle.requested if len(explanation.requests) > 1 else 0
+    others = f" (and {format_amount(resource, rest)} more for its other pods)" if rest > 0 else ""
+    return f"needs {needs} of flavor {obstacle.flavor}{others}, and {state}: {limits}."
 
 
 def _describe_limit(limit: Limit, resource: str) -> str:

@@ -51,11 +51,11 @@ class _JobEditor:
         # webhooks refuse it while a part of the object runs.
         is_editable = (
             found is not None
-            and found.kind is not DEPLOYMENT
             and not prebuilt_workload(found.meta)
             and not any(each.admission for each in verifier.siblings)
         )
-        self._object = found if is_editable else None
+        self._replaces_pods = bool(is_editable and found and found.kind is DEPLOYMENT)
+        self._object = found if is_editable and not self._replaces_pods else None
 
     def other_queue(self) -> Remedy | str | None:
         view, workload = self._sources.view, self._workload
@@ -208,6 +208,9 @@ class _JobEditor:
         start = self._verifier.start(self._verifier.edits_of(edited))
         if start is None:
             return None
+        if self._replaces_pods and patch:
+            # The new pods join the queue later than those that were tried, so this is no promise.
+            return start.remedy(condition, Actor.OWNER, f"{action}, which replaces its pods", ())
         if self._object is None or patch is None:
             return start.sentence(condition)
         change = Change(self._object.kind, self._object.meta.key, patch)

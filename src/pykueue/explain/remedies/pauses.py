@@ -102,7 +102,13 @@ class _PauseFinder:
 
     def _remedy(self, start: Start, jobs: Sequence[_Job]) -> Remedy | str:
         question = self._question
-        stopped = describe_victims([job.workloads[0] for job in jobs], start.local_queue, question)
+        # A pause stops every pod of a Deployment, each of which is a job by itself.
+        victims = {
+            (each.meta.namespace, each.job_name): each
+            for job in jobs
+            for each in [w for w in job.workloads if w.admission] or job.workloads[:1]
+        }
+        stopped = describe_victims(list(victims.values()), start.local_queue, question)
         changes, commands = [], defaultdict[str, list[str]](list)
         for job in jobs:
             kind, meta = job.object

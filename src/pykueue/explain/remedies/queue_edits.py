@@ -53,9 +53,10 @@ class _Setting(NamedTuple):
         def raised(quota: Quota, fr: FlavorResource) -> Quota:
             if fr not in more or (old := self.value(fr)) is None:
                 return quota
-            # The webhook refuses a lendingLimit above the nominal quota.
             new = old + more[fr]
-            new = min(new, quota.nominal) if self.field == "lendingLimit" else new
+            # The webhook refuses more of a ClusterQueue. A Cohort also lends what is below it.
+            if self.field == "lendingLimit" and isinstance(self.record, ClusterQueue):
+                new = min(new, quota.nominal)
             return quota._replace(**{_FIELDS[self.field]: new})
 
         groups = tuple(
