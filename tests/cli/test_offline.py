@@ -74,3 +74,9 @@ def test_a_job_with_a_field_of_the_wrong_type_is_named_and_left_out(capsys):
     warnings = capsys.readouterr().err
     assert "PyTorchJob team/odd: spec.pytorchReplicaSpecs.Worker.replicas: must be" in warnings
     assert "Workload team/w: spec.podSets[0].template.spec.nodeSelector: must be" in warnings
+
+
+def test_a_role_that_may_not_list_cronjobs_is_enough(capsys):
+    paths = {"/apis/batch/v1/cronjobs": 403, "/api/v1/namespaces": [b.namespace()]}
+    assert len(capture(Listings(paths), None).items) == 1
+    assert "CronJobs are left out" in capsys.readouterr().err

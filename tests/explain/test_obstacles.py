@@ -61,6 +61,16 @@ def test_the_headline_is_about_the_flavor_that_the_job_asks_for():
     assert answer["remedies"][0]["text"].startswith("It would start now with a toleration for spot")
 
 
+def test_a_toleration_is_offered_for_a_taint_of_all_the_nodes_and_not_of_some():
+    site = GpuSite(racks=True)
+    site.node("n0", taints=[SPOT])
+    site.gpu_queue("a", 16)
+    assert "with a toleration for spot" in site.why(site.job("one", "a", 8))["remedies"][0]["text"]
+    site.node("n1")
+    site.end(b.job("one"))
+    assert "toleration" not in site.why(site.job("two", "a", 8, pods=2))["text"]
+
+
 def test_a_job_that_does_not_want_a_tainted_flavor_hears_nothing_of_it():
     site = two_flavors()
     site.job("first", "a", 8)

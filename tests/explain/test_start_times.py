@@ -30,6 +30,17 @@ def test_a_job_that_later_ones_can_overtake_gets_no_time_and_is_told_how_many_ha
     assert "3 later jobs have overtaken it." in answer["text"]
 
 
+def test_a_later_job_that_has_since_been_preempted_still_counts():
+    site = GpuSite()
+    site.create(b.priority_class("high", 9))
+    site.gpu_queue("a", 8, preemption={"withinClusterQueue": "LowerPriority"})
+    site.job("first", "a", 4, priority="high")
+    big = site.job("big", "a", 8)
+    site.job("later", "a", 4)
+    site.job("urgent", "a", 4, priority="high")
+    assert site.why(big)["overtakenBy"] == 2
+
+
 def test_jobs_that_started_while_it_was_paused_have_not_overtaken_it():
     site = GpuSite()
     site.gpu_queue("a", 8)

@@ -22,6 +22,8 @@ class NodeExclusion(NamedTuple):
     phrase: str
     # The name that Kueue's messages give this cause, if they have one.
     kueue_name: str = ""
+    # The key and the effect, if the cause is a taint.
+    taint: tuple[str, ...] = ()
 
 
 def unschedulable_reason(node: Node, tolerations: Iterable[Obj]) -> NodeExclusion | None:
@@ -32,7 +34,7 @@ def unschedulable_reason(node: Node, tolerations: Iterable[Obj]) -> NodeExclusio
         return NodeExclusion("cordoned")
     if node.taints and (taint := untolerated_taint(node.taints, tolerations)):
         name = f"{taint['key']}:{taint['effect']}"
-        return NodeExclusion(f"tainted {name}", kueue_name=f'taint "{name}"')
+        return NodeExclusion(f"tainted {name}", f'taint "{name}"', (taint["key"], taint["effect"]))
     return None
 
 

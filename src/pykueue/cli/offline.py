@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pykueue.api import names
 from pykueue.api.configuration import ConfigurationError
+from pykueue.api.cron_jobs import CRON_JOB
 from pykueue.api.kinds import WORKLOAD, AnyKind
 from pykueue.api.manifests import MAX_BYTES
 from pykueue.api.objects import Obj, dig
@@ -100,6 +101,9 @@ def capture(connection: Connection, configuration: str | None) -> ClusterFiles:
         except ClusterError as error:
             if error.status != 403:
                 raise
+            if kind is CRON_JOB:  # No decision about quota reads one.
+                warn(f"CronJobs are left out, since you may not list them. {PLANNER_ROLE} may.")
+                continue
             others = [each for each in kinds[position + 1 :] if _is_forbidden(connection, each)]
             raise _missing_rights(error, [kind, *others]) from None
         state.add(_valid_essentials(objects, essentials), _CLUSTER)

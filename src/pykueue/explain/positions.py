@@ -43,7 +43,10 @@ class Positions:
         """By ClusterQueue, when each Workload was created and when it got quota, in that order."""
         found = defaultdict(list)
         for each in yielding(self._view.all(WORKLOAD)):
+            created_at = each.meta.created_at
             if each.admission and (reserved := each.conditions.get(QUOTA_RESERVED)):
-                times = each.meta.created_at, reserved.changed_at
-                found[each.admission.cluster_queue].append(times)
+                found[each.admission.cluster_queue].append((created_at, reserved.changed_at))
+            elif each.evictions and (local := self._view.get(LOCAL_QUEUE, each.local_queue)):
+                # It has had quota, and no longer says when, but not before it was created.
+                found[local.cluster_queue].append((created_at, created_at))
         return {name: sorted_in_turns(times) for name, times in found.items()}

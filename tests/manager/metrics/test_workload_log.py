@@ -77,6 +77,9 @@ def test_a_time_limit_and_a_pause_are_logged_with_their_cause(lines):
         ("Workload released its quota", "job/paused", PAUSED),
         ("Workload evicted", "job/limited", "MaximumExecutionTimeExceeded"),
     ]
+    cluster.patch(limited, {"status": {"conditions": [{"type": "Failed", "status": "True"}]}})
+    evicted, finished = lines[3:]
+    assert (evicted["ran_seconds"], "ran_seconds" in finished) == (8, False)
 
 
 def test_a_follower_logs_nothing(lines):

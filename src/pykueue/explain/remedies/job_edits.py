@@ -21,7 +21,7 @@ from pykueue.integrations.pods.serving_objects import DEPLOYMENT
 from pykueue.integrations.topology.requests import PREFERRED, REQUIRED
 from pykueue.integrations.validation import prebuilt_workload
 from pykueue.scheduling.evaluator import EvaluationMode
-from pykueue.scheduling.reasons import Cause, Explanation
+from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 
 _MAX_QUEUES_TRIED = 20
 _MAX_CLASSES_TRIED = 8
@@ -157,16 +157,16 @@ class _JobEditor:
         return self._offer(edited, condition, action, self._template_patch(annotations))
 
     def toleration(self) -> Remedy | str | None:
-        """Tolerate a flavor's taints, but only if nothing else is left for the job."""
-        obstacles = relevant_obstacles(self._explanation)
-        name = next((each.flavor for each in obstacles if each.cause is Cause.TAINT), "")
-        flavor = self._sources.view.get(RESOURCE_FLAVOR, ("", name))
-        if flavor is None:
+        """Tolerate the taints of a flavor, or of all its nodes, if the job can use no other."""
+        if self._explanation.could_ever_fit:
+            return None
+        found = map(self._taints_in_the_way, relevant_obstacles(self._explanation))
+        if not (taints := next(filter(None, found), None)):
             return None
         templates, patches, keys = {}, {}, set()
         for pod_set in self._workload.pod_sets:
             tolerations = list(pod_set.scheduling_spec.get("tolerations") or ())
-            while taint := untolerated_taint(flavor.taints, [*tolerations, *flavor.tolerations]):
+            while taint := untolerated_taint(taints, tolerations):
                 keys.add(taint["key"])
                 tolerations.append(
                     {"key": taint["key"], "operator": "Exists", "effect": taint["effect"]}
@@ -178,6 +178,18 @@ class _JobEditor:
         condition = f"with a toleration for {', '.join(sorted(keys))}"
         action = "add that to its pod template"
         return self._offer(edited, condition, action, self._template_patch(patches))
+
+    def _taints_in_the_way(self, obstacle: Obstacle) -> list[Obj]:
+        flavor = self._sources.view.get(RESOURCE_FLAVOR, ("", obstacle.flavor))
+        if flavor and obstacle.cause is Cause.TAINT:
+            return [each for each in flavor.taints if untolerated_taint([each], flavor.tolerations)]
+        failure = obstacle.placement_failure
+        tainted = (
+            {why.taint: n for why, n in failure.excluded.items() if why.taint} if failure else {}
+        )
+        # A taint on only some nodes keeps those for other work, and is not to be got round.
+        of_all = (taint for taint, n in tainted.items() if failure and n == failure.nodes)
+        return [{"key": key, "effect": effect} for key, effect in of_all]
 
     def _relabel(
         self, edited: list[Workload], label: str, value: str, condition: str

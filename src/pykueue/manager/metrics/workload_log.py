@@ -52,7 +52,9 @@ def _log_stop(text: str, workload: Workload, view: View, now: float, **fields: A
     """Log a line with the time for which the Workload has been admitted, in all its runs."""
     since = workload.true_since(ADMITTED) if workload.admission else None
     ran = (workload.past_execution_seconds or 0) + (max(0, int(now - since)) if since else 0)
-    log.info(text, **_names(workload, view), **fields, ran_seconds=ran)
+    # A stop for the time limit resets the sum, so that a later line no longer knows it.
+    is_known = ran or since or not workload.evictions
+    log.info(text, **_names(workload, view), **fields, **{"ran_seconds": ran} if is_known else {})
 
 
 def _names(workload: Workload, view: View) -> dict[str, str]:
