@@ -10,7 +10,7 @@ from pykueue.cli.job_table import job_table
 from pykueue.cli.sweeps import in_order, lines_of
 from pykueue.explain import job_list
 from pykueue.explain.job_list import JobList
-from pykueue.explain.overview import quota_rows
+from pykueue.explain.top.overview import quota_rows
 from pykueue.scheduling.scheduler import Scheduler
 from tests import builders as b
 from tests.cli import gpu_cluster as gpu

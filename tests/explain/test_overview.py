@@ -3,7 +3,7 @@
 import pytest
 
 from pykueue.api.times import format_time
-from pykueue.explain.overview import quota_rows, topology_rows
+from pykueue.explain.top.overview import quota_rows, topology_rows
 from tests import builders
 from tests.builders import KUEUE, obj, workload
 from tests.engine.harness import Cluster

@@ -8,7 +8,7 @@ import pytest
 from pykueue.api.records import packed
 from pykueue.api.settings import DEFAULT_PODS_READY, PodsReadySettings
 from pykueue.api.times import format_time, parse_time
-from pykueue.explain.pod_counts import PodCounts, pod_counts
+from pykueue.explain.admitted.pod_counts import PodCounts, pod_counts
 from pykueue.planning.cluster_copy import ClusterCopy
 from tests import builders as b
 from tests.engine.harness import START

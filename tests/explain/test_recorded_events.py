@@ -3,8 +3,8 @@
 import pytest
 
 from pykueue.api.times import format_time
+from pykueue.explain.admitted.pod_states import NOT_CREATED_ADVICE
 from pykueue.explain.answer import Answer, WhyVerdict
-from pykueue.explain.pod_states import NOT_CREATED_ADVICE
 from pykueue.explain.recorded_events import with_recorded_events
 
 ADMITTED_AT = 1000

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pykueue.api import names
 from pykueue.api.times import format_time
 from pykueue.explain import answer_why
-from pykueue.explain.overview import quota_rows
+from pykueue.explain.top.overview import quota_rows
 from tests import builders as b
 from tests.engine.harness import Cluster
 from tests.integrations.pods.pod_cluster import statefulset

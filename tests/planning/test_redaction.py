@@ -7,7 +7,7 @@ import pytest
 from pykueue.api.objects import clone
 from pykueue.core.owner import Because
 from pykueue.explain import answer_why
-from pykueue.explain.overview import OVERVIEWS
+from pykueue.explain.top.overview import OVERVIEWS
 from pykueue.integrations import deactivation
 from pykueue.integrations.kinds.kind import Role
 from pykueue.planning.cluster_copy import ClusterCopy

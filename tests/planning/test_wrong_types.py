@@ -6,7 +6,7 @@ import pytest
 
 from pykueue.api.objects import clone
 from pykueue.explain import answer_why
-from pykueue.explain.overview import OVERVIEWS
+from pykueue.explain.top.overview import OVERVIEWS
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import PlanningError
 from tests import builders as b

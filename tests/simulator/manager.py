@@ -34,7 +34,7 @@ from pykueue.core.turns import Resumable
 from pykueue.engine.engine import Engine
 from pykueue.engine.review import reads_scheduler
 from pykueue.explain import answer_why
-from pykueue.explain.overview import quota_rows, topology_rows
+from pykueue.explain.top.overview import quota_rows, topology_rows
 from pykueue.integrations.contract import UserInfo
 from pykueue.scheduling.failure import SchedulerFailure
 from tests.simulator import raw

@@ -189,7 +189,10 @@ MUTATIONS = {
         "()",
     ),
     "a-job-without-nodes-is-said-to-run": Mutation(
-        8, "explain.pod_states:answer_from_pods", "if not workload.may_run_pods:", "if True:"
+        8,
+        "explain.admitted.pod_states:answer_from_pods",
+        "if not workload.may_run_pods:",
+        "if True:",
     ),
     "state-is-kept-in-memory": Mutation(
         8,

@@ -131,7 +131,7 @@ class FromFiles:
         return answer.to_obj() if answer else None
 
     def overview(self, name: str, namespace: str) -> list[Obj]:
-        from pykueue.explain.overview import OVERVIEWS
+        from pykueue.explain.top.overview import OVERVIEWS
 
         return list(OVERVIEWS[name](self._engine.explain_sources, namespace))
 

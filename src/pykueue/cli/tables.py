@@ -1,4 +1,4 @@
-"""Lay out the rows of `explain/overview.py` as the tables of `top`."""
+"""Lay out the rows of `explain/top/overview.py` as the tables of `top`."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -14,10 +14,10 @@ from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD, AnyKind
 from pykueue.api.objects import Obj, dig
 from pykueue.engine.disabled_fields import without_disabled_fields
 from pykueue.engine.engine import Engine
+from pykueue.explain.admitted.oversized_pods import describe_oversized_pod
 from pykueue.explain.answer import Answer, Question, WhyVerdict
-from pykueue.explain.oversized_pods import describe_oversized_pod
-from pykueue.explain.pending import answer_for_pending
 from pykueue.explain.priority_classes import answer_if_priority_class_is_missing
+from pykueue.explain.waiting.pending import answer_for_pending
 from pykueue.integrations import priority
 from pykueue.integrations.drafts import Draft, Drafter
 from pykueue.scheduling.reasons import Explanation

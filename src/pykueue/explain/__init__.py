@@ -12,10 +12,10 @@ An `Answer` has a verdict such as WAITING, a headline with the main cause, and l
 1. `why.py` finds the Workloads of the object that was named. If there is none, it says why not. If
    there are several, `several_workloads.py` sums them up, and picks one that needs attention.
 2. `workload_state.py` goes by the state of that Workload: to `history.py` if it has finished, to
-   `stopped.py` if it is paused or deactivated, and to `running.py` if it has quota.
-3. For a queued Workload, `pending.py` takes the scheduler's obstacles (its reasons not to reserve
+   `stopped.py` if it is paused or deactivated, and to `admitted/` if it has quota.
+3. If it is queued, `waiting/pending.py` takes the scheduler's obstacles (reasons not to reserve
    quota), and turns the main one into the verdict and the headline.
-4. `suggestions.py` adds who is in the way, the position, any start time, and the `remedies/`.
+4. `waiting/suggestions.py` adds who is in the way, the position, any start time and the remedies.
 
 For example, a Job asks for 2 pods of 1 CPU each in a ClusterQueue that has 4 CPUs, of which another
 Job uses 3. The scheduler reports one obstacle, with the cause QUOTA, 2 CPUs requested and 1
@@ -31,7 +31,7 @@ available. Step 3 makes the first line of it, and step 4 the others:
 Namespaces share quota, so what is in the way may belong to someone else. Every name of another job
 goes through `Question.job_name`, which hides those that the asker may not see.
 
-`overview.py` gives the rows of `top`, and `job_list/` those of `jobs`. `job_events.py` and
+`top/` gives the rows of `top`, and `job_list/` those of `jobs`. `job_events.py` and
 `reservation_events.py` are reconcilers that post events, for those who use `kubectl describe`.
 `refused_writes.py` amends an answer when the API server refuses the manager's writes.
 """

@@ -8,7 +8,7 @@ from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import Index, View
 from pykueue.explain.answer import Answer, Question, WhyVerdict
-from pykueue.explain.pending import answer_for_unusable_queue
+from pykueue.explain.waiting.pending import answer_for_unusable_queue
 from pykueue.integrations.kinds.batch import JOB, BatchJob
 from pykueue.integrations.managed import in_managed_namespace
 

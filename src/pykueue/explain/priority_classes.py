@@ -10,8 +10,8 @@ from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.core.turns import yielding
 from pykueue.core.view import View
 from pykueue.explain.answer import Answer, Question, WhyVerdict, did_you_mean
-from pykueue.explain.remedies import would_start
 from pykueue.explain.remedy import Actor, Change, Remedy
+from pykueue.explain.waiting.remedies import would_start
 from pykueue.integrations.drafts import Draft
 from pykueue.integrations.jobs.job_with_workload import pod_sets_of
 from pykueue.integrations.kinds.kind import JobKind

@@ -11,10 +11,10 @@ from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import parse_optional_time
+from pykueue.explain.admitted.pod_counts import pods_in_words
+from pykueue.explain.admitted.pod_states import NOT_CREATED_ADVICE
 from pykueue.explain.answer import Answer, sentence
 from pykueue.explain.job_events import POD_EVICTED, POD_PREEMPTED
-from pykueue.explain.pod_counts import pods_in_words
-from pykueue.explain.pod_states import NOT_CREATED_ADVICE
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT
 
 _FAILED_CREATE = "FailedCreate"  # Kubeflow's operators add "Pod" to it.

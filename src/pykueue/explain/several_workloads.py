@@ -10,11 +10,11 @@ from collections.abc import Collection, Sequence
 from pykueue.api.records.workload import ADMITTED, Workload
 from pykueue.api.times import earliest
 from pykueue.core.turns import sorted_in_turns, yielding
+from pykueue.explain.admitted.pod_counts import PodCounts, admitted_pods, pod_counts, pods_in_words
+from pykueue.explain.admitted.pod_states import NOT_CREATED_ADVICE
+from pykueue.explain.admitted.risks import with_risks
+from pykueue.explain.admitted.running import with_more_that_waits
 from pykueue.explain.answer import Answer, Question, WhyVerdict
-from pykueue.explain.pod_counts import PodCounts, admitted_pods, pod_counts, pods_in_words
-from pykueue.explain.pod_states import NOT_CREATED_ADVICE
-from pykueue.explain.risks import with_risks
-from pykueue.explain.running import with_more_that_waits
 from pykueue.explain.workload_state import answer_for_workload
 
 

@@ -14,9 +14,9 @@ from pykueue.api.times import format_time
 from pykueue.core.owner import OwnerReport
 from pykueue.core.turns import yielding
 from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, sentence
-from pykueue.explain.remedies import would_start
 from pykueue.explain.remedy import Actor, Remedy
 from pykueue.explain.undoing import Undoing, find_undoing
+from pykueue.explain.waiting.remedies import would_start
 from pykueue.integrations.jobs.failing import reason_to_fail
 from pykueue.lifecycle.status_builder import WorkloadContext
 from pykueue.lifecycle.step import job_deleted_at

@@ -13,10 +13,10 @@ from pykueue.api.records.workload import Workload
 from pykueue.core.owner import Because
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_OWNER, View
+from pykueue.explain.admitted.pod_states import NOT_CREATED_ADVICE
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.cron_jobs import answer_for_cron_job, describe_labels_of_parent
 from pykueue.explain.history import answer_for_ending
-from pykueue.explain.pod_states import NOT_CREATED_ADVICE
 from pykueue.explain.priority_classes import answer_if_priority_class_is_missing, with_likely_class
 from pykueue.explain.several_workloads import answer_for_replicas, answer_for_workloads
 from pykueue.explain.sources import ExplainSources

@@ -1,16 +1,16 @@
 """The answer for each state of a Workload.
 
 The states are tried in this order: finished; deactivated or on hold; with quota (stopping, not yet
-admitted, or admitted); kept out of its queue; queued. The last is handed on to `pending.py`.
+admitted, or admitted); kept out of its queue; queued. The last two go to `waiting/`.
 """
 
 from pykueue.api.records.workload import Workload
+from pykueue.explain.admitted.risks import with_risks
+from pykueue.explain.admitted.running import answer_for_reserved
 from pykueue.explain.answer import Answer, Question
 from pykueue.explain.history import answer_if_finished, with_evictions
-from pykueue.explain.queued import answer_for_queued, answer_if_not_queued
-from pykueue.explain.risks import with_risks
-from pykueue.explain.running import answer_for_reserved
 from pykueue.explain.stopped import answer_if_stopped
+from pykueue.explain.waiting.queued import answer_for_queued, answer_if_not_queued
 
 
 def answer_for_workload(

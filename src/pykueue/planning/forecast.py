@@ -13,7 +13,7 @@ from pykueue.api.objects import Key
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import EVICTED, QUOTA_RESERVED, Usage, Workload
 from pykueue.explain import Answer, WhyVerdict, answer_why
-from pykueue.explain.borrowing import QueueBorrowing
+from pykueue.explain.admitted.borrowing import QueueBorrowing
 from pykueue.planning.advice import advice
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import SourcedObject

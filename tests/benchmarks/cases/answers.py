@@ -15,7 +15,7 @@ from pykueue.core.turns import yielding
 from pykueue.engine.engine import Engine
 from pykueue.explain import WhyVerdict, answer_why
 from pykueue.explain.job_list import JobList
-from pykueue.explain.overview import quota_rows, topology_rows
+from pykueue.explain.top.overview import quota_rows, topology_rows
 from pykueue.manager.metrics import Metrics, exposition  # noqa: F401  (not timed)
 from tests import builders
 from tests.benchmarks.rig import GPU, Bench

@@ -5,7 +5,7 @@ import pytest
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.times import parse_time
 from pykueue.explain import answer_why
-from pykueue.explain.overview import quota_rows
+from pykueue.explain.top.overview import quota_rows
 from pykueue.manager.metrics import backlog
 from tests import builders as b
 from tests.explain.test_capacity import GPU, node

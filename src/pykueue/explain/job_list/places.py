@@ -9,8 +9,8 @@ from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import Workload
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import Index
-from pykueue.explain.obstacles import COMMON_RESOURCES, level_noun
 from pykueue.explain.sources import ExplainSources
+from pykueue.explain.waiting.obstacles import COMMON_RESOURCES, level_noun
 
 _NODES_BY_HOSTNAME = Index(NODE, lambda node: [node.meta.labels.get(names.HOSTNAME_LABEL)])
 

@@ -14,18 +14,18 @@ from pykueue.api.quantity import format_amounts
 from pykueue.api.records.workload import Usage, Workload
 from pykueue.api.times import earliest, format_time
 from pykueue.core.turns import yielding
+from pykueue.explain.admitted.borrowing import QueueBorrowing
+from pykueue.explain.admitted.pod_counts import PodCounts, pod_counts
 from pykueue.explain.answer import Answer, Question, WhyVerdict
-from pykueue.explain.borrowing import QueueBorrowing
 from pykueue.explain.deadlines import ends_at
 from pykueue.explain.job_list.equal_answers import EqualAnswers
 from pykueue.explain.job_list.places import places_of
 from pykueue.explain.job_list.sizes import by_resource, size_of
 from pykueue.explain.job_list.subjects import Subject
-from pykueue.explain.pod_counts import PodCounts, pod_counts
-from pykueue.explain.positions import Positions
-from pykueue.explain.queued import answer_for_queued
 from pykueue.explain.sources import ExplainSources
-from pykueue.explain.start_time import starts_by
+from pykueue.explain.waiting.positions import Positions
+from pykueue.explain.waiting.queued import answer_for_queued
+from pykueue.explain.waiting.start_time import starts_by
 from pykueue.explain.why import workloads_of
 from pykueue.explain.workload_state import answer_for_workload
 from pykueue.integrations.pods.serving_objects import FRAMEWORK_BY_KIND

@@ -11,7 +11,7 @@ import structlog
 from pykueue.api.records.workload import ADMITTED, FINISHED, QUOTA_RESERVED, Workload
 from pykueue.controllers.workloads import WORKLOADS_BY_UID
 from pykueue.core.view import View
-from pykueue.explain.pod_counts import admitted_pods
+from pykueue.explain.admitted.pod_counts import admitted_pods
 from pykueue.manager.metrics.transitions import cluster_queue_of, new_evictions, was_admitted
 
 log = structlog.get_logger()

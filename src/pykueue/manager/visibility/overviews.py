@@ -12,7 +12,7 @@ from pykueue.api.selector_text import SelectorError, parse_selector
 from pykueue.api.syntax import GO_BOOLEANS, quoted
 from pykueue.engine.engine import Engine
 from pykueue.explain.job_list import JobList
-from pykueue.explain.overview import OVERVIEWS
+from pykueue.explain.top.overview import OVERVIEWS
 from pykueue.manager.servers.authorization import Authorizer
 from pykueue.manager.shared_engine import SharedEngine
 from pykueue.manager.visibility.endpoint import (

@@ -16,9 +16,9 @@ from pykueue.api.quantity import format_amount, format_amounts
 from pykueue.api.times import earliest, format_time
 from pykueue.core.turns import sorted_in_turns, yield_point, yielding
 from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE, Question
-from pykueue.explain.domains import FlavorDomains
 from pykueue.explain.sources import ExplainSources
-from pykueue.explain.unqueued import UnqueuedUse
+from pykueue.explain.top.domains import FlavorDomains
+from pykueue.explain.top.unqueued import UnqueuedUse
 from pykueue.scheduling.cache.state import add_amounts
 from pykueue.scheduling.quota import FlavorResource, QuotaNode
 

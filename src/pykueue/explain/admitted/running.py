@@ -9,12 +9,12 @@ from pykueue.api.times import format_duration
 from pykueue.core.owner import OwnerReport
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import PODS_BY_WORKLOAD
+from pykueue.explain.admitted.oversized_pods import describe_oversized_pod
+from pykueue.explain.admitted.pod_counts import PodCounts, admitted_pods, pod_counts, pods_in_words
+from pykueue.explain.admitted.pod_states import answer_from_pods, describe_running, with_pod_details
 from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, sentence
 from pykueue.explain.history import describe_eviction
-from pykueue.explain.oversized_pods import describe_oversized_pod
-from pykueue.explain.pod_counts import PodCounts, admitted_pods, pod_counts, pods_in_words
-from pykueue.explain.pod_states import answer_from_pods, describe_running, with_pod_details
-from pykueue.explain.queued import answer_for_queued
+from pykueue.explain.waiting.queued import answer_for_queued
 from pykueue.lifecycle.status_builder import WorkloadContext
 
 _MAX_PODS_TO_DELETE = 50  # how many names one command is given

@@ -2,11 +2,11 @@
 
 from pykueue.api.records.workload import Workload
 from pykueue.explain.answer import Answer, Question, WhyVerdict
-from pykueue.explain.blockers import Blockers, blockers_of
-from pykueue.explain.pending import relevant_obstacles
-from pykueue.explain.positions import Positions
-from pykueue.explain.remedies import with_remedies
-from pykueue.explain.start_time import latest_start
+from pykueue.explain.waiting.blockers import Blockers, blockers_of
+from pykueue.explain.waiting.pending import relevant_obstacles
+from pykueue.explain.waiting.positions import Positions
+from pykueue.explain.waiting.remedies import with_remedies
+from pykueue.explain.waiting.start_time import latest_start
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.what_if import WhatIf
 

@@ -21,11 +21,11 @@ from collections.abc import Sequence
 
 from pykueue.api.records.workload import Workload
 from pykueue.explain.answer import Answer, Question
-from pykueue.explain.remedies.job_edits import job_edits
-from pykueue.explain.remedies.pauses import pauses
-from pykueue.explain.remedies.queue_edits import queue_edits
-from pykueue.explain.remedies.verifier import Start, Verifier, would_start
 from pykueue.explain.remedy import Actor, Remedy
+from pykueue.explain.waiting.remedies.job_edits import job_edits
+from pykueue.explain.waiting.remedies.pauses import pauses
+from pykueue.explain.waiting.remedies.queue_edits import queue_edits
+from pykueue.explain.waiting.remedies.verifier import Start, Verifier, would_start
 from pykueue.scheduling.reasons import Explanation
 from pykueue.scheduling.scheduler_copy import TooMuchWork
 

@@ -13,7 +13,7 @@ from pykueue.explain.answer import (
     WhyVerdict,
     did_you_mean,
 )
-from pykueue.explain.obstacles import (
+from pykueue.explain.waiting.obstacles import (
     COMMON_RESOURCES,
     brief_cause,
     describe_obstacle,

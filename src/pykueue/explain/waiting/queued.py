@@ -3,8 +3,8 @@
 from pykueue.api import names
 from pykueue.api.records.workload import Workload
 from pykueue.explain.answer import Answer, Question, WhyVerdict, sentence
-from pykueue.explain.pending import answer_for_pending, answer_for_unusable_queue
-from pykueue.explain.suggestions import with_suggestions
+from pykueue.explain.waiting.pending import answer_for_pending, answer_for_unusable_queue
+from pykueue.explain.waiting.suggestions import with_suggestions
 from pykueue.lifecycle.status_builder import WorkloadContext
 
 

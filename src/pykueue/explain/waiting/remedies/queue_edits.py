@@ -18,9 +18,9 @@ from pykueue.api.records.queues import (
     ResourceGroup,
     quotas_by_flavor_resource,
 )
-from pykueue.explain.pending import relevant_obstacles
-from pykueue.explain.remedies.verifier import Verifier
 from pykueue.explain.remedy import Actor, Change, Remedy
+from pykueue.explain.waiting.pending import relevant_obstacles
+from pykueue.explain.waiting.remedies.verifier import Verifier
 from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.scheduler_copy import Edits, Outcome

@@ -24,8 +24,8 @@ from pykueue.api.times import format_time
 from pykueue.core.owner import OwnerReport
 from pykueue.core.turns import yielding
 from pykueue.core.view import PODS_BY_WORKLOAD
+from pykueue.explain.admitted.pod_counts import PodCounts, pods_in_words
 from pykueue.explain.answer import Answer, Question, WhyVerdict, sentence
-from pykueue.explain.pod_counts import PodCounts, pods_in_words
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD
 from pykueue.lifecycle.readiness import has_been_ready, next_timeout

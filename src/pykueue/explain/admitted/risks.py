@@ -14,8 +14,8 @@ from pykueue.api.records.workload import Usage, Workload
 from pykueue.api.times import earliest, format_time
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import Index
+from pykueue.explain.admitted.borrowing import QueueBorrowing, Reclaimer
 from pykueue.explain.answer import Answer, Question, join_first_few
-from pykueue.explain.borrowing import QueueBorrowing, Reclaimer
 from pykueue.explain.deadlines import ends_at
 from pykueue.lifecycle.time_limit import execution_deadline
 from pykueue.scheduling.quota import FlavorResource

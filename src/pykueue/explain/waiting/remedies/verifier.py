@@ -17,8 +17,8 @@ from pykueue.api.records.workload import (
 from pykueue.api.times import format_duration
 from pykueue.explain.answer import Question, join_first_few
 from pykueue.explain.owners import queued_object_of, workloads_of_object
-from pykueue.explain.remedies.hardware import Hardware
 from pykueue.explain.remedy import Actor, Change, Remedy
+from pykueue.explain.waiting.remedies.hardware import Hardware
 from pykueue.scheduling.scheduler_copy import Edits, Outcome, TooMuchWork
 
 _MAX_VICTIMS_NAMED = 8

@@ -2,7 +2,7 @@
 
 A node that is cordoned, not ready or tainted is *closed*. A domain's row counts such nodes, and
 says what still runs on them, so that an admin can tell when a rack is empty. Those that
-`capacity.py` calls unusable have no free room. The others, which have a `NoSchedule` taint, keep
+`explain/capacity.py` calls unusable have no free room. The others, with a `NoSchedule` taint, keep
 theirs for the pods that tolerate it.
 """
 
@@ -20,7 +20,7 @@ from pykueue.api.topology_assignment import DomainValues
 from pykueue.core.turns import sorted_in_turns, spans, yielding
 from pykueue.explain.answer import Question
 from pykueue.explain.capacity import why_unusable
-from pykueue.explain.unqueued import UnqueuedUse
+from pykueue.explain.top.unqueued import UnqueuedUse
 from pykueue.scheduling.topology.capacity_report import DomainResources, FlavorCapacity
 
 MAX_JOBS_NAMED = 20  # in one row

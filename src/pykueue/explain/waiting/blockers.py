@@ -7,7 +7,12 @@ from pykueue.api.objects import Obj
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Workload
 from pykueue.explain.answer import MAX_NAMED, Question, join_first_few
-from pykueue.explain.obstacles import describe_exclusion, level_noun, request_of, scarce_resource
+from pykueue.explain.waiting.obstacles import (
+    describe_exclusion,
+    level_noun,
+    request_of,
+    scarce_resource,
+)
 from pykueue.scheduling.quota import QuotaNode
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.topology.capacity_report import CapacityUser, DomainSummary

@@ -13,9 +13,9 @@ from pykueue.api.volumes import STATEFUL_SET
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE
 from pykueue.explain.owners import job_of
-from pykueue.explain.pending import relevant_obstacles
-from pykueue.explain.remedies.verifier import Verifier
 from pykueue.explain.remedy import Actor, Change, Remedy
+from pykueue.explain.waiting.pending import relevant_obstacles
+from pykueue.explain.waiting.remedies.verifier import Verifier
 from pykueue.integrations.kinds.batch import JOB, MIN_PARALLELISM
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT
 from pykueue.integrations.topology.requests import PREFERRED, REQUIRED

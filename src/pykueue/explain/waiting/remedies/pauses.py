@@ -9,8 +9,8 @@ from pykueue.api.kinds import POD
 from pykueue.api.records.workload import Workload
 from pykueue.core.turns import yielding
 from pykueue.explain.owners import QueuedObject, queued_object_of, workloads_of_object
-from pykueue.explain.remedies.verifier import Start, Verifier, describe_victims
 from pykueue.explain.remedy import Actor, Change, Remedy
+from pykueue.explain.waiting.remedies.verifier import Start, Verifier, describe_victims
 from pykueue.scheduling.reasons import Explanation
 from pykueue.scheduling.scheduler_copy import Edits
 
