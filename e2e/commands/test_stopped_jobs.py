@@ -167,7 +167,8 @@ def cron_job(world, labels=None, pod=None):
     job["spec"] = {"template": pod or template()}
     job["spec"]["template"]["spec"]["restartPolicy"] = "Never"
     spec = {"schedule": "* * * * *", "concurrencyPolicy": "Forbid", "jobTemplate": job}
-    cron = world.make("CronJob", "eval", **spec)
+    # By default the first Job would be deleted as soon as the second had failed too.
+    cron = world.make("CronJob", "eval", failedJobsHistoryLimit=10, **spec)
     # A last run that is past makes the next one overdue.
     last_run = format_time(time.time() - 120)
     world.kube.patch(cron, {"status": {"lastScheduleTime": last_run}}, "status")

@@ -93,7 +93,8 @@ def test_it_listens_only_on_loopback_whatever_the_configuration_says(sandbox, tm
     kubectl = [tools.control_plane()["kubectl"], f"--kubeconfig={run.kubeconfig()}"]
     kubectl += [f"--cache-dir={tmp_path}", "create", "job", "unlabelled", "--image=sleep:1"]
     done = subprocess.run([*kubectl, "-o=jsonpath={.spec.suspend}"], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("true", "")
+    warning = "Warning: job/unlabelled can never start as things stand: it names no queue.\n"
+    assert (done.stdout, done.stderr) == ("true", warning)
     children = run.children()
     sockets = [c for child in children for c in child.net_connections("tcp")]
     assert {c.laddr.ip for c in sockets if c.status == psutil.CONN_LISTEN} == {"127.0.0.1"}

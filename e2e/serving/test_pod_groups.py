@@ -213,6 +213,7 @@ def test_a_serving_group_made_by_two_controllers_recovers_from_an_eviction(world
     world.deployment("front", None, replicas=1, pod=template({"cpu": 1}, notes, labels))
     world.statefulset("back", None, replicas=1, pod=template({"cpu": 2}, notes, labels))
     old = uids(world.runs(2))
+    uses(world, queue, 3)  # or the 0 from before the admission would pass for the eviction
     drain(world, queue)
     uses(world, queue, 0)
     resume(world, queue)
