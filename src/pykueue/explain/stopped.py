@@ -14,10 +14,13 @@ from pykueue.api.times import format_time
 from pykueue.core.owner import OwnerReport
 from pykueue.core.turns import yielding
 from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, sentence
+from pykueue.explain.owners import job_of
 from pykueue.explain.remedy import Actor, Remedy
 from pykueue.explain.undoing import Undoing, find_undoing
 from pykueue.explain.waiting.remedies import would_start
 from pykueue.integrations.jobs.failing import reason_to_fail
+from pykueue.integrations.managed import is_managed
+from pykueue.integrations.validation import prebuilt_workload
 from pykueue.lifecycle.status_builder import WorkloadContext
 from pykueue.lifecycle.step import job_deleted_at
 
@@ -122,7 +125,8 @@ def _with_undoing(
     changes = [each.to_obj() for each in undoing.changes]
     answer = answer.with_figures(toQueueAgain={"by": undoing.by.value, "changes": changes})
     action, start = f"run {undoing.commands}", None
-    if _would_be_queued_at_once(undoing, report, question.now):
+    is_wanted = _is_still_wanted(workload, question)
+    if is_wanted and _would_be_queued_at_once(undoing, report, question.now):
         start = would_start(undoing.workloads, question)
     if start is None:
         who = "You" if undoing.by is Actor.OWNER else "An admin"
@@ -132,6 +136,16 @@ def _with_undoing(
     return (
         answer.with_remedies(remedy) if isinstance(remedy, Remedy) else answer.with_details(remedy)
     )
+
+
+def _is_still_wanted(workload: Workload, question: Question) -> bool:
+    """Say whether the job would use this Workload. One that it has left goes once it is active."""
+    job = job_of(workload, question.sources)
+    if job is None:
+        return True
+    meta, sources = job.record.meta, question.sources
+    is_its_own = prebuilt_workload(meta) in (None, workload.meta.name)
+    return is_its_own and is_managed(meta, sources.view.get, sources.settings)
 
 
 def _would_be_queued_at_once(undoing: Undoing, report: OwnerReport, now: float) -> bool:

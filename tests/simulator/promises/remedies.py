@@ -1,7 +1,7 @@
 """Follow one remedy of `why` in the cluster at rest, and check that it keeps its word."""
 
 from tests.simulator import raw
-from tests.simulator.cluster.server import patch
+from tests.simulator.cluster.server import delete, patch
 from tests.simulator.promises.violation import Violation
 
 _JOB_KINDS = (
@@ -29,9 +29,9 @@ def follow_a_remedy(world):
     world.promises.allow_writes()
     for change in remedy["changes"]:
         target = server.get(change["kind"], raw.qualified(change.get("namespace"), change["name"]))
-        if not world.do(patch(target, change["patch"])):
+        if not world.do(delete(target) if change.get("delete") else patch(target, change["patch"])):
             raise Violation(7, f"a remedy for {key} is refused: {remedy['text']}")
-        resumed = (raw.at(change["patch"], "metadata", "annotations", raw.RESUME) or "").split(",")
+        resumed = (raw.at(change, "patch", "metadata", "annotations", raw.RESUME) or "").split(",")
         stopped = (w for w in server.all("Workload") if raw.annotation(w, raw.RESUMABLE) in resumed)
         world.promises.resumes.resumed(stopped)
     if not _starts(world, key):
