@@ -82,6 +82,7 @@ class Edits(NamedTuple):
     queue: QueueRecord | None = None  # A new version of a queue or a cohort.
     # These stop in this order, and are not queued again.
     stopped: Sequence[Workload] = ()
+    stop_together: bool = False  # They release their quota with no cycle in between.
 
 
 class Outcome(NamedTuple):
@@ -274,7 +275,8 @@ class SchedulerCopy:
                 self._stopping[info.uid] = None
         self._run_cycles()
         while self._stopping:
-            self._release(next(iter(self._stopping)))
+            for uid in yielding(list(self._stopping)[: None if edits.stop_together else 1]):
+                self._release(uid)
             self._run_cycles()
         growth = self._usage()
         growth.subtract(before)

@@ -24,6 +24,8 @@ def follow_a_remedy(world):
     # The size of a pod that gets a sidecar is known only once it exists.
     if not offers or world.injects_sidecars:
         return None
+    if any(each.is_silent for each in world.controllers.values()):
+        return None  # Its victims would never stop.
     key, remedy = offers[server.version % len(offers)]
     world.narrate(f"{key} is told: {remedy['text']}")
     world.promises.allow_writes()

@@ -78,11 +78,12 @@ class _PauseFinder:
         return [*more, *chosen]
 
     def _holds(self, start: Start, edits: Edits) -> bool:
-        """Say whether the outcome is the same if the pods stop in the opposite order."""
+        """Say whether the outcome is the same if the jobs stop in reverse order, or together."""
         if sum(each.admission is not None for each in edits.stopped) <= 1:
             return True
-        other = self._verifier.start(Edits(stopped=edits.stopped[::-1]))
-        return other is not None and other.preempted == start.preempted
+        variants = Edits(stopped=edits.stopped[::-1]), edits._replace(stop_together=True)
+        others = map(self._verifier.start, variants)
+        return all(each is not None and each.preempted == start.preempted for each in others)
 
     def _pausable(self, workloads: Sequence[Workload]) -> list[_Job]:
         question, jobs = self._question, {}
