@@ -24,8 +24,6 @@ def follow_a_remedy(world):
     # The size of a pod that gets a sidecar is known only once it exists.
     if not offers or world.injects_sidecars:
         return None
-    if any(each.is_silent for each in world.controllers.values()):
-        return None  # Its victims would never stop.
     key, remedy = offers[server.version % len(offers)]
     world.narrate(f"{key} is told: {remedy['text']}")
     world.promises.allow_writes()
@@ -36,9 +34,20 @@ def follow_a_remedy(world):
         resumed = (raw.at(change, "patch", "metadata", "annotations", raw.RESUME) or "").split(",")
         stopped = (w for w in server.all("Workload") if raw.annotation(w, raw.RESUMABLE) in resumed)
         world.promises.resumes.resumed(stopped)
-    if not _starts(world, key):
+    if not _starts(world, key) and not _awaits_a_victim(server, remedy):
         raise Violation(7, f"{key} does not start after its remedy: {remedy['text']}")
     return remedy
+
+
+def _awaits_a_victim(server, remedy):
+    """Say whether a victim was told to stop and has not, as when its operator is down."""
+    paused = {f"{each['kind'].lower()}/{each['name']}" for each in remedy["changes"]}
+    for victim in remedy["victims"]:
+        workload = server.get("Workload", raw.qualified(victim["namespace"], victim["workload"]))
+        was_told = workload and (victim["object"] in paused or raw.has(workload, "Evicted"))
+        if was_told and raw.has_quota_reservation(workload):
+            return True
+    return False
 
 
 def _starts(world, key):
