@@ -42,6 +42,10 @@ class Kind(Generic[R_co]):
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 
+    def object_name(self, name: str) -> str:
+        """Name an object of this kind as kubectl would, as in `job/train`."""
+        return f"{self.name.lower()}/{name}"
+
     def is_kind_of(self, owner: OwnerReference) -> bool:
         """Return whether an owner reference points to this kind, in any API version."""
         return owner.kind == self.name and owner.group == self.group

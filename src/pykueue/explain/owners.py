@@ -40,7 +40,7 @@ class QueuedObject(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.kind.name.lower()}/{self.meta.name}"
+        return self.kind.object_name(self.meta.name)
 
 
 def queued_object_of(workload: Workload, sources: ExplainSources) -> QueuedObject | None:

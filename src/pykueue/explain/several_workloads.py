@@ -5,12 +5,12 @@ runs, and the answer goes on to explain the Workload that most needs attention. 
 can never start, or cannot be placed, decides the verdict by itself: no wait will mend that.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from pykueue.api.records.workload import ADMITTED, Workload
 from pykueue.api.times import earliest
 from pykueue.core.turns import sorted_in_turns, yielding
-from pykueue.explain.admitted.pod_counts import PodCounts, admitted_pods, pod_counts, pods_in_words
+from pykueue.explain.admitted.pod_counts import admitted_pods, pods_in_words, total_pod_counts
 from pykueue.explain.admitted.pod_states import NOT_CREATED_ADVICE
 from pykueue.explain.admitted.risks import with_risks
 from pykueue.explain.admitted.running import with_more_that_waits
@@ -39,9 +39,9 @@ def answer_for_replicas(
     workloads: list[Workload], replicas: int, question: Question, in_full: bool
 ) -> Answer:
     """Answer for a serving object. `replicas` is how many pods it wants, if that is more."""
-    question = question
     by_verdict = _by_verdict(workloads, question)
-    verdict, counts = overall_verdict(by_verdict), _sum_of_counts(workloads, question)
+    verdict = overall_verdict(by_verdict)
+    counts = total_pod_counts((w for w in yielding(workloads) if w.may_run_pods), question.sources)
     queued = sum(_size(each) for each in yielding(workloads))
     wanted, running = max(replicas, queued), by_verdict.get(WhyVerdict.RUNNING, [])
     summary = f"{sum(map(admitted_pods, yielding(running)))} of {wanted} pods admitted"
@@ -105,12 +105,3 @@ def _count(by_verdict: dict[WhyVerdict, list[Workload]]) -> str:
 
 def _size(workload: Workload) -> int:
     return sum(pod_set.count for pod_set in workload.pod_sets)
-
-
-def _sum_of_counts(workloads: Sequence[Workload], question: Question) -> PodCounts | None:
-    """Add up the pods of the admitted Workloads. Return None if nothing is known of any."""
-    total = None
-    for workload in yielding(workloads):
-        if workload.may_run_pods and (counts := pod_counts(workload, question.sources)):
-            total = total.plus(counts) if total else counts
-    return total

@@ -143,7 +143,7 @@ def _answer_without_workload(
         hints = describe_labels_of_parent(meta, view) if CRON_JOB in question.sources.kinds else ()
         return _answer_for_unmanaged(meta, suspended, question).with_details(*hints)
     if is_paused(meta):
-        return answer_for_paused_job(f"{kind.name.lower()}/{meta.name}")
+        return answer_for_paused_job(kind.object_name(meta.name))
     try:
         specs = _pod_specs(kind, record, body, job_kind, view)
     except MalformedJob as error:

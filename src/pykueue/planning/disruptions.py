@@ -121,4 +121,4 @@ def _in_namespace(name: str, record: Workload | Pod) -> str:
 
 
 def _pod_name(pod: Pod) -> str:
-    return _in_namespace(f"{POD.name.lower()}/{pod.meta.name}", pod)
+    return _in_namespace(POD.object_name(pod.meta.name), pod)

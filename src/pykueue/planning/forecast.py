@@ -158,7 +158,7 @@ class _Comparison:
             answer = self._why(kind, key) if kind in self._copy.engine.reviewed_kinds else None
             if answer and not answer.workload:
                 namespace, name = key
-                job = self._next_jobs.shown(namespace, f"{kind.name.lower()}/{name}")
+                job = self._next_jobs.shown(namespace, kind.object_name(name))
                 yield answer, Effect(namespace, job, cluster_queue=None, reason=answer.headline)
 
     def waiting(

@@ -215,7 +215,7 @@ class SchedulerCopy:
             return
         workload = real.workload
         if _was_drained(workload):  # Its queue keeps it out, unless a change starts that again.
-            workload = _without_conditions(workload, REQUEUED)
+            workload = without_conditions(workload, REQUEUED)
         for decision in filter(None, (real.decision, real.deferred_eviction)):
             workload = _stored(workload, decision, real.decided_at)
         self._cache.put(workload, real.demand, real.blocked)
@@ -326,7 +326,7 @@ class SchedulerCopy:
     def _release(self, uid: str) -> None:
         del self._stopping[uid]
         info = self._cache.infos[uid]
-        released = _without_conditions(info.workload, QUOTA_RESERVED, ADMITTED)
+        released = without_conditions(info.workload, QUOTA_RESERVED, ADMITTED)
         released = released._replace(admission=None, excess=EMPTY)
         self._touched[uid] = None
         self._cache.put(released, info.demand, info.blocked)
@@ -369,7 +369,7 @@ def _was_drained(workload: Workload) -> bool:
     return requeued is not None and requeued.reason in ("ClusterQueueStopped", "LocalQueueStopped")
 
 
-def _without_conditions(workload: Workload, *kinds: str) -> Workload:
+def without_conditions(workload: Workload, *kinds: str) -> Workload:
     kept = {kind: each for kind, each in workload.conditions.items() if kind not in kinds}
     return workload._replace(conditions=kept)
 

@@ -5,7 +5,7 @@ from sys import intern
 from typing import Any
 from weakref import WeakValueDictionary
 
-from pykueue.api.objects import Obj
+from pykueue.api.objects import Obj, dig
 from pykueue.api.records.packed import CONTAINER_LISTS, digest
 from pykueue.api.records.sharing import shared
 
@@ -58,6 +58,11 @@ def _with_shared_fields(spec: Any) -> Any:
 def placement(spec: Obj) -> Obj:
     """Return a pod spec with only its node selector, affinity and tolerations."""
     return shared(_only(spec, _PLACEMENT_FIELDS))
+
+
+def required_node_affinity(spec: Obj) -> Any:
+    """Return the node selector that a pod spec's affinity requires, or None."""
+    return dig(spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 
 
 def scheduling_spec(spec: Any) -> Obj:

@@ -1,9 +1,11 @@
 """How many of an admitted Workload's pods run. Every command and metric counts them here."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pykueue.api.records.cluster import PodState
 from pykueue.api.records.workload import Workload
+from pykueue.core.turns import yielding
 from pykueue.explain.sources import ExplainSources
 
 
@@ -62,3 +64,12 @@ def _has_our_owner(workload: Workload, sources: ExplainSources) -> bool:
     """Say whether the Workload belongs to an object of a kind that pykueue queues."""
     owner = workload.job or next(iter(workload.meta.owners), None)
     return owner is not None and any(kind.is_kind_of(owner) for kind in sources.kinds)
+
+
+def total_pod_counts(workloads: Iterable[Workload], sources: ExplainSources) -> PodCounts | None:
+    """Add up the pods of these Workloads. Return None if nothing is known of any."""
+    total = None
+    for workload in yielding(workloads):
+        if counts := pod_counts(workload, sources):
+            total = total.plus(counts) if total else counts
+    return total

@@ -5,7 +5,6 @@ verdict is RUNNING, and the key `waitingPart` has the state of the others.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from math import inf
 
 from pykueue.api import names
@@ -15,7 +14,7 @@ from pykueue.api.records.workload import Usage, Workload
 from pykueue.api.times import earliest, format_time
 from pykueue.core.turns import yielding
 from pykueue.explain.admitted.borrowing import QueueBorrowing
-from pykueue.explain.admitted.pod_counts import PodCounts, pod_counts
+from pykueue.explain.admitted.pod_counts import PodCounts, total_pod_counts
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.deadlines import ends_at
 from pykueue.explain.job_list.equal_answers import EqualAnswers
@@ -81,7 +80,7 @@ def job_row(
     reserving = [each for each in yielding(workloads) if each.has_quota_reservation]
     if not reserving:
         return without_blanks(row)
-    counts = _sum_of_counts(reserving, sources)
+    counts = total_pod_counts((each for each in yielding(reserving) if each.is_admitted), sources)
     row |= {"pods": counts and counts._asdict()} | _use(reserving, comparisons, question)
     if answer.verdict is WhyVerdict.RUNNING:
         part = _waiting_part(workloads, comparisons, question)
@@ -133,12 +132,6 @@ def _start_of_head(workload: Workload, explanation: Explanation, question: Quest
         return None
     moment = starts_by(workload, question)
     return format_time(moment) if moment else None
-
-
-def _sum_of_counts(workloads: Sequence[Workload], sources: ExplainSources) -> PodCounts | None:
-    counted = (pod_counts(each, sources) for each in yielding(workloads) if each.is_admitted)
-    known = list(filter(None, counted))
-    return reduce(PodCounts.plus, yielding(known)) if known else None
 
 
 def _waiting_part(

@@ -38,7 +38,7 @@ class Subject(NamedTuple):
 
     @classmethod
     def of(cls, kind: AnyKind, record: Record) -> "Subject":
-        return cls(kind, record, f"{kind.name.lower()}/{record.meta.name}")
+        return cls(kind, record, kind.object_name(record.meta.name))
 
 
 class Subjects:

@@ -7,6 +7,7 @@ from pykueue.api.kinds import CLUSTER_QUEUE
 from pykueue.api.node_health import NodeExclusion
 from pykueue.api.objects import Obj, dig, without_blanks
 from pykueue.api.quantity import format_amount
+from pykueue.api.records.pod_spec import required_node_affinity
 from pykueue.api.records.workload import PodSet
 from pykueue.explain.answer import Question, did_you_mean, join_first_few
 from pykueue.scheduling.quota import Limit
@@ -215,8 +216,7 @@ def describe_exclusion(exclusion: NodeExclusion, pod_set: PodSet) -> str:
     if exclusion.kueue_name == "nodeSelector":
         labels = [f"{key}={value}" for key, value in (spec.get("nodeSelector") or {}).items()]
     elif exclusion.kueue_name == "affinity":
-        required = "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"
-        for term in dig(spec, *required, "nodeSelectorTerms") or ():
+        for term in dig(required_node_affinity(spec), "nodeSelectorTerms") or ():
             rules = *(term.get("matchExpressions") or ()), *(term.get("matchFields") or ())
             labels += [f"on {rule.get('key')}" for rule in rules]
     return f"{exclusion.phrase} {', '.join(sorted(set(labels)))}".rstrip()

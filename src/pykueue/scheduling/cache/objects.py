@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pykueue.api import names
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.meta import Unstructured
+from pykueue.api.records.pod_spec import required_node_affinity
 from pykueue.api.records.queues import AdmissionCheck, ClusterQueueSpec, ResourceFlavor, Topology
 from pykueue.api.selectors import Labels, matches_requirement, selects, untolerated_taint
 from pykueue.api.settings import Settings
@@ -94,8 +95,7 @@ def _accepts(pod: Obj, labels: Labels) -> bool:
     selector = pod.get("nodeSelector") or {}
     if any(labels.get(key, value) != value for key, value in selector.items()):
         return False
-    required = "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"
-    terms = dig(pod, *required, "nodeSelectorTerms")
+    terms = dig(required_node_affinity(pod), "nodeSelectorTerms")
     return not terms or any(
         all(
             matches_requirement(r, labels)

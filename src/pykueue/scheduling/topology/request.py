@@ -12,6 +12,7 @@ from pykueue.api.node_health import NodeExclusion, unschedulable_reason
 from pykueue.api.objects import Obj, dig
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Node
+from pykueue.api.records.pod_spec import required_node_affinity
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.selectors import has_labels, matches_node_terms
@@ -172,8 +173,7 @@ class NodeFilter:
                 for toleration in tolerations
                 if toleration.get("tolerationSeconds") is not None
             ]
-            required = "requiredDuringSchedulingIgnoredDuringExecution"
-            affinity = dig(pod_set.scheduling_spec, "affinity", "nodeAffinity", required)
+            affinity = required_node_affinity(pod_set.scheduling_spec)
         except MALFORMED as error:
             raise Unplaceable(f"its tolerations or affinity are malformed: {error}") from error
         if lasting:

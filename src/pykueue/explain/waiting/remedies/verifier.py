@@ -19,7 +19,7 @@ from pykueue.explain.answer import Question, join_first_few
 from pykueue.explain.owners import queued_object_of, workloads_of_object
 from pykueue.explain.remedy import Actor, Change, Remedy
 from pykueue.explain.waiting.remedies.hardware import Hardware
-from pykueue.scheduling.scheduler_copy import Edits, Outcome, TooMuchWork
+from pykueue.scheduling.scheduler_copy import Edits, Outcome, TooMuchWork, without_conditions
 
 _MAX_VICTIMS_NAMED = 8
 _WHO = {Actor.OWNER: "You", Actor.ADMIN: "An admin"}
@@ -142,7 +142,5 @@ def would_start(workloads: Sequence[Workload], question: Question) -> Start | No
 
 def _queued_again(workload: Workload) -> Workload:
     ended = QUOTA_RESERVED, ADMITTED, EVICTED, REQUEUED, DEACTIVATION_TARGET
-    conditions = {kind: each for kind, each in workload.conditions.items() if kind not in ended}
-    return workload._replace(
-        active=True, admission=None, conditions=conditions, checks=(), requeue_at=None
-    )
+    cleared = without_conditions(workload, *ended)
+    return cleared._replace(active=True, admission=None, checks=(), requeue_at=None)
