@@ -25,10 +25,7 @@ from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import parse_quantity
 from pykueue.api.syntax import quoted
-
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_TERM = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)"
-_LONGEST_SECONDS = 2**63 / 1e9
+from pykueue.api.times import parse_duration
 
 
 class FieldErrors(ValueError):
@@ -76,22 +73,6 @@ class ConfigSection(BaseModel):
     def _faults(self) -> Iterable[Fault]:
         """Yield what is wrong between fields that are each valid."""
         return ()
-
-
-def parse_duration(text: object) -> float:
-    """Parse a duration in Go's syntax, such as 1h30m, into seconds. It may not be negative."""
-    if text == "0":
-        return 0
-    if not (isinstance(text, str) and re.fullmatch(f"[-+]?({_TERM})+", text)):
-        raise ValueError(
-            f"{quoted(text)} is not a duration. Write one like 90s or 1h30m; the largest unit is h."
-        )
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
-    if seconds > _LONGEST_SECONDS:
-        raise ValueError(f"{quoted(text)} is longer than the limit of 292 years")
-    if seconds and text.startswith("-"):
-        raise ValueError(f"{quoted(text)} must not be negative")
-    return seconds
 
 
 def _or_default(seconds: float) -> float:

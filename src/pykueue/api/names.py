@@ -42,6 +42,13 @@ SUSPENDED_WITH_OWNER_ANNOTATION = "pykueue/suspended-with-owner"
 # Since when a job's controller has left a suspension unacknowledged.
 UNANSWERED_ANNOTATION = "pykueue/unanswered-since"
 
+# Settings of a ClusterQueue.
+RESERVE_AFTER_ANNOTATION = "pykueue/reserve-after"
+ORDER_ANNOTATION = "pykueue/order"
+DEFAULT_TIME_LIMIT_ANNOTATION = "pykueue/default-time-limit"
+MIN_RUN_TIME_ANNOTATION = "pykueue/min-run-time"
+PREEMPTIBLE_ANNOTATION = "pykueue/preemptible"  # on a WorkloadPriorityClass
+
 IN_USE_FINALIZER = _PREFIX + "resource-in-use"
 ADMISSION_GATE = _PREFIX + "admission"
 TOPOLOGY_GATE = _PREFIX + "topology"

@@ -3,8 +3,15 @@
 The API stores whole seconds, so a moment loses its fraction when it is written.
 """
 
+import re
 from datetime import UTC, datetime
 from functools import lru_cache
+
+from pykueue.api.syntax import quoted
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+DURATION_TERM = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)"
+_LONGEST_SECONDS = 2**63 / 1e9
 
 
 @lru_cache(maxsize=4096)
@@ -39,6 +46,24 @@ def format_time(moment: float) -> str:
 @lru_cache(maxsize=4096)
 def _format_second(second: int) -> str:
     return datetime.fromtimestamp(second, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def parse_duration(text: object) -> float:
+    """Parse a duration in Go's syntax, such as 1h30m, into seconds. It may not be negative."""
+    if text == "0":
+        return 0
+    if not (isinstance(text, str) and re.fullmatch(f"[-+]?({DURATION_TERM})+", text)):
+        raise ValueError(
+            f"{quoted(text)} is not a duration. Write one like 90s or 1h30m; the largest unit is h."
+        )
+    seconds = sum(
+        float(number) * _SECONDS[unit] for number, unit in re.findall(DURATION_TERM, text)
+    )
+    if seconds > _LONGEST_SECONDS:
+        raise ValueError(f"{quoted(text)} is longer than the limit of 292 years")
+    if seconds and text.startswith("-"):
+        raise ValueError(f"{quoted(text)} must not be negative")
+    return seconds
 
 
 def format_duration(seconds: float) -> str:

@@ -4,7 +4,6 @@ from fractions import Fraction
 
 import pytest
 
-from pykueue.api.config_fields import parse_duration
 from pykueue.api.configuration import ConfigurationError, load_configuration
 from pykueue.api.configuration.process import split_address
 from pykueue.api.settings import (
@@ -14,6 +13,7 @@ from pykueue.api.settings import (
     Settings,
     Transformation,
 )
+from pykueue.api.times import parse_duration
 
 OLD = {"apiVersion": "config.kueue.x-k8s.io/v1beta1"}
 BOTH = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")

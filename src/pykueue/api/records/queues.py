@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pykueue.api.objects import EMPTY, Obj, dig
 from pykueue.api.quantity import parse_quantity, to_amount
+from pykueue.api.queue_annotations import QueueAnnotations
 from pykueue.api.records.meta import Meta, parse_conditions
 from pykueue.api.selectors import Labels
 
@@ -61,7 +62,7 @@ def _weight(spec: Obj) -> Fraction:
 
 
 class ClusterQueueSpec(NamedTuple):
-    """A ClusterQueue's spec, flattened and with its defaults. Policies keep the API's values."""
+    """A ClusterQueue's settings, flattened and with defaults. Policies keep the API's values."""
 
     resource_groups: tuple[ResourceGroup, ...] = ()
     cohort: str | None = None
@@ -81,6 +82,7 @@ class ClusterQueueSpec(NamedTuple):
     stop_policy: str = "None"
     weight: Fraction = Fraction(1)  # for fair sharing
     uses_admission_fair_sharing: bool = False
+    annotations: QueueAnnotations = QueueAnnotations()
 
     @property
     def flavors(self) -> list[str]:
@@ -121,8 +123,9 @@ class ClusterQueue(NamedTuple):
 
     @classmethod
     def parse(cls, obj: Obj) -> "ClusterQueue":
-        spec = ClusterQueueSpec.parse(obj.get("spec") or {})
-        return cls(Meta.parse(obj), spec, obj.get("status") or {})
+        meta, spec = Meta.parse(obj), ClusterQueueSpec.parse(obj.get("spec") or {})
+        spec = spec._replace(annotations=QueueAnnotations.parse(meta.annotations))
+        return cls(meta, spec, obj.get("status") or {})
 
 
 class LocalQueue(NamedTuple):

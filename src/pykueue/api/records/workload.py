@@ -19,6 +19,7 @@ from weakref import WeakValueDictionary
 from pykueue.api import kueue_messages, names
 from pykueue.api.objects import EMPTY, Key, Obj, dig, without_blanks
 from pykueue.api.quantity import Amounts, to_amounts
+from pykueue.api.queue_annotations import LONGEST_TIME_LIMIT
 from pykueue.api.records.admission import Admission, AdmissionCheckState, PodSetAssignment
 from pykueue.api.records.meta import (
     Condition,
@@ -57,7 +58,6 @@ LIMIT_CAUSES = TIME_LIMIT_EXCEEDED, RETRIES_EXCEEDED
 ADMISSION_FIELD_MANAGER = "kueue-admission"
 MAX_POD_SETS = 18
 _UID_DIGITS_IN_A_STOP_ID = 12
-_LONGEST_TIME_LIMIT = 2**31 - 1
 
 Usage: TypeAlias = Mapping[tuple[str, str], int]
 """Amounts by flavor and resource."""
@@ -448,7 +448,7 @@ class Workload(NamedTuple):
 def parse_time_limit(text: str) -> int | None:
     """Return the seconds in a label or an annotation, or None if they are no valid time limit."""
     is_number = text.isdecimal() and len(text) <= 63
-    return int(text) if is_number and 0 < int(text) <= _LONGEST_TIME_LIMIT else None
+    return int(text) if is_number and 0 < int(text) <= LONGEST_TIME_LIMIT else None
 
 
 @shared_by_content

@@ -17,6 +17,7 @@ from pykueue.api import config_fields, feature_gates, quantity
 from pykueue.api.configuration import policy, process
 from pykueue.api.objects import Obj, merged
 from pykueue.api.syntax import DNS_LABEL, DNS_SUBDOMAIN, LABEL_NAME
+from pykueue.api.times import DURATION_TERM
 
 
 def section_schema(section: type[config_fields.ConfigSection]) -> Obj:
@@ -77,7 +78,7 @@ _NUMBER_OR_TEXT = {"type": ["number", "string"]}
 
 # By the name of the function that checks or parses the value.
 _TEXT_RULES: dict[str, Obj] = {
-    "parse_duration": _text(rf"0|\+?({config_fields._TERM})+"),
+    "parse_duration": _text(rf"0|\+?({DURATION_TERM})+"),
     "parse_quantity": _text(quantity._GRAMMAR.pattern) | _NUMBER_OR_TEXT,
     "dns_label_fault": _text(DNS_LABEL, maxLength=63),
     "dns_subdomain_fault": _text(DNS_SUBDOMAIN, maxLength=253),
