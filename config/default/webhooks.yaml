@@ -1286,6 +1286,33 @@ webhooks:
           object.metadata.?labels["kueue.x-k8s.io/podset"] != oldObject.metadata.?labels["kueue.x-k8s.io/podset"] ||
           ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
+  # Only warns, of pykueue's annotations on kinds that take none, and so fails open.
+  - name: annotations.kueue.x-k8s.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /validate
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+      - apiGroups: [kueue.x-k8s.io]
+        apiVersions: [v1beta2]
+        resources: [localqueues, topologies, admissionchecks]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: has-such-a-key
+        expression: >-
+          object.metadata.?annotations.orValue({}).exists(key, key.contains("kueue")) ||
+          object.metadata.?labels.orValue({}).exists(key, key.startsWith("pykueue/"))
   # Only warns, of misplaced labels and of Jobs that could never start, and so fails open.
   - name: cronjobs.kueue.x-k8s.io
     admissionReviewVersions: [v1]

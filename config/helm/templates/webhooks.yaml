@@ -75,6 +75,28 @@ webhooks:
           ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
   {{- end }}
+  {{- if eq $verb "validate" }}
+  # Only warns, of pykueue's annotations on kinds that take none, and so fails open.
+  - name: annotations.kueue.x-k8s.io
+    {{- include "pykueue.hook" (list $ "/validate") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+      - apiGroups: [kueue.x-k8s.io]
+        apiVersions: [v1beta2]
+        resources: [localqueues, topologies, admissionchecks]
+        operations: [CREATE, UPDATE]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      {{- include "pykueue.notOurs" $ | nindent 6 }}
+      - name: has-such-a-key
+        expression: >-
+          object.metadata.?annotations.orValue({}).exists(key, key.contains("kueue")) ||
+          object.metadata.?labels.orValue({}).exists(key, key.startsWith("pykueue/"))
+  {{- end }}
   {{- if and (eq $verb "validate") (hasKey $jobs "batch/job") }}
   # Only warns, of misplaced labels and of Jobs that could never start, and so fails open.
   - name: cronjobs.kueue.x-k8s.io

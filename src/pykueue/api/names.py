@@ -37,6 +37,9 @@ RESUME_ANNOTATION = "pykueue/resume"  # the IDs of the stops that a job's owner 
 ON_LIMIT_ANNOTATION = "pykueue/on-limit"  # whether a Job that is stopped for a limit is failed
 # The raised time limit of an admitted Workload, whose spec cannot change.
 EXTENDED_LIMIT_ANNOTATION = "pykueue/extended-max-exec-time-seconds"
+# The time limit that a Workload has from its ClusterQueue's default, and not from its owner.
+DEFAULTED_LIMIT_ANNOTATION = "pykueue/defaulted-max-exec-time-seconds"
+ADDED_AT_START_ANNOTATION = "pykueue/added-at-start"  # what a start put into a job's templates
 # Marks a child job that the manager suspended, so that the manager resumes only those.
 SUSPENDED_WITH_OWNER_ANNOTATION = "pykueue/suspended-with-owner"
 # Since when a job's controller has left a suspension unacknowledged.

@@ -113,5 +113,8 @@ def _show(rows: list[Obj], name: str, answers: Answers, output: str | None) -> N
         plain = not screen.is_terminal or screen.options.ascii_only
         if name == "quota":
             tables.print_table(tables.quota_table(rows, answers.now(), plain), screen)
+            for row in rows:
+                for text in row.get("ignoredAnnotations", ()):
+                    say(f"{row['kind']} {row['name']}: {text}")
         else:
             tables.print_table(tables.topology_table(rows, plain), screen)

@@ -11,6 +11,7 @@ from pykueue.api.quantity import format_amount
 from pykueue.api.records.meta import parse_conditions, updated_condition
 from pykueue.api.records.queues import ClusterQueue, Cohort, LocalQueue, ResourceGroup
 from pykueue.api.records.workload import Usage
+from pykueue.api.validation.own_annotations import ignored_settings
 from pykueue.core import requests
 from pykueue.core.decisions import QueueReport
 from pykueue.core.reconciler import Plan
@@ -26,6 +27,10 @@ def cluster_queue_status(queue: ClusterQueue, report: QueueReport, now: float) -
         "flavorsUsage": _flavors(groups, report.admitted_usage, can_borrow=in_cohort),
         "fairSharing": _share(report.weighted_share),
     }
+    if ignored := ignored_settings(CLUSTER_QUEUE.name, queue.meta):
+        active = report.active_condition
+        message = " ".join([f"{active.message.removesuffix('.')}.", *ignored])
+        report = report._replace(active_condition=active._replace(message=message))
     return _queue_plan(CLUSTER_QUEUE, queue, status, report, now)
 
 

@@ -56,6 +56,7 @@ from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
+from pykueue.controllers.ignored_annotations import IgnoredAnnotationReconciler
 from pykueue.controllers.in_use import InUseFinalizerReconciler
 from pykueue.controllers.live_pods.enforcement import EnforcementReconciler
 from pykueue.controllers.live_pods.violations import ViolationFinder
@@ -107,6 +108,7 @@ class Engine:
         self.unsupported_frameworks = registry.unsupported
         self.scheduler = Scheduler(settings)
         simple: list[Reconciler] = [
+            IgnoredAnnotationReconciler(),
             InUseFinalizerReconciler(),
             PriorityValueReconciler(),
             UnservedCheckReconciler(),

@@ -19,6 +19,7 @@ from pykueue.api.kinds import LOCAL_QUEUE, POD, WORKLOAD, WORKLOAD_PRIORITY_CLAS
 from pykueue.api.objects import Key, Obj, clone, dig, ensure, merged
 from pykueue.api.settings import Settings
 from pykueue.api.validation import default_object, object_warnings, validate_object
+from pykueue.api.validation.own_annotations import stray_key_warnings
 from pykueue.controllers.live_pods.edits import edit_faults
 from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.core.requests import Read, Write
@@ -99,15 +100,16 @@ class Reviewer:
             return kind.parse(without_disabled_fields(found, self._settings)) if found else None
 
         obj = clone(obj) if mutating else obj
+        stray = () if mutating else tuple(stray_key_warnings(obj, old))
         if group == names.GROUP and mutating:
             default_object(obj, old, self._settings)
             return ReviewResult(obj)
         if group == names.GROUP:
             found = validate_object(obj, old, self._settings)
-            return ReviewResult(obj, tuple(found), tuple(object_warnings(obj, old)))
+            return ReviewResult(obj, tuple(found), (*object_warnings(obj, old), *stray))
         if (group, kind_name) == (CRON_JOB.group, CRON_JOB.name):
             misplaced = () if mutating else CRON_JOB.parse(obj).label_warnings()
-            return ReviewResult(obj, warnings=tuple(misplaced))
+            return ReviewResult(obj, warnings=(*misplaced, *stray))
         faults: list[Fault] = []
         entries = self._integrations.get((group, kind_name), ())
         hidden = disabled_annotations(obj, self._settings)
@@ -128,7 +130,7 @@ class Reviewer:
         if hidden:  # Put these back, or the webhook would remove them from the object.
             ensure(obj, "metadata", "annotations").update(hidden)
         missing_names = tuple(self._missing_names(obj, old)) if entries and not mutating else ()
-        return ReviewResult(obj, tuple(faults), warnings=missing_names, obstacles=missing_names)
+        return ReviewResult(obj, tuple(faults), (*missing_names, *stray), obstacles=missing_names)
 
     def _missing_names(self, obj: Obj, old: Obj | None) -> Iterator[str]:
         """Warn of a label that newly names a missing LocalQueue or WorkloadPriorityClass.

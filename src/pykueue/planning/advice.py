@@ -8,6 +8,8 @@ from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, NAMESPACE
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.meta import Meta
 from pykueue.api.selectors import selects
+from pykueue.api.validation.own_annotations import ignored_settings
+from pykueue.controllers.ignored_annotations import KINDS_WITH_SETTINGS
 from pykueue.engine.engine import Engine
 from pykueue.integrations.managed import in_managed_namespace
 from pykueue.planning.phrases import few, some
@@ -41,6 +43,11 @@ def advice(engine: Engine) -> Iterator[Advice]:
         if queue.spec.namespace_selector is None:
             text = f"ClusterQueue {name} admits nothing: give it a namespaceSelector, {{}} for all"
             yield Advice(text, about)
+    for kind in KINDS_WITH_SETTINGS:
+        for meta in (record.meta for record in engine.store.all(kind)):
+            about = frozenset({(kind.name, meta.name)})
+            for text in ignored_settings(kind.name, meta):
+                yield Advice(f"{kind.name} {meta.name}: {text}", about)
     yield from _unusable_local_queues(engine)
     yield from _above_quota(engine)
 

@@ -21,6 +21,7 @@ from pykueue.api.objects import Key, Obj, dig, merged
 from pykueue.api.quantity import QuantityError
 from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
 from pykueue.api.syntax import at, dns_label_fault
+from pykueue.api.validation.own_annotations import stray_key_warnings
 from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM
 from pykueue.core.view import WORKLOADS_BY_OWNER
 from pykueue.integrations.kinds.kind import MalformedJob
@@ -146,6 +147,7 @@ class ClusterCopy(InMemoryCluster):
             require_types(manifest)
             self._pruned(manifest, whole=False)
             self._warn(manifest, typos(manifest))
+            self._warn(manifest, stray_key_warnings(manifest, None))  # Pruning drops those keys.
             if kind in self.engine.reviewed_kinds:
                 self._warn(manifest, misplaced_keys(manifest))
             key = key_of(manifest)

@@ -75,7 +75,7 @@ def forecast(
         borrows=_by_name(comparison.borrows()),
         strands=_by_name(strands),
         waits=_by_name(waits),
-        warnings=warnings,
+        warnings=list(dict.fromkeys(warnings)),
         drains=drained,
     )
 

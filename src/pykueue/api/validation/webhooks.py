@@ -11,6 +11,7 @@ import orjson
 from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig, ensure
+from pykueue.api.queue_annotations import QueueAnnotations
 from pykueue.api.resuming import overrides_stop, stop_warning
 from pykueue.api.settings import Settings
 from pykueue.api.validation import queues
@@ -98,6 +99,8 @@ def _own_faults(obj: Obj, old: Obj | None, settings: Settings) -> Iterable[Fault
     spec = _spec(obj)
     if obj["kind"] in _SPEC_FAULTS:
         yield from _SPEC_FAULTS[obj["kind"]](spec)
+    if obj["kind"] == "ClusterQueue":
+        yield from QueueAnnotations.parse(_annotations(obj)).faults
     elif obj["kind"] == "Workload":
         pod_sets = spec.get("podSets") or []
         # Python takes True for 1, so only a match of the JSON shows that no type has changed.

@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from pykueue.api.kinds import CLUSTER_QUEUE, RESOURCE_FLAVOR
+from pykueue.api.kinds import CLUSTER_QUEUE, COHORT, RESOURCE_FLAVOR, AnyKind
 from pykueue.api.objects import EMPTY, Obj, without_blanks
 from pykueue.api.quantity import format_amount, format_amounts
 from pykueue.api.times import earliest, format_time
+from pykueue.api.validation.own_annotations import ignored_settings
 from pykueue.core.turns import sorted_in_turns, yield_point, yielding
 from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE, Question
 from pykueue.explain.sources import ExplainSources
@@ -118,7 +119,7 @@ class _TreeReader:
     """Reads the scheduler's figures into rows, whose amounts `_formatted` has yet to format."""
 
     def __init__(self, sources: ExplainSources, visible: set[str] | None) -> None:
-        self._scheduler, self._visible = sources.scheduler, visible
+        self._scheduler, self._view, self._visible = sources.scheduler, sources.view, visible
         self._prospects = sources.scheduler.prospects()
         self._fair_sharing = bool(sources.settings.fair_sharing)
 
@@ -142,6 +143,7 @@ class _TreeReader:
         optional = {
             "parent": node.parent.name if node.parent else None,
             "inactive": inactive,
+            "ignoredAnnotations": self._ignored_annotations(node),
             "waitingSince": format_time(totals.waiting_since) if totals.waiting_since else None,
         }
         row: Obj = {"kind": node.kind, "name": node.name} | without_blanks(optional)
@@ -151,6 +153,11 @@ class _TreeReader:
         keys = sorted(totals.quota.keys() | totals.used.keys())
         row["wanted"] = format_amounts({name: n for _, name in keys if (n := totals.wanted[name])})
         return totals, [row | {"resources": [_amounts(node, key, totals) for key in keys]}, *below]
+
+    def _ignored_annotations(self, node: QuotaNode) -> list[str] | None:
+        kind: AnyKind = CLUSTER_QUEUE if node.kind == CLUSTER_QUEUE.name else COHORT
+        record = self._view.get(kind, ("", node.name))
+        return (ignored_settings(kind.name, record.meta) or None) if record else None
 
     def _add_queue_totals(self, name: str, totals: _Totals) -> str | None:
         """Add a ClusterQueue's figures to `totals`. If it is inactive, return the reason."""
