@@ -22,11 +22,14 @@ IN_USE = PREFIX + "resource-in-use"
 PAUSED = "pykueue/paused"
 RESUMABLE = "pykueue/resumable"
 RESUME = "pykueue/resume"
+RESERVE_AFTER = "pykueue/reserve-after"
+ORDER = "pykueue/order"
 TIME_LIMIT = PREFIX + "max-exec-time-seconds"
 DEACTIVATED = "pykueue/deactivated"
 INVALID = "example.com/invalid"
 PROBE = "example.com/probe"
 DEADLINE = "activeDeadlineSeconds"
+GRACE = "terminationGracePeriodSeconds"
 HOST = "kubernetes.io/hostname"
 RACK = "example.com/rack"
 POOL = "example.com/pool"
@@ -240,6 +243,10 @@ def own_requests(pod):
     Users ask for whole CPUs and the cluster adds less than one, so the fraction is the addition.
     """
     return requests(pod) - Counter(cpu=cpu(pod) % 1000)
+
+
+def grace_period(pod):
+    return pod["spec"].get(GRACE, 30)
 
 
 def node_selector(pod):

@@ -164,7 +164,7 @@ class Server:
                 raw.finalizers(old) if added in raw.finalizers(old) else [*finalizers, added]
             )
         runs = is_pod and "nodeName" in old["spec"] and not raw.has_ended(old)
-        grace = options.get("gracePeriodSeconds", 30) if runs else 0
+        grace = options.get("gracePeriodSeconds", raw.grace_period(old)) if runs else 0
         change = {"finalizers": finalizers or None, "deletionGracePeriodSeconds": grace}
         if not raw.deleting(old):
             change |= {"deletionTimestamp": self.timestamp(grace)}

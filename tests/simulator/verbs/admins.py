@@ -7,6 +7,11 @@ from tests.simulator.cluster.server import create, patch
 from tests.simulator.steps import verb
 
 TOPOLOGY_FLAVOR = "racks"
+# The options of `cluster-queue` that are annotations, each with the form of its value.
+_QUEUE_ANNOTATIONS = {
+    "reserve": (raw.RESERVE_AFTER, "{}s"),
+    "first": (raw.ORDER, "{}First"),
+}
 
 
 def _kueue(kind, name, **spec):
@@ -14,12 +19,16 @@ def _kueue(kind, name, **spec):
 
 
 def _declare(world, obj):
-    """Create an object, or replace the spec of the one that exists."""
+    """Create an object, or replace the spec and the settings of the one that exists."""
     old = world.server.get(obj["kind"], raw.key(obj))
     if old is None:
         world.do(create(obj))
     elif "spec" in obj:
-        world.do(patch(old, {"spec": dict.fromkeys(old["spec"]) | obj["spec"]}))
+        change = {"spec": dict.fromkeys(old["spec"]) | obj["spec"]}
+        before, after = (each["metadata"].get("annotations", {}) for each in (old, obj))
+        if annotations := dict.fromkeys(n for n in before if n.startswith("pykueue/")) | after:
+            change["metadata"] = {"annotations": annotations}
+        world.do(patch(old, change))
     else:
         world.do(patch(old, {"value": obj["value"]}))
 
@@ -109,7 +118,13 @@ def cluster_queue(world, name, flavors, cpu, cohort=None, borrow=None, lend=None
         "admissionChecksStrategy": check and {"admissionChecks": [{"name": check}]},
         "admissionScope": usage if "usage" in world.options else None,
     }
-    _declare(world, _kueue("ClusterQueue", name, **spec))
+    annotations = {
+        annotation: text.format(policy[option])
+        for option, (annotation, text) in _QUEUE_ANNOTATIONS.items()
+        if option in policy
+    }
+    queue = _kueue("ClusterQueue", name, **spec)
+    _declare(world, raw.patched(queue, {"metadata": {"annotations": annotations or None}}))
 
 
 @verb

@@ -86,11 +86,15 @@ def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=N
         resources = template["spec"]["containers"][0]["resources"]
         resources["requests"][raw.GPU] = str(gpus)
         resources["limits"] = {raw.GPU: str(gpus)}
+    if grace := more.pop("grace", None):
+        template["spec"][raw.GRACE] = grace
     refusal = _OPERATOR_REFUSALS.get(more.pop("operator", None), {})
     for obj in _BUILDERS[sort_of(work)](name, pods, template, **more):
         obj["metadata"]["namespace"] = namespace
         if obj["kind"] == "Workload":
             obj["spec"] |= {"queueName": queue, "priority": 10 if priority == "high" else 0}
+            if limit and sort_of(work) == "bare":
+                obj["spec"]["maximumExecutionTimeSeconds"] = limit
         else:
             obj = raw.patched(raw.patched(obj, refusal), {"metadata": {"labels": labels}})
         if world.do(create(obj)):
