@@ -89,11 +89,11 @@ class RandomTree(Rig):
         return group(**{flavor: {name: quota() for name in self.resources} for flavor in flavors})
 
 
-def crowded_history(seed):
+def crowded_history(seed, tree=RandomTree):
     """Return the decisions of a tree that is full and has a backlog, and whose victims linger."""
     random = Random(seed)
     gates = random.choice([(), (), ("FairSharingPreemptWithinNominal",)])
-    rig = RandomTree(seed, random.choice([2, 5, 12]), disabled_gates=frozenset(gates))
+    rig = tree(seed, random.choice([2, 5, 12]), disabled_gates=frozenset(gates))
     history = []
 
     def decide():

@@ -49,7 +49,7 @@ class Rig:
     def drop(self, kind, name):
         self.scheduler.observe(kind, self.records.pop((kind, name)), None)
 
-    def queue(self, name="main", cpu=None, cohort=None, **spec):
+    def queue(self, name="main", cpu=None, cohort=None, annotations=None, **spec):
         """A ClusterQueue, its flavors and a LocalQueue of the same name."""
         if cpu is not None:
             spec["resourceGroups"] = [group(default={"cpu": cpu})]
@@ -57,7 +57,8 @@ class Rig:
             for flavor in each["flavors"]:
                 if (kinds.RESOURCE_FLAVOR, flavor["name"]) not in self.records:
                     self.put(kinds.RESOURCE_FLAVOR, flavor["name"])
-        self.put(kinds.CLUSTER_QUEUE, name, {"namespaceSelector": {}, "cohortName": cohort} | spec)
+        spec = {"namespaceSelector": {}, "cohortName": cohort} | spec
+        self.put(kinds.CLUSTER_QUEUE, name, spec, annotations=annotations)
         self.put(kinds.LOCAL_QUEUE, name, {"clusterQueue": name})
 
     def cohort(self, name, cpu=None, parent=None, **spec):

@@ -75,6 +75,9 @@ queue's head that comes earlier in step 3 can still take that room. Three rules 
 
 So a ClusterQueue can have several preemptors, and one cycle may admit more than one of them.
 
+A head whose victims have not had their min-run-time is turned down like any other. It is noted as a
+*future preemptor*, for which the evaluator keeps room (`preemption/future.py`).
+
 Scale-ups
 ---------
 A running StatefulSet that wants more pods is a head too, for those pods only. Its decision is an
@@ -271,6 +274,7 @@ class Cycle:
                 # one cycle, since the tree is then due again.
                 gives_way=position > 0 and heads[0].preemption is None,
             )
+            self._note_future_preemptor(nomination)
             if not evaluation.is_feasible:
                 self._turn_down(nomination)
             if evaluation.is_feasible or evaluation.result is EvaluationResult.NO_VICTIMS:
@@ -281,6 +285,34 @@ class Cycle:
                 for behind in heads[position + 1 :]:
                     self._cancel_preemption(behind, queue)
                 return
+
+    def _note_future_preemptor(self, nomination: Nomination) -> None:
+        """Make a head its queue's future preemptor, or end that (`preemption/future.py`)."""
+        info, queue, evaluation = nomination.info, nomination.queue, nomination.evaluation
+        old = queue.tree.future_preemptors.get(queue)
+        if old and old.info.rank and old.info.rank < nomination.rank:
+            return
+        if evaluation.later and info is nomination.equivalence_class.first:
+            new = nomination.evaluator.as_future_preemptor(evaluation.later)
+            queue.tree.future_preemptors[queue] = new
+            if old is None or not old.keeps_the_same_as(new):
+                self._preemptors_changed = True
+                self._queues.mark_due(queue.tree, released=old is not None)
+        elif old and (old.info is info or _keeps_from_evaluation(nomination, old.info)):
+            self._preemptors_changed = True
+            self._queues.drop_future_preemptor(queue)
+
+    def _has_come_to_delay_a_preemptor(
+        self, nomination: Nomination, evaluation: Evaluation
+    ) -> bool:
+        """Say whether this cycle has left a nomination in the way of a future preemptor."""
+        tree = nomination.queue.tree
+        if not (tree.future_preemptors and (self._preemptors_changed or tree in self._admitted_in)):
+            return False
+        if nomination.evaluator.delayed_preemptor(evaluation):
+            self._queues.mark_due(tree)  # The next cycle evaluates it anew.
+            return True
+        return False
 
     def _with_same_victims(
         self, info: WorkloadInfo, queue: ClusterQueueState, evaluator: Evaluator
@@ -377,14 +409,17 @@ class Cycle:
         queue, info, usage = nomination.queue, nomination.info, evaluation.assignment.usage
         # A running StatefulSet that scales up is a head too, and may just have become a victim.
         is_victim = info.reservation is not None and info.reservation.removed_in_trial
-        if is_victim or not self._earmarks[queue.tree].has_room(queue, usage):
-            return False
+        with nomination.evaluator.within_its_limits():
+            if is_victim or not self._earmarks[queue.tree].has_room(queue, usage):
+                return False
         pod_sets = evaluation.pod_sets
         if evaluation.needs_nodes and (self._admitted_on_nodes or self._earmarked_nodes):
             placed = nomination.evaluator.place(evaluation.assignment)
             if isinstance(placed, PlacementFailure):
                 return False
             pod_sets = placed
+        if self._has_come_to_delay_a_preemptor(nomination, evaluation._replace(pod_sets=pod_sets)):
+            return False
         scales_up = nomination.equivalence_class.scales_up
         if self._cache.unready and not scales_up:
             # Under waitForPodsReady.blockAdmission, an earlier admission is not ready yet.
@@ -419,6 +454,8 @@ class Cycle:
             return False  # An earlier preemptor's earmark has taken this victim.
         pod_sets = self._place_without(victims, queue, nomination.evaluator, evaluation)
         if pod_sets is None:
+            return False
+        if not info.preemption and self._has_come_to_delay_a_preemptor(nomination, evaluation):
             return False
         self._earmark_nodes(nomination, pod_sets)
         if nomination.gives_way:
@@ -458,8 +495,9 @@ class Cycle:
                     nodes.try_usage(trial, other.info.uid, -1)
             for victim in victims:
                 remove(trial, victim, nodes)
-            if not queue.has_room(evaluation.assignment.usage):
-                return None
+            with evaluator.within_its_limits():
+                if not queue.has_room(evaluation.assignment.usage):
+                    return None
             placed = evaluator.place(evaluation.assignment)
         return None if isinstance(placed, PlacementFailure) else placed
 
@@ -557,6 +595,13 @@ def _put_victims_after_preemptors(nominations: list[Nomination]) -> None:
             # A preemptor that gives way to a victim in its own queue cannot also go before it.
             if not (preemptor.gives_way and victim.queue is preemptor.queue):
                 victim.processed_after.append(preemptor)
+
+
+def _keeps_from_evaluation(nomination: Nomination, other: WorkloadInfo) -> bool:
+    """Say whether a Workload behind a head in its queue is not evaluated, as that head fails."""
+    return not nomination.evaluation.is_feasible and (
+        _blocks_strict_fifo(nomination) or other.equivalence_class is nomination.equivalence_class
+    )
 
 
 def _blocks_strict_fifo(nomination: Nomination) -> bool:

@@ -20,6 +20,8 @@ evaluation leaves all usage as it found it. It is four nested searches, from the
 The Workload may also be a running StatefulSet's that waits to scale up. Then the requests are for
 the further pods only, and the result extends its admission.
 
+A non-preemptible Workload is evaluated as if its ClusterQueue had a borrowing limit of zero.
+
 For example, a queue has the flavors `a100` and `h100`, and a Workload needs one rack for 16 GPUs.
 The first scan stops at `a100`, which has the quota, but no rack of it is large enough. The second
 scan resumes at `h100`, finds quota and a rack, and the result is FITS.
@@ -27,23 +29,38 @@ scan resumes at `h100`, finds quota and a rack, and the result is FITS.
 
 from bisect import bisect_left
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import Usage
+from pykueue.api.times import format_time
 from pykueue.core.turns import yield_point
 from pykueue.scheduling.cache.loop_guard import may_preempt
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import ON_EDIT, Trigger, When
-from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, Victim, WorkloadInfo
+from pykueue.scheduling.cache.state import (
+    ClusterQueueState,
+    EquivalenceClass,
+    FuturePreemptor,
+    Victim,
+    WorkloadInfo,
+)
 from pykueue.scheduling.flavor_assigner import FitMode, FlavorAssigner, FlavorFit
 from pykueue.scheduling.flavor_assignment import FlavorAssignment
 from pykueue.scheduling.preemption.classic import ClassicSearch
 from pykueue.scheduling.preemption.fair import FairSearch
+from pykueue.scheduling.preemption.future import delayed_by
+from pykueue.scheduling.preemption.protected import (
+    earliest,
+    last_end,
+    may_wait_for_min_run_time,
+    of_nominal_quota,
+)
 from pykueue.scheduling.preemption.reach import amounts_to_watch, is_in_reach
-from pykueue.scheduling.preemption.search import NodeTest, Preemptor, VictimSearch, remove
+from pykueue.scheduling.preemption.search import SOME_DAY, NodeTest, Preemptor, VictimSearch, remove
 from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.requests import queued_at
@@ -86,6 +103,8 @@ class Evaluation(NamedTuple):
     # if all were empty. The cycle chooses the real ones, once it knows who leaves.
     pod_sets: tuple[PodSetAssignment, ...] = ()
     victims: tuple[Victim, ...] = ()
+    # If it cannot start now, a way to do so by preemption once every min-run-time is over.
+    later: "Evaluation | None" = None
 
     @property
     def is_feasible(self) -> bool:
@@ -115,18 +134,22 @@ class Evaluator:
         self._objects, self._queue, self._eq_class, self._info = objects, queue, eq_class, info
         self._mode = EvaluationMode.WITH_PREEMPTION
         self._searched: dict[Hashable, tuple[Victim, ...]] = {}  # within one evaluation
+        self._later = 0.0  # See `Preemptor.later`.
+        # The class that keeps it from borrowing, where there is anyone to borrow from.
+        self._unborrowing_class = queue.parent and objects.non_preemptible_class(info.workload)
 
     def evaluate(self, mode: EvaluationMode = EvaluationMode.WITH_PREEMPTION) -> Evaluation:
         """Return the first way in which the Workload can start, or else why it cannot."""
         if rejection := self._rejection():
             nothing = FlavorAssignment((), [], [], possible=False, obstacles=[rejection])
             return Evaluation(EvaluationResult.REJECTED, nothing)
-        self._mode, self._searched = mode, {}
+        self._mode, self._searched, self._later = mode, {}, 0
         failures = []
-        for evaluation in self._scans():
-            if evaluation.is_feasible:
-                return evaluation
-            failures.append(evaluation)
+        with self.within_its_limits():
+            for evaluation in self._scans():
+                if evaluation.is_feasible:
+                    return evaluation
+                failures.append(evaluation)
         # The first scan chose the flavors that the queue prefers, so its result stands. The user is
         # told the obstacles of all scans.
         first = failures[0]
@@ -134,17 +157,111 @@ class Evaluator:
         first.assignment.obstacles = list({each.identity: each for each in obstacles}.values())
         if mode is EvaluationMode.WITH_PREEMPTION and not may_preempt(self._info):
             first.assignment.obstacles.append(Obstacle(Cause.PREEMPTION_LOOP))
+        if self._unborrowing_class and any(map(self._would_borrow, first.assignment.obstacles)):
+            first.assignment.obstacles.append(
+                Obstacle(Cause.MAY_NOT_BORROW, self._unborrowing_class)
+            )
+        if (
+            self._may_preempt()
+            and not _is_kept_out(first)
+            and may_wait_for_min_run_time(self._queue)
+        ):
+            first = first._replace(later=self._preemption_at(SOME_DAY))
+        if first.later:
+            end = last_end(first.later.victims)
+            first.assignment.obstacles.append(Obstacle(Cause.MIN_RUN_TIME, detail=format_time(end)))
         return first
+
+    def earliest_preemption(self, later: Evaluation) -> Evaluation:
+        """Given an evaluation's `later`, return the preemption that becomes possible first."""
+        if known := self._as_known_future_preemptor():  # This spares most of the search.
+            later = self._preemption_at(last_end(known.victims)) or later
+        return earliest(self._preemption_at, later, lambda each: last_end(each.victims))
+
+    def as_future_preemptor(self, later: Evaluation) -> FuturePreemptor:
+        """Return what the tree keeps of a Workload whose evaluation has this `later`."""
+        first = self.earliest_preemption(later)
+        queued, fits = self._preemptor().queued_at, partial(self._has_room, first.assignment)
+        return FuturePreemptor(
+            self._info, self._queue, queued, first.assignment.usage, first.victims, fits
+        )
+
+    def delayed_preemptor(self, evaluation: Evaluation) -> FuturePreemptor | None:
+        """Return the future preemptor for whose sake a feasible evaluation must not be acted on."""
+        queue, info, nodes = self._queue, self._info, self._objects.nodes
+        if not queue.tree.future_preemptors or self._mode is EvaluationMode.EMPTY_CLUSTER:
+            return None
+        if not (
+            queue.spec.annotations.min_run_time
+            or self._objects.non_preemptible_class(info.workload)
+        ):
+            return None
+        if self._later and self._as_known_future_preemptor():
+            return None  # Or three of them could displace each other in turn, for ever.
+        usage, settings = evaluation.assignment.usage, self._objects.settings
+        with Trial() as trial:
+            # What it would take from other queues is left charged, as `is_sure_to_delay` expects.
+            for victim in evaluation.victims:
+                if victim.reservation.queue is queue:
+                    remove(trial, victim.reservation, nodes)
+            trial.apply(queue.charge, usage)
+            if evaluation.needs_nodes:
+                nodes.earmark(trial, info.workload, info.demand, evaluation.pod_sets)
+            return delayed_by(
+                self._preemptor(), usage, settings, nodes, lambda each: each.info is not info
+            )
+
+    def _as_known_future_preemptor(self) -> FuturePreemptor | None:
+        future = self._queue.tree.future_preemptors.get(self._queue)
+        return future if future and future.info is self._info else None
+
+    def _has_room(self, assignment: FlavorAssignment, on_nodes_too: bool) -> bool:
+        with self.within_its_limits():
+            if not self._queue.has_room(assignment.usage):
+                return False
+        return not (on_nodes_too and isinstance(self.place(assignment), PlacementFailure))
+
+    def _preemption_at(self, later: float) -> Evaluation | None:
+        """Return how it would preempt if the protections until that time had ended, if it could."""
+        self._mode, self._searched, self._later = EvaluationMode.WITH_PREEMPTION, {}, later
+        try:
+            with self.within_its_limits():
+                found = next((each for each in self._scans() if each.is_feasible), None)
+                return found if found and last_end(found.victims) else None
+        finally:
+            self._later = 0
+
+    def within_its_limits(self) -> AbstractContextManager[None]:
+        """Have the ClusterQueue's figures show what this Workload may get, in a `with` block."""
+        return self._queue.without_borrowing() if self._unborrowing_class else nullcontext()
+
+    def _would_borrow(self, obstacle: Obstacle) -> bool:
+        """Say whether an obstacle is a request that goes beyond the nominal quota."""
+        fr, queue = (obstacle.flavor, obstacle.resource), self._queue
+        if obstacle.cause is Cause.TOO_BIG:
+            return obstacle.available < queue.potential_available(fr)
+        return obstacle.cause is Cause.QUOTA and queue.borrows(fr, obstacle.requested)
 
     def trigger(self, evaluation: Evaluation) -> Trigger:
         """Return what would have to happen for a failed evaluation to change.
 
         `When.ON_RELEASE` means any release of quota in the tree of cohorts, or more room on nodes.
         An edit of the Workload, a queue, a flavor or a namespace always brings a new evaluation.
+        The end of a protection counts as a release.
         """
+        with self.within_its_limits():
+            trigger = self._trigger(evaluation)
+        if self._unborrowing_class and trigger != ON_EDIT:
+            # The quota that is available includes what can be borrowed, and so says nothing.
+            return Trigger(When.ON_RELEASE, of_nominal_quota(trigger.amounts))
+        return trigger
+
+    def _trigger(self, evaluation: Evaluation) -> Trigger:
         obstacles, requests = evaluation.assignment.obstacles, self._eq_class.requests
         if evaluation.result is EvaluationResult.REJECTED:
             return ON_EDIT
+        if self._as_known_future_preemptor():
+            return Trigger(When.ON_RELEASE)  # Its victims may change with any release.
         groups = self._queue.spec.resource_groups
         # No unused amount tells when the Workload will fit if one pod set's flavor affects
         # another's, if its pod count may vary, or if nodes are what it lacks.
@@ -154,7 +271,7 @@ class Evaluator:
         if any(each.placement_failure for each in obstacles):
             # It is evaluated even while quota is short, or its reason could go on blaming nodes.
             return Trigger(When.ON_RELEASE)
-        if flavors_interact or is_partial:
+        if flavors_interact or is_partial or _is_kept_out(evaluation):
             needed = amounts_to_watch(self._preemptor(), requests, obstacles, settings)
             return Trigger(When.ON_RELEASE, needed)
         shortages = [
@@ -256,7 +373,17 @@ class Evaluator:
         return full
 
     def _evaluate_assignment(self, assignment: FlavorAssignment) -> Evaluation:
-        """Find the nodes and the victims that an assignment of flavors needs."""
+        """Find what an assignment of flavors needs, and whether the Workload may take that."""
+        evaluation = self._nodes_and_victims(assignment)
+        if evaluation.is_feasible and (future := self.delayed_preemptor(evaluation)):
+            flavor = min(fr for fr in assignment.usage if fr in future.usage)[0]
+            assignment.obstacles.append(
+                Obstacle(Cause.KEPT_FOR_PREEMPTOR, future.queue.name, flavor=flavor)
+            )
+            return Evaluation(EvaluationResult.NO_FIT, assignment)
+        return evaluation
+
+    def _nodes_and_victims(self, assignment: FlavorAssignment) -> Evaluation:
         # `needs_preemption` is the set of flavors and resources whose unused quota is too little.
         if not assignment.possible or (
             assignment.needs_preemption and not assignment.may_seek_victims
@@ -328,7 +455,7 @@ class Evaluator:
             victims = self._search({fr: amount}, (fr,))
             if victims:
                 return self._fit_after(victims, fr, amount)
-        return FlavorFit(FitMode.NO_VICTIMS, source.height)
+        return FlavorFit(FitMode.NO_VICTIMS, 0 if self._unborrowing_class else source.height)
 
     def _fit_after(self, victims: Sequence[Victim], fr: FlavorResource, amount: int) -> FlavorFit:
         """Say how far the request would still borrow once these victims were gone."""
@@ -349,7 +476,8 @@ class Evaluator:
     def _preemptor(self) -> Preemptor:
         workload = self._info.workload
         waiting_since = queued_at(workload, self._objects.settings)
-        return Preemptor(self._queue, workload.priority, waiting_since)
+        may_borrow = not self._unborrowing_class
+        return Preemptor(self._queue, workload.priority, waiting_since, may_borrow, self._later)
 
     def _search(
         self,
@@ -393,10 +521,19 @@ class Evaluator:
         return tuple(_extended(each, chosen.get(each.name)) for each in current.assignments)
 
 
+def _is_kept_out(evaluation: Evaluation) -> bool:
+    """Say whether a Workload could start, but for the room that a future preemptor needs."""
+    return any(each.cause is Cause.KEPT_FOR_PREEMPTOR for each in evaluation.assignment.obstacles)
+
+
 def _flavors_to_exclude(evaluation: Evaluation) -> Iterator[str]:
     """Yield the flavors that a scan chose in vain, so that the next tries the others."""
     assignment = evaluation.assignment
-    yield from (each.flavor for each in assignment.obstacles if each.placement_failure)
+    yield from (
+        each.flavor
+        for each in assignment.obstacles
+        if each.placement_failure or each.cause is Cause.KEPT_FOR_PREEMPTOR
+    )
     # A Workload that borrows for one pod set is a borrower as a whole. It may then find no victims
     # for a second pod set, in a flavor where that set alone could reclaim. So try other flavors.
     if (

@@ -17,6 +17,7 @@ from pykueue.scheduling.cache.state import (
     WorkloadInfo,
 )
 from pykueue.scheduling.evaluator import EvaluationResult, Evaluator
+from pykueue.scheduling.preemption.protected import last_end
 from pykueue.scheduling.prospects import could_ever_fit, prospect_of
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.requests import PodSetRequest
@@ -37,12 +38,16 @@ def explain(
     evaluator = Evaluator(objects, queue, eq_class, info)
     prospect, requests = prospect_of(objects, evaluator), eq_class.requests
     if not prospect.could_ever_fit:
-        lasting = tuple(_refined(objects, queue, requests, each) for each in prospect.obstacles)
+        with evaluator.within_its_limits():
+            lasting = tuple(_refined(objects, queue, requests, each) for each in prospect.obstacles)
         return Explanation(queue.name, lasting, could_ever_fit=False, requests=requests)
     evaluation = evaluator.evaluate()
     # Without the nodes, it does not matter who has the quota just now.
     found = prospect.obstacles or evaluation.assignment.obstacles
-    obstacles = [_refined(objects, queue, requests, each) for each in found]
+    with evaluator.within_its_limits():
+        obstacles = [_refined(objects, queue, requests, each) for each in found]
+    later = evaluator.earliest_preemption(evaluation.later).victims if evaluation.later else ()
+    protected = [each.reservation for each in later if each.reservation.protected_until]
     chosen = info.preemption.victims if info.preemption else evaluation.victims
     victims = [each.reservation.info for each in chosen if each.reservation.info.reservation]
     ahead = _head_before(objects, queue, info)
@@ -57,6 +62,9 @@ def explain(
         obstacles.append(Obstacle(Cause.PODS_NOT_READY))
     elif evaluation.is_feasible and (ahead := _earmarked_for(objects, queue)):
         obstacles.insert(0, Obstacle(Cause.EARMARKED))
+    elif kept := [each.subject for each in obstacles if each.cause is Cause.KEPT_FOR_PREEMPTOR]:
+        futures = queue.tree.future_preemptors.values()
+        ahead = [each.info for each in futures if each.queue.name in kept]
     return Explanation(
         queue.name,
         tuple(obstacles),
@@ -65,6 +73,8 @@ def explain(
         victims=tuple(each.workload for each in victims),
         ahead=tuple(each.workload for each in ahead),
         head_never_fits=head_never_fits,
+        protected=tuple(each.info.workload for each in protected),
+        may_preempt_at=last_end(later) or None,
         awaits_nodes=bool(prospect.obstacles),
     )
 

@@ -27,8 +27,10 @@ from pykueue.api.settings import Settings
 from pykueue.core.turns import yielding
 from pykueue.scheduling.cache.pending import LAST_PLACE, Place, QueueRank, When
 from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
+from pykueue.scheduling.preemption.future import is_sure_to_delay
+from pykueue.scheduling.preemption.protected import unmarked
 from pykueue.scheduling.preemption.reach import is_in_reach
-from pykueue.scheduling.preemption.search import Preemptor
+from pykueue.scheduling.preemption.search import SOME_DAY, Preemptor
 from pykueue.scheduling.quota import FlavorResource
 
 
@@ -90,5 +92,11 @@ def _in_reach(
     fr: FlavorResource,
     amount: int,
 ) -> bool:
-    preemptor = Preemptor(queue, -rank.negated_priority, rank.queued_at)
-    return is_in_reach(preemptor, fr, amount, settings)
+    fr, may_borrow = unmarked(fr)
+    # A head that may become its queue's future preemptor has to be evaluated, too.
+    future = queue.tree.future_preemptors.get(queue)
+    later = 0 if future and future.info.rank and future.info.rank < rank else SOME_DAY
+    preemptor = Preemptor(queue, -rank.negated_priority, rank.queued_at, may_borrow, later)
+    return is_in_reach(preemptor, fr, amount, settings) and not is_sure_to_delay(
+        preemptor, fr, amount, settings
+    )

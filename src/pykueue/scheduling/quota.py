@@ -15,6 +15,7 @@ the charges. A `Trial` relies on that.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from math import ceil
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -151,6 +152,15 @@ class QuotaNode:
                     amount = max(0, before + amount - guaranteed) - max(0, before - guaranteed)
                 node = node.parent
 
+    @contextmanager
+    def without_borrowing(self) -> Iterator[None]:
+        """Give this node a borrowing limit of zero for the length of a `with` block."""
+        caps, self._borrowing_cap = self._borrowing_cap, self.subtree_quota
+        try:
+            yield
+        finally:
+            self._borrowing_cap = caps
+
     def unused_guaranteed(self, fr: FlavorResource) -> int:
         return max(0, self.guaranteed.get(fr, 0) - self.usage.get(fr, 0))
 
@@ -247,8 +257,11 @@ class QuotaNode:
         for node in path:
             cap = node._borrowing_cap.get(fr)
             if cap is not None and (lacking := used(node) + amount - cap) > 0:
-                setting = cap - node.subtree_quota[fr]
-                limits.append(Limit("borrowingLimit", node.kind, node.name, setting, lacking))
+                if node._borrowing_cap is node.subtree_quota:  # See `without_borrowing`.
+                    limits.append(Limit("nominalQuota", node.kind, node.name, cap, lacking))
+                else:
+                    setting = cap - node.subtree_quota[fr]
+                    limits.append(Limit("borrowingLimit", node.kind, node.name, setting, lacking))
             amount -= unused_guaranteed(node)
         root = path[-1]
         if (lacking := used(root) + amount - root.subtree_quota.get(fr, 0)) > 0:

@@ -44,6 +44,15 @@ class Cause(StrEnum):
     PREEMPTION_LOOP = (
         "it preempts no more for now, because those evictions were going round in circles"
     )
+    MIN_RUN_TIME = (
+        "it can preempt others once they have had the pykueue/min-run-time of their ClusterQueue "
+        "[when checked: by {detail}]"
+    )
+    KEPT_FOR_PREEMPTOR = (
+        "the room that it needs is kept for a Workload of ClusterQueue {subject}, which waits to "
+        "preempt others"
+    )
+    MAY_NOT_BORROW = "it may not borrow, since WorkloadPriorityClass {subject} is not preemptible"
     EARMARKED = kueue_messages.NO_LONGER_FITS + ": the room that it needs is held for that one"
     BEHIND = "waiting behind the head of ClusterQueue {subject}"
     PODS_NOT_READY = kueue_messages.PODS_NOT_READY
@@ -61,7 +70,7 @@ class Obstacle(NamedTuple):
     """One reason why a Workload cannot start. `str` gives its message."""
 
     cause: Cause
-    # The queue, taint or other flavor that it is about, or the number of victims.
+    # The queue, taint, class or other flavor that it is about, or the number of victims.
     subject: str = ""
     detail: str = ""
     pod_set: str = ""
@@ -103,6 +112,9 @@ class Explanation(NamedTuple):
     victims: tuple[Workload, ...] = ()  # Those that it has preempted, or would preempt.
     ahead: tuple[Workload, ...] = ()  # Those that must start, or be ready, before it.
     head_never_fits: bool = False  # It is behind a head that can never start.
+    # The Workloads that it would preempt but for their min-run-time, and when the last has had it.
+    protected: tuple[Workload, ...] = ()
+    may_preempt_at: float | None = None
     awaits_nodes: bool = False  # It would not fit on the nodes as they are, even if nothing ran.
 
 

@@ -25,6 +25,7 @@ from pykueue.api import kinds
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Key
+from pykueue.api.preemptible import is_non_preemptible
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
@@ -84,6 +85,7 @@ class Scheduler:
             kinds.TOPOLOGY: self._observe_topology,
             kinds.ADMISSION_CHECK: self._observe_check,
             kinds.NAMESPACE: self._observe_namespace,
+            kinds.WORKLOAD_PRIORITY_CLASS: self._observe_priority_class,
         }
         self.capacity_report = self._objects.nodes.capacity_report
         self._node_kinds = frozenset(self._objects.nodes.kinds)
@@ -131,6 +133,7 @@ class Scheduler:
     def has_work(self, now: float) -> bool:
         """Say whether `cycle` has anything to do."""
         self._hierarchy.refresh()
+        self._cache.end_protections(now)
         return (
             bool(self._queues.due or self._cache.due_evictions)
             or self._sample_is_due(now)
@@ -139,7 +142,9 @@ class Scheduler:
 
     def next_wake(self) -> float | None:
         """Return the time at which there will be work even if nothing changes."""
-        return earliest(self._next_sample, self._objects.nodes.next_wake())
+        return earliest(
+            self._next_sample, self._objects.nodes.next_wake(), self._cache.protections.next_end()
+        )
 
     def cycle(self, now: float) -> list[Decision]:
         """Run one scheduling cycle, and return its decisions, which are already assumed.
@@ -148,6 +153,7 @@ class Scheduler:
         get nodes before those that are pending.
         """
         self._hierarchy.refresh()
+        self._cache.end_protections(now)
         if self._sample_is_due(now):
             self._sample_usage(now)
         overdue = self._cache.take_due_evictions(now)
@@ -197,6 +203,11 @@ class Scheduler:
         """Return a way to explain many Workloads, with one evaluation for equal ones."""
         self._hierarchy.refresh()
         return EqualExplanations(self._objects, self._cache.infos, self.explain)
+
+    def protected_until(self, uid: str) -> float:
+        """Return until when a Workload may not be preempted: infinity for ever, and 0 if it may."""
+        info = self._cache.infos.get(uid)
+        return info.reservation.protected_until if info and info.reservation else 0
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Return why a Workload that got its quota before its nodes cannot be placed now."""
@@ -342,7 +353,17 @@ class Scheduler:
                     self._queues.mark_due(local_queue.queue.tree)
 
     def _observe_cluster_queue(self, old: Any, new: Any) -> None:
-        self._hierarchy.set_cluster_queue((new or old).meta.name, new)
+        queue = self._hierarchy.queue((new or old).meta.name)
+        min_run_time = queue.spec.annotations.min_run_time
+        self._hierarchy.set_cluster_queue(queue.name, new)
+        if queue.spec.annotations.min_run_time != min_run_time:
+            self._cache.reconsider_running(queue)
+
+    def _observe_priority_class(self, old: Any, new: Any) -> None:
+        name, classes = (new or old).meta.name, self._objects.non_preemptible_classes
+        if is_non_preemptible(new) != (name in classes):
+            classes ^= {name}
+            self._cache.reconsider_class(name)
 
     def _observe_local_queue(self, old: Any, new: Any) -> None:
         self._hierarchy.set_local_queue((new or old).meta.key, new)

@@ -122,7 +122,7 @@ class SchedulerCopy:
         self._queues = QueueManager()
         self._hierarchy = Hierarchy(self._objects, self._queues)
         self._cache = _Cache(self._objects, self._hierarchy, self._queues)
-        self._cache.left = []
+        self._cache.left, self._cache.now = [], now
         self._trees: set[CohortTree] = set()  # The real trees that have been copied.
         # For the last Workload that was copied from each class, the rest of that class.
         self._rest_of_class: dict[str, Iterator[WorkloadInfo]] = {}

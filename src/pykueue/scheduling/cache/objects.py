@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 
 from pykueue.api import names
 from pykueue.api.objects import Obj, dig
+from pykueue.api.preemptible import class_name
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.pod_spec import required_node_affinity
 from pykueue.api.records.queues import AdmissionCheck, ClusterQueueSpec, ResourceFlavor, Topology
+from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels, matches_requirement, selects, untolerated_taint
 from pykueue.api.settings import Settings
 from pykueue.scheduling.reasons import Cause, Obstacle
@@ -15,7 +17,7 @@ from pykueue.scheduling.topology.cache import TopologyCache
 
 
 class ClusterObjects:
-    """The settings, flavors, Topologies, AdmissionChecks, namespaces and nodes."""
+    """The settings, the nodes, and the other objects that queues and Workloads name."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -23,7 +25,13 @@ class ClusterObjects:
         self.topologies: dict[str, Topology] = {}
         self.checks: dict[str, AdmissionCheck] = {}
         self.namespaces: dict[str, Unstructured] = {}
+        self.non_preemptible_classes: set[str] = set()
         self.nodes = TopologyCache(settings)
+
+    def non_preemptible_class(self, workload: Workload) -> str | None:
+        """Return the name of a Workload's WorkloadPriorityClass, if that is not preemptible."""
+        name = class_name(workload.priority_class)
+        return name if name in self.non_preemptible_classes else None
 
     def topology_of(self, flavor: str) -> str | None:
         """Return the name of a flavor's Topology, if it has one and the feature is on."""

@@ -66,6 +66,8 @@ class QueueManager:
         if eq_class is None or rank is None:
             return
         queue, leads = eq_class.local_queue.queue, eq_class.first is info
+        if queue and (future := queue.tree.future_preemptors.get(queue)) and future.info is info:
+            self.drop_future_preemptor(queue)
         if leads:
             self._activate_if_requeued(eq_class)
             self._unindex(eq_class)
@@ -83,6 +85,11 @@ class QueueManager:
             self.mark_due(queue.tree)
             if not queue.totals.pending:
                 queue.reason_behind_head = None
+
+    def drop_future_preemptor(self, queue: ClusterQueueState) -> None:
+        """Requeue the Workloads that were turned down for a ClusterQueue's future preemptor."""
+        if queue.tree.future_preemptors.pop(queue, None):
+            self.mark_due(queue.tree, released=True)
 
     def set_trigger(self, eq_class: EquivalenceClass, trigger: Trigger) -> None:
         """Make a class inadmissible until its trigger passes, or requeue it with `EVALUATE_NOW`."""
@@ -104,6 +111,8 @@ class QueueManager:
     def detach(self, local_queue: LocalQueueState) -> None:
         """Take a LocalQueue's Workloads out of their ClusterQueue, and forget their evaluations."""
         queue = local_queue.queue
+        if queue:
+            self.drop_future_preemptor(queue)
         for eq_class in yielding(local_queue.classes.values()):
             self._unindex(eq_class)
             self._store_trigger(eq_class, EVALUATE_NOW)

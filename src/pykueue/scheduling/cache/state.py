@@ -14,7 +14,7 @@ A dict whose values are None is a set that keeps its order, so that decisions ar
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -111,6 +111,8 @@ class Reservation:
     admitted: bool = False
     # It is evicted, deactivated or being deleted, and is charged only until its pods have stopped.
     is_releasing: bool = False
+    # It may not be preempted before this time, which is 0 once it has passed. See `protection.py`.
+    protected_until: float = 0
     # An open Trial has taken it off the queue's usage.
     removed_in_trial: bool = False
 
@@ -149,6 +151,21 @@ class PendingPreemption(NamedTuple):
     evicted: Mapping[str, int]
     # An edit of a queue or a cohort replaces the tree, and then the victims are chosen again.
     tree: CohortTree
+
+
+class FuturePreemptor(NamedTuple):
+    """A Workload that waits for the min-run-time of its victims. See `preemption/future.py`."""
+
+    info: WorkloadInfo
+    queue: ClusterQueueState
+    queued_at: float
+    usage: Usage
+    victims: tuple[Victim, ...]
+    # Says whether it fits in the quota as that is just then, and if asked to, on the nodes too.
+    fits: Callable[[bool], bool]
+
+    def keeps_the_same_as(self, other: FuturePreemptor) -> bool:
+        return (self.info, self.usage, self.victims) == (other.info, other.usage, other.victims)
 
 
 class PendingFor(Enum):
@@ -269,11 +286,12 @@ class Borrower:
     share: Share
     share_key: SortKey  # Its place among its siblings under fair sharing.
     first: VictimRank | None  # A ClusterQueue's first Workload in the order of preemption.
-    # For a cohort, these two are minus infinity and empty.
+    # For a cohort, these three are minus infinity and empty.
     lowest_priority: float
     usage_by_priority: UsageByPriority
+    protected_by_priority: UsageByPriority
     # Its highest share without one Workload that uses a flavor's resource, once that is asked.
-    final_shares: dict[FlavorResource | None, Share] = field(default_factory=dict)
+    final_shares: dict[Hashable, Share] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -289,8 +307,9 @@ class BorrowerIndex:
     )
     # The first Workload of each ClusterQueue that borrows.
     by_rank: SortedList[VictimRank] = field(default_factory=SortedList)
-    # All that those ClusterQueues use.
+    # The sums of those ClusterQueues' totals.
     usage_by_priority: UsageByPriority = field(default_factory=dict)
+    protected_by_priority: UsageByPriority = field(default_factory=dict)
     # What `preemption/reach.py` has worked out from all this.
     answers: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -304,6 +323,7 @@ class CohortTree:
         # Quota or nodes have been released since the tree's last cycle.
         self.released = False
         self.borrowers = BorrowerIndex()
+        self.future_preemptors: dict[ClusterQueueState, FuturePreemptor] = {}
         # The last cycle's evaluations of the heads that stayed, until the tree is next marked due.
         self.evaluations: dict[WorkloadInfo, Any] = {}
 
@@ -328,7 +348,10 @@ class ClusterQueueState(QuotaNode):
         self.local_queues: dict[LocalQueueState, None] = {}
         self.pending = PendingWorkloads[WorkloadInfo](self.available)
         self.reservations: SortedList[VictimRank] = SortedList()
+        # The usage of the Workloads that may be preempted now, and of those that may be once they
+        # have had their min-run-time. Non-preemptible Workloads are in neither.
         self.usage_by_priority: UsageByPriority = {}
+        self.protected_by_priority: UsageByPriority = {}
         # Its pending Workloads that have a PendingPreemption.
         self.preemptors: dict[WorkloadInfo, None] = {}
         self.totals = QueueTotals()

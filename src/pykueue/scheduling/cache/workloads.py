@@ -38,14 +38,18 @@ is confirmed. The record has no admission, so the usage falls and w is pending a
 
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.objects import EMPTY
+from pykueue.api.preemptible import class_name
 from pykueue.api.records.workload import PODS_READY, PREEMPTED, QUOTA_RESERVED, Workload
 from pykueue.core.decisions import Amend, Decision, Evict, Reserve
+from pykueue.core.turns import yield_point, yielding
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.loop_guard import forget_workload
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import EVALUATE_NOW, QueueRank
+from pykueue.scheduling.cache.protection import FOR_EVER, ProtectionTimers, end_of_min_run_time
 from pykueue.scheduling.cache.queue_manager import QueueManager
 from pykueue.scheduling.cache.state import (
+    ClusterQueueState,
     EquivalenceClass,
     PendingFor,
     Reservation,
@@ -64,7 +68,7 @@ class WorkloadCache:
     """The Workloads that the scheduler knows. Only this class makes lasting changes to usage."""
 
     def __init__(self, objects: ClusterObjects, hierarchy: Hierarchy, queues: QueueManager) -> None:
-        self._settings, self._nodes = objects.settings, objects.nodes
+        self._objects, self._settings, self._nodes = objects, objects.settings, objects.nodes
         self._hierarchy, self._queues = hierarchy, queues
         pods_ready = self._settings.pods_ready
         self.blocks_admission = pods_ready is not None and pods_ready.block_admission
@@ -76,6 +80,8 @@ class WorkloadCache:
         self.due_evictions: list[WorkloadInfo] = []
         # Under blockAdmission, the UIDs of the Workloads that have quota and are not ready.
         self.unready: set[str] = set()
+        self.protections = ProtectionTimers()
+        self.now = 0.0
 
     def put(self, workload: Workload, demand: tuple[EffectiveRequests, ...], blocked: bool) -> None:
         """Take in the latest record of a Workload. A finished one is forgotten."""
@@ -97,6 +103,24 @@ class WorkloadCache:
                 if peer.equivalence_class:
                     self._queues.set_trigger(peer.equivalence_class, EVALUATE_NOW)
 
+    def end_protections(self, now: float) -> None:
+        """Let the Workloads that have had their min-run-time be preempted."""
+        self.now = now
+        while uid := self.protections.first_ended(now):
+            yield_point()
+            self._sync(self.infos[uid])
+
+    def reconsider_running(self, queue: ClusterQueueState) -> None:
+        """Apply a ClusterQueue's new min-run-time to the Workloads that have quota in it."""
+        for rank in yielding(list(queue.reservations)):
+            self._sync(rank.reservation.info)
+
+    def reconsider_class(self, name: str) -> None:
+        """Apply it to its Workloads that a class has become non-preemptible, or preemptible."""
+        for info in yielding(list(self.infos.values())):
+            if class_name(info.workload.priority_class) == name:
+                self._sync(info)
+
     def evict(self, eviction: Evict, now: float) -> bool:
         """Assume the eviction of a victim, and return True.
 
@@ -114,8 +138,8 @@ class WorkloadCache:
     def take_due_evictions(self, now: float) -> list[Decision]:
         """Assume and return the deferred evictions that need wait no longer.
 
-        One is dropped if its victim has no quota or is releasing anyway, or if its preemptor no
-        longer wants quota.
+        One is dropped if its victim has no quota, is releasing anyway or has become protected, or
+        if its preemptor no longer wants quota.
         """
         infos, self.due_evictions = self.due_evictions, []
         evictions: list[Decision] = []
@@ -123,8 +147,8 @@ class WorkloadCache:
             eviction, info.deferred_eviction = info.deferred_eviction, None
             if eviction and eviction.preemption and info.uid in self.infos:
                 preemptor = self.infos.get(eviction.preemption.preemptor.meta.uid)
-                stays = info.workload.has_quota_reservation and not info.workload.must_release_quota
-                if stays and preemptor and (preemptor.equivalence_class or preemptor.reservation):
+                is_wanted = preemptor and (preemptor.equivalence_class or preemptor.reservation)
+                if preemptor and is_wanted and self._may_be_evicted(info):
                     # Both may have changed meanwhile, and the decision needs their latest records.
                     preemption = eviction.preemption._replace(preemptor=preemptor.workload)
                     evictions.append(
@@ -195,6 +219,7 @@ class WorkloadCache:
             equivalence_key(requests),
             self._nodes.equivalence_key(workload),
             pending_for,
+            self._objects.non_preemptible_class(workload),
             info.uid if scales_up or info.has_own_class else None,
             # With the pod sets in the key, an edit of its volumes gets it evaluated again.
             workload.pod_sets if info.has_own_class else None,
@@ -240,6 +265,8 @@ class WorkloadCache:
             admitted=workload.is_admitted,
             is_releasing=current.must_release_quota or being_evicted,
         )
+        if not new.is_releasing:
+            new.protected_until = self._protected_until(new, current)
         if new != old:
             info.reservation = new
             if old:
@@ -256,6 +283,21 @@ class WorkloadCache:
         if charged.pod_sets == workload.pod_sets:
             self._nodes.reserve(workload, info.demand, charged.admission)
         self._set_unready(info, self.blocks_admission and not current.is_true(PODS_READY))
+
+    def _protected_until(self, reservation: Reservation, workload: Workload) -> float:
+        """Return until when a Workload that stays may not be preempted, or 0 if it may be now."""
+        if self._objects.non_preemptible_class(reservation.info.workload):
+            return FOR_EVER
+        if not (min_run_time := reservation.queue.spec.annotations.min_run_time):
+            return 0
+        end = end_of_min_run_time(workload, reservation.reserved_at, min_run_time)
+        return end if end > self.now else 0
+
+    def _may_be_evicted(self, info: WorkloadInfo) -> bool:
+        workload, reservation = info.workload, info.reservation
+        if not (reservation and workload.has_quota_reservation) or workload.must_release_quota:
+            return False
+        return not self._protected_until(reservation, workload)
 
     def _may_give_others_victims(self, reservation: Reservation) -> bool:
         """Say whether new usage, already charged, may let an inadmissible Workload preempt.
@@ -289,7 +331,10 @@ class WorkloadCache:
     def _count(self, reservation: Reservation, sign: int) -> None:
         queue, changes = reservation.queue, self._queues.changes
         queue.charge(reservation.usage, sign)
-        add_by_priority(queue.usage_by_priority, reservation.priority, reservation.usage, sign)
+        if (until := reservation.protected_until) < FOR_EVER:
+            totals = queue.protected_by_priority if until else queue.usage_by_priority
+            add_by_priority(totals, reservation.priority, reservation.usage, sign)
+        self.protections.count(reservation, sign)
         queue.totals.count_reservation(reservation, sign)
         reservation.local_queue.totals.count_reservation(reservation, sign)
         changes.cluster_queues.add(queue.name)
@@ -338,5 +383,7 @@ def _frees_room(old: Reservation, new: Reservation) -> bool:
         new.queue is not old.queue
         or new.local_queue is not old.local_queue
         or new.priority < old.priority
+        or new.protected_until < old.protected_until
+        or old.protected_until < new.protected_until == FOR_EVER  # Nobody waits for it any longer.
         or any(new.usage.get(fr, 0) < amount for fr, amount in old.usage.items())
     )

@@ -22,6 +22,7 @@ from pykueue.scheduling.cache.state import (
     ClusterQueueState,
     CohortTree,
     SortKey,
+    UsageByPriority,
     VictimRank,
     add_by_priority,
 )
@@ -61,9 +62,12 @@ def _as_borrower(node: QuotaNode) -> Borrower | None:
         return None
     share = node.share()
     if not isinstance(node, ClusterQueueState):
-        return Borrower(node, share, cohort_share_key(share, node), None, -inf, {})
+        return Borrower(node, share, cohort_share_key(share, node), None, -inf, {}, {})
     first = node.reservations[0]
-    by_priority = {priority: dict(usage) for priority, usage in node.usage_by_priority.items()}
+    by_priority, protected = (
+        {priority: dict(usage) for priority, usage in totals.items()}
+        for totals in (node.usage_by_priority, node.protected_by_priority)
+    )
     return Borrower(
         node,
         share,
@@ -71,22 +75,28 @@ def _as_borrower(node: QuotaNode) -> Borrower | None:
         first,
         min(by_priority, default=inf),
         by_priority,
+        protected,
     )
+
+
+def _with_added(totals: UsageByPriority, more: UsageByPriority, sign: int) -> UsageByPriority:
+    if not more:
+        return totals
+    sums = totals | {priority: dict(totals.get(priority, {})) for priority in more}
+    for priority, usage in more.items():
+        add_by_priority(sums, priority, usage, sign)
+    return sums
 
 
 def _count(index: BorrowerIndex, borrower: Borrower, sign: int) -> None:
     """Put a borrower into the index (+1), or take it out (-1)."""
     node, entry = borrower.node, (borrower.share_key, borrower)
     assert node.parent
-    # The sums are made in a copy, so that an exception leaves the index as it was.
-    sums = {
-        each: dict(index.usage_by_priority.get(each, {})) for each in borrower.usage_by_priority
-    }
-    for priority, usage in borrower.usage_by_priority.items():
-        add_by_priority(sums, priority, usage, sign)
-    for priority in borrower.usage_by_priority:
-        index.usage_by_priority.pop(priority, None)
-    index.usage_by_priority |= sums
+    # The sums are made in copies, so that an exception leaves the index as it was.
+    index.usage_by_priority, index.protected_by_priority = (
+        _with_added(index.usage_by_priority, borrower.usage_by_priority, sign),
+        _with_added(index.protected_by_priority, borrower.protected_by_priority, sign),
+    )
     if sign > 0:
         index.by_node[node] = borrower
         index.by_share[node.parent].add(entry)

@@ -7,11 +7,12 @@ one side only: what it calls out of reach, no search would get. So it changes no
 It supposes that the preemptor evicts all that it may in its own ClusterQueue. If that is not
 enough, some victim must come from another queue, which takes all of these:
 
-- The preemptor stays within its queue's borrowing limit.
+- The preemptor stays within its queue's borrowing limit, or its nominal quota if it may not borrow.
 - A policy gives it the right. Under fair sharing, some branch must have a share that the
   preemptor's does not exceed. Otherwise it must stay within nominal quota, or have
   `borrowWithinCohort`.
-- The borrowers of the tree run enough of the resource at priorities that it may evict.
+- The borrowers of the tree run enough of the resource at priorities that it may evict, in
+  Workloads that are not protected.
 
 A larger amount is never easier to reach, nor is any amount for a Workload that is later in the
 queue. `RankedList.find` relies on that.
@@ -28,16 +29,17 @@ from math import inf
 from pykueue.api.records.workload import Usage
 from pykueue.api.settings import Settings
 from pykueue.core.turns import yield_point
+from pykueue.scheduling.cache.protection import FOR_EVER
 from pykueue.scheduling.cache.ranked_list import FlavorAmounts
 from pykueue.scheduling.cache.state import (
     Borrower,
     BorrowerIndex,
     ClusterQueueState,
-    UsageByPriority,
 )
 from pykueue.scheduling.preemption.borrowers import borrowers_of
 from pykueue.scheduling.preemption.classic import may_evict_fellows_below
 from pykueue.scheduling.preemption.fair import BY_FINAL_SHARE, share_without
+from pykueue.scheduling.preemption.future import is_sure_to_delay
 from pykueue.scheduling.preemption.search import Preemptor
 from pykueue.scheduling.quota import FlavorResource, QuotaNode, Share
 from pykueue.scheduling.reasons import Cause, Obstacle
@@ -53,6 +55,8 @@ def is_in_reach(preemptor: Preemptor, fr: FlavorResource, amount: int, settings:
     yield_point()
     queue, spec = preemptor.queue, preemptor.queue.spec
     own = preemptor.evictable_in_own_queue()
+    if amount and not preemptor.may_borrow and queue.borrows(fr, amount - own.get(fr, 0)):
+        return False
     lacking = amount - queue.headroom(fr) - own.get(fr, 0)
     if lacking <= 0 or not amount:
         return True
@@ -62,18 +66,18 @@ def is_in_reach(preemptor: Preemptor, fr: FlavorResource, amount: int, settings:
     borrowed = queue.usage.get(fr, 0) - own.get(fr, 0) + amount - quota.nominal
     if quota.borrowing_limit is not None and borrowed > quota.borrowing_limit:
         return False
-    index = borrowers_of(queue.tree)
+    index, later = borrowers_of(queue.tree), bool(preemptor.later)
     # A victim in another queue has a priority below this.
     below = inf if spec.reclaim_within_cohort == "Any" else preemptor.priority
     if settings.fair_sharing:
         reclaims = not queue.borrows(fr, amount) and settings.enabled(
             "FairSharingPreemptWithinNominal"
         )
-        if not (reclaims or _is_fair(queue, own, fr, amount, below, index, settings)):
+        if not (reclaims or _is_fair(queue, own, fr, amount, below, later, index, settings)):
             return False
     elif borrowed > 0 and queue.nearest_covering(fr, amount).parent is None:
         below = may_evict_fellows_below(preemptor)
-    return lacking <= _used_by_other_borrowers(queue, fr, below, index)
+    return lacking <= _used_by_other_borrowers(queue, fr, below, later, index)
 
 
 def amounts_to_watch(
@@ -91,6 +95,7 @@ def amounts_to_watch(
     ruled_out = {(each.pod_set, each.flavor) for each in obstacles if each.cause in _MISMATCHES}
     tests: tuple[Callable[[FlavorResource, int], bool], ...] = (
         lambda fr, amount: not is_in_reach(preemptor, fr, amount, settings),
+        lambda fr, amount: is_sure_to_delay(preemptor, fr, amount, settings),
         lambda fr, amount: amount > queue.available(fr),
     )
     for lacks, group in product(tests, queue.spec.resource_groups):
@@ -126,17 +131,22 @@ def _least(requests: Sequence[PodSetRequest], resource: str) -> int:
 
 
 def _used_by_other_borrowers(
-    queue: ClusterQueueState, fr: FlavorResource, below: float, index: BorrowerIndex
+    queue: ClusterQueueState, fr: FlavorResource, below: float, later: bool, index: BorrowerIndex
 ) -> int:
-    total = index.answers.get((fr, below))
+    total = index.answers.get((fr, below, later))
     if total is None:
-        total = index.answers[fr, below] = _used_below(index.usage_by_priority, fr, below)
+        total = index.answers[fr, below, later] = _used_below(index, fr, below, later)
     own = index.by_node.get(queue)
-    return int(total) - (_used_below(own.usage_by_priority, fr, below) if own else 0)
+    return int(total) - (_used_below(own, fr, below, later) if own else 0)
 
 
-def _used_below(by_priority: UsageByPriority, fr: FlavorResource, below: float) -> int:
-    return sum(usage.get(fr, 0) for priority, usage in by_priority.items() if priority < below)
+def _used_below(
+    users: Borrower | BorrowerIndex, fr: FlavorResource, below: float, later: bool
+) -> int:
+    """Return the usage that may be preempted now, or else `later`, below a priority."""
+    totals = [*users.usage_by_priority.items()]
+    totals += users.protected_by_priority.items() if later else ()
+    return sum(usage.get(fr, 0) for priority, usage in totals if priority < below)
 
 
 def _is_fair(
@@ -145,6 +155,7 @@ def _is_fair(
     fr: FlavorResource,
     amount: int,
     below: float,
+    later: bool,
     index: BorrowerIndex,
     settings: Settings,
 ) -> bool:
@@ -156,7 +167,7 @@ def _is_fair(
         assert cohort
         # A victim lower in the tree helps just by lowering our share further up. One at the top
         # helps only if it has the resource.
-        question = cohort, share, None if cohort.parent else fr, below
+        question = cohort, share, None if cohort.parent else fr, below, later
         if question not in index.answers:
             # One of the two may be the asker's own branch.
             index.answers[question] = list(islice(_branches(index, settings, *question), 2))
@@ -181,6 +192,7 @@ def _branches(
     our_share: Share,
     fr: FlavorResource | None,
     below: float,
+    later: bool,
 ) -> Iterator[QuotaNode]:
     """Yield the children of a cohort from which a branch with `our_share` might take a victim."""
     by_final = BY_FINAL_SHARE in settings.fair_sharing
@@ -188,22 +200,27 @@ def _branches(
     for _, theirs in index.by_share.get(cohort, ()):
         if theirs.share < our_share:
             return
-        if theirs.lowest_priority < below and (
+        will_have_victims = later and any(each < below for each in theirs.protected_by_priority)
+        if (theirs.lowest_priority < below or will_have_victims) and (
             (by_initial and our_share < theirs.share)
-            or (by_final and our_share <= _highest_final_share(theirs, fr))
+            or (by_final and our_share <= _highest_final_share(theirs, fr, later))
         ):
             yield theirs.node
 
 
-def _highest_final_share(borrower: Borrower, fr: FlavorResource | None) -> Share:
-    """Return the highest share that a branch has without one Workload that uses `fr`, or any."""
-    if fr not in borrower.final_shares:
+def _highest_final_share(borrower: Borrower, fr: FlavorResource | None, later: bool) -> Share:
+    """Return the highest share that a branch has without one candidate that uses `fr`, or any."""
+    if (fr, later) not in borrower.final_shares:
         by_usage = {}
         for node in borrower.node.subtree():
             for rank in node.reservations if isinstance(node, ClusterQueueState) else ():
                 yield_point()
-                if fr is None or fr in rank.reservation.usage:
-                    by_usage[node, *rank.reservation.usage.items()] = rank.reservation
+                each = rank.reservation
+                is_candidate = (
+                    each.protected_until < FOR_EVER if later else not each.protected_until
+                )
+                if is_candidate and (fr is None or fr in each.usage):
+                    by_usage[node, *each.usage.items()] = each
         shares = (share_without(borrower.node, each) for each in by_usage.values())
-        borrower.final_shares[fr] = max(shares, default=Share(value=-1))
-    return borrower.final_shares[fr]
+        borrower.final_shares[fr, later] = max(shares, default=Share(value=-1))
+    return borrower.final_shares[fr, later]

@@ -8,6 +8,7 @@ For example, a preemptor lacks 4 CPUs, and the candidates have 1, 1 and 4. The f
 three. The second puts back both small ones, which leaves one victim.
 """
 
+import sys
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -25,6 +26,9 @@ RECLAMATION = "InCohortReclamation"
 WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
 FAIR_SHARING = "InCohortFairSharing"
 
+SOME_DAY = sys.float_info.max
+"""A time at which every min-run-time is over. Non-preemptible Workloads are still protected."""
+
 
 class Preemptor(NamedTuple):
     """What the preemption policies need to know of the pending Workload."""
@@ -32,22 +36,33 @@ class Preemptor(NamedTuple):
     queue: ClusterQueueState
     priority: int
     queued_at: float
+    may_borrow: bool = True
+    # To ask what it could evict at a later time, when the protections before that have ended.
+    later: float = 0
 
     def evictable_in_own_queue(self) -> Usage:
-        """Return the usage of all the Workloads in its own ClusterQueue that it may evict."""
+        """Return the usage of all the Workloads in its own ClusterQueue that it may evict.
+
+        For a later time, the result may be too high.
+        """
         queue, policy = self.queue, self.queue.spec.within_cluster_queue
         total: dict[FlavorResource, int] = {}
         if policy == "Never":
             return total
-        for priority, usage in queue.usage_by_priority.items():
-            if priority < self.priority:
-                add_amounts(total, usage)
-        if policy != "LowerPriority" and self.priority in queue.usage_by_priority:
+        totals = [queue.usage_by_priority, queue.protected_by_priority if self.later else {}]
+        has_equals = False
+        for by_priority in totals:
+            has_equals |= self.priority in by_priority
+            for priority, usage in by_priority.items():
+                if priority < self.priority:
+                    add_amounts(total, usage)
+        if policy != "LowerPriority" and has_equals:
             for is_staying in (False, True):
                 equals = (is_staying, self.priority), (is_staying, self.priority + 1)
                 for rank in yielding(queue.reservations.irange(*equals)):  # type: ignore[arg-type]
-                    if rank.reservation.queued_at > self.queued_at:
-                        add_amounts(total, rank.reservation.usage)
+                    other = rank.reservation
+                    if other.queued_at > self.queued_at and other.protected_until <= self.later:
+                        add_amounts(total, other.usage)
         return total
 
 
@@ -96,17 +111,18 @@ class VictimSearch:
         """Yield the Workloads of a ClusterQueue that the preemptor may evict.
 
         They come in `VictimRank` order, except under admission fair sharing. The queue may be
-        stopped or inactive, since what it has borrowed still counts.
+        stopped or inactive, since what it has borrowed still counts. Protected Workloads are left
+        out.
         """
         own, spec = queue is self.preemptor.queue, self.preemptor.queue.spec
         policy = spec.within_cluster_queue if own else spec.reclaim_within_cohort
-        if policy == "Never":
+        if policy == "Never" or not (queue.usage_by_priority or self.preemptor.later):
             return iter(())
         return queue.in_order_of_past_usage(self._allowed(queue, policy))
 
     def _allowed(self, queue: ClusterQueueState, policy: str) -> Iterator[Reservation]:
         priority, queued_at = self.preemptor.priority, self.preemptor.queued_at
-        needs_preemption = set(self.needs_preemption)
+        needs_preemption, later = set(self.needs_preemption), self.preemptor.later
         for rank in queue.reservations:
             yield_point()
             reservation = rank.reservation
@@ -116,7 +132,9 @@ class VictimSearch:
                 newer = rank.priority == priority and reservation.queued_at > queued_at
                 if policy == "LowerPriority" or not newer:
                     continue
-            if not (reservation.removed_in_trial or needs_preemption.isdisjoint(reservation.usage)):
+            if reservation.protected_until > later or reservation.removed_in_trial:
+                continue
+            if not needs_preemption.isdisjoint(reservation.usage):
                 yield reservation
 
     def take(self, reservation: Reservation, reason: str) -> None:
