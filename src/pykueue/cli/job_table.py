@@ -9,6 +9,7 @@ import click
 
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import parse_quantity
+from pykueue.api.resource_names import scarce_first, short_name
 from pykueue.api.times import format_duration, parse_time
 from pykueue.cli.output import age, one_line
 from pykueue.cli.sweeps import Line
@@ -16,13 +17,12 @@ from pykueue.cli.verdicts import VERDICTS
 
 MAX_PLACES = 3
 _LONGEST_REASON = 60
-_COMMON_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
 def job_table(lines: Sequence[Line], now: float, all_namespaces: bool) -> Iterator[str]:
     """Yield the lines of the table, escaped, and with each state in its colour."""
     scarce = {_scarce_resource(line.first) for line in lines} - {None}
-    in_gpus = {_unit(each) for each in scarce if each} == {"gpu"}
+    in_gpus = {short_name(each) for each in scarce if each} == {"gpu"}
     size = "GPUS" if in_gpus else "SIZE"
     table = [["NAMESPACE", "JOB", "QUEUE", size, "STATE", "FOR", "WHERE OR WHY", "ENDS OR STARTS"]]
     table += ([one_line(cell) for cell in _cells(line, now, in_gpus)] for line in lines)
@@ -51,15 +51,7 @@ def _cells(line: Line, now: float, in_gpus: bool) -> list[str]:
 
 def _scarce_resource(row: Obj) -> str | None:
     """Choose what to measure a job in: GPUs, or another device, or else cpu or memory."""
-
-    def rank(name: str) -> tuple[bool, bool, str]:
-        return _unit(name) != "gpu", name in _COMMON_RESOURCES or "hugepages" in name, name
-
-    return min(row.get("requests", ()), key=rank, default=None)
-
-
-def _unit(resource: str) -> str:
-    return resource.rpartition("/")[2]
+    return next(iter(scarce_first(row.get("requests", ()))), None)
 
 
 def _size(line: Line, in_gpus: bool) -> str:
@@ -71,7 +63,7 @@ def _size(line: Line, in_gpus: bool) -> str:
     size = row.get("reserved", {}).get(resource, wanted) if len(line.rows) == 1 else wanted
     if parse_quantity(size) < parse_quantity(wanted):
         size = f"{size} of {wanted}"
-    return f"{size}{'' if in_gpus else f' {_unit(resource)}'}{' each' * (len(line.rows) > 1)}"
+    return f"{size}{'' if in_gpus else f' {short_name(resource)}'}{' each' * (len(line.rows) > 1)}"
 
 
 def _where_or_why(line: Line) -> Iterator[str]:

@@ -16,6 +16,8 @@ COMMANDS = {
     "pause": "Stop the pods of jobs and free their quota.",
     "resume": "Put paused jobs back in their queues.",
     "plan": "Say what applying queues or jobs would start, evict or strand.",
+    "simulate": "Replay a job log through the queues, and report waits and use.",
+    "make-trace": "Print a made-up job log, to try simulate on.",
     "snapshot": "Save the cluster's state for jobs, why, top and plan.",
     "job-kinds": "Print the RBAC and webhooks for job kinds that you declare.",
     "manager": "Run the operator.",

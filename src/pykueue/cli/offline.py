@@ -49,6 +49,16 @@ def copy_from_files(files: Sequence[str], namespace: str | None = None) -> Clust
         return ClusterCopy(read_state(files), time.time(), namespace or "default")
 
 
+def read_cluster(
+    connection: Connection, files: Sequence[str], configuration: str | None
+) -> tuple[ClusterFiles, str]:
+    """Return the objects of the files or else of the cluster, and the default namespace."""
+    if not files:
+        return capture(connection, configuration), connection.namespace
+    state = read_state([*files, *filter(None, [configuration])])
+    return state, connection.chosen_namespace or "default"
+
+
 def read_state(files: Sequence[str], state: ClusterFiles | None = None) -> ClusterFiles:
     """Read the objects of these files, and add them to `state` if one is given.
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _UNWRAPPED = 10_000
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]")  # JSON escapes the controls below that itself
+_FORMULA = re.compile(r'(^|;)([ "]*[-+=@\uff0b\uff0d\uff1d\uff20])')
 
 
 class CommandError(click.ClickException):
@@ -36,6 +37,14 @@ def one_line(text: str) -> str:
 def printable(message: str) -> str:
     """Escape a message, and indent the lines after the first so that none passes for a verdict."""
     return re.sub(r"\n(?!  )", "\n  ", "\n".join(map(one_line, message.split("\n"))))
+
+
+def spreadsheet_text(text: str) -> str:
+    """Escape a cell of a CSV file, and keep a spreadsheet from running it as a formula.
+
+    Where the separator of lists is a semicolon, a spreadsheet begins a new cell after each.
+    """
+    return _FORMULA.sub(r"\1'\2", one_line(text))
 
 
 def say(text: str = "", *, lead: str = "", colour: str | None = None, err: bool = False) -> None:

@@ -59,7 +59,7 @@ def plan(
 
     It changes nothing: the manager's own engine runs on a copy of the cluster.
     """
-    from pykueue.cli.offline import capture, read_state, user_errors
+    from pykueue.cli.offline import read_cluster, read_state, user_errors
     from pykueue.planning.cluster_copy import ClusterCopy
     from pykueue.planning.forecast import forecast
     from pykueue.planning.node_selection import read_selector
@@ -75,11 +75,7 @@ def plan(
                 "-f takes queues and jobs. Pass a Configuration with --config, and a snapshot or "
                 "job kinds with --from."
             )
-        if files:
-            state = read_state([*files, *filter(None, [config])])
-            namespace = connection.chosen_namespace or "default"
-        else:
-            state, namespace = capture(connection, config), connection.namespace
+        state, namespace = read_cluster(connection, files, config)
         result = forecast(ClusterCopy(state, time.time(), namespace), changes.items, drain)
     if output:
         print_data(result.to_obj(), output)

@@ -19,7 +19,16 @@ BAR_WIDTH = 12
 MAX_TERMS = 4
 MAX_JOBS = 2
 _ANY_WIDTH = 10_000
-_TEXT_COLUMNS = {"QUEUE", "FLAVOR", "RESOURCE", "DOMAIN", "FREE BY NODE", "CLOSED NODES", ""}
+_TEXT_COLUMNS = {
+    "QUEUE",
+    "FLAVOR",
+    "RESOURCE",
+    "DOMAIN",
+    "FREE BY NODE",
+    "CLOSED NODES",
+    "SIZE",
+    "",
+}
 _UNQUEUED = "(no queue)"
 _INFINITE_SHARE = 2**63 - 1  # of a queue that borrows with the weight 0
 
@@ -53,7 +62,7 @@ def quota_table(rows: Sequence[Obj], now: float, plain: bool) -> Table:
     for (flavor, resource), used in sorted(unqueued.items()):
         cells = {"FLAVOR": flavor, "RESOURCE": resource, "QUOTA": "-", "USED": used}
         lines.append({"QUEUE": _text(_UNQUEUED, "dim"), **cells})
-    return _table(lines, headers, optional={"WANTED": "0", "NEVER": "0", "SHARE": ""})
+    return make_table(lines, headers, optional={"WANTED": "0", "NEVER": "0", "SHARE": ""})
 
 
 def _queue_cells(row: Obj, depth: int, now: float) -> dict[str, _Cell]:
@@ -97,7 +106,7 @@ def topology_table(rows: Sequence[Obj], plain: bool) -> Table:
             }
             lines.append(of_domain | cells)
     headers = ["DOMAIN", "NODES", "RESOURCE", "CAPACITY", "FREE", "", "FREE BY NODE"]
-    return _table(lines, headers, optional={"UNQUEUED": "", "CLOSED NODES": ""})
+    return make_table(lines, headers, optional={"UNQUEUED": "", "CLOSED NODES": ""})
 
 
 def _describe_closed_nodes(row: Obj, amounts: Obj) -> str:
@@ -138,7 +147,7 @@ def _describe_free_by_node(nodes: Counter[str]) -> str:
     return ", ".join(terms)
 
 
-def _table(
+def make_table(
     lines: Sequence[Mapping[str, _Cell]], headers: list[str], optional: Mapping[str, str]
 ) -> Table:
     """Make a table of lines, which have their cells by header.

@@ -93,6 +93,10 @@ class Engine:
 
     `shows_pods` says whether the caller would report a Workload's pods as they start and run, as a
     real cluster does. Only then does an answer make anything of their absence.
+
+    Without `informs` the engine decides the same, but writes nothing that is only for people to
+    read: no events, no status of a queue, and no reason why a Workload is pending. That is most of
+    its work, and a replay of a job log has no reader for it.
     """
 
     def __init__(
@@ -100,8 +104,10 @@ class Engine:
         settings: Settings,
         observer: Observer | None = None,
         shows_pods: Callable[[Workload], bool] = lambda _: False,
+        *,
+        informs: bool = True,
     ) -> None:
-        self.settings = settings
+        self.settings, self._informs = settings, informs
         self._observer = observer = observer or Observer()
         registry = build_registry(settings)
         self._integrations, self._job_records = registry.integrations, registry.job_records
@@ -146,7 +152,7 @@ class Engine:
         # A change enqueues keys in this order, which decides among keys of equal urgency.
         controllers = [
             self._workload_controller,
-            self._queue_controller,
+            *([self._queue_controller] if informs else []),
             *(
                 Controller(integration, affected_workloads=integration.affected_workloads)
                 for integration in registry.integrations
@@ -172,6 +178,7 @@ class Engine:
             reviewer=reviewer,
             refusals=Refusals(store, {(kind.group, kind.name): kind for kind in kinds}),
             observer=observer,
+            informs=informs,
         )
         self.review = self._runner.outside_any_item(reviewer.review)
         self.request_limits = self._runner.request_limits
@@ -404,6 +411,8 @@ class Engine:
             if key in live_pods.with_surplus or key in self.workloads.awaiting_pods:
                 add((self._workload_controller, key))
         changes.workloads.update(self.workloads.failed_evictions.take_changed())
+        if not self._informs:
+            return
         for uid in sorted_in_turns(changes.workloads):
             for workload in self.store.find(WORKLOADS_BY_UID, uid):
                 add((self._workload_controller, workload.meta.key))

@@ -41,8 +41,8 @@ class _WaitingWrite(NamedTuple):
 class EventQueue:
     """A bounded FIFO queue of events. Events only inform, so dropping some under load is safe."""
 
-    def __init__(self) -> None:
-        self._waiting: deque[_WaitingEvent | _WaitingWrite] = deque(maxlen=_MAX_WAITING)
+    def __init__(self, most_waiting: int = _MAX_WAITING) -> None:
+        self._waiting: deque[_WaitingEvent | _WaitingWrite] = deque(maxlen=most_waiting)
         self._set_aside: dict[str, deque[Write]] = {}
         self._serial = count()
 

@@ -72,7 +72,8 @@ class Runner:
     """Takes items from the work queue, and turns their plans into requests.
 
     `observe` parses an object and puts it into the store. `webhook_failed` is called with an object
-    that could not be written because a webhook is down.
+    that could not be written because a webhook is down. Without `informs`, events and deferrable
+    writes are dropped.
     """
 
     def __init__(
@@ -83,14 +84,15 @@ class Runner:
         reviewer: Reviewer,
         refusals: Refusals,
         observer: Observer,
+        informs: bool = True,
     ) -> None:
-        self._store, self._webhook_failed = store, webhook_failed
+        self._store, self._webhook_failed, self._informs = store, webhook_failed, informs
         self._reviewer, self._refusals, self._observer = reviewer, refusals, observer
         self.work_queue = WorkQueue()
         self.request_limits: RequestLimits[WorkItem] = RequestLimits()
         self._in_flight = InFlight(store, observe, self.request_limits)
         self.writes_in_flight = self._in_flight.being_written
-        self._events = EventQueue()
+        self._events = EventQueue() if informs else EventQueue(most_waiting=0)
         self._deferred_writes = DeferredWrites()
         self._quota_was_released = False
         # Each urgency below DECISION gets a run every 0.1 s, and deferred work every 0.5 s.
@@ -228,7 +230,8 @@ class Runner:
             self.work_queue.set_timer(item, plan.wake_at)
             self._add_new_events(item, plan.events, now)
             if plan.writes and plan.deferrable and not was_deferred:
-                self.work_queue.add(item, controller.hooks.deferred_urgency, now)
+                if self._informs:
+                    self.work_queue.add(item, controller.hooks.deferred_urgency, now)
                 return []
             return self._start_requests(item, plan, now)
         except Exception as error:

@@ -27,6 +27,8 @@ class InMemoryCluster:
     through `api`, and then call `settle`. `requests` collects all that the engine has sent.
     """
 
+    informs = True  # whether the engine writes events, the status of queues and pending reasons
+
     def __init__(self, settings: Settings, now: float, observer: Observer | None = None) -> None:
         self.now = now
         self.api = InMemoryApi(self._deliver)
@@ -36,7 +38,7 @@ class InMemoryCluster:
 
     def restart(self) -> None:
         """Replace the engine with a new one, which knows only what is stored."""
-        self.engine = Engine(self._settings, self._observer, self.shows_pods)
+        self.engine = Engine(self._settings, self._observer, self.shows_pods, informs=self.informs)
         self._kinds = {(kind.group, kind.name): kind for kind in self.engine.kinds}
         # Kinds are compared by identity, and a new engine may define those of jobs anew.
         stored = {(kind.group, kind.name): table for kind, table in self.api.objects.items()}
