@@ -37,6 +37,9 @@ RESUME_ANNOTATION = "pykueue/resume"  # the IDs of the stops that a job's owner 
 ON_LIMIT_ANNOTATION = "pykueue/on-limit"  # whether a Job that is stopped for a limit is failed
 # The raised time limit of an admitted Workload, whose spec cannot change.
 EXTENDED_LIMIT_ANNOTATION = "pykueue/extended-max-exec-time-seconds"
+# How much of that the manager has granted. It grants none that would delay a reservation.
+GRANTED_LIMIT_ANNOTATION = "pykueue/granted-max-exec-time-seconds"
+SERVING_ANNOTATION = "pykueue/serving"  # on a Workload that runs until someone stops it
 # The time limit that a Workload has from its ClusterQueue's default, and not from its owner.
 DEFAULTED_LIMIT_ANNOTATION = "pykueue/defaulted-max-exec-time-seconds"
 ADDED_AT_START_ANNOTATION = "pykueue/added-at-start"  # what a start put into a job's templates

@@ -96,7 +96,7 @@ from pykueue.api.times import earliest
 from pykueue.controllers.demands import Demands
 from pykueue.controllers.live_pods.tracker import LivePodTracker
 from pykueue.controllers.quarantine import Quarantine, QuarantineEntry
-from pykueue.core.decisions import Decision, PendingReason
+from pykueue.core.decisions import Decision, PendingReason, Reserve
 from pykueue.core.observer import Observer
 from pykueue.core.turns import yielding
 from pykueue.core.view import ObjectId, View
@@ -211,7 +211,7 @@ class SchedulerSync:
 
         If the cycle raises, none of its decisions is returned, and the rebuild discards them all.
         """
-        decisions = self._try(self._scheduler.cycle, now) or []
+        decisions = list(map(self._with_default_limit, self._try(self._scheduler.cycle, now) or ()))
         for decision in decisions:
             self._assumed[decision.workload.meta.uid] = _Assumed(decision, now)
         return decisions
@@ -273,6 +273,14 @@ class SchedulerSync:
     @property
     def _has_failed(self) -> bool:
         return bool(self.general_failure or self._quarantine.objects)
+
+    def _with_default_limit(self, decision: Decision) -> Decision:
+        """Note the default time limit that a decision rests on, since an admin may edit it."""
+        if not isinstance(decision, Reserve):
+            return decision
+        queue = self._view.get(CLUSTER_QUEUE, ("", decision.admission.cluster_queue))
+        default = queue.spec.annotations.default_time_limit if queue else None
+        return decision._replace(default_time_limit=default) if default else decision
 
     def _apply_change(self, object_id: ObjectId, old: Record | None, new: Record | None) -> None:
         """Give one change to the scheduler, unless the quarantine leaves the object out."""

@@ -16,6 +16,9 @@ arrives through `add_decision`, and ends in one of these ways:
   retry. Otherwise the next cycle would pick the same Workload again, and one that can never be
   written would keep the quota from all others.
 
+A reservation stays assumed through the one write that may have to come before it, which stores a
+default time limit. If that write fails, the reservation ends as if its own had.
+
 If the write of an eviction or an amendment fails, the decision stays assumed, and is tried again
 after the backoff.
 
@@ -39,6 +42,7 @@ from pykueue.controllers.live_pods.violations import ViolationFinder
 from pykueue.controllers.queues import LOCAL_QUEUES_BY_CLUSTER_QUEUE
 from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.core.decisions import Decision, Reserve
+from pykueue.core.extensions import Extension
 from pykueue.core.observer import Observer
 from pykueue.core.owner import OwnerReport, cannot_use_quota
 from pykueue.core.reconciler import Hooks, Plan, Urgency
@@ -47,9 +51,11 @@ from pykueue.core.view import Index, View
 from pykueue.integrations.contract import Integration
 from pykueue.lifecycle.status_builder import WorkloadContext
 from pykueue.lifecycle.step import next_step
+from pykueue.lifecycle.time_limit import asked_extension, lacks_serving_annotation
 
 _BY_LOCAL_QUEUE = Index(WORKLOAD, lambda wl: [] if wl.is_finished else [wl.local_queue])
 WORKLOADS_BY_UID = Index(WORKLOAD, lambda wl: [wl.meta.uid])
+_TELLS_SERVING_APART = Index(CLUSTER_QUEUE, lambda queue: [True] if _tells_apart(queue) else [])
 
 
 class WorkloadReconciler(Hooks):
@@ -76,6 +82,8 @@ class WorkloadReconciler(Hooks):
         self.failed_evictions = FailedEvictions()
         # The engine enqueues these Workloads whenever their live pods change.
         self.awaiting_pods: set[Key] = set()
+        # The Workloads that get the annotation pykueue/serving once a ClusterQueue needs it.
+        self._unannotated: dict[Key, None] = {}
 
     def affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, view: View
@@ -83,14 +91,15 @@ class WorkloadReconciler(Hooks):
         meta = (new or old).meta  # type: ignore[union-attr]
         if kind is WORKLOAD:
             return (meta.key,)
+        unannotated = list(self._unannotated) if _tells_apart(new) and not _tells_apart(old) else []
         if old and new and _relevant_fields(old) == _relevant_fields(new):
-            return ()
+            return unannotated
         if kind is LOCAL_QUEUE:
             return [wl.meta.key for wl in yielding(view.find(_BY_LOCAL_QUEUE, meta.key))]
         found = view.find(WORKLOADS_BY_RESERVATION, meta.name)
         for local_queue in yielding(view.find(LOCAL_QUEUES_BY_CLUSTER_QUEUE, meta.name)):
             found += view.find(_BY_LOCAL_QUEUE, local_queue.meta.key)
-        return [workload.meta.key for workload in yielding(found)]
+        return [workload.meta.key for workload in yielding(found)] + unannotated
 
     def add_decision(self, decision: Decision) -> None:
         """Keep a decision for its Workload's next reconcile, which the caller must enqueue."""
@@ -119,6 +128,7 @@ class WorkloadReconciler(Hooks):
         workload, decision = view.get(WORKLOAD, key), self._decisions.get(key)
         self._being_written.pop(key, None)
         self.awaiting_pods.discard(key)
+        self._unannotated.pop(key, None)
         if workload is None or (decision and decision.workload.meta.uid != workload.meta.uid):
             self._confirm_decision(key)
         blocked_until = self._blocked_until.get(key, now)
@@ -129,6 +139,8 @@ class WorkloadReconciler(Hooks):
         context = self.context(workload, view, now)
         if workload.is_finished and context.has_live_pods:
             self.awaiting_pods.add(key)  # Retention deletes it only once its pods are gone.
+        if not context.serving_matters and lacks_serving_annotation(workload, context.owner):
+            self._unannotated[key] = None
         blocked = blocked_until > now or (
             workload.admission is None and cannot_use_quota(context.owner)
         )
@@ -136,7 +148,7 @@ class WorkloadReconciler(Hooks):
         step = next_step(workload, context, now)
         if step.carries_decision:
             self._being_written[key] = self._decisions[key]
-        else:
+        elif not step.keeps_decision:
             self._confirm_decision(key)
         if blocked_until > now:
             return step.plan._replace(
@@ -156,16 +168,22 @@ class WorkloadReconciler(Hooks):
         reason = self._sync.pending_reason(workload) if workload.is_queued else None
         reason = self.failed_evictions.annotate(reason, workload.meta.uid)
         demands = self._sync.demands.of(workload) if reason and reason.was_evaluated else ()
+        report = self._report(workload, view, now)
+        asked = asked_extension(workload, report)
         return WorkloadContext(
             self._settings,
             local_queue,
             cluster_queue=view.get(CLUSTER_QUEUE, ("", queue_name)),
-            owner=self._report(workload, view, now),
+            owner=report,
             decision=decision,
             pending_reason=reason,
             pod_requests=tuple(demand.quota for demand in demands),
             too_many_pods=self._violations.too_many_pods(workload) if workload.admission else None,
             has_live_pods=bool(self._sync.live_pods.pods(workload.meta.key)),
+            extension=Extension(asked) if asked else None,
+            serving_matters=bool(
+                report and report.serves and view.count(_TELLS_SERVING_APART, True)
+            ),
         )
 
     def _report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
@@ -231,6 +249,14 @@ class WorkloadReconciler(Hooks):
         if decision := self._decisions.pop(key, None):
             self.failed_evictions.discard(decision)
             self._sync.confirm(decision.workload.meta.uid)
+
+
+def _tells_apart(queue: Record | None) -> bool:
+    """Say whether a ClusterQueue has a setting that depends on which Workloads serve."""
+    if not isinstance(queue, ClusterQueue):
+        return False
+    annotations = queue.spec.annotations
+    return annotations.reserve_after is not None or annotations.default_time_limit is not None
 
 
 def _relevant_fields(queue: Record) -> object:

@@ -19,6 +19,7 @@ class Reserve(NamedTuple):
 
     workload: Workload
     admission: Admission
+    default_time_limit: int | None = None  # the ClusterQueue's, when this was decided
 
 
 class Amend(NamedTuple):

@@ -61,6 +61,8 @@ class OwnerReport(NamedTuple):
     time_limit: int | None = None
     # The IDs in the owner's annotation pykueue/resume.
     resumed_stops: frozenset[str] = frozenset()
+    # The work runs until someone stops it.
+    serves: bool = False
 
 
 def cannot_use_quota(owner: OwnerReport | None) -> bool:

@@ -22,6 +22,7 @@ from pykueue.api.validation import default_object, object_warnings, validate_obj
 from pykueue.api.validation.own_annotations import stray_key_warnings
 from pykueue.controllers.live_pods.edits import edit_faults
 from pykueue.controllers.scheduler_sync import SchedulerSync
+from pykueue.core.default_limits import with_default_limit
 from pykueue.core.requests import Read, Write
 from pykueue.core.view import R, View
 from pykueue.engine.disabled_fields import disabled_annotations, without_disabled_fields
@@ -103,6 +104,8 @@ class Reviewer:
         stray = () if mutating else tuple(stray_key_warnings(obj, old))
         if group == names.GROUP and mutating:
             default_object(obj, old, self._settings)
+            if kind_name == WORKLOAD.name and old is None:
+                obj = with_default_limit(obj, self._view, is_ours=False)
             return ReviewResult(obj)
         if group == names.GROUP:
             found = validate_object(obj, old, self._settings)

@@ -31,7 +31,7 @@ _DEACTIVATIONS = {
         "TimeLimit",
         "time limit",
         "It gets its whole time limit anew when it runs again. "
-        f"If that is too short, raise the label {names.MAX_EXECUTION_TIME_LABEL} too.",
+        f"If that is too short, set or raise the label {names.MAX_EXECUTION_TIME_LABEL} too.",
     ),
     RETRIES_EXCEEDED: (
         "Retries",

@@ -10,6 +10,7 @@ from pykueue.explain.admitted.running import answer_for_reserved
 from pykueue.explain.answer import Answer, Question
 from pykueue.explain.history import answer_if_finished, with_evictions
 from pykueue.explain.stopped import answer_if_stopped
+from pykueue.explain.time_limits import with_time_limit
 from pykueue.explain.waiting.queued import answer_for_queued, answer_if_not_queued
 
 
@@ -33,6 +34,7 @@ def answer_for_workload(
         answer = answer or answer_for_queued(workload, question, in_full)
         answer = answer._replace(since=workload.queued_since)
     if in_full:
+        answer = with_time_limit(answer, workload, context)
         answer = with_evictions(answer, workload, question)
     queue = context.cluster_queue
     return answer._replace(workload=workload.meta.name, cluster_queue=queue and queue.meta.name)

@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.records.meta import Meta
-from pykueue.api.syntax import dns_subdomain_fault
+from pykueue.api.syntax import at, dns_subdomain_fault
+from pykueue.api.time_limits import has_default_limit
 from pykueue.api.validation.admission_gates import admission_gate_faults
+from pykueue.core.view import WORKLOADS_BY_OWNER
 from pykueue.integrations.contract import Review
 from pykueue.integrations.managed import has_default_queue
-from pykueue.integrations.workloads import max_execution_seconds, raises_time_limit
+from pykueue.integrations.workloads import (
+    keeps_or_extends_limit,
+    max_execution_seconds,
+    raises_time_limit,
+)
 
 _FIXED_WHILE_RUNNING = (names.QUEUE_LABEL, names.PREBUILT_WORKLOAD)
 
@@ -47,7 +53,7 @@ def label_faults(review: Review, running: bool, *, has_workload: bool) -> Iterat
     if old:
         yield from _change_faults(review, old, meta, running)
     if old and running:
-        yield from _time_limit_faults(old, meta, has_workload)
+        yield from _time_limit_faults(review, old, meta, has_workload)
 
 
 def _value_faults(meta: Meta) -> Iterator[Fault]:
@@ -76,28 +82,41 @@ def _on_limit_faults(review: Review, meta: Meta) -> Iterator[Fault]:
         yield Fault(annotation_field(key), 'must be "Fail" or "Stop"')
 
 
-def _time_limit_faults(old: Meta, new: Meta, has_workload: bool) -> Iterator[Fault]:
+def _time_limit_faults(review: Review, old: Meta, new: Meta, has_workload: bool) -> Iterator[Fault]:
     """Refuse all changes to the time limit of a running object, but for an extension.
 
     A lower limit mostly comes from a manifest that predates an extension, and would stop the job.
+    But a label that is ahead of the stored limit, since it was not granted, may go back to that.
     """
     key = names.MAX_EXECUTION_TIME_LABEL
     if old.labels.get(key) == new.labels.get(key):
         return
+    problem: str | None
     if not has_workload or prebuilt_workload(new):
         problem = (
             "field is immutable while it runs, and has no effect here: "
             "the limit is that of its parent, of its pods or of its prebuilt Workload"
         )
-    elif key not in old.labels:
-        problem = "field is immutable while it runs without a limit: stop it first"
-    elif not raises_time_limit(old.labels, new.labels):
-        problem = (
-            f"can only be raised while it runs: give {old.labels[key]} or more, or stop it first"
-        )
-    else:
+    elif raises_time_limit(old.labels, new.labels):
         return
-    yield Fault(label_field(key), problem)
+    else:
+        problem = _lower_limit_problem(review, old, new)
+    yield from at(label_field(key), problem)
+
+
+def _lower_limit_problem(review: Review, old: Meta, new: Meta) -> str | None:
+    """Check a time limit label that is added, lowered or removed while the object runs."""
+    owned = review.view.find(WORKLOADS_BY_OWNER, old.uid)
+    running = [workload for workload in owned if workload.has_quota_reservation]
+    if running and all(keeps_or_extends_limit(new.labels, each) for each in running):
+        return None
+    stored = max((each.max_execution_seconds or 0 for each in running), default=0)
+    least = stored or max_execution_seconds(old.labels)
+    if not least:
+        return "field is immutable while it runs without a limit: stop it first"
+    problem = f"can only be raised while it runs: give {least} or more, or stop it first"
+    is_default = any(map(has_default_limit, running))
+    return f"{problem}. That limit is its ClusterQueue's default" if is_default else problem
 
 
 def _change_faults(review: Review, old: Meta, new: Meta, running: bool) -> Iterator[Fault]:

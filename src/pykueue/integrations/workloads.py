@@ -10,8 +10,17 @@ from pykueue.api.records.meta import Meta, OwnerReference
 from pykueue.api.records.workload import Workload, parse_time_limit
 from pykueue.api.selectors import Labels
 from pykueue.api.settings import Settings
+from pykueue.api.time_limits import (
+    NO_EXTENSION,
+    default_limit_patch,
+    has_default_limit,
+    limit_under_default,
+    own_limit,
+)
 from pykueue.core import requests
+from pykueue.core.default_limits import default_time_limit, with_default_limit
 from pykueue.core.requests import Event, Write
+from pykueue.core.view import View
 from pykueue.integrations.priority import MissingPriorityClass, Priority
 from pykueue.integrations.templates import unique_env
 
@@ -60,6 +69,12 @@ def raises_time_limit(old: Labels, new: Labels) -> bool:
     return before is not None and after is not None and after > before
 
 
+def keeps_or_extends_limit(labels: Labels, workload: Workload) -> bool:
+    """Return whether a job with these labels asks for no less than its Workload's stored limit."""
+    limit, stored = max_execution_seconds(labels), workload.max_execution_seconds
+    return has_default_limit(workload) if limit is None else stored is not None and limit >= stored
+
+
 def create_workload(
     name: str,
     kind: AnyKind,
@@ -67,8 +82,10 @@ def create_workload(
     pod_sets: Sequence[Obj],
     priority: Priority,
     settings: Settings,
+    view: View,
     *,
     owners: Iterable[OwnerReference],
+    serves: bool = False,
     labels: Labels = EMPTY,
     annotations: Labels = EMPTY,
     active: bool = True,
@@ -76,7 +93,8 @@ def create_workload(
     """Return the write that creates a Workload, with its finalizer.
 
     `kind` and `meta` are those of the object whose labels describe the work. `active` is False only
-    for an object that was restored from a backup in which it was deactivated.
+    for an object that was restored from a backup in which it was deactivated. `serves` is for
+    serving work whose owners' kinds do not show that.
     """
     copied = {key: meta.labels[key] for key in settings.label_keys_to_copy if key in meta.labels}
     gated_by = names.ADMISSION_GATED_BY_ANNOTATION if settings.enabled("AdmissionGatedBy") else None
@@ -85,6 +103,8 @@ def create_workload(
         for key, value in meta.annotations.items()
         if key == gated_by or key.startswith(_PROVISIONING_PREFIX)
     }
+    if serves:
+        passed_on[names.SERVING_ANNOTATION] = "true"
     metadata = {
         "name": name,
         "namespace": meta.namespace,
@@ -99,6 +119,7 @@ def create_workload(
         "maximumExecutionTimeSeconds": max_execution_seconds(meta.labels),
     }
     obj = {"metadata": without_blanks(metadata), "spec": without_blanks(spec) | priority.to_spec()}
+    obj = with_default_limit(obj, view, is_ours=True)
     message = f"Created Workload: {meta.namespace}/{name}"
     if not active:
         obj["spec"]["active"] = False
@@ -107,26 +128,25 @@ def create_workload(
 
 
 def patch_from_labels(
-    workload: Workload, meta: Meta, priority: Priority | MissingPriorityClass
+    workload: Workload, meta: Meta, priority: Priority | MissingPriorityClass, view: View
 ) -> Obj:
     """Return the merge patch that makes a Workload follow its owner's labels. It may be empty.
 
     The queue and the time limit of the spec change only while the Workload has no admission. Until
-    then, a time limit that was raised is kept in an annotation.
+    then, a time limit that was raised is an extension, which the lifecycle grants.
     """
     spec: Obj = {}
     annotations: Obj = {}
-    limit, extension = max_execution_seconds(meta.labels), names.EXTENDED_LIMIT_ANNOTATION
     if workload.admission is None:
         queue = meta.labels.get(names.QUEUE_LABEL)
         if queue and queue != workload.queue_name:
             spec["queueName"] = queue
-        if extension in workload.meta.annotations:
-            annotations[extension] = None
-        if annotations or limit != workload.max_execution_seconds:
-            spec["maximumExecutionTimeSeconds"] = limit
-    elif limit and limit > (workload.max_execution_seconds or limit):
-        annotations[extension] = str(limit)
+        if change := _time_limit_patch(workload, meta, queue or workload.queue_name, view):
+            spec |= change["spec"]
+            had = workload.meta.annotations
+            annotations = {
+                k: v for k, v in change["metadata"]["annotations"].items() if v or k in had
+            }
     if isinstance(priority, Priority) and _may_change_priority_class(workload, priority):
         spec |= priority.to_spec()
     patch = {"spec": spec} if spec else {}
@@ -137,6 +157,23 @@ def patch_from_labels(
     return patch | ({"metadata": {"annotations": annotations}} if annotations else {})
 
 
+def _time_limit_patch(workload: Workload, meta: Meta, queue: str, view: View) -> Obj | None:
+    """Return the patch that gives a Workload without quota the limit of its owner, if one is due.
+
+    An edit of a ClusterQueue's default makes none due, but a move to another queue does.
+    """
+    limit = max_execution_seconds(meta.labels)
+    was_extended = not workload.meta.annotations.keys().isdisjoint(NO_EXTENSION)
+    if not was_extended and limit == own_limit(workload) and queue == workload.queue_name:
+        return None
+    if limit is not None:
+        return default_limit_patch(None) | {"spec": {"maximumExecutionTimeSeconds": limit}}
+    if not has_default_limit(workload):
+        workload = workload._replace(max_execution_seconds=None)
+    default = default_time_limit((meta.namespace, queue), view)
+    return default_limit_patch(limit_under_default(workload, default))
+
+
 def update_event(kind: AnyKind, owner: Meta, workload: Workload, patch: Obj) -> Event:
     """Return the owner's event for a patch that makes a Workload follow that owner."""
     name = f"{workload.meta.namespace}/{workload.meta.name}"
@@ -144,8 +181,6 @@ def update_event(kind: AnyKind, owner: Meta, workload: Workload, patch: Obj) -> 
     message = f"Updated Workload {name} to match the job"
     if (key := names.ADMISSION_GATED_BY_ANNOTATION) in annotations:
         message = f'Updated workload AdmissionGatedBy to "{annotations[key] or ""}"'
-    elif limit := annotations.get(names.EXTENDED_LIMIT_ANNOTATION):
-        message = f"Extended the time limit of Workload {name} to {limit}s"
     elif "priority" in spec and "podSets" not in spec:
         message = f"Updated workload priority class: {name}"
     return Event(kind, owner, "UpdatedWorkload", message)

@@ -49,6 +49,7 @@ from pykueue.core.owner import cannot_use_quota
 from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE, apply_eviction_decision, reset_ready_checks
 from pykueue.lifecycle.readiness import mark_waiting_for_start
 from pykueue.lifecycle.status_builder import StatusBuilder
+from pykueue.lifecycle.time_limit import is_as_decided
 from pykueue.lifecycle.waiting import restart_wait
 
 
@@ -64,8 +65,9 @@ def apply_decision(builder: StatusBuilder) -> None:
     owner = builder.context.owner
     unedited = decision.workload.meta.generation == workload.meta.generation
     match decision:
-        case Reserve() if unedited and workload.is_queued and not cannot_use_quota(owner):
-            _reserve(builder, decision)
+        case Reserve() if workload.is_queued and not cannot_use_quota(owner):
+            if is_as_decided(workload, decision):
+                _reserve(builder, decision)
         case Amend() if unedited and not workload.must_release_quota:
             builder.update(admission=decision.admission, unhealthy_nodes=decision.unhealthy_nodes)
         case Evict() if unedited and not workload.is_true(EVICTED):

@@ -33,6 +33,7 @@ from pykueue.api.records.queues import ClusterQueue, LocalQueue
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.core.decisions import Decision, PendingReason
+from pykueue.core.extensions import Extension
 from pykueue.core.owner import OwnerReport
 from pykueue.core.requests import Event, Read
 
@@ -60,6 +61,8 @@ class WorkloadContext(NamedTuple):
     pod_requests: tuple[Amounts, ...] = ()  # what one pod of each pod set would be charged
     too_many_pods: TooManyPods | None = None
     has_live_pods: bool = False  # whatever the owner reports, some live pod belongs to it
+    extension: Extension | None = None  # a longer time limit that is asked for
+    serving_matters: bool = False  # some ClusterQueue treats serving work differently
 
 
 class StatusBuilder:
@@ -75,6 +78,7 @@ class StatusBuilder:
         self.evidence: tuple[Read, ...] = ()
         self.wake_at: float | None = None  # the earliest deadline that is still ahead
         self.carries_decision = False  # the changes include the scheduler's decision
+        self.keeps_decision = False  # the write prepares for that decision, which comes next
 
     def update(self, **fields: Any) -> None:
         """Set fields of the Workload record. If none of them differs, the record stays the same."""

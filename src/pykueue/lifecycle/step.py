@@ -30,13 +30,15 @@ that needs several writes takes several steps, and a restart between two of them
    this point, so it is never queued or admitted again.
 4. Set `spec.active` to false, if an earlier step has set the DeactivationTarget condition. Or else
    remove the ID of a stop that the job's owner may no longer undo (see `resuming.py`).
-5. Run all of `_RULES`, and write the status if they changed it. For a Workload that is and stays
+5. Annotate a Workload that serves, if only its owner shows that. Or else store the default time
+   limit of one that the scheduler has decided to admit (see `time_limit.py`).
+6. Run all of `_RULES`, and write the status if they changed it. For a Workload that is and stays
    queued, that waits until the scheduler has evaluated it, which saves a write.
-6. Update `status.reclaimablePods`.
-7. Set `spec.active` to true, if the job's owner has resumed a stop for a limit.
-8. Delete the job of a Workload that pykueue deactivated, once its retention period is over.
+7. Update `status.reclaimablePods`. Or else grant an extension of the time limit.
+8. Set `spec.active` to true, if the job's owner has resumed a stop for a limit.
+9. Delete the job of a Workload that pykueue deactivated, once its retention period is over.
 
-**The status rules.** Unlike the list above, the rules of item 5 do not stop at the first that
+**The status rules.** Unlike the list above, the rules of item 6 do not stop at the first that
 applies. All of them run, in order, on one `StatusBuilder`. Each sees the changes of those before
 it, and all changes go out in one write. That is why a Workload without admission checks gets its
 quota and is admitted in a single write. The comments in `_RULES` give the reasons for the order.
@@ -51,7 +53,7 @@ quota and is admitted in a single write. The comments in `_RULES` give the reaso
   passes those on as `Plan.read_first`. The engine does those reads against the API server, calls
   `next_step` again, and sends the write only if it is still wanted. Reclaimable pods need no reads,
   since a pod that has finished for good stays so.
-- Only a person reactivates a Workload. Item 7 does it for one who may not edit the Workload.
+- Only a person reactivates a Workload. Item 8 does it for one who may not edit the Workload.
 - No state is a dead end, unless the Workload is finished or being deleted. From any other
   combination of conditions, including those that Kueue or a person left behind, the steps lead back
   to running, provided that there is quota, checks pass, and a person reactivates what was
@@ -137,9 +139,11 @@ class Step(NamedTuple):
     """What `next_step` returns."""
 
     plan: Plan
-    # True if the plan's write contains the scheduler's decision. If there was a decision and this
-    # is false, the caller discards that decision, and the scheduler considers the Workload afresh.
+    # True if the plan's write contains the scheduler's decision.
     carries_decision: bool = False
+    # True if the next step is to write the decision. If there was one and both of these are false,
+    # the caller discards it, and the scheduler considers the Workload afresh.
+    keeps_decision: bool = False
 
 
 def next_step(workload: Workload, context: WorkloadContext, now: float) -> Step:
@@ -162,10 +166,11 @@ def next_step(workload: Workload, context: WorkloadContext, now: float) -> Step:
     plan = Plan(
         writes=(write,) if write else (),
         read_first=builder.evidence,
+        events=time_limit.refusal_events(builder),
         wake_at=builder.wake_at,
         deferrable=deferrable,
     )
-    return Step(plan, builder.carries_decision)
+    return Step(plan, builder.carries_decision, builder.keeps_decision)
 
 
 def _next_write(builder: StatusBuilder) -> Write | None:
@@ -179,8 +184,11 @@ def _next_write(builder: StatusBuilder) -> Write | None:
     return (
         _deactivate(builder)
         or resuming.drop_outdated_stop_id(builder)
+        or time_limit.annotate_if_serving(builder)
+        or time_limit.store_decided_limit(builder)
         or _update_status(builder)
         or _update_reclaimable_pods(builder)
+        or time_limit.grant_extension(builder)
         or resuming.reactivate_if_resumed(builder)
         or _delete_deactivated_owner(builder)
     )

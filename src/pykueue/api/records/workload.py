@@ -179,7 +179,7 @@ class Workload(NamedTuple):
     priority: int = 0
     priority_class: PriorityClassRef | None = None
     active: bool = True
-    max_execution_seconds: int | None = None  # that of the spec, or of an extension
+    max_execution_seconds: int | None = None  # that of the spec, or of a granted extension
 
     conditions: Mapping[str, Condition] = EMPTY
     admission: Admission | None = None
@@ -419,8 +419,8 @@ class Workload(NamedTuple):
         }
         requests = status.get("resourceRequests")
         meta, limit = Meta.parse(obj), spec.get("maximumExecutionTimeSeconds")
-        if limit and (extended := meta.annotations.get(names.EXTENDED_LIMIT_ANNOTATION)):
-            limit = max(limit, parse_time_limit(extended) or 0)
+        if meta.annotations:
+            limit = _with_annotated_limits(limit, meta.annotations)
         return cls(
             meta=meta,
             queue_name=intern(spec.get("queueName") or ""),
@@ -449,6 +449,18 @@ def parse_time_limit(text: str) -> int | None:
     """Return the seconds in a label or an annotation, or None if they are no valid time limit."""
     is_number = text.isdecimal() and len(text) <= 63
     return int(text) if is_number and 0 < int(text) <= LONGEST_TIME_LIMIT else None
+
+
+def _with_annotated_limits(in_spec: int | None, annotations: Mapping[str, str]) -> int | None:
+    """Return the limit that counts. `lifecycle/time_limit.py` explains the annotations."""
+    defaulted = annotations.get(names.DEFAULTED_LIMIT_ANNOTATION)
+    limit = in_spec or (parse_time_limit(defaulted) if defaulted else None)
+    if limit is None or names.GRANTED_LIMIT_ANNOTATION not in annotations:
+        return limit
+    keys = names.EXTENDED_LIMIT_ANNOTATION, names.GRANTED_LIMIT_ANNOTATION
+    extended = min(parse_time_limit(annotations.get(key, "")) or 0 for key in keys)
+    is_lifted = extended == LONGEST_TIME_LIMIT and defaulted == str(limit)
+    return None if is_lifted else max(limit, extended)
 
 
 @shared_by_content

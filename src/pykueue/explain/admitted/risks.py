@@ -43,8 +43,9 @@ def with_risks(answer: Answer, workloads: Sequence[Workload], question: Question
 
 def _may_be_extended(workload: Workload, end: float, question: Question) -> bool:
     """Say whether the end comes from the job's own label, which its owner may raise."""
-    owner = question.sources.workloads.context(workload, question.sources.view, question.now).owner
-    return bool(owner and owner.time_limit) and end == execution_deadline(workload)
+    context = question.sources.workloads.context(workload, question.sources.view, question.now)
+    follows_label = bool(context.owner and context.owner.time_limit and not context.extension)
+    return follows_label and end == execution_deadline(workload)
 
 
 def _with_borrowing(

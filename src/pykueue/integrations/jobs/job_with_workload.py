@@ -40,6 +40,7 @@ from pykueue.api.objects import Obj, clone
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
+from pykueue.api.time_limits import own_limit
 from pykueue.api.times import earliest
 from pykueue.core.preemptor import eviction_message
 from pykueue.core.requests import Read
@@ -159,7 +160,7 @@ class JobWithWorkload:
             return True
         queue = labels.get(names.QUEUE_LABEL) or workload.queue_name
         limit = workloads.max_execution_seconds(labels)
-        return (queue, limit) != (workload.queue_name, workload.max_execution_seconds)
+        return (queue, limit) != (workload.queue_name, own_limit(workload))
 
     def _role_matches(self, role: Role, pod_set: PodSet) -> bool:
         spec = role.template.get("spec") or {}

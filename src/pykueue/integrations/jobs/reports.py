@@ -51,6 +51,7 @@ def report_on(job_wl: JobWithWorkload, started_pods: StartedPods) -> OwnerReport
         on_hold=on_hold,
         paused=on_hold is not None,
         time_limit=own_time_limit(job.meta),
+        serves=kind.serves(job.body),
         resumed_stops=listed_stops(job.meta),
         reclaimable=job_wl.reclaimable,
         evidence=job_wl.evidence(started_pods) if stopping and stopped else (),

@@ -141,7 +141,16 @@ def create_workload(kind: JobKind, job: Unstructured, view: View, settings: Sett
     owners = [kind.api.owner_reference(job.meta, controller=True)]
     active = not deactivation.is_from_backup(job.meta)
     write = workloads.create_workload(
-        name, kind.api, job.meta, pod_sets, resolved, settings, owners=owners, active=active
+        name,
+        kind.api,
+        job.meta,
+        pod_sets,
+        resolved,
+        settings,
+        view,
+        owners=owners,
+        serves=kind.serves(job.body),
+        active=active,
     )
     return Plan((write,))
 
@@ -154,7 +163,7 @@ def update_workload(job_wl: JobWithWorkload, view: View, settings: Settings) -> 
     """
     kind, job, workload = job_wl.kind, job_wl.job, job_wl.workload
     resolved = priority.resolve(job.meta, kind.priority_specs(job.body), view)
-    patch = workloads.patch_from_labels(workload, job.meta, resolved)
+    patch = workloads.patch_from_labels(workload, job.meta, resolved, view)
     # The lifecycle first clears the reclaimable pods, which may not fit the new pod sets.
     is_free = workload.admission is None and not workload.reclaimable
     if is_free and not job_wl.injected and not job_wl.matches and kind.roles(job.body):

@@ -22,7 +22,7 @@ from pykueue.integrations.jobs import injection, stop_ack
 from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.pod_set_info import PodSetInfoConflict
 from pykueue.integrations.validation import prebuilt_workload
-from pykueue.integrations.workloads import raises_time_limit
+from pykueue.integrations.workloads import keeps_or_extends_limit, raises_time_limit
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -118,6 +118,8 @@ def _is_relabelled(job: Obj, old: Obj, workload: Workload | None) -> bool:
         return True
     was_extended = workload and names.EXTENDED_LIMIT_ANNOTATION in workload.meta.annotations
     if was_extended or raises_time_limit(before.labels, after.labels):
+        return False
+    if workload and workload.is_admitted and keeps_or_extends_limit(after.labels, workload):
         return False
     return after.labels.get(key) != before.labels.get(key)
 

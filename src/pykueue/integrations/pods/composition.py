@@ -69,6 +69,8 @@ def create_group_workload(name: str, waiting: Pods, context: PodContext) -> Writ
         pod_sets,
         resolved,
         context.settings,
+        context.view,
+        serves=members.some(pod_meta.never_ends),
         owners=(POD.owner_reference(pod.meta) for pod in members),
         labels={k: pod.meta.labels[k] for pod in members for k in keys if k in pod.meta.labels},
         annotations={names.GROUP_WORKLOAD_ANNOTATION: "true"},

@@ -213,6 +213,7 @@ def _describe(
         on_hold=PAUSED_MESSAGE if described.paused else None,
         paused=described.paused,
         time_limit=own_time_limit(_with_longest_limit(remaining).meta) if remaining else None,
+        serves=serving or described.serves,
         resumed_stops=frozenset().union(*(listed_stops(pod.meta) for pod in members.samples())),
         reclaimable={role.pod_set.name: role.done for role in roles if role.done},
         awaits_replacement=_replacement_reason(workload) if missing and not ended else None,
@@ -280,7 +281,9 @@ def _set_workload_patch(
     if len({pod.meta.labels.get(names.QUEUE_LABEL) for pod in pods.samples()}) == 1:
         resolved = pod_priority(pods, context.view)
         followed = _with_longest_limit(pods) if workload.admission else pods.first
-        described.workload_patch = workloads.patch_from_labels(workload, followed.meta, resolved)
+        described.workload_patch = workloads.patch_from_labels(
+            workload, followed.meta, resolved, context.view
+        )
     if pod_sets and workload.admission is None:
         described.workload_patch["spec"] = described.workload_patch.get("spec", {}) | {
             "podSets": pod_sets

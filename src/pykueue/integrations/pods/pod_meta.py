@@ -76,6 +76,11 @@ def is_serving(meta: Meta) -> bool:
     return meta.annotations.get(SERVING) == "true"
 
 
+def never_ends(pod: Pod) -> bool:
+    """Return whether the pod is serving work: a replica, or a member of a group that serves."""
+    return is_replica(pod) or is_serving(pod.meta)
+
+
 def is_unretriable(meta: Meta) -> bool:
     """Return whether the pod says that its group will get no replacements."""
     return meta.annotations.get(RETRIABLE) == "false"

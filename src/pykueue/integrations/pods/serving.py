@@ -156,7 +156,9 @@ def _describe_wanted_group(
         return
     specs = [pod_set["template"]["spec"] for pod_set in wanted]
     resolved = priority.resolve(serving_object.meta, specs, context.view)
-    described.workload_patch = workloads.patch_from_labels(workload, serving_object.meta, resolved)
+    described.workload_patch = workloads.patch_from_labels(
+        workload, serving_object.meta, resolved, context.view
+    )
     queue = serving_object.meta.labels.get(names.QUEUE_LABEL) or workload.queue_name
     pod_sets, outdated = _next_pod_sets(workload, wanted, adapter.resizes)
     if pod_sets:

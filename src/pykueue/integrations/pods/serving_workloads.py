@@ -208,6 +208,7 @@ def _create_or_adopt(
                 pod_sets,
                 resolved,
                 context.settings,
+                context.view,
                 owners=[kind.owner_reference(meta)],
                 annotations=annotations,
                 active=not deactivation.is_from_backup(meta, deactivation.annotation_key(group)),

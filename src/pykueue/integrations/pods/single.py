@@ -55,7 +55,16 @@ def without_workload(key: Key, pods: Pods, context: PodContext) -> WorkloadPods:
     owners = [POD.owner_reference(pod.meta, controller=True)]
     active = not deactivation.is_from_backup(pod.meta)
     creation = workloads.create_workload(
-        name, POD, pod.meta, pod_sets, resolved, context.settings, owners=owners, active=active
+        name,
+        POD,
+        pod.meta,
+        pod_sets,
+        resolved,
+        context.settings,
+        context.view,
+        owners=owners,
+        serves=pod_meta.never_ends(pod),
+        active=active,
     )
     return WorkloadPods(pods, create_workload=creation)
 
@@ -95,6 +104,7 @@ def with_workload(workload: Workload, pods: Pods, context: PodContext) -> Worklo
         on_hold=PAUSED_MESSAGE if described.paused else None,
         paused=described.paused,
         time_limit=own_time_limit(meta),
+        serves=pod_meta.never_ends(pod),
         resumed_stops=listed_stops(meta),
         departing=meta.deleting,
         evidence=() if pod.has_ended else (read_pod,),
@@ -141,7 +151,9 @@ def _set_workload_patch(
 ) -> None:
     """Make the Workload follow the pod's labels and, while gated and without quota, its spec."""
     resolved = pod_priority(described.pods.only(pod), context.view)
-    described.workload_patch = workloads.patch_from_labels(workload, pod.meta, resolved)
+    described.workload_patch = workloads.patch_from_labels(
+        workload, pod.meta, resolved, context.view
+    )
     if outdated and pod_meta.is_gated(pod) and workload.admission is None:
         pod_sets = [context.pod_set_like(pod, names.DEFAULT_POD_SET, 1)]
         described.workload_patch["spec"] = {"podSets": pod_sets} | described.workload_patch.get(
