@@ -83,24 +83,34 @@ def test_a_busy_cluster_is_taken_over_and_given_back(site):
     work.moves_on()
 
 
-def test_an_extended_job_is_handed_to_kueue_with_its_limit_in_the_spec(site):
+def test_jobs_are_handed_to_kueue_with_the_limits_of_their_labels(site):
     site.shell(manual("install.md", "With Helm"))
     site.start_manager()
     site.cluster.start_controllers()
     world = World(site.cluster, site.manager)
-    world.queue()
+    queue = world.queue()
     job = world.job(labels={MAX_TIME: "600"})
-    world.job("unlimited")
-    pods, before = uids(world.runs(2)), world.admitted(world.workload_of(job))
-    relabel(world, job, {MAX_TIME: "900"})
-    eventually(lambda: world.workload_of(job)["metadata"].get("annotations"))
+    unlimited = world.job("unlimited")
+    world.runs(2)
+    world.kube.patch(queue, {"metadata": {"annotations": {"pykueue/default-time-limit": "1000h"}}})
+    defaulted, longer = world.job("defaulted"), world.job("longer")
+    pods, before = uids(world.runs(4)), world.admitted(world.workload_of(job))
+    waiting = world.job("waiting")
+    assert world.workload_of(waiting)["spec"]["maximumExecutionTimeSeconds"] == 3_600_000
+    for each, limit in ((job, "900"), (longer, "4000000")):
+        relabel(world, each, {MAX_TIME: limit})
+    eventually(lambda: all("UpdatedWorkload" in world.event_reasons(j) for j in (job, longer)))
 
     site.stop_manager()
-    site.shell(manual("lifecycle.md", "Handing extensions to Kueue"))
+    site.shell(manual("lifecycle.md", "Handing time limits to Kueue"))
     after = world.workload_of(job)
     assert after["spec"] == before["spec"] | {"maximumExecutionTimeSeconds": 900}
     assert condition(after, "Admitted") == condition(before, "Admitted")
     assert uids(world.running()) == pods
+    others = [world.workload_of(each) for each in (unlimited, defaulted, longer, waiting)]
+    limits = [each["spec"].get("maximumExecutionTimeSeconds") for each in others]
+    assert limits == [None, None, 4_000_000, None]
+    assert [world.has(each, "Admitted") for each in others] == [True, True, True, False]
 
 
 def test_kueue_can_clear_our_admission_by_leaving_it_out_of_an_apply(world):

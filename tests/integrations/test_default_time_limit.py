@@ -225,8 +225,8 @@ def test_a_waiting_job_goes_from_the_default_to_its_label_and_back():
 def test_a_label_above_the_default_extends_a_running_job(kind):
     cluster = site()
     subject, workload = submit(cluster, BATCH[kind])
-    with pytest.raises(Refused, match=r"give 100 or more.*ClusterQueue's default"):
-        cluster.patch(subject, limited(99))
+    with pytest.raises(Refused, match="give more than its ClusterQueue's default of 100"):
+        cluster.patch(subject, limited(100))
     conditions = cluster.record(workload).conditions
     cluster.patch(subject, limited(300))
     cluster.wait(200)

@@ -114,9 +114,10 @@ def _lower_limit_problem(review: Review, old: Meta, new: Meta) -> str | None:
     least = stored or max_execution_seconds(old.labels)
     if not least:
         return "field is immutable while it runs without a limit: stop it first"
-    problem = f"can only be raised while it runs: give {least} or more, or stop it first"
-    is_default = any(map(has_default_limit, running))
-    return f"{problem}. That limit is its ClusterQueue's default" if is_default else problem
+    remedy = f"give {least} or more"
+    if any(map(has_default_limit, running)):
+        remedy = f"give more than its ClusterQueue's default of {least}"
+    return f"can only be raised while it runs: {remedy}, or stop it first"
 
 
 def _change_faults(review: Review, old: Meta, new: Meta, running: bool) -> Iterator[Fault]:

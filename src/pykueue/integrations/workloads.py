@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
 from pykueue.api.objects import EMPTY, Obj, dig, without_blanks
+from pykueue.api.queue_annotations import LONGEST_TIME_LIMIT
 from pykueue.api.records.meta import Meta, OwnerReference
 from pykueue.api.records.workload import Workload, parse_time_limit
 from pykueue.api.selectors import Labels
@@ -70,9 +71,12 @@ def raises_time_limit(old: Labels, new: Labels) -> bool:
 
 
 def keeps_or_extends_limit(labels: Labels, workload: Workload) -> bool:
-    """Return whether a job with these labels asks for no less than its Workload's stored limit."""
+    """Return whether a job with these labels asks for its Workload's limit, or for a longer one.
+
+    A default is asked for by having no label.
+    """
     limit, stored = max_execution_seconds(labels), workload.max_execution_seconds
-    return has_default_limit(workload) if limit is None else stored is not None and limit >= stored
+    return limit == own_limit(workload) or (limit or 0) > (stored or LONGEST_TIME_LIMIT)
 
 
 def create_workload(

@@ -160,8 +160,7 @@ def grant_extension(builder: StatusBuilder) -> Write | None:
         message = f"Extended the time limit of Workload {name} to {limit}s"
         if limit == LONGEST_TIME_LIMIT and has_default_limit(workload):
             message = f"Lifted the default time limit of Workload {name}"
-        owner = context.owner.owner if context.owner else None
-        event = Event(*(owner or (WORKLOAD, workload.meta)), "UpdatedWorkload", message)
+        event = _event_for_owner(builder, "UpdatedWorkload", message)
         return _annotate(workload, dict.fromkeys(NO_EXTENSION, str(limit)), event)
     if names.GRANTED_LIMIT_ANNOTATION not in workload.meta.annotations:
         return None
@@ -177,10 +176,18 @@ def refusal_events(builder: StatusBuilder) -> tuple[Event, ...]:
     workload, context = builder.stored, builder.context
     if context.extension is None or context.extension.delays is None:
         return ()
-    owner = context.owner.owner if context.owner else None
     message = context.extension.not_granted(workload)
-    about = owner or (WORKLOAD, workload.meta)
-    return (Event(*about, "ExtensionNotGranted", message, warning=True),)
+    return (_event_for_owner(builder, "ExtensionNotGranted", message, warning=True),)
+
+
+def _event_for_owner(
+    builder: StatusBuilder, reason: str, message: str, warning: bool = False
+) -> Event:
+    """Return an event on the Workload's job, or on the Workload if it has none."""
+    report = builder.context.owner
+    if report and report.owner:
+        return Event(*report.owner, reason, message, warning)
+    return Event(WORKLOAD, builder.stored.meta, reason, message, warning)
 
 
 def _annotate(workload: Workload, annotations: Obj, *events: Event) -> Write:
