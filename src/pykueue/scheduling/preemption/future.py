@@ -102,7 +102,7 @@ def _may_evict(
         return False
     with Trial() as trial:
         trial.apply(queue.charge, future.usage)
-        if not all(node.borrows_any(shared) for node in ours):
+        if not all(node.borrows_any(future.usage) for node in ours):
             return True  # It reclaims quota of its own queue, or of a cohort on its side.
         if settings.fair_sharing:
             return ours[-1].share() < theirs[-1].share()
