@@ -1286,7 +1286,28 @@ webhooks:
           object.metadata.?labels["kueue.x-k8s.io/podset"] != oldObject.metadata.?labels["kueue.x-k8s.io/podset"] ||
           ["kueue.x-k8s.io/workload", "kueue.x-k8s.io/role-hash"].exists(key,
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
-  # Only warns, of pykueue's annotations on kinds that take none, and so fails open.
+  # Only for a class with a bad value, so that others can be applied while the manager is down.
+  - name: preemptible.kueue.x-k8s.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /validate
+    failurePolicy: Fail
+    rules:
+      - apiGroups: [kueue.x-k8s.io]
+        apiVersions: [v1beta2]
+        resources: [workloadpriorityclasses]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: has-a-bad-value
+        expression: >-
+          !(object.metadata.?annotations["pykueue/preemptible"].orValue("true") in ["true", "false"])
+  # Only warns, of pykueue's annotations where they have no effect, and so fails open.
   - name: annotations.kueue.x-k8s.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -1300,7 +1321,7 @@ webhooks:
     rules:
       - apiGroups: [kueue.x-k8s.io]
         apiVersions: [v1beta2]
-        resources: [localqueues, topologies, admissionchecks]
+        resources: [localqueues, topologies, admissionchecks, workloadpriorityclasses]
         operations: [CREATE, UPDATE]
       - apiGroups: [""]
         apiVersions: [v1]

@@ -76,7 +76,21 @@ webhooks:
           object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
   {{- end }}
   {{- if eq $verb "validate" }}
-  # Only warns, of pykueue's annotations on kinds that take none, and so fails open.
+  # Only for a class with a bad value, so that others can be applied while the manager is down.
+  - name: preemptible.kueue.x-k8s.io
+    {{- include "pykueue.hook" (list $ "/validate") | nindent 4 }}
+    failurePolicy: Fail
+    rules:
+      - apiGroups: [kueue.x-k8s.io]
+        apiVersions: [v1beta2]
+        resources: [workloadpriorityclasses]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      {{- include "pykueue.notOurs" $ | nindent 6 }}
+      - name: has-a-bad-value
+        expression: >-
+          !(object.metadata.?annotations["pykueue/preemptible"].orValue("true") in ["true", "false"])
+  # Only warns, of pykueue's annotations where they have no effect, and so fails open.
   - name: annotations.kueue.x-k8s.io
     {{- include "pykueue.hook" (list $ "/validate") | nindent 4 }}
     failurePolicy: Ignore
@@ -84,7 +98,7 @@ webhooks:
     rules:
       - apiGroups: [kueue.x-k8s.io]
         apiVersions: [v1beta2]
-        resources: [localqueues, topologies, admissionchecks]
+        resources: [localqueues, topologies, admissionchecks, workloadpriorityclasses]
         operations: [CREATE, UPDATE]
       - apiGroups: [""]
         apiVersions: [v1]

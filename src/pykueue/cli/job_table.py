@@ -44,7 +44,7 @@ def _cells(line: Line, now: float, in_gpus: bool) -> list[str]:
         _size(line, in_gpus),
         row["verdict"].lower(),
         age(line.since, now) if line.since else "-",
-        ", ".join(filter(None, _where_or_why(line))),
+        ", ".join(filter(None, _where_or_why(line, now))),
         _ends_or_starts(line, now),
     ]
 
@@ -66,7 +66,7 @@ def _size(line: Line, in_gpus: bool) -> str:
     return f"{size}{'' if in_gpus else f' {short_name(resource)}'}{' each' * (len(line.rows) > 1)}"
 
 
-def _where_or_why(line: Line) -> Iterator[str]:
+def _where_or_why(line: Line, now: float) -> Iterator[str]:
     row = line.first
     if row["verdict"] != "RUNNING":
         yield line.positions
@@ -77,11 +77,21 @@ def _where_or_why(line: Line) -> Iterator[str]:
     yield from _places(line)
     if borrowing := sum("borrows" in each for each in line.rows):
         yield "borrowed" if borrowing == len(line.rows) else f"{borrowing} borrowed"
+    yield _protection(line, now)
     if part := row.get("waitingPart"):
         pods = f"{part['pods']} of {row['wantedPods']} pods {part['verdict'].lower()}"
         yield f"{pods}: {', '.join(filter(None, (Line([part]).positions, _reason(part))))}"
     else:
         yield row.get("reason", "")
+
+
+def _protection(line: Line, now: float) -> str:
+    """Say for how long all the jobs of a line are safe from preemption."""
+    ends = [row.get("protectedUntil") for row in line.rows if "nonPreemptible" not in row]
+    if not ends:
+        return "never preempted"
+    known = [parse_time(each) for each in ends if each]
+    return f"safe for {format_duration(min(known) - now)}" if len(known) == len(ends) else ""
 
 
 def _reason(state: Obj) -> str:
@@ -104,7 +114,7 @@ def _places(line: Line) -> Iterator[str]:
 
 def _ends_or_starts(line: Line, now: float) -> str:
     """Give the latest time at which the job ends or starts. Of a sweep, give the earliest."""
-    for key, verb in ("endsAt", "ends"), ("startsBy", "starts"):
+    for key, verb in ("endsAt", "ends"), ("startsBy", "starts"), ("preemptsAt", "preempts"):
         if times := [row[key] for row in line.rows if key in row]:
             span = format_duration(max(0, parse_time(min(times)) - now))
             return f"{'first ' * (len(line.rows) > 1)}{verb} in {span}"

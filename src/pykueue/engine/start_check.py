@@ -62,6 +62,9 @@ class StartCheck:
         if answer := answer_if_priority_class_is_missing(meta, draft.priority_specs, engine.store):
             return answer
         workload = draft.to_workload(now)
+        resolved = priority.resolve(meta, draft.priority_specs, engine.store)
+        if isinstance(resolved, priority.Priority) and not draft.priority_class:
+            workload = resolved.given_to(workload)
         demand = engine.scheduler_sync.demands.of(workload)
         explanation = engine.scheduler.explain_if_never(workload, demand)
         if explanation is None:

@@ -103,6 +103,11 @@ class Question(NamedTuple):
         span = format_duration(abs(moment - self.now))
         return f"{f'in {span}' if moment >= self.now else f'{span} ago'} ({format_time(moment)})"
 
+    def until(self, moment: float) -> str:
+        """Give a moment to follow "until", as in "2030-01-02T15:04:05Z (in 25m)"."""
+        span = "" if self.for_event else f" (in {format_duration(moment - self.now)})"
+        return format_time(moment) + span
+
     def may_see(self, workload: Workload) -> bool:
         """Say whether the asker may know the name of a Workload's job."""
         return workload.meta.namespace == self.namespace or self.may_name(workload.meta.namespace)

@@ -15,6 +15,7 @@ from pykueue.explain.waiting.remedies import would_start
 from pykueue.integrations.drafts import Draft
 from pykueue.integrations.jobs.job_with_workload import pod_sets_of
 from pykueue.integrations.kinds.kind import JobKind
+from pykueue.integrations.priority import of_class
 from pykueue.integrations.validation import prebuilt_workload
 
 
@@ -46,7 +47,7 @@ def with_likely_class(
     if not name or waits_for_more or not kind.is_suspended(job.body):
         return answer
     values = {
-        each.meta.name: each.body.get("value", 0)
+        each.meta.name: of_class(WORKLOAD_PRIORITY_CLASS, each)
         for each in yielding(sources.view.all(WORKLOAD_PRIORITY_CLASS))
     }
     likely = next(iter(get_close_matches(name, yielding(values), n=1)), None)
@@ -54,9 +55,7 @@ def with_likely_class(
         return answer
     queue = meta.labels.get(names.QUEUE_LABEL, "")
     draft = Draft(kind.api, meta, queue, pod_sets_of(kind, job.body, sources.settings), [])
-    start = would_start(
-        [draft.to_workload(question.now)._replace(priority=values[likely])], question
-    )
+    start = would_start([values[likely].given_to(draft.to_workload(question.now))], question)
     if start is None:
         return answer
     change = Change(

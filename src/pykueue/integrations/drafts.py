@@ -42,12 +42,13 @@ class Draft(NamedTuple):
     queue_name: str
     pod_sets: list[Obj]
     priority_specs: list[Obj]  # the pod specs' `priorityClassName`, each as a spec of its own
+    priority_class: Obj | None = None  # a Workload's own `priorityClassRef`
 
     @property
     def key(self) -> Hashable:
         """A value that is equal for drafts that would get the same answer."""
         priority = self.meta.labels.get(names.PRIORITY_CLASS_LABEL), self.priority_specs
-        asked = orjson.dumps([self.pod_sets, priority]).decode()
+        asked = orjson.dumps([self.pod_sets, priority, self.priority_class]).decode()
         return self.meta.namespace, self.queue_name, asked
 
     def to_workload(self, now: float) -> Workload:
@@ -60,7 +61,9 @@ class Draft(NamedTuple):
             "uid": "draft",
             "ownerReferences": [owner.to_obj() for owner in owners],
         }
-        spec = {"queueName": self.queue_name, "podSets": self.pod_sets}
+        spec: Obj = {"queueName": self.queue_name, "podSets": self.pod_sets}
+        if self.priority_class:
+            spec["priorityClassRef"] = self.priority_class
         workload = Workload.parse({"metadata": metadata, "spec": spec})
         return workload._replace(meta=workload.meta._replace(created_at=now))
 
@@ -143,7 +146,8 @@ def _of_workload(meta: Meta, obj: Obj) -> Draft | None:
         return None
     pod_sets = [*map(_reduced, obj["spec"]["podSets"])]
     unlabelled = meta._replace(labels={})  # A Workload states its priority, and needs no class.
-    return Draft(WORKLOAD, unlabelled, obj["spec"].get("queueName") or "", pod_sets, [])
+    queue, ref = obj["spec"].get("queueName") or "", obj["spec"].get("priorityClassRef")
+    return Draft(WORKLOAD, unlabelled, queue, pod_sets, [], ref)
 
 
 def _reduced(pod_set: Obj) -> Obj:

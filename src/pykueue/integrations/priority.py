@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pykueue.api import names
+from pykueue.api.faults import Fault
 from pykueue.api.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Kind
 from pykueue.api.objects import Obj
+from pykueue.api.preemptible import is_non_preemptible
 from pykueue.api.records.meta import Meta, Unstructured
-from pykueue.api.records.workload import PriorityClassRef
+from pykueue.api.records.workload import PriorityClassRef, Workload
 from pykueue.core.view import View
 
 KINDS = (WORKLOAD_PRIORITY_CLASS, PRIORITY_CLASS)
@@ -18,6 +20,11 @@ class Priority(NamedTuple):
 
     value: int = 0
     ref: PriorityClassRef | None = None
+    is_non_preemptible: bool = False
+
+    def given_to(self, workload: Workload) -> Workload:
+        """Return the record of a Workload as it would be with this priority."""
+        return workload._replace(priority=self.value, priority_class=self.ref)
 
     def to_spec(self) -> Obj:
         """Return the fields of a Workload's spec that state this priority."""
@@ -43,7 +50,7 @@ def resolve(meta: Meta, pod_specs: Iterable[Obj], view: View) -> Priority | Miss
         if name := spec.get("priorityClassName"):
             return _from_class_name(PRIORITY_CLASS, name, view)
     defaults = [found for found in view.all(PRIORITY_CLASS) if found.body.get("globalDefault")]
-    return min((_from_class(PRIORITY_CLASS, found) for found in defaults), default=Priority())
+    return min((of_class(PRIORITY_CLASS, found) for found in defaults), default=Priority())
 
 
 def _from_class_name(
@@ -54,9 +61,29 @@ def _from_class_name(
         return MissingPriorityClass(
             f"{kind.name} {name} does not exist: create it, or name another"
         )
-    return _from_class(kind, found)
+    return of_class(kind, found)
 
 
-def _from_class(kind: Kind[Unstructured], found: Unstructured) -> Priority:
+def of_class(kind: Kind[Unstructured], found: Unstructured) -> Priority:
+    """Return the priority that a WorkloadPriorityClass or a PriorityClass gives."""
     ref = PriorityClassRef(kind.group, kind.name, found.meta.name)
-    return Priority(found.body.get("value", 0), ref)
+    is_protected = kind is WORKLOAD_PRIORITY_CLASS and is_non_preemptible(found)
+    return Priority(found.body.get("value", 0), ref, is_protected)
+
+
+def gains_protection(old_class: str, new_class: str, view: View) -> bool:
+    """Say whether a change of WorkloadPriorityClass would make a Workload non-preemptible.
+
+    That must wait for its next admission, or a borrower could keep its lender's quota for good.
+    """
+    old, new = (view.get(WORKLOAD_PRIORITY_CLASS, ("", each)) for each in (old_class, new_class))
+    return is_non_preemptible(new) and not is_non_preemptible(old)
+
+
+def protection_fault(field: str, new_class: str) -> Fault:
+    """Return the refusal of a change that `gains_protection`, to work that runs."""
+    return Fault(
+        field,
+        f"cannot change to {new_class} while it runs, since that class is not preemptible and this "
+        "work may be on borrowed quota: stop it first",
+    )

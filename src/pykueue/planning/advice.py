@@ -1,10 +1,11 @@
 """Warnings about set-ups of queues that are valid and probably not meant."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, NAMESPACE
+from pykueue.api.preemptible import class_name
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.meta import Meta
 from pykueue.api.selectors import selects
@@ -13,7 +14,9 @@ from pykueue.controllers.ignored_annotations import KINDS_WITH_SETTINGS
 from pykueue.engine.engine import Engine
 from pykueue.integrations.managed import in_managed_namespace
 from pykueue.planning.phrases import few, some
-from pykueue.scheduling.quota import QuotaNode
+from pykueue.scheduling.cache.protection import FOR_EVER
+from pykueue.scheduling.cache.state import ClusterQueueState
+from pykueue.scheduling.quota import FlavorResource, QuotaNode
 
 
 class Advice(NamedTuple):
@@ -50,6 +53,7 @@ def advice(engine: Engine) -> Iterator[Advice]:
                 yield Advice(f"{kind.name} {meta.name}: {text}", about)
     yield from _unusable_local_queues(engine)
     yield from _above_quota(engine)
+    yield from _non_preemptible_borrowers(engine)
 
 
 def _above_quota(engine: Engine) -> Iterator[Advice]:
@@ -64,6 +68,27 @@ def _above_quota(engine: Engine) -> Iterator[Advice]:
                     f"flavor {flavor} in use, above its {format_amount(resource, total)}. What "
                     "runs goes on, and nothing that needs it starts until enough has finished",
                     frozenset((each.kind, each.name) for each in node.subtree()),
+                )
+
+
+def _non_preemptible_borrowers(engine: Engine) -> Iterator[Advice]:
+    """Warn where an edit of a quota or of a class has left non-preemptible work borrowing."""
+    for queue in engine.scheduler.quota_nodes():
+        if not (isinstance(queue, ClusterQueueState) and queue.parent):
+            continue
+        used, about = Counter[FlavorResource](), {(queue.kind, queue.name)}
+        for reservation in (rank.reservation for rank in queue.reservations):
+            if reservation.protected_until == FOR_EVER:
+                used.update(reservation.usage)
+                name = class_name(reservation.info.workload.priority_class)
+                about.add(("WorkloadPriorityClass", name))
+        for (flavor, resource), amount in sorted(used.items()):
+            if (over := amount - queue.subtree_quota.get((flavor, resource), 0)) > 0:
+                yield Advice(
+                    f"work that is never preempted uses {format_amount(resource, over)} {resource} "
+                    f"of flavor {flavor} beyond the nominalQuota of ClusterQueue {queue.name}. No "
+                    "lender can take that back until the work ends or is paused",
+                    frozenset(about),
                 )
 
 

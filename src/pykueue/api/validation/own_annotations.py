@@ -11,6 +11,7 @@ from itertools import islice
 from pykueue.api import names
 from pykueue.api.kinds import CLUSTER_QUEUE, WORKLOAD, WORKLOAD_PRIORITY_CLASS
 from pykueue.api.objects import Obj, dig
+from pykueue.api.preemptible import preemptible_faults
 from pykueue.api.queue_annotations import QueueAnnotations
 from pykueue.api.records.meta import Meta
 from pykueue.api.selectors import Labels
@@ -66,11 +67,15 @@ def stray_key_warnings(obj: Obj, old: Obj | None) -> list[str]:
 
 
 def ignored_settings(kind: str, meta: Meta) -> list[str]:
-    """Return a sentence for each setting of a stored object that has no effect."""
+    """Return a sentence for each setting of a stored object that is bad or has no effect."""
     is_queue = kind == CLUSTER_QUEUE.name
     faults = QueueAnnotations.parse(meta.annotations).faults if is_queue else ()
     stray = islice(_stray_keys(kind, meta.labels, meta.annotations), _MAX_REPORTED)
-    return [*(f"{fault.field} is ignored: {fault.message}" for fault in faults), *stray]
+    found = [f"{fault.field} is ignored: {fault.message}" for fault in faults]
+    if kind == WORKLOAD_PRIORITY_CLASS.name:
+        faults = tuple(preemptible_faults(meta.annotations))
+        found += (f"{fault.field} counts as false: {fault.message}" for fault in faults)
+    return [*found, *stray]
 
 
 def _stray_keys(kind: str, labels: Labels, annotations: Labels) -> Iterator[str]:

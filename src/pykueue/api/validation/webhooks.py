@@ -11,6 +11,7 @@ import orjson
 from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj, dig, ensure
+from pykueue.api.preemptible import preemptible_faults
 from pykueue.api.queue_annotations import QueueAnnotations
 from pykueue.api.resuming import overrides_stop, stop_warning
 from pykueue.api.settings import Settings
@@ -22,7 +23,7 @@ from pykueue.api.validation.workload_spec import pod_sets_faults
 from pykueue.api.validation.workload_status import status_faults
 
 DEFAULTED_KINDS = ("ClusterQueue", "ResourceFlavor", "Workload")
-VALIDATED_KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Workload")
+VALIDATED_KINDS = ("ClusterQueue", "Cohort", "ResourceFlavor", "Workload", "WorkloadPriorityClass")
 MAX_REPORTED = 50  # faults or warnings in one answer
 
 _SPEC_FAULTS = {
@@ -101,6 +102,8 @@ def _own_faults(obj: Obj, old: Obj | None, settings: Settings) -> Iterable[Fault
         yield from _SPEC_FAULTS[obj["kind"]](spec)
     if obj["kind"] == "ClusterQueue":
         yield from QueueAnnotations.parse(_annotations(obj)).faults
+    elif obj["kind"] == "WorkloadPriorityClass":
+        yield from preemptible_faults(_annotations(obj))
     elif obj["kind"] == "Workload":
         pod_sets = spec.get("podSets") or []
         # Python takes True for 1, so only a match of the JSON shows that no type has changed.

@@ -2,7 +2,7 @@
 
 Borrowing is a fact about a ClusterQueue: its usage is above its nominal quota. To say what one
 Workload borrows, the excess is put down to the Workloads that a reclaim would take first, in the
-scheduler's own order of victims.
+scheduler's own order of victims. Non-preemptible Workloads come last.
 
 The others are not safe for that. A victim search passes over a Workload that would not help the
 preemptor, such as one in the wrong rack, and goes on to the next for as long as the queue borrows.
@@ -12,7 +12,7 @@ For example, a queue with 8 GPUs runs an old job of 6 and a new one of 4. The ne
 the old one nothing, and both are exposed.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from pykueue.api.objects import EMPTY
 from pykueue.api.records.workload import Usage, Workload
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.explain.sources import ExplainSources
+from pykueue.scheduling.cache.protection import FOR_EVER
 from pykueue.scheduling.cache.state import ClusterQueueState, Reservation
 from pykueue.scheduling.quota import FlavorResource, QuotaNode
 
@@ -37,6 +38,7 @@ class QueueBorrowing:
     def __init__(self, sources: ExplainSources, cluster_queue: str) -> None:
         node = sources.scheduler.quota_of(cluster_queue)
         self._queue = node if isinstance(node, ClusterQueueState) and node.parent else None
+        self._scheduler = sources.scheduler
         self._fair_sharing = bool(sources.settings.fair_sharing)
         # The queue's usage above its nominal quota.
         self.total: Usage = _above_quota(self._queue) if self._queue else EMPTY
@@ -52,6 +54,10 @@ class QueueBorrowing:
             if not left:
                 break
         return borrowed
+
+    def has_protected_borrowers(self, borrowers: Collection[str]) -> bool:
+        """Say whether a reclaim would have to pass over some of these Workloads, given by UID."""
+        return any(map(self._scheduler.protected_until, yielding(borrowers)))
 
     def exposed(self, workload: Workload) -> Usage:
         """Return the part of `total` that is in the flavors and resources of a Workload."""
@@ -80,10 +86,16 @@ class QueueBorrowing:
         side = takewhile(lambda node: node is not cohort, queue.path())
         return any(node.subtree_quota.get(fr) for node in side for fr in wanted)
 
-    def _in_victim_order(self) -> Iterable[Reservation]:
+    def _in_victim_order(self) -> Iterator[Reservation]:
         assert self._queue
         reservations = (rank.reservation for rank in yielding(self._queue.reservations))
-        return self._queue.in_order_of_past_usage(reservations)
+        last = []
+        for reservation in self._queue.in_order_of_past_usage(reservations):
+            if reservation.protected_until == FOR_EVER:
+                last.append(reservation)
+            else:
+                yield reservation
+        yield from last
 
 
 def _above_quota(node: QuotaNode) -> Usage:

@@ -15,16 +15,19 @@ from pykueue.api.times import earliest, format_time
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import Index
 from pykueue.explain.admitted.borrowing import QueueBorrowing, Reclaimer
+from pykueue.explain.admitted.protection import safe_until, with_protection
 from pykueue.explain.answer import Answer, Question, join_first_few
 from pykueue.explain.deadlines import ends_at
 from pykueue.lifecycle.time_limit import execution_deadline
+from pykueue.scheduling.cache.protection import FOR_EVER
 from pykueue.scheduling.quota import FlavorResource
 
 _CORDONED = Index(NODE, lambda node: [True] if node.cordoned else [])
 
 
 def with_risks(answer: Answer, workloads: Sequence[Workload], question: Question) -> Answer:
-    """Add what these admitted Workloads borrow, what ails their nodes, and when they must end."""
+    """Add these Workloads' protection, what they borrow, what ails their nodes, and their end."""
+    answer = with_protection(answer, workloads, question)
     by_queue: dict[str, list[Workload]] = defaultdict(list)
     for workload in yielding(workloads):
         assert workload.admission
@@ -58,15 +61,23 @@ def _with_borrowing(
     by_workload, borrowed = borrowing.by_workload(), Counter[FlavorResource]()
     for workload in yielding(workloads):
         borrowed.update(by_workload.get(workload.meta.uid, {}))
-    reclaimers = borrowing.reclaimers(exposed)
+    until = safe_until(workloads, question)
+    reclaimers = borrowing.reclaimers(exposed) if until < FOR_EVER else []
+    may = "may then" if until else "may"
     if borrowed:
         fact = f"It borrows {_in_words(borrowed)}, beyond the nominalQuota of ClusterQueue {queue}."
         risk = "No other queue's reclaimWithinCohort lets it take that back."
-        if reclaimers:
-            risk = f"{_who(reclaimers)} may preempt it to take that back."
+        if until == FOR_EVER:
+            risk = "No queue can take that back while it runs."
+        elif reclaimers:
+            risk = f"{_who(reclaimers)} {may} preempt it to take that back."
     elif reclaimers:
         fact = f"ClusterQueue {queue} borrows {_in_words(exposed)}."
-        risk = f"{_who(reclaimers)} may preempt this job too, but tries others of {queue} first."
+        risk = f"{_who(reclaimers)} {may} preempt this job too, but tries others of {queue} first."
+        if borrowing.has_protected_borrowers(by_workload):
+            risk = (
+                f"{_who(reclaimers)} {may} preempt this job, since those that borrow are protected."
+            )
     else:
         return answer
     figures = answer.figures

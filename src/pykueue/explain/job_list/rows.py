@@ -15,6 +15,7 @@ from pykueue.api.times import earliest, format_time
 from pykueue.core.turns import yielding
 from pykueue.explain.admitted.borrowing import QueueBorrowing
 from pykueue.explain.admitted.pod_counts import PodCounts, total_pod_counts
+from pykueue.explain.admitted.protection import protection_figures, safe_until
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.deadlines import ends_at
 from pykueue.explain.job_list.equal_answers import EqualAnswers
@@ -100,7 +101,7 @@ def _use(reserving: Sequence[Workload], comparisons: Comparisons, question: Ques
         "borrows": format_amounts(by_resource(borrowed)),
         "where": places_of(reserving, question.sources),
         "endsAt": format_time(end) if end else None,
-    }
+    } | protection_figures(safe_until(reserving, question))
 
 
 def _state(
@@ -115,6 +116,7 @@ def _state(
         "workload": answer.workload,
         "clusterQueue": answer.cluster_queue,
     }
+    state["preemptsAt"] = answer.figures.get("preemptsAt")
     is_in_line = answer.verdict in (WhyVerdict.WAITING, WhyVerdict.BLOCKED)
     position = comparisons.position.get(workload.meta.uid) if workload and is_in_line else None
     explanation = question.sources.scheduler.explain(workload.meta.uid) if workload else None

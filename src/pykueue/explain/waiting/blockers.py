@@ -6,6 +6,8 @@ from typing import NamedTuple
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Workload
+from pykueue.api.times import format_duration
+from pykueue.explain.admitted.protection import protection_figures, safe_until
 from pykueue.explain.answer import MAX_NAMED, Question, join_first_few
 from pykueue.explain.waiting.obstacles import (
     describe_exclusion,
@@ -13,6 +15,7 @@ from pykueue.explain.waiting.obstacles import (
     request_of,
     scarce_resource,
 )
+from pykueue.scheduling.cache.protection import FOR_EVER
 from pykueue.scheduling.quota import QuotaNode
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.topology.capacity_report import CapacityUser, DomainSummary
@@ -64,8 +67,20 @@ def blockers_of(
 def _entry(
     workload: Workload | None, flavor: str, resource: str, amount: int, question: Question
 ) -> Obj:
-    who = question.job_reference(workload) if workload else {}
+    who: Obj = {}
+    if workload:
+        who = question.job_reference(workload) | protection_figures(
+            safe_until([workload], question)
+        )
     return who | {"flavor": flavor, "resource": resource, "amount": format_amount(resource, amount)}
+
+
+def _name(workload: Workload, question: Question) -> str:
+    """Name a job that is in the way, and say if it cannot be preempted."""
+    name, until = question.job_name(workload), safe_until([workload], question)
+    if until == FOR_EVER:
+        return f"{name} (never preempted)"
+    return f"{name} (safe for {format_duration(until - question.now)})" if until else name
 
 
 def _describe_users(
@@ -74,11 +89,11 @@ def _describe_users(
     def describe(user: QuotaUser) -> str:
         amount = f"{format_amount(obstacle.resource, user.amount)} {obstacle.resource}"
         if user.cluster_queue == explanation.cluster_queue:
-            return f"{question.job_name(user.workload)}, {amount}"
+            return f"{_name(user.workload, question)}, {amount}"
         whose = f"ClusterQueue {user.cluster_queue}"
         if user.borrows:
             whose += ", which borrows"
-        return f"{question.job_name(user.workload)}, {amount} in {whose}"
+        return f"{_name(user.workload, question)}, {amount} in {whose}"
 
     if users:
         yield f"In the way: {join_first_few(map(describe, users), len(users))}."
@@ -133,7 +148,7 @@ def _describe_domain(
     report = question.sources.scheduler.capacity_report
 
     def describe(user: CapacityUser) -> str:
-        who = question.job_name(user.workload) if user.workload else "pods outside any queue"
+        who = _name(user.workload, question) if user.workload else "pods outside any queue"
         return f"{who}, {format_amount(resource, user.amount)} on {user.where}"
 
     line = f"{level_noun(report.levels(flavor)[len(domain.values) - 1])} {domain.values[-1]}   "

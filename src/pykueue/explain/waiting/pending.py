@@ -20,13 +20,20 @@ from pykueue.explain.waiting.obstacles import (
     obstacle_to_obj,
     plain_sentence,
 )
+from pykueue.explain.waiting.protection import NOTES, with_notes
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 
 MAX_OTHER_OBSTACLES = 6
 # Of the obstacles in different flavors, the one that is most likely to clear makes the headline.
 _SHORTAGES = (Cause.NODES_BUSY, Cause.QUOTA, Cause.NODES_LACKING, Cause.TOO_BIG)
 # These are about other Workloads and not about a flavor. They make the headline ahead of the rest.
-_WAITS_FOR_OTHERS = (Cause.BEHIND, Cause.EARMARKED, Cause.PODS_NOT_READY, Cause.PREEMPTING)
+_WAITS_FOR_OTHERS = (
+    Cause.BEHIND,
+    Cause.EARMARKED,
+    Cause.KEPT_FOR_PREEMPTOR,
+    Cause.PODS_NOT_READY,
+    Cause.PREEMPTING,
+)
 # A job is kept from these flavors on purpose: by an admin, by leaving a request out, or by itself.
 _UNWANTED = (Cause.TOPOLOGY_MISMATCH, Cause.TAINT, Cause.SELECTOR)
 
@@ -48,12 +55,15 @@ def answer_for_pending(explanation: Explanation, question: Question) -> Answer:
     rest = [each for each in obstacles if each is not first][:MAX_OTHER_OBSTACLES]
     lines = (f"Also: {describe_obstacle(each, explanation, question)}" for each in rest)
     answer = answer._replace(brief=brief_cause(first)).with_details(*lines)
-    return answer.with_figures(obstacles=list(map(obstacle_to_obj, (first, *rest))))
+    notes = (each for each in explanation.obstacles if each.cause in NOTES)
+    answer = answer.with_figures(obstacles=list(map(obstacle_to_obj, (first, *rest, *notes))))
+    return with_notes(answer, explanation, question)
 
 
 def relevant_obstacles(explanation: Explanation) -> list[Obstacle]:
     """Return the obstacles that are worth telling, the one that is most likely to clear first."""
-    obstacles = sorted(explanation.obstacles, key=_headline_order)
+    obstacles = [each for each in explanation.obstacles if each.cause not in NOTES]
+    obstacles.sort(key=_headline_order)
     if explanation.could_ever_fit:
         wanted = [each for each in obstacles if _cause_of(each) not in _UNWANTED]
     else:
@@ -113,6 +123,11 @@ def _answer_for_turn(turn: Obstacle, explanation: Explanation, question: Questio
     if turn.cause is Cause.PODS_NOT_READY:
         headline = (
             f"the pods of {ahead} are not ready, and blockAdmission admits one job at a time."
+        )
+    elif turn.cause is Cause.KEPT_FOR_PREEMPTOR:
+        headline = (
+            f"the room that it needs is held for {ahead}, which waits to preempt others. Once "
+            "started, this job would be protected from preemption too, and so delay that one."
         )
     elif turn.cause is Cause.EARMARKED:
         headline = f"the room that it needs is held for {ahead}."

@@ -18,6 +18,7 @@ from pykueue.explain.waiting.pending import relevant_obstacles
 from pykueue.explain.waiting.remedies.verifier import Verifier
 from pykueue.integrations.kinds.batch import JOB, MIN_PARALLELISM
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT
+from pykueue.integrations.priority import Priority, of_class
 from pykueue.integrations.topology.requests import PREFERRED, REQUIRED
 from pykueue.integrations.validation import prebuilt_workload
 from pykueue.scheduling.evaluator import EvaluationMode
@@ -76,22 +77,34 @@ class _JobEditor:
         return None
 
     def priority_class(self) -> Remedy | str | None:
-        """Offer the lowest WorkloadPriorityClass with which the job would start."""
-        if not self._explanation.could_ever_fit or self._what_if is None:
+        """Offer the nearest WorkloadPriorityClass with which the job would start."""
+        if self._what_if is None:
             return None
-        classes = yielding(self._sources.view.all(WORKLOAD_PRIORITY_CLASS))
-        ranked = sorted_in_turns((each.body.get("value", 0), each.meta.name) for each in classes)
-        by_value = dict(reversed(ranked))
         tried = 0
-        for value in yielding(sorted(v for v in by_value if v > self._workload.priority)):
-            edited = [each._replace(priority=value) for each in self._verifier.waiting]
+        for name, priority in yielding(self._classes_to_try()):
+            edited = list(map(priority.given_to, self._verifier.waiting))
             if self._what_if.evaluate_changed(edited[0], EvaluationMode.WITH_PREEMPTION):
-                name, tried = by_value[value], tried + 1
+                tried += 1
                 condition = f"with priority class {name}"
                 remedy = self._relabel(edited, names.PRIORITY_CLASS_LABEL, name, condition)
                 if remedy or tried == _MAX_CLASSES_TRIED:
                     return remedy
         return None
+
+    def _classes_to_try(self) -> list[tuple[str, Priority]]:
+        """Return one class of each sort that has a higher value, or would let the job borrow."""
+        own, explanation = self._workload.priority, self._explanation
+        must_borrow = any(each.cause is Cause.MAY_NOT_BORROW for each in explanation.obstacles)
+        classes = yielding(self._sources.view.all(WORKLOAD_PRIORITY_CLASS))
+        by_sort: dict[tuple[bool, int, bool], tuple[str, Priority]] = {}
+        for found in yielding(sorted_in_turns(classes, key=lambda each: each.meta.name)):
+            new = of_class(WORKLOAD_PRIORITY_CLASS, found)
+            if (explanation.could_ever_fit and new.value > own) or (
+                must_borrow and not new.is_non_preemptible
+            ):
+                order = new.value > own, abs(new.value - own), new.is_non_preemptible
+                by_sort.setdefault(order, (found.meta.name, new))
+        return [by_sort[order] for order in sorted(by_sort)]
 
     def fewer_pods(self) -> Remedy | str | None:
         """Say with how many pods of its largest pod set the job would start, or could ever fit."""
