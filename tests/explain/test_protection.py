@@ -1,5 +1,7 @@
 """What users are told of protection from preemption, and which edits are refused for it."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from pykueue.api import names
@@ -12,7 +14,7 @@ from tests import builders as b
 from tests.engine.harness import START, Refused
 from tests.explain.listed_jobs import listed_jobs
 from tests.explain.remedy_helpers import follow
-from tests.explain.running_jobs import ClusterWithPods, job
+from tests.explain.running_jobs import RUNS, ClusterWithPods, job
 
 END = format_time(START + 1801)
 
@@ -28,7 +30,7 @@ def priority_class(name, preemptible=None, value=0):
 
 def lab(min_run_time=None):
     """Queue main has 4 CPUs, and the lender 8."""
-    cluster = ClusterWithPods()
+    cluster = ClusterWithPods(pods_ready=None)
     queue = cluster.queue(cpu=4, cohortName="lab")
     cluster.patch(queue, annotations({names.MIN_RUN_TIME_ANNOTATION: min_run_time}))
     cluster.queue("lender", cpu=8, cohortName="lab", preemption={"reclaimWithinCohort": "Any"})
@@ -44,6 +46,7 @@ def table(cluster):
 def test_both_jobs_are_told_until_when_and_that_time_holds():
     cluster = lab("30m")
     train = cluster.create(job("train", cpu=8))
+    cluster.pod_of(train, "train-0", RUNS)
     cluster.wait(720)
     urgent = cluster.create(job("urgent", cpu=8, queue="lender"))
     safe, waits = cluster.why(train), cluster.why(urgent)
@@ -86,6 +89,7 @@ def test_a_job_that_is_kept_out_is_told_for_whom():
 def test_a_non_preemptible_job_is_not_said_to_borrow_or_to_be_at_risk():
     cluster = lab()
     fixed = cluster.create(job("fixed", cpu=4, priority="fixed"))
+    cluster.pod_of(fixed, "fixed-0", RUNS)
     cluster.create(priority_class("high", value=9))
     other = cluster.create(job("other", cpu=4, priority="high"))
     answer = cluster.why(fixed)
@@ -143,3 +147,32 @@ def test_an_admin_is_told_when_an_edit_leaves_non_preemptible_work_borrowing():
     assert "No queue can take that back" in cluster.why(train)["text"]
     owner = cluster.create(job("owner", cpu=8, queue="lender"))
     assert "job/train (never preempted)" in cluster.why(owner)["text"]
+
+
+def test_a_running_borrower_cannot_change_to_a_non_preemptible_class():
+    cluster = lab()
+    train = cluster.create(job("train", cpu=8, priority="plain"))
+    relabel = {"metadata": {"labels": {names.PRIORITY_CLASS_LABEL: "fixed"}}}
+    with pytest.raises(Refused, match="cannot change to fixed while it runs"):
+        cluster.patch(train, relabel)
+    with pytest.raises(Refused, match=r"spec\.priorityClassRef\.name: cannot change to fixed"):
+        cluster.patch(cluster.workload_of(train), {"spec": {"priorityClassRef": {"name": "fixed"}}})
+    cluster.patch(train, relabel, webhooks=False)
+    assert "nonPreemptible" not in cluster.why(train)
+    cluster.create(job("owner", cpu=8, queue="lender"))
+    cluster.acknowledge_stop(train)
+    assert "It may not borrow" in cluster.why(train)["headline"]
+
+
+@pytest.mark.parametrize("name", ["fixed", "plain"])
+def test_a_resize_may_borrow_only_for_preemptible_work(name):
+    cluster = lab()
+    pod = cluster.pod_of(cluster.create(job(cpu=3, priority=name)), "pod", RUNS)
+
+    def resize(cpu):
+        cluster.patch(pod, {"spec": b.template(cpu)["spec"]})
+
+    resize(4)
+    refused = pytest.raises(Refused, match="has 0 of its own unused")
+    with refused if name == "fixed" else nullcontext():
+        resize(5)

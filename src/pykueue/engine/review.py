@@ -28,6 +28,7 @@ from pykueue.core.view import R, View
 from pykueue.engine.disabled_fields import disabled_annotations, without_disabled_fields
 from pykueue.integrations.contract import UNKNOWN_USER, Integration, Review, UserInfo
 from pykueue.integrations.pods.shapes import exceeds
+from pykueue.integrations.priority import workload_class_faults
 
 
 class ReviewResult(NamedTuple):
@@ -109,6 +110,8 @@ class Reviewer:
             return ReviewResult(obj)
         if group == names.GROUP:
             found = validate_object(obj, old, self._settings)
+            if kind_name == WORKLOAD.name:
+                found += workload_class_faults(obj, old, self._view)
             return ReviewResult(obj, tuple(found), (*object_warnings(obj, old), *stray))
         if (group, kind_name) == (CRON_JOB.group, CRON_JOB.name):
             misplaced = () if mutating else CRON_JOB.parse(obj).label_warnings()

@@ -50,6 +50,9 @@ class SchedulerReader(Protocol):
     def equal_explanations(self) -> EqualExplanations:
         """Return a way to explain many Workloads, with one evaluation for equal ones."""
 
+    def protected_until(self, uid: str) -> float:
+        """Return until when a Workload may not be preempted: infinity for ever, and 0 if it may."""
+
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Return why a Workload that got its quota ahead of its nodes cannot be placed now."""
 

@@ -1,12 +1,12 @@
 """The priority that a job's Workload gets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import PRIORITY_CLASS, WORKLOAD_PRIORITY_CLASS, Kind
-from pykueue.api.objects import Obj
+from pykueue.api.objects import Obj, dig
 from pykueue.api.preemptible import is_non_preemptible
 from pykueue.api.records.meta import Meta, Unstructured
 from pykueue.api.records.workload import PriorityClassRef, Workload
@@ -80,10 +80,19 @@ def gains_protection(old_class: str, new_class: str, view: View) -> bool:
     return is_non_preemptible(new) and not is_non_preemptible(old)
 
 
-def protection_fault(field: str, new_class: str) -> Fault:
-    """Return the refusal of a change that `gains_protection`, to work that runs."""
-    return Fault(
-        field,
-        f"cannot change to {new_class} while it runs, since that class is not preemptible and this "
-        "work may be on borrowed quota: stop it first",
-    )
+def protection_faults(field: str, old_class: str, new_class: str, view: View) -> Iterator[Fault]:
+    """Check a change of the WorkloadPriorityClass of work that has quota."""
+    if gains_protection(old_class, new_class, view):
+        yield Fault(
+            field,
+            f"cannot change to {new_class} while it runs, since that class is not preemptible and "
+            "must be admitted without borrowing: stop it first",
+        )
+
+
+def workload_class_faults(obj: Obj, old: Obj | None, view: View) -> Iterator[Fault]:
+    """Check an edit of a Workload's own reference to its class."""
+    before, after = (dig(each, "spec", "priorityClassRef") or {} for each in (old, obj))
+    if dig(old, "status", "admission") and after.get("kind") == WORKLOAD_PRIORITY_CLASS.name:
+        field = "spec.priorityClassRef.name"
+        yield from protection_faults(field, before.get("name", ""), after["name"], view)

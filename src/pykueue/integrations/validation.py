@@ -11,6 +11,7 @@ from pykueue.api.validation.admission_gates import admission_gate_faults
 from pykueue.core.view import WORKLOADS_BY_OWNER
 from pykueue.integrations.contract import Review
 from pykueue.integrations.managed import has_default_queue
+from pykueue.integrations.priority import protection_faults
 from pykueue.integrations.workloads import (
     keeps_or_extends_limit,
     max_execution_seconds,
@@ -54,6 +55,11 @@ def label_faults(review: Review, running: bool, *, has_workload: bool) -> Iterat
         yield from _change_faults(review, old, meta, running)
     if old and running:
         yield from _time_limit_faults(review, old, meta, has_workload)
+    if old and running and has_workload:
+        key = names.PRIORITY_CLASS_LABEL
+        before, after = old.labels.get(key), meta.labels.get(key)
+        if before and after:
+            yield from protection_faults(label_field(key), before, after, review.view)
 
 
 def _value_faults(meta: Meta) -> Iterator[Fault]:

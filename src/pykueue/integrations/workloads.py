@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
 from pykueue.api.objects import EMPTY, Obj, dig, without_blanks
+from pykueue.api.preemptible import class_name
 from pykueue.api.queue_annotations import LONGEST_TIME_LIMIT
 from pykueue.api.records.meta import Meta, OwnerReference
 from pykueue.api.records.workload import Workload, parse_time_limit
@@ -22,7 +23,7 @@ from pykueue.core import requests
 from pykueue.core.default_limits import default_time_limit, with_default_limit
 from pykueue.core.requests import Event, Write
 from pykueue.core.view import View
-from pykueue.integrations.priority import MissingPriorityClass, Priority
+from pykueue.integrations.priority import MissingPriorityClass, Priority, gains_protection
 from pykueue.integrations.templates import unique_env
 
 _LONGEST_NAME = 253
@@ -151,7 +152,7 @@ def patch_from_labels(
             annotations = {
                 k: v for k, v in change["metadata"]["annotations"].items() if v or k in had
             }
-    if isinstance(priority, Priority) and _may_change_priority_class(workload, priority):
+    if isinstance(priority, Priority) and _may_change_priority_class(workload, priority, view):
         spec |= priority.to_spec()
     patch = {"spec": spec} if spec else {}
     key = names.ADMISSION_GATED_BY_ANNOTATION
@@ -190,13 +191,17 @@ def update_event(kind: AnyKind, owner: Meta, workload: Workload, patch: Obj) -> 
     return Event(kind, owner, "UpdatedWorkload", message)
 
 
-def _may_change_priority_class(workload: Workload, priority: Priority) -> bool:
+def _may_change_priority_class(workload: Workload, priority: Priority, view: View) -> bool:
     """Return whether the Workload is to take this priority.
 
     Only a change to another WorkloadPriorityClass counts, so a value that an admin set by hand
-    stays. With an admission, the old class must have been a WorkloadPriorityClass too.
+    stays. With an admission, the old class must have been a WorkloadPriorityClass too, and the
+    change must not make the Workload non-preemptible.
     """
     old, new = workload.priority_class, priority.ref
     if new is None or new == old or new.kind != WORKLOAD_PRIORITY_CLASS.name:
         return False
-    return workload.admission is None or (old is not None and old.kind == new.kind)
+    if workload.admission is None:
+        return True
+    is_same_kind = old is not None and old.kind == new.kind
+    return is_same_kind and not gains_protection(class_name(old), new.name, view)

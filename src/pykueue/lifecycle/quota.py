@@ -70,9 +70,18 @@ def apply_decision(builder: StatusBuilder) -> None:
                 _reserve(builder, decision)
         case Amend() if unedited and not workload.must_release_quota:
             builder.update(admission=decision.admission, unhealthy_nodes=decision.unhealthy_nodes)
+        case Evict() if decision.preemption and _has_begun_its_min_run_time(builder, decision):
+            pass
         case Evict() if unedited and not workload.is_true(EVICTED):
             apply_eviction_decision(builder, decision)
     builder.carries_decision = builder.workload is not workload
+
+
+def _has_begun_its_min_run_time(builder: StatusBuilder, decision: Evict) -> bool:
+    """Say whether a victim that waited for its checks has been admitted since it was chosen."""
+    queue, is_new = builder.context.cluster_queue, not decision.workload.is_admitted
+    is_protected = queue is not None and queue.spec.annotations.min_run_time > 0
+    return is_protected and is_new and builder.workload.is_admitted
 
 
 def _reserve(builder: StatusBuilder, decision: Reserve) -> None:

@@ -2,15 +2,17 @@
 
 The tracker relies on a pod's Workload annotation and pod set label, so those cannot change while
 the pod is live. Users cannot remove our scheduling gates either. A resize must fit into the queue's
-unused quota, unless it comes from an autoscaler or a cluster admin. A pod without the annotation
-has only its gates checked.
+unused quota, unless it comes from an autoscaler or a cluster admin. For a non-preemptible Workload
+that is the unused nominal quota. A pod without the annotation has only its gates checked.
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 from pykueue.api import names
 from pykueue.api.faults import Fault
-from pykueue.api.kinds import NAMESPACE, WORKLOAD
+from pykueue.api.kinds import NAMESPACE, WORKLOAD, WORKLOAD_PRIORITY_CLASS
+from pykueue.api.preemptible import class_name, is_non_preemptible
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import Workload
@@ -48,11 +50,16 @@ def edit_faults(review: Review, charges: Charges, settings: Settings) -> Iterato
     elif exceeds(new.requests, old.requests):
         workload = review.lookup(WORKLOAD, charges.live_pods.workload_of(old) or old.workload)
         if workload and workload.has_quota_reservation:
-            yield from _resize_faults(new, workload, charges, trusted=_is_trusted(review, settings))
+            class_key = "", class_name(workload.priority_class)
+            may_borrow = not is_non_preemptible(review.view.get(WORKLOAD_PRIORITY_CLASS, class_key))
+            trusted = _is_trusted(review, settings)
+            yield from _resize_faults(
+                new, workload, charges, trusted=trusted, may_borrow=may_borrow
+            )
 
 
 def _resize_faults(
-    pod: Pod, workload: Workload, charges: Charges, trusted: bool
+    pod: Pod, workload: Workload, charges: Charges, trusted: bool, may_borrow: bool
 ) -> Iterator[Fault]:
     """Yield the reasons why a pod may not grow to its new size.
 
@@ -68,15 +75,20 @@ def _resize_faults(
         return
     if trusted:
         return
+    unused = (
+        "unused" if may_borrow else "of its own unused, and non-preemptible work may not borrow"
+    )
     for flavor_resource, amount_after in after.usage.items():
         flavor, resource = flavor_resource
         more = amount_after - before.usage.get(flavor_resource, 0)
-        if more > (free := queue.available(flavor_resource)):
+        with nullcontext() if may_borrow else queue.without_borrowing():
+            free = queue.available(flavor_resource)
+        if more > free:
             yield Fault(
                 _RESOURCES,
                 f"the resize needs {format_amount(resource, more)} {resource} more of flavor "
                 f"{flavor}, and ClusterQueue {queue.name} has {format_amount(resource, free)} "
-                "unused: ask for less, or try again when quota is free",
+                f"{unused}: ask for less, or try again when quota is free",
             )
 
 

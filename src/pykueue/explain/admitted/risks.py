@@ -15,9 +15,9 @@ from pykueue.api.times import earliest, format_time
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import Index
 from pykueue.explain.admitted.borrowing import QueueBorrowing, Reclaimer
-from pykueue.explain.admitted.protection import safe_until, with_protection
 from pykueue.explain.answer import Answer, Question, join_first_few
 from pykueue.explain.deadlines import ends_at
+from pykueue.explain.protection import safe_until, with_protection
 from pykueue.lifecycle.time_limit import execution_deadline
 from pykueue.scheduling.cache.protection import FOR_EVER
 from pykueue.scheduling.quota import FlavorResource

@@ -15,13 +15,13 @@ from pykueue.api.times import earliest, format_time
 from pykueue.core.turns import yielding
 from pykueue.explain.admitted.borrowing import QueueBorrowing
 from pykueue.explain.admitted.pod_counts import PodCounts, total_pod_counts
-from pykueue.explain.admitted.protection import protection_figures, safe_until
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.deadlines import ends_at
 from pykueue.explain.job_list.equal_answers import EqualAnswers
 from pykueue.explain.job_list.places import places_of
 from pykueue.explain.job_list.sizes import by_resource, size_of
 from pykueue.explain.job_list.subjects import Subject
+from pykueue.explain.protection import protection_figures, safe_until
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.waiting.positions import Positions
 from pykueue.explain.waiting.queued import answer_for_queued

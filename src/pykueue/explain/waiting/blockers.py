@@ -7,8 +7,8 @@ from pykueue.api.objects import Obj
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_duration
-from pykueue.explain.admitted.protection import protection_figures, safe_until
 from pykueue.explain.answer import MAX_NAMED, Question, join_first_few
+from pykueue.explain.protection import protection_figures, safe_until
 from pykueue.explain.waiting.obstacles import (
     describe_exclusion,
     level_noun,

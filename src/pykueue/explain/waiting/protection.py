@@ -2,8 +2,8 @@
 
 from pykueue.api import names
 from pykueue.api.times import format_time
-from pykueue.explain.admitted.protection import bad_value_note
 from pykueue.explain.answer import Answer, Question, WhyVerdict
+from pykueue.explain.protection import bad_value_note
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 
 # These explain a shortage, and are not one themselves.
