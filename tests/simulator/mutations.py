@@ -34,6 +34,15 @@ MUTATIONS = {
     "an-extension-comes-too-late": Mutation(
         7, "integrations.jobs.reports:report_on", "own_time_limit(job.meta)", "None"
     ),
+    "waiting-work-keeps-an-old-default": Mutation(
+        7,
+        "lifecycle.time_limit:_decided_limit",
+        "limit_under_default(decision.workload, decision.default_time_limit)",
+        "decision.workload.max_execution_seconds",
+    ),
+    "a-replica-gets-the-default": Mutation(
+        7, "integrations.pods.pod_meta:never_ends", "is_replica(pod) or ", ""
+    ),
     "a-remedy-forgets-the-jobs-ahead": Mutation(
         7, "scheduling.scheduler_copy:SchedulerCopy._copy_next", "in members", "in ()"
     ),

@@ -24,6 +24,7 @@ class Edits:
             edits += [self._disturb_node] * 3
         edits += [self._lose_node, self._reapply, self._autoscale]
         edits += [self._extend, self._extend, self._run_out_of_time, self._run_out_of_time]
+        edits += [self._edit_default_limit, self._edit_default_limit]
         if self._setup.check:
             edits += [self._answer_check] * 3
         return edits
@@ -42,8 +43,16 @@ class Edits:
     def _extend(self, work):
         """The owner raises the time limit, often just before it runs out."""
         before, after = step("wait", self._pick([1, 20, 35])), step("wait", self._pick([1, 10]))
-        extension = step("extend", work, self._pick([5, 30]))
-        return [*self._with_time_limit(work), before, extension, after]
+        by = self._pick(["extend", "extend", "extend-workloads"])
+        return [*self._with_time_limit(work), before, step(by, work, self._pick([5, 30])), after]
+
+    def _edit_default_limit(self, work):
+        """An admin edits the default time limit, often at once before or after work comes."""
+        submit = self._setup.submit(work)
+        edit = step("default-limit", submit.arguments[1], self._pick([None, 20, 40, 40, 60]))
+        steps = [edit, submit, step("run", self._pick([1, 2, 8]))]
+        self._setup.random.shuffle(steps)
+        return [*steps, *([step("extend", work, 30)] if self._maybe(0.3, True) else [])]
 
     def _run_out_of_time(self, work):
         """Work with a limit runs until it is stopped, and its owner resumes it now or later.

@@ -22,7 +22,7 @@ This package reads only raw objects and imports nothing of pykueue, so it shares
 """
 
 from tests.simulator import raw
-from tests.simulator.promises import at_rest, identity, needless_stops
+from tests.simulator.promises import at_rest, identity, needless_stops, time_limits
 from tests.simulator.promises.at_rest.pending import has_given_up_preempting
 from tests.simulator.promises.lineage import Lineage
 from tests.simulator.promises.overbooking import OverbookingCheck
@@ -49,8 +49,10 @@ class PromiseChecker:
     def manager_started(self):
         self.seen = Seen()
         self._overbooking = OverbookingCheck(self._server, self.seen)
+        self._time_limits = time_limits.TimeLimitCheck(self.seen)
 
     def deciding(self, uid):
+        self._time_limits.deciding(uid)
         self._overbooking.deciding(uid)
 
     def sending(self, call, calls_in_flight):
@@ -60,6 +62,7 @@ class PromiseChecker:
             raise Violation(8, problem)
         if call.kind == "Workload" and raw.admission(call.body):
             self._overbooking.sending(call, calls_in_flight)
+            self._time_limits.sending(call)
         if call.kind == "Workload" and self._options.get("ready") == "default":
             needless_stops.check_timeout(call, self.seen, self._server.now)
         if call.kind == "Pod" and call.verb == "delete":
@@ -81,6 +84,7 @@ class PromiseChecker:
         self.resumes.changed(change)
         if change.kind == "Workload":
             identity.check(change, self._server, self.evidence, self._duplicates)
+            time_limits.check_change(change)
         if change.kind == "Job" and change.by == raw.MANAGER and change.old and change.new:
             _check_template_edit(change.old, change.new)
         self._starts.changed(change, self.evidence if change.by == raw.MANAGER else None)

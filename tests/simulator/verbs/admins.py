@@ -4,6 +4,7 @@ from tests import builders
 from tests.simulator import raw
 from tests.simulator.cluster import server
 from tests.simulator.cluster.server import create, patch
+from tests.simulator.promises import time_limits
 from tests.simulator.steps import verb
 
 TOPOLOGY_FLAVOR = "racks"
@@ -93,6 +94,14 @@ def squat(world, name, cpu):
     outage, world.outage = world.outage, True  # or a default queue would take it on
     world.do(create(builders.obj("v1", "Pod", f"squatter-{name}", raw.NAMESPACE, spec=spec)))
     world.outage = outage
+
+
+@verb
+def default_limit(world, queue, seconds=None):
+    """Set or remove the default time limit of a ClusterQueue."""
+    if found := world.server.get("ClusterQueue", queue):
+        annotations = {time_limits.DEFAULT: seconds and f"{seconds}s"}
+        world.do(patch(found, {"metadata": {"annotations": annotations}}))
 
 
 @verb

@@ -7,7 +7,7 @@ gives its kind, as in `KINDS`: `lab/job1` is a Job in the namespace `lab`.
 from tests import builders
 from tests.simulator import raw
 from tests.simulator.cluster.server import create, patch
-from tests.simulator.promises import needless_stops
+from tests.simulator.promises import needless_stops, time_limits
 from tests.simulator.raw import PREFIX, at, nested
 from tests.simulator.steps import verb
 from tests.simulator.verbs import admins
@@ -227,11 +227,21 @@ def pause(world, work, state="on"):
 
 @verb
 def extend(world, work, seconds):
-    """Raise the time limit by so many seconds, if there is one."""
+    """Raise the time limit by so many seconds, if there is one. It may be a default."""
+    stored = [time_limits.stored_limit(each) for each in workloads_of(world, work)]
     for obj in objects_of(world, work):
-        if (limit := raw.label(obj, raw.TIME_LIMIT) or "").isdecimal():
+        if (limit := raw.label(obj, raw.TIME_LIMIT) or str(next(iter(stored), ""))).isdecimal():
             longer = str(int(limit) + seconds)
             world.do(patch(obj, {"metadata": {"labels": {raw.TIME_LIMIT: longer}}}))
+
+
+@verb
+def extend_workloads(world, work, seconds):
+    """As an admin, ask for so many more seconds by the annotation of the work's Workloads."""
+    for workload in workloads_of(world, work):
+        if limit := time_limits.stored_limit(workload):
+            annotations = {time_limits.EXTENDED: str(limit + seconds)}
+            world.do(patch(workload, {"metadata": {"annotations": annotations}}))
 
 
 @verb
