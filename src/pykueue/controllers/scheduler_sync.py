@@ -193,6 +193,11 @@ class SchedulerSync:
         name = workload.admission.cluster_queue if workload.admission else ""
         return self._try(self._scheduler.quota_of, name)
 
+    def pass_time(self, now: float) -> None:
+        """Keep the figures that depend on the time up to date, where no cycle runs."""
+        self.live_pods.pass_time(now)
+        self._try(self._scheduler.pass_time, now)
+
     def has_work(self, now: float) -> bool:
         """Act on the timers that are due, and then return whether a cycle should run."""
         self.live_pods.pass_time(now)

@@ -228,7 +228,7 @@ class Engine:
     def has_work(self, now: float, *, may_schedule: bool = True) -> bool:
         """Return whether `advance` has something to do now, if it is given room."""
         if not self._started or self._initial_objects:
-            self.scheduler_sync.live_pods.pass_time(now)  # A standby answers questions too.
+            self.scheduler_sync.pass_time(now)  # A standby answers questions too.
             return self._leading and self.loaded
         # This may rebuild the scheduler, so it goes before the scheduler's changes are taken.
         can_decide = self.scheduler_sync.has_work(now)

@@ -9,8 +9,6 @@ from pykueue.explain.owners import job_of
 from pykueue.integrations.kinds.declared import value_at
 from pykueue.lifecycle.time_limit import execution_deadline
 
-_DEFAULT_GRACE_SECONDS = 30
-
 
 def ends_at(workload: Workload, question: Question) -> float | None:
     """Return when a limit stops a running Workload, or None if it has none."""
@@ -37,11 +35,3 @@ def active_deadline(workload: Workload, question: Question) -> float | None:
         return None
     # The controller counts from when it has seen the job start.
     return max(admitted_at, parse_optional_time(dig(body, "status", "startTime")) or 0) + seconds
-
-
-def grace_period(workload: Workload) -> int:
-    """Return for how many seconds the pods may go on after they are told to stop."""
-    periods = (each.spec.get("terminationGracePeriodSeconds") for each in workload.pod_sets)
-    return max(
-        (each if type(each) is int else _DEFAULT_GRACE_SECONDS for each in periods), default=0
-    )

@@ -10,6 +10,7 @@ It does no I/O and reads no clock. It is told of every change, and returns decis
     earmarks.py          Keeps room for heads during a cycle           usage in the snapshot
     evaluator.py         Finds flavors, nodes and victims for a head   getAssignments
     flavor_assigner.py   Chooses flavors                               flavorassigner
+    backfill/            Holds room for Workloads that are overdue     nothing
     preemption/          Chooses victims                               preemption
     topology/            Places pods on nodes                          the TAS cache
     cache/               Keeps queues, usage and pending Workloads     pkg/cache

@@ -78,6 +78,12 @@ So a ClusterQueue can have several preemptors, and one cycle may admit more than
 A head whose victims have not had their min-run-time is turned down like any other. It is noted as a
 *future preemptor*, for which the evaluator keeps room (`preemption/future.py`).
 
+Advance reservations
+--------------------
+They are chosen before the cycle (`backfill/`), and the evaluator applies them. Step 4 only checks
+that earlier admissions of the cycle have not used up what a nomination found to be spare. A
+reserved Workload is first in its priority, and does not wait for a preemptor of that priority.
+
 Scale-ups
 ---------
 A running StatefulSet that wants more pods is a head too, for those pods only. Its decision is an
@@ -121,6 +127,7 @@ from pykueue.scheduling.cache.state import (
     Reservation,
     Victim,
     WorkloadInfo,
+    add_amounts,
 )
 from pykueue.scheduling.cache.workloads import WorkloadCache
 from pykueue.scheduling.earmarks import Earmarks
@@ -130,6 +137,7 @@ from pykueue.scheduling.order import Nomination, in_order
 from pykueue.scheduling.passing_over import failed_head_matters, is_out_of_reach, skip_cycles
 from pykueue.scheduling.preemption.eviction import eviction_of
 from pykueue.scheduling.preemption.search import remove
+from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.reasons import Cause, Obstacle, pending_reason_for
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.trial import Trial
@@ -154,7 +162,8 @@ class Cycle:
         self._moved_on: dict[ClusterQueueState, None] = {}
         self._preemptors_changed = False
         self._known: dict[WorkloadInfo, Evaluation] = {}  # The last cycle's, if they still hold.
-        self._admitted_in: set[CohortTree] = set()
+        # The quota that this cycle has given out in each tree.
+        self._admitted_in: dict[CohortTree, dict[FlavorResource, int]] = {}
         self._admitted_on_nodes = self._earmarked_nodes = False
         self._admissions: list[Decision] = []
         self._evictions: list[Evict] = []
@@ -192,12 +201,14 @@ class Cycle:
         """After a cycle that changed nothing, save the next ones from repeating its work."""
         settings = self._objects.settings
         for each in nominations:
-            # Nodes can change with no word to the tree.
-            if each.evaluation.is_feasible and not each.queue.topology_flavors:
-                each.queue.tree.evaluations[each.info] = each.evaluation
+            # Nodes can change with no word to the tree, and so can whether work ends in time.
+            queue, result = each.queue, each.evaluation.result
+            may_backfill = result is EvaluationResult.FITS and queue.tree.reserving_queues
+            if each.evaluation.is_feasible and not (queue.topology_flavors or may_backfill):
+                queue.tree.evaluations[each.info] = each.evaluation
         # A nomination that was skipped might get its room beside another head that fails.
         if not (self._skipped and any(failed_head_matters(q, settings) for q in self._moved_on)):
-            skip_cycles(self._moved_on, settings)
+            skip_cycles(self._moved_on, self._objects)
 
     # Step 1: requeue
 
@@ -226,7 +237,7 @@ class Cycle:
                     self._queues.set_reason(queue.blocked_head, None)
                     queue.blocked_head = None
                 self._current = heads[0] if len(heads) == 1 else None
-                if self._current and is_out_of_reach(self._current, queue, settings):
+                if self._current and is_out_of_reach(self._current, queue, self._objects):
                     out_of_reach[queue] = self._current
                 else:
                     nominations += self._nominate_from(queue, heads)
@@ -412,6 +423,8 @@ class Cycle:
         with nomination.evaluator.within_its_limits():
             if is_victim or not self._earmarks[queue.tree].has_room(queue, usage):
                 return False
+        if not self._is_still_allowed(nomination, evaluation):
+            return False
         pod_sets = evaluation.pod_sets
         if evaluation.needs_nodes and (self._admitted_on_nodes or self._earmarked_nodes):
             placed = nomination.evaluator.place(evaluation.assignment)
@@ -433,9 +446,14 @@ class Cycle:
                 self._assume(Amend(workload, admission, workload.unhealthy_nodes))
             else:
                 self._assume(Reserve(workload, admission))
-            self._admitted_in.add(queue.tree)
+            add_amounts(self._admitted_in.setdefault(queue.tree, {}), usage)
             self._admitted_on_nodes |= evaluation.needs_nodes
         return True
+
+    def _is_still_allowed(self, nomination: Nomination, evaluation: Evaluation) -> bool:
+        """Say whether this cycle's admissions have left what a nomination found to be spare."""
+        taken = self._admitted_in.get(nomination.queue.tree)
+        return not taken or nomination.evaluator.is_still_allowed(evaluation, taken)
 
     def _assume(self, decision: Decision) -> None:
         self._cache.assume(decision, self._now)
@@ -452,6 +470,8 @@ class Cycle:
         victims = [v.reservation.info.reservation or v.reservation for v in evaluation.victims]
         if any(victim.removed_in_trial for victim in victims):
             return False  # An earlier preemptor's earmark has taken this victim.
+        if not (info.preemption or self._is_still_allowed(nomination, evaluation)):
+            return False
         pod_sets = self._place_without(victims, queue, nomination.evaluator, evaluation)
         if pod_sets is None:
             return False
@@ -498,7 +518,7 @@ class Cycle:
             with evaluator.within_its_limits():
                 if not queue.has_room(evaluation.assignment.usage):
                     return None
-            placed = evaluator.place(evaluation.assignment)
+            placed = evaluator.place(evaluation.assignment, preempts=True)
         return None if isinstance(placed, PlacementFailure) else placed
 
     def _earmark_nodes(self, nomination: Nomination, pod_sets: Sequence[PodSetAssignment]) -> None:
@@ -578,7 +598,8 @@ def _heads_of(queue: ClusterQueueState) -> list[WorkloadInfo]:
 
 def _outranks(queue: ClusterQueueState, info: WorkloadInfo, other: WorkloadInfo) -> bool:
     # Under admission fair sharing, a higher priority does not by itself come first in the queue.
-    is_higher = info.workload.priority > other.workload.priority
+    priority, theirs = info.workload.priority, other.workload.priority
+    is_higher = priority > theirs or (priority == theirs and info.reserved_in is queue)
     return is_higher and queue.sort_key(info) < queue.sort_key(other)
 
 

@@ -20,6 +20,8 @@ evaluation leaves all usage as it found it. It is four nested searches, from the
 The Workload may also be a running StatefulSet's that waits to scale up. Then the requests are for
 the further pods only, and the result extends its admission.
 
+Quota and nodes that advance reservations hold from the Workload count as not free (`backfill/`).
+
 A non-preemptible Workload is evaluated as if its ClusterQueue had a borrowing limit of zero.
 
 For example, a queue has the flavors `a100` and `h100`, and a Workload needs one rack for 16 GPUs.
@@ -38,6 +40,7 @@ from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import Usage
 from pykueue.api.times import format_time
 from pykueue.core.turns import yield_point
+from pykueue.scheduling.cache.holds import HeldNodes
 from pykueue.scheduling.cache.loop_guard import may_preempt
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import ON_EDIT, Trigger, When
@@ -137,10 +140,13 @@ class Evaluator:
         self._later = 0.0  # See `Preemptor.later`.
         # The class that keeps it from borrowing, where there is anyone to borrow from.
         self._unborrowing_class = queue.parent and objects.non_preemptible_class(info.workload)
+        self._holds = objects.holds(queue, info.rank, info.rank.duration) if info.rank else None
+        # What it may not preempt for, each with the ClusterQueue whose reservation forbids that.
+        self._held: dict[tuple[FlavorResource, int], str] = {}
 
     def evaluate(self, mode: EvaluationMode = EvaluationMode.WITH_PREEMPTION) -> Evaluation:
         """Return the first way in which the Workload can start, or else why it cannot."""
-        if rejection := self._rejection():
+        if rejection := self.rejection():
             nothing = FlavorAssignment((), [], [], possible=False, obstacles=[rejection])
             return Evaluation(EvaluationResult.REJECTED, nothing)
         self._mode, self._searched, self._later = mode, {}, 0
@@ -153,6 +159,8 @@ class Evaluator:
         # The first scan chose the flavors that the queue prefers, so its result stands. The user is
         # told the obstacles of all scans.
         first = failures[0]
+        if first.result is EvaluationResult.NO_VICTIMS and not self._may_earmark(first.assignment):
+            first = first._replace(result=EvaluationResult.NO_FIT)
         obstacles = (each for failure in failures for each in failure.assignment.obstacles)
         first.assignment.obstacles = list({each.identity: each for each in obstacles}.values())
         if mode is EvaluationMode.WITH_PREEMPTION and not may_preempt(self._info):
@@ -277,16 +285,8 @@ class Evaluator:
         shortages = [
             (each.requested, each.resource, each.flavor)
             for each in obstacles
-            if each.cause is Cause.QUOTA
+            if each.cause in (Cause.QUOTA, Cause.RESERVED)
         ]
-        if shortages and queue.allows_preemption:
-            # After any release, victims may cover what is missing. But a request that can never
-            # fit is evaluated again, to get the trigger ON_EDIT once nothing else is short.
-            needed = amounts_to_watch(self._preemptor(), requests, obstacles, settings)
-            never_fits = all(amount > queue.potential_available(fr) for fr, amount in needed) or (
-                len(requests) > 1 and any(each.cause is Cause.TOO_BIG for each in obstacles)
-            )
-            return Trigger(When.ON_RELEASE, () if never_fits else needed)
         # A flavor fits only when all its shortages are over, so it is enough to watch one of them.
         # The one with the smallest number is kept, by being written last. That is usually a count
         # of GPUs, which are what is scarce.
@@ -294,7 +294,18 @@ class Evaluator:
             flavor: ((flavor, resource), requested)
             for requested, resource, flavor in sorted(shortages, reverse=True)
         }
-        return Trigger(When.AVAILABLE, tuple(by_flavor.values()))
+        watched = tuple(by_flavor.values())
+        if shortages and queue.allows_preemption:
+            # After any release, victims may cover what is missing. But a request that can never
+            # fit is evaluated again, to get the trigger ON_EDIT once nothing else is short.
+            needed = amounts_to_watch(self._preemptor(), requests, obstacles, settings)
+            if not needed and any(each.cause is Cause.RESERVED for each in obstacles):
+                return Trigger(When.ON_RELEASE, watched if len(requests) == 1 else ())
+            never_fits = all(amount > queue.potential_available(fr) for fr, amount in needed) or (
+                len(requests) > 1 and any(each.cause is Cause.TOO_BIG for each in obstacles)
+            )
+            return Trigger(When.ON_RELEASE, () if never_fits else needed)
+        return Trigger(When.AVAILABLE, watched)
 
     def may_fit_now(self, evaluation: Evaluation) -> bool:
         """Say whether the Workload may fit now, given an earlier evaluation that was feasible."""
@@ -304,13 +315,47 @@ class Evaluator:
             or any(request.min_pods < request.pods for request in self._eq_class.requests)
         )
 
+    def is_still_allowed(self, evaluation: Evaluation, taken: Usage) -> bool:
+        """Say whether the reservations surely still let it in, after others took this quota."""
+        usage = {fr: amount for fr, amount in evaluation.assignment.usage.items() if amount}
+        return self._holds is None or self._holds.allow_beside(usage, taken)
+
     def place(
-        self, assignment: FlavorAssignment, empty: bool = False
+        self, assignment: FlavorAssignment, *, empty: bool = False, preempts: bool = False
     ) -> tuple[PodSetAssignment, ...] | PlacementFailure:
-        """Choose nodes for an assignment of flavors. With `empty`, as if no Workload used any."""
-        info, delayed = self._info, self._delayed_flavors()
-        unplaced = self._pod_set_assignments(assignment)
-        return self._objects.nodes.place(info.workload, info.demand, unplaced, delayed, empty)
+        """Choose nodes for an assignment of flavors.
+
+        With `empty`, as if no Workload used any. With `preempts`, its victims are off the nodes.
+        """
+        info, nodes, delayed = self._info, self._objects.nodes, self._delayed_flavors()
+        unplaced = self.pod_set_assignments(assignment)
+        place = partial(nodes.place, info.workload, info.demand, unplaced, delayed, empty)
+        held = HeldNodes() if empty else self._held_nodes(assignment, preempts=preempts)
+        if not (held.forbidden or held.avoided):
+            return place()
+        with Trial() as trial:
+            nodes.try_slots(trial, held.forbidden)
+            savepoint = trial.savepoint()
+            nodes.try_slots(trial, held.avoided)
+            if held.avoided and not nodes.fits(info.workload, info.demand, unplaced, delayed):
+                trial.roll_back(savepoint)
+            return place()
+
+    def _held_nodes(self, assignment: FlavorAssignment, *, preempts: bool) -> HeldNodes:
+        flavors = (flavor for flavor, _ in assignment.usage)
+        if self._holds is None or self._queue.topology_flavors.isdisjoint(flavors):
+            return HeldNodes()
+        return self._holds.on_nodes(assignment.usage, preempts=preempts)
+
+    def _fits_on_nodes(self, unplaced: Sequence[PodSetAssignment], held: HeldNodes) -> bool:
+        info, nodes = self._info, self._objects.nodes
+        with Trial() as trial:
+            nodes.try_slots(trial, held.forbidden)
+            return nodes.fits(info.workload, info.demand, unplaced, self._delayed_flavors())
+
+    def _is_held(self, usage: Usage) -> bool:
+        holds = self._holds
+        return holds is not None and any(holds.held_in(*each) for each in usage.items())
 
     def _delayed_flavors(self) -> frozenset[str]:
         """Return the flavors whose nodes are chosen only after a ProvisioningRequest.
@@ -319,7 +364,7 @@ class Evaluator:
         """
         return frozenset() if self._eq_class.scales_up else self._queue.delayed_flavors
 
-    def _rejection(self) -> Obstacle | None:
+    def rejection(self) -> Obstacle | None:
         """Return what rules the Workload out whatever quota there is."""
         namespace, _ = self._eq_class.local_queue.key
         if not self._objects.admits_from(self._queue.spec, namespace):
@@ -401,7 +446,7 @@ class Evaluator:
             assignment.obstacles.append(_node_obstacle(Cause.NODES_LACKING, placed))
             return Evaluation(EvaluationResult.NO_FIT, assignment)
         if failure:
-            assignment.obstacles.append(_node_obstacle(Cause.NODES_BUSY, failure))
+            assignment.obstacles.append(self._busy_or_held(assignment, failure))
         victims = self._victims_for(assignment, [each for each in placed if each.topology])
         return Evaluation(
             EvaluationResult.PREEMPTS if victims else EvaluationResult.NO_VICTIMS,
@@ -409,6 +454,25 @@ class Evaluator:
             placed,
             victims,
         )
+
+    def _busy_or_held(self, assignment: FlavorAssignment, failure: PlacementFailure) -> Obstacle:
+        held = self._held_nodes(assignment, preempts=False)
+        unplaced = self.pod_set_assignments(assignment)
+        if held.forbidden and self._fits_on_nodes(unplaced, HeldNodes()):
+            return _node_obstacle(Cause.RESERVED_NODES, failure)._replace(subject=held.held_in)
+        return _node_obstacle(Cause.NODES_BUSY, failure)
+
+    def _may_earmark(self, assignment: FlavorAssignment) -> bool:
+        """Say whether an earmark for a head without victims would leave reservations intact."""
+        if self._holds is None:
+            return True
+        if self._info.reserved_in:
+            return False  # Its reservation holds the room, and lets others fill the gap.
+        held = self._held_nodes(assignment, preempts=False)
+        if self._queue.spec.strict_fifo:
+            return not (held.forbidden or self._is_held(assignment.usage))
+        # It would last one cycle, and could push another Workload onto held nodes.
+        return not (held.forbidden or held.avoided)
 
     def _victims_for(
         self, assignment: FlavorAssignment, on_nodes: Sequence[PodSetAssignment]
@@ -420,13 +484,10 @@ class Evaluator:
             return self._search(assignment.usage, assignment.needs_preemption)
         # Quota may be ample and the nodes fragmented, so any user of these flavors is a candidate.
         frs = {(flavor, name) for each in on_nodes for name, flavor in each.flavors.items()}
-        info, nodes, unplaced = (
-            self._info,
-            self._objects.nodes,
-            self._pod_set_assignments(assignment),
-        )
+        unplaced = self.pod_set_assignments(assignment)
         node_test = NodeTest(
-            nodes, lambda: nodes.fits(info.workload, info.demand, unplaced, self._delayed_flavors())
+            self._objects.nodes,
+            lambda: self._fits_on_nodes(unplaced, self._held_nodes(assignment, preempts=True)),
         )
         return self._search(assignment.usage, assignment.needs_preemption | frs, node_test)
 
@@ -439,8 +500,11 @@ class Evaluator:
             )
         # This is the queue itself or the cohort that it would borrow from. A queue's height is 0.
         source = queue.nearest_covering(fr, amount)
+        held_in = ""
         if amount <= queue.available(fr):
-            return FlavorFit(FitMode.FIT, source.height)
+            held_in = self._holds.held_in(fr, amount) if self._holds else ""
+            if not held_in:
+                return FlavorFit(FitMode.FIT, source.height)
         # A request may preempt if it is within the queue's nominal quota, or within the unused
         # quota of a cohort below the root, or if a policy lets it preempt while borrowing.
         has_right_to_preempt = (
@@ -450,11 +514,13 @@ class Evaluator:
             or (bool(self._objects.settings.fair_sharing) and spec.reclaim_within_cohort != "Never")
         )
         if not has_right_to_preempt or amount > queue.potential_available(fr):
-            return FlavorFit(FitMode.NO_FIT)
+            return FlavorFit(FitMode.NO_FIT, held_in=held_in)
         if self._may_preempt():
             victims = self._search({fr: amount}, (fr,))
             if victims:
-                return self._fit_after(victims, fr, amount)
+                return self._fit_after(victims, fr, amount)._replace(held_in=held_in)
+        if held_in := held_in or self._held.get((fr, amount), ""):
+            return FlavorFit(FitMode.NO_FIT, held_in=held_in)
         return FlavorFit(FitMode.NO_VICTIMS, 0 if self._unborrowing_class else source.height)
 
     def _fit_after(self, victims: Sequence[Victim], fr: FlavorResource, amount: int) -> FlavorFit:
@@ -492,9 +558,14 @@ class Evaluator:
             return self._searched[key]
         preemptor, settings = self._preemptor(), self._objects.settings
         victims: tuple[Victim, ...] = ()
-        if all(is_in_reach(preemptor, fr, usage.get(fr, 0), settings) for fr in needs_preemption):
+        if all(
+            is_in_reach(preemptor, fr, usage.get(fr, 0), settings) for fr in needs_preemption
+        ) and not self._is_held_whatever_it_evicts(preemptor, usage):
+            is_allowed = (lambda: not self._is_held(usage)) if self._holds else None
             with Trial() as trial:
-                search = VictimSearch(trial, preemptor, usage, needs_preemption, node_test)
+                search = VictimSearch(
+                    trial, preemptor, usage, needs_preemption, node_test, is_allowed
+                )
                 if settings.fair_sharing:
                     victims = FairSearch(search, settings).victims()
                 else:
@@ -503,7 +574,17 @@ class Evaluator:
             self._searched[key] = victims
         return victims
 
-    def _pod_set_assignments(self, assignment: FlavorAssignment) -> tuple[PodSetAssignment, ...]:
+    def _is_held_whatever_it_evicts(self, preemptor: Preemptor, usage: Usage) -> bool:
+        """Victims in its own queue can bring a Workload within the quota that the queue is owed."""
+        if self._holds:
+            evictable = preemptor.evictable_in_own_queue()
+            for fr, amount in usage.items():
+                if held_in := self._holds.held_in(fr, amount, evictable.get(fr, 0)):
+                    self._held[fr, amount] = "" if self._later else held_in
+                    return True
+        return False
+
+    def pod_set_assignments(self, assignment: FlavorAssignment) -> tuple[PodSetAssignment, ...]:
         """Return the assignments without new nodes. A scale-up adds to the present admission."""
         chosen = {
             request.pod_set.name: PodSetAssignment(request.pod_set.name, pods, flavors, amounts)

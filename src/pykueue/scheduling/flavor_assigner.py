@@ -53,6 +53,7 @@ class FlavorFit(NamedTuple):
 
     mode: FitMode
     borrow_height: int = 0  # The height of the cohort that it borrows from, or 0.
+    held_in: str = ""  # The ClusterQueue whose advance reservation keeps the amount from it.
 
 
 FitTest: TypeAlias = Callable[[FlavorResource, int], FlavorFit]
@@ -268,7 +269,8 @@ class FlavorAssigner:
         fits = {name: self.test_fit((flavor, name), requested[name]) for name in requested}
         short = [name for name in sorted(requested) if fits[name].mode is not FitMode.FIT]
         pod_sets.obstacles += [
-            self._shortage(pod_sets, (flavor, name), requested[name]) for name in short
+            self._shortage(pod_sets, (flavor, name), requested[name], fits[name].held_in)
+            for name in short
         ]
         worst = min(fits.values(), key=self._score)
         return None if worst.mode is FitMode.NO_FIT else GroupFlavor(group, flavor, fits, worst)
@@ -296,15 +298,18 @@ class FlavorAssigner:
                 return obstacle._replace(pod_set=request.pod_set.name, flavor=name)
         return None
 
-    def _shortage(self, pod_sets: _PodSetGroup, fr: FlavorResource, requested: int) -> Obstacle:
+    def _shortage(
+        self, pod_sets: _PodSetGroup, fr: FlavorResource, requested: int, held_in: str
+    ) -> Obstacle:
         ceiling = self.queue.potential_available(fr)
         if requested > ceiling:
             cause, available = Cause.TOO_BIG, ceiling
         else:
-            cause, available = Cause.QUOTA, self.queue.available(fr)
+            cause, available = Cause.RESERVED if held_in else Cause.QUOTA, self.queue.available(fr)
         flavor, resource = fr
         return Obstacle(
             cause,
+            subject=held_in,
             pod_set=self.requests[pod_sets.members[0]].pod_set.name,
             flavor=flavor,
             resource=resource,

@@ -4,9 +4,10 @@ A release requeues every Workload of its tree that waits for one. Each cycle the
 from each ClusterQueue, so a queue with 2,000 different requests would need 2,000 cycles, each with
 a search for victims, to find that none can start.
 
-A head is *out of reach* if `is_in_reach` refuses every amount of its trigger. Its evaluation would
-fail, so it is passed over: the queue's cursor moves on, and the class stays inadmissible with the
-reason that it had. Two shortcuts are built on that, and neither changes a decision.
+A head is *out of reach* if `is_in_reach`, or an advance reservation, refuses every amount of its
+trigger. Its evaluation would fail, so it is passed over: the queue's cursor moves on, and the class
+stays inadmissible with the reason that it had. Two shortcuts are built on that, and neither changes
+a decision.
 
 - Within a cycle, such a head is not evaluated unless it could affect another nomination. It can if
   it earmarks quota, or has a place in the order that others depend on.
@@ -25,7 +26,8 @@ from math import inf
 
 from pykueue.api.settings import Settings
 from pykueue.core.turns import yielding
-from pykueue.scheduling.cache.pending import LAST_PLACE, Place, QueueRank, When
+from pykueue.scheduling.cache.objects import ClusterObjects
+from pykueue.scheduling.cache.pending import FIRST, LAST_PLACE, Place, QueueRank, When
 from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
 from pykueue.scheduling.preemption.future import is_sure_to_delay
 from pykueue.scheduling.preemption.protected import unmarked
@@ -34,13 +36,14 @@ from pykueue.scheduling.preemption.search import SOME_DAY, Preemptor
 from pykueue.scheduling.quota import FlavorResource
 
 
-def is_out_of_reach(head: WorkloadInfo, queue: ClusterQueueState, settings: Settings) -> bool:
+def is_out_of_reach(head: WorkloadInfo, queue: ClusterQueueState, objects: ClusterObjects) -> bool:
     """Say whether a head is a requeued one whose evaluation is sure to fail."""
     assert head.equivalence_class and head.rank
     when, amounts = head.equivalence_class.trigger
     if when is not When.ON_RELEASE or not amounts:
         return False
-    return not any(_in_reach(queue, settings, head.rank, fr, amount) for fr, amount in amounts)
+    in_reach = partial(_in_reach, queue, objects, head.rank)
+    return not any(in_reach(fr, amount, head.rank.duration) for fr, amount in amounts)
 
 
 def failed_head_matters(queue: ClusterQueueState, settings: Settings) -> bool:
@@ -54,7 +57,7 @@ def failed_head_matters(queue: ClusterQueueState, settings: Settings) -> bool:
     return queue.spec.reclaim_within_cohort != "Any" or is_in_tournament
 
 
-def skip_cycles(queues: Iterable[ClusterQueueState], settings: Settings) -> None:
+def skip_cycles(queues: Iterable[ClusterQueueState], objects: ClusterObjects) -> None:
     """Pass over the heads of the cycles to come, up to the first that needs an evaluation.
 
     `queues` are all those whose head will be another in the next cycle. The last cycle must have
@@ -63,7 +66,7 @@ def skip_cycles(queues: Iterable[ClusterQueueState], settings: Settings) -> None
     stops: dict[ClusterQueueState, Place] = {}
     cycles = inf
     for queue in yielding(queues):
-        stop = stops[queue] = _next_evaluation(queue, settings)
+        stop = stops[queue] = _next_evaluation(queue, objects)
         if stop != LAST_PLACE:
             cycles = min(cycles, queue.pending.requeued_before(stop))
             if not cycles:
@@ -74,9 +77,9 @@ def skip_cycles(queues: Iterable[ClusterQueueState], settings: Settings) -> None
         queue.pending.pass_over_before(stop)
 
 
-def _next_evaluation(queue: ClusterQueueState, settings: Settings) -> Place:
+def _next_evaluation(queue: ClusterQueueState, objects: ClusterObjects) -> Place:
     """Return the place of a ClusterQueue's next head that cannot be passed over."""
-    stop = queue.pending.first_to_evaluate(partial(_in_reach, queue, settings))
+    stop = queue.pending.first_to_evaluate(partial(_in_reach, queue, objects))
     for preemptor in queue.preemptors:
         # A preemptor stops giving way when no head with a higher priority is left before it.
         if queue.pending.by_usage:
@@ -87,16 +90,24 @@ def _next_evaluation(queue: ClusterQueueState, settings: Settings) -> Place:
 
 def _in_reach(
     queue: ClusterQueueState,
-    settings: Settings,
+    objects: ClusterObjects,
     rank: QueueRank[WorkloadInfo],
     fr: FlavorResource,
     amount: int,
+    duration: float,
 ) -> bool:
+    settings = objects.settings
     fr, may_borrow = unmarked(fr)
     # A head that may become its queue's future preemptor has to be evaluated, too.
     future = queue.tree.future_preemptors.get(queue)
     later = 0 if future and future.info.rank and future.info.rank < rank else SOME_DAY
-    preemptor = Preemptor(queue, -rank.negated_priority, rank.queued_at, may_borrow, later)
-    return is_in_reach(preemptor, fr, amount, settings) and not is_sure_to_delay(
-        preemptor, fr, amount, settings
-    )
+    # Where the order is not by age, a later head may be older, and so may evict more.
+    is_by_age = rank.precedence != FIRST and not queue.spec.annotations.shortest_first
+    queued_at = rank.queued_at if is_by_age else -inf
+    preemptor = Preemptor(queue, -rank.negated_priority, queued_at, may_borrow, later)
+    if not is_in_reach(preemptor, fr, amount, settings):
+        return False
+    holds = objects.holds(queue, rank, duration)
+    if holds and holds.held_in(fr, amount, preemptor.evictable_in_own_queue().get(fr, 0)):
+        return False
+    return not is_sure_to_delay(preemptor, fr, amount, settings)

@@ -40,6 +40,14 @@ class Cause(StrEnum):
     QUOTA = kueue_messages.INSUFFICIENT_UNUSED_QUOTA + " when checked, for a request of {asked}"
     NODES_BUSY = "too little is free on the nodes of flavor {flavor} [when checked: {detail}]"
     NODES_LACKING = "insufficient nodes: {detail}"
+    RESERVED = (
+        "the {resource} in flavor {flavor} is held for a Workload that has waited for the "
+        "pykueue/reserve-after of ClusterQueue {subject}, which this one could delay"
+    )
+    RESERVED_NODES = (
+        "the nodes of flavor {flavor} that have room are held for a Workload that has waited for "
+        "the pykueue/reserve-after of ClusterQueue {subject}, which this one could delay"
+    )
     PREEMPTING = kueue_messages.PENDING_PREEMPTION
     PREEMPTION_LOOP = (
         "it preempts no more for now, because those evictions were going round in circles"

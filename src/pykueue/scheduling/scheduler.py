@@ -26,11 +26,14 @@ from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.preemptible import is_non_preemptible
-from pykueue.api.records.workload import Workload
+from pykueue.api.records.workload import Usage, Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.core.decisions import Decision, PendingReason, QueueReport
 from pykueue.core.turns import yielding
+from pykueue.scheduling.backfill.extensions import LatestEnd, delayed_by_growth, latest_end
+from pykueue.scheduling.backfill.reservation import AdvanceReservation
+from pykueue.scheduling.backfill.reservations import AdvanceReservations
 from pykueue.scheduling.cache import reports
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
@@ -74,6 +77,9 @@ class Scheduler:
         self._objects, self._queues = ClusterObjects(settings), QueueManager()
         self._hierarchy = Hierarchy(self._objects, self._queues)
         self._cache = WorkloadCache(self._objects, self._hierarchy, self._queues)
+        self._reservations = AdvanceReservations(
+            self._objects, self._hierarchy, self._queues, self._cache
+        )
         # The trees that the last cycle asked to have in the next.
         self._competing_for_nodes: dict[CohortTree, None] = {}
         self._next_sample = 0.0 if self._hierarchy.usage_settings else None
@@ -130,12 +136,17 @@ class Scheduler:
         """Stop assuming a Workload's decision. Pass in its latest record first."""
         self._cache.confirm(uid)
 
-    def has_work(self, now: float) -> bool:
-        """Say whether `cycle` has anything to do."""
+    def pass_time(self, now: float) -> None:
+        """Set the clock. `has_work` and `cycle` do too, so only a standby needs to call this."""
         self._hierarchy.refresh()
         self._cache.end_protections(now)
+        self._reservations.pass_time()
+
+    def has_work(self, now: float) -> bool:
+        """Say whether `cycle` has anything to do."""
+        self.pass_time(now)
         return (
-            bool(self._queues.due or self._cache.due_evictions)
+            bool(self._queues.due or self._cache.due_evictions or self._queues.changed_trees)
             or self._sample_is_due(now)
             or self._objects.nodes.has_work(now)
         )
@@ -143,7 +154,10 @@ class Scheduler:
     def next_wake(self) -> float | None:
         """Return the time at which there will be work even if nothing changes."""
         return earliest(
-            self._next_sample, self._objects.nodes.next_wake(), self._cache.protections.next_end()
+            self._next_sample,
+            self._objects.nodes.next_wake(),
+            self._cache.protections.next_end(),
+            self._reservations.next_wake(),
         )
 
     def cycle(self, now: float) -> list[Decision]:
@@ -152,8 +166,7 @@ class Scheduler:
         Deferred evictions come first. Then comes the second pass, since Workloads that have quota
         get nodes before those that are pending.
         """
-        self._hierarchy.refresh()
-        self._cache.end_protections(now)
+        self.pass_time(now)
         if self._sample_is_due(now):
             self._sample_usage(now)
         overdue = self._cache.take_due_evictions(now)
@@ -164,6 +177,7 @@ class Scheduler:
             for queue in self._hierarchy.topology_queues:
                 if not queue.topology_flavors.isdisjoint(freed):
                     self._queues.mark_due(queue.tree, released=True)
+        self._reservations.refresh()
         cycle, trees = Cycle(self._objects, self._cache, self._queues, now), self._next_trees()
         decisions = cycle.run(trees)
         if trees:
@@ -186,6 +200,7 @@ class Scheduler:
 
     def explain(self, uid: str) -> Explanation | None:
         """Evaluate a queued Workload or a scale-up afresh. Return None for any other Workload."""
+        self._refresh()
         info, eq_class = self._find_pending(uid)
         if info is None or eq_class is None or eq_class.pending_for is PendingFor.REQUEUE:
             return None
@@ -201,13 +216,35 @@ class Scheduler:
 
     def equal_explanations(self) -> EqualExplanations:
         """Return a way to explain many Workloads, with one evaluation for equal ones."""
-        self._hierarchy.refresh()
+        self._refresh()
         return EqualExplanations(self._objects, self._cache.infos, self.explain)
 
     def protected_until(self, uid: str) -> float:
         """Return until when a Workload may not be preempted: infinity for ever, and 0 if it may."""
         info = self._cache.infos.get(uid)
         return info.reservation.protected_until if info and info.reservation else 0
+
+    def advance_reservations(self) -> AdvanceReservations:
+        """Return the advance reservations, which the caller may read until the next change."""
+        self._refresh()
+        return self._reservations
+
+    def advance_reservation(self, cluster_queue: str) -> AdvanceReservation | None:
+        return self.advance_reservations().of_queue(self._queue(cluster_queue))
+
+    def latest_end(self, uid: str) -> LatestEnd | None:
+        """Return how far a running Workload may be extended, or None if no reservation cares."""
+        reservations, info = self.advance_reservations(), self._cache.infos.get(uid)
+        running = info.reservation if info else None
+        return latest_end(reservations, self._objects.nodes, running) if running else None
+
+    def delayed_by_growth(self, uid: str, more: Usage) -> AdvanceReservation | None:
+        """Return a reservation that more usage by a running Workload's pods could delay."""
+        reservations, info = self.advance_reservations(), self._cache.infos.get(uid)
+        if info is None or info.reservation is None:
+            return None
+        delayed = delayed_by_growth(reservations, self._objects.nodes, info.reservation, more)
+        return next(delayed, None)
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Return why a Workload that got its quota before its nodes cannot be placed now."""
@@ -220,6 +257,7 @@ class Scheduler:
 
     def what_if(self, uid: str) -> WhatIf | None:
         """Return a way to ask more about a Workload that is pending."""
+        self._refresh()
         info, eq_class = self._find_pending(uid)
         return (
             WhatIf(self._objects, self._hierarchy, self._cache.infos, info)
@@ -229,12 +267,12 @@ class Scheduler:
 
     def copy(self, now: float) -> SchedulerCopy:
         """Return a copy on which changes can be tried. It costs nothing until one is."""
-        self._hierarchy.refresh()
+        self._refresh()
         return SchedulerCopy(self._objects, self._hierarchy, self._cache, now)
 
     def prospects(self) -> Prospects:
         """Return a way to ask which pending Workloads could ever start, and in which order."""
-        self._hierarchy.refresh()
+        self._refresh()
         return Prospects(self._objects, self._hierarchy, self._cache.infos)
 
     def local_queue_obstacle(self, local_queue: Key) -> Obstacle | None:
@@ -290,6 +328,7 @@ class Scheduler:
 
     def pending(self, cluster_queue: str) -> Iterator[Workload]:
         """Yield a ClusterQueue's pending Workloads in queue order, until the next change."""
+        self._refresh()
         return reports.pending_in_order(self._queue(cluster_queue))
 
     def waiting_since(self, cluster_queue: str) -> float | None:
@@ -299,6 +338,11 @@ class Scheduler:
             if not prospects.is_never(eq_class):
                 since = reports.earliest_wait(eq_class, since)
         return None if since == inf else since
+
+    def _refresh(self) -> None:
+        """Bring all that is derived up to date, as a cycle would."""
+        self._hierarchy.refresh()
+        self._reservations.refresh()
 
     def _find_pending(self, uid: str) -> tuple[WorkloadInfo | None, EquivalenceClass | None]:
         """Return a Workload, if it is known, and its equivalence class, if it is in a queue."""

@@ -47,6 +47,7 @@ from pykueue.api.records.workload import (
 )
 from pykueue.core.decisions import Amend, Decision, Evict
 from pykueue.core.turns import yielding
+from pykueue.scheduling.backfill.reservations import AdvanceReservations
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.queue_manager import QueueManager
@@ -123,6 +124,9 @@ class SchedulerCopy:
         self._hierarchy = Hierarchy(self._objects, self._queues)
         self._cache = _Cache(self._objects, self._hierarchy, self._queues)
         self._cache.left, self._cache.now = [], now
+        self._reservations = AdvanceReservations(
+            self._objects, self._hierarchy, self._queues, self._cache
+        )
         self._trees: set[CohortTree] = set()  # The real trees that have been copied.
         # For the last Workload that was copied from each class, the rest of that class.
         self._rest_of_class: dict[str, Iterator[WorkloadInfo]] = {}
@@ -298,6 +302,9 @@ class SchedulerCopy:
             for uid in left:
                 self._copy_next(self._rest_of_class.pop(uid, iter(())))
             self._hierarchy.refresh()
+            self._reservations.refresh()
+            if self._cache.left:
+                continue
             if not self._queues.due:
                 return
             trees = list(self._queues.due | competing)

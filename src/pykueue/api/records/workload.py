@@ -57,6 +57,7 @@ LIMIT_CAUSES = TIME_LIMIT_EXCEEDED, RETRIES_EXCEEDED
 
 ADMISSION_FIELD_MANAGER = "kueue-admission"
 MAX_POD_SETS = 18
+_DEFAULT_GRACE_SECONDS = 30
 _UID_DIGITS_IN_A_STOP_ID = 12
 
 Usage: TypeAlias = Mapping[tuple[str, str], int]
@@ -80,6 +81,7 @@ class PodSet:
     topology_request: Obj | None
     shape: Shape
     packed: Packed
+    grace_seconds: int  # For how long its pods may go on after they are told to stop.
 
     @property
     def scheduling_spec(self) -> Obj:
@@ -104,6 +106,7 @@ class PodSet:
             template = obj.get("template") or {}
             spec = template.get("spec") or {} if type(template) is dict else template
             shape = Shape.of(obj.get("name") or names.DEFAULT_POD_SET, spec)
+            grace = spec.get("terminationGracePeriodSeconds") if type(spec) is dict else None
             pod_set = _pod_sets[content] = PodSet(
                 shape.name,
                 obj.get("count", 1),
@@ -111,6 +114,7 @@ class PodSet:
                 shared(obj.get("topologyRequest")),
                 shape,
                 Packed(template),
+                grace if type(grace) is int else _DEFAULT_GRACE_SECONDS,
             )
         return pod_set
 
@@ -300,6 +304,11 @@ class Workload(NamedTuple):
         requeued = self.conditions.get(REQUEUED)
         is_recorded = requeued is not None and requeued.reason == SCALING_UP
         return self.queued_since if is_recorded and self.scale_up_counts else None
+
+    @property
+    def grace_seconds(self) -> int:
+        """For how long its pods may go on after they are told to stop."""
+        return max((max(0, each.grace_seconds) for each in self.pod_sets), default=0)
 
     def true_since(self, condition: str) -> float | None:
         """Return when a condition became true, or None if it is not true."""

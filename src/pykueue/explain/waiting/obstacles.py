@@ -46,6 +46,8 @@ _NAMES = {
     Cause.QUOTA: ("Quota", "quota"),
     Cause.NODES_BUSY: ("NodesBusy", "nodes full"),
     Cause.NODES_LACKING: ("NodesLacking", "too few nodes"),
+    Cause.RESERVED: ("Reserved", "held for a reservation"),
+    Cause.RESERVED_NODES: ("NodesReserved", "nodes held for a reservation"),
     Cause.PREEMPTING: ("Preempting", "preempting"),
     Cause.PREEMPTION_LOOP: ("PreemptionLoop", "stopped preempting"),
     Cause.MIN_RUN_TIME: ("MinRunTime", "victims' min-run-time"),

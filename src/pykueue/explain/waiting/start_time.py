@@ -3,7 +3,7 @@
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE
 from pykueue.api.records.workload import Workload
 from pykueue.explain.answer import Question
-from pykueue.explain.deadlines import ends_at, grace_period
+from pykueue.explain.deadlines import ends_at
 from pykueue.scheduling.latest_start import LatestStart
 
 
@@ -22,7 +22,7 @@ def latest_start(workload: Workload, question: Question) -> LatestStart | None:
 
     def released_at(running: Workload) -> float | None:
         stop = question.now if running.must_release_quota else ends_at(running, question)
-        return stop and max(stop + grace_period(running), question.now)
+        return stop and max(stop + running.grace_seconds, question.now)
 
     return what_if.latest_start(released_at)
 

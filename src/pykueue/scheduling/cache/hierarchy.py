@@ -9,6 +9,9 @@ own usage. So totals cannot drift through edits, and applying a thousand queues 
 pending Workloads of such a tree are all evaluated again.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 from pykueue.api.kinds import CLUSTER_QUEUE, COHORT
 from pykueue.api.objects import Key
 from pykueue.api.records.queues import ClusterQueue, ClusterQueueSpec, Cohort, LocalQueue
@@ -16,12 +19,18 @@ from pykueue.core.decisions import ActiveCondition
 from pykueue.core.turns import yielding
 from pykueue.scheduling.cache.active_condition import cluster_queue_condition, local_queue_obstacle
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.pending import PendingWorkloads
+from pykueue.scheduling.cache.pending import PendingWorkloads, QueueRank
 from pykueue.scheduling.cache.queue_manager import QueueManager
-from pykueue.scheduling.cache.state import ClusterQueueState, CohortTree, LocalQueueState
+from pykueue.scheduling.cache.state import (
+    ClusterQueueState,
+    CohortTree,
+    LocalQueueState,
+    WorkloadInfo,
+)
+from pykueue.scheduling.cache.timing import timing_of
 from pykueue.scheduling.cache.usage_history import UsageHistory
 from pykueue.scheduling.failure import SchedulerFailure
-from pykueue.scheduling.quota import QuotaNode
+from pykueue.scheduling.quota import FlavorResource, QuotaNode
 from pykueue.scheduling.reasons import Cause, Obstacle
 
 MAX_COHORT_LEVELS = 64
@@ -46,6 +55,8 @@ class Hierarchy:
         self._stale: dict[QuotaNode, None] = {}
         # The node that is being derived, which takes the blame for an exception.
         self._deriving = QuotaNode("")
+        # The WorkloadCache sets this, to sort a LocalQueue's Workloads when its `timing` changes.
+        self.sort_again: Callable[[LocalQueueState], None] = lambda _: None
 
     def queue(self, name: str) -> ClusterQueueState:
         """Return a ClusterQueue's state, and make one if there is none."""
@@ -158,6 +169,13 @@ class Hierarchy:
             else:
                 node.recompute(node.named_parent, node.children)
         tree = CohortTree()
+        # A queue that has just lost the annotation still has a Workload to put back in its place.
+        tree.reserving_queues = {
+            node: None
+            for node in yielding(nodes)
+            if isinstance(node, ClusterQueueState)
+            and (node.spec.annotations.reserve_after is not None or node.reserved_for)
+        }
         for node in yielding(nodes):
             self._deriving = node
             if isinstance(node, ClusterQueueState):
@@ -175,12 +193,17 @@ class Hierarchy:
         for local_queue in queue.local_queues:
             self._queues.detach(local_queue)
         self._queues.due.pop(queue.tree, None)
+        self._queues.mark_changed(queue.tree)
         queue.tree.pending_queues.clear()
         queue.tree, queue.reason_behind_head = tree, None
         queue.active_condition = cluster_queue_condition(queue.record, objects, cohort_problem)
         queue.pending = PendingWorkloads(
-            queue.available, spec.uses_admission_fair_sharing and self.usage_settings is not None
+            partial(_is_available, objects, queue),
+            by_usage=spec.uses_admission_fair_sharing and self.usage_settings is not None,
         )
+        self._queues.mark_changed(tree)
+        for rank in yielding(queue.reservations if tree.reserving_queues else ()):
+            tree.count_ending(rank.reservation, 1)
         if queue.parent:
             tree.borrowers.changed[queue] = None
         queue.topology_flavors = frozenset(filter(objects.topology_of, spec.flavors))
@@ -197,6 +220,9 @@ class Hierarchy:
         """Put a LocalQueue's Workloads into its ClusterQueue, unless the LocalQueue is stopped."""
         if queue and local_queue.record and local_queue.record.stop_policy == "None":
             self._queues.attach(local_queue, queue)
+            if local_queue.timing != (timing := timing_of(queue)):
+                local_queue.timing = timing
+                self.sort_again(local_queue)
         before = local_queue.obstacle
         local_queue.obstacle = local_queue_obstacle(local_queue, queue)
         self._queues.changes.local_queues.add(local_queue.key)
@@ -217,6 +243,20 @@ class Hierarchy:
         if node.named_parent:
             node.named_parent.children[node] = None
         self._stale[node] = None
+
+
+def _is_available(
+    objects: ClusterObjects,
+    queue: ClusterQueueState,
+    rank: QueueRank[WorkloadInfo],
+    fr: FlavorResource,
+    amount: int,
+    duration: float,
+) -> bool:
+    if amount > queue.available(fr):
+        return False
+    holds = objects.holds(queue, rank, duration)
+    return not (holds and holds.held_in(fr, amount))
 
 
 def _scheduling_fields(record: ClusterQueue) -> object:

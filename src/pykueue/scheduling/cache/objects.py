@@ -12,6 +12,7 @@ from pykueue.api.records.queues import AdmissionCheck, ClusterQueueSpec, Resourc
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels, matches_requirement, selects, untolerated_taint
 from pykueue.api.settings import Settings
+from pykueue.scheduling.cache.holds import HoldsOf
 from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.topology.cache import TopologyCache
 
@@ -27,6 +28,8 @@ class ClusterObjects:
         self.namespaces: dict[str, Unstructured] = {}
         self.non_preemptible_classes: set[str] = set()
         self.nodes = TopologyCache(settings)
+        # `AdvanceReservations` puts its own method here.
+        self.holds: HoldsOf = lambda queue, rank, duration: None
 
     def non_preemptible_class(self, workload: Workload) -> str | None:
         """Return the name of a Workload's WorkloadPriorityClass, if that is not preemptible."""

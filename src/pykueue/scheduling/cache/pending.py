@@ -17,7 +17,7 @@ A class that does not fit becomes inadmissible with a `Trigger`, which says what
 change for it to fit. There are two kinds:
 
 - `When.AVAILABLE` names amounts, one for each flavor. The class can be the head while any of them
-  is unused.
+  is unused, and is not held from it by an advance reservation.
 - `When.ON_RELEASE` is for a class whose chances no unused amount tells, as when it may preempt or
   lacks nodes. Any release in the tree of cohorts requeues all such classes, and they are then heads
   one after another, as in Kueue. A requeue moves no class. It only sets a cursor back to the start:
@@ -39,7 +39,6 @@ releases 2 GPUs. Now the second trigger passes, so the head is the first of the 
 for the 5,000.
 """
 
-from collections.abc import Callable
 from enum import Enum, auto
 from heapq import merge
 from itertools import islice, repeat
@@ -48,8 +47,14 @@ from typing import Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from sortedcontainers import SortedList
 
-from pykueue.scheduling.cache.ranked_list import END, START, FlavorAmounts, Position, RankedList
-from pykueue.scheduling.quota import FlavorResource
+from pykueue.scheduling.cache.ranked_list import (
+    END,
+    START,
+    Accepts,
+    FlavorAmounts,
+    Position,
+    RankedList,
+)
 
 W = TypeVar("W")
 
@@ -58,9 +63,16 @@ class QueueRank(NamedTuple, Generic[W]):
     """A Workload's place in queue order. UIDs are unique, so `info` is never compared."""
 
     negated_priority: int
+    # `FIRST` with an advance reservation, else its time limit under ShortestFirst, and else 0.
+    precedence: float
     queued_at: float
     uid: str
     info: W
+    # For how long it may keep quota. It is 0 unless its tree has advance reservations.
+    duration: float = 0
+
+
+FIRST = -inf
 
 
 class When(Enum):
@@ -98,6 +110,15 @@ class HasPastUsage(Protocol):
     def past_usage(self) -> float: ...
 
 
+class _BeforeAllUsage:
+    """Under admission fair sharing, stands for the LocalQueue of the reserved Workload."""
+
+    past_usage = -1.0
+
+
+BEFORE_ALL_USAGE = _BeforeAllUsage()
+
+
 class _Classes(Generic[W]):
     """Equivalence classes by their kind of trigger, each filed by its first Workload's rank."""
 
@@ -133,36 +154,42 @@ class PendingWorkloads(Generic[W]):
     """The equivalence classes of one ClusterQueue.
 
     A class is filed by its trigger and the rank of its first Workload. So remove a class before
-    either changes, and add it again afterwards. `available` says how much of a flavor's resource
-    the ClusterQueue could get without preemption.
+    either changes, and add it again afterwards. `is_available` says whether a Workload could get an
+    amount of a flavor's resource without preemption.
     """
 
-    def __init__(self, available: Callable[[FlavorResource], int], by_usage: bool = False) -> None:
+    def __init__(self, is_available: Accepts[QueueRank[W]], by_usage: bool = False) -> None:
         # True under admission fair sharing, where the LocalQueue that has used least goes first.
         self.by_usage = by_usage
-        self._available = available
+        self._is_available = is_available
         # Past usage keeps changing the order of LocalQueues, so each then has an entry of its own.
         self._classes: dict[HasPastUsage | None, _Classes[W]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._classes)
 
+    def usage_of(self, rank: QueueRank[W], local_queue: HasPastUsage) -> HasPastUsage | None:
+        """Return what has the past usage that orders a Workload, or None if none does."""
+        if not self.by_usage:
+            return None
+        return BEFORE_ALL_USAGE if rank.precedence == FIRST else local_queue
+
     def add(self, first: QueueRank[W], trigger: Trigger, local_queue: HasPastUsage) -> None:
         if trigger == ON_EDIT:
             return
-        key = local_queue if self.by_usage else None
+        key = self.usage_of(first, local_queue)
         classes = self._classes.get(key) or self._classes.setdefault(key, _Classes(key))
         if trigger.when is When.NOW:
             classes.now.add(first)
         elif trigger.when is When.AVAILABLE:
-            classes.when_available.add(first, trigger.amounts)
+            classes.when_available.add(first, trigger.amounts, first.duration)
         else:
-            classes.on_release.add(first, trigger.amounts)
+            classes.on_release.add(first, trigger.amounts, first.duration)
 
     def remove(self, first: QueueRank[W], trigger: Trigger, local_queue: HasPastUsage) -> None:
         if trigger == ON_EDIT:
             return
-        key = local_queue if self.by_usage else None
+        key = self.usage_of(first, local_queue)
         classes = self._classes[key]
         if trigger.when is When.NOW:
             classes.now.remove(first)
@@ -179,22 +206,23 @@ class PendingWorkloads(Generic[W]):
         """Requeue every class that has the trigger `When.ON_RELEASE`."""
         for classes in self._classes.values():
             while classes.passed_early:
-                classes.on_release.add(*classes.passed_early.popitem())
+                first, amounts = classes.passed_early.popitem()
+                classes.on_release.add(first, amounts, first.duration)
             classes.cursor = START if classes.on_release else END
 
     def is_requeued(self, first: QueueRank[W], local_queue: HasPastUsage) -> bool:
         """Say whether a class with the trigger `When.ON_RELEASE` is requeued."""
-        classes = self._classes[local_queue if self.by_usage else None]
+        classes = self._classes[self.usage_of(first, local_queue)]
         return first >= classes.cursor and first not in classes.passed_early
 
     def pass_over(self, first: QueueRank[W], local_queue: HasPastUsage) -> None:
         """Have a class with the trigger `When.ON_RELEASE` wait for the next requeue."""
         if not self.is_requeued(first, local_queue):
             return
-        classes = self._classes[local_queue if self.by_usage else None]
+        classes = self._classes[self.usage_of(first, local_queue)]
         if classes.on_release.first(classes.cursor) is first:
             # No UID lies between this one and itself with a NUL appended.
-            classes.move_cursor((first.negated_priority, first.queued_at, first.uid + "\0"))
+            classes.move_cursor((*first[:3], first.uid + "\0"))
         else:  # It is a preemptor that was evaluated out of turn, or has lost its first Workload.
             classes.passed_early[first] = classes.on_release.remove(first)
 
@@ -206,9 +234,7 @@ class PendingWorkloads(Generic[W]):
                 firsts.append((classes.past_usage, rank))
         return min(firsts)[1].info if firsts else None
 
-    def first_to_evaluate(
-        self, in_reach: Callable[[QueueRank[W], FlavorResource, int], bool]
-    ) -> Place:
+    def first_to_evaluate(self, in_reach: Accepts[QueueRank[W]]) -> Place:
         """Return the place of the first head to come, but for requeued ones out of reach."""
         firsts = self._firsts_not_requeued()
         for classes in self._classes.values():
@@ -245,6 +271,3 @@ class PendingWorkloads(Generic[W]):
             if classes.when_available and (rank := classes.when_available.find(self._is_available)):
                 firsts.append((classes.past_usage, rank))
         return firsts
-
-    def _is_available(self, _: QueueRank[W], fr: FlavorResource, amount: int) -> bool:
-        return amount <= self._available(fr)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from pykueue.core.decisions import PendingReason
 from pykueue.core.turns import yielding
-from pykueue.scheduling.cache.pending import EVALUATE_NOW, QueueRank, Trigger, When
+from pykueue.scheduling.cache.pending import EVALUATE_NOW, ON_EDIT, QueueRank, Trigger, When
 from pykueue.scheduling.cache.state import (
     Changes,
     ClusterQueueState,
@@ -16,6 +16,7 @@ from pykueue.scheduling.cache.state import (
     EquivalenceClass,
     LocalQueueState,
     PendingFor,
+    Wait,
     WorkloadInfo,
 )
 
@@ -26,7 +27,14 @@ class QueueManager:
     def __init__(self) -> None:
         # The trees that need a cycle, in the order in which they came to need one.
         self.due: dict[CohortTree, None] = {}
+        # The trees whose advance reservations have to be chosen again.
+        self.changed_trees: dict[CohortTree, None] = {}
         self.changes = Changes()
+
+    def mark_changed(self, tree: CohortTree) -> None:
+        """Note that a Workload of a tree has been queued or dequeued, charged or released."""
+        if tree.reserving_queues:
+            self.changed_trees[tree] = None
 
     def mark_due(self, tree: CohortTree, released: bool = False) -> None:
         """Ask for a cycle of a tree. With `released`, also requeue what waits for a release."""
@@ -93,6 +101,8 @@ class QueueManager:
 
     def set_trigger(self, eq_class: EquivalenceClass, trigger: Trigger) -> None:
         """Make a class inadmissible until its trigger passes, or requeue it with `EVALUATE_NOW`."""
+        if (queue := eq_class.local_queue.queue) and ON_EDIT in (trigger, eq_class.trigger):
+            self.mark_changed(queue.tree)
         self._unindex(eq_class)
         self._store_trigger(eq_class, trigger)
         self._index(eq_class)
@@ -126,6 +136,7 @@ class QueueManager:
                 if e.equivalence_class and e.equivalence_class.local_queue != local_queue
             }
             self.changes.cluster_queues.add(queue.name)
+            self.mark_changed(queue.tree)
             self.mark_due(queue.tree)
         local_queue.queue = None
 
@@ -140,6 +151,7 @@ class QueueManager:
             if info.preemption:
                 queue.preemptors[info] = None
         self.changes.cluster_queues.add(queue.name)
+        self.mark_changed(queue.tree)
 
     def set_reason(self, info: WorkloadInfo, reason: PendingReason | None) -> None:
         """Give a Workload a pending reason of its own, or None for that of its class."""
@@ -161,11 +173,11 @@ class QueueManager:
         if queue.pending.is_requeued(first, local_queue):
             self._unindex(eq_class)
             self._store_trigger(eq_class, EVALUATE_NOW)
-            queue.pending.add(first, EVALUATE_NOW, local_queue)
+            _file(eq_class, queue)
 
     def _index(self, eq_class: EquivalenceClass) -> None:
         if (queue := eq_class.local_queue.queue) and eq_class.pending_for is not PendingFor.REQUEUE:
-            queue.pending.add(eq_class.ranks[0], eq_class.trigger, eq_class.local_queue)
+            _file(eq_class, queue)
             if eq_class.trigger.when is When.ON_RELEASE:
                 queue.pending.pass_over(eq_class.ranks[0], eq_class.local_queue)
             if queue.active_condition.active:
@@ -175,6 +187,9 @@ class QueueManager:
     def _unindex(self, eq_class: EquivalenceClass) -> None:
         if queue := eq_class.local_queue.queue:
             queue.pending.remove(eq_class.ranks[0], eq_class.trigger, eq_class.local_queue)
+            if eq_class.wait:
+                queue.waits.remove(eq_class.wait)
+                eq_class.wait = None
 
     def _store_trigger(self, eq_class: EquivalenceClass, trigger: Trigger) -> None:
         """Change the trigger of a class that is not indexed, and the count of inadmissible."""
@@ -195,3 +210,14 @@ class QueueManager:
         if queue := eq_class.local_queue.queue:
             queue.totals.count_pending(eq_class, workloads)
             self.changes.cluster_queues.add(queue.name)
+            self.mark_changed(queue.tree)
+
+
+def _file(eq_class: EquivalenceClass, queue: ClusterQueueState) -> None:
+    """File a class by its trigger, and also by its wait if it could get an advance reservation."""
+    first = eq_class.ranks[0]
+    queue.pending.add(first, eq_class.trigger, eq_class.local_queue)
+    if queue in queue.tree.reserving_queues and eq_class.waits_for_room:
+        since = first.info.workload.queued_since
+        eq_class.wait = Wait(first.negated_priority, since, first.queued_at, first.uid, eq_class)
+        queue.waits.add(eq_class.wait)

@@ -8,6 +8,10 @@ whole list if it refuses the smallest of all. So 2,000 items that all want too m
 That is right only for a test that refuses every amount above one that it has refused, for the same
 item or a later one. Free quota is such a test. So is what a Workload could get by preemption, since
 a later one has no higher priority.
+
+Beside an advance reservation it also matters how long an item would run. So each item has a
+duration, which is 0 where none is needed, and the test must refuse longer ones too. A block then
+knows each of its amounts that no other beats in both size and duration, which are few.
 """
 
 from bisect import bisect_left, insort
@@ -31,31 +35,39 @@ _MAX_BLOCK = 64
 _rank = itemgetter(0)
 
 
-def _smallest(all_amounts: Iterable[FlavorAmounts]) -> FlavorAmounts:
-    """Return the smallest amount of each flavor and resource, or none if some item has none."""
-    smallest: dict[FlavorResource, int] = {}
-    for amounts in all_amounts:
-        if not amounts:
+_Request: TypeAlias = tuple[FlavorResource, int, float]
+"""An amount of a flavor's resource, and a duration."""
+_Requests: TypeAlias = tuple[_Request, ...]
+Accepts: TypeAlias = Callable[[R, FlavorResource, int, float], bool]
+
+
+def _smallest(all_requests: Iterable[_Requests]) -> _Requests:
+    """Return the requests that no other beats in size and duration, or none if an item has none."""
+    distinct: set[_Request] = set()
+    for requests in all_requests:
+        if not requests:
             return ()
-        for fr, amount in amounts:
-            if fr not in smallest or amount < smallest[fr]:
-                smallest[fr] = amount
-    return tuple(smallest.items())
+        distinct.update(requests)
+    smallest: list[_Request] = []
+    for request in sorted(distinct):
+        if not smallest or request[0] != smallest[-1][0] or request[2] < smallest[-1][2]:
+            smallest.append(request)
+    return tuple(smallest)
 
 
 class _Block(Generic[R]):
     __slots__ = ("_smallest", "items")
 
-    def __init__(self, items: list[tuple[R, FlavorAmounts]]) -> None:
+    def __init__(self, items: list[tuple[R, _Requests]]) -> None:
         self.items = items
-        self._smallest: FlavorAmounts | None = None
+        self._smallest: _Requests | None = None
 
     def changed(self) -> None:
         self._smallest = None
 
-    def smallest(self) -> FlavorAmounts:
+    def smallest(self) -> _Requests:
         if self._smallest is None:
-            self._smallest = _smallest(amounts for _, amounts in self.items)
+            self._smallest = _smallest(requests for _, requests in self.items)
         return self._smallest
 
 
@@ -70,13 +82,14 @@ class RankedList(Generic[R]):
     def __bool__(self) -> bool:
         return bool(self._blocks)
 
-    def add(self, rank: R, amounts: FlavorAmounts) -> None:
+    def add(self, rank: R, amounts: FlavorAmounts, duration: float = 0) -> None:
+        requests = tuple((fr, amount, duration) for fr, amount in amounts)
         if not self._blocks:
-            self._blocks.append(_Block([(rank, amounts)]))
+            self._blocks.append(_Block([(rank, requests)]))
             return
         index = min(self._block_at(rank), len(self._blocks) - 1)
         block = self._blocks[index]
-        insort(block.items, (rank, amounts), key=_rank)
+        insort(block.items, (rank, requests), key=_rank)
         block.changed()
         if len(block.items) > _MAX_BLOCK:
             self._blocks.insert(index + 1, _Block(block.items[_MAX_BLOCK // 2 :]))
@@ -86,12 +99,12 @@ class RankedList(Generic[R]):
         """Remove an item, and return its amounts."""
         index, offset = self._locate(rank)
         block = self._blocks[index]
-        found, amounts = block.items.pop(offset)
+        found, requests = block.items.pop(offset)
         assert found == rank
         block.changed()
         if not block.items:
             del self._blocks[index]
-        return amounts
+        return tuple((fr, amount) for fr, amount, _ in requests)
 
     def first(self, start: Position = START) -> R | None:
         """Return the first rank at or after a position."""
@@ -111,19 +124,22 @@ class RankedList(Generic[R]):
         (first, skipped), (last, offset) = self._locate(start), self._locate(stop)
         return sum(len(each.items) for each in self._blocks[first:last]) - skipped + offset
 
-    def find(
-        self, accepts: Callable[[R, FlavorResource, int], bool], start: Position = START
-    ) -> R | None:
+    def find(self, accepts: Accepts[R], start: Position = START) -> R | None:
         """Return the first rank from `start` on that has an accepted amount, or has no amounts."""
-        refused: dict[FlavorResource, int] = {}
+        refused: dict[FlavorResource, list[tuple[int, float]]] = {}
 
-        def passes(rank: R, amounts: FlavorAmounts) -> bool:
-            for fr, amount in amounts:
-                if amount < refused.get(fr, inf):
-                    if accepts(rank, fr, amount):
+        def passes(rank: R, requests: _Requests) -> bool:
+            for fr, amount, duration in requests:
+                earlier = refused.setdefault(fr, [])
+                for its_amount, its_duration in earlier:
+                    if its_amount <= amount and its_duration <= duration:
+                        break
+                else:
+                    if accepts(rank, fr, amount, duration):
                         return True
-                    refused[fr] = amount
-            return not amounts
+                    unbeaten = [each for each in earlier if each[0] < amount or each[1] < duration]
+                    refused[fr] = [*unbeaten, (amount, duration)]
+            return not requests
 
         index, offset = self._locate(start)
         blocks = self._blocks[index:]
@@ -133,8 +149,8 @@ class RankedList(Generic[R]):
             return None
         for block in blocks:
             if passes(block.items[offset][0], block.smallest()):
-                for rank, amounts in block.items[offset:]:
-                    if passes(rank, amounts):
+                for rank, requests in block.items[offset:]:
+                    if passes(rank, requests):
                         return rank
             offset = 0
         return None

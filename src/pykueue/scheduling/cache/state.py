@@ -17,6 +17,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from math import inf
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from sortedcontainers import SortedList
@@ -83,6 +84,8 @@ class WorkloadInfo:
     rank: QueueRank[WorkloadInfo] | None = None
     # True once it has failed for a reason that equal Workloads need not share.
     has_own_class: bool = False
+    # The ClusterQueue in which it has the advance reservation.
+    reserved_in: ClusterQueueState | None = None
     # A reason of its own, which is shown in place of its class's.
     pending_reason: PendingReason | None = None
 
@@ -108,6 +111,8 @@ class Reservation:
     priority: int
     queued_at: float
     reserved_at: float
+    ends_at: float = inf  # By when it will have released its quota. See `timing.py`.
+    is_serving: bool = False  # It is not expected to end.
     admitted: bool = False
     # It is evicted, deactivated or being deleted, and is charged only until its pods have stopped.
     is_releasing: bool = False
@@ -131,6 +136,10 @@ class VictimRank(NamedTuple):
     negated_reserved_at: float
     uid: str
     reservation: Reservation
+
+
+Ending: TypeAlias = tuple[float, str, Reservation]
+"""The end of a Workload that has a time limit, its UID and its quota."""
 
 
 class Victim(NamedTuple):
@@ -178,18 +187,39 @@ class PendingFor(Enum):
     REQUEUE = auto()
 
 
+class Timing(NamedTuple):
+    """The settings by which time limits matter to pending Workloads. See `timing.py`."""
+
+    spec: ClusterQueueSpec  # It has only the admission checks and the default time limit.
+    shortest_first: bool
+    reserves: bool  # The ClusterQueue makes advance reservations.
+    backfills: bool  # Some ClusterQueue of its tree does.
+
+
+class Wait(NamedTuple):
+    """The place of a class in the line for its ClusterQueue's advance reservation."""
+
+    negated_priority: int
+    since: float
+    queued_at: float
+    uid: str
+    equivalence_class: EquivalenceClass
+
+
 class EquivalenceClass:
     """The pending Workloads of one LocalQueue that request the same. See `pending.py`."""
 
     __slots__ = (
         "key",
         "local_queue",
+        "options",
         "pending_for",
         "pending_reason",
         "prospect",
         "ranks",
         "requests",
         "trigger",
+        "wait",
     )
 
     def __init__(
@@ -207,6 +237,9 @@ class EquivalenceClass:
         self.pending_reason: PendingReason | None = None
         # Whether it could ever fit, after the inputs for which `prospects.py` found that.
         self.prospect: tuple[Hashable, bool] | None = None
+        # Likewise, what `backfill/options.py` found.
+        self.options: tuple[Hashable, Any] | None = None
+        self.wait: Wait | None = None
 
     @property
     def first(self) -> WorkloadInfo:
@@ -219,6 +252,11 @@ class EquivalenceClass:
     @property
     def is_inadmissible(self) -> bool:
         return self.trigger is not EVALUATE_NOW
+
+    @property
+    def waits_for_room(self) -> bool:
+        """It wants its first quota, and has not been found to need an edit."""
+        return self.pending_for is PendingFor.ADMISSION and self.trigger != ON_EDIT
 
     def __iter__(self) -> Iterator[WorkloadInfo]:
         return (rank.info for rank in self.ranks)
@@ -266,6 +304,7 @@ class LocalQueueState:
     # Its ClusterQueue, or None while the LocalQueue is stopped or missing.
     queue: ClusterQueueState | None = None
     history: UsageHistory | None = None
+    timing: Timing | None = None  # That by which its Workloads have been ranked.
     classes: dict[Hashable, EquivalenceClass] = field(default_factory=dict)
     totals: QueueTotals = field(default_factory=QueueTotals)
 
@@ -326,6 +365,18 @@ class CohortTree:
         self.future_preemptors: dict[ClusterQueueState, FuturePreemptor] = {}
         # The last cycle's evaluations of the heads that stayed, until the tree is next marked due.
         self.evaluations: dict[WorkloadInfo, Any] = {}
+        # The ClusterQueues with `pykueue/reserve-after`. The rest is kept only if there are any.
+        self.reserving_queues: dict[ClusterQueueState, None] = {}
+        self.endings: SortedList[Ending] = SortedList()
+        # These change with the quota that its Workloads have, and with that of serving work.
+        self.usage_version = self.serving_version = 0
+
+    def count_ending(self, reservation: Reservation, sign: int) -> None:
+        self.usage_version += 1
+        self.serving_version += reservation.is_serving
+        if reservation.ends_at < inf:
+            change = self.endings.add if sign > 0 else self.endings.remove
+            change((reservation.ends_at, reservation.info.uid, reservation))
 
 
 class ClusterQueueState(QuotaNode):
@@ -346,7 +397,10 @@ class ClusterQueueState(QuotaNode):
         self.delayed_flavors: frozenset[str] = frozenset()
         # Every LocalQueue that names it, stopped or not.
         self.local_queues: dict[LocalQueueState, None] = {}
-        self.pending = PendingWorkloads[WorkloadInfo](self.available)
+        self.pending = PendingWorkloads[WorkloadInfo](lambda *_: False)
+        self.waits: SortedList[Wait] = SortedList()
+        self.reserved_for: WorkloadInfo | None = None  # The one with its advance reservation.
+        self.serving_usage: dict[FlavorResource, int] = {}
         self.reservations: SortedList[VictimRank] = SortedList()
         # The usage of the Workloads that may be preempted now, and of those that may be once they
         # have had their min-run-time. Non-preemptible Workloads are in neither.
@@ -374,9 +428,9 @@ class ClusterQueueState(QuotaNode):
 
     def sort_key(self, info: WorkloadInfo) -> tuple[float, QueueRank[WorkloadInfo] | None]:
         """Return the key that sorts its pending Workloads into queue order."""
-        if self.pending.by_usage and info.equivalence_class:
-            return info.equivalence_class.local_queue.past_usage, info.rank
-        return 0, info.rank
+        eq_class, rank = info.equivalence_class, info.rank
+        user = self.pending.usage_of(rank, eq_class.local_queue) if eq_class and rank else None
+        return user.past_usage if user else 0, rank
 
     def in_order_of_past_usage(self, victims: Iterator[Reservation]) -> Iterator[Reservation]:
         """Under admission fair sharing, move up the victims whose LocalQueue has used most."""

@@ -36,26 +36,32 @@ because a user has just edited w. The edited record arrives, and w stays charged
 is confirmed. The record has no admission, so the usage falls and w is pending again.
 """
 
+from math import inf
+
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.objects import EMPTY
 from pykueue.api.preemptible import class_name
 from pykueue.api.records.workload import PODS_READY, PREEMPTED, QUOTA_RESERVED, Workload
+from pykueue.api.time_limits import is_serving
 from pykueue.core.decisions import Amend, Decision, Evict, Reserve
 from pykueue.core.turns import yield_point, yielding
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.loop_guard import forget_workload
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.pending import EVALUATE_NOW, QueueRank
+from pykueue.scheduling.cache.pending import EVALUATE_NOW
 from pykueue.scheduling.cache.protection import FOR_EVER, ProtectionTimers, end_of_min_run_time
 from pykueue.scheduling.cache.queue_manager import QueueManager
 from pykueue.scheduling.cache.state import (
     ClusterQueueState,
     EquivalenceClass,
+    LocalQueueState,
     PendingFor,
     Reservation,
     WorkloadInfo,
+    add_amounts,
     add_by_priority,
 )
+from pykueue.scheduling.cache.timing import end_of, place_in_queue
 from pykueue.scheduling.requests import (
     admission_requests,
     equivalence_key,
@@ -70,6 +76,7 @@ class WorkloadCache:
     def __init__(self, objects: ClusterObjects, hierarchy: Hierarchy, queues: QueueManager) -> None:
         self._objects, self._settings, self._nodes = objects, objects.settings, objects.nodes
         self._hierarchy, self._queues = hierarchy, queues
+        hierarchy.sort_again = self._sort_again
         pods_ready = self._settings.pods_ready
         self.blocks_admission = pods_ready is not None and pods_ready.block_admission
         # Every unfinished Workload, by UID.
@@ -82,6 +89,8 @@ class WorkloadCache:
         self.unready: set[str] = set()
         self.protections = ProtectionTimers()
         self.now = 0.0
+        # This changes with the quota that Workloads have in flavors with a topology.
+        self.placements_version = 0
 
     def put(self, workload: Workload, demand: tuple[EffectiveRequests, ...], blocked: bool) -> None:
         """Take in the latest record of a Workload. A finished one is forgotten."""
@@ -188,6 +197,24 @@ class WorkloadCache:
         info.has_own_class = True
         self._sync(info)
 
+    def put_first(self, queue: ClusterQueueState, info: WorkloadInfo | None) -> None:
+        """Move the Workload with a queue's advance reservation to the front of its priority.
+
+        The one that had it goes back to its place. Neither counts as edited.
+        """
+        old, queue.reserved_for = queue.reserved_for, info
+        moves = [(old, None)] if old and old is not info and old.reserved_in is queue else []
+        for each, reserved_in in [*moves, *([(info, queue)] if info else [])]:
+            if each.reserved_in is not reserved_in and each.equivalence_class:
+                self._dequeue(each)
+                each.reserved_in = reserved_in
+                self._sync(each)
+            each.reserved_in = reserved_in
+
+    def _sort_again(self, local_queue: LocalQueueState) -> None:
+        for info in yielding(list(local_queue.pending_workloads())):
+            self._sync(info)
+
     def _sync(self, info: WorkloadInfo) -> None:
         """Make a Workload's reservation and class agree with its record and its decision."""
         workload, decision = info.workload, info.decision
@@ -204,6 +231,7 @@ class WorkloadCache:
             self._enqueue(info, pending_for)
         else:
             self._dequeue(info)
+            info.reserved_in = None
             if decision is None:
                 info.preemption = None
 
@@ -215,7 +243,10 @@ class WorkloadCache:
             requests = scale_up_requests(workload, info.demand)
         else:
             requests = admission_requests(workload, info.demand, self._settings)
+        local_queue = self._hierarchy.local_queue(workload.local_queue)
+        rank, timing = place_in_queue(info, local_queue, self._settings)
         key = (
+            timing,
             equivalence_key(requests),
             self._nodes.equivalence_key(workload),
             pending_for,
@@ -224,7 +255,6 @@ class WorkloadCache:
             # With the pod sets in the key, an edit of its volumes gets it evaluated again.
             workload.pod_sets if info.has_own_class else None,
         )
-        rank = QueueRank(-workload.priority, queued_at(workload, self._settings), info.uid, info)
         if old:
             if (old.local_queue.key, old.key, info.rank) == (workload.local_queue, key, rank):
                 return
@@ -252,9 +282,11 @@ class WorkloadCache:
         current = workload if workload.admission else charged
         reserved = current.conditions.get(QUOTA_RESERVED)
         being_evicted = isinstance(info.decision, Evict) or info.deferred_eviction is not None
+        queue = self._hierarchy.queue(charged.admission.cluster_queue)
+        ends_at = end_of(info, queue.spec, self.now)
         new = Reservation(
             info=info,
-            queue=self._hierarchy.queue(charged.admission.cluster_queue),
+            queue=queue,
             local_queue=self._hierarchy.local_queue(workload.local_queue),
             usage=charged.quota_usage(),
             priority=workload.priority,
@@ -262,6 +294,8 @@ class WorkloadCache:
             reserved_at=(
                 reserved.changed_at if reserved and reserved.is_true else int(info.decided_at)
             ),
+            ends_at=ends_at,
+            is_serving=ends_at == inf and is_serving(workload),
             admitted=workload.is_admitted,
             is_releasing=current.must_release_quota or being_evicted,
         )
@@ -337,6 +371,12 @@ class WorkloadCache:
         self.protections.count(reservation, sign)
         queue.totals.count_reservation(reservation, sign)
         reservation.local_queue.totals.count_reservation(reservation, sign)
+        if reservation.is_serving:
+            add_amounts(queue.serving_usage, reservation.usage, sign)
+        if queue.tree.reserving_queues:
+            queue.tree.count_ending(reservation, sign)
+            self._queues.mark_changed(queue.tree)
+        self.placements_version += bool(queue.topology_flavors)
         changes.cluster_queues.add(queue.name)
         changes.local_queues.add(reservation.local_queue.key)
         if queue.parent:
@@ -383,6 +423,7 @@ def _frees_room(old: Reservation, new: Reservation) -> bool:
         new.queue is not old.queue
         or new.local_queue is not old.local_queue
         or new.priority < old.priority
+        or (new.ends_at < old.ends_at and bool(new.queue.tree.reserving_queues))
         or new.protected_until < old.protected_until
         or old.protected_until < new.protected_until == FOR_EVER  # Nobody waits for it any longer.
         or any(new.usage.get(fr, 0) < amount for fr, amount in old.usage.items())

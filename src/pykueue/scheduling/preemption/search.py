@@ -105,6 +105,8 @@ class VictimSearch:
     usage: Usage
     needs_preemption: Collection[FlavorResource]
     node_test: NodeTest | None = None
+    # Says whether advance reservations leave the usage to the preemptor, as the totals are now.
+    is_allowed: Callable[[], bool] | None = None
     victims: list[Victim] = field(default_factory=list)
 
     def candidates(self, queue: ClusterQueueState) -> Iterator[Reservation]:
@@ -148,6 +150,7 @@ class VictimSearch:
         return (
             queue.has_room(self.usage)
             and (may_borrow or not any(queue.borrows(*each) for each in self.usage.items()))
+            and (self.is_allowed is None or self.is_allowed())
             and (self.node_test is None or self.node_test.passes())
         )
 

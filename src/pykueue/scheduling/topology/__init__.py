@@ -44,6 +44,7 @@ After quota is reserved, and for people:
     second_pass        Delayed placement, and the replacement of failed nodes.
     slot_moves         Moves vacant slots to where pods or their volumes turned out to be.
     placement_failure  Why a pod set does not fit, as data and as a message.
+    draining           Which nodes an advance reservation drains, and what it holds on them.
     capacity_report    Capacity by domain, for `pykueue why` and `pykueue top`.
 
 Words that all these modules use:

@@ -9,7 +9,8 @@ The approach. `TopologyCache` wires the package's parts together, and has four k
 
     Lasting changes     `observe` takes in nodes, pods, flavors, Topologies, namespaces and storage.
                         `reserve` and `release` take in admissions.
-    Temporary changes   `try_usage`, `earmark` and `end_passing_states` last until a `Trial` ends.
+    Temporary changes   `try_usage`, `try_slots`, `earmark` and `end_passing_states` last until a
+                        `Trial` ends.
     Questions           `flavor_mismatch`, `place`, `fits` and `equivalence_key` leave the usage
                         as it is.
     Work for a cycle    `run_second_pass` decides for Workloads that already have quota, and then
@@ -31,7 +32,7 @@ Invariants:
 - With the feature gate TopologyAwareScheduling off, the cache stays empty and everything fits.
 """
 
-from collections.abc import Collection, Container, Hashable, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Sequence
 from typing import Any
 
 from pykueue.api import kueue_messages, names
@@ -52,6 +53,7 @@ from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.topology.capacity_report import CapacityReport
 from pykueue.scheduling.topology.constraints import ConstraintResolver, has_inter_pod_rules
 from pykueue.scheduling.topology.flavor_trees import FlavorTrees
+from pykueue.scheduling.topology.node_usage import UsageEntry
 from pykueue.scheduling.topology.placed_workloads import (
     PlacedWorkload,
     PlacedWorkloads,
@@ -220,7 +222,11 @@ class TopologyCache:
         """Keep the nodes of these assignments from other Workloads until the trial ends."""
         reserved = ReservedWorkload(workload, demand, Admission("", tuple(assignments)))
         slots, mounts = self._workloads.usage_of(reserved)
-        self._trees.try_out(trial, [*slots.values(), *mounts], +1)
+        self.try_slots(trial, [*slots.values(), *mounts])
+
+    def try_slots(self, trial: Trial, slots: Iterable[UsageEntry]) -> None:
+        """Count these slots as taken until the trial ends."""
+        self._trees.try_out(trial, slots, +1)
 
     def end_passing_states(self, trial: Trial, flavors: Collection[str]) -> bool:
         """Until the trial ends, put the flavors' nodes in service, with only their own daemons.
@@ -244,6 +250,37 @@ class TopologyCache:
     def version(self) -> int:
         """A number that changes with the nodes and their daemons."""
         return self._trees.version
+
+    @property
+    def usage_version(self) -> Hashable:
+        """A value that changes with the room on the nodes, except when a Workload takes some."""
+        return self._trees.version, self._trees.usage_version
+
+    def slots_of(self, uid: str) -> Iterable[UsageEntry]:
+        """Return the slots of a Workload that has quota, vacant or not."""
+        placed = self._workloads.by_uid.get(uid)
+        return placed.slots.values() if placed else ()
+
+    def slots_for(
+        self,
+        workload: Workload,
+        demand: Sequence[EffectiveRequests],
+        assignments: Sequence[PodSetAssignment],
+    ) -> list[UsageEntry]:
+        """Return the slots that a Workload would have with these assignments."""
+        reserved = ReservedWorkload(workload, demand, Admission("", tuple(assignments)))
+        return list(self._workloads.usage_of(reserved).slots.values())
+
+    def is_placed_like_its_equals(self, workload: Workload) -> bool:
+        """Say whether only its requests and its choice of nodes decide where a Workload fits."""
+        return not (
+            self._trees.usage.with_anti_affinity
+            or stateful_set_key(workload)
+            or any(
+                has_inter_pod_rules(each) or each.scheduling_spec.get("volumes")
+                for each in workload.pod_sets
+            )
+        )
 
     def flavor_mismatch(
         self,

@@ -4,13 +4,13 @@ To copy the nodes and their pods would cost as much as the cluster is large. So 
 them, and whatever it reserves or releases is a change in a `Trial`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.records.admission import Admission
 from pykueue.api.records.workload import Workload
 from pykueue.scheduling.topology.cache import TopologyCache
-from pykueue.scheduling.topology.node_usage import UsageEntry
+from pykueue.scheduling.topology.node_usage import Account, UsageEntry
 from pykueue.scheduling.topology.placed_workloads import ReservedWorkload
 from pykueue.scheduling.trial import Trial
 
@@ -50,6 +50,11 @@ class CacheInTrial(TopologyCache):
             self._trees.try_out(trial, self._changed[uid][1], sign)
         else:
             super().try_usage(trial, uid, sign)
+
+    def slots_of(self, uid: str) -> Iterable[UsageEntry]:
+        if uid not in self._changed:
+            return super().slots_of(uid)
+        return (each for each in self._changed[uid][1] if each.account is not Account.CLAIM_MOUNTS)
 
     def _admission_of(self, uid: str) -> Admission | None:
         if uid in self._changed:

@@ -36,6 +36,8 @@ class FlavorTrees:
         self.usage = NodeUsage()
         # This counts the changes to what the nodes could give Workloads at best.
         self.version = 0
+        # This changes when room comes free, or is taken by a pod that no Workload has placed.
+        self.usage_version = 0
         self.flavors: dict[str, ResourceFlavor] = {}
         # The flavors in which something that did not fit may fit now. `TopologyCache` empties this.
         self.freed_flavors: set[str] = set()
@@ -101,8 +103,10 @@ class FlavorTrees:
             ):
                 self.wake_blocked_flavors()
             for flavor, tree in self._trees.items():
-                if tree.mark_stale(entry.account, entry.where) and frees:
-                    self.freed_flavors.add(flavor)
+                if tree.mark_stale(entry.account, entry.where):
+                    self.usage_version += frees or entry.account is Account.NON_TAS_PODS
+                    if frees:
+                        self.freed_flavors.add(flavor)
 
     def try_out(self, trial: Trial, entries: Iterable[UsageEntry], sign: int) -> None:
         """Add or remove usage until the trial ends. That requeues no pending Workload."""
@@ -178,6 +182,7 @@ class FlavorTrees:
         self.freed_flavors.update(
             self._trees, (name for name, flavor in self.flavors.items() if flavor.topology)
         )
+        self.usage_version += 1
         self._trees.clear()
         self._capacities.clear()
 

@@ -1,0 +1,208 @@
+"""How the usage of one flavor's resource will fall in a tree of cohorts, as Workloads end.
+
+All the reservations of a tree read one outlook. It goes through the running Workloads in the order
+of their ends, but only as far as it is asked to, and notes each node's usage after each. It starts
+from the queues' lasting totals, so an open `Trial` does not affect it.
+
+Beside a node's *usage* it keeps its *demand*, which is what the usage would be if each node below
+used at least its own quota. A reservation never keeps a queue from that quota, so only what is free
+beside the demand is sure to stay free.
+
+For example, A and B have 8 GPUs each. A uses 10, and B uses 2. Their cohort's usage is 12, and its
+demand is 10 + 8 = 18.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from math import inf
+from operator import itemgetter
+from typing import NamedTuple
+
+from pykueue.core.turns import yielding
+from pykueue.scheduling.cache.state import ClusterQueueState, Ending
+from pykueue.scheduling.quota import FlavorResource, QuotaNode
+
+NOW = -inf
+"""The start of a Workload that fits already."""
+UNKNOWN = inf
+"""The end of work without a time limit, and the start of a Workload that waits for such work."""
+
+
+class _Load(NamedTuple):
+    since: float
+    usage: int
+    demand: int
+
+
+class Requester(NamedTuple):
+    """The ClusterQueue of a Workload, and whether that Workload may borrow."""
+
+    queue: ClusterQueueState
+    may_borrow: bool
+
+
+class _Step(NamedTuple):
+    """A node on the path from a ClusterQueue to the root."""
+
+    node: QuotaNode
+    usage: int
+    below_limit: int | None  # How much more its borrowing limit allows.
+
+
+_since = itemgetter(0)
+
+
+class Outlook:
+    """Valid until a Workload of the tree next gains or loses quota."""
+
+    def __init__(
+        self,
+        nodes: Sequence[QuotaNode],
+        fr: FlavorResource,
+        usage_of: Callable[[ClusterQueueState], int],
+        endings: Iterable[Ending] = (),
+    ) -> None:
+        """`nodes` has each parent before its children."""
+        self._fr, self._endings = fr, iter(endings)
+        self._moments = [NOW]  # The ends of the users of `fr` that have been read.
+        self._read_until = NOW
+        self._loads: dict[QuotaNode, list[_Load]] = {}
+        for node in yielding(reversed(nodes)):
+            if isinstance(node, ClusterQueueState):
+                usage = demand = usage_of(node)
+            else:
+                parts = [self._passed_up(each, self._loads[each][0]) for each in node.children]
+                usage, demand = sum(part[0] for part in parts), sum(part[1] for part in parts)
+            self._loads[node] = [_Load(NOW, usage, demand)]
+
+    def usage(self, node: QuotaNode, moment: float) -> int:
+        return self._load(node, moment).usage
+
+    def earliest(self, requester: Requester, amount: int) -> float:
+        """Return when a ClusterQueue can get an amount: `NOW`, a moment, or `UNKNOWN`."""
+        moments = self._moments
+        while self.headroom(requester, moments[-1]) < amount:
+            if self._read_until == inf:
+                return UNKNOWN
+            self._read(len(moments))
+        return moments[bisect_left(moments, amount, key=lambda at: self.headroom(requester, at))]
+
+    def headroom(
+        self, requester: Requester, moment: float = NOW, *, by_demand: bool = False
+    ) -> int:
+        """Return how much more a ClusterQueue could use, as `QuotaNode.headroom` does."""
+        return self._headroom(self._path(requester, moment, by_demand=by_demand))
+
+    def slack(
+        self,
+        requester: Requester,
+        amount: int,
+        shared: QuotaNode,
+        moment: float,
+        *,
+        by_demand: bool,
+    ) -> float:
+        """Return what is left in `shared`, the queue or an ancestor, if the queue takes an amount.
+
+        It is infinite if the queue takes nothing from there.
+        """
+        path = self._path(requester, moment, by_demand=by_demand)
+        while path[0].node is not shared:
+            node, used, below_limit = path.pop(0)
+            if below_limit is not None:  # The rest has to come from the node's own Workloads.
+                amount = min(amount, below_limit)
+            amount -= max(0, node.guaranteed.get(self._fr, 0) - used)
+        return self._headroom(path) - amount if amount > 0 else inf
+
+    def unshared(
+        self, queue: QuotaNode, shared: QuotaNode, moment: float, *, by_demand: bool
+    ) -> int:
+        """Return how much more a queue can use before that counts in an ancestor."""
+        total, node = 0, queue
+        while node is not shared and node.parent:
+            if by_demand:
+                left = node.subtree_quota.get(self._fr, 0) - self._load(node, moment).demand
+            else:
+                left = node.guaranteed.get(self._fr, 0) - self._load(node, moment).usage
+            total, node = total + max(0, left), node.parent
+        return total
+
+    def _path(self, requester: Requester, moment: float, *, by_demand: bool) -> list[_Step]:
+        """Return the nodes from a queue up. With `by_demand`, others use all their own quota."""
+        fr, path = self._fr, list[_Step]()
+        for node in requester.queue.path():
+            _, used, demand = self._load(node, moment)
+            if by_demand and path:
+                child, its_usage, _ = path[-1]
+                _, counted = self._passed_up(child, self._load(child, moment))
+                used = demand - counted + max(0, its_usage - child.guaranteed.get(fr, 0))
+            limit = quota.borrowing_limit if (quota := node.quotas.get(fr)) else None
+            if not (path or requester.may_borrow):
+                limit = 0
+            left = None if limit is None else node.subtree_quota.get(fr, 0) + limit - used
+            path.append(_Step(node, used, left))
+        return path
+
+    def _headroom(self, path: Sequence[_Step]) -> int:
+        root = path[-1]
+        room = root.node.subtree_quota.get(self._fr, 0) - root.usage
+        for node, used, below_limit in reversed(path[:-1]):
+            room += max(0, node.guaranteed.get(self._fr, 0) - used)
+            if below_limit is not None:
+                room = min(room, below_limit)
+        return room
+
+    def _passed_up(self, node: QuotaNode, load: _Load) -> tuple[int, int]:
+        """Return what a node adds to its parent's usage, and to its demand."""
+        guaranteed, quota = node.guaranteed.get(self._fr, 0), node.subtree_quota.get(self._fr, 0)
+        return max(0, load.usage - guaranteed), max(load.demand, quota) - guaranteed
+
+    def _load(self, node: QuotaNode, moment: float) -> _Load:
+        if moment == NOW:
+            return self._loads[node][0]
+        while self._read_until <= moment and self._read_until < inf:
+            self._read(len(self._moments))
+        loads = self._loads[node]
+        return loads[bisect_right(loads, moment, key=_since) - 1]
+
+    def _read(self, count: int) -> None:
+        """Take in the next few ends."""
+        endings = list(islice(self._endings, count))
+        for moment, _, reservation in yielding(endings):
+            if amount := reservation.usage.get(self._fr):
+                self._moments.append(moment)
+                less_usage = less_demand = amount
+                for node in reservation.queue.path():
+                    old = self._loads[node][-1]
+                    new = _Load(moment, old.usage - less_usage, old.demand - less_demand)
+                    self._loads[node].append(new)
+                    before, after = self._passed_up(node, old), self._passed_up(node, new)
+                    less_usage, less_demand = before[0] - after[0], before[1] - after[1]
+        self._read_until = endings[-1][0] if len(endings) == count else inf
+
+
+class Outlooks:
+    """The outlooks of one tree, each made when it is first needed."""
+
+    def __init__(self, nodes: Sequence[QuotaNode], endings: Iterable[Ending]) -> None:
+        self.nodes, self._endings = nodes, endings
+        self._by_limits: dict[FlavorResource, Outlook] = {}
+        self._serving: dict[FlavorResource, Outlook] = {}
+
+    def by_limits(self, fr: FlavorResource) -> Outlook:
+        """Return the outlook in which each Workload runs until its time limit."""
+        if fr not in self._by_limits:
+            self._by_limits[fr] = Outlook(
+                self.nodes, fr, lambda queue: queue.totals.reserved_usage.get(fr, 0), self._endings
+            )
+        return self._by_limits[fr]
+
+    def serving_only(self, fr: FlavorResource) -> Outlook:
+        """Return the usage that is left once all batch work has ended."""
+        if fr not in self._serving:
+            self._serving[fr] = Outlook(self.nodes, fr, lambda each: each.serving_usage.get(fr, 0))
+        return self._serving[fr]
+
+    def forget_batch_work(self) -> None:
+        self._by_limits = {}

@@ -1,0 +1,80 @@
+"""What time limits mean to the scheduler: a pending Workload's place, and a running one's end.
+
+A Workload keeps its quota for what is left of its time limit, and then for its pods' grace period.
+The limit counts from when it is Admitted. Nothing says when admission checks will be ready, so
+until then its end is not known.
+"""
+
+from collections.abc import Hashable
+from math import inf
+
+from pykueue.api.queue_annotations import QueueAnnotations
+from pykueue.api.records.queues import ClusterQueueSpec
+from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
+from pykueue.api.settings import Settings
+from pykueue.api.time_limits import limit_if_admitted
+from pykueue.core.decisions import Evict, Reserve
+from pykueue.scheduling.cache.pending import FIRST, QueueRank
+from pykueue.scheduling.cache.state import (
+    ClusterQueueState,
+    LocalQueueState,
+    Timing,
+    WorkloadInfo,
+)
+from pykueue.scheduling.requests import queued_at
+
+
+def timing_of(queue: ClusterQueueState) -> Timing | None:
+    """Return the settings that order a queue's Workloads by time, or None if it has none."""
+    own, has_reservations = queue.spec.annotations, bool(queue.tree.reserving_queues)
+    if not (own.shortest_first or has_reservations):
+        return None
+    limits = QueueAnnotations(default_time_limit=own.default_time_limit)
+    return Timing(
+        ClusterQueueSpec(checks=queue.spec.checks, annotations=limits),
+        shortest_first=own.shortest_first,
+        reserves=queue in queue.tree.reserving_queues,
+        backfills=has_reservations,
+    )
+
+
+def place_in_queue(
+    info: WorkloadInfo, local_queue: LocalQueueState, settings: Settings
+) -> tuple[QueueRank[WorkloadInfo], Hashable]:
+    """Return a pending Workload's rank, and what time adds to the key of its equivalence class."""
+    workload, timing = info.workload, local_queue.timing
+    ordered_at = queued_at(workload, settings)
+    if timing is None:
+        return QueueRank(-workload.priority, 0, ordered_at, info.uid, info), None
+    left = inf if workload.admission else _time_left(workload, timing.spec)
+    precedence = left if timing.shortest_first else 0
+    duration = inf if timing.spec.checks else left + workload.grace_seconds
+    key: tuple[Hashable, ...] = left, duration
+    if timing.reserves:
+        # The first of a class has to be the one that has waited longest.
+        since = workload.queued_since
+        key += workload.priority, None if since == ordered_at else since
+        if info.reserved_in:
+            precedence, key = FIRST, (*key, info.uid)
+    rank = QueueRank(-workload.priority, precedence, ordered_at, info.uid, info, duration)
+    return rank if timing.backfills else rank._replace(duration=0), key
+
+
+def end_of(info: WorkloadInfo, queue: ClusterQueueSpec, now: float) -> float:
+    """Return by when a Workload that has quota will have released it, or infinity."""
+    workload, decision = info.workload, info.decision
+    stop = inf
+    if workload.admission is None:
+        if isinstance(decision, Reserve) and not queue.checks:
+            stop = int(info.decided_at) + _time_left(workload, queue)
+    else:
+        if workload.max_execution_seconds and (admitted_at := workload.true_since(ADMITTED)):
+            stop = admitted_at + _time_left(workload, queue)
+        if workload.must_release_quota or isinstance(decision, Evict):
+            stop = min(stop, workload.true_since(EVICTED) or int(now))
+    return stop + workload.grace_seconds if stop < inf else inf
+
+
+def _time_left(workload: Workload, queue: ClusterQueueSpec) -> float:
+    limit = limit_if_admitted(workload, queue)
+    return inf if limit is None else max(0, limit - (workload.past_execution_seconds or 0))
