@@ -322,3 +322,13 @@ def test_a_bad_value_protects_and_a_pod_priority_class_of_that_name_does_not():
     assert rig.reserving() == {"plain"}
     rig.submit("owner", "lender", cpu=8)
     assert list(rig.evicted()) == ["plain"]
+
+
+def test_its_reservation_holds_its_queues_own_quota_although_more_could_be_borrowed():
+    rig = lab(annotations={names.RESERVE_AFTER_ANNOTATION: "10s"}, own=4)
+    rig.submit("first", "borrower", cpu=2)
+    submit_fixed(rig, "fixed", "borrower", cpu=4)
+    wait(rig, 20)
+    rig.submit("later", "borrower", cpu=2)
+    rig.finish("first")
+    assert rig.reserving() == {"fixed", "later"}

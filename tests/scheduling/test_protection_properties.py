@@ -2,22 +2,27 @@
 
 import os
 from collections import Counter
+from types import MappingProxyType
 
 import pytest
 
 from pykueue.api import kinds, names
+from pykueue.api.objects import EMPTY
 from pykueue.api.records.workload import PriorityClassRef
 from pykueue.core.decisions import Evict
 from pykueue.scheduling import cycle, evaluator, passing_over
 from tests.scheduling.random_trees import RandomTree, crowded_history
 from tests.scheduling.test_properties import restarted
 
-SEEDS = range(int(os.environ.get("SCHEDULING_SEEDS", "20")))
+TROUBLESOME = [13, 116]  # a future preemptor that borrows one resource and reclaims another
+SEEDS = sorted({*range(int(os.environ.get("SCHEDULING_SEEDS", "15"))), *TROUBLESOME})
 FIXED = PriorityClassRef(names.GROUP, "WorkloadPriorityClass", "fixed")
 
 
 class ProtectedTree(RandomTree):
     """A random tree with both kinds of protection, which checks each decision that it writes."""
+
+    more_annotations = EMPTY
 
     def __init__(self, *args, **settings):
         super().__init__(*args, **settings)
@@ -26,7 +31,8 @@ class ProtectedTree(RandomTree):
 
     def queue(self, name, **spec):
         time = self.random.choice(["0", "3s", "10s", "40s"])
-        super().queue(name, annotations={names.MIN_RUN_TIME_ANNOTATION: time}, **spec)
+        annotations = {names.MIN_RUN_TIME_ANNOTATION: time} | self.more_annotations
+        super().queue(name, annotations=annotations, **spec)
 
     def store(self, workload):
         if workload.meta.name not in self.workloads and self.random.random() < 0.15:
@@ -52,6 +58,10 @@ class ProtectedTree(RandomTree):
                 assert used[flavor, resource] <= nominal
 
 
+class ReservingTree(ProtectedTree):
+    more_annotations = MappingProxyType({names.RESERVE_AFTER_ANNOTATION: "5s"})
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_foreseeing_failures_changes_no_decision(seed, monkeypatch):
     decided = crowded_history(seed, ProtectedTree)
@@ -64,8 +74,9 @@ def test_foreseeing_failures_changes_no_decision(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_once_the_timers_have_run_out_a_new_scheduler_would_admit_nothing(seed):
-    rig = ProtectedTree(seed)
+@pytest.mark.parametrize("tree", [ProtectedTree, ReservingTree])
+def test_once_the_timers_have_run_out_a_new_scheduler_would_admit_nothing(tree, seed):
+    rig = tree(seed)
     for _ in range(16):
         rig.arrive()
         rig.settle()

@@ -170,6 +170,8 @@ def _reclaim_note(obstacle: Obstacle, explanation: Explanation, question: Questi
     record, queue = sources.view.get(CLUSTER_QUEUE, ("", name)), sources.scheduler.quota_of(name)
     if obstacle.cause is not Cause.QUOTA or explanation.victims or not (record and queue):
         return ""
+    if explanation.protected or any(e.cause is Cause.MAY_NOT_BORROW for e in explanation.obstacles):
+        return ""  # No policy is what keeps it from its quota.
     fr, policy = (obstacle.flavor, obstacle.resource), record.spec.reclaim_within_cohort
     nominal, used = queue.subtree_quota.get(fr, 0), queue.usage.get(fr, 0)
     others = (each for each in queue.root().subtree() if each.parent and each is not queue)
