@@ -36,9 +36,9 @@ MUTATIONS = {
     ),
     "waiting-work-keeps-an-old-default": Mutation(
         7,
-        "lifecycle.time_limit:_decided_limit",
-        "limit_under_default(decision.workload, decision.default_time_limit)",
-        "decision.workload.max_execution_seconds",
+        "core.decisions:Reserve.time_limit",
+        "limit_under_default(self.workload, self.default_time_limit)",
+        "self.workload.max_execution_seconds",
     ),
     "a-replica-gets-the-default": Mutation(
         7, "integrations.pods.pod_meta:never_ends", "is_replica(pod) or ", ""

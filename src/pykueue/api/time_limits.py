@@ -50,7 +50,12 @@ def own_limit(workload: Workload) -> int | None:
 
 
 def limit_if_admitted(workload: Workload, queue: ClusterQueueSpec) -> int | None:
-    """Return the time limit that a pending Workload will have once this ClusterQueue admits it."""
+    """Return the time limit that a pending Workload will have once this ClusterQueue admits it.
+
+    One that has quota already keeps the limit that it stores.
+    """
+    if workload.admission:
+        return workload.max_execution_seconds
     return limit_under_default(workload, queue.annotations.default_time_limit)
 
 

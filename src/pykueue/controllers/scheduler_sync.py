@@ -44,11 +44,13 @@ Had the write been refused instead, `confirm(A)` would have brought the charge d
 What is added to a Workload
 ---------------------------
 
-With each Workload the scheduler is given three things that are not stored in it:
+With each Workload the scheduler is given four things that are not stored in it:
 
 - Its demand: what each pod will request, after LimitRanges and RuntimeClasses (`demands.py`).
 - Its excess: what its live pods request beyond its admission, as when a sidecar was injected. That
   is charged too (`live_pods/`).
+- An extension of its time limit that is being written. Like a decision it counts at once, so that
+  no reservation, and no other extension, is planned on the old limit meanwhile.
 - Whether it is blocked. A blocked Workload keeps any quota that it has, but is given no more. The
   reconciler blocks one while its job would start no pods, because it is paused or has ended, say.
   It also blocks one whose reservation the API server refused, until its backoff is over, so that
@@ -96,11 +98,12 @@ from pykueue.api.times import earliest
 from pykueue.controllers.demands import Demands
 from pykueue.controllers.live_pods.tracker import LivePodTracker
 from pykueue.controllers.quarantine import Quarantine, QuarantineEntry
-from pykueue.core.decisions import Decision, PendingReason, Reserve
+from pykueue.core.decisions import Decision, PendingReason
 from pykueue.core.observer import Observer
 from pykueue.core.turns import yielding
 from pykueue.core.view import ObjectId, View
 from pykueue.integrations.ownership import Ownership
+from pykueue.scheduling.backfill.extensions import RunningWorkload
 from pykueue.scheduling.cache.state import Changes
 from pykueue.scheduling.failure import SchedulerFailure
 from pykueue.scheduling.quota import QuotaNode
@@ -141,6 +144,7 @@ class SchedulerSync:
         self.demands = Demands(settings, view)
         self.live_pods = LivePodTracker(ownership, settings, view, recharge=self._try_put)
         self._blocked: set[str] = set()  # the UIDs given to `set_blocked`
+        self._extended: dict[str, int] = {}  # the limits given to `set_extension`, by UID
         self._assumed: dict[str, _Assumed] = {}  # by the Workload's UID, kept for a rebuild
         self._quarantine = Quarantine(view)
         self.general_failure = ""  # the message, while no cycle may run
@@ -156,6 +160,7 @@ class SchedulerSync:
         assert record
         if isinstance(old, Workload) and not new:
             self._blocked.discard(old.meta.uid)
+            self._extended.pop(old.meta.uid, None)
         # The excess and the demand are updated first, since `_put` reads them.
         try:
             self.live_pods.changed(kind, old, new)
@@ -183,6 +188,21 @@ class SchedulerSync:
         else:
             self._blocked.remove(uid)
         self._try_put(workload)
+
+    def set_extension(self, workload: Workload, limit: int | None) -> None:
+        """Count a longer time limit that is about to be stored, or with None stop doing so."""
+        uid = workload.meta.uid
+        if limit == self._extended.get(uid):
+            return
+        if limit is None:
+            del self._extended[uid]
+        else:
+            self._extended[uid] = limit
+        self._try_put(workload)
+
+    def running(self, workload: Workload) -> RunningWorkload | None:
+        """Return `Scheduler.running` for a Workload, or None if the scheduler is inconsistent."""
+        return self._try(self._scheduler.running, workload.meta.uid)
 
     def quota_of(self, workload: Workload) -> QuotaNode | None:
         """Return the quota and usage of the ClusterQueue in a Workload's admission.
@@ -216,7 +236,7 @@ class SchedulerSync:
 
         If the cycle raises, none of its decisions is returned, and the rebuild discards them all.
         """
-        decisions = list(map(self._with_default_limit, self._try(self._scheduler.cycle, now) or ()))
+        decisions = self._try(self._scheduler.cycle, now) or []
         for decision in decisions:
             self._assumed[decision.workload.meta.uid] = _Assumed(decision, now)
         return decisions
@@ -279,14 +299,6 @@ class SchedulerSync:
     def _has_failed(self) -> bool:
         return bool(self.general_failure or self._quarantine.objects)
 
-    def _with_default_limit(self, decision: Decision) -> Decision:
-        """Note the default time limit that a decision rests on, since an admin may edit it."""
-        if not isinstance(decision, Reserve):
-            return decision
-        queue = self._view.get(CLUSTER_QUEUE, ("", decision.admission.cluster_queue))
-        default = queue.spec.annotations.default_time_limit if queue else None
-        return decision._replace(default_time_limit=default) if default else decision
-
     def _apply_change(self, object_id: ObjectId, old: Record | None, new: Record | None) -> None:
         """Give one change to the scheduler, unless the quarantine leaves the object out."""
         kind, _ = object_id
@@ -304,6 +316,8 @@ class SchedulerSync:
         """Give the scheduler a Workload, with its demand, its excess and whether it is blocked."""
         if excess := self.live_pods.excess(workload.meta.key).usage:
             workload = workload._replace(excess=excess)
+        if workload.admission and (limit := self._extended.get(workload.meta.uid)):
+            workload = workload._replace(max_execution_seconds=limit)
         failure = self._quarantine.of_workload(workload)
         if failure and failure.left_out:
             self._scheduler.remove_workload(workload.meta.uid)

@@ -36,6 +36,7 @@ from pykueue.api.records.meta import Record
 from pykueue.api.records.queues import ClusterQueue, LocalQueue
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
+from pykueue.controllers.extensions import asked_extension
 from pykueue.controllers.failed_evictions import FailedEvictions
 from pykueue.controllers.in_use import WORKLOADS_BY_RESERVATION
 from pykueue.controllers.live_pods.violations import ViolationFinder
@@ -51,7 +52,7 @@ from pykueue.core.view import Index, View
 from pykueue.integrations.contract import Integration
 from pykueue.lifecycle.status_builder import WorkloadContext
 from pykueue.lifecycle.step import next_step
-from pykueue.lifecycle.time_limit import asked_extension, lacks_serving_annotation
+from pykueue.lifecycle.time_limit import lacks_serving_annotation
 
 _BY_LOCAL_QUEUE = Index(WORKLOAD, lambda wl: [] if wl.is_finished else [wl.local_queue])
 WORKLOADS_BY_UID = Index(WORKLOAD, lambda wl: [wl.meta.uid])
@@ -82,6 +83,9 @@ class WorkloadReconciler(Hooks):
         self.failed_evictions = FailedEvictions()
         # The engine enqueues these Workloads whenever their live pods change.
         self.awaiting_pods: set[Key] = set()
+        # Those whose extension would delay a reservation. The engine enqueues them whenever a
+        # ClusterQueue or its Workloads change.
+        self.awaiting_extension: dict[Key, None] = {}
         # The Workloads that get the annotation pykueue/serving once a ClusterQueue needs it.
         self._unannotated: dict[Key, None] = {}
 
@@ -128,6 +132,7 @@ class WorkloadReconciler(Hooks):
         workload, decision = view.get(WORKLOAD, key), self._decisions.get(key)
         self._being_written.pop(key, None)
         self.awaiting_pods.discard(key)
+        self.awaiting_extension.pop(key, None)
         self._unannotated.pop(key, None)
         if workload is None or (decision and decision.workload.meta.uid != workload.meta.uid):
             self._confirm_decision(key)
@@ -141,6 +146,7 @@ class WorkloadReconciler(Hooks):
             self.awaiting_pods.add(key)  # Retention deletes it only once its pods are gone.
         if not context.serving_matters and lacks_serving_annotation(workload, context.owner):
             self._unannotated[key] = None
+        self._note_extension(workload, context.extension)
         blocked = blocked_until > now or (
             workload.admission is None and cannot_use_quota(context.owner)
         )
@@ -156,6 +162,13 @@ class WorkloadReconciler(Hooks):
             )
         return step.plan
 
+    def _note_extension(self, workload: Workload, extension: Extension | None) -> None:
+        """Have the scheduler count an extension that is granted, and look again at any other."""
+        if extension and extension.delays:
+            self.awaiting_extension[workload.meta.key] = None
+        is_granted = extension is not None and extension.delays is None
+        self._sync.set_extension(workload, extension.limit if extension and is_granted else None)
+
     def context(self, workload: Workload, view: View, now: float) -> WorkloadContext:
         """Gather all that the lifecycle needs to know beside the Workload itself."""
         local_queue = view.get(LOCAL_QUEUE, workload.local_queue)
@@ -169,7 +182,6 @@ class WorkloadReconciler(Hooks):
         reason = self.failed_evictions.annotate(reason, workload.meta.uid)
         demands = self._sync.demands.of(workload) if reason and reason.was_evaluated else ()
         report = self._report(workload, view, now)
-        asked = asked_extension(workload, report)
         return WorkloadContext(
             self._settings,
             local_queue,
@@ -180,7 +192,7 @@ class WorkloadReconciler(Hooks):
             pod_requests=tuple(demand.quota for demand in demands),
             too_many_pods=self._violations.too_many_pods(workload) if workload.admission else None,
             has_live_pods=bool(self._sync.live_pods.pods(workload.meta.key)),
-            extension=Extension(asked) if asked else None,
+            extension=asked_extension(workload, report, self._sync),
             serving_matters=bool(
                 report and report.serves and view.count(_TELLS_SERVING_APART, True)
             ),

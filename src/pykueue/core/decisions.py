@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from pykueue.api.objects import EMPTY, Obj
 from pykueue.api.records.admission import Admission
 from pykueue.api.records.workload import Usage, Workload
+from pykueue.api.time_limits import limit_under_default
 
 
 class Reserve(NamedTuple):
@@ -20,6 +21,11 @@ class Reserve(NamedTuple):
     workload: Workload
     admission: Admission
     default_time_limit: int | None = None  # the ClusterQueue's, when this was decided
+
+    @property
+    def time_limit(self) -> int | None:
+        """The limit with which the Workload is admitted."""
+        return limit_under_default(self.workload, self.default_time_limit)
 
 
 class Amend(NamedTuple):

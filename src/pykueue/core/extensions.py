@@ -31,14 +31,17 @@ class Extension(NamedTuple):
     def refusal(self, workload: Workload) -> str:
         """Return the cause and the remedy, for a webhook's denial."""
         assert self.delays
+        remedy = ". Ask for no more than that"
+        if self.longest == workload.max_execution_seconds:
+            remedy = ", which it has. Try again later"
         return (
             f"a longer time limit would delay {self.delays.describe(workload.meta.namespace)}. "
-            f"The longest that is accepted now is {self.longest} seconds. Ask for no more than "
-            "that, or let it stop at its limit and then run it again"
+            f"The longest that is accepted now is {self.longest} seconds{remedy}, or let it stop "
+            "at its limit and then run it again"
         )
 
     def not_granted(self, workload: Workload) -> str:
-        """Return the cause and the remedy for an extension that is stored as a wish."""
+        """Return the cause and the remedy for an extension that got past the webhook."""
         assert self.delays
         return (
             f"The time limit stays at {workload.max_execution_seconds}s: {self.limit}s would delay "

@@ -410,6 +410,8 @@ class Engine:
             add((self._enforcement_controller, key))
             if key in live_pods.with_surplus or key in self.workloads.awaiting_pods:
                 add((self._workload_controller, key))
+        for key in yielding(self.workloads.awaiting_extension if changes.cluster_queues else ()):
+            add((self._workload_controller, key))
         changes.workloads.update(self.workloads.failed_evictions.take_changed())
         if not self._informs:
             return

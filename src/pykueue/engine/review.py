@@ -20,6 +20,11 @@ from pykueue.api.objects import Key, Obj, clone, dig, ensure, merged
 from pykueue.api.settings import Settings
 from pykueue.api.validation import default_object, object_warnings, validate_object
 from pykueue.api.validation.own_annotations import stray_key_warnings
+from pykueue.controllers.extensions import (
+    edits_time_limit,
+    job_extension_faults,
+    workload_extension_faults,
+)
 from pykueue.controllers.live_pods.edits import edit_faults
 from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.core.default_limits import with_default_limit
@@ -49,10 +54,13 @@ class _NotInStore(Exception):
 
 
 def reads_scheduler(kind_name: str, group: str, obj: Obj, old: Obj | None, mutating: bool) -> bool:
-    """Return whether a review reads the scheduler and the live pods, as that of a resize does."""
-    if (group, kind_name) != (POD.group, POD.name) or mutating or old is None:
+    """Return whether a review reads the scheduler, as that of a resize or an extension does."""
+    if mutating or old is None:
         return False
-    return exceeds(POD.parse(obj).requests, POD.parse(old).requests)
+    if edits_time_limit(obj, old, is_workload=(group, kind_name) == (names.GROUP, WORKLOAD.name)):
+        return True
+    is_pod = (group, kind_name) == (POD.group, POD.name)
+    return is_pod and exceeds(POD.parse(obj).requests, POD.parse(old).requests)
 
 
 class Reviewer:
@@ -112,6 +120,8 @@ class Reviewer:
             found = validate_object(obj, old, self._settings)
             if kind_name == WORKLOAD.name:
                 found += workload_class_faults(obj, old, self._view)
+                if old and not found and edits_time_limit(obj, old, is_workload=True):
+                    found += workload_extension_faults(obj, old, self._sync)
             return ReviewResult(obj, tuple(found), (*object_warnings(obj, old), *stray))
         if (group, kind_name) == (CRON_JOB.group, CRON_JOB.name):
             misplaced = () if mutating else CRON_JOB.parse(obj).label_warnings()
@@ -133,6 +143,8 @@ class Reviewer:
                 faults += edit_faults(review, self._sync, self._settings)
         except _NotInStore as missing:
             return missing.read
+        if old and not (mutating or faults) and edits_time_limit(obj, old, is_workload=False):
+            faults += job_extension_faults(obj, old, self._view, self._sync)
         if hidden:  # Put these back, or the webhook would remove them from the object.
             ensure(obj, "metadata", "annotations").update(hidden)
         missing_names = tuple(self._missing_names(obj, old)) if entries and not mutating else ()

@@ -22,7 +22,6 @@ from pykueue.api.records.workload import ADMITTED, TIME_LIMIT_EXCEEDED, Workload
 from pykueue.api.time_limits import (
     NO_EXTENSION,
     annotated_limit,
-    asked_limit,
     default_limit_patch,
     has_default_limit,
     is_serving,
@@ -98,7 +97,7 @@ def store_decided_limit(builder: StatusBuilder) -> Write | None:
     workload, decision, report = builder.stored, builder.context.decision, builder.context.owner
     if not isinstance(decision, Reserve):
         return None
-    seen, limit = decision.workload, _decided_limit(decision)
+    seen, limit = decision.workload, decision.time_limit
     is_unedited = seen.meta.generation == workload.meta.generation
     if limit == workload.max_execution_seconds or not (is_unedited and workload.is_queued):
         return None
@@ -112,7 +111,7 @@ def store_decided_limit(builder: StatusBuilder) -> Write | None:
 def is_as_decided(workload: Workload, decision: Reserve) -> bool:
     """Say whether a Workload has the decided limit, and is otherwise as the scheduler saw it."""
     seen = decision.workload
-    if workload.max_execution_seconds != _decided_limit(decision):
+    if workload.max_execution_seconds != decision.time_limit:
         return False
     edits = workload.meta.generation - seen.meta.generation
     if edits == 1 and workload.max_execution_seconds != seen.max_execution_seconds:
@@ -120,36 +119,16 @@ def is_as_decided(workload: Workload, decision: Reserve) -> bool:
     return edits == 0
 
 
-def _decided_limit(decision: Reserve) -> int | None:
-    return limit_under_default(decision.workload, decision.default_time_limit)
-
-
 def _has_same_default(workload: Workload, decision: Reserve) -> bool:
     """Say whether the scheduler would give the stored Workload the limit that it decided on.
 
     It would not after an edit of the annotations, which leaves the generation alone.
     """
-    return limit_under_default(workload, decision.default_time_limit) == _decided_limit(decision)
+    return limit_under_default(workload, decision.default_time_limit) == decision.time_limit
 
 
 def _other_spec_fields(workload: Workload) -> object:
     return workload.queue_name, workload.pod_sets, workload.priority, workload.priority_class
-
-
-def asked_extension(workload: Workload, report: OwnerReport | None) -> int | None:
-    """Return the longer limit that is asked for a Workload and not yet granted, if there is one.
-
-    The label of a job without quota is no extension: the integration copies it to the spec.
-    """
-    limit = workload.max_execution_seconds
-    if (
-        limit is None
-        or workload.is_finished
-        or (workload.admission and workload.must_release_quota)
-    ):
-        return None
-    asked = asked_limit(workload, report.time_limit if report and workload.admission else None)
-    return asked if asked != limit else None
 
 
 def grant_extension(builder: StatusBuilder) -> Write | None:

@@ -191,7 +191,7 @@ class Manager:
         await certificates.prepare()
         await self._listeners.serve(
             "webhook.port",
-            Webhooks(self._shared, self._api, self._changed).application(),
+            Webhooks(self._shared, self._api, self._changed, self._clock).application(),
             (config.webhook.host, config.webhook.port),
             certificates.context(),
         )

@@ -445,7 +445,9 @@ class Cycle:
             if scales_up:
                 self._assume(Amend(workload, admission, workload.unhealthy_nodes))
             else:
-                self._assume(Reserve(workload, admission))
+                self._assume(
+                    Reserve(workload, admission, queue.spec.annotations.default_time_limit)
+                )
             add_amounts(self._admitted_in.setdefault(queue.tree, {}), usage)
             self._admitted_on_nodes |= evaluation.needs_nodes
         return True

@@ -26,12 +26,12 @@ from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.preemptible import is_non_preemptible
-from pykueue.api.records.workload import Usage, Workload
+from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.core.decisions import Decision, PendingReason, QueueReport
 from pykueue.core.turns import yielding
-from pykueue.scheduling.backfill.extensions import LatestEnd, delayed_by_growth, latest_end
+from pykueue.scheduling.backfill.extensions import RunningWorkload
 from pykueue.scheduling.backfill.reservation import AdvanceReservation
 from pykueue.scheduling.backfill.reservations import AdvanceReservations
 from pykueue.scheduling.cache import reports
@@ -232,19 +232,13 @@ class Scheduler:
     def advance_reservation(self, cluster_queue: str) -> AdvanceReservation | None:
         return self.advance_reservations().of_queue(self._queue(cluster_queue))
 
-    def latest_end(self, uid: str) -> LatestEnd | None:
-        """Return how far a running Workload may be extended, or None if no reservation cares."""
-        reservations, info = self.advance_reservations(), self._cache.infos.get(uid)
-        running = info.reservation if info else None
-        return latest_end(reservations, self._objects.nodes, running) if running else None
-
-    def delayed_by_growth(self, uid: str, more: Usage) -> AdvanceReservation | None:
-        """Return a reservation that more usage by a running Workload's pods could delay."""
+    def running(self, uid: str) -> RunningWorkload | None:
+        """Return a way to ask whether a Workload that has quota may run longer, or may grow."""
         reservations, info = self.advance_reservations(), self._cache.infos.get(uid)
         if info is None or info.reservation is None:
             return None
-        delayed = delayed_by_growth(reservations, self._objects.nodes, info.reservation, more)
-        return next(delayed, None)
+        queues = self._hierarchy.topology_queues
+        return RunningWorkload(info.reservation, reservations, self._objects.nodes, queues)
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Return why a Workload that got its quota before its nodes cannot be placed now."""

@@ -4,6 +4,7 @@ from typing import Protocol
 
 from pykueue.api.records.workload import Workload
 from pykueue.controllers.live_pods.tracker import LivePodTracker
+from pykueue.scheduling.backfill.extensions import RunningWorkload
 from pykueue.scheduling.quota import QuotaNode
 
 
@@ -15,3 +16,6 @@ class Charges(Protocol):
 
     def quota_of(self, workload: Workload) -> QuotaNode | None:
         """Return the quota and usage of the ClusterQueue in a Workload's admission, if known."""
+
+    def running(self, workload: Workload) -> RunningWorkload | None:
+        """Return a way to ask whether a Workload may grow beside the reservations, if known."""

@@ -3,9 +3,11 @@
 The tracker relies on a pod's Workload annotation and pod set label, so those cannot change while
 the pod is live. Users cannot remove our scheduling gates either. A resize must fit into the queue's
 unused quota, unless it comes from an autoscaler or a cluster admin. For a non-preemptible Workload
-that is the unused nominal quota. A pod without the annotation has only its gates checked.
+that is the unused nominal quota. No resize may take room that a reservation holds. A pod without
+the annotation has only its gates checked.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 
@@ -53,9 +55,10 @@ def edit_faults(review: Review, charges: Charges, settings: Settings) -> Iterato
             class_key = "", class_name(workload.priority_class)
             may_borrow = not is_non_preemptible(review.view.get(WORKLOAD_PRIORITY_CLASS, class_key))
             trusted = _is_trusted(review, settings)
-            yield from _resize_faults(
-                new, workload, charges, trusted=trusted, may_borrow=may_borrow
+            faults = list(
+                _resize_faults(new, workload, charges, trusted=trusted, may_borrow=may_borrow)
             )
+            yield from faults or _reservation_faults(old, new, workload, charges)
 
 
 def _resize_faults(
@@ -90,6 +93,24 @@ def _resize_faults(
                 f"{flavor}, and ClusterQueue {queue.name} has {format_amount(resource, free)} "
                 f"{unused}: ask for less, or try again when quota is free",
             )
+
+
+def _reservation_faults(
+    old: Pod, new: Pod, workload: Workload, charges: Charges
+) -> Iterator[Fault]:
+    """Yield the reason to refuse a resize that would delay a reservation, whoever asks for it."""
+    running = charges.running(workload)
+    if running is None:
+        return
+    more = Counter(charges.live_pods.excess_with(workload, new).usage)
+    more.subtract(charges.live_pods.excess(workload.meta.key).usage)
+    on_node = Counter(new.requests) - Counter(old.requests)
+    if delayed := running.delayed_by_growth(more, new.node, on_node):
+        yield Fault(
+            _RESOURCES,
+            f"the resize would delay {delayed.describe(workload.meta.namespace)}: "
+            "ask for less, or try again when that job has started",
+        )
 
 
 def _is_trusted(review: Review, settings: Settings) -> bool:

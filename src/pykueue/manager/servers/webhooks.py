@@ -8,13 +8,15 @@ The engine does no I/O, so it returns a Read in place of an answer. The object i
 the review runs again with it.
 
 A review reads only the store, so it runs between two turns of the engine's work and never waits for
-that work to end. The exception is a pod's resize, which is compared with the scheduler's totals.
-The warning that a job could never start needs the scheduler too, but gives up on a busy engine.
+that work to end. The exceptions are a pod's resize and the extension of a time limit, which the
+scheduler must judge. The warning that a job could never start needs the scheduler too, but gives up
+on a busy engine.
 """
 
 import asyncio
 import base64
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -26,7 +28,7 @@ from pykueue.api.conversion import V1BETA1, ConversionError, convert
 from pykueue.api.json_text import decode, encode
 from pykueue.api.objects import Obj
 from pykueue.core.requests import Outcome, Read
-from pykueue.engine.review import reads_scheduler
+from pykueue.engine.review import ReviewResult, reads_scheduler
 from pykueue.integrations.contract import UserInfo
 from pykueue.manager.errors import ApiError
 from pykueue.manager.event_loop import in_turns
@@ -51,9 +53,15 @@ log = structlog.get_logger()
 class Webhooks:
     """The handlers of the webhook server. `changed` is set when a review adds to the store."""
 
-    def __init__(self, shared: SharedEngine, api: ApiClient, changed: asyncio.Event) -> None:
+    def __init__(
+        self,
+        shared: SharedEngine,
+        api: ApiClient,
+        changed: asyncio.Event,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
         self._shared, self._engine, self._api, self._changed = shared, shared.engine, api, changed
-        self._start_warnings = StartWarnings(shared)
+        self._start_warnings, self._clock = StartWarnings(shared), clock
 
     def application(self) -> web.Application:
         app = web.Application(client_max_size=LARGEST_ADMISSION_BYTES)
@@ -98,7 +106,9 @@ class Webhooks:
         review = partial(self._engine.review, *subject, fetched, user)
         must_wait = reads_scheduler(*subject)
         for _ in range(MAX_READS):
-            result = await self._shared.call(review) if must_wait else review()
+            result = (
+                await self._shared.call(partial(self._in_line, review)) if must_wait else review()
+            )
             if not isinstance(result, Read):
                 break
             fetched[result] = await self._fetch(result)
@@ -118,6 +128,11 @@ class Webhooks:
             encoded = base64.b64encode(encode(patch)).decode()
             response |= {"patchType": "JSONPatch", "patch": encoded}
         return response
+
+    def _in_line(self, review: Callable[[], ReviewResult | Read]) -> ReviewResult | Read:
+        """Make a review that reads the scheduler, whose clock stands still on an idle standby."""
+        self._engine.scheduler_sync.pass_time(self._clock())
+        return review()
 
     async def _fetch(self, wanted: Read) -> Obj | None:
         """Read an object for this review and for the store, or return None. Raises ApiError."""

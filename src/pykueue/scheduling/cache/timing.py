@@ -46,7 +46,11 @@ def place_in_queue(
     ordered_at = queued_at(workload, settings)
     if timing is None:
         return QueueRank(-workload.priority, 0, ordered_at, info.uid, info), None
-    left = inf if workload.admission else _time_left(workload, timing.spec)
+    left = (
+        inf
+        if workload.admission
+        else _time_left(workload, limit_if_admitted(workload, timing.spec))
+    )
     precedence = left if timing.shortest_first else 0
     duration = inf if timing.spec.checks else left + workload.grace_seconds
     key: tuple[Hashable, ...] = left, duration
@@ -66,15 +70,14 @@ def end_of(info: WorkloadInfo, queue: ClusterQueueSpec, now: float) -> float:
     stop = inf
     if workload.admission is None:
         if isinstance(decision, Reserve) and not queue.checks:
-            stop = int(info.decided_at) + _time_left(workload, queue)
+            stop = int(info.decided_at) + _time_left(workload, decision.time_limit)
     else:
         if workload.max_execution_seconds and (admitted_at := workload.true_since(ADMITTED)):
-            stop = admitted_at + _time_left(workload, queue)
+            stop = admitted_at + _time_left(workload, workload.max_execution_seconds)
         if workload.must_release_quota or isinstance(decision, Evict):
             stop = min(stop, workload.true_since(EVICTED) or int(now))
     return stop + workload.grace_seconds if stop < inf else inf
 
 
-def _time_left(workload: Workload, queue: ClusterQueueSpec) -> float:
-    limit = limit_if_admitted(workload, queue)
+def _time_left(workload: Workload, limit: int | None) -> float:
     return inf if limit is None else max(0, limit - (workload.past_execution_seconds or 0))
