@@ -2,7 +2,7 @@
 
 import pytest
 
-from e2e.support.basics import container, manager_down, refused, relabel, waits
+from e2e.support.basics import container, manager_down, refused, relabel, resize, waits
 from e2e.support.neighbours import policy
 from e2e.support.operations import account, client
 from e2e.support.serving import gated, member, uses
@@ -30,13 +30,6 @@ def in_the_name_of(world, job, pod):
     owner |= {field: job["metadata"][field] for field in ("name", "uid")}
     made["metadata"] |= pod["metadata"] | {"ownerReferences": [owner]}
     return world.create(made)
-
-
-def resize(kube, pod, cpu):
-    def change(fresh):
-        fresh["spec"]["containers"][0]["resources"]["requests"]["cpu"] = str(cpu)
-
-    return kube.update(pod, change, "resize")
 
 
 def test_a_waiting_pod_cannot_drop_its_gate_together_with_our_labels(world):

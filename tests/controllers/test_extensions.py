@@ -6,6 +6,7 @@ from pykueue.api import names
 from pykueue.api.objects import merged
 from pykueue.integrations.contract import UserInfo
 from pykueue.lifecycle.time_limit import execution_deadline
+from pykueue.planning.cluster_files import PlanningError
 from tests import builders as b
 from tests.controllers.live_pods.live_pod_cluster import LivePodCluster, sized
 from tests.engine.harness import START, Refused
@@ -14,6 +15,7 @@ from tests.explain.remedy_helpers import ask
 from tests.integrations.jobs import operators
 from tests.integrations.pods import pod_cluster
 from tests.integrations.test_time_limits import KINDS, limited, start
+from tests.planning.helpers import plan, snapshot
 
 EXTENDED, GRANTED = names.EXTENDED_LIMIT_ANNOTATION, names.GRANTED_LIMIT_ANNOTATION
 GRACE = 30
@@ -84,6 +86,15 @@ def test_the_longest_limit_counts_earlier_runs_and_the_grace_period(cluster):
         cluster.patch(short, limited(751))
     cluster.patch(short, limited(750))
     assert deadline(cluster, short) + 130 == 1000 + GRACE
+
+
+def test_plan_refuses_what_the_webhook_would(cluster):
+    job(cluster, "short", limit=100)
+    bare(cluster, "big", 8)
+    manifest = b.job("short", pod=b.template(1))
+    with pytest.raises(PlanningError, match="accepted now is 1000 seconds"):
+        plan(snapshot(cluster), merged(manifest, limited(2000)))
+    assert not plan(snapshot(cluster), merged(manifest, limited(1000))).evicts
 
 
 def test_a_higher_priority_does_not_help(cluster):

@@ -1,6 +1,7 @@
 """Check part of promise 7: the manager stops no work without cause."""
 
 from tests.simulator import raw
+from tests.simulator.promises import time_limits
 from tests.simulator.promises.identity import group_index, serving_reference
 from tests.simulator.promises.violation import Violation
 
@@ -48,7 +49,10 @@ def check_deactivation(call, seen, lineage):
 
 
 def check_time_limit(call, seen, now):
-    """Check that no job is stopped for its time limit before the one in its label is used up."""
+    """Check that no job is stopped for its time limit before the one in its label is used up.
+
+    While there may be a reservation, only as much of the label counts as the manager has granted.
+    """
     workload = seen.get("Workload", call.key)
     marks = {(each["type"], each["reason"]) for each in raw.conditions(call.body)}
     if not workload or ("DeactivationTarget", "MaximumExecutionTimeExceeded") not in marks:
@@ -60,8 +64,22 @@ def check_time_limit(call, seen, now):
     since = next(each for each in raw.conditions(call.body) if each["type"] == "Admitted")
     earlier = raw.at(workload, "status", "accumulatedPastExecutionTimeSeconds") or 0
     used = earlier + now - raw.moment(since["lastTransitionTime"])
-    if used < int(raw.label(owner, raw.TIME_LIMIT) or 0):
+    due = int(raw.label(owner, raw.TIME_LIMIT) or 0)
+    if _may_have_a_reservation(seen):
+        due = min(due, time_limits.stored_limit(workload))
+    if used < due:
         raise Violation(7, f"the manager stops {raw.title(owner)} before its time limit")
+
+
+def _may_have_a_reservation(seen):
+    """Return whether a Workload waits in a ClusterQueue that makes reservations."""
+    reserving = {
+        raw.name(q) for q in seen.all("ClusterQueue") if raw.annotation(q, raw.RESERVE_AFTER)
+    }
+    waiting = (each for each in seen.all("Workload") if not raw.has(each, "Finished"))
+    keys = (raw.beside(w, w["spec"].get("queueName", "")) for w in waiting if not raw.admission(w))
+    local_queues = filter(None, (seen.get("LocalQueue", key) for key in keys))
+    return any(each["spec"]["clusterQueue"] in reserving for each in local_queues)
 
 
 def _follows_its_label(workload, owner):

@@ -82,8 +82,9 @@ class Outlook:
     def earliest(self, requester: Requester, amount: int) -> float:
         """Return when a ClusterQueue can get an amount: `NOW`, a moment, or `UNKNOWN`."""
         moments = self._moments
-        while self.headroom(requester, moments[-1]) < amount:
-            if self._read_until == inf:
+        while self.headroom(requester, last := moments[-1]) < amount:
+            # To ask about a moment may read later ones.
+            if self._read_until == inf and last == moments[-1]:
                 return UNKNOWN
             self._read(len(moments))
         return moments[bisect_left(moments, amount, key=lambda at: self.headroom(requester, at))]
