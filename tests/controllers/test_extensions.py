@@ -221,6 +221,12 @@ def test_an_extension_that_got_past_the_webhook_is_not_granted(cluster, not_gran
     assert cluster.engine.scheduler.advance_reservation("main").start == START + 1000 + GRACE
 
 
+def test_a_new_leader_knows_the_reservations_in_its_first_round(cluster, not_granted):
+    cluster.restart()
+    requests = cluster.engine.advance(cluster.now, room=32)
+    assert not any(GRANTED in str(getattr(each, "body", "")) for each in requests)
+
+
 @pytest.mark.parametrize("how", ["deleted", "no more reservations"])
 def test_it_is_granted_once_it_would_delay_nothing(cluster, not_granted, how):
     short, big = not_granted

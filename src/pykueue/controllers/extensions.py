@@ -61,7 +61,7 @@ def _judged(workload: Workload, limit: int, sync: SchedulerSync) -> Extension:
     if stored is None or deadline is None or limit <= stored:
         return Extension(limit)
     running = sync.running(workload)
-    latest = running and running.latest_end()
+    latest = running.latest_end() if running else None
     if latest is None:
         return Extension(limit)
     longest = stored + max(0, int(latest.moment - workload.grace_seconds - deadline))

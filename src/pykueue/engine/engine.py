@@ -265,6 +265,7 @@ class Engine:
         if not self._started or self._initial_objects:
             return []
         runner = self._runner
+        self.scheduler_sync.pass_time(now)  # A reconciler may ask the scheduler before any cycle.
         requests = runner.begin_round(now, room)
         for steps in yielding(range(_STEPS_PER_ROUND)):
             if len(requests) >= room or (steps and is_late()):
