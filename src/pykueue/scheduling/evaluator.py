@@ -22,7 +22,10 @@ the further pods only, and the result extends its admission.
 
 Quota and nodes that advance reservations hold from the Workload count as not free (`backfill/`).
 
-A non-preemptible Workload is evaluated as if its ClusterQueue had a borrowing limit of zero.
+A non-preemptible Workload is evaluated as if its ClusterQueue had a borrowing limit of zero. One
+that finds no victims is evaluated once more as if every min-run-time were over.
+
+`workload_placement.py` chooses the nodes, and `triggers.py` says when to evaluate a failure again.
 
 For example, a queue has the flavors `a100` and `h100`, and a Workload needs one rack for 16 GPUs.
 The first scan stops at `a100`, which has the quota, but no rack of it is large enough. The second
@@ -40,7 +43,6 @@ from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import Usage
 from pykueue.api.times import format_time
 from pykueue.core.turns import yield_point
-from pykueue.scheduling.cache.holds import HeldNodes
 from pykueue.scheduling.cache.loop_guard import may_preempt
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.pending import ON_EDIT, Trigger, When
@@ -55,20 +57,21 @@ from pykueue.scheduling.flavor_assigner import FitMode, FlavorAssigner, FlavorFi
 from pykueue.scheduling.flavor_assignment import FlavorAssignment
 from pykueue.scheduling.preemption.classic import ClassicSearch
 from pykueue.scheduling.preemption.fair import FairSearch
-from pykueue.scheduling.preemption.future import delayed_by
+from pykueue.scheduling.preemption.future import delayed_by, is_kept_out
 from pykueue.scheduling.preemption.protected import (
     earliest,
     last_end,
     may_wait_for_min_run_time,
-    of_nominal_quota,
 )
-from pykueue.scheduling.preemption.reach import amounts_to_watch, is_in_reach
+from pykueue.scheduling.preemption.reach import is_in_reach
 from pykueue.scheduling.preemption.search import SOME_DAY, NodeTest, Preemptor, VictimSearch, remove
 from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.requests import queued_at
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.trial import Trial
+from pykueue.scheduling.triggers import trigger_for
+from pykueue.scheduling.workload_placement import WorkloadPlacement, node_obstacle
 
 # With several pod sets, the points at which scans resume can combine in very many ways.
 MAX_SCANS = 256
@@ -141,6 +144,7 @@ class Evaluator:
         # The class that keeps it from borrowing, where there is anyone to borrow from.
         self._unborrowing_class = queue.parent and objects.non_preemptible_class(info.workload)
         self._holds = objects.holds(queue, info.rank, info.rank.duration) if info.rank else None
+        self.placement = WorkloadPlacement(objects, queue, eq_class, info, self._holds)
         # What it may not preempt for, each with the ClusterQueue whose reservation forbids that.
         self._held: dict[tuple[FlavorResource, int], str] = {}
 
@@ -171,7 +175,7 @@ class Evaluator:
             )
         if (
             self._may_preempt()
-            and not _is_kept_out(first)
+            and not is_kept_out(first.assignment.obstacles)
             and may_wait_for_min_run_time(self._queue)
         ):
             first = first._replace(later=self._preemption_at(SOME_DAY))
@@ -227,7 +231,7 @@ class Evaluator:
         with self.within_its_limits():
             if not self._queue.has_room(assignment.usage):
                 return False
-        return not (on_nodes_too and isinstance(self.place(assignment), PlacementFailure))
+        return not (on_nodes_too and isinstance(self.placement.place(assignment), PlacementFailure))
 
     def _preemption_at(self, later: float) -> Evaluation | None:
         """Return how it would preempt if the protections until that time had ended, if it could."""
@@ -257,55 +261,13 @@ class Evaluator:
         An edit of the Workload, a queue, a flavor or a namespace always brings a new evaluation.
         The end of a protection counts as a release.
         """
-        with self.within_its_limits():
-            trigger = self._trigger(evaluation)
-        if self._unborrowing_class and trigger != ON_EDIT:
-            # The quota that is available includes what can be borrowed, and so says nothing.
-            return Trigger(When.ON_RELEASE, of_nominal_quota(trigger.amounts))
-        return trigger
-
-    def _trigger(self, evaluation: Evaluation) -> Trigger:
-        obstacles, requests = evaluation.assignment.obstacles, self._eq_class.requests
         if evaluation.result is EvaluationResult.REJECTED:
             return ON_EDIT
         if self._as_known_future_preemptor():
             return Trigger(When.ON_RELEASE)  # Its victims may change with any release.
-        groups = self._queue.spec.resource_groups
-        # No unused amount tells when the Workload will fit if one pod set's flavor affects
-        # another's, if its pod count may vary, or if nodes are what it lacks.
-        flavors_interact = len(requests) > 1 and any(len(group.flavors) > 1 for group in groups)
-        is_partial = any(request.min_pods < request.pods for request in requests)
-        queue, settings = self._queue, self._objects.settings
-        if any(each.placement_failure for each in obstacles):
-            # It is evaluated even while quota is short, or its reason could go on blaming nodes.
-            return Trigger(When.ON_RELEASE)
-        if flavors_interact or is_partial or _is_kept_out(evaluation):
-            needed = amounts_to_watch(self._preemptor(), requests, obstacles, settings)
-            return Trigger(When.ON_RELEASE, needed)
-        shortages = [
-            (each.requested, each.resource, each.flavor)
-            for each in obstacles
-            if each.cause in (Cause.QUOTA, Cause.RESERVED)
-        ]
-        # A flavor fits only when all its shortages are over, so it is enough to watch one of them.
-        # The one with the smallest number is kept, by being written last. That is usually a count
-        # of GPUs, which are what is scarce.
-        by_flavor = {
-            flavor: ((flavor, resource), requested)
-            for requested, resource, flavor in sorted(shortages, reverse=True)
-        }
-        watched = tuple(by_flavor.values())
-        if shortages and queue.allows_preemption:
-            # After any release, victims may cover what is missing. But a request that can never
-            # fit is evaluated again, to get the trigger ON_EDIT once nothing else is short.
-            needed = amounts_to_watch(self._preemptor(), requests, obstacles, settings)
-            if not needed and any(each.cause is Cause.RESERVED for each in obstacles):
-                return Trigger(When.ON_RELEASE, watched if len(requests) == 1 else ())
-            never_fits = all(amount > queue.potential_available(fr) for fr, amount in needed) or (
-                len(requests) > 1 and any(each.cause is Cause.TOO_BIG for each in obstacles)
-            )
-            return Trigger(When.ON_RELEASE, () if never_fits else needed)
-        return Trigger(When.AVAILABLE, watched)
+        obstacles, settings = evaluation.assignment.obstacles, self._objects.settings
+        with self.within_its_limits():
+            return trigger_for(self._preemptor(), self._eq_class.requests, obstacles, settings)
 
     def may_fit_now(self, evaluation: Evaluation) -> bool:
         """Say whether the Workload may fit now, given an earlier evaluation that was feasible."""
@@ -321,48 +283,14 @@ class Evaluator:
         return self._holds is None or self._holds.allow_beside(usage, taken)
 
     def place(
-        self, assignment: FlavorAssignment, *, empty: bool = False, preempts: bool = False
+        self, assignment: FlavorAssignment, *, preempts: bool = False
     ) -> tuple[PodSetAssignment, ...] | PlacementFailure:
-        """Choose nodes for an assignment of flavors.
-
-        With `empty`, as if no Workload used any. With `preempts`, its victims are off the nodes.
-        """
-        info, nodes, delayed = self._info, self._objects.nodes, self._delayed_flavors()
-        unplaced = self.pod_set_assignments(assignment)
-        place = partial(nodes.place, info.workload, info.demand, unplaced, delayed, empty)
-        held = HeldNodes() if empty else self._held_nodes(assignment, preempts=preempts)
-        if not (held.forbidden or held.avoided):
-            return place()
-        with Trial() as trial:
-            nodes.try_slots(trial, held.forbidden)
-            savepoint = trial.savepoint()
-            nodes.try_slots(trial, held.avoided)
-            if held.avoided and not nodes.fits(info.workload, info.demand, unplaced, delayed):
-                trial.roll_back(savepoint)
-            return place()
-
-    def _held_nodes(self, assignment: FlavorAssignment, *, preempts: bool) -> HeldNodes:
-        flavors = (flavor for flavor, _ in assignment.usage)
-        if self._holds is None or self._queue.topology_flavors.isdisjoint(flavors):
-            return HeldNodes()
-        return self._holds.on_nodes(assignment.usage, preempts=preempts)
-
-    def _fits_on_nodes(self, unplaced: Sequence[PodSetAssignment], held: HeldNodes) -> bool:
-        info, nodes = self._info, self._objects.nodes
-        with Trial() as trial:
-            nodes.try_slots(trial, held.forbidden)
-            return nodes.fits(info.workload, info.demand, unplaced, self._delayed_flavors())
+        """Choose nodes anew for an earlier evaluation, among those that are free now."""
+        return self.placement.place(assignment, preempts=preempts)
 
     def _is_held(self, usage: Usage) -> bool:
         holds = self._holds
         return holds is not None and any(holds.held_in(*each) for each in usage.items())
-
-    def _delayed_flavors(self) -> frozenset[str]:
-        """Return the flavors whose nodes are chosen only after a ProvisioningRequest.
-
-        A scale-up passes no admission check again, so it gets its nodes at once.
-        """
-        return frozenset() if self._eq_class.scales_up else self._queue.delayed_flavors
 
     def rejection(self) -> Obstacle | None:
         """Return what rules the Workload out whatever quota there is."""
@@ -436,17 +364,19 @@ class Evaluator:
             return Evaluation(EvaluationResult.NO_FIT, assignment)
         failure = None
         if not assignment.needs_preemption:  # The quota is there, so only nodes can be lacking.
-            placed = self.place(assignment, empty=self._mode is EvaluationMode.EMPTY_CLUSTER)
+            placed = self.placement.place(
+                assignment, empty=self._mode is EvaluationMode.EMPTY_CLUSTER
+            )
             if not isinstance(placed, PlacementFailure):
                 return Evaluation(EvaluationResult.FITS, assignment, placed)
             failure = placed
         # Preemption is pointless if the pods would not fit even on empty nodes.
-        placed = self.place(assignment, empty=True)
+        placed = self.placement.place(assignment, empty=True)
         if isinstance(placed, PlacementFailure):
-            assignment.obstacles.append(_node_obstacle(Cause.NODES_LACKING, placed))
+            assignment.obstacles.append(node_obstacle(Cause.NODES_LACKING, placed))
             return Evaluation(EvaluationResult.NO_FIT, assignment)
         if failure:
-            assignment.obstacles.append(self._busy_or_held(assignment, failure))
+            assignment.obstacles.append(self.placement.busy_or_held(assignment, failure))
         victims = self._victims_for(assignment, [each for each in placed if each.topology])
         return Evaluation(
             EvaluationResult.PREEMPTS if victims else EvaluationResult.NO_VICTIMS,
@@ -455,20 +385,13 @@ class Evaluator:
             victims,
         )
 
-    def _busy_or_held(self, assignment: FlavorAssignment, failure: PlacementFailure) -> Obstacle:
-        held = self._held_nodes(assignment, preempts=False)
-        unplaced = self.pod_set_assignments(assignment)
-        if held.forbidden and self._fits_on_nodes(unplaced, HeldNodes()):
-            return _node_obstacle(Cause.RESERVED_NODES, failure)._replace(subject=held.held_in)
-        return _node_obstacle(Cause.NODES_BUSY, failure)
-
     def _may_earmark(self, assignment: FlavorAssignment) -> bool:
         """Say whether an earmark for a head without victims would leave reservations intact."""
         if self._holds is None:
             return True
         if self._info.reserved_in:
             return False  # Its reservation holds the room, and lets others fill the gap.
-        held = self._held_nodes(assignment, preempts=False)
+        held = self.placement.held_nodes(assignment, preempts=False)
         if self._queue.spec.strict_fifo:
             return not (held.forbidden or self._is_held(assignment.usage))
         # It would last one cycle, and could push another Workload onto held nodes.
@@ -484,10 +407,12 @@ class Evaluator:
             return self._search(assignment.usage, assignment.needs_preemption)
         # Quota may be ample and the nodes fragmented, so any user of these flavors is a candidate.
         frs = {(flavor, name) for each in on_nodes for name, flavor in each.flavors.items()}
-        unplaced = self.pod_set_assignments(assignment)
+        unplaced = self.placement.pod_set_assignments(assignment)
         node_test = NodeTest(
             self._objects.nodes,
-            lambda: self._fits_on_nodes(unplaced, self._held_nodes(assignment, preempts=True)),
+            lambda: self.placement.fits_on_nodes(
+                unplaced, self.placement.held_nodes(assignment, preempts=True)
+            ),
         )
         return self._search(assignment.usage, assignment.needs_preemption | frs, node_test)
 
@@ -584,28 +509,6 @@ class Evaluator:
                     return True
         return False
 
-    def pod_set_assignments(self, assignment: FlavorAssignment) -> tuple[PodSetAssignment, ...]:
-        """Return the assignments without new nodes. A scale-up adds to the present admission."""
-        chosen = {
-            request.pod_set.name: PodSetAssignment(request.pod_set.name, pods, flavors, amounts)
-            for request, pods, flavors, amounts in zip(
-                self._eq_class.requests,
-                assignment.pods,
-                assignment.flavors,
-                assignment.amounts,
-                strict=True,
-            )
-        }
-        current = self._info.workload.admission
-        if current is None:
-            return tuple(chosen.values())
-        return tuple(_extended(each, chosen.get(each.name)) for each in current.assignments)
-
-
-def _is_kept_out(evaluation: Evaluation) -> bool:
-    """Say whether a Workload could start, but for the room that a future preemptor needs."""
-    return any(each.cause is Cause.KEPT_FOR_PREEMPTOR for each in evaluation.assignment.obstacles)
-
 
 def _flavors_to_exclude(evaluation: Evaluation) -> Iterator[str]:
     """Yield the flavors that a scan chose in vain, so that the next tries the others."""
@@ -623,22 +526,3 @@ def _flavors_to_exclude(evaluation: Evaluation) -> Iterator[str]:
         and assignment.borrow_height
     ):
         yield from sorted(flavor for flavor, _ in assignment.needs_preemption)
-
-
-def _extended(current: PodSetAssignment, more: PodSetAssignment | None) -> PodSetAssignment:
-    """Add the pods of a scale-up to a pod set's assignment."""
-    if more is None:
-        return current
-    flavors = {**current.flavors, **more.flavors}
-    usage = {name: current.usage.get(name, 0) + more.usage.get(name, 0) for name in flavors}
-    return current._replace(count=current.count + more.count, flavors=flavors, usage=usage)
-
-
-def _node_obstacle(cause: Cause, failure: PlacementFailure) -> Obstacle:
-    return Obstacle(
-        cause,
-        detail=failure.message,
-        pod_set=failure.pod_set,
-        flavor=failure.flavor,
-        placement_failure=failure,
-    )

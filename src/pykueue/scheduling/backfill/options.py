@@ -59,7 +59,7 @@ def options_of(
         flavors = {flavor for flavor, _ in assignment.usage}
         yield Option(
             {fr: amount for fr, amount in assignment.usage.items() if amount},
-            evaluator.pod_set_assignments(assignment),
+            evaluator.placement.pod_set_assignments(assignment),
             needs_nodes=not flavors.isdisjoint(queue.topology_flavors - queue.delayed_flavors),
         )
         for more in (excluded | {flavor} for flavor in sorted(flavors - last)):

@@ -27,6 +27,7 @@ from pykueue.scheduling.cache.state import FuturePreemptor, add_amounts
 from pykueue.scheduling.preemption.classic import may_evict_fellows_below
 from pykueue.scheduling.preemption.search import Preemptor, remove
 from pykueue.scheduling.quota import FlavorResource
+from pykueue.scheduling.reasons import Cause, Obstacle
 from pykueue.scheduling.topology.cache import TopologyCache
 from pykueue.scheduling.trial import Trial
 
@@ -75,6 +76,11 @@ def is_sure_to_delay(
     with Trial() as trial:
         trial.apply(queue.charge, change)
         return delayed_by(newcomer, [fr], settings, nodes=None) is not None
+
+
+def is_kept_out(obstacles: Collection[Obstacle]) -> bool:
+    """Say whether a Workload could start, but for the room that a future preemptor needs."""
+    return any(each.cause is Cause.KEPT_FOR_PREEMPTOR for each in obstacles)
 
 
 def _may_evict(
