@@ -42,7 +42,6 @@ GRANTED_LIMIT_ANNOTATION = "pykueue/granted-max-exec-time-seconds"
 SERVING_ANNOTATION = "pykueue/serving"  # on a Workload that runs until someone stops it
 # The time limit that a Workload has from its ClusterQueue's default, and not from its owner.
 DEFAULTED_LIMIT_ANNOTATION = "pykueue/defaulted-max-exec-time-seconds"
-ADDED_AT_START_ANNOTATION = "pykueue/added-at-start"  # what a start put into a job's templates
 # Marks a child job that the manager suspended, so that the manager resumes only those.
 SUSPENDED_WITH_OWNER_ANNOTATION = "pykueue/suspended-with-owner"
 # Since when a job's controller has left a suspension unacknowledged.

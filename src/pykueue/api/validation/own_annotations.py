@@ -32,7 +32,7 @@ _SETTINGS = {
 _OF_JOBS = (names.PAUSED_ANNOTATION, names.RESUME_ANNOTATION, names.ON_LIMIT_ANNOTATION)
 # What the manager writes on jobs and Workloads. Some of these keys get a suffix.
 _OF_THE_MANAGER = (
-    names.ADDED_AT_START_ANNOTATION,
+    "pykueue/added-at-start",  # It is not in `names`, since a snapshot must not keep its text.
     names.DEACTIVATED_ANNOTATION,
     names.DEFAULTED_LIMIT_ANNOTATION,
     names.EXTENDED_LIMIT_ANNOTATION,

@@ -38,7 +38,7 @@ from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.pod_set_info import PodSetInfo, info_in, remove_info
 
 # Snapshots leave this annotation out, since an admission check can put any text into it.
-ANNOTATION = names.ADDED_AT_START_ANNOTATION
+ANNOTATION = "pykueue/added-at-start"
 
 
 class _Model(BaseModel):
