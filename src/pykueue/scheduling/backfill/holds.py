@@ -24,7 +24,7 @@ from pykueue.scheduling.backfill.reservation import AdvanceReservation
 from pykueue.scheduling.cache.holds import HeldNodes
 from pykueue.scheduling.cache.pending import QueueRank
 from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
-from pykueue.scheduling.quota import FlavorResource
+from pykueue.scheduling.quota import FlavorResource, QuotaNode, Share
 from pykueue.scheduling.topology.node_usage import UsageEntry
 
 
@@ -40,6 +40,36 @@ class TreeReservations:
     gaps: dict[ClusterQueueState, float] = field(default_factory=dict)
 
 
+class Request:
+    """More quota for a ClusterQueue. It is valid while the usage stays as it is."""
+
+    __slots__ = ("_change", "_covering", "_fair_sharing", "_queue", "_shares", "borrows")
+
+    def __init__(
+        self, queue: ClusterQueueState, fr: FlavorResource, more: int, *, fair_sharing: bool
+    ) -> None:
+        self._queue, self._change, self._fair_sharing = queue, {fr: more}, fair_sharing
+        self._covering = queue.nearest_covering(fr, more)
+        self.borrows = self._covering is not queue
+        self._shares: dict[QuotaNode, Share] = {}  # by the cohort in which its branch competes
+
+    def is_owed(self, reservation: AdvanceReservation) -> bool:
+        """Say whether the queue has a right to the quota, whatever another has reserved.
+
+        It has while it stays within its own quota, or that of a cohort which the other is not in.
+        Under fair sharing it also has while its share stays at or below what the other's will be.
+        """
+        if self._covering not in reservation.path:
+            return True
+        if not self._fair_sharing or self._queue is reservation.queue:
+            return False
+        shared = reservation.shared_with(self._queue)
+        if shared not in self._shares:
+            branch = next(node for node in self._queue.path() if node.parent is shared)
+            self._shares[shared] = branch.share(self._change)
+        return self._shares[shared] <= reservation.share_of(shared)
+
+
 def is_owed(
     queue: ClusterQueueState,
     fr: FlavorResource,
@@ -48,18 +78,7 @@ def is_owed(
     *,
     fair_sharing: bool,
 ) -> bool:
-    """Say whether a ClusterQueue has a right to more quota, whatever another has reserved.
-
-    It has while it stays within its own quota, or that of a cohort which the other is not in. Under
-    fair sharing it also has while its share stays at or below what the other's will be.
-    """
-    if queue.nearest_covering(fr, more) not in reservation.path:
-        return True
-    if not fair_sharing or queue is reservation.queue:
-        return False
-    shared = reservation.shared_with(queue)
-    branch = next(node for node in queue.path() if node.parent is shared)
-    return branch.share({fr: more}) <= reservation.share_of(shared)
+    return Request(queue, fr, more, fair_sharing=fair_sharing).is_owed(reservation)
 
 
 class WorkloadHolds:
@@ -92,21 +111,22 @@ class WorkloadHolds:
         self, fr: FlavorResource, amount: int, evicted: int = 0
     ) -> Iterator[AdvanceReservation]:
         """Yield the reservations that keep an amount from the Workload."""
-        queue, margin = self._queue, inf
-        for reservation in self._rivals(borrows=queue.borrows(fr, amount - evicted)):
-            if not (amount and self._binds(reservation) and fr in reservation.usage):
+        queue, priority, margin = self._queue, -self._rank.negated_priority, inf
+        request = Request(queue, fr, amount - evicted, fair_sharing=self._tree.fair_sharing)
+        for reservation in self._rivals(borrows=request.borrows) if amount else ():
+            if priority > reservation.priority:
                 continue
-            if self._is_owed(reservation, fr, amount - evicted):
+            if request.is_owed(reservation):
                 # Within a cohort below the shared one, its siblings are owed the same quota.
                 if queue.parent not in reservation.path:
                     margin = 0
-                continue
-            spare = reservation.spare(queue, fr)
-            if amount <= spare:
-                margin = min(margin, spare - amount)
-            elif self._ends_at > self._gap_ends_at(reservation):
-                self._note(reservation)
-                yield reservation
+            elif fr in reservation.usage and self._binds(reservation):
+                spare = reservation.spare(queue, fr)
+                if amount <= spare:
+                    margin = min(margin, spare - amount)
+                elif self._ends_at > self._gap_ends_at(reservation):
+                    self._note(reservation)
+                    yield reservation
         if not evicted:
             self._margins[fr, amount] = margin
 
@@ -136,7 +156,7 @@ class WorkloadHolds:
         """Yield the reservations whose nodes the Workload keeps off, and whether it has to."""
         for reservation in self._on_nodes:
             is_behind = self._own and self._own.precedence <= reservation.precedence
-            if not (is_behind or self._ends_in_time(reservation)):
+            if not (is_behind or self._ends_at <= reservation.start < UNKNOWN):
                 yield (
                     reservation,
                     reservation.queue.tree is self._queue.tree
@@ -155,12 +175,9 @@ class WorkloadHolds:
     def _binds(self, reservation: AdvanceReservation) -> bool:
         return not (
             -self._rank.negated_priority > reservation.priority
-            or self._ends_in_time(reservation)
+            or self._ends_at <= reservation.start < UNKNOWN
             or (reservation.queue is not self._queue and self._is_ahead(reservation))
         )
-
-    def _ends_in_time(self, reservation: AdvanceReservation) -> bool:
-        return self._ends_at <= reservation.start < UNKNOWN
 
     def _is_owed(self, reservation: AdvanceReservation, fr: FlavorResource, more: int) -> bool:
         return is_owed(self._queue, fr, more, reservation, fair_sharing=self._tree.fair_sharing)

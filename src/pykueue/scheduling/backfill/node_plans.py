@@ -2,10 +2,11 @@
 
 Running Workloads are taken off the nodes in a `Trial`, in the order of their ends, and a binary
 search finds the fewest after which the pods can be placed. Those of every ClusterQueue count, since
-queues can share nodes without sharing quota.
+queues can share nodes without sharing quota. The search begins where a count of the free resources
+says that the pods may first fit (`Shortage`), and mostly ends there.
 
 If the Workloads that have a time limit are not enough, nothing tells which will end first. Then all
-batch work is taken off in the order of `drain_order`, so that the domain which is nearest to free
+batch work is taken off in the order of `DrainOrder`, so that the domain which is nearest to free
 is drained. Nothing new goes to that domain, so it stays the nearest until another overtakes it.
 
 For example, a gang needs a whole rack. Rack r1 is empty at 12:00 and r2 at 14:00, so the gang gets
@@ -25,7 +26,7 @@ from pykueue.scheduling.backfill.outlook import NOW, UNKNOWN
 from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, WorkloadInfo
 from pykueue.scheduling.requests import equivalence_key
 from pykueue.scheduling.topology.cache import TopologyCache
-from pykueue.scheduling.topology.draining import drain_order, held_slots
+from pykueue.scheduling.topology.draining import DrainOrder, FirstFit, Shortage, held_slots
 from pykueue.scheduling.topology.node_usage import UsageEntry
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.trial import Trial
@@ -75,26 +76,53 @@ class NodePlans:
         return sorted_in_turns(running, key=lambda each: (each.ends_at, each.info.uid))
 
     def _plan(self, info: WorkloadInfo, option: Option, quota_at: float) -> NodePlan | None:
-        if quota_at == NOW and (placed := self._place(info, option)):
-            slots = self._nodes.slots_for(info.workload, info.demand, placed)
-            return NodePlan(NOW, placed, slots, slots)
-        running, nodes = self._batch_work, self._nodes
-        if quota_at != UNKNOWN:
-            timed = running[: bisect_left(running, UNKNOWN, key=_ends_at)]
-            first = bisect_right(timed, quota_at, key=_ends_at)
-            if found := self._place_after_fewest(info, option, timed, first):
-                count, placed = found
-                start = max(quota_at, timed[count - 1].ends_at) if count else quota_at
-                gone = yielding(timed[: bisect_right(timed, start, key=_ends_at)])
-                freed = (slot for each in gone for slot in nodes.slots_of(each.info.uid))
-                slots = nodes.slots_for(info.workload, info.demand, placed)
-                return NodePlan(start, placed, slots, held_slots(slots, freed))
-        order = drain_order(nodes.capacity_report, info.workload, info.demand, option.pod_sets)
-        in_order = sorted_in_turns(running, key=lambda r: order.key(nodes.slots_of(r.info.uid)))
-        if found := self._place_after_fewest(info, option, in_order, 0):
+        nodes = self._nodes
+        placed = nodes.place(info.workload, info.demand, option.pod_sets)
+        if isinstance(placed, PlacementFailure):
+            shortage = nodes.shortage(placed)
+        elif quota_at in (NOW, UNKNOWN):
+            slots = nodes.slots_for(info.workload, info.demand, placed)
+            return NodePlan(quota_at, placed, slots, slots)
+        else:
+            shortage = None
+        if quota_at != UNKNOWN and (plan := self._by_limits(info, option, quota_at, shortage)):
+            return plan
+        order = shortage.drain_order() if shortage else DrainOrder({}, 1)
+        running = sorted_in_turns(self._batch_work, key=lambda each: order.key(self._slots(each)))
+        if found := self._place_after_fewest(info, option, running, 0):
             slots = nodes.slots_for(info.workload, info.demand, found[1])
             return NodePlan(UNKNOWN, found[1], slots, slots, order.least_occupied)
         return None
+
+    def _by_limits(
+        self, info: WorkloadInfo, option: Option, quota_at: float, shortage: Shortage | None
+    ) -> NodePlan | None:
+        """Plan on the ends of the Workloads that have a time limit, if they are enough."""
+        timed = self._batch_work[: bisect_left(self._batch_work, UNKNOWN, key=_ends_at)]
+        first_fit = shortage.first_fit(map(self._slots, timed)) if shortage else FirstFit(0)
+        if first_fit is None:
+            return None
+
+        def ended_with(count: int) -> tuple[float, list[Reservation]]:
+            start = max(quota_at, timed[count - 1].ends_at) if count else quota_at
+            return start, timed[: bisect_right(timed, start, key=_ends_at)]
+
+        (start, gone), hosts, found = ended_with(first_fit.ended), first_fit.hosts, None
+        least = len(gone)
+        if hosts is not None:  # Nearly always, it is enough to take off that domain's Workloads.
+            gone = [r for r in yielding(gone) if any(s.where in hosts for s in self._slots(r))]
+            found = self._place_after_fewest(info, option, gone, len(gone))
+        if found is None:
+            found = self._place_after_fewest(info, option, timed, least)
+            if found is None:
+                return None
+            start, gone = ended_with(found[0])
+        slots = self._nodes.slots_for(info.workload, info.demand, found[1])
+        freed = (slot for each in yielding(gone) for slot in self._slots(each))
+        return NodePlan(start, found[1], slots, held_slots(slots, freed))
+
+    def _slots(self, running: Reservation) -> Iterable[UsageEntry]:
+        return self._nodes.slots_of(running.info.uid)
 
     def _place_after_fewest(
         self, info: WorkloadInfo, option: Option, running: Sequence[Reservation], least: int
@@ -102,13 +130,16 @@ class NodePlans:
         """Return how many of the first Workloads must be gone, and the placement after that."""
         savepoints: list[int] = []  # There is one before each Workload that is taken off.
 
-        def fits_without(count: int) -> bool:
+        def remove_first(count: int) -> None:
             for each in yielding(running[len(savepoints) : count]):
                 savepoints.append(trial.savepoint())
                 self._nodes.try_usage(trial, each.info.uid, -1)
             if count < len(savepoints):
                 trial.roll_back(savepoints[count])
                 del savepoints[count:]
+
+        def fits_without(count: int) -> bool:
+            remove_first(count)
             return self._nodes.fits(info.workload, info.demand, option.pod_sets)
 
         with Trial() as trial:
@@ -119,9 +150,6 @@ class NodePlans:
                     return None
                 low, enough = enough + 1, min(len(running), 2 * enough - least + 1)
             count = bisect_left(range(enough), True, low, key=fits_without)
-            placed = self._place(info, option) if fits_without(count) else None
-        return (count, placed) if placed else None
-
-    def _place(self, info: WorkloadInfo, option: Option) -> tuple[PodSetAssignment, ...] | None:
-        placed = self._nodes.place(info.workload, info.demand, option.pod_sets)
-        return None if isinstance(placed, PlacementFailure) else placed
+            remove_first(count)
+            placed = self._nodes.place(info.workload, info.demand, option.pod_sets)
+        return None if isinstance(placed, PlacementFailure) else (count, placed)

@@ -14,10 +14,10 @@ demand is 10 + 8 = 18.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from math import inf
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from pykueue.core.turns import yielding
 from pykueue.scheduling.cache.state import ClusterQueueState, Ending
@@ -42,12 +42,21 @@ class Requester(NamedTuple):
     may_borrow: bool
 
 
-class _Step(NamedTuple):
-    """A node on the path from a ClusterQueue to the root."""
+class _Limits(NamedTuple):
+    """What a node keeps from its parent, and the most that it may use."""
 
     node: QuotaNode
-    usage: int
-    below_limit: int | None  # How much more its borrowing limit allows.
+    guaranteed: int
+    cap: int | None
+
+
+def _headroom(limits: Sequence[_Limits], usages: Sequence[int]) -> int:
+    room = inf
+    for (_, guaranteed, cap), used in zip(reversed(limits), reversed(usages), strict=True):
+        room += max(0, guaranteed - used)
+        if cap is not None and cap - used < room:
+            room = cap - used
+    return cast(int, room)  # The root has a cap.
 
 
 _since = itemgetter(0)
@@ -67,6 +76,8 @@ class Outlook:
         self._fr, self._endings = fr, iter(endings)
         self._moments = [NOW]  # The ends of the users of `fr` that have been read.
         self._read_until = NOW
+        self._paths: dict[Requester, tuple[_Limits, ...]] = {}
+        self._earliest: dict[tuple[tuple[_Limits, ...], int], float] = {}
         self._loads: dict[QuotaNode, list[_Load]] = {}
         for node in yielding(reversed(nodes)):
             if isinstance(node, ClusterQueueState):
@@ -81,9 +92,15 @@ class Outlook:
 
     def earliest(self, requester: Requester, amount: int) -> float:
         """Return when a ClusterQueue can get an amount: `NOW`, a moment, or `UNKNOWN`."""
+        limits = self._limits(requester)
+        if (limits, amount) not in self._earliest:
+            self._earliest[limits, amount] = self._search(requester, amount)
+        return self._earliest[limits, amount]
+
+    def _search(self, requester: Requester, amount: int) -> float:
         moments = self._moments
+        # To ask about the last moment reads on, and so may add later ones.
         while self.headroom(requester, last := moments[-1]) < amount:
-            # To ask about a moment may read later ones.
             if self._read_until == inf and last == moments[-1]:
                 return UNKNOWN
             self._read(len(moments))
@@ -92,8 +109,12 @@ class Outlook:
     def headroom(
         self, requester: Requester, moment: float = NOW, *, by_demand: bool = False
     ) -> int:
-        """Return how much more a ClusterQueue could use, as `QuotaNode.headroom` does."""
-        return self._headroom(self._path(requester, moment, by_demand=by_demand))
+        """Return how much more a ClusterQueue could use, as `QuotaNode.headroom` does.
+
+        With `by_demand`, all others use at least their own quota.
+        """
+        limits = self._limits(requester)
+        return _headroom(limits, self._usages(requester.queue, limits, moment, by_demand))
 
     def slack(
         self,
@@ -108,13 +129,15 @@ class Outlook:
 
         It is infinite if the queue takes nothing from there.
         """
-        path = self._path(requester, moment, by_demand=by_demand)
-        while path[0].node is not shared:
-            node, used, below_limit = path.pop(0)
-            if below_limit is not None:  # The rest has to come from the node's own Workloads.
-                amount = min(amount, below_limit)
-            amount -= max(0, node.guaranteed.get(self._fr, 0) - used)
-        return self._headroom(path) - amount if amount > 0 else inf
+        limits = self._limits(requester)
+        usages = self._usages(requester.queue, limits, moment, by_demand)
+        # A node is higher than each of its children.
+        below = sum(each.node.height < shared.height for each in limits)
+        for (_, guaranteed, cap), used in zip(limits[:below], usages, strict=False):
+            if cap is not None:  # The rest has to come from the node's own Workloads.
+                amount = min(amount, cap - used)
+            amount -= max(0, guaranteed - used)
+        return _headroom(limits[below:], usages[below:]) - amount if amount > 0 else inf
 
     def unshared(
         self, queue: QuotaNode, shared: QuotaNode, moment: float, *, by_demand: bool
@@ -129,30 +152,36 @@ class Outlook:
             total, node = total + max(0, left), node.parent
         return total
 
-    def _path(self, requester: Requester, moment: float, *, by_demand: bool) -> list[_Step]:
-        """Return the nodes from a queue up. With `by_demand`, others use all their own quota."""
-        fr, path = self._fr, list[_Step]()
-        for node in requester.queue.path():
-            _, used, demand = self._load(node, moment)
-            if by_demand and path:
-                child, its_usage, _ = path[-1]
-                _, counted = self._passed_up(child, self._load(child, moment))
-                used = demand - counted + max(0, its_usage - child.guaranteed.get(fr, 0))
-            limit = quota.borrowing_limit if (quota := node.quotas.get(fr)) else None
-            if not (path or requester.may_borrow):
-                limit = 0
-            left = None if limit is None else node.subtree_quota.get(fr, 0) + limit - used
-            path.append(_Step(node, used, left))
-        return path
+    def _limits(self, requester: Requester) -> tuple[_Limits, ...]:
+        """Return the nodes from a queue up that have a limit, and last the root."""
+        if requester not in self._paths:
+            found = []
+            for node in requester.queue.path():
+                quota, setting = node.subtree_quota.get(self._fr, 0), node.quotas.get(self._fr)
+                limit = setting.borrowing_limit if setting else None
+                if node.parent is None or (node is requester.queue and not requester.may_borrow):
+                    limit = 0
+                guaranteed = node.guaranteed.get(self._fr, 0)
+                if guaranteed or limit is not None:
+                    found.append(
+                        _Limits(node, guaranteed, None if limit is None else quota + limit)
+                    )
+            self._paths[requester] = tuple(found)
+        return self._paths[requester]
 
-    def _headroom(self, path: Sequence[_Step]) -> int:
-        root = path[-1]
-        room = root.node.subtree_quota.get(self._fr, 0) - root.usage
-        for node, used, below_limit in reversed(path[:-1]):
-            room += max(0, node.guaranteed.get(self._fr, 0) - used)
-            if below_limit is not None:
-                room = min(room, below_limit)
-        return room
+    def _usages(
+        self, queue: QuotaNode, limits: Sequence[_Limits], moment: float, by_demand: bool
+    ) -> list[int]:
+        if not by_demand:
+            return [self._load(each.node, moment).usage for each in limits]
+        load = self._load(queue, moment)
+        usages = {queue: load.usage}
+        for child, node in pairwise(queue.path()):
+            _, counted = self._passed_up(child, load)
+            load = self._load(node, moment)
+            own = max(0, usages[child] - child.guaranteed.get(self._fr, 0))
+            usages[node] = load.demand - counted + own
+        return [usages[each.node] for each in limits]
 
     def _passed_up(self, node: QuotaNode, load: _Load) -> tuple[int, int]:
         """Return what a node adds to its parent's usage, and to its demand."""
@@ -170,11 +199,11 @@ class Outlook:
     def _read(self, count: int) -> None:
         """Take in the next few ends."""
         endings = list(islice(self._endings, count))
-        for moment, _, reservation in yielding(endings):
-            if amount := reservation.usage.get(self._fr):
+        for moment, _, queue, usage in yielding(endings):
+            if amount := usage.get(self._fr):
                 self._moments.append(moment)
                 less_usage = less_demand = amount
-                for node in reservation.queue.path():
+                for node in queue.path():
                     old = self._loads[node][-1]
                     new = _Load(moment, old.usage - less_usage, old.demand - less_demand)
                     self._loads[node].append(new)

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from math import inf
+from typing import NamedTuple, Self
 
 from pykueue.api.records.workload import Usage
 from pykueue.scheduling.backfill.node_plans import NodePlan
@@ -47,12 +48,22 @@ class AdvanceReservation:
         choices: Sequence[Choice],
         outlooks: Outlooks,
     ) -> None:
-        self.info, self.priority = info, info.workload.priority
+        workload = info.workload
+        self.info, self.priority = info, workload.priority
+        self._workload = workload.meta.uid, workload.priority, workload.queued_since
         self._requester, self.queue = requester, requester.queue
         self.path = list(self.queue.path())
         self.choices, self._outlooks = choices, outlooks
         self._slack: dict[tuple[QuotaNode, FlavorResource, float, bool], float] = {}
         self._shares: dict[QuotaNode, Share] = {}
+
+    def has_inputs_of(self, other: Self) -> bool:
+        """Say whether two reservations differ only if the tree's usage has changed in between."""
+        return (self._workload, self._requester, self.choices) == (
+            other._workload,
+            other._requester,
+            other.choices,
+        )
 
     @cached_property
     def _chosen(self) -> tuple[float, Choice]:
@@ -122,7 +133,7 @@ class AdvanceReservation:
         """Return how much a ClusterQueue may take beyond the start, and not delay the Workload."""
         shared = self.shared_with(queue)
         beside_request = self._left(queue, shared, fr, NOW, by_demand=False)
-        if self.start in (NOW, UNKNOWN):
+        if self.start in (NOW, UNKNOWN) or beside_request == inf:
             return beside_request
         spare = self._left(queue, shared, fr, self.start, by_demand=False)
         if spare > beside_request and self.queue.parent and self._needs_no_lender(fr):

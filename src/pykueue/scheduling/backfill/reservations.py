@@ -131,11 +131,15 @@ class AdvanceReservations:
             if queue.tree is not tree:
                 self._trees.pop(tree, None)
                 return
+        known = self._trees.get(tree)
+        is_same_usage = known is not None and known.usage_version == tree.usage_version
         state = self._state_of(tree)
         reservations, lenders = state.reservations, Lenders(state.outlooks)
         state.read_nodes, chosen = False, {}
         for queue in yielding(tree.reserving_queues):
-            reservation = self._choose(queue, state, lenders)
+            reservation, old = self._choose(queue, state, lenders), reservations.by_queue.get(queue)
+            if is_same_usage and reservation and old and reservation.has_inputs_of(old):
+                reservation = old  # It has its figures already.
             self._cache.put_first(queue, reservation.info if reservation else None)
             if reservation:
                 chosen[queue] = reservation

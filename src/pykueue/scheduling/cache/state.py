@@ -122,6 +122,10 @@ class Reservation:
     removed_in_trial: bool = False
 
     @property
+    def ending(self) -> Ending:
+        return Ending(self.ends_at, self.info.uid, self.queue, self.usage)
+
+    @property
     def victim_rank(self) -> VictimRank:
         return VictimRank(
             not self.is_releasing, self.priority, -self.reserved_at, self.info.uid, self
@@ -138,8 +142,13 @@ class VictimRank(NamedTuple):
     reservation: Reservation
 
 
-Ending: TypeAlias = tuple[float, str, Reservation]
-"""The end of a Workload that has a time limit, its UID and its quota."""
+class Ending(NamedTuple):
+    """When a Workload that has a time limit will have released its quota."""
+
+    moment: float
+    uid: str
+    queue: ClusterQueueState
+    usage: Usage
 
 
 class Victim(NamedTuple):
@@ -376,7 +385,7 @@ class CohortTree:
         self.serving_version += reservation.is_serving
         if reservation.ends_at < inf:
             change = self.endings.add if sign > 0 else self.endings.remove
-            change((reservation.ends_at, reservation.info.uid, reservation))
+            change(reservation.ending)
 
 
 class ClusterQueueState(QuotaNode):

@@ -203,13 +203,19 @@ class WorkloadCache:
         The one that had it goes back to its place. Neither counts as edited.
         """
         old, queue.reserved_for = queue.reserved_for, info
-        moves = [(old, None)] if old and old is not info and old.reserved_in is queue else []
-        for each, reserved_in in [*moves, *([(info, queue)] if info else [])]:
-            if each.reserved_in is not reserved_in and each.equivalence_class:
-                self._dequeue(each)
-                each.reserved_in = reserved_in
-                self._sync(each)
-            each.reserved_in = reserved_in
+        if old and old is not info and old.reserved_in is queue:
+            self._move(old, reserved_in=None)
+        if info and info.reserved_in is not queue:
+            self._move(info, reserved_in=queue)
+
+    def _move(self, info: WorkloadInfo, reserved_in: ClusterQueueState | None) -> None:
+        old = info.equivalence_class
+        self._dequeue(info)
+        info.reserved_in = reserved_in
+        if old:
+            self._sync(info)
+        if old and (new := info.equivalence_class) and reserved_in:
+            new.prospect, new.options = old.prospect, old.options
 
     def _sort_again(self, local_queue: LocalQueueState) -> None:
         for info in yielding(list(local_queue.pending_workloads())):
@@ -308,6 +314,10 @@ class WorkloadCache:
                 self._count(old, -1)
             new.queue.reservations.add(new.victim_rank)
             self._count(new, 1)
+            if old is None or (old.ending, old.is_serving) != (new.ending, new.is_serving):
+                if old:
+                    self._count_ending(old, -1)
+                self._count_ending(new, 1)
             is_new_usage = old is None or old.usage != new.usage
             requeue = is_new_usage and self._may_give_others_victims(new)
             self._queues.mark_due(new.queue.tree, released=requeue)
@@ -351,6 +361,7 @@ class WorkloadCache:
             info.releases += 1
             old.queue.reservations.remove(old.victim_rank)
             self._count(old, -1)
+            self._count_ending(old, -1)
             self._nodes.release(info.uid)
             self._set_unready(info, False)
             if not info.workload.is_true(PREEMPTED):
@@ -371,17 +382,21 @@ class WorkloadCache:
         self.protections.count(reservation, sign)
         queue.totals.count_reservation(reservation, sign)
         reservation.local_queue.totals.count_reservation(reservation, sign)
+        changes.cluster_queues.add(queue.name)
+        changes.local_queues.add(reservation.local_queue.key)
+        if queue.parent:
+            queue.tree.borrowers.changed[queue] = None
+            changes.cohorts.update(node.name for node in queue.parent.path())
+
+    def _count_ending(self, reservation: Reservation, sign: int) -> None:
+        """Count what advance reservations read. Each change has them worked out again."""
+        queue = reservation.queue
         if reservation.is_serving:
             add_amounts(queue.serving_usage, reservation.usage, sign)
         if queue.tree.reserving_queues:
             queue.tree.count_ending(reservation, sign)
             self._queues.mark_changed(queue.tree)
         self.placements_version += bool(queue.topology_flavors)
-        changes.cluster_queues.add(queue.name)
-        changes.local_queues.add(reservation.local_queue.key)
-        if queue.parent:
-            queue.tree.borrowers.changed[queue] = None
-            changes.cohorts.update(node.name for node in queue.parent.path())
 
     def _count_admission(self, info: WorkloadInfo, sign: int) -> None:
         """Under admission fair sharing, count an admission in the past usage, or take it back."""

@@ -52,6 +52,7 @@ from pykueue.core.decisions import Decision
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.topology.capacity_report import CapacityReport
 from pykueue.scheduling.topology.constraints import ConstraintResolver, has_inter_pod_rules
+from pykueue.scheduling.topology.draining import Shortage
 from pykueue.scheduling.topology.flavor_trees import FlavorTrees
 from pykueue.scheduling.topology.node_usage import UsageEntry
 from pykueue.scheduling.topology.placed_workloads import (
@@ -270,6 +271,10 @@ class TopologyCache:
         """Return the slots that a Workload would have with these assignments."""
         reserved = ReservedWorkload(workload, demand, Admission("", tuple(assignments)))
         return list(self._workloads.usage_of(reserved).slots.values())
+
+    def shortage(self, failure: PlacementFailure) -> Shortage | None:
+        """Return the room that there is for a failure's pods, if too little is why it failed."""
+        return Shortage(self._trees, failure) if failure.counted and failure.wanted else None
 
     def is_placed_like_its_equals(self, workload: Workload) -> bool:
         """Say whether only its requests and its choice of nodes decide where a Workload fits."""
