@@ -22,6 +22,7 @@ parser.add_argument("cases", nargs="*", metavar="case", help=", ".join(CASES))
 parser.add_argument("--scale", type=float, default=1, help="multiplies every case's size")
 parser.add_argument("--runs", type=int, default=1, help="report the median of this many")
 parser.add_argument("--real-sized", action="store_true", help="use different 7 KiB templates")
+parser.add_argument("--reserving", action="store_true", help="have each queue make reservations")
 parser.add_argument("--limited", action="store_true", help="keep the default request limit")
 parser.add_argument("--no-probe", action="store_true", help="do not measure the longest turn")
 parser.add_argument("--vitals", action="store_true", help="time the Lease and the probes")
@@ -42,7 +43,7 @@ def run_once(case: Case, role: str) -> Figures:
         fresh_world(*manager_for(role.upper()), config, probed=probed) as world,
         worst_vitals(world) if args.vitals else nullcontext({}) as vitals,
     ):
-        world.is_peer = role == "peer"
+        world.is_peer, world.reserving = role == "peer", args.reserving
         world.real_sized, started = args.real_sized, time.monotonic()
         figures = case.run(world, args.scale) | world.manager.longest_turn(started)
     return figures | vitals

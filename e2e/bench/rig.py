@@ -20,6 +20,7 @@ from pykueue.sandbox.cluster import Cluster
 from pykueue.sandbox.errors import SandboxError
 from pykueue.sandbox.manager import ManagerProcess
 from tests.real_size import real_sized
+from tests.reserving import reserving
 
 Figures = dict[str, float]
 MAX_WAIT = 900
@@ -92,10 +93,11 @@ class BenchWorld(World):
     """A world that can give each Job and Workload a real-sized template of its own."""
 
     manager: ProbedManager
-    real_sized = False
+    real_sized = reserving = False
     is_peer = False
 
     def sized(self, obj: Obj) -> Obj:
+        obj = reserving(obj) if self.reserving else obj
         return real_sized(obj) if self.real_sized else obj
 
     def create(self, obj: Obj) -> Obj:

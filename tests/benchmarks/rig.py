@@ -11,6 +11,7 @@ from pykueue.planning.in_memory_cluster import InMemoryCluster
 from tests import builders
 from tests.engine.harness import START, Strict
 from tests.real_size import real_sized
+from tests.reserving import reserving
 
 FINISHED = {"type": "Finished", "status": "True", "reason": "Succeeded", "message": ""}
 GPU = "example.com/gpu"
@@ -20,6 +21,7 @@ class Bench(InMemoryCluster):
     """An in-memory cluster that keeps the fake API server's time out of its measurements."""
 
     real_sized = False  # If set, each Job and bare Workload gets a 7 KiB template of its own.
+    reserving = False  # If set, each ClusterQueue makes reservations.
 
     def __init__(self, *objects, **settings):
         self.outside = 0.0
@@ -40,6 +42,8 @@ class Bench(InMemoryCluster):
     def put(self, obj):
         if self.real_sized:
             obj = self._timed(+1, real_sized, obj)
+        if self.reserving:
+            obj = self._timed(+1, reserving, obj)
         return self._timed(+1, self.api.put, self.kind_of(obj), obj, self.now)
 
     def seconds(self, *objects):

@@ -28,11 +28,11 @@ def _cohort(queues, quota, fair_sharing):
     )
 
 
-def _finished(bench, name):
+def finished(bench, name):
     return bench.changed(builders.workload(name), {"status": {"conditions": [FINISHED]}})
 
 
-def _timed(bench, *objects):
+def timed(bench, *objects):
     """Return the engine's CPU time for these objects, and its longest turn, both in ms."""
     spent = []
     turn = longest_turn(lambda: spent.append(bench.seconds(*objects)))
@@ -60,10 +60,10 @@ def _finish_in_full_cohort(queues, strategies):
         for size in range(2, 2 + WAITING)
         for q in each_queue
     )
-    turns, times = [_timed(bench, *running)[1], _timed(bench, *waiting)[1]], []
+    turns, times = [timed(bench, *running)[1], timed(bench, *waiting)[1]], []
     for number in range(5):
         queue = f"q{number % queues}"
-        spent, turn = _timed(bench, _finished(bench, f"{queue}-runs-{number}"))
+        spent, turn = timed(bench, finished(bench, f"{queue}-runs-{number}"))
         times.append(spent)
         turns.append(turn)
         bench.seconds(builders.workload(f"fills-{number}", queue))
@@ -101,9 +101,9 @@ def _churn(queues, strategies, steps=40):
         ]
 
     def until_settled(*objects):
-        results = [_timed(bench, *objects)]
+        results = [timed(bench, *objects)]
         while victims := released_victims():
-            results.append(_timed(bench, *victims))
+            results.append(timed(bench, *victims))
         return sum(spent for spent, _ in results), max(turn for _, turn in results)
 
     first, count = queues * RUNNING, queues * (RUNNING + WAITING)
@@ -113,11 +113,11 @@ def _churn(queues, strategies, steps=40):
     for number in range(count, count + steps):
         bench.now += 1
         running = [each for each in bench.engine.store.all(WORKLOAD) if each.may_run_pods]
-        ended = _finished(bench, random.choice(running).meta.name)
+        ended = finished(bench, random.choice(running).meta.name)
         results.append(until_settled(ended, arrival(number)))
     reserving = (each for each in bench.engine.store.all(WORKLOAD) if each.has_quota_reservation)
     used = sum(sum(each.quota_usage().values()) for each in reserving) / 1000
-    assert queues * 44 - 16 <= used <= queues * 44
+    assert queues * 44 * (0.95 if bench.reserving else 1) - 16 <= used <= queues * 44
     finishes, turns = zip(*results, strict=True)
     return backlog / (count - first), statistics.mean(finishes), max(turn, *turns)
 
@@ -149,8 +149,8 @@ def _finish_beside_shapes(count, preemption):
     bench = Bench(builders.flavor(), queue, builders.local_queue(), *running)
     sizes = Random(1).sample(range(40_000, 100_000), count)
     waiting = (builders.workload(f"w{n}", cpu=f"{n}m", priority=n % 10) for n in sizes)
-    arrival = _timed(bench, *waiting)
-    results = [_timed(bench, _finished(bench, f"runs-{i}")) for i in range(30)]
+    arrival = timed(bench, *waiting)
+    results = [timed(bench, finished(bench, f"runs-{i}")) for i in range(30)]
     assert bench.count(lambda workload: workload.has_quota_reservation) == 70
     finish = statistics.median(spent for spent, _ in results)
     return finish, max(turn for _, turn in (arrival, *results))

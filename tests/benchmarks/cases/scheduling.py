@@ -6,6 +6,12 @@ from pykueue.api.topology_assignment import decode
 from tests import builders
 from tests.benchmarks.rig import FINISHED, GPU, Bench
 
+LEVELS = [{"nodeLabel": label} for label in ("block", "rack", "kubernetes.io/hostname")]
+DATA_CENTRE = (
+    builders.obj(builders.KUEUE, "Topology", "dc", spec={"levels": LEVELS}),
+    builders.flavor(nodeLabels={"pool": "gpu"}, topologyName="dc"),
+)
+
 
 def admissions(scale):
     """Resume 2,000 stopped ClusterQueues in cohorts of ten, with 100,000 Workloads that all fit."""
@@ -36,13 +42,11 @@ def preemption(scale):
 def gang(scale):
     """Place 1,024 one-GPU pods in a block. 5,000 8-GPU nodes form racks of 16, blocks of 256."""
     nodes, pods = max(256, int(5000 * scale)), 1024
-    levels = [{"nodeLabel": label} for label in ("block", "rack", "kubernetes.io/hostname")]
     bench = Bench(
-        builders.obj(builders.KUEUE, "Topology", "dc", spec={"levels": levels}),
-        builders.flavor(nodeLabels={"pool": "gpu"}, topologyName="dc"),
+        *DATA_CENTRE,
         builders.cluster_queue(quotas={"default": {GPU: 8 * nodes}}),
         builders.local_queue(),
-        *map(_node, range(nodes)),
+        *map(gpu_node, range(nodes)),
     )
     pod_set = {"name": "main", "count": pods, "template": builders.template(requests={GPU: "1"})}
     pod_sets = [pod_set | {"topologyRequest": {"required": "block"}}]
@@ -54,7 +58,7 @@ def gang(scale):
     return {"ms for the first": times[0], "ms for each later one": statistics.median(times[1:])}
 
 
-def _node(index):
+def gpu_node(index):
     labels = {"pool": "gpu", "block": f"b{index // 256}", "rack": f"r{index // 16}"}
     labels["kubernetes.io/hostname"] = f"n{index}"
     ready = [{"type": "Ready", "status": "True"}]
