@@ -332,3 +332,16 @@ def test_its_reservation_holds_its_queues_own_quota_although_more_could_be_borro
     rig.submit("later", "borrower", cpu=2)
     rig.finish("first")
     assert rig.reserving() == {"fixed", "later"}
+
+
+def test_room_stays_kept_through_a_restart_although_the_preemptor_is_not_the_first_head():
+    rig = lab()
+    rig.submit("victim", "borrower", cpu=4)
+    for cpu in 10, 11, 12:
+        rig.submit(f"too-big-{cpu}", "lender", cpu=cpu)
+    rig.submit("owner", "lender", cpu=8)
+    rig.submit("next", "borrower", cpu=4)
+    assert not restarted(rig).decide()
+    rig.queue("borrower", cpu=1, cohort="lab", annotations=MINUTE)
+    rig.run()
+    assert rig.reserving() == {"victim"}

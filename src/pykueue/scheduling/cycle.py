@@ -161,6 +161,8 @@ class Cycle:
         # The ClusterQueues whose head was turned down or passed over, and will be another.
         self._moved_on: dict[ClusterQueueState, None] = {}
         self._preemptors_changed = False
+        # The trees in which a future preemptor may be behind a head that failed its first try.
+        self._may_have_unseen_preemptor: set[CohortTree] = set()
         self._known: dict[WorkloadInfo, Evaluation] = {}  # The last cycle's, if they still hold.
         # The quota that this cycle has given out in each tree.
         self._admitted_in: dict[CohortTree, dict[FlavorResource, int]] = {}
@@ -309,6 +311,8 @@ class Cycle:
             if old is None or not old.keeps_the_same_as(new):
                 self._preemptors_changed = True
                 self._queues.mark_due(queue.tree, released=old is not None)
+        elif old is None and _hides_new_reclaimers(nomination):
+            self._may_have_unseen_preemptor.add(queue.tree)
         elif old and (old.info is info or _keeps_from_evaluation(nomination, old.info)):
             self._preemptors_changed = True
             self._queues.drop_future_preemptor(queue)
@@ -316,8 +320,19 @@ class Cycle:
     def _has_come_to_delay_a_preemptor(
         self, nomination: Nomination, evaluation: Evaluation
     ) -> bool:
-        """Say whether this cycle has left a nomination in the way of a future preemptor."""
-        tree = nomination.queue.tree
+        """Say whether a nomination must be left to the next cycle, for a future preemptor's sake.
+
+        After a restart or an edit of a queue, those have yet to be found again.
+        """
+        queue, tree = nomination.queue, nomination.queue.tree
+        if (
+            tree in self._may_have_unseen_preemptor
+            and queue.spec.annotations.min_run_time
+            and evaluation.assignment.borrow_height
+            and self._cache.protections.next_end()
+        ):
+            self._preemptors_changed = True  # So that the next cycle is not skipped.
+            return True
         if not (tree.future_preemptors and (self._preemptors_changed or tree in self._admitted_in)):
             return False
         if nomination.evaluator.delayed_preemptor(evaluation):
@@ -618,6 +633,16 @@ def _put_victims_after_preemptors(nominations: list[Nomination]) -> None:
             # A preemptor that gives way to a victim in its own queue cannot also go before it.
             if not (preemptor.gives_way and victim.queue is preemptor.queue):
                 victim.processed_after.append(preemptor)
+
+
+def _hides_new_reclaimers(nomination: Nomination) -> bool:
+    """Say whether a head of a queue that reclaims has failed its first evaluation, and moves on."""
+    return not (
+        nomination.evaluation.is_feasible
+        or nomination.equivalence_class.is_inadmissible
+        or nomination.queue.spec.reclaim_within_cohort == "Never"
+        or _blocks_strict_fifo(nomination)
+    )
 
 
 def _keeps_from_evaluation(nomination: Nomination, other: WorkloadInfo) -> bool:
