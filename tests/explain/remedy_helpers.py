@@ -32,7 +32,7 @@ def stop_jobs(cluster, choose=min):
         stopping = sorted(
             (each.meta.key, each)
             for each in cluster.engine.store.all(WORKLOAD)
-            if each.has_quota_reservation and _is_suspended(_job_of(cluster, each))
+            if each.has_quota_reservation and each.job and _is_suspended(_job_of(cluster, each))
         )
         if not stopping:
             return

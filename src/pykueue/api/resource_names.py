@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-_COMMON_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
+COMMON_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 
 
 def short_name(resource: str) -> str:
@@ -14,6 +14,6 @@ def scarce_first(resources: Iterable[str]) -> list[str]:
     """Sort resources by how well they measure a job: GPUs, other devices, then cpu or memory."""
 
     def rank(name: str) -> tuple[bool, bool, str]:
-        return short_name(name) != "gpu", name in _COMMON_RESOURCES or "hugepages" in name, name
+        return short_name(name) != "gpu", name in COMMON_RESOURCES or "hugepages" in name, name
 
     return sorted(resources, key=rank)

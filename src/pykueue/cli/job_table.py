@@ -117,5 +117,7 @@ def _ends_or_starts(line: Line, now: float) -> str:
     for key, verb in ("endsAt", "ends"), ("startsBy", "starts"), ("preemptsAt", "preempts"):
         if times := [row[key] for row in line.rows if key in row]:
             span = format_duration(max(0, parse_time(min(times)) - now))
+            if key == "startsBy" and any("startIsConditional" in row for row in line.rows):
+                return f"may start in {span}"
             return f"{'first ' * (len(line.rows) > 1)}{verb} in {span}"
     return ""

@@ -18,6 +18,8 @@ from pykueue.controllers.live_pods.excess import Excess
 from pykueue.core.decisions import QueueReport
 from pykueue.core.view import View
 from pykueue.lifecycle.status_builder import WorkloadContext
+from pykueue.scheduling.backfill.extensions import RunningWorkload
+from pykueue.scheduling.backfill.questions import ReservationQuestions
 from pykueue.scheduling.equal_explanations import EqualExplanations
 from pykueue.scheduling.prospects import Prospects
 from pykueue.scheduling.quota import QuotaNode
@@ -49,6 +51,12 @@ class SchedulerReader(Protocol):
 
     def equal_explanations(self) -> EqualExplanations:
         """Return a way to explain many Workloads, with one evaluation for equal ones."""
+
+    def reservation_questions(self) -> ReservationQuestions:
+        """Return a way to ask who has a reservation, what it waits for and what can delay it."""
+
+    def running(self, uid: str) -> RunningWorkload | None:
+        """Return a way to ask whether a reservation counts on the end of a Workload."""
 
     def protected_until(self, uid: str) -> float:
         """Return until when a Workload may not be preempted: infinity for ever, and 0 if it may."""

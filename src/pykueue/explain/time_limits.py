@@ -37,7 +37,7 @@ def _with_default(answer: Answer, workload: Workload, context: WorkloadContext) 
     if limit != queue.spec.annotations.default_time_limit:
         source = "the default of its ClusterQueue when it was last admitted"
     line = (
-        f"It states no time limit, so it {tense} {_exactly(limit)}: {source} "
+        f"It states no time limit, so it {tense} {exact_duration(limit)}: {source} "
         f"({names.DEFAULT_TIME_LIMIT_ANNOTATION})."
     )
     if not was_stopped_by_it:
@@ -57,7 +57,7 @@ def _how_to_change(workload: Workload, context: WorkloadContext, limit: int) -> 
     return "For another limit, set spec.maximumExecutionTimeSeconds of its Workload."
 
 
-def _exactly(seconds: int) -> str:
+def exact_duration(seconds: int) -> str:
     """Return a duration as the annotation would state it, without rounding."""
     minutes, rest = divmod(seconds, 60)
     parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Mapping
 
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
+from pykueue.scheduling.cache.state import ClusterQueueState, CohortTree, WorkloadInfo
 from pykueue.scheduling.explanation import blocking_head
 from pykueue.scheduling.reasons import Explanation
 
@@ -29,6 +29,7 @@ class EqualExplanations:
         self._found: dict[Hashable, Explanation | None] = {}
         self._heads: dict[ClusterQueueState, WorkloadInfo | None] = {}
         self._running: dict[ClusterQueueState, list[tuple[int, float]]] = {}
+        self._reserved_since: dict[CohortTree, list[float]] = {}
 
     @property
     def evaluations(self) -> int:
@@ -54,7 +55,18 @@ class EqualExplanations:
         # The shapes have the volumes and the rules about other pods, which only placement reads.
         shapes = [each.shape for each in workload.pod_sets] if queue.topology_flavors else ()
         rights = self._rights_to_preempt(queue, info)
-        return info.equivalence_class, rights, self._is_behind_head(queue, info), *shapes
+        place = self._is_behind_head(queue, info), self._among_reservations(queue, info)
+        return info.equivalence_class, rights, place, *shapes
+
+    def _among_reservations(self, queue: ClusterQueueState, info: WorkloadInfo) -> Hashable:
+        """Return what is equal for two Workloads of a class that the same reservations bind."""
+        assert info.rank
+        if queue.tree not in self._reserved_since:
+            reserved = (each.reserved_for for each in yielding(queue.tree.reserving_queues))
+            waits = (each.workload.queued_since for each in reserved if each)
+            self._reserved_since[queue.tree] = sorted_in_turns(waits)
+        since = self._reserved_since[queue.tree]
+        return (info.workload.priority, bisect_right(since, info.rank.queued_at)) if since else None
 
     def _is_behind_head(self, queue: ClusterQueueState, info: WorkloadInfo) -> bool:
         if queue not in self._heads:

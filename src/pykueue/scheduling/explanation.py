@@ -22,6 +22,8 @@ from pykueue.scheduling.prospects import could_ever_fit, prospect_of
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.requests import PodSetRequest
 
+HELD = Cause.RESERVED, Cause.RESERVED_NODES
+
 
 def explain(
     objects: ClusterObjects,
@@ -65,6 +67,9 @@ def explain(
     elif kept := [each.subject for each in obstacles if each.cause is Cause.KEPT_FOR_PREEMPTOR]:
         futures = queue.tree.future_preemptors.values()
         ahead = [each.info for each in futures if each.queue.name in kept]
+    elif held_in := {each.subject for each in held_back_by(obstacles)}:
+        reserving = yielding(queue.tree.reserving_queues)
+        ahead = [q.reserved_for for q in reserving if q.name in held_in and q.reserved_for]
     return Explanation(
         queue.name,
         tuple(obstacles),
@@ -77,6 +82,13 @@ def explain(
         may_preempt_at=last_end(later) or None,
         awaits_nodes=bool(prospect.obstacles),
     )
+
+
+def held_back_by(obstacles: Sequence[Obstacle]) -> list[Obstacle]:
+    """Return the obstacles of reservations, in the flavors in which nothing else is lacking."""
+    held = [each for each in obstacles if each.cause in HELD]
+    lacking = {each.flavor for each in obstacles if each.cause not in HELD}
+    return [each for each in held if each.flavor not in lacking]
 
 
 def _refined(

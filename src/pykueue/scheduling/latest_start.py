@@ -9,7 +9,11 @@ later Workload can take the room first, which is so in two cases:
 
 In neither case may another ClusterQueue be able to use the same quota or nodes, since it does not
 wait for this one. Nor may the order of the queue change with usage, or `blockAdmission` let a later
-job hold it up.
+job hold it up. Under ShortestFirst a shorter job may come and go first, unless this one has the
+reservation. And no other may have waited longer, since that one can get the reservation.
+
+A reservation has a start of its own (`backfill/`). It knows only Kueue's time limits, so this
+module still gives a time where an `activeDeadlineSeconds` ends the work in the way.
 
 For example, a BestEffortFIFO queue of 8 GPUs runs two jobs of 4, and a job of 8 waits. It gets no
 time: when the first ends, a new job of 4 may start, and so on for ever. A job of 4 would get one.
@@ -17,12 +21,14 @@ time: when the first ends, a new job of 4 may start, and so on for ever. A job o
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 from pykueue.api.records.pod_spec import placement
 from pykueue.api.records.workload import Workload
 from pykueue.core.turns import sorted_in_turns, yield_point, yielding
+from pykueue.scheduling.backfill.conditions import older_in_queue
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.state import ClusterQueueState, Reservation, WorkloadInfo
@@ -56,6 +62,8 @@ def latest_start(
         (pods_ready and pods_ready.block_admission)
         or (queue.pending.by_usage and len(queue.local_queues) > 1)
         or _has_rivals(hierarchy, queue)
+        or (queue.spec.annotations.shortest_first and not info.reserved_in)
+        or (queue in queue.tree.reserving_queues and any(older_in_queue(objects, queue, info)))
     ):
         return None
     running = [rank.reservation for rank in yielding(queue.reservations)]
@@ -63,7 +71,8 @@ def latest_start(
         running = [each for each in yielding(running) if _may_stand_in_for(each, info)]
     ends = ((ends_at(each.info.workload), each) for each in yielding(running))
     timed = sorted_in_turns((pair for pair in ends if pair[0] is not None), key=itemgetter(0))
-    evaluator = Evaluator(objects, queue, info.equivalence_class, info)
+    # Without a rank it meets no reservation. Any of its own queue has a lower priority, or is its.
+    evaluator = Evaluator(objects, queue, info.equivalence_class, replace(info, rank=None))
 
     def fits() -> bool:
         return evaluator.evaluate(EvaluationMode.NO_PREEMPTION).is_feasible

@@ -32,6 +32,7 @@ from pykueue.api.times import earliest
 from pykueue.core.decisions import Decision, PendingReason, QueueReport
 from pykueue.core.turns import yielding
 from pykueue.scheduling.backfill.extensions import RunningWorkload
+from pykueue.scheduling.backfill.questions import ReservationQuestions
 from pykueue.scheduling.backfill.reservation import AdvanceReservation
 from pykueue.scheduling.backfill.reservations import AdvanceReservations
 from pykueue.scheduling.cache import reports
@@ -192,11 +193,16 @@ class Scheduler:
         local_queue = eq_class.local_queue
         if local_queue.obstacle:
             return pending_reason_for([local_queue.obstacle])
-        return (
+        reason = (
             info.pending_reason
             or eq_class.pending_reason
             or (local_queue.queue.reason_behind_head if local_queue.queue else None)
         )
+        if reason and info.reserved_in and not info.preemption:
+            # The start is left out, since each move of it would cost a write.
+            note = "room is held for it, since it has waited for its queue's pykueue/reserve-after"
+            return reason._replace(message=f"{reason.message}; {note}")
+        return reason
 
     def explain(self, uid: str) -> Explanation | None:
         """Evaluate a queued Workload or a scale-up afresh. Return None for any other Workload."""
@@ -231,6 +237,11 @@ class Scheduler:
 
     def advance_reservation(self, cluster_queue: str) -> AdvanceReservation | None:
         return self.advance_reservations().of_queue(self._queue(cluster_queue))
+
+    def reservation_questions(self) -> ReservationQuestions:
+        """Return a way to ask who has a reservation, what it waits for and what can delay it."""
+        reservations = self.advance_reservations()
+        return ReservationQuestions(self._objects, self._hierarchy, self._cache.infos, reservations)
 
     def running(self, uid: str) -> RunningWorkload | None:
         """Return a way to ask whether a Workload that has quota may run longer, or may grow."""

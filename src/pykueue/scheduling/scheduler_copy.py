@@ -45,7 +45,7 @@ from pykueue.api.records.workload import (
     Usage,
     Workload,
 )
-from pykueue.core.decisions import Amend, Decision, Evict
+from pykueue.core.decisions import Amend, Decision, Evict, Reserve
 from pykueue.core.turns import yielding
 from pykueue.scheduling.backfill.reservations import AdvanceReservations
 from pykueue.scheduling.cache.hierarchy import Hierarchy
@@ -221,7 +221,7 @@ class SchedulerCopy:
         if _was_drained(workload):  # Its queue keeps it out, unless a change starts that again.
             workload = without_conditions(workload, REQUEUED)
         for decision in filter(None, (real.decision, real.deferred_eviction)):
-            workload = _stored(workload, decision, real.decided_at)
+            workload = self._with_limit(_stored(workload, decision, real.decided_at), decision)
         self._cache.put(workload, real.demand, real.blocked)
         if info := self._cache.infos.get(real.uid):
             info.preemption_attempts = real.preemption_attempts - bool(real.preemption)
@@ -318,7 +318,9 @@ class SchedulerCopy:
         """Do what the lifecycle would with a decision."""
         uid = decision.workload.meta.uid
         info, real = self._cache.infos[uid], self._real_cache.infos.get(uid)
-        self._put(_stored(info.workload, decision, self._now), info.demand)
+        self._put(
+            self._with_limit(_stored(info.workload, decision, self._now), decision), info.demand
+        )
         self._cache.confirm(uid)
         if isinstance(decision, Evict):
             self._stopping[uid] = None
@@ -329,6 +331,14 @@ class SchedulerCopy:
         elif uid in self._subjects and info.reservation:
             queue = info.reservation.queue
             self._spare = {fr: queue.available(fr) for fr in info.reservation.usage}
+
+    def _with_limit(self, workload: Workload, decision: Decision) -> Workload:
+        """Give a Workload that has just got quota the time limit that reservations count on."""
+        if not isinstance(decision, Reserve):
+            return workload
+        spec = self._hierarchy.queue(decision.admission.cluster_queue).spec
+        limit = None if spec.checks else decision.time_limit
+        return workload._replace(max_execution_seconds=limit)
 
     def _release(self, uid: str) -> None:
         del self._stopping[uid]

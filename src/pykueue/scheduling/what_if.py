@@ -5,6 +5,7 @@ whether it would really start, beside all the others that wait.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Workload
@@ -58,8 +59,10 @@ class WhatIf:
         return self._info.equivalence_class.local_queue.queue
 
     def _evaluator(self) -> Evaluator:
+        """Return an evaluator that ignores reservations, whose figures a trial does not change."""
         assert self._info.equivalence_class
-        return Evaluator(self._objects, self._queue, self._info.equivalence_class, self._info)
+        unranked = replace(self._info, rank=None)
+        return Evaluator(self._objects, self._queue, self._info.equivalence_class, unranked)
 
     def blocks_queue(self) -> bool:
         """Say whether the Workload is the head of a StrictFIFO queue, and others wait behind it."""
@@ -166,8 +169,9 @@ class WhatIf:
             admission_requests(changed, demand, self._objects.settings),
             PendingFor.ADMISSION,
         )
-        evaluator = Evaluator(
-            self._objects, local_queue.queue, eq_class, WorkloadInfo(changed, demand, blocked=False)
-        )
+        info, old = WorkloadInfo(changed, demand, blocked=False), self._info.workload
+        if (changed.local_queue, changed.priority) == (old.local_queue, old.priority):
+            info.rank = self._info.rank  # So it gets only what reservations leave to it.
+        evaluator = Evaluator(self._objects, local_queue.queue, eq_class, info)
         evaluation = evaluator.evaluate(mode)
         return evaluation if evaluation.is_feasible else None

@@ -18,9 +18,9 @@ from pykueue.explain.admitted.pod_counts import PodCounts, total_pod_counts
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.deadlines import ends_at
 from pykueue.explain.job_list.equal_answers import EqualAnswers
-from pykueue.explain.job_list.places import places_of
 from pykueue.explain.job_list.sizes import by_resource, size_of
 from pykueue.explain.job_list.subjects import Subject
+from pykueue.explain.places import places_of
 from pykueue.explain.protection import protection_figures, safe_until
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.waiting.positions import Positions
@@ -116,15 +116,25 @@ def _state(
         "workload": answer.workload,
         "clusterQueue": answer.cluster_queue,
     }
-    state["preemptsAt"] = answer.figures.get("preemptsAt")
+    state |= {key: answer.figures.get(key) for key in ("preemptsAt", "reservation", "heldFor")}
     is_in_line = answer.verdict in (WhyVerdict.WAITING, WhyVerdict.BLOCKED)
     position = comparisons.position.get(workload.meta.uid) if workload and is_in_line else None
     explanation = question.sources.scheduler.explain(workload.meta.uid) if workload else None
     if workload and position and workload.is_queued and explanation:
         state |= {"position": position, "overtakenBy": comparisons.overtaken(workload)}
-        if position == 1 and answer.verdict is WhyVerdict.WAITING:
+        if answer.starts_by:
+            state["startsBy"] = format_time(answer.starts_by)
+            state["startIsConditional"] = _has_conditions(workload, question) or None
+        elif position == 1 and answer.verdict is WhyVerdict.WAITING:
             state["startsBy"] = _start_of_head(workload, explanation, question)
     return without_blanks(state)
+
+
+def _has_conditions(workload: Workload, question: Question) -> bool:
+    """Say whether more than a new job of higher priority can delay a reserved start."""
+    questions = question.sources.scheduler.reservation_questions()
+    reservation = questions.of_workload(workload.meta.uid)
+    return reservation is not None and any(questions.conditions(reservation))
 
 
 def _start_of_head(workload: Workload, explanation: Explanation, question: Question) -> str | None:

@@ -8,14 +8,15 @@ from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_duration
 from pykueue.explain.answer import MAX_NAMED, Question, join_first_few
+from pykueue.explain.places import level_noun
 from pykueue.explain.protection import protection_figures, safe_until
 from pykueue.explain.waiting.obstacles import (
     describe_exclusion,
-    level_noun,
     request_of,
     scarce_resource,
 )
 from pykueue.scheduling.cache.protection import FOR_EVER
+from pykueue.scheduling.explanation import HELD
 from pykueue.scheduling.quota import QuotaNode
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.topology.capacity_report import CapacityUser, DomainSummary
@@ -39,6 +40,8 @@ def blockers_of(
     obstacle: Obstacle, explanation: Explanation, what_if: WhatIf, question: Question
 ) -> Blockers:
     """Return who causes the main obstacle, if anyone does."""
+    if obstacle.cause in HELD:
+        return Blockers()  # The reserved Workload is in the way, and is among those that go first.
     request, failure = request_of(obstacle, explanation), obstacle.placement_failure
     if request and failure and failure.nodes > sum(failure.excluded.values()):
         resource = scarce_resource(obstacle, request)

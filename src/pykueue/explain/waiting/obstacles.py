@@ -1,6 +1,7 @@
 """One obstacle of the scheduler's as a sentence, in a few words, and as JSON."""
 
 from collections.abc import Iterator
+from math import isfinite
 
 from pykueue.api.host_ports import is_host_port
 from pykueue.api.kinds import CLUSTER_QUEUE
@@ -9,12 +10,14 @@ from pykueue.api.objects import Obj, dig, without_blanks
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.pod_spec import required_node_affinity
 from pykueue.api.records.workload import PodSet
+from pykueue.api.resource_names import COMMON_RESOURCES
 from pykueue.explain.answer import Question, did_you_mean, join_first_few
+from pykueue.explain.places import level_noun
+from pykueue.scheduling.explanation import HELD
 from pykueue.scheduling.quota import Limit
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.requests import PodSetRequest
 
-COMMON_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 # The words of a condition are Kueue's, since programs match on them. A person gets plainer ones.
 _PLAIN_WORDS = {
     Cause.LOCAL_QUEUE_STOPPED: "LocalQueue {subject} is stopped",
@@ -88,6 +91,10 @@ def obstacle_to_obj(obstacle: Obstacle) -> Obj:
         obj |= {"requested": quantity(obstacle.requested), "free": quantity(obstacle.available)}
         obj["lacking"] = quantity(obstacle.limits[0].lacking)
         obj["limits"] = list(map(limit_to_obj, obstacle.limits))
+    if obstacle.cause in HELD:
+        obj["reservedIn"] = obstacle.subject
+    if obstacle.cause is Cause.RESERVED:
+        obj |= {"requested": quantity(obstacle.requested), "free": quantity(obstacle.available)}
     if (failure := obstacle.placement_failure) and not failure.problem:
         obj |= {"pods": failure.wanted, "podsThatFit": failure.fitting, "nodes": failure.nodes}
         obj |= without_blanks({"level": failure.level})
@@ -104,6 +111,8 @@ def describe_obstacle(obstacle: Obstacle, explanation: Explanation, question: Qu
     request, queue = request_of(obstacle, explanation), explanation.cluster_queue or ""
     if request is None:
         return plain_sentence(obstacle)
+    if obstacle.cause in HELD:
+        return _describe_hold(obstacle, request, question)
     if obstacle.limits:
         note = _reclaim_note(obstacle, explanation, question)
         return _describe_quota_shortage(obstacle, request, explanation) + note
@@ -131,6 +140,27 @@ def plain_sentence(obstacle: Obstacle) -> str:
     """Describe an obstacle in plain words if there are some for its cause, or else in Kueue's."""
     words = _PLAIN_WORDS.get(obstacle.cause)
     return f"{words.format_map(obstacle._asdict()) if words else obstacle}."
+
+
+def _describe_hold(obstacle: Obstacle, request: PodSetRequest, question: Question) -> str:
+    """Say for whom the room that a pod set needs is held, and until when."""
+    reservation = question.sources.scheduler.reservation_questions().of_queue(obstacle.subject)
+    if reservation is None:
+        return plain_sentence(obstacle)
+    resource = obstacle.resource or scarce_resource(obstacle, request)
+    room = "the quota that is free is"
+    if obstacle.cause is Cause.RESERVED_NODES:
+        room = "the nodes that have room are"
+    elif obstacle.available < obstacle.requested:
+        room = "the quota that it could get by preempting is"
+    holder, start = question.job_name(reservation.info.workload), reservation.start
+    until = "until that has started"
+    if isfinite(start) and not question.for_event:  # The start moves, and the event would stay.
+        until = f"until {question.until(max(start, question.now))}"
+    return (
+        f"needs {_describe_request(request, resource)} of flavor {obstacle.flavor}, and {room} "
+        f"held for {holder} (ClusterQueue {obstacle.subject}) {until}."
+    )
 
 
 def _describe_quota_shortage(
@@ -248,12 +278,6 @@ def scarce_resource(obstacle: Obstacle, request: PodSetRequest) -> str:
     lacking = obstacle.placement_failure.lacking if obstacle.placement_failure else {}
     wanted = [name for name, amount in sorted(request.demand.node.items()) if amount] + ["pods"]
     return min(wanted, key=lambda name: (-lacking.get(name, 0), name in COMMON_RESOURCES))
-
-
-def level_noun(level: str) -> str:
-    """Turn the label of a topology level into a noun, such as "rack" for `example.com/rack`."""
-    name = level.rpartition("/")[2].removeprefix("topology-")
-    return "node" if name == "hostname" else name
 
 
 def _amount_per_pod(request: PodSetRequest, resource: str) -> int:

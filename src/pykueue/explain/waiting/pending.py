@@ -6,6 +6,7 @@ flavor that the Workload does not want is no obstacle to it, and gets no line.
 """
 
 from pykueue.api.kinds import CLUSTER_QUEUE
+from pykueue.api.resource_names import COMMON_RESOURCES
 from pykueue.explain.answer import (
     LOCAL_QUEUES_BY_NAMESPACE,
     Answer,
@@ -13,19 +14,20 @@ from pykueue.explain.answer import (
     WhyVerdict,
     did_you_mean,
 )
+from pykueue.explain.held_room import holder_to_obj
 from pykueue.explain.waiting.obstacles import (
-    COMMON_RESOURCES,
     brief_cause,
     describe_obstacle,
     obstacle_to_obj,
     plain_sentence,
 )
 from pykueue.explain.waiting.protection import NOTES, with_notes
+from pykueue.scheduling.explanation import HELD, held_back_by
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 
 MAX_OTHER_OBSTACLES = 6
 # Of the obstacles in different flavors, the one that is most likely to clear makes the headline.
-_SHORTAGES = (Cause.NODES_BUSY, Cause.QUOTA, Cause.NODES_LACKING, Cause.TOO_BIG)
+_SHORTAGES = (Cause.NODES_BUSY, Cause.QUOTA, *HELD, Cause.NODES_LACKING, Cause.TOO_BIG)
 # These are about other Workloads and not about a flavor. They make the headline ahead of the rest.
 _WAITS_FOR_OTHERS = (
     Cause.BEHIND,
@@ -55,15 +57,29 @@ def answer_for_pending(explanation: Explanation, question: Question) -> Answer:
     rest = [each for each in obstacles if each is not first][:MAX_OTHER_OBSTACLES]
     lines = (f"Also: {describe_obstacle(each, explanation, question)}" for each in rest)
     answer = answer._replace(brief=brief_cause(first)).with_details(*lines)
+    if first.cause in HELD:
+        answer = _as_held_back(answer, first, question)
     notes = (each for each in explanation.obstacles if each.cause in NOTES)
     answer = answer.with_figures(obstacles=list(map(obstacle_to_obj, (first, *rest, *notes))))
     return with_notes(answer, explanation, question)
 
 
+def _as_held_back(answer: Answer, obstacle: Obstacle, question: Question) -> Answer:
+    """Return the answer for a Workload that would start, but for another's reservation."""
+    reservation = question.sources.scheduler.reservation_questions().of_queue(obstacle.subject)
+    if reservation is None:
+        return answer
+    holder = reservation.info.workload
+    brief = f"held for {holder.job_name if question.may_see(holder) else 'another job'}"
+    answer = answer._replace(verdict=WhyVerdict.BLOCKED, brief=brief)
+    return answer.with_figures(heldFor=holder_to_obj(reservation, question))
+
+
 def relevant_obstacles(explanation: Explanation) -> list[Obstacle]:
     """Return the obstacles that are worth telling, the one that is most likely to clear first."""
     obstacles = [each for each in explanation.obstacles if each.cause not in NOTES]
-    obstacles.sort(key=_headline_order)
+    held = held_back_by(obstacles)  # In these flavors it would start, but for a reservation.
+    obstacles.sort(key=lambda each: (each not in held, _headline_order(each)))
     if explanation.could_ever_fit:
         wanted = [each for each in obstacles if _cause_of(each) not in _UNWANTED]
     else:

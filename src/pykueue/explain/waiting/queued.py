@@ -1,9 +1,12 @@
 """The answer for a Workload that has no quota, and wants some."""
 
+from math import inf
+
 from pykueue.api import names
 from pykueue.api.records.workload import Workload
 from pykueue.explain.answer import Answer, Question, WhyVerdict, sentence
 from pykueue.explain.waiting.pending import answer_for_pending, answer_for_unusable_queue
+from pykueue.explain.waiting.reserved import with_reservation, with_start
 from pykueue.explain.waiting.suggestions import with_suggestions
 from pykueue.lifecycle.status_builder import WorkloadContext
 
@@ -49,5 +52,13 @@ def answer_for_queued(workload: Workload, question: Question, in_full: bool) -> 
         state = "being deleted" if workload.meta.deleting else "being updated"
         headline = f"its Workload is {state}."
         return Answer(WhyVerdict.WAITING, headline, awaits_write=True, brief=state)
+    reservation = question.sources.scheduler.reservation_questions().of_workload(workload.meta.uid)
+    if reservation and reservation.start <= (explanation.may_preempt_at or -inf):
+        explanation = explanation._replace(may_preempt_at=None)  # It starts before it could.
     answer = answer_for_pending(explanation, question)
-    return with_suggestions(answer, workload, explanation, question) if in_full else answer
+    if reservation:
+        answer = with_reservation(answer, reservation, explanation, question)
+    if not in_full:
+        return answer
+    answer = with_suggestions(answer, workload, explanation, question)
+    return with_start(answer, reservation, explanation, question) if reservation else answer

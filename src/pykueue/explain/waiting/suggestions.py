@@ -1,12 +1,18 @@
 """The details for a queued Workload: what is in its way, when it starts, and what would help."""
 
+from pykueue.api.kinds import CLUSTER_QUEUE
 from pykueue.api.records.workload import Workload
+from pykueue.api.time_limits import is_serving, limit_if_admitted
+from pykueue.api.times import format_duration
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.waiting.blockers import Blockers, blockers_of
+from pykueue.explain.waiting.overdue import with_standing
 from pykueue.explain.waiting.pending import relevant_obstacles
 from pykueue.explain.waiting.positions import Positions
 from pykueue.explain.waiting.remedies import with_remedies
 from pykueue.explain.waiting.start_time import latest_start
+from pykueue.scheduling.backfill.outlook import NOW, UNKNOWN
+from pykueue.scheduling.explanation import HELD
 from pykueue.scheduling.reasons import Cause, Explanation, Obstacle
 from pykueue.scheduling.what_if import WhatIf
 
@@ -32,8 +38,14 @@ def with_suggestions(
     entries = [*map(question.job_reference, explanation.ahead), *blockers.entries]
     answer = answer.with_details(*blockers.lines).with_figures(blockers=entries)
     answer = answer.with_details(_advice(obstacle, explanation))
+    if obstacle and obstacle.cause in HELD:
+        answer = answer.with_details(
+            _why_it_may_not_pass(workload, obstacle, explanation, question)
+        )
     if workload.admission is None:  # A StatefulSet that waits to scale up has no position.
         answer = _with_position(answer, workload, explanation, what_if, question)
+    if obstacle and answer.position and not explanation.victims:
+        answer = with_standing(answer, workload, explanation.cluster_queue or "", question)
     if explanation.victims and not what_if.has_preempted():
         answer = answer.with_details(
             f"When its turn comes, it preempts {question.job_names(explanation.victims)}."
@@ -48,6 +60,30 @@ def _advice(obstacle: Obstacle | None, explanation: Explanation) -> str | None:
     if explanation.awaits_nodes and failure and failure.nodes:
         return "It would fit if all those nodes were in service, and had only DaemonSets' pods."
     return _ADVICE.get(obstacle.cause) if obstacle else None
+
+
+def _why_it_may_not_pass(
+    workload: Workload, obstacle: Obstacle, explanation: Explanation, question: Question
+) -> str | None:
+    """Say why a Workload is not one of those that fill the gap before a reserved start."""
+    sources = question.sources
+    reservation = sources.scheduler.reservation_questions().of_queue(obstacle.subject)
+    queue = sources.view.get(CLUSTER_QUEUE, ("", explanation.cluster_queue or ""))
+    if reservation is None or queue is None or reservation.start == NOW:
+        return None
+    if reservation.start == UNKNOWN:
+        return "Nothing says when that job starts, so not even a short job may pass it."
+    limit = limit_if_admitted(workload, queue.spec)
+    if workload.admission or (is_serving(workload) and not limit):
+        cause = "serving work does not end"
+    elif queue.spec.checks:
+        cause = "nothing says how long the admission checks of this one's queue will take"
+    elif limit:
+        left = format_duration(limit - (workload.past_execution_seconds or 0))
+        cause = f"this one may run for {left}, and take {workload.grace_seconds}s to stop"
+    else:
+        cause = "this one has no time limit"
+    return f"A job may use that room if it ends by then, but {cause}."
 
 
 def _with_position(
@@ -69,10 +105,10 @@ def _with_position(
     line = f"Position {position} of {in_line} in ClusterQueue {queue}."
     waits_for_room = answer.verdict is WhyVerdict.WAITING and explanation.obstacles
     is_next = position == 1 and waits_for_room and not explanation.victims
-    start = latest_start(workload, question) if is_next else None
+    start = latest_start(workload, question) if is_next and not answer.starts_by else None
     if overtaken := positions.overtaken(workload):
         line += f" {overtaken} later {'job has' if overtaken == 1 else 'jobs have'} overtaken it."
-    elif waits_for_room and not start:
+    elif waits_for_room and not (start or "reservation" in answer.figures):
         line += " No later job has overtaken it yet."
     answer = answer._replace(position=position).with_details(line, holds_up)
     answer = answer.with_figures(queueLength=in_line, overtakenBy=overtaken)

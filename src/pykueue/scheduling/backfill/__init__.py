@@ -13,6 +13,8 @@ is charged for it, and nothing is stored.
     node_plans.py     When and where its pods will fit, if the flavor has a topology.
     holds.py          What the reservations keep from another Workload. The evaluator asks this.
     extensions.py     How long running work may go on without delaying one.
+    conditions.py     What can still delay a reserved start.
+    questions.py      What `why`, `top` and the metrics ask.
 
 For example, a queue has 10 GPUs. One job has 4 until 12:00, one has 3 until 14:00, and the reserved
 job needs 6. It fits at 12:00, when 7 are free. So 1 GPU is spare for work of any length, and all 3

@@ -1,4 +1,4 @@
-"""Remedies that change the job itself: its queue, its priority class, its size or its placement."""
+"""Remedies that change the job itself: its queue, priority, time limit, size or placement."""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -14,7 +14,9 @@ from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE
 from pykueue.explain.owners import job_of
 from pykueue.explain.remedy import Actor, Change, Remedy
+from pykueue.explain.time_limits import exact_duration
 from pykueue.explain.waiting.pending import relevant_obstacles
+from pykueue.explain.waiting.remedies.time_limit import limits_to_try
 from pykueue.explain.waiting.remedies.verifier import Verifier
 from pykueue.integrations.kinds.batch import JOB, MIN_PARALLELISM
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT
@@ -35,7 +37,8 @@ def job_edits(verifier: Verifier, explanation: Explanation) -> Iterator[Remedy |
         return  # A StatefulSet that runs cannot be changed in these ways.
     sorts = [editor.other_queue]
     if explanation.requests:
-        sorts += [editor.topology, editor.toleration, editor.fewer_pods, editor.priority_class]
+        sorts += [editor.time_limit, editor.topology, editor.toleration]
+        sorts += [editor.fewer_pods, editor.priority_class]
     yield from filter(None, (sort() for sort in sorts))
 
 
@@ -74,6 +77,20 @@ class _JobEditor:
                 condition = f"in LocalQueue {name}"
                 if remedy := self._relabel(edited, names.QUEUE_LABEL, name, condition):
                     return remedy
+        return None
+
+    def time_limit(self) -> Remedy | str | None:
+        """Offer a time limit with which the job ends before a reservation needs its room."""
+        label = names.MAX_EXECUTION_TIME_LABEL
+        for limit in limits_to_try(self._workload, self._explanation, self._question):
+            edited = [each._replace(max_execution_seconds=limit) for each in self._verifier.waiting]
+            # A Pod's label is read only when its Workload is made.
+            is_job = job_of(self._workload, self._sources) is not None
+            patch = {"metadata": {"labels": {label: str(limit)}}} if is_job else None
+            condition = f"with a time limit of {exact_duration(limit)}"
+            action = f"set its label {label}={limit}, if that is enough for it to finish"
+            if remedy := self._offer(edited, condition, action, patch):
+                return remedy
         return None
 
     def priority_class(self) -> Remedy | str | None:
