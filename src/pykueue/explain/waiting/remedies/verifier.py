@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pykueue.api.kinds import CLUSTER_QUEUE
 from pykueue.api.objects import Key
 from pykueue.api.records.admission import Admission
+from pykueue.api.records.meta import Condition
 from pykueue.api.records.workload import (
     ADMITTED,
     DEACTIVATION_TARGET,
@@ -135,12 +136,16 @@ def would_start(workloads: Sequence[Workload], question: Question) -> Start | No
     verifier = Verifier(workloads[0], question)
     verifier.waiting = list(workloads)
     try:
-        return verifier.start(verifier.edits_of(list(map(_queued_again, verifier.waiting))))
+        queued = [_queued_again(each, question.now) for each in verifier.waiting]
+        return verifier.start(verifier.edits_of(queued))
     except TooMuchWork:
         return None
 
 
-def _queued_again(workload: Workload) -> Workload:
-    ended = QUOTA_RESERVED, ADMITTED, EVICTED, REQUEUED, DEACTIVATION_TARGET
-    cleared = without_conditions(workload, *ended)
-    return cleared._replace(active=True, admission=None, checks=(), requeue_at=None)
+def _queued_again(workload: Workload, now: float) -> Workload:
+    cleared = without_conditions(workload, QUOTA_RESERVED, ADMITTED, EVICTED, DEACTIVATION_TARGET)
+    # Its wait begins anew, so it is not overdue for a reservation.
+    conditions = {**cleared.conditions, REQUEUED: Condition(REQUEUED, "True", "", "", now)}
+    return cleared._replace(
+        conditions=conditions, active=True, admission=None, checks=(), requeue_at=None
+    )
