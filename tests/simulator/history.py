@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tests.simulator.generator import StepGenerator
 from tests.simulator.narration import describe
 from tests.simulator.promises.remedies import follow_a_remedy
+from tests.simulator.promises.reservations.start_times import await_a_start
 from tests.simulator.promises.violation import Violation
 from tests.simulator.steps import VERBS, Step, step
 from tests.simulator.verbs import admins, backups, faults, growth, users  # noqa: F401 - for VERBS
@@ -55,7 +56,9 @@ def _play(settings, draw, prepare):
             world.announce(each)
             VERBS[each.verb](world, *each.arguments, **each.options)
         world.finish()
-        follow_a_remedy(world)
+        # Either would spoil the other, so they take turns where a job has a start time.
+        if world.server.version % 3 == 0 or not await_a_start(world):
+            follow_a_remedy(world)
     except Violation as violation:
         return History(steps, world, violation)
     return History(steps, world, None)

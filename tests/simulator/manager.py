@@ -28,6 +28,7 @@ from random import Random
 import orjson
 
 from pykueue.api.settings import AdmissionFairSharingSettings, PodsReadySettings, Settings
+from pykueue.core.decisions import Evict
 from pykueue.core.observer import Observer
 from pykueue.core.requests import Outcome, Read, Result
 from pykueue.core.turns import Resumable
@@ -40,6 +41,7 @@ from pykueue.scheduling.failure import SchedulerFailure
 from tests.simulator import raw
 from tests.simulator.cluster.server import Call, Rejection, patch
 from tests.simulator.cluster.webhooks import is_reviewed
+from tests.simulator.promises.reservations.admissions import SchedulerInputs
 from tests.simulator.promises.violation import Violation
 
 _FRAMEWORKS = (
@@ -149,10 +151,42 @@ class Manager:
         engine.workloads.add_decision = note_decision
         # The limit is low, so that the few objects of a history can reach it.
         engine.request_limits.max_per_slow_scope = 2
+        self._report_admissions(engine.scheduler, engine.scheduler_sync)
         self._inject_bugs(engine.scheduler)
         for kind in self._kinds:
             self.relist(kind, self.cursors[kind] if standby and kind != "Workload" else None)
         engine.start_leading()
+
+    def _report_admissions(self, scheduler, sync):
+        """Show the checker each admission, with the scheduler's inputs that are in no object."""
+        inputs = SchedulerInputs(set(), {}, {})
+        put_workload, cycle, confirm = scheduler.put_workload, sync.cycle, sync.confirm
+
+        def noting_put(workload, demand, blocked=False):
+            uid = workload.meta.uid
+            inputs.set_aside.add(uid) if blocked else inputs.set_aside.discard(uid)
+            inputs.excess[uid] = {
+                (flavor, resource): amount if resource == "cpu" else amount * 1000
+                for (flavor, resource), amount in workload.excess.items()
+            }
+            put_workload(workload, demand, blocked)
+
+        def noting_cycle(now):
+            decisions = cycle(now)
+            for decision in decisions:
+                uid = decision.workload.meta.uid
+                admission = None if isinstance(decision, Evict) else decision.admission.to_obj()
+                # After an exception, the scheduler goes on without some of the objects.
+                if admission and not sync.quarantined:
+                    self._promises.admitting(uid, admission, inputs)
+                inputs.assumed[uid] = admission
+            return decisions
+
+        def noting_confirm(uid):
+            inputs.assumed.pop(uid, None)
+            confirm(uid)
+
+        scheduler.put_workload, sync.cycle, sync.confirm = noting_put, noting_cycle, noting_confirm
 
     def _inject_bugs(self, scheduler):
         """Make the scheduler raise where `bugs` says, after it has changed its totals."""

@@ -203,6 +203,52 @@ MUTATIONS = {
         "if not workload.may_run_pods:",
         "if True:",
     ),
+    "a-long-job-passes-a-reservation": Mutation(
+        9, "scheduling.backfill.holds:WorkloadHolds._ends_in_time", "self._ends_at <= ", ""
+    ),
+    "a-grace-period-takes-no-time": Mutation(
+        9, "scheduling.cache.timing:place_in_queue", " + workload.grace_seconds", ""
+    ),
+    "a-short-job-passes-an-unknown-start": Mutation(
+        9, "scheduling.backfill.holds:WorkloadHolds._ends_in_time", " < UNKNOWN", ""
+    ),
+    "borrowers-pass-a-reservation": Mutation(
+        9, "scheduling.backfill.holds:WorkloadHolds._rivals", "if borrows:", "if False:"
+    ),
+    "a-reservation-holds-no-nodes": Mutation(
+        9,
+        "scheduling.backfill.holds:WorkloadHolds.on_nodes",
+        "(forbidden if is_forbidden else avoided)",
+        "avoided",
+    ),
+    "a-lenders-idle-quota-is-spare": Mutation(
+        9,
+        "scheduling.backfill.reservation:AdvanceReservation.spare",
+        "self._needs_no_lender(fr)",
+        "False",
+    ),
+    "running-work-outstays-its-limit": Mutation(
+        9, "lifecycle.time_limit:execution_deadline", " + limit", " + limit + 60"
+    ),
+    "a-short-job-is-held-back": Mutation(
+        7, "scheduling.backfill.holds:WorkloadHolds._ends_in_time", "return ", "return False and "
+    ),
+    "spare-room-is-held": Mutation(
+        7, "scheduling.backfill.reservation:AdvanceReservation.spare", "return spare", "return 0"
+    ),
+    "a-lender-is-denied-its-quota": Mutation(
+        7,
+        "scheduling.backfill.holds:is_owed",
+        "not in reservation.path",
+        "is None",
+        also=[("scheduling.backfill.holds:WorkloadHolds._rivals", "if borrows:", "if True:")],
+    ),
+    "room-is-held-until-serving-work-ends": Mutation(
+        7,
+        "scheduling.backfill.outlook:Outlooks.serving_only",
+        "each.serving_usage.get(fr, 0)",
+        "0",
+    ),
     "state-is-kept-in-memory": Mutation(
         8,
         "controllers.queues:QueueReconciler.reconcile",

@@ -208,6 +208,22 @@ def has(obj, kind):
     return False
 
 
+def changed_at(obj, kind):
+    """Return when an object's condition of this type last changed, or 0 if it has none."""
+    times = (each["lastTransitionTime"] for each in conditions(obj) if each["type"] == kind)
+    return next(map(moment, times), 0)
+
+
+def seconds(obj, key):
+    """Return an annotation such as `30s` as a number, or None."""
+    text = annotation(obj, key)
+    return text and int(text.removesuffix("s"))
+
+
+def checks_of(queue):
+    return at(queue, "spec", "admissionChecksStrategy", "admissionChecks") or ()
+
+
 def is_paused(obj):
     return annotation(obj, PAUSED) == "true"
 
@@ -373,6 +389,48 @@ def may_run(workload):
     )
 
 
+def priority(workload):
+    return workload["spec"].get("priority", 0)
+
+
+def is_leaving(workload):
+    """Return whether a Workload may keep no quota, and get none, whether it is evicted or not."""
+    is_turned_down = bool({"Retry", "Rejected"} & set(check_states(workload)))
+    is_off = not is_activated(workload) or has(workload, "DeactivationTarget")
+    return is_turned_down or is_off or deleting(workload)
+
+
+def is_queued(workload):
+    """Return whether a Workload's own state lets it be given quota now."""
+    states = {each["type"]: (each["status"], each.get("reason")) for each in conditions(workload)}
+    return (
+        admission(workload) is None
+        and not (is_leaving(workload) or has(workload, "Finished"))
+        and states.get("QuotaReserved") != ("False", "OnHold")
+        and ("Requeued" not in states or has(workload, "Requeued"))
+        and not at(workload, "status", "requeueState", "requeueAt")
+    )
+
+
+def queued_since(workload):
+    """Return when a Workload without quota last entered its queue."""
+    since = [moment(workload["metadata"]["creationTimestamp"]), changed_at(workload, "Requeued")]
+    return max(*since, 0 if has(workload, "Admitted") else changed_at(workload, "Admitted"))
+
+
+def wanted(workload):
+    """Return the count and pod set of the pods without quota: the fewest, or those added since."""
+    given, left, lacking = assignments(workload), needed(workload), []
+    for role, pod_set in pod_sets(workload).items():
+        if not given:
+            count = min(left[role], pod_set.get("minCount", left[role]))
+        else:
+            count = 0 if "minCount" in pod_set else left[role] - given[role]["count"]
+        if count > 0:
+            lacking.append((count, pod_set))
+    return lacking
+
+
 def needed(workload):
     """Return each pod set's count without its reclaimable pods."""
     done = {each["name"]: each["count"] for each in at(workload, "status", "reclaimablePods") or ()}
@@ -422,3 +480,13 @@ def hosts(assignment):
         for host, share in zip(values, shares, strict=True):
             placed[host] += share
     return placed
+
+
+def cpu_by_node(workload):
+    """Return the CPU that a Workload's admission reserves on each node."""
+    reserved, charged = Counter(), slots(workload)
+    for role, given in assignments(workload).items():
+        if charged.get(role):
+            each = cpu(pod_sets(workload)[role]["template"])
+            reserved.update({host: pods * each for host, pods in hosts(given).items()})
+    return reserved

@@ -41,7 +41,7 @@ def test_a_broken_engine_is_caught(name):
 
 
 def test_each_promise_has_a_mutation():
-    assert {mutation.promise for mutation in MUTATIONS.values()} == set(range(1, 9))
+    assert {mutation.promise for mutation in MUTATIONS.values()} == set(range(1, 10))
 
 
 def test_a_failure_is_reported_as_a_short_trace_that_replays():

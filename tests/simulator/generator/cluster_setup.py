@@ -3,6 +3,7 @@
 import random
 
 from tests.simulator import raw
+from tests.simulator.generator import contention
 from tests.simulator.steps import step
 from tests.simulator.verbs.users import KINDS, sort_of
 
@@ -30,6 +31,10 @@ class ClusterSetup:
         if self.is_crowded:
             self.sorts = [self.sorts[0], "bare"]
             self.works = [f"{self.sorts[0]}0", *(f"bare{number}" for number in range(1, 7))]
+        self.reserves = seed % 4 == 3  # its queues have `pykueue/reserve-after`
+        if self.reserves:
+            self.sorts = [self.sorts[0], "job", "bare"]
+            self.works = [f"{pick([*self.sorts, 'bare'])}{number}" for number in range(8)]
         self._has_two_namespaces = self.random.random() < 0.35
         if self._has_two_namespaces:  # in which the same names are used
             self.works[-1] = raw.qualified(raw.OTHER_NAMESPACE, pick(self.works[:-1]))
@@ -44,7 +49,10 @@ class ClusterSetup:
         self.cohorts = pick([[], ["c"], ["c"], ["c", "d"]]) if len(self.queues) > 1 else []
         if self.is_crowded:
             self.queues, self.cohorts = ["q0", "q1", "q2"], pick([["c"], ["c", "d"]])
-        self.check = self.maybe(0.25, pick(["patching", "applying"]))
+        if self.reserves:
+            self.queues = ["q0", "q1", "q2"][: pick([1, 2, 2, 3])]
+            self.cohorts = pick([[], ["c"], ["c"], ["c", "d"]]) if len(self.queues) > 1 else []
+        self.check = self.maybe(0.1 if self.reserves else 0.25, pick(["patching", "applying"]))
         self.kinds = sorted({"Workload", "Pod", *(KINDS[sort] for sort in self.sorts)})
         if "lws" in self.sorts:
             self.kinds.append("StatefulSet")
@@ -114,6 +122,9 @@ class ClusterSetup:
             policy["displace"] = reclaim and self.maybe(0.3, "LowerPriority")
         policy |= {"order": self.maybe(0.15, "StrictFIFO"), "check": self.check}
         policy["gpus"] = self.maybe(0.95 if self.has_gpus else 0, pick([2, 2, 3, 4]))
+        if self.reserves:
+            cpu = pick([2, 3, 4] if self.cohorts else [4, 6, 8])
+            policy |= contention.queue_options(self)
         return step("cluster-queue", name, self._flavors, cpu, **policy)
 
     def submit(self, work):
@@ -125,6 +136,9 @@ class ClusterSetup:
             "limit": self.maybe(0.15, 40),
             "place": self.maybe(0.7 if self.has_racks else 0, pick(["required", "preferred"])),
         }
+        if self.reserves:
+            options |= contention.work_options(self)
+            pods = pick([1, 1, 1, 2, 3, 4]) if sort in ("job", "bare") else pods
         if sort in JOBS:
             options["operator"] = self.maybe(
                 0.06, pick(["rejects"] if sort == "torch" else ["rejects", "foreign"])

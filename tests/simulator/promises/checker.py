@@ -7,7 +7,8 @@ been told.
 
 The approach. The checker is called at four moments:
 
-1. `deciding`: the scheduler has decided about a Workload. The limits as seen now are saved.
+1. `deciding`: the scheduler has decided about a Workload. The limits as seen now are saved. If it
+   is `admitting`, the reservations as seen now are checked.
 2. `sending`: the manager sends a write. It is checked against `Seen`. What later checks will need
    is returned as the write's evidence, and travels with the request.
 3. `changed`: the server stores a change, by anyone. It is checked against the real state, and
@@ -21,11 +22,14 @@ seconds later, `changed` checks that the Workload has not released its quota sin
 This package reads only raw objects and imports nothing of pykueue, so it shares no bug with it.
 """
 
+from collections import Counter
+
 from tests.simulator import raw
 from tests.simulator.promises import at_rest, identity, needless_stops, time_limits
 from tests.simulator.promises.at_rest.pending import has_given_up_preempting
 from tests.simulator.promises.lineage import Lineage
 from tests.simulator.promises.overbooking import OverbookingCheck
+from tests.simulator.promises.reservations.admissions import check_admission
 from tests.simulator.promises.restores import RestoreCheck
 from tests.simulator.promises.resumes import ResumeCheck
 from tests.simulator.promises.seen import Seen
@@ -44,6 +48,7 @@ class PromiseChecker:
         self._silent, self._duplicates = False, set()
         self.evidence = None  # what `sending` returned for the write that is being stored
         self.writes = 0  # stored changes, without the endless samples of LocalQueue usage
+        self.reached = Counter()  # how often each case of promise 9 was checked
         self.manager_started()
 
     def manager_started(self):
@@ -54,6 +59,10 @@ class PromiseChecker:
     def deciding(self, uid):
         self._time_limits.deciding(uid)
         self._overbooking.deciding(uid)
+
+    def admitting(self, uid, admission, inputs):
+        now = self._server.now
+        self.reached.update(check_admission(self.seen, inputs, uid, admission, self._options, now))
 
     def sending(self, call, calls_in_flight):
         """Check a write as the manager sends it, and return its evidence."""
@@ -92,8 +101,14 @@ class PromiseChecker:
             self.writes += 1
 
     def check_at_rest(self):
-        at_rest.check(self._server, self.lineage, self._options)
+        excused = at_rest.check(self._server, self.lineage, self._options)
+        self.reached += Counter({"is held back at rest": excused})
         self.resumes.check_at_rest()
+
+    def reservations_at_rest(self):
+        """Return, for each ClusterQueue, the Workloads of which one has its reservation."""
+        cluster = at_rest.Cluster(self._server, self.lineage)
+        return at_rest.reservations_in(cluster, self._options).candidates
 
     def expect_silence(self):
         """Treat every later write as a breach of promise 8.

@@ -91,7 +91,7 @@ def _takes_more(before, after):
     if raw.admission(before) is None:
         return True
     return bool(
-        raw.charge(after) - raw.charge(before) or _cpu_by_node(after) - _cpu_by_node(before)
+        raw.charge(after) - raw.charge(before) or raw.cpu_by_node(after) - raw.cpu_by_node(before)
     )
 
 
@@ -135,16 +135,6 @@ def _still_live(seen, server):
     return [pair for pair in pairs if all(each and raw.is_live(each, server.now) for each in pair)]
 
 
-def _cpu_by_node(workload):
-    """Return the CPU that a Workload's admission reserves on each node."""
-    cpu, slots = Counter(), raw.slots(workload)
-    for role, given in raw.assignments(workload).items():
-        if slots.get(role):
-            each = raw.cpu(raw.pod_sets(workload)[role]["template"])
-            cpu.update({host: pods * each for host, pods in raw.hosts(given).items()})
-    return cpu
-
-
 def node_loads(workloads, pods):
     """Return the CPU in use by node and Workload. A pod in its Workload's slot counts once."""
     loads = defaultdict(Counter)
@@ -152,13 +142,13 @@ def node_loads(workloads, pods):
         host = pod["spec"].get("nodeName") or raw.at(pod, "spec", "nodeSelector", raw.HOST)
         loads[host][raw.named_workload(pod)] += raw.cpu(pod)
     for workload in workloads:
-        for host, amount in _cpu_by_node(workload).items():
+        for host, amount in raw.cpu_by_node(workload).items():
             loads[host][raw.key(workload)] = max(loads[host][raw.key(workload)], amount)
     return loads
 
 
 def _check_nodes(admission, others, server):
-    gained = _cpu_by_node(admission.after) - _cpu_by_node(admission.before)
+    gained = raw.cpu_by_node(admission.after) - raw.cpu_by_node(admission.before)
     if not gained:
         return
     seen = admission.decision.seen

@@ -31,6 +31,13 @@ def quota_of(obj, flavor_resource):
     return 0, None, None
 
 
+def _covered(obj):
+    """Yield each (flavor, resource) for which a ClusterQueue or a Cohort has quota."""
+    for group in raw.at(obj, "spec", "resourceGroups") or ():
+        for flavor in group["flavors"]:
+            yield from ((flavor["name"], quota["name"]) for quota in flavor["resources"])
+
+
 class QuotaTrees:
     """The trees of cohorts and ClusterQueues.
 
@@ -45,11 +52,40 @@ class QuotaTrees:
                 self._parents[member] = "Cohort", parent
                 self._children["Cohort", parent].append(member)
 
+    def path(self, queue):
+        """Return a queue and the cohorts above it."""
+        path = [("ClusterQueue", queue)]
+        while path[-1] in self._parents:
+            path.append(self._parents[path[-1]])
+        return path
+
     def root(self, queue):
-        member = "ClusterQueue", queue
-        while member in self._parents:
-            member = self._parents[member]
-        return member
+        return self.path(queue)[-1]
+
+    def others(self, queue):
+        """Return the queues and cohorts whose quota a queue could only borrow."""
+        return self._parents.keys() - set(self.path(queue))
+
+    def branches(self, first, second):
+        """Return the members above two queues of one tree, at the level where their paths part."""
+        pairs = zip(self.path(first)[::-1], self.path(second)[::-1], strict=False)
+        return next(pair for pair in pairs if pair[0] != pair[1])
+
+    def available(self, queue, flavor_resource, usage, full=()):
+        """Return how much more a queue can get, if the members in `full` use all their quota."""
+        return self._available(("ClusterQueue", queue), flavor_resource, usage, full)
+
+    def borrowed(self, member, flavor_resource, usage):
+        quota, _, used = self._totals(member, flavor_resource, usage)
+        return max(0, used - quota)
+
+    def share(self, member, usage):
+        """Return the most that a member borrows of any resource, as a part of what it could."""
+        borrowed, lendable = Counter(), Counter()
+        for each in {pair for obj in self._objects.values() for pair in _covered(obj)}:
+            borrowed[each[1]] += self.borrowed(member, each, usage)
+            lendable[each[1]] += self._available(self._parents[member], each, Counter(), ())
+        return max((borrowed[each] / lendable[each] for each in +lendable), default=0)
 
     def limit_passed(self, queue, flavor_resource, usage, more):
         """Describe the queue or cohort that `more` would take past its limit, or return None."""
@@ -85,11 +121,21 @@ class QuotaTrees:
     def _quota(self, member, flavor_resource):
         return quota_of(self._objects.get(member), flavor_resource)
 
-    def _totals(self, member, flavor_resource, usage):
+    def _available(self, member, flavor_resource, usage, full):
+        quota, kept, used = self._totals(member, flavor_resource, usage, full)
+        if member not in self._parents:
+            return max(0, quota - used)
+        room = self._available(self._parents[member], flavor_resource, usage, full)
+        room += max(0, kept - used)
+        borrowing = self._quota(member, flavor_resource)[1]
+        return room if borrowing is None else max(0, min(room, quota + borrowing - used))
+
+    def _totals(self, member, flavor_resource, usage, full=()):
         """Return a member's quota with what its children lend, the unlent part, and its usage."""
         quota, _, lending = self._quota(member, flavor_resource)
         used = usage[member[1], flavor_resource] if member[0] == "ClusterQueue" else 0
         for child in self._children.get(member, ()):
-            theirs, kept, taken = self._totals(child, flavor_resource, usage)
+            theirs, kept, taken = self._totals(child, flavor_resource, usage, full)
             quota, used = quota + theirs - kept, used + max(0, taken - kept)
+        used = max(used, quota) if member in full else used
         return quota, 0 if lending is None else max(0, quota - lending), used

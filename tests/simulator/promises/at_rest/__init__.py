@@ -8,9 +8,12 @@ from tests.simulator import raw
 from tests.simulator.promises.at_rest import jobs, pods, queues, serving, workloads
 from tests.simulator.promises.at_rest.cluster import Cluster
 from tests.simulator.promises.at_rest.pending import PendingCheck
+from tests.simulator.promises.reservations.forecast import Forecast
+from tests.simulator.promises.reservations.held_back import HeldBack
 
 
 def check(server, lineage, options):
+    """Check the cluster, and return how many waits a reservation has excused."""
     cluster = Cluster(server, lineage)
     for kind in raw.JOB_KINDS:
         for job in server.all(kind):
@@ -20,7 +23,8 @@ def check(server, lineage, options):
             serving.check(serving_object, cluster)
     for pod in server.all("Pod"):
         pods.check(pod, cluster)
-    pending = PendingCheck(server, options, cluster.most_usage)
+    held_back = reservations_in(cluster, options)
+    pending = PendingCheck(server, options, cluster.most_usage, held_back)
     for workload in server.all("Workload"):
         workloads.check(workload, cluster)
         is_untampered = not lineage.is_tampered_with(workload)
@@ -32,3 +36,14 @@ def check(server, lineage, options):
             pending.check(workload)
     queues.check_figures(cluster)
     queues.check_finalizers(server)
+    return held_back.excused
+
+
+def reservations_in(cluster, options):
+    """Return what reservations may hold. Work that was tampered with may have one, or not."""
+    server = cluster.server
+    every = list(server.all("Workload"))
+    doubtful = {raw.uid(each) for each in every if cluster.lineage.is_tampered_with(each)}
+    unwanted = {raw.uid(each) for each in every if not workloads.wants_quota(each, cluster)}
+    forecast = Forecast(server, every, cluster.most_excess, server.now)
+    return HeldBack(forecast, unwanted - doubtful, doubtful, options)

@@ -22,10 +22,12 @@ class Cluster:
                 self._pods[raw.uid(workload)].append(pod)
         reserving = list(filter(raw.has_quota_reservation, server.all("Workload")))
         self.least_usage, self.most_usage = usage_of(reserving), usage_of(reserving)
+        self.most_excess = {}  # by the UID of a Workload
         for workload in reserving:
             pods = [(lineage.of(p).pod_set, raw.requests(p)) for p in self.pods_under(workload)]
             self.least_usage += least_excess(workload, pods)
-            self.most_usage += most_excess(workload, pods)
+            self.most_excess[raw.uid(workload)] = excess = most_excess(workload, pods)
+            self.most_usage += excess
 
     def owned_by(self, owner):
         uid, workloads = raw.uid(owner), self.server.all("Workload")

@@ -1,28 +1,31 @@
 """Check part of promise 7: no Workload is pending that fits, or has a clear right to preempt.
 
-The check is cautious. Where it cannot be sure that a Workload fits, it lets the Workload wait.
+The check is cautious. Where it cannot be sure that a Workload fits, it lets the Workload wait. So
+it does where a reservation may hold the room.
 """
 
 from collections import Counter
 from functools import partial
-from itertools import chain, product
 
 from tests.simulator import raw
+from tests.simulator.promises.open_queues import open_queue
 from tests.simulator.promises.overbooking import node_loads
 from tests.simulator.promises.quotas import QuotaTrees, flavors_of, quota_of, usage_of
+from tests.simulator.promises.reservations.ways import flavor_choices
 from tests.simulator.promises.violation import Violation
 
 
 class PendingCheck:
-    def __init__(self, server, options, usage):
-        self._server, self._options = server, options
+    def __init__(self, server, options, usage, held_back):
+        self._server, self._options, self._held_back = server, options, held_back
         self._reserving = list(filter(raw.has_quota_reservation, server.all("Workload")))
         self._usage, self._excess = usage, usage - usage_of(self._reserving)
         self._trees = QuotaTrees(server.all("ClusterQueue"), server.all("Cohort"))
 
     def check(self, workload):
         """Check an active Workload whose owner has work for it."""
-        queue, wanted = self._open_queue(workload), _wanted(workload)
+        queue = open_queue(self._server, workload)
+        wanted = [(count, pod_set["template"]) for count, pod_set in raw.wanted(workload)]
         if queue is None or not wanted or self._is_blocked(workload, queue):
             return
         amounts = sum((raw.requests(template, count) for count, template in wanted), Counter())
@@ -36,10 +39,14 @@ class PendingCheck:
             where = "+".join(dict.fromkeys(flavor for flavor, _ in flavor_resources))
             passed = partial(self._trees.limit_passed, raw.name(queue), usage=self._usage)
             if not any(passed(flavor_resource, more=amount) for flavor_resource, amount in asked):
+                if self._held_back.may_wait(workload, queue, Counter(dict(asked))):
+                    continue
                 raise Violation(7, f"{raw.title(workload)} fits flavor {where}, but waits")
             if raw.admission(workload):
                 continue
             if all(self._may_preempt(workload, queue, *each) for each in asked):
+                if self._held_back.may_refrain_from_preempting(workload, queue, dict(asked)):
+                    continue
                 raise Violation(7, f"{raw.title(workload)} may preempt in {where}, but waits")
 
     def _is_usable(self, workload, queue, flavor_resources, wanted):
@@ -59,25 +66,6 @@ class PendingCheck:
         sizes = [(count, raw.cpu(template)) for count, template in wanted]
         return self._has_nodes(workload, queue, flavors["cpu"], sizes)
 
-    def _open_queue(self, workload):
-        get = self._server.get
-        local = get("LocalQueue", raw.beside(workload, workload["spec"].get("queueName", "")))
-        is_open = local and local["spec"]["stopPolicy"] == "None"
-        return self._active_queue(local["spec"]["clusterQueue"]) if is_open else None
-
-    def _active_queue(self, name):
-        get = self._server.get
-        queue = get("ClusterQueue", name)
-        if not queue or raw.deleting(queue) or queue["spec"]["stopPolicy"] != "None":
-            return None
-        checks = raw.at(queue, "spec", "admissionChecksStrategy", "admissionChecks") or ()
-        needs = [get("AdmissionCheck", check["name"]) for check in checks]
-        for name in flavors_of(queue):
-            needs.append(flavor := get("ResourceFlavor", name))
-            if topology := raw.at(flavor, "spec", "topologyName"):
-                needs.append(get("Topology", topology))
-        return queue if all(needs) else None
-
     def _is_blocked(self, workload, queue):
         """Return whether a Workload may have to wait even though it fits.
 
@@ -91,8 +79,8 @@ class PendingCheck:
             return True
         root = self._trees.root(raw.name(queue))
         for other in self._server.all("Workload"):
-            waits = raw.is_activated(other) and not raw.has(other, "Finished") and _wanted(other)
-            theirs = self._open_queue(other) if waits and other is not workload else None
+            waits = raw.is_activated(other) and not raw.has(other, "Finished") and raw.wanted(other)
+            theirs = open_queue(self._server, other) if waits and other is not workload else None
             strict = theirs and theirs["spec"]["queueingStrategy"] == "StrictFIFO"
             if strict and self._trees.root(raw.name(theirs)) == root:
                 return True
@@ -161,24 +149,4 @@ def _combinations(workload, queue, amounts):
     """Return the (flavor, resource) pairs for each choice of one flavor per resource group."""
     if assigned := raw.assignments(workload):
         return [[pair[::-1] for pair in each["flavors"].items()] for each in assigned.values()]
-    groups = []
-    for group in queue["spec"]["resourceGroups"]:
-        if needed := [each for each in group["coveredResources"] if each in amounts]:
-            groups.append([[(f["name"], each) for each in needed] for f in group["flavors"]])
-    combined = (list(chain(*parts)) for parts in product(*groups))
-    return [
-        flavor_resources for flavor_resources in combined if len(flavor_resources) == len(amounts)
-    ]
-
-
-def _wanted(workload):
-    """Return the count and template of the pods without quota: all, or those added by growth."""
-    given, needed, wanted = raw.assignments(workload), raw.needed(workload), []
-    for role, pod_set in raw.pod_sets(workload).items():
-        if not given:
-            count = min(needed[role], pod_set.get("minCount", needed[role]))
-        else:
-            count = 0 if "minCount" in pod_set else needed[role] - given[role]["count"]
-        if count > 0:
-            wanted.append((count, pod_set["template"]))
-    return wanted
+    return flavor_choices(queue, amounts)

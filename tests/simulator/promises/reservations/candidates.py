@@ -1,0 +1,142 @@
+"""Which Workloads may have a reservation, when they start, and whom they may hold back."""
+
+from collections import Counter
+from functools import cached_property
+from itertools import groupby
+
+from tests.simulator import raw
+from tests.simulator.promises.open_queues import open_queue
+from tests.simulator.promises.reservations.forecast import SOME_DAY
+from tests.simulator.promises.reservations.ways import ways_to_run
+
+_REAL_WAIT_SECONDS = 59  # A lender is busy only if its work waits a minute, give or take a stamp.
+
+
+class Candidate:
+    """A pending Workload, seen as one that has its ClusterQueue's reservation."""
+
+    def __init__(self, workload, queue, forecast):
+        self.workload, self.queue, self.forecast = workload, raw.name(queue), forecast
+        self._trees = forecast.trees
+        self.lenders = self._trees.others(self.queue)
+        self._ways = ways_to_run(workload, queue, forecast)
+
+    def room(self, flavor_resource, usage, guarded=False):
+        """Return what its queue can get. If `guarded`, all others have taken their own quota."""
+        full = self.lenders if guarded else ()
+        return self._trees.available(self.queue, flavor_resource, usage, full)
+
+    def ways_at(self, moment, full=()):
+        """Return the ways that fit at a moment, if those in `full` use all of their own quota."""
+        usage, free = self.forecast.usage(moment), self.forecast.free_cpu(moment)
+        asked = {each for way in self._ways for each in way.quota}
+        room = Counter({e: self._trees.available(self.queue, e, usage, full) for e in asked})
+        overdrawn = {each for each in asked if self._trees.is_overdrawn(self.queue, each, usage)}
+        return [
+            way._replace(is_sure=False) if overdrawn & way.quota.keys() else way
+            for way in self._ways
+            if way.quota <= room and way.hosts <= free
+        ]
+
+    @cached_property
+    def starts(self):
+        """Each start that the scheduler may have found, with the ways that fit then."""
+        starts = []
+        for moment in self.forecast.moments:
+            if ways := self.ways_at(moment):
+                starts.append((moment, ways))
+            if any(way.is_sure for way in ways):
+                break
+        return starts
+
+    @cached_property
+    def needs_no_loan(self):
+        """Whether it could start without the nominal quota of others."""
+        return bool(self.ways_at(SOME_DAY, self.lenders))
+
+    def is_sure_to_qualify(self, overdue_at, queues_with_work):
+        """Return whether it surely fits some day, without the quota of lenders that may be busy."""
+        active = (
+            raw.admission(each)["clusterQueue"]
+            for each in filter(raw.has_quota_reservation, self.forecast.workloads)
+            if raw.changed_at(each, "QuotaReserved") >= overdue_at
+            if raw.changed_at(each, "QuotaReserved") - raw.queued_since(each) >= _REAL_WAIT_SECONDS
+        )
+        busy = self.lenders
+        for queues in active, queues_with_work:
+            busy = busy & {each for queue in queues for each in self._trees.path(queue)}
+        return any(way.is_sure for way in self.ways_at(SOME_DAY, busy))
+
+    def borrows(self, moment, way):
+        usage = self.forecast.usage(moment)
+        member = "ClusterQueue", self.queue
+        return any(self._trees.borrowed(member, e, usage + self.charge(way)) for e in way.quota)
+
+    def charge(self, way):
+        return charge(self.queue, way.quota)
+
+    def owes(self, queue, flavor_resource, usage):
+        """Return whether another queue's usage is within quota that this one could only borrow."""
+        theirs = (each for each in self._trees.path(queue) if each in self.lenders)
+        return any(not self._trees.borrowed(each, flavor_resource, usage) for each in theirs)
+
+    def has_higher_share(self, way, moment, queue, usage):
+        """Return whether its branch's share at `moment` is at least that of another queue's now."""
+        ours, theirs = self._trees.branches(self.queue, queue)
+        later = self.forecast.usage(moment) + self.charge(way)
+        return self._trees.share(theirs, usage) <= self._trees.share(ours, later)
+
+    def shares_quota_with(self, queue):
+        return self._trees.root(queue) == self._trees.root(self.queue)
+
+
+def charge(queue, quota):
+    return Counter({(queue, flavor_resource): n for flavor_resource, n in quota.items()})
+
+
+def candidates_by_queue(forecast, set_aside, doubtful=frozenset()):
+    """Return, for each ClusterQueue, the Candidates of which one has its reservation.
+
+    A list ends with None if the queue may have none. The Workloads whose UIDs are `set_aside` are
+    in no queue, and those that are `doubtful` may not be.
+    """
+    source, queued, with_work = forecast.source, {}, set()
+    for workload in forecast.workloads:
+        queue = open_queue(source, workload)
+        if queue and not raw.has(workload, "Finished") and raw.wanted(workload):
+            with_work.add(raw.name(queue))
+            if raw.is_queued(workload) and raw.uid(workload) not in set_aside:
+                queued.setdefault(raw.name(queue), []).append(workload)
+    return [
+        _first_overdue(source.get("ClusterQueue", name), each, forecast, with_work, doubtful)
+        for name, each in sorted(queued.items())
+    ]
+
+
+def _first_overdue(queue, workloads, forecast, with_work, doubtful):
+    if (after := raw.seconds(queue, raw.RESERVE_AFTER)) is None:
+        return [None]
+    if queue["spec"]["queueingStrategy"] == "StrictFIFO":  # The others are behind its head.
+        top = max(map(raw.priority, workloads))
+        workloads = [each for each in workloads if raw.priority(each) == top]
+    overdue = [each for each in workloads if forecast.now - raw.queued_since(each) >= after]
+    found = []
+    for (_, since), equals in groupby(sorted(overdue, key=_rank), _rank):
+        able = [c for each in equals if (c := Candidate(each, queue, forecast)).starts]
+        found += able
+        certain = (each for each in able if raw.uid(each.workload) not in doubtful)
+        if any(each.is_sure_to_qualify(since + after, with_work) for each in certain):
+            return found
+    return [*found, None]
+
+
+def _rank(workload):
+    return -raw.priority(workload), raw.queued_since(workload)
+
+
+def has_waited_longer(workload, other):
+    """Return whether a Workload of the same priority as `other` has, or None for a tie."""
+    if raw.priority(workload) != raw.priority(other):
+        return False
+    ours, theirs = raw.queued_since(workload), raw.queued_since(other)
+    return None if ours == theirs else ours < theirs
