@@ -205,7 +205,8 @@ class Cycle:
         for each in nominations:
             # Nodes can change with no word to the tree, and so can whether work ends in time.
             queue, result = each.queue, each.evaluation.result
-            may_backfill = result is EvaluationResult.FITS and queue.tree.reserving_queues
+            is_preempting = result is EvaluationResult.PREEMPTS and each.info.preemption
+            may_backfill = queue.tree.reserving_queues and not is_preempting
             if each.evaluation.is_feasible and not (queue.topology_flavors or may_backfill):
                 queue.tree.evaluations[each.info] = each.evaluation
         # A nomination that was skipped might get its room beside another head that fails.

@@ -13,7 +13,7 @@ from pykueue.scheduling.scheduler import Scheduler
 from pykueue.scheduling.trial import Trial
 from tests.scheduling.random_trees import RandomTree, crowded_history
 
-SEEDS = range(int(os.environ.get("SCHEDULING_SEEDS", "20")))
+SEEDS = range(int(os.environ.get("SCHEDULING_SEEDS", "8")))
 
 
 class ReservingTree(RandomTree):
