@@ -186,6 +186,16 @@ class Manager:
             inputs.assumed.pop(uid, None)
             confirm(uid)
 
+        set_extension, extended = sync.set_extension, {}
+
+        def noting_extension(workload, limit):
+            uid = workload.meta.uid
+            if limit and limit != extended.get(uid) and not sync.quarantined:
+                self._promises.extending(uid, limit, inputs)
+            extended[uid] = limit
+            set_extension(workload, limit)
+
+        sync.set_extension = noting_extension
         scheduler.put_workload, sync.cycle, sync.confirm = noting_put, noting_cycle, noting_confirm
 
     def _inject_bugs(self, scheduler):

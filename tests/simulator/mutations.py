@@ -40,6 +40,9 @@ MUTATIONS = {
         "limit_under_default(self.workload, self.default_time_limit)",
         "self.workload.max_execution_seconds",
     ),
+    "an-extension-delays-a-reservation": Mutation(
+        9, "controllers.extensions:_judged", "if latest is None", "if True"
+    ),
     "a-replica-gets-the-default": Mutation(
         7, "integrations.pods.pod_meta:never_ends", "is_replica(pod) or ", ""
     ),

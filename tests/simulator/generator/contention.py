@@ -22,11 +22,14 @@ def work_options(setup):
 
 
 def draw(setup, world):
-    """Return steps in which work comes or goes, and then perhaps time passes."""
+    """Return steps in which work comes, goes or is extended, and then perhaps time passes."""
     present = [work for work in setup.works if objects_of(world, work)]
     absent = [work for work in setup.works if work not in present]
     if absent and (len(present) < 4 or setup.random.random() < 0.7):
         change = setup.submit(setup.pick(absent))
+    elif setup.random.random() < 0.4:
+        by = setup.pick(["extend", "extend-workloads"])
+        change = step(by, setup.pick(present), setup.pick([5, 30, 150_000]))
     else:
         change = step("delete", setup.pick(present))
     return [change, step("run", 4), step("wait", setup.pick([0, 1, 2, 6]))]

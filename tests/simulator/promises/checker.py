@@ -30,6 +30,7 @@ from tests.simulator.promises.at_rest.pending import has_given_up_preempting
 from tests.simulator.promises.lineage import Lineage
 from tests.simulator.promises.overbooking import OverbookingCheck
 from tests.simulator.promises.reservations.admissions import check_admission
+from tests.simulator.promises.reservations.extensions import check_extension
 from tests.simulator.promises.restores import RestoreCheck
 from tests.simulator.promises.resumes import ResumeCheck
 from tests.simulator.promises.seen import Seen
@@ -63,6 +64,10 @@ class PromiseChecker:
     def admitting(self, uid, admission, inputs):
         now = self._server.now
         self.reached.update(check_admission(self.seen, inputs, uid, admission, self._options, now))
+
+    def extending(self, uid, limit, inputs):
+        now = self._server.now
+        self.reached.update(check_extension(self.seen, inputs, uid, limit, self._options, now))
 
     def sending(self, call, calls_in_flight):
         """Check a write as the manager sends it, and return its evidence."""

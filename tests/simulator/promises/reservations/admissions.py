@@ -39,15 +39,8 @@ def check_admission(seen, inputs, uid, admission, options, now):
     """Check a decision to give a Workload this admission. Return what it was checked against."""
     if not any(raw.annotation(each, raw.RESERVE_AFTER) for each in seen.all("ClusterQueue")):
         return []
-    workloads = {
-        raw.uid(each): _as_assumed(each, inputs.assumed, seen, now) for each in seen.all("Workload")
-    }
-    excess = {
-        each: charge(raw.admission(workloads[each])["clusterQueue"], amounts)
-        for each, amounts in inputs.excess.items()
-        if each in workloads and raw.admission(workloads[each])
-    }
-    forecast = Forecast(seen, list(workloads.values()), excess, now)
+    forecast = forecast_as_seen(seen, inputs, now)
+    workloads = {raw.uid(each): each for each in forecast.workloads}
     newcomer = _Newcomer(workloads[uid], admission, forecast, "fair" in options)
     if not newcomer.quota:  # It only moves to other nodes.
         return []
@@ -62,6 +55,21 @@ def check_admission(seen, inputs, uid, admission, options, now):
             raise Violation(9, f"{raw.title(workloads[uid])} takes what is held for {reserved}")
         outcomes.append(next(filter(None, reasons)))
     return outcomes
+
+
+def forecast_as_seen(seen, inputs, now, instead=None):
+    """Return the forecast of what the manager knows, perhaps with one Workload in another state."""
+    workloads = {
+        raw.uid(each): _as_assumed(each, inputs.assumed, seen, now) for each in seen.all("Workload")
+    }
+    if instead:
+        workloads[raw.uid(instead)] = instead
+    excess = {
+        each: charge(raw.admission(workloads[each])["clusterQueue"], amounts)
+        for each, amounts in inputs.excess.items()
+        if each in workloads and raw.admission(workloads[each])
+    }
+    return Forecast(seen, list(workloads.values()), excess, now)
 
 
 def _as_assumed(workload, assumed, seen, now):
