@@ -146,7 +146,7 @@ class _RowReader:
         key = tuple(map(given.texts.get, self._of_request))
         request = self._requests.get(key) or self._requests.setdefault(key, self._request(given))
         if runs_for <= 0 or not request.each_pod:
-            self._log.left_out.add(NEVER_RAN if runs_for <= 0 else "request nothing", line)
+            self._log.left_out.add(NEVER_RAN if runs_for <= 0 else "with no request", line)
             return None
         name = given.texts.get("name") or f"line-{line}"
         return moment, LoggedJob(name, line, floor(moment), runs_for, limit, request)

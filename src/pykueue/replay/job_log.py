@@ -10,7 +10,7 @@ LONGEST_RUN = 10 * YEAR
 LONGEST_LOG = 30 * YEAR  # from the first submission to the last
 MAX_PODS = 10_000_000
 
-NEVER_RAN = "never ran"
+NEVER_RAN = "with no run time"
 
 
 class Request(NamedTuple):

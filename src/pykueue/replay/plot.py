@@ -19,7 +19,7 @@ from pykueue.replay.comparison import Replay
 from pykueue.replay.figures import span_of
 from pykueue.replay.replayer import Ending, Story
 
-_MOST_STEPS = 130
+_MOST_STEPS = 100
 _STEPS = {
     "second": 1,
     "10 seconds": 10,
@@ -65,6 +65,7 @@ def draw(replays: Sequence[Replay], title: str, epoch: int | None, file_format: 
         chart.draw_use(use)
         chart.draw_waits(mean, longest)
         chart.label_time(longest, epoch)
+        figure.align_ylabels()
         if len(replays) > 1:
             figure.legend(*mean.get_legend_handles_labels(), loc="outside upper right", ncols=2)
         figure.savefig(picture := io.BytesIO(), format=file_format)
@@ -94,7 +95,7 @@ class _Chart:
         for capacity, (_, colour) in zip(capacities, self._styles, strict=True):
             shade = colour if len(set(capacities)) > 1 else "0.4"
             axes.axhline(capacity, color=shade, linestyle=(0, (4, 3)), linewidth=1)
-        axes.set_title(f"Use, as the mean of each {self._step_name}. The dashed line is the quota")
+        axes.set_title(f"Mean use per {self._step_name}, and the quota (dashed)")
         axes.set(ylabel=resource, ylim=(0, 1.08 * max(capacities) or 1))
 
     def draw_waits(self, mean: Axes, longest: Axes) -> None:
@@ -104,7 +105,7 @@ class _Chart:
             top = max((summary(step) for each in waits for step in each if step), default=0)
             unit = _unit_for(min(top, 4 * 86400))  # Waits are compared in hours.
             self._draw(axes, [[wait / _UNITS[unit] for wait in each] for each in series])
-            axes.set_title(f"{name} wait of the jobs submitted in each {self._step_name}")
+            axes.set_title(f"{name} wait, by the time of submission, per {self._step_name}")
             axes.set(ylabel=unit, ylim=(0, 1.08 * top / _UNITS[unit] or 1))
 
     def label_time(self, axes: Axes, epoch: int | None) -> None:
@@ -116,8 +117,9 @@ class _Chart:
     def _draw(self, axes: Axes, series: Sequence[Sequence[float]]) -> None:
         edges = [edge / _UNITS[self._unit] for edge in self._edges]
         for values, (label, colour) in zip(series, self._styles, strict=True):
-            axes.stairs(values, edges, fill=True, color=colour, alpha=0.13, linewidth=0)
-            axes.stairs(values, edges, baseline=None, color=colour, label=label, linewidth=1.3)
+            if len(series) == 1:
+                axes.stairs(values, edges, fill=True, color=colour, alpha=0.13, linewidth=0)
+            axes.stairs(values, edges, baseline=None, color=colour, label=label, linewidth=1.6)
 
     def _use(self, stories: Sequence[Story], resource: str) -> list[float]:
         """Return the mean use in each step."""

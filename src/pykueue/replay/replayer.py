@@ -9,7 +9,7 @@ The clock jumps to the next second in which a job arrives or ends, or for which 
 timer. That second has three steps:
 
 1. The jobs that end are removed, and those that arrive are submitted.
-2. The engine runs without scheduling, and so stops the jobs that have reached a limit.
+2. If a timer is due, the engine runs without scheduling, and stops the jobs that reach a limit.
 3. The engine schedules, until nothing more starts or is evicted.
 
 So every decision knows all that its second has freed, as in the textbook replays of such logs, and
@@ -45,7 +45,7 @@ from pykueue.replay.submissions import Cause, Submission, cause_of_wait, workloa
 MOST_FRUITLESS_PREEMPTIONS = 100
 _ROOM = 64  # how many requests the engine may make at a time
 _PREEMPTED_FOR_EVER = Cause(
-    "preempted for ever", "it is preempted again and again before its end, while no other job ends."
+    "endless preemption", "it is preempted again and again before its end, while no other job ends."
 )
 _NOT_ADMITTED = Cause("not admitted", "it still waited when all other jobs had ended.")
 
@@ -152,7 +152,8 @@ class Replayer(InMemoryCluster):
             while arrived < len(jobs) and jobs[arrived].submitted <= moment:
                 self._submit(stories[arrived], arrived)
                 arrived += 1
-            self._run_engine(may_schedule=False)
+            if (wake := self.engine.next_wake()) is not None and wake <= self.now:
+                self._run_engine(may_schedule=False)
             self._run_engine(may_schedule=True)
             progress(self._done)
             self._done = 0

@@ -7,7 +7,7 @@ nodes, as those of a DaemonSet would.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pykueue.api import names
 from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, POD, WORKLOAD, AnyKind
@@ -26,6 +26,15 @@ _MARKS_OF_QUEUED_PODS = (
     names.POD_SET_LABEL,
     names.WORKLOAD_ANNOTATION,
 )
+# The replay runs the jobs itself: their pods are ready at once, and it removes what has ended.
+_DONE_BY_THE_REPLAY: dict[str, Any] = {
+    "frameworks": ("batch/job",),  # With none, the engine would not read PriorityClasses.
+    "external_frameworks": (),
+    "job_kinds": (),
+    "pods_ready": None,
+    "retain_finished": None,
+    "retain_deactivated": None,
+}
 
 
 class Setup(NamedTuple):
@@ -93,10 +102,7 @@ def _kinds_of(objects: Sequence[Obj]) -> str:
 def _setup_of(copy: ClusterCopy, warnings: list[str]) -> Setup:
     objects = {kind: dict(table) for kind, table in copy.api.objects.items()}
     objects[LOCAL_QUEUE] = {key: obj | {"status": {}} for key, obj in objects[LOCAL_QUEUE].items()}
-    # Pods are ready as soon as they may start, and the replay removes the Workloads that end.
-    settings = replace(
-        copy.engine.settings, pods_ready=None, retain_finished=None, retain_deactivated=None
-    )
+    settings = replace(copy.engine.settings, **_DONE_BY_THE_REPLAY)
     warnings = [*warnings, *copy.observer.warnings, *_not_simulated(copy)]
     return Setup(settings, objects, copy.api.version, copy.now, warnings)
 

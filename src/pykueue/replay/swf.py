@@ -14,8 +14,8 @@ from pykueue.api.queue_annotations import LONGEST_TIME_LIMIT
 from pykueue.api.syntax import quoted
 from pykueue.replay.job_log import LONGEST_RUN, MAX_PODS, NEVER_RAN, JobLog, LoggedJob, Request
 
-NO_LIMIT = "state no time limit"
-UNREADABLE = "cannot be read"
+NO_LIMIT = "with no time limit"
+UNREADABLE = "that cannot be read"
 
 # The fields that are read, by their numbers in the format's definition.
 _FIELDS = {
@@ -86,12 +86,12 @@ def _reason_to_leave_out(submitted: int, ran: int, size: int) -> str | None:
     if ran <= 0:
         return NEVER_RAN
     if submitted < 0:
-        return "have no submit time"
+        return "with no submit time"
     if size <= 0:
-        return "have no processors"
+        return "with no processors"
     if size > MAX_PODS:
-        return f"have more than {MAX_PODS:,} processors"
-    return "ran for more than 10 years" if ran > LONGEST_RUN else None
+        return f"with more than {MAX_PODS:,} processors"
+    return "that ran for more than 10 years" if ran > LONGEST_RUN else None
 
 
 def _leave_out_unreadable(log: JobLog, line: int, cause: str) -> None:
