@@ -21,7 +21,7 @@ GPU = "nvidia.com/gpu"
 
 REPORT = """\
 Replayed 2 jobs, submitted over 10s. Left out 1 of 3 rows:
-  1 with no run time (line 4)
+  no run time: 1, at line 4
 
                                BEFORE    AFTER  CHANGE
 Mean slowdown                    1.01     1.00     -1%
@@ -56,9 +56,9 @@ def test_the_plain_columns_and_keys_are_those_after_the_change():
     assert (found.report["before"]["meanWaitSeconds"], found.report["meanWaitSeconds"]) == (45, 0)
 
 
-def test_a_change_may_have_only_an_annotation_for_a_queue_of_a_snapshot():
-    bare = annotated(b.obj(b.KUEUE, "ClusterQueue", "main"), default_time_limit="20s")
-    found = simulate([snapshot_of(one_queue())], TWO_JOBS, change=[bare])
+def test_a_change_is_applied_to_the_queues_of_a_snapshot():
+    limited = annotated(b.cluster_queue(), default_time_limit="20s")
+    found = simulate([snapshot_of(one_queue())], TWO_JOBS, change=[limited])
     assert (found.column("waited_before")["b"], found.waits["b"]) == (90, 10)
 
 
@@ -70,12 +70,14 @@ def test_jobs_that_a_change_strands_stay_in_the_report():
     assert (found.report["before"]["stranded"], found.report["stranded"]) == (0, 1)
     assert [(each["count"], each["firstLine"]) for each in found.report["leftOut"]] == [(1, 4)]
     text = run(*arguments, change=change).stdout
-    assert "Stranded after the change" in text and "(line 2): needs 4 cpu" in text
+    assert "Stranded after the change" in text and "1, at line 2: needs 4 cpu" in text
 
 
 def test_rows_with_an_unknown_queue_or_class_are_left_out_by_name():
     rows = "a,0,1,,1,main,", "b,0,1,,1,mian,", "c,0,1,,1,main,hihg"
-    text = run([*one_queue(), b.priority_class("high", 1)], log(*rows, more="queue,priority")).stdout
+    text = run(
+        [*one_queue(), b.priority_class("high", 1)], log(*rows, more="queue,priority")
+    ).stdout
     assert "Left out 2 of 3 rows" in text
     assert "Did you mean main?" in text and "'hihg'. Did you mean high?" in text
 

@@ -53,7 +53,9 @@ SAVED_CSV = {
     "a hint for Excel": "sep=;\n" + CSV.replace(",", ";"),
     "a title": "Jobs of March,,\n,,\n" + CSV,
     "spaces": CSV.replace(",", " , "),
-    "an index": "".join(f"{n or ''};{row}\n" for n, row in enumerate(CSV.split())).replace(",", ";"),
+    "an index": "".join(f"{n or ''};{row}\n" for n, row in enumerate(CSV.split())).replace(
+        ",", ";"
+    ),
     "quotes": CSV.replace("b,0", '"b","0"'),
     "other titles": CSV.replace("runs_for,limit,pods,gpus", "Runs For,Time-Limit,PODS,GPU"),
     "a data frame's floats": CSV.replace("120,2,8", "120.0,2.0,8.0").replace(",,", ",NaN,"),
@@ -130,8 +132,13 @@ WRONG = {
     "a negative limit": ("120", "-5", "line 2: limit '-5' must be from 1s"),
     "half a GPU": ("2,8", "2,0.5", "line 2: nvidia.com/gpu '0.5' must be a whole number"),
     "no pods": ("2,8", "0,8", "line 2: pods '0' must be a whole number from 1"),
+    "a priority": ("pods,gpus\nb,0,60,120,2", "priority,gpus\nb,0,60,120,(1)", "priority '(1)'"),
     "an open quote": ("b,0", '"b,0', "line 2: it is not valid CSV"),
-    "a misspelt column": ("limit", "limt", "line 1: there is no column 'limt'. Did you mean limit?"),
+    "a misspelt column": (
+        "limit",
+        "limt",
+        "line 1: there is no column 'limt'. Did you mean limit?",
+    ),
     "a unit in a title": ("limit", "limit (min)", "Did you mean limit?"),
     "a missing column": ("runs_for", "elapsed", "line 1: the header lacks the column runs_for"),
     "a column twice": ("pods", "nvidia.com/gpu", "two columns are nvidia.com/gpu"),
@@ -155,10 +162,10 @@ def test_swf_rows_that_are_left_out_are_counted_by_reason():
     log = read(kept + odd + swf(7, ran="x") + "8 0 5")
     assert [(job.runs_for, job.request.pods) for job in log.jobs] == [(10, 3), (10, 4)]
     assert log.left_out.described() == [
-        "2 with no run time (first at line 3)",
-        "2 that cannot be read (first at line 7): field 4, the run time, is 'x' and not a number",
-        "1 with no processors (line 5)",
-        "1 with no time limit (line 6): --keep-unlimited replays them too",
+        "no run time: 2, first at line 3",
+        "unreadable: 2, first at line 7: field 4, the run time, is 'x' and not a number",
+        "no processors: 1, at line 5",
+        "no time limit: 1, at line 6: --keep-unlimited replays such rows too.",
     ]
 
 
@@ -173,7 +180,7 @@ def test_limits_that_are_missing_or_ignored():
 OTHER_FILES = {
     "empty": (b"", "log has no jobs"),
     "only a header": (CSV.split()[0], "log has no jobs"),
-    "nothing ran": (swf(1, ran=0), "left out:\n1 with no run time (line 1)"),
+    "nothing ran": (swf(1, ran=0), "left out:\nno run time: 1, at line 1"),
     "cut short": (gzip.compress(SWF.encode())[:-12], "damaged gzip file"),
     "a workbook": (b"PK\x03\x04", "save the sheet as CSV"),
     "binary": (b"\x7fELF\x02\x01\x01\0\0\0", "line 1: it is not text"),

@@ -24,9 +24,9 @@ def print_report(figures: Obj, log: JobLog, replays: Sequence[Replay]) -> None:
     """Print the figures of `replay.figures.report`, with those before a change beside them."""
     sides = [figures["before"], figures] if "before" in figures else [figures]
     span = format_duration(log.jobs[-1].submitted - log.jobs[0].submitted)
-    left_out = f"Left out {log.left_out.total:,} of {figures['rows']:,} rows"
+    left_out = f"Left out {log.left_out.total:,} of {_counted(figures['rows'], 'row')}"
     left_out += ":" if log.left_out else "."
-    say(f"Replayed {len(log.jobs):,} jobs, submitted over {span}. {left_out}")
+    say(f"Replayed {_counted(len(log.jobs), 'job')}, submitted over {span}. {left_out}")
     _print_reasons(log.left_out.described())
     screen = console()
     headers = ["BEFORE", "AFTER", "CHANGE"] if len(sides) > 1 else ["ALL JOBS"]
@@ -125,6 +125,10 @@ def _unit(resource: str) -> str:
 
 def _count(value: int) -> str:
     return f"{value:,}"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _number(value: float | None) -> str:

@@ -124,7 +124,7 @@ def simulate(
     if plot_file:
         from pykueue.replay.plot import draw
 
-        title = f"{len(log.jobs):,} jobs of {one_line(Path(log.source).name)[-60:]}"
+        title = f"{len(log.jobs):,} jobs of {Path(log.source).name[-60:]}"
         _write(plot_file, draw(replays, title, log.epoch, _plot_format(plot_file)))
 
 
@@ -171,7 +171,7 @@ def _read_log(name: str, options: "ReadingOptions") -> "JobLog":
         if name == "-":
             return read_log(sys.stdin.buffer, "standard input", options)
         with open(name, "rb") as file:
-            return read_log(file, name, options)
+            return read_log(file, one_line(name), options)
     except OSError as error:
         raise CommandError(f"cannot read {name}: {error.strerror}") from None
 

@@ -23,7 +23,7 @@ class Replay(NamedTuple):
         tallies = Tallies()
         for story in self.stories:
             if story.cause:
-                tallies.add(f"stranded, {story.cause.brief}", story.job.line, story.cause.headline)
+                tallies.add(story.cause.brief, story.job.line, story.cause.headline)
         return tallies
 
 
@@ -57,7 +57,7 @@ class Comparison:
         for job in log.jobs:
             causes = [submissions[job.request].never for submissions in self._submissions]
             if all(causes) and (cause := causes[-1]):
-                log.left_out.add(f"that can never start, {cause.brief}", job.line, cause.headline)
+                log.left_out.add(f"can never start ({cause.brief})", job.line, cause.headline)
             else:
                 kept.append(job)
         log.jobs = kept

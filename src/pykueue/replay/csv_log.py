@@ -13,7 +13,7 @@ from math import ceil, floor
 from typing import NamedTuple, TypeVar
 
 from pykueue.api.queue_annotations import LONGEST_TIME_LIMIT
-from pykueue.api.syntax import label_key_fault, label_value_fault, quoted
+from pykueue.api.syntax import dns_subdomain_fault, label_key_fault, label_value_fault, quoted
 from pykueue.planning.phrases import few
 from pykueue.replay import cells
 from pykueue.replay.job_log import LONGEST_RUN, MAX_PODS, NEVER_RAN, JobLog, LoggedJob, Request
@@ -146,7 +146,7 @@ class _RowReader:
         key = tuple(map(given.texts.get, self._of_request))
         request = self._requests.get(key) or self._requests.setdefault(key, self._request(given))
         if runs_for <= 0 or not request.each_pod:
-            self._log.left_out.add(NEVER_RAN if runs_for <= 0 else "with no request", line)
+            self._log.left_out.add(NEVER_RAN if runs_for <= 0 else "no request", line)
             return None
         name = given.texts.get("name") or f"line-{line}"
         return moment, LoggedJob(name, line, floor(moment), runs_for, limit, request)
@@ -202,7 +202,11 @@ def _limit(text: str) -> int | None:
 
 
 def _priority(text: str) -> int | str:
-    return cells.read_integer(text, -_INT32, _INT32 - 1) if cells.is_number(text) else text
+    if cells.is_number(text):
+        return cells.read_integer(text, -_INT32, _INT32 - 1)
+    if dns_subdomain_fault(text):
+        raise ValueError("is neither a whole number nor the name of a class, which is lower-case.")
+    return text
 
 
 def _label_key(text: str) -> str:

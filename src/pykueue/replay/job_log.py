@@ -10,7 +10,7 @@ LONGEST_RUN = 10 * YEAR
 LONGEST_LOG = 30 * YEAR  # from the first submission to the last
 MAX_PODS = 10_000_000
 
-NEVER_RAN = "with no run time"
+NEVER_RAN = "no run time"
 
 
 class Request(NamedTuple):
@@ -62,8 +62,8 @@ class Tallies(dict[str, Tally]):
     def described(self) -> list[str]:
         """Return a line for each reason, the most frequent first."""
         return [
-            f"{tally.count:,} {reason} ({'first at ' if tally.count > 1 else ''}line "
-            f"{tally.first_line}){f': {tally.example}' if tally.example else ''}"
+            f"{reason}: {tally.count:,}, {'first ' if tally.count > 1 else ''}at line "
+            f"{tally.first_line}{f': {tally.example}' if tally.example else ''}"
             for reason, tally in sorted(self.items(), key=lambda each: -each[1].count)
         ]
 

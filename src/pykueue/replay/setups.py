@@ -145,7 +145,11 @@ class QueueFinder:
             subject = f"named {quoted(name)}" if name else "for jobs that name none"
             remedy = "Write NAMESPACE/NAME, or pass -n" if name else "Choose one with --queue"
             raise PlanningError(f"There are several LocalQueues {subject}: {listed}. {remedy}.")
-        return matches[0] if matches else (namespace or self._namespace, name)
+        if matches:
+            return matches[0]
+        # The namespace decides which other LocalQueues the reason for leaving a job out suggests.
+        spaces = {each.partition("/")[0] for each in self._all}
+        return namespace or (spaces.pop() if len(spaces) == 1 else self._namespace), name
 
     def _matches(self, text: str) -> list[Key]:
         """Return the LocalQueues that a text may mean, from the first setup that has any."""

@@ -14,8 +14,8 @@ from pykueue.api.queue_annotations import LONGEST_TIME_LIMIT
 from pykueue.api.syntax import quoted
 from pykueue.replay.job_log import LONGEST_RUN, MAX_PODS, NEVER_RAN, JobLog, LoggedJob, Request
 
-NO_LIMIT = "with no time limit"
-UNREADABLE = "that cannot be read"
+NO_LIMIT = "no time limit"
+UNREADABLE = "unreadable"
 
 # The fields that are read, by their numbers in the format's definition.
 _FIELDS = {
@@ -86,12 +86,12 @@ def _reason_to_leave_out(submitted: int, ran: int, size: int) -> str | None:
     if ran <= 0:
         return NEVER_RAN
     if submitted < 0:
-        return "with no submit time"
+        return "no submit time"
     if size <= 0:
-        return "with no processors"
+        return "no processors"
     if size > MAX_PODS:
-        return f"with more than {MAX_PODS:,} processors"
-    return "that ran for more than 10 years" if ran > LONGEST_RUN else None
+        return f"more than {MAX_PODS:,} processors"
+    return "ran for more than 10 years" if ran > LONGEST_RUN else None
 
 
 def _leave_out_unreadable(log: JobLog, line: int, cause: str) -> None:
@@ -108,7 +108,7 @@ def _leave_out_unlimited(log: JobLog) -> None:
     if limited:
         for job in log.jobs:
             if not job.limit:
-                log.left_out.add(NO_LIMIT, job.line, "--keep-unlimited replays them too")
+                log.left_out.add(NO_LIMIT, job.line, "--keep-unlimited replays such rows too.")
         log.jobs = limited
     elif log.jobs:
         log.warnings.append(
