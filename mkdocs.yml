@@ -30,6 +30,7 @@ nav:
       - commands.md
       - why.md
       - planning.md
+      - simulate.md
   - Reference:
       - lifecycle.md
       - promises.md

@@ -135,8 +135,15 @@ a_service_pauses_and_resumes() {
   show kubectl get workloads,pods
 }
 
+a_change_is_tried_on_a_job_log() {
+  say "Before changing a queue, an admin replays a job log through it. This log is made up."
+  echo '$ pykueue make-trace | pykueue simulate --trace - --from simulate/queues.yaml -f simulate/reserve.yaml'
+  pykueue make-trace | pykueue simulate --trace - --from simulate/queues.yaml -f simulate/reserve.yaml
+}
+
 a_stopped_job_stays_stopped
 a_waiting_job_runs_when_there_is_room
 a_service_pauses_and_resumes
+a_change_is_tried_on_a_job_log
 
 say "That is the tour. \`pykueue sandbox\` starts a cluster like this one for you to use."

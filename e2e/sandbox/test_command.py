@@ -81,6 +81,7 @@ def sandbox(tmp_path):
 def test_the_demo_tells_its_stories(sandbox):
     out, err = sandbox(str(SAMPLES / "demo.sh")).ends(0)
     assert "Real:" in err and "Simulated:" in err
+    assert "Replayed 2,000 jobs" in out
     assert "SchedulingGated" in out and "That is the tour" in out
 
 

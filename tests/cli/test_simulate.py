@@ -191,7 +191,7 @@ def test_a_made_up_log_depends_on_its_seed_and_has_the_load_that_was_asked_for()
     assert len(rows) == 3000 and {len(row) for row in rows} == {18}
     assert sum(row[3] * row[4] for row in rows) / 100 / rows[-1][1] == pytest.approx(0.6, abs=0.02)
     assert all(0 < row[3] <= row[8] and 0 < row[4] <= 100 for row in rows)
-    assert 0.02 < sum(row[4] >= 50 for row in rows) / 3000 < 0.15
+    assert 0.01 < sum(row[4] >= 48 for row in rows) / 3000 < 0.05
 
 
 def test_the_first_example_of_the_manual_is_what_the_commands_print(tmp_path):

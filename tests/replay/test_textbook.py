@@ -1,4 +1,4 @@
-"""Without annotations, every job waits exactly as long as the textbook says."""
+"""Every job waits exactly as long as the textbook says."""
 
 from random import Random
 from statistics import fmean
@@ -8,25 +8,32 @@ import pytest
 from pykueue.replay.replayer import Replayer
 from tests import builders as b
 from tests.replay.rig import annotated, log, made_up, one_queue, simulate
-from tests.replay.textbook import textbook_waits
+from tests.replay.textbook import Job, best_effort, reserving, strict, textbook_waits
 
-STRATEGIES = pytest.mark.parametrize("strategy", ["StrictFIFO", "BestEffortFIFO"])
+POLICIES = pytest.mark.parametrize("name", ["StrictFIFO", "BestEffortFIFO", "reservations"])
 
 
-@STRATEGIES
-def test_a_made_up_log_gives_the_textbook_waits_and_figures(strategy):
+def queue_and_policy(name, cpu, reserve_after):
+    if name == "reservations":
+        annotations = {"reserve_after": f"{reserve_after}s", "order": "ShortestFirst"}
+        return one_queue(cpu, annotations), reserving(reserve_after)
+    return one_queue(cpu, queueingStrategy=name), strict if name == "StrictFIFO" else best_effort
+
+
+@POLICIES
+def test_a_made_up_log_gives_the_textbook_waits_and_figures(name):
     text = made_up("--jobs", 500, "--capacity", 48, "--load", 90, "-o", "swf")
     rows = [list(map(int, line.split())) for line in text.splitlines() if line[0] != ";"]
-    jobs = [(row[1], row[3], row[4]) for row in rows]
-    waits = textbook_waits(jobs, 48, may_pass=strategy == "BestEffortFIFO")
-    found = simulate(one_queue(48, queueingStrategy=strategy), text)
+    jobs = [Job(*(row[field] for field in (0, 1, 3, 4, 8))) for row in rows]
+    queue, policy = queue_and_policy(name, 48, reserve_after=3600)
+    waits, found = textbook_waits(jobs, 48, policy), simulate(queue, text)
     assert list(found.waits.values()) == waits and max(waits) > 3600
 
     pairs = list(zip(waits, jobs, strict=True))
-    slowdowns = [max(1, (wait + ran) / max(ran, 10)) for wait, (_, ran, _) in pairs]
-    wide = [wait for wait, (_, _, size) in pairs if size >= 24]
-    span = max(wait + submitted + ran for wait, (submitted, ran, _) in pairs) - jobs[0][0]
-    work = sum(ran * size for _, ran, size in jobs)
+    slowdowns = [max(1, (wait + job.runs_for) / max(job.runs_for, 10)) for wait, job in pairs]
+    wide = [wait for wait, job in pairs if job.size >= 24]
+    span = max(job.submitted + wait + job.runs_for for wait, job in pairs) - jobs[0].submitted
+    work = sum(job.runs_for * job.size for job in jobs)
     report = found.report
     assert report["meanSlowdown"] == pytest.approx(fmean(slowdowns))
     assert report["meanWaitSeconds"] == pytest.approx(fmean(waits))
@@ -37,17 +44,21 @@ def test_a_made_up_log_gives_the_textbook_waits_and_figures(strategy):
     assert sum(each["jobs"] for each in report["bySize"]) == 500
 
 
-@STRATEGIES
+@POLICIES
 @pytest.mark.parametrize("seed", range(3))
-def test_arrivals_ends_and_limits_in_the_same_second(strategy, seed):
+def test_arrivals_ends_and_limits_in_the_same_second(name, seed):
     dice = Random(seed)
     times = sorted(dice.randrange(60) for _ in range(120))
     drawn = [(each, dice.randint(1, 4), dice.randint(1, 4), dice.randint(1, 8)) for each in times]
     rows = [",".join(map(str, (f"job-{index}", *job))) for index, job in enumerate(drawn)]
     dice.shuffle(rows)
-    found = simulate(one_queue(12, queueingStrategy=strategy), log(*rows))
-    jobs = [(submitted, min(ran, limit), size) for submitted, ran, limit, size in drawn]
-    assert list(found.waits.values()) == textbook_waits(jobs, 12, strategy == "BestEffortFIFO")
+    queue, policy = queue_and_policy(name, 12, reserve_after=5)
+    found = simulate(queue, log(*rows))
+    jobs = [
+        Job(index, submitted, min(ran, limit), size, limit)
+        for index, (submitted, ran, limit, size) in enumerate(drawn)
+    ]
+    assert list(found.waits.values()) == textbook_waits(jobs, 12, policy)
     assert found.report["stoppedAtLimit"] == sum(ran > limit for _, ran, limit, _ in drawn)
 
 

@@ -80,8 +80,13 @@ class _Dice:
 
 def _sweep(dice: _Dice, capacity: int, queue: str, priority: str) -> Iterator[MadeUpJob]:
     """Yield one job, or several with one size and one limit."""
-    exact = capacity ** (dice.uniform() ** 1.7)
-    size = min(capacity, 2 ** round(log2(exact)) if dice.uniform() < 0.75 else round(exact))
+    # A few jobs need from half of the cluster to all of it, and the others up to a third.
+    draw = dice.uniform()
+    exact = (
+        capacity * (0.5 + draw**3 / 2) if dice.uniform() < 0.035 else (capacity / 3) ** draw**1.4
+    )
+    is_round = dice.uniform() < 0.75 and 2 * exact < capacity
+    size = max(1, int(2 ** round(log2(exact)) if is_round else round(exact)))
     size -= size % _PER_POD if size > _PER_POD else 0
     usual = min(dice.log_normal(2400, 2.2), _LIMITS[-1])
     asked = min(usual * (1.2 + 4 * dice.uniform() ** 2), _LIMITS[-1])
