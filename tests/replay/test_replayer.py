@@ -162,6 +162,18 @@ def test_a_job_that_needs_a_cordoned_node_does_not_block_a_strict_queue():
     assert found.waits == {"b": 0} and sum(found.left_out.values()) == 1
 
 
+def test_a_pod_outside_the_queues_keeps_its_room_and_a_queued_one_does_not():
+    def pod(name, node, **labels):
+        found = b.obj("v1", "Pod", name, b.NAMESPACE, labels, status={"phase": "Running"})
+        found["metadata"] |= {"uid": name, "resourceVersion": "1"}
+        return found | {"spec": b.template(cpu=1, nodeName=node)["spec"]}
+
+    pods = pod("daemon", "a1"), pod("queued", "b1", **{b.PREFIX + "podset": "main"})
+    text = log("a,0,10,,4,2,rack", "b,0,10,,4,2,rack", more="pods,topology")
+    assert simulate(racks(), text).waits == {"a": 0, "b": 0}
+    assert simulate([*racks(), *pods], text).waits == {"a": 0, "b": 10}
+
+
 def test_admission_checks_pass_at_once_and_are_named():
     strategy = {"admissionChecks": [{"name": "budget"}]}
     objects = [*one_queue(admissionChecksStrategy=strategy), b.admission_check("budget")]

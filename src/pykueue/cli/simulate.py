@@ -17,6 +17,7 @@ from pykueue.cli.output import CommandError, one_line, print_data, say
 from pykueue.cli.snapshot import config_option
 
 if TYPE_CHECKING:
+    from pykueue.replay.comparison import Replay
     from pykueue.replay.job_log import JobLog
     from pykueue.replay.log_file import ReadingOptions
 
@@ -115,17 +116,24 @@ def simulate(
             replays = comparison.replay(advance)
     warnings = dict.fromkeys([*log.warnings, *(w for setup in setups for w in setup.warnings)])
     figures = report(log, replays, warnings)
-    if output:
-        print_data(figures, output)
-    else:
-        replay_report.print_report(figures, log, replays)
-    if jobs_file:
-        _write(jobs_file, replay_report.job_rows(replays))
-    if plot_file:
-        from pykueue.replay.plot import draw
+    # The files come first, since a reader of the report, such as `head`, may end the command.
+    try:
+        if jobs_file:
+            _write(jobs_file, replay_report.job_rows(replays))
+        if plot_file:
+            _plot(plot_file, log, replays)
+    finally:
+        if output:
+            print_data(figures, output)
+        else:
+            replay_report.print_report(figures, log, replays)
 
-        title = f"{len(log.jobs):,} jobs of {Path(log.source).name[-60:]}"
-        _write(plot_file, draw(replays, title, log.epoch, _plot_format(plot_file)))
+
+def _plot(name: str, log: "JobLog", replays: Sequence["Replay"]) -> None:
+    from pykueue.replay.plot import draw
+
+    title = f"Replay of {Path(log.source).name[-60:]}"
+    _write(name, draw(replays, title, log.epoch, _plot_format(name)))
 
 
 def _check_files(inputs: Sequence[str], jobs_file: str | None, plot_file: str | None) -> None:
