@@ -137,8 +137,8 @@ a_service_pauses_and_resumes() {
 
 a_change_is_tried_on_a_job_log() {
   say "Before changing a queue, an admin replays a job log through it. This log is made up."
-  echo '$ pykueue make-trace | pykueue simulate --trace - --from simulate/queues.yaml -f simulate/reserve.yaml'
-  pykueue make-trace | pykueue simulate --trace - --from simulate/queues.yaml -f simulate/reserve.yaml
+  echo '$ pykueue make-trace --seed 2 | pykueue simulate --trace - --from simulate/queues.yaml -f simulate/reserve.yaml'
+  pykueue make-trace --seed 2 | pykueue simulate --trace - --from simulate/queues.yaml -f simulate/reserve.yaml
 }
 
 a_stopped_job_stays_stopped
