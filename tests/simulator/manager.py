@@ -179,6 +179,8 @@ class Manager:
                 # After an exception, the scheduler goes on without some of the objects.
                 if admission and not sync.quarantined:
                     self._promises.admitting(uid, admission, inputs)
+                elif isinstance(decision, Evict) and decision.preemption and not sync.quarantined:
+                    self._promises.preempting(uid)
                 inputs.assumed[uid] = admission
             return decisions
 

@@ -46,6 +46,24 @@ MUTATIONS = {
     "a-replica-gets-the-default": Mutation(
         7, "integrations.pods.pod_meta:never_ends", "is_replica(pod) or ", ""
     ),
+    "a-min-run-time-is-cut-short": Mutation(
+        7, "scheduling.cache.protection:end_of_min_run_time", "+ 1 + min", "- 1 + min"
+    ),
+    "the-end-of-a-protection-wakes-nobody": Mutation(
+        7,
+        "scheduling.cache.workloads:_frees_room",
+        "new.protected_until < old.protected_until",
+        "False",
+    ),
+    "non-preemptible-work-is-preempted": Mutation(
+        7, "scheduling.cache.workloads:WorkloadCache._protected_until", "FOR_EVER", "0"
+    ),
+    "non-preemptible-work-borrows": Mutation(
+        5,
+        "scheduling.evaluator:Evaluator.within_its_limits",
+        "if self._unb",
+        "if False and self._unb",
+    ),
     "a-remedy-forgets-the-jobs-ahead": Mutation(
         7, "scheduling.scheduler_copy:SchedulerCopy._copy_next", "in members", "in ()"
     ),

@@ -3,12 +3,12 @@
 Each history uses only a few kinds of work, of edit and of fault, so that they meet often.
 `cluster_setup.py` draws the cluster and the work. `edits.py`, `tampering.py` and `faults.py` draw
 what happens to them. In every fourth history the queues make reservations, and `contention.py`
-keeps them busy.
+keeps them busy. Another fourth has work that is safe from preemption (`protection.py`).
 
 Any change to the order of draws gives every seed another history. Saved traces do not change.
 """
 
-from tests.simulator.generator import contention, tampering
+from tests.simulator.generator import contention, protection, tampering
 from tests.simulator.generator.cluster_setup import ClusterSetup
 from tests.simulator.generator.edits import Edits
 from tests.simulator.generator.faults import Faults
@@ -34,6 +34,8 @@ class StepGenerator:
         """Return the next steps: new work, an edit, a fault, the end of one, or a turn."""
         if self.setup.reserves and self._random.random() < 0.2:
             return contention.draw(self.setup, world)
+        if self.setup.protects and self._random.random() < 0.05:
+            return protection.draw(self.setup)
         roll = self._random.random()
         if roll < 0.05 or (self.setup.is_crowded and roll > 0.95):
             absent = [work for work in self.setup.works if not objects_of(world, work)]

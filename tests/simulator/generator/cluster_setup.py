@@ -3,7 +3,7 @@
 import random
 
 from tests.simulator import raw
-from tests.simulator.generator import contention
+from tests.simulator.generator import contention, protection
 from tests.simulator.steps import step
 from tests.simulator.verbs.users import KINDS, sort_of
 
@@ -31,6 +31,10 @@ class ClusterSetup:
         if self.is_crowded:
             self.sorts = [self.sorts[0], "bare"]
             self.works = [f"{self.sorts[0]}0", *(f"bare{number}" for number in range(1, 7))]
+        self.protects = seed % 4 == 1  # it has min-run-times and a non-preemptible class
+        if self.protects:
+            self.sorts, self.is_crowded = [self.sorts[0], "job", "bare"], True
+            self.works = [f"{pick([*self.sorts, 'bare'])}{number}" for number in range(7)]
         self.reserves = seed % 4 == 3  # its queues have `pykueue/reserve-after`
         if self.reserves:
             self.sorts = [self.sorts[0], "job", "bare"]
@@ -90,6 +94,7 @@ class ClusterSetup:
             elif not flavor.endswith("gpus"):
                 steps.append(step("node", flavor))
         steps += [step("priority-class", "low", 0), step("priority-class", "high", 10)]
+        steps += [protection.priority_class(self)] if self.protects else []
         steps += [step("admission-check", self.check)] if self.check else []
         steps += [self.cohort()] if len(self.cohorts) > 1 else []
         for queue in self.queues:
@@ -125,6 +130,8 @@ class ClusterSetup:
         if self.reserves:
             cpu = pick([2, 3, 4] if self.cohorts else [4, 6, 8])
             policy |= contention.queue_options(self)
+        if self.protects:
+            policy |= protection.queue_options(self)
         return step("cluster-queue", name, self._flavors, cpu, **policy)
 
     def submit(self, work):
@@ -139,6 +146,8 @@ class ClusterSetup:
         if self.reserves:
             options |= contention.work_options(self)
             pods = pick([1, 1, 1, 2, 3, 4]) if sort in ("job", "bare") else pods
+        if self.protects:
+            options |= protection.work_options(self)
         if sort in JOBS:
             options["operator"] = self.maybe(
                 0.06, pick(["rejects"] if sort == "torch" else ["rejects", "foreign"])

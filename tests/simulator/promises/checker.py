@@ -25,7 +25,7 @@ This package reads only raw objects and imports nothing of pykueue, so it shares
 from collections import Counter
 
 from tests.simulator import raw
-from tests.simulator.promises import at_rest, identity, needless_stops, time_limits
+from tests.simulator.promises import at_rest, identity, needless_stops, protection, time_limits
 from tests.simulator.promises.at_rest.pending import has_given_up_preempting
 from tests.simulator.promises.lineage import Lineage
 from tests.simulator.promises.overbooking import OverbookingCheck
@@ -62,12 +62,16 @@ class PromiseChecker:
         self._overbooking.deciding(uid)
 
     def admitting(self, uid, admission, inputs):
+        protection.check_borrowing(self.seen, uid, admission)
         now = self._server.now
         self.reached.update(check_admission(self.seen, inputs, uid, admission, self._options, now))
 
     def extending(self, uid, limit, inputs):
         now = self._server.now
         self.reached.update(check_extension(self.seen, inputs, uid, limit, self._options, now))
+
+    def preempting(self, uid):
+        protection.check_victim(self.seen, uid, self._server.now)
 
     def sending(self, call, calls_in_flight):
         """Check a write as the manager sends it, and return its evidence."""

@@ -5,6 +5,7 @@ from tests.simulator import raw
 from tests.simulator.cluster import server
 from tests.simulator.cluster.server import create, patch
 from tests.simulator.promises import time_limits
+from tests.simulator.promises.protection import MIN_RUN_TIME, PREEMPTIBLE
 from tests.simulator.steps import verb
 
 TOPOLOGY_FLAVOR = "racks"
@@ -12,6 +13,7 @@ TOPOLOGY_FLAVOR = "racks"
 _QUEUE_ANNOTATIONS = {
     "reserve": (raw.RESERVE_AFTER, "{}s"),
     "first": (raw.ORDER, "{}First"),
+    "safe": (MIN_RUN_TIME, "{}s"),
 }
 
 
@@ -31,7 +33,8 @@ def _declare(world, obj):
             change["metadata"] = {"annotations": annotations}
         world.do(patch(old, change))
     else:
-        world.do(patch(old, {"value": obj["value"]}))
+        annotations = {PREEMPTIBLE: raw.annotation(obj, PREEMPTIBLE)}
+        world.do(patch(old, {"value": obj["value"], "metadata": {"annotations": annotations}}))
 
 
 def _groups(flavors, cpu, borrow, lend, gpus):
@@ -149,8 +152,9 @@ def admission_check(world, name):
 
 
 @verb
-def priority_class(world, name, value):
-    _declare(world, builders.priority_class(name, value))
+def priority_class(world, name, value, preemptible=None):
+    metadata = {"annotations": preemptible and {PREEMPTIBLE: preemptible}}
+    _declare(world, raw.patched(builders.priority_class(name, value), {"metadata": metadata}))
 
 
 @verb

@@ -93,6 +93,9 @@ def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=N
         obj["metadata"]["namespace"] = namespace
         if obj["kind"] == "Workload":
             obj["spec"] |= {"queueName": queue, "priority": 10 if priority == "high" else 0}
+            if priority == "fixed":
+                ref = {"group": PREFIX.rstrip("/"), "kind": "WorkloadPriorityClass"}
+                obj["spec"]["priorityClassRef"] = ref | {"name": priority}
             if limit and sort_of(work) == "bare":
                 obj["spec"]["maximumExecutionTimeSeconds"] = limit
         else:

@@ -10,6 +10,7 @@ from functools import partial
 from tests.simulator import raw
 from tests.simulator.promises.open_queues import open_queue
 from tests.simulator.promises.overbooking import node_loads
+from tests.simulator.promises.protection import is_non_preemptible
 from tests.simulator.promises.quotas import QuotaTrees, flavors_of, quota_of, usage_of
 from tests.simulator.promises.reservations.ways import flavor_choices
 from tests.simulator.promises.violation import Violation
@@ -37,7 +38,7 @@ class PendingCheck:
                 for flavor_resource in flavor_resources
             ]
             where = "+".join(dict.fromkeys(flavor for flavor, _ in flavor_resources))
-            passed = partial(self._trees.limit_passed, raw.name(queue), usage=self._usage)
+            passed = partial(self._limit_passed, workload, queue)
             if not any(passed(flavor_resource, more=amount) for flavor_resource, amount in asked):
                 if self._held_back.may_wait(workload, queue, Counter(dict(asked))):
                     continue
@@ -48,6 +49,13 @@ class PendingCheck:
                 if self._held_back.may_refrain_from_preempting(workload, queue, dict(asked)):
                     continue
                 raise Violation(7, f"{raw.title(workload)} may preempt in {where}, but waits")
+
+    def _limit_passed(self, workload, queue, flavor_resource, more):
+        name, nominal = raw.name(queue), quota_of(queue, flavor_resource)[0]
+        borrows = self._usage[name, flavor_resource] + more > nominal
+        if borrows and is_non_preemptible(self._server, workload):
+            return True
+        return self._trees.limit_passed(name, flavor_resource, self._usage, more)
 
     def _is_usable(self, workload, queue, flavor_resources, wanted):
         if any(
@@ -123,21 +131,24 @@ class PendingCheck:
             return False
         policy, name = queue["spec"]["preemption"], raw.name(queue)
 
+        # At rest every min-run-time is over.
+        safe = [each for each in self._reserving if is_non_preemptible(self._server, each)]
+
         def is_victim(other):
             own = raw.admission(other)["clusterQueue"] == name
             lower = other["spec"].get("priority", 0) < workload["spec"].get("priority", 0)
-            return own and lower and policy["withinClusterQueue"] != "Never"
+            return own and lower and other not in safe and policy["withinClusterQueue"] != "Never"
 
         usage = usage_of(each for each in self._reserving if not is_victim(each)) + self._excess
         if usage[name, flavor_resource] + amount > quota_of(queue, flavor_resource)[0]:
             return False
         if policy["reclaimWithinCohort"] == "Any":
+            kept = usage_of(safe) + self._excess if safe else Counter()
             for other, _ in list(usage):
                 theirs = self._server.get("ClusterQueue", other)
                 if theirs and theirs["spec"].get("cohortName") == queue["spec"].get("cohortName"):
-                    usage[other, flavor_resource] = min(
-                        usage[other, flavor_resource], quota_of(theirs, flavor_resource)[0]
-                    )
+                    stays = max(quota_of(theirs, flavor_resource)[0], kept[other, flavor_resource])
+                    usage[other, flavor_resource] = min(usage[other, flavor_resource], stays)
         return not self._trees.limit_passed(name, flavor_resource, usage, amount)
 
 
