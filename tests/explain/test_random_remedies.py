@@ -98,6 +98,25 @@ class RandomCluster(Cluster):
         stop_jobs(self)
 
 
+class ReservingCluster(RandomCluster):
+    """Its first queue makes reservations, and the others may. Most of its jobs have limits."""
+
+    def __init__(self, seed, most_queues=3):
+        super().__init__(seed, most_queues)
+        pick = self.random.choice
+        for name in self.queues:
+            annotations = {
+                names.RESERVE_AFTER_ANNOTATION: "5s" if name == "a" else pick([None, None, "9s"]),
+                names.ORDER_ANNOTATION: pick([None, "ShortestFirst"]),
+                names.DEFAULT_TIME_LIMIT_ANNOTATION: pick([None, "15m", "15m"]),
+                names.MIN_RUN_TIME_ANNOTATION: pick([None, None, None, "4m"]),
+            }
+            self.patch(b.cluster_queue(name), {"metadata": {"annotations": annotations}})
+
+    def submit(self, priorities=(None, None, None, "low", "mid")):
+        super().submit(priorities, limits=["300", "500", "700", "2000", None])
+
+
 def sort_of(remedy):
     """Name a remedy by the last key of its patch, or by the setting that its text names."""
     for setting in "nominalQuota", "borrowingLimit", "lendingLimit":
@@ -109,8 +128,7 @@ def sort_of(remedy):
     return key.rpartition("/")[2]
 
 
-def follow_all_remedies(seed):
-    cluster = RandomCluster(seed)
+def follow_all_remedies(cluster):
     for _ in range(cluster.random.randint(5, 11)):
         cluster.submit()
     at_rest, sorts = copy_of(cluster), Counter()
@@ -125,15 +143,25 @@ def follow_all_remedies(seed):
     return sorts
 
 
-def test_every_remedy_lets_the_job_start_and_stops_only_its_victims():
-    sorts = Counter()
-    for seed in SEEDS:
+def count_for_seeds(check, seeds=SEEDS):
+    counts = Counter()
+    for seed in seeds:
         try:
-            sorts += follow_all_remedies(seed)
+            counts += check(seed)
         except AssertionError as error:
             error.add_note(f"The seed is {seed}.")
             raise
-    print(dict(sorts))
+    print(dict(counts))
+    return counts
+
+
+def test_every_remedy_holds_beside_reservations():
+    sorts = count_for_seeds(lambda seed: follow_all_remedies(ReservingCluster(seed)))
+    assert {"max-exec-time-seconds", "paused", "nominalQuota", "job-min-parallelism"} <= {*sorts}
+
+
+def test_every_remedy_lets_the_job_start_and_stops_only_its_victims():
+    sorts = count_for_seeds(lambda seed: follow_all_remedies(RandomCluster(seed)))
     expected = "nominalQuota borrowingLimit lendingLimit paused queue-name priority-class"
     expected += " job-min-parallelism tolerations reclaimWithinCohort queueingStrategy"
     assert {*expected.split(), "podset-required-topology"} <= {*sorts}

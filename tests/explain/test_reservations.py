@@ -6,6 +6,7 @@ from pykueue.api import names
 from pykueue.api.settings import PodsReadySettings
 from pykueue.api.times import format_time
 from pykueue.explain.job_list import JobList
+from pykueue.explain.top.overview import quota_rows, topology_rows
 from tests import builders as b
 from tests.explain.gpu_site import GPU, RACK, REQUIRED, GpuSite, gpu_pod
 from tests.explain.remedy_helpers import copy_of, follow
@@ -324,6 +325,44 @@ def test_a_job_that_starves_in_a_plain_queue_names_the_annotation():
     assert "reserve-after" not in site.why(big)["text"]
     site.wait(HOUR)
     assert "annotation pykueue/reserve-after on ClusterQueue a" in site.why(big)["text"]
+
+
+def test_a_running_job_is_told_that_a_reservation_counts_on_its_end():
+    site = GpuSite()
+    reserving_queue(site)
+    reserved(site)
+    text = site.why(site.run)["text"]
+    assert "Its room is reserved for job/big, so it cannot be extended." in text
+    assert "To extend it" not in text
+    filler = site.why(site.job("filler", "a", 2, limit=600))
+    assert filler["latestEnd"] == format_time(stops_at(site, site.run, 2 * HOUR))
+    assert "To extend it" in filler["text"]
+
+
+@pytest.mark.parametrize("rows", [quota_rows, topology_rows])
+def test_top_names_the_reserved_job_only_to_those_who_may_see_it(rows):
+    site = reserved_rack()
+    local = b.local_queue("a")
+    local["metadata"]["namespace"] = "other"
+    site.create(b.namespace("other"), local)
+    sources = site.engine.explain_sources
+    assert "job/gang" in str(list(rows(sources, b.NAMESPACE, names_all=False)))
+    hidden = str(list(rows(sources, "other", names_all=False)))
+    assert "gang" not in hidden and "'start'" in hidden
+
+
+def test_equal_jobs_that_a_reservation_binds_differently_are_explained_apart():
+    site = GpuSite()
+    site.create(b.priority_class("high", 9))
+    reserving_queue(site)
+    site.gpu_queue("b", 0, queueingStrategy="StrictFIFO")
+    reserved(site)
+    site.job("head", "b", 9, priority="high")
+    jobs = site.job("plain", "b", 1), site.job("urgent", "b", 1, priority="high")
+    scheduler = site.engine.scheduler
+    uids = [site.workload_of(job)["metadata"]["uid"] for job in jobs]
+    shared = list(map(scheduler.equal_explanations().explain, uids))
+    assert shared == list(map(scheduler.explain, uids)) and shared[0] != shared[1]
 
 
 def test_the_workload_and_an_event_tell_of_the_reservation_once():

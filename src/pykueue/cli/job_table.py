@@ -3,7 +3,7 @@
 The columns are padded here and not by rich, which takes half a minute for 20,000 lines.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import click
 
@@ -100,12 +100,16 @@ def _reason(state: Obj) -> str:
 
 
 def _places(line: Line) -> Iterator[str]:
-    """Yield the places of each sort, as in `rack r2`, `racks r1 r2` or `12 racks`."""
     found: dict[str, set[str]] = {}
     for row in line.rows:
         for sort, places in row.get("where", {}).items():
             found.setdefault(sort, set()).update(places)
-    for sort, places in found.items():
+    return describe_places(found)
+
+
+def describe_places(by_sort: Mapping[str, Collection[str]]) -> Iterator[str]:
+    """Yield the places of each sort, as in `rack r2`, `racks r1 r2` or `12 racks`."""
+    for sort, places in by_sort.items():
         if len(places) > MAX_PLACES:
             yield f"{len(places)} {sort}s"
         else:

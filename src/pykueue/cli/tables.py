@@ -14,6 +14,7 @@ from pykueue.api import names
 from pykueue.api.objects import Obj
 from pykueue.api.quantity import parse_quantity
 from pykueue.cli.output import age, one_line
+from pykueue.cli.reservation_lines import describe_holder
 
 BAR_WIDTH = 12
 MAX_TERMS = 4
@@ -26,6 +27,7 @@ _TEXT_COLUMNS = {
     "DOMAIN",
     "FREE BY NODE",
     "CLOSED NODES",
+    "RESERVED FOR",
     "SIZE",
     "",
 }
@@ -52,17 +54,21 @@ def quota_table(rows: Sequence[Obj], now: float, plain: bool) -> Table:
             depths[row["name"]] = depth
         of_queue = _queue_cells(row, depth, now)
         lines += [] if row["resources"] else [of_queue]
+        reserved = row.get("reservation", {}).get("resources", ())
+        held = {(each["flavor"], each["resource"]): each["free"] for each in reserved}
         for each in row["resources"]:
             cells = {name.upper(): each[name] for name in each}
             bar = _bar(parse_quantity(each["used"]), parse_quantity(each["quota"]), plain)
             wanted = row.get("wanted", {}).get(each["resource"], "0")
-            lines.append(of_queue | cells | {"": bar, "WANTED": wanted})
+            idle = held.get((each["flavor"], each["resource"]), "")
+            lines.append(of_queue | cells | {"": bar, "WANTED": wanted, "HELD": idle})
             if "unqueued" in each:
                 unqueued[each["flavor"], each["resource"]] = each["unqueued"]
     for (flavor, resource), used in sorted(unqueued.items()):
         cells = {"FLAVOR": flavor, "RESOURCE": resource, "QUOTA": "-", "USED": used}
         lines.append({"QUEUE": _text(_UNQUEUED, "dim"), **cells})
-    return make_table(lines, headers, optional={"WANTED": "0", "NEVER": "0", "SHARE": ""})
+    optional = {"WANTED": "0", "HELD": "", "NEVER": "0", "SHARE": ""}
+    return make_table(lines, headers, optional)
 
 
 def _queue_cells(row: Obj, depth: int, now: float) -> dict[str, _Cell]:
@@ -103,10 +109,17 @@ def topology_table(rows: Sequence[Obj], plain: bool) -> Table:
                 "": _domain_bar(each, plain),
                 "FREE BY NODE": _describe_free_by_node(by_node),
                 "CLOSED NODES": _describe_closed_nodes(row, each),
+                "RESERVED FOR": _describe_holders(row.get("reservedFor", ())),
             }
             lines.append(of_domain | cells)
     headers = ["DOMAIN", "NODES", "RESOURCE", "CAPACITY", "FREE", "", "FREE BY NODE"]
-    return make_table(lines, headers, optional={"UNQUEUED": "", "CLOSED NODES": ""})
+    optional = dict.fromkeys(("UNQUEUED", "HELD", "RESERVED FOR", "CLOSED NODES"), "")
+    return make_table(lines, headers, optional)
+
+
+def _describe_holders(holders: Sequence[Obj]) -> str:
+    more = [f"{len(holders) - MAX_JOBS} more"] * (len(holders) > MAX_JOBS)
+    return ", ".join([*map(describe_holder, holders[:MAX_JOBS]), *more])
 
 
 def _describe_closed_nodes(row: Obj, amounts: Obj) -> str:

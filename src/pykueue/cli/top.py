@@ -12,6 +12,7 @@ from pykueue.cli.connection import ClusterError, Connection
 from pykueue.cli.narrowing import narrowed_overview
 from pykueue.cli.options import cluster_options, from_option, output_option
 from pykueue.cli.output import console, print_data, say
+from pykueue.cli.reservation_lines import reservation_lines
 
 WATCH_SECONDS = 2
 _EMPTY = {
@@ -113,6 +114,8 @@ def _show(rows: list[Obj], name: str, answers: Answers, output: str | None) -> N
         plain = not screen.is_terminal or screen.options.ascii_only
         if name == "quota":
             tables.print_table(tables.quota_table(rows, answers.now(), plain), screen)
+            for line in reservation_lines(rows, answers.now()):
+                say(line)
             for row in rows:
                 for text in row.get("ignoredAnnotations", ()):
                     say(f"{row['kind']} {row['name']}: {text}")

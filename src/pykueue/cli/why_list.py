@@ -20,7 +20,16 @@ MAX_ITEMS_IN_FULL = 25  # in JSON
 MAX_LINES_IN_FULL = 10  # in the text of -l
 
 _AT_EASE = ("RUNNING", "FINISHED")
-_STATE_KEYS = ("verdict", "headline", "reason", "since", "workload", "position", "startsBy")
+_STATE_KEYS = (
+    "verdict",
+    "headline",
+    "reason",
+    "since",
+    "workload",
+    "position",
+    "startsBy",
+    "startIsConditional",
+)
 _NAME_KEYS = ("object", "namespace")
 
 

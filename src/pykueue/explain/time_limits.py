@@ -4,6 +4,7 @@ from pykueue.api import names
 from pykueue.api.records.workload import TIME_LIMIT_EXCEEDED, Workload
 from pykueue.api.time_limits import has_default_limit, limit_if_admitted, own_limit
 from pykueue.explain.answer import Answer
+from pykueue.explain.counted_on import leaves_time_to_extend
 from pykueue.integrations.validation import prebuilt_workload
 from pykueue.lifecycle.status_builder import WorkloadContext
 
@@ -40,7 +41,7 @@ def _with_default(answer: Answer, workload: Workload, context: WorkloadContext) 
         f"It states no time limit, so it {tense} {exact_duration(limit)}: {source} "
         f"({names.DEFAULT_TIME_LIMIT_ANNOTATION})."
     )
-    if not was_stopped_by_it:
+    if not was_stopped_by_it and leaves_time_to_extend(answer):
         line += f" {_how_to_change(workload, context, limit)}"
     return answer.with_details(line).with_figures(defaultTimeLimitSeconds=limit)
 

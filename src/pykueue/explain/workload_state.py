@@ -8,6 +8,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.explain.admitted.risks import with_risks
 from pykueue.explain.admitted.running import answer_for_reserved
 from pykueue.explain.answer import Answer, Question
+from pykueue.explain.counted_on import with_reservation_behind
 from pykueue.explain.history import answer_if_finished, with_evictions
 from pykueue.explain.stopped import answer_if_stopped
 from pykueue.explain.time_limits import with_time_limit
@@ -28,6 +29,7 @@ def answer_for_workload(
     if answer is None and workload.admission:
         answer = answer_for_reserved(workload, context, question, in_full)
         if in_full and with_own_risks and workload.may_run_pods:
+            answer = with_reservation_behind(answer, workload, question)
             answer = with_risks(answer, [workload], question)
     elif answer is None:
         answer = answer_if_not_queued(workload, context, question)

@@ -84,6 +84,7 @@ class Edits(NamedTuple):
     # These stop in this order, and are not queued again.
     stopped: Sequence[Workload] = ()
     stop_together: bool = False  # They release their quota with no cycle in between.
+    stop_in_turn: bool = False  # Each has released its quota before the next is told to stop.
 
 
 class Outcome(NamedTuple):
@@ -277,11 +278,9 @@ class SchedulerCopy:
             if info := self._cache.infos.get(workload.meta.uid):
                 self._put(info.workload._replace(active=False), info.demand)
                 self._stopping[info.uid] = None
-        self._run_cycles()
-        while self._stopping:
-            for uid in yielding(list(self._stopping)[: None if edits.stop_together else 1]):
-                self._release(uid)
-            self._run_cycles()
+            if edits.stop_in_turn:
+                self._come_to_rest(together=False)
+        self._come_to_rest(together=edits.stop_together)
         growth = self._usage()
         growth.subtract(before)
         infos = [self._cache.infos.get(uid) for uid in self._subjects]
@@ -294,6 +293,13 @@ class SchedulerCopy:
             growth,
             self._spare,
         )
+
+    def _come_to_rest(self, *, together: bool) -> None:
+        self._run_cycles()
+        while self._stopping:
+            for uid in yielding(list(self._stopping)[: None if together else 1]):
+                self._release(uid)
+            self._run_cycles()
 
     def _run_cycles(self) -> None:
         competing: dict[CohortTree, None] = {}

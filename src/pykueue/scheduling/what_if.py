@@ -70,6 +70,10 @@ class WhatIf:
         has_followers = queue.spec.strict_fifo and queue.totals.pending > 1
         return has_followers and blocking_head(self._objects, queue) is self._info
 
+    def meets_reservations(self) -> bool:
+        """Say whether a ClusterQueue in the Workload's tree of cohorts makes reservations."""
+        return bool(self._queue.tree.reserving_queues)
+
     def has_preempted(self) -> bool:
         return self._info.preemption is not None
 

@@ -16,6 +16,7 @@ from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import Index
 from pykueue.explain.admitted.borrowing import QueueBorrowing, Reclaimer
 from pykueue.explain.answer import Answer, Question, join_first_few
+from pykueue.explain.counted_on import leaves_time_to_extend
 from pykueue.explain.deadlines import ends_at
 from pykueue.explain.protection import safe_until, with_protection
 from pykueue.lifecycle.time_limit import execution_deadline
@@ -38,7 +39,7 @@ def with_risks(answer: Answer, workloads: Sequence[Workload], question: Question
     if end := earliest(*(ends_at(each, question) for each in yielding(workloads))):
         subject = "it" if len(workloads) == 1 else "the first of its Workloads"
         line = f"Its time limit ends {subject} {question.when(end)}."
-        if _may_be_extended(workloads[0], end, question):
+        if leaves_time_to_extend(answer) and _may_be_extended(workloads[0], end, question):
             line += f" To extend it, raise its label {names.MAX_EXECUTION_TIME_LABEL}."
         answer = answer.with_details(line).with_figures(endsAt=format_time(end))
     return answer

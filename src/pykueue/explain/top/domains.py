@@ -4,6 +4,8 @@ A node that is cordoned, not ready or tainted is *closed*. A domain's row counts
 says what still runs on them, so that an admin can tell when a rack is empty. Those that
 `explain/capacity.py` calls unusable have no free room. The others, with a `NoSchedule` taint, keep
 theirs for the pods that tolerate it.
+
+A row also says for whom a reservation holds room in the domain, and how much of that is free.
 """
 
 from collections import Counter, defaultdict
@@ -20,6 +22,7 @@ from pykueue.api.topology_assignment import DomainValues
 from pykueue.core.turns import sorted_in_turns, spans, yielding
 from pykueue.explain.answer import Question
 from pykueue.explain.capacity import why_unusable
+from pykueue.explain.held_room import held_places, holder_to_obj
 from pykueue.explain.top.unqueued import UnqueuedUse
 from pykueue.scheduling.topology.capacity_report import DomainResources, FlavorCapacity
 
@@ -28,13 +31,15 @@ MAX_JOBS_NAMED = 20  # in one row
 
 @dataclass(slots=True)
 class _Extras:
-    """What a domain's row says beside its capacity. All but `unqueued` is about closed nodes."""
+    """What a domain's row says beside its capacity. The first four are about closed nodes."""
 
     states: Counter[str] = field(default_factory=Counter)
     unusable: Counter[str] = field(default_factory=Counter)  # neither used nor free
     used: Counter[str] = field(default_factory=Counter)
     workloads: dict[str, Workload] = field(default_factory=dict)  # by UID
     unqueued: Counter[str] = field(default_factory=Counter)
+    held: Counter[str] = field(default_factory=Counter)  # free, and reserved
+    holders: dict[str, Obj] = field(default_factory=dict)  # by ClusterQueue
 
 
 class FlavorDomains:
@@ -49,6 +54,19 @@ class FlavorDomains:
         report = question.sources.scheduler.capacity_report
         self._workloads = report.workloads_on(names) if names else {}
         self._used = {name: report.used_on(name, capacity.free) for name in yielding(names)}
+        self._held = list(self._held_places())
+
+    def _held_places(self) -> Iterator[tuple[DomainValues, Counter[str], Obj]]:
+        """Yield each lowest domain with reserved room, what is free of that, and for whom."""
+        sources, capacity = self._question.sources, self._capacity
+        reservations = sources.scheduler.reservation_questions().on_nodes()
+        nodes = yielding(zip(capacity.nodes, capacity.paths, strict=True) if reservations else ())
+        paths = {node.meta.name: path for node, path in nodes}
+        for reservation in yielding(reservations):
+            holder = holder_to_obj(reservation, self._question)
+            for place in held_places(reservation, sources):
+                if place.nodes[0] in paths:
+                    yield paths[place.nodes[0]], place.free, holder
 
     def rows(self, unqueued: UnqueuedUse) -> Iterator[Obj]:
         """Yield the row of the whole flavor, and then those of its domains, parents first."""
@@ -60,6 +78,10 @@ class FlavorDomains:
                 for depth in range(len(path) + 1):
                     extras[path[:depth]].unqueued.update(outside)
                     self._add_closed(extras[path[:depth]], at)
+        for path, free, holder in yielding(self._held):
+            for each in (extras[path[:depth]] for depth in range(len(path) + 1)):
+                each.held.update(free)
+                each.holders[holder["clusterQueue"]] = holder
         unusable = {at for at in self._closed if why_unusable(capacity.nodes[at], self._flavor)}
         for domain in capacity.without_room_on(unusable).domains():
             yield self._row(domain, extras.get(domain.values))
@@ -82,6 +104,10 @@ class FlavorDomains:
         if extras and extras.states:
             row["closedNodes"] = dict(sorted(extras.states.items()))
             row |= self._jobs(extras.workloads)
+        if extras and extras.holders:
+            row["reservedFor"] = [
+                extras.holders[n] for n in sorted(extras.holders)[:MAX_JOBS_NAMED]
+            ]
         return row | {"resources": [_amounts(name, domain, extras) for name in domain.total]}
 
     def _jobs(self, workloads: Mapping[str, Workload]) -> Obj:
@@ -97,6 +123,9 @@ def _amounts(resource: str, domain: DomainResources, extras: _Extras | None) -> 
         amounts |= {"unusable": extras.unusable[resource], "stillUsed": extras.used[resource]}
     if extras and extras.unqueued[resource]:
         amounts["unqueued"] = extras.unqueued[resource]
+    if extras and extras.holders:
+        # Each reservation plans as if it were alone, so two can count on the same room.
+        amounts["held"] = min(extras.held[resource], max(0, domain.free[resource]))
     return {"resource": resource} | {k: format_amount(resource, n) for k, n in amounts.items()}
 
 

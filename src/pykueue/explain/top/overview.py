@@ -17,6 +17,7 @@ from pykueue.api.times import earliest, format_time
 from pykueue.api.validation.own_annotations import ignored_settings
 from pykueue.core.turns import sorted_in_turns, yield_point, yielding
 from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE, Question
+from pykueue.explain.held_room import reservation_to_obj
 from pykueue.explain.sources import ExplainSources
 from pykueue.explain.top.domains import FlavorDomains
 from pykueue.explain.top.unqueued import UnqueuedUse
@@ -46,14 +47,17 @@ class _Totals:
         self.waiting_since = earliest(self.waiting_since, other.waiting_since)
 
 
-def quota_rows(sources: ExplainSources, namespace: str = "") -> Iterator[Obj]:
+def quota_rows(
+    sources: ExplainSources, namespace: str = "", *, names_all: bool = True
+) -> Iterator[Obj]:
     """Return a row for each cohort and ClusterQueue, parents before their children.
 
     With a namespace, show only the ClusterQueues that its LocalQueues point to, and the cohorts
-    above them.
+    above them. Without `names_all`, only the jobs of that namespace are named.
     """
     visible = _cluster_queues_of(sources, namespace) if namespace else None
-    reader, unqueued = _TreeReader(sources, visible), UnqueuedUse(sources)
+    question = Question(sources, now=0, namespace=namespace, may_name=lambda _: names_all)
+    reader, unqueued = _TreeReader(question, visible), UnqueuedUse(sources)
     rows: list[Obj] = []
     for root in _by_name(node for node in sources.scheduler.quota_nodes() if node.parent is None):
         yield_point()
@@ -118,7 +122,9 @@ def _by_name(nodes: Iterable[QuotaNode]) -> list[QuotaNode]:
 class _TreeReader:
     """Reads the scheduler's figures into rows, whose amounts `_formatted` has yet to format."""
 
-    def __init__(self, sources: ExplainSources, visible: set[str] | None) -> None:
+    def __init__(self, question: Question, visible: set[str] | None) -> None:
+        self._question, sources = question, question.sources
+        self._reservations = sources.scheduler.reservation_questions()
         self._scheduler, self._view, self._visible = sources.scheduler, sources.view, visible
         self._prospects = sources.scheduler.prospects()
         self._fair_sharing = bool(sources.settings.fair_sharing)
@@ -140,7 +146,9 @@ class _TreeReader:
         inactive = self._add_queue_totals(node.name, totals) if is_queue else None
         if not (self._visible is None or below or _is_among(node, self._visible)):
             return totals, []
+        reservation = self._reservations.of_queue(node.name) if is_queue else None
         optional = {
+            "reservation": reservation and reservation_to_obj(reservation, self._question),
             "parent": node.parent.name if node.parent else None,
             "inactive": inactive,
             "ignoredAnnotations": self._ignored_annotations(node),

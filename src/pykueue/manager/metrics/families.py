@@ -221,6 +221,15 @@ STOPPED = _own_gauge(
     "deactivated_workloads", "Workloads that the manager deactivated, and that are still so",
     _CLUSTER, "namespace", "underlying_cause")
 
+RESERVATION_ACTIVE = _own_gauge(
+    "reservation_active", "1 while room is held for a Workload, by pykueue/reserve-after", _CLUSTER)
+RESERVATION_START = _own_gauge(
+    "reservation_wait_seconds", "Until the reserved Workload has its room; +Inf if unknown",
+    _CLUSTER)
+RESERVATION_IDLE = _own_gauge(
+    "reservation_idle_resources", "Free, and held for the reserved Workload",
+    _CLUSTER, *_FLAVOR_RESOURCE)
+
 FLAVOR_QUOTA = _own_gauge(
     "flavor_nominal_quota", "The sum of the nominal quotas of all queues and cohorts",
     _MANAGER, *_FLAVOR_RESOURCE)

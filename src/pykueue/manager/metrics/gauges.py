@@ -17,6 +17,7 @@ from pykueue.manager.metrics.families import Family, LabelValues
 from pykueue.manager.metrics.options import MetricsOptions
 from pykueue.manager.metrics.problems import FlavorGauges, WaitingGauges
 from pykueue.manager.metrics.readings import Reading, in_units
+from pykueue.manager.metrics.reservations import reservation_readings
 from pykueue.scheduling.cache.reports import CohortReport
 
 
@@ -31,6 +32,7 @@ class Gauges:
         self.census = Census(list(store.all(WORKLOAD)), store)
         self._waiting = WaitingGauges(engine, backlog, now)
         self._flavors = FlavorGauges(engine, backlog)
+        self._reservations = list(reservation_readings(engine.explain_sources, now))
         self._cohorts = [
             (
                 name,
@@ -67,6 +69,7 @@ class Gauges:
         self.census.count()
         yield from self._waiting.read(self.census)
         yield from self._flavors.read()
+        yield from self._reservations
         for cohort in yielding(self._cohorts):
             yield from self._cohort(*cohort)
         for queue in yielding(self._cluster_queues):

@@ -42,10 +42,8 @@ def overviews(
             return {"items": await job_rows(request)}
         if name not in OVERVIEWS:
             raise not_found("overview", name)
-        rows_of = OVERVIEWS[name]
-        if name == "topology":
-            names_all = await authorizer.allows(request.user, LIST_WORKLOADS)
-            rows_of = partial(rows_of, names_all=names_all)
+        names_all = await authorizer.allows(request.user, LIST_WORKLOADS)
+        rows_of = partial(OVERVIEWS[name], names_all=names_all)
         rows = await ask_engine(shared, lambda engine: rows_of(engine.explain_sources, namespace))
         return {"items": rows}
 

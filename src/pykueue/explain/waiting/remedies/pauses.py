@@ -53,12 +53,13 @@ class _PauseFinder:
 
     def __init__(self, verifier: Verifier, may_pause: Callable[[Workload], bool]) -> None:
         self._verifier, self._may_pause, self._question = verifier, may_pause, verifier.question
+        what_if = self._question.sources.scheduler.what_if(verifier.workload.meta.uid)
+        assert what_if
+        self._what_if = what_if
 
     def find(self, explanation: Explanation, blockers: Sequence[Workload]) -> Remedy | str | None:
-        what_if = self._question.sources.scheduler.what_if(self._verifier.workload.meta.uid)
-        assert what_if
         jobs = self._pausable(blockers)
-        proposals = what_if.sets_to_stop([job.workloads for job in jobs], _MAX_PAUSED)
+        proposals = self._what_if.sets_to_stop([job.workloads for job in jobs], _MAX_PAUSED)
         for proposal in proposals:
             chosen = [jobs[index] for index in proposal]
             # Those that go first would take the room, or keep the job waiting without it.
@@ -81,7 +82,10 @@ class _PauseFinder:
         """Say whether the outcome is the same if the jobs stop in reverse order, or together."""
         if sum(each.admission is not None for each in edits.stopped) <= 1:
             return True
-        variants = Edits(stopped=edits.stopped[::-1]), edits._replace(stop_together=True)
+        variants = [Edits(stopped=edits.stopped[::-1]), edits._replace(stop_together=True)]
+        if self._what_if.meets_reservations():
+            # Until the last is paused its time limit counts, and short jobs may fill the gap.
+            variants.append(edits._replace(stop_in_turn=True))
         others = map(self._verifier.start, variants)
         return all(each is not None and each.preempted == start.preempted for each in others)
 
