@@ -7,6 +7,7 @@ from e2e.support.topology import RACK, REQUIRED, Site
 from e2e.support.waiting import eventually
 from e2e.support.world import PREFIX, template
 from pykueue.api.times import parse_time
+from tests import builders
 
 LIMIT = PREFIX + "max-exec-time-seconds"
 
@@ -61,6 +62,12 @@ def test_a_held_rack_shows_everywhere_and_the_time_limit_that_why_offers_works(
     for key in "headline", "startsBy", "reservation", "waitsFor":
         assert offline[key] == live[key]
     user.sees(f"top --from={snapshot}", 0, live["startsBy"])
+    manifest = tmp_path / "job.json"
+    planned = builders.job("planned", pod=builders.template(1))
+    planned["metadata"]["namespace"] = world.namespace
+    manifest.write_text(json.dumps(planned))
+    plan = planner.run("plan", "-f", str(manifest), f"--from={snapshot}").stdout
+    assert "held for job/gang" in plan and live["startsBy"] in plan
 
     (change,) = data(user, "why", "job/small")["remedies"][0]["changes"]
     assert LIMIT in change["patch"]["metadata"]["labels"]

@@ -16,6 +16,7 @@ An `Answer` has a verdict such as WAITING, a headline with the main cause, and l
 3. If it is queued, `waiting/pending.py` takes the scheduler's obstacles (reasons not to reserve
    quota), and turns the main one into the verdict and the headline.
 4. `waiting/suggestions.py` adds who is in the way, the position, any start time and the remedies.
+   For a Workload with a reservation, `waiting/reserved.py` gives the headline and the time.
 
 For example, a Job asks for 2 pods of 1 CPU each in a ClusterQueue that has 4 CPUs, of which another
 Job uses 3. The scheduler reports one obstacle, with the cause QUOTA, 2 CPUs requested and 1
