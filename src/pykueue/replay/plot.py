@@ -103,7 +103,7 @@ class _Chart:
         for axes, name, summary in (mean, "Mean", fmean), (longest, "Longest", max):
             series = [[summary(step) if step else nan for step in each] for each in waits]
             top = max((summary(step) for each in waits for step in each if step), default=0)
-            unit = _unit_for(min(top, 4 * 86400))  # Waits are compared in hours.
+            unit = _unit_for(min(top, 86400))  # Waits are compared in hours.
             self._draw(axes, [[wait / _UNITS[unit] for wait in each] for each in series])
             axes.set_title(f"{name} wait, by the time of submission, per {self._step_name}")
             axes.set(ylabel=unit, ylim=(0, 1.08 * top / _UNITS[unit] or 1))
@@ -145,4 +145,4 @@ class _Chart:
 
 
 def _unit_for(seconds: float) -> str:
-    return next((name for name, size in _UNITS.items() if seconds >= 5 * size), "seconds")
+    return next((name for name, size in _UNITS.items() if seconds >= 2 * size), "seconds")
