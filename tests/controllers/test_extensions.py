@@ -113,7 +113,8 @@ def test_a_job_of_another_namespace_is_not_named(cluster):
     with pytest.raises(Refused, match="a job of another namespace") as refused:
         cluster.patch(short, limited(2000))
     cluster.patch(short, limited(2000), webhooks=False)
-    said = [str(refused.value), cluster.last_event(short), *ask(cluster, short)["details"]]
+    answer = ask(cluster, short, may_name=lambda _: False)
+    said = [str(refused.value), cluster.last_event(short), *answer["details"]]
     assert "another namespace" in said[1] and "secret" not in " ".join(said)
 
 
