@@ -9,7 +9,8 @@ from tests.simulator.promises.violation import Violation
 
 _LEEWAY_SECONDS = 3  # for the writes that stop one job and start the next
 _MAX_ROUNDS = 1500
-_MAX_RIVALS = 5
+_NO_CONDITION = [{"cause": "HigherPriority"}]  # `why` always gives this one, and none arrives here.
+_DELAYS_WITHOUT_PASSING = ("OtherReservation", "OlderInQueue", "BlockAdmission")
 
 
 def await_a_start(world):
@@ -26,13 +27,25 @@ def await_a_start(world):
     start, key = starts[server.version % len(starts)]
     world.narrate(f"{key} should start in {start - server.now:.0f} s")
     promises.allow_writes()
-    before = promises.reached.copy()
-    if _starts_by(world, key, start + _LEEWAY_SECONDS):
+    before, unless = (
+        promises.reached.copy(),
+        answers[key].figures.get("startsUnless", _NO_CONDITION),
+    )
+    workload = server.get("Workload", key)
+    # The conditions of `why` must allow for whatever may be submitted, in any queue.
+    queues = server.all("LocalQueue") if told else []
+    own = raw.beside(workload, workload["spec"]["queueName"])
+    rivals = _rivals([own, *map(raw.key, queues)], raw.priority(workload))
+    if _starts_by(world, key, start + _LEEWAY_SECONDS, rivals):
         promises.reached["starts when why said" if told else "starts on time"] += 1
         return True
-    # `why` knows the pending work that may pass a reservation, and must allow for it.
-    was_passed = not told and (promises.reached - before).keys() & set(MAY_DELAY)
-    if not (was_passed or any(map(_is_slow_to_stop, server.all("Workload")))):
+    was_passed = (promises.reached - before).keys() & set(MAY_DELAY)
+    is_excused = (
+        (was_passed and (unless != _NO_CONDITION or not told))
+        or any(each["cause"] in _DELAYS_WITHOUT_PASSING for each in unless)
+        or any(map(_is_slow_to_stop, server.all("Workload")))
+    )
+    if not is_excused:
         raise Violation(9, f"{key} does not start by the time {'of why' if told else 'reserved'}")
     return True
 
@@ -51,9 +64,9 @@ def _starts_of_reservations(world):
     return [(start, key) for start, key in last if NOW < start < SOME_DAY]
 
 
-def _starts_by(world, key, deadline):
-    """Run until the deadline, and submit a small job with no limit at each of the first pauses."""
-    server, rivals = world.server, 0
+def _starts_by(world, key, deadline, rivals):
+    """Run until the deadline, after the rivals have come one by one."""
+    server = world.server
     for _ in range(_MAX_ROUNDS):
         is_busy = world.run_round()
         workload = server.get("Workload", key)
@@ -61,9 +74,9 @@ def _starts_by(world, key, deadline):
             return True
         if is_busy:
             continue
-        if rivals < _MAX_RIVALS:
-            rivals += 1
-            world.do(create(_rival_of(workload, rivals)))
+        if rival := next(rivals, None):
+            world.do(create(rival))
+            continue
         wake = world.manager.engine.next_wake()
         if wake is None or wake > deadline:
             return False
@@ -71,10 +84,11 @@ def _starts_by(world, key, deadline):
     return False
 
 
-def _rival_of(workload, number):
-    queue, priority = workload["spec"]["queueName"], raw.priority(workload)
-    rival = builders.workload(f"rival{number}", queue, priority=priority)
-    return raw.patched(rival, {"metadata": {"namespace": raw.namespace(workload)}})
+def _rivals(local_queues, priority):
+    """Yield a small Workload with no time limit for each of these LocalQueues."""
+    for number, (namespace, queue) in enumerate(map(raw.split, local_queues)):
+        rival = builders.workload(f"rival{number}", queue, priority=priority)
+        yield raw.patched(rival, {"metadata": {"namespace": namespace}})
 
 
 def _is_slow_to_stop(workload):
