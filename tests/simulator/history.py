@@ -12,8 +12,6 @@ from tests.simulator.steps import VERBS, Step, step
 from tests.simulator.verbs import admins, backups, faults, growth, users  # noqa: F401 - for VERBS
 from tests.simulator.world import World
 
-STEPS = 200  # after the set-up, and before faults stop
-
 
 class History(NamedTuple):
     """The steps that were played, the world that they left, and the promise that broke, if any."""
@@ -33,7 +31,7 @@ def from_seed(seed, prepare=None):
     def draw(world):
         yield from generator.setup.first_steps
         drawn = 0
-        while drawn < STEPS:
+        while drawn < generator.length:
             steps = generator.next_steps(world)
             drawn += len(steps)
             yield from steps

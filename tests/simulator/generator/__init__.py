@@ -25,6 +25,7 @@ class StepGenerator:
         self._actor, self._faults = faults.actor, self._some(faults.possible(), 0.6)
         self._edits = self._some(Edits(setup).possible(), 0.45)
         self._tampering = self._pick([0, 0, 0.2, 0.6])  # its share of the edits
+        self.length = 36 if setup.is_calm else 200  # the steps between set-up and the end of faults
         self._edited = setup.works[0]  # edits tend to pile up on one piece of work
 
     def _some(self, choices, share):
@@ -32,7 +33,7 @@ class StepGenerator:
 
     def next_steps(self, world):
         """Return the next steps: new work, an edit, a fault, the end of one, or a turn."""
-        if self.setup.reserves and self._random.random() < 0.2:
+        if self.setup.is_calm or (self.setup.reserves and self._random.random() < 0.2):
             return contention.draw(self.setup, world)
         if self.setup.protects and self._random.random() < 0.05:
             return protection.draw(self.setup)

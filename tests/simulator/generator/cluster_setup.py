@@ -36,9 +36,12 @@ class ClusterSetup:
             self.sorts, self.is_crowded = [self.sorts[0], "job", "bare"], True
             self.works = [f"{pick([*self.sorts, 'bare'])}{number}" for number in range(7)]
         self.reserves = seed % 4 == 3  # its queues have `pykueue/reserve-after`
+        self.is_calm = seed % 8 == 7  # it reserves too, but is short and has no faults
         if self.reserves:
             self.sorts = [self.sorts[0], "job", "bare"]
             self.works = [f"{pick([*self.sorts, 'bare'])}{number}" for number in range(8)]
+        if self.is_calm:
+            self.works = [self.works[0], *(f"bare{number}" for number in range(1, 10))]
         self._has_two_namespaces = self.random.random() < 0.35
         if self._has_two_namespaces:  # in which the same names are used
             self.works[-1] = raw.qualified(raw.OTHER_NAMESPACE, pick(self.works[:-1]))

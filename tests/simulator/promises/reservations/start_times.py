@@ -5,6 +5,7 @@ from tests.simulator import raw
 from tests.simulator.cluster.server import create
 from tests.simulator.promises.reservations.admissions import MAY_DELAY
 from tests.simulator.promises.reservations.forecast import NOW, SOME_DAY
+from tests.simulator.promises.time_limits import stored_limit
 from tests.simulator.promises.violation import Violation
 
 _LEEWAY_SECONDS = 3  # for the writes that stop one job and start the next
@@ -18,6 +19,8 @@ def await_a_start(world):
     server, promises = world.server, world.promises
     # A sidecar's size is not known beforehand, and samples of usage would fill the whole wait.
     if world.injects_sidecars or "usage" in world.options:
+        return False
+    if not any(raw.admission(each) and stored_limit(each) for each in server.all("Workload")):
         return False
     answers = world.manager.answers(server.now)[0]
     told = sorted((each.starts_by, key) for key, each in answers.items() if each.starts_by)
