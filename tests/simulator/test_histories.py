@@ -44,6 +44,16 @@ def test_each_promise_has_a_mutation():
     assert {mutation.promise for mutation in MUTATIONS.values()} == set(range(1, 10))
 
 
+def test_the_fixed_seeds_reach_the_main_cases_of_a_reservation():
+    missing = {"ends in time", "uses spare quota", "uses spare nodes", "is owed the quota"}
+    missing |= {"has a higher priority", "is held back at rest", "starts when why said"}
+    for seed in range(7, 400, 8):
+        missing -= history.from_seed(seed).world.promises.reached.keys()
+        if not missing:
+            return
+    pytest.fail(f"no history reaches {sorted(missing)}")
+
+
 def test_a_failure_is_reported_as_a_short_trace_that_replays():
     with mutated(MUTATIONS["pods-alone-own-a-serving-workload"]):
         seed = next(seed for seed in range(100) if history.from_seed(seed).violation)
