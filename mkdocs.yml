@@ -25,6 +25,7 @@ nav:
       - job-kinds.md
       - serving.md
       - sharing.md
+      - reservations.md
       - topology.md
       - live-pods.md
       - commands.md
