@@ -2,14 +2,16 @@ ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
 RUN pip install --no-cache-dir uv==0.13.15
-ENV UV_PROJECT_ENVIRONMENT=/opt/pykueue UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never
+ENV UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never
 WORKDIR /build
 # The dependencies come first, so that their layer outlasts changes to the source.
 COPY pyproject.toml uv.lock ./
-RUN uv sync --locked --no-dev --no-install-project
+# Only `simulate --plot` needs Matplotlib, which is large and has large dependencies.
+RUN uv export --locked --no-dev --no-emit-project --prune matplotlib --quiet -o requirements.txt
+RUN uv venv /opt/pykueue && uv pip install --python /opt/pykueue --no-deps -r requirements.txt
 COPY README.md LICENSE ./
 COPY src src
-RUN uv sync --locked --no-dev --no-editable
+RUN uv pip install --python /opt/pykueue --no-deps .
 
 FROM ${BASE}
 # The base image has no bytecode, and on a read-only filesystem every start would compile it anew.

@@ -159,7 +159,7 @@ def test_files_that_could_not_be_written_are_refused_before_the_replay(tmp_path,
     assert "cannot read" in refusal(one_queue(), "", "--trace", tmp_path / "absent")
     monkeypatch.delitem(sys.modules, "pykueue.replay.plot", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "pykueue[plot]" in refusal(one_queue(), "", "--plot", tmp_path / "p.png")
+    assert "image leaves out" in refusal(one_queue(), "", "--plot", tmp_path / "p.png")
 
 
 def test_progress_is_plain_lines_without_a_terminal(monkeypatch):

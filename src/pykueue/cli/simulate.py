@@ -158,7 +158,8 @@ def _check_files(inputs: Sequence[str], jobs_file: str | None, plot_file: str | 
             import pykueue.replay.plot  # noqa: F401
         except ModuleNotFoundError as error:
             raise CommandError(
-                f"--plot needs {error.name}. Install pykueue with its extra: pykueue[plot]."
+                f"--plot needs {error.name}, which the manager's image leaves out. "
+                "Run the command where pykueue was installed with pip."
             ) from None
 
 
