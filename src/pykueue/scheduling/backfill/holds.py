@@ -127,6 +127,8 @@ class WorkloadHolds:
                 elif self._ends_at > self._gap_ends_at(reservation):
                     self._note(reservation)
                     yield reservation
+            elif len(reservation.choices) > 1 and self._binds(reservation):
+                margin = -1  # Any admission before this one may move the plan to this flavor.
         if not evicted:
             self._margins[fr, amount] = margin
 
