@@ -225,13 +225,13 @@ MUTATIONS = {
         "if True:",
     ),
     "a-long-job-passes-a-reservation": Mutation(
-        9, "scheduling.backfill.holds:WorkloadHolds._ends_in_time", "self._ends_at <= ", ""
+        9, "scheduling.backfill.holds:WorkloadHolds._binds", "self._ends_at <= ", ""
     ),
     "a-grace-period-takes-no-time": Mutation(
         9, "scheduling.cache.timing:place_in_queue", " + workload.grace_seconds", ""
     ),
     "a-short-job-passes-an-unknown-start": Mutation(
-        9, "scheduling.backfill.holds:WorkloadHolds._ends_in_time", " < UNKNOWN", ""
+        9, "scheduling.backfill.holds:WorkloadHolds._binds", " < UNKNOWN", ""
     ),
     "borrowers-pass-a-reservation": Mutation(
         9, "scheduling.backfill.holds:WorkloadHolds._rivals", "if borrows:", "if False:"
@@ -252,14 +252,17 @@ MUTATIONS = {
         9, "lifecycle.time_limit:execution_deadline", " + limit", " + limit + 60"
     ),
     "a-short-job-is-held-back": Mutation(
-        7, "scheduling.backfill.holds:WorkloadHolds._ends_in_time", "return ", "return False and "
+        7,
+        "scheduling.backfill.holds:WorkloadHolds._binds",
+        "or self._ends_at",
+        "or False and self._ends_at",
     ),
     "spare-room-is-held": Mutation(
         7, "scheduling.backfill.reservation:AdvanceReservation.spare", "return spare", "return 0"
     ),
     "a-lender-is-denied-its-quota": Mutation(
         7,
-        "scheduling.backfill.holds:is_owed",
+        "scheduling.backfill.holds:Request.is_owed",
         "not in reservation.path",
         "is None",
         also=[("scheduling.backfill.holds:WorkloadHolds._rivals", "if borrows:", "if True:")],

@@ -3,7 +3,8 @@
 Each history uses only a few kinds of work, of edit and of fault, so that they meet often.
 `cluster_setup.py` draws the cluster and the work. `edits.py`, `tampering.py` and `faults.py` draw
 what happens to them. In every fourth history the queues make reservations, and `contention.py`
-keeps them busy. Another fourth has work that is safe from preemption (`protection.py`).
+keeps them busy. Half of those are short and have no faults. Another fourth has work that is safe
+from preemption (`protection.py`).
 
 Any change to the order of draws gives every seed another history. Saved traces do not change.
 """
