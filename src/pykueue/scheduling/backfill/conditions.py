@@ -13,6 +13,7 @@ quota, so only a higher priority can delay it. A job of 12 has B as a lender too
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from pykueue.api.records.workload import Workload
@@ -191,10 +192,19 @@ class StartConditions:
         """Yield the first of each class that waits for the same quota with a higher priority."""
         resources = {resource for _, resource in self._frs}
         for queue in yielding([self._queue, *self._rivals]):
-            for eq_class in yielding(queue.classes()):
-                first = eq_class.first.workload
-                if first.priority > self._reservation.priority and self._wants(eq_class, resources):
-                    yield first
+            for eq_class in self._classes_above(queue):
+                if self._wants(eq_class, resources):
+                    yield eq_class.first.workload
+
+    def _classes_above(self, queue: ClusterQueueState) -> Iterator[EquivalenceClass]:
+        """Yield a queue's classes that have a higher priority."""
+        priority = self._reservation.priority
+        if queue in queue.tree.reserving_queues:
+            # A list of jobs asks this of each such queue, for each. They have an index.
+            waits = takewhile(lambda each: -each.negated_priority > priority, queue.waits)
+            return (each.equivalence_class for each in yielding(waits))
+        classes = yielding(queue.classes())
+        return (each for each in classes if each.first.workload.priority > priority)
 
     def _older_borrowers(self) -> Iterator[Workload]:
         """Yield the Workloads that are ahead of it in the line for borrowed quota.
