@@ -292,8 +292,9 @@ def test_a_job_is_told_of_the_lender_that_keeps_its_quota_busy():
     site.gpu_queue("b", 4, borrow=0)
     theirs = [site.job(f"b{n}", "b", 4, limit=HOUR) for n in range(3)]
     big = site.job("big", "a", 8)
-    site.wait(700)
+    site.wait(1500)
     site.end(theirs[0])
+    site.wait(1)
     answer = site.why(big)
     assert answer["noReservation"]["busyLenders"] == ["b"]
     assert "no reservation while it needs quota that its owner keeps busy" in answer["text"]

@@ -220,7 +220,8 @@ class SchedulerCopy:
             return
         workload = real.workload
         if _was_drained(workload):  # Its queue keeps it out, unless a change starts that again.
-            workload = without_conditions(workload, REQUEUED)
+            requeued = Condition(REQUEUED, "True", REQUEUED, "", self._now)
+            workload = workload._replace(conditions={**workload.conditions, REQUEUED: requeued})
         for decision in filter(None, (real.decision, real.deferred_eviction)):
             workload = self._with_limit(_stored(workload, decision, real.decided_at), decision)
         self._cache.put(workload, real.demand, real.blocked)

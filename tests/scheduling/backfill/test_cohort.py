@@ -115,18 +115,39 @@ def test_borrowers_of_one_cycle_do_not_count_on_the_same_spare_room():
     assert rig.reserving() == {"running", "first"}
 
 
-def test_a_queue_is_not_kept_idle_for_quota_that_its_lender_keeps_busy():
-    rig = cohort(main=4, other=4)
-    rig.job("theirs 1", 4, None, "other")
-    rig.job("big", 8)
-    rig.wait(1)
-    rig.job("theirs 2", 4, None, "other")
-    rig.job("theirs 3", 4, None, "other")
-    assert not rig.job("small", 2)
-    rig.wait(1)
+@pytest.mark.parametrize("limit", [None, 5])
+def test_a_queue_is_not_kept_idle_for_quota_that_its_lender_keeps_busy(limit):
+    rig = cohort(main=4, other=2)
+    rig.job("theirs 1", 1, limit, "other")
+    rig.job("big", 6)
+    rig.wait(1.5)
+    assert not rig.job("small", 4)
+    rig.job("theirs 2", 1, limit, "other")
     rig.finish("theirs 1")
-    assert {"theirs 2", "big"} & rig.reserving() == {"theirs 2"}
-    assert rig.reserved_for() != "big"
+    assert rig.reserved_for() == "big"
+    rig.wait(1)
+    rig.job("theirs 3", 1, limit, "other")
+    assert "small" in rig.reserving()
+    rig.finish("theirs 3")
+    assert rig.reserved_for() == "big"
+
+
+def test_late_work_of_a_lender_that_ends_in_time_leaves_the_reservation_alone():
+    rig = cohort(main=4, other=2)
+    rig.job("running", 1, 10)
+    rig.job("big", 6)
+    rig.wait(5)
+    assert rig.job("theirs", 1, 1, "other")
+    assert rig.reserved_for() == "big"
+
+
+def test_a_queue_is_not_kept_idle_for_a_fair_share_that_another_keeps_busy():
+    rig = cohort(FAIR, pool=8, main=0, other=0)
+    rig.job("theirs 1", 1, None, "other")
+    rig.job("big", 8)
+    rig.wait(3)
+    assert not rig.job("small", 4)
+    rig.job("theirs 2", 1, None, "other")
     assert "small" in rig.reserving()
 
 

@@ -10,6 +10,7 @@ is charged for it, and nothing is stored.
     reservation.py    One reservation: its start, and what is spare beside it.
     outlook.py        How the usage of one flavor's resource will fall in a tree of cohorts.
     options.py        The flavors on which a Workload could run once batch work has ended.
+    lenders.py        Whether it waits in vain for quota that another queue keeps busy.
     node_plans.py     When and where its pods will fit, if the flavor has a topology.
     holds.py          What the reservations keep from another Workload. The evaluator asks this.
     extensions.py     How long running work may go on without delaying one.

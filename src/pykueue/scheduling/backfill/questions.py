@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.backfill.conditions import StartConditions, place_in_line
-from pykueue.scheduling.backfill.options import Lenders, options_of
+from pykueue.scheduling.backfill.lenders import Lenders
+from pykueue.scheduling.backfill.options import options_of
 from pykueue.scheduling.backfill.outlook import UNKNOWN, Outlooks, Requester
 from pykueue.scheduling.backfill.reservation import AdvanceReservation, quota_start
 from pykueue.scheduling.backfill.reservations import AdvanceReservations
@@ -122,7 +123,7 @@ class ReservationQuestions:
             return standing._replace(cause=Without.NOT_OVERDUE)
         if queue.spec.strict_fifo and queue.waits[0].negated_priority < -info.workload.priority:
             return standing._replace(cause=Without.STRICT_FIFO)
-        lenders = Lenders(outlooks)
+        lenders = Lenders(outlooks, now, fair_sharing=bool(self._objects.settings.fair_sharing))
         if all(busy := [lenders.in_the_way(requester, each, overdue_at) for each in options]):
             return standing._replace(cause=Without.BUSY_LENDER, busy_lenders=busy[0])
         if queue.reserved_for and place_in_line(queue.reserved_for) < place_in_line(info):

@@ -23,9 +23,10 @@ from sortedcontainers import SortedList
 from pykueue.api.kinds import WORKLOAD
 from pykueue.core.turns import yielding
 from pykueue.scheduling.backfill.holds import TreeReservations, WorkloadHolds
+from pykueue.scheduling.backfill.lenders import Lenders
 from pykueue.scheduling.backfill.node_plans import NodePlans
-from pykueue.scheduling.backfill.options import Lenders, Option, options_of
-from pykueue.scheduling.backfill.outlook import NOW, Outlooks, Requester
+from pykueue.scheduling.backfill.options import Option, options_of
+from pykueue.scheduling.backfill.outlook import Outlooks, Requester
 from pykueue.scheduling.backfill.reservation import AdvanceReservation, Choice, quota_start
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
@@ -134,7 +135,8 @@ class AdvanceReservations:
         known = self._trees.get(tree)
         is_same_usage = known is not None and known.usage_version == tree.usage_version
         state = self._state_of(tree)
-        reservations, lenders = state.reservations, Lenders(state.outlooks)
+        reservations = state.reservations
+        lenders = Lenders(state.outlooks, self._cache.now, fair_sharing=reservations.fair_sharing)
         state.read_nodes, chosen = False, {}
         for queue in yielding(tree.reserving_queues):
             reservation, old = self._choose(queue, state, lenders), reservations.by_queue.get(queue)
@@ -180,7 +182,6 @@ class AdvanceReservations:
                     choice
                     for choice in self._choices(requester, eq_class, state)
                     if not lenders.in_the_way(requester, choice.option, overdue_at)
-                    or quota_start(requester, choice.option.usage, state.outlooks) == NOW
                 ]
             except Exception as error:
                 raise SchedulerFailure(WORKLOAD, info.workload.meta.key) from error

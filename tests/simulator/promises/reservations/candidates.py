@@ -9,7 +9,8 @@ from tests.simulator.promises.open_queues import open_queue
 from tests.simulator.promises.reservations.forecast import SOME_DAY
 from tests.simulator.promises.reservations.ways import ways_to_run
 
-_REAL_WAIT_SECONDS = 59  # A lender is busy only if its work waits a minute, give or take a stamp.
+# A lender is busy only with work that it started at least this long after a Workload was overdue.
+_LEAST_PATIENCE_SECONDS = 599
 
 
 class Candidate:
@@ -54,18 +55,18 @@ class Candidate:
         """Whether it could start without the nominal quota of others."""
         return bool(self.ways_at(SOME_DAY, self.lenders))
 
-    def is_sure_to_qualify(self, overdue_at, queues_with_work):
+    def is_sure_to_qualify(self, late):
         """Return whether it surely fits some day, without the quota of lenders that may be busy."""
-        active = (
+        active = {
             raw.admission(each)["clusterQueue"]
             for each in filter(raw.has_quota_reservation, self.forecast.workloads)
-            if raw.changed_at(each, "QuotaReserved") >= overdue_at
-            if raw.changed_at(each, "QuotaReserved") - raw.queued_since(each) >= _REAL_WAIT_SECONDS
-        )
-        busy = self.lenders
-        for queues in active, queues_with_work:
-            busy = busy & {each for queue in queues for each in self._trees.path(queue)}
-        return any(way.is_sure for way in self.ways_at(SOME_DAY, busy))
+            if raw.changed_at(each, "QuotaReserved") >= late
+        } - {self.queue}
+        busy = self.lenders & {each for queue in active for each in self._trees.path(queue)}
+        ways = [way for way in self.ways_at(SOME_DAY, busy) if way.is_sure]
+        if busy:  # Under fair sharing, others may be owed all that it would borrow.
+            return any(not self.borrows(SOME_DAY, way) for way in ways)
+        return bool(ways)
 
     def borrows(self, moment, way):
         usage = self.forecast.usage(moment)
@@ -100,20 +101,19 @@ def candidates_by_queue(forecast, set_aside, doubtful=frozenset()):
     A list ends with None if the queue may have none. The Workloads whose UIDs are `set_aside` are
     in no queue, and those that are `doubtful` may not be.
     """
-    source, queued, with_work = forecast.source, {}, set()
+    source, queued = forecast.source, {}
     for workload in forecast.workloads:
         queue = open_queue(source, workload)
-        if queue and not raw.has(workload, "Finished") and raw.wanted(workload):
-            with_work.add(raw.name(queue))
-            if raw.is_queued(workload) and raw.uid(workload) not in set_aside:
-                queued.setdefault(raw.name(queue), []).append(workload)
+        is_queued = raw.is_queued(workload) and raw.wanted(workload)
+        if queue and is_queued and raw.uid(workload) not in set_aside:
+            queued.setdefault(raw.name(queue), []).append(workload)
     return [
-        _first_overdue(source.get("ClusterQueue", name), each, forecast, with_work, doubtful)
+        _first_overdue(source.get("ClusterQueue", name), each, forecast, doubtful)
         for name, each in sorted(queued.items())
     ]
 
 
-def _first_overdue(queue, workloads, forecast, with_work, doubtful):
+def _first_overdue(queue, workloads, forecast, doubtful):
     if (after := raw.seconds(queue, raw.RESERVE_AFTER)) is None:
         return [None]
     if queue["spec"]["queueingStrategy"] == "StrictFIFO":  # The others are behind its head.
@@ -125,7 +125,8 @@ def _first_overdue(queue, workloads, forecast, with_work, doubtful):
         able = [c for each in equals if (c := Candidate(each, queue, forecast)).starts]
         found += able
         certain = (each for each in able if raw.uid(each.workload) not in doubtful)
-        if any(each.is_sure_to_qualify(since + after, with_work) for each in certain):
+        late = since + after + max(after - 1, _LEAST_PATIENCE_SECONDS)
+        if any(each.is_sure_to_qualify(late) for each in certain):
             return found
     return [*found, None]
 
