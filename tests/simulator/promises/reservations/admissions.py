@@ -10,7 +10,6 @@ from tests.simulator.promises.quotas import usage_of
 from tests.simulator.promises.reservations.candidates import (
     candidates_by_queue,
     charge,
-    has_waited_longer,
 )
 from tests.simulator.promises.reservations.forecast import NOW, SOME_DAY, Forecast
 from tests.simulator.promises.time_limits import DEFAULTED, limit_if_admitted
@@ -155,7 +154,10 @@ class _Newcomer:
             return None
         if self._is_fair and reserved.has_higher_share(way, NOW, self._queue, self._usage):
             return LOWER_SHARE
-        is_older = has_waited_longer(self._workload, reserved.workload) is not False
+        # A preempted Workload keeps its place in its queue, so its age counts and not its wait.
+        created = raw.moment(self._workload["metadata"]["creationTimestamp"])
+        is_equal = raw.priority(self._workload) == raw.priority(reserved.workload)
+        is_older = is_equal and created <= raw.queued_since(reserved.workload)
         # With no known start, there is no telling which work will have ended by then.
         if is_older and reserved.borrows(NOW if start == SOME_DAY else start, way):
             return OLDER

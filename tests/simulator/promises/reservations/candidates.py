@@ -133,11 +133,3 @@ def _first_overdue(queue, workloads, forecast, doubtful):
 
 def _rank(workload):
     return -raw.priority(workload), raw.queued_since(workload)
-
-
-def has_waited_longer(workload, other):
-    """Return whether a Workload of the same priority as `other` has, or None for a tie."""
-    if raw.priority(workload) != raw.priority(other):
-        return False
-    ours, theirs = raw.queued_since(workload), raw.queued_since(other)
-    return None if ours == theirs else ours < theirs

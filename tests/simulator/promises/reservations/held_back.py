@@ -9,7 +9,6 @@ from tests.simulator.promises.reservations.candidates import (
     Candidate,
     candidates_by_queue,
     charge,
-    has_waited_longer,
 )
 from tests.simulator.promises.reservations.forecast import NOW, SOME_DAY
 from tests.simulator.promises.reservations.ways import Way, ways_to_run
@@ -88,7 +87,9 @@ class HeldBack:
         is_reserved = any(
             len(each) == 1 and each[0] and each[0].workload is workload for each in self.candidates
         )
-        return (is_plain or is_reserved) and has_waited_longer(workload, reserved.workload)
+        is_equal = raw.priority(workload) == raw.priority(reserved.workload)
+        is_older = raw.queued_since(workload) < raw.queued_since(reserved.workload)
+        return (is_plain or is_reserved) and is_equal and is_older
 
     def _lacks_quota(self, queue, quota, held):
         """Return whether the quota is short now, and would be short at some job's start too."""
