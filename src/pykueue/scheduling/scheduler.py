@@ -147,7 +147,8 @@ class Scheduler:
         """Say whether `cycle` has anything to do."""
         self.pass_time(now)
         return (
-            bool(self._queues.due or self._cache.due_evictions or self._queues.changed_trees)
+            bool(self._queues.due or self._cache.due_evictions)
+            or self._reservations.has_work()
             or self._sample_is_due(now)
             or self._objects.nodes.has_work(now)
         )
@@ -170,7 +171,7 @@ class Scheduler:
         self.pass_time(now)
         if self._sample_is_due(now):
             self._sample_usage(now)
-        overdue = self._cache.take_due_evictions(now)
+        deferred = self._cache.take_due_evictions(now)
         second_pass = list(self._objects.nodes.run_second_pass(now, self._cache.assumed))
         for decision in second_pass:
             self._cache.assume(decision, now)
@@ -183,7 +184,7 @@ class Scheduler:
         decisions = cycle.run(trees)
         if trees:
             self._competing_for_nodes = cycle.trees_competing_for_nodes
-        return [*overdue, *second_pass, *decisions]
+        return [*deferred, *second_pass, *decisions]
 
     def pending_reason(self, uid: str) -> PendingReason | None:
         """Return why a queued Workload has no quota, or None if no reason is known yet."""
@@ -404,6 +405,8 @@ class Scheduler:
     def _observe_cluster_queue(self, old: Any, new: Any) -> None:
         queue = self._hierarchy.queue((new or old).meta.name)
         min_run_time = queue.spec.annotations.min_run_time
+        if new is None or new.spec.annotations.reserve_after is None:
+            self._cache.put_first(queue, None)
         self._hierarchy.set_cluster_queue(queue.name, new)
         if queue.spec.annotations.min_run_time != min_run_time:
             self._cache.reconsider_running(queue)

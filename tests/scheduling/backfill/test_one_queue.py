@@ -1,5 +1,7 @@
 """Reservations and ShortestFirst in a ClusterQueue without a cohort."""
 
+import weakref
+
 import pytest
 
 from pykueue.api import kinds
@@ -293,3 +295,31 @@ def started_in_turn(rig):
         started.append(name)
         rig.finish(name)
     return started
+
+
+def test_removing_the_annotation_leaves_nothing_of_the_reservation():
+    rig = TimedRig()
+    rig.queue(cpu=8, after="1h")
+    rig.job("running", 4, 5)
+    rig.job("big", 8)
+    rig.wait(2)
+    assert not rig.job("long", 4)
+    assert rig.scheduler.what_if("big").meets_reservations()
+    rig.annotate("main")
+    rig.run()
+    assert "long" in rig.reserving()
+    assert not rig.scheduler.what_if("big").meets_reservations()
+    assert "room is held" not in rig.scheduler.pending_reason("big").message
+
+
+def test_a_standby_keeps_no_tree_that_an_edit_has_replaced():
+    rig = TimedRig()
+    rig.queue(cpu=8, after="1h")
+    rig.job("running", 8, 1)
+    rig.job("waiting", 8, 1)
+    trees = weakref.WeakSet()
+    for hours in range(2, 20):
+        rig.annotate("main", f"{hours}h")
+        rig.scheduler.pass_time(rig.now)
+        trees.add(rig.scheduler.quota_of("main").tree)
+    assert len(trees) == 1

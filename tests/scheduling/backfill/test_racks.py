@@ -2,7 +2,7 @@
 
 import pytest
 
-from pykueue.api.kinds import NODE
+from pykueue.api.kinds import NODE, POD
 from pykueue.scheduling.backfill.outlook import UNKNOWN
 from pykueue.scheduling.reasons import Cause
 from tests.scheduling.rig import OWN_LOWER
@@ -42,6 +42,16 @@ def test_a_short_job_runs_in_the_rack_that_is_held():
     rig = site()
     assert rig.job("short", 2, 2, on="r2")
     assert not rig.job("long", 2, 6, on="r2")
+
+
+def test_a_rack_is_given_up_when_a_pod_outside_any_queue_settles_in_it():
+    rig = site()
+    assert not rig.job("long", 2, 6, on="r2")
+    container = {"name": "c", "resources": {"requests": {"cpu": "1"}}}
+    rig.put(POD, "stray", {"nodeName": "c", "containers": [container]}, {"phase": "Running"})
+    rig.run()
+    assert "long" in rig.reserving()
+    assert rig.reservation().start == rig.end_of("in r1")
 
 
 def test_what_the_gang_leaves_of_its_nodes_is_spare():

@@ -74,6 +74,15 @@ class AdvanceReservations:
         self._overdue_at: dict[str, float] = {}
         self._timers: SortedList[tuple[float, str]] = SortedList()
 
+    def has_work(self) -> bool:
+        """Say whether `refresh` may let a Workload start.
+
+        Even less room on the nodes can do so, by moving a reservation to others.
+        """
+        return bool(self._queues.changed_trees) or (
+            bool(self._on_nodes) and self._nodes_version != self._latest_nodes_version()
+        )
+
     def next_wake(self) -> float | None:
         return self._timers[0][0] if self._timers else None
 
@@ -91,8 +100,7 @@ class AdvanceReservations:
         changed = self._queues.changed_trees
         if not (changed or self._trees):
             return
-        version = self._objects.nodes.usage_version, self._cache.placements_version
-        if self._nodes_version != version:
+        if self._nodes_version != (version := self._latest_nodes_version()):
             self._nodes_version = version
             self._node_plans = NodePlans(self._objects.nodes, self._hierarchy.topology_queues)
             changed |= {tree: None for tree, state in self._trees.items() if state.read_nodes}
@@ -126,7 +134,11 @@ class AdvanceReservations:
             return None
         return WorkloadHolds(tree, on_nodes, queue, rank, self._cache.now, duration)
 
+    def _latest_nodes_version(self) -> Hashable:
+        return self._objects.nodes.usage_version, self._cache.placements_version
+
     def _refresh_tree(self, tree: CohortTree) -> None:
+        tree.was_planned = True
         # An edit of a queue or a cohort replaces the tree, and the new one takes its queues over.
         for queue in yielding(list(tree.reserving_queues)):
             if queue.tree is not tree:

@@ -142,7 +142,7 @@ class Hierarchy:
             self.queues.pop(queue.name, None)
             self._stale.pop(queue, None)
             self.topology_queues.pop(queue, None)
-            self._queues.due.pop(queue.tree, None)
+            self._queues.forget_tree(queue.tree)
             self._queues.changes.cluster_queues.add(queue.name)
 
     def refresh(self) -> None:
@@ -169,12 +169,11 @@ class Hierarchy:
             else:
                 node.recompute(node.named_parent, node.children)
         tree = CohortTree()
-        # A queue that has just lost the annotation still has a Workload to put back in its place.
         tree.reserving_queues = {
             node: None
             for node in yielding(nodes)
             if isinstance(node, ClusterQueueState)
-            and (node.spec.annotations.reserve_after is not None or node.reserved_for)
+            and node.spec.annotations.reserve_after is not None
         }
         for node in yielding(nodes):
             self._deriving = node
@@ -192,8 +191,7 @@ class Hierarchy:
         objects, spec = self._objects, queue.spec
         for local_queue in queue.local_queues:
             self._queues.detach(local_queue)
-        self._queues.due.pop(queue.tree, None)
-        self._queues.mark_changed(queue.tree)
+        self._queues.forget_tree(queue.tree)
         queue.tree.pending_queues.clear()
         queue.tree, queue.reason_behind_head = tree, None
         queue.active_condition = cluster_queue_condition(queue.record, objects, cohort_problem)

@@ -36,6 +36,14 @@ class QueueManager:
         if tree.reserving_queues:
             self.changed_trees[tree] = None
 
+    def forget_tree(self, tree: CohortTree) -> None:
+        """Drop a tree that is replaced. A standby runs no cycle that would do so."""
+        self.due.pop(tree, None)
+        if tree.was_planned:
+            self.mark_changed(tree)  # Its advance reservations have to go too.
+        else:
+            self.changed_trees.pop(tree, None)
+
     def mark_due(self, tree: CohortTree, released: bool = False) -> None:
         """Ask for a cycle of a tree. With `released`, also requeue what waits for a release."""
         tree.evaluations.clear()

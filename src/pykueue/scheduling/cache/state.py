@@ -376,6 +376,7 @@ class CohortTree:
         self.evaluations: dict[WorkloadInfo, Any] = {}
         # The ClusterQueues with `pykueue/reserve-after`. The rest is kept only if there are any.
         self.reserving_queues: dict[ClusterQueueState, None] = {}
+        self.was_planned = False  # Its advance reservations have been chosen at some time.
         self.endings: SortedList[Ending] = SortedList()
         # These change with the quota that its Workloads have, and with that of serving work.
         self.usage_version = self.serving_version = 0
