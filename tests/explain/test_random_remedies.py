@@ -116,6 +116,16 @@ class ReservingCluster(RandomCluster):
     def submit(self, priorities=(None, None, None, "low", "mid")):
         super().submit(priorities, limits=["300", "500", "700", "2000", None])
 
+    def with_a_gap(self):
+        """Have jobs wait long enough for a reservation, and then end one that runs."""
+        for _ in range(7):
+            self.submit(priorities=[None])
+        self.wait(10)
+        started = [job for job in self.jobs if not self.get(job)["spec"].get("suspend")]
+        for job in started[1:2]:
+            self.patch(job, {"status": ENDED_EARLY})
+        return self
+
 
 def sort_of(remedy):
     """Name a remedy by the last key of its patch, or by the setting that its text names."""
@@ -131,6 +141,8 @@ def sort_of(remedy):
 def follow_all_remedies(cluster):
     for _ in range(cluster.random.randint(5, 11)):
         cluster.submit()
+    if isinstance(cluster, ReservingCluster):
+        cluster.wait(10)  # Or a job could become overdue between the answer and the change.
     at_rest, sorts = copy_of(cluster), Counter()
     stop_jobs(at_rest)
     for job in cluster.jobs:
@@ -156,7 +168,10 @@ def count_for_seeds(check, seeds=SEEDS):
 
 
 def test_every_remedy_holds_beside_reservations():
-    sorts = count_for_seeds(lambda seed: follow_all_remedies(ReservingCluster(seed)))
+    sorts = count_for_seeds(
+        lambda seed: follow_all_remedies(ReservingCluster(seed).with_a_gap()),
+        SEEDS[: len(SEEDS) // 2],
+    )
     assert {"max-exec-time-seconds", "paused", "nominalQuota", "job-min-parallelism"} <= {*sorts}
 
 

@@ -379,3 +379,16 @@ def test_the_workload_and_an_event_tell_of_the_reservation_once():
     assert (site.workload_of(big), site.event_reasons(big)) == before[:2]
     assert site.why(big)["startsBy"] < before[2]
     assert copy_of(site).workload_of(big) == before[0]
+
+
+def test_a_remedy_does_not_take_its_victim_for_one_that_has_waited_long():
+    site = GpuSite()
+    site.create(*(b.priority_class(*each) for each in {"low": -1, "mid": 1, "high": 5}.items()))
+    reserving_queue(site, nominal=7, preemption=OWN_LOWER)
+    site.job("mid", "a", 6, priority="mid")
+    site.job("low", "a", 1, priority="low")
+    site.job("big", "a", 4)
+    waiting = site.job("w", "a", 3)
+    site.wait(600)
+    (remedy,) = (each for each in site.why(waiting)["remedies"] if "class high" in each["text"])
+    assert [each["object"] for each in remedy["victims"]] == ["job/mid", "job/low"]

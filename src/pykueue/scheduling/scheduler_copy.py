@@ -350,8 +350,13 @@ class SchedulerCopy:
     def _release(self, uid: str) -> None:
         del self._stopping[uid]
         info = self._cache.infos[uid]
-        released = without_conditions(info.workload, QUOTA_RESERVED, ADMITTED)
-        released = released._replace(admission=None, excess=EMPTY)
+        released = without_conditions(info.workload, QUOTA_RESERVED)
+        # Its wait begins anew, so it is not overdue for a reservation.
+        conditions = {
+            **released.conditions,
+            ADMITTED: Condition(ADMITTED, "False", "", "", self._now),
+        }
+        released = released._replace(conditions=conditions, admission=None, excess=EMPTY)
         self._touched[uid] = None
         self._cache.put(released, info.demand, info.blocked)
         for queue in self._hierarchy.topology_queues:

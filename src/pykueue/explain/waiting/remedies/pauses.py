@@ -79,11 +79,11 @@ class _PauseFinder:
         return [*more, *chosen]
 
     def _holds(self, start: Start, edits: Edits) -> bool:
-        """Say whether the outcome is the same if the jobs stop in reverse order, or together."""
-        if sum(each.admission is not None for each in edits.stopped) <= 1:
-            return True
-        variants = [Edits(stopped=edits.stopped[::-1]), edits._replace(stop_together=True)]
-        if self._what_if.meets_reservations():
+        """Say whether the outcome is the same however the jobs' stops follow each other."""
+        variants = []
+        if sum(each.admission is not None for each in edits.stopped) > 1:
+            variants += [Edits(stopped=edits.stopped[::-1]), edits._replace(stop_together=True)]
+        if len(edits.stopped) > 1 and self._what_if.meets_reservations():
             # Until the last is paused its time limit counts, and short jobs may fill the gap.
             variants.append(edits._replace(stop_in_turn=True))
         others = map(self._verifier.start, variants)
