@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+from pykueue.api import names
 from tests import builders
 from tests.engine.harness import Cluster
 
@@ -68,6 +69,31 @@ def test_edits_of_a_queue_and_nodes_that_come_and_go_leave_no_circles():
             for policy in ("Hold", "None"):
                 cluster.patch(queue, {"spec": {"stopPolicy": policy}})
             for obj in (workload, node):
+                remove(cluster, obj)
+
+    assert circles_left_by(churn) == {}
+
+
+def test_reservations_and_protection_leave_no_circles():
+    cluster = Cluster()
+    annotations = {
+        names.RESERVE_AFTER_ANNOTATION: "1m",
+        names.ORDER_ANNOTATION: "ShortestFirst",
+        names.DEFAULT_TIME_LIMIT_ANNOTATION: "1h",
+        names.MIN_RUN_TIME_ANNOTATION: "5m",
+    }
+    for name in "ab":
+        queue = cluster.queue(name, cpu=2, cohortName="all", preemption=PREEMPTION)
+        cluster.patch(queue, {"metadata": {"annotations": annotations}})
+
+    def churn():
+        jobs = [cluster.create(builders.job(f"j{i}", queue)) for i, queue in enumerate("aaaaabb")]
+        cluster.wait(120)
+        assert cluster.engine.scheduler.advance_reservation("a")
+        cluster.wait(300)
+        assert any(cluster.condition(each, "Preempted") for each in cluster.workloads())
+        for obj in (*jobs, *cluster.workloads()):
+            if cluster.get(obj):
                 remove(cluster, obj)
 
     assert circles_left_by(churn) == {}

@@ -307,8 +307,11 @@ class Workload(NamedTuple):
 
     @property
     def grace_seconds(self) -> int:
-        """For how long its pods may go on after they are told to stop."""
-        return max((max(0, each.grace_seconds) for each in self.pod_sets), default=0)
+        """For how long its pods may go on after they are told to stop.
+
+        The API accepts any int64, which would put the Workload's end beyond every date.
+        """
+        return min(max([0, *(each.grace_seconds for each in self.pod_sets)]), LONGEST_TIME_LIMIT)
 
     def true_since(self, condition: str) -> float | None:
         """Return when a condition became true, or None if it is not true."""
