@@ -46,16 +46,16 @@ def with_likely_class(
     )
     if not name or waits_for_more or not kind.is_suspended(job.body):
         return answer
-    values = {
+    priorities = {
         each.meta.name: of_class(WORKLOAD_PRIORITY_CLASS, each)
         for each in yielding(sources.view.all(WORKLOAD_PRIORITY_CLASS))
     }
-    likely = next(iter(get_close_matches(name, yielding(values), n=1)), None)
+    likely = next(iter(get_close_matches(name, yielding(priorities), n=1)), None)
     if likely is None:
         return answer
     queue = meta.labels.get(names.QUEUE_LABEL, "")
     draft = Draft(kind.api, meta, queue, pod_sets_of(kind, job.body, sources.settings), [])
-    start = would_start([values[likely].given_to(draft.to_workload(question.now))], question)
+    start = would_start([priorities[likely].given_to(draft.to_workload(question.now))], question)
     if start is None:
         return answer
     change = Change(

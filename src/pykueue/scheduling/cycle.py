@@ -443,7 +443,7 @@ class Cycle:
             return False
         pod_sets = evaluation.pod_sets
         if evaluation.needs_nodes and (self._admitted_on_nodes or self._earmarked_nodes):
-            placed = nomination.evaluator.place(evaluation.assignment)
+            placed = nomination.evaluator.placement.place(evaluation.assignment)
             if isinstance(placed, PlacementFailure):
                 return False
             pod_sets = placed
@@ -536,7 +536,7 @@ class Cycle:
             with evaluator.within_its_limits():
                 if not queue.has_room(evaluation.assignment.usage):
                     return None
-            placed = evaluator.place(evaluation.assignment, preempts=True)
+            placed = evaluator.placement.place(evaluation.assignment, preempts=True)
         return None if isinstance(placed, PlacementFailure) else placed
 
     def _earmark_nodes(self, nomination: Nomination, pod_sets: Sequence[PodSetAssignment]) -> None:

@@ -58,11 +58,7 @@ from pykueue.scheduling.flavor_assignment import FlavorAssignment
 from pykueue.scheduling.preemption.classic import ClassicSearch
 from pykueue.scheduling.preemption.fair import FairSearch
 from pykueue.scheduling.preemption.future import delayed_by, is_kept_out
-from pykueue.scheduling.preemption.protected import (
-    earliest,
-    last_end,
-    may_wait_for_min_run_time,
-)
+from pykueue.scheduling.preemption.protected import last_end, may_wait_for_min_run_time, soonest
 from pykueue.scheduling.preemption.reach import is_in_reach
 from pykueue.scheduling.preemption.search import SOME_DAY, NodeTest, Preemptor, VictimSearch, remove
 from pykueue.scheduling.quota import FlavorResource
@@ -141,11 +137,11 @@ class Evaluator:
         self._mode = EvaluationMode.WITH_PREEMPTION
         self._searched: dict[Hashable, tuple[Victim, ...]] = {}  # within one evaluation
         self._later = 0.0  # See `Preemptor.later`.
-        # The class that keeps it from borrowing, where there is anyone to borrow from.
-        self._unborrowing_class = queue.parent and objects.non_preemptible_class(info.workload)
+        # This keeps it from borrowing, so it counts only in a cohort.
+        self._non_preemptible_class = queue.parent and objects.non_preemptible_class(info.workload)
         self._holds = objects.holds(queue, info.rank, info.rank.duration) if info.rank else None
         self.placement = WorkloadPlacement(objects, queue, eq_class, info, self._holds)
-        # What it may not preempt for, each with the ClusterQueue whose reservation forbids that.
+        # The amounts that no victims would get it, each with the ClusterQueue that holds them.
         self._held: dict[tuple[FlavorResource, int], str] = {}
 
     def evaluate(self, mode: EvaluationMode = EvaluationMode.WITH_PREEMPTION) -> Evaluation:
@@ -169,9 +165,9 @@ class Evaluator:
         first.assignment.obstacles = list({each.identity: each for each in obstacles}.values())
         if mode is EvaluationMode.WITH_PREEMPTION and not may_preempt(self._info):
             first.assignment.obstacles.append(Obstacle(Cause.PREEMPTION_LOOP))
-        if self._unborrowing_class and any(map(self._would_borrow, first.assignment.obstacles)):
+        if self._non_preemptible_class and any(map(self._would_borrow, first.assignment.obstacles)):
             first.assignment.obstacles.append(
-                Obstacle(Cause.MAY_NOT_BORROW, self._unborrowing_class)
+                Obstacle(Cause.MAY_NOT_BORROW, self._non_preemptible_class)
             )
         if (
             self._may_preempt()
@@ -188,7 +184,7 @@ class Evaluator:
         """Given an evaluation's `later`, return the preemption that becomes possible first."""
         if known := self._as_known_future_preemptor():  # This spares most of the search.
             later = self._preemption_at(last_end(known.victims)) or later
-        return earliest(self._preemption_at, later, lambda each: last_end(each.victims))
+        return soonest(self._preemption_at, later, lambda each: last_end(each.victims))
 
     def as_future_preemptor(self, later: Evaluation) -> FuturePreemptor:
         """Return what the tree keeps of a Workload whose evaluation has this `later`."""
@@ -245,7 +241,7 @@ class Evaluator:
 
     def within_its_limits(self) -> AbstractContextManager[None]:
         """Have the ClusterQueue's figures show what this Workload may get, in a `with` block."""
-        return self._queue.without_borrowing() if self._unborrowing_class else nullcontext()
+        return self._queue.without_borrowing() if self._non_preemptible_class else nullcontext()
 
     def _would_borrow(self, obstacle: Obstacle) -> bool:
         """Say whether an obstacle is a request that goes beyond the nominal quota."""
@@ -281,12 +277,6 @@ class Evaluator:
         """Say whether the reservations surely still let it in, after others took this quota."""
         usage = {fr: amount for fr, amount in evaluation.assignment.usage.items() if amount}
         return self._holds is None or self._holds.allow_beside(usage, taken)
-
-    def place(
-        self, assignment: FlavorAssignment, *, preempts: bool = False
-    ) -> tuple[PodSetAssignment, ...] | PlacementFailure:
-        """Choose nodes anew for an earlier evaluation, among those that are free now."""
-        return self.placement.place(assignment, preempts=preempts)
 
     def _is_held(self, usage: Usage) -> bool:
         holds = self._holds
@@ -446,7 +436,7 @@ class Evaluator:
                 return self._fit_after(victims, fr, amount)._replace(held_in=held_in)
         if held_in := held_in or self._held.get((fr, amount), ""):
             return FlavorFit(FitMode.NO_FIT, held_in=held_in)
-        return FlavorFit(FitMode.NO_VICTIMS, 0 if self._unborrowing_class else source.height)
+        return FlavorFit(FitMode.NO_VICTIMS, 0 if self._non_preemptible_class else source.height)
 
     def _fit_after(self, victims: Sequence[Victim], fr: FlavorResource, amount: int) -> FlavorFit:
         """Say how far the request would still borrow once these victims were gone."""
@@ -467,7 +457,7 @@ class Evaluator:
     def _preemptor(self) -> Preemptor:
         workload = self._info.workload
         waiting_since = queued_at(workload, self._objects.settings)
-        may_borrow = not self._unborrowing_class
+        may_borrow = not self._non_preemptible_class
         return Preemptor(self._queue, workload.priority, waiting_since, may_borrow, self._later)
 
     def _search(

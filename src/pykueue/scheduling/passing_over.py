@@ -102,7 +102,7 @@ def _in_reach(
     future = queue.tree.future_preemptors.get(queue)
     later = 0 if future and future.info.rank and future.info.rank < rank else SOME_DAY
     # Where the order is not by age, a later head may be older, and so may evict more.
-    is_by_age = rank.precedence != FIRST and not queue.spec.annotations.shortest_first
+    is_by_age = rank.within_priority != FIRST and not queue.spec.annotations.shortest_first
     queued_at = rank.queued_at if is_by_age else -inf
     preemptor = Preemptor(queue, -rank.negated_priority, queued_at, may_borrow, later)
     if not is_in_reach(preemptor, fr, amount, settings):

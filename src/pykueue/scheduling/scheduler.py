@@ -138,9 +138,9 @@ class Scheduler:
         self._cache.confirm(uid)
 
     def pass_time(self, now: float) -> None:
-        """Set the clock. `has_work` and `cycle` do too, so only a standby needs to call this."""
+        """Set the clock. `has_work` and `cycle` do too, so call this only ahead of a question."""
         self._hierarchy.refresh()
-        self._cache.end_protections(now)
+        self._cache.pass_time(now)
         self._reservations.pass_time()
 
     def has_work(self, now: float) -> bool:
@@ -231,26 +231,24 @@ class Scheduler:
         info = self._cache.infos.get(uid)
         return info.reservation.protected_until if info and info.reservation else 0
 
-    def advance_reservations(self) -> AdvanceReservations:
-        """Return the advance reservations, which the caller may read until the next change."""
-        self._refresh()
-        return self._reservations
-
     def advance_reservation(self, cluster_queue: str) -> AdvanceReservation | None:
-        return self.advance_reservations().of_queue(self._queue(cluster_queue))
+        """Return a ClusterQueue's reservation, which the caller may read until the next change."""
+        return self.reservation_questions().of_queue(cluster_queue)
 
     def reservation_questions(self) -> ReservationQuestions:
         """Return a way to ask who has a reservation, what it waits for and what can delay it."""
-        reservations = self.advance_reservations()
-        return ReservationQuestions(self._objects, self._hierarchy, self._cache.infos, reservations)
+        self._refresh()
+        infos = self._cache.infos
+        return ReservationQuestions(self._objects, self._hierarchy, infos, self._reservations)
 
     def running(self, uid: str) -> RunningWorkload | None:
         """Return a way to ask whether a Workload that has quota may run longer, or may grow."""
-        reservations, info = self.advance_reservations(), self._cache.infos.get(uid)
+        self._refresh()
+        info = self._cache.infos.get(uid)
         if info is None or info.reservation is None:
             return None
         queues = self._hierarchy.topology_queues
-        return RunningWorkload(info.reservation, reservations, self._objects.nodes, queues)
+        return RunningWorkload(info.reservation, self._reservations, self._objects.nodes, queues)
 
     def second_pass_failure(self, uid: str) -> PlacementFailure | None:
         """Return why a Workload that got its quota before its nodes cannot be placed now."""

@@ -9,9 +9,7 @@ from collections.abc import Sequence
 from pykueue.api.settings import Settings
 from pykueue.scheduling.cache.pending import ON_EDIT, Trigger, When
 from pykueue.scheduling.preemption.future import is_kept_out
-from pykueue.scheduling.preemption.protected import (
-    of_nominal_quota,
-)
+from pykueue.scheduling.preemption.protected import of_nominal_quota
 from pykueue.scheduling.preemption.reach import amounts_to_watch
 from pykueue.scheduling.preemption.search import Preemptor
 from pykueue.scheduling.reasons import Cause, Obstacle

@@ -11,7 +11,7 @@ from pykueue.api.objects import Obj, without_blanks
 from pykueue.core.turns import yielding
 from pykueue.explain.answer import Answer, Question, WhyVerdict, join_first_few
 from pykueue.explain.held_room import known_start, reservation_to_obj
-from pykueue.scheduling.backfill.conditions import Condition, Delay
+from pykueue.scheduling.backfill.conditions import Delay, StartCondition
 from pykueue.scheduling.backfill.outlook import UNKNOWN
 from pykueue.scheduling.backfill.reservation import AdvanceReservation
 from pykueue.scheduling.cache.state import Reservation
@@ -103,7 +103,7 @@ def with_start(
         lines += (f"- {_describe_condition(each, question)}." for each in conditions)
     else:
         lines.append("Only a job of higher priority can delay that.")
-    unless = {Delay.HIGHER_PRIORITY: Condition(Delay.HIGHER_PRIORITY)}
+    unless = {Delay.HIGHER_PRIORITY: StartCondition(Delay.HIGHER_PRIORITY)}
     unless |= {each.cause: each for each in conditions}
     return _after_headline(answer, lines, awaited, question).with_figures(
         startsUnless=[_condition_to_obj(each, question) for each in unless.values()],
@@ -160,7 +160,7 @@ def _why_unknown(
     return lines
 
 
-def _describe_condition(condition: Condition, question: Question) -> str:
+def _describe_condition(condition: StartCondition, question: Question) -> str:
     queues = (f"{each.kind} {each.name}" for each in condition.queues)
     return _DELAYS[condition.cause].format(
         queues=join_first_few(queues, len(condition.queues), ", "),
@@ -168,7 +168,7 @@ def _describe_condition(condition: Condition, question: Question) -> str:
     )
 
 
-def _condition_to_obj(condition: Condition, question: Question) -> Obj:
+def _condition_to_obj(condition: StartCondition, question: Question) -> Obj:
     queues = [{"kind": each.kind, "name": each.name} for each in condition.queues[:_MAX_IN_JSON]]
     jobs = list(map(question.job_reference, condition.workloads[:_MAX_IN_JSON]))
     return without_blanks({"cause": condition.cause.value, "queues": queues, "jobs": jobs})

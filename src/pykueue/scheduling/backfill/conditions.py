@@ -39,7 +39,7 @@ class Delay(StrEnum):
     OLDER_BORROWER = "OlderBorrower"
 
 
-class Condition(NamedTuple):
+class StartCondition(NamedTuple):
     """One thing that can delay a start, with the queues or the present Workloads that could."""
 
     cause: Delay
@@ -75,11 +75,11 @@ class StartConditions:
         self._queue = reservation.queue
         self._frs = sorted({fr for choice in reservation.choices for fr in choice.option.usage})
 
-    def __iter__(self) -> Iterator[Condition]:
+    def __iter__(self) -> Iterator[StartCondition]:
         """Yield each condition, except that a job of higher priority may yet be submitted."""
         pods_ready = self._objects.settings.pods_ready
         if pods_ready and pods_ready.block_admission:
-            yield Condition(Delay.BLOCK_ADMISSION)
+            yield StartCondition(Delay.BLOCK_ADMISSION)
         for cause, find_queues in (
             (Delay.LENDER, lambda: self._lenders),
             (Delay.FAIR_SHARE, self._fair_rivals),
@@ -87,7 +87,7 @@ class StartConditions:
             (Delay.SHARED_NODES, self._node_rivals),
         ):
             if queues := find_queues():
-                yield Condition(cause, queues=sorted(queues, key=lambda each: each.name))
+                yield StartCondition(cause, queues=sorted(queues, key=lambda each: each.name))
         for cause, workloads in (
             (Delay.HIGHER_PRIORITY, self._more_urgent()),
             (
@@ -97,7 +97,7 @@ class StartConditions:
             (Delay.OLDER_BORROWER, self._older_borrowers()),
         ):
             if found := list(workloads):
-                yield Condition(cause, workloads=found)
+                yield StartCondition(cause, workloads=found)
 
     @cached_property
     def _rivals(self) -> list[ClusterQueueState]:

@@ -64,7 +64,7 @@ class QueueRank(NamedTuple, Generic[W]):
 
     negated_priority: int
     # `FIRST` with an advance reservation, else its time limit under ShortestFirst, and else 0.
-    precedence: float
+    within_priority: float
     queued_at: float
     uid: str
     info: W
@@ -172,7 +172,7 @@ class PendingWorkloads(Generic[W]):
         """Return what has the past usage that orders a Workload, or None if none does."""
         if not self.by_usage:
             return None
-        return BEFORE_ALL_USAGE if rank.precedence == FIRST else local_queue
+        return BEFORE_ALL_USAGE if rank.within_priority == FIRST else local_queue
 
     def add(self, first: QueueRank[W], trigger: Trigger, local_queue: HasPastUsage) -> None:
         if trigger == ON_EDIT:

@@ -51,7 +51,7 @@ def place_in_queue(
         if workload.admission
         else _time_left(workload, limit_if_admitted(workload, timing.spec))
     )
-    precedence = left if timing.shortest_first else 0
+    within_priority = left if timing.shortest_first else 0
     duration = inf if timing.spec.checks else left + workload.grace_seconds
     key: tuple[Hashable, ...] = left, duration
     if timing.reserves:
@@ -59,8 +59,8 @@ def place_in_queue(
         since = workload.queued_since
         key += workload.priority, None if since == ordered_at else since
         if info.reserved_in:
-            precedence, key = FIRST, (*key, info.uid)
-    rank = QueueRank(-workload.priority, precedence, ordered_at, info.uid, info, duration)
+            within_priority, key = FIRST, (*key, info.uid)
+    rank = QueueRank(-workload.priority, within_priority, ordered_at, info.uid, info, duration)
     return rank if timing.backfills else rank._replace(duration=0), key
 
 

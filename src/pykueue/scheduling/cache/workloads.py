@@ -112,8 +112,8 @@ class WorkloadCache:
                 if peer.equivalence_class:
                     self._queues.set_trigger(peer.equivalence_class, EVALUATE_NOW)
 
-    def end_protections(self, now: float) -> None:
-        """Let the Workloads that have had their min-run-time be preempted."""
+    def pass_time(self, now: float) -> None:
+        """Set the clock, and let the Workloads that have had their min-run-time be preempted."""
         self.now = now
         while uid := self.protections.first_ended(now):
             yield_point()
@@ -125,7 +125,7 @@ class WorkloadCache:
             self._sync(rank.reservation.info)
 
     def reconsider_class(self, name: str) -> None:
-        """Apply it to its Workloads that a class has become non-preemptible, or preemptible."""
+        """Update the Workloads of a class that has become non-preemptible, or preemptible."""
         for info in yielding(list(self.infos.values())):
             if class_name(info.workload.priority_class) == name:
                 self._sync(info)

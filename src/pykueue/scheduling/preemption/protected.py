@@ -31,7 +31,7 @@ def last_end(victims: Sequence[Victim]) -> float:
     return max((each.reservation.protected_until for each in victims), default=0)
 
 
-def earliest(attempt: Callable[[float], T | None], found: T, end_of: Callable[[T], float]) -> T:
+def soonest(attempt: Callable[[float], T | None], found: T, end_of: Callable[[T], float]) -> T:
     """Given a preemption that would work some day, return the one that will work first.
 
     `attempt` tries one at a later time, and `end_of` says when a preemption's protections end.
