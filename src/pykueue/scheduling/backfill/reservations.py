@@ -186,7 +186,7 @@ class AdvanceReservations:
     def _choose(
         self, queue: ClusterQueueState, state: _TreeState, lenders: Lenders
     ) -> AdvanceReservation | None:
-        for eq_class, overdue_at in self._overdue(queue):
+        for eq_class, overdue_at in yielding(self._overdue(queue)):
             info = eq_class.first
             requester = Requester(queue, not self._objects.non_preemptible_class(info.workload))
             try:
