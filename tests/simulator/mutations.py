@@ -61,8 +61,8 @@ MUTATIONS = {
     "non-preemptible-work-borrows": Mutation(
         5,
         "scheduling.evaluator:Evaluator.within_its_limits",
-        "if self._unb",
-        "if False and self._unb",
+        "if self._non_pre",
+        "if False and self._non_pre",
     ),
     "a-remedy-forgets-the-jobs-ahead": Mutation(
         7, "scheduling.scheduler_copy:SchedulerCopy._copy_next", "in members", "in ()"
