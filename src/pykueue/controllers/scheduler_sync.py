@@ -178,6 +178,9 @@ class SchedulerSync:
         for workload in yielding(stale):
             self._try_put(workload)
 
+    def is_blocked(self, workload: Workload) -> bool:
+        return workload.meta.uid in self._blocked
+
     def set_blocked(self, workload: Workload, blocked: bool) -> None:
         """Keep a Workload from getting quota for a reason that is not stored in it, or end that."""
         uid = workload.meta.uid

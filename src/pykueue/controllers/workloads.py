@@ -45,7 +45,7 @@ from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.core.decisions import Decision, Reserve
 from pykueue.core.extensions import Extension
 from pykueue.core.observer import Observer
-from pykueue.core.owner import OwnerReport, cannot_use_quota
+from pykueue.core.owner import OwnerReport, cannot_use_quota, wants_no_quota
 from pykueue.core.reconciler import Hooks, Plan, Urgency
 from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
@@ -112,16 +112,32 @@ class WorkloadReconciler(Hooks):
         self._confirm_decision(key)
         self._decisions[key] = decision
 
-    def block_if_unwanted(self, workload: Workload, view: View, now: float) -> bool:
+    def block_if_unwanted(
+        self, workload: Workload, view: View, now: float, *, is_chosen: bool
+    ) -> bool:
         """Block a queued Workload, and return True, if its owner cannot use quota.
 
         `reconcile` does the same, and later unblocks it. This is for callers that cannot wait for
-        that.
+        that. `is_chosen` says that a cycle has made a decision for its sake.
         """
-        unwanted = workload.is_queued and cannot_use_quota(self._report(workload, view, now))
+        unwanted = workload.is_queued and self._is_unwanted(
+            workload, self._report(workload, view, now), is_chosen=is_chosen
+        )
         if unwanted:
             self._sync.set_blocked(workload, True)
         return unwanted
+
+    def _is_unwanted(
+        self, workload: Workload, owner: OwnerReport | None, *, is_chosen: bool
+    ) -> bool:
+        """Say whether a Workload without quota must be out of its queue because of its owner.
+
+        One that is only outdated keeps its place until a cycle chooses it. Otherwise each edit of a
+        job would let later ones pass it, though it has a reservation or heads a StrictFIFO queue.
+        """
+        if is_chosen or self._sync.is_blocked(workload):
+            return cannot_use_quota(owner)
+        return wants_no_quota(owner)
 
     def has_decision(self, key: Hashable) -> bool:
         """Return whether a Workload has a decision that is not yet confirmed."""
@@ -148,7 +164,8 @@ class WorkloadReconciler(Hooks):
             self._unannotated[key] = None
         self._note_extension(workload, context.extension)
         blocked = blocked_until > now or (
-            workload.admission is None and cannot_use_quota(context.owner)
+            workload.admission is None
+            and self._is_unwanted(workload, context.owner, is_chosen=key in self._decisions)
         )
         self._sync.set_blocked(workload, blocked)
         step = next_step(workload, context, now)

@@ -37,8 +37,8 @@ class OwnerReport(NamedTuple):
     last_ready_at: float | None = None
     # An eviction would delete a live pod that nothing would make again.
     irreplaceable: bool = False
-    # The Workload no longer describes its owner. It releases its quota once stopped, and is not
-    # queued until the integration has brought its spec up to date.
+    # The Workload no longer describes its owner. It releases its quota once stopped, and gets
+    # none until the integration has brought its spec up to date.
     outdated: bool = False
     # Why the owner wants no quota for now. The Workload releases its quota once stopped, and shows
     # this message with the reason OnHold.
@@ -74,3 +74,8 @@ def cannot_use_quota(owner: OwnerReport | None) -> bool:
         or owner.departing
         or owner.awaits_replacement
     )
+
+
+def wants_no_quota(owner: OwnerReport | None) -> bool:
+    """Return whether the owner could not use quota even with an up-to-date Workload."""
+    return owner is not None and cannot_use_quota(owner._replace(outdated=False))

@@ -331,7 +331,7 @@ class Engine:
                 del self._initial_objects[kind]
             if isinstance(record, Workload):
                 self._enqueue_affected(kind, None, record)
-                self._block_if_unwanted(record, now)
+                self._block_if_unwanted(record, now, is_chosen=False)
             elif record is not None:
                 # Every Workload is enqueued above, so a queue need not enqueue all of its own.
                 self._enqueue_affected(kind, None, record, skip=self._workload_controller)
@@ -379,21 +379,21 @@ class Engine:
         self._observer.cycle_ended(any(isinstance(decision, Reserve) for decision in decisions))
         for decision in yielding(decisions):
             preemption = decision.preemption if isinstance(decision, Evict) else None
-            if preemption and self._block_if_unwanted(preemption.preemptor, now):
+            if preemption and self._block_if_unwanted(preemption.preemptor, now, is_chosen=True):
                 # Drop the eviction. Confirming it unwritten leaves the victim as it was.
                 self.scheduler_sync.confirm(decision.workload.meta.uid)
                 continue
             self.workloads.add_decision(decision)
             self._runner.add((self._workload_controller, decision.workload.meta.key))
 
-    def _block_if_unwanted(self, workload: Workload, now: float) -> bool:
+    def _block_if_unwanted(self, workload: Workload, now: float, *, is_chosen: bool) -> bool:
         """Take a Workload out of its queue, and return True, if its owner cannot use quota.
 
         The Workload's own reconcile would do the same. But cycles go ahead of reconciles, and no
         victim may be evicted meanwhile for a job that has ended or is paused.
         """
         try:
-            return self.workloads.block_if_unwanted(workload, self.store, now)
+            return self.workloads.block_if_unwanted(workload, self.store, now, is_chosen=is_chosen)
         except Exception as error:
             self._observer.failed(workload.meta.key, error)
             return False
