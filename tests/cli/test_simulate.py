@@ -62,6 +62,12 @@ def test_a_change_is_applied_to_the_queues_of_a_snapshot():
     assert (found.column("waited_before")["b"], found.waits["b"]) == (90, 10)
 
 
+def test_queues_that_take_no_job_of_the_log_are_refused_with_a_remedy():
+    for_one_team = one_queue(namespaceSelector={"matchLabels": {"team": "a"}})
+    assert "with its labels to --from" in refusal(for_one_team, TWO_JOBS)
+    assert "--resource says what" in refusal(one_queue(), SWF, "--resource", GPU)
+
+
 def test_jobs_that_a_change_strands_stay_in_the_report():
     arguments = one_queue(queueingStrategy="StrictFIFO"), TWO_JOBS + "c,0,1,,9"
     change = [b.cluster_queue(cpu=2, queueingStrategy="StrictFIFO")]

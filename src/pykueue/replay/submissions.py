@@ -29,6 +29,7 @@ from pykueue.integrations import priority
 from pykueue.integrations.workloads import pod_set
 from pykueue.planning.in_memory_cluster import InMemoryCluster
 from pykueue.replay.job_log import Request
+from pykueue.scheduling import reasons
 from pykueue.scheduling.quota import FlavorResource, QuotaNode
 
 
@@ -80,7 +81,20 @@ def cause_of_wait(key: Key, cluster: InMemoryCluster) -> Cause | None:
         return None
     question = Question(cluster.engine.explain_sources, cluster.now, namespace, lambda _: True)
     answer = answer_for_pending(explanation, question)
-    return Cause(answer.brief or "behind another job", answer.headline)
+    remedy = _remedy(explanation.obstacles[0], namespace)
+    return Cause(answer.brief or "behind another job", answer.headline + remedy)
+
+
+def _remedy(obstacle: reasons.Obstacle, namespace: str) -> str:
+    """Return a sentence for the obstacles that mostly come from what the command was given."""
+    if obstacle.cause is reasons.Cause.NAMESPACE:
+        return (
+            f" Add Namespace {namespace} with its labels to --from, or give the ClusterQueue "
+            "`namespaceSelector: {}`."
+        )
+    if obstacle.cause is reasons.Cause.NOT_COVERED:
+        return " --resource says what a log's processors or `gpus` are."
+    return ""
 
 
 def _pod_set(request: Request, engine: Engine) -> Obj:
