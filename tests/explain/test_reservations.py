@@ -159,6 +159,18 @@ def test_other_reservations_and_older_borrowers_matter_to_a_job_that_borrows():
     assert "borrows the same quota first: job/older" in answer["text"]
 
 
+def test_room_is_not_called_free_for_a_job_whose_reservation_comes_second():
+    site = GpuSite()
+    reserving_queue(site)
+    reserving_queue(site, "b", nominal=0)
+    reserved(site)
+    second = site.job("second", "b", 1)
+    site.wait(600)
+    answer = site.why(second)
+    assert "held for job/big" in answer["headline"] and "reserved for it" not in answer["text"]
+    assert "reservation of ClusterQueue b, but the other reservation goes first" in answer["text"]
+
+
 def test_a_queue_of_another_cohort_on_the_same_nodes_is_a_condition():
     site = reserved_rack()
     site.gpu_queue("bound", 0)

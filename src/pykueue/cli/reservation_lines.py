@@ -18,7 +18,9 @@ def reservation_lines(rows: Sequence[Obj], now: float) -> Iterator[str]:
     """Yield a line for each ClusterQueue that has a reservation."""
     for row in rows:
         if reservation := row.get("reservation"):
-            when = "fits now" if "fits" in reservation else "waits for work without a known end"
+            when = "waits for work without a known end"
+            if "fits" in reservation:
+                when = "would fit, but waits for its turn"
             if start := reservation.get("start"):
                 when = f"has its room by {start} (in {format_duration(parse_time(start) - now)})"
             line = f"ClusterQueue {row['name']}: reserved for {describe_holder(reservation)}"

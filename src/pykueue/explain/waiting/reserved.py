@@ -15,6 +15,7 @@ from pykueue.scheduling.backfill.conditions import Delay, StartCondition
 from pykueue.scheduling.backfill.outlook import UNKNOWN
 from pykueue.scheduling.backfill.reservation import AdvanceReservation
 from pykueue.scheduling.cache.state import Reservation
+from pykueue.scheduling.explanation import HELD
 from pykueue.scheduling.reasons import Explanation
 
 _MAX_IN_JSON = 20
@@ -36,6 +37,11 @@ def with_reservation(
     """Say what is reserved, and give the start time if room is all that the Workload waits for."""
     obj = reservation_to_obj(reservation, question)
     held, answer = _describe_room(obj), answer.with_figures(reservation=obj)
+    if "fits" in obj and any(each.cause in HELD for each in explanation.obstacles):
+        return answer.with_details(
+            f"It has the reservation of ClusterQueue {reservation.queue.name}, but the other "
+            "reservation goes first."
+        )
     waits_for_room = answer.verdict is WhyVerdict.WAITING and not explanation.victims
     if not (waits_for_room and explanation.obstacles) or "fits" in obj:
         return answer.with_details(_as_line(held))
