@@ -79,6 +79,19 @@ def test_the_room_is_given_out_when_the_reservation_ends(world, end):
     world.admitted(small)
 
 
+def test_a_reservation_survives_an_edit_of_its_job(world):
+    world.queue(cpu=4, annotations=AT_ONCE)
+    running = starts(world, "running", 2, limit=MEDIUM)
+    wide = reserves(world, "wide", 4)
+    small = waits(world, "small")
+    limit = {"kueue.x-k8s.io/max-exec-time-seconds": "9000"}
+    world.kube.patch(wide_job(world), {"metadata": {"labels": limit}})
+    world.stays_pending(small, seconds=2)
+    assert world.kube.get(wide)["spec"]["maximumExecutionTimeSeconds"] == 9000
+    complete(world, running)
+    world.admitted(wide)
+
+
 def test_a_reservation_survives_a_crash_of_the_manager(world):
     world.queue(cpu=4, annotations=AT_ONCE)
     running = starts(world, "running", 2, limit=MEDIUM)

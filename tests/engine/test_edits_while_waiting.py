@@ -50,3 +50,12 @@ def test_a_job_that_is_edited_as_its_turn_comes_is_admitted_at_its_new_size(wait
     cluster.delete(running)
     admission = cluster.record(cluster.workload_of(wide)).admission
     assert [each.count for each in admission.assignments] == [2]
+
+
+def test_no_job_slips_past_one_that_was_edited_while_no_manager_ran(waiting):
+    cluster, _, wide, small = waiting
+    cluster.patch(wide, EDITS["size"], settle=False)
+    cluster.restart()
+    cluster.wait(1)
+    assert cluster.workload_of(wide)["spec"]["podSets"][0]["count"] == 4
+    assert not has_quota(cluster, small)
