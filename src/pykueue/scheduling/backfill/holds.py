@@ -119,7 +119,7 @@ class WorkloadHolds:
             if request.is_owed(reservation):
                 # Within a cohort below the shared one, its siblings are owed the same quota.
                 if queue.parent not in reservation.path:
-                    margin = 0
+                    margin = min(margin, 0)
             elif fr in reservation.usage and self._binds(reservation):
                 spare = reservation.spare(queue, fr)
                 if amount <= spare:
