@@ -80,9 +80,38 @@ def test_a_short_job_is_not_kept_behind_a_long_one_of_its_size():
 def test_without_limits_the_room_is_held_as_it_comes_free():
     rig = site(limit=None)
     assert rig.reservation().start == UNKNOWN
-    assert not rig.job("brief", 1, 0.01)
+    assert not rig.job("brief", 3, 0.01)
     rig.finish("running")
-    assert rig.reserving() == {"big", "brief"}
+    assert rig.reserving() == {"big"}
+
+
+def test_without_limits_those_that_pass_share_what_the_reserved_job_does_not_request():
+    rig = TimedRig()
+    rig.queue(cpu=10, after="1h")
+    for number in range(10):
+        rig.job(f"early {number}")
+    rig.job("big", 8)
+    rig.wait(1)
+    for number in range(10):
+        rig.job(f"late {number}")
+    for number in range(9):
+        rig.finish(f"early {number}")
+    rig.restart()
+    assert rig.reserving() == {"early 9", "late 0", "late 1"}
+    rig.finish("late 0")
+    rig.finish("early 9")
+    assert rig.reserving() == {"big", "late 1", "late 2"}
+
+
+def test_without_limits_an_older_job_that_started_late_has_not_passed():
+    rig = TimedRig()
+    rig.queue(cpu=10, after="1h")
+    for name, cpu in ("running", 10), ("first", 6), ("second", 8):
+        rig.job(name, cpu)
+    rig.wait(2)
+    rig.finish("running")
+    assert rig.job("small", 2)
+    assert not rig.job("another", 1)
 
 
 def test_an_early_end_brings_the_start_forward():
@@ -136,7 +165,7 @@ def test_a_job_that_needs_the_room_of_serving_work_holds_nothing_until_that_stop
     assert rig.job("small", 1)
     rig.finish("server")
     assert rig.reserved_for() == "big"
-    assert not rig.job("another", 1)
+    assert not rig.job("another", 2)
 
 
 def test_a_restart_keeps_the_reservation():

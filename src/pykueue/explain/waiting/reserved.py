@@ -154,7 +154,8 @@ def _why_unknown(
         if found
     ]
     since = f", since {' and '.join(causes)}" if causes else ""
-    lines = [f"Its start is not known{since}. Room is held for it as it comes free."]
+    held = "Room is held for it as it comes free, except what it will not need."
+    lines = [f"Its start is not known{since}. {held}"]
     if unlimited:
         queues = {each.admission.cluster_queue for each in unlimited if each.admission}
         lines.append(

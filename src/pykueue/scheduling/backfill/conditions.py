@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from pykueue.api.records.workload import Workload
 from pykueue.core.turns import yielding
-from pykueue.scheduling.backfill.reservation import AdvanceReservation
+from pykueue.scheduling.backfill.reservation import AdvanceReservation, place_in_line
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
 from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, WorkloadInfo
@@ -57,12 +57,6 @@ def older_in_queue(
         is_older = other.priority == info.workload.priority and place_in_line(eq_class.first) < ours
         if is_older and not eq_class.scales_up and could_ever_fit(objects, eq_class):
             yield other
-
-
-def place_in_line(info: WorkloadInfo) -> tuple[int, float, float, str]:
-    """Return the key that orders a queue's pending Workloads for its reservation."""
-    assert info.rank
-    return info.rank.negated_priority, info.workload.queued_since, info.rank.queued_at, info.uid
 
 
 class StartConditions:

@@ -20,7 +20,7 @@ from operator import itemgetter
 from typing import NamedTuple, cast
 
 from pykueue.core.turns import yielding
-from pykueue.scheduling.cache.state import ClusterQueueState, Ending
+from pykueue.scheduling.cache.state import ClusterQueueState, CohortTree, Ending
 from pykueue.scheduling.quota import FlavorResource, QuotaNode
 
 NOW = -inf
@@ -71,9 +71,10 @@ class Outlook:
         fr: FlavorResource,
         usage_of: Callable[[ClusterQueueState], int],
         endings: Iterable[Ending] = (),
+        sign: int = -1,
     ) -> None:
-        """`nodes` has each parent before its children."""
-        self._fr, self._endings = fr, iter(endings)
+        """`nodes` has each parent before its children. With the sign +1, usage rises instead."""
+        self._fr, self._endings, self._sign = fr, iter(endings), sign
         self._moments = [NOW]  # The ends of the users of `fr` that have been read.
         self._read_until = NOW
         self._paths: dict[Requester, tuple[_Limits, ...]] = {}
@@ -202,7 +203,7 @@ class Outlook:
         for moment, _, queue, usage in yielding(endings):
             if amount := usage.get(self._fr):
                 self._moments.append(moment)
-                less_usage = less_demand = amount
+                less_usage = less_demand = -self._sign * amount
                 for node in queue.path():
                     old = self._loads[node][-1]
                     new = _Load(moment, old.usage - less_usage, old.demand - less_demand)
@@ -215,8 +216,9 @@ class Outlook:
 class Outlooks:
     """The outlooks of one tree, each made when it is first needed."""
 
-    def __init__(self, nodes: Sequence[QuotaNode], endings: Iterable[Ending]) -> None:
-        self.nodes, self._endings = nodes, endings
+    def __init__(self, nodes: Sequence[QuotaNode], tree: CohortTree) -> None:
+        self.nodes, self._endings, self._newest_first = nodes, tree.endings, tree.newest_first
+        self._admitted_since: dict[FlavorResource, Outlook] = {}
         self._by_limits: dict[FlavorResource, Outlook] = {}
         self._serving: dict[FlavorResource, Outlook] = {}
 
@@ -234,5 +236,13 @@ class Outlooks:
             self._serving[fr] = Outlook(self.nodes, fr, lambda each: each.serving_usage.get(fr, 0))
         return self._serving[fr]
 
+    def admitted_since(self, fr: FlavorResource) -> Outlook:
+        """Return the usage of serving work, and at the moment -t also of all admitted since t."""
+        if fr not in self._admitted_since:
+            self._admitted_since[fr] = Outlook(
+                self.nodes, fr, lambda each: each.serving_usage.get(fr, 0), self._newest_first, +1
+            )
+        return self._admitted_since[fr]
+
     def forget_batch_work(self) -> None:
-        self._by_limits = {}
+        self._by_limits, self._admitted_since = {}, {}

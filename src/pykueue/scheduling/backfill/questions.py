@@ -149,4 +149,4 @@ class ReservationQuestions:
 
 
 def _outlooks(queue: ClusterQueueState) -> Outlooks:
-    return Outlooks(queue.root().subtree(), queue.tree.endings)
+    return Outlooks(queue.root().subtree(), queue.tree)

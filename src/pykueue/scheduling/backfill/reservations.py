@@ -174,7 +174,7 @@ class AdvanceReservations:
             fair_sharing = bool(self._objects.settings.fair_sharing)
             state = self._trees[tree] = _TreeState(
                 state.reservations if state else TreeReservations(fair_sharing),
-                Outlooks(next(iter(tree.reserving_queues)).root().subtree(), tree.endings),
+                Outlooks(next(iter(tree.reserving_queues)).root().subtree(), tree),
                 tree.usage_version,
                 tree.serving_version,
             )

@@ -126,6 +126,16 @@ class Reservation:
         return Ending(self.ends_at, self.info.uid, self.queue, self.usage)
 
     @property
+    def beginning(self) -> Ending:
+        """When it got its quota, negated, so that the newest Workload sorts first."""
+        return Ending(-self.reserved_at, self.info.uid, self.queue, self.usage)
+
+    @property
+    def timing(self) -> object:
+        """All that advance reservations read of it."""
+        return self.ending, self.reserved_at, self.is_serving
+
+    @property
     def victim_rank(self) -> VictimRank:
         return VictimRank(
             not self.is_releasing, self.priority, -self.reserved_at, self.info.uid, self
@@ -378,6 +388,7 @@ class CohortTree:
         self.reserving_queues: dict[ClusterQueueState, None] = {}
         self.was_planned = False  # Its advance reservations have been chosen at some time.
         self.endings: SortedList[Ending] = SortedList()
+        self.newest_first: SortedList[Ending] = SortedList()  # See `Reservation.beginning`.
         # These change with the quota that its Workloads have, and with that of serving work.
         self.usage_version = self.serving_version = 0
 
@@ -387,6 +398,9 @@ class CohortTree:
         if reservation.ends_at < inf:
             change = self.endings.add if sign > 0 else self.endings.remove
             change(reservation.ending)
+        if not reservation.is_serving:
+            change = self.newest_first.add if sign > 0 else self.newest_first.remove
+            change(reservation.beginning)
 
 
 class ClusterQueueState(QuotaNode):

@@ -314,7 +314,7 @@ class WorkloadCache:
                 self._count(old, -1)
             new.queue.reservations.add(new.victim_rank)
             self._count(new, 1)
-            if old is None or (old.ending, old.is_serving) != (new.ending, new.is_serving):
+            if old is None or old.timing != new.timing:
                 if old:
                     self._count_ending(old, -1)
                 self._count_ending(new, 1)

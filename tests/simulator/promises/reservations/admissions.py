@@ -170,12 +170,13 @@ class _Newcomer:
 
     def _leaves_quota(self, reserved, start, flavor_resource, need):
         def is_no_worse(moment, guarded=False):
-            usage = self._forecast.usage(moment)
+            is_known = moment != SOME_DAY
+            usage = self._forecast.usage(moment) if is_known else reserved.passing_usage()
             before = reserved.room(flavor_resource, usage, guarded)
             return reserved.room(flavor_resource, usage + self.quota, guarded) >= min(need, before)
 
-        if start == SOME_DAY:
-            return is_no_worse(NOW)
+        if start == SOME_DAY and is_no_worse(NOW):
+            return True
         if not is_no_worse(start):
             return False
         # The others may want their idle quota back, but no more than the whole request is held.

@@ -68,6 +68,26 @@ class Candidate:
             return any(not self.borrows(SOME_DAY, way) for way in ways)
         return bool(ways)
 
+    def passing_usage(self, or_perhaps=False):
+        """Return the usage of serving work, and of what has surely passed it since it is overdue.
+
+        That is what counts against the spare room if its start is unknown.
+        """
+        since, doubt = raw.queued_since(self.workload), 1 if or_perhaps else -1
+        queue = self.forecast.source.get("ClusterQueue", self.queue)
+        overdue_at = since + raw.seconds(queue, raw.RESERVE_AFTER)
+
+        def is_ahead(other):
+            if raw.changed_at(other, "QuotaReserved") + doubt < overdue_at:
+                return True
+            return (
+                raw.admission(other)["clusterQueue"] == self.queue
+                and raw.priority(other) >= raw.priority(self.workload)
+                and raw.queued_since(other) + doubt < since
+            )
+
+        return self.forecast.usage_without(is_ahead)
+
     def borrows(self, moment, way):
         usage = self.forecast.usage(moment)
         member = "ClusterQueue", self.queue

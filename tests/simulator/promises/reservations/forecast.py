@@ -29,7 +29,7 @@ class Forecast:
     def __init__(self, source, workloads, excess, now):
         self.source, self.workloads, self.now = source, workloads, now
         self.trees = QuotaTrees(source.all("ClusterQueue"), source.all("Cohort"))
-        reserving = list(filter(raw.has_quota_reservation, workloads))
+        reserving = self._reserving = list(filter(raw.has_quota_reservation, workloads))
         self._running = [
             Running(
                 usage_of([each]) + excess.get(raw.uid(each), Counter()),
@@ -48,6 +48,12 @@ class Forecast:
 
     def usage(self, moment):
         return sum((each.quota for each in self._running if each.ends_at > moment), Counter())
+
+    def usage_without(self, has_ended):
+        """Return the usage once the batch work that passes a test has ended."""
+        pairs = zip(self._reserving, self._running, strict=True)
+        left = (each for w, each in pairs if each.ends_at == NEVER or not has_ended(w))
+        return sum((each.quota for each in left), Counter())
 
     def free_cpu(self, moment):
         """Return what each usable node has free."""

@@ -101,10 +101,12 @@ class HeldBack:
             if forecast.trees.available(queue, flavor_resource, usage) >= amount:
                 continue
             for (reserved, start, way), request in zip(held, requests, strict=True):
-                usage = forecast.usage(start) + ours + (all_held - request)
+                is_known = start != SOME_DAY
+                usage = forecast.usage(start) if is_known else reserved.passing_usage(True)
+                usage += ours + (all_held - request)
                 room = reserved.room(flavor_resource, usage, guarded=reserved.needs_no_loan)
                 need = way.quota[flavor_resource]
-                if need and (start == SOME_DAY or room < need):
+                if need and (room < need or not (is_known or queue == reserved.queue)):
                     return True
         return False
 
