@@ -12,12 +12,12 @@ arrives through `add_decision`, and ends in one of these ways:
   it at once. That is safe, since no key is reconciled while its last write is in flight.
 - Its write is over and the Workload has changed, whether by that write or by another. `written`
   confirms it.
-- It is a reservation, and its write fails. `failed` confirms it, and blocks the Workload until the
+- It is a `Reserve`, and its write fails. `failed` confirms it, and blocks the Workload until the
   retry. Otherwise the next cycle would pick the same Workload again, and one that can never be
   written would keep the quota from all others.
 
-A reservation stays assumed through the one write that may have to come before it, which stores a
-default time limit. If that write fails, the reservation ends as if its own had.
+A `Reserve` stays assumed through the one write that may have to come before it, which stores a
+default time limit. If that write fails, the decision ends as if its own had.
 
 If the write of an eviction or an amendment fails, the decision stays assumed, and is tried again
 after the backoff.
@@ -79,7 +79,7 @@ class WorkloadReconciler(Hooks):
         # The decision that each Workload's last plan carries. A decision that arrives while another
         # write is in flight is not here, so the end of that write does not confirm it as written.
         self._being_written: dict[Key, Decision] = {}
-        self._blocked_until: dict[Key, float] = {}  # after a reservation could not be written
+        self._blocked_until: dict[Key, float] = {}  # after a `Reserve` could not be written
         self.failed_evictions = FailedEvictions()
         # The engine enqueues these Workloads whenever their live pods change.
         self.awaiting_pods: set[Key] = set()
@@ -260,7 +260,7 @@ class WorkloadReconciler(Hooks):
                 self._observer.failed(key, error)
 
     def failed(self, key: Hashable, view: View, retry_at: float) -> None:
-        """Give up a reservation that cannot be written, and block its Workload until the retry.
+        """Give up a `Reserve` that cannot be written, and block its Workload until the retry.
 
         Any other decision is kept. If it is a preemption, the preemptor's message says that it has
         failed.

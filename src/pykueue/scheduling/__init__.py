@@ -5,6 +5,7 @@ It does no I/O and reads no clock. It is told of every change, and returns decis
 
     Here                 What it does                                  In Kueue
     cycle.py             Runs one scheduling cycle                     scheduler.go
+    heads.py             Picks the Workloads that a cycle evaluates    the queue manager
     order.py             Orders the nominations of a cycle             the entry iterators
     passing_over.py      Skips the heads that are sure to fail         nothing
     earmarks.py          Keeps room for heads during a cycle           usage in the snapshot

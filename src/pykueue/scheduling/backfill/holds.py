@@ -40,7 +40,7 @@ class TreeReservations:
     gaps: dict[ClusterQueueState, float] = field(default_factory=dict)
 
 
-class Request:
+class MoreQuota:
     """More quota for a ClusterQueue. It is valid while the usage stays as it is."""
 
     __slots__ = ("_change", "_covering", "_fair_sharing", "_queue", "_shares", "borrows")
@@ -78,7 +78,7 @@ def is_owed(
     *,
     fair_sharing: bool,
 ) -> bool:
-    return Request(queue, fr, more, fair_sharing=fair_sharing).is_owed(reservation)
+    return MoreQuota(queue, fr, more, fair_sharing=fair_sharing).is_owed(reservation)
 
 
 class WorkloadHolds:
@@ -112,7 +112,7 @@ class WorkloadHolds:
     ) -> Iterator[AdvanceReservation]:
         """Yield the reservations that keep an amount from the Workload."""
         queue, priority, margin = self._queue, -self._rank.negated_priority, inf
-        request = Request(queue, fr, amount - evicted, fair_sharing=self._tree.fair_sharing)
+        request = MoreQuota(queue, fr, amount - evicted, fair_sharing=self._tree.fair_sharing)
         for reservation in self._rivals(borrows=request.borrows) if amount else ():
             if priority > reservation.priority:
                 continue
