@@ -133,6 +133,13 @@ from pykueue.scheduling.cache.workloads import WorkloadCache
 from pykueue.scheduling.earmarks import Earmarks
 from pykueue.scheduling.evaluator import Evaluation, EvaluationMode, EvaluationResult, Evaluator
 from pykueue.scheduling.failure import SchedulerFailure
+from pykueue.scheduling.heads import (
+    blocks_strict_fifo,
+    heads_of,
+    hides_new_reclaimers,
+    keeps_from_evaluation,
+    put_victims_after_preemptors,
+)
 from pykueue.scheduling.order import Nomination, in_order
 from pykueue.scheduling.passing_over import failed_head_matters, is_out_of_reach, skip_cycles
 from pykueue.scheduling.preemption.eviction import eviction_of
@@ -235,7 +242,7 @@ class Cycle:
             self._requeue(tree)
             for queue in yielding(list(tree.pending_queues)):
                 queue.skipped_preemptions = 0
-                heads = _heads_of(queue)
+                heads = heads_of(queue)
                 if queue.blocked_head and queue.blocked_head not in heads:
                     self._queues.set_reason(queue.blocked_head, None)
                     queue.blocked_head = None
@@ -259,7 +266,7 @@ class Cycle:
             else:
                 self._queues.pass_over(head, queue)
                 self._moved_on[queue] = None
-        _put_victims_after_preemptors(nominations)
+        put_victims_after_preemptors(nominations)
         return nominations
 
     def _nominate_from(
@@ -294,7 +301,7 @@ class Cycle:
             if evaluation.is_feasible or evaluation.result is EvaluationResult.NO_VICTIMS:
                 previous = nomination
                 yield nomination
-            if not evaluation.is_feasible and _blocks_strict_fifo(nomination):
+            if not evaluation.is_feasible and blocks_strict_fifo(nomination):
                 # The preemptors behind it cannot start, so no room is kept for them any longer.
                 for behind in heads[position + 1 :]:
                     self._cancel_preemption(behind, queue)
@@ -312,9 +319,9 @@ class Cycle:
             if old is None or not old.keeps_the_same_as(new):
                 self._preemptors_changed = True
                 self._queues.mark_due(queue.tree, released=old is not None)
-        elif old is None and _hides_new_reclaimers(nomination):
+        elif old is None and hides_new_reclaimers(nomination):
             self._may_have_unseen_preemptor.add(queue.tree)
-        elif old and (old.info is info or _keeps_from_evaluation(nomination, old.info)):
+        elif old and (old.info is info or keeps_from_evaluation(nomination, old.info)):
             self._preemptors_changed = True
             self._queues.drop_future_preemptor(queue)
 
@@ -373,7 +380,7 @@ class Cycle:
         info, eq_class = nomination.info, nomination.equivalence_class
         obstacles = nomination.evaluation.assignment.obstacles
         self._cancel_preemption(info, nomination.queue)
-        if _blocks_strict_fifo(nomination):
+        if blocks_strict_fifo(nomination):
             self._keep_at_head(nomination, *obstacles)
             return
         self._moved_on[nomination.queue] = None
@@ -600,63 +607,3 @@ class Cycle:
             or tree in self.trees_competing_for_nodes
             or bool(self._earmarks[tree].victims)
         )
-
-
-def _heads_of(queue: ClusterQueueState) -> list[WorkloadInfo]:
-    """Return a ClusterQueue's preemptors in order, after its head if that outranks them all.
-
-    Most queues have no preemptor, and then this is the head alone.
-    """
-    heads = sorted(queue.preemptors, key=queue.sort_key)
-    head = queue.pending.head()
-    if head and head not in queue.preemptors and all(_outranks(queue, head, p) for p in heads):
-        heads.insert(0, head)
-    return heads
-
-
-def _outranks(queue: ClusterQueueState, info: WorkloadInfo, other: WorkloadInfo) -> bool:
-    # Under admission fair sharing, a higher priority does not by itself come first in the queue.
-    priority, theirs = info.workload.priority, other.workload.priority
-    is_higher = priority > theirs or (priority == theirs and info.reserved_in is queue)
-    return is_higher and queue.sort_key(info) < queue.sort_key(other)
-
-
-def _put_victims_after_preemptors(nominations: list[Nomination]) -> None:
-    """Keep a victim that is pending again from taking back the room that it has just released."""
-    by_uid = {each.info.uid: each for each in nominations}
-    for preemptor in nominations:
-        if preemptor.info.preemption is None:
-            continue
-        for uid in preemptor.info.preemption.evicted:
-            victim = by_uid.get(uid)
-            if victim is None or victim.queue.tree is not preemptor.queue.tree:
-                continue
-            # A preemptor that gives way to a victim in its own queue cannot also go before it.
-            if not (preemptor.gives_way and victim.queue is preemptor.queue):
-                victim.processed_after.append(preemptor)
-
-
-def _hides_new_reclaimers(nomination: Nomination) -> bool:
-    """Say whether a head of a queue that reclaims has failed its first evaluation, and moves on."""
-    return not (
-        nomination.evaluation.is_feasible
-        or nomination.equivalence_class.is_inadmissible
-        or nomination.queue.spec.reclaim_within_cohort == "Never"
-        or _blocks_strict_fifo(nomination)
-    )
-
-
-def _keeps_from_evaluation(nomination: Nomination, other: WorkloadInfo) -> bool:
-    """Say whether a Workload behind a head in its queue is not evaluated, as that head fails."""
-    return not nomination.evaluation.is_feasible and (
-        _blocks_strict_fifo(nomination) or other.equivalence_class is nomination.equivalence_class
-    )
-
-
-def _blocks_strict_fifo(nomination: Nomination) -> bool:
-    """Say whether a head that cannot start keeps the rest of its ClusterQueue waiting."""
-    return (
-        nomination.queue.spec.strict_fifo
-        and nomination.evaluation.result is not EvaluationResult.REJECTED
-        and not nomination.equivalence_class.scales_up
-    )

@@ -1,0 +1,65 @@
+"""Which Workloads of a ClusterQueue a cycle evaluates, and whom a head keeps waiting."""
+
+from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
+from pykueue.scheduling.evaluator import EvaluationResult
+from pykueue.scheduling.order import Nomination
+
+
+def heads_of(queue: ClusterQueueState) -> list[WorkloadInfo]:
+    """Return a ClusterQueue's preemptors in order, after its head if that outranks them all.
+
+    Most queues have no preemptor, and then this is the head alone.
+    """
+    heads = sorted(queue.preemptors, key=queue.sort_key)
+    head = queue.pending.head()
+    if head and head not in queue.preemptors and all(_outranks(queue, head, p) for p in heads):
+        heads.insert(0, head)
+    return heads
+
+
+def _outranks(queue: ClusterQueueState, info: WorkloadInfo, other: WorkloadInfo) -> bool:
+    # Under admission fair sharing, a higher priority does not by itself come first in the queue.
+    priority, theirs = info.workload.priority, other.workload.priority
+    is_higher = priority > theirs or (priority == theirs and info.reserved_in is queue)
+    return is_higher and queue.sort_key(info) < queue.sort_key(other)
+
+
+def put_victims_after_preemptors(nominations: list[Nomination]) -> None:
+    """Keep a victim that is pending again from taking back the room that it has just released."""
+    by_uid = {each.info.uid: each for each in nominations}
+    for preemptor in nominations:
+        if preemptor.info.preemption is None:
+            continue
+        for uid in preemptor.info.preemption.evicted:
+            victim = by_uid.get(uid)
+            if victim is None or victim.queue.tree is not preemptor.queue.tree:
+                continue
+            # A preemptor that gives way to a victim in its own queue cannot also go before it.
+            if not (preemptor.gives_way and victim.queue is preemptor.queue):
+                victim.processed_after.append(preemptor)
+
+
+def hides_new_reclaimers(nomination: Nomination) -> bool:
+    """Say whether a head of a queue that reclaims has failed its first evaluation, and moves on."""
+    return not (
+        nomination.evaluation.is_feasible
+        or nomination.equivalence_class.is_inadmissible
+        or nomination.queue.spec.reclaim_within_cohort == "Never"
+        or blocks_strict_fifo(nomination)
+    )
+
+
+def keeps_from_evaluation(nomination: Nomination, other: WorkloadInfo) -> bool:
+    """Say whether a Workload behind a head in its queue is not evaluated, as that head fails."""
+    return not nomination.evaluation.is_feasible and (
+        blocks_strict_fifo(nomination) or other.equivalence_class is nomination.equivalence_class
+    )
+
+
+def blocks_strict_fifo(nomination: Nomination) -> bool:
+    """Say whether a head that cannot start keeps the rest of its ClusterQueue waiting."""
+    return (
+        nomination.queue.spec.strict_fifo
+        and nomination.evaluation.result is not EvaluationResult.REJECTED
+        and not nomination.equivalence_class.scales_up
+    )
