@@ -6,11 +6,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from pykueue.core.turns import sorted_in_turns, yielding
-from pykueue.scheduling.backfill.conditions import StartConditions, place_in_line
+from pykueue.scheduling.backfill.conditions import StartConditions
 from pykueue.scheduling.backfill.lenders import Lenders
 from pykueue.scheduling.backfill.options import options_of
 from pykueue.scheduling.backfill.outlook import UNKNOWN, Outlooks, Requester
-from pykueue.scheduling.backfill.reservation import AdvanceReservation, quota_start
+from pykueue.scheduling.backfill.reservation import AdvanceReservation, place_in_line, quota_start
 from pykueue.scheduling.backfill.reservations import AdvanceReservations
 from pykueue.scheduling.cache.hierarchy import Hierarchy
 from pykueue.scheduling.cache.objects import ClusterObjects
