@@ -258,11 +258,14 @@ MUTATIONS = {
         "or False and self._ends_at",
     ),
     "spare-room-is-held": Mutation(
-        7, "scheduling.backfill.reservation:AdvanceReservation.spare", "return spare", "return 0"
+        7,
+        "scheduling.backfill.reservation:AdvanceReservation.spare",
+        "return max(beside_request, spare)",
+        "return 0",
     ),
     "a-lender-is-denied-its-quota": Mutation(
         7,
-        "scheduling.backfill.holds:Request.is_owed",
+        "scheduling.backfill.holds:MoreQuota.is_owed",
         "not in reservation.path",
         "is None",
         also=[("scheduling.backfill.holds:WorkloadHolds._rivals", "if borrows:", "if True:")],

@@ -11,6 +11,8 @@ from tests.simulator.promises.violation import Violation
 
 def check_extension(seen, inputs, uid, limit, options, now):
     """Check a decision to give a Workload a longer limit. Return what it was checked against."""
+    if not any(raw.uid(each) == uid and raw.admission(each) for each in seen.all("Workload")):
+        return []  # An admission that was decided with the old limit is then not written.
     before = forecast_as_seen(seen, inputs, now)
     running = next(each for each in before.workloads if raw.uid(each) == uid)
     # With the label's value in this annotation alone, it passes for a grant of an earlier release.
