@@ -138,6 +138,7 @@ from pykueue.scheduling.heads import (
     heads_of,
     hides_new_reclaimers,
     keeps_from_evaluation,
+    may_delay_next_reservation,
     put_victims_after_preemptors,
 )
 from pykueue.scheduling.order import Nomination, in_order
@@ -173,6 +174,8 @@ class Cycle:
         self._known: dict[WorkloadInfo, Evaluation] = {}  # The last cycle's, if they still hold.
         # The quota that this cycle has given out in each tree.
         self._admitted_in: dict[CohortTree, dict[FlavorResource, int]] = {}
+        # The ClusterQueues whose reserved Workload it has admitted, in each tree.
+        self._reserving_anew = defaultdict[CohortTree, list[ClusterQueueState]](list)
         self._admitted_on_nodes = self._earmarked_nodes = False
         self._admissions: list[Decision] = []
         self._evictions: list[Evict] = []
@@ -464,6 +467,8 @@ class Cycle:
             self._earmarks[queue.tree].add(queue, usage)
             self._earmark_nodes(nomination, pod_sets)
         else:
+            if info.reserved_in:
+                self._reserving_anew[queue.tree].append(queue)
             workload, admission = info.workload, Admission(queue.name, pod_sets)
             if scales_up:
                 self._assume(Amend(workload, admission, workload.unhealthy_nodes))
@@ -478,7 +483,12 @@ class Cycle:
     def _is_still_allowed(self, nomination: Nomination, evaluation: Evaluation) -> bool:
         """Say whether this cycle's admissions have left what a nomination found to be spare."""
         taken = self._admitted_in.get(nomination.queue.tree)
-        return not taken or nomination.evaluator.is_still_allowed(evaluation, taken)
+        if not taken:
+            return True
+        others = self._reserving_anew[nomination.queue.tree]
+        return nomination.evaluator.is_still_allowed(evaluation, taken) and not any(
+            may_delay_next_reservation(evaluation, other, self._now) for other in others
+        )
 
     def _assume(self, decision: Decision) -> None:
         self._cache.assume(decision, self._now)

@@ -1,8 +1,9 @@
 """Which Workloads of a ClusterQueue a cycle evaluates, and whom a head keeps waiting."""
 
 from pykueue.scheduling.cache.state import ClusterQueueState, WorkloadInfo
-from pykueue.scheduling.evaluator import EvaluationResult
+from pykueue.scheduling.evaluator import Evaluation, EvaluationResult
 from pykueue.scheduling.order import Nomination
+from pykueue.scheduling.requests import fewest_pods_request
 
 
 def heads_of(queue: ClusterQueueState) -> list[WorkloadInfo]:
@@ -62,4 +63,25 @@ def blocks_strict_fifo(nomination: Nomination) -> bool:
         nomination.queue.spec.strict_fifo
         and nomination.evaluation.result is not EvaluationResult.REJECTED
         and not nomination.equivalence_class.scales_up
+    )
+
+
+def may_delay_next_reservation(
+    evaluation: Evaluation, queue: ClusterQueueState, now: float
+) -> bool:
+    """Say whether a borrower could take room that another queue's next reservation will hold.
+
+    That one is made only before the next cycle. The answer errs towards True.
+    """
+    reserve_after, assignment = queue.spec.annotations.reserve_after, evaluation.assignment
+    if not (assignment.borrow_height and queue.waits) or reserve_after is None:
+        return False
+    first, last = queue.waits[0], queue.waits[-1]
+    if first.since + reserve_after > now:  # A lower priority may have an overdue Workload.
+        return first.negated_priority != last.negated_priority
+    requests = first.equivalence_class.requests
+    return evaluation.needs_nodes or any(
+        queue.headroom((flavor, resource)) - amount < fewest_pods_request(requests, resource)
+        for (flavor, resource), amount in assignment.usage.items()
+        if (flavor, resource) in queue.quotas
     )

@@ -48,6 +48,14 @@ def scale_up_requests(
     return tuple(requests)
 
 
+def fewest_pods_request(requests: Sequence[PodSetRequest], resource: str) -> int:
+    """Return how much of a resource these pod sets need with their fewest pods."""
+    return sum(
+        each.min_pods * (1 if resource == "pods" else each.demand.quota.get(resource, 0))
+        for each in requests
+    )
+
+
 def equivalence_key(requests: Sequence[PodSetRequest]) -> Hashable:
     """Return a key that is equal for requests that would be evaluated alike.
 

@@ -151,6 +151,16 @@ def test_a_queue_is_not_kept_idle_for_a_fair_share_that_another_keeps_busy():
     assert "small" in rig.reserving()
 
 
+def test_a_borrower_does_not_slip_in_between_one_reservation_and_the_next():
+    rig = cohort(main=8, other=0)
+    for name, cpu in ("running", 8), ("first", 2), ("second", 6):
+        rig.job(name, cpu)
+    rig.job("borrower", 3, None, "other")
+    rig.wait(1)
+    rig.finish("running")
+    assert rig.reserving() == {"first", "second"}
+
+
 def test_two_jobs_that_each_need_the_whole_cohort_start_one_after_the_other():
     rig = cohort(main=4)
     rig.queue("other", 4, "all", after="1h")

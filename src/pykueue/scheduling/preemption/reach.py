@@ -43,7 +43,7 @@ from pykueue.scheduling.preemption.future import is_sure_to_delay
 from pykueue.scheduling.preemption.search import Preemptor
 from pykueue.scheduling.quota import FlavorResource, QuotaNode, Share
 from pykueue.scheduling.reasons import Cause, Obstacle
-from pykueue.scheduling.requests import PodSetRequest
+from pykueue.scheduling.requests import PodSetRequest, fewest_pods_request
 from pykueue.scheduling.trial import Trial
 
 # The obstacles that keep a pod set off a flavor whatever quota there is.
@@ -101,7 +101,7 @@ def amounts_to_watch(
     for lacks, group in product(tests, queue.spec.resource_groups):
         # With only one flavor, all pod sets draw on the same quota.
         for together in [requests] if len(group.flavors) == 1 else [[each] for each in requests]:
-            wanted = sorted((_least(together, name), name) for name in group.resources)
+            wanted = sorted((fewest_pods_request(together, name), name) for name in group.resources)
             found = [
                 _first_lacking(queue, [((flavor, name), n) for n, name in wanted if n], lacks)
                 for flavor in group.flavors
@@ -120,14 +120,6 @@ def _first_lacking(
     # An amount that could never fit comes last, as it says nothing of the present.
     amounts.sort(key=lambda each: each[1] > queue.potential_available(each[0]))
     return next((each for each in amounts if lacks(*each)), None)
-
-
-def _least(requests: Sequence[PodSetRequest], resource: str) -> int:
-    """Return how much of a resource these pod sets need with their fewest pods."""
-    return sum(
-        each.min_pods * (1 if resource == "pods" else each.demand.quota.get(resource, 0))
-        for each in requests
-    )
 
 
 def _used_by_other_borrowers(
