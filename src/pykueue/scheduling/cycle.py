@@ -487,7 +487,8 @@ class Cycle:
             return True
         others = self._reserving_anew[nomination.queue.tree]
         return nomination.evaluator.is_still_allowed(evaluation, taken) and not any(
-            may_delay_next_reservation(evaluation, other, self._now) for other in others
+            may_delay_next_reservation(nomination.info, evaluation, other, self._now)
+            for other in others
         )
 
     def _assume(self, decision: Decision) -> None:

@@ -67,21 +67,27 @@ def blocks_strict_fifo(nomination: Nomination) -> bool:
 
 
 def may_delay_next_reservation(
-    evaluation: Evaluation, queue: ClusterQueueState, now: float
+    borrower: WorkloadInfo, evaluation: Evaluation, queue: ClusterQueueState, now: float
 ) -> bool:
     """Say whether a borrower could take room that another queue's next reservation will hold.
 
     That one is made only before the next cycle. The answer errs towards True.
     """
-    reserve_after, assignment = queue.spec.annotations.reserve_after, evaluation.assignment
-    if not (assignment.borrow_height and queue.waits) or reserve_after is None:
+    reserve_after, usage = queue.spec.annotations.reserve_after, evaluation.assignment.usage
+    if not (evaluation.assignment.borrow_height and queue.waits) or reserve_after is None:
         return False
-    first, last = queue.waits[0], queue.waits[-1]
+    first, last, workload = queue.waits[0], queue.waits[-1], borrower.workload
+    if -workload.priority < first.negated_priority:
+        return False
     if first.since + reserve_after > now:  # A lower priority may have an overdue Workload.
         return first.negated_priority != last.negated_priority
     requests = first.equivalence_class.requests
+    needed = {fr: fewest_pods_request(requests, fr[1]) for fr in usage if fr in queue.quotas}
+    # Of two reserved Workloads that both have to borrow, the older goes first.
+    ours = -workload.priority, workload.queued_since, borrower.uid
+    is_older = borrower.reserved_in and ours < (first.negated_priority, first.since, first.uid)
+    if is_older and any(amount > queue.subtree_quota[fr] for fr, amount in needed.items()):
+        return False
     return evaluation.needs_nodes or any(
-        queue.headroom((flavor, resource)) - amount < fewest_pods_request(requests, resource)
-        for (flavor, resource), amount in assignment.usage.items()
-        if (flavor, resource) in queue.quotas
+        queue.headroom(fr) - usage[fr] < amount for fr, amount in needed.items()
     )
