@@ -126,7 +126,11 @@ class Server:
     def _bind(self, pod, node, by):
         if "nodeName" in pod["spec"] or raw.deleting(pod) or raw.gates(pod):
             raise Rejection(409, "the pod cannot be assigned to a node")
-        return self._store(pod, raw.patched(pod, {"spec": {"nodeName": node}}), by)
+        change = {"spec": {"nodeName": node}}
+        if any(each["type"] == "PodScheduled" for each in raw.conditions(pod)):
+            others = [each for each in raw.conditions(pod) if each["type"] != "PodScheduled"]
+            change["status"] = {"conditions": [*others, {"type": "PodScheduled", "status": "True"}]}
+        return self._store(pod, raw.patched(pod, change), by)
 
     def _write_status(self, old, call, by):
         before, change = old.get("status") or {}, call.body["status"]
