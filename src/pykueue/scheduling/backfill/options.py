@@ -12,7 +12,7 @@ from pykueue.api.records.workload import Usage
 from pykueue.core.turns import yield_point
 from pykueue.scheduling.backfill.outlook import Outlooks, Requester
 from pykueue.scheduling.cache.objects import ClusterObjects
-from pykueue.scheduling.cache.state import EquivalenceClass
+from pykueue.scheduling.cache.state import ClusterQueueState, EquivalenceClass, WorkloadInfo
 from pykueue.scheduling.evaluator import Evaluator
 from pykueue.scheduling.flavor_assigner import FitMode, FlavorAssigner, FlavorFit
 from pykueue.scheduling.quota import FlavorResource
@@ -27,6 +27,12 @@ class Option(NamedTuple):
     usage: Usage
     pod_sets: tuple[PodSetAssignment, ...]  # without nodes
     needs_nodes: bool
+
+
+def requester_of(
+    objects: ClusterObjects, queue: ClusterQueueState, info: WorkloadInfo
+) -> Requester:
+    return Requester(queue, may_borrow=not objects.non_preemptible_class(info.workload))
 
 
 def options_of(

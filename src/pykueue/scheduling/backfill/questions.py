@@ -8,8 +8,8 @@ from typing import NamedTuple
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.scheduling.backfill.conditions import StartConditions
 from pykueue.scheduling.backfill.lenders import Lenders
-from pykueue.scheduling.backfill.options import options_of
-from pykueue.scheduling.backfill.outlook import UNKNOWN, Outlooks, Requester
+from pykueue.scheduling.backfill.options import options_of, requester_of
+from pykueue.scheduling.backfill.outlook import UNKNOWN, Outlooks
 from pykueue.scheduling.backfill.reservation import AdvanceReservation, place_in_line, quota_start
 from pykueue.scheduling.backfill.reservations import AdvanceReservations
 from pykueue.scheduling.cache.hierarchy import Hierarchy
@@ -115,7 +115,7 @@ class ReservationQuestions:
             return None
         overdue_at = info.workload.queued_since + reserve_after
         standing = Standing(Without.TAKEN, overdue_at, 1 + sum(self._counts_ahead(queue, info)))
-        requester, outlooks = self._requester(queue, info), _outlooks(queue)
+        requester, outlooks = requester_of(self._objects, queue, info), _outlooks(queue)
         options = list(options_of(self._objects, requester, eq_class, outlooks))
         if not options:
             return standing._replace(cause=Without.SERVING_WORK)
@@ -140,11 +140,8 @@ class ReservationQuestions:
             if not eq_class.first.reserved_in and could_ever_fit(self._objects, eq_class):
                 yield bisect_left(eq_class.ranks, ours, key=lambda rank: place_in_line(rank.info))
 
-    def _requester(self, queue: ClusterQueueState, info: WorkloadInfo) -> Requester:
-        return Requester(queue, not self._objects.non_preemptible_class(info.workload))
-
     def _quota_start(self, reservation: AdvanceReservation) -> float:
-        requester = self._requester(reservation.queue, reservation.info)
+        requester = requester_of(self._objects, reservation.queue, reservation.info)
         return quota_start(requester, reservation.usage, _outlooks(reservation.queue))
 
 

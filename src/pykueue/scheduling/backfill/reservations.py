@@ -25,7 +25,7 @@ from pykueue.core.turns import yielding
 from pykueue.scheduling.backfill.holds import TreeReservations, WorkloadHolds
 from pykueue.scheduling.backfill.lenders import Lenders
 from pykueue.scheduling.backfill.node_plans import NodePlans
-from pykueue.scheduling.backfill.options import Option, options_of
+from pykueue.scheduling.backfill.options import Option, options_of, requester_of
 from pykueue.scheduling.backfill.outlook import Outlooks, Requester
 from pykueue.scheduling.backfill.reservation import AdvanceReservation, Choice, quota_start
 from pykueue.scheduling.cache.hierarchy import Hierarchy
@@ -188,7 +188,7 @@ class AdvanceReservations:
     ) -> AdvanceReservation | None:
         for eq_class, overdue_at in yielding(self._overdue(queue)):
             info = eq_class.first
-            requester = Requester(queue, not self._objects.non_preemptible_class(info.workload))
+            requester = requester_of(self._objects, queue, info)
             try:
                 choices = [
                     choice
