@@ -64,6 +64,13 @@ rules:
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [explanations, overviews]
     verbs: [get]
+  # The objects that `why` names when a job waits for the autoscaler or for its devices.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [get, list, watch]
   - apiGroups: ["batch"]
     resources: [jobs]
     verbs: [get, list, watch, create, update, patch, delete]
@@ -168,6 +175,10 @@ rules:
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [clusteroverviews]
     verbs: [get]
+  # What a mapping in resources.deviceClassMappings is written from.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices]
+    verbs: [get, list, watch]
   - apiGroups: ["apps"]
     resources: [deployments]
     verbs: [get, list, watch, create, update, patch, delete]
@@ -203,13 +214,14 @@ rules:
       - clusterqueues
       - cohorts
       - localqueues
+      - provisioningrequestconfigs
       - resourceflavors
       - topologies
       - workloadpriorityclasses
       - workloads
     verbs: [list]
   - apiGroups: [""]
-    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates]
     verbs: [list]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
@@ -219,6 +231,12 @@ rules:
     verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    verbs: [list]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
     verbs: [list]
   - apiGroups: ["batch"]
     resources: [jobs, cronjobs]

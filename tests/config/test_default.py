@@ -68,7 +68,16 @@ def test_a_planner_may_list_the_watched_kinds_and_the_managers_settings_and_no_m
     [role] = (r for r in roles if "rbac.kueue.x-k8s.io/planner" in r["metadata"]["labels"])
     unnamed = [rule for rule in role["rules"] if "resourceNames" not in rule]
     named = [rule for rule in role["rules"] if "resourceNames" in rule]
-    assert covered(unnamed, "verbs") == {(k.group, k.plural, "list") for k in ENGINE.kinds}
+    optional = {
+        ("", "podtemplates"),
+        ("autoscaling.x-k8s.io", "provisioningrequests"),
+        ("kueue.x-k8s.io", "provisioningrequestconfigs"),
+        ("resource.k8s.io", "deviceclasses"),
+        ("resource.k8s.io", "resourceclaimtemplates"),
+        ("resource.k8s.io", "resourceslices"),
+    }
+    watched = optional | {(k.group, k.plural) for k in ENGINE.kinds}
+    assert covered(unnamed, "verbs") == {(*kind, "list") for kind in watched}
     assert covered(named, "verbs") == {("", "configmaps", "list"), ("apps", "deployments", "list")}
     assert covered(role["rules"], "verbs") <= role_of("admin")
 

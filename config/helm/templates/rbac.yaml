@@ -17,10 +17,10 @@ rules:
     resources: [admissionchecks, clusterqueues, resourceflavors, topologies]
     verbs: [get, list, watch, patch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [cohorts, localqueues, workloadpriorityclasses]
+    resources: [cohorts, localqueues, provisioningrequestconfigs, workloadpriorityclasses]
     verbs: [get, list, watch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues/status, cohorts/status, localqueues/status]
+    resources: [admissionchecks/status, clusterqueues/status, cohorts/status, localqueues/status]
     verbs: [patch]
   # Read only by kubectl, when an admin acts as the manager to hand extended time limits to Kueue.
   - apiGroups: [kueue.x-k8s.io]
@@ -49,6 +49,24 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    verbs: [get, list, watch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [get, list, watch, create, delete]
+  # A PodTemplate runs nothing: it tells the autoscaler what a ProvisioningRequest is for. It is
+  # patched to pass it from its Workload to that request.
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [get, list, watch, create, patch, delete]
+  # The API server asks for these two before it lets a Workload or a request own an object.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads/finalizers]
+    verbs: [update]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests/finalizers]
+    verbs: [update]
   {{- range $kind := $jobs }}
   {{- range $subresource, $verbs := .rights }}
   - apiGroups: [{{ quote $kind.group }}]

@@ -34,6 +34,13 @@ rules:
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [explanations, overviews]
     verbs: [get]
+  # The objects that `why` names when a job waits for the autoscaler or for its devices.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [get, list, watch]
   {{- range include "pykueue.kinds" . | fromYaml }}
   {{- if .roles }}
   - apiGroups: [{{ quote .group }}]
@@ -74,6 +81,10 @@ rules:
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [clusteroverviews]
     verbs: [get]
+  # What a mapping in resources.deviceClassMappings is written from.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices]
+    verbs: [get, list, watch]
   {{- /* The kinds of Kubernetes' own that are queued. Users have their rights from their namespace. */}}
   {{- range include "pykueue.kinds" . | fromYaml }}
   {{- if not .roles }}
@@ -100,13 +111,14 @@ rules:
       - clusterqueues
       - cohorts
       - localqueues
+      - provisioningrequestconfigs
       - resourceflavors
       - topologies
       - workloadpriorityclasses
       - workloads
     verbs: [list]
   - apiGroups: [""]
-    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates]
     verbs: [list]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
@@ -116,6 +128,12 @@ rules:
     verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    verbs: [list]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
     verbs: [list]
   {{- range $name, $kind := omit (include "pykueue.kinds" . | fromYaml) "pod" }}
   - apiGroups: [{{ quote .group }}]
