@@ -16,8 +16,11 @@ ROOMY = {"cpu": "10000", "memory": "10000Gi", "pods": "10000", "example.com/gpu"
 
 
 @contextlib.contextmanager
-def control_plane(folders: pytest.TempPathFactory) -> Iterator[Cluster]:
+def control_plane(folders: pytest.TempPathFactory, *, dra: bool = True) -> Iterator[Cluster]:
+    """Without `dra`, it behaves as Kubernetes 1.33, the last to lack resource.k8s.io/v1."""
     with Cluster(logs=folders.mktemp("logs")) as cluster:
+        if not dra and "DRAExtendedResource" in str(cluster.shared_flags):
+            cluster.shared_flags = {"emulated-version": "1.33"}
         cluster.start_api()
         yield cluster
 

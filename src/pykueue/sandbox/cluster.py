@@ -22,9 +22,11 @@ from pykueue.sandbox.waiting import wait_until
 # The node controllers are left out: they would evict from nodes that send no heartbeat.
 CONTROLLERS = (
     "clusterrole-aggregation,cronjob,deployment,garbagecollector,job,namespace,"
-    "persistentvolume-binder,podgc,pv-protection,pvc-protection,replicaset,statefulset,"
-    "ttl-after-finished"
+    "persistentvolume-binder,podgc,pv-protection,pvc-protection,replicaset,"
+    "resourceclaim-controller,statefulset,ttl-after-finished"
 )
+# The parts of dynamic resource allocation that Kueue counts, and that are alpha in Kubernetes 1.34.
+DEVICE_GATES = ("DRAExtendedResource", "DRAPartitionableDevices")
 CONTEXT = "pykueue-sandbox"
 TOKEN_SECONDS = 365 * 24 * 3600
 _AGGREGATED_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
@@ -47,6 +49,8 @@ class Cluster:
         self.url = f"https://{LOOPBACK}:{self._port}"
         self.kube = Client(self.url, self.token, self.authority.file)
         self.kubeconfig = self.write_kubeconfig("admin", self.token)
+        # The flags that all three Kubernetes servers get.
+        self.shared_flags: dict[str, object] = {"feature-gates": self._device_gates()}
 
     def __enter__(self) -> Self:
         return self
@@ -67,7 +71,7 @@ class Cluster:
         serving, proxy = self.authority.issue("apiserver"), self.authority.issue("front-proxy")
         tokens = self.folder / "tokens.csv"
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
-        self._run("kube-apiserver", {
+        self._run("kube-apiserver", self.shared_flags | {
             "etcd-servers": etcd, "secure-port": self._port,
             "bind-address": LOOPBACK, "advertise-address": LOOPBACK,
             "endpoint-reconciler-type": "none", "service-cluster-ip-range": "10.96.0.0/16",
@@ -94,7 +98,7 @@ class Cluster:
         Call this once the CRDs exist, as the garbage collector looks for new kinds only every 30 s.
         """
         common = {"kubeconfig": self.kubeconfig, "secure-port": 0, "leader-elect": "false"}
-        common |= {"kube-api-qps": 2000, "kube-api-burst": 4000}
+        common |= {"kube-api-qps": 2000, "kube-api-burst": 4000} | self.shared_flags
         self._run("kube-controller-manager", common | {"controllers": CONTROLLERS})
         self._run("kube-scheduler", common)
         certs = self.authority.issue("simulators")
@@ -128,6 +132,10 @@ class Cluster:
         """Return the API server's version, such as (1, 34, 3)."""
         text = self.kube.request("GET", "/version")["gitVersion"]
         return tuple(int(number) for number in re.findall(r"\d+", text)[:3])
+
+    def serves(self, api: str) -> bool:
+        """Return whether the API server has this group and version, such as `batch/v1`."""
+        return answers(self.kube.http, f"/apis/{api}")
 
     def environment(self) -> dict[str, str]:
         """Return an environment in which `kubectl` and `pykueue` are found and use this cluster."""
@@ -169,6 +177,12 @@ class Cluster:
             "contexts": [{"name": CONTEXT, "context": {"cluster": CONTEXT, "user": name}}],
         }))  # fmt: skip
         return path
+
+    def _device_gates(self) -> str:
+        """Turn on those of DEVICE_GATES that this version has, since an unknown gate is fatal."""
+        argv = [str(self.programs["kube-apiserver"]), "--help"]
+        usage = subprocess.run(argv, capture_output=True, encoding="utf-8").stdout
+        return ",".join(f"{gate}=true" for gate in DEVICE_GATES if f"{gate}=" in usage)
 
     def _run(self, program: str, flags: Mapping[str, object]) -> None:
         argv = [str(self.programs[program]), *(f"--{f}={value}" for f, value in flags.items())]
