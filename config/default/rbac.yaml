@@ -56,7 +56,7 @@ rules:
     resources: [priorityclasses]
     verbs: [get, list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [get, list, watch]
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [provisioningrequests]

@@ -73,6 +73,7 @@ def test_a_planner_may_list_the_watched_kinds_and_the_managers_settings_and_no_m
         ("autoscaling.x-k8s.io", "provisioningrequests"),
         ("kueue.x-k8s.io", "provisioningrequestconfigs"),
         ("resource.k8s.io", "deviceclasses"),
+        ("resource.k8s.io", "resourceclaims"),
         ("resource.k8s.io", "resourceclaimtemplates"),
         ("resource.k8s.io", "resourceslices"),
     }

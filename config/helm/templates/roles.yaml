@@ -39,7 +39,7 @@ rules:
     resources: [provisioningrequests]
     verbs: [get, list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaimtemplates]
+    resources: [resourceclaims, resourceclaimtemplates]
     verbs: [get, list, watch]
   {{- range include "pykueue.kinds" . | fromYaml }}
   {{- if .roles }}
@@ -130,7 +130,7 @@ rules:
     resources: [priorityclasses]
     verbs: [list]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list]
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [provisioningrequests]
