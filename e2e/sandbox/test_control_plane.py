@@ -25,7 +25,7 @@ def test_an_extended_resource_that_no_node_or_class_has_is_not_scheduled(world):
 def test_jobs_run_without_the_api_for_devices(tmp_path_factory):
     with control_plane(tmp_path_factory, dra=False) as cluster:
         world = World(cluster, started_manager(cluster))
-        assert not cluster.serves(DRA)
+        assert not cluster.kube.serves(DRA)
         world.queue(cpu=1)
         world.job()
         world.runs(1)

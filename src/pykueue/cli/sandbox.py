@@ -15,7 +15,8 @@ import click
 from pykueue.cli.output import CommandError
 
 try:
-    from pykueue.sandbox import bundle, nodes
+    from pykueue.sandbox import bundle, devices, nodes
+    from pykueue.sandbox.client import DRA
     from pykueue.sandbox.errors import SandboxError
     from pykueue.sandbox.manager import ManagerProcess
     from pykueue.sandbox.session import read_config, running_sandbox
@@ -69,12 +70,16 @@ def _say(text: str) -> None:
 def _description(manager: ManagerProcess) -> str:
     version = ".".join(map(str, manager.cluster.version()))
     racks = nodes.BLOCKS * nodes.RACKS_IN_BLOCK
+    classes = f"The simulated DeviceClasses {devices.GPUS} and {devices.PARTITIONS}"
+    if not manager.cluster.kube.serves(DRA):
+        classes = "None. Dynamic resource allocation needs Kubernetes 1.34"
     return f"""
 Real:       Kubernetes {version} (etcd, API server, controller manager, scheduler) and pykueue.
-Simulated:  The nodes, their kubelets, and the PyTorchJob and LeaderWorkerSet operators.
-            Pods are scheduled and report Running, but no container runs.
+Simulated:  The nodes, their kubelets, the cluster autoscaler, and the PyTorchJob and
+            LeaderWorkerSet operators. Pods are scheduled and report Running, but no container runs.
 Nodes:      {racks * nodes.NODES_IN_RACK} with {nodes.GPUS_IN_NODE} GPUs each, \
 in {racks} racks and {nodes.BLOCKS} blocks, and {nodes.CPU_NODES} without GPUs.
+Devices:    {classes}.
 Samples:    {bundle.SAMPLES}
 Logs:       {manager.cluster.workspace.logs}
 """

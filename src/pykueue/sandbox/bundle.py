@@ -13,6 +13,7 @@ ROOT = _HERE / "files" if (_HERE / "files").is_dir() else _HERE.parents[2]
 DEFAULT_MANIFESTS = ROOT / "config" / "default"
 SAMPLES = ROOT / "config" / "samples"
 SIMULATED_CRDS = _HERE / "simulated" / "crds.yaml"
+AUTOSCALER_CRD = _HERE / "simulated" / "autoscaler_crd.yaml"
 
 
 def render(cluster: Cluster, source: Path) -> list[Obj]:

@@ -92,10 +92,11 @@ class Cluster:
         })  # fmt: skip
         self._wait_for_api()
 
-    def start_controllers(self) -> None:
+    def start_controllers(self, *, autoscaler: bool = False) -> None:
         """Start the controller manager, the scheduler and the simulators.
 
         Call this once the CRDs exist, as the garbage collector looks for new kinds only every 30 s.
+        With `autoscaler`, ProvisioningRequests are answered, and their CRD must be among them.
         """
         common = {"kubeconfig": self.kubeconfig, "secure-port": 0, "leader-elect": "false"}
         common |= {"kube-api-qps": 2000, "kube-api-burst": 4000} | self.shared_flags
@@ -104,7 +105,7 @@ class Cluster:
         certs = self.authority.issue("simulators")
         argv = [*python_module("pykueue.sandbox.simulated"), self.url, str(certs), str(free_port())]
         self.processes["simulators"] = self.workspace.run(
-            "simulators", argv, {"SANDBOX_TOKEN": self.token}
+            "simulators", argv, {"SANDBOX_TOKEN": self.token, "SANDBOX_AUTOSCALER": str(autoscaler)}
         )
         wait_until(
             self._controllers_are_up, "the controllers", self.processes["kube-controller-manager"]
@@ -132,10 +133,6 @@ class Cluster:
         """Return the API server's version, such as (1, 34, 3)."""
         text = self.kube.request("GET", "/version")["gitVersion"]
         return tuple(int(number) for number in re.findall(r"\d+", text)[:3])
-
-    def serves(self, api: str) -> bool:
-        """Return whether the API server has this group and version, such as `batch/v1`."""
-        return answers(self.kube.http, f"/apis/{api}")
 
     def environment(self) -> dict[str, str]:
         """Return an environment in which `kubectl` and `pykueue` are found and use this cluster."""

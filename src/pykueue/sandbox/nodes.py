@@ -12,10 +12,11 @@ BLOCK = "cloud.provider.com/topology-block"
 RACK = "cloud.provider.com/topology-rack"
 
 BLOCKS, RACKS_IN_BLOCK, NODES_IN_RACK, GPUS_IN_NODE, CPU_NODES = 2, 2, 4, 8, 2
-_GPU_NODE = {"cpu": "96", "memory": "768Gi", "nvidia.com/gpu": str(GPUS_IN_NODE)}
-_CPU_NODE = {"cpu": "32", "memory": "128Gi"}
-_DISK = {"ephemeral-storage": "1Ti"}
-_PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+_ANY_NODE = {"pods": "110", "ephemeral-storage": "1Ti"}
+CPU_NODE = _ANY_NODE | {"cpu": "32", "memory": "128Gi"}
+GPU_HOST = _ANY_NODE | {"cpu": "96", "memory": "768Gi"}  # a GPU node, but for its GPUs
+_GPU_NODE = GPU_HOST | {"nvidia.com/gpu": str(GPUS_IN_NODE)}
+PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 
 
 def node(name: str, labels: Obj, capacity: Obj, **spec: Any) -> Obj:
@@ -32,9 +33,9 @@ def datacenter() -> list[Obj]:
     nodes = []
     for index in range(BLOCKS * RACKS_IN_BLOCK):
         block, rack = f"b{index // RACKS_IN_BLOCK + 1}", f"r{index + 1}"
-        labels = _PLATFORM | {GROUP: "tas-group", BLOCK: block, RACK: rack}
+        labels = PLATFORM | {GROUP: "tas-group", BLOCK: block, RACK: rack}
         for position in range(1, NODES_IN_RACK + 1):
-            nodes.append(node(f"gpu-{block}-{rack}-n{position}", labels, _GPU_NODE | _DISK))
+            nodes.append(node(f"gpu-{block}-{rack}-n{position}", labels, _GPU_NODE))
     for number in range(1, CPU_NODES + 1):
-        nodes.append(node(f"cpu-{number}", _PLATFORM | {GROUP: "cpu"}, _CPU_NODE | _DISK))
+        nodes.append(node(f"cpu-{number}", PLATFORM | {GROUP: "cpu"}, CPU_NODE))
     return nodes

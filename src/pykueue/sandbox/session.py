@@ -7,7 +7,8 @@ from pathlib import Path
 from pykueue.api.configuration import ConfigurationError, load_configuration
 from pykueue.api.manifests import read_manifests
 from pykueue.api.objects import Obj, dig
-from pykueue.sandbox import bundle
+from pykueue.sandbox import bundle, devices
+from pykueue.sandbox.client import DRA
 from pykueue.sandbox.cluster import Cluster
 from pykueue.sandbox.errors import SandboxError
 from pykueue.sandbox.manager import CONFIGURATION_VERSION, ManagerProcess
@@ -26,19 +27,26 @@ def running_sandbox(config: Obj, report: Callable[[str], None]) -> Iterator[Mana
         if dig(config, "featureGates", "VisibilityOnDemand") is False:
             # An APIService that nobody serves stalls every namespace's deletion.
             manifests = [doc for doc in manifests if doc["kind"] != "APIService"]
+        if cluster.kube.serves(DRA):
+            cluster.create_all(devices.published(cluster.version()))
+            config = devices.with_mappings(config)
         manager = ManagerProcess(cluster, base_config=config)
-        bring_up(manager, manifests, datacenter())
+        bring_up(manager, manifests, datacenter(), autoscaler=True)
         wait_until(lambda: _aggregated_apis_answer(manager), "the visibility API", manager.process)
         yield manager
 
 
-def bring_up(manager: ManagerProcess, manifests: list[Obj], nodes: list[Obj]) -> None:
+def bring_up(
+    manager: ManagerProcess, manifests: list[Obj], nodes: list[Obj], *, autoscaler: bool = False
+) -> None:
     """Install and start everything on the manager's cluster, whose API server must be up."""
     cluster = manager.cluster
-    cluster.create_all(bundle.render(cluster, bundle.SIMULATED_CRDS) + nodes)
+    crds = bundle.render(cluster, bundle.SIMULATED_CRDS)
+    crds += bundle.render(cluster, bundle.AUTOSCALER_CRD) if autoscaler else []
+    cluster.create_all(crds + nodes)
     manager.install(manifests)
     manager.start()
-    cluster.start_controllers()
+    cluster.start_controllers(autoscaler=autoscaler)
 
 
 def read_config(path: Path) -> Obj:

@@ -1,4 +1,4 @@
-"""Simulators of what cannot run without containers: the kubelet and two third-party operators.
+"""Simulators of what needs containers or a cloud: the kubelet, the autoscaler and two operators.
 
 They run in one process (`__main__`) and act only through the API server. Each is a small reconciler
 on the informer and work queue of `informer`. Start with `kubelet`.

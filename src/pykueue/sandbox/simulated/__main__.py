@@ -1,6 +1,8 @@
 """Runs all the simulators in one process.
 
 Usage: SANDBOX_TOKEN=... python -m pykueue.sandbox.simulated URL CERT_FOLDER WEBHOOK_PORT
+
+The autoscaler runs only with SANDBOX_AUTOSCALER=True, since tests may play that part themselves.
 """
 
 import os
@@ -9,6 +11,7 @@ from pathlib import Path
 
 from pykueue.sandbox.client import Client
 from pykueue.sandbox.simulated import lws_webhook
+from pykueue.sandbox.simulated.autoscaler import Autoscaler
 from pykueue.sandbox.simulated.informer import Informer
 from pykueue.sandbox.simulated.kubelet import Kubelet
 from pykueue.sandbox.simulated.lws import LeaderWorkerSetOperator
@@ -22,6 +25,9 @@ def main(url: str, certs: Path, port: int) -> None:
     Kubelet(kube, pods)
     PyTorchOperator(kube, jobs, pods)
     LeaderWorkerSetOperator(kube, sets, statefulsets, pods)
+    if os.environ["SANDBOX_AUTOSCALER"] == "True":
+        informers.append(requests := Informer(kube, "ProvisioningRequest"))
+        Autoscaler(kube, requests, pods)
     for informer in informers:
         informer.start()
     lws_webhook.serve(kube, certs, port)
