@@ -46,6 +46,10 @@ DEFAULTED_LIMIT_ANNOTATION = "pykueue/defaulted-max-exec-time-seconds"
 SUSPENDED_WITH_OWNER_ANNOTATION = "pykueue/suspended-with-owner"
 # Since when a job's controller has left a suspension unacknowledged.
 UNANSWERED_ANNOTATION = "pykueue/unanswered-since"
+# On a ProvisioningRequest and its PodTemplates: what they were made for, and from.
+ADMISSION_CHECK_ANNOTATION = "pykueue/admission-check"
+RESERVATION_ANNOTATION = "pykueue/quota-reservation"
+REQUEST_DIGEST_ANNOTATION = "pykueue/request-digest"
 
 # Settings of a ClusterQueue.
 RESERVE_AFTER_ANNOTATION = "pykueue/reserve-after"

@@ -29,7 +29,7 @@ from typing import NamedTuple, Protocol
 
 from pykueue.api.kinds import AnyKind
 from pykueue.api.records.meta import Record
-from pykueue.core.requests import Event, Read, Write
+from pykueue.core.requests import Event, Read, Result, Write
 from pykueue.core.view import View
 
 # The engine sends no more writes of one plan than this, so a reconciler need not work out more.
@@ -111,6 +111,9 @@ class Hooks:
     def urgency(self, key: Hashable, view: View) -> Urgency:
         """Return how soon a key is to be reconciled. This is asked whenever the key is enqueued."""
         return Urgency.NORMAL
+
+    def answered(self, key: Hashable, write: Write, result: Result, now: float) -> None:
+        """Take note of the API server's last answer to a write. `written` or `failed` follows."""
 
     def written(self, key: Hashable, succeeded: bool) -> None:
         """Take note that a write of the key's plan is over, and that its object has changed.

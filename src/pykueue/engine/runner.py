@@ -326,6 +326,8 @@ class Runner:
         """Decide whether a finished write was progress or a failure, and tell the item's hooks."""
         item, object_id, result = tracked.item, object_id_of(write), tracked.result
         done = result.outcome is Outcome.DONE
+        controller, key = item
+        controller.hooks.answered(key, write, result, now)
         for waiting in self._waiting_for.pop(object_id, ()):
             self.add(waiting)
         unchanged = self._in_flight.stored_version(object_id) == tracked.version_at_start
@@ -340,7 +342,6 @@ class Runner:
                 self._events.add(event, now)
         self._backoff.succeeded(item)
         self._refusals.forget(item)
-        controller, key = item
         controller.hooks.written(key, succeeded=done)
 
     def _refuse(self, item: WorkItem, request: Request, message: str, now: float) -> None:

@@ -27,6 +27,7 @@ from typing import NamedTuple
 from pykueue.api import names
 from pykueue.api.kinds import RESOURCE_FLAVOR
 from pykueue.api.objects import EMPTY, Obj, dig, ensure
+from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import QUOTA_RESERVED, Workload
 from pykueue.api.selectors import Labels
 from pykueue.api.settings import Settings
@@ -116,14 +117,9 @@ def info_from_admission(
     annotations = {names.WORKLOAD_ANNOTATION: workload.meta.name}
     if assignment.topology and not _asks_for_topology(workload, pod_set):
         annotations[UNCONSTRAINED] = "true"
-    selector: dict[str, str] = {}
-    tolerations: list[Obj] = []
-    for name in sorted(set(assignment.flavors.values())):
-        flavor = view.get(RESOURCE_FLAVOR, ("", name))
-        if flavor is None:
-            return None
-        _merge(selector, flavor.node_labels, "nodeSelector")
-        tolerations += flavor.tolerations
+    if (of_flavors := flavors_info(assignment, view)) is None:
+        return None
+    selector, tolerations = dict(of_flavors.node_selector), list(of_flavors.tolerations)
     for check in workload.checks:
         for update in (each for each in check.pod_set_updates if each["name"] == pod_set):
             _merge(labels, update.get("labels") or {}, "label")
@@ -139,6 +135,24 @@ def info_from_admission(
         tolerations=tuple(tolerations),
         gates=gates,
     )
+
+
+def flavors_info(
+    assignment: PodSetAssignment, view: View, own_selector: Labels = EMPTY
+) -> PodSetInfo | None:
+    """Return the node labels and tolerations of an assignment's flavors, or None if one is missing.
+
+    The labels are added to `own_selector`. Raise PodSetInfoConflict if any contradict each other.
+    """
+    selector = dict(own_selector)
+    tolerations: list[Obj] = []
+    for name in sorted(set(assignment.flavors.values())):
+        flavor = view.get(RESOURCE_FLAVOR, ("", name))
+        if flavor is None:
+            return None
+        _merge(selector, flavor.node_labels, "nodeSelector")
+        tolerations += flavor.tolerations
+    return PodSetInfo(node_selector=selector, tolerations=tuple(tolerations))
 
 
 def guaranteed_info(workload: Workload, pod_set: str, view: View) -> PodSetInfo | None:
@@ -173,6 +187,11 @@ def inject(template: Obj, info: PodSetInfo) -> None:
     _remove_workload_labels(template)
     _merge(ensure(template, "metadata", "labels"), info.labels, "label")
     _merge(ensure(template, "metadata", "annotations"), info.annotations, "annotation")
+    add_placement(template, info)
+
+
+def add_placement(template: Obj, info: PodSetInfo) -> None:
+    """Add only the info's node selector, tolerations and gates. Raises PodSetInfoConflict."""
     spec = ensure(template, "spec")
     if info.node_selector:
         _merge(ensure(spec, "nodeSelector"), info.node_selector, "nodeSelector")

@@ -7,6 +7,7 @@ from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind
 from pykueue.api.objects import EMPTY, Obj, dig, without_blanks
 from pykueue.api.preemptible import class_name
+from pykueue.api.provisioning import PARAMETER_PREFIX
 from pykueue.api.queue_annotations import LONGEST_TIME_LIMIT
 from pykueue.api.records.meta import Meta, OwnerReference
 from pykueue.api.records.workload import Workload, parse_time_limit
@@ -27,7 +28,6 @@ from pykueue.integrations.priority import MissingPriorityClass, Priority, gains_
 from pykueue.integrations.templates import unique_env
 
 _LONGEST_NAME = 253
-_PROVISIONING_PREFIX = "provreq.kueue.x-k8s.io/"
 
 
 def workload_name(kind: AnyKind, meta: Meta) -> str:
@@ -106,7 +106,7 @@ def create_workload(
     passed_on = {
         key: value
         for key, value in meta.annotations.items()
-        if key == gated_by or key.startswith(_PROVISIONING_PREFIX)
+        if key == gated_by or key.startswith(PARAMETER_PREFIX)
     }
     if serves:
         passed_on[names.SERVING_ANNOTATION] = "true"

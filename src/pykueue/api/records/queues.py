@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pykueue.api.objects import EMPTY, Obj, dig
 from pykueue.api.quantity import parse_quantity, to_amount
 from pykueue.api.queue_annotations import QueueAnnotations
-from pykueue.api.records.meta import Meta, parse_conditions
+from pykueue.api.records.meta import Condition, Meta, parse_conditions
 from pykueue.api.selectors import Labels
 
 
@@ -193,15 +193,32 @@ class Topology(NamedTuple):
         return cls(Meta.parse(obj), levels)
 
 
+class ParametersRef(NamedTuple):
+    """The object that has the settings of an admission check."""
+
+    group: str
+    kind: str
+    name: str
+
+
 class AdmissionCheck(NamedTuple):
     """The record of an AdmissionCheck: its controller's name, and whether it is Active."""
 
     meta: Meta
     controller: str
     active: bool
+    parameters: ParametersRef | None = None
+    conditions: Mapping[str, Condition] = EMPTY
 
     @classmethod
     def parse(cls, obj: Obj) -> "AdmissionCheck":
-        active = parse_conditions(obj).get("Active")
-        controller = dig(obj, "spec", "controllerName") or ""
-        return cls(Meta.parse(obj), controller, active is not None and active.is_true)
+        conditions, ref = parse_conditions(obj), dig(obj, "spec", "parameters")
+        return cls(
+            meta=Meta.parse(obj),
+            controller=dig(obj, "spec", "controllerName") or "",
+            active="Active" in conditions and conditions["Active"].is_true,
+            parameters=ParametersRef(*(ref.get(f) or "" for f in ("apiGroup", "kind", "name")))
+            if ref
+            else None,
+            conditions=conditions,
+        )
