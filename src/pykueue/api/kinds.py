@@ -19,6 +19,7 @@ from pykueue.api.records.queues import (
     ResourceFlavor,
     Topology,
 )
+from pykueue.api.records.resource_slices import ResourceSlice
 from pykueue.api.records.workload import Workload
 
 R_co = TypeVar("R_co", bound=Record, covariant=True)
@@ -108,6 +109,14 @@ PRIORITY_CLASS = Kind(
     "priorityclasses",
     namespaced=False,
     parse=Unstructured.parse,
+)
+RESOURCE_SLICE = Kind(
+    "resource.k8s.io",
+    "v1",
+    "ResourceSlice",
+    "resourceslices",
+    namespaced=False,
+    parse=ResourceSlice.parse,
 )
 EVENT = Kind(
     "", "v1", "Event", "events", namespaced=True, parse=Unstructured.parse

@@ -1,0 +1,1 @@
+"""Quota for devices that pods get by dynamic resource allocation (DRA)."""
