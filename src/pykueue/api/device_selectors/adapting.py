@@ -6,21 +6,23 @@ is a read of that path. In
 
     cel.bind(gpu, device.attributes['gpu.nvidia.com'], gpu.model == 'H100' && has(gpu.profile))
 
-that is whether `model` is 'H100', and whether there is a `profile`. There are three rewrites:
+that is whether `model` is 'H100', and whether there is a `profile`. There are four rewrites:
 
 - In Kubernetes a domain that a device lacks is an empty map, so each look-up of one gets a default.
 - `matches` becomes our own, which has a limit on its cost.
+- `all` and `exists` with two variables become loops, since the library's parser lacks them.
 - A part that pykueue cannot evaluate becomes a call that fails and says why. The rest still counts,
   so `device.driver == 'a' && isURL(…)` is false for the devices of other drivers.
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from pykueue.api.device_selectors import syntax
 from pykueue.api.device_selectors.cost import RULES
 from pykueue.api.device_selectors.functions import MATCHES, UNJUDGED
-from pykueue.api.device_selectors.reads import Literals, Pattern, Reads
+from pykueue.api.device_selectors.reads import Literals, Pattern
 from pykueue.api.device_selectors.syntax import Expr, new, new_call, new_string, string_of
 from pykueue.api.device_selectors.verdicts import CannotJudge
 from pykueue.api.records.resource_slices import ATTRIBUTES, CAPACITY, DRIVER, SHAREABLE, Tag
@@ -32,28 +34,30 @@ MOST_NODES = 2000
 
 _SECTIONS = (ATTRIBUTES,), (CAPACITY,)
 _PRESENCE: Literals = frozenset()
-# The types that are the same here as in Kubernetes. Quantities and versions are not.
-_TYPES = frozenset(["bool", "int", "uint", "double", "string", "list"])
 
 
-class Adapted(NamedTuple):
-    reads: Reads
-    unsupported: list[str]  # a reason for each part that was replaced
-    searches_lists: bool  # whether it may call `indexOf` on a list, which the library lacks
+@dataclass
+class Findings:
+    """What the walk learns about an expression."""
+
+    reads: list[tuple[Pattern, Literals]] = field(default_factory=list)
+    unsupported: list[str] = field(default_factory=list)  # a reason for each replaced part
+    patterns: list[str] = field(default_factory=list)  # the literals that `matches` is given
+    searches_lists: bool = False  # whether it may call a list's `indexOf`, which the library lacks
+    # The library's type checker refuses loops with two variables, and `has(device.driver)`.
+    can_be_checked: bool = True
 
 
-def adapt(tree: Expr) -> Adapted:
+def adapt(tree: Expr) -> Findings:
     """Rewrite a tree in place. Raise CannotJudge if no part of it can be evaluated."""
     walk = _Walk()
     walk.value(tree, {"device": ()})
-    return Adapted(Reads(walk.reads), walk.unsupported, walk.searches_lists)
+    return walk.found
 
 
 class _Walk:
     def __init__(self) -> None:
-        self.reads: list[tuple[Pattern, Literals]] = []
-        self.unsupported: list[str] = []
-        self.searches_lists = False
+        self.found = Findings()
         self._nodes = 0
 
     def value(self, node: Expr, scope: _Scope, literals: Literals = None) -> None:
@@ -76,7 +80,7 @@ class _Walk:
             self._read(path, literals)
 
     def _read(self, path: Pattern, literals: Literals) -> None:
-        self.reads.append(((*path, None, None)[:3] if _is_map(path) else path, literals))
+        self.found.reads.append(((*path, None, None)[:3] if _is_map(path) else path, literals))
 
     def _path(self, node: Expr, scope: _Scope) -> Pattern | None:
         """Visit a node, and return its path if it is a part of the device. That is no read yet."""
@@ -104,13 +108,16 @@ class _Walk:
         return None
 
     def _replace(self, node: Expr, what: str) -> None:
-        self.unsupported.append(f"pykueue does not support {what}")
-        node.CopyFrom(new_call(UNJUDGED, new_string(self.unsupported[-1])))
+        reason = f"pykueue does not support {what}"
+        self.found.unsupported.append(reason)
+        node.CopyFrom(new_call(UNJUDGED, new_string(reason)))
 
     def _select(self, node: Expr, scope: _Scope) -> Pattern | None:
         select, is_test = node.select, node.select.test_only
         parent = self._path(select.operand, scope)
         path = self._child(parent, select.field)
+        if parent == () and is_test:
+            self.found.can_be_checked = False
         if parent in _SECTIONS and is_test:
             node.CopyFrom(new(constant={"bool": True}))  # The default counts as present.
         elif parent in _SECTIONS:
@@ -157,15 +164,20 @@ class _Walk:
                 self._equality(left, right, scope)
             case "@in", [needle, haystack]:
                 self._membership(needle, haystack, scope)
-            case (("all" | "exists" | "existsOne" | "exists_one"), [_, _, _, _]):
-                self._replace(node, f"{call.function} with two variables")
-            case "matches", [_, _]:
+            case (("all" | "exists"), [over, key, value, test]) if (
+                key.ident.name and value.ident.name
+            ):
+                node.CopyFrom(_quantifier(call.function, over, key, value, test))
+                self.found.can_be_checked = False
+                self._loop(node.loop, scope)
+            case "matches", [_, pattern]:
+                self.found.patterns.append(string_of(pattern) or "")
                 node.CopyFrom(new_call(MATCHES, *operands))
                 return self._call(node, scope)
-            case name, _ if name not in RULES or name == "type":
+            case name, _ if name not in RULES:
                 self._replace(node, f"the function {name}")
             case name, _:
-                self.searches_lists |= name in ("indexOf", "lastIndexOf")
+                self.found.searches_lists |= name in ("indexOf", "lastIndexOf")
                 for operand in operands:
                     self.value(operand, scope)
         return None
@@ -179,12 +191,6 @@ class _Walk:
         return path
 
     def _equality(self, left: Expr, right: Expr, scope: _Scope) -> None:
-        for one, other in (left, right), (right, left):
-            name, call = other.ident.name, one.call
-            if call.function == "type" and name in _TYPES and name not in scope:
-                for operand in syntax.operands(call):
-                    self.value(operand, scope, _PRESENCE)
-                return
         left_literals, right_literals = _literals([left]), _literals([right])
         self.value(left, scope, right_literals)
         self.value(right, scope, left_literals)
@@ -202,11 +208,11 @@ class _Walk:
         if syntax.is_binding(loop):
             self.value(loop.result, {**scope, loop.accumulator: self._path(loop.initial, scope)})
             return
-        self._keys(loop.range, scope)
+        (self.value if loop.second_variable else self._keys)(loop.range, scope)
         self.value(loop.initial, scope)
         after = {**scope, loop.accumulator: None}
         for part in loop.condition, loop.step:
-            self.value(part, {**after, loop.variable: None})
+            self.value(part, {**after, loop.variable: None, loop.second_variable: None})
         self.value(loop.result, after)
 
 
@@ -219,6 +225,22 @@ def _literals(nodes: list[Expr]) -> Literals:
     if any(syntax.kind_of(node) != "constant" for node in nodes):
         return None
     return frozenset(Tag.STRING + text for text in map(string_of, nodes) if text is not None)
+
+
+def _quantifier(name: str, over: Expr, key: Expr, value: Expr, test: Expr) -> Expr:
+    """Return the loop for `over.all(key, value, test)`, or for `exists`."""
+    is_all, result = name == "all", new(ident={"name": "@result"})
+    loop = {
+        "variable": key.ident.name,
+        "second_variable": value.ident.name,
+        "range": over,
+        "accumulator": "@result",
+        "initial": new(constant={"bool": is_all}),
+        "condition": new_call("@not_strictly_false", result if is_all else new_call("!_", result)),
+        "step": new_call("_&&_" if is_all else "_||_", result, test),
+        "result": result,
+    }
+    return new(loop=loop)
 
 
 def _domain(section: Expr, key: Expr, is_optional: bool) -> Expr:

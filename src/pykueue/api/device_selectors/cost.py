@@ -26,7 +26,7 @@ LONGEST_TEXT = 64
 _DEEPEST_VALUE = 12
 _CALLBACK_STEPS = 100
 _BYTES_IN_A_STEP = 8
-_TOO_COSTLY = "it is too costly to evaluate"
+TOO_COSTLY = "it is too costly to evaluate"
 
 
 class _Size(NamedTuple):
@@ -50,7 +50,7 @@ def _container(length: int, entry: _Size | None, key_length: int = 0) -> _Size:
     if entry is None:
         return _text(length)
     if entry.depth >= _DEEPEST_VALUE:
-        raise CannotJudge(_TOO_COSTLY)
+        raise CannotJudge(TOO_COSTLY)
     steps = 1 + length * (entry.steps + key_length // _BYTES_IN_A_STEP)
     return _Size(length, entry, key_length, entry.depth + 1, steps)
 
@@ -105,7 +105,7 @@ def _callback(sizes: list[_Size]) -> tuple[_Size, int]:
 
 
 _RULES_BY_NAMES: dict[str, _Rule] = {
-    "_&&_ _||_ !_ -_ _-_ _*_ _/_ _%_ @not_strictly_false hasValue type optional.none": (
+    "_&&_ _||_ !_ -_ _-_ _*_ _/_ _%_ @not_strictly_false hasValue optional.none": (
         lambda sizes: (_SCALAR, 0)
     ),
     "_==_ _!=_ _<_ _<=_ _>_ _>=_ startsWith endsWith": (
@@ -158,7 +158,7 @@ def _measure(node: Expr, scope: Mapping[str, _Size]) -> tuple[_Size, int]:
             size = _container(len(entries), reduce(_either, set(entries), _SCALAR), longest_key)
             steps += 2 + sum(key.steps for key in keys)
     if steps >= MOST_STEPS:
-        raise CannotJudge(_TOO_COSTLY)
+        raise CannotJudge(TOO_COSTLY)
     return size, steps + 1
 
 
@@ -178,9 +178,8 @@ def _measure_loop(loop: Any, scope: Mapping[str, _Size]) -> tuple[_Size, int]:
     if not syntax.is_binding(loop):
         # The variable is a key of a map, or an element of a list.
         element = _either(_entry(over), _text(over.key_length))
-        is_map = over.key_length and (over is _BY_DOMAIN or over is _BY_DOMAIN.entry)
-        inner = {**scope, loop.accumulator: total, loop.second_variable: element}
-        inner[loop.variable] = _text(over.key_length) if is_map else element
+        inner = {**scope, loop.accumulator: total, loop.second_variable: _entry(over)}
+        inner[loop.variable] = _text(over.key_length) if over is _BY_DOMAIN else element
         (_, stepped), body = _measure_each([loop.condition, loop.step], inner)
         steps += over.length * (body + 2)
         if total.entry:  # `map` and `filter` add an element at a time, and may copy the others.

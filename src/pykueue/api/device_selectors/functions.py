@@ -162,7 +162,7 @@ def _succeeds(parse: Callable[..., bytes]) -> Callable[..., bool]:
     return test
 
 
-def _search(text: str, pattern: str) -> Any:
+def search(text: str, pattern: str) -> Any:
     """Search with RE2, whose syntax is Go's.
 
     Compiling is charged even if the pattern is cached, so that a verdict is always the same.
@@ -176,6 +176,18 @@ def _search(text: str, pattern: str) -> Any:
         EVALUATION.give_up("a regular expression is invalid or too large")
     EVALUATION.spend(compiled.programsize * (4 + len(text) // 8))
     return compiled.search(text)
+
+
+def _find(text: str, pattern: str) -> str:
+    found = search(text, pattern)
+    return whole_string(found[0] if found else "")
+
+
+def whole_string(text: str) -> str:
+    """Return a string for the library, which would cut it short at a NUL character."""
+    if "\0" in text:
+        EVALUATION.give_up("a string has a NUL character")
+    return text
 
 
 class Function(NamedTuple):
@@ -222,11 +234,7 @@ FUNCTIONS = [
     Function("minor", "Semver.() int", lambda value: _version(value).minor),
     Function("patch", "Semver.() int", lambda value: _version(value).patch),
     *_comparisons("Semver"),
-    Function(MATCHES, "(string string) bool", lambda text, pattern: bool(_search(text, pattern))),
-    Function(
-        "find",
-        "string.(string) string",
-        lambda text, pattern: found[0] if (found := _search(text, pattern)) else "",
-    ),
+    Function(MATCHES, "(string string) bool", lambda text, pattern: bool(search(text, pattern))),
+    Function("find", "string.(string) string", _find),
     Function(UNJUDGED, "(string) bool", EVALUATION.give_up),
 ]

@@ -45,13 +45,14 @@ class _Program:
         # The API server has checked the types, and that has no limit on its cost here.
         try:
             packed = syntax.unpack(environment.compile(expression, disable_check=True).serialize())
-            self.reads, self.unsupported, self._searches_lists = adapt(packed.parsed.expr)
+            self.findings = adapt(packed.parsed.expr)
             self._steps = _STEPS_FOR_A_CALL + cost.most_steps(packed.parsed.expr)
             self._compiled = environment.deserialize(packed.SerializeToString())
         except (DecodeError, RecursionError):
             raise CannotJudge("it is nested too deeply") from None
         except (RuntimeError, TypeError) as error:
             raise CannotJudge(_complaint(error)) from None
+        self.reads = Reads(self.findings.reads)
         compared = frozenset[str]().union(*filter(None, self.reads.entries.values()))
         self._some_string = next(
             text for text in map(str, range(len(compared) + 1)) if Tag.STRING + text not in compared
@@ -80,7 +81,7 @@ class _Program:
     def _value(self, name: str, value: str) -> Any:
         match value[0]:
             case Tag.STRING:
-                return value[1:]
+                return functions.whole_string(value[1:])
             case Tag.SOME_STRING:
                 return self._some_string
             case Tag.INT if abs(number := int(value[1:])) < 2**63:
@@ -104,7 +105,7 @@ class _Program:
             return Verdict(Outcome.UNJUDGED, one_line(EVALUATION.doubt))
         if missing := _MISSING_KEY.match(message):
             return Verdict(Outcome.MISSING_KEY, one_line(f"no such key: {missing[1]}"))
-        if self._searches_lists and "overload" in message:
+        if self.findings.searches_lists and "overload" in message:
             return Verdict(Outcome.UNJUDGED, "pykueue does not support indexOf on a list")
         return Verdict(Outcome.ERROR, one_line(message))
 
@@ -118,10 +119,16 @@ def compile_program(expression: str) -> Selector:
 
 def find_fault(expression: str) -> str | None:
     try:
-        if unsupported := _Program(expression).unsupported:
-            return one_line(unsupported[0])
+        findings = _Program(expression).findings
+        if findings.unsupported:
+            return one_line(findings.unsupported[0])
+        for pattern in findings.patterns:
+            EVALUATION.begin()
+            functions.search("", pattern)
+        if not findings.can_be_checked:
+            return None
         result = _environment(for_checking=True).compile(expression).return_type()
-    except (CannotJudge, RuntimeError) as error:
+    except (CannotJudge, RuntimeError, ValueError) as error:
         return one_line(_complaint(error))
     if result not in (cel.Type.BOOL, cel.Type.DYN):
         return "its result is not a bool"
@@ -133,10 +140,13 @@ def _complaint(error: Exception) -> str:
     message = str(error)
     if isinstance(error, TypeError):
         return "it is not valid Unicode"
+    if "Iteration budget" in message:
+        return cost.TOO_COSTLY
     if "recursion" in message.partition("\n")[0]:
         return "it is nested too deeply"
     if found := _SYNTAX_ERROR.search(message):
-        return f"line {found[1]}, column {found[2]}: {found[3]}"
+        said = found[3].replace("map(uint, bytes)", "Quantity").replace("list(bytes)", "Semver")
+        return f"line {found[1]}, column {found[2]}: {said}"
     return _STATUS.sub("", message)
 
 
@@ -144,12 +154,13 @@ def _complaint(error: Exception) -> str:
 def _environment(for_checking: bool) -> cel.Env:
     """Return the environment that evaluates, or the one that only checks types.
 
-    Only the second tells quantities from versions. To the first, both are bytes.
+    To the first, quantities and versions are both bytes. The second tells them apart. The library
+    cannot overload a function for types of our own, so two that no selector has stand in for them.
     """
     kind = cel.Type
     types = {"string": kind.STRING, "int": kind.INT, "bool": kind.BOOL, "double": kind.DOUBLE}
-    for name in "Quantity", "Semver":
-        types[name] = kind.AbstractType(name) if for_checking else kind.BYTES
+    types["Quantity"] = kind.Map(kind.UINT, kind.BYTES) if for_checking else kind.BYTES
+    types["Semver"] = kind.List(kind.BYTES) if for_checking else kind.BYTES
     overloads: dict[str, dict[str, cel.Overload]] = {}
     for function in FUNCTIONS:
         *parameters, result = (types[name] for name in re.findall(r"\w+", function.signature))
@@ -159,10 +170,7 @@ def _environment(for_checking: bool) -> cel.Env:
         )
     declared = [cel.FunctionDecl(name, list(each.values())) for name, each in overloads.items()]
     return cel.NewEnv(
-        variables={
-            "device": kind.DYN,
-            **(_fields(types["Quantity"]) if for_checking else {}),
-        },
+        variables={"device": kind.DYN} | (_fields(types["Quantity"]) if for_checking else {}),
         extensions=[
             ext_bindings.ExtBindings(),
             ext_optional.ExtOptional(),
