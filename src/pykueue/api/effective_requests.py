@@ -10,7 +10,8 @@ that in two steps:
 
 The resource `pods` is in neither result, since the scheduler counts one for each pod by itself. A
 template that no pod could be made from gives a fault and not an exception, so its Workload stays
-pending with a message.
+pending with a message. Devices that the pod gets by dynamic resource allocation depend on other
+objects, and `controllers/devices/` adds them to the quota afterwards.
 
 Here a GPU slice is charged as credits, and the node must still have the slices:
 
@@ -27,9 +28,11 @@ from fractions import Fraction
 from math import ceil
 from typing import NamedTuple
 
+from pykueue.api.device_faults import DeviceFault
 from pykueue.api.objects import Obj
 from pykueue.api.pod_resources import pod_requests, resource_faults
 from pykueue.api.quantity import Amounts, amounts_per_unit
+from pykueue.api.records.cluster import PodResourceClaim, resource_claims
 from pykueue.api.records.workload import PodSet
 from pykueue.api.settings import Settings, Transformation
 
@@ -40,6 +43,8 @@ class EffectiveRequests(NamedTuple):
     quota: Amounts  # after the Configuration's transformations and exclusions
     node: Amounts  # what kube-scheduler counts
     fault: str | None = None  # why such a pod cannot be admitted anywhere
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+    device_fault: DeviceFault | None = None  # the part of `fault` that is about devices
 
 
 def effective_requests(
@@ -64,15 +69,14 @@ def effective_requests(
         if not settings.enabled("WorkloadValidateResourcesAreNonNegative"):
             requests = {name: max(0, amount) for name, amount in requests.items()}
         faults += [f"its request for {name} is negative" for name in requests if requests[name] < 0]
-        if spec.get("resourceClaims"):
-            faults.append("it has resource claims, and pykueue does not support quota for DRA")
+        claims = resource_claims(spec)
     except (AttributeError, TypeError, ValueError) as error:
         # The CRD does not check the template, so one that skipped the webhook can be anything.
         return EffectiveRequests(
             {}, {}, f"pod set {pod_set.name} has a malformed template: {error}"
         )
     fault = f"pod set {pod_set.name}: {'; '.join(faults)}" if faults else None
-    return EffectiveRequests(quota_requests(requests, settings), requests, fault)
+    return EffectiveRequests(quota_requests(requests, settings), requests, fault, claims)
 
 
 def quota_requests(requests: Amounts, settings: Settings) -> Amounts:

@@ -20,7 +20,8 @@ def _names(text: str) -> frozenset[str]:
 # On by default, and obeyed when turned off.
 SWITCHABLE = _names("""
     AdmissionFairSharing AdmissionGatedBy AssignQueueLabelsForPods FairSharingPreemptWithinNominal
-    FairSharingPrioritizeNonBorrowing FinishOrphanedWorkloads FlavorFungibility
+    FairSharingPrioritizeNonBorrowing FinishOrphanedWorkloads FlavorFungibility KueueDRAIntegration
+    KueueDRAIntegrationExtendedResource KueueDRAIntegrationPartitionableDevices
     LWSImmutableGroupSize LocalQueueMetrics MetricForWorkloadCreationLatency MetricsForCohorts
     PartialAdmission PrioritySortingWithinCohort QuotaCheckStrategy ReclaimablePods
     SkipReassignmentForPodOwnedWorkloads TASFailedNodeReplacement TASFailedNodeReplacementFailFast
@@ -40,8 +41,7 @@ ALWAYS_ON = _names("""
 # On by default in Kueue, for features that pykueue leaves out.
 LEFT_OUT = _names("""
     CleanupProvisioningRequestsOnEviction DeferRayServiceFinalizationForRedisCleanup
-    ElasticJobsViaWorkloadSlices KueueDRAIntegration KueueDRAIntegrationExtendedResource
-    KueueDRAIntegrationPartitionableDevices MultiKueue MultiKueueAdaptersForCustomJobs
+    ElasticJobsViaWorkloadSlices MultiKueue MultiKueueAdaptersForCustomJobs
     MultiKueueIncrementalDispatcherConfig MultiKueueIncrementalDispatcherRespectConfigOrder
     MultiKueueRemoteSpecSync ValidateRayAndSparkJobUpdates
 """)

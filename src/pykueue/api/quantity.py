@@ -105,9 +105,15 @@ def to_amount(resource: str, quantity: Quantity) -> int:
 
 @lru_cache(maxsize=4096)
 def format_amount(resource: str, amount: int) -> str:
-    """Write an amount as a quantity. Resources that count bytes get binary suffixes."""
-    in_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
-    return format_quantity(Fraction(amount, amounts_per_unit(resource)), binary=in_bytes)
+    """Write an amount as a quantity. Resources that count bytes get binary suffixes.
+
+    A name does not tell that of another resource, such as the memory of GPUs. It is taken to count
+    bytes if the amount is a whole number of mebibytes, and is shorter when written so.
+    """
+    value = Fraction(amount, amounts_per_unit(resource))
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        return format_quantity(value, binary=True)
+    return min(format_quantity(value), format_quantity(value, binary=value % 2**20 == 0), key=len)
 
 
 def to_amounts(quantities: Mapping[str, Quantity] | None) -> dict[str, int]:

@@ -54,6 +54,24 @@ class Transformation:
     multiply_by: str | None = None  # a resource whose request multiplies the outputs
 
 
+@dataclass(frozen=True, slots=True)
+class CounterSource:
+    """A counter that a driver's partitionable devices consume, such as their card's memory."""
+
+    name: str
+    driver: str
+    selector: str  # a CEL expression for the devices that it applies to
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceMapping:
+    """What the devices of a class are charged as, by `resources.deviceClassMappings`."""
+
+    resource: str
+    counters: tuple[CounterSource, ...] = ()  # Without any, each device is charged as one unit.
+    by_capacity: bool = False  # It has capacity sources, which pykueue cannot charge.
+
+
 def namespaces_except(*names: str) -> Obj:
     """Return a label selector for every namespace but these."""
     rule = {"key": NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": list(names)}
@@ -79,6 +97,8 @@ class Settings:
     excluded_resource_prefixes: tuple[str, ...] = ()
     ignore_undeclared_resources: bool = False
     transformations: tuple[Transformation, ...] = ()
+    # By DeviceClass. A class has several only with different counters.
+    device_mappings: Mapping[str, tuple[DeviceMapping, ...]] = field(default_factory=dict)
     # The two delays of `objectRetentionPolicies`. None keeps objects for ever.
     retain_finished: float | None = None
     retain_deactivated: float | None = None

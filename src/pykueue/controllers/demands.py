@@ -2,16 +2,19 @@
 
 That depends on the pod template, on the LimitRanges of the namespace, and on the overhead of the
 RuntimeClass. Many pod sets have one shape, so it is computed once for each shape and namespace.
+The devices of dynamic resource allocation are added to that (`devices/`).
 """
 
 from weakref import WeakKeyDictionary
 
 from pykueue.api.effective_requests import EffectiveRequests, effective_requests
-from pykueue.api.kinds import LIMIT_RANGE, RUNTIME_CLASS, WORKLOAD
+from pykueue.api.kinds import LIMIT_RANGE, RUNTIME_CLASS, WORKLOAD, AnyKind
 from pykueue.api.objects import Obj, dig
+from pykueue.api.records.meta import Record
 from pykueue.api.records.pod_spec import Shape
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
+from pykueue.controllers.devices.demands import DeviceDemands, device_kinds
 from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
 
@@ -22,23 +25,38 @@ _WORKLOADS_BY_NAMESPACE = Index(WORKLOAD, lambda workload: [workload.meta.namesp
 class Demands:
     """The cache. An entry goes when no Workload has its shape any more."""
 
-    kinds = (LIMIT_RANGE, RUNTIME_CLASS)
-
     def __init__(self, settings: Settings, view: View) -> None:
         self._settings, self._view = settings, view
         self._cache: WeakKeyDictionary[Shape, dict[str, EffectiveRequests]] = WeakKeyDictionary()
+        self.devices = DeviceDemands(self.plain, settings, view)
+
+    @staticmethod
+    def kinds(settings: Settings) -> tuple[AnyKind, ...]:
+        """Return the kinds that must be watched for the sake of demands."""
+        return (LIMIT_RANGE, RUNTIME_CLASS, *device_kinds(settings))
 
     def of(self, workload: Workload) -> tuple[EffectiveRequests, ...]:
         """Return the demand of each of a Workload's pod sets, in their order."""
+        pairs = zip(self.plain(workload), workload.pod_sets, strict=True)
+        return tuple([self.devices.added_to(demand, each, workload) for demand, each in pairs])
+
+    def plain(self, workload: Workload) -> list[EffectiveRequests]:
+        """Return the same as `of`, but without devices."""
         namespace, demands = workload.meta.namespace, []
         for pod_set in workload.pod_sets:
             by_namespace = self._cache.setdefault(pod_set.shape, {})
             if namespace not in by_namespace:
                 by_namespace[namespace] = self._compute(pod_set, namespace)
             demands.append(by_namespace[namespace])
-        return tuple(demands)
+        return demands
 
-    def forget(self, namespace: str) -> list[Workload]:
+    def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> list[Workload]:
+        """Take in a change that the store already shows, and return the Workloads it may affect."""
+        if (kind is LIMIT_RANGE or kind is RUNTIME_CLASS) and (record := old or new):
+            return self._forget(record.meta.namespace)
+        return self.devices.changed(kind, old, new)
+
+    def _forget(self, namespace: str) -> list[Workload]:
         """Drop the entries that a change has outdated, and return the Workloads that it may affect.
 
         `namespace` is that of the changed object: a LimitRange has one, and a RuntimeClass has "".

@@ -46,7 +46,8 @@ What is added to a Workload
 
 With each Workload the scheduler is given four things that are not stored in it:
 
-- Its demand: what each pod will request, after LimitRanges and RuntimeClasses (`demands.py`).
+- Its demand: what each pod will request, after LimitRanges and RuntimeClasses, and with its
+  devices (`demands.py`).
 - Its excess: what its live pods request beyond its admission, as when a sidecar was injected. That
   is charged too (`live_pods/`).
 - An extension of its time limit that is being written. Like a decision it counts at once, so that
@@ -96,9 +97,10 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.controllers.demands import Demands
+from pykueue.controllers.devices.outgrown import OutgrownAdmissions
 from pykueue.controllers.live_pods.tracker import LivePodTracker
 from pykueue.controllers.quarantine import Quarantine, QuarantineEntry
-from pykueue.core.decisions import Decision, PendingReason
+from pykueue.core.decisions import Decision, PendingReason, Reserve
 from pykueue.core.observer import Observer
 from pykueue.core.turns import yielding
 from pykueue.core.view import ObjectId, View
@@ -120,9 +122,9 @@ class _Assumed(NamedTuple):
     decided_at: float
 
 
-def synced_kinds(scheduler: Scheduler) -> tuple[AnyKind, ...]:
+def synced_kinds(scheduler: Scheduler, settings: Settings) -> tuple[AnyKind, ...]:
     """Return the kinds that must be watched for the scheduler's sake."""
-    return (*scheduler.kinds, WORKLOAD, *Demands.kinds)
+    return (*scheduler.kinds, WORKLOAD, *Demands.kinds(settings))
 
 
 class SchedulerSync:
@@ -142,7 +144,10 @@ class SchedulerSync:
         self._scheduler, self._view, self._observer = scheduler, view, observer
         self._scheduler_kinds = dict.fromkeys(k for k in scheduler.kinds if k is not WORKLOAD)
         self.demands = Demands(settings, view)
-        self.live_pods = LivePodTracker(ownership, settings, view, recharge=self._try_put)
+        self.live_pods = LivePodTracker(
+            ownership, self.demands.devices, settings, view, recharge=self._try_put
+        )
+        self.outgrown = OutgrownAdmissions(self.demands, self.live_pods, settings, view)
         self._blocked: set[str] = set()  # the UIDs given to `set_blocked`
         self._extended: dict[str, int] = {}  # the limits given to `set_extension`, by UID
         self._assumed: dict[str, _Assumed] = {}  # by the Workload's UID, kept for a rebuild
@@ -154,29 +159,35 @@ class SchedulerSync:
         # The times of the next retry and of the last. The timer is set while the first is later.
         self._retry_at = self._retried_at = 0.0
 
-    def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
-        """Pass on a change that the store already shows. None stands for an absent object."""
+    def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> list[Workload]:
+        """Pass on a change that the store already shows. None stands for an absent object.
+
+        Return the Workloads with quota whose demand it may have changed.
+        """
         record = old or new
         assert record
         if isinstance(old, Workload) and not new:
             self._blocked.discard(old.meta.uid)
             self._extended.pop(old.meta.uid, None)
         # The excess and the demand are updated first, since `_put` reads them.
-        try:
-            self.live_pods.changed(kind, old, new)
-        except Exception as error:
-            self._observer.failed((kind.name, record.meta.key), error)
-        stale = self.demands.forget(record.meta.namespace) if kind in Demands.kinds else ()
+        stale: list[Workload] = []
+        for follower in (self.demands, self.live_pods, self.outgrown):
+            try:
+                stale += follower.changed(kind, old, new) or ()
+            except Exception as error:
+                self._observer.failed((kind.name, record.meta.key), error)
+        reserving = [workload for workload in yielding(stale) if workload.has_quota_reservation]
         object_id = kind, record.meta.key
         if self._quarantine.objects and _is_edited(old, new):
             # The edit may be the cure, or may move a queue into or out of an affected tree.
             was_quarantined = self._quarantine.objects.pop(object_id, None)
             if was_quarantined or kind in (CLUSTER_QUEUE, COHORT, LOCAL_QUEUE):
                 self._rebuild()  # This reads the change from the store.
-                return
+                return reserving
         self._try(self._apply_change, object_id, old, new, culprit=object_id)
         for workload in yielding(stale):
             self._try_put(workload)
+        return reserving
 
     def is_blocked(self, workload: Workload) -> bool:
         return workload.meta.uid in self._blocked
@@ -242,6 +253,8 @@ class SchedulerSync:
         decisions = self._try(self._scheduler.cycle, now) or []
         for decision in decisions:
             self._assumed[decision.workload.meta.uid] = _Assumed(decision, now)
+            if isinstance(decision, Reserve):
+                self.outgrown.note_reserved(decision.workload)
         return decisions
 
     def confirm(self, uid: str) -> None:

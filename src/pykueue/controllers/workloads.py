@@ -160,6 +160,8 @@ class WorkloadReconciler(Hooks):
         context = self.context(workload, view, now)
         if workload.is_finished and context.has_live_pods:
             self.awaiting_pods.add(key)  # Retention deletes it only once its pods are gone.
+        if context.has_live_pods and self._sync.outgrown.difference(workload, workload.admission):
+            self.awaiting_pods.add(key)  # It is evicted once it has none.
         if not context.serving_matters and lacks_serving_annotation(workload, context.owner):
             self._unannotated[key] = None
         self._note_extension(workload, context.extension)
@@ -209,11 +211,17 @@ class WorkloadReconciler(Hooks):
             pod_requests=tuple(demand.quota for demand in demands),
             too_many_pods=self._violations.too_many_pods(workload) if workload.admission else None,
             has_live_pods=bool(self._sync.live_pods.pods(workload.meta.key)),
+            outgrown=self._outgrown(workload, decision),
             extension=asked_extension(workload, report, self._sync),
             serving_matters=bool(
                 report and report.serves and view.count(_TELLS_SERVING_APART, True)
             ),
         )
+
+    def _outgrown(self, workload: Workload, decision: Decision | None) -> str | None:
+        if isinstance(decision, Reserve) and workload.admission is None:
+            return self._sync.outgrown.difference(workload, decision.admission)
+        return self._sync.outgrown.reason_to_evict(workload)
 
     def _report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
         """Return the report of the first integration that knows the Workload as its own, if any."""

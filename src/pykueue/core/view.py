@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind, Kind
 from pykueue.api.objects import Key
 from pykueue.api.records.meta import Meta, Record
+from pykueue.api.records.workload import Workload
 
 R = TypeVar("R", bound=Record)
 
@@ -93,6 +94,13 @@ class View(Protocol):
 
     def writes_in_flight(self) -> Collection[ObjectId]:
         """Return the objects for which `has_write_in_flight` is true. This runs no key again."""
+
+    @property
+    def is_outgrown(self) -> Callable[[Workload], bool]:
+        """Says whether a Workload is to be evicted because its pods would get more devices now.
+
+        No pod may be started for it. Its reconcilers are run again when the answer changes.
+        """
 
     def webhook_down_for(self, kind: AnyKind, meta: Meta) -> float:
         """Return for how many seconds our writes to an object have met a webhook that is down.

@@ -122,7 +122,9 @@ class Engine:
         # The reconcilers that are made further down read no other kinds than these.
         readers = (*registry.integrations, *simple, *registry.reconcilers)
         read = (kind for reconciler in readers for kind in reconciler.kinds)
-        kinds = dict.fromkeys((*synced_kinds(self.scheduler), WORKLOAD_PRIORITY_CLASS, *read))
+        kinds = dict.fromkeys(
+            (*synced_kinds(self.scheduler, settings), WORKLOAD_PRIORITY_CLASS, *read)
+        )
         # The kinds that the caller must list and watch.
         self.kinds: Collection[AnyKind] = list(kinds)
         # Admission need not wait for these. Other projects' CRDs need not be installed, and no
@@ -137,6 +139,7 @@ class Engine:
         sync = SchedulerSync(self.scheduler, settings, registry.ownership, store, observer)
         violations = ViolationFinder(registry.ownership, sync, settings, store)
         self.scheduler_sync = sync
+        store.is_outgrown = lambda workload: sync.outgrown.reason_to_evict(workload) is not None
         self.workloads = WorkloadReconciler(
             sync, registry.integrations, violations, settings, observer
         )
@@ -338,13 +341,15 @@ class Engine:
 
     def _changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> None:
         """Pass a change in the store on to the scheduler, the observer and the reconcilers."""
-        self.scheduler_sync.changed(kind, old, new)
+        with_other_demand = self.scheduler_sync.changed(kind, old, new)
         try:
             self._observer.changed(kind, old, new)
         except Exception as error:
             self._observer.failed((kind.name, (new or old).meta.key), error)  # type: ignore[union-attr]
         if self._started:
             self._enqueue_affected(kind, old, new)
+            for workload in yielding(with_other_demand):
+                self._enqueue_affected(WORKLOAD, None, workload)
             if _has_quota_reservation(old) and not _has_quota_reservation(new):
                 self._runner.note_released_quota()
         else:

@@ -33,6 +33,7 @@ from typing import Any, NamedTuple, cast
 from pykueue.api.kinds import AnyKind, Kind
 from pykueue.api.objects import Key, Obj
 from pykueue.api.records.meta import Meta, Record
+from pykueue.api.records.workload import Workload
 from pykueue.core.observer import Observer
 from pykueue.core.turns import ITEMS_AT_A_TIME, yield_point, yielding
 from pykueue.core.view import WEBHOOK_INDEXES, Index, ObjectId, R, S, Summary
@@ -79,6 +80,7 @@ class Store:
             has_write_in_flight,
             failed,
         )
+        self.is_outgrown: Callable[[Workload], bool] = lambda _: False  # The engine replaces this.
         # When a webhook that is down first and last failed a write to each object.
         self._webhook_failures: dict[tuple[AnyKind, Key], tuple[float, float]] = {}
         for index in WEBHOOK_INDEXES:

@@ -7,7 +7,8 @@ and what else the same write adds to them. `remove_gate` lets a pod through only
 true:
 
 - The Workload is admitted, is not being evicted, deactivated or deleted, and has no write in
-  flight. Such a write might be the one that releases its quota.
+  flight. Such a write might be the one that releases its quota. Nor have its pods come to ask
+  for more devices than it was admitted for.
 - The pod is an owner of the Workload. For the topology gate, it may instead descend from one, or
   the Workload may have no owner at all.
 - The pod set has a free slot, which is the place of one pod in the admission. A slot is taken by
@@ -79,6 +80,7 @@ def remove_gate(
         assignment is None
         or not workload.may_run_pods
         or view.has_write_in_flight(WORKLOAD, workload.meta.key)
+        or view.is_outgrown(workload)
     ):
         return []
 

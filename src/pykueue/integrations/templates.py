@@ -11,7 +11,7 @@ from pykueue.api.objects import Obj
 from pykueue.api.quantity import parse_quantity
 
 # The fields of a pod spec that decide what it costs.
-_CHARGED = ("containers", "initContainers", "resources", "runtimeClassName")
+_CHARGED = ("containers", "initContainers", "resources", "resourceClaims", "runtimeClassName")
 # Values that one schema fills in and another leaves out, by field name.
 _DEFAULTS = {"protocol": "TCP", "divisor": "0", "operator": "Equal"}
 _QUANTITY_MAPS = ("requests", "limits")

@@ -29,6 +29,7 @@ from pykueue.api.records.workload import (
     DEACTIVATED,
     DEACTIVATED_DUE_TO,
     DEACTIVATION_TARGET,
+    DEVICE_REQUESTS_CHANGED,
     EVICTED,
     PREEMPTED,
     REQUEUED,
@@ -40,7 +41,7 @@ from pykueue.core.requests import Event
 from pykueue.lifecycle.status_builder import StatusBuilder
 
 # After an eviction for one of these reasons, the release of the quota also requeues the Workload.
-REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
+REQUEUED_AT_ONCE = ("Preempted", "NodeFailures", DEVICE_REQUESTS_CHANGED)
 # How long a job may run too many pods before it is deactivated.
 _SECONDS_TO_SCALE_DOWN = 5
 
@@ -168,3 +169,10 @@ def evict_if_queue_drains(builder: StatusBuilder) -> None:
         evict(builder, "LocalQueueStopped", "The LocalQueue is stopped")
     elif cluster and cluster.spec.stop_policy == "HoldAndDrain":
         evict(builder, "ClusterQueueStopped", "The ClusterQueue is stopped")
+
+
+def evict_if_outgrown(builder: StatusBuilder) -> None:
+    """Evict a Workload whose next pods would get more devices than it has quota for."""
+    difference, workload = builder.context.outgrown, builder.workload
+    if difference and workload.has_quota_reservation and not workload.must_release_quota:
+        evict(builder, DEVICE_REQUESTS_CHANGED, f"Evicted to be queued again, because {difference}")

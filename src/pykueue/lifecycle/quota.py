@@ -66,7 +66,7 @@ def apply_decision(builder: StatusBuilder) -> None:
     unedited = decision.workload.meta.generation == workload.meta.generation
     match decision:
         case Reserve() if workload.is_queued and not cannot_use_quota(owner):
-            if is_as_decided(workload, decision):
+            if is_as_decided(workload, decision) and not builder.context.outgrown:
                 _reserve(builder, decision)
         case Amend() if unedited and not workload.must_release_quota:
             builder.update(admission=decision.admission, unhealthy_nodes=decision.unhealthy_nodes)

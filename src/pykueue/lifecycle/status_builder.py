@@ -61,6 +61,8 @@ class WorkloadContext(NamedTuple):
     pod_requests: tuple[Amounts, ...] = ()  # what one pod of each pod set would be charged
     too_many_pods: TooManyPods | None = None
     has_live_pods: bool = False  # whatever the owner reports, some live pod belongs to it
+    # In what its next pods would have more devices than its admission, or the decided one.
+    outgrown: str | None = None
     extension: Extension | None = None  # a longer time limit that is asked for
     serving_matters: bool = False  # some ClusterQueue treats serving work differently
 

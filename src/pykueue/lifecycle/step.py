@@ -108,6 +108,7 @@ _RULES = (
     checks.apply_retry_or_rejection,
     eviction.evict_if_inactive,
     eviction.evict_if_queue_drains,
+    eviction.evict_if_outgrown,
     eviction.deactivate_if_too_many_pods,
     # This is for a Workload that has quota but is not admitted yet. It has no pods to wait for.
     quota.release_if_queue_is_unavailable,

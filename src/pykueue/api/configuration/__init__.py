@@ -2,8 +2,8 @@
 
 `loading` reads the file and the --feature-gates flag into a `root.Configuration`, whose `settings`
 method gives what the engine needs. Start with `root`. Its sections are in `policy` (queueing),
-`process` (servers, client and Lease) and `left_out` (accepted, with no effect). `v1beta1` rewrites
-an older file first.
+`devices` (the mappings of DeviceClasses), `process` (servers, client and Lease) and `left_out`
+(accepted, with no effect). `v1beta1` rewrites an older file first.
 """
 
 from pykueue.api.config_files import ConfigurationError

@@ -1,4 +1,4 @@
-"""Sections for MultiKueue and DRA. They are checked, so that typos show, and have no effect."""
+"""The section for MultiKueue. It is checked, so that typos show, and has no effect."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -8,7 +8,6 @@ from pydantic import Field
 from pykueue.api.config_fields import (
     ConfigSection,
     Duration,
-    LabelKey,
     LabelValue,
     NonEmpty,
     QualifiedKind,
@@ -17,40 +16,6 @@ from pykueue.api.config_fields import (
 from pykueue.api.faults import Fault
 
 _INCREMENTAL = "kueue.x-k8s.io/multikueue-dispatcher-incremental"
-
-
-class _Expression(ConfigSection):
-    expression: NonEmpty
-
-
-class _DeviceSelector(ConfigSection):
-    cel: _Expression
-
-
-class _DeviceMeasure(ConfigSection):
-    name: NonEmpty
-    driver: NonEmpty
-    device_selector: _DeviceSelector
-
-
-class _DeviceSource(ConfigSection):
-    counter: _DeviceMeasure | None = None
-    capacity: _DeviceMeasure | None = None
-
-    def _faults(self) -> Iterable[Fault]:
-        if (self.counter is None) == (self.capacity is None):
-            yield Fault("", "set exactly one of counter and capacity")
-
-
-class DeviceClassMapping(ConfigSection):
-    """One entry of `resources.deviceClassMappings`."""
-
-    name: LabelKey
-    device_class_names: list[LabelKey] = Field(min_length=1, max_length=8)
-    sources: list[_DeviceSource] = Field(default_factory=list)
-
-    def _faults(self) -> Iterable[Fault]:
-        return repeats("deviceClassNames[{}]", self.device_class_names)
 
 
 class _Variable(ConfigSection):

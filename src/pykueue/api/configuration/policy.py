@@ -17,7 +17,7 @@ from pykueue.api.config_fields import (
     checked,
     repeats,
 )
-from pykueue.api.configuration.left_out import DeviceClassMapping
+from pykueue.api.configuration.devices import DeviceClassMapping, overlap_faults
 from pykueue.api.faults import Fault
 from pykueue.api.settings import (
     DEFAULT_PODS_READY,
@@ -175,6 +175,7 @@ class Resources(ConfigSection):
         yield from repeats(
             "deviceClassMappings[{}].name", (m.name for m in self.device_class_mappings)
         )
+        yield from overlap_faults(self.device_class_mappings)
 
 
 class WorkloadRetention(ConfigSection):

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from pykueue.api import feature_gates
 from pykueue.api.config_fields import ConfigSection, DnsLabel, LabelSelectorConfig
-from pykueue.api.configuration import policy, process
+from pykueue.api.configuration import devices, policy, process
 from pykueue.api.configuration.left_out import MultiKueue
 from pykueue.api.faults import Fault
 from pykueue.api.names import NAMESPACE_NAME_LABEL
@@ -66,6 +66,7 @@ class Configuration(ConfigSection):
         admission_fair_sharing = (
             self.admission_fair_sharing if self.enabled("AdmissionFairSharing") else None
         )
+        mappings = resources.device_class_mappings if self.enabled("KueueDRAIntegration") else ()
         waits_for_pods = not self.enabled("DisableWaitForPodsReady")
         return Settings(
             namespace=self.namespace,
@@ -84,6 +85,7 @@ class Configuration(ConfigSection):
             excluded_resource_prefixes=tuple(resources.exclude_resource_prefixes),
             ignore_undeclared_resources=self._ignores_undeclared(),
             transformations=tuple(rule.settings() for rule in resources.transformations),
+            device_mappings=devices.by_device_class(mappings),
             retain_finished=retention.after_finished,
             retain_deactivated=retention.after_deactivated_by_kueue,
             disabled_gates=frozenset(
@@ -95,10 +97,6 @@ class Configuration(ConfigSection):
         """Return a line for each setting that is accepted and has no effect."""
         ignored = {
             "multiKueue": (self.multi_kueue, "pykueue does not dispatch to other clusters"),
-            "resources.deviceClassMappings": (
-                self.resources.device_class_mappings,
-                "pykueue has no quota for DRA, and admits no Workload with resource claims",
-            ),
             "metrics.customLabels": (self.metrics.custom_labels, "metrics have fixed labels"),
             "pprofBindAddress": (self.pprof_bind_address not in ("", "0"), "it is Go's profiler"),
             "controller.groupKindConcurrency": (
@@ -108,6 +106,11 @@ class Configuration(ConfigSection):
         }
         for field, gate, given in (
             ("admissionFairSharing", "AdmissionFairSharing", self.admission_fair_sharing),
+            (
+                "resources.deviceClassMappings",
+                "KueueDRAIntegration",
+                self.resources.device_class_mappings,
+            ),
             ("tls", "TLSOptions", "tls" in self.model_fields_set),
             (
                 "resources.quotaCheckStrategy",
@@ -116,6 +119,12 @@ class Configuration(ConfigSection):
             ),
         ):
             ignored[field] = (bool(given) and not self.enabled(gate), f"the gate {gate} is off")
+        for index, entry in enumerate(self.resources.device_class_mappings):
+            ignored[f"resources.deviceClassMappings[{index}]"] = (
+                entry.settings().by_capacity,
+                "pykueue has no quota for consumable capacity, and admits no Workload that asks "
+                "for these classes",
+            )
         ignored["waitForPodsReady"] = (
             "wait_for_pods_ready" in self.model_fields_set
             and self.enabled("DisableWaitForPodsReady"),
@@ -150,6 +159,13 @@ class Configuration(ConfigSection):
                     f"must not match the namespace {name}, whose pods have to start without the "
                     "manager. Add a NotIn rule on kubernetes.io/metadata.name.",
                 )
+        for index, entry in enumerate(self.resources.device_class_mappings):
+            for field, gate in entry.needed_gates():
+                if not self.enabled(gate):
+                    yield Fault(
+                        f"resources.deviceClassMappings[{index}].{field}",
+                        f"needs the feature gate {gate}. Turn that on, or remove this source.",
+                    )
         if self._ignores_undeclared() and self.resources.exclude_resource_prefixes:
             yield Fault(
                 "resources.quotaCheckStrategy",

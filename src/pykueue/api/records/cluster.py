@@ -35,6 +35,28 @@ class PodState(IntEnum):
     STOPPING = 4
 
 
+class PodResourceClaim(NamedTuple):
+    """One entry of a pod spec's `resourceClaims`."""
+
+    name: str
+    template: str | None  # the ResourceClaimTemplate, or None if the ResourceClaim is shared
+    resource_claim: str | None  # For a template, a pod's status names it once it is made.
+
+
+def resource_claims(spec: Obj, status: Obj | None = None) -> tuple[PodResourceClaim, ...]:
+    """Return the entries of a pod spec's `resourceClaims`."""
+    statuses = dig(status, "resourceClaimStatuses") or ()
+    made = {each["name"]: each.get("resourceClaimName") for each in statuses}
+    return tuple(
+        PodResourceClaim(
+            name := shared_text(entry.get("name") or ""),
+            shared_text(entry.get("resourceClaimTemplateName") or "") or None,
+            entry.get("resourceClaimName") or made.get(name),
+        )
+        for entry in spec.get("resourceClaims") or ()
+    )
+
+
 class Pod(NamedTuple):
     """The record of a pod.
 
@@ -55,11 +77,14 @@ class Pod(NamedTuple):
     packed: Packed | None = None  # what `body` decodes
     ports: Amounts = EMPTY  # its host ports, as `host_ports` counts them
     claims: tuple[str, ...] = ()  # the names of the PersistentVolumeClaims that it mounts
+    resource_claims: tuple[PodResourceClaim, ...] = ()  # none once it has ended
     problem: str = ""  # the reason of its `PodProblem`, whose message is only in `body`
     placement: Mapping[str, Any] = EMPTY  # its spec's `nodeSelector`, `affinity` and `tolerations`
     ready_changed_at: float = 0  # when its Ready condition last changed
     is_termination_target: bool = False  # it has the condition that we set before we delete it
     priority_class_name: str = ""
+    # What its ResourceClaims are charged. Only the live pod tracker's copy has it.
+    devices: Amounts = EMPTY
 
     @property
     def is_managed(self) -> bool:
@@ -119,6 +144,8 @@ class Pod(NamedTuple):
         ports, claims = host_ports(spec), claim_names(spec)
         if ports or claims:
             pod = pod._replace(ports=ports, claims=claims)
+        if spec.get("resourceClaims") and not pod.has_ended:
+            pod = pod._replace(resource_claims=resource_claims(spec, obj.get("status")))
         if not pod.has_ended and (problem := problem_of(obj)):
             pod = pod._replace(problem=intern(problem.reason))
         if not is_managed:

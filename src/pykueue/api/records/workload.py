@@ -50,6 +50,7 @@ SCALING_UP = "ScalingUp"  # the reason of Requeued while a running StatefulSet w
 # by that cause, as in DeactivatedDueToAdmissionCheck.
 DEACTIVATED = "Deactivated"
 DEACTIVATED_DUE_TO = DEACTIVATED + "DueTo"
+DEVICE_REQUESTS_CHANGED = "DeviceRequestsChanged"
 # The causes of a deactivation that the job's owner may undo.
 TIME_LIMIT_EXCEEDED = "MaximumExecutionTimeExceeded"
 RETRIES_EXCEEDED = "RequeuingLimitExceeded"

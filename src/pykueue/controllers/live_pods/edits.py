@@ -54,6 +54,7 @@ def edit_faults(review: Review, charges: Charges, settings: Settings) -> Iterato
         if workload and workload.has_quota_reservation:
             class_key = "", class_name(workload.priority_class)
             may_borrow = not is_non_preemptible(review.view.get(WORKLOAD_PRIORITY_CLASS, class_key))
+            new = charges.live_pods.with_devices(new)
             trusted = _is_trusted(review, settings)
             faults = list(
                 _resize_faults(new, workload, charges, trusted=trusted, may_borrow=may_borrow)

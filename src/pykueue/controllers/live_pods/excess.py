@@ -17,18 +17,16 @@ excess would still be 1 CPU.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from pykueue.api import names
-from pykueue.api.effective_requests import quota_requests
 from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.queues import ClusterQueue
 from pykueue.api.records.workload import Usage, Workload
-from pykueue.api.settings import Settings
 
 
 def is_charged(pod: Pod) -> bool:
@@ -44,13 +42,17 @@ class LivePodShape(NamedTuple):
 
     pod_set: str  # empty if its label is missing
     requests: tuple[tuple[str, int], ...]
+    devices: tuple[tuple[str, int], ...] = ()  # what its ResourceClaims are charged
 
     @classmethod
     def of(cls, pod: Pod) -> "LivePodShape":
-        return cls(pod.meta.labels.get(names.POD_SET_LABEL, ""), tuple(pod.requests.items()))
+        pod_set = pod.meta.labels.get(names.POD_SET_LABEL, "")
+        return cls(pod_set, tuple(pod.requests.items()), tuple(pod.devices.items()))
 
 
 ShapeCounts: TypeAlias = Mapping[LivePodShape, int]
+# What a pod with these requests is charged, if it takes a slot of this assignment.
+ChargeOf: TypeAlias = Callable[[Amounts, PodSetAssignment], Amounts]
 
 
 class Excess(NamedTuple):
@@ -67,21 +69,29 @@ NO_EXCESS = Excess()
 class _PodSetSlots:
     """The slots of one pod set, and the live pods that are counted against them."""
 
-    def __init__(self, assignment: PodSetAssignment, slots: int) -> None:
-        self.assignment = assignment
+    def __init__(self, assignment: PodSetAssignment, slots: int, charge_of: ChargeOf) -> None:
+        self.assignment, self._charge_of = assignment, charge_of
         self.vacancies = slots  # negative if there are more pods than slots
         count = max(1, assignment.count)
         # The size of one slot, rounded up.
         self.slot = {name: -(-amount // count) for name, amount in assignment.usage.items()}
         self.pods: list[tuple[LivePodShape, Amounts, int]] = []  # shape, requests and count
 
-    def take(self, shape: LivePodShape, requests: Amounts, count: int) -> None:
+    def charge(self, shape: LivePodShape) -> Amounts:
+        """Return what one pod of a shape is charged in all."""
+        charge = {**self._charge_of(dict(shape.requests), self.assignment), "pods": 1}
+        for resource, amount in shape.devices:
+            charge[resource] = charge.get(resource, 0) + amount
+        return charge
+
+    def take(self, shape: LivePodShape, count: int) -> None:
         """Count `count` pods of one shape against the slots, even if too few are vacant."""
-        self.pods.append((shape, requests, count))
+        self.pods.append((shape, self.charge(shape), count))
         self.vacancies -= count
 
-    def distance(self, requests: Amounts) -> tuple[int, int]:
+    def distance(self, shape: LivePodShape) -> tuple[int, int]:
         """Count the resources in which a pod is larger than a slot, and in which it is smaller."""
+        requests = self.charge(shape)
         differences = [requests.get(name, 0) - amount for name, amount in self.slot.items()]
         larger = sum(1 for difference in differences if difference > 0)
         smaller = sum(1 for difference in differences if difference < 0)
@@ -98,7 +108,7 @@ class _PodSetSlots:
 
 
 def excess_of(
-    workload: Workload, shapes: ShapeCounts, queue: ClusterQueue | None, settings: Settings
+    workload: Workload, shapes: ShapeCounts, queue: ClusterQueue | None, charge_of: ChargeOf
 ) -> Excess:
     """Return the excess of a Workload whose charged live pods have these shapes.
 
@@ -107,8 +117,10 @@ def excess_of(
     assignments = workload.admission.assignments if workload.admission else ()
     if not (workload.has_quota_reservation and assignments and shapes):
         return NO_EXCESS
-    pod_sets = {each.name: _PodSetSlots(each, workload.slot_count(each)) for each in assignments}
-    _distribute(shapes, pod_sets, settings)
+    pod_sets = {
+        each.name: _PodSetSlots(each, workload.slot_count(each), charge_of) for each in assignments
+    }
+    _distribute(shapes, pod_sets)
     usage: Counter[tuple[str, str]] = Counter()
     growth: dict[LivePodShape, dict[tuple[str, str], int]] = {}
     for pod_set in pod_sets.values():
@@ -129,9 +141,7 @@ def excess_of(
     )
 
 
-def _distribute(
-    shapes: ShapeCounts, pod_sets: Mapping[str, _PodSetSlots], settings: Settings
-) -> None:
+def _distribute(shapes: ShapeCounts, pod_sets: Mapping[str, _PodSetSlots]) -> None:
     """Count each pod against the pod set that its label names.
 
     Pods whose label names no pod set come last, and fill the vacant slots that they resemble most.
@@ -139,17 +149,16 @@ def _distribute(
     """
     for shape in sorted(shapes, key=lambda each: (each.pod_set not in pod_sets, each)):
         count = shapes[shape]
-        requests = {**quota_requests(dict(shape.requests), settings), "pods": 1}
         if shape.pod_set in pod_sets:
-            pod_sets[shape.pod_set].take(shape, requests, count)
+            pod_sets[shape.pod_set].take(shape, count)
             continue
-        nearest = sorted(pod_sets.values(), key=lambda each: each.distance(requests))
+        nearest = sorted(pod_sets.values(), key=lambda each: each.distance(shape))
         for pod_set in nearest:
             if (taken := min(count, pod_set.vacancies)) > 0:
-                pod_set.take(shape, requests, taken)
+                pod_set.take(shape, taken)
                 count -= taken
         if count:
-            nearest[0].take(shape, requests, count)
+            nearest[0].take(shape, count)
 
 
 def _flavor(resource: str, assignment: PodSetAssignment, queue: ClusterQueue | None) -> str | None:

@@ -23,14 +23,18 @@ one slot, so the requests of one pod are charged as excess.
 import heapq
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 from pykueue.api.kinds import CLUSTER_QUEUE, POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod, PodState
+from pykueue.api.records.devices import DEVICE_CLASS
 from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
+from pykueue.controllers.devices.demands import DeviceDemands
+from pykueue.controllers.devices.held_devices import HeldDevices
 from pykueue.controllers.in_use import WORKLOADS_BY_RESERVATION
 from pykueue.controllers.live_pods.buckets import LivePodBuckets
 from pykueue.controllers.live_pods.excess import (
@@ -101,12 +105,14 @@ class LivePodTracker:
     def __init__(
         self,
         ownership: Ownership,
+        devices: DeviceDemands,
         settings: Settings,
         view: View,
         recharge: Callable[[Workload], None],
     ) -> None:
-        self._settings, self._view, self._recharge = settings, view, recharge
-        self._ownership = ownership
+        self._view, self._recharge = view, recharge
+        self._ownership, self._devices = ownership, devices
+        self._held = HeldDevices(settings, devices.inventory, view)
         self._job_kinds = frozenset(ownership.job_kinds)
         self._by_workload: dict[Key, _TrackedPods] = {}
         self._workload_by_pod: dict[str, Key] = {}  # by the pod's UID
@@ -154,12 +160,20 @@ class LivePodTracker:
         return self._workload_by_pod.get(pod.meta.uid)
 
     def excess_with(self, workload: Workload, pod: Pod) -> Excess:
-        """Return the excess that a Workload would have if one of its pods were edited to `pod`."""
+        """Return the excess that a Workload would have if one of its pods were edited to `pod`.
+
+        That pod must come from `with_devices`.
+        """
         tracked = self._by_workload.get(workload.meta.key) or _TrackedPods()
         shapes = tracked.shapes + Counter([LivePodShape.of(pod)])
         if (old := tracked.pods.get(pod.meta.uid)) and is_charged(old):
             shapes -= Counter([LivePodShape.of(old)])
         return self._excess_of(workload, shapes)
+
+    def with_devices(self, pod: Pod) -> Pod:
+        """Return a pod with what its ResourceClaims are charged."""
+        devices = self._held.of(pod)
+        return pod._replace(devices=devices) if devices else pod
 
     def all_keys(self) -> Iterable[Key]:
         """Return the key of every Workload that has live pods. The Workload need not exist."""
@@ -215,6 +229,13 @@ class LivePodTracker:
             self._track_descendants(kind, meta)
         elif kind in self._job_kinds and meta.controller and isinstance(old, Unstructured):
             self._child_changed(kind, old)
+        elif kind is DEVICE_CLASS:
+            for key in yielding(list(self._by_workload)):
+                self._update_excess(key)
+                self._changes[key] = None
+        else:
+            for pod in self._held.affected_pods(kind, old, new):
+                self._track(pod.meta.uid, pod)
 
     def next_wake(self) -> float | None:
         """Return when the next terminating pod is presumed to have stopped."""
@@ -238,7 +259,7 @@ class LivePodTracker:
         if job and state_of_child(job) != state_of_child(job._replace(record=old)):
             for pod in yielding(self._view.find(PODS_BY_CONTROLLER, meta.uid)):
                 if key := self._workload_by_pod.get(pod.meta.uid):
-                    self._by_workload[key].put(pod)
+                    self._by_workload[key].put(self.with_devices(pod))
 
     def _track_descendants(self, kind: AnyKind, meta: Meta, depth: int = 0) -> None:
         """Look again at the pods of a job, and at those of its child jobs."""
@@ -254,6 +275,7 @@ class LivePodTracker:
         """Count a pod for the right Workload, or for none. `pod` is None if it was deleted."""
         previous = self._workload_by_pod.get(uid)
         key = self._find_workload(pod) if pod and pod.is_live(self._now) else None
+        pod = self.with_devices(pod) if pod and key else pod
         old = self._by_workload[previous].pods[uid] if previous else None
         if (
             pod
@@ -309,7 +331,7 @@ class LivePodTracker:
     def _excess_of(self, workload: Workload, shapes: ShapeCounts) -> Excess:
         name = workload.admission.cluster_queue if workload.admission else ""
         queue = self._view.get(CLUSTER_QUEUE, ("", name))
-        return excess_of(workload, shapes, queue, self._settings)
+        return excess_of(workload, shapes, queue, partial(self._devices.charge_in_slot, workload))
 
 
 def _job_fields(job: Record | None) -> object:

@@ -124,6 +124,11 @@ class JobWithWorkload:
         """What to tell the job's owner of the eviction of its Workload."""
         return eviction_message(self.workload, self._view)
 
+    @property
+    def is_outgrown(self) -> bool:
+        """Whether its pods would get more devices than were admitted. It is to be evicted."""
+        return self._view.is_outgrown(self.workload)
+
     @cached_property
     def original(self) -> Obj:
         """The job as its user has written it, without what its start injected."""

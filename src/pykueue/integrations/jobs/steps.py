@@ -108,7 +108,7 @@ def reason_to_stop(job_wl: JobWithWorkload) -> str | None:
 def start(job_wl: JobWithWorkload) -> Plan:
     """Return the next step to start a job that has no reason to stop. Empty if it already runs."""
     kind, job, admission = job_wl.kind, job_wl.job, job_wl.workload.admission
-    if not job_wl.suspended or job.meta.deleting or admission is None:
+    if not job_wl.suspended or job.meta.deleting or admission is None or job_wl.is_outgrown:
         return Plan()
     if not job_wl.injected and job_wl.pod_liveness.any_live:
         # The pods of the last run still occupy the slots that new pods would take.

@@ -29,6 +29,7 @@ from pykueue.api.objects import Key
 from pykueue.api.records.queues import ClusterQueueSpec
 from pykueue.api.records.workload import (
     DEACTIVATED,
+    DEVICE_REQUESTS_CHANGED,
     PREEMPTED,
     RETRIES_EXCEEDED,
     TIME_LIMIT_EXCEEDED,
@@ -169,6 +170,7 @@ def _outlook(spec: ClusterQueueSpec, view: View, settings: Settings) -> _Outlook
         ("PodsReadyTimeout", "WaitForRecovery"): pods_ready and pods_ready.recovery_timeout,
         ("AdmissionCheck", ""): spec.checks,
         ("NodeFailures", ""): any(flavor and flavor.topology for flavor in flavors),
+        (DEVICE_REQUESTS_CHANGED, ""): settings.device_mappings,
         ("ClusterQueueStopped", ""): True,
         ("LocalQueueStopped", ""): True,
         (DEACTIVATED, ""): True,

@@ -1,0 +1,78 @@
+"""The reasons why the devices that a pod asks for cannot be charged."""
+
+from enum import Enum
+from typing import NamedTuple
+
+
+class DeviceCause(Enum):
+    """Why a pod's devices cannot be charged. Each value follows the name of what is at fault."""
+
+    DISABLED = (
+        "needs quota for devices, and the feature gate KueueDRAIntegration is off: have an admin "
+        "turn it on"
+    )
+    NO_MAPPINGS = (
+        "asks for devices, and no DeviceClass is mapped to a resource: have an admin add its "
+        "DeviceClasses to resources.deviceClassMappings in the Configuration"
+    )
+    UNMAPPED = (
+        "asks for DeviceClass {device_class}, which is not mapped to a resource: have an admin add "
+        "it to resources.deviceClassMappings in the Configuration"
+    )
+    BY_CAPACITY = (
+        "asks for DeviceClass {device_class}, which is mapped with a capacity source, and pykueue "
+        "has no quota for consumable capacity: have an admin map it by count or by counter"
+    )
+    SHARED = (
+        "can be shared with other pods, so its devices cannot be charged: use "
+        "resourceClaimTemplateName in place of resourceClaimName"
+    )
+    UNCOUNTABLE = (
+        "has a request with {detail}, which cannot be charged: ask for an exact count of one "
+        "DeviceClass"
+    )
+    PARTITIONED = (
+        "stands for DeviceClass {device_class}, which is charged by a counter: ask for it with a "
+        "ResourceClaimTemplate"
+    )
+    NO_TEMPLATE = "does not exist: create it in the Workload's namespace"
+    NO_CLASS = "asks for DeviceClass {device_class}, which does not exist: install its driver"
+    TOO_FEW = (
+        "asks for {wanted} of DeviceClass {device_class}, and {detail}: check its selectors, or "
+        "add such devices"
+    )
+    NO_COUNTER = (
+        "asks for DeviceClass {device_class}, which is charged by the counter {detail}, and no "
+        "matching device consumes that: check its selectors, and the mapping in the Configuration"
+    )
+
+
+# These can pass while the pod and its claim templates stay as they are, without a restart.
+_PASSING = (
+    DeviceCause.NO_TEMPLATE,
+    DeviceCause.NO_CLASS,
+    DeviceCause.TOO_FEW,
+    DeviceCause.NO_COUNTER,
+)
+
+
+class DeviceFault(NamedTuple):
+    """One such reason, with the objects that it is about."""
+
+    cause: DeviceCause
+    device_class: str = ""
+    wanted: int = 0
+    detail: str = ""
+    # What is at fault: a ResourceClaimTemplate, a ResourceClaim or an extended resource.
+    kind: str = ""
+    name: str = ""
+    entry: str = ""  # its name in the pod's `resourceClaims`
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether it is enough that someone creates an object, or publishes devices."""
+        return self.cause in _PASSING
+
+    def __str__(self) -> str:
+        entry = f" (resource claim {self.entry})" if self.entry else ""
+        return f"{self.kind} {self.name}{entry} {self.cause.value.format(**self._asdict())}"
