@@ -15,12 +15,11 @@ from math import ceil
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from pykueue.controllers.devices.inventory import Inventory, Selection
-
 from pykueue.api.device_faults import DeviceCause, DeviceFault
 from pykueue.api.quantity import Amounts, amounts_per_unit
 from pykueue.api.records.devices import DEVICE_CLASS, DeviceRequest, ResourceClaimSpec
 from pykueue.api.settings import DeviceMapping, Settings
+from pykueue.controllers.devices.inventory import Inventory, Matches, Selection
 from pykueue.core.turns import yielding
 from pykueue.core.view import View
 
@@ -30,15 +29,18 @@ class DeviceCharge(NamedTuple):
 
     amounts: Amounts
     fault: DeviceFault | None = None
+    is_upper_bound: bool = False  # A selector could not be judged, and may match smaller devices.
 
     def __add__(self, other: "DeviceCharge") -> "DeviceCharge":  # type: ignore[override]
-        amounts = dict(Counter(self.amounts) + Counter(other.amounts))
-        return DeviceCharge(amounts, _worse(self.fault, other.fault))
+        return self._joined(other, Counter(self.amounts) + Counter(other.amounts))
 
     def __or__(self, other: "DeviceCharge") -> "DeviceCharge":
         """Return the charge that covers either of the two."""
-        amounts = dict(Counter(self.amounts) | Counter(other.amounts))
-        return DeviceCharge(amounts, _worse(self.fault, other.fault))
+        return self._joined(other, Counter(self.amounts) | Counter(other.amounts))
+
+    def _joined(self, other: "DeviceCharge", amounts: Amounts) -> "DeviceCharge":
+        fault = _worse(self.fault, other.fault)
+        return DeviceCharge(dict(amounts), fault, self.is_upper_bound or other.is_upper_bound)
 
 
 NO_DEVICES = DeviceCharge({})
@@ -107,7 +109,7 @@ class ClaimCharges:
         expressions = (*device_class.selectors, *request.selectors)
         if is_whole:
             selections.append(self._inventory.select(expressions))
-            return charge + _if_too_few(request, selections[-1].matches.count)
+            return charge + _if_too_few(request, [selections[-1].matches])
         for mapping in mappings:
             charge += self._of_partitions(request, mapping, expressions, selections)
         return charge
@@ -127,21 +129,25 @@ class ClaimCharges:
         selections += own
         matches = [selection.matches for selection in own]
         largest = [each.largest_counter for each in matches if each.largest_counter is not None]
-        charge = _if_too_few(request, sum(each.count for each in matches))
+        charge = _if_too_few(request, matches)
         if not largest:
             return charge + _faulty(request, DeviceCause.NO_COUNTER, mapping.counters[0].name)
         unit = amounts_per_unit(mapping.resource)
         per_device = sum(max(0, ceil(value * unit)) for value in largest)
-        return charge + DeviceCharge({mapping.resource: request.count * per_device})
+        is_bound = any(each.unjudged for each in matches)
+        return charge + DeviceCharge({mapping.resource: request.count * per_device}, None, is_bound)
 
 
 def _faulty(request: DeviceRequest, cause: DeviceCause, detail: str = "") -> DeviceCharge:
     return DeviceCharge({}, DeviceFault(cause, request.device_class, request.count, detail))
 
 
-def _if_too_few(request: DeviceRequest, matching: int) -> DeviceCharge:
+def _if_too_few(request: DeviceRequest, matches: list[Matches]) -> DeviceCharge:
+    matching = sum(each.count for each in matches)
     if matching >= request.count:
         return NO_DEVICES
     counts = {0: "no published device matches", 1: "only 1 published device matches"}
     detail = counts.get(matching, f"only {matching} published devices match")
+    if error := next(filter(None, (each.error for each in matches)), None):
+        detail += f" ({error})"
     return _faulty(request, DeviceCause.TOO_FEW, detail)

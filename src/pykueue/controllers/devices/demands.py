@@ -11,12 +11,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from pykueue.api.records.resource_slices import RESOURCE_SLICE
-from pykueue.controllers.devices.inventory import Inventory
-
 from pykueue.api.device_faults import DeviceCause, DeviceFault
 from pykueue.api.effective_requests import EffectiveRequests, quota_requests
-from pykueue.api.kinds import NODE, POD, WORKLOAD, AnyKind
+from pykueue.api.kinds import NODE, POD, RESOURCE_SLICE, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.admission import PodSetAssignment
@@ -40,6 +37,7 @@ from pykueue.controllers.devices.extended_resources import (
     renamed,
 )
 from pykueue.controllers.devices.held_devices import pods_with
+from pykueue.controllers.devices.inventory import Inventory
 from pykueue.controllers.devices.waiting_pods import WaitingPod, WaitingPods
 from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View

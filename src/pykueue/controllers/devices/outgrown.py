@@ -87,6 +87,8 @@ class OutgrownAdmissions:
                 charge |= devices.of_templates(plain, workload)
             if charge.fault and not charge.fault.may_pass:
                 yield f"pod set {pod_set.name}: {charge.fault}"
+            if charge.is_upper_bound and not self._has_new_template(workload):
+                continue  # Other people's costly selectors can raise that bound.
             beside = devices.with_extended_resources(plain, pod_set).quota
             yield from self._larger(charge, beside, assignment, admission)
 
