@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from pykueue.api import names
 from pykueue.api.objects import Obj
 from pykueue.api.records.cluster import Node, Pod
+from pykueue.api.records.devices import DeviceClass, ResourceClaim, ResourceClaimTemplate
 from pykueue.api.records.meta import Meta, OwnerReference, Record, Unstructured
 from pykueue.api.records.queues import (
     AdmissionCheck,
@@ -110,9 +111,23 @@ PRIORITY_CLASS = Kind(
     namespaced=False,
     parse=Unstructured.parse,
 )
+
+_DRA = "resource.k8s.io", "v1"
+DEVICE_CLASS = Kind(
+    *_DRA, "DeviceClass", "deviceclasses", namespaced=False, parse=DeviceClass.parse
+)
+RESOURCE_CLAIM_TEMPLATE = Kind(
+    *_DRA,
+    "ResourceClaimTemplate",
+    "resourceclaimtemplates",
+    namespaced=True,
+    parse=ResourceClaimTemplate.parse,
+)
+RESOURCE_CLAIM = Kind(
+    *_DRA, "ResourceClaim", "resourceclaims", namespaced=True, parse=ResourceClaim.parse
+)
 RESOURCE_SLICE = Kind(
-    "resource.k8s.io",
-    "v1",
+    *_DRA,
     "ResourceSlice",
     "resourceslices",
     namespaced=False,

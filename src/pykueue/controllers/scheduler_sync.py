@@ -97,8 +97,8 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.controllers.demands import Demands
-from pykueue.controllers.devices.outgrown import OutgrownAdmissions
 from pykueue.controllers.live_pods.tracker import LivePodTracker
+from pykueue.controllers.outgrown import OutgrownAdmissions
 from pykueue.controllers.quarantine import Quarantine, QuarantineEntry
 from pykueue.core.decisions import Decision, PendingReason, Reserve
 from pykueue.core.observer import Observer

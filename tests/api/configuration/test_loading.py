@@ -253,9 +253,6 @@ def test_a_missing_file_is_named(tmp_path):
 
 WARNINGS = {
     "multiKueue": {"multiKueue": {"gcInterval": "2m"}},
-    "resources.deviceClassMappings": nested(
-        "resources.deviceClassMappings", [{"name": "gpu", "deviceClassNames": ["a.example.com"]}]
-    ),
     "metrics.customLabels": nested("metrics.customLabels", [{"name": "team"}]),
     "pprofBindAddress": {"pprofBindAddress": ":8083"},
     "controller.groupKindConcurrency": nested("controller.groupKindConcurrency", {"Pod": 5}),

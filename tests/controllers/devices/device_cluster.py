@@ -1,8 +1,8 @@
 """The in-memory cluster with DRA, in which the test plays the drivers and the claim controller."""
 
 from pykueue.api.configuration.loading import parse_configuration
+from pykueue.api.kinds import RESOURCE_CLAIM_TEMPLATE
 from pykueue.api.objects import dig
-from pykueue.api.records.devices import RESOURCE_CLAIM_TEMPLATE
 from tests import builders
 from tests.builders import NAMESPACE
 from tests.controllers.live_pods.live_pod_cluster import LivePodCluster

@@ -1,4 +1,4 @@
-"""Records of what pods ask for by dynamic resource allocation (DRA), and their kinds.
+"""Records of what pods ask for by dynamic resource allocation (DRA).
 
 What drivers publish is in `resource_slices.py`.
 """
@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from pykueue.api.kinds import Kind
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.sharing import shared_text
@@ -120,19 +119,3 @@ class ResourceClaim(NamedTuple):
             if not result.get("adminAccess")
         )
         return claim._replace(allocated=tuple(devices))
-
-
-_GROUP = "resource.k8s.io", "v1"
-DEVICE_CLASS = Kind(
-    *_GROUP, "DeviceClass", "deviceclasses", namespaced=False, parse=DeviceClass.parse
-)
-RESOURCE_CLAIM_TEMPLATE = Kind(
-    *_GROUP,
-    "ResourceClaimTemplate",
-    "resourceclaimtemplates",
-    namespaced=True,
-    parse=ResourceClaimTemplate.parse,
-)
-RESOURCE_CLAIM = Kind(
-    *_GROUP, "ResourceClaim", "resourceclaims", namespaced=True, parse=ResourceClaim.parse
-)

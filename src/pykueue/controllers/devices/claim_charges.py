@@ -16,8 +16,9 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from pykueue.api.device_faults import DeviceCause, DeviceFault
+from pykueue.api.kinds import DEVICE_CLASS
 from pykueue.api.quantity import Amounts, amounts_per_unit
-from pykueue.api.records.devices import DEVICE_CLASS, DeviceRequest, ResourceClaimSpec
+from pykueue.api.records.devices import DeviceRequest, ResourceClaimSpec
 from pykueue.api.settings import DeviceMapping, Settings
 from pykueue.controllers.devices.inventory import Inventory, Matches, Selection
 from pykueue.core.turns import yielding

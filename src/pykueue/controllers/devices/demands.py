@@ -13,16 +13,22 @@ from typing import Any
 
 from pykueue.api.device_faults import DeviceCause, DeviceFault
 from pykueue.api.effective_requests import EffectiveRequests, quota_requests
-from pykueue.api.kinds import NODE, POD, RESOURCE_SLICE, WORKLOAD, AnyKind
+from pykueue.api.kinds import (
+    DEVICE_CLASS,
+    NODE,
+    POD,
+    RESOURCE_CLAIM,
+    RESOURCE_CLAIM_TEMPLATE,
+    RESOURCE_SLICE,
+    WORKLOAD,
+    AnyKind,
+)
 from pykueue.api.objects import Key
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import PodResourceClaim, resource_claims
 from pykueue.api.records.devices import (
-    DEVICE_CLASS,
     IMPLICIT_RESOURCE_PREFIX,
-    RESOURCE_CLAIM,
-    RESOURCE_CLAIM_TEMPLATE,
     ResourceClaimSpec,
     ResourceClaimTemplate,
 )

@@ -2,10 +2,10 @@
 
 from pykueue.api.device_faults import DeviceCause, DeviceFault
 from pykueue.api.effective_requests import quota_requests
-from pykueue.api.kinds import NODE
+from pykueue.api.kinds import DEVICE_CLASS, NODE
 from pykueue.api.quantity import Amounts, amounts_per_unit
 from pykueue.api.records.cluster import Node
-from pykueue.api.records.devices import DEVICE_CLASS, IMPLICIT_RESOURCE_PREFIX
+from pykueue.api.records.devices import IMPLICIT_RESOURCE_PREFIX
 from pykueue.api.settings import Settings
 from pykueue.core.view import Index, View
 

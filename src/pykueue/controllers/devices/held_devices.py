@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from math import ceil
 from typing import Any
 
-from pykueue.api.kinds import POD, RESOURCE_SLICE, AnyKind
+from pykueue.api.kinds import POD, RESOURCE_CLAIM, RESOURCE_SLICE, AnyKind
 from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts, amounts_per_unit
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.devices import RESOURCE_CLAIM, AllocatedDevice, ResourceClaim
+from pykueue.api.records.devices import AllocatedDevice, ResourceClaim
 from pykueue.api.settings import DeviceMapping, Settings
 from pykueue.controllers.devices.inventory import Inventory
 from pykueue.core.turns import yielding

@@ -9,9 +9,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from pykueue.api.kinds import RESOURCE_CLAIM
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod, PodResourceClaim
-from pykueue.api.records.devices import RESOURCE_CLAIM, ResourceClaimSpec
+from pykueue.api.records.devices import ResourceClaimSpec
 from pykueue.core.view import View
 from pykueue.integrations.pods.pod_meta import is_waiting
 from pykueue.integrations.pods.shapes import role_of

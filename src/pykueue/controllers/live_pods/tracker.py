@@ -26,10 +26,9 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from functools import partial
 from itertools import islice
 
-from pykueue.api.kinds import CLUSTER_QUEUE, POD, WORKLOAD, AnyKind
+from pykueue.api.kinds import CLUSTER_QUEUE, DEVICE_CLASS, POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod, PodState
-from pykueue.api.records.devices import DEVICE_CLASS
 from pykueue.api.records.meta import Meta, Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings

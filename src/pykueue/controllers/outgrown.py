@@ -4,7 +4,7 @@ A job's controller makes pods without asking, and each gets the devices of the c
 is then. So a job is evicted as soon as a template is replaced by one that asks for more, and is
 queued again at its new size. Its demand can also grow while its templates stay, when an admin edits
 the mappings or a driver publishes larger partitions. That stops no running pod. What those really
-hold is charged (`held_devices.py`), and the job is evicted only if it has none.
+hold is charged (`live_pods/`), and the job is evicted only if it has none.
 
 A pod that is queued itself has to pass the admission gate. So its Workload is evicted only when a
 pod that waits there would get more. A bare pod, which nothing would make again, thus runs on.
@@ -12,10 +12,9 @@ pod that waits there would get more. A bare pod, which nothing would make again,
 
 from collections.abc import Iterator
 
-from pykueue.api.kinds import CLUSTER_QUEUE, WORKLOAD, AnyKind
+from pykueue.api.kinds import CLUSTER_QUEUE, RESOURCE_CLAIM_TEMPLATE, WORKLOAD, AnyKind
 from pykueue.api.quantity import Amounts, format_amount
 from pykueue.api.records.admission import Admission, PodSetAssignment
-from pykueue.api.records.devices import RESOURCE_CLAIM_TEMPLATE
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import QUOTA_RESERVED, Workload
 from pykueue.api.settings import Settings
