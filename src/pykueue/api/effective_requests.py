@@ -44,7 +44,7 @@ class EffectiveRequests(NamedTuple):
     node: Amounts  # what kube-scheduler counts
     fault: str | None = None  # why such a pod cannot be admitted anywhere
     resource_claims: tuple[PodResourceClaim, ...] = ()
-    device_fault: DeviceFault | None = None  # the part of `fault` that is about devices
+    device_fault: DeviceFault | None = None  # why its devices cannot be charged
 
 
 def effective_requests(

@@ -295,7 +295,12 @@ class Evaluator:
         faults = "; ".join(
             request.demand.fault for request in self._eq_class.requests if request.demand.fault
         )
-        return Obstacle(Cause.INVALID, detail=faults) if faults else None
+        if faults:
+            return Obstacle(Cause.INVALID, detail=faults)
+        for pod_set, demand, *_ in self._eq_class.requests:
+            if demand.device_fault:
+                return Obstacle(Cause.DEVICES, pod_set.name, device_fault=demand.device_fault)
+        return None
 
     def _scans(self) -> Iterator[Evaluation]:
         """Yield an evaluation for each scan, until a scan would repeat an earlier one."""

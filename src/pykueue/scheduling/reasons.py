@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pykueue.api import kueue_messages
+from pykueue.api.device_faults import DeviceFault
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Workload
 from pykueue.core.decisions import PendingReason
@@ -31,6 +32,7 @@ class Cause(StrEnum):
         kueue_messages.OTHER_NAMESPACE + ": see the namespaceSelector of ClusterQueue {subject}"
     )
     INVALID = "{detail}"
+    DEVICES = "pod set {subject}: {device_fault}"
     NOT_COVERED = kueue_messages.UNAVAILABLE_RESOURCE
     TAINT = kueue_messages.UNTOLERATED_TAINT
     SELECTOR = kueue_messages.NODE_AFFINITY + " or selector, as its nodes have {detail}"
@@ -71,6 +73,7 @@ _INADMISSIBLE = (
     Cause.LOCAL_QUEUE_STOPPED,
     Cause.NO_CLUSTER_QUEUE,
     Cause.CLUSTER_QUEUE_INACTIVE,
+    Cause.DEVICES,
 )
 
 
@@ -78,7 +81,7 @@ class Obstacle(NamedTuple):
     """One reason why a Workload cannot start. `str` gives its message."""
 
     cause: Cause
-    # The queue, taint, class or other flavor that it is about, or the number of victims.
+    # The queue, taint, class, pod set or other flavor that it is about, or a number of victims.
     subject: str = ""
     detail: str = ""
     pod_set: str = ""
@@ -91,6 +94,7 @@ class Obstacle(NamedTuple):
     # The settings that cause a shortage. They are filled in only for an Explanation.
     limits: tuple[Limit, ...] = ()
     placement_failure: PlacementFailure | None = None
+    device_fault: DeviceFault | None = None
 
     @property
     def identity(self) -> Hashable:

@@ -95,20 +95,18 @@ class DeviceDemands:
         self, demand: EffectiveRequests, pod_set: PodSet, workload: Workload
     ) -> EffectiveRequests:
         """Return a pod set's demand with its devices."""
-        demand = self.with_extended_resources(demand, pod_set)
+        demand = self.with_extended_resources(demand)
         if not (demand.resource_claims or self._waiting.of(workload.meta.key)):
             return demand
         charge = self.of_templates(demand, workload) | self.of_waiting(demand, pod_set, workload)
-        return _with_charge(demand, charge, pod_set)
+        return _with_charge(demand, charge)
 
     def has_resource_claims(self, workload: Workload) -> bool:
         """Return whether a Workload's pod sets have any, or its waiting pods."""
         stated = any(each.resource_claims for each in self._plain(workload))
         return stated or bool(self._waiting.of(workload.meta.key))
 
-    def with_extended_resources(
-        self, demand: EffectiveRequests, pod_set: PodSet
-    ) -> EffectiveRequests:
+    def with_extended_resources(self, demand: EffectiveRequests) -> EffectiveRequests:
         """Return a demand in which the extended resources of DeviceClasses are devices."""
         extended = self.extended
         if not (self._watches_classes and self._view.all(DEVICE_CLASS)):
@@ -122,7 +120,7 @@ class DeviceDemands:
         node = {name: amount for name, amount in demand.node.items() if name not in unlisted}
         fault = next(filter(None, map(extended.fault, backed)), None)
         demand = demand._replace(quota=renamed(demand.quota, demand.node, names), node=node)
-        return _with_charge(demand, DeviceCharge({}, fault), pod_set)
+        return _with_charge(demand, DeviceCharge({}, fault))
 
     def of_templates(self, demand: EffectiveRequests, workload: Workload) -> DeviceCharge:
         """Return the charge for the ResourceClaims that a new pod of a pod set would get."""
@@ -259,13 +257,8 @@ class DeviceDemands:
         ]
 
 
-def _with_charge(
-    demand: EffectiveRequests, charge: DeviceCharge, pod_set: PodSet
-) -> EffectiveRequests:
+def _with_charge(demand: EffectiveRequests, charge: DeviceCharge) -> EffectiveRequests:
     quota = dict(demand.quota)
     for resource, amount in charge.amounts.items():
         quota[resource] = quota.get(resource, 0) + amount
-    if charge.fault is None or demand.device_fault:
-        return demand._replace(quota=quota)
-    fault = f"{demand.fault}; " if demand.fault else f"pod set {pod_set.name}: "
-    return demand._replace(quota=quota, fault=f"{fault}{charge.fault}", device_fault=charge.fault)
+    return demand._replace(quota=quota, device_fault=demand.device_fault or charge.fault)

@@ -40,6 +40,7 @@ _NAMES = {
     Cause.CLUSTER_QUEUE_INACTIVE: ("ClusterQueueInactive", "queue inactive"),
     Cause.NAMESPACE: ("NamespaceNotSelected", "namespace not selected"),
     Cause.INVALID: ("Invalid", "invalid"),
+    Cause.DEVICES: ("Devices", "devices"),
     Cause.NOT_COVERED: ("ResourceNotCovered", "no quota for {resource}"),
     Cause.TAINT: ("Taint", "taint {subject}"),
     Cause.SELECTOR: ("NodeSelector", "node selector"),
