@@ -20,7 +20,7 @@ from tests.controllers.devices.device_cluster import (
     partitions,
     want,
 )
-from tests.integrations.jobs.operators import show, template_of
+from tests.integrations.jobs.operators import template_of
 from tests.integrations.pods.pod_cluster import member, pod, statefulset
 
 EVICTED_ONCE = {"DeviceRequestsChanged": 1}
@@ -35,7 +35,7 @@ def running(cluster, *wanted):
 
 def stop(cluster, job):
     cluster.end(cluster.pod("job-0"), "Failed")
-    show(cluster, job, "Suspended")
+    cluster.wait(11)  # The Job's controller stays silent.
 
 
 def while_down(cluster, *objects, delete=()):
@@ -89,6 +89,7 @@ def test_a_job_that_awaits_its_checks_is_not_admitted_for_the_old_size():
     cluster.device_queue(admissionChecksStrategy={"admissionChecks": [{"name": "budget"}]})
     job = cluster.create(builders.job(pod=claiming()))
     cluster.replace_template(want(3))
+    cluster.wait(11)
     assert (cluster.usage(resource=GPU), cluster.evictions(job)) == (3, EVICTED_ONCE)
 
 
