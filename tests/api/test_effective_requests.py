@@ -58,7 +58,7 @@ def test_resources_are_transformed_before_any_is_excluded(requests, rule, quota)
 
 def test_an_excluded_resource_still_needs_a_node():
     found = requests_of({"cpu": 1, "a.io/x": 1}, excluded=("a.io/",))
-    assert found == ({"cpu": 1000}, {"cpu": 1000, "a.io/x": 1}, None)
+    assert found[:3] == ({"cpu": 1000}, {"cpu": 1000, "a.io/x": 1}, None)
 
 
 @pytest.mark.parametrize(("name", "cpu"), [("vm", 1250), ("missing", 1000)])
@@ -71,7 +71,7 @@ def test_overhead_of_the_runtime_class(name, cpu):
     [
         ({"cpu": -1}, {}, "request for cpu is negative"),
         ({"cpu": "lots"}, {}, "'lots' is not a quantity"),
-        ({}, {"resourceClaims": [{"name": "gpu"}]}, "resource claims"),
+        ({}, {"resourceClaims": ["gpu"]}, "malformed template"),
         ({}, {"containers": "none"}, "malformed template"),
         ({}, {"runtimeClassName": ["vm"]}, "malformed template"),
     ],

@@ -40,10 +40,10 @@ def test_only_best_effort_lets_a_small_workload_pass(rig, strategy, running):
 
 def test_a_workload_that_is_rejected_does_not_block_a_strict_queue(rig):
     rig.queue(cpu=4, queueingStrategy="StrictFIFO")
-    rig.submit("claims", sets=[pods(pod={"resourceClaims": [{"name": "gpu"}]})])
+    rig.submit("malformed", sets=[pods(pod={"resourceClaims": ["gpu"]})])
     rig.submit("plain")
     assert rig.reserving() == {"plain"}
-    assert "resource claims" in rig.scheduler.pending_reason("claims").message
+    assert "malformed template" in rig.scheduler.pending_reason("malformed").message
 
 
 EVICTIONS = {

@@ -90,7 +90,8 @@ def test_a_job_that_awaits_its_checks_is_not_admitted_for_the_old_size():
     job = cluster.create(builders.job(pod=claiming()))
     cluster.replace_template(want(3))
     cluster.wait(11)
-    assert (cluster.usage(resource=GPU), cluster.evictions(job)) == (3, EVICTED_ONCE)
+    reserved = cluster.record(cluster.workload_of(job)).quota_usage()
+    assert (reserved["default", GPU], cluster.evictions(job)) == (3, EVICTED_ONCE)
 
 
 @pytest.mark.parametrize("writes_first", range(4))
