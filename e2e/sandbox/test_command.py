@@ -103,6 +103,14 @@ def test_it_listens_only_on_loopback_whatever_the_configuration_says(sandbox, tm
     run.ends(0, children)
 
 
+def test_a_snapshot_has_the_configuration_that_the_manager_runs_with(sandbox, tmp_path):
+    config = {"apiVersion": CONFIGURATION_VERSION, "kind": "Configuration"}
+    (tmp_path / "config.yaml").write_text(json.dumps(config | {"manageJobsWithoutQueueName": True}))
+    out, _ = sandbox("--config", "config.yaml", "pykueue", "snapshot").ends(0)
+    [saved] = (each for each in json.loads(out)["items"] if each["kind"] == "Configuration")
+    assert saved["manageJobsWithoutQueueName"] is True
+
+
 @pytest.mark.parametrize(
     ("name", "code"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129), ("SIGKILL", -9)]
 )

@@ -26,6 +26,7 @@ except ModuleNotFoundError as error:
     ) from None
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_OWN_PROGRAMS = ("kubectl", "pykueue")  # which the sandbox puts on the PATH of a COMMAND
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -42,7 +43,7 @@ def sandbox(config: Path | None, command: Sequence[str]) -> None:
     Nodes and pods are simulated, so it needs no Docker and no root, and it leaves nothing behind.
     With a COMMAND, run that with KUBECONFIG set and kubectl on the PATH, and end when it does.
     """
-    if command and not shutil.which(command[0]):
+    if command and command[0] not in _OWN_PROGRAMS and not shutil.which(command[0]):
         raise click.UsageError(f"{command[0]!r} is not a program that can be run.")
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup

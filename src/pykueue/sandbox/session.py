@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import yaml
+
 from pykueue.api.configuration import ConfigurationError, load_configuration
 from pykueue.api.manifests import read_manifests
 from pykueue.api.objects import Obj, dig
@@ -32,6 +34,7 @@ def running_sandbox(config: Obj, report: Callable[[str], None]) -> Iterator[Mana
             config = devices.with_mappings(config)
         manager = ManagerProcess(cluster, base_config=config)
         bring_up(manager, manifests, datacenter(), autoscaler=True)
+        _record_configuration(manager, manifests)
         wait_until(lambda: _aggregated_apis_answer(manager), "the visibility API", manager.process)
         yield manager
 
@@ -64,6 +67,14 @@ def read_config(path: Path) -> Obj:
             f"loopback. The sandbox needs {CONFIGURATION_VERSION}."
         )
     return document
+
+
+def _record_configuration(manager: ManagerProcess, manifests: list[Obj]) -> None:
+    """Put the manager's Configuration in its ConfigMap, where `plan` and `snapshot` look for it."""
+    [config_map] = (doc for doc in manifests if doc["kind"] == "ConfigMap")
+    [file_name] = config_map["data"]
+    text = yaml.safe_dump(manager.configuration())
+    manager.cluster.kube.patch(config_map, {"data": {file_name: text}})
 
 
 def _aggregated_apis_answer(manager: ManagerProcess) -> bool:
