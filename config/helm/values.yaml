@@ -42,6 +42,10 @@ config:
       - deployment
       - statefulset
       - leaderworkerset.x-k8s.io/leaderworkerset
+  # Quota for devices, which docs/devices.md describes, is set up like this:
+  # resources:
+  #   deviceClassMappings:
+  #     - {name: example.com/gpu, deviceClassNames: [gpu.example.com]}
 
 # Declarations of further job kinds: see docs/job-kinds.md.
 jobKinds: []

@@ -15,6 +15,7 @@ from pykueue.api.objects import merged
 NAME = "kubernetes.io/metadata.name"
 SELECTOR = "managedJobsNamespaceSelector"
 SWEEP = yaml.safe_load((ROOT / "config/samples/job-kind.yaml").read_text())
+MAPPINGS = "resources: {deviceClassMappings: [%s]}"
 WITHOUT_CRDS = {"crds": {"install": False}}
 
 ACCEPTED = {
@@ -43,6 +44,7 @@ ACCEPTED = {
           quotaCheckStrategy: IgnoreUndeclared
           transformations: [{input: a.io/b, outputs: {a.io/c: 5Gi, cpu: 0.5, a.io/d: 2}}]
     """,
+    "devices": (ROOT / "config/samples/devices-config.yaml").read_text(),
     "what has no effect": """
         pprofBindAddress: ":8083"
         multiKueue: {gcInterval: 1m, externalFrameworks: [{name: Foo.v1.example.com}]}
@@ -85,6 +87,14 @@ REFUSED = {
     "resources: {transformations: [{input: a, outputs: {b: 5GB}}]}": "outputs",
     "resources: {transformations: [{input: a}, {input: a}]}": "transformations",
     "resources: {quotaCheckStrategy: IgnoreUndeclared, excludeResourcePrefixes: [a]}": "quotaCheck",
+    MAPPINGS % "{name: gpu}": "deviceClassNames",
+    MAPPINGS % "{name: gpu, deviceClassNames: []}": "deviceClassNames",
+    MAPPINGS % "{name: gpu, deviceClassName: a}": "deviceClassName",
+    MAPPINGS % "{name: my gpu, deviceClassNames: [a]}": "name",
+    MAPPINGS % "{name: gpu, deviceClassNames: [a], sources: [{counter: {name: m}}]}": "driver",
+    MAPPINGS % "{name: gpu, deviceClassNames: [a]}, {name: gpu, deviceClassNames: [b]}": "gpu",
+    MAPPINGS % "{name: gpu, deviceClassNames: [a.io]}, {name: b, deviceClassNames: [a.io]}": "a.io",
+    "featureGates: {KueueDRAIntegration: false}": "KueueDRAIntegrationExtendedResource",
     "tls: {minVersion: VersionTLS13, cipherSuites: [TLS_AES_128_GCM_SHA256]}": "cipherSuites",
     "leaderElection: {leaseDuration: 10s}": "leaseDuration",
     "leaderElection: {retryPeriod: 9s}": "retryPeriod",

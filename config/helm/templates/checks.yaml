@@ -50,3 +50,18 @@
 {{- end }}
 {{- $_ := set $inputs .input true }}
 {{- end }}
+
+{{- $names := dict }}
+{{- $hasSources := dict }}
+{{- range $mapping := $resources.deviceClassMappings }}
+{{- if hasKey $names .name }}
+{{- fail (printf "config.resources.deviceClassMappings has the name %q twice. List all its classes in one entry." .name) }}
+{{- end }}
+{{- $_ := set $names .name true }}
+{{- range .deviceClassNames }}
+{{- if and (hasKey $hasSources .) (not (and $mapping.sources (get $hasSources .))) }}
+{{- fail (printf "config.resources.deviceClassMappings has the DeviceClass %q twice. Keep one, or give each entry a different counter." .) }}
+{{- end }}
+{{- $_ := set $hasSources . (not (empty $mapping.sources)) }}
+{{- end }}
+{{- end }}
