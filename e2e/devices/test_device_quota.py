@@ -38,7 +38,7 @@ from e2e.support.devices import (
     want,
     with_devices,
 )
-from e2e.support.operations import refusal
+from e2e.support.operations import refusal, with_standby
 from e2e.support.waiting import eventually
 from e2e.support.world import condition, template
 
@@ -256,6 +256,7 @@ def test_a_claim_for_any_partition_is_charged_for_the_largest(world):
 # Configuration
 
 
+@with_standby
 def test_a_class_may_be_counted_under_one_name_only(world):
     again = [*MAPPINGS, {"name": "example.com/again", "deviceClassNames": [GPUS]}]
     assert "deviceClassMappings[3]" in refusal(world, resources={"deviceClassMappings": again})

@@ -10,7 +10,7 @@ def test_all_other_work_is_admitted(tmp_path_factory):
     with control_plane(tmp_path_factory, dra=False) as cluster:
         world = World(cluster, started_manager(cluster))
         world.manager.configure({"resources": {"deviceClassMappings": MAPPINGS}})
-        assert not cluster.serves(API)
+        assert not cluster.kube.serves(API)
         world.queue(cpu=2, queueingStrategy="StrictFIFO")
         sets = [{"name": "main", "count": 1, "template": claiming("gpus")}]
         waits(world, world.workload("claiming", podSets=sets), "Inadmissible", seconds=0)

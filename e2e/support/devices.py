@@ -57,12 +57,17 @@ def device_class(name: str) -> Obj:
 
 
 def publish(
-    world: World, driver: str, count: int, model: str = "basic", memory: str = "16Gi"
+    world: World,
+    driver: str,
+    count: int,
+    model: str = "basic",
+    memory: str = "16Gi",
+    node: str = "roomy",
 ) -> Obj:
-    """A pool of whole devices on the node that every scenario has."""
+    """Publish a pool of whole devices, by default on the node that every scenario has."""
     traits = {"attributes": {"model": {"string": model}}, "capacity": {"memory": {"value": memory}}}
     devices = [{"name": f"device-{index}"} | traits for index in range(count)]
-    return _slice(world, driver, model, devices=devices)
+    return _slice(world, driver, model, devices=devices, nodeName=node)
 
 
 def publish_partitions(world: World) -> Obj:
@@ -83,7 +88,7 @@ def publish_partitions(world: World) -> Obj:
 
 def _slice(world: World, driver: str, pool: str, **spec: Any) -> Obj:
     whole = {"name": world.name(pool), "generation": 1, "resourceSliceCount": 1}
-    spec |= {"driver": driver, "nodeName": "roomy", "pool": whole}
+    spec = {"driver": driver, "nodeName": "roomy", "pool": whole} | spec
     return world.make("ResourceSlice", f"{driver}-{pool}", **spec)
 
 

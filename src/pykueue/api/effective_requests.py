@@ -29,7 +29,7 @@ from math import ceil
 from typing import NamedTuple
 
 from pykueue.api.device_faults import DeviceFault
-from pykueue.api.objects import Obj
+from pykueue.api.objects import EMPTY, Obj
 from pykueue.api.pod_resources import pod_requests, resource_faults
 from pykueue.api.quantity import Amounts, amounts_per_unit
 from pykueue.api.records.cluster import PodResourceClaim, resource_claims
@@ -45,6 +45,12 @@ class EffectiveRequests(NamedTuple):
     fault: str | None = None  # why such a pod cannot be admitted anywhere
     resource_claims: tuple[PodResourceClaim, ...] = ()
     device_fault: DeviceFault | None = None  # why its devices cannot be charged
+    node_devices: Amounts = EMPTY  # how many of a node's devices it takes, by `class_resource`
+
+    @property
+    def placed(self) -> Amounts:
+        """What it takes of a node, devices included."""
+        return {**self.node, **self.node_devices} if self.node_devices else self.node
 
 
 def effective_requests(

@@ -5,20 +5,20 @@ RuntimeClass. Many pod sets have one shape, so it is computed once for each shap
 The devices of dynamic resource allocation are added to that (`devices/`).
 """
 
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from pykueue.api.effective_requests import EffectiveRequests, effective_requests
 from pykueue.api.kinds import LIMIT_RANGE, RUNTIME_CLASS, WORKLOAD, AnyKind
-from pykueue.api.objects import Obj, dig
 from pykueue.api.records.meta import Record
 from pykueue.api.records.pod_spec import Shape
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.controllers.devices.demands import DeviceDemands, device_kinds
+from pykueue.core.pod_defaults import class_overhead, limit_items
 from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
 
-_LIMIT_RANGES_BY_NAMESPACE = Index(LIMIT_RANGE, lambda limits: [limits.meta.namespace])
 _WORKLOADS_BY_NAMESPACE = Index(WORKLOAD, lambda workload: [workload.meta.namespace])
 
 
@@ -78,14 +78,10 @@ class Demands:
         ]
 
     def _compute(self, pod_set: PodSet, namespace: str) -> EffectiveRequests:
-        def overhead_of(name: str) -> Obj | None:
-            found = self._view.get(RUNTIME_CLASS, ("", name))
-            overhead: Obj | None = dig(found.body, "overhead", "podFixed") if found else None
-            return overhead
-
-        found = self._view.find(_LIMIT_RANGES_BY_NAMESPACE, namespace)
-        ranges = sorted(found, key=lambda each: each.meta.name)
-        items = [item for each in ranges for item in dig(each.body, "spec", "limits") or ()]
+        items, overhead_of = (
+            limit_items(namespace, self._view),
+            partial(class_overhead, view=self._view),
+        )
         return effective_requests(pod_set, items, overhead_of, self._settings)
 
 

@@ -97,6 +97,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import earliest
 from pykueue.controllers.demands import Demands
+from pykueue.controllers.devices.node_devices import NodeDevices
 from pykueue.controllers.live_pods.tracker import LivePodTracker
 from pykueue.controllers.outgrown import OutgrownAdmissions
 from pykueue.controllers.quarantine import Quarantine, QuarantineEntry
@@ -147,6 +148,7 @@ class SchedulerSync:
         self.live_pods = LivePodTracker(
             ownership, self.demands.devices, settings, view, recharge=self._try_put
         )
+        self._node_devices = NodeDevices(settings, self.demands.devices.extended, view)
         self.outgrown = OutgrownAdmissions(self.demands, self.live_pods, settings, view)
         self._blocked: set[str] = set()  # the UIDs given to `set_blocked`
         self._extended: dict[str, int] = {}  # the limits given to `set_extension`, by UID
@@ -170,12 +172,10 @@ class SchedulerSync:
             self._blocked.discard(old.meta.uid)
             self._extended.pop(old.meta.uid, None)
         # The excess and the demand are updated first, since `_put` reads them.
-        stale: list[Workload] = []
-        for follower in (self.demands, self.live_pods, self.outgrown):
-            try:
-                stale += follower.changed(kind, old, new) or ()
-            except Exception as error:
-                self._observer.failed((kind.name, record.meta.key), error)
+        stale = self._tell(self.demands.changed, kind, old, new) or ()
+        self._tell(self.live_pods.changed, kind, old, new)
+        self._tell(self.outgrown.changed, kind, old, new)
+        with_other_devices = self._tell(self._node_devices.changed, kind, old, new) or ()
         reserving = [workload for workload in yielding(stale) if workload.has_quota_reservation]
         object_id = kind, record.meta.key
         if self._quarantine.objects and _is_edited(old, new):
@@ -185,9 +185,22 @@ class SchedulerSync:
                 self._rebuild()  # This reads the change from the store.
                 return reserving
         self._try(self._apply_change, object_id, old, new, culprit=object_id)
+        for other_kind, other in yielding(with_other_devices):
+            other_id = other_kind, other.meta.key
+            self._try(self._apply_change, other_id, other, other, culprit=other_id)
         for workload in yielding(stale):
             self._try_put(workload)
         return reserving
+
+    def _tell(
+        self, changed: Callable[[AnyKind, Any, Any], T], kind: AnyKind, old: Any, new: Any
+    ) -> T | None:
+        """Tell a helper of a change. If it raises, the scheduler must still hear of the change."""
+        try:
+            return changed(kind, old, new)
+        except Exception as error:
+            self._observer.failed((kind.name, (new or old).meta.key), error)
+            return None
 
     def is_blocked(self, workload: Workload) -> bool:
         return workload.meta.uid in self._blocked
@@ -323,7 +336,7 @@ class SchedulerSync:
         elif isinstance(old, Workload):
             self._scheduler.remove_workload(old.meta.uid)
         elif kind in self._scheduler_kinds and not self._quarantine.leaves_out(object_id):
-            self._scheduler.observe(kind, old, new)
+            self._scheduler.observe(kind, old, self._node_devices.added_to(new))
 
     def _try_put(self, workload: Workload) -> None:
         self._try(self._put, workload, culprit=(WORKLOAD, workload.meta.key))

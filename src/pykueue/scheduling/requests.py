@@ -68,7 +68,7 @@ def equivalence_key(requests: Sequence[PodSetRequest]) -> Hashable:
 def _evaluated_parts(request: PodSetRequest) -> object:
     pod_set, demand = request.pod_set, request.demand
     # Amounts go in as text, because they may be too large for 64 bits.
-    amounts = repr((demand.quota, demand.node, demand.device_fault))
+    amounts = repr((demand.quota, demand.node, demand.node_devices, demand.device_fault))
     node_choice = demand.fault or [pod_set.scheduling_spec.get(field) for field in _NODE_CHOICE]
     return (
         pod_set.name,

@@ -84,6 +84,13 @@ def partitions(model, memory, count=4, **counters):
     return resource_slice(count, model, PARTITIONS, memory=memory, **counters)
 
 
+def node(name, **allocatable):
+    status = {"allocatable": {"cpu": "8", "pods": "9"} | allocatable}
+    status["conditions"] = [{"type": "Ready", "status": "True"}]
+    labels = {"kubernetes.io/hostname": name, "pool": "a"}
+    return builders.obj("v1", "Node", name, labels=labels, status=status)
+
+
 class DeviceCluster(LivePodCluster):
     def __init__(self, mappings=MAPPINGS, **settings):
         mapped = configuration(mappings).settings().device_mappings
@@ -92,6 +99,14 @@ class DeviceCluster(LivePodCluster):
     def device_queue(self, gpus=4, quota=None, **spec):
         quota = {GPU: gpus, NIC: 8, GPU_MEMORY: "80Gi"} if quota is None else quota
         return self.queue(quotas={"default": {"cpu": 100} | quota}, **spec)
+
+    def use_topology(self, *nodes):
+        """Create these nodes, and give the default flavor a Topology of hosts."""
+        levels = {"levels": [{"nodeLabel": "kubernetes.io/hostname"}]}
+        self.create(
+            *map(node, nodes), builders.obj(builders.KUEUE, "Topology", "hosts", spec=levels)
+        )
+        self.create(builders.flavor(nodeLabels={"pool": "a"}, topologyName="hosts"))
 
     def replace_template(self, *wanted, name="gpus"):
         self.delete(claim_template(name=name))

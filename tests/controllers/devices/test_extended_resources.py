@@ -15,6 +15,7 @@ from tests.controllers.devices.device_cluster import (
     claim_template,
     device_class,
     entries,
+    node,
     want,
 )
 from tests.controllers.live_pods.live_pod_cluster import with_sidecar
@@ -102,19 +103,10 @@ def test_a_class_that_comes_or_goes_neither_stops_running_pods_nor_charges_them_
     assert cluster.is_admitted(job) and not cluster.stopping()
 
 
-def node(name, **allocatable):
-    status = {"allocatable": {"cpu": "8", "pods": "9"} | allocatable}
-    status["conditions"] = [{"type": "Ready", "status": "True"}]
-    labels = {"kubernetes.io/hostname": name, "pool": "a"}
-    return builders.obj("v1", "Node", name, labels=labels, status=status)
-
-
 @pytest.mark.parametrize("mappings", [MAPPINGS, []], ids=["mapped", "no mappings"])
 def test_placement_goes_by_it_only_while_some_node_lists_it(mappings):
     cluster = DeviceCluster(mappings)
-    levels = {"levels": [{"nodeLabel": "kubernetes.io/hostname"}]}
-    cluster.create(builders.obj(builders.KUEUE, "Topology", "hosts", spec=levels), node("dra"))
-    cluster.create(builders.flavor(nodeLabels={"pool": "a"}, topologyName="hosts"))
+    cluster.use_topology("dra")
     cluster.device_queue(quota=OWN_AND_MAPPED)
     plugin = cluster.create(device_class(extended=WHOLE_GPU), node("plugin", **{WHOLE_GPU: "1"}))
     job = cluster.create(builders.job(pod=asking(2)))

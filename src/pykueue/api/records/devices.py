@@ -12,8 +12,10 @@ from pykueue.api.objects import Obj, dig
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.sharing import shared_text
 
-# Every DeviceClass can be requested as an extended resource with this prefix.
-IMPLICIT_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
+
+def class_resource(device_class: str) -> str:
+    """Return the extended resource as which Kubernetes lets any DeviceClass be requested."""
+    return f"deviceclass.resource.kubernetes.io/{device_class}"
 
 
 class DeviceClass(NamedTuple):
@@ -107,6 +109,15 @@ class ResourceClaim(NamedTuple):
     spec: ResourceClaimSpec
     # This is None until it is allocated. Admin access takes a device from nobody, and is left out.
     allocated: tuple[AllocatedDevice, ...] | None = None
+
+    def devices_for(self, request: DeviceRequest) -> list[AllocatedDevice]:
+        return [each for each in self.allocated or () if each.request == request.name]
+
+    def count_for(self, request: DeviceRequest) -> int:
+        """Return how many devices one of its requests has, or is sure to get."""
+        if self.allocated is None:
+            return 0 if request.uncountable_by else request.count
+        return len(self.devices_for(request))
 
     @classmethod
     def parse(cls, obj: Obj) -> "ResourceClaim":

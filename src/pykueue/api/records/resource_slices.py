@@ -71,6 +71,7 @@ class ResourceSlice(NamedTuple):
     devices: tuple[str, ...]  # their names
     paths: tuple[Path, ...]
     columns: tuple[Column, ...]
+    node: str = ""  # empty unless all of its devices are on one node
 
     @classmethod
     def parse(cls, obj: Obj) -> "ResourceSlice":
@@ -93,6 +94,7 @@ class ResourceSlice(NamedTuple):
             devices=_shared(tuple(device.get("name") or "" for device in devices)),
             paths=paths,
             columns=tuple(_column(compact(tuple(found[path]))) for path in paths),
+            node=shared_text(spec.get("nodeName") or ""),
         )
 
     def counter_of(self, device: str, counter: str) -> Fraction | None:

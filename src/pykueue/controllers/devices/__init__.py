@@ -12,6 +12,7 @@ Read the modules in this order:
 3. `extended_resources.py` is for containers that request a DeviceClass as a resource.
 4. `waiting_pods.py` is for gated pods, whose ResourceClaims may be older than their templates.
 5. `held_devices.py` has what a live pod really holds, from which `../live_pods/` takes the excess.
+6. `node_devices.py` counts the devices of each node, for topology-aware scheduling.
 
 `../outgrown.py` finds the Workloads whose demand has grown past their admission.
 """

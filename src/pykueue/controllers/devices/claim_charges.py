@@ -9,16 +9,17 @@ Thousands of Workloads share a few specs, and a driver updates its ResourceSlice
 is kept with the selections that it was read from, and is worked out again only when they change.
 """
 
-from collections import Counter
-from collections.abc import Collection
+import operator
+from collections.abc import Callable, Collection
 from math import ceil
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from pykueue.api.device_faults import DeviceCause, DeviceFault
 from pykueue.api.kinds import DEVICE_CLASS
+from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts, amounts_per_unit
-from pykueue.api.records.devices import DeviceRequest, ResourceClaimSpec
+from pykueue.api.records.devices import DeviceRequest, ResourceClaimSpec, class_resource
 from pykueue.api.settings import DeviceMapping, Settings
 from pykueue.controllers.devices.inventory import Inventory, Matches, Selection
 from pykueue.core.turns import yielding
@@ -31,17 +32,28 @@ class DeviceCharge(NamedTuple):
     amounts: Amounts
     fault: DeviceFault | None = None
     is_upper_bound: bool = False  # A selector could not be judged, and may match smaller devices.
+    on_node: Amounts = EMPTY  # their number, by `class_resource`
 
     def __add__(self, other: "DeviceCharge") -> "DeviceCharge":  # type: ignore[override]
-        return self._joined(other, Counter(self.amounts) + Counter(other.amounts))
+        return self._joined(other, operator.add)
 
     def __or__(self, other: "DeviceCharge") -> "DeviceCharge":
         """Return the charge that covers either of the two."""
-        return self._joined(other, Counter(self.amounts) | Counter(other.amounts))
+        return self._joined(other, max)
 
-    def _joined(self, other: "DeviceCharge", amounts: Amounts) -> "DeviceCharge":
-        fault = _worse(self.fault, other.fault)
-        return DeviceCharge(dict(amounts), fault, self.is_upper_bound or other.is_upper_bound)
+    def _joined(self, other: "DeviceCharge", join: Callable[[int, int], int]) -> "DeviceCharge":
+        if self is NO_DEVICES or other is NO_DEVICES:  # Most pods then share one object.
+            return other if self is NO_DEVICES else self
+
+        def joined(one: Amounts, two: Amounts) -> Amounts:
+            return {name: join(one.get(name, 0), two.get(name, 0)) for name in {**one, **two}}
+
+        return DeviceCharge(
+            joined(self.amounts, other.amounts),
+            _worse(self.fault, other.fault),
+            self.is_upper_bound or other.is_upper_bound,
+            joined(self.on_node, other.on_node),
+        )
 
 
 NO_DEVICES = DeviceCharge({})
@@ -99,9 +111,9 @@ class ClaimCharges:
         if mappings[0].by_capacity:
             return _faulty(request, DeviceCause.BY_CAPACITY)
         resource, is_whole = mappings[0].resource, not mappings[0].counters
-        charge = NO_DEVICES
+        charge = DeviceCharge({}, on_node={class_resource(request.device_class): request.count})
         if is_whole:
-            charge = DeviceCharge({resource: request.count * amounts_per_unit(resource)})
+            charge += DeviceCharge({resource: request.count * amounts_per_unit(resource)})
             if not request.selectors:
                 return charge
         device_class = self._view.get(DEVICE_CLASS, ("", request.device_class))
@@ -145,7 +157,7 @@ def _faulty(request: DeviceRequest, cause: DeviceCause, detail: str = "") -> Dev
 
 def _if_too_few(request: DeviceRequest, matches: list[Matches]) -> DeviceCharge:
     matching = sum(each.count for each in matches)
-    if matching >= request.count:
+    if matching >= request.count or any(each.shareable for each in matches):
         return NO_DEVICES
     counts = {0: "no published device matches", 1: "only 1 published device matches"}
     detail = counts.get(matching, f"only {matching} published devices match")

@@ -28,9 +28,9 @@ from pykueue.api.quantity import Amounts
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.cluster import PodResourceClaim, resource_claims
 from pykueue.api.records.devices import (
-    IMPLICIT_RESOURCE_PREFIX,
     ResourceClaimSpec,
     ResourceClaimTemplate,
+    class_resource,
 )
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import PodSet, Workload
@@ -42,7 +42,7 @@ from pykueue.controllers.devices.extended_resources import (
     listed_resources,
     renamed,
 )
-from pykueue.controllers.devices.held_devices import pods_with
+from pykueue.controllers.devices.held_devices import is_unchanged, pods_with
 from pykueue.controllers.devices.inventory import Inventory
 from pykueue.controllers.devices.waiting_pods import WaitingPod, WaitingPods
 from pykueue.core.turns import yielding
@@ -111,16 +111,18 @@ class DeviceDemands:
         extended = self.extended
         if not (self._watches_classes and self._view.all(DEVICE_CLASS)):
             return demand
-        backed = [name for name, n in demand.node.items() if n > 0 and extended.class_of(name)]
+        classes = {name: extended.class_of(name) for name, n in demand.node.items() if n > 0}
+        backed = {name: device_class for name, device_class in classes.items() if device_class}
         if not backed:
             return demand
         names = {each: name for each in backed if (name := extended.mapped_name(each))}
-        # No pod could be placed by a resource that no node lists.
-        unlisted = [name for name in backed if not extended.nodes_with(name)]
-        node = {name: amount for name, amount in demand.node.items() if name not in unlisted}
-        fault = next(filter(None, map(extended.fault, backed)), None)
+        charge = DeviceCharge({}, next(filter(None, map(extended.fault, backed)), None))
+        node = dict(demand.node)
+        for name, device_class in backed.items():
+            if not extended.nodes_with(name):  # It can then only come from a driver.
+                charge += DeviceCharge({}, on_node={class_resource(device_class): node.pop(name)})
         demand = demand._replace(quota=renamed(demand.quota, demand.node, names), node=node)
-        return _with_charge(demand, DeviceCharge({}, fault))
+        return _with_charge(demand, charge)
 
     def of_templates(self, demand: EffectiveRequests, workload: Workload) -> DeviceCharge:
         """Return the charge for the ResourceClaims that a new pod of a pod set would get."""
@@ -169,18 +171,18 @@ class DeviceDemands:
             for pod in () if old and new else pods_with(record, self._view):
                 yield from self._waiting.update(pod.meta.uid, pod)
         elif kind is RESOURCE_CLAIM_TEMPLATE:
-            if not (old and new and old.spec is new.spec):
+            if not is_unchanged(old, new):
                 yield from self._using_template(record)
         elif kind is RESOURCE_SLICE:
             yield from self._using(
                 self._charges.selections_changed(self.inventory.changed(old, new))
             )
-        elif not (old and new and old[1:] == new[1:]):
+        elif not is_unchanged(old, new):
             yield from self._using(self._charges.class_changed(record.meta.name))
             names = {
                 each.extended_resource for each in (old, new) if each and each.extended_resource
             }
-            requesting = self._requesting({*names, IMPLICIT_RESOURCE_PREFIX + record.meta.name})
+            requesting = self._requesting({*names, class_resource(record.meta.name)})
             yield from (workload.meta.key for workload in requesting)
 
     def _of_pod(self, namespace: str, pod: WaitingPod, stated: Collection[str]) -> DeviceCharge:
@@ -258,7 +260,14 @@ class DeviceDemands:
 
 
 def _with_charge(demand: EffectiveRequests, charge: DeviceCharge) -> EffectiveRequests:
-    quota = dict(demand.quota)
-    for resource, amount in charge.amounts.items():
-        quota[resource] = quota.get(resource, 0) + amount
-    return demand._replace(quota=quota, device_fault=demand.device_fault or charge.fault)
+    return demand._replace(
+        quota=_sum(demand.quota, charge.amounts),
+        node_devices=_sum(demand.node_devices, charge.on_node),
+        device_fault=demand.device_fault or charge.fault,
+    )
+
+
+def _sum(amounts: Amounts, more: Amounts) -> Amounts:
+    if not (amounts and more):
+        return amounts or more
+    return {**amounts, **{name: amounts.get(name, 0) + amount for name, amount in more.items()}}

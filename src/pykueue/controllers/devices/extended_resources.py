@@ -5,13 +5,13 @@ from pykueue.api.effective_requests import quota_requests
 from pykueue.api.kinds import DEVICE_CLASS, NODE
 from pykueue.api.quantity import Amounts, amounts_per_unit
 from pykueue.api.records.cluster import Node
-from pykueue.api.records.devices import IMPLICIT_RESOURCE_PREFIX
+from pykueue.api.records.devices import class_resource
 from pykueue.api.settings import Settings
 from pykueue.core.view import Index, View
 
 _CLASSES_BY_RESOURCE = Index(
     DEVICE_CLASS,
-    lambda each: filter(None, (each.extended_resource, IMPLICIT_RESOURCE_PREFIX + each.meta.name)),
+    lambda each: filter(None, (each.extended_resource, class_resource(each.meta.name))),
 )
 
 

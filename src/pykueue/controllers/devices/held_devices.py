@@ -34,6 +34,11 @@ def pods_with(claim: ResourceClaim, view: View) -> Iterator[Pod]:
     return yielding(view.find(_PODS_BY_RESOURCE_CLAIM, claim.meta.key))
 
 
+def is_unchanged(old: Any, new: Any) -> bool:
+    """Return whether two records of one object differ in nothing but their metadata."""
+    return bool(old and new and old._replace(meta=new.meta) == new)
+
+
 class HeldDevices:
     """Charges live pods for their ResourceClaims. It keeps no state."""
 
@@ -59,7 +64,7 @@ class HeldDevices:
     def affected_pods(self, kind: AnyKind, old: Any, new: Any) -> Iterator[Pod]:
         """Yield the pods whose charge may follow a change to a ResourceClaim or a ResourceSlice."""
         record = new or old
-        if kind is RESOURCE_CLAIM and not (old and new and old[1:] == new[1:]):
+        if kind is RESOURCE_CLAIM and not is_unchanged(old, new):
             yield from pods_with(record, self._view)
         elif kind is RESOURCE_SLICE and record.driver in self._counted_drivers:
             for claim in self._view.find(_RESOURCE_CLAIMS_BY_POOL, (record.driver, record.pool)):
@@ -67,16 +72,13 @@ class HeldDevices:
 
     def _charges(self, claim: ResourceClaim) -> Iterator[tuple[str, int]]:
         for request in claim.spec.requests:
-            devices = [each for each in claim.allocated or () if each.request == request.name]
-            expected = 0 if request.uncountable_by else request.count
             for mapping in self._mappings.get(request.device_class, ()):
+                resource = mapping.resource
                 if mapping.counters:
-                    yield from (
-                        (mapping.resource, self._counted(each, mapping)) for each in devices
-                    )
+                    for device in claim.devices_for(request):
+                        yield resource, self._counted(device, mapping)
                 elif not mapping.by_capacity:
-                    count = expected if claim.allocated is None else len(devices)
-                    yield mapping.resource, count * amounts_per_unit(mapping.resource)
+                    yield resource, claim.count_for(request) * amounts_per_unit(resource)
 
     def _counted(self, device: AllocatedDevice, mapping: DeviceMapping) -> int:
         """Return what a partition consumes of a mapping's counters, if it is still published."""

@@ -121,12 +121,12 @@ def admission_usage(
         if not assignment or not assignment.topology or not workload.slot_count(assignment):
             continue
         constraints, placement = resolver.resolve(workload, pod_set), decode(assignment.topology)
-        per_pod, traits = {**requests.node, **constraints.ports}, constraints.traits
+        per_pod, traits = {**requests.placed, **constraints.ports}, constraints.traits
         shape = None
         if not placement.ends_at_hostname:
             given = [flavors[name] for name in assignment.flavors.values() if name in flavors]
             node_filter = _node_filter(workload, constraints, given)
-            shape = resolver.shape(constraints, requests.node, node_filter)
+            shape = resolver.shape(constraints, requests.placed, node_filter)
         for values, pods in yielding(placement.domains):
             key = assignment.name, values
             if earlier := usage.slots.get(key):  # an assignment may list one domain twice

@@ -285,13 +285,16 @@ class Placer:
         constraints = self._resolver.resolve(request.workload, pod_set)
         if constraints.problem:
             raise Unplaceable(constraints.problem)
+        # Devices that no node of the flavor publishes may come from elsewhere, or come later.
+        devices = {name: n for name, n in demand.node_devices.items() if tree.has_resource(name)}
+        requests = {**demand.node, **devices} if devices else demand.node
         to_place = PodSetToPlace(
             name=pod_set.name,
             tree=tree,
             request=resolved,
             constraints=constraints,
-            shape=self._resolver.shape(constraints, demand.node, node_filter),
-            pod_requests=demand.node,
+            shape=self._resolver.shape(constraints, requests, node_filter),
+            pod_requests=requests,
             pod_count=assignment.count,
         )
         if not assignment.topology:

@@ -122,6 +122,7 @@ class DomainTree:
         # The free amount of every node, by resource and the flag `empty`.
         self._columns: dict[tuple[str, bool], list[int]] = {}
         self._matches: dict[NodeFilter, NodeMatches] = {}
+        self._has_resource: dict[str, bool] = {}
         # The positions of the nodes, by label key and value.
         self._labelled: dict[str, dict[str, list[int]]] = {}
         # By the flavor and levels of a FlavorDomain, and then its values: the leaves that have one
@@ -226,6 +227,13 @@ class DomainTree:
         self._stale_nodes.update(positions)
         return bool(positions)
 
+    def has_resource(self, resource: str) -> bool:
+        """Return whether some node lists a resource as allocatable."""
+        if resource not in self._has_resource:
+            nodes = (self._usage.nodes[name] for name in yielding(self.node_names))
+            self._has_resource[resource] = any(resource in node.allocatable for node in nodes)
+        return self._has_resource[resource]
+
     def update_node(self, old: Node, new: Node) -> bool:
         """Take in a change to a node that stays in its leaf, and return True.
 
@@ -236,6 +244,8 @@ class DomainTree:
             if self._overlaps:
                 return False
             self._labelled.clear()
+        if old.allocatable.keys() != new.allocatable.keys():
+            self._has_resource.clear()
         position = self._positions[new.meta.name]
         self._stale_nodes.add(position)
         for node_filter, matches in self._matches.items():
