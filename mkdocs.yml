@@ -27,6 +27,7 @@ nav:
       - sharing.md
       - reservations.md
       - topology.md
+      - autoscaling.md
       - devices.md
       - live-pods.md
       - commands.md

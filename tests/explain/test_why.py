@@ -11,6 +11,7 @@ from pykueue.api.times import format_time
 from pykueue.engine.engine import Engine
 from pykueue.explain import answer_why
 from tests import builders as b
+from tests.controllers.provisioning import harness as provisioning
 from tests.engine.harness import Cluster
 
 GPU, RACK = "nvidia.com/gpu", "example.com/rack"
@@ -198,7 +199,7 @@ def contradicting_flavors(cluster):
 
 def second_pass(cluster):
     racks(cluster, n0="r0")
-    cluster.create(b.admission_check("nodes", b.PREFIX + "provisioning-request"))
+    cluster.create(provisioning.config(), provisioning.check())
     strategy = {"admissionChecks": [{"name": "nodes"}]}
     cluster.patch(b.cluster_queue(), {"spec": {"admissionChecksStrategy": strategy}})
     created = cluster.create(gang("job", 2, 8))

@@ -47,7 +47,7 @@ def test_a_wrong_spelling_is_refused(header, remedy):
     "header",
     [
         "v1 Service",
-        "v1 PodTemplate",
+        "v1 ReplicationController",
         "batch/v1 CronJob",
         "apps/v1 DaemonSet",
         "policy/v1 PodDisruptionBudget",

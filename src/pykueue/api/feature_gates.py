@@ -19,7 +19,8 @@ def _names(text: str) -> frozenset[str]:
 
 # On by default, and obeyed when turned off.
 SWITCHABLE = _names("""
-    AdmissionFairSharing AdmissionGatedBy AssignQueueLabelsForPods FairSharingPreemptWithinNominal
+    AdmissionFairSharing AdmissionGatedBy AssignQueueLabelsForPods
+    CleanupProvisioningRequestsOnEviction FairSharingPreemptWithinNominal
     FairSharingPrioritizeNonBorrowing FinishOrphanedWorkloads FlavorFungibility KueueDRAIntegration
     KueueDRAIntegrationExtendedResource KueueDRAIntegrationPartitionableDevices
     LWSImmutableGroupSize LocalQueueMetrics MetricForWorkloadCreationLatency MetricsForCohorts
@@ -40,10 +41,10 @@ ALWAYS_ON = _names("""
 """)
 # On by default in Kueue, for features that pykueue leaves out.
 LEFT_OUT = _names("""
-    CleanupProvisioningRequestsOnEviction DeferRayServiceFinalizationForRedisCleanup
-    ElasticJobsViaWorkloadSlices MultiKueue MultiKueueAdaptersForCustomJobs
-    MultiKueueIncrementalDispatcherConfig MultiKueueIncrementalDispatcherRespectConfigOrder
-    MultiKueueRemoteSpecSync ValidateRayAndSparkJobUpdates
+    DeferRayServiceFinalizationForRedisCleanup ElasticJobsViaWorkloadSlices MultiKueue
+    MultiKueueAdaptersForCustomJobs MultiKueueIncrementalDispatcherConfig
+    MultiKueueIncrementalDispatcherRespectConfigOrder MultiKueueRemoteSpecSync
+    ValidateRayAndSparkJobUpdates
 """)
 # Kueue refuses to change these two sets, and so does pykueue.
 LOCKED_ON = _names("""

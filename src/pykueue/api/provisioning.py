@@ -4,6 +4,8 @@ import hashlib
 
 from pykueue.api import names
 from pykueue.api.kinds import AnyKind, Kind
+from pykueue.api.objects import dig
+from pykueue.api.records.admission import AdmissionCheckState
 from pykueue.api.records.provisioning import (
     PodTemplate,
     ProvisioningRequest,
@@ -45,6 +47,13 @@ PROVISIONING_KINDS: tuple[AnyKind, ...] = (
 
 _HASH_DIGITS = 5
 _LONGEST_STEM = 253 - 1 - _HASH_DIGITS
+
+
+def consumed_request(check: AdmissionCheckState, pod_set: str | None = None) -> str:
+    """Return the request to which a check's updates tie this pod set or any, or else ""."""
+    updates = (each for each in check.pod_set_updates if pod_set in (None, each["name"]))
+    found = (dig(update, "annotations", CONSUMED_REQUEST_ANNOTATION) for update in updates)
+    return next(filter(None, found), "")
 
 
 def request_name(workload: str, check: str, attempt: int) -> str:

@@ -25,7 +25,7 @@ class UnservedCheckReconciler:
 
     def reconcile(self, key: Hashable, view: View, now: float) -> Plan:
         check = view.get(ADMISSION_CHECK, ("", str(key)))
-        if check is None or check.controller not in names.UNSERVED_CONTROLLERS:
+        if check is None or check.controller != names.MULTIKUEUE_CONTROLLER:
             return Plan()
         message = (
             f"pykueue does not include the controller {check.controller}. Run one that answers "

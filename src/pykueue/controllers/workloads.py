@@ -40,6 +40,7 @@ from pykueue.controllers.extensions import asked_extension
 from pykueue.controllers.failed_evictions import FailedEvictions
 from pykueue.controllers.in_use import WORKLOADS_BY_RESERVATION
 from pykueue.controllers.live_pods.violations import ViolationFinder
+from pykueue.controllers.provisioning.reconciler import ProvisioningReconciler
 from pykueue.controllers.queues import LOCAL_QUEUES_BY_CLUSTER_QUEUE
 from pykueue.controllers.scheduler_sync import SchedulerSync
 from pykueue.core.decisions import Decision, Reserve
@@ -70,11 +71,12 @@ class WorkloadReconciler(Hooks):
         sync: SchedulerSync,
         integrations: Sequence[Integration],
         violations: ViolationFinder,
+        provisioning: ProvisioningReconciler,
         settings: Settings,
         observer: Observer,
     ) -> None:
         self._sync, self._integrations, self._violations = sync, integrations, violations
-        self._settings, self._observer = settings, observer
+        self._provisioning, self._settings, self._observer = provisioning, settings, observer
         self._decisions: dict[Key, Decision] = {}  # those that are not yet confirmed
         # The decision that each Workload's last plan carries. A decision that arrives while another
         # write is in flight is not here, so the end of that write does not confirm it as written.
@@ -216,6 +218,7 @@ class WorkloadReconciler(Hooks):
             serving_matters=bool(
                 report and report.serves and view.count(_TELLS_SERVING_APART, True)
             ),
+            provisioning=self._provisioning.progress_of(workload, view),
         )
 
     def _outgrown(self, workload: Workload, decision: Decision | None) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from pykueue.api.kinds import POD, WORKLOAD, AnyKind, Kind
@@ -56,6 +57,14 @@ class Summary(Protocol):
 S = TypeVar("S", bound=Summary)
 
 
+class Unwatched(Enum):
+    """Why an optional kind is not being watched."""
+
+    NO_CRD = auto()  # The API server does not serve it.
+    NO_RIGHT = auto()  # We may not list or watch it.
+    NOT_LISTED = auto()  # Its list is late or not yet asked for, and nothing is known to be wrong.
+
+
 class View(Protocol):
     """The read-only interface of the store.
 
@@ -85,6 +94,9 @@ class View(Protocol):
 
     def is_loaded(self, kind: AnyKind) -> bool:
         """Return whether a kind has been listed. Reconcilers run only once every kind has."""
+
+    def unwatched(self, kind: AnyKind) -> Unwatched | None:
+        """Return why a kind is not watched, or None if it is. Its objects then prove nothing."""
 
     def has_write_in_flight(self, kind: AnyKind, key: Key) -> bool:
         """Return whether a write of ours to an object is in flight, and so may have happened.

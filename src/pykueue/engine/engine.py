@@ -44,6 +44,7 @@ from collections.abc import Callable, Collection
 from pykueue.api import names
 from pykueue.api.cron_jobs import CRON_JOB
 from pykueue.api.kinds import (
+    ADMISSION_CHECK,
     CLUSTER_QUEUE,
     COHORT,
     LOCAL_QUEUE,
@@ -52,6 +53,7 @@ from pykueue.api.kinds import (
     AnyKind,
 )
 from pykueue.api.objects import Key, Obj
+from pykueue.api.provisioning import PROVISIONING_KINDS
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
@@ -61,6 +63,8 @@ from pykueue.controllers.in_use import InUseFinalizerReconciler
 from pykueue.controllers.live_pods.enforcement import EnforcementReconciler
 from pykueue.controllers.live_pods.violations import ViolationFinder
 from pykueue.controllers.priority_values import PriorityValueReconciler
+from pykueue.controllers.provisioning.activation import ActivationReconciler
+from pykueue.controllers.provisioning.reconciler import ProvisioningReconciler
 from pykueue.controllers.queues import QueueReconciler
 from pykueue.controllers.scheduler_sync import SchedulerSync, synced_kinds
 from pykueue.controllers.unserved_checks import UnservedCheckReconciler
@@ -70,7 +74,7 @@ from pykueue.core.observer import Observer
 from pykueue.core.reconciler import Reconciler, Urgency
 from pykueue.core.requests import Request, Result
 from pykueue.core.turns import sorted_in_turns, yield_point, yielding
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER, ObjectId
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, ObjectId, Unwatched
 from pykueue.engine.disabled_fields import without_disabled_fields
 from pykueue.engine.refusals import Refusals
 from pykueue.engine.review import Reviewer
@@ -114,13 +118,15 @@ class Engine:
         self.unsupported_frameworks = registry.unsupported
         self.scheduler = Scheduler(settings)
         simple: list[Reconciler] = [
+            ActivationReconciler(),
             IgnoredAnnotationReconciler(),
             InUseFinalizerReconciler(),
             PriorityValueReconciler(),
             UnservedCheckReconciler(),
         ]
+        provisioning = ProvisioningReconciler(settings, self._enqueue_workload)
         # The reconcilers that are made further down read no other kinds than these.
-        readers = (*registry.integrations, *simple, *registry.reconcilers)
+        readers = (*registry.integrations, *simple, *registry.reconcilers, provisioning)
         read = (kind for reconciler in readers for kind in reconciler.kinds)
         kinds = dict.fromkeys(
             (*synced_kinds(self.scheduler, settings), WORKLOAD_PRIORITY_CLASS, *read)
@@ -128,9 +134,11 @@ class Engine:
         # The kinds that the caller must list and watch.
         self.kinds: Collection[AnyKind] = list(kinds)
         # Admission need not wait for these. Other projects' CRDs need not be installed, and no
-        # decision about quota reads a CronJob.
+        # decision about quota reads a CronJob or what the ProvisioningRequest check needs.
         self.optional_kinds = [
-            kind for kind in self.kinds if kind.group not in _BUILT_IN_GROUPS or kind is CRON_JOB
+            kind
+            for kind in self.kinds
+            if kind.group not in _BUILT_IN_GROUPS or kind in (CRON_JOB, *PROVISIONING_KINDS)
         ]
         self.store = store = Store(
             kinds, self._changed, self._has_write_in_flight, observer.failed, self._writes_in_flight
@@ -141,7 +149,7 @@ class Engine:
         self.scheduler_sync = sync
         store.is_outgrown = lambda workload: sync.outgrown.reason_to_evict(workload) is not None
         self.workloads = WorkloadReconciler(
-            sync, registry.integrations, violations, settings, observer
+            sync, registry.integrations, violations, provisioning, settings, observer
         )
         self.explain_sources = ExplainSources(
             settings, self.kinds, store, self.scheduler, sync, self.workloads, shows_pods
@@ -160,6 +168,7 @@ class Engine:
                 Controller(integration, affected_workloads=integration.affected_workloads)
                 for integration in registry.integrations
             ),
+            Controller(provisioning, provisioning, affected_workloads=provisioning.workloads_of),
             *map(Controller, simple),
             Controller(JobEvents(self.explain_sources)),
             Controller(ReservationEvents(self.explain_sources)),
@@ -223,6 +232,19 @@ class Engine:
     def listed(self, kind: AnyKind, uids: Collection[str], version: int) -> None:
         """Take note that all objects of a list have been observed. See `Store.listed`."""
         self.store.listed(kind, uids, version)
+
+    def set_unwatched(self, kind: AnyKind, cause: Unwatched | None) -> None:
+        """Take note why an optional kind is not watched or, with None, that it now is.
+
+        A kind counts as watched until this says otherwise. A change presents each AdmissionCheck as
+        new, since a check is answered only while its kinds are watched.
+        """
+        if cause is self.store.unwatched(kind):
+            return
+        self.store.set_unwatched(kind, cause)
+        if self._started and kind in PROVISIONING_KINDS:
+            for check in list(self.store.all(ADMISSION_CHECK)):
+                self._enqueue_affected(ADMISSION_CHECK, None, check)
 
     def start_leading(self) -> None:
         """Allow `advance` to return requests, as soon as every kind is loaded."""
@@ -372,10 +394,13 @@ class Engine:
             except Exception as error:
                 self._observer.failed((kind.name, (new or old).meta.key), error)  # type: ignore[union-attr]
 
+    def _enqueue_workload(self, key: Key) -> None:
+        self._runner.add((self._workload_controller, key))
+
     def _enqueue_workloads_of(self, job: Record) -> None:
         """Enqueue a job's Workloads, whose reports depend on `View.webhook_down_for`."""
         for workload in self.store.find(WORKLOADS_BY_CONTROLLER, job.meta.uid):
-            self._runner.add((self._workload_controller, workload.meta.key))
+            self._enqueue_workload(workload.meta.key)
 
     def _cycle(self, now: float) -> None:
         """Run one scheduling cycle, and hand its decisions to the Workload reconciler."""

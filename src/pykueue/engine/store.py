@@ -36,7 +36,7 @@ from pykueue.api.records.meta import Meta, Record
 from pykueue.api.records.workload import Workload
 from pykueue.core.observer import Observer
 from pykueue.core.turns import ITEMS_AT_A_TIME, yield_point, yielding
-from pykueue.core.view import WEBHOOK_INDEXES, Index, ObjectId, R, S, Summary
+from pykueue.core.view import WEBHOOK_INDEXES, Index, ObjectId, R, S, Summary, Unwatched
 
 # This is far more than can be deleted between a write and its answer, or while a watch lags.
 _REMEMBERED_DELETIONS = 20_000
@@ -72,6 +72,7 @@ class Store:
         self._records: dict[AnyKind, dict[Key, Any]] = {kind: {} for kind in kinds}
         self._indexes: dict[AnyKind, dict[Index[Any], _IndexTable]] = {k: {} for k in self._records}
         self._listed_at: dict[AnyKind, int] = {}  # the version of the last complete list
+        self._unwatched: dict[AnyKind, Unwatched | None] = {}
         self._deleted: dict[str, int] = {}  # by UID, how many deletions came before
         self._deletions = 0
         self._newest = dict.fromkeys(self._records, 0)
@@ -126,6 +127,12 @@ class Store:
 
     def is_loaded(self, kind: AnyKind) -> bool:
         return kind in self._listed_at
+
+    def unwatched(self, kind: AnyKind) -> Unwatched | None:
+        return self._unwatched.get(kind)
+
+    def set_unwatched(self, kind: AnyKind, cause: Unwatched | None) -> None:
+        self._unwatched[kind] = cause
 
     def has_write_in_flight(self, kind: AnyKind, key: Key) -> bool:
         return self._has_write_in_flight(kind, key)

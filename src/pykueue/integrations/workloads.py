@@ -155,6 +155,14 @@ def patch_from_labels(
     if isinstance(priority, Priority) and _may_change_priority_class(workload, priority, view):
         spec |= priority.to_spec()
     patch = {"spec": spec} if spec else {}
+    if not workload.is_admitted:
+        # A parameter that the autoscaler refuses can so be put right. None is removed, since
+        # someone else may have put it on the Workload.
+        annotations |= {
+            key: value
+            for key, value in meta.annotations.items()
+            if key.startswith(PARAMETER_PREFIX) and workload.meta.annotations.get(key) != value
+        }
     key = names.ADMISSION_GATED_BY_ANNOTATION
     gates = meta.annotations.get(key) or None
     if key in workload.meta.annotations and gates != workload.meta.annotations[key]:

@@ -35,6 +35,7 @@ from pykueue.api.settings import Settings
 from pykueue.core.decisions import Decision, PendingReason
 from pykueue.core.extensions import Extension
 from pykueue.core.owner import OwnerReport
+from pykueue.core.provisioning import Progress
 from pykueue.core.requests import Event, Read
 
 _LONGEST_MESSAGE = 32768  # the API server's limit for a condition
@@ -65,6 +66,7 @@ class WorkloadContext(NamedTuple):
     outgrown: str | None = None
     extension: Extension | None = None  # a longer time limit that is asked for
     serving_matters: bool = False  # some ClusterQueue treats serving work differently
+    provisioning: tuple[Progress, ...] = ()  # one for each ProvisioningRequest check
 
 
 class StatusBuilder:

@@ -85,6 +85,7 @@ from pykueue.lifecycle import (
     checks,
     eviction,
     pending,
+    provisioning,
     quota,
     readiness,
     resuming,
@@ -112,6 +113,8 @@ _RULES = (
     eviction.deactivate_if_too_many_pods,
     # This is for a Workload that has quota but is not admitted yet. It has no pods to wait for.
     quota.release_if_queue_is_unavailable,
+    # A check that becomes Ready here admits the Workload in the same write.
+    provisioning.answer_checks,
     quota.admit_when_checks_are_ready,
     # This keeps the WaitingForReplacementPods condition of a pod group up to date.
     readiness.sync_waiting_for_replacement,

@@ -42,6 +42,9 @@ class Recorder:
         else:
             self.store.put(kind, record)
 
+    def set_unwatched(self, kind, cause):
+        self.store.set_unwatched(kind, cause)
+
     def listed(self, kind, uids, version):
         assert {name for name, _ in self.observed} >= uids
         self.lists[kind] = (uids, version)

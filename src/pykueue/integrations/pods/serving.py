@@ -44,7 +44,7 @@ from pykueue.integrations import priority, workloads
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.ownership import named_workload
 from pykueue.integrations.pod_buckets import NO_PODS, Pods
-from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods import pod_meta, provisioned
 from pykueue.integrations.pods.serving_kind import (
     WORKLOADS_BY_SERVING_KEY,
     ServingKey,
@@ -160,7 +160,12 @@ def _describe_wanted_group(
         workload, serving_object.meta, resolved, context.view
     )
     queue = serving_object.meta.labels.get(names.QUEUE_LABEL) or workload.queue_name
-    pod_sets, outdated = _next_pod_sets(workload, wanted, adapter.resizes)
+    resizes = adapter.resizes and not provisioned.grows_while_waiting(workload, size, context.view)
+    pod_sets, outdated = _next_pod_sets(workload, wanted, resizes)
+    if resizes and (requested := provisioned.requested_pods(workload, context.view)) is not None:
+        described.unrequested = Pods.joined(described.eligible.values()).within(
+            range(min(requested, size), size), lambda pod: adapter.rank(pod, serving_object)
+        )
     if pod_sets:
         described.workload_patch["spec"] = described.workload_patch.get("spec", {}) | {
             "podSets": pod_sets

@@ -32,7 +32,7 @@ from pykueue.integrations.pod_set_info import (
     info_from_admission,
     inject,
 )
-from pykueue.integrations.pods import pod_meta
+from pykueue.integrations.pods import pod_meta, provisioned
 from pykueue.integrations.pods.shapes import role_of
 from pykueue.integrations.pods.workload_pods import (
     PAUSED_MESSAGE,
@@ -276,7 +276,7 @@ def _ungate_writes(
     writes = []
     for name, pods in described.eligible.items():
         candidates = islice(
-            _pods_to_ungate(workload, name, pods, context, events), _CANDIDATES_AT_ONCE
+            _pods_to_ungate(described, workload, name, context, events), _CANDIDATES_AT_ONCE
         )
         gate = names.ADMISSION_GATE
         writes += remove_gate(gate, workload, name, candidates, context.view, context.now, pods)
@@ -284,17 +284,19 @@ def _ungate_writes(
 
 
 def _pods_to_ungate(
-    workload: Workload, name: str, pods: Pods, context: PodContext, events: list[Event]
+    described: WorkloadPods, workload: Workload, name: str, context: PodContext, events: list[Event]
 ) -> Iterator[PodToUngate]:
     """Yield each waiting pod of a pod set with the patch that injects the admission.
 
     A pod that contradicts the admission is skipped, and a warning is appended to `events`.
     """
-    for pod in pods.where(pod_meta.is_waiting):
+    for pod in described.eligible[name].where(pod_meta.is_waiting):
         try:
             info = info_from_admission(workload, name, context.view, context.settings)
             if info is None or workload.admission is None:
                 return
+            if pod in described.unrequested:
+                info = provisioned.without_request(info)
             change = _injection_patch(pod, info, workload)
         except PodSetInfoConflict as conflict:
             events.append(warning(pod, FAILED_TO_START, f"The pod cannot start: {conflict}"))
@@ -329,6 +331,6 @@ def failure_to_start(
     if not workload.may_run_pods or not is_idle(described.pods, context):
         return None
     events: list[Event] = []
-    for name, pods in described.eligible.items():
-        next(_pods_to_ungate(workload, name, pods, context, events), None)
+    for name in described.eligible:
+        next(_pods_to_ungate(described, workload, name, context, events), None)
     return Because(events[0].reason, events[0].message) if events else None

@@ -52,6 +52,8 @@ class WorkloadPods:
     to_delete: Pods = NO_PODS
     # Waiting pods from a backup, which are deleted so that their controller creates them anew.
     from_backup: Pods = NO_PODS
+    # Eligible pods that the Workload's ProvisioningRequest did not ask for, after a scale-up.
+    unrequested: Pods = NO_PODS
     # The pods that must keep their finalizer even if they have ended or are deleted.
     keep_finalizer: Pods = NO_PODS
     # The write that creates the Workload, if it is missing and can be created.

@@ -34,6 +34,7 @@ import structlog
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Obj
 from pykueue.core.turns import yielding
+from pykueue.core.view import Unwatched
 from pykueue.engine.store import StoreProgress
 from pykueue.manager.errors import ApiError, ClusterRolledBack
 from pykueue.manager.kube.client import ApiClient
@@ -107,22 +108,28 @@ class Lister:
         """Drop all objects of a kind that the API server does not serve."""
 
         def drop() -> None:
+            self._engine.set_unwatched(kind, Unwatched.NO_CRD)
             if self._listed_at.get(kind):
                 self._engine.listed(kind, set(), 0)
-                self._wake()
             self._listed_at[kind] = 0
+            self._wake()
 
         self._shared.submit(drop)
 
-    def proceed_without(self, kind: AnyKind) -> None:
+    def proceed_without(self, kind: AnyKind, cause: Unwatched = Unwatched.NOT_LISTED) -> None:
         """Let the engine start without a list of this kind, unless it already has one.
 
         The kind is reported as empty at version 1. No object is that old, so none is dropped.
+        Until its next list the engine knows it as unwatched, for this cause.
         """
 
         def proceed() -> None:
             if kind not in self._listed_at:
                 self._complete(kind, set(), version=1)
+            elif cause is Unwatched.NOT_LISTED:
+                return
+            self._engine.set_unwatched(kind, cause)
+            self._wake()
 
         self._shared.submit(proceed)
 
@@ -199,6 +206,7 @@ class Lister:
         if not self._is_overtaken(kind, version):
             self._engine.listed(kind, uids, version)
             self._listed_at[kind] = version
+            self._engine.set_unwatched(kind, None)
         if self._engine.loaded:
             self.loaded.set()
         self._wake()

@@ -30,7 +30,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Collection
-from enum import Enum
 from typing import Any
 
 import kopf
@@ -38,6 +37,8 @@ import structlog
 
 from pykueue.api.kinds import AnyKind
 from pykueue.api.objects import Obj
+from pykueue.api.provisioning import POD_TEMPLATE, PROVISIONING_REQUEST, PROVISIONING_REQUEST_CONFIG
+from pykueue.core.view import Unwatched
 from pykueue.manager.errors import ApiError
 from pykueue.manager.event_loop import cancel_all
 from pykueue.manager.kube.client import ApiClient, path_of
@@ -53,15 +54,12 @@ RETRY_SECONDS = 1
 START_SECONDS = 60  # an operator that has not asked for each of its kinds by then is restarted
 PATIENCE_SECONDS = 5  # how long an optional kind's list or access review may delay the start
 IDENTITY: Any = "pykueue"
+# Each of these is of use only where the other kind is installed, and is not watched elsewhere.
+_ONLY_WITH: dict[AnyKind, AnyKind] = dict.fromkeys(
+    (POD_TEMPLATE, PROVISIONING_REQUEST_CONFIG), PROVISIONING_REQUEST
+)
 
 log = structlog.get_logger()
-
-
-class _Unwatchable(Enum):
-    """Why a kind cannot be watched. The value is the log message for an optional kind."""
-
-    NO_CRD = "A kind is not installed, and will be managed once it is"
-    NO_RIGHT = "A kind is not managed until we have the rights to list and watch it"
 
 
 class Watches:
@@ -77,7 +75,7 @@ class Watches:
         """`restore_signal_handlers` is called whenever Kopf has installed handlers of its own."""
         self._credentials, self._api, self._lister = credentials, api, lister
         self._restore_signal_handlers = restore_signal_handlers
-        self._unwatchable: dict[AnyKind, _Unwatchable] = {}
+        self._unwatchable: dict[AnyKind, Unwatched] = {}
         self._required_listed_at = math.inf
         self._early_lists: EarlyLists = {}
 
@@ -138,7 +136,7 @@ class Watches:
 
     async def _find_unwatchable(
         self, kinds: set[AnyKind], optional: Collection[AnyKind]
-    ) -> dict[AnyKind, _Unwatchable]:
+    ) -> dict[AnyKind, Unwatched]:
         """Return the kinds that discovery lacks, and the optional ones that we may not read."""
         served: set[str] = set()
         for base in {path_of(kind).rpartition("/")[0] for kind in kinds}:
@@ -147,12 +145,12 @@ class Watches:
                 served.update(
                     f"{base}/{resource['name']}" for resource in reply.json()["resources"]
                 )
-        unwatchable = {kind: _Unwatchable.NO_CRD for kind in kinds if path_of(kind) not in served}
+        unwatchable = {kind: Unwatched.NO_CRD for kind in kinds if path_of(kind) not in served}
+        needless = [kind for kind in kinds if _ONLY_WITH.get(kind) in unwatchable]
+        unwatchable |= dict.fromkeys(needless, Unwatched.NOT_LISTED)
         asked = list(kinds.intersection(optional) - unwatchable.keys())
         refused = await asyncio.gather(*map(self._is_forbidden, asked))
-        return unwatchable | dict.fromkeys(
-            itertools.compress(asked, refused), _Unwatchable.NO_RIGHT
-        )
+        return unwatchable | dict.fromkeys(itertools.compress(asked, refused), Unwatched.NO_RIGHT)
 
     async def _is_forbidden(self, kind: AnyKind) -> bool:
         """Return whether RBAC denies us the list or the watch of a kind.
@@ -166,7 +164,7 @@ class Watches:
         return False
 
     def _report_unwatchable(
-        self, unwatchable: dict[AnyKind, _Unwatchable], optional: Collection[AnyKind]
+        self, unwatchable: dict[AnyKind, Unwatched], optional: Collection[AnyKind]
     ) -> None:
         """Log each newly unwatchable kind, and tell the lister about the optional ones."""
         for kind, cause in unwatchable.items():
@@ -174,12 +172,18 @@ class Watches:
             if cause is self._unwatchable.get(kind):
                 # The objects are dropped only when the CRD is missing a second time, because an
                 # API server that is starting may lack a CRD briefly.
-                if cause is _Unwatchable.NO_CRD and kind in optional:
+                if cause is Unwatched.NO_CRD and kind in optional:
                     self._lister.mark_absent(kind)
             elif kind not in optional:
                 log.error("Nothing is admitted until this CRD is installed", **fields)
+            elif cause is Unwatched.NO_RIGHT:
+                log.error(
+                    "A kind is not managed until we have the rights to list and watch it", **fields
+                )
+                self._lister.proceed_without(kind, cause)
             else:
-                (log.info if cause is _Unwatchable.NO_CRD else log.error)(cause.value, **fields)
+                if cause is Unwatched.NO_CRD:
+                    log.info("A kind is not installed, and will be managed once it is", **fields)
                 self._lister.proceed_without(kind)
         self._unwatchable = unwatchable
 
