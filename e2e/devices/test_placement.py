@@ -29,7 +29,7 @@ def test_a_gang_goes_to_the_rack_whose_nodes_have_devices_for_all_its_pods(world
     pod["metadata"]["annotations"][REQUIRED] = RACK
     gang = submit(world, "gang", pod, pods=4)
     assert site.assigned(gang) == {"left": 2, "right": 2}
-    eventually(lambda: site.landed() == {"left": 2, "right": 2})
+    eventually(lambda: site.pods_by_node() == {"left": 2, "right": 2})
     assert allocated(world) == {GPUS: 8}
     second = waits(world, submit(world, "second", pod, pods=3))
     for each in world.runs(4):
