@@ -3,7 +3,7 @@
 from e2e.support.basics import waits
 from e2e.support.devices import API, MAPPINGS, claiming
 from e2e.support.sandbox import control_plane, started_manager
-from e2e.support.world import World
+from e2e.support.world import World, condition
 
 
 def test_all_other_work_is_admitted(tmp_path_factory):
@@ -13,6 +13,7 @@ def test_all_other_work_is_admitted(tmp_path_factory):
         assert not cluster.kube.serves(API)
         world.queue(cpu=2, queueingStrategy="StrictFIFO")
         sets = [{"name": "main", "count": 1, "template": claiming("gpus")}]
-        waits(world, world.workload("claiming", podSets=sets), "Inadmissible", seconds=0)
+        stuck = waits(world, world.workload("claiming", podSets=sets), "Inadmissible", seconds=0)
+        assert f"does not serve {API}" in condition(stuck, "QuotaReserved")["message"]
         world.job()
         world.runs(1)

@@ -35,6 +35,7 @@ class DeviceCause(Enum):
         "stands for DeviceClass {device_class}, which is charged by a counter: ask for it with a "
         "ResourceClaimTemplate"
     )
+    UNWATCHED = "cannot be charged, because {detail}"
     NO_TEMPLATE = "does not exist: create it in the Workload's namespace"
     NO_CLASS = "asks for DeviceClass {device_class}, which does not exist: install its driver"
     TOO_FEW = (
@@ -49,6 +50,7 @@ class DeviceCause(Enum):
 
 # These can pass while the pod and its claim templates stay as they are, without a restart.
 _PASSING = (
+    DeviceCause.UNWATCHED,
     DeviceCause.NO_TEMPLATE,
     DeviceCause.NO_CLASS,
     DeviceCause.TOO_FEW,

@@ -192,6 +192,13 @@ class SchedulerSync:
             self._try_put(workload)
         return reserving
 
+    def watches_changed(self) -> list[Workload]:
+        """Pass on that a kind has come or ceased to be watched. Return the same as `changed`."""
+        stale = self.demands.devices.watches_changed()
+        for workload in yielding(stale):
+            self._try_put(workload)
+        return [workload for workload in yielding(stale) if workload.has_quota_reservation]
+
     def _tell(
         self, changed: Callable[[AnyKind, Any, Any], T], kind: AnyKind, old: Any, new: Any
     ) -> T | None:

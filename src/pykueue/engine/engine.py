@@ -242,6 +242,7 @@ class Engine:
         if cause is self.store.unwatched(kind):
             return
         self.store.set_unwatched(kind, cause)
+        self._enqueue_with_other_demand(self.scheduler_sync.watches_changed())
         if self._started and kind in PROVISIONING_KINDS:
             for check in list(self.store.all(ADMISSION_CHECK)):
                 self._enqueue_affected(ADMISSION_CHECK, None, check)
@@ -370,13 +371,17 @@ class Engine:
             self._observer.failed((kind.name, (new or old).meta.key), error)  # type: ignore[union-attr]
         if self._started:
             self._enqueue_affected(kind, old, new)
-            for workload in yielding(with_other_demand):
-                self._enqueue_affected(WORKLOAD, None, workload)
+            self._enqueue_with_other_demand(with_other_demand)
             if _has_quota_reservation(old) and not _has_quota_reservation(new):
                 self._runner.note_released_quota()
         else:
             # `_start` enqueues every key anyway, so the changes need not pile up until then.
             self.scheduler_sync.live_pods.take_changes()
+
+    def _enqueue_with_other_demand(self, workloads: list[Workload]) -> None:
+        """Have all reconcilers look at Workloads for which `View.is_outgrown` may have changed."""
+        for workload in yielding(workloads if self._started else ()):
+            self._enqueue_affected(WORKLOAD, None, workload)
 
     def _enqueue_affected(
         self, kind: AnyKind, old: Record | None, new: Record | None, skip: Controller | None = None

@@ -2,7 +2,9 @@
 
 import pytest
 
+from pykueue.api.kinds import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE
 from pykueue.api.settings import Transformation
+from pykueue.core.view import Unwatched
 from tests import builders
 from tests.controllers.devices.device_cluster import (
     GI,
@@ -88,6 +90,17 @@ def test_what_cannot_be_charged_holds_nobody_up_until_its_template_is_mended(wan
     assert cluster.admitted_for(job) == {GPU: 2}
 
 
+@pytest.mark.parametrize("wanted", [(), (want(4, model="absent"),)], ids=["template", "devices"])
+def test_no_room_is_reserved_for_a_job_that_lacks_its(cluster, wanted):
+    queue = builders.cluster_queue()
+    cluster.patch(queue, {"metadata": {"annotations": {"pykueue/reserve-after": "1m"}}})
+    cluster.create(device_class(), *([claim_template(*wanted)] if wanted else ()))
+    cluster.create(builders.job("running"))
+    cluster.create(builders.job("wide", pod=claiming(cpu=100)))
+    cluster.wait(120)
+    assert cluster.is_admitted(cluster.create(builders.job("behind")))
+
+
 def test_a_shared_resource_claim_is_named(cluster):
     pod = builders.template(resourceClaims=[{"name": "c", "resourceClaimName": "ours"}])
     assert "ResourceClaim ours (resource claim c) can be shared" in cluster.message(
@@ -113,6 +126,25 @@ def test_without_mappings_only_jobs_with_resource_claims_wait(settings, words):
     assert words in cluster.message(submit(cluster))
     assert cluster.is_admitted(cluster.create(builders.job("plain")))
     assert "ResourceSlice" not in map(str, cluster.engine.kinds)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause", "words"),
+    [
+        (DEVICE_CLASS, Unwatched.NO_CRD, "the cluster does not serve resource.k8s.io/v1"),
+        (RESOURCE_CLAIM, Unwatched.NO_RIGHT, "pykueue may not list and watch resourceclaims"),
+        (RESOURCE_SLICE, Unwatched.NOT_LISTED, "pykueue has not yet read all resourceslices"),
+    ],
+)
+def test_nothing_is_charged_from_a_kind_that_is_not_watched(cluster, kind, cause, words):
+    cluster.create(claim_template(want(2)))
+    running = submit(cluster, name="running")
+    cluster.engine.set_unwatched(kind, cause)
+    job = submit(cluster)
+    assert words in cluster.message(job) and cluster.is_admitted(running)
+    cluster.engine.set_unwatched(kind, None)
+    cluster.settle()
+    assert cluster.is_admitted(job)
 
 
 def test_a_class_with_a_capacity_source_is_not_charged_by_count():

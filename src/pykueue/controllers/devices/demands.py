@@ -46,7 +46,7 @@ from pykueue.controllers.devices.held_devices import is_unchanged, pods_with
 from pykueue.controllers.devices.inventory import Inventory
 from pykueue.controllers.devices.waiting_pods import WaitingPod, WaitingPods
 from pykueue.core.turns import yielding
-from pykueue.core.view import Index, View
+from pykueue.core.view import Index, Unwatched, View
 
 
 def template_keys(workload: Workload) -> set[Key]:
@@ -66,6 +66,11 @@ _PODS_BY_TEMPLATE = Index(
 _TEMPLATES_BY_SPEC = Index(RESOURCE_CLAIM_TEMPLATE, lambda template: [template.spec])
 _RESOURCE_CLAIMS_BY_SPEC = Index(RESOURCE_CLAIM, lambda claim: [claim.spec])
 _DEVICE_KINDS = DEVICE_CLASS, RESOURCE_CLAIM_TEMPLATE, RESOURCE_CLAIM, RESOURCE_SLICE
+_UNWATCHED = {
+    Unwatched.NO_CRD: "the cluster does not serve {0.api_version}, new in Kubernetes 1.34",
+    Unwatched.NO_RIGHT: "pykueue may not list and watch {0.plural}: apply its current manifests",
+    Unwatched.NOT_LISTED: "pykueue has not yet read all {0.plural}",
+}
 
 
 def device_kinds(settings: Settings) -> tuple[AnyKind, ...]:
@@ -90,6 +95,7 @@ class DeviceDemands:
         self.inventory = Inventory(view)
         self._charges = ClaimCharges(settings, self.inventory, view)
         self._waiting = WaitingPods(view)
+        self._unwatched = ""  # why the store may lack objects that a charge depends on
 
     def added_to(
         self, demand: EffectiveRequests, pod_set: PodSet, workload: Workload
@@ -162,6 +168,19 @@ class DeviceDemands:
             ]
         return []
 
+    def watches_changed(self) -> list[Workload]:
+        """Take in that a kind has come or ceased to be watched, and return those it may affect.
+
+        A part of the ResourceSlices could give too low a charge, so none is given without all.
+        """
+        causes = ((kind, self._view.unwatched(kind)) for kind in device_kinds(self._settings))
+        before = self._unwatched
+        self._unwatched = next((_UNWATCHED[why].format(kind) for kind, why in causes if why), "")
+        if self._unwatched == before or not self._settings.device_mappings:
+            return []
+        unfinished = (each for each in yielding(self._view.all(WORKLOAD)) if not each.is_finished)
+        return list(filter(self.has_resource_claims, unfinished))
+
     def _affected(self, kind: AnyKind, old: Any, new: Any) -> Iterator[Key]:
         record = new or old
         if kind is POD:
@@ -206,6 +225,8 @@ class DeviceDemands:
             charge = DeviceCharge({}, DeviceFault(DeviceCause.SHARED))
         elif not self._settings.device_mappings:
             charge = DeviceCharge({}, DeviceFault(DeviceCause.NO_MAPPINGS))
+        elif self._unwatched:
+            charge = DeviceCharge({}, DeviceFault(DeviceCause.UNWATCHED, detail=self._unwatched))
         elif spec:
             charge = self._charges.of(spec)
         elif template := self._view.get(RESOURCE_CLAIM_TEMPLATE, (namespace, entry.template)):
