@@ -305,6 +305,7 @@ class SchedulerCopy:
     def _run_cycles(self) -> None:
         competing: dict[CohortTree, None] = {}
         while True:
+            self._nodes.place_waiting()
             left, self._cache.left = self._cache.left, []
             for uid in left:
                 self._copy_next(self._rest_of_class.pop(uid, iter(())))

@@ -12,6 +12,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.scheduling.topology.cache import TopologyCache
 from pykueue.scheduling.topology.node_usage import Account, UsageEntry
 from pykueue.scheduling.topology.placed_workloads import ReservedWorkload
+from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.trial import Trial
 
 
@@ -40,6 +41,14 @@ class CacheInTrial(TopologyCache):
         slots, mounts = self._workloads.usage_of(ReservedWorkload(workload, demand, admission))
         self._changed[uid] = admission, [*slots.values(), *mounts]
         self.try_usage(self.trial, uid, +1)
+
+    def place_waiting(self) -> None:
+        """Give free nodes to the Workloads that wait in the second pass, as a real cycle does."""
+        for (workload, demand, admission), request in self._second_pass.waiting_for_room():
+            if self._admission_of(workload.meta.uid) == admission:
+                placed = self._placer.place(request)
+                if not isinstance(placed, PlacementFailure):
+                    self.reserve(workload, demand, admission._replace(assignments=placed))
 
     def release(self, uid: str) -> None:
         self.try_usage(self.trial, uid, -1)

@@ -48,7 +48,7 @@ Invariant: due Workloads are handled in order of priority, and the slots of each
 at once, so two Workloads never get the same spare capacity.
 """
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -209,6 +209,22 @@ class SecondPass:
                     # Count the new slots now, so that the next Workload cannot take them too.
                     self._workloads.reserve(reserved._replace(admission=decision.admission))
         return decisions
+
+    def waiting_for_room(self) -> Iterator[tuple[ReservedWorkload, PlacementRequest]]:
+        """Yield the Workloads that would take any room that comes free, in the order of `run`."""
+        waiting = {}
+        for uid in yielding(self._watched):
+            placed = self._workloads.by_uid[uid]
+            if (reserved := placed.reserved) and not reserved.workload.must_release_quota:
+                workload, demand, admission = reserved
+                slots = ((pod_set, values[-1]) for pod_set, values in yielding(placed.slots))
+                failed = {name: host for name, host in slots if host in workload.unhealthy_nodes}
+                request = PlacementRequest(
+                    workload, demand, admission.assignments, failed_hosts=failed
+                )
+                if failed or admission.awaits_topology:
+                    waiting[_priority_order(workload)] = reserved, request
+        return (waiting[order] for order in sorted(waiting))
 
     def _collect_due(self, now: float) -> None:
         """Make Workloads due for the time that has passed, and for the suspect hosts."""
