@@ -130,6 +130,14 @@ class Explanation(NamedTuple):
     awaits_nodes: bool = False  # It would not fit on the nodes as they are, even if nothing ran.
 
 
+def device_obstacle(requests: Sequence[PodSetRequest]) -> Obstacle | None:
+    """Return why the devices of a pod set cannot be charged, for the first of which that is so."""
+    for pod_set, demand, *_ in requests:
+        if demand.device_fault:
+            return Obstacle(Cause.DEVICES, pod_set.name, device_fault=demand.device_fault)
+    return None
+
+
 def pending_reason_for(obstacles: Sequence[Obstacle]) -> PendingReason:
     """Write the reason and message of a QuotaReserved condition that is False.
 

@@ -55,7 +55,13 @@ from pykueue.scheduling.equal_explanations import EqualExplanations
 from pykueue.scheduling.explanation import explain
 from pykueue.scheduling.prospects import Prospects
 from pykueue.scheduling.quota import QuotaNode, Share
-from pykueue.scheduling.reasons import Cause, Explanation, Obstacle, pending_reason_for
+from pykueue.scheduling.reasons import (
+    Cause,
+    Explanation,
+    Obstacle,
+    device_obstacle,
+    pending_reason_for,
+)
 from pykueue.scheduling.scheduler_copy import SchedulerCopy
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.unstored import explain_if_never
@@ -199,6 +205,9 @@ class Scheduler:
             or eq_class.pending_reason
             or (local_queue.queue.reason_behind_head if local_queue.queue else None)
         )
+        # This needs no evaluation, and its owner can mend it while the head blocks the queue.
+        if reason and (fault := device_obstacle(eq_class.requests)):
+            return pending_reason_for([fault])
         if reason and info.reserved_in and not info.preemption:
             # The start is left out, since each move of it would cost a write.
             note = "room is held for it, since it has waited for its queue's pykueue/reserve-after"

@@ -101,6 +101,17 @@ def test_no_room_is_reserved_for_a_job_that_lacks_its(cluster, wanted):
     assert cluster.is_admitted(cluster.create(builders.job("behind")))
 
 
+def test_the_fault_is_told_behind_a_head_that_blocks_the_queue():
+    cluster = DeviceCluster()
+    cluster.device_queue(queueingStrategy="StrictFIFO")
+    cluster.create(builders.workload("running", cpu=60), builders.workload("head", cpu=60))
+    cluster.wait(1)
+    job = submit(cluster)
+    assert cluster.message(job).startswith("Inadmissible: pod set main: ResourceClaimTemplate gpus")
+    cluster.create(claim_template(want()))
+    assert cluster.message(job).startswith("Pending: waiting behind the head")
+
+
 def test_a_shared_resource_claim_is_named(cluster):
     pod = builders.template(resourceClaims=[{"name": "c", "resourceClaimName": "ours"}])
     assert "ResourceClaim ours (resource claim c) can be shared" in cluster.message(
