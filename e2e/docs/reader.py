@@ -40,7 +40,7 @@ def comparable(output):
     """The output without what differs from run to run, and without the widths of its columns."""
     for name, pattern in VARYING.items():
         output = re.sub(pattern, name, output)
-    return re.sub(r"(?<=\S) +", " ", output.strip())
+    return re.sub(r"(?<=\S) +", " ", re.sub(r"(?m) +$", "", output.strip()))
 
 
 class Reader:

@@ -8,7 +8,10 @@ import yaml
 from e2e.docs.reader import blocks
 from pykueue.sandbox.bundle import ROOT
 
-PAGES = [pytest.param("devices.md", marks=pytest.mark.kubernetes("1.34", "resource.k8s.io/v1"))]
+PAGES = [
+    "autoscaling.md",
+    pytest.param("devices.md", marks=pytest.mark.kubernetes("1.34", "resource.k8s.io/v1")),
+]
 
 
 def parts(name):
@@ -27,5 +30,5 @@ def test_every_command_prints_what_the_page_shows(reader, name):
         assert f"-f {path}" in section
         assert list(yaml.safe_load_all(text)) == list(yaml.safe_load_all((ROOT / path).read_text()))
     (reader.folder / "config").symlink_to(ROOT / "config")
-    assert reader.follow(section, patience=60) == re.findall(r"(?m)^\$ (.*)", section) != []
+    assert reader.follow(section, patience=90) == re.findall(r"(?m)^\$ (.*)", section) != []
     assert reader.press_ctrl_c() == 0

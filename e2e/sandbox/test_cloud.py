@@ -1,4 +1,4 @@
-"""The autoscaler and the devices of `pykueue sandbox`, used without a queue.
+"""The autoscaler and the devices of `pykueue sandbox`.
 
 The plane that other scenarios share has neither, so this module has a whole sandbox of its own.
 """
@@ -8,7 +8,7 @@ import pytest
 from e2e.support.waiting import consistently, eventually
 from e2e.support.world import condition, template
 from pykueue.sandbox.client import RequestError
-from pykueue.sandbox.nodes import BLOCK, RACK
+from pykueue.sandbox.nodes import BLOCK, HOSTNAME, RACK
 from pykueue.sandbox.session import running_sandbox
 from pykueue.sandbox.simulated.node_pool import CONSUMES, MAX_NODES, REQUEST_LABEL
 
@@ -152,6 +152,33 @@ def test_an_added_node_has_the_devices_of_its_pods(world):
     assert says(world, ask(world, "two", 2, pod), "Provisioned")["message"] == "Added 2 nodes."
     world.job(queue=None, pods=2, pod=pod)
     world.runs(2)
+
+
+@with_dra
+def test_a_queued_job_is_placed_on_the_nodes_and_devices_that_were_added_for_it(world):
+    pin = {"key": REQUEST_LABEL, "valueFromProvisioningClassDetail": "ResizeRequestName"}
+    config = world.make(
+        "ProvisioningRequestConfig",
+        "nodes",
+        provisioningClassName=QUEUED,
+        parameters={"simWaitSeconds": "0"},
+        podSetUpdates={"nodeSelector": [pin]},
+    )
+    named = {"apiGroup": "kueue.x-k8s.io", "kind": config["kind"], "name": world.name("nodes")}
+    controller = "kueue.x-k8s.io/provisioning-request"
+    world.make("AdmissionCheck", "nodes", controllerName=controller, parameters=named)
+    world.make("Topology", "racks", levels=[{"nodeLabel": RACK}, {"nodeLabel": HOSTNAME}])
+    world.flavor(nodeLabels=pool(world), topologyName=world.name("racks"))
+    checks = {"admissionChecks": [{"name": world.name("nodes")}]}
+    quotas = {"default": {"cpu": 10, "example.com/gpu": 16}}
+    world.queue(quotas=quotas, admissionChecksStrategy=checks)
+
+    pod = claiming(world, "four", "gpu.example.com", 4)
+    pod["metadata"]["annotations"] = {"kueue.x-k8s.io/podset-required-topology": RACK}
+    workload = world.admitted(world.workload_of(world.job(pods=3, pod=pod)))
+    assert sorted(world.placement(workload).values()) == [1, 2]
+    nodes = {node["metadata"]["name"] for node in added(world)}
+    assert {pod["spec"]["nodeName"] for pod in world.runs(3)} == nodes
 
 
 @with_dra

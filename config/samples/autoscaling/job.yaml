@@ -4,7 +4,7 @@ kind: Job
 metadata:
   name: train
   labels:
-    kueue.x-k8s.io/queue-name: autoscaled
+    kueue.x-k8s.io/queue-name: burst
   annotations:
     provreq.kueue.x-k8s.io/simWaitSeconds: "20"  # how long the sandbox takes to add them
 spec:

@@ -2,50 +2,48 @@
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ProvisioningRequestConfig
 metadata:
-  name: new-nodes
+  name: all-at-once
 spec:
-  provisioningClassName: queued-provisioning.gke.io
+  provisioningClassName: best-effort-atomic-scale-up.autoscaling.x-k8s.io
   managedResources: [nvidia.com/gpu]
-  retryStrategy: {backoffLimitCount: 2, backoffBaseSeconds: 10}
-  podSetUpdates:  # keeps each job's pods on the nodes that were added for it
-    nodeSelector:
-    - key: autoscaling.gke.io/provisioning-request
-      valueFromProvisioningClassDetail: ResizeRequestName
+  retryStrategy: {backoffBaseSeconds: 10}
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: AdmissionCheck
 metadata:
-  name: nodes
+  name: gpu-nodes
 spec:
   controllerName: kueue.x-k8s.io/provisioning-request
-  parameters: {apiGroup: kueue.x-k8s.io, kind: ProvisioningRequestConfig, name: new-nodes}
+  parameters: {apiGroup: kueue.x-k8s.io, kind: ProvisioningRequestConfig, name: all-at-once}
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:
-  name: autoscaled
+  name: on-demand
 spec:
   nodeLabels:
-    cloud.provider.com/node-group: autoscaled  # no node has this label yet
+    cloud.provider.com/node-group: on-demand
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ClusterQueue
 metadata:
-  name: autoscaled
+  name: burst
 spec:
   namespaceSelector: {}
   admissionChecksStrategy:
-    admissionChecks: [{name: nodes}]
+    admissionChecks:
+    - name: gpu-nodes
+      onFlavors: [on-demand]
   resourceGroups:
   - coveredResources: [nvidia.com/gpu]
     flavors:
-    - name: autoscaled
+    - name: on-demand
       resources:
       - {name: nvidia.com/gpu, nominalQuota: 64}
 ---
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: LocalQueue
 metadata:
-  name: autoscaled
+  name: burst
 spec:
-  clusterQueue: autoscaled
+  clusterQueue: burst

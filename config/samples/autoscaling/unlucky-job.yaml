@@ -4,7 +4,7 @@ kind: Job
 metadata:
   name: unlucky
   labels:
-    kueue.x-k8s.io/queue-name: autoscaled
+    kueue.x-k8s.io/queue-name: burst
   annotations:
     provreq.kueue.x-k8s.io/simFailures: "1"
     provreq.kueue.x-k8s.io/maxRunDurationSeconds: "15"
