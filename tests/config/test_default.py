@@ -6,15 +6,21 @@ import pytest
 import yaml
 
 from pykueue.api.configuration import load_configuration
+from pykueue.api.kinds import RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE
+from pykueue.api.provisioning import PROVISIONING_REQUEST
 from pykueue.engine.engine import Engine
 from pykueue.integrations.kinds.catalog import built_in_kinds
 from pykueue.integrations.registry import built_in_frameworks
 from pykueue.manager.installation import CONVERTED
 from pykueue.manager.job_kind_manifests import needed_rights
 
+READ = {"get", "list", "watch"}
 ROOT = Path(__file__).parents[2]
 CONFIG = load_configuration(ROOT / "config/default/controller_manager_config.yaml")
 ENGINE = Engine(CONFIG.settings())
+# An admin can map DeviceClasses in the ConfigMap alone, so the roles cover what that adds.
+_WITH_DEVICES = load_configuration(ROOT / "config/samples/devices-config.yaml")
+WATCHED = {*ENGINE.kinds, *Engine(_WITH_DEVICES.settings()).kinds}
 
 
 def documents(name):
@@ -68,25 +74,24 @@ def test_a_planner_may_list_the_watched_kinds_and_the_managers_settings_and_no_m
     [role] = (r for r in roles if "rbac.kueue.x-k8s.io/planner" in r["metadata"]["labels"])
     unnamed = [rule for rule in role["rules"] if "resourceNames" not in rule]
     named = [rule for rule in role["rules"] if "resourceNames" in rule]
-    optional = {
-        ("", "podtemplates"),
-        ("autoscaling.x-k8s.io", "provisioningrequests"),
-        ("kueue.x-k8s.io", "provisioningrequestconfigs"),
-        ("resource.k8s.io", "deviceclasses"),
-        ("resource.k8s.io", "resourceclaims"),
-        ("resource.k8s.io", "resourceclaimtemplates"),
-        ("resource.k8s.io", "resourceslices"),
-    }
-    watched = optional | {(k.group, k.plural) for k in ENGINE.kinds}
-    assert covered(unnamed, "verbs") == {(*kind, "list") for kind in watched}
+    assert covered(unnamed, "verbs") == {(k.group, k.plural, "list") for k in WATCHED}
     assert covered(named, "verbs") == {("", "configmaps", "list"), ("apps", "deployments", "list")}
     assert covered(role["rules"], "verbs") <= role_of("admin")
 
 
 def test_every_watched_kind_may_be_read():
-    assert {
-        (k.group, k.plural, v) for k in ENGINE.kinds for v in ("get", "list", "watch")
-    } <= RIGHTS
+    assert {(k.group, k.plural, v) for k in WATCHED for v in READ} <= RIGHTS
+
+
+def test_no_other_kind_may_be_watched_and_devices_are_only_read():
+    watchable = {(group, name) for group, name, verb in RIGHTS if verb == "watch"}
+    assert watchable == {(kind.group, kind.plural) for kind in WATCHED}
+    assert {verb for group, _, verb in RIGHTS if group == "resource.k8s.io"} == READ
+
+
+def test_a_user_reads_the_requests_and_claims_that_hold_a_job_up_and_cannot_order_nodes():
+    for kind in (PROVISIONING_REQUEST, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE):
+        assert {verb for _, name, verb in role_of("user") if name == kind.plural} == READ
 
 
 @pytest.mark.parametrize("kind", built_in_kinds(), ids=lambda kind: kind.framework)
