@@ -112,6 +112,17 @@ def test_the_fault_is_told_behind_a_head_that_blocks_the_queue():
     assert cluster.message(job).startswith("Pending: waiting behind the head")
 
 
+def test_a_workload_that_kueue_took_out_of_its_queue_for_its_devices_is_queued_again(cluster):
+    cluster.create(claim_template(want(2)))
+    conditions = [
+        {"type": kind, "status": "False", "reason": "Inadmissible", "message": "no such template"}
+        for kind in ("QuotaReserved", "Requeued")
+    ]
+    workload = builders.workload(podSets=[{"name": "main", "template": claiming()}])
+    workload = cluster.create(workload | {"status": {"conditions": conditions}}, webhooks=False)
+    assert cluster.admitted_for(workload) == {GPU: 2}
+
+
 def test_a_shared_resource_claim_is_named(cluster):
     pod = builders.template(resourceClaims=[{"name": "c", "resourceClaimName": "ours"}])
     assert "ResourceClaim ours (resource claim c) can be shared" in cluster.message(

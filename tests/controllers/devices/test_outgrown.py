@@ -231,3 +231,24 @@ def test_a_stateful_set_runs_on_until_a_new_pod_would_get_more(cluster):
     cluster.let_stop()
     assert cluster.sync(web) == ["web-0", "web-1"]
     assert (cluster.admitted_for(web), cluster.evictions(web)) == ({GPU: 4}, EVICTED_ONCE)
+
+
+SHARED = [{"name": "c", "resourceClaimName": "ours"}]
+
+
+@pytest.mark.parametrize(
+    ("claims", "gpus"),
+    [(entries("two"), 4), (SHARED, 4), (entries("unmapped"), 0), (entries("all"), None)],
+    ids=["larger", "shared", "unmapped", "uncountable"],
+)
+def test_a_member_of_a_group_cannot_hide_its_devices_behind_anothers_role(cluster, claims, gpus):
+    spec = cluster.create(claim_template(want(2), name="two"))["spec"]["spec"]
+    cluster.create(builders.obj(API, "ResourceClaim", "ours", "team", spec=spec))
+    cluster.create(claim_template(want(of="unmapped"), name="unmapped"))
+    cluster.create(claim_template(want(allocationMode="All"), name="all"))
+    role = {builders.PREFIX + "role-hash": "same"}
+    cluster.create(
+        member("a", annotations=role), member("b", annotations=role, resourceClaims=claims)
+    )
+    assert cluster.gated() == (["a", "b"] if gpus is None else [])
+    assert cluster.usage(resource=GPU) == (gpus or 0)

@@ -202,6 +202,12 @@ def test_the_jobs_that_name_an_ended_owner_share_one_allowance(cluster):
     assert ["activeDeadlineSeconds" in job["spec"] for job in jobs] == [False, False, True]
 
 
+def test_the_allowance_has_no_devices_that_the_owner_was_not_admitted_for(cluster):
+    parent = show(cluster, cluster.create(jobset()), "Completed")
+    pod = template(resourceClaims=[{"name": "gpus", "resourceClaimTemplateName": "eight"}])
+    assert cluster.create(job_of(parent, pod))["spec"]["activeDeadlineSeconds"] == 1
+
+
 def test_an_owner_that_was_never_admitted_lends_its_size_to_no_child(cluster):
     parent = cluster.create(raycluster(headGroupSpec={"template": template("500")}))
     child = cluster.create(job_of(being_deleted(cluster, parent), template("500")))

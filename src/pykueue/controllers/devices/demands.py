@@ -66,6 +66,7 @@ _PODS_BY_TEMPLATE = Index(
 _TEMPLATES_BY_SPEC = Index(RESOURCE_CLAIM_TEMPLATE, lambda template: [template.spec])
 _RESOURCE_CLAIMS_BY_SPEC = Index(RESOURCE_CLAIM, lambda claim: [claim.spec])
 _DEVICE_KINDS = DEVICE_CLASS, RESOURCE_CLAIM_TEMPLATE, RESOURCE_CLAIM, RESOURCE_SLICE
+_TOLERATED = DeviceCause.UNMAPPED, DeviceCause.SHARED
 _UNWATCHED = {
     Unwatched.NO_CRD: "the cluster does not serve {0.api_version}, new in Kubernetes 1.34",
     Unwatched.NO_RIGHT: "pykueue may not list and watch {0.plural}: apply its current manifests",
@@ -205,14 +206,16 @@ class DeviceDemands:
             yield from (workload.meta.key for workload in requesting)
 
     def _of_pod(self, namespace: str, pod: WaitingPod, stated: Collection[str]) -> DeviceCharge:
-        """Return a waiting pod's charge. An entry that its pod set lacks was injected.
+        """Return a waiting pod's charge. An entry that its pod set lacks may have been injected.
 
-        As a sidecar does, such an entry counts where it can, and keeps no pod from starting.
+        Such an entry counts as a sidecar does, so a class without quota keeps no pod from starting.
         """
         total = NO_DEVICES
         for entry, spec in pod.claims:
             charge = self._of_entry(namespace, entry, spec)
-            total += charge if entry.name in stated else charge._replace(fault=None)
+            if entry.name not in stated and charge.fault and charge.fault.cause in _TOLERATED:
+                charge = charge._replace(fault=None)
+            total += charge
         return total
 
     def _of_entry(
@@ -221,7 +224,7 @@ class DeviceDemands:
         """Return the charge for one entry of `resourceClaims`. `spec` overrides its template's."""
         if not self._settings.enabled("KueueDRAIntegration"):
             charge = DeviceCharge({}, DeviceFault(DeviceCause.DISABLED))
-        elif entry.template is None:
+        elif entry.template is None and spec is None:
             charge = DeviceCharge({}, DeviceFault(DeviceCause.SHARED))
         elif not self._settings.device_mappings:
             charge = DeviceCharge({}, DeviceFault(DeviceCause.NO_MAPPINGS))
@@ -229,7 +232,7 @@ class DeviceDemands:
             charge = DeviceCharge({}, DeviceFault(DeviceCause.UNWATCHED, detail=self._unwatched))
         elif spec:
             charge = self._charges.of(spec)
-        elif template := self._view.get(RESOURCE_CLAIM_TEMPLATE, (namespace, entry.template)):
+        elif template := self._view.get(RESOURCE_CLAIM_TEMPLATE, (namespace, entry.template or "")):
             charge = self._charges.of(template.spec)
         else:
             charge = DeviceCharge({}, DeviceFault(DeviceCause.NO_TEMPLATE))

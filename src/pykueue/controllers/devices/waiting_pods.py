@@ -70,7 +70,7 @@ class WaitingPods:
             return None
         claims = []
         for entry in pod.resource_claims:
-            if entry.template:  # A shared ResourceClaim is a fault of the pod set, if that has it.
-                made = self._view.get(RESOURCE_CLAIM, (key[0], entry.resource_claim or ""))
-                claims.append((entry._replace(resource_claim=None), made.spec if made else None))
+            made = self._view.get(RESOURCE_CLAIM, (key[0], entry.resource_claim or ""))
+            alike = entry._replace(resource_claim=None) if entry.template else entry
+            claims.append((alike, made.spec if made else None))
         return key, WaitingPod(role_of(pod), tuple(claims))

@@ -15,10 +15,12 @@ suspended.
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import TypeAlias
 
 from pykueue.api.objects import dig
 from pykueue.api.pod_resources import pod_requests
 from pykueue.api.quantity import to_amounts
+from pykueue.api.records.cluster import PodResourceClaim, resource_claims
 from pykueue.api.records.meta import Meta
 from pykueue.api.records.workload import ADMITTED, EVICTED, FINISHED, Workload
 from pykueue.core import requests
@@ -27,6 +29,8 @@ from pykueue.core.requests import Event, Write
 from pykueue.integrations.jobs import steps
 from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.ownership import GenericJob
+
+_Wanted: TypeAlias = str | PodResourceClaim  # a resource, or an entry of `resourceClaims`
 
 _SECONDS_TO_CLEAN_UP = 600  # twice what KubeRay allows
 _CLEAN_UP = to_amounts({"cpu": "2", "memory": "2Gi"})  # the budget of children without quota
@@ -102,7 +106,10 @@ def _is_within_budget(
     admitted = (wl for wl in workloads if wl.is_finished and wl.is_true(ADMITTED))
     finished_at = max((wl.conditions[FINISHED].changed_at for wl in admitted), default=-1)
     is_early = child.record.meta.created_at <= finished_at
-    left = Counter(_CLEAN_UP) + (_requests(top) if top and is_early else Counter())
+    own = _requests(top) if top and finished_at >= 0 else Counter()
+    # KubeRay's clean-up pod is a copy of the head with small requests, and keeps its claims.
+    claims = Counter[_Wanted](name for name in own if isinstance(name, PodResourceClaim))
+    left = Counter[_Wanted]({**_CLEAN_UP}) + (own if is_early else claims)
     for job in sorted(siblings, key=lambda job: (job.record.meta.created_at, job.record.meta.name)):
         meta, body = job.record.meta, job.record.body
         if (meta.created_at <= finished_at) != is_early or is_ended_or_deleting(job):
@@ -115,12 +122,15 @@ def _is_within_budget(
     return True
 
 
-def _requests(job: GenericJob) -> Counter[str]:
-    """Return what all the pods of a job request together."""
-    total: Counter[str] = Counter()
+def _requests(job: GenericJob) -> Counter[_Wanted]:
+    """Return what all the pods of a job request together, and how often each resource claim."""
+    total: Counter[_Wanted] = Counter()
     for role in job.kind.roles(job.record.body):
-        for resource, amount in pod_requests(role.template.get("spec") or {}).items():
+        spec = role.template.get("spec") or {}
+        for resource, amount in pod_requests(spec).items():
             total[resource] += amount * role.count
+        for entry in resource_claims(spec):
+            total[entry] += role.count
     return total
 
 

@@ -124,7 +124,7 @@ def _trimmed_template(template: Obj) -> Obj | None:
     if type(spec) is not dict or "containers" not in spec:
         return None
     try:
-        kept, metadata = _only(spec, ("resources", "overhead")), {}
+        kept, metadata = _only(spec, ("resources", "resourceClaims", "overhead")), {}
         for field in CONTAINER_LISTS:
             if containers := spec.get(field):
                 kept[field] = [_only(each, ("resources", "restartPolicy")) for each in containers]
