@@ -1,4 +1,4 @@
-"""`plan` refuses what the CRDs' CEL rules refuse, and loads cel-python only to run one."""
+"""`plan` refuses what the CRDs' CEL rules refuse, and loads the CEL library only to run one."""
 
 import subprocess
 import sys
@@ -73,7 +73,7 @@ def test_a_minimum_that_the_mutating_webhook_drops_is_not_checked():
     assert summary(found) == {"starts": ["workload/w"]}
 
 
-def test_cel_python_has_every_function_that_the_crds_use():
+def test_the_cel_library_has_every_function_that_the_crds_use():
     rules = {
         rule["rule"]
         for crd in custom_resource_definitions()
@@ -89,6 +89,15 @@ def test_a_function_that_only_kubernetes_has_is_reported_by_name():
         compile_rule("self.isSorted() && self.all(x, quantity(x) == quantity('1'))")
 
 
+def test_a_queue_with_more_quotas_than_the_library_can_loop_over_is_refused_by_the_webhook():
+    covered = [f"example.com/r{n}" for n in range(64)]
+    quotas = [{"name": name, "nominalQuota": 1} for name in covered]
+    flavors = [{"name": f"f{n}", "resources": quotas} for n in range(64)]
+    groups = [{"coveredResources": covered, "flavors": flavors}] * 3
+    queue = merged(b.cluster_queue(), {"spec": {"resourceGroups": groups}})
+    assert refusal([], queue).startswith("spec.resourceGroups[")
+
+
 def test_objects_that_share_a_value_share_its_evaluation():
     evaluate.cache_clear()
     plan([], b.cluster_queue("first"))
@@ -102,28 +111,26 @@ def run_python(code):
     return done.stdout.split()
 
 
-def test_the_manager_does_not_import_cel_python():
+def test_the_manager_does_not_import_the_cel_library():
     code = """
 import importlib, pkgutil, sys, pykueue.cli, pykueue.manager
 for package in pykueue.cli, pykueue.manager:
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
         importlib.import_module(module.name)
-print("pykueue.manager.app" in sys.modules, "celpy" in sys.modules)
+print("pykueue.manager.app" in sys.modules, "cel_expr_python" in sys.modules)
 """
     assert run_python(code) == ["True", "False"]
 
 
-def test_cel_python_is_loaded_for_the_first_rule_and_leaves_the_recursion_limit_alone():
+def test_the_cel_library_is_loaded_for_the_first_rule():
     code = f"""
 import sys
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import ClusterFiles
-limit = sys.getrecursionlimit()
 for objects in {[b.local_queue(), b.job()]}, {[b.cluster_queue()]}:
     files = ClusterFiles()
     files.add(objects, "file")
     ClusterCopy(files, 0)
-    print("celpy" in sys.modules)
-print(sys.getrecursionlimit() == limit)
+    print("cel_expr_python" in sys.modules)
 """
-    assert run_python(code) == ["False", "True", "True"]
+    assert run_python(code) == ["False", "True"]
