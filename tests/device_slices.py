@@ -83,6 +83,10 @@ def resource_slice(name, devices, driver=NVIDIA, pool=None, generation=1, of=1):
     }
 
 
+def nodes(number, devices=gpus):
+    return [resource_slice(f"node-{node}", devices(node)) for node in range(number)]
+
+
 class Published:
     """A store of slices with an inventory. A change returns the selections that it affected."""
 

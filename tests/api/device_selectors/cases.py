@@ -72,6 +72,7 @@ $A.exists(name, value, name == 'qualified' && value == 'yes')
 ['A100', 'H100'].exists(model, $A.model.contains(model))
 {'NVIDIA H100 80GB': 2}[$A.model] == 2
 $A.missing == 1 || true
+!($A.missing in [])
 !($A.missing == 1 && false)
 $A.healthy ? $A.index == 3 : $A.missing == 1
 cel.bind(gpu, $A, gpu.healthy && gpu.index == 3)
@@ -95,9 +96,9 @@ $A.model.find('[0-9]+GB') == '80GB' && $A.model.find('x') == ''
 $A.model.startsWith('NVIDIA') && $A.model.upperAscii().contains('H100')
 $A.model.split(' ')[1] == 'H100'
 $A.model.split(' ', 2)[1] == 'H100 80GB'
-size(['a', 'b'].join('-')) == 3
 $A.model.replace('0', 'o', 2) == 'NVIDIA H1oo 80GB'
 $A.model.substring(7, 11) == 'H100' && $A.model.charAt(0) == 'N'
+$A.model.substring(12, 16) == '80GB' && $A.model.substring(16) == ''
 $A.model.indexOf('0') == 9 && $A.model.lastIndexOf('0') == 13
 ' a '.trim() == 'a' && size('é') == 1 && $A.model > 'A'
 string($A.index) == '3' && int($A.zero) == 0 && double($A.index) == 3.0
@@ -168,6 +169,7 @@ $A.index / 0 == 1
 $A.index + 9223372036854775807 > 0
 [1][$A.index] == 1
 $A.model.substring(99) == ''
+$A.model.substring(3, 2) == ''
 """)
 
 # Kubernetes ends in an error here. pykueue finds no match, which comes to the same.
@@ -180,6 +182,7 @@ ip('10.0.0.1').family() == 4
 sets.contains([1, 2], [$A.one])
 [1, 2].isSorted() && [1, 2].sum() == 3
 [1, 2].indexOf(2) == 1
+$A.model.indexOf('0', 99) == -1
 $A.model.findAll('0').size() == 3
 size('%d'.format([3])) == 1
 duration('1h') > duration('1m')

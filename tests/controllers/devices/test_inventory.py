@@ -10,8 +10,8 @@ from tests.device_slices import (
     NVIDIA,
     Published,
     device,
-    gpus,
     gpus_and_partitions,
+    nodes,
     resource_slice,
     uuid_of,
 )
@@ -19,10 +19,6 @@ from tests.device_slices import (
 GI, MI = 2**30, 2**20
 IS_MIG = f"{GPU}.type == 'mig'"
 IS_SMALL = f"{GPU}.profile == '1g.10gb'"
-
-
-def nodes(number, devices=gpus):
-    return [resource_slice(f"node-{node}", devices(node)) for node in range(number)]
 
 
 def part(name, size, **pool):

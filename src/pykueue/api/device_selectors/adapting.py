@@ -6,10 +6,10 @@ is a read of that path. In
 
     cel.bind(gpu, device.attributes['gpu.nvidia.com'], gpu.model == 'H100' && has(gpu.profile))
 
-that is whether `model` is 'H100', and whether there is a `profile`. There are four rewrites:
+that is whether `model` is 'H100', and whether there is a `profile`. The main rewrites are:
 
 - In Kubernetes a domain that a device lacks is an empty map, so each look-up of one gets a default.
-- `matches` becomes our own, which has a limit on its cost.
+- `matches` and `substring` become our own.
 - `all` and `exists` with two variables become loops, since the library's parser lacks them.
 - A part that pykueue cannot evaluate becomes a call that fails and says why. The rest still counts,
   so `device.driver == 'a' && isURL(…)` is false for the devices of other drivers.
@@ -21,7 +21,7 @@ from typing import Any, TypeAlias
 
 from pykueue.api.device_selectors import syntax
 from pykueue.api.device_selectors.cost import RULES
-from pykueue.api.device_selectors.functions import MATCHES, UNJUDGED
+from pykueue.api.device_selectors.functions import MATCHES, SUBSTRING, UNJUDGED
 from pykueue.api.device_selectors.reads import Literals, Pattern
 from pykueue.api.device_selectors.syntax import Expr, new, new_call, new_string, string_of
 from pykueue.api.device_selectors.verdicts import CannotJudge
@@ -43,7 +43,8 @@ class Findings:
     reads: list[tuple[Pattern, Literals]] = field(default_factory=list)
     unsupported: list[str] = field(default_factory=list)  # a reason for each replaced part
     patterns: list[str] = field(default_factory=list)  # the literals that `matches` is given
-    searches_lists: bool = False  # whether it may call a list's `indexOf`, which the library lacks
+    # The library's `indexOf` fails on a list or an offset out of range, and Kubernetes' does not.
+    has_index_of: bool = False
     # The library's type checker refuses loops with two variables, and `has(device.driver)`.
     can_be_checked: bool = True
 
@@ -162,6 +163,8 @@ class _Walk:
                 self._keys(sized, scope)
             case (("_==_" | "_!=_"), [left, right]):
                 self._equality(left, right, scope)
+            case "@in", [_, empty] if empty.HasField("list") and not empty.list.elements:
+                node.CopyFrom(new(constant={"bool": False}))  # Kubernetes ignores an error here.
             case "@in", [needle, haystack]:
                 self._membership(needle, haystack, scope)
             case (("all" | "exists"), [over, key, value, test]) if (
@@ -174,10 +177,13 @@ class _Walk:
                 self.found.patterns.append(string_of(pattern) or "")
                 node.CopyFrom(new_call(MATCHES, *operands))
                 return self._call(node, scope)
+            case "substring", [_, _, _]:
+                node.CopyFrom(new_call(SUBSTRING, *operands))
+                return self._call(node, scope)
             case name, _ if name not in RULES:
                 self._replace(node, f"the function {name}")
             case name, _:
-                self.found.searches_lists |= name in ("indexOf", "lastIndexOf")
+                self.found.has_index_of |= name in ("indexOf", "lastIndexOf")
                 for operand in operands:
                     self.value(operand, scope)
         return None

@@ -13,7 +13,7 @@ from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from pykueue.api.device_selectors import syntax
-from pykueue.api.device_selectors.functions import FUNCTIONS
+from pykueue.api.device_selectors.functions import FUNCTIONS, SUBSTRING
 from pykueue.api.device_selectors.syntax import Expr
 from pykueue.api.device_selectors.verdicts import CannotJudge
 from pykueue.api.records.resource_slices import ATTRIBUTES, CAPACITY
@@ -91,11 +91,6 @@ def _replacement(sizes: list[_Size]) -> tuple[_Size, int]:
     return _text(length), _searching(sizes) + length
 
 
-def _joining(sizes: list[_Size]) -> tuple[_Size, int]:
-    length = sizes[0].length * (1 + _entry(sizes[0]).length + _lengths(sizes[1:]))
-    return _text(length), length
-
-
 def _splitting(sizes: list[_Size]) -> tuple[_Size, int]:
     return _container(sizes[0].length + 1, _text(sizes[0].length)), 2 * _searching(sizes)
 
@@ -123,9 +118,8 @@ _RULES_BY_NAMES: dict[str, _Rule] = {
     "contains indexOf lastIndexOf": lambda sizes: (_SCALAR, _searching(sizes)),
     "replace": _replacement,
     "split": _splitting,
-    "join": _joining,
     " ".join(function.name for function in FUNCTIONS): _callback,
-    "find": lambda sizes: (sizes[0], _callback(sizes)[1]),
+    f"find {SUBSTRING}": lambda sizes: (sizes[0], _callback(sizes)[1]),
 }
 RULES = {name: rule for names, rule in _RULES_BY_NAMES.items() for name in names.split()}
 

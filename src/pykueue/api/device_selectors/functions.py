@@ -18,7 +18,9 @@ import re2
 from pykueue.api.quantity import MAX_LENGTH, QuantityError, parse_quantity
 
 UNJUDGED = "@unjudged"  # stands in for a part of an expression, and is given the reason
-MATCHES = "@matches"  # stands in for the library's `matches`, whose cost has no limit
+# These stand in for functions of the library. Its `matches` has no limit on cost, and its
+# `substring` refuses an end that is the end of the string.
+MATCHES, SUBSTRING = "@matches", "@substring"
 
 # These are not UTF-8, so `string()` fails on them, as it does in Kubernetes.
 _QUANTITY, _VERSION = b"\xfe", b"\xff"
@@ -183,6 +185,12 @@ def _find(text: str, pattern: str) -> str:
     return whole_string(found[0] if found else "")
 
 
+def _substring(text: str, start: int, end: int) -> str:
+    if not 0 <= start <= end <= len(text):
+        raise ValueError("a substring is out of range")
+    return whole_string(text[start:end])
+
+
 def whole_string(text: str) -> str:
     """Return a string for the library, which would cut it short at a NUL character."""
     if "\0" in text:
@@ -236,5 +244,6 @@ FUNCTIONS = [
     *_comparisons("Semver"),
     Function(MATCHES, "(string string) bool", lambda text, pattern: bool(search(text, pattern))),
     Function("find", "string.(string) string", _find),
+    Function(SUBSTRING, "(string int int) string", _substring),
     Function(UNJUDGED, "(string) bool", EVALUATION.give_up),
 ]

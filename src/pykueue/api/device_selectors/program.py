@@ -105,8 +105,8 @@ class _Program:
             return Verdict(Outcome.UNJUDGED, one_line(EVALUATION.doubt))
         if missing := _MISSING_KEY.match(message):
             return Verdict(Outcome.MISSING_KEY, one_line(f"no such key: {missing[1]}"))
-        if self.findings.searches_lists and "overload" in message:
-            return Verdict(Outcome.UNJUDGED, "pykueue does not support indexOf on a list")
+        if self.findings.has_index_of:
+            return Verdict(Outcome.UNJUDGED, "pykueue does not support this use of indexOf")
         return Verdict(Outcome.ERROR, one_line(message))
 
 

@@ -64,6 +64,10 @@ class Reads:
         read = [_as_read(columns[place], literals) for place, literals in layout.places]
         return Excerpt(len(record.devices), layout.paths, tuple(read))
 
+    def sees_text(self, path: Path) -> bool:
+        """Return whether the text of a string at a path matters, and not only that it is there."""
+        return any(literals is None or literals for literals in self._read_at(path))
+
     def narrow(self, row: Row) -> Row:
         """Cut down a row that was made for a union with other reads."""
         return tuple(

@@ -12,8 +12,8 @@ work is counted in steps, which unlike time are the same in every run:
 - What it needs beyond that comes from a credit that all share. The credit grows back a little with
   each change of a slice and each new selection, and not with time.
 - A selection that runs out is *unjudged*. It has the matches of its first expressions alone, which
-  are those of the Configuration and the DeviceClass, and so errs towards more devices. It is tried
-  again once the credit is full.
+  are those of the Configuration and the DeviceClass, and so errs towards more devices. If others
+  had used up the credit, it is tried again once that is full.
 
 Call all of this only from the engine's line, and not from a webhook.
 """
@@ -45,8 +45,8 @@ _Key: TypeAlias = tuple[tuple[str, ...], str | None, str | None]
 # All in steps, of which ten million take about a second.
 _ALLOWANCE_AT_FIRST = 100_000
 _ALLOWANCE_FOR_A_SLICE = 4_000
-_MOST_CREDIT_AT_ONCE = 30_000_000
-_FULL_CREDIT = 60_000_000
+_MOST_CREDIT_AT_ONCE = 20_000_000
+_FULL_CREDIT = 50_000_000
 _CREDIT_FOR_A_SELECTION = 10_000
 _CREDIT_FOR_A_DEVICE = 5_000
 _STEPS_TO_COMPILE = 3_000
@@ -85,7 +85,8 @@ class Inventory:
         self._view = view
         self._loaded: Pools | None = None
         self._selections = WeakValueDictionary[_Key, Selection]()
-        self._unjudged = WeakValueDictionary[_Key, Selection]()  # in the order of their next try
+        self._unjudged = WeakValueDictionary[_Key, Selection]()
+        self._to_retry = WeakValueDictionary[_Key, Selection]()
         self._expressions = WeakValueDictionary[str, Expression]()
         self._recent = deque[Expression](maxlen=_RECENT_EXPRESSIONS)
         self._credit: float = _FULL_CREDIT
@@ -122,9 +123,9 @@ class Inventory:
         before = {selection: selection.matches for selection in self._selections.values()}
         spent = [each for each in yielding(before) if not self._update(each, change)]
         # A wider selection may be new, and must not be given the change a second time.
-        for selection in spent:
-            self._widen(selection)
-        if self._credit == _FULL_CREDIT and (waiting := next(self._unjudged.values(), None)):
+        for selection in yielding(spent):
+            self._widen(selection, may_retry=True)
+        if self._credit == _FULL_CREDIT and (waiting := next(self._to_retry.values(), None)):
             self._count(waiting)
         for selection in yielding(list(self._unjudged.values())):
             selection.refresh()
@@ -144,14 +145,16 @@ class Inventory:
 
         def count(budget: Budget) -> None:
             tally = Tally([self._compiled(text, budget) for text in texts], driver, counter)
-            tally.update((), self._pools().counted.values(), budget)
+            tally.count(self._pools().alike.values(), budget)
             selection.source = tally
 
         self._unjudged.pop(selection.key, None)
+        self._to_retry.pop(selection.key, None)
+        is_credit_short = self._credit < _MOST_CREDIT_AT_ONCE
         if self._within(_ALLOWANCE_AT_FIRST if texts else math.inf, count):
             selection.refresh()
         else:
-            self._widen(selection)
+            self._widen(selection, may_retry=is_credit_short)
 
     def _update(self, selection: Selection, change: Change) -> bool:
         """Apply a change to a selection's own tally. Return False if that was too costly."""
@@ -160,18 +163,20 @@ class Inventory:
             return True
 
         def update(budget: Budget) -> None:
-            if tally.update(change.gone, change.come, budget):
+            if tally.update(change, budget):
                 selection.refresh()
 
         allowance = _ALLOWANCE_FOR_A_SLICE * max(len(change.gone), len(change.come))
         return self._within(allowance if selection.key[0] else math.inf, update)
 
-    def _widen(self, selection: Selection) -> None:
+    def _widen(self, selection: Selection, may_retry: bool) -> None:
         texts, driver, counter = selection.key
         leading = texts[: min(len(texts) - 1, _MOST_LEADING_EXPRESSIONS)]
         selection.source = self.select(leading, driver, counter)
         selection.refresh()
         self._unjudged[selection.key] = selection
+        if may_retry:
+            self._to_retry[selection.key] = selection
 
     def _within(self, allowance: float, work: Callable[[Budget], None]) -> bool:
         """Do some work on an allowance and then on credit. Return whether that was enough."""

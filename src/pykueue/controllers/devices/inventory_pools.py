@@ -3,12 +3,17 @@
 A driver publishes a pool as one or more slices. To change it, the driver gives each a new
 generation, one at a time. As for kube-scheduler, only the newest generation counts, and only once
 all of its slices are there.
+
+The slices that count are also filed by their likeness. Those of nodes with the same hardware differ
+only in names and addresses, so for most selectors one of them stands for all.
 """
 
+from collections import Counter
+from collections.abc import Hashable
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from pykueue.api.records.resource_slices import ResourceSlice
+from pykueue.api.records.resource_slices import Path, ResourceSlice
 from pykueue.core.turns import yielding
 
 _Slices: TypeAlias = dict[str, ResourceSlice]  # by name
@@ -22,11 +27,38 @@ class Change(NamedTuple):
     come: list[ResourceSlice]
 
 
+class AlikeSlices:
+    """Slices that are the same except, perhaps, for strings that vary among a slice's devices."""
+
+    def __init__(self, model: ResourceSlice) -> None:
+        self.model = model  # It may have gone since.
+        self.slices: _Slices = {}
+        self.differing = Counter[Path]()  # how many slices differ from the model at a path
+
+    @staticmethod
+    def key(record: ResourceSlice) -> Hashable:
+        shown = [each.outline if len(each.values) > 1 else each.values for each in record.columns]
+        return len(record.devices), record.paths, *shown
+
+    def add(self, record: ResourceSlice) -> None:
+        self.slices[record.meta.name] = record
+        self.differing += self._differences(record)
+
+    def remove(self, record: ResourceSlice) -> None:
+        del self.slices[record.meta.name]
+        self.differing -= self._differences(record)
+
+    def _differences(self, record: ResourceSlice) -> Counter[Path]:
+        columns = zip(record.paths, record.columns, self.model.columns, strict=True)
+        return Counter([path for path, own, model in columns if own != model])
+
+
 class Pools:
     """Every slice, by driver, pool and generation."""
 
     def __init__(self) -> None:
-        self.counted: _Slices = {}
+        self.alike: dict[Hashable, AlikeSlices] = {}
+        self._counted: _Slices = {}
         self._all: _Slices = {}
         self._pools: dict[tuple[str, str], _Pool] = {}
 
@@ -42,10 +74,11 @@ class Pools:
             pool = self._pools.setdefault((new.driver, new.pool), {})
             pool.setdefault(new.generation, {})[name] = new
         change = Change([], [])
-        if was_counted := self.counted.pop(name, None):
+        if was_counted := self._counted.pop(name, None):
             change.gone.append(was_counted)
         for key, earlier in zip(keys, before, strict=True):
             self._recount(name, earlier, self._complete(key), change)
+        self._refile(change)
         return change
 
     def counter_of(self, driver: str, pool: str, device: str, counter: str) -> Fraction | None:
@@ -55,6 +88,17 @@ class Pools:
                 if device in record.devices:
                     return record.counter_of(device, counter)
         return None
+
+    def _refile(self, change: Change) -> None:
+        for record in yielding(change.gone):
+            alike = self.alike[key := AlikeSlices.key(record)]
+            alike.remove(record)
+            if not alike.slices:
+                del self.alike[key]
+        for record in yielding(change.come):
+            if (key := AlikeSlices.key(record)) not in self.alike:
+                self.alike[key] = AlikeSlices(record)
+            self.alike[key].add(record)
 
     def _remove(self, old: ResourceSlice) -> None:
         pool = self._pools[old.driver, old.pool]
@@ -72,11 +116,11 @@ class Pools:
         return slices if len(slices) == next(iter(slices.values())).slices_in_pool else {}
 
     def _recount(self, name: str, before: _Slices, after: _Slices, change: Change) -> None:
-        """Update `counted` for a pool. If the same generation still counts, one slice is new."""
+        """Update `_counted` for a pool. If the same generation still counts, one slice is new."""
         if before is after:
             come = [after[name]] if name in after else []
         else:
-            change.gone.extend(self.counted.pop(other) for other in before if other != name)
+            change.gone.extend(self._counted.pop(other) for other in before if other != name)
             come = list(after.values())
-        self.counted.update((record.meta.name, record) for record in come)
+        self._counted.update((record.meta.name, record) for record in come)
         change.come.extend(come)

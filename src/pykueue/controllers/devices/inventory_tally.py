@@ -15,13 +15,15 @@ from pykueue.api.records.resource_slices import (
     ResourceSlice,
     counter_amount,
 )
-from pykueue.core.turns import yield_point, yielding
+from pykueue.controllers.devices.inventory_pools import AlikeSlices, Change
+from pykueue.core.turns import ITEMS_AT_A_TIME, yield_point, yielding
 
 K = TypeVar("K")
 
 _REMEMBERED_VERDICTS = 128
 _QUOTED_LENGTH = 60
 _FREE_COLUMNS = 8
+_STEPS_FOR_A_SLICE = 50
 _STEPS_FOR_A_COLUMN = 10
 _STEPS_FOR_A_ROW = 40
 _STEPS_FOR_A_LOOKUP = 10
@@ -107,18 +109,40 @@ class Tally:
             self._count, largest, self._unjudged.first(), self._errors.first(), self._shareable
         )
 
-    def update(
-        self, gone: Iterable[ResourceSlice], come: Iterable[ResourceSlice], budget: Budget
-    ) -> bool:
+    def count(self, everything: Iterable[AlikeSlices], budget: Budget) -> None:
+        """Take all slices into the totals, and read only one of those that selectors find equal."""
+        excerpts = Counter[Excerpt]()
+        for alike in yielding(everything):
+            if self._driver not in (None, alike.model.driver):
+                continue
+            if not any(map(self._reads.sees_text, alike.differing)):
+                self._read(alike.model, len(alike.slices), excerpts, budget)
+                continue
+            budget.spend(len(alike.slices) * (_STEPS_FOR_A_SLICE + len(alike.model.devices)))
+            for record in yielding(alike.slices.values()):
+                self._read(record, 1, excerpts, budget)
+        self._count_excerpts(excerpts, budget)
+
+    def update(self, change: Change, budget: Budget) -> bool:
         """Take some slices out of the totals and others in. Return False if they cancel out."""
         excerpts = Counter[Excerpt]()
-        for sign, records in (-1, gone), (1, come):
+        for sign, records in (-1, change.gone), (1, change.come):
             for record in yielding(records):
-                if record.devices and self._driver in (None, record.driver):
-                    excerpt = self._reads.excerpt(record)
-                    _add(excerpts, excerpt, sign)
-                    if (further := len(excerpt.paths) - _FREE_COLUMNS) > 0:
-                        budget.spend(further * (_STEPS_FOR_A_COLUMN + excerpt.devices // 4))
+                if self._driver in (None, record.driver):
+                    self._read(record, sign, excerpts, budget)
+        self._count_excerpts(excerpts, budget)
+        return bool(excerpts)
+
+    def _read(
+        self, record: ResourceSlice, times: int, excerpts: Counter[Excerpt], budget: Budget
+    ) -> None:
+        if record.devices:
+            excerpt = self._reads.excerpt(record)
+            _add(excerpts, excerpt, times)
+            if (further := len(excerpt.paths) - _FREE_COLUMNS) > 0:
+                budget.spend(further * (_STEPS_FOR_A_COLUMN + excerpt.devices // 4))
+
+    def _count_excerpts(self, excerpts: Counter[Excerpt], budget: Budget) -> None:
         rows = Counter[Row]()
         for excerpt, slices in yielding(excerpts.items()):
             varying = sum(len(values) > 1 for values in excerpt.columns)
@@ -126,9 +150,14 @@ class Tally:
             for row, devices in excerpt.rows():
                 budget.spend(_STEPS_FOR_A_ROW + _STEPS_FOR_A_VALUE * len(row))
                 _add(rows, row, devices * slices)
+            if len(rows) > ITEMS_AT_A_TIME:  # To free very many at once would be a long turn.
+                self._count_rows(rows, budget)
+        self._count_rows(rows, budget)
+
+    def _count_rows(self, rows: Counter[Row], budget: Budget) -> None:
         for row, devices in yielding(rows.items()):
             self._count_row(row, self._judge(row, budget), devices)
-        return bool(rows)
+        rows.clear()
 
     def _judge(self, row: Row, budget: Budget) -> Verdict:
         """Try the expressions in order, as kube-scheduler does, until one rules the device out."""
