@@ -34,6 +34,10 @@ HOSTILE = {
     "doubled lists": (lambda n: _bound(_numbers(99), "a + a", "!(2 in a)", n), 28),
     "shared lists": (lambda n: _bound("[1]", "[a, a, a, a, a, a]", "a == a", n), 25),
     "shared maps": (lambda n: _bound("{1: 1}", "{1: a, 2: a, 3: a}", "a == a", n), 25),
+    "nested optionals": (
+        lambda n: _bound("1", "optional.of(" * 9 + "a" + ")" * 9, _in_loops("a != a", 60), n),
+        18,
+    ),
     "chained maps": (lambda n: "['a']" + ".map(a, a + a + a + a)" * n + " != []", 25),
     "replacements": (lambda n: _bound("'aaaa'", "a.replace('', a)", "a != ''", n), 8),
     "splits": (lambda n: _with_text("size(s.substring(3900).split('')) < 0", n), 2000),

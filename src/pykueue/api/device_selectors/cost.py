@@ -30,7 +30,7 @@ TOO_COSTLY = "it is too costly to evaluate"
 
 
 class _Size(NamedTuple):
-    """An upper bound on a value. An optional counts as its content."""
+    """An upper bound on a value."""
 
     length: int = 0  # the characters of a string, or the entries of a list or a map
     entry: "_Size | None" = None
@@ -62,6 +62,11 @@ def _either(a: _Size, b: _Size) -> _Size:
 
 def _entry(of: _Size) -> _Size:
     return of.entry or _SCALAR
+
+
+def _optional(of: _Size) -> _Size:
+    """Count an optional as its content made a step longer, since optionals can nest."""
+    return _container(of.length + (1 if of.entry else _BYTES_IN_A_STEP), of.entry, of.key_length)
 
 
 _BY_DOMAIN = _container(
@@ -108,10 +113,10 @@ _RULES_BY_NAMES: dict[str, _Rule] = {
     ),
     "size int uint double bool": lambda sizes: (_SCALAR, _lengths(sizes) // 2),
     "@in": lambda sizes: (_SCALAR, sizes[-1].steps + sizes[0].steps),
-    "_[_] _[?_] _?._": lambda sizes: (_entry(sizes[0]), sizes[-1].steps),
-    "_?_:_ or orValue value dyn optional.of optional.ofNonZeroValue": (
-        lambda sizes: (reduce(_either, sizes), 0)
-    ),
+    "_[_]": lambda sizes: (_entry(sizes[0]), sizes[-1].steps),
+    "_[?_] _?._": lambda sizes: (_optional(_entry(sizes[0])), sizes[-1].steps),
+    "optional.of optional.ofNonZeroValue": lambda sizes: (_optional(sizes[0]), 0),
+    "_?_:_ or orValue value dyn": lambda sizes: (reduce(_either, sizes), 0),
     "_+_": _concatenation,
     "string": lambda sizes: (_text(max(sizes[0].length, LONGEST_TEXT)), 10),
     "lowerAscii upperAscii trim substring charAt": lambda sizes: (sizes[0], sizes[0].length),

@@ -42,7 +42,8 @@ class _Program:
         if len(expression.encode(errors="replace")) > LONGEST_EXPRESSION:
             raise CannotJudge(f"it is longer than {LONGEST_EXPRESSION} bytes")
         environment = _environment(for_checking=False)
-        # The API server has checked the types, and that has no limit on its cost here.
+        # Types are not checked. The API server has done that, and the library's check has no limit
+        # on its cost.
         try:
             packed = syntax.unpack(environment.compile(expression, disable_check=True).serialize())
             self.findings = adapt(packed.parsed.expr)

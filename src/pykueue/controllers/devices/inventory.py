@@ -163,7 +163,7 @@ class Inventory:
             return True
 
         def update(budget: Budget) -> None:
-            if tally.update(change, budget):
+            if tally.update(change.gone, change.come, budget):
                 selection.refresh()
 
         allowance = _ALLOWANCE_FOR_A_SLICE * max(len(change.gone), len(change.come))

@@ -15,7 +15,7 @@ from pykueue.api.records.resource_slices import (
     ResourceSlice,
     counter_amount,
 )
-from pykueue.controllers.devices.inventory_pools import AlikeSlices, Change
+from pykueue.controllers.devices.inventory_pools import AlikeSlices
 from pykueue.core.turns import ITEMS_AT_A_TIME, yield_point, yielding
 
 K = TypeVar("K")
@@ -123,10 +123,12 @@ class Tally:
                 self._read(record, 1, excerpts, budget)
         self._count_excerpts(excerpts, budget)
 
-    def update(self, change: Change, budget: Budget) -> bool:
+    def update(
+        self, gone: Iterable[ResourceSlice], come: Iterable[ResourceSlice], budget: Budget
+    ) -> bool:
         """Take some slices out of the totals and others in. Return False if they cancel out."""
         excerpts = Counter[Excerpt]()
-        for sign, records in (-1, change.gone), (1, change.come):
+        for sign, records in (-1, gone), (1, come):
             for record in yielding(records):
                 if self._driver in (None, record.driver):
                     self._read(record, sign, excerpts, budget)
