@@ -3,10 +3,16 @@
 import pytest
 
 from pykueue.explain.capacity import nodes_by_flavor
+from pykueue.explain.published_devices import PublishedDevices
 from tests import builders as b
 from tests.engine.harness import Cluster
 
 GPU = "nvidia.com/gpu"
+
+
+def nodes_of(cluster):
+    engine = cluster.engine
+    return nodes_by_flavor(engine.store, PublishedDevices(engine.store, engine.settings))
 
 
 def node(name, ready="True", labels=None, **spec):
@@ -44,7 +50,7 @@ def test_only_nodes_in_service_are_usable(second, expected, topology):
     )
     racks = b.obj(b.KUEUE, "Topology", "racks", spec={"levels": [{"nodeLabel": "rack"}]})
     cluster.create(racks, flavor, node("first"), node("second", **second))
-    nodes = nodes_by_flavor(cluster.engine.store)["default"]
+    nodes = nodes_of(cluster)["default"]
     assert (nodes.usable[GPU], nodes.unusable.get(GPU, 0)) == expected
 
 
@@ -57,5 +63,5 @@ def test_a_node_without_a_level_counts_only_for_flavors_without_that_topology():
         node("racked"),
         node("loose", labels={"pool": "gpu"}),
     )
-    found = nodes_by_flavor(cluster.engine.store)
+    found = nodes_of(cluster)
     assert {name: nodes.usable[GPU] for name, nodes in found.items()} == {"any": 16, "racked": 8}

@@ -82,6 +82,8 @@ def may_stay(obj, path):
         return obj["apiVersion"] == b.KUEUE
     if (parent, field) == ("template", "kind"):
         return obj["kind"] == "AppWrapper"
+    if (obj["kind"], parent) == ("AdmissionCheck", "parameters"):
+        return field in ("apiGroup", "kind", "name")
     if field == "name" and parent in NAMED.split():
         return True
     whole = {*LABELS.split(), *NAMES.split(), *CHOICES.split()}

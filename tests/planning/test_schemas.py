@@ -22,7 +22,12 @@ READERS = (
     "api/records",
 )
 # A pod's message is only passed on, and managedFields matter only to writes to a real server.
-NOT_NEEDED = {("status", "message"), ("fieldsV1", "f:status")}
+# The autoscaler's details are copied to a check as it becomes Ready, and are kept there.
+NOT_NEEDED = {
+    ("status", "message"),
+    ("fieldsV1", "f:status"),
+    ("status", "provisioningClassDetails"),
+}
 
 
 def steps_in(schema, parent=None):

@@ -69,6 +69,7 @@ class DeviceFault(NamedTuple):
     kind: str = ""
     name: str = ""
     entry: str = ""  # its name in the pod's `resourceClaims`
+    request: str = ""  # the name of the request at fault, if one is
 
     @property
     def may_pass(self) -> bool:

@@ -69,5 +69,3 @@ NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 
 PROVISIONING_REQUEST_CONTROLLER = _PREFIX + "provisioning-request"
 MULTIKUEUE_CONTROLLER = _PREFIX + "multikueue"
-# The admission check controllers that Kueue has built in, and pykueue does not.
-UNSERVED_CONTROLLERS = (PROVISIONING_REQUEST_CONTROLLER, MULTIKUEUE_CONTROLLER)

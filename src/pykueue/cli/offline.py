@@ -20,13 +20,13 @@ from pykueue.planning.applying import is_kueue_kind
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import ClusterFiles, PlanningError, documents_in
 from pykueue.planning.in_memory_api import key_of
+from pykueue.planning.missing_kinds import DISPENSABLE_KINDS, PLANNER_ROLE, Missing, full_name
 from pykueue.planning.object_pruner import ObjectPruner
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _CLUSTER = "the cluster"
 _GATES_FLAG = "--feature-gates="
 _CONFIG_MAPS = "kueue-job-kinds", "kueue-manager-config"
-PLANNER_ROLE = "kueue-planner-role"
 
 
 @contextmanager
@@ -46,7 +46,10 @@ def copy_from_files(files: Sequence[str], namespace: str | None = None) -> Clust
     `namespace` is given to the objects that name none.
     """
     with user_errors():
-        return ClusterCopy(read_state(files), time.time(), namespace or "default")
+        copy = ClusterCopy(read_state(files), time.time(), namespace or "default")
+    for note in copy.notes:
+        warn(note)
+    return copy
 
 
 def read_cluster(
@@ -55,7 +58,10 @@ def read_cluster(
     """Return the objects of the files or else of the cluster, and the default namespace."""
     if not files:
         return capture(connection, configuration), connection.namespace
-    state = read_state([*files, *filter(None, [configuration])])
+    state = read_state(files)
+    if configuration:
+        state.own_configuration = state.configuration
+        read_state([configuration], state)
     return state, connection.chosen_namespace or "default"
 
 
@@ -94,7 +100,7 @@ def capture(connection: Connection, configuration: str | None) -> ClusterFiles:
     state = ClusterFiles()
     _add_installation(connection, state)
     if configuration:
-        state.configuration = None
+        state.own_configuration, state.configuration = state.configuration, None
         read_state([configuration], state)
         if state.configuration is None:
             raise PlanningError(f"{configuration} holds no Configuration. Check --config.")
@@ -104,7 +110,8 @@ def capture(connection: Connection, configuration: str | None) -> ClusterFiles:
     settings = state.settings()
     essentials = ObjectPruner(settings)
     # Workloads come last, so that none is older than its job or its pods.
-    kinds = sorted(Engine(settings).kinds, key=lambda each: each is WORKLOAD)
+    watched = dict.fromkeys([*Engine(settings).kinds, *DISPENSABLE_KINDS])
+    kinds = sorted(watched, key=lambda each: each is WORKLOAD)
     for position, kind in enumerate(kinds):
         try:
             objects = _list_kind(connection, kind)
@@ -114,9 +121,14 @@ def capture(connection: Connection, configuration: str | None) -> ClusterFiles:
             if kind is CRON_JOB:  # No decision about quota reads one.
                 warn(f"CronJobs are left out, since you may not list them. {PLANNER_ROLE} may.")
                 continue
+            if kind in DISPENSABLE_KINDS:
+                state.missing[kind] = Missing.FORBIDDEN
+                continue
             others = [each for each in kinds[position + 1 :] if _is_forbidden(connection, each)]
             raise _missing_rights(error, [kind, *others]) from None
-        state.add(_valid_essentials(objects, essentials), _CLUSTER)
+        if objects is None and kind in DISPENSABLE_KINDS:
+            state.missing[kind] = Missing.NOT_SERVED
+        state.add(_valid_essentials(objects or [], essentials), _CLUSTER)
     state.taken_at = time.time()
     return state
 
@@ -192,7 +204,7 @@ def _is_forbidden(connection: Connection, kind: AnyKind) -> bool:
 
 def _missing_rights(first: ClusterError, kinds: Sequence[AnyKind]) -> ClusterError:
     """Return the error that names every kind that the user may not list, and the role for it."""
-    listed = ", ".join(sorted(f"{kind.plural}.{kind.group}".rstrip(".") for kind in kinds))
+    listed = ", ".join(sorted(map(full_name, kinds)))
     return ClusterError(
         f"{first.message}\nYou lack the right to list these in all namespaces: {listed}.\n"
         f"An admin can grant that with: kubectl create clusterrolebinding NAME "
@@ -202,8 +214,8 @@ def _missing_rights(first: ClusterError, kinds: Sequence[AnyKind]) -> ClusterErr
     )
 
 
-def _list_kind(connection: Connection, kind: AnyKind) -> list[Obj]:
-    """List all objects of a kind, or none if its CRD is missing.
+def _list_kind(connection: Connection, kind: AnyKind) -> list[Obj] | None:
+    """List all objects of a kind, or return None if it is not served.
 
     Kueue's own kinds are also tried as v1beta1, which is all that an older Kueue serves.
     """
@@ -213,4 +225,4 @@ def _list_kind(connection: Connection, kind: AnyKind) -> list[Obj]:
         except ClusterError as error:
             if error.status != 404:
                 raise
-    return []
+    return None

@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from pykueue.planning.effects import Effect, Forecast
 
 MAX_SHOWN = 50
+_NOTHING_TO_PLAN = "Say what to plan, with -f FILE or --drain SELECTOR."
+_ONLY_MAPPINGS = "--config is enough only if its deviceClassMappings differ from the manager's."
 
 _HEADINGS = {
     "starts": ("Would start", "green"),
+    "provisioning": ("Would get quota, and wait for the autoscaler", "cyan"),
     "unschedulable": ("Would get quota, but no nodes", "red"),
     "evicts": ("Would be evicted", "red"),
     "borrows": ("Would run on borrowed quota", "yellow"),
@@ -43,6 +46,11 @@ _HEADINGS = {
     metavar="SELECTOR",
     help="Then drain the nodes with these labels, as kubectl drain -l would. Can be repeated.",
 )
+@click.option(
+    "--replace-templates",
+    is_flag=True,
+    help="Delete and create anew each ResourceClaimTemplate that -f would edit.",
+)
 @from_option
 @config_option
 @output_option
@@ -51,6 +59,7 @@ def plan(
     connection: Connection,
     manifests: Sequence[str],
     drain: Sequence[str],
+    replace_templates: bool,
     files: Sequence[str],
     config: str | None,
     output: str | None,
@@ -62,10 +71,11 @@ def plan(
     from pykueue.cli.offline import read_cluster, read_state, user_errors
     from pykueue.planning.cluster_copy import ClusterCopy
     from pykueue.planning.forecast import forecast
+    from pykueue.planning.mapping_edits import with_own_mappings
     from pykueue.planning.node_selection import read_selector
 
-    if not (manifests or drain):
-        raise click.UsageError("Say what to plan, with -f FILE or --drain SELECTOR.")
+    if not (manifests or drain or config):
+        raise click.UsageError(_NOTHING_TO_PLAN)
     with user_errors():
         for selector in drain:
             read_selector(selector)  # A typo should not have to wait until the cluster is read.
@@ -76,7 +86,12 @@ def plan(
                 "job kinds with --from."
             )
         state, namespace = read_cluster(connection, files, config)
-        result = forecast(ClusterCopy(state, time.time(), namespace), changes.items, drain)
+        before, mappings = with_own_mappings(state)
+        if not (manifests or drain or mappings is not None):
+            raise click.UsageError(f"{_NOTHING_TO_PLAN} {_ONLY_MAPPINGS}")
+        copy = ClusterCopy(before, time.time(), namespace)
+        copy.replaces_templates, copy.notes = replace_templates, [*state.notes(), *copy.notes]
+        result = forecast(copy, changes.items, drain, mappings)
     if output:
         print_data(result.to_obj(), output)
     else:
@@ -90,7 +105,8 @@ def _print(result: "Forecast") -> None:
     if result.drains:
         say(f"Would drain {some(result.drains, 'node')}.")
     sections: dict[str, list[Effect]] = result.effects() | {
-        "starts": [each for each in result.starts if not each.unschedulable_pods],
+        "starts": [e for e in result.starts if not (e.unschedulable_pods or e.awaits_autoscaler)],
+        "provisioning": [each for each in result.starts if each.awaits_autoscaler],
         "unschedulable": [each for each in result.starts if each.unschedulable_pods],
     }
     for name, (heading, colour) in _HEADINGS.items():

@@ -6,7 +6,7 @@ import click
 
 from pykueue.cli.connection import Connection
 from pykueue.cli.options import cluster_options
-from pykueue.cli.output import as_json, say
+from pykueue.cli.output import as_json, say, warn
 from pykueue.cli.private_file import PrivateFile
 
 config_option = click.option(
@@ -37,5 +37,7 @@ def snapshot(connection: Connection, file: str, force: bool, config: str | None)
     with user_errors():
         state = capture(connection, config)
         destination.write(f"{as_json(state.to_snapshot(time.time()))}\n".encode())
+    for note in state.notes():
+        warn(note)
     if file != "-":
         say(f"Saved {len(state.items)} objects to {file}.", err=True)

@@ -67,7 +67,7 @@ def quota_table(rows: Sequence[Obj], now: float, plain: bool) -> Table:
     for (flavor, resource), used in sorted(unqueued.items()):
         cells = {"FLAVOR": flavor, "RESOURCE": resource, "QUOTA": "-", "USED": used}
         lines.append({"QUEUE": _text(_UNQUEUED, "dim"), **cells})
-    optional = {"WANTED": "0", "HELD": "", "NEVER": "0", "SHARE": ""}
+    optional = {"WANTED": "0", "HELD": "", "PROVISIONING": "0", "NEVER": "0", "SHARE": ""}
     return make_table(lines, headers, optional)
 
 
@@ -79,6 +79,7 @@ def _queue_cells(row: Obj, depth: int, now: float) -> dict[str, _Cell]:
         name.append(_text(f" ({row['inactive']})", "red"))
     oldest = age(row["waitingSince"], now) if "waitingSince" in row else "-"
     cells: dict[str, _Cell] = {"QUEUE": name, "WAITING": str(row["waiting"]), "OLDEST": oldest}
+    cells["PROVISIONING"] = str(row.get("provisioning", 0))
     cells["NEVER"] = _text(str(row["never"]), "red") if row.get("never") else "0"
     if (share := row.get("weightedShare")) is not None:
         cells["SHARE"] = "inf" if share == _INFINITE_SHARE else str(share)

@@ -3,15 +3,16 @@
 `draft` and `key` read only the store, and may run at any time. `reason` asks the scheduler, so it
 has to wait for other calls of the engine. The scheduler decides as it will for the real Workload,
 and the words are the headline of `why`. A pod that would get quota, but is larger than every node,
-is warned of too.
+is warned of too. A claim template that is missing is not, since it may come next in the same file.
 """
 
 from collections.abc import Hashable
 
 from pykueue.api import names
 from pykueue.api.cron_jobs import CRON_JOB
-from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD, AnyKind
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, RESOURCE_CLAIM_TEMPLATE, WORKLOAD, AnyKind
 from pykueue.api.objects import Obj, dig
+from pykueue.api.records.cluster import resource_claims
 from pykueue.engine.disabled_fields import without_disabled_fields
 from pykueue.engine.engine import Engine
 from pykueue.explain.admitted.oversized_pods import describe_oversized_pod
@@ -45,11 +46,17 @@ class StartCheck:
         return draft
 
     def key(self, draft: Draft) -> Hashable:
-        """Return a value that is equal for equal drafts, until their queues or classes change."""
+        """Return a value that is equal for equal drafts, until an object that they name changes."""
         store = self._engine.store
         local = store.get(LOCAL_QUEUE, (draft.meta.namespace, draft.queue_name))
         queue = store.get(CLUSTER_QUEUE, ("", local.cluster_queue)) if local else None
-        versions = ((each.meta.uid, each.meta.generation) for each in (local, queue) if each)
+        templates = (
+            store.get(RESOURCE_CLAIM_TEMPLATE, (draft.meta.namespace, entry.template or ""))
+            for pod_set in (draft.pod_sets if self._engine.settings.device_mappings else ())
+            for entry in resource_claims(dig(pod_set, "template", "spec") or {})
+        )
+        inputs = local, queue, *templates
+        versions = ((each.meta.uid, each.meta.generation) for each in inputs if each)
         return draft.key, priority.resolve(draft.meta, draft.priority_specs, store), *versions
 
     def reason(self, draft: Draft, now: float) -> str | None:

@@ -17,6 +17,7 @@ from pykueue.explain.remedy import Remedy
 from pykueue.explain.sources import ExplainSources
 
 MAX_NAMED = 3  # how many items a list in an answer shows
+_LONGEST_QUOTATION = 700  # so that an event has room for it
 STOPPING = "It keeps its quota until its pods have stopped."
 
 LOCAL_QUEUES_BY_NAMESPACE = Index(LOCAL_QUEUE, lambda queue: [queue.meta.namespace])
@@ -137,6 +138,12 @@ class Question(NamedTuple):
 
 def sentence(text: str) -> str:
     return text if text.endswith((".", "?", "!")) else text + "."
+
+
+def quotation(message: str) -> str:
+    """Put another component's message on one line, and cut it short."""
+    line = " ".join(message.split())
+    return line if len(line) <= _LONGEST_QUOTATION else f"{line[:_LONGEST_QUOTATION]} ..."
 
 
 def join_first_few(

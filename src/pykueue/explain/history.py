@@ -18,7 +18,7 @@ from pykueue.api.records.workload import (
 from pykueue.api.times import format_duration, format_time
 from pykueue.controllers.workloads import WORKLOADS_BY_UID
 from pykueue.core.owner import Because
-from pykueue.explain.answer import Answer, Question, WhyVerdict, sentence
+from pykueue.explain.answer import Answer, Question, WhyVerdict, quotation, sentence
 from pykueue.lifecycle.status_builder import WorkloadContext
 
 # What follows the preemptor's name, by the reason of the Preempted condition.
@@ -78,7 +78,7 @@ def describe_eviction(workload: Workload, question: Question) -> str:
     assert eviction
     if eviction.preemption_reason:
         return describe_preemption(workload, question)
-    return f"evicted ({eviction.reason}): {eviction.message.rstrip('.')}"
+    return f"evicted ({eviction.reason}): {quotation(eviction.message).rstrip('.')}"
 
 
 def describe_preemption(workload: Workload, question: Question, name_job: bool = True) -> str:

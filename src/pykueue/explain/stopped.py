@@ -13,8 +13,9 @@ from pykueue.api.records.workload import (
 from pykueue.api.times import format_time
 from pykueue.core.owner import OwnerReport
 from pykueue.core.turns import yielding
-from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, sentence
+from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, quotation, sentence
 from pykueue.explain.owners import job_of
+from pykueue.explain.provisioning import describe_rejection
 from pykueue.explain.remedy import Actor, Remedy
 from pykueue.explain.undoing import Undoing, find_undoing
 from pykueue.explain.waiting.remedies import would_start
@@ -88,7 +89,7 @@ def _answer_for_paused(since: float | None) -> Answer:
 
 def _answer_for_deactivated(workload: Workload) -> Answer:
     cause, detail = workload.deactivation_cause, workload.deactivation_detail
-    headline = f"its Workload is deactivated{f' due to {detail}' if detail else ''}"
+    headline = f"its Workload is deactivated{f' due to {quotation(detail)}' if detail else ''}"
     # A stop for a limit is an admin's once the owner may no longer undo it.
     is_overridden = cause in LIMIT_CAUSES and not (workload.active or workload.resumable_stop)
     stopped_by, brief, _ = _DEACTIVATIONS.get(
@@ -111,7 +112,7 @@ def _with_consequences(
     if not workload.resumable_stop:
         answer = answer.with_details("`pykueue resume` does not undo this: only an admin can.")
     *_, advice = _DEACTIVATIONS.get(workload.deactivation_cause, _DEACTIVATIONS[None])
-    answer = answer.with_details(advice)
+    answer = answer.with_details(advice, describe_rejection(workload, question.sources.view))
     if moment := job_deleted_at(workload, context):
         deletion = f"It is deleted {question.when(moment)} if it is still deactivated then."
         answer = answer.with_details(deletion).with_figures(deletedAt=format_time(moment))

@@ -12,6 +12,8 @@ from pykueue.api.selectors import selects
 from pykueue.api.validation.own_annotations import ignored_settings
 from pykueue.controllers.ignored_annotations import KINDS_WITH_SETTINGS
 from pykueue.engine.engine import Engine
+from pykueue.explain.answer import sentence
+from pykueue.explain.provisioning import describe_inactive_checks
 from pykueue.integrations.managed import in_managed_namespace
 from pykueue.planning.phrases import few, some
 from pykueue.scheduling.cache.protection import FOR_EVER
@@ -40,9 +42,9 @@ def advice(engine: Engine) -> Iterator[Advice]:
         name, about = queue.meta.name, frozenset({("ClusterQueue", queue.meta.name)})
         report = engine.scheduler.cluster_queue_report(name)
         if not report.active_condition.active:
-            yield Advice(
-                f"ClusterQueue {name} is inactive. {report.active_condition.message}", about
-            )
+            text = f"ClusterQueue {name} is inactive. {report.active_condition.message}"
+            causes = list(describe_inactive_checks(name, engine.store))
+            yield Advice(" ".join([sentence(text), *causes]) if causes else text, about)
         if queue.spec.namespace_selector is None:
             text = f"ClusterQueue {name} admits nothing: give it a namespaceSelector, {{}} for all"
             yield Advice(text, about)

@@ -9,21 +9,32 @@ controllers have anything more to do.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count, groupby
 from typing import TypeVar
 
 from pykueue.api import names
 from pykueue.api.conversion import ConversionError, convert
-from pykueue.api.kinds import ADMISSION_CHECK, NAMESPACE, NODE, POD, WORKLOAD, AnyKind
+from pykueue.api.kinds import (
+    ADMISSION_CHECK,
+    NAMESPACE,
+    NODE,
+    POD,
+    RESOURCE_CLAIM_TEMPLATE,
+    WORKLOAD,
+    AnyKind,
+)
 from pykueue.api.objects import Key, Obj, dig, merged
 from pykueue.api.quantity import QuantityError
 from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
+from pykueue.api.settings import DeviceMapping
 from pykueue.api.syntax import at, dns_label_fault
 from pykueue.api.validation.own_annotations import stray_key_warnings
 from pykueue.api.volumes import PERSISTENT_VOLUME_CLAIM
-from pykueue.core.view import WORKLOADS_BY_OWNER
+from pykueue.core.requests import Request, Result
+from pykueue.core.view import WORKLOADS_BY_OWNER, Unwatched
 from pykueue.integrations.kinds.kind import MalformedJob
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT
 from pykueue.integrations.templates import same_fields
@@ -38,15 +49,18 @@ from pykueue.planning.applying import (
 )
 from pykueue.planning.arrival import TICK
 from pykueue.planning.cluster_files import ClusterFiles, PlanningError, SourcedObject
+from pykueue.planning.device_rules import changes_immutable_spec, device_faults, selector_warnings
 from pykueue.planning.in_memory_api import key_of
 from pykueue.planning.in_memory_cluster import SETTLING_SECONDS, DoesNotSettle, InMemoryCluster
 from pykueue.planning.kind_names import KindChecker
 from pykueue.planning.label_advice import misplaced_keys
+from pykueue.planning.missing_kinds import DEVICE_KINDS, unwatched_kinds
 from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.occupants import Occupants
 from pykueue.planning.plan_observer import PlanObserver
 from pykueue.planning.pod_evictions import PodEvictions
 from pykueue.planning.pruning import REQUIRED
+from pykueue.planning.refused_requests import RefusedRequests
 
 T = TypeVar("T")
 
@@ -65,13 +79,17 @@ _ROLLOUT_FIELDS = (
 class ClusterCopy(InMemoryCluster):
     """The engine, an in-memory API server and the fake controllers, filled from files."""
 
+    replaces_templates = False  # An edit of a claim template deletes it and creates it anew.
+
     def __init__(self, files: ClusterFiles, now: float, namespace: str = "default") -> None:
         """Load the stored objects, and then apply the manifests in order.
 
         `now` counts only if the files give no time. `namespace` is for objects that name none.
         """
-        self.observer = PlanObserver()
+        self.observer, self.notes = PlanObserver(), files.notes()
+        self.unwatched = unwatched_kinds(files.missing_kinds())
         super().__init__(files.settings(), files.start_time(now), self.observer)
+        self._device_items = [i for i in files.items if _is_of(i.obj, DEVICE_KINDS)]
         self.left_out: Counter[str] = Counter()  # objects that the engine does not watch, by kind
         self.occupants = Occupants(self)
         self.evictions = self.new_evictions()
@@ -86,9 +104,26 @@ class ClusterCopy(InMemoryCluster):
         self._deployments = fake_controllers.FakeDeploymentController(self, self._create_pod)
         self.api.exact_times = True
         self.restart()
+        self._refused = RefusedRequests(self.engine.store)
         self.now += TICK
         self.run(patience=0)
         self.apply(item for item in files.items if not item.is_stored)
+
+    def map_devices(self, mappings: Mapping[str, tuple[DeviceMapping, ...]]) -> None:
+        """Restart the manager with other `deviceClassMappings`, for which it may watch more."""
+        unread = [item for item in self._device_items if self.kind_of(item.obj) is None]
+        self._settings = replace(self._settings, device_mappings=mappings)
+        self.restart()
+        self.occupants.show_stand_ins()
+        for item in unread:
+            if item.is_stored:
+                self._load(item, set())
+            elif kind := self.kind_of(item.obj):
+                self._put(kind, item)
+        self._tick()
+
+    def answer(self, request: Request) -> Result:
+        return self._refused.answer(request) or super().answer(request)
 
     def shows_pods(self, workload: Workload) -> bool:
         """Say whether the files show the pods of a Workload's admission, which the copy cannot."""
@@ -142,6 +177,19 @@ class ClusterCopy(InMemoryCluster):
         kind = self._kind(item, as_stored=False)
         if kind is None:
             return None
+        key, old, new = self._put(kind, item)
+        for workload in self.engine.store.find(WORKLOADS_BY_OWNER, dig(old, "metadata", "uid")):
+            self.observer.workloads[workload.meta.key] = None
+        if kind is DEPLOYMENT:
+            before, after = (dig(each, "spec", "template", "spec") for each in (old, new))
+            if before and after and not same_fields(before, after, _ROLLOUT_FIELDS):
+                self._deployments.roll_out(key)
+            self.observer.deployments[key] = None
+        self.run(patience=0)
+        return kind, key
+
+    def _put(self, kind: AnyKind, item: SourcedObject) -> tuple[Key, Obj | None, Obj]:
+        """Store what a manifest gives, and return its key, the object before, and the new one."""
         with _errors_about(item):
             manifest = self._named(kind, item.obj)
             require_types(manifest)
@@ -152,19 +200,18 @@ class ClusterCopy(InMemoryCluster):
                 self._warn(manifest, misplaced_keys(manifest))
             key = key_of(manifest)
             old = self.api.get(kind, key)
-            new = applied(manifest, old, self.engine.settings)
             # Pruned like the stored object, or each would look like a change of the other.
-            new = self._reviewed(kind, self._pruned(new, whole=True), old)
+            new = self._pruned(applied(manifest, old, self.engine.settings), whole=True)
+            may_replace = self.replaces_templates and kind is RESOURCE_CLAIM_TEMPLATE
+            if old and may_replace and changes_immutable_spec(kind, new, old):
+                self.api.delete(kind, key, self.now)
+                return self._put(kind, item)
+            if faults := list(device_faults(kind, new, old)):
+                raise ApiRefusal(*faults)
+            self._warn(new, selector_warnings(kind, new))
+            new = self._reviewed(kind, new, old)
             self._store(kind, self._as_its_controller_leaves_it(kind, new, old))
-        for workload in self.engine.store.find(WORKLOADS_BY_OWNER, dig(old, "metadata", "uid")):
-            self.observer.workloads[workload.meta.key] = None
-        if kind is DEPLOYMENT:
-            before, after = (dig(each, "spec", "template", "spec") for each in (old, new))
-            if before and after and not same_fields(before, after, _ROLLOUT_FIELDS):
-                self._deployments.roll_out(key)
-            self.observer.deployments[key] = None
-        self.run(patience=0)
-        return kind, key
+        return key, old, new
 
     def run(self, patience: float = SETTLING_SECONDS) -> None:
         """Run the engine and the fake controllers in turn, until neither changes anything."""
@@ -217,7 +264,8 @@ class ClusterCopy(InMemoryCluster):
         if fault := self._kind_checker.fault(obj["apiVersion"], obj["kind"], any_version=as_stored):
             raise item.fault(f"{'is malformed' if as_stored else 'would be refused'}: {fault}")
         kind = self.kind_of(obj)
-        if kind is None:
+        # Devices are saved even where no class is mapped, so that mappings can be planned.
+        if kind is None and not (as_stored and _is_of(obj, DEVICE_KINDS)):
             self.left_out[obj["kind"]] += 1
         return kind
 
@@ -272,13 +320,19 @@ class ClusterCopy(InMemoryCluster):
     def _as_its_controller_leaves_it(self, kind: AnyKind, new: Obj, old: Obj | None) -> Obj:
         """Return a new AdmissionCheck or claim as if its absent controller had acted."""
         is_new_check = kind is ADMISSION_CHECK and old is None
-        if is_new_check and dig(new, "spec", "controllerName") not in names.UNSERVED_CONTROLLERS:
+        if is_new_check and self._is_activated_elsewhere(dig(new, "spec", "controllerName")):
             self._warn(new, ["its controller is taken to make it active"])
             return new | {"status": {"conditions": [{"type": "Active", "status": "True"}]}}
         if kind is PERSISTENT_VOLUME_CLAIM and old is None and not dig(new, "spec", "volumeName"):
             # No provisioner runs here. A claim of an unknown class keeps no pod waiting.
             return new | {"spec": (new.get("spec") or {}) | {"storageClassName": "(provisioned)"}}
         return new
+
+    def _is_activated_elsewhere(self, controller: str) -> bool:
+        """Say whether a check's controller runs in the cluster, and cannot do so in the copy."""
+        if controller == names.PROVISIONING_REQUEST_CONTROLLER:
+            return set(self.unwatched.values()) == {Unwatched.NOT_LISTED}
+        return controller != names.MULTIKUEUE_CONTROLLER
 
     def _reviewed(self, kind: AnyKind, obj: Obj, old: Obj | None) -> Obj:
         """Return an object as the webhooks leave it, or raise ApiRefusal."""
@@ -317,6 +371,11 @@ def _cause(error: Exception) -> str:
         return f"{error} is missing"
     ours = isinstance(error, ConversionError | MalformedJob | QuantityError)
     return str(error) if ours else "its fields do not agree with each other"
+
+
+def _is_of(obj: Obj, kinds: Iterable[AnyKind]) -> bool:
+    group = obj["apiVersion"].rpartition("/")[0]
+    return any((group, obj["kind"]) == (kind.group, kind.name) for kind in kinds)
 
 
 def _drain(keys: dict[T, None]) -> list[T]:

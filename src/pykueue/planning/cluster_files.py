@@ -5,29 +5,39 @@ write them out again as a snapshot. It reads no file itself: the command line do
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from pykueue.api import names
 from pykueue.api.configuration import ConfigurationError
 from pykueue.api.configuration.loading import only_configuration, parse_configuration
 from pykueue.api.faults import Fault
 from pykueue.api.job_kinds import parse_declarations
+from pykueue.api.kinds import AnyKind
 from pykueue.api.manifests import ManifestError, objects_in, read_manifests
 from pykueue.api.objects import Obj, dig, without_blanks
+from pykueue.api.provisioning import PROVISIONING_KINDS, PROVISIONING_REQUEST_CONFIG
 from pykueue.api.settings import Settings
 from pykueue.api.syntax import quoted
 from pykueue.api.times import format_time, parse_time, read_time
 from pykueue.integrations.kinds.declared import value_at
 from pykueue.integrations.registry import built_in_frameworks
+from pykueue.planning.missing_kinds import (
+    DEVICE_KINDS,
+    Missing,
+    describe_missing,
+    full_name,
+    missing_from,
+)
 from pykueue.planning.object_pruner import ObjectPruner
-from pykueue.planning.pruning import TEXT, TIME, Fields, pruned
+from pykueue.planning.pruning import TEXT, TIME, Fields, MapOf, pruned
 from pykueue.planning.redaction import queueing_settings, without_messages
 
 SNAPSHOT_VERSION = "pykueue/v1"
 CONFIGURATION_KEY, JOB_KINDS_KEY = "controller_manager_config.yaml", "job-kinds.yaml"
 
-_SNAPSHOT_HEADER = Fields("takenAt", takenAt=TIME, featureGates=TEXT)
+_SNAPSHOT_HEADER = Fields("takenAt", takenAt=TIME, featureGates=TEXT, leftOut=MapOf(TEXT))
 
 
 class PlanningError(ValueError):
@@ -69,6 +79,9 @@ class ClusterFiles:
     feature_gates: str = ""  # the value of the manager's --feature-gates
     job_kinds: list[Obj] = field(default_factory=list)  # JobKind declarations, not yet checked
     taken_at: float | None = None  # set by a snapshot
+    missing: dict[AnyKind, Missing] = field(default_factory=dict)
+    # The Configuration that the manager runs with, where another has been put in its place.
+    own_configuration: SourcedObject | None = None
 
     def add(self, documents: Iterable[Obj], source: str) -> None:
         """Add the documents of one file, unpacking snapshots and the manager's ConfigMaps.
@@ -107,6 +120,30 @@ class ClusterFiles:
             raise PlanningError(*str(error).split("\n")) from None
         return replace(settings, job_kinds=declared)
 
+    def missing_kinds(self) -> Mapping[AnyKind, Missing]:
+        """Return the kinds that the cluster may have, and the files lack.
+
+        A dump does not say. It is taken to lack the kinds of DRA if it has none of them, and an
+        active check shows that its config has been left out.
+        """
+        if self.taken_at is not None:
+            return self.missing
+        stored = [item.obj for item in self.items if item.is_stored]
+        have, lacking = {obj["kind"] for obj in stored}, list[AnyKind]()
+        if "Workload" in have and have.isdisjoint(kind.name for kind in DEVICE_KINDS):
+            lacking += DEVICE_KINDS
+        has_active_check = any(map(_is_active_provisioning_check, stored))
+        if has_active_check and PROVISIONING_REQUEST_CONFIG.name not in have:
+            lacking += (kind for kind in PROVISIONING_KINDS if kind.name not in have)
+        return dict.fromkeys(lacking, Missing.NOT_SAVED)
+
+    def notes(self) -> list[str]:
+        """Say which kinds are missing, of those that matter in this cluster."""
+        has_checks = any(_is_provisioning_check(item.obj) for item in self.items)
+        has_mappings = bool(self.settings().device_mappings)
+        missing = self.missing_kinds()
+        return [*describe_missing(missing, has_devices=has_mappings, has_provisioning=has_checks)]
+
     def start_time(self, now: float) -> float:
         """Return the time at which a copy of the cluster starts.
 
@@ -126,8 +163,10 @@ class ClusterFiles:
         items = [without_messages(pruner.prune(item.obj)[0]) for item in self.items]
         if self.configuration:
             items.insert(0, queueing_settings(self.configuration.obj))
-        header = {"apiVersion": SNAPSHOT_VERSION, "kind": "Snapshot", "takenAt": format_time(now)}
+        header: Obj = {"apiVersion": SNAPSHOT_VERSION, "kind": "Snapshot"}
+        header["takenAt"] = format_time(now)
         gates = without_blanks({"featureGates": self.feature_gates})
+        header["leftOut"] = {full_name(kind): cause.value for kind, cause in self.missing.items()}
         return header | gates | {"items": [*self.job_kinds, *items]}
 
     def _add_snapshot(self, snapshot: Obj, source: str) -> None:
@@ -147,6 +186,7 @@ class ClusterFiles:
             self.add(objects_in({"kind": "List", "items": items}, source), source)
         self.taken_at = parse_time(header["takenAt"])
         self.feature_gates = header.get("featureGates", "")
+        self.missing = missing_from(header.get("leftOut"))
 
 
 def documents_in(data: bytes, source: str) -> list[Obj]:
@@ -178,6 +218,16 @@ def checked_item(obj: Obj, source: str) -> SourcedObject:
             f"{source}: a {obj['kind']} has no metadata.name. Give it one, as text."
         )
     return SourcedObject(obj, source)
+
+
+def _is_provisioning_check(obj: Obj) -> bool:
+    controller = value_at(obj, "spec.controllerName") if obj["kind"] == "AdmissionCheck" else None
+    return bool(controller == names.PROVISIONING_REQUEST_CONTROLLER)
+
+
+def _is_active_provisioning_check(obj: Obj) -> bool:
+    conditions = value_at(obj, "status.conditions") if _is_provisioning_check(obj) else None
+    return isinstance(conditions, list) and any(value_at(c, "status") == "True" for c in conditions)
 
 
 def _embedded(config_map: Obj, source: str) -> Iterator[Obj]:

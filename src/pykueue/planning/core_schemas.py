@@ -7,7 +7,7 @@ engine starts to read must be added. tests/planning/test_schemas.py catches most
 import re
 from functools import cache
 
-from pykueue.api import names
+from pykueue.api import names, provisioning
 from pykueue.api.conversion import fields as conversion
 from pykueue.api.models import model_for
 from pykueue.api.objects import Obj
@@ -16,6 +16,7 @@ from pykueue.api.volumes import STORAGE_CLASS_ANNOTATION
 from pykueue.integrations.kinds import batch
 from pykueue.integrations.pods import leaderworkerset, pod_meta
 from pykueue.integrations.topology import requests as topology
+from pykueue.planning import device_schemas
 from pykueue.planning.pruning import (
     COUNT,
     FLAG,
@@ -40,11 +41,15 @@ _ANNOTATION_KEYS = [
     "kubernetes.io/config.mirror",
     "ray.io/ft-enabled",
     STORAGE_CLASS_ANNOTATION,
+    provisioning.CONSUMED_REQUEST_ANNOTATION,
+    provisioning.PROVISIONING_CLASS_ANNOTATION,
     *(
         constant
         for module in (names, pod_meta, topology, batch, leaderworkerset, conversion)
         for constant in vars(module).values()
         if isinstance(constant, str) and constant.startswith(_PREFIXES)
+        # The digest covers fields that are pruned, so a request that kept it would seem outdated.
+        if constant != names.REQUEST_DIGEST_ANNOTATION
     ),
 ]
 _ANY_KEY = "|".join([*map(re.escape, _ANNOTATION_KEYS), rf"{names.DEACTIVATED_ANNOTATION}-\d+"])
@@ -86,6 +91,7 @@ _POD_STATUS = Fields(
     phase=TEXT,
     startTime=TIME,
     nominatedNodeName=TEXT,
+    resourceClaimStatuses=ListOf(Fields("name", name=TEXT, resourceClaimName=TEXT)),
     conditions=union(CONDITIONS, ListOf(_CAUSE)),
     **dict.fromkeys(CONTAINER_STATUS_LISTS, ListOf(Fields(name=TEXT, state=_CONTAINER_STATE))),
 )
@@ -149,8 +155,19 @@ _LEADER_WORKER_SET = Fields(
 _TAINT = Fields("key", "effect", key=TEXT, value=TEXT, effect=TEXT, timeAdded=TIME)
 _ALLOWED = ListOf(Fields("key", key=TEXT, values=ListOf(TEXT)))
 _BOUNDS = "min", "max", "default", "defaultRequest", "maxLimitRequestRatio"
+# Its `parameters` and the autoscaler's details are free text, on which no decision here depends.
+_PROVISIONING_REQUEST = Fields(
+    spec=Fields(
+        provisioningClassName=TEXT,
+        podSets=ListOf(Fields(podTemplateRef=Fields(name=TEXT), count=COUNT)),
+    ),
+    status=Fields(conditions=union(CONDITIONS, ListOf(_CAUSE))),
+)
 
 BY_GROUP_AND_KIND: dict[tuple[str, str], Schema] = {
+    **device_schemas.SCHEMAS,
+    (provisioning.AUTOSCALER_GROUP, "ProvisioningRequest"): _PROVISIONING_REQUEST,
+    ("", "PodTemplate"): at_path("template.spec.nodeSelector", LABELS),
     ("", "Pod"): Fields(spec=_POD_SPEC, status=_POD_STATUS),
     ("", "Node"): Fields(
         spec=Fields(taints=ListOf(_TAINT), unschedulable=FLAG),
@@ -186,6 +203,9 @@ _DISPENSABLE = {"message", "reason", "lastTransitionTime", "underlyingCause"}
 _WHOLE_WORKLOAD = Fields(
     "spec", spec=Fields("podSets"), status=Fields(admission=Fields("clusterQueue"))
 )
+# A check's `parameters` only name an object. Those of a ProvisioningRequestConfig are free text.
+_CHECK_PARAMETERS = at_path("spec.parameters", Fields(apiGroup=TEXT, kind=TEXT, name=TEXT))
+_ADDITIONS = {"Workload": _WHOLE_WORKLOAD, "AdmissionCheck": _CHECK_PARAMETERS}
 
 
 @cache
@@ -193,7 +213,7 @@ def kueue_schema(kind: str, version: str) -> Schema:
     """Return the schema of one of Kueue's kinds in one version."""
     schema = model_for(kind, version).model_json_schema()
     declared = _from_model(schema, schema.get("$defs", {}))
-    return union(declared, _WHOLE_WORKLOAD) if kind == "Workload" else declared
+    return union(declared, _ADDITIONS[kind]) if kind in _ADDITIONS else declared
 
 
 def _from_model(schema: Obj, definitions: Obj) -> Schema:

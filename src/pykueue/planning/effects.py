@@ -34,6 +34,7 @@ class Effect(NamedTuple):
     workload: str | None = None  # the Workload's name, if it exists in the real cluster
     unschedulable_pods: int = 0  # how many of its admitted pods would find no node
     disruption: Disruption | None = None
+    awaits_autoscaler: bool = False  # It would have quota, and start only once it is given nodes.
 
     def to_obj(self) -> Obj:
         fields = {
@@ -43,6 +44,7 @@ class Effect(NamedTuple):
             "reason": self.reason,
             "workload": self.workload,
             "unschedulablePods": self.unschedulable_pods or None,
+            "awaitsAutoscaler": self.awaits_autoscaler or None,
         }
         return without_blanks(fields) | (self.disruption.to_obj() if self.disruption else {})
 

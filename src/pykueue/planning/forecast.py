@@ -12,8 +12,11 @@ from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, NODE, WORKLOAD, AnyKin
 from pykueue.api.objects import Key
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import EVICTED, QUOTA_RESERVED, Usage, Workload
+from pykueue.api.settings import DeviceMapping
+from pykueue.core.view import View
 from pykueue.explain import Answer, WhyVerdict, answer_why
 from pykueue.explain.admitted.borrowing import QueueBorrowing
+from pykueue.explain.provisioning import awaits_autoscaler
 from pykueue.planning.advice import advice
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import SourcedObject
@@ -31,12 +34,16 @@ _UNSTARTED = (WhyVerdict.NEVER, WhyVerdict.WAITING)
 
 
 def forecast(
-    copy: ClusterCopy, changes: Iterable[SourcedObject], drain: Sequence[str] = ()
+    copy: ClusterCopy,
+    changes: Iterable[SourcedObject],
+    drain: Sequence[str] = (),
+    mappings: Mapping[str, tuple[DeviceMapping, ...]] | None = None,
 ) -> Forecast:
     """Apply the changes to the copy in order, then drain nodes, and return the effects.
 
-    `drain` has label selectors. The copy is left with the changes applied. Raise PlanningError if
-    one would be refused, or if a selector matches no node.
+    `drain` has label selectors. Any other `mappings` of DeviceClasses take effect first. The copy
+    is left with the changes applied. Raise PlanningError if one would be refused, or if a selector
+    matches no node.
     """
     engine, observer, next_jobs = copy.engine, copy.observer, NextJobs(copy)
     comparison, before = _Comparison(copy, next_jobs), NodesAndQuota(engine)
@@ -44,6 +51,9 @@ def forecast(
     for earlier in (observer.stopped, observer.preemptors, copy.left_out):
         earlier.clear()
     copy.evictions = copy.new_evictions()
+    if mappings is not None:
+        copy.map_devices(mappings)
+        engine = copy.engine
     touched = copy.apply(next_jobs.added_to(changes))
     if drained := selected_nodes(drain, engine.store.all(NODE)):
         copy.evictions.drain(drained)
@@ -51,6 +61,7 @@ def forecast(
     about = {(kind.name, name) for kind, (_, name) in touched} | {("Node", n) for n in drained}
     after = NodesAndQuota(engine)
     warnings = [
+        *copy.notes,
         *node_warnings(copy, before.nodes, comparison.name),
         *after.changes_since(before),
         *(
@@ -88,12 +99,17 @@ class _Comparison:
     """Notes a copy's Workloads when it is created. Its methods compare the present with that."""
 
     def __init__(self, copy: ClusterCopy, next_jobs: NextJobs) -> None:
-        self._copy, self._store, self._next_jobs = copy, copy.engine.store, next_jobs
+        self._copy, self._next_jobs = copy, next_jobs
         self._before = {workload.meta.uid: workload for workload in self._store.all(WORKLOAD)}
         self._borrowed = self._borrowing()
         self._stranded = {
             uid for uid, workload in self._before.items() if self._is_stranded(workload)
         }
+        self._lacked_devices = {uid for uid, wl in self._before.items() if self._lacks_devices(wl)}
+
+    @property
+    def _store(self) -> View:
+        return self._copy.engine.store
 
     def starts(self) -> Iterator[Effect]:
         """Yield the Workloads that have quota newly reserved, or for more pods than before."""
@@ -106,14 +122,18 @@ class _Comparison:
                 text = f"{pods}{'' if anew else ' more'} pod{'' if pods == 1 else 's'}"
                 if admission.flavors:
                     text += f" on {', '.join(sorted(admission.flavors))}"
-                if checks := [check.name for check in workload.checks if check.state != "Ready"]:
-                    text += f", once it passes {', '.join(checks)}"
+                checks = ", ".join(each.name for each in workload.checks if each.state != "Ready")
+                if awaits := awaits_autoscaler(workload, self._store):
+                    text += f", if the autoscaler provides the nodes and it passes {checks}"
+                elif checks:
+                    text += f", once it passes {checks}"
                 room = self._rooms.get(uid) or Room([])
                 if room.unplaced:
                     text += (
                         f", but {counted(room.unplaced, 'pod')} would stay Pending: {room.cause}"
                     )
-                yield self._effect(workload, text)._replace(unschedulable_pods=room.unplaced)
+                effect = self._effect(workload, text)
+                yield effect._replace(unschedulable_pods=room.unplaced, awaits_autoscaler=awaits)
 
     def evicts(self) -> Iterator[Effect]:
         """Yield the Workloads that ran before and lost pods or were stopped, if only briefly."""
@@ -164,13 +184,14 @@ class _Comparison:
     def waiting(
         self, without_workloads: list[tuple[Answer, Effect]]
     ) -> tuple[list[Effect], list[Effect]]:
-        """Return the work that can newly never start, and the other new work that must wait."""
+        """Return the work that can newly never start, and other work that must newly wait."""
         found: list[tuple[Answer, Effect]] = []
         for workload in self._store.all(WORKLOAD):
             uid = workload.meta.uid
             is_new = uid not in self._before and not (
                 workload.has_quota_reservation or workload.is_finished
             )
+            is_new |= uid not in self._lacked_devices and self._lacks_devices(workload)
             if is_new or (uid not in self._stranded and self._is_stranded(workload)):
                 answer = self._why(WORKLOAD, workload.meta.key)
                 if answer:
@@ -205,6 +226,12 @@ class _Comparison:
         for queue in self._store.all(CLUSTER_QUEUE):
             borrowed |= QueueBorrowing(sources, queue.meta.name).by_workload()
         return borrowed
+
+    def _lacks_devices(self, workload: Workload) -> bool:
+        """Return whether a Workload waits for a claim template, a class or devices to come."""
+        engine = self._copy.engine
+        demands = engine.scheduler_sync.demands.of(workload) if workload.is_queued else ()
+        return any(each.device_fault and each.device_fault.may_pass for each in demands)
 
     def _is_stranded(self, workload: Workload) -> bool:
         """Return whether `why` says NEVER of a Workload."""

@@ -1,12 +1,15 @@
 """The real engine on objects in memory, with a clock that only moves when told."""
 
+from collections.abc import Mapping
+
 from pykueue.api.kinds import AnyKind
-from pykueue.api.objects import Obj
+from pykueue.api.objects import EMPTY, Obj
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.core.observer import Observer
-from pykueue.core.requests import Read, Request
+from pykueue.core.requests import Read, Request, Result
 from pykueue.core.turns import yielding
+from pykueue.core.view import Unwatched
 from pykueue.engine.engine import Engine
 from pykueue.engine.review import ReviewResult
 from pykueue.integrations.contract import UNKNOWN_USER, UserInfo
@@ -28,6 +31,7 @@ class InMemoryCluster:
     """
 
     informs = True  # whether the engine writes events, the status of queues and pending reasons
+    unwatched: Mapping[AnyKind, Unwatched] = EMPTY  # what each new engine is told that it lacks
 
     def __init__(self, settings: Settings, now: float, observer: Observer | None = None) -> None:
         self.now = now
@@ -43,6 +47,8 @@ class InMemoryCluster:
         # Kinds are compared by identity, and a new engine may define those of jobs anew.
         stored = {(kind.group, kind.name): table for kind, table in self.api.objects.items()}
         self.api.objects = {kind: stored.get(name, {}) for name, kind in self._kinds.items()}
+        for kind, cause in self.unwatched.items():
+            self.engine.set_unwatched(kind, cause)
         for kind in self.engine.kinds:
             objects = self.api.all(kind)
             for obj in objects:
@@ -68,13 +74,16 @@ class InMemoryCluster:
             if self.engine.has_work(self.now):
                 for request in self.engine.advance(self.now, _ROOM):
                     self.requests.append(request)
-                    self.engine.handle_result(request, self.api.answer(request, self.now), self.now)
+                    self.engine.handle_result(request, self.answer(request), self.now)
                 continue
             wake = self.engine.next_wake()
             if wake is None or wake > self.now + patience:
                 return
             self.now = max(wake, self.now + 0.001)
         raise DoesNotSettle(f"still busy after {most_rounds} rounds, with {self.requests[-1:]}")
+
+    def answer(self, request: Request) -> Result:
+        return self.api.answer(request, self.now)
 
     def run_webhooks(
         self, kind: AnyKind, obj: Obj, old: Obj | None, user: UserInfo = UNKNOWN_USER

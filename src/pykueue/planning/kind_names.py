@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 
 from pykueue.api import names
-from pykueue.api.kinds import AnyKind
+from pykueue.api.kinds import DEVICE_CLASS, AnyKind
 from pykueue.api.models import KINDS
+from pykueue.api.provisioning import AUTOSCALER_GROUP
 from pykueue.api.syntax import quoted
 from pykueue.api.volumes import PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM
 from pykueue.integrations.kinds.catalog import built_in_kinds
@@ -25,7 +26,14 @@ _CLOSED = {
     f"{names.GROUP}/v1beta2": " ".join(KINDS),
 }
 # By group, one more version that is accepted.
-_OLDER_VERSIONS = {names.GROUP: "v1beta1", "ray.io": "v1alpha1"}
+_OLDER_VERSIONS = {
+    names.GROUP: "v1beta1",
+    "ray.io": "v1alpha1",
+    AUTOSCALER_GROUP: "v1beta1",
+    DEVICE_CLASS.group: "v1beta2",
+}
+# In these groups the fields have moved between versions, so an object in another would be misread.
+_VERSIONED_GROUPS = names.GROUP, DEVICE_CLASS.group
 _NAMESAKES = {("scheduling.k8s.io", "Workload")}  # real kinds that would look like a mistake
 _ALIKE, _SOMEWHAT_ALIKE = 0.88, 0.6  # similarity from 0 to 1; the lower is for closed groups
 
@@ -48,15 +56,17 @@ class KindChecker:
     def fault(self, api_version: str, kind: str, any_version: bool = False) -> str | None:
         """Return what is wrong and how to mend it, or None for a right or an unrelated kind.
 
-        With `any_version`, a known kind outside Kueue's group may be in any version.
+        With `any_version`, a known kind outside Kueue's and DRA's groups may be in any version.
         """
         group, _, version = api_version.rpartition("/")
         if right := self._versions.get((group, kind)):
             if api_version == right or version == _OLDER_VERSIONS.get(group):
                 return None
-            if any_version and group != names.GROUP:
+            if any_version and group not in _VERSIONED_GROUPS:
                 return None
             served = "is not served" if right in _CLOSED else "is not the one that is queued"
+            if group in (DEVICE_CLASS.group, AUTOSCALER_GROUP):
+                served = "is not one that pykueue reads"
             return f"apiVersion: version {quoted(version)} {served}. Write apiVersion: {right}."
         closed = group in map(_group, _CLOSED)
         meant = self._meant(group, kind, closed)

@@ -10,6 +10,7 @@ from pykueue.api.records.cluster import Node
 from pykueue.api.selectors import has_labels
 from pykueue.engine.engine import Engine
 from pykueue.explain.capacity import FlavorNodes, nodes_by_flavor, usable_capacity, why_unusable
+from pykueue.explain.published_devices import PublishedDevices
 from pykueue.planning.advice import Advice
 from pykueue.planning.phrases import few, some
 
@@ -19,15 +20,20 @@ class NodesAndQuota:
 
     def __init__(self, engine: Engine) -> None:
         self._store, self._settings = engine.store, engine.settings
-        self.nodes = {node.meta.name: node for node in engine.store.all(NODE)}
-        self._by_flavor = nodes_by_flavor(engine.store)
+        devices = PublishedDevices(engine.store, engine.settings)
+        self.nodes = {node.meta.name: devices.with_devices(node) for node in engine.store.all(NODE)}
+        self._by_flavor = nodes_by_flavor(engine.store, devices)
+        self._uncounted: set[str] = set()  # the flavors with quota that is compared with nothing
         self._quota: Counter[tuple[str, str]] = Counter()
         self._owners: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
         for member in engine.scheduler.quota_nodes():
             for (flavor, resource), quota in member.quotas.items():
+                found = self._by_flavor.get(flavor)
                 if usable_capacity(self._by_flavor, flavor, resource, self._settings) is not None:
                     self._quota[flavor, resource] += quota.nominal
                     self._owners[flavor].add((member.kind, member.name))
+                elif found and (found.is_provisioned or found.is_unknown(resource)):
+                    self._uncounted.add(flavor)
         # The flavors that have quota for a resource on a node, by the resource and the node's name.
         self._counted_by: defaultdict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
         for flavor, resource in sorted(+self._quota):
@@ -70,7 +76,8 @@ class NodesAndQuota:
     def _nodes_without_quota(self, nodes: Iterable[Node]) -> Iterator[str]:
         """Warn of nodes that no flavor with quota counts, or not with their devices."""
         lacking: defaultdict[str, list[str]] = defaultdict(list)
-        for node in nodes:
+        excused = {n.meta.name for each in self._uncounted for n in _all(self._by_flavor[each])}
+        for node in (each for each in nodes if each.meta.name not in excused):
             name = node.meta.name
             had = [each for each in self._counted_by if node.allocatable.get(each)]
             missed = [each for each in had if name not in self._counted_by[each]]

@@ -12,13 +12,16 @@ of any pod. Other stand-ins go wherever `pod_room` finds room, which is a guess.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from pykueue.api import names
 from pykueue.api.kinds import NODE, POD, WORKLOAD
 from pykueue.api.objects import Obj, dig, merged
+from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.workload import QUOTA_RESERVED, Workload
+from pykueue.explain.published_devices import PublishedDevices
 from pykueue.integrations.pod_set_info import PodSetInfoConflict, info_from_admission
 from pykueue.planning.in_memory_api import NEW_UID_PREFIX
 from pykueue.planning.in_memory_cluster import InMemoryCluster
@@ -48,9 +51,11 @@ class Occupants:
         self._stand_ins: dict[str, list[Occupant]] = {}  # by the Workload's UID
 
     def __iter__(self) -> Iterator[Occupant]:
-        for pod in self._cluster.engine.store.all(POD):
+        engine = self._cluster.engine
+        devices = PublishedDevices(engine.store, engine.settings)
+        for pod in engine.store.all(POD):
             if pod.node and not (pod.has_ended or pod.meta.deleting):
-                yield self._occupant(pod, pod.node)
+                yield self._occupant(pod, pod.node, devices.requests_of(pod))
         for stand_ins in self._stand_ins.values():
             yield from stand_ins
 
@@ -90,6 +95,12 @@ class Occupants:
                 if not each.is_guess:
                     engine.scheduler.observe(POD, None, each.pod)
 
+    def show_stand_ins(self) -> None:
+        """Tell a new engine's scheduler of the stand-ins whose places are certain."""
+        for each in chain.from_iterable(self._stand_ins.values()):
+            if not each.is_guess:
+                self._cluster.engine.scheduler.observe(POD, None, each.pod)
+
     def remove_stand_in(self, stand_in: Occupant) -> None:
         self._stand_ins[stand_in.place.workload or ""].remove(stand_in)
         if not stand_in.is_guess:
@@ -106,7 +117,7 @@ class Occupants:
         pods = self._cluster.engine.scheduler_sync.live_pods.pods(workload.meta.key)
         return any(pod.node or not pod.meta.uid.startswith(NEW_UID_PREFIX) for pod in pods)
 
-    def _occupant(self, pod: Pod, node: str) -> Occupant:
+    def _occupant(self, pod: Pod, node: str, requests: Amounts) -> Occupant:
         engine, meta = self._cluster.engine, pod.meta
         obj = self._cluster.api.get(POD, meta.key)
         key = engine.scheduler_sync.live_pods.workload_of(pod)
@@ -116,7 +127,7 @@ class Occupants:
         )
         is_daemon = meta.controller is not None and meta.controller.kind == "DaemonSet"
         return Occupant(
-            BoundPods(node, 1, pod.requests, workload.meta.uid if workload else None, pod_set),
+            BoundPods(node, 1, requests, workload.meta.uid if workload else None, pod_set),
             pod,
             dig(obj, "spec", "tolerations") or (),
             workload,
@@ -143,10 +154,11 @@ class Occupants:
         pinned = {names.HOSTNAME_LABEL: hostname(node)}
         spec = {"nodeName": place.node, "nodeSelector": pinned, "schedulingGates": None}
         pod = Pod.parse(merged(pod_set.template, {"metadata": metadata, "spec": spec}))
+        demand = engine.scheduler_sync.demands.of(workload)[workload.pod_sets.index(pod_set)]
         own = pod_set.scheduling_spec.get("tolerations") or ()
         return Occupant(
             place,
-            pod._replace(requests=place.requests),
+            pod._replace(requests={**place.requests, **demand.placed}),
             [*own, *(info.tolerations if info else ())],
             workload,
             is_stand_in=True,

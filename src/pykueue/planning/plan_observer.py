@@ -11,6 +11,7 @@ from pykueue.core.decisions import Decision, Evict
 from pykueue.core.observer import Observer
 from pykueue.core.requests import Request
 from pykueue.integrations.pods.deployment import deployment_key
+from pykueue.planning.refused_requests import REFUSED_IN_THE_CLUSTER
 
 
 def is_running(workload: Workload) -> bool:
@@ -60,6 +61,8 @@ class PlanObserver(Observer):
             self.preemptors.setdefault(decision.workload.meta.uid, decision.preemption.preemptor)
 
     def refused(self, request: Request, message: str) -> None:
+        if REFUSED_IN_THE_CLUSTER in message:
+            return  # The change that is planned is not the cause.
         self.warnings[f"a {request.kind.name} of the manager's would be refused: {message}"] = None
 
     def failed(self, key: Hashable, error: Exception) -> None:

@@ -4,8 +4,8 @@ Without a Topology the manager never looks at nodes, so it admits a pod that no 
 should say so. `find_room` takes the bound pods off the nodes' allocatable resources, and then gives
 each missing pod the first node that it may use and that has room.
 
-It goes by requests, node selectors, node affinity and taints. It packs tightly and ignores the
-rules among pods, so it errs towards finding room where kube-scheduler would not.
+It goes by requests, published devices, node selectors, node affinity and taints. It packs tightly
+and ignores the rules among pods, so it errs towards finding room where kube-scheduler would not.
 """
 
 from collections import Counter, defaultdict
@@ -13,14 +13,17 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from pykueue.api import names
-from pykueue.api.kinds import NODE, RESOURCE_FLAVOR
+from pykueue.api.effective_requests import EffectiveRequests
+from pykueue.api.kinds import NODE, RESOURCE_CLAIM_TEMPLATE, RESOURCE_FLAVOR
 from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts, format_amount
 from pykueue.api.records.cluster import Node
+from pykueue.api.records.devices import DeviceRequest
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels, has_labels
 from pykueue.api.topology_assignment import decode
 from pykueue.engine.engine import Engine
+from pykueue.explain.published_devices import PublishedDevices
 from pykueue.scheduling.topology.node_usage import hostname
 from pykueue.scheduling.topology.request import PODS, NodeFilter, Unplaceable
 
@@ -52,6 +55,7 @@ class _Wanted(NamedTuple):
     requests: Amounts
     flavors: tuple[str, ...]
     domain: Labels
+    selecting: tuple[DeviceRequest, ...]  # its requests for devices that have selectors
 
 
 def find_room(
@@ -97,19 +101,30 @@ def _missing(
                 filled[tuple(map(nodes.by_name[each.node].meta.labels.get, levels))] += each.pods
                 left -= each.pods
         flavors = tuple(sorted(set(assignment.flavors.values())))
+        requests = nodes.devices.requests_for(demand)
+        selecting = tuple(_selecting(engine, workload.meta.namespace, demand))
         for values, slots in domains or [((), assignment.count)]:
             if (pods := min(left, slots - filled[values])) > 0:
                 left -= pods
                 domain = dict(zip(levels, values, strict=True))
-                yield _Wanted(workload, pod_set.name, pods, demand.node, flavors, domain)
+                yield _Wanted(workload, pod_set.name, pods, requests, flavors, domain, selecting)
+
+
+def _selecting(
+    engine: Engine, namespace: str, demand: EffectiveRequests
+) -> Iterator[DeviceRequest]:
+    for entry in demand.resource_claims if engine.settings.device_mappings else ():
+        if template := engine.store.get(RESOURCE_CLAIM_TEMPLATE, (namespace, entry.template or "")):
+            yield from (request for request in template.spec.requests if request.selectors)
 
 
 class _Nodes:
     """The nodes, and what is free on them. Room is only ever taken."""
 
     def __init__(self, engine: Engine) -> None:
-        self._store = engine.store
-        self.by_name = {node.meta.name: node for node in sorted(engine.store.all(NODE), key=_name)}
+        self._store, self.devices = engine.store, PublishedDevices(engine.store, engine.settings)
+        nodes = map(self.devices.with_devices, sorted(engine.store.all(NODE), key=_name))
+        self.by_name = {node.meta.name: node for node in nodes}
         self._free = {name: dict(node.allocatable) for name, node in self.by_name.items()}
         self._by_host: defaultdict[str, list[Node]] = defaultdict(list)
         for node in self.by_name.values():
@@ -136,7 +151,8 @@ class _Nodes:
         except Unplaceable as problem:
             return Room([], want.pods, str(problem))
         host = want.domain.get(names.HOSTNAME_LABEL)
-        key = allowed, *want.requests.items(), *want.domain.items(), uid if avoided else None
+        asked = *want.requests.items(), *want.domain.items(), *want.selecting
+        key = allowed, *asked, uid if avoided else None
         pool = (
             node
             for node in (self._by_host[host] if host else self.by_name.values())
@@ -145,6 +161,11 @@ class _Nodes:
         )
         if key not in self._open:
             excluded = {_name(node): _exclusion(allowed, node, want, avoided) for node in pool}
+            for request in want.selecting:
+                if counts := self.devices.matching_by_node(request, free=False):
+                    for name in excluded:
+                        if not excluded[name] and counts.get(name, 0) < request.count:
+                            excluded[name] = "without enough matching devices"
             usable = [self.by_name[name] for name, reason in excluded.items() if not reason]
             self._open[key] = usable[::-1]
             self._causes[key] = _cause(want, usable, set(filter(None, excluded.values())))

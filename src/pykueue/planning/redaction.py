@@ -6,7 +6,8 @@ Pruning cannot do this, since a plan on a live cluster should still quote those 
 import re
 
 from pykueue.api import kueue_messages
-from pykueue.api.objects import Obj
+from pykueue.api.objects import Obj, dig
+from pykueue.api.provisioning import AUTOSCALER_GROUP
 from pykueue.api.records.pod_problems import CONTAINER_STATUS_LISTS, UNSCHEDULABLE, problem_of
 from pykueue.api.records.workload import DEACTIVATED_DUE_TO, EVICTED, PREEMPTED
 from pykueue.planning.applying import is_kueue_kind
@@ -22,11 +23,15 @@ _PROCESS_SECTIONS = """clientConnection controller health internalCertManagement
 def without_messages(obj: Obj) -> Obj:
     """Return a pruned object with the messages of its conditions and checks withheld.
 
-    After pruning, only Kueue's kinds and pods have messages. None is safe to keep: even the
-    manager's own quote those of jobs and of admission checks.
+    After pruning, only Kueue's kinds, pods and ProvisioningRequests have messages. None is safe to
+    keep: even the manager's own quote those of jobs and of admission checks.
     """
     if (obj["apiVersion"], obj["kind"]) == ("v1", "Pod") and "status" in obj:
         return obj | {"status": _without_pod_messages(obj)}
+    if obj["apiVersion"].startswith(f"{AUTOSCALER_GROUP}/") and dig(obj, "status", "conditions"):
+        return obj | {
+            "status": {"conditions": list(map(_as_one_word, obj["status"]["conditions"]))}
+        }
     status = obj.get("status", {}) if is_kueue_kind(obj) else {}
     lists = {
         field: [_without_message(entry) for entry in status[field]]
@@ -49,6 +54,13 @@ def _without_pod_messages(pod: Obj) -> Obj:
         reason = problem.reason if _ONE_WORD.fullmatch(problem.reason) else "Error"
         status["containerStatuses"] = [{"state": {"waiting": {"reason": reason}}}]
     return status
+
+
+def _as_one_word(condition: Obj) -> Obj:
+    """Return an autoscaler's condition without its message, and with a reason that is one word."""
+    reason = condition.get("reason", "")
+    withheld = {"message": WITHHELD} if condition.get("message") else {}
+    return condition | withheld | {"reason": reason if _ONE_WORD.fullmatch(reason) else ""}
 
 
 def _without_cause(condition: Obj) -> Obj:

@@ -29,11 +29,13 @@ from math import ceil, inf
 
 from pykueue.api.kinds import WORKLOAD, AnyKind
 from pykueue.api.objects import EMPTY, Key, merged
+from pykueue.api.provisioning import PROVISIONING_KINDS
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.meta import Record
 from pykueue.api.records.workload import EVICTED, Workload
 from pykueue.core.observer import Observer
 from pykueue.core.requests import Request as ApiRequest
+from pykueue.core.view import Unwatched
 from pykueue.explain.job_list.sizes import by_resource
 from pykueue.planning.cluster_files import PlanningError
 from pykueue.planning.fake_controllers import report_stopped
@@ -116,6 +118,8 @@ class Replayer(InMemoryCluster):
     """A cluster with the objects of a setup. It is idle until the one call of `replay`."""
 
     informs = False
+    # The engine then leaves ProvisioningRequest checks alone, and they pass as all others do.
+    unwatched = dict.fromkeys(PROVISIONING_KINDS, Unwatched.NOT_LISTED)
 
     def __init__(self, setup: Setup) -> None:
         self._changes = _Changes()

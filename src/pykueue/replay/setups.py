@@ -10,15 +10,18 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pykueue.api import names
-from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, POD, WORKLOAD, AnyKind
-from pykueue.api.objects import Key, Obj
+from pykueue.api.kinds import CLUSTER_QUEUE, LOCAL_QUEUE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
+from pykueue.api.objects import Key, Obj, merged
+from pykueue.api.provisioning import POD_TEMPLATE, PROVISIONING_REQUEST
 from pykueue.api.settings import Settings
 from pykueue.api.syntax import quoted
 from pykueue.engine.engine import Engine
 from pykueue.explain.answer import did_you_mean
+from pykueue.explain.capacity import all_provisioned_flavors
 from pykueue.planning.cluster_copy import ClusterCopy
 from pykueue.planning.cluster_files import ClusterFiles, PlanningError, SourcedObject
 from pykueue.planning.phrases import counted, few
+from pykueue.replay.devices import with_countable_mappings
 
 _MARKS_OF_QUEUED_PODS = (
     names.QUEUE_LABEL,
@@ -102,15 +105,29 @@ def _kinds_of(objects: Sequence[Obj]) -> str:
 def _setup_of(copy: ClusterCopy, warnings: list[str]) -> Setup:
     objects = {kind: dict(table) for kind, table in copy.api.objects.items()}
     objects[LOCAL_QUEUE] = {key: obj | {"status": {}} for key, obj in objects[LOCAL_QUEUE].items()}
-    settings = replace(copy.engine.settings, **_DONE_BY_THE_REPLAY)
-    warnings = [*warnings, *copy.observer.warnings, *_not_simulated(copy)]
+    for kind in (PROVISIONING_REQUEST, POD_TEMPLATE):
+        objects[kind] = {}
+    for name in _placed_on_new_nodes(copy):
+        flavor = objects[RESOURCE_FLAVOR]["", name]
+        objects[RESOURCE_FLAVOR]["", name] = merged(flavor, {"spec": {"topologyName": None}})
+    settings = with_countable_mappings(replace(copy.engine.settings, **_DONE_BY_THE_REPLAY))
+    warnings = [*warnings, *copy.notes, *copy.observer.warnings, *_not_simulated(copy)]
     return Setup(settings, objects, copy.api.version, copy.now, warnings)
+
+
+def _placed_on_new_nodes(copy: ClusterCopy) -> list[str]:
+    """Return the flavors with a Topology whose nodes an autoscaler brings. No replay has those."""
+    store = copy.engine.store
+    flavors = (store.get(RESOURCE_FLAVOR, ("", n)) for n in sorted(all_provisioned_flavors(store)))
+    return [flavor.meta.name for flavor in flavors if flavor and flavor.topology]
 
 
 def _not_simulated(copy: ClusterCopy) -> Iterator[str]:
     queues, pods_ready = copy.engine.store.all(CLUSTER_QUEUE), copy.engine.settings.pods_ready
     if checks := {check for queue in queues for check in queue.spec.checks}:
         yield f"admission checks are taken to pass at once, so real waits are longer: {few(checks)}"
+    if flavors := _placed_on_new_nodes(copy):
+        yield f"the autoscaler is taken to bring nodes that fit any topology: flavor {few(flavors)}"
     if pods_ready and pods_ready.block_admission:
         yield "waitForPodsReady.blockAdmission delays nothing here, as pods are ready at once"
     if copy.left_out:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pykueue.api.kinds import (
+    CLUSTER_QUEUE,
     LOCAL_QUEUE,
     PRIORITY_CLASS,
     RESOURCE_FLAVOR,
@@ -21,13 +22,16 @@ from pykueue.api.quantity import format_amounts
 from pykueue.api.records.meta import Meta
 from pykueue.api.resource_names import short_name
 from pykueue.api.syntax import quoted
+from pykueue.core.view import View
 from pykueue.engine.engine import Engine
 from pykueue.explain.answer import Question, did_you_mean
-from pykueue.explain.capacity import nodes_by_flavor, usable_capacity
+from pykueue.explain.capacity import nodes_by_flavor, provisioned_flavors, usable_capacity
+from pykueue.explain.published_devices import PublishedDevices
 from pykueue.explain.waiting.pending import answer_for_pending
 from pykueue.integrations import priority
 from pykueue.integrations.workloads import pod_set
 from pykueue.planning.in_memory_cluster import InMemoryCluster
+from pykueue.replay.devices import claimed
 from pykueue.replay.job_log import Request
 from pykueue.scheduling import reasons
 from pykueue.scheduling.quota import FlavorResource, QuotaNode
@@ -61,7 +65,7 @@ def submission_for(request: Request, local_queue: Key, idle: InMemoryCluster) ->
     """Make the submission for a request, and try it on a cluster in which nothing runs."""
     engine = idle.engine
     record = engine.store.get(LOCAL_QUEUE, local_queue)
-    spec = {"queueName": local_queue[1], "podSets": [_pod_set(request, engine)]}
+    spec = {"queueName": local_queue[1], "podSets": [_pod_set(request, local_queue, idle)]}
     submission = Submission(local_queue, record.cluster_queue if record else "", spec, None)
     found = _priority(request.priority, engine)
     if isinstance(found, Cause):
@@ -97,20 +101,30 @@ def _remedy(obstacle: reasons.Obstacle, namespace: str) -> str:
     return ""
 
 
-def _pod_set(request: Request, engine: Engine) -> Obj:
-    amounts = format_amounts(dict(request.each_pod))
+def _pod_set(request: Request, local_queue: Key, cluster: InMemoryCluster) -> Obj:
+    engine, claims = cluster.engine, claimed(dict(request.each_pod), local_queue[0], cluster)
+    amounts = format_amounts({name: n for name, n in request.each_pod if name not in claims})
     # Nodes with a device are often tainted with its name, which the pods that use it tolerate.
-    tolerated = [*request.tolerates, *(name for name in amounts if "/" in name)]
+    tolerated = [*request.tolerates, *(name for name, _ in request.each_pod if "/" in name)]
     spec = {
         "containers": [{"name": "main", "resources": {"requests": amounts, "limits": amounts}}],
+        "resourceClaims": list(claims.values()),
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 0,
         "nodeSelector": dict(request.node_selector),
         "tolerations": [{"key": key, "operator": "Exists"} for key in tolerated],
     }
-    level = {"required": _level(request.topology, engine)} if request.topology else None
+    is_placed = request.topology and not _has_only_new_nodes(local_queue, engine.store)
+    level = {"required": _level(request.topology or "", engine)} if is_placed else None
     template = {"spec": without_blanks(spec)}
     return pod_set(DEFAULT_POD_SET, request.pods, template, topology_request=level)
+
+
+def _has_only_new_nodes(local_queue: Key, view: View) -> bool:
+    """Say whether the autoscaler brings all of a queue's nodes, which then fit any topology."""
+    local = view.get(LOCAL_QUEUE, local_queue)
+    queue = view.get(CLUSTER_QUEUE, ("", local.cluster_queue)) if local else None
+    return queue is not None and provisioned_flavors(queue.spec, view) >= set(queue.spec.flavors)
 
 
 def _level(text: str, engine: Engine) -> str:
@@ -139,7 +153,8 @@ class Capacities:
     """What the queues can hold, by resource. Under a Topology, the nodes bound that too."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._nodes = engine, nodes_by_flavor(engine.store)
+        devices = PublishedDevices(engine.store, engine.settings)
+        self._engine, self._nodes = engine, nodes_by_flavor(engine.store, devices)
 
     def of_queue(self, name: str) -> dict[str, int]:
         """Return the most that a ClusterQueue could use, with all that it may borrow."""

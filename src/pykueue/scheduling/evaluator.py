@@ -146,7 +146,7 @@ class Evaluator:
 
     def evaluate(self, mode: EvaluationMode = EvaluationMode.WITH_PREEMPTION) -> Evaluation:
         """Return the first way in which the Workload can start, or else why it cannot."""
-        if rejection := self.rejection():
+        if rejection := self.rejection(lasting=mode is EvaluationMode.EMPTY_CLUSTER):
             nothing = FlavorAssignment((), [], [], possible=False, obstacles=[rejection])
             return Evaluation(EvaluationResult.REJECTED, nothing)
         self._mode, self._searched, self._later = mode, {}, 0
@@ -282,8 +282,11 @@ class Evaluator:
         holds = self._holds
         return holds is not None and any(holds.held_in(*each) for each in usage.items())
 
-    def rejection(self) -> Obstacle | None:
-        """Return what rules the Workload out whatever quota there is."""
+    def rejection(self, *, lasting: bool = False) -> Obstacle | None:
+        """Return what rules the Workload out whatever quota there is.
+
+        With `lasting`, a claim template or devices that may yet come are taken to be there.
+        """
         namespace, _ = self._eq_class.local_queue.key
         if not self._objects.admits_from(self._queue.spec, namespace):
             return Obstacle(Cause.NAMESPACE, self._queue.name)
@@ -298,7 +301,7 @@ class Evaluator:
         if faults:
             return Obstacle(Cause.INVALID, detail=faults)
         for pod_set, demand, *_ in self._eq_class.requests:
-            if demand.device_fault:
+            if demand.device_fault and not (lasting and demand.device_fault.may_pass):
                 return Obstacle(Cause.DEVICES, pod_set.name, device_fault=demand.device_fault)
         return None
 

@@ -43,6 +43,8 @@ def explain(
         with evaluator.within_its_limits():
             lasting = tuple(_refined(objects, queue, requests, each) for each in prospect.obstacles)
         return Explanation(queue.name, lasting, could_ever_fit=False, requests=requests)
+    if rejection := evaluator.rejection():  # It waits for its devices, and not for any Workload.
+        return Explanation(queue.name, (rejection,), could_ever_fit=True, requests=requests)
     evaluation = evaluator.evaluate()
     # Without the nodes, it does not matter who has the quota just now.
     found = prospect.obstacles or evaluation.assignment.obstacles

@@ -3,7 +3,8 @@
 A Workload can never start if waiting cannot help it: it, a queue or the hardware has to be changed.
 So it is evaluated as if no other Workload had quota. If nodes are what it then lacks, it is
 evaluated once more without the states that pass. Those are a cordon, a node that is not ready, a
-pod outside the queues that will end, and a pool that has no nodes just now.
+pod outside the queues that will end, and a pool that has no nodes just now. A claim template or
+devices that are missing may come too, so the Workload is judged by what is known of its charge.
 
 `why`, `top`, `jobs` and the metrics all take the answer from here.
 """

@@ -72,6 +72,7 @@ class ResourceSlice(NamedTuple):
     paths: tuple[Path, ...]
     columns: tuple[Column, ...]
     node: str = ""  # empty unless all of its devices are on one node
+    shared_counters: tuple[tuple[str, Fraction], ...] = ()  # the totals over its counter sets
 
     @classmethod
     def parse(cls, obj: Obj) -> "ResourceSlice":
@@ -95,6 +96,7 @@ class ResourceSlice(NamedTuple):
             paths=paths,
             columns=tuple(_column(compact(tuple(found[path]))) for path in paths),
             node=shared_text(spec.get("nodeName") or ""),
+            shared_counters=_shared(_totals(spec.get("sharedCounters") or [])),
         )
 
     def counter_of(self, device: str, counter: str) -> Fraction | None:
@@ -139,6 +141,14 @@ def _values(driver: str, device: Obj) -> Iterator[tuple[Path, str]]:
                 counters[name] = amount
     for name, amount in counters.items():
         yield (COUNTERS, name), Tag.QUANTITY + amount
+
+
+def _totals(counter_sets: list[Obj]) -> tuple[tuple[str, Fraction], ...]:
+    totals: dict[str, Fraction] = {}
+    for counter_set in counter_sets:
+        for name, counter in (counter_set.get("counters") or {}).items():
+            totals[name] = totals.get(name, 0) + counter_amount(_quantity(counter))
+    return tuple(totals.items())
 
 
 def _quantity(holder: Obj | None) -> str:

@@ -152,7 +152,8 @@ class ClaimCharges:
 
 
 def _faulty(request: DeviceRequest, cause: DeviceCause, detail: str = "") -> DeviceCharge:
-    return DeviceCharge({}, DeviceFault(cause, request.device_class, request.count, detail))
+    fault = DeviceFault(cause, request.device_class, request.count, detail, request=request.name)
+    return DeviceCharge({}, fault)
 
 
 def _if_too_few(request: DeviceRequest, matches: list[Matches]) -> DeviceCharge:

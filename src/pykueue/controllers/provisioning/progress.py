@@ -153,7 +153,9 @@ def _open_request(
     def counts(request: ProvisioningRequest) -> bool:
         if digest := request.meta.annotations.get(names.REQUEST_DIGEST_ANNOTATION):
             return digest == wanted.digest
+        # In a snapshot ours have no digest either, since that covers what is left out.
         is_named = request.meta.name == usual_name(workload, check)
+        is_named |= request.meta.annotations.get(names.ADMISSION_CHECK_ANNOTATION) == check.name
         return is_named and not is_from_before(request, workload) and _covers(request, wanted, view)
 
     found = filter(counts, _own_requests(workload, view))

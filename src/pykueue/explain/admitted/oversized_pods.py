@@ -12,6 +12,7 @@ from pykueue.api.quantity import format_amount
 from pykueue.api.records.workload import Workload
 from pykueue.core.turns import yielding
 from pykueue.core.view import View
+from pykueue.explain.published_devices import PublishedDevices
 from pykueue.explain.sources import ExplainSources
 
 _FlavorsFor = Callable[[str, str], Collection[str]]  # from a pod set's name and a resource
@@ -20,10 +21,13 @@ _FlavorsFor = Callable[[str, str], Collection[str]]  # from a pod set's name and
 def describe_oversized_pod(workload: Workload, sources: ExplainSources) -> str | None:
     """Say that a pod fits on no node of the flavor that it has, or else of any that it may get."""
     flavors_for, demands = _flavors_of(workload, sources.view), sources.scheduler_sync.demands
+    devices = PublishedDevices(sources.view, sources.settings)
     for pod_set, demand in zip(workload.pod_sets, demands.of(workload), strict=False):
-        for resource, amount in sorted(demand.node.items()) if pod_set.count else ():
+        for resource, amount in (
+            sorted(devices.requests_for(demand).items()) if pod_set.count else ()
+        ):
             flavors = flavors_for(pod_set.name, resource)
-            if largest := _largest_if_too_small(flavors, resource, amount, sources.view):
+            if largest := _largest_if_too_small(flavors, resource, amount, sources.view, devices):
                 return (
                     f"a pod needs {format_amount(resource, amount)} {resource}, and the largest "
                     f"node of flavor {' or '.join(flavors)} has {format_amount(resource, largest)}."
@@ -43,7 +47,7 @@ def _flavors_of(workload: Workload, view: View) -> _FlavorsFor:
 
 
 def _largest_if_too_small(
-    flavors: Collection[str], resource: str, amount: int, view: View
+    flavors: Collection[str], resource: str, amount: int, view: View, devices: PublishedDevices
 ) -> int | None:
     """Return the most that one node of these flavors has, if that is known to be too little."""
     sizes = []
@@ -53,7 +57,8 @@ def _largest_if_too_small(
         largest = 0
         for node in yielding(list(view.all(NODE))):
             if flavor.node_labels.items() <= node.meta.labels.items():
-                largest = max(largest, node.allocatable.get(resource, 0))
+                whole = devices.with_devices(node) if devices.stand_for(resource) else node
+                largest = max(largest, whole.allocatable.get(resource, 0))
                 if largest >= amount:
                     return None
         if not largest:

@@ -25,7 +25,8 @@ from pykueue.core.owner import OwnerReport
 from pykueue.core.turns import yielding
 from pykueue.core.view import PODS_BY_WORKLOAD
 from pykueue.explain.admitted.pod_counts import PodCounts, pods_in_words
-from pykueue.explain.answer import Answer, Question, WhyVerdict, sentence
+from pykueue.explain.answer import Answer, Question, WhyVerdict, quotation, sentence
+from pykueue.explain.devices import describe_unallocated, lacks_resource_claim, missing_template
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.workload_pods import QUEUED_PODS_BY_WORKLOAD
 from pykueue.lifecycle.readiness import has_been_ready, next_timeout
@@ -33,7 +34,8 @@ from pykueue.lifecycle.status_builder import WorkloadContext
 
 # For how long after one pod has succeeded the job counts as running without the next.
 _SECONDS_BETWEEN_PODS = 30
-_LONGEST_QUOTE = 700  # of another component's message, so that an event has room for it
+
+_PLACED_BY_CLASS = "Its nodes were chosen by their devices' classes, and not by its selectors."
 
 NOT_CREATED_ADVICE = (
     "If pods stay missing, a ResourceQuota, Pod Security or a webhook may be refusing them: look "
@@ -63,6 +65,9 @@ def answer_from_pods(
         problem = _first_problem(workload, PodState.FAILING, question)[1]
         headline = _quoting(f"{running}, and {counts.failing} in {problem.reason}", problem)
         brief = problem.reason
+    elif template := _awaited_template(workload, question):
+        brief = f"no claim template {template}"
+        headline = f"{running}: its ResourceClaimTemplate {template} no longer exists."
     else:
         brief = "pods starting" if counts.starting else "no pods yet"
         headline = f"{running}: {', '.join(_not_running(workload, counts, question))}."
@@ -99,8 +104,15 @@ def with_pod_details(
         quoted = line if is_waiting else _quoting(f"{line}, in {problem.reason}", problem)
         answer = _with_problem(answer, pod, problem).with_details(sentence(quoted))
     if counts.unschedulable:
-        answer = _with_problem(answer, *_first_problem(workload, PodState.UNSCHEDULABLE, question))
-        answer = answer.with_details(_describe_unchecked_nodes(workload, question))
+        pod, problem = _first_problem(workload, PodState.UNSCHEDULABLE, question)
+        answer = _with_problem(answer, pod, problem).with_details(
+            *describe_unallocated(pod, workload, question),
+            _describe_unchecked_nodes(workload, pod, question),
+        )
+    if template := missing_template(workload, question):
+        answer = answer.with_figures(missingClaimTemplate=template).with_details(
+            f"No new pod of it can start until ResourceClaimTemplate {template} is created again."
+        )
     if is_waiting and counts.missing > _gated(workload, question):
         answer = answer.with_details(NOT_CREATED_ADVICE)
     return with_timeout(answer, workload, context, question)
@@ -151,6 +163,13 @@ def _not_running(workload: Workload, counts: PodCounts, question: Question) -> I
         yield f"{absent} not created"
 
 
+def _awaited_template(workload: Workload, question: Question) -> str | None:
+    """Return a missing claim template that a pod waits for. kube-scheduler never tries that pod."""
+    template = missing_template(workload, question)
+    pods = yielding(question.sources.scheduler_sync.live_pods.pods(workload.meta.key))
+    return template if template and any(lacks_resource_claim(p, template) for p in pods) else None
+
+
 def _gated(workload: Workload, question: Question) -> int:
     """Count the pods that still have the admission gate, and so are not live."""
     pods = question.sources.view.find(QUEUED_PODS_BY_WORKLOAD, workload.meta.key)
@@ -180,14 +199,12 @@ def _with_problem(answer: Answer, pod: Pod, problem: PodProblem) -> Answer:
 
 
 def _quoting(cause: str, problem: PodProblem) -> str:
-    """End a sentence with a problem's message, on one line. A snapshot has no messages."""
-    message = " ".join(problem.message.split())
-    if len(message) > _LONGEST_QUOTE:
-        message = f"{message[:_LONGEST_QUOTE]} ..."
+    """End a sentence with a problem's message. A snapshot has no messages."""
+    message = quotation(problem.message)
     return sentence(f"{cause}: {message}" if message else cause)
 
 
-def _describe_unchecked_nodes(workload: Workload, question: Question) -> str | None:
+def _describe_unchecked_nodes(workload: Workload, pod: Pod, question: Question) -> str | None:
     """Explain how a job came to be admitted although its pods fit on no node."""
     assert workload.admission
     flavors = (
@@ -195,6 +212,6 @@ def _describe_unchecked_nodes(workload: Workload, question: Question) -> str | N
         for name in sorted(workload.admission.flavors)
     )
     if any(each.topology for each in workload.admission.assignments):
-        return None
+        return _PLACED_BY_CLASS if pod.resource_claims else None
     name = next((each.meta.name for each in flavors if each and not each.topology), None)
     return name and f"Flavor {name} has no Topology, so admission checked its quota, not its nodes."

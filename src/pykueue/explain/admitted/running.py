@@ -12,8 +12,9 @@ from pykueue.core.view import PODS_BY_WORKLOAD
 from pykueue.explain.admitted.oversized_pods import describe_oversized_pod
 from pykueue.explain.admitted.pod_counts import PodCounts, admitted_pods, pod_counts, pods_in_words
 from pykueue.explain.admitted.pod_states import answer_from_pods, describe_running, with_pod_details
-from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, sentence
+from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, quotation, sentence
 from pykueue.explain.history import describe_eviction
+from pykueue.explain.provisioning import answer_for_provisioning, describe_progress, with_progress
 from pykueue.explain.waiting.queued import answer_for_queued
 from pykueue.lifecycle.status_builder import WorkloadContext
 
@@ -24,14 +25,29 @@ def answer_for_reserved(
     workload: Workload, context: WorkloadContext, question: Question, in_full: bool
 ) -> Answer:
     """Answer for a Workload that has quota: it is stopping, is not admitted yet, or is admitted."""
-    assert workload.admission
-    queue, since = workload.admission.cluster_queue, workload.true_since(QUOTA_RESERVED)
     if eviction := workload.eviction:
         headline = f"it is stopping: it was {describe_eviction(workload, question)}."
         answer = Answer(WhyVerdict.WAITING, headline, eviction.evicted_at, brief="stopping")
         return answer.with_details(STOPPING)
-    if not workload.is_admitted:
-        unready = [check for check in workload.checks if check.state != "Ready"]
+    if workload.is_admitted:
+        answer = _answer_for_admitted(workload, context, question, in_full)
+    else:
+        answer = _answer_before_admission(workload, context, question)
+        answer = answer._replace(since=workload.true_since(QUOTA_RESERVED))
+    return with_progress(answer, context.provisioning, question.sources.view)
+
+
+def _answer_before_admission(
+    workload: Workload, context: WorkloadContext, question: Question
+) -> Answer:
+    """Answer for a Workload that waits for its admission checks, or for nodes after those."""
+    assert workload.admission
+    queue = workload.admission.cluster_queue
+    unready = [check for check in workload.checks if check.state != "Ready"]
+    progress = {each.check.name: each for each in context.provisioning}
+    first = progress.get(unready[0].name) if unready else None
+    answer = answer_for_provisioning(first, queue, question) if first else None
+    if answer is None:
         awaited = "its nodes" if workload.admission.awaits_topology else "admission"
         state = f"it waits for {awaited}"
         brief = f"check {unready[0].name}" if unready else f"awaits {awaited}"
@@ -40,10 +56,14 @@ def answer_for_reserved(
         elif failure := question.sources.scheduler.second_pass_failure(workload.meta.uid):
             state = f"it waits for its nodes: {failure.message}"
         headline = f"{state}. It has its quota in ClusterQueue {queue}."
-        return Answer(WhyVerdict.WAITING, headline, since, brief=brief).with_details(
-            *(_describe_check(each.name, each.message, question) for each in unready)
-        )
-    return _answer_for_admitted(workload, context, question, in_full)
+        answer = Answer(WhyVerdict.WAITING, headline, brief=brief)
+    for check in unready:
+        own = progress.get(check.name)
+        lines = [*describe_progress(own, question)] if own else []
+        if not lines or (own and not own.is_answered and check.message and not own.obstacle):
+            lines.insert(0, _describe_check(check.name, check.message, question))
+        answer = answer.with_details(*lines)
+    return answer
 
 
 def with_more_that_waits(answer: Answer, pods: int, waiting: Answer, question: Question) -> Answer:
@@ -57,7 +77,7 @@ def with_more_that_waits(answer: Answer, pods: int, waiting: Answer, question: Q
 def _describe_check(name: str, message: str, question: Question) -> str:
     check = question.sources.view.get(ADMISSION_CHECK, ("", name))
     decider = f", decided by {check.controller}" if check else ""
-    return sentence(f"Check {name}{decider}: {message or 'no word yet'}")
+    return sentence(f"Check {name}{decider}: {quotation(message) or 'no word yet'}")
 
 
 def _answer_for_admitted(

@@ -6,23 +6,29 @@ says what still runs on them, so that an admin can tell when a rack is empty. Th
 theirs for the pods that tolerate it.
 
 A row also says for whom a reservation holds room in the domain, and how much of that is free.
+
+The figures of a resource that stands for devices are what the ResourceSlices publish, and what pods
+have been allocated or placed on. If those are unknown, the resource is left out.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pykueue.api.node_health import unschedulable_reason
 from pykueue.api.objects import EMPTY, Obj, without_blanks
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.cluster import Node
+from pykueue.api.records.devices import class_resource
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import Workload
+from pykueue.api.settings import Settings
 from pykueue.api.topology_assignment import DomainValues
 from pykueue.core.turns import sorted_in_turns, spans, yielding
 from pykueue.explain.answer import Question
 from pykueue.explain.capacity import why_unusable
 from pykueue.explain.held_room import held_places, holder_to_obj
+from pykueue.explain.published_devices import PublishedDevices
 from pykueue.explain.top.unqueued import UnqueuedUse
 from pykueue.scheduling.topology.capacity_report import DomainResources, FlavorCapacity
 
@@ -42,12 +48,29 @@ class _Extras:
     holders: dict[str, Obj] = field(default_factory=dict)  # by ClusterQueue
 
 
+def placement_names(resources: Collection[str], settings: Settings) -> dict[str, str]:
+    """Return the name by which placement counts each resource that is one class's whole devices."""
+    classes = defaultdict(list)
+    for name, mappings in settings.device_mappings.items():
+        if mappings[0].resource in resources and not mappings[0].counters:
+            classes[mappings[0].resource].append(class_resource(name))
+    return {
+        r: only[0] for r, only in classes.items() if len(only) == 1 and only[0] not in resources
+    }
+
+
 class FlavorDomains:
     """One flavor's figures as they were when it was made. `rows` may be read later."""
 
     def __init__(
-        self, flavor: ResourceFlavor, capacity: FlavorCapacity, question: Question
+        self,
+        flavor: ResourceFlavor,
+        capacity: FlavorCapacity,
+        counted_as: Mapping[str, str],
+        question: Question,
     ) -> None:
+        """`counted_as` is from `placement_names`, and `capacity` has those resources too."""
+        self._counted_as = counted_as
         self._flavor, self._capacity, self._question = flavor, capacity, question
         self._closed = dict(_closed_nodes(capacity.nodes, flavor))
         names = [capacity.nodes[at].meta.name for at in self._closed]
@@ -66,10 +89,12 @@ class FlavorDomains:
             holder = holder_to_obj(reservation, self._question)
             for place in held_places(reservation, sources):
                 if place.nodes[0] in paths:
-                    yield paths[place.nodes[0]], place.free, holder
+                    devices = {r: place.free[name] for r, name in self._counted_as.items()}
+                    yield paths[place.nodes[0]], place.free | Counter(devices), holder
 
     def rows(self, unqueued: UnqueuedUse) -> Iterator[Obj]:
         """Yield the row of the whole flavor, and then those of its domains, parents first."""
+        self._add_devices(unqueued.devices)
         capacity, extras = self._capacity, defaultdict[DomainValues, _Extras](_Extras)
         for at, node in enumerate(yielding(capacity.nodes)):
             outside = unqueued.by_node.get(node.meta.name)
@@ -85,6 +110,29 @@ class FlavorDomains:
         unusable = {at for at in self._closed if why_unusable(capacity.nodes[at], self._flavor)}
         for domain in capacity.without_room_on(unusable).domains():
             yield self._row(domain, extras.get(domain.values))
+
+    def _add_devices(self, devices: PublishedDevices) -> None:
+        capacity, of_classes = self._capacity, set(self._counted_as.values())
+        free = {name: each for name, each in capacity.free.items() if name not in of_classes}
+        if not (resources := list(filter(devices.stand_for, free))):
+            return
+        nodes = list(map(devices.with_devices, yielding(capacity.nodes)))
+        for resource in resources:
+            if devices.is_unknown(resource):
+                if not any(node.allocatable.get(resource) for node in yielding(nodes)):
+                    del free[resource]
+                continue
+            free[resource] = column = []
+            counted = self._counted_as.get(resource, "")
+            for at, node in enumerate(yielding(nodes)):
+                name = node.meta.name
+                taken = devices.taken_by_node.get(name, EMPTY).get(resource, 0)
+                if placeable := node.allocatable.get(counted):
+                    taken = max(taken, placeable - capacity.free[counted][at])
+                column.append(node.allocatable.get(resource, 0) - taken)
+                if name in self._used:
+                    self._used[name] = {**self._used[name], resource: taken}
+        self._capacity = capacity._replace(nodes=nodes, free=free)
 
     def _add_closed(self, extras: _Extras, position: int) -> None:
         if state := self._closed.get(position):

@@ -15,11 +15,14 @@ from pykueue.api.objects import EMPTY, Obj, without_blanks
 from pykueue.api.quantity import format_amount, format_amounts
 from pykueue.api.times import earliest, format_time
 from pykueue.api.validation.own_annotations import ignored_settings
+from pykueue.controllers.in_use import WORKLOADS_BY_RESERVATION
 from pykueue.core.turns import sorted_in_turns, yield_point, yielding
 from pykueue.explain.answer import LOCAL_QUEUES_BY_NAMESPACE, Question
+from pykueue.explain.capacity import provisioned_flavors
 from pykueue.explain.held_room import reservation_to_obj
+from pykueue.explain.provisioning import awaits_autoscaler
 from pykueue.explain.sources import ExplainSources
-from pykueue.explain.top.domains import FlavorDomains
+from pykueue.explain.top.domains import FlavorDomains, placement_names
 from pykueue.explain.top.unqueued import UnqueuedUse
 from pykueue.scheduling.cache.state import add_amounts
 from pykueue.scheduling.quota import FlavorResource, QuotaNode
@@ -32,6 +35,7 @@ class _Totals:
     quota: Counter[FlavorResource] = field(default_factory=Counter)
     used: Counter[FlavorResource] = field(default_factory=Counter)
     admitted: int = 0
+    provisioning: int = 0  # the Workloads that have quota, and wait for the autoscaler
     waiting: int = 0  # the pending Workloads that could ever start
     never: int = 0  # the other pending Workloads
     wanted: Counter[str] = field(default_factory=Counter)  # what `waiting` ask for, by resource
@@ -41,6 +45,7 @@ class _Totals:
         self.quota.update(other.quota)
         self.used.update(other.used)
         self.admitted += other.admitted
+        self.provisioning += other.provisioning
         self.waiting += other.waiting
         self.never += other.never
         self.wanted.update(other.wanted)
@@ -89,13 +94,14 @@ def topology_rows(
                 covered.setdefault(name, set()).update(group.resources)
     report = sources.scheduler.capacity_report
     question = Question(sources, now=0, namespace=namespace, may_name=lambda _: names_all)
-    flavors = [
-        FlavorDomains(flavor, capacity, question)
-        for name, resources in sorted(covered.items())
-        if resources
-        and (flavor := sources.view.get(RESOURCE_FLAVOR, ("", name)))
-        and (capacity := report.capacity(name, sorted(resources)))
-    ]
+    flavors = []
+    for name, resources in sorted(covered.items()):
+        counted_as = placement_names(resources, sources.settings)
+        flavor = sources.view.get(RESOURCE_FLAVOR, ("", name)) if resources else None
+        if flavor and (
+            capacity := report.capacity(name, [*sorted(resources), *counted_as.values()])
+        ):
+            flavors.append(FlavorDomains(flavor, capacity, counted_as, question))
     unqueued = UnqueuedUse(sources)
     return (row for each in flavors for row in each.rows(unqueued))
 
@@ -151,6 +157,7 @@ class _TreeReader:
             "reservation": reservation and reservation_to_obj(reservation, self._question),
             "parent": node.parent.name if node.parent else None,
             "inactive": inactive,
+            "provisioning": totals.provisioning or None,
             "ignoredAnnotations": self._ignored_annotations(node),
             "waitingSince": format_time(totals.waiting_since) if totals.waiting_since else None,
         }
@@ -173,6 +180,10 @@ class _TreeReader:
         totals.used.update(report.reserved_usage)
         totals.admitted, totals.waiting = report.admitted, waiting
         totals.never = report.pending - waiting
+        queue = self._view.get(CLUSTER_QUEUE, ("", name))
+        if queue and provisioned_flavors(queue.spec, self._view):
+            reserving = yielding(self._view.find(WORKLOADS_BY_RESERVATION, name))
+            totals.provisioning = sum(awaits_autoscaler(each, self._view) for each in reserving)
         totals.waiting_since = self._scheduler.waiting_since(name)
         for eq_class in yielding(self._prospects.classes_in_line(name)):
             for request in eq_class.requests:

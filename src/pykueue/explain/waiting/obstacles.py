@@ -8,10 +8,12 @@ from pykueue.api.kinds import CLUSTER_QUEUE
 from pykueue.api.node_health import NodeExclusion
 from pykueue.api.objects import Obj, dig, without_blanks
 from pykueue.api.quantity import format_amount
+from pykueue.api.records.devices import class_resource
 from pykueue.api.records.pod_spec import required_node_affinity
 from pykueue.api.records.workload import PodSet
 from pykueue.api.resource_names import COMMON_RESOURCES
 from pykueue.explain.answer import Question, did_you_mean, join_first_few
+from pykueue.explain.devices import brief_fault, describe_fault, fault_to_obj
 from pykueue.explain.places import level_noun
 from pykueue.scheduling.explanation import HELD
 from pykueue.scheduling.quota import Limit
@@ -64,6 +66,8 @@ _NAMES = {
 
 
 def brief_cause(obstacle: Obstacle) -> str:
+    if obstacle.device_fault:
+        return brief_fault(obstacle.device_fault)
     if obstacle.cause is Cause.QUOTA and obstacle.limits:
         limit = obstacle.limits[0]
         if limit.field == "borrowingLimit":
@@ -88,6 +92,8 @@ def obstacle_to_obj(obstacle: Obstacle) -> Obj:
     cause, _ = _NAMES[obstacle.cause]
     where = {"podSet": obstacle.pod_set, "flavor": obstacle.flavor, "resource": obstacle.resource}
     obj = without_blanks({"cause": cause} | where)
+    if obstacle.device_fault:
+        obj |= {"podSet": obstacle.subject, "devices": fault_to_obj(obstacle.device_fault)}
     if obstacle.limits:
         obj |= {"requested": quantity(obstacle.requested), "free": quantity(obstacle.available)}
         obj["lacking"] = quantity(obstacle.limits[0].lacking)
@@ -110,6 +116,8 @@ def request_of(obstacle: Obstacle, explanation: Explanation) -> PodSetRequest | 
 def describe_obstacle(obstacle: Obstacle, explanation: Explanation, question: Question) -> str:
     """Describe one obstacle in a sentence or two, with figures where it has some."""
     request, queue = request_of(obstacle, explanation), explanation.cluster_queue or ""
+    if obstacle.device_fault:
+        return describe_fault(obstacle.subject, obstacle.device_fault, question)
     if request is None:
         return plain_sentence(obstacle)
     if obstacle.cause in HELD:
@@ -264,6 +272,9 @@ def _quota_note(
     obstacle: Obstacle, request: PodSetRequest, resource: str, name: str, question: Question
 ) -> str:
     """Return a sentence that says that quota is not the problem, if the nodes are only busy."""
+    for device_class, mappings in question.sources.settings.device_mappings.items():
+        if resource == class_resource(device_class):
+            resource = mappings[0].resource
     queue, fr = question.sources.scheduler.quota_of(name), (obstacle.flavor, resource)
     if queue is None or fr not in queue.quotas or obstacle.cause is not Cause.NODES_BUSY:
         return ""
@@ -277,14 +288,14 @@ def _quota_note(
 def scarce_resource(obstacle: Obstacle, request: PodSetRequest) -> str:
     """Return the resource that most nodes lack for a pod set. In a tie, a rare one wins."""
     lacking = obstacle.placement_failure.lacking if obstacle.placement_failure else {}
-    wanted = [name for name, amount in sorted(request.demand.node.items()) if amount] + ["pods"]
+    wanted = [name for name, amount in sorted(request.demand.placed.items()) if amount] + ["pods"]
     return min(wanted, key=lambda name: (-lacking.get(name, 0), name in COMMON_RESOURCES))
 
 
 def _amount_per_pod(request: PodSetRequest, resource: str) -> int:
     if resource == "pods":
         return 1
-    return {**request.demand.node, **request.demand.quota}.get(resource, 0)
+    return {**request.demand.placed, **request.demand.quota}.get(resource, 0)
 
 
 def _describe_request(request: PodSetRequest, resource: str) -> str:

@@ -15,6 +15,7 @@ from pykueue.explain.answer import (
     did_you_mean,
 )
 from pykueue.explain.held_room import holder_to_obj
+from pykueue.explain.provisioning import describe_inactive_checks
 from pykueue.explain.waiting.obstacles import (
     brief_cause,
     describe_obstacle,
@@ -125,6 +126,8 @@ def answer_for_unusable_queue(obstacle: Obstacle, question: Question) -> Answer:
     else:
         advice = "It keeps its place, and is considered once an admin has put that right."
     answer = Answer(verdict, headline or plain_sentence(obstacle), brief=brief)
+    if obstacle.cause is Cause.CLUSTER_QUEUE_INACTIVE:
+        answer = answer.with_details(*describe_inactive_checks(name, view))
     return answer.with_details(advice).with_figures(obstacles=[obstacle_to_obj(obstacle)])
 
 

@@ -5,6 +5,7 @@ from math import inf
 from pykueue.api import names
 from pykueue.api.records.workload import Workload
 from pykueue.explain.answer import Answer, Question, WhyVerdict, sentence
+from pykueue.explain.provisioning import answer_if_retrying
 from pykueue.explain.waiting.pending import answer_for_pending, answer_for_unusable_queue
 from pykueue.explain.waiting.reserved import with_reservation, with_start
 from pykueue.explain.waiting.suggestions import with_suggestions
@@ -28,6 +29,8 @@ def answer_if_not_queued(
         return None
     if obstacle := question.sources.scheduler.local_queue_obstacle(workload.local_queue):
         return answer_for_unusable_queue(obstacle, question)
+    if answer_in_pause := answer_if_retrying(workload, question):
+        return answer_in_pause
     if workload.requeue_at is not None:
         headline = f"it is in a backoff that ends {question.when(workload.requeue_at)}."
         pods_ready = context.settings.pods_ready

@@ -5,6 +5,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.time_limits import is_serving, limit_if_admitted
 from pykueue.api.times import format_duration
 from pykueue.explain.answer import Answer, Question, WhyVerdict
+from pykueue.explain.devices import fault_details
 from pykueue.explain.waiting.blockers import Blockers, blockers_of
 from pykueue.explain.waiting.overdue import with_standing
 from pykueue.explain.waiting.pending import relevant_obstacles
@@ -34,6 +35,9 @@ def with_suggestions(
     if not explanation.requests:
         return with_remedies(answer, workload, explanation, (), question)
     obstacle = relevant_obstacles(explanation)[0] if explanation.obstacles else None
+    if obstacle and obstacle.device_fault:  # No other queue, priority or size would help.
+        answer = answer.with_details(*fault_details(obstacle.device_fault))
+        return answer._replace(position=Positions(question.sources).of(workload))
     blockers = blockers_of(obstacle, explanation, what_if, question) if obstacle else Blockers()
     entries = [*map(question.job_reference, explanation.ahead), *blockers.entries]
     answer = answer.with_details(*blockers.lines).with_figures(blockers=entries)

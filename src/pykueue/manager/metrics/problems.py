@@ -14,6 +14,7 @@ from pykueue.api.records.queues import quotas_by_flavor_resource
 from pykueue.core.turns import spans, yielding
 from pykueue.engine.engine import Engine
 from pykueue.explain.capacity import nodes_by_flavor, usable_capacity
+from pykueue.explain.published_devices import PublishedDevices
 from pykueue.manager.metrics import families
 from pykueue.manager.metrics.backlog import Backlog
 from pykueue.manager.metrics.census import Census
@@ -51,17 +52,17 @@ class WaitingGauges:
 class FlavorGauges:
     """The gauges that compare each flavor's nodes with its quota, and with what waits for it.
 
-    What is idle or asked for is measured only for extended resources, such as GPUs.
+    What is idle or asked for is measured only for extended resources and devices, such as GPUs.
     """
 
     def __init__(self, engine: Engine, backlog: Backlog) -> None:
         self._store, self._settings = engine.store, engine.settings
         self._queues = list(engine.store.all(CLUSTER_QUEUE))
-        self._backlog = backlog
+        self._backlog, self._devices = backlog, PublishedDevices(engine.store, engine.settings)
 
     def read(self) -> Iterator[Reading]:
-        quotas, nodes = self._nominal_quotas(), nodes_by_flavor(self._store)
-        in_use = self._in_use({resource for _, resource in quotas if _is_extended(resource)})
+        quotas, nodes = self._nominal_quotas(), nodes_by_flavor(self._store, self._devices)
+        in_use = self._in_use({resource for _, resource in quotas if self._is_extended(resource)})
         pending = self._pending()
         for labels, quota in yielding(quotas.items()):
             flavor, resource = labels
@@ -88,9 +89,10 @@ class FlavorGauges:
         pods = list(self._store.all(POD)) if resources else []
         for span in spans(range(len(pods))):
             for pod in pods[span.start : span.stop]:
-                for name, amount in pod.requests.items():
-                    if name in used and pod.node and not pod.has_ended:
-                        used[name][pod.node] += amount
+                if pod.node and not pod.has_ended:
+                    for name, amount in self._devices.requests_of(pod).items():
+                        if name in used:
+                            used[name][pod.node] += amount
         return used
 
     def _pending(self) -> Counter[FlavorResource]:
@@ -98,7 +100,7 @@ class FlavorGauges:
         total: Counter[FlavorResource] = Counter()
         for queue in yielding(self._queues):
             quotas = quotas_by_flavor_resource(queue.spec.resource_groups)
-            keys = [key for key in quotas if _is_extended(key[1])]
+            keys = [key for key in quotas if self._is_extended(key[1])]
             accepted: dict[tuple[Shape, str], bool] = {}
             for requests, count in yielding(
                 self._backlog.requests[queue.meta.name] if keys else ()
@@ -116,9 +118,8 @@ class FlavorGauges:
         flavor = self._store.get(RESOURCE_FLAVOR, ("", name))
         return flavor is not None and flavor_mismatch(flavor, shape.spec) is None
 
-
-def _is_extended(resource: str) -> bool:
-    return "/" in resource
+    def _is_extended(self, resource: str) -> bool:
+        return "/" in resource or self._devices.stand_for(resource)
 
 
 def _idle(nodes: Sequence[Node], resource: str, in_use: Counter[str]) -> int:

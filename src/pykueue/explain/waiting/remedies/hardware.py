@@ -10,10 +10,13 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from pykueue.api.kinds import RESOURCE_FLAVOR
+from pykueue.api.objects import EMPTY
+from pykueue.api.quantity import Amounts
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import Workload
 from pykueue.core.turns import yielding
 from pykueue.explain.capacity import FlavorNodes, nodes_by_flavor, usable_capacity
+from pykueue.explain.published_devices import PublishedDevices
 from pykueue.explain.sources import ExplainSources
 from pykueue.scheduling.quota import FlavorResource
 from pykueue.scheduling.scheduler_copy import Outcome
@@ -24,7 +27,7 @@ class Hardware:
     """Compares outcomes with the nodes, until the cluster next changes."""
 
     def __init__(self, sources: ExplainSources) -> None:
-        self._sources = sources
+        self._sources, self._devices = sources, PublishedDevices(sources.view, sources.settings)
 
     def full_flavor(
         self, workloads: Sequence[Workload], outcome: Outcome, frees_nodes: bool
@@ -64,7 +67,8 @@ class Hardware:
         sources, pod_set = self._sources, workload.pod_set(assignment.name)
         assert pod_set
         demand = sources.scheduler_sync.demands.of(workload)[workload.pod_sets.index(pod_set)]
-        wanted = {name: demand.node[name] for _, name in known if demand.node.get(name)}
+        requests = self._devices.requests_for(demand)
+        wanted = {name: requests[name] for _, name in known if requests.get(name)}
         flavors = (sources.view.get(RESOURCE_FLAVOR, ("", flavor)) for flavor, _ in known)
         try:
             node_filter = NodeFilter.of(workload, pod_set, filter(None, flavors))
@@ -72,10 +76,9 @@ class Hardware:
             return False
         running = workload.admission.assignment(pod_set.name) if workload.admission else None
         missing = assignment.count - (running.count if running and not frees_nodes else 0)
-        report = sources.scheduler.capacity_report
         for node in yielding(self._nodes[known[0][0]].usable_nodes):
             if node_filter.exclusion_reason(node) is None:
-                taken = {} if frees_nodes else report.taken_on(node.meta.name)
+                taken = {} if frees_nodes else self._taken_on(node.meta.name)
                 free = (
                     (node.allocatable.get(r, 0) - taken.get(r, 0)) // n for r, n in wanted.items()
                 )
@@ -84,9 +87,13 @@ class Hardware:
                 return True
         return False
 
+    def _taken_on(self, node: str) -> Amounts:
+        plain = self._sources.scheduler.capacity_report.taken_on(node)
+        return {**plain, **self._devices.taken_by_node.get(node, EMPTY)}
+
     @cached_property
     def _nodes(self) -> dict[str, FlavorNodes]:
-        return nodes_by_flavor(self._sources.view)
+        return nodes_by_flavor(self._sources.view, self._devices)
 
     @cached_property
     def _reserved(self) -> Counter[FlavorResource]:
