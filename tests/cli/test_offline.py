@@ -7,6 +7,7 @@ import pytest
 from pykueue.cli.connection import ClusterError
 from pykueue.cli.offline import capture
 from tests import builders as b
+from tests.controllers.provisioning.harness import check
 
 
 class Listings:
@@ -80,3 +81,23 @@ def test_a_role_that_may_not_list_cronjobs_is_enough(capsys):
     paths = {"/apis/batch/v1/cronjobs": 403, "/api/v1/namespaces": [b.namespace()]}
     assert len(capture(Listings(paths), None).items) == 1
     assert "CronJobs are left out" in capsys.readouterr().err
+
+
+def test_kinds_that_are_not_served_or_forbidden_are_noted_only_where_they_matter():
+    paths = {
+        "/apis/autoscaling.x-k8s.io/v1/provisioningrequests": 403,
+        "/api/v1/podtemplates": 403,
+        "/apis/resource.k8s.io/v1/deviceclasses": 404,
+        "/apis/resource.k8s.io/v1/resourceslices": 403,
+    }
+    state = capture(Listings(paths), None)
+    assert state.notes() == []
+    assert state.to_snapshot(0)["leftOut"] == {
+        "deviceclasses.resource.k8s.io": "NotServed",
+        "podtemplates": "Forbidden",
+        "provisioningrequests.autoscaling.x-k8s.io": "Forbidden",
+        "resourceslices.resource.k8s.io": "Forbidden",
+    }
+    paths["/apis/kueue.x-k8s.io/v1beta2/admissionchecks"] = [check()]
+    [note] = capture(Listings(paths), None).notes()
+    assert note.startswith("provisioningrequests.autoscaling.x-k8s.io, podtemplates are left out")

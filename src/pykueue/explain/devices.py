@@ -29,6 +29,7 @@ _NAMES = {
     DeviceCause.SHARED: ("SharedClaim", "shared ResourceClaim"),
     DeviceCause.UNCOUNTABLE: ("NoExactCount", "no exact count of devices"),
     DeviceCause.PARTITIONED: ("NeedsClaimTemplate", "needs a claim template"),
+    DeviceCause.UNWATCHED: ("KindsNotWatched", "devices not known"),
     DeviceCause.NO_TEMPLATE: ("NoClaimTemplate", "no claim template {name}"),
     DeviceCause.NO_CLASS: ("NoDeviceClass", "no DeviceClass {device_class}"),
     DeviceCause.TOO_FEW: ("TooFewDevices", "too few devices"),
@@ -81,11 +82,10 @@ def fault_details(fault: DeviceFault) -> Iterator[str]:
 
 def missing_template(workload: Workload, question: Question) -> str | None:
     """Return the name of a claim template that a Workload's next pods need, and that is gone."""
-    sources = question.sources
-    keys = sorted(template_keys(workload)) if RESOURCE_CLAIM_TEMPLATE in sources.kinds else ()
-    return next(
-        (key[1] for key in keys if not sources.view.get(RESOURCE_CLAIM_TEMPLATE, key)), None
-    )
+    sources, kind = question.sources, RESOURCE_CLAIM_TEMPLATE
+    is_watched = kind in sources.kinds and not sources.view.unwatched(kind)
+    keys = sorted(template_keys(workload)) if is_watched else ()
+    return next((key[1] for key in keys if not sources.view.get(kind, key)), None)
 
 
 def lacks_resource_claim(pod: Pod, template: str) -> bool:

@@ -108,8 +108,8 @@ def describe_rejection(workload: Workload, view: View) -> str | None:
     has_run = admitted and (
         admitted.is_true or (eviction and admitted.changed_at >= eviction.evicted_at)
     )
-    cause = "took its nodes back" if has_run else "gave it no nodes, and no retry is left"
-    return f"The autoscaler {cause}. Once it is active again, it asks anew from the first attempt."
+    cause = "The autoscaler took its nodes back" if has_run else "It got no nodes"
+    return f"{cause}, and no retry follows. Once it is active again, it asks anew from attempt 1."
 
 
 def describe_inactive_checks(cluster_queue: str, view: View) -> Iterator[str]:

@@ -63,7 +63,8 @@ class PublishedDevices:
     """The devices of a cluster. Make a new one for each question."""
 
     def __init__(self, view: View, settings: Settings) -> None:
-        self._view, self._watches_slices = view, bool(settings.device_mappings)
+        is_partial = any(map(view.unwatched, (DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE)))
+        self._view, self._watches_slices = view, bool(settings.device_mappings) and not is_partial
         self._classes: defaultdict[str, dict[str, DeviceMapping]] = defaultdict(dict)
         for name, mappings in settings.device_mappings.items():
             for mapping in mappings:

@@ -27,6 +27,7 @@ from pykueue.api.kinds import (
     AnyKind,
 )
 from pykueue.api.objects import Key, Obj, dig, merged
+from pykueue.api.provisioning import PROVISIONING_KINDS
 from pykueue.api.quantity import QuantityError
 from pykueue.api.records.workload import ADMITTED, EVICTED, Workload
 from pykueue.api.settings import DeviceMapping
@@ -331,7 +332,8 @@ class ClusterCopy(InMemoryCluster):
     def _is_activated_elsewhere(self, controller: str) -> bool:
         """Say whether a check's controller runs in the cluster, and cannot do so in the copy."""
         if controller == names.PROVISIONING_REQUEST_CONTROLLER:
-            return set(self.unwatched.values()) == {Unwatched.NOT_LISTED}
+            causes = set(map(self.unwatched.get, PROVISIONING_KINDS))
+            return Unwatched.NOT_LISTED in causes and Unwatched.NO_CRD not in causes
         return controller != names.MULTIKUEUE_CONTROLLER
 
     def _reviewed(self, kind: AnyKind, obj: Obj, old: Obj | None) -> Obj:

@@ -129,8 +129,9 @@ class ClusterFiles:
         if self.taken_at is not None:
             return self.missing
         stored = [item.obj for item in self.items if item.is_stored]
-        have, lacking = {obj["kind"] for obj in stored}, list[AnyKind]()
-        if "Workload" in have and have.isdisjoint(kind.name for kind in DEVICE_KINDS):
+        have, lacking = {item.obj["kind"] for item in self.items}, list[AnyKind]()
+        is_dump = any(obj["kind"] == "Workload" for obj in stored)
+        if is_dump and have.isdisjoint(kind.name for kind in DEVICE_KINDS):
             lacking += DEVICE_KINDS
         has_active_check = any(map(_is_active_provisioning_check, stored))
         if has_active_check and PROVISIONING_REQUEST_CONFIG.name not in have:

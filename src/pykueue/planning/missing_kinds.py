@@ -61,11 +61,10 @@ def missing_from(left_out: Mapping[str, str] | None) -> dict[AnyKind, Missing]:
 
 
 def unwatched_kinds(missing: Mapping[AnyKind, Missing]) -> dict[AnyKind, Unwatched]:
-    """Return what to tell an engine. Only a missing CRD says something about the real manager."""
+    """Return what to tell an engine. Only a missing API says something about the real manager."""
     return {
-        kind: Unwatched.NO_CRD if missing[kind] is Missing.NOT_SERVED else Unwatched.NOT_LISTED
-        for kind in PROVISIONING_KINDS
-        if kind in missing
+        kind: Unwatched.NO_CRD if cause is Missing.NOT_SERVED else Unwatched.NOT_LISTED
+        for kind, cause in missing.items()
     }
 
 
@@ -75,7 +74,7 @@ def describe_missing(
     """Yield a note for each feature that the cluster uses, and whose objects are left out."""
     has_provisioning &= missing.get(PROVISIONING_REQUEST) is not Missing.NOT_SERVED
     for is_used, kinds, result in (
-        (has_devices, DEVICE_KINDS, "What is said of jobs with devices may be wrong"),
+        (has_devices, DEVICE_KINDS, "No waiting job with a claim template is seen to start"),
         (has_provisioning, PROVISIONING_KINDS, "ProvisioningRequest checks stay as they are"),
     ):
         for cause, words in _CAUSES.items() if is_used else ():

@@ -75,7 +75,8 @@ def read_integer(text: str, least: int, most: int) -> int:
 
 def read_amount(resource: str, text: str) -> int:
     """Read what one pod requests of a resource."""
-    if "/" in resource:  # Kubernetes has no fractions of a device.
+    # Kubernetes has no fractions of a device. A counter of partitions has a unit, as memory does.
+    if "/" in resource and not text.endswith("i"):
         return read_integer(text, 0, 2**53)
     _refuse_grouped(text)
     try:

@@ -62,7 +62,7 @@ from pykueue.scheduling.preemption.protected import last_end, may_wait_for_min_r
 from pykueue.scheduling.preemption.reach import is_in_reach
 from pykueue.scheduling.preemption.search import SOME_DAY, NodeTest, Preemptor, VictimSearch, remove
 from pykueue.scheduling.quota import FlavorResource
-from pykueue.scheduling.reasons import Cause, Obstacle
+from pykueue.scheduling.reasons import Cause, Obstacle, device_obstacle
 from pykueue.scheduling.requests import queued_at
 from pykueue.scheduling.topology.placement_failure import PlacementFailure
 from pykueue.scheduling.trial import Trial
@@ -300,10 +300,7 @@ class Evaluator:
         )
         if faults:
             return Obstacle(Cause.INVALID, detail=faults)
-        for pod_set, demand, *_ in self._eq_class.requests:
-            if demand.device_fault and not (lasting and demand.device_fault.may_pass):
-                return Obstacle(Cause.DEVICES, pod_set.name, device_fault=demand.device_fault)
-        return None
+        return device_obstacle(self._eq_class.requests, lasting=lasting)
 
     def _scans(self) -> Iterator[Evaluation]:
         """Yield an evaluation for each scan, until a scan would repeat an earlier one."""

@@ -130,10 +130,10 @@ class Explanation(NamedTuple):
     awaits_nodes: bool = False  # It would not fit on the nodes as they are, even if nothing ran.
 
 
-def device_obstacle(requests: Sequence[PodSetRequest]) -> Obstacle | None:
+def device_obstacle(requests: Sequence[PodSetRequest], lasting: bool = False) -> Obstacle | None:
     """Return why the devices of a pod set cannot be charged, for the first of which that is so."""
     for pod_set, demand, *_ in requests:
-        if demand.device_fault:
+        if demand.device_fault and not (lasting and demand.device_fault.may_pass):
             return Obstacle(Cause.DEVICES, pod_set.name, device_fault=demand.device_fault)
     return None
 

@@ -8,6 +8,9 @@ from pykueue.explain import answer_why
 from pykueue.explain.top.overview import quota_rows
 from pykueue.manager.metrics import backlog
 from tests import builders as b
+from tests.controllers.devices import device_cluster as devices
+from tests.controllers.provisioning import harness as provisioning
+from tests.explain.device_site import on
 from tests.explain.test_capacity import GPU, node
 from tests.manager.metrics.rig import RESOURCES, MeteredCluster, samples
 from tests.manager.metrics.test_transitions import run, stop
@@ -165,3 +168,22 @@ def test_work_waits_only_for_the_flavors_that_it_accepts_and_only_if_it_could_st
     )
     assert own(cluster, "flavor_resource_pending", flavor="default") == 7
     assert own(cluster, "flavor_resource_pending", flavor="spot") == 3
+
+
+def test_devices_are_compared_with_what_their_slices_publish():
+    cluster = MeteredCluster(resources={"deviceClassMappings": devices.MAPPINGS})
+    cluster.queue(quotas={"default": {devices.GPU: 8, devices.NIC: 8, "cpu": 4}})
+    cluster.create(devices.node("a"), devices.device_class(extended=GPU), on("a", 6))
+    cluster.create(unqueued_pod("running", 2, on="a"))
+    figures = "flavor_usable_capacity", "flavor_idle_capacity"
+    assert [own(cluster, name, resource=devices.GPU) for name in figures] == [6, 4]
+    assert [own(cluster, name, resource=devices.NIC) for name in figures] == [None, None]
+
+
+def test_a_flavor_whose_nodes_come_on_request_has_no_capacity_to_fall_short():
+    cluster = MeteredCluster()
+    cluster.create(provisioning.config(), provisioning.check())
+    rule = {"name": "nodes", "onFlavors": ["new"]}
+    cluster.queue(quotas={"default": {GPU: 8}, "new": {GPU: 8}}, **provisioning.checks(rule))
+    found = [own(cluster, "flavor_usable_capacity", flavor=each) for each in ("default", "new")]
+    assert found == [0, None] and own(cluster, "flavor_nominal_quota", flavor="new") == 8

@@ -23,9 +23,9 @@ def describe_oversized_pod(workload: Workload, sources: ExplainSources) -> str |
     flavors_for, demands = _flavors_of(workload, sources.view), sources.scheduler_sync.demands
     devices = PublishedDevices(sources.view, sources.settings)
     for pod_set, demand in zip(workload.pod_sets, demands.of(workload), strict=False):
-        for resource, amount in (
-            sorted(devices.requests_for(demand).items()) if pod_set.count else ()
-        ):
+        # Devices that are too few may yet come, on larger nodes.
+        requests = demand.node if demand.device_fault else devices.requests_for(demand)
+        for resource, amount in sorted(requests.items()) if pod_set.count else ():
             flavors = flavors_for(pod_set.name, resource)
             if largest := _largest_if_too_small(flavors, resource, amount, sources.view, devices):
                 return (
