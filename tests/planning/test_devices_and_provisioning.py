@@ -54,7 +54,7 @@ def assert_same_answers(cluster, saved, jobs):
     for job in jobs:
         live, offline = why(cluster, job), why(copy, job)
         assert (offline.verdict, offline.brief) == (live.verdict, live.brief)
-        assert offline.headline == live.headline or "keeps no messages" in offline.headline
+        assert offline.headline == live.headline or SECRET in live.headline
     for rows in OVERVIEWS.values():
         assert list(rows(copy.engine.explain_sources)) == list(rows(cluster.engine.explain_sources))
     assert not any(forecast(copy, []).to_obj().values())

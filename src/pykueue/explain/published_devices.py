@@ -31,8 +31,8 @@ from pykueue.api.records.cluster import Node, Pod
 from pykueue.api.records.devices import AllocatedDevice, DeviceRequest, class_resource
 from pykueue.api.records.resource_slices import COUNTERS, SHAREABLE, TRUE, ResourceSlice
 from pykueue.api.settings import CounterSource, DeviceMapping, Settings
+from pykueue.controllers.devices.demands import device_kinds
 from pykueue.controllers.devices.extended_resources import ExtendedResources
-from pykueue.controllers.devices.inventory_pools import Pools
 from pykueue.controllers.devices.inventory_tally import Budget, Expression, OverBudget
 from pykueue.core.turns import yielding
 from pykueue.core.view import View
@@ -63,7 +63,7 @@ class PublishedDevices:
     """The devices of a cluster. Make a new one for each question."""
 
     def __init__(self, view: View, settings: Settings) -> None:
-        is_partial = any(map(view.unwatched, (DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE)))
+        is_partial = any(view.unwatched(kind) for kind in device_kinds(settings))
         self._view, self._watches_slices = view, bool(settings.device_mappings) and not is_partial
         self._classes: defaultdict[str, dict[str, DeviceMapping]] = defaultdict(dict)
         for name, mappings in settings.device_mappings.items():
@@ -225,10 +225,12 @@ class PublishedDevices:
 
     @cached_property
     def _slices(self) -> Sequence[ResourceSlice]:
-        pools = Pools()
-        for record in yielding(list(self._view.all(RESOURCE_SLICE))):
-            pools.put(record.meta.name, record)
-        return list(pools.counted.values())
+        """The slices of each pool's newest generation. While it is incomplete, those that exist."""
+        records, newest = list(self._view.all(RESOURCE_SLICE)), dict[tuple[str, str], int]()
+        for each in yielding(records):
+            pool = each.driver, each.pool
+            newest[pool] = max(each.generation, newest.get(pool, each.generation))
+        return [e for e in yielding(records) if e.generation == newest[e.driver, e.pool]]
 
     def _matching(self, device_class: str, selectors: tuple[str, ...] = ()) -> list[_Matching]:
         """Return the slices with a device of a class that satisfies these selectors too."""
