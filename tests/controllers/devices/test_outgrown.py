@@ -3,6 +3,7 @@
 import pytest
 
 from pykueue.api.objects import clone
+from pykueue.api.times import format_time
 from tests import builders
 from tests.controllers.devices.device_cluster import (
     API,
@@ -38,15 +39,6 @@ def stop(cluster, job):
     cluster.wait(11)  # The Job's controller stays silent.
 
 
-def while_down(cluster, *objects, delete=()):
-    """Make changes that only a new manager sees."""
-    for each in delete:
-        cluster.delete(each, settle=False)
-    cluster.create(*objects, settle=False)
-    cluster.restart()
-    cluster.settle()
-
-
 def test_a_job_whose_template_grows_is_queued_again_at_its_new_size(cluster):
     job = running(cluster, want(1))
     cluster.replace_template(want(3))
@@ -67,9 +59,18 @@ def test_so_is_one_whose_template_comes_to_ask_for_something_else(cluster, wante
     assert cluster.evictions(job) == EVICTED_ONCE
 
 
-def test_a_template_that_grew_while_the_manager_was_down_is_noticed(cluster):
+@pytest.mark.parametrize(
+    ("wanted", "age"),
+    [(want(2), 0), (want(2), 3600), (want(1, NICS), 0)],
+    ids=["more", "more, since before the admission", "others"],
+)
+def test_a_template_that_grew_unseen_is_noticed_by_a_new_manager(cluster, wanted, age):
     job = running(cluster, want(1))
-    while_down(cluster, claim_template(want(2)), delete=[claim_template()])
+    stored = cluster.get(claim_template())
+    stored["metadata"]["creationTimestamp"] = format_time(cluster.now - age)
+    stored["spec"] = claim_template(wanted)["spec"]
+    cluster.restart()
+    cluster.settle()
     assert cluster.evictions(job) == EVICTED_ONCE
 
 
