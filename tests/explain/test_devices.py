@@ -60,6 +60,7 @@ def test_the_request_at_fault_is_named_alike_everywhere(wanted, verdict, cause, 
     assert answer.verdict == verdict and words in answer.headline
     assert answer.headline.startswith("pod set main: ResourceClaimTemplate odd (resource claim c0)")
     assert "The request at fault is named r1." in answer.details and not answer.remedies
+    assert any("has 8 published" in each for each in answer.details) == (cause == "TooFewDevices")
     [obstacle] = answer.to_obj()["obstacles"]
     assert (obstacle["cause"], obstacle["podSet"]) == ("Devices", "main")
     assert obstacle["devices"].items() >= (AT_FAULT | {"cause": cause}).items()

@@ -48,6 +48,8 @@ def test_a_job_with_quota_waits_for_the_autoscaler_and_is_promised_no_start(clus
 def test_the_pause_before_a_retry_and_then_the_last_failure(cluster):
     job = cluster.create(b.job())
     say(cluster, job, "Out of stock", Failed=True)
+    events = [each["message"] for each in cluster.api.events if each["reason"] == "Waiting"]
+    assert events and not any("stopping" in each or "is Retry" in each for each in events)
     answer, until = why(cluster, job), cluster.record(cluster.workload_of(job)).requeue_at
     assert answer.headline.startswith("the autoscaler gave it no nodes (attempt 1 of 2), and it is")
     assert answer.figures["provisioning"][0]["retriesAt"] == format_time(until)

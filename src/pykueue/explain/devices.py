@@ -8,7 +8,7 @@ from pykueue.api.kinds import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPL
 from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.cluster import Pod
-from pykueue.api.records.devices import ResourceClaim
+from pykueue.api.records.devices import DeviceRequest, ResourceClaim
 from pykueue.api.records.workload import Workload
 from pykueue.controllers.devices.demands import template_keys
 from pykueue.core.turns import yielding
@@ -19,6 +19,7 @@ from pykueue.explain.published_devices import PublishedDevices
 
 _TEMPLATES_BY_NAMESPACE = Index(RESOURCE_CLAIM_TEMPLATE, lambda each: [each.meta.namespace])
 _MOST_NAMES_COMPARED = 1000
+_ALIKE = 0.85  # High, since the names of DeviceClasses often share a long domain.
 
 # For each cause, its name in JSON and a few words for a table.
 _NAMES = {
@@ -67,13 +68,21 @@ def describe_fault(pod_set: str, fault: DeviceFault, question: Question) -> str:
         if view.get(DEVICE_CLASS, ("", name)) is None:
             known = [each for each in question.sources.settings.device_mappings if each != name]
     is_short = len(known) <= _MOST_NAMES_COMPARED
-    close = get_close_matches(name, yielding(known), n=1, cutoff=0.8) if is_short else []
+    close = get_close_matches(name, yielding(known), n=1, cutoff=_ALIKE) if is_short else []
     return f"pod set {pod_set}: {fault}." + "".join(f" Did you mean {each}?" for each in close)
 
 
-def fault_details(fault: DeviceFault) -> Iterator[str]:
+def fault_details(fault: DeviceFault, question: Question) -> Iterator[str]:
     if fault.request:
         yield f"The request at fault is named {fault.request}."
+    if fault.cause is DeviceCause.TOO_FEW:
+        devices = PublishedDevices(question.sources.view, question.sources.settings)
+        by_node = devices.matching_by_node(DeviceRequest("", fault.device_class, 1), free=False)
+        if total := sum((by_node or {}).values()):
+            yield (
+                f"DeviceClass {fault.device_class} has {total} published in all. An admin can see "
+                "their attributes with `kubectl get resourceslices -o yaml`."
+            )
     if fault.may_pass:
         yield "It holds up no other job, and is considered as soon as that changes."
     elif fault.cause is DeviceCause.UNCOUNTABLE:
@@ -125,9 +134,8 @@ def _shortage(
         nodes = [node.meta.name for node in yielding(by_flavor[flavor].usable_nodes)]
         needs = f"needs {request.count} of DeviceClass {request.device_class} on one node"
         where = f"usable node of flavor {flavor}"
-        if (most := max((matching.get(each, 0) for each in yielding(nodes)), default=0)) < (
-            request.count
-        ):
+        most = max((matching.get(each, 0) for each in yielding(nodes)), default=0)
+        if most < request.count:
             return f"{needs}, and no {where} has more than {most} that match"
         if (most := max(free.get(each, 0) for each in yielding(nodes))) < request.count:
             taken = sum(devices.taken_by_node.get(n, {}).get(resource, 0) for n in yielding(nodes))

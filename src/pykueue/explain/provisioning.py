@@ -28,29 +28,31 @@ def awaits_autoscaler(workload: Workload, view: View) -> bool:
     return any(activation.provisioning_check(check.name, view) for check in pending)
 
 
-def answer_for_provisioning(progress: Progress, queue: str, question: Question) -> Answer | None:
-    """Answer for a Workload with quota whose check is Pending, unless someone else answers that."""
-    check, view = progress.check, question.sources.view
-    quota = f"it has its quota in ClusterQueue {queue}"
-    if check.state != "Pending":
+def answer_for_provisioning(
+    check: AdmissionCheckState, progress: Progress | None, queue: str, question: Question
+) -> Answer | None:
+    """Answer for a Workload with quota whose check is not Ready, if pykueue answers that check."""
+    view, quota = question.sources.view, f"it has its quota in ClusterQueue {queue}"
+    record = activation.provisioning_check(check.name, view)
+    if record is None:
         return None
-    if not progress.is_answered:
-        record = activation.provisioning_check(check.name, view)
-        if not (record and activation.was_answered(record) and activation.why_unanswered(view)):
+    if not activation.can_answer(view):
+        if not (activation.was_answered(record) and activation.why_unanswered(view)):
             return None
         headline = f"{quota}, but pykueue cannot ask the autoscaler for its nodes."
         return Answer(WhyVerdict.WAITING, headline, brief="cannot ask for nodes")
-    if request := progress.request:
-        headline = (
-            f"{quota}, and waits for the autoscaler to answer ProvisioningRequest "
-            f"{request.meta.name} ({_attempt(progress)})."
-        )
-        return Answer(WhyVerdict.WAITING, headline, brief="autoscaler")
+    if progress is None or check.state != "Pending":  # It is about to be evicted for that.
+        failed = _no_nodes(Progress(check, activation.config_of(record, view)))
+        answer = Answer(WhyVerdict.WAITING, f"{failed}.", brief="autoscaler")
+        return answer if check.state != "Pending" else None
     if obstacle := _obstacle(progress, view):
         headline = sentence(f"{quota}, but has no ProvisioningRequest: {quotation(obstacle)}")
         return Answer(WhyVerdict.WAITING, headline, brief="cannot ask for nodes")
-    headline = f"{quota}, and its ProvisioningRequest is being made ({_attempt(progress)})."
-    return Answer(WhyVerdict.WAITING, headline, brief="autoscaler")
+    headline = f"{quota}, and waits for the autoscaler"
+    # No event follows the making of the request, so its words must hold before and after.
+    if progress.request and not question.for_event:
+        headline += f" to answer ProvisioningRequest {progress.request.meta.name}"
+    return Answer(WhyVerdict.WAITING, f"{headline} ({_attempt(progress)}).", brief="autoscaler")
 
 
 def describe_progress(progress: Progress, question: Question) -> Iterator[str]:
@@ -85,15 +87,12 @@ def answer_if_retrying(workload: Workload, question: Question) -> Answer | None:
         if check and state.retries and state.changed_at >= eviction.evicted_at:
             progress = Progress(state, activation.config_of(check, view))
             last = progress._replace(check=state._replace(retries=state.retries - 1))
-            headline = (
-                f"the autoscaler gave it no nodes ({_attempt(last)}), and it is queued again "
-                f"{question.when(until)}."
-            )
+            headline = f"{_no_nodes(last)}, and it is queued again {question.when(until)}."
             answer = Answer(WhyVerdict.WAITING, headline, brief="autoscaler retry")
             entry = _to_obj(progress, view) | {"retriesAt": format_time(until)}
             is_last = progress.config and state.retries >= progress.config.retries.limit
             return answer.with_figures(provisioning=[entry]).with_details(
-                "It has given its quota back, and asks for nodes again once it has quota.",
+                "It gives its quota back meanwhile, and asks for nodes again once it has quota.",
                 "If that attempt fails too, it is deactivated." if is_last else None,
             )
     return None
@@ -138,14 +137,18 @@ def _obstacle(progress: Progress, view: View) -> str:
     return activation.why_unanswered(view)
 
 
+def _no_nodes(progress: Progress) -> str:
+    return f"the autoscaler gave it no nodes ({_attempt(progress)})"
+
+
 def _attempt(progress: Progress) -> str:
-    number, most = _attempts(progress.check, progress)
+    number, most = _attempts(progress)
     return f"attempt {number}" + (f" of {most}" if most else "")
 
 
-def _attempts(check: AdmissionCheckState, progress: Progress) -> tuple[int, int | None]:
+def _attempts(progress: Progress) -> tuple[int, int | None]:
     """Return the number of the present attempt, and of the last. A limit may have been lowered."""
-    number = (check.retries or 0) + 1
+    number = (progress.check.retries or 0) + 1
     return number, max(number, progress.config.retries.limit + 1) if progress.config else None
 
 
@@ -165,7 +168,7 @@ def _describe_answer(answer: Condition | None, question: Question) -> str:
 
 def _to_obj(progress: Progress, view: View) -> Obj:
     check, config, request = progress.check, progress.config, progress.request
-    attempt, attempts = _attempts(check, progress)
+    attempt, attempts = _attempts(progress)
     obj: Obj = {"check": check.name, "state": check.state, "attempt": attempt, "attempts": attempts}
     obj["config"] = config and config.meta.name
     obj["obstacle"] = _obstacle(progress, view) if check.state == "Pending" else None

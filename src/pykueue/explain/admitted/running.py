@@ -4,7 +4,7 @@ from pykueue.api import names
 from pykueue.api.kinds import ADMISSION_CHECK
 from pykueue.api.quantity import format_amount
 from pykueue.api.records.cluster import Pod, PodState
-from pykueue.api.records.workload import ADMITTED, PODS_READY, QUOTA_RESERVED, Workload
+from pykueue.api.records.workload import ADMITTED, EVICTED, PODS_READY, QUOTA_RESERVED, Workload
 from pykueue.api.times import format_duration
 from pykueue.core.owner import OwnerReport
 from pykueue.core.turns import sorted_in_turns, yielding
@@ -14,7 +14,12 @@ from pykueue.explain.admitted.pod_counts import PodCounts, admitted_pods, pod_co
 from pykueue.explain.admitted.pod_states import answer_from_pods, describe_running, with_pod_details
 from pykueue.explain.answer import STOPPING, Answer, Question, WhyVerdict, quotation, sentence
 from pykueue.explain.history import describe_eviction
-from pykueue.explain.provisioning import answer_for_provisioning, describe_progress, with_progress
+from pykueue.explain.provisioning import (
+    answer_for_provisioning,
+    answer_if_retrying,
+    describe_progress,
+    with_progress,
+)
 from pykueue.explain.waiting.queued import answer_for_queued
 from pykueue.lifecycle.status_builder import WorkloadContext
 
@@ -25,6 +30,8 @@ def answer_for_reserved(
     workload: Workload, context: WorkloadContext, question: Question, in_full: bool
 ) -> Answer:
     """Answer for a Workload that has quota: it is stopping, is not admitted yet, or is admitted."""
+    if not workload.is_admitted and (retry := answer_if_retrying(workload, question)):
+        return retry._replace(since=workload.true_since(EVICTED))  # No pod has to stop.
     if eviction := workload.eviction:
         headline = f"it is stopping: it was {describe_eviction(workload, question)}."
         answer = Answer(WhyVerdict.WAITING, headline, eviction.evicted_at, brief="stopping")
@@ -45,8 +52,9 @@ def _answer_before_admission(
     queue = workload.admission.cluster_queue
     unready = [check for check in workload.checks if check.state != "Ready"]
     progress = {each.check.name: each for each in context.provisioning}
-    first = progress.get(unready[0].name) if unready else None
-    answer = answer_for_provisioning(first, queue, question) if first else None
+    answer = None
+    if unready:
+        answer = answer_for_provisioning(unready[0], progress.get(unready[0].name), queue, question)
     if answer is None:
         awaited = "its nodes" if workload.admission.awaits_topology else "admission"
         state = f"it waits for {awaited}"

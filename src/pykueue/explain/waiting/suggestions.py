@@ -36,7 +36,7 @@ def with_suggestions(
         return with_remedies(answer, workload, explanation, (), question)
     obstacle = relevant_obstacles(explanation)[0] if explanation.obstacles else None
     if obstacle and obstacle.device_fault:  # No other queue, priority or size would help.
-        answer = answer.with_details(*fault_details(obstacle.device_fault))
+        answer = answer.with_details(*fault_details(obstacle.device_fault, question))
         return answer._replace(position=Positions(question.sources).of(workload))
     blockers = blockers_of(obstacle, explanation, what_if, question) if obstacle else Blockers()
     entries = [*map(question.job_reference, explanation.ahead), *blockers.entries]
