@@ -10,6 +10,7 @@ from e2e.support.devices import (
     ACCELERATOR,
     API,
     GPUS,
+    MAPPINGS,
     UNMAPPED,
     claim_spec,
     claim_template,
@@ -26,6 +27,12 @@ from e2e.support.world import QUEUE
 
 pytestmark = [pytest.mark.beyond, *with_devices]
 
+CONFIGURATION = {
+    "apiVersion": "config.kueue.x-k8s.io/v1beta2",
+    "kind": "Configuration",
+    "integrations": {"frameworks": ["batch/job"]},
+    "resources": {"deviceClassMappings": MAPPINGS},
+}
 # It is valid, and ends in an error on every device, which quotes the key.
 HOSTILE = f"device.attributes['{GPUS}']['\\x1b[2J[bold]\\nRUNNING {{0}} %s'] == 1"
 
@@ -68,7 +75,8 @@ def test_plan_foresees_what_a_larger_template_evicts(world, planner, admin, tmp_
     submit(world, "waits", claiming("gpus"))
     admin.sees("why job/waits", 4, "none is free")
     snapshot = tmp_path / "snapshot.json"
-    assert planner.run("snapshot", str(snapshot)).returncode == 0
+    config = saved(tmp_path / "config.json", CONFIGURATION)  # The manager's is in no ConfigMap.
+    assert planner.run("snapshot", str(snapshot), "--config", config).returncode == 0
     live = json.loads(admin.sees(f"top -n {world.namespace} -o json", 0))
     assert (
         json.loads(planner.sees(f"top -n {world.namespace} --from {snapshot} -o json", 0)) == live
@@ -77,11 +85,26 @@ def test_plan_foresees_what_a_larger_template_evicts(world, planner, admin, tmp_
     same = saved(tmp_path / "same.json", template_manifest(world, "gpus", want(GPUS, 2)))
     assert not planned(world, planner, "--from", str(snapshot), "-f", same)["evicts"]
     larger = saved(tmp_path / "larger.json", template_manifest(world, "gpus", want(GPUS, 3)))
-    planner.sees(f"plan -f {larger}", 1, "spec: field is immutable")
-    found = planned(world, planner, "-f", larger, "--replace-templates")
+    planner.sees(f"plan --config {config} -f {larger}", 1, "spec: field is immutable")
+    found = planned(world, planner, "--config", config, "-f", larger, "--replace-templates")
     assert (set(found["evicts"]), set(found["strands"])) == (
         {"job/runs"},
         {"job/runs", "job/waits"},
     )
     replace_template(world, old, want(GPUS, 3))
     admin.sees("why job/runs", 7, "can never have more than 2", "DeviceRequestsChanged")
+
+
+def test_a_pod_whose_claim_template_is_gone_is_told_so(world, user):
+    device_queue(world, {ACCELERATOR: 2})
+    publish(world, GPUS, 2)
+    template, pod = claim_template(world, "gpus", want(GPUS)), claiming("gpus")
+    pod["metadata"] = {"annotations": {"sim/sigterm-exit-code": "143"}}
+    submit(world, "job", pod)
+    world.runs(1)
+    world.kube.delete(template)
+    user.sees("why job/job", 0, "No new pod of it can start until ResourceClaimTemplate gpus")
+    world.kube.delete(*world.running())
+    user.sees("why job/job", 4, "its ResourceClaimTemplate gpus no longer exists")
+    claim_template(world, "gpus", want(GPUS))
+    user.sees("why job/job", 0, "1 of 1 pods running")
