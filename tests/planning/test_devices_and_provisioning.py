@@ -117,6 +117,13 @@ def test_a_request_under_another_name_still_counts_in_a_snapshot():
     assert "accepted" in why(copy, workload).details[1]
 
 
+def test_a_request_that_came_while_the_snapshot_was_taken_is_not_called_refused():
+    cluster, (_, asked, *_) = busy_autoscaler()
+    [saved] = snapshot(cluster)
+    saved["items"] = [each for each in saved["items"] if each["kind"] != "ProvisioningRequest"]
+    assert why(ClusterCopy(state_of(saved), START), asked).brief == "autoscaler"
+
+
 def without_the_new_kinds(saved):
     """Return a snapshot as the first release wrote it."""
     new = "ProvisioningRequest", "ProvisioningRequestConfig", "PodTemplate"
@@ -264,6 +271,12 @@ def test_a_drain_takes_the_devices_of_its_nodes(running):
     found = forecast(ClusterCopy(state_of(running), START), [], ["pool=a"])
     above = f"quota for {GPU} in flavor default adds up to 4, but its nodes have 8, of which only 0"
     assert any(each.startswith(above) for each in found.warnings)
+
+
+def test_a_new_node_is_not_said_to_lack_quota_for_devices_that_it_cannot_list():
+    queue = b.cluster_queue(quotas={"default": {GPU: 4}})
+    before = [mapping(), b.flavor(), queue, device_class(), node("a"), on("a", 4)]
+    assert plan(before, node("b")).warnings == []
 
 
 def test_pods_find_no_node_whose_devices_are_taken(running):

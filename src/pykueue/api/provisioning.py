@@ -18,6 +18,8 @@ CONSUMED_REQUEST_ANNOTATION = f"{AUTOSCALER_GROUP}/consume-provisioning-request"
 PROVISIONING_CLASS_ANNOTATION = f"{AUTOSCALER_GROUP}/provisioning-class-name"
 # An annotation of a job with this prefix becomes a parameter of its requests.
 PARAMETER_PREFIX = f"provreq.{names.GROUP}/"
+# How a check's message begins while the API server refuses its request or a PodTemplate.
+REFUSED_CREATE = "Error creating"
 
 PROVISIONING_REQUEST = Kind(
     AUTOSCALER_GROUP,

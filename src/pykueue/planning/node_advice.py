@@ -23,7 +23,8 @@ class NodesAndQuota:
         devices = PublishedDevices(engine.store, engine.settings)
         self.nodes = {node.meta.name: devices.with_devices(node) for node in engine.store.all(NODE)}
         self._by_flavor = nodes_by_flavor(engine.store, devices)
-        self._uncounted: set[str] = set()  # the flavors with quota that is compared with nothing
+        # The flavors whose quota is not for what a new Node's manifest shows.
+        self._unlisted: set[str] = set()
         self._quota: Counter[tuple[str, str]] = Counter()
         self._owners: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
         for member in engine.scheduler.quota_nodes():
@@ -32,8 +33,8 @@ class NodesAndQuota:
                 if usable_capacity(self._by_flavor, flavor, resource, self._settings) is not None:
                     self._quota[flavor, resource] += quota.nominal
                     self._owners[flavor].add((member.kind, member.name))
-                elif found and (found.is_provisioned or found.is_unknown(resource)):
-                    self._uncounted.add(flavor)
+                if found and (found.is_provisioned or devices.stand_for(resource)):
+                    self._unlisted.add(flavor)
         # The flavors that have quota for a resource on a node, by the resource and the node's name.
         self._counted_by: defaultdict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
         for flavor, resource in sorted(+self._quota):
@@ -76,7 +77,7 @@ class NodesAndQuota:
     def _nodes_without_quota(self, nodes: Iterable[Node]) -> Iterator[str]:
         """Warn of nodes that no flavor with quota counts, or not with their devices."""
         lacking: defaultdict[str, list[str]] = defaultdict(list)
-        excused = {n.meta.name for each in self._uncounted for n in _all(self._by_flavor[each])}
+        excused = {n.meta.name for each in self._unlisted for n in _all(self._by_flavor[each])}
         for node in (each for each in nodes if each.meta.name not in excused):
             name = node.meta.name
             had = [each for each in self._counted_by if node.allocatable.get(each)]

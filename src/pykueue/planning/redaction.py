@@ -7,7 +7,7 @@ import re
 
 from pykueue.api import kueue_messages
 from pykueue.api.objects import Obj, dig
-from pykueue.api.provisioning import AUTOSCALER_GROUP
+from pykueue.api.provisioning import AUTOSCALER_GROUP, REFUSED_CREATE
 from pykueue.api.records.pod_problems import CONTAINER_STATUS_LISTS, UNSCHEDULABLE, problem_of
 from pykueue.api.records.workload import DEACTIVATED_DUE_TO, EVICTED, PREEMPTED
 from pykueue.planning.applying import is_kueue_kind
@@ -71,8 +71,9 @@ def _without_cause(condition: Obj) -> Obj:
 def _without_message(entry: Obj) -> Obj:
     """Return a condition or a check with its message replaced.
 
-    `why` reads the preemptor, the cause of a deactivation and the end of a pod group from the
-    message. So those keep a message that is built from names and figures, and has no free text.
+    `why` reads the preemptor, the cause of a deactivation, the end of a pod group and the refusal
+    of a ProvisioningRequest from the message. So those keep a message that is built from names and
+    figures, and has no free text.
     """
     if not entry.get("message") or kueue_messages.some_pods_failed(entry["message"]):
         return entry
@@ -84,6 +85,8 @@ def _without_message(entry: Obj) -> Obj:
     elif entry.get("type") == EVICTED and reason.startswith(DEACTIVATED_DUE_TO):
         detail = reason.removeprefix(DEACTIVATED_DUE_TO)
         message = kueue_messages.DEACTIVATED_DUE_TO_MESSAGE.format(detail=detail)
+    elif "state" in entry and entry["message"].startswith(REFUSED_CREATE):
+        message = f"{REFUSED_CREATE} {WITHHELD}"
     return entry | {"message": message}
 
 

@@ -7,25 +7,25 @@ would seem to wait for the autoscaler, on a request that does not exist.
 from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import dig
-from pykueue.api.provisioning import PROVISIONING_REQUEST
+from pykueue.api.provisioning import PROVISIONING_REQUEST, REFUSED_CREATE
 from pykueue.controllers.provisioning.progress import REQUESTS_BY_WORKLOAD, progress_of
 from pykueue.controllers.provisioning.wanted import reservation_id
 from pykueue.core.requests import Outcome, Request, Result, Write
 from pykueue.core.view import View
 
-REFUSED_IN_THE_CLUSTER = "the cluster refused it or its PodTemplates"
+REFUSED_IN_THE_CLUSTER = "in the cluster, its check says"
 _CREATE = "create", PROVISIONING_REQUEST
 
 
 class RefusedRequests:
-    """The Pending checks that, as they were read, have a message and no request."""
+    """The Pending checks that, as they were read, tell of a refusal and have no request."""
 
     def __init__(self, view: View) -> None:
         self._messages = {
             (workload.meta.uid, reservation_id(workload), each.check.name): each.check.message
             for workload in view.all(WORKLOAD)
             for each in progress_of(workload, view)
-            if each.wanted and each.check.message
+            if each.wanted and each.check.message.startswith(REFUSED_CREATE)
             if not view.count(REQUESTS_BY_WORKLOAD, workload.meta.key)
         }
 

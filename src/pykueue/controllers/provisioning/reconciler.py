@@ -15,6 +15,7 @@ from pykueue.api.provisioning import (
     POD_TEMPLATE,
     PROVISIONING_KINDS,
     PROVISIONING_REQUEST,
+    REFUSED_CREATE,
 )
 from pykueue.api.records.meta import Record
 from pykueue.api.records.provisioning import ProvisioningRequestConfig, shortened
@@ -145,7 +146,7 @@ class ProvisioningReconciler(Hooks):
         key, sent = cast(Key, key), write.body["metadata"]["annotations"]
         digest = sent[names.REQUEST_DIGEST_ANNOTATION]
         if result.outcome is not Outcome.DONE:
-            message = f'Error creating {write.kind.name} "{write.key[1]}": {result.message}'
+            message = f'{REFUSED_CREATE} {write.kind.name} "{write.key[1]}": {result.message}'
             refusal = _Refusal(digest.partition("-")[0], write.kind, shortened(message), now)
             self._note(key, sent[names.ADMISSION_CHECK_ANNOTATION], refusal)
         elif not dig(result.body, "metadata", "annotations", names.REQUEST_DIGEST_ANNOTATION):
