@@ -28,6 +28,7 @@ from pykueue.api.kinds import (
     TOPOLOGY,
     AnyKind,
 )
+from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Node, Pod
 from pykueue.api.records.devices import class_resource
@@ -61,8 +62,11 @@ class NodeDevices:
         """Return the scheduler's copy of a record, which differs only for nodes and pods."""
         if not self._selectors:
             return record
-        if isinstance(record, Node) and (published := self._by_node.get(record.meta.name)):
-            counted = {each: n for each, n in published.items() if each not in self._uncounted}
+        if isinstance(record, Node):
+            # A count of 0 tells placement that the class is counted, though not published here.
+            published = self._by_node.get(record.meta.name, EMPTY)
+            classes = (each for each in self._selectors if each not in self._uncounted)
+            counted = {each: published.get(each, 0) for each in classes}
             return record._replace(allocatable={**record.allocatable, **counted})
         if isinstance(record, Pod) and (taken := self._taken_by(record)):
             return record._replace(requests={**record.requests, **taken})
@@ -104,7 +108,7 @@ class NodeDevices:
         before = set(self._uncounted)
         changed = [name for name in sorted(names) if self._count(name)]
         if before != self._uncounted.keys():
-            changed = list(self._by_node)
+            changed = [node.meta.name for node in yielding(self._view.all(NODE))]
         nodes = (self._view.get(NODE, ("", name)) for name in yielding(changed))
         return ((NODE, node) for node in nodes if node)
 

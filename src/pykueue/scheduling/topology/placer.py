@@ -45,6 +45,7 @@ from typing import NamedTuple
 
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.objects import EMPTY
+from pykueue.api.quantity import Amounts
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.queues import ResourceFlavor
 from pykueue.api.records.workload import PodSet, Workload
@@ -64,6 +65,7 @@ from pykueue.scheduling.topology.request import (
     resolve_request,
     wants_topology,
 )
+from pykueue.scheduling.topology.tree import DomainTree
 
 
 class PlacementRequest(NamedTuple):
@@ -285,8 +287,7 @@ class Placer:
         constraints = self._resolver.resolve(request.workload, pod_set)
         if constraints.problem:
             raise Unplaceable(constraints.problem)
-        # Devices that no node of the flavor publishes may come from elsewhere, or come later.
-        devices = {name: n for name, n in demand.node_devices.items() if tree.has_resource(name)}
+        devices = _counted_devices(demand, assignment, tree)
         requests = {**demand.node, **devices} if devices else demand.node
         to_place = PodSetToPlace(
             name=pod_set.name,
@@ -378,3 +379,22 @@ def _lacks_slots(request: PlacementRequest, assignment: PodSetAssignment) -> boo
     if request.failed_hosts:
         return assignment.name in request.failed_hosts
     return not assignment.topology or decode(assignment.topology).count < assignment.count
+
+
+def _counted_devices(
+    demand: EffectiveRequests, assignment: PodSetAssignment, tree: DomainTree
+) -> Amounts:
+    """Return the devices that a pod needs of its node, or raise `Unplaceable`.
+
+    Those that no node of the flavor publishes may come from elsewhere, and are left out. But an
+    autoscaler's nodes are Ready before their drivers have published anything. A delayed placement
+    waits for that, or it would pin more pods to a node than will find devices there.
+    """
+    is_delayed = assignment.delayed_topology == "Pending"
+    if is_delayed and demand.device_fault:
+        raise Unplaceable(str(demand.device_fault))
+    return {
+        name: amount
+        for name, amount in demand.node_devices.items()
+        if (most := tree.most_listed(name)) or (is_delayed and most is not None)
+    }

@@ -122,7 +122,7 @@ class DomainTree:
         # The free amount of every node, by resource and the flag `empty`.
         self._columns: dict[tuple[str, bool], list[int]] = {}
         self._matches: dict[NodeFilter, NodeMatches] = {}
-        self._has_resource: dict[str, bool] = {}
+        self._most_listed: dict[str, int | None] = {}
         # The positions of the nodes, by label key and value.
         self._labelled: dict[str, dict[str, list[int]]] = {}
         # By the flavor and levels of a FlavorDomain, and then its values: the leaves that have one
@@ -227,12 +227,13 @@ class DomainTree:
         self._stale_nodes.update(positions)
         return bool(positions)
 
-    def has_resource(self, resource: str) -> bool:
-        """Return whether some node lists a resource as allocatable."""
-        if resource not in self._has_resource:
+    def most_listed(self, resource: str) -> int | None:
+        """Return the most of a resource that a node lists as allocatable, or None if none does."""
+        if resource not in self._most_listed:
             nodes = (self._usage.nodes[name] for name in yielding(self.node_names))
-            self._has_resource[resource] = any(resource in node.allocatable for node in nodes)
-        return self._has_resource[resource]
+            listed = (node.allocatable[resource] for node in nodes if resource in node.allocatable)
+            self._most_listed[resource] = max(listed, default=None)
+        return self._most_listed[resource]
 
     def update_node(self, old: Node, new: Node) -> bool:
         """Take in a change to a node that stays in its leaf, and return True.
@@ -244,8 +245,8 @@ class DomainTree:
             if self._overlaps:
                 return False
             self._labelled.clear()
-        if old.allocatable.keys() != new.allocatable.keys():
-            self._has_resource.clear()
+        if old.allocatable != new.allocatable:
+            self._most_listed.clear()
         position = self._positions[new.meta.name]
         self._stale_nodes.add(position)
         for node_filter, matches in self._matches.items():
