@@ -10,7 +10,7 @@ is kept with the selections that it was read from, and is worked out again only 
 """
 
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from math import ceil
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -76,7 +76,7 @@ class ClaimCharges:
     def of(self, spec: ResourceClaimSpec) -> DeviceCharge:
         if spec not in self._cache:
             selections: list[Selection] = []
-            charges = (self._of_request(each, selections) for each in spec.requests)
+            charges = (self._of_request(each, selections) for each in _joined_if_alike(spec))
             self._cache[spec] = sum(charges, NO_DEVICES), selections
         return self._cache[spec][0]
 
@@ -149,6 +149,16 @@ class ClaimCharges:
         per_device = sum(max(0, ceil(value * unit)) for value in largest)
         is_bound = any(each.unjudged for each in matches)
         return charge + DeviceCharge({mapping.resource: request.count * per_device}, None, is_bound)
+
+
+def _joined_if_alike(spec: ResourceClaimSpec) -> Iterable[DeviceRequest]:
+    """Make one request of those that differ only in name and count, since they share no device."""
+    joined: dict[DeviceRequest, DeviceRequest] = {}
+    for request in spec.requests:
+        key = request._replace(name="", count=0)
+        first = joined.get(key, request._replace(count=0))
+        joined[key] = first._replace(count=first.count + request.count)
+    return joined.values()
 
 
 def _faulty(request: DeviceRequest, cause: DeviceCause, detail: str = "") -> DeviceCharge:
