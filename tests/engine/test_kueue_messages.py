@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 from pykueue.api import kueue_messages
-from pykueue.api.objects import dig
+from pykueue.api.objects import dig, merged
 from pykueue.api.settings import PodsReadySettings
 from tests import builders as b
+from tests.controllers.devices import device_cluster as devices
+from tests.controllers.provisioning import harness as provisioning
 from tests.engine.harness import Cluster
 from tests.engine.test_other_webhooks import DOWN, ClusterWithWebhooks
 
@@ -215,6 +217,37 @@ def test_a_check_keeps_its_delay_after_the_reset_and_it_delays_only_once():
     for active in (False, True):
         cluster.patch(workload, {"spec": {"active": active}})
     assert cluster.record(workload).requeue_at is None
+
+
+UNCHARGED_DEVICES = {
+    "is not mapped": devices.want(of="other"),
+    "insufficient matching devices for CEL selector": devices.want(model="rare"),
+    "AllocationMode 'All' is not supported": devices.want(allocationMode="All"),
+    "AdminAccess is not supported": devices.want(adminAccess=True),
+    "FirstAvailable device selection is not supported": {
+        "firstAvailable": [{"name": "a", "deviceClassName": devices.GPUS}]
+    },
+}
+
+
+@pytest.mark.parametrize(("fragment", "wanted"), UNCHARGED_DEVICES.items(), ids=range(5))
+def test_devices_that_cannot_be_charged_are_known_by_the_message(fragment, wanted):
+    cluster = devices.DeviceCluster()
+    cluster.create(*queues(), devices.device_class(), devices.claim_template(wanted))
+    assert fragment in message(cluster, cluster.create(with_pod(resourceClaims=devices.entries())))
+
+
+BAD_PARAMETERS = {
+    "missing parameters reference": None,
+    "bad parameters reference": {"kind": "ConfigMap"},
+    'provisioningrequestconfigs.kueue.x-k8s.io "nodes" not found': {},
+}
+
+
+@pytest.mark.parametrize(("fragment", "change"), BAD_PARAMETERS.items(), ids=range(3))
+def test_a_check_without_its_config_is_known_by_its_message(fragment, change):
+    cluster, check = Cluster(), merged(provisioning.check(), {"spec": {"parameters": change}})
+    assert fragment in message(cluster, cluster.create(check, webhooks=False), "Active")
 
 
 def test_the_docs_list_every_fragment():

@@ -3,21 +3,22 @@
 from enum import Enum
 from typing import NamedTuple
 
+from pykueue.api import kueue_messages
+
 
 class DeviceCause(Enum):
     """Why a pod's devices cannot be charged. Each value follows the name of what is at fault."""
 
     DISABLED = (
-        "needs quota for devices, and the feature gate KueueDRAIntegration is off: have an admin "
-        "turn it on"
+        f"needs quota for devices, and the {kueue_messages.DRA_DISABLED}: have an admin turn it on"
     )
     NO_MAPPINGS = (
-        "asks for devices, and no DeviceClass is mapped to a resource: have an admin add its "
-        "DeviceClasses to resources.deviceClassMappings in the Configuration"
+        f"asks for devices whose DeviceClass {kueue_messages.CLASS_NOT_MAPPED} to a resource, nor "
+        "is any other: have an admin add it to resources.deviceClassMappings in the Configuration"
     )
     UNMAPPED = (
-        "asks for DeviceClass {device_class}, which is not mapped to a resource: have an admin add "
-        "it to resources.deviceClassMappings in the Configuration"
+        f"asks for DeviceClass {{device_class}}, which {kueue_messages.CLASS_NOT_MAPPED} to a "
+        "resource: have an admin add it to resources.deviceClassMappings in the Configuration"
     )
     BY_CAPACITY = (
         "asks for DeviceClass {device_class}, which is mapped with a capacity source, and pykueue "
@@ -56,6 +57,11 @@ _PASSING = (
     DeviceCause.TOO_FEW,
     DeviceCause.NO_COUNTER,
 )
+_UNCOUNTABLE_IN_KUEUE = {
+    "allocationMode: All": kueue_messages.ALL_DEVICES,
+    "adminAccess": kueue_messages.ADMIN_ACCESS,
+    "firstAvailable": kueue_messages.FIRST_AVAILABLE,
+}
 
 
 class DeviceFault(NamedTuple):
@@ -75,6 +81,15 @@ class DeviceFault(NamedTuple):
     def may_pass(self) -> bool:
         """Whether it is enough that someone creates an object, or publishes devices."""
         return self.cause in _PASSING
+
+    @property
+    def for_condition(self) -> str:
+        """The message, with Kueue's words for the same fault where programs match on those."""
+        if self.cause is DeviceCause.TOO_FEW:
+            return f"{self} ({kueue_messages.TOO_FEW_DEVICES})"
+        if self.cause is DeviceCause.UNCOUNTABLE and self.detail in _UNCOUNTABLE_IN_KUEUE:
+            return f"{self} ({_UNCOUNTABLE_IN_KUEUE[self.detail]})"
+        return str(self)
 
     def __str__(self) -> str:
         entry = f" (resource claim {self.entry})" if self.entry else ""

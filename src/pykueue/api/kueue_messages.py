@@ -53,6 +53,24 @@ FAILED_NODES = (
     "Workload eviction triggered due to multiple TAS assigned node failures, including: {names}"
 )
 
+# Why devices cannot be charged.
+DRA_DISABLED = "KueueDRAIntegration feature gate is not enabled"
+CLASS_NOT_MAPPED = "is not mapped"
+TOO_FEW_DEVICES = "insufficient matching devices for CEL selector"
+ALL_DEVICES = "AllocationMode 'All' is not supported"
+ADMIN_ACCESS = "AdminAccess is not supported"
+FIRST_AVAILABLE = "FirstAvailable device selection is not supported"
+
+# A ProvisioningRequest check: its state in a Workload, and its own Active condition.
+REQUEST_NOT_NEEDED = "the provisioning request is not needed"
+RETRY_AFTER_FAILURE = "Retrying after failure: {message}"
+RETRY_AFTER_EXPIRY = "Retrying after booking expired: {message}"
+CHECK_INACTIVE = "the check is not active"
+CHECK_ACTIVE = "The admission check is active"
+NO_PARAMETERS = "missing parameters reference"
+BAD_PARAMETERS = "bad parameters reference"
+NO_CONFIG = 'provisioningrequestconfigs.kueue.x-k8s.io "{name}" not found'
+
 # Who preempted whom.
 _PREEMPTED_START = "Preempted to accommodate a workload (UID: "
 PREEMPTED = _PREEMPTED_START + (

@@ -16,6 +16,7 @@ This rule comes after the one in `checks.py` that acts on Retry and Rejected. Th
 therefore stored first, where users can see them, and acted on in the next step.
 """
 
+from pykueue.api import kueue_messages
 from pykueue.api.objects import without_blanks
 from pykueue.api.provisioning import (
     CONSUMED_REQUEST_ANNOTATION,
@@ -38,7 +39,6 @@ from pykueue.core.provisioning import Progress
 from pykueue.core.requests import Read
 from pykueue.lifecycle.status_builder import StatusBuilder
 
-_NOT_NEEDED = "the provisioning request is not needed"
 _LONGEST_PAUSE = 2**31 - 1  # `requeueAfterSeconds` is an int32.
 
 
@@ -71,9 +71,9 @@ def _answered(progress: Progress, workload: Workload) -> AdmissionCheckState:
     if request is None:
         return _without_request(progress, workload)
     if failed := request.says(FAILED):
-        return _after_failure(progress, "failure", failed.message)
+        return _after_failure(progress, kueue_messages.RETRY_AFTER_FAILURE, failed.message)
     if (expired := request.says(BOOKING_EXPIRED)) and not workload.is_admitted:
-        return _after_failure(progress, "booking expired", expired.message)
+        return _after_failure(progress, kueue_messages.RETRY_AFTER_EXPIRY, expired.message)
     if revoked := request.says(CAPACITY_REVOKED):
         # The nodes are gone, and the autoscaler adds none for pods that consume a request.
         return check._replace(state="Rejected", message=revoked.message)
@@ -94,14 +94,15 @@ def _without_request(progress: Progress, workload: Workload) -> AdmissionCheckSt
         return check._replace(state="Pending", message=message, pod_set_updates=())
     # A check that is added to the queue of running work would ask for its nodes a second time.
     if workload.is_admitted or (wanted and not wanted.pod_sets):
-        return check._replace(state="Ready", message=_NOT_NEEDED, pod_set_updates=())
+        message = kueue_messages.REQUEST_NOT_NEEDED
+        return check._replace(state="Ready", message=message, pod_set_updates=())
     if progress.is_hopeless:
         return check._replace(state="Rejected", message=progress.obstacle)
     # With nothing new to say the message stays, so that a restart does not erase a refusal.
     return check._replace(message=progress.obstacle or check.message)
 
 
-def _after_failure(progress: Progress, what: str, message: str) -> AdmissionCheckState:
+def _after_failure(progress: Progress, wording: str, message: str) -> AdmissionCheckState:
     """Return the check in Retry with its pause, or Rejected if it has no retry left."""
     check, retries = progress.check, progress.check.retries or 0
     strategy = progress.config.retries if progress.config else RetryStrategy()
@@ -109,7 +110,7 @@ def _after_failure(progress: Progress, what: str, message: str) -> AdmissionChec
         return check._replace(state="Rejected", message=message)
     pause = min(strategy.base << min(retries, 31), strategy.longest or _LONGEST_PAUSE)
     return check._replace(
-        state="Retry", message=f"Retrying after {what}: {message}", requeue_after=pause
+        state="Retry", message=wording.format(message=message), requeue_after=pause
     )
 
 

@@ -32,7 +32,7 @@ class Cause(StrEnum):
         kueue_messages.OTHER_NAMESPACE + ": see the namespaceSelector of ClusterQueue {subject}"
     )
     INVALID = "{detail}"
-    DEVICES = "pod set {subject}: {device_fault}"
+    DEVICES = "pod set {subject}: {device_fault.for_condition}"
     NOT_COVERED = kueue_messages.UNAVAILABLE_RESOURCE
     TAINT = kueue_messages.UNTOLERATED_TAINT
     SELECTOR = kueue_messages.NODE_AFFINITY + " or selector, as its nodes have {detail}"

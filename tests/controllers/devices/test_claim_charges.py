@@ -138,8 +138,11 @@ def test_the_fault_that_waiting_cannot_cure_is_the_one_that_is_told(cluster):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({}, "no DeviceClass is mapped"),
-        ({"disabled_gates": frozenset({"KueueDRAIntegration"})}, "KueueDRAIntegration is off"),
+        ({}, "DeviceClass is not mapped"),
+        (
+            {"disabled_gates": frozenset({"KueueDRAIntegration"})},
+            "KueueDRAIntegration feature gate is not enabled",
+        ),
     ],
 )
 def test_without_mappings_only_jobs_with_resource_claims_wait(settings, words):
@@ -216,6 +219,15 @@ def test_a_selector_needs_enough_published_devices_of_its_class(cluster):
     assert "only 1 published device matches" in cluster.message(job)
     cluster.patch(one, resource_slice(2, "big"))
     assert cluster.admitted_for(job) == {GPU: 2}
+
+
+def test_requests_with_the_same_selectors_need_devices_for_them_all(cluster):
+    cluster.create(device_class(), resource_slice(3, "big"))
+    cluster.create(claim_template(want(2, model="big"), want(2, model="big")))
+    job = submit(cluster)
+    assert "asks for 4 of DeviceClass" in cluster.message(job)
+    cluster.replace_template(want(2, model="big"), want(1, model="big"))
+    assert cluster.admitted_for(job) == {GPU: 3}
 
 
 def test_an_edit_of_the_class_wakes_the_job(cluster):

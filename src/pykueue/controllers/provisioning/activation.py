@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 
-from pykueue.api import names
+from pykueue.api import kueue_messages, names
 from pykueue.api.kinds import ADMISSION_CHECK, AnyKind
 from pykueue.api.provisioning import PROVISIONING_KINDS, PROVISIONING_REQUEST_CONFIG
 from pykueue.api.records.meta import Record, updated_condition
@@ -13,7 +13,6 @@ from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event
 from pykueue.core.view import Index, Unwatched, View
 
-_IS_ACTIVE = "The admission check is active"
 _BAD_PARAMETERS = "BadParametersRef"
 _UNAVAILABLE = "ProvisioningUnavailable"
 _REMEDIES = {
@@ -56,7 +55,8 @@ def was_answered(check: AdmissionCheck) -> bool:
     """Return whether pykueue or Kueue set a check's Active condition, and not someone else."""
     active = check.conditions.get("Active")
     return active is not None and (
-        active.message == _IS_ACTIVE or active.reason in (_BAD_PARAMETERS, _UNAVAILABLE)
+        active.message == kueue_messages.CHECK_ACTIVE
+        or active.reason in (_BAD_PARAMETERS, _UNAVAILABLE)
     )
 
 
@@ -108,10 +108,12 @@ def _activity(check: AdmissionCheck, view: View) -> tuple[str, str]:
     """Return the reason and the message of the Active condition of a check that we answer."""
     kind, name = PROVISIONING_REQUEST_CONFIG, config_name(check)
     if name is None:
-        return _BAD_PARAMETERS, f"Set spec.parameters to a {kind.name} of the group {kind.group}"
+        fault = kueue_messages.BAD_PARAMETERS if check.parameters else kueue_messages.NO_PARAMETERS
+        remedy = f"set spec.parameters to a {kind.name} of the group {kind.group}"
+        return _BAD_PARAMETERS, f"{fault}: {remedy}"
     if config_of(check, view) is None:
-        return _BAD_PARAMETERS, f'{kind.name} "{name}" not found: create it'
-    return "Active", _IS_ACTIVE
+        return _BAD_PARAMETERS, kueue_messages.NO_CONFIG.format(name=name) + ": create it"
+    return "Active", kueue_messages.CHECK_ACTIVE
 
 
 def _set_active(check: AdmissionCheck, reason: str, message: str, now: float) -> Plan:

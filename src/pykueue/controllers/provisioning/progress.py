@@ -16,7 +16,7 @@ Otherwise it must have the name of the present attempt, be no older than the res
 for all that we would.
 """
 
-from pykueue.api import names
+from pykueue.api import kueue_messages, names
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Key
 from pykueue.api.provisioning import (
@@ -36,8 +36,6 @@ from pykueue.controllers.provisioning.wanted import MissingFlavor, reservation_i
 from pykueue.core.provisioning import Progress, WantedRequest
 from pykueue.core.view import Index, View
 from pykueue.integrations.pod_set_info import PodSetInfoConflict
-
-_INACTIVE = "the check is not active"
 
 
 def controlling_workload(record: Record) -> Key | None:
@@ -98,7 +96,7 @@ def _progress(
     if workload.is_admitted:
         return Progress(state, config)
     if config is None:
-        return Progress(state, obstacle=_INACTIVE)
+        return Progress(state, obstacle=kueue_messages.CHECK_INACTIVE)
     try:
         wanted = wanted_request(workload, state.name, config, view)
     except MissingFlavor as missing:
