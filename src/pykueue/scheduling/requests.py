@@ -7,6 +7,7 @@ import orjson
 
 from pykueue.api.effective_requests import EffectiveRequests
 from pykueue.api.objects import EMPTY
+from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import EVICTED, PREEMPTED, PodSet, Workload
 from pykueue.api.settings import Settings
 
@@ -44,8 +45,21 @@ def scale_up_requests(
     for pod_set, each in zip(workload.pod_sets, demand, strict=True):
         current = workload.admission.assignment(pod_set.name) if workload.admission else None
         if current and (more := workload.scale_up_counts.get(pod_set.name)):
-            requests.append(PodSetRequest(pod_set, each, more, more, current.flavors))
+            sized = _as_admitted(each, current) if each.resource_claims else each
+            requests.append(PodSetRequest(pod_set, sized, more, more, current.flavors))
     return tuple(requests)
+
+
+def _as_admitted(demand: EffectiveRequests, assignment: PodSetAssignment) -> EffectiveRequests:
+    """Return a demand with the size of the slots that the pod set has.
+
+    Its claim templates may have been replaced. But an admission has only a sum for all its slots,
+    so if they differed in size, larger pods could take every one of them unnoticed.
+    """
+    if not assignment.count:
+        return demand
+    usage = ((name, amount) for name, amount in assignment.usage.items() if name != "pods")
+    return demand._replace(quota={name: -(-amount // assignment.count) for name, amount in usage})
 
 
 def fewest_pods_request(requests: Sequence[PodSetRequest], resource: str) -> int:

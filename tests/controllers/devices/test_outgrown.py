@@ -234,6 +234,25 @@ def test_a_stateful_set_runs_on_until_a_new_pod_would_get_more(cluster):
     assert (cluster.admitted_for(web), cluster.evictions(web)) == ({GPU: 4}, EVICTED_ONCE)
 
 
+@pytest.mark.parametrize(
+    ("count", "gpus", "evictions"), [(1, 6, {}), (3, 9, EVICTED_ONCE)], ids=["less", "more"]
+)
+def test_a_stateful_set_that_is_scaled_up_after_a_replacement_has_slots_of_one_size(
+    count, gpus, evictions
+):
+    cluster = DeviceCluster()
+    cluster.device_queue(gpus=20)
+    cluster.create(claim_template(want(2)))
+    web = cluster.create(statefulset(pod=claiming()))
+    for name in cluster.sync(web):
+        cluster.make_claims(name)
+    cluster.replace_template(want(count))
+    cluster.scale(web, 3)
+    cluster.let_stop()
+    assert cluster.sync(web) == ["web-0", "web-1", "web-2"]
+    assert (cluster.usage(resource=GPU), cluster.evictions(web)) == (gpus, evictions)
+
+
 SHARED = [{"name": "c", "resourceClaimName": "ours"}]
 
 
