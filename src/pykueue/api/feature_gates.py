@@ -23,18 +23,18 @@ SWITCHABLE = _names("""
     CleanupProvisioningRequestsOnEviction FairSharingPreemptWithinNominal
     FairSharingPrioritizeNonBorrowing FinishOrphanedWorkloads FlavorFungibility KueueDRAIntegration
     KueueDRAIntegrationExtendedResource KueueDRAIntegrationPartitionableDevices
-    LWSImmutableGroupSize LocalQueueMetrics MetricForWorkloadCreationLatency MetricsForCohorts
-    PartialAdmission PrioritySortingWithinCohort QuotaCheckStrategy ReclaimablePods
-    SkipReassignmentForPodOwnedWorkloads TASFailedNodeReplacement TASFailedNodeReplacementFailFast
-    TASProfileMixed TASReplaceNodeOnNodeTaints TASReplaceNodeOnPodTermination
-    TASValidateWorkloadSliceSize TLSOptions TopologyAwareScheduling VisibilityOnDemand
-    WorkloadIdentifierAnnotations WorkloadValidateResourcesAreNonNegative
+    KueueDRARejectWorkloadsWhenDRADisabled LWSImmutableGroupSize LocalQueueMetrics
+    MetricForWorkloadCreationLatency MetricsForCohorts PartialAdmission PrioritySortingWithinCohort
+    QuotaCheckStrategy ReclaimablePods SkipReassignmentForPodOwnedWorkloads TASFailedNodeReplacement
+    TASFailedNodeReplacementFailFast TASProfileMixed TASReplaceNodeOnNodeTaints
+    TASReplaceNodeOnPodTermination TASValidateWorkloadSliceSize TLSOptions TopologyAwareScheduling
+    VisibilityOnDemand WorkloadIdentifierAnnotations WorkloadValidateResourcesAreNonNegative
     WorkloadValidationForPodSetMetadata
 """)
 # On by default, with no switch built here.
 ALWAYS_ON = _names("""
-    FlavorFungibilityPreserveScanProgress KueueDRARejectWorkloadsWhenDRADisabled
-    PodIntegrationValidateGroupOwner RemoveFinalizersWithStrictPatch SchedulingEquivalenceHashing
+    FlavorFungibilityPreserveScanProgress PodIntegrationValidateGroupOwner
+    RemoveFinalizersWithStrictPatch SchedulingEquivalenceHashing
     SkipAncestorCheckForDeletedWorkloads TASAssignmentsEncodingByHostnamePrefix
     TASCacheNodeMatchResults TASCachingRemainingResources TASHandleOverlappingFlavors
     TASMultiLayerTopology TASRecomputeAssignmentWithinSchedulingCycle VectorizedResourceRequests

@@ -172,6 +172,15 @@ def test_nothing_is_charged_from_a_kind_that_is_not_watched(cluster, kind, cause
     assert cluster.is_admitted(job)
 
 
+def test_an_admin_can_let_jobs_with_resource_claims_in_without_quota_for_them():
+    gates = frozenset({"KueueDRAIntegration", "KueueDRARejectWorkloadsWhenDRADisabled"})
+    cluster = DeviceCluster([], disabled_gates=gates)
+    cluster.device_queue()
+    job = cluster.running_job(pod=claiming())
+    cluster.wait(600)
+    assert cluster.admitted_for(job) == {} and not cluster.evictions(job)
+
+
 def test_a_class_with_a_capacity_source_is_not_charged_by_count():
     source = {"capacity": counter()["counter"]}
     mapping = {"name": GPU, "deviceClassNames": [GPUS], "sources": [source]}

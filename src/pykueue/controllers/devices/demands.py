@@ -223,7 +223,8 @@ class DeviceDemands:
     ) -> DeviceCharge:
         """Return the charge for one entry of `resourceClaims`. `spec` overrides its template's."""
         if not self._settings.enabled("KueueDRAIntegration"):
-            charge = DeviceCharge({}, DeviceFault(DeviceCause.DISABLED))
+            rejects = self._settings.enabled("KueueDRARejectWorkloadsWhenDRADisabled")
+            charge = DeviceCharge({}, DeviceFault(DeviceCause.DISABLED)) if rejects else NO_DEVICES
         elif entry.template is None and spec is None:
             charge = DeviceCharge({}, DeviceFault(DeviceCause.SHARED))
         elif not self._settings.device_mappings:
