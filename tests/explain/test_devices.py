@@ -91,6 +91,13 @@ def test_what_no_template_could_mend_comes_first():
     assert "can never have more" in warning(cluster, b.job(pod=claiming("absent", cpu=101)))
 
 
+def test_a_mapped_resource_without_quota_is_not_taken_for_a_misspelling():
+    cluster = site()
+    cluster.queue("plain", quotas={"default": {"cpu": 9, "example.com/accelerators": 9}})
+    answer = why(cluster, submit(cluster, queue="plain"))
+    assert answer.verdict == "NEVER" and answer.headline.endswith("maps its DeviceClass to.")
+
+
 def test_a_job_behind_a_blocked_head_is_told_of_its_own_fault():
     cluster = site(gpus=2)
     cluster.patch(b.cluster_queue(), {"spec": {"queueingStrategy": "StrictFIFO"}})

@@ -55,7 +55,8 @@ def test_the_pause_before_a_retry_and_then_the_last_failure(cluster):
     assert answer.figures["provisioning"][0]["retriesAt"] == format_time(until)
     assert format_time(until) in answer.headline
     assert "If that attempt fails too, it is deactivated." in answer.details
-    assert any("Out of stock" in each for each in answer.details)
+    assert answer.details[0] == "Retrying after failure: Out of stock."
+    assert not any("evicted" in each for each in answer.details)
 
     cluster.wait(61)
     assert "(attempt 2 of 2)" in why(cluster, job).headline

@@ -20,8 +20,6 @@ PROVISIONING_CLASS_ANNOTATION = f"{AUTOSCALER_GROUP}/provisioning-class-name"
 PARAMETER_PREFIX = f"provreq.{names.GROUP}/"
 # How a check's message begins while the API server refuses its request or a PodTemplate.
 REFUSED_CREATE = "Error creating"
-# How it begins in the state Retry. Only the eviction's message keeps it, once the request is gone.
-RETRYING = "Retrying after"
 
 PROVISIONING_REQUEST = Kind(
     AUTOSCALER_GROUP,

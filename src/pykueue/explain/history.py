@@ -19,6 +19,7 @@ from pykueue.api.times import format_duration, format_time
 from pykueue.controllers.workloads import WORKLOADS_BY_UID
 from pykueue.core.owner import Because
 from pykueue.explain.answer import Answer, Question, WhyVerdict, quotation, sentence
+from pykueue.explain.provisioning import describe_retry
 from pykueue.lifecycle.status_builder import WorkloadContext
 
 # What follows the preemptor's name, by the reason of the Preempted condition.
@@ -99,7 +100,7 @@ def with_evictions(answer: Answer, workload: Workload, question: Question) -> An
     """Add how often a Workload has been evicted, and who preempted it last."""
     # The answer for a job that waits, or is stopping, tells of its latest eviction anyway.
     latest = None if workload.is_finished else workload.eviction
-    if latest and workload.is_pending:
+    if latest and workload.is_pending and describe_retry(workload) not in answer.details:
         how = describe_eviction(workload, question)
         answer = answer.with_details(f"It was {how}, {question.when(latest.evicted_at)}.")
     if (total := sum(workload.evictions.values())) > (1 if latest else 0):

@@ -6,6 +6,7 @@ When nodes come is the autoscaler's decision. So its estimate is quoted, and nev
 from collections.abc import Iterator, Sequence
 
 from pykueue.api.kinds import ADMISSION_CHECK, CLUSTER_QUEUE
+from pykueue.api.kueue_messages import RETRY_AFTER_EXPIRY, RETRY_AFTER_FAILURE
 from pykueue.api.objects import Obj, without_blanks
 from pykueue.api.records.admission import AdmissionCheckState
 from pykueue.api.records.meta import Condition
@@ -18,6 +19,7 @@ from pykueue.core.view import View
 from pykueue.explain.answer import Answer, Question, WhyVerdict, quotation, sentence
 
 _EVICTED_BY_A_CHECK = "AdmissionCheck"
+_RETRYING = RETRY_AFTER_FAILURE.format(message=""), RETRY_AFTER_EXPIRY.format(message="")
 
 
 def awaits_autoscaler(workload: Workload, view: View) -> bool:
@@ -41,10 +43,11 @@ def answer_for_provisioning(
             return None
         headline = f"{quota}, but pykueue cannot ask the autoscaler for its nodes."
         return Answer(WhyVerdict.WAITING, headline, brief="cannot ask for nodes")
-    if progress is None or check.state != "Pending":  # It is about to be evicted for that.
+    if check.state != "Pending":  # It is about to be evicted for that.
         failed = _no_nodes(Progress(check, activation.config_of(record, view)))
-        answer = Answer(WhyVerdict.WAITING, f"{failed}.", brief="autoscaler")
-        return answer if check.state != "Pending" else None
+        return Answer(WhyVerdict.WAITING, f"{failed}.", brief="autoscaler")
+    if progress is None:
+        return None
     if obstacle := _obstacle(progress, view):
         headline = sentence(f"{quota}, but has no ProvisioningRequest: {quotation(obstacle)}")
         return Answer(WhyVerdict.WAITING, headline, brief="cannot ask for nodes")
@@ -92,10 +95,20 @@ def answer_if_retrying(workload: Workload, question: Question) -> Answer | None:
             entry = _to_obj(progress, view) | {"retriesAt": format_time(until)}
             is_last = progress.config and state.retries >= progress.config.retries.limit
             return answer.with_figures(provisioning=[entry]).with_details(
+                describe_retry(workload),
                 "It gives its quota back meanwhile, and asks for nodes again once it has quota.",
                 "If that attempt fails too, it is deactivated." if is_last else None,
             )
     return None
+
+
+def describe_retry(workload: Workload) -> str | None:
+    """Quote the autoscaler from the eviction for one check's Retry, since the request is gone."""
+    eviction = workload.eviction
+    message = eviction.message if eviction and eviction.reason == _EVICTED_BY_A_CHECK else ""
+    before, _, words = message.removesuffix(")").partition(" (")
+    is_ours = words.startswith(_RETRYING) and "AdmissionChecks" not in before
+    return sentence(quotation(words)) if is_ours else None
 
 
 def describe_rejection(workload: Workload, view: View) -> str | None:

@@ -131,6 +131,9 @@ def describe_obstacle(obstacle: Obstacle, explanation: Explanation, question: Qu
         covered = (name for group in groups for name in group.resources)
         needs = _describe_request(request, obstacle.resource)
         lack = f"needs {needs}, and ClusterQueue {queue} has no quota for that"
+        mappings = question.sources.settings.device_mappings.values()
+        if any(each.resource == obstacle.resource for found in mappings for each in found):
+            return f"{lack}. That is what the Configuration maps its DeviceClass to."
         return lack + did_you_mean(obstacle.resource, covered, "It has quota only for")
     failure = obstacle.placement_failure
     if failure and not failure.problem:
