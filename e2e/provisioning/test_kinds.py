@@ -67,6 +67,13 @@ def test_a_statefulset_with_claims_asks_for_its_pods(world):
     assert ordered(request_of(world, world.workload_of(web))) == [("main", 2)]
 
 
+def test_a_container_whose_image_its_operator_fills_in_is_asked_for(world):
+    provisioned_queue(world)
+    sidecar = {"name": "submitter", "resources": {"requests": {"cpu": "1"}}}
+    sets = [{"name": "head", "template": template(containers=[container(), sidecar])}]
+    assert ordered(request_of(world, world.workload("ray", podSets=sets))) == [("head", 1)]
+
+
 def test_a_statefulset_asks_for_its_size_until_it_runs_and_then_grows_without_a_request(world):
     provisioned_queue(world, {"cpu": 8})
     web = world.statefulset(replicas=2, annotations=HOURS)

@@ -83,6 +83,16 @@ def test_a_request_that_the_autoscalers_finalizer_keeps_does_not_start_the_job_a
     world.runs(2)
 
 
+def test_the_autoscalers_finalizer_does_not_keep_the_quota_of_a_deleted_job(world):
+    job, _, request = running(world, {"cpu": 2})
+    world.kube.patch(request, {"metadata": {"finalizers": ["example.com/nodes"]}})
+    world.kube.delete(job, "Foreground")
+    try:
+        request_of(world, world.workload("next", cpu=2))
+    finally:
+        world.kube.patch(request, {"metadata": {"finalizers": None}})
+
+
 @pytest.mark.config(gates="CleanupProvisioningRequestsOnEviction=false")
 def test_without_the_clean_up_a_request_stays_until_the_next_one_is_needed(world):
     job, workload, old = running(world)

@@ -16,8 +16,10 @@ AUTOSCALER_GROUP = "autoscaling.x-k8s.io"
 # The annotations by which the autoscaler knows the pods that a request was made for.
 CONSUMED_REQUEST_ANNOTATION = f"{AUTOSCALER_GROUP}/consume-provisioning-request"
 PROVISIONING_CLASS_ANNOTATION = f"{AUTOSCALER_GROUP}/provisioning-class-name"
+POD_ANNOTATIONS = CONSUMED_REQUEST_ANNOTATION, PROVISIONING_CLASS_ANNOTATION
 # An annotation of a job with this prefix becomes a parameter of its requests.
 PARAMETER_PREFIX = f"provreq.{names.GROUP}/"
+LONGEST_PARAMETER = 255  # as the autoscaler's CRD has it
 # How a check's message begins while the API server refuses its request or a PodTemplate.
 REFUSED_CREATE = "Error creating"
 

@@ -27,6 +27,7 @@ from typing import NamedTuple
 from pykueue.api import names
 from pykueue.api.kinds import RESOURCE_FLAVOR
 from pykueue.api.objects import EMPTY, Obj, dig, ensure
+from pykueue.api.provisioning import POD_ANNOTATIONS
 from pykueue.api.records.admission import PodSetAssignment
 from pykueue.api.records.workload import QUOTA_RESERVED, Workload
 from pykueue.api.selectors import Labels
@@ -254,6 +255,7 @@ def restore_template(template: Obj, name: str, workload: Workload | None) -> Non
 def _set_by_admission(entries: Labels, field: str, updates: list[Obj]) -> Labels:
     """Return the labels or annotations that an admission check set, or that have Kueue's prefix."""
     from_checks = {key for update in updates for key in update.get(field) or ()}
+    from_checks.update(POD_ANNOTATIONS)  # Their check may have left the ClusterQueue since.
     return {
         key: value
         for key, value in entries.items()

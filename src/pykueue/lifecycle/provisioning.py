@@ -52,15 +52,17 @@ def answer_checks(builder: StatusBuilder) -> None:
         if old not in checks:
             continue  # The ClusterQueue no longer has it.
         new = _answered(progress, builder.workload)
+        if (old.state, new.state) == ("Ready", "Pending"):
+            if builder.carries_decision:
+                continue  # The pods have just been placed on the request's nodes, which so exist.
+            # The request seems to be gone, but a new leader's watch may not have shown it yet.
+            namespace = builder.stored.meta.namespace
+            builder.evidence += (Read(PROVISIONING_REQUEST, namespace, consumed_request(old)),)
         if new.state != old.state:
             new = new._replace(changed_at=int(builder.now))
             told = f"Admission check {old.name} updated state from {old.state} to {new.state}"
             detail = f" with message: {new.message}" if new.message else ""
             builder.add_event("AdmissionCheckUpdated", told + detail)
-        if (old.state, new.state) == ("Ready", "Pending"):
-            # The request seems to be gone, but a new leader's watch may not have shown it yet.
-            namespace = builder.stored.meta.namespace
-            builder.evidence += (Read(PROVISIONING_REQUEST, namespace, consumed_request(old)),)
         builder.update(checks=tuple(new if check == old else check for check in checks))
 
 

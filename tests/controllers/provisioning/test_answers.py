@@ -7,6 +7,7 @@ from pykueue.api.provisioning import POD_TEMPLATE, PROVISIONING_KINDS, PROVISION
 from pykueue.api.records.provisioning import LONGEST_MESSAGE
 from pykueue.core.view import Unwatched
 from tests import builders as b
+from tests.controllers.devices.device_cluster import node
 from tests.controllers.provisioning.harness import (
     CONSUMES,
     PARAMETER,
@@ -65,6 +66,7 @@ def test_a_revocation_cannot_be_undone_by_the_jobs_owner_or_a_restart():
     cluster = Autoscaled()
     job, workload = submitted(cluster)
     cluster.say(cluster.provide(workload), "Taken back", CapacityRevoked=True)
+    assert "UpdatedAdmissionCheck" not in cluster.event_reasons(job)
     assert cluster.record(workload).resumable_stop is None and not cluster.open_requests()
     cluster.patch(job, {"spec": {"suspend": False, "parallelism": 2}})
     cluster.restart()
@@ -209,6 +211,18 @@ def test_an_edit_of_the_config_leaves_nodes_that_wait_for_another_check():
     assert cluster.request_of(workload) == request and cluster.entry(workload).state == "Ready"
 
 
+def test_a_job_that_kueue_started_loses_the_annotations_though_its_check_is_gone():
+    cluster = Autoscaled()
+    job, workload = submitted(cluster)
+    cluster.provide(workload)
+    record = dict.fromkeys(cluster.get(job)["metadata"]["annotations"])
+    cluster.patch(job, {"metadata": {"annotations": record}}, webhooks=False)
+    cluster.patch(b.cluster_queue(), {"spec": checks()})
+    cluster.patch(workload, {"spec": {"active": False}})
+    cluster.wait(11)
+    assert not cluster.get(job)["spec"]["template"]["metadata"].get("annotations")
+
+
 def test_a_running_job_outlives_its_request():
     cluster = Autoscaled()
     job, workload = submitted(cluster)
@@ -343,3 +357,31 @@ def test_without_the_crd_a_check_is_left_to_whoever_else_answers_it():
     assert cluster.record(cluster.create(b.workload())).admission
     assert cluster.event_reasons(theirs) == ["ProvisioningUnavailable"]
     assert not [w for w in cluster.writes() if w.kind is ADMISSION_CHECK and w.subresource]
+
+
+# Delayed placement
+
+
+def waiting_for_a_rack():
+    """Return a cluster without nodes, and a Workload whose request says Provisioned."""
+    cluster = Autoscaled()
+    levels = {"levels": [{"nodeLabel": "kubernetes.io/hostname"}]}
+    cluster.create(b.obj(b.KUEUE, "Topology", "hosts", spec=levels))
+    cluster.patch(b.flavor(), {"spec": {"nodeLabels": {"pool": "a"}, "topologyName": "hosts"}})
+    workload = cluster.create(b.workload())
+    request = cluster.provide(workload)
+    assert cluster.entry(workload).state == "Ready" and not cluster.is_admitted(workload)
+    return cluster, workload, request
+
+
+def test_a_booking_that_expires_before_the_nodes_have_joined_is_retried():
+    cluster, workload, request = waiting_for_a_rack()
+    cluster.say(request, "Too late", BookingExpired=True)
+    assert "Retrying after booking expired: Too late" in cluster.record(workload).eviction.message
+
+
+def test_pods_are_not_left_placed_on_the_nodes_of_a_request_that_is_asked_again():
+    cluster, workload, request = waiting_for_a_rack()
+    cluster.delete(request, settle=False)
+    cluster.create(node("new"))
+    assert cluster.is_admitted(workload) and not cluster.open_requests()

@@ -4,6 +4,7 @@ import pytest
 
 from pykueue.api.provisioning import POD_TEMPLATE, PROVISIONING_REQUEST
 from tests import builders as b
+from tests.controllers.devices import device_cluster as devices
 from tests.controllers.provisioning.harness import (
     CLASS,
     CONSUMES,
@@ -99,6 +100,19 @@ def test_the_template_keeps_other_peoples_gates_and_only_the_mounts_that_have_a_
     spec = only_spec(cluster, cluster.create(b.workload(podSets=sets)))
     assert spec["containers"][0]["volumeMounts"] == mounts[1:]
     assert spec["schedulingGates"] == [{"name": "example.com/theirs"}]
+
+
+def test_pods_with_resource_claims_are_asked_for_with_them_if_their_devices_are_managed():
+    mappings = devices.configuration(devices.MAPPINGS).settings().device_mappings
+    cluster = Autoscaled(
+        {"quotas": {"default": {"cpu": 20, devices.GPU: 8}}},
+        settings={"device_mappings": mappings},
+        managedResources=[devices.GPU],
+    )
+    cluster.create(devices.device_class(), devices.claim_template(devices.want(2)))
+    sets = [pod_set("driver"), {"name": "worker", "count": 2, "template": devices.claiming()}]
+    workload = cluster.create(b.workload(podSets=sets))
+    assert only_spec(cluster, workload)["resourceClaims"] == devices.entries()
 
 
 LIMITED = with_container(resources={"limits": {"cpu": "1"}})

@@ -6,7 +6,7 @@ import pytest
 
 from pykueue.api.provisioning import POD_TEMPLATE, PROVISIONING_REQUEST
 from tests import builders as b
-from tests.controllers.provisioning.harness import Autoscaled, Tolerant, pod_set
+from tests.controllers.provisioning.harness import PARAMETER, Autoscaled, Tolerant, pod_set
 
 BOTH = pytest.mark.parametrize("kind", [POD_TEMPLATE, PROVISIONING_REQUEST], ids=str)
 
@@ -27,6 +27,13 @@ def test_a_lasting_refusal_is_told_and_retried_slowly_though_its_words_vary(kind
     cluster.stop_intercepting()
     cluster.wait(61)
     assert cluster.request_of(workload) and cluster.entry(workload).message == ""
+
+
+@pytest.mark.parametrize(("length", "warnings"), [(255, 0), (256, 1)])
+def test_a_parameter_that_no_request_could_have_is_warned_of_at_submission(length, warnings):
+    cluster = Autoscaled()
+    cluster.create(b.job(annotations={PARAMETER + "note": "x" * length}))
+    assert sum("Shorten it" in each for each in cluster.warnings) == warnings
 
 
 def test_a_restart_does_not_reword_a_refusal():

@@ -9,7 +9,9 @@ from aiohttp import web
 
 from pykueue.api.cron_jobs import CRON_JOB
 from pykueue.api.kinds import NAMESPACE, NODE, TOPOLOGY
+from pykueue.api.provisioning import PROVISIONING_KINDS, PROVISIONING_REQUEST
 from pykueue.api.settings import Settings
+from pykueue.core.view import Unwatched
 from pykueue.engine.engine import Engine
 from pykueue.engine.store import Store, StoreProgress
 from pykueue.manager.errors import ApiError
@@ -262,6 +264,37 @@ async def test_a_kind_that_we_may_not_list_delays_no_other_and_joins_once_we_may
         assert not any(seen.path == path_of(TOPOLOGY) for seen in api.seen)
         api.forbidden.clear()
         await until(lambda: engine.lists[TOPOLOGY][0] == {"racks"})
+
+
+async def test_the_engine_hears_of_a_missing_crd_and_of_a_right_that_is_lost(monkeypatch):
+    monkeypatch.setattr(lister, "FORBIDDEN_SECONDS", 0.05)
+    async with watched() as (api, engine):
+        await until(lambda: engine.store.unwatched(TOPOLOGY) is Unwatched.NO_CRD)
+        api.kinds.append(TOPOLOGY)
+        api.add(TOPOLOGY, "racks")
+        await until(lambda: engine.store.unwatched(TOPOLOGY) is None)
+        await until(lambda: any("watch" in s.query for s in api.seen if "topologies" in s.path))
+        api.spoil = lambda seen: status(403) if seen.path == path_of(TOPOLOGY) else None
+        tell(api, None, TOPOLOGY)
+        await until(lambda: engine.store.unwatched(TOPOLOGY) is Unwatched.NO_RIGHT)
+        assert engine.store.get(TOPOLOGY, ("", "racks"))
+        api.spoil = lambda seen: None
+        await until(lambda: engine.store.unwatched(TOPOLOGY) is None)
+
+
+async def test_pod_templates_are_watched_only_where_provisioning_requests_are_installed():
+    engine = Engine(Settings(frameworks=("batch/job",)))
+    async with FakeApi() as api:
+        api.kinds = [kind for kind in engine.kinds if kind is not PROVISIONING_REQUEST]
+        api.version = 2  # A real server's is above that of a kind which is only taken for empty.
+        under_test = lister.Lister(shared(engine), api.client, lambda: None, pytest.fail)
+        watcher = watches.Watches(api.credentials, api.client, under_test, lambda: None)
+        async with running(watcher.run(engine.kinds, engine.optional_kinds)):
+            await until(lambda: engine.loaded)
+            await until(lambda: engine.store.unwatched(PROVISIONING_REQUEST) is Unwatched.NO_CRD)
+            assert {seen.path for seen in api.seen}.isdisjoint(map(path_of, PROVISIONING_KINDS))
+            api.kinds.append(PROVISIONING_REQUEST)
+            await until(lambda: not any(map(engine.store.unwatched, PROVISIONING_KINDS)))
 
 
 async def test_the_manager_starts_without_the_right_to_read_cronjobs():

@@ -504,5 +504,6 @@ def _co_owned_fields(obj: Obj) -> tuple[str, ...]:
 
 def pending_messages(workload: Workload) -> str:
     """Join the messages of the Pending checks that keep a Workload from using its quota."""
-    checks = workload.checks if workload.has_quota_reservation else ()
+    waits = workload.has_quota_reservation and not workload.must_release_quota
+    checks = workload.checks if waits else ()
     return "; ".join(f"{c.name}: {c.message}" for c in checks if c.state == "Pending" and c.message)

@@ -12,6 +12,7 @@ from pykueue.api import names
 from pykueue.api.kinds import CLUSTER_QUEUE, WORKLOAD, WORKLOAD_PRIORITY_CLASS
 from pykueue.api.objects import Obj, dig
 from pykueue.api.preemptible import preemptible_faults
+from pykueue.api.provisioning import LONGEST_PARAMETER, PARAMETER_PREFIX
 from pykueue.api.queue_annotations import QueueAnnotations
 from pykueue.api.records.meta import Meta
 from pykueue.api.selectors import Labels
@@ -84,6 +85,11 @@ def _stray_keys(kind: str, labels: Labels, annotations: Labels) -> Iterator[str]
     for key in sorted(annotations):
         if remedy := _remedy(kind, key):
             yield f"The annotation {escaped(key)} has no effect{remedy}"
+        elif key.startswith(PARAMETER_PREFIX) and len(annotations[key] or "") > LONGEST_PARAMETER:
+            yield (
+                f"The annotation {escaped(key)} is too long for a ProvisioningRequest, so this "
+                f"would wait for ever. Shorten it to {LONGEST_PARAMETER} characters."
+            )
 
 
 def _remedy(kind: str, key: str) -> str | None:

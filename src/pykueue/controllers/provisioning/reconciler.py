@@ -29,7 +29,7 @@ from pykueue.controllers.provisioning.progress import (
     controlling_workload,
     progress_of,
 )
-from pykueue.controllers.provisioning.steps import Steps
+from pykueue.controllers.provisioning.steps import Steps, request_digest_in
 from pykueue.core.provisioning import Progress
 from pykueue.core.reconciler import Hooks, Plan
 from pykueue.core.requests import Event, Outcome, Result, Write
@@ -69,14 +69,16 @@ class ProvisioningReconciler(Hooks):
 
     def progress_of(self, workload: Workload, view: View) -> tuple[Progress, ...]:
         """Return the progress of a Workload's checks, with any refusal as the obstacle."""
-        refusals = self._refusals.get(workload.meta.key, EMPTY)
+        progress, refusals = progress_of(workload, view), self._refusals.get(workload.meta.key)
+        if not refusals:
+            return progress
         return tuple(
             each._replace(obstacle=refusal.message)
             if (refusal := refusals.get(each.check.name))
             and each.wanted
             and each.wanted.digest == refusal.digest
             else each
-            for each in progress_of(workload, view)
+            for each in progress
         )
 
     def affected(
@@ -103,6 +105,9 @@ class ProvisioningReconciler(Hooks):
         self, old: Workload | None, new: Workload | None, view: View
     ) -> Iterable[Key]:
         key = (new or old).meta.key  # type: ignore[union-attr]
+        has_objects = len(view.all(PROVISIONING_REQUEST)) + len(view.all(POD_TEMPLATE)) > 0
+        if not (has_objects or self._refusals or (new and new.checks)):
+            return ()  # Most clusters get no further than this.
         if old and new and _differ_only_in_messages(old, new):
             return ()  # To write a refusal into the check must not cut the backoff short.
         is_concerned = (
@@ -147,7 +152,7 @@ class ProvisioningReconciler(Hooks):
         digest = sent[names.REQUEST_DIGEST_ANNOTATION]
         if result.outcome is not Outcome.DONE:
             message = f'{REFUSED_CREATE} {write.kind.name} "{write.key[1]}": {result.message}'
-            refusal = _Refusal(digest.partition("-")[0], write.kind, shortened(message), now)
+            refusal = _Refusal(request_digest_in(digest), write.kind, shortened(message), now)
             self._note(key, sent[names.ADMISSION_CHECK_ANNOTATION], refusal)
         elif not dig(result.body, "metadata", "annotations", names.REQUEST_DIGEST_ANNOTATION):
             self._lost_digests.setdefault(key, {})[dig(result.body, "metadata", "uid")] = digest

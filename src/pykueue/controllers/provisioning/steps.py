@@ -51,12 +51,8 @@ class Steps:
     def __init__(
         self, workload: Workload, lost_digests: Mapping[str, str], view: View, now: float
     ) -> None:
-        self._workload, self._lost_digests, self._view, self._now = (
-            workload,
-            lost_digests,
-            view,
-            now,
-        )
+        self._workload, self._lost_digests = workload, lost_digests
+        self._view, self._now = view, now
         self._progress = progress_of(workload, view)
         self._writes: list[Write] = []
         self._reads: list[Read] = []
@@ -204,6 +200,8 @@ class Steps:
     def _metadata(
         self, name: str, progress: Progress, digest: str, owner_kind: AnyKind, owner: Meta
     ) -> Obj:
+        # A Workload is charged while it exists, so the autoscaler's finalizer must not keep it.
+        reference = owner_kind.owner_reference(owner)._replace(controller=True)
         return {
             "name": name,
             "namespace": owner.namespace,
@@ -213,7 +211,7 @@ class Steps:
                 names.RESERVATION_ANNOTATION: reservation_id(self._workload),
                 names.REQUEST_DIGEST_ANNOTATION: digest,
             },
-            "ownerReferences": [owner_kind.owner_reference(owner, controller=True).to_obj()],
+            "ownerReferences": [reference.to_obj()],
         }
 
     def _wake(self, moment: float | None) -> None:
@@ -223,6 +221,11 @@ class Steps:
 
 def _template_digest(wanted: WantedRequest, requested: RequestedPods) -> str:
     return f"{wanted.digest}-{requested.pod_set.name}"
+
+
+def request_digest_in(digest: str) -> str:
+    """Return the digest of a request, given that or the digest of one of its templates."""
+    return digest.partition("-")[0]
 
 
 def _hand_over(template: PodTemplate, request: ProvisioningRequest) -> Write:

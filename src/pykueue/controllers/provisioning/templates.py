@@ -16,6 +16,7 @@ from pykueue.core.view import View
 from pykueue.integrations.pod_set_info import PodSetInfo, add_placement, remove_info
 
 _OUR_GATES = PodSetInfo(gates=(names.ADMISSION_GATE, names.TOPOLOGY_GATE))
+_NO_IMAGE = "unknown"
 
 
 def pod_template(requested: RequestedPods, namespace: str, view: View) -> Obj:
@@ -32,6 +33,8 @@ def pod_template(requested: RequestedPods, namespace: str, view: View) -> Obj:
     for container in (each for field in CONTAINER_LISTS for each in spec.get(field) or ()):
         _fill_in_resources(container, limit_items(namespace, view))
         _drop_dangling_mounts(container, volumes)
+        # An operator may fill in the image, as of a RayJob's sidecar. A PodTemplate must name one.
+        container["image"] = container.get("image") or _NO_IMAGE
     return template
 
 

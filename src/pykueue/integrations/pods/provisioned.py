@@ -7,12 +7,7 @@ of the request: the autoscaler would take those to mean that they have their nod
 
 from pykueue.api import names
 from pykueue.api.kinds import ADMISSION_CHECK
-from pykueue.api.provisioning import (
-    CONSUMED_REQUEST_ANNOTATION,
-    PROVISIONING_CLASS_ANNOTATION,
-    PROVISIONING_REQUEST,
-    consumed_request,
-)
+from pykueue.api.provisioning import POD_ANNOTATIONS, PROVISIONING_REQUEST, consumed_request
 from pykueue.api.records.workload import Workload
 from pykueue.core.view import View
 from pykueue.integrations.pod_set_info import PodSetInfo
@@ -39,5 +34,5 @@ def requested_pods(workload: Workload, view: View) -> int | None:
 
 def without_request(info: PodSetInfo) -> PodSetInfo:
     """Return the info without the annotations that tie a pod to a request."""
-    marks = CONSUMED_REQUEST_ANNOTATION, PROVISIONING_CLASS_ANNOTATION
-    return info._replace(annotations={k: v for k, v in info.annotations.items() if k not in marks})
+    others = {key: value for key, value in info.annotations.items() if key not in POD_ANNOTATIONS}
+    return info._replace(annotations=others)

@@ -107,12 +107,15 @@ class KopfInterceptor:
         except (ApiError, aiohttp.ClientError, OSError) as error:
             cause = str(error) or type(error).__name__
             self._cut_off.add(kind)
-            self._lister.note_failure(kind, cause)
+            self._lister.note_failure(
+                kind, cause, error.status if isinstance(error, ApiError) else 0
+            )
             raise aiohttp.ClientConnectionError(cause) from error
         if response.status != 200:
-            if response.status >= 500:
+            if response.status >= 500 or response.status == 403:
                 self._cut_off.add(kind)
-            self._lister.note_failure(kind, Reply(response.status, await response.read()).message)
+            cause = Reply(response.status, await response.read()).message
+            self._lister.note_failure(kind, cause, response.status)
         return response
 
     async def _list(

@@ -27,6 +27,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
+from http import HTTPStatus
 from typing import NoReturn
 
 import structlog
@@ -43,6 +44,8 @@ from pykueue.manager.shared_engine import SharedEngine
 
 # The first page of a list shows how large the objects are, so it must be safe for any size.
 FIRST_PAGE_OBJECTS = 32
+# An API server that is starting forbids all for a moment. After this long a right has been lost.
+FORBIDDEN_SECONDS = 30
 
 log = structlog.get_logger()
 
@@ -65,6 +68,7 @@ class Lister:
         self.wait_for_room = shared.wait_for_room
         self._on_rollback = on_rollback
         self._failing: dict[AnyKind, tuple[float, str]] = {}  # since when, and the latest error
+        self._forbidden_since: dict[AnyKind, float] = {}
         self._listed_at: dict[AnyKind, int] = {}  # the latest list's version, or 0 without a CRD
         self.loaded = asyncio.Event()
 
@@ -78,13 +82,20 @@ class Lister:
         before = time.monotonic() - lasting_seconds
         return {kind: cause for kind, (since, cause) in self._failing.items() if since <= before}
 
-    def note_failure(self, kind: AnyKind, cause: str) -> None:
+    def note_failure(self, kind: AnyKind, cause: str, status: int) -> None:
         """Record that a list or a watch failed. The failure lasts until `note_watching`."""
         since, _ = self._failing.get(kind, (time.monotonic(), ""))
         self._failing[kind] = since, cause
+        if status != HTTPStatus.FORBIDDEN:
+            self._forbidden_since.pop(kind, None)
+            return
+        forbidden_for = time.monotonic() - self._forbidden_since.setdefault(kind, time.monotonic())
+        if forbidden_for >= FORBIDDEN_SECONDS and kind in self._listed_at:
+            self.proceed_without(kind, Unwatched.NO_RIGHT)
 
     def note_watching(self, kind: AnyKind) -> None:
         self._failing.pop(kind, None)
+        self._forbidden_since.pop(kind, None)
 
     def has_stored(self, kind: AnyKind, metadata: Obj) -> bool:
         """Return whether the store has this version of an object, or a later one."""

@@ -12,7 +12,8 @@ This does the job of controller-runtime's informers, in these modules:
 The engine decides nothing until every kind has been listed. That is right for built-in kinds and
 Kueue's own, but other operators' kinds are optional: a missing RayJob CRD must not stop Jobs. An
 optional kind is reported to the engine as listed and empty if its CRD is missing, if we lack the
-rights to it, or if its list is still missing some seconds after the required ones.
+rights to it, or if its list is still missing some seconds after the required ones. The engine is
+told which of these it is (`View.unwatched`).
 
 Kopf's own scan for CRDs would keep every CRD of the cluster in memory. Instead we poll discovery
 for the kinds that are not watched, and start a further Kopf operator for those that have appeared.
