@@ -101,7 +101,7 @@ class OutgrownAdmissions:
                 yield _Difference(f"pod set {pod_set.name}: {charge.fault}")
             if charge.is_upper_bound and not self._has_new_template(workload):
                 continue  # Other people's costly selectors can raise that bound.
-            beside = devices.with_extended_resources(plain).quota
+            beside = devices.charge_in_slot(workload, plain.node, assignment)
             yield from self._larger(charge, beside, assignment, admission)
 
     def _larger(

@@ -57,10 +57,13 @@ class ExtendedResources:
         for resource in requests:
             if "/" not in resource or resource in admitted:
                 continue
-            name = self.mapped_name(resource)
-            if name not in admitted and resource in stated and self._mapped & admitted.keys():
+            name, possible = self.mapped_name(resource), self._mapped & admitted.keys()
+            if name not in admitted and resource in stated and possible:
+                # The admission had to charge it under some name, unless it could leave it out.
+                was_charged = resource in quota and not self._settings.ignore_undeclared_resources
+                name = possible.pop() if was_charged and len(possible) == 1 else None
                 quota = {each: amount for each, amount in quota.items() if each != resource}
-            elif name:
+            if name:
                 names[resource] = name
         return renamed(quota, requests, names) if names else quota
 
