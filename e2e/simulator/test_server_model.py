@@ -12,7 +12,7 @@ from tests.simulator import history, raw
 from tests.simulator.cluster.server import Rejection, patch
 
 SEEDS = range(16)
-DEFINITIONS = ("crds/*s.yaml", "src/pykueue/sandbox/simulated/crds.yaml")
+DEFINITIONS = ("crds/*s.yaml", "src/pykueue/sandbox/simulated/*crd*.yaml")
 API_VERSIONS = API_VERSION | {"JobSet": "jobset.x-k8s.io/v1alpha2"}
 FORMS = {"patch": "application/merge-patch+json", "apply": "application/apply-patch+yaml"}
 METADATA = ("finalizers", "ownerReferences", "annotations", "deletionGracePeriodSeconds")
@@ -24,6 +24,9 @@ CLUSTER_KINDS = [
     "Topology",
     "AdmissionCheck",
     "WorkloadPriorityClass",
+    "ProvisioningRequestConfig",
+    "DeviceClass",
+    "ResourceSlice",
 ]
 
 
@@ -159,7 +162,7 @@ def _assert_alike(model, real, call):
     assert raw.deleting(model) == raw.deleting(real), call
     if model["kind"] not in ("Pod", "Deployment"):  # of which nothing reads the generation
         assert model["metadata"].get("generation") == real["metadata"].get("generation"), call
-    for field in ("spec", "status"):
+    for field in ("spec", "status", "template"):
         assert _covers(real.get(field), model.get(field)), (call, real.get(field), model.get(field))
     if model["kind"] == "Workload":
         assert _covers(model.get("status"), real.get("status")), (call, real["status"])

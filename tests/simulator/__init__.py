@@ -8,9 +8,9 @@ What is real. The engine runs unchanged, with its scheduler, reconcilers and web
 no I/O and reads no clock, so the simulator can decide when it sees each watch event and what
 becomes of each request. `manager.py` is the only module here that imports pykueue.
 
-What is modelled. `cluster/` has the API server, the garbage collector, the kubelet and the
-controllers of six kinds. Time is a number that steps advance. `e2e/simulator/` compares the model
-of the API server with a real one.
+What is modelled. `cluster/` has the API server, the garbage collector, the kubelet, the cluster
+autoscaler, and the controllers of ResourceClaims and of six kinds of work. Time is a number that
+steps advance. `e2e/simulator/` compares the model of the API server with a real one.
 
 How a seed becomes a history. `generator/` draws a small cluster from the seed, and then about 200
 steps. A step is one line of text, which names a function of `verbs/`:

@@ -9,7 +9,15 @@ from tests.simulator.promises.remedies import follow_a_remedy
 from tests.simulator.promises.reservations.start_times import await_a_start
 from tests.simulator.promises.violation import Violation
 from tests.simulator.steps import VERBS, Step, step
-from tests.simulator.verbs import admins, backups, faults, growth, users  # noqa: F401 - for VERBS
+from tests.simulator.verbs import (  # noqa: F401 - for VERBS
+    admins,
+    backups,
+    devices,
+    faults,
+    growth,
+    provisioning,
+    users,
+)
 from tests.simulator.world import World
 
 

@@ -27,18 +27,25 @@ from random import Random
 
 import orjson
 
-from pykueue.api.settings import AdmissionFairSharingSettings, PodsReadySettings, Settings
+from pykueue.api.settings import (
+    AdmissionFairSharingSettings,
+    CounterSource,
+    DeviceMapping,
+    PodsReadySettings,
+    Settings,
+)
 from pykueue.core.decisions import Evict
 from pykueue.core.observer import Observer
 from pykueue.core.requests import Outcome, Read, Result
 from pykueue.core.turns import Resumable
+from pykueue.core.view import Unwatched
 from pykueue.engine.engine import Engine
 from pykueue.engine.review import reads_scheduler
 from pykueue.explain import answer_why
 from pykueue.explain.top.overview import quota_rows, topology_rows
 from pykueue.integrations.contract import UserInfo
 from pykueue.scheduling.failure import SchedulerFailure
-from tests.simulator import raw
+from tests.simulator import devices, raw
 from tests.simulator.cluster.server import Call, Rejection, patch
 from tests.simulator.cluster.webhooks import is_reviewed
 from tests.simulator.promises.reservations.admissions import SchedulerInputs
@@ -54,6 +61,9 @@ _FRAMEWORKS = (
     "leaderworkerset.x-k8s.io/leaderworkerset",
 )
 _FAIR_STRATEGIES = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
+_COUNTER = CounterSource(devices.COUNTER, devices.DRIVER, f"device.driver == '{devices.DRIVER}'")
+_DEVICE_MAPPINGS = dict.fromkeys(devices.WHOLE, (DeviceMapping(raw.GPU),))
+_DEVICE_MAPPINGS[devices.PARTITIONS] = (DeviceMapping(raw.GPU, (_COUNTER,)),)
 _OUTCOMES = {404: Outcome.NOT_FOUND, 409: Outcome.CONFLICT}
 _UNKNOWN = Result(Outcome.UNKNOWN, message="timed out")
 _EXPIRED = Result(Outcome.UNKNOWN, message="did not complete in time", may_commit_for=2)
@@ -79,6 +89,7 @@ def settings_for(options):
         admission_fair_sharing=AdmissionFairSharingSettings(600, 300)
         if "usage" in options
         else None,
+        device_mappings=_DEVICE_MAPPINGS if "devices" in options else {},
         retain_finished=options.get("retain"),
         retain_deactivated=options.get("retain"),
         disabled_gates=frozenset(options.get("without", "").split(",")),
@@ -291,6 +302,8 @@ class Manager:
             self._promises.seen.listed(kind, objects, version)
             uids = list(map(raw.uid, objects))
             self._in_turns(self.engine.listed, self._kinds[kind], uids, version or 1)
+            cause = Unwatched.NO_CRD if kind in self._server.unserved else None
+            self.engine.set_unwatched(self._kinds[kind], cause)
 
     def deliver(self, kind, most=None):
         """Show the engine the next `most` events of a kind, or all that it has not seen."""

@@ -276,6 +276,150 @@ MUTATIONS = {
         "each.serving_usage.get(fr, 0)",
         "0",
     ),
+    "an-earlier-request-counts": Mutation(
+        4,
+        "controllers.provisioning.wanted:reservation_id",
+        "{int(reserved_at)}-{sum(workload.evictions.values())}",
+        "",
+    ),
+    "an-estimate-passes-for-nodes": Mutation(
+        4,
+        "lifecycle.provisioning:_answered",
+        "if request.says(PROVISIONED):",
+        "if PROVISIONED in request.conditions:",
+    ),
+    "a-request-forgets-the-flavor": Mutation(
+        4,
+        "controllers.provisioning.templates:pod_template",
+        "node_selector=requested.node_selector, ",
+        "",
+    ),
+    "merged-pods-are-not-added-up": Mutation(
+        4, "controllers.provisioning.wanted:_merged", "first.pods + each.pods", "first.pods"
+    ),
+    "only-the-first-pod-set-consumes": Mutation(
+        4, "lifecycle.provisioning:_ready", "in requested.members", "in requested.members[:1]"
+    ),
+    "a-replica-starts-without-its-request": Mutation(
+        4, "integrations.pods.provisioned:requested_pods", "sum(request.pod_counts.values())", "0"
+    ),
+    "an-expired-booking-is-used": Mutation(
+        4, "lifecycle.provisioning:_answered", "and not workload.is_admitted", "and False"
+    ),
+    "an-expired-booking-stops-running-pods": Mutation(
+        7, "lifecycle.provisioning:_answered", " and not workload.is_admitted", ""
+    ),
+    "there-is-one-retry-too-many": Mutation(
+        7, "lifecycle.provisioning:_after_failure", "retries >= strategy", "retries > strategy"
+    ),
+    "the-pause-does-not-grow": Mutation(
+        7, "lifecycle.provisioning:_after_failure", "min(retries, 31)", "0"
+    ),
+    "a-retry-skips-its-pause": Mutation(
+        7, "lifecycle.checks:_reset_retries", "if delays:", "if False:"
+    ),
+    "quota-is-kept-during-the-pause": Mutation(
+        6,
+        "lifecycle.checks:apply_retry_or_rejection",
+        "if workload.has_quota_reservation and",
+        "if False and",
+    ),
+    "a-revocation-is-ignored": Mutation(
+        6, "lifecycle.provisioning:_answered", "request.says(CAPACITY_REVOKED)", "None"
+    ),
+    "a-request-outlives-an-eviction": Mutation(
+        7,
+        "controllers.provisioning.steps:Steps._keeps",
+        "return not settings",
+        "return True or not settings",
+    ),
+    "a-request-is-deleted-under-its-pods": Mutation(
+        7,
+        "controllers.provisioning.steps:Steps._keeps",
+        "if workload.is_finished or",
+        "if workload.is_admitted or workload.is_finished or",
+    ),
+    "a-lost-template-is-not-replaced": Mutation(
+        7, "controllers.provisioning.steps:Steps._replace_lost_templates", "is None:", "is False:"
+    ),
+    "a-deleted-request-is-not-replaced": Mutation(
+        7,
+        "controllers.provisioning.reconciler:ProvisioningReconciler.affected",
+        "if each and (",
+        "if each and new and (",
+    ),
+    "an-unused-template-is-kept": Mutation(
+        7,
+        "controllers.provisioning.steps:Steps._sort_out_templates",
+        "if meta.deleting:",
+        "if meta.deleting or not self._progress:",
+    ),
+    "a-late-crd-wakes-no-check": Mutation(
+        7, "engine.engine:Engine.set_unwatched", "if self._started and", "if False and"
+    ),
+    "claimed-devices-are-not-charged": Mutation(
+        5,
+        "controllers.devices.claim_charges:ClaimCharges._of_request",
+        "request.count * amounts",
+        "amounts",
+    ),
+    "an-extended-resource-is-not-mapped": Mutation(
+        5,
+        "controllers.devices.demands:DeviceDemands.with_extended_resources",
+        "renamed(demand.quota, demand.node, names)",
+        "demand.quota",
+    ),
+    "a-missing-template-costs-nothing": Mutation(
+        5,
+        "controllers.devices.demands:DeviceDemands._of_entry",
+        "DeviceFault(DeviceCause.NO_TEMPLATE)",
+        "None",
+    ),
+    "a-selector-needs-no-devices": Mutation(
+        5,
+        "controllers.devices.claim_charges:ClaimCharges._of_request",
+        "if not request.selectors",
+        "if True",
+    ),
+    "a-late-template-wakes-nobody": Mutation(
+        7,
+        "controllers.devices.demands:DeviceDemands._affected",
+        "yield from self._using_template(record)",
+        "yield from self._using_template(record) if old else ()",
+    ),
+    "a-job-outgrows-its-devices": Mutation(
+        4, "lifecycle.eviction:evict_if_outgrown", "builder.context.outgrown", "None"
+    ),
+    "a-job-starts-on-a-larger-template": Mutation(
+        4,
+        "integrations.jobs.job_with_workload:JobWithWorkload.is_outgrown",
+        "return ",
+        "return False and ",
+    ),
+    "a-waiting-pods-own-claim-is-overlooked": Mutation(
+        4,
+        "controllers.devices.waiting_pods:WaitingPods._describe",
+        "made.spec if made else None",
+        "None",
+    ),
+    "a-smaller-template-evicts": Mutation(
+        7, "controllers.outgrown:OutgrownAdmissions._larger", "needed > slot", "needed != slot"
+    ),
+    "a-missing-template-evicts": Mutation(
+        7,
+        "controllers.outgrown:OutgrownAdmissions._differences",
+        " and not charge.fault.may_pass",
+        "",
+    ),
+    "held-devices-are-not-charged": Mutation(
+        5, "controllers.devices.held_devices:HeldDevices.of", "+= amount", "+= 0"
+    ),
+    "nodes-have-any-number-of-devices": Mutation(
+        5,
+        "controllers.devices.node_devices:NodeDevices.added_to",
+        "if not self._selectors",
+        "if True",
+    ),
     "state-is-kept-in-memory": Mutation(
         8,
         "controllers.queues:QueueReconciler.reconcile",

@@ -33,6 +33,10 @@ def _facts(obj):
         templates = (template for _, template in raw.roles(obj).values())
         facts["suspend"] = str(raw.is_suspended(obj))
         facts["injected"] = any(raw.label(template, raw.POD_SET) for template in templates)
+    if obj["kind"] == "ProvisioningRequest":
+        facts["pods"] = ",".join(str(each["count"]) for each in spec["podSets"])
+    if obj["kind"] == "ResourceClaim":
+        facts["devices"] = spec["devices"]["requests"][0]["exactly"]["count"]
     if obj["kind"] == "Workload":
         facts |= {"inactive": not raw.is_activated(obj), "needs": _pairs(raw.needed(obj))}
         facts["checks"] = ",".join(raw.check_states(obj))
@@ -51,4 +55,6 @@ def _pairs(counts):
 def _assignment(given):
     hosts = _pairs(raw.hosts(given))
     flavors = "+".join(dict.fromkeys(given.get("flavors", {}).values()))
-    return f"{given['count']}x{flavors}" + (f"[{hosts}]" if hosts else "")
+    gpus = raw.at(given, "resourceUsage", raw.GPU)
+    details = (f"[{hosts}]" if hosts else "") + (f"(gpus:{gpus})" if gpus else "")
+    return f"{given['count']}x{flavors}{details}"

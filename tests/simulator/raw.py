@@ -36,6 +36,9 @@ POOL = "example.com/pool"
 ARCH = "example.com/arch"
 LWS = "leaderworkerset.sigs.k8s.io/"
 GPU = "example.com/gpu"
+CARD = "example.com/card"  # an extended resource that a DeviceClass may stand for
+CAPACITY = "capacity"  # the name of the ProvisioningRequest check, and of its config
+ORDER_LABEL, ORDER_DETAIL = "example.com/order", "Order"  # how the autoscaler names a new node
 NAMESPACES = NAMESPACE, OTHER_NAMESPACE = "team", "lab"
 JOB_KINDS = ("Job", "PyTorchJob", "JobSet")
 SERVING_KINDS = ("StatefulSet", "LeaderWorkerSet")
@@ -253,12 +256,27 @@ def requests(pod, count=1):
     return total
 
 
+def times(count, amounts):
+    return Counter({resource: count * amount for resource, amount in amounts.items()})
+
+
 def own_requests(pod):
     """Return a pod's requests without what a sidecar or an autoscaler has added.
 
     Users ask for whole CPUs and the cluster adds less than one, so the fraction is the addition.
     """
     return requests(pod) - Counter(cpu=cpu(pod) % 1000)
+
+
+def resource_claims(pod):
+    return pod["spec"].get("resourceClaims") or ()
+
+
+def may_use_devices(pod):
+    """Return whether what a pod or a template is charged depends on other objects."""
+    return (
+        bool(resource_claims(pod)) or CARD in pod["spec"]["containers"][0]["resources"]["requests"]
+    )
 
 
 def grace_period(pod):
@@ -412,6 +430,11 @@ def is_queued(workload):
     )
 
 
+def is_in_backoff(workload, now):
+    until = at(workload, "status", "requeueState", "requeueAt")
+    return bool(until) and now < moment(until)
+
+
 def queued_since(workload):
     """Return when a Workload without quota last entered its queue."""
     since = [moment(workload["metadata"]["creationTimestamp"]), changed_at(workload, "Requeued")]
@@ -449,17 +472,27 @@ def slots(workload):
     }
 
 
-def charge(workload):
-    """Return what a Workload must be charged, by flavor and resource.
+def slot(workload, role):
+    """Return what each pod of an admitted pod set must be charged.
 
-    This is worked out from the pod templates, and not taken from the admission's `resourceUsage`.
+    This is worked out from the pod template. Only devices are taken from the admission's
+    `resourceUsage`, since a claim template may have changed.
     """
-    charged, given, asked = Counter(), assignments(workload), pod_sets(workload)
+    template, given = pod_sets(workload)[role]["template"], assignments(workload)[role]
+    if not may_use_devices(template) or not given["count"]:
+        return requests(template)
+    stated = {each: millis(n) // given["count"] for each, n in given["resourceUsage"].items()}
+    return Counter(stated | {"cpu": cpu(template)})
+
+
+def charge(workload):
+    """Return what a Workload must be charged, by flavor and resource."""
+    charged, given = Counter(), assignments(workload)
     for role, count in slots(workload).items():
         if not count:
             continue
-        for resource, amount in requests(asked[role]["template"], count).items():
-            charged[given[role]["flavors"][resource], resource] += amount
+        for resource, amount in slot(workload, role).items():
+            charged[given[role]["flavors"][resource], resource] += count * amount
     return charged
 
 
@@ -490,3 +523,32 @@ def cpu_by_node(workload):
             each = cpu(pod_sets(workload)[role]["template"])
             reserved.update({host: pods * each for host, pods in hosts(given).items()})
     return reserved
+
+
+# ProvisioningRequests
+
+
+def capacity_check(workload):
+    checks = at(workload, "status", "admissionChecks") or ()
+    return next((each for each in checks if each["name"] == CAPACITY), None)
+
+
+def capacity_state(workload):
+    return at(capacity_check(workload), "state")
+
+
+def capacity_updates(workload):
+    """Return what a Workload's ProvisioningRequest check adds to each pod set, if it is Ready."""
+    updates = capacity_state(workload) == "Ready" and capacity_check(workload).get("podSetUpdates")
+    return {each["name"]: each for each in updates or ()}
+
+
+def template_keys(request):
+    return [beside(request, each["podTemplateRef"]["name"]) for each in request["spec"]["podSets"]]
+
+
+def ordered(request, source):
+    """Return each count that a request asks for and its pod template, or None if one is missing."""
+    found = [source.get("PodTemplate", each) for each in template_keys(request)]
+    pairs = zip(request["spec"]["podSets"], found, strict=True)
+    return [(each["count"], obj["template"]) for each, obj in pairs] if all(found) else None

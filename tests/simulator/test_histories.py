@@ -2,6 +2,7 @@ import ast
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -19,10 +20,18 @@ def trace_at(path):
     return steps.parse(path.read_text())
 
 
+@cache
+def outcome(seed):
+    """Return whether a seed's history passes, and the cases that it reaches. It is played once."""
+    played = history.from_seed(seed)
+    return played.violation is None, set(+played.world.promises.reached)
+
+
 @pytest.mark.parametrize("first", range(0, 400, BATCH))
 def test_fixed_seeds(first):
     for seed in range(first, first + BATCH):
-        if history.from_seed(seed).violation:
+        passes, _ = outcome(seed)
+        if not passes:
             pytest.fail(history.report(seed), pytrace=False)
 
 
@@ -44,11 +53,27 @@ def test_each_promise_has_a_mutation():
     assert {mutation.promise for mutation in MUTATIONS.values()} == set(range(1, 10))
 
 
-def test_the_fixed_seeds_reach_the_main_cases_of_a_reservation():
-    missing = {"ends in time", "uses spare quota", "uses spare nodes", "is owed the quota"}
-    missing |= {"has a higher priority", "is held back at rest", "starts when why said"}
-    for seed in range(7, 400, 8):
-        missing -= history.from_seed(seed).world.promises.reached.keys()
+MAIN_CASES = {
+    "reservations": (
+        range(7, 400, 8),
+        "ends in time, uses spare quota, uses spare nodes, is owed the quota, "
+        "has a higher priority, is held back at rest, starts when why said",
+    ),
+    "provisioning": (
+        range(2, 400, 5),
+        "is Ready again, needs no request, merges pod sets, is placed on new nodes, is retried, "
+        "runs out of retries, expires, is revoked, is consumed by a job, is consumed by a pod",
+    ),
+    "devices": (range(4, 400, 5), "outgrows its devices, holds more devices than its slot"),
+}
+
+
+@pytest.mark.parametrize(("seeds", "cases"), MAIN_CASES.values(), ids=MAIN_CASES)
+def test_the_fixed_seeds_reach_the_main_cases(seeds, cases):
+    missing = set(cases.split(", "))
+    for seed in seeds:
+        _, reached = outcome(seed)
+        missing -= reached
         if not missing:
             return
     pytest.fail(f"no history reaches {sorted(missing)}")

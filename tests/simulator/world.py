@@ -22,11 +22,13 @@ from collections import defaultdict
 from tests import builders
 from tests.explain.listed_jobs import listed_jobs
 from tests.simulator import raw
+from tests.simulator.cluster.autoscaler import ClusterAutoscaler
 from tests.simulator.cluster.checks import CheckController
 from tests.simulator.cluster.garbage import GarbageCollector
 from tests.simulator.cluster.jobs import JobController, PyTorchOperator, WorkloadOwner
 from tests.simulator.cluster.jobsets import JobSetController
 from tests.simulator.cluster.nodes import Kubelet
+from tests.simulator.cluster.resource_claims import ResourceClaimController
 from tests.simulator.cluster.server import Rejection, Server, create, patch
 from tests.simulator.cluster.serving import (
     DeploymentController,
@@ -48,6 +50,8 @@ _CONTROLLERS = (
     LeaderWorkerSetController,
     StatefulSetController,
     CheckController,
+    ClusterAutoscaler,
+    ResourceClaimController,
     Kubelet,
     GarbageCollector,
 )
@@ -63,6 +67,8 @@ class World:
     def __init__(self, options):
         self.options = options
         self.server = server = Server()
+        if options.get("crd") == "late":
+            server.unserved.add("ProvisioningRequest")
         self.stalled = set()
         self.injects_sidecars = False
         self.manifests = {}  # by kind and key

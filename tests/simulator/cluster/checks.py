@@ -6,19 +6,24 @@ from tests.simulator.cluster.server import Call, patch
 
 
 class CheckController(Controller):
-    """Sets the check Ready on every Workload with quota. The step `verdict` sets other states."""
+    """Sets its check Ready on every Workload with quota. The step `verdict` sets other states."""
 
     name = "check-controller"
     kinds = ("Workload", "AdmissionCheck")
 
     def calls(self):
         for check in self.server.all("AdmissionCheck"):
-            conditions = self.with_conditions(check, {"Active": True})
-            yield from status_calls(check, {"conditions": conditions})
+            if raw.name(check) != raw.CAPACITY:
+                conditions = self.with_conditions(check, {"Active": True})
+                yield from status_calls(check, {"conditions": conditions})
         for workload in self.server.all("Workload"):
-            pending = "Pending" in raw.check_states(workload)
+            pending = raw.at(self.check_of(workload), "state") == "Pending"
             if pending and raw.has_quota_reservation(workload) and not raw.has(workload, "Evicted"):
                 yield self.set_state(workload, "Ready")
+
+    def check_of(self, workload):
+        checks = raw.at(workload, "status", "admissionChecks") or ()
+        return next((each for each in checks if each["name"] != raw.CAPACITY), None)
 
     def set_state(self, workload, state, **fields):
         """Return the call that sets the state of a Workload's check.
@@ -26,14 +31,16 @@ class CheckController(Controller):
         The check named `patching` sends a merge patch and any other a server-side apply, because
         real controllers differ in this, and so come to own different fields.
         """
-        [check] = workload["status"]["admissionChecks"]
+        check, checks = self.check_of(workload), workload["status"]["admissionChecks"]
         fields |= {"name": check["name"], "state": state, "message": state.lower()}
         fields["lastTransitionTime"] = self.server.timestamp()
         if state == "Ready":
             updates = [{"name": role, "labels": {"ok": "yes"}} for role in raw.pod_sets(workload)]
             fields["podSetUpdates"] = updates
         if check["name"] == "patching":
-            status = {"admissionChecks": [check | fields]}
+            status = {
+                "admissionChecks": [each | fields if each is check else each for each in checks]
+            }
             return patch(workload, {"status": status}, "status", self.name)
         meta = {field: workload["metadata"][field] for field in ("name", "resourceVersion")}
         body = {"apiVersion": workload["apiVersion"], "kind": "Workload", "metadata": meta}

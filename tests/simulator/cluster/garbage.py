@@ -5,6 +5,7 @@ from tests.simulator.cluster.controller import Controller
 from tests.simulator.cluster.server import delete, patch
 
 _DEPENDANTS = ("Workload", "Pod", "StatefulSet", "ReplicaSet", "Job")
+_DEPENDANTS += ("ProvisioningRequest", "PodTemplate", "ResourceClaim")
 _FOREGROUND, _ORPHAN = "foregroundDeletion", "orphan"
 
 

@@ -10,7 +10,10 @@ def takes_pods(node):
 
 
 class Kubelet(Controller):
-    """Binds pods without regard to capacity, or marks them unschedulable. Runs and ends them."""
+    """Binds pods without regard to capacity, or marks them unschedulable. Runs and ends them.
+
+    A pod is not bound until it has all its ResourceClaims.
+    """
 
     name = "kubelet"
     kinds = ("Pod", "Node")
@@ -44,8 +47,8 @@ class Kubelet(Controller):
     def _bind(self, pod):
         if not raw.is_active(pod) or raw.gates(pod):
             return None
-        selector = raw.node_selector(pod)
-        for node in self.server.all("Node"):
+        selector, claims = raw.node_selector(pod), pod["status"].get("resourceClaimStatuses", ())
+        for node in self.server.all("Node") if len(claims) == len(raw.resource_claims(pod)) else ():
             if selector <= node["metadata"]["labels"].items() and takes_pods(node):
                 meta = {"name": raw.name(pod), "uid": raw.uid(pod)}
                 binding = {"metadata": meta, "target": {"name": raw.name(node)}}

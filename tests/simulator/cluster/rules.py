@@ -126,5 +126,12 @@ def _workload(new, old):
     return None
 
 
-_RULES = {"Pod": _pod, "Job": _job, "Workload": _workload}
+def _request(new, old):
+    if old and new["spec"] != old["spec"]:
+        return "the spec is immutable"
+    counts = [each["count"] for each in new["spec"]["podSets"]]
+    return None if counts and all(counts) else "a request needs pod sets, and each needs pods"
+
+
+_RULES = {"Pod": _pod, "Job": _job, "Workload": _workload, "ProvisioningRequest": _request}
 _RULES |= dict.fromkeys(("StatefulSet", "Deployment"), _replicated)

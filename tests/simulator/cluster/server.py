@@ -63,6 +63,7 @@ class Server:
         self.tables = defaultdict(dict)  # by kind and key
         self.events = defaultdict(list)  # by kind: each version, and whether it was the last
         self.by_uid = {}
+        self.unserved = set()  # the kinds whose CRD is not installed
         self.listeners = []
         self.webhooks = lambda obj, old, by, subresource: obj
         self._incarnations = Counter()
@@ -84,7 +85,7 @@ class Server:
     def send(self, call, by):
         """Carry out a call and return the body of the answer, or raise Rejection."""
         old = self.tables[call.kind].get(call.key)
-        if call.verb == "create":
+        if call.verb == "create" and call.kind not in self.unserved:
             return self._create(call.body, old, by)
         if old is None:
             raise Rejection(404, "not found")
@@ -205,4 +206,4 @@ class Server:
 
 
 def _intent(obj):
-    return obj.get("spec"), obj.get("value")
+    return obj.get("spec"), obj.get("value"), obj.get("template")

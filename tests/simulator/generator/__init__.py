@@ -4,12 +4,13 @@ Each history uses only a few kinds of work, of edit and of fault, so that they m
 `cluster_setup.py` draws the cluster and the work. `edits.py`, `tampering.py` and `faults.py` draw
 what happens to them. In every fourth history the queues make reservations, and `contention.py`
 keeps them busy. Half of those are short and have no faults. Another fourth has work that is safe
-from preemption (`protection.py`).
+from preemption (`protection.py`). Across all of those, every fifth history has an autoscaler
+(`provisioning.py`), and another fifth has devices (`devices.py`). A few have both.
 
 Any change to the order of draws gives every seed another history. Saved traces do not change.
 """
 
-from tests.simulator.generator import contention, protection, tampering
+from tests.simulator.generator import contention, devices, protection, provisioning, tampering
 from tests.simulator.generator.cluster_setup import ClusterSetup
 from tests.simulator.generator.edits import Edits
 from tests.simulator.generator.faults import Faults
@@ -38,6 +39,10 @@ class StepGenerator:
             return contention.draw(self.setup, world)
         if self.setup.protects and self._random.random() < 0.05:
             return protection.draw(self.setup)
+        if self.setup.provisions and self._random.random() < 0.08:
+            return self._maybe_with_fault(provisioning.draw(self.setup, world))
+        if self.setup.has_devices and self._random.random() < 0.07:
+            return self._maybe_with_fault(devices.draw(self.setup))
         roll = self._random.random()
         if roll < 0.05 or (self.setup.is_crowded and roll > 0.95):
             absent = [work for work in self.setup.works if not objects_of(world, work)]

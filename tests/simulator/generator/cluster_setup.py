@@ -3,7 +3,7 @@
 import random
 
 from tests.simulator import raw
-from tests.simulator.generator import contention, protection
+from tests.simulator.generator import contention, devices, protection, provisioning
 from tests.simulator.steps import step
 from tests.simulator.verbs.users import KINDS, sort_of
 
@@ -45,9 +45,15 @@ class ClusterSetup:
         self._has_two_namespaces = self.random.random() < 0.35
         if self._has_two_namespaces:  # in which the same names are used
             self.works[-1] = raw.qualified(raw.OTHER_NAMESPACE, pick(self.works[:-1]))
-        self._flavors = pick(_FLAVORS)
+        self.provisions = seed % 5 == 2  # its queues have the ProvisioningRequest check
+        self.has_devices = seed % 5 == 4 or seed % 25 == 2  # its GPUs come by ResourceClaims
+        # The checks of reservations try every placement, which new nodes would make too slow.
+        self._flavors = pick(_FLAVORS[:4] if self.provisions and self.reserves else _FLAVORS)
         self.has_racks = "racks" in self._flavors
-        self.has_gpus = self.random.random() < 0.35
+        self.has_gpus = self.random.random() < 0.35 or self.has_devices
+        # Where the devices are, with None for all nodes. The checks of reservations count only CPU.
+        is_local = self.has_devices and self.has_racks and not self.reserves
+        self.device_hosts = HOSTS if is_local and self.maybe(0.6, True) else (None,)
         if self.has_gpus and not self.has_racks:
             self._flavors += pick(
                 ["", "+gpus", "+spot-gpus,gpus"][: 2 if "arm" in self._flavors else 3]
@@ -65,6 +71,7 @@ class ClusterSetup:
             self.kinds.append("StatefulSet")
         if "jobs" in self.sorts:
             self.kinds.append("Job")
+        self.kinds += provisioning.KINDS if self.provisions else ()
         self.first_steps = self._draw_first_steps()
         self.undo_steps = []  # steps that end a fault, or undo an edit
 
@@ -78,6 +85,9 @@ class ClusterSetup:
         return [first]
 
     def settings(self):
+        crd = self.provisions and self.maybe(0.15, "late")
+        self.undo_steps += [step("install-crd")] if crd else []
+        gate = self.provisions and self.maybe(0.25, provisioning.GATE)
         return step(
             "settings",
             ready=self.maybe(0.45, self.pick(["default", "default", "wait", "wait", "block"])),
@@ -85,7 +95,9 @@ class ClusterSetup:
             usage=self.maybe(0.04, "on"),
             retain=self.maybe(0.15, 20),
             room=self.maybe(0.2, self.pick([1, 2, 3])),
-            without=self.maybe(0.2, self.pick(_GATES)),
+            without=gate or self.maybe(0.2, self.pick(_GATES)),
+            crd=crd or None,
+            devices="on" if self.has_devices else None,
         )
 
     def _draw_first_steps(self):
@@ -99,6 +111,8 @@ class ClusterSetup:
         steps += [step("priority-class", "low", 0), step("priority-class", "high", 10)]
         steps += [protection.priority_class(self)] if self.protects else []
         steps += [step("admission-check", self.check)] if self.check else []
+        steps += provisioning.first_steps(self) if self.provisions else []
+        steps += devices.first_steps(self) if self.has_devices else []
         steps += [self.cohort()] if len(self.cohorts) > 1 else []
         for queue in self.queues:
             steps += [self.queue(queue), step("local-queue", queue)]
@@ -128,14 +142,24 @@ class ClusterSetup:
             policy |= {"cohort": pick(self.cohorts), "reclaim": reclaim}
             policy |= {"borrow": self.maybe(0.3, 1), "lend": self.maybe(0.3, pick([0, 1, 2]))}
             policy["displace"] = reclaim and self.maybe(0.3, "LowerPriority")
-        policy |= {"order": self.maybe(0.15, "StrictFIFO"), "check": self.check}
+        policy |= {"order": self.maybe(0.15, "StrictFIFO"), "check": self._checks()}
         policy["gpus"] = self.maybe(0.95 if self.has_gpus else 0, pick([2, 2, 3, 4]))
+        if self.has_devices and policy["gpus"]:
+            policy["gpus"] += pick([0, 2, 4])
         if self.reserves:
             cpu = pick([2, 3, 4] if self.cohorts else [4, 6, 8])
             policy |= contention.queue_options(self)
         if self.protects:
             policy |= protection.queue_options(self)
         return step("cluster-queue", name, self._flavors, cpu, **policy)
+
+    def _checks(self):
+        if not self.provisions or self.random.random() < 0.08:
+            return self.check
+        # The checks of reservations take each of a queue's checks to apply to all its flavors.
+        flavors = self._flavors.partition("+")[0].split(",")
+        only = self.maybe(0 if self.reserves else 0.15, f"@{self.pick(flavors)}")
+        return ",".join(filter(None, [raw.CAPACITY + (only or ""), self.check]))
 
     def submit(self, work):
         pick, sort = self.pick, sort_of(work)
@@ -151,6 +175,8 @@ class ClusterSetup:
             pods = pick([1, 1, 1, 2, 3, 4]) if sort in ("job", "bare") else pods
         if self.protects:
             options |= protection.work_options(self)
+        if self.has_devices:
+            options |= devices.work_options(self)
         if sort in JOBS:
             options["operator"] = self.maybe(
                 0.06, pick(["rejects"] if sort == "torch" else ["rejects", "foreign"])

@@ -1,5 +1,6 @@
 """Draw faults: stalled actors, failed requests, lost events, restarts and exceptions."""
 
+from tests.simulator import devices
 from tests.simulator.generator.cluster_setup import JOBS
 from tests.simulator.steps import step
 from tests.simulator.verbs.faults import BUGS, FATES
@@ -32,6 +33,10 @@ class Faults:
 
     def _watched_kind(self):
         others = ["ClusterQueue", "LocalQueue", "ResourceFlavor", "Node", "Topology", "Cohort"]
+        if self._setup.provisions:
+            others += ["AdmissionCheck", "ProvisioningRequestConfig"] * 2
+        if self._setup.has_devices and self._setup.random.random() < 0.3:
+            return self._pick([*devices.KINDS, "ResourceClaimTemplate"])
         return self._pick(self._setup.kinds if self._setup.random.random() < 0.85 else others)
 
     def actor(self):
@@ -39,6 +44,8 @@ class Faults:
         controllers += ["kubelet", "garbage-collector", "manager", "scheduler"]
         if self._setup.check:
             controllers.append("check-controller")
+        controllers += ["cluster-autoscaler"] if self._setup.provisions else []
+        controllers += ["claim-controller"] if self._setup.has_devices else []
         role = self._pick(["watch", "watch", "requests", "answers", None, None])
         kind = self._watched_kind() if role == "watch" else self._pick(self._setup.kinds)
         return f"{role}:{kind}" if role else self._pick(controllers)

@@ -25,10 +25,19 @@ This package reads only raw objects and imports nothing of pykueue, so it shares
 from collections import Counter
 
 from tests.simulator import raw
-from tests.simulator.promises import at_rest, identity, needless_stops, protection, time_limits
+from tests.simulator.promises import (
+    at_rest,
+    device_evictions,
+    identity,
+    needless_stops,
+    protection,
+    time_limits,
+)
+from tests.simulator.promises.at_rest import requests
 from tests.simulator.promises.at_rest.pending import has_given_up_preempting
 from tests.simulator.promises.lineage import Lineage
 from tests.simulator.promises.overbooking import OverbookingCheck
+from tests.simulator.promises.provisioning import ProvisioningCheck
 from tests.simulator.promises.reservations.admissions import check_admission
 from tests.simulator.promises.reservations.extensions import check_extension
 from tests.simulator.promises.restores import RestoreCheck
@@ -45,11 +54,12 @@ class PromiseChecker:
         self._server, self._options = server, options
         self.lineage, self._restores = Lineage(), RestoreCheck()
         self.resumes = ResumeCheck(server)
-        self._starts = StartAndReleaseCheck(server, self.lineage)
         self._silent, self._duplicates = False, set()
         self.evidence = None  # what `sending` returned for the write that is being stored
         self.writes = 0  # stored changes, without the endless samples of LocalQueue usage
-        self.reached = Counter()  # how often each case of promise 9 was checked
+        self.reached = Counter()  # how often each case that is hard to reach was checked
+        self._provisioning = ProvisioningCheck(server, self.reached)
+        self._starts = StartAndReleaseCheck(server, self.lineage, self._provisioning)
         self.manager_started()
 
     def manager_started(self):
@@ -85,6 +95,8 @@ class PromiseChecker:
             needless_stops.check_timeout(call, self.seen, self._server.now)
         if call.kind == "Pod" and call.verb == "delete":
             needless_stops.check_deletion(call, self.seen, self.lineage)
+        if call.kind == "ProvisioningRequest":
+            return self._provisioning.sending_request(call, self.seen)
         if call.kind == "Workload" and call.verb == "create":
             return set(map(raw.uid, self.seen.all("Workload")))
         deletes = call.kind == "Workload" and call.verb == "delete"
@@ -92,6 +104,8 @@ class PromiseChecker:
         if going and identity.has_deactivated_duplicate(going, self.seen.all("Workload")):
             self._duplicates.add(raw.uid(going))
         if call.kind == "Workload" and call.subresource:
+            self._provisioning.sending_status(call, self.seen)
+            self.reached["outgrows its devices"] += device_evictions.check(call, self.seen)
             needless_stops.check_deactivation(call, self.seen, self.lineage)
             needless_stops.check_time_limit(call, self.seen, self._server.now)
         return self._starts.sending(call, self.seen)
@@ -100,6 +114,7 @@ class PromiseChecker:
         self.lineage.changed(change)
         self._restores.changed(change)
         self.resumes.changed(change)
+        self._provisioning.changed(change, self.evidence)
         if change.kind == "Workload":
             identity.check(change, self._server, self.evidence, self._duplicates)
             time_limits.check_change(change)
@@ -110,9 +125,9 @@ class PromiseChecker:
             self.writes += 1
 
     def check_at_rest(self):
-        excused = at_rest.check(self._server, self.lineage, self._options)
-        self.reached += Counter({"is held back at rest": excused})
+        self.reached.update(at_rest.check(self._server, self.lineage, self._options))
         self.resumes.check_at_rest()
+        requests.check(self._server, self._provisioning, self._options)
 
     def reservations_at_rest(self):
         """Return, for each ClusterQueue, the Workloads of which one has its reservation."""

@@ -29,7 +29,7 @@ def least_excess(workload, pods):
 def most_excess(workload, pods):
     queue, slots, excess = raw.admission(workload)["clusterQueue"], raw.slots(workload), Counter()
     for role, given in raw.assignments(workload).items():
-        slot = raw.requests(raw.pod_sets(workload)[role]["template"])
+        slot = raw.slot(workload, role)
         theirs = [requests for each, requests in pods if each == role or each not in slots]
         added = sum((requests - slot for requests in theirs), Counter())
         surplus = max(0, len(theirs) - slots[role])

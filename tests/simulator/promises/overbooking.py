@@ -8,12 +8,21 @@ from collections import Counter, defaultdict
 from itertools import count
 from typing import NamedTuple
 
-from tests.simulator import raw
+from tests.simulator import devices, raw
 from tests.simulator.promises.excess import least_excess
 from tests.simulator.promises.quotas import QuotaTrees, usage_of
+from tests.simulator.promises.seen import Seen
 from tests.simulator.promises.violation import Violation
 
-_LIMITING_KINDS = ("ClusterQueue", "Cohort", "Node", "Pod", "Workload")
+_LIMITING_KINDS = (
+    "ClusterQueue",
+    "Cohort",
+    "Node",
+    "Pod",
+    "Workload",
+    "ResourceClaim",
+    *devices.KINDS,
+)
 
 
 class _Decision(NamedTuple):
@@ -52,7 +61,7 @@ class OverbookingCheck:
             raise Violation(2, f"{raw.title(stored)} is given quota after it has finished")
         decision = self._decisions[raw.uid(stored)]
         self._admissions[raw.uid(stored)] = _Admission(decision, stored, after)
-        _check_stated_usage(after)
+        _check_stated_usage(stored, after, Seen(decision.seen))
         reserving = self._reserving([*calls_in_flight(), call])
         # A write that is sent late may be what a later decision has overlooked.
         for uid, admission in self._admissions.items():
@@ -62,6 +71,7 @@ class OverbookingCheck:
                 ]
                 _check_quota(admission, earlier, self._server)
                 _check_nodes(admission, earlier, self._server)
+                _check_devices_of_nodes(admission, self._server)
 
     def _turn(self, uid):
         return self._admissions[uid].decision.turn if uid in self._admissions else 0
@@ -95,11 +105,20 @@ def _takes_more(before, after):
     )
 
 
-def _check_stated_usage(workload):
+def _check_stated_usage(before, workload, seen):
+    """Check the charge of new quota. An admission that is amended may keep its devices per pod."""
+    if not (raw.admission(before) or devices.is_countable(workload, seen)):
+        raise Violation(5, f"{raw.title(workload)} is admitted, but its devices cannot be counted")
     for role, given in raw.assignments(workload).items():
-        asked = raw.requests(raw.pod_sets(workload)[role]["template"], given["count"])
-        stated = given.get("resourceUsage") or {}
-        if Counter({resource: raw.millis(each) for resource, each in stated.items()}) != asked:
+        template, stated = raw.pod_sets(workload)[role]["template"], given.get("resourceUsage", {})
+        stated = Counter({resource: raw.millis(each) for resource, each in stated.items()})
+        if raw.admission(before) and stated == raw.times(given["count"], raw.slot(before, role)):
+            continue
+        least, most = (
+            raw.times(given["count"], demand(template, workload, seen))
+            for demand in (devices.least_demand, devices.most_demand)
+        )
+        if not least <= stated <= most:
             raise Violation(5, f"{raw.title(workload)} is not charged what its pods request")
 
 
@@ -118,10 +137,11 @@ def _check_quota(admission, others, server):
 
 def _seen_excess(seen, workloads, server):
     """Return the excess of the pods that the manager had seen, as far as it still exists."""
-    pods, excess = defaultdict(list), Counter()
+    pods, excess, source = defaultdict(list), Counter(), Seen(seen)
     for pod, real in _still_live(seen, server):
-        requests = raw.requests(pod) & raw.requests(real)
-        pods[raw.named_workload(pod)].append((raw.label(pod, raw.POD_SET), requests))
+        if known := seen["Workload"].get(raw.named_workload(pod)):
+            requests = devices.held(pod, known, source) & devices.held(real, known, server)
+            pods[raw.key(known)].append((raw.label(pod, raw.POD_SET), requests))
     for workload in workloads:
         known = seen["Workload"].get(raw.key(workload))
         if known and raw.admission(known) == raw.admission(workload):
@@ -169,3 +189,24 @@ def _check_nodes(admission, others, server):
             raise Violation(
                 5, f"{raw.title(admission.after)} takes node {host} to {load}m of {room}m"
             )
+
+
+def _check_devices_of_nodes(admission, server):
+    """Check that a first placement leaves each pod its devices, beside the pods that were seen."""
+    seen, workload = Seen(admission.decision.seen), admission.after
+    published = devices.per_node(seen)
+    if raw.cpu_by_node(admission.before) or not any(seen.get("Node", each) for each in published):
+        return
+    taken = defaultdict(Counter)
+    for role, given in raw.assignments(workload).items():
+        claimed = devices.claimed_by_class(raw.pod_sets(workload)[role]["template"], workload, seen)
+        for host, pods in raw.hosts(given).items():
+            taken[host] += raw.times(pods, claimed)
+    for host, own in taken.items():
+        others = Counter()
+        for pod, _ in _still_live(admission.decision.seen, server):
+            if pod["spec"].get("nodeName") == host and raw.work(pod) != raw.work(workload):
+                others += devices.held_by_class(pod, seen)
+        for name in own:
+            if seen.get("DeviceClass", name) and own[name] + others[name] > published[host]:
+                raise Violation(5, f"{raw.title(workload)} takes more devices than {host} has")

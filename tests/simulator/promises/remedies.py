@@ -1,6 +1,7 @@
 """Follow one remedy of `why` in the cluster at rest, and check that it keeps its word."""
 
 from tests.simulator import raw
+from tests.simulator.cluster.autoscaler import PROVIDES
 from tests.simulator.cluster.server import delete, patch
 from tests.simulator.promises.violation import Violation
 
@@ -24,6 +25,8 @@ def follow_a_remedy(world):
     # The size of a pod that gets a sidecar is known only once it exists.
     if not offers or world.injects_sidecars:
         return None
+    if _would_wait_for_nodes(world):
+        return None
     key, remedy = offers[server.version % len(offers)]
     world.narrate(f"{key} is told: {remedy['text']}")
     world.promises.allow_writes()
@@ -37,6 +40,13 @@ def follow_a_remedy(world):
     if not _starts(world, key) and not _awaits_a_victim(server, remedy):
         raise Violation(7, f"{key} does not start after its remedy: {remedy['text']}")
     return remedy
+
+
+def _would_wait_for_nodes(world):
+    """No remedy can say what the autoscaler will do, or when a finalizer will let a request go."""
+    objects = (*world.server.all("ProvisioningRequest"), *world.server.all("PodTemplate"))
+    is_providing = world.controllers["cluster-autoscaler"].mode == PROVIDES
+    return not is_providing or any(map(raw.finalizers, objects))
 
 
 def _awaits_a_victim(server, remedy):

@@ -8,8 +8,8 @@ from tests.simulator import raw
 class Seen:
     """The newest version of each object that the manager was shown."""
 
-    def __init__(self):
-        self.tables = defaultdict(dict)
+    def __init__(self, tables=()):
+        self.tables = defaultdict(dict, tables)
         self._gone = set()
 
     def get(self, kind, key):

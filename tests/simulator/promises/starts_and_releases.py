@@ -7,7 +7,7 @@ have started count only once the manager has seen them.
 from math import inf
 from typing import NamedTuple
 
-from tests.simulator import raw
+from tests.simulator import devices, raw
 from tests.simulator.promises.identity import serving_reference
 from tests.simulator.promises.violation import Violation
 
@@ -25,8 +25,8 @@ class _SeenPods(NamedTuple):
 
 
 class StartAndReleaseCheck:
-    def __init__(self, server, lineage):
-        self._server, self._lineage = server, lineage
+    def __init__(self, server, lineage, provisioning):
+        self._server, self._lineage, self._provisioning = server, lineage, provisioning
         self._under = {}  # the UID of a job or a pod, to that of the Workload it was started under
         self._released_at = {}  # a Workload's UID, to the version that gave its quota back
         self._suspended_at = {}  # a job's UID, to when it was last suspended
@@ -45,10 +45,14 @@ class StartAndReleaseCheck:
             return None
         after = raw.patched(before, call.body)
         if call.kind in raw.JOB_KINDS and raw.is_suspended(before) and not raw.is_suspended(after):
-            return _Start(_admission_of_job(after, seen))
-        if call.kind == "Pod" and raw.gates(after) != raw.gates(before):
-            return _Start(_admission_of_pod(after, self._lineage, seen))
-        return None
+            workload = _admission_of_job(after, seen)
+        elif call.kind == "Pod" and raw.gates(after) != raw.gates(before):
+            workload = _admission_of_pod(after, self._lineage, seen)
+        else:
+            return None
+        if not self._lineage.is_tampered_with(after):
+            self._provisioning.starting(after, workload)
+        return _Start(workload)
 
     def changed(self, change, evidence):
         kind, old, new, by = change
@@ -166,10 +170,25 @@ def _admitted(subject, template, seen, may_be_larger=False):
     pod_set = raw.pod_sets(workload).get(role)
     if pod_set is None or (_is_larger(template, pod_set) and not may_be_larger):
         raise Violation(4, f"{raw.title(subject)} asks for more than {raw.title(workload)} has")
+    if raw.may_use_devices(template) and not may_be_larger:
+        _check_devices(subject, template, workload, seen)
     for flavor in raw.assignments(workload)[role]["flavors"].values():
         if not raw.node_labels(flavor).items() <= raw.node_selector(template):
             raise Violation(4, f"{raw.title(subject)} is not kept to the nodes of flavor {flavor}")
     return workload
+
+
+def _check_devices(subject, template, workload, seen):
+    if subject["kind"] != "Pod":
+        asked = devices.least_demand(template, workload, seen)
+    elif raw.at(subject, "spec", "nodeSelector", raw.HOST) and devices.has_partitions(
+        subject, seen
+    ):
+        return  # It has only waited for its node. Larger partitions stop no work that has started.
+    else:
+        asked = devices.demand_of_pod(subject, seen)
+    if devices.exceeds(asked, workload, raw.label(template, raw.POD_SET)):
+        raise Violation(4, f"{raw.title(subject)} starts with more devices than are charged")
 
 
 def _is_larger(template, pod_set):

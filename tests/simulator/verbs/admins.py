@@ -21,7 +21,7 @@ def _kueue(kind, name, **spec):
     return builders.obj(builders.KUEUE, kind, name, spec=raw.patched({}, spec))
 
 
-def _declare(world, obj):
+def declare(world, obj):
     """Create an object, or replace the spec and the settings of the one that exists."""
     old = world.server.get(obj["kind"], raw.key(obj))
     if old is None:
@@ -37,17 +37,18 @@ def _declare(world, obj):
         world.do(patch(old, {"value": obj["value"], "metadata": {"annotations": annotations}}))
 
 
-def _groups(flavors, cpu, borrow, lend, gpus):
+def _groups(world, flavors, cpu, borrow, lend, gpus):
     """Return resource groups. `spot,fixed` is one, and `spot,fixed+gpus` adds one for GPUs."""
     limits = {"borrowingLimit": borrow, "lendingLimit": lend}
     limits = {field: str(amount) for field, amount in limits.items() if amount is not None}
     quotas = [{"cpu": {"nominalQuota": str(cpu)} | limits}]
-    quotas += [{raw.GPU: {"nominalQuota": str(gpus)} | limits}] if gpus else []
+    names = (raw.GPU, raw.CARD) if "devices" in world.options else (raw.GPU,)
+    quotas += [dict.fromkeys(names, {"nominalQuota": str(gpus)} | limits)] if gpus else []
     if "+" not in flavors:
         quotas = [quotas[0] | quotas[-1]]
     return [
-        builders.resource_group(dict.fromkeys(names.split(","), quota))
-        for names, quota in zip(flavors.split("+"), quotas, strict=False)
+        builders.resource_group(dict.fromkeys(group.split(","), quota))
+        for group, quota in zip(flavors.split("+"), quotas, strict=False)
     ]
 
 
@@ -56,15 +57,13 @@ def flavor(world, name):
     topology = "site" if name == TOPOLOGY_FLAVOR else None
     tolerations = [{"key": "spot", "operator": "Exists"}] if name == "spot" else None
     spec = {"topologyName": topology, "tolerations": tolerations}
-    _declare(
-        world, _kueue("ResourceFlavor", name, nodeLabels=raw.node_labels(name) or None, **spec)
-    )
+    declare(world, _kueue("ResourceFlavor", name, nodeLabels=raw.node_labels(name) or None, **spec))
 
 
 @verb
 def topology(world):
     levels = [{"nodeLabel": raw.RACK}, {"nodeLabel": raw.HOST}]
-    _declare(world, _kueue("Topology", "site", levels=levels))
+    declare(world, _kueue("Topology", "site", levels=levels))
 
 
 @verb
@@ -72,7 +71,9 @@ def node(world, name, cpu=100):
     """Create a node. Its name is that of its flavor, or `racks-RACK-NUMBER`."""
     pool, *place = name.split("-")
     labels = raw.node_labels(pool) | {raw.HOST: name} | ({raw.RACK: place[0]} if place else {})
-    status = {"allocatable": {"cpu": str(cpu), raw.GPU: "100", "pods": "100"}}
+    # Nodes do not list the resource that device classes are mapped to.
+    listed = raw.CARD if "devices" in world.options else raw.GPU
+    status = {"allocatable": {"cpu": str(cpu), listed: "100", "pods": "100"}}
     status["conditions"] = [{"type": "Ready", "status": "True"}]
     world.do(create(builders.obj("v1", "Node", name, labels=labels, status=status)))
 
@@ -109,8 +110,8 @@ def default_limit(world, queue, seconds=None):
 
 @verb
 def cohort(world, name, flavors, cpu=0, parent=None, borrow=None, lend=None, gpus=None):
-    groups = _groups(flavors, cpu, borrow, lend, gpus)
-    _declare(world, _kueue("Cohort", name, parentName=parent, resourceGroups=groups))
+    groups = _groups(world, flavors, cpu, borrow, lend, gpus)
+    declare(world, _kueue("Cohort", name, parentName=parent, resourceGroups=groups))
 
 
 @verb
@@ -124,10 +125,10 @@ def cluster_queue(world, name, flavors, cpu, cohort=None, borrow=None, lend=None
     spec = {
         "cohortName": cohort,
         "namespaceSelector": {},
-        "resourceGroups": _groups(flavors, cpu, borrow, lend, policy.get("gpus")),
+        "resourceGroups": _groups(world, flavors, cpu, borrow, lend, policy.get("gpus")),
         "preemption": preemption,
         "queueingStrategy": policy.get("order", "BestEffortFIFO"),
-        "admissionChecksStrategy": check and {"admissionChecks": [{"name": check}]},
+        "admissionChecksStrategy": check and {"admissionChecks": [*map(_check, check.split(","))]},
         "admissionScope": usage if "usage" in world.options else None,
     }
     annotations = {
@@ -136,25 +137,36 @@ def cluster_queue(world, name, flavors, cpu, cohort=None, borrow=None, lend=None
         if option in policy
     }
     queue = _kueue("ClusterQueue", name, **spec)
-    _declare(world, raw.patched(queue, {"metadata": {"annotations": annotations or None}}))
+    declare(world, raw.patched(queue, {"metadata": {"annotations": annotations or None}}))
+
+
+def _check(text):
+    """Return a ClusterQueue's entry for a check. `capacity@spot` is only for the flavor `spot`."""
+    name, *flavors = text.split("@")
+    return {"name": name} | ({"onFlavors": flavors} if flavors else {})
 
 
 @verb
 def local_queue(world, key, target=None):
     namespace, name = raw.split(key)
     queue = builders.local_queue(name, target)
-    _declare(world, raw.patched(queue, {"metadata": {"namespace": namespace}}))
+    declare(world, raw.patched(queue, {"metadata": {"namespace": namespace}}))
 
 
 @verb
 def admission_check(world, name):
-    _declare(world, _kueue("AdmissionCheck", name, controllerName="example.com/check"))
+    """Create a check. The one named `capacity` is for ProvisioningRequests."""
+    spec = {"controllerName": "example.com/check"}
+    if name == raw.CAPACITY:
+        config = {"apiGroup": raw.PREFIX[:-1], "kind": "ProvisioningRequestConfig", "name": name}
+        spec = {"controllerName": raw.PREFIX + "provisioning-request", "parameters": config}
+    declare(world, _kueue("AdmissionCheck", name, **spec))
 
 
 @verb
 def priority_class(world, name, value, preemptible=None):
     metadata = {"annotations": preemptible and {PREEMPTIBLE: preemptible}}
-    _declare(world, raw.patched(builders.priority_class(name, value), {"metadata": metadata}))
+    declare(world, raw.patched(builders.priority_class(name, value), {"metadata": metadata}))
 
 
 @verb

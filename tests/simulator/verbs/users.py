@@ -82,10 +82,7 @@ def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=N
     request = {f"{PREFIX}podset-{place}-topology": raw.RACK} if place else {}
     namespace, name = raw.split(work)
     template = builders.template(cpu, {"app": name}, request)
-    if gpus := more.pop("gpus", None):
-        resources = template["spec"]["containers"][0]["resources"]
-        resources["requests"][raw.GPU] = str(gpus)
-        resources["limits"] = {raw.GPU: str(gpus)}
+    _add_devices(template, *(more.pop(each, None) for each in ("gpus", "cards", "claims")))
     if grace := more.pop("grace", None):
         template["spec"][raw.GRACE] = grace
     refusal = _OPERATOR_REFUSALS.get(more.pop("operator", None), {})
@@ -102,6 +99,17 @@ def submit(world, work, queue, pods=1, cpu=1, priority=None, limit=None, place=N
             obj = raw.patched(raw.patched(obj, refusal), {"metadata": {"labels": labels}})
         if world.do(create(obj)):
             world.manifests[obj["kind"], raw.key(obj)] = obj
+
+
+def _add_devices(template, gpus, cards, claims):
+    """`claims` names claim templates, as in `gear,tool`."""
+    resources = template["spec"]["containers"][0]["resources"]
+    if limits := {name: str(n) for name, n in ((raw.GPU, gpus), (raw.CARD, cards)) if n}:
+        resources["requests"] |= limits
+        resources["limits"] = limits
+    if claims:
+        entries = [{"name": name, "resourceClaimTemplateName": name} for name in claims.split(",")]
+        template["spec"]["resourceClaims"] = entries
 
 
 def _job(work, pods, template, completions=4, least=None, prebuilt=None):
@@ -308,10 +316,11 @@ def copy_workload(world, work, index=0):
 @verb
 def verdict(world, work, state, index=0, delay=None):
     """Set the state of a Workload's admission check."""
+    controller = world.controllers["check-controller"]
     for workload in nth(workloads_of(world, work), index):
-        if raw.check_states(workload):
+        if controller.check_of(workload):
             fields = {"requeueAfterSeconds": delay} if delay else {}
-            world.do(world.controllers["check-controller"].set_state(workload, state, **fields))
+            world.do(controller.set_state(workload, state, **fields))
 
 
 # Its pods

@@ -13,7 +13,7 @@ from tests.simulator.promises.reservations.held_back import HeldBack
 
 
 def check(server, lineage, options):
-    """Check the cluster, and return how many waits a reservation has excused."""
+    """Check the cluster, and return how often it has each case that is hard to reach."""
     cluster = Cluster(server, lineage)
     for kind in raw.JOB_KINDS:
         for job in server.all(kind):
@@ -36,7 +36,11 @@ def check(server, lineage, options):
             pending.check(workload)
     queues.check_figures(cluster)
     queues.check_finalizers(server)
-    return held_back.excused
+    more_devices = sum(pair[1] == raw.GPU for _, pair in cluster.least_excess)
+    return {
+        "is held back at rest": held_back.excused,
+        "holds more devices than its slot": more_devices,
+    }
 
 
 def reservations_in(cluster, options):

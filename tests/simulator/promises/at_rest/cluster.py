@@ -1,8 +1,8 @@
 """What really runs at rest. Each live pod counts for the Workload that it started under."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
-from tests.simulator import raw
+from tests.simulator import devices, raw
 from tests.simulator.promises.excess import least_excess, most_excess
 from tests.simulator.promises.quotas import usage_of
 from tests.simulator.promises.violation import Violation
@@ -21,13 +21,17 @@ class Cluster:
             if self.is_queued(pod) and (workload := self.workload_of(pod)):
                 self._pods[raw.uid(workload)].append(pod)
         reserving = list(filter(raw.has_quota_reservation, server.all("Workload")))
-        self.least_usage, self.most_usage = usage_of(reserving), usage_of(reserving)
+        self.least_excess, self.most_usage = Counter(), usage_of(reserving)
         self.most_excess = {}  # by the UID of a Workload
         for workload in reserving:
-            pods = [(lineage.of(p).pod_set, raw.requests(p)) for p in self.pods_under(workload)]
-            self.least_usage += least_excess(workload, pods)
+            pods = [
+                (lineage.of(pod).pod_set, devices.held(pod, workload, server))
+                for pod in self.pods_under(workload)
+            ]
+            self.least_excess += least_excess(workload, pods)
             self.most_excess[raw.uid(workload)] = excess = most_excess(workload, pods)
             self.most_usage += excess
+        self.least_usage = usage_of(reserving) + self.least_excess
 
     def owned_by(self, owner):
         uid, workloads = raw.uid(owner), self.server.all("Workload")

@@ -67,6 +67,7 @@ def _check_role(job, role, workload, cluster):
         raise Violation(4, f"{raw.title(job)} is left running outside its flavor")
     if cluster.lineage.is_tampered_with(job):
         return
+    nodes.update(raw.capacity_updates(workload).get(role, {}).get("nodeSelector", {}).items())
     for pod in cluster.pods_under(workload):
         if cluster.lineage.of(pod).pod_set == role and cluster.job_of(pod) is job:
             others = {value for key, value in raw.node_selector(pod) - nodes if key != raw.HOST}

@@ -7,7 +7,7 @@ it does where a reservation may hold the room.
 from collections import Counter
 from functools import partial
 
-from tests.simulator import raw
+from tests.simulator import devices, raw
 from tests.simulator.promises.open_queues import open_queue
 from tests.simulator.promises.overbooking import node_loads
 from tests.simulator.promises.protection import is_non_preemptible
@@ -29,7 +29,11 @@ class PendingCheck:
         wanted = [(count, pod_set["template"]) for count, pod_set in raw.wanted(workload)]
         if queue is None or not wanted or self._is_blocked(workload, queue):
             return
-        amounts = sum((raw.requests(template, count) for count, template in wanted), Counter())
+        if not devices.is_surely_countable(workload, self._server):
+            return
+        amounts = Counter()
+        for count, pod_set in raw.wanted(workload):
+            amounts += devices.more_quota(workload, pod_set, self._server, count)
         for flavor_resources in _combinations(workload, queue, amounts):
             if not self._is_usable(workload, queue, flavor_resources, wanted):
                 continue
@@ -82,12 +86,15 @@ class PendingCheck:
         """
         if raw.has_quota_reservation(workload) and not raw.may_run(workload):
             return True
+        if raw.is_in_backoff(workload, self._server.now):
+            return True
         unready = (each for each in self._reserving if not raw.has(each, "PodsReady"))
         if self._options.get("ready") == "block" and any(unready):
             return True
         root = self._trees.root(raw.name(queue))
         for other in self._server.all("Workload"):
             waits = raw.is_activated(other) and not raw.has(other, "Finished") and raw.wanted(other)
+            waits = waits and (raw.admission(other) or devices.is_countable(other, self._server))
             theirs = open_queue(self._server, other) if waits and other is not workload else None
             strict = theirs and theirs["spec"]["queueingStrategy"] == "StrictFIFO"
             if strict and self._trees.root(raw.name(theirs)) == root:
@@ -108,6 +115,10 @@ class PendingCheck:
         sizes = {each for _, each in wanted}
         if len(sizes) > 1 or not (asks or flavors_of(queue) == [flavor]):
             return False  # not sure to fit
+        if _is_placed_later(queue, flavor) and not raw.admission(workload):
+            return True
+        if not devices.is_sure_to_find(workload, self._server):
+            return False
         live = [pod for pod in self._server.all("Pod") if raw.is_live(pod, self._server.now)]
         loads, racks = node_loads(self._reserving, live), Counter()
         for node in self._server.all("Node"):
@@ -150,6 +161,11 @@ class PendingCheck:
                     stays = max(quota_of(theirs, flavor_resource)[0], kept[other, flavor_resource])
                     usage[other, flavor_resource] = min(usage[other, flavor_resource], stays)
         return not self._trees.limit_passed(name, flavor_resource, usage, amount)
+
+
+def _is_placed_later(queue, flavor):
+    checks = (each for each in raw.checks_of(queue) if each["name"] == raw.CAPACITY)
+    return any(flavor in each.get("onFlavors", [flavor]) for each in checks)
 
 
 def has_given_up_preempting(workload):

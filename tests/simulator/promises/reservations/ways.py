@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import chain, combinations_with_replacement, product
 from typing import NamedTuple
 
-from tests.simulator import raw
+from tests.simulator import devices, raw
 from tests.simulator.promises.quotas import flavors_of
 
 
@@ -35,7 +35,7 @@ def ways_to_run(workload, queue, forecast):
 
 def _ways_of_pod_set(workload, count, pod_set, queue, forecast):
     template, request = pod_set["template"], _topology_request(pod_set)
-    amounts = raw.requests(template, count)
+    amounts = devices.more_quota(workload, pod_set, forecast.source, count)
     # A pod that is restored from a backup keeps the nodes that it had.
     is_sure = not raw.node_selector(template)
     asks = bool(request.keys() & {"required", "preferred", "unconstrained"})
