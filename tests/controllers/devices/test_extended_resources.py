@@ -6,7 +6,6 @@ from tests import builders
 from tests.controllers.devices.device_cluster import (
     GPU,
     GPUS,
-    MAPPINGS,
     NIC,
     NICS,
     PARTITIONS,
@@ -103,13 +102,13 @@ def test_a_class_that_comes_or_goes_neither_stops_running_pods_nor_charges_them_
     assert cluster.is_admitted(job) and not cluster.stopping()
 
 
-@pytest.mark.parametrize("mappings", [MAPPINGS, []], ids=["mapped", "no mappings"])
-def test_placement_goes_by_it_only_while_some_node_lists_it(mappings):
-    cluster = DeviceCluster(mappings)
+@pytest.mark.parametrize("name", [GPUS, "unmapped"])
+def test_placement_goes_by_it_while_some_node_lists_it_or_its_class_is_unmapped(name):
+    cluster = DeviceCluster()
     cluster.use_topology("dra")
     cluster.device_queue(quota=OWN_AND_MAPPED)
-    plugin = cluster.create(device_class(extended=WHOLE_GPU), node("plugin", **{WHOLE_GPU: "1"}))
+    plugin = cluster.create(device_class(name, WHOLE_GPU), node("plugin", **{WHOLE_GPU: "1"}))
     job = cluster.create(builders.job(pod=asking(2)))
     assert not cluster.is_admitted(job)
     cluster.delete(plugin)
-    assert cluster.is_admitted(job)
+    assert cluster.is_admitted(job) == (name == GPUS)

@@ -75,7 +75,10 @@ _UNWATCHED = {
 
 
 def device_kinds(settings: Settings) -> tuple[AnyKind, ...]:
-    """Return the kinds that must be watched. A cluster need not serve them."""
+    """Return the kinds that must be watched. A cluster need not serve them.
+
+    Without mappings, the classes only tell why no node lists some resource that has a quota.
+    """
     if settings.device_mappings:
         return _DEVICE_KINDS
     return (DEVICE_CLASS,) if extended_resources.is_enabled(settings) else ()
@@ -91,7 +94,6 @@ class DeviceDemands:
         view: View,
     ) -> None:
         self._plain, self._settings, self._view = plain, settings, view
-        self._watches_classes = DEVICE_CLASS in device_kinds(settings)
         self.extended = ExtendedResources(settings, view)
         self.inventory = Inventory(view)
         self._charges = ClaimCharges(settings, self.inventory, view)
@@ -114,12 +116,13 @@ class DeviceDemands:
         return stated or bool(self._waiting.of(workload.meta.key))
 
     def with_extended_resources(self, demand: EffectiveRequests) -> EffectiveRequests:
-        """Return a demand in which the extended resources of DeviceClasses are devices."""
+        """Return a demand in which the extended resources of mapped classes are devices."""
         extended = self.extended
-        if not (self._watches_classes and self._view.all(DEVICE_CLASS)):
+        if not (self._settings.device_mappings and self._view.all(DEVICE_CLASS)):
             return demand
         classes = {name: extended.class_of(name) for name, n in demand.node.items() if n > 0}
-        backed = {name: device_class for name, device_class in classes.items() if device_class}
+        mapped = self._settings.device_mappings
+        backed = {name: each for name, each in classes.items() if each and each in mapped}
         if not backed:
             return demand
         names = {each: name for each in backed if (name := extended.mapped_name(each))}
@@ -158,7 +161,7 @@ class DeviceDemands:
 
     def changed(self, kind: AnyKind, old: Record | None, new: Record | None) -> list[Workload]:
         """Take in a change that the store already shows, and return the Workloads it may affect."""
-        if not self._watches_classes:
+        if not self._settings.device_mappings:
             return []
         if kind is NODE:
             return self._requesting(self._first_or_last_listed(old, new))
@@ -185,8 +188,7 @@ class DeviceDemands:
     def _affected(self, kind: AnyKind, old: Any, new: Any) -> Iterator[Key]:
         record = new or old
         if kind is POD:
-            if self._settings.device_mappings:
-                yield from self._waiting.update(record.meta.uid, new)
+            yield from self._waiting.update(record.meta.uid, new)
         elif kind is RESOURCE_CLAIM:
             for pod in () if old and new else pods_with(record, self._view):
                 yield from self._waiting.update(pod.meta.uid, pod)
