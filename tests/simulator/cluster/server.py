@@ -3,13 +3,15 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from tests.simulator import raw
+from tests.simulator import devices, raw
 from tests.simulator.cluster.field_owners import FieldOwners
 from tests.simulator.cluster.rules import as_created, broken_rule, normalised
 
 START = 1_800_000_000.0
 _POLICY_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
-_WITHOUT_GENERATION = ("Node", "Namespace")
+_WITHOUT_GENERATION = ("Node", "Namespace", "ResourceClaim", "ResourceClaimTemplate")
+# The answer to the deletion of one of these is the object, with no sign that it is gone.
+_ANSWERED_WITH_THE_OBJECT = ("PodTemplate", *devices.KINDS)
 
 
 class Call(NamedTuple):
@@ -182,6 +184,8 @@ class Server:
         if finalizers or grace:
             return old if new == old else self._store(old, new, by)
         self._remove(new if is_pod else old, by)
+        if old["kind"] in _ANSWERED_WITH_THE_OBJECT:
+            return self.events[old["kind"]][-1][0]
         return new if is_pod else {"kind": "Status", "metadata": {}, "status": "Success"}
 
     def _next_version(self, obj):

@@ -41,7 +41,8 @@ class Seen:
                 self.show(obj)
         elif body and body["kind"] != "Status":
             lingers = raw.finalizers(body) or body["metadata"].get("deletionGracePeriodSeconds")
-            self.show(body, gone=raw.deleting(body) and not lingers)
+            is_deleted = raw.deleting(body) or (exchange.call and exchange.call.verb == "delete")
+            self.show(body, gone=is_deleted and not lingers)
         elif body or (outcome == "not found" and exchange.call is None):
             self._forget(exchange.kind, key, exchange.known_uid)
 

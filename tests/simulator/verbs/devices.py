@@ -44,6 +44,7 @@ def publish(world, model, count, on=None):
         "driver": devices.DRIVER,
         **({"nodeName": on} if on else {"allNodes": True}),
         "pool": {"name": name, "generation": generation, "resourceSliceCount": 1},
+        "sharedCounters": [{"name": "card", "counters": {devices.COUNTER: {"value": "8"}}}],
         "devices": [device | {"name": f"gpu-{index}"} for index in range(count)],
     }
     new = builders.obj(devices.API, "ResourceSlice", name, spec=spec)
