@@ -479,8 +479,11 @@ def slot(workload, role):
     `resourceUsage`, since a claim template may have changed.
     """
     template, given = pod_sets(workload)[role]["template"], assignments(workload)[role]
-    if not may_use_devices(template) or not given["count"]:
-        return requests(template)
+    asked = requests(template)
+    # A waiting pod may have brought claims that its pod set lacks.
+    has_devices = may_use_devices(template) or given.get("resourceUsage", {}).keys() - asked.keys()
+    if not (has_devices and given["count"]):
+        return asked
     stated = {each: millis(n) // given["count"] for each, n in given["resourceUsage"].items()}
     return Counter(stated | {"cpu": cpu(template)})
 

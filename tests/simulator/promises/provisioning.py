@@ -27,6 +27,7 @@ class ProvisioningCheck:
     def __init__(self, server, reached):
         self._server, self._reached = server, reached
         self._beginnings = defaultdict(list)  # by the UID of a Workload
+        self._reserved_at = {}  # likewise: the time of the latest
         self._made_for = {}  # by the UID of a request
         self._provided = {}  # by the UID of a request: each count, and its template
         self._failures = Counter()  # by the UID of a Workload
@@ -179,9 +180,16 @@ class ProvisioningCheck:
             if keeps_quota and raw.capacity_state(old) == "Retry" != raw.capacity_state(new):
                 raise Violation(6, f"{raw.title(new)} keeps its quota for its next attempt")
             if raw.admission(new) and not raw.admission(old):
-                self._beginnings[raw.uid(new)].append(raw.version(new))
+                self._begin(new, was_evicted=raw.has(old, "Evicted"))
                 if self._server.now < self._paused_until.get(raw.uid(new), 0):
                     raise Violation(7, f"{raw.title(new)} tries again before its pause is over")
+
+    def _begin(self, workload, was_evicted):
+        """A pause that is undone within the second of the reservation leaves no trace of itself."""
+        uid, second = raw.uid(workload), raw.changed_at(workload, "QuotaReserved")
+        if was_evicted or self._reserved_at.get(uid) != second:
+            self._beginnings[uid].append(raw.version(workload))
+        self._reserved_at[uid] = second
 
     def _count_failures(self, old, new):
         """The count starts afresh with a deactivation, or an eviction after a success."""

@@ -187,6 +187,9 @@ def _check_devices(subject, template, workload, seen):
         return  # It has only waited for its node. Larger partitions stop no work that has started.
     else:
         asked = devices.demand_of_pod(subject, seen)
+        if raw.at(raw.controller(workload), "kind") in raw.JOB_KINDS:
+            # A job's pod is only charged for a larger claim, until the template is seen to grow.
+            asked &= devices.least_demand(template, workload, seen)
     if devices.exceeds(asked, workload, raw.label(template, raw.POD_SET)):
         raise Violation(4, f"{raw.title(subject)} starts with more devices than are charged")
 

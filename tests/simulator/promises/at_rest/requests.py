@@ -36,6 +36,7 @@ def _check_workload(workload, requests, config, server):
     can_ask = config and all(server.get("ResourceFlavor", each) for each in raw.flavors(workload))
     if raw.capacity_state(workload) != "Pending" or not can_ask or _is_in_the_way(workload, server):
         return
+    requests = [each for each in requests if not raw.deleting(each)]
     if len(requests) != 1:
         raise dead_end(workload, f"has quota, and waits with {len(requests)} requests")
     [request] = requests
