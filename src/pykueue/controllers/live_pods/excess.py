@@ -77,7 +77,7 @@ class _PodSetSlots:
         self.slot = {name: -(-amount // count) for name, amount in assignment.usage.items()}
         self.pods: list[tuple[LivePodShape, Amounts, int]] = []  # shape, requests and count
 
-    def charge(self, shape: LivePodShape) -> Amounts:
+    def charge_for(self, shape: LivePodShape) -> Amounts:
         """Return what one pod of a shape is charged in all."""
         charge = {**self._charge_of(dict(shape.requests), self.assignment), "pods": 1}
         for resource, amount in shape.devices:
@@ -86,12 +86,12 @@ class _PodSetSlots:
 
     def take(self, shape: LivePodShape, count: int) -> None:
         """Count `count` pods of one shape against the slots, even if too few are vacant."""
-        self.pods.append((shape, self.charge(shape), count))
+        self.pods.append((shape, self.charge_for(shape), count))
         self.vacancies -= count
 
     def distance(self, shape: LivePodShape) -> tuple[int, int]:
         """Count the resources in which a pod is larger than a slot, and in which it is smaller."""
-        requests = self.charge(shape)
+        requests = self.charge_for(shape)
         differences = [requests.get(name, 0) - amount for name, amount in self.slot.items()]
         larger = sum(1 for difference in differences if difference > 0)
         smaller = sum(1 for difference in differences if difference < 0)
