@@ -3,6 +3,7 @@
 from e2e.support.basics import waits
 from e2e.support.devices import API, MAPPINGS, claiming
 from e2e.support.sandbox import control_plane, started_manager
+from e2e.support.waiting import eventually
 from e2e.support.world import World, condition
 
 
@@ -14,6 +15,8 @@ def test_all_other_work_is_admitted(tmp_path_factory):
         world.queue(cpu=2, queueingStrategy="StrictFIFO")
         sets = [{"name": "main", "count": 1, "template": claiming("gpus")}]
         stuck = waits(world, world.workload("claiming", podSets=sets), "Inadmissible", seconds=0)
-        assert f"does not serve {API}" in condition(stuck, "QuotaReserved")["message"]
         world.job()
         world.runs(1)
+        # The manager concludes that only once discovery has lacked the API twice.
+        told = f"does not serve {API}"
+        eventually(lambda: told in condition(world.kube.get(stuck), "QuotaReserved")["message"], 30)
