@@ -133,6 +133,12 @@ RESOURCE_SLICE = Kind(
     namespaced=False,
     parse=ResourceSlice.parse,
 )
+DEVICE_KINDS: tuple[AnyKind, ...] = (
+    DEVICE_CLASS,
+    RESOURCE_CLAIM_TEMPLATE,
+    RESOURCE_CLAIM,
+    RESOURCE_SLICE,
+)
 EVENT = Kind(
     "", "v1", "Event", "events", namespaced=True, parse=Unstructured.parse
 )  # written, never watched

@@ -78,10 +78,8 @@ class Demands:
         ]
 
     def _compute(self, pod_set: PodSet, namespace: str) -> EffectiveRequests:
-        items, overhead_of = (
-            limit_items(namespace, self._view),
-            partial(class_overhead, view=self._view),
-        )
+        items = limit_items(namespace, self._view)
+        overhead_of = partial(class_overhead, view=self._view)
         return effective_requests(pod_set, items, overhead_of, self._settings)
 
 

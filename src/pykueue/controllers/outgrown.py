@@ -114,7 +114,7 @@ class OutgrownAdmissions:
         """Describe each resource of which a slot has less than `charge` and `beside` together."""
         for resource, amount in charge.amounts.items():
             needed = amount + beside.get(resource, 0)
-            slot = -(-assignment.usage.get(resource, 0) // assignment.count)
+            slot = assignment.slot.get(resource, 0)
             if needed > slot and not self._is_ignored(resource, admission):
                 text = (
                     f"a pod of pod set {assignment.name} would now get "

@@ -19,6 +19,7 @@ from pykueue.api import names
 from pykueue.api.conversion import ConversionError, convert
 from pykueue.api.kinds import (
     ADMISSION_CHECK,
+    DEVICE_KINDS,
     NAMESPACE,
     NODE,
     POD,
@@ -55,7 +56,7 @@ from pykueue.planning.in_memory_api import key_of
 from pykueue.planning.in_memory_cluster import SETTLING_SECONDS, DoesNotSettle, InMemoryCluster
 from pykueue.planning.kind_names import KindChecker
 from pykueue.planning.label_advice import misplaced_keys
-from pykueue.planning.missing_kinds import DEVICE_KINDS, unwatched_kinds
+from pykueue.planning.missing_kinds import unwatched_kinds
 from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.occupants import Occupants
 from pykueue.planning.plan_observer import PlanObserver

@@ -14,7 +14,7 @@ from pykueue.api.configuration import ConfigurationError
 from pykueue.api.configuration.loading import only_configuration, parse_configuration
 from pykueue.api.faults import Fault
 from pykueue.api.job_kinds import parse_declarations
-from pykueue.api.kinds import AnyKind
+from pykueue.api.kinds import DEVICE_KINDS, AnyKind
 from pykueue.api.manifests import ManifestError, objects_in, read_manifests
 from pykueue.api.objects import Obj, dig, without_blanks
 from pykueue.api.provisioning import PROVISIONING_KINDS, PROVISIONING_REQUEST_CONFIG
@@ -23,13 +23,7 @@ from pykueue.api.syntax import quoted
 from pykueue.api.times import format_time, parse_time, read_time
 from pykueue.integrations.kinds.declared import value_at
 from pykueue.integrations.registry import built_in_frameworks
-from pykueue.planning.missing_kinds import (
-    DEVICE_KINDS,
-    Missing,
-    describe_missing,
-    full_name,
-    missing_from,
-)
+from pykueue.planning.missing_kinds import Missing, describe_missing, full_name, missing_from
 from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.pruning import TEXT, TIME, Fields, MapOf, pruned
 from pykueue.planning.redaction import queueing_settings, without_messages

@@ -9,21 +9,12 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 
 from pykueue.api.kinds import (
-    DEVICE_CLASS,
-    RESOURCE_CLAIM,
-    RESOURCE_CLAIM_TEMPLATE,
-    RESOURCE_SLICE,
+    DEVICE_KINDS,
     AnyKind,
 )
 from pykueue.api.provisioning import PROVISIONING_KINDS, PROVISIONING_REQUEST
 from pykueue.core.view import Unwatched
 
-DEVICE_KINDS: tuple[AnyKind, ...] = (
-    DEVICE_CLASS,
-    RESOURCE_CLAIM_TEMPLATE,
-    RESOURCE_CLAIM,
-    RESOURCE_SLICE,
-)
 # A cluster can be planned on without these.
 DISPENSABLE_KINDS = (*DEVICE_KINDS, *PROVISIONING_KINDS)
 PLANNER_ROLE = "kueue-planner-role"

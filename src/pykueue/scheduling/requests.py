@@ -58,8 +58,8 @@ def _as_admitted(demand: EffectiveRequests, assignment: PodSetAssignment) -> Eff
     """
     if not assignment.count:
         return demand
-    usage = ((name, amount) for name, amount in assignment.usage.items() if name != "pods")
-    return demand._replace(quota={name: -(-amount // assignment.count) for name, amount in usage})
+    quota = {name: amount for name, amount in assignment.slot.items() if name != "pods"}
+    return demand._replace(quota=quota)
 
 
 def fewest_pods_request(requests: Sequence[PodSetRequest], resource: str) -> int:

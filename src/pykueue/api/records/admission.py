@@ -21,6 +21,12 @@ class PodSetAssignment(NamedTuple):
     topology: Obj | None = None  # the v1beta2 `topologyAssignment`, as stored
     delayed_topology: str | None = None  # Pending or Ready
 
+    @property
+    def slot(self) -> Amounts:
+        """The usage of one pod, rounded up."""
+        pods = max(1, self.count)
+        return {name: -(-amount // pods) for name, amount in self.usage.items()}
+
     @classmethod
     def parse(cls, obj: Obj, default_count: int) -> "PodSetAssignment":
         """Parse one entry. `default_count` is the pod set's, for an entry without a count."""

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache, partial
 from itertools import chain
 from operator import attrgetter
 from sys import intern
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import orjson
 
@@ -328,3 +328,10 @@ class Unstructured:
     @classmethod
     def parse(cls, obj: Obj) -> Self:
         return cls(Meta.parse(obj), without_bookkeeping(obj))
+
+
+def same_but_for_meta(old: Any, new: Any) -> bool:
+    """Return whether two records of one kind, or None, differ in nothing but their metadata."""
+    if old is None or new is None:
+        return old is new
+    return bool(old._replace(meta=new.meta) == new)

@@ -15,6 +15,7 @@ from pykueue.api.device_faults import DeviceCause, DeviceFault
 from pykueue.api.effective_requests import EffectiveRequests, quota_requests
 from pykueue.api.kinds import (
     DEVICE_CLASS,
+    DEVICE_KINDS,
     NODE,
     POD,
     RESOURCE_CLAIM,
@@ -32,7 +33,7 @@ from pykueue.api.records.devices import (
     ResourceClaimTemplate,
     class_resource,
 )
-from pykueue.api.records.meta import Record
+from pykueue.api.records.meta import Record, same_but_for_meta
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.settings import Settings
 from pykueue.controllers.devices import extended_resources
@@ -42,7 +43,7 @@ from pykueue.controllers.devices.extended_resources import (
     listed_resources,
     renamed,
 )
-from pykueue.controllers.devices.held_devices import is_unchanged, pods_with
+from pykueue.controllers.devices.held_devices import pods_with
 from pykueue.controllers.devices.inventory import Inventory
 from pykueue.controllers.devices.waiting_pods import WaitingPod, WaitingPods
 from pykueue.core.turns import yielding
@@ -65,7 +66,6 @@ _PODS_BY_TEMPLATE = Index(
 )
 _TEMPLATES_BY_SPEC = Index(RESOURCE_CLAIM_TEMPLATE, lambda template: [template.spec])
 _RESOURCE_CLAIMS_BY_SPEC = Index(RESOURCE_CLAIM, lambda claim: [claim.spec])
-_DEVICE_KINDS = DEVICE_CLASS, RESOURCE_CLAIM_TEMPLATE, RESOURCE_CLAIM, RESOURCE_SLICE
 _TOLERATED = DeviceCause.UNMAPPED, DeviceCause.SHARED
 _UNWATCHED = {
     Unwatched.NO_CRD: "the cluster does not serve {0.api_version}, new in Kubernetes 1.34",
@@ -80,7 +80,7 @@ def device_kinds(settings: Settings) -> tuple[AnyKind, ...]:
     Without mappings, the classes only tell why no node lists some resource that has a quota.
     """
     if settings.device_mappings:
-        return _DEVICE_KINDS
+        return DEVICE_KINDS
     return (DEVICE_CLASS,) if extended_resources.is_enabled(settings) else ()
 
 
@@ -165,7 +165,7 @@ class DeviceDemands:
             return []
         if kind is NODE:
             return self._requesting(self._first_or_last_listed(old, new))
-        if kind is POD or kind in _DEVICE_KINDS:
+        if kind is POD or kind in DEVICE_KINDS:
             keys = dict.fromkeys(self._affected(kind, old, new))
             return [
                 workload for key in yielding(keys) if (workload := self._view.get(WORKLOAD, key))
@@ -193,13 +193,13 @@ class DeviceDemands:
             for pod in () if old and new else pods_with(record, self._view):
                 yield from self._waiting.update(pod.meta.uid, pod)
         elif kind is RESOURCE_CLAIM_TEMPLATE:
-            if not is_unchanged(old, new):
+            if not same_but_for_meta(old, new):
                 yield from self._using_template(record)
         elif kind is RESOURCE_SLICE:
             yield from self._using(
                 self._charges.selections_changed(self.inventory.changed(old, new))
             )
-        elif not is_unchanged(old, new):
+        elif not same_but_for_meta(old, new):
             yield from self._using(self._charges.class_changed(record.meta.name))
             names = {
                 each.extended_resource for each in (old, new) if each and each.extended_resource

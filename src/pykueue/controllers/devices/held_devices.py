@@ -16,6 +16,7 @@ from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts, amounts_per_unit
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.devices import AllocatedDevice, ResourceClaim
+from pykueue.api.records.meta import same_but_for_meta
 from pykueue.api.settings import DeviceMapping, Settings
 from pykueue.controllers.devices.inventory import Inventory
 from pykueue.core.turns import yielding
@@ -32,11 +33,6 @@ _RESOURCE_CLAIMS_BY_POOL = Index(
 def pods_with(claim: ResourceClaim, view: View) -> Iterator[Pod]:
     """Yield the pods that use a ResourceClaim, and have not ended."""
     return yielding(view.find(_PODS_BY_RESOURCE_CLAIM, claim.meta.key))
-
-
-def is_unchanged(old: Any, new: Any) -> bool:
-    """Return whether two records of one object differ in nothing but their metadata."""
-    return bool(old and new and old._replace(meta=new.meta) == new)
 
 
 class HeldDevices:
@@ -64,7 +60,7 @@ class HeldDevices:
     def affected_pods(self, kind: AnyKind, old: Any, new: Any) -> Iterator[Pod]:
         """Yield the pods whose charge may follow a change to a ResourceClaim or a ResourceSlice."""
         record = new or old
-        if kind is RESOURCE_CLAIM and not is_unchanged(old, new):
+        if kind is RESOURCE_CLAIM and not same_but_for_meta(old, new):
             yield from pods_with(record, self._view)
         elif kind is RESOURCE_SLICE and record.driver in self._counted_drivers:
             for claim in self._view.find(_RESOURCE_CLAIMS_BY_POOL, (record.driver, record.pool)):

@@ -32,11 +32,11 @@ from pykueue.api.objects import EMPTY
 from pykueue.api.quantity import Amounts
 from pykueue.api.records.cluster import Node, Pod
 from pykueue.api.records.devices import class_resource
-from pykueue.api.records.meta import Record
+from pykueue.api.records.meta import Record, same_but_for_meta
 from pykueue.api.records.resource_slices import ResourceSlice
 from pykueue.api.settings import Settings
 from pykueue.controllers.devices.extended_resources import ExtendedResources
-from pykueue.controllers.devices.held_devices import is_unchanged, pods_with
+from pykueue.controllers.devices.held_devices import pods_with
 from pykueue.controllers.devices.inventory_tally import Budget, Expression, Tally
 from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
@@ -78,9 +78,9 @@ class NodeDevices:
             return []
         if kind is RESOURCE_SLICE and self._selectors:
             return list(self._recount({each.node for each in (old, new) if each}))
-        if kind is RESOURCE_CLAIM and self._selectors and not is_unchanged(old, new):
+        if kind is RESOURCE_CLAIM and self._selectors and not same_but_for_meta(old, new):
             return [(POD, pod) for pod in pods_with(new or old, self._view)]
-        if kind is DEVICE_CLASS and not is_unchanged(old, new):
+        if kind is DEVICE_CLASS and not same_but_for_meta(old, new):
             return list(self._start_afresh())
         if kind is TOPOLOGY and not (old and new) and len(self._view.all(TOPOLOGY)) == bool(new):
             return list(self._start_afresh())

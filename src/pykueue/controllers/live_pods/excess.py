@@ -72,9 +72,7 @@ class _PodSetSlots:
     def __init__(self, assignment: PodSetAssignment, slots: int, charge_of: ChargeOf) -> None:
         self.assignment, self._charge_of = assignment, charge_of
         self.vacancies = slots  # negative if there are more pods than slots
-        count = max(1, assignment.count)
-        # The size of one slot, rounded up.
-        self.slot = {name: -(-amount // count) for name, amount in assignment.usage.items()}
+        self.slot = assignment.slot
         self.pods: list[tuple[LivePodShape, Amounts, int]] = []  # shape, requests and count
 
     def charge_for(self, shape: LivePodShape) -> Amounts:

@@ -16,6 +16,7 @@ inadmissible Workloads to try again.
 from collections.abc import Iterable
 
 from pykueue.api.records.cluster import Node
+from pykueue.api.records.meta import same_but_for_meta
 from pykueue.api.records.queues import ResourceFlavor, Topology
 from pykueue.api.topology_assignment import DomainValues
 from pykueue.core.turns import yield_point
@@ -142,7 +143,7 @@ class FlavorTrees:
         A heartbeat cannot.
         """
         old = self.usage.nodes.get(name)
-        if old and new and _same_but_for_meta(old, new) and old.meta.labels == new.meta.labels:
+        if old and new and same_but_for_meta(old, new) and old.meta.labels == new.meta.labels:
             self.usage.nodes[name] = new  # so that the older record can be freed
             return False
         self.version += 1
@@ -161,7 +162,7 @@ class FlavorTrees:
         old = self.flavors.pop(name, None)
         if new:
             self.flavors[name] = new
-        if _same_but_for_meta(old, new):
+        if same_but_for_meta(old, new):
             return False
         self.drop_all_trees()
         return True
@@ -185,11 +186,3 @@ class FlavorTrees:
         self.usage_version += 1
         self._trees.clear()
         self._capacities.clear()
-
-
-def _same_but_for_meta(
-    old: Node | ResourceFlavor | None, new: Node | ResourceFlavor | None
-) -> bool:
-    if old is None or new is None:
-        return old is new
-    return old._replace(meta=new.meta) == new
