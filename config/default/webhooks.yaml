@@ -512,6 +512,39 @@ webhooks:
           oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
           oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
           oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
+  - name: mrayservice.kb.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /mutate-ray-io-v1-rayservice
+    failurePolicy: Fail
+    rules:
+      - apiGroups: ["ray.io"]
+        apiVersions: [v1]
+        resources: [rayservices]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - kueue-system
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: queued
+        expression: >-
+          object.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          object.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          object.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue() ||
+          oldObject != null && (
+          oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
   - name: mstatefulset.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -643,6 +676,10 @@ webhooks:
       - apiGroups: ["ray.io"]
         apiVersions: [v1]
         resources: [rayjobs]
+        operations: [CREATE]
+      - apiGroups: ["ray.io"]
+        apiVersions: [v1]
+        resources: [rayservices]
         operations: [CREATE]
       - apiGroups: ["apps"]
         apiVersions: [v1]
@@ -1187,6 +1224,39 @@ webhooks:
           oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
           oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
           oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
+  - name: vrayservice.kb.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /validate-ray-io-v1-rayservice
+    failurePolicy: Fail
+    rules:
+      - apiGroups: ["ray.io"]
+        apiVersions: [v1]
+        resources: [rayservices]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - kueue-system
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: queued
+        expression: >-
+          object.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          object.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          object.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue() ||
+          oldObject != null && (
+          oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
   - name: vstatefulset.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -1424,6 +1494,10 @@ webhooks:
       - apiGroups: ["ray.io"]
         apiVersions: [v1]
         resources: [rayjobs]
+        operations: [CREATE, UPDATE]
+      - apiGroups: ["ray.io"]
+        apiVersions: [v1]
+        resources: [rayservices]
         operations: [CREATE, UPDATE]
       - apiGroups: ["apps"]
         apiVersions: [v1]

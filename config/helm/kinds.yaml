@@ -73,6 +73,13 @@ ray.io/rayjob:
   plural: rayjobs
   rights: {"": [patch, delete], status: [patch], finalizers: [update]}
   roles: true
+ray.io/rayservice:
+  group: ray.io
+  version: v1
+  kind: RayService
+  plural: rayservices
+  rights: {"": [patch, delete], finalizers: [update]}
+  roles: true
 workload.codeflare.dev/appwrapper:
   group: workload.codeflare.dev
   version: v1beta2

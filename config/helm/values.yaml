@@ -37,6 +37,7 @@ config:
       - jobset.x-k8s.io/jobset
       - ray.io/raycluster
       - ray.io/rayjob
+      - ray.io/rayservice
       - workload.codeflare.dev/appwrapper
       - pod
       - deployment

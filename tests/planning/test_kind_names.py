@@ -58,7 +58,7 @@ def test_a_wrong_spelling_is_refused(header, remedy):
         "scheduling.k8s.io/v1alpha1 Workload",
         "kubeflow.org/v1 Notebook",
         "kubeflow.org/v1 MXJob",
-        "ray.io/v1 RayService",
+        "ray.io/v1 RayCronJob",
         "kueue.x-k8s.io/v1beta1 MultiKueueConfig",
         "example.com/v1 Widget",
     ],

@@ -13,6 +13,7 @@ integrations:
     - jobset.x-k8s.io/jobset
     - ray.io/raycluster
     - ray.io/rayjob
+    - ray.io/rayservice
     - workload.codeflare.dev/appwrapper
     - pod
     - deployment

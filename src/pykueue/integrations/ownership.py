@@ -54,6 +54,7 @@ _CHILD_KINDS: dict[_GroupKind, set[_GroupKind]] = {
     ("kubeflow.org", "MPIJob"): {_POD, _JOB},
     ("jobset.x-k8s.io", "JobSet"): {_POD, _JOB},
     ("ray.io", "RayJob"): {_POD, _JOB, _RAY_CLUSTER},
+    ("ray.io", "RayService"): {_POD, _RAY_CLUSTER},
     _RAY_CLUSTER: {_POD, _JOB},
     _JOB: {_POD},
     ("apps", "Deployment"): {_REPLICA_SET},

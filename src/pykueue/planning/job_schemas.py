@@ -38,6 +38,7 @@ _RAY_CLUSTER = Fields(
     gcsFaultToleranceOptions=Fields(),
     workerGroupSpecs=ListOf(Fields(minReplicas="int32", maxReplicas="int32", suspend=FLAG)),
 )
+_SERVICE_STATUS = Fields(rayClusterName=TEXT, rayClusterStatus=Fields(state=TEXT))
 _STAGE = Fields(
     template=Fields(spec=Fields(parallelism=COUNT, completions=COUNT)),
     dependsOn=ListOf(Fields(name=TEXT, status=TEXT)),
@@ -77,6 +78,10 @@ _REFINEMENTS = {
             submitterPodTemplate=POD_TEMPLATE,
         ),
         status=Fields(jobStatus=TEXT, jobDeploymentStatus=TEXT, startTime=TIME),
+    ),
+    "ray.io/rayservice": Fields(
+        spec=Fields(rayClusterConfig=_RAY_CLUSTER),
+        status=Fields(activeServiceStatus=_SERVICE_STATUS, pendingServiceStatus=_SERVICE_STATUS),
     ),
 }
 

@@ -14,7 +14,7 @@ OFF = {"spec": {"active": False}}
 
 @pytest.fixture
 def cluster():
-    cluster = Cluster(frameworks=(*built_in_frameworks(), "ray.io/rayservice"))
+    cluster = Cluster(frameworks=tuple(built_in_frameworks()))
     cluster.create(builders.flavor(nodeLabels={"pool": "a"}))
     cluster.queue(quotas={"default": {"cpu": 100, "memory": "9Gi"}})
     return cluster
@@ -51,6 +51,11 @@ def rayjob(**spec):
     return queued("ray.io/v1", "RayJob", "demo", "main", **spec)
 
 
+def rayservice(**spec):
+    spec = {"serveConfigV2": "applications: []", "rayClusterConfig": ray_spec()} | spec
+    return queued("ray.io/v1", "RayService", "demo", "main", **spec)
+
+
 def appwrapper(path="template.spec.jobs[1].template", kind="Any"):
     wrapped = {"kind": kind, "spec": {"jobs": [{}, {"template": template()}]}}
     component = {"template": wrapped, "podSets": [{"path": path, "replicas": 3}]}
@@ -81,6 +86,7 @@ POD_SETS = {
     "MPIJob": (mpijob(), {"launcher": 1, "worker": 2}),
     "RayCluster": (raycluster(), {"head": 1, "slices": 8}),
     "RayJob": (rayjob(), {"head": 1, "slices": 8, "submitter": 1}),
+    "RayService": (rayservice(), {"head": 1, "slices": 8}),
     "RayJob with a sidecar": (rayjob(submissionMode="SidecarMode"), {"head": 1, "slices": 8}),
     "AppWrapper": (appwrapper(), {"demo-0": 3}),
 }
@@ -214,10 +220,6 @@ def test_the_pod_of_a_wrapped_deployment_is_not_queued_again(cluster):
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "rs", "uid": "rs"}
     pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
     assert "schedulingGates" not in cluster.create(pod)["spec"] and len(cluster.workloads()) == 1
-
-
-def test_a_framework_that_is_not_built_is_named(cluster):
-    assert cluster.engine.unsupported_frameworks == ["ray.io/rayservice"]
 
 
 @pytest.mark.parametrize("external", [(), ("RayCluster.v1.ray.io",)])

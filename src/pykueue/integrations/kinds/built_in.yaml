@@ -93,3 +93,14 @@ items:
       ready: {field: status.rayClusterStatus.state, oneOf: [ready]}
       succeeded: {field: status.jobDeploymentStatus, oneOf: [Complete]}  # ray.py reads jobStatus too
       failed: {field: status.jobDeploymentStatus, oneOf: [Failed, ValidationFailed]}
+
+  - apiVersion: pykueue/v1
+    kind: JobKind
+    job: {group: ray.io, version: v1, kind: RayService, plural: rayservices}
+    suspend: spec.rayClusterConfig.suspend
+    podSets:
+      - {name: head, template: spec.rayClusterConfig.headGroupSpec.template}
+      - {forEach: spec.rayClusterConfig.workerGroupSpecs, nameFrom: groupName, template: template, count: [replicas, numOfHosts]}  # within bounds: see ray.py
+    status:
+      suspended: {field: status.*.rayClusterStatus.state, oneOf: [suspended]}  # of each cluster: see ray_service.py
+      ready: {condition: Ready}

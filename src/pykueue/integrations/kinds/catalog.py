@@ -15,11 +15,12 @@ from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.kinds.kubeflow import KubeflowJob
 from pykueue.integrations.kinds.mpi import MPIJob
 from pykueue.integrations.kinds.ray import RayCluster, RayJob
+from pykueue.integrations.kinds.ray_service import RayService
 
 ENTRY_POINT_GROUP = "pykueue.job_kinds"
 
 # The kinds in built_in.yaml that have a class of their own. The others are Kubeflow's.
-_REFINED = {kind.__name__: kind for kind in (JobSet, MPIJob, RayCluster, RayJob)}
+_REFINED = {kind.__name__: kind for kind in (JobSet, MPIJob, RayCluster, RayJob, RayService)}
 _declared_kinds: dict[str, DeclaredKind] = {}  # by the JSON of the declaration
 
 
