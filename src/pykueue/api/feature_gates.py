@@ -20,7 +20,8 @@ def _names(text: str) -> frozenset[str]:
 # On by default, and obeyed when turned off.
 SWITCHABLE = _names("""
     AdmissionFairSharing AdmissionGatedBy AssignQueueLabelsForPods
-    CleanupProvisioningRequestsOnEviction FairSharingPreemptWithinNominal
+    CleanupProvisioningRequestsOnEviction ElasticJobsViaWorkloadSlices
+    FairSharingPreemptWithinNominal
     FairSharingPrioritizeNonBorrowing FinishOrphanedWorkloads FlavorFungibility KueueDRAIntegration
     KueueDRAIntegrationExtendedResource KueueDRAIntegrationPartitionableDevices
     KueueDRARejectWorkloadsWhenDRADisabled LWSImmutableGroupSize LocalQueueMetrics
@@ -41,7 +42,7 @@ ALWAYS_ON = _names("""
 """)
 # On by default in Kueue, for features that pykueue leaves out.
 LEFT_OUT = _names("""
-    DeferRayServiceFinalizationForRedisCleanup ElasticJobsViaWorkloadSlices MultiKueue
+    DeferRayServiceFinalizationForRedisCleanup MultiKueue
     MultiKueueAdaptersForCustomJobs MultiKueueIncrementalDispatcherConfig
     MultiKueueIncrementalDispatcherRespectConfigOrder MultiKueueRemoteSpecSync
     ValidateRayAndSparkJobUpdates

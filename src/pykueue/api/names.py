@@ -26,6 +26,9 @@ ROLE_ANNOTATION = _PREFIX + "role-hash"
 ADMISSION_GATED_BY_ANNOTATION = _PREFIX + "admission-gated-by"
 SUSPENDING_PARENT_ANNOTATION = _PREFIX + "pod-suspending-parent"
 ELASTIC_JOB_ANNOTATION = _PREFIX + "elastic-job"
+# The name of an elastic job's first Workload slice. It is on every slice, and on the pods.
+FIRST_SLICE_ANNOTATION = _PREFIX + "workload-slice-name"
+REPLACES_ANNOTATION = _PREFIX + "workload-slice-replacement-for"  # NAMESPACE/NAME
 GROUP_WORKLOAD_ANNOTATION = _PREFIX + "is-group-workload"
 
 PAUSED_ANNOTATION = "pykueue/paused"  # a user wants the object stopped and without quota
@@ -60,6 +63,7 @@ PREEMPTIBLE_ANNOTATION = "pykueue/preemptible"  # on a WorkloadPriorityClass
 
 IN_USE_FINALIZER = _PREFIX + "resource-in-use"
 ADMISSION_GATE = _PREFIX + "admission"
+ELASTIC_GATE = _PREFIX + "elastic-job"
 TOPOLOGY_GATE = _PREFIX + "topology"
 
 DEFAULT_LOCAL_QUEUE = "default"

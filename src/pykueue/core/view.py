@@ -121,11 +121,15 @@ class View(Protocol):
         """
 
 
-# These three are looked up by the owner's UID.
-WORKLOADS_BY_OWNER = for_webhooks(Index(WORKLOAD, lambda wl: [o.uid for o in wl.meta.owners]))
+# These three are looked up by the owner's UID. A slice that is superseded is no longer its job's.
+WORKLOADS_BY_OWNER = for_webhooks(
+    Index(WORKLOAD, lambda wl: [] if wl.is_superseded else [o.uid for o in wl.meta.owners])
+)
 WORKLOADS_BY_CONTROLLER = for_webhooks(
-    Index(WORKLOAD, lambda wl: [owner.uid] if (owner := wl.meta.controller) else [])
+    Index(
+        WORKLOAD, lambda wl: [o.uid] if (o := wl.meta.controller) and not wl.is_superseded else []
+    )
 )
 PODS_BY_CONTROLLER = Index(POD, lambda pod: [o.uid for o in pod.meta.owners if o.controller])
-# This is looked up by the key of the Workload that a pod's annotation names.
+# This is looked up by `Workload.pods_key`.
 PODS_BY_WORKLOAD = Index(POD, lambda pod: [key] if (key := pod.workload) else [])

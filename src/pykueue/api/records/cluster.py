@@ -113,8 +113,11 @@ class Pod(NamedTuple):
 
     @property
     def workload(self) -> Key | None:
-        """The key of the Workload that the pod was started under, from its annotation."""
-        name = self.meta.annotations.get(names.WORKLOAD_ANNOTATION)
+        """The `Workload.pods_key` of what the pod was started under, from its annotations."""
+        annotations = self.meta.annotations
+        name = annotations.get(names.FIRST_SLICE_ANNOTATION)
+        if not name or names.ROLE_ANNOTATION in annotations:  # No queued pod is elastic.
+            name = annotations.get(names.WORKLOAD_ANNOTATION)
         return (self.meta.namespace, name) if name else None
 
     def is_live(self, now: float) -> bool:
@@ -176,6 +179,7 @@ def _is_managed(metadata: Obj, gates: tuple[str, ...]) -> bool:
         or names.MANAGED in (metadata.get("finalizers") or ())
         or names.ADMISSION_GATE in gates
         or names.TOPOLOGY_GATE in gates
+        or names.ELASTIC_GATE in gates
     )
 
 

@@ -45,6 +45,10 @@ FINISHED = "Finished"
 ON_HOLD = "OnHold"  # the one reason that Kueue's API defines as a state
 GATED = "AdmissionGated"  # a reason of QuotaReserved
 SCALING_UP = "ScalingUp"  # the reason of Requeued while a running StatefulSet waits for more quota
+SLICE_REPLACED = "WorkloadSliceReplaced"  # a reason of Finished
+OUT_OF_SYNC = "OutOfSync"  # a reason of Finished
+# The reason of Admitted while a slice waits for its checks, and the pods of the last one run on.
+INHERITED_PODS = "InheritedPods"
 
 # Reasons of the Evicted condition. With an underlying cause, the first becomes the second followed
 # by that cause, as in DeactivatedDueToAdmissionCheck.
@@ -232,6 +236,48 @@ class Workload(NamedTuple):
         return self.is_true(FINISHED)
 
     @property
+    def is_elastic(self) -> bool:
+        """Whether this is a slice of an elastic job. `core/slices.py` has the terms."""
+        return self.meta.annotations.get(names.ELASTIC_JOB_ANNOTATION) == "true"
+
+    @property
+    def pods_key(self) -> Key:
+        """The key by which its pods name it: that of the first slice, or else its own."""
+        meta = self.meta
+        return meta.namespace, meta.annotations.get(names.FIRST_SLICE_ANNOTATION) or meta.name
+
+    @property
+    def replaces(self) -> Key | None:
+        """The key of the slice that this one was made to replace, which may be long gone."""
+        if text := self.meta.annotations.get(names.REPLACES_ANNOTATION):
+            namespace, _, name = text.partition("/")
+            return namespace, name
+        return None
+
+    def may_replace(self, old: "Workload") -> bool:
+        """Return whether both are unfinished slices of one chain, and this one names the other."""
+        return (
+            self.replaces == old.meta.key != self.meta.key
+            and self.is_elastic
+            and old.is_elastic
+            and self.meta.namespace == old.meta.namespace
+            and self.meta.controller == old.meta.controller
+            and not (self.is_finished or old.is_finished)
+        )
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether this is a slice that was finished because its chain went on without it.
+
+        Kueue gives the reason OutOfSync to a slice that it finds to be one too many.
+        """
+        finished = self.conditions.get(FINISHED)
+        if finished is None or not finished.is_true:
+            return False
+        is_slice = names.FIRST_SLICE_ANNOTATION in self.meta.annotations
+        return finished.reason == SLICE_REPLACED or (is_slice and finished.reason == OUT_OF_SYNC)
+
+    @property
     def eviction(self) -> EvictionInfo | None:
         """The last eviction, or None if there was none or the Workload has had quota since."""
         if not self.is_true(EVICTED):
@@ -332,6 +378,15 @@ class Workload(NamedTuple):
         return self.has_quota_reservation and self.is_true(ADMITTED)
 
     @property
+    def running_since(self) -> float | None:
+        """Since when it has had the right to pods, by its own admission or an earlier slice's."""
+        admitted = self.conditions.get(ADMITTED)
+        if admitted is None or not self.has_quota_reservation:
+            return None
+        has_right = admitted.is_true or admitted.reason == INHERITED_PODS
+        return admitted.changed_at if has_right else None
+
+    @property
     def must_release_quota(self) -> bool:
         """Whether the Workload has to stop, and so will release any quota without a preemption."""
         return (
@@ -397,8 +452,12 @@ class Workload(NamedTuple):
         return max(0, pod_set.count - self.reclaimable.get(pod_set.name, 0))
 
     def slot_count(self, assignment: PodSetAssignment) -> int:
-        """Return how many pods of an assignment are still charged, and so may be live at once."""
-        pod_set = self.pod_set(assignment.name) if assignment.name in self.reclaimable else None
+        """Return how many pods of an assignment are still charged, and so may be live at once.
+
+        A slice shrinks by its count alone, and keeps its admission as it was.
+        """
+        may_be_fewer = assignment.name in self.reclaimable or self.is_elastic
+        pod_set = self.pod_set(assignment.name) if may_be_fewer else None
         if pod_set is None:
             return assignment.count
         return min(assignment.count, self.count_after_reclaim(pod_set))

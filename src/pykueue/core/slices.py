@@ -1,0 +1,73 @@
+"""Finds the Workload slices of an elastic job.
+
+Each larger size of an elastic job is a new Workload, a *slice*. All slices with the same first
+slice are a *chain*, and pods name the chain. The job runs on its *current* slice. A *replacement*
+asks for a larger size, and becomes the current slice when the one that it replaces is finished.
+
+For example, a Job grows from 2 pods to 5:
+
+    slice    count    what happens                              the current slice
+    a        2        is admitted                               a
+    b        5        is created, and waits for 3 pods' quota   a
+    b        5        gets quota                                a
+    a        2        is finished                               b
+"""
+
+from pykueue.api.kinds import WORKLOAD
+from pykueue.api.objects import Key
+from pykueue.api.records.workload import Workload
+from pykueue.core.view import Index, View, for_webhooks
+
+# Both leave out the finished slices, of which a job that scales often has many.
+_BY_REPLACED = for_webhooks(
+    Index(WORKLOAD, lambda wl: [key] if (key := wl.replaces) and not wl.is_finished else [])
+)
+_LATER_SLICES = for_webhooks(
+    Index(
+        WORKLOAD,
+        lambda wl: [key] if (key := wl.pods_key) != wl.meta.key and not wl.is_superseded else [],
+    )
+)
+
+
+def _named_as_replaced(workload: Workload, view: View) -> Workload | None:
+    old = view.get(WORKLOAD, key) if (key := workload.replaces) else None
+    return old if old and workload.may_replace(old) else None
+
+
+def replaced_slice(workload: Workload, view: View) -> Workload | None:
+    """Return the slice that a Workload is to replace, or None if it is no replacement.
+
+    A slice that is itself a replacement is not replaced, so that no circle can go uncharged.
+    """
+    old = _named_as_replaced(workload, view)
+    return old if old and not _named_as_replaced(old, view) else None
+
+
+def naming_as_replaced(key: Key, view: View) -> list[Workload]:
+    """Return the unfinished Workloads whose annotation names this one, which need not exist."""
+    return view.find(_BY_REPLACED, key)
+
+
+def replaced_by(workload: Workload, view: View) -> Workload | None:
+    """Return a slice's replacement. Of several, it is the oldest, or one that has quota."""
+    if not workload.is_elastic:
+        return None
+    found = (wl for wl in naming_as_replaced(workload.meta.key, view) if replaced_slice(wl, view))
+    return min(found, key=_age_with_quota_first, default=None)
+
+
+def workload_named(key: Key | None, view: View) -> Workload | None:
+    """Return the Workload that pods name by this key. Of a chain, that is the current slice."""
+    if key is None:
+        return None
+    named = view.get(WORKLOAD, key)
+    if named and not named.is_finished:
+        return named
+    later = (wl for wl in view.find(_LATER_SLICES, key) if not replaced_slice(wl, view))
+    return min(later, key=_age_with_quota_first, default=named)
+
+
+def _age_with_quota_first(workload: Workload) -> tuple[object, ...]:
+    meta = workload.meta
+    return not workload.has_quota_reservation, workload.is_finished, meta.created_at, meta.name
