@@ -28,7 +28,9 @@ def job_of(workload: Workload, sources: ExplainSources) -> StoredJob | None:
     for kind in enabled_kinds(sources.settings) if owner else ():
         if owner and kind.api.is_kind_of(owner):
             record = sources.view.get(kind.api, (workload.meta.namespace, owner.name))
-            return StoredJob(kind, record) if record and record.meta.uid == owner.uid else None
+            if record is None or record.meta.uid != owner.uid:
+                return None
+            return StoredJob(kind.for_job(record.body, sources.view), record)
     return None
 
 

@@ -134,6 +134,7 @@ def _answer_without_workload(
     settings, view, meta = question.sources.settings, question.sources.view, record.meta
     job_kind = next((each for each in enabled_kinds(settings) if each.api.name == kind.name), None)
     body: Obj = getattr(record, "body", None) or {}
+    job_kind = job_kind and job_kind.for_job(body, view)
     if job_kind and (ending := job_kind.ending(body)):
         return answer_for_ending(ending)
     if isinstance(record, Pod) and record.has_ended:

@@ -22,7 +22,7 @@ from pykueue.integrations import workloads
 from pykueue.integrations.jobs import injection
 from pykueue.integrations.jobs.job_with_workload import pod_sets_of
 from pykueue.integrations.kinds.catalog import enabled_kinds
-from pykueue.integrations.kinds.kind import JobKind
+from pykueue.integrations.kinds.kind import JobKind, MissingTemplates
 from pykueue.integrations.managed import is_managed
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.leaderworkerset import LeaderWorkerSets
@@ -114,7 +114,11 @@ class Drafter:
             return [], []
         if injection.is_injected(kind, job):
             job = injection.restored_copy(kind, job, None)
-        return pod_sets_of(kind, job, self._settings), list(kind.priority_specs(job))
+        kind = kind.for_job(job, self._view)
+        try:
+            return pod_sets_of(kind, job, self._settings), list(kind.priority_specs(job))
+        except MissingTemplates:
+            return [], []
 
     def _of_pod(self, meta: Meta, pod: Obj) -> list[Obj]:
         """Return the pod set of a pod that waits.

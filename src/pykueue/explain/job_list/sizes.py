@@ -62,6 +62,6 @@ def _pod_sets_without_workload(
     for kind in enabled_kinds(sources.settings):
         if kind.api is subject.kind and isinstance(record, Unstructured):
             with suppress(AttributeError, KeyError, TypeError, ValueError):
-                roles = kind.roles(record.body)
+                roles = kind.for_job(record.body, sources.view).roles(record.body)
                 return [(r.count, pod_requests(r.template.get("spec", EMPTY))) for r in roles]
     return []

@@ -85,6 +85,7 @@ class ChildJobs:
             return Plan()
         workloads = view.find(WORKLOADS_BY_CONTROLLER, ancestor.uid)
         top = self._ownership.find_job(ancestor, meta.namespace, view)
+        top = top and top._replace(kind=top.kind.for_job(top.record.body, view))
         parent = self._ownership.find_job(meta.controller, meta.namespace, view)
         if ended_parents.has_ended_parent(meta, parent, top):
             siblings = self._ownership.siblings(meta, view)
@@ -189,8 +190,9 @@ class ChildJobs:
             return self._edit(job, body)  # somebody else has resumed it
         try:
             if not named_workload(body):
-                for template in kind.templates(body).values():
-                    pod_set = _pod_set(template) or ""
+                for name, template in kind.templates(body).items():
+                    # An operator that applies the restored templates again removes the label.
+                    pod_set = _pod_set(template) or name
                     if info := info_from_admission(workload, pod_set, view, self._settings):
                         inject(template, with_uid_label(info, *top) if top else info)
         except PodSetInfoConflict as conflict:

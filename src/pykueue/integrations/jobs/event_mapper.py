@@ -89,8 +89,9 @@ class EventMapper:
             return self._of_pod(old, new, view)
         if kind is RESOURCE_FLAVOR or kind in priority.KINDS:
             return self._waiting_for(kind, records[0].meta.name, view) if old is None else ()
-        # What is left is a namespace, or an object that may be a job's child or its ancestor.
+        # What is left is a namespace, one of the `related_kinds`, or a job's child or ancestor.
         parents = [key for record in records for key in self._controller(record)]
+        parents += self._kind.jobs_affected_by(kind, old, new, view)
         if old and new and _seen_by_dependants(old) == _seen_by_dependants(new):
             return parents
         meta = records[0].meta

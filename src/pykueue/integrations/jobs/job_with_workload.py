@@ -114,7 +114,7 @@ class JobWithWorkload:
         settings: Settings,
         now: float,
     ) -> None:
-        self.kind, self.job, self.workload = kind, job, workload
+        self.kind, self.job, self.workload = kind.for_job(job.body, view), job, workload
         self._view, self._settings, self._now = view, settings, now
         self.suspended = kind.is_suspended(job.body)
         self.injected = injection.is_injected(kind, job.body)

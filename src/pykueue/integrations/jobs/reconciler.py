@@ -117,7 +117,9 @@ class JobReconciler:
         self._children = ChildJobs(kind, settings, ownership)
         # The engine reads these two: the kinds to watch, and those to send to the webhooks.
         shared: tuple[AnyKind, ...] = (WORKLOAD, POD, NAMESPACE, RESOURCE_FLAVOR, *priority.KINDS)
-        self.kinds = tuple(dict.fromkeys((kind.api, *shared, *ownership.kinds)))
+        self.kinds = tuple(
+            dict.fromkeys((kind.api, *shared, *ownership.kinds, *kind.related_kinds))
+        )
         self.reviewed_kinds = (kind.api,)
 
     def default(self, review: Review) -> None:
@@ -200,9 +202,9 @@ class JobReconciler:
         The timer is an annotation on the job. It runs while something waits for a suspended job's
         controller: the release of quota or, with `awaits_restore`, the restore of the templates.
         """
-        kind = self._kind
         if plan.writes:
             return plan
+        kind = self._kind.for_job(job.body, view)
         reserved = [wl for wl in self._workloads_of(job, view) if wl.has_quota_reservation]
         is_done = stop_ack.is_acknowledged(kind, job) and not awaits_restore
         if is_done or not kind.is_suspended(job.body):
@@ -266,8 +268,8 @@ class JobReconciler:
         # No job may run without a Workload, so first suspend and restore it, if it needs that.
         pods = job_liveness(job, (), view, now)
         timed_out = stop_ack.has_timed_out(job.meta, now) and not pods.any_live
-        why = "It has no Workload"
-        if write := steps.stop(self._kind, job, job_wl=None, why=why, ack_timed_out=timed_out):
+        kind, why = self._kind.for_job(job.body, view), "It has no Workload"
+        if write := steps.stop(kind, job, job_wl=None, why=why, ack_timed_out=timed_out):
             return Plan((write,))
 
         # A job that names a prebuilt Workload waits for that one, and never gets another.
@@ -288,7 +290,7 @@ class JobReconciler:
             why = "has lost its owner, and makes way for a new one"
             return self._delete_workload(job, former, why)
 
-        plan = steps.create_workload(self._kind, job, view, self._settings)
+        plan = steps.create_workload(kind, job, view, self._settings)
         if deactivation.is_recorded(job.meta):
             # The job's last Workload was deactivated, and is not in the store. A backup tool may
             # have created it again, unseen by the watch. A new, active one would restart the job.
@@ -330,7 +332,7 @@ class JobReconciler:
         reason = steps.reason_to_stop(job_wl)
         if reason:
             timed_out = job_wl.ack_timed_out
-            if write := steps.stop(self._kind, job, job_wl, reason, ack_timed_out=timed_out):
+            if write := steps.stop(job_wl.kind, job, job_wl, reason, ack_timed_out=timed_out):
                 return Plan((write,))
 
         # 3. Bring the Workload up to date with the job: its UID label, and then its queue,
@@ -401,7 +403,8 @@ class JobReconciler:
             # A JobSet's Jobs can show that it is ready when its own status does not.
             return report._replace(ready=report.ready or self._children.are_ready(job, view))
         except MalformedJob:
-            return report_on_malformed(self._kind, job, workload, view, now, self._started_pods)
+            kind = self._kind.for_job(job.body, view)
+            return report_on_malformed(kind, job, workload, view, now, self._started_pods)
 
 
 def _precedence(workload: Workload) -> tuple[object, ...]:

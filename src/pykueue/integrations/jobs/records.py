@@ -13,7 +13,7 @@ has let the answer replace the record, although its version is the same.
 An adapter that is installed from another package may read any field, so its jobs stay whole.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from pykueue.api import names
@@ -42,8 +42,9 @@ class TrimmedJob(Unstructured):
 class JobRecords:
     """Makes the records of the enabled kinds of job."""
 
-    def __init__(self, kinds: Iterable[JobKind], settings: Settings) -> None:
+    def __init__(self, kinds: Collection[JobKind], settings: Settings) -> None:
         self._kinds = {kind.api: kind for kind in kinds if not kind.needs_whole_job}
+        self._readers = {related: kind.api for kind in kinds for related in kind.related_kinds}
         self._settings = settings
 
     def parse(self, kind: AnyKind, obj: Obj, view: View) -> Record:
@@ -54,7 +55,9 @@ class JobRecords:
             return record
         meta = Meta.parse(obj)
         if _has_ended(job_kind, obj) or not (
-            needs_templates(meta, view, self._settings) or _is_child_to_edit(meta, obj)
+            needs_templates(meta, view, self._settings)
+            or _is_child_to_edit(meta, obj)
+            or self._is_read_by_parent(kind, meta)
         ):
             body = _trimmed_job(obj)
             if injection.ANNOTATION in meta.annotations:
@@ -62,6 +65,11 @@ class JobRecords:
                 meta = meta._replace(annotations=kept or EMPTY)
             return TrimmedJob(meta, body)
         return Unstructured(meta, without_bookkeeping(obj))
+
+    def _is_read_by_parent(self, kind: AnyKind, meta: Meta) -> bool:
+        """Return whether the job's templates show what its parent runs, as a TrainJob's do."""
+        reader, owner = self._readers.get(kind), meta.controller
+        return reader is not None and owner is not None and reader.is_kind_of(owner)
 
     def is_incomplete(self, kind: AnyKind, key: Key, view: View) -> bool:
         """Return whether the stored record of an object lacks templates that are now needed."""

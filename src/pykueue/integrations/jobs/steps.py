@@ -125,7 +125,8 @@ def start(job_wl: JobWithWorkload) -> Plan:
         return Plan(events=(Event(kind.api, job.meta, "FlavorNotFound", message, warning=True),))
     stop_ack.drop_timer(body)
     message = f"Admitted by clusterQueue {admission.cluster_queue}"
-    return Plan((_edit(kind, job, body, Event(kind.api, job.meta, "Started", message)),))
+    write = _edit(kind, job, body, Event(kind.api, job.meta, "Started", message))
+    return kind.checked_start(job, Plan((write,)))
 
 
 def create_workload(kind: JobKind, job: Unstructured, view: View, settings: Settings) -> Plan:

@@ -42,6 +42,7 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
     )
     if replaced:
         _default_again(kind, job, old)
+    kind.keep_injected(job, old)
     injection.write_record(job, record)
     stop_ack.keep_timer(job, old)
     if record:

@@ -13,7 +13,7 @@ from pykueue.api.settings import Settings
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs import injection, updates
-from pykueue.integrations.kinds.kind import JobKind, MalformedJob
+from pykueue.integrations.kinds.kind import JobKind, MalformedJob, MissingTemplates
 from pykueue.integrations.managed import apply_default_queue, asks_to_be_queued, is_managed
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.topology.requests import topology_faults
@@ -55,6 +55,7 @@ def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings)
     if owned or meta.controller is None:  # or else it may be a child, which its parent resumes
         reserved = [workload for workload in owned if workload.has_quota_reservation]
         workload = next(iter(reserved or owned), None)
+        kind = kind.for_job(old, view)
         with suppress(MalformedJob):
             review.obj.update(updates.keep_admission(kind, review.obj, old, workload))
 
@@ -77,6 +78,7 @@ def validate(
     yield from label_faults(review, running=not kind.is_suspended(job), has_workload=has_workload)
     if not has_workload:
         return
+    kind = kind.for_job(old or job, review.view, None if old else review.lookup)
     faults = _spec_faults(kind, job, old, settings)
     if faults and old and asks_to_be_queued(Meta.parse(old), settings):
         # What was already wrong blocks no update, or not even a finalizer could come off.
@@ -95,6 +97,9 @@ def _is_queued_itself(review: Review, settings: Settings, ownership: Ownership) 
 def _spec_faults(kind: JobKind, job: Obj, old: Obj | None, settings: Settings) -> list[Fault]:
     try:
         roles, faults = kind.roles(job), list(kind.faults(job, old))
+    except MissingTemplates as error:
+        # Only on creation has a read shown that it is not our watch that lags.
+        return [error.fault] if error.is_absent and old is None else []
     except MalformedJob as error:
         return [error.fault]
     if Meta.parse(job).annotations.get(names.ELASTIC_JOB_ANNOTATION) == "true":

@@ -49,12 +49,15 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pykueue.api.faults import Fault
-from pykueue.api.kinds import Kind
-from pykueue.api.objects import Obj, dig
-from pykueue.api.records.meta import Unstructured
+from pykueue.api.kinds import AnyKind, Kind
+from pykueue.api.objects import Key, Obj, dig
+from pykueue.api.records.meta import Record, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.selectors import Labels
 from pykueue.core.owner import Because
+from pykueue.core.reconciler import Plan
+from pykueue.core.view import View
+from pykueue.integrations.contract import Lookup
 from pykueue.integrations.pod_set_info import PodSetInfo, inject, is_injected, restore_template
 from pykueue.integrations.templates import same_pods
 
@@ -86,6 +89,17 @@ class MalformedJob(ValueError):
         super().__init__(str(self.fault))
 
 
+class MissingTemplates(MalformedJob):
+    """The object that has a job's pod templates cannot be found, and may yet appear.
+
+    `is_absent` is False if that object may exist, because its kind is not being watched.
+    """
+
+    def __init__(self, field: str, message: str, *, is_absent: bool) -> None:
+        super().__init__(field, message)
+        self.is_absent = is_absent
+
+
 def true_condition(job: Obj, *types: str) -> Obj | None:
     """Return the job's first condition that has one of these types and is true."""
     conditions = dig(job, "status", "conditions") or ()
@@ -111,11 +125,27 @@ class JobKind(ABC):
     needs_whole_job = True
     # The path of the seconds after `status.startTime` at which the job's controller fails it.
     active_deadline_field: str | None = None
+    # The kinds of the other objects that describe a job's pods. See `for_job`.
+    related_kinds: tuple[AnyKind, ...] = ()
 
     @property
     def writes_status(self) -> bool:
         """Whether the manager patches the status of such jobs, and so needs the right to."""
         return self.resets_suspended_condition
+
+    def for_job(self, job: Obj, view: View, lookup: Lookup | None = None) -> "JobKind":
+        """Return the adapter to ask about this job and edited copies of it, until the view changes.
+
+        A kind with `related_kinds` returns one that reads those, and only that one knows `roles`.
+        A webhook passes its `lookup`.
+        """
+        return self
+
+    def jobs_affected_by(
+        self, kind: AnyKind, old: Record | None, new: Record | None, view: View
+    ) -> Iterable[Key]:
+        """Return the jobs that a change to an object concerns, other than its controller."""
+        return ()
 
     @abstractmethod
     def is_suspended(self, job: Obj) -> bool:
@@ -215,6 +245,13 @@ class JobKind(ABC):
         """
         for name, template in self.templates(job).items():
             restore_template(template, name, workload)
+
+    def keep_injected(self, job: Obj, old: Obj) -> None:  # noqa: B027 - optional
+        """Give an updated job, in place, the parts of `old` that only we may write."""
+
+    def checked_start(self, job: Unstructured, start: Plan) -> Plan:
+        """Return the plan that starts the job, with any reads to go first, or one that waits."""
+        return start
 
     def is_editable(self, job: Obj) -> bool:
         """Return whether the job's templates may change now, or in the write that suspends it."""
