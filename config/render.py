@@ -13,6 +13,7 @@ from pykueue.api.configuration import Configuration
 from pykueue.api.job_kinds import JobKindDeclaration
 from pykueue.api.objects import merged
 from pykueue.api.schema.sections import section_schema
+from pykueue.integrations.registry import built_in_frameworks
 from pykueue.sandbox.tools import program
 
 CONFIG = Path(__file__).parent
@@ -26,6 +27,12 @@ FILES = {
     "components/two-replicas/disruption-budget.yaml": "podDisruptionBudget=true",
     "monitoring/service-monitor.yaml": "monitoring.serviceMonitor=true",
 }
+# Kustomize has no values, so its roles and webhooks also cover the kind that is off by default.
+WITH_EVERY_KIND = (
+    f"config.integrations.frameworks={{{','.join(sorted(built_in_frameworks()))}}},"
+    "config.featureGates.SparkApplicationIntegration=true"
+)
+FILES |= {f"default/{name}.yaml": WITH_EVERY_KIND for name in ("rbac", "roles", "webhooks")}
 FOR_THE_DASHBOARD = "metrics:\n  enableClusterQueueResources: true\n"
 # The Services, probes and RBAC depend on these, so the Configuration gets them from the chart.
 SET_BY_THE_CHART = {

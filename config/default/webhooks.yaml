@@ -545,6 +545,39 @@ webhooks:
           oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
           oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
           oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
+  - name: msparkapplication.kb.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /mutate-sparkoperator-k8s-io-v1beta2-sparkapplication
+    failurePolicy: Fail
+    rules:
+      - apiGroups: ["sparkoperator.k8s.io"]
+        apiVersions: [v1beta2]
+        resources: [sparkapplications]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - kueue-system
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: queued
+        expression: >-
+          object.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          object.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          object.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue() ||
+          oldObject != null && (
+          oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
   - name: mstatefulset.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -680,6 +713,10 @@ webhooks:
       - apiGroups: ["ray.io"]
         apiVersions: [v1]
         resources: [rayservices]
+        operations: [CREATE]
+      - apiGroups: ["sparkoperator.k8s.io"]
+        apiVersions: [v1beta2]
+        resources: [sparkapplications]
         operations: [CREATE]
       - apiGroups: ["apps"]
         apiVersions: [v1]
@@ -1257,6 +1294,39 @@ webhooks:
           oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
           oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
           oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
+  - name: vsparkapplication.kb.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /validate-sparkoperator-k8s-io-v1beta2-sparkapplication
+    failurePolicy: Fail
+    rules:
+      - apiGroups: ["sparkoperator.k8s.io"]
+        apiVersions: [v1beta2]
+        resources: [sparkapplications]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - kueue-system
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: queued
+        expression: >-
+          object.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          object.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          object.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue() ||
+          oldObject != null && (
+          oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
   - name: vstatefulset.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -1498,6 +1568,10 @@ webhooks:
       - apiGroups: ["ray.io"]
         apiVersions: [v1]
         resources: [rayservices]
+        operations: [CREATE, UPDATE]
+      - apiGroups: ["sparkoperator.k8s.io"]
+        apiVersions: [v1beta2]
+        resources: [sparkapplications]
         operations: [CREATE, UPDATE]
       - apiGroups: ["apps"]
         apiVersions: [v1]

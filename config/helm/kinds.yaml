@@ -80,6 +80,13 @@ ray.io/rayservice:
   plural: rayservices
   rights: {"": [patch, delete], finalizers: [update]}
   roles: true
+sparkoperator.k8s.io/sparkapplication:
+  group: sparkoperator.k8s.io
+  version: v1beta2
+  kind: SparkApplication
+  plural: sparkapplications
+  rights: {"": [patch, delete], finalizers: [update]}
+  roles: true
 workload.codeflare.dev/appwrapper:
   group: workload.codeflare.dev
   version: v1beta2

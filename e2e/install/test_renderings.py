@@ -52,7 +52,12 @@ def comparable(text):
 @pytest.mark.smoke
 @pytest.mark.parametrize(("folder", "values"), FOLDERS.items())
 def test_the_chart_and_kustomize_agree(folder, values):
-    assert comparable(helm_template(values).stdout) == comparable(kustomized(folder))
+    """Kustomize's roles and webhooks also cover Spark, which its Configuration leaves off."""
+    with_spark = runpy.run_path(str(ROOT / "config/render.py"))["WITH_EVERY_KIND"]
+    configuration = "ConfigMap", "kueue-manager-config"
+    expected = comparable(helm_template(f"{with_spark},{values}").stdout)
+    expected[configuration] = comparable(helm_template(values).stdout)[configuration]
+    assert expected == comparable(kustomized(folder))
 
 
 @pytest.mark.smoke

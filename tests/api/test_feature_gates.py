@@ -16,7 +16,7 @@ def test_the_gates_that_are_said_to_be_obeyed_are_those_that_the_code_asks_about
     ]
     named = {word for path in sources for word in re.findall(r'"(\w+)"', path.read_text("utf-8"))}
     assert named & feature_gates.DEFAULTS.keys() == feature_gates.SWITCHABLE | {
-        "DisableWaitForPodsReady",
+        *feature_gates.OPT_IN,
         "KueueDRAIntegrationConsumableCapacity",  # It only lets such a Configuration load.
     }
 

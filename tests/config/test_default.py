@@ -1,5 +1,6 @@
 """config/default gives the manager what the code needs."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,9 @@ from pykueue.manager.job_kind_manifests import needed_rights
 READ = {"get", "list", "watch"}
 ROOT = Path(__file__).parents[2]
 CONFIG = load_configuration(ROOT / "config/default/controller_manager_config.yaml")
-ENGINE = Engine(CONFIG.settings())
+SPARK = "sparkoperator.k8s.io/sparkapplication"
+# An admin can turn Spark on in the ConfigMap alone, so the roles and webhooks cover it.
+ENGINE = Engine(replace(CONFIG.settings(), frameworks=(*CONFIG.integrations.frameworks, SPARK)))
 # An admin can map DeviceClasses in the ConfigMap alone, so the roles cover what that adds.
 _WITH_DEVICES = load_configuration(ROOT / "config/samples/devices-config.yaml")
 WATCHED = {*ENGINE.kinds, *Engine(_WITH_DEVICES.settings()).kinds}
@@ -41,8 +44,8 @@ def covered(rules, field):
 RIGHTS = covered(ROLE["rules"], "verbs")
 
 
-def test_every_built_in_kind_is_on_and_nothing_warns():
-    assert set(CONFIG.integrations.frameworks) == built_in_frameworks()
+def test_every_built_in_kind_but_spark_is_on_and_nothing_warns():
+    assert set(CONFIG.integrations.frameworks) == built_in_frameworks() - {SPARK}
     assert CONFIG.warnings() == []
 
 

@@ -8,6 +8,7 @@ from pykueue.api.settings import Settings
 from pykueue.planning import core_schemas, job_schemas
 from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.pruning import Fields
+from pykueue.planning.spark_schemas import spark_schema
 from tests import builders as b
 from tests.planning.sample_objects import ROOT, wrapper
 
@@ -57,6 +58,7 @@ def test_every_field_that_the_engine_digs_for_is_kept():
         *(core_schemas.kueue_schema(kind, "v1beta2") for kind in KINDS),
         *map(job_schemas.declared_schema, job_schemas.built_in_declarations()),
         job_schemas.app_wrapper_schema(wrapper()),
+        spark_schema({}),
     ]
     keys = core_schemas.ANNOTATIONS
     read = {(x, y) for x, y in steps_read() if not (x == "annotations" and keys.schema_of(y))}

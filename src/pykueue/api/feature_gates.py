@@ -2,8 +2,7 @@
 
 Every gate of Kueue v0.19 is accepted, so that an existing Configuration loads unchanged. The sets
 below say which are obeyed. Setting any other to a value that pykueue cannot honour gives a warning,
-or an error if the gate is locked. `DisableWaitForPodsReady` is the one gate that is off by default
-and obeyed.
+or an error if the gate is locked.
 """
 
 from collections.abc import Iterator, Mapping
@@ -32,6 +31,8 @@ SWITCHABLE = _names("""
     VisibilityOnDemand WorkloadIdentifierAnnotations WorkloadValidateResourcesAreNonNegative
     WorkloadValidationForPodSetMetadata
 """)
+# Off by default, and obeyed when turned on. Only the Configuration asks about these.
+OPT_IN = _names("DisableWaitForPodsReady SparkApplicationIntegration")
 # On by default, with no switch built here.
 ALWAYS_ON = _names("""
     FlavorFungibilityPreserveScanProgress PodIntegrationValidateGroupOwner
@@ -62,7 +63,7 @@ NOT_BUILT = _names("""
     MultiKueueOrchestratedPreemption PrioritizePreemptorWorkloads PriorityBoost
     RecomputeAssignmentUponPreemptionTargetsOverlap RejectUpdatesToCQWithInvalidOnFlavors
     SchedulerLibraryIntegration SchedulerLongRequeueInterval SchedulerTimestampPreemptionBuffer
-    ShortWorkloadNames SparkApplicationIntegration TASBalancedPlacement TASCacheTopologyTree
+    ShortWorkloadNames TASBalancedPlacement TASCacheTopologyTree
     TASReplaceNodeDueToNotReadyOverFixedTime TASRespectNodeAffinityPreferred
     UnadmittedWorkloadsExplicitStatus UnadmittedWorkloadsObservability
     WorkloadPriorityClassDefaulting WorkloadRequestUseMergePatch
@@ -70,7 +71,7 @@ NOT_BUILT = _names("""
 
 DEFAULTS = {
     **dict.fromkeys(SWITCHABLE | ALWAYS_ON | LEFT_OUT | LOCKED_ON, True),
-    **dict.fromkeys(LOCKED_OFF | NOT_BUILT | {"DisableWaitForPodsReady"}, False),
+    **dict.fromkeys(LOCKED_OFF | NOT_BUILT | OPT_IN, False),
 }
 
 _NODE_REPLACEMENT = _names("""

@@ -57,6 +57,7 @@ _CHILD_KINDS: dict[_GroupKind, set[_GroupKind]] = {
     ("ray.io", "RayService"): {_POD, _RAY_CLUSTER},
     _RAY_CLUSTER: {_POD, _JOB},
     _JOB: {_POD},
+    ("sparkoperator.k8s.io", "SparkApplication"): {_POD},
     ("apps", "Deployment"): {_REPLICA_SET},
     _REPLICA_SET: {_POD},
     ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): {_STATEFUL_SET},

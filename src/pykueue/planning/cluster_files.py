@@ -103,7 +103,7 @@ class ClusterFiles:
 
         Without a Configuration, the defaults apply, with every built-in kind of job enabled.
         """
-        document: Obj = {"integrations": {"frameworks": sorted(built_in_frameworks())}}
+        document: Obj = {}
         source = self.configuration.source if self.configuration else "the files"
         try:
             if self.configuration:
@@ -112,6 +112,8 @@ class ClusterFiles:
             declared = parse_declarations(self.job_kinds, source, built_in_frameworks())
         except ConfigurationError as error:
             raise PlanningError(*str(error).split("\n")) from None
+        if not self.configuration:
+            settings = replace(settings, frameworks=tuple(sorted(built_in_frameworks())))
         return replace(settings, job_kinds=declared)
 
     def missing_kinds(self) -> Mapping[AnyKind, Missing]:

@@ -13,12 +13,15 @@ from pykueue.api.objects import Obj
 from pykueue.api.settings import Settings
 from pykueue.integrations.kinds.appwrapper import AppWrapper
 from pykueue.integrations.kinds.catalog import installed_kinds
+from pykueue.integrations.kinds.spark import SparkApplication
 from pykueue.planning import job_schemas
 from pykueue.planning.adapter_schemas import adapter_schema
 from pykueue.planning.core_schemas import BY_GROUP_AND_KIND, LAST_APPLIED, METADATA, kueue_schema
 from pykueue.planning.pruning import TEXT, Fields, Schema, pruned, union
+from pykueue.planning.spark_schemas import spark_schema, with_language
 
 _HEADER = Fields(apiVersion=TEXT, kind=TEXT, metadata=METADATA)
+_SPARK = SparkApplication.api.group, SparkApplication.api.name
 
 
 class ObjectPruner:
@@ -72,7 +75,7 @@ class ObjectPruner:
         kept, faults = pruned(obj, union(self._schema(name, version, obj), _HEADER))
         if declaration := self._declared.get(name):
             kept = job_schemas.tested_status(declaration, obj, kept)
-        return kept, faults
+        return with_language(obj, kept) if name == _SPARK else kept, faults
 
     def _schema(self, name: tuple[str, str], version: str, obj: Obj) -> Schema:
         group, kind = name
@@ -82,4 +85,6 @@ class ObjectPruner:
             return adapter_schema(adapter, obj)
         if name == (AppWrapper.api.group, AppWrapper.api.name):
             return job_schemas.app_wrapper_schema(obj)
+        if name == _SPARK:
+            return spark_schema(obj)
         return self._schemas.get(name, Fields())

@@ -15,6 +15,8 @@ from pykueue.api.objects import Obj
 from pykueue.api.selectors import selects
 from pykueue.api.settings import Settings, namespaces_except
 
+_SPARK, _SPARK_GATE = "sparkoperator.k8s.io/sparkapplication", "SparkApplicationIntegration"
+
 
 class Configuration(ConfigSection):
     """The whole file, checked and with its defaults filled in."""
@@ -152,6 +154,11 @@ class Configuration(ConfigSection):
 
     def _faults(self) -> Iterable[Fault]:
         yield from feature_gates.gate_faults("featureGates", self.feature_gates)
+        if _SPARK in self.integrations.frameworks and not self.enabled(_SPARK_GATE):
+            yield Fault(
+                "integrations.frameworks",
+                f"{_SPARK} needs the feature gate {_SPARK_GATE}. Turn that on, or remove it.",
+            )
         for name in dict.fromkeys(("kube-system", self.namespace)):
             if selects(self._managed_namespaces(), {NAMESPACE_NAME_LABEL: name}):
                 yield Fault(

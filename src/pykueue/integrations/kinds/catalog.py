@@ -16,6 +16,7 @@ from pykueue.integrations.kinds.kubeflow import KubeflowJob
 from pykueue.integrations.kinds.mpi import MPIJob
 from pykueue.integrations.kinds.ray import RayCluster, RayJob
 from pykueue.integrations.kinds.ray_service import RayService
+from pykueue.integrations.kinds.spark import SparkApplication
 
 ENTRY_POINT_GROUP = "pykueue.job_kinds"
 
@@ -32,7 +33,7 @@ def built_in_kinds() -> tuple[JobKind, ...]:
     declared = (
         _REFINED.get(declaration.job.kind, KubeflowJob)(declaration) for declaration in declarations
     )
-    kinds = BatchJob(), *declared
+    kinds = BatchJob(), *declared, SparkApplication()
     return *kinds, AppWrapper(kinds)
 
 
