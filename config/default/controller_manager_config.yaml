@@ -14,6 +14,7 @@ integrations:
     - ray.io/rayjob
     - ray.io/rayservice
     - workload.codeflare.dev/appwrapper
+    - trainer.kubeflow.org/trainjob
     - pod
     - deployment
     - statefulset

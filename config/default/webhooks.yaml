@@ -611,6 +611,39 @@ webhooks:
           oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
           oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
           oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
+  - name: mtrainjob.kb.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /mutate-trainer-kubeflow-org-v1alpha1-trainjob
+    failurePolicy: Fail
+    rules:
+      - apiGroups: ["trainer.kubeflow.org"]
+        apiVersions: [v1alpha1]
+        resources: [trainjobs]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - kueue-system
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: queued
+        expression: >-
+          object.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          object.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          object.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue() ||
+          oldObject != null && (
+          oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
   - name: mappwrapper.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -722,6 +755,10 @@ webhooks:
         apiVersions: [v1]
         resources: [statefulsets]
         operations: [CREATE, UPDATE]
+      - apiGroups: ["trainer.kubeflow.org"]
+        apiVersions: [v1alpha1]
+        resources: [trainjobs]
+        operations: [CREATE]
       - apiGroups: ["workload.codeflare.dev"]
         apiVersions: [v1beta2]
         resources: [appwrappers]
@@ -1360,6 +1397,39 @@ webhooks:
           oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
           oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
           oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
+  - name: vtrainjob.kb.io
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig:
+      service:
+        name: kueue-webhook-service
+        namespace: kueue-system
+        path: /validate-trainer-kubeflow-org-v1alpha1-trainjob
+    failurePolicy: Fail
+    rules:
+      - apiGroups: ["trainer.kubeflow.org"]
+        apiVersions: [v1alpha1]
+        resources: [trainjobs]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+        - kueue-system
+    matchConditions:
+      - name: not-from-the-manager
+        expression: request.userInfo.username != "system:serviceaccount:kueue-system:kueue-controller-manager"
+      - name: queued
+        expression: >-
+          object.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          object.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          object.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue() ||
+          oldObject != null && (
+          oldObject.metadata.?labels["kueue.x-k8s.io/queue-name"].hasValue() ||
+          oldObject.metadata.?labels["kueue.x-k8s.io/managed"].hasValue() ||
+          oldObject.metadata.?annotations["kueue.x-k8s.io/pod-suspending-parent"].hasValue())
   - name: vappwrapper.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -1576,6 +1646,10 @@ webhooks:
       - apiGroups: ["apps"]
         apiVersions: [v1]
         resources: [statefulsets]
+        operations: [CREATE, UPDATE]
+      - apiGroups: ["trainer.kubeflow.org"]
+        apiVersions: [v1alpha1]
+        resources: [trainjobs]
         operations: [CREATE, UPDATE]
       - apiGroups: ["workload.codeflare.dev"]
         apiVersions: [v1beta2]

@@ -1,6 +1,7 @@
 # The job kinds that pykueue manages, by framework name. RBAC and webhook rules come from here.
 #
 #   rights:  what the manager needs besides get, list and watch, by subresource ("" for the kind)
+#   reads:   the other resources that describe its pods, by group, which are only read
 #   serving: its pods are queued, so the webhooks also see its updates
 #   roles:   batch users may edit it, as batch admins may every kind
 batch/job:
@@ -86,6 +87,16 @@ sparkoperator.k8s.io/sparkapplication:
   kind: SparkApplication
   plural: sparkapplications
   rights: {"": [patch, delete], finalizers: [update]}
+  roles: true
+trainer.kubeflow.org/trainjob:
+  group: trainer.kubeflow.org
+  version: v1alpha1
+  kind: TrainJob
+  plural: trainjobs
+  rights: {"": [patch, delete], status: [patch], finalizers: [update]}
+  reads:
+    jobset.x-k8s.io: [jobsets]
+    trainer.kubeflow.org: [clustertrainingruntimes, trainingruntimes]
   roles: true
 workload.codeflare.dev/appwrapper:
   group: workload.codeflare.dev

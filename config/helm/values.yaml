@@ -39,6 +39,7 @@ config:
       - ray.io/rayjob
       - ray.io/rayservice
       - workload.codeflare.dev/appwrapper
+      - trainer.kubeflow.org/trainjob
       - pod
       - deployment
       - statefulset

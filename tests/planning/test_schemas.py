@@ -9,6 +9,7 @@ from pykueue.planning import core_schemas, job_schemas
 from pykueue.planning.object_pruner import ObjectPruner
 from pykueue.planning.pruning import Fields
 from pykueue.planning.spark_schemas import spark_schema
+from pykueue.planning.trainjob_schemas import TRAINER_SCHEMAS
 from tests import builders as b
 from tests.planning.sample_objects import ROOT, wrapper
 
@@ -24,7 +25,9 @@ READERS = (
 )
 # A pod's message is only passed on, and managedFields matter only to writes to a real server.
 # The autoscaler's details are copied to a check as it becomes Ready, and are kept there.
+# A TrainJob's initializer only sets variables, which no template keeps.
 NOT_NEEDED = {
+    ("spec", "initializer"),
     ("status", "message"),
     ("fieldsV1", "f:status"),
     ("status", "provisioningClassDetails"),
@@ -59,6 +62,7 @@ def test_every_field_that_the_engine_digs_for_is_kept():
         *map(job_schemas.declared_schema, job_schemas.built_in_declarations()),
         job_schemas.app_wrapper_schema(wrapper()),
         spark_schema({}),
+        *TRAINER_SCHEMAS.values(),
     ]
     keys = core_schemas.ANNOTATIONS
     read = {(x, y) for x, y in steps_read() if not (x == "annotations" and keys.schema_of(y))}

@@ -73,6 +73,11 @@ rules:
     resources: [{{ $kind.plural }}{{ with $subresource }}/{{ . }}{{ end }}]
     verbs: [{{ if not $subresource }}get, list, watch, {{ end }}{{ join ", " $verbs }}]
   {{- end }}
+  {{- range $group, $resources := .reads }}
+  - apiGroups: [{{ quote $group }}]
+    resources: [{{ join ", " $resources }}]
+    verbs: [get, list, watch]
+  {{- end }}
   {{- end }}
   {{- if hasKey $jobs "batch/job" }}
   # Read to tell whether a stopped Job halts its CronJob.

@@ -43,6 +43,11 @@ rules:
     verbs: [get, list, watch]
   {{- range include "pykueue.kinds" . | fromYaml }}
   {{- if .roles }}
+  {{- range $group, $resources := .reads }}
+  - apiGroups: [{{ quote $group }}]
+    resources: [{{ join ", " $resources }}]
+    verbs: [get, list, watch]
+  {{- end }}
   - apiGroups: [{{ quote .group }}]
     resources: [{{ .plural }}]
     verbs: [get, list, watch, create, update, patch, delete]
@@ -139,6 +144,11 @@ rules:
   - apiGroups: [{{ quote .group }}]
     resources: [{{ .plural }}{{ if eq $name "batch/job" }}, cronjobs{{ end }}]
     verbs: [list]
+  {{- range $group, $resources := .reads }}
+  - apiGroups: [{{ quote $group }}]
+    resources: [{{ join ", " $resources }}]
+    verbs: [list]
+  {{- end }}
   {{- end }}
   - apiGroups: [apps]
     resources: [deployments]

@@ -22,6 +22,7 @@ from pykueue.api.settings import Settings
 from pykueue.api.syntax import quoted
 from pykueue.api.times import format_time, parse_time, read_time
 from pykueue.integrations.kinds.declared import value_at
+from pykueue.integrations.kinds.trainjob.runtimes import RUNTIME_KINDS
 from pykueue.integrations.registry import built_in_frameworks
 from pykueue.planning.missing_kinds import Missing, describe_missing, full_name, missing_from
 from pykueue.planning.object_pruner import ObjectPruner
@@ -119,8 +120,8 @@ class ClusterFiles:
     def missing_kinds(self) -> Mapping[AnyKind, Missing]:
         """Return the kinds that the cluster may have, and the files lack.
 
-        A dump does not say. It is taken to lack the kinds of DRA if it has none of them, and an
-        active check shows that its config has been left out.
+        A dump does not say. It is taken to lack the kinds of DRA if it has none of them, and so too
+        the runtimes of its TrainJobs. An active check shows that its config has been left out.
         """
         if self.taken_at is not None:
             return self.missing
@@ -129,6 +130,8 @@ class ClusterFiles:
         is_dump = any(obj["kind"] == "Workload" for obj in stored)
         if is_dump and have.isdisjoint(kind.name for kind in DEVICE_KINDS):
             lacking += DEVICE_KINDS
+        if any(obj["kind"] == "TrainJob" for obj in stored):
+            lacking += (kind for kind in RUNTIME_KINDS if kind.name not in have)
         has_active_check = any(map(_is_active_provisioning_check, stored))
         if has_active_check and PROVISIONING_REQUEST_CONFIG.name not in have:
             lacking += (kind for kind in PROVISIONING_KINDS if kind.name not in have)

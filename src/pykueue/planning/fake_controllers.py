@@ -15,6 +15,7 @@ from pykueue.api.records.workload import Workload
 from pykueue.api.times import format_time
 from pykueue.core.owner import OwnerReport
 from pykueue.core.view import PODS_BY_WORKLOAD
+from pykueue.integrations.kinds.trainjob.adapter import TRAIN_JOB
 from pykueue.integrations.pods import pod_meta
 from pykueue.integrations.pods.deployment import PODS_BY_DEPLOYMENT
 from pykueue.integrations.pods.serving_objects import DEPLOYMENT, template_framework
@@ -25,6 +26,7 @@ from pykueue.planning.in_memory_cluster import InMemoryCluster
 MAX_REPLICAS = 10_000  # of one Deployment, so that a typo cannot make a plan endless
 
 _JOB = {"apiVersion": "batch/v1", "kind": "Job"}
+_JOBSET = {"apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet"}
 _DEFAULT_BACKOFF_LIMIT = 6
 _DISRUPTED = "DisruptionTarget", "True"
 
@@ -44,6 +46,18 @@ def stop_pods(cluster: InMemoryCluster, workload: Workload) -> None:
     if kind and job and kind is not POD:
         status = {"conditions": [{"type": "Suspended", "status": "True"}]}
         api.put(kind, job | {"status": status}, cluster.now)
+    if kind is TRAIN_JOB and job:
+        _stop_jobset(cluster, key_of(job))
+
+
+def _stop_jobset(cluster: InMemoryCluster, key: Key) -> None:
+    """Suspend a TrainJob's JobSet with no Job active, without which the TrainJob cannot requeue."""
+    kind = cluster.kind_of(_JOBSET)
+    if kind and (jobset := cluster.api.get(kind, key)):
+        stages = dig(jobset, "status", "replicatedJobsStatus") or ()
+        status = {"replicatedJobsStatus": [each | {"active": 0, "ready": 0} for each in stages]}
+        stopped = merged(jobset, {"spec": {"suspend": True}, "status": status})
+        cluster.api.put(kind, stopped, cluster.now)
 
 
 def remove_pod(cluster: InMemoryCluster, pod: Pod) -> None:

@@ -49,20 +49,20 @@ _FAILURE_RULE = Fields(
     onJobFailureMessagePatterns=ListOf(BLANK),
     targetReplicatedJobs=ListOf(TEXT),
 )
+JOBSET_SPEC = Fields(
+    replicatedJobs=ListOf(_STAGE),
+    startupPolicy=Fields(startupPolicyOrder=TEXT),
+    failurePolicy=Fields(maxRestarts=COUNT, rules=ListOf(_FAILURE_RULE)),
+)
+STAGE_STATUSES = ListOf(
+    Fields("name", name=TEXT, active=COUNT, ready=COUNT, succeeded=COUNT, failed=COUNT)
+)
 # What the Python of a built-in kind reads beyond its declaration.
 _REFINEMENTS = {
     "jobset.x-k8s.io/jobset": Fields(
-        spec=Fields(
-            replicatedJobs=ListOf(_STAGE),
-            startupPolicy=Fields(startupPolicyOrder=TEXT),
-            failurePolicy=Fields(maxRestarts=COUNT, rules=ListOf(_FAILURE_RULE)),
-        ),
+        spec=JOBSET_SPEC,
         status=Fields(
-            restarts=COUNT,
-            restartsCountTowardsMax=COUNT,
-            replicatedJobsStatus=ListOf(
-                Fields("name", name=TEXT, active=COUNT, ready=COUNT, succeeded=COUNT, failed=COUNT)
-            ),
+            restarts=COUNT, restartsCountTowardsMax=COUNT, replicatedJobsStatus=STAGE_STATUSES
         ),
     ),
     "kubeflow.org/mpijob": at_path("spec.runLauncherAsWorker", FLAG),

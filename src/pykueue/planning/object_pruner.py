@@ -19,6 +19,7 @@ from pykueue.planning.adapter_schemas import adapter_schema
 from pykueue.planning.core_schemas import BY_GROUP_AND_KIND, LAST_APPLIED, METADATA, kueue_schema
 from pykueue.planning.pruning import TEXT, Fields, Schema, pruned, union
 from pykueue.planning.spark_schemas import spark_schema, with_language
+from pykueue.planning.trainjob_schemas import TRAINER_SCHEMAS
 
 _HEADER = Fields(apiVersion=TEXT, kind=TEXT, metadata=METADATA)
 _SPARK = SparkApplication.api.group, SparkApplication.api.name
@@ -36,7 +37,8 @@ class ObjectPruner:
             (declaration.job.group, declaration.job.kind): declaration
             for declaration in declarations
         }
-        self._schemas = BY_GROUP_AND_KIND | {
+        self._schemas = BY_GROUP_AND_KIND | TRAINER_SCHEMAS
+        self._schemas |= {
             name: job_schemas.declared_schema(declaration)
             for name, declaration in self._declared.items()
         }

@@ -17,6 +17,7 @@ from pykueue.integrations.kinds.mpi import MPIJob
 from pykueue.integrations.kinds.ray import RayCluster, RayJob
 from pykueue.integrations.kinds.ray_service import RayService
 from pykueue.integrations.kinds.spark import SparkApplication
+from pykueue.integrations.kinds.trainjob.adapter import TrainJob
 
 ENTRY_POINT_GROUP = "pykueue.job_kinds"
 
@@ -34,7 +35,8 @@ def built_in_kinds() -> tuple[JobKind, ...]:
         _REFINED.get(declaration.job.kind, KubeflowJob)(declaration) for declaration in declarations
     )
     kinds = BatchJob(), *declared, SparkApplication()
-    return *kinds, AppWrapper(kinds)
+    jobsets = next(kind for kind in kinds if isinstance(kind, JobSet))
+    return *kinds, TrainJob(jobsets), AppWrapper(kinds)
 
 
 @cache
