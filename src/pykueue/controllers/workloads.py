@@ -48,6 +48,7 @@ from pykueue.core.extensions import Extension
 from pykueue.core.observer import Observer
 from pykueue.core.owner import OwnerReport, cannot_use_quota, wants_no_quota
 from pykueue.core.reconciler import Hooks, Plan, Urgency
+from pykueue.core.slices import naming_as_replaced, replaced_by, replaced_slice
 from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
 from pykueue.integrations.contract import Integration
@@ -96,7 +97,7 @@ class WorkloadReconciler(Hooks):
     ) -> Iterable[Hashable]:
         meta = (new or old).meta  # type: ignore[union-attr]
         if kind is WORKLOAD:
-            return (meta.key,)
+            return (meta.key, *_paired_with(cast(Workload, new or old), view))
         unannotated = list(self._unannotated) if _tells_apart(new) and not _tells_apart(old) else []
         if old and new and _relevant_fields(old) == _relevant_fields(new):
             return unannotated
@@ -219,6 +220,8 @@ class WorkloadReconciler(Hooks):
                 report and report.serves and view.count(_TELLS_SERVING_APART, True)
             ),
             provisioning=self._provisioning.progress_of(workload, view),
+            replaced=replaced_slice(workload, view),
+            replacement=_settled_replacement(workload, view),
         )
 
     def _outgrown(self, workload: Workload, decision: Decision | None) -> str | None:
@@ -289,6 +292,20 @@ class WorkloadReconciler(Hooks):
         if decision := self._decisions.pop(key, None):
             self.failed_evictions.discard(decision)
             self._sync.confirm(decision.workload.meta.uid)
+
+
+def _paired_with(workload: Workload, view: View) -> list[Key]:
+    """Return the slice that a Workload may replace, and those that may replace it."""
+    if not workload.is_elastic:
+        return []
+    keys = [each.meta.key for each in naming_as_replaced(workload.meta.key, view)]
+    return [*keys, workload.replaces] if workload.replaces else keys
+
+
+def _settled_replacement(workload: Workload, view: View) -> Workload | None:
+    """Return a slice's replacement, unless a write in flight may be taking its quota away."""
+    found = replaced_by(workload, view)
+    return found if found and not view.has_write_in_flight(WORKLOAD, found.meta.key) else None
 
 
 def _tells_apart(queue: Record | None) -> bool:

@@ -63,6 +63,8 @@ class OwnerReport(NamedTuple):
     resumed_stops: frozenset[str] = frozenset()
     # The work runs until someone stops it.
     serves: bool = False
+    # The Workload is a slice that is not admitted yet, and the job runs on from an earlier one.
+    inherited_pods: bool = False
 
 
 def cannot_use_quota(owner: OwnerReport | None) -> bool:

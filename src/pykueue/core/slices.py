@@ -71,3 +71,21 @@ def workload_named(key: Key | None, view: View) -> Workload | None:
 def _age_with_quota_first(workload: Workload) -> tuple[object, ...]:
     meta = workload.meta
     return not workload.has_quota_reservation, workload.is_finished, meta.created_at, meta.name
+
+
+def continues(new: Workload, old: Workload) -> bool:
+    """Return whether a replacement has quota on which the run of the old slice can go on."""
+    if not (new.admission and old.admission) or new.must_release_quota or old.must_release_quota:
+        return False
+    slots = new.slots
+    return (
+        new.has_terms_of(old)
+        and new.admission.cluster_queue == old.admission.cluster_queue
+        and old.running_since in (None, new.running_since)
+        and all(
+            (same := new.admission.assignment(each.name))
+            and each.flavors.items() <= same.flavors.items()
+            and old.slot_count(each) <= slots[each.name]
+            for each in old.admission.assignments
+        )
+    )

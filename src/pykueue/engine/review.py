@@ -35,6 +35,11 @@ from pykueue.integrations.contract import UNKNOWN_USER, Integration, Review, Use
 from pykueue.integrations.pods.shapes import exceeds
 from pykueue.integrations.priority import workload_class_faults
 
+_NOT_ELASTIC = (
+    f"{names.ELASTIC_JOB_ANNOTATION} has no effect, since the feature gate "
+    "ElasticJobsViaWorkloadSlices is off: a resize requeues the job"
+)
+
 
 class ReviewResult(NamedTuple):
     """A webhook's answer: the object with its defaults, the reasons to deny it, and warnings."""
@@ -145,6 +150,8 @@ class Reviewer:
             return missing.read
         if old and not (mutating or faults) and edits_time_limit(obj, old, is_workload=False):
             faults += job_extension_faults(obj, old, self._view, self._sync)
+        if names.ELASTIC_JOB_ANNOTATION in hidden and not mutating:
+            stray += (_NOT_ELASTIC,)
         if hidden:  # Put these back, or the webhook would remove them from the object.
             ensure(obj, "metadata", "annotations").update(hidden)
         missing_names = tuple(self._missing_names(obj, old)) if entries and not mutating else ()

@@ -1,15 +1,15 @@
 """The only code that removes one of pykueue's scheduling gates from a pod.
 
 A pod that loses its gate runs, and no gate can be put back. So promise 4 of docs/promises.md, that
-no pod runs uncharged, depends on every removal being checked. Both the admission gate and the
-topology gate are therefore removed by `remove_gate` alone. Callers choose the pods, their order,
-and what else the same write adds to them. `remove_gate` lets a pod through only if all of this is
-true:
+no pod runs uncharged, depends on every removal being checked. The admission gate, the elastic
+job's gate and the topology gate are therefore removed from queued work by `remove_gate` alone.
+Callers choose the pods, their order, and what else the same write adds to them. `remove_gate` lets
+a pod through only if all of this is true:
 
 - The Workload is admitted, is not being evicted, deactivated or deleted, and has no write in
   flight. Such a write might be the one that releases its quota. Nor have its pods come to ask
   for more devices than it was admitted for.
-- The pod is an owner of the Workload. For the topology gate, it may instead descend from one, or
+- The pod is an owner of the Workload. For the other two gates, it may instead descend from one, or
   the Workload may have no owner at all.
 - The pod set has a free slot, which is the place of one pod in the admission. A slot is taken by
   each pod past the gate that has not stopped, even one that is terminating on its node, and by each
@@ -35,17 +35,18 @@ from pykueue.core.requests import Event, Write, patch
 from pykueue.core.view import Index, View
 from pykueue.integrations.pod_buckets import NO_PODS, PodBuckets, Pods
 
-# By the key of the Workload that they name, the pods that take a slot or may yet take one.
+GATES_IN_ORDER = names.ADMISSION_GATE, names.ELASTIC_GATE, names.TOPOLOGY_GATE
+# By `Workload.pods_key`, the pods that take a slot or may yet take one.
 SLOT_PODS_BY_WORKLOAD = Index(
     POD, lambda pod: [key] if (key := pod.workload) and (pod.gates or not pod.has_ended) else []
 )
 
 
 class _PodsByGate(PodBuckets):
-    """The pods that name a Workload, by their pod set and their gates."""
+    """The pods that name a Workload, by their pod set, their gates and their readiness."""
 
     def _traits(self, pod: Pod) -> Hashable:
-        return pod.meta.labels.get(names.POD_SET_LABEL), pod.gates
+        return pod.meta.labels.get(names.POD_SET_LABEL), pod.gates, pod.ready
 
     def select(self, view: View, now: float) -> Pods:
         return self._all(view, now)
@@ -86,9 +87,9 @@ def remove_gate(
 
     def is_labelled(pod: Pod) -> bool:
         label = pod.meta.labels.get(names.POD_SET_LABEL)
-        return label == pod_set and pod.workload == workload.meta.key
+        return label == pod_set and pod.workload == workload.pods_key
 
-    named = view.summary(SLOT_PODS_BY_WORKLOAD, workload.meta.key, _PodsByGate).select(view, now)
+    named = _pods_naming(workload, view, now)
     counted = peers - peers.where(is_labelled), named.where(is_labelled)
     taken = sum(len(past_gate(gate, pods, view, now)) for pods in counted)
     slots = workload.slot_count(assignment)
@@ -103,12 +104,36 @@ def remove_gate(
         if taken >= slots or len(writes) == MAX_WRITES_PER_PLAN:
             break
         entitled = pod.meta.uid in owners or (
-            gate == names.TOPOLOGY_GATE and _descends_from_owner(pod, workload)
+            gate != names.ADMISSION_GATE and _descends_from_owner(pod, workload)
         )
         if entitled and not is_being_written and _waits_at(gate, pod):
             taken += 1
             writes.append(patch(POD, pod.meta, _without(removed, pod, change), events=events))
     return writes
+
+
+def remove_gate_of_unqueued_pod(pod: Pod) -> Write:
+    """Return the write that removes the elastic job's gate from a pod that needs no quota."""
+    return patch(POD, pod.meta, _without({names.ELASTIC_GATE}, pod, {}))
+
+
+def count_past_gate(gate: str, workload: Workload, view: View, now: float) -> dict[str, int]:
+    """Return how many slots of each pod set are taken, as `remove_gate` counts them."""
+    return _by_pod_set(past_gate(gate, _pods_naming(workload, view, now), view, now))
+
+
+def count_ready(workload: Workload, view: View, now: float) -> dict[str, int]:
+    """Return how many pods of each pod set are ready."""
+    return _by_pod_set(_pods_naming(workload, view, now).where(lambda pod: pod.ready))
+
+
+def _pods_naming(workload: Workload, view: View, now: float) -> Pods:
+    return view.summary(SLOT_PODS_BY_WORKLOAD, workload.pods_key, _PodsByGate).select(view, now)
+
+
+def _by_pod_set(pods: Pods) -> dict[str, int]:
+    parts = pods.split(lambda pod: pod.meta.labels.get(names.POD_SET_LABEL, ""))
+    return {name: len(part) for name, part in parts.items()}
 
 
 def past_gate(gate: str, pods: Pods, view: View, now: float) -> Pods:
@@ -127,9 +152,9 @@ def may_have_passed(gate: str, pod: Pod, view: View, now: float) -> bool:
 
 
 def _waits_at(gate: str, pod: Pod) -> bool:
-    """Return whether this gate is the pod's next. The admission gate comes before any other."""
-    is_next = gate == names.ADMISSION_GATE or names.ADMISSION_GATE not in pod.gates
-    return gate in pod.gates and is_next and not pod.meta.deleting and not pod.has_ended
+    """Return whether this gate is the pod's next."""
+    is_next = gate == next((each for each in GATES_IN_ORDER if each in pod.gates), None)
+    return is_next and not pod.meta.deleting and not pod.has_ended
 
 
 def _descends_from_owner(pod: Pod, workload: Workload) -> bool:

@@ -36,7 +36,7 @@ _BY_STOP_TIME = Ordering(PODS_BY_WORKLOAD, stop_time)
 
 def live_pods_under(workload: Workload, view: View, now: float) -> Iterator[Pod]:
     """Iterate over the live pods that name a Workload. The next to count as stopped is first."""
-    return _BY_STOP_TIME.of(view, workload.meta.key, above=now)
+    return _BY_STOP_TIME.of(view, workload.pods_key, above=now)
 
 
 def workload_liveness(workload: Workload, view: View, now: float) -> Liveness:

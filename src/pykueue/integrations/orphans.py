@@ -18,6 +18,7 @@ from pykueue.api.settings import Settings
 from pykueue.core.owner import Because, OwnerReport
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Read
+from pykueue.core.slices import workload_named
 from pykueue.core.view import View
 from pykueue.integrations.contract import Review
 from pykueue.integrations.kinds.catalog import disabled_kinds
@@ -85,7 +86,8 @@ class Orphans:
         return [pod.workload] if new is None or pod.has_ended or pod.meta.deleting else ()
 
     def affected_workloads(self, key: Hashable, view: View) -> Iterable[Key]:
-        return [cast(Key, key)]
+        workload = workload_named(cast(Key, key), view)
+        return [workload.meta.key] if workload else []
 
     def report(self, workload: Workload, view: View, now: float) -> OwnerReport | None:
         owner = workload.meta.controller

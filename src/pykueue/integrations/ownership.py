@@ -28,19 +28,20 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
-from pykueue.api import names
-from pykueue.api.kinds import POD, WORKLOAD, AnyKind
+from pykueue.api.kinds import POD, AnyKind
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta, OwnerReference, Unstructured
 from pykueue.api.settings import Settings
 from pykueue.core.ordering import Ordering
 from pykueue.core.requests import Read
+from pykueue.core.slices import workload_named
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, WORKLOADS_BY_OWNER, Index, View
 from pykueue.integrations.contract import Lookup, Review
 from pykueue.integrations.kinds.appwrapper import WRAPPERS_BY_COMPONENT, AppWrapper
 from pykueue.integrations.kinds.catalog import enabled_kinds
 from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.managed import asks_to_be_queued
+from pykueue.integrations.pod_set_info import workload_named_in
 
 _GroupKind: TypeAlias = tuple[str, str]
 
@@ -146,7 +147,7 @@ class Ownership:
         topmost = None  # the highest owner so far that asks to be queued
         child_kind = _group_kind(kind)
         visited = {meta.uid}
-        workload_name = meta.annotations.get(names.WORKLOAD_ANNOTATION)
+        workload_name = workload_named_in(meta.annotations)
         while (owner := meta.controller) and len(visited) <= _LONGEST_CHAIN:
             if _owner_group_kind(owner) in self._external:
                 # Its Workload shows that it is queued, so we need no right to read its kind.
@@ -233,7 +234,7 @@ class Ownership:
             for wrapper in view.find(WRAPPERS_BY_COMPONENT, (namespace, owner.kind, owner.name)):
                 if asks_to_be_queued(wrapper.meta, self._settings):
                     return AppWrapper.api.owner_reference(wrapper.meta, controller=True)
-        workload = view.get(WORKLOAD, (namespace, workload_name)) if workload_name else None
+        workload = workload_named((namespace, workload_name), view) if workload_name else None
         if workload is None or not self.is_child(workload.meta):
             return None
         job = workload.meta.controller
@@ -270,11 +271,9 @@ def named_workload(body: Obj | None) -> str | None:
 
 
 def _named_workloads(value: Any, depth: int) -> Iterator[str]:
-    if isinstance(value, dict) and isinstance(value.get("metadata"), dict):
-        annotations = value["metadata"].get("annotations")
-        name = isinstance(annotations, dict) and annotations.get(names.WORKLOAD_ANNOTATION)
-        if isinstance(name, str):
-            yield name
+    metadata = value.get("metadata") if isinstance(value, dict) else None
+    if isinstance(metadata, dict) and (name := workload_named_in(metadata.get("annotations"))):
+        yield name
     if depth and isinstance(value, dict | list) and "containers" not in value:
         for inner in value.values() if isinstance(value, dict) else value:
             yield from _named_workloads(inner, depth - 1)

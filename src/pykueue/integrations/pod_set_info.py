@@ -22,6 +22,7 @@ the injected value, so a later edit survives. For example, with node selectors:
     inject {disk: ssd}           raises PodSetInfoConflict
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from pykueue.api import names
@@ -42,6 +43,7 @@ _OUR_LABELS = (
     names.CLUSTER_QUEUE_LABEL,
     names.POD_JOB_UID_LABEL,
 )
+_OUR_ANNOTATIONS = names.WORKLOAD_ANNOTATION, names.FIRST_SLICE_ANNOTATION
 _LONGEST_LABEL_VALUE = 63
 
 
@@ -116,25 +118,35 @@ def info_from_admission(
         }
         labels |= {key: name for key, name in queues.items() if len(name) <= _LONGEST_LABEL_VALUE}
     annotations = {names.WORKLOAD_ANNOTATION: workload.meta.name}
+    if first_slice := workload.meta.annotations.get(names.FIRST_SLICE_ANNOTATION):
+        annotations[names.FIRST_SLICE_ANNOTATION] = first_slice
     if assignment.topology and not _asks_for_topology(workload, pod_set):
         annotations[UNCONSTRAINED] = "true"
     if (of_flavors := flavors_info(assignment, view)) is None:
         return None
-    selector, tolerations = dict(of_flavors.node_selector), list(of_flavors.tolerations)
+    gates = [names.ELASTIC_GATE] if workload.is_elastic else []
+    gates += [names.TOPOLOGY_GATE] if assignment.topology else []
+    info = of_flavors._replace(
+        count=assignment.count, labels=labels, annotations=annotations, gates=tuple(gates)
+    )
+    return with_check_updates(info, workload, pod_set)
+
+
+def with_check_updates(info: PodSetInfo, workload: Workload, pod_set: str) -> PodSetInfo:
+    """Add a pod set's `podSetUpdates` to an info. Raises PodSetInfoConflict."""
+    labels, annotations = dict(info.labels), dict(info.annotations)
+    selector, tolerations = dict(info.node_selector), list(info.tolerations)
     for check in workload.checks:
         for update in (each for each in check.pod_set_updates if each["name"] == pod_set):
             _merge(labels, update.get("labels") or {}, "label")
             _merge(annotations, update.get("annotations") or {}, "annotation")
             _merge(selector, update.get("nodeSelector") or {}, "nodeSelector")
             tolerations += update.get("tolerations") or ()
-    gates = (names.TOPOLOGY_GATE,) if assignment.topology else ()
-    return PodSetInfo(
-        count=assignment.count,
+    return info._replace(
         labels=labels,
         annotations=annotations,
         node_selector=selector,
         tolerations=tuple(tolerations),
-        gates=gates,
     )
 
 
@@ -205,6 +217,16 @@ def is_injected(template: Obj) -> bool:
     return names.POD_SET_LABEL in (dig(template, "metadata", "labels") or ())
 
 
+def workload_named_in(annotations: object) -> str | None:
+    """Return the name in the `Workload.pods_key` that a template's annotations give its pods."""
+    if not isinstance(annotations, Mapping):
+        return None
+    name = annotations.get(names.FIRST_SLICE_ANNOTATION) or annotations.get(
+        names.WORKLOAD_ANNOTATION
+    )
+    return name if isinstance(name, str) else None
+
+
 def info_in(template: Obj) -> PodSetInfo:
     """Return all that a template has in the fields that an admission adds to."""
     metadata, spec = template.get("metadata") or {}, template.get("spec") or {}
@@ -264,9 +286,9 @@ def _set_by_admission(entries: Labels, field: str, updates: list[Obj]) -> Labels
 
 
 def _remove_workload_labels(template: Obj) -> None:
-    """Remove the labels and the annotation that name a pod set, its queues, Workload and job."""
+    """Remove the labels and annotations that name a pod set, its queues, Workload and job."""
     metadata = template.get("metadata") or {}
-    for field, keys in (("labels", _OUR_LABELS), ("annotations", (names.WORKLOAD_ANNOTATION,))):
+    for field, keys in (("labels", _OUR_LABELS), ("annotations", _OUR_ANNOTATIONS)):
         entries = metadata.get(field) or {}
         _set_or_drop(
             metadata, field, {key: value for key, value in entries.items() if key not in keys}

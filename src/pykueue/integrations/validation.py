@@ -40,7 +40,9 @@ def own_time_limit(meta: Meta) -> int | None:
     return None if prebuilt_workload(meta) else max_execution_seconds(meta.labels)
 
 
-def label_faults(review: Review, running: bool, *, has_workload: bool) -> Iterator[Fault]:
+def label_faults(
+    review: Review, running: bool, *, has_workload: bool, may_be_elastic: bool = False
+) -> Iterator[Fault]:
     """Yield the invalid values, and on an update the forbidden changes, of Kueue's labels.
 
     Annotations are checked too. `running` forbids the changes that would need a new admission.
@@ -50,6 +52,11 @@ def label_faults(review: Review, running: bool, *, has_workload: bool) -> Iterat
     yield from _value_faults(meta)
     yield from _on_limit_faults(review, meta)
     old = Meta.parse(review.old) if review.old else None
+    if meta.is_elastic and not (may_be_elastic or (old and old.is_elastic)):
+        yield Fault(
+            annotation_field(names.ELASTIC_JOB_ANNOTATION),
+            f"a {review.kind.name} cannot be an elastic job: remove the annotation",
+        )
     yield from admission_gate_faults(meta.annotations, old.annotations if old else None)
     if old:
         yield from _change_faults(review, old, meta, running)

@@ -30,11 +30,19 @@ from pykueue.integrations.templates import unique_env
 _LONGEST_NAME = 253
 
 
-def workload_name(kind: AnyKind, meta: Meta) -> str:
-    """Return the name that Kueue would choose, so that either finds the other's Workloads."""
-    identity = [kind.name, kind.group, meta.name, meta.uid]
+def workload_name(kind: AnyKind, meta: Meta, *extra: str) -> str:
+    """Return the name that Kueue would choose, so that either finds the other's Workloads.
+
+    `extra` gives a slice a name of its own. Slices are found by their owner.
+    """
+    identity = [kind.name, kind.group, meta.name, meta.uid, *extra]
     suffix = "-" + hashlib.sha1("\n".join(identity).encode(), usedforsecurity=False).hexdigest()[:5]
     return f"{kind.name.lower()}-{meta.name}"[: _LONGEST_NAME - len(suffix)].rstrip(".") + suffix
+
+
+def slice_annotations(first_slice: str) -> dict[str, str]:
+    """Return the annotations of every slice in the chain that begins with this one."""
+    return {names.ELASTIC_JOB_ANNOTATION: "true", names.FIRST_SLICE_ANNOTATION: first_slice}
 
 
 def pod_set(

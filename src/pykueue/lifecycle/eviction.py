@@ -162,7 +162,7 @@ def evict_if_inactive(builder: StatusBuilder) -> None:
 
 def evict_if_queue_drains(builder: StatusBuilder) -> None:
     """Evict an admitted Workload if its LocalQueue or ClusterQueue is set to HoldAndDrain."""
-    if not builder.workload.is_admitted or builder.workload.is_true(EVICTED):
+    if builder.workload.running_since is None or builder.workload.is_true(EVICTED):
         return
     local, cluster = builder.context.local_queue, builder.context.cluster_queue
     if local and local.stop_policy == "HoldAndDrain":

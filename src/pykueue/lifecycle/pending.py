@@ -9,6 +9,7 @@ from pykueue.api.records.workload import (
     DEACTIVATED,
     DEACTIVATION_TARGET,
     GATED,
+    INHERITED_PODS,
     ON_HOLD,
     QUOTA_RESERVED,
     REQUEUED,
@@ -77,7 +78,7 @@ def record_pending_reason(builder: StatusBuilder) -> None:
         )
     if workload.admission:
         return
-    if workload.is_true(ADMITTED):
+    if workload.is_true(ADMITTED) or builder.reason_of(ADMITTED) == INHERITED_PODS:
         builder.set_condition(ADMITTED, False, "NoReservation", "The workload has no reservation")
     if owner and owner.on_hold:
         builder.set_condition(QUOTA_RESERVED, False, ON_HOLD, owner.on_hold)

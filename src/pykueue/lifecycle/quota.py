@@ -11,7 +11,8 @@ when, in addition, all its checks are Ready and its topology assignment is compl
 Two rules remove an admission:
 
 - `release_if_queue_is_unavailable` is for a Workload that is not admitted yet, and whose queue is
-  stopped or gone. No pod has started, so the quota is released at once.
+  stopped or gone. No pod has started, so the quota is released at once. A slice that has inherited
+  pods is left out (see `slices.py`).
 - `release_when_stopped` is for every other case. It needs both a reason to release (the Workload is
   evicted, or its job has changed or wants no quota for now) and the integration's report that the
   pods have stopped. Its write waits for reads that bear this report out.
@@ -48,6 +49,7 @@ from pykueue.core.decisions import Amend, Evict, Reserve
 from pykueue.core.owner import cannot_use_quota
 from pykueue.lifecycle.eviction import REQUEUED_AT_ONCE, apply_eviction_decision, reset_ready_checks
 from pykueue.lifecycle.readiness import mark_waiting_for_start
+from pykueue.lifecycle.slices import take_over_run
 from pykueue.lifecycle.status_builder import StatusBuilder
 from pykueue.lifecycle.time_limit import is_as_decided
 from pykueue.lifecycle.waiting import restart_wait
@@ -66,7 +68,9 @@ def apply_decision(builder: StatusBuilder) -> None:
     unedited = decision.workload.meta.generation == workload.meta.generation
     match decision:
         case Reserve() if workload.is_queued and not cannot_use_quota(owner):
-            if is_as_decided(workload, decision) and not builder.context.outgrown:
+            replaced = builder.context.replaced
+            is_too_late = builder.context.outgrown or (replaced and replaced.must_release_quota)
+            if is_as_decided(workload, decision) and not is_too_late:
                 _reserve(builder, decision)
         case Amend() if unedited and not workload.must_release_quota:
             builder.update(admission=decision.admission, unhealthy_nodes=decision.unhealthy_nodes)
@@ -100,6 +104,7 @@ def _reserve(builder: StatusBuilder, decision: Reserve) -> None:
             builder.set_condition(kind, False, QUOTA_RESERVED, previously)
     if PODS_READY in workload.conditions:
         mark_waiting_for_start(builder)
+    take_over_run(builder)
     waited = max(0, builder.now - workload.queued_since)
     message = f"Quota reserved in ClusterQueue {queue}, wait time since queued was {waited:.0f}s"
     builder.add_event(QUOTA_RESERVED, message)
@@ -122,13 +127,14 @@ def admit_when_checks_are_ready(builder: StatusBuilder) -> None:
             QUOTA_RESERVED, True, QUOTA_RESERVED, f"Quota reserved in ClusterQueue {queue}"
         )
         builder.set_condition(ADMITTED, True, ADMITTED, "The workload is admitted")
-        waited = (
-            max(0, builder.now - builder.changed_at(QUOTA_RESERVED))
-            if builder.stored.admission
-            else 0
-        )
-        message = f"Admitted by ClusterQueue {queue}, wait time since reservation was {waited:.0f}s"
-        builder.add_event(ADMITTED, message)
+        reserved_at = builder.changed_at(QUOTA_RESERVED)
+        waited = max(0, builder.now - reserved_at) if builder.stored.admission else 0
+        detail = f"wait time since reservation was {waited:.0f}s"
+        if (since := workload.running_since) is not None:  # It goes on with an earlier slice's run.
+            builder.backdate(ADMITTED, since)
+            builder.remove_condition(PODS_READY)  # Its new pods could not start before.
+            detail = "and the job's new pods may start"
+        builder.add_event(ADMITTED, f"Admitted by ClusterQueue {queue}, {detail}")
 
 
 def release_if_queue_is_unavailable(builder: StatusBuilder) -> None:
@@ -137,7 +143,7 @@ def release_if_queue_is_unavailable(builder: StatusBuilder) -> None:
     Such a Workload has no pods yet, so there is nothing to wait for.
     """
     workload, context = builder.stored, builder.context
-    if workload.admission is None or workload.is_true(ADMITTED):
+    if workload.admission is None or builder.workload.running_since is not None:
         return
     local, cluster = context.local_queue, context.cluster_queue
     local_name = f"LocalQueue {workload.queue_name}"
@@ -184,8 +190,9 @@ def _release(builder: StatusBuilder, reason: str, message: str) -> None:
     builder.set_condition(QUOTA_RESERVED, False, reason, message)
     reset_ready_checks(builder)
     _drop_old_pod_set_updates(builder)
-    if workload.is_true(ADMITTED):
-        spent = max(0, int(builder.now - builder.changed_at(ADMITTED)))
+    if (since := workload.running_since) is not None:
+        spent = max(0, int(builder.now - since))
+        builder.remove_condition(ADMITTED)  # It may be false already, and needs a new time.
         builder.update(past_execution_seconds=(workload.past_execution_seconds or 0) + spent)
         builder.set_condition(ADMITTED, False, "NoReservation", "The workload has no reservation")
     if workload.is_true(EVICTED):

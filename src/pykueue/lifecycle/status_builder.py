@@ -67,6 +67,8 @@ class WorkloadContext(NamedTuple):
     extension: Extension | None = None  # a longer time limit that is asked for
     serving_matters: bool = False  # some ClusterQueue treats serving work differently
     provisioning: tuple[Progress, ...] = ()  # one for each ProvisioningRequest check
+    replaced: Workload | None = None  # the slice that this one is yet to replace
+    replacement: Workload | None = None  # the slice that is to replace this one
 
 
 class StatusBuilder:
@@ -100,6 +102,11 @@ class StatusBuilder:
         new = updated_condition(old, kind, status, reason, message, self.stored.meta, self.now)
         self.update(conditions={**self.workload.conditions, kind: new})
         return True
+
+    def backdate(self, kind: str, moment: float) -> None:
+        """Set the last transition time of a condition, which must be present."""
+        earlier = self.workload.conditions[kind]._replace(changed_at=moment)
+        self.update(conditions={**self.workload.conditions, kind: earlier})
 
     def remove_condition(self, kind: str) -> None:
         self.update(conditions={k: v for k, v in self.workload.conditions.items() if k != kind})

@@ -21,7 +21,8 @@ that needs several writes takes several steps, and a restart between two of them
 
 **Which write comes next.** The first of these that has something to write ends the step:
 
-1. Set the Finished condition, if the owner reports that the work has ended.
+1. Set the Finished condition, if the owner reports that the work has ended, or if the Workload is a
+   slice whose replacement has quota (see `slices.py`).
 2. Remove the finalizer, if the Workload is finished, or if it or its owner is going away and the
    pods have stopped. If the Workload has an owner that no integration manages, that is left to the
    owner's controller.
@@ -89,6 +90,7 @@ from pykueue.lifecycle import (
     quota,
     readiness,
     resuming,
+    slices,
     time_limit,
     waiting,
 )
@@ -101,6 +103,8 @@ _RULES = (
     # The scheduler's decision comes next, and the rules below act on the admission that it sets.
     # It is dropped if the Workload has been edited or deactivated since the scheduler saw it.
     quota.apply_decision,
+    # The rules below must know that a slice has pods, even if it is not admitted.
+    slices.note_inherited_pods,
     # Which admission checks apply depends on the flavors just assigned. They must be listed before
     # the rule that admits, which would otherwise find no check to wait for.
     checks.sync_with_cluster_queue,
@@ -179,7 +183,11 @@ def next_step(workload: Workload, context: WorkloadContext, now: float) -> Step:
 
 def _next_write(builder: StatusBuilder) -> Write | None:
     """Return the first write that is due, in the order of the list at the top of this module."""
-    if write := _finish(builder) or _remove_finalizer(builder):
+    if (
+        write := _finish(builder)
+        or slices.finish_if_replaced(builder)
+        or _remove_finalizer(builder)
+    ):
         return write
     if builder.stored.is_finished:
         return _delete_finished(builder)

@@ -18,7 +18,7 @@ from pykueue.api import names
 from pykueue.api.kinds import WORKLOAD
 from pykueue.api.objects import Obj
 from pykueue.api.queue_annotations import LONGEST_TIME_LIMIT
-from pykueue.api.records.workload import ADMITTED, TIME_LIMIT_EXCEEDED, Workload
+from pykueue.api.records.workload import TIME_LIMIT_EXCEEDED, Workload
 from pykueue.api.time_limits import (
     NO_EXTENSION,
     annotated_limit,
@@ -37,10 +37,10 @@ from pykueue.lifecycle.status_builder import StatusBuilder
 
 def execution_deadline(workload: Workload) -> float | None:
     """Return when a running Workload runs out of time, or None if no limit applies now."""
-    limit = workload.max_execution_seconds
-    if limit is None or not workload.may_run_pods:
+    limit, since = workload.max_execution_seconds, workload.running_since
+    if limit is None or since is None or workload.must_release_quota:
         return None
-    return workload.conditions[ADMITTED].changed_at + limit - (workload.past_execution_seconds or 0)
+    return since + limit - (workload.past_execution_seconds or 0)
 
 
 def enforce_time_limit(builder: StatusBuilder) -> None:
@@ -51,8 +51,8 @@ def enforce_time_limit(builder: StatusBuilder) -> None:
     """
     workload, report = builder.workload, builder.context.owner
     stored_limit, deadline = workload.max_execution_seconds, execution_deadline(workload)
-    if stored_limit is None or deadline is None:
-        return
+    if stored_limit is None or deadline is None or builder.context.replaced:
+        return  # Until a replacement has taken over, the limit stops the slice before it.
     extension = builder.context.extension
     limit = extension.limit if extension and not extension.delays else stored_limit
     if not builder.is_due(deadline + limit - stored_limit):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import orjson
 
+from pykueue.api.names import ELASTIC_JOB_ANNOTATION
 from pykueue.api.objects import EMPTY, Key, Obj, dig
 from pykueue.api.records.packed import Packed
 from pykueue.api.records.sharing import shared_by_content, shared_text
@@ -174,6 +175,11 @@ class Meta(NamedTuple):
     @property
     def key(self) -> Key:
         return self.namespace, self.name
+
+    @property
+    def is_elastic(self) -> bool:
+        """Whether this is an elastic job, or a slice of one."""
+        return self.annotations.get(ELASTIC_JOB_ANNOTATION) == "true"
 
     @property
     def deleting(self) -> bool:

@@ -238,7 +238,7 @@ class Workload(NamedTuple):
     @property
     def is_elastic(self) -> bool:
         """Whether this is a slice of an elastic job. `core/slices.py` has the terms."""
-        return self.meta.annotations.get(names.ELASTIC_JOB_ANNOTATION) == "true"
+        return self.meta.is_elastic
 
     @property
     def pods_key(self) -> Key:
@@ -264,6 +264,11 @@ class Workload(NamedTuple):
             and self.meta.controller == old.meta.controller
             and not (self.is_finished or old.is_finished)
         )
+
+    def has_terms_of(self, other: "Workload") -> bool:
+        """Return whether two slices have the same queue and time limit, as a chain's must."""
+        is_same_limit = self.max_execution_seconds == other.max_execution_seconds
+        return is_same_limit and self.queue_name == other.queue_name
 
     @property
     def is_superseded(self) -> bool:
@@ -461,6 +466,12 @@ class Workload(NamedTuple):
         if pod_set is None:
             return assignment.count
         return min(assignment.count, self.count_after_reclaim(pod_set))
+
+    @property
+    def slots(self) -> dict[str, int]:
+        """The `slot_count` of each pod set that has quota."""
+        assignments = self.admission.assignments if self.admission else ()
+        return {each.name: self.slot_count(each) for each in assignments}
 
     def quota_usage(self) -> Usage:
         """Return what the admission charges: its usage, less reclaimable pods, plus the excess."""

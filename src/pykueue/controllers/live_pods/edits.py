@@ -24,12 +24,12 @@ from pykueue.controllers.live_pods.charges import Charges
 from pykueue.controllers.live_pods.excess import LivePodShape
 from pykueue.controllers.live_pods.limits import beyond_any_quota
 from pykueue.integrations.contract import Review
+from pykueue.integrations.gates import GATES_IN_ORDER
 from pykueue.integrations.pods.shapes import exceeds
 from pykueue.integrations.pods.workload_pods import workload_key
 from pykueue.integrations.validation import annotation_field, label_field
 
 _FIXED = "cannot change, because it says which quota the pod uses: delete the pod instead"
-_OUR_GATES = {names.ADMISSION_GATE, names.TOPOLOGY_GATE}
 _RESOURCES = "spec.containers[*].resources"
 
 
@@ -38,7 +38,7 @@ def edit_faults(review: Review, charges: Charges, settings: Settings) -> Iterato
     if review.old is None:
         return
     old, new = Pod.parse(review.old), Pod.parse(review.obj)
-    if removed := sorted((set(old.gates) - set(new.gates)) & _OUR_GATES):
+    if removed := sorted((set(old.gates) - set(new.gates)) & set(GATES_IN_ORDER)):
         message = f"{removed[0]} comes off by itself once the pod has its quota and its place"
         yield Fault("spec.schedulingGates", message)
     if old.has_ended or old.workload is None or names.ADMISSION_GATE in old.gates:

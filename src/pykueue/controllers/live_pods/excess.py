@@ -32,9 +32,9 @@ from pykueue.api.records.workload import Usage, Workload
 def is_charged(pod: Pod) -> bool:
     """Return whether a live pod counts against its Workload's slots.
 
-    A pod behind the topology gate does not, as we ungate it only when a slot is free.
+    A pod behind one of our gates does not, as we ungate it only when a slot is free.
     """
-    return names.TOPOLOGY_GATE not in pod.gates
+    return names.TOPOLOGY_GATE not in pod.gates and names.ELASTIC_GATE not in pod.gates
 
 
 class LivePodShape(NamedTuple):

@@ -6,7 +6,7 @@ live pod counts for the first of these that applies:
 1. If pykueue queues the pod itself (a plain pod, a member of a group, or a pod of a serving
    object), the Workload that it is queued under.
 2. The Workload that its annotation `kueue.x-k8s.io/workload` names, if that has quota reserved. The
-   webhook lets nobody change this annotation.
+   webhook lets nobody change this annotation. An elastic job's pod counts for the current slice.
 3. The Workload of the nearest job among its owners that has one.
 4. The Workload that its annotation names, even if that has no quota or does not exist. This is how
    `violations.py` finds the pods that run without an admission.
@@ -25,6 +25,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import cast
 
 from pykueue.api.kinds import CLUSTER_QUEUE, DEVICE_CLASS, POD, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
@@ -45,6 +46,7 @@ from pykueue.controllers.live_pods.excess import (
     is_charged,
 )
 from pykueue.controllers.live_pods.job_states import state_of_child
+from pykueue.core.slices import replaced_slice, workload_named
 from pykueue.core.turns import yield_point, yielding
 from pykueue.core.view import PODS_BY_CONTROLLER, PODS_BY_WORKLOAD, WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.ownership import GenericJob, Ownership
@@ -211,7 +213,8 @@ class LivePodTracker:
             self._track(meta.uid, new if isinstance(new, Pod) else None)
         elif kind is WORKLOAD:
             if _workload_fields(old) != _workload_fields(new):
-                for pod in yielding(self._view.find(PODS_BY_WORKLOAD, meta.key)):
+                pods_key = cast(Workload, new or old).pods_key
+                for pod in yielding(self._view.find(PODS_BY_WORKLOAD, pods_key)):
                     self._track(pod.meta.uid, pod)
                 for owner in dict.fromkeys(each.meta.controller for each in (old, new) if each):
                     if job := self._ownership.find_job(owner, meta.namespace, self._view):
@@ -303,14 +306,15 @@ class LivePodTracker:
         """Apply the four rules in the module's docstring."""
         if pod.is_managed and (key := workload_key(pod)):
             return key
-        named = self._view.get(WORKLOAD, pod.workload) if pod.workload else None
+        named = workload_named(pod.workload, self._view)
         if named and named.has_quota_reservation:
             return named.meta.key
         for _, job in self.ancestor_jobs(pod.meta):
             if found := self._view.find(WORKLOADS_BY_CONTROLLER, job.meta.uid):
+                found = [each for each in found if not replaced_slice(each, self._view)]
                 reserving = [workload for workload in found if workload.has_quota_reservation]
                 return min(workload.meta.key for workload in reserving or found)
-        return pod.workload
+        return named.meta.key if named else pod.workload
 
     def _update_excess(self, key: Key, recharge: bool = True) -> None:
         tracked = self._by_workload.get(key)
@@ -342,7 +346,7 @@ def _workload_fields(workload: Record | None) -> object:
     """Return the fields of a Workload that decide which pods count for it."""
     if not isinstance(workload, Workload):
         return None
-    return workload.meta.controller, workload.has_quota_reservation
+    return workload.meta.controller, workload.has_quota_reservation, workload.is_superseded
 
 
 def _pod_fields(pod: Pod) -> tuple[object, ...]:

@@ -6,16 +6,16 @@ filled in there, or too few nodes would be found enough.
 
 from collections.abc import Sequence
 
-from pykueue.api import names
 from pykueue.api.objects import Obj, clone, ensure
 from pykueue.api.records.packed import CONTAINER_LISTS
 from pykueue.controllers.provisioning.wanted import container_requests
 from pykueue.core.pod_defaults import class_overhead, limit_items
 from pykueue.core.provisioning import RequestedPods
 from pykueue.core.view import View
+from pykueue.integrations.gates import GATES_IN_ORDER
 from pykueue.integrations.pod_set_info import PodSetInfo, add_placement, remove_info
 
-_OUR_GATES = PodSetInfo(gates=(names.ADMISSION_GATE, names.TOPOLOGY_GATE))
+_OUR_GATES = PodSetInfo(gates=GATES_IN_ORDER)
 _NO_IMAGE = "unknown"
 
 

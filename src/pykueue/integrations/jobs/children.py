@@ -58,11 +58,12 @@ from pykueue.integrations.topology.requests import UNCONSTRAINED
 
 _SUSPENDED_BY_US = names.SUSPENDED_WITH_OWNER_ANNOTATION
 _CHILD_SUSPENDED = "Kueue managed child job suspended"
-# The labels and the annotation that we inject, besides the pod set's and the Workload's name.
+# The labels and annotations that we inject, besides the pod set's and the Workload's name.
 _OUR_KEYS = (
     names.LOCAL_QUEUE_LABEL,
     names.CLUSTER_QUEUE_LABEL,
     names.POD_JOB_UID_LABEL,
+    names.FIRST_SLICE_ANNOTATION,
     UNCONSTRAINED,
 )
 _SECONDS_BETWEEN_SUSPENSIONS = 30
@@ -93,7 +94,7 @@ class ChildJobs:
                 GenericJob(kind, job), siblings, parent, top, workloads, now
             )
         top_suspended = top is not None and top.kind.is_suspended(top.record.body)
-        if top_suspended or not any(workload.is_admitted for workload in workloads):
+        if top_suspended or not any(map(_may_have_pods, workloads)):
             if not kind.is_suspended(job.body):
                 delay = None if top_suspended else _delay_after_resume(job, parent, now)
                 return delay or self._suspend(job, ancestor, parent)
@@ -138,7 +139,7 @@ class ChildJobs:
     def may_make_pods(self, job: Unstructured, workload: Workload, view: View) -> bool:
         """Return whether a child Job runs under this Workload, and so may still create pods."""
         return workload.has_quota_reservation and any(
-            named_workload(child.body) == workload.meta.name
+            named_workload(child.body) == workload.pods_key[1]
             for _, child in self._ownership.children_that(
                 _is_running_job, self._kind.api, job.meta, view
             )
@@ -210,6 +211,11 @@ class ChildJobs:
             return Plan((write,) if write else ())
         change = merge_patch(job.body, body)
         return Plan((requests.patch(kind.api, job.meta, change, events=events),) if change else ())
+
+
+def _may_have_pods(workload: Workload) -> bool:
+    """Return whether a Workload is admitted, or is a slice that the job may have run on into."""
+    return workload.is_admitted or (workload.has_quota_reservation and bool(workload.replaces))
 
 
 def _has_admission(child: GenericJob) -> bool:

@@ -15,6 +15,7 @@ from pykueue.api.objects import Key
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Record, Unstructured
 from pykueue.api.records.workload import Workload
+from pykueue.core.slices import workload_named
 from pykueue.core.turns import yielding
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, View
 from pykueue.integrations import priority
@@ -64,6 +65,15 @@ def _owners_of(pod: Pod) -> tuple[object, ...]:
     return pod.workload, pod.meta.controller
 
 
+def _elastic_state(pod: Record | None) -> object:
+    """Return what an elastic job reads of a pod, or None for a pod of any other job."""
+    if not isinstance(pod, Pod):
+        return None
+    is_gated = names.ELASTIC_GATE in pod.gates
+    is_elastic = is_gated or names.FIRST_SLICE_ANNOTATION in pod.meta.annotations
+    return (is_gated, pod.ready) if is_elastic else None
+
+
 class EventMapper:
     """Finds the jobs of one kind that a change to some object concerns."""
 
@@ -84,7 +94,8 @@ class EventMapper:
         if kind is WORKLOAD:
             if isinstance(old, Workload) and isinstance(new, Workload) and _only_reclaims(old, new):
                 return self._controller(new)  # A JobSet has such a change for each of its Jobs.
-            return dict.fromkeys(key for each in records for key in self._of_workload(each, view))
+            versions = (each for each in records if isinstance(each, Workload))
+            return dict.fromkeys(key for each in versions for key in self._of_workload(each, view))
         if kind is POD:
             return self._of_pod(old, new, view)
         if kind is RESOURCE_FLAVOR or kind in priority.KINDS:
@@ -97,7 +108,7 @@ class EventMapper:
         meta = records[0].meta
         if kind is NAMESPACE:
             return self._dependants((NAMESPACE, meta.name), view)
-        workloads = (each.meta.key for each in view.find(WORKLOADS_BY_CONTROLLER, meta.uid))
+        workloads = (each.pods_key for each in view.find(WORKLOADS_BY_CONTROLLER, meta.uid))
         below = (key for each in (meta.uid, *workloads) for key in self._dependants(each, view))
         return dict.fromkeys((*parents, *below))
 
@@ -127,10 +138,10 @@ class EventMapper:
             [(record.meta.namespace, owner.name)] if owner and self._api.is_kind_of(owner) else []
         )
 
-    def _of_workload(self, workload: Record, view: View) -> Iterator[Key]:
+    def _of_workload(self, workload: Workload, view: View) -> Iterator[Key]:
         """Yield a Workload's job or former job, that job's children, and the jobs that name it."""
         yield from self._controller(workload)
-        yield from self._dependants(workload.meta.key, view)
+        yield from self._dependants(workload.pods_key, view)
         if owner := workload.meta.controller:
             yield from self._dependants(owner.uid, view)
         elif not workload.meta.owners and (uid := workload.meta.labels.get(names.JOB_UID_LABEL)):
@@ -139,7 +150,8 @@ class EventMapper:
     def _of_pod(self, old: Record | None, new: Record | None, view: View) -> list[Key]:
         """Return a pod's jobs, if it stops, changes owner or outlives its job.
 
-        Other changes wake nobody, since readiness is read from the job's own status.
+        Other changes wake nobody, since readiness is read from the job's own status. But an elastic
+        job also ungates its pods, and counts the ready ones.
         """
         pod = new or old
         if not isinstance(pod, Pod):
@@ -149,9 +161,11 @@ class EventMapper:
             return keys + self._jobs_of(old, view)  # its former job is concerned too
         if new is None or pod.has_ended or pod.meta.deleting:
             return keys
+        if _elastic_state(old) != _elastic_state(pod):
+            return keys
         jobs = (view.get(self._api, key) for key in keys)
         return [job.meta.key for job in jobs if job and self._kind.ending(job.body)]
 
     def _jobs_of(self, pod: Pod, view: View) -> list[Key]:
-        workload = view.get(WORKLOAD, pod.workload) if pod.workload else None
+        workload = workload_named(pod.workload, view)
         return self._controller(pod) + (self._controller(workload) if workload else [])

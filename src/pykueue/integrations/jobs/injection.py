@@ -31,11 +31,10 @@ from collections.abc import Mapping
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 from pydantic.alias_generators import to_camel
 
-from pykueue.api import names
 from pykueue.api.objects import Obj, clone, dig, ensure
 from pykueue.api.records.workload import QUOTA_RESERVED, Workload
 from pykueue.integrations.kinds.kind import JobKind
-from pykueue.integrations.pod_set_info import PodSetInfo, info_in, remove_info
+from pykueue.integrations.pod_set_info import PodSetInfo, info_in, remove_info, workload_named_in
 
 # Snapshots leave this annotation out, since an admission check can put any text into it.
 ANNOTATION = "pykueue/added-at-start"
@@ -108,10 +107,10 @@ def is_injected(kind: JobKind, job: Obj) -> bool:
 
 
 def is_injected_for_another(kind: JobKind, job: Obj, workload: Workload) -> bool:
-    """Return whether one of the job's templates names a Workload other than this one."""
-    where = "metadata", "annotations", names.WORKLOAD_ANNOTATION
-    named = {dig(template, *where) for template in kind.injected_templates(job).values()}
-    return bool(named - {None, workload.meta.name})
+    """Return whether one of the job's templates names another Workload, or another chain."""
+    templates = kind.injected_templates(job).values()
+    named = {workload_named_in(dig(each, "metadata", "annotations")) for each in templates}
+    return bool(named - {None, workload.pods_key[1]})
 
 
 def read_record(job: Obj) -> InjectionRecord | None:

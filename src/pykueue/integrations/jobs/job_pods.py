@@ -50,7 +50,7 @@ def last_ready_at(job: Unstructured, workload: Workload, view: View, now: float)
     """Return the last moment at which one of the job's pods was ready or was created, or else 0."""
     pods = first_of_each(
         _OWN_LAST_READY_FIRST.of(view, job.meta.uid),
-        _STARTED_LAST_READY_FIRST.of(view, workload.meta.key),
+        _STARTED_LAST_READY_FIRST.of(view, workload.pods_key),
     )
     return max((now if pod.ready else _served_at(pod) for pod in pods), default=0)
 

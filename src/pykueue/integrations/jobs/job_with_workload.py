@@ -6,7 +6,8 @@ read a job differently, a job could be stopped and never queued again. So both a
 
 Does the Workload still describe the job (`matches`)? A started job has its admission injected, so
 it is the `original`, the job with the injection undone, that is compared. The names, counts,
-containers and tolerations of the pod sets must always agree. What only decides an admission, such
+containers and tolerations of the pod sets must always agree, but for the counts of an elastic job
+that has quota. What only decides an admission, such
 as a node selector or a topology request, must agree only until the job starts.
 
 Could its pods run outside its admission (`deviates_from_admission`)? A user can resume a job by
@@ -56,8 +57,10 @@ from pykueue.integrations.pod_set_info import (
     PodSetInfoConflict,
     guaranteed_info,
     info_from_admission,
+    info_in,
     is_constrained_by,
     is_injected,
+    with_check_updates,
 )
 from pykueue.integrations.started_pods import StartedPods, with_uid_label
 from pykueue.integrations.templates import same_fields
@@ -118,6 +121,21 @@ class JobWithWorkload:
         self._view, self._settings, self._now = view, settings, now
         self.suspended = kind.is_suspended(job.body)
         self.injected = injection.is_injected(kind, job.body)
+        self.is_elastic = (
+            workload.is_elastic and kind.is_elastic(job.body) and not prebuilt_workload(job.meta)
+        )
+
+    @property
+    def inherited_pods(self) -> bool:
+        """Whether the job runs on from an earlier slice, while this one waits for its admission."""
+        workload = self.workload
+        waits = workload.has_quota_reservation and not workload.is_admitted
+        return waits and bool(workload.replaces) and self.injected and not self.suspended
+
+    @property
+    def _may_be_resized(self) -> bool:
+        """Whether the job's counts may differ from the Workload's. `elastic/` closes that gap."""
+        return self.is_elastic and self.workload.has_quota_reservation
 
     @property
     def eviction_message(self) -> str:
@@ -149,7 +167,7 @@ class JobWithWorkload:
     @property
     def needs_reclaimed_pods(self) -> bool:
         """Whether the job has released the quota of pods that it is now going to run after all."""
-        given_up = self.workload.reclaimable
+        given_up = {} if self._may_be_resized else self.workload.reclaimable
         if not given_up or self.job.meta.deleting or not self._settings.enabled("ReclaimablePods"):
             return False
         counts = self.reclaimable
@@ -169,7 +187,7 @@ class JobWithWorkload:
 
     def _role_matches(self, role: Role, pod_set: PodSet) -> bool:
         spec = role.template.get("spec") or {}
-        if (role.name, role.count) != (pod_set.name, pod_set.count):
+        if role.name != pod_set.name or not (role.count == pod_set.count or self._may_be_resized):
             return False
         # Most pod sets are plain copies, and decoding them would slow the first pass over all jobs.
         is_copy = pod_set.packed.has_pod_spec(spec, of=self.job.packed)
@@ -211,6 +229,8 @@ class JobWithWorkload:
             if self.workload_pod_liveness.any_live:
                 return True
             return not self._is_constrained(self._current_info)
+        if self.workload.replaces and self._contradicts_checks:
+            return True
         record = injection.read_record(self.job.body)
         current = record is not None and record.is_for_reservation_of(self.workload)
         if record and current:
@@ -222,6 +242,23 @@ class JobWithWorkload:
         undisturbed = not self.suspended and (current or record is None)
         info_of = self._guaranteed_info if undisturbed else self._current_info
         return not self._is_constrained(info_of)
+
+    @property
+    def _contradicts_checks(self) -> bool:
+        """Whether a later slice's checks want other nodes than those that the job was started for.
+
+        A gated pod's node selector can gain entries, but none of them can change.
+        """
+        return not all(self.info_for_pods(each.name) for each in self.workload.pod_sets)
+
+    def info_for_pods(self, pod_set: str) -> PodSetInfo | None:
+        """Return what a new pod of a started job must have, or None if no pod could have it."""
+        template = self.kind.injected_templates(self.job.body).get(pod_set, {})
+        started = PodSetInfo(node_selector=info_in(template).node_selector)
+        try:
+            return with_check_updates(started, self.workload, pod_set)
+        except PodSetInfoConflict:
+            return None
 
     def _is_as_started(self, record: injection.InjectionRecord) -> bool:
         """Return whether the job runs with the very spec that our start wrote.

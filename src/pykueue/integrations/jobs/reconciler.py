@@ -41,7 +41,8 @@ a controller leaves running are deleted by the reconciler of live pods, in `cont
 An edit to a running job's size or containers leads to the same stop and the same release of quota,
 without an Evicted condition. Only after that are the Workload's pod sets updated. That is done in
 place, never by replacing the Workload, so a deactivation is not lost. A prebuilt Workload is not
-updated: it is finished, with the reason OutOfSync.
+updated: it is finished, with the reason OutOfSync. Only an elastic job is resized without a stop
+(see `elastic/`).
 
 A job has *ended* when it has succeeded or failed, and a Workload is *Finished*. A job has *stopped*
 when it has no live pod and will get none, as in step 5 of the preemption. It is *paused* when
@@ -73,11 +74,15 @@ from pykueue.core import requests
 from pykueue.core.owner import OwnerReport
 from pykueue.core.reconciler import Plan
 from pykueue.core.requests import Event, Read
+from pykueue.core.slices import replaced_by, replaced_slice
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Index, View
-from pykueue.integrations import deactivation, priority, workloads
+from pykueue.integrations import deactivation, priority
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs import injection, remaining_pods, steps, stop_ack, webhooks
 from pykueue.integrations.jobs.children import ChildJobs
+from pykueue.integrations.jobs.elastic import chain
+from pykueue.integrations.jobs.elastic import pods as elastic_pods
+from pykueue.integrations.jobs.elastic.resizing import Resize
 from pykueue.integrations.jobs.event_mapper import EventMapper
 from pykueue.integrations.jobs.job_pods import job_liveness
 from pykueue.integrations.jobs.job_with_workload import JobWithWorkload
@@ -100,7 +105,11 @@ _SECONDS_TO_READ_AGAIN = 10  # if a read has not brought a job's templates back
 # Workloads by their controller's kind, namespace and name.
 _BY_CONTROLLER_NAME = Index(
     WORKLOAD,
-    lambda wl: [(o.kind, wl.meta.namespace, o.name)] if (o := wl.meta.controller) else [],
+    lambda wl: (
+        [(o.kind, wl.meta.namespace, o.name)]
+        if (o := wl.meta.controller) and not wl.is_superseded
+        else []
+    ),
 )
 
 
@@ -178,7 +187,7 @@ class JobReconciler:
             if ancestor := self._ancestor(job, view):
                 return self._children.reconcile_child(job, ancestor, view, now)
             if not is_managed(job.meta, view.get, self._settings):
-                return Plan()  # it names no queue, or its namespace is not managed
+                return self._reconcile_unqueued(job, view)
             if read_parent := self._ownership.read_missing_parent(self._api, job.meta, view):
                 # The job names a parent that is not in the store, whether late or deleted. If it
                 # looks like that parent's child, it is left alone. Otherwise it may have named an
@@ -193,6 +202,14 @@ class JobReconciler:
         plan = self._next_step(job, owned, view, now)
         injected = injection.is_injected(self._kind, job.body)
         return self._with_ack_timer(plan, job, view, now, awaits_restore=injected)
+
+    def _reconcile_unqueued(self, job: Unstructured, view: View) -> Plan:
+        """Free the gated pods of a job that names no queue, or whose namespace is not managed."""
+        writes = elastic_pods.ungate_unqueued(job, view)
+        if not (writes and self._is_no_longer_queued(job, view)):
+            return Plan()
+        read_parent = self._ownership.read_missing_parent(self._api, job.meta, view)
+        return Plan(writes, read_first=(read_parent,) if read_parent else ())
 
     def _with_ack_timer(
         self, plan: Plan, job: Unstructured, view: View, now: float, awaits_restore: bool
@@ -217,16 +234,22 @@ class JobReconciler:
         return plan._replace(writes=timer.writes, wake_at=earliest(plan.wake_at, timer.wake_at))
 
     def _next_step(self, job: Unstructured, owned: list[Workload], view: View, now: float) -> Plan:
-        """Bring the job to exactly one Workload, and then keep the two in step."""
-        workload = self._current_workload(job, owned)
+        """Bring the job to one Workload, with any replacement, and then keep the two in step."""
+        workload, replacement = self._current_workload(job, owned, view), None
+        if workload and workload.is_elastic:
+            replacements = (each for each in owned if replaced_slice(each, view) is workload)
+            if write := chain.pass_on_deactivation(workload, replacements):
+                return Plan((write,))
+            replacement = replaced_by(workload, view)
         # An extra Workload that has quota keeps it, by its finalizer, until its pods have stopped.
         for extra in owned:
-            if extra is not workload and not (extra.is_finished or extra.meta.deleting):
+            is_wanted = extra is workload or extra is replacement
+            if not (is_wanted or extra.is_finished or extra.meta.deleting):
                 return self._delete_workload(job, extra, "is one too many for the job")
         if workload is None:
             return self._ensure_workload(job, view, now)
         job_wl = JobWithWorkload(self._kind, job, workload, view, self._settings, now)
-        return self._sync(job_wl, view)
+        return self._sync(job_wl, view, now)
 
     def _ancestor(self, job: Unstructured, view: View) -> OwnerReference | None:
         """Return the queued owner on whose quota the job runs, if the job is a child."""
@@ -236,13 +259,16 @@ class JobReconciler:
         """Return the Workloads that the job controls. Normally there is at most one."""
         return view.find(WORKLOADS_BY_CONTROLLER, job.meta.uid)
 
-    def _current_workload(self, job: Unstructured, owned: list[Workload]) -> Workload | None:
+    def _current_workload(
+        self, job: Unstructured, owned: list[Workload], view: View
+    ) -> Workload | None:
         """Return the one Workload that counts for the job, or None.
 
         Among those that are neither finished nor being deleted, a deactivated one wins, so that no
         duplicate can restart a stopped job. A deactivated one also wins over the prebuilt Workload
-        that the job names.
+        that the job names. A slice that is yet to replace another does not count.
         """
+        owned = [workload for workload in owned if not replaced_slice(workload, view)]
         if prebuilt := prebuilt_workload(job.meta):
             deactivated = [
                 workload for workload in owned if not workload.active and not workload.meta.deleting
@@ -284,7 +310,7 @@ class JobReconciler:
             return Plan()
 
         # The name follows from the job, so a finished Workload that lost it may be in the way.
-        own_name = workloads.workload_name(self._api, job.meta)
+        own_name = steps.first_workload_name(self._kind, job, view)
         former = view.get(WORKLOAD, (job.meta.namespace, own_name))
         if former and former.is_finished and not (former.meta.owners or former.meta.deleting):
             why = "has lost its owner, and makes way for a new one"
@@ -314,7 +340,7 @@ class JobReconciler:
             return True
         return not workload_liveness(workload, view, now).any_live
 
-    def _sync(self, job_wl: JobWithWorkload, view: View) -> Plan:
+    def _sync(self, job_wl: JobWithWorkload, view: View, now: float) -> Plan:
         """Return the next step for a job and its Workload. The first step that applies is taken."""
         job, workload = job_wl.job, job_wl.workload
         in_use = not (workload.is_finished or workload.meta.deleting)
@@ -349,18 +375,33 @@ class JobReconciler:
         if write := deactivation.sync_annotations(self._api, job.meta, {0: workload}):
             return Plan((write,))
 
-        # 5. A job that must not run only gets an event, if an admission check has a message.
+        # 5. Resize the slices of an elastic job. One that must not run loses its replacement.
+        if workload.is_elastic:
+            resize = self._resize(job_wl, view, now, must_stop=bool(reason))
+            if write := resize.next_write(self._settings) or chain.delete_old_slice(job, view):
+                return Plan((write,))
+
+        # 6. A job that must not run only gets an event, if an admission check has a message.
         if reason:
             return Plan(events=steps.pending_check_events(job_wl))
 
-        # 6. Start the job, unless it already runs. A fresh start waits until the pods of the last
-        # run are gone, and no child Job still has that run's node selectors.
-        is_fresh_start = job_wl.suspended and not job_wl.injected
-        if is_fresh_start and (wait := self._children.delay_start(job, view)):
+        # 7. Let the gated pods of an elastic job start, as far as there are slots.
+        if not job_wl.suspended:
+            plan = elastic_pods.ungate(job_wl, view, now)
+            frees_slot_at = job_wl.pod_liveness.changes_at if workload.is_elastic else None
+            return plan._replace(wake_at=frees_slot_at)
+
+        # 8. Start the job. A fresh start waits until the pods of the last run are gone, and no
+        # child Job still has that run's node selectors.
+        if not job_wl.injected and (wait := self._children.delay_start(job, view)):
             return wait
         if view.has_write_in_flight(WORKLOAD, workload.meta.key):
             return Plan()  # that write may be the eviction that ends this admission
         return steps.start(job_wl)
+
+    def _resize(self, job_wl: JobWithWorkload, view: View, now: float, must_stop: bool) -> Resize:
+        children = self._ownership.children(self._api, job_wl.job.meta, view)
+        return Resize(job_wl, children, must_stop, view, now)
 
     def _is_no_longer_queued(self, job: Unstructured, view: View) -> bool:
         """Return whether the job has left the queues, as by losing its queue label."""
@@ -394,12 +435,20 @@ class JobReconciler:
             # Until `reconcile` has read the templates back, quota is neither given nor released.
             stopped = not workload.has_quota_reservation
             return OwnerReport(owner=(self._api, job.meta), stopped=stopped, outdated=True)
-        is_current = self._current_workload(job, self._workloads_of(job, view)) is workload
+        current = self._current_workload(job, self._workloads_of(job, view), view)
         try:
+            if current and replaced_slice(workload, view) is current:
+                job_wl = JobWithWorkload(self._kind, job, current, view, self._settings, now)
+                must_stop = bool(steps.reason_to_stop(job_wl))
+                return self._resize(job_wl, view, now, must_stop).report_on(workload)
             job_wl = JobWithWorkload(self._kind, job, workload, view, self._settings, now)
-            if not is_current:
+            if workload is not current:
                 return report_on_extra(job_wl, self._started_pods)
             report = report_on(job_wl, self._started_pods)
+            if job_wl.is_elastic and not report.ready and workload.may_run_pods:
+                return report._replace(
+                    ready=self._resize(job_wl, view, now, report.outdated).is_ready
+                )
             # A JobSet's Jobs can show that it is ready when its own status does not.
             return report._replace(ready=report.ready or self._children.are_ready(job, view))
         except MalformedJob:

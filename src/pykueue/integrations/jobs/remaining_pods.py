@@ -55,7 +55,7 @@ def counted_liveness(job: Unstructured, workload: Workload, view: View, now: flo
 
 def may_be_ungating(job: Unstructured, workload: Workload, view: View) -> bool:
     """Return whether a write in flight may be letting a pod start on the Workload's quota."""
-    gated = chain(_OWN_GATED.of(view, job.meta.uid), _GATED.of(view, workload.meta.key))
+    gated = chain(_OWN_GATED.of(view, job.meta.uid), _GATED.of(view, workload.pods_key))
     counted = (pod for pod in gated if _counts(pod, job, workload))
     return any(view.has_write_in_flight(POD, pod.meta.key) for pod in counted)
 
@@ -112,7 +112,7 @@ def _plan_deletions(
     """Return the next writes that remove the pods at once, since their quota is wanted back."""
     if spec := kind.spec_to_clean_up_now(job.body):
         return Plan((requests.patch(kind.api, job.meta, {"spec": spec}),))
-    started = _RUNNING_OLDEST_FIRST.of(view, workload.meta.key)
+    started = _RUNNING_OLDEST_FIRST.of(view, workload.pods_key)
     older = takewhile(lambda pod: pod.meta.created_at <= evicted_at, started)
     pods = {pod.meta.uid: pod for pod in _first(chain(_OWN_RUNNING.of(view, job.meta.uid), older))}
     return Plan(tuple(_delete(pod, "its quota is wanted back") for pod in pods.values()))

@@ -2,7 +2,7 @@
 
 from pykueue.api import names
 from pykueue.api.records.meta import Unstructured
-from pykueue.api.records.workload import Workload
+from pykueue.api.records.workload import OUT_OF_SYNC, Workload
 from pykueue.api.resuming import listed_stops
 from pykueue.api.times import earliest
 from pykueue.core.owner import FAILED_TO_START, Because, OwnerReport
@@ -15,7 +15,7 @@ from pykueue.integrations.managed import is_paused
 from pykueue.integrations.started_pods import StartedPods
 from pykueue.integrations.validation import own_time_limit, prebuilt_workload
 
-_OUT_OF_SYNC = Because("OutOfSync", "The prebuilt workload is out of sync with its user job")
+_OUT_OF_SYNC = Because(OUT_OF_SYNC, "The prebuilt workload is out of sync with its user job")
 _PAUSED = f"The job is paused by its annotation {names.PAUSED_ANNOTATION}"
 
 
@@ -52,6 +52,7 @@ def report_on(job_wl: JobWithWorkload, started_pods: StartedPods) -> OwnerReport
         paused=on_hold is not None,
         time_limit=own_time_limit(job.meta),
         serves=kind.serves(job.body),
+        inherited_pods=job_wl.inherited_pods,
         resumed_stops=listed_stops(job.meta),
         reclaimable=job_wl.reclaimable,
         evidence=job_wl.evidence(started_pods) if stopping and stopped else (),

@@ -90,7 +90,7 @@ def reason_to_stop(job_wl: JobWithWorkload) -> str | None:
         return "Workload is deleted"
     if workload.has_quota_reservation and workload.is_true(EVICTED):
         return job_wl.eviction_message or "Workload is evicted"
-    if not workload.may_run_pods:
+    if not workload.may_run_pods and (workload.must_release_quota or not job_wl.inherited_pods):
         return "Not admitted by cluster queue"
     if is_paused(job_wl.job.meta):
         return "The job is paused"
@@ -129,6 +129,17 @@ def start(job_wl: JobWithWorkload) -> Plan:
     return kind.checked_start(job, Plan((write,)))
 
 
+def first_workload_name(kind: JobKind, job: Unstructured, view: View) -> str:
+    """Return the name for the Workload of a job that has none.
+
+    An elastic job whose last slice was deleted begins a new chain, beside its superseded slices.
+    """
+    name = workloads.workload_name(kind.api, job.meta)
+    while (taken := view.get(WORKLOAD, (job.meta.namespace, name))) and taken.is_superseded:
+        name = workloads.workload_name(kind.api, job.meta, "after", taken.meta.uid)
+    return name
+
+
 def create_workload(kind: JobKind, job: Unstructured, view: View, settings: Settings) -> Plan:
     """Create the job's Workload, unless its priority class or its pod sets are still missing."""
     resolved = priority.resolve(job.meta, kind.priority_specs(job.body), view)
@@ -138,7 +149,7 @@ def create_workload(kind: JobKind, job: Unstructured, view: View, settings: Sett
     pod_sets = pod_sets_of(kind, job.body, settings)
     if not pod_sets:
         return Plan()  # some operators work the pod sets out later
-    name = workloads.workload_name(kind.api, job.meta)
+    name = first_workload_name(kind, job, view)
     owners = [kind.api.owner_reference(job.meta, controller=True)]
     active = not deactivation.is_from_backup(job.meta)
     write = workloads.create_workload(
@@ -151,6 +162,7 @@ def create_workload(kind: JobKind, job: Unstructured, view: View, settings: Sett
         view,
         owners=owners,
         serves=kind.serves(job.body),
+        annotations=workloads.slice_annotations(name) if kind.is_elastic(job.body) else {},
         active=active,
     )
     return Plan((write,))

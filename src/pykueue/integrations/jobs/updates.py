@@ -102,7 +102,8 @@ def _put_back(kind: JobKind, job: Obj, old: Obj, record: injection.InjectionReco
 def _has_same_pods(kind: JobKind, job: Obj, old: Obj) -> bool:
     roles, earlier = kind.roles(job), kind.roles(old)
     return len(roles) == len(earlier) and all(
-        (role.name, role.count) == (was.name, was.count)
+        role.name == was.name
+        and (role.count == was.count or kind.is_elastic(old))
         and kind.same_pods(role.template.get("spec") or {}, was.template.get("spec") or {})
         for role, was in zip(roles, earlier, strict=True)
     )

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.objects import Obj
 from pykueue.api.records.meta import Meta
@@ -13,11 +12,12 @@ from pykueue.api.settings import Settings
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs import injection, updates
+from pykueue.integrations.jobs.elastic import webhooks as elastic
 from pykueue.integrations.kinds.kind import JobKind, MalformedJob, MissingTemplates
 from pykueue.integrations.managed import apply_default_queue, asks_to_be_queued, is_managed
 from pykueue.integrations.ownership import Ownership
 from pykueue.integrations.topology.requests import topology_faults
-from pykueue.integrations.validation import annotation_field, label_faults
+from pykueue.integrations.validation import label_faults
 
 
 def default(kind: JobKind, review: Review, settings: Settings, ownership: Ownership) -> None:
@@ -41,6 +41,7 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
             job.update(injection.restored_copy(kind, job, None))
         if queued:
             kind.default(job)
+            elastic.add_gate(kind, job)
 
 
 def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings) -> None:
@@ -57,6 +58,7 @@ def _default_update(kind: JobKind, review: Review, old: Obj, settings: Settings)
         workload = next(iter(reserved or owned), None)
         kind = kind.for_job(old, view)
         with suppress(MalformedJob):
+            elastic.add_gate(kind, review.obj, old)
             review.obj.update(updates.keep_admission(kind, review.obj, old, workload))
 
 
@@ -75,7 +77,11 @@ def validate(
     if not any(asks_to_be_queued(Meta.parse(each), settings) for each in (job, old) if each):
         return
     has_workload = kind.has_own_pods(job) and _is_queued_itself(review, settings, ownership)
-    yield from label_faults(review, running=not kind.is_suspended(job), has_workload=has_workload)
+    # A child may inherit the annotation that makes its parent elastic.
+    may_be_elastic = kind.may_be_elastic or not has_workload
+    yield from label_faults(
+        review, not kind.is_suspended(job), has_workload=has_workload, may_be_elastic=may_be_elastic
+    )
     if not has_workload:
         return
     kind = kind.for_job(old or job, review.view, None if old else review.lookup)
@@ -102,9 +108,7 @@ def _spec_faults(kind: JobKind, job: Obj, old: Obj | None, settings: Settings) -
         return [error.fault] if error.is_absent and old is None else []
     except MalformedJob as error:
         return [error.fault]
-    if Meta.parse(job).annotations.get(names.ELASTIC_JOB_ANNOTATION) == "true":
-        message = "pykueue does not support elastic jobs. Remove it: a resize then requeues the job"
-        faults.append(Fault(annotation_field(names.ELASTIC_JOB_ANNOTATION), message))
+    faults += elastic.faults(kind, job, roles, old, settings)
     if len(roles) > MAX_POD_SETS:
         faults.append(Fault("spec", f"has {len(roles)} pod sets, and the most is {MAX_POD_SETS}"))
     uses = Counter(role.name for role in roles)

@@ -35,6 +35,7 @@ class BatchJob(JobKind):
     framework = "batch/job"
     api = JOB
     needs_whole_job = False
+    may_be_elastic = True
     resets_suspended_condition = True
     active_deadline_field = "spec.activeDeadlineSeconds"
     size_fields = ("parallelism", "completions")

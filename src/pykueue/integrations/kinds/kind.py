@@ -50,6 +50,7 @@ from typing import NamedTuple
 
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import AnyKind, Kind
+from pykueue.api.names import ELASTIC_JOB_ANNOTATION
 from pykueue.api.objects import Key, Obj, dig
 from pykueue.api.records.meta import Record, Unstructured
 from pykueue.api.records.workload import Workload
@@ -127,6 +128,10 @@ class JobKind(ABC):
     active_deadline_field: str | None = None
     # The kinds of the other objects that describe a job's pods. See `for_job`.
     related_kinds: tuple[AnyKind, ...] = ()
+    # The job's controller follows a change of its counts without stopping the other pods.
+    may_be_elastic = False
+    # If False, an elastic job's templates get their scheduling gate only when the job is started.
+    gates_at_creation = True
 
     @property
     def writes_status(self) -> bool:
@@ -173,6 +178,18 @@ class JobKind(ABC):
     @abstractmethod
     def is_ready(self, job: Obj) -> bool:
         """Return whether all the job's pods are ready, for `waitForPodsReady`."""
+
+    def is_elastic(self, job: Obj) -> bool:
+        """Return whether the job asks to be resized through Workload slices, and can be."""
+        asked = dig(job, "metadata", "annotations", ELASTIC_JOB_ANNOTATION)
+        return self.may_be_elastic and asked == "true"
+
+    def running_counts(self, job: Obj, children: list[Obj]) -> Mapping[str, int]:
+        """Return how many pods each pod set wants now, for an elastic job that has quota.
+
+        `children` are the job's child jobs, which an autoscaler may resize in its place.
+        """
+        return {role.name: role.count for role in self.roles(job)}
 
     def has_own_pods(self, job: Obj) -> bool:
         """Return whether the job runs pods of its own. If not, it is left alone."""

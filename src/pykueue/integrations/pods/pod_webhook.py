@@ -91,7 +91,7 @@ def _name_workload(review: Review, meta: Meta, ownership: Ownership) -> None:
     if ancestor and ownership.watches(ancestor):
         for workload in review.view.find(WORKLOADS_BY_CONTROLLER, ancestor.uid)[:1]:
             annotations = ensure(review.obj, "metadata", "annotations")
-            annotations[names.WORKLOAD_ANNOTATION] = workload.meta.name
+            annotations[names.WORKLOAD_ANNOTATION] = workload.pods_key[1]
 
 
 def _creation_faults(review: Review, settings: Settings, ownership: Ownership) -> Iterator[Fault]:
@@ -130,7 +130,7 @@ def _faults(review: Review) -> Iterator[Fault]:
     old = Pod.parse(review.old) if review.old else None
     ours = old is not None and workload_key(old) is not None
     running = old is not None and not pod_meta.is_gated(old) and not old.has_ended
-    yield from label_faults(review, running, has_workload=ours)
+    yield from label_faults(review, running, has_workload=ours, may_be_elastic=not ours)
     if meta.labels.get(names.MANAGED, "true") != "true":
         yield Fault(label_field(names.MANAGED), "managed label value can only be 'true'")
     yield from _group_faults(meta)
