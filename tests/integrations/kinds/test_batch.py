@@ -73,7 +73,7 @@ REFUSALS = {
     "tied completions without indexes": ({"annotations": {TIED: "true"}}, "Indexed"),
     "a queue that is no name": ({"queue": "Not_A_Name"}, "queue-name"),
     "no time to run": ({"labels": {PREFIX + "max-exec-time-seconds": "0"}}, "greater than 0"),
-    "an elastic job": ({"annotations": {PREFIX + "elastic-job": "true"}}, "elastic"),
+    "elastic, but no boolean": ({"annotations": {PREFIX + "elastic-job": "yes"}}, "elastic"),
     "a gate without a domain": ({"annotations": {PREFIX + "admission-gated-by": "x"}}, "gated-by"),
     "a pause that is no boolean": ({"annotations": {"pykueue/paused": "yes"}}, "paused"),
 }
