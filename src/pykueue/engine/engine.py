@@ -115,7 +115,6 @@ class Engine:
         self._observer = observer = observer or Observer()
         registry = build_registry(settings)
         self._integrations, self._job_records = registry.integrations, registry.job_records
-        self.unsupported_frameworks = registry.unsupported
         self.scheduler = Scheduler(settings)
         simple: list[Reconciler] = [
             ActivationReconciler(),

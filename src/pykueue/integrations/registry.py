@@ -25,7 +25,6 @@ class Registry(NamedTuple):
 
     integrations: list[Integration]  # in the order in which to ask them about a Workload
     reconcilers: list[Reconciler]  # those that have no webhooks or reports
-    unsupported: list[str]  # frameworks that are asked for but not built
     ownership: Ownership
     job_records: JobRecords
 
@@ -44,11 +43,7 @@ def build_registry(settings: Settings) -> Registry:
         JobReconciler(kind, settings, ownership, started_pods) for kind in job_kinds
     ]
     integrations += [*pods.build(settings, ownership), Orphans(settings, started_pods)]
-    built = built_in_frameworks() | {kind.framework for kind in job_kinds}
     reconcilers: list[Reconciler] = [Ungater(settings), started_pods]
     if JOB in queued:
         reconcilers += [StoppedJobFailer(), CronJobWarnings(settings)]
-    unsupported = [name for name in settings.frameworks if name not in built]
-    return Registry(
-        integrations, reconcilers, unsupported, ownership, JobRecords(job_kinds, settings)
-    )
+    return Registry(integrations, reconcilers, ownership, JobRecords(job_kinds, settings))

@@ -158,8 +158,6 @@ class Manager:
         so it is not raised if a signal came as well.
         """
         self._install_signal_handlers()
-        if unsupported := self._engine.unsupported_frameworks:
-            log.warning("These frameworks are not supported, and not queued", names=unsupported)
         self._tasks.append(self._spawn(Collector(self._engine.count_objects).run()))
         self._tasks += [self._spawn(self._credentials.keep_fresh()), self._spawn(self._start())]
         try:
