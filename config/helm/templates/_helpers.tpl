@@ -38,7 +38,8 @@ subjects:
 {{- (first .).Files.Get (last .) | required (printf "This copy of the chart lacks %s. Take all of config/helm." (last .)) }}
 {{- end }}
 
-{{/* The rows of kinds.yaml that are turned on, and one for each declared kind. Serving kinds bring pods. */}}
+{{/* The rows of kinds.yaml that are turned on, and one for each declared kind. Serving kinds bring pods,
+and RayServices their clusters. */}}
 {{- define "pykueue.kinds" -}}
 {{- $table := include "pykueue.file" (list . "kinds.yaml") | fromYaml }}
 {{- $enabled := dict }}
@@ -48,6 +49,10 @@ subjects:
 {{- $_ := set $enabled $name . }}
 {{- if .serving }}{{ $_ := set $enabled "pod" $table.pod }}{{ end }}
 {{- end }}
+{{- end }}
+{{- $external := ((.Values.config).integrations).externalFrameworks | default list }}
+{{- if and (hasKey $enabled "ray.io/rayservice") (not (has "RayCluster.v1.ray.io" $external)) }}
+{{- $_ := set $enabled "ray.io/raycluster" (get $table "ray.io/raycluster") }}
 {{- end }}
 {{- range .Values.jobKinds }}
 {{- $rights := dict "" (list "patch" "delete") "finalizers" (list "update") }}

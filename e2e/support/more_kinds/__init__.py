@@ -13,6 +13,7 @@ import pytest
 from e2e.support import kinds
 from e2e.support.basics import GPU
 from e2e.support.more_kinds.kind import Kind
+from e2e.support.more_kinds.ray_service import RAY_SERVICE
 from e2e.support.more_kinds.spark import SPARK_APPLICATION
 from e2e.support.more_kinds.trainjob import TRAIN_JOB
 from e2e.support.waiting import eventually
@@ -20,7 +21,7 @@ from e2e.support.world import PREFIX, QUEUE, World
 from pykueue.api.objects import Obj, dig
 from pykueue.sandbox.manager import FRAMEWORKS, ManagerProcess
 
-_TABLE: list[Kind] = [TRAIN_JOB, SPARK_APPLICATION]
+_TABLE: list[Kind] = [TRAIN_JOB, RAY_SERVICE, SPARK_APPLICATION]
 KINDS = {kind.name: kind for kind in _TABLE}
 _WITH_CHILDREN = [*_TABLE, *(kinds.KINDS[kind.child] for kind in _TABLE if kind.child)]
 

@@ -35,18 +35,17 @@ SWITCHABLE = _names("""
 OPT_IN = _names("DisableWaitForPodsReady SparkApplicationIntegration")
 # On by default, with no switch built here.
 ALWAYS_ON = _names("""
-    FlavorFungibilityPreserveScanProgress PodIntegrationValidateGroupOwner
-    RemoveFinalizersWithStrictPatch SchedulingEquivalenceHashing
+    DeferRayServiceFinalizationForRedisCleanup FlavorFungibilityPreserveScanProgress
+    PodIntegrationValidateGroupOwner RemoveFinalizersWithStrictPatch SchedulingEquivalenceHashing
     SkipAncestorCheckForDeletedWorkloads TASAssignmentsEncodingByHostnamePrefix
     TASCacheNodeMatchResults TASCachingRemainingResources TASHandleOverlappingFlavors
-    TASMultiLayerTopology TASRecomputeAssignmentWithinSchedulingCycle VectorizedResourceRequests
+    TASMultiLayerTopology TASRecomputeAssignmentWithinSchedulingCycle ValidateRayAndSparkJobUpdates
+    VectorizedResourceRequests
 """)
 # On by default in Kueue, for features that pykueue leaves out.
 LEFT_OUT = _names("""
-    DeferRayServiceFinalizationForRedisCleanup MultiKueue
-    MultiKueueAdaptersForCustomJobs MultiKueueIncrementalDispatcherConfig
+    MultiKueue MultiKueueAdaptersForCustomJobs MultiKueueIncrementalDispatcherConfig
     MultiKueueIncrementalDispatcherRespectConfigOrder MultiKueueRemoteSpecSync
-    ValidateRayAndSparkJobUpdates
 """)
 # Kueue refuses to change these two sets, and so does pykueue.
 LOCKED_ON = _names("""

@@ -35,6 +35,7 @@ from pykueue.planning.pruning import (
 _CONDITIONS = at_path("status.conditions", ListOf(Fields(type=TEXT, status=TEXT)))
 _RAY_CLUSTER = Fields(
     enableInTreeAutoscaling=FLAG,
+    autoscalerOptions=Fields(resources=pod_type("ResourceRequirements")),
     gcsFaultToleranceOptions=Fields(),
     workerGroupSpecs=ListOf(Fields(minReplicas="int32", maxReplicas="int32", suspend=FLAG)),
 )
@@ -80,8 +81,12 @@ _REFINEMENTS = {
         status=Fields(jobStatus=TEXT, jobDeploymentStatus=TEXT, startTime=TIME),
     ),
     "ray.io/rayservice": Fields(
-        spec=Fields(rayClusterConfig=_RAY_CLUSTER),
-        status=Fields(activeServiceStatus=_SERVICE_STATUS, pendingServiceStatus=_SERVICE_STATUS),
+        spec=Fields(rayClusterConfig=_RAY_CLUSTER, suspend=FLAG),
+        status=Fields(
+            activeServiceStatus=_SERVICE_STATUS,
+            pendingServiceStatus=_SERVICE_STATUS,
+            conditions=ListOf(Fields(reason=TEXT, observedGeneration=NUMBER)),
+        ),
     ),
 }
 

@@ -91,6 +91,10 @@ SETTINGS = {
         nested("integrations.frameworks", ["statefulset"]),
         {"frameworks": ("statefulset", "pod")},
     ),
+    "a RayService brings its clusters": (
+        nested("integrations.frameworks", ["ray.io/rayservice"]),
+        {"frameworks": ("ray.io/rayservice", "ray.io/raycluster")},
+    ),
     "a selector": (
         nested("managedJobsNamespaceSelector.matchLabels", {"queued": "yes"}),
         {"managed_namespaces": {"matchLabels": {"queued": "yes"}}},

@@ -27,7 +27,7 @@ from pykueue.api.settings import (
 )
 from pykueue.api.syntax import quoted
 
-# Every framework that Kueue knows, with its Kind.version.group. pykueue does not queue them all.
+# Every framework that Kueue knows, with its Kind.version.group.
 FRAMEWORKS = {
     "batch/job": "Job.v1.batch",
     "pod": "Pod.v1.",
@@ -77,8 +77,11 @@ class Integrations(ConfigSection):
                 yield Fault("externalFrameworks", message)
 
     def with_implied(self) -> tuple[str, ...]:
-        """Return the frameworks, with `pod` added if a serving object's pods need it."""
+        """Return the frameworks, and those that they need: `pod`, or a RayService's clusters."""
         implied = ["pod"] if _QUEUED_AS_PODS.intersection(self.frameworks) else []
+        is_external = FRAMEWORKS["ray.io/raycluster"] in self.external_frameworks
+        if "ray.io/rayservice" in self.frameworks and not is_external:
+            implied.append("ray.io/raycluster")
         return tuple(dict.fromkeys(self.frameworks + implied))
 
 

@@ -13,7 +13,8 @@ Two things can go wrong with that:
 
 We resume only a child that we suspended, which we mark with an annotation. The Jobs of a JobSet or
 an MPIJob are not marked, since their operators resume them. Once a job above a child has ended or
-is being deleted, `ended_parents` decides instead.
+is being deleted, `ended_parents` decides instead. `service_clusters` resumes the clusters of a
+RayService.
 
 For example, a JobSet on the flavor `spot` is preempted, and is then admitted on `on-demand`:
 
@@ -27,17 +28,23 @@ For example, a JobSet on the flavor `spot` is preempted, and is then admitted on
 
 from pykueue.api import names
 from pykueue.api.kinds import RESOURCE_FLAVOR, WORKLOAD
-from pykueue.api.objects import Obj, clone, dig, merge_patch, merged
+from pykueue.api.objects import Obj, clone, dig, merge_patch
 from pykueue.api.records.meta import OwnerReference, Unstructured
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
 from pykueue.api.times import parse_optional_time
 from pykueue.core import requests
 from pykueue.core.reconciler import Plan
-from pykueue.core.requests import Event
+from pykueue.core.requests import Event, Write
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.jobs import ended_parents, injection, steps
+from pykueue.integrations.jobs.elastic.pods import ungate_clean_up
 from pykueue.integrations.jobs.records import TrimmedJob
+from pykueue.integrations.jobs.service_clusters import (
+    UPDATE_IN_PLACE,
+    ServiceClusters,
+    is_of_service,
+)
 from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.kinds.jobset import JobSet
 from pykueue.integrations.kinds.kind import JobKind
@@ -90,9 +97,9 @@ class ChildJobs:
         parent = self._ownership.find_job(meta.controller, meta.namespace, view)
         if ended_parents.has_ended_parent(meta, parent, top):
             siblings = self._ownership.siblings(meta, view)
-            return ended_parents.plan_for_child(
-                GenericJob(kind, job), siblings, parent, top, workloads, now
-            )
+            child = GenericJob(kind, job)
+            plan = ended_parents.plan_for_child(child, siblings, parent, top, workloads, now)
+            return plan._replace(writes=plan.writes or ungate_clean_up(child, view))
         top_suspended = top is not None and top.kind.is_suspended(top.record.body)
         if top_suspended or not any(map(_may_have_pods, workloads)):
             if not kind.is_suspended(job.body):
@@ -113,9 +120,18 @@ class ChildJobs:
             for workload in workloads
             if workload.may_run_pods and not view.has_write_in_flight(WORKLOAD, workload.meta.key)
         ]
-        if running and _SUSPENDED_BY_US in meta.annotations:
+        if not running or is_of_service(meta):
+            return Plan()  # A RayService's clusters are resumed when the service is reconciled.
+        if _SUSPENDED_BY_US in meta.annotations:
             return self._resume(job, top, running[0], view)
-        return Plan()
+        return Plan(self.writes_while_running(job, running[0], view))
+
+    def writes_while_running(
+        self, job: Unstructured, workload: Workload, view: View
+    ) -> tuple[Write, ...]:
+        """Return the writes that a running RayService's clusters need, or none for another job."""
+        clusters = ServiceClusters(GenericJob(self._kind, job), view, self._settings)
+        return clusters.writes_while_running(workload)
 
     def awaits_garbage_collection(self, job: Unstructured) -> bool:
         """Return whether a job whose parent is missing is a true child, and so is to be left alone.
@@ -164,7 +180,11 @@ class ChildJobs:
         # These operators resume their Jobs themselves, and JobSet's does so in the order of stages.
         is_ours_to_resume = not (parent and isinstance(parent.kind, JobSet | MPIJob))
         if write and not write.subresource and is_ours_to_resume:
-            metadata = merged(write.body["metadata"], {"annotations": {_SUSPENDED_BY_US: "true"}})
+            notes = {_SUSPENDED_BY_US: "true"} | (
+                UPDATE_IN_PLACE if is_of_service(job.meta) else {}
+            )
+            earlier = write.body["metadata"].get("annotations") or {}
+            metadata = write.body["metadata"] | {"annotations": earlier | notes}
             write = write._replace(body=write.body | {"metadata": metadata})
         return Plan((write,) if write else ())
 

@@ -49,9 +49,11 @@ from pykueue.core.view import View
 from pykueue.integrations import workloads
 from pykueue.integrations.jobs import injection, stop_ack
 from pykueue.integrations.jobs.job_pods import job_liveness, last_ready_at
+from pykueue.integrations.jobs.service_clusters import ServiceClusters
 from pykueue.integrations.kinds.kind import JobKind, Role
 from pykueue.integrations.liveness import Liveness, workload_liveness
 from pykueue.integrations.managed import asks_to_be_queued
+from pykueue.integrations.ownership import GenericJob
 from pykueue.integrations.pod_set_info import (
     PodSetInfo,
     PodSetInfoConflict,
@@ -356,8 +358,13 @@ class JobWithWorkload:
 
     @property
     def ack_timed_out(self) -> bool:
-        """Whether the job has no live pod, and its controller has had its time to answer."""
-        return stop_ack.has_timed_out(self.job.meta, self._now) and not self.pod_liveness.any_live
+        """Whether the job has no live pod, and its controller has had its time to answer.
+
+        KubeRay gives no answer for a RayService, so its clusters' answers end that time.
+        """
+        clusters = ServiceClusters(GenericJob(self.kind, self.job), self._view, self._settings)
+        is_over = stop_ack.has_timed_out(self.job.meta, self._now) or clusters.have_stopped
+        return is_over and not self.pod_liveness.any_live
 
     @property
     def may_stop_at(self) -> float | None:

@@ -385,8 +385,11 @@ class JobReconciler:
         if reason:
             return Plan(events=steps.pending_check_events(job_wl))
 
-        # 7. Let the gated pods of an elastic job start, as far as there are slots.
+        # 7. Let the gated pods of an elastic job start, as far as there are slots. But first,
+        # a RayService's cluster may have to be resumed.
         if not job_wl.suspended:
+            if writes := self._children.writes_while_running(job, workload, view):
+                return Plan(writes)
             plan = elastic_pods.ungate(job_wl, view, now)
             frees_slot_at = job_wl.pod_liveness.changes_at if workload.is_elastic else None
             return plan._replace(wake_at=frees_slot_at)

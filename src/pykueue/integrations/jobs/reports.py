@@ -10,6 +10,7 @@ from pykueue.core.view import View
 from pykueue.integrations.jobs import remaining_pods, steps, stop_ack
 from pykueue.integrations.jobs.job_pods import job_liveness
 from pykueue.integrations.jobs.job_with_workload import JobWithWorkload
+from pykueue.integrations.jobs.service_clusters import shows_earlier_run
 from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.managed import is_paused
 from pykueue.integrations.started_pods import StartedPods
@@ -23,14 +24,15 @@ def report_on(job_wl: JobWithWorkload, started_pods: StartedPods) -> OwnerReport
     """Report on a job that has not ended, for its current Workload."""
     kind, job, workload = job_wl.kind, job_wl.job, job_wl.workload
     paused = is_paused(job.meta)
+    hold = _PAUSED if paused else kind.reason_to_hold(job.body)
     # A Workload that lost its job before it had the job's UID label would stay OnHold for ever.
-    # So until it has that label, a pause makes it outdated instead.
-    on_hold = _PAUSED if paused and steps.is_labelled(job, workload) else None
+    # So until it has that label, a hold makes it outdated instead.
+    on_hold = hold if steps.is_labelled(job, workload) else None
     changed = not job_wl.matches or job_wl.is_relabelled
-    outdated = changed or job_wl.needs_reclaimed_pods or (paused and not on_hold)
+    outdated = changed or job_wl.needs_reclaimed_pods or hold != on_hold
     # Until it is restored, the job could only run on the flavors of its last admission.
     unrestored = job_wl.injected and workload.admission is None
-    conflict = None if paused else job_wl.start_conflict()
+    conflict = None if hold else job_wl.start_conflict()
     # Whether the job has really stopped matters only when its quota is to be released.
     stopping = workload.has_quota_reservation and bool(
         workload.must_release_quota or on_hold or outdated or conflict
@@ -45,11 +47,11 @@ def report_on(job_wl: JobWithWorkload, started_pods: StartedPods) -> OwnerReport
         owner=(kind.api, job.meta),
         ended=ended,
         stopped=stopped,
-        ready=not job_wl.suspended and kind.is_ready(job.body),
+        ready=not job_wl.suspended and kind.is_ready(job.body) and not shows_earlier_run(kind, job),
         last_ready_at=job_wl.last_ready_at,
         outdated=outdated or unrestored,
         on_hold=on_hold,
-        paused=on_hold is not None,
+        paused=paused and on_hold is not None,
         time_limit=own_time_limit(job.meta),
         serves=kind.serves(job.body),
         inherited_pods=job_wl.inherited_pods,

@@ -94,6 +94,8 @@ def reason_to_stop(job_wl: JobWithWorkload) -> str | None:
         return "Not admitted by cluster queue"
     if is_paused(job_wl.job.meta):
         return "The job is paused"
+    if hold := job_wl.kind.reason_to_hold(job_wl.job.body):
+        return hold
     if job_wl.is_relabelled or not job_wl.matches:
         return "The job has changed, and must be admitted again"
     if job_wl.needs_reclaimed_pods:

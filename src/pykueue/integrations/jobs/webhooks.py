@@ -13,6 +13,7 @@ from pykueue.core.view import WORKLOADS_BY_CONTROLLER
 from pykueue.integrations.contract import Review
 from pykueue.integrations.jobs import injection, updates
 from pykueue.integrations.jobs.elastic import webhooks as elastic
+from pykueue.integrations.jobs.service_clusters import is_of_service
 from pykueue.integrations.kinds.kind import JobKind, MalformedJob, MissingTemplates
 from pykueue.integrations.managed import apply_default_queue, asks_to_be_queued, is_managed
 from pykueue.integrations.ownership import Ownership
@@ -24,6 +25,9 @@ def default(kind: JobKind, review: Review, settings: Settings, ownership: Owners
     """Suspend a new job that is queued itself, or preserve the admission through an update."""
     if not kind.has_own_pods(review.obj):
         return
+    if Meta.parse(review.obj).controller:
+        with suppress(MalformedJob):
+            elastic.gate_child(kind, review.obj)
     if review.old is not None:
         _default_update(kind, review, review.old, settings)
         return
@@ -77,6 +81,8 @@ def validate(
     if not any(asks_to_be_queued(Meta.parse(each), settings) for each in (job, old) if each):
         return
     has_workload = kind.has_own_pods(job) and _is_queued_itself(review, settings, ownership)
+    if not has_workload and is_of_service(Meta.parse(job)):
+        return  # KubeRay copies the labels of the service, also while the cluster runs.
     # A child may inherit the annotation that makes its parent elastic.
     may_be_elastic = kind.may_be_elastic or not has_workload
     yield from label_faults(

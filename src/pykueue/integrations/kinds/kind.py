@@ -132,6 +132,8 @@ class JobKind(ABC):
     may_be_elastic = False
     # If False, an elastic job's templates get their scheduling gate only when the job is started.
     gates_at_creation = True
+    # The framework of the children that are resized in an elastic job's place.
+    resized_through: str | None = None
 
     @property
     def writes_status(self) -> bool:
@@ -202,6 +204,10 @@ class JobKind(ABC):
     def serves(self, job: Obj) -> bool:
         """Return whether the job has no end, and each pod may be of use without the others."""
         return False
+
+    def reason_to_hold(self, job: Obj) -> str | None:
+        """Return why the job would run no pods even if started, and so is to have no quota."""
+        return None
 
     def default(self, job: Obj) -> None:  # noqa: B027 - optional
         """Change a new queued job in the mutating webhook, in place. It is already suspended."""

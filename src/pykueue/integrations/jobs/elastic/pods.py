@@ -23,6 +23,7 @@ from pykueue.core.turns import yielding
 from pykueue.core.view import Index, View
 from pykueue.integrations import gates
 from pykueue.integrations.jobs.job_with_workload import JobWithWorkload
+from pykueue.integrations.ownership import GenericJob
 from pykueue.integrations.pod_set_info import PodSetInfo, PodSetInfoConflict, add_placement
 
 
@@ -39,6 +40,11 @@ def _owner_if_unqueued(pod: Pod) -> list[str]:
     return [owner.uid] if owner and _waits(pod) and pod.workload is None else []
 
 
+def _owner(pod: Pod) -> list[str]:
+    return [pod.meta.controller.uid] if pod.meta.controller and _waits(pod) else []
+
+
+_BY_OWNER = Index(POD, _owner)
 _OLDEST_FIRST = Ordering(Index(POD, _chain_and_pod_set), lambda pod: pod.meta.created_at)
 _WITHOUT_WORKLOAD = Index(POD, _owner_if_unqueued)
 
@@ -89,4 +95,17 @@ def ungate_unqueued(job: Unstructured, view: View) -> tuple[Write, ...]:
     It may have left its queue, be a copy of a queued job, or have been gated by Kueue.
     """
     pods = view.find(_WITHOUT_WORKLOAD, job.meta.uid)[:MAX_WRITES_PER_PLAN]
+    return tuple(map(gates.remove_gate_of_unqueued_pod, pods))
+
+
+def ungate_clean_up(child: GenericJob, view: View) -> tuple[Write, ...]:
+    """Return the writes that free the pods of the Job that cleans up after a deleted RayCluster.
+
+    Its template is a copy of the head's, gate included, and there may be no slice to give it a
+    slot. `ended_parents` limits what such a Job may run.
+    """
+    meta = child.record.meta
+    if not (meta.controller and meta.controller.kind == "RayCluster"):
+        return ()
+    pods = view.find(_BY_OWNER, meta.uid)[:MAX_WRITES_PER_PLAN]
     return tuple(map(gates.remove_gate_of_unqueued_pod, pods))

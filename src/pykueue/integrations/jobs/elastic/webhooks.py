@@ -32,6 +32,16 @@ def add_gate(kind: JobKind, job: Obj, old: Obj | None = None) -> None:
             add_placement(template, _GATE)
 
 
+def gate_child(kind: JobKind, job: Obj) -> None:
+    """Gate each template of a child that was started under a chain, in place. Raises MalformedJob.
+
+    A RayJob that Kueue has started has no gate for its cluster to inherit.
+    """
+    for template in kind.templates(job).values() if kind.is_elastic(job) else ():
+        if names.FIRST_SLICE_ANNOTATION in info_in(template).annotations:
+            add_placement(template, _GATE)
+
+
 def faults(
     kind: JobKind, job: Obj, roles: list[Role], old: Obj | None, settings: Settings
 ) -> Iterator[Fault]:
@@ -44,6 +54,8 @@ def faults(
         yield Fault(_FIELD, "cannot be added to or removed from a queued job: submit it anew")
     if not kind.is_elastic(job):
         return
+    if (child := kind.resized_through) and child not in settings.frameworks:
+        yield Fault(_FIELD, f"needs {child} in the Configuration's integrations.frameworks")
     if prebuilt_workload(meta):
         yield Fault(_FIELD, "an elastic job cannot have a prebuilt Workload: remove one of the two")
     for role in roles:
