@@ -76,8 +76,9 @@ def _description(manager: ManagerProcess) -> str:
         classes = "None. Dynamic resource allocation needs Kubernetes 1.34"
     return f"""
 Real:       Kubernetes {version} (etcd, API server, controller manager, scheduler) and pykueue.
-Simulated:  The nodes, their kubelets, the cluster autoscaler, and the PyTorchJob and
-            LeaderWorkerSet operators. Pods are scheduled and report Running, but no container runs.
+Simulated:  The nodes, their kubelets, the cluster autoscaler, and the operators of TrainJob,
+            JobSet, PyTorchJob and LeaderWorkerSet. Pods are scheduled and report Running, but no
+            container runs.
 Nodes:      {racks * nodes.NODES_IN_RACK} with {nodes.GPUS_IN_NODE} GPUs each, \
 in {racks} racks and {nodes.BLOCKS} blocks, and {nodes.CPU_NODES} without GPUs.
 Devices:    {classes}.

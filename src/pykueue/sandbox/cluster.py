@@ -92,11 +92,11 @@ class Cluster:
         })  # fmt: skip
         self._wait_for_api()
 
-    def start_controllers(self, *, autoscaler: bool = False) -> None:
+    def start_controllers(self, *, complete: bool = False) -> None:
         """Start the controller manager, the scheduler and the simulators.
 
         Call this once the CRDs exist, as the garbage collector looks for new kinds only every 30 s.
-        With `autoscaler`, ProvisioningRequests are answered, and their CRD must be among them.
+        With `complete`, the autoscaler, Trainer and JobSet are played too, and need their CRDs.
         """
         common = {"kubeconfig": self.kubeconfig, "secure-port": 0, "leader-elect": "false"}
         common |= {"kube-api-qps": 2000, "kube-api-burst": 4000} | self.shared_flags
@@ -105,7 +105,7 @@ class Cluster:
         certs = self.authority.issue("simulators")
         argv = [*python_module("pykueue.sandbox.simulated"), self.url, str(certs), str(free_port())]
         self.processes["simulators"] = self.workspace.run(
-            "simulators", argv, {"SANDBOX_TOKEN": self.token, "SANDBOX_AUTOSCALER": str(autoscaler)}
+            "simulators", argv, {"SANDBOX_TOKEN": self.token, "SANDBOX_COMPLETE": str(complete)}
         )
         wait_until(
             self._controllers_are_up, "the controllers", self.processes["kube-controller-manager"]

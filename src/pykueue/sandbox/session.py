@@ -13,9 +13,11 @@ from pykueue.sandbox import bundle, devices
 from pykueue.sandbox.client import DRA
 from pykueue.sandbox.cluster import Cluster
 from pykueue.sandbox.errors import SandboxError
-from pykueue.sandbox.manager import CONFIGURATION_VERSION, ManagerProcess
+from pykueue.sandbox.manager import CONFIGURATION_VERSION, FRAMEWORKS, ManagerProcess
 from pykueue.sandbox.nodes import datacenter
 from pykueue.sandbox.waiting import wait_until
+
+ALL_FRAMEWORKS = [*FRAMEWORKS, "trainer.kubeflow.org/trainjob", "jobset.x-k8s.io/jobset"]
 
 
 @contextlib.contextmanager
@@ -32,24 +34,31 @@ def running_sandbox(config: Obj, report: Callable[[str], None]) -> Iterator[Mana
         if cluster.kube.serves(DRA):
             cluster.create_all(devices.published(cluster.version()))
             config = devices.with_mappings(config)
+        config = {"integrations": {"frameworks": ALL_FRAMEWORKS}} | config
         manager = ManagerProcess(cluster, base_config=config)
-        bring_up(manager, manifests, datacenter(), autoscaler=True)
+        bring_up(manager, manifests, datacenter(), complete=True)
         _record_configuration(manager, manifests)
         wait_until(lambda: _aggregated_apis_answer(manager), "the visibility API", manager.process)
         yield manager
 
 
 def bring_up(
-    manager: ManagerProcess, manifests: list[Obj], nodes: list[Obj], *, autoscaler: bool = False
+    manager: ManagerProcess, manifests: list[Obj], nodes: list[Obj], *, complete: bool = False
 ) -> None:
-    """Install and start everything on the manager's cluster, whose API server must be up."""
+    """Install and start everything on the manager's cluster, whose API server must be up.
+
+    Unless `complete` is set, the autoscaler, Trainer and JobSet are left for a test to play.
+    """
     cluster = manager.cluster
     crds = bundle.render(cluster, bundle.SIMULATED_CRDS)
-    crds += bundle.render(cluster, bundle.AUTOSCALER_CRD) if autoscaler else []
+    for file in (bundle.AUTOSCALER_CRD, bundle.TRAINER_CRDS) if complete else ():
+        crds += bundle.render(cluster, file)
     cluster.create_all(crds + nodes)
+    if complete:
+        cluster.create_all(bundle.render(cluster, bundle.TRAINER_RUNTIME))
     manager.install(manifests)
     manager.start()
-    cluster.start_controllers(autoscaler=autoscaler)
+    cluster.start_controllers(complete=complete)
 
 
 def read_config(path: Path) -> Obj:

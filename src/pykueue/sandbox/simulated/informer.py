@@ -31,6 +31,11 @@ def owner_reference(owner: Obj) -> Obj:
     return identity | {"name": meta["name"], "uid": meta["uid"], "controller": True}
 
 
+def is_owned_by(obj: Obj, owner: Obj) -> bool:
+    references = obj["metadata"].get("ownerReferences", [])
+    return any(reference["uid"] == owner["metadata"]["uid"] for reference in references)
+
+
 def warn(kube: Client, obj: Obj, reason: str, message: str) -> None:
     """Post a warning event for `kubectl describe`, once for each object and reason."""
     namespace, name = key(obj)

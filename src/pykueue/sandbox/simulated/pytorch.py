@@ -2,6 +2,7 @@
 
 from pykueue.api.objects import Key, Obj, clone, dig
 from pykueue.sandbox.client import Client, now
+from pykueue.sandbox.simulated.conditions import true_condition
 from pykueue.sandbox.simulated.informer import (
     Informer,
     Worker,
@@ -30,7 +31,7 @@ class PyTorchOperator:
 
     def _reconcile(self, item: Key) -> None:
         job = self._jobs.objects.get(item)
-        if not job or is_deleted(job) or _ended(job):
+        if not job or is_deleted(job) or true_condition(job, "Succeeded", "Failed"):
             return
         namespace, job_name = item
         owned = self._pods.labelled(namespace, LABEL + "job-name", job_name)
@@ -48,11 +49,6 @@ class PyTorchOperator:
 
 def _suspended(job: Obj) -> bool:
     return bool(dig(job, "spec", "runPolicy", "suspend"))
-
-
-def _ended(job: Obj) -> bool:
-    conditions = job.get("status", {}).get("conditions", [])
-    return any(c["type"] in ("Succeeded", "Failed") and c["status"] == "True" for c in conditions)
 
 
 def _chief(job: Obj) -> str:
