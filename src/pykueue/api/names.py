@@ -45,6 +45,10 @@ GRANTED_LIMIT_ANNOTATION = "pykueue/granted-max-exec-time-seconds"
 SERVING_ANNOTATION = "pykueue/serving"  # on a Workload that runs until someone stops it
 # The time limit that a Workload has from its ClusterQueue's default, and not from its owner.
 DEFAULTED_LIMIT_ANNOTATION = "pykueue/defaulted-max-exec-time-seconds"
+# On a job that had ended and was edited to run again: the UID of the Workload of its last run.
+RERUN_ANNOTATION = "pykueue/rerun-after"
+# On a started SparkApplication: the `spec.nodeSelector` that was moved into its roles, as JSON.
+MOVED_SELECTOR_ANNOTATION = "pykueue/moved-node-selector"
 # Marks a child job that the manager suspended, so that the manager resumes only those.
 SUSPENDED_WITH_OWNER_ANNOTATION = "pykueue/suspended-with-owner"
 # Since when a job's controller has left a suspension unacknowledged.

@@ -17,6 +17,7 @@ from pykueue.api.cron_jobs import CRON_JOB
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import LOCAL_QUEUE, POD, WORKLOAD, WORKLOAD_PRIORITY_CLASS, AnyKind, Kind
 from pykueue.api.objects import Key, Obj, clone, dig, ensure, merged
+from pykueue.api.records.meta import Meta
 from pykueue.api.settings import Settings
 from pykueue.api.validation import default_object, object_warnings, validate_object
 from pykueue.api.validation.own_annotations import stray_key_warnings
@@ -32,6 +33,8 @@ from pykueue.core.requests import Read, Write
 from pykueue.core.view import R, View
 from pykueue.engine.disabled_fields import disabled_annotations, without_disabled_fields
 from pykueue.integrations.contract import UNKNOWN_USER, Integration, Review, UserInfo
+from pykueue.integrations.kinds.catalog import enabled_kinds
+from pykueue.integrations.managed import asks_to_be_queued
 from pykueue.integrations.pods.shapes import exceeds
 from pykueue.integrations.priority import workload_class_faults
 
@@ -85,6 +88,7 @@ class Reviewer:
                 self._integrations.setdefault((kind.group, kind.name), []).append(
                     (kind, integration)
                 )
+        self._job_kinds = {(k.api.group, k.api.name): k for k in enabled_kinds(settings)}
         self.kinds = [kind for (kind, _), *_ in self._integrations.values()]
 
     def review(
@@ -152,6 +156,9 @@ class Reviewer:
             faults += job_extension_faults(obj, old, self._view, self._sync)
         if names.ELASTIC_JOB_ANNOTATION in hidden and not mutating:
             stray += (_NOT_ELASTIC,)
+        job_kind = None if mutating else self._job_kinds.get((group, kind_name))
+        if job_kind and asks_to_be_queued(Meta.parse(obj), self._settings):
+            stray += tuple(job_kind.warnings(obj, old))
         if hidden:  # Put these back, or the webhook would remove them from the object.
             ensure(obj, "metadata", "annotations").update(hidden)
         missing_names = tuple(self._missing_names(obj, old)) if entries and not mutating else ()

@@ -13,6 +13,7 @@ walks up the controller references under these rules:
   name its Workload, as do all templates that are copied from them.
 - An owner whose kind is in `externalFrameworks` ends the walk. It is the answer if it has a
   Workload, or if jobs without a queue name are managed too.
+- Spark's executors are controlled by the driver pod, and count as children of the driver's job.
 - A cycle has no top, so each of its members is queued itself.
 
 For example, with AppWrappers and Jobs enabled but not JobSets, and a queue label on w:
@@ -88,6 +89,7 @@ class Ownership:
         self._kinds = {_group_kind(kind): kind for kind in kinds}
         adapters = {_group_kind(kind.api): kind for kind in enabled_kinds(settings)}
         self._jobs = {name: kind for name, kind in adapters.items() if name in self._kinds}
+        self._with_drivers = {name for name, kind in self._jobs.items() if kind.has_driver_pod}
         parts = (name.split(".", 2) for name in settings.external_frameworks)
         self._external = {(group, kind) for kind, _, group in parts}
 
@@ -148,6 +150,8 @@ class Ownership:
         child_kind = _group_kind(kind)
         visited = {meta.uid}
         workload_name = workload_named_in(meta.annotations)
+        if kind is POD:
+            meta = self.driver_of(meta, lookup) or meta
         while (owner := meta.controller) and len(visited) <= _LONGEST_CHAIN:
             if _owner_group_kind(owner) in self._external:
                 # Its Workload shows that it is queued, so we need no right to read its kind.
@@ -169,6 +173,17 @@ class Ownership:
             if asks_to_be_queued(meta, self._settings) and self._runs_pods(owner, parent):
                 topmost = owner
         return topmost
+
+    def driver_of(self, pod: Meta, lookup: Lookup) -> Meta | None:
+        """Return the pod that controls this one, if that is the driver pod of a job."""
+        owner = pod.controller
+        if not (self._with_drivers and owner and POD.is_kind_of(owner)):
+            return None
+        driver = lookup(POD, (pod.namespace, owner.name))
+        job = driver.meta.controller if driver and driver.meta.uid == owner.uid else None
+        return (
+            driver.meta if driver and job and _owner_group_kind(job) in self._with_drivers else None
+        )
 
     def read_missing_parent(self, kind: AnyKind, meta: Meta, view: View) -> Read | None:
         """Return a read of the object's controller, if that may be its parent but is missing.

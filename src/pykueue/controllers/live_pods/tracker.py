@@ -187,6 +187,7 @@ class LivePodTracker:
 
     def ancestor_jobs(self, meta: Meta) -> Iterator[GenericJob]:
         """Yield the jobs that an object descends from, nearest first, as far as they are known."""
+        meta = self._ownership.driver_of(meta, self._view.get) or meta
         for _ in range(_MAX_OWNER_DEPTH):
             job = self._ownership.find_job(meta.controller, meta.namespace, self._view)
             if job is None:

@@ -134,7 +134,7 @@ class ViolationFinder:
             if not in_managed_namespace(meta, view.get, self._settings):
                 return
             if workload is None:
-                ours = owner is None or self._ownership.watches(owner)
+                ours = owner is None or bool(ancestors) or self._ownership.watches(owner)
             else:  # Where all pods are queued, one without an owner has bypassed the queue.
                 ours = self._is_ours(workload) or (owner is None and self._queues_all(key[0]))
             if ours and not (ancestors and self._may_run(ancestors[-1])):

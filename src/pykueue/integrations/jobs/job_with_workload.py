@@ -159,7 +159,21 @@ class JobWithWorkload:
     def matches(self) -> bool:
         """Whether the Workload's pod sets describe the job's."""
         roles, pod_sets = self.kind.roles(self.original), self.workload.pod_sets
-        return len(roles) == len(pod_sets) and all(map(self._role_matches, roles, pod_sets))
+        same = _is_as_kueue_counts if self._runs_on_kueues_count else self._role_matches
+        return len(roles) == len(pod_sets) and all(map(same, roles, pod_sets))
+
+    @property
+    def _runs_on_kueues_count(self) -> bool:
+        """Whether Kueue started the job, for less than its pods request.
+
+        It runs on, and the difference is charged as excess. An edit of its pods suspends it.
+        """
+        if not self.kind.is_undercounted_by_kueue or self.suspended or not self.injected:
+            return False
+        record = injection.read_record(self.job.body)
+        # A record that we inferred from the Workload has no generation.
+        is_ours = record and record.generation and record.is_for_reservation_of(self.workload)
+        return self.workload.admission is not None and not is_ours
 
     @cached_property
     def reclaimable(self) -> Mapping[str, int] | None:
@@ -380,6 +394,11 @@ class JobWithWorkload:
             self.kind.api, meta.namespace, meta.name, basis=self.workload.meta.resource_version
         )
         return job, started_pods.read(self.workload, self.kind, self.job)
+
+
+def _is_as_kueue_counts(role: Role, pod_set: PodSet) -> bool:
+    """Compare only names and counts. Kueue counts no pods where it does not find their number."""
+    return role.name == pod_set.name and pod_set.count in (role.count, 0)
 
 
 def _without_rank_fields(request: Obj | None) -> Obj:

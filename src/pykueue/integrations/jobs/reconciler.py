@@ -63,6 +63,7 @@ parent's operator normally suspends and resumes. `ChildJobs` steps in where that
 from collections.abc import Hashable, Iterable
 from typing import cast
 
+from pykueue.api import names
 from pykueue.api.faults import Fault
 from pykueue.api.kinds import NAMESPACE, POD, RESOURCE_FLAVOR, WORKLOAD, AnyKind
 from pykueue.api.objects import Key
@@ -248,6 +249,8 @@ class JobReconciler:
                 return self._delete_workload(job, extra, "is one too many for the job")
         if workload is None:
             return self._ensure_workload(job, view, now)
+        if _is_of_an_earlier_run(workload, job):
+            return self._delete_workload(job, workload, "has finished, and the job is to run again")
         job_wl = JobWithWorkload(self._kind, job, workload, view, self._settings, now)
         return self._sync(job_wl, view, now)
 
@@ -457,6 +460,16 @@ class JobReconciler:
         except MalformedJob:
             kind = self._kind.for_job(job.body, view)
             return report_on_malformed(kind, job, workload, view, now, self._started_pods)
+
+
+def _is_of_an_earlier_run(workload: Workload, job: Unstructured) -> bool:
+    """Return whether the job has been edited to run again since this Workload's run ended.
+
+    A deactivated Workload stays, since it keeps the job stopped. So does a prebuilt one.
+    """
+    is_named = job.meta.annotations.get(names.RERUN_ANNOTATION) == workload.meta.uid
+    stays = not workload.active or workload.meta.deleting or prebuilt_workload(job.meta)
+    return is_named and workload.is_finished and not stays
 
 
 def _precedence(workload: Workload) -> tuple[object, ...]:

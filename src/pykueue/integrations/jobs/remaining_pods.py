@@ -1,8 +1,8 @@
 """Pods that still run when their job has ended, as Kubeflow's do by default.
 
 They still use quota, so the Workload is finished only once they have stopped. To make them stop,
-each pod that the job itself controls gets an `activeDeadlineSeconds`. Its kubelet then ends it and
-keeps its logs, which a deletion would lose. A pod that has not started, or is well past that
+each pod that the job or its driver pod controls gets an `activeDeadlineSeconds`. Its kubelet ends
+it and keeps its logs, which a deletion would lose. A pod that has not started, or is well past that
 deadline, is deleted. A pod of one of the job's children is left to the operator, which would only
 create it again. If the Workload is evicted or deleted meanwhile, the job's pods are deleted, as are
 those that its children had by then, and `ended_parents` ends the children.
@@ -17,7 +17,7 @@ from pykueue.api.objects import dig
 from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import Unstructured
 from pykueue.api.records.workload import EVICTED, Workload
-from pykueue.api.times import parse_optional_time
+from pykueue.api.times import earliest, parse_optional_time
 from pykueue.core import requests
 from pykueue.core.ordering import Ordering
 from pykueue.core.reconciler import MAX_WRITES_PER_PLAN, Plan
@@ -86,7 +86,19 @@ def plan_stop(
     for workload in workloads:
         if workload.has_quota_reservation and (evicted_at := _evicted_at(workload)) is not None:
             return _plan_deletions(kind, job, workload, evicted_at, view)
-    uid, writes = job.meta.uid, {}
+    plan = _plan_deadlines(job.meta.uid, view, now, replaces)
+    drivers = view.find(PODS_BY_CONTROLLER, job.meta.uid) if kind.has_driver_pod else ()
+    for driver in _first(drivers):
+        # A driver that has ended is kept, so nothing collects the pods that it left behind.
+        more = _plan_deadlines(driver.meta.uid, view, now, replaces)
+        writes = (plan.writes + more.writes)[:MAX_WRITES_PER_PLAN]
+        plan = Plan(writes, wake_at=earliest(plan.wake_at, more.wake_at))
+    return plan
+
+
+def _plan_deadlines(uid: str, view: View, now: float, replaces: bool) -> Plan:
+    """Return the next writes that end the pods whose controller has this UID."""
+    writes = {}
     if not any(_RUNNING.of(view, uid)):
         return Plan()
     for pod in () if replaces else _first(_NOT_STARTED.of(view, uid)):

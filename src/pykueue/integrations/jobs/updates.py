@@ -55,8 +55,22 @@ def keep_admission(kind: JobKind, sent: Obj, old: Obj, workload: Workload | None
     # An update that also changes the queueing labels is left for the validating webhook.
     if kind.is_suspended(job) != kind.is_suspended(old) and not _is_relabelled(job, old, workload):
         job = _with_old_suspension(kind, job, old, replaced)
+    if kind.resubmits(job, old):
+        _suspend_resubmission(kind, job, old, workload)
     del job["status"]
     return job | {field: sent[field] for field in sent.keys() & {"status"}}
+
+
+def _suspend_resubmission(kind: JobKind, job: Obj, old: Obj, workload: Workload | None) -> None:
+    """Suspend, in place, a job that its operator would run anew without quota for those pods.
+
+    A job that had ended also names its Workload, which is finished and must make way for another.
+    """
+    has_ended = kind.ending(old) is not None
+    if has_ended and workload:
+        ensure(job, "metadata", "annotations")[names.RERUN_ANNOTATION] = workload.meta.uid
+    if has_ended or not (kind.is_suspended(job) or _has_same_pods(kind, job, old)):
+        kind.set_suspended(job, True)
 
 
 def _default_again(kind: JobKind, job: Obj, old: Obj) -> None:

@@ -126,6 +126,10 @@ class JobKind(ABC):
     needs_whole_job = True
     # The path of the seconds after `status.startTime` at which the job's controller fails it.
     active_deadline_field: str | None = None
+    # One of the job's pods creates and controls the others, as Spark's driver does its executors.
+    has_driver_pod = False
+    # Kueue counts less than the pods request, so its Workloads never match `roles`.
+    is_undercounted_by_kueue = False
     # The kinds of the other objects that describe a job's pods. See `for_job`.
     related_kinds: tuple[AnyKind, ...] = ()
     # The job's controller follows a change of its counts without stopping the other pods.
@@ -251,6 +255,10 @@ class JobKind(ABC):
         """Return the kind's own reasons to refuse a queued job. `old` is None on creation."""
         return ()
 
+    def warnings(self, job: Obj, old: Obj | None) -> Iterable[str]:
+        """Return what to tell whoever sends a queued job that is not refused."""
+        return ()
+
     def is_injected(self, job: Obj) -> bool:
         """Return whether the job's templates still have what a start injected."""
         return any(map(is_injected, self.templates(job).values()))
@@ -275,6 +283,10 @@ class JobKind(ABC):
     def checked_start(self, job: Unstructured, start: Plan) -> Plan:
         """Return the plan that starts the job, with any reads to go first, or one that waits."""
         return start
+
+    def resubmits(self, job: Obj, old: Obj) -> bool:
+        """Return whether the operator answers an update by running the job anew, even if ended."""
+        return False
 
     def is_editable(self, job: Obj) -> bool:
         """Return whether the job's templates may change now, or in the write that suspends it."""

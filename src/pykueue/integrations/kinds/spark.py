@@ -37,8 +37,6 @@ from pykueue.integrations.kinds.spark_conf import (
 from pykueue.integrations.pod_set_info import PodSetInfo, inject, restore_template
 from pykueue.integrations.templates import normalised
 
-# On a started application: the `spec.nodeSelector` that its start moved into the roles, as JSON.
-MOVED_SELECTOR_ANNOTATION = "pykueue/moved-node-selector"
 _ENDINGS = {"COMPLETED": "Succeeded", "FAILED": "Failed"}
 # By default the operator's status leaves out executors with a higher ID.
 _MOST_TRACKED_EXECUTORS = 1000
@@ -49,6 +47,8 @@ class SparkApplication(JobKind):
 
     framework = "sparkoperator.k8s.io/sparkapplication"
     needs_whole_job = False
+    has_driver_pod = True
+    is_undercounted_by_kueue = True
     api = Kind(
         "sparkoperator.k8s.io",
         "v1beta2",
@@ -80,6 +80,14 @@ class SparkApplication(JobKind):
 
     def faults(self, job: Obj, old: Obj | None) -> Iterator[Fault]:
         return _unqueueable(job, SparkConf(job))
+
+    def warnings(self, job: Obj, old: Obj | None) -> Iterator[str]:
+        """Warn of a ConfigMap. It mostly sets up logging, so it is not refused."""
+        if value_at(job, "spec.sparkConfigMap") not in (None, value_at(old, "spec.sparkConfigMap")):
+            yield (
+                "The queue cannot read spec.sparkConfigMap. If that sets the size or the number of "
+                "executors, they are charged only once they run. Move those to spec.sparkConf"
+            )
 
     def default(self, job: Obj) -> None:
         """Write out the operator's default of one executor. Spark's own is two."""
@@ -113,6 +121,14 @@ class SparkApplication(JobKind):
     def pod_selector_by_name(self, name: str, workload: Workload) -> Labels:
         return _name_label(name)
 
+    def keep_injected(self, job: Obj, old: Obj) -> None:
+        """Move the `spec.nodeSelector` that a manifest brings back to a started application."""
+        if self.is_injected(job):
+            _move_selector_to_roles(job)
+
+    def resubmits(self, job: Obj, old: Obj) -> bool:
+        return _submitted_spec(job) != _submitted_spec(old)
+
     def is_editable(self, job: Obj) -> bool:
         return not self.is_injected(job) or (self.is_suspended(job) and self.has_stopped(job))
 
@@ -141,6 +157,7 @@ class SparkApplication(JobKind):
     def inject(self, job: Obj, infos: Mapping[str, PodSetInfo]) -> None:
         for role in ROLES:
             ensure(job, "spec", role)
+        _move_selector_to_roles(job)
         for role, template in self.templates(job).items():
             inject(template, infos[role]._replace(gates=()))
             if not template["metadata"]["annotations"]:
@@ -149,7 +166,6 @@ class SparkApplication(JobKind):
             more = [{"name": name} for name in infos[role].gates if {"name": name} not in gates]
             if more:
                 _set_gates(job, role, gates + more)
-        _move_selector_to_roles(job)
 
     def restore(self, job: Obj, workload: Workload | None) -> None:
         for role, template in self.templates(job).items():
@@ -204,28 +220,45 @@ def _set_gates(job: Obj, role: str, gates: list[Obj]) -> None:
 
 
 def _move_selector_to_roles(job: Obj) -> None:
-    """Move `spec.nodeSelector` into the roles, since the operator refuses to have it in both."""
-    shared = job["spec"].pop("nodeSelector", None)
+    """Move `spec.nodeSelector` into the roles, since the operator refuses to have it in both.
+
+    It takes the place of one that was moved earlier.
+    """
+    shared: Obj = typed_at(job, "spec.nodeSelector", dict)
+    job["spec"].pop("nodeSelector", None)
     if not shared:
         return
+    earlier = _moved_selector(job)
     for role in ROLES:
-        own = job["spec"][role]
-        own["nodeSelector"] = shared | (own.get("nodeSelector") or {})
+        ensure(job, "spec", role)["nodeSelector"] = _selector_without(job, role, earlier) | shared
     text = json_text.encode(shared).decode()
-    ensure(job, "metadata", "annotations")[MOVED_SELECTOR_ANNOTATION] = text
+    ensure(job, "metadata", "annotations")[names.MOVED_SELECTOR_ANNOTATION] = text
 
 
 def _move_selector_back(job: Obj) -> None:
-    """Undo `_move_selector_to_roles`, unless a role has been given a selector of its own since.
-
-    If a manifest has brought a `spec.nodeSelector` meanwhile, that replaces the one that was moved.
-    """
-    text = (job["metadata"].get("annotations") or {}).pop(MOVED_SELECTOR_ANNOTATION, "")
-    moved = None
-    with suppress(ValueError):
-        moved = json_text.decode(text.encode())
-    spec = job["spec"]
-    if isinstance(moved, dict) and all(value_at(spec, f"{r}.nodeSelector") == moved for r in ROLES):
+    """Undo `_move_selector_to_roles`, unless a role has got a selector of its own since."""
+    moved, spec = _moved_selector(job), job["spec"]
+    (job["metadata"].get("annotations") or {}).pop(names.MOVED_SELECTOR_ANNOTATION, None)
+    if moved and all(value_at(spec, f"{role}.nodeSelector") == moved for role in ROLES):
         for role in ROLES:
             del spec[role]["nodeSelector"]
         spec["nodeSelector"] = spec.get("nodeSelector") or moved
+
+
+def _moved_selector(job: Obj) -> Obj:
+    text = dig(job, "metadata", "annotations", names.MOVED_SELECTOR_ANNOTATION) or "{}"
+    with suppress(ValueError):
+        if isinstance(moved := json_text.decode(text.encode()), dict):
+            return moved
+    return {}
+
+
+def _selector_without(job: Obj, role: str, entries: Obj) -> Obj:
+    selector: Obj = typed_at(job, f"spec.{role}.nodeSelector", dict)
+    return {key: value for key, value in selector.items() if entries.get(key) != value}
+
+
+def _submitted_spec(job: Obj) -> Obj:
+    """Return the part of the spec whose change makes the operator submit the application again."""
+    spec: Obj = typed_at(job, "spec", dict)
+    return {field: spec[field] for field in spec.keys() - {"suspend", "timeToLiveSeconds"}}

@@ -55,6 +55,7 @@ SIZING_KEYS = re.compile(
     r"""spark\.(
         (driver|executor)\.(cores|memory|memoryOverhead(Factor)?|minMemoryOverhead)
         | (driver|executor)\.resource\.[^.]+\.(amount|vendor)
+        | yarn\.(driver|executor)\.memoryOverhead
         | executor\.(instances|pyspark\.memory)
         | memory\.offHeap\.(enabled|size)
         | (streaming\.)?dynamicAllocation\.enabled
@@ -199,7 +200,10 @@ class SparkConf:
 
     def _total_memory(self, role: str) -> int:
         total = heap = self._mebibytes(f"spark.{role}.memory", _DEFAULT_MEMORY_MIB)
-        if overhead := self.get(f"spark.{role}.memoryOverhead"):
+        # Spark still takes the name from YARN, even on Kubernetes.
+        if overhead := self.get(
+            f"spark.{role}.memoryOverhead", f"spark.yarn.{role}.memoryOverhead"
+        ):
             total += overhead.as_mebibytes()
         else:
             least = self._mebibytes(f"spark.{role}.minMemoryOverhead", _LEAST_OVERHEAD_MIB)
