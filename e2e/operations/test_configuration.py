@@ -44,11 +44,13 @@ FAULTS = {
 
 
 def test_kueues_own_file_is_accepted_though_most_of_its_frameworks_are_not_installed(world):
-    with replica(world, **KUEUES_OWN):
+    with replica(world, **KUEUES_OWN) as manager:
         eventually(lambda: holder(world, "c1f6bfd2.kueue.x-k8s.io"))
         world.queue()
         world.job()
         world.runs(1)
+        lines = manager.process.tail(1_000_000).splitlines()
+        assert lines and not [line for line in lines if "warn" in line and "framework" in line]
 
 
 def test_a_v1beta1_file_is_accepted_and_obeyed(world):

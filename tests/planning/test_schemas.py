@@ -40,7 +40,7 @@ def steps_in(schema, parent=None):
         for name, inner in schema.known.items():
             yield parent, name
             yield from steps_in(inner, name)
-    elif not isinstance(schema, str):
+    elif not isinstance(schema, str | frozenset):
         for inner in schema if isinstance(schema, tuple) else [schema.entry]:
             yield from steps_in(inner, parent)
 

@@ -15,6 +15,7 @@ from typing import Any
 from pykueue.api.job_kinds import JobKindDeclaration, PodSetRule, load_declarations
 from pykueue.api.objects import Obj
 from pykueue.integrations.kinds.declared import value_at
+from pykueue.integrations.kinds.ray_service import INITIALIZING_TIMEOUT
 from pykueue.planning.core_schemas import BY_GROUP_AND_KIND, LABELS, POD_TEMPLATE
 from pykueue.planning.pruning import (
     BLANK,
@@ -85,7 +86,7 @@ _REFINEMENTS = {
         status=Fields(
             activeServiceStatus=_SERVICE_STATUS,
             pendingServiceStatus=_SERVICE_STATUS,
-            conditions=ListOf(Fields(reason=TEXT, observedGeneration=NUMBER)),
+            conditions=ListOf(Fields(reason=frozenset([INITIALIZING_TIMEOUT]))),
         ),
     ),
 }

@@ -3,6 +3,7 @@
 A schema is `Fields`, `ListOf`, `MapOf`, a tuple with a schema for each entry of a list, or the name
 of a scalar as `scalar_fault` knows it. Three scalars are added here: `COUNT` cannot be negative,
 `TIME` may be in any spelling that `read_time` reads, and `BLANK` takes the place of any value.
+A frozenset stands for a text that is kept only if it is in the set.
 
 An unknown field is dropped in silence. A known one of the wrong type is dropped with a fault:
 
@@ -56,7 +57,7 @@ class MapOf:
         return self.entry if self.keys is None or self.keys.fullmatch(key) else None
 
 
-Schema: TypeAlias = Fields | ListOf | MapOf | tuple["Schema", ...] | str
+Schema: TypeAlias = Fields | ListOf | MapOf | tuple["Schema", ...] | frozenset[str] | str
 _Path: TypeAlias = tuple[str | int, ...]
 
 
@@ -106,6 +107,8 @@ def _pruned(value: Any, schema: Schema, path: _Path, faults: list[Fault]) -> Any
     """Return a value pruned, or None if it is dropped. Faults are appended to `faults`."""
     if schema == TEXT and type(value) is str:
         return value
+    if isinstance(schema, frozenset):
+        return value if type(value) is str and value in schema else None
     if isinstance(schema, str):
         try:
             return _scalar(value, schema)

@@ -20,6 +20,6 @@ Read the modules in this order:
    written to the Workload, since a restart can compute it from the pods again.
 3. `violations.py` finds the pods that charging cannot put right, with the help of `limits.py`. It
    asks one pod of each bucket (`buckets.py`), and so does not pass over all.
-4. `enforcement.py` stops those pods.
+4. `enforcement.py` stops those pods, and with `ray_upgrades.py` a RayService's old cluster.
 5. `edits.py` is the webhook that refuses to let a pod hide, or grow past the quota.
 """

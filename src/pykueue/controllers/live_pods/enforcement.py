@@ -74,8 +74,9 @@ class EnforcementReconciler:
             events = (Event(WORKLOAD, workload.meta, "ExcessCharged", _CHARGED),)
         due, later = self._due(key, workload, now)
         stops = [self._stop(key, pod, message, view) for pod, message in due]
+        stops += self._violations.outgoing_clusters(workload) if workload else ()
         writes = {(write.kind, write.key): write for write in stops}  # Pods may share a child job.
-        reads = self._reads_to_verify(key, workload, [pod for pod, _ in due]) if due else ()
+        reads = self._reads_to_verify(key, workload, [pod for pod, _ in due]) if stops else ()
         return Plan(tuple(writes.values()), read_first=reads, events=events, wake_at=later)
 
     def _due(

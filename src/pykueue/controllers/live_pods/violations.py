@@ -33,11 +33,12 @@ from pykueue.api.records.cluster import Pod
 from pykueue.api.records.meta import OwnerReference
 from pykueue.api.records.workload import Workload
 from pykueue.api.settings import Settings
+from pykueue.controllers.live_pods import ray_upgrades
 from pykueue.controllers.live_pods.charges import Charges
 from pykueue.controllers.live_pods.excess import LivePodShape, is_charged
 from pykueue.controllers.live_pods.job_states import is_running, is_stopping
 from pykueue.controllers.live_pods.limits import beyond_any_quota, is_overdrawn
-from pykueue.core.requests import Read
+from pykueue.core.requests import Read, Write
 from pykueue.core.turns import sorted_in_turns, yielding
 from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
 from pykueue.integrations.jobs.ended_parents import has_ended_parent
@@ -117,6 +118,13 @@ class ViolationFinder:
                     evidence=self.oldest_pod_reads(workload),
                 )
         return None
+
+    def outgoing_clusters(self, workload: Workload) -> list[Write]:
+        """Return the deletions that end a RayService's upgrade for which there is no quota."""
+        job = self._job(workload) if workload.may_run_pods and self._surplus(workload) else None
+        if not (job and is_running(job)):
+            return []
+        return ray_upgrades.deletions(job, workload, self._view, self._settings)
 
     def oldest_pod_reads(self, workload: Workload) -> tuple[Read, ...]:
         """Return reads of a Workload's oldest pods, which may be gone without our having seen it.

@@ -139,7 +139,7 @@ def shows_earlier_run(kind: JobKind, job: Unstructured) -> bool:
     """Return whether a RayService's condition Ready is left over from before its last start."""
     if not isinstance(kind, RayService):
         return False
-    record, seen = injection.read_record(job.body), kind.ready_at_generation(job.body)
+    record, seen = injection.read_record(job.body), kind.observed_generation(job.body)
     return record is not None and seen is not None and seen < record.generation
 
 

@@ -6,12 +6,12 @@
 from pykueue.api import names
 from pykueue.api.objects import Obj, dig
 from pykueue.api.records.packed import CONTAINER_LISTS
-from pykueue.integrations.kinds.kind import true_condition
 from pykueue.integrations.kinds.ray import RayParent
 from pykueue.integrations.pod_set_info import info_in
 
 # Where the status describes a cluster. The pending one is the newer, and will replace the other.
 _CLUSTER_STATUSES = "pendingServiceStatus", "activeServiceStatus"
+INITIALIZING_TIMEOUT = "InitializingTimeout"  # a reason of the condition Ready
 _TIMED_OUT = (
     "KubeRay has given up on the service after its ray.io/initializing-timeout, which includes "
     "the time in the queue: create it again"
@@ -51,12 +51,12 @@ class RayService(RayParent):
     def reason_to_hold(self, job: Obj) -> str | None:
         if dig(job, "spec", "suspend") is True:
             return "The service is suspended by its spec.suspend: set that to false to queue it"
-        timed_out = _ready_condition(job).get("reason") == "InitializingTimeout"
+        timed_out = _ready_condition(job).get("reason") == INITIALIZING_TIMEOUT
         return _TIMED_OUT if timed_out else None
 
-    def ready_at_generation(self, job: Obj) -> int | None:
-        """Return the generation at which KubeRay last found the service ready, if it says."""
-        generation: int | None = dig(true_condition(job, "Ready"), "observedGeneration")
+    def observed_generation(self, job: Obj) -> int | None:
+        """Return the generation for which KubeRay has written the condition Ready, if it says."""
+        generation: int | None = _ready_condition(job).get("observedGeneration")
         return generation
 
 
