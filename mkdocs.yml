@@ -23,6 +23,7 @@ nav:
       - troubleshooting.md
   - Queue work:
       - job-kinds.md
+      - trainjob.md
       - serving.md
       - sharing.md
       - reservations.md

@@ -39,7 +39,7 @@ subjects:
 {{- end }}
 
 {{/* The rows of kinds.yaml that are turned on, and one for each declared kind. Serving kinds bring pods,
-and RayServices their clusters. */}}
+RayServices their clusters, and TrainJobs their JobSets. */}}
 {{- define "pykueue.kinds" -}}
 {{- $table := include "pykueue.file" (list . "kinds.yaml") | fromYaml }}
 {{- $enabled := dict }}
@@ -51,8 +51,11 @@ and RayServices their clusters. */}}
 {{- end }}
 {{- end }}
 {{- $external := ((.Values.config).integrations).externalFrameworks | default list }}
-{{- if and (hasKey $enabled "ray.io/rayservice") (not (has "RayCluster.v1.ray.io" $external)) }}
-{{- $_ := set $enabled "ray.io/raycluster" (get $table "ray.io/raycluster") }}
+{{- range $parent, $name := dict "ray.io/rayservice" "ray.io/raycluster" "trainer.kubeflow.org/trainjob" "jobset.x-k8s.io/jobset" }}
+{{- $child := get $table $name }}
+{{- if and (hasKey $enabled $parent) (not (has (printf "%s.%s.%s" $child.kind $child.version $child.group) $external)) }}
+{{- $_ := set $enabled $name $child }}
+{{- end }}
 {{- end }}
 {{- range .Values.jobKinds }}
 {{- $rights := dict "" (list "patch" "delete") "finalizers" (list "update") }}

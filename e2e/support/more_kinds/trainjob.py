@@ -3,10 +3,10 @@
 from typing import Any
 
 from e2e.support.basics import container
-from e2e.support.kinds import conditions, open_crd, replicated_job
+from e2e.support.kinds import conditions, create_child, open_crd, replicated_job
 from e2e.support.more_kinds.kind import Kind
 from e2e.support.world import PREFIX, World, template
-from pykueue.api.objects import Obj, dig
+from pykueue.api.objects import Obj, clone, dig, ensure, merged
 
 TRAINER = "trainer.kubeflow.org/v1alpha1"
 PATCH_MANAGER = PREFIX + "manager"
@@ -49,8 +49,36 @@ def runtime_patch(manager: str, job: str, pod: Obj) -> Obj:
 def patched(spec: Obj) -> dict[str, Obj]:
     """Return what the manager's one entry of `runtimePatches` adds to each replicated job."""
     (entry,) = (each for each in spec["runtimePatches"] if each["manager"] == PATCH_MANAGER)
+    return _patches_of(entry)
+
+
+def _patches_of(entry: Obj) -> dict[str, Obj]:
     jobs = dig(entry, "trainingRuntimeSpec", "template", "spec", "replicatedJobs") or ()
     return {each["name"]: each["template"]["spec"]["template"] for each in jobs}
+
+
+def make_jobset(world: World, job: Obj, runtime: Obj) -> Obj:
+    """Create the JobSet of a TrainJob whose runtime has only `node`, as Trainer would."""
+    spec, (node,) = (
+        world.kube.get(job)["spec"],
+        clone(runtime)["spec"]["template"]["spec"]["replicatedJobs"],
+    )
+    count = dig(spec, "trainer", "numNodes") or runtime["spec"]["mlPolicy"]["numNodes"]
+    pod = node["template"]["spec"]["template"]
+    for entry in spec["runtimePatches"]:
+        pod = merged(pod, _patches_of(entry).get("node", {}))
+    node["template"]["spec"] |= {"parallelism": count, "completions": count, "template": pod}
+    jobset = {"replicatedJobs": [node], "suspend": spec["suspend"]}
+    return create_child(world, job, "JobSet", jobset, job["metadata"]["name"], queue=None)
+
+
+def make_job(world: World, jobset: Obj) -> Obj:
+    """Create the one Job of such a JobSet, as its controller would."""
+    spec, name = jobset["spec"]["replicatedJobs"][0]["template"]["spec"], jobset["metadata"]["name"]
+    labels = {"jobset.sigs.k8s.io/jobset-name": name, "jobset.sigs.k8s.io/job-index": "0"}
+    ensure(spec, "template", "metadata", "labels").update(labels)
+    spec["template"]["spec"]["restartPolicy"] = "OnFailure"
+    return create_child(world, jobset, "Job", spec, f"{name}-node-0", queue=None)
 
 
 def _status(spec: Obj, phase: str, done: tuple[str, ...] = (), jobs: tuple[str, ...] = ()) -> Obj:

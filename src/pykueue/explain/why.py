@@ -17,6 +17,7 @@ from pykueue.explain.admitted.pod_states import NOT_CREATED_ADVICE
 from pykueue.explain.answer import Answer, Question, WhyVerdict
 from pykueue.explain.cron_jobs import answer_for_cron_job, describe_labels_of_parent
 from pykueue.explain.history import answer_for_ending
+from pykueue.explain.missing_templates import answer_for_malformed
 from pykueue.explain.priority_classes import answer_if_priority_class_is_missing, with_likely_class
 from pykueue.explain.several_workloads import answer_for_replicas, answer_for_workloads
 from pykueue.explain.sources import ExplainSources
@@ -148,7 +149,7 @@ def _answer_without_workload(
     try:
         specs = _pod_specs(kind, record, body, job_kind, view)
     except MalformedJob as error:
-        return Answer(WhyVerdict.NEVER, f"it is malformed: {error}.", brief="malformed")
+        return answer_for_malformed(error)
     answer = answer_if_priority_class_is_missing(meta, specs, view)
     if answer and in_full and job_kind and isinstance(record, Unstructured):
         return with_likely_class(answer, job_kind, record, question)

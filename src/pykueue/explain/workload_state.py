@@ -10,6 +10,7 @@ from pykueue.explain.admitted.running import answer_for_reserved
 from pykueue.explain.answer import Answer, Question
 from pykueue.explain.counted_on import with_reservation_behind
 from pykueue.explain.history import answer_if_finished, with_evictions
+from pykueue.explain.missing_templates import answer_if_templates_are_missing
 from pykueue.explain.stopped import answer_if_stopped
 from pykueue.explain.time_limits import with_time_limit
 from pykueue.explain.waiting.queued import answer_for_queued, answer_if_not_queued
@@ -32,7 +33,9 @@ def answer_for_workload(
             answer = with_reservation_behind(answer, workload, question)
             answer = with_risks(answer, [workload], question)
     elif answer is None:
-        answer = answer_if_not_queued(workload, context, question)
+        if context.owner and context.owner.outdated:
+            answer = answer_if_templates_are_missing(workload, question)
+        answer = answer or answer_if_not_queued(workload, context, question)
         answer = answer or answer_for_queued(workload, question, in_full)
         answer = answer._replace(since=workload.queued_since)
     if in_full:

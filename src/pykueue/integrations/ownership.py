@@ -48,13 +48,15 @@ _GroupKind: TypeAlias = tuple[str, str]
 
 _POD, _JOB, _RAY_CLUSTER = ("", "Pod"), ("batch", "Job"), ("ray.io", "RayCluster")
 _REPLICA_SET, _STATEFUL_SET = ("apps", "ReplicaSet"), ("apps", "StatefulSet")
+_JOBSET = "jobset.x-k8s.io", "JobSet"
 _TRAINING = "PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob"
 # What each kind's controller creates. A kind that is not listed may create any but its own.
 # Every job may have pods, since those are compared with its admission one by one.
 _CHILD_KINDS: dict[_GroupKind, set[_GroupKind]] = {
     **{("kubeflow.org", kind): {_POD} for kind in _TRAINING},
     ("kubeflow.org", "MPIJob"): {_POD, _JOB},
-    ("jobset.x-k8s.io", "JobSet"): {_POD, _JOB},
+    _JOBSET: {_POD, _JOB},
+    ("trainer.kubeflow.org", "TrainJob"): {_POD, _JOBSET},
     ("ray.io", "RayJob"): {_POD, _JOB, _RAY_CLUSTER},
     ("ray.io", "RayService"): {_POD, _RAY_CLUSTER},
     _RAY_CLUSTER: {_POD, _JOB},

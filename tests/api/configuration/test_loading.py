@@ -91,6 +91,10 @@ SETTINGS = {
         nested("integrations.frameworks", ["statefulset"]),
         {"frameworks": ("statefulset", "pod")},
     ),
+    "a TrainJob brings its JobSet": (
+        nested("integrations.frameworks", ["trainer.kubeflow.org/trainjob"]),
+        {"frameworks": ("trainer.kubeflow.org/trainjob", "jobset.x-k8s.io/jobset")},
+    ),
     "a RayService brings its clusters": (
         nested("integrations.frameworks", ["ray.io/rayservice"]),
         {"frameworks": ("ray.io/rayservice", "ray.io/raycluster")},

@@ -49,6 +49,11 @@ FRAMEWORKS = {
     "sparkoperator.k8s.io/sparkapplication": "SparkApplication.v1beta2.sparkoperator.k8s.io",
 }
 _QUEUED_AS_PODS = {"deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset"}
+# The children of these kinds outlast a stop, so pykueue has to suspend and restore them itself.
+_CHILD_FRAMEWORKS = {
+    "ray.io/rayservice": "ray.io/raycluster",
+    "trainer.kubeflow.org/trainjob": "jobset.x-k8s.io/jobset",
+}
 
 _Strategy = Literal["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 BOTH_STRATEGIES = ("LessThanOrEqualToFinalShare", "LessThanInitialShare")
@@ -77,11 +82,11 @@ class Integrations(ConfigSection):
                 yield Fault("externalFrameworks", message)
 
     def with_implied(self) -> tuple[str, ...]:
-        """Return the frameworks, and those that they need: `pod`, or a RayService's clusters."""
+        """Return the frameworks, and those that they need: `pod`, or the kind of their children."""
         implied = ["pod"] if _QUEUED_AS_PODS.intersection(self.frameworks) else []
-        is_external = FRAMEWORKS["ray.io/raycluster"] in self.external_frameworks
-        if "ray.io/rayservice" in self.frameworks and not is_external:
-            implied.append("ray.io/raycluster")
+        for parent, child in _CHILD_FRAMEWORKS.items():
+            if parent in self.frameworks and FRAMEWORKS[child] not in self.external_frameworks:
+                implied.append(child)
         return tuple(dict.fromkeys(self.frameworks + implied))
 
 

@@ -26,6 +26,8 @@ For example, a JobSet on the flavor `spot` is preempted, and is then admitted on
    With both selectors, the pods might have matched no node.
 """
 
+from collections.abc import Callable, Iterator
+
 from pykueue.api import names
 from pykueue.api.kinds import RESOURCE_FLAVOR, WORKLOAD
 from pykueue.api.objects import Obj, clone, dig, merge_patch
@@ -49,6 +51,7 @@ from pykueue.integrations.kinds.batch import JOB
 from pykueue.integrations.kinds.jobset import JobSet
 from pykueue.integrations.kinds.kind import JobKind
 from pykueue.integrations.kinds.mpi import MPIJob
+from pykueue.integrations.kinds.trainjob.adapter import TrainJob
 from pykueue.integrations.managed import in_managed_namespace
 from pykueue.integrations.ownership import GenericJob, Ownership, named_workload
 from pykueue.integrations.pod_set_info import (
@@ -146,7 +149,7 @@ class ChildJobs:
 
     def delay_start(self, job: Unstructured, view: View) -> Plan | None:
         """Return a plan that only waits, while a child of the job still has an old admission."""
-        stale = any(self._ownership.children_that(_has_admission, self._kind.api, job.meta, view))
+        stale = any(self._descendants_that(_has_admission, job, view))
         if not stale or not in_managed_namespace(job.meta, view.get, self._settings):
             return None
         message = "It starts once its children have stopped and have lost their last flavor"
@@ -156,17 +159,33 @@ class ChildJobs:
         """Return whether a child Job runs under this Workload, and so may still create pods."""
         return workload.has_quota_reservation and any(
             named_workload(child.body) == workload.pods_key[1]
-            for _, child in self._ownership.children_that(
-                _is_running_job, self._kind.api, job.meta, view
-            )
+            for _, child in self._descendants_that(_is_running_job, job, view)
         )
 
     def are_ready(self, job: Unstructured, view: View) -> bool:
         """Return whether a JobSet's Jobs show that it is ready, which its own status may not."""
-        kind = self._kind
-        if not isinstance(kind, JobSet) or kind.is_suspended(job.body):
+        if self._kind.is_suspended(job.body):
             return False
-        return kind.is_ready(job.body, view if JOB in self._ownership.job_kinds else None)
+        of_jobs = view if JOB in self._ownership.job_kinds else None
+        return any(
+            isinstance(kind, JobSet)
+            and not kind.is_suspended(record.body)
+            and kind.is_ready(record.body, of_jobs)
+            for kind, record in self._with_jobsets(job, view)
+        )
+
+    def _descendants_that(
+        self, test: Callable[[GenericJob], bool], job: Unstructured, view: View
+    ) -> Iterator[GenericJob]:
+        """Yield the job's children that pass a test. A TrainJob's include its JobSet's Jobs."""
+        for kind, record in self._with_jobsets(job, view):
+            yield from self._ownership.children_that(test, kind.api, record.meta, view)
+
+    def _with_jobsets(self, job: Unstructured, view: View) -> Iterator[GenericJob]:
+        """Yield the job and, for a TrainJob, its JobSet, which outlasts a stop with its Jobs."""
+        yield GenericJob(self._kind, job)
+        if isinstance(self._kind, TrainJob):
+            yield from self._ownership.children(self._kind.api, job.meta, view)
 
     def _suspend(
         self, job: Unstructured, ancestor: OwnerReference, parent: GenericJob | None

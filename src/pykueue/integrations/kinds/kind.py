@@ -128,7 +128,7 @@ class JobKind(ABC):
     active_deadline_field: str | None = None
     # One of the job's pods creates and controls the others, as Spark's driver does its executors.
     has_driver_pod = False
-    # Kueue counts less than the pods request, so its Workloads never match `roles`.
+    # Kueue may count less than the pods request, so its Workloads need not match `roles`.
     is_undercounted_by_kueue = False
     # The kinds of the other objects that describe a job's pods. See `for_job`.
     related_kinds: tuple[AnyKind, ...] = ()

@@ -51,6 +51,7 @@ class TrainJob(JobKind):
     api = TRAIN_JOB
     needs_whole_job = False
     resets_suspended_condition = True
+    is_undercounted_by_kueue = True  # It does not know that Trainer 2.3 merges resources.
     active_deadline_field = "spec.activeDeadlineSeconds"
 
     def __init__(self, jobsets: JobSet) -> None:

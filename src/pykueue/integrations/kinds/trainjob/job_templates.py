@@ -32,7 +32,7 @@ from pykueue.api.objects import Obj, clone, dig, merged
 from pykueue.api.pod_resources import pod_requests
 from pykueue.api.records.workload import PodSet, Workload
 from pykueue.api.syntax import quoted
-from pykueue.core.view import WORKLOADS_BY_CONTROLLER, View
+from pykueue.core.view import WORKLOADS_BY_CONTROLLER, Unwatched, View
 from pykueue.integrations.contract import Lookup
 from pykueue.integrations.kinds.jobset import JobSet
 from pykueue.integrations.kinds.kind import MalformedJob, MissingTemplates, Role
@@ -80,7 +80,8 @@ class JobTemplates:
     @property
     def may_lack_jobset(self) -> bool:
         """Whether the job could have a JobSet that the watch has yet to show."""
-        return self.jobset is None and not self._view.unwatched(self._jobsets.api)
+        cause = self._view.unwatched(self._jobsets.api)
+        return self.jobset is None and cause in (None, Unwatched.NOT_LISTED)
 
     @cached_property
     def _workload(self) -> Workload | None:
@@ -100,7 +101,7 @@ class JobTemplates:
         made = self._jobsets.roles(self.jobset or {}) if has_jobset else []
         if self._workload and patches.injected_templates(self._job):
             admitted = [self._as_queued(each, job) for each in self._workload.pod_sets]
-            if not _exceeds([role for role in made if _has_admission(role)], admitted):
+            if not (any(map(_has_admission, made)) and _exceeds(made, admitted)):
                 return admitted
         if not made:
             try:
@@ -134,9 +135,10 @@ class JobTemplates:
         runtime = (self._lookup if is_watched else self._view.get)(kind, key)
         if runtime is not None:
             return PatchedRuntime(runtime.body, job)
-        problem = "does not exist: create it, or name another"
+        problem = "does not exist: create it, or submit the job with another"
         if not is_watched:
-            problem = f"is not known, since {kind.plural}.{kind.group} could not be listed"
+            resource = f"{kind.plural}.{kind.group}"
+            problem = f"is unknown, as {resource} could not be listed: check its CRD and the RBAC"
         message = f"{kind.name} {quoted(key[1])} {problem}"
         raise MissingTemplates(REFERENCE, message, is_absent=is_watched)
 
@@ -218,7 +220,7 @@ def _spec(role: Role) -> Obj:
 
 
 def _exceeds(made: list[Role], admitted: list[Role]) -> bool:
-    """Return whether a JobSet has a pod set that is larger than the admitted one, or has none."""
+    """Return whether a pod set of a JobSet is larger than the admitted one, or was not admitted."""
     by_name = {role.name: role for role in admitted}
     for role in made:
         slots = by_name.get(role.name)
